@@ -1,0 +1,44 @@
+"""Turn finished physics simulations into an exact, verified WebDataset."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from simshard.model.errors import DamageError, SimshardError
+from simshard.model.release import VERSION as __version__
+
+if TYPE_CHECKING:
+    from simshard.model.sample import Sample
+    from simshard.plaid.load import init_from_disk
+    from simshard.plaid.save import save_to_disk
+    from simshard.reading.dataset import open_dataset
+    from simshard.sources.read import read_run
+
+__all__ = [
+    "DamageError",
+    "Sample",
+    "SimshardError",
+    "__version__",
+    "init_from_disk",
+    "open_dataset",
+    "read_run",
+    "save_to_disk",
+]
+
+# Imported on first use, so that a reader never pays for the writer's libraries.
+_HOMES = {
+    "Sample": "model.sample",
+    "init_from_disk": "plaid.load",
+    "open_dataset": "reading.dataset",
+    "read_run": "sources.read",
+    "save_to_disk": "plaid.save",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'simshard' has no attribute {name!r}")
+    return getattr(import_module(f"simshard.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

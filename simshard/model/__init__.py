@@ -1,0 +1,1 @@
+"""Samples, manifests, configuration and errors."""

@@ -1,0 +1,43 @@
+"""Errors. The type decides whether a step is retried, and the exit status."""
+
+import errno
+
+
+class SimshardError(Exception):
+    """Something failed, and the message says what to do about it."""
+
+
+class UsageError(SimshardError, ValueError):
+    """The arguments, the configuration or the installation are wrong; the data is not at fault."""
+
+
+class SampleError(SimshardError, ValueError):
+    """One sample cannot be read or stored."""
+
+
+class DamageError(SimshardError):
+    """A dataset's file is missing, or is not what was written."""
+
+
+class TransientError(SimshardError):
+    """The same step may succeed if it is tried again."""
+
+
+class WorkerLostError(TransientError):
+    """A worker process died in the middle of a step."""
+
+
+_TRANSIENT_ERRNOS = {errno.EIO, errno.ESTALE, errno.EBUSY, errno.EAGAIN, errno.EMFILE, errno.ENFILE}
+
+
+def is_transient(error: BaseException) -> bool:
+    if isinstance(error, TransientError | TimeoutError | ConnectionError):
+        return True
+    return isinstance(error, OSError) and error.errno in _TRANSIENT_ERRNOS
+
+
+def describe(error: BaseException) -> str:
+    """An error as one message: ours as they are, others with their type."""
+    if isinstance(error, SimshardError):
+        return str(error)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -1,0 +1,124 @@
+"""What the stages hand on. Each is small: a large table travels as a file that one names."""
+
+from pathlib import Path
+
+from simshard.model.errors import SimshardError
+from simshard.model.manifest import Record, Shard
+
+
+class Discovery(Record):
+    found: int
+    pending: int
+    runs_file: Path
+    forgotten: list[str]  # quarantined runs that are gone, or back to what the dataset holds
+    metadata_changed: bool
+    warnings: list[str]
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.pending or self.forgotten or self.metadata_changed)
+
+
+class Batch(Record):
+    """Runs that one worker turns into one part. `stem` changes with anything that the part
+    depends on, so a finished part is found again after a crash."""
+
+    name: str
+    num_runs: int
+    stem: Path
+
+    def file(self, suffix: str) -> Path:
+        return self.stem.with_suffix(suffix)
+
+
+class Part(Record):
+    batch: Batch
+    num_samples: int
+    nbytes: int
+
+
+class ShardPlan(Record):
+    output: Path
+    split: str
+    number: int
+    num_samples: int
+    items_file: Path
+
+    @property
+    def name(self) -> str:
+        return f"{self.split}-{self.number:06d}"
+
+
+class WrittenShard(Record):
+    plan: ShardPlan
+    shard: Shard
+
+
+class VerifiedShard(Record):
+    plan: ShardPlan
+    shard: Shard
+
+
+class Quarantined(Record):
+    run: str
+    reason: str
+    source: str
+    fingerprint: str
+    # What it was checked with. None if the failure may pass by itself, like a denied permission.
+    settings: str | None
+    # False while it keeps good runs from being committed.
+    accepted: bool = True
+
+
+class Tally(Record):
+    """An ingest so far."""
+
+    added: int = 0
+    replaced: int = 0
+    unchanged: int = 0
+    failed: int = 0
+    warnings: list[str] = []
+
+    @property
+    def passed(self) -> int:
+        return self.added + self.replaced + self.unchanged
+
+
+class Screening(Record):
+    parts: list[Part]
+    base_version: int
+    plans: list[ShardPlan]
+    ledger_file: Path
+    tally: Tally
+
+
+class Publication(Record):
+    repo: str
+    url: str
+    version: int
+    commit: str
+    private: bool
+    uploaded_files: int
+    uploaded_bytes: int
+    checked_files: int
+
+
+class Rejection(Record):
+    run: str
+    reason: str
+
+
+class IngestReport(Tally):
+    output: Path
+    version: int
+    num_samples: dict[str, int]
+    quarantined: list[Rejection]
+    publication: Publication | None = None
+
+
+class IngestRefusedError(SimshardError):
+    """Too many of an ingest's runs failed."""
+
+    def __init__(self, message: str, quarantined: list[Rejection] | None = None) -> None:
+        super().__init__(message)
+        self.quarantined = quarantined or []

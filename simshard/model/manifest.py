@@ -1,0 +1,152 @@
+"""`manifest.json`: one version of a dataset."""
+
+import re
+from typing import Annotated, Any, Final, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    NonNegativeInt,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import to_jsonable_python
+
+FORMAT: Final = "simshard"
+FORMAT_VERSION = 1
+
+Kind = Literal["field", "mesh", "structure"]
+
+
+def check_split_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name):
+        raise ValueError(
+            f"{name!r} cannot name a split: use up to 64 ASCII letters, digits, '_', '.' or '-', "
+            "starting with a letter or digit"
+        )
+    return name
+
+
+def split_order(name: str) -> tuple[bool, str]:
+    """A sort key that puts the training splits first."""
+    return not name.startswith("train"), name
+
+
+def _check_definition_name(name: str) -> str:
+    if not re.fullmatch(r"\w[^/\\:\x00-\x1f]{0,99}", name):
+        raise ValueError(f"{name!r} cannot name a problem definition, which becomes a file")
+    return name
+
+
+def _check_path(path: str) -> str:
+    if not re.fullmatch(r"(data|index)(/[A-Za-z0-9][A-Za-z0-9_.-]*)+", path):
+        raise ValueError(f"{path!r} is not a path inside the dataset's data/ or index/")
+    return path
+
+
+def _as_json(value: Any) -> Any:
+    """`value` as it will be read back, so that unchanged metadata compares equal."""
+
+    def plain(other: Any) -> Any:
+        if isinstance(other, range):
+            return list(other)
+        if hasattr(other, "tolist"):
+            return other.tolist()
+        raise ValueError(f"{type(other).__name__} cannot be stored as JSON")
+
+    return to_jsonable_python(value, fallback=plain)
+
+
+SplitName = Annotated[str, AfterValidator(check_split_name)]
+DefinitionName = Annotated[str, AfterValidator(_check_definition_name)]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class StoredFile(Record):
+    path: Annotated[str, AfterValidator(_check_path)]
+    size: NonNegativeInt
+    xxh3: str
+
+
+class Shard(Record):
+    num_samples: NonNegativeInt
+    tar: StoredFile
+    index: StoredFile
+    catalog: StoredFile
+
+    @property
+    def files(self) -> tuple[StoredFile, ...]:
+        return self.tar, self.index, self.catalog
+
+
+class FeatureStats(Record):
+    """One feature over a whole split. The figures cover its finite values, at all times."""
+
+    kind: Kind
+    dtypes: list[str]
+    num_samples: int
+    count: int
+    min: float | None
+    max: float | None
+    mean: float | None
+    variance: float | None
+
+
+class SplitManifest(Record):
+    num_samples: NonNegativeInt = 0
+    shards: list[Shard] = []
+    stats: dict[str, FeatureStats] = {}
+
+    @model_validator(mode="after")
+    def _counts_agree(self) -> Self:
+        held = sum(shard.num_samples for shard in self.shards)
+        if held != self.num_samples:
+            raise ValueError(f"num_samples is {self.num_samples}, but the shards hold {held}")
+        return self
+
+
+class Metadata(Record):
+    """What a dataset says about itself, in PLAID's terms."""
+
+    infos: dict[str, Any] = {}
+    problem_definitions: dict[DefinitionName, dict[str, Any]] = {}
+
+    @field_validator("infos")
+    @classmethod
+    def _given_infos(cls, infos: dict[str, Any]) -> Any:
+        derived = ("num_samples", "storage_backend")
+        return _as_json({key: value for key, value in infos.items() if key not in derived})
+
+    @field_validator("problem_definitions")
+    @classmethod
+    def _plain_definitions(cls, definitions: dict[str, Any]) -> Any:
+        return _as_json(definitions)
+
+
+class Manifest(Record):
+    format: Literal["simshard"] = FORMAT
+    format_version: int = FORMAT_VERSION
+    version: int
+    oldest_version: int
+    created: str
+    metadata: Metadata
+    splits: dict[SplitName, SplitManifest]
+
+    @property
+    def num_samples(self) -> dict[str, int]:
+        return {name: split.num_samples for name, split in self.splits.items()}
+
+    @property
+    def shards(self) -> list[Shard]:
+        return [shard for split in self.splits.values() for shard in split.shards]
+
+    @property
+    def files(self) -> list[StoredFile]:
+        return [file for shard in self.shards for file in shard.files]
+
+    def to_bytes(self) -> bytes:
+        return self.model_dump_json().encode() + b"\n"

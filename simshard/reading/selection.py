@@ -1,0 +1,34 @@
+"""What `features=` and `times=` mean."""
+
+import operator
+from collections.abc import Collection, Iterable, Sequence
+from typing import SupportsIndex
+
+from simshard.model.wording import counted, nearest
+
+Times = slice | SupportsIndex | Iterable[SupportsIndex]
+
+
+def select_paths(features: Iterable[str], known: Collection[str]) -> set[str]:
+    """The paths that have one of `features` as a whole stretch: a field, or a node above some."""
+    selected: set[str] = set()
+    for name in [features] if isinstance(features, str) else features:
+        found = {path for path in known if f"/{name}/" in f"/{path}/"}
+        if not found:
+            spellings = known if "/" in name else [path.rpartition("/")[2] for path in known]
+            raise KeyError(f'no feature "{name}".{nearest(name, spellings)}')
+        selected |= found
+    return selected
+
+
+def select_steps(times: Times, count: int) -> Sequence[int]:
+    steps = range(count)
+    try:
+        if isinstance(times, slice):
+            return sorted(steps[times])
+        wanted = times if isinstance(times, Iterable) else [times]
+        return sorted({steps[operator.index(step)] for step in wanted})
+    except TypeError:
+        raise TypeError(f"times counts steps, as in slice(10, 20); got {times!r}") from None
+    except IndexError:
+        raise IndexError(f"times={times!r}, in a sample of {counted(count, 'step')}") from None

@@ -1,0 +1,1 @@
+"""The on-disk format: codec, shards, indexes, catalog and versions."""

@@ -1,0 +1,80 @@
+"""The catalog: one Parquet file of rows per shard, and the statistics merged from them."""
+
+import io
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+import pyarrow.parquet
+
+from simshard.model.manifest import FeatureStats, Shard
+from simshard.store.files import to_json
+from simshard.store.folder import Folder
+from simshard.store.moments import Moments, merge_rows
+from simshard.store.rows import Row
+
+_FEATURE = pa.struct(
+    [
+        *((name, pa.string()) for name in ("path", "kind", "dtype")),
+        ("finite", pa.int64()),
+        *((name, pa.float64()) for name in ("min", "max", "mean", "variance")),
+        *((name, pa.int64()) for name in ("nan", "inf")),
+    ]
+)
+_SCHEMA = pa.schema(
+    [
+        *((name, pa.string()) for name in ("run", "split")),
+        ("position", pa.int64()),
+        *((name, pa.string()) for name in ("group", "fingerprint", "checksum", "content")),
+        *((name, pa.int64()) for name in ("nbytes", "steps")),
+        ("parameters", pa.string()),
+        ("features", pa.list_(pa.field("element", _FEATURE))),
+    ]
+)
+
+
+def to_parquet(rows: list[Row]) -> bytes:
+    # By way of JSON, because pyarrow imports pandas to convert Python objects.
+    lines = [to_json(row) for row in rows]
+    table = pyarrow.json.read_json(
+        io.BytesIO(b"\n".join(lines)),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=max(map(len, lines)) + (1 << 20)),
+        pyarrow.json.ParseOptions(explicit_schema=_SCHEMA),
+    )
+    sink = io.BytesIO()
+    pyarrow.parquet.write_table(table, sink, compression="zstd")
+    return sink.getvalue()
+
+
+def read_catalog(
+    folder: Folder, shards: Iterable[Shard], columns: list[str] | None = None
+) -> pa.Table:
+    files = (pyarrow.parquet.ParquetFile(pa.BufferReader(folder.read(s.catalog))) for s in shards)
+    tables = [file.read(columns, use_threads=False) for file in files]
+    return pa.concat_tables(tables or [_SCHEMA.empty_table().select(columns or _SCHEMA.names)])
+
+
+def split_stats(folder: Folder, shards: Iterable[Shard]) -> dict[str, FeatureStats]:
+    features = read_catalog(folder, shards, ["features"])["features"].combine_chunks().flatten()
+    if not len(features):
+        return {}
+    columns = [features.field(name).to_numpy(zero_copy_only=False) for name in Moments._fields]
+    table = np.column_stack(columns)
+    paths = features.field("path").dictionary_encode()
+    path_of_row = paths.indices.to_numpy()
+    order = np.argsort(path_of_row, kind="stable")
+    groups = np.split(order, np.cumsum(np.bincount(path_of_row))[:-1])
+    dtypes = features.field("dtype").to_numpy(zero_copy_only=False)
+
+    stats = {}
+    for path, rows in zip(paths.dictionary.to_pylist(), groups, strict=True):
+        moments = merge_rows(table[rows])
+        stats[path] = FeatureStats(
+            kind=features.field("kind")[rows[0]].as_py(),
+            dtypes=sorted(set(dtypes[rows]) - {None}),
+            num_samples=len(rows),
+            count=moments.finite,
+            **moments.figures(),
+        )
+    return stats

@@ -1,0 +1,167 @@
+"""Moving a dataset from one version to the next.
+
+The one step that counts is the replacement of `manifest.json`. What comes before it adds files
+that no version names, and what comes after it is derived from the manifest. `settle` undoes the
+first and finishes the second, so a writer may die anywhere.
+"""
+
+import logging
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from simshard.model.errors import DamageError, UsageError
+from simshard.model.manifest import Manifest, Metadata, Shard, SplitManifest
+from simshard.model.wording import listed
+from simshard.store.catalog import split_stats
+from simshard.store.files import sync
+from simshard.store.folder import MANIFEST, Folder
+from simshard.store.names import is_shard_file
+
+Views = Callable[[Manifest], Mapping[str, bytes]]
+
+log = logging.getLogger("simshard")
+
+
+def check_writable(folder: Folder) -> None:
+    """Refuse any folder that is neither a dataset nor empty."""
+    if folder.root.exists() and not folder.root.is_dir():
+        raise UsageError(f"{folder.root} is a file; the output must be a folder.")
+    present = sorted(entry.name for entry in folder.root.glob("[!.]*"))
+    if folder.current() is not None:
+        return
+    first_commit = ("data", "index") if folder.private.is_dir() else ()
+    if foreign := [name for name in present if name not in (*first_commit, "lost+found")]:
+        raise UsageError(
+            f"{folder.root} is not a simshard dataset, and holds {listed(foreign)}. "
+            "Nothing in it was touched; choose an empty or new folder."
+        )
+
+
+@contextmanager
+def writing(folder: Folder, views: Views) -> Iterator[None]:
+    """Be the dataset's only writer. The system releases the lock if this process dies."""
+    check_writable(folder)
+    folder.private.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder.private / "lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        log.warning("Waiting for another writer of %s to finish.", folder.root)
+        lock.acquire()
+    try:
+        shutil.rmtree(folder.staged, ignore_errors=True)
+        settle(folder, views)
+        try:
+            yield
+        except BaseException:
+            # What fails here too is left to the next writer, and must not hide the first error.
+            with suppress(OSError, DamageError):
+                shutil.rmtree(folder.staged, ignore_errors=True)
+                settle(folder, views)
+            raise
+        shutil.rmtree(folder.staging, ignore_errors=True)
+    finally:
+        lock.release()
+
+
+def next_manifest(
+    folder: Folder,
+    base: Manifest | None,
+    shards: Mapping[str, Mapping[int, Shard]],
+    metadata: Metadata,
+    *,
+    afresh: bool = False,
+) -> Manifest:
+    """The version after `base`, with `shards` put in place by split and number.
+
+    With `afresh`, nothing of `base` is kept but the count of versions.
+    """
+    kept = None if afresh else base
+    splits = dict(kept.splits) if kept else {}
+    for name, changed in shards.items():
+        numbered = dict(enumerate(splits.get(name, SplitManifest()).shards)) | dict(changed)
+        ordered = [numbered[number] for number in range(len(numbered))]
+        splits[name] = SplitManifest(
+            num_samples=sum(shard.num_samples for shard in ordered),
+            shards=ordered,
+            stats=split_stats(folder.including_staged(), ordered),
+        )
+    version = base.version + 1 if base else 1
+    return Manifest(
+        version=version,
+        oldest_version=kept.oldest_version if kept else version,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        metadata=metadata,
+        splits=splits,
+    )
+
+
+def commit(folder: Folder, manifest: Manifest, views: Views) -> None:
+    """Make `manifest` current. Its new files are staged and synced, or already in place."""
+    changed: set[Path] = set()
+    for file in manifest.files:
+        staged, target = folder.staged / file.path, folder.root / file.path
+        if staged.exists():
+            _move(staged, target)
+        elif not target.exists():
+            raise DamageError(f"{file.path} is missing, so nothing was committed")
+        changed.update((target.parent, target.parent.parent))
+    for directory in (*sorted(changed), folder.root, folder.root.parent):
+        sync(directory)
+    folder.write(folder.root / MANIFEST, manifest.to_bytes())
+    settle(folder, views)
+
+
+def settle(folder: Folder, views: Views) -> None:
+    """Make the folder match its manifest."""
+    current = folder.current()
+    versions = folder.versions()
+    if current and versions and versions[-1] > current.version:
+        raise DamageError(
+            f"{folder.root / MANIFEST} is older than {folder.version_file(versions[-1])}. "
+            "Copy that file over it."
+        )
+    # A version's own file is written last, so it marks the commit as finished.
+    if current is None or current.version in versions:
+        _clear_unnamed(folder, current, None)
+        return
+
+    previous = folder.parse(folder.version_file(versions[-1])) if versions else None
+    has_history = current.oldest_version < current.version
+    _clear_unnamed(folder, current, previous if has_history else None)
+    derived = views(current)
+    for path in views(previous).keys() - derived.keys() if previous else ():
+        (folder.root / path).unlink(missing_ok=True)
+    for path, data in derived.items():
+        folder.write(folder.root / path, data)
+    if not has_history:
+        shutil.rmtree(folder.retired, ignore_errors=True)
+        for version in versions:
+            folder.version_file(version).unlink()
+    folder.write(folder.version_file(current.version), current.to_bytes())
+
+
+def _clear_unnamed(folder: Folder, current: Manifest | None, previous: Manifest | None) -> None:
+    """Retire the shard files that only `previous` names, and delete those that nothing names."""
+    named, retiring = ({f.path for f in m.files} if m else set() for m in (current, previous))
+    for found in [*folder.root.glob("data/*/*"), *folder.root.glob("index/*/*")]:
+        path = found.relative_to(folder.root).as_posix()
+        if path in named or not is_shard_file(path):
+            continue
+        if path in retiring:
+            _move(found, folder.retired / path)
+            sync((folder.retired / path).parent)
+        else:
+            found.unlink()
+        if not any(found.parent.iterdir()):
+            found.parent.rmdir()
+
+
+def _move(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    source.replace(target)

@@ -1,0 +1,120 @@
+"""From a description and its members' bytes back to a sample."""
+
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+
+from simshard.model.errors import DamageError
+from simshard.model.sample import Sample
+from simshard.model.tree import Array, Node
+from simshard.store.description import ArrayInfo, Description, FeatureInfo
+from simshard.store.features import STORABLE_KINDS
+from simshard.store.files import checksum
+
+# (member, offset in it, size) -> those bytes, writable
+Fetch = Callable[[int, int, int], Array]
+
+
+def decode(
+    description: Description,
+    fetch: Fetch,
+    steps: Sequence[int],
+    paths: Collection[str] | None,
+    verify: bool,
+) -> Sample:
+    """Rebuild the given time steps, with only the data at `paths` unless that is None.
+
+    Small structural nodes are always there, so that the result is a valid CGNS tree.
+    """
+    features = description["features"]
+    values = {
+        number: _values(description, feature, steps, fetch, verify)
+        for number, feature in enumerate(features)
+        if paths is None or feature["path"] in paths or _is_inline(feature)
+    }
+
+    def build(node: Node, place: int) -> Node | None:
+        name, number, below, label = node
+        built = [each for skeleton in below if (each := build(skeleton, place))]
+        if number in values:
+            return [name, values[number][place], built, label]
+        wanted = number is None or (built and _holds_any(features[number]["path"], paths))
+        return [name, None, built, label] if wanted else None
+
+    data = {}
+    for place, step in enumerate(steps):
+        time, skeleton = (
+            description["times"][step],
+            description["trees"][description["tree_at"][step]],
+        )
+        tree = build(skeleton, place) or [skeleton[0], None, [], skeleton[3]]
+        data[float(time) if isinstance(time, str) else time] = tree
+    return Sample(data, description["run"])
+
+
+def _is_inline(feature: FeatureInfo) -> bool:
+    return feature["kind"] == "structure" and all("hex" in info for info in feature["arrays"])
+
+
+def _holds_any(path: str, paths: Collection[str] | None) -> bool:
+    return not path or any(other.startswith(path + "/") for other in paths or ())
+
+
+def _values(
+    description: Description, feature: FeatureInfo, steps: Sequence[int], fetch: Fetch, verify: bool
+) -> list[Array | None]:
+    places = [feature["at"][step] for step in steps]
+    arrays = _load(description, feature, {p for p in places if p is not None}, fetch, verify)
+    values: list[Array | None] = []
+    used = set()
+    for place in places:
+        array = None if place is None else arrays[place]
+        if array is not None and place in used:
+            # An edit at one time must not change another. Meshes are too large to copy per step.
+            if feature["kind"] == "mesh":
+                array.flags.writeable = False
+            else:
+                array = array.copy(order="K")
+        used.add(place)
+        values.append(array)
+    return values
+
+
+def _load(
+    description: Description, feature: FeatureInfo, places: set[int], fetch: Fetch, verify: bool
+) -> dict[int, Array]:
+    arrays = {}
+    neighbours: list[list[tuple[int, ArrayInfo]]] = []
+    previous = None
+    for place in sorted(places):
+        info = feature["arrays"][place]
+        if "hex" in info:
+            raw = np.frombuffer(bytearray.fromhex(info["hex"]), np.uint8)
+            arrays[place] = _typed(raw, info, info.get("fortran", False))
+            continue
+        if previous != (info["member"], info["block"] - 1):
+            neighbours.append([])
+        neighbours[-1].append((place, info))
+        previous = info["member"], info["block"]
+
+    for group in neighbours:
+        number = group[0][1]["member"]
+        member = description["members"][number]
+        blocks = [member["blocks"][info["block"]] for _, info in group]
+        start = blocks[0][0]
+        fetched = fetch(number, start, blocks[-1][0] + blocks[-1][1] - start)
+        for (place, info), (offset, size, xxh3) in zip(group, blocks, strict=True):
+            raw = fetched[offset - start : offset - start + size]
+            if verify and checksum(raw) != xxh3:
+                raise DamageError(f'"{feature["path"]}" does not match its checksum')
+            arrays[place] = _typed(raw, info, member["fortran"])
+    return arrays
+
+
+def _typed(raw: Array, info: ArrayInfo, stored_fortran: bool) -> Array:
+    dtype = np.dtype(info["dtype"])
+    if dtype.kind not in STORABLE_KINDS:
+        raise DamageError(f"an array claims the dtype {dtype}, which is never stored")
+    little = raw.view(dtype.newbyteorder("<"))
+    array = little.reshape(info["shape"], order="F" if stored_fortran else "C")
+    return np.asarray(array, dtype, order="F" if info.get("fortran") else "C")

@@ -1,0 +1,52 @@
+"""The JSON member that describes a sample. `docs/format.md` explains each key."""
+
+from typing import NotRequired, TypedDict
+
+from simshard.model.manifest import Kind
+from simshard.model.tree import Node
+
+
+class MemberInfo(TypedDict):
+    name: str
+    dtype: str
+    shape: list[int]
+    fortran: bool
+    blocks: list[tuple[int, int, str]]  # offset in the member, size, checksum
+    shared: NotRequired[str]
+
+
+class ArrayInfo(TypedDict):
+    dtype: str
+    shape: list[int]
+    fortran: NotRequired[bool]
+    hex: NotRequired[str]
+    member: NotRequired[int]
+    block: NotRequired[int]
+
+
+class FeatureInfo(TypedDict):
+    path: str
+    kind: Kind
+    arrays: list[ArrayInfo]
+    at: list[int | None]
+
+
+class Description(TypedDict):
+    run: str
+    times: list[float | str]
+    trees: list[Node]
+    tree_at: list[int]
+    features: list[FeatureInfo]
+    members: list[MemberInfo]
+
+
+def member_size(member: MemberInfo) -> int:
+    offset, size, _ = member["blocks"][-1]
+    return offset + size
+
+
+def npy_header(dtype: str, shape: list[int], fortran: bool) -> bytes:
+    """Written here, because numpy's padding varies by release and would change a shard's bytes."""
+    text = f"{{'descr': '{dtype}', 'fortran_order': {fortran}, 'shape': {tuple(shape)}, }}"
+    padded = text + " " * (-(len(text) + 11) % 64) + "\n"
+    return b"\x93NUMPY\x01\x00" + len(padded).to_bytes(2, "little") + padded.encode()

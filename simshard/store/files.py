@@ -1,0 +1,68 @@
+"""Checksums, and writes that survive a crash."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+from uuid import uuid4
+
+import xxhash
+
+CHUNK = 1 << 20
+
+Hasher = xxhash.xxh3_128
+
+
+def checksum(data: Any) -> str:
+    """XXH3-128 of anything that exposes its bytes."""
+    return xxhash.xxh3_128_hexdigest(data)
+
+
+def to_json(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def checksum_of_json(value: object) -> str:
+    return checksum(to_json(value))
+
+
+def chunks(file: BinaryIO, offset: int, size: int) -> Iterator[bytes]:
+    """A range of `file`, in pieces. It ends early where the file does."""
+    file.seek(offset)
+    while size and (piece := file.read(min(size, CHUNK))):
+        size -= len(piece)
+        yield piece
+
+
+def checksum_of_range(file: BinaryIO, offset: int, size: int) -> str:
+    hasher = Hasher()
+    for piece in chunks(file, offset, size):
+        hasher.update(piece)
+    return hasher.hexdigest()
+
+
+def checksum_of_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return checksum_of_range(file, 0, path.stat().st_size)
+
+
+def sync(path: Path) -> None:
+    """Flush a file, or a folder's list of entries, to the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_atomically(path: Path, data: bytes, scratch: Path) -> None:
+    """Replace `path` durably. `scratch` takes the temporary file, so a crash leaves none behind
+    in the dataset proper."""
+    scratch.mkdir(parents=True, exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = scratch / f"{uuid4().hex}.tmp"
+    temporary.write_bytes(data)
+    sync(temporary)
+    temporary.replace(path)
+    sync(path.parent)

@@ -1,0 +1,45 @@
+"""What samples, members and shard files are called."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from simshard.store.files import checksum_of_json
+
+# A tar header holds 100 bytes of name.
+_LONGEST_STEM = 100 - len("sample_000000000.") - len(".npy")
+_ORDINARY = re.compile(r"(?!.*__)[A-Za-z0-9](?:[A-Za-z0-9_.-]*[A-Za-z0-9])?")
+_SHARD_FILE = re.compile(r"(data|index)/([^/]+)/\2-\d{6,}-[0-9a-f]{16}\.(tar|json|parquet)")
+
+
+def sample_key(position: int) -> str:
+    return f"sample_{position:09d}"
+
+
+def member_names(features: Sequence[tuple[str, ...]]) -> list[str]:
+    """A name for each of one sample's members, given the node names on the path to each."""
+    stems = ["__".join(names) for names in features]
+    # webdataset lower-cases member names, so P and p must differ in more than case.
+    uses = Counter(stem.lower() for stem in stems)
+    repeats: Counter[tuple[str, ...]] = Counter()
+    members = []
+    for names, stem in zip(features, stems, strict=True):
+        ordinary = 0 < len(stem) <= _LONGEST_STEM and all(map(_ORDINARY.fullmatch, names))
+        if not ordinary or uses[stem.lower()] > 1:
+            # No ordinary name has a "~", so an escaped one cannot collide with it.
+            mark = "~" + checksum_of_json([names, repeats[names]])[:16]
+            readable = re.sub(r"[^A-Za-z0-9_-]", "_", stem)[len(mark) - _LONGEST_STEM :]
+            stem = readable.lstrip("_") + mark
+            repeats[names] += 1
+        members.append(stem + ".npy")
+    return members
+
+
+def shard_file(split: str, number: int, xxh3: str, suffix: str) -> str:
+    folder = "data" if suffix == "tar" else "index"
+    return f"{folder}/{split}/{split}-{number:06d}-{xxh3[:16]}.{suffix}"
+
+
+def is_shard_file(path: str) -> bool:
+    """Whether simshard gave this file its name. No other file is ever moved or deleted."""
+    return _SHARD_FILE.fullmatch(path) is not None

@@ -1,0 +1,65 @@
+"""Reading one sample from a tar, at the offsets that its index entry gives."""
+
+import json
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from io import FileIO
+
+import numpy as np
+
+from simshard.model.errors import DamageError
+from simshard.model.sample import Sample
+from simshard.model.tree import Array
+from simshard.store.decode import decode
+from simshard.store.description import Description
+from simshard.store.files import checksum
+from simshard.store.shard_writer import BLOCK, IndexEntry
+
+
+def sample_label(entry: IndexEntry) -> str:
+    return f"{entry['key']} (run {entry['run']})"
+
+
+@contextmanager
+def naming_damage(shard: str, entry: IndexEntry) -> Iterator[None]:
+    try:
+        yield
+    except DamageError as error:
+        raise DamageError(f"{shard}: {sample_label(entry)}: {error}") from None
+
+
+class StoredSample:
+    """A sample in an open, unbuffered tar. Only its description is read until more is asked for."""
+
+    def __init__(self, file: FileIO, entry: IndexEntry) -> None:
+        self._file = file
+        self._file_size = os.fstat(file.fileno()).st_size
+        self._offsets = entry["members"]
+        self.json = self._read(entry["start"] + BLOCK, entry["json_size"]).tobytes()
+        if checksum(self.json) != entry["json_xxh3"]:
+            raise DamageError("its description does not match its checksum")
+        self.description: Description = json.loads(self.json)
+
+    def load(
+        self,
+        steps: Sequence[int] | None = None,
+        paths: Collection[str] | None = None,
+        verify: bool = True,
+    ) -> Sample:
+        steps = range(len(self.description["times"])) if steps is None else steps
+        return decode(self.description, self.fetch, steps, paths, verify)
+
+    def fetch(self, member: int, offset: int, size: int) -> Array:
+        return self._read(self._offsets[member] + offset, size)
+
+    def _read(self, offset: int, size: int) -> Array:
+        if offset + size <= self._file_size:
+            raw = np.empty(size, np.uint8)
+            self._file.seek(offset)
+            filled = 0
+            while filled < size and (count := self._file.readinto(raw[filled:].data)):
+                filled += count
+            if filled == size:
+                return raw
+        raise DamageError(f"the shard is cut short: it ends before byte {offset + size:,}")
