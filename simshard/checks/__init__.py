@@ -1,0 +1,1 @@
+"""What a run and a parameter table must satisfy."""

@@ -1,0 +1,26 @@
+"""Running a pandera schema for the rows that fail it."""
+
+import pandas as pd
+import pandera.pandas as pa
+from pandera.config import ValidationDepth, config_context
+from pandera.errors import SchemaErrorReason, SchemaErrors
+
+
+def failing_rows(schema: pa.DataFrameSchema, frame: pd.DataFrame) -> list[tuple[int, str]]:
+    """Each row's number with the name of a check that it fails, by row and then by check."""
+    if frame.empty:
+        return []
+    failures = []
+    try:
+        # PANDERA_VALIDATION_ENABLED, set for some other program, must not switch our checks off.
+        with config_context(
+            validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA
+        ):
+            schema.validate(frame, lazy=True)
+    except SchemaErrors as errors:
+        for error in errors.schema_errors:
+            if error.reason_code != SchemaErrorReason.DATAFRAME_CHECK:
+                raise
+            passed = error.check_output
+            failures += [(int(row), str(error.check.name)) for row in passed.index[~passed]]
+    return sorted(failures, key=lambda failure: failure[0])

@@ -1,0 +1,153 @@
+"""Measuring a sample's arrays against its mesh."""
+
+from collections.abc import Iterator
+from typing import TypedDict
+
+import numpy as np
+
+from simshard.model.errors import SampleError
+from simshard.model.tree import (
+    ELEMENT_TYPES,
+    Array,
+    Node,
+    as_text,
+    children,
+    nodes_per_element,
+    value_of,
+)
+
+_HOLDERS = ("GridCoordinates_t", "FlowSolution_t", "DiscreteData_t")
+
+
+class Fit(TypedDict):
+    """An array's size, and the size that the mesh calls for."""
+
+    path: str
+    time: float
+    size: int
+    expected: int
+    basis: str
+
+
+class Reach(TypedDict):
+    """The range of a connectivity's numbers, which must lie in 1..limit."""
+
+    path: str
+    time: float
+    low: int
+    high: int
+    limit: int
+    unit: str
+
+
+def measure_mesh(data: dict[float, Node]) -> tuple[list[Fit], list[Reach]]:
+    """One measurement per array: at the first time that is wrong, if there is one."""
+    fits: dict[str, Fit] = {}
+    reaches: dict[str, Reach] = {}
+    for time in sorted(data):
+        for base in children(data[time], "CGNSBase_t"):
+            for zone in children(base, "Zone_t"):
+                path = f"{base[0]}/{zone[0]}"
+                sizes = np.asarray(zone[1])
+                if sizes.dtype.kind not in "iuf" or not sizes.size or sizes.size % 3:
+                    raise SampleError(
+                        f'zone "{path}" does not say how many points and cells it has'
+                    )
+                sizes = sizes.reshape(-1, 3)
+                for fit in _fits(zone, sizes, path, float(time)):
+                    known = fits.get(fit["path"])
+                    if known is None or known["size"] == known["expected"]:
+                        fits[fit["path"]] = fit
+                for reach in _reaches(zone, int(sizes[:, 0].prod()), path, float(time)):
+                    seen = reaches.get(reach["path"])
+                    if seen is None or 1 <= seen["low"] <= seen["high"] <= seen["limit"]:
+                        reaches[reach["path"]] = reach
+    return list(fits.values()), list(reaches.values())
+
+
+def _fits(zone: Node, sizes: Array, path: str, time: float) -> Iterator[Fit]:
+    def fit(names: str, size: int, expected: int, basis: str) -> Fit:
+        return Fit(path=f"{path}/{names}", time=time, size=size, expected=expected, basis=basis)
+
+    for holder in zone[2]:
+        if holder[3] in _HOLDERS and (extent := _extent(holder, sizes)):
+            for name, value, _, _ in children(holder, "DataArray_t"):
+                if value is not None:
+                    shape = np.shape(value)
+                    # A vector may be kept whole, one row per point.
+                    size = shape[0] if shape[:1] == extent[:1] else int(np.size(value))
+                    yield fit(f"{holder[0]}/{name}", size, extent[0], f"{extent[0]:,} {extent[1]}")
+    for section, element, connectivity, count in _sections(zone):
+        if count is not None and (width := nodes_per_element(element)):
+            names = f"{section[0]}/ElementConnectivity"
+            basis = f"{count:,} elements of {width} points"
+            yield fit(names, connectivity.size, count * width, basis)
+
+
+def _extent(holder: Node, sizes: Array) -> tuple[int, str] | None:
+    """How many values each of its arrays must have. None for faces, edges and integration points,
+    which the zone does not count."""
+    if (points := value_of(holder, "PointList")) is not None:
+        return np.atleast_1d(points).shape[-1], "listed entities"
+    if (corners := value_of(holder, "PointRange")) is not None:
+        return int((abs(np.diff(corners.reshape(-1, 2))) + 1).prod()), "listed entities"
+    marker = value_of(holder, "GridLocation")
+    location = "Vertex" if marker is None else as_text(marker)
+    if location not in ("Vertex", "CellCenter"):
+        return None
+    counts = sizes[:, int(location == "CellCenter")]
+    if (rind := value_of(holder, "Rind")) is not None:
+        counts = counts + rind.reshape(-1, 2).sum(axis=1)
+    return int(counts.prod()), "points" if location == "Vertex" else "cells"
+
+
+def _sections(zone: Node) -> Iterator[tuple[Node, str, Array, int | None]]:
+    for section in children(zone, "Elements_t"):
+        connectivity = value_of(section, "ElementConnectivity")
+        if connectivity is not None and section[1] is not None:
+            span = value_of(section, "ElementRange")
+            count = None if span is None else int(span.flat[1]) - int(span.flat[0]) + 1
+            yield (
+                section,
+                _element_type(np.asarray(section[1]).flat[0]),
+                connectivity.ravel(),
+                count,
+            )
+
+
+def _element_type(code: int) -> str:
+    if not 0 <= code < len(ELEMENT_TYPES):
+        raise SampleError(f"its connectivity names the element type {code}, which CGNS lacks")
+    return ELEMENT_TYPES[int(code)]
+
+
+def _reaches(zone: Node, num_points: int, path: str, time: float) -> Iterator[Reach]:
+    for section, element, connectivity, _ in _sections(zone):
+        limit, unit = num_points, "point"
+        numbers = _without_markers(connectivity, element, value_of(section, "ElementStartOffset"))
+        if element == "NFACE_n":
+            # Cells made of faces, whose sign is their orientation.
+            spans = (value_of(each, "ElementRange") for each in children(zone, "Elements_t"))
+            limit = max((int(span.max()) for span in spans if span is not None), default=0)
+            numbers, unit = abs(numbers), "face"
+        if numbers.size:
+            low, high = int(numbers.min()), int(numbers.max())
+            where = f"{path}/{section[0]}/ElementConnectivity"
+            yield Reach(path=where, time=time, low=low, high=high, limit=limit, unit=unit)
+
+
+def _without_markers(connectivity: Array, element: str, starts: Array | None) -> Array:
+    """MIXED puts its type before each element; before CGNS 4, polygons had their size there."""
+    if element == "MIXED" and starts is not None:
+        return np.delete(connectivity, starts[:-1])
+    if element not in ("MIXED", "NGON_n", "NFACE_n") or starts is not None:
+        return connectivity
+    markers, place = [], 0
+    while place < connectivity.size:
+        markers.append(place)
+        marker = int(connectivity[place])
+        width = nodes_per_element(_element_type(marker)) if element == "MIXED" else marker
+        if not width or not 0 < width < connectivity.size - place:
+            raise SampleError(f"its {element} connectivity stops making sense at entry {place:,}")
+        place += width + 1
+    return np.delete(connectivity, markers)

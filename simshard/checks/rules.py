@@ -1,0 +1,40 @@
+"""Which of the configured rules apply to which feature."""
+
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+
+from simshard.model.config import EVERY_SPLIT, Checks, FieldRule
+from simshard.model.tree import names_feature
+from simshard.model.wording import nearest
+
+
+def matches(name: str, path: str) -> bool:
+    """As a feature's name, or as a pattern such as `U_*`."""
+    return names_feature(name, path) or fnmatchcase(path, name) or fnmatchcase(path, f"*/{name}")
+
+
+def rule_for(checks: Checks, path: str) -> FieldRule:
+    """Every rule that matches applies: the narrowest range, and each allowance."""
+    rules = [rule for name, rule in checks.fields.items() if matches(name, path)]
+    return FieldRule.model_construct(
+        min=max((rule.min for rule in rules if rule.min is not None), default=None),
+        max=min((rule.max for rule in rules if rule.max is not None), default=None),
+        allow_nan=any(rule.allow_nan for rule in rules),
+        allow_inf=any(rule.allow_inf for rule in rules),
+        allow_any_size=any(rule.allow_any_size for rule in rules),
+    )
+
+
+def missing_features(checks: Checks, split: str, paths: Collection[str]) -> list[str]:
+    required = [*checks.required.get(EVERY_SPLIT, ()), *checks.required.get(split, ())]
+    return [name for name in required if not any(matches(name, path) for path in paths)]
+
+
+def idle_rules(checks: Checks, paths: Collection[str]) -> list[str]:
+    """A warning for each rule that matches nothing, since a mistyped name checks nothing."""
+    leaves = {path.rpartition("/")[2] for path in paths}
+    return [
+        f"checks.fields.{name} matches no field, so it checked nothing.{nearest(name, leaves)}"
+        for name in checks.fields
+        if not any(matches(name, path) for path in paths)
+    ]

@@ -1,0 +1,195 @@
+"""The pandera schemas for samples' summaries, and each failure in words."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pandera.pandas as pa
+
+from simshard.checks.failures import failing_rows
+from simshard.checks.rules import missing_features, rule_for
+from simshard.checks.summary import Summary
+from simshard.model.config import Checks
+from simshard.model.wording import counted, listed
+from simshard.store.rows import FeatureRow, Row
+
+_MOST_FINDINGS = 3
+# Time steps that were added up land a rounding error short of the end, also in float32.
+_END_TOLERANCE = 1e-6
+
+Finding = dict[str, Any]
+
+
+class Check(NamedTuple):
+    passes: Callable[[pd.DataFrame], "pd.Series[bool]"]
+    problem: Callable[[Finding], str]
+    remedy: str  # formatted with the finding
+
+
+def _allow(key: str) -> str:
+    return f"Fix the run and ingest again, or allow it with checks.fields.{{name}}.{key}."
+
+
+def _change(key: str) -> str:
+    return f"Fix the run and ingest again, or change checks.{key}."
+
+
+def _not_finite(kind: str, noun: str) -> Check:
+    return Check(
+        lambda t: (t[kind] == 0) | t[f"allow_{kind}"],
+        lambda f: (
+            f'field "{f["name"]}" has {counted(f[kind], noun)} (first at {f[f"first_{kind}"]})'
+        ),
+        _allow(f"allow_{kind}"),
+    )
+
+
+_VALUES = {
+    "no NaN": _not_finite("nan", "NaN value"),
+    "no infinity": _not_finite("inf", "infinite value"),
+    "above the minimum": Check(
+        lambda t: ~(t["min"] < t["lowest"]),
+        lambda f: f'field "{f["name"]}" goes down to {f["min"]:.9g}, below {f["lowest"]:.9g}',
+        _change("fields"),
+    ),
+    "below the maximum": Check(
+        lambda t: ~(t["max"] > t["highest"]),
+        lambda f: f'field "{f["name"]}" goes up to {f["max"]:.9g}, above {f["highest"]:.9g}',
+        _change("fields"),
+    ),
+}
+_FITS = {
+    "fits the mesh": Check(
+        lambda t: (t["size"] == t["expected"]) | t["allow_any_size"],
+        lambda f: (
+            f'"{f["path"]}" has {counted(f["size"], "value")} at t={f["time"]:g}, '
+            f"but the mesh has {f['basis']}"
+        ),
+        _allow("allow_any_size"),
+    )
+}
+_REACHES = {
+    "connectivity in range": Check(
+        lambda t: (t["low"] >= 1) & (t["high"] <= t["limit"]),
+        lambda f: (
+            f'connectivity "{f["path"]}" is out of range at t={f["time"]:g}: it names '
+            f"{f['unit']}s {f['low']:,} to {f['high']:,}, but they go from 1 to {f['limit']:,}"
+        ),
+        "Fix the mesh and ingest again. CGNS counts from 1, and named arrays count from 0.",
+    )
+}
+_RUNS = {
+    "has the required fields": Check(
+        lambda t: t["missing"] == "",
+        lambda f: f"it lacks {f['missing']}, required in {f['split']} (it has {f['present']})",
+        _change("required"),
+    ),
+    "reaches the end time": Check(
+        lambda t: ~(t["last_time"] < t["end_time"] - _END_TOLERANCE * t["end_time"].abs()),
+        lambda f: f"it was cut short at t={f['last_time']:.9g}, before t={f['end_time']:.9g}",
+        "Finish the run and ingest again, or change checks.end_time.",
+    ),
+}
+_DUPLICATES = {
+    "is not a duplicate": Check(
+        lambda t: ~t["content"].duplicated() | t["stored"],
+        lambda f: f"it is an exact duplicate of {f['original']}",
+        "Remove one of them, or keep both with checks.allow_duplicates.",
+    )
+}
+
+
+def check_samples(checks: Checks, samples: Sequence[tuple[Row, Summary]]) -> dict[str, str]:
+    """The reason why each failing run fails. Each row's split is already decided."""
+    rule = cache(partial(rule_for, checks))
+    values, fits, reaches, runs = [], [], [], []
+    for row, summary in samples:
+        run = {"run": row["run"]}
+        for feature in row["features"]:
+            path, limits = feature["path"], rule(feature["path"])
+            values.append(
+                {
+                    **run,
+                    **{key: feature[key] for key in ("nan", "inf")},
+                    **{key: _number(feature[key]) for key in ("min", "max")},
+                    "name": _leaf(path),
+                    "first_nan": summary["first_nan"].get(path, ""),
+                    "first_inf": summary["first_inf"].get(path, ""),
+                    "allow_nan": limits.allow_nan,
+                    "allow_inf": limits.allow_inf,
+                    "lowest": _limit(limits.min, feature),
+                    "highest": _limit(limits.max, feature),
+                }
+            )
+        for fit in summary["fits"]:
+            allowed = rule(fit["path"]).allow_any_size
+            fits.append({**run, **fit, "name": _leaf(fit["path"]), "allow_any_size": allowed})
+        reaches += [{**run, **reach} for reach in summary["reaches"]]
+        present = [feature for feature in row["features"] if feature["dtype"]]
+        missing = missing_features(checks, row["split"], [each["path"] for each in present])
+        runs.append(
+            {
+                **run,
+                "split": row["split"],
+                "missing": ", ".join(f'"{name}"' for name in missing),
+                "present": listed(
+                    _leaf(each["path"]) for each in present if each["kind"] == "field"
+                ),
+                "last_time": summary["last_time"],
+                "end_time": _number(checks.end_time),
+            }
+        )
+    return _reasons([(_VALUES, values), (_FITS, fits), (_REACHES, reaches), (_RUNS, runs)])
+
+
+def check_duplicates(stored: Sequence[Mapping[str, Any]], new: Sequence[Row]) -> dict[str, str]:
+    """Of equal samples, the stored ones stay, or else the first."""
+    originals: dict[str, str] = {}
+    findings = [
+        {
+            "run": row["run"],
+            "content": row["content"],
+            "stored": place < len(stored),
+            "original": originals.setdefault(row["content"], f"{row['run']} in {row['split']}"),
+        }
+        for place, row in enumerate([*stored, *new])
+    ]
+    return _reasons([(_DUPLICATES, findings)])
+
+
+def _reasons(tables: list[tuple[dict[str, Check], list[Finding]]]) -> dict[str, str]:
+    failures = defaultdict(list)
+    for checks, findings in tables:
+        schema = pa.DataFrameSchema(
+            checks=[pa.Check(c.passes, name=name, ignore_na=False) for name, c in checks.items()]
+        )
+        for place, name in failing_rows(schema, pd.DataFrame(findings)):
+            failures[findings[place]["run"]].append((checks[name], findings[place]))
+    return {run: _reason(found) for run, found in failures.items()}
+
+
+def _reason(failures: list[tuple[Check, Finding]]) -> str:
+    problems = [check.problem(finding) for check, finding in failures[:_MOST_FINDINGS]]
+    if len(failures) > _MOST_FINDINGS:
+        problems.append(f"and {len(failures) - _MOST_FINDINGS} more")
+    check, finding = failures[0]
+    return f"{'; '.join(problems)}. {check.remedy.format_map(finding)}"
+
+
+def _leaf(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def _number(value: float | None) -> float:
+    return np.nan if value is None else value
+
+
+def _limit(limit: float | None, feature: FeatureRow) -> float:
+    """In the field's own precision: float32(0.1) is above 0.1, and must pass `max: 0.1`."""
+    if limit is None or feature["dtype"] not in ("float16", "float32"):
+        return _number(limit)
+    with np.errstate(over="ignore"):
+        return float(np.array(limit).astype(feature["dtype"]))

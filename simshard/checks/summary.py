@@ -1,0 +1,44 @@
+"""What the checks need to know of a sample besides its catalog row. Workers import no pandas."""
+
+from typing import TypedDict
+
+import numpy as np
+
+from simshard.checks.mesh import Fit, Reach, measure_mesh
+from simshard.model.tree import Node
+from simshard.store.features import Feature, Flat
+from simshard.store.rows import FeatureRow
+
+
+class Summary(TypedDict):
+    last_time: float
+    fits: list[Fit]
+    reaches: list[Reach]
+    # By path, where the first such value is, in words.
+    first_nan: dict[str, str]
+    first_inf: dict[str, str]
+
+
+def summarise(data: dict[float, Node], flat: Flat, rows: list[FeatureRow]) -> Summary:
+    fits, reaches = measure_mesh(data)
+    features = [feature for feature in flat.features if feature.kind != "structure"]
+    pairs = list(zip(features, rows, strict=True))
+    return Summary(
+        last_time=flat.times[-1],
+        fits=fits,
+        reaches=reaches,
+        first_nan={row["path"]: _first(flat, each, np.isnan) for each, row in pairs if row["nan"]},
+        first_inf={row["path"]: _first(flat, each, np.isinf) for each, row in pairs if row["inf"]},
+    )
+
+
+def _first(flat: Flat, feature: Feature, test: np.ufunc) -> str:
+    arrays = (
+        (time, feature.blocks[place].array)
+        for time, place in zip(flat.times, feature.at, strict=True)
+        if place is not None
+    )
+    hits = ((time, test(array)) for time, array in arrays if array.dtype.kind in "fc")
+    time, hit = next((time, hit) for time, hit in hits if hit.any())
+    index = ", ".join(map(str, np.unravel_index(hit.argmax(), hit.shape or 1)))
+    return f"t={time:g}, index {index}"

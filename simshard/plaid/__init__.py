@@ -1,0 +1,1 @@
+"""PLAID's storage functions, on simshard's store."""

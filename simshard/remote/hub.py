@@ -1,0 +1,149 @@
+"""Publishing a version to the Hugging Face Hub, as one commit."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx2
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, RepoFile, get_token
+from huggingface_hub.errors import HfHubHTTPError
+
+from simshard.model.config import Hub
+from simshard.model.errors import DamageError, SimshardError, TransientError
+from simshard.model.handoffs import Publication
+from simshard.model.manifest import Manifest, StoredFile
+from simshard.model.wording import listed
+from simshard.store.files import Hasher, chunks, to_json
+from simshard.store.folder import Folder
+from simshard.store.names import is_shard_file
+
+_LOGIN = "Run `hf auth login`, or set HF_TOKEN, with a token that may write there."
+# 412 is a commit that came in between: perhaps our own, whose reply was lost.
+_RETRIED_STATUSES = (408, 412, 429)
+
+
+def publish_version(
+    folder: Folder, manifest: Manifest, documents: Mapping[str, bytes], hub: Hub
+) -> Publication:
+    """Make the repo's head hold the files of `manifest` and the small `documents`, and check it.
+
+    What the repo already has is not sent, so a second call makes no second commit.
+    """
+    if get_token() is None:
+        raise SimshardError(f"There is no Hub token to publish {hub.repo} with. {_LOGIN}")
+    local = _LocalFiles(folder, manifest, documents)
+    api = HfApi()
+    with _hub_errors(hub.repo):
+        url = api.create_repo(hub.repo, repo_type="dataset", private=hub.private, exist_ok=True)
+        info = api.repo_info(hub.repo, repo_type="dataset")
+        head = str(info.sha)
+        remote = _files_at(api, hub.repo, head)
+        lacking, superseded = local.lacking_in(remote), local.superseded_in(remote)
+        additions = [CommitOperationAdd(path, local.content(path)) for path in lacking]
+        if additions or superseded:
+            head = api.create_commit(
+                hub.repo,
+                [*additions, *map(CommitOperationDelete, superseded)],
+                commit_message=f"Publish version {manifest.version}",
+                repo_type="dataset",
+                parent_commit=head,
+            ).oid
+            remote = _files_at(api, hub.repo, head)
+    if wrong := local.lacking_in(remote) + local.superseded_in(remote):
+        raise TransientError(f"After the commit, {hub.repo} differs from ours in {listed(wrong)}.")
+    return Publication(
+        repo=hub.repo,
+        url=str(url),
+        version=manifest.version,
+        commit=head,
+        private=bool(info.private),
+        uploaded_files=len(additions),
+        uploaded_bytes=sum(addition.upload_info.size for addition in additions),
+        checked_files=len(local.paths),
+    )
+
+
+def _files_at(api: HfApi, repo: str, revision: str) -> dict[str, RepoFile]:
+    tree = api.list_repo_tree(repo, recursive=True, revision=revision, repo_type="dataset")
+    return {entry.path: entry for entry in tree if isinstance(entry, RepoFile)}
+
+
+class _LocalFiles:
+    """Compares our files with a repo's by the hash that the Hub has of each: SHA-256 for a large
+    file, git's blob id for a small one."""
+
+    def __init__(self, folder: Folder, manifest: Manifest, documents: Mapping[str, bytes]) -> None:
+        self._folder = folder
+        self._stored = {file.path: file for file in manifest.files}
+        self._documents = documents
+        self.paths = [*self._stored, *documents]
+        # A stored file's name changes with its content, so the slow hashes never go stale.
+        self._cache_file = folder.private / "hub-hashes.json"
+        self._cache: dict[str, str] = {}
+        with suppress(OSError, ValueError):
+            self._cache = json.loads(self._cache_file.read_bytes())
+
+    def lacking_in(self, remote: Mapping[str, RepoFile]) -> list[str]:
+        lacking = [p for p in self.paths if p not in remote or not self._equals(p, remote[p])]
+        # A dataset that we may only read can still be published.
+        with suppress(OSError):
+            self._folder.write(self._cache_file, to_json(self._cache))
+        return lacking
+
+    def superseded_in(self, remote: Mapping[str, RepoFile]) -> list[str]:
+        return [path for path in remote if is_shard_file(path) and path not in self._stored]
+
+    def content(self, path: str) -> bytes | Path:
+        if path in self._documents:
+            return self._documents[path]
+        return self._read(self._stored[path], None)
+
+    def _equals(self, path: str, remote: RepoFile) -> bool:
+        if remote.lfs:
+            hasher, theirs = hashlib.sha256(), remote.lfs.sha256
+        else:
+            hasher, theirs = hashlib.sha1(b"blob %d\0" % remote.size), remote.blob_id
+        if path in self._documents:
+            hasher.update(self._documents[path])
+            return hasher.hexdigest() == theirs
+        if self._cache.get(path) != theirs:
+            self._read(self._stored[path], hasher)
+            self._cache[path] = hasher.hexdigest()
+        return self._cache[path] == theirs
+
+    def _read(self, stored: StoredFile, hasher: "hashlib._Hash | None") -> Path:
+        """Check a file, so that damage is never published, and return where it is."""
+        ours = Hasher()
+        with self._folder.open(stored) as file:
+            for piece in chunks(file, 0, stored.size + 1):
+                ours.update(piece)
+                if hasher:
+                    hasher.update(piece)
+        if ours.hexdigest() != stored.xxh3:
+            raise DamageError(
+                f"{stored.path} does not match its checksum, so it was not published. "
+                f"`simshard verify {self._folder.root}` names the samples."
+            )
+        return Path(file.name)
+
+
+@contextmanager
+def _hub_errors(repo: str) -> Iterator[None]:
+    """Sort the client's errors into those worth another try and those that need a person."""
+    try:
+        yield
+    except (httpx2.HTTPError, RuntimeError, ValueError) as raised:
+        # An upload's error arrives as the cause of a RuntimeError.
+        error = raised if isinstance(raised, httpx2.HTTPError) else raised.__cause__ or raised
+        if isinstance(error, httpx2.TransportError):
+            raise TransientError(f"The Hub cannot be reached: {error}.") from raised
+        if not isinstance(error, HfHubHTTPError | httpx2.HTTPStatusError):
+            raise SimshardError(f"Publishing {repo} failed: {raised}") from raised
+        status = error.response.status_code
+        detail = getattr(error, "server_message", None) or error.response.reason_phrase
+        said = f"The Hub answered {status} for {repo}: {detail.splitlines()[0].rstrip('.')}."
+        if status in _RETRIED_STATUSES or status >= 500:
+            raise TransientError(said) from raised
+        raise SimshardError(f"{said} {_LOGIN}" if status in (401, 403) else said) from raised

@@ -1,0 +1,1 @@
+"""Finding runs, and reading them and their parameters."""

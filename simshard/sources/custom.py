@@ -1,0 +1,53 @@
+"""A user's own reader, named as `module:function`."""
+
+import importlib
+import sys
+from collections.abc import Callable, Mapping
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any
+
+from simshard.model.config import Reader
+from simshard.model.errors import UsageError, describe
+from simshard.model.sample import Sample
+from simshard.model.wording import nearest
+from simshard.sources.arrays import trees_from_arrays
+
+
+def reader_file(reader: Reader) -> Path | None:
+    """The module's source, found without running it."""
+    search: list[str] | None = [str(reader.folder), *sys.path]
+    spec = None
+    for name in reader.function.partition(":")[0].split("."):
+        if not search or (spec := PathFinder.find_spec(name, search)) is None:
+            return None
+        search = list(spec.submodule_search_locations or ())
+    return Path(spec.origin) if spec and spec.origin else None
+
+
+def load_reader(reader: Reader) -> Callable[[Path], Any]:
+    """The function, made to return a sample also where it gives named arrays."""
+    module_name, _, name = reader.function.partition(":")
+    if str(reader.folder) not in sys.path:
+        sys.path.insert(0, str(reader.folder))
+    # No __pycache__ among the user's runs.
+    sys.dont_write_bytecode = True
+    try:
+        module = importlib.import_module(module_name)
+    except (Exception, SystemExit) as error:
+        raise UsageError(
+            f"reader: cannot import {module_name} from {reader.folder} or the installed "
+            f"packages: {describe(error)}"
+        ) from error
+    function = getattr(module, name, None)
+    if not callable(function):
+        defined = (key for key, value in vars(module).items() if callable(value))
+        raise UsageError(
+            f'reader: {module.__file__} has no function "{name}".{nearest(name, defined)}'
+        )
+
+    def read(path: Path) -> Any:
+        result = function(path)
+        return Sample(trees_from_arrays(result)) if isinstance(result, Mapping) else result
+
+    return read

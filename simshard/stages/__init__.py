@@ -1,0 +1,1 @@
+"""The pipeline's steps as plain, idempotent functions."""

@@ -1,0 +1,110 @@
+"""Where the heavy work runs."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future
+from contextlib import contextmanager
+from typing import Any, ParamSpec, TypeVar
+
+import cloudpickle
+import loky
+import pebble
+
+from simshard.model.errors import SimshardError, WorkerLostError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# More processes than this only queue at one disk.
+_MOST_DEFAULT_WORKERS = 16
+
+
+class Executor:
+    """Runs a function in the calling thread."""
+
+    workers = 1
+
+    def run(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return function(*args, **kwargs)
+
+    def stop(self) -> None:
+        """End the work in progress."""
+
+
+class ProcessExecutor(Executor):
+    """Runs functions, for any number of threads, in a pool where a worker's death fails only the
+    call that it was serving."""
+
+    def __init__(self, workers: int | None) -> None:
+        self.workers = workers or min(loky.cpu_count(), _MOST_DEFAULT_WORKERS)
+        # loky's processes do not import the main script again, so it needs no main guard.
+        context = loky.backend.get_context("loky")
+        self._pool = pebble.ProcessPool(
+            self.workers, initializer=_start_worker, initargs=(os.getpid(),), context=context
+        )
+        self._lock = threading.Lock()
+        self._running: set[Future[Any]] = set()
+        self._stopped = False
+
+    def run(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        call = cloudpickle.dumps((function, args, kwargs))
+        try:
+            with self._lock:
+                if self._stopped:
+                    raise CancelledError
+                future = self._pool.schedule(_call, (call,))
+                self._running.add(future)
+            try:
+                result: T = future.result()
+            finally:
+                with self._lock:
+                    self._running.discard(future)
+        except CancelledError:
+            raise SimshardError("The work was stopped.") from None
+        except pebble.ProcessExpired as error:
+            raise WorkerLostError(f"a worker process died ({_cause(error.exitcode)})") from None
+        return result
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+            for future in self._running:
+                future.cancel()
+        self._pool.stop()  # type: ignore[no-untyped-call]
+        self._pool.join()
+
+
+@contextmanager
+def stopping(executor: Executor) -> Iterator[Executor]:
+    try:
+        yield executor
+    finally:
+        executor.stop()
+
+
+def _cause(exit_code: int) -> str:
+    if exit_code == -signal.SIGKILL:
+        return "it was killed, perhaps for lack of memory"
+    return str(signal.strsignal(-exit_code)) if exit_code < 0 else f"exit status {exit_code}"
+
+
+def _call(call: bytes) -> Any:
+    function, args, kwargs = cloudpickle.loads(call)
+    return function(*args, **kwargs)
+
+
+def _start_worker(parent: int) -> None:
+    # What a user's reader prints must not mix with the results on standard output.
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    # A busy worker would outlive a killed parent, and write beside the next one.
+    threading.Thread(target=watch, daemon=True).start()

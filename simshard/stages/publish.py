@@ -1,0 +1,16 @@
+"""Publish: put the current version on the Hub."""
+
+from pathlib import Path
+
+from simshard.model.config import Hub
+from simshard.model.handoffs import Publication
+from simshard.remote.hub import publish_version
+from simshard.stages.views import views
+from simshard.store.folder import MANIFEST, Folder
+
+
+def publish(dataset: Path, hub: Hub) -> Publication:
+    folder = Folder(dataset)
+    manifest = folder.manifest()
+    documents = {**views(manifest, hub.repo), MANIFEST: manifest.to_bytes()}
+    return publish_version(folder, manifest, documents, hub)

@@ -1,0 +1,181 @@
+"""Screen: check the summaries, quarantine, and give each good sample its split and shard."""
+
+import shutil
+from collections.abc import Mapping
+
+from simshard.checks.rules import idle_rules
+from simshard.checks.samples import check_duplicates, check_samples
+from simshard.model.config import Config
+from simshard.model.errors import SampleError
+from simshard.model.handoffs import (
+    Discovery,
+    IngestRefusedError,
+    Part,
+    Quarantined,
+    Screening,
+    ShardPlan,
+    Tally,
+)
+from simshard.model.manifest import Manifest, SplitManifest, split_order
+from simshard.model.wording import counted, printable
+from simshard.stages.generate import Failure, Generated, read_notes
+from simshard.stages.known import Stored, settings_checksum, stored_runs
+from simshard.stages.plan import plan_split
+from simshard.stages.splits import assign_split
+from simshard.store.folder import Folder
+from simshard.store.ledger import Ledger, read_ledger, rejections, write_ledger
+from simshard.store.rows import Row
+
+
+def screen(config: Config, discovery: Discovery, parts: list[Part], before: Tally) -> Screening:
+    """Screen one wave. `before` is the tally of the ingest's earlier waves."""
+    folder = Folder(config.output)
+    base, old = folder.current(), read_ledger(folder)
+    stored = stored_runs(folder, base)
+    notes = [read_notes(part.batch) for part in parts]
+    generated = {each["run"]["id"]: each for note in notes for each in note["generated"]}
+    failures = [failure for note in notes for failure in note["failures"]]
+
+    unchanged = {
+        run: each["run"]["fingerprint"]
+        for run, each in generated.items()
+        if run in stored and stored[run]["checksum"] == _row(each)["checksum"]
+    }
+    passed = {run: each for run, each in generated.items() if run not in unchanged}
+    for run, reason in _reject(config, passed, stored).items():
+        failures.append(Failure(run=passed.pop(run)["run"], reason=reason, lasting=True))
+    quarantined = _quarantine(config, failures, stored)
+
+    paths = {feature["path"] for each in generated.values() for feature in _row(each)["features"]}
+    paths |= {path for split in (base.splits.values() if base else ()) for path in split.stats}
+    warnings = [*discovery.warnings, *(idle_rules(config.checks, paths) if paths else ())]
+    replaced = len(passed.keys() & stored.keys())
+    tally = Tally(
+        added=before.added + len(passed) - replaced,
+        replaced=before.replaced + replaced,
+        unchanged=before.unchanged + len(unchanged),
+        failed=before.failed + sum(_is_news(held, old) for held in quarantined.values()),
+        warnings=warnings,
+    )
+    cleared = {*discovery.forgotten, *generated}
+    kept = {run: held for run, held in old.quarantined.items() if run not in cleared}
+    confirmed = {run: mark for run, mark in old.confirmed.items() if run not in passed}
+    ledger = Ledger(quarantined=kept | quarantined, confirmed=confirmed | unchanged)
+
+    if (
+        tally.failed
+        and tally.failed / (tally.failed + tally.passed) > config.checks.max_failed_share
+    ):
+        raise _refuse(config, old, quarantined, tally, before, holds_back=bool(passed) or not base)
+
+    ledger_file = folder.staged / "ledger.json"
+    folder.write(ledger_file, ledger.model_dump_json().encode())
+    return Screening(
+        parts=parts,
+        base_version=base.version if base else 0,
+        plans=_plans(config, base, stored, passed),
+        ledger_file=ledger_file,
+        tally=tally,
+    )
+
+
+def _row(generated: Generated) -> Row:
+    return generated["staged"]["row"]
+
+
+def _reject(config: Config, candidates: Mapping[str, Generated], stored: Stored) -> dict[str, str]:
+    """Complete each candidate's row, and give the reasons of those that fail."""
+    reasons = {}
+    groups = {row["group"]: row["split"] for row in stored.values() if row["group"] is not None}
+    for run, each in candidates.items():
+        row, old = _row(each), stored.get(run, {})
+        row["fingerprint"] = each["run"]["fingerprint"]
+        try:
+            if old and old["fingerprint"] is None:
+                raise SampleError("a sample that save_to_disk wrote has this id. Rename the run.")
+            placed = assign_split(each["run"], config.splits, old.get("split"), groups)
+            row["split"], row["group"] = placed
+        except SampleError as error:
+            reasons[run] = str(error)
+    reasons |= check_samples(
+        config.checks,
+        [(_row(each), each["summary"]) for run, each in candidates.items() if run not in reasons],
+    )
+    while not config.checks.allow_duplicates:
+        # Stored runs go first, so that a new copy never pushes out its original.
+        standing = sorted(
+            (r for r in candidates if r not in reasons), key=lambda r: r not in stored
+        )
+        staying = [row for run, row in stored.items() if run not in candidates or run in reasons]
+        duplicates = check_duplicates(staying, [_row(candidates[run]) for run in standing])
+        reasons |= duplicates
+        # A refused replacement leaves its old sample, which may have a copy among the others.
+        if not duplicates.keys() & stored.keys():
+            break
+    return reasons
+
+
+def _quarantine(config: Config, failures: list[Failure], stored: Stored) -> dict[str, Quarantined]:
+    settings = settings_checksum(config)
+    quarantined = {}
+    for failure in failures:
+        run = failure["run"]
+        stays = " Its earlier result stays in the dataset." if run["id"] in stored else ""
+        quarantined[run["id"]] = Quarantined(
+            run=run["id"],
+            reason=printable(failure["reason"] + stays),
+            source=printable(str(config.runs)),
+            fingerprint=run["fingerprint"],
+            settings=settings if failure["lasting"] else None,
+        )
+    return quarantined
+
+
+def _is_news(held: Quarantined, old: Ledger) -> bool:
+    """A run that was already in quarantine, with these files, says nothing about this ingest."""
+    earlier = old.quarantined.get(held.run)
+    return not (earlier and earlier.accepted and earlier.fingerprint == held.fingerprint)
+
+
+def _refuse(
+    config: Config,
+    old: Ledger,
+    quarantined: dict[str, Quarantined],
+    tally: Tally,
+    before: Tally,
+    holds_back: bool,
+) -> IngestRefusedError:
+    """Record the reasons. If good runs were held back, these failures count again next time:
+    otherwise running the same command twice would get past the limit."""
+    folder = Folder(config.output)
+    recorded = {
+        run: held.model_copy(update={"accepted": not (holds_back and _is_news(held, old))})
+        for run, held in quarantined.items()
+    }
+    write_ledger(folder, old.model_copy(update={"quarantined": old.quarantined | recorded}))
+    # The fix may be in code that the reader imports, which a part's name does not cover.
+    shutil.rmtree(folder.parts, ignore_errors=True)
+    outcome = "Nothing more was committed" if before.passed else "Nothing was committed"
+    limit = f"{config.checks.max_failed_share:.0%}"
+    return IngestRefusedError(
+        f"{tally.failed:,} of {counted(tally.failed + tally.passed, 'run')} failed, and "
+        f"checks.max_failed_share allows {limit}. {outcome}.",
+        rejections(recorded),
+    )
+
+
+def _plans(
+    config: Config, base: Manifest | None, stored: Stored, passed: Mapping[str, Generated]
+) -> list[ShardPlan]:
+    plans = []
+    for name in sorted({_row(each)["split"] for each in passed.values()}, key=split_order):
+        samples = {run: e["staged"] for run, e in passed.items() if _row(e)["split"] == name}
+        plans += plan_split(
+            Folder(config.output),
+            name,
+            (base.splits if base else {}).get(name, SplitManifest()),
+            {stored[run]["position"]: each for run, each in samples.items() if run in stored},
+            [each for run, each in samples.items() if run not in stored],
+            config,
+        )
+    return plans

@@ -1,0 +1,97 @@
+"""Verify: read a staged shard back from the disk, with the stock `webdataset` reader."""
+
+import json
+import os
+import tarfile
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from simshard.model.errors import TransientError
+from simshard.model.handoffs import VerifiedShard, WrittenShard
+from simshard.stages.parts import Item
+from simshard.stages.write import planned_items, write_shard
+from simshard.store.description import Description, MemberInfo, member_size, npy_header
+from simshard.store.files import CHUNK, checksum, checksum_of_file
+from simshard.store.folder import Folder
+from simshard.store.names import sample_key
+
+
+class ReadBackError(TransientError):
+    """A shard on the disk is not what was in memory. It has been deleted."""
+
+
+def verify_shard(written: WrittenShard) -> VerifiedShard:
+    """A shard that fails is deleted, and the next call writes it again before it reads."""
+    plan, shard = written.plan, written.shard
+    staged = Folder(plan.output).staged
+    if not all((staged / file.path).exists() for file in shard.files):
+        shard = write_shard(plan, check_sources=True).shard
+    for file in shard.files:
+        _forget_cached(staged / file.path)
+
+    problem = _difference(staged / shard.tar.path, planned_items(plan))
+    for file in shard.files:
+        if not problem and checksum_of_file(staged / file.path) != file.xxh3:
+            problem = f"{file.path} does not match its checksum"
+    if problem:
+        for file in shard.files:
+            (staged / file.path).unlink()
+        raise ReadBackError(f"Shard {plan.name} did not read back as it was written: {problem}.")
+    return VerifiedShard(plan=plan, shard=shard)
+
+
+def _forget_cached(path: Path) -> None:
+    """Have the next read come from the disk and not from memory, where the system allows it."""
+    if hasattr(os, "posix_fadvise"):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def _difference(path: Path, items: list[Item]) -> str | None:
+    # Imported late: webdataset imports torch wherever that is installed.
+    from webdataset.tariterators import group_by_keys, tar_file_expander
+
+    shared: set[str] = set()
+    with path.open("rb", buffering=CHUNK) as stream:
+        samples = group_by_keys(tar_file_expander([{"url": path.name, "stream": stream}]))
+        try:
+            # The reader ends without a word where a tar is cut at a header, so count.
+            for item, sample in zip_longest(items, samples):
+                if item is None:
+                    return "it holds more samples than were planned"
+                key = sample_key(item["row"]["position"])
+                if sample is None or sample["__key__"] != key:
+                    return f"{key} (run {item['row']['run']}) is missing"
+                if member := _wrong_member(sample, item["row"]["checksum"], shared):
+                    return f"{key} (run {item['row']['run']}) differs in {member}"
+                sample.clear()  # before the next one is read
+        except (tarfile.TarError, ValueError) as error:
+            return f"it is not a readable tar ({error.args[0]})"
+    return None
+
+
+def _wrong_member(sample: dict[str, Any], expected: str, shared: set[str]) -> str | None:
+    """`expected` is the description's checksum, and the description holds those of the arrays:
+    all were taken in memory, when the sample was built."""
+    if checksum(sample.get("json", b"")) != expected:
+        return "its description"
+    description: Description = json.loads(sample["json"])
+    for member in description["members"]:
+        content = sample.get(member["name"].lower())
+        if content is None and member.get("shared") in shared:
+            continue
+        if content is None or not _is_whole(memoryview(content), member):
+            return member["name"]
+        if "shared" in member:
+            shared.add(member["shared"])
+    return None
+
+
+def _is_whole(content: memoryview, member: MemberInfo) -> bool:
+    header = npy_header(member["dtype"], member["shape"], member["fortran"])
+    return (
+        len(content) == member_size(member)
+        and content[: len(header)] == header
+        and all(checksum(content[at : at + size]) == xxh3 for at, size, xxh3 in member["blocks"])
+    )

@@ -1,0 +1,73 @@
+"""Write: pack the planned samples into a shard, with its index and catalog."""
+
+import json
+from io import FileIO
+from itertools import groupby
+
+from simshard.model.handoffs import ShardPlan, WrittenShard
+from simshard.model.manifest import Shard, StoredFile
+from simshard.stages.parts import Item
+from simshard.store.catalog import to_parquet
+from simshard.store.description import member_size
+from simshard.store.files import CHUNK, checksum, chunks, sync, to_json
+from simshard.store.folder import Folder
+from simshard.store.names import sample_key, shard_file
+from simshard.store.shard_reader import StoredSample, naming_damage
+from simshard.store.shard_writer import IndexEntry, ShardWriter
+
+
+def planned_items(plan: ShardPlan) -> list[Item]:
+    items: list[Item] = json.loads(plan.items_file.read_bytes())
+    return items
+
+
+def write_shard(plan: ShardPlan, check_sources: bool = False) -> WrittenShard:
+    """Write and sync the three files in staging.
+
+    Members are copied unchecked, since the read-back checks them. Once that has failed,
+    `check_sources` finds out whether the damage was there before the copy.
+    """
+    folder = Folder(plan.output)
+    items = planned_items(plan)
+    entries = []
+    unnamed = plan.items_file.with_suffix(".tar")
+    with unnamed.open("wb", buffering=CHUNK) as file:
+        writer = ShardWriter(file)
+        for tar, neighbours in groupby(items, key=lambda item: item["tar"]):
+            with FileIO(tar) as source:
+                entries += [_copy(item, source, writer, check_sources) for item in neighbours]
+        xxh3 = writer.finish()
+    sync(unnamed)
+    path = shard_file(plan.split, plan.number, xxh3, "tar")
+    (folder.staged / path).parent.mkdir(parents=True, exist_ok=True)
+    unnamed.replace(folder.staged / path)
+
+    def stage(data: bytes, suffix: str) -> StoredFile:
+        digest = checksum(data)
+        path = shard_file(plan.split, plan.number, digest, suffix)
+        folder.write(folder.staged / path, data)
+        return StoredFile(path=path, size=len(data), xxh3=digest)
+
+    shard = Shard(
+        num_samples=len(entries),
+        tar=StoredFile(path=path, size=writer.size, xxh3=xxh3),
+        index=stage(to_json({"samples": entries}), "json"),
+        catalog=stage(to_parquet([item["row"] for item in items]), "parquet"),
+    )
+    return WrittenShard(plan=plan, shard=shard)
+
+
+def _copy(item: Item, source: FileIO, writer: ShardWriter, check: bool) -> IndexEntry:
+    entry = item["entry"]
+    with naming_damage(item["tar"], entry):
+        stored = StoredSample(source, entry)
+        if check:
+            stored.load()
+    members = stored.description["members"]
+    return writer.add(
+        sample_key(item["row"]["position"]),
+        entry["run"],
+        stored.json,
+        members,
+        lambda number: chunks(source, entry["members"][number], member_size(members[number])),
+    )
