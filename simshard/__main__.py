@@ -1,0 +1,3 @@
+from simshard.cli.app import app
+
+app(prog_name="simshard")

@@ -1,0 +1,71 @@
+"""What `info` and `verify` find out."""
+
+from pathlib import Path
+from typing import Any
+
+from simshard.model.handoffs import Rejection
+from simshard.model.manifest import FeatureStats, Record
+from simshard.stages import progress
+from simshard.store.damage import Damage, manifest_damage, shard_damage
+from simshard.store.folder import Folder
+from simshard.store.ledger import read_ledger, rejections
+
+
+class DatasetFacts(Record):
+    path: Path
+    version: int
+    created: str
+    num_samples: dict[str, int]
+    num_shards: dict[str, int]
+    nbytes: dict[str, int]
+    features: dict[str, dict[str, FeatureStats]]
+    infos: dict[str, Any]
+    problem_definitions: list[str]
+    quarantined: list[Rejection]
+
+
+class Audit(Record):
+    ok: bool
+    path: Path
+    version: int
+    num_samples: int
+    num_shards: int
+    nbytes: int
+    damage: list[Damage]
+
+
+def describe_dataset(path: Path) -> DatasetFacts:
+    folder = Folder(path)
+    manifest = folder.manifest()
+    splits = manifest.splits.items()
+    return DatasetFacts(
+        path=folder.root,
+        version=manifest.version,
+        created=manifest.created,
+        num_samples=manifest.num_samples,
+        num_shards={name: len(split.shards) for name, split in splits},
+        nbytes={name: sum(shard.tar.size for shard in split.shards) for name, split in splits},
+        features={name: split.stats for name, split in splits},
+        infos=manifest.metadata.infos,
+        problem_definitions=list(manifest.metadata.problem_definitions),
+        quarantined=rejections(read_ledger(folder).quarantined),
+    )
+
+
+def audit_dataset(path: Path) -> Audit:
+    folder = Folder(path)
+    manifest = folder.manifest()
+    damage = manifest_damage(folder, manifest)
+    progress.expect("verify", len(manifest.shards), "shards")
+    for shard in manifest.shards:
+        damage += shard_damage(folder, shard)
+        progress.advance("verify")
+    return Audit(
+        ok=not damage,
+        path=folder.root,
+        version=manifest.version,
+        num_samples=sum(manifest.num_samples.values()),
+        num_shards=len(manifest.shards),
+        nbytes=sum(shard.tar.size for shard in manifest.shards),
+        damage=damage,
+    )

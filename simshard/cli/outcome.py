@@ -1,0 +1,95 @@
+"""How a command ends: a result on standard output, or an error on standard error, and a status."""
+
+import json
+import logging
+import os
+import re
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import typer
+
+from simshard.model.errors import SimshardError, UsageError, describe
+
+Show = Callable[[Any, list[str]], None]
+
+
+@contextmanager
+def command(as_json: bool, debug: bool) -> Iterator[Show]:
+    """Run a command's body. What it passes to the function yielded, a pydantic model and the same
+    in lines of text, is printed once the progress bars are done."""
+    from simshard.stages import progress
+
+    _set_up_process(debug)
+    shown: list[str] = []
+
+    def show(result: Any, lines: list[str]) -> None:
+        shown.append(result.model_dump_json(indent=2) if as_json else _harmless("\n".join(lines)))
+
+    try:
+        with progress.showing():
+            yield show
+    except KeyboardInterrupt:
+        _fail(SimshardError("Interrupted. What was committed before is whole."), 130, as_json)
+    except Exception as error:
+        if debug:
+            traceback.print_exc()
+        _fail(error, 2 if isinstance(error, UsageError) else 1, as_json)
+    print(*shown)
+
+
+def _fail(error: Exception, status: int, as_json: bool) -> NoReturn:
+    from simshard.cli.summaries import quarantine_lines
+
+    message = describe(error)
+    if isinstance(error, OSError) and error.strerror:
+        message = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    elif not isinstance(error, SimshardError):
+        message += "\nThis was not expected; --debug shows where it came from."
+    message = "\n".join([message, *getattr(error, "__notes__", ())])
+    quarantined = getattr(error, "quarantined", [])
+    lines = [*quarantine_lines(quarantined, "Failed:", "--json"), f"error: {message}"]
+    print(_harmless("\n".join(lines)), file=sys.stderr)
+    if as_json:
+        rejections = [each.model_dump() for each in quarantined]
+        print(json.dumps({"error": message, "quarantined": rejections}, indent=2))
+    raise typer.Exit(status)
+
+
+def _harmless(text: str) -> str:
+    """Run ids and field names come from files, and must not be able to steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
+class _AboveTheBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from simshard.stages.progress import stderr
+
+        stderr.print(_harmless(record.getMessage()))
+
+
+def _set_up_process(debug: bool) -> None:
+    log = logging.getLogger("simshard")
+    log.handlers, log.propagate = [_AboveTheBars()], False
+    log.setLevel(logging.INFO)
+    # Prefect and the Hub client read these when they are imported.
+    defaults = {
+        "DO_NOT_TRACK": "1",
+        "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+        "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+        "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    }
+    if not debug:
+        # The log still goes to the server, tracebacks included.
+        defaults |= {
+            "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
+            "HF_HUB_VERBOSITY": "error",
+        }
+    for name, value in defaults.items():
+        os.environ.setdefault(name, value)
+    # A batch system ends a job with SIGTERM, which deserves the same clean stop as Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)

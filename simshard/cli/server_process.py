@@ -1,0 +1,48 @@
+"""A Prefect server on an inherited socket, run as a script.
+
+It prints a line once it serves, and stops when its standard input closes: also when the command
+that started it is killed. A stop waits for the start to finish, since a database that is left half
+migrated does not open again.
+"""
+
+import os
+import socket
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import uvicorn
+from filelock import FileLock
+
+
+def main(descriptor: int) -> None:
+    ready = os.dup(sys.stdout.fileno())
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    from prefect.server.api.server import create_app
+
+    # Two commands that start together must not both create the database.
+    starting = FileLock(Path(os.environ["PREFECT_HOME"]) / "simshard-server.lock")
+    starting.acquire()
+
+    class Server(uvicorn.Server):
+        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+            await super().startup(sockets)
+            starting.release()
+            if self.started:
+                with suppress(BrokenPipeError):
+                    os.write(ready, b"ready\n")
+                threading.Thread(target=self.stop_with_input, daemon=True).start()
+
+        def stop_with_input(self) -> None:
+            os.read(sys.stdin.fileno(), 1)
+            self.should_exit = True
+
+    config = uvicorn.Config(
+        create_app(final=True), log_level="warning", timeout_graceful_shutdown=5
+    )
+    Server(config).run([socket.socket(fileno=descriptor)])
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

@@ -1,0 +1,51 @@
+"""From finished runs to shard plans."""
+
+from prefect import get_run_logger
+
+from simshard.model.config import Config
+from simshard.model.handoffs import Batch, Discovery, Part, Screening, Tally
+from simshard.model.wording import size_of
+from simshard.stages import progress
+from simshard.stages.discover import discover as discover_runs
+from simshard.stages.executors import Executor
+from simshard.stages.generate import generate as generate_part
+from simshard.stages.screen import screen as screen_parts
+from simshard.stages.validate import validate as validate_settings
+from simshard.tasks.policy import is_last_try, stage
+
+
+@stage("discover")
+def discover(config: Config) -> Discovery:
+    discovery = discover_runs(config)
+    get_run_logger().info("%d runs, %d new or changed", discovery.found, discovery.pending)
+    progress.expect("generate", discovery.pending, "runs")
+    return discovery
+
+
+@stage("validate")
+def validate(config: Config, discovery: Discovery, executor: Executor) -> list[list[Batch]]:
+    waves = validate_settings(config, discovery, executor)
+    get_run_logger().info("Batches in each wave: %s", [len(wave) for wave in waves])
+    return waves
+
+
+@stage("generate {batch.name}")
+def generate(batch: Batch, executor: Executor, config: Config) -> Part:
+    part = generate_part(config, batch, executor, is_last_try())
+    get_run_logger().info(
+        "Read %d of %d runs, %s", part.num_samples, batch.num_runs, size_of(part.nbytes)
+    )
+    progress.advance("generate", batch.num_runs)
+    return part
+
+
+@stage("screen")
+def screen(config: Config, discovery: Discovery, parts: list[Part], before: Tally) -> Screening:
+    screening = screen_parts(config, discovery, parts, before)
+    log, tally = get_run_logger(), screening.tally
+    log.info("So far %d runs passed and %d failed", tally.passed, tally.failed)
+    for warning in tally.warnings:
+        log.warning("%s", warning)
+    for name in ("write", "verify"):
+        progress.expect(name, len(screening.plans), "shards")
+    return screening

@@ -1,0 +1,34 @@
+"""From shard plans to a new version."""
+
+from prefect import get_run_logger
+
+from simshard.model.config import Config
+from simshard.model.handoffs import Screening, ShardPlan, Tally, VerifiedShard, WrittenShard
+from simshard.model.wording import size_of
+from simshard.stages import progress
+from simshard.stages.commit import commit_wave
+from simshard.stages.executors import Executor
+from simshard.stages.verify import verify_shard
+from simshard.stages.write import write_shard
+from simshard.tasks.policy import stage
+
+
+@stage("write {plan.name}")
+def write(plan: ShardPlan, executor: Executor) -> WrittenShard:
+    written = executor.run(write_shard, plan)
+    get_run_logger().info("%d samples, %s", plan.num_samples, size_of(written.shard.tar.size))
+    progress.advance("write")
+    return written
+
+
+@stage("verify {written.plan.name}")
+def verify(written: WrittenShard, executor: Executor) -> VerifiedShard:
+    verified = executor.run(verify_shard, written)
+    get_run_logger().info("%s reads back as it was written", verified.shard.tar.path)
+    progress.advance("verify")
+    return verified
+
+
+@stage("commit")
+def commit(config: Config, screening: Screening, verified: list[VerifiedShard]) -> Tally:
+    return commit_wave(config, screening, verified)
