@@ -15,7 +15,7 @@ def ingest(config: Config) -> IngestReport:
     tally = Tally()
     with workspace(config) as executor:
         discovery = tasks.discover(config)
-        for wave in tasks.validate(config, discovery, executor):
+        for wave in tasks.validate(config, discovery, executor.workers):
             parts = tasks.fan_out(tasks.generate, wave, executor, config)
             screening = tasks.screen(config, discovery, parts, tally)
             written = tasks.fan_out(tasks.write, screening.plans, executor)

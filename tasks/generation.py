@@ -23,8 +23,8 @@ def discover(config: Config) -> Discovery:
 
 
 @stage("validate")
-def validate(config: Config, discovery: Discovery, executor: Executor) -> list[list[Batch]]:
-    waves = validate_settings(config, discovery, executor)
+def validate(config: Config, discovery: Discovery, workers: int) -> list[list[Batch]]:
+    waves = validate_settings(config, discovery, workers)
     get_run_logger().info("Batches in each wave: %s", [len(wave) for wave in waves])
     return waves
 

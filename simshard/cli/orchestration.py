@@ -9,6 +9,8 @@ from pathlib import Path
 from simshard.cli.server import prefect_server
 from simshard.model.config import Config, Hub
 from simshard.model.handoffs import Batch, IngestReport, Publication, Tally
+from simshard.sources.custom import check_reader
+from simshard.sources.parameters import read_table
 from simshard.stages.commit import report
 from simshard.stages.discover import discover, list_runs
 from simshard.stages.executors import Executor
@@ -21,11 +23,16 @@ from simshard.store.folder import Folder
 def run_ingest(config: Config) -> IngestReport:
     # Mistakes are found before the output is made, and before a server is waited for.
     list_runs(config)
+    if config.parameters:
+        read_table(config.parameters)
     with workspace(config) as executor:
         discovery = discover(config)
-        waves = validate(config, discovery, executor)
+        waves = validate(config, discovery, executor.workers)
         if not discovery.has_work and not config.hub:
             return report(config, Tally(warnings=discovery.warnings))
+        if config.reader and discovery.pending:
+            # In a worker: a user's code never runs in this process.
+            executor.run(check_reader, config.reader)
         with prefect_server() as server, _head_start(config, waves[0], executor) as hand_over:
             from simshard import flows
 

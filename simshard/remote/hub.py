@@ -11,7 +11,7 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, Re
 from huggingface_hub.errors import HfHubHTTPError
 
 from simshard.model.config import Hub
-from simshard.model.errors import DamageError, SimshardError, TransientError
+from simshard.model.errors import DamageError, SimshardError, TransientError, describe
 from simshard.model.handoffs import Publication
 from simshard.model.manifest import Manifest, StoredFile
 from simshard.model.wording import listed
@@ -140,7 +140,8 @@ def _hub_errors(repo: str) -> Iterator[None]:
         if isinstance(error, httpx2.TransportError):
             raise TransientError(f"The Hub cannot be reached: {error}.") from raised
         if not isinstance(error, HfHubHTTPError | httpx2.HTTPStatusError):
-            raise SimshardError(f"Publishing {repo} failed: {raised}") from raised
+            cause = "" if error is raised else f" {describe(error)}"
+            raise SimshardError(f"Publishing {repo} failed: {raised}{cause}") from raised
         status = error.response.status_code
         detail = getattr(error, "server_message", None) or error.response.reason_phrase
         said = f"The Hub answered {status} for {repo}: {detail.splitlines()[0].rstrip('.')}."

@@ -25,6 +25,10 @@ def reader_file(reader: Reader) -> Path | None:
     return Path(spec.origin) if spec and spec.origin else None
 
 
+def check_reader(reader: Reader) -> None:
+    load_reader(reader)
+
+
 def load_reader(reader: Reader) -> Callable[[Path], Any]:
     """The function, made to return a sample also where it gives named arrays."""
     module_name, _, name = reader.function.partition(":")

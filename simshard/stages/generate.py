@@ -52,31 +52,33 @@ def read_notes(batch: Batch) -> PartNotes:
 def generate(config: Config, batch: Batch, executor: Executor, last_try: bool) -> Part:
     """A run that fails becomes a failure in the part's notes, and the batch goes on. A transient
     error is raised for the caller to retry, until the `last_try`."""
+    # The command may already be at work on this batch, from while the server was starting.
+    with FileLock(batch.file(".lock")):
+        notes = _finished(batch)
+        if notes is None:
+            notes = _build_despite_crashes(config, batch, executor, last_try)
+            batch.file(".notes").write_bytes(to_json(notes))
+    nbytes = batch.file(".tar").stat().st_size
+    return Part(batch=batch, num_samples=len(notes["generated"]), nbytes=nbytes)
+
+
+def _build_despite_crashes(
+    config: Config, batch: Batch, executor: Executor, last_try: bool
+) -> PartNotes:
     suspects: set[str] = set()
     crashed: dict[str, str] = {}
     marker = batch.file(".reading")
-    # The command may already be at work on this batch, from while the server was starting.
-    with FileLock(batch.file(".lock")):
-        while True:
-            marker.write_bytes(b"")
-            try:
-                return executor.run(_generate, config, batch, crashed, last_try)
-            except WorkerLostError as error:
-                if not (run := marker.read_bytes().decode()):
-                    raise
-                # Once may be the machine's doing. Twice is the run's.
-                if run in suspects:
-                    crashed[run] = f"while reading it, {error}, twice. Check its files."
-                suspects.add(run)
-
-
-def _generate(config: Config, batch: Batch, crashed: dict[str, str], last_try: bool) -> Part:
-    tar = batch.file(".tar")
-    notes = _finished(batch)
-    if notes is None:
-        notes = _build(config, batch, crashed, last_try)
-        batch.file(".notes").write_bytes(to_json(notes))
-    return Part(batch=batch, num_samples=len(notes["generated"]), nbytes=tar.stat().st_size)
+    while True:
+        marker.write_bytes(b"")
+        try:
+            return executor.run(_build, config, batch, crashed, last_try)
+        except WorkerLostError as error:
+            if not (run := marker.read_bytes().decode()):
+                raise
+            # Once may be the machine's doing. Twice is the run's.
+            if run in suspects:
+                crashed[run] = f"while reading it, {error}, twice. Check its files."
+            suspects.add(run)
 
 
 def _finished(batch: Batch) -> PartNotes | None:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from simshard.model.config import Hub
+from simshard.model.errors import SimshardError
 from simshard.model.handoffs import Publication
 from simshard.remote.hub import publish_version
 from simshard.stages.views import views
@@ -13,4 +14,11 @@ def publish(dataset: Path, hub: Hub) -> Publication:
     folder = Folder(dataset)
     manifest = folder.manifest()
     documents = {**views(manifest, hub.repo), MANIFEST: manifest.to_bytes()}
-    return publish_version(folder, manifest, documents, hub)
+    try:
+        return publish_version(folder, manifest, documents, hub)
+    except SimshardError as error:
+        error.add_note(
+            f"Version {manifest.version} is committed in {folder.root}, and the next ingest or "
+            "publish takes it to the Hub."
+        )
+        raise

@@ -4,15 +4,13 @@ import json
 import math
 from collections.abc import Iterator
 
-from simshard.model.config import EVERY_SPLIT, Config, Reader
+from simshard.model.config import EVERY_SPLIT, Config
 from simshard.model.errors import UsageError
 from simshard.model.handoffs import Batch, Discovery
 from simshard.model.wording import listed, nearest
-from simshard.sources.custom import load_reader
 from simshard.sources.parameters import Table, read_table
 from simshard.sources.plaid_dataset import is_plaid_dataset, sample_folders
 from simshard.stages.discover import Run
-from simshard.stages.executors import Executor
 from simshard.stages.known import reader_checksum
 from simshard.stages.splits import DEFAULT_SPLIT
 from simshard.store.files import checksum_of_json, to_json
@@ -25,7 +23,7 @@ _MOST_RUNS_IN_BATCH = 500
 _BATCHES_PER_WORKER = 4
 
 
-def validate(config: Config, discovery: Discovery, executor: Executor) -> list[list[Batch]]:
+def validate(config: Config, discovery: Discovery, workers: int) -> list[list[Batch]]:
     """The waves, each a list of batches. There is always one, so that metadata is committed."""
     table = None
     if config.parameters:
@@ -33,9 +31,6 @@ def validate(config: Config, discovery: Discovery, executor: Executor) -> list[l
 
         check_table(table := read_table(config.parameters))
     _check_splits(config, table)
-    if config.reader and discovery.pending:
-        # In a worker: a user's code never runs in this process.
-        executor.run(_check_reader, config.reader)
 
     folder = Folder(config.output)
     folder.parts.mkdir(parents=True, exist_ok=True)
@@ -43,7 +38,7 @@ def validate(config: Config, discovery: Discovery, executor: Executor) -> list[l
     made_by = [reader_checksum(config), config.share_meshes]
     waves = []
     for wave in _cut(runs, config.wave_size, _MOST_RUNS_IN_WAVE):
-        most = math.ceil(len(wave) / (_BATCHES_PER_WORKER * executor.workers))
+        most = math.ceil(len(wave) / (_BATCHES_PER_WORKER * workers))
         batches = _cut(wave, config.shard_size, min(most, _MOST_RUNS_IN_BATCH))
         waves.append([_batch(folder, batch, made_by) for batch in batches])
 
@@ -52,10 +47,6 @@ def validate(config: Config, discovery: Discovery, executor: Executor) -> list[l
         if file.stem not in wanted:
             file.unlink(missing_ok=True)
     return waves or [[]]
-
-
-def _check_reader(reader: Reader) -> None:
-    load_reader(reader)
 
 
 def _check_splits(config: Config, table: Table | None) -> None:

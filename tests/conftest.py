@@ -1,0 +1,165 @@
+"""One Prefect server and one Hub stand-in for the whole run, and no other host."""
+
+import ipaddress
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from contextlib import suppress
+
+import pytest
+from hub_standin import Hub
+from hypothesis import HealthCheck, settings
+
+HOME = tempfile.mkdtemp(prefix="simshard-tests-")
+STANDIN = Hub()
+with socket.create_server(("127.0.0.1", 0)) as _free:
+    PREFECT_PORT = _free.getsockname()[1]
+
+# Prefect and the Hub client read the environment when they are imported.
+for _name in [name for name in os.environ if name.startswith("PREFECT_")]:
+    del os.environ[_name]
+os.environ.update(
+    DO_NOT_TRACK="1",
+    HF_ENDPOINT=STANDIN.url,
+    HF_HOME=f"{HOME}/hf",
+    HF_HUB_DISABLE_PROGRESS_BARS="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_HUB_DISABLE_XET="1",
+    HF_TOKEN=STANDIN.token,
+    HF_UPDATE_DOWNLOAD_COUNTS="0",
+    PREFECT_API_URL=f"http://127.0.0.1:{PREFECT_PORT}/api",
+    PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
+    PREFECT_HOME=f"{HOME}/prefect",
+    PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
+    PREFECT_SERVER_ANALYTICS_ENABLED="false",
+    PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS="false",
+    XDG_DATA_HOME=f"{HOME}/data",
+    no_proxy="127.0.0.1",
+)
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def _loopback_only(event, arguments):
+    if event == "socket.getaddrinfo" or event == "socket.connect":
+        address = arguments if event == "socket.getaddrinfo" else arguments[1]
+        host = os.fsdecode(address[0] or "localhost") if isinstance(address, tuple) else "localhost"
+        with suppress(ValueError):
+            if host == "localhost" or ipaddress.ip_address(host).is_loopback:
+                return
+        raise RuntimeError(f"a test tried to reach {host}")
+
+
+sys.addaudithook(_loopback_only)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail the run if any test skips")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--no-skips") and reporter.stats.get("skipped"):
+        reporter.write_line("\nA test skipped, and --no-skips allows none.", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+    for server in STANDIN.servers:
+        server.server_close()
+    shutil.rmtree(HOME, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def prefect_server():
+    command = [sys.executable, "-m", "prefect", "server", "start", "--no-ui", "--host", "127.0.0.1"]
+    server = subprocess.Popen([*command, "--port", str(PREFECT_PORT)], stdout=subprocess.DEVNULL)
+    try:
+        deadline = time.monotonic() + 180
+        while True:
+            assert server.poll() is None, "the Prefect server ended"
+            assert time.monotonic() < deadline, "the Prefect server did not start"
+            with (
+                suppress(OSError),
+                urllib.request.urlopen(os.environ["PREFECT_API_URL"] + "/health"),
+            ):
+                break
+            time.sleep(0.2)
+        yield
+        from prefect.events.worker import EventsWorker
+        from prefect.logging.handlers import APILogWorker
+
+        EventsWorker.drain_all()
+        APILogWorker.drain_all()
+    finally:
+        server.terminate()
+        server.wait()
+
+
+@pytest.fixture(scope="session")
+def _standin():
+    with STANDIN:
+        yield STANDIN
+
+
+@pytest.fixture
+def hub(_standin):
+    for state in ("repos", "blobs", "parts", "faults", "log"):
+        getattr(_standin, state).clear()
+    return _standin
+
+
+@pytest.fixture
+def runs(tmp_path):
+    (tmp_path / "runs").mkdir()
+    return tmp_path / "runs"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def ingest_with_workers(prefect_server, runs, out):
+    """Run the real flow from `runs` to `out`, with the given settings."""
+    from simshard import flows
+    from simshard.model.config import Config
+
+    def ingest(**settings):
+        return flows.ingest(Config.model_validate({"runs": runs, "output": out, **settings}))
+
+    return ingest
+
+
+@pytest.fixture
+def ingest(ingest_with_workers, monkeypatch):
+    """The same with the work done in this process: quicker, and open to injected faults."""
+    from simshard.stages import executors, workspace
+
+    monkeypatch.setattr(workspace, "ProcessExecutor", lambda _: executors.Executor())
+    return ingest_with_workers
+
+
+@pytest.fixture
+def reader(tmp_path, monkeypatch):
+    """Write a user's reader, and return the setting that names it."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def write(source):
+        (tmp_path / "my_reader.py").write_text(source)
+        sys.modules.pop("my_reader", None)
+        return {"function": "my_reader:read", "folder": tmp_path}
+
+    yield write
+    sys.modules.pop("my_reader", None)

@@ -1,0 +1,149 @@
+"""A reader sees the old version or the new, wherever the writer fails or dies."""
+
+import errno
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from samples import contents, sample
+
+import simshard
+from simshard.cli.inspection import audit_dataset
+from simshard.stages.views import views
+from simshard.store.commit import writing
+from simshard.store.folder import Folder
+
+OLD, NEW = ["0", "1"], ["5", "6", "7"]
+
+# Forks, so that dying at each of some forty steps costs one start of Python.
+KILLER = """
+import os, signal, sys
+import webdataset, simshard.plaid.save, samples
+
+def die_at(step):
+    def wrap(real):
+        def call(*args, **kwargs):
+            nonlocal step
+            step -= 1
+            if step < 0:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return real(*args, **kwargs)
+        return call
+    for name in ("replace", "fsync", "unlink"):
+        setattr(os, name, wrap(getattr(os, name)))
+
+for line in sys.stdin:
+    step, folder = line.rstrip().split(" ", 1)
+    if not os.fork():
+        die_at(int(step))
+        simshard.save_to_disk(folder, samples.sample, {"train": [5, 6, 7]}, overwrite=True)
+        os._exit(0)
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+"""
+
+
+def runs_in(out):
+    if not (out / "manifest.json").exists():
+        return None
+    assert audit_dataset(out).ok
+    return [each.run for each in simshard.open_dataset(out)["train"]]
+
+
+def assert_the_next_writer_tidies(out):
+    folder = Folder(out)
+    with writing(folder, views):
+        pass
+    expected = {".simshard/lock"}
+    if manifest := folder.current():
+        expected |= {file.path for file in manifest.files} | {"manifest.json", *views(manifest)}
+        expected.add(f"versions/{manifest.version:06d}.json")
+        assert (out / "infos.yaml").read_bytes() == views(manifest)["infos.yaml"]
+    assert set(contents(out)) == expected
+
+
+@pytest.mark.parametrize("old", [None, OLD])
+def test_sigkill_at_every_step_leaves_the_old_version_or_the_new(tmp_path, old):
+    seen = []
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(
+        [sys.executable, "-c", KILLER], cwd=Path(__file__).parent, **pipes
+    ) as killer:
+        for step in itertools.count():
+            out = tmp_path / str(step)
+            if old:
+                simshard.save_to_disk(out, sample, {"train": [0, 1]})
+            print(step, out, file=killer.stdin, flush=True)
+            status = int(killer.stdout.readline())
+            seen.append(runs_in(out))
+            assert_the_next_writer_tidies(out)
+            assert runs_in(out) == seen[-1]
+            if status == 0:
+                break
+            assert status == -signal.SIGKILL
+    assert [state for state, _ in itertools.groupby(seen)] == [old, NEW]
+    assert min(seen.count(old), seen.count(NEW)) > 5
+
+
+def test_a_full_disk_at_every_step_leaves_a_whole_version_and_no_litter(tmp_path, monkeypatch):
+    real, seen = os.replace, []
+    for step in itertools.count():
+        out = tmp_path / str(step)
+        simshard.save_to_disk(out, sample, {"train": [0, 1]})
+        calls = itertools.count()
+
+        def replace(*paths, calls=calls, step=step):
+            if next(calls) == step:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            real(*paths)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "replace", replace)
+            try:
+                simshard.save_to_disk(out, sample, {"train": [5, 6, 7]}, overwrite=True)
+                break
+            except OSError:
+                seen.append(runs_in(out))
+        assert len(list(out.glob("data/*/*"))) == 1
+    assert [state for state, _ in itertools.groupby(seen)] == [OLD, NEW]
+
+
+def test_every_file_and_folder_is_synced_before_the_manifest_names_it(out, monkeypatch):
+    synced, at_commit = set(), set()
+    fsync, replace = os.fsync, os.replace
+
+    def note_commit(source, target):
+        if Path(target).name == "manifest.json":
+            at_commit.update(synced)
+        replace(source, target)
+
+    monkeypatch.setattr(os, "fsync", lambda fd: (synced.add(os.fstat(fd).st_ino), fsync(fd)))
+    monkeypatch.setattr(os, "replace", note_commit)
+    simshard.save_to_disk(out, sample, {"train": [0], "test": [1]})
+    needed = [out, out / "manifest.json", *out.glob("data/**/*"), *out.glob("index/**/*")]
+    assert len(needed) == 12
+    assert [path for path in needed if path.stat().st_ino not in at_commit] == []
+
+
+def test_a_second_writer_waits_for_the_first(out):
+    second = threading.Thread(target=simshard.save_to_disk, args=(out, sample, {"train": [0, 1]}))
+    with writing(Folder(out), views):
+        second.start()
+        second.join(1)
+        assert second.is_alive()
+        assert runs_in(out) is None
+    second.join()
+    assert runs_in(out) == OLD
+
+
+def test_a_lost_manifest_is_reported_and_costs_no_shard(out):
+    simshard.save_to_disk(out, sample, {"train": [0, 1]})
+    (out / "manifest.json").unlink()
+    before = contents(out)
+    with pytest.raises(simshard.DamageError, match=r"Restore it by copying .*000001\.json"):
+        simshard.save_to_disk(out, sample, {"train": [5]}, overwrite=True)
+    assert contents(out) == before

@@ -1,0 +1,67 @@
+"""Imports run one way, and a reader loads no heavy library."""
+
+import ast
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+from samples import sample
+
+import simshard
+
+ROOT = Path(__file__).parents[1]
+BELOW = {
+    "model": [],
+    "store": ["model"],
+    "sources": ["store"],
+    "checks": ["sources"],
+    "remote": ["store"],
+    "stages": ["checks", "remote"],
+    "reading": ["remote"],
+    "plaid": ["reading", "stages"],
+    "tasks": ["stages"],
+    "flows": ["tasks"],
+    "cli": ["flows"],
+}
+
+
+def reachable(layer):
+    return {layer}.union(*map(reachable, BELOW[layer]))
+
+
+def imports(layer):
+    folder = ROOT / layer if layer in ("flows", "tasks") else ROOT / "simshard" / layer
+    for file in folder.rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                yield from ((file.name, (prefix + each.name).split(".")) for each in node.names)
+
+
+def test_imports_run_one_way_and_only_the_top_knows_prefect():
+    for layer in BELOW:
+        found = list(imports(layer))
+        assert found
+        for file, name in found:
+            assert name[0] != "simshard" or name[1] in reachable(layer), (layer, file, name)
+            assert name[0] != "prefect" or layer in ("flows", "tasks", "cli"), (layer, file)
+
+
+def test_every_package_is_a_layer_and_goes_into_the_wheel():
+    packages = {file.parent.name for file in ROOT.glob("simshard/*/__init__.py")} | {
+        "flows",
+        "tasks",
+    }
+    shipped = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    assert packages == set(BELOW) == {name.partition(".")[2] for name in shipped} - {""}
+
+
+def test_local_reading_loads_no_heavy_library(out):
+    simshard.save_to_disk(out, sample, {"train": [0]})
+    heavy = {"prefect", "pandas", "plaid", "torch", "pyarrow", "h5py"}
+    code = (
+        "import sys, simshard; train = simshard.open_dataset('.')['train']; train[0], train.stats;"
+        f"simshard.init_from_disk('.'); print({heavy} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=out, text=True) == "set()\n"

@@ -1,0 +1,164 @@
+"""Which Prefect server a command uses, and the life of the one that it starts."""
+
+import os
+import signal
+import socket
+import sqlite3
+import time
+from contextlib import closing, suppress
+
+import psutil
+import pytest
+from commands import finish, run, start
+from history import last_flow_run
+from samples import write_runs
+
+import simshard
+
+# Notes when it is called, and waits in run_1 while `hold` exists.
+READER = """
+import time, numpy
+
+def read(path):
+    with open(path.parents[1] / "reads", "a") as log:
+        log.write(f"{path.stem} {time.time()}\\n")
+    while (path.parents[1] / "hold").exists() and path.stem == "run_1":
+        time.sleep(0.05)
+    return dict(numpy.load(path))
+"""
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("home")
+
+
+@pytest.fixture
+def own_server(home, tmp_path, runs):
+    """The arguments for an ingest by a user who has no server."""
+    write_runs(runs, range(2))
+    (tmp_path / "waiting.py").write_text(READER)
+    (tmp_path / "simshard.yaml").write_text(
+        f"runs: runs\noutput: {tmp_path.name}\nreader: waiting:read\nworkers: 1\n"
+    )
+    unset = dict.fromkeys(["PREFECT_API_URL", "PREFECT_HOME", "XDG_DATA_HOME"])
+    yield {"cwd": tmp_path, "HOME": home, "TEST_MARK": tmp_path, **unset}
+    (tmp_path / "hold").unlink(missing_ok=True)
+
+
+def query(home, sql, *values):
+    (database,) = home.glob("**/simshard/prefect/prefect.db")
+    with closing(sqlite3.connect(database)) as connection:
+        return connection.execute(sql, values).fetchall()
+
+
+def recorded(home, tmp_path):
+    """The state of each flow run into the test's dataset, and of each of their task runs."""
+    name = f"ingest {tmp_path.name}"
+    tasks = "select t.name, t.state_type from task_run t join flow_run f on f.id = t.flow_run_id"
+    flows = query(home, "select state_type from flow_run where name = ? order by start_time", name)
+    return [state for (state,) in flows], dict(query(home, f"{tasks} where f.name = ?", name))
+
+
+def processes_of(tmp_path):
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get("TEST_MARK") == str(tmp_path):
+                found.append(process)
+    return found
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def reads(tmp_path):
+    return [line.split() for line in (tmp_path / "reads").read_text().splitlines()]
+
+
+def held_in_generate(own_server, home, tmp_path):
+    def is_generating():
+        with suppress(ValueError, sqlite3.Error):
+            return recorded(home, tmp_path)[1].get("generate run_1") == "RUNNING"
+
+    (tmp_path / "hold").touch()
+    process = start("ingest", **own_server)
+    wait_for(lambda: process.poll() is not None or is_generating())
+    return process
+
+
+def test_own_server_keeps_the_whole_history_and_leaves_no_process(own_server, home, tmp_path):
+    other = start("ingest", "runs", "other", **own_server)  # the database is made only once
+    done = run("ingest", **own_server)
+    finish(other)
+    assert processes_of(tmp_path) == []
+    assert "with its UI at http://127.0.0.1:" in done.stderr
+
+    flows, tasks = recorded(home, tmp_path)
+    assert (flows, len(tasks), set(tasks.values())) == (["COMPLETED"], 8, {"COMPLETED"})
+    assert query(home, "select count(*) from log where message like '%reads back%'")[0][0] >= 2
+    assert "Traceback" not in next(home.glob("**/simshard-server.log")).read_text()
+
+    # Each run was read once, and the first of them while the server was starting.
+    (began,) = query(
+        home,
+        "select (julianday(created) - 2440587.5) * 86400 from flow_run where name = ?",
+        f"ingest {tmp_path.name}",
+    )[0]
+    assert [name for name, _ in reads(tmp_path)] == ["run_0", "run_1"]
+    assert float(reads(tmp_path)[0][1]) < began
+
+    again = run("ingest", **own_server)
+    assert (again.stdout.splitlines()[0], again.stderr) == ("Nothing new.", "")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_stops_everything_and_leaves_no_run_running(own_server, home, tmp_path, stop):
+    process = held_in_generate(own_server, home, tmp_path)
+    listening = [
+        c for p in processes_of(tmp_path) for c in p.net_connections() if c.status == "LISTEN"
+    ]
+    assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
+    os.killpg(process.pid, stop)
+    assert "Interrupted" in finish(process, 130).stderr
+    assert processes_of(tmp_path) == []
+    flows, tasks = recorded(home, tmp_path)
+    assert flows == ["CRASHED"]
+    assert "RUNNING" not in tasks.values()
+
+
+def test_after_sigkill_server_and_workers_end_and_the_next_ingest_resumes(
+    own_server, home, tmp_path
+):
+    process = held_in_generate(own_server, home, tmp_path)
+    process.kill()
+    wait_for(lambda: not processes_of(tmp_path))
+    process.communicate()
+    (tmp_path / "hold").unlink()
+    run("ingest", **own_server)
+    assert len(simshard.open_dataset(tmp_path / tmp_path.name)["train"]) == 2
+    assert [name for name, _ in reads(tmp_path)] == ["run_0", "run_1", "run_1"]
+
+
+def test_the_server_of_the_active_profile_is_used(prefect_server, runs, tmp_path):
+    write_runs(runs, [0])
+    (tmp_path / "profiles.toml").write_text(
+        f'active = "lab"\n[profiles.lab]\nPREFECT_API_URL = "{os.environ["PREFECT_API_URL"]}"\n'
+    )
+    run("ingest", "runs", "by_profile", cwd=tmp_path, PREFECT_API_URL=None, PREFECT_HOME=tmp_path)
+    assert last_flow_run("commit")[0].name == "ingest by_profile"
+    assert not (tmp_path / "prefect.db").exists()
+
+
+def test_a_configured_server_that_is_down_is_an_error_and_no_other_is_used(runs, out, tmp_path):
+    write_runs(runs, [0])
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/api"
+        done = run("ingest", "runs", "out", cwd=tmp_path, status=1, PREFECT_API_URL=url)
+    assert f"The Prefect server at {url} does not answer" in done.stderr
+    assert not (out / "manifest.json").exists()

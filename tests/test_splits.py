@@ -1,0 +1,114 @@
+"""Which split a run goes to."""
+
+from collections import Counter
+
+import pytest
+from samples import write_run, write_runs
+
+import simshard
+from simshard.model.config import Splits
+from simshard.stages.splits import split_by_hash
+
+HALVES = {"train": 0.5, "test": 0.5}
+
+
+def splits_of(out):
+    dataset = simshard.open_dataset(out)
+    return {run: name for name, split in dataset.items() for run in split.catalog["run"]}
+
+
+def test_the_hash_follows_the_fractions_in_any_order_and_the_seed():
+    fractions = {"train": 0.7, "valid": 0.1, "test": 0.2}
+    ids = [f"run_{n}" for n in range(20_000)]
+    rules = [
+        Splits(fractions=fractions),
+        Splits(fractions=dict(reversed(fractions.items()))),
+        Splits(fractions=fractions, seed=1),
+    ]
+    first, reordered, reseeded = ([split_by_hash(run, rule) for run in ids] for rule in rules)
+    assert {k: n / len(ids) for k, n in Counter(first).items()} == pytest.approx(
+        fractions, abs=0.01
+    )
+    assert first == reordered != reseeded
+
+
+def test_the_hash_never_changes():
+    rule = Splits(fractions=HALVES)
+    assert [n for n in range(16) if split_by_hash(f"run_{n}", rule) == "test"] == [
+        0,
+        2,
+        3,
+        4,
+        6,
+        7,
+        8,
+        10,
+        11,
+        15,
+    ]
+
+
+def test_a_runs_split_does_not_depend_on_the_other_runs(ingest, runs, out):
+    write_runs(runs, range(0, 12, 2))
+    ingest(splits={"fractions": HALVES})
+    write_runs(runs, range(1, 12, 2))
+    ingest(splits={"fractions": HALVES})
+    rule = Splits(fractions=HALVES)
+    assert splits_of(out) == {f"run_{n}": split_by_hash(f"run_{n}", rule) for n in range(12)}
+
+
+def test_a_group_stays_together_even_when_the_rule_changes(ingest, runs, out, tmp_path):
+    table = tmp_path / "table.csv"
+    table.write_text("run,wing\n" + "".join(f"run_{n},wing {n % 8}\n" for n in range(24)))
+    write_runs(runs, range(16))
+    ingest(parameters=table, splits={"fractions": HALVES, "group": "wing"})
+    write_runs(runs, range(16, 24))
+    ingest(parameters=table, splits={"fractions": HALVES, "group": "wing", "seed": 1})
+    found = splits_of(out)
+    assert set(found.values()) == {"train", "test"}
+    assert all(found[f"run_{n}"] == found[f"run_{n % 8}"] for n in range(24))
+
+
+def test_a_column_names_the_split_and_a_stored_run_never_moves(ingest, runs, out, tmp_path):
+    table = tmp_path / "table.csv"
+    table.write_text("run,set\nrun_0,train_500\nrun_1,test\nrun_2,\nrun_3,../up\n")
+    settings = {"parameters": table, "splits": {"column": "set"}}
+    write_runs(runs, range(4))
+    empty, unsafe = ingest(**settings).quarantined
+    assert '"set" is empty' in empty.reason
+    assert "cannot name a split" in unsafe.reason
+
+    table.write_text("run,set\nrun_0,test\nrun_1,test\nrun_2,test\nrun_3,test\n")
+    (moved,) = ingest(**settings).quarantined
+    assert "stored in train_500, and its row now puts it in test" in moved.reason
+    assert splits_of(out) == {
+        "run_0": "train_500",
+        "run_1": "test",
+        "run_2": "test",
+        "run_3": "test",
+    }
+
+
+def test_required_fields_follow_the_split_that_a_run_is_given(ingest, runs, tmp_path):
+    table = tmp_path / "table.csv"
+    table.write_text("run,set\na,train\nb,test\n")
+    write_run(runs, "a", 0, pressure=None)
+    write_run(runs, "b", 0, pressure=None, side=5)
+    checks = {"required": {"train": ["pressure"]}}
+    report = ingest(parameters=table, splits={"column": "set"}, checks=checks)
+    assert (report.num_samples, report.quarantined[0].run) == ({"test": 1}, "a")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"splits": {"column": "Sets"}}, 'splits.column: .* no column "Sets". Did you mean "set"'),
+        ({"splits": {"fractions": HALVES, "group": "wing"}}, 'splits.group: .* no column "wing"'),
+        ({"checks": {"required": {"trian": ["p"]}}}, 'no split "trian". Did you mean "train"'),
+    ],
+)
+def test_a_rule_that_names_nothing_is_refused(ingest, runs, tmp_path, settings, message):
+    (tmp_path / "table.csv").write_text("run,set\nrun_0,train\n")
+    write_runs(runs, [0])
+    with pytest.raises(ValueError, match=message):
+        ingest(parameters=tmp_path / "table.csv", **settings)
