@@ -1,5 +1,6 @@
 """How a command ends: a result on standard output, or an error on standard error, and a status."""
 
+import io
 import json
 import logging
 import os
@@ -28,7 +29,9 @@ def command(as_json: bool, debug: bool) -> Iterator[Show]:
     shown: list[str] = []
 
     def show(result: Any, lines: list[str]) -> None:
-        shown.append(result.model_dump_json(indent=2) if as_json else _harmless("\n".join(lines)))
+        # json.dumps keeps to ASCII, which any terminal or pipe can take.
+        document = json.dumps(json.loads(result.model_dump_json()), indent=2)
+        shown.append(document if as_json else _harmless("\n".join(lines)))
 
     try:
         with progress.showing():
@@ -73,6 +76,8 @@ class _AboveTheBars(logging.Handler):
 
 
 def _set_up_process(debug: bool) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("simshard")
     log.handlers, log.propagate = [_AboveTheBars()], False
     log.setLevel(logging.INFO)

@@ -32,7 +32,7 @@ class _Loader(yaml.SafeLoader):
 # Numbers, dates and yes/no stay as typed, and each key's own type decides what they mean. YAML 1.1
 # would make 010 eight, the folder 2026-01-05 a date, and `required: [NO]` a boolean.
 for _tag in ("bool", "int", "float", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_scalar)
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 
 def read_yaml(path: Path, loader: type[yaml.SafeLoader] = yaml.SafeLoader) -> dict[str, Any]:

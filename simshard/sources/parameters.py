@@ -19,6 +19,7 @@ Value = int | float | str
 _ID_NAMES = ("run", "run_id", "id", "case", "case_id", "name")
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 _FLOAT = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)([ed][+-]?[0-9]+)?|nan|inf|infinity)", re.I)
+_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,][0-9]{3})+")
 _ZERO_PADDED = re.compile(r"0[0-9]+")
 # Also what a spreadsheet makes of a number: 1,234.5 or 1 234 or 12%.
 _MEANT_AS_NUMBER = re.compile(r"[(+\u2212-]?[.,]?[0-9][0-9.,'\s]*([ed][+-]?[0-9]+)?[%)]?", re.I)
@@ -45,6 +46,7 @@ class Table:
             return cell
         if not cell:
             return math.nan
+        cell = cell.replace("\N{MINUS SIGN}", "-")
         if kind == "integer":
             return int(cell) if _INTEGER.fullmatch(cell) and abs(int(cell)) < 2**63 else None
         if self.decimal_comma:
@@ -98,6 +100,10 @@ def read_table(settings: Parameters) -> Table:
         types[_known(name, columns, path, "parameters.types")] = kind
     numbers = [row.cells[name] for row in rows for name in columns if types[name] != "text"]
     decimal_comma = _has_decimal_commas(numbers, delimiter)
+    if delimiter == ";" and not decimal_comma:
+        _check_points(
+            path, rows, [n for n in columns if types[n] == "float" and n not in settings.types]
+        )
     return Table(path, header[id_place], types, rows, decimal_comma)
 
 
@@ -142,7 +148,7 @@ def _split(text: str, path: Path) -> tuple[str, list[tuple[int, list[str]]]]:
 def _infer(cells: list[str]) -> ColumnType:
     """One number makes a column numeric, so that a typing slip cannot turn it all into text."""
     numbers = [cell for cell in cells if _MEANT_AS_NUMBER.fullmatch(cell) or _FLOAT.fullmatch(cell)]
-    whole = all(_INTEGER.fullmatch(cell) for cell in numbers)
+    whole = all(_INTEGER.fullmatch(cell.lstrip("\N{MINUS SIGN}")) for cell in numbers)
     if not numbers or (whole and any(map(_ZERO_PADDED.fullmatch, numbers))):
         return "text"
     return "integer" if whole else "float"
@@ -153,4 +159,16 @@ def _has_decimal_commas(numbers: list[str], delimiter: str) -> bool:
     if delimiter == ";":
         return bool(with_comma)
     # Elsewhere 1,500 may be fifteen hundred, so some cell must be beyond doubt.
-    return any(not re.match(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+($|\.)", cell) for cell in with_comma)
+    return any(not _GROUPED.fullmatch(cell.partition(".")[0]) for cell in with_comma)
+
+
+def _check_points(path: Path, rows: list[TableRow], columns: list[str]) -> None:
+    """Semicolons come from places where 45.000 is forty-five thousand."""
+    dotted = [(row, name) for row in rows for name in columns if "." in row.cells[name]]
+    if dotted and all(_GROUPED.fullmatch(row.cells[name]) for row, name in dotted):
+        row, name = dotted[0]
+        raise UsageError(
+            f'{path}, line {row.line}, column "{name}": the point in "{row.cells[name]}" may '
+            "separate thousands. Remove it if so, or else declare the column float in "
+            "parameters.types."
+        )
