@@ -1,0 +1,66 @@
+"""The documentation's examples run, and it names every setting."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from commands import run
+from pydantic import BaseModel
+
+import simshard
+from simshard.model import config
+from simshard.model.config_file import load_config
+
+ROOT = Path(__file__).parents[1]
+
+
+def text_of(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def blocks(page, language):
+    found = re.findall(rf"```{language}\n(.*?)```", text_of(page), re.S)
+    assert found
+    return found
+
+
+@pytest.fixture(scope="module")
+def beside_the_demo(prefect_server, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("docs")
+    run("demo", cwd=folder)
+    return folder
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/format.md"])
+def test_python_examples_run(beside_the_demo, page):
+    (beside_the_demo / "example.py").write_text("\n".join(blocks(page, "python")))
+    subprocess.run([sys.executable, "example.py"], cwd=beside_the_demo, check=True)
+
+
+def test_the_example_reader_and_table_work_together(ingest, reader, runs, out, tmp_path):
+    for number in (1, 2):
+        (runs / f"run_00{number}").mkdir()
+        np.savetxt(runs / f"run_00{number}" / "probe.txt", np.eye(3) * number)
+    (tmp_path / "table.csv").write_text(*blocks("docs/sources.md", "csv"))
+    ingest(reader=reader(*blocks("docs/sources.md", "python")), parameters=tmp_path / "table.csv")
+    second = simshard.open_dataset(out)["train"][1]
+    assert (second["pressure"].tolist(), second["mach"].tolist()) == ([0, 0, 2], [0.8])
+
+
+def test_example_configurations_load(tmp_path):
+    for example in blocks("docs/configuration.md", "yaml"):
+        (tmp_path / "simshard.yaml").write_text(example)
+        assert load_config(tmp_path / "simshard.yaml").checks.required
+
+
+def test_every_key_of_the_configuration_is_documented():
+    sections = [
+        c for c in vars(config).values() if isinstance(c, type) and issubclass(c, BaseModel)
+    ]
+    keys = {key for section in sections for key in section.model_fields}
+    quoted = " ".join(re.findall(r"`([^`\n]+)`", text_of("docs/configuration.md")))
+    assert len(keys) > 30
+    assert keys - set(re.findall(r"\w+", quoted)) == set()
