@@ -8,9 +8,12 @@ from simshard.model.release import VERSION as __version__
 
 if TYPE_CHECKING:
     from simshard.model.sample import Sample
+    from simshard.plaid.backend import register_backend
+    from simshard.plaid.hub import download_from_hub, init_streaming_from_hub, push_to_hub
     from simshard.plaid.load import init_from_disk
     from simshard.plaid.save import save_to_disk
     from simshard.reading.dataset import open_dataset
+    from simshard.reading.stock import decode_samples
     from simshard.sources.read import read_run
 
 __all__ = [
@@ -18,18 +21,28 @@ __all__ = [
     "Sample",
     "SimshardError",
     "__version__",
+    "decode_samples",
+    "download_from_hub",
     "init_from_disk",
+    "init_streaming_from_hub",
     "open_dataset",
+    "push_to_hub",
     "read_run",
+    "register_backend",
     "save_to_disk",
 ]
 
 # Imported on first use, so that a reader never pays for the writer's libraries.
 _HOMES = {
     "Sample": "model.sample",
+    "decode_samples": "reading.stock",
+    "download_from_hub": "plaid.hub",
     "init_from_disk": "plaid.load",
+    "init_streaming_from_hub": "plaid.hub",
     "open_dataset": "reading.dataset",
+    "push_to_hub": "plaid.hub",
     "read_run": "sources.read",
+    "register_backend": "plaid.backend",
     "save_to_disk": "plaid.save",
 }
 

@@ -12,12 +12,10 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRun
 from prefect.runtime import task_run
 
-from simshard.model.errors import describe, is_transient
+from simshard.model.errors import BACKOFF_SECONDS, describe, is_transient
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-BACKOFF_SECONDS = [1.0, 3.0, 9.0]
 
 # Set by whoever must know, before stopping the server, which task runs it should have recorded.
 started: ContextVar[set[UUID] | None] = ContextVar("started", default=None)

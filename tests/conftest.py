@@ -25,6 +25,7 @@ for _name in [name for name in os.environ if name.startswith("PREFECT_")]:
     del os.environ[_name]
 os.environ.update(
     DO_NOT_TRACK="1",
+    HF_DATASETS_DISABLE_PROGRESS_BARS="1",
     HF_ENDPOINT=STANDIN.url,
     HF_HOME=f"{HOME}/hf",
     HF_HUB_DISABLE_PROGRESS_BARS="1",
@@ -36,6 +37,7 @@ os.environ.update(
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
     PREFECT_HOME=f"{HOME}/prefect",
     PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
+    PREFECT_LOGGING_TO_API_BATCH_INTERVAL="0.05",
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
     PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS="false",
     XDG_DATA_HOME=f"{HOME}/data",

@@ -17,7 +17,7 @@ from simshard.store.features import flatten
 
 def reason(checked, split="train", **checks):
     flat = flatten(checked.data)
-    row = prepare(flat, "run", True).row | {"split": split}
+    row = prepare(flat, "run", True, {}).row | {"split": split}
     summary = summarise(checked.data, flat, row["features"])
     return check_samples(Checks.model_validate(checks), [(row, summary)]).get("run")
 

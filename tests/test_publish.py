@@ -32,7 +32,8 @@ def commits(hub):
     return len(hub.repos["me/cfd"].commits) - 1
 
 
-def test_one_commit_makes_a_private_repo_whose_card_example_runs(hub, dataset, capsys):
+def test_one_commit_makes_a_private_repo_whose_card_example_runs(hub, dataset, capsys, monkeypatch):
+    monkeypatch.chdir(dataset.parent)
     publication = publish(dataset, REPO)
     assert (commits(hub), hub.repos["me/cfd"].private, publication.private) == (1, True, True)
     assert publication.uploaded_files == publication.checked_files == len(head(hub)) - 1

@@ -140,6 +140,23 @@ def verify(dataset: DatasetFolder, as_json: Json = False, debug: Debug = False) 
 
 
 @app.command()
+def urls(
+    dataset: DatasetFolder,
+    split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="By default train, or the only split.")
+    ] = None,
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Print a split's shards, one a line, for any WebDataset tool."""
+    with command(as_json, debug) as show:
+        from simshard.cli import inspection
+
+        shards = inspection.list_shards(dataset, split)
+        show(shards, shards.urls)
+
+
+@app.command()
 def publish(
     dataset: DatasetFolder,
     repo: Annotated[str, typer.Argument(metavar="OWNER/NAME", help="The Hub repository.")],

@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from simshard.model.errors import UsageError
 from simshard.model.handoffs import Rejection
 from simshard.model.manifest import FeatureStats, Record
+from simshard.model.wording import listed
 from simshard.stages import progress
 from simshard.store.damage import Damage, manifest_damage, shard_damage
 from simshard.store.folder import Folder
@@ -32,6 +34,22 @@ class Audit(Record):
     num_shards: int
     nbytes: int
     damage: list[Damage]
+
+
+class ShardList(Record):
+    split: str
+    num_samples: int
+    urls: list[str]
+
+
+def list_shards(path: Path, name: str | None) -> ShardList:
+    folder = Folder(path)
+    splits = folder.manifest().splits
+    name = name or (next(iter(splits)) if len(splits) == 1 else "train")
+    if name not in splits:
+        raise UsageError(f'There is no split "{name}". Choose with --split: {listed(splits, 30)}.')
+    urls = [str(folder.root / shard.tar.path) for shard in splits[name].shards]
+    return ShardList(split=name, num_samples=splits[name].num_samples, urls=urls)
 
 
 def describe_dataset(path: Path) -> DatasetFacts:

@@ -86,6 +86,8 @@ def _set_up_process(debug: bool) -> None:
         "DO_NOT_TRACK": "1",
         "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
         "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+        # A flow's end waits for the next batch of its log.
+        "PREFECT_LOGGING_TO_API_BATCH_INTERVAL": "0.2",
         "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     }
     if not debug:

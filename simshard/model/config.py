@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from simshard.model.manifest import SplitName
+from simshard.model.manifest import Layout, SplitName
 from simshard.model.wording import nearest
 
 EVERY_SPLIT = "*"
@@ -166,6 +166,7 @@ class Sharding(Section):
     shard_size: Size = ByteSize(512_000_000)
     shard_samples: PositiveInt = 10_000
     share_meshes: bool = True
+    layout: Layout = "sharded"
 
 
 class Config(Sharding):

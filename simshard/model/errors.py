@@ -1,6 +1,14 @@
 """Errors. The type decides whether a step is retried, and the exit status."""
 
 import errno
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+
+BACKOFF_SECONDS = [1.0, 3.0, 9.0]
+NEEDS_PLAID = "This needs PLAID. Install it with: pip install pyplaid"
 
 
 class SimshardError(Exception):
@@ -34,6 +42,18 @@ def is_transient(error: BaseException) -> bool:
     if isinstance(error, TransientError | TimeoutError | ConnectionError):
         return True
     return isinstance(error, OSError) and error.errno in _TRANSIENT_ERRNOS
+
+
+def retrying(step: Callable[[], T], delays: Sequence[float] = BACKOFF_SECONDS) -> T:
+    """The tasks' policy, for the functions that run without Prefect."""
+    for delay in delays:
+        try:
+            return step()
+        except Exception as error:
+            if not is_transient(error):
+                raise
+        time.sleep(delay)
+    return step()
 
 
 def describe(error: BaseException) -> str:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from simshard.model.errors import SimshardError
-from simshard.model.manifest import Record, Shard
+from simshard.model.manifest import Layout, Record, Shard
 
 
 class Discovery(Record):
@@ -41,6 +41,7 @@ class ShardPlan(Record):
     output: Path
     split: str
     number: int
+    layout: Layout
     num_samples: int
     items_file: Path
 

@@ -1,7 +1,8 @@
 """`manifest.json`: one version of a dataset."""
 
 import re
-from typing import Annotated, Any, Final, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Final, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
@@ -17,6 +18,7 @@ FORMAT: Final = "simshard"
 FORMAT_VERSION = 1
 
 Kind = Literal["field", "mesh", "structure"]
+Layout = Literal["sharded", "single"]
 
 
 def check_split_name(name: str) -> str:
@@ -96,10 +98,24 @@ class FeatureStats(Record):
     variance: float | None
 
 
+class NodeType(NamedTuple):
+    type: str
+    dtype: str | None
+    ndim: int
+
+
+class Schema(Record):
+    """Every node by path, and every member by name with each (dtype, ndim) that it has."""
+
+    nodes: dict[str, NodeType] = {}
+    members: dict[str, list[tuple[str, int]]] = {}
+
+
 class SplitManifest(Record):
     num_samples: NonNegativeInt = 0
     shards: list[Shard] = []
     stats: dict[str, FeatureStats] = {}
+    contents: Schema = Schema()
 
     @model_validator(mode="after")
     def _counts_agree(self) -> Self:
@@ -118,13 +134,35 @@ class Metadata(Record):
     @field_validator("infos")
     @classmethod
     def _given_infos(cls, infos: dict[str, Any]) -> Any:
-        derived = ("num_samples", "storage_backend")
+        # Before 1.0, PLAID kept the owner and the licence under "legal".
+        if isinstance(legal := infos.get("legal"), dict):
+            infos = legal | {key: value for key, value in infos.items() if key != "legal"}
+        derived = ("num_samples", "storage_backend", "plaid")
         return _as_json({key: value for key, value in infos.items() if key not in derived})
 
     @field_validator("problem_definitions")
     @classmethod
     def _plain_definitions(cls, definitions: dict[str, Any]) -> Any:
         return _as_json(definitions)
+
+    def renumbered(self, moves: Mapping[tuple[Any, Any], int]) -> "Metadata":
+        """With each index of a problem definition moved, by (split, index), or else dropped."""
+
+        def moved(split: str, indices: Any) -> Any:
+            if not isinstance(indices, list):
+                return indices
+            return [moves[split, index] for index in indices if (split, index) in moves]
+
+        definitions = {
+            name: definition
+            | {
+                role: {split: moved(split, each) for split, each in definition[role].items()}
+                for role in ("train_split", "test_split")
+                if isinstance(definition.get(role), dict)
+            }
+            for name, definition in self.problem_definitions.items()
+        }
+        return self.model_copy(update={"problem_definitions": definitions})
 
 
 class Manifest(Record):
@@ -133,6 +171,7 @@ class Manifest(Record):
     version: int
     oldest_version: int
     created: str
+    layout: Layout
     metadata: Metadata
     splits: dict[SplitName, SplitManifest]
 

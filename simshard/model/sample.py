@@ -1,8 +1,9 @@
 """One simulation."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from simshard.model.errors import UsageError
+from simshard.model.errors import NEEDS_PLAID, UsageError
 from simshard.model.tree import Array, Node, names_feature, walk
 from simshard.model.wording import counted, listed, nearest
 
@@ -12,11 +13,18 @@ class Sample:
 
     `sample["pressure"]` is a feature at the first time that has it, and `sample["pressure", 0.5]`
     at that time. A feature is named by its path, or by any tail of it that only one path has.
+    `extras` are attachments by file name, such as `preview.png` or `solver.txt`.
     """
 
-    def __init__(self, data: dict[float, Node], run: str | None = None) -> None:
+    def __init__(
+        self,
+        data: dict[float, Node],
+        run: str | None = None,
+        extras: Mapping[str, Any] | None = None,
+    ) -> None:
         self.data = data
         self.run = run
+        self.extras: Mapping[str, Any] = {} if extras is None else extras
 
     @property
     def times(self) -> list[float]:
@@ -56,7 +64,7 @@ class Sample:
         try:
             import plaid
         except ImportError as error:
-            raise UsageError("This needs PLAID. Install it with: pip install pyplaid") from error
+            raise UsageError(NEEDS_PLAID) from error
         sample = plaid.Sample()
         sample.data.update(self.data)
         return sample

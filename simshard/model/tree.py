@@ -71,14 +71,23 @@ def new_tree() -> Node:
     return ["CGNSTree", None, [version], "CGNSTree_t"]
 
 
-def new_base(name: str, cell_dim: int, space_dim: int, time: float) -> Node:
-    """A base with the `Time` node that PLAID expects of each."""
+def new_clock(time: float) -> Node:
+    """The `Time` node that PLAID expects in every base."""
     values = [
         data_array("IterationValues", np.array([1], np.int32)),
         data_array("TimeValues", np.array([time], np.float64)),
     ]
-    clock = ["Time", np.array([1], np.int32), values, "BaseIterativeData_t"]
-    return [name, np.array([cell_dim, space_dim], np.int32), [clock], "CGNSBase_t"]
+    return ["Time", np.array([1], np.int32), values, "BaseIterativeData_t"]
+
+
+def is_bookkeeping(path: str) -> bool:
+    """Whether PLAID's converter makes this node itself."""
+    clock = ("Time", "Time/IterationValues", "Time/TimeValues")
+    return path == "CGNSLibraryVersion" or path.partition("/")[2] in clock
+
+
+def new_base(name: str, cell_dim: int, space_dim: int, time: float) -> Node:
+    return [name, np.array([cell_dim, space_dim], np.int32), [new_clock(time)], "CGNSBase_t"]
 
 
 def with_globals(tree: Node, time: float, values: dict[str, Array]) -> Node:

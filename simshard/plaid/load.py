@@ -2,21 +2,10 @@
 
 from collections.abc import Iterable
 from os import PathLike
-from typing import Any
 
-from simshard.model.sample import Sample
+from simshard.plaid.converter import Converter
 from simshard.reading.dataset import open_dataset
 from simshard.reading.split import Split
-
-
-class Converter:
-    """Gives a split's samples as PLAID's own, exactly as they were written."""
-
-    def to_plaid(self, dataset: Split, idx: int, features: Iterable[str] | None = None) -> Any:
-        return dataset.read(idx, features or None).to_plaid()
-
-    def sample_to_plaid(self, sample: Sample) -> Any:
-        return sample.to_plaid()
 
 
 def init_from_disk(
@@ -24,5 +13,6 @@ def init_from_disk(
 ) -> tuple[dict[str, Split], dict[str, Converter]]:
     """The splits of a dataset, or the named ones, and a converter for each."""
     dataset = open_dataset(local_dir)
-    chosen = {name: dataset[name] for name in (dataset if splits is None else splits)}
-    return chosen, {name: Converter() for name in chosen}
+    names = [splits] if isinstance(splits, str) else splits
+    chosen = {name: dataset[name] for name in (dataset if names is None else names)}
+    return chosen, {name: Converter(split) for name, split in chosen.items()}

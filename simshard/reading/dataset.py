@@ -5,22 +5,24 @@ from os import PathLike
 from typing import Any
 
 from simshard.model.errors import UsageError
-from simshard.model.manifest import Manifest
+from simshard.model.manifest import Metadata
 from simshard.model.wording import listed
+from simshard.reading.foreign import ForeignSplit
+from simshard.reading.sharded import sharded_splits
 from simshard.reading.split import Split
+from simshard.store.flattened import flattened_splits, is_flattened
 from simshard.store.folder import Folder
+from simshard.store.views import read_views
 
 
 class Dataset(Mapping[str, Split]):
     """Maps each split's name to its samples."""
 
-    def __init__(self, folder: Folder, manifest: Manifest, verify: bool) -> None:
-        self.version: int = manifest.version
-        self.infos: dict[str, Any] = manifest.metadata.infos
-        self.problem_definitions: dict[str, dict[str, Any]] = manifest.metadata.problem_definitions
-        self._splits = {
-            name: Split(name, folder, split, verify) for name, split in manifest.splits.items()
-        }
+    def __init__(self, splits: dict[str, Split], version: int, metadata: Metadata) -> None:
+        self.version = version
+        self.infos: dict[str, Any] = metadata.infos
+        self.problem_definitions: dict[str, dict[str, Any]] = metadata.problem_definitions
+        self._splits = splits
 
     def __getitem__(self, name: str) -> Split:
         if name not in self._splits:
@@ -47,6 +49,14 @@ def open_dataset(
     `verify` is False.
     """
     if "://" in str(path):
-        raise UsageError(f"{path} is a URL, and only folders can be opened. Download it first.")
+        raise UsageError(
+            f"{path} is a URL, and only folders can be opened. "
+            "Use simshard.download_from_hub or simshard.init_streaming_from_hub."
+        )
     folder = Folder(path)
-    return Dataset(folder, folder.manifest(version), verify)
+    if version is None and is_flattened(folder.root):
+        stored = flattened_splits(folder.root).items()
+        splits: dict[str, Split] = {name: ForeignSplit(name, split) for name, split in stored}
+        return Dataset(splits, 0, read_views(folder.root))
+    manifest = folder.manifest(version)
+    return Dataset(sharded_splits(folder, manifest, verify), manifest.version, manifest.metadata)

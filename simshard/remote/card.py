@@ -2,11 +2,16 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
+from urllib.parse import quote
 
 import yaml
+from pydantic import HttpUrl
 
-from simshard.model.manifest import Manifest
-from simshard.model.wording import counted, size_of
+from simshard.model.manifest import Manifest, Record
+from simshard.model.wording import counted, listed, size_of
+from simshard.remote.columns import declared_columns
+from simshard.store.names import single_tar
 
 _MOST_FEATURES = 200
 # The Hub refuses a card whose licence is not one of its ids. Any other goes as "other".
@@ -17,16 +22,31 @@ _LICENCES = re.compile(
 )
 
 
-def render_card(manifest: Manifest, repo: str | None = None) -> bytes:
+class Presentation(Record):
+    """What a publisher adds to the card."""
+
+    viewer: bool = True
+    title: str | None = None
+    description: str | None = None
+    pictures: list[HttpUrl] = []
+    papers: list[HttpUrl] = []
+
+
+def render_card(manifest: Manifest, repo: str | None, shown: Presentation) -> bytes:
+    columns, left_out = declared_columns(manifest)
+    title = shown.title or (repo.partition("/")[2] if repo else "Simulation dataset")
     infos = dict(manifest.metadata.infos)
     description = infos.pop("data_description", None)
     production = infos.pop("data_production", None)
     facts = infos | (production if isinstance(production, dict) else {})
     samples = counted(sum(manifest.num_samples.values()), "sample")
     sections = [
-        f"---\n{_front_matter(manifest)}---",
-        f"# {_text(repo.partition('/')[2]) if repo else 'Simulation dataset'}",
+        f"---\n{_front_matter(manifest, shown, columns)}---",
+        f"# {_text(title)}",
+        *(f"![]({_link(url)})" for url in shown.pictures),
         _text(description or ""),
+        *map(_text, re.split(r"\n\s*\n", shown.description or "")),
+        *(f"Paper: {_link(url)}" for url in shown.papers),
         f"Version {manifest.version}: {samples} of simulations, as WebDataset shards that "
         "simshard wrote and read back.",
         "\n".join(f"- **{_text(key)}:** {_text(value)}" for key, value in facts.items() if value),
@@ -41,15 +61,19 @@ def render_card(manifest: Manifest, repo: str | None = None) -> bytes:
         *_features(manifest),
         "## Reading",
         _example(manifest, repo),
+        "`webdataset` and `datasets` read the shards too. Each feature is a `.npy` member, with "
+        "its time steps one after another, and the `json` member describes the sample. A mesh "
+        "that repeats may be only in the first sample of a shard that has it.",
+        f"`datasets` has no exact column for: {_text(listed(left_out, 50))}." if left_out else "",
     ]
     return "\n\n".join(filter(None, sections)).encode() + b"\n"
 
 
-def _front_matter(manifest: Manifest) -> str:
+def _front_matter(manifest: Manifest, shown: Presentation, columns: list[Any]) -> str:
     licence = str(manifest.metadata.infos.get("license", "unknown")).lower()
     # `datasets` allows only word characters in a split's name.
     files = [
-        {"split": re.sub(r"\W", "_", name), "path": f"data/{name}/*.tar"}
+        {"split": re.sub(r"\W", "_", name), "path": _shards_of(name, manifest)}
         for name, split in manifest.splits.items()
         if split.shards
     ]
@@ -57,8 +81,19 @@ def _front_matter(manifest: Manifest) -> str:
         "license": licence if _LICENCES.fullmatch(licence) else "other",
         "tags": ["simshard", "webdataset", "physics", "simulation"],
         "configs": [{"config_name": "default", "data_files": files}],
+        "dataset_info": {"features": columns},
+        **({"pretty_name": " ".join(shown.title.split())} if shown.title else {}),
+        **({} if shown.viewer else {"viewer": False}),
     }
     return yaml.safe_dump(header, sort_keys=False)
+
+
+def _shards_of(split: str, manifest: Manifest) -> str:
+    return single_tar(split) if manifest.layout == "single" else f"data/{split}/*.tar"
+
+
+def _link(url: HttpUrl) -> str:
+    return f"<{quote(str(url), safe=':/?#@!$&*+,;=%')}>"
 
 
 def _features(manifest: Manifest) -> list[str]:
@@ -80,8 +115,7 @@ def _features(manifest: Manifest) -> list[str]:
 def _example(manifest: Manifest, repo: str | None) -> str:
     lines = ["import simshard", "", 'folder = "."']
     if repo:
-        download = f'folder = snapshot_download("{repo}", repo_type="dataset")'
-        lines = ["import simshard", "from huggingface_hub import snapshot_download", "", download]
+        lines[-1] = f'folder = simshard.download_from_hub("{repo}", "dataset")'
     lines.append("dataset = simshard.open_dataset(folder)")
     if split := next((name for name, count in manifest.num_samples.items() if count), None):
         lines += [f'sample = dataset["{split}"][0]', "print(sample.times, sample.features)"]

@@ -2,40 +2,35 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
-import httpx2
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, RepoFile, get_token
-from huggingface_hub.errors import HfHubHTTPError
 
 from simshard.model.config import Hub
-from simshard.model.errors import DamageError, SimshardError, TransientError, describe
+from simshard.model.errors import DamageError, SimshardError, TransientError
 from simshard.model.handoffs import Publication
 from simshard.model.manifest import Manifest, StoredFile
 from simshard.model.wording import listed
+from simshard.remote.errors import LOGIN, hub_errors
 from simshard.store.files import Hasher, chunks, to_json
 from simshard.store.folder import Folder
 from simshard.store.names import is_shard_file
 
-_LOGIN = "Run `hf auth login`, or set HF_TOKEN, with a token that may write there."
-# 412 is a commit that came in between: perhaps our own, whose reply was lost.
-_RETRIED_STATUSES = (408, 412, 429)
-
 
 def publish_version(
-    folder: Folder, manifest: Manifest, documents: Mapping[str, bytes], hub: Hub
+    folder: Folder, manifest: Manifest, documents: Mapping[str, bytes], hub: Hub, threads: int
 ) -> Publication:
     """Make the repo's head hold the files of `manifest` and the small `documents`, and check it.
 
     What the repo already has is not sent, so a second call makes no second commit.
     """
     if get_token() is None:
-        raise SimshardError(f"There is no Hub token to publish {hub.repo} with. {_LOGIN}")
+        raise SimshardError(f"There is no Hub token to publish {hub.repo} with. {LOGIN}")
     local = _LocalFiles(folder, manifest, documents)
     api = HfApi()
-    with _hub_errors(hub.repo):
+    with hub_errors(hub.repo):
         url = api.create_repo(hub.repo, repo_type="dataset", private=hub.private, exist_ok=True)
         info = api.repo_info(hub.repo, repo_type="dataset")
         head = str(info.sha)
@@ -49,6 +44,7 @@ def publish_version(
                 commit_message=f"Publish version {manifest.version}",
                 repo_type="dataset",
                 parent_commit=head,
+                num_threads=threads,
             ).oid
             remote = _files_at(api, hub.repo, head)
     if wrong := local.lacking_in(remote) + local.superseded_in(remote):
@@ -79,7 +75,7 @@ class _LocalFiles:
         self._stored = {file.path: file for file in manifest.files}
         self._documents = documents
         self.paths = [*self._stored, *documents]
-        # A stored file's name changes with its content, so the slow hashes never go stale.
+        # The slow hashes, by the quick one.
         self._cache_file = folder.private / "hub-hashes.json"
         self._cache: dict[str, str] = {}
         with suppress(OSError, ValueError):
@@ -108,10 +104,11 @@ class _LocalFiles:
         if path in self._documents:
             hasher.update(self._documents[path])
             return hasher.hexdigest() == theirs
-        if self._cache.get(path) != theirs:
-            self._read(self._stored[path], hasher)
-            self._cache[path] = hasher.hexdigest()
-        return self._cache[path] == theirs
+        stored = self._stored[path]
+        if self._cache.get(stored.xxh3) != theirs:
+            self._read(stored, hasher)
+            self._cache[stored.xxh3] = hasher.hexdigest()
+        return self._cache[stored.xxh3] == theirs
 
     def _read(self, stored: StoredFile, hasher: "hashlib._Hash | None") -> Path:
         """Check a file, so that damage is never published, and return where it is."""
@@ -127,24 +124,3 @@ class _LocalFiles:
                 f"`simshard verify {self._folder.root}` names the samples."
             )
         return Path(file.name)
-
-
-@contextmanager
-def _hub_errors(repo: str) -> Iterator[None]:
-    """Sort the client's errors into those worth another try and those that need a person."""
-    try:
-        yield
-    except (httpx2.HTTPError, RuntimeError, ValueError) as raised:
-        # An upload's error arrives as the cause of a RuntimeError.
-        error = raised if isinstance(raised, httpx2.HTTPError) else raised.__cause__ or raised
-        if isinstance(error, httpx2.TransportError):
-            raise TransientError(f"The Hub cannot be reached: {error}.") from raised
-        if not isinstance(error, HfHubHTTPError | httpx2.HTTPStatusError):
-            cause = "" if error is raised else f" {describe(error)}"
-            raise SimshardError(f"Publishing {repo} failed: {raised}{cause}") from raised
-        status = error.response.status_code
-        detail = getattr(error, "server_message", None) or error.response.reason_phrase
-        said = f"The Hub answered {status} for {repo}: {detail.splitlines()[0].rstrip('.')}."
-        if status in _RETRIED_STATUSES or status >= 500:
-            raise TransientError(said) from raised
-        raise SimshardError(f"{said} {_LOGIN}" if status in (401, 403) else said) from raised

@@ -1,61 +1,133 @@
-"""A PLAID dataset in the CGNS backend, as a source of runs."""
+"""A PLAID dataset, in any backend, as a source of runs."""
 
 from collections.abc import Mapping
+from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from simshard.model.config_file import read_yaml, validated
-from simshard.model.errors import UsageError
+from simshard.model.config_file import read_yaml
+from simshard.model.errors import NEEDS_PLAID, UsageError
 from simshard.model.manifest import Metadata, check_split_name, split_order
+from simshard.model.sample import Sample
+from simshard.sources.entries import Entry, fingerprint, run_id
+from simshard.store.catalog import read_catalog
+from simshard.store.flattened import flattened_splits, is_flattened
+from simshard.store.folder import Folder
+from simshard.store.lookup import Lookup
+from simshard.store.names import sample_key
+from simshard.store.shard_reader import StoredSample
+from simshard.store.views import read_views
 
 
 def is_plaid_dataset(folder: Path) -> bool:
     return (folder / "infos.yaml").is_file() and (folder / "data").is_dir()
 
 
-def sample_folders(folder: Path) -> dict[str, list[Path]]:
+def _backend(folder: Path) -> str:
     backend = read_yaml(folder / "infos.yaml").get("storage_backend", "cgns")
-    if backend != "cgns":
-        raise UsageError(
-            f"{folder} is a PLAID dataset in the {backend} backend, and ingest reads the cgns one."
-        )
-    names = [entry.name for entry in (folder / "data").glob("[!.]*") if entry.is_dir()]
+    if backend not in ("cgns", "zarr", "hf_datasets", "webdataset"):
+        raise UsageError(f"{folder} is a PLAID dataset in the unknown backend {backend!r}.")
+    if backend in ("zarr", "hf_datasets") and find_spec("plaid") is None:
+        raise UsageError(f"{folder} is in PLAID's {backend} backend. {NEEDS_PLAID}")
+    return "simshard" if backend == "webdataset" and not is_flattened(folder) else str(backend)
+
+
+def dataset_entries(folder: Path) -> list[Entry]:
+    """Every sample, in order, with the training splits first."""
+    backend = _backend(folder)
+    if backend == "simshard":
+        return _own_entries(Folder(folder))
+    if backend in ("cgns", "zarr"):
+        splits = [path for path in (folder / "data").glob("[!.]*") if path.is_dir()]
+        found = {split.name: sorted(split.glob("sample_*")) for split in splits}
+    else:
+        counts = read_yaml(folder / "infos.yaml").get("num_samples") or {}
+        found = {str(k): [folder / sample_key(i) for i in range(n)] for k, n in counts.items()}
     try:
-        splits = sorted(map(check_split_name, names), key=split_order)
+        names = sorted(map(check_split_name, found), key=split_order)
     except ValueError as error:
-        raise UsageError(f"{folder / 'data'}: {error}.") from None
-    return {split: sorted((folder / "data" / split).glob("sample_*")) for split in splits}
+        raise UsageError(f"{folder}: {error}.") from None
+    entries = [
+        Entry(f"{split}/{run_id(path)}", path, split, _number(path))
+        for split in names
+        for path in found[split]
+    ]
+    if backend == "cgns":
+        return entries
+    # Samples share files here, so a change to any has them all read again.
+    (data, size), (constants, _) = (fingerprint(folder / part) for part in ("data", "constants"))
+    mark = (data + constants, size // max(len(entries), 1))
+    return [entry._replace(path=folder, mark=mark) for entry in entries]
 
 
-def missing_samples(folder: Path) -> list[str]:
+def _number(path: Path) -> int | None:
+    digits = path.name.removeprefix("sample_")
+    return int(digits) if digits.isdecimal() else None
+
+
+def _own_entries(folder: Folder) -> list[Entry]:
+    columns = ["run", "split", "position", "checksum", "nbytes"]
+    rows = read_catalog(folder, folder.manifest().shards, columns).to_pylist()
+    unique = len({row["run"] for row in rows}) == len(rows)
+    return [
+        Entry(
+            row["run"] if unique else f"{row['split']}/{sample_key(row['position'])}",
+            folder.root,
+            row["split"],
+            row["position"],
+            mark=(row["checksum"], row["nbytes"]),
+        )
+        for row in sorted(rows, key=lambda row: split_order(row["split"]))
+    ]
+
+
+class DatasetReader:
+    """Reads the samples of a dataset whose runs are not folders of their own."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._backend = _backend(folder)
+        self._split = lru_cache(self._open)
+
+    def _open(self, split: str) -> Any:
+        if self._backend == "simshard":
+            location = Folder(self._folder)
+            return Lookup(location, location.manifest().splits[split])
+        if self._backend == "webdataset":
+            return flattened_splits(self._folder)[split]
+        from plaid.storage import init_from_disk
+
+        datasets, converters = init_from_disk(self._folder, [split])
+        return datasets[split], converters[split]
+
+    def read(self, split: str, number: int) -> Any:
+        opened = self._split(split)
+        if self._backend == "simshard":
+            (sample,) = opened.each([number], StoredSample.load)
+            return sample
+        if self._backend == "webdataset":
+            return Sample(opened.trees(number))
+        dataset, converter = opened
+        return converter.to_plaid(dataset, number)
+
+
+def missing_samples(folder: Path, entries: list[Entry]) -> list[str]:
     """A warning for each split that has fewer samples than the dataset says."""
-    present = sample_folders(folder)
     promised = read_yaml(folder / "infos.yaml").get("num_samples") or {}
     return [
         f"{folder / 'infos.yaml'} counts {count} samples in {split}, but {found} are there."
         for split, count in promised.items()
-        if (found := len(present.get(split, ()))) != count
+        if (found := sum(entry.split == str(split) for entry in entries)) != count
     ]
 
 
 def plaid_metadata(folder: Path, positions: Mapping[str, int]) -> Metadata:
     """The infos, and the problem definitions with their indices following the samples: one
     quarantined run moves every later one up."""
-    definitions = {}
-    for file in sorted(folder.glob("problem_definitions/*.yaml")):
-        definition = definitions[file.stem] = read_yaml(file)
-        for role in ("train_split", "test_split"):
-            if isinstance(definition.get(role), dict):
-                definition[role] = {
-                    split: _moved(indices, split, positions)
-                    for split, indices in definition[role].items()
-                }
-    settings = {"infos": read_yaml(folder / "infos.yaml"), "problem_definitions": definitions}
-    return validated(Metadata, settings, str(folder))
-
-
-def _moved(indices: Any, split: str, positions: Mapping[str, int]) -> Any:
-    if not isinstance(indices, list):
-        return indices
-    runs = (f"{split}/sample_{index:0>9}" for index in indices)
-    return [positions[run] for run in runs if run in positions]
+    moves = {
+        (entry.split, entry.number): positions[entry.id]
+        for entry in dataset_entries(folder)
+        if entry.id in positions
+    }
+    return read_views(folder).renumbered(moves)

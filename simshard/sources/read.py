@@ -9,8 +9,8 @@ from simshard.model.sample import Sample
 from simshard.model.tree import Node
 from simshard.model.wording import listed
 from simshard.sources.cgns import read_cgns, read_sample_folder
+from simshard.sources.entries import run_id
 from simshard.sources.npz import read_npz
-from simshard.sources.runs import run_id
 
 _BY_SUFFIX: dict[str, Callable[[Path], dict[float, Node]]] = {".cgns": read_cgns, ".npz": read_npz}
 

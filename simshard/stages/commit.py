@@ -38,7 +38,7 @@ def commit_wave(config: Config, screening: Screening, verified: list[VerifiedSha
     else:
         # The ledger goes first: after a crash in between, a run that passed is simply new again.
         write_ledger(folder, Ledger.model_validate_json(screening.ledger_file.read_bytes()))
-        draft = next_manifest(folder, base, by_split(verified), Metadata())
+        draft = next_manifest(folder, base, by_split(verified), Metadata(), config.layout)
         metadata = metadata_for(config, base, stored_runs(folder.including_staged(), draft))
         if verified or (base and base.metadata != metadata):
             commit(folder, draft.model_copy(update={"metadata": metadata}), views)

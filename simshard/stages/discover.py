@@ -8,9 +8,10 @@ from simshard.model.errors import SimshardError, UsageError
 from simshard.model.handoffs import Discovery
 from simshard.model.wording import counted, listed, printable
 from simshard.sources.custom import reader_file
+from simshard.sources.entries import Entry, fingerprint
 from simshard.sources.parameters import Value, read_table
 from simshard.sources.plaid_dataset import is_plaid_dataset, missing_samples
-from simshard.sources.runs import Entry, find_runs, fingerprint
+from simshard.sources.runs import find_runs
 from simshard.stages.known import metadata_for, settings_checksum, stored_runs
 from simshard.store.files import checksum_of_json, to_json
 from simshard.store.folder import Folder
@@ -21,6 +22,7 @@ class Run(TypedDict):
     id: str
     path: str
     split: str | None
+    number: int | None  # in its split, if `path` is a whole dataset
     parameters: dict[str, Value]
     # Of its files and, after a colon, of its row in the table.
     fingerprint: str
@@ -29,6 +31,8 @@ class Run(TypedDict):
 
 
 def list_runs(config: Config) -> list[Entry]:
+    if config.runs == config.output:
+        raise UsageError(f"{config.runs} cannot be both the runs and the output.")
     ours = [
         config.output,
         config.parameters and config.parameters.file,
@@ -38,6 +42,10 @@ def list_runs(config: Config) -> list[Entry]:
     if not entries:
         matching = "" if config.pattern == "*" else f' that matches "{config.pattern}"'
         raise SimshardError(f"No run{matching} was found in {config.runs}. Nothing was committed.")
+    if config.reader and entries[0].mark:
+        raise UsageError(
+            f"reader: the samples of {config.runs} have no files of their own to read."
+        )
     return entries
 
 
@@ -46,6 +54,11 @@ def discover(config: Config) -> Discovery:
     entries = list_runs(config)
     rows = read_table(config.parameters).values() if config.parameters else {}
     manifest, ledger = folder.current(), read_ledger(folder)
+    if manifest and manifest.layout != config.layout:
+        raise UsageError(
+            f"{config.output} has the {manifest.layout} layout. Set `layout: {manifest.layout}` in "
+            "simshard.yaml, or ingest into a new dataset."
+        )
     stored, settings = stored_runs(folder, manifest), settings_checksum(config)
 
     pending, outstanding = [], set()
@@ -71,7 +84,8 @@ def discover(config: Config) -> Discovery:
             f"The runs in {config.output} have parameters from a table, and the new ones would "
             "have none. Give the table with --parameters, or in simshard.yaml."
         )
-    warnings = missing_samples(config.runs) if is_plaid_dataset(config.runs) else []
+    whole = is_plaid_dataset(config.runs) and config.pattern == "*"
+    warnings = missing_samples(config.runs, entries) if whole else []
     found = {entry.id for entry in entries}
     if config.parameters and (spare := [r for r in rows if r not in found and r not in stored]):
         warnings.append(
@@ -98,7 +112,7 @@ def discover(config: Config) -> Discovery:
 
 
 def _run(entry: Entry, config: Config, rows: dict[str, dict[str, Value]]) -> Run:
-    mark, nbytes = fingerprint(entry.path)
+    mark, nbytes = entry.mark or fingerprint(entry.path)
     problem = entry.problem
     if problem:
         mark = checksum_of_json(problem)
@@ -113,6 +127,7 @@ def _run(entry: Entry, config: Config, rows: dict[str, dict[str, Value]]) -> Run
         id=entry.id,
         path=str(entry.path),
         split=entry.split,
+        number=entry.number if entry.mark else None,
         parameters=rows.get(entry.id, {}),
         fingerprint=mark,
         nbytes=nbytes,

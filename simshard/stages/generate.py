@@ -18,10 +18,12 @@ from simshard.model.tree import GLOBAL, Array, Node, as_characters, child, with_
 from simshard.model.wording import printable
 from simshard.sources.custom import load_reader, reader_file
 from simshard.sources.parameters import Value
+from simshard.sources.plaid_dataset import DatasetReader
 from simshard.sources.read import read_run
 from simshard.stages.discover import Run
 from simshard.stages.executors import Executor
 from simshard.stages.parts import Prepared, Staged, prepare, writing_part
+from simshard.store.extras import encode_extras
 from simshard.store.features import flatten, trees_of
 from simshard.store.files import checksum_of_file, to_json
 
@@ -91,8 +93,8 @@ def _finished(batch: Batch) -> PartNotes | None:
 
 
 def _build(config: Config, batch: Batch, crashed: dict[str, str], last_try: bool) -> PartNotes:
-    read = load_reader(config.reader) if config.reader else read_run
     runs: list[Run] = json.loads(batch.file(".runs").read_bytes())
+    read = _reader(config, runs[0])
     generated: list[Generated] = []
     failures: list[Failure] = []
     with writing_part(batch.file(".tar")) as part:
@@ -116,13 +118,22 @@ def _build(config: Config, batch: Batch, crashed: dict[str, str], last_try: bool
         return PartNotes(xxh3=part.finish(), generated=generated, failures=failures)
 
 
-def _read(read: Callable[[Path], Any], run: Run, share_meshes: bool) -> tuple[Prepared, Summary]:
-    data = trees_of(read(Path(run["path"])))
+def _reader(config: Config, first: Run) -> Callable[[Any], Any]:
+    if first["number"] is not None:
+        dataset = DatasetReader(config.runs)
+        return lambda run: dataset.read(run["split"], run["number"])
+    read = load_reader(config.reader) if config.reader else read_run
+    return lambda run: read(Path(run["path"]))
+
+
+def _read(read: Callable[[Run], Any], run: Run, share_meshes: bool) -> tuple[Prepared, Summary]:
+    sample = read(run)
+    data = trees_of(sample)
     if not data:
         raise SampleError("it has no time steps")
     data, joined = _with_parameters(data, run["parameters"])
     flat = flatten(data)
-    prepared = prepare(flat, run["id"], share_meshes, joined)
+    prepared = prepare(flat, run["id"], share_meshes, encode_extras(sample), joined)
     return prepared, summarise(data, flat, prepared.row["features"])
 
 

@@ -11,6 +11,7 @@ from simshard.store.features import Flat
 from simshard.store.files import CHUNK, checksum, to_json
 from simshard.store.names import sample_key
 from simshard.store.rows import Row, content_checksum, feature_rows, parameters_of
+from simshard.store.schema import schema_of
 from simshard.store.shard_writer import IndexEntry, ShardWriter, size_in_tar
 
 
@@ -34,9 +35,11 @@ class Prepared(NamedTuple):
     row: Row
 
 
-def prepare(flat: Flat, run: str, share_meshes: bool, joined: Collection[str] = ()) -> Prepared:
+def prepare(
+    flat: Flat, run: str, share_meshes: bool, extras: dict[str, bytes], joined: Collection[str] = ()
+) -> Prepared:
     """Encode and summarise a sample, in memory. Its row has no place in a split yet."""
-    encoded = encode(flat, run, share_meshes)
+    encoded = encode(flat, run, share_meshes, extras)
     description = to_json(encoded.description)
     row = Row(
         run=run,
@@ -49,6 +52,7 @@ def prepare(flat: Flat, run: str, share_meshes: bool, joined: Collection[str] = 
         nbytes=sum(map(member_size, encoded.description["members"])),
         steps=len(flat.times),
         parameters=parameters_of(flat),
+        contents=schema_of(flat, encoded),
         features=feature_rows(flat),
     )
     return Prepared(encoded, description, row)

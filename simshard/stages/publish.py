@@ -5,17 +5,21 @@ from pathlib import Path
 from simshard.model.config import Hub
 from simshard.model.errors import SimshardError
 from simshard.model.handoffs import Publication
+from simshard.remote.card import Presentation
 from simshard.remote.hub import publish_version
 from simshard.stages.views import views
-from simshard.store.folder import MANIFEST, Folder
+from simshard.store.folder import Folder
+from simshard.store.location import MANIFEST
 
 
-def publish(dataset: Path, hub: Hub) -> Publication:
+def publish(
+    dataset: Path, hub: Hub, presentation: Presentation | None = None, threads: int = 5
+) -> Publication:
     folder = Folder(dataset)
     manifest = folder.manifest()
-    documents = {**views(manifest, hub.repo), MANIFEST: manifest.to_bytes()}
+    documents = {**views(manifest, hub.repo, presentation), MANIFEST: manifest.to_bytes()}
     try:
-        return publish_version(folder, manifest, documents, hub)
+        return publish_version(folder, manifest, documents, hub, threads)
     except SimshardError as error:
         error.add_note(
             f"Version {manifest.version} is committed in {folder.root}, and the next ingest or "

@@ -9,7 +9,7 @@ from simshard.model.errors import UsageError
 from simshard.model.handoffs import Batch, Discovery
 from simshard.model.wording import listed, nearest
 from simshard.sources.parameters import Table, read_table
-from simshard.sources.plaid_dataset import is_plaid_dataset, sample_folders
+from simshard.sources.plaid_dataset import dataset_entries, is_plaid_dataset
 from simshard.stages.discover import Run
 from simshard.stages.known import reader_checksum
 from simshard.stages.splits import DEFAULT_SPLIT
@@ -57,7 +57,7 @@ def _check_splits(config: Config, table: Table | None) -> None:
             raise UsageError(
                 f"splits: {config.runs} is a PLAID dataset, which keeps its own splits."
             )
-        names = set(sample_folders(config.runs))
+        names = {str(entry.split) for entry in dataset_entries(config.runs)}
     elif rule and rule.column and table:
         column = table.column(rule.column, "splits.column")
         names = {row.cells[column] for row in table.rows}

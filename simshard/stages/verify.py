@@ -89,7 +89,8 @@ def _wrong_member(sample: dict[str, Any], expected: str, shared: set[str]) -> st
 
 
 def _is_whole(content: memoryview, member: MemberInfo) -> bool:
-    header = npy_header(member["dtype"], member["shape"], member["fortran"])
+    is_array = "dtype" in member
+    header = npy_header(member["dtype"], member["shape"], member["fortran"]) if is_array else b""
     return (
         len(content) == member_size(member)
         and content[: len(header)] == header

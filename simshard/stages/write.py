@@ -11,7 +11,7 @@ from simshard.store.catalog import to_parquet
 from simshard.store.description import member_size
 from simshard.store.files import CHUNK, checksum, chunks, sync, to_json
 from simshard.store.folder import Folder
-from simshard.store.names import sample_key, shard_file
+from simshard.store.names import sample_key, shard_file, single_tar
 from simshard.store.shard_reader import StoredSample, naming_damage
 from simshard.store.shard_writer import IndexEntry, ShardWriter
 
@@ -39,6 +39,8 @@ def write_shard(plan: ShardPlan, check_sources: bool = False) -> WrittenShard:
         xxh3 = writer.finish()
     sync(unnamed)
     path = shard_file(plan.split, plan.number, xxh3, "tar")
+    if plan.layout == "single":
+        path = single_tar(plan.split)
     (folder.staged / path).parent.mkdir(parents=True, exist_ok=True)
     unnamed.replace(folder.staged / path)
 

@@ -8,11 +8,12 @@ import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet
 
-from simshard.model.manifest import FeatureStats, Shard
+from simshard.model.manifest import FeatureStats, Schema, Shard
 from simshard.store.files import to_json
-from simshard.store.folder import Folder
+from simshard.store.location import Location
 from simshard.store.moments import Moments, merge_rows
 from simshard.store.rows import Row
+from simshard.store.schema import merge_schemas
 
 _FEATURE = pa.struct(
     [
@@ -28,7 +29,7 @@ _SCHEMA = pa.schema(
         ("position", pa.int64()),
         *((name, pa.string()) for name in ("group", "fingerprint", "checksum", "content")),
         *((name, pa.int64()) for name in ("nbytes", "steps")),
-        ("parameters", pa.string()),
+        *((name, pa.string()) for name in ("parameters", "contents")),
         ("features", pa.list_(pa.field("element", _FEATURE))),
     ]
 )
@@ -48,15 +49,15 @@ def to_parquet(rows: list[Row]) -> bytes:
 
 
 def read_catalog(
-    folder: Folder, shards: Iterable[Shard], columns: list[str] | None = None
+    location: Location, shards: Iterable[Shard], columns: list[str] | None = None
 ) -> pa.Table:
-    files = (pyarrow.parquet.ParquetFile(pa.BufferReader(folder.read(s.catalog))) for s in shards)
+    files = (pyarrow.parquet.ParquetFile(pa.BufferReader(location.read(s.catalog))) for s in shards)
     tables = [file.read(columns, use_threads=False) for file in files]
     return pa.concat_tables(tables or [_SCHEMA.empty_table().select(columns or _SCHEMA.names)])
 
 
-def split_stats(folder: Folder, shards: Iterable[Shard]) -> dict[str, FeatureStats]:
-    features = read_catalog(folder, shards, ["features"])["features"].combine_chunks().flatten()
+def split_stats(location: Location, shards: Iterable[Shard]) -> dict[str, FeatureStats]:
+    features = read_catalog(location, shards, ["features"])["features"].combine_chunks().flatten()
     if not len(features):
         return {}
     columns = [features.field(name).to_numpy(zero_copy_only=False) for name in Moments._fields]
@@ -78,3 +79,8 @@ def split_stats(folder: Folder, shards: Iterable[Shard]) -> dict[str, FeatureSta
             **moments.figures(),
         )
     return stats
+
+
+def split_contents(location: Location, shards: Iterable[Shard]) -> Schema:
+    distinct = read_catalog(location, shards, ["contents"])["contents"].unique().to_pylist()
+    return merge_schemas(map(Schema.model_validate_json, distinct))

@@ -15,12 +15,14 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from simshard.model.errors import DamageError, UsageError
-from simshard.model.manifest import Manifest, Metadata, Shard, SplitManifest
+from simshard.model.manifest import Layout, Manifest, Metadata, Shard, SplitManifest
 from simshard.model.wording import listed
-from simshard.store.catalog import split_stats
+from simshard.store.catalog import split_contents, split_stats
 from simshard.store.files import sync
-from simshard.store.folder import MANIFEST, Folder
-from simshard.store.names import is_shard_file
+from simshard.store.folder import Folder
+from simshard.store.ledger import Ledger, write_ledger
+from simshard.store.location import MANIFEST
+from simshard.store.names import is_shard_file, is_single_tar
 
 Views = Callable[[Manifest], Mapping[str, bytes]]
 
@@ -69,11 +71,23 @@ def writing(folder: Folder, views: Views) -> Iterator[None]:
         lock.release()
 
 
+@contextmanager
+def replacing(folder: Folder, views: Views, overwrite: bool) -> Iterator[Manifest | None]:
+    """Be the writer of a whole new dataset, and get the version that it replaces."""
+    with writing(folder, views):
+        base = folder.current()
+        if base and not overwrite:
+            raise UsageError(f"{folder.root} holds a dataset. Replace it with overwrite=True.")
+        yield base
+        write_ledger(folder, Ledger())
+
+
 def next_manifest(
     folder: Folder,
     base: Manifest | None,
     shards: Mapping[str, Mapping[int, Shard]],
     metadata: Metadata,
+    layout: Layout,
     *,
     afresh: bool = False,
 ) -> Manifest:
@@ -90,12 +104,14 @@ def next_manifest(
             num_samples=sum(shard.num_samples for shard in ordered),
             shards=ordered,
             stats=split_stats(folder.including_staged(), ordered),
+            contents=split_contents(folder.including_staged(), ordered),
         )
     version = base.version + 1 if base else 1
     return Manifest(
         version=version,
         oldest_version=kept.oldest_version if kept else version,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
+        layout=layout,
         metadata=metadata,
         splits=splits,
     )
@@ -107,11 +123,12 @@ def commit(folder: Folder, manifest: Manifest, views: Views) -> None:
     for file in manifest.files:
         staged, target = folder.staged / file.path, folder.root / file.path
         if staged.exists():
+            target = folder.incoming_file(file) if is_single_tar(file.path) else target
             _move(staged, target)
-        elif not target.exists():
+        elif not (target.exists() or folder.incoming_file(file).exists()):
             raise DamageError(f"{file.path} is missing, so nothing was committed")
         changed.update((target.parent, target.parent.parent))
-    for directory in (*sorted(changed), folder.root, folder.root.parent):
+    for directory in filter(Path.exists, (*sorted(changed), folder.root, folder.root.parent)):
         sync(directory)
     folder.write(folder.root / MANIFEST, manifest.to_bytes())
     settle(folder, views)
@@ -129,14 +146,19 @@ def settle(folder: Folder, views: Views) -> None:
     # A version's own file is written last, so it marks the commit as finished.
     if current is None or current.version in versions:
         _clear_unnamed(folder, current, None)
+        shutil.rmtree(folder.incoming, ignore_errors=True)
         return
 
     previous = folder.parse(folder.version_file(versions[-1])) if versions else None
     has_history = current.oldest_version < current.version
     _clear_unnamed(folder, current, previous if has_history else None)
+    _swap_single_tars(folder, current, previous, has_history)
     derived = views(current)
     for path in views(previous).keys() - derived.keys() if previous else ():
         (folder.root / path).unlink(missing_ok=True)
+        # PLAID takes every folder in constants/ for a split.
+        with suppress(OSError):
+            (folder.root / path).parent.rmdir()
     for path, data in derived.items():
         folder.write(folder.root / path, data)
     if not has_history:
@@ -160,6 +182,27 @@ def _clear_unnamed(folder: Folder, current: Manifest | None, previous: Manifest 
             found.unlink()
         if not any(found.parent.iterdir()):
             found.parent.rmdir()
+
+
+def _swap_single_tars(
+    folder: Folder, current: Manifest, previous: Manifest | None, retire: bool
+) -> None:
+    """Give each `data/{split}.tar` to the current version. Until then readers find it incoming."""
+    new, old = (
+        {f.path: f for f in m.files if is_single_tar(f.path)} if m else {}
+        for m in (current, previous)
+    )
+    waiting = {path: file for path, file in new.items() if folder.incoming_file(file).exists()}
+    for path, file in old.items():
+        if (path in waiting or path not in new) and (folder.root / path).exists():
+            if retire and file != new.get(path):
+                _move(folder.root / path, folder.retired_file(file))
+                sync(folder.retired_file(file).parent)
+            elif path not in new:
+                (folder.root / path).unlink()
+    for path, file in waiting.items():
+        _move(folder.incoming_file(file), folder.root / path)
+        sync(folder.root / "data")
 
 
 def _move(source: Path, target: Path) -> None:

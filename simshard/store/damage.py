@@ -6,7 +6,8 @@ from io import FileIO
 from simshard.model.errors import DamageError
 from simshard.model.manifest import Manifest, Record, Shard
 from simshard.store.files import checksum_of_range
-from simshard.store.folder import MANIFEST, Folder
+from simshard.store.folder import Folder
+from simshard.store.location import MANIFEST
 from simshard.store.shard_reader import StoredSample, sample_label
 from simshard.store.shard_writer import IndexEntry
 

@@ -8,6 +8,7 @@ from simshard.model.errors import DamageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Array, Node
 from simshard.store.description import ArrayInfo, Description, FeatureInfo
+from simshard.store.extras import StoredExtras
 from simshard.store.features import STORABLE_KINDS
 from simshard.store.files import checksum
 
@@ -48,8 +49,19 @@ def decode(
             description["trees"][description["tree_at"][step]],
         )
         tree = build(skeleton, place) or [skeleton[0], None, [], skeleton[3]]
-        data[float(time) if isinstance(time, str) else time] = tree
+        data[int(time) if time.lstrip("-").isdecimal() else float(time)] = tree
     return Sample(data, description["run"])
+
+
+def decode_extras(description: Description, fetch: Fetch, verify: bool) -> StoredExtras:
+    encoded = {}
+    for number, member in enumerate(description["members"]):
+        if "dtype" not in member:
+            ((offset, size, xxh3),) = member["blocks"]
+            encoded[member["name"]] = fetch(number, offset, size).tobytes()
+            if verify and checksum(encoded[member["name"]]) != xxh3:
+                raise DamageError(f'"{member["name"]}" does not match its checksum')
+    return StoredExtras(encoded)
 
 
 def _is_inline(feature: FeatureInfo) -> bool:

@@ -8,10 +8,11 @@ from simshard.model.tree import Node
 
 class MemberInfo(TypedDict):
     name: str
-    dtype: str
-    shape: list[int]
-    fortran: bool
     blocks: list[tuple[int, int, str]]  # offset in the member, size, checksum
+    # An extra has none of these.
+    dtype: NotRequired[str]
+    shape: NotRequired[list[int]]
+    fortran: NotRequired[bool]
     shared: NotRequired[str]
 
 
@@ -33,7 +34,7 @@ class FeatureInfo(TypedDict):
 
 class Description(TypedDict):
     run: str
-    times: list[float | str]
+    times: list[str]  # as text, since `datasets` rounds JSON's numbers to ten digits
     trees: list[Node]
     tree_at: list[int]
     features: list[FeatureInfo]

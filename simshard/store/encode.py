@@ -1,8 +1,8 @@
 """From a sample to its description and its `.npy` members."""
 
-import math
 from typing import Any, NamedTuple
 
+from simshard.model.errors import SampleError
 from simshard.model.tree import Array
 from simshard.store.description import (
     ArrayInfo,
@@ -12,7 +12,7 @@ from simshard.store.description import (
     npy_header,
 )
 from simshard.store.features import Block, Feature, Flat, is_fortran
-from simshard.store.files import checksum_of_json
+from simshard.store.files import checksum, checksum_of_json
 from simshard.store.names import member_names
 
 # Structural arrays up to this size lie in the description.
@@ -26,7 +26,7 @@ class Encoded(NamedTuple):
     contents: list[list[Any]]  # for each member, the buffers that make it up
 
 
-def encode(flat: Flat, run: str, share_meshes: bool) -> Encoded:
+def encode(flat: Flat, run: str, share_meshes: bool, extras: dict[str, bytes]) -> Encoded:
     """The buffers are the sample's own memory wherever that is little-endian and contiguous."""
     features: list[FeatureInfo] = []
     groups: list[tuple[Feature, list[Block]]] = []
@@ -50,9 +50,15 @@ def encode(flat: Flat, run: str, share_meshes: bool) -> Encoded:
         _member(name, blocks, share_meshes and feature.kind == "mesh")
         for name, (feature, blocks) in zip(names, groups, strict=True)
     ]
+    taken = {"json", *(name.lower() for name in names)}
+    for name, data in extras.items():
+        if name.lower() in taken:
+            raise SampleError(f'the extra "{name}" has the name of another member; rename it')
+        taken.add(name.lower())
+        members.append(({"name": name, "blocks": [(0, len(data), checksum(data))]}, [data]))
     description: Description = {
         "run": run,
-        "times": [str(time) if math.isinf(time) else time for time in flat.times],
+        "times": list(map(repr, flat.times)),
         "trees": flat.trees,
         "tree_at": flat.tree_at,
         "features": features,

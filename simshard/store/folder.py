@@ -1,37 +1,34 @@
-"""A dataset's folder: where things are, and checked reads of them."""
+"""A dataset's folder: where things are."""
 
-import json
+from contextlib import suppress
 from io import FileIO
 from os import PathLike
 from pathlib import Path
 
-from pydantic import ValidationError
-
-from simshard.model.errors import DamageError, SimshardError, UsageError
-from simshard.model.manifest import FORMAT, FORMAT_VERSION, Manifest, Shard, StoredFile
+from simshard.model.errors import DamageError, UsageError
+from simshard.model.manifest import Manifest, StoredFile
 from simshard.model.wording import listed
-from simshard.store.files import checksum, write_atomically
-from simshard.store.shard_writer import IndexEntry
+from simshard.store.files import write_atomically
+from simshard.store.location import MANIFEST, Location, parse_manifest
+from simshard.store.names import is_single_tar
 
-MANIFEST = "manifest.json"
 
-
-class Folder:
+class Folder(Location):
     def __init__(self, root: str | PathLike[str]) -> None:
         self.root = Path(root).expanduser().absolute()
         self.private = self.root / ".simshard"
         self.retired = self.private / "retired"
+        self.incoming = self.private / "incoming"
         self.staging = self.private / "staging"
         self.parts = self.staging / "parts"
         # Laid out like the dataset, so that a commit moves each file to the same path.
         self.staged = self.staging / "next"
-        # In the order in which commits move a file, so that a reader cannot miss one on the move.
-        self._places = [self.root, self.retired]
+        self._staged_first = False
 
     def including_staged(self) -> "Folder":
         """The writer's view, which also finds the files of the version that is being staged."""
         view = Folder(self.root)
-        view._places.insert(0, self.staged)
+        view._staged_first = True
         return view
 
     def version_file(self, version: int) -> Path:
@@ -69,50 +66,33 @@ class Folder:
         return self.parse(self.version_file(version))
 
     def parse(self, path: Path) -> Manifest:
-        try:
-            document = json.loads(path.read_bytes())
-        except ValueError as error:
-            raise DamageError(f"{path} is not valid JSON: {error}.") from None
-        if not isinstance(document, dict) or document.get("format") != FORMAT:
-            kind = DamageError if self.versions() else UsageError
-            raise kind(f"{path} is not the manifest of a simshard dataset.")
-        found = document.get("format_version")
-        if isinstance(found, int) and found > FORMAT_VERSION:
-            raise SimshardError(
-                f"{self.root} has format version {found}, and this simshard reads up to "
-                f"{FORMAT_VERSION}. Upgrade simshard."
-            )
-        try:
-            return Manifest.model_validate(document)
-        except ValidationError as error:
-            first = error.errors()[0]
-            where = ".".join(map(str, first["loc"]))
-            raise DamageError(f"{path} is not a valid manifest: {where}: {first['msg']}.") from None
+        return parse_manifest(path.read_bytes(), str(path), expected=bool(self.versions()))
+
+    def incoming_file(self, file: StoredFile) -> Path:
+        """Where a single tar waits, during a commit, for its name to be free."""
+        return self.incoming / f"{file.xxh3}-{Path(file.path).name}"
+
+    def retired_file(self, file: StoredFile) -> Path:
+        return self.retired / (f"data/{file.xxh3}.tar" if is_single_tar(file.path) else file.path)
 
     def open(self, file: StoredFile) -> FileIO:
         """Open a file of any kept version."""
-        for base in self._places:
-            try:
-                return FileIO(base / file.path)
-            except FileNotFoundError:
-                continue
+        single = is_single_tar(file.path)
+        # In the order in which commits move a file, so that a reader cannot miss one on the move.
+        places = [
+            *([self.staged / file.path] if self._staged_first else []),
+            *([self.incoming_file(file)] if single else []),
+            self.root / file.path,
+            self.retired_file(file),
+        ]
+        for place in places:
+            with suppress(FileNotFoundError):
+                opened = FileIO(place)
+                # The name may have passed to a later version's tar.
+                if not (single and place == places[-2] and places[-1].exists()):
+                    return opened
+                opened.close()
         raise DamageError(f"{file.path} is missing")
-
-    def read(self, file: StoredFile) -> bytes:
-        with self.open(file) as opened:
-            data = opened.readall()
-        if checksum(data) != file.xxh3:
-            raise DamageError(f"{file.path} does not match its checksum")
-        return data
-
-    def index(self, shard: Shard) -> list[IndexEntry]:
-        entries: list[IndexEntry] = json.loads(self.read(shard.index))["samples"]
-        if len(entries) != shard.num_samples:
-            raise DamageError(
-                f"{shard.index.path} lists {len(entries)} samples, "
-                f"and the manifest {shard.num_samples}"
-            )
-        return entries
 
     def write(self, path: Path, data: bytes) -> None:
         write_atomically(path, data, self.staging)

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from simshard.store.files import checksum_of_json
 
 # A tar header holds 100 bytes of name.
-_LONGEST_STEM = 100 - len("sample_000000000.") - len(".npy")
+LONGEST_MEMBER_NAME = 100 - len("sample_000000000.")
+_LONGEST_STEM = LONGEST_MEMBER_NAME - len(".npy")
 _ORDINARY = re.compile(r"(?!.*__)[A-Za-z0-9](?:[A-Za-z0-9_.-]*[A-Za-z0-9])?")
 _SHARD_FILE = re.compile(r"(data|index)/([^/]+)/\2-\d{6,}-[0-9a-f]{16}\.(tar|json|parquet)")
 
@@ -38,6 +39,15 @@ def member_names(features: Sequence[tuple[str, ...]]) -> list[str]:
 def shard_file(split: str, number: int, xxh3: str, suffix: str) -> str:
     folder = "data" if suffix == "tar" else "index"
     return f"{folder}/{split}/{split}-{number:06d}-{xxh3[:16]}.{suffix}"
+
+
+def single_tar(split: str) -> str:
+    return f"data/{split}.tar"
+
+
+def is_single_tar(path: str) -> bool:
+    """Unlike every other stored file, it keeps its name when its content changes."""
+    return path.count("/") == 1
 
 
 def is_shard_file(path: str) -> bool:

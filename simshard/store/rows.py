@@ -39,6 +39,7 @@ class Row(TypedDict):
     nbytes: int
     steps: int
     parameters: str
+    contents: str
     features: list[FeatureRow]
 
 

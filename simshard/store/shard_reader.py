@@ -1,17 +1,16 @@
 """Reading one sample from a tar, at the offsets that its index entry gives."""
 
 import json
-import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from io import FileIO
+from io import SEEK_END, RawIOBase
 
 import numpy as np
 
 from simshard.model.errors import DamageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Array
-from simshard.store.decode import decode
+from simshard.store.decode import decode, decode_extras
 from simshard.store.description import Description
 from simshard.store.files import checksum
 from simshard.store.shard_writer import BLOCK, IndexEntry
@@ -32,9 +31,9 @@ def naming_damage(shard: str, entry: IndexEntry) -> Iterator[None]:
 class StoredSample:
     """A sample in an open, unbuffered tar. Only its description is read until more is asked for."""
 
-    def __init__(self, file: FileIO, entry: IndexEntry) -> None:
+    def __init__(self, file: RawIOBase, entry: IndexEntry) -> None:
         self._file = file
-        self._file_size = os.fstat(file.fileno()).st_size
+        self._file_size = file.seek(0, SEEK_END)
         self._offsets = entry["members"]
         self.json = self._read(entry["start"] + BLOCK, entry["json_size"]).tobytes()
         if checksum(self.json) != entry["json_xxh3"]:
@@ -47,8 +46,14 @@ class StoredSample:
         paths: Collection[str] | None = None,
         verify: bool = True,
     ) -> Sample:
-        steps = range(len(self.description["times"])) if steps is None else steps
-        return decode(self.description, self.fetch, steps, paths, verify)
+        """Extras come only with the whole sample."""
+        every = range(len(self.description["times"]))
+        sample = decode(
+            self.description, self.fetch, every if steps is None else steps, paths, verify
+        )
+        if steps is None and paths is None:
+            sample.extras = decode_extras(self.description, self.fetch, verify)
+        return sample
 
     def fetch(self, member: int, offset: int, size: int) -> Array:
         return self._read(self._offsets[member] + offset, size)

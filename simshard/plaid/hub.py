@@ -1,0 +1,112 @@
+"""PLAID's three Hub functions."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from simshard.model.config import Hub, Sharding
+from simshard.model.config_file import validated
+from simshard.model.errors import retrying
+from simshard.model.sample import Sample
+from simshard.plaid.converter import Converter
+from simshard.plaid.selection import paths_with_meshes
+from simshard.reading.dataset import Dataset
+from simshard.reading.sharded import sharded_splits
+from simshard.reading.split import Split
+from simshard.remote.card import Presentation
+from simshard.remote.repo import HubRepo
+from simshard.stages.download import download
+from simshard.stages.executors import Executor
+from simshard.stages.publish import publish
+from simshard.stages.save import save
+from simshard.store.folder import Folder
+
+SplitIds = Mapping[str, Iterable[int]]
+
+
+@dataclass
+class Stream:
+    """Some of a published split's samples. Each pass fetches them again, and checks them."""
+
+    split: Split
+    ids: list[int]
+    paths: set[str] | None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __iter__(self) -> Iterator[Sample]:
+        return self.split.scan(self.ids, self.paths)
+
+
+def push_to_hub(
+    repo_id: str,
+    local_dir: str | PathLike[str],
+    num_workers: int = 1,
+    viewer: bool = False,
+    pretty_name: str | None = None,
+    dataset_long_description: str | None = None,
+    illustration_urls: Sequence[str] | None = None,
+    arxiv_paper_urls: Sequence[str] | None = None,
+    *,
+    private: bool = True,
+) -> None:
+    """Publish the dataset and its card as one commit, and check the remote files."""
+    hub = validated(Hub, {"repo": repo_id, "private": private}, "push_to_hub")
+    shown = {
+        "viewer": viewer,
+        "title": pretty_name,
+        "description": dataset_long_description,
+        "pictures": illustration_urls or [],
+        "papers": arxiv_paper_urls or [],
+    }
+    presentation = validated(Presentation, shown, "push_to_hub")
+    retrying(lambda: publish(Path(local_dir), hub, presentation, num_workers))
+
+
+def download_from_hub(
+    repo_id: str,
+    local_dir: str | PathLike[str],
+    split_ids: SplitIds | None = None,
+    features: Iterable[str] | None = None,
+    overwrite: bool = False,
+) -> str:
+    """Copy a published dataset into a folder, and return the folder.
+
+    `split_ids` or `features` make a smaller dataset, whose samples are numbered from 0 and whose
+    problem definitions follow them.
+    """
+    repo, folder = HubRepo(repo_id), Folder(local_dir)
+    if split_ids is None and not features:
+        download(repo, folder, overwrite)
+    else:
+        streams = _streams(repo, split_ids, features)
+        moves = {(name, old): new for name, s in streams.items() for new, old in enumerate(s.ids)}
+        metadata = repo.manifest.metadata.renumbered(moves)
+        limits = Sharding(layout=repo.manifest.layout)
+        save(folder, streams, metadata, limits, Executor(), overwrite)
+    return str(folder.root)
+
+
+def init_streaming_from_hub(
+    repo_id: str, split_ids: SplitIds | None = None, features: Iterable[str] | None = None
+) -> tuple[dict[str, Stream], dict[str, Converter]]:
+    """For each split, or each in `split_ids`, a stream of its samples and a converter."""
+    streams = _streams(HubRepo(repo_id), split_ids, features)
+    return streams, {name: Converter(stream.split) for name, stream in streams.items()}
+
+
+def _streams(
+    repo: HubRepo, split_ids: SplitIds | None, features: Iterable[str] | None
+) -> dict[str, Stream]:
+    manifest = repo.manifest
+    dataset = Dataset(sharded_splits(repo, manifest), manifest.version, manifest.metadata)
+    if split_ids is None:
+        split_ids = {name: range(len(split)) for name, split in dataset.items()}
+    streams = {}
+    for name, ids in split_ids.items():
+        split = dataset[name]
+        paths = paths_with_meshes(features, split.node_types)
+        streams[name] = Stream(split, list(map(split.checked, ids)), paths)
+    return streams

@@ -1,0 +1,142 @@
+"""Reading the datasets that the WebDataset backend proposed in PLAID's pull request 306 wrote.
+
+They have no manifest. `data/{split}.tar` holds each sample's variable features, and `constants/`
+the rest. A feature's steps lie in one array, and `<path>_times` has (time, start, end) for each.
+"""
+
+import io
+import json
+import math
+import tarfile
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from simshard.model.config_file import read_yaml
+from simshard.model.errors import DamageError
+from simshard.model.manifest import check_split_name
+from simshard.model.tree import Array, Node, as_characters, child, new_clock, new_tree
+from simshard.store.features import STORABLE_KINDS
+from simshard.store.location import MANIFEST
+from simshard.store.names import sample_key
+from simshard.store.shard_writer import TRAILER
+
+Values = dict[str, Array | None]
+
+
+def is_flattened(folder: Path) -> bool:
+    infos = folder / "infos.yaml"
+    return (
+        not any((folder / ours).exists() for ours in (MANIFEST, "index", ".simshard"))
+        and infos.is_file()
+        and read_yaml(infos).get("storage_backend") == "webdataset"
+    )
+
+
+def flattened_splits(folder: Path) -> dict[str, "FlattenedSplit"]:
+    types = read_yaml(folder / "cgns_types.yaml")
+    try:
+        counts = read_yaml(folder / "infos.yaml")["num_samples"].items()
+        return {check_split_name(k): FlattenedSplit(folder, k, int(n), types) for k, n in counts}
+    except (KeyError, AttributeError, TypeError, ValueError) as error:
+        raise DamageError(f"{folder / 'infos.yaml'} has no valid num_samples: {error}") from None
+
+
+class FlattenedSplit:
+    def __init__(self, folder: Path, name: str, num_samples: int, types: dict[str, str]) -> None:
+        self.num_samples = num_samples
+        self.types = types
+        self._tar = folder / "data" / f"{name}.tar"
+        self._constants_folder = folder / "constants" / name
+        # Member names cannot be parsed back, since a node's own name may hold "__".
+        paths = [path + ending for path in types for ending in ("_times", "")]
+        self._paths = {path.replace("/", "__") + ".npy": path for path in paths}
+
+    def trees(self, position: int) -> dict[float, Node]:
+        key = sample_key(position)
+        try:
+            if self._members and key not in self._members:
+                raise ValueError("it is not in the tar")
+            values = self._constants.copy()
+            with self._tar.open("rb") as file:
+                for path, offset, size in self._members.get(key, ()):
+                    file.seek(offset)
+                    values[path] = np.load(io.BytesIO(file.read(size)), allow_pickle=False)
+            return _trees(values, self.types)
+        except FileNotFoundError as error:
+            raise DamageError(f"{self._tar}: {key}: {error.filename} is missing") from None
+        except (ValueError, KeyError, TypeError, EOFError, tarfile.TarError) as error:
+            raise DamageError(f"{self._tar}: {key} cannot be read: {error}") from None
+
+    @cached_property
+    def _members(self) -> dict[str, list[tuple[str, int, int]]]:
+        """From the headers alone."""
+        members: dict[str, list[tuple[str, int, int]]] = {}
+        with self._tar.open("rb") as file, tarfile.open(fileobj=file, mode="r:") as tar:
+            for member in filter(tarfile.TarInfo.isfile, tar):
+                key, _, name = member.name.partition(".")
+                if name not in self._paths:
+                    raise ValueError(f"cgns_types.yaml has no feature for {member.name}")
+                place = (self._paths[name], member.offset_data, member.size)
+                members.setdefault(key, []).append(place)
+            # tarfile ends without a word at a cut or damaged header.
+            file.seek(tar.offset)
+            if file.read(len(TRAILER)) != TRAILER:
+                raise ValueError(f"the tar is cut short or damaged at byte {tar.offset:,}")
+        return members
+
+    @cached_property
+    def _constants(self) -> Values:
+        layout = json.loads((self._constants_folder / "layout.json").read_bytes())
+        stored = any(layout.values())
+        data = (self._constants_folder / "data.mmap").read_bytes() if stored else b""
+        constants: Values = dict.fromkeys(layout)
+        for path, entry in layout.items():
+            if entry:
+                dtype = np.dtype(entry.get("dtype", "S1"))
+                if dtype.kind not in STORABLE_KINDS:
+                    raise ValueError(f'the constant "{path}" claims the dtype {dtype}')
+                array = np.frombuffer(data, dtype, math.prod(entry["shape"]), entry["offset"])
+                constants[path] = array.reshape(entry["shape"])
+        return constants
+
+
+def _trees(values: Values, types: dict[str, str]) -> dict[float, Node]:
+    steps: dict[float, Values] = {}
+    for path in types:
+        value, times = values.get(path), values.get(f"{path}_times")
+        if value is not None:
+            if times is None:
+                raise ValueError(f'"{path}" has values but no times')
+            for time, start, end in times.reshape(-1, 3).tolist():
+                steps.setdefault(time, {})[path] = _step(value, int(start), int(end))
+    # Nodes without a value have no times, and stand wherever their parent does.
+    bare = {path for path in types if path in values or f"{path}_times" in values}
+    bare -= {path for path in bare if values.get(path) is not None or "Array" in types[path]}
+    return {time: _tree(time, steps[time], bare, types) for time in sorted(steps)}
+
+
+def _step(value: Array, start: int, end: int) -> Array:
+    if end > value.shape[min(1, value.ndim - 1)]:
+        raise ValueError("an array is shorter than its times say")
+    window = slice(start, None if end == -1 else end)
+    step = value[:, window] if value.ndim > 1 else value[window]
+    return as_characters(step.item()) if step.dtype.kind == "U" else step.copy()
+
+
+def _tree(time: float, values: Values, bare: set[str], types: dict[str, str]) -> Node:
+    wanted = set(values)
+    for path in values:
+        names = path.split("/")
+        wanted.update("/".join(names[:depth]) for depth in range(1, len(names)))
+    nodes = {"": new_tree()}
+    for path in sorted(types, key=lambda path: path.count("/")):
+        parent, _, name = path.rpartition("/")
+        if path in wanted or (path in bare and parent in nodes):
+            nodes[path] = [name, values.get(path), [], types[path]]
+            nodes[parent][2].append(nodes[path])
+    for base in nodes[""][2]:
+        if base[3] == "CGNSBase_t" and not child(base, "Time"):
+            base[2].append(new_clock(time))
+    return nodes[""]

@@ -1,0 +1,59 @@
+"""Wherever a dataset's files are, and checked reads of them."""
+
+import json
+from abc import ABC, abstractmethod
+from io import RawIOBase
+
+from pydantic import ValidationError
+
+from simshard.model.errors import DamageError, SimshardError, UsageError
+from simshard.model.manifest import FORMAT, FORMAT_VERSION, Manifest, Shard, StoredFile
+from simshard.store.files import checksum
+from simshard.store.shard_writer import IndexEntry
+
+MANIFEST = "manifest.json"
+
+
+class Location(ABC):
+    @abstractmethod
+    def open(self, file: StoredFile) -> RawIOBase:
+        """A seekable file, or a `DamageError` if it is missing."""
+
+    def read(self, file: StoredFile) -> bytes:
+        with self.open(file) as opened:
+            data = opened.read()
+        if data is None or checksum(data) != file.xxh3:
+            raise DamageError(f"{file.path} does not match its checksum")
+        return data
+
+    def index(self, shard: Shard) -> list[IndexEntry]:
+        entries: list[IndexEntry] = json.loads(self.read(shard.index))["samples"]
+        if len(entries) != shard.num_samples:
+            raise DamageError(
+                f"{shard.index.path} lists {len(entries)} samples, "
+                f"and the manifest {shard.num_samples}"
+            )
+        return entries
+
+
+def parse_manifest(data: bytes, name: str, expected: bool) -> Manifest:
+    """Somebody else's file is damage only where ours is `expected`."""
+    try:
+        document = json.loads(data)
+    except ValueError as error:
+        raise DamageError(f"{name} is not valid JSON: {error}.") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        kind = DamageError if expected else UsageError
+        raise kind(f"{name} is not the manifest of a simshard dataset.")
+    found = document.get("format_version")
+    if isinstance(found, int) and found > FORMAT_VERSION:
+        raise SimshardError(
+            f"{name} has format version {found}, and this simshard reads up to "
+            f"{FORMAT_VERSION}. Upgrade simshard."
+        )
+    try:
+        return Manifest.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise DamageError(f"{name} is not a valid manifest: {where}: {first['msg']}.") from None
