@@ -5,8 +5,7 @@ from pathlib import Path
 from prefect import flow
 
 from simshard import tasks
-from simshard.model.config import Hub
-from simshard.model.handoffs import Publication
+from simshard.model.publishing import Hub, Publication
 
 
 @flow(name="simshard-publish", flow_run_name="publish {dataset.name}", persist_result=False)

@@ -4,8 +4,7 @@ from pathlib import Path
 
 from prefect import get_run_logger
 
-from simshard.model.config import Hub
-from simshard.model.handoffs import Publication
+from simshard.model.publishing import Hub, Publication
 from simshard.stages import progress
 from simshard.stages.publish import publish as publish_dataset
 from simshard.tasks.policy import stage

@@ -18,7 +18,7 @@ from simshard.store.features import flatten
 def reason(checked, split="train", **checks):
     flat = flatten(checked.data)
     row = prepare(flat, "run", True, {}).row | {"split": split}
-    summary = summarise(checked.data, flat, row["features"])
+    summary = summarise(checked.data, flat, row["features"], [])
     return check_samples(Checks.model_validate(checks), [(row, summary)]).get("run")
 
 
@@ -196,7 +196,7 @@ def test_duplicates_are_found_within_and_across_splits_and_ingests(ingest, runs,
     (same,) = ingest(**settings).quarantined
     assert (same.run, same.reason[:46]) == (
         "same",
-        "it is an exact duplicate of run_0 in train. Re",
+        "it is an exact duplicate of run_0 in train. De",
     )
 
     write_runs(runs, [2])

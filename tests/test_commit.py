@@ -22,8 +22,11 @@ OLD, NEW = ["0", "1"], ["5", "6", "7"]
 
 # Forks, so that dying at each of some forty steps costs one start of Python.
 KILLER = """
-import os, signal, sys
-import webdataset, simshard.plaid.save, samples
+import os, signal, sys, tempfile
+import simshard, samples
+
+with tempfile.TemporaryDirectory() as folder:  # which imports everything
+    simshard.save_to_disk(folder, samples.sample, {"train": [0]})
 
 def die_at(step):
     def wrap(real):
@@ -38,10 +41,11 @@ def die_at(step):
         setattr(os, name, wrap(getattr(os, name)))
 
 for line in sys.stdin:
-    step, folder = line.rstrip().split(" ", 1)
+    step, layout, folder = line.rstrip().split(" ", 2)
     if not os.fork():
         die_at(int(step))
-        simshard.save_to_disk(folder, samples.sample, {"train": [5, 6, 7]}, overwrite=True)
+        ids = {"train": [5, 6, 7]}
+        simshard.save_to_disk(folder, samples.sample, ids, overwrite=True, layout=layout)
         os._exit(0)
     print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
 """
@@ -66,8 +70,8 @@ def assert_the_next_writer_tidies(out):
     assert set(contents(out)) == expected
 
 
-@pytest.mark.parametrize("old", [None, OLD])
-def test_sigkill_at_every_step_leaves_the_old_version_or_the_new(tmp_path, old):
+@pytest.mark.parametrize(("old", "layout"), [(None, "sharded"), (OLD, "sharded"), (OLD, "single")])
+def test_sigkill_at_every_step_leaves_the_old_version_or_the_new(tmp_path, old, layout):
     seen = []
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(
@@ -76,8 +80,8 @@ def test_sigkill_at_every_step_leaves_the_old_version_or_the_new(tmp_path, old):
         for step in itertools.count():
             out = tmp_path / str(step)
             if old:
-                simshard.save_to_disk(out, sample, {"train": [0, 1]})
-            print(step, out, file=killer.stdin, flush=True)
+                simshard.save_to_disk(out, sample, {"train": [0, 1]}, layout=layout)
+            print(step, layout, out, file=killer.stdin, flush=True)
             status = int(killer.stdout.readline())
             seen.append(runs_in(out))
             assert_the_next_writer_tidies(out)

@@ -4,7 +4,7 @@ import tarfile
 
 import numpy as np
 import pytest
-from samples import assert_same, flip, sample
+from samples import assert_same, contents, flip, sample
 
 import simshard
 from simshard.cli.inspection import audit_dataset
@@ -94,4 +94,10 @@ def test_a_damaged_index_or_catalog_is_found_and_never_used(out, shard, suffix):
 def test_an_edited_manifest_is_found(out, shard):
     manifest = out / "manifest.json"
     manifest.write_text(manifest.read_text().replace('"count":4800', '"count":4801'))
-    assert [each.file for each in audit_dataset(out).damage] == ["manifest.json"]
+    before = contents(out)
+    for use in (audit_dataset, simshard.open_dataset):
+        with pytest.raises(simshard.DamageError, match=r"(?s)manifest.json does not.*000001.json"):
+            use(out)
+    with pytest.raises(simshard.DamageError):
+        simshard.save_to_disk(out, sample, {"train": [0]}, overwrite=True)
+    assert contents(out) == before

@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from commands import run
-from pydantic import BaseModel
 
 import simshard
-from simshard.model import config
 from simshard.model.config_file import load_config
+from simshard.model.section import Section
 
 ROOT = Path(__file__).parents[1]
 
@@ -34,10 +33,19 @@ def beside_the_demo(prefect_server, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/format.md"])
-def test_python_examples_run(beside_the_demo, page):
-    (beside_the_demo / "example.py").write_text("\n".join(blocks(page, "python")))
-    subprocess.run([sys.executable, "example.py"], cwd=beside_the_demo, check=True)
+def run_examples(page, folder):
+    (folder / "example.py").write_text("\n".join(blocks(page, "python")))
+    subprocess.run([sys.executable, "example.py"], cwd=folder, check=True)
+
+
+def test_python_examples_run(beside_the_demo, hub):
+    for page in ("README.md", "docs/python.md", "docs/format.md", "docs/webdataset.md"):
+        run_examples(page, beside_the_demo)
+
+
+def test_the_plaid_examples_run(hub, tmp_path):
+    pytest.importorskip("plaid", reason="pyplaid is not installed")
+    run_examples("docs/plaid.md", tmp_path)
 
 
 def test_the_example_reader_and_table_work_together(ingest, reader, runs, out, tmp_path):
@@ -57,10 +65,10 @@ def test_example_configurations_load(tmp_path):
 
 
 def test_every_key_of_the_configuration_is_documented():
-    sections = [
-        c for c in vars(config).values() if isinstance(c, type) and issubclass(c, BaseModel)
-    ]
-    keys = {key for section in sections for key in section.model_fields}
-    quoted = " ".join(re.findall(r"`([^`\n]+)`", text_of("docs/configuration.md")))
-    assert len(keys) > 30
-    assert keys - set(re.findall(r"\w+", quoted)) == set()
+    def keys_of(section):
+        return set(section.model_fields).union(*map(keys_of, section.__subclasses__()))
+
+    pages = " ".join(map(text_of, ROOT.glob("docs/*.md")))
+    quoted = " ".join(re.findall(r"`([^`\n]+)`", pages))
+    assert len(keys_of(Section)) > 30
+    assert keys_of(Section) - set(re.findall(r"\w+", quoted)) == set()

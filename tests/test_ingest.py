@@ -373,3 +373,45 @@ def test_an_ingest_adds_to_a_saved_dataset_but_never_replaces_its_samples(ingest
         simshard.open_dataset(out)["train"][0]["pressure"], arrays(50)["pressure"]
     )
     assert stored(out) == ["run_0", "run_1"]
+
+
+def test_another_campaign_with_the_same_ids_replaces_nothing(ingest, runs, out, tmp_path):
+    write_runs(runs, range(2))
+    ingest()
+    write_run(tmp_path / "other", "run_0", 50)
+    write_runs(tmp_path / "other", [7])
+    (held,) = ingest(runs=tmp_path / "other").quarantined
+    assert held.reason.startswith("a run from another folder has this id")
+    assert ingest(runs=tmp_path / "other", checks={"allow_other_folder": True}).replaced == 1
+
+
+def test_a_moved_campaign_is_known_again_by_its_unchanged_runs(ingest, runs, tmp_path):
+    write_runs(runs, range(2))
+    ingest()
+    moved = runs.rename(tmp_path / "moved")
+    write_run(moved, "run_0", 50)
+    assert ingest(runs=moved).replaced == 1
+
+
+def test_a_duplicate_gets_in_once_its_original_has_changed(ingest, runs):
+    write_runs(runs, range(2))
+    write_run(runs, "run_2", 0)
+    assert len(ingest().quarantined) == 1
+    write_run(runs, "run_0", 50)
+    ingest()
+    assert ingest().num_samples == {"train": 3}
+
+
+def test_a_change_to_a_module_beside_the_reader_tries_the_quarantine_again(ingest, reader, runs):
+    write_runs(runs, range(2))
+    helper = runs.parent / "limits.py"
+    helper.write_text("BAD = 'run_1'")
+    own = reader(
+        "import numpy, runpy\n"
+        "def read(path):\n"
+        f"    assert path.stem != runpy.run_path({str(helper)!r})['BAD']\n"
+        "    return dict(numpy.load(path))\n"
+    )
+    assert len(ingest(reader=own).quarantined) == 1
+    helper.write_text("BAD = None")
+    assert ingest(reader=own).added == 1

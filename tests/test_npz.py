@@ -5,7 +5,8 @@ import pytest
 from samples import arrays, square, write_run
 
 import simshard
-from simshard.sources.runs import find_runs
+from simshard.model.sourcing import Sourcing
+from simshard.sources.runs import list_runs
 
 
 def test_plaid_reads_the_mesh_fields_and_scalars_of_an_npz(runs):
@@ -85,7 +86,8 @@ def test_a_folder_is_a_run_with_its_whole_name_if_it_holds_one_result(runs):
     for name in ("mach_0.9", "mach_0.10"):
         write_run(runs / name, "result", 0)
         (runs / name / "log.txt").write_text("converged")
-    assert [entry.id for entry in find_runs(runs, "*", [])] == ["mach_0.9", "mach_0.10"]
+    found = list_runs(Sourcing(runs=runs), runs.parent / "out")
+    assert [entry.id for entry in found] == ["mach_0.9", "mach_0.10"]
     assert simshard.read_run(runs / "mach_0.9").run == "mach_0.9"
     write_run(runs / "mach_0.9", "surface", 1)
     with pytest.raises(simshard.SimshardError, match=r"several results \(result.npz, surface.npz"):

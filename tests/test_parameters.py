@@ -6,7 +6,7 @@ from samples import write_run, write_runs
 
 import simshard
 from simshard.checks.table import check_table
-from simshard.model.config import Parameters
+from simshard.model.sourcing import Parameters
 from simshard.sources.parameters import read_table
 
 CLEAN = "run,mach,cells,wing,naca\n007,0.1,9007199254740993,café,0012\n8,1500,-2,b,2412\n"
@@ -54,6 +54,7 @@ def test_a_table_reads_the_same_however_it_was_saved(table, content):
 
 def test_the_id_column_is_the_named_one_or_a_usual_name_or_the_first(table):
     assert values(table, "k,Run ID\n1,a\n") == {"a": {"k": 1}}
+    assert values(table, ",job,k\n0,a,1\n") == {"a": {"k": 1}}
     assert values(table, "job,k\na,1\n") == {"a": {"k": 1}}
     assert values(table, "id,job\n1,a\n", id_column="job") == {"a": {"id": 1}}
 
@@ -77,6 +78,8 @@ def test_a_declared_type_overrules_the_guess(table):
         ("run,k\na,1\nb,x\na,3\n", r'(?s)line 3, column "k".*"a" has 2 rows, on lines 2, 4'),
         ("run,k\na,0,5\n", "line 2: its 3 cells do not match the header"),
         ("run,k,m\na,1\n", "line 2: its 2 cells do not match the header"),
+        ('run,k,note\na,1,"open\nb,2,x\n', "line 3: unexpected end of data"),
+        ("run,k\na,05\nb,1O\n", 'line 3, column "k": "1O" is not'),
         ("run,k,k\na,1,2\n", "two columns are called k"),
         ("", "is not a table"),
         (b"PK\x03\x04\x00\x00", "is not a text file"),
@@ -124,3 +127,11 @@ def test_a_runs_own_value_stands_and_must_agree_with_the_table(ingest, runs, out
     (clash,) = ingest(parameters=table).quarantined
     assert 'its own "mach" is [0.8], and the table\'s is 0.9' in clash.reason
     assert simshard.open_dataset(out)["train"][0]["mach"].dtype == np.float32
+
+
+def test_a_column_called_time_is_refused_by_name(ingest, runs, table):
+    write_runs(runs, [0], mach=0.5)
+    table.write_text("run,Time\nrun_0,1\n")
+    with pytest.raises(simshard.SimshardError) as refused:
+        ingest(parameters=table)
+    assert '"Time" is the name of a node' in refused.value.quarantined[0].reason

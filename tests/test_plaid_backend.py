@@ -105,6 +105,7 @@ def add(*per_step, name="q"):
         (add(np.ones(2), name="a/b"), "ERROR its path is ambiguous"),
         (add(np.ones(2), name="pressure"), "ERROR its path is ambiguous"),
         (add(np.array(1.5)), "its shape () becomes (1,)"),
+        (add(np.ones(0)), "an empty array is left out"),
         (add(np.ones(2), None), "it is left out where its value is None"),
         (
             lambda s: solution(s, 0.0)[2].append(["N", None, [], "Family_t"]),

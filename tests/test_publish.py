@@ -11,8 +11,8 @@ from samples import assert_same, flip, sample, write_run, write_runs
 
 import simshard
 from simshard import flows
-from simshard.model.config import Hub
 from simshard.model.errors import is_transient
+from simshard.model.publishing import Hub
 from simshard.stages.publish import publish
 
 REPO = Hub(repo="me/cfd")

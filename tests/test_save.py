@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import traceback
 
 import numpy as np
@@ -176,3 +177,13 @@ def test_wrong_arguments_are_named_before_anything_is_written(out, arguments, me
     with pytest.raises(ValueError, match=message):
         simshard.save_to_disk(out, sample, **{"ids": {"train": [0]}, **arguments})
     assert not out.exists()
+
+
+def test_what_cannot_be_stored_or_sent_to_a_worker_is_refused_by_name(out):
+    ids, lock = {"train": [0]}, threading.Lock()
+    with pytest.raises(ValueError, match=r"cannot be sent to a worker.*lock"):
+        simshard.save_to_disk(out, lambda i: lock and sample(i), ids, num_proc=2)
+    with pytest.raises(ValueError, match="infos: NaN and infinity"):
+        simshard.save_to_disk(out, sample, ids, infos={"limit": np.inf})
+    with pytest.raises(ValueError, match="cannot name a problem definition"):
+        simshard.save_to_disk(out, sample, ids, pb_defs={"\u6d41" * 90: {}})

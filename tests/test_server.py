@@ -116,7 +116,7 @@ def test_own_server_keeps_the_whole_history_and_leaves_no_process(own_server, ho
     assert (again.stdout.splitlines()[0], again.stderr) == ("Nothing new.", "")
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupt_stops_everything_and_leaves_no_run_running(own_server, home, tmp_path, stop):
     process = held_in_generate(own_server, home, tmp_path)
     listening = [

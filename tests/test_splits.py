@@ -112,3 +112,16 @@ def test_a_rule_that_names_nothing_is_refused(ingest, runs, tmp_path, settings, 
     write_runs(runs, [0])
     with pytest.raises(ValueError, match=message):
         ingest(parameters=tmp_path / "table.csv", **settings)
+
+
+def test_groups_that_are_set_later_count_the_runs_that_are_stored(ingest, runs, out, tmp_path):
+    table = tmp_path / "table.csv"
+    wings = {"run_0": "a train", "run_1": "b train", "run_2": "b test", "run_3": "a", "run_4": "b"}
+    rows = (f"{run},{wing[0]},{wing[2:]}\n" for run, wing in wings.items())
+    table.write_text("run,wing,set\n" + "".join(rows))
+    write_runs(runs, range(3))
+    ingest(parameters=table, splits={"column": "set"})
+    write_runs(runs, [3, 4])
+    report = ingest(parameters=table, splits={"fractions": {"test": 1}, "group": "wing"})
+    assert report.num_samples == {"train": 3, "test": 1}
+    assert 'group "b" is already spread over test, train' in report.quarantined[0].reason

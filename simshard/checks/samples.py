@@ -97,7 +97,7 @@ _DUPLICATES = {
     "is not a duplicate": Check(
         lambda t: ~t["content"].duplicated() | t["stored"],
         lambda f: f"it is an exact duplicate of {f['original']}",
-        "Remove one of them, or keep both with checks.allow_duplicates.",
+        "Delete it, or keep both with checks.allow_duplicates.",
     )
 }
 

@@ -11,6 +11,7 @@ from simshard.store.rows import FeatureRow
 
 
 class Summary(TypedDict):
+    notes: list[str]  # from its reader
     last_time: float
     fits: list[Fit]
     reaches: list[Reach]
@@ -19,11 +20,14 @@ class Summary(TypedDict):
     first_inf: dict[str, str]
 
 
-def summarise(data: dict[float, Node], flat: Flat, rows: list[FeatureRow]) -> Summary:
+def summarise(
+    data: dict[float, Node], flat: Flat, rows: list[FeatureRow], notes: list[str]
+) -> Summary:
     fits, reaches = measure_mesh(data)
     features = [feature for feature in flat.features if feature.kind != "structure"]
     pairs = list(zip(features, rows, strict=True))
     return Summary(
+        notes=notes,
         last_time=flat.times[-1],
         fits=fits,
         reaches=reaches,

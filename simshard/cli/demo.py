@@ -54,16 +54,20 @@ def write_campaign(folder: Path) -> Path:
     progress.expect("simulate", len(unsolved), "runs")
     for run in unsolved:
         arrays = solve(*runs[run], until=0.4 * END_TIME if run == _CUT_SHORT else END_TIME)
-        np.savez(folder / "runs" / f"{run}.npz", allow_pickle=False, **arrays)
+        # Hidden until it is whole, as a run must be.
+        unfinished = folder / "runs" / ".unfinished.npz"
+        np.savez(unfinished, **arrays)  # type: ignore[arg-type]
+        unfinished.replace(folder / "runs" / f"{run}.npz")
         progress.advance("simulate")
     return config
 
 
-def next_steps(folder: Path) -> list[str]:
+def next_steps(folder: Path, quarantined: set[str]) -> list[str]:
+    planned = f"That is as planned: {_DIVERGES} diverged, and {_CUT_SHORT} stopped early. "
     dataset, config = (shlex.quote(str(folder / name)) for name in ("dataset", "simshard.yaml"))
     return [
         "",
-        f"That is as planned: {_DIVERGES} diverged, and {_CUT_SHORT} stopped early. Try next:",
+        f"{planned if quarantined == {_DIVERGES, _CUT_SHORT} else ''}Try next:",
         f"  simshard info {dataset}",
         f"  simshard verify {dataset}",
         f"  simshard publish {dataset} YOUR_NAME/demo",

@@ -6,13 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+from simshard.checks.settings import check_settings
 from simshard.cli.server import prefect_server
-from simshard.model.config import Config, Hub
-from simshard.model.handoffs import Batch, IngestReport, Publication, Tally
+from simshard.model.config import Config
+from simshard.model.handoffs import Batch, IngestReport, Tally
+from simshard.model.publishing import Hub, Publication
 from simshard.sources.custom import check_reader
-from simshard.sources.parameters import read_table
 from simshard.stages.commit import report
-from simshard.stages.discover import discover, list_runs
+from simshard.stages.discover import discover, find_runs
 from simshard.stages.executors import Executor
 from simshard.stages.generate import generate
 from simshard.stages.validate import validate
@@ -22,9 +23,8 @@ from simshard.store.folder import Folder
 
 def run_ingest(config: Config) -> IngestReport:
     # Mistakes are found before the output is made, and before a server is waited for.
-    list_runs(config)
-    if config.parameters:
-        read_table(config.parameters)
+    find_runs(config)
+    check_settings(config)
     with workspace(config) as executor:
         discovery = discover(config)
         waves = validate(config, discovery, executor.workers)

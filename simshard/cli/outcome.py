@@ -100,3 +100,5 @@ def _set_up_process(debug: bool) -> None:
         os.environ.setdefault(name, value)
     # A batch system ends a job with SIGTERM, which deserves the same clean stop as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
+        signal.signal(signal.SIGHUP, signal.default_int_handler)

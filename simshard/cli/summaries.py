@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from simshard.cli.hub_summaries import publication_lines
 from simshard.cli.inspection import Audit, DatasetFacts
-from simshard.model.handoffs import IngestReport, Publication, Rejection
+from simshard.model.handoffs import IngestReport, Rejection
 from simshard.model.manifest import FeatureStats
 from simshard.model.wording import counted, listed, size_of
 
@@ -28,18 +29,6 @@ def ingest_lines(report: IngestReport) -> list[str]:
         *(publication_lines(report.publication) if report.publication else ()),
         *quarantine_lines(report.quarantined, "In quarantine:", "`simshard info --json`"),
         *(f"warning: {warning}" for warning in report.warnings),
-    ]
-
-
-def publication_lines(publication: Publication) -> list[str]:
-    sent = "it was there already"
-    if publication.uploaded_files:
-        sent = f"sent {counted(publication.uploaded_files, 'file')}"
-        sent += f" ({size_of(publication.uploaded_bytes)})"
-    return [
-        f"Version {publication.version} is published at {publication.url} "
-        f"({'private' if publication.private else 'public'}): {sent}, "
-        f"checked {publication.checked_files:,}."
     ]
 
 

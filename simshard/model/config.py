@@ -1,101 +1,22 @@
 """The settings of an ingest. `docs/configuration.md` explains each."""
 
 import math
-import re
-from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ByteSize,
-    ConfigDict,
-    Field,
-    PositiveFloat,
-    PositiveInt,
-    ValidationInfo,
-    model_validator,
-)
+from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt, model_validator
 
 from simshard.model.manifest import Layout, SplitName
-from simshard.model.wording import nearest
+from simshard.model.publishing import Hub
+from simshard.model.section import AbsolutePath, Finite, Section, Size
+from simshard.model.sourcing import Sourcing
 
+DEFAULT_SPLIT = "train"
 EVERY_SPLIT = "*"
-
-ColumnType = Literal["integer", "float", "text"]
-
-
-def _absolute(path: Path, info: ValidationInfo) -> Path:
-    """Relative to the configuration's own folder, since a flow may run from anywhere."""
-    base: Path = (info.context or {}).get("folder", Path.cwd())
-    return (base / path.expanduser()).resolve()
-
-
-def check_repo(repo: str) -> str:
-    if not re.fullmatch(r"\w[\w.-]*/\w([\w.-]{0,94}\w)?", repo, re.ASCII) or re.search(
-        r"--|\.\.|\.git$", repo
-    ):
-        raise ValueError(f"{repo!r} is not a Hub repository's name, which is OWNER/NAME")
-    return repo
-
-
-def _check_function(name: str) -> str:
-    if not re.fullmatch(r"\w+(\.\w+)*:\w+", name) or name.partition(":")[0].endswith(".py"):
-        raise ValueError(f"{name!r} is not of the form module:function, as in my_reader:read")
-    return name
-
-
-def _check_size(size: ByteSize) -> ByteSize:
-    if size < 1:
-        raise ValueError("a size must be positive, as in 512MB")
-    return size
 
 
 def _by_split(value: Any) -> Any:
     by_split = value if isinstance(value, dict) else {EVERY_SPLIT: value}
     return {key: [names] if isinstance(names, str) else names for key, names in by_split.items()}
-
-
-AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
-Size = Annotated[ByteSize, AfterValidator(_check_size)]
-Finite = Annotated[float, Field(allow_inf_nan=False)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
-
-    # The key that a bare value stands for: `hub: me/cfd` is `hub: {repo: me/cfd}`.
-    shorthand: ClassVar[str | None] = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if cls.shorthand and isinstance(given, str | Path):
-            return {cls.shorthand: given}
-        if not isinstance(given, dict):
-            return given
-        valid = list(cls.model_fields)
-        if unknown := [str(key) for key in given if key not in valid]:
-            hints = " ".join(f'unknown key "{key}".{nearest(key, valid)}' for key in unknown)
-            raise ValueError(f"{hints} The keys here are: {', '.join(valid)}")
-        # A key whose contents were all commented out means the default.
-        return {key: value for key, value in given.items() if value is not None}
-
-
-class Reader(Section):
-    shorthand = "function"
-
-    function: Annotated[str, AfterValidator(_check_function)]
-    folder: AbsolutePath = Field(default=Path(), validate_default=True)
-
-
-class Parameters(Section):
-    shorthand = "file"
-
-    file: AbsolutePath
-    id_column: str | None = None
-    types: dict[str, ColumnType] = {}
 
 
 class Splits(Section):
@@ -135,14 +56,8 @@ class Checks(Section):
     required: Annotated[dict[str, list[str]], BeforeValidator(_by_split)] = {}
     end_time: Finite | None = None
     allow_duplicates: bool = False
+    allow_other_folder: bool = False
     max_failed_share: float = Field(default=0.5, ge=0, le=1)
-
-
-class Hub(Section):
-    shorthand = "repo"
-
-    repo: Annotated[str, AfterValidator(check_repo)]
-    private: bool = True
 
 
 class DataProduction(Section):
@@ -169,12 +84,8 @@ class Sharding(Section):
     layout: Layout = "sharded"
 
 
-class Config(Sharding):
-    runs: AbsolutePath
+class Config(Sharding, Sourcing):
     output: AbsolutePath
-    pattern: str = "*"
-    reader: Reader | None = None
-    parameters: Parameters | None = None
     splits: Splits | None = None
     checks: Checks = Checks()
     infos: Infos = Infos()

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from simshard.model.errors import SimshardError
 from simshard.model.manifest import Layout, Record, Shard
+from simshard.model.publishing import Publication
 
 
 class Discovery(Record):
@@ -12,6 +13,7 @@ class Discovery(Record):
     runs_file: Path
     forgotten: list[str]  # quarantined runs that are gone, or back to what the dataset holds
     metadata_changed: bool
+    origins: list[str]  # this folder of runs, and those that it was moved or copied from
     warnings: list[str]
 
     @property
@@ -67,6 +69,8 @@ class Quarantined(Record):
     fingerprint: str
     # What it was checked with. None if the failure may pass by itself, like a denied permission.
     settings: str | None
+    # The content of the sample that it duplicates. It is tried again when no run has that.
+    copy_of: str | None = None
     # False while it keeps good runs from being committed.
     accepted: bool = True
 
@@ -91,17 +95,6 @@ class Screening(Record):
     plans: list[ShardPlan]
     ledger_file: Path
     tally: Tally
-
-
-class Publication(Record):
-    repo: str
-    url: str
-    version: int
-    commit: str
-    private: bool
-    uploaded_files: int
-    uploaded_bytes: int
-    checked_files: int
 
 
 class Rejection(Record):

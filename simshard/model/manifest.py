@@ -1,5 +1,6 @@
 """`manifest.json`: one version of a dataset."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Final, Literal, NamedTuple, Self
@@ -36,7 +37,7 @@ def split_order(name: str) -> tuple[bool, str]:
 
 
 def _check_definition_name(name: str) -> str:
-    if not re.fullmatch(r"\w[^/\\:\x00-\x1f]{0,99}", name):
+    if not re.fullmatch(r"\w[^/\\:\x00-\x1f]*", name) or len(name.encode()) > 200:
         raise ValueError(f"{name!r} cannot name a problem definition, which becomes a file")
     return name
 
@@ -57,7 +58,12 @@ def _as_json(value: Any) -> Any:
             return other.tolist()
         raise ValueError(f"{type(other).__name__} cannot be stored as JSON")
 
-    return to_jsonable_python(value, fallback=plain)
+    stored = to_jsonable_python(value, fallback=plain)
+    try:
+        json.dumps(stored, allow_nan=False)
+    except ValueError:
+        raise ValueError("NaN and infinity cannot be stored as JSON; give them as text") from None
+    return stored
 
 
 SplitName = Annotated[str, AfterValidator(check_split_name)]
@@ -186,6 +192,3 @@ class Manifest(Record):
     @property
     def files(self) -> list[StoredFile]:
         return [file for shard in self.shards for file in shard.files]
-
-    def to_bytes(self) -> bytes:
-        return self.model_dump_json().encode() + b"\n"

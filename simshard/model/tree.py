@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from simshard.model.errors import SampleError
+
 Array = NDArray[Any]
 Node = list[Any]
 
@@ -94,6 +96,8 @@ def with_globals(tree: Node, time: float, values: dict[str, Array]) -> Node:
     """`tree` with `values` added to its base `Global`. The given tree is left as it is."""
     old = child(tree, GLOBAL)
     name, value, below, label = old or new_base(GLOBAL, 1, 1, time)
+    if taken := next((node[0] for node in below if node[0] in values), None):
+        raise SampleError(f'"{taken}" is the name of a node that CGNS needs in Global; rename it')
     base = [name, value, [*below, *(data_array(*item) for item in values.items())], label]
     bases = [base if node is old else node for node in tree[2]] if old else [*tree[2], base]
     return [tree[0], tree[1], bases, tree[3]]

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-from simshard.model.config import Hub, Sharding
+from simshard.model.config import Sharding
 from simshard.model.config_file import validated
 from simshard.model.errors import retrying
+from simshard.model.publishing import Hub
 from simshard.model.sample import Sample
 from simshard.plaid.converter import Converter
 from simshard.plaid.selection import paths_with_meshes

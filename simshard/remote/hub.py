@@ -8,10 +8,9 @@ from pathlib import Path
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, RepoFile, get_token
 
-from simshard.model.config import Hub
 from simshard.model.errors import DamageError, SimshardError, TransientError
-from simshard.model.handoffs import Publication
 from simshard.model.manifest import Manifest, StoredFile
+from simshard.model.publishing import Hub, Publication
 from simshard.model.wording import listed
 from simshard.remote.errors import LOGIN, hub_errors
 from simshard.store.files import Hasher, chunks, to_json
@@ -57,6 +56,7 @@ def publish_version(
         private=bool(info.private),
         uploaded_files=len(additions),
         uploaded_bytes=sum(addition.upload_info.size for addition in additions),
+        deleted_files=len(superseded),
         checked_files=len(local.paths),
     )
 

@@ -7,9 +7,9 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-from simshard.model.config import Reader
 from simshard.model.errors import UsageError, describe
 from simshard.model.sample import Sample
+from simshard.model.sourcing import Reader
 from simshard.model.wording import nearest
 from simshard.sources.arrays import trees_from_arrays
 
@@ -23,6 +23,13 @@ def reader_file(reader: Reader) -> Path | None:
             return None
         search = list(spec.submodule_search_locations or ())
     return Path(spec.origin) if spec and spec.origin else None
+
+
+def reader_sources(reader: Reader) -> list[Path]:
+    """Its own file, and the modules and packages in its folder, which it may import."""
+    packages = (marker.parent for marker in reader.folder.glob("*/__init__.py"))
+    files = {*reader.folder.glob("*.py"), *(f for each in packages for f in each.rglob("*.py"))}
+    return sorted(file for file in {*files, reader_file(reader)} if file and file.is_file())
 
 
 def check_reader(reader: Reader) -> None:

@@ -3,10 +3,20 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from simshard.model.wording import printable
 from simshard.store.files import checksum_of_json
+
+Value = int | float | str
+
+
+class Stamp(NamedTuple):
+    """The state of a run's files."""
+
+    mark: str  # a checksum of their names, sizes and modification times
+    nbytes: int
+    modified: float  # the latest of those times
 
 
 class Entry(NamedTuple):
@@ -15,9 +25,24 @@ class Entry(NamedTuple):
     # Its place, if the source is a dataset.
     split: str | None = None
     number: int | None = None
-    # Its fingerprint and size, if `path` is a whole dataset and not the run's own.
-    mark: tuple[str, int] | None = None
+    # Only if `path` is a whole dataset and not the run's own.
+    stamp: Stamp | None = None
     problem: str | None = None
+
+
+class Run(TypedDict):
+    """An entry that is to be read, as JSON."""
+
+    id: str
+    path: str
+    split: str | None
+    number: int | None  # in its split, if `path` is a whole dataset
+    parameters: dict[str, Value]
+    # Of its files and, after a colon, of its row in the table.
+    fingerprint: str
+    nbytes: int
+    modified: float
+    problem: str | None
 
 
 def run_id(path: Path) -> str:
@@ -25,10 +50,36 @@ def run_id(path: Path) -> str:
     return printable(path.name if path.is_dir() else path.stem)
 
 
-def fingerprint(path: Path) -> tuple[str, int]:
-    """A checksum of the names, sizes and modification times of a run's files, and their size."""
+def as_run(entry: Entry, parameters: dict[str, Value], problem: str | None) -> Run:
+    stamp = entry.stamp or stamp_of(entry.path)
+    mark = stamp.mark
+    if entry.problem:
+        mark = checksum_of_json(entry.problem)
+    elif parameters:
+        mark += ":" + checksum_of_json(sorted(parameters.items()))
+    return Run(
+        id=entry.id,
+        path=str(entry.path),
+        split=entry.split,
+        number=entry.number if entry.stamp else None,
+        parameters=parameters,
+        fingerprint=mark,
+        nbytes=stamp.nbytes,
+        modified=stamp.modified,
+        problem=entry.problem or problem,
+    )
+
+
+def has_changed(run: Run) -> bool:
+    """Whether its own files are no longer those that were found."""
+    own_files = run["number"] is None
+    return own_files and stamp_of(Path(run["path"])).mark != run["fingerprint"].partition(":")[0]
+
+
+def stamp_of(path: Path) -> Stamp:
     files = sorted(_files(str(path), "", frozenset()))
-    return checksum_of_json(files), sum(size for _, size, _ in files)
+    newest = max((modified for _, _, modified in files), default=0)
+    return Stamp(checksum_of_json(files), sum(size for _, size, _ in files), newest / 1e9)
 
 
 def _files(path: str, name: str, above: frozenset[int]) -> Iterator[tuple[str, int, int]]:

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from simshard.model.config import ColumnType, Parameters
 from simshard.model.errors import UsageError
+from simshard.model.sourcing import ColumnType, Parameters
 from simshard.model.text import read_text
 from simshard.model.wording import listed, nearest
-
-Value = int | float | str
+from simshard.sources.entries import Value
 
 _ID_NAMES = ("run", "run_id", "id", "case", "case_id", "name")
 _INTEGER = re.compile(r"[+-]?[0-9]+")
@@ -79,7 +78,8 @@ def read_table(settings: Parameters) -> Table:
         id_place = header.index(_known(settings.id_column, header, path, "parameters.id_column"))
     else:
         spelt = [re.sub(r"[ -]", "_", name.lower()) for name in header]
-        id_place = next((spelt.index(name) for name in _ID_NAMES if name in spelt), 0)
+        first_named = next(place for place, name in enumerate(header) if name)
+        id_place = next((spelt.index(name) for name in _ID_NAMES if name in spelt), first_named)
     columns = [name for place, name in enumerate(header) if name and place != id_place]
 
     rows = []
@@ -89,7 +89,8 @@ def read_table(settings: Parameters) -> Table:
         if any(unnamed) or len(cells) < header.index(columns[-1]) + 1:
             raise UsageError(
                 f"{path}, line {line}: its {len(cells)} cells do not match the header on "
-                f"line {header_line} ({listed(header)})."
+                f"line {header_line} ({listed(header)}). "
+                "A title above the header must fill one cell."
             )
         by_name = dict(zip(header, cells, strict=False))
         run = cells[id_place] if id_place < len(cells) else ""
@@ -122,7 +123,7 @@ def _split(text: str, path: Path) -> tuple[str, list[tuple[int, list[str]]]]:
     broken = None
     for delimiter in "\t;,":
         reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
+            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
         )
         try:
             lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
@@ -149,7 +150,8 @@ def _infer(cells: list[str]) -> ColumnType:
     """One number makes a column numeric, so that a typing slip cannot turn it all into text."""
     numbers = [cell for cell in cells if _MEANT_AS_NUMBER.fullmatch(cell) or _FLOAT.fullmatch(cell)]
     whole = all(_INTEGER.fullmatch(cell.lstrip("\N{MINUS SIGN}")) for cell in numbers)
-    if not numbers or (whole and any(map(_ZERO_PADDED.fullmatch, numbers))):
+    codes = whole and len(numbers) == sum(map(bool, cells))
+    if not numbers or (codes and any(map(_ZERO_PADDED.fullmatch, numbers))):
         return "text"
     return "integer" if whole else "float"
 

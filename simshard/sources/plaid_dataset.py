@@ -10,7 +10,7 @@ from simshard.model.config_file import read_yaml
 from simshard.model.errors import NEEDS_PLAID, UsageError
 from simshard.model.manifest import Metadata, check_split_name, split_order
 from simshard.model.sample import Sample
-from simshard.sources.entries import Entry, fingerprint, run_id
+from simshard.sources.entries import Entry, Stamp, run_id, stamp_of
 from simshard.store.catalog import read_catalog
 from simshard.store.flattened import flattened_splits, is_flattened
 from simshard.store.folder import Folder
@@ -56,9 +56,9 @@ def dataset_entries(folder: Path) -> list[Entry]:
     if backend == "cgns":
         return entries
     # Samples share files here, so a change to any has them all read again.
-    (data, size), (constants, _) = (fingerprint(folder / part) for part in ("data", "constants"))
-    mark = (data + constants, size // max(len(entries), 1))
-    return [entry._replace(path=folder, mark=mark) for entry in entries]
+    data, constants = (stamp_of(folder / part) for part in ("data", "constants"))
+    stamp = Stamp(data.mark + constants.mark, data.nbytes // max(len(entries), 1), data.modified)
+    return [entry._replace(path=folder, stamp=stamp) for entry in entries]
 
 
 def _number(path: Path) -> int | None:
@@ -76,7 +76,7 @@ def _own_entries(folder: Folder) -> list[Entry]:
             folder.root,
             row["split"],
             row["position"],
-            mark=(row["checksum"], row["nbytes"]),
+            stamp=Stamp(row["checksum"], row["nbytes"], 0),
         )
         for row in sorted(rows, key=lambda row: split_order(row["split"]))
     ]

@@ -7,16 +7,34 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from simshard.model.errors import UsageError
+from simshard.model.signals import MARKER_SUFFIX
+from simshard.model.sourcing import Sourcing
 from simshard.model.wording import listed
+from simshard.sources.custom import reader_file
 from simshard.sources.entries import Entry, run_id
 from simshard.sources.plaid_dataset import dataset_entries, is_plaid_dataset
 
 _NEVER_RUNS = ("simshard.yaml", "__pycache__", "lost+found")
 
 
-def find_runs(folder: Path, pattern: str, excluded: Collection[Path]) -> list[Entry]:
-    """The entries of `folder` that match `pattern`, in natural order, less any that is or holds
-    an `excluded` path."""
+def list_runs(settings: Sourcing, output: Path) -> list[Entry]:
+    """The runs in natural order. What belongs to simshard or its configuration is none."""
+    if settings.runs == output:
+        raise UsageError(f"{settings.runs} cannot be both the runs and the output.")
+    ours = [
+        output,
+        settings.parameters and settings.parameters.file,
+        settings.reader and reader_file(settings.reader),
+    ]
+    entries = _find(settings.runs, settings.pattern, [p for p in ours if isinstance(p, Path)])
+    if settings.reader and entries and entries[0].stamp:
+        raise UsageError(
+            f"reader: the samples of {settings.runs} have no files of their own to read."
+        )
+    return entries
+
+
+def _find(folder: Path, pattern: str, excluded: Collection[Path]) -> list[Entry]:
     if not folder.is_dir():
         what = "is a file" if folder.exists() else "does not exist"
         raise UsageError(f"{folder} {what}. Give the folder that holds the runs.")
@@ -29,7 +47,8 @@ def find_runs(folder: Path, pattern: str, excluded: Collection[Path]) -> list[En
     by_id = defaultdict(list)
     for path in sorted(folder.iterdir()):
         name = path.name
-        if name[0] != "." and name not in (*_NEVER_RUNS, *ours) and fnmatchcase(name, pattern):
+        is_ours = name in (*_NEVER_RUNS, *ours) or name.endswith(MARKER_SUFFIX)
+        if name[0] != "." and not is_ours and fnmatchcase(name, pattern):
             by_id[run_id(path)].append(path)
     return [_entry(run, by_id[run]) for run in sorted(by_id, key=_natural)]
 

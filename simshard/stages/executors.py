@@ -1,6 +1,7 @@
 """Where the heavy work runs."""
 
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -14,7 +15,7 @@ import cloudpickle
 import loky
 import pebble
 
-from simshard.model.errors import SimshardError, WorkerLostError
+from simshard.model.errors import SimshardError, UsageError, WorkerLostError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -43,20 +44,28 @@ class ProcessExecutor(Executor):
         self.workers = workers or min(loky.cpu_count(), _MOST_DEFAULT_WORKERS)
         # loky's processes do not import the main script again, so it needs no main guard.
         context = loky.backend.get_context("loky")
-        self._pool = pebble.ProcessPool(
-            self.workers, initializer=_start_worker, initargs=(os.getpid(),), context=context
-        )
+        with _sheltered():
+            self._pool = pebble.ProcessPool(
+                self.workers, initializer=_start_worker, initargs=(os.getpid(),), context=context
+            )
         self._lock = threading.Lock()
         self._running: set[Future[Any]] = set()
         self._stopped = False
 
     def run(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        call = cloudpickle.dumps((function, args, kwargs))
+        try:
+            call = cloudpickle.dumps((function, args, kwargs))
+        except (TypeError, pickle.PicklingError) as error:
+            raise UsageError(
+                f"The constructor or an id cannot be sent to a worker process: {error}. "
+                "Open files inside the constructor, or use num_proc=1."
+            ) from error
         try:
             with self._lock:
                 if self._stopped:
                     raise CancelledError
-                future = self._pool.schedule(_call, (call,))
+                with _sheltered():
+                    future = self._pool.schedule(_call, (call,))
                 self._running.add(future)
             try:
                 result: T = future.result()
@@ -84,6 +93,16 @@ def stopping(executor: Executor) -> Iterator[Executor]:
         yield executor
     finally:
         executor.stop()
+
+
+@contextmanager
+def _sheltered() -> Iterator[None]:
+    """Processes that start here inherit the mask, and so leave the terminal's signals to us."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGHUP])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _cause(exit_code: int) -> str:

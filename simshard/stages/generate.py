@@ -2,29 +2,24 @@
 
 import json
 import traceback
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
 
-import numpy as np
 from filelock import FileLock
 
 from simshard.checks.summary import Summary, summarise
 from simshard.model.config import Config
 from simshard.model.errors import SampleError, UsageError, WorkerLostError, describe, is_transient
 from simshard.model.handoffs import Batch, Part
-from simshard.model.tree import GLOBAL, Array, Node, as_characters, child, with_globals
 from simshard.model.wording import printable
-from simshard.sources.custom import load_reader, reader_file
-from simshard.sources.parameters import Value
-from simshard.sources.plaid_dataset import DatasetReader
-from simshard.sources.read import read_run
-from simshard.stages.discover import Run
+from simshard.sources.custom import reader_file
+from simshard.sources.entries import Run
+from simshard.sources.load import Loaded, loader
 from simshard.stages.executors import Executor
 from simshard.stages.parts import Prepared, Staged, prepare, writing_part
 from simshard.store.extras import encode_extras
-from simshard.store.features import flatten, trees_of
+from simshard.store.features import flatten
 from simshard.store.files import checksum_of_file, to_json
 
 
@@ -94,7 +89,7 @@ def _finished(batch: Batch) -> PartNotes | None:
 
 def _build(config: Config, batch: Batch, crashed: dict[str, str], last_try: bool) -> PartNotes:
     runs: list[Run] = json.loads(batch.file(".runs").read_bytes())
-    read = _reader(config, runs[0])
+    load = loader(config, runs[0])
     generated: list[Generated] = []
     failures: list[Failure] = []
     with writing_part(batch.file(".tar")) as part:
@@ -104,7 +99,7 @@ def _build(config: Config, batch: Batch, crashed: dict[str, str], last_try: bool
                 continue
             batch.file(".reading").write_bytes(run["id"].encode())
             try:
-                prepared, summary = _read(read, run, config.share_meshes)
+                prepared, summary = _prepare(load(run), config.share_meshes)
             except ImportError as error:
                 raise UsageError(f"The reader needs a package that is missing: {error}") from error
             except (Exception, SystemExit) as error:
@@ -118,55 +113,10 @@ def _build(config: Config, batch: Batch, crashed: dict[str, str], last_try: bool
         return PartNotes(xxh3=part.finish(), generated=generated, failures=failures)
 
 
-def _reader(config: Config, first: Run) -> Callable[[Any], Any]:
-    if first["number"] is not None:
-        dataset = DatasetReader(config.runs)
-        return lambda run: dataset.read(run["split"], run["number"])
-    read = load_reader(config.reader) if config.reader else read_run
-    return lambda run: read(Path(run["path"]))
-
-
-def _read(read: Callable[[Run], Any], run: Run, share_meshes: bool) -> tuple[Prepared, Summary]:
-    sample = read(run)
-    data = trees_of(sample)
-    if not data:
-        raise SampleError("it has no time steps")
-    data, joined = _with_parameters(data, run["parameters"])
-    flat = flatten(data)
-    prepared = prepare(flat, run["id"], share_meshes, encode_extras(sample), joined)
-    return prepared, summarise(data, flat, prepared.row["features"])
-
-
-def _with_parameters(
-    data: dict[float, Node], parameters: dict[str, Value]
-) -> tuple[dict[float, Node], list[str]]:
-    """Put the table's row into `Global` at the first time, and name what that added."""
-    time = min(data)
-    own = child(data[time], GLOBAL)
-    added: dict[str, Array] = {}
-    for name, value in parameters.items():
-        array = as_characters(value) if isinstance(value, str) else np.array([value])
-        node = own and child(own, name)
-        if not node:
-            added[name] = array
-        elif not _agree(np.asarray(node[1]), array):
-            raise SampleError(
-                f'its own "{name}" is {np.array2string(np.ravel(node[1]), threshold=6)}, and the '
-                f"table's is {value!r}. Correct one of them, or rename the column"
-            )
-    if added:
-        data = {**data, time: with_globals(data[time], time, added)}
-    return data, list(added)
-
-
-def _agree(own: Array, given: Array) -> bool:
-    if own.size != given.size or (own.dtype.kind in "iuf") != (given.dtype.kind in "if"):
-        return False
-    if own.dtype.kind == "f":
-        # To the digits that a spreadsheet keeps, or that the file's own precision does.
-        tolerance = max(1e-12, float(np.finfo(own.dtype).eps))
-        return bool(np.allclose(own.ravel(), given, rtol=tolerance, atol=0, equal_nan=True))
-    return bool(own.ravel().tolist() == given.tolist())
+def _prepare(loaded: Loaded, share_meshes: bool) -> tuple[Prepared, Summary]:
+    sample, flat = loaded.sample, flatten(loaded.sample.data)
+    prepared = prepare(flat, str(sample.run), share_meshes, encode_extras(sample), loaded.joined)
+    return prepared, summarise(sample.data, flat, prepared.row["features"], loaded.notes)
 
 
 def _failure(run: Run, error: BaseException, config: Config) -> Failure:

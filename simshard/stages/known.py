@@ -4,16 +4,24 @@ from typing import Any
 
 from simshard.model.config import Config
 from simshard.model.manifest import Manifest, Metadata
-from simshard.model.release import VERSION
-from simshard.sources.custom import reader_file
+from simshard.sources.load import reader_checksum
 from simshard.sources.plaid_dataset import is_plaid_dataset, plaid_metadata
 from simshard.store.catalog import read_catalog
-from simshard.store.files import checksum, checksum_of_json
+from simshard.store.files import checksum_of_json
 from simshard.store.folder import Folder
 
 Stored = dict[str, dict[str, Any]]
 
-_COLUMNS = ["run", "split", "position", "group", "fingerprint", "checksum", "content"]
+_COLUMNS = [
+    "run",
+    "split",
+    "position",
+    "origin",
+    "fingerprint",
+    "checksum",
+    "content",
+    "parameters",
+]
 
 
 def stored_runs(folder: Folder, manifest: Manifest | None) -> Stored:
@@ -35,11 +43,9 @@ def metadata_for(config: Config, base: Manifest | None, stored: Stored) -> Metad
     return metadata.model_copy(update={"infos": infos})
 
 
-def reader_checksum(config: Config) -> str:
-    """Changes with whatever turns files into a sample."""
-    file = reader_file(config.reader) if config.reader else None
-    own = [config.reader.function, file and checksum(file.read_bytes())] if config.reader else None
-    return checksum_of_json([VERSION, own])
+def origin_of(config: Config) -> str:
+    """Tells one folder of runs from another, without publishing its path."""
+    return checksum_of_json(str(config.runs))
 
 
 def settings_checksum(config: Config) -> str:

@@ -45,7 +45,7 @@ def prepare(
         run=run,
         split="",
         position=0,
-        group=None,
+        origin=None,
         fingerprint=None,
         checksum=checksum(description),
         content=content_checksum(flat, joined),

@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from simshard.model.config import Hub
-from simshard.model.errors import SimshardError
-from simshard.model.handoffs import Publication
+from simshard.model.errors import DamageError, SimshardError
+from simshard.model.publishing import Hub, Publication
 from simshard.remote.card import Presentation
 from simshard.remote.hub import publish_version
 from simshard.stages.views import views
 from simshard.store.folder import Folder
-from simshard.store.location import MANIFEST
+from simshard.store.location import MANIFEST, manifest_bytes
 
 
 def publish(
@@ -17,9 +16,11 @@ def publish(
 ) -> Publication:
     folder = Folder(dataset)
     manifest = folder.manifest()
-    documents = {**views(manifest, hub.repo, presentation), MANIFEST: manifest.to_bytes()}
+    documents = {**views(manifest, hub.repo, presentation), MANIFEST: manifest_bytes(manifest)}
     try:
         return publish_version(folder, manifest, documents, hub, threads)
+    except DamageError:
+        raise
     except SimshardError as error:
         error.add_note(
             f"Version {manifest.version} is committed in {folder.root}, and the next ingest or "

@@ -19,9 +19,9 @@ from simshard.model.handoffs import (
 from simshard.model.manifest import Manifest, SplitManifest, split_order
 from simshard.model.wording import counted, printable
 from simshard.stages.generate import Failure, Generated, read_notes
-from simshard.stages.known import Stored, settings_checksum, stored_runs
+from simshard.stages.known import Stored, origin_of, settings_checksum, stored_runs
 from simshard.stages.plan import plan_split
-from simshard.stages.splits import assign_split
+from simshard.stages.splits import Groups, assign_split
 from simshard.store.folder import Folder
 from simshard.store.ledger import Ledger, read_ledger, rejections, write_ledger
 from simshard.store.rows import Row
@@ -42,9 +42,13 @@ def screen(config: Config, discovery: Discovery, parts: list[Part], before: Tall
         if run in stored and stored[run]["checksum"] == _row(each)["checksum"]
     }
     passed = {run: each for run, each in generated.items() if run not in unchanged}
-    for run, reason in _reject(config, passed, stored).items():
+    origins = {*discovery.origins, *(stored[run]["origin"] for run in unchanged)}
+    reasons = _check(config, passed, stored, origins)
+    duplicates = {} if config.checks.allow_duplicates else _duplicates(passed, stored, reasons)
+    copies = {run: _row(passed[run])["content"] for run in duplicates}
+    for run, reason in (reasons | duplicates).items():
         failures.append(Failure(run=passed.pop(run)["run"], reason=reason, lasting=True))
-    quarantined = _quarantine(config, failures, stored)
+    quarantined = _quarantine(config, failures, stored, copies)
 
     paths = {feature["path"] for each in generated.values() for feature in _row(each)["features"]}
     paths |= {path for split in (base.splits.values() if base else ()) for path in split.stats}
@@ -83,39 +87,56 @@ def _row(generated: Generated) -> Row:
     return generated["staged"]["row"]
 
 
-def _reject(config: Config, candidates: Mapping[str, Generated], stored: Stored) -> dict[str, str]:
+def _check(
+    config: Config, candidates: Mapping[str, Generated], stored: Stored, origins: set[str]
+) -> dict[str, str]:
     """Complete each candidate's row, and give the reasons of those that fail."""
     reasons = {}
-    groups = {row["group"]: row["split"] for row in stored.values() if row["group"] is not None}
+    groups, origin = Groups(config.splits, stored.values()), origin_of(config)
     for run, each in candidates.items():
         row, old = _row(each), stored.get(run, {})
-        row["fingerprint"] = each["run"]["fingerprint"]
+        row["fingerprint"], row["origin"] = each["run"]["fingerprint"], origin
         try:
             if old and old["fingerprint"] is None:
                 raise SampleError("a sample that save_to_disk wrote has this id. Rename the run.")
-            placed = assign_split(each["run"], config.splits, old.get("split"), groups)
-            row["split"], row["group"] = placed
+            if old and old["origin"] not in origins and not config.checks.allow_other_folder:
+                raise SampleError(
+                    "a run from another folder has this id. Rename it, or let it replace that "
+                    "run with checks.allow_other_folder."
+                )
+            of_group = groups.splits_of(row)
+            row["split"] = assign_split(each["run"], config.splits, old.get("split"), of_group)
         except SampleError as error:
             reasons[run] = str(error)
-    reasons |= check_samples(
+    return reasons | check_samples(
         config.checks,
         [(_row(each), each["summary"]) for run, each in candidates.items() if run not in reasons],
     )
-    while not config.checks.allow_duplicates:
+
+
+def _duplicates(
+    candidates: Mapping[str, Generated], stored: Stored, failed: Mapping[str, str]
+) -> dict[str, str]:
+    duplicates: dict[str, str] = {}
+    while True:
+        standing = {
+            run: each
+            for run, each in candidates.items()
+            if run not in failed and run not in duplicates
+        }
         # Stored runs go first, so that a new copy never pushes out its original.
-        standing = sorted(
-            (r for r in candidates if r not in reasons), key=lambda r: r not in stored
-        )
-        staying = [row for run, row in stored.items() if run not in candidates or run in reasons]
-        duplicates = check_duplicates(staying, [_row(candidates[run]) for run in standing])
-        reasons |= duplicates
+        ordered = sorted(standing, key=lambda run: run not in stored)
+        staying = [row for run, row in stored.items() if run not in standing]
+        found = check_duplicates(staying, [_row(standing[run]) for run in ordered])
+        duplicates |= found
         # A refused replacement leaves its old sample, which may have a copy among the others.
-        if not duplicates.keys() & stored.keys():
-            break
-    return reasons
+        if not found.keys() & stored.keys():
+            return duplicates
 
 
-def _quarantine(config: Config, failures: list[Failure], stored: Stored) -> dict[str, Quarantined]:
+def _quarantine(
+    config: Config, failures: list[Failure], stored: Stored, copies: Mapping[str, str]
+) -> dict[str, Quarantined]:
     settings = settings_checksum(config)
     quarantined = {}
     for failure in failures:
@@ -127,6 +148,7 @@ def _quarantine(config: Config, failures: list[Failure], stored: Stored) -> dict
             source=printable(str(config.runs)),
             fingerprint=run["fingerprint"],
             settings=settings if failure["lasting"] else None,
+            copy_of=copies.get(run["id"]),
         )
     return quarantined
 
@@ -153,7 +175,7 @@ def _refuse(
         for run, held in quarantined.items()
     }
     write_ledger(folder, old.model_copy(update={"quarantined": old.quarantined | recorded}))
-    # The fix may be in code that the reader imports, which a part's name does not cover.
+    # The fix may be in a package that the reader imports, which a part's name does not cover.
     shutil.rmtree(folder.parts, ignore_errors=True)
     outcome = "Nothing more was committed" if before.passed else "Nothing was committed"
     limit = f"{config.checks.max_failed_share:.0%}"

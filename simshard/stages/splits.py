@@ -1,12 +1,16 @@
 """Which split a run belongs to."""
 
-from simshard.model.config import Splits
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from simshard.model.config import DEFAULT_SPLIT, Splits
 from simshard.model.errors import SampleError
 from simshard.model.manifest import check_split_name
-from simshard.stages.discover import Run
+from simshard.model.wording import listed
+from simshard.sources.entries import Run
 from simshard.store.files import checksum_of_json
-
-DEFAULT_SPLIT = "train"
 
 
 def split_by_hash(key: str, rule: Splits) -> str:
@@ -21,10 +25,24 @@ def split_by_hash(key: str, rule: Splits) -> str:
     return last
 
 
-def assign_split(
-    run: Run, rule: Splits | None, stored_in: str | None, groups: dict[str, str]
-) -> tuple[str, str | None]:
-    """The run's split and its group. `groups` has the split of each group that is stored.
+class Groups:
+    """The splits of each stored group, also of runs that were stored before groups were set."""
+
+    def __init__(self, rule: Splits | None, stored: Iterable[Mapping[str, Any]]) -> None:
+        self._column = rule and rule.group
+        self._splits: dict[Any, set[str]] = defaultdict(set)
+        for row in stored if self._column else ():
+            self._splits[self._key(row)].add(row["split"])
+
+    def _key(self, row: Mapping[str, Any]) -> Any:
+        return json.loads(row["parameters"]).get(self._column)
+
+    def splits_of(self, row: Mapping[str, Any]) -> set[str]:
+        return set() if (key := self._key(row)) is None else self._splits[key]
+
+
+def assign_split(run: Run, rule: Splits | None, stored_in: str | None, of_group: set[str]) -> str:
+    """`of_group` are the splits that hold the run's group already.
 
     A stored run never moves, since models may have been trained on it.
     """
@@ -34,8 +52,13 @@ def assign_split(
             asked: str | None = check_split_name(_label(run, rule.column))
         except ValueError as error:
             raise SampleError(f"{str(error).rstrip('.')}.") from None
-    elif rule and group is not None:
-        asked = groups.get(group)
+    elif group is not None:
+        if len(of_group) > 1 and stored_in not in of_group:
+            raise SampleError(
+                f'its group "{group}" is already spread over {listed(sorted(of_group))}. '
+                "To keep each group in one split, ingest into a new dataset."
+            )
+        asked = stored_in if stored_in in of_group else next(iter(of_group), None)
     else:
         asked = run["split"]
     if stored_in and asked and asked != stored_in:
@@ -44,7 +67,7 @@ def assign_split(
             "changes split: restore the row, or ingest into a new dataset."
         )
     by_rule = split_by_hash(group or run["id"], rule) if rule and rule.fractions else DEFAULT_SPLIT
-    return stored_in or asked or by_rule, group
+    return stored_in or asked or by_rule
 
 
 def _label(run: Run, column: str) -> str:

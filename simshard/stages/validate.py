@@ -4,15 +4,11 @@ import json
 import math
 from collections.abc import Iterator
 
-from simshard.model.config import EVERY_SPLIT, Config
-from simshard.model.errors import UsageError
+from simshard.checks.settings import check_settings
+from simshard.model.config import Config
 from simshard.model.handoffs import Batch, Discovery
-from simshard.model.wording import listed, nearest
-from simshard.sources.parameters import Table, read_table
-from simshard.sources.plaid_dataset import dataset_entries, is_plaid_dataset
-from simshard.stages.discover import Run
-from simshard.stages.known import reader_checksum
-from simshard.stages.splits import DEFAULT_SPLIT
+from simshard.sources.entries import Run
+from simshard.sources.load import reader_checksum
 from simshard.store.files import checksum_of_json, to_json
 from simshard.store.folder import Folder
 
@@ -25,13 +21,7 @@ _BATCHES_PER_WORKER = 4
 
 def validate(config: Config, discovery: Discovery, workers: int) -> list[list[Batch]]:
     """The waves, each a list of batches. There is always one, so that metadata is committed."""
-    table = None
-    if config.parameters:
-        from simshard.checks.table import check_table
-
-        check_table(table := read_table(config.parameters))
-    _check_splits(config, table)
-
+    check_settings(config)
     folder = Folder(config.output)
     folder.parts.mkdir(parents=True, exist_ok=True)
     runs: list[Run] = json.loads(discovery.runs_file.read_bytes())
@@ -47,29 +37,6 @@ def validate(config: Config, discovery: Discovery, workers: int) -> list[list[Ba
         if file.stem not in wanted:
             file.unlink(missing_ok=True)
     return waves or [[]]
-
-
-def _check_splits(config: Config, table: Table | None) -> None:
-    rule = config.splits
-    names = {DEFAULT_SPLIT}
-    if is_plaid_dataset(config.runs):
-        if rule:
-            raise UsageError(
-                f"splits: {config.runs} is a PLAID dataset, which keeps its own splits."
-            )
-        names = {str(entry.split) for entry in dataset_entries(config.runs)}
-    elif rule and rule.column and table:
-        column = table.column(rule.column, "splits.column")
-        names = {row.cells[column] for row in table.rows}
-    elif rule:
-        names = set(rule.fractions)
-        if rule.group and table:
-            table.column(rule.group, "splits.group")
-    for name in config.checks.required.keys() - names - {EVERY_SPLIT}:
-        raise UsageError(
-            f'checks.required: there is no split "{name}".{nearest(name, names)} '
-            f"The splits are: {listed(sorted(names))}."
-        )
 
 
 def _cut(runs: list[Run], most_bytes: int, most_runs: int) -> Iterator[list[Run]]:

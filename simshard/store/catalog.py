@@ -27,7 +27,7 @@ _SCHEMA = pa.schema(
     [
         *((name, pa.string()) for name in ("run", "split")),
         ("position", pa.int64()),
-        *((name, pa.string()) for name in ("group", "fingerprint", "checksum", "content")),
+        *((name, pa.string()) for name in ("origin", "fingerprint", "checksum", "content")),
         *((name, pa.int64()) for name in ("nbytes", "steps")),
         *((name, pa.string()) for name in ("parameters", "contents")),
         ("features", pa.list_(pa.field("element", _FEATURE))),

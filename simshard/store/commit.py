@@ -21,7 +21,7 @@ from simshard.store.catalog import split_contents, split_stats
 from simshard.store.files import sync
 from simshard.store.folder import Folder
 from simshard.store.ledger import Ledger, write_ledger
-from simshard.store.location import MANIFEST
+from simshard.store.location import MANIFEST, manifest_bytes
 from simshard.store.names import is_shard_file, is_single_tar
 
 Views = Callable[[Manifest], Mapping[str, bytes]]
@@ -130,7 +130,7 @@ def commit(folder: Folder, manifest: Manifest, views: Views) -> None:
         changed.update((target.parent, target.parent.parent))
     for directory in filter(Path.exists, (*sorted(changed), folder.root, folder.root.parent)):
         sync(directory)
-    folder.write(folder.root / MANIFEST, manifest.to_bytes())
+    folder.write(folder.root / MANIFEST, manifest_bytes(manifest))
     settle(folder, views)
 
 
@@ -165,7 +165,7 @@ def settle(folder: Folder, views: Views) -> None:
         shutil.rmtree(folder.retired, ignore_errors=True)
         for version in versions:
             folder.version_file(version).unlink()
-    folder.write(folder.version_file(current.version), current.to_bytes())
+    folder.write(folder.version_file(current.version), manifest_bytes(current))
 
 
 def _clear_unnamed(folder: Folder, current: Manifest | None, previous: Manifest | None) -> None:

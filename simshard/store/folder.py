@@ -43,7 +43,12 @@ class Folder(Location):
         # Listed first, since a writer at work makes the manifest before the version's own file.
         kept = self.versions()
         if (self.root / MANIFEST).is_file():
-            return self.parse(self.root / MANIFEST)
+            try:
+                return self.parse(self.root / MANIFEST)
+            except DamageError as error:
+                if kept:
+                    error.add_note(f"Restore it by copying {self.version_file(kept[-1])}.")
+                raise
         if kept:
             raise DamageError(
                 f"{self.root} has lost its {MANIFEST}. "

@@ -12,6 +12,7 @@ from simshard.store.files import checksum
 from simshard.store.shard_writer import IndexEntry
 
 MANIFEST = "manifest.json"
+_SEAL = b',"xxh3":"'
 
 
 class Location(ABC):
@@ -21,8 +22,8 @@ class Location(ABC):
 
     def read(self, file: StoredFile) -> bytes:
         with self.open(file) as opened:
-            data = opened.read()
-        if data is None or checksum(data) != file.xxh3:
+            data = opened.readall()
+        if checksum(data) != file.xxh3:
             raise DamageError(f"{file.path} does not match its checksum")
         return data
 
@@ -34,6 +35,16 @@ class Location(ABC):
                 f"and the manifest {shard.num_samples}"
             )
         return entries
+
+
+def manifest_bytes(manifest: Manifest) -> bytes:
+    """Its last key is the checksum of what comes before that key."""
+    body = manifest.model_dump_json().encode().removesuffix(b"}")
+    return _sealed(body) + b"\n"
+
+
+def _sealed(body: bytes) -> bytes:
+    return b'%s%s%s"}' % (body, _SEAL, checksum(body).encode())
 
 
 def parse_manifest(data: bytes, name: str, expected: bool) -> Manifest:
@@ -52,8 +63,11 @@ def parse_manifest(data: bytes, name: str, expected: bool) -> Manifest:
             f"{FORMAT_VERSION}. Upgrade simshard."
         )
     try:
-        return Manifest.model_validate(document)
+        manifest = Manifest.model_validate(document)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
         raise DamageError(f"{name} is not a valid manifest: {where}: {first['msg']}.") from None
+    if _sealed(data.rpartition(_SEAL)[0]) != data.rstrip():
+        raise DamageError(f"{name} does not match its checksum: it was edited or damaged.")
+    return manifest

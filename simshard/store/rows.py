@@ -32,7 +32,7 @@ class Row(TypedDict):
     run: str
     split: str
     position: int
-    group: str | None
+    origin: str | None
     fingerprint: str | None
     checksum: str
     content: str

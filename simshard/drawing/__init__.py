@@ -1,0 +1,1 @@
+"""Pictures of samples, and charts of a dataset."""

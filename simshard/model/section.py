@@ -1,0 +1,54 @@
+"""What every section of the configuration has in common."""
+
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ByteSize,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    model_validator,
+)
+
+from simshard.model.wording import nearest
+
+
+def _absolute(path: Path, info: ValidationInfo) -> Path:
+    """Relative to the configuration's own folder, since a flow may run from anywhere."""
+    base: Path = (info.context or {}).get("folder", Path.cwd())
+    return (base / path.expanduser()).resolve()
+
+
+def _check_size(size: ByteSize) -> ByteSize:
+    if size < 1:
+        raise ValueError("a size must be positive, as in 512MB")
+    return size
+
+
+AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
+Size = Annotated[ByteSize, AfterValidator(_check_size)]
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    # The key that a bare value stands for: `hub: me/cfd` is `hub: {repo: me/cfd}`.
+    shorthand: ClassVar[str | None] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if cls.shorthand and isinstance(given, str | Path):
+            return {cls.shorthand: given}
+        if not isinstance(given, dict):
+            return given
+        valid = list(cls.model_fields)
+        if unknown := [str(key) for key in given if key not in valid]:
+            hints = " ".join(f'unknown key "{key}".{nearest(key, valid)}' for key in unknown)
+            raise ValueError(f"{hints} The keys here are: {', '.join(valid)}")
+        # A key whose contents were all commented out means the default.
+        return {key: value for key, value in given.items() if value is not None}

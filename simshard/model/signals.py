@@ -1,0 +1,3 @@
+"""How a finished run makes itself known."""
+
+MARKER_SUFFIX = ".done"

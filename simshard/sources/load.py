@@ -1,0 +1,86 @@
+"""From a run that was found to its sample, parameters included."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simshard.model.errors import SampleError
+from simshard.model.release import VERSION
+from simshard.model.sample import Sample
+from simshard.model.sourcing import Sourcing
+from simshard.model.tree import GLOBAL, Array, Node, as_characters, child, with_globals
+from simshard.sources.custom import load_reader, reader_sources
+from simshard.sources.entries import Run, Value
+from simshard.sources.plaid_dataset import DatasetReader
+from simshard.sources.read import read_run
+from simshard.store.features import trees_of
+from simshard.store.files import checksum, checksum_of_json
+
+
+class Loaded(NamedTuple):
+    sample: Sample
+    joined: list[str]  # the names in `Global` that came from the run's parameters
+    notes: list[str]  # what the reader could not carry
+
+
+def reader_checksum(settings: Sourcing) -> str:
+    """Changes with whatever turns files into a sample."""
+    reader = settings.reader
+    own = reader and [reader.function, *(checksum(f.read_bytes()) for f in reader_sources(reader))]
+    return checksum_of_json([VERSION, own])
+
+
+def loader(settings: Sourcing, first: Run) -> Callable[[Run], Loaded]:
+    """For `first` and the other runs of its batch."""
+    read = _reader(settings, first)
+
+    def load(run: Run) -> Loaded:
+        sample = read(run)
+        if not (data := trees_of(sample)):
+            raise SampleError("it has no time steps")
+        data, joined = _with_parameters(data, run["parameters"])
+        return Loaded(Sample(data, run["id"], getattr(sample, "extras", None)), joined, [])
+
+    return load
+
+
+def _reader(settings: Sourcing, first: Run) -> Callable[[Any], Any]:
+    if first["number"] is not None:
+        dataset = DatasetReader(settings.runs)
+        return lambda run: dataset.read(run["split"], run["number"])
+    read = load_reader(settings.reader) if settings.reader else read_run
+    return lambda run: read(Path(run["path"]))
+
+
+def _with_parameters(
+    data: dict[float, Node], parameters: dict[str, Value]
+) -> tuple[dict[float, Node], list[str]]:
+    """Put the table's row into `Global` at the first time, and name what that added."""
+    time = min(data)
+    own = child(data[time], GLOBAL)
+    added: dict[str, Array] = {}
+    for name, value in parameters.items():
+        array = as_characters(value) if isinstance(value, str) else np.array([value])
+        node = own and child(own, name)
+        if not node or node[3] != "DataArray_t":
+            added[name] = array
+        elif not _agree(np.asarray(node[1]), array):
+            raise SampleError(
+                f'its own "{name}" is {np.array2string(np.ravel(node[1]), threshold=6)}, and the '
+                f"table's is {value!r}. Correct one of them, or rename the column"
+            )
+    if added:
+        data = {**data, time: with_globals(data[time], time, added)}
+    return data, list(added)
+
+
+def _agree(own: Array, given: Array) -> bool:
+    if own.size != given.size or (own.dtype.kind in "iuf") != (given.dtype.kind in "if"):
+        return False
+    if own.dtype.kind == "f":
+        # To the digits that a spreadsheet keeps, or that the file's own precision does.
+        tolerance = max(1e-12, float(np.finfo(own.dtype).eps))
+        return bool(np.allclose(own.ravel(), given, rtol=tolerance, atol=0, equal_nan=True))
+    return bool(own.ravel().tolist() == given.tolist())
