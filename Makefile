@@ -9,7 +9,7 @@ demo: $(VENV)/.core
 	@echo "To have simshard on your PATH: source $(VENV)/bin/activate"
 
 test: $(VENV)/.test
-	$(VENV)/bin/pytest --numprocesses 3
+	$(VENV)/bin/pytest --numprocesses 3 --dist loadfile
 
 # mypy cannot follow flows/ and tasks/ into the package, so it checks an installed wheel.
 lint: $(VENV)/.lint

@@ -2,5 +2,6 @@
 
 from simshard.flows.ingestion import ingest
 from simshard.flows.publication import publish
+from simshard.flows.upkeep import audit, compact
 
-__all__ = ["ingest", "publish"]
+__all__ = ["audit", "compact", "ingest", "publish"]

@@ -1,26 +1,40 @@
 """Finished runs in; a verified, committed and published dataset out."""
 
+from pathlib import Path
+
 from prefect import flow
 
 from simshard import tasks
+from simshard.flows.arguments import named, unattended
+from simshard.flows.publication import publish_if_asked
 from simshard.model.config import Config
-from simshard.model.handoffs import IngestReport, Tally
+from simshard.model.handoffs import Tally
+from simshard.model.reports import IngestReport
 from simshard.stages.commit import report
-from simshard.stages.workspace import workspace
+from simshard.stages.workspace import next_in_line, workspace
 
 
-@flow(name="simshard-ingest", flow_run_name="ingest {config.output.name}", persist_result=False)
-def ingest(config: Config) -> IngestReport:
+@flow(name="simshard-ingest", flow_run_name=named("ingest"), persist_result=False)
+def ingest(config: Config | Path) -> IngestReport:
     """Add the runs that are new or changed, and publish if a Hub repository is configured."""
-    tally = Tally()
-    with workspace(config) as executor:
-        discovery = tasks.discover(config)
-        for wave in tasks.validate(config, discovery, executor.workers):
-            parts = tasks.fan_out(tasks.generate, wave, executor, config)
-            screening = tasks.screen(config, discovery, parts, tally)
-            written = tasks.fan_out(tasks.write, screening.plans, executor)
-            verified = tasks.fan_out(tasks.verify, written, executor)
-            tally = tasks.commit(config, screening, verified)
-        result = report(config, tally)
-    publication = tasks.publish(config.output, config.hub) if config.hub else None
-    return result.model_copy(update={"publication": publication})
+    settings = unattended(config) if isinstance(config, Path) else config
+    with tasks.monitored(settings.output, ["generate", "write", "verify"]) as monitor:
+        place = next_in_line(settings) if isinstance(config, Path) else None
+        if isinstance(config, Path) and not place:
+            tally = Tally(warnings=["Another ingest is next in line, and will take any new runs."])
+            return monitor.conclude(report(settings, tally), idle=True)
+        tally = Tally()
+        with workspace(settings) as executor:
+            if place:
+                place.release()
+            discovery = tasks.discover(settings)
+            for wave in tasks.validate(settings, discovery, executor):
+                parts = tasks.fan_out(tasks.generate, wave, executor, settings)
+                screening = tasks.screen(settings, discovery, parts, tally)
+                written = tasks.fan_out(tasks.write, screening.plans, executor)
+                verified = tasks.fan_out(tasks.verify, written, executor)
+                tally = tasks.commit(settings, screening, verified)
+            result = report(settings, tally)
+        publication = publish_if_asked(settings) if result.version else None
+        result = result.model_copy(update={"publication": publication})
+        return monitor.conclude(result, publication, idle=not discovery.has_work)

@@ -17,14 +17,15 @@ from simshard.tasks.policy import is_last_try, stage
 @stage("discover")
 def discover(config: Config) -> Discovery:
     discovery = discover_runs(config)
-    get_run_logger().info("%d runs, %d new or changed", discovery.found, discovery.pending)
+    counts = discovery.found, discovery.pending, discovery.waiting
+    get_run_logger().info("%d runs: %d new or changed, and %d not finished", *counts)
     progress.expect("generate", discovery.pending, "runs")
     return discovery
 
 
 @stage("validate")
-def validate(config: Config, discovery: Discovery, workers: int) -> list[list[Batch]]:
-    waves = validate_settings(config, discovery, workers)
+def validate(config: Config, discovery: Discovery, executor: Executor) -> list[list[Batch]]:
+    waves = validate_settings(config, discovery, executor)
     get_run_logger().info("Batches in each wave: %s", [len(wave) for wave in waves])
     return waves
 
@@ -44,7 +45,7 @@ def screen(config: Config, discovery: Discovery, parts: list[Part], before: Tall
     screening = screen_parts(config, discovery, parts, before)
     log, tally = get_run_logger(), screening.tally
     log.info("So far %d runs passed and %d failed", tally.passed, tally.failed)
-    for warning in tally.warnings:
+    for warning in [*tally.warnings, *screening.change.drift]:
         log.warning("%s", warning)
     for name in ("write", "verify"):
         progress.expect(name, len(screening.plans), "shards")

@@ -2,6 +2,7 @@
 
 from prefect import get_run_logger
 
+from simshard.model import signals
 from simshard.model.config import Config
 from simshard.model.handoffs import Screening, ShardPlan, Tally, VerifiedShard, WrittenShard
 from simshard.model.wording import size_of
@@ -10,6 +11,8 @@ from simshard.stages.commit import commit_wave
 from simshard.stages.executors import Executor
 from simshard.stages.verify import verify_shard
 from simshard.stages.write import write_shard
+from simshard.store.folder import Folder
+from simshard.tasks.events import emit
 from simshard.tasks.policy import stage
 
 
@@ -31,4 +34,9 @@ def verify(written: WrittenShard, executor: Executor) -> VerifiedShard:
 
 @stage("commit")
 def commit(config: Config, screening: Screening, verified: list[VerifiedShard]) -> Tally:
-    return commit_wave(config, screening, verified)
+    tally, folder = commit_wave(config, screening, verified), Folder(config.output)
+    if screening.rejections:
+        emit(signals.QUARANTINED, folder, "runs went to quarantine.", screening.rejections)
+    if screening.change.drift:
+        emit(signals.DRIFTED, folder, "\n  ".join(["fields drifted.", *screening.change.drift]))
+    return tally

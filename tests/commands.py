@@ -3,7 +3,11 @@
 import os
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 SIMSHARD = Path(sys.executable).with_name("simshard")
 
@@ -26,3 +30,19 @@ def finish(process, status=0):
 
 def run(*arguments, cwd, status=0, **environment):
     return finish(start(*arguments, cwd=cwd, **environment), status)
+
+
+def processes_of(tmp_path):
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get("TEST_MARK") == str(tmp_path):
+                found.append(process)
+    return found
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)

@@ -40,6 +40,7 @@ os.environ.update(
     PREFECT_LOGGING_TO_API_BATCH_INTERVAL="0.05",
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
     PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS="false",
+    SIMSHARD_CACHE=f"{HOME}/cache",
     XDG_DATA_HOME=f"{HOME}/data",
     no_proxy="127.0.0.1",
 )
@@ -145,11 +146,25 @@ def ingest_with_workers(prefect_server, runs, out):
 
 @pytest.fixture
 def ingest(ingest_with_workers, monkeypatch):
-    """The same with the work done in this process: quicker, and open to injected faults."""
+    """The same with the work done in this process, and no picture drawn: quicker, and open to
+    injected faults."""
+    from simshard.stages import executors, workspace
+    from simshard.tasks import artifacts
+
+    monkeypatch.setattr(artifacts, "leave_contents", lambda *_: None)
+    monkeypatch.setattr(workspace, "ProcessExecutor", lambda _: executors.Executor())
+    return ingest_with_workers
+
+
+@pytest.fixture
+def stages(runs, out, monkeypatch):
+    """The stages without Prefect, for tests that need very many ingests."""
+    from plain import Stages
+
     from simshard.stages import executors, workspace
 
     monkeypatch.setattr(workspace, "ProcessExecutor", lambda _: executors.Executor())
-    return ingest_with_workers
+    return Stages(runs, out)
 
 
 @pytest.fixture

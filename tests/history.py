@@ -20,3 +20,11 @@ def last_flow_run(last_task):
                 return flow_run, tasks
             time.sleep(0.1)
     raise AssertionError(f"{last_task} never ended; the tasks are {list(tasks)}")
+
+
+def artifacts_of(flow_run):
+    """By kind."""
+    only = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run.id]))
+    with get_client(sync_client=True) as client:
+        found = client.read_artifacts(flow_run_filter=only)
+    return {each.key.partition("-")[0]: each.data for each in found if each.key}

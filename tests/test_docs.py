@@ -62,6 +62,9 @@ def test_example_configurations_load(tmp_path):
     for example in blocks("docs/configuration.md", "yaml"):
         (tmp_path / "simshard.yaml").write_text(example)
         assert load_config(tmp_path / "simshard.yaml").checks.required
+    for example in blocks("docs/cluster.md", "yaml"):
+        (tmp_path / "simshard.yaml").write_text(example)
+        assert load_config(tmp_path / "simshard.yaml").cluster
 
 
 def test_every_key_of_the_configuration_is_documented():

@@ -129,9 +129,9 @@ def test_manifest_and_catalog_are_readable_without_simshard(out):
         data = (out / file["path"]).read_bytes()
         assert (len(data), xxhash.xxh3_128_hexdigest(data)) == (file["size"], file["xxh3"])
     rows = pyarrow.parquet.read_table(out / shard["catalog"]["path"]).to_pylist()
-    assert [(r["run"], r["position"], json.loads(r["parameters"])) for r in rows] == [
-        ("3", 0, {"mach": 1.5}),
-        ("4", 1, {"mach": 2.0}),
+    assert [(r["run"], r["key"], json.loads(r["parameters"])) for r in rows] == [
+        ("3", "sample_000000000", {"mach": 1.5}),
+        ("4", "sample_000000001", {"mach": 2.0}),
     ]
 
 

@@ -11,7 +11,7 @@ from samples import arrays, assert_same, contents, flip, sample, write_run, writ
 
 import simshard
 from simshard.cli.inspection import audit_dataset, describe_dataset
-from simshard.model.handoffs import IngestRefusedError
+from simshard.model.reports import IngestRefusedError
 from simshard.stages import commit, verify, write
 from simshard.tasks import shards as shard_tasks
 

@@ -23,7 +23,8 @@ BELOW = {
     "plaid": ["reading", "stages"],
     "tasks": ["stages"],
     "flows": ["tasks"],
-    "cli": ["flows"],
+    "report": ["drawing"],
+    "cli": ["flows", "plaid", "report"],
 }
 
 
@@ -50,12 +51,11 @@ def test_imports_run_one_way_and_only_the_top_knows_prefect():
 
 
 def test_every_package_is_a_layer_and_goes_into_the_wheel():
-    packages = {file.parent.name for file in ROOT.glob("simshard/*/__init__.py")} | {
-        "flows",
-        "tasks",
-    }
+    folders = [file.parent for file in ROOT.glob("simshard/**/__init__.py")]
+    packages = {".".join(folder.relative_to(ROOT).parts) for folder in folders}
     shipped = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    assert packages == set(BELOW) == {name.partition(".")[2] for name in shipped} - {""}
+    assert set(shipped) == packages | {"simshard.flows", "simshard.tasks"}
+    assert {name.split(".")[1] for name in shipped if "." in name} == set(BELOW)
 
 
 def test_local_reading_loads_no_heavy_library(out):

@@ -4,12 +4,10 @@ import os
 import signal
 import socket
 import sqlite3
-import time
 from contextlib import closing, suppress
 
-import psutil
 import pytest
-from commands import finish, run, start
+from commands import finish, processes_of, run, start, wait_for
 from history import last_flow_run
 from samples import write_runs
 
@@ -58,22 +56,6 @@ def recorded(home, tmp_path):
     tasks = "select t.name, t.state_type from task_run t join flow_run f on f.id = t.flow_run_id"
     flows = query(home, "select state_type from flow_run where name = ? order by start_time", name)
     return [state for (state,) in flows], dict(query(home, f"{tasks} where f.name = ?", name))
-
-
-def processes_of(tmp_path):
-    found = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.environ().get("TEST_MARK") == str(tmp_path):
-                found.append(process)
-    return found
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
 
 
 def reads(tmp_path):
@@ -135,13 +117,16 @@ def test_after_sigkill_server_and_workers_end_and_the_next_ingest_resumes(
     own_server, home, tmp_path
 ):
     process = held_in_generate(own_server, home, tmp_path)
-    process.kill()
+    os.killpg(process.pid, signal.SIGKILL)
     wait_for(lambda: not processes_of(tmp_path))
     process.communicate()
     (tmp_path / "hold").unlink()
     run("ingest", **own_server)
     assert len(simshard.open_dataset(tmp_path / tmp_path.name)["train"]) == 2
     assert [name for name, _ in reads(tmp_path)] == ["run_0", "run_1", "run_1"]
+    assert recorded(home, tmp_path)[0] == ["CRASHED", "COMPLETED"]
+    assert query(home, "select count(*) from task_run where state_type = 'RUNNING'") == [(0,)]
+    assert list((tmp_path / tmp_path.name).glob(".simshard/*/*")) == []
 
 
 def test_the_server_of_the_active_profile_is_used(prefect_server, runs, tmp_path):

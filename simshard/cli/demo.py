@@ -70,6 +70,8 @@ def next_steps(folder: Path, quarantined: set[str]) -> list[str]:
         f"{planned if quarantined == {_DIVERGES, _CUT_SHORT} else ''}Try next:",
         f"  simshard info {dataset}",
         f"  simshard verify {dataset}",
+        f"  simshard report {dataset}",
+        f"  simshard serve {config}",
         f"  simshard publish {dataset} YOUR_NAME/demo",
         f"  Set end_time to 0.4 in {config}, which lets {_CUT_SHORT} in:",
         f"    simshard ingest {config}",

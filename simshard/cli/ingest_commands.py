@@ -1,12 +1,13 @@
 """Commands that bring runs into a dataset."""
 
+import logging
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from simshard.cli.options import Debug, Json, Public
-from simshard.cli.outcome import command
+from simshard.cli.outcome import as_text, command
 from simshard.model.errors import UsageError
 
 app = typer.Typer()
@@ -52,13 +53,16 @@ def ingest(
     shard_size: Annotated[
         str | None, typer.Option(metavar="SIZE", help="The largest shard. 512MB by default.")
     ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would be added, replaced or left waiting.")
+    ] = False,
     as_json: Json = False,
     debug: Debug = False,
 ) -> None:
     """Add new and changed runs to a dataset."""
     with command(as_json, debug) as show:
         from simshard.cli import summaries
-        from simshard.cli.orchestration import run_ingest
+        from simshard.cli.orchestration import preview_ingest, run_ingest
         from simshard.model.config import Config
         from simshard.model.config_file import load_config, validated
 
@@ -85,5 +89,57 @@ def ingest(
                 raise UsageError("--public needs a repository: add --hub OWNER/NAME.")
             shared = config.hub.model_copy(update={"private": False})
             config = config.model_copy(update={"hub": shared})
-        report = run_ingest(config)
-        show(report, summaries.ingest_lines(report))
+        if dry_run:
+            preview = preview_ingest(config)
+            show(preview, preview.lines())
+        else:
+            report = run_ingest(config)
+            show(report, summaries.ingest_lines(report))
+
+
+@app.command()
+def serve(
+    configs: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[CONFIG]...", help="One for each dataset. simshard.yaml by default."
+        ),
+    ] = None,
+    host: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Beyond 127.0.0.1 it needs a password.")
+    ] = None,
+    port: Annotated[
+        int | None, typer.Option(metavar="N", min=0, max=65535, help="4200 by default, if free.")
+    ] = None,
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Keep datasets up to date: a Prefect server with its UI, schedules and triggers."""
+    with command(as_json, debug):
+        from simshard.cli.serve import serve
+
+        def tell(result: Any, lines: list[str]) -> None:
+            print(as_text(result, lines, as_json), flush=True)
+
+        serve(configs or [Path("simshard.yaml")], host, port, tell)
+
+
+@app.command()
+def notify(
+    run: Annotated[Path, typer.Argument(help="The run's file or folder.")],
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Mark a run as finished, and wake the flow."""
+    with command(as_json, debug) as show:
+        from simshard.cli.notify import mark, wake
+
+        marker = mark(run)
+        if problem := wake(marker.parent.resolve()):
+            logging.getLogger("simshard").warning(
+                "warning: no event was sent: %s. The marker is enough: `simshard serve` or the "
+                "next ingest will find it.",
+                problem,
+            )
+        result = {"marker": str(marker), "event_sent": problem is None}
+        show(result, [f"Marked {marker.stem} as finished."])

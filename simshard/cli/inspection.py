@@ -1,4 +1,4 @@
-"""What `info` and `verify` find out."""
+"""What the commands that only look find out."""
 
 from pathlib import Path
 from typing import Any
@@ -6,10 +6,10 @@ from typing import Any
 from simshard.model.errors import UsageError
 from simshard.model.handoffs import Rejection
 from simshard.model.manifest import FeatureStats, Record
+from simshard.model.reports import Audit
 from simshard.model.wording import listed
-from simshard.stages import progress
-from simshard.store.damage import Damage, manifest_damage, shard_damage
 from simshard.store.folder import Folder
+from simshard.store.history import Version, list_versions
 from simshard.store.ledger import read_ledger, rejections
 
 
@@ -24,16 +24,12 @@ class DatasetFacts(Record):
     infos: dict[str, Any]
     problem_definitions: list[str]
     quarantined: list[Rejection]
+    removed: list[str]
 
 
-class Audit(Record):
-    ok: bool
+class Log(Record):
     path: Path
-    version: int
-    num_samples: int
-    num_shards: int
-    nbytes: int
-    damage: list[Damage]
+    versions: list[Version]
 
 
 class ShardList(Record):
@@ -67,23 +63,16 @@ def describe_dataset(path: Path) -> DatasetFacts:
         infos=manifest.metadata.infos,
         problem_definitions=list(manifest.metadata.problem_definitions),
         quarantined=rejections(read_ledger(folder).quarantined),
+        removed=manifest.removed,
     )
 
 
 def audit_dataset(path: Path) -> Audit:
+    from simshard.stages.audit import audit
+
+    return audit(Folder(path))
+
+
+def read_log(path: Path) -> Log:
     folder = Folder(path)
-    manifest = folder.manifest()
-    damage = manifest_damage(folder, manifest)
-    progress.expect("verify", len(manifest.shards), "shards")
-    for shard in manifest.shards:
-        damage += shard_damage(folder, shard)
-        progress.advance("verify")
-    return Audit(
-        ok=not damage,
-        path=folder.root,
-        version=manifest.version,
-        num_samples=sum(manifest.num_samples.values()),
-        num_shards=len(manifest.shards),
-        nbytes=sum(shard.tar.size for shard in manifest.shards),
-        damage=damage,
-    )
+    return Log(path=folder.root, versions=list_versions(folder, folder.manifest()))

@@ -5,40 +5,60 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from uuid import uuid4
 
 from simshard.checks.settings import check_settings
 from simshard.cli.server import prefect_server
 from simshard.model.config import Config
-from simshard.model.handoffs import Batch, IngestReport, Tally
+from simshard.model.handoffs import Batch, Tally
 from simshard.model.publishing import Hub, Publication
+from simshard.model.reports import IngestReport, Preview
 from simshard.sources.custom import check_reader
 from simshard.stages.commit import report
-from simshard.stages.discover import discover, find_runs
+from simshard.stages.discover import discover, find_runs, preview
 from simshard.stages.executors import Executor
 from simshard.stages.generate import generate
 from simshard.stages.validate import validate
 from simshard.stages.workspace import workspace
+from simshard.store.commit import check_writable
 from simshard.store.folder import Folder
+from simshard.store.traces import alive, dead_flow_runs, is_published
 
 
 def run_ingest(config: Config) -> IngestReport:
-    # Mistakes are found before the output is made, and before a server is waited for.
-    find_runs(config)
-    check_settings(config)
+    folder = Folder(config.output)
+    if not folder.private.exists():
+        # Mistakes are found before the output is made.
+        find_runs(config)
+        check_settings(config)
     with workspace(config) as executor:
         discovery = discover(config)
-        waves = validate(config, discovery, executor.workers)
-        if not discovery.has_work and not config.hub:
-            return report(config, Tally(warnings=discovery.warnings))
+        unpublished = config.hub and folder.current() and not is_published(folder, config.hub)
+        if not (discovery.has_work or unpublished or dead_flow_runs(folder)):
+            return report(config, Tally(waiting=discovery.waiting, warnings=discovery.warnings))
+        waves = validate(config, discovery, executor)
         if config.reader and discovery.pending:
             # In a worker: a user's code never runs in this process.
             executor.run(check_reader, config.reader)
-        with prefect_server() as server, _head_start(config, waves[0], executor) as hand_over:
+        with (
+            # If this is left behind, the next ingest tidies the history even with nothing new.
+            alive(folder, f"command-{uuid4().hex}"),
+            prefect_server() as server,
+            _head_start(config, waves[0], executor) as hand_over,
+        ):
             from simshard import flows
+            from simshard.tasks.liveness import close_killed_commands
 
             server.wait_until_ready()
+            close_killed_commands(folder)
             hand_over()
             return flows.ingest(config)
+
+
+def preview_ingest(config: Config) -> Preview:
+    check_writable(Folder(config.output))
+    check_settings(config)
+    return preview(config)
 
 
 def run_publish(dataset: Path, hub: Hub) -> Publication:
@@ -63,7 +83,7 @@ def _head_start(
         if not handed_over.is_set():
             generate(config, batch, executor, last_try=False)
 
-    with ThreadPoolExecutor(executor.workers) as threads:
+    with ThreadPoolExecutor(executor.workers if batches else 1) as threads:
         try:
             for batch in batches:
                 threads.submit(begin, batch)

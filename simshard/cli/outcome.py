@@ -4,7 +4,6 @@ import io
 import json
 import logging
 import os
-import re
 import signal
 import sys
 import traceback
@@ -14,24 +13,23 @@ from typing import Any, NoReturn
 
 import typer
 
-from simshard.model.errors import SimshardError, UsageError, describe
+from simshard.model.errors import SimshardError, UsageError, explain
+from simshard.model.wording import harmless
 
 Show = Callable[[Any, list[str]], None]
 
 
 @contextmanager
 def command(as_json: bool, debug: bool) -> Iterator[Show]:
-    """Run a command's body. What it passes to the function yielded, a pydantic model and the same
-    in lines of text, is printed once the progress bars are done."""
+    """Run a command's body. What it passes to the function yielded, a pydantic model or a dict, and
+    the same in lines of text, is printed once the progress bars are done."""
     from simshard.stages import progress
 
     _set_up_process(debug)
     shown: list[str] = []
 
     def show(result: Any, lines: list[str]) -> None:
-        # json.dumps keeps to ASCII, which any terminal or pipe can take.
-        document = json.dumps(json.loads(result.model_dump_json()), indent=2)
-        shown.append(document if as_json else _harmless("\n".join(lines)))
+        shown.append(as_text(result, lines, as_json))
 
     try:
         with progress.showing():
@@ -42,37 +40,38 @@ def command(as_json: bool, debug: bool) -> Iterator[Show]:
         if debug:
             traceback.print_exc()
         _fail(error, 2 if isinstance(error, UsageError) else 1, as_json)
-    print(*shown)
+    if shown:
+        print(*shown)
+
+
+def as_text(result: Any, lines: list[str], as_json: bool) -> str:
+    if not as_json:
+        return harmless("\n".join(lines))
+    # json.dumps keeps to ASCII, which any terminal or pipe can take.
+    document = result if isinstance(result, dict) else json.loads(result.model_dump_json())
+    return json.dumps(document, indent=2)
 
 
 def _fail(error: Exception, status: int, as_json: bool) -> NoReturn:
-    from simshard.cli.summaries import quarantine_lines
+    from simshard.model.reports import rejection_lines
 
-    message = describe(error)
-    if isinstance(error, OSError) and error.strerror:
-        message = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
-    elif not isinstance(error, SimshardError):
+    message = explain(error)
+    if not isinstance(error, SimshardError | OSError):
         message += "\nThis was not expected; --debug shows where it came from."
-    message = "\n".join([message, *getattr(error, "__notes__", ())])
     quarantined = getattr(error, "quarantined", [])
-    lines = [*quarantine_lines(quarantined, "Failed:", "--json"), f"error: {message}"]
-    print(_harmless("\n".join(lines)), file=sys.stderr)
+    lines = [*rejection_lines(quarantined, "Failed:", "--json"), f"error: {message}"]
+    print(harmless("\n".join(lines)), file=sys.stderr)
     if as_json:
         rejections = [each.model_dump() for each in quarantined]
         print(json.dumps({"error": message, "quarantined": rejections}, indent=2))
     raise typer.Exit(status)
 
 
-def _harmless(text: str) -> str:
-    """Run ids and field names come from files, and must not be able to steer the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
-
-
 class _AboveTheBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         from simshard.stages.progress import stderr
 
-        stderr.print(_harmless(record.getMessage()))
+        stderr.print(harmless(record.getMessage()))
 
 
 def _set_up_process(debug: bool) -> None:
@@ -99,6 +98,7 @@ def _set_up_process(debug: bool) -> None:
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
     # A batch system ends a job with SIGTERM, which deserves the same clean stop as Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
         signal.signal(signal.SIGHUP, signal.default_int_handler)

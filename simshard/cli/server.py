@@ -1,4 +1,5 @@
-"""The Prefect server for one command: the configured one, or else one started for it."""
+"""The Prefect server for one command: the configured one, that of `simshard serve`, or else one
+started for it."""
 
 import logging
 import os
@@ -7,15 +8,13 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol
-from urllib.parse import urlsplit
+from typing import Any, Protocol
 from uuid import UUID
 
-from platformdirs import user_data_path
-
+from simshard.cli.address import Address, password, served, server_home
 from simshard.model.errors import SimshardError
 
 log = logging.getLogger("simshard")
@@ -28,25 +27,33 @@ _PAGE = 200
 
 
 class Server(Protocol):
+    address: Address
+
     def wait_until_ready(self) -> None: ...
 
 
 @contextmanager
-def prefect_server() -> Iterator[Server]:
-    from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+def prefect_server(listen: Callable[[], socket.socket] | None = None) -> Iterator[Server]:
+    """A server of our own takes the socket that `listen` gives, or any port on loopback."""
+    from prefect import settings
 
-    if url := get_current_settings().api.url:
-        yield _ConfiguredServer(url)
-        return
-    server = _OwnServer(
-        Path(os.environ.get("PREFECT_HOME") or user_data_path("simshard") / "prefect")
-    )
     # A site's HTTP proxy cannot reach this machine's loopback.
     os.environ["no_proxy"] = ",".join(
         filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"])
     )
+    api = settings.get_current_settings().api
+    if api.url:
+        auth, key = (each and each.get_secret_value() for each in (api.auth_string, api.key))
+        yield _OtherServer(Address(api.url, auth or None, key or None))
+        return
+    found = served()
+    server = _OtherServer(found) if found else OwnServer(listen or _any_port)
+    using: dict[Any, Any] = {
+        settings.PREFECT_API_URL: server.address.url,
+        settings.PREFECT_API_AUTH_STRING: server.address.auth,
+    }
     try:
-        with temporary_settings({PREFECT_API_URL: f"{server.url}/api"}):
+        with settings.temporary_settings(using):
             from simshard.tasks.policy import started
 
             task_runs: set[UUID] = set()
@@ -54,44 +61,61 @@ def prefect_server() -> Iterator[Server]:
             try:
                 yield server
             finally:
-                if server.is_up:
+                if isinstance(server, OwnServer) and server.is_up:
                     _wait_until_recorded(task_runs)
     finally:
-        server.stop()
+        if isinstance(server, OwnServer):
+            server.stop()
 
 
-class _ConfiguredServer:
-    def __init__(self, url: str) -> None:
-        self._url = url
+def _any_port() -> socket.socket:
+    return socket.create_server(("127.0.0.1", 0))
+
+
+class _OtherServer:
+    def __init__(self, address: Address) -> None:
+        self.address = address
 
     def wait_until_ready(self) -> None:
         from prefect import get_client
+        from prefect.exceptions import PrefectHTTPStatusError
 
         with get_client(sync_client=True) as client:
-            problem = client.api_healthcheck()
-        if problem:
-            parts = urlsplit(self._url)
-            address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-            raise SimshardError(
-                f"The Prefect server at {address} does not answer: {problem}. Start it, or unset "
-                "PREFECT_API_URL (also in your Prefect profile) and simshard starts its own."
-            )
+            if problem := client.api_healthcheck():
+                raise SimshardError(
+                    f"The Prefect server at {self.address.shown} does not answer: {problem}. Start "
+                    "it, or unset PREFECT_API_URL (also in your Prefect profile) and simshard "
+                    "starts its own."
+                )
+            try:
+                client.read_flows(limit=1)
+            except PrefectHTTPStatusError as error:
+                raise SimshardError(
+                    f"The Prefect server at {self.address.shown} answers "
+                    f"{error.response.status_code}. If it has a password, set "
+                    "PREFECT_API_AUTH_STRING to user:password."
+                ) from None
 
 
-class _OwnServer:
-    def __init__(self, home: Path) -> None:
-        home = home.expanduser().absolute()
+class OwnServer:
+    def __init__(self, listen: Callable[[], socket.socket]) -> None:
+        home = server_home()
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._log = home / "simshard-server.log"
+        self.log = home / "simshard-server.log"
         self._ready = False
         # Bound here and inherited, so that no other process can take the port in between.
-        with socket.create_server(("127.0.0.1", 0)) as listener, self._log.open("ab") as errors:
-            self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        with listen() as listener, self.log.open("ab") as errors:
+            host, port = listener.getsockname()[:2]
+            host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+            self.address = Address(
+                f"http://{f'[{host}]' if ':' in host else host}:{port}/api", password()
+            )
             settings = {
                 "PREFECT_HOME": str(home),
                 "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+                "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
                 "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
-                "PREFECT_UI_API_URL": f"{self.url}/api",
+                "PREFECT_UI_API_URL": "/api",  # wherever a tunnel leads it
                 # Otherwise Prefect copies its UI into site-packages, which may be read-only.
                 "PREFECT_UI_STATIC_DIRECTORY": str(home / "ui"),
             }
@@ -113,12 +137,12 @@ class _OwnServer:
         return self._ready and self._process.poll() is None
 
     def wait_until_ready(self) -> None:
-        log.info("Starting a Prefect server for this run, with its UI at %s", self.url)
+        log.info("Starting a Prefect server, with its UI at %s", self.address.url[: -len("/api")])
         assert self._process.stdout
         readable, _, _ = select.select([self._process.stdout], [], [], _START_SECONDS)
         if not readable or not self._process.stdout.readline():
             raise SimshardError(
-                f"The local Prefect server did not start; {self._log} says why. "
+                f"The local Prefect server did not start; {self.log} says why. "
                 "To use another server, set PREFECT_API_URL."
             )
         self._ready = True

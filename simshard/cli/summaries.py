@@ -1,44 +1,20 @@
 """Results as lines of text."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 from simshard.cli.hub_summaries import publication_lines
-from simshard.cli.inspection import Audit, DatasetFacts
-from simshard.model.handoffs import IngestReport, Rejection
+from simshard.cli.inspection import DatasetFacts, Log
 from simshard.model.manifest import FeatureStats
-from simshard.model.wording import counted, listed, size_of
+from simshard.model.reports import IngestReport, rejection_lines
+from simshard.model.wording import counted, listed, nearby, size_of
 
-_MOST_QUARANTINED = 10
 _MOST_FEATURES = 40
 
 
 def ingest_lines(report: IngestReport) -> list[str]:
-    outcomes = {
-        "added": report.added,
-        "replaced": report.replaced,
-        "unchanged": report.unchanged,
-        "quarantined": report.failed,
-    }
-    done = ", ".join(f"{count:,} {what}" for what, count in outcomes.items() if count)
-    sizes = listed(f"{name} {count:,}" for name, count in report.num_samples.items())
-    total = counted(sum(report.num_samples.values()), "sample")
     return [
-        f"Runs: {done}." if done else "Nothing new.",
-        f"{_short(report.output)} is at version {report.version}, with {total} ({sizes}).",
+        *report.lines(),
         *(publication_lines(report.publication) if report.publication else ()),
-        *quarantine_lines(report.quarantined, "In quarantine:", "`simshard info --json`"),
-        *(f"warning: {warning}" for warning in report.warnings),
+        *rejection_lines(report.quarantined, "In quarantine:", "`simshard info --json`"),
     ]
-
-
-def quarantine_lines(quarantined: Sequence[Rejection], heading: str, full_list: str) -> list[str]:
-    lines = [f"  {each.run}: {each.reason}" for each in quarantined[:_MOST_QUARANTINED]]
-    if len(quarantined) > _MOST_QUARANTINED:
-        lines.append(
-            f"  and {len(quarantined) - _MOST_QUARANTINED:,} more, which {full_list} lists"
-        )
-    return [heading, *lines] if lines else []
 
 
 def info_lines(facts: DatasetFacts) -> list[str]:
@@ -54,9 +30,10 @@ def info_lines(facts: DatasetFacts) -> list[str]:
     if len(rows) > _MOST_FEATURES:
         rows[_MOST_FEATURES:] = [[f"and {len(rows) - _MOST_FEATURES:,} more, which --json lists"]]
     about = {key: facts.infos.get(key) for key in ("owner", "license")}
+    about["removed"] = facts.removed and listed(facts.removed)
     about["problem definitions"] = ", ".join(facts.problem_definitions)
     return [
-        f"{_short(facts.path)}: version {facts.version}, committed {facts.created}",
+        f"{nearby(facts.path)}: version {facts.version}, committed {facts.created}",
         *(f"{key}: {value}" for key, value in about.items() if value),
         "",
         *_table([["split", "samples", "shards", "size"], *splits]),
@@ -64,24 +41,18 @@ def info_lines(facts: DatasetFacts) -> list[str]:
         *_table([["feature", "dtype", "samples", "min", "max"], *rows]),
         "",
         *(
-            quarantine_lines(facts.quarantined, "In quarantine:", "--json")
+            rejection_lines(facts.quarantined, "In quarantine:", "--json")
             or ["Nothing is in quarantine."]
         ),
     ]
 
 
-def audit_lines(audit: Audit) -> list[str]:
-    what = f"{_short(audit.path)}, version {audit.version}"
-    if audit.ok:
-        return [
-            f"{what}: all {counted(audit.num_samples, 'sample')} in "
-            f"{counted(audit.num_shards, 'shard')} ({size_of(audit.nbytes)}) match their checksums."
-        ]
-    lines = [f"{what}, is damaged:"]
-    for damage in audit.damage:
-        lines.append(f"  {damage.problem}")
-        if damage.samples:
-            lines.append(f"    affected: {listed(damage.samples, 20)}")
+def log_lines(log: Log) -> list[str]:
+    lines = []
+    for each in log.versions:
+        total = counted(sum(each.num_samples.values()), "sample")
+        lines.append(f"{each.version:>4}  {each.created}  {total:>14}  {each.change.summary}")
+        lines += [f"      drift: {drift}" for drift in each.change.drift]
     return lines
 
 
@@ -104,8 +75,3 @@ def _table(rows: list[list[str]]) -> list[str]:
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
         for row in rows
     ]
-
-
-def _short(path: Path) -> Path:
-    here = Path.cwd()
-    return path.relative_to(here) if here in path.parents else path

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt, model_validator
 
 from simshard.model.manifest import Layout, SplitName
+from simshard.model.operation import Cluster, Finished, Retention, Schedule, notify_or_rules
 from simshard.model.publishing import Hub
-from simshard.model.section import AbsolutePath, Finite, Section, Size
+from simshard.model.section import AbsolutePath, Duration, Finite, Section, Size
 from simshard.model.sourcing import Sourcing
 
 DEFAULT_SPLIT = "train"
@@ -84,13 +85,23 @@ class Sharding(Section):
     layout: Layout = "sharded"
 
 
-class Config(Sharding, Sourcing):
+class Upkeep(Sharding):
+    """What can be done to a dataset without its runs."""
+
     output: AbsolutePath
+    retention: Retention = Retention(versions=10, days=30)
+    hub: Hub | None = None
+    workers: PositiveInt | None = None
+    cluster: Cluster | None = None
+
+
+class Config(Upkeep, Sourcing):
+    finished: Annotated[Finished | None, BeforeValidator(notify_or_rules)] = None
+    read_timeout: Duration = 3600
     splits: Splits | None = None
     checks: Checks = Checks()
     infos: Infos = Infos()
-    hub: Hub | None = None
-    workers: PositiveInt | None = None
+    schedule: Schedule = Schedule()
     wave_size: Size = ByteSize(100_000_000_000)
 
     @model_validator(mode="after")

@@ -35,6 +35,14 @@ class WorkerLostError(TransientError):
     """A worker process died in the middle of a step."""
 
 
+class WorkerCrashedError(WorkerLostError):
+    """It ended by its own doing, as with a segmentation fault, and was not killed."""
+
+
+class WorkerStuckError(WorkerLostError):
+    """It made no progress, and was stopped."""
+
+
 _TRANSIENT_ERRNOS = {errno.EIO, errno.ESTALE, errno.EBUSY, errno.EAGAIN, errno.EMFILE, errno.ENFILE}
 
 
@@ -61,3 +69,11 @@ def describe(error: BaseException) -> str:
     if isinstance(error, SimshardError):
         return str(error)
     return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def explain(error: BaseException) -> str:
+    """An error for a person: the system's without its number, and any with its notes."""
+    message = describe(error)
+    if isinstance(error, OSError) and error.strerror:
+        message = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    return "\n".join([message, *getattr(error, "__notes__", ())])

@@ -2,14 +2,18 @@
 
 from pathlib import Path
 
-from simshard.model.errors import SimshardError
-from simshard.model.manifest import Layout, Record, Shard
-from simshard.model.publishing import Publication
+from simshard.model.manifest import Change, Layout, Record, Shard
+
+
+class Rejection(Record):
+    run: str
+    reason: str
 
 
 class Discovery(Record):
     found: int
     pending: int
+    waiting: int
     runs_file: Path
     forgotten: list[str]  # quarantined runs that are gone, or back to what the dataset holds
     metadata_changed: bool
@@ -45,6 +49,7 @@ class ShardPlan(Record):
     number: int
     layout: Layout
     num_samples: int
+    next_key: int  # after those of its samples
     items_file: Path
 
     @property
@@ -82,6 +87,8 @@ class Tally(Record):
     replaced: int = 0
     unchanged: int = 0
     failed: int = 0
+    waiting: int = 0
+    drift: list[str] = []
     warnings: list[str] = []
 
     @property
@@ -89,30 +96,17 @@ class Tally(Record):
         return self.added + self.replaced + self.unchanged
 
 
+class Merging(Record):
+    base_version: int
+    plans: list[ShardPlan]
+    merged: dict[str, list[int]]  # by split, the numbers of the shards that the plans replace
+
+
 class Screening(Record):
     parts: list[Part]
     base_version: int
     plans: list[ShardPlan]
     ledger_file: Path
+    change: Change
+    rejections: list[Rejection]  # some of those that are new
     tally: Tally
-
-
-class Rejection(Record):
-    run: str
-    reason: str
-
-
-class IngestReport(Tally):
-    output: Path
-    version: int
-    num_samples: dict[str, int]
-    quarantined: list[Rejection]
-    publication: Publication | None = None
-
-
-class IngestRefusedError(SimshardError):
-    """Too many of an ingest's runs failed."""
-
-    def __init__(self, message: str, quarantined: list[Rejection] | None = None) -> None:
-        super().__init__(message)
-        self.quarantined = quarantined or []

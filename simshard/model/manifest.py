@@ -90,6 +90,11 @@ class Shard(Record):
     def files(self) -> tuple[StoredFile, ...]:
         return self.tar, self.index, self.catalog
 
+    @property
+    def number(self) -> int:
+        """The one in its files' names. They increase along a split, perhaps with gaps."""
+        return int(self.index.path.split("-")[-2])
+
 
 class FeatureStats(Record):
     """One feature over a whole split. The figures cover its finite values, at all times."""
@@ -119,6 +124,7 @@ class Schema(Record):
 
 class SplitManifest(Record):
     num_samples: NonNegativeInt = 0
+    next_key: NonNegativeInt = 0  # a removed sample's key is never given to another
     shards: list[Shard] = []
     stats: dict[str, FeatureStats] = {}
     contents: Schema = Schema()
@@ -171,14 +177,32 @@ class Metadata(Record):
         return self.model_copy(update={"problem_definitions": definitions})
 
 
+class Change(Record):
+    """How a version came from the one before."""
+
+    action: str = "save"
+    added: int = 0
+    replaced: int = 0
+    removed: int = 0
+    drift: list[str] = []
+
+    @property
+    def summary(self) -> str:
+        counts = {"added": self.added, "replaced": self.replaced, "removed": self.removed}
+        done = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+        return f"{self.action}: {done}" if done else self.action
+
+
 class Manifest(Record):
     format: Literal["simshard"] = FORMAT
     format_version: int = FORMAT_VERSION
     version: int
     oldest_version: int
     created: str
+    change: Change = Change()
     layout: Layout
     metadata: Metadata
+    removed: list[str] = []  # run ids that no ingest takes again
     splits: dict[SplitName, SplitManifest]
 
     @property

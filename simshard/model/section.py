@@ -1,11 +1,13 @@
 """What every section of the configuration has in common."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ByteSize,
     ConfigDict,
     Field,
@@ -28,6 +30,16 @@ def _check_size(size: ByteSize) -> ByteSize:
     return size
 
 
+def seconds_in(duration: Any) -> Any:
+    """Text needs a unit. A number is seconds."""
+    if not isinstance(duration, str):
+        return duration
+    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) *(s|m|min|h|d)", duration.strip().lower())):
+        raise ValueError(f"{duration!r} is not a duration such as 90s, 10m, 2h or 7d")
+    return float(found[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[found[2][0]]
+
+
+Duration = Annotated[float, Field(gt=0, lt=1e9), BeforeValidator(seconds_in)]
 AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
 Size = Annotated[ByteSize, AfterValidator(_check_size)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]

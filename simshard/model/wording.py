@@ -1,7 +1,9 @@
 """Phrases that messages share."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 def counted(number: int, noun: str) -> str:
@@ -32,3 +34,26 @@ def size_of(nbytes: float) -> str:
 def printable(text: str) -> str:
     """`text` as valid Unicode. File names that are not UTF-8 arrive with lone surrogates."""
     return text.encode("utf-8", "backslashreplace").decode()
+
+
+def nearby(path: Path) -> Path:
+    """Relative, if it is below the current folder."""
+    here = Path.cwd()
+    return path.relative_to(here) if here in path.parents else path
+
+
+def harmless(text: str) -> str:
+    """Run ids and field names come from files, and must not be able to steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
+def markdown_text(value: object) -> str:
+    """A user's text on one line, with nothing that Markdown or HTML would act on."""
+    line = " ".join(str(value).split())
+    line = re.sub(r"[\\`*\[\]<>|&#~$!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
+    # At the start of a line these would open a list, a rule or a heading.
+    return re.sub(r"^(?:[-+=](?![\d.])|\d+[.)](?= ))", lambda m: _escape_last(m[0]), line)
+
+
+def _escape_last(text: str) -> str:
+    return f"{text[:-1]}\\{text[-1]}"

@@ -1,27 +1,103 @@
-"""Discover: list the runs that are new or changed since the current version."""
+"""Discover: list the finished runs that are new or changed since the current version."""
+
+from dataclasses import dataclass, field
+from typing import TypedDict
 
 from simshard.model.config import Config
 from simshard.model.errors import SimshardError, UsageError
-from simshard.model.handoffs import Discovery
+from simshard.model.handoffs import Discovery, Quarantined, Rejection
+from simshard.model.manifest import Manifest
+from simshard.model.operation import Finished
+from simshard.model.reports import Preview
 from simshard.model.wording import printable
-from simshard.sources.entries import Entry, as_run
+from simshard.sources.entries import Entry, Run, as_run
 from simshard.sources.join import join_parameters
 from simshard.sources.plaid_dataset import is_plaid_dataset, missing_samples
 from simshard.sources.runs import list_runs
-from simshard.stages.known import metadata_for, origin_of, settings_checksum, stored_runs
+from simshard.stages.finished import marked_at, markers_in, markers_seen, why_waiting
+from simshard.stages.known import Stored, metadata_for, origin_of, settings_checksum, stored_runs
 from simshard.store.files import to_json
 from simshard.store.folder import Folder
-from simshard.store.ledger import read_ledger
+from simshard.store.ledger import Ledger, read_ledger
+
+
+class Pending(TypedDict):
+    runs: list[Run]
+    marked: dict[str, float | None]
+
+
+@dataclass
+class _Survey:
+    """Each run that is there, sorted by what is to become of it."""
+
+    manifest: Manifest | None
+    ledger: Ledger
+    stored: Stored
+    origins: set[str]
+    warnings: list[str]
+    pending: Pending = field(default_factory=lambda: Pending(runs=[], marked={}))
+    waiting: dict[str, str] = field(default_factory=dict)
+    held: list[Quarantined] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    unchanged: list[str] = field(default_factory=list)
 
 
 def find_runs(config: Config) -> list[Entry]:
-    if not (entries := list_runs(config, config.output)):
+    """Where runs are waited for, an empty folder is no mistake."""
+    if not (entries := list_runs(config, config.output)) and not config.finished:
         matching = "" if config.pattern == "*" else f' that matches "{config.pattern}"'
         raise SimshardError(f"No run{matching} was found in {config.runs}. Nothing was committed.")
     return entries
 
 
 def discover(config: Config) -> Discovery:
+    folder = Folder(config.output)
+    # Taken first, so that a marker that comes during the listing is not counted as seen.
+    markers = config.finished and markers_in(config.runs)
+    survey = _survey(config)
+    runs_file = folder.staging / "runs.json"
+    folder.write(runs_file, to_json(survey.pending))
+    if markers:
+        folder.write(markers_seen(folder, origin_of(config)), markers.encode())
+
+    outstanding = {*survey.pending["marked"], *survey.waiting, *(each.run for each in survey.held)}
+    settled, source = {*survey.unchanged, *survey.removed}, printable(str(config.runs))
+    manifest = survey.manifest
+    return Discovery(
+        found=len(outstanding) + len(settled),
+        pending=len(survey.pending["runs"]),
+        waiting=len(survey.waiting),
+        runs_file=runs_file,
+        forgotten=[
+            run
+            for run, held in survey.ledger.quarantined.items()
+            if run in settled or (run not in outstanding and held.source == source)
+        ],
+        metadata_changed=manifest is not None
+        and manifest.metadata != metadata_for(config, manifest, survey.stored),
+        origins=sorted(survey.origins),
+        warnings=survey.warnings,
+    )
+
+
+def preview(config: Config) -> Preview:
+    """Writes nothing, and takes no lock."""
+    survey = _survey(config)
+    sound = [run["id"] for run in survey.pending["runs"] if not run["problem"]]
+    failing = {each.run: each.reason for each in survey.held}
+    failing |= {run["id"]: run["problem"] for run in survey.pending["runs"] if run["problem"]}
+    return Preview(
+        add=[run for run in sound if run not in survey.stored],
+        replace=[run for run in sound if run in survey.stored],
+        waiting=[Rejection(run=run, reason=why) for run, why in survey.waiting.items()],
+        quarantined=[Rejection(run=run, reason=printable(why)) for run, why in failing.items()],
+        removed=survey.removed,
+        unchanged=len(survey.unchanged),
+        warnings=survey.warnings,
+    )
+
+
+def _survey(config: Config) -> _Survey:
     folder = Folder(config.output)
     entries = find_runs(config)
     manifest, ledger = folder.current(), read_ledger(folder)
@@ -31,52 +107,52 @@ def discover(config: Config) -> Discovery:
             "simshard.yaml, or ingest into a new dataset."
         )
     stored, settings = stored_runs(folder, manifest), settings_checksum(config)
-
-    joined = join_parameters(config, entries, stored)
+    removed = set(manifest.removed if manifest else ())
     contents = {None, *(row["content"] for row in stored.values())}
+    joined = join_parameters(config, entries, {*stored, *removed})
+    whole = is_plaid_dataset(config.runs) and config.pattern == "*"
+    warnings = (missing_samples(config.runs, entries) if whole else []) + joined.warnings
+    survey = _Survey(manifest, ledger, stored, {origin_of(config)}, warnings)
 
-    pending, outstanding, origins = [], set(), {origin_of(config)}
     for entry in entries:
+        if entry.id in removed:
+            survey.removed.append(entry.id)
+            continue
         run = as_run(entry, joined.values.get(entry.id, {}), joined.problems.get(entry.id))
-        if entry.id in stored and not entry.problem:
-            known = ledger.confirmed.get(entry.id) or stored[entry.id]["fingerprint"] or ""
-            # A stored run keeps its parameters when its row is taken out of the table.
-            if run["fingerprint"] in (known, known.partition(":")[0]):
-                origins.add(stored[entry.id]["origin"])
-                continue
-        outstanding.add(entry.id)
-        held = ledger.quarantined.get(entry.id)
-        same = held and (held.fingerprint, held.settings) == (run["fingerprint"], settings)
-        if not (same and held and held.accepted and held.copy_of in contents):
-            pending.append(run)
+        old, held = stored.get(entry.id, {}), ledger.quarantined.get(entry.id)
+        known = ledger.confirmed.get(entry.id) or old.get("fingerprint") or ""
+        # A stored run keeps its parameters when its row is taken out of the table.
+        if old and not entry.problem and run["fingerprint"] in (known, known.partition(":")[0]):
+            survey.origins.add(old["origin"])
+            survey.unchanged.append(entry.id)
+        elif held and _would_fail_again(held, run, settings) and held.copy_of in contents:
+            survey.held.append(held)
+        else:
+            # If only its row or the checks have changed, its files were finished before.
+            read_before = (known.partition(":")[0], held and held.fingerprint.partition(":")[0])
+            _take_if_finished(
+                survey, config, run, run["fingerprint"].partition(":")[0] in read_before
+            )
 
-    if (
-        pending
-        and not config.parameters
-        and any(":" in str(r["fingerprint"]) for r in stored.values())
-    ):
+    with_table = any(":" in str(row["fingerprint"]) for row in stored.values())
+    if survey.pending["runs"] and with_table and not config.parameters:
         raise UsageError(
             f"The runs in {config.output} have parameters from a table, and the new ones would "
             "have none. Give the table with --parameters, or in simshard.yaml."
         )
-    whole = is_plaid_dataset(config.runs) and config.pattern == "*"
-    warnings = missing_samples(config.runs, entries) if whole else []
-    found = {entry.id for entry in entries}
+    return survey
 
-    runs_file = folder.staging / "runs.json"
-    folder.write(runs_file, to_json(pending))
-    source = printable(str(config.runs))
-    return Discovery(
-        found=len(entries),
-        pending=len(pending),
-        runs_file=runs_file,
-        forgotten=[
-            run
-            for run, held in ledger.quarantined.items()
-            if run not in outstanding and (run in found or held.source == source)
-        ],
-        metadata_changed=not manifest
-        or manifest.metadata != metadata_for(config, manifest, stored),
-        origins=sorted(origins),
-        warnings=warnings + joined.warnings,
-    )
+
+def _would_fail_again(held: Quarantined, run: Run, settings: str) -> bool:
+    return held.accepted and (held.fingerprint, held.settings) == (run["fingerprint"], settings)
+
+
+def _take_if_finished(survey: _Survey, config: Config, run: Run, read_before: bool) -> None:
+    rules = config.finished
+    marked = marked_at(run, rules or Finished())
+    used = survey.stored.get(run["id"], {}).get("marked")
+    if rules and not read_before and (why := why_waiting(run, rules, marked, used)):
+        survey.waiting[run["id"]] = why
+    else:
+        survey.pending["runs"].append(run)
+        survey.pending["marked"][run["id"]] = marked

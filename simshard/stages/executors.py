@@ -7,30 +7,48 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager
-from typing import Any, ParamSpec, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 import cloudpickle
 import loky
 import pebble
 
-from simshard.model.errors import SimshardError, UsageError, WorkerLostError
+from simshard.model.errors import (
+    SimshardError,
+    UsageError,
+    WorkerCrashedError,
+    WorkerLostError,
+    WorkerStuckError,
+)
 
-P = ParamSpec("P")
+Arguments = TypeVarTuple("Arguments")
 T = TypeVar("T")
 
 # More processes than this only queue at one disk.
 _MOST_DEFAULT_WORKERS = 16
 
 
+class Watch(NamedTuple):
+    """A call is stuck once it has left `file` alone for `seconds`."""
+
+    file: Path
+    seconds: float
+
+
 class Executor:
     """Runs a function in the calling thread."""
 
-    workers = 1
+    @property
+    def workers(self) -> int:
+        return 1
 
-    def run(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return function(*args, **kwargs)
+    def run(
+        self, function: Callable[[*Arguments], T], *args: *Arguments, watch: Watch | None = None
+    ) -> T:
+        return function(*args)
 
     def stop(self) -> None:
         """End the work in progress."""
@@ -41,7 +59,7 @@ class ProcessExecutor(Executor):
     call that it was serving."""
 
     def __init__(self, workers: int | None) -> None:
-        self.workers = workers or min(loky.cpu_count(), _MOST_DEFAULT_WORKERS)
+        self._workers = workers or min(loky.cpu_count(), _MOST_DEFAULT_WORKERS)
         # loky's processes do not import the main script again, so it needs no main guard.
         context = loky.backend.get_context("loky")
         with _sheltered():
@@ -52,9 +70,15 @@ class ProcessExecutor(Executor):
         self._running: set[Future[Any]] = set()
         self._stopped = False
 
-    def run(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    @property
+    def workers(self) -> int:
+        return self._workers
+
+    def run(
+        self, function: Callable[[*Arguments], T], *args: *Arguments, watch: Watch | None = None
+    ) -> T:
         try:
-            call = cloudpickle.dumps((function, args, kwargs))
+            call = cloudpickle.dumps((function, args))
         except (TypeError, pickle.PicklingError) as error:
             raise UsageError(
                 f"The constructor or an id cannot be sent to a worker process: {error}. "
@@ -68,6 +92,8 @@ class ProcessExecutor(Executor):
                     future = self._pool.schedule(_call, (call,))
                 self._running.add(future)
             try:
+                if watch:
+                    _stop_if_stuck(future, watch)
                 result: T = future.result()
             finally:
                 with self._lock:
@@ -75,7 +101,9 @@ class ProcessExecutor(Executor):
         except CancelledError:
             raise SimshardError("The work was stopped.") from None
         except pebble.ProcessExpired as error:
-            raise WorkerLostError(f"a worker process died ({_cause(error.exitcode)})") from None
+            killed = -error.exitcode in (signal.SIGKILL, signal.SIGTERM)
+            kind = WorkerLostError if killed else WorkerCrashedError
+            raise kind(f"a worker process died ({_cause(error.exitcode)})") from None
         return result
 
     def stop(self) -> None:
@@ -105,6 +133,18 @@ def _sheltered() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
+def _stop_if_stuck(future: Future[Any], watch: Watch) -> None:
+    """Watched from outside, since a stuck process may be unable to run any code of its own."""
+    seen, since = None, time.monotonic()
+    while not future.done():
+        wait([future], timeout=min(1, watch.seconds / 4))
+        state = future.running(), watch.file.stat().st_mtime_ns, watch.file.read_bytes()
+        if state != seen or not future.running():
+            seen, since = state, time.monotonic()
+        elif time.monotonic() - since > watch.seconds and future.cancel():
+            raise WorkerStuckError(f"a worker was stuck for {watch.seconds:g} s")
+
+
 def _cause(exit_code: int) -> str:
     if exit_code == -signal.SIGKILL:
         return "it was killed, perhaps for lack of memory"
@@ -112,8 +152,8 @@ def _cause(exit_code: int) -> str:
 
 
 def _call(call: bytes) -> Any:
-    function, args, kwargs = cloudpickle.loads(call)
-    return function(*args, **kwargs)
+    function, args = cloudpickle.loads(call)
+    return function(*args)
 
 
 def _start_worker(parent: int) -> None:

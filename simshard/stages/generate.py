@@ -1,7 +1,9 @@
 """Generate: build each sample of a batch once, and encode it into a part."""
 
+import errno
 import json
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
@@ -10,13 +12,21 @@ from filelock import FileLock
 
 from simshard.checks.summary import Summary, summarise
 from simshard.model.config import Config
-from simshard.model.errors import SampleError, UsageError, WorkerLostError, describe, is_transient
+from simshard.model.errors import (
+    SampleError,
+    UsageError,
+    WorkerCrashedError,
+    WorkerLostError,
+    WorkerStuckError,
+    describe,
+    is_transient,
+)
 from simshard.model.handoffs import Batch, Part
 from simshard.model.wording import printable
 from simshard.sources.custom import reader_file
-from simshard.sources.entries import Run
+from simshard.sources.entries import Run, has_changed
 from simshard.sources.load import Loaded, loader
-from simshard.stages.executors import Executor
+from simshard.stages.executors import Executor, Watch
 from simshard.stages.parts import Prepared, Staged, prepare, writing_part
 from simshard.store.extras import encode_extras
 from simshard.store.features import flatten
@@ -35,10 +45,14 @@ class Failure(TypedDict):
     lasting: bool  # whether the same files would fail again
 
 
+Outcome = tuple[Prepared, Summary] | Failure
+
+
 class PartNotes(TypedDict):
     xxh3: str
     generated: list[Generated]
     failures: list[Failure]
+    changed: list[str]  # while they were read
 
 
 def read_notes(batch: Batch) -> PartNotes:
@@ -63,18 +77,22 @@ def _build_despite_crashes(
     config: Config, batch: Batch, executor: Executor, last_try: bool
 ) -> PartNotes:
     suspects: set[str] = set()
-    crashed: dict[str, str] = {}
+    guilty: dict[str, tuple[str, bool]] = {}
     marker = batch.file(".reading")
     while True:
         marker.write_bytes(b"")
         try:
-            return executor.run(_build, config, batch, crashed, last_try)
+            watch = Watch(marker, config.read_timeout)
+            return executor.run(_build, config, batch, guilty, last_try, watch=watch)
         except WorkerLostError as error:
             if not (run := marker.read_bytes().decode()):
                 raise
+            if isinstance(error, WorkerStuckError):
+                guilty[run] = f"while reading it, {error}. Check it, or raise read_timeout.", True
             # Once may be the machine's doing. Twice is the run's.
-            if run in suspects:
-                crashed[run] = f"while reading it, {error}, twice. Check its files."
+            elif run in suspects:
+                reason = f"while reading it, {error}, twice. Check its files."
+                guilty[run] = reason, isinstance(error, WorkerCrashedError)
             suspects.add(run)
 
 
@@ -87,30 +105,47 @@ def _finished(batch: Batch) -> PartNotes | None:
     return None
 
 
-def _build(config: Config, batch: Batch, crashed: dict[str, str], last_try: bool) -> PartNotes:
+def _build(
+    config: Config, batch: Batch, guilty: dict[str, tuple[str, bool]], last_try: bool
+) -> PartNotes:
     runs: list[Run] = json.loads(batch.file(".runs").read_bytes())
     load = loader(config, runs[0])
-    generated: list[Generated] = []
-    failures: list[Failure] = []
+    notes = PartNotes(xxh3="", generated=[], failures=[], changed=[])
     with writing_part(batch.file(".tar")) as part:
         for run in runs:
-            if problem := run["problem"] or crashed.get(run["id"]):
-                failures.append(Failure(run=run, reason=problem, lasting=bool(run["problem"])))
+            if run["problem"]:
+                notes["failures"].append(Failure(run=run, reason=run["problem"], lasting=True))
                 continue
             batch.file(".reading").write_bytes(run["id"].encode())
-            try:
-                prepared, summary = _prepare(load(run), config.share_meshes)
-            except ImportError as error:
-                raise UsageError(f"The reader needs a package that is missing: {error}") from error
-            except (Exception, SystemExit) as error:
-                if is_transient(error) and not last_try:
-                    raise
-                failures.append(_failure(run, error, config))
+            if run["id"] in guilty:
+                reason, lasting = guilty[run["id"]]
+                outcome: Outcome = Failure(run=run, reason=reason, lasting=lasting)
             else:
-                generated.append(Generated(run=run, staged=part.add(prepared), summary=summary))
-                del prepared  # before the next sample is read
+                outcome = _attempt(load, run, config, last_try)
+            # Before the check, since a reader may have mapped the run's files into memory.
+            staged = part.add(outcome[0]) if isinstance(outcome, tuple) else None
+            if has_changed(run):
+                notes["changed"].append(run["id"])
+            elif not isinstance(outcome, tuple):
+                notes["failures"].append(outcome)
+            elif staged:
+                notes["generated"].append(Generated(run=run, staged=staged, summary=outcome[1]))
+            del outcome  # before the next sample is read
         batch.file(".reading").write_bytes(b"")
-        return PartNotes(xxh3=part.finish(), generated=generated, failures=failures)
+        notes["xxh3"] = part.finish()
+    return notes
+
+
+def _attempt(load: Callable[[Run], Loaded], run: Run, config: Config, last_try: bool) -> Outcome:
+    try:
+        return _prepare(load(run), config.share_meshes)
+    except ImportError as error:
+        raise UsageError(f"The reader needs a package that is missing: {error}") from error
+    except (Exception, SystemExit) as error:
+        disk_is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        if isinstance(error, UsageError) or disk_is_full or (is_transient(error) and not last_try):
+            raise
+        return _failure(run, error, config)
 
 
 def _prepare(loaded: Loaded, share_meshes: bool) -> tuple[Prepared, Summary]:

@@ -17,6 +17,7 @@ _COLUMNS = [
     "split",
     "position",
     "origin",
+    "marked",
     "fingerprint",
     "checksum",
     "content",
@@ -52,4 +53,4 @@ def settings_checksum(config: Config) -> str:
     """Changes with whatever could let a quarantined run pass."""
     checks = config.checks.model_dump(exclude={"max_failed_share"})
     splits = config.splits and config.splits.model_dump()
-    return checksum_of_json([reader_checksum(config), checks, splits])
+    return checksum_of_json([reader_checksum(config), config.read_timeout, checks, splits])

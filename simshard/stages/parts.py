@@ -44,8 +44,9 @@ def prepare(
     row = Row(
         run=run,
         split="",
-        position=0,
+        key="",
         origin=None,
+        marked=None,
         fingerprint=None,
         checksum=checksum(description),
         content=content_checksum(flat, joined),
@@ -91,5 +92,7 @@ class PartWriter:
 def writing_part(path: Path) -> Iterator[PartWriter]:
     """A part is not synced: it is checked before it is reused, and can be made again."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    # A new file, which a worker that was given up for dead cannot write to.
+    path.unlink(missing_ok=True)
     with path.open("wb", buffering=CHUNK) as file:
         yield PartWriter(path, ShardWriter(file))

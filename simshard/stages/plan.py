@@ -5,11 +5,12 @@ from itertools import accumulate
 
 from simshard.model.config import Sharding
 from simshard.model.handoffs import ShardPlan
-from simshard.model.manifest import Layout, SplitManifest
+from simshard.model.manifest import Layout, Shard, SplitManifest
 from simshard.stages.parts import Item, Staged
 from simshard.store.catalog import read_catalog
 from simshard.store.files import to_json
 from simshard.store.folder import Folder
+from simshard.store.names import sample_key, serial_of
 from simshard.store.shard_writer import TRAILER
 
 
@@ -32,23 +33,40 @@ def fill_shards(samples: Sequence[Staged], limits: Sharding) -> list[list[Staged
     return shards
 
 
-def plan_shard(
-    folder: Folder, split: str, number: int, start: int, items: Sequence[Item], layout: Layout
-) -> ShardPlan:
-    """Plan shard `number`, whose first sample has the position `start` in its split."""
-    placed = [
-        {**item, "row": {**item["row"], "split": split, "position": position}}
-        for position, item in enumerate(items, start)
+def keyed(samples: Sequence[Staged], split: str, first: int) -> list[Staged]:
+    """New samples of `split`, with their keys from `first` on."""
+    return [_placed(sample, split, sample_key(n)) for n, sample in enumerate(samples, first)]
+
+
+def _placed(sample: Staged, split: str, key: str) -> Staged:
+    return {**sample, "row": {**sample["row"], "split": split, "key": key}}
+
+
+def in_place_of(sample: Staged, old: Item) -> Staged:
+    return _placed(sample, old["row"]["split"], old["row"]["key"])
+
+
+def stored_items(folder: Folder, shard: Shard) -> list[Item]:
+    tar = str(folder.root / shard.tar.path)
+    rows = read_catalog(folder, [shard]).to_pylist()
+    return [
+        Item(tar=tar, entry=e, row=row) for e, row in zip(folder.index(shard), rows, strict=True)
     ]
+
+
+def plan_shard(folder: Folder, number: int, items: Sequence[Item], layout: Layout) -> ShardPlan:
+    """The items have their split and their keys."""
+    split = items[0]["row"]["split"]
     file = folder.staged / f"{split}-{number}.plan"
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(to_json(placed))
+    file.write_bytes(to_json(items))
     return ShardPlan(
         output=folder.root,
         split=split,
         number=number,
         layout=layout,
         num_samples=len(items),
+        next_key=serial_of(items[-1]["row"]["key"]) + 1,
         items_file=file,
     )
 
@@ -57,30 +75,26 @@ def plan_split(
     folder: Folder,
     name: str,
     split: SplitManifest,
-    replacements: Mapping[int, Item],
+    replacements: Mapping[int, Staged],
     additions: Sequence[Staged],
     limits: Sharding,
 ) -> list[ShardPlan]:
     """Repack each shard in which a position is replaced, and add new shards after the last. A
     single tar is repacked for additions too."""
     plans = []
+    additions = keyed(additions, name, split.next_key)
     appended: Sequence[Item] = []
     if limits.layout == "single" and split.shards:
         appended, additions = additions, []
     starts = accumulate((shard.num_samples for shard in split.shards), initial=0)
-    for number, (shard, start) in enumerate(zip(split.shards, starts, strict=False)):
+    for shard, start in zip(split.shards, starts, strict=False):
         if appended or any(start <= at < start + shard.num_samples for at in replacements):
-            tar = str(folder.root / shard.tar.path)
-            kept = zip(folder.index(shard), read_catalog(folder, [shard]).to_pylist(), strict=True)
             items = [
-                replacements.get(position) or Item(tar=tar, entry=entry, row=row)
-                for position, (entry, row) in enumerate(kept, start)
+                in_place_of(replacements[position], item) if position in replacements else item
+                for position, item in enumerate(stored_items(folder, shard), start)
             ]
-            plans.append(
-                plan_shard(folder, name, number, start, [*items, *appended], limits.layout)
-            )
-    start = split.num_samples
-    for number, samples in enumerate(fill_shards(additions, limits), len(split.shards)):
-        plans.append(plan_shard(folder, name, number, start, samples, limits.layout))
-        start += len(samples)
+            plans.append(plan_shard(folder, shard.number, [*items, *appended], limits.layout))
+    first = split.shards[-1].number + 1 if split.shards else 0
+    for number, samples in enumerate(fill_shards(additions, limits), first):
+        plans.append(plan_shard(folder, number, samples, limits.layout))
     return plans

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Protocol
 
 from rich.console import Console
 from rich.progress import (
@@ -34,6 +35,13 @@ class _Bars:
         self.lock = threading.Lock()
 
 
+class Tracker(Protocol):
+    def expect(self, stage: str, amount: int) -> None: ...
+    def advance(self, stage: str, amount: int) -> None: ...
+
+
+# Besides the bars, a flow run's progress artifact.
+tracker: ContextVar[Tracker | None] = ContextVar("tracker", default=None)
 _bars: ContextVar[_Bars | None] = ContextVar("bars", default=None)
 
 
@@ -51,6 +59,8 @@ def showing(enabled: bool = True) -> Iterator[None]:
 
 def expect(stage: str, amount: int | None, unit: str) -> None:
     """Add `amount` to the stage's total. None shows a bar whose total is unknown."""
+    if amount and (tracking := tracker.get()):
+        tracking.expect(stage, amount)
     bars = _bars.get()
     if bars is None or amount == 0:
         return
@@ -64,6 +74,8 @@ def expect(stage: str, amount: int | None, unit: str) -> None:
 
 
 def advance(stage: str, amount: int = 1) -> None:
+    if tracking := tracker.get():
+        tracking.advance(stage, amount)
     bars = _bars.get()
     if bars is not None and stage in bars.ids:
         bars.progress.advance(bars.ids[stage], amount)

@@ -13,17 +13,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from simshard.model.config import Sharding
-from simshard.model.errors import DamageError, SampleError, WorkerLostError, describe, retrying
+from simshard.model.errors import DamageError, SampleError, WorkerLostError, describe
 from simshard.model.handoffs import ShardPlan, VerifiedShard
-from simshard.model.manifest import Metadata, Shard
+from simshard.model.manifest import Change, Metadata, SplitManifest
 from simshard.model.wording import listed, printable
 from simshard.stages import progress
 from simshard.stages.executors import Executor, stopping
 from simshard.stages.parts import Prepared, Staged, prepare, writing_part
-from simshard.stages.plan import fill_shards, plan_shard
-from simshard.stages.verify import verify_shard
+from simshard.stages.plan import fill_shards, keyed, plan_shard
+from simshard.stages.verify import write_and_verify
 from simshard.stages.views import views
-from simshard.stages.write import write_shard
 from simshard.store.commit import commit, next_manifest, replacing
 from simshard.store.extras import encode_extras
 from simshard.store.features import flatten, trees_of
@@ -34,7 +33,6 @@ T = TypeVar("T")
 # Parts are packed and deleted after each round of batches, which bounds the scratch space.
 _BATCHES_PER_WORKER = 4
 _MOST_SAMPLES_IN_BATCH = 64
-_READ_BACK_DELAYS = (0, 0)
 _END = object()
 
 
@@ -64,9 +62,14 @@ def save(
             known = len(samples.ids) if isinstance(samples, ById) else None
             progress.expect("generate", known, "samples")
         saver = _Saver(folder, limits, executor, threads)
-        shards = {name: dict(enumerate(saver.save(name, each))) for name, each in splits.items()}
-        manifest = next_manifest(folder, base, shards, metadata, limits.layout, afresh=True)
-        commit(folder, manifest, views)
+        shards = [shard for name, each in splits.items() for shard in saver.save(name, each)]
+        draft = next_manifest(folder, base, shards, limits.layout, afresh=True)
+        whole = {
+            "metadata": metadata,
+            "change": Change(added=sum(draft.num_samples.values())),
+            "splits": {name: draft.splits.get(name, SplitManifest()) for name in splits},
+        }
+        commit(folder, draft.model_copy(update=whole), views)
 
 
 @dataclass
@@ -76,26 +79,23 @@ class _Saver:
     executor: Executor
     threads: ThreadPoolExecutor
 
-    def save(self, split: str, samples: ById | Iterable[Any]) -> list[Shard]:
+    def save(self, split: str, samples: ById | Iterable[Any]) -> list[VerifiedShard]:
         by_id = isinstance(samples, ById)
-        shards: list[Shard] = []
+        shards: list[VerifiedShard] = []
         waiting: list[Staged] = []
         position = 0
         for staged, is_last in (self._rounds_by_id if by_id else self._rounds_in_turn)(
             split, samples
         ):
-            waiting += staged
+            waiting += keyed(staged, split, position)
+            position += len(staged)
             parts = {sample["tar"] for sample in waiting}
             full = fill_shards(waiting, self.limits)
             waiting = [] if is_last else full.pop()
-            plans = []
-            for number, items in enumerate(full, len(shards)):
-                plans.append(
-                    plan_shard(self.folder, split, number, position, items, self.limits.layout)
-                )
-                position += len(items)
+            numbered = enumerate(full, len(shards))
+            plans = [plan_shard(self.folder, n, items, self.limits.layout) for n, items in numbered]
             progress.expect("write", len(plans), "shards")
-            shards += [each.shard for each in self._each(self._pack, plans, "write", lambda _: 1)]
+            shards += self._each(self._pack, plans, "write", lambda _: 1)
             for tar in parts - {sample["tar"] for sample in waiting}:
                 Path(tar).unlink()
         return shards
@@ -162,7 +162,7 @@ class _Saver:
             raise SampleError(f"{split}: {error} while building one of the ids {among}.") from None
 
     def _pack(self, plan: ShardPlan) -> VerifiedShard:
-        return self.executor.run(_write_and_verify, plan)
+        return self.executor.run(write_and_verify, plan)
 
 
 @contextmanager
@@ -194,7 +194,3 @@ def _generate_part(
 
     with writing_part(path) as part:
         return [part.add(build(position, key)) for position, key in ids]
-
-
-def _write_and_verify(plan: ShardPlan) -> VerifiedShard:
-    return retrying(partial(verify_shard, write_shard(plan)), _READ_BACK_DELAYS)

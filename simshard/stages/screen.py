@@ -1,5 +1,6 @@
 """Screen: check the summaries, quarantine, and give each good sample its split and shard."""
 
+import json
 import shutil
 from collections.abc import Mapping
 
@@ -9,15 +10,18 @@ from simshard.model.config import Config
 from simshard.model.errors import SampleError
 from simshard.model.handoffs import (
     Discovery,
-    IngestRefusedError,
     Part,
     Quarantined,
     Screening,
     ShardPlan,
     Tally,
 )
-from simshard.model.manifest import Manifest, SplitManifest, split_order
-from simshard.model.wording import counted, printable
+from simshard.model.manifest import Change, Manifest, SplitManifest, split_order
+from simshard.model.reports import IngestRefusedError
+from simshard.model.wording import counted, listed, printable
+from simshard.stages.discover import Pending
+from simshard.stages.drift import find_drift
+from simshard.stages.finished import markers_seen
 from simshard.stages.generate import Failure, Generated, read_notes
 from simshard.stages.known import Stored, origin_of, settings_checksum, stored_runs
 from simshard.stages.plan import plan_split
@@ -26,6 +30,9 @@ from simshard.store.folder import Folder
 from simshard.store.ledger import Ledger, read_ledger, rejections, write_ledger
 from simshard.store.rows import Row
 
+_MOST_REJECTIONS = 50
+_MOST_NOTES = 20
+
 
 def screen(config: Config, discovery: Discovery, parts: list[Part], before: Tally) -> Screening:
     """Screen one wave. `before` is the tally of the ingest's earlier waves."""
@@ -33,7 +40,14 @@ def screen(config: Config, discovery: Discovery, parts: list[Part], before: Tall
     base, old = folder.current(), read_ledger(folder)
     stored = stored_runs(folder, base)
     notes = [read_notes(part.batch) for part in parts]
-    generated = {each["run"]["id"]: each for note in notes for each in note["generated"]}
+    pending: Pending = json.loads(discovery.runs_file.read_bytes())
+    by_id = {each["run"]["id"]: each for note in notes for each in note["generated"]}
+    # In the order of discovery, so that the shards do not depend on the batches.
+    generated = {run: by_id[run] for run in pending["marked"] if run in by_id}
+    for run, each in generated.items():
+        _row(each)["marked"] = pending["marked"][run]
+    if changed := sum(len(note["changed"]) for note in notes):
+        markers_seen(folder, origin_of(config)).unlink(missing_ok=True)
     failures = [failure for note in notes for failure in note["failures"]]
 
     unchanged = {
@@ -42,7 +56,8 @@ def screen(config: Config, discovery: Discovery, parts: list[Part], before: Tall
         if run in stored and stored[run]["checksum"] == _row(each)["checksum"]
     }
     passed = {run: each for run, each in generated.items() if run not in unchanged}
-    origins = {*discovery.origins, *(stored[run]["origin"] for run in unchanged)}
+    # A repair that lost a catalog leaves the origin empty.
+    origins = {"", *discovery.origins, *(stored[run]["origin"] for run in unchanged)}
     reasons = _check(config, passed, stored, origins)
     duplicates = {} if config.checks.allow_duplicates else _duplicates(passed, stored, reasons)
     copies = {run: _row(passed[run])["content"] for run in duplicates}
@@ -54,12 +69,21 @@ def screen(config: Config, discovery: Discovery, parts: list[Part], before: Tall
     paths |= {path for split in (base.splits.values() if base else ()) for path in split.stats}
     warnings = [*discovery.warnings, *(idle_rules(config.checks, paths) if paths else ())]
     replaced = len(passed.keys() & stored.keys())
+    change = Change(
+        action="ingest",
+        added=len(passed) - replaced,
+        replaced=replaced,
+        drift=find_drift(base.splits if base else {}, map(_row, passed.values())),
+    )
+    news = {run: held for run, held in quarantined.items() if _is_news(held, old)}
     tally = Tally(
-        added=before.added + len(passed) - replaced,
+        added=before.added + change.added,
         replaced=before.replaced + replaced,
         unchanged=before.unchanged + len(unchanged),
-        failed=before.failed + sum(_is_news(held, old) for held in quarantined.values()),
-        warnings=warnings,
+        failed=before.failed + len(news),
+        waiting=max(before.waiting, discovery.waiting) + changed,
+        drift=before.drift + change.drift,
+        warnings=list(dict.fromkeys([*before.warnings, *warnings, *_readers_notes(passed)])),
     )
     cleared = {*discovery.forgotten, *generated}
     kept = {run: held for run, held in old.quarantined.items() if run not in cleared}
@@ -79,12 +103,25 @@ def screen(config: Config, discovery: Discovery, parts: list[Part], before: Tall
         base_version=base.version if base else 0,
         plans=_plans(config, base, stored, passed),
         ledger_file=ledger_file,
+        change=change,
+        rejections=rejections(news)[:_MOST_REJECTIONS],
         tally=tally,
     )
 
 
 def _row(generated: Generated) -> Row:
     return generated["staged"]["row"]
+
+
+def _readers_notes(passed: Mapping[str, Generated]) -> list[str]:
+    """Each once, with the runs that it is about."""
+    runs: dict[str, list[str]] = {}
+    for run, each in passed.items():
+        for note in each["summary"]["notes"]:
+            runs.setdefault(note, []).append(run)
+    lines = [printable(f"{listed(ids, 3)}: {note}") for note, ids in runs.items()]
+    rest = len(lines) - _MOST_NOTES
+    return lines[:_MOST_NOTES] + ([f"and {rest:,} more notes of readers."] if rest > 0 else [])
 
 
 def _check(

@@ -3,12 +3,14 @@
 import json
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 
 from simshard.checks.settings import check_settings
 from simshard.model.config import Config
 from simshard.model.handoffs import Batch, Discovery
 from simshard.sources.entries import Run
 from simshard.sources.load import reader_checksum
+from simshard.stages.executors import Executor
 from simshard.store.files import checksum_of_json, to_json
 from simshard.store.folder import Folder
 
@@ -19,24 +21,54 @@ _MOST_RUNS_IN_BATCH = 500
 _BATCHES_PER_WORKER = 4
 
 
-def validate(config: Config, discovery: Discovery, workers: int) -> list[list[Batch]]:
+def validate(config: Config, discovery: Discovery, executor: Executor) -> list[list[Batch]]:
     """The waves, each a list of batches. There is always one, so that metadata is committed."""
     check_settings(config)
-    folder = Folder(config.output)
-    folder.parts.mkdir(parents=True, exist_ok=True)
-    runs: list[Run] = json.loads(discovery.runs_file.read_bytes())
-    made_by = [reader_checksum(config), config.share_meshes]
-    waves = []
-    for wave in _cut(runs, config.wave_size, _MOST_RUNS_IN_WAVE):
-        most = math.ceil(len(wave) / (_BATCHES_PER_WORKER * workers))
-        batches = _cut(wave, config.shard_size, min(most, _MOST_RUNS_IN_BATCH))
-        waves.append([_batch(folder, batch, made_by) for batch in batches])
-
+    runs: list[Run] = json.loads(discovery.runs_file.read_bytes())["runs"]
+    batcher = Batcher(config)
+    cut = _cut(runs, config.wave_size, _MOST_RUNS_IN_WAVE)
+    waves = [batcher.batches(wave, executor.workers) for wave in cut]
     wanted = {batch.stem.name for wave in waves for batch in wave}
-    for file in folder.parts.iterdir():
+    for file in Folder(config.output).parts.glob("*"):
         if file.stem not in wanted:
             file.unlink(missing_ok=True)
     return waves or [[]]
+
+
+class Batcher:
+    def __init__(self, config: Config) -> None:
+        self._folder = Folder(config.output)
+        self._most_bytes = config.shard_size
+        self._made_by = [reader_checksum(config), config.share_meshes, config.read_timeout]
+
+    def batches(self, runs: list[Run], workers: int) -> list[Batch]:
+        """Those that were finished before a crash stay as they are, also if runs have arrived
+        since, or the number of workers has changed."""
+        left = {run["id"]: run for run in runs}
+        groups = []
+        for group in self._finished():
+            if all(left.get(run["id"]) == run for run in group):
+                groups.append([left.pop(run["id"]) for run in group])
+        most = min(math.ceil(len(runs) / (_BATCHES_PER_WORKER * workers)), _MOST_RUNS_IN_BATCH)
+        groups += _cut(list(left.values()), self._most_bytes, most)
+        return list(map(self._batch, groups))
+
+    def _finished(self) -> Iterator[list[Run]]:
+        for notes in sorted(self._folder.parts.glob("*.notes")):
+            with suppress(FileNotFoundError, ValueError):
+                runs = json.loads(notes.with_suffix(".runs").read_bytes())
+                if notes.stem == checksum_of_json([self._made_by, runs]):
+                    yield runs
+
+    def _batch(self, runs: list[Run]) -> Batch:
+        first, last = runs[0]["id"], runs[-1]["id"]
+        batch = Batch(
+            name=first if len(runs) == 1 else f"{first} to {last}",
+            num_runs=len(runs),
+            stem=self._folder.parts / checksum_of_json([self._made_by, runs]),
+        )
+        self._folder.write(batch.file(".runs"), to_json(runs))
+        return batch
 
 
 def _cut(runs: list[Run], most_bytes: int, most_runs: int) -> Iterator[list[Run]]:
@@ -50,14 +82,3 @@ def _cut(runs: list[Run], most_bytes: int, most_runs: int) -> Iterator[list[Run]
         nbytes += run["nbytes"]
     if group:
         yield group
-
-
-def _batch(folder: Folder, runs: list[Run], made_by: object) -> Batch:
-    first, last = runs[0]["id"], runs[-1]["id"]
-    batch = Batch(
-        name=first if len(runs) == 1 else f"{first} to {last}",
-        num_runs=len(runs),
-        stem=folder.parts / checksum_of_json([made_by, runs]),
-    )
-    folder.write(batch.file(".runs"), to_json(runs))
-    return batch

@@ -3,18 +3,18 @@
 import json
 import os
 import tarfile
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from simshard.model.errors import TransientError
-from simshard.model.handoffs import VerifiedShard, WrittenShard
+from simshard.model.errors import TransientError, retrying
+from simshard.model.handoffs import ShardPlan, VerifiedShard, WrittenShard
 from simshard.stages.parts import Item
 from simshard.stages.write import planned_items, write_shard
 from simshard.store.description import Description, MemberInfo, member_size, npy_header
 from simshard.store.files import CHUNK, checksum, checksum_of_file
 from simshard.store.folder import Folder
-from simshard.store.names import sample_key
 
 
 class ReadBackError(TransientError):
@@ -41,6 +41,11 @@ def verify_shard(written: WrittenShard) -> VerifiedShard:
     return VerifiedShard(plan=plan, shard=shard)
 
 
+def write_and_verify(plan: ShardPlan) -> VerifiedShard:
+    """Both stages and their retries, where no flow runs them."""
+    return retrying(partial(verify_shard, write_shard(plan)), delays=(0, 0))
+
+
 def _forget_cached(path: Path) -> None:
     """Have the next read come from the disk and not from memory, where the system allows it."""
     if hasattr(os, "posix_fadvise"):
@@ -60,7 +65,7 @@ def _difference(path: Path, items: list[Item]) -> str | None:
             for item, sample in zip_longest(items, samples):
                 if item is None:
                     return "it holds more samples than were planned"
-                key = sample_key(item["row"]["position"])
+                key = item["row"]["key"]
                 if sample is None or sample["__key__"] != key:
                     return f"{key} (run {item['row']['run']}) is missing"
                 if member := _wrong_member(sample, item["row"]["checksum"], shared):

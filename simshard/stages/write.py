@@ -3,7 +3,9 @@
 import json
 from io import FileIO
 from itertools import groupby
+from uuid import uuid4
 
+from simshard.model.errors import DamageError
 from simshard.model.handoffs import ShardPlan, WrittenShard
 from simshard.model.manifest import Shard, StoredFile
 from simshard.stages.parts import Item
@@ -11,7 +13,7 @@ from simshard.store.catalog import to_parquet
 from simshard.store.description import member_size
 from simshard.store.files import CHUNK, checksum, chunks, sync, to_json
 from simshard.store.folder import Folder
-from simshard.store.names import sample_key, shard_file, single_tar
+from simshard.store.names import shard_file, single_tar
 from simshard.store.shard_reader import StoredSample, naming_damage
 from simshard.store.shard_writer import IndexEntry, ShardWriter
 
@@ -30,11 +32,12 @@ def write_shard(plan: ShardPlan, check_sources: bool = False) -> WrittenShard:
     folder = Folder(plan.output)
     items = planned_items(plan)
     entries = []
-    unnamed = plan.items_file.with_suffix(".tar")
+    # Its own, in case a worker that was given up for dead is still writing this shard.
+    unnamed = plan.items_file.with_suffix(f".{uuid4().hex}.tar")
     with unnamed.open("wb", buffering=CHUNK) as file:
         writer = ShardWriter(file)
         for tar, neighbours in groupby(items, key=lambda item: item["tar"]):
-            with FileIO(tar) as source:
+            with _source(tar) as source:
                 entries += [_copy(item, source, writer, check_sources) for item in neighbours]
         xxh3 = writer.finish()
     sync(unnamed)
@@ -59,6 +62,13 @@ def write_shard(plan: ShardPlan, check_sources: bool = False) -> WrittenShard:
     return WrittenShard(plan=plan, shard=shard)
 
 
+def _source(tar: str) -> FileIO:
+    try:
+        return FileIO(tar)
+    except FileNotFoundError:
+        raise DamageError(f"{tar} is missing") from None
+
+
 def _copy(item: Item, source: FileIO, writer: ShardWriter, check: bool) -> IndexEntry:
     entry = item["entry"]
     with naming_damage(item["tar"], entry):
@@ -67,7 +77,7 @@ def _copy(item: Item, source: FileIO, writer: ShardWriter, check: bool) -> Index
             stored.load()
     members = stored.description["members"]
     return writer.add(
-        sample_key(item["row"]["position"]),
+        item["row"]["key"],
         entry["run"],
         stored.json,
         members,

@@ -1,6 +1,7 @@
 """The catalog: one Parquet file of rows per shard, and the statistics merged from them."""
 
 import io
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
@@ -25,14 +26,15 @@ _FEATURE = pa.struct(
 )
 _SCHEMA = pa.schema(
     [
-        *((name, pa.string()) for name in ("run", "split")),
-        ("position", pa.int64()),
-        *((name, pa.string()) for name in ("origin", "fingerprint", "checksum", "content")),
+        *((name, pa.string()) for name in ("run", "split", "key", "origin")),
+        ("marked", pa.float64()),
+        *((name, pa.string()) for name in ("fingerprint", "checksum", "content")),
         *((name, pa.int64()) for name in ("nbytes", "steps")),
         *((name, pa.string()) for name in ("parameters", "contents")),
         ("features", pa.list_(pa.field("element", _FEATURE))),
     ]
 )
+_POSITION = pa.field("position", pa.int64())
 
 
 def to_parquet(rows: list[Row]) -> bytes:
@@ -51,9 +53,20 @@ def to_parquet(rows: list[Row]) -> bytes:
 def read_catalog(
     location: Location, shards: Iterable[Shard], columns: list[str] | None = None
 ) -> pa.Table:
-    files = (pyarrow.parquet.ParquetFile(pa.BufferReader(location.read(s.catalog))) for s in shards)
-    tables = [file.read(columns, use_threads=False) for file in files]
-    return pa.concat_tables(tables or [_SCHEMA.empty_table().select(columns or _SCHEMA.names)])
+    """The column `position` is not stored, since a removal would change it in every later shard.
+    It is counted, within each split, over the given shards."""
+    names = columns or _SCHEMA.names
+    stored = [name for name in names if name != "position"]
+    tables, counts = [], Counter[str]()
+    for shard in shards:
+        file = pyarrow.parquet.ParquetFile(pa.BufferReader(location.read(shard.catalog)))
+        split = shard.index.path.split("/")[1]
+        positions = np.arange(shard.num_samples, dtype=np.int64) + counts[split]
+        counts[split] += shard.num_samples
+        # From the buffer, because pyarrow imports pandas to convert an array.
+        column = pa.Array.from_buffers(pa.int64(), positions.size, [None, pa.py_buffer(positions)])
+        tables.append(file.read(stored, use_threads=False).append_column(_POSITION, column))
+    return pa.concat_tables(tables or [_SCHEMA.append(_POSITION).empty_table()]).select(names)
 
 
 def split_stats(location: Location, shards: Iterable[Shard]) -> dict[str, FeatureStats]:

@@ -7,7 +7,7 @@ first and finishes the second, so a writer may die anywhere.
 
 import logging
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +15,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from simshard.model.errors import DamageError, UsageError
+from simshard.model.handoffs import VerifiedShard
 from simshard.model.manifest import Layout, Manifest, Metadata, Shard, SplitManifest
 from simshard.model.wording import listed
 from simshard.store.catalog import split_contents, split_stats
@@ -85,23 +86,30 @@ def replacing(folder: Folder, views: Views, overwrite: bool) -> Iterator[Manifes
 def next_manifest(
     folder: Folder,
     base: Manifest | None,
-    shards: Mapping[str, Mapping[int, Shard]],
-    metadata: Metadata,
+    verified: Iterable[VerifiedShard],
     layout: Layout,
+    dropped: Collection[Shard] = (),
     *,
     afresh: bool = False,
 ) -> Manifest:
-    """The version after `base`, with `shards` put in place by split and number.
-
-    With `afresh`, nothing of `base` is kept but the count of versions.
-    """
+    """The version after `base`, without the `dropped` shards, and with each verified one in the
+    place of its number. With `afresh`, nothing of `base` is kept but the count of versions."""
     kept = None if afresh else base
     splits = dict(kept.splits) if kept else {}
-    for name, changed in shards.items():
-        numbered = dict(enumerate(splits.get(name, SplitManifest()).shards)) | dict(changed)
-        ordered = [numbered[number] for number in range(len(numbered))]
+    gone = set(dropped)
+    changed: dict[str, list[VerifiedShard]] = {
+        name: [] for name, split in splits.items() if not gone.isdisjoint(split.shards)
+    }
+    for each in verified:
+        changed.setdefault(each.plan.split, []).append(each)
+    for name, new in changed.items():
+        old = splits.get(name, SplitManifest())
+        staying = [shard for shard in old.shards if shard not in gone]
+        numbered = {shard.number: shard for shard in [*staying, *(each.shard for each in new)]}
+        ordered = [numbered[number] for number in sorted(numbered)]
         splits[name] = SplitManifest(
             num_samples=sum(shard.num_samples for shard in ordered),
+            next_key=max([old.next_key, *(each.plan.next_key for each in new)]),
             shards=ordered,
             stats=split_stats(folder.including_staged(), ordered),
             contents=split_contents(folder.including_staged(), ordered),
@@ -112,7 +120,8 @@ def next_manifest(
         oldest_version=kept.oldest_version if kept else version,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         layout=layout,
-        metadata=metadata,
+        metadata=kept.metadata if kept else Metadata(),
+        removed=kept.removed if kept else [],
         splits=splits,
     )
 

@@ -3,19 +3,15 @@
 import os
 from io import FileIO
 
-from simshard.model.errors import DamageError
-from simshard.model.manifest import Manifest, Record, Shard
+from simshard.model.errors import DamageError, explain
+from simshard.model.manifest import Manifest, Shard
+from simshard.model.reports import Damage
+from simshard.store.catalog import read_catalog
 from simshard.store.files import checksum_of_range
 from simshard.store.folder import Folder
 from simshard.store.location import MANIFEST
 from simshard.store.shard_reader import StoredSample, sample_label
 from simshard.store.shard_writer import IndexEntry
-
-
-class Damage(Record):
-    file: str
-    problem: str
-    samples: list[str] = []
 
 
 def manifest_damage(folder: Folder, manifest: Manifest) -> list[Damage]:
@@ -30,16 +26,23 @@ def manifest_damage(folder: Folder, manifest: Manifest) -> list[Damage]:
 
 
 def shard_damage(folder: Folder, shard: Shard) -> list[Damage]:
-    found = []
+    """The index and the catalog both list the samples, so either can name the other's."""
+    problems = {}
     entries: list[IndexEntry] = []
+    rows = []
     try:
         entries = folder.index(shard)
-    except DamageError as error:
-        found.append(Damage(file=shard.index.path, problem=f"{error} ({shard.tar.path})"))
+    except (DamageError, OSError) as error:
+        problems[shard.index.path] = explain(error)
     try:
-        folder.read(shard.catalog)
-    except DamageError as error:
-        found.append(Damage(file=shard.catalog.path, problem=f"{error} ({shard.tar.path})"))
+        rows = read_catalog(folder, [shard], ["key", "run"]).to_pylist()
+    except (DamageError, OSError) as error:
+        problems[shard.catalog.path] = explain(error)
+    every = list(map(sample_label, entries or rows))
+    found = [
+        Damage(file=path, problem=f"{problem} (it belongs to {shard.tar.path})", samples=every)
+        for path, problem in problems.items()
+    ]
 
     tar = shard.tar
     try:
@@ -47,15 +50,16 @@ def shard_damage(folder: Folder, shard: Shard) -> list[Damage]:
             size = os.fstat(file.fileno()).st_size
             if checksum_of_range(file, 0, size) == tar.xxh3:
                 return found
-            hit = [entry for entry in entries if not _is_intact(file, entry)]
+            # If each sample is whole, the damage is in the tar's end, which follows the last.
+            hit = [sample_label(e) for e in entries if not _is_intact(file, e)] or every[-1:]
         problem = f"{tar.path} does not match its checksum"
         if size != tar.size:
             problem = f"{tar.path} has {size:,} bytes instead of {tar.size:,}"
     except DamageError as error:
-        problem, hit = str(error), entries
+        problem, hit = str(error), every
     except OSError as error:
-        problem, hit = f"{tar.path} cannot be read: {error.strerror}", entries
-    return [*found, Damage(file=tar.path, problem=problem, samples=list(map(sample_label, hit)))]
+        problem, hit = f"{tar.path} cannot be read: {error.strerror}", every
+    return [*found, Damage(file=tar.path, problem=problem, samples=hit if entries else every)]
 
 
 def _is_intact(file: FileIO, entry: IndexEntry) -> bool:

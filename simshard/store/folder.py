@@ -4,12 +4,14 @@ from contextlib import suppress
 from io import FileIO
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from simshard.model.errors import DamageError, UsageError
 from simshard.model.manifest import Manifest, StoredFile
 from simshard.model.wording import listed
 from simshard.store.files import write_atomically
 from simshard.store.location import MANIFEST, Location, parse_manifest
+from simshard.store.locks import Held, try_lock
 from simshard.store.names import is_single_tar
 
 
@@ -24,6 +26,25 @@ class Folder(Location):
         # Laid out like the dataset, so that a commit moves each file to the same path.
         self.staged = self.staging / "next"
         self._staged_first = False
+        self._pins: dict[int, Held | None] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_pins": dict.fromkeys(self._pins)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for version in self._pins:
+            self._pin(version)
+
+    def _pin(self, version: int) -> None:
+        """Pruning stops at the first locked version, so the one before will do where a commit has
+        yet to write this one's file."""
+        self._pins[version] = None
+        for each in (version, version - 1):
+            # A file system without locks can still be read.
+            with suppress(OSError):
+                self._pins[version] = try_lock(self.version_file(each), shared=True)
+                return
 
     def including_staged(self) -> "Folder":
         """The writer's view, which also finds the files of the version that is being staged."""
@@ -56,19 +77,32 @@ class Folder(Location):
             )
         return None
 
-    def manifest(self, version: int | None = None) -> Manifest:
+    def committed(self) -> Manifest:
+        """The current version, for a writer."""
         current = self.current()
         if current is None:
             why = f"it has no {MANIFEST}" if self.root.is_dir() else "there is no such folder"
             if self.private.is_dir():
                 why = "nothing has been committed to it yet"
             raise UsageError(f"{self.root} is not a simshard dataset: {why}.")
+        return current
+
+    def manifest(self, version: int | None = None) -> Manifest:
+        """A version to read, which is not pruned while this object lives."""
+        current = self.committed()
         if version is None or version == current.version:
+            self._pin(current.version)
             return current
-        kept = [each for each in self.versions() if each >= current.oldest_version]
+        self._pin(version)
+        kept = self.history(current)
         if version not in kept:
             raise UsageError(f"{self.root} has no version {version}; it has {listed(kept)}.")
         return self.parse(self.version_file(version))
+
+    def history(self, current: Manifest) -> list[int]:
+        """The versions that can be opened, oldest first."""
+        older = (v for v in self.versions() if current.oldest_version <= v < current.version)
+        return [*older, current.version]
 
     def parse(self, path: Path) -> Manifest:
         return parse_manifest(path.read_bytes(), str(path), expected=bool(self.versions()))

@@ -13,8 +13,12 @@ _ORDINARY = re.compile(r"(?!.*__)[A-Za-z0-9](?:[A-Za-z0-9_.-]*[A-Za-z0-9])?")
 _SHARD_FILE = re.compile(r"(data|index)/([^/]+)/\2-\d{6,}-[0-9a-f]{16}\.(tar|json|parquet)")
 
 
-def sample_key(position: int) -> str:
-    return f"sample_{position:09d}"
+def sample_key(serial: int) -> str:
+    return f"sample_{serial:09d}"
+
+
+def serial_of(key: str) -> int:
+    return int(key.removeprefix("sample_"))
 
 
 def member_names(features: Sequence[tuple[str, ...]]) -> list[str]:

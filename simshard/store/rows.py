@@ -31,8 +31,9 @@ class FeatureRow(TypedDict):
 class Row(TypedDict):
     run: str
     split: str
-    position: int
+    key: str
     origin: str | None
+    marked: float | None
     fingerprint: str | None
     checksum: str
     content: str

@@ -1,0 +1,38 @@
+"""A deployed flow is given the path of `simshard.yaml`, and reads it anew at each run."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from prefect.runtime import flow_run
+
+from simshard import tasks
+from simshard.model.config import Config, Upkeep
+from simshard.model.config_file import load_config
+from simshard.model.errors import SimshardError
+from simshard.model.operation import Finished
+from simshard.store.recipe import upkeep_of
+
+
+def unattended(file: Path) -> Config:
+    """Nobody is there to say that the runs have finished, so they must say it themselves."""
+    with tasks.announcing_failure(file):
+        config = load_config(file)
+    return config.model_copy(update={"finished": config.finished or Finished()})
+
+
+def upkeep_from(dataset: Path) -> Upkeep:
+    with tasks.announcing_failure(dataset):
+        return upkeep_of(dataset)
+
+
+def named(action: str) -> Callable[[], str]:
+    """As in `ingest wing`, after the dataset's folder."""
+
+    def name() -> str:
+        given = flow_run.parameters.get("config") or flow_run.parameters["dataset"]
+        with suppress(SimshardError):
+            given = given if isinstance(given, Upkeep) else upkeep_of(Path(given))
+        return f"{action} {(given.output if isinstance(given, Upkeep) else Path(given)).name}"
+
+    return name

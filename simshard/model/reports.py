@@ -1,0 +1,178 @@
+"""What came of each operation, as a record and in words."""
+
+from pathlib import Path
+
+from simshard.model.errors import DamageError, SimshardError
+from simshard.model.handoffs import Rejection, Tally
+from simshard.model.manifest import Record
+from simshard.model.publishing import Publication
+from simshard.model.wording import counted, listed, nearby, size_of
+
+
+class Report(Record):
+    def lines(self) -> list[str]:
+        raise NotImplementedError
+
+
+class Standing(Report):
+    """Where an operation left a dataset. Version 0 is before the first commit."""
+
+    output: Path
+    version: int
+    num_samples: dict[str, int]
+
+    def lines(self) -> list[str]:
+        if not self.version:
+            return [f"{nearby(self.output)} has no version yet."]
+        sizes = listed(f"{name} {count:,}" for name, count in self.num_samples.items())
+        total = counted(sum(self.num_samples.values()), "sample")
+        return [f"{nearby(self.output)} is at version {self.version}, with {total} ({sizes})."]
+
+
+class IngestReport(Standing, Tally):
+    quarantined: list[Rejection]
+    publication: Publication | None = None
+
+    def lines(self) -> list[str]:
+        outcomes = {
+            "added": self.added,
+            "replaced": self.replaced,
+            "unchanged": self.unchanged,
+            "quarantined": self.failed,
+        }
+        done = ", ".join(f"{count:,} {what}" for what, count in outcomes.items() if count)
+        first = f"Runs: {done}." if done else "Nothing new."
+        if self.waiting:
+            first += f" {counted(self.waiting, 'run')} not finished yet."
+        return [
+            first,
+            *super().lines(),
+            *(f"drift: {each}" for each in self.drift),
+            *(f"warning: {each}" for each in self.warnings),
+        ]
+
+
+class IngestRefusedError(SimshardError):
+    """Too many of an ingest's runs failed."""
+
+    def __init__(self, message: str, quarantined: list[Rejection] | None = None) -> None:
+        super().__init__(message)
+        self.quarantined = quarantined or []
+
+
+class Preview(Report):
+    """What an ingest would take up. No run has been read, so any may yet fail its checks."""
+
+    add: list[str]
+    replace: list[str]
+    waiting: list[Rejection]
+    quarantined: list[Rejection]
+    removed: list[str]
+    unchanged: int
+    warnings: list[str]
+
+    def lines(self) -> list[str]:
+        by_name = {"Would add": self.add, "Would replace": self.replace, "Removed": self.removed}
+        lines = [
+            f"{what}: {counted(len(runs), 'run')} ({listed(runs, 20)})."
+            for what, runs in by_name.items()
+            if runs
+        ]
+        if not self.add and not self.replace:
+            lines.insert(0, "Nothing would be added or replaced.")
+        if self.unchanged:
+            lines.append(f"Unchanged: {counted(self.unchanged, 'run')}.")
+        return [
+            *lines,
+            *rejection_lines(self.waiting, "Left waiting:", "--json"),
+            *rejection_lines(self.quarantined, "In quarantine, or would be:", "--json"),
+            *(f"warning: {each}" for each in self.warnings),
+        ]
+
+
+class Removal(Standing):
+    runs: list[str]
+    undone: bool
+
+    def lines(self) -> list[str]:
+        runs = f"{counted(len(self.runs), 'run')} ({listed(self.runs)})"
+        done = f"The next ingest may take {runs} again." if self.undone else f"Removed {runs}."
+        return [done if self.runs else "That was done before.", *super().lines()]
+
+
+class Compaction(Standing):
+    merged_shards: int
+    new_shards: int
+    pruned_versions: list[int]
+    freed_bytes: int
+    version_in_use: int | None  # which an open reader kept from being pruned
+
+    def lines(self) -> list[str]:
+        merged = f"Merged {self.merged_shards:,} shards into {self.new_shards:,}."
+        pruned = (
+            f"Pruned {counted(len(self.pruned_versions), 'old version')}, "
+            f"which freed {size_of(self.freed_bytes)}."
+        )
+        in_use = f"Version {self.version_in_use} is open in a reader, so it and later ones stay."
+        return [
+            merged if self.merged_shards else "No shards to merge.",
+            pruned if self.pruned_versions else "No version to prune.",
+            *([in_use] if self.version_in_use else []),
+            *super().lines(),
+        ]
+
+
+class Damage(Record):
+    file: str
+    problem: str
+    samples: list[str] = []
+
+
+class Audit(Report):
+    ok: bool
+    path: Path
+    version: int
+    num_samples: int
+    num_shards: int
+    nbytes: int
+    damage: list[Damage]
+    repaired: list[Damage] = []
+    lost: list[Rejection] = []  # runs that a repair could not rebuild
+
+    def lines(self) -> list[str]:
+        what = f"{nearby(self.path)}, version {self.version}"
+        lines = ["Repaired:", *_damage_lines(self.repaired)] if self.repaired else []
+        if self.ok:
+            size = f"{counted(self.num_shards, 'shard')} ({size_of(self.nbytes)})"
+            samples = counted(self.num_samples, "sample")
+            return [*lines, f"{what}: all {samples} in {size} match their checksums."]
+        advice = "`simshard verify --repair` rebuilds shards from the runs."
+        if self.lost:
+            advice = "Bring those runs back, or take them out with `simshard remove`."
+        return [
+            *lines,
+            f"{what}, is damaged:",
+            *_damage_lines(self.damage),
+            *rejection_lines(self.lost, "Cannot be rebuilt:", "--json"),
+            advice,
+        ]
+
+    def check(self) -> None:
+        if not self.ok:
+            raise DamageError("\n".join(self.lines()))
+
+
+def _damage_lines(found: list[Damage]) -> list[str]:
+    lines = []
+    for damage in found:
+        lines.append(f"  {damage.problem}")
+        if damage.samples:
+            lines.append(f"    affected: {listed(damage.samples, 20)}")
+    return lines
+
+
+def rejection_lines(rejections: list[Rejection], heading: str, full_list: str) -> list[str]:
+    lines = [f"  {each.run}: {each.reason}" for each in rejections[:10]]
+    if rest := len(rejections) - len(lines):
+        lines.append(f"  and {rest:,} more, which {full_list} lists")
+    return [heading, *lines] if lines else []

@@ -1,0 +1,119 @@
+"""The page itself, which needs no other file and no network."""
+
+import base64
+from collections import Counter
+from importlib.resources import files
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from simshard.drawing import charts
+from simshard.drawing.sample import stored_picture
+from simshard.model.errors import DamageError, UsageError
+from simshard.model.manifest import Manifest
+from simshard.model.reports import Report
+from simshard.model.wording import nearby, size_of
+from simshard.report.findings import OUTLYING, Findings
+from simshard.store.folder import Folder
+from simshard.store.history import list_versions
+from simshard.store.ledger import read_ledger, rejections
+from simshard.store.lookup import Lookup
+
+_MOST_CHARTS = 24
+_MOST_PAIRED = 4
+_MOST_ROWS = 200
+_PICTURES_OF_OUTLIERS = 3
+
+
+class Written(Report):
+    path: Path
+
+    def lines(self) -> list[str]:
+        return [f"Wrote {nearby(self.path)}."]
+
+
+def write_report(dataset: Path, output: Path | None) -> Written:
+    folder = Folder(dataset)
+    manifest = folder.manifest()
+    name = folder.root.resolve().name
+    path = (output or Path(f"{name}-report.html")).expanduser().absolute()
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"{path} would be overwritten with a web page. Give a name in .html.")
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters.update(png=_data_url, size=size_of, number=_number)
+    template = environment.from_string(files("simshard.report").joinpath("page.html").read_text())
+    page = template.render(
+        name=name, manifest=manifest, most=_MOST_ROWS, **_facts(folder, manifest)
+    )
+    path.write_text(page, encoding="utf-8", errors="backslashreplace")
+    return Written(path=path)
+
+
+def _facts(folder: Folder, manifest: Manifest) -> dict[str, Any]:
+    found = Findings(folder, manifest)
+    varying = {k: v for k, v in found.numbers.items() if np.nanmin(v) < np.nanmax(v)}
+    paired = dict(islice(varying.items(), _MOST_PAIRED))
+    outliers = found.outliers()
+    firsts = [int(mask.argmax()) for mask in found.splits.values() if mask.any()]
+    shown = dict.fromkeys([*firsts, *(each.row for each in outliers[:_PICTURES_OF_OUTLIERS])])
+    return {
+        "found": found,
+        "ranges": {
+            name: [_range(values[mask]) for mask in found.splits.values()]
+            for name, values in found.numbers.items()
+        },
+        "texts": {name: _commonest(counts) for name, counts in found.texts.items()},
+        "coverage": [
+            charts.histograms({name: values}, found.splits)
+            for name, values in islice(varying.items(), _MOST_CHARTS)
+        ],
+        "pairs": charts.pairs(paired, found.splits) if len(paired) > 1 else None,
+        "fields": {
+            path: charts.histograms(figures, found.splits)
+            for path, figures in islice(found.fields.items(), _MOST_CHARTS)
+        },
+        "outliers": outliers,
+        "outlying": OUTLYING,
+        "pictures": {row: _picture(folder, manifest, found, row) for row in shown},
+        "quarantined": rejections(read_ledger(folder).quarantined),
+        "versions": list_versions(folder, manifest),
+    }
+
+
+def _range(values: Any) -> str:
+    present = values[np.isfinite(values)]
+    if not present.size:
+        return ""
+    low, high = _number(present.min()), _number(present.max())
+    return low if low == high else f"{low} to {high}"
+
+
+def _commonest(counts: Counter[tuple[str, str]]) -> dict[str, Any]:
+    totals = Counter[str]()
+    for (value, _), count in counts.items():
+        totals[value] += count
+    return {
+        "values": [value for value, _ in totals.most_common(12)],
+        "distinct": len(totals),
+        "counts": counts,
+    }
+
+
+def _picture(folder: Folder, manifest: Manifest, found: Findings, row: int) -> bytes | str:
+    lookup = Lookup(folder, manifest.splits[found.split_of[row]])
+    try:
+        (png,) = lookup.each([found.positions[row]], stored_picture)
+    except DamageError as error:
+        return str(error)
+    return png or "It has no field to draw."
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:.6g}"
+
+
+def _data_url(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"

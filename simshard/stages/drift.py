@@ -1,0 +1,38 @@
+"""Drift: how the fields of new samples differ from those of their split."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from simshard.model.manifest import SplitManifest
+from simshard.model.wording import listed
+from simshard.store.rows import Row
+
+_MOST_SHOWN = 20
+
+
+def find_drift(splits: Mapping[str, SplitManifest], rows: Iterable[Row]) -> list[str]:
+    """By split, since a test split may withhold fields. An empty one goes by its first sample."""
+    known: dict[str, dict[str, list[str]]] = {}
+    always: dict[str, set[str]] = {}
+    for name, split in splits.items():
+        if split.num_samples:
+            fields = {p: s for p, s in split.stats.items() if s.dtypes}
+            known[name] = {path: stats.dtypes for path, stats in fields.items()}
+            always[name] = {p for p, s in fields.items() if s.num_samples == split.num_samples}
+
+    found = defaultdict(list)
+    for row in rows:
+        name = row["split"]
+        own = {each["path"]: each["dtype"] for each in row["features"] if each["dtype"]}
+        before = known.setdefault(name, {path: [dtype] for path, dtype in own.items()})
+        for path, dtype in own.items():
+            if path not in before:
+                found[f'"{path}" is new in {name}'].append(row["run"])
+            elif dtype not in before[path]:
+                was = " or ".join(before[path])
+                found[f'"{path}" is {dtype}, and was {was} in {name}'].append(row["run"])
+        for path in sorted(always.setdefault(name, set(own)) - own.keys()):
+            found[f'"{path}" has vanished from {name}'].append(row["run"])
+    lines = [f"{what} ({listed(runs, 3)})." for what, runs in found.items()]
+    rest = len(lines) - _MOST_SHOWN
+    return lines[:_MOST_SHOWN] + ([f"and {rest:,} more changes."] if rest > 0 else [])

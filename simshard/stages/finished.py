@@ -1,0 +1,58 @@
+"""Whether a run has finished."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from simshard.model.operation import Finished
+from simshard.model.signals import MARKER_SUFFIX
+from simshard.sources.entries import Run
+from simshard.store.files import checksum_of_json
+from simshard.store.folder import Folder
+
+# A job's log is still written to for a moment after the script's last line.
+_GRACE_SECONDS = 60
+
+
+def marked_at(run: Run, rules: Finished) -> float | None:
+    """The time of its newest marker."""
+    path = Path(run["path"])
+    markers = [path.parent / (name + MARKER_SUFFIX) for name in (path.name, run["id"])]
+    times = []
+    for marker in [*markers, *([path / rules.marker] if rules.marker else [])]:
+        with suppress(OSError):
+            times.append(marker.stat().st_mtime_ns / 1e9)
+    return max(times, default=None)
+
+
+def why_waiting(run: Run, rules: Finished, marked: float | None, used: float | None) -> str | None:
+    """`used` is the time of the marker under which its stored sample was taken. That marker says
+    nothing of a later change, which is the simulation running again."""
+    if marked is not None:
+        grace = _GRACE_SECONDS if used is None or marked > used else 0
+        if run["modified"] <= marked + grace:
+            return None
+    if rules.quiet:
+        quiet = time.time() - run["modified"]
+        if quiet >= rules.quiet:
+            return None
+        return f"it has been quiet for {max(quiet, 0):.0f} s of {rules.quiet:g}."
+    if run["split"] is not None:
+        return None  # a sample of a dataset, which no job writes
+    return "it has no marker." if marked is None else "it was written to after its marker."
+
+
+def markers_in(runs: Path) -> str:
+    """A checksum that changes whenever a run is marked."""
+    markers = []
+    with suppress(OSError), os.scandir(runs) as entries:
+        for entry in (each for each in entries if each.name.endswith(MARKER_SUFFIX)):
+            with suppress(OSError):
+                markers.append((entry.name, entry.stat().st_mtime_ns))
+    return checksum_of_json(sorted(markers))
+
+
+def markers_seen(folder: Folder, origin: str) -> Path:
+    """Holds `markers_in` as of the last ingest that looked."""
+    return folder.private / f"markers-{origin[:16]}"

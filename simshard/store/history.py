@@ -1,0 +1,63 @@
+"""The versions that a dataset keeps, and letting old ones go."""
+
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from typing import NamedTuple
+
+from simshard.model.manifest import Change, Manifest, Record
+from simshard.model.operation import Retention
+from simshard.store.files import sync
+from simshard.store.folder import Folder
+from simshard.store.locks import try_lock
+
+
+class Version(Record):
+    version: int
+    created: str
+    change: Change
+    num_samples: dict[str, int]
+
+
+class Pruned(NamedTuple):
+    versions: list[int]
+    nbytes: int
+    in_use: int | None
+
+
+def _read(folder: Folder, current: Manifest, version: int) -> Manifest:
+    return current if version == current.version else folder.parse(folder.version_file(version))
+
+
+def list_versions(folder: Folder, current: Manifest) -> list[Version]:
+    """Newest first."""
+    manifests = (_read(folder, current, each) for each in reversed(folder.history(current)))
+    return [Version.model_validate(each, from_attributes=True) for each in manifests]
+
+
+def prune(folder: Folder, current: Manifest, retention: Retention) -> Pruned:
+    """For the writer. Versions go oldest first, and then the files that none names any more, so
+    every version that is left can be opened, wherever this stops."""
+    history = folder.history(current)
+    cutoff = datetime.now(UTC) - timedelta(days=retention.days)
+    pruned, in_use, nbytes = [], None, 0
+    for version, successor in list(pairwise(history))[: max(len(history) - retention.versions, 0)]:
+        # A version's age counts from when it stopped being current.
+        if datetime.fromisoformat(_read(folder, current, successor).created) > cutoff:
+            break
+        file = folder.version_file(version)
+        if (held := try_lock(file)) is None:
+            in_use = version
+            break
+        nbytes += file.stat().st_size
+        file.unlink()
+        held.release()
+        pruned.append(version)
+    sync(folder.version_file(current.version).parent)
+
+    kept = (_read(folder, current, version) for version in history[len(pruned) : -1])
+    needed = {folder.retired_file(file) for manifest in kept for file in manifest.files}
+    for file in [path for path in folder.retired.rglob("*") if path.is_file()]:
+        if file not in needed:
+            nbytes += file.stat().st_size
+            file.unlink()
+    return Pruned(pruned, nbytes, in_use)

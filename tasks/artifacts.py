@@ -1,0 +1,109 @@
+"""What a flow run leaves to look at in Prefect's UI."""
+
+import base64
+import threading
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from prefect.artifacts import (
+    create_link_artifact,
+    create_markdown_artifact,
+    create_progress_artifact,
+    create_table_artifact,
+    update_progress_artifact,
+)
+
+from simshard.model.errors import DamageError
+from simshard.model.handoffs import Rejection
+from simshard.model.manifest import Manifest
+from simshard.model.publishing import Publication
+from simshard.model.wording import markdown_text, printable
+from simshard.store.folder import Folder
+from simshard.store.lookup import Lookup
+from simshard.store.traces import dataset_name
+
+_MOST_ROWS = 1000
+
+
+class Progress:
+    """Each stage counts equally, and a later wave does not move the bar back."""
+
+    def __init__(self, folder: Folder, stages: Sequence[str]) -> None:
+        self._id: Any = create_progress_artifact(0, _key(folder, "progress"), "Progress")
+        self._stages = stages
+        self._expected, self._done = Counter[str](), Counter[str]()
+        self._shown, self._shown_at = 0.0, time.monotonic()
+        self._lock = threading.Lock()
+
+    def expect(self, stage: str, amount: int) -> None:
+        with self._lock:
+            self._expected[stage] += amount
+
+    def advance(self, stage: str, amount: int) -> None:
+        with self._lock:
+            self._done[stage] += amount
+            shares = (min(self._done[s] / (self._expected[s] or 1), 1) for s in self._stages)
+            percent = 99 * sum(shares) / len(self._stages)
+            if percent > self._shown and time.monotonic() > self._shown_at + 1:
+                # The work must not fail for the sake of its progress bar.
+                with suppress(Exception):
+                    self.show(percent)
+
+    def show(self, percent: float) -> None:
+        self._shown, self._shown_at = percent, time.monotonic()
+        update_progress_artifact(self._id, round(percent))
+
+
+def leave_summary(folder: Folder, lines: Sequence[str]) -> None:
+    text = "\n\n".join(markdown_text(printable(line)) for line in lines[:_MOST_ROWS])
+    create_markdown_artifact(text, _key(folder, "summary"), "Summary")
+
+
+def leave_quarantine(folder: Folder, quarantined: Sequence[Rejection]) -> None:
+    _table(folder, "quarantine", "Runs in quarantine", [each.model_dump() for each in quarantined])
+
+
+def leave_link(folder: Folder, publication: Publication) -> None:
+    title = f"Version {publication.version} on the Hub"
+    create_link_artifact(
+        publication.url, markdown_text(publication.repo), _key(folder, "hub"), title
+    )
+
+
+def leave_contents(folder: Folder, manifest: Manifest) -> None:
+    splits = manifest.splits.items()
+    shards = [
+        {"split": name, "samples": shard.num_samples, **shard.tar.model_dump()}
+        for name, split in splits
+        for shard in reversed(split.shards)
+    ]
+    _table(folder, "shards", f"Shards of version {manifest.version}, newest first", shards)
+    fields = [
+        {"split": name, "feature": path, "dtype": ", ".join(stats.dtypes)}
+        | stats.model_dump(include={"num_samples", "min", "max", "mean", "variance"})
+        for name, split in splits
+        for path, stats in split.stats.items()
+    ]
+    _table(folder, "statistics", f"Field statistics of version {manifest.version}", fields)
+    # Imported late: matplotlib takes half a second.
+    from simshard.drawing.sample import stored_picture
+
+    for split in [split for _, split in splits if split.num_samples][:1]:
+        with suppress(DamageError):
+            (png,) = Lookup(folder, split).each([split.num_samples - 1], stored_picture)
+            if png:
+                image = f"![A sample](data:image/png;base64,{base64.b64encode(png).decode()})"
+                create_markdown_artifact(image, _key(folder, "picture"), "The last sample")
+
+
+def _table(folder: Folder, what: str, title: str, rows: list[dict[str, Any]]) -> None:
+    if len(rows) > _MOST_ROWS:
+        title += f" ({_MOST_ROWS:,} of {len(rows):,})"
+    create_table_artifact(rows[:_MOST_ROWS], _key(folder, what), title)
+
+
+def _key(folder: Folder, what: str) -> str:
+    return f"{what}-{dataset_name(folder)}"

@@ -1,0 +1,34 @@
+"""Events for automations to forward."""
+
+from collections.abc import Sequence
+
+from prefect.events import emit_event
+
+from simshard.model.handoffs import Rejection
+from simshard.model.reports import rejection_lines
+from simshard.model.wording import printable
+from simshard.store.folder import Folder
+from simshard.store.traces import dataset_name
+
+_MOST_RUNS = 50
+_LONGEST_TEXT = 2000
+
+
+def emit(event: str, folder: Folder, text: str, runs: Sequence[Rejection] = ()) -> None:
+    """`text` is a whole message for a person, and `runs` the same runs for a program."""
+    lines = [f"{folder.root.name}: {text}", *rejection_lines(list(runs), "", "`simshard info`")[1:]]
+    emit_event(
+        event,
+        resource={
+            "prefect.resource.id": f"simshard.dataset.{dataset_name(folder)}",
+            "prefect.resource.name": printable(folder.root.name),
+        },
+        payload={
+            "text": printable("\n".join(lines))[:_LONGEST_TEXT],
+            "dataset": printable(str(folder.root)),
+            "runs": [
+                {"run": each.run, "reason": each.reason[:_LONGEST_TEXT]}
+                for each in runs[:_MOST_RUNS]
+            ],
+        },
+    )

@@ -1,0 +1,70 @@
+"""Ending, in Prefect's history, the flow runs whose process was killed."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from uuid import UUID
+
+from prefect import get_client
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.filters import FlowFilter, FlowRunFilter, TaskRunFilter
+from prefect.client.schemas.objects import FlowRun
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Crashed
+
+from simshard.model import signals
+from simshard.store.folder import Folder
+from simshard.store.traces import dead_flow_runs, life_sign
+from simshard.tasks.events import emit
+
+_DIED = "Its process was killed. The dataset is whole, and the next run takes up the work."
+# How long a living flow run may be in each state before its life sign is there.
+_SECONDS_WITHOUT_SIGN = {"RUNNING": 10, "PENDING": 300}
+_UNFINISHED = {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING", "SCHEDULED"]}}
+
+
+def close_dead_runs(folder: Folder) -> None:
+    """A free lock proves a death at once, where a missing heartbeat takes minutes."""
+    with get_client(sync_client=True) as client:
+        for sign in dead_flow_runs(folder):
+            # It may be a command's own sign, or have run against another server.
+            with suppress(ObjectNotFound, ValueError):
+                _close(client, folder, client.read_flow_run(UUID(sign.name)))
+            sign.unlink(missing_ok=True)
+
+
+def close_stillborn_runs(folder: Folder, deployments: list[UUID]) -> None:
+    """For deployed runs that were killed as they started, before they left a sign."""
+    states = {"type": {"any_": list(_SECONDS_WITHOUT_SIGN)}}
+    ours = FlowRunFilter.model_validate({"deployment_id": {"any_": deployments}, "state": states})
+    with get_client(sync_client=True) as client:
+        for run in client.read_flow_runs(flow_run_filter=ours):
+            if run.state and not life_sign(folder, run.id).exists():
+                age = (datetime.now(UTC) - run.state.timestamp).total_seconds()
+                if age > _SECONDS_WITHOUT_SIGN[run.state.type.value]:
+                    _close(client, folder, client.read_flow_run(run.id))
+
+
+def close_killed_commands(folder: Folder) -> None:
+    """For a command that holds the dataset's lock. Each takes that before it makes its flow run,
+    so any other's that has no sign is dead."""
+    undeployed = FlowRunFilter.model_validate(
+        {"deployment_id": {"is_null_": True}, "state": {"type": {"any_": ["PENDING", "RUNNING"]}}}
+    )
+    ingests = FlowFilter.model_validate({"name": {"any_": ["simshard-ingest"]}})
+    with get_client(sync_client=True) as client:
+        for run in client.read_flow_runs(flow_filter=ingests, flow_run_filter=undeployed):
+            config = run.parameters.get("config")
+            is_ours = isinstance(config, dict) and config.get("output") == str(folder.root)
+            if is_ours and not life_sign(folder, run.id).exists():
+                _close(client, folder, client.read_flow_run(run.id))
+
+
+def _close(client: SyncPrefectClient, folder: Folder, run: FlowRun) -> None:
+    if run.state and run.state.is_final():
+        return
+    client.set_flow_run_state(run.id, Crashed(message=_DIED), force=True)
+    only = FlowRunFilter.model_validate({"id": {"any_": [run.id]}})
+    unfinished = TaskRunFilter.model_validate({"state": _UNFINISHED})
+    for task in client.read_task_runs(flow_run_filter=only, task_run_filter=unfinished):
+        client.set_task_run_state(task.id, Crashed(message=_DIED), force=True)
+    emit(signals.FAILED, folder, f"{run.name} crashed. {_DIED}")

@@ -1,0 +1,30 @@
+"""Checking and tidying a dataset."""
+
+from prefect import get_run_logger
+
+from simshard.model.config import Upkeep
+from simshard.model.handoffs import Merging, VerifiedShard
+from simshard.model.reports import Audit, Compaction
+from simshard.stages import progress
+from simshard.stages.audit import audit as audit_folder
+from simshard.stages.compact import commit_merging, plan_merging
+from simshard.store.folder import Folder
+from simshard.tasks.policy import stage
+
+
+@stage("check every byte")
+def audit(upkeep: Upkeep) -> Audit:
+    return audit_folder(Folder(upkeep.output))
+
+
+@stage("find small shards")
+def plan_merge(upkeep: Upkeep) -> Merging:
+    merging = plan_merging(upkeep)
+    get_run_logger().info("Shards to merge, by split: %s", merging.merged)
+    progress.expect("verify", len(merging.plans), "shards")
+    return merging
+
+
+@stage("commit and prune")
+def commit_merge(upkeep: Upkeep, merging: Merging, verified: list[VerifiedShard]) -> Compaction:
+    return commit_merging(upkeep, merging, verified)

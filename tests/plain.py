@@ -1,0 +1,51 @@
+"""The pipeline's stages one after another, without Prefect."""
+
+import simshard
+from simshard.model.config import Config
+from simshard.model.handoffs import Tally
+from simshard.stages import audit, compact, remove
+from simshard.stages.commit import commit_wave, report
+from simshard.stages.discover import discover, preview
+from simshard.stages.generate import generate
+from simshard.stages.screen import screen
+from simshard.stages.validate import validate
+from simshard.stages.verify import write_and_verify
+from simshard.stages.workspace import workspace
+from simshard.store.folder import Folder
+from simshard.store.recipe import upkeep_of
+
+
+class Stages:
+    def __init__(self, runs, out):
+        self.runs, self.out = runs, out
+
+    def config(self, **settings):
+        return Config.model_validate({"runs": self.runs, "output": self.out, **settings})
+
+    def ingest(self, **settings):
+        config, tally = self.config(**settings), Tally()
+        with workspace(config) as executor:
+            discovery = discover(config)
+            for wave in validate(config, discovery, executor):
+                parts = [generate(config, batch, executor, last_try=True) for batch in wave]
+                screening = screen(config, discovery, parts, tally)
+                tally = commit_wave(config, screening, list(map(write_and_verify, screening.plans)))
+            return report(config, tally)
+
+    def preview(self, **settings):
+        return preview(self.config(**settings))
+
+    def remove(self, *runs):
+        return remove.remove(upkeep_of(self.out), runs)
+
+    def compact(self, **settings):
+        return compact.compact(self.config(**settings) if settings else upkeep_of(self.out))
+
+    def audit(self):
+        return audit.audit(Folder(self.out))
+
+    def repair(self, **settings):
+        return audit.repair(self.config(**settings) if settings else upkeep_of(self.out))
+
+    def ids(self, version=None):
+        return [each.run for each in simshard.open_dataset(self.out, version)["train"]]

@@ -1,0 +1,114 @@
+"""Generate, write and verify on a Dask cluster."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack
+
+import psutil
+import pytest
+from commands import processes_of, run, wait_for
+from plain import Stages
+from samples import contents, write_runs
+
+import simshard
+from simshard.stages import cluster
+
+# Notes the Dask worker that it runs under. It waits in run_3 until `go` is there.
+READER = """
+import ctypes, numpy, os, time
+def read(path):
+    folder = path.parents[1]
+    (folder / f"read-{path.stem}").write_text(str(os.getppid()))
+    while path.stem == "run_3" and not (folder / "go").exists():
+        time.sleep(0.05)
+    if path.stem == "run_9":
+        ctypes.string_at(0)
+    return dict(numpy.load(path))
+"""
+LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+def same_as_a_local_run(runs, out):
+    local = Stages(runs, out.with_name("local"))
+    local.ingest(shard_samples=3, pattern="run_[0-8].npz", workers=1)
+    return contents(out / "data") == contents(local.out / "data")
+
+
+def test_a_killed_worker_changes_no_byte(ingest_with_workers, reader, runs, out, tmp_path):
+    write_runs(runs, range(10))
+    file, dask = tmp_path / "scheduler.json", [sys.executable, "-m", "dask"]
+    with ExitStack() as stack:
+
+        def begin(*arguments):
+            command = [*dask, *arguments, *LOCAL, "--scheduler-file", file]
+            process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path))
+            stack.callback(process.kill)
+            return process.pid
+
+        begin("scheduler", "--port", "0")
+        workers = {begin("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)}
+        wait_for(lambda: file.exists() and file.read_text())
+
+        def kill_the_one_that_reads():
+            noted = tmp_path / "read-run_3"
+            wait_for(lambda: noted.exists() and noted.read_text())
+            (busy,) = workers & {int(noted.read_text())}
+            psutil.Process(busy).kill()
+            wait_for(lambda: noted.read_text() not in ("", str(busy)))
+            (tmp_path / "go").touch()
+
+        killer = threading.Thread(target=kill_the_one_that_reads)
+        killer.start()
+        address = json.loads(file.read_text())["address"]
+        report = ingest_with_workers(cluster=address, reader=reader(READER), shard_samples=3)
+        killer.join()
+    assert {int(each.read_text()) for each in tmp_path.glob("read-*")} <= workers
+    assert [(each.run, "Segmentation" in each.reason) for each in report.quarantined] == [
+        ("run_9", True)
+    ]
+    assert same_as_a_local_run(runs, out)
+
+
+def test_slurm_jobs_are_submitted_for_the_work_and_cancelled_after_it(
+    prefect_server, runs, out, tmp_path
+):
+    """SLURM's two commands are stand-ins, which run the real job script on this machine."""
+    write_runs(runs, range(4))
+    scripts = {
+        "sbatch": f'cp "$1" {tmp_path}/job; setsid bash {tmp_path}/job > {tmp_path}/log 2>&1 &'
+        'echo "Submitted batch job $!"',
+        "scancel": f'kill -- "-$1"; touch {tmp_path}/cancelled',
+    }
+    (tmp_path / "bin").mkdir()
+    for name, text in scripts.items():
+        (tmp_path / "bin" / name).write_text(f"#!/bin/bash\n{text}\n")
+        (tmp_path / "bin" / name).chmod(0o755)
+    (tmp_path / "simshard.yaml").write_text(
+        "runs: runs\noutput: out\nshard_samples: 3\ncluster:\n"
+        "  slurm: {jobs: 1, cores: 1, memory: 4GB, queue: short, interface: lo}\n"
+    )
+    user = {"cwd": tmp_path, "PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "TEST_MARK": tmp_path}
+    run("ingest", **user)
+    job = (tmp_path / "job").read_text()
+    assert ("#SBATCH -p short" in job, "tls://127.0.0.1:" in job) == (True, True)
+    assert (tmp_path / "cancelled").exists()
+    assert same_as_a_local_run(runs, out)
+    wait_for(lambda: not processes_of(tmp_path))
+
+    (tmp_path / "job").unlink()
+    assert run("ingest", **user).stdout.startswith("Nothing new.")
+    assert not (tmp_path / "job").exists()
+
+
+def test_a_scheduler_that_is_down_is_named(runs, out, monkeypatch):
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.5)
+    write_runs(runs, [0])
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(simshard.SimshardError, match=f"scheduler at {address} does not answer"):
+            Stages(runs, out).ingest(cluster=address)

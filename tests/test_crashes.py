@@ -1,0 +1,227 @@
+"""Whatever fails, wherever: the dataset is whole, and the next writer finishes the work."""
+
+import errno
+import itertools
+import os
+import shutil
+import tempfile
+import threading
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from hypothesis import settings, stateful
+from hypothesis import strategies as st
+from plain import Stages
+from samples import assert_same, contents, sample, write_run, write_runs
+
+import simshard
+from simshard.sources import load
+from simshard.stages import executors, workspace
+
+STEPS = ("replace", "fsync", "unlink", "rmdir")
+
+
+class Death(BaseException):
+    pass
+
+
+@contextmanager
+def failing_from(step, error):
+    """From that file-system step on, every one fails: a dead process cannot tidy up either."""
+    calls = itertools.count()
+
+    def failing(real):
+        def call(*args, **kwargs):
+            if next(calls) >= step:
+                raise error
+            return real(*args, **kwargs)
+
+        return call
+
+    with mock.patch.multiple(os, **{name: failing(getattr(os, name)) for name in STEPS}):
+        yield
+
+
+def dataset_files(out):
+    """Less the times of the commits, and what a writer keeps for itself."""
+    found = contents(out, "[di]*/**/*")
+    return found, sorted(contents(out).keys() - found.keys())
+
+
+OPERATIONS = {
+    "ingest": lambda stages: stages.ingest(),
+    "remove": lambda stages: stages.remove("run_1"),
+    "compact": lambda stages: stages.compact(retention={"versions": 1}),
+}
+
+
+@pytest.mark.parametrize(
+    ("operation", "error"),
+    [*((name, Death()) for name in OPERATIONS), ("ingest", OSError(errno.ENOSPC, "Disk full"))],
+)
+def test_failing_each_step_in_turn_loses_nothing(stages, runs, out, tmp_path, operation, error):
+    for numbers in ([0, 1], [2]):
+        write_runs(runs, numbers)
+        stages.ingest()
+    write_run(runs, "run_0", 50)
+    write_runs(runs, [3])
+    start = out.rename(tmp_path / "start")
+    shutil.copytree(start, out)
+    OPERATIONS[operation](stages)
+    undisturbed, versions = dataset_files(out), []
+
+    for step in itertools.count():
+        shutil.rmtree(out)
+        shutil.copytree(start, out)
+        with suppress(type(error)), failing_from(step, error):
+            OPERATIONS[operation](stages)
+            break
+        audit = stages.audit()
+        assert audit.ok
+        versions.append(audit.version)
+        assert OPERATIONS[operation](stages).version == 3
+        assert dataset_files(out) == undisturbed, step
+    assert [version for version, _ in itertools.groupby(versions)] == [2, 3]
+
+
+def test_finished_batches_are_kept_also_if_more_runs_have_arrived(stages, runs, out, monkeypatch):
+    write_runs(runs, range(0, 16, 2))
+    reads, real = [], load.read_run
+
+    def read(path, *rest):
+        reads.append(path.stem)
+        if len(reads) == 6:
+            raise Death
+        return real(path, *rest)
+
+    monkeypatch.setattr(load, "read_run", read)
+    with pytest.raises(Death):
+        stages.ingest()
+    write_runs(runs, [1, 3, 5])
+    stages.ingest()
+    assert [reads.count(f"run_{number}") for number in (0, 2, 4, 6, 8)] == [1, 1, 1, 1, 2]
+    fresh = Stages(runs, out.with_name("fresh"))
+    fresh.ingest()
+    assert contents(out / "data") == contents(fresh.out / "data")
+
+
+def test_two_ingests_at_once_add_each_run_once(stages, runs):
+    write_runs(runs, range(8))
+    reports = []
+    both = [threading.Thread(target=lambda: reports.append(stages.ingest())) for _ in range(2)]
+    for thread in both:
+        thread.start()
+    for thread in both:
+        thread.join()
+    assert sorted((each.added, each.version) for each in reports) == [(0, 1), (8, 1)]
+
+
+def test_only_the_run_that_hangs_or_crashes_its_worker_is_quarantined(reader, runs, out):
+    write_runs(runs, range(9))
+    own = reader("""
+import ctypes, numpy, os, signal
+def read(path):
+    once = path.parent.parent / "killed"
+    if path.stem == "run_1":
+        os.kill(os.getpid(), signal.SIGSTOP)
+    if path.stem == "run_3":
+        ctypes.string_at(0)
+    if path.stem == "run_5" and not once.exists():
+        once.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return dict(numpy.load(path))
+""")
+    stages = Stages(runs, out)
+    # With room for a worker's start on a busy machine.
+    options = {"reader": own, "workers": 1, "read_timeout": "8s"}
+    report = stages.ingest(**options)
+    stuck, crashed = report.quarantined
+    assert (stuck.run, "stuck for 8 s" in stuck.reason) == ("run_1", True)
+    assert (crashed.run, "Segmentation fault" in crashed.reason) == ("run_3", True)
+    assert (report.added, stages.preview(**options).add) == (7, [])
+
+
+CRASH = st.none() | st.integers(0, 90)
+
+
+class Changes(stateful.RuleBasedStateMachine):
+    """The model is a dict from run to seed, in the dataset's order, for each version."""
+
+    def __init__(self):
+        super().__init__()
+        self.root = Path(tempfile.mkdtemp())
+        self.stages = Stages(self.root / "runs", self.root / "out")
+        self.seeds, self.sources, self.removed = itertools.count(), {}, set()
+        self.versions, self.version, self.reader = {0: {}}, 0, None
+
+    def teardown(self):
+        shutil.rmtree(self.root)
+
+    def attempt(self, operation, crash, expected):
+        """Whether it took effect, as it must unless it crashed."""
+        with suppress(Death), failing_from(10**9 if crash is None else crash, Death()):
+            operation()
+            crash = None
+        has_manifest = (self.stages.out / "manifest.json").exists()
+        version = simshard.open_dataset(self.stages.out).version if has_manifest else 0
+        if version == self.version:
+            assert crash is not None or expected == self.versions[version]
+            return False
+        assert version == self.version + 1
+        self.version, self.versions[version] = version, expected
+        return True
+
+    @stateful.rule(names=st.sets(st.sampled_from("abcdef"), min_size=1, max_size=3), crash=CRASH)
+    def append_or_replace(self, names, crash):
+        for name in sorted(names):
+            self.sources[name] = next(self.seeds)
+            os.utime(
+                write_run(self.stages.runs, name, self.sources[name]), (self.sources[name],) * 2
+            )
+        wanted = {
+            run: seed for run, seed in sorted(self.sources.items()) if run not in self.removed
+        }
+        expected = self.versions[self.version] | wanted
+        self.attempt(lambda: self.stages.ingest(shard_samples=4), crash, expected)
+
+    @stateful.precondition(lambda self: self.versions[self.version])
+    @stateful.rule(data=st.data(), crash=CRASH)
+    def remove(self, data, crash):
+        stored = self.versions[self.version]
+        name = data.draw(st.sampled_from(sorted(stored)))
+        expected = {run: seed for run, seed in stored.items() if run != name}
+        if self.attempt(lambda: self.stages.remove(name), crash, expected):
+            self.removed.add(name)
+
+    @stateful.precondition(lambda self: self.version)
+    @stateful.rule(keep=st.integers(1, 3), crash=CRASH)
+    def compact(self, keep, crash):
+        options = {"retention": {"versions": keep}, "shard_samples": 4}
+        self.attempt(lambda: self.stages.compact(**options), crash, self.versions[self.version])
+
+    @stateful.precondition(lambda self: self.sources and self.version)
+    @stateful.rule()
+    def open_a_reader_and_clean_a_source_away(self):
+        self.reader = simshard.open_dataset(self.stages.out)
+        (self.stages.runs / f"{self.sources.popitem()[0]}.npz").unlink()
+
+    @stateful.invariant()
+    def every_kept_version_is_its_model(self):
+        if not self.version:
+            return
+        assert self.stages.audit().ok
+        kept = {int(file.stem) for file in self.stages.out.glob("versions/*")} | {self.version}
+        opened = [simshard.open_dataset(self.stages.out, version) for version in kept]
+        for dataset in filter(None, [*opened, self.reader]):
+            model = self.versions[dataset.version]
+            assert [each.run for each in dataset["train"]] == list(model)
+            for seed, read in zip(model.values(), dataset["train"], strict=True):
+                assert_same(sample(seed), read)
+
+
+def test_random_changes_and_crashes_match_a_simple_model(monkeypatch):
+    monkeypatch.setattr(workspace, "ProcessExecutor", lambda _: executors.Executor())
+    quick = settings(max_examples=12, stateful_step_count=12)
+    stateful.run_state_machine_as_test(Changes, settings=quick)

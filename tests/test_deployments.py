@@ -1,0 +1,66 @@
+"""The files in deployments/: a work pool, woken by a job script on a node without Python."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from commands import wait_for
+from prefect import get_client
+from samples import write_run
+
+import simshard
+from simshard.model.config_file import load_config
+
+DEPLOYMENTS = Path(__file__).parents[1] / "deployments"
+
+
+def test_the_example_configuration_loads():
+    assert load_config(DEPLOYMENTS / "simshard.yaml").schedule.audit == "0 3 * * 0"
+
+
+def test_touch_and_curl_wake_a_process_worker(prefect_server, runs, out, tmp_path):
+    (tmp_path / "simshard.yaml").write_text("runs: runs\noutput: out\nworkers: 1\n")
+    # Without the ingest's schedule, so that only the event can start it.
+    project = (DEPLOYMENTS / "prefect.yaml").read_text()
+    (tmp_path / "prefect.yaml").write_text(project.replace("- interval: 600", "[]", 1))
+    options = {
+        "cwd": tmp_path,
+        "env": os.environ | {"SIMSHARD_CONFIG": f"{tmp_path}/simshard.yaml"},
+    }
+    prefect = [sys.executable, "-m", "prefect", "--no-prompt"]
+    for command in ("work-pool create simshard --type process", "deploy --all"):
+        subprocess.run([*prefect, *command.split()], check=True, **options)
+
+    node = tmp_path / "bin"
+    node.mkdir()
+    for tool in ("touch", "curl", "cat", "date"):
+        (node / tool).symlink_to(shutil.which(tool))
+    (node / "srun").symlink_to(shutil.which("true"))
+    write_run(runs / "run_7", "result", 7)
+    write_run(runs / "run_8", "result", 8)
+    job = {"PATH": str(node), "RUNS": str(runs), "SLURM_ARRAY_TASK_ID": "7"}
+    options["env"] |= {"PREFECT_WORKER_QUERY_SECONDS": "1"}
+    worker = subprocess.Popen([*prefect, "worker", "start", "--pool", "simshard"], **options)
+    with get_client(sync_client=True) as client:
+        deployed = client.read_deployments()
+        try:
+            assert {each.name for each in deployed} == {"ingest", "audit", "compact", "publish"}
+            script = [shutil.which("bash"), DEPLOYMENTS / "job.slurm"]
+            done = subprocess.run(script, env=os.environ | job, capture_output=True, check=True)
+            assert done.stderr == b""
+
+            def has_completed():
+                found = (each for each in client.read_flow_runs() if each.work_pool_name)
+                return any(
+                    each.name == "ingest out" and each.state.is_completed() for each in found
+                )
+
+            wait_for(has_completed)
+        finally:
+            worker.terminate()
+            worker.wait()
+            for each in deployed:
+                client.delete_deployment(each.id)
+    assert [each.run for each in simshard.open_dataset(out)["train"]] == ["run_7"]

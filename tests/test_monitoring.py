@@ -1,0 +1,165 @@
+"""What the flows leave in Prefect, and the report."""
+
+import base64
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+from html.parser import HTMLParser
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import numpy as np
+import pytest
+from commands import run, wait_for
+from history import artifacts_of, last_flow_run
+from markdown_it import MarkdownIt
+from prefect import get_client
+from prefect.states import Running
+from samples import PRESSURE, arrays, flip, write_run, write_runs
+
+import simshard
+from simshard import flows
+from simshard.stages.workspace import next_in_line
+from simshard.store.folder import Folder
+from simshard.tasks import liveness
+
+HOSTILE = '<img src=x> [a](b) "{{1}}"'
+
+
+@pytest.fixture
+def config(prefect_server, tmp_path):
+    (tmp_path / "simshard.yaml").write_text("runs: runs\noutput: out\nhub: me/cfd\nworkers: 1\n")
+    return tmp_path / "simshard.yaml"
+
+
+def test_an_ingest_leaves_every_artifact(ingest_with_workers, hub, runs):
+    write_runs(runs, range(2))
+    (runs / f"{HOSTILE}.npz").write_text("x")
+    ingest_with_workers(hub="me/cfd", workers=1)
+    left = artifacts_of(last_flow_run("publish me/cfd")[0])
+    assert left["progress"] == 100
+    summary = MarkdownIt().render(left["summary"])
+    assert "Runs: 2 added, 1 quarantined." in summary
+    assert ("&lt;img src=x&gt; [a](b)" in summary, "<img" in summary) == (True, False)
+    (held,) = json.loads(left["quarantine"])
+    assert (held["run"], "npz" in held["reason"]) == (HOSTILE, True)
+    assert [row["samples"] for row in json.loads(left["shards"])] == [2]
+    stats = {row["feature"]: row for row in json.loads(left["statistics"])}
+    assert stats[PRESSURE]["max"] == max(arrays(i)["pressure"].max() for i in range(2))
+    assert base64.b64decode(left["picture"].partition("base64,")[2][:-1]).startswith(b"\x89PNG")
+    assert f"({hub.url}/datasets/me/cfd)" in left["hub"]
+
+
+def test_the_upkeep_flows_compact_publish_and_fail_on_damage(stages, config, hub, runs, out):
+    assert flows.audit(config).version == flows.compact(config).version == 0
+    for number in range(2):
+        write_runs(runs, [number])
+        stages.ingest()
+    assert flows.compact(config).merged_shards == 2
+    flow_run, tasks = last_flow_run("publish me/cfd")
+    assert (flow_run.name, "write train-000000" in tasks) == ("compact out", True)
+    assert flows.publish(config).version == 3
+    assert flows.audit(config).ok
+    flip(next(out.glob("data/*/*")), 600)
+    with pytest.raises(simshard.DamageError, match=r"(?s)train-000000.*run run_0"):
+        flows.audit(config)
+    assert "is damaged" in artifacts_of(last_flow_run("check every byte")[0])["summary"]
+
+
+def test_with_nothing_new_and_all_published_the_command_needs_no_server(ingest, config, hub, runs):
+    write_runs(runs, [0])
+    ingest(hub="me/cfd")
+    hub.log.clear()
+    done = run("ingest", cwd=config.parent, PREFECT_API_URL=None)
+    assert (done.stdout.splitlines()[0], done.stderr, hub.log) == ("Nothing new.", "", [])
+
+
+def test_a_deployed_ingest_gives_way_to_one_that_is_waiting(stages, config, hub, runs):
+    write_runs(runs, [0])
+    stages.ingest()
+    write_runs(runs, [1])
+    (runs / "run_1.done").touch()
+    place = next_in_line(stages.config())
+    assert "next in line" in flows.ingest(config).warnings[0]
+    place.release()
+    assert flows.ingest(config).added == 1
+
+
+def test_a_run_killed_before_it_left_a_sign_does_not_stay_running(stages, config, out, monkeypatch):
+    monkeypatch.setitem(liveness._SECONDS_WITHOUT_SIGN, "RUNNING", 0)
+    with get_client(sync_client=True) as client:
+        deployment = client.create_deployment(client.create_flow(flows.audit), "killed")
+        killed = [
+            client.create_flow_run_from_deployment(deployment, state=Running()),
+            client.create_flow_run(
+                flows.ingest, None, {"config": {"output": str(out)}}, state=Running()
+            ),
+            client.create_flow_run(
+                flows.ingest, None, {"config": {"output": "/b"}}, state=Running()
+            ),
+        ]
+        liveness.close_stillborn_runs(Folder(out), [deployment])
+        liveness.close_killed_commands(Folder(out))
+        states = [client.read_flow_run(each.id).state_name for each in killed]
+        client.delete_deployment(deployment)
+    assert states == ["Crashed", "Crashed", "Running"]
+
+
+def test_a_quarantine_and_a_failure_reach_a_webhook(ingest, runs):
+    received = []
+
+    class Hook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(
+                json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"]
+            )
+            self.send_response(204)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Hook) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        script = Path(__file__).parents[1] / "deployments" / "alerts.py"
+        env = os.environ | {"WEBHOOK_URL": f"http://127.0.0.1:{server.server_port}/"}
+        subprocess.run([sys.executable, script], env=env, check=True)
+        try:
+            write_runs(runs, range(2))
+            (runs / f"{HOSTILE}.npz").write_text("x")
+            ingest()
+            with pytest.raises(simshard.SimshardError):
+                ingest(pattern="none")
+            wait_for(lambda: len(received) >= 2)
+        finally:
+            server.shutdown()
+            with get_client(sync_client=True) as client:
+                client.delete_automation(client.read_automations_by_name("simshard-alerts")[0].id)
+    failure, quarantine = sorted(received)
+    assert failure.startswith('out: ingest out failed. No run that matches "none"')
+    assert quarantine.startswith(f"out: runs went to quarantine.\n  {HOSTILE}: ")
+
+
+def test_the_report_is_one_page_in_which_users_text_stays_text(stages, runs, tmp_path):
+    for number in range(12):
+        write_run(runs, f"run_{number}", number, mach=number / 10, re=10.0**number, wing=HOSTILE)
+    write_run(runs, "wild", 50, pressure=np.arange(16) * 1e3, mach=0.5, re=1.0, wing="b")
+    (runs / f"{HOSTILE}.npz").write_text("x")
+    stages.ingest(splits={"fractions": {"train": 0.6, "test": 0.4}})
+    assert run("report", "out", cwd=tmp_path).stdout == "Wrote out-report.html.\n"
+    page = (tmp_path / "out-report.html").read_text()
+
+    links = []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda _, found: links.extend(
+        v for k, v in found if k in ("src", "href")
+    )
+    parser.feed(page)
+    assert (len(links) >= 6, {link[:22] for link in links}) == (True, {"data:image/png;base64,"})
+    sections = dict(re.findall(r"<h2>(.*?)</h2>(.*?)(?=<h2>|$)", page, re.S))
+    assert "&lt;img src=x&gt;" in sections["Parameter coverage"]
+    assert PRESSURE in sections["Field distributions"]
+    assert re.findall(r"<tr><td>(\w+)", sections["Outliers"]) == ["wild"]
+    assert "wild, in" in sections["Samples"]
+    assert "&lt;img src=x&gt;" in sections["Quarantine"]
+    assert "ingest: 13 added" in sections["History"]

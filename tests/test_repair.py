@@ -1,0 +1,103 @@
+"""Damage is named, and rebuilt from the runs."""
+
+import shutil
+
+import pytest
+from commands import run
+from samples import arrays, contents, flip, write_run, write_runs
+
+import simshard
+
+
+@pytest.fixture
+def files(stages, runs, out):
+    """The first of two shards, whose three samples share a mesh."""
+    write_runs(runs, range(4), side=40)
+    stages.ingest(shard_samples=3)
+    return {kind: min(out.glob(f"*/train/train-*.{kind}")) for kind in ("tar", "json", "parquet")}
+
+
+def spoil(files, number):
+    pressure = arrays(number, side=40)["pressure"].tobytes()
+    flip(files["tar"], files["tar"].read_bytes().index(pressure))
+
+
+def test_a_flipped_byte_anywhere_names_the_shard_and_samples(stages, files):
+    for file in files.values():
+        size = file.stat().st_size
+        for offset in [*range(0, size, size // 23), size - 1]:
+            flip(file, offset)
+            (damage,) = stages.audit().damage
+            assert files["tar"].name in damage.problem
+            assert damage.samples
+            assert all("(run run_" in each for each in damage.samples)
+            flip(file, offset)
+
+
+HARMS = {
+    "a field": lambda files: spoil(files, 1),
+    "a header": lambda files: flip(files["tar"], 10),
+    "the shared mesh": lambda files: flip(files["tar"], 20_000),
+    "cut short": lambda files: files["tar"].write_bytes(files["tar"].read_bytes()[:90_000]),
+    "no tar": lambda files: files["tar"].unlink(),
+    "the index": lambda files: flip(files["json"], 50),
+    "tar and index": lambda files: (spoil(files, 2), files["json"].unlink()),
+    "no data folder": lambda files: shutil.rmtree(files["tar"].parents[1]),
+}
+
+
+@pytest.mark.parametrize("harm", HARMS)
+def test_repair_gives_back_the_same_bytes_and_makes_no_version(stages, files, out, harm):
+    whole = contents(out, "[!.]*/**/*")
+    HARMS[harm](files)
+    assert not stages.audit().ok
+    repaired = stages.repair()
+    assert (repaired.ok, bool(repaired.repaired), repaired.version) == (True, True, 1)
+    assert contents(out, "[!.]*/**/*") == whole
+
+
+@pytest.mark.parametrize("lost", [["json"], ["parquet"], ["json", "parquet"]])
+def test_index_and_catalog_are_rebuilt_without_the_runs(stages, files, runs, out, lost):
+    stats, away = simshard.open_dataset(out)["train"].stats, runs.rename(runs.with_name("away"))
+    for kind in lost:
+        files[kind].unlink()
+    assert stages.repair().ok
+    assert (stages.audit().ok, simshard.open_dataset(out)["train"].stats) == (True, stats)
+    away.rename(runs)
+    after = stages.ingest()
+    assert (after.added, after.replaced, after.quarantined) == (0, 0, [])
+
+
+def test_what_cannot_be_rebuilt_is_named_and_can_be_removed(stages, files, runs):
+    for number in range(3):
+        spoil(files, number)
+    (runs / "run_0.npz").unlink()
+    write_run(runs, "run_1", 50, side=40)
+    failed = stages.repair()
+    assert (failed.ok, {each.run: each.reason for each in failed.lost}) == (
+        False,
+        {"run_0": "its source is gone.", "run_1": "its source no longer gives the stored sample."},
+    )
+    with pytest.raises(simshard.DamageError, match=r"run_1 cannot be rebuilt.*Nothing was removed"):
+        stages.remove("run_0")
+    stages.remove("run_0", "run_1")
+    assert (stages.audit().ok, stages.ids()) == (True, ["run_2", "run_3"])
+
+
+def test_a_dataset_cannot_make_a_repair_run_the_reader_it_names(
+    stages, reader, runs, out, tmp_path
+):
+    write_runs(runs, [0])
+    witness = tmp_path / "imported"
+    source = (
+        f"import numpy\nopen({str(witness)!r}, 'w').close()\nread = lambda p: dict(numpy.load(p))"
+    )
+    stages.ingest(reader=reader(source))
+    witness.unlink()
+    next(out.glob("data/*/*")).unlink()
+    refused = run("verify", "out", "--repair", cwd=tmp_path, status=1)
+    assert ("run_0: it needs your reader" in refused.stdout, witness.exists()) == (True, False)
+
+    (tmp_path / "simshard.yaml").write_text("runs: runs\noutput: out\nreader: my_reader:read\n")
+    assert "Repaired:" in run("verify", "simshard.yaml", "--repair", cwd=tmp_path).stdout
+    assert stages.audit().ok

@@ -1,0 +1,208 @@
+"""`simshard serve`, with a server of its own."""
+
+import json
+import os
+import shutil
+import signal
+import sqlite3
+import time
+from contextlib import closing, contextmanager
+from uuid import uuid4
+
+import httpx2
+import pytest
+from commands import finish, processes_of, run, start, wait_for
+from samples import write_runs
+
+import simshard
+from simshard.cli.address import Address
+from simshard.cli.notify import mark, wake
+
+PASSWORD = "lab:secret"
+READER = """
+import numpy, time
+def read(path):
+    while (path.parents[1] / "hold").exists():
+        (path.parents[1] / "held").touch()
+        time.sleep(0.05)
+    return dict(numpy.load(path))
+"""
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("home")
+
+
+@pytest.fixture
+def user(home, tmp_path, runs):
+    (tmp_path / "slow.py").write_text(READER)
+    (tmp_path / "simshard.yaml").write_text(
+        "runs: runs\noutput: out\nreader: slow:read\nworkers: 1\nschedule: {ingest: never}\n"
+    )
+    return {"cwd": tmp_path, "PREFECT_HOME": home, "PREFECT_API_URL": None, "TEST_MARK": tmp_path}
+
+
+@contextmanager
+def serving(*arguments, **user):
+    process = start("serve", "--port", 0, "--json", *arguments, **user)
+    try:
+        text = "".join(iter(process.stdout.readline, "}\n")) if process.stdout.read(1) else ""
+        process.api = json.loads(f"{{{text}}}")["api"]
+        yield process
+    finally:
+        if process.returncode is None:
+            process.terminate()
+            print(*process.communicate())
+
+
+def stop(process, how, user):
+    os.killpg(process.pid, how)
+    output = finish(process).stderr
+    assert processes_of(user["cwd"]) == []
+    return output
+
+
+def post(url, body, **options):
+    """503 is how the server asks for another try while SQLite is busy."""
+    while (answer := httpx2.post(url, json=body, timeout=60, **options)).status_code == 503:
+        time.sleep(0.2)
+    return answer.raise_for_status()
+
+
+def listing(process, kind, **options):
+    return post(f"{process.api}/{kind}/filter", {}, **options).json()
+
+
+def flow_runs(process, name, **options):
+    return [each for each in listing(process, "flow_runs", **options) if each["name"] == name]
+
+
+def test_a_burst_across_a_restart_arrives_once_and_a_schedule_fires(user, runs, out, tmp_path):
+    write_runs(runs, range(51))
+    (tmp_path / "others").mkdir()
+    (tmp_path / "other.yaml").write_text(
+        "runs: others\noutput: other\nschedule: {ingest: never, audit: 20s}\n"
+    )
+    with serving("simshard.yaml", "other.yaml", **user) as process:
+        deployed = sorted(
+            (d["name"][:-7], d["entrypoint"].split(".")[-1])
+            for d in listing(process, "deployments")
+        )
+        assert deployed == [
+            (name, flow)
+            for name in ("other", "out")
+            for flow in ("audit", "compact", "ingest", "publish")
+        ]
+        listening = [
+            c for p in processes_of(tmp_path) for c in p.net_connections() if c.status == "LISTEN"
+        ]
+        assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
+        assert run("notify", "runs/run_0.npz", **user).stderr == ""
+        for number in range(1, 25):
+            wake(mark(runs / f"run_{number}.npz").parent, Address(process.api))
+        stop(process, signal.SIGTERM, user)
+
+    assert "warning: no event was sent" in run("notify", "runs/run_25.npz", **user).stderr
+    for number in range(26, 40):
+        mark(runs / f"run_{number}.npz")
+
+    with serving("simshard.yaml", "other.yaml", **user) as process:
+        for number in range(40, 50):
+            wake(mark(runs / f"run_{number}.npz").parent, Address(process.api))
+        meddling = {
+            "id": str(uuid4()),
+            "event": "simshard.finished",
+            "resource": {"prefect.resource.id": "simshard.runs.runs", "config": "/elsewhere"},
+            "payload": {"config": "/elsewhere", "run": "run_50"},
+            "occurred": time.strftime("%FT%TZ", time.gmtime()),
+        }
+        post(f"{process.api}/events", [meddling])
+
+        def has_completed(name):
+            return any(each["state_type"] == "COMPLETED" for each in flow_runs(process, name))
+
+        wait_for(lambda: has_completed("ingest out") and has_completed("audit other"))
+        assert all(each["auto_scheduled"] for each in flow_runs(process, "audit other"))
+        assert "Runs: 1 added." in (manual := run("ingest", **user)).stdout
+        assert "Starting a Prefect server" not in manual.stderr
+
+        ours = {"config": str(tmp_path / "simshard.yaml")}
+        woken = [each for each in listing(process, "flow_runs") if each["parameters"] == ours]
+        assert 1 <= len(woken) <= 3
+        assert "50 added" in stop(process, signal.SIGINT, user)
+    stored = simshard.open_dataset(out)["train"].catalog["run"]
+    assert sorted(stored) == sorted(f"run_{number}" for number in range(51))
+
+
+def test_no_run_stays_running_after_a_kill_or_ctrl_c(user, runs, tmp_path):
+    write_runs(runs, [0])
+    mark(runs / "run_0.npz")
+    (tmp_path / "hold").touch()
+    user["PREFECT_SERVER_API_AUTH_STRING"] = PASSWORD
+    login = {"auth": tuple(PASSWORD.split(":"))}
+    ours = {"config": str(tmp_path / "simshard.yaml")}
+
+    def begin_a_run(process):
+        (tmp_path / "held").unlink(missing_ok=True)
+        (ingest,) = (d for d in listing(process, "deployments", **login) if d["parameters"] == ours)
+        url = f"{process.api}/deployments/{ingest['id']}/create_flow_run"
+        assert httpx2.post(url, json={}).status_code == 401
+        answer = post(url, {}, **login)
+        wait_for((tmp_path / "held").exists)
+        return answer.json()["id"]
+
+    with serving(**user) as process:
+        killed = begin_a_run(process)
+        os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+        wait_for(lambda: not processes_of(tmp_path))
+    with serving(**user) as process:
+        begin_a_run(process)
+        states = {each["id"]: each["state_type"] for each in listing(process, "flow_runs", **login)}
+        assert states[killed] == "CRASHED"
+        stop(process, signal.SIGINT, user)
+    with closing(sqlite3.connect(user["PREFECT_HOME"] / "prefect.db")) as history:
+        running = "select name from {} where state_type in ('RUNNING', 'CANCELLING')"
+        for table in ("flow_run", "task_run"):
+            assert history.execute(running.format(table)).fetchall() == []
+
+
+def test_the_ui_shows_the_run_its_tasks_and_its_picture(user, runs):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    write_runs(runs, [0])
+    with serving(**user) as process, sync_playwright() as playwright:
+        run("ingest", "runs", "shown", **user)
+        (flow_run,) = flow_runs(process, "ingest shown")
+        ui = process.api.removesuffix("/api")
+        offline = [
+            "--disable-background-networking",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        ]
+        page = playwright.chromium.launch(executable_path=chromium, args=offline).new_page()
+        page.set_default_timeout(90_000)
+        page.goto(f"{ui}/v2/runs/flow-run/{flow_run['id']}?tab=TaskRuns")
+        page.get_by_text("verify train-000000").first.wait_for()
+        page.get_by_role("tab", name="Artifacts").click()
+        page.get_by_text("picture-shown").click()
+        picture = page.get_by_alt_text("A sample").first
+        picture.wait_for()
+        assert picture.evaluate("image => image.decode().then(() => image.naturalWidth)") == 560
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--host", "0.0.0.0"], "Set PREFECT_SERVER_API_AUTH_STRING"),
+        (["simshard.yaml", "twin.yaml"], "have the same output"),
+        (["cron.yaml"], "schedule.audit: '61 * * * *' is not a valid cron line"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_starts(user, tmp_path, arguments, message):
+    (tmp_path / "twin.yaml").write_text("runs: runs\noutput: out\n")
+    (tmp_path / "cron.yaml").write_text("runs: runs\noutput: b\nschedule: {audit: '61 * * * *'}\n")
+    refused = run("serve", *arguments, status=2, **user)
+    assert (message in refused.stderr, "Starting" in refused.stderr) == (True, False)
