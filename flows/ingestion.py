@@ -10,7 +10,7 @@ from simshard.flows.publication import publish_if_asked
 from simshard.model.config import Config
 from simshard.model.handoffs import Tally
 from simshard.model.reports import IngestReport
-from simshard.stages.commit import report
+from simshard.stages.commit import finish, report
 from simshard.stages.workspace import next_in_line, workspace
 
 
@@ -34,7 +34,7 @@ def ingest(config: Config | Path) -> IngestReport:
                 written = tasks.fan_out(tasks.write, screening.plans, executor)
                 verified = tasks.fan_out(tasks.verify, written, executor)
                 tally = tasks.commit(settings, screening, verified)
-            result = report(settings, tally)
+            result = finish(settings, discovery, tally)
         publication = publish_if_asked(settings) if result.version else None
         result = result.model_copy(update={"publication": publication})
         return monitor.conclude(result, publication, idle=not discovery.has_work)

@@ -1,7 +1,7 @@
 """Ending, in Prefect's history, the flow runs whose process was killed."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 from prefect import get_client
@@ -17,8 +17,7 @@ from simshard.store.traces import dead_flow_runs, life_sign
 from simshard.tasks.events import emit
 
 _DIED = "Its process was killed. The dataset is whole, and the next run takes up the work."
-# How long a living flow run may be in each state before its life sign is there.
-_SECONDS_WITHOUT_SIGN = {"RUNNING": 10, "PENDING": 300}
+_LONGEST_START = timedelta(minutes=5)
 _UNFINISHED = {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING", "SCHEDULED"]}}
 
 
@@ -32,16 +31,21 @@ def close_dead_runs(folder: Folder) -> None:
             sign.unlink(missing_ok=True)
 
 
-def close_stillborn_runs(folder: Folder, deployments: list[UUID]) -> None:
-    """For deployed runs that were killed as they started, before they left a sign."""
-    states = {"type": {"any_": list(_SECONDS_WITHOUT_SIGN)}}
+def close_stillborn_runs(folder: Folder, deployments: list[UUID], suspects: set[UUID]) -> set[UUID]:
+    """For deployed runs that were killed as they started, before they left a sign. A living run
+    lacks one for a moment at each end, so only the `suspects` of the last call are closed."""
+    states = {"type": {"any_": ["PENDING", "RUNNING"]}}
     ours = FlowRunFilter.model_validate({"deployment_id": {"any_": deployments}, "state": states})
+    unsigned = set()
     with get_client(sync_client=True) as client:
         for run in client.read_flow_runs(flow_run_filter=ours):
-            if run.state and not life_sign(folder, run.id).exists():
-                age = (datetime.now(UTC) - run.state.timestamp).total_seconds()
-                if age > _SECONDS_WITHOUT_SIGN[run.state.type.value]:
-                    _close(client, folder, client.read_flow_run(run.id))
+            if run.state is None or life_sign(folder, run.id).exists():
+                continue
+            if run.state.is_running() or datetime.now(UTC) - run.state.timestamp > _LONGEST_START:
+                unsigned.add(run.id)
+                if run.id in suspects:
+                    _close(client, folder, run)
+    return unsigned
 
 
 def close_killed_commands(folder: Folder) -> None:
@@ -60,11 +64,13 @@ def close_killed_commands(folder: Folder) -> None:
 
 
 def _close(client: SyncPrefectClient, folder: Folder, run: FlowRun) -> None:
-    if run.state and run.state.is_final():
-        return
-    client.set_flow_run_state(run.id, Crashed(message=_DIED), force=True)
+    """Prefect's runner may have seen the death first, but it leaves the tasks Running."""
+    has_ended = run.state is not None and run.state.is_final()
+    if not has_ended:
+        client.set_flow_run_state(run.id, Crashed(message=_DIED), force=True)
     only = FlowRunFilter.model_validate({"id": {"any_": [run.id]}})
     unfinished = TaskRunFilter.model_validate({"state": _UNFINISHED})
     for task in client.read_task_runs(flow_run_filter=only, task_run_filter=unfinished):
         client.set_task_run_state(task.id, Crashed(message=_DIED), force=True)
-    emit(signals.FAILED, folder, f"{run.name} crashed. {_DIED}")
+    if not has_ended or (run.state and run.state.is_crashed()):
+        emit(signals.FAILED, folder, f"{run.name} crashed. {_DIED}")

@@ -8,7 +8,7 @@ from simshard.model.handoffs import Screening, ShardPlan, Tally, VerifiedShard, 
 from simshard.model.wording import size_of
 from simshard.stages import progress
 from simshard.stages.commit import commit_wave
-from simshard.stages.executors import Executor
+from simshard.stages.executors import Executor, Watch
 from simshard.stages.verify import verify_shard
 from simshard.stages.write import write_shard
 from simshard.store.folder import Folder
@@ -16,9 +16,14 @@ from simshard.tasks.events import emit
 from simshard.tasks.policy import stage
 
 
+def _deadline(plan: ShardPlan) -> Watch:
+    """Ten minutes, and the shard at 1 MB/s. A worker that takes longer is stuck."""
+    return Watch(plan.items_file, 600 + plan.nbytes / 1e6)
+
+
 @stage("write {plan.name}")
 def write(plan: ShardPlan, executor: Executor) -> WrittenShard:
-    written = executor.run(write_shard, plan)
+    written = executor.run(write_shard, plan, watch=_deadline(plan))
     get_run_logger().info("%d samples, %s", plan.num_samples, size_of(written.shard.tar.size))
     progress.advance("write")
     return written
@@ -26,7 +31,7 @@ def write(plan: ShardPlan, executor: Executor) -> WrittenShard:
 
 @stage("verify {written.plan.name}")
 def verify(written: WrittenShard, executor: Executor) -> VerifiedShard:
-    verified = executor.run(verify_shard, written)
+    verified = executor.run(verify_shard, written, watch=_deadline(written.plan))
     get_run_logger().info("%s reads back as it was written", verified.shard.tar.path)
     progress.advance("verify")
     return verified

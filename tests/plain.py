@@ -4,7 +4,7 @@ import simshard
 from simshard.model.config import Config
 from simshard.model.handoffs import Tally
 from simshard.stages import audit, compact, remove
-from simshard.stages.commit import commit_wave, report
+from simshard.stages.commit import commit_wave, finish
 from simshard.stages.discover import discover, preview
 from simshard.stages.generate import generate
 from simshard.stages.screen import screen
@@ -30,7 +30,7 @@ class Stages:
                 parts = [generate(config, batch, executor, last_try=True) for batch in wave]
                 screening = screen(config, discovery, parts, tally)
                 tally = commit_wave(config, screening, list(map(write_and_verify, screening.plans)))
-            return report(config, tally)
+            return finish(config, discovery, tally)
 
     def preview(self, **settings):
         return preview(self.config(**settings))

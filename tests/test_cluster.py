@@ -66,6 +66,8 @@ def test_a_killed_worker_changes_no_byte(ingest_with_workers, reader, runs, out,
         address = json.loads(file.read_text())["address"]
         report = ingest_with_workers(cluster=address, reader=reader(READER), shard_samples=3)
         killer.join()
+        survivor = psutil.Process(int((tmp_path / "read-run_3").read_text()))
+        assert [each for each in survivor.children() if "popen_loky" in str(each.cmdline())] == []
     assert {int(each.read_text()) for each in tmp_path.glob("read-*")} <= workers
     assert [(each.run, "Segmentation" in each.reason) for each in report.quarantined] == [
         ("run_9", True)

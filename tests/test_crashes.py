@@ -4,21 +4,28 @@ import errno
 import itertools
 import os
 import shutil
+import subprocess
 import tempfile
 import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
+import psutil
 import pytest
+from commands import wait_for
 from hypothesis import settings, stateful
 from hypothesis import strategies as st
 from plain import Stages
 from samples import assert_same, contents, sample, write_run, write_runs
 
 import simshard
+from simshard.model.errors import WorkerStuckError
 from simshard.sources import load
 from simshard.stages import executors, workspace
+from simshard.stages.views import views
+from simshard.store.commit import writing
+from simshard.store.folder import Folder
 
 STEPS = ("replace", "fsync", "unlink", "rmdir")
 
@@ -99,12 +106,44 @@ def test_finished_batches_are_kept_also_if_more_runs_have_arrived(stages, runs, 
     monkeypatch.setattr(load, "read_run", read)
     with pytest.raises(Death):
         stages.ingest()
+    with writing(Folder(out), views):
+        pass  # as a compaction would
     write_runs(runs, [1, 3, 5])
     stages.ingest()
     assert [reads.count(f"run_{number}") for number in (0, 2, 4, 6, 8)] == [1, 1, 1, 1, 2]
     fresh = Stages(runs, out.with_name("fresh"))
     fresh.ingest()
     assert contents(out / "data") == contents(fresh.out / "data")
+
+
+def test_compact_frees_space_even_if_there_is_none_to_merge_in(stages, runs, out, monkeypatch):
+    for number in range(3):
+        write_runs(runs, [number])
+        stages.ingest(retention={"versions": 1})
+    monkeypatch.setattr(Path, "write_bytes", mock.Mock(side_effect=OSError(errno.ENOSPC, "Full")))
+    with pytest.raises(OSError, match="Full"):
+        stages.compact()
+    assert Folder(out).versions() == [3]
+
+
+def test_a_stuck_readers_own_children_end_with_it(tmp_path):
+    (noted := tmp_path / "child").touch()
+
+    def convert():
+        with subprocess.Popen(["sleep", "600"]) as converter:
+            noted.write_text(str(converter.pid))
+
+    with executors.stopping(executors.ProcessExecutor(1)) as executor:
+        executor.run(os.getpid)
+        with pytest.raises(WorkerStuckError):
+            executor.run(convert, watch=executors.Watch(noted, 2))
+    wait_for(lambda: has_ended(int(noted.read_text())))
+
+
+def has_ended(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    return True
 
 
 def test_two_ingests_at_once_add_each_run_once(stages, runs):

@@ -75,3 +75,13 @@ def test_every_key_of_the_configuration_is_documented():
     quoted = " ".join(re.findall(r"`([^`\n]+)`", pages))
     assert len(keys_of(Section)) > 30
     assert keys_of(Section) - set(re.findall(r"\w+", quoted)) == set()
+
+
+def test_every_relative_link_leads_to_a_file_and_a_heading():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for path, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text_of(page)):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            titles = re.findall(r"(?m)^#+ (.*)", text_of(target)) if heading else [""]
+            anchors = {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in titles}
+            assert heading in anchors, (page.name, path, heading)

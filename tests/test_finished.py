@@ -5,11 +5,15 @@ import os
 import socket
 import time
 
+import numpy as np
 import pytest
 from commands import run
 from samples import contents, write_run, write_runs
 
+from simshard.cli import watcher
 from simshard.cli.notify import mark
+from simshard.stages.discover import discover
+from simshard.stages.workspace import workspace
 
 NOTIFY = {"finished": "notify"}
 
@@ -125,3 +129,42 @@ def test_notify_refuses_what_is_not_there_and_loads_no_heavy_library(runs):
 def test_wrong_settings_are_refused_with_an_example(stages, settings, message):
     with pytest.raises(ValueError, match=message):
         stages.config(**settings)
+
+
+@pytest.mark.parametrize("settings", [{}, NOTIFY, {"finished": {"quiet": "1s"}}])
+def test_a_purge_that_goes_file_by_file_changes_no_sample(stages, reader, runs, settings):
+    steps = reader(
+        "import numpy\nread = lambda p: {'u': [numpy.load(f) for f in sorted(p.glob('*'))]}"
+    )
+    for seed, name in enumerate("abc"):
+        (runs / name).mkdir()
+        for step in range(3):
+            np.save(runs / name / f"{step}.npy", [seed, step])
+            age(runs / name / f"{step}.npy", 100 - step)
+        age(mark(runs / name), 90)
+        if name == "b":
+            stages.ingest(reader=steps, **settings)
+    for file in [runs / "a" / "0.npy", *(runs / "b").iterdir()]:
+        file.unlink()
+    report = stages.ingest(reader=steps, **settings)
+    assert (report.added, report.replaced, report.quarantined) == (1, 0, [])
+    assert report.warnings[0].startswith("Files have gone from a, b")
+    mark(runs / "a")
+    assert stages.ingest(reader=steps, **settings).replaced == 1
+
+
+def test_the_empty_folder_of_a_queued_job_is_not_quiet(stages, runs):
+    (runs / "queued").mkdir()
+    assert stages.preview(finished={"quiet": "1s"}).waiting[0].reason == "it is still empty."
+
+
+def test_the_watcher_wakes_the_flow_until_an_ingest_has_finished(stages, runs, monkeypatch):
+    woken = []
+    monkeypatch.setattr(watcher, "wake", lambda *_: woken.append(1))
+    mark(write_run(runs, "run_0", 0))
+    with workspace(config := stages.config(**NOTIFY)):
+        discover(config)  # and then it is killed
+    watcher.Watcher(config, None).look()
+    stages.ingest(**NOTIFY)
+    watcher.Watcher(config, None).look()
+    assert woken == [1]

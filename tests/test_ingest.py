@@ -56,7 +56,7 @@ def test_every_stage_is_a_named_task_that_completes(ingest_with_workers, runs, o
     assert stored(out) == ["run_1", "run_2", "run_10"]
     assert_same(sample(10), simshard.open_dataset(out)["train"][2])
     assert contents(runs) == before
-    assert list(contents(out / ".simshard")) == ["lock"]
+    assert list(contents(out / ".simshard")) == ["lock", "settings.json"]
     flow_run, tasks = last_flow_run("commit")
     assert (flow_run.name, flow_run.state.is_completed()) == ("ingest out", True)
     assert set(tasks) == {

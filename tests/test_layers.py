@@ -1,6 +1,7 @@
 """Imports run one way, and a reader loads no heavy library."""
 
 import ast
+import re
 import subprocess
 import sys
 import tomllib
@@ -56,6 +57,15 @@ def test_every_package_is_a_layer_and_goes_into_the_wheel():
     shipped = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     assert set(shipped) == packages | {"simshard.flows", "simshard.tasks"}
     assert {name.split(".")[1] for name in shipped if "." in name} == set(BELOW)
+
+
+def test_saving_reads_back_with_webdatasets_code_and_loads_no_torch(out):
+    code = (
+        "import sys, simshard as s; s.save_to_disk(sys.argv[1], s.Sample, {'train': [{}]});"
+        "print('torch' in sys.modules, sys.modules['simshard._webdataset.tariterators'].__file__)"
+    )
+    said = subprocess.check_output([sys.executable, "-c", code, out], text=True)
+    assert re.fullmatch(r"False .*/webdataset/tariterators\.py\n", said)
 
 
 def test_local_reading_loads_no_heavy_library(out):

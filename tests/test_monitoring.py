@@ -17,13 +17,15 @@ from commands import run, wait_for
 from history import artifacts_of, last_flow_run
 from markdown_it import MarkdownIt
 from prefect import get_client
-from prefect.states import Running
+from prefect.states import Crashed, Running
 from samples import PRESSURE, arrays, flip, write_run, write_runs
 
 import simshard
-from simshard import flows
+from simshard import flows, tasks
 from simshard.stages.workspace import next_in_line
 from simshard.store.folder import Folder
+from simshard.store.locks import create_locked
+from simshard.store.traces import life_sign
 from simshard.tasks import liveness
 
 HOSTILE = '<img src=x> [a](b) "{{1}}"'
@@ -59,8 +61,8 @@ def test_the_upkeep_flows_compact_publish_and_fail_on_damage(stages, config, hub
         write_runs(runs, [number])
         stages.ingest()
     assert flows.compact(config).merged_shards == 2
-    flow_run, tasks = last_flow_run("publish me/cfd")
-    assert (flow_run.name, "write train-000000" in tasks) == ("compact out", True)
+    flow_run, task_runs = last_flow_run("publish me/cfd")
+    assert (flow_run.name, "write train-000000" in task_runs) == ("compact out", True)
     assert flows.publish(config).version == 3
     assert flows.audit(config).ok
     flip(next(out.glob("data/*/*")), 600)
@@ -88,8 +90,7 @@ def test_a_deployed_ingest_gives_way_to_one_that_is_waiting(stages, config, hub,
     assert flows.ingest(config).added == 1
 
 
-def test_a_run_killed_before_it_left_a_sign_does_not_stay_running(stages, config, out, monkeypatch):
-    monkeypatch.setitem(liveness._SECONDS_WITHOUT_SIGN, "RUNNING", 0)
+def test_a_run_killed_before_it_left_a_sign_does_not_stay_running(stages, config, out):
     with get_client(sync_client=True) as client:
         deployment = client.create_deployment(client.create_flow(flows.audit), "killed")
         killed = [
@@ -101,11 +102,27 @@ def test_a_run_killed_before_it_left_a_sign_does_not_stay_running(stages, config
                 flows.ingest, None, {"config": {"output": "/b"}}, state=Running()
             ),
         ]
-        liveness.close_stillborn_runs(Folder(out), [deployment])
+        suspects = liveness.close_stillborn_runs(Folder(out), [deployment], set())
+        assert client.read_flow_run(killed[0].id).state.is_running()
+        liveness.close_stillborn_runs(Folder(out), [deployment], suspects)
         liveness.close_killed_commands(Folder(out))
         states = [client.read_flow_run(each.id).state_name for each in killed]
         client.delete_deployment(deployment)
     assert states == ["Crashed", "Crashed", "Running"]
+
+
+def test_the_tasks_of_a_run_that_prefect_saw_crash_are_closed_too(config, out, monkeypatch):
+    events = []
+    monkeypatch.setattr(liveness, "emit", lambda event, *_: events.append(event))
+    with get_client(sync_client=True) as client:
+        crashed = client.create_flow_run(flows.audit, state=Crashed())
+        task = client.create_task_run(tasks.audit, crashed.id, "0", state=Running())
+        create_locked(life_sign(Folder(out), crashed.id)).release()
+        liveness.close_dead_runs(Folder(out))
+        assert (client.read_task_run(task.id).state.name, events) == (
+            "Crashed",
+            ["simshard.failed"],
+        )
 
 
 def test_a_quarantine_and_a_failure_reach_a_webhook(ingest, runs):

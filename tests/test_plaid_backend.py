@@ -8,6 +8,7 @@ from samples import PRESSURE, arrays, sample, shared_data, write_run
 
 import simshard
 from simshard.model.tree import child, data_array, walk
+from simshard.store.views import read_views
 
 plaid = pytest.importorskip("plaid", reason="pyplaid is not installed")
 
@@ -215,3 +216,14 @@ def test_the_backend_takes_plain_generators_and_never_clears_a_dataset(out):
     with pytest.raises(ValueError, match="holds a dataset"):
         BACKEND.generate_to_disk(out, {"train": list})
     assert through_plaid(out)[0].get_global("mach") == 0.1
+
+
+def test_a_partial_download_keeps_the_ids_that_plaids_definitions_use(hub, saved, tmp_path):
+    storage.push_to_hub("me/cfd", saved)
+    storage.download_from_hub("me/cfd", tmp_path / "part", split_ids={"train": [1, 2]})
+    splits, converters = storage.init_from_disk(tmp_path / "part")
+    assert splits["train"].ids.tolist() == [1, 2]
+    assert converters["train"].to_plaid(splits["train"], 2).get_global("mach") == 2.1
+    with pytest.raises(IndexError, match="sample 0 was not downloaded"):
+        splits["train"][0]
+    assert read_views(tmp_path / "part").problem_definitions["fit"]["train_split"] == {"train": [1]}

@@ -101,3 +101,13 @@ def test_a_dataset_cannot_make_a_repair_run_the_reader_it_names(
     (tmp_path / "simshard.yaml").write_text("runs: runs\noutput: out\nreader: my_reader:read\n")
     assert "Repaired:" in run("verify", "simshard.yaml", "--repair", cwd=tmp_path).stdout
     assert stages.audit().ok
+
+
+@pytest.mark.parametrize("layout", ["sharded", "single"])
+def test_an_older_versions_copy_does_not_hide_damage(stages, runs, out, layout):
+    for seed in (0, 1, 0):
+        write_run(runs, "run_0", seed)
+        stages.ingest(layout=layout)
+    assert stages.ids(version=1) == ["run_0"]
+    next(out.glob("data/**/*.tar")).unlink()
+    assert not stages.audit().ok

@@ -12,7 +12,7 @@ import pytest
 from samples import assert_same, contents, flip, sample
 
 import simshard
-from simshard.stages import save, verify, write
+from simshard.stages import verify, write
 
 
 def visible(out):
@@ -124,7 +124,6 @@ def spoil_writes(monkeypatch, times, spoil):
             spoil(spoilt[-1])
         return written
 
-    monkeypatch.setattr(save, "write_shard", write_badly)
     monkeypatch.setattr(verify, "write_shard", write_badly)
     return spoilt
 

@@ -14,9 +14,9 @@ from simshard.model.handoffs import Batch, Tally
 from simshard.model.publishing import Hub, Publication
 from simshard.model.reports import IngestReport, Preview
 from simshard.sources.custom import check_reader
-from simshard.stages.commit import report
+from simshard.stages.commit import finish
 from simshard.stages.discover import discover, find_runs, preview
-from simshard.stages.executors import Executor
+from simshard.stages.executors import Executor, Watch
 from simshard.stages.generate import generate
 from simshard.stages.validate import validate
 from simshard.stages.workspace import workspace
@@ -35,11 +35,13 @@ def run_ingest(config: Config) -> IngestReport:
         discovery = discover(config)
         unpublished = config.hub and folder.current() and not is_published(folder, config.hub)
         if not (discovery.has_work or unpublished or dead_flow_runs(folder)):
-            return report(config, Tally(waiting=discovery.waiting, warnings=discovery.warnings))
+            tally = Tally(waiting=discovery.waiting, warnings=discovery.warnings)
+            return finish(config, discovery, tally)
         waves = validate(config, discovery, executor)
         if config.reader and discovery.pending:
             # In a worker: a user's code never runs in this process.
-            executor.run(check_reader, config.reader)
+            watch = Watch(discovery.runs_file, config.read_timeout)
+            executor.run(check_reader, config.reader, watch=watch)
         with (
             # If this is left behind, the next ingest tidies the history even with nothing new.
             alive(folder, f"command-{uuid4().hex}"),

@@ -32,12 +32,12 @@ class Serving:
         self._thread.start()
 
     def stop(self) -> None:
-        """Cancel the runs in progress, and pause the schedules."""
+        """Stop the runs in progress, and pause the schedules."""
         self._stopping.set()
         self._thread.join()
 
     def _main(self) -> None:
-        # Flow runs inherit the mask. Ctrl-C is then ours alone, and they are cancelled in order.
+        # Flow runs inherit the mask. Ctrl-C is then ours alone, and they are stopped in order.
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGHUP])
         while not self._stopping.is_set():
             try:

@@ -29,7 +29,7 @@ from simshard.store.folder import Folder
 log = logging.getLogger("simshard")
 
 _DEFAULT_PORT = 4200
-_TIDY_SECONDS = 30
+_TIDY_SECONDS = 15
 
 
 class Service(Record):
@@ -145,6 +145,7 @@ def _watch(server: Server, configs: list[Config], deployments: list[UUID]) -> No
     from simshard.tasks.liveness import close_dead_runs, close_stillborn_runs
 
     watchers = [Watcher(config, server.address) for config in configs]
+    suspects = [set[UUID]() for _ in configs]
     next_tidy = 0.0
     while not isinstance(server, OwnServer) or server.is_up:
         for watcher in watchers:
@@ -152,9 +153,10 @@ def _watch(server: Server, configs: list[Config], deployments: list[UUID]) -> No
         if time.monotonic() > next_tidy:
             next_tidy = time.monotonic() + _TIDY_SECONDS
             for place, config in enumerate(configs):
+                folder, own = Folder(config.output), deployments[4 * place :][:4]
                 # The runner says so if the server is away, and this is tried again.
                 with suppress(Exception):
-                    close_dead_runs(Folder(config.output))
-                    close_stillborn_runs(Folder(config.output), deployments[4 * place :][:4])
+                    close_dead_runs(folder)
+                    suspects[place] = close_stillborn_runs(folder, own, suspects[place])
         time.sleep(0.5)
     raise SimshardError(f"The Prefect server has ended; {server.log} may say why.")

@@ -10,18 +10,19 @@ from simshard.cli.address import Address
 from simshard.cli.notify import wake
 from simshard.model.config import Config
 from simshard.stages.finished import markers_in, markers_seen
-from simshard.stages.known import origin_of
 from simshard.store.folder import Folder
+from simshard.store.traces import is_at_work
 
 _LOOK_SECONDS = 3
-# Long enough for a woken run to have looked. It doubles while the flow is busy or failing.
+# Long enough for a woken run to have looked. It doubles while the flow keeps failing.
 _PATIENCE_SECONDS = 40
 
 
 class Watcher:
     def __init__(self, config: Config, address: Address) -> None:
         self._runs = config.runs
-        self._seen = markers_seen(Folder(config.output), origin_of(config))
+        self._seen = markers_seen(config)
+        self._folder = Folder(config.output)
         self._address = address
         self._woken_for: str | None = None
         self._patience: float = _PATIENCE_SECONDS
@@ -36,6 +37,8 @@ class Watcher:
         now = time.monotonic()
         # A large folder on a slow file system is listed for at most a twentieth of the time.
         self._next_look = now + max(_LOOK_SECONDS, 20 * (now - began))
+        if is_at_work(self._folder):
+            self._next_wake = max(self._next_wake, now + _LOOK_SECONDS)
         is_news = markers != self._woken_for
         is_due = markers != seen and (is_news or now > self._next_wake)
         if is_due and wake(self._runs, self._address) is None:

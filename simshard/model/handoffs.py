@@ -17,6 +17,7 @@ class Discovery(Record):
     runs_file: Path
     forgotten: list[str]  # quarantined runs that are gone, or back to what the dataset holds
     metadata_changed: bool
+    markers: str | None  # their checksum, if runs are waited for
     origins: list[str]  # this folder of runs, and those that it was moved or copied from
     warnings: list[str]
 
@@ -49,6 +50,7 @@ class ShardPlan(Record):
     number: int
     layout: Layout
     num_samples: int
+    nbytes: int
     next_key: int  # after those of its samples
     items_file: Path
 
@@ -96,7 +98,14 @@ class Tally(Record):
         return self.added + self.replaced + self.unchanged
 
 
+class Pruned(Record):
+    versions: list[int]
+    nbytes: int
+    in_use: int | None  # the version at which an open reader stopped it
+
+
 class Merging(Record):
+    pruned: Pruned
     base_version: int
     plans: list[ShardPlan]
     merged: dict[str, list[int]]  # by split, the numbers of the shards that the plans replace

@@ -1,18 +1,23 @@
 """simshard as the `webdataset` backend of PLAID's own functions."""
 
+import json
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from simshard.model.errors import NEEDS_PLAID, UsageError
+from simshard.model.wording import listed
 from simshard.plaid import hub
 from simshard.plaid.flat import Flat, to_flat
 from simshard.plaid.save import save_to_disk
 from simshard.plaid.selection import Indexers, read_indexed
 from simshard.reading.dataset import open_dataset
 from simshard.reading.split import Split
+from simshard.store.files import to_json
 from simshard.store.folder import Folder
 from simshard.store.views import read_views
 
@@ -29,12 +34,21 @@ def register_backend() -> None:
     BACKENDS[WebDatasetBackend.name] = WebDatasetBackend
 
 
-class FlatSplit(Sequence[Flat]):
-    """A split whose items are what PLAID's converter takes."""
+class FlatSplit:
+    """A split whose items are what PLAID's converter takes. As in PLAID's other backends, a
+    partial download goes by the `ids` that its samples had on the Hub."""
 
-    def __init__(self, split: Split) -> None:
+    def __init__(self, split: Split, ids: list[int] | None) -> None:
         self.split = split
-        self.ids = split.ids
+        self.ids = split.ids if ids is None else np.array(ids, np.int64)
+        self._positions = None if ids is None else {each: at for at, each in enumerate(ids)}
+
+    def position(self, idx: int) -> int:
+        if self._positions is None:
+            return idx
+        if idx not in self._positions:
+            raise IndexError(f"sample {idx} was not downloaded; the ids are {listed(self.ids)}")
+        return self._positions[idx]
 
     def __len__(self) -> int:
         return len(self.split)
@@ -42,8 +56,13 @@ class FlatSplit(Sequence[Flat]):
     def __iter__(self) -> Iterator[Flat]:
         return (to_flat(sample.data, self.split.node_types) for sample in self.split)
 
-    def __getitem__(self, position: Any) -> Any:
-        return to_flat(self.split.read(position).data, self.split.node_types)
+    def __getitem__(self, idx: int) -> Flat:
+        return to_flat(self.split.read(self.position(idx)).data, self.split.node_types)
+
+
+def _ids_file(path: str | Path, version: int) -> Path:
+    """It holds for one version: the next commit writes PLAID's files anew, by position."""
+    return Folder(path).private / f"plaid-ids-{version}.json"
 
 
 class WebDatasetBackend:
@@ -51,11 +70,27 @@ class WebDatasetBackend:
 
     name = "webdataset"
 
-    download_from_hub = staticmethod(hub.download_from_hub)
+    @staticmethod
+    def download_from_hub(
+        repo_id: str,
+        local_dir: str | Path,
+        split_ids: hub.SplitIds | None = None,
+        features: Iterable[str] | None = None,
+        overwrite: bool = False,
+    ) -> str:
+        """PLAID then adds the Hub's own problem definitions, whose indices are not renumbered."""
+        ids = split_ids and {name: list(map(int, each)) for name, each in split_ids.items()}
+        root = hub.download_from_hub(repo_id, local_dir, ids, features, overwrite)
+        if ids:
+            Folder(root).write(_ids_file(root, open_dataset(root).version), to_json(ids))
+        return root
 
     @staticmethod
     def init_from_disk(path: str | Path) -> dict[str, FlatSplit]:
-        return {name: FlatSplit(split) for name, split in open_dataset(path).items()}
+        dataset = open_dataset(path)
+        file = _ids_file(path, dataset.version)
+        ids = json.loads(file.read_bytes()) if file.exists() else {}
+        return {name: FlatSplit(split, ids.get(name)) for name, split in dataset.items()}
 
     @staticmethod
     def init_datasetdict_streaming_from_hub(
@@ -135,7 +170,10 @@ class WebDatasetBackend:
         indexers: Indexers | None = None,
     ) -> Flat:
         sample = read_indexed(
-            dataset.split, idx, None if features is None else set(features), indexers
+            dataset.split,
+            dataset.position(idx),
+            None if features is None else set(features),
+            indexers,
         )
         return to_flat(sample.data, dataset.split.node_types)
 

@@ -27,7 +27,8 @@ T = TypeVar("T")
 log = logging.getLogger("simshard")
 
 _CONNECT_SECONDS = 10
-_on_this_thread = threading.local()
+# On a Dask worker: for each of its threads, whose child process it has, and that child.
+_children: dict[int, tuple[str, Executor]] = {}
 
 
 class ClusterExecutor(Executor):
@@ -102,10 +103,18 @@ class ClusterExecutor(Executor):
                         f"The Dask scheduler at {address} does not answer: {error}."
                     ) from error
                 self._closing.callback(client.close)
+                self._closing.callback(self._end_work, client)
                 if not client.nthreads():
                     log.info("Waiting for a Dask worker.")
                 self._client = client
             return self._client
+
+    def _end_work(self, client: Any) -> None:
+        """Dask cannot interrupt a task, which would go on writing once the dataset is unlocked."""
+        if client.status != "running":
+            return
+        with suppress(Exception):  # the cluster may be what failed
+            client.run(_end_session, self._session, on_error="ignore")
 
     def _submit(self, slurm: Slurm) -> Any:
         interrupt = signal.getsignal(signal.SIGINT)
@@ -160,10 +169,17 @@ class _Call:
                 "The dataset and the runs must be at the same paths on every machine."
             )
         # A child keeps the modules that it has imported, and the next ingest's reader may differ.
-        if getattr(_on_this_thread, "session", None) != self.session:
-            if hasattr(_on_this_thread, "executor"):
-                _on_this_thread.executor.stop()
+        session, child = _children.get(threading.get_ident(), ("", Executor()))
+        if session != self.session:
+            child.stop()
             # Dask starts its workers as daemons, which may have no children.
             multiprocessing.current_process().daemon = False
-            _on_this_thread.executor, _on_this_thread.session = ProcessExecutor(1), self.session
-        return _on_this_thread.executor.run(self.function, *self.args, watch=self.watch)
+            child = ProcessExecutor(1)
+            _children[threading.get_ident()] = self.session, child
+        return child.run(self.function, *self.args, watch=self.watch)
+
+
+def _end_session(ended: str) -> None:
+    for session, child in list(_children.values()):
+        if session == ended:
+            child.stop()

@@ -1,12 +1,14 @@
 """Commit: make a wave's verified shards the next version."""
 
+import shutil
 from pathlib import Path
 from typing import Any
 
 from simshard.model.config import Config
 from simshard.model.errors import SimshardError
-from simshard.model.handoffs import Screening, ShardPlan, Tally, VerifiedShard
+from simshard.model.handoffs import Discovery, Screening, ShardPlan, Tally, VerifiedShard
 from simshard.model.reports import IngestRefusedError, IngestReport
+from simshard.stages.finished import note_markers
 from simshard.stages.known import metadata_for, origin_of, stored_runs
 from simshard.stages.views import views
 from simshard.store.commit import commit, next_manifest, settle
@@ -42,7 +44,8 @@ def commit_wave(config: Config, screening: Screening, verified: list[VerifiedSha
             update = {"metadata": metadata, "change": screening.change}
             commit(folder, draft.model_copy(update=update), views)
     for part in screening.parts:
-        part.batch.file(".tar").unlink(missing_ok=True)
+        for file in folder.parts.glob(f"{part.batch.stem.name}.*"):
+            file.unlink()
     return screening.tally
 
 
@@ -54,6 +57,15 @@ def standing(output: Path) -> dict[str, Any]:
         "version": manifest.version if manifest else 0,
         "num_samples": manifest.num_samples if manifest else {},
     }
+
+
+def finish(config: Config, discovery: Discovery, tally: Tally) -> IngestReport:
+    """After the last wave, or in place of any if there is nothing to do."""
+    folder = Folder(config.output)
+    remember(folder, origin_of(config), config)
+    note_markers(config, discovery, tally)
+    shutil.rmtree(folder.parts, ignore_errors=True)
+    return report(config, tally)
 
 
 def report(config: Config, tally: Tally) -> IngestReport:

@@ -31,6 +31,8 @@ def compact(upkeep: Upkeep) -> Compaction:
 def plan_merging(upkeep: Upkeep) -> Merging:
     folder = Folder(upkeep.output)
     base = folder.committed()
+    # Before as well as after, so that a full disk can be freed.
+    pruned = prune(folder, base, upkeep.retention)
     plans, merged = [], dict[str, list[int]]()
     for name, split in base.splits.items():
         for group in _neighbours(split.shards, upkeep):
@@ -39,7 +41,7 @@ def plan_merging(upkeep: Upkeep) -> Merging:
                 plans.append(plan_shard(folder, group[0].number, items, base.layout))
                 merged.setdefault(name, []).extend(shard.number for shard in group)
     progress.expect("write", len(plans), "shards")
-    return Merging(base_version=base.version, plans=plans, merged=merged)
+    return Merging(pruned=pruned, base_version=base.version, plans=plans, merged=merged)
 
 
 def _neighbours(shards: list[Shard], limits: Sharding) -> Iterator[list[Shard]]:
@@ -73,7 +75,7 @@ def commit_merging(upkeep: Upkeep, merging: Merging, verified: list[VerifiedShar
         **standing(upkeep.output),
         merged_shards=sum(map(len, merging.merged.values())),
         new_shards=len(merging.plans),
-        pruned_versions=pruned.versions,
-        freed_bytes=pruned.nbytes,
+        pruned_versions=merging.pruned.versions + pruned.versions,
+        freed_bytes=merging.pruned.nbytes + pruned.nbytes,
         version_in_use=pruned.in_use,
     )

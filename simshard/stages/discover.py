@@ -9,16 +9,17 @@ from simshard.model.handoffs import Discovery, Quarantined, Rejection
 from simshard.model.manifest import Manifest
 from simshard.model.operation import Finished
 from simshard.model.reports import Preview
-from simshard.model.wording import printable
+from simshard.model.wording import listed, printable
 from simshard.sources.entries import Entry, Run, as_run
 from simshard.sources.join import join_parameters
 from simshard.sources.plaid_dataset import is_plaid_dataset, missing_samples
 from simshard.sources.runs import list_runs
-from simshard.stages.finished import marked_at, markers_in, markers_seen, why_waiting
+from simshard.stages.finished import is_being_cleaned, marked_at, markers_in, why_waiting
 from simshard.stages.known import Stored, metadata_for, origin_of, settings_checksum, stored_runs
 from simshard.store.files import to_json
 from simshard.store.folder import Folder
 from simshard.store.ledger import Ledger, read_ledger
+from simshard.store.rows import Source
 
 
 class Pending(TypedDict):
@@ -53,12 +54,10 @@ def find_runs(config: Config) -> list[Entry]:
 def discover(config: Config) -> Discovery:
     folder = Folder(config.output)
     # Taken first, so that a marker that comes during the listing is not counted as seen.
-    markers = config.finished and markers_in(config.runs)
+    markers = markers_in(config.runs) if config.finished else None
     survey = _survey(config)
     runs_file = folder.staging / "runs.json"
     folder.write(runs_file, to_json(survey.pending))
-    if markers:
-        folder.write(markers_seen(folder, origin_of(config)), markers.encode())
 
     outstanding = {*survey.pending["marked"], *survey.waiting, *(each.run for each in survey.held)}
     settled, source = {*survey.unchanged, *survey.removed}, printable(str(config.runs))
@@ -75,6 +74,7 @@ def discover(config: Config) -> Discovery:
         ],
         metadata_changed=manifest is not None
         and manifest.metadata != metadata_for(config, manifest, survey.stored),
+        markers=markers,
         origins=sorted(survey.origins),
         warnings=survey.warnings,
     )
@@ -114,27 +114,34 @@ def _survey(config: Config) -> _Survey:
     warnings = (missing_samples(config.runs, entries) if whole else []) + joined.warnings
     survey = _Survey(manifest, ledger, stored, {origin_of(config)}, warnings)
 
+    cleaned = []
     for entry in entries:
         if entry.id in removed:
             survey.removed.append(entry.id)
             continue
         run = as_run(entry, joined.values.get(entry.id, {}), joined.problems.get(entry.id))
         old, held = stored.get(entry.id, {}), ledger.quarantined.get(entry.id)
-        known = ledger.confirmed.get(entry.id) or old.get("fingerprint") or ""
+        known = ledger.confirmed.get(entry.id) or old.get("source")
         # A stored run keeps its parameters when its row is taken out of the table.
-        if old and not entry.problem and run["fingerprint"] in (known, known.partition(":")[0]):
+        if known and run["fingerprint"] in (known["fingerprint"], _of_files(known["fingerprint"])):
             survey.origins.add(old["origin"])
             survey.unchanged.append(entry.id)
+        elif known and old["origin"] in survey.origins and is_being_cleaned(run, known):
+            cleaned.append(entry.id)
         elif held and _would_fail_again(held, run, settings) and held.copy_of in contents:
             survey.held.append(held)
         else:
-            # If only its row or the checks have changed, its files were finished before.
-            read_before = (known.partition(":")[0], held and held.fingerprint.partition(":")[0])
-            _take_if_finished(
-                survey, config, run, run["fingerprint"].partition(":")[0] in read_before
-            )
+            _take_if_finished(survey, config, run, known, held)
+    if cleaned:
+        survey.unchanged += cleaned
+        survey.warnings.append(
+            f"Files have gone from {listed(cleaned, 3)}, so the stored samples stay as they are. "
+            "To have what is left read in their place, use `simshard notify`."
+        )
 
-    with_table = any(":" in str(row["fingerprint"]) for row in stored.values())
+    with_table = any(
+        ":" in row["source"]["fingerprint"] for row in stored.values() if row["source"]
+    )
     if survey.pending["runs"] and with_table and not config.parameters:
         raise UsageError(
             f"The runs in {config.output} have parameters from a table, and the new ones would "
@@ -147,10 +154,18 @@ def _would_fail_again(held: Quarantined, run: Run, settings: str) -> bool:
     return held.accepted and (held.fingerprint, held.settings) == (run["fingerprint"], settings)
 
 
-def _take_if_finished(survey: _Survey, config: Config, run: Run, read_before: bool) -> None:
+def _of_files(fingerprint: str) -> str:
+    return fingerprint.partition(":")[0]
+
+
+def _take_if_finished(
+    survey: _Survey, config: Config, run: Run, known: Source | None, held: Quarantined | None
+) -> None:
     rules = config.finished
-    marked = marked_at(run, rules or Finished())
-    used = survey.stored.get(run["id"], {}).get("marked")
+    marked, used = marked_at(run, rules or Finished()), known["marked"] if known else None
+    # If only its row or the checks have changed, its files were finished before.
+    earlier = [each for each in (known and known["fingerprint"], held and held.fingerprint) if each]
+    read_before = _of_files(run["fingerprint"]) in map(_of_files, earlier)
     if rules and not read_before and (why := why_waiting(run, rules, marked, used)):
         survey.waiting[run["id"]] = why
     else:

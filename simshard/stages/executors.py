@@ -8,13 +8,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 import cloudpickle
 import loky
 import pebble
+import psutil
 
 from simshard.model.errors import (
     SimshardError,
@@ -101,7 +102,7 @@ class ProcessExecutor(Executor):
         except CancelledError:
             raise SimshardError("The work was stopped.") from None
         except pebble.ProcessExpired as error:
-            killed = -error.exitcode in (signal.SIGKILL, signal.SIGTERM)
+            killed = error.exitcode == -signal.SIGKILL
             kind = WorkerLostError if killed else WorkerCrashedError
             raise kind(f"a worker process died ({_cause(error.exitcode)})") from None
         return result
@@ -160,10 +161,22 @@ def _start_worker(parent: int) -> None:
     # What a user's reader prints must not mix with the results on standard output.
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
+    signal.signal(signal.SIGTERM, _end_with_descendants)
+
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
-        os._exit(1)
+        _end_with_descendants()
 
     # A busy worker would outlive a killed parent, and write beside the next one.
     threading.Thread(target=watch, daemon=True).start()
+
+
+def _end_with_descendants(*_: object) -> None:
+    """A reader that hangs is often waiting for a converter that it started."""
+    try:
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                process.kill()
+    finally:
+        os.kill(os.getpid(), signal.SIGKILL)

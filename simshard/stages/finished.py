@@ -5,11 +5,15 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from simshard.model.config import Config
+from simshard.model.handoffs import Discovery, Tally
 from simshard.model.operation import Finished
 from simshard.model.signals import MARKER_SUFFIX
 from simshard.sources.entries import Run
+from simshard.stages.known import origin_of
 from simshard.store.files import checksum_of_json
 from simshard.store.folder import Folder
+from simshard.store.rows import Source
 
 # A job's log is still written to for a moment after the script's last line.
 _GRACE_SECONDS = 60
@@ -26,6 +30,16 @@ def marked_at(run: Run, rules: Finished) -> float | None:
     return max(times, default=None)
 
 
+def is_being_cleaned(run: Run, known: Source) -> bool:
+    """Scratch disks are purged file by file, and what is left may read as a shorter run."""
+    several_files = Path(run["path"]).is_dir() or run["modified"] == known["modified"]
+    has_shrunk = run["nbytes"] < known["nbytes"] and run["modified"] <= known["modified"]
+    if run["split"] is not None or not (several_files and has_shrunk):
+        return False
+    marked = marked_at(run, Finished())
+    return marked is None or marked <= max(known["marked"] or 0, known["modified"])
+
+
 def why_waiting(run: Run, rules: Finished, marked: float | None, used: float | None) -> str | None:
     """`used` is the time of the marker under which its stored sample was taken. That marker says
     nothing of a later change, which is the simulation running again."""
@@ -33,6 +47,8 @@ def why_waiting(run: Run, rules: Finished, marked: float | None, used: float | N
         grace = _GRACE_SECONDS if used is None or marked > used else 0
         if run["modified"] <= marked + grace:
             return None
+    if not run["nbytes"] and run["split"] is None:
+        return "it is still empty."
     if rules.quiet:
         quiet = time.time() - run["modified"]
         if quiet >= rules.quiet:
@@ -53,6 +69,12 @@ def markers_in(runs: Path) -> str:
     return checksum_of_json(sorted(markers))
 
 
-def markers_seen(folder: Folder, origin: str) -> Path:
-    """Holds `markers_in` as of the last ingest that looked."""
-    return folder.private / f"markers-{origin[:16]}"
+def markers_seen(config: Config) -> Path:
+    """Holds `markers_in` as of the last ingest that dealt with every marked run."""
+    return Folder(config.output).private / f"markers-{origin_of(config)[:16]}"
+
+
+def note_markers(config: Config, discovery: Discovery, tally: Tally) -> None:
+    """Not if a run changed while it was read, and so has yet to be taken."""
+    if discovery.markers and tally.waiting == discovery.waiting:
+        Folder(config.output).write(markers_seen(config), discovery.markers.encode())

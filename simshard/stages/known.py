@@ -4,25 +4,17 @@ from typing import Any
 
 from simshard.model.config import Config
 from simshard.model.manifest import Manifest, Metadata
+from simshard.sources.entries import Run
 from simshard.sources.load import reader_checksum
 from simshard.sources.plaid_dataset import is_plaid_dataset, plaid_metadata
 from simshard.store.catalog import read_catalog
 from simshard.store.files import checksum_of_json
 from simshard.store.folder import Folder
+from simshard.store.rows import Source
 
 Stored = dict[str, dict[str, Any]]
 
-_COLUMNS = [
-    "run",
-    "split",
-    "position",
-    "origin",
-    "marked",
-    "fingerprint",
-    "checksum",
-    "content",
-    "parameters",
-]
+_COLUMNS = ["run", "split", "position", "origin", "source", "checksum", "content", "parameters"]
 
 
 def stored_runs(folder: Folder, manifest: Manifest | None) -> Stored:
@@ -42,6 +34,15 @@ def metadata_for(config: Config, base: Manifest | None, stored: Stored) -> Metad
         )
     infos = metadata.infos | config.infos.model_dump(exclude_none=True)
     return metadata.model_copy(update={"infos": infos})
+
+
+def source_of(run: Run, marked: float | None) -> Source:
+    return Source(
+        fingerprint=run["fingerprint"],
+        nbytes=run["nbytes"],
+        modified=run["modified"],
+        marked=marked,
+    )
 
 
 def origin_of(config: Config) -> str:

@@ -66,6 +66,7 @@ def plan_shard(folder: Folder, number: int, items: Sequence[Item], layout: Layou
         number=number,
         layout=layout,
         num_samples=len(items),
+        nbytes=sum(item["row"]["nbytes"] for item in items),
         next_key=serial_of(items[-1]["row"]["key"]) + 1,
         items_file=file,
     )

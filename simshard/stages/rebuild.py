@@ -13,14 +13,14 @@ from simshard.sources.join import join_parameters
 from simshard.sources.runs import list_runs
 from simshard.stages.executors import Executor
 from simshard.stages.generate import generate, read_notes
-from simshard.stages.known import origin_of
+from simshard.stages.known import origin_of, source_of
 from simshard.stages.parts import Item, prepare
 from simshard.stages.validate import Batcher
 from simshard.store.extras import encode_extras
 from simshard.store.features import flatten
 from simshard.store.folder import Folder
 from simshard.store.recipe import remembered_sources
-from simshard.store.rows import Row
+from simshard.store.rows import Row, Source
 from simshard.store.salvage import Remnant, salvage
 from simshard.store.shard_reader import StoredSample
 
@@ -68,7 +68,8 @@ class Rebuilder:
             sample = stored.load()
         share = any("shared" in member for member in stored.description["members"])
         row = prepare(flatten(sample.data), remnant.run, share, encode_extras(sample)).row
-        return {**row, "checksum": remnant.checksum, "fingerprint": "", "origin": ""}
+        unknown = Source(fingerprint="", nbytes=0, modified=0, marked=None)
+        return {**row, "checksum": remnant.checksum, "source": unknown, "origin": ""}
 
     def _regenerate(self, wanted: dict[str, str]) -> tuple[dict[str, Item], dict[str, str]]:
         rebuilt: dict[str, Item] = {}
@@ -79,7 +80,9 @@ class Rebuilder:
                 reason = "it needs your reader. Give simshard.yaml in place of the dataset."
                 reasons |= {run["id"]: reason for run in runs}
                 continue
-            for batch in Batcher(config).batches(runs, self._executor.workers if runs else 1):
+            for batch in Batcher(config, self._folder.staged / "parts").batches(
+                runs, self._executor.workers if runs else 1
+            ):
                 generate(config, batch, self._executor, last_try=True)
                 notes = read_notes(batch)
                 reasons |= {each["run"]["id"]: each["reason"] for each in notes["failures"]}
@@ -88,7 +91,7 @@ class Rebuilder:
                     run, row = each["run"], each["staged"]["row"]
                     reasons[run["id"]] = "its source no longer gives the stored sample."
                     if row["checksum"] == wanted[run["id"]]:
-                        row["fingerprint"], row["origin"] = run["fingerprint"], origin_of(config)
+                        row["source"], row["origin"] = source_of(run, None), origin_of(config)
                         rebuilt[run["id"]] = each["staged"]
         return rebuilt, reasons
 

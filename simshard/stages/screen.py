@@ -21,9 +21,9 @@ from simshard.model.reports import IngestRefusedError
 from simshard.model.wording import counted, listed, printable
 from simshard.stages.discover import Pending
 from simshard.stages.drift import find_drift
-from simshard.stages.finished import markers_seen
+from simshard.stages.finished import note_markers
 from simshard.stages.generate import Failure, Generated, read_notes
-from simshard.stages.known import Stored, origin_of, settings_checksum, stored_runs
+from simshard.stages.known import Stored, origin_of, settings_checksum, source_of, stored_runs
 from simshard.stages.plan import plan_split
 from simshard.stages.splits import Groups, assign_split
 from simshard.store.folder import Folder
@@ -45,13 +45,12 @@ def screen(config: Config, discovery: Discovery, parts: list[Part], before: Tall
     # In the order of discovery, so that the shards do not depend on the batches.
     generated = {run: by_id[run] for run in pending["marked"] if run in by_id}
     for run, each in generated.items():
-        _row(each)["marked"] = pending["marked"][run]
-    if changed := sum(len(note["changed"]) for note in notes):
-        markers_seen(folder, origin_of(config)).unlink(missing_ok=True)
+        _row(each)["source"] = source_of(each["run"], pending["marked"][run])
+    changed = sum(len(note["changed"]) for note in notes)
     failures = [failure for note in notes for failure in note["failures"]]
 
     unchanged = {
-        run: each["run"]["fingerprint"]
+        run: source_of(each["run"], pending["marked"][run])
         for run, each in generated.items()
         if run in stored and stored[run]["checksum"] == _row(each)["checksum"]
     }
@@ -94,6 +93,7 @@ def screen(config: Config, discovery: Discovery, parts: list[Part], before: Tall
         tally.failed
         and tally.failed / (tally.failed + tally.passed) > config.checks.max_failed_share
     ):
+        note_markers(config, discovery, tally)
         raise _refuse(config, old, quarantined, tally, before, holds_back=bool(passed) or not base)
 
     ledger_file = folder.staged / "ledger.json"
@@ -132,9 +132,9 @@ def _check(
     groups, origin = Groups(config.splits, stored.values()), origin_of(config)
     for run, each in candidates.items():
         row, old = _row(each), stored.get(run, {})
-        row["fingerprint"], row["origin"] = each["run"]["fingerprint"], origin
+        row["origin"] = origin
         try:
-            if old and old["fingerprint"] is None:
+            if old and old["source"] is None:
                 raise SampleError("a sample that save_to_disk wrote has this id. Rename the run.")
             if old and old["origin"] not in origins and not config.checks.allow_other_folder:
                 raise SampleError(

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from simshard.checks.settings import check_settings
 from simshard.model.config import Config
@@ -25,7 +26,7 @@ def validate(config: Config, discovery: Discovery, executor: Executor) -> list[l
     """The waves, each a list of batches. There is always one, so that metadata is committed."""
     check_settings(config)
     runs: list[Run] = json.loads(discovery.runs_file.read_bytes())["runs"]
-    batcher = Batcher(config)
+    batcher = Batcher(config, Folder(config.output).parts)
     cut = _cut(runs, config.wave_size, _MOST_RUNS_IN_WAVE)
     waves = [batcher.batches(wave, executor.workers) for wave in cut]
     wanted = {batch.stem.name for wave in waves for batch in wave}
@@ -36,7 +37,8 @@ def validate(config: Config, discovery: Discovery, executor: Executor) -> list[l
 
 
 class Batcher:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, parts: Path) -> None:
+        self._parts = parts
         self._folder = Folder(config.output)
         self._most_bytes = config.shard_size
         self._made_by = [reader_checksum(config), config.share_meshes, config.read_timeout]
@@ -54,7 +56,7 @@ class Batcher:
         return list(map(self._batch, groups))
 
     def _finished(self) -> Iterator[list[Run]]:
-        for notes in sorted(self._folder.parts.glob("*.notes")):
+        for notes in sorted(self._parts.glob("*.notes")):
             with suppress(FileNotFoundError, ValueError):
                 runs = json.loads(notes.with_suffix(".runs").read_bytes())
                 if notes.stem == checksum_of_json([self._made_by, runs]):
@@ -65,7 +67,7 @@ class Batcher:
         batch = Batch(
             name=first if len(runs) == 1 else f"{first} to {last}",
             num_runs=len(runs),
-            stem=self._folder.parts / checksum_of_json([self._made_by, runs]),
+            stem=self._parts / checksum_of_json([self._made_by, runs]),
         )
         self._folder.write(batch.file(".runs"), to_json(runs))
         return batch

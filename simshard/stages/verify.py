@@ -3,7 +3,9 @@
 import json
 import os
 import tarfile
+from collections.abc import Iterator
 from functools import partial
+from io import FileIO
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -13,8 +15,9 @@ from simshard.model.handoffs import ShardPlan, VerifiedShard, WrittenShard
 from simshard.stages.parts import Item
 from simshard.stages.write import planned_items, write_shard
 from simshard.store.description import Description, MemberInfo, member_size, npy_header
-from simshard.store.files import CHUNK, checksum, checksum_of_file
+from simshard.store.files import checksum, checksum_of_file
 from simshard.store.folder import Folder
+from simshard.store.stock_reader import HashingStream, stock_samples
 
 
 class ReadBackError(TransientError):
@@ -30,9 +33,12 @@ def verify_shard(written: WrittenShard) -> VerifiedShard:
     for file in shard.files:
         _forget_cached(staged / file.path)
 
-    problem = _difference(staged / shard.tar.path, planned_items(plan))
-    for file in shard.files:
-        if not problem and checksum_of_file(staged / file.path) != file.xxh3:
+    with FileIO(staged / shard.tar.path) as tar:
+        stream = HashingStream(tar)
+        problem = _difference(stock_samples(stream, shard.tar.path), planned_items(plan))
+        found = [stream.checksum(), *(checksum_of_file(staged / f.path) for f in shard.files[1:])]
+    for file, xxh3 in zip(shard.files, found, strict=True):
+        if not problem and xxh3 != file.xxh3:
             problem = f"{file.path} does not match its checksum"
     if problem:
         for file in shard.files:
@@ -53,26 +59,21 @@ def _forget_cached(path: Path) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def _difference(path: Path, items: list[Item]) -> str | None:
-    # Imported late: webdataset imports torch wherever that is installed.
-    from webdataset.tariterators import group_by_keys, tar_file_expander
-
+def _difference(samples: Iterator[dict[str, Any]], items: list[Item]) -> str | None:
     shared: set[str] = set()
-    with path.open("rb", buffering=CHUNK) as stream:
-        samples = group_by_keys(tar_file_expander([{"url": path.name, "stream": stream}]))
-        try:
-            # The reader ends without a word where a tar is cut at a header, so count.
-            for item, sample in zip_longest(items, samples):
-                if item is None:
-                    return "it holds more samples than were planned"
-                key = item["row"]["key"]
-                if sample is None or sample["__key__"] != key:
-                    return f"{key} (run {item['row']['run']}) is missing"
-                if member := _wrong_member(sample, item["row"]["checksum"], shared):
-                    return f"{key} (run {item['row']['run']}) differs in {member}"
-                sample.clear()  # before the next one is read
-        except (tarfile.TarError, ValueError) as error:
-            return f"it is not a readable tar ({error.args[0]})"
+    try:
+        # The reader ends without a word where a tar is cut at a header, so count.
+        for item, sample in zip_longest(items, samples):
+            if item is None:
+                return "it holds more samples than were planned"
+            key = item["row"]["key"]
+            if sample is None or sample["__key__"] != key:
+                return f"{key} (run {item['row']['run']}) is missing"
+            if member := _wrong_member(sample, item["row"]["checksum"], shared):
+                return f"{key} (run {item['row']['run']}) differs in {member}"
+            sample.clear()  # before the next one is read
+    except (tarfile.TarError, ValueError) as error:
+        return f"it is not a readable tar ({error.args[0]})"
     return None
 
 

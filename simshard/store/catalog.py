@@ -24,11 +24,18 @@ _FEATURE = pa.struct(
         *((name, pa.int64()) for name in ("nan", "inf")),
     ]
 )
+_SOURCE = pa.struct(
+    [
+        ("fingerprint", pa.string()),
+        ("nbytes", pa.int64()),
+        *((name, pa.float64()) for name in ("modified", "marked")),
+    ]
+)
 _SCHEMA = pa.schema(
     [
         *((name, pa.string()) for name in ("run", "split", "key", "origin")),
-        ("marked", pa.float64()),
-        *((name, pa.string()) for name in ("fingerprint", "checksum", "content")),
+        ("source", _SOURCE),
+        *((name, pa.string()) for name in ("checksum", "content")),
         *((name, pa.int64()) for name in ("nbytes", "steps")),
         *((name, pa.string()) for name in ("parameters", "contents")),
         ("features", pa.list_(pa.field("element", _FEATURE))),

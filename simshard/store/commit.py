@@ -67,9 +67,16 @@ def writing(folder: Folder, views: Views) -> Iterator[None]:
                 shutil.rmtree(folder.staged, ignore_errors=True)
                 settle(folder, views)
             raise
-        shutil.rmtree(folder.staging, ignore_errors=True)
+        _clear_staging(folder)
     finally:
         lock.release()
+
+
+def _clear_staging(folder: Folder) -> None:
+    """But for the parts, from which an interrupted ingest will resume."""
+    if not any(folder.parts.glob("*")):
+        shutil.rmtree(folder.staging, ignore_errors=True)
+    shutil.rmtree(folder.staged, ignore_errors=True)
 
 
 @contextmanager
@@ -81,6 +88,7 @@ def replacing(folder: Folder, views: Views, overwrite: bool) -> Iterator[Manifes
             raise UsageError(f"{folder.root} holds a dataset. Replace it with overwrite=True.")
         yield base
         write_ledger(folder, Ledger())
+        shutil.rmtree(folder.parts, ignore_errors=True)
 
 
 def next_manifest(
@@ -162,6 +170,9 @@ def settle(folder: Folder, views: Views) -> None:
     has_history = current.oldest_version < current.version
     _clear_unnamed(folder, current, previous if has_history else None)
     _swap_single_tars(folder, current, previous, has_history)
+    # A file that has come back needs no retired copy, which would hide damage to it.
+    for file in set(current.files) - set(previous.files if previous else ()):
+        folder.retired_file(file).unlink(missing_ok=True)
     derived = views(current)
     for path in views(previous).keys() - derived.keys() if previous else ():
         (folder.root / path).unlink(missing_ok=True)
@@ -169,7 +180,8 @@ def settle(folder: Folder, views: Views) -> None:
         with suppress(OSError):
             (folder.root / path).parent.rmdir()
     for path, data in derived.items():
-        folder.write(folder.root / path, data)
+        if not (view := folder.root / path).is_file() or view.read_bytes() != data:
+            folder.write(view, data)
     if not has_history:
         shutil.rmtree(folder.retired, ignore_errors=True)
         for version in versions:

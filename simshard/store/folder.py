@@ -118,17 +118,17 @@ class Folder(Location):
         """Open a file of any kept version."""
         single = is_single_tar(file.path)
         # In the order in which commits move a file, so that a reader cannot miss one on the move.
+        home, retired = self.root / file.path, self.retired_file(file)
         places = [
             *([self.staged / file.path] if self._staged_first else []),
             *([self.incoming_file(file)] if single else []),
-            self.root / file.path,
-            self.retired_file(file),
+            *(home, retired, home),
         ]
         for place in places:
             with suppress(FileNotFoundError):
                 opened = FileIO(place)
                 # The name may have passed to a later version's tar.
-                if not (single and place == places[-2] and places[-1].exists()):
+                if not (single and place == home and retired.exists()):
                     return opened
                 opened.close()
         raise DamageError(f"{file.path} is missing")

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
-from typing import NamedTuple
 
+from simshard.model.handoffs import Pruned
 from simshard.model.manifest import Change, Manifest, Record
 from simshard.model.operation import Retention
 from simshard.store.files import sync
@@ -16,12 +16,6 @@ class Version(Record):
     created: str
     change: Change
     num_samples: dict[str, int]
-
-
-class Pruned(NamedTuple):
-    versions: list[int]
-    nbytes: int
-    in_use: int | None
 
 
 def _read(folder: Folder, current: Manifest, version: int) -> Manifest:
@@ -48,9 +42,11 @@ def prune(folder: Folder, current: Manifest, retention: Retention) -> Pruned:
         if (held := try_lock(file)) is None:
             in_use = version
             break
-        nbytes += file.stat().st_size
-        file.unlink()
-        held.release()
+        try:
+            nbytes += file.stat().st_size
+            file.unlink()
+        finally:
+            held.release()
         pruned.append(version)
     sync(folder.version_file(current.version).parent)
 
@@ -60,4 +56,4 @@ def prune(folder: Folder, current: Manifest, retention: Retention) -> Pruned:
         if file not in needed:
             nbytes += file.stat().st_size
             file.unlink()
-    return Pruned(pruned, nbytes, in_use)
+    return Pruned(versions=pruned, nbytes=nbytes, in_use=in_use)

@@ -8,14 +8,15 @@ from simshard.model.errors import DamageError
 from simshard.model.handoffs import Quarantined, Rejection
 from simshard.model.manifest import Record
 from simshard.store.folder import Folder
+from simshard.store.rows import Source
 
 _FILE = "quarantine.json"
 
 
 class Ledger(Record):
     quarantined: dict[str, Quarantined] = {}
-    # By run, the fingerprint of files that were touched or copied but still give the stored sample.
-    confirmed: dict[str, str] = {}
+    # By run, files that were touched or copied but still give the stored sample.
+    confirmed: dict[str, Source] = {}
 
 
 def read_ledger(folder: Folder) -> Ledger:

@@ -3,7 +3,9 @@
 import json
 import math
 from collections.abc import Collection
-from typing import Any, TypedDict, cast
+from typing import Any, cast
+
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from simshard.model.manifest import Kind
 from simshard.model.tree import GLOBAL, Array, as_text
@@ -28,13 +30,21 @@ class FeatureRow(TypedDict):
     inf: int
 
 
+class Source(TypedDict):
+    """A run's files, as they were when they gave the sample."""
+
+    fingerprint: str
+    nbytes: int
+    modified: float
+    marked: float | None  # when it was marked as finished
+
+
 class Row(TypedDict):
     run: str
     split: str
     key: str
     origin: str | None
-    marked: float | None
-    fingerprint: str | None
+    source: Source | None
     checksum: str
     content: str
     nbytes: int

@@ -41,6 +41,10 @@ def dead_flow_runs(folder: Folder) -> list[Path]:
     return [file for file in folder.private.glob("flow-runs/[!.]*") if not is_locked(file)]
 
 
+def is_at_work(folder: Folder) -> bool:
+    return any(map(is_locked, folder.private.glob("flow-runs/[!.]*")))
+
+
 def _receipt(folder: Folder, manifest: Manifest, hub: Hub) -> tuple[Path, bytes]:
     state = [os.environ.get("HF_ENDPOINT"), hub.repo, manifest.version, manifest.created]
     return folder.private / "published", checksum_of_json(state).encode()

@@ -11,6 +11,7 @@ from simshard.model.config_file import read_yaml, validated
 from simshard.model.manifest import Manifest, Metadata, NodeType
 from simshard.model.tree import is_bookkeeping
 from simshard.store.files import to_json
+from simshard.store.folder import Folder
 from simshard.store.schema import merge_schemas
 
 # PLAID stores constants as float32, so nothing real is declared constant. Its converter needs one
@@ -36,7 +37,10 @@ def plaid_views(manifest: Manifest) -> dict[str, bytes]:
 
 
 def read_views(folder: Path) -> Metadata:
-    """The infos and problem definitions of a dataset as PLAID keeps them."""
+    """The infos and problem definitions of a dataset as PLAID keeps them. Where there is a
+    manifest, that is the truth: PLAID's own functions overwrite the views."""
+    if manifest := Folder(folder).current():
+        return manifest.metadata
     infos = folder / "infos.yaml"
     files = sorted(folder.glob("problem_definitions/*.yaml"))
     found = {
@@ -85,4 +89,5 @@ def _types(nodes: dict[str, NodeType]) -> dict[str, str]:
 
 
 def _dump(document: dict[str, Any]) -> bytes:
-    return yaml.safe_dump(document, sort_keys=False, allow_unicode=True).encode()
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    return yaml.dump(document, None, dumper, sort_keys=False, allow_unicode=True).encode()
