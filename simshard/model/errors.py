@@ -8,6 +8,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 BACKOFF_SECONDS = [1.0, 3.0, 9.0]
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 NEEDS_PLAID = "This needs PLAID. Install it with: pip install pyplaid"
 
 
@@ -76,4 +77,6 @@ def explain(error: BaseException) -> str:
     message = describe(error)
     if isinstance(error, OSError) and error.strerror:
         message = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+        if error.errno in DISK_FULL:
+            message += ". What was committed is whole. Free some space, and try again."
     return "\n".join([message, *getattr(error, "__notes__", ())])

@@ -1,6 +1,5 @@
 """Generate: build each sample of a batch once, and encode it into a part."""
 
-import errno
 import json
 import traceback
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from filelock import FileLock
 from simshard.checks.summary import Summary, summarise
 from simshard.model.config import Config
 from simshard.model.errors import (
+    DISK_FULL,
     SampleError,
     UsageError,
     WorkerCrashedError,
@@ -142,7 +142,7 @@ def _attempt(load: Callable[[Run], Loaded], run: Run, config: Config, last_try: 
     except ImportError as error:
         raise UsageError(f"The reader needs a package that is missing: {error}") from error
     except (Exception, SystemExit) as error:
-        disk_is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        disk_is_full = getattr(error, "errno", None) in DISK_FULL
         if isinstance(error, UsageError) or disk_is_full or (is_transient(error) and not last_try):
             raise
         return _failure(run, error, config)
