@@ -4,7 +4,9 @@ import io
 import json
 import subprocess
 import tarfile
+from collections import Counter
 from io import FileIO
+from pathlib import PurePath
 
 import numpy as np
 import pyarrow.parquet
@@ -14,11 +16,12 @@ from samples import arrays, assert_same, contents, sample, tree_of
 from webdataset.tariterators import group_by_keys, tar_file_expander
 
 import simshard
+from simshard.store import shard_writer
 from simshard.store.description import npy_header
 from simshard.store.encode import encode
 from simshard.store.features import flatten
 from simshard.store.files import to_json
-from simshard.store.names import member_names
+from simshard.store.names import is_shard_file, member_names, shard_file
 from simshard.store.shard_reader import StoredSample
 from simshard.store.shard_writer import ShardWriter
 
@@ -171,3 +174,19 @@ def test_a_member_over_8_gib_is_one_plain_tar_entry_and_what_follows_it_reads(tm
     with FileIO(path) as file:
         assert StoredSample(file, entry).load(paths={"after"})["after"].tolist() == [0, 1, 2, 3, 4]
     path.unlink()
+
+
+@pytest.mark.parametrize("size", [0, 1, 8**11 - 1, 8**11, 2**50])
+def test_a_header_is_what_tarfile_would_write(size):
+    for name in ("a", "n" * 100):
+        info = tarfile.TarInfo(name)
+        info.size = size
+        assert shard_writer.tar_header(name, size) == info.tobuf(tarfile.GNU_FORMAT)
+
+
+def test_no_folder_outgrows_the_hubs_limit_and_sorted_paths_stay_in_order():
+    for suffixes in (["tar"], ["json", "parquet"]):
+        paths = [shard_file("a-1", n, "0" * 32, each) for n in range(20_000) for each in suffixes]
+        entries = {*map(PurePath, paths), *(PurePath(path).parent for path in paths)}
+        assert max(Counter(entry.parent for entry in entries).values()) < 10_000
+        assert (sorted(paths), all(map(is_shard_file, paths))) == (paths, True)

@@ -12,7 +12,7 @@ import pytest
 from samples import assert_same, contents, flip, sample
 
 import simshard
-from simshard.stages import verify, write
+from simshard.stages import save, verify, write
 
 
 def visible(out):
@@ -186,3 +186,42 @@ def test_what_cannot_be_stored_or_sent_to_a_worker_is_refused_by_name(out):
         simshard.save_to_disk(out, sample, ids, infos={"limit": np.inf})
     with pytest.raises(ValueError, match="cannot name a problem definition"):
         simshard.save_to_disk(out, sample, ids, pb_defs={"\u6d41" * 90: {}})
+
+
+def big(number):
+    return sample(number, side=(300, 420)[number % 5 == 0])
+
+
+def test_parts_that_become_shards_are_not_copied_and_equal_those_that_are(tmp_path, monkeypatch):
+    ids, packed, real = {"train": range(16)}, [], write._pack
+    monkeypatch.setattr(write, "_pack", lambda *given: packed.append(1) or real(*given))
+    simshard.save_to_disk(tmp_path / "renamed", big, ids, shard_size="12MB")
+    simshard.save_to_disk(tmp_path / "copied", big, ids, shard_size="12MB", num_proc=5)
+    shards = contents(tmp_path / "renamed" / "data")
+    assert (len(shards) > 8, packed) == (True, [])
+    assert shards == contents(tmp_path / "copied" / "data")
+
+
+def test_a_renamed_part_that_fails_read_back_is_built_again(out, monkeypatch):
+    def write_badly(plan):
+        written = write.write_shard(plan)
+        flip(out / ".simshard/staging/next" / written.shard.tar.path, -1400)
+        return written
+
+    monkeypatch.setattr(save, "write_shard", write_badly)
+    simshard.save_to_disk(out, sample, {"train": [4]})
+    assert_same(sample(4), simshard.open_dataset(out)["train"][0])
+
+
+def test_forked_workers_draw_their_own_random_numbers(tmp_path):
+    (tmp_path / "script.py").write_text("""
+import multiprocessing, time, numpy, simshard
+numpy.random.seed(0)
+def build(_):
+    assert type(multiprocessing.current_process()).__name__ == "ForkProcess"
+    time.sleep(0.1)
+    return simshard.Sample({0: ["T", None, [["x", numpy.random.rand(1), [], "DataArray_t"]], "T"]})
+simshard.save_to_disk("out", build, {"train": range(8)}, num_proc=2)
+""")
+    subprocess.run([sys.executable, "script.py"], cwd=tmp_path, check=True)
+    assert len({each["x"][0] for each in simshard.open_dataset(tmp_path / "out")["train"]}) == 8

@@ -53,6 +53,8 @@ class ShardPlan(Record):
     nbytes: int
     next_key: int  # after those of its samples
     items_file: Path
+    # The checksum of its items' part, if that is the shard already and need only be renamed.
+    ready: str | None = None
 
     @property
     def name(self) -> str:

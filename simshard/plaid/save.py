@@ -9,7 +9,7 @@ from simshard.model.config_file import validated
 from simshard.model.errors import UsageError
 from simshard.model.manifest import Layout, Metadata, check_split_name
 from simshard.stages import progress
-from simshard.stages.executors import Executor, ProcessExecutor
+from simshard.stages.executors import Executor, ProcessExecutor, stopping
 from simshard.stages.save import ById, save
 from simshard.store.folder import Folder
 
@@ -55,8 +55,8 @@ def save_to_disk(
         splits = {check_split_name(str(name)): samples for name, samples in splits.items()}
     except ValueError as error:
         raise UsageError(f"{error}.") from None
-    executor = ProcessExecutor(num_proc) if num_proc > 1 else Executor()
-    with progress.showing(verbose):
+    executor = ProcessExecutor(num_proc, may_fork=True) if num_proc > 1 else Executor()
+    with stopping(executor), progress.showing(verbose):
         save(Folder(output_folder), splits, metadata, limits, executor, overwrite)
 
 

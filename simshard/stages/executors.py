@@ -1,5 +1,6 @@
 """Where the heavy work runs."""
 
+import multiprocessing
 import os
 import pickle
 import signal
@@ -14,8 +15,10 @@ from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 import cloudpickle
 import loky
+import numpy as np
 import pebble
 import psutil
+import threadpoolctl
 
 from simshard.model.errors import (
     SimshardError,
@@ -59,14 +62,22 @@ class ProcessExecutor(Executor):
     """Runs functions, for any number of threads, in a pool where a worker's death fails only the
     call that it was serving."""
 
-    def __init__(self, workers: int | None) -> None:
+    def __init__(self, workers: int | None, may_fork: bool = False) -> None:
+        """Forked workers need not import the caller's libraries again, which can take seconds."""
         self._workers = workers or min(loky.cpu_count(), _MOST_DEFAULT_WORKERS)
-        # loky's processes do not import the main script again, so it needs no main guard.
-        context = loky.backend.get_context("loky")
+        forks = may_fork and _can_fork()
+        # Neither kind imports the main script again, so it needs no main guard.
+        context = multiprocessing.get_context("fork") if forks else loky.backend.get_context("loky")
         with _sheltered():
             self._pool = pebble.ProcessPool(
-                self.workers, initializer=_start_worker, initargs=(os.getpid(),), context=context
+                self.workers,
+                initializer=_start_worker,
+                initargs=(os.getpid(), forks),
+                context=context,
             )
+            # Asking starts them, while this is still the only thread.
+            if forks and not self._pool.active:
+                raise SimshardError("The worker processes did not start.")
         self._lock = threading.Lock()
         self._running: set[Future[Any]] = set()
         self._stopped = False
@@ -134,6 +145,17 @@ def _sheltered() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
+def _can_fork() -> bool:
+    """Not beside another thread, or a runtime that does not survive a fork."""
+    torch = sys.modules.get("torch")
+    return (
+        sys.platform == "linux"
+        and threading.active_count() == 1
+        and sys.modules.keys().isdisjoint(("cupy", "jax", "mpi4py", "polars", "tensorflow"))
+        and not (torch and torch.cuda.is_initialized())
+    )
+
+
 def _stop_if_stuck(future: Future[Any], watch: Watch) -> None:
     """Watched from outside, since a stuck process may be unable to run any code of its own."""
     seen, since = None, time.monotonic()
@@ -157,9 +179,13 @@ def _call(call: bytes) -> Any:
     return function(*args)
 
 
-def _start_worker(parent: int) -> None:
+def _start_worker(parent: int, is_forked: bool) -> None:
+    if is_forked:
+        # Else the workers would draw the same numbers, and wait for OpenMP's lost threads.
+        np.random.seed()
+        threadpoolctl.threadpool_limits(1, "openmp")
     # What a user's reader prints must not mix with the results on standard output.
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    os.dup2(2, 1)
 
     signal.signal(signal.SIGTERM, _end_with_descendants)
 

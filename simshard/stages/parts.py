@@ -33,6 +33,8 @@ class Prepared(NamedTuple):
     encoded: Encoded
     json: bytes
     row: Row
+    size: int
+    shared: dict[str, int]
 
 
 def prepare(
@@ -55,7 +57,10 @@ def prepare(
         contents=schema_of(flat, encoded),
         features=feature_rows(flat),
     )
-    return Prepared(encoded, description, row)
+    members = encoded.description["members"]
+    own = [len(description), *(member_size(m) for m in members if "shared" not in m)]
+    shared = {m["shared"]: size_in_tar(member_size(m)) for m in members if "shared" in m}
+    return Prepared(encoded, description, row, sum(map(size_in_tar, own)), shared)
 
 
 class PartWriter:
@@ -65,22 +70,17 @@ class PartWriter:
         self._count = 0
 
     def add(self, sample: Prepared) -> Staged:
-        members = sample.encoded.description["members"]
+        """Under its own key, if it has one already."""
         entry = self._writer.add(
-            sample_key(self._count),
+            sample.row["key"] or sample_key(self._count),
             sample.row["run"],
             sample.json,
-            members,
+            sample.encoded.description["members"],
             sample.encoded.contents.__getitem__,
         )
         self._count += 1
-        own = [len(sample.json), *(member_size(m) for m in members if "shared" not in m)]
         return Staged(
-            tar=str(self._path),
-            entry=entry,
-            row=sample.row,
-            size=sum(map(size_in_tar, own)),
-            shared={m["shared"]: size_in_tar(member_size(m)) for m in members if "shared" in m},
+            tar=str(self._path), entry=entry, row=sample.row, size=sample.size, shared=sample.shared
         )
 
     def finish(self) -> str:
@@ -88,10 +88,11 @@ class PartWriter:
 
 
 @contextmanager
-def writing_part(path: Path) -> Iterator[PartWriter]:
-    """A part is not synced: it is checked before it is reused, and can be made again."""
+def writing_part(path: Path, lasting: bool = False) -> Iterator[PartWriter]:
+    """A part is not synced: it is checked before it is reused, and can be made again. One that
+    is `lasting` may become a shard, so it starts on its way to the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # A new file, which a worker that was given up for dead cannot write to.
     path.unlink(missing_ok=True)
     with path.open("wb", buffering=CHUNK) as file:
-        yield PartWriter(path, ShardWriter(file))
+        yield PartWriter(path, ShardWriter(file, lasting))

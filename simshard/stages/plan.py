@@ -13,27 +13,48 @@ from simshard.store.folder import Folder
 from simshard.store.names import sample_key, serial_of
 from simshard.store.shard_writer import TRAILER
 
+# A stride does not end a shard that is smaller than this.
+_LEAST_STRIDE_BYTES = 4_000_000
+
+
+class Filling:
+    """Cuts samples, in order, into shards within the limits. An oversized sample lies alone.
+
+    A shard also ends where a position is a multiple of `stride`. Whoever has a whole stride can
+    therefore cut it without knowing what came before.
+    """
+
+    def __init__(self, limits: Sharding, stride: int | None = None) -> None:
+        self._limits = limits
+        self._stride = stride
+        self._count = self._size = 0
+        self._held: set[str] = set()
+
+    def starts_shard(self, position: int, size: int, shared: Mapping[str, int]) -> bool:
+        """Take in the next sample, and say whether it is the first of a shard."""
+        grown = self._size + size + sum(n for key, n in shared.items() if key not in self._held)
+        is_full = grown > self._limits.shard_size or self._count == self._limits.shard_samples
+        if self._stride and position % self._stride == 0 and self._size >= _LEAST_STRIDE_BYTES:
+            is_full = True
+        if starts := not self._count or (is_full and self._limits.layout != "single"):
+            self._count, self._held = 0, set()
+            grown = len(TRAILER) + size + sum(shared.values())
+        self._count, self._size = self._count + 1, grown
+        self._held.update(shared)
+        return starts
+
 
 def fill_shards(samples: Sequence[Staged], limits: Sharding) -> list[list[Staged]]:
-    """Cut samples, in order, into shards within the limits. An oversized sample lies alone."""
-    if limits.layout == "single":
-        return [list(samples)] if samples else []
+    filling = Filling(limits)
     shards: list[list[Staged]] = []
-    size = 0
-    held: dict[str, int] = {}
-    for sample in samples:
-        extra = sum(nbytes for key, nbytes in sample["shared"].items() if key not in held)
-        size += sample["size"] + extra
-        if not shards or size > limits.shard_size or len(shards[-1]) == limits.shard_samples:
+    for position, sample in enumerate(samples):
+        if filling.starts_shard(position, sample["size"], sample["shared"]):
             shards.append([])
-            size = len(TRAILER) + sample["size"] + sum(sample["shared"].values())
-            held = {}
         shards[-1].append(sample)
-        held |= sample["shared"]
     return shards
 
 
-def keyed(samples: Sequence[Staged], split: str, first: int) -> list[Staged]:
+def _keyed(samples: Sequence[Staged], split: str, first: int) -> list[Staged]:
     """New samples of `split`, with their keys from `first` on."""
     return [_placed(sample, split, sample_key(n)) for n, sample in enumerate(samples, first)]
 
@@ -83,7 +104,7 @@ def plan_split(
     """Repack each shard in which a position is replaced, and add new shards after the last. A
     single tar is repacked for additions too."""
     plans = []
-    additions = keyed(additions, name, split.next_key)
+    additions = _keyed(additions, name, split.next_key)
     appended: Sequence[Item] = []
     if limits.layout == "single" and split.shards:
         appended, additions = additions, []

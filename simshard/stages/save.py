@@ -2,38 +2,40 @@
 and without checks."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
-from numbers import Integral
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from simshard.model.config import Sharding
-from simshard.model.errors import DamageError, SampleError, WorkerLostError, describe
+from simshard.model.errors import SampleError, WorkerLostError
 from simshard.model.handoffs import ShardPlan, VerifiedShard
 from simshard.model.manifest import Change, Metadata, SplitManifest
-from simshard.model.wording import listed, printable
+from simshard.model.wording import listed
 from simshard.stages import progress
+from simshard.stages.build import Builder, Built
+from simshard.stages.calls import Calls
 from simshard.stages.executors import Executor, stopping
-from simshard.stages.parts import Prepared, Staged, prepare, writing_part
-from simshard.stages.plan import fill_shards, keyed, plan_shard
-from simshard.stages.verify import write_and_verify
+from simshard.stages.parts import Staged
+from simshard.stages.plan import Filling, plan_shard
+from simshard.stages.verify import ReadBackError, verify_shard, write_and_verify
 from simshard.stages.views import views
+from simshard.stages.write import write_shard
 from simshard.store.commit import commit, next_manifest, replacing
-from simshard.store.extras import encode_extras
-from simshard.store.features import flatten, trees_of
 from simshard.store.folder import Folder
+from simshard.store.names import serial_of
 
-T = TypeVar("T")
-
-# Parts are packed and deleted after each round of batches, which bounds the scratch space.
+# A split is cut into this many strides, whatever the number of workers, or into more if their
+# catalog rows would take too much memory.
+_STRIDES = 8
+_LONGEST_STRIDE = 2000
+# Where workers cannot have a stride each, they take smaller batches, whose parts are then copied.
 _BATCHES_PER_WORKER = 4
 _MOST_SAMPLES_IN_BATCH = 64
-_END = object()
 
 
 @dataclass
@@ -55,13 +57,13 @@ def save(
     # The executor stops first, which is what frees the threads after an error.
     with (
         replacing(folder, views, overwrite) as base,
-        ThreadPoolExecutor(executor.workers) as threads,
+        ThreadPoolExecutor(2 * executor.workers + 2) as threads,
         stopping(executor),
     ):
         for samples in splits.values():
             known = len(samples.ids) if isinstance(samples, ById) else None
             progress.expect("generate", known, "samples")
-        saver = _Saver(folder, limits, executor, threads)
+        saver = _Saver(folder, limits, Calls(executor, threads, folder.staged / "ticks"))
         shards = [shard for name, each in splits.items() for shard in saver.save(name, each)]
         draft = next_manifest(folder, base, shards, limits.layout, afresh=True)
         whole = {
@@ -76,121 +78,113 @@ def save(
 class _Saver:
     folder: Folder
     limits: Sharding
-    executor: Executor
-    threads: ThreadPoolExecutor
+    calls: Calls
 
     def save(self, split: str, samples: ById | Iterable[Any]) -> list[VerifiedShard]:
-        by_id = isinstance(samples, ById)
+        """Shards are finished while later samples are being built."""
+        builder = Builder(self.folder.staged, split, self.limits, None, self.calls.tick)
+        stride = None
+        if isinstance(samples, ById):
+            stride = min(math.ceil(len(samples.ids) / _STRIDES), _LONGEST_STRIDE) or 1
+            parts = self._parts_by_id(builder, samples, stride)
+        else:
+            parts = _parts_in_turn(builder, iter(samples))
         shards: list[VerifiedShard] = []
-        waiting: list[Staged] = []
-        position = 0
-        for staged, is_last in (self._rounds_by_id if by_id else self._rounds_in_turn)(
-            split, samples
-        ):
-            waiting += keyed(staged, split, position)
-            position += len(staged)
-            parts = {sample["tar"] for sample in waiting}
-            full = fill_shards(waiting, self.limits)
-            waiting = [] if is_last else full.pop()
-            numbered = enumerate(full, len(shards))
-            plans = [plan_shard(self.folder, n, items, self.limits.layout) for n, items in numbered]
-            progress.expect("write", len(plans), "shards")
-            shards += self._each(self._pack, plans, "write", lambda _: 1)
-            for tar in parts - {sample["tar"] for sample in waiting}:
-                Path(tar).unlink()
+        packing: deque[tuple[Future[VerifiedShard], set[str]]] = deque()
+
+        def collect() -> None:
+            future, used_up = packing.popleft()
+            shards.append(self.calls.result(future))
+            progress.advance("write")
+            for tar in used_up:
+                Path(tar).unlink(missing_ok=True)
+
+        for number, (items, ready, used_up) in enumerate(_cut(parts, Filling(self.limits, stride))):
+            plan = plan_shard(self.folder, number, items, self.limits.layout)
+            progress.expect("write", 1, "shards")
+            if ready and isinstance(samples, ById):
+                first = serial_of(items[0]["row"]["key"])
+                again = partial(self._build, builder, samples, first, len(items))
+                future = self.calls.start(
+                    self._rename, plan.model_copy(update={"ready": ready}), again
+                )
+            else:
+                future = self.calls.start(self.calls.executor.run, write_and_verify, plan)
+            packing.append((future, used_up))
+            # This bounds the scratch space.
+            while len(packing) > self.calls.executor.workers:
+                collect()
+        while packing:
+            collect()
         return shards
 
-    def _rounds_by_id(self, split: str, samples: Any) -> Iterator[tuple[list[Staged], bool]]:
-        ids = list(enumerate(samples.ids))
-        in_round = _BATCHES_PER_WORKER * self.executor.workers
-        in_batch = min(math.ceil(len(ids) / in_round), _MOST_SAMPLES_IN_BATCH) or 1
-        batches = [ids[at : at + in_batch] for at in range(0, len(ids), in_batch)]
-        generate = partial(self._generate, split, samples.constructor)
-        for first in range(0, len(batches), in_round):
-            parts = self._each(generate, batches[first : first + in_round], "generate", len)
-            yield [sample for part in parts for sample in part], first + in_round >= len(batches)
+    def _parts_by_id(self, builder: Builder, samples: ById, stride: int) -> Iterator[Built]:
+        total, workers = len(samples.ids), self.calls.executor.workers
+        strides = math.ceil(total / stride)
+        if strides >= 0.85 * workers * math.ceil(strides / workers):
+            size, builder = stride, replace(builder, stride=stride)
+        else:
+            size = min(math.ceil(total / (_BATCHES_PER_WORKER * workers)), _MOST_SAMPLES_IN_BATCH)
+        building: deque[Future[list[Built]]] = deque()
+        for first in range(0, total, size):
+            building.append(self.calls.start(self._build, builder, samples, first, size))
+            if len(building) > (workers if workers > 1 else 0):
+                yield from self.calls.result(building.popleft())
+        while building:
+            yield from self.calls.result(building.popleft())
 
-    def _rounds_in_turn(self, split: str, samples: Any) -> Iterator[tuple[list[Staged], bool]]:
-        in_round = _BATCHES_PER_WORKER * _MOST_SAMPLES_IN_BATCH
-        source = iter(samples)
-        for first in count(0, in_round):
-            staged = []
-            with writing_part(self._part(split, first)) as part:
-                for position in range(first, first + in_round):
-                    with _blaming(f"{split}, sample {position}"):
-                        if (sample := next(source, _END)) is _END:
-                            break
-                        prepared = _prepare(sample, f"{split}/{position}", self.limits.share_meshes)
-                    staged.append(part.add(prepared))
-                    del sample, prepared  # before the next one is built
-                    progress.advance("generate")
-            yield staged, len(staged) < in_round
-            if len(staged) < in_round:
-                return
-
-    def _each(
-        self,
-        function: Callable[[Any], T],
-        inputs: Iterable[Any],
-        stage: str,
-        amount: Callable[[T], int],
-    ) -> list[T]:
-        if self.executor.workers == 1:
-            # In the caller's own thread, where its debugger and its open files are.
-            results = []
-            for each in inputs:
-                results.append(function(each))
-                progress.advance(stage, amount(results[-1]))
-            return results
-        futures = [self.threads.submit(function, each) for each in inputs]
-        for future in as_completed(futures):
-            progress.advance(stage, amount(future.result()))
-        return [future.result() for future in futures]
-
-    def _part(self, split: str, first: int) -> Path:
-        # Not among the parts that an ingest may resume from: nobody can tell what these hold.
-        return self.folder.staged / f"{split}-{first}.part"
-
-    def _generate(
-        self, split: str, constructor: Callable[[Any], Any], ids: list[tuple[int, Any]]
-    ) -> list[Staged]:
-        path, share = self._part(split, ids[0][0]), self.limits.share_meshes
+    def _build(self, builder: Builder, samples: ById, first: int, most: int) -> list[Built]:
+        ids = samples.ids[first : first + most]
         try:
-            return self.executor.run(_generate_part, path, constructor, split, ids, share)
+            return self.calls.executor.run(builder.by_id, samples.constructor, ids, first)
         except WorkerLostError as error:
-            among = listed(repr(key) for _, key in ids)
-            raise SampleError(f"{split}: {error} while building one of the ids {among}.") from None
+            among = listed(map(repr, ids))
+            raise SampleError(
+                f"{builder.split}: {error} while building one of the ids {among}."
+            ) from None
 
-    def _pack(self, plan: ShardPlan) -> VerifiedShard:
-        return self.executor.run(write_and_verify, plan)
-
-
-@contextmanager
-def _blaming(which: str) -> Iterator[None]:
-    try:
-        yield
-    except DamageError:
-        raise
-    except Exception as error:
-        raise SampleError(f"{which}: {describe(error)}") from error
+    def _rename(self, plan: ShardPlan, build_again: Callable[[], list[Built]]) -> VerifiedShard:
+        try:
+            return self.calls.executor.run(_rename_and_verify, plan)
+        except ReadBackError:
+            # The part was the only copy, so here alone the constructor is called a second time.
+            items = [sample for part in build_again() for sample in part.samples]
+            plan = plan_shard(self.folder, plan.number, items, plan.layout)
+            return self.calls.executor.run(write_and_verify, plan)
 
 
-def _prepare(sample: Any, default_run: object, share_meshes: bool) -> Prepared:
-    run = printable(str(getattr(sample, "run", None) or default_run))
-    return prepare(flatten(trees_of(sample)), run, share_meshes, encode_extras(sample))
+def _rename_and_verify(plan: ShardPlan) -> VerifiedShard:
+    return verify_shard(write_shard(plan))
 
 
-def _generate_part(
-    path: Path,
-    constructor: Callable[[Any], Any],
-    split: str,
-    ids: list[tuple[int, Any]],
-    share_meshes: bool,
-) -> list[Staged]:
-    def build(position: int, key: Any) -> Prepared:
-        with _blaming(f"{split}, id {key!s:.200}"):
-            run = key if isinstance(key, str | Integral) else f"{split}/{position}"
-            return _prepare(constructor(key), run, share_meshes)
+def _parts_in_turn(builder: Builder, source: Iterator[Any]) -> Iterator[Built]:
+    for first in count(0, _MOST_SAMPLES_IN_BATCH):
+        parts = builder.in_turn(source, first, _MOST_SAMPLES_IN_BATCH)
+        yield from parts
+        if sum(len(part.samples) for part in parts) < _MOST_SAMPLES_IN_BATCH:
+            return
 
-    with writing_part(path) as part:
-        return [part.add(build(position, key)) for position, key in ids]
+
+def _cut(
+    parts: Iterable[Built], filling: Filling
+) -> Iterator[tuple[list[Staged], str | None, set[str]]]:
+    """Each shard's samples, the checksum of their part if they are one whole part, and the parts
+    that no later shard needs."""
+    items: list[Staged] = []
+    ended: list[Built] = []
+
+    def shard() -> tuple[list[Staged], str | None, set[str]]:
+        is_whole = len(ended) == 1 and len(items) == len(ended[0].samples)
+        is_whole = is_whole and items[-1] is ended[0].samples[-1]
+        return items, ended[0].xxh3 if is_whole else None, {p.samples[0]["tar"] for p in ended}
+
+    for part in parts:
+        for sample in part.samples:
+            position = serial_of(sample["row"]["key"])
+            if filling.starts_shard(position, sample["size"], sample["shared"]) and items:
+                yield shard()
+                items, ended = [], []
+            items.append(sample)
+        ended.append(part)
+    if items:
+        yield shard()

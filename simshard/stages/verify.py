@@ -1,13 +1,11 @@
 """Verify: read a staged shard back from the disk, with the stock `webdataset` reader."""
 
 import json
-import os
 import tarfile
 from collections.abc import Iterator
 from functools import partial
 from io import FileIO
 from itertools import zip_longest
-from pathlib import Path
 from typing import Any
 
 from simshard.model.errors import TransientError, retrying
@@ -15,7 +13,7 @@ from simshard.model.handoffs import ShardPlan, VerifiedShard, WrittenShard
 from simshard.stages.parts import Item
 from simshard.stages.write import planned_items, write_shard
 from simshard.store.description import Description, MemberInfo, member_size, npy_header
-from simshard.store.files import checksum, checksum_of_file
+from simshard.store.files import checksum, checksum_of_file, forget_cached
 from simshard.store.folder import Folder
 from simshard.store.stock_reader import HashingStream, stock_samples
 
@@ -31,7 +29,8 @@ def verify_shard(written: WrittenShard) -> VerifiedShard:
     if not all((staged / file.path).exists() for file in shard.files):
         shard = write_shard(plan, check_sources=True).shard
     for file in shard.files:
-        _forget_cached(staged / file.path)
+        with FileIO(staged / file.path) as opened:
+            forget_cached(opened.fileno())
 
     with FileIO(staged / shard.tar.path) as tar:
         stream = HashingStream(tar)
@@ -50,13 +49,6 @@ def verify_shard(written: WrittenShard) -> VerifiedShard:
 def write_and_verify(plan: ShardPlan) -> VerifiedShard:
     """Both stages and their retries, where no flow runs them."""
     return retrying(partial(verify_shard, write_shard(plan)), delays=(0, 0))
-
-
-def _forget_cached(path: Path) -> None:
-    """Have the next read come from the disk and not from memory, where the system allows it."""
-    if hasattr(os, "posix_fadvise"):
-        with path.open("rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _difference(samples: Iterator[dict[str, Any]], items: list[Item]) -> str | None:

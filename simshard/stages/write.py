@@ -3,6 +3,7 @@
 import json
 from io import FileIO
 from itertools import groupby
+from pathlib import Path
 from uuid import uuid4
 
 from simshard.model.errors import DamageError
@@ -15,7 +16,7 @@ from simshard.store.files import CHUNK, checksum, chunks, sync, to_json
 from simshard.store.folder import Folder
 from simshard.store.names import shard_file, single_tar
 from simshard.store.shard_reader import StoredSample, naming_damage
-from simshard.store.shard_writer import IndexEntry, ShardWriter
+from simshard.store.shard_writer import TRAILER, IndexEntry, ShardWriter
 
 
 def planned_items(plan: ShardPlan) -> list[Item]:
@@ -31,15 +32,13 @@ def write_shard(plan: ShardPlan, check_sources: bool = False) -> WrittenShard:
     """
     folder = Folder(plan.output)
     items = planned_items(plan)
-    entries = []
-    # Its own, in case a worker that was given up for dead is still writing this shard.
-    unnamed = plan.items_file.with_suffix(f".{uuid4().hex}.tar")
-    with unnamed.open("wb", buffering=CHUNK) as file:
-        writer = ShardWriter(file)
-        for tar, neighbours in groupby(items, key=lambda item: item["tar"]):
-            with _source(tar) as source:
-                entries += [_copy(item, source, writer, check_sources) for item in neighbours]
-        xxh3 = writer.finish()
+    if plan.ready:
+        unnamed, xxh3 = Path(items[0]["tar"]), plan.ready
+        entries = [item["entry"] for item in items]
+    else:
+        # Its own, in case a worker that was given up for dead is still writing this shard.
+        unnamed = plan.items_file.with_suffix(f".{uuid4().hex}.tar")
+        entries, xxh3 = _pack(items, unnamed, check_sources)
     sync(unnamed)
     path = shard_file(plan.split, plan.number, xxh3, "tar")
     if plan.layout == "single":
@@ -55,11 +54,21 @@ def write_shard(plan: ShardPlan, check_sources: bool = False) -> WrittenShard:
 
     shard = Shard(
         num_samples=len(entries),
-        tar=StoredFile(path=path, size=writer.size, xxh3=xxh3),
+        tar=StoredFile(path=path, size=entries[-1]["end"] + len(TRAILER), xxh3=xxh3),
         index=stage(to_json({"samples": entries}), "json"),
         catalog=stage(to_parquet([item["row"] for item in items]), "parquet"),
     )
     return WrittenShard(plan=plan, shard=shard)
+
+
+def _pack(items: list[Item], path: Path, check: bool) -> tuple[list[IndexEntry], str]:
+    entries = []
+    with path.open("wb", buffering=CHUNK) as file:
+        writer = ShardWriter(file, lasting=True)
+        for tar, neighbours in groupby(items, key=lambda item: item["tar"]):
+            with _source(tar) as source:
+                entries += [_copy(item, source, writer, check) for item in neighbours]
+        return entries, writer.finish()
 
 
 def _source(tar: str) -> FileIO:

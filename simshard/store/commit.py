@@ -192,7 +192,7 @@ def settle(folder: Folder, views: Views) -> None:
 def _clear_unnamed(folder: Folder, current: Manifest | None, previous: Manifest | None) -> None:
     """Retire the shard files that only `previous` names, and delete those that nothing names."""
     named, retiring = ({f.path for f in m.files} if m else set() for m in (current, previous))
-    for found in [*folder.root.glob("data/*/*"), *folder.root.glob("index/*/*")]:
+    for found in [*folder.root.glob("data/*/**/*"), *folder.root.glob("index/*/**/*")]:
         path = found.relative_to(folder.root).as_posix()
         if path in named or not is_shard_file(path):
             continue

@@ -45,7 +45,7 @@ def encode(flat: Flat, run: str, share_meshes: bool, extras: dict[str, bytes]) -
             groups[member][1].append(block)
         features.append({"path": feature.path, "kind": feature.kind, "arrays": arrays, "at": at})
 
-    names = member_names([feature.names for feature, _ in groups])
+    names = member_names(tuple(feature.names for feature, _ in groups))
     members = [
         _member(name, blocks, share_meshes and feature.kind == "mesh")
         for name, (feature, blocks) in zip(names, groups, strict=True)
@@ -82,7 +82,7 @@ def _stored(feature: Feature) -> tuple[list[Block], list[int | None]]:
 
 
 def _little(array: Array) -> str:
-    return str(array.dtype.newbyteorder("<").str)
+    return array.dtype.str.replace(">", "<")
 
 
 def _array_info(array: Array) -> ArrayInfo:

@@ -16,6 +16,7 @@ from simshard.store.files import checksum
 # Booleans, numbers, strings and dates: whatever is the same value wherever its bytes go.
 STORABLE_KINDS = "biufcSUmM"
 
+_SEQUENCES = list, tuple
 _KIND_BELOW: dict[str, Kind] = {
     "GridCoordinates_t": "mesh",
     "Elements_t": "mesh",
@@ -33,7 +34,8 @@ class Block(NamedTuple):
 
     @classmethod
     def of(cls, array: Array, fortran: bool) -> "Block":
-        little = array.astype(array.dtype.newbyteorder("<"), copy=False)
+        is_big = array.dtype.str[0] == ">"
+        little = array.astype(array.dtype.newbyteorder("<")) if is_big else array
         raw = np.ascontiguousarray(little.T if fortran else little).reshape(-1).view(np.uint8)
         return cls(array, raw, checksum(raw))
 
@@ -135,7 +137,7 @@ class _Walker:
         return (
             name,
             number,
-            tuple(self.skeleton(each, step, names, array_kind, seen) for each in below),
+            tuple([self.skeleton(each, step, names, array_kind, seen) for each in below]),
             label,
         )
 
@@ -143,8 +145,8 @@ class _Walker:
         if (number, id(value)) not in self._by_identity:
             feature = self.features[number]
             array = _storable(value, feature.path)
-            block = Block.of(array, is_fortran(array))
-            content = (number, array.dtype.str, array.shape, is_fortran(array), block.xxh3)
+            block = Block.of(array, fortran := is_fortran(array))
+            content = (number, array.dtype.str, array.shape, fortran, block.xxh3)
             place = self._by_content.setdefault(content, len(feature.blocks))
             if place == len(feature.blocks):
                 feature.blocks.append(block)
@@ -154,10 +156,10 @@ class _Walker:
 
 def _is_node(node: Any) -> bool:
     return (
-        isinstance(node, list | tuple)
+        isinstance(node, _SEQUENCES)
         and len(node) == 4
         and isinstance(node[0], str)
-        and isinstance(node[2], list | tuple)
+        and isinstance(node[2], _SEQUENCES)
         and isinstance(node[3], str)
     )
 

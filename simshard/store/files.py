@@ -13,6 +13,8 @@ CHUNK = 1 << 20
 
 Hasher = xxhash.xxh3_128
 
+_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
+
 
 def checksum(data: Any) -> str:
     """XXH3-128 of anything that exposes its bytes."""
@@ -20,7 +22,7 @@ def checksum(data: Any) -> str:
 
 
 def to_json(value: object) -> bytes:
-    return json.dumps(value, separators=(",", ":")).encode()
+    return _ENCODER.encode(value).encode()
 
 
 def checksum_of_json(value: object) -> str:
@@ -54,6 +56,13 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def forget_cached(descriptor: int, offset: int = 0, size: int = 0) -> None:
+    """Where the system allows it: start writing what the disk lacks of a file's range, and drop
+    the rest from memory, so that the next read comes from the disk."""
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_DONTNEED)
 
 
 def write_atomically(path: Path, data: bytes, scratch: Path) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from simshard.model.tree import Array
 
 # Values per pass: small enough to stay in the cache, and to keep temporaries small.
-_CHUNK = 1 << 16
+_CHUNK = 1 << 15
 
 
 class Moments(NamedTuple):
@@ -34,6 +34,8 @@ def moments_of(array: Array) -> Moments:
     if array.dtype.kind not in "biufc":
         return Moments()
     values = array.ravel(order="K")
+    if values.size == 1 and array.dtype.kind != "c" and math.isfinite(only := float(values[0])):
+        return Moments(1, only, only, only, 0.0)
     with np.errstate(all="ignore"):
         return merge([_of_chunk(values[i : i + _CHUNK]) for i in range(0, values.size, _CHUNK)])
 

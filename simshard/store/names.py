@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from functools import lru_cache
 
 from simshard.store.files import checksum_of_json
 
@@ -10,7 +10,9 @@ from simshard.store.files import checksum_of_json
 LONGEST_MEMBER_NAME = 100 - len("sample_000000000.")
 _LONGEST_STEM = LONGEST_MEMBER_NAME - len(".npy")
 _ORDINARY = re.compile(r"(?!.*__)[A-Za-z0-9](?:[A-Za-z0-9_.-]*[A-Za-z0-9])?")
-_SHARD_FILE = re.compile(r"(data|index)/([^/]+)/\2-\d{6,}-[0-9a-f]{16}\.(tar|json|parquet)")
+_SHARD_FILE = re.compile(
+    r"(data|index)/([^/]+)/(\2-\d{3,}/)?\2-\d{6,}-[0-9a-f]{16}\.(tar|json|parquet)"
+)
 
 
 def sample_key(serial: int) -> str:
@@ -21,7 +23,8 @@ def serial_of(key: str) -> int:
     return int(key.removeprefix("sample_"))
 
 
-def member_names(features: Sequence[tuple[str, ...]]) -> list[str]:
+@lru_cache(64)
+def member_names(features: tuple[tuple[str, ...], ...]) -> list[str]:
     """A name for each of one sample's members, given the node names on the path to each."""
     stems = ["__".join(names) for names in features]
     # webdataset lower-cases member names, so P and p must differ in more than case.
@@ -41,8 +44,12 @@ def member_names(features: Sequence[tuple[str, ...]]) -> list[str]:
 
 
 def shard_file(split: str, number: int, xxh3: str, suffix: str) -> str:
-    folder = "data" if suffix == "tar" else "index"
-    return f"{folder}/{split}/{split}-{number:06d}-{xxh3[:16]}.{suffix}"
+    """The Hub allows 10,000 entries in a folder, so later shards go into one for each thousand.
+    Sorted paths are still in order."""
+    folder, flat = (f"data/{split}", 9000) if suffix == "tar" else (f"index/{split}", 4000)
+    if number >= flat:
+        folder += f"/{split}-{number // 1000:03d}"
+    return f"{folder}/{split}-{number:06d}-{xxh3[:16]}.{suffix}"
 
 
 def single_tar(split: str) -> str:

@@ -3,8 +3,10 @@
 import json
 import math
 from collections.abc import Collection
+from functools import cache
 from typing import Any, cast
 
+import numpy as np
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from simshard.model.manifest import Kind
@@ -80,7 +82,13 @@ def _feature_row(feature: Feature) -> FeatureRow:
 
 
 def _dtype_name(array: Array) -> str:
-    return "text" if array.dtype.kind in "SU" else str(array.dtype.name)
+    return "text" if array.dtype.kind in "SU" else _name_of(array.dtype)
+
+
+@cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    """numpy works it out anew each time, in Python."""
+    return dtype.name
 
 
 def parameters_of(flat: Flat) -> str:
@@ -115,7 +123,7 @@ def content_checksum(flat: Flat, joined: Collection[str]) -> str:
         return not in_global or (feature.kind == "field" and feature.names[-1] not in joined)
 
     values = [
-        (f.names, f.at, [(b.array.dtype.name, b.array.shape, b.xxh3) for b in f.blocks])
+        (f.names, f.at, [(_name_of(b.array.dtype), b.array.shape, b.xxh3) for b in f.blocks])
         for f in sorted(filter(counts, flat.features), key=lambda feature: feature.names)
     ]
     return checksum_of_json([flat.times, values])

@@ -3,6 +3,8 @@
 import io
 import json
 from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -12,16 +14,13 @@ from simshard.model.wording import printable
 from simshard.store.encode import Encoded
 from simshard.store.extras import extension_of
 from simshard.store.features import Flat
+from simshard.store.files import to_json
 
 
 def schema_of(flat: Flat, encoded: Encoded) -> str:
     """One sample's, as JSON. Most samples have the same, which Parquet then stores once."""
-    nodes: dict[str, NodeType] = {}
-    for tree in flat.trees:
-        for path, (_, number, _, label) in walk(tree):
-            blocks = [] if number is None else flat.features[number].blocks
-            form = (blocks[0].array.dtype.str, blocks[0].array.ndim) if blocks else (None, 0)
-            nodes.setdefault(printable(path), NodeType(printable(label), *form))
+    firsts = (feature.blocks[0].array if feature.blocks else None for feature in flat.features)
+    forms = tuple((None, 0) if each is None else (each.dtype.str, each.ndim) for each in firsts)
     members: dict[str, list[tuple[str, int]]] = {}
     for member, content in zip(encoded.description["members"], encoded.contents, strict=True):
         name = member["name"]
@@ -32,7 +31,20 @@ def schema_of(flat: Flat, encoded: Encoded) -> str:
             members[name] = [(array.dtype.str, array.ndim)]
         else:
             members[name] = []
-    return json.dumps({"nodes": nodes, "members": members})
+    trees: Any = tuple(flat.trees)  # skeletons are tuples throughout
+    return _as_json(trees, forms, to_json(members))
+
+
+@lru_cache(16)
+def _as_json(
+    trees: tuple[Any, ...], forms: tuple[tuple[str | None, int], ...], members: bytes
+) -> str:
+    nodes: dict[str, NodeType] = {}
+    for tree in trees:
+        for path, (_, number, _, label) in walk(tree):
+            form = (None, 0) if number is None else forms[number]
+            nodes.setdefault(printable(path), NodeType(printable(label), *form))
+    return to_json({"nodes": nodes, "members": json.loads(members)}).decode()
 
 
 def merge_schemas(schemas: Iterable[Schema]) -> Schema:

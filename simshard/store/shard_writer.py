@@ -2,13 +2,21 @@
 
 import tarfile
 from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import Any, BinaryIO, TypedDict
 
 from simshard.store.description import MemberInfo, member_size
-from simshard.store.files import Hasher, checksum
+from simshard.store.files import Hasher, checksum, forget_cached
 
 BLOCK = tarfile.BLOCKSIZE
 TRAILER = bytes(2 * BLOCK)
+
+_TEMPLATE = tarfile.TarInfo("").tobuf(tarfile.GNU_FORMAT)
+# A header's checksum counts its own field as spaces.
+_TEMPLATE_SUM = sum(_TEMPLATE[100:124] + _TEMPLATE[136:148] + b" " * 8 + _TEMPLATE[156:])
+# Large arrays go in pieces that stay in the cache from the write to the two checksums.
+_PIECE = 1 << 18
+_WRITE_BACK_BYTES = 1 << 23
 
 
 class IndexEntry(TypedDict):
@@ -25,10 +33,13 @@ class IndexEntry(TypedDict):
 
 
 def tar_header(name: str, size: int) -> bytes:
-    info = tarfile.TarInfo(name)
-    info.size = size
-    # GNU's base-256 sizes pass 8 GiB in the one block; PAX would add a meta member.
-    return info.tobuf(tarfile.GNU_FORMAT)
+    """As tarfile writes it in GNU's format, whose base-256 sizes pass 8 GiB in the one block where
+    PAX would add a meta member. Filling in a template is ten times quicker."""
+    text = name.encode("ascii")
+    digits = b"%011o\0" % size if size < 8**11 else b"\x80" + size.to_bytes(11)
+    total = b"%06o\0 " % (_TEMPLATE_SUM + sum(text) + sum(digits))
+    pieces = text.ljust(100, b"\0"), _TEMPLATE[100:124], digits, _TEMPLATE[136:148], total
+    return b"".join(pieces) + _TEMPLATE[156:]
 
 
 def size_in_tar(size: int) -> int:
@@ -36,8 +47,11 @@ def size_in_tar(size: int) -> int:
 
 
 class ShardWriter:
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, lasting: bool = False) -> None:
+        """If the file is `lasting`, the disk writes it while the next samples are made."""
         self.size = 0
+        self._lasting = lasting
+        self._sent = 0
         self._file = file
         self._whole = Hasher()
         self._sample = Hasher()
@@ -65,6 +79,9 @@ class ShardWriter:
                 if "shared" in member:
                     self._shared[member["shared"]] = offset
             offsets.append(offset)
+        if self._lasting and self.size - self._sent >= _WRITE_BACK_BYTES:
+            forget_cached(self._file.fileno(), self._sent, self.size - self._sent)
+            self._sent = self.size
         return {
             "key": key,
             "run": run,
@@ -82,15 +99,17 @@ class ShardWriter:
         return self._whole.hexdigest()
 
     def _add_file(self, name: str, size: int, buffers: Iterable[Any]) -> int:
-        self._write(tar_header(name, size))
-        offset = self.size
-        for buffer in buffers:
-            self._write(buffer)
-        self._write(bytes(-size % BLOCK))
+        offset = self.size + BLOCK
+        pieces = chain([tar_header(name, size)], buffers, [bytes(-size % BLOCK)])
+        for piece in [b"".join(pieces)] if size < _PIECE // 4 else pieces:
+            self._write(piece)
         return offset
 
     def _write(self, buffer: Any) -> None:
-        self._file.write(buffer)
-        self._whole.update(buffer)
-        self._sample.update(buffer)
-        self.size += len(buffer)
+        view = memoryview(buffer)
+        for start in range(0, len(view), _PIECE):
+            piece = view[start : start + _PIECE]
+            self._file.write(piece)
+            self._whole.update(piece)
+            self._sample.update(piece)
+        self.size += len(view)
