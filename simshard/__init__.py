@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from simshard.plaid.load import init_from_disk
     from simshard.plaid.save import save_to_disk
     from simshard.reading.dataset import open_dataset
+    from simshard.reading.mixture import mix
     from simshard.reading.stock import decode_samples
     from simshard.sources.read import read_run
 
@@ -25,6 +26,7 @@ __all__ = [
     "download_from_hub",
     "init_from_disk",
     "init_streaming_from_hub",
+    "mix",
     "open_dataset",
     "push_to_hub",
     "read_run",
@@ -39,6 +41,7 @@ _HOMES = {
     "download_from_hub": "plaid.hub",
     "init_from_disk": "plaid.load",
     "init_streaming_from_hub": "plaid.hub",
+    "mix": "reading.mixture",
     "open_dataset": "reading.dataset",
     "push_to_hub": "plaid.hub",
     "read_run": "sources.read",

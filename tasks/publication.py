@@ -3,18 +3,33 @@
 from pathlib import Path
 
 from prefect import get_run_logger
+from prefect.blocks.system import Secret
 
+from simshard.model.errors import SimshardError
 from simshard.model.publishing import Hub, Publication
-from simshard.stages import progress
+from simshard.stages.publish import local_version_stands
 from simshard.stages.publish import publish as publish_dataset
+from simshard.store.folder import Folder
 from simshard.tasks.policy import stage
 
 
 @stage("publish {hub.repo}")
 def publish(dataset: Path, hub: Hub) -> Publication:
-    progress.expect("publish", None, "commit")
-    publication = publish_dataset(dataset, hub)
+    with local_version_stands(Folder(dataset)):
+        token = _secret(hub.token_secret) if hub.token_secret else None
+    publication = publish_dataset(dataset, hub, token=token)
     get_run_logger().info("Version %d is at %s", publication.version, publication.url)
-    progress.expect("publish", 1, "commit")
-    progress.advance("publish")
     return publication
+
+
+def _secret(name: str) -> str:
+    try:
+        token = Secret.load(name, _sync=True).get()  # type: ignore[call-arg, union-attr]
+    except ValueError:
+        token = None
+    if not token or not isinstance(token, str):
+        raise SimshardError(
+            f"The Prefect server has no Secret block called {name} that holds a token as text. "
+            "Make it in Prefect's UI, or remove hub.token_secret."
+        )
+    return token

@@ -246,12 +246,15 @@ def test_a_stream_stays_at_its_commit_and_can_be_read_again(published, saved):
 
 def test_a_damaged_or_incomplete_repo_is_never_a_wrong_or_short_stream(hub, published, tmp_path):
     streams, _ = simshard.init_streaming_from_hub("me/cfd")
-    hub.fail("GET", "/blob/", corrupt=True, skip=2)
+    first = published[min(path for path in published if path.startswith("data/train"))]
+    pressure = build(0)["pressure"].tobytes()
+    hub.blobs[first] = hub.blobs[first].replace(pressure, pressure[::-1])
     with pytest.raises(simshard.DamageError, match=r"train-000000.*sample_000000000.*checksum"):
         list(streams["train"])
     del published[next(path for path in published if path.startswith("data/test"))]
     with pytest.raises(simshard.DamageError, match="missing"):
         list(streams["test"])
+    hub.blobs[first] = hub.blobs[first].replace(pressure[::-1], pressure)
     for split_ids in (None, {"test": [0]}):
         with pytest.raises(simshard.DamageError, match="missing"):
             simshard.download_from_hub("me/cfd", tmp_path / "copy", split_ids)

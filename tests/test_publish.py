@@ -1,20 +1,31 @@
 """Publication, with the real Hub client against the loopback stand-in."""
 
-import re
+import json
+import subprocess
+import sys
+import threading
+import traceback
 
 import pytest
 import yaml
 from history import last_flow_run
 from huggingface_hub import HfApi, snapshot_download
-from markdown_it import MarkdownIt
-from samples import assert_same, flip, sample, write_run, write_runs
+from networks import skip_waits
+from prefect import get_client
+from prefect.blocks.system import Secret
+from prefect.logging.handlers import APILogWorker
+from samples import assert_same, contents, flip, sample, write_run, write_runs
 
 import simshard
 from simshard import flows
+from simshard.model.config_file import validated
 from simshard.model.errors import is_transient
 from simshard.model.publishing import Hub
+from simshard.remote import commits as planning
 from simshard.stages.publish import publish
+from simshard.store.names import shard_file
 
+URL = "hf://datasets/me/cfd"
 REPO = Hub(repo="me/cfd")
 
 
@@ -22,6 +33,19 @@ REPO = Hub(repo="me/cfd")
 def dataset(out):
     simshard.save_to_disk(out, sample, {"train": range(3), "test": [3]}, {"license": "CC-BY-4.0"})
     return out
+
+
+@pytest.fixture(autouse=True)
+def _no_picture(monkeypatch):
+    monkeypatch.setattr("simshard.remote.hub.picture_of", lambda *_: None)
+
+
+def runs_at(revision):
+    return [each.run for each in simshard.open_dataset(f"{URL}@{revision}", cache=False)["train"]]
+
+
+def uploads(hub):
+    return [each.path.rpartition("/")[2] for each in hub.log if each.method == "PUT"]
 
 
 def head(hub):
@@ -32,21 +56,14 @@ def commits(hub):
     return len(hub.repos["me/cfd"].commits) - 1
 
 
-def test_one_commit_makes_a_private_repo_whose_card_example_runs(hub, dataset, capsys, monkeypatch):
-    monkeypatch.chdir(dataset.parent)
+def test_one_commit_makes_a_private_tagged_repo_and_a_second_call_none(hub, dataset):
     publication = publish(dataset, REPO)
     assert (commits(hub), hub.repos["me/cfd"].private, publication.private) == (1, True, True)
     assert publication.uploaded_files == publication.checked_files == len(head(hub)) - 1
     assert not any(path.startswith(".simshard") for path in head(hub))
-
-    card = head(hub)["README.md"].decode()
-    header = yaml.safe_load(card.split("---\n")[1])
-    assert header["license"] == "cc-by-4.0"
-    assert [each["split"] for each in header["configs"][0]["data_files"]] == ["train", "test"]
-    names = {}
-    exec(re.search(r"```python\n(.*)```", card, re.S)[1], names)
-    assert_same(sample(0), names["sample"])
-    assert "pressure" in capsys.readouterr().out
+    assert hub.repos["me/cfd"].tags == {publication.tag: publication.commit} != {}
+    hub.log.clear()
+    assert (publish(dataset, REPO).uploaded_files, commits(hub), uploads(hub)) == (0, 1, [])
 
 
 def test_a_repo_is_public_only_when_asked(hub, dataset):
@@ -116,11 +133,186 @@ def test_a_missing_or_wrong_token_says_what_to_do_and_is_not_retried(
     assert "hf_wrong" not in str(caught.value)
 
 
-def test_a_users_text_stays_text_on_the_card(out):
-    text = "# <img src=x> [link](y) **bold** `code` | _a_\n---\nlicense: mit"
-    infos = {"owner": text, "license": "ours: see\nbelow", "data_description": text}
-    simshard.save_to_disk(out, lambda i: sample(i, **{text: 1.0}), {"train": [0]}, infos)
-    _, header, body = (out / "README.md").read_text().split("---\n", 2)
-    assert yaml.safe_load(header)["license"] == "other"
-    html = MarkdownIt("commonmark").enable("table").render(body)
-    assert html.count(" ".join(text.split()).replace("<", "&lt;").replace(">", "&gt;")) == 3
+def test_a_token_that_no_header_can_hold_is_not_quoted(hub, dataset):
+    token = "hf_sec\nret"
+    with pytest.raises(ValueError, match="character that no token has") as caught:
+        publish(dataset, REPO, token=token)
+    assert "hf_sec" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_the_token_can_be_a_prefect_secret_and_is_recorded_nowhere(
+    hub, ingest, runs, out, monkeypatch
+):
+    monkeypatch.setenv("HF_TOKEN", "")
+    write_runs(runs, range(2))
+    settings = {"repo": "me/cfd", "token_secret": "hub-token"}
+    with pytest.raises(simshard.SimshardError, match="no Secret block called hub-token") as caught:
+        ingest(hub=settings)
+    assert "Version 1 is committed" in caught.value.__notes__[0]
+
+    Secret(value=hub.token).save("hub-token")
+    report = ingest(hub=settings)
+    assert (report.added, report.publication.version, commits(hub)) == (0, 1, 1)
+    flow_run, tasks = last_flow_run("publish me/cfd")
+    APILogWorker.drain_all()
+    with get_client(sync_client=True) as client:
+        recorded = repr([report, flow_run, tasks, client.read_logs(), client.read_artifacts()])
+    assert "hub-token" in recorded
+    assert "is at http" in recorded
+    assert hub.token not in recorded + repr(contents(out)) + repr(head(hub))
+
+
+def test_a_token_in_place_of_the_secrets_name_is_refused_and_not_quoted():
+    with pytest.raises(ValueError, match="does not belong") as caught:
+        validated(Hub, {"repo": "me/cfd", "token_secret": "hf_Abc"}, "simshard.yaml")
+    assert "hf_Abc" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("method", "route", "fault"),
+    [
+        ("POST", "/repos/create", {"status": 503}),
+        ("GET", "/refs", {"drop": True}),
+        ("POST", "/preupload/", {"status": 500}),
+        ("PUT", "/blob/", {"drop": True, "times": 13}),
+        ("POST", "/commit/", {"drop": True, "after": True}),
+        ("POST", "/tag/", {"status": 502, "after": True}),
+        ("GET", "/blob/", {"corrupt": True}),
+    ],
+)
+def test_a_fault_anywhere_ends_in_one_commit(hub, dataset, monkeypatch, method, route, fault):
+    skip_waits(monkeypatch)
+    hub.fail(method, route, **fault)
+    simshard.push_to_hub("me/cfd", dataset)
+    assert (hub.faults[0]["times"], commits(hub), list(hub.repos["me/cfd"].tags)) == (0, 1, ["v1"])
+    assert runs_at("main") == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize("route", ["/repos/create", "/commit/", "/tag/"])
+def test_a_rate_limit_is_waited_out_for_as_long_as_the_hub_asks(hub, dataset, monkeypatch, route):
+    slept = skip_waits(monkeypatch)
+    hub.fail("POST", route, status=429, headers={"Retry-After": 40}, times=5)
+    publish(dataset, REPO)
+    assert (slept, commits(hub), runs_at("v1")) == ([40] * 5, 1, ["0", "1", "2"])
+
+
+def test_shards_are_sent_side_by_side(hub, dataset):
+    both = threading.Barrier(2, timeout=60)
+    hub.fail("PUT", "/blob/", times=2, then=both.wait)
+    publish(dataset, REPO)
+    assert not both.broken
+
+
+def test_after_a_kill_mid_upload_only_the_rest_is_sent(hub, dataset):
+    code = f"import simshard; simshard.push_to_hub('me/cfd', {str(dataset)!r})"
+    # Drawing would take most of this test's time.
+    code = "from simshard.remote import hub; hub.picture_of = lambda *_: None;" + code
+    with subprocess.Popen([sys.executable, "-c", code]) as publisher:
+        hub.fail("PUT", "/blob/", skip=1, drop=True, then=publisher.kill)
+    assert (publisher.returncode, commits(hub), len(hub.blobs)) == (-9, 0, 1)
+    (arrived,) = hub.blobs
+    publish(dataset, REPO)
+    assert (commits(hub), uploads(hub).count(arrived), runs_at("v1")) == (1, 1, ["0", "1", "2"])
+
+
+@pytest.mark.parametrize("layout", ["sharded", "single"])
+def test_versions_are_tagged_and_what_they_no_longer_have_leaves_the_head(hub, out, layout):
+    definition = {"input_features": [], "output_features": []}
+    simshard.save_to_disk(
+        out, sample, {"train": [0], "old": [1]}, pb_defs=definition, layout=layout
+    )
+    hub.fail("POST", "/tag/", status=500)
+    with pytest.raises(simshard.SimshardError, match="500"):
+        publish(out, REPO)
+    simshard.save_to_disk(out, sample, {"train": [2]}, overwrite=True, layout=layout)
+    publish(out, REPO)
+    assert (runs_at("v1"), runs_at("v2"), runs_at("main")) == (["0"], ["2"], ["2"])
+    assert set(head(hub)) - {".gitattributes"} == set(contents(out, "[!.v]*/**/*")) | set(
+        contents(out, "*")
+    )
+
+
+def test_the_next_version_may_be_committed_meanwhile(hub, ingest, runs, out):
+    write_runs(runs, range(2))
+    ingest(layout="single")
+    write_run(runs, "run_0", 50)
+    hub.fail("POST", "/preupload/", then=lambda: ingest(layout="single"))
+    assert publish(out, REPO).version == 1
+    assert_same(sample(0), simshard.open_dataset(URL, cache=False)["train"][0])
+    assert publish(out, REPO).version == 2
+
+
+@pytest.mark.parametrize("our_versions", [1, 2, 3])
+def test_someone_elses_version_is_a_conflict_whatever_its_number(hub, dataset, our_versions):
+    publish(dataset, REPO)
+    theirs = simshard.download_from_hub("me/cfd", dataset.parent / "theirs")
+    assert publish(theirs, REPO).uploaded_files == 0
+    simshard.save_to_disk(theirs, sample, {"train": [7]}, overwrite=True)
+    publish(theirs, REPO)
+    for _ in range(our_versions - 1):
+        simshard.save_to_disk(dataset, sample, {"train": [8]}, overwrite=True)
+    with pytest.raises(
+        simshard.SimshardError, match=r"Conflict: me/cfd holds a version 2"
+    ) as caught:
+        publish(dataset, REPO)
+    assert (is_transient(caught.value), commits(hub), runs_at("main")) == (False, 2, ["7"])
+
+
+def test_a_version_that_lands_during_our_upload_is_not_overwritten(
+    hub, dataset, tmp_path, monkeypatch
+):
+    skip_waits(monkeypatch)
+    simshard.save_to_disk(tmp_path / "theirs", sample, {"train": [7]})
+    hub.fail("POST", "/commit/", then=lambda: publish(tmp_path / "theirs", REPO))
+    with pytest.raises(simshard.SimshardError, match="Conflict"):
+        simshard.push_to_hub("me/cfd", dataset)
+    assert (commits(hub), runs_at("main")) == (1, ["7"])
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "infos.yaml", "v1"])
+def test_a_file_or_tag_of_someone_elses_in_our_place_is_a_conflict(hub, dataset, name):
+    HfApi().create_repo("me/cfd", repo_type="dataset")
+    if name == "v1":
+        HfApi().create_tag("me/cfd", tag=name, repo_type="dataset")
+    else:
+        head(hub)[name] = b"{}"
+    with pytest.raises(simshard.SimshardError, match=f"Conflict: .*{name}"):
+        publish(dataset, REPO)
+    assert commits(hub) == 0
+
+
+def test_with_many_shards_each_commit_shows_one_whole_version(hub, out, monkeypatch):
+    monkeypatch.setattr(planning, "MOST_FILES", 12)
+    versions = []
+    for ids in (range(8), range(8, 22)):
+        simshard.save_to_disk(out, sample, {"train": ids}, shard_size=1, overwrite=True)
+        hub.fail("POST", "/commit/", skip=1, status=504, after=True)
+        publish(out, REPO)
+        versions.append(list(map(str, ids)))
+
+    seen, before = [], {}
+    for commit, files in list(hub.repos["me/cfd"].commits.items())[1:]:
+        assert (
+            0 < len({path for path, _ in files.items() ^ before.items()} - {".gitattributes"}) <= 12
+        )
+        before = files
+        named = yaml.safe_load(files["README.md"].split(b"---")[1])["configs"][0]["data_files"]
+        if "manifest.json" in files:
+            seen.append(versions.index(runs_at(commit)))
+            shards = json.loads(files["manifest.json"])["splits"]["train"]["shards"]
+            assert named[0]["path"] == [shard["tar"]["path"] for shard in shards]
+        else:
+            assert named not in files
+    assert seen == sorted(seen)
+    assert min(seen.count(0), seen.count(1)) > 2
+    assert sum(path.endswith(".tar") for path in before) == 14
+
+
+def test_hundreds_of_shards_go_in_commits_of_the_advised_size_with_one_switch():
+    new, old = ([shard_file("train", n, mark * 32, "tar") for n in range(750)] for mark in "ab")
+    plan = planning.plan_commits([*new, "README.md", "manifest.json"], [*old, "constants/x"])
+    (at,) = (number for number, commit in enumerate(plan) if commit.is_switch)
+    assert max(len(commit.added + commit.deleted) for commit in plan) == 100
+    assert [path for commit in plan[:at] for path in commit.added + commit.deleted] == new
+    assert plan[at].added == ["README.md", "manifest.json"]
+    assert [path for commit in plan[at:] for path in commit.deleted] == ["constants/x", *old]

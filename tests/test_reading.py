@@ -162,7 +162,7 @@ def test_a_split_can_be_pickled(train):
 @pytest.mark.filterwarnings("ignore:This process.*is multi-threaded")
 def test_a_split_feeds_a_torch_loader_with_workers(train):
     data = pytest.importorskip("torch.utils.data", reason="torch is not installed")
-    batches = list(data.DataLoader(train, batch_size=3, num_workers=1, collate_fn=list))
+    batches = list(data.DataLoader(train, batch_size=3, num_workers=1))
     assert [[each.run for each in batch] for batch in batches] == [list("012"), list("345"), ["6"]]
 
 
@@ -190,7 +190,6 @@ def test_opening_what_is_no_dataset_says_why(tmp_path, root):
     for path, version, message in [
         (tmp_path / "absent", None, "there is no such folder"),
         (tmp_path, None, r"it has no manifest\.json"),
-        ("hf://datasets/me/cfd", None, "only folders"),
         (root, 9, "has no version 9; it has 1"),
     ]:
         with pytest.raises(simshard.SimshardError, match=message):

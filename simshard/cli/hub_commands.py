@@ -1,5 +1,6 @@
-"""Commands that talk to the Hub."""
+"""Commands that talk to the Hub, and the one that checks whether they can."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -24,7 +25,56 @@ def publish(
         from simshard.cli.orchestration import run_publish
         from simshard.model.config_file import validated
         from simshard.model.publishing import Hub
+        from simshard.remote.client import require_token
+        from simshard.stages.publish import local_version_stands
+        from simshard.store.folder import Folder
 
         hub = validated(Hub, {"repo": repo, "private": not public}, "simshard publish")
+        # Before a server is waited for.
+        with local_version_stands(Folder(dataset)):
+            require_token(repo)
         publication = run_publish(dataset, hub)
         show(publication, publication_lines(publication))
+
+
+@app.command()
+def download(
+    repo: Annotated[
+        str,
+        typer.Argument(metavar="OWNER/NAME", help="The Hub repository, perhaps @v3, or a URL."),
+    ],
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new or empty folder.")],
+    split: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[:POSITIONS]",
+            help="Only this split, or these samples of it, as in train:0-9,12. Can be repeated.",
+        ),
+    ] = None,
+    feature: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only this feature, and its mesh. Can be repeated."),
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the dataset that the folder holds.")
+    ] = False,
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Copy a published dataset, or part of it, into a folder. Run it again to resume."""
+    with command(as_json, debug) as show:
+        from simshard.cli.downloading import download_lines, run_download
+
+        result = run_download(repo, folder, split or [], feature or [], overwrite)
+        show(result, download_lines(result))
+
+
+@app.command()
+def doctor(as_json: Json = False, debug: Debug = False) -> None:
+    """Check the installation with a tiny round trip, without the internet."""
+    with command(as_json, debug) as show:
+        from simshard.cli.doctor import checkup_lines, examine
+
+        checkup = examine()
+        show(checkup, checkup_lines(checkup))
+    raise typer.Exit(0 if checkup.ok else 1)

@@ -17,11 +17,22 @@ def check_repo(repo: str) -> str:
     return repo
 
 
+def _check_block_name(name: str) -> str:
+    # Not quoted: it may be the token itself.
+    if not re.fullmatch(r"[a-z0-9-]+", name):
+        raise ValueError(
+            "give the name of a Prefect Secret block, which has lower-case letters, digits and "
+            "dashes. The token itself does not belong in the configuration"
+        )
+    return name
+
+
 class Hub(Section):
     shorthand = "repo"
 
     repo: Annotated[str, AfterValidator(check_repo)]
     private: bool = True
+    token_secret: Annotated[str, AfterValidator(_check_block_name)] | None = None
 
 
 class Publication(Record):
@@ -29,6 +40,7 @@ class Publication(Record):
     url: str
     version: int
     commit: str
+    tag: str
     private: bool
     uploaded_files: int
     uploaded_bytes: int

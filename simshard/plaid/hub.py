@@ -1,5 +1,6 @@
 """PLAID's three Hub functions."""
 
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -8,16 +9,18 @@ from pathlib import Path
 from simshard.model.config import Sharding
 from simshard.model.config_file import validated
 from simshard.model.errors import retrying
+from simshard.model.manifest import Manifest
 from simshard.model.publishing import Hub
 from simshard.model.sample import Sample
 from simshard.plaid.converter import Converter
 from simshard.plaid.selection import paths_with_meshes
-from simshard.reading.dataset import Dataset
-from simshard.reading.sharded import sharded_splits
+from simshard.reading.dataset import is_url, remote_dataset
 from simshard.reading.split import Split
+from simshard.remote.cache import Cache
 from simshard.remote.card import Presentation
-from simshard.remote.repo import HubRepo
-from simshard.stages.download import download
+from simshard.remote.location import Remote
+from simshard.remote.openers import source_at
+from simshard.stages.download import download, unfinished
 from simshard.stages.executors import Executor
 from simshard.stages.publish import publish
 from simshard.stages.save import save
@@ -53,7 +56,7 @@ def push_to_hub(
     *,
     private: bool = True,
 ) -> None:
-    """Publish the dataset and its card as one commit, and check the remote files."""
+    """Publish the dataset and its card, and check the remote files."""
     hub = validated(Hub, {"repo": repo_id, "private": private}, "push_to_hub")
     shown = {
         "viewer": viewer,
@@ -78,36 +81,56 @@ def download_from_hub(
     `split_ids` or `features` make a smaller dataset, whose samples are numbered from 0 and whose
     problem definitions follow them.
     """
-    repo, folder = HubRepo(repo_id), Folder(local_dir)
-    if split_ids is None and not features:
-        download(repo, folder, overwrite)
-    else:
-        streams = _streams(repo, split_ids, features)
-        moves = {(name, old): new for name, s in streams.items() for new, old in enumerate(s.ids)}
-        metadata = repo.manifest.metadata.renumbered(moves)
-        limits = Sharding(layout=repo.manifest.layout)
-        save(folder, streams, metadata, limits, Executor(), overwrite)
-    return str(folder.root)
+    remote, manifest = published(repo_id)
+    download_part(remote, manifest, Folder(local_dir), split_ids, features, overwrite)
+    return str(Folder(local_dir).root)
 
 
 def init_streaming_from_hub(
     repo_id: str, split_ids: SplitIds | None = None, features: Iterable[str] | None = None
 ) -> tuple[dict[str, Stream], dict[str, Converter]]:
     """For each split, or each in `split_ids`, a stream of its samples and a converter."""
-    streams = _streams(HubRepo(repo_id), split_ids, features)
+    streams = _streams(*published(repo_id), split_ids, features)
     return streams, {name: Converter(stream.split) for name, stream in streams.items()}
 
 
+def published(repo_id: str) -> tuple[Remote, Manifest]:
+    """`repo_id` is OWNER/NAME, perhaps with @REVISION, or a URL."""
+    url = repo_id if is_url(repo_id) else f"hf://datasets/{repo_id}"
+    remote = Remote(source_at(url, None, {}, gopen=False))
+    return remote, remote.manifest()
+
+
+def download_part(
+    remote: Remote,
+    manifest: Manifest,
+    folder: Folder,
+    split_ids: SplitIds | None,
+    features: Iterable[str] | None,
+    overwrite: bool,
+) -> None:
+    if split_ids is None and not features:
+        download(remote, manifest, folder, overwrite)
+        return
+    # What an interrupted call had fetched is not fetched again.
+    resumable = Remote(remote.source, Cache(unfinished(folder), sys.maxsize))
+    streams = _streams(resumable, manifest, split_ids, features)
+    moves = {(name, old): new for name, s in streams.items() for new, old in enumerate(s.ids)}
+    limits = Sharding(layout=manifest.layout)
+    save(folder, streams, manifest.metadata.renumbered(moves), limits, Executor(), overwrite)
+
+
 def _streams(
-    repo: HubRepo, split_ids: SplitIds | None, features: Iterable[str] | None
+    remote: Remote, manifest: Manifest, split_ids: SplitIds | None, features: Iterable[str] | None
 ) -> dict[str, Stream]:
-    manifest = repo.manifest
-    dataset = Dataset(sharded_splits(repo, manifest), manifest.version, manifest.metadata)
+    dataset = remote_dataset(remote, manifest)
     if split_ids is None:
         split_ids = {name: range(len(split)) for name, split in dataset.items()}
+    # An iterator would be used up by the first split.
+    names = [features] if isinstance(features, str) else list(features or ())
     streams = {}
     for name, ids in split_ids.items():
         split = dataset[name]
-        paths = paths_with_meshes(features, split.node_types)
+        paths = paths_with_meshes(names, split.node_types)
         streams[name] = Stream(split, list(map(split.checked, ids)), paths)
     return streams

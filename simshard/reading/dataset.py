@@ -1,18 +1,25 @@
 """A dataset, open at one version."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from simshard.model.errors import UsageError
-from simshard.model.manifest import Metadata
+from simshard.model.manifest import Manifest, Metadata, SplitManifest
 from simshard.model.wording import listed
 from simshard.reading.foreign import ForeignSplit
-from simshard.reading.sharded import sharded_splits
+from simshard.reading.skipping import OnError
 from simshard.reading.split import Split
+from simshard.reading.view import Side, View
 from simshard.store.flattened import flattened_splits, is_flattened
 from simshard.store.folder import Folder
+from simshard.store.lookup import Lookup
+from simshard.store.schema import merge_schemas
 from simshard.store.views import read_views
+
+if TYPE_CHECKING:
+    from simshard.remote.location import Remote
 
 
 class Dataset(Mapping[str, Split]):
@@ -41,22 +48,60 @@ class Dataset(Mapping[str, Split]):
 
 
 def open_dataset(
-    path: str | PathLike[str], version: int | None = None, *, verify: bool = True
+    path: str | PathLike[str],
+    version: int | None = None,
+    *,
+    verify: bool = True,
+    on_error: OnError = "raise",
+    cache: str | PathLike[str] | bool = True,
+    cache_size: int | str | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    gopen: bool = False,
 ) -> Dataset:
-    """Open the dataset in a folder, at its current version unless one is given.
+    """Open the dataset in a folder or at a URL, at its current version unless one is given.
 
-    Only the manifest is read. Each array is checked against its checksum as it is read, unless
-    `verify` is False.
+    Only the manifest is read. Each array is checked against its checksum as it is read; for a
+    folder, `verify=False` leaves that out. With `on_error="skip"`, iteration warns of a damaged
+    sample, counts it and goes on.
+
+    A URL is `hf://datasets/OWNER/NAME[@REVISION]`, `https://...` or any of fsspec's, which gets
+    the `storage_options`. With `gopen=True` it goes to webdataset's `gopen`, which can run a
+    command. What is read is kept in the folder `cache`, up to `cache_size`.
     """
-    if "://" in str(path):
-        raise UsageError(
-            f"{path} is a URL, and only folders can be opened. "
-            "Use simshard.download_from_hub or simshard.init_streaming_from_hub."
-        )
+    if is_url(path):
+        from simshard.remote.cache import chosen_cache
+        from simshard.remote.location import Remote
+        from simshard.remote.openers import source_at
+
+        kept = chosen_cache(cache, cache_size)
+        remote = Remote(source_at(str(path), version, storage_options or {}, gopen), kept)
+        return remote_dataset(remote, remote.manifest(version), on_error)
     folder = Folder(path)
     if version is None and is_flattened(folder.root):
         stored = flattened_splits(folder.root).items()
-        splits: dict[str, Split] = {name: ForeignSplit(name, split) for name, split in stored}
+        splits: dict[str, Split] = {n: ForeignSplit(n, split, on_error) for n, split in stored}
         return Dataset(splits, 0, read_views(folder.root))
-    manifest = folder.manifest(version)
-    return Dataset(sharded_splits(folder, manifest, verify), manifest.version, manifest.metadata)
+    return _dataset(partial(Lookup, folder), folder.manifest(version), verify, on_error)
+
+
+def is_url(path: object) -> bool:
+    return isinstance(path, str) and re.match(r"pipe:|([\w+.-]+::)*[\w+.-]+://", path) is not None
+
+
+def remote_dataset(remote: "Remote", manifest: Manifest, on_error: OnError = "raise") -> Dataset:
+    from simshard.remote.lookup import RemoteLookup
+
+    # Checksums are all that stands between the reader and a bad transfer or cache entry.
+    return _dataset(partial(RemoteLookup, remote), manifest, True, on_error)
+
+
+def _dataset(
+    lookup: Callable[[SplitManifest], Lookup], manifest: Manifest, verify: bool, on_error: OnError
+) -> Dataset:
+    nodes = merge_schemas(split.contents for split in manifest.splits.values()).nodes
+    types = {path: node.type for path, node in nodes.items()}
+    splits = {
+        name: Split(name, View((Side(manifest, name, lookup(split), verify),)), types, on_error)
+        for name, split in manifest.splits.items()
+    }
+    return Dataset(splits, manifest.version, manifest.metadata)

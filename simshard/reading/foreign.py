@@ -3,38 +3,46 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import NoReturn
 
-from simshard.model.errors import UsageError
+from simshard.model.errors import DamageError, UsageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Node, is_bookkeeping
 from simshard.reading.selection import Times, select_steps
+from simshard.reading.skipping import OnError, Skips
 from simshard.reading.split import Split
 from simshard.store.flattened import FlattenedSplit
 from simshard.store.names import sample_key
 
 
 class ForeignSplit(Split):
-    def __init__(self, name: str, stored: FlattenedSplit) -> None:
-        super().__init__(name, stored.num_samples, stored.types)
+    def __init__(self, name: str, stored: FlattenedSplit, on_error: OnError) -> None:
+        self.name = name
+        self.node_types = stored.types
+        self.skips = Skips(on_error)
         self._stored = stored
 
-    def scan(
+    def __len__(self) -> int:
+        return self._stored.num_samples
+
+    def attempts(
         self, positions: Iterable[int], paths: Collection[str] | None, times: Times | None = None
-    ) -> Iterator[Sample]:
+    ) -> Iterator[Sample | DamageError]:
         for position in positions:
-            steps = list(self._stored.trees(position).items())
+            try:
+                steps = list(self._stored.trees(position).items())
+            except DamageError as error:
+                yield error
+                continue
             if times is not None:
                 steps = [steps[step] for step in select_steps(times, len(steps))]
             data = {time: tree if paths is None else _pruned(tree, paths) for time, tree in steps}
             yield Sample(data, f"{self.name}/{sample_key(position)}")
 
     @property
-    def stats(self) -> NoReturn:
+    def view(self) -> NoReturn:  # type: ignore[override]
         raise UsageError(
             "This dataset has no catalog or statistics, since simshard did not write it. "
             "Convert it with `simshard ingest`."
         )
-
-    catalog = stats
 
 
 def _pruned(node: Node, paths: Collection[str], prefix: str = "") -> Node:

@@ -1,36 +1,57 @@
 """One split, as a sequence of samples."""
 
 import operator
-from abc import abstractmethod
+import re
+import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 
 import numpy as np
 
+from simshard.model.errors import DamageError, UsageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Array
 from simshard.model.wording import counted
+from simshard.reading import tables
+from simshard.reading.loadable import Loadable
 from simshard.reading.selection import Times, select_paths
+from simshard.reading.skipping import OnError, Skips
+from simshard.reading.view import View
+from simshard.reading.where import matching
+from simshard.store.lookup import raising
+
+if TYPE_CHECKING:
+    import pandas
+
+    from simshard.reading.pipeline import Pipeline
 
 
-class Split(Sequence[Sample]):
-    def __init__(self, name: str, length: int, node_types: dict[str, str]) -> None:
+class Split(Sequence[Sample], Loadable):
+    def __init__(
+        self, name: str, view: View, node_types: dict[str, str], on_error: OnError
+    ) -> None:
         self.name = name
-        self._length = length
+        self.view = view
         # Of the whole dataset: a feature that only other splits have is absent, not unknown.
         self.node_types = node_types
+        self.skips = Skips(on_error)
 
-    @abstractmethod
+    def attempts(
+        self, positions: Iterable[int], paths: Collection[str] | None, times: Times | None = None
+    ) -> Iterator[Sample | DamageError]:
+        return self.view.attempts(positions, paths, times)
+
     def scan(
         self, positions: Iterable[int], paths: Collection[str] | None, times: Times | None = None
     ) -> Iterator[Sample]:
         """The samples at valid positions, with only the data at exactly `paths` if given."""
+        return raising(self.attempts(positions, paths, times))
 
     def __len__(self) -> int:
-        return self._length
+        return len(self.view)
 
     def __iter__(self) -> Iterator[Sample]:
-        return self.scan(range(len(self)), None)
+        return self.skips.without_damage(self.attempts(range(len(self)), None))
 
     @overload
     def __getitem__(self, position: SupportsIndex) -> Sample: ...
@@ -41,10 +62,39 @@ class Split(Sequence[Sample]):
             return list(self.scan(range(len(self))[position], None))
         return self.read(position)
 
+    def __getitems__(self, positions: Iterable[SupportsIndex]) -> list[Sample]:
+        """A batch, as torch's DataLoader asks for it."""
+        # Trees cannot be stacked, so torch is told to leave a batch of samples as a list.
+        if collate := sys.modules.get("torch.utils.data._utils.collate"):
+            collate.default_collate_fn_map.setdefault(Sample, lambda batch, **_: list(batch))
+        return list(map(self.read, positions))
+
     @property
     def ids(self) -> Array:
         """Every position."""
         return np.arange(len(self))
+
+    @property
+    def skipped(self) -> int:
+        """How many damaged samples iteration has left out, with `on_error="skip"`."""
+        return self.skips.count
+
+    @property
+    def stats(self) -> dict[str, dict[str, Any]]:
+        """By feature path: `min`, `max`, `mean` and `variance` of its `count` finite values."""
+        return {path: stats.model_dump() for path, stats in tables.stats_of(self.view).items()}
+
+    @property
+    def catalog(self) -> "pandas.DataFrame":
+        """A row per sample, from the catalog files alone.
+
+        After `run`, `split`, `position`, `steps` and `nbytes` come the parameters by name, and
+        each other feature's `<path>.min`, `.max`, `.mean` and `.variance`.
+        """
+        import pandas
+
+        records = tables.records(self.view)
+        return pandas.DataFrame(records, columns=None if records else tables.FIXED_COLUMNS)
 
     def read(
         self,
@@ -60,6 +110,36 @@ class Split(Sequence[Sample]):
         paths = None if features is None else select_paths(features, self.node_types)
         (sample,) = self.scan([self.checked(position)], paths, times)
         return sample
+
+    def where(self, condition: str) -> "Split":
+        """The samples whose row of the catalog meets a condition, such as
+        `"mach > 0.8 and pressure.max < 2e5"`. No shard is read, and no code is run."""
+        if not isinstance(condition, str):
+            raise UsageError('where takes a condition as text, such as "mach > 0.8".')
+        with_figures = re.search("|".join(tables.FIGURES), condition) is not None
+        view = self.view.take(matching(condition, tables.records(self.view, with_figures)))
+        return Split(self.name, view, self.node_types, self.skips.on_error)
+
+    def join(self, other: "Split", missing: Literal["raise", "drop"] = "raise") -> "Split":
+        """These samples, each with the features of the sample of `other` that has its run id."""
+        if not isinstance(other, Split):
+            raise UsageError('join takes a split of another dataset, as in other["train"].')
+        if missing not in ("raise", "drop"):
+            raise UsageError(f'missing is "raise" or "drop", not {missing!r}.')
+        view = tables.joined(self.view, other.view, missing == "drop")
+        return Split(self.name, view, other.node_types | self.node_types, self.skips.on_error)
+
+    def webdataset(
+        self, *, shardshuffle: bool = False, rank: int | None = None, world_size: int | None = None
+    ) -> "Pipeline":
+        """A webdataset pipeline of checked, undecoded samples, each with its mesh. Ranks and
+        workers share the samples, so that a pass has each exactly once."""
+        from simshard.reading.pipeline import Pipeline, RawSamples
+
+        return Pipeline(RawSamples(self.view, self.skips, shardshuffle, rank, world_size))
+
+    def _ingredients(self) -> tuple[Sequence["Split"], None]:
+        return [self], None
 
     def checked(self, position: SupportsIndex) -> int:
         """`position` counted from the start."""

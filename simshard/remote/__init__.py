@@ -1,1 +1,1 @@
-"""Publication to the Hugging Face Hub."""
+"""Datasets elsewhere: reading them over a network, and publication to the Hugging Face Hub."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import yaml
@@ -12,6 +12,9 @@ from simshard.model.manifest import Manifest, Record
 from simshard.model.wording import counted, listed, size_of
 from simshard.remote.columns import declared_columns
 from simshard.store.names import single_tar
+
+CARD = "README.md"
+PICTURE = "simshard-preview.png"
 
 _MOST_FEATURES = 200
 # The Hub refuses a card whose licence is not one of its ids. Any other goes as "other".
@@ -25,14 +28,25 @@ _LICENCES = re.compile(
 class Presentation(Record):
     """What a publisher adds to the card."""
 
-    viewer: bool = True
+    viewer: bool | None = None
     title: str | None = None
     description: str | None = None
     pictures: list[HttpUrl] = []
     papers: list[HttpUrl] = []
 
 
-def render_card(manifest: Manifest, repo: str | None, shown: Presentation) -> bytes:
+class Card(NamedTuple):
+    header: dict[str, Any]
+    body: str
+
+    def as_bytes(self) -> bytes:
+        return f"---\n{yaml.safe_dump(self.header, sort_keys=False)}---\n\n{self.body}\n".encode()
+
+
+def render_card(
+    manifest: Manifest, repo: str | None, shown: Presentation, has_picture: bool = False
+) -> Card:
+    """For a repository, or without one for the dataset's own folder."""
     columns, left_out = declared_columns(manifest)
     title = shown.title or (repo.partition("/")[2] if repo else "Simulation dataset")
     infos = dict(manifest.metadata.infos)
@@ -41,9 +55,9 @@ def render_card(manifest: Manifest, repo: str | None, shown: Presentation) -> by
     facts = infos | (production if isinstance(production, dict) else {})
     samples = counted(sum(manifest.num_samples.values()), "sample")
     sections = [
-        f"---\n{_front_matter(manifest, shown, columns)}---",
         f"# {_text(title)}",
         *(f"![]({_link(url)})" for url in shown.pictures),
+        f"![A field of the first sample]({PICTURE})" if has_picture else "",
         _text(description or ""),
         *map(_text, re.split(r"\n\s*\n", shown.description or "")),
         *(f"Paper: {_link(url)}" for url in shown.papers),
@@ -60,35 +74,44 @@ def render_card(manifest: Manifest, repo: str | None, shown: Presentation) -> by
         ),
         *_features(manifest),
         "## Reading",
-        _example(manifest, repo),
+        *_examples(manifest, repo),
         "`webdataset` and `datasets` read the shards too. Each feature is a `.npy` member, with "
         "its time steps one after another, and the `json` member describes the sample. A mesh "
         "that repeats may be only in the first sample of a shard that has it.",
         f"`datasets` has no exact column for: {_text(listed(left_out, 50))}." if left_out else "",
     ]
-    return "\n\n".join(filter(None, sections)).encode() + b"\n"
+    header = _header(manifest, shown, columns, exact=repo is not None)
+    return Card(header, "\n\n".join(filter(None, sections)))
 
 
-def _front_matter(manifest: Manifest, shown: Presentation, columns: list[Any]) -> str:
+def _header(
+    manifest: Manifest, shown: Presentation, columns: list[Any], exact: bool
+) -> dict[str, Any]:
     licence = str(manifest.metadata.infos.get("license", "unknown")).lower()
-    # `datasets` allows only word characters in a split's name.
     files = [
-        {"split": re.sub(r"\W", "_", name), "path": _shards_of(name, manifest)}
+        {"split": _word(name), "path": _shards_of(name, manifest, exact)}
         for name, split in manifest.splits.items()
         if split.shards
     ]
-    header = {
+    return {
         "license": licence if _LICENCES.fullmatch(licence) else "other",
         "tags": ["simshard", "webdataset", "physics", "simulation"],
         "configs": [{"config_name": "default", "data_files": files}],
         "dataset_info": {"features": columns},
         **({"pretty_name": " ".join(shown.title.split())} if shown.title else {}),
-        **({} if shown.viewer else {"viewer": False}),
+        **({} if shown.viewer is None else {"viewer": shown.viewer}),
     }
-    return yaml.safe_dump(header, sort_keys=False)
 
 
-def _shards_of(split: str, manifest: Manifest) -> str:
+def _word(split: str) -> str:
+    """`datasets` allows only word characters in a split's name."""
+    return re.sub(r"\W", "_", split)
+
+
+def _shards_of(split: str, manifest: Manifest, exact: bool) -> str | list[str]:
+    """During a long publication, a pattern would match the shards of two versions."""
+    if exact:
+        return [shard.tar.path for shard in manifest.splits[split].shards]
     return single_tar(split) if manifest.layout == "single" else f"data/{split}/*.tar"
 
 
@@ -102,24 +125,36 @@ def _features(manifest: Manifest) -> list[str]:
         rows = [
             [path, ", ".join(stats.dtypes), stats.num_samples]
             + ["" if x is None else f"{x:.6g}" for x in (stats.min, stats.max, stats.mean)]
+            + ["" if stats.variance is None else f"{stats.variance**0.5:.6g}"]
             for path, stats in split.stats.items()
         ]
         if rows:
-            columns = ["feature", "dtype", "samples", "min", "max", "mean"]
+            columns = ["feature", "dtype", "samples", "min", "max", "mean", "std"]
             sections += [f"## Features of {_text(name)}", _table(columns, rows[:_MOST_FEATURES])]
         if len(rows) > _MOST_FEATURES:
             sections.append(f"`manifest.json` lists {len(rows) - _MOST_FEATURES:,} more.")
     return sections
 
 
-def _example(manifest: Manifest, repo: str | None) -> str:
-    lines = ["import simshard", "", 'folder = "."']
-    if repo:
-        lines[-1] = f'folder = simshard.download_from_hub("{repo}", "dataset")'
-    lines.append("dataset = simshard.open_dataset(folder)")
+def _examples(manifest: Manifest, repo: str | None) -> list[str]:
+    """No example has an empty line, so that each is one paragraph of the card."""
+    where = f"hf://datasets/{repo}" if repo else "."
+    examples = [["import simshard", f'dataset = simshard.open_dataset("{where}")']]
     if split := next((name for name, count in manifest.num_samples.items() if count), None):
-        lines += [f'sample = dataset["{split}"][0]', "print(sample.times, sample.features)"]
-    return "\n".join(["```python", *lines, "```"])
+        examples[0] += [f'sample = dataset["{split}"][0]', "print(sample.times, sample.features)"]
+        examples += [
+            [
+                f'loader = dataset["{split}"].loader(batch_size=2, collate=None)',
+                "print(len(loader), next(iter(loader)).samples)",
+            ],
+            [
+                "import datasets",
+                f'rows = datasets.load_dataset("{repo or where}", split="{_word(split)}", '
+                "streaming=True)",
+                "print(list(next(iter(rows))))",
+            ],
+        ]
+    return ["\n".join(["```python", *lines, "```"]) for lines in examples]
 
 
 def _table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -1,15 +1,92 @@
-"""Sorting the Hub client's errors into those worth another try and those that need a person."""
+"""Sorting a network's errors into those worth another try and those that need a person."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
+import logging
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
+from typing import TypeVar
 
 import httpx2
 
-from simshard.model.errors import SimshardError, TransientError, describe
+from simshard.model.errors import DamageError, SimshardError, TransientError, describe, is_transient
+
+T = TypeVar("T")
 
 LOGIN = "Run `hf auth login`, or set HF_TOKEN, with a token that has access to it."
 # 412 is a commit that came in between: perhaps our own, whose reply was lost.
 _RETRIED_STATUSES = (408, 412, 429)
+_MOST_WAITS = 8
+_LONGEST_WAIT_SECONDS = 900
+
+log = logging.getLogger("simshard")
+
+
+class MissingError(DamageError):
+    """The server has no such file."""
+
+
+class ComeBackError(TransientError):
+    """The server has said how long to stay away."""
+
+    def __init__(self, message: str, seconds: float = 0) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+class Patience:
+    """How often one step may still fail."""
+
+    def __init__(self, delays: Sequence[float]) -> None:
+        self._delays = list(delays)
+        self._waits = _MOST_WAITS
+
+    def wait(self, error: Exception) -> None:
+        """Return when it is time for another try, or raise `error`."""
+        if isinstance(error, ComeBackError) and self._waits:
+            self._waits -= 1
+            log.warning("%s Waiting %.0f s, as it asks.", error, error.seconds)
+            time.sleep(error.seconds)
+        elif is_transient(error) and self._delays:
+            time.sleep(self._delays.pop(0))
+        else:
+            raise error
+
+
+def persisting(step: Callable[[], T], delays: Sequence[float]) -> T:
+    """Try again after each of `delays`, and whenever the server names a time."""
+    patience = Patience(delays)
+    while True:
+        try:
+            return step()
+        except Exception as error:
+            patience.wait(error)
+
+
+def refusal(response: httpx2.Response, said: str, advice: str) -> SimshardError:
+    """The error for a status that is no success. `advice` is for one that denies access."""
+    status = response.status_code
+    if status not in _RETRIED_STATUSES and status < 500:
+        return SimshardError(f"{said} {advice}" if status in (401, 403, 404) else said)
+    seconds = _asked_wait(response.headers)
+    if seconds is None:
+        return TransientError(said)
+    if seconds > _LONGEST_WAIT_SECONDS:
+        return SimshardError(f"{said} It asks to try again in {seconds / 60:,.0f} minutes.")
+    return ComeBackError(said, seconds)
+
+
+def _asked_wait(headers: httpx2.Headers) -> float | None:
+    asked = headers.get("Retry-After", "").strip()
+    if re.fullmatch(r"\d+(\.\d+)?", asked):
+        return float(asked)
+    with suppress(ValueError):
+        return max(0, parsedate_to_datetime(asked).timestamp() - time.time())
+    # The Hub's own header: no request remains, for so many seconds.
+    spent = re.search(r"\br=0\s*;\s*t=(\d+)", headers.get("RateLimit", ""))
+    return float(spent[1]) if spent else None
 
 
 @contextmanager
@@ -23,7 +100,8 @@ def hub_errors(repo: str) -> Iterator[None]:
         error: BaseException = raised
         while not isinstance(error, httpx2.HTTPError) and error.__cause__:
             error = error.__cause__
-        if isinstance(error, httpx2.TransportError):
+        # In one place the client parses a reply before it looks at the status.
+        if isinstance(error, httpx2.TransportError | json.JSONDecodeError):
             raise TransientError(f"The Hub cannot be reached: {error}.") from raised
         if (response := getattr(error, "response", None)) is None:
             if isinstance(raised, OSError) and raised.errno:
@@ -33,6 +111,5 @@ def hub_errors(repo: str) -> Iterator[None]:
         status = response.status_code
         detail = getattr(error, "server_message", None) or response.reason_phrase or "no reason"
         said = f"The Hub answered {status} for {repo}: {detail.splitlines()[0].rstrip('.')}."
-        if status in _RETRIED_STATUSES or status >= 500:
-            raise TransientError(said) from raised
-        raise SimshardError(f"{said} {LOGIN}" if status in (401, 403) else said) from raised
+        advice = f"Check the name. If it is private: {LOGIN}" if status == 404 else LOGIN
+        raise refusal(response, said, advice) from raised

@@ -1,126 +1,190 @@
-"""Publishing a version to the Hugging Face Hub, as one commit."""
+"""Publishing a version to the Hugging Face Hub.
 
-import hashlib
-import json
-from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
+Each try starts from what the repository holds, so it may follow a try that ended anywhere.
+"""
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, RepoFile, get_token
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack
+from typing import Protocol
 
-from simshard.model.errors import DamageError, SimshardError, TransientError
-from simshard.model.manifest import Manifest, StoredFile
-from simshard.model.publishing import Hub, Publication
+from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, RepoFile
+
+from simshard.model.errors import DamageError, TransientError
+from simshard.model.manifest import Manifest
+from simshard.model.publishing import Publication
 from simshard.model.wording import listed
-from simshard.remote.errors import LOGIN, hub_errors
-from simshard.store.files import Hasher, chunks, to_json
+from simshard.remote.card import CARD, PICTURE, Card, Presentation, render_card
+from simshard.remote.card_edits import with_edits
+from simshard.remote.client import Head, RepoClient
+from simshard.remote.commits import Commit, plan_commits
+from simshard.remote.conflicts import check_overwriting, paths_of, published_ancestor
+from simshard.remote.lineage import identity, remember
+from simshard.remote.local_files import LocalFiles, has_content
+from simshard.remote.repo import version_tag
+from simshard.remote.specimen import picture_of, read_newest
 from simshard.store.folder import Folder
+from simshard.store.location import MANIFEST, manifest_bytes
 from simshard.store.names import is_shard_file
+from simshard.store.views import plaid_views
+
+# Without a card that names files, `datasets` would take whichever shards have arrived.
+_NOT_YET = Card(
+    {"configs": [{"config_name": "default", "data_files": "publication-in-progress.tar"}]},
+    "The first version of this dataset is being published.",
+)
+
+log = logging.getLogger("simshard")
 
 
-def publish_version(
-    folder: Folder, manifest: Manifest, documents: Mapping[str, bytes], hub: Hub, threads: int
-) -> Publication:
-    """Make the repo's head hold the files of `manifest` and the small `documents`, and check it.
-
-    What the repo already has is not sent, so a second call makes no second commit.
-    """
-    if get_token() is None:
-        raise SimshardError(f"There is no Hub token to publish {hub.repo} with. {LOGIN}")
-    local = _LocalFiles(folder, manifest, documents)
-    api = HfApi()
-    with hub_errors(hub.repo):
-        url = api.create_repo(hub.repo, repo_type="dataset", private=hub.private, exist_ok=True)
-        info = api.repo_info(hub.repo, repo_type="dataset")
-        head = str(info.sha)
-        remote = _files_at(api, hub.repo, head)
-        lacking, superseded = local.lacking_in(remote), local.superseded_in(remote)
-        additions = [CommitOperationAdd(path, local.content(path)) for path in lacking]
-        if additions or superseded:
-            head = api.create_commit(
-                hub.repo,
-                [*additions, *map(CommitOperationDelete, superseded)],
-                commit_message=f"Publish version {manifest.version}",
-                repo_type="dataset",
-                parent_commit=head,
-                num_threads=threads,
-            ).oid
-            remote = _files_at(api, hub.repo, head)
-    if wrong := local.lacking_in(remote) + local.superseded_in(remote):
-        raise TransientError(f"After the commit, {hub.repo} differs from ours in {listed(wrong)}.")
-    return Publication(
-        repo=hub.repo,
-        url=str(url),
-        version=manifest.version,
-        commit=head,
-        private=bool(info.private),
-        uploaded_files=len(additions),
-        uploaded_bytes=sum(addition.upload_info.size for addition in additions),
-        deleted_files=len(superseded),
-        checked_files=len(local.paths),
-    )
+class Progress(Protocol):
+    def expect(self, stage: str, amount: int | None, unit: str) -> None: ...
+    def advance(self, stage: str, amount: int = 1) -> None: ...
 
 
-def _files_at(api: HfApi, repo: str, revision: str) -> dict[str, RepoFile]:
-    tree = api.list_repo_tree(repo, recursive=True, revision=revision, repo_type="dataset")
-    return {entry.path: entry for entry in tree if isinstance(entry, RepoFile)}
+class Publisher:
+    def __init__(
+        self, client: RepoClient, folder: Folder, shown: Presentation, threads: int, bars: Progress
+    ) -> None:
+        self._client, self._folder, self._shown = client, folder, shown
+        self._threads, self._bars = threads, bars
+        self.manifest = folder.manifest()
+        self._local = LocalFiles(folder, self.manifest)
+        self._sent: dict[str, int] = {}
+        self._expected: set[str] = set()
+        self._deleted: set[str] = set()
+        self._early_commits = 0
 
+    def publish(self, private: bool) -> Publication:
+        url = self._client.create(private)
+        while True:
+            landed = self._early_commits
+            try:
+                return self._try(url)
+            except TransientError as error:
+                # A long publication may fail often, as long as it gets further each time.
+                if self._early_commits == landed:
+                    raise
+                log.warning("Going on with the publication. %s", error)
+            finally:
+                self._local.save_hashes()
 
-class _LocalFiles:
-    """Compares our files with a repo's by the hash that the Hub has of each: SHA-256 for a large
-    file, git's blob id for a small one."""
+    def _try(self, url: str) -> Publication:
+        client, manifest = self._client, self.manifest
+        head = client.head()
+        theirs = published_ancestor(client, head, self._folder, manifest)
+        is_there = theirs is not None and identity(theirs) == identity(manifest)
+        old_card = client.at(head.commit).document(CARD) if CARD in head.files else b""
+        documents = self._documents(head, theirs if is_there else None, old_card)
+        kept = {*self._local.stored, *documents, *([PICTURE] if is_there else [])}
+        previous = paths_of(theirs)
 
-    def __init__(self, folder: Folder, manifest: Manifest, documents: Mapping[str, bytes]) -> None:
-        self._folder = folder
-        self._stored = {file.path: file for file in manifest.files}
-        self._documents = documents
-        self.paths = [*self._stored, *documents]
-        # The slow hashes, by the quick one.
-        self._cache_file = folder.private / "hub-hashes.json"
-        self._cache: dict[str, str] = {}
-        with suppress(OSError, ValueError):
-            self._cache = json.loads(self._cache_file.read_bytes())
+        def is_superseded(path: str) -> bool:
+            return path not in kept and (is_shard_file(path) or path in previous)
 
-    def lacking_in(self, remote: Mapping[str, RepoFile]) -> list[str]:
-        lacking = [p for p in self.paths if p not in remote or not self._equals(p, remote[p])]
-        # A dataset that we may only read can still be published.
-        with suppress(OSError):
-            self._folder.write(self._cache_file, to_json(self._cache))
-        return lacking
+        lacking = self._lacking(head.files, documents)
+        check_overwriting(client.repo, (path for path in lacking if path in head.files), theirs)
+        # Its own publication ended between the commit and the tag.
+        if theirs and not is_there and version_tag(theirs.version) not in head.tags:
+            client.tag(version_tag(theirs.version), head.commit)
+        remember(self._folder, manifest)
 
-    def superseded_in(self, remote: Mapping[str, RepoFile]) -> list[str]:
-        return [path for path in remote if is_shard_file(path) and path not in self._stored]
+        self._bars.expect("publish", len(set(lacking) - self._expected), "files")
+        self._expected.update(lacking)
+        plan = plan_commits(lacking, list(filter(is_superseded, head.files)))
+        meanwhile = {} if theirs else {CARD: with_edits(_NOT_YET, old_card)}
+        commit = self._follow(plan, head.commit, documents, meanwhile)
+        # The tag comes last, so it also says that the version was checked.
+        tag = version_tag(manifest.version)
+        if plan or tag not in head.tags:
+            self._check(commit, documents, is_superseded)
+        if tag not in head.tags:
+            client.tag(tag, commit)
+        return Publication(
+            repo=client.repo,
+            url=url,
+            version=manifest.version,
+            commit=commit,
+            tag=tag,
+            private=head.private,
+            uploaded_files=len(self._sent),
+            uploaded_bytes=sum(self._sent.values()),
+            deleted_files=len(self._deleted),
+            checked_files=len(self._local.stored) + len(documents),
+        )
 
-    def content(self, path: str) -> bytes | Path:
-        if path in self._documents:
-            return self._documents[path]
-        return self._read(self._stored[path], None)
+    def _documents(self, head: Head, there: Manifest | None, old_card: bytes) -> dict[str, bytes]:
+        """`there` is the repository's copy of this same version."""
+        is_drawn = there is not None and PICTURE in head.files
+        picture = None if is_drawn else picture_of(self._folder, self.manifest)
+        card = render_card(self.manifest, self._client.repo, self._shown, is_drawn or bool(picture))
+        return {
+            **plaid_views(self.manifest),
+            **({PICTURE: picture} if picture else {}),
+            CARD: with_edits(card, old_card),
+            MANIFEST: manifest_bytes(there or self.manifest),
+        }
 
-    def _equals(self, path: str, remote: RepoFile) -> bool:
-        if remote.lfs:
-            hasher, theirs = hashlib.sha256(), remote.lfs.sha256
-        else:
-            hasher, theirs = hashlib.sha1(b"blob %d\0" % remote.size), remote.blob_id
-        if path in self._documents:
-            hasher.update(self._documents[path])
-            return hasher.hexdigest() == theirs
-        stored = self._stored[path]
-        if self._cache.get(stored.xxh3) != theirs:
-            self._read(stored, hasher)
-            self._cache[stored.xxh3] = hasher.hexdigest()
-        return self._cache[stored.xxh3] == theirs
+    def _lacking(self, files: dict[str, RepoFile], documents: dict[str, bytes]) -> list[str]:
+        changed = [p for p, data in documents.items() if not has_content(files.get(p), data)]
+        return self._local.lacking_in(files) + changed
 
-    def _read(self, stored: StoredFile, hasher: "hashlib._Hash | None") -> Path:
-        """Check a file, so that damage is never published, and return where it is."""
-        ours = Hasher()
-        with self._folder.open(stored) as file:
-            for piece in chunks(file, 0, stored.size + 1):
-                ours.update(piece)
-                if hasher:
-                    hasher.update(piece)
-        if ours.hexdigest() != stored.xxh3:
-            raise DamageError(
-                f"{stored.path} does not match its checksum, so it was not published. "
-                f"`simshard verify {self._folder.root}` names the samples."
+    def _follow(
+        self, plan: list[Commit], head: str, documents: dict[str, bytes], early: dict[str, bytes]
+    ) -> str:
+        """Make the commits, with `early` in those before the switch, and return the last."""
+        for planned in plan:
+            if planned.is_switch:
+                own = {path: documents[path] for path in planned.added if path in documents}
+                head = self._commit(planned, own, head, "Publish")
+            elif planned.added:
+                parent, head = head, self._commit(planned, early, head, "Add shards for")
+                self._early_commits += head != parent
+            else:
+                head = self._commit(planned, {}, head, "Remove shards superseded by")
+        return head
+
+    def _commit(self, planned: Commit, documents: dict[str, bytes], parent: str, verb: str) -> str:
+        with ExitStack() as files, ThreadPoolExecutor(self._threads) as threads:
+
+            def prepare(path: str) -> CommitOperationAdd:
+                addition = files.enter_context(self._local.addition(path))
+                # The rest are small, and go together with the commit.
+                if path.endswith(".tar"):
+                    self._client.upload(addition)
+                return addition
+
+            stored = [path for path in planned.added if path not in documents]
+            uploads = [threads.submit(prepare, path) for path in stored]
+            additions = [CommitOperationAdd(*document) for document in documents.items()]
+            try:
+                for upload in as_completed(uploads):
+                    additions.append(upload.result())
+                    self._count(additions[-1])
+            finally:
+                for upload in uploads:
+                    upload.cancel()
+            operations: list[CommitOperation] = [*additions]
+            operations += map(CommitOperationDelete, planned.deleted)
+            commit = self._client.commit(
+                operations, parent, f"{verb} version {self.manifest.version}"
             )
-        return Path(file.name)
+        for addition in additions:
+            if addition.path_in_repo in planned.added:
+                self._count(addition)
+        self._deleted.update(planned.deleted)
+        return commit
+
+    def _count(self, addition: CommitOperationAdd) -> None:
+        self._bars.advance("publish", addition.path_in_repo not in self._sent)
+        self._sent[addition.path_in_repo] = addition.upload_info.size
+
+    def _check(self, commit: str, documents: dict[str, bytes], old: Callable[[str], bool]) -> None:
+        repo, files = self._client.repo, self._client.files_at(commit)
+        if wrong := [*self._lacking(files, documents), *filter(old, files)]:
+            raise TransientError(f"After the commit, {repo} differs from ours in {listed(wrong)}.")
+        try:
+            read_newest(self._client.at(commit), self.manifest)
+        except DamageError as error:
+            raise TransientError(f"{repo} did not read back: {error}.") from None

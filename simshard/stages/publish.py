@@ -1,29 +1,58 @@
 """Publish: put the current version on the Hub."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 from simshard.model.errors import DamageError, SimshardError
 from simshard.model.publishing import Hub, Publication
 from simshard.remote.card import Presentation
-from simshard.remote.hub import publish_version
-from simshard.stages.views import views
+from simshard.remote.client import RepoClient
+from simshard.remote.conflicts import ConflictError
+from simshard.remote.hub import Publisher
+from simshard.remote.lineage import hub_state
+from simshard.stages import progress
 from simshard.store.folder import Folder
-from simshard.store.location import MANIFEST, manifest_bytes
 
 
 def publish(
-    dataset: Path, hub: Hub, presentation: Presentation | None = None, threads: int = 5
+    dataset: Path,
+    hub: Hub,
+    presentation: Presentation | None = None,
+    threads: int = 5,
+    token: str | None = None,
 ) -> Publication:
+    """Without a `token`, that of the environment or the login is used."""
     folder = Folder(dataset)
-    manifest = folder.manifest()
-    documents = {**views(manifest, hub.repo, presentation), MANIFEST: manifest_bytes(manifest)}
+    with local_version_stands(folder), _one_at_a_time(folder):
+        client = RepoClient(hub.repo, token)
+        publisher = Publisher(client, folder, presentation or Presentation(), threads, progress)
+        return publisher.publish(hub.private)
+
+
+@contextmanager
+def local_version_stands(folder: Folder) -> Iterator[None]:
+    """Say so in the error of a publication that can simply be run again."""
+    version = folder.manifest().version
     try:
-        return publish_version(folder, manifest, documents, hub, threads)
-    except DamageError:
+        yield
+    except (DamageError, ConflictError):
         raise
     except SimshardError as error:
         error.add_note(
-            f"Version {manifest.version} is committed in {folder.root}, and the next ingest or "
+            f"Version {version} is committed in {folder.root}, and the next ingest or "
             "publish takes it to the Hub."
         )
         raise
+
+
+@contextmanager
+def _one_at_a_time(folder: Folder) -> Iterator[None]:
+    """Otherwise the slower of two would find a version newer than its own."""
+    with ExitStack() as held:
+        # A dataset that we may only read can still be published.
+        with suppress(OSError):
+            held.enter_context(FileLock(hub_state(folder) / "lock"))
+        yield

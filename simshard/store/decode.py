@@ -1,5 +1,6 @@
 """From a description and its members' bytes back to a sample."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from simshard.model.errors import DamageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Array, Node
-from simshard.store.description import ArrayInfo, Description, FeatureInfo
+from simshard.store.description import ArrayInfo, Description, FeatureInfo, parse_time
 from simshard.store.extras import StoredExtras
 from simshard.store.features import STORABLE_KINDS
 from simshard.store.files import checksum
@@ -44,12 +45,9 @@ def decode(
 
     data = {}
     for place, step in enumerate(steps):
-        time, skeleton = (
-            description["times"][step],
-            description["trees"][description["tree_at"][step]],
-        )
+        skeleton = description["trees"][description["tree_at"][step]]
         tree = build(skeleton, place) or [skeleton[0], None, [], skeleton[3]]
-        data[int(time) if time.lstrip("-").isdecimal() else float(time)] = tree
+        data[parse_time(description["times"][step])] = tree
     return Sample(data, description["run"])
 
 
@@ -76,7 +74,7 @@ def _values(
     description: Description, feature: FeatureInfo, steps: Sequence[int], fetch: Fetch, verify: bool
 ) -> list[Array | None]:
     places = [feature["at"][step] for step in steps]
-    arrays = _load(description, feature, {p for p in places if p is not None}, fetch, verify)
+    arrays = load_arrays(description, feature, {p for p in places if p is not None}, fetch, verify)
     values: list[Array | None] = []
     used = set()
     for place in places:
@@ -92,9 +90,10 @@ def _values(
     return values
 
 
-def _load(
+def load_arrays(
     description: Description, feature: FeatureInfo, places: set[int], fetch: Fetch, verify: bool
 ) -> dict[int, Array]:
+    """Some of a feature's arrays, by their place in its list."""
     arrays = {}
     neighbours: list[list[tuple[int, ArrayInfo]]] = []
     previous = None
@@ -127,6 +126,8 @@ def _typed(raw: Array, info: ArrayInfo, stored_fortran: bool) -> Array:
     dtype = np.dtype(info["dtype"])
     if dtype.kind not in STORABLE_KINDS:
         raise DamageError(f"an array claims the dtype {dtype}, which is never stored")
+    if min(info["shape"], default=0) < 0 or math.prod(info["shape"]) * dtype.itemsize != raw.size:
+        raise DamageError(f"an array of {raw.size:,} bytes claims the shape {info['shape']}")
     little = raw.view(dtype.newbyteorder("<"))
     array = little.reshape(info["shape"], order="F" if stored_fortran else "C")
     return np.asarray(array, dtype, order="F" if info.get("fortran") else "C")

@@ -41,6 +41,10 @@ class Description(TypedDict):
     members: list[MemberInfo]
 
 
+def parse_time(text: str) -> float:
+    return int(text) if text.lstrip("-").isdecimal() else float(text)
+
+
 def member_size(member: MemberInfo) -> int:
     offset, size, _ = member["blocks"][-1]
     return offset + size

@@ -4,11 +4,13 @@ import io
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
-from simshard.model.errors import SampleError, describe
+from simshard.model.errors import DamageError, SampleError, describe
 from simshard.store.names import LONGEST_MEMBER_NAME
+from simshard.store.npy import check_npy, check_npz
 
 IMAGES = ("png", "jpg", "jpeg")
 # Whatever is not listed is refused, in writing and in reading: pickle and torch formats run code.
@@ -84,8 +86,21 @@ def _encode(name: str, value: Any) -> bytes:
     return data
 
 
+def check_member(name: str, data: bytes) -> None:
+    """Refuse what would make a decoder run code, or allocate more than the bytes can fill."""
+    extension = extension_of(name)
+    if extension not in EXTENSIONS:
+        raise DamageError(f'"{name}" is a kind of member that simshard never stores')
+    if check := {"npy": check_npy, "npz": check_npz}.get(extension):
+        try:
+            check(data)
+        except (ValueError, BadZipFile) as error:
+            raise DamageError(f'"{name}" is not a valid .{extension}: {error}') from None
+
+
 def _decode(name: str, data: bytes) -> Any:
     _check_name(name)
+    check_member(name, data)
     from webdataset.autodecode import decoders, imagehandler
 
     if extension_of(name) not in IMAGES:

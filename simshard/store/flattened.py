@@ -18,8 +18,9 @@ from simshard.model.errors import DamageError
 from simshard.model.manifest import check_split_name
 from simshard.model.tree import Array, Node, as_characters, child, new_clock, new_tree
 from simshard.store.features import STORABLE_KINDS
-from simshard.store.location import MANIFEST
+from simshard.store.location import MANIFEST, MOST_SAMPLES
 from simshard.store.names import sample_key
+from simshard.store.npy import check_npy
 from simshard.store.shard_writer import TRAILER
 
 Values = dict[str, Array | None]
@@ -45,6 +46,8 @@ def flattened_splits(folder: Path) -> dict[str, "FlattenedSplit"]:
 
 class FlattenedSplit:
     def __init__(self, folder: Path, name: str, num_samples: int, types: dict[str, str]) -> None:
+        if not 0 <= num_samples <= MOST_SAMPLES:
+            raise ValueError(f"it claims {num_samples:,} samples in {name}")
         self.num_samples = num_samples
         self.types = types
         self._tar = folder / "data" / f"{name}.tar"
@@ -62,11 +65,12 @@ class FlattenedSplit:
             with self._tar.open("rb") as file:
                 for path, offset, size in self._members.get(key, ()):
                     file.seek(offset)
-                    values[path] = np.load(io.BytesIO(file.read(size)), allow_pickle=False)
+                    check_npy(data := file.read(size))
+                    values[path] = np.load(io.BytesIO(data), allow_pickle=False)
             return _trees(values, self.types)
         except FileNotFoundError as error:
             raise DamageError(f"{self._tar}: {key}: {error.filename} is missing") from None
-        except (ValueError, KeyError, TypeError, EOFError, tarfile.TarError) as error:
+        except (DamageError, ValueError, KeyError, TypeError, EOFError, tarfile.TarError) as error:
             raise DamageError(f"{self._tar}: {key} cannot be read: {error}") from None
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from io import RawIOBase
 
 from pydantic import ValidationError
@@ -13,6 +14,13 @@ from simshard.store.shard_writer import IndexEntry
 
 MANIFEST = "manifest.json"
 _SEAL = b',"xxh3":"'
+
+# A sample's key has nine digits.
+MOST_SAMPLES = 10**9
+_LARGEST_TAR = 1 << 50
+_LARGEST_TABLE = 1 << 32
+# A description with its header, and an index entry, take at least this much.
+_LEAST_IN_TAR, _LEAST_IN_INDEX = 1024, 100
 
 
 class Location(ABC):
@@ -70,4 +78,19 @@ def parse_manifest(data: bytes, name: str, expected: bool) -> Manifest:
         raise DamageError(f"{name} is not a valid manifest: {where}: {first['msg']}.") from None
     if _sealed(data.rpartition(_SEAL)[0]) != data.rstrip():
         raise DamageError(f"{name} does not match its checksum: it was edited or damaged.")
+    if claim := next(_absurd_claims(manifest), None):
+        raise DamageError(f"{name} claims {claim}, which cannot be true.")
     return manifest
+
+
+def _absurd_claims(manifest: Manifest) -> Iterator[str]:
+    for name, split in manifest.splits.items():
+        if split.num_samples > MOST_SAMPLES:
+            yield f"{split.num_samples:,} samples in {name}"
+    for shard in manifest.shards:
+        for file in shard.files:
+            if file.size > (_LARGEST_TAR if file is shard.tar else _LARGEST_TABLE):
+                yield f"{file.size:,} bytes for {file.path}"
+        for file, least in ((shard.tar, _LEAST_IN_TAR), (shard.index, _LEAST_IN_INDEX)):
+            if shard.num_samples * least > file.size:
+                yield f"{shard.num_samples:,} samples in the {file.size:,} bytes of {file.path}"

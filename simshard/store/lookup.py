@@ -3,17 +3,19 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from io import RawIOBase
 from itertools import accumulate, groupby
 from typing import Any, TypeVar
 
 from simshard.model.errors import DamageError
-from simshard.model.manifest import SplitManifest
+from simshard.model.manifest import Shard, SplitManifest
 from simshard.store.location import Location
 from simshard.store.names import sample_key
-from simshard.store.shard_reader import StoredSample, naming_damage
+from simshard.store.shard_reader import StoredSample, sample_label
 from simshard.store.shard_writer import IndexEntry
 
 T = TypeVar("T")
+Load = Callable[[StoredSample], T]
 
 # Indexes stay in memory for about this many samples, at under 1 kB each.
 INDEXED_SAMPLES = 200_000
@@ -26,28 +28,65 @@ class Lookup:
         self.location = location
         self.split = split
         sizes = [shard.num_samples for shard in split.shards]
-        self._starts = [0, *accumulate(sizes)]
+        self.starts = [0, *accumulate(sizes)]
         self._index = lru_cache(INDEXED_SAMPLES // max([1, *sizes]) + 1)(location.index)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Lookup, (self.location, self.split)
+        return type(self), (self.location, self.split)
 
-    def each(self, positions: Iterable[int], load: Callable[[StoredSample], T]) -> Iterator[T]:
+    def each(self, positions: Iterable[int], load: Load[T]) -> Iterator[T]:
         """`load` each sample, opening a shard once for neighbours in it."""
-        for number, group in groupby(positions, lambda p: bisect_right(self._starts, p) - 1):
-            tar = self.split.shards[number].tar
-            entries = [self._entry(number, position) for position in group]
-            with naming_damage(tar.path, entries[0]):
-                file = self.location.open(tar)
-            with file:
-                for entry in entries:
-                    with naming_damage(tar.path, entry):
-                        loaded = load(StoredSample(file, entry))
-                    yield loaded
+        return raising(self.attempts(positions, load))
 
-    def _entry(self, number: int, position: int) -> IndexEntry:
-        shard = self.split.shards[number]
+    def attempts(
+        self, positions: Iterable[int], load: Load[T], share: float = 0
+    ) -> Iterator[T | DamageError]:
+        """The same, with an error in the place of each damaged sample. `share` is about how much
+        of a sample `load` reads, which matters only over a network."""
+        for group in self._groups(positions):
+            if isinstance(group, DamageError):
+                yield group
+                continue
+            shard, entries = group
+            try:
+                file = self.location.open(shard.tar)
+            except DamageError as error:
+                yield from (damage_to(shard, entry, error) for entry in entries)
+                continue
+            with file:
+                yield from (attempt(shard, entry, file, load) for entry in entries)
+
+    def _groups(
+        self, positions: Iterable[int]
+    ) -> Iterator[tuple[Shard, list[IndexEntry]] | DamageError]:
+        """Each shard with the entries of neighbours in it, or else an error for each of them."""
+        for number, group in groupby(positions, lambda p: bisect_right(self.starts, p) - 1):
+            yield from self._group(self.split.shards[number], self.starts[number], group)
+
+    def _group(
+        self, shard: Shard, first: int, positions: Iterable[int]
+    ) -> Iterable[tuple[Shard, list[IndexEntry]] | DamageError]:
         try:
-            return self._index(shard)[position - self._starts[number]]
+            index = self._index(shard)
         except DamageError as error:
-            raise DamageError(f"{shard.tar.path}: {sample_key(position)}: {error}") from None
+            problem = str(error)
+            return (DamageError(f"{shard.tar.path}: {sample_key(p)}: {problem}") for p in positions)
+        return [(shard, [index[position - first] for position in positions])]
+
+
+def attempt(shard: Shard, entry: IndexEntry, file: RawIOBase, load: Load[T]) -> T | DamageError:
+    try:
+        return load(StoredSample(file, entry))
+    except DamageError as error:
+        return damage_to(shard, entry, error)
+
+
+def damage_to(shard: Shard, entry: IndexEntry, error: DamageError) -> DamageError:
+    return DamageError(f"{shard.tar.path}: {sample_label(entry)}: {error}")
+
+
+def raising(attempts: Iterable[T | DamageError]) -> Iterator[T]:
+    for each in attempts:
+        if isinstance(each, DamageError):
+            raise each
+        yield each

@@ -15,6 +15,10 @@ from simshard.store.description import Description
 from simshard.store.files import checksum
 from simshard.store.shard_writer import BLOCK, IndexEntry
 
+# A remote file's size is only the manifest's word. Room for more than this is made only once the
+# last byte has been seen.
+_TRUSTED_BYTES = 1 << 28
+
 
 def sample_label(entry: IndexEntry) -> str:
     return f"{entry['key']} (run {entry['run']})"
@@ -34,7 +38,7 @@ class StoredSample:
     def __init__(self, file: RawIOBase, entry: IndexEntry) -> None:
         self._file = file
         self._file_size = file.seek(0, SEEK_END)
-        self._offsets = entry["members"]
+        self.entry = entry
         self.json = self._read(entry["start"] + BLOCK, entry["json_size"]).tobytes()
         if checksum(self.json) != entry["json_xxh3"]:
             raise DamageError("its description does not match its checksum")
@@ -56,10 +60,12 @@ class StoredSample:
         return sample
 
     def fetch(self, member: int, offset: int, size: int) -> Array:
-        return self._read(self._offsets[member] + offset, size)
+        return self._read(self.entry["members"][member] + offset, size)
 
     def _read(self, offset: int, size: int) -> Array:
-        if offset + size <= self._file_size:
+        if size > _TRUSTED_BYTES:
+            self._read(offset + size - 1, 1)
+        if 0 <= offset <= offset + size <= self._file_size:
             raw = np.empty(size, np.uint8)
             self._file.seek(offset)
             filled = 0

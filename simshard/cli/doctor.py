@@ -1,0 +1,123 @@
+"""What `doctor` checks. It reaches no host but a Prefect server that is configured."""
+
+import os
+import platform
+import re
+import tempfile
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+
+from simshard.model.errors import SimshardError, describe
+from simshard.model.manifest import Record
+from simshard.model.release import VERSION
+from simshard.model.sample import Sample
+from simshard.model.tree import data_array, new_base, new_tree
+
+_FOR_DEVELOPERS = ("test", "lint")
+
+
+class Finding(Record):
+    name: str
+    ok: bool
+    detail: str
+
+
+class Checkup(Record):
+    ok: bool
+    version: str
+    python: str
+    findings: list[Finding]
+    extras: dict[str, bool]
+    hub_token: bool
+
+
+def examine() -> Checkup:
+    checks = {"round trip": _round_trip, "Prefect server": _prefect, "Hub token": _token}
+    findings = [_finding(name, check) for name, check in checks.items()]
+    return Checkup(
+        ok=all(finding.ok for finding in findings),
+        version=VERSION,
+        python=platform.python_version(),
+        findings=findings,
+        extras=_extras(),
+        hub_token=findings[-1].detail.startswith("set"),
+    )
+
+
+def _finding(name: str, check: Callable[[], str]) -> Finding:
+    try:
+        return Finding(name=name, ok=True, detail=check())
+    except Exception as error:
+        return Finding(name=name, ok=False, detail=describe(error))
+
+
+def _sample(number: int) -> Sample:
+    tree, base = new_tree(), new_base("Base", 1, 1, 0.0)
+    base[2].append(data_array("field", np.random.default_rng(number).normal(size=100)))
+    tree[2].append(base)
+    return Sample({0.0: tree})
+
+
+def _round_trip() -> str:
+    from simshard.plaid.save import save_to_disk
+    from simshard.reading.dataset import open_dataset
+
+    with tempfile.TemporaryDirectory(prefix="simshard-doctor-") as scratch:
+        folder = Path(scratch) / "dataset"
+        save_to_disk(folder, _sample, {"train": range(3)}, num_proc=2)
+        (batch,) = open_dataset(folder)["train"].loader(3, shuffle=False, world_size=1)
+    if batch["field"].tobytes() != np.array([_sample(n)["field"] for n in range(3)]).tobytes():
+        raise SimshardError("What was read is not what was written.")
+    return "3 samples were written by worker processes, verified and read back exactly"
+
+
+def _prefect() -> str:
+    from prefect.settings import get_current_settings
+
+    from simshard.cli.server import prefect_server
+    from simshard.remote.source import without_credentials
+
+    if not (url := get_current_settings().api.url):
+        return "none is configured, so each command starts its own"
+    with prefect_server() as server:
+        server.wait_until_ready()
+    return f"{without_credentials(url)} answers"
+
+
+def _token() -> str:
+    # The client's own look-up may go online, to renew a login.
+    from huggingface_hub.constants import HF_TOKEN_PATH
+
+    for name in ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"):
+        if os.environ.get(name, "").strip():
+            return f"set by {name}, and not tried"
+    if Path(HF_TOKEN_PATH).is_file() and Path(HF_TOKEN_PATH).read_bytes().strip():
+        return "set by `hf auth login`, and not tried"
+    return "not set; to publish, run `hf auth login` or set HF_TOKEN"
+
+
+def _extras() -> dict[str, bool]:
+    """Whether each extra's packages are installed."""
+    extras: dict[str, bool] = {}
+    for requirement in metadata.requires("simshard") or ():
+        found = re.match(r"([\w.-]+).*extra == ['\"]([\w-]+)", requirement)
+        if found and found[2] not in _FOR_DEVELOPERS:
+            is_installed = any(metadata.distributions(name=found[1]))
+            extras[found[2]] = extras.get(found[2], True) and is_installed
+    return extras
+
+
+def checkup_lines(checkup: Checkup) -> list[str]:
+    rows = {
+        "simshard": f"{checkup.version}, on Python {checkup.python}",
+        **{f.name: f.detail if f.ok else f"FAILED: {f.detail}" for f in checkup.findings},
+        **{
+            f"extra {name}": "installed" if there else f'absent: pip install "simshard[{name}]"'
+            for name, there in checkup.extras.items()
+        },
+    }
+    width = max(map(len, rows))
+    return [f"{name:<{width}}  {detail}" for name, detail in rows.items()]

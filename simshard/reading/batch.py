@@ -1,0 +1,145 @@
+"""A batch, and the two ways of making one array of arrays that differ in size."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from simshard.model.errors import SampleError, UsageError
+from simshard.model.sample import Sample
+from simshard.model.tree import Array, names_feature
+from simshard.model.wording import listed, nearest
+
+T = TypeVar("T")
+
+NEEDS_TORCH = "This needs PyTorch. Install it with: pip install torch"
+
+
+class ByPath(dict[str, T]):
+    """Also finds a feature by any tail of its path that only one has."""
+
+    def __missing__(self, name: str) -> T:
+        if not isinstance(name, str):
+            raise TypeError(f"a feature is named by a string, not by {name!r}")
+        found = [path for path in self if names_feature(name, path)]
+        if len(found) > 1:
+            raise KeyError(f'"{name}" could be any of {listed(found)}; give more of the path')
+        if not found:
+            leaves = [path.rpartition("/")[2] for path in self]
+            raise KeyError(f'no feature "{name}" among {listed(leaves)}.{nearest(name, leaves)}')
+        return self[found[0]]
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and any(names_feature(name, path) for path in self)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+
+@dataclass
+class Batch:
+    """numpy arrays, until `to` makes tensors of them. `batch[name]` is `batch.arrays[name]`."""
+
+    runs: list[str]
+    # False for a copy that only fills the batch up.
+    valid: Any
+    # A row per item, filled up with NaN.
+    times: Any
+    # For each item, which split of a mixture it is from.
+    sources: Any
+    arrays: ByPath[Any] = field(default_factory=ByPath)
+    inputs: ByPath[Any] = field(default_factory=ByPath)
+    outputs: ByPath[Any] = field(default_factory=ByPath)
+    masks: ByPath[Any] = field(default_factory=ByPath)
+    offsets: ByPath[Any] = field(default_factory=ByPath)
+    samples: list[Sample] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.runs)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.arrays[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.arrays
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.arrays)
+
+    def to(self, device: Any = None, dtype: Any = None, *, non_blocking: bool = False) -> "Batch":
+        """The same as torch tensors on a device, with floats in `dtype` if that is given."""
+        try:
+            import torch
+        except ImportError as error:
+            raise UsageError(NEEDS_TORCH) from error
+        if isinstance(device, torch.dtype):
+            device, dtype = None, device
+
+        def moved(value: Any) -> Any:
+            if isinstance(value, np.ndarray) and not fits_torch(value):
+                return value
+            tensor = torch.as_tensor(value)
+            wanted = dtype if tensor.is_floating_point() else None
+            return tensor.to(device, wanted, non_blocking=non_blocking)
+
+        return converted(self, moved)
+
+    def __repr__(self) -> str:
+        shapes = (f"{path.rpartition('/')[2]}: {tuple(self[path].shape)}" for path in self)
+        return f"<Batch of {len(self)}; {listed(shapes) if self.arrays else 'samples'}>"
+
+
+def fits_torch(array: Array) -> bool:
+    return array.dtype.kind in "biufc" and array.dtype not in (np.longdouble, np.clongdouble)
+
+
+def converted(batch: Batch, convert: Callable[[Any], Any]) -> Batch:
+    """With each array converted once, also if it is an input or an output too."""
+    done: dict[int, Any] = {}
+
+    def once(value: Any) -> Any:
+        if isinstance(value, dict):
+            return ByPath({path: once(each) for path, each in value.items()})
+        if id(value) not in done:
+            done[id(value)] = value if isinstance(value, list) else convert(value)
+        return done[id(value)]
+
+    return replace(batch, **{each.name: once(getattr(batch, each.name)) for each in fields(batch)})
+
+
+def padded(items: Sequence[Sequence[Array]], steps: int, like: Array) -> tuple[Array, Array]:
+    """(item, step, ...) with zeros up to the largest size on each axis, and a mask of the rest."""
+    arrays, dtype = _alike(items, like)
+    shape = (len(items), steps, *np.max([array.shape for array in arrays], axis=0))
+    values, mask = np.zeros(shape, dtype), np.zeros(shape, bool)
+    for number, item in enumerate(items):
+        for step, array in enumerate(item):
+            place: Any = (number, step, *map(slice, array.shape))
+            values[place], mask[place] = array, True
+    return values, mask
+
+
+def concatenated(items: Sequence[Sequence[Array]], steps: int, like: Array) -> tuple[Array, Array]:
+    """(step, ...) with the items one after another on the next axis, and where each begins."""
+    arrays, dtype = _alike(items, like)
+    if len({array.shape[1:] for array in arrays}) > 1:
+        raise SampleError('differs in size beyond its first axis. Use collate="pad"')
+    if any(len(item) not in (0, steps) for item in items):
+        raise SampleError('differs in its number of time steps. Use window, or collate="pad"')
+    if any(len(array) != len(item[0]) for item in items for array in item):
+        raise SampleError('changes its size in time. Use window=1, or collate="pad"')
+    offsets = np.cumsum([0, *(len(item[0]) if item else 0 for item in items)])
+    values = np.empty((steps, offsets[-1], *arrays[0].shape[1:]), dtype)
+    for number, item in enumerate(items):
+        for step, array in enumerate(item):
+            values[step, offsets[number] : offsets[number + 1]] = array
+    return values, offsets
+
+
+def _alike(items: Sequence[Sequence[Array]], like: Array) -> tuple[list[Array], np.dtype[Any]]:
+    """`like` is an empty array that stands in if no item has the feature."""
+    arrays = [array for item in items for array in item] or [like]
+    if len({array.ndim for array in arrays}) > 1:
+        raise SampleError("differs in its number of dimensions. Use collate=None")
+    return arrays, np.result_type(*{array.dtype for array in arrays}).newbyteorder("=")

@@ -1,0 +1,71 @@
+"""`loader`, which a split and a mixture both have."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from simshard.reading.batch import Batch
+    from simshard.reading.loader import Loader
+    from simshard.reading.split import Split
+
+
+class Loadable:
+    @abstractmethod
+    def _ingredients(self) -> tuple[Sequence["Split"], Sequence[float] | None]:
+        """The splits, and their weights unless an epoch has everything once."""
+
+    def loader(
+        self,
+        batch_size: int = 8,
+        shuffle: bool = True,
+        seed: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+        num_workers: int = 0,
+        drop_last: bool = False,
+        *,
+        features: Iterable[str] | None = None,
+        problem: Any = None,
+        window: int | None = None,
+        stride: int = 1,
+        normalize: bool | Mapping[str, Mapping[str, Any]] = False,
+        collate: Literal["pad", "concat"] | None = "pad",
+        transform: "Callable[[Batch], Any] | None" = None,
+        shuffle_shards: int | None = 4,
+    ) -> "Loader":
+        """Batches for training. An epoch has every sample once, and every rank gets the same
+        number of batches: a rank that is one sample short gets a copy that `batch.valid` marks,
+        or with `drop_last` the remainder is left out.
+
+        rank, world_size: by default those of `torch.distributed`. The seed must be the same on all.
+        features: which to read; by default all that are numbers.
+        problem: a problem definition or its name, which gives `batch.inputs` and `batch.outputs`.
+        window, stride: make an item of every `window` consecutive time steps, `stride` apart.
+        normalize: standardise fields and parameters by the training split's, or the given, `stats`.
+        collate: pad to one shape with masks, join with offsets, or with None keep the samples.
+        transform: applied to each batch in its worker.
+        shuffle_shards: how many shards are mixed at a time, or None for all.
+        """
+        from simshard.model.config_file import validated
+        from simshard.reading.loader import Loader
+        from simshard.reading.options import Options
+
+        options = {
+            "batch_size": batch_size,
+            "shuffle": shuffle,
+            "seed": seed,
+            "rank": rank,
+            "world_size": world_size,
+            "num_workers": num_workers,
+            "drop_last": drop_last,
+            "features": [features] if isinstance(features, str) else features,
+            "problem": problem.model_dump() if hasattr(problem, "model_dump") else problem,
+            "window": window,
+            "stride": stride,
+            "normalize": normalize,
+            "collate": collate,
+            "transform": transform,
+            "shuffle_shards": shuffle_shards,
+        }
+        return Loader(*self._ingredients(), validated(Options, options, "loader"))

@@ -1,0 +1,76 @@
+"""A split as the source of a webdataset pipeline."""
+
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from webdataset import DataPipeline
+from webdataset.compat import FluidInterface
+from webdataset.utils import pytorch_worker_info
+
+from simshard.model.errors import DamageError
+from simshard.reading.order import stretches
+from simshard.reading.ranks import find_rank
+from simshard.reading.skipping import Skips
+from simshard.reading.view import View
+from simshard.store.description import member_size, npy_header
+from simshard.store.extras import check_member
+from simshard.store.files import checksum
+from simshard.store.shard_reader import StoredSample
+
+Raw = dict[str, Any]
+
+
+class Pipeline(DataPipeline, FluidInterface):  # type: ignore[misc]
+    """What `webdataset.WebDataset` is made of, without its way of opening and sharing shards."""
+
+
+class RawSamples:
+    def __init__(
+        self, view: View, skips: Skips, shardshuffle: bool, rank: int | None, world_size: int | None
+    ) -> None:
+        self._view, self._skips, self._shardshuffle = view, skips, shardshuffle
+        # Now, since a worker that was spawned does not know its rank.
+        self._rank, self._ranks = find_rank(rank, world_size)
+
+    def __call__(self) -> Iterator[Raw]:
+        *_, worker, workers = pytorch_worker_info()
+        indices = np.arange(*stretches(len(self._view), self._ranks)[self._rank])
+        indices = indices[slice(*stretches(len(indices), workers)[worker])]
+        first = self._view.sides[0]
+        if self._shardshuffle:
+            shards = np.split(indices, np.flatnonzero(np.diff(first.shard_numbers(indices))) + 1)
+            random.shuffle(shards)
+            indices = np.concatenate(shards)
+        sides = [s.lookup.attempts(s.stored(indices).tolist(), _raw, 1) for s in self._view.sides]
+        urls = (first.lookup.split.shards[n].tar.path for n in first.shard_numbers(indices))
+        return self._skips.without_damage(map(_merged, urls, *sides))
+
+
+def _merged(url: str, *parts: Raw | DamageError) -> Raw | DamageError:
+    merged: Raw = {"__url__": url}
+    for part in parts:
+        if isinstance(part, DamageError):
+            return part
+        merged |= part | merged
+    return merged
+
+
+def _raw(stored: StoredSample) -> Raw:
+    """A sample as the stock reader gives it, and with any mesh that it shares."""
+    raw: Raw = {"__key__": stored.entry["key"], "json": stored.json}
+    for number, member in enumerate(stored.description["members"]):
+        content = stored.fetch(number, 0, member_size(member))
+        header = b""
+        if "dtype" in member:
+            header = npy_header(member["dtype"], member["shape"], member["fortran"])
+        if content[: len(header)].tobytes() != header or any(
+            checksum(content[at : at + size]) != xxh3 for at, size, xxh3 in member["blocks"]
+        ):
+            raise DamageError(f"{member['name']} does not match its checksum")
+        name = member["name"].lower()
+        raw[name] = content.tobytes()
+        # The next stage may be webdataset's decoder, which unpickles by extension.
+        check_member(name, raw[name])
+    return raw

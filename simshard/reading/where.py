@@ -1,0 +1,167 @@
+"""Conditions on the catalog. Python's parser reads one, and nothing ever evaluates it as code."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Collection, Mapping
+from itertools import pairwise
+from typing import Any
+
+from simshard.model.errors import UsageError
+from simshard.model.tree import names_feature
+from simshard.model.wording import listed, nearest
+
+Record = Mapping[str, Any]
+# None is a value that the sample lacks, and a condition on it is neither true nor false.
+Term = Callable[[Record], Any]
+
+_QUOTED = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`""")
+_ORDERS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+_ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Mod: operator.mod,
+}
+_ALLOWED = (
+    "A condition has columns, numbers and quoted text; == != < <= > >= in; and, or, not; "
+    "+ - * / %; and `is None`. Put an unusual column name in backticks."
+)
+
+
+def matching(condition: str, records: list[dict[str, Any]]) -> list[int]:
+    """The indices of the records for which the condition is true."""
+    quoted: dict[str, str] = {}
+
+    def as_name(found: re.Match[str]) -> str:
+        name = f"_quoted_{found.start()}_"
+        quoted[name] = found[2]
+        return found[1] or name
+
+    try:
+        text = _QUOTED.sub(as_name, condition).strip().replace("\n", " ")
+        columns = dict.fromkeys(key for record in records for key in record)
+        term = _Compiler(columns, quoted).term(ast.parse(text, mode="eval").body)
+        return [index for index, record in enumerate(records) if _truth(term(record))]
+    except UsageError as error:
+        raise UsageError(f"where({condition!r}): {error}") from None
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise UsageError(f"where({condition!r:.200}) cannot be read. {_ALLOWED}") from None
+
+
+class _Compiler:
+    def __init__(self, columns: Collection[str], quoted: Mapping[str, str]) -> None:
+        self._columns, self._quoted = columns, quoted
+
+    def term(self, node: ast.expr) -> Term:
+        match node:
+            case ast.Constant(value=bool() | int() | float() | str() as value):
+                return lambda _: value
+            case ast.Name() | ast.Attribute():
+                column = self._column(self._name(node))
+                return lambda record: record.get(column)
+            case ast.BoolOp(op, values):
+                return _combined(isinstance(op, ast.Or), list(map(self.term, values)))
+            case ast.UnaryOp(ast.Not(), operand):
+                return _negated(self.term(operand))
+            case ast.UnaryOp(ast.USub(), operand):
+                return self.term(ast.BinOp(ast.Constant(0), ast.Sub(), operand))
+            case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
+                one, other, apply = self.term(left), self.term(right), _ARITHMETIC[type(op)]
+                return lambda record: _calculated(apply, one(record), other(record))
+            case ast.Compare(left, ops, comparators):
+                links = zip(ops, pairwise([left, *comparators]), strict=True)
+                return _combined(False, [self._comparison(op, *pair) for op, pair in links])
+        raise UsageError(f"{ast.unparse(node)} is not allowed. {_ALLOWED}")
+
+    def _comparison(self, op: ast.cmpop, left: ast.expr, right: ast.expr) -> Term:
+        one = self.term(left)
+        match op, right:
+            case ast.Is() | ast.IsNot(), ast.Constant(value=None):
+                return lambda record: (one(record) is None) == isinstance(op, ast.Is)
+            case ast.In() | ast.NotIn(), ast.List(items) | ast.Tuple(items) | ast.Set(items):
+                among = _combined(True, [self._comparison(ast.Eq(), left, each) for each in items])
+                if items and all(isinstance(each, ast.Constant) for each in items):
+                    among = _member(one, [self.term(each)({}) for each in items])
+                return among if isinstance(op, ast.In) else _negated(among)
+        if type(op) not in _ORDERS:
+            raise UsageError("`in` takes a list in brackets, and `is` takes only None.")
+        other, apply = self.term(right), _ORDERS[type(op)]
+        return lambda record: _compared(apply, one(record), other(record))
+
+    def _name(self, node: ast.expr) -> str:
+        match node:
+            case ast.Name(name):
+                return self._quoted.get(name, name)
+            case ast.Attribute(owner, name):
+                return f"{self._name(owner)}.{name}"
+        raise UsageError(f"{ast.unparse(node)} is not allowed. {_ALLOWED}")
+
+    def _column(self, name: str) -> str:
+        for spelling in (name, name.removeprefix("Global/")):
+            if spelling in self._columns or not self._columns:
+                return spelling
+        found = [column for column in self._columns if names_feature(name, column)]
+        if len(found) > 1:
+            raise UsageError(f'"{name}" could be any of {listed(found)}. Give one in backticks.')
+        if not found:
+            short = [column.rpartition("/")[2] for column in self._columns]
+            raise UsageError(
+                f'there is no column "{name}".{nearest(name, short)} '
+                f"The columns are {listed(short, 20)}. Text goes in quotes."
+            )
+        return found[0]
+
+
+def _truth(value: Any) -> bool | None:
+    # A flag is often stored as a number.
+    if value is not None and value not in (0, 1):
+        raise UsageError(f"{value!r} is neither true nor false. Compare it with something.")
+    return None if value is None else bool(value)
+
+
+def _negated(term: Term) -> Term:
+    return lambda record: None if (truth := _truth(term(record))) is None else not truth
+
+
+def _combined(decisive: bool, terms: list[Term]) -> Term:
+    """`or` if True decides it, and `and` if False does."""
+
+    def combined(record: Record) -> bool | None:
+        truths = [_truth(term(record)) for term in terms]
+        return decisive if decisive in truths else None if None in truths else not decisive
+
+    return combined
+
+
+def _member(term: Term, values: list[Any]) -> Term:
+    """A list of run ids can be long."""
+    known = set(values)
+    return lambda record: (
+        (value := term(record)) in known or _compared(operator.eq, value, values[0])
+    )
+
+
+def _compared(apply: Callable[[Any, Any], Any], one: Any, other: Any) -> Any:
+    if one is None or other is None:
+        return None
+    if isinstance(one, str) != isinstance(other, str):
+        raise UsageError(f"text cannot be compared with a number: {one!r} and {other!r}.")
+    return apply(one, other)
+
+
+def _calculated(apply: Callable[[Any, Any], Any], one: Any, other: Any) -> Any:
+    if isinstance(one, str) or isinstance(other, str):
+        raise UsageError(f"there is no arithmetic on text: {one!r} and {other!r}.")
+    try:
+        return None if one is None or other is None else apply(one, other)
+    except ArithmeticError:
+        return None

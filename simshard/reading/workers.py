@@ -1,0 +1,50 @@
+"""Making batches in the worker processes of a torch DataLoader."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from simshard.model.errors import DamageError, UsageError
+from simshard.reading.batch import NEEDS_TORCH, Batch, converted, fits_torch
+from simshard.reading.batcher import Batcher, Plan
+
+try:
+    import torch
+    from torch.utils.data import DataLoader
+except ImportError as error:
+    raise UsageError(f"{NEEDS_TORCH}. Without it, use num_workers=0.") from error
+
+Made = tuple[Any, list[DamageError]]
+
+# A tensor travels through shared memory, which beats the pipe only for a large one.
+_SHARED_BYTES = 1 << 18
+
+
+def in_workers(batcher: Batcher, plans: Iterable[Plan], workers: int) -> Iterator[Made]:
+    """In the order of `plans`, which this process decides."""
+    dataset: Any = batcher
+    loader = DataLoader(dataset, None, sampler=plans, num_workers=workers, collate_fn=_packed)
+    for batch, damage in loader:
+        yield converted(batch, _unpacked) if isinstance(batch, Batch) else batch, damage
+
+
+class _Travelling:
+    """An array, as opposed to a tensor that a transform made."""
+
+    def __init__(self, array: Any) -> None:
+        self.tensor = torch.from_numpy(array)
+
+
+def _packed(made: Any) -> Made:
+    def packed(value: Any) -> Any:
+        is_plain = isinstance(value, np.ndarray) and value.flags.carray and value.dtype.isnative
+        is_large = is_plain and value.nbytes >= _SHARED_BYTES and fits_torch(value)
+        return _Travelling(value) if is_large else value
+
+    batch, damage = made
+    return converted(batch, packed) if isinstance(batch, Batch) else batch, damage
+
+
+def _unpacked(value: Any) -> Any:
+    return value.tensor.numpy() if isinstance(value, _Travelling) else value

@@ -1,0 +1,41 @@
+"""Which commits take a repository from one version to the next."""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from simshard.store.names import is_shard_file
+
+# The Hub's advice for one commit.
+MOST_FILES = 100
+
+
+class Commit(NamedTuple):
+    added: list[str]
+    deleted: list[str]
+    # Whether readers see another version after it. Those before only add, and those after tidy.
+    is_switch: bool
+
+
+def plan_commits(lacking: Collection[str], superseded: Collection[str]) -> list[Commit]:
+    """A file that is named by its hash means nothing to a reader until the manifest or the card
+    names it, so it can come early and go late. Everything else changes in the one switch."""
+    early, switched = _by_name(lacking)
+    late, removed = _by_name(superseded)
+    room = max(0, MOST_FILES - len(switched) - len(removed))
+    if len(early) <= room:
+        switched, room, early = early + switched, room - len(early), []
+    switch = Commit(switched, removed + late[:room], True)
+    return [
+        # One short, which leaves room for a card.
+        *(Commit(paths, [], False) for paths in _batches(early, MOST_FILES - 1)),
+        *([switch] if switch.added or switch.deleted else []),
+        *(Commit([], paths, False) for paths in _batches(late[room:], MOST_FILES)),
+    ]
+
+
+def _by_name(paths: Collection[str]) -> tuple[list[str], list[str]]:
+    return [p for p in paths if is_shard_file(p)], [p for p in paths if not is_shard_file(p)]
+
+
+def _batches(paths: list[str], size: int) -> Iterable[list[str]]:
+    return (paths[at : at + size] for at in range(0, len(paths), size))

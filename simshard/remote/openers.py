@@ -1,0 +1,123 @@
+"""From a URL to its source, and the sources that other libraries provide."""
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from simshard.model.errors import TransientError, UsageError
+from simshard.model.wording import listed
+from simshard.remote.errors import MissingError
+from simshard.remote.source import Pieces, Source, clipped, without_credentials
+from simshard.remote.web import WebSource
+from simshard.store.files import CHUNK
+
+# An object store answers each read with a request of its own.
+_FSSPEC_READ_BYTES = 16 * CHUNK
+_OPT_IN = "If it is one of webdataset's gopen schemes, and you trust it, pass gopen=True."
+
+
+def source_at(url: str, version: int | None, options: Mapping[str, Any], gopen: bool) -> Source:
+    scheme = url.partition(":")[0].lower()
+    if scheme == "hf":
+        from simshard.remote.repo import pinned
+
+        return pinned(url, version, _only("token", options))
+    if gopen:
+        return GopenSource(url)
+    if scheme == "pipe":
+        raise UsageError("A pipe: URL runs a shell command. If you trust it, pass gopen=True.")
+    if scheme in ("http", "https"):
+        return WebSource(url, _only("headers", options))
+    return FsspecSource(url, options)
+
+
+def _only(key: str, options: Mapping[str, Any]) -> Any:
+    if others := options.keys() - {key}:
+        raise UsageError(f"For this URL, storage_options takes only {key}, not {listed(others)}.")
+    return options.get(key)
+
+
+class FsspecSource(Source):
+    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
+        self.name = without_credentials(url)
+        self._url, self._options = url, dict(options)
+        self._opened: dict[int, tuple[Any, str]] = {}
+        try:
+            self._filesystem()
+        except ImportError as error:
+            raise UsageError(f"{self.name} needs another package: {error}") from None
+        except ValueError as error:
+            raise UsageError(f"fsspec cannot open {self.name}: {error}. {_OPT_IN}") from None
+
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__ | {"_opened": {}}
+
+    def _filesystem(self) -> tuple[Any, str]:
+        """Each process makes its own, since few survive a fork."""
+        import fsspec
+
+        if os.getpid() not in self._opened:
+            self._opened[os.getpid()] = fsspec.url_to_fs(self._url, **self._options)
+        return self._opened[os.getpid()]
+
+    def get(self, path: str, start: int, end: int) -> Pieces:
+        filesystem, root = self._filesystem()
+        full = f"{root.rstrip('/')}/{path}" if root else path
+        try:
+            end = min(end, filesystem.size(full)) if end - start > _FSSPEC_READ_BYTES else end
+            while start < end:
+                stop = min(end, start + _FSSPEC_READ_BYTES)
+                if not (piece := filesystem.cat_file(full, start=start, end=stop)[: stop - start]):
+                    return
+                start += len(piece)
+                yield piece
+        # An archive says KeyError.
+        except (FileNotFoundError, KeyError):
+            raise MissingError(f"{path} is missing from {self.name}") from None
+
+
+class GopenSource(Source):
+    """A file's path takes the place of `{}` in the URL, or else follows it. A manifest's paths
+    have no character that a shell acts on."""
+
+    has_ranges = False
+
+    def __init__(self, url: str) -> None:
+        _refuse_if_secure()
+        from webdataset import gopen_schemes
+
+        scheme = url.partition(":")[0]
+        if scheme not in gopen_schemes:
+            raise UsageError(f"webdataset.gopen_schemes has no {scheme}.")
+        # The rest may be a command with a password in it.
+        self.name = f"the {scheme}: URL"
+        self._template = url if "{}" in url else f"{url.rstrip('/')}/{{}}"
+
+    def get(self, path: str, start: int, end: int) -> Pieces:
+        _refuse_if_secure()
+        from webdataset import gopen
+
+        try:
+            stream = gopen(self._template.replace("{}", path))
+            try:
+                yield from clipped(iter(partial(stream.read, CHUNK), b""), start, end - start)
+            finally:
+                # A command that is cut off fails, and one that failed leaves the data short.
+                with suppress(OSError):
+                    stream.close()
+        except FileNotFoundError:
+            raise MissingError(f"{path} is missing from {self.name}") from None
+        except OSError as error:
+            status = re.search(r": (exit -?\d+) ", str(error))
+            reason = status[1] if status else error.strerror or type(error).__name__
+            raise TransientError(f"Reading {path} from {self.name} failed: {reason}.") from None
+
+
+def _refuse_if_secure() -> None:
+    from webdataset import utils
+
+    if utils.enforce_security or os.environ.get("WDS_SECURE", "0") != "0":
+        raise UsageError("WDS_SECURE is set, which forbids gopen=True.")

@@ -1,0 +1,37 @@
+"""What every way of getting a dataset's files has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable, Iterator
+from urllib.parse import urlsplit
+
+Pieces = Generator[bytes, None, None]
+
+
+class Source(ABC):
+    # For messages, so without credentials.
+    name: str
+    # Without ranges, each read starts at the file's first byte.
+    has_ranges = True
+
+    @abstractmethod
+    def get(self, path: str, start: int, end: int) -> Pieces:
+        """One try at a range of a file. It may end early, and never goes beyond `end`."""
+
+
+def clipped(pieces: Iterable[bytes], skip: int, size: int) -> Iterator[bytes]:
+    for piece in pieces:
+        kept = piece[skip : skip + size]
+        skip, size = max(0, skip - len(piece)), size - len(kept)
+        if kept:
+            yield kept
+        if not size:
+            return
+
+
+def without_credentials(url: str) -> str:
+    def cleaned(link: str) -> str:
+        parts = urlsplit(link)
+        host = parts.netloc.rpartition("@")[2]
+        return f"{parts.scheme}://{host}{parts.path}" if "://" in link else link
+
+    return "::".join(map(cleaned, url.split("::"))).rstrip("/")

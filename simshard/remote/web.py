@@ -1,0 +1,100 @@
+"""Files from a web server."""
+
+import atexit
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from urllib.parse import urlsplit
+
+import httpx2
+
+from simshard.model.errors import SimshardError, TransientError, UsageError
+from simshard.remote.errors import MissingError, refusal
+from simshard.remote.source import Pieces, Source, clipped, without_credentials
+
+_TIMEOUT_SECONDS = 60
+
+
+@cache
+def _client_of(process: int) -> httpx2.Client:
+    """A forked worker must not talk on its parent's connections."""
+    client = httpx2.Client()
+    atexit.register(client.close)
+    return client
+
+
+class WebSource(Source):
+    advice = 'Give credentials with storage_options={"headers": ...}.'
+
+    def __init__(self, url: str, headers: Mapping[str, str] | None = None) -> None:
+        self.name = without_credentials(url)
+        self._base = urlsplit(url)
+        self._given_headers = dict(headers or {})
+        # Where a file was redirected to. The Hub counts each redirect against a rate limit.
+        self._moved: dict[str, httpx2.URL] = {}
+
+    def client(self) -> httpx2.Client:
+        return _client_of(os.getpid())
+
+    def headers(self) -> dict[str, str]:
+        return self._given_headers
+
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__ | {"_moved": {}}
+
+    def get(self, path: str, start: int, end: int) -> Pieces:
+        wanted = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
+        try:
+            response = self._respond(path, wanted)
+            try:
+                if response.status_code != 416:
+                    skip = start - self._first_byte(response, path, start)
+                    pieces = response.iter_bytes()
+                    yield from clipped(pieces, skip, end - start)
+                    # Only a reply that was read to its end leaves the connection fit for another.
+                    next(pieces, None)
+            finally:
+                response.close()
+        except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError) as error:
+            # Its message may quote a header.
+            kind = type(error).__name__
+            raise UsageError(f"{self.name}: the URL or a header is not valid ({kind}).") from None
+        except httpx2.RequestError as error:
+            reason = str(error).rstrip(".") or type(error).__name__
+            raise TransientError(f"{self.name} cannot be reached: {reason}.") from None
+
+    def _respond(self, path: str, wanted: dict[str, str]) -> httpx2.Response:
+        if moved := self._moved.get(path):
+            with suppress(httpx2.RequestError):
+                response = self._send(moved, wanted)
+                if response.is_success:
+                    return response
+                response.close()
+            # A signed address expires.
+            self._moved.pop(path, None)
+        url = httpx2.URL(self._base._replace(path=f"{self._base.path.rstrip('/')}/{path}").geturl())
+        response = self._send(url, self.headers() | wanted)
+        if response.is_success and response.url.netloc != url.netloc:
+            self._moved[path] = response.url
+        return response
+
+    def _send(self, url: httpx2.URL, headers: dict[str, str]) -> httpx2.Response:
+        client = self.client()
+        request = client.build_request("GET", url, headers=headers, timeout=_TIMEOUT_SECONDS)
+        return client.send(request, stream=True, follow_redirects=True)
+
+    def _first_byte(self, response: httpx2.Response, path: str, start: int) -> int:
+        """Where in the file the reply begins, if it is no refusal."""
+        status = response.status_code
+        if status in (404, 410):
+            raise MissingError(f"{path} is missing from {self.name}")
+        if not response.is_success:
+            raise refusal(response, f"{self.name} answered {status} for {path}.", self.advice)
+        if status != 206:
+            # Some servers that have ranges answer so when the range is the whole file.
+            self.has_ranges &= not start
+            return 0
+        if not response.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
+            raise SimshardError(f"{self.name} sent another range of {path} than was asked for.")
+        return start

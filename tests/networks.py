@@ -1,0 +1,26 @@
+"""For tests of what goes over the network."""
+
+import time
+from types import SimpleNamespace
+
+
+def skip_waits(monkeypatch):
+    """Retries go on at once. The list that is returned gets the seconds that each would wait."""
+    waits = []
+    clock = SimpleNamespace(**vars(time) | {"sleep": waits.append})
+    for module in (
+        "simshard.remote.errors",
+        "simshard.model.errors",
+        "huggingface_hub.utils._http",
+    ):
+        monkeypatch.setattr(f"{module}.time", clock)
+    return waits
+
+
+def tar_requests(hub):
+    """Those that a plain site answered with a shard's bytes."""
+    return [each for each in hub.log if each.path.endswith(".tar") and each.status < 300]
+
+
+def tar_bytes(hub):
+    return sum(each.size for each in tar_requests(hub))

@@ -1,0 +1,119 @@
+"""The dataset card."""
+
+import io
+import re
+
+import PIL.Image
+import pytest
+import yaml
+from markdown_it import MarkdownIt
+from samples import PRESSURE, assert_same, sample
+
+import simshard
+from simshard.remote import commits
+from simshard.remote.card import Card
+from simshard.remote.card_edits import with_edits
+
+URL = "hf://datasets/me/cfd"
+# datasets leaves its files to the garbage collector.
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
+
+
+@pytest.fixture
+def datasets(monkeypatch, tmp_path):
+    library = pytest.importorskip("datasets", reason="datasets is not installed")
+    monkeypatch.setattr(library.config, "USE_PARQUET_EXPORT", False)
+    monkeypatch.setenv("SIMSHARD_CACHE", str(tmp_path / "cache"))
+    return library
+
+
+def head(hub):
+    return hub.repos["me/cfd"].at("main")[1]
+
+
+def test_the_card_describes_the_dataset_and_its_examples_run(hub, out, datasets, capsys):
+    simshard.save_to_disk(out, sample, {"train": range(3), "test": [3]}, {"license": "CC-BY-4.0"})
+    simshard.push_to_hub("me/cfd", out)
+    _, header, body = head(hub)["README.md"].decode().split("---\n", 2)
+    assert yaml.safe_load(header)["license"] == "cc-by-4.0"
+    assert re.search(r"\| train \| 3 \| 1 \|.*\n\| test \| 1 \| 1 \|", body)
+    stats = simshard.open_dataset(out)["train"].stats[PRESSURE]
+    assert f"| {stats['mean']:.6g} | {stats['variance'] ** 0.5:.6g} |" in body
+    (picture,) = re.findall(r'<img src="(.*?)"', MarkdownIt().render(body))
+    with PIL.Image.open(io.BytesIO(head(hub)[picture])) as image:
+        assert len(image.getcolors(1 << 24)) > 20
+
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", body, re.S):
+        exec(example, names)
+    assert_same(sample(0), names["sample"])
+    assert (len(names["loader"]), len(list(names["rows"]))) == (2, 3)
+    assert "pressure" in capsys.readouterr().out
+
+
+def test_datasets_sees_the_old_version_or_the_new_at_every_commit(hub, out, datasets, monkeypatch):
+    monkeypatch.setattr(commits, "MOST_FILES", 8)
+    for ids in ([0, 1], [2, 3, 4]):
+        simshard.save_to_disk(out, sample, {"train": ids}, shard_size=1, overwrite=True)
+        simshard.push_to_hub("me/cfd", out)
+    seen = []
+    for commit in list(hub.repos["me/cfd"].commits)[1:]:
+        try:
+            rows = datasets.load_dataset("me/cfd", split="train", revision=commit, streaming=True)
+            seen.append("".join(row["json"]["run"] for row in rows))
+        except FileNotFoundError:
+            seen.append("")
+    assert seen == ["", "01", "01", "01", "234", "234"]
+
+
+def test_what_a_person_adds_stays_and_causes_no_commit(hub, out):
+    simshard.save_to_disk(out, sample, {"train": [0]})
+    simshard.push_to_hub("me/cfd", out)
+    card = head(hub)["README.md"].decode()
+    card = card.replace("license: unknown", "# ask us\nlicense: mit\nlanguage: [en]")
+    card = card.replace("tags:\n", "tags:\n- cfd\n").replace("## Splits", "Inside.\n\n## Splits")
+    card = card.replace("<!-- simshard", "Above.\n\n<!-- simshard") + "\n## Citing\n\n    below\n"
+    head(hub)["README.md"] = card.replace("\n", "\r\n").encode()
+
+    simshard.save_to_disk(out, sample, {"train": [1, 2]}, overwrite=True)
+    for _ in range(2):
+        simshard.push_to_hub("me/cfd", out)
+    assert len(hub.repos["me/cfd"].commits) == 3
+    _, header, body = head(hub)["README.md"].decode().split("---\n", 2)
+    keys = yaml.safe_load(header)
+    assert (keys["license"], keys["language"], keys["tags"][-1]) == ("mit", ["en"], "cfd")
+    assert "# ask us" in header
+    pattern = r"Above\.|Inside\.|## Citing\n\n    below|Version \d|## Splits"
+    found = ["Above.", "Version 2", "## Splits", "Inside.", "## Citing\n\n    below"]
+    assert re.findall(pattern, body) == found
+
+
+@pytest.mark.parametrize(
+    "theirs",
+    ["Ours.", "---\n---\nOurs.", "---\nnot: [yaml\n---\nOurs.", "\ufeff---\ntags: a\n---\nOurs."],
+)
+def test_a_card_that_was_there_first_is_kept(theirs):
+    card = Card({"configs": [{"config_name": "default"}]}, "Generated.")
+    merged = with_edits(card, theirs.encode())
+    assert re.findall(rb"Ours|Generated", merged) == [b"Ours", b"Generated"]
+    assert yaml.safe_load(merged.split(b"---\n")[1])["configs"] == card.header["configs"]
+    assert with_edits(card, merged) == merged
+
+
+def test_a_persons_own_configuration_is_kept():
+    theirs = {"config_name": "tables", "data_files": "*.csv"}
+    old = Card({"configs": [{"config_name": "default"}, theirs], "dataset_info": [theirs]}, "")
+    ours = Card({"configs": [{"config_name": "default", "x": 1}], "dataset_info": {"y": 2}}, "Text")
+    header = yaml.safe_load(with_edits(ours, old.as_bytes()).split(b"---\n")[1])
+    assert header["configs"] == [*ours.header["configs"], theirs]
+    assert header["dataset_info"] == [{"config_name": "default", "y": 2}, theirs]
+
+
+def test_a_users_text_stays_text_on_the_card(out):
+    text = "# <img src=x> [link](y) **bold** `code` | _a_\n---\nlicense: mit"
+    infos = {"owner": text, "license": "ours: see\nbelow", "data_description": text}
+    simshard.save_to_disk(out, lambda i: sample(i, **{text: 1.0}), {"train": [0]}, infos)
+    _, header, body = (out / "README.md").read_text().split("---\n", 2)
+    assert yaml.safe_load(header)["license"] == "other"
+    html = MarkdownIt("commonmark").enable("table").render(body)
+    assert html.count(" ".join(text.split()).replace("<", "&lt;").replace(">", "&gt;")) == 3

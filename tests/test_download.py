@@ -1,0 +1,133 @@
+"""`download`, `download_from_hub` and `doctor`."""
+
+import json
+
+import pytest
+from commands import run
+from networks import skip_waits, tar_bytes, tar_requests
+from samples import arrays, assert_same, contents, flip, sample
+
+import simshard
+from simshard.cli import doctor
+from simshard.cli.downloading import run_download
+from simshard.cli.inspection import audit_dataset
+
+
+def build(i):
+    return sample(i, side=40, **{name: arrays(i, 40)["pressure"] for name in "abcde"})
+
+
+@pytest.fixture
+def saved(out, monkeypatch):
+    skip_waits(monkeypatch)
+    simshard.save_to_disk(out, build, {"train": range(4), "test": [4]}, shard_size="250kB")
+    return out
+
+
+def total(folder):
+    return sum(path.stat().st_size for path in folder.glob("data/*/*"))
+
+
+def interrupt(hub, url, folder):
+    """One shard gets its first 50,000 bytes, and then the server is down."""
+    hub.fail("GET", r"train-000001.*\.tar", cut=50_000)
+    hub.fail("GET", r"train-000001.*\.tar", status=503, times=100)
+    with pytest.raises(simshard.SimshardError, match="503"):
+        simshard.download_from_hub(url, folder)
+    assert not (folder / "manifest.json").exists()
+    hub.faults.clear()
+
+
+def test_a_download_resumes_in_the_middle_of_a_file(hub, saved, tmp_path):
+    url, copy = hub.serve(saved), tmp_path / "copy"
+    interrupt(hub, url, copy)
+    hub.log.clear()
+    simshard.download_from_hub(url, copy)
+    assert [r.range[:12] for r in tar_requests(hub) if "train-000001" in r.path] == ["bytes=50000-"]
+    assert contents(copy, "[di]*/**/*") == contents(saved, "[di]*/**/*")
+    assert (audit_dataset(copy).ok, (copy / ".simshard" / "staging").exists()) == (True, False)
+    hub.log.clear()
+    simshard.download_from_hub(url, copy)
+    assert len(hub.log) == 1
+
+
+def test_what_was_spoilt_while_it_waited_is_fetched_again(hub, saved, tmp_path):
+    url, copy = hub.serve(saved), tmp_path / "copy"
+    interrupt(hub, url, copy)
+    flip(next(copy.glob(".simshard/**/*train-000001*.tar")), 10)
+    assert audit_dataset(simshard.download_from_hub(url, copy)).ok
+
+
+def test_a_file_that_is_wrong_at_the_source_is_never_committed(hub, saved, tmp_path):
+    flip(next(saved.glob("data/test/*")), 10)
+    with pytest.raises(simshard.DamageError, match=r"data/test/.* does not match its checksum"):
+        simshard.download_from_hub(hub.serve(saved), tmp_path / "copy")
+    assert not (tmp_path / "copy" / "manifest.json").exists()
+
+
+def test_an_update_fetches_only_what_the_copy_lacks(hub, saved, tmp_path):
+    url, copy = hub.serve(saved), tmp_path / "copy"
+    simshard.download_from_hub(url, copy)
+    ids = {"train": range(4), "test": [9]}
+    simshard.save_to_disk(saved, build, ids, shard_size="250kB", overwrite=True)
+    hub.log.clear()
+    with pytest.raises(ValueError, match="Replace it with --overwrite"):
+        run_download(url, copy, [], [], False)
+    run_download(url, copy, [], [], True)
+    assert ["/test/" in each.path for each in tar_requests(hub)] == [True]
+    assert_same(build(9), simshard.open_dataset(copy)["test"][0])
+    assert audit_dataset(copy).ok
+
+
+def test_a_partial_download_moves_little_and_resumes(hub, saved, tmp_path):
+    url, copy = hub.serve(saved), tmp_path / "copy"
+    hub.fail("GET", r"/test/.*\.tar", status=503, times=8)
+    with pytest.raises(simshard.SimshardError, match="503"):
+        simshard.download_from_hub(url, copy, features=iter(["a"]))
+    simshard.download_from_hub(url, copy, features=iter(["a"]))
+    fetched = [(each.path, each.range) for each in tar_requests(hub)]
+    assert len(set(fetched)) == len(fetched)
+    assert tar_bytes(hub) < 0.6 * total(saved)
+    last = simshard.open_dataset(copy)["test"][0]
+    assert ("a" in last, "b" in last, audit_dataset(copy).ok) == (True, False, True)
+
+
+@pytest.mark.parametrize(
+    ("splits", "features", "message"),
+    [
+        (["valid"], [], "there are train, test"),
+        *(([f"train:{each}"], [], "train has 4 samples") for each in ("4", "2-1", "x", "")),
+        ([], ["presure"], 'Did you mean "pressure"'),
+    ],
+)
+def test_a_wrong_selection_is_a_usage_error(hub, saved, tmp_path, splits, features, message):
+    with pytest.raises(ValueError, match=message):
+        run_download(hub.serve(saved), tmp_path / "copy", splits, features, False)
+    assert not (tmp_path / "copy").exists()
+
+
+def test_the_command_downloads_a_selection_of_a_tagged_version(hub, saved, tmp_path):
+    simshard.push_to_hub("me/cfd", saved)
+    selection = ["--split", "train:3,0-1", "--split", "test", "--feature", "b"]
+    printed = run("download", "me/cfd@v1", "copy", *selection, cwd=tmp_path).stdout
+    assert "holds 4 samples (train: 3, test: 1;" in printed
+    assert [each.run for each in simshard.open_dataset(tmp_path / "copy")["train"]] == list("301")
+
+
+def test_doctor_makes_a_round_trip_and_reports_without_asking_the_hub(hub, tmp_path):
+    printed = run("doctor", "--json", cwd=tmp_path, PREFECT_API_URL=None).stdout
+    checkup = json.loads(printed)
+    assert (checkup["ok"], checkup["hub_token"], hub.log) == (True, True, [])
+    assert ("plaid" in checkup["extras"], "test" in checkup["extras"]) == (True, False)
+    assert "read back exactly" in printed
+    assert hub.token not in printed
+    assert not any(tmp_path.iterdir())
+
+
+def test_doctor_names_what_fails_and_goes_on(prefect_server, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "")
+    monkeypatch.setattr("tempfile.tempdir", "/nonexistent")
+    checkup = doctor.examine()
+    assert (checkup.ok, checkup.hub_token) == (False, False)
+    lines = doctor.checkup_lines(checkup)
+    assert ["FAILED" in lines[1], "/api answers" in lines[2], "hf auth" in lines[3]] == [True] * 3

@@ -1,0 +1,279 @@
+"""Epochs: exactly once, even on all ranks, resumable, and local when remote."""
+
+import json
+import pickle
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from itertools import islice
+
+import numpy as np
+import pytest
+from networks import tar_bytes, tar_requests
+from samples import arrays, flip, sample
+
+import simshard
+
+COUNT = 23
+RUNS = sorted(map(str, range(COUNT)))
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:This process.*is multi-threaded"),
+    pytest.mark.filterwarnings("ignore:This DataLoader will create"),
+]
+
+
+def build(i):
+    return sample(i, side=4 + 9 * (i % 5 == 0), heat=np.full((4 + 9 * (i % 5 == 0)) ** 2, i + 0.5))
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("dataset")
+    simshard.save_to_disk(root, build, {"train": range(COUNT), "none": []}, shard_size="36kB")
+    shards = json.loads((root / "manifest.json").read_bytes())["splits"]["train"]["shards"]
+    assert len(shards) > 6
+    assert len({shard["num_samples"] for shard in shards}) > 1
+    return root
+
+
+@pytest.fixture
+def train(root):
+    return simshard.open_dataset(root)["train"]
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch", reason="torch is not installed")
+
+
+def runs_of(batches):
+    return [run for b in batches for run, valid in zip(b.runs, b.valid, strict=True) if valid]
+
+
+def job(split, world_size, batch_size=2, **options):
+    ranks = range(world_size)
+    return [split.loader(batch_size, rank=r, world_size=world_size, **options) for r in ranks]
+
+
+@pytest.mark.parametrize("world_size", [1, 3, 25])
+def test_every_rank_has_len_batches_and_all_have_each_sample_once(train, world_size):
+    loaders = job(train, world_size, features="heat")
+    epochs = [list(loader) for loader in loaders]
+    assert {len(each) for each in epochs + loaders} == {-(-COUNT // (2 * world_size))}
+    assert sorted(runs_of(batch for epoch in epochs for batch in epoch)) == RUNS
+    for batch in epochs[-1]:
+        assert batch["heat"][:, 0].tolist() == [int(run) + 0.5 for run in batch.runs]
+
+
+def test_drop_last_gives_only_full_batches_and_drops_others_each_epoch(train):
+    loaders = job(train, 3, drop_last=True)
+    epochs = [runs_of(batch for loader in loaders for batch in loader) for _ in range(2)]
+    assert [len(set(runs)) for runs in epochs] == [18, 18]
+    assert set(epochs[0]) != set(epochs[1])
+
+
+def test_an_empty_split_has_no_batches(root):
+    loader = simshard.open_dataset(root)["none"].loader()
+    assert (len(loader), list(loader)) == (0, [])
+
+
+def test_each_iteration_is_the_next_epoch_unless_the_last_was_broken_off(train):
+    loader = train.loader(5)
+    next(iter(loader))
+    first, second = runs_of(loader), runs_of(islice(loader, len(loader)))
+    third = runs_of(loader)
+    assert len({tuple(first), tuple(second), tuple(third)}) == loader.epoch == 3
+    assert first == runs_of(train.loader(3)) != runs_of(train.loader(3, seed=1))
+    loader.set_epoch(1)
+    assert runs_of(loader) == second
+    assert runs_of(train.loader(5, shuffle=False)) == list(map(str, range(COUNT)))
+
+
+def test_the_rank_comes_from_the_launchers_variables(train, monkeypatch):
+    monkeypatch.setenv("RANK", "2")
+    monkeypatch.setenv("WORLD_SIZE", "3")
+    assert runs_of(train.loader(2)) == runs_of(job(train, 3)[2])
+    assert len(runs_of(train.loader(world_size=1))) == COUNT
+
+
+@pytest.mark.parametrize("taken", [0, 2, 5])
+def test_a_state_resumes_at_the_exact_sample_and_goes_on_to_the_next_epoch(train, taken):
+    loader = train.loader(5)
+    expected = [runs_of(loader) for _ in range(3)]
+    loader.set_epoch(1)
+    before = runs_of(islice(loader, taken))
+    resumed = train.loader(5)
+    resumed.load_state_dict(json.loads(json.dumps(loader.state_dict())))
+    resumed.set_epoch(resumed.epoch)
+    assert [before + runs_of(resumed), runs_of(resumed)] == expected[1:]
+
+
+def test_a_state_resumes_with_other_ranks_and_reads_nothing_twice(hub, root, train):
+    read, state = [], None
+    remote = simshard.open_dataset(hub.serve(root), cache=False)["train"]
+    for world_size, batch_size, taken in [(3, 2, 1), (2, 3, 2), (4, 1, None)]:
+        loaders = job(remote if taken else train, world_size, batch_size, features="heat")
+        for loader in loaders:
+            if state:
+                loader.load_state_dict(state)
+            read += runs_of(islice(loader, taken))
+        state = loaders[0].state_dict()
+        assert all(loader.state_dict() == state for loader in loaders)
+    assert sorted(read) == RUNS
+    # A description and a field for each of the 18.
+    assert (
+        len({(each.path, each.range) for each in tar_requests(hub)}) == len(tar_requests(hub)) == 36
+    )
+
+
+def test_a_state_of_another_order_is_refused_except_between_epochs(train):
+    loader = train.loader(5)
+    next(iter(loader))
+    state = loader.state_dict()
+    for other, saved, message in [
+        (train.loader(5, seed=1), state, "with seed=0"),
+        (train.where("position > 0").loader(5), state, "other samples"),
+        (loader, state | {"remaining": [[9, 99]]}, "out of order"),
+        (loader, {}, "not a loader's state"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            other.load_state_dict(saved)
+    list(loader)
+    grown = train.where("position > 0").loader(5)
+    grown.load_state_dict(loader.state_dict())
+    assert (grown.epoch, len(runs_of(grown))) == (1, COUNT - 1)
+
+
+def test_workers_change_neither_the_batches_nor_a_state(
+    hub, root, train, torch, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("simshard.reading.workers._SHARED_BYTES", 1000)
+    remote = simshard.open_dataset(hub.serve(root), cache=tmp_path)["train"]
+    loader, resumed = remote.loader(4, num_workers=3), remote.loader(4, num_workers=1)
+    batches = list(islice(loader, 2))
+    resumed.load_state_dict(loader.state_dict())
+    # As it reaches workers where they are spawned.
+    resumed = pickle.loads(pickle.dumps(resumed))
+    for ours, plain in zip([*batches, *resumed], train.loader(4), strict=True):
+        assert (ours.runs, type(ours["heat"])) == (plain.runs, np.ndarray)
+        assert ours["pressure"].tobytes() == plain["pressure"].tobytes()
+
+
+def test_remote_reads_stay_within_a_few_shards(hub, root, tmp_path):
+    remote = simshard.open_dataset(hub.serve(root), cache=tmp_path)["train"]
+    shards = list(root.glob("data/train/*"))
+    list(remote.loader(2, rank=0, world_size=4, shuffle_shards=2))
+    assert 0 < len(tar_requests(hub)) <= 4 < len(shards)
+    assert all(each.range.startswith("bytes=0-") for each in tar_requests(hub))
+
+
+def test_a_small_part_of_each_sample_is_fetched_by_range_and_only_once(hub, out, tmp_path):
+    def wide(i):
+        return sample(i, side=60, **{name: arrays(i, 60)["pressure"] for name in "abcd"})
+
+    simshard.save_to_disk(out, wide, {"train": range(4)})
+    loader = simshard.open_dataset(hub.serve(out), cache=tmp_path / "c")["train"].loader(
+        features="a"
+    )
+    for _ in range(2):
+        assert [batch["a"].shape for batch in loader] == [(4, 3600)]
+    assert tar_bytes(hub) < 1.2 * 4 * 3600 * 8
+
+
+@pytest.mark.parametrize("batch_size", [1, 4])
+def test_a_skipped_sample_is_counted_and_its_place_is_kept(root, out, batch_size):
+    shutil.copytree(root, out)
+    shard = min(out.glob("data/train/*"))
+    flip(shard, shard.read_bytes().index(build(0)["pressure"].tobytes()))
+    with pytest.raises(simshard.DamageError, match=r"train-000000.*\(run 0\)"):
+        list(simshard.open_dataset(out)["train"].loader(batch_size))
+    loader = simshard.open_dataset(out, on_error="skip")["train"].loader(batch_size)
+    with pytest.warns(UserWarning, match=r"Skipped a damaged sample.*\(run 0\)"):
+        batches = list(loader)
+    assert (len(batches), sum(map(len, batches)), loader.skipped) == (len(loader), COUNT, 1)
+    assert sorted(runs_of(batches)) == RUNS[1:]
+
+
+def test_a_mixture_draws_by_weight_and_resumes(train, out):
+    simshard.save_to_disk(out, lambda i: sample(i, q=np.ones(16)), {"train": range(100, 105)})
+    other = simshard.open_dataset(out)["train"]
+    assert len(set(runs_of(simshard.mix([train, other]).loader()))) == 28
+    mixture = simshard.mix([train, other], [1, 3])
+    batches = list(mixture.loader(4))
+    assert Counter(source for batch in batches for source in batch.sources) == {0: 7, 1: 21}
+    assert {count for run, count in Counter(runs_of(batches)).items() if len(run) == 3} == {4, 5}
+    assert all(b.masks["q"].any(axis=1).tolist() == (b.sources == 1).tolist() for b in batches)
+
+    loader, resumed = mixture.loader(4), mixture.loader(3)
+    before = runs_of(islice(loader, 3))
+    resumed.load_state_dict(loader.state_dict())
+    assert before + runs_of(resumed) == runs_of(batches)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda split: split.loader(0), "batch_size: input should be greater than 0"),
+        (lambda split: split.loader(rank=1), "both rank and world_size"),
+        (lambda split: split.loader(rank=2, world_size=2), "no rank 2"),
+        (lambda split: split.loader(collate="stack"), "'pad' or 'concat'"),
+        (lambda split: split.loader(stride=2), "needs window"),
+        (lambda split: split.loader(window=2), "fewer time steps than window=2. The longest has 1"),
+        (lambda split: split.loader(normalize=split), "a split's stats"),
+        (lambda split: split.loader(normalize=True, collate=None), "normalize needs arrays"),
+        (lambda split: split.loader(problem="fit"), 'No problem definition is called "fit"'),
+        (lambda split: split.loader(features=["ElementRange"]), "no field or mesh array"),
+        (lambda split: simshard.mix(split), "a list of splits"),
+        (lambda split: simshard.mix([split], [1, 2]), "a weight for each"),
+        (lambda split: simshard.mix([split, split], [2, -1]), "none negative"),
+        (lambda s: simshard.mix([s, s.where("1 > 2")], [1, 1]).loader(), "nothing to load"),
+    ],
+)
+def test_wrong_arguments_are_named_before_any_batch(train, make, message):
+    with pytest.raises(ValueError, match=message):
+        make(train)
+
+
+DDP = """
+import json, os, sys
+import torch
+import simshard
+
+def train(rank):
+    torch.distributed.init_process_group(
+        "gloo", f"file://{os.path.abspath('store')}", rank=rank, world_size=2
+    )
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
+    optimizer = torch.optim.SGD(model.parameters(), 1e-3)
+    loader = simshard.open_dataset(sys.argv[1])["train"].loader(3, num_workers=rank + 1)
+    epochs = []
+    for _ in range(2):
+        epochs.append([])
+        for batch in loader:
+            batch = batch.to("cpu", torch.float32)
+            optimizer.zero_grad()
+            (model(batch["heat"][:, :1])[:, 0] ** 2 * batch.valid).mean().backward()
+            optimizer.step()
+            epochs[-1].append([run for run, valid in zip(batch.runs, batch.valid) if valid])
+    with open(f"{rank}.json", "w") as file:
+        json.dump([len(loader), epochs, model.module.weight.item()], file)
+    torch.distributed.destroy_process_group()
+
+import torch._dynamo  # once, not in each rank
+torch.multiprocessing.start_processes(train, nprocs=2, start_method="fork")
+"""
+
+
+def test_two_ddp_processes_stay_in_step_on_uneven_shards(root, torch, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
+    subprocess.run([sys.executable, "-c", DDP, root], cwd=tmp_path, check=True, timeout=300)
+    lengths, epochs, weights = zip(
+        *(json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)), strict=True
+    )
+    assert (lengths, weights[0]) == ((4, 4), weights[1])
+    for one, other in zip(*epochs, strict=True):
+        assert len(one) == len(other) == 4
+        assert sorted(run for batch in one + other for run in batch) == RUNS
+    assert epochs[0][0] != epochs[0][1]
