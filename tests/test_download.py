@@ -106,12 +106,17 @@ def test_a_wrong_selection_is_a_usage_error(hub, saved, tmp_path, splits, featur
     assert not (tmp_path / "copy").exists()
 
 
-def test_the_command_downloads_a_selection_of_a_tagged_version(hub, saved, tmp_path):
+def test_splits_and_positions_are_taken_in_the_order_given(hub, saved, tmp_path):
+    result = run_download(hub.serve(saved), tmp_path / "c", ["train:3,0-1", "test"], ["b"], False)
+    assert result.num_samples == {"train": 3, "test": 1}
+    assert [each.run for each in simshard.open_dataset(tmp_path / "c")["train"]] == list("301")
+
+
+def test_the_command_downloads_a_tagged_version(hub, saved, tmp_path):
     simshard.push_to_hub("me/cfd", saved)
-    selection = ["--split", "train:3,0-1", "--split", "test", "--feature", "b"]
-    printed = run("download", "me/cfd@v1", "copy", *selection, cwd=tmp_path).stdout
-    assert "holds 4 samples (train: 3, test: 1;" in printed
-    assert [each.run for each in simshard.open_dataset(tmp_path / "copy")["train"]] == list("301")
+    printed = run("download", "me/cfd@v1", "copy", cwd=tmp_path).stdout
+    assert "holds 5 samples (train: 4, test: 1;" in printed
+    assert contents(tmp_path / "copy", "data/*/*") == contents(saved, "data/*/*")
 
 
 def test_doctor_makes_a_round_trip_and_reports_without_asking_the_hub(hub, tmp_path):

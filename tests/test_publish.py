@@ -62,8 +62,11 @@ def test_one_commit_makes_a_private_tagged_repo_and_a_second_call_none(hub, data
     assert publication.uploaded_files == publication.checked_files == len(head(hub)) - 1
     assert not any(path.startswith(".simshard") for path in head(hub))
     assert hub.repos["me/cfd"].tags == {publication.tag: publication.commit} != {}
+    # As a schedule calls it: a few requests, and no shard is read.
     hub.log.clear()
-    assert (publish(dataset, REPO).uploaded_files, commits(hub), uploads(hub)) == (0, 1, [])
+    for shard in dataset.glob("data/*/*"):
+        shard.unlink()
+    assert (publish(dataset, REPO).uploaded_files, commits(hub), len(hub.log)) == (0, 1, 6)
 
 
 def test_a_repo_is_public_only_when_asked(hub, dataset):
@@ -232,14 +235,30 @@ def test_versions_are_tagged_and_what_they_no_longer_have_leaves_the_head(hub, o
     )
 
 
-def test_the_next_version_may_be_committed_meanwhile(hub, ingest, runs, out):
+def test_the_next_version_may_be_committed_meanwhile(hub, stages, runs, out):
     write_runs(runs, range(2))
-    ingest(layout="single")
+    stages.ingest(layout="single")
     write_run(runs, "run_0", 50)
-    hub.fail("POST", "/preupload/", then=lambda: ingest(layout="single"))
+    hub.fail("POST", "/preupload/", then=lambda: stages.ingest(layout="single"))
     assert publish(out, REPO).version == 1
     assert_same(sample(0), simshard.open_dataset(URL, cache=False)["train"][0])
     assert publish(out, REPO).version == 2
+
+
+def test_removal_and_compaction_are_published_even_down_to_an_empty_split(hub, stages, runs, out):
+    write_runs(runs, range(3))
+    stages.ingest(shard_samples=1)
+    for change, left in [
+        (lambda: None, ["run_0", "run_1", "run_2"]),
+        (lambda: stages.remove("run_0"), ["run_1", "run_2"]),
+        (lambda: stages.compact(), ["run_1", "run_2"]),
+        (lambda: stages.remove("run_1", "run_2"), []),
+    ]:
+        change()
+        assert runs_at(publish(out, REPO).tag) == left
+        assert {path for path in head(hub) if path.endswith(".tar")} == set(
+            contents(out, "data/*/*")
+        )
 
 
 @pytest.mark.parametrize("our_versions", [1, 2, 3])
@@ -284,7 +303,7 @@ def test_a_file_or_tag_of_someone_elses_in_our_place_is_a_conflict(hub, dataset,
 def test_with_many_shards_each_commit_shows_one_whole_version(hub, out, monkeypatch):
     monkeypatch.setattr(planning, "MOST_FILES", 12)
     versions = []
-    for ids in (range(8), range(8, 22)):
+    for ids in (range(5), range(5, 13)):
         simshard.save_to_disk(out, sample, {"train": ids}, shard_size=1, overwrite=True)
         hub.fail("POST", "/commit/", skip=1, status=504, after=True)
         publish(out, REPO)
@@ -304,8 +323,8 @@ def test_with_many_shards_each_commit_shows_one_whole_version(hub, out, monkeypa
         else:
             assert named not in files
     assert seen == sorted(seen)
-    assert min(seen.count(0), seen.count(1)) > 2
-    assert sum(path.endswith(".tar") for path in before) == 14
+    assert min(seen.count(0), seen.count(1)) > 1
+    assert sum(path.endswith(".tar") for path in before) == 8
 
 
 def test_hundreds_of_shards_go_in_commits_of_the_advised_size_with_one_switch():

@@ -118,10 +118,10 @@ def test_a_private_repo_needs_the_token_which_goes_only_to_the_hub(hub, root, mo
     assert sum(each.path.endswith(".tar") for each in hub.log) == 2
 
 
-def test_a_served_folder_keeps_its_older_versions(hub, ingest, runs, out):
+def test_a_served_folder_keeps_its_older_versions(hub, stages, runs, out):
     for seed in (1, 2):
         np.savez(runs / "run.npz", **arrays(seed, side=3 + seed))
-        ingest()
+        stages.ingest()
     assert train_at(hub.serve(out), version=1)[0]["pressure"].size == 16
     with pytest.raises(ValueError, match="no version 3; it is at 2"):
         train_at(hub.serve(out), version=3)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from simshard.model.errors import DamageError, UsageError
+from simshard.model.errors import UsageError
 from simshard.model.manifest import FeatureStats
 from simshard.model.wording import counted, listed
 from simshard.reading.view import Side, View
@@ -26,13 +26,7 @@ def stored_column(side: Side, name: str) -> list[Any]:
 def _stored_rows(side: Side, columns: list[str]) -> list[dict[str, Any]]:
     from simshard.store.catalog import read_catalog
 
-    split = side.lookup.split
-    table = read_catalog(side.lookup.location, split.shards, columns)
-    if len(table) != split.num_samples:
-        raise DamageError(
-            f"The catalog of {side.split} lists {len(table):,} samples, "
-            f"and the manifest {split.num_samples:,}."
-        )
+    table = read_catalog(side.lookup.location, side.lookup.split.shards, columns)
     found: list[dict[str, Any]] = table.to_pylist()
     return found
 

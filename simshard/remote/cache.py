@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from io import FileIO
 from pathlib import Path
+from typing import BinaryIO
 from uuid import uuid4
 
 from platformdirs import user_cache_path
@@ -57,12 +58,12 @@ class Cache:
         self.limit = limit
         self._has_failed = False
 
-    def open(self, key: str) -> FileIO | None:
+    def open(self, key: str) -> BinaryIO | None:
         path = self._path(key)
         with suppress(OSError):
             os.utime(path)
         try:
-            return FileIO(path)
+            return path.open("rb")
         except OSError:
             return None
 

@@ -9,7 +9,7 @@ import yaml
 from pydantic import HttpUrl
 
 from simshard.model.manifest import Manifest, Record
-from simshard.model.wording import counted, listed, size_of
+from simshard.model.wording import counted, listed, markdown_text, size_of
 from simshard.remote.columns import declared_columns
 from simshard.store.names import single_tar
 
@@ -55,15 +55,19 @@ def render_card(
     facts = infos | (production if isinstance(production, dict) else {})
     samples = counted(sum(manifest.num_samples.values()), "sample")
     sections = [
-        f"# {_text(title)}",
+        f"# {markdown_text(title)}",
         *(f"![]({_link(url)})" for url in shown.pictures),
         f"![A field of the first sample]({PICTURE})" if has_picture else "",
-        _text(description or ""),
-        *map(_text, re.split(r"\n\s*\n", shown.description or "")),
+        markdown_text(description or ""),
+        *map(markdown_text, re.split(r"\n\s*\n", shown.description or "")),
         *(f"Paper: {_link(url)}" for url in shown.papers),
         f"Version {manifest.version}: {samples} of simulations, as WebDataset shards that "
         "simshard wrote and read back.",
-        "\n".join(f"- **{_text(key)}:** {_text(value)}" for key, value in facts.items() if value),
+        "\n".join(
+            f"- **{markdown_text(key)}:** {markdown_text(value)}"
+            for key, value in facts.items()
+            if value
+        ),
         "## Splits",
         _table(
             ["split", "samples", "shards", "size"],
@@ -78,7 +82,9 @@ def render_card(
         "`webdataset` and `datasets` read the shards too. Each feature is a `.npy` member, with "
         "its time steps one after another, and the `json` member describes the sample. A mesh "
         "that repeats may be only in the first sample of a shard that has it.",
-        f"`datasets` has no exact column for: {_text(listed(left_out, 50))}." if left_out else "",
+        f"`datasets` has no exact column for: {markdown_text(listed(left_out, 50))}."
+        if left_out
+        else "",
     ]
     header = _header(manifest, shown, columns, exact=repo is not None)
     return Card(header, "\n\n".join(filter(None, sections)))
@@ -130,7 +136,10 @@ def _features(manifest: Manifest) -> list[str]:
         ]
         if rows:
             columns = ["feature", "dtype", "samples", "min", "max", "mean", "std"]
-            sections += [f"## Features of {_text(name)}", _table(columns, rows[:_MOST_FEATURES])]
+            sections += [
+                f"## Features of {markdown_text(name)}",
+                _table(columns, rows[:_MOST_FEATURES]),
+            ]
         if len(rows) > _MOST_FEATURES:
             sections.append(f"`manifest.json` lists {len(rows) - _MOST_FEATURES:,} more.")
     return sections
@@ -158,17 +167,9 @@ def _examples(manifest: Manifest, repo: str | None) -> list[str]:
 
 
 def _table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [columns, ["---"] * len(columns), *([_text(cell) for cell in row] for row in rows)]
+    lines = [
+        columns,
+        ["---"] * len(columns),
+        *([markdown_text(cell) for cell in row] for row in rows),
+    ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def _text(value: object) -> str:
-    """A user's text on one line, with nothing that Markdown or HTML would act on."""
-    line = " ".join(str(value).split())
-    line = re.sub(r"[\\`*\[\]<>|&#~$!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
-    # At the start of a line these would open a list, a rule or a heading.
-    return re.sub(r"^(?:[-+=](?![\d.])|\d+[.)](?= ))", lambda m: _escape_last(m[0]), line)
-
-
-def _escape_last(text: str) -> str:
-    return f"{text[:-1]}\\{text[-1]}"

@@ -1,8 +1,8 @@
 """A remote file that can be read at any offset."""
 
 from collections.abc import Mapping
-from io import BufferedReader, RawIOBase
-from typing import TYPE_CHECKING, Any
+from io import RawIOBase
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from simshard.model.manifest import StoredFile
 from simshard.remote.cache import Cache, key_of
@@ -29,10 +29,16 @@ class RemoteFile(RawIOBase):
         self._afresh = afresh
         self._position = 0
         self._used: set[str] = set()
+        self._whole: BinaryIO | None = None
+
+    def close(self) -> None:
+        if self._whole:
+            self._whole.close()
+        super().close()
 
     def hold(self, start: int, end: int) -> None:
         """Get a range with one request, ahead of many small reads in it."""
-        if self._afresh or not self._remote.is_cached(self._file):
+        if not self._cached_whole():
             self._at_hand[start] = self._range(start, end)
 
     def forget(self) -> None:
@@ -74,14 +80,24 @@ class RemoteFile(RawIOBase):
         return data
 
     def _cached(self, cache: Cache, start: int, end: int) -> bytes | None:
-        if not self._remote.source.has_ranges:
-            self._remote.prefetch(self._file)
-        for key, offset in ((key_of(self._file), start), (key_of(self._file, start, end), 0)):
-            if cached := cache.open(key):
-                self._used.add(key)
-                with BufferedReader(cached) as reader:
-                    reader.seek(offset)
-                    if len(data := reader.read(end - start)) == end - start:
-                        return data
-                cache.drop(key)
-        return None
+        key, data = key_of(self._file, start, end), None
+        if whole := self._cached_whole():
+            whole.seek(start)
+            data = whole.read(end - start)
+        elif part := cache.open(key):
+            self._used.add(key)
+            with part:
+                data = part.read()
+        if data is not None and len(data) != end - start:
+            self.forget()
+            return None
+        return data
+
+    def _cached_whole(self) -> BinaryIO | None:
+        cache = self._remote.cache
+        if cache and not self._afresh and self._whole is None:
+            if not self._remote.source.has_ranges:
+                self._remote.prefetch(self._file)
+            self._used.add(key := key_of(self._file))
+            self._whole = cache.open(key)
+        return self._whole

@@ -14,8 +14,8 @@ def hub_state(folder: Folder) -> Path:
 
 
 def identity(manifest: Manifest) -> str:
-    """The same in every copy of a version, however much of its history that copy keeps."""
-    stable = manifest.model_dump_json(exclude={"oldest_version"}, exclude_defaults=True)
+    """The same in every copy of a version, whatever history that copy has."""
+    stable = manifest.model_dump_json(exclude={"oldest_version", "change"}, exclude_defaults=True)
     return checksum(stable.encode())
 
 

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from simshard.model.errors import DamageError
-from simshard.model.manifest import Manifest, StoredFile
+from simshard.model.manifest import Change, Manifest, StoredFile
 from simshard.remote.cache import key_of
 from simshard.remote.lineage import identity, remember
 from simshard.remote.location import Remote
@@ -42,8 +42,8 @@ def download(remote: Remote, manifest: Manifest, folder: Folder, overwrite: bool
             path.replace(folder.staged / file.path)
         remember(folder, manifest)
         version = max(manifest.version, base.version + 1 if base else 1)
-        numbers = {"version": version, "oldest_version": version}
-        commit(folder, manifest.model_copy(update=numbers), views)
+        own = {"version": version, "oldest_version": version, "change": Change(action="download")}
+        commit(folder, manifest.model_copy(update=own), views)
 
 
 def _is_whole(path: Path, file: StoredFile) -> bool:

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 from simshard.model.errors import DamageError
 from simshard.model.manifest import Shard, SplitManifest
 from simshard.store.location import Location
-from simshard.store.names import sample_key
 from simshard.store.shard_reader import StoredSample, sample_label
 from simshard.store.shard_writer import IndexEntry
 
@@ -70,7 +69,7 @@ class Lookup:
             index = self._index(shard)
         except DamageError as error:
             problem = str(error)
-            return (DamageError(f"{shard.tar.path}: {sample_key(p)}: {problem}") for p in positions)
+            return (DamageError(f"{shard.tar.path}: position {p}: {problem}") for p in positions)
         return [(shard, [index[position - first] for position in positions])]
 
 
