@@ -12,17 +12,17 @@ import torch
 
 import simshard
 
-PROBLEM = {
-    "input_features": ["GridCoordinates", "diffusivity", "speed", "angle"],
-    "output_features": ["temperature"],
-}
+PARAMETERS = ["diffusivity", "speed", "angle"]
+PROBLEM = {"input_features": ["GridCoordinates", *PARAMETERS], "output_features": ["temperature"]}
 
 
 def loss_of(model, batch):
     batch = batch.to("cpu", torch.float32)
-    # Coordinates are (item, node), and parameters and times are (item, 1).
-    columns = torch.broadcast_tensors(*batch.inputs.values(), batch.times)
-    predicted = model(2 * torch.stack(columns, dim=-1) - 1)[..., 0]
+    # Coordinates are (item, node), and keep their units. Parameters and times are (item, 1).
+    place = [6 * (batch.inputs[name] - 0.5) for name in ("CoordinateX", "CoordinateY")]
+    parameters = [batch.inputs[name] for name in PARAMETERS]
+    columns = torch.broadcast_tensors(*place, *parameters, batch.times)
+    predicted = model(torch.stack(columns, dim=-1))[..., 0]
     errors = (predicted - batch.outputs["temperature"][:, 0]) ** 2
     return errors[batch.masks["temperature"][:, 0] & batch.valid[:, None]].mean()
 
@@ -35,8 +35,8 @@ def main(path="simshard-demo/dataset", epochs=6):
     test = dataset["test"].loader(batch_size=16, shuffle=False, **options)
 
     torch.manual_seed(0)
-    linear, tanh = torch.nn.Linear, torch.nn.Tanh()
-    model = torch.nn.Sequential(linear(6, 32), tanh, linear(32, 32), tanh, linear(32, 1))
+    linear, relu = torch.nn.Linear, torch.nn.ReLU()
+    model = torch.nn.Sequential(linear(6, 32), relu, linear(32, 32), relu, linear(32, 1))
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
     for epoch in range(epochs):
         total = 0.0

@@ -24,7 +24,7 @@ def publish(dataset: Path, hub: Hub) -> Publication:
 
 def _secret(name: str) -> str:
     try:
-        token = Secret.load(name, _sync=True).get()  # type: ignore[call-arg, union-attr]
+        token = Secret.load(name).get()  # type: ignore[union-attr]
     except ValueError:
         token = None
     if not token or not isinstance(token, str):

@@ -169,6 +169,13 @@ def test_remote_reads_stay_within_a_few_shards(hub, root, tmp_path):
     assert all(each.range.startswith("bytes=0-") for each in tar_requests(hub))
 
 
+def test_a_shard_that_cannot_be_prefetched_is_an_error_and_not_a_wait(hub, root, tmp_path):
+    remote = simshard.open_dataset(hub.serve(root), cache=tmp_path)["train"]
+    hub.fail("GET", r"train-000002.*\.tar", status=403)
+    with pytest.raises(simshard.SimshardError, match="403 for data/train/train-000002"):
+        list(remote.loader())
+
+
 def test_a_small_part_of_each_sample_is_fetched_by_range_and_only_once(hub, out, tmp_path):
     def wide(i):
         return sample(i, side=60, **{name: arrays(i, 60)["pressure"] for name in "abcd"})

@@ -21,6 +21,7 @@ from simshard.store.extras import StoredExtras
 from simshard.store.files import checksum, to_json
 from simshard.store.folder import Folder
 from simshard.store.location import manifest_bytes
+from simshard.store.shard_writer import tar_header
 
 
 @pytest.fixture
@@ -174,6 +175,23 @@ def test_an_npy_header_that_claims_absurd_sizes_is_refused():
     honest = io.BytesIO()
     np.savez_compressed(honest, x=np.zeros(10**6))
     assert StoredExtras({"a.npz": honest.getvalue()})["a.npz"]["x"].size == 10**6
+
+
+def test_a_dataset_in_plaids_flat_form_cannot_claim_absurd_sizes_either(tmp_path):
+    claim = npy_header("<f8", [10**12], False)
+    files = {
+        "cgns_types.yaml": b"p: DataArray_t",
+        "constants/train/layout.json": b"{}",
+        "data/train.tar": tar_header("sample_000000000.p.npy", len(claim))
+        + claim.ljust(1536, b"\0"),
+    }
+    for count, message in [(10**12, "no valid num_samples"), (1, "claims to hold")]:
+        infos = b"{storage_backend: webdataset, num_samples: {train: %d}}" % count
+        for name, data in (files | {"infos.yaml": infos}).items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(data)
+        with pytest.raises(simshard.DamageError, match=message):
+            simshard.open_dataset(tmp_path)["train"][0]
 
 
 def test_a_pipeline_never_hands_a_pickle_to_webdatasets_decoder(saved):

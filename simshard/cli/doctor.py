@@ -25,12 +25,17 @@ class Finding(Record):
     detail: str
 
 
+class Extra(Record):
+    installed: bool
+    packages: list[str]
+
+
 class Checkup(Record):
     ok: bool
     version: str
     python: str
     findings: list[Finding]
-    extras: dict[str, bool]
+    extras: dict[str, Extra]
     hub_token: bool
 
 
@@ -99,15 +104,20 @@ def _token() -> str:
     return "not set; to publish, run `hf auth login` or set HF_TOKEN"
 
 
-def _extras() -> dict[str, bool]:
-    """Whether each extra's packages are installed."""
-    extras: dict[str, bool] = {}
+def _extras() -> dict[str, Extra]:
+    packages: dict[str, list[str]] = {}
     for requirement in metadata.requires("simshard") or ():
         found = re.match(r"([\w.-]+).*extra == ['\"]([\w-]+)", requirement)
         if found and found[2] not in _FOR_DEVELOPERS:
-            is_installed = any(metadata.distributions(name=found[1]))
-            extras[found[2]] = extras.get(found[2], True) and is_installed
-    return extras
+            packages.setdefault(found[2], []).append(found[1])
+    return {
+        extra: Extra(installed=all(map(_is_installed, names)), packages=names)
+        for extra, names in packages.items()
+    }
+
+
+def _is_installed(package: str) -> bool:
+    return any(metadata.distributions(name=package))
 
 
 def checkup_lines(checkup: Checkup) -> list[str]:
@@ -115,8 +125,10 @@ def checkup_lines(checkup: Checkup) -> list[str]:
         "simshard": f"{checkup.version}, on Python {checkup.python}",
         **{f.name: f.detail if f.ok else f"FAILED: {f.detail}" for f in checkup.findings},
         **{
-            f"extra {name}": "installed" if there else f'absent: pip install "simshard[{name}]"'
-            for name, there in checkup.extras.items()
+            f"extra {name}": "installed"
+            if extra.installed
+            else f"absent; to get it, pip install {' '.join(extra.packages)}"
+            for name, extra in checkup.extras.items()
         },
     }
     width = max(map(len, rows))

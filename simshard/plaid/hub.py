@@ -20,6 +20,7 @@ from simshard.remote.cache import Cache
 from simshard.remote.card import Presentation
 from simshard.remote.location import Remote
 from simshard.remote.openers import source_at
+from simshard.stages import progress
 from simshard.stages.download import download, unfinished
 from simshard.stages.executors import Executor
 from simshard.stages.publish import publish
@@ -116,6 +117,7 @@ def download_part(
     resumable = Remote(remote.source, Cache(unfinished(folder), sys.maxsize))
     streams = _streams(resumable, manifest, split_ids, features)
     moves = {(name, old): new for name, s in streams.items() for new, old in enumerate(s.ids)}
+    progress.expect("generate", sum(map(len, streams.values())), "samples")
     limits = Sharding(layout=manifest.layout)
     save(folder, streams, manifest.metadata.renumbered(moves), limits, Executor(), overwrite)
 

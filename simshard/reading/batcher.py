@@ -17,9 +17,8 @@ from simshard.reading.problem import find_definition, inputs_and_outputs, restri
 from simshard.reading.scaling import Scale, scales, training_stats
 from simshard.reading.selection import select_paths
 from simshard.reading.split import Split
-from simshard.store.folder import Folder
+from simshard.reading.view import REQUESTS_AT_ONCE
 
-_REQUESTS_AT_ONCE = 8
 _NUMBERS = ("bool", "int", "uint", "float", "complex")
 
 
@@ -41,7 +40,7 @@ class Batcher:
         self.starts = [0, *accumulate(map(len, self.sources))]
 
         sides = [side for view in views for side in view.sides]
-        self.is_remote = any(not isinstance(side.lookup.location, Folder) for side in sides)
+        self.is_remote = any(side.is_remote for side in sides)
         held = {path: s for side in sides for path, s in side.stats.items() if s.dtypes}
         known = {path for split in splits for path in split.node_types}
         roles = [inputs_and_outputs(each, known) for each in definitions if each]
@@ -76,7 +75,7 @@ class Batcher:
     def __getitem__(self, plan: Plan) -> tuple[Any, list[DamageError]]:
         """The batch, and the errors of those of its samples that were skipped."""
         if self.is_remote:
-            with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+            with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
                 attempts = list(threads.map(self._read, plan.numbers))
         else:
             attempts = list(map(self._read, plan.numbers))

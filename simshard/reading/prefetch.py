@@ -3,7 +3,7 @@
 import threading
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
@@ -34,28 +34,34 @@ def prefetching(
     needs = sorted(_needs(batcher, mine, everyones, mixed), key=lambda need: need.place)
     places = [need.place for need in needs]
     stop = threading.Event()
-    threads = ThreadPoolExecutor(_AT_ONCE, "simshard-prefetch")
+    room = threading.Semaphore(_AT_ONCE)
     fetches: list[Future[None]] = []
 
-    def fetch(need: _Need) -> None:
-        # Reading its samples meets the damage again, and names them.
-        with suppress(DamageError):
-            need.remote.prefetch(need.tar, stop)
+    def fetch(need: _Need, done: Future[None]) -> None:
+        try:
+            # Reading its samples meets the damage again, and names them.
+            with room, suppress(DamageError):
+                need.remote.prefetch(need.tar, stop)
+        except Exception as error:
+            done.set_exception(error)
+        else:
+            done.set_result(None)
 
     place = ready = 0
     try:
         for plan in plans:
             place += len(plan.numbers)
             needed = bisect_left(places, place)
-            ahead = needs[len(fetches) : needed + (mixed or _AT_ONCE)]
-            fetches += [threads.submit(fetch, need) for need in ahead]
+            for need in needs[len(fetches) : needed + (mixed or _AT_ONCE)]:
+                fetches.append(Future())
+                # An executor's threads would keep the program from ending.
+                threading.Thread(target=fetch, args=(need, fetches[-1]), daemon=True).start()
             for each in fetches[ready:needed]:
                 each.result()
             ready = needed
             yield plan
     finally:
         stop.set()
-        threads.shutdown(wait=False, cancel_futures=True)
 
 
 def _needs(batcher: Batcher, mine: Array, everyones: Array, mixed: int | None) -> Iterator[_Need]:

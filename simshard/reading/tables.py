@@ -4,14 +4,15 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from simshard.model.errors import UsageError
-from simshard.model.manifest import FeatureStats
+from simshard.model.manifest import FeatureStats, Shard
 from simshard.model.wording import counted, listed
-from simshard.reading.view import Side, View
+from simshard.reading.view import REQUESTS_AT_ONCE, Side, View
 from simshard.store.moments import Moments, merge
 
 FIXED_COLUMNS = ["run", "split", "position", "steps", "nbytes"]
@@ -26,8 +27,14 @@ def stored_column(side: Side, name: str) -> list[Any]:
 def _stored_rows(side: Side, columns: list[str]) -> list[dict[str, Any]]:
     from simshard.store.catalog import read_catalog
 
-    table = read_catalog(side.lookup.location, side.lookup.split.shards, columns)
-    found: list[dict[str, Any]] = table.to_pylist()
+    def read(shard: Shard) -> Any:
+        return read_catalog(side.lookup.location, [shard], columns).to_pylist()
+
+    # Over a network, waiting for one file after another would take most of the time.
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE if side.is_remote else 1) as threads:
+        found = [row for part in threads.map(read, side.lookup.split.shards) for row in part]
+    for position, row in enumerate(found if "position" in columns else ()):
+        row["position"] = position
     return found
 
 

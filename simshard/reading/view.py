@@ -12,8 +12,11 @@ from simshard.model.tree import Array, Node, child
 from simshard.reading.selection import Times, select_steps
 from simshard.store.description import parse_time
 from simshard.store.extras import StoredExtras
+from simshard.store.folder import Folder
 from simshard.store.lookup import Lookup
 from simshard.store.shard_reader import StoredSample
+
+REQUESTS_AT_ONCE = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,10 @@ class Side:
     def stats(self) -> dict[str, FeatureStats]:
         """Of the whole stored split."""
         return self.lookup.split.stats
+
+    @property
+    def is_remote(self) -> bool:
+        return not isinstance(self.lookup.location, Folder)
 
     def __len__(self) -> int:
         return self.lookup.split.num_samples if self.positions is None else len(self.positions)

@@ -104,9 +104,10 @@ class Remote(Location):
         """Put a whole file in the cache, if it fits."""
         if self.cache and self.cache.takes(file.size) and not self.is_cached(file):
             with self.cache.alone_with(key_of(file)), closing(self.stream(file)) as pieces:
-                for _ in () if self.is_cached(file) else pieces:
-                    if stop and stop.is_set():
-                        return
+                # Another process may have fetched it meanwhile.
+                is_needed = not self.is_cached(file)
+                while is_needed and not (stop and stop.is_set()):
+                    is_needed = next(pieces, None) is not None
 
     def read(self, file: StoredFile) -> bytes:
         # The cache, or one transfer, may have spoilt it.
