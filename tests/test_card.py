@@ -7,12 +7,15 @@ import PIL.Image
 import pytest
 import yaml
 from markdown_it import MarkdownIt
+from networks import skip_waits
 from samples import PRESSURE, assert_same, sample
 
 import simshard
+from simshard.model.publishing import Hub
 from simshard.remote import commits
 from simshard.remote.card import Card
 from simshard.remote.card_edits import with_edits
+from simshard.stages.publish import publish
 
 URL = "hf://datasets/me/cfd"
 # datasets leaves its files to the garbage collector.
@@ -66,7 +69,7 @@ def test_datasets_sees_the_old_version_or_the_new_at_every_commit(hub, out, data
     assert seen == ["", "01", "01", "01", "234", "234"]
 
 
-def test_what_a_person_adds_stays_and_causes_no_commit(hub, out):
+def test_what_a_person_adds_stays_and_causes_no_commit(hub, out, monkeypatch):
     simshard.save_to_disk(out, sample, {"train": [0]})
     simshard.push_to_hub("me/cfd", out)
     card = head(hub)["README.md"].decode()
@@ -76,8 +79,11 @@ def test_what_a_person_adds_stays_and_causes_no_commit(hub, out):
     head(hub)["README.md"] = card.replace("\n", "\r\n").encode()
 
     simshard.save_to_disk(out, sample, {"train": [1, 2]}, overwrite=True)
+    skip_waits(monkeypatch)
+    hub.fail("GET", "README.md", corrupt=True)
     for _ in range(2):
         simshard.push_to_hub("me/cfd", out)
+    assert "\ufffd" not in head(hub)["README.md"].decode()
     assert len(hub.repos["me/cfd"].commits) == 3
     _, header, body = head(hub)["README.md"].decode().split("---\n", 2)
     keys = yaml.safe_load(header)
@@ -86,6 +92,15 @@ def test_what_a_person_adds_stays_and_causes_no_commit(hub, out):
     pattern = r"Above\.|Inside\.|## Citing\n\n    below|Version \d|## Splits"
     found = ["Above.", "Version 2", "## Splits", "Inside.", "## Citing\n\n    below"]
     assert re.findall(pattern, body) == found
+
+
+def test_an_ingests_publication_keeps_what_push_to_hub_was_given(hub, out):
+    simshard.save_to_disk(out, sample, {"train": [0]})
+    simshard.push_to_hub(
+        "me/cfd", out, pretty_name="Wings", dataset_long_description="In a tunnel."
+    )
+    assert publish(out, Hub(repo="me/cfd")).uploaded_files == 0
+    assert b"In a tunnel." in head(hub)["README.md"]
 
 
 @pytest.mark.parametrize(

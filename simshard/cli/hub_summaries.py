@@ -13,6 +13,7 @@ def publication_lines(publication: Publication) -> list[str]:
         sent += f", deleted {counted(publication.deleted_files, 'superseded file')}"
     return [
         f"Version {publication.version} is published at {publication.url} "
-        f"({'private' if publication.private else 'public'}, tag {publication.tag}): {sent}, "
+        f"({'private' if publication.private else 'public'}), with the tag {publication.tag}: "
+        f"{sent}, "
         f"checked {publication.checked_files:,}."
     ]

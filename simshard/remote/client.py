@@ -7,8 +7,10 @@ from typing import NamedTuple, TypeVar
 
 from huggingface_hub import CommitOperation, CommitOperationAdd, HfApi, RepoFile, get_session
 
-from simshard.model.errors import BACKOFF_SECONDS, SimshardError
+from simshard.model.errors import BACKOFF_SECONDS, SimshardError, TransientError
+from simshard.remote.card import CARD
 from simshard.remote.errors import LOGIN, hub_errors, persisting
+from simshard.remote.local_files import has_content
 from simshard.remote.location import Remote
 from simshard.remote.repo import HubSource, find_token
 
@@ -67,6 +69,14 @@ class RepoClient:
     def at(self, revision: str) -> Remote:
         """As a reader without a cache sees it."""
         return Remote(HubSource(self.repo, revision, self._token))
+
+    def card(self, head: Head) -> bytes:
+        """Checked, since what people wrote in it is sent back."""
+        if CARD not in head.files:
+            return b""
+        if not has_content(head.files[CARD], text := self.at(head.commit).document(CARD)):
+            raise TransientError(f"{CARD} of {self.repo} arrived altered.")
+        return text
 
     def upload(self, addition: CommitOperationAdd) -> None:
         """Store a large file's content, which no reader sees until a commit names it."""

@@ -75,7 +75,7 @@ class Publisher:
         head = client.head()
         theirs = published_ancestor(client, head, self._folder, manifest)
         is_there = theirs is not None and identity(theirs) == identity(manifest)
-        old_card = client.at(head.commit).document(CARD) if CARD in head.files else b""
+        old_card = client.card(head)
         documents = self._documents(head, theirs if is_there else None, old_card)
         kept = {*self._local.stored, *documents, *([PICTURE] if is_there else [])}
         previous = paths_of(theirs)
@@ -116,9 +116,9 @@ class Publisher:
 
     def _documents(self, head: Head, there: Manifest | None, old_card: bytes) -> dict[str, bytes]:
         """`there` is the repository's copy of this same version."""
-        is_drawn = there is not None and PICTURE in head.files
-        picture = None if is_drawn else picture_of(self._folder, self.manifest)
-        card = render_card(self.manifest, self._client.repo, self._shown, is_drawn or bool(picture))
+        picture = None if there else picture_of(self._folder, self.manifest)
+        has_picture = PICTURE in head.files if there else picture is not None
+        card = render_card(self.manifest, self._client.repo, self._shown, has_picture)
         return {
             **plaid_views(self.manifest),
             **({PICTURE: picture} if picture else {}),

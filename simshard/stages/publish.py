@@ -14,6 +14,7 @@ from simshard.remote.conflicts import ConflictError
 from simshard.remote.hub import Publisher
 from simshard.remote.lineage import hub_state
 from simshard.stages import progress
+from simshard.store.files import write_atomically
 from simshard.store.folder import Folder
 
 
@@ -28,8 +29,18 @@ def publish(
     folder = Folder(dataset)
     with local_version_stands(folder), _one_at_a_time(folder):
         client = RepoClient(hub.repo, token)
-        publisher = Publisher(client, folder, presentation or Presentation(), threads, progress)
+        publisher = Publisher(client, folder, _shown(folder, hub, presentation), threads, progress)
         return publisher.publish(hub.private)
+
+
+def _shown(folder: Folder, hub: Hub, given: Presentation | None) -> Presentation:
+    """An ingest has no title or description to give, and must not take those off the card."""
+    kept = hub_state(folder) / f"card-{hub.repo.replace('/', '--')}.json"
+    with suppress(OSError, ValueError):
+        if given is None:
+            return Presentation.model_validate_json(kept.read_bytes())
+        write_atomically(kept, given.model_dump_json(exclude={"viewer"}).encode(), kept.parent)
+    return given or Presentation()
 
 
 @contextmanager
