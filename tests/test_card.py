@@ -69,6 +69,14 @@ def test_datasets_sees_the_old_version_or_the_new_at_every_commit(hub, out, data
     assert seen == ["", "01", "01", "01", "234", "234"]
 
 
+def test_every_split_gets_a_name_of_its_own_that_datasets_takes(out, datasets):
+    names = ["train-a", "train_a", "train.a", "all"]
+    simshard.save_to_disk(out, sample, {name: [n] for n, name in enumerate(names)})
+    splits = datasets.load_dataset(str(out), streaming=True)
+    found = {name: [row["json"]["run"] for row in rows] for name, rows in splits.items()}
+    assert found == {"train_a_": ["0"], "train_a": ["1"], "train_a__": ["2"], "all_": ["3"]}
+
+
 def test_what_a_person_adds_stays_and_causes_no_commit(hub, out, monkeypatch):
     simshard.save_to_disk(out, sample, {"train": [0]})
     simshard.push_to_hub("me/cfd", out)

@@ -59,6 +59,12 @@ def test_a_damaged_extra_is_named(out):
         train[0]
 
 
+def test_a_string_in_a_json_extra_comes_back_as_that_string(out):
+    texts = {"number.json": "123", "word.json": "hello"}
+    save(out, texts)
+    assert dict(simshard.open_dataset(out)["train"][0].extras) == texts
+
+
 def deep_png():
     buffer = io.BytesIO()
     PIL.Image.fromarray(np.full((2, 2), 999, np.uint16)).save(buffer, "PNG")
@@ -74,7 +80,7 @@ def deep_png():
         ({"a.npz": {"x": np.array([{}], dtype=object)}}, "allow_pickle"),
         ({"a.npy": pickle.dumps([1])}, "cannot be stored as .npy"),
         ({"a.png": deep_png()}, "more than 8 bits"),
-        ({"a.json": "not JSON"}, "cannot be stored as .json"),
+        ({"a.json": b"not JSON"}, "cannot be stored as .json"),
         ({"../a.txt": ""}, "needs a name"),
         ({"json": {}}, "name of another member"),
         ({"a.txt": "", "A.txt": ""}, "name of another member"),

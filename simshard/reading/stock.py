@@ -76,7 +76,10 @@ def _content(member: MemberInfo, contents: Mapping[str, Any]) -> Any:
             f"{contents.get('__key__')} shares a mesh with an earlier sample of its shard, which "
             "decode_samples did not see. Put it before any shuffle, select or mix of samples."
         )
-    raise DamageError(f"the member {member['name']} is missing")
+    raise DamageError(
+        f"the member {member['name']} is missing. If these rows are from `datasets`, the shard "
+        "may be whole: the dataset's card lists the members that have no column there"
+    )
 
 
 def _payload(member: MemberInfo, contents: Mapping[str, Any], meshes: dict[str, Array]) -> Array:

@@ -95,7 +95,7 @@ def _header(
 ) -> dict[str, Any]:
     licence = str(manifest.metadata.infos.get("license", "unknown")).lower()
     files = [
-        {"split": _word(name), "path": _shards_of(name, manifest, exact)}
+        {"split": _words(manifest)[name], "path": _shards_of(name, manifest, exact)}
         for name, split in manifest.splits.items()
         if split.shards
     ]
@@ -109,16 +109,22 @@ def _header(
     }
 
 
-def _word(split: str) -> str:
-    """`datasets` allows only word characters in a split's name."""
-    return re.sub(r"\W", "_", split)
+def _words(manifest: Manifest) -> dict[str, str]:
+    """`datasets` allows only word characters in a split's name, and keeps `all` for itself."""
+    words = {name: name for name in manifest.splits if re.fullmatch(r"\w+", name) and name != "all"}
+    for name in manifest.splits:
+        word = re.sub(r"\W", "_", name)
+        while name not in words and (word == "all" or word in words.values()):
+            word += "_"
+        words.setdefault(name, word)
+    return words
 
 
 def _shards_of(split: str, manifest: Manifest, exact: bool) -> str | list[str]:
     """During a long publication, a pattern would match the shards of two versions."""
     if exact:
         return [shard.tar.path for shard in manifest.splits[split].shards]
-    return single_tar(split) if manifest.layout == "single" else f"data/{split}/*.tar"
+    return single_tar(split) if manifest.layout == "single" else f"data/{split}/**/*.tar"
 
 
 def _link(url: HttpUrl) -> str:
@@ -151,6 +157,7 @@ def _examples(manifest: Manifest, repo: str | None) -> list[str]:
     examples = [["import simshard", f'dataset = simshard.open_dataset("{where}")']]
     if split := next((name for name, count in manifest.num_samples.items() if count), None):
         examples[0] += [f'sample = dataset["{split}"][0]', "print(sample.times, sample.features)"]
+        word = _words(manifest)[split]
         examples += [
             [
                 f'loader = dataset["{split}"].loader(batch_size=2, collate=None)',
@@ -158,8 +165,7 @@ def _examples(manifest: Manifest, repo: str | None) -> list[str]:
             ],
             [
                 "import datasets",
-                f'rows = datasets.load_dataset("{repo or where}", split="{_word(split)}", '
-                "streaming=True)",
+                f'rows = datasets.load_dataset("{repo or where}", split="{word}", streaming=True)',
                 "print(list(next(iter(rows))))",
             ],
         ]

@@ -1,6 +1,7 @@
 """Files attached to a sample, encoded and decoded by extension with webdataset's own handlers."""
 
 import io
+import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -75,6 +76,9 @@ def _encode(name: str, value: Any) -> bytes:
         if extension_of(name) in IMAGES and getattr(value, "dtype", None) == np.uint8:
             # webdataset takes transparency only from an image, not from an array.
             value = PIL.Image.fromarray(value)
+        if extension_of(name) == "json" and isinstance(value, str):
+            # webdataset would take it for the file's text.
+            value = json.dumps(value)
         data: bytes = encode_based_on_extension1(value, name, default_handlers)
         # Catches bytes that are not what the name says, and arrays that hold pickled objects.
         _decode(name, data)
