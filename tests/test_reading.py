@@ -1,8 +1,10 @@
 """Random access, partial reads, statistics and the catalog."""
 
+import gc
 import json
 import pickle
 import tarfile
+import weakref
 from io import FileIO
 
 import numpy as np
@@ -194,3 +196,18 @@ def test_opening_what_is_no_dataset_says_why(tmp_path, root):
     ]:
         with pytest.raises(simshard.SimshardError, match=message):
             simshard.open_dataset(path, version)
+
+
+def test_unchecked_arrays_are_read_only_views_of_the_shard(root):
+    train = pickle.loads(pickle.dumps(simshard.open_dataset(root, verify=False)["train"]))
+    assert_same(build(3), train[3])
+    first, again = train[3]["pressure"], train[3]["pressure"]
+    assert (np.shares_memory(first, again), first.flags.writeable) == (True, False)
+
+
+def test_a_samples_memory_is_freed_with_it(train):
+    gc.disable()
+    try:
+        assert weakref.ref(train[0]["pressure"])() is None
+    finally:
+        gc.enable()

@@ -15,6 +15,7 @@ from simshard.reading.view import Side, View
 from simshard.store.flattened import flattened_splits, is_flattened
 from simshard.store.folder import Folder
 from simshard.store.lookup import Lookup
+from simshard.store.mapped import MappedLookup
 from simshard.store.schema import merge_schemas
 from simshard.store.views import read_views
 
@@ -61,7 +62,8 @@ def open_dataset(
     """Open the dataset in a folder or at a URL, at its current version unless one is given.
 
     Only the manifest is read. Each array is checked against its checksum as it is read; for a
-    folder, `verify=False` leaves that out. With `on_error="skip"`, iteration warns of a damaged
+    folder, `verify=False` leaves that out, and gives read-only views of the mapped shards.
+    With `on_error="skip"`, iteration warns of a damaged
     sample, counts it and goes on.
 
     A URL is `hf://datasets/OWNER/NAME[@REVISION]`, `https://...` or any of fsspec's, which gets
@@ -81,7 +83,12 @@ def open_dataset(
         stored = flattened_splits(folder.root).items()
         splits: dict[str, Split] = {n: ForeignSplit(n, split, on_error) for n, split in stored}
         return Dataset(splits, 0, read_views(folder.root))
-    return _dataset(partial(Lookup, folder), folder.manifest(version), verify, on_error)
+    return _dataset(
+        partial(Lookup if verify else MappedLookup, folder),
+        folder.manifest(version),
+        verify,
+        on_error,
+    )
 
 
 def is_url(path: object) -> bool:

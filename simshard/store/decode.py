@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from simshard.store.extras import StoredExtras
 from simshard.store.features import STORABLE_KINDS
 from simshard.store.files import checksum
 
-# (member, offset in it, size) -> those bytes, writable
+# (member, offset in it, size) -> those bytes
 Fetch = Callable[[int, int, int], Array]
 
 
@@ -35,20 +37,27 @@ def decode(
         if paths is None or feature["path"] in paths or _is_inline(feature)
     }
 
-    def build(node: Node, place: int) -> Node | None:
-        name, number, below, label = node
-        built = [each for skeleton in below if (each := build(skeleton, place))]
-        if number in values:
-            return [name, values[number][place], built, label]
-        wanted = number is None or (built and _holds_any(features[number]["path"], paths))
-        return [name, None, built, label] if wanted else None
-
+    # The nodes that are not read, but lead to some that are.
+    leading = {
+        n for n, f in enumerate(features) if n not in values and _holds_any(f["path"], paths)
+    }
     data = {}
     for place, step in enumerate(steps):
         skeleton = description["trees"][description["tree_at"][step]]
-        tree = build(skeleton, place) or [skeleton[0], None, [], skeleton[3]]
+        tree = _build(skeleton, place, values, leading) or [skeleton[0], None, [], skeleton[3]]
         data[parse_time(description["times"][step])] = tree
     return Sample(data, description["run"])
+
+
+def _build(
+    node: Node, place: int, values: dict[int, list[Array | None]], leading: set[int]
+) -> Node | None:
+    # Not a closure: one that calls itself would keep the arrays until the next garbage collection.
+    name, number, below, label = node
+    built = [each for n in below if (each := _build(n, place, values, leading))] if below else []
+    if number in values:
+        return [name, values[number][place], built, label]
+    return [name, None, built, label] if number is None or (built and number in leading) else None
 
 
 def decode_extras(description: Description, fetch: Fetch, verify: bool) -> StoredExtras:
@@ -123,11 +132,20 @@ def load_arrays(
 
 
 def _typed(raw: Array, info: ArrayInfo, stored_fortran: bool) -> Array:
-    dtype = np.dtype(info["dtype"])
+    dtype, little = _dtypes(info["dtype"])
+    shape, fortran = info["shape"], info.get("fortran", False)
+    if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize != raw.size:
+        raise DamageError(f"an array of {raw.size:,} bytes claims the shape {shape}")
+    array: Array = np.ndarray(shape, little, raw, order="F" if stored_fortran else "C")
+    if dtype is little and fortran == stored_fortran:
+        return array
+    return np.asarray(array, dtype, order="F" if fortran else "C")
+
+
+@lru_cache
+def _dtypes(name: str) -> tuple[np.dtype[Any], np.dtype[Any]]:
+    """As it was given, and as it is stored."""
+    dtype = np.dtype(name)
     if dtype.kind not in STORABLE_KINDS:
         raise DamageError(f"an array claims the dtype {dtype}, which is never stored")
-    if min(info["shape"], default=0) < 0 or math.prod(info["shape"]) * dtype.itemsize != raw.size:
-        raise DamageError(f"an array of {raw.size:,} bytes claims the shape {info['shape']}")
-    little = raw.view(dtype.newbyteorder("<"))
-    array = little.reshape(info["shape"], order="F" if stored_fortran else "C")
-    return np.asarray(array, dtype, order="F" if info.get("fortran") else "C")
+    return dtype, dtype.newbyteorder("<") if dtype.str[0] == ">" else dtype

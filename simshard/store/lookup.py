@@ -8,7 +8,7 @@ from itertools import accumulate, groupby
 from typing import Any, TypeVar
 
 from simshard.model.errors import DamageError
-from simshard.model.manifest import Shard, SplitManifest
+from simshard.model.manifest import Shard, SplitManifest, StoredFile
 from simshard.store.location import Location
 from simshard.store.shard_reader import StoredSample, sample_label
 from simshard.store.shard_writer import IndexEntry
@@ -48,12 +48,15 @@ class Lookup:
                 continue
             shard, entries = group
             try:
-                file = self.location.open(shard.tar)
+                file = self._open(shard.tar)
             except DamageError as error:
                 yield from (damage_to(shard, entry, error) for entry in entries)
                 continue
             with file:
                 yield from (attempt(shard, entry, file, load) for entry in entries)
+
+    def _open(self, tar: StoredFile) -> RawIOBase:
+        return self.location.open(tar)
 
     def _groups(
         self, positions: Iterable[int]

@@ -32,12 +32,20 @@ def naming_damage(shard: str, entry: IndexEntry) -> Iterator[None]:
         raise DamageError(f"{shard}: {sample_label(entry)}: {error}") from None
 
 
+class InMemory(RawIOBase):
+    """A tar whose arrays are given out as views."""
+
+    def __init__(self, content: Array) -> None:
+        self.content = content
+
+
 class StoredSample:
     """A sample in an open, unbuffered tar. Only its description is read until more is asked for."""
 
     def __init__(self, file: RawIOBase, entry: IndexEntry) -> None:
         self._file = file
-        self._file_size = file.seek(0, SEEK_END)
+        self._content = file.content if isinstance(file, InMemory) else None
+        self._file_size = file.seek(0, SEEK_END) if self._content is None else self._content.size
         self.entry = entry
         self.json = self._read(entry["start"] + BLOCK, entry["json_size"]).tobytes()
         if checksum(self.json) != entry["json_xxh3"]:
@@ -66,6 +74,8 @@ class StoredSample:
         if size > _TRUSTED_BYTES:
             self._read(offset + size - 1, 1)
         if 0 <= offset <= offset + size <= self._file_size:
+            if self._content is not None:
+                return self._content[offset : offset + size]
             raw = np.empty(size, np.uint8)
             self._file.seek(offset)
             filled = 0
