@@ -82,13 +82,10 @@ def test_a_spoilt_file_is_refused(runs, spoil, message):
         simshard.read_run(path)
 
 
-def test_a_folder_is_a_run_with_its_whole_name_if_it_holds_one_result(runs):
+def test_a_folder_is_a_run_with_its_whole_name(runs):
     for name in ("mach_0.9", "mach_0.10"):
         write_run(runs / name, "result", 0)
         (runs / name / "log.txt").write_text("converged")
     found = list_runs(Sourcing(runs=runs), runs.parent / "out")
     assert [entry.id for entry in found] == ["mach_0.9", "mach_0.10"]
     assert simshard.read_run(runs / "mach_0.9").run == "mach_0.9"
-    write_run(runs / "mach_0.9", "surface", 1)
-    with pytest.raises(simshard.SimshardError, match=r"several results \(result.npz, surface.npz"):
-        simshard.read_run(runs / "mach_0.9")

@@ -5,9 +5,9 @@ import pytest
 from samples import write_run, write_runs
 
 import simshard
-from simshard.checks.table import check_table
+from simshard.checks.table import table_faults
 from simshard.model.sourcing import Parameters
-from simshard.sources.parameters import read_table
+from simshard.sources.tables.table import read_table
 
 CLEAN = "run,mach,cells,wing,naca\n007,0.1,9007199254740993,café,0012\n8,1500,-2,b,2412\n"
 VALUES = {
@@ -24,7 +24,8 @@ def table(tmp_path):
 def values(table, content, **settings):
     table.write_bytes(content.encode() if isinstance(content, str) else content)
     read = read_table(Parameters(file=table, **settings))
-    check_table(read)
+    if faults := table_faults(read):
+        raise ValueError("\n".join(faults))
     return read.values()
 
 
@@ -82,7 +83,8 @@ def test_a_declared_type_overrules_the_guess(table):
         ("run,k\na,05\nb,1O\n", 'line 3, column "k": "1O" is not'),
         ("run,k,k\na,1,2\n", "two columns are called k"),
         ("", "is not a table"),
-        (b"PK\x03\x04\x00\x00", "is not a text file"),
+        (b"PK\x03\x04\x00\x00", "is cut short, damaged or not an .xlsx"),
+        (b"\x89PNG\x00\x00", "is not a text file"),
     ],
 )
 def test_a_doubtful_table_is_refused_with_its_line_and_column(table, content, message):

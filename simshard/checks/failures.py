@@ -1,9 +1,16 @@
 """Running a pandera schema for the rows that fail it."""
 
+from contextlib import AbstractContextManager
+
 import pandas as pd
 import pandera.pandas as pa
 from pandera.config import ValidationDepth, config_context
 from pandera.errors import SchemaErrorReason, SchemaErrors
+
+
+def validation_on() -> AbstractContextManager[object]:
+    """PANDERA_VALIDATION_ENABLED, set for some other program, must not switch our checks off."""
+    return config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA)
 
 
 def failing_rows(schema: pa.DataFrameSchema, frame: pd.DataFrame) -> list[tuple[int, str]]:
@@ -12,10 +19,7 @@ def failing_rows(schema: pa.DataFrameSchema, frame: pd.DataFrame) -> list[tuple[
         return []
     failures = []
     try:
-        # PANDERA_VALIDATION_ENABLED, set for some other program, must not switch our checks off.
-        with config_context(
-            validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA
-        ):
+        with validation_on():
             schema.validate(frame, lazy=True)
     except SchemaErrors as errors:
         for error in errors.schema_errors:

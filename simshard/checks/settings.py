@@ -2,21 +2,66 @@
 
 from simshard.model.config import DEFAULT_SPLIT, EVERY_SPLIT, Config
 from simshard.model.errors import UsageError
-from simshard.model.wording import listed, nearest
-from simshard.sources.parameters import Table, read_table
+from simshard.model.sourcing import Parameters
+from simshard.model.wording import counted, listed, nearest
+from simshard.sources.join import MOST_LISTED, Rows, joined, rows_of
 from simshard.sources.plaid_dataset import dataset_entries, is_plaid_dataset
+from simshard.sources.runs import list_runs
+from simshard.sources.tables.declared import load_schema
 
 
 def check_settings(config: Config) -> None:
-    table = None
+    sources = rows_of(config, list_runs(config, config.output), ()) if config.parameters else []
     if config.parameters:
-        from simshard.checks.table import check_table
+        _check_names(config, config.parameters, sources)
+        _check_values(config.parameters, sources)
+    _check_splits(config, sources)
 
-        check_table(table := read_table(config.parameters))
-    _check_splits(config, table)
+
+def _check_names(config: Config, parameters: Parameters, sources: list[Rows]) -> None:
+    if not all(source.table.types for source in sources):
+        return  # No run has its own parameters, and each will be told so.
+    columns = list(dict.fromkeys(name for source in sources for name in source.table.types))
+    splits = config.splits
+    named: dict[str, list[str | None]] = {
+        "parameters.types": list(parameters.types),
+        "parameters.ranges": list(parameters.ranges),
+        "splits.column": [splits.column] if splits else [],
+        "splits.group": [splits.group] if splits else [],
+    }
+    holder = f"{parameters.file} has" if parameters.file else "the runs have"
+    for key, names in named.items():
+        for name in names:
+            if name and name not in columns:
+                raise UsageError(
+                    f'{key}: {holder} no column "{name}".{nearest(name, columns)} '
+                    f"The columns are: {listed(columns, 30)}."
+                )
 
 
-def _check_splits(config: Config, table: Table | None) -> None:
+def _check_values(parameters: Parameters, sources: list[Rows]) -> None:
+    """One error lists everything, so that the table can be put right in one go."""
+    from simshard.checks.table import schema_faults, table_faults
+
+    first = sources[0]
+    faults = table_faults(first.table) if parameters.file else []
+    if parameters.pandera and not faults and (values := joined(sources, ()).values):
+        places = {run: row.place if parameters.file else run for run, row in first.by_run.items()}
+        schema = load_schema(parameters.pandera)
+        faults = schema_faults(schema, values, places, first.table.id_column)
+    if not faults:
+        return
+    if len(faults) > MOST_LISTED:
+        faults[MOST_LISTED:] = [f"... and {len(faults) - MOST_LISTED:,} more."]
+    if parameters.file and first.problems:
+        runs = listed(first.problems, MOST_LISTED)
+        faults.append(
+            f"{parameters.file.name} has no row for {counted(len(first.problems), 'run')}: {runs}."
+        )
+    raise UsageError("\n".join([*faults, *first.warnings]))
+
+
+def _check_splits(config: Config, sources: list[Rows]) -> None:
     rule = config.splits
     names = {DEFAULT_SPLIT}
     if is_plaid_dataset(config.runs):
@@ -25,13 +70,11 @@ def _check_splits(config: Config, table: Table | None) -> None:
                 f"splits: {config.runs} is a PLAID dataset, which keeps its own splits."
             )
         names = {str(entry.split) for entry in dataset_entries(config.runs)}
-    elif rule and rule.column and table:
-        column = table.column(rule.column, "splits.column")
-        names = {row.cells[column] for row in table.rows}
+    elif rule and rule.column:
+        rows = (row for source in sources for row in source.table.rows)
+        names = {str(row.cells[rule.column]) for row in rows if rule.column in row.cells}
     elif rule:
         names = set(rule.fractions)
-        if rule.group and table:
-            table.column(rule.group, "splits.group")
     for name in config.checks.required.keys() - names - {EVERY_SPLIT}:
         raise UsageError(
             f'checks.required: there is no split "{name}".{nearest(name, names)} '

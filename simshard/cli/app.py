@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from simshard.cli import dataset_commands, hub_commands, ingest_commands
+from simshard.cli import dataset_commands, hub_commands, ingest_commands, init_commands
 from simshard.model.release import VERSION
 
 app = typer.Typer(
@@ -35,5 +35,5 @@ def main(
     """
 
 
-for _module in (ingest_commands, dataset_commands, hub_commands):
+for _module in (init_commands, ingest_commands, dataset_commands, hub_commands):
     app.add_typer(_module.app)

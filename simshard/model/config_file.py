@@ -1,6 +1,7 @@
 """Reading `simshard.yaml`, with errors that name the key."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +15,50 @@ from simshard.model.text import read_text
 Model = TypeVar("Model", bound=BaseModel)
 
 
+_MOST_BYTES, _MOST_VALUES, _DEEPEST = 256_000, 20_000, 16
+_TOO_DEEP = f"it is nested more than {_DEEPEST} deep"
+
+
 class _Loader(yaml.SafeLoader):
+    """For what people type. It counts values as they are once aliases are expanded."""
+
+    def __init__(self, stream: str) -> None:
+        super().__init__(stream)
+        self._depth = self._count = 0
+        self._extents: dict[int, tuple[int, int]] = {}  # by node, its values and its height
+
+    def fetch_more_tokens(self) -> None:
+        # The scanner looks far ahead among open brackets, and slowly.
+        if self.flow_level > _DEEPEST:
+            raise self._beyond(_TOO_DEEP)
+        super().fetch_more_tokens()
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        before, is_alias = self._count, self.check_event(yaml.AliasEvent)
+        if self._depth == _DEEPEST:
+            raise self._beyond(_TOO_DEEP)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        if not is_alias:
+            inner = [] if isinstance(node, yaml.ScalarNode) else node.value
+            if isinstance(node, yaml.MappingNode):
+                inner = [each for pair in inner for each in pair]
+            height = max((self._extents[id(each)][1] for each in inner), default=0)
+            self._extents[id(node)] = self._count - before + 1, height + 1
+        # An alias inside its own anchor has no end.
+        size, height = self._extents.get(id(node), (0, _DEEPEST + 1))
+        self._count = before + size
+        if self._depth + height > _DEEPEST:
+            raise self._beyond(_TOO_DEEP)
+        if self._count > _MOST_VALUES:
+            raise self._beyond(f"it has more than {_MOST_VALUES:,} values")
+        return node
+
+    def _beyond(self, problem: str) -> yaml.MarkedYAMLError:
+        mark = self.get_mark()
+        return yaml.MarkedYAMLError(problem=f"{problem}, which is the limit", problem_mark=mark)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
         for key, _ in node.value:
@@ -35,14 +79,27 @@ for _tag in ("bool", "int", "float", "timestamp"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 
-def read_yaml(path: Path, loader: type[yaml.SafeLoader] = yaml.SafeLoader) -> dict[str, Any]:
+@contextmanager
+def _explaining(path: Path) -> Iterator[None]:
     try:
-        document = yaml.load(read_text(path), loader)
+        yield
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UsageError(f"{path}{line}: {error.problem}.") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise UsageError(f"{path} is not YAML: {error}") from None
+
+
+def compose_yaml(text: str, path: Path) -> yaml.Node | None:
+    with _explaining(path):
+        return yaml.compose(text, _Loader)
+
+
+def read_yaml(path: Path, typed: bool = False) -> dict[str, Any]:
+    """A file that was `typed` by a person has limits, and its values stay as they were written."""
+    with _explaining(path):
+        text = read_text(path, _MOST_BYTES if typed else None)
+        document = yaml.load(text, _Loader if typed else yaml.SafeLoader)
     if not isinstance(document, dict | None):
         raise UsageError(f"{path} must hold keys and values, one `key: value` a line.")
     return document or {}
@@ -50,7 +107,7 @@ def read_yaml(path: Path, loader: type[yaml.SafeLoader] = yaml.SafeLoader) -> di
 
 def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
     """The file's settings, with any `overrides` on top."""
-    settings = read_yaml(path, _Loader)
+    settings = read_yaml(path, typed=True)
     for key, value in (overrides or {}).items():
         both = isinstance(value, dict) and isinstance(settings.get(key), dict)
         settings[key] = settings[key] | value if both else value

@@ -4,16 +4,32 @@ import codecs
 from pathlib import Path
 
 from simshard.model.errors import UsageError
+from simshard.model.wording import size_of
 
 
-def read_text(path: Path) -> str:
-    """UTF-8 or UTF-16 by the byte-order mark; without one UTF-8, or else Windows-1252."""
+def read_bytes(path: Path, most: int | None = None) -> bytes:
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(most and most + 1)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if wide else ["utf-8-sig", "cp1252"]:
+    if most and len(data) > most:
+        raise UsageError(f"{path} is larger than {size_of(most)}, which is the limit.")
+    return data
+
+
+def read_text(path: Path, most: int | None = None) -> str:
+    return decoded(read_bytes(path, most), path)
+
+
+def decoded(data: bytes, path: Path) -> str:
+    """UTF-16 by its byte-order mark or its zero bytes; otherwise UTF-8, or else Windows-1252."""
+    encodings = ["utf-8-sig", "cp1252"]
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encodings = ["utf-16"]
+    elif b"\0" in data[:2]:
+        encodings = ["utf-16-le" if data[0] else "utf-16-be"]
+    for encoding in encodings:
         try:
             text = data.decode(encoding)
         except UnicodeDecodeError:

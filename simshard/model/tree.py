@@ -68,6 +68,15 @@ def data_array(name: str, value: Array) -> Node:
     return [name, value, [], "DataArray_t"]
 
 
+def text_node(name: str, text: str, label: str = "Descriptor_t") -> Node:
+    return [name, as_characters(text), [], label]
+
+
+def text_of(node: Node, name: str, default: str = "") -> str:
+    value = value_of(node, name)
+    return default if value is None else as_text(value).strip("\0 ")
+
+
 def new_tree() -> Node:
     version = ["CGNSLibraryVersion", np.array([4.0], np.float32), [], "CGNSLibraryVersion_t"]
     return ["CGNSTree", None, [version], "CGNSTree_t"]

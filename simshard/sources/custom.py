@@ -12,6 +12,7 @@ from simshard.model.sample import Sample
 from simshard.model.sourcing import Reader
 from simshard.model.wording import nearest
 from simshard.sources.arrays import trees_from_arrays
+from simshard.sources.naming import with_cgns_names
 
 
 def reader_file(reader: Reader) -> Path | None:
@@ -36,8 +37,8 @@ def check_reader(reader: Reader) -> None:
     load_reader(reader)
 
 
-def load_reader(reader: Reader) -> Callable[[Path], Any]:
-    """The function, made to return a sample also where it gives named arrays."""
+def load_object(reader: Reader, key: str, noun: str) -> Any:
+    """The function or schema that the configuration's `key` names."""
     module_name, _, name = reader.function.partition(":")
     if str(reader.folder) not in sys.path:
         sys.path.insert(0, str(reader.folder))
@@ -47,18 +48,26 @@ def load_reader(reader: Reader) -> Callable[[Path], Any]:
         module = importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
         raise UsageError(
-            f"reader: cannot import {module_name} from {reader.folder} or the installed "
+            f"{key}: cannot import {module_name} from {reader.folder} or the installed "
             f"packages: {describe(error)}"
         ) from error
     function = getattr(module, name, None)
     if not callable(function):
-        defined = (key for key, value in vars(module).items() if callable(value))
+        defined = (each for each, value in vars(module).items() if callable(value))
         raise UsageError(
-            f'reader: {module.__file__} has no function "{name}".{nearest(name, defined)}'
+            f'{key}: {module.__file__} has no {noun} "{name}".{nearest(name, defined)}'
         )
+    return function
+
+
+def load_reader(reader: Reader) -> Callable[[Path], Any]:
+    """The function, made to return a sample also where it gives named arrays."""
+    function = load_object(reader, "reader", "function")
 
     def read(path: Path) -> Any:
         result = function(path)
-        return Sample(trees_from_arrays(result)) if isinstance(result, Mapping) else result
+        if not isinstance(result, Mapping):
+            return result
+        return Sample({t: with_cgns_names(tree) for t, tree in trees_from_arrays(result).items()})
 
     return read

@@ -28,6 +28,7 @@ class Entry(NamedTuple):
     # Only if `path` is a whole dataset and not the run's own.
     stamp: Stamp | None = None
     problem: str | None = None
+    others: tuple[Path, ...] = ()  # its files that are neither `path` nor inside it
 
 
 class Run(TypedDict):
@@ -35,6 +36,7 @@ class Run(TypedDict):
 
     id: str
     path: str
+    others: list[str]
     split: str | None
     number: int | None  # in its split, if `path` is a whole dataset
     parameters: dict[str, Value]
@@ -47,11 +49,12 @@ class Run(TypedDict):
 
 def run_id(path: Path) -> str:
     """A folder has no suffix: `mach_0.8` and `mach_0.9` are two runs."""
-    return printable(path.name if path.is_dir() else path.stem)
+    name = path.name.removesuffix(".series")
+    return printable(path.name if path.is_dir() else Path(name).stem)
 
 
 def as_run(entry: Entry, parameters: dict[str, Value], problem: str | None) -> Run:
-    stamp = entry.stamp or stamp_of(entry.path)
+    stamp = entry.stamp or stamp_of(entry.path, *entry.others)
     mark = stamp.mark
     if entry.problem:
         mark = checksum_of_json(entry.problem)
@@ -60,6 +63,7 @@ def as_run(entry: Entry, parameters: dict[str, Value], problem: str | None) -> R
     return Run(
         id=entry.id,
         path=str(entry.path),
+        others=list(map(str, entry.others)),
         split=entry.split,
         number=entry.number if entry.stamp else None,
         parameters=parameters,
@@ -73,11 +77,16 @@ def as_run(entry: Entry, parameters: dict[str, Value], problem: str | None) -> R
 def has_changed(run: Run) -> bool:
     """Whether its own files are no longer those that were found."""
     own_files = run["number"] is None
-    return own_files and stamp_of(Path(run["path"])).mark != run["fingerprint"].partition(":")[0]
+    return own_files and stamp_of(*paths_of(run)).mark != run["fingerprint"].partition(":")[0]
 
 
-def stamp_of(path: Path) -> Stamp:
-    files = sorted(_files(str(path), "", frozenset()))
+def paths_of(run: Run) -> list[Path]:
+    return [Path(path) for path in (run["path"], *run["others"])]
+
+
+def stamp_of(path: Path, *others: Path) -> Stamp:
+    named = [(path, ""), *((other, other.name) for other in others)]
+    files = sorted(file for each, name in named for file in _files(str(each), name, frozenset()))
     newest = max((modified for _, _, modified in files), default=0)
     return Stamp(checksum_of_json(files), sum(size for _, size, _ in files), newest / 1e9)
 

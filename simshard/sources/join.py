@@ -1,12 +1,18 @@
 """Finding each run's parameters."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from simshard.model.sourcing import Sourcing
+from simshard.model.sourcing import Parameters, Sourcing
 from simshard.model.wording import counted, listed
 from simshard.sources.entries import Entry, Value
-from simshard.sources.parameters import read_table
+from simshard.sources.tables.declared import Declared
+from simshard.sources.tables.matching import match
+from simshard.sources.tables.own import from_file, from_name, own_table
+from simshard.sources.tables.table import Table, TableRow, read_table
+
+MOST_LISTED = 100
 
 
 class Joined(NamedTuple):
@@ -15,20 +21,83 @@ class Joined(NamedTuple):
     warnings: list[str]
 
 
+class Rows(NamedTuple):
+    """What one source of parameters has for the runs."""
+
+    table: Table
+    by_run: dict[str, TableRow]
+    problems: dict[str, str]
+    warnings: list[str]
+
+
 def join_parameters(
     settings: Sourcing, entries: Sequence[Entry], others: Collection[str]
 ) -> Joined:
     """`others` are the ids of runs that are known but not among `entries`: a row may be theirs."""
-    if not settings.parameters:
-        return Joined({}, {}, [])
-    rows, name = read_table(settings.parameters).values(), settings.parameters.file.name
-    found = {entry.id for entry in entries}
-    known = listed(rows, 3)
-    problems = {
-        run: f"{name} has no row for it. Add one with the id {run}; the ids there are {known}."
-        for run in found - rows.keys()
-    }
+    return joined(rows_of(settings, entries, others), settings.deciding_parameters)
+
+
+def rows_of(settings: Sourcing, entries: Sequence[Entry], others: Collection[str]) -> list[Rows]:
+    if not (parameters := settings.parameters):
+        return []
+    declared = Declared.by(parameters, settings.deciding_parameters)
+    sources = [_from_table(parameters, declared, entries, others)] if parameters.file else []
+    finders = [
+        parameters.run_file and partial(from_file, parameters.run_file, declared),
+        parameters.run_name and partial(from_name, parameters.run_name),
+    ]
+    for find in finders:
+        if find:
+            table, problems = own_table(find, entries, declared)
+            sources.append(Rows(table, {row.id: row for row in table.rows}, problems, []))
+    return sources
+
+
+def joined(sources: list[Rows], needed: Sequence[str]) -> Joined:
+    values: dict[str, dict[str, Value]] = {}
+    problems = {run: why for source in reversed(sources) for run, why in source.problems.items()}
+    for source in sources:
+        for run, row in source.by_run.items():
+            own = values.setdefault(run, {})
+            for name, value in source.table.values_of(row).items():
+                if (known := own.setdefault(name, value)) is not value and known != value:
+                    clash = (
+                        f'"{name}" is both {known!r} and, in {row.place}, {value!r}. Correct one.'
+                    )
+                    problems.setdefault(run, clash)
+    for run, own in values.items():
+        if lacking := [name for name in needed if name not in own]:
+            problems.setdefault(
+                run, f'it has no parameter "{lacking[0]}", which decides its split.'
+            )
+    values = {run: own for run, own in values.items() if run not in problems}
+    return Joined(values, problems, [warning for source in sources for warning in source.warnings])
+
+
+def _from_table(
+    settings: Parameters, declared: Declared, entries: Sequence[Entry], others: Collection[str]
+) -> Rows:
+    table, name = read_table(settings, declared), settings.file and settings.file.name
+    rows = {row.id: row for row in table.rows if row.id}
+    matches = match(rows, {*(entry.id for entry in entries), *others})
+    known, by_run, problems = listed(rows, 3), {}, {}
+    for run in (entry.id for entry in entries):
+        if run in matches.rows:
+            by_run[run] = rows[matches.rows[run]]
+        elif run in matches.doubts:
+            ids, runs = matches.doubts[run]
+            lines = listed(rows[each].line for each in ids)
+            problems[run] = (
+                f'{name}, {table.unit} {lines}, column "{table.id_column}": {listed(ids)} could '
+                f"mean {listed(runs)}. Write the ids in full."
+            )
+        else:
+            problems[run] = (
+                f"{name} has no row for it. Add one with the id {run}; the ids there are {known}."
+            )
+    used = {*matches.rows.values(), *(each for ids, _ in matches.doubts.values() for each in ids)}
     warnings = []
-    if spare := [run for run in rows if run not in found and run not in others]:
-        warnings.append(f"{name} has {counted(len(spare), 'row')} without a run: {listed(spare)}.")
-    return Joined(rows, problems, warnings)
+    if spare := [each for each in rows if each not in used]:
+        shown = listed(spare, MOST_LISTED)
+        warnings.append(f"{name} has {counted(len(spare), 'row')} without a run: {shown}.")
+    return Rows(table, by_run, problems, warnings)

@@ -9,12 +9,14 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.release import VERSION
 from simshard.model.sample import Sample
-from simshard.model.sourcing import Sourcing
+from simshard.model.sourcing import Reading, Sourcing
 from simshard.model.tree import GLOBAL, Array, Node, as_characters, child, with_globals
 from simshard.sources.custom import load_reader, reader_sources
-from simshard.sources.entries import Run, Value
+from simshard.sources.entries import Run, Value, paths_of
+from simshard.sources.formats.result import Result
+from simshard.sources.naming import cgns_name, with_cgns_names
 from simshard.sources.plaid_dataset import DatasetReader
-from simshard.sources.read import read_run
+from simshard.sources.read import read_files, trees
 from simshard.store.features import trees_of
 from simshard.store.files import checksum, checksum_of_json
 
@@ -29,7 +31,7 @@ def reader_checksum(settings: Sourcing) -> str:
     """Changes with whatever turns files into a sample."""
     reader = settings.reader
     own = reader and [reader.function, *(checksum(f.read_bytes()) for f in reader_sources(reader))]
-    return checksum_of_json([VERSION, own])
+    return checksum_of_json([VERSION, own, settings.model_dump(include=set(Reading.model_fields))])
 
 
 def loader(settings: Sourcing, first: Run) -> Callable[[Run], Loaded]:
@@ -37,20 +39,30 @@ def loader(settings: Sourcing, first: Run) -> Callable[[Run], Loaded]:
     read = _reader(settings, first)
 
     def load(run: Run) -> Loaded:
-        sample = read(run)
-        if not (data := trees_of(sample)):
-            raise SampleError("it has no time steps")
+        notes: list[str] = []
+        if read is None:
+            data, extras = read_files(paths_of(run), run["id"], settings, notes), None
+        else:
+            sample = read(run)
+            if not (data := trees_of(sample)):
+                raise SampleError("it has no time steps")
+            extras = getattr(sample, "extras", None)
+            if any(getattr(settings, key) != usual for key, usual in Reading()):
+                data = trees(Result.of(data), settings, notes, fit_names=False)
         data, joined = _with_parameters(data, run["parameters"])
-        return Loaded(Sample(data, run["id"], getattr(sample, "extras", None)), joined, [])
+        return Loaded(Sample(data, run["id"], extras), joined, notes)
 
     return load
 
 
-def _reader(settings: Sourcing, first: Run) -> Callable[[Any], Any]:
+def _reader(settings: Sourcing, first: Run) -> Callable[[Any], Any] | None:
+    """None for the built-in readers of files."""
     if first["number"] is not None:
         dataset = DatasetReader(settings.runs)
         return lambda run: dataset.read(run["split"], run["number"])
-    read = load_reader(settings.reader) if settings.reader else read_run
+    if not settings.reader:
+        return None
+    read = load_reader(settings.reader)
     return lambda run: read(Path(run["path"]))
 
 
@@ -63,7 +75,7 @@ def _with_parameters(
     added: dict[str, Array] = {}
     for name, value in parameters.items():
         array = as_characters(value) if isinstance(value, str) else np.array([value])
-        node = own and child(own, name)
+        node = own and child(own, cgns_name(name))
         if not node or node[3] != "DataArray_t":
             added[name] = array
         elif not _agree(np.asarray(node[1]), array):
@@ -71,9 +83,12 @@ def _with_parameters(
                 f'its own "{name}" is {np.array2string(np.ravel(node[1]), threshold=6)}, and the '
                 f"table's is {value!r}. Correct one of them, or rename the column"
             )
-    if added:
-        data = {**data, time: with_globals(data[time], time, added)}
-    return data, list(added)
+    if not added:
+        return data, []
+    tree = with_globals(data[time], time, added)
+    base = child(tree, GLOBAL) or []
+    base[2][-len(added) :] = with_cgns_names(["", None, base[2][-len(added) :], ""])[2]
+    return {**data, time: tree}, [node[0] for node in base[2][-len(added) :]]
 
 
 def _agree(own: Array, given: Array) -> bool:

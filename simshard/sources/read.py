@@ -1,44 +1,120 @@
-"""One run, read by whichever built-in reader fits it."""
+"""One run, read by whichever built-in readers fit it."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
-from simshard.model.errors import SampleError
-from simshard.model.sample import Sample
-from simshard.model.tree import Node
-from simshard.model.wording import listed
-from simshard.sources.cgns import read_cgns, read_sample_folder
-from simshard.sources.entries import run_id
-from simshard.sources.npz import read_npz
+import numpy as np
 
-_BY_SUFFIX: dict[str, Callable[[Path], dict[float, Node]]] = {".cgns": read_cgns, ".npz": read_npz}
+from simshard.model.errors import SampleError, SimshardError, describe
+from simshard.model.sample import Sample
+from simshard.model.sourcing import Reading, Times
+from simshard.model.tree import GLOBAL, Array, Node, child, new_base, text_node, walk
+from simshard.model.wording import printable
+from simshard.sources.choosing import Chooser, chosen_times
+from simshard.sources.combine import combined
+from simshard.sources.entries import run_id
+from simshard.sources.formats.result import Result, with_missing_globals
+from simshard.sources.gather import Source, sources_of
+from simshard.sources.naming import with_cgns_names
+
+NOTES = "ReaderNotes"
 
 
 def read_run(path: str | PathLike[str]) -> Sample:
-    """Read one simulation: a PLAID sample folder, a `.cgns` or `.npz` file, or a folder with one
-    such file in it."""
-    path = Path(path)
-    return Sample(_read(path), run_id(path))
+    """Read one simulation, a file or a folder, in any of the formats of `docs/formats.md`.
+
+    What the reader cannot carry is said in a warning, and kept in `Global/ReaderNotes`.
+    """
+    path, notes = Path(path), list[str]()
+    run = run_id(path.absolute())
+    data = read_files([path], run, Reading(), notes)
+    for note in notes:
+        warnings.warn(f"{run}: {note}", stacklevel=2)
+    return Sample(data, run)
 
 
-def _read(path: Path) -> dict[float, Node]:
-    path.stat()
-    if (path / "meshes").is_dir():
-        return read_sample_folder(path)
-    inside = sorted(f for f in path.iterdir() if f.name[0] != ".") if path.is_dir() else [path]
-    files = [file for file in inside if file.suffix.lower() in _BY_SUFFIX]
-    if len(files) > 1:
-        raise SampleError(
-            f"{path.name} holds several results ({listed(file.name for file in files)}). "
-            "Name a reader in simshard.yaml that combines them"
-        )
-    if not files:
-        raise SampleError(
-            f"{path.name} is not a PLAID sample folder, and neither is nor holds a "
-            f"{' or '.join(_BY_SUFFIX)} file. Name a reader in simshard.yaml or, if it is not a "
-            "run, leave it out with pattern"
-        )
-    if not files[0].stat().st_size:
-        raise SampleError(f"{files[0].name} is empty")
-    return _BY_SUFFIX[files[0].suffix.lower()](files[0])
+def read_files(
+    paths: Sequence[Path], run: str, settings: Reading, notes: list[str]
+) -> dict[float, Node]:
+    with _blaming(paths[0]):
+        result = _result(sources_of(paths, run, settings.files), notes)
+        return trees(result, settings, notes, fit_names=True)
+
+
+def read_ends(
+    paths: Sequence[Path], run: str, notes: list[str]
+) -> tuple[list[str], list[float], dict[float, Node]]:
+    """A run's formats and times, and only its first and last step."""
+    with _blaming(paths[0]):
+        sources, own = sources_of(paths, run), list[str]()
+        result = _result(sources, own)
+        times = sorted(result.steps)
+        ends = Reading(times=Times(stride=max(len(times) - 1, 1)))
+        data = trees(result, ends, own, fit_names=True)
+    notes += own
+    return [source.format for source in sources], times, data
+
+
+def _result(sources: list[Source], notes: list[str]) -> Result:
+    results: dict[str, Result] = {}
+    for source in sources:
+        label = source.label
+        while label in results:
+            label += "_"
+        results[label] = source.read(notes)
+    return combined(results)
+
+
+def trees(
+    result: Result, settings: Reading, notes: list[str], fit_names: bool
+) -> dict[float, Node]:
+    """Read the steps that are wanted. This uses `result` up, to free each step's file data."""
+    times = chosen_times(sorted(result.steps), settings.times)
+    chooser = Chooser(settings)
+    data: dict[float, Node] = {}
+    before: dict[str, Array] = {}
+    for time in times:
+        tree = result.steps.pop(time)(time)
+        if not data:
+            tree = with_missing_globals(tree, time, result.constants)
+        tree = chooser.tree(tree)
+        data[time] = with_cgns_names(tree) if fit_names else tree
+        if fit_names and len(times) > 1:
+            _share(data[time], before)
+    notes[:] = map(printable, dict.fromkeys([*notes, *chooser.notes()]))
+    if notes:
+        first = data[times[0]]
+        if not (base := child(first, GLOBAL)):
+            first[2].append(base := new_base(GLOBAL, 1, 1, times[0]))
+        base[2] = [*(n for n in base[2] if n[0] != NOTES), text_node(NOTES, "\n".join(notes))]
+    return data
+
+
+def _share(tree: Node, before: dict[str, Array]) -> None:
+    """A mesh that every step's file repeats is held in memory once."""
+    for path, node in walk(tree):
+        value, known = node[1], before.get(path)
+        if value is None or value is known or value.nbytes < 1024:
+            continue
+        alike = known is not None and (known.dtype, known.shape) == (value.dtype, value.shape)
+        if alike and np.array_equal(_bits(known), _bits(value)):
+            node[1] = known
+        before[path] = node[1]
+
+
+def _bits(array: Array | None) -> Array:
+    return np.ravel(array).view(np.uint8)  # type: ignore[arg-type]
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    """Whatever a malformed file makes a parser raise is the file's fault."""
+    try:
+        yield
+    except SimshardError:
+        raise
+    except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError) as error:
+        raise SampleError(f"{path.name} is damaged or malformed ({describe(error)})") from error

@@ -1,0 +1,121 @@
+"""The times and fields that the configuration asks for, under its names and in its precision."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from simshard.model.errors import SampleError
+from simshard.model.sourcing import Reading, Times
+from simshard.model.tree import GLOBAL, Array, Node
+from simshard.model.wording import listed, nearest
+from simshard.sources.naming import COMPONENT, cgns_name
+
+_HOLDERS = ("FlowSolution_t", "DiscreteData_t", "ZoneSubRegion_t")
+# Time steps that were added up miss a round number by a rounding error, also in float32.
+_TOLERANCE = 1e-6
+
+
+def chosen_times(times: Sequence[float], wanted: Times) -> list[float]:
+    start = -np.inf if wanted.start is None else wanted.start - _TOLERANCE * abs(wanted.start)
+    end = np.inf if wanted.end is None else wanted.end + _TOLERANCE * abs(wanted.end)
+    if not (inside := [time for time in times if start <= time <= end]):
+        raise SampleError(
+            f"its times go from {times[0]:g} to {times[-1]:g}, and none is between times.start "
+            "and times.end"
+        )
+    return inside[:: wanted.stride][-(wanted.last or 0) :]
+
+
+class Chooser:
+    """Goes through a run's trees, and remembers which of the names were of any use."""
+
+    def __init__(self, settings: Reading) -> None:
+        self._fields, self._float32 = settings.fields, settings.float32
+        self._used: set[str] = set()
+        self._seen: dict[str, None] = {}
+
+    def tree(self, node: Node, path: str = "") -> Node:
+        holds_fields = node[3] in _HOLDERS or path == f"{GLOBAL}/"
+        below: list[Node] = []
+        for each in node[2]:
+            if each[3] != "DataArray_t":
+                below.append(self.tree(each, f"{path}{each[0]}/"))
+            elif holds_fields:
+                below += self._field(each, path, [other[0] for other in node[2]])
+            elif node[3] == "GridCoordinates_t":
+                below.append([each[0], self._narrowed(each[0], each[1]), *each[2:]])
+            else:
+                below.append(each)
+        names = [each[0] for each in below]
+        if len(set(names)) < len(names) and len({each[0] for each in node[2]}) == len(node[2]):
+            twice = next(name for name in names if names.count(name) > 1)
+            raise SampleError(f'fields.rename would give it two fields called "{twice}"')
+        return [*node[:2], below, node[3]]
+
+    def _field(self, node: Node, folder: str, siblings: list[str]) -> list[Node]:
+        name, value = node[:2]
+        parts = COMPONENT.fullmatch(name)
+        stem, component = parts.groups() if parts and parts[1] not in siblings else (name, "")
+        self._seen[stem] = None
+        names = [name, stem, cgns_name(name)]
+        is_parameter = folder == f"{GLOBAL}/" and _is_single(value)
+        included = self._matches(self._fields.include, names, folder)
+        if self._matches(self._fields.exclude, names, folder) or (
+            self._fields.include and not included and not is_parameter
+        ):
+            return []
+        if old := next((each for each in names if each in self._fields.rename), None):
+            self._used.add(old)
+            name = self._fields.rename[old] + (component if old == stem else "")
+        return [[name, value if is_parameter else self._narrowed(name, value), *node[2:]]]
+
+    def _matches(self, patterns: list[str], names: list[str], folder: str) -> bool:
+        """Brackets stand for themselves, since units are often written in them."""
+        found = {
+            pattern
+            for pattern in patterns
+            for name in names
+            if fnmatchcase(
+                f"/{folder}{name}" if "/" in pattern else name,
+                "*/" * ("/" in pattern) + pattern.replace("[", "[[]"),
+            )
+        }
+        self._used |= found
+        return bool(found)
+
+    def _narrowed(self, name: str, value: Array | None) -> Array | None:
+        dtype = getattr(value, "dtype", np.dtype(bool))
+        narrow = np.dtype(np.complex64 if dtype.kind == "c" else np.float32)
+        if (
+            value is None
+            or not (self._float32 and dtype.kind in "fc")
+            or dtype.itemsize <= narrow.itemsize
+        ):
+            return value
+        try:
+            with np.errstate(over="raise"):
+                return value.astype(narrow)
+        except FloatingPointError:
+            raise SampleError(
+                f'"{name}" has values beyond float32. Leave it out with fields.exclude, '
+                "or do without float32"
+            ) from None
+
+    def notes(self) -> list[str]:
+        """A mistyped name must not pass for a choice."""
+        if self._fields.include and not self._used & set(self._fields.include):
+            raise SampleError(
+                f"it has none of fields.include ({listed(self._fields.include)}). "
+                f"Its fields are: {listed(self._seen, 30)}"
+            )
+        return [
+            f'fields.{key}: it has no field "{name}".{nearest(name, self._seen)}'
+            for key, names in self._fields
+            for name in names
+            if name not in self._used
+        ]
+
+
+def _is_single(value: Array | None) -> bool:
+    return np.size(value) == 1 or np.asarray(value).dtype == "S1"  # type: ignore[arg-type]

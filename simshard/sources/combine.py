@@ -1,0 +1,63 @@
+"""Several results of one run, such as a volume and a surface, as one."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+
+from simshard.model.tree import Node, child, new_clock
+from simshard.sources.formats.result import Result, Step
+
+
+def combined(results: dict[str, Result]) -> Result:
+    """By label. A result that has no time is there at every one."""
+    if len(results) == 1:
+        return next(iter(results.values()))
+    times = sorted({time for each in results.values() if each.timed for time in each.steps})
+    steps: dict[float, dict[str, Step]] = {time: {} for time in times or [0.0]}
+    for label, result in results.items():
+        steady = None if result.timed else partial(_steady, cache(partial(result.steps[0.0], 0.0)))
+        for time in steps:
+            if step := steady or result.steps.get(time):
+                steps[time][label] = step
+    whole = Result({time: partial(_tree, own) for time, own in steps.items()}, timed=bool(times))
+    for label, result in results.items():
+        for name, value in result.constants.items():
+            same = np.array_equal(whole.constants.get(name, value), value)
+            whole.constants[name if same else f"{label}_{name}"] = value
+    return whole
+
+
+def _steady(read: Callable[[], Node], time: float) -> Node:
+    return read()
+
+
+def _tree(steps: dict[str, Step], time: float) -> Node:
+    whole: Node = ["CGNSTree", None, [], "CGNSTree_t"]
+    for label, step in steps.items():
+        for name, value, below, kind in step(time)[2]:
+            known = child(whole, name)
+            if kind != "CGNSBase_t":
+                whole[2] += [] if known else [[name, value, below, kind]]
+                continue
+            if known and not np.array_equal(known[1], value):
+                name, known = f"{label}_{name}", None
+            if not known:
+                whole[2].append(known := [name, value, [new_clock(time)], kind])
+            for node in below:
+                _add(known, node, label)
+    return whole
+
+
+def _add(base: Node, node: Node, label: str) -> None:
+    name = label if (node[0], node[3]) == ("Zone", "Zone_t") else node[0]
+    if known := child(base, name):
+        if node[3] == "BaseIterativeData_t" or _equal(known, node):
+            return
+        name = f"{label}_{name}"
+    base[2].append([name, *node[1:]])
+
+
+def _equal(one: Node, other: Node) -> bool:
+    same = np.array_equal(one[1], other[1]) and len(one[2]) == len(other[2])
+    return same and all(map(_equal, one[2], other[2]))

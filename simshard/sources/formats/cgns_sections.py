@@ -1,0 +1,169 @@
+"""A solver's element sections as one section for each type, which is what pyplaid reads.
+
+That can renumber the elements, so whatever names an element is renumbered with them.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from simshard.model.errors import SampleError
+from simshard.model.tree import (
+    ELEMENT_TYPES,
+    Array,
+    Node,
+    as_text,
+    child,
+    children,
+    data_array,
+    nodes_per_element,
+    text_of,
+    value_of,
+    walk,
+)
+from simshard.sources.meshes.cells import POLYHEDRA, Block, by_type, index_array, section
+from simshard.sources.meshes.elements import dimension_of
+from simshard.sources.meshes.ragged import Ragged, counted_rows, record_starts
+from simshard.sources.meshes.zones import grid_location, location_of, point_set
+
+_WIDTHS = {code: n for code, name in enumerate(ELEMENT_TYPES) if (n := nodes_per_element(name))}
+_REBUILT = ("ElementRange", "ElementConnectivity", "ElementStartOffset")
+_PARENTS = ("ParentElements", "ParentData")
+
+
+def regroup_sections(base: Node, keep_names: bool) -> None:
+    """In place. With `keep_names`, a zone that already has one section for each type is left."""
+    renumbered = {}
+    for zone in children(base, "Zone_t"):
+        types = [_type_of(each) for each in children(zone, "Elements_t")]
+        plain = "MIXED" not in types and len(set(types)) == len(types)
+        if types and not (keep_names and plain) and (numbers := _regroup(zone)) is not None:
+            renumbered[zone[0]] = numbers
+    for zone in children(base, "Zone_t") if renumbered else ():
+        for _, node in walk(zone):
+            if node[3] == "GridConnectivity_t":
+                donor = renumbered.get(as_text(node[1]).strip("\0 ").rpartition("/")[2])
+                on_points = text_of(node, "GridLocation", "Vertex") == "Vertex"
+                for name in ["CellListDonor"] + ["PointListDonor"] * (not on_points):
+                    if donor is not None and (listed := child(node, name)):
+                        listed[1] = _mapped(listed[1], donor)
+
+
+def _regroup(zone: Node) -> Array | None:
+    """By old element number, the new one, if any differs."""
+    old = [(node, list(_blocks(node))) for node in children(zone, "Elements_t")]
+    blocks = by_type(block for _, own in old for block in own)
+    if not blocks:
+        return None
+    order = np.concatenate([block.ids for block in blocks])
+    numbers = np.zeros(order.max() + 2, np.int64)
+    numbers[order + 1] = np.arange(1, len(order) + 1)
+    if order.min() < 0 or np.count_nonzero(numbers) != len(order):
+        raise SampleError(f'the element ranges of zone "{zone[0]}" overlap')
+    moved = not np.array_equal(order, np.arange(len(order)))
+    highest = max(dimension_of(block.element) for block in blocks)
+    zone[2] = [node for node in zone[2] if node[3] != "Elements_t"]
+    if moved:
+        cells = np.concatenate([b.ids for b in blocks if dimension_of(b.element) == highest])
+        _renumber(zone, numbers, np.argsort(np.argsort(cells)))
+
+    sections, first = [], 1
+    for block in blocks:
+        if block.element == POLYHEDRA:
+            block = block.with_values(np.sign(block.values) * _mapped(abs(block.values), numbers))
+        sections.append(section(block, first, moved))
+        first += len(block.ids)
+    taken = {node[0] for node in (*zone[2], *sections)}
+    regions = [_region(node, own, numbers, highest, taken) for node, own in old if own]
+    zone[2] += [*sections, *regions]
+    return numbers if moved else None
+
+
+def _region(old: Node, blocks: list[Block], numbers: Array, highest: int, taken: set[str]) -> Node:
+    """Keeps a section's name, which is often all that names a boundary, and its other nodes."""
+    members = numbers[np.sort(np.concatenate([block.ids for block in blocks])) + 1]
+    dimension = max((dimension_of(b.element) for b in blocks if len(b.ids)), default=highest)
+    below = [grid_location(location_of(dimension, highest)), point_set(members)]
+    for name, value, inside, label in old[2]:
+        if name in _PARENTS:
+            value = np.asfortranarray(np.hstack([_mapped(value[:, :2], numbers), value[:, 2:]]))
+        if name.startswith("Parent"):
+            below.append(index_array(name, value))
+        elif name not in _REBUILT:
+            below.append([name, value, inside, label])
+    name = f"Section_{old[0]}" if old[0] in taken else old[0]
+    return [name, np.array([dimension], np.int32), below, "ZoneSubRegion_t"]
+
+
+def _renumber(zone: Node, numbers: Array, cell_order: Array) -> None:
+    for _, node in list(walk(zone)):
+        location = text_of(node, "GridLocation", "Vertex")
+        names = ["ElementList", "ElementRange"] + ["PointList", "PointRange"] * (
+            location != "Vertex"
+        )
+        sets = [each for each in node[2] if each[0] in names and each[1] is not None]
+        for each in sets:
+            members = each[1]
+            if each[0].endswith("Range"):
+                members = np.arange(members.min(), members.max() + 1, dtype=members.dtype)[None]
+            each[:] = index_array(each[0].replace("Range", "List"), _mapped(members, numbers))
+        whole = not (sets or child(node, "BCRegionName")) and location == "CellCenter"
+        for array in children(node, "DataArray_t") if whole else ():
+            if np.shape(array[1])[:1] == cell_order.shape:
+                array[1] = array[1][cell_order]
+
+
+def _mapped(old: Array, numbers: Array) -> Array:
+    if old.size and not 0 <= old.min() <= old.max() < len(numbers):
+        raise SampleError(
+            f"it names elements {old.min():,} to {old.max():,}, "
+            f"but they go from 1 to {len(numbers) - 1:,}"
+        )
+    return numbers[old].astype(old.dtype)
+
+
+def _type_of(node: Node) -> str:
+    code = int(np.ravel(node[1])[0])
+    if not 2 <= code < len(ELEMENT_TYPES):
+        raise SampleError(f'section "{node[0]}" has the unknown element type {code}')
+    return ELEMENT_TYPES[code]
+
+
+def _blocks(node: Node) -> Iterator[Block]:
+    element, span = _type_of(node), value_of(node, "ElementRange")
+    if span is None:
+        raise SampleError(f'section "{node[0]}" has no ElementRange')
+    first, last = (int(end) for end in span.ravel()[:2])
+    if last < first:
+        return
+    stream = np.ravel((child(node, "ElementConnectivity") or data_array("", span[:0]))[1])
+    offsets = value_of(node, "ElementStartOffset")
+    if width := nodes_per_element(element):
+        count = stream.size / width
+    elif element == "MIXED":
+        starts = offsets[:-1] if offsets is not None else _mixed_starts(stream)
+        count = len(starts)
+    else:
+        # Before CGNS 4, each polygon had its size before it.
+        rows = counted_rows(stream) if offsets is None else Ragged(stream, offsets)
+        count = len(rows.sizes)
+    if count != last - first + 1 or (offsets is not None and offsets[-1] != stream.size):
+        raise SampleError(
+            f'section "{node[0]}" should have {last - first + 1:,} {element} elements, '
+            f"which its {stream.size:,} numbers are not"
+        )
+    ids = np.arange(first - 1, last)
+    if element != "MIXED":
+        yield Block(element, ids, stream.reshape(-1, width) if width else rows)
+        return
+    codes = stream[starts]
+    for code in np.unique(codes):
+        if code not in _WIDTHS:
+            raise SampleError(f'section "{node[0]}" has the unknown element type {code}')
+        own = codes == code
+        nodes = stream[starts[own][:, None] + np.arange(1, _WIDTHS[code] + 1)]
+        yield Block(ELEMENT_TYPES[code], ids[own], nodes)
+
+
+def _mixed_starts(stream: Array) -> Array:
+    return record_starts(stream, lambda values, place: _WIDTHS[values[place]] + 1)

@@ -1,0 +1,90 @@
+"""Which format a file is in, by its content. A suffix that promises another is an error."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import h5py
+
+from simshard.model.errors import SampleError
+from simshard.sources.formats.cgns import read_cgns
+from simshard.sources.formats.cgns_file import ADF_MARK, linked_files
+from simshard.sources.formats.exodus import read_exodus
+from simshard.sources.formats.hdf5 import open_hdf5, read_hdf5
+from simshard.sources.formats.numpy_files import read_npy, read_npz
+from simshard.sources.formats.result import Result
+from simshard.sources.formats.vtk import listed_files, read_vtk
+from simshard.sources.formats.xdmf import read_xdmf
+from simshard.sources.formats.xdmf_document import heavy_files
+
+
+class Format(NamedTuple):
+    name: str
+    suffixes: str
+    read: Callable[[Path, list[str]], Result]
+    # The other files that one in this format is made of.
+    parts: Callable[[Path], list[Path]] = lambda _: []
+
+
+CGNS = Format("CGNS", ".cgns .adf", read_cgns, linked_files)
+VTK = Format(
+    "VTK",
+    ".vtk .vtu .vtp .vti .vtr .vts .vtm .vtmb .pvtu .pvtp .pvti .pvtr .pvts .pvd .series",
+    read_vtk,
+    listed_files,
+)
+EXODUS = Format("Exodus II", ".e .exo .ex2 .exii .exoii", read_exodus)
+XDMF = Format("XDMF", ".xdmf .xmf .xdmf2 .xdmf3 .xmf2 .xmf3", read_xdmf, heavy_files)
+HDF5 = Format("HDF5", ".h5 .hdf5", read_hdf5)
+NPZ = Format("NumPy .npz", ".npz", read_npz)
+NPY = Format("NumPy .npy", ".npy", lambda path, _: read_npy({"array": path}))
+
+_BY_SUFFIX = {
+    suffix: each
+    for each in (CGNS, VTK, EXODUS, XDMF, HDF5, NPZ, NPY)
+    for suffix in each.suffixes.split()
+}
+_MARKS = [
+    (rb".{4}" + ADF_MARK, CGNS),
+    (rb"(?i)\s*# vtk DataFile", VTK),
+    (rb"(\xef\xbb\xbf)?\s*(<[?!].*)?<VTKFile\b", VTK),
+    (rb"(\xef\xbb\xbf)?\s*(<[?!].*)?<Xdmf\b", XDMF),
+    (rb"CDF[\x01\x02\x05]", EXODUS),
+    (rb"\x93NUMPY", NPY),
+    (rb"PK\x03\x04.{26}[^\x00]{1,255}?\.npy", NPZ),
+]
+
+
+def promised_format(path: Path) -> Format | None:
+    return _BY_SUFFIX.get(path.suffix.lower())
+
+
+def format_of(path: Path) -> Format | None:
+    """None for a file that neither is a result nor is named like one."""
+    promised = promised_format(path)
+    with path.open("rb") as file:
+        head = file.read(1 << 16 if promised else 4096)
+    if promised and not head:
+        raise SampleError(f"{path.name} is empty")
+    found = next((each for mark, each in _MARKS if re.match(mark, head, re.S)), None)
+    if not found and h5py.is_hdf5(path):
+        found = _inside_hdf5(path)
+    if promised is VTK and path.suffix == ".series" and head.lstrip().startswith(b"{"):
+        return VTK
+    if not promised or found is promised or (promised is HDF5 and found in (CGNS, EXODUS)):
+        return found
+    if found:
+        raise SampleError(f"{path.name} is named like {promised.name}, but holds {found.name}")
+    start = head[:24].decode("ascii", "backslashreplace")
+    raise SampleError(
+        f"{path.name} is named like {promised.name}, but is cut short or something else: "
+        f"it starts with {start!r}"
+    )
+
+
+def _inside_hdf5(path: Path) -> Format:
+    with open_hdf5(path) as file:
+        if "CGNSLibraryVersion" in file or " hdf5version" in file or " format" in file:
+            return CGNS
+        return EXODUS if "num_dim" in file and ("coord" in file or "coordx" in file) else HDF5

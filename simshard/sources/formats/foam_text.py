@@ -1,0 +1,126 @@
+"""The tokens and lists of OpenFOAM's files, in ASCII or binary."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from simshard.model.errors import SampleError
+from simshard.model.tree import Array
+from simshard.sources.meshes.ragged import Ragged, counted_rows
+
+WIDTHS = {"label": 1, "scalar": 1, "sphericalTensor": 1, "vector": 3, "symmTensor": 6, "tensor": 9}
+_BLANK = re.compile(rb"(?:\s+|//[^\n]*|/\*.*?\*/)++", re.S)
+_TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"|#\{.*?#\}|\$\{[^}]*\}|[;(){}\[\]]|[^\s;(){}\[\]"]+', re.S)
+_END_OF_ROWS = re.compile(rb"\)\s*\)")
+_NO_BRACKETS = bytes.maketrans(b"()", b"  ")
+
+
+class Text:
+    """A place in a file's bytes."""
+
+    def __init__(self, data: bytes, name: str) -> None:
+        self.data, self.name, self.place = data, name, 0
+        self.binary = False
+        self._types: dict[str, np.dtype[Any]] = {
+            "label": np.dtype("<i4"),
+            "scalar": np.dtype("<f8"),
+        }
+
+    def set_format(self, form: str, architecture: str) -> None:
+        """`architecture` is like `LSB;label=32;scalar=64`."""
+        self.binary, order = form == "binary", ">" if "MSB" in architecture else "<"
+        for name, kind, usual in (("label", "i", 32), ("scalar", "f", 64)):
+            given = re.search(rf"{name}=(32|64)", architecture) if self.binary else None
+            self._types[name] = np.dtype(f"{order}{kind}{int(given[1] if given else usual) // 8}")
+
+    @property
+    def scalar(self) -> np.dtype[Any]:
+        return self._types["scalar"].newbyteorder("=")
+
+    def damaged(self, what: str) -> SampleError:
+        return SampleError(f"{self.name} is cut short or damaged at byte {self.place:,}: {what}")
+
+    def peek(self) -> str:
+        """The next token, or nothing at the end."""
+        place, token = self.place, self.take(may_end=True)
+        self.place = place
+        return token
+
+    def take(self, may_end: bool = False) -> str:
+        if blank := _BLANK.match(self.data, self.place):
+            self.place = blank.end()
+        found = _TOKEN.match(self.data, self.place)
+        if found and not found[0].startswith(b"/*"):
+            self.place = found.end()
+            return found[0].decode(errors="replace")
+        if may_end and self.place == len(self.data):
+            return ""
+        raise self.damaged("it ends too soon")
+
+    def expect(self, token: str) -> None:
+        if (found := self.take()) != token:
+            raise self.damaged(f'expected "{token}" and found "{found[:20]}"')
+
+    def count(self) -> int:
+        if not (token := self.take()).isdecimal():
+            raise self.damaged(f'expected the length of a list and found "{token[:20]}"')
+        return int(token)
+
+    def raw(self, size: int) -> bytes:
+        """Bytes between brackets."""
+        self.expect("(")
+        start, self.place = self.place, self.place + size + 1
+        if self.data[self.place - 1 : self.place] != b")":
+            self.place = min(self.place, len(self.data))
+            raise self.damaged(f"a list of {size:,} bytes does not end where it should")
+        return self.data[start : self.place - 1]
+
+    def numbers(self, kind: str) -> Array:
+        """A list with its length before it, one row for each vector or tensor."""
+        width, dtype = WIDTHS[kind], self._types["label" if kind == "label" else "scalar"]
+        count = None if self.peek() == "(" else self.count()
+        if count == 0 and self.peek() != "(":
+            values = np.empty(0, dtype)
+        elif self.peek() == "{":
+            values = np.tile(self._parsed(self._until(re.compile(rb"\}")), kind), count or 0)
+        elif self.binary and count is not None:
+            values = np.frombuffer(self.raw(count * width * dtype.itemsize), dtype)
+        else:
+            nested = kind not in ("label", "scalar") and count != 0
+            values = self._parsed(self._until(_END_OF_ROWS if nested else re.compile(rb"\)")), kind)
+        if values.size % width or (count is not None and values.size != count * width):
+            raise self.damaged(f"a list of {count} {kind}s has {values.size:,} numbers")
+        values = values.astype(values.dtype.newbyteorder("="))
+        return values.reshape(-1, width) if width > 1 else values
+
+    def rows(self) -> Ragged:
+        """A list of lists of labels."""
+        count = self.count()
+        if self.binary or not count:
+            self.expect("(")
+            each = [self.numbers("label") for _ in range(count)]
+            self.expect(")")
+            values = np.concatenate([np.empty(0, np.int32), *each])
+            return Ragged.of(values, np.array(list(map(len, each)), np.int64))
+        rows = counted_rows(self._parsed(self._until(_END_OF_ROWS), "label"))
+        if len(rows.sizes) != count:
+            raise self.damaged(f"a list of {count:,} faces has {len(rows.sizes):,}")
+        return rows
+
+    def _until(self, end: re.Pattern[bytes]) -> bytes:
+        self.take()
+        if not (found := end.search(self.data, self.place)):
+            self.place = len(self.data)
+            raise self.damaged("a list is not closed")
+        start, self.place = self.place, found.end()
+        return self.data[start : found.start()]
+
+    def _parsed(self, text: bytes, kind: str) -> Array:
+        text = re.sub(rb"//[^\n]*|/\*.*?\*/", b" ", text) if b"/" in text else text
+        text = text.translate(_NO_BRACKETS).strip()
+        dtype: Any = np.int64 if kind == "label" else np.float64
+        try:
+            return np.fromstring(text, dtype, sep=" ") if text else np.empty(0, dtype)
+        except (ValueError, DeprecationWarning) as error:
+            raise self.damaged("a list holds something that is not a number") from error

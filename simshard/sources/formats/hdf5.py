@@ -1,0 +1,108 @@
+"""HDF5 files, and those of them that are plain arrays."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from simshard.model.errors import SampleError
+from simshard.model.tree import Array, as_characters
+from simshard.model.wording import listed
+from simshard.sources.arrays import trees_from_arrays
+from simshard.sources.formats.result import Result, referred_file
+from simshard.store.features import STORABLE_KINDS
+
+
+@contextmanager
+def open_hdf5(path: Path) -> Iterator[h5py.File]:
+    try:
+        # Without locking, which many cluster file systems lack.
+        with h5py.File(path, "r", locking=False) as file:
+            yield file
+    except (OSError, RuntimeError) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise SampleError(f"{path.name} is not a whole HDF5 file: {error}") from error
+
+
+def values_of(dataset: h5py.Dataset, where: Any = ()) -> Any:
+    """HDF5 itself would fill in for a missing source, and say nothing."""
+    for source in dataset.virtual_sources() if dataset.is_virtual else ():
+        path = Path(dataset.file.filename)
+        if source.file_name != "." and not referred_file(source.file_name, path).is_file():
+            raise SampleError(f"{path.name} refers to {source.file_name}, which is not there")
+    return dataset[where]
+
+
+def read_hdf5(path: Path, notes: list[str]) -> Result:
+    """Datasets are named arrays, and attributes parameters."""
+    datasets: dict[tuple[str, ...], Any] = {}
+    attributes: dict[tuple[str, ...], Any] = {}
+    with open_hdf5(path) as file:
+        for names, item in _objects(file, path):
+            if is_dataset := isinstance(item, h5py.Dataset):
+                datasets |= _members(names, values_of(item))
+            for key, value in item.attrs.items():
+                own = (*names[:-1], f"{names[-1]}_{key}") if is_dataset else (*names, key)
+                attributes |= _members(own, value)
+    leaves = Counter(names[-1] for names in datasets.keys() | attributes.keys())
+    arrays: dict[str, Array] = {}
+    constants: dict[str, Array] = {}
+    skipped = []
+    for source, target in ((datasets, arrays), (attributes, constants)):
+        for names, value in source.items():
+            name = names[-1] if leaves[names[-1]] == 1 else "_".join(names)
+            while name in arrays or name in constants:
+                name += "_"
+            if (array := _storable(value)) is None:
+                skipped.append("/".join(names))
+            elif array.dtype.kind == "U":
+                constants[name] = as_characters("\n".join(array.ravel()))
+            else:
+                target[name] = array if target is arrays else np.atleast_1d(array)
+    if skipped:
+        notes.append(f"Not carried, being neither numbers nor text: {listed(skipped)}.")
+    if not arrays:
+        raise SampleError(f"{path.name} holds no arrays")
+    result = Result.of(trees_from_arrays(arrays))
+    result.constants |= constants
+    return result
+
+
+def _objects(file: h5py.File, path: Path) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each group once, however many links lead to it."""
+    seen = set()
+    waiting: list[tuple[tuple[str, ...], Any]] = [((), file)]
+    while waiting:
+        names, item = waiting.pop()
+        if item is None:
+            raise SampleError(
+                f'{path.name}: "{names[-1]}" is a link to something that is not there'
+            )
+        if isinstance(item, h5py.Group):
+            if item.id in seen:
+                continue
+            seen.add(item.id)
+            waiting += [((*names, key), item.get(key)) for key in reversed(list(item))]
+        yield names, item
+
+
+def _members(names: tuple[str, ...], value: Any) -> dict[tuple[str, ...], Any]:
+    if not (isinstance(value, np.ndarray | np.void) and value.dtype.names):
+        return {names: value}
+    parts = (_members((*names, member), value[member]) for member in value.dtype.names)
+    return {key: each for part in parts for key, each in part.items()}
+
+
+def _storable(value: Any) -> Array | None:
+    array = np.asarray(value)
+    items = array.ravel().tolist() if array.dtype.kind in "OS" else None
+    if items is not None and all(isinstance(item, str | bytes) for item in items):
+        return np.array(
+            [i.decode(errors="replace") if isinstance(i, bytes) else i for i in items], str
+        )
+    return array if array.dtype.kind in STORABLE_KINDS else None

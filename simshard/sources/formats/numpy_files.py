@@ -1,0 +1,51 @@
+"""NumPy's `.npz` archives and `.npy` arrays."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from simshard.model.errors import SampleError
+from simshard.model.tree import Array
+from simshard.sources.arrays import trees_from_arrays
+from simshard.sources.formats.result import Result
+
+
+def read_npz(path: Path, notes: list[str]) -> Result:
+    arrays: dict[str, Array] = {}
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.namelist():
+                name = member.removesuffix(".npy")
+                with archive.open(member) as file:
+                    arrays |= _arrays(file, name, f'"{name}" in {path.name}')
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise SampleError(f"{path.name} is cut short, damaged or not an .npz: {error}") from error
+    return Result.of(trees_from_arrays(arrays))
+
+
+def read_npy(paths: Mapping[str, Path]) -> Result:
+    """Files by the names of their arrays."""
+    arrays: dict[str, Array] = {}
+    for name, path in paths.items():
+        with path.open("rb") as file:
+            arrays |= _arrays(file, name, path.name)
+    return Result.of(trees_from_arrays(arrays))
+
+
+def _arrays(file: IO[bytes], name: str, where: str) -> dict[str, Array]:
+    """A record array is one array for each of its members."""
+    try:
+        array = np.lib.format.read_array(file, allow_pickle=False)
+    except ValueError as error:
+        if "pickle" in str(error):
+            problem = "is not a plain array, and pickled objects are never loaded"
+        else:
+            problem = "is cut short or not a NumPy array"
+        raise SampleError(f"{where} {problem}: {error}") from error
+    if array.dtype.names:
+        return {f"{name}_{member}": array[member].copy() for member in array.dtype.names}
+    return {name: array}

@@ -1,0 +1,104 @@
+"""What every reader gives."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from simshard.model.errors import SampleError
+from simshard.model.tree import (
+    GLOBAL,
+    Array,
+    Node,
+    child,
+    children,
+    data_array,
+    new_base,
+    new_clock,
+)
+from simshard.model.wording import listed
+
+T = TypeVar("T")
+# Reads one step, and labels it with the time that it is given.
+Step = Callable[[float], Node]
+
+
+@dataclass
+class Result:
+    """A step is read only when it is called, so one that is not wanted costs nothing."""
+
+    steps: dict[float, Step]
+    timed: bool = True  # False for one step whose file does not say when it is
+    # For `Global` at the first time that is kept.
+    constants: dict[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, data: dict[float, Node]) -> "Result":
+        """Trees that are already read."""
+        first, *later = (child(data[time], GLOBAL) for time in sorted(data))
+        varying = {node[0] for base in later if base for node in base[2]}
+        values = children(first, "DataArray_t") if first and later else []
+        return cls(
+            {time: partial(_moved, tree, time) for time, tree in data.items()},
+            timed=list(data) != [0],
+            constants={node[0]: node[1] for node in values if node[0] not in varying},
+        )
+
+
+def _moved(tree: Node, own_time: float, time: float) -> Node:
+    if time == own_time:
+        return tree
+    bases = [
+        [name, value, [new_clock(time) if each[0] == "Time" else each for each in below], label]
+        for name, value, below, label in tree[2]
+    ]
+    return [*tree[:2], bases, tree[3]]
+
+
+def with_missing_globals(tree: Node, time: float, values: dict[str, Array]) -> Node:
+    own = child(tree, GLOBAL) or new_base(GLOBAL, 1, 1, time)
+    there = {node[0] for node in children(own, "DataArray_t")}
+    if not (added := [data_array(*item) for item in values.items() if item[0] not in there]):
+        return tree
+    others = [base for base in tree[2] if base is not own]
+    return [*tree[:2], [*others, [*own[:2], [*own[2], *added], own[3]]], tree[3]]
+
+
+def by_time(times: Iterable[float], steps: Sequence[T], notes: list[str]) -> dict[float, T]:
+    """Of the steps at one time, as after a restart, the last stands."""
+    times = [float(time) for time in times]
+    if not np.isfinite(times).all():
+        raise SampleError(f"its times are not all finite: {listed(times)}")
+    if len(times) > 1 and len(set(times)) == 1:
+        notes.append(f"All its steps are at t={times[0]:g}, so they are numbered from 0 instead.")
+        times = [float(number) for number in range(len(times))]
+    last = {time: place for place, time in enumerate(times)}
+    if repeated := sorted({time for place, time in enumerate(times) if last[time] != place}):
+        notes.append(
+            f"It has several steps at t={listed(f'{time:g}' for time in repeated)}. "
+            "Only the last of each is kept."
+        )
+    return {time: steps[last[time]] for time in sorted(last)}
+
+
+def referred_file(name: str, source: Path) -> Path:
+    """Where a name in the file `source` points, on this machine and nowhere else."""
+    if "://" in name:
+        raise SampleError(f"{source.name} refers to {name}, and only local files are read")
+    path = source.parent / name.strip().replace("\\", "/")
+    beside = source.parent / path.name
+    # A solver's absolute paths go stale when its results are moved or copied.
+    is_absolute = name.strip().startswith(("/", "\\")) or name.strip()[1:2] == ":"
+    return beside if is_absolute and beside.is_file() else path
+
+
+def existing_file(name: str, source: Path) -> Path:
+    path = referred_file(name, source)
+    if not path.is_file():
+        raise SampleError(f"{source.name} refers to {name}, which is not there")
+    if not path.stat().st_size:
+        raise SampleError(f"{path.name} is empty")
+    return path

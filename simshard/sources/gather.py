@@ -1,0 +1,167 @@
+"""Which of a run's files are its results, and which of those belong together."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from simshard.model.errors import SampleError
+from simshard.model.wording import listed
+from simshard.sources.formats.cgns import read_sample_folder
+from simshard.sources.formats.detect import EXODUS, NPY, Format, format_of, promised_format
+from simshard.sources.formats.foam import read_case
+from simshard.sources.formats.foam_case import is_case
+from simshard.sources.formats.numpy_files import read_npy
+from simshard.sources.formats.result import Result
+from simshard.sources.ordering import natural
+from simshard.sources.series import NUMBER, read_series
+
+_DEEPEST = 3
+_CASE_MARKERS = (".foam", ".openfoam")
+# Exodus: a continuation after a restart or a new mesh, and one processor's share.
+_CONTINUED = re.compile(r"-s\.?[0-9]+$")
+_SHARE = re.compile(r"\.[0-9]+\.[0-9]+$")
+
+
+class NoResultsError(SampleError):
+    """Nothing in it is a result, whole or damaged."""
+
+
+class Source(NamedTuple):
+    """One result: a file with its parts, a series or a case."""
+
+    label: str  # tells it from the run's other results, and is the same in other runs
+    format: str
+    read: Callable[[list[str]], Result]
+
+
+def sources_of(paths: Sequence[Path], run: str, patterns: Sequence[str] = ()) -> list[Source]:
+    """`patterns` choose among the files of a folder."""
+    path = paths[0]
+    path.stat()
+    if path.suffix.lower() in _CASE_MARKERS and path.is_file():
+        path = path.absolute().parent
+    if not patterns and any(path.glob("meshes/mesh_*.cgns")):
+        return [Source(run, "PLAID sample", lambda _: read_sample_folder(path))]
+    if not patterns and path.is_dir() and is_case(path):
+        return [Source(run, "OpenFOAM", partial(read_case, path))]
+    root = path if path.is_dir() else path.parent
+    files = list(_inside(path, 0)) if path.is_dir() else [p for p in paths if not p.is_dir()]
+    if patterns and path.is_dir():
+        files = [file for file in files if _matches(file.relative_to(root), patterns)]
+    formats = {file: found for file in files if (found := format_of(file))}
+    if len(formats) > 1:
+        parts = {part for file, each in formats.items() for part in parts_of(file, each)}
+        formats = {f: each for f, each in formats.items() if _plain(f) not in parts} or formats
+    if not formats:
+        matching = f" that matches {listed(patterns)}" if patterns else ""
+        what = f"holds no file{matching}" if path.is_dir() else "is not"
+        raise NoResultsError(
+            f"{path.name} {what} in a format that simshard reads. Name a reader in simshard.yaml "
+            "or, if it is not a run, leave it out with pattern"
+        )
+    if not path.is_dir() and len(formats) == 1:
+        ((file, each),) = formats.items()
+        return [Source(run, each.name, partial(each.read, file))]
+    return _labelled(list(_grouped(formats, root, run)))
+
+
+def parts_of(file: Path, kind: Format | None) -> set[Path]:
+    """The files that `file` names, and those that they name. Reading it reports any damage."""
+    found: set[Path] = set()
+    waiting = [(_plain(file), kind)]
+    while waiting:
+        path, kind = waiting.pop()
+        with suppress(ValueError, LookupError, TypeError, OSError):
+            for part in map(_plain, kind.parts(path) if kind and path.is_file() else ()):
+                if part not in found:
+                    found.add(part)
+                    waiting.append((part, promised_format(part)))
+    return found - {_plain(file)}
+
+
+def continued_file(path: Path) -> Path:
+    """The Exodus file that `path` continues or is a share of, or else itself."""
+    first = path.with_name(_SHARE.sub("", _CONTINUED.sub("", path.name)) or path.name)
+    return first if promised_format(first) is EXODUS else path
+
+
+def _plain(path: Path) -> Path:
+    """Without `..`, and without following links."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def _inside(folder: Path, depth: int) -> Iterator[Path]:
+    for path in sorted(folder.iterdir(), key=lambda path: natural(path.name)):
+        if path.name.startswith("."):
+            continue
+        if path.is_file() or (promised_format(path) and not path.exists()):
+            yield path
+        elif path.is_dir() and depth < _DEEPEST:
+            yield from _inside(path, depth + 1)
+
+
+def _matches(path: Path, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, each) for each in patterns for name in (path.name, str(path)))
+
+
+def _grouped(formats: dict[Path, Format], root: Path, run: str) -> Iterator[Source]:
+    """Each with a path as its label."""
+    groups = defaultdict(list)
+    arrays = {}
+    for file, kind in formats.items():
+        name = file.relative_to(root).as_posix()
+        if kind is NPY:
+            arrays[name] = file
+        elif kind is EXODUS and _SHARE.search(name):
+            if root / _SHARE.sub("", name) not in formats:
+                raise SampleError(f"{name} is one processor's share. Join the shares with epu")
+        else:
+            name = _CONTINUED.sub("", name) if kind is EXODUS else name
+            stem, dot, suffix = (
+                name.rpartition(".") if promised_format(Path(name)) else (name, "", "")
+            )
+            groups[NUMBER.sub("\0", _without_run(stem, run)) + dot + suffix, kind].append(file)
+    for (name, kind), files in groups.items():
+        read = (
+            partial(read_series, files, root, kind.read)
+            if files[1:]
+            else partial(kind.read, files[0])
+        )
+        yield Source(name, kind.name, read)
+    if arrays:
+        stems = [Path(name).stem for name in arrays]
+        keys = (
+            stems if len(set(stems)) == len(stems) else [n[:-4].replace("/", "_") for n in arrays]
+        )
+        named = {
+            _without_run(key, run) or "array": f
+            for key, f in zip(keys, arrays.values(), strict=True)
+        }
+        yield Source("arrays", NPY.name, lambda _: read_npy(named))
+
+
+def _without_run(name: str, run: str) -> str:
+    """An id that is only a number could be a step's, and stays."""
+    whole_word = rf"(?<![^\W_]){re.escape(run)}(?![^\W_])[_.-]?"
+    return name if NUMBER.fullmatch(run) else re.sub(whole_word, "", name).strip("_.-")
+
+
+def _labelled(sources: list[Source]) -> list[Source]:
+    """The shortest labels that differ: the name, then with the suffix, then with the folder."""
+    paths = [Path(source.label.replace("\0", "")) for source in sources]
+    labels: list[str] = []
+    spellings = [(path.name.rpartition(".")[0], path.name, path.as_posix()) for path in paths]
+    for names in zip(*spellings, strict=True):
+        labels = ["_".join(re.findall(r"[^\W_]+", name)) for name in names]
+        if all(labels) and len(set(labels)) == len(labels):
+            break
+    return [
+        source._replace(label=label or "result")
+        for source, label in zip(sources, labels, strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""Meshes as readers find them, and the CGNS zones that they become."""

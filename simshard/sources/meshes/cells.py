@@ -1,0 +1,145 @@
+"""A mesh's cells, and their numbering once they are sorted into one section for each type."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from simshard.model.tree import ELEMENT_TYPES, Array, Node, data_array
+from simshard.sources.meshes.elements import dimension_of
+from simshard.sources.meshes.ragged import Ragged
+
+POLYGONS, POLYHEDRA = "NGON_n", "NFACE_n"
+
+
+class Block(NamedTuple):
+    """Cells of one type."""
+
+    element: str
+    ids: Array  # each cell's place in the file. The parts of a strip share one
+    # Points, from 0. Polyhedra have faces instead: from 1, and negative where they face inwards.
+    nodes: Array | Ragged
+
+    def take(self, rows: Array) -> "Block":
+        nodes = self.nodes.take(rows) if isinstance(self.nodes, Ragged) else self.nodes[rows]
+        return Block(self.element, self.ids[rows], nodes)
+
+    @property
+    def values(self) -> Array:
+        return self.nodes.values if isinstance(self.nodes, Ragged) else self.nodes
+
+    def with_values(self, values: Array) -> "Block":
+        ragged = isinstance(self.nodes, Ragged)
+        return self._replace(nodes=Ragged(values, self.nodes[1]) if ragged else values)
+
+
+def polygon_blocks(ids: Array, polygons: Ragged) -> Iterator[Block]:
+    """Triangles and quadrilaterals get their own types, which more programs know."""
+    sizes = polygons.sizes
+    for size, element in ((3, "TRI_3"), (4, "QUAD_4")):
+        rows = np.flatnonzero(sizes == size)
+        yield Block(element, ids[rows], polygons.table(rows, size))
+    rows = np.flatnonzero((sizes != 3) & (sizes != 4))
+    yield Block(POLYGONS, ids[rows], polygons.take(rows))
+
+
+def by_type(blocks: Iterable[Block]) -> list[Block]:
+    """One block for each type. Types and cells are in the order of the file."""
+    groups = defaultdict(list)
+    for block in blocks:
+        if len(block.ids):
+            groups[block.element].append(block)
+    return sorted(map(_joined, groups.values()), key=lambda block: int(block.ids[0]))
+
+
+def _joined(blocks: list[Block]) -> Block:
+    block = blocks[0]
+    if len(blocks) > 1:
+        ragged = [each.nodes for each in blocks if isinstance(each.nodes, Ragged)]
+        nodes = Ragged.joined(ragged) if ragged else np.concatenate([b.values for b in blocks])
+        block = Block(block.element, np.concatenate([each.ids for each in blocks]), nodes)
+    in_order = (block.ids[1:] >= block.ids[:-1]).all()
+    return block if in_order else block.take(np.argsort(block.ids, kind="stable"))
+
+
+def index_array(name: str, values: Array) -> Node:
+    return [name, values, [], "IndexArray_t"]
+
+
+def section(block: Block, first: int, moved: bool) -> Node:
+    """`block`'s values are already CGNS's. If cells `moved`, it says where each came from."""
+    dtype = np.int32 if np.can_cast(block.values.dtype, np.int32) else np.int64
+    if block.values.size >= 2**31:
+        dtype = np.int64
+    below = [
+        ["ElementRange", np.array([first, first + len(block.ids) - 1], dtype), [], "IndexRange_t"],
+        data_array("ElementConnectivity", block.values.astype(dtype, copy=False).ravel()),
+    ]
+    if isinstance(block.nodes, Ragged):
+        below.append(data_array("ElementStartOffset", block.nodes.offsets.astype(dtype)))
+    if moved:
+        below.append(index_array("OriginalIndices", block.ids.astype(dtype)))
+    header = np.array([ELEMENT_TYPES.index(block.element), 0], np.int32)
+    return [f"Elements_{block.element}", header, below, "Elements_t"]
+
+
+@dataclass
+class Cells:
+    """Time steps that share one of these share the work of sorting it."""
+
+    blocks: list[Block]
+    faces: Ragged | None = None  # of the polyhedra
+    shape: tuple[int, ...] | None = None  # the points along each axis, if it was a structured grid
+
+    def __post_init__(self) -> None:
+        # CGNS numbers a zone's cells before its boundary faces.
+        self.blocks = sorted(by_type(self.blocks), key=lambda block: -dimension_of(block.element))
+
+    @property
+    def dimension(self) -> int | None:
+        return dimension_of(self.blocks[0].element) if self.blocks else None
+
+    @cached_property
+    def order(self) -> Array:
+        """By element number, from 0, the cell's place in the file."""
+        return np.concatenate([np.empty(0, np.int64), *(block.ids for block in self.blocks)])
+
+    @cached_property
+    def moved(self) -> bool:
+        return not np.array_equal(self.order, np.arange(len(self.order)))
+
+    @cached_property
+    def numbers(self) -> Array:
+        """By place in the file, the cell's element number."""
+        dtype = np.int32 if len(self.order) < 2**31 else np.int64
+        numbers = np.zeros(self.order.max(initial=-1) + 1, dtype)
+        numbers[self.order] = np.arange(1, len(self.order) + 1)
+        return numbers
+
+    @cached_property
+    def spans(self) -> dict[int, slice]:
+        """By dimension, its part of `order`."""
+        spans: dict[int, slice] = {}
+        end = 0
+        for block in self.blocks:
+            start = spans.get(dimension_of(block.element), slice(end, end)).start
+            end += len(block.ids)
+            spans[dimension_of(block.element)] = slice(start, end)
+        return spans
+
+    @cached_property
+    def sections(self) -> list[Node]:
+        sections, first, total = [], 1, len(self.order)
+        for block in self.blocks:
+            values = block.values.astype(np.promote_types(block.values.dtype, np.int32), copy=False)
+            shift = np.sign(values) * total if block.element == POLYHEDRA else 1
+            sections.append(section(block.with_values(values + shift), first, self.moved))
+            first += len(block.ids)
+        if self.faces and self.faces.values.size:
+            faces = Ragged(self.faces.values + 1, self.faces.offsets)
+            node = section(Block(POLYGONS, faces.sizes, faces), first, moved=False)
+            sections.append(["PolyhedronFaces", *node[1:]])
+        return sections

@@ -1,0 +1,41 @@
+"""What a reader hands over for one mesh at one time. Everything counts from 0, as in its file."""
+
+from dataclasses import dataclass, field
+
+from simshard.model.tree import Array
+from simshard.sources.meshes.cells import Cells
+
+Fields = dict[str, Array]
+
+
+@dataclass
+class Region:
+    """A named set of points or of cells, with the fields that exist only there."""
+
+    name: str
+    members: Array
+    of_points: bool = False
+    boundary: str | None = None  # its CGNS BCType, if it is a boundary
+    fields: Fields = field(default_factory=dict)
+
+
+@dataclass
+class InternalFaces:
+    """The faces between cells, where a finite-volume solver keeps its fluxes."""
+
+    owner: Array
+    neighbour: Array
+    fields: Fields
+
+
+@dataclass
+class Mesh:
+    points: Array  # (points, 1 to 3)
+    cells: Cells
+    point_fields: Fields = field(default_factory=dict)
+    cell_fields: Fields = field(default_factory=dict)
+    # Whether the cell fields also have values for the cells of lower dimensions.
+    fields_on_all_cells: bool = True
+    regions: list[Region] = field(default_factory=list)
+    internal_faces: InternalFaces | None = None
+    name: str = "Zone"

@@ -1,0 +1,102 @@
+"""Cells from what formats give in their place: grids, strips, other orders of nodes."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from simshard.model.errors import SampleError
+from simshard.model.tree import Array
+from simshard.sources.meshes.cells import POLYHEDRA, Block, Cells
+from simshard.sources.meshes.elements import SIZES, element_name, mirrored, shape_of, to_cgns
+from simshard.sources.meshes.ragged import Ragged
+
+# Three directions through an element that are right-handed in CGNS's order, as corners' weights.
+_AXES = {
+    "TETRA": [[-1, 1, 0, 0], [-1, 0, 1, 0], [-1, 0, 0, 1]],
+    "PYRA": [[-1, 1, 1, -1, 0], [-1, -1, 1, 1, 0], [-1, -1, -1, -1, 4]],
+    "PENTA": [[-1, 1, 0, -1, 1, 0], [-1, 0, 1, -1, 0, 1], [-1, -1, -1, 1, 1, 1]],
+    "HEXA": [[-1, 1, 1, -1] * 2, [-1, -1, 1, 1] * 2, [-1] * 4 + [1] * 4],
+}
+_CELLS_AT_ONCE = 1 << 16
+
+
+def narrowed(indices: Array) -> Array:
+    """As int32 where that holds them, which halves a mesh."""
+    fits = not indices.size or max(int(indices.max()), -int(indices.min())) < 2**31 - 1
+    return indices.astype(np.int32 if fits else np.int64, copy=False)
+
+
+def in_cgns_order(
+    shape: str, ids: Array, nodes: Array, order: dict[str, str], notes: list[str], keep: int = 0
+) -> Block:
+    """An element that CGNS lacks keeps its first `keep` nodes, or else as many as CGNS knows."""
+    given = nodes.shape[1]
+    size = keep or max((size for size in SIZES[shape] if size <= given), default=0)
+    if not 0 < size <= given:
+        raise SampleError(f"it has {shape} cells of {given} points, which is too few")
+    element = element_name(shape, size)
+    if size < given:
+        notes.append(
+            f"{shape} cells of {given} points are stored as {element}. Their other points and the "
+            "values there are kept, but belong to no cell."
+        )
+    columns = to_cgns(shape, size, order)
+    return Block(element, ids, nodes if columns == list(range(given)) else nodes[:, columns])
+
+
+def right_handed(block: Block, points: Array) -> Block:
+    """Writers disagree about wedges, and some order a tetrahedron's points by their numbers."""
+    values, shape = block.values, shape_of(block.element)
+    if block.element != POLYHEDRA and values.size:
+        low, high = values.min(), values.max()
+        if low < 0 or high >= len(points):
+            raise SampleError(
+                f"its {block.element} cells name points {low:,} to {high:,}, "
+                f"but they go from 0 to {len(points) - 1:,}"
+            )
+    if shape not in _AXES or points.shape[1] != 3:
+        return block
+    weights = np.array(_AXES[shape], np.float64)
+    inverted = np.zeros(len(values), bool)
+    with np.errstate(all="ignore"):
+        for start in range(0, len(values), _CELLS_AT_ONCE):
+            rows = slice(start, start + _CELLS_AT_ONCE)
+            axes = np.tensordot(weights, points[values[rows, : weights.shape[1]].T], 1)
+            inverted[rows] = (np.cross(axes[0], axes[1]) * axes[2]).sum(axis=1) < 0
+    if inverted.any():
+        values = values.copy()
+        values[inverted] = values[inverted][:, mirrored(shape, values.shape[1])]
+    return block.with_values(values)
+
+
+def chain(element: str, width: int, ids: Array, rows: Ragged) -> Block:
+    """Each row as overlapping cells: the segments of a line, or the triangles of a strip."""
+    counts = np.maximum(rows.sizes - width + 1, 0)
+    starts = Ragged.cut(np.arange(rows.values.size), rows.offsets[:-1], counts).values
+    nodes = rows.values[starts[:, None] + np.arange(width)]
+    if width == 3:
+        odd = (starts - np.repeat(rows.offsets[:-1], counts)) % 2 == 1
+        nodes[odd] = nodes[odd][:, [1, 0, 2]]
+    return Block(element, np.repeat(ids, counts), nodes)
+
+
+def grid_cells(shape: Sequence[int], points: Array) -> Cells:
+    """`shape` counts the points along each axis, the fastest first."""
+    sizes = [size for size in shape if size > 1]
+    count = math.prod(shape)
+    first = narrowed(np.arange(count)).reshape(sizes[::-1])[(slice(-1),) * len(sizes)]
+    corners = [0, 1][: len(sizes) + 1]
+    if len(sizes) > 1:
+        corners += [sizes[0] + 1, sizes[0]]
+    if len(sizes) > 2:
+        corners += [corner + sizes[0] * sizes[1] for corner in corners]
+    nodes = np.reshape(first, (-1, 1)) + np.array(corners, first.dtype)
+    block = Block(["NODE", "BAR_2", "QUAD_4", "HEXA_8"][len(sizes)], np.arange(len(nodes)), nodes)
+    return Cells([right_handed(block, points)], shape=tuple(shape))
+
+
+def grid_points(axes: Sequence[Array]) -> Array:
+    """Every combination, with the first axis fastest."""
+    grids = np.meshgrid(*axes[::-1], indexing="ij", copy=False)
+    return np.stack(grids[::-1], axis=-1).reshape(-1, len(axes))

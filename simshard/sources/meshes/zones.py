@@ -1,0 +1,130 @@
+"""Meshes as a CGNS tree, in PLAID's conventions."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from simshard.model.tree import (
+    GLOBAL,
+    Array,
+    Node,
+    as_characters,
+    data_array,
+    new_base,
+    new_tree,
+    text_node,
+)
+from simshard.sources.meshes.cells import Cells, index_array
+from simshard.sources.meshes.mesh import Fields, Mesh, Region
+from simshard.sources.meshes.shapes import narrowed
+
+_MOST_COMPONENTS = 9
+_LOCATIONS = {2: "FaceCenter", 1: "EdgeCenter", 0: "UserDefined"}
+
+
+def tree_of(meshes: Iterable[Mesh], values: Fields, time: float) -> Node:
+    """`values` belong to no mesh, and go to `Global`."""
+    bases: dict[str, Node] = {}
+    for mesh in meshes:
+        space = mesh.points.shape[1]
+        dimension = space if mesh.cells.dimension is None else mesh.cells.dimension
+        name = f"Base_{dimension}_{space}"
+        bases.setdefault(name, new_base(name, dimension, space, time))[2].append(_zone(mesh))
+    # PLAID reads a tree's time from its bases, so every tree needs one.
+    if values or not bases:
+        bases[GLOBAL] = new_base(GLOBAL, 1, 1, time)
+        bases[GLOBAL][2].extend(data_array(*item) for item in values.items())
+    tree = new_tree()
+    tree[2].extend(bases.values())
+    return tree
+
+
+def components(name: str, value: Array) -> list[Node]:
+    """A vector becomes `U_0`, `U_1`, and a tensor `S_0_0`, `S_0_1`."""
+    if value.ndim == 1 or not 0 < np.prod(value.shape[1:]) <= _MOST_COMPONENTS:
+        return [data_array(name, value)]
+    return [
+        data_array("_".join([name, *map(str, index)]), np.ascontiguousarray(value[:, *index]))
+        for index in np.ndindex(value.shape[1:])
+    ]
+
+
+def grid_location(location: str) -> Node:
+    return text_node("GridLocation", location, "GridLocation_t")
+
+
+def point_set(numbers: Array) -> Node:
+    """A range if the numbers, which count from 1, are one."""
+    if len(numbers) > 1 and (np.diff(numbers) == 1).all():
+        return ["PointRange", numbers[None, [0, -1]], [], "IndexRange_t"]
+    return index_array("PointList", numbers[None])
+
+
+def location_of(dimension: int, highest: int | None) -> str:
+    return "CellCenter" if dimension == highest else _LOCATIONS[dimension]
+
+
+def _zone(mesh: Mesh) -> Node:
+    cells = mesh.cells
+    columns = zip("XYZ", np.ascontiguousarray(mesh.points.T), strict=False)
+    coordinates = [data_array(f"Coordinate{axis}", column) for axis, column in columns]
+    below = [
+        text_node("ZoneType", "Unstructured", "ZoneType_t"),
+        ["GridCoordinates", None, coordinates, "GridCoordinates_t"],
+        *([name, header, list(nodes), label] for name, header, nodes, label in cells.sections),
+        *_solutions(mesh),
+        *_regions(mesh),
+    ]
+    if cells.shape:
+        below.append(index_array("GridShape", np.array(cells.shape, np.int64)))
+    count = 0 if cells.dimension is None else cells.spans[cells.dimension].stop
+    return [mesh.name, np.array([[len(mesh.points), count, 0]], np.int64), below, "Zone_t"]
+
+
+def _arrays(fields: Fields) -> list[Node]:
+    return [node for item in fields.items() for node in components(*item)]
+
+
+def _solutions(mesh: Mesh) -> Iterator[Node]:
+    def solution(name: str, location: str, fields: Fields, *where: Node) -> Node:
+        return [name, None, [grid_location(location), *where, *_arrays(fields)], "FlowSolution_t"]
+
+    cells = mesh.cells
+    if mesh.point_fields:
+        yield solution("VertexFields", "Vertex", mesh.point_fields)
+    for dimension, span in cells.spans.items() if mesh.cell_fields else ():
+        highest = dimension == cells.dimension
+        if highest or mesh.fields_on_all_cells:
+            rows = cells.order[span] if cells.moved else span
+            fields = {name: value[rows] for name, value in mesh.cell_fields.items()}
+            location = location_of(dimension, cells.dimension)
+            name = f"{location}Fields" if dimension or highest else "NodeElementFields"
+            where = [] if highest else [point_set(narrowed(np.arange(span.start, span.stop) + 1))]
+            yield solution(name, location, fields, *where)
+    if faces := mesh.internal_faces:
+        sides = {"Owner": faces.owner, "Neighbour": faces.neighbour}
+        where = [index_array(name, cells.numbers[ids]) for name, ids in sides.items()]
+        yield solution("InternalFaceFields", "FaceCenter", faces.fields, *where)
+
+
+def _regions(mesh: Mesh) -> Iterator[Node]:
+    boundaries = []
+    for region in mesh.regions:
+        dimension, where = _place(region, mesh.cells)
+        if region.boundary:
+            boundaries.append([region.name, as_characters(region.boundary), where, "BC_t"])
+            where = [list(where[0]), text_node("BCRegionName", region.name)]
+        if region.fields or not region.boundary:
+            below = [*where, *_arrays(region.fields)]
+            yield [region.name, np.array([dimension], np.int32), below, "ZoneSubRegion_t"]
+    if boundaries:
+        yield ["ZoneBC", None, boundaries, "ZoneBC_t"]
+
+
+def _place(region: Region, cells: Cells) -> tuple[int, list[Node]]:
+    if region.of_points:
+        return 0, [grid_location("Vertex"), point_set(narrowed(region.members) + 1)]
+    numbers = cells.numbers[region.members]
+    first = numbers.min(initial=len(cells.order))
+    dimension = next(dimension for dimension, span in cells.spans.items() if first <= span.stop)
+    return dimension, [grid_location(location_of(dimension, cells.dimension)), point_set(numbers)]

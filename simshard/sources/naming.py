@@ -1,0 +1,44 @@
+"""Names that CGNS can hold: up to 32 bytes, no slash, and none twice under one node."""
+
+import hashlib
+import re
+
+from simshard.model.tree import Node, as_characters, as_text, child, text_node
+from simshard.model.wording import printable
+
+COMPONENT = re.compile(r"(.+?)((?:_[0-9]){0,2})", re.S)
+_LONGEST = 32
+_NAMED_BY_USERS = ("DataArray_t", "Zone_t", "ZoneSubRegion_t")
+_FORBIDDEN = re.compile(r"[/\x00-\x1f\x7f]|^ | $|^\.+$")
+
+
+def cgns_name(name: str) -> str:
+    """A long name keeps its start and its component's number, around a hash of the whole."""
+    safe = _FORBIDDEN.sub("_", printable(name)) or "_"
+    if len(safe.encode()) <= _LONGEST or not (parts := COMPONENT.fullmatch(safe)):
+        return safe
+    stem, component = parts.groups()
+    mark = "~" + hashlib.sha256(stem.encode()).hexdigest()[:4]
+    start = stem.encode()[: _LONGEST - len(mark) - len(component)].decode(errors="ignore")
+    return start + mark + component
+
+
+def with_cgns_names(node: Node) -> Node:
+    """A copy. A node whose name had to change has the first one in `OriginalName`."""
+    below = [with_cgns_names(each) for each in node[2]]
+    # Names that need no change are served first, and CGNS's own nodes before any array.
+    taken = set()
+    for each in sorted(below, key=lambda n: (cgns_name(n[0]) != n[0], n[3] in _NAMED_BY_USERS)):
+        name, repeat = cgns_name(each[0]), 1
+        while name in taken:
+            repeat += 1
+            name = cgns_name(f"{each[0]}~{repeat}")
+        taken.add(name)
+        if name != each[0]:
+            if not child(each, "OriginalName"):
+                each[2].append(text_node("OriginalName", printable(each[0])))
+            each[0] = name
+    value = node[1]
+    if node[0] == "BCRegionName":
+        value = as_characters(cgns_name(as_text(value)))
+    return [node[0], value, below, node[3]]

@@ -1,0 +1,1 @@
+"""Parameters, from a table, a file in each run or the names of the runs."""

@@ -1,0 +1,141 @@
+"""Excel workbooks and Parquet files."""
+
+import datetime
+import re
+import warnings
+import zipfile
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from simshard.model.errors import UsageError, describe
+from simshard.model.sourcing import Parameters
+from simshard.model.wording import listed
+from simshard.sources.tables.cells import Exact, tidy
+from simshard.sources.tables.nested import Pairs, sheet_of
+from simshard.sources.tables.sheet import Line, Sheet, check_size, from_header
+
+_MOST_UNPACKED = 200_000_000
+
+
+def read_workbook(path: Path, settings: Parameters) -> Sheet:
+    try:
+        # With defusedxml there, openpyxl refuses XML entities.
+        import defusedxml  # noqa: F401
+        import openpyxl
+    except ImportError as error:
+        raise UsageError(
+            f'Reading {path.name} needs openpyxl. Install it with: pip install "simshard[excel]"'
+        ) from error
+    try:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            with zipfile.ZipFile(file) as archive:
+                _check_unpacked(path, sum(member.file_size for member in archive.infolist()))
+            books = [
+                openpyxl.load_workbook(file, read_only=True, data_only=v) for v in (True, False)
+            ]
+            names = [each.title for each in books[0].worksheets if each.sheet_state == "visible"]
+            if settings.sheet and settings.sheet not in books[0].sheetnames:
+                raise UsageError(
+                    f'parameters.sheet: {path} has no sheet "{settings.sheet}". '
+                    f"Its sheets are: {listed(names)}."
+                )
+            tables = {
+                name: lines
+                for name in ([settings.sheet] if settings.sheet else names)
+                if (
+                    lines := from_header(
+                        _lines(path, *(b[name] for b in books)), settings.id_column
+                    )
+                )
+            }
+    except UsageError:
+        raise
+    except Exception as error:
+        raise UsageError(
+            f"{path} is cut short, damaged or not an .xlsx workbook: {describe(error)}"
+        ) from error
+    if len(tables) > 1:
+        raise UsageError(f"{path} has the tables {listed(tables)}. Name one in parameters.sheet.")
+    if not tables:
+        raise UsageError(f"{path} holds no table: it needs a header, and a row for each run.")
+    return Sheet(tables.popitem()[1])
+
+
+def _lines(path: Path, values: Any, formulas: Any) -> list[Line]:
+    lines: list[Line] = []
+    width = 0
+    for sheet in (values, formulas):
+        # The size that a sheet states is often wrong.
+        sheet.reset_dimensions()
+    for number, (row, typed) in enumerate(zip(values.rows, formulas.rows, strict=True), 1):
+        for cell, source in zip(row, typed, strict=True):
+            if cell.value is None and source.data_type == "f" and cell.data_type != "str":
+                raise UsageError(
+                    f"{path}, row {number}, column {source.column_letter}: its formula has no "
+                    "saved result. Open the workbook in a spreadsheet program, and save it."
+                )
+        cells = [_text(cell.value, cell.number_format) for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            width = max(width, len(cells))
+            check_size(path, len(lines), width)
+            lines.append((number, cells))
+    return [(number, cells + [""] * (width - len(cells))) for number, cells in lines]
+
+
+def _text(value: Any, number_format: str | None) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int) and re.fullmatch("00+", number_format or ""):
+        return str(value).zfill(len(number_format or ""))
+    if isinstance(value, int | float):
+        return Exact(value)
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    return "" if value is None else tidy(str(value))
+
+
+def read_parquet(path: Path, settings: Parameters) -> Sheet:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with path.open("rb") as opened:
+            file = pq.ParquetFile(opened)
+            about = file.metadata
+            check_size(path, about.num_rows, about.num_columns)
+            groups = [about.row_group(number) for number in range(about.num_row_groups)]
+            check_size(path, sum(group.column(0).num_values for group in groups), 1)
+            _check_unpacked(path, sum(group.total_byte_size for group in groups))
+            table = file.read()
+    except (pa.ArrowException, OSError) as error:
+        raise UsageError(f"{path} is cut short, damaged or not Parquet: {error}") from error
+    columns = Pairs()
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if column.type == pa.float32():
+            # The 0.8 that was meant, and not 0.800000011920929.
+            column = column.cast(pa.string()).cast(pa.float64())
+        unnamed_index = name.startswith("__index_level_")
+        if not (unnamed_index and pa.types.is_integer(column.type)):
+            columns.append(("run" if unnamed_index else name, _nested(column.to_pylist())))
+    return sheet_of(columns, path, settings.id_column)
+
+
+def _nested(value: Any) -> Any:
+    if isinstance(value, dict):
+        return Pairs((key, _nested(each)) for key, each in value.items())
+    if isinstance(value, list | tuple):
+        return [_nested(each) for each in value]
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    text = _text(value, None)
+    return Exact(text) if isinstance(value, Decimal) else text
+
+
+def _check_unpacked(path: Path, size: int) -> None:
+    if size > _MOST_UNPACKED:
+        raise UsageError(
+            f"{path} unpacks to more than {_MOST_UNPACKED // 10**6} MB, which is the limit."
+        )

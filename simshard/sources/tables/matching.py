@@ -1,0 +1,70 @@
+"""Which row is which run's."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from simshard.sources.formats.detect import promised_format
+
+_DIGITS = re.compile(r"[0-9]+")
+
+
+class Matches(NamedTuple):
+    rows: dict[str, str]  # by run, the id of its row
+    doubts: dict[str, tuple[list[str], list[str]]]  # by run, the rows and runs that could be meant
+
+
+def match(rows: Collection[str], runs: Collection[str]) -> Matches:
+    """By the same id; then by a looser spelling; then by number. Each only where one fits."""
+    found = Matches({run: run for run in runs if run in rows}, {})
+    numbers = _numbers(runs)
+    rounds: list[tuple[Callable[[str], Hashable], Callable[[str], Hashable]]] = [
+        (_loose, _loose),
+        (_as_number, numbers.get),
+    ]
+    for of_row, of_run in rounds:
+        used = {*found.rows.values(), *(row for own, _ in found.doubts.values() for row in own)}
+        left = _by_key((row for row in rows if row not in used), of_row)
+        waiting = (run for run in runs if run not in found.rows and run not in found.doubts)
+        for key, own in _by_key(waiting, of_run).items():
+            if key is not None and key in left:
+                if len(own) == len(left[key]) == 1:
+                    found.rows[own[0]] = left[key][0]
+                else:
+                    found.doubts.update(dict.fromkeys(own, (left[key], sorted(own))))
+    return found
+
+
+def _by_key(names: Iterable[str], key: Callable[[str], Hashable]) -> dict[Hashable, list[str]]:
+    groups = defaultdict(list)
+    for name in names:
+        groups[key(name)].append(name)
+    return groups
+
+
+def _loose(name: str) -> str:
+    """Without a folder, a result's suffix, letter case and the zeros that pad a whole number."""
+    path = Path(name.replace("\\", "/"))
+    name = path.stem if promised_format(path) else path.name
+    name = unicodedata.normalize("NFC", name).casefold()
+    return re.sub(r"(?<![0-9])(?<![0-9][.,p])0+(?=[0-9])", "", name)
+
+
+def _as_number(row: str) -> int | None:
+    found = re.fullmatch(r"([0-9]{1,30})([.,]00?)?", row)
+    return int(found[1]) if found else None
+
+
+def _numbers(runs: Iterable[str]) -> dict[str, int]:
+    """A run's only number or, as in `wing2d_007`, the only one that varies among its like."""
+    numbers: dict[str, int] = {}
+    for alike in _by_key(runs, lambda run: _DIGITS.sub("0", run)).values():
+        columns = list(zip(*(map(int, _DIGITS.findall(run)) for run in alike), strict=True))
+        if len(columns) > 1:
+            columns = [column for column in columns if len(set(column)) > 1]
+        if len(columns) == 1:
+            numbers |= dict(zip(alike, columns[0], strict=True))
+    return numbers
