@@ -7,7 +7,6 @@ from simshard.model.wording import counted, listed, nearest
 from simshard.sources.join import MOST_LISTED, Rows, joined, rows_of
 from simshard.sources.plaid_dataset import dataset_entries, is_plaid_dataset
 from simshard.sources.runs import list_runs
-from simshard.sources.tables.declared import load_schema
 
 
 def check_settings(config: Config) -> None:
@@ -41,14 +40,14 @@ def _check_names(config: Config, parameters: Parameters, sources: list[Rows]) ->
 
 def _check_values(parameters: Parameters, sources: list[Rows]) -> None:
     """One error lists everything, so that the table can be put right in one go."""
-    from simshard.checks.table import schema_faults, table_faults
+    from simshard.checks.own_schema import schema_faults
+    from simshard.checks.table import table_faults
 
     first = sources[0]
     faults = table_faults(first.table) if parameters.file else []
     if parameters.pandera and not faults and (values := joined(sources, ()).values):
         places = {run: row.place if parameters.file else run for run, row in first.by_run.items()}
-        schema = load_schema(parameters.pandera)
-        faults = schema_faults(schema, values, places, first.table.id_column)
+        faults = schema_faults(parameters.pandera, values, places, first.table.id_column)
     if not faults:
         return
     if len(faults) > MOST_LISTED:

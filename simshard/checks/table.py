@@ -1,18 +1,14 @@
-"""The parameter table's pandera schema, and the user's own."""
+"""The parameter table's pandera schema."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import pandas as pd
 import pandera.pandas as pa
-from pandera.errors import SchemaErrors
 
-from simshard.checks.failures import failing_rows, validation_on
+from simshard.checks.failures import failing_rows
 from simshard.model.wording import counted, listed
-from simshard.sources.entries import Value
 from simshard.sources.tables.table import Table
 
 
@@ -53,41 +49,3 @@ def table_faults(table: Table) -> list[str]:
 
 def _is_sound(table: Table, name: str, column: str, frame: pd.DataFrame) -> "pd.Series[bool]":
     return frame[column].map(lambda cell: table.fault(name, cell) is None)
-
-
-def schema_faults(
-    schema: Any,
-    values: Mapping[str, Mapping[str, Value]],
-    places: Mapping[str, str],
-    id_column: str,
-) -> list[str]:
-    """What the user's schema has against a frame with a row for each run, indexed by its id."""
-    frame = pd.DataFrame(list(values.values()), pd.Index(list(values), name=id_column))
-    if id_column in schema.columns and id_column not in frame:
-        frame[id_column] = frame.index
-    for name, column in schema.columns.items():
-        # Values are stored in 64 bits, whatever width the schema names.
-        if name in frame and str(column.dtype).lower().startswith(("int", "uint", "float")):
-            with suppress(ValueError, TypeError):
-                narrow = frame[name].astype(str(column.dtype))
-                if narrow.dtype.kind == "f" or (narrow == frame[name]).all():
-                    frame[name] = narrow
-    try:
-        with validation_on():
-            schema.validate(frame, lazy=True)
-    except SchemaErrors as errors:
-        return list(
-            dict.fromkeys(
-                _in_words(case, places) for case in errors.failure_cases.to_dict("records")
-            )
-        )
-    return []
-
-
-def _in_words(case: Mapping[Any, Any], places: Mapping[str, str]) -> str:
-    where = [places.get(case["index"], "parameters")]
-    if isinstance(case["column"], str):
-        where.append(f'column "{case["column"]}"')
-    return (
-        f"{', '.join(where)}: {case['failure_case']} fails {case['check']} of parameters.pandera."
-    )

@@ -10,11 +10,20 @@ from simshard.model.errors import SampleError
 from simshard.model.release import VERSION
 from simshard.model.sample import Sample
 from simshard.model.sourcing import Reading, Sourcing
-from simshard.model.tree import GLOBAL, Array, Node, as_characters, child, with_globals
+from simshard.model.tree import (
+    GLOBAL,
+    Array,
+    Node,
+    as_characters,
+    child,
+    children,
+    text_node,
+    with_globals,
+)
 from simshard.sources.custom import load_reader, reader_sources
 from simshard.sources.entries import Run, Value, paths_of
 from simshard.sources.formats.result import Result
-from simshard.sources.naming import cgns_name, with_cgns_names
+from simshard.sources.naming import LONGEST_NAME, cgns_name
 from simshard.sources.plaid_dataset import DatasetReader
 from simshard.sources.read import read_files, trees
 from simshard.store.features import trees_of
@@ -73,22 +82,27 @@ def _with_parameters(
     time = min(data)
     own = child(data[time], GLOBAL)
     added: dict[str, Array] = {}
+    originals = {}
     for name, value in parameters.items():
         array = as_characters(value) if isinstance(value, str) else np.array([value])
-        node = own and child(own, cgns_name(name))
+        # As typed wherever a path can hold it, since it also names a column of the catalog.
+        stored = cgns_name(name) if "/" in name or len(name) > LONGEST_NAME else name
+        node = own and child(own, stored)
+        if stored in added:
+            raise SampleError(f'two of its parameters would be called "{stored}". Rename one')
         if not node or node[3] != "DataArray_t":
-            added[name] = array
+            added[stored], originals[stored] = array, name
         elif not _agree(np.asarray(node[1]), array):
             raise SampleError(
                 f'its own "{name}" is {np.array2string(np.ravel(node[1]), threshold=6)}, and the '
                 f"table's is {value!r}. Correct one of them, or rename the column"
             )
-    if not added:
-        return data, []
-    tree = with_globals(data[time], time, added)
-    base = child(tree, GLOBAL) or []
-    base[2][-len(added) :] = with_cgns_names(["", None, base[2][-len(added) :], ""])[2]
-    return {**data, time: tree}, [node[0] for node in base[2][-len(added) :]]
+    if added:
+        data = {**data, time: with_globals(data[time], time, added)}
+    for node in children(child(data[time], GLOBAL) or data[time], "DataArray_t"):
+        if originals.get(node[0], node[0]) != node[0]:
+            node[2].append(text_node("OriginalName", originals[node[0]]))
+    return data, list(added)
 
 
 def _agree(own: Array, given: Array) -> bool:

@@ -1,26 +1,40 @@
-"""Names that CGNS can hold: up to 32 bytes, no slash, and none twice under one node."""
+"""Names that CGNS can hold: up to 32 of ASCII's characters, no slash, and none twice under one node."""
 
 import hashlib
 import re
+import unicodedata
+from functools import lru_cache
 
 from simshard.model.tree import Node, as_characters, as_text, child, text_node
 from simshard.model.wording import printable
 
 COMPONENT = re.compile(r"(.+?)((?:_[0-9]){0,2})", re.S)
-_LONGEST = 32
+LONGEST_NAME = 32
 _NAMED_BY_USERS = ("DataArray_t", "Zone_t", "ZoneSubRegion_t")
 _FORBIDDEN = re.compile(r"[/\x00-\x1f\x7f]|^ | $|^\.+$")
 
 
+@lru_cache(maxsize=4096)
 def cgns_name(name: str) -> str:
     """A long name keeps its start and its component's number, around a hash of the whole."""
-    safe = _FORBIDDEN.sub("_", printable(name)) or "_"
-    if len(safe.encode()) <= _LONGEST or not (parts := COMPONENT.fullmatch(safe)):
+    safe = _FORBIDDEN.sub("_", "".join(map(_in_ascii, unicodedata.normalize("NFKD", name)))) or "_"
+    if len(safe) <= LONGEST_NAME or not (parts := COMPONENT.fullmatch(safe)):
         return safe
     stem, component = parts.groups()
     mark = "~" + hashlib.sha256(stem.encode()).hexdigest()[:4]
-    start = stem.encode()[: _LONGEST - len(mark) - len(component)].decode(errors="ignore")
-    return start + mark + component
+    return stem[: LONGEST_NAME - len(mark) - len(component)] + mark + component
+
+
+def _in_ascii(character: str) -> str:
+    """Without an accent; a Greek letter by its name; anything else by its number."""
+    if character.isascii():
+        return character
+    if unicodedata.combining(character):
+        return ""
+    words = unicodedata.name(character, "").replace("LAMDA", "LAMBDA").split()
+    if words[:1] == ["GREEK"]:
+        return words[-1].title() if "CAPITAL" in words else words[-1].lower()
+    return "deg" if character == "\N{DEGREE SIGN}" else f"u{ord(character):04x}"
 
 
 def with_cgns_names(node: Node) -> Node:

@@ -121,14 +121,11 @@ class _Reader:
         folder = str(PurePosixPath(self.folders.times.get(time, "0"), region))
         for path in self.folders.entries(folder):
             name = path.name.removesuffix(".gz")
-            if (
-                name in (*_NO_RESULTS, *self.folders.regions)
-                or name[0] == "."
-                or name.endswith(_BACKUPS)
-            ):
+            if name.startswith(".") or name.endswith(_BACKUPS):
                 continue
             if path.is_dir():
-                self._notes.append(f'The folder "{name}" of its times is not carried.')
+                if name not in (*_NO_RESULTS, *self.folders.regions):
+                    self._notes.append(f'The folder "{name}" of its times is not carried.')
                 continue
             try:
                 self._add_field(f"{folder}/{name}", name, topology, mesh, patches)
@@ -191,4 +188,5 @@ def _on_faces(fields: list[Field], topology: _Topology, is_flux: bool) -> tuple[
 
 
 def _labels(items: list[object]) -> Array:
-    return np.array(items[-1] if len(items) > 1 or items[-1] != "0" else [], np.int64)
+    """An empty list may be written as its length alone."""
+    return np.array([] if isinstance(items[-1], str) else items[-1], np.int64)

@@ -63,10 +63,9 @@ class Folders:
         """One for each processor."""
         files = []
         for folder in self._folders:
-            shown = (folder / name).relative_to(self._case).as_posix()
             if (path := file_at(folder / name)) is None:
-                raise SampleError(f"{shown} is missing")
-            file = FoamFile.open(path, shown)
+                raise SampleError(f"{(folder / name).relative_to(self._case)} is missing")
+            file = FoamFile.open(path, path.relative_to(self._case).as_posix())
             files += file.blocks() if file.kind == "decomposedBlockData" else [file]
         return files
 

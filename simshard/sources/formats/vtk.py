@@ -16,7 +16,14 @@ from simshard.model.errors import SampleError
 from simshard.model.tree import Node
 from simshard.model.wording import listed
 from simshard.sources.formats.result import Result, by_time, existing_file, referred_file
-from simshard.sources.formats.vtk_file import TIME_NAMES, check_whole, load, names_a_time, xml_type
+from simshard.sources.formats.vtk_file import (
+    TIME_NAMES,
+    check_whole,
+    ends_inside_a_line,
+    load,
+    names_a_time,
+    xml_type,
+)
 from simshard.sources.formats.vtk_mesh import fields_of, mesh_of
 from simshard.sources.formats.xml import read_xml
 from simshard.sources.meshes.mesh import Fields, Mesh
@@ -120,6 +127,8 @@ def _tree(files: list[tuple[str, Path]], notes: list[str], time: float) -> Node:
 def _parts(path: Path, name: str, notes: list[str], depth: int) -> list[_Part]:
     kind = xml_type(path)
     if kind not in _LISTS:
+        if kind is None and ends_inside_a_line(path):
+            notes.append(f"{path.name} has no line end after its last number, which may be cut.")
         return list(_parts_of(load(path), name, notes))
     if depth > _DEEPEST:
         raise SampleError(f"{path.name} lists files that list it again")

@@ -11,7 +11,11 @@ from simshard.model.errors import SampleError, UsageError
 
 NEEDS_VTK = 'Reading VTK files needs VTK. Install it with: pip install "simshard[vtk]"'
 TIME_NAMES = ("TimeValue", "TIME")
+_LEGACY_ARRAYS = ("Scalars", "Vectors", "Normals", "Tensors", "ColorScalars", "TCoords", "Fields")
 _HEAD, _TAIL = 1 << 16, 256
+_PLAIN_START = re.compile(
+    rb"(?:\xef\xbb\xbf)?(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[\w\s]*>)*+<VTKFile", re.S
+)
 # VTK has one place for its messages in a process.
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -34,18 +38,11 @@ def load(path: Path, arrays: bool = True) -> Any:
     except ImportError as error:
         raise UsageError(f"{NEEDS_VTK} ({error})") from error
     kind = xml_type(path)
+    reader: Any
     with _complaints_raised(path):
         if kind is None:
             reader = vtkIOLegacy.vtkGenericDataObjectReader()
-            for each in (
-                "Scalars",
-                "Vectors",
-                "Normals",
-                "Tensors",
-                "ColorScalars",
-                "TCoords",
-                "Fields",
-            ):
+            for each in _LEGACY_ARRAYS:
                 getattr(reader, f"ReadAll{each}On")()
         elif (make := getattr(vtkIOXML, f"vtkXML{kind}Reader", None)) is None:
             raise SampleError(f"{path.name} holds a VTK {kind}, which is not read")
@@ -53,6 +50,11 @@ def load(path: Path, arrays: bool = True) -> Any:
             check_whole(path)
             reader = make()
         reader.SetFileName(str(path))
+        if kind is None and ends_inside_a_line(path):
+            # VTK would take the end of the file for a number, and make up all the rest.
+            text = path.read_bytes() + b"\n"
+            reader.ReadFromInputStringOn()
+            reader.SetInputString(text, len(text))
         if kind and not arrays:
             reader.UpdateInformation()
             reader.GetPointDataArraySelection().DisableAllArrays()
@@ -68,22 +70,24 @@ def load(path: Path, arrays: bool = True) -> Any:
 
 def check_whole(path: Path) -> None:
     """An XML file must be closed. No writer declares entities, so none gets to VTK's parser."""
-    before, opened, _ = _head(path).partition(b"<VTKFile")
-    if not opened or b"<!ENTITY" in before:
+    if not _PLAIN_START.match(_head(path)):
         raise SampleError(f"{path.name} declares XML entities, which a VTK file may not")
     if b"</VTKFile>" not in _tail(path):
         raise SampleError(f"{path.name} is cut short: it does not end with </VTKFile>")
 
 
+def ends_inside_a_line(path: Path) -> bool:
+    is_text = re.match(rb"(?i)\s*#[^\n]*\n[^\n]*\n\s*ASCII", _head(path))
+    return bool(is_text) and not _tail(path)[-1:].isspace()
+
+
 def _check_legacy(path: Path, data: Any) -> None:
-    """The format has no end mark, and VTK takes some cuts for the end."""
-    words = _tail(path).rstrip().rpartition(b"\n")[2].split()
-    opens = rb"(?i)POINT_DATA|CELL_DATA|SCALARS|LOOKUP_TABLE|VECTORS|DATASET|POINTS|CELL_TYPES"
-    dangling = words and re.fullmatch(opens, words[0]) and not words[0].upper().endswith(b"_DATA")
-    hollow = data.IsA("vtkDataSet") and not data.GetNumberOfPoints()
-    untyped = data.IsA("vtkUnstructuredGrid") and not data.GetNumberOfCells()
-    if dangling or hollow or (untyped and re.search(rb"(?m)^CELLS +[1-9]", path.read_bytes())):
-        raise SampleError(f"{path.name} is cut short, or holds no points")
+    """The format has no end mark, and VTK takes the end of any section for the end."""
+    only_points = (
+        data.IsA("vtkDataSet") and data.GetNumberOfPoints() and not data.GetNumberOfCells()
+    )
+    if only_points and not data.GetPointData().GetNumberOfArrays():
+        raise SampleError(f"{path.name} is cut short: it has points and nothing else")
 
 
 @contextmanager

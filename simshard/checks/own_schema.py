@@ -1,0 +1,66 @@
+"""The user's own pandera schema for the parameters."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import pandas as pd
+from pandera.errors import SchemaErrors
+
+from simshard.checks.failures import validation_on
+from simshard.model.errors import UsageError
+from simshard.model.sourcing import Reader
+from simshard.sources.custom import load_object
+from simshard.sources.entries import Value
+from simshard.sources.tables.declared import respelt
+
+
+def schema_faults(
+    source: Reader,
+    values: Mapping[str, Mapping[str, Value]],
+    places: Mapping[str, str],
+    id_column: str,
+) -> list[str]:
+    """What the schema has against a frame with a row for each run, indexed by its id."""
+    schema = _load(source)
+    frame = pd.DataFrame(list(values.values()), pd.Index(list(values), name=id_column))
+    *names, id_column = respelt([*frame.columns, id_column], list(map(str, schema.columns)))
+    frame.columns = pd.Index(names)
+    if id_column in schema.columns and id_column not in frame:
+        frame[id_column] = frame.index
+    for name in frame.columns.intersection(list(schema.columns)):
+        dtype = str(schema.columns[name].dtype)
+        if frame[name].dtype.kind not in "if":
+            continue
+        if dtype.startswith("str"):
+            return [f'parameters.pandera takes "{name}" for text. Say so in parameters.types too.']
+        # Numbers are stored in 64 bits, whatever width the schema names.
+        with suppress(ValueError, TypeError):
+            narrow = frame[name].astype(dtype)
+            if narrow.dtype.kind == "f" or (narrow == frame[name]).all():
+                frame[name] = narrow
+    try:
+        with validation_on():
+            schema.validate(frame, lazy=True)
+    except SchemaErrors as errors:
+        cases = errors.failure_cases.to_dict("records")
+        return list(dict.fromkeys(_in_words(case, places) for case in cases))
+    return []
+
+
+def _load(source: Reader) -> Any:
+    schema = load_object(source, "parameters.pandera", "schema")
+    schema = schema.to_schema() if hasattr(schema, "to_schema") else schema
+    if not (hasattr(schema, "validate") and isinstance(getattr(schema, "columns", None), dict)):
+        raise UsageError(
+            f"parameters.pandera: {source.function} is no DataFrameSchema or DataFrameModel."
+        )
+    return schema
+
+
+def _in_words(case: Mapping[Any, Any], places: Mapping[str, str]) -> str:
+    where = [places.get(case["index"], "parameters")]
+    if isinstance(case["column"], str):
+        where.append(f'column "{case["column"]}"')
+    problem = f"{case['failure_case']} fails {case['check']} of parameters.pandera."
+    return f"{', '.join(where)}: {problem}"
