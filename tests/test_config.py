@@ -63,9 +63,41 @@ def test_a_flag_overrides_its_own_key_only(load):
         (BASE + "splits: {group: wing}", "either fractions or a column"),
         (BASE + "checks: {fields: {p: {min: 2, max: 1}}}", "is above max"),
         (BASE + "pattern: !!python/object/apply:os.getcwd []", "line 3: could not determine"),
+        (BASE + "parameters: {types: {k: float}}", "with file, run_file or run_name"),
+        (BASE + "parameters: {run_name: 'a{x}{y}'}", "names in braces with text between"),
+        (BASE + "times: {start: 2, end: 1}", "is after end"),
+        (BASE + "times: {stride: 0}", "times.stride: input should be greater than 0"),
         ("- a list", "must hold keys and values"),
     ],
 )
 def test_a_mistake_is_named_with_its_place(load, text, message):
     with pytest.raises(UsageError, match=f"simshard.yaml.*{message}"):
         load(text)
+
+
+ALIASES = "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n}, ' * 9}]\n" for n in range(12))
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        ("#" * 300_000, "larger than 256 kB"),
+        ("pattern: " + "[" * 100_000, "nested more than 16 deep"),
+        ("".join(" " * n + "a:\n" for n in range(40)), "nested more than 16 deep"),
+        ("checks: &a {required: *a}", "nested more than 16 deep"),
+        ("k0: &k0 x\n" + ALIASES, "more than 20,000 values"),
+    ],
+    ids=range(5),
+)
+def test_a_file_beyond_the_limits_is_refused(load, text, limit):
+    with pytest.raises(UsageError, match=f"{limit}, which is the limit"):
+        load(BASE + text)
+
+
+def test_the_settings_of_the_sources_survive_being_remembered(load):
+    config = load(
+        BASE + "fields: [p]\nfiles: '*.vtu'\ntimes: {last: 1}\n"
+        "parameters: {run_name: 'm{m}', ranges: {m: {min: 0}}, pandera: 'checks:schema'}\n"
+    )
+    assert (config.fields.include, config.files) == (["p"], ["*.vtu"])
+    assert type(config).model_validate(config.model_dump(mode="json")) == config

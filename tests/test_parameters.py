@@ -46,6 +46,12 @@ def values(table, content, **settings):
         CLEAN.replace("-2", "\N{MINUS SIGN}2"),
         CLEAN.replace(",", ";"),
         "Campaign of March\n\n" + CLEAN,
+        "Wings, second round\nExported,2026,,,\n,,,,\n" + CLEAN + "# the end\n",
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "# " + CLEAN.replace(",", "   "),
+        CLEAN.replace(",", "|"),
+        CLEAN.encode("utf-16-le"),
+        CLEAN.replace("café,", '"café" ,').replace("0.1", "\N{NO-BREAK SPACE}0.1"),
         "," + CLEAN.replace("\n007", "\n0,007").replace("\n8", "\n1,8"),
     ],
 )
@@ -92,11 +98,11 @@ def test_a_doubtful_table_is_refused_with_its_line_and_column(table, content, me
         values(table, content)
 
 
-def test_rows_are_joined_by_id_into_global(ingest, runs, out, table):
+def test_rows_are_joined_by_id_into_global(stages, runs, out, table):
     table.write_text(CLEAN + "spare,1,1,c,1\n", encoding="utf-8")
     for seed, name in enumerate(["007", "8", "orphan"]):
         write_run(runs, name, seed, steps=2, reynolds=1e6)
-    report = ingest(parameters=table)
+    report = stages.ingest(parameters=table)
     assert report.warnings == ["table.csv has 1 row without a run: spare."]
     (orphan,) = report.quarantined
     assert orphan.reason.startswith("table.csv has no row for it. Add one with the id orphan")
@@ -107,33 +113,33 @@ def test_rows_are_joined_by_id_into_global(ingest, runs, out, table):
     assert first["wing"].tobytes().decode() == "café"
 
 
-def test_a_corrected_row_replaces_only_its_run_and_a_dropped_row_nothing(ingest, runs, out, table):
+def test_a_corrected_row_replaces_only_its_run_and_a_dropped_row_nothing(stages, runs, out, table):
     write_runs(runs, range(3))
     table.write_text("run,k\nrun_0,0.5\nrun_1,1.5\nrun_2,\n")
-    (empty,) = ingest(parameters=table).quarantined
+    (empty,) = stages.ingest(parameters=table).quarantined
     assert 'field "k" has 1 NaN value' in empty.reason
 
     table.write_text("run,k\nrun_1,2.5\nrun_2,3.5\n")
-    report = ingest(parameters=table)
+    report = stages.ingest(parameters=table)
     assert (report.added, report.replaced, report.quarantined) == (1, 1, [])
     assert simshard.open_dataset(out)["train"].catalog["k"].tolist() == [0.5, 2.5, 3.5]
 
     write_runs(runs, [3])
     with pytest.raises(ValueError, match="have parameters from a table"):
-        ingest()
+        stages.ingest()
 
 
-def test_a_runs_own_value_stands_and_must_agree_with_the_table(ingest, runs, out, table):
+def test_a_runs_own_value_stands_and_must_agree_with_the_table(stages, runs, out, table):
     write_runs(runs, range(2), mach=np.float32(0.8))
     table.write_text("run,mach\nrun_0,0.8\nrun_1,0.9\n")
-    (clash,) = ingest(parameters=table).quarantined
+    (clash,) = stages.ingest(parameters=table).quarantined
     assert 'its own "mach" is [0.8], and the table\'s is 0.9' in clash.reason
     assert simshard.open_dataset(out)["train"][0]["mach"].dtype == np.float32
 
 
-def test_a_column_called_time_is_refused_by_name(ingest, runs, table):
+def test_a_column_called_time_is_refused_by_name(stages, runs, table):
     write_runs(runs, [0], mach=0.5)
     table.write_text("run,Time\nrun_0,1\n")
     with pytest.raises(simshard.SimshardError) as refused:
-        ingest(parameters=table)
+        stages.ingest(parameters=table)
     assert '"Time" is the name of a node' in refused.value.quarantined[0].reason

@@ -194,14 +194,14 @@ def test_pyplaid_reads_the_result(case):
             assert sample.get_field(name, location, **where) is value
 
 
-def test_all_of_them_go_through_an_ingest_unchanged(ingest, runs, out):
+def test_all_of_them_go_through_an_ingest_unchanged(stages, runs, out):
     ids = {}
     for case in CASES:
         path = shared_data("solver_files") / case
         path = path.parent if case.count("/") == 2 else path
         (runs / path.name).symlink_to(path)
         ids[path.name if path.is_dir() else path.stem] = case
-    report = ingest()
+    report = stages.ingest()
     assert (report.added, report.quarantined) == (17, [])
     for sample in simshard.open_dataset(out)["train"]:
         assert_same(read(ids[sample.run]), sample)

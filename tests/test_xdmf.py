@@ -60,7 +60,8 @@ def test_a_quadratic_hexahedron_a_polyhedron_and_a_polygon_in_one_topology(tmp_p
     in_vtks_order = [*range(12), *range(16, 20), *range(12, 16)]
     faces = [[3, 0, 3, 1], [3, 0, 1, 4], [3, 1, 3, 4], [3, 3, 0, 4]]
     stream = [3, 5, 0, 8, 1, 2, 3, 48, *in_vtks_order, 16, 4, *np.ravel(faces)]
-    mesh = f'<Geometry>{item(reference("HEXA_20"))}</Geometry><Topology Type="Mixed">{item(stream, "Int")}</Topology>'
+    mesh = f"<Geometry>{item(reference('HEXA_20'))}</Geometry>"
+    mesh += f'<Topology Type="Mixed">{item(stream, "Int")}</Topology>'
     sample = simshard.read_run(
         write(tmp_path, f"<Grid>{mesh}{field('id', item([0, 1, 2]), 'Cell')}</Grid>")
     )
@@ -76,7 +77,8 @@ def test_hyperslabs_entities_references_and_joined_components(tmp_path):
 
     def slab(step):
         source = '<DataItem Reference="XML">/Xdmf/Domain/DataItem[@Name="p"]</DataItem>'
-        return f'<DataItem ItemType="HyperSlab">{item([[step, 1], [1, 2], [1, 8]], "Int")}{source}</DataItem>'
+        part = item([[step, 1], [1, 2], [1, 8]], "Int")
+        return f'<DataItem ItemType="HyperSlab">{part}{source}</DataItem>'
 
     vector = f'<DataItem ItemType="Function" Function="JOIN($0 , $1)">{slab(0)}{slab(2)}</DataItem>'
     steps = "".join(

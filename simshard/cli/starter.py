@@ -65,8 +65,8 @@ def _config_lines(survey: Survey) -> Iterator[str]:
     look = survey.looks[0]
     names = [name for own in look.fields.values() for name in own] or ["pressure"]
     first = _quoted(names[0])
-    yield "# `simshard ingest` reads this file. Paths are relative to it."
-    yield "# To use a setting that is commented out, remove the # before it."
+    yield "## `simshard ingest` reads this file. Paths are relative to it."
+    yield "## To use a setting that is commented out, remove the single # before it."
     yield f"\nruns: {_quoted(_shown(survey.runs, survey))}"
     yield f"output: {_quoted(_shown(survey.output, survey))}"
     if survey.pattern != "*":

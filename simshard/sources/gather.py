@@ -13,7 +13,7 @@ from typing import NamedTuple
 from simshard.model.errors import SampleError
 from simshard.model.wording import listed
 from simshard.sources.formats.cgns import read_sample_folder
-from simshard.sources.formats.detect import EXODUS, NPY, Format, format_of, promised_format
+from simshard.sources.formats.detect import EXODUS, NPY, VTK, Format, format_of, promised_format
 from simshard.sources.formats.foam import read_case
 from simshard.sources.formats.foam_case import is_case
 from simshard.sources.formats.numpy_files import read_npy
@@ -22,7 +22,7 @@ from simshard.sources.ordering import natural
 from simshard.sources.series import NUMBER, read_series
 
 _DEEPEST = 3
-_CASE_MARKERS = (".foam", ".openfoam")
+CASE_MARKERS = (".foam", ".openfoam")
 # Exodus: a continuation after a restart or a new mesh, and one processor's share.
 _CONTINUED = re.compile(r"-s\.?[0-9]+$")
 _SHARE = re.compile(r"\.[0-9]+\.[0-9]+$")
@@ -44,20 +44,20 @@ def sources_of(paths: Sequence[Path], run: str, patterns: Sequence[str] = ()) ->
     """`patterns` choose among the files of a folder."""
     path = paths[0]
     path.stat()
-    if path.suffix.lower() in _CASE_MARKERS and path.is_file():
+    if path.suffix.lower() in CASE_MARKERS and path.is_file():
         path = path.absolute().parent
     if not patterns and any(path.glob("meshes/mesh_*.cgns")):
         return [Source(run, "PLAID sample", lambda _: read_sample_folder(path))]
     if not patterns and path.is_dir() and is_case(path):
         return [Source(run, "OpenFOAM", partial(read_case, path))]
     root = path if path.is_dir() else path.parent
-    files = list(_inside(path, 0)) if path.is_dir() else [p for p in paths if not p.is_dir()]
+    files = list(_inside(path, 0)) if path.is_dir() else [path, *filter(Path.is_file, paths[1:])]
     if patterns and path.is_dir():
+        patterns = [each.replace("{run}", run) for each in patterns]
         files = [file for file in files if _matches(file.relative_to(root), patterns)]
     formats = {file: found for file in files if (found := format_of(file))}
     if len(formats) > 1:
-        parts = {part for file, each in formats.items() for part in parts_of(file, each)}
-        formats = {f: each for f, each in formats.items() if _plain(f) not in parts} or formats
+        formats = {file: formats[file] for file in _whole_results(formats)} or formats
     if not formats:
         matching = f" that matches {listed(patterns)}" if patterns else ""
         what = f"holds no file{matching}" if path.is_dir() else "is not"
@@ -69,6 +69,20 @@ def sources_of(paths: Sequence[Path], run: str, patterns: Sequence[str] = ()) ->
         ((file, each),) = formats.items()
         return [Source(run, each.name, partial(each.read, file))]
     return _labelled(list(_grouped(formats, root, run)))
+
+
+def _whole_results(formats: dict[Path, Format]) -> list[Path]:
+    """Without the parts of other files, and without a VTK list of what a longer list has too."""
+    parts = {file: parts_of(file, kind) for file, kind in formats.items()}
+    named = set().union(*parts.values())
+    listed_before: set[Path] = set()
+    kept = set()
+    for file in sorted(formats, key=lambda file: -len(parts[file])):
+        repeats = formats[file] is VTK and parts[file] and parts[file] <= listed_before
+        if _plain(file) not in named and not repeats:
+            kept.add(file)
+            listed_before |= parts[file]
+    return [file for file in formats if file in kept]
 
 
 def parts_of(file: Path, kind: Format | None) -> set[Path]:

@@ -1,4 +1,4 @@
-"""Names that CGNS can hold: up to 32 of ASCII's characters, no slash, and none twice under one node."""
+"""Names that CGNS can hold: up to 32 of ASCII's characters, no slash, none twice in a node."""
 
 import hashlib
 import re

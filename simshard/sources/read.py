@@ -17,7 +17,7 @@ from simshard.sources.choosing import Chooser, chosen_times
 from simshard.sources.combine import combined
 from simshard.sources.entries import run_id
 from simshard.sources.formats.result import Result, with_missing_globals
-from simshard.sources.gather import Source, sources_of
+from simshard.sources.gather import CASE_MARKERS, Source, sources_of
 from simshard.sources.naming import with_cgns_names
 
 NOTES = "ReaderNotes"
@@ -29,7 +29,8 @@ def read_run(path: str | PathLike[str]) -> Sample:
     What the reader cannot carry is said in a warning, and kept in `Global/ReaderNotes`.
     """
     path, notes = Path(path), list[str]()
-    run = run_id(path.absolute())
+    named = path.resolve() if path.name in ("", "..") else path.absolute()
+    run = run_id(named.parent if path.suffix.lower() in CASE_MARKERS else named)
     data = read_files([path], run, Reading(), notes)
     for note in notes:
         warnings.warn(f"{run}: {note}", stacklevel=2)

@@ -1,5 +1,6 @@
 """Finding the runs in a folder."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection
 from fnmatch import fnmatchcase
@@ -8,7 +9,7 @@ from pathlib import Path
 from simshard.model.errors import UsageError
 from simshard.model.signals import MARKER_SUFFIX
 from simshard.model.sourcing import Sourcing
-from simshard.model.wording import listed
+from simshard.model.wording import listed, printable
 from simshard.sources.custom import reader_file
 from simshard.sources.entries import Entry, run_id
 from simshard.sources.formats.detect import VTK, XDMF, promised_format
@@ -68,8 +69,17 @@ def _find(settings: Sourcing, excluded: Collection[Path]) -> list[Entry]:
     by_id = defaultdict(list)
     for path in chosen:
         if path not in owned:
-            by_id[run_id(path)].append(path)
+            by_id[_named_run(path, settings.files) or run_id(path)].append(path)
     return [_entry(run, by_id[run], parts, settings) for run in sorted(by_id, key=natural)]
+
+
+def _named_run(path: Path, patterns: list[str]) -> str | None:
+    """The id in a file's name, by a pattern like `{run}_surface.vtp`."""
+    for pattern in (each for each in patterns if "{run}" in each):
+        parts = (".*".join(map(re.escape, text.split("*"))) for text in pattern.split("{run}", 1))
+        if (found := re.fullmatch("(.+)".join(parts), path.name)) and path.is_file():
+            return printable(found[1])
+    return None
 
 
 def _holds_parameters(path: Path, settings: Sourcing) -> bool:
@@ -88,10 +98,18 @@ def _parts(chosen: list[Path], paths: list[Path]) -> dict[Path, set[Path]]:
         kind = promised_format(path)
         if kind in (VTK, XDMF) and path.suffix.lower() not in _NAME_NO_FILES:
             parts[path] = parts_of(path, kind)
+            if kind is VTK and not parts[path]:
+                parts[path] = _namesakes(path, paths)
     for path in paths:
         if (first := continued_file(path)) != path and first.is_file():
             parts[first].add(path)
     return parts
+
+
+def _namesakes(path: Path, paths: list[Path]) -> set[Path]:
+    """What a list of files that is cut short would have named. No step may pass for a run."""
+    own = re.compile(rf"{re.escape(run_id(path))}([_.-].*\.p?vt[kupirs])?")
+    return {each for each in paths if own.fullmatch(each.name)} - {path}
 
 
 def _entry_of(path: Path, folder: Path) -> Path:

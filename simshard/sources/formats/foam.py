@@ -44,7 +44,10 @@ def read_case(case: Path, notes: list[str]) -> Result:
     if decomposed and (not copies[0].regions or decomposed.times.keys() - copies[0].times.keys()):
         copies.append(decomposed)
     if not (copies := [copy for copy in copies if copy.regions]):
-        raise SampleError("it is an OpenFOAM case without a mesh: constant/polyMesh has no faces")
+        raise SampleError(
+            "it is an OpenFOAM case without a mesh: constant/polyMesh has no faces. To read other "
+            "files in it, name them with files in simshard.yaml"
+        )
     steps: dict[float, Step] = {}
     for reader in (_Reader(copy, notes) for copy in copies):
         steps |= {time: partial(reader.tree, time) for time in reader.folders.times}
@@ -121,10 +124,10 @@ class _Reader:
         folder = str(PurePosixPath(self.folders.times.get(time, "0"), region))
         for path in self.folders.entries(folder):
             name = path.name.removesuffix(".gz")
-            if name.startswith(".") or name.endswith(_BACKUPS):
+            if name in _NO_RESULTS or name.startswith(".") or name.endswith(_BACKUPS):
                 continue
             if path.is_dir():
-                if name not in (*_NO_RESULTS, *self.folders.regions):
+                if name not in self.folders.regions:
                     self._notes.append(f'The folder "{name}" of its times is not carried.')
                 continue
             try:

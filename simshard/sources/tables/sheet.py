@@ -43,7 +43,9 @@ def from_header(lines: list[Line], id_column: str | None) -> list[Line]:
     ids = [plain(id_column)] if id_column else ID_NAMES
     start = _header([lines[place][1] for place in wide[: _MOST_TITLE_ROWS + 1]], ids)
     (number, header), *body = lines[wide[start] :]
-    if header[0][:2] in ("# ", "% ") or plain(header[0].lstrip("#%")) in ids:
+    if header[0] in ("#", "%") and body and len(header) == len(body[0][1]) + 1:
+        header = header[1:]
+    elif header[0][:2] in ("# ", "% ") or plain(header[0].lstrip("#%")) in ids:
         header = [header[0].lstrip("#% "), *header[1:]]
     comments = [cells[0].startswith("#") and sum(map(bool, cells)) == 1 for _, cells in body]
     return [
