@@ -67,6 +67,8 @@ def test_a_flag_overrides_its_own_key_only(load):
         (BASE + "parameters: {run_name: 'a{x}{y}'}", "names in braces with text between"),
         (BASE + "times: {start: 2, end: 1}", "is after end"),
         (BASE + "times: {stride: 0}", "times.stride: input should be greater than 0"),
+        (BASE + "times:\n\tlast: 1", "line 4: .*Indent with spaces"),
+        ("runs:\N{NO-BREAK SPACE}a\noutput: b", "line 2: .*no-break space"),
         ("- a list", "must hold keys and values"),
     ],
 )

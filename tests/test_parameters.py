@@ -50,6 +50,8 @@ def values(table, content, **settings):
         "sep=;\n" + CLEAN.replace(",", ";"),
         "# " + CLEAN.replace(",", "   "),
         CLEAN.replace(",", "|"),
+        CLEAN.replace("run,mach,cells,wing,naca", "RUN,MACH,CELLS,WING,NACA"),
+        CLEAN.replace("1500", "1\N{NARROW NO-BREAK SPACE}500"),
         CLEAN.encode("utf-16-le"),
         CLEAN.replace("café,", '"café" ,').replace("0.1", "\N{NO-BREAK SPACE}0.1"),
         "," + CLEAN.replace("\n007", "\n0,007").replace("\n8", "\n1,8"),

@@ -224,6 +224,12 @@ def test_a_small_file_in_each_run(runs, name, content):
     )
 
 
+def test_values_before_their_names_are_refused(runs):
+    write_run(runs / "a", "result", 0)
+    (runs / "a/p.csv").write_text("value,name\n0.8,mach\n2,aoa\n")
+    assert "0.8 where a name should be" in join(runs, run_file="p.csv").problems["a"]
+
+
 def test_a_bad_or_missing_file_quarantines_only_its_run(stages, runs, out):
     write_runs(runs, range(6))
     for number, text in enumerate(

@@ -29,7 +29,7 @@ def schema_faults(
     if id_column in schema.columns and id_column not in frame:
         frame[id_column] = frame.index
     for name in frame.columns.intersection(list(schema.columns)):
-        dtype = str(schema.columns[name].dtype)
+        dtype: Any = str(schema.columns[name].dtype)
         if frame[name].dtype.kind not in "if":
             continue
         if dtype.startswith("str"):

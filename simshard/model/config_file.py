@@ -1,5 +1,6 @@
 """Reading `simshard.yaml`, with errors that name the key."""
 
+import re
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,11 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 _MOST_BYTES, _MOST_VALUES, _DEEPEST = 256_000, 20_000, 16
+# For the mistakes that an editor does not show.
+_HINTS = {
+    r"(?m)^ *\t": " Indent with spaces, not tabs.",
+    "\N{NO-BREAK SPACE}": " The file has a no-break space, which YAML does not take for a space.",
+}
 _TOO_DEEP = f"it is nested more than {_DEEPEST} deep"
 
 
@@ -80,25 +86,26 @@ for _tag in ("bool", "int", "float", "timestamp"):
 
 
 @contextmanager
-def _explaining(path: Path) -> Iterator[None]:
+def _explaining(text: str, path: Path) -> Iterator[None]:
     try:
         yield
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UsageError(f"{path}{line}: {error.problem}.") from None
+        hints = "".join(hint for mark, hint in _HINTS.items() if re.search(mark, text))
+        raise UsageError(f"{path}{line}: {error.problem}.{hints}") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise UsageError(f"{path} is not YAML: {error}") from None
 
 
 def compose_yaml(text: str, path: Path) -> yaml.Node | None:
-    with _explaining(path):
+    with _explaining(text, path):
         return yaml.compose(text, _Loader)
 
 
 def read_yaml(path: Path, typed: bool = False) -> dict[str, Any]:
     """A file that was `typed` by a person has limits, and its values stay as they were written."""
-    with _explaining(path):
-        text = read_text(path, _MOST_BYTES if typed else None)
+    text = read_text(path, _MOST_BYTES if typed else None)
+    with _explaining(text, path):
         document = yaml.load(text, _Loader if typed else yaml.SafeLoader)
     if not isinstance(document, dict | None):
         raise UsageError(f"{path} must hold keys and values, one `key: value` a line.")

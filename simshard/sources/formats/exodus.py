@@ -92,7 +92,9 @@ class _Model:
         """Distinct, and none of them blank."""
         if variable not in self._known_names:
             rows = self._file.read(variable) if variable in self._file.variables else np.empty(0)
-            given = [as_text(row).partition("\0")[0].strip() for row in rows] or [""] * count
+            given = [as_text(np.asarray(row)).partition("\0")[0].strip() for row in rows] or [
+                ""
+            ] * count
             ids = variable.replace("_names", "_prop1")
             numbers = self._file.read(ids) if ids != variable else range(1, len(given) + 1)
             names: dict[str, None] = {}

@@ -10,6 +10,7 @@ from simshard.sources.entries import Value
 GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,][0-9]{3})+")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,400}")
 _FLOAT = re.compile(r"[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)([ed][+-]?[0-9]+)?|nan|inf|infinity)", re.I)
+_SPACED = re.compile(r"[+-]?[1-9][0-9]{0,2}([\s'\u2019][0-9]{3})+([.,][0-9]*)?")
 _ZERO_PADDED = re.compile(r"0[0-9]+")
 # Also what a spreadsheet makes of a number: 1,234.5 or 1 234 or 12%.
 _MEANT_AS_NUMBER = re.compile(
@@ -31,6 +32,12 @@ def tidy(cell: str) -> str:
     return cell.strip().strip("\ufeff\u200b").strip()
 
 
+def _bare(cell: str) -> str:
+    """Without the spaces or apostrophes between thousands, which can mean nothing else."""
+    cell = cell.replace("\N{MINUS SIGN}", "-")
+    return re.sub(r"[\s'\u2019]", "", cell) if _SPACED.fullmatch(cell) else cell
+
+
 def is_number(cell: str) -> bool:
     return bool(_MEANT_AS_NUMBER.fullmatch(cell)) and not _DATE_OR_VERSION.fullmatch(cell)
 
@@ -47,7 +54,7 @@ def infer(cells: Sequence[str]) -> ColumnType:
     if 2 * sum(bool(_WORD.fullmatch(cell)) for cell in filled) > len(filled):
         return "text"
     numbers = [cell for cell in filled if is_number(cell) or _FLOAT.fullmatch(cell)]
-    whole = all(_INTEGER.fullmatch(cell.lstrip("\N{MINUS SIGN}")) for cell in numbers)
+    whole = all(_INTEGER.fullmatch(_bare(cell)) for cell in numbers)
     if whole and len(numbers) == len(filled) and any(map(_ZERO_PADDED.fullmatch, numbers)):
         return "text"
     return "integer" if whole else "float"
@@ -64,7 +71,7 @@ def parse(cell: str, kind: ColumnType, decimal_comma: bool) -> Value | None:
         if "." in cell:
             return None
         cell = cell.replace(",", ".")
-    cell = cell.replace("\N{MINUS SIGN}", "-")
+    cell = _bare(cell)
     if kind == "integer":
         # Spreadsheets write 3 as 3.0 or 3.00, but 3.000 may be three thousand.
         cell = re.sub(r"(?<=[0-9])\.00?$", "", cell)

@@ -96,6 +96,8 @@ def _delimited(text: str, path: Path, declared: Declared) -> dict[str, str]:
         raise UsageError(
             f"{path} must be a header above one row of values, or a name and a value on each line."
         )
+    if number := next((name for name, _ in pairs if is_number(name)), None):
+        raise UsageError(f"{path} has {number} where a name should be. Names come before values.")
     cells = unique([(name, cell) for name, cell in pairs if name], str(path))
     kinds = dict(zip(cells, map(declared.types.get, declared.spelt(list(cells))), strict=True))
     numbers = {
@@ -114,5 +116,5 @@ def _without_title(lines: list[Line]) -> list[Line]:
     for number, cells in lines:
         filled = [place for place, cell in enumerate(cells, 1) if cell]
         if len(filled) > 1 or (kept and filled and not cells[0].startswith("#")):
-            kept.append((number, [cells[0].lstrip("# "), *cells[1 : filled[-1]]]))
+            kept.append((number, [cells[0].removeprefix("# "), *cells[1 : filled[-1]]]))
     return kept

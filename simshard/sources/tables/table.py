@@ -81,6 +81,9 @@ def read_table(settings: Parameters, declared: Declared | None = None) -> Table:
     path, declared = Path(settings.file or ""), declared or Declared.by(settings)
     sheet = _sheet(path, settings)
     (header_line, header), *body = sheet.lines
+    # A header that is all capitals, down to the name of its ids, says nothing about case.
+    if all(name == name.upper() for name in header) and set(map(plain, header)) & set(ID_NAMES):
+        header = [name.lower() for name in header]
     header = declared.spelt(header)
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         raise UsageError(
