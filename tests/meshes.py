@@ -79,11 +79,7 @@ def elements_of(zone):
 
 
 def members_of(node):
-    listed = value_of(node, "PointList")
-    if listed is not None:
-        return listed.ravel()
-    first, last = value_of(node, "PointRange").ravel()
-    return np.arange(first, last + 1)
+    return value_of(node, "PointList").ravel()
 
 
 def _cones(corners):

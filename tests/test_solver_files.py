@@ -134,8 +134,9 @@ def test_exodus(case):
         assert_matches(value_of(holder_of(sample, zone, field["location"]), field["name"]), field)
     for block in blocks:
         region = child(zone, block["name"])
-        numbers = members_of(region)
-        points = np.unique([elements[number][1] for number in numbers])
+        point_cells = child(child(zone, "ZoneBC"), block["name"])
+        numbers = members_of(point_cells or region)
+        points = np.unique(numbers if point_cells else [elements[n][1] for n in numbers])
         assert (len(numbers), len(points)) == (block["n_cells"], block["n_points"])
         for field in block["fields"]:
             values = value_of(region, field["name"])
@@ -186,7 +187,7 @@ def test_pyplaid_reads_the_result(case):
     path, zone = next(iter(zones(read(case)).items()))
     where = dict(zip(("base", "zone"), path.split("/"), strict=True), time=time)
     assert np.array_equal(sample.get_nodes(**where), points_of(zone))
-    if "polyhedron" not in case and "block_crush" not in case:
+    if "polyhedron" not in case:
         counts = {kind: len(nodes) for kind, nodes in sample.get_elements(**where).items()}
         assert counts == Counter(kind for kind, _ in elements_of(zone).values())
     for location in ("Vertex", "CellCenter"):

@@ -189,6 +189,18 @@ def test_polygons_strips_lines_and_polyhedra(tmp_path):
     )
 
 
+def test_cells_that_are_points_are_a_set_of_points_with_their_values(tmp_path):
+    pytest.importorskip("plaid", reason="pyplaid is not installed")
+    data = with_fields(
+        grid(CUBE, (1, [6]), (12, range(8)), (2, [0, 1])), cells={"id": np.arange(3)}
+    )
+    sample = simshard.read_run(write(data, tmp_path / "a.vtu"))
+    assert list(sample.to_plaid().get_elements()) == ["HEXA_8"]
+    assert sample.to_plaid().get_nodal_tags()["PointCells"].tolist() == [0, 1, 6]
+    assert sample["PointCells/PointList"].tolist() == [[7, 1, 2]]
+    assert (sample["PointCells/id"].tolist(), sample["CellCenterFields/id"]) == ([0, 2, 2], [1])
+
+
 def structured(kind, x):
     if kind == "vti":
         data = model.vtkImageData()

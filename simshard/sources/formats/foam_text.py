@@ -7,7 +7,7 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
-from simshard.sources.meshes.ragged import Ragged, counted_rows
+from simshard.sources.meshes.ragged import Ragged
 
 WIDTHS = {"label": 1, "scalar": 1, "sphericalTensor": 1, "vector": 3, "symmTensor": 6, "tensor": 9}
 _BLANK = re.compile(rb"(?:\s+|//[^\n]*|/\*.*?\*/)++", re.S)
@@ -103,9 +103,12 @@ class Text:
             self.expect(")")
             values = np.concatenate([np.empty(0, np.int32), *each])
             return Ragged.of(values, np.array(list(map(len, each)), np.int64))
-        rows = counted_rows(self._parsed(self._until(_END_OF_ROWS), "label"))
-        if len(rows.sizes) != count:
-            raise self.damaged(f"a list of {count:,} faces has {len(rows.sizes):,}")
+        # Each row is its length, a bracket, which is marked with -1, and its labels.
+        stream = self._parsed(self._until(_END_OF_ROWS).replace(b"(", b" -1 "), "label")
+        marks = np.flatnonzero(stream == -1)
+        rows = Ragged.of(np.delete(stream, np.concatenate([marks - 1, marks])), stream[marks - 1])
+        if len(marks) != count or rows.offsets[-1] != rows.values.size:
+            raise self.damaged(f"a list of {count:,} faces does not hold them")
         return rows
 
     def _until(self, end: re.Pattern[bytes]) -> bytes:

@@ -132,8 +132,10 @@ class Cells:
 
     @cached_property
     def sections(self) -> list[Node]:
-        sections, first, total = [], 1, len(self.order)
-        for block in self.blocks:
+        """Without the cells that are single points, which come last."""
+        blocks = [block for block in self.blocks if block.element != "NODE"]
+        sections, first, total = [], 1, sum(len(block.ids) for block in blocks)
+        for block in blocks:
             values = block.values.astype(np.promote_types(block.values.dtype, np.int32), copy=False)
             shift = np.sign(values) * total if block.element == POLYHEDRA else 1
             sections.append(section(block.with_values(values + shift), first, self.moved))

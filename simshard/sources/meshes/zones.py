@@ -27,7 +27,7 @@ def tree_of(meshes: Iterable[Mesh], values: Fields, time: float) -> Node:
     bases: dict[str, Node] = {}
     for mesh in meshes:
         space = mesh.points.shape[1]
-        dimension = space if mesh.cells.dimension is None else mesh.cells.dimension
+        dimension = mesh.cells.dimension or space
         name = f"Base_{dimension}_{space}"
         bases.setdefault(name, new_base(name, dimension, space, time))[2].append(_zone(mesh))
     # PLAID reads a tree's time from its bases, so every tree needs one.
@@ -54,9 +54,7 @@ def grid_location(location: str) -> Node:
 
 
 def point_set(numbers: Array) -> Node:
-    """A range if the numbers, which count from 1, are one."""
-    if len(numbers) > 1 and (np.diff(numbers) == 1).all():
-        return ["PointRange", numbers[None, [0, -1]], [], "IndexRange_t"]
+    """Never a range, which pyplaid misreads in an unstructured zone."""
     return index_array("PointList", numbers[None])
 
 
@@ -77,7 +75,7 @@ def _zone(mesh: Mesh) -> Node:
     ]
     if cells.shape:
         below.append(index_array("GridShape", np.array(cells.shape, np.int64)))
-    count = 0 if cells.dimension is None else cells.spans[cells.dimension].stop
+    count = cells.spans[cells.dimension].stop if cells.dimension else 0
     return [mesh.name, np.array([[len(mesh.points), count, 0]], np.int64), below, "Zone_t"]
 
 
@@ -92,24 +90,49 @@ def _solutions(mesh: Mesh) -> Iterator[Node]:
     cells = mesh.cells
     if mesh.point_fields:
         yield solution("VertexFields", "Vertex", mesh.point_fields)
-    for dimension, span in cells.spans.items() if mesh.cell_fields else ():
-        highest = dimension == cells.dimension
-        if highest or mesh.fields_on_all_cells:
-            rows = cells.order[span] if cells.moved else span
-            fields = {name: value[rows] for name, value in mesh.cell_fields.items()}
-            location = location_of(dimension, cells.dimension)
-            name = f"{location}Fields" if dimension or highest else "NodeElementFields"
-            where = [] if highest else [point_set(narrowed(np.arange(span.start, span.stop) + 1))]
-            yield solution(name, location, fields, *where)
+    for dimension in cells.spans:
+        if dimension and (fields := _cell_fields(mesh, dimension)):
+            location, span = location_of(dimension, cells.dimension), cells.spans[dimension]
+            where = []
+            if dimension != cells.dimension:
+                where = [point_set(narrowed(np.arange(span.start, span.stop) + 1))]
+            yield solution(f"{location}Fields", location, fields, *where)
     if faces := mesh.internal_faces:
         sides = {"Owner": faces.owner, "Neighbour": faces.neighbour}
         where = [index_array(name, cells.numbers[ids]) for name, ids in sides.items()]
         yield solution("InternalFaceFields", "FaceCenter", faces.fields, *where)
 
 
+def _cell_fields(mesh: Mesh, dimension: int) -> Fields:
+    cells = mesh.cells
+    if dimension != cells.dimension and not mesh.fields_on_all_cells:
+        return {}
+    rows = cells.order[cells.spans[dimension]] if cells.moved else cells.spans[dimension]
+    return {name: value[rows] for name, value in mesh.cell_fields.items()}
+
+
+def _with_point_cells_as_sets(mesh: Mesh) -> Iterator[Region]:
+    """pyplaid cannot read a zone's elements if one of them is a single point."""
+    cells = mesh.cells
+    if 0 not in cells.spans:
+        yield from mesh.regions
+        return
+    points = cells.blocks[-1].values.ravel()
+    for region in mesh.regions:
+        rows = (
+            None if region.of_points else cells.numbers[region.members] - 1 - cells.spans[0].start
+        )
+        if rows is not None and (rows >= 0).all():
+            region = Region(region.name, points[rows], True, "BCGeneral", region.fields)
+        yield region
+    fields = _cell_fields(mesh, 0)
+    if fields or not np.array_equal(points, np.arange(len(mesh.points))):
+        yield Region("PointCells", points, True, "BCGeneral", fields)
+
+
 def _regions(mesh: Mesh) -> Iterator[Node]:
     boundaries = []
-    for region in mesh.regions:
+    for region in _with_point_cells_as_sets(mesh):
         dimension, where = _place(region, mesh.cells)
         if region.boundary:
             boundaries.append([region.name, as_characters(region.boundary), where, "BC_t"])
