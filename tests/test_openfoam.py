@@ -35,7 +35,10 @@ def imbalance(sample, time):
     zone = zone_of(sample, time)
     faces, count = child(zone, "InternalFaceFields"), zone[1][0, 1]
     flux = value_of(faces, "phi")
-    sums = [np.bincount(value_of(faces, side) - 1, flux, count) for side in ("Owner", "Neighbour")]
+    sums = [
+        np.bincount(value_of(zone, f"Face{side}") - 1, flux, count)
+        for side in ("Owner", "Neighbour")
+    ]
     net, elements = sums[0] - sums[1], elements_of(zone)
     corners = {
         number: set(

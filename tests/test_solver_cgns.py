@@ -20,7 +20,7 @@ from simshard.model.tree import as_text, child, data_array, new_tree, text_node
 pytest.importorskip("plaid", reason="pyplaid is not installed")
 
 
-@pytest.mark.parametrize("form", ["adf", "hdf5"])
+@pytest.mark.parametrize("form", ["adf", "adf64", "hdf5"])
 def test_a_mixed_section_a_linked_grid_and_three_steps(tmp_path, form):
     sample = simshard.read_run(unpacked("cgns", tmp_path) / form)
     assert sample.times == [0.5, 1.5, 2.5]
@@ -37,7 +37,7 @@ def test_a_mixed_section_a_linked_grid_and_three_steps(tmp_path, form):
     assert volumes(zone_of(sample)) == pytest.approx([1 / 3, 1 / 3, 1])
 
 
-@pytest.mark.parametrize("form", ["adf", "hdf5"])
+@pytest.mark.parametrize("form", ["adf", "adf64", "hdf5"])
 def test_a_cut_or_missing_file_is_named(tmp_path, form):
     folder = unpacked("cgns", tmp_path) / form
     whole = (folder / "grid.cgns").read_bytes()
@@ -103,17 +103,25 @@ def test_whatever_names_an_element_follows_it_out_of_an_old_mixed_section(tmp_pa
         text_node("GridLocation", "FaceCenter", "GridLocation_t"),
         ["PointRange", numbers([[3, 4]]), [], "IndexRange_t"],
     ]
+    on_faces = [
+        "Skin",
+        None,
+        [where[0], data_array("corners", numbers([4, 3, 4, 3]))],
+        "FlowSolution_t",
+    ]
     boundaries = ["ZoneBC", None, [["wall", text_node("", "BCWall")[1], where, "BC_t"]], "ZoneBC_t"]
     path = write(
         tmp_path,
         section("cell", 17, 1, 1, range(1, 9)),
         section("skin", 20, 2, 5, faces),
         boundaries,
+        on_faces,
     )
     zone = zone_of(simshard.read_run(path))
     wall = members_of(child(child(zone, "ZoneBC"), "wall"))
     assert [elements_of(zone)[n][1].tolist() for n in wall] == [[1, 4, 2], [2, 3, 7, 6]]
     assert members_of(child(zone, "skin")).tolist() == [2, 4, 3, 5]
+    assert child(child(zone, "FaceCenterFields"), "corners")[1].tolist() == [4, 4, 3, 3]
 
 
 def test_polyhedra_from_before_cgns_4_with_faces_in_two_sections(tmp_path):

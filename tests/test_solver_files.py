@@ -129,7 +129,9 @@ def test_exodus(case):
     sample, (whole, *blocks) = read(case), expected()[case]["blocks"]
     zone, elements = zone_of(sample), elements_of(zone_of(sample))
     assert (len(points_of(zone)), points_of(zone).dtype) == (whole["n_points"], "float64")
-    assert len(children(child(zone, "ZoneBC"), "BC_t")) == whole["node_sets"] + whole["side_sets"]
+    others = {"PointCells", *(block["name"] for block in blocks)}
+    sets = [each for each in children(child(zone, "ZoneBC"), "BC_t") if each[0] not in others]
+    assert len(sets) == whole["node_sets"] + whole["side_sets"]
     for field in whole["fields"]:
         assert_matches(value_of(holder_of(sample, zone, field["location"]), field["name"]), field)
     for block in blocks:

@@ -209,7 +209,7 @@ def test_the_users_schema_is_checked_and_only_checking_imports_it(runs, tmp_path
     ("name", "content"),
     [
         ("p.json", '{"mach": 1.5e3, "inlet": {"U": [2]}, "naca": "2412", "gas": "NO"}'),
-        ("p.yaml", "mach: 1.5D+03\ninlet:\n  U: [2]\nnaca: '2412'\ngas: NO\n"),
+        ("p.yaml", "mach: 1.5D+03\ninlet:\n  <<: {U: [1]}\n  U: [2]\nnaca: '2412'\ngas: NO\n"),
         ("p.csv", "mach,inlet_U_0,naca,gas\n1500.0,2,2412,NO\n"),
         ("p.csv", "Run 0\r\nname;value\r\nmach;1500,0\r\ninlet_U_0;2\r\nnaca;2412\r\ngas;NO\r\n"),
         ("p.tsv", "mach\t1500.0\ninlet_U_0\t2\nnaca\t2412\ngas\tNO\n"),

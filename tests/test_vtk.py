@@ -299,6 +299,20 @@ def test_a_series_by_its_list_its_own_times_or_its_numbers(tmp_path):
     assert "several steps at t=0" in warned
 
 
+def test_an_xml_file_with_several_steps_inside_is_not_taken_for_one(tmp_path):
+    data, writer = cube(), vtkIOXML.vtkXMLUnstructuredGridWriter()
+    writer.SetInputData(data)
+    writer.SetFileName(str(tmp_path / "a.vtu"))
+    writer.SetNumberOfTimeSteps(3)
+    writer.Start()
+    for time in (0.5, 1.5, 2.5):
+        with_fields(data, cells={"p": [2 * time]}).Modified()
+        writer.WriteNextTime(time)
+    writer.Stop()
+    with pytest.raises(simshard.SimshardError, match="holds several steps itself"):
+        simshard.read_run(tmp_path / "a.vtu")
+
+
 def test_files_numbered_by_step_and_processor_are_not_taken_for_steps(tmp_path):
     for name in ("a_0_0", "a_0_1", "a_1_0", "a_1_1"):
         write(cube(), tmp_path / f"{name}.vtu")

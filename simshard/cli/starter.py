@@ -72,6 +72,10 @@ def _config_lines(survey: Survey) -> Iterator[str]:
     if survey.pattern != "*":
         yield f"pattern: {_quoted(survey.pattern)}  # the other entries are not runs"
 
+    if len(look.formats) > 1:
+        yield f"\n## {counted(len(look.formats), 'result')} are read in a run. To take only some:"
+        yield '# files: ["*"]  # names or patterns'
+
     yield "\n## Each run's parameters go into its sample, and into the catalog."
     if survey.parameters:
         yield "parameters:"

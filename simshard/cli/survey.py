@@ -12,7 +12,7 @@ from simshard.checks.settings import check_settings
 from simshard.model.config import Config
 from simshard.model.errors import SampleError, SimshardError, UsageError, describe
 from simshard.model.sourcing import ColumnType, Parameters
-from simshard.model.tree import GLOBAL, Node, children, walk
+from simshard.model.tree import Node, children, holds_fields, walk
 from simshard.model.wording import counted, listed, printable
 from simshard.sources import guessing
 from simshard.sources.entries import Entry, as_run, run_id
@@ -21,8 +21,6 @@ from simshard.sources.load import loader
 from simshard.sources.plaid_dataset import is_plaid_dataset
 from simshard.sources.read import read_ends
 from simshard.sources.runs import list_runs
-
-_HOLDERS = ("FlowSolution_t", "DiscreteData_t", "ZoneSubRegion_t")
 
 
 class Look(BaseModel):
@@ -138,7 +136,7 @@ def _look(entry: Entry, config: Config, warnings: list[str]) -> Look:
                 look.zones[printable(f"{base[0]}/{zone[0]}")] = points, cells
         for _, holder in walk(tree):
             for name, value, _, _ in children(holder, "DataArray_t"):
-                if value is not None and (holder[3] in _HOLDERS or holder[0] == GLOBAL):
+                if value is not None and holds_fields(holder):
                     dtype = "text" if value.dtype.kind in "SU" else value.dtype.name
                     look.fields.setdefault(printable(holder[0]), {})[printable(name)] = dtype
     for name, key in dict.fromkeys(_needs(data)):

@@ -77,6 +77,13 @@ def text_of(node: Node, name: str, default: str = "") -> str:
     return default if value is None else as_text(value).strip("\0 ")
 
 
+def holds_fields(node: Node) -> bool:
+    if node[3] == "UserDefinedData_t":
+        return text_of(node, "GridLocation", "Null") != "Null"
+    in_zone = node[3] in ("FlowSolution_t", "DiscreteData_t", "ZoneSubRegion_t")
+    return in_zone or (node[0], node[3]) == (GLOBAL, "CGNSBase_t")
+
+
 def new_tree() -> Node:
     version = ["CGNSLibraryVersion", np.array([4.0], np.float32), [], "CGNSLibraryVersion_t"]
     return ["CGNSTree", None, [version], "CGNSTree_t"]

@@ -7,11 +7,10 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.sourcing import Reading, Times
-from simshard.model.tree import GLOBAL, Array, Node
+from simshard.model.tree import GLOBAL, Array, Node, holds_fields
 from simshard.model.wording import listed, nearest
 from simshard.sources.naming import COMPONENT, cgns_name
 
-_HOLDERS = ("FlowSolution_t", "DiscreteData_t", "ZoneSubRegion_t")
 # Time steps that were added up miss a round number by a rounding error, also in float32.
 _TOLERANCE = 1e-6
 
@@ -36,12 +35,12 @@ class Chooser:
         self._seen: dict[str, None] = {}
 
     def tree(self, node: Node, path: str = "") -> Node:
-        holds_fields = node[3] in _HOLDERS or path == f"{GLOBAL}/"
+        is_holder = holds_fields(node)
         below: list[Node] = []
         for each in node[2]:
             if each[3] != "DataArray_t":
                 below.append(self.tree(each, f"{path}{each[0]}/"))
-            elif holds_fields:
+            elif is_holder:
                 below += self._field(each, path, [other[0] for other in node[2]])
             elif node[3] == "GridCoordinates_t":
                 below.append([each[0], self._narrowed(each[0], each[1]), *each[2:]])

@@ -1,5 +1,6 @@
 """One run, read by whichever built-in readers fit it."""
 
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ from simshard.sources.gather import CASE_MARKERS, Source, sources_of
 from simshard.sources.naming import with_cgns_names
 
 NOTES = "ReaderNotes"
+_MALFORMED = (ValueError, LookupError, TypeError, ArithmeticError, RecursionError, re.error)
 
 
 def read_run(path: str | PathLike[str]) -> Sample:
@@ -117,5 +119,5 @@ def _blaming(path: Path) -> Iterator[None]:
         yield
     except SimshardError:
         raise
-    except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError) as error:
+    except _MALFORMED as error:
         raise SampleError(f"{path.name} is damaged or malformed ({describe(error)})") from error

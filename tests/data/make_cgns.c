@@ -1,5 +1,6 @@
 /* Writes the files of cgns.tar.gz with the CGNS library (3.4), as a solver would:
- *   gcc make_cgns.c -lcgns && ./a.out && tar czf cgns.tar.gz adf hdf5
+ *   gcc make_cgns.c -lcgns && ./a.out
+ * adf64 has the files of adf after `cgnsconvert -a -f` of version 4.3, whose ADF is binary.
  * A hexahedron between two pyramids, in a MIXED section, with a grid in a linked file. */
 #include <cgnslib.h>
 #include <stdio.h>

@@ -12,7 +12,7 @@ from simshard.model.wording import listed
 from simshard.sources.formats.cgns_file import load_tree
 from simshard.sources.formats.cgns_sections import regroup_sections
 from simshard.sources.formats.cgns_steps import Timeline, times_of
-from simshard.sources.formats.result import Result, by_time
+from simshard.sources.formats.result import Result, at_time, by_time
 from simshard.sources.meshes.zones import grid_location
 
 _CLOCKS = ("CGNSBase_t", "BaseIterativeData_t", "DataArray_t")
@@ -30,6 +30,10 @@ def read_cgns(path: Path, notes: list[str]) -> Result:
         for base in children(tree, "CGNSBase_t"):
             _mark_locations(base)
             regroup_sections(base, keep_names=by_plaid)
+        version = child(tree, "CGNSLibraryVersion")
+        if version and any(node[0] == "ElementStartOffset" for _, node in walk(tree)):
+            # Polygons are now as CGNS 4 has them.
+            version[1] = np.maximum(version[1], 4)
         own = children(tree, "CGNSBase_t")
         return tree, [Timeline(base, notes, keep_names=by_plaid) for base in own]
 
@@ -47,8 +51,8 @@ def _step(
     below = [node for node in tree[2] if node[3] != "CGNSBase_t"]
     for line, clock in zip(lines, clocks, strict=True):
         if not clock or own_time in clock:
-            below.append(line.base_at(clock.get(own_time, 0), new_clock(time)))
-    return [tree[0], None, below, tree[3]]
+            below.append(line.base_at(clock.get(own_time, 0), new_clock(own_time)))
+    return at_time([tree[0], None, below, tree[3]], own_time, time)
 
 
 def _mark_locations(base: Node) -> None:

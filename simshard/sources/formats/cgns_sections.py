@@ -3,6 +3,7 @@
 That can renumber the elements, so whatever names an element is renumbered with them.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -64,8 +65,11 @@ def _regroup(zone: Node) -> Array | None:
     highest = max(dimension_of(block.element) for block in blocks)
     zone[2] = [node for node in zone[2] if node[3] != "Elements_t"]
     if moved:
-        cells = np.concatenate([b.ids for b in blocks if dimension_of(b.element) == highest])
-        _renumber(zone, numbers, np.argsort(np.argsort(cells)))
+        ids = defaultdict(list)
+        for block in blocks:
+            ids[location_of(dimension_of(block.element), highest)].append(block.ids)
+        orders = {at: np.argsort(np.argsort(np.concatenate(own))) for at, own in ids.items()}
+        _renumber(zone, numbers, orders)
 
     sections, first = [], 1
     for block in blocks:
@@ -95,7 +99,8 @@ def _region(old: Node, blocks: list[Block], numbers: Array, highest: int, taken:
     return [name, np.array([dimension], np.int32), below, "ZoneSubRegion_t"]
 
 
-def _renumber(zone: Node, numbers: Array, cell_order: Array) -> None:
+def _renumber(zone: Node, numbers: Array, orders: dict[str, Array]) -> None:
+    """`orders` sort, by location, the arrays that have a value for each element."""
     for _, node in list(walk(zone)):
         location = text_of(node, "GridLocation", "Vertex")
         names = ["ElementList", "ElementRange"] + ["PointList", "PointRange"] * (
@@ -107,10 +112,10 @@ def _renumber(zone: Node, numbers: Array, cell_order: Array) -> None:
             if each[0].endswith("Range"):
                 members = np.arange(members.min(), members.max() + 1, dtype=members.dtype)[None]
             each[:] = index_array(each[0].replace("Range", "List"), _mapped(members, numbers))
-        whole = not (sets or child(node, "BCRegionName")) and location == "CellCenter"
+        whole = not (sets or child(node, "BCRegionName")) and location in orders
         for array in children(node, "DataArray_t") if whole else ():
-            if np.shape(array[1])[:1] == cell_order.shape:
-                array[1] = array[1][cell_order]
+            if np.shape(array[1])[:1] == orders[location].shape:
+                array[1] = array[1][orders[location]]
 
 
 def _mapped(old: Array, numbers: Array) -> Array:

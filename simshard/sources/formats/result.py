@@ -17,7 +17,6 @@ from simshard.model.tree import (
     children,
     data_array,
     new_base,
-    new_clock,
 )
 from simshard.model.wording import listed
 
@@ -42,20 +41,22 @@ class Result:
         varying = {node[0] for base in later if base for node in base[2]}
         values = children(first, "DataArray_t") if first and later else []
         return cls(
-            {time: partial(_moved, tree, time) for time, tree in data.items()},
+            {time: partial(at_time, tree, time) for time, tree in data.items()},
             timed=list(data) != [0],
             constants={node[0]: node[1] for node in values if node[0] not in varying},
         )
 
 
-def _moved(tree: Node, own_time: float, time: float) -> Node:
-    if time == own_time:
-        return tree
-    bases = [
-        [name, value, [new_clock(time) if each[0] == "Time" else each for each in below], label]
-        for name, value, below, label in tree[2]
-    ]
-    return [*tree[:2], bases, tree[3]]
+def at_time(tree: Node, own_time: float, time: float) -> Node:
+    """A series may put a file's step at another time than the file does."""
+    return tree if time == own_time else _with_time(tree, time, 3)
+
+
+def _with_time(node: Node, time: float, depth: int) -> Node:
+    if node[0] == "TimeValues" and not depth:
+        return data_array(node[0], np.array([time], np.float64))
+    below = [_with_time(each, time, depth - 1) for each in node[2]] if depth else node[2]
+    return [*node[:2], below, node[3]]
 
 
 def with_missing_globals(tree: Node, time: float, values: dict[str, Array]) -> Node:

@@ -72,6 +72,9 @@ def check_whole(path: Path) -> None:
     """An XML file must be closed. No writer declares entities, so none gets to VTK's parser."""
     if not _PLAIN_START.match(_head(path)):
         raise SampleError(f"{path.name} declares XML entities, which a VTK file may not")
+    if re.search(rb"<VTKFile[^>]*>\s*<[^>]*\sTimeValues=.\s*[^\s\"']+\s+[^\s\"']", _head(path)):
+        # VTK 9.7 returns memory that it never filled for their later steps.
+        raise SampleError(f"{path.name} holds several steps itself. Write one file for each step")
     if b"</VTKFile>" not in _tail(path):
         raise SampleError(f"{path.name} is cut short: it does not end with </VTKFile>")
 

@@ -98,9 +98,10 @@ def _solutions(mesh: Mesh) -> Iterator[Node]:
                 where = [point_set(narrowed(np.arange(span.start, span.stop) + 1))]
             yield solution(f"{location}Fields", location, fields, *where)
     if faces := mesh.internal_faces:
-        sides = {"Owner": faces.owner, "Neighbour": faces.neighbour}
-        where = [index_array(name, cells.numbers[ids]) for name, ids in sides.items()]
-        yield solution("InternalFaceFields", "FaceCenter", faces.fields, *where)
+        # These faces are no elements, so CGNS allows no solution on them.
+        yield [*solution("InternalFaceFields", "FaceCenter", faces.fields)[:3], "UserDefinedData_t"]
+        yield index_array("FaceOwner", cells.numbers[faces.owner])
+        yield index_array("FaceNeighbour", cells.numbers[faces.neighbour])
 
 
 def _cell_fields(mesh: Mesh, dimension: int) -> Fields:
@@ -146,7 +147,10 @@ def _regions(mesh: Mesh) -> Iterator[Node]:
 
 def _place(region: Region, cells: Cells) -> tuple[int, list[Node]]:
     if region.of_points:
-        return 0, [grid_location("Vertex"), point_set(narrowed(region.members) + 1)]
+        return cells.dimension or 1, [
+            grid_location("Vertex"),
+            point_set(narrowed(region.members) + 1),
+        ]
     numbers = cells.numbers[region.members]
     first = numbers.min(initial=len(cells.order))
     dimension = next(dimension for dimension, span in cells.spans.items() if first <= span.stop)

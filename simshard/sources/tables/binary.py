@@ -64,11 +64,13 @@ def read_workbook(path: Path, settings: Parameters) -> Sheet:
 
 def _lines(path: Path, values: Any, formulas: Any) -> list[Line]:
     lines: list[Line] = []
-    width = 0
+    width = visited = 0
     for sheet in (values, formulas):
         # The size that a sheet states is often wrong.
         sheet.reset_dimensions()
     for number, (row, typed) in enumerate(zip(values.rows, formulas.rows, strict=True), 1):
+        # Cells that are only formatted take time too.
+        check_size(path, 0, 0, cells=(visited := visited + max(len(row), 1)))
         for cell, source in zip(row, typed, strict=True):
             if cell.value is None and source.data_type == "f" and cell.data_type != "str":
                 raise UsageError(
@@ -107,7 +109,8 @@ def read_parquet(path: Path, settings: Parameters) -> Sheet:
             about = file.metadata
             check_size(path, about.num_rows, about.num_columns)
             groups = [about.row_group(number) for number in range(about.num_row_groups)]
-            check_size(path, sum(group.column(0).num_values for group in groups), 1)
+            chunks = (group.column(n) for group in groups for n in range(about.num_columns))
+            check_size(path, 0, 0, cells=sum(chunk.num_values for chunk in chunks))
             _check_unpacked(path, sum(group.total_byte_size for group in groups))
             table = file.read()
     except (pa.ArrowException, OSError) as error:

@@ -43,7 +43,8 @@ def parse_json(text: str, path: Path) -> Any:
 def parse_yaml(text: str, path: Path) -> Any:
     def value_of(node: yaml.Node | None) -> Any:
         if isinstance(node, yaml.MappingNode):
-            return Pairs((str(key.value), value_of(value)) for key, value in node.value)
+            own = Pairs((str(key.value), value_of(value)) for key, value in node.value)
+            return _merged(own)
         if isinstance(node, yaml.SequenceNode):
             return [value_of(each) for each in node.value]
         if not isinstance(node, yaml.ScalarNode) or node.tag.endswith(":null"):
@@ -58,8 +59,20 @@ def parse_yaml(text: str, path: Path) -> Any:
     return value_of(compose_yaml(text, path))
 
 
+def _merged(pairs: Pairs) -> Pairs:
+    """`<<: *defaults` gives the keys that the mapping lacks."""
+    own = Pairs(pair for pair in pairs if pair[0] != "<<")
+    for defaults in (value for key, value in pairs if key == "<<" and isinstance(value, list)):
+        for each in [defaults] if isinstance(defaults, Pairs) else defaults:
+            known = dict(own)
+            own += (
+                [pair for pair in each if pair[0] not in known] if isinstance(each, Pairs) else []
+            )
+    return own
+
+
 class _Bare(str):
-    pass
+    """An unquoted value."""
 
 
 def flat(value: Any, path: Path, name: str = "", depth: int = 0) -> list[tuple[str, str]]:

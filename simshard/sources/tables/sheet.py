@@ -27,9 +27,12 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.casefold())
 
 
-def check_size(path: Path, rows: int, columns: int) -> None:
-    limits = {"rows": (rows, _MOST_ROWS), "columns": (columns, _MOST_COLUMNS)}
-    for unit, (count, most) in (limits | {"cells": (rows * columns, _MOST_CELLS)}).items():
+def check_size(path: Path, rows: int, columns: int, cells: int = 0) -> None:
+    for count, most, unit in (
+        (rows, _MOST_ROWS, "rows"),
+        (columns, _MOST_COLUMNS, "columns"),
+        (cells or rows * columns, _MOST_CELLS, "cells"),
+    ):
         if count > most:
             raise UsageError(f"{path} has more than {most:,} {unit}, which is the limit.")
 
