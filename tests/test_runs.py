@@ -1,6 +1,8 @@
 """Runs of several files, what is chosen from them, and files that are not what they seem."""
 
 import shutil
+import subprocess
+import sys
 
 import h5py
 import numpy as np
@@ -111,6 +113,11 @@ def test_numbered_hdf5_files_keep_each_ones_attributes(tmp_path):
     assert [(sample["u", t][0, 0], sample["dt", t]) for t in sample.times] == [(1, 0.1), (2, 0.2)]
     assert (sample["nu"], sample["TimeValues", 2]) == (0.5, 2)
 
+    for step in (1, 2):
+        with h5py.File(tmp_path / f"snap_{step}.h5", "a") as file:
+            file.attrs["time"] = step / 4
+    assert simshard.read_run(tmp_path).times == [0.25, 0.5]
+
 
 def test_a_folder_of_npy_files_is_an_npz(runs):
     (runs / "a").mkdir()
@@ -209,3 +216,11 @@ def test_empty_cut_and_mislabelled_files_are_quarantined_with_the_cause(stages, 
 def test_one_case_given_as_the_folder_of_runs_is_said_to_be_one(tmp_path):
     with pytest.raises(ValueError, match="is one run"):
         list_runs(Sourcing(runs=unpacked("openfoam", tmp_path) / "ascii"), tmp_path / "out")
+
+
+def test_finding_runs_and_their_parameters_loads_no_heavy_library():
+    code = (
+        "import sys, simshard.sources.runs, simshard.sources.join, simshard.sources.load;"
+        "print({'pandas', 'pandera', 'vtkmodules', 'openpyxl'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

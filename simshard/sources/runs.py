@@ -53,7 +53,7 @@ def _find(settings: Sourcing, excluded: Collection[Path]) -> list[Entry]:
     ours |= {f"~${name}" for name in ours}  # Excel's lock on an open table
     paths = [
         path
-        for path in sorted(folder.iterdir())
+        for path in sorted(folder.iterdir(), key=lambda path: path.name)
         if not (path.name[0] == "." or path.name in _NEVER_RUNS or path.name in ours)
         and not (path.name.endswith(MARKER_SUFFIX) or _holds_parameters(path, settings))
     ]
@@ -100,7 +100,7 @@ def _parts(chosen: list[Path], paths: list[Path]) -> dict[Path, set[Path]]:
             parts[path] = parts_of(path, kind)
             if kind is VTK and not parts[path]:
                 parts[path] = _namesakes(path, paths)
-    for path in paths:
+    for path in (path for path in paths if path.name[-1].isdigit()):
         if (first := continued_file(path)) != path and first.is_file():
             parts[first].add(path)
     return parts
@@ -119,8 +119,8 @@ def _entry_of(path: Path, folder: Path) -> Path:
 def _entry(run: str, paths: list[Path], parts: dict[Path, set[Path]], settings: Sourcing) -> Entry:
     others = {*paths[1:], *(part for path in paths for part in parts.get(path, ()))}
     entry = Entry(run, paths[0], others=tuple(sorted(others)))
-    results = all(promised_format(path) and not path.is_dir() for path in paths)
-    if len(paths) == 1 or (results and not settings.reader):
+    results = (promised_format(path) and not path.is_dir() for path in paths)
+    if len(paths) == 1 or (all(results) and not settings.reader):
         return entry
     problem = (
         f"{listed(path.name for path in paths)} all have this id. Rename them, "

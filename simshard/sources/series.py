@@ -23,6 +23,13 @@ def read_series(
     numbers = {f: list(map(float, NUMBER.findall(f.relative_to(root).as_posix()))) for f in files}
     files = sorted(files, key=numbers.__getitem__)
     results = [read(file, notes) for file in files]
+    stated = [result.constants.get("time", np.empty(0)) for result in results]
+    if all(
+        not r.timed and t.size == 1 and t.dtype.kind in "fiu"
+        for r, t in zip(results, stated, strict=True)
+    ):
+        for result, time in zip(results, stated, strict=True):
+            result.steps, result.timed = {float(time.item()): result.steps[0.0]}, True
     constants = _constants(results)
     times = [time for result in results for time in result.steps]
     steps = [step for result in results for step in result.steps.values()]

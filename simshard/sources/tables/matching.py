@@ -47,8 +47,8 @@ def _by_key(names: Iterable[str], key: Callable[[str], Hashable]) -> dict[Hashab
 
 def _loose(name: str) -> str:
     """Without a folder, a result's suffix, letter case and the zeros that pad a whole number."""
-    path = Path(name.replace("\\", "/"))
-    name = path.stem if promised_format(path) else path.name
+    name = name.replace("\\", "/").rstrip("/").rpartition("/")[2]
+    name = Path(name).stem if "." in name and promised_format(Path(name)) else name
     name = unicodedata.normalize("NFC", name).casefold()
     return re.sub(r"(?<![0-9])(?<![0-9][.,p])0+(?=[0-9])", "", name)
 
