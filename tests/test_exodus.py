@@ -137,6 +137,15 @@ def test_polyhedra_get_their_faces_turned_outwards(tmp_path):
     assert volumes(zone_of(simshard.read_run(path))) == pytest.approx([1])
 
 
+def test_a_shell_on_a_solid_keeps_its_own_values_and_number(tmp_path):
+    blocks = [("SHELL4", [[5, 6, 7, 8]]), ("HEX8", [range(1, 9)])]
+    stress = {"name_elem_var": ["s"], "vals_elem_var1eb1": [[1.0]], "vals_elem_var1eb2": [[2.0]]}
+    path = write(tmp_path / "a.e", CUBE, blocks, time_whole=[0.0], elem_num_map=[70, 80], **stress)
+    sample = simshard.read_run(path)
+    assert [sample[f"block_10/{name}"] for name in ("s", "elem_num_map")] == [1, 70]
+    assert [sample[f"CellCenterFields/{name}"] for name in ("s", "elem_num_map")] == [2, 80]
+
+
 def test_an_old_file_with_its_arrays_together(tmp_path):
     square = CUBE[:4, :2]
     old = {

@@ -159,14 +159,17 @@ class _Model:
             region.fields |= self._factors(f"{prefix}{number}")
             regions[_SETS[prefix][0], f"{prefix}{number}"] = region
 
+        own_numbers = self._own_numbers("elem_num_map")
+        highest = max((dimension_of(block.cells.element) for block in blocks), default=0)
         for number, block, _ in blocks:
             fields = self._attributes(f"attrib{number}", f"attrib_name{number}")
+            if dimension_of(block.element) < highest:
+                fields |= {name: values[block.ids] for name, values in own_numbers.items()}
             regions["elem", f"eb{number}"] = Region(names[number - 1], block.ids, fields=fields)
         cells = [block.cells for block in blocks]
         first = sum(len(block.ids) for block in cells)
         for number, name, elements in self._sets("ss", "elem"):
             sides = list(side_faces(blocks, elements, file.read(f"side_ss{number}"), first))
-            highest = max(dimension_of(block.cells.element) for block in blocks)
             if sum(len(each.ids) for each in sides) != len(elements) or any(
                 len(each.ids) and dimension_of(each.element) == highest for each in sides
             ):
@@ -185,7 +188,7 @@ class _Model:
             points,
             Cells(cells, faces),
             self._own_numbers("node_num_map") | self._attributes("nattrb", "nattrib_name"),
-            self._own_numbers("elem_num_map"),
+            own_numbers,
             fields_on_all_cells=False,
             regions=list(regions.values()),
         )

@@ -143,7 +143,11 @@ def _parts(path: Path, name: str, notes: list[str], depth: int) -> list[_Part]:
             if GHOSTS in fields:
                 fields[GHOSTS] &= 0xFE
         return [_Part(name, mesh, fields_of(data.GetFieldData(), of_mesh=False))]
-    return _listed_parts(root, path, name, notes, depth)
+    parts = _listed_parts(root, path, name, notes, depth)
+    own = {array.get("Name", "") for data in root.iter("FieldData") for array in data}
+    if lost := own.difference(*(part.values for part in parts)):
+        notes.append(f"Field data in a list of files is not carried: {listed(sorted(lost))}.")
+    return parts
 
 
 def _listed_parts(
