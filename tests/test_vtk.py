@@ -273,7 +273,8 @@ def test_blocks_are_zones_under_their_names(tmp_path):
     sample = simshard.read_run(write(blocks, tmp_path / "a.vtm"))
     assert list(zones(sample)) == ["Base_3_3/fluid", "Base_3_3/solid", "Base_2_3/inlet"]
     assert sample["solid/CellCenterFields/p"] == [2]
-    path = write(with_fields(blocks, other={"lift": [1.0]}), tmp_path / "a.vtm")
+    blocks.SetFieldData(cube(lift=[1.0]).GetFieldData())
+    path = write(blocks, tmp_path / "a.vtm")
     assert "is not carried: lift" in read_noting(path)[1]
 
 
