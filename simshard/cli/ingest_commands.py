@@ -41,7 +41,7 @@ def ingest(
     ] = Path("simshard.yaml"),
     output: Annotated[Path | None, typer.Argument(help="The dataset's folder.")] = None,
     parameters: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A CSV table with a row for each run.")
+        Path | None, typer.Option(metavar="FILE", help="A table with a row for each run.")
     ] = None,
     hub: Annotated[
         str | None, typer.Option(metavar="OWNER/NAME", help="Publish to this Hub repository.")

@@ -9,7 +9,7 @@ from simshard.model.manifest import Layout, SplitName
 from simshard.model.operation import Cluster, Finished, Retention, Schedule, notify_or_rules
 from simshard.model.publishing import Hub
 from simshard.model.section import AbsolutePath, Duration, Finite, Section, Size
-from simshard.model.sourcing import Sourcing
+from simshard.model.sourcing import Range, Sourcing
 
 DEFAULT_SPLIT = "train"
 EVERY_SPLIT = "*"
@@ -38,18 +38,10 @@ class Splits(Section):
         return self
 
 
-class FieldRule(Section):
-    min: Finite | None = None
-    max: Finite | None = None
+class FieldRule(Range):
     allow_nan: bool = False
     allow_inf: bool = False
     allow_any_size: bool = False
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError(f"min ({self.min:g}) is above max ({self.max:g})")
-        return self
 
 
 class Checks(Section):

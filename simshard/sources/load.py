@@ -23,7 +23,7 @@ from simshard.model.tree import (
 from simshard.sources.custom import load_reader, reader_sources
 from simshard.sources.entries import Run, Value, paths_of
 from simshard.sources.formats.result import Result
-from simshard.sources.naming import LONGEST_NAME, cgns_name
+from simshard.sources.naming import parameter_name
 from simshard.sources.plaid_dataset import DatasetReader
 from simshard.sources.read import read_files, trees
 from simshard.store.features import trees_of
@@ -85,8 +85,7 @@ def _with_parameters(
     originals = {}
     for name, value in parameters.items():
         array = as_characters(value) if isinstance(value, str) else np.array([value])
-        # As typed wherever a path can hold it, since it also names a column of the catalog.
-        stored = cgns_name(name) if "/" in name or len(name) > LONGEST_NAME else name
+        stored = parameter_name(name)
         node = own and child(own, stored)
         if stored in added:
             raise SampleError(f'two of its parameters would be called "{stored}". Rename one')

@@ -56,3 +56,8 @@ def with_cgns_names(node: Node) -> Node:
     if node[0] == "BCRegionName":
         value = as_characters(cgns_name(as_text(value)))
     return [node[0], value, below, node[3]]
+
+
+def parameter_name(name: str) -> str:
+    """As typed wherever a path can hold it, since it also names a column of the catalog."""
+    return cgns_name(name) if "/" in name or len(name) > LONGEST_NAME else name

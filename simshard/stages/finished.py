@@ -32,7 +32,9 @@ def marked_at(run: Run, rules: Finished) -> float | None:
 
 def is_being_cleaned(run: Run, known: Source) -> bool:
     """Scratch disks are purged file by file, and what is left may read as a shorter run."""
-    several_files = Path(run["path"]).is_dir() or run["modified"] == known["modified"]
+    several_files = (
+        run["others"] or Path(run["path"]).is_dir() or run["modified"] == known["modified"]
+    )
     has_shrunk = run["nbytes"] < known["nbytes"] and run["modified"] <= known["modified"]
     if run["split"] is not None or not (several_files and has_shrunk):
         return False

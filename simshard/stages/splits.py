@@ -10,6 +10,7 @@ from simshard.model.errors import SampleError
 from simshard.model.manifest import check_split_name
 from simshard.model.wording import listed
 from simshard.sources.entries import Run
+from simshard.sources.naming import parameter_name
 from simshard.store.files import checksum_of_json
 
 
@@ -29,7 +30,7 @@ class Groups:
     """The splits of each stored group, also of runs that were stored before groups were set."""
 
     def __init__(self, rule: Splits | None, stored: Iterable[Mapping[str, Any]]) -> None:
-        self._column = rule and rule.group
+        self._column = rule and rule.group and parameter_name(rule.group)
         self._splits: dict[Any, set[str]] = defaultdict(set)
         for row in stored if self._column else ():
             self._splits[self._key(row)].add(row["split"])

@@ -17,7 +17,7 @@ from simshard.store.folder import Folder
 
 _FILE = "settings.json"
 _OF_UPKEEP = {"shard_size", "shard_samples", "retention"}
-_OF_SOURCES = {*Sourcing.model_fields, "share_meshes", "read_timeout"}
+_OF_SOURCES = {*Sourcing.model_fields, "splits", "share_meshes", "read_timeout"}
 
 
 class _Recipe(Record):
