@@ -72,6 +72,12 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail the run if any test skips")
 
 
+def pytest_collection_modifyitems(items):
+    """The files that mostly wait for servers go first, so that none is left to run alone."""
+    slow = {"test_serve", "test_server", "test_cluster", "test_deployments", "test_docs"}
+    items.sort(key=lambda item: item.path.stem not in slow)
+
+
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if session.config.getoption("--no-skips") and reporter.stats.get("skipped"):

@@ -208,6 +208,7 @@ def test_unchecked_arrays_are_read_only_views_of_the_shard(root):
 def test_a_samples_memory_is_freed_with_it(train):
     gc.disable()
     try:
-        assert weakref.ref(train[0]["pressure"])() is None
+        pressure = weakref.ref(train[0]["pressure"])
+        assert pressure() is None
     finally:
         gc.enable()
