@@ -2,14 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 INSTALL = $(VENV)/bin/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: $(VENV)/.core
 	$(VENV)/bin/simshard demo
 	@echo "To have simshard on your PATH: source $(VENV)/bin/activate"
 
 test: $(VENV)/.test
-	$(VENV)/bin/pytest --numprocesses 3 --dist loadfile
+	$(VENV)/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+
+bench: $(VENV)/.bench
+	$(VENV)/bin/python -m benchmarks $(ONLY)
 
 # mypy cannot follow flows/ and tasks/ into the package, so it checks an installed wheel.
 lint: $(VENV)/.lint
@@ -25,6 +28,6 @@ $(VENV)/.core: pyproject.toml constraints.txt
 	$(INSTALL) --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.core
+$(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: $(VENV)/.core
 	$(INSTALL) --editable '.[$*]'
 	touch $@

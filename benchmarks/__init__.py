@@ -1,0 +1,1 @@
+"""Speed, size and memory, beside simshard's peers. `docs/performance.md` has the method."""

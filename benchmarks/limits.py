@@ -1,0 +1,104 @@
+"""Memory, scale and start-up. Each figure is from a new process, which has loaded nothing else."""
+
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.measuring import clear, median, seconds, show
+from benchmarks.stages import ingest_without_prefect
+from simshard.model.manifest import Manifest, Shard, StoredFile
+from simshard.store.folder import Folder
+from simshard.store.location import MANIFEST, manifest_bytes
+from simshard.store.names import shard_file
+
+_PROGRAM = """
+import re, resource, sys, time
+import numpy as np
+import simshard
+
+def build(values, number):
+    arrays = {{name: np.full(values, number + k / 4) for k, name in enumerate(NAMES)}}
+    base = ["Base", None, [[*each, [], "DataArray_t"] for each in arrays.items()], "CGNSBase_t"]
+    return simshard.Sample({{0.0: ["CGNSTree", None, [base], "CGNSTree_t"]}})
+
+NAMES, folder = {names!r}, sys.argv[1]
+began = time.perf_counter()
+{statement}
+elapsed = time.perf_counter() - began
+# Unlike ru_maxrss, this does not begin at the size of the process that started this one.
+own = int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
+print(elapsed, max(own, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss) * 1024)
+"""
+
+
+def _run(statement: str, folder: Path, names: str = "uvwp") -> tuple[float, float]:
+    """Its seconds, and the peak MB of its largest process."""
+    program = _PROGRAM.format(statement=statement, names=names)
+    said = subprocess.check_output([sys.executable, "-c", program, folder], text=True).split()
+    return float(said[0]), int(said[1]) / 1e6
+
+
+def _save(folder: Path, values: int, count: int, names: str = "uvwp") -> tuple[float, float]:
+    clear(folder)
+    ids = f"{{'train': range({count})}}"
+    save = f"simshard.save_to_disk(folder, lambda n: build({values}, n), {ids}, num_proc=2)"
+    return _run(save, folder, names)
+
+
+def _synthetic(folder: Path, shards: int) -> None:
+    """The folder's manifest, claiming so many shards of 512 MB."""
+
+    def stored(number: int, suffix: str, size: int) -> StoredFile:
+        return StoredFile(
+            path=shard_file("train", number, "0" * 32, suffix), size=size, xxh3="0" * 32
+        )
+
+    def shard(n: int) -> Shard:
+        files = stored(n, "tar", 512_000_000), stored(n, "json", 9000), stored(n, "parquet", 9000)
+        return Shard(num_samples=30, tar=files[0], index=files[1], catalog=files[2])
+
+    manifest: Manifest = Folder(folder).committed()
+    claimed = {"num_samples": 30 * shards, "shards": list(map(shard, range(shards)))}
+    splits = {"train": manifest.splits["train"].model_copy(update=claimed)}
+    (folder / MANIFEST).write_bytes(manifest_bytes(manifest.model_copy(update={"splits": splits})))
+
+
+def _add_one_run(folder: Path, runs: Path) -> int:
+    """The bytes of the files that it leaves new or changed."""
+    runs.mkdir()
+    np.savez(runs / "one.npz", u=np.ones(1024))
+    before = {file: file.stat().st_mtime_ns for file in folder.rglob("*")}
+    ingest_without_prefect(runs, folder)
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return sum(f.stat().st_size for f in files if before.get(f) != f.stat().st_mtime_ns)
+
+
+def run(scratch: Path) -> None:
+    folder = scratch / "dataset"
+    rows = []
+
+    def add(what: str, figures: tuple[float, float]) -> None:
+        rows.append([what, f"{figures[0]:.2f}", f"{figures[1]:,.0f}"])
+
+    add("Save one sample, of one 2,000 MB array", _save(folder, 250_000_000, 1, "u"))
+    add("Save 10,000 samples of 33 kB", _save(folder, 1024, 10_000))
+    add("Save 100,000 of them", _save(folder, 1024, 100_000))
+    opening = "simshard.open_dataset(folder)['train']"
+    add("Open those and read one, imports included", _run(f"{opening}[77_777]", folder))
+    written = _add_one_run(folder, scratch / "runs")
+    _synthetic(folder, 20_000)
+    add("Open a manifest of 20,000 shards (10 TB)", _run(opening, folder))
+    clear(folder)
+    for what, arguments in {
+        "`import simshard`": ["-c", "import simshard"],
+        "`simshard --help`": ["-m", "simshard", "--help"],
+    }.items():
+        start = partial(subprocess.check_output, [sys.executable, *arguments])
+        rows.append(
+            [f"{what}, Python's start included", f"{median(partial(seconds, start)):.2f}", ""]
+        )
+    show("Memory, scale and start-up", ["", "seconds", "peak MB of a process"], rows)
+    print(f"\nAdding one run to the 100,000 wrote {written / 1000:.0f} kB.")

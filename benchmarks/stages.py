@@ -1,0 +1,26 @@
+"""An ingest's stages, with the same workers and no Prefect."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from simshard.model.config import Config
+from simshard.model.handoffs import Tally
+from simshard.stages.commit import commit_wave
+from simshard.stages.discover import discover
+from simshard.stages.generate import generate
+from simshard.stages.screen import screen
+from simshard.stages.validate import validate
+from simshard.stages.verify import write_and_verify
+from simshard.stages.workspace import workspace
+
+
+def ingest_without_prefect(runs: str | Path, output: str | Path) -> None:
+    config, tally = Config.model_validate({"runs": runs, "output": output}), Tally()
+    with workspace(config) as executor, ThreadPoolExecutor(executor.workers) as threads:
+        discovery = discover(config)
+        for wave in validate(config, discovery, executor):
+            parts = threads.map(partial(generate, config, executor=executor, last_try=True), wave)
+            screening = screen(config, discovery, list(parts), tally)
+            verified = threads.map(partial(executor.run, write_and_verify), screening.plans)
+            tally = commit_wave(config, screening, list(verified))
