@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-INSTALL = $(VENV)/bin/python -m pip install --quiet --constraint constraints.txt
+INSTALL ?= $(VENV)/bin/python -m pip install --quiet --constraint constraints.txt
 
 .PHONY: demo test lint bench
 

@@ -39,7 +39,7 @@ def _measure(name: str, runs: Iterable[Path], folder: Path) -> list[str]:
                 sizes["plain"] += size_in_tar(len(member))
                 is_array = info.name.endswith(".npy")
                 zstd = zstandard.compress(_shuffled(member) if is_array else member, 3)
-                for codec, packed in (("zstd", zstd), ("gzip", gzip.compress(member, 6))):
+                for codec, packed in (("zstd", zstd), ("gzip", gzip.compress(member, 1))):
                     began = time.perf_counter()
                     (zstandard if codec == "zstd" else gzip).decompress(packed)
                     spent[codec] += time.perf_counter() - began
@@ -59,5 +59,5 @@ def run(scratch: Path) -> None:
         "17 files of various solvers": (DATA / "solver_files" / case for case in cases),
     }
     rows = [_measure(name, runs, scratch / "dataset") for name, runs in groups.items()]
-    columns = ["", "MB of shards", "byte shuffle and zstd 3", "gzip 6"]
+    columns = ["", "MB of shards", "byte shuffle and zstd 3", "gzip 1"]
     show("Compression: the saving, and the speed of decompressing", columns, rows)

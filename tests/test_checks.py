@@ -8,7 +8,7 @@ from samples import arrays, sample, square, write_run, write_runs
 
 from simshard.checks.samples import check_samples
 from simshard.checks.summary import summarise
-from simshard.model.config import Checks
+from simshard.model.config import Checks, Encoding
 from simshard.model.errors import SampleError
 from simshard.model.tree import as_characters, child, data_array, walk
 from simshard.stages.parts import prepare
@@ -17,7 +17,7 @@ from simshard.store.features import flatten
 
 def reason(checked, split="train", **checks):
     flat = flatten(checked.data)
-    row = prepare(flat, "run", True, {}).row | {"split": split}
+    row = prepare(flat, "run", Encoding(), {}).row | {"split": split}
     summary = summarise(checked.data, flat, row["features"], [])
     return check_samples(Checks.model_validate(checks), [(row, summary)]).get("run")
 

@@ -16,6 +16,7 @@ from samples import arrays, assert_same, contents, sample, tree_of
 from webdataset.tariterators import group_by_keys, tar_file_expander
 
 import simshard
+from simshard.model.config import Encoding
 from simshard.store import shard_writer
 from simshard.store.description import npy_header
 from simshard.store.encode import encode
@@ -154,7 +155,7 @@ class Sparse:
 def test_a_member_over_8_gib_is_one_plain_tar_entry_and_what_follows_it_reads(tmp_path):
     zeros, pieces = bytes(1 << 20), 8200
     data = {0.0: tree_of(huge=np.zeros(1, np.uint8), after=np.arange(5.0))}
-    description, buffers = encode(flatten(data), "big", share_meshes=True, extras={})
+    description, buffers = encode(flatten(data), "big", encoding=Encoding(), extras={})
     size = len(zeros) * pieces
     header = npy_header("|u1", [size], False)
     description["members"][0].update(shape=[size], blocks=[(len(header), size, "unread")])

@@ -1,7 +1,7 @@
 """The settings of an ingest. `docs/configuration.md` explains each."""
 
 import math
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt, model_validator
 
@@ -70,10 +70,14 @@ class Infos(Section):
     data_production: DataProduction | None = None
 
 
-class Sharding(Section):
+class Encoding(Section):
+    share_meshes: bool = True
+    compression: Literal["none", "gzip"] = "none"
+
+
+class Sharding(Encoding):
     shard_size: Size = ByteSize(512_000_000)
     shard_samples: PositiveInt = 10_000
-    share_meshes: bool = True
     layout: Layout = "sharded"
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from os import PathLike
-from typing import Any
+from typing import Any, Literal
 
 from simshard.model.config import Sharding
 from simshard.model.config_file import validated
@@ -29,6 +29,7 @@ def save_to_disk(
     layout: Layout = "sharded",
     shard_size: int | str = "512MB",
     share_meshes: bool = True,
+    compression: Literal["none", "gzip"] = "none",
 ) -> None:
     """Store `sample_constructor(id)` for each of `ids[split]`, exactly as it is given.
 
@@ -43,7 +44,12 @@ def save_to_disk(
         raise UsageError(f"num_proc must be 1 or more, not {num_proc}.")
     described = {"infos": _plain(infos or {}), "problem_definitions": _definitions(pb_defs or {})}
     metadata = validated(Metadata, described, "save_to_disk")
-    sharding = {"layout": layout, "shard_size": shard_size, "share_meshes": share_meshes}
+    sharding = {
+        "layout": layout,
+        "shard_size": shard_size,
+        "share_meshes": share_meshes,
+        "compression": compression,
+    }
     limits = validated(Sharding, sharding, "save_to_disk")
     if generators is None:
         splits: dict[str, Any] = _by_id(sample_constructor, ids)

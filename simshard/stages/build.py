@@ -58,9 +58,7 @@ class Builder:
     def _prepare(self, sample: Any, default_run: object, position: int) -> Prepared:
         run = getattr(sample, "run", None) or default_run
         run = printable(f"{self.split}/{position}" if run is None else str(run))
-        prepared = prepare(
-            flatten(trees_of(sample)), run, self.limits.share_meshes, encode_extras(sample)
-        )
+        prepared = prepare(flatten(trees_of(sample)), run, self.limits, encode_extras(sample))
         prepared.row["split"], prepared.row["key"] = self.split, sample_key(position)
         return prepared
 

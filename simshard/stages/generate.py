@@ -138,7 +138,7 @@ def _build(
 
 def _attempt(load: Callable[[Run], Loaded], run: Run, config: Config, last_try: bool) -> Outcome:
     try:
-        return _prepare(load(run), config.share_meshes)
+        return _prepare(load(run), config)
     except ImportError as error:
         raise UsageError(f"The reader needs a package that is missing: {error}") from error
     except (Exception, SystemExit) as error:
@@ -148,9 +148,9 @@ def _attempt(load: Callable[[Run], Loaded], run: Run, config: Config, last_try: 
         return _failure(run, error, config)
 
 
-def _prepare(loaded: Loaded, share_meshes: bool) -> tuple[Prepared, Summary]:
+def _prepare(loaded: Loaded, config: Config) -> tuple[Prepared, Summary]:
     sample, flat = loaded.sample, flatten(loaded.sample.data)
-    prepared = prepare(flat, str(sample.run), share_meshes, encode_extras(sample), loaded.joined)
+    prepared = prepare(flat, str(sample.run), config, encode_extras(sample), loaded.joined)
     return prepared, summarise(sample.data, flat, prepared.row["features"], loaded.notes)
 
 

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
-from simshard.store.description import member_size
+from simshard.model.config import Encoding
+from simshard.store.description import member_size, stored_size
 from simshard.store.encode import Encoded, encode
 from simshard.store.features import Flat
 from simshard.store.files import CHUNK, checksum, to_json
@@ -38,10 +39,10 @@ class Prepared(NamedTuple):
 
 
 def prepare(
-    flat: Flat, run: str, share_meshes: bool, extras: dict[str, bytes], joined: Collection[str] = ()
+    flat: Flat, run: str, encoding: Encoding, extras: dict[str, bytes], joined: Collection[str] = ()
 ) -> Prepared:
     """Encode and summarise a sample, in memory. Its row has no place in a split yet."""
-    encoded = encode(flat, run, share_meshes, extras)
+    encoded = encode(flat, run, encoding, extras)
     description = to_json(encoded.description)
     row = Row(
         run=run,
@@ -58,8 +59,8 @@ def prepare(
         features=feature_rows(flat),
     )
     members = encoded.description["members"]
-    own = [len(description), *(member_size(m) for m in members if "shared" not in m)]
-    shared = {m["shared"]: size_in_tar(member_size(m)) for m in members if "shared" in m}
+    own = [len(description), *(stored_size(m) for m in members if "shared" not in m)]
+    shared = {m["shared"]: size_in_tar(stored_size(m)) for m in members if "shared" in m}
     return Prepared(encoded, description, row, sum(map(size_in_tar, own)), shared)
 
 

@@ -4,7 +4,7 @@ their runs."""
 from collections.abc import Collection
 from functools import cached_property
 
-from simshard.model.config import Config, Upkeep
+from simshard.model.config import Config, Encoding, Upkeep
 from simshard.model.errors import UsageError
 from simshard.model.handoffs import Rejection
 from simshard.model.manifest import Shard
@@ -66,8 +66,11 @@ class Rebuilder:
         with self._folder.open(shard.tar) as file:
             stored = StoredSample(file, remnant.entry)
             sample = stored.load()
-        share = any("shared" in member for member in stored.description["members"])
-        row = prepare(flatten(sample.data), remnant.run, share, encode_extras(sample)).row
+        keys = {key for member in stored.description["members"] for key in member}
+        encoding = Encoding(
+            share_meshes="shared" in keys, compression="gzip" if "gzip" in keys else "none"
+        )
+        row = prepare(flatten(sample.data), remnant.run, encoding, encode_extras(sample)).row
         unknown = Source(fingerprint="", nbytes=0, modified=0, marked=None)
         return {**row, "checksum": remnant.checksum, "source": unknown, "origin": ""}
 

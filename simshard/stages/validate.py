@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from simshard.checks.settings import check_settings
-from simshard.model.config import Config
+from simshard.model.config import Config, Encoding
 from simshard.model.handoffs import Batch, Discovery
 from simshard.sources.entries import Run
 from simshard.sources.load import reader_checksum
@@ -41,7 +41,8 @@ class Batcher:
         self._parts = parts
         self._folder = Folder(config.output)
         self._most_bytes = config.shard_size
-        self._made_by = [reader_checksum(config), config.share_meshes, config.read_timeout]
+        encoding = config.model_dump(include=set(Encoding.model_fields))
+        self._made_by = [reader_checksum(config), encoding, config.read_timeout]
 
     def batches(self, runs: list[Run], workers: int) -> list[Batch]:
         """Those that were finished before a crash stay as they are, also if runs have arrived

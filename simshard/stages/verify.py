@@ -8,10 +8,11 @@ from io import FileIO
 from itertools import zip_longest
 from typing import Any
 
-from simshard.model.errors import TransientError, retrying
+from simshard.model.errors import DamageError, TransientError, retrying
 from simshard.model.handoffs import ShardPlan, VerifiedShard, WrittenShard
 from simshard.stages.parts import Item
 from simshard.stages.write import planned_items, write_shard
+from simshard.store.compression import expanded_whole
 from simshard.store.description import Description, MemberInfo, member_size, npy_header
 from simshard.store.files import checksum, checksum_of_file, forget_cached
 from simshard.store.folder import Folder
@@ -79,14 +80,18 @@ def _wrong_member(sample: dict[str, Any], expected: str, shared: set[str]) -> st
         content = sample.get(member["name"].lower())
         if content is None and member.get("shared") in shared:
             continue
-        if content is None or not _is_whole(memoryview(content), member):
+        if content is None or not _is_whole(content, member):
             return member["name"]
         if "shared" in member:
             shared.add(member["shared"])
     return None
 
 
-def _is_whole(content: memoryview, member: MemberInfo) -> bool:
+def _is_whole(stored: bytes, member: MemberInfo) -> bool:
+    try:
+        content = expanded_whole(member, stored).data if "gzip" in member else memoryview(stored)
+    except DamageError:
+        return False
     is_array = "dtype" in member
     header = npy_header(member["dtype"], member["shape"], member["fortran"]) if is_array else b""
     return (

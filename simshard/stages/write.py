@@ -11,7 +11,7 @@ from simshard.model.handoffs import ShardPlan, WrittenShard
 from simshard.model.manifest import Shard, StoredFile
 from simshard.stages.parts import Item
 from simshard.store.catalog import to_parquet
-from simshard.store.description import member_size
+from simshard.store.description import stored_size
 from simshard.store.files import CHUNK, checksum, chunks, sync, to_json
 from simshard.store.folder import Folder
 from simshard.store.names import shard_file, single_tar
@@ -90,5 +90,5 @@ def _copy(item: Item, source: FileIO, writer: ShardWriter, check: bool) -> Index
         entry["run"],
         stored.json,
         members,
-        lambda number: chunks(source, entry["members"][number], member_size(members[number])),
+        lambda number: chunks(source, entry["members"][number], stored_size(members[number])),
     )

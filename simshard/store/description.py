@@ -14,6 +14,7 @@ class MemberInfo(TypedDict):
     shape: NotRequired[list[int]]
     fortran: NotRequired[bool]
     shared: NotRequired[str]
+    gzip: NotRequired[list[int]]  # the stored size of its header, and of each block
 
 
 class ArrayInfo(TypedDict):
@@ -48,6 +49,11 @@ def parse_time(text: str) -> float:
 def member_size(member: MemberInfo) -> int:
     offset, size, _ = member["blocks"][-1]
     return offset + size
+
+
+def stored_size(member: MemberInfo) -> int:
+    """In the tar."""
+    return sum(member["gzip"]) if "gzip" in member else member_size(member)
 
 
 def npy_header(dtype: str, shape: list[int], fortran: bool) -> bytes:

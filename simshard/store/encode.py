@@ -2,8 +2,10 @@
 
 from typing import Any, NamedTuple
 
+from simshard.model.config import Encoding
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
+from simshard.store.compression import compress
 from simshard.store.description import (
     ArrayInfo,
     Description,
@@ -26,7 +28,7 @@ class Encoded(NamedTuple):
     contents: list[list[Any]]  # for each member, the buffers that make it up
 
 
-def encode(flat: Flat, run: str, share_meshes: bool, extras: dict[str, bytes]) -> Encoded:
+def encode(flat: Flat, run: str, encoding: Encoding, extras: dict[str, bytes]) -> Encoded:
     """The buffers are the sample's own memory wherever that is little-endian and contiguous."""
     features: list[FeatureInfo] = []
     groups: list[tuple[Feature, list[Block]]] = []
@@ -45,11 +47,14 @@ def encode(flat: Flat, run: str, share_meshes: bool, extras: dict[str, bytes]) -
             groups[member][1].append(block)
         features.append({"path": feature.path, "kind": feature.kind, "arrays": arrays, "at": at})
 
-    names = member_names(tuple(feature.names for feature, _ in groups))
+    is_gzip = encoding.compression == "gzip"
+    names = member_names(tuple(each.names for each, _ in groups), ".npy.gz" if is_gzip else ".npy")
     members = [
-        _member(name, blocks, share_meshes and feature.kind == "mesh")
+        _member(name, blocks, encoding.share_meshes and feature.kind == "mesh")
         for name, (feature, blocks) in zip(names, groups, strict=True)
     ]
+    if is_gzip:
+        members = [compress(*each) for each in members]
     taken = {"json", *(name.lower() for name in names)}
     for name, data in extras.items():
         if name.lower() in taken:

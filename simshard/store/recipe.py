@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from simshard.model.config import Config, Upkeep
+from simshard.model.config import Config, Encoding, Upkeep
 from simshard.model.config_file import load_config, validated
 from simshard.model.errors import DamageError
 from simshard.model.manifest import Record
@@ -17,7 +17,7 @@ from simshard.store.folder import Folder
 
 _FILE = "settings.json"
 _OF_UPKEEP = {"shard_size", "shard_samples", "retention"}
-_OF_SOURCES = {*Sourcing.model_fields, "splits", "share_meshes", "read_timeout"}
+_OF_SOURCES = {*Sourcing.model_fields, *Encoding.model_fields, "splits", "read_timeout"}
 
 
 class _Recipe(Record):

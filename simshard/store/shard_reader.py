@@ -10,6 +10,7 @@ import numpy as np
 from simshard.model.errors import DamageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Array
+from simshard.store.compression import expanded
 from simshard.store.decode import decode, decode_extras
 from simshard.store.description import Description
 from simshard.store.files import checksum
@@ -18,6 +19,10 @@ from simshard.store.shard_writer import BLOCK, IndexEntry
 # A remote file's size is only the manifest's word. Room for more than this is made only once the
 # last byte has been seen.
 _TRUSTED_BYTES = 1 << 28
+
+# glibc keeps freed memory of up to twice the largest block that it has ever freed, and gives the
+# rest back, to be faulted in again for the next sample. This block is never touched, so it is free.
+np.empty(31 << 20, np.uint8)
 
 
 def sample_label(entry: IndexEntry) -> str:
@@ -68,7 +73,11 @@ class StoredSample:
         return sample
 
     def fetch(self, member: int, offset: int, size: int) -> Array:
-        return self._read(self.entry["members"][member] + offset, size)
+        """Of the member as it is before any compression."""
+        info, start = self.description["members"][member], self.entry["members"][member]
+        if "gzip" in info:
+            return expanded(info, lambda at, length: self._read(start + at, length), offset, size)
+        return self._read(start + offset, size)
 
     def _read(self, offset: int, size: int) -> Array:
         if size > _TRUSTED_BYTES:

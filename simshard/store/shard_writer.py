@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import Any, BinaryIO, TypedDict
 
-from simshard.store.description import MemberInfo, member_size
+from simshard.store.description import MemberInfo, stored_size
 from simshard.store.files import Hasher, checksum, forget_cached
 
 BLOCK = tarfile.BLOCKSIZE
@@ -75,7 +75,7 @@ class ShardWriter:
             offset = self._shared.get(member.get("shared", ""))
             if offset is None:
                 name = f"{key}.{member['name']}"
-                offset = self._add_file(name, member_size(member), content(number))
+                offset = self._add_file(name, stored_size(member), content(number))
                 if "shared" in member:
                     self._shared[member["shared"]] = offset
             offsets.append(offset)
