@@ -24,7 +24,9 @@ def loss_of(model, batch):
     columns = torch.broadcast_tensors(*place, *parameters, batch.times)
     predicted = model(torch.stack(columns, dim=-1))[..., 0]
     errors = (predicted - batch.outputs["temperature"][:, 0]) ** 2
-    return errors[batch.masks["temperature"][:, 0] & batch.valid[:, None]].mean()
+    counts = batch.masks["temperature"][:, 0] & batch.valid[:, None]
+    # With several ranks, a last batch may hold nothing valid, and its mean would be NaN.
+    return errors[counts].sum() / counts.sum().clamp(min=1)
 
 
 def main(path="simshard-demo/dataset", epochs=6):

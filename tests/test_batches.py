@@ -180,3 +180,43 @@ def test_to_makes_tensors_and_casts_only_floats(dataset):
     found = [each.dtype for each in (batch["pressure"], batch["wall"], batch.masks[X], batch.valid)]
     assert found == [torch.float32, torch.int64, torch.bool, torch.bool]
     assert batch["wing"][0].tobytes() == b"naca"
+
+
+def test_one_split_in_two_roles_is_normalised_by_its_training_samples(dataset):
+    train, both = dataset["train"], FIT | {"test_split": {"train": [1]}}
+    seen = np.concatenate([pressure(i).ravel() for i in (0, 2)])
+    for role, runs in [("train", ["0", "2"]), ("test", ["1"])]:
+        loader = train.loader(shuffle=False, problem=both, role=role, normalize=True)
+        assert next(iter(loader)).runs == runs
+        assert loader.denormalize("pressure", 1) == pytest.approx(seen.mean() + seen.std(), 1e-12)
+    with pytest.raises(ValueError, match="would learn from the problem's test samples"):
+        train.loader(problem=both | {"train_split": {}}, normalize=True)
+    with pytest.raises(ValueError, match='test_split has nothing of "train"'):
+        train.loader(problem="fit", role="test")
+
+
+def test_a_node_among_the_inputs_is_all_below_it_but_the_outputs(dataset):
+    def inputs(given, wanted):
+        problem = {"input_features": given, "output_features": wanted}
+        return {p.rpartition("/")[2] for p in whole(dataset["test"], problem=problem).inputs}
+
+    assert inputs(["Global"], ["lift", "wing"]) == {"mach", "blades"}
+    assert inputs(["Global", "mach"], ["lift"]) == {"mach"}
+    assert inputs(["pressure"], ["pressure"]) == {"pressure"}
+    with pytest.raises(ValueError, match="input_features, VertexFields, give no field"):
+        inputs(["VertexFields"], ["pressure", "wall"])
+
+
+def test_a_dataset_counts_once_in_the_statistics_however_many_splits_it_gives(tmp_path):
+    one, other = (saved(tmp_path / str(i), sample(i, r=np.full(16, i, "f4"))) for i in (1, 3))
+    again = simshard.open_dataset(tmp_path / "1")["train"].where("position == 0")
+    assert simshard.mix([one, again, other]).loader(normalize=True).denormalize("r", 0) == 2
+
+
+def test_a_field_of_the_last_step_alone_is_not_copied_to_earlier_ones(out):
+    late = sample(0, steps=3)
+    late.data[0.5] = sample(0, wear=np.ones(16), drag=2.0).data[0]
+    split = saved(out, late)
+    with pytest.raises(ValueError, match=r"wear.* has no value at t=0\."):
+        whole(split)
+    assert whole(split, features="drag")["drag"].tolist() == [[2]]

@@ -22,7 +22,7 @@ def beside_the_demo(stages, tmp_path, monkeypatch):
     torch.set_num_threads(1)
 
 
-def test_the_pages_run_and_the_surrogates_loss_falls(beside_the_demo, hub, capsys):
+def test_the_pages_run_and_the_surrogates_loss_falls(beside_the_demo, hub, capsys, monkeypatch):
     simshard.push_to_hub("me/demo", "simshard-demo/dataset")
     for page in ("docs/training.md", "docs/remote.md"):
         exec("\n".join(blocks(page, "python")), {})
@@ -31,3 +31,9 @@ def test_the_pages_run_and_the_surrogates_loss_falls(beside_the_demo, hub, capsy
     losses = re.findall(r"training loss (\S+), test loss (\S+)", capsys.readouterr().out)
     for first, last in zip(losses[0], losses[-1], strict=True):
         assert float(last) < float(first) / 2
+
+    # This rank's last batches hold nothing valid.
+    monkeypatch.setenv("RANK", "9")
+    monkeypatch.setenv("WORLD_SIZE", "10")
+    runpy.run_path(ROOT / "examples" / "train_surrogate.py")["main"](epochs=1)
+    assert re.search(r"training loss [\d.]+, test loss [\d.]+", capsys.readouterr().out)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections import Counter
 from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -98,7 +99,7 @@ def test_the_rank_comes_from_the_launchers_variables(train, monkeypatch):
     assert len(runs_of(train.loader(world_size=1))) == COUNT
 
 
-@pytest.mark.parametrize("taken", [0, 2, 5])
+@pytest.mark.parametrize("taken", [0, 2, 4])
 def test_a_state_resumes_at_the_exact_sample_and_goes_on_to_the_next_epoch(train, taken):
     loader = train.loader(5)
     expected = [runs_of(loader) for _ in range(3)]
@@ -108,6 +109,62 @@ def test_a_state_resumes_at_the_exact_sample_and_goes_on_to_the_next_epoch(train
     resumed.load_state_dict(json.loads(json.dumps(loader.state_dict())))
     resumed.set_epoch(resumed.epoch)
     assert [before + runs_of(resumed), runs_of(resumed)] == expected[1:]
+
+
+@pytest.mark.parametrize("drop_last", [False, True])
+def test_a_state_after_the_last_batch_is_the_start_of_the_next_epoch(train, drop_last):
+    loader, resumed = (train.loader(5, drop_last=drop_last) for _ in range(2))
+    list(islice(loader, len(loader)))
+    state = loader.state_dict()
+    assert (state["epoch"], state["remaining"]) == (1, None)
+    resumed.load_state_dict(state)
+    assert runs_of(resumed) == runs_of(loader) != []
+
+
+def test_a_process_group_that_is_made_after_the_loader_counts(train, monkeypatch):
+    loader, pipeline = train.loader(2), train.webdataset()
+    next(iter(loader))
+    group = SimpleNamespace(
+        is_available=lambda: True,
+        is_initialized=lambda: True,
+        get_rank=lambda: 2,
+        get_world_size=lambda: 3,
+    )
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "torch.distributed", group)
+        expected = job(train, 3)[2]
+        assert len(loader) == len(expected) == 4
+        assert runs_of(islice(loader, 2)) == runs_of(islice(expected, 2))
+        assert loader.state_dict() == expected.state_dict()
+        for_a_worker = pickle.dumps(pipeline)
+        assert len(list(pipeline)) == 7
+    assert len(list(pickle.loads(for_a_worker))) == 7
+
+
+def test_workers_have_seeds_of_their_own_and_leave_torchs_generator_alone(train, torch):
+    def drawn(epoch):
+        loader = train.loader(COUNT, num_workers=1, transform=lambda _: torch.rand(1).item())
+        loader.set_epoch(epoch)
+        return list(loader)
+
+    before = torch.get_rng_state()
+    assert drawn(0) == drawn(0) != drawn(1)
+    assert torch.equal(before, torch.get_rng_state())
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        (lambda i: {"points": arrays(0, 60)["points"] + i}, {"features": "pressure"}),
+        (lambda i: {"steps": 21}, {"window": 1, "stride": 20}),
+        (lambda i: {"steps": 21}, {"features": "GridCoordinates"}),
+    ],
+    ids=["large meshes", "few steps", "a shared mesh"],
+)
+def test_a_small_share_of_the_bytes_brings_no_whole_shard(hub, out, tmp_path, shape, options):
+    simshard.save_to_disk(out, lambda i: sample(i, side=60, **shape(i)), {"train": range(2)})
+    list(simshard.open_dataset(hub.serve(out), cache=tmp_path / "c")["train"].loader(1, **options))
+    assert 0 < tar_bytes(hub) < 0.4 * sum(tar.stat().st_size for tar in out.glob("data/train/*"))
 
 
 def test_a_state_resumes_with_other_ranks_and_reads_nothing_twice(hub, root, train):
@@ -236,6 +293,8 @@ def test_a_mixture_draws_by_weight_and_resumes(train, out):
         (lambda split: simshard.mix([split], [1, 2]), "a weight for each"),
         (lambda split: simshard.mix([split, split], [2, -1]), "none negative"),
         (lambda s: simshard.mix([s, s.where("1 > 2")], [1, 1]).loader(), "nothing to load"),
+        (lambda s: simshard.mix([s, s], [0.995, 0.005]).loader(), "never be drawn"),
+        (lambda split: split.loader(role="test"), "needs problem"),
     ],
 )
 def test_wrong_arguments_are_named_before_any_batch(train, make, message):

@@ -174,3 +174,16 @@ def test_a_pipeline_checks_even_the_headers_and_can_skip(out):
     split = simshard.open_dataset(out, on_error="skip")["train"]
     with pytest.warns(UserWarning, match="Skipped"):
         assert (len(list(split.webdataset())), split.skipped) == (2, 1)
+
+
+def test_a_join_has_the_first_splits_times_and_a_label_at_the_first_that_is_read(tmp_path):
+    runs = derived(tmp_path / "runs", [1], time=np.arange(1.0, 4), drag=None, lift=np.arange(3.0))
+    both = runs.join(derived(tmp_path / "labels", [1]))
+    assert (both[0].times, both[0]["drag"]) == ([1, 2, 3], 2)
+    part = both.read(0, times=slice(1, 3))
+    assert (part.times, part["drag"]) == ([2, 3], 2)
+    (batch,) = both.loader(window=2, collate=None)
+    assert [each["drag"] for each in batch.samples] == [2, 2]
+    longer = runs.join(derived(tmp_path / "more", [1], time=np.arange(5.0), wear=np.arange(5.0)))
+    for each in (longer[0], longer.read(0, "wear")):
+        assert [each["wear", time] for time in each.times] == [1, 2, 3]

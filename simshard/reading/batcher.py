@@ -35,14 +35,17 @@ class Batcher:
             {} if options.problem is None else find_definition(options.problem, split.view)
             for split in splits
         ]
-        views = [restricted(s.view, each) for s, each in zip(splits, definitions, strict=True)]
+        views = [
+            restricted(s.view, each, options.role)
+            for s, each in zip(splits, definitions, strict=True)
+        ]
         self.sources = [Items(view, options.window, options.stride) for view in views]
         self.starts = [0, *accumulate(map(len, self.sources))]
 
         sides = [side for view in views for side in view.sides]
         self.is_remote = any(side.is_remote for side in sides)
         held = {path: s for side in sides for path, s in side.stats.items() if s.dtypes}
-        known = {path for split in splits for path in split.node_types}
+        known = {path: label for split in splits for path, label in split.node_types.items()}
         roles = [inputs_and_outputs(each, known) for each in definitions if each]
         self._inputs, self._outputs = ({p for role in roles for p in role[n]} for n in (0, 1))
         self.reads_all = options.features is None and not roles

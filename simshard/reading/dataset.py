@@ -6,6 +6,7 @@ from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from simshard.model.errors import UsageError
 from simshard.model.manifest import Manifest, Metadata, SplitManifest
 from simshard.model.wording import listed
 from simshard.reading.foreign import ForeignSplit
@@ -83,12 +84,13 @@ def open_dataset(
         stored = flattened_splits(folder.root).items()
         splits: dict[str, Split] = {n: ForeignSplit(n, split, on_error) for n, split in stored}
         return Dataset(splits, 0, read_views(folder.root))
-    return _dataset(
-        partial(Lookup if verify else MappedLookup, folder),
-        folder.manifest(version),
-        verify,
-        on_error,
-    )
+    try:
+        manifest = folder.manifest(version)
+    except UsageError as error:
+        if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@.+)?", str(path)) and not folder.root.exists():
+            error.add_note(f'For a repository on the Hub, open "hf://datasets/{path}".')
+        raise
+    return _dataset(partial(Lookup if verify else MappedLookup, folder), manifest, verify, on_error)
 
 
 def is_url(path: object) -> bool:

@@ -42,6 +42,8 @@ class Items:
             if short == len(view):
                 raise UsageError(f"{said}. The longest has {steps.max()}.")
             warnings.warn(f"{said}, and will not be read.", stacklevel=2)
+        read = np.minimum(counts * window, steps) if window else steps
+        self.share_of_steps = float(read.sum() / steps.sum()) if steps.any() else 1
         self.starts = np.concatenate([[0], np.cumsum(counts)])
         per_shard = np.bincount(first.shard_numbers(np.arange(len(view))), counts)
         self.per_shard = [int(count) for count in per_shard if count]
@@ -137,7 +139,8 @@ def _item(
             continue
         where = f'Run {description["run"]}: "{path}"'
         places = []
-        for time, place in zip(times, _places(feature, steps), strict=True):
+        is_parameter = path not in timed and path.startswith(GLOBAL + "/")
+        for time, place in zip(times, _places(feature, steps, is_parameter), strict=True):
             if place is None:
                 raise SampleError(
                     f"{where} changes in time, but has no value at t={time:g}. "
@@ -154,11 +157,14 @@ def _item(
     return Item(description["run"], times, values)
 
 
-def _places(feature: FeatureInfo, steps: Sequence[int | None]) -> list[int | None]:
-    """A value that is stored only once holds at all times, and a mesh holds until the next."""
-    if len(feature["arrays"]) == 1:
-        return [0] * len(steps)
+def _places(
+    feature: FeatureInfo, steps: Sequence[int | None], is_parameter: bool
+) -> list[int | None]:
+    """A value that is there from the first step and never changes holds at all times, and a mesh
+    holds until the next. A parameter has no time, so any step may have it."""
     at = feature["at"]
+    if len(feature["arrays"]) == 1 and (is_parameter or at[0] is not None):
+        return [0] * len(steps)
     if feature["kind"] == "mesh":
         last = None
         at = [last := last if place is None else place for place in at]

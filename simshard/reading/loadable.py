@@ -27,6 +27,7 @@ class Loadable:
         *,
         features: Iterable[str] | None = None,
         problem: Any = None,
+        role: Literal["train", "test"] | None = None,
         window: int | None = None,
         stride: int = 1,
         normalize: bool | Mapping[str, Mapping[str, Any]] = False,
@@ -41,6 +42,7 @@ class Loadable:
         rank, world_size: by default those of `torch.distributed`. The seed must be the same on all.
         features: which to read; by default all that are numbers.
         problem: a problem definition or its name, which gives `batch.inputs` and `batch.outputs`.
+        role: whether to load the problem's `train_split` or `test_split`, if both have this split.
         window, stride: make an item of every `window` consecutive time steps, `stride` apart.
         normalize: standardise fields and parameters by the training split's, or the given, `stats`.
         collate: pad to one shape with masks, join with offsets, or with None keep the samples.
@@ -61,6 +63,7 @@ class Loadable:
             "drop_last": drop_last,
             "features": [features] if isinstance(features, str) else features,
             "problem": problem.model_dump() if hasattr(problem, "model_dump") else problem,
+            "role": role,
             "window": window,
             "stride": stride,
             "normalize": normalize,

@@ -17,7 +17,7 @@ from simshard.reading import order
 from simshard.reading.batch import ByPath
 from simshard.reading.batcher import Batcher, Plan
 from simshard.reading.options import Options
-from simshard.reading.ranks import find_rank
+from simshard.reading.ranks import Rank
 from simshard.reading.skipping import Skips
 from simshard.reading.split import Split
 from simshard.store.files import checksum, checksum_of_json
@@ -40,7 +40,15 @@ class _Pass:
 
     epoch: int
     spans: order.Spans
+    # Both are settled for as long as the iteration lasts.
+    rank: int
+    deal: order.Deal
     taken: int = 0
+
+    @property
+    def is_over(self) -> bool:
+        """As after zip or islice, which take the last batch and never ask for another."""
+        return 0 < self.taken == self.deal.steps(order.size_of(self.spans))
 
 
 class Loader:
@@ -50,22 +58,33 @@ class Loader:
         self, splits: Sequence[Split], weights: Sequence[float] | None, options: Options
     ) -> None:
         self._options = options
-        self._rank, ranks = find_rank(options.rank, options.world_size)
-        self._deal = order.Deal(ranks, options.batch_size, options.drop_last)
+        self._rank = Rank(options.rank, options.world_size)
         self._batcher = Batcher(splits, options)
         sizes = list(map(len, self._batcher.sources))
-        for split, size, weight in zip(splits, sizes, weights or (), strict=False):
+        self._counts = order.apportioned(sum(sizes), weights) if weights else sizes
+        shares = zip(splits, sizes, self._counts, weights or (), strict=False)
+        for split, size, count, weight in shares:
             if weight and not size:
                 raise UsageError(f"{split!r} has a weight, but nothing to load.")
-        self._counts = order.apportioned(sum(sizes), weights) if weights else sizes
+            if weight and not count:
+                raise UsageError(
+                    f"{split!r} would never be drawn: its weight of {weight:g} is less than one "
+                    f"item in an epoch of {sum(sizes):,}. Give it more, or 0."
+                )
         self._whole = [(0, sum(sizes))]
-        self._pass = _Pass(0, self._whole)
+        self._pass = self._new_pass(0, self._whole)
         self._skips = Skips("skip")
         self._data = self._fingerprint()
 
     def __len__(self) -> int:
         """The number of batches in a whole epoch, which is the same on every rank."""
-        return self._deal.steps(sum(self._counts))
+        return self._deal().steps(sum(self._counts))
+
+    def _deal(self) -> order.Deal:
+        return order.Deal(self._rank.find()[1], self._options.batch_size, self._options.drop_last)
+
+    def _new_pass(self, epoch: int, spans: order.Spans) -> _Pass:
+        return _Pass(epoch, spans, self._rank.find()[0], self._deal())
 
     @property
     def epoch(self) -> int:
@@ -80,13 +99,10 @@ class Loader:
         """Choose the next iteration's epoch. A state that was loaded for that epoch stays."""
         if (epoch := operator.index(epoch)) < 0:
             raise UsageError(f"There is no epoch {epoch}.")
-        self._pass = _Pass(epoch, self._pass.spans if epoch == self.epoch else self._whole)
+        self._pass = self._new_pass(epoch, self._pass.spans if epoch == self.epoch else self._whole)
 
     def __iter__(self) -> Iterator[Any]:
-        last = self._pass
-        # As after zip or islice, which take the last batch and never ask for another.
-        is_over = 0 < last.taken == self._deal.steps(order.size_of(last.spans))
-        self.set_epoch(last.epoch + is_over)
+        self.set_epoch(self.epoch + self._pass.is_over)
         return self._iterate(self._pass)
 
     def _iterate(self, this: _Pass) -> Iterator[Any]:
@@ -103,7 +119,7 @@ class Loader:
         shuffle = order.Shuffle(options.seed, options.shuffle_shards) if options.shuffle else None
         shards = [source.per_shard for source in batcher.sources]
         items = order.epoch_order(shards, self._counts, shuffle, this.epoch)
-        places, num_own = self._deal.hand(this.spans, self._rank)
+        places, num_own = this.deal.hand(this.spans, this.rank)
         mine = items[places]
         plans: Iterator[Plan] = (
             Plan(mine[at : at + size].tolist(), num_own - at) for at in range(0, len(mine), size)
@@ -117,16 +133,17 @@ class Loader:
             return map(batcher.__getitem__, plans)
         from simshard.reading.workers import in_workers
 
-        return in_workers(batcher, plans, options.num_workers)
+        key = options.seed, this.epoch, this.rank, order.size_of(this.spans)
+        return in_workers(batcher, plans, options.num_workers, key)
 
     def state_dict(self) -> dict[str, Any]:
         """Where the job is after the batches given out so far. It is small, plain JSON, and the
         same on every rank that has had as many."""
         this = self._pass
-        spans = self._deal.after(this.spans, this.taken) if this.taken else this.spans
+        spans = this.deal.after(this.spans, this.taken) if this.taken else this.spans
         return _State(
-            epoch=this.epoch,
-            remaining=None if spans == self._whole else spans,
+            epoch=this.epoch + this.is_over,
+            remaining=None if this.is_over or spans == self._whole else spans,
             options=self._options.model_dump(include=_ORDERING),
             data=self._data,
         ).model_dump(mode="json")
@@ -149,7 +166,8 @@ class Loader:
             edges = [*(edge for span in saved.remaining for edge in span), sum(self._counts)]
             if any(low > high for low, high in pairwise(edges)):
                 raise UsageError("This is not a loader's state: what remains is out of order.")
-        self._pass = _Pass(saved.epoch, self._whole if saved.remaining is None else saved.remaining)
+        spans = self._whole if saved.remaining is None else saved.remaining
+        self._pass = self._new_pass(saved.epoch, spans)
 
     def denormalize(self, name: str, values: Any) -> Any:
         """An array or tensor of a feature, such as a prediction, back in the stored units."""

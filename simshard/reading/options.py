@@ -18,6 +18,7 @@ class Options(Record):
     drop_last: bool
     features: list[str] | None
     problem: Any
+    role: Literal["train", "test"] | None
     window: PositiveInt | None
     stride: PositiveInt
     normalize: Any
@@ -39,6 +40,8 @@ class Options(Record):
     def _consistent(self) -> Self:
         if self.stride > 1 and not self.window:
             raise ValueError("stride is the distance between windows, so it needs window")
+        if self.role and self.problem is None:
+            raise ValueError("role chooses among a problem's samples, so it needs problem")
         if self.normalize is not False and self.collate is None:
             raise ValueError("normalize needs arrays, and collate=None keeps the samples as stored")
         return self

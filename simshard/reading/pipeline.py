@@ -11,7 +11,7 @@ from webdataset.utils import pytorch_worker_info
 
 from simshard.model.errors import DamageError
 from simshard.reading.order import stretches
-from simshard.reading.ranks import find_rank
+from simshard.reading.ranks import Rank
 from simshard.reading.skipping import Skips
 from simshard.reading.view import View
 from simshard.store.description import member_size, npy_header
@@ -31,12 +31,12 @@ class RawSamples:
         self, view: View, skips: Skips, shardshuffle: bool, rank: int | None, world_size: int | None
     ) -> None:
         self._view, self._skips, self._shardshuffle = view, skips, shardshuffle
-        # Now, since a worker that was spawned does not know its rank.
-        self._rank, self._ranks = find_rank(rank, world_size)
+        self._rank = Rank(rank, world_size)
 
     def __call__(self) -> Iterator[Raw]:
         *_, worker, workers = pytorch_worker_info()
-        indices = np.arange(*stretches(len(self._view), self._ranks)[self._rank])
+        rank, ranks = self._rank.find()
+        indices = np.arange(*stretches(len(self._view), ranks)[rank])
         indices = indices[slice(*stretches(len(indices), workers)[worker])]
         first = self._view.sides[0]
         if self._shardshuffle:

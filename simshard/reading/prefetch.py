@@ -76,7 +76,8 @@ def _needs(batcher: Batcher, mine: Array, everyones: Array, mixed: int | None) -
             remote, shards = side.lookup.location, side.lookup.split.shards
             if not (isinstance(remote, Remote) and _has_room(remote, side, mixed)):
                 continue
-            share = side.share_of(None if batcher.reads_all else paths)
+            steps = items.share_of_steps if side is items.view.sides[0] else 1
+            share = side.share_of(None if batcher.reads_all else paths, steps)
             counts = np.bincount(side.shard_numbers(read), minlength=len(shards))
             numbers, firsts = np.unique(side.shard_numbers(own), return_index=True)
             for number, first in zip(numbers, firsts, strict=True):

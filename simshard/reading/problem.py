@@ -1,6 +1,6 @@
 """What a problem definition asks of a split: which features, and which samples."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ from simshard.reading.selection import select_paths
 from simshard.reading.view import View
 
 _FEATURES = ("input_features", "output_features")
-_ROLES = ("train_split", "test_split")
+_ROLES = ("train", "test")
 
 Definition = Mapping[str, Any]
+NodeTypes = Mapping[str, str]
 
 
 def find_definition(problem: Any, view: View) -> Definition:
@@ -36,38 +37,78 @@ def find_definition(problem: Any, view: View) -> Definition:
     return problem
 
 
-def inputs_and_outputs(definition: Definition, known: Collection[str]) -> list[set[str]]:
-    # PLAID's lists have `<path>_times` beside each path.
-    given = [
-        [n if n in known else _without_times(n, known) for n in definition[k]] for k in _FEATURES
-    ]
-    found = {name: select_paths([name], known) for names in given for name in names}
-    # They may also have the nodes above a feature. A whole zone would make inputs of the outputs.
-    above = {
-        name
+def inputs_and_outputs(definition: Definition, known: NodeTypes) -> list[set[str]]:
+    given, wanted = (_entries(definition[key], known) for key in _FEATURES)
+    outputs = set[str]().union(*wanted)
+    # A node above an output does not make an input of it.
+    inputs = set[str]().union(*(each if each <= outputs else each - outputs for each in given))
+    for key, paths in zip(_FEATURES, (inputs, outputs), strict=True):
+        if definition[key] and not _has_arrays(paths, known):
+            raise UsageError(
+                f"The problem's {key}, {listed(definition[key])}, give no field or mesh array. "
+                "A node among the inputs stands for what is below it, except the outputs."
+            )
+    return [inputs, outputs]
+
+
+def _entries(names: Iterable[str], known: Collection[str]) -> list[set[str]]:
+    """The paths of each name. PLAID's lists also have the nodes above a feature, which add none."""
+    found = {name: _paths_of(name, known) for name in names}
+    return [
+        paths
         for name, paths in found.items()
-        if name in known and any(other < paths for other in found.values())
-    }
-    return [set().union(*(found[name] for name in names if name not in above)) for names in given]
+        if not (_without_times(name, known) in known and any(o < paths for o in found.values()))
+    ]
+
+
+def _has_arrays(paths: Iterable[str], known: NodeTypes) -> bool:
+    return any(known[path] in ("DataArray_t", "IndexArray_t") for path in paths)
+
+
+def _paths_of(name: str, known: Collection[str]) -> set[str]:
+    return select_paths([_without_times(name, known)], known)
 
 
 def _without_times(name: str, known: Collection[str]) -> str:
+    """PLAID's lists have `<path>_times` beside each path."""
     stem = name.removesuffix("_times")
-    return stem if stem in known else name
+    return stem if name not in known and stem in known else name
 
 
-def restricted(view: View, definition: Definition) -> View:
+def pruned(
+    definitions: Mapping[str, Definition], known: NodeTypes, kept: set[str]
+) -> dict[str, Definition]:
+    """For a copy with only the paths `kept`. One that loses all its inputs or outputs goes."""
+    left = dict(definitions)
+    for title, definition in definitions.items():
+        try:
+            roles = inputs_and_outputs(definition, known)
+        except (KeyError, TypeError, UsageError):
+            # It does not describe the whole dataset either, and is copied as it is.
+            continue
+        for key, paths in zip(_FEATURES, roles, strict=True):
+            if paths and not _has_arrays(paths & kept, known):
+                del left[title]
+                break
+            names = [name for name in definition[key] if _paths_of(name, known) & paths & kept]
+            left[title] = {**left[title], key: names}
+    return left
+
+
+def restricted(view: View, definition: Definition, role: str | None = None) -> View:
     """Only the samples that the definition lists, if it lists any of this split."""
     side = view.sides[0]
     lists = [
-        definition[role][side.split]
-        for role in _ROLES
-        if side.split in (definition.get(role) or ())
+        definition[f"{each}_split"][side.split]
+        for each in ([role] if role else _ROLES)
+        if side.split in (definition.get(f"{each}_split") or ())
     ]
+    if role and not lists:
+        raise UsageError(f'The problem definition\'s {role}_split has nothing of "{side.split}".')
     if len(lists) > 1:
         raise UsageError(
             f'The problem definition has samples of "{side.split}" both for training and for '
-            'testing. Pass a copy without one of them, as in definition | {"test_split": {}}.'
+            'testing. Choose with role="train" or role="test".'
         )
     if not lists or isinstance(lists[0], str):
         return view

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,18 +31,25 @@ def training_stats(
     views: Sequence[View], definitions: Sequence[Definition]
 ) -> dict[str, FeatureStats]:
     """Of each dataset's training split, whichever split is being read; pooled over a mixture."""
-    by_path = defaultdict(list)
+    by_path: dict[str, dict[Hashable, FeatureStats]] = defaultdict(dict)
     for view, definition in zip(views, definitions, strict=True):
-        stats: dict[str, FeatureStats] = {}
+        taken: set[str] = set()
         for side in view.sides:
-            own = definition if side is view.sides[0] else {}
-            stats |= _stats_in_training(side, own) | stats
-        for path, each in stats.items():
-            by_path[path].append(each)
-    return {path: pooled(each) for path, each in by_path.items()}
+            training = _training_part(side, definition if side is view.sides[0] else {})
+            stats, samples = stats_of(training), _identity(training.sides[0])
+            for path in stats.keys() - taken:
+                by_path[path][samples] = stats[path]
+            taken.update(stats)
+    return {path: pooled(each.values()) for path, each in by_path.items()}
 
 
-def _stats_in_training(side: Side, definition: Definition) -> dict[str, FeatureStats]:
+def _identity(side: Side) -> Hashable:
+    """Equal for the same samples, however often their dataset was opened."""
+    tars = tuple(shard.tar.xxh3 for shard in side.lookup.split.shards)
+    return tars, side.stored(np.arange(len(side))).tobytes()
+
+
+def _training_part(side: Side, definition: Definition) -> View:
     splits = side.manifest.splits
     candidates = [
         [name for name in definition.get("train_split") or () if name in splits],
@@ -56,9 +63,14 @@ def _stats_in_training(side: Side, definition: Definition) -> dict[str, FeatureS
             f"normalize=True cannot tell which of {listed(splits)} is the training split. "
             "Pass that split's stats instead, as in normalize=split.stats."
         )
+    if not candidates[0] and names[0] in (definition.get("test_split") or ()):
+        raise UsageError(
+            f'normalize=True would learn from the problem\'s test samples in "{names[0]}". '
+            'Give the problem its train_split too, and choose with role="test".'
+        )
     lookup = Lookup(side.lookup.location, splits[names[0]])
     whole = View((Side(side.manifest, names[0], lookup, side.verify),))
-    return stats_of(restricted(whole, {"train_split": definition.get("train_split")}))
+    return restricted(whole, {"train_split": definition.get("train_split")})
 
 
 def scales(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from simshard.model.errors import DamageError
-from simshard.model.manifest import FeatureStats, Manifest
+from simshard.model.manifest import FeatureStats, Kind, Manifest
 from simshard.model.sample import Sample
 from simshard.model.tree import Array, Node, child
 from simshard.reading.selection import Times, select_steps
@@ -55,16 +55,28 @@ class Side:
     def take(self, indices: Array) -> "Side":
         return replace(self, positions=self.stored(indices))
 
-    def share_of(self, paths: Collection[str] | None) -> float:
-        """About how much of the stored bytes lie at `paths`. It is 1 only for everything."""
-        if paths is None:
+    def share_of(self, paths: Collection[str] | None, steps: float = 1) -> float:
+        """About how much of the stored bytes lie at `paths`, in a share of the time steps. It is 1
+        only for everything."""
+        if paths is None and steps == 1:
             return 1
-        sizes = {
-            path: stats.count * np.dtype(stats.dtypes[0].replace("text", "S1")).itemsize
+        stored = sum(shard.tar.size for shard in self.lookup.split.shards) + 1
+        fields = min(self._bytes("field"), stored - 1)
+        if paths is None:
+            return 1 - (1 - steps) * fields / stored
+        # The statistics count an array that repeats each time, and the shards hold it once.
+        meshes = min(self._bytes("mesh"), stored - 1 - fields)
+        return (
+            steps * fields * self._bytes("field", paths) / (self._bytes("field") or 1)
+            + meshes * self._bytes("mesh", paths) / (self._bytes("mesh") or 1)
+        ) / stored
+
+    def _bytes(self, kind: Kind, paths: Collection[str] | None = None) -> int:
+        return sum(
+            stats.count * np.dtype(stats.dtypes[0].replace("text", "S1")).itemsize
             for path, stats in self.stats.items()
-            if stats.kind == "field" and stats.dtypes
-        }
-        return sum(sizes.get(path, 0) for path in paths) / (sum(sizes.values()) + 1)
+            if stats.kind == kind and stats.dtypes and (paths is None or path in paths)
+        )
 
 
 @dataclass(frozen=True)
@@ -93,17 +105,27 @@ class View:
         selected: list[float] = []
 
         def read(side: Side, wanted: Collection[str] | None) -> Iterator[Sample | DamageError]:
-            def load(stored: StoredSample) -> Sample:
-                if times is None:
-                    return stored.load(None, wanted, side.verify)
-                held = list(map(parse_time, stored.description["times"]))
-                if side is self.sides[0]:
-                    steps = select_steps(times, len(held))
-                    selected[:] = [held[step] for step in steps]
-                else:
-                    steps = np.flatnonzero(np.isin(held, selected)).tolist()
-                return stored.load(steps, wanted, side.verify)
+            def load_first(stored: StoredSample) -> Sample:
+                count = len(stored.description["times"])
+                steps = None if times is None else select_steps(times, count)
+                sample = stored.load(steps, wanted, side.verify)
+                selected[:] = sample.data
+                return sample
 
+            def load_other(stored: StoredSample) -> Sample:
+                held = list(map(parse_time, stored.description["times"]))
+                # A single step, such as a label's, holds whatever its time.
+                held = selected[:1] if len(held) == 1 else held
+                steps = np.flatnonzero(np.isin(held, selected)).tolist()
+                # Only a whole sample comes with its extras.
+                is_whole = times is None and wanted is None
+                sample = stored.load(None if is_whole else steps, wanted, side.verify)
+                read = held if is_whole else [held[step] for step in steps]
+                trees = dict(zip(read, sample.data.values(), strict=False))
+                sample.data = {time: trees[time] for time in selected if time in trees}
+                return sample
+
+            load = load_first if side is self.sides[0] else load_other
             share = side.share_of(wanted) if times is None else 0
             return side.lookup.attempts(side.each_stored(indices), load, share)
 

@@ -1,6 +1,6 @@
 """Making batches in the worker processes of a torch DataLoader."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,16 @@ Made = tuple[Any, list[DamageError]]
 _SHARED_BYTES = 1 << 18
 
 
-def in_workers(batcher: Batcher, plans: Iterable[Plan], workers: int) -> Iterator[Made]:
-    """In the order of `plans`, which this process decides."""
+def in_workers(
+    batcher: Batcher, plans: Iterable[Plan], workers: int, key: Sequence[int]
+) -> Iterator[Made]:
+    """In the order of `plans`, which this process decides. `key` seeds the workers."""
     dataset: Any = batcher
-    loader = DataLoader(dataset, None, sampler=plans, num_workers=workers, collate_fn=_packed)
+    # Without a generator, the DataLoader would draw from the one that the training uses.
+    seeds = torch.Generator().manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
+    loader = DataLoader(
+        dataset, None, sampler=plans, num_workers=workers, collate_fn=_packed, generator=seeds
+    )
     for batch, damage in loader:
         yield converted(batch, _unpacked) if isinstance(batch, Batch) else batch, damage
 
