@@ -1,20 +1,24 @@
 """Reading from the Hub, a web server and fsspec: what is fetched, and what a bad network does."""
 
 import email.utils
+import logging
 import pickle
 import shutil
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
 import numpy as np
 import pytest
+from huggingface_hub import get_session
 from networks import skip_waits, tar_bytes, tar_requests
 from samples import arrays, assert_same, contents, flip, sample
 
 import simshard
 from simshard.remote import lookup
 from simshard.remote.ahead import read_ahead
+from simshard.remote.openers import source_at
 
 SIDE, STEPS, COUNT = 50, 4, 9
 STEP_BYTES = SIDE * SIDE * 8
@@ -292,3 +296,43 @@ def test_mistakes_in_opening_are_named_without_credentials(hub, root, tmp_path):
         with pytest.raises(ValueError, match=message) as caught:
             simshard.open_dataset(url, **options)
         assert "secret" not in str(caught.value)
+
+
+def test_reading_keeps_out_of_the_session_that_a_fork_closes(hub, root, monkeypatch):
+    simshard.push_to_hub("me/cfd", root)
+    train = train_at("hf://datasets/me/cfd")
+    monkeypatch.setattr(get_session(), "send", None)
+    assert_whole(train)
+
+
+@pytest.mark.parametrize("gone", ["repository", "revision"])
+def test_a_deleted_repository_is_an_error_even_where_damage_is_skipped(hub, root, gone):
+    simshard.push_to_hub("me/cfd", root)
+    train = train_at("hf://datasets/me/cfd", on_error="skip")
+    (hub.repos if gone == "repository" else hub.repos["me/cfd"].commits).clear()
+    with pytest.raises(simshard.SimshardError, match=f"the {gone} has been deleted"):
+        list(train)
+
+
+def test_threads_do_not_disturb_one_another_in_a_tar_archive(root, tmp_path):
+    shutil.make_archive(tmp_path / "all", "tar", root, "data")
+    source = source_at(f"tar://::{tmp_path}/all.tar", None, {}, False)
+    path, data = next(iter(contents(root, "data/*/*").items()))
+
+    def is_right(start):
+        return b"".join(source.get(path, start, start + 20_000)) == data[start : start + 20_000]
+
+    with ThreadPoolExecutor(8) as threads:
+        assert all(threads.map(is_right, range(0, 600_000, 300)))
+
+
+def test_the_http_log_has_no_password_or_signature(hub, root, caplog):
+    with caplog.at_level(logging.INFO, "httpx2"):
+        train_at(hub.serve(root).replace("://", "://me:secret@") + "?key=secret")
+    assert ("/manifest.json" in caplog.text, "secret" in caplog.text) == (True, False)
+
+
+def test_a_repositorys_name_in_place_of_a_folder_gets_a_hint(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="hf://datasets/me/demo"):
+        simshard.open_dataset("me/demo")

@@ -2,10 +2,11 @@
 
 import os
 import re
+import threading
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from simshard.model.errors import TransientError, UsageError
 from simshard.model.wording import listed
@@ -40,11 +41,17 @@ def _only(key: str, options: Mapping[str, Any]) -> Any:
     return options.get(key)
 
 
+class _Opened(NamedTuple):
+    filesystem: Any
+    root: str
+    turn: AbstractContextManager[Any]
+
+
 class FsspecSource(Source):
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         self.name = without_credentials(url)
         self._url, self._options = url, dict(options)
-        self._opened: dict[int, tuple[Any, str]] = {}
+        self._opened: dict[int, _Opened] = {}
         try:
             self._filesystem()
         except ImportError as error:
@@ -55,22 +62,31 @@ class FsspecSource(Source):
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_opened": {}}
 
-    def _filesystem(self) -> tuple[Any, str]:
+    def _filesystem(self) -> _Opened:
         """Each process makes its own, since few survive a fork."""
         import fsspec
+        from fsspec.implementations.local import LocalFileSystem
 
         if os.getpid() not in self._opened:
-            self._opened[os.getpid()] = fsspec.url_to_fs(self._url, **self._options)
+            filesystem, root = fsspec.url_to_fs(self._url, **self._options)
+            # Others may have one file or connection for all threads, as an archive does.
+            is_safe = filesystem.async_impl or isinstance(filesystem, LocalFileSystem)
+            turn = nullcontext() if is_safe else threading.Lock()
+            self._opened.setdefault(os.getpid(), _Opened(filesystem, root, turn))
         return self._opened[os.getpid()]
 
     def get(self, path: str, start: int, end: int) -> Pieces:
-        filesystem, root = self._filesystem()
+        filesystem, root, turn = self._filesystem()
         full = f"{root.rstrip('/')}/{path}" if root else path
         try:
-            end = min(end, filesystem.size(full)) if end - start > _FSSPEC_READ_BYTES else end
+            if end - start > _FSSPEC_READ_BYTES:
+                with turn:
+                    end = min(end, filesystem.size(full))
             while start < end:
                 stop = min(end, start + _FSSPEC_READ_BYTES)
-                if not (piece := filesystem.cat_file(full, start=start, end=stop)[: stop - start]):
+                with turn:
+                    piece = filesystem.cat_file(full, start=start, end=stop)[: stop - start]
+                if not piece:
                     return
                 start += len(piece)
                 yield piece

@@ -3,8 +3,7 @@
 import re
 from urllib.parse import unquote
 
-import httpx2
-from huggingface_hub import HfApi, get_session, get_token
+from huggingface_hub import HfApi, get_token
 from huggingface_hub.errors import RevisionNotFoundError
 
 from simshard.model.errors import BACKOFF_SECONDS, UsageError
@@ -35,9 +34,6 @@ class HubSource(WebSource):
         super().__init__(f"{HfApi().endpoint}/datasets/{repo}/resolve/{commit}")
         self.name = repo
         self._token = token
-
-    def client(self) -> httpx2.Client:
-        return get_session()
 
     def headers(self) -> dict[str, str]:
         token = find_token(self._token)

@@ -1,6 +1,7 @@
 """Files from a web server."""
 
 import atexit
+import logging
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,11 +15,27 @@ from simshard.remote.errors import MissingError, refusal
 from simshard.remote.source import Pieces, Source, clipped, without_credentials
 
 _TIMEOUT_SECONDS = 60
+# The Hub's reasons for a 404 that says nothing about the file.
+_GONE = {"RepoNotFound": "repository", "RevisionNotFound": "revision"}
+
+
+def _hide_credentials(record: logging.LogRecord) -> bool:
+    """The HTTP library logs each URL whole, with any password or signature."""
+    if isinstance(record.args, tuple):
+        record.args = tuple(
+            each.copy_with(userinfo=b"", query=None) if isinstance(each, httpx2.URL) else each
+            for each in record.args
+        )
+    return True
+
+
+logging.getLogger("httpx2").addFilter(_hide_credentials)
 
 
 @cache
 def _client_of(process: int) -> httpx2.Client:
-    """A forked worker must not talk on its parent's connections."""
+    """A forked worker must not talk on its parent's connections. The Hub client's session is no
+    substitute: a child closes it at the fork, with a lock that a reading thread may have held."""
     client = httpx2.Client()
     atexit.register(client.close)
     return client
@@ -33,9 +50,6 @@ class WebSource(Source):
         self._given_headers = dict(headers or {})
         # Where a file was redirected to. The Hub counts each redirect against a rate limit.
         self._moved: dict[str, httpx2.URL] = {}
-
-    def client(self) -> httpx2.Client:
-        return _client_of(os.getpid())
 
     def headers(self) -> dict[str, str]:
         return self._given_headers
@@ -80,7 +94,7 @@ class WebSource(Source):
         return response
 
     def _send(self, url: httpx2.URL, headers: dict[str, str]) -> httpx2.Response:
-        client = self.client()
+        client = _client_of(os.getpid())
         request = client.build_request("GET", url, headers=headers, timeout=_TIMEOUT_SECONDS)
         return client.send(request, stream=True, follow_redirects=True)
 
@@ -88,6 +102,10 @@ class WebSource(Source):
         """Where in the file the reply begins, if it is no refusal."""
         status = response.status_code
         if status in (404, 410):
+            if gone := _GONE.get(response.headers.get("X-Error-Code", "")):
+                raise SimshardError(
+                    f"{self.name}: the {gone} has been deleted, or is no longer open to you."
+                )
             raise MissingError(f"{path} is missing from {self.name}")
         if not response.is_success:
             raise refusal(response, f"{self.name} answered {status} for {path}.", self.advice)
