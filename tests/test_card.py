@@ -109,6 +109,10 @@ def test_an_ingests_publication_keeps_what_push_to_hub_was_given(hub, out):
     )
     assert publish(out, Hub(repo="me/cfd")).uploaded_files == 0
     assert b"In a tunnel." in head(hub)["README.md"]
+    simshard.push_to_hub("me/cfd", out, pretty_name="Fins")
+    assert re.search(rb"# Fins.*In a tunnel", head(hub)["README.md"], re.S)
+    simshard.push_to_hub("me/cfd", out, dataset_long_description="")
+    assert re.findall(rb"# Fins|In a tunnel", head(hub)["README.md"]) == [b"# Fins"]
 
 
 @pytest.mark.parametrize(

@@ -136,3 +136,20 @@ def test_doctor_names_what_fails_and_goes_on(prefect_server, monkeypatch):
     assert (checkup.ok, checkup.hub_token) == (False, False)
     lines = doctor.checkup_lines(checkup)
     assert ["FAILED" in lines[1], "/api answers" in lines[2], "hf auth" in lines[3]] == [True] * 3
+
+
+def test_problem_definitions_name_only_the_features_that_were_downloaded(hub, out, tmp_path):
+    definitions = {
+        "fit": {"input_features": ["Base_2_2", "a", "b"], "output_features": ["c", "d"]},
+        "lost": {"input_features": ["Base_2_2", "b"], "output_features": ["c"]},
+        "odd": {"input_features": ["absent"], "output_features": ["c"]},
+    }
+    simshard.save_to_disk(out, build, {"train": [0]}, pb_defs=definitions)
+    copy = simshard.download_from_hub(hub.serve(out), tmp_path / "copy", features=["a", "c"])
+    part = simshard.open_dataset(copy)
+    assert part.problem_definitions == {
+        "fit": {"input_features": ["Base_2_2", "a"], "output_features": ["c"]},
+        "odd": definitions["odd"],
+    }
+    (batch,) = part["train"].loader(problem="fit")
+    assert (len(batch.inputs), len(batch.outputs)) == (1, 1)

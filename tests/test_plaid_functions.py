@@ -211,6 +211,8 @@ def test_the_card_shows_what_push_to_hub_was_given_as_text(hub, saved):
     assert not hub.repos["me/cfd"].private
     with pytest.raises(ValueError, match="pictures"):
         simshard.push_to_hub("me/cfd", saved, illustration_urls=["javascript:x"])
+    with pytest.raises(ValueError, match="num_workers must be at least 1"):
+        simshard.push_to_hub("me/cfd", saved, 0)
 
 
 def test_a_download_is_checked_retried_and_replaces_only_when_told(hub, published, saved, tmp_path):

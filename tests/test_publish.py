@@ -7,6 +7,7 @@ import threading
 import traceback
 
 import pytest
+import typer
 import yaml
 from history import last_flow_run
 from huggingface_hub import HfApi, snapshot_download
@@ -18,6 +19,8 @@ from samples import assert_same, contents, flip, sample, write_run, write_runs
 
 import simshard
 from simshard import flows
+from simshard.cli import hub_commands
+from simshard.cli.hub_summaries import publication_lines
 from simshard.model.config_file import validated
 from simshard.model.errors import is_transient
 from simshard.model.publishing import Hub
@@ -97,7 +100,8 @@ def test_a_commit_that_fails_or_whose_reply_is_lost_is_published_once(
     hub, prefect_server, dataset, landed
 ):
     hub.fail("POST", "/commit/", status=504, after=landed)
-    flows.publish(dataset, REPO)
+    (said,) = publication_lines(flows.publish(dataset, REPO))
+    assert ("no file was left to send" if landed else ": sent ") in said
     assert commits(hub) == 1
     assert last_flow_run("publish me/cfd")[1]["publish me/cfd"].run_count == 2
 
@@ -335,3 +339,38 @@ def test_hundreds_of_shards_go_in_commits_of_the_advised_size_with_one_switch():
     assert [path for commit in plan[:at] for path in commit.added + commit.deleted] == new
     assert plan[at].added == ["README.md", "manifest.json"]
     assert [path for commit in plan[at:] for path in commit.deleted] == ["constants/x", *old]
+
+
+@pytest.mark.parametrize("how", ["missing", "altered"])
+def test_an_earlier_version_that_is_damaged_on_the_hub_gets_no_tag(hub, out, how):
+    simshard.save_to_disk(out, sample, {"train": [0]})
+    publish(out, REPO)
+    hub.repos["me/cfd"].tags.clear()
+    (shard,) = (path for path in head(hub) if path.endswith(".tar"))
+    if how == "missing":
+        del head(hub)[shard]
+    else:
+        hub.blobs[head(hub)[shard]] = hub.blobs[head(hub)[shard]][::-1]
+    simshard.save_to_disk(out, sample, {"train": [1]}, overwrite=True)
+    publish(out, REPO)
+    assert list(hub.repos["me/cfd"].tags) == ["v2"]
+
+
+def test_a_repositorys_own_default_configuration_is_a_conflict(hub, dataset):
+    HfApi().create_repo("me/cfd", repo_type="dataset")
+    card = b"---\nconfigs:\n- config_name: default\n  data_files: table.csv\n---\n"
+    head(hub)["README.md"] = card
+    with pytest.raises(simshard.SimshardError, match=r"Conflict: .*default configuration"):
+        publish(dataset, REPO)
+    assert commits(hub) == 0
+    head(hub)["README.md"] = card.replace(b"default", b"table")
+    publish(dataset, REPO)
+    assert b"table.csv" in head(hub)["README.md"]
+
+
+def test_the_command_tries_the_token_before_it_starts_a_server(hub, dataset, monkeypatch, capsys):
+    monkeypatch.setenv("HF_TOKEN", "hf_wrong")
+    monkeypatch.setattr("simshard.cli.orchestration.run_publish", None)
+    with pytest.raises(typer.Exit):
+        hub_commands.publish(dataset, "me/cfd")
+    assert "answered 401" in capsys.readouterr().err

@@ -1,5 +1,6 @@
 """Commands that talk to the Hub, and the one that checks whether they can."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -24,15 +25,16 @@ def publish(
         from simshard.cli.hub_summaries import publication_lines
         from simshard.cli.orchestration import run_publish
         from simshard.model.config_file import validated
+        from simshard.model.errors import TransientError
         from simshard.model.publishing import Hub
-        from simshard.remote.client import require_token
+        from simshard.remote.client import RepoClient
         from simshard.stages.publish import local_version_stands
         from simshard.store.folder import Folder
 
         hub = validated(Hub, {"repo": repo, "private": not public}, "simshard publish")
-        # Before a server is waited for.
-        with local_version_stands(Folder(dataset)):
-            require_token(repo)
+        # This tries the token before a server is waited for. The flow has the patience for outages.
+        with local_version_stands(Folder(dataset)), suppress(TransientError):
+            RepoClient(repo, None).create(hub.private)
         publication = run_publish(dataset, hub)
         show(publication, publication_lines(publication))
 

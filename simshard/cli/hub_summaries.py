@@ -5,7 +5,8 @@ from simshard.model.wording import counted, size_of
 
 
 def publication_lines(publication: Publication) -> list[str]:
-    sent = "it was there already"
+    # The files may have come with an earlier try of this same command, whose reply was lost.
+    sent = "no file was left to send"
     if publication.uploaded_files:
         sent = f"sent {counted(publication.uploaded_files, 'file')}"
         sent += f" ({size_of(publication.uploaded_bytes)})"

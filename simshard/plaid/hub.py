@@ -8,13 +8,14 @@ from pathlib import Path
 
 from simshard.model.config import Sharding
 from simshard.model.config_file import validated
-from simshard.model.errors import retrying
+from simshard.model.errors import UsageError, retrying
 from simshard.model.manifest import Manifest
 from simshard.model.publishing import Hub
 from simshard.model.sample import Sample
 from simshard.plaid.converter import Converter
 from simshard.plaid.selection import paths_with_meshes
 from simshard.reading.dataset import is_url, remote_dataset
+from simshard.reading.problem import pruned
 from simshard.reading.split import Split
 from simshard.remote.cache import Cache
 from simshard.remote.card import Presentation
@@ -58,15 +59,18 @@ def push_to_hub(
     private: bool = True,
 ) -> None:
     """Publish the dataset and its card, and check the remote files."""
+    if num_workers < 1:
+        raise UsageError(f"push_to_hub: num_workers must be at least 1, not {num_workers}.")
     hub = validated(Hub, {"repo": repo_id, "private": private}, "push_to_hub")
     shown = {
         "viewer": viewer,
         "title": pretty_name,
         "description": dataset_long_description,
-        "pictures": illustration_urls or [],
-        "papers": arxiv_paper_urls or [],
+        "pictures": illustration_urls,
+        "papers": arxiv_paper_urls,
     }
-    presentation = validated(Presentation, shown, "push_to_hub")
+    given = {key: value for key, value in shown.items() if value is not None}
+    presentation = validated(Presentation, given, "push_to_hub")
     retrying(lambda: publish(Path(local_dir), hub, presentation, num_workers))
 
 
@@ -119,7 +123,13 @@ def download_part(
     moves = {(name, old): new for name, s in streams.items() for new, old in enumerate(s.ids)}
     progress.expect("generate", sum(map(len, streams.values())), "samples")
     limits = Sharding(layout=manifest.layout)
-    save(folder, streams, manifest.metadata.renumbered(moves), limits, Executor(), overwrite)
+    metadata = manifest.metadata.renumbered(moves)
+    # All streams have the same paths.
+    one = next(iter(streams.values()), None)
+    if one is not None and one.paths:
+        definitions = pruned(metadata.problem_definitions, one.split.node_types, one.paths)
+        metadata = metadata.model_copy(update={"problem_definitions": definitions})
+    save(folder, streams, metadata, limits, Executor(), overwrite)
 
 
 def _streams(

@@ -19,8 +19,7 @@ _HEADER = re.compile(r"\s*---\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.S)
 
 
 def with_edits(card: Card, existing: bytes) -> bytes:
-    text = existing.decode("utf-8-sig", "replace").replace("\r\n", "\n")
-    old, header, body = _split(text)
+    old, header, body = _split(_text(existing))
     if (merged := _merged_header(card.header, old)) != old:
         comments = "".join(re.findall(r"^#.*\n", header, re.M))
         header = f"---\n{comments}{yaml.safe_dump(merged, sort_keys=False)}---\n"
@@ -31,6 +30,24 @@ def with_edits(card: Card, existing: bytes) -> bytes:
     end = _END.format(" ".join(map(_hash, _paragraphs(card.body))))
     parts = (part.strip("\n") for part in (header, before, _BEGIN, card.body, end, *added, after))
     return "\n\n".join(filter(None, parts)).encode() + b"\n"
+
+
+def has_own_default(existing: bytes) -> bool:
+    """Whether a card that simshard never wrote to names files for the default configuration."""
+    keys, _, body = _split(_text(existing))
+    configs = keys.get("configs")
+    return not _OURS.search(body) and any(
+        isinstance(each, dict) and _is_default(each) and each.keys() & {"data_files", "data_dir"}
+        for each in (configs if isinstance(configs, list) else [configs])
+    )
+
+
+def _is_default(config: dict[str, Any]) -> bool:
+    return bool(config.get("config_name", "default") == "default")
+
+
+def _text(card: bytes) -> str:
+    return card.decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
 
 def _split(text: str) -> tuple[dict[str, Any], str, str]:
@@ -51,7 +68,7 @@ def _merged_header(ours: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
 
     def other_configs(key: str) -> list[Any]:
         named = (each for each in entries(key) if isinstance(each, dict))
-        return [each for each in named if each.get("config_name", "default") != "default"]
+        return [each for each in named if not _is_default(each)]
 
     merged = old | ours
     tags = [*ours.get("tags", ()), *filter(None, entries("tags"))]

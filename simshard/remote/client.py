@@ -27,15 +27,11 @@ class Head(NamedTuple):
     tags: dict[str, str]
 
 
-def require_token(repo: str, given: str | None = None) -> None:
-    if find_token(given) is None:
-        raise SimshardError(f"There is no Hub token to publish {repo} with. {LOGIN}")
-
-
 class RepoClient:
     def __init__(self, repo: str, token: str | None) -> None:
         self.repo = repo
-        require_token(repo, token)
+        if find_token(token) is None:
+            raise SimshardError(f"There is no Hub token to publish {repo} with. {LOGIN}")
         # A login's token is looked up for each request, since it may be renewed.
         self._token = token and find_token(token)
         self._api = HfApi(token=self._token)

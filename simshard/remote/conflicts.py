@@ -6,6 +6,7 @@ from simshard.model.errors import DamageError, SimshardError, UsageError
 from simshard.model.manifest import Manifest
 from simshard.model.wording import listed
 from simshard.remote.card import CARD, PICTURE
+from simshard.remote.card_edits import has_own_default
 from simshard.remote.client import Head, RepoClient
 from simshard.remote.lineage import descends_from, identity
 from simshard.remote.repo import version_tag
@@ -55,6 +56,14 @@ def check_overwriting(repo: str, replaced: Iterable[str], theirs: Manifest | Non
         raise _conflict(
             f"{repo} has {listed(foreign)}, which simshard did not put there and would replace.",
             "Rename them there, or publish",
+        )
+
+
+def check_card(repo: str, card: bytes, theirs: Manifest | None) -> None:
+    if theirs is None and has_own_default(card):
+        raise _conflict(
+            f"{CARD} of {repo} has a default configuration, which simshard would replace.",
+            "Give it another config_name there, or publish",
         )
 
 

@@ -19,7 +19,7 @@ from simshard.remote.card import CARD, PICTURE, Card, Presentation, render_card
 from simshard.remote.card_edits import with_edits
 from simshard.remote.client import Head, RepoClient
 from simshard.remote.commits import Commit, plan_commits
-from simshard.remote.conflicts import check_overwriting, paths_of, published_ancestor
+from simshard.remote.conflicts import check_card, check_overwriting, paths_of, published_ancestor
 from simshard.remote.lineage import identity, remember
 from simshard.remote.local_files import LocalFiles, has_content
 from simshard.remote.repo import version_tag
@@ -85,9 +85,9 @@ class Publisher:
 
         lacking = self._lacking(head.files, documents)
         check_overwriting(client.repo, (path for path in lacking if path in head.files), theirs)
-        # Its own publication ended between the commit and the tag.
+        check_card(client.repo, old_card, theirs)
         if theirs and not is_there and version_tag(theirs.version) not in head.tags:
-            client.tag(version_tag(theirs.version), head.commit)
+            self._tag_earlier(theirs, head)
         remember(self._folder, manifest)
 
         self._bars.expect("publish", len(set(lacking) - self._expected), "files")
@@ -113,6 +113,21 @@ class Publisher:
             deleted_files=len(self._deleted),
             checked_files=len(self._local.stored) + len(documents),
         )
+
+    def _tag_earlier(self, earlier: Manifest, head: Head) -> None:
+        """Its publication ended between the commit and the tag. This folder may no longer have
+        its files, so their sizes stand in for their hashes."""
+        sizes = {path: file.size for path, file in head.files.items()}
+        try:
+            if wrong := [file.path for file in earlier.files if sizes.get(file.path) != file.size]:
+                raise DamageError(f"{listed(wrong)}: missing, or of another size")
+            read_newest(self._client.at(head.commit), earlier)
+        except DamageError as error:
+            log.warning(
+                "Version %d is damaged on the Hub, and gets no tag. %s", earlier.version, error
+            )
+        else:
+            self._client.tag(version_tag(earlier.version), head.commit)
 
     def _documents(self, head: Head, there: Manifest | None, old_card: bytes) -> dict[str, bytes]:
         """`there` is the repository's copy of this same version."""

@@ -34,13 +34,18 @@ def publish(
 
 
 def _shown(folder: Folder, hub: Hub, given: Presentation | None) -> Presentation:
-    """An ingest has no title or description to give, and must not take those off the card."""
+    """What is not given, as by an ingest, stays on the card as it was last given."""
     kept = hub_state(folder) / f"card-{hub.repo.replace('/', '--')}.json"
+    shown = Presentation()
     with suppress(OSError, ValueError):
-        if given is None:
-            return Presentation.model_validate_json(kept.read_bytes())
-        write_atomically(kept, given.model_dump_json(exclude={"viewer"}).encode(), kept.parent)
-    return given or Presentation()
+        shown = Presentation.model_validate_json(kept.read_bytes())
+    if given:
+        shown = shown.model_copy(
+            update={key: getattr(given, key) for key in given.model_fields_set}
+        )
+        with suppress(OSError):
+            write_atomically(kept, shown.model_dump_json(exclude={"viewer"}).encode(), kept.parent)
+    return shown
 
 
 @contextmanager
