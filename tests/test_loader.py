@@ -167,6 +167,16 @@ def test_a_small_share_of_the_bytes_brings_no_whole_shard(hub, out, tmp_path, sh
     assert 0 < tar_bytes(hub) < 0.4 * sum(tar.stat().st_size for tar in out.glob("data/train/*"))
 
 
+def test_connectivity_counts_towards_a_whole_shard(hub, out, tmp_path):
+    def own_cells(i):
+        return sample(i, side=60, triangles=np.roll(arrays(0, 60)["triangles"], i).astype("i8"))
+
+    simshard.save_to_disk(out, own_cells, {"train": range(2)})
+    remote = simshard.open_dataset(hub.serve(out), cache=tmp_path / "c")["train"]
+    list(remote.loader(features=["pressure", "ElementConnectivity"]))
+    assert tar_bytes(hub) >= sum(tar.stat().st_size for tar in out.glob("data/train/*"))
+
+
 def test_a_state_resumes_with_other_ranks_and_reads_nothing_twice(hub, root, train):
     read, state = [], None
     remote = simshard.open_dataset(hub.serve(root), cache=False)["train"]

@@ -66,9 +66,13 @@ class Side:
             return 1 - (1 - steps) * fields / stored
         # The statistics count an array that repeats each time, and the shards hold it once.
         meshes = min(self._bytes("mesh"), stored - 1 - fields)
+        # They have no count for connectivity, which is taken to be the rest.
+        rest = stored - 1 - fields - meshes
+        cells = {path for path, s in self.stats.items() if s.kind == "mesh" and not s.count}
         return (
             steps * fields * self._bytes("field", paths) / (self._bytes("field") or 1)
             + meshes * self._bytes("mesh", paths) / (self._bytes("mesh") or 1)
+            + rest * len(cells.intersection(paths)) / (len(cells) or 1)
         ) / stored
 
     def _bytes(self, kind: Kind, paths: Collection[str] | None = None) -> int:
