@@ -15,7 +15,7 @@ from meshes import (
 )
 
 import simshard
-from simshard.model.tree import child
+from simshard.model.tree import as_text, child
 
 FORMS = ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA", "NETCDF4"]
 CUBE = reference("HEXA_8")
@@ -175,3 +175,26 @@ def test_the_shares_of_a_parallel_run_are_not_taken_for_a_whole(tmp_path):
         two_blocks(tmp_path / f"out.e.2.{share}")
     with pytest.raises(simshard.SimshardError, match="Join the shares with epu"):
         simshard.read_run(tmp_path)
+
+
+def stamped(path, form, title, clock):
+    with netCDF4.Dataset(two_blocks(path, form), "a") as file:
+        file.title = title
+        records = np.array([["adagio", "4.56", "2020/09/29", clock]], "S33")[..., None].view("S1")
+        axes = [file.createDimension(f"qa_{n}", size).name for n, size in enumerate(records.shape)]
+        file.createVariable("qa_records", "S1", axes)[:] = records
+    return simshard.read_run(path)
+
+
+@pytest.mark.parametrize("form", ["NETCDF3_CLASSIC", "NETCDF4"])
+def test_the_title_and_the_programs_are_kept(tmp_path, form):
+    sample = stamped(tmp_path / "a.e", form, "Crush at 3.5 m/s", "16:59:05")
+    assert as_text(sample["Title"]) == "Crush at 3.5 m/s"
+    assert as_text(sample["Programs"]) == "adagio 4.56"
+
+
+def test_when_and_where_a_result_was_written_does_not_hide_a_duplicate(stages, runs):
+    for run, title in enumerate(["a_out.e", "cubit(c): 08/18/2009: 11:48:16"]):
+        stamped(runs / f"{run}.e", "NETCDF4", title, f"16:59:0{run}")
+    report = stages.ingest()
+    assert (report.added, len(report.quarantined)) == (1, 1)

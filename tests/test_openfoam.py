@@ -173,3 +173,26 @@ def test_a_missing_processor_is_refused(cases, missing, message):
     (cases / "decomposed" / missing).rename(cases / "elsewhere")
     with pytest.raises(simshard.SimshardError, match=message):
         simshard.read_run(cases / "decomposed")
+
+
+@pytest.mark.parametrize("form", ["ascii", "binary", "decomposed", "collated"])
+def test_dimensions_and_the_types_of_conditions_are_kept(cases, form):
+    sample = simshard.read_run(cases / form)
+    assert as_text(sample["CellCenterFields/U_1/Dimensions", 0.02]) == "[0 1 -1 0 0 0 0]"
+    assert as_text(sample["InternalFaceFields/phi/Dimensions", 0.02]) == "[0 3 -1 0 0 0 0]"
+    assert as_text(sample["ZoneBC/lid/PatchType"]) == "wall"
+    for time in (0, 0.02):
+        conditions = as_text(sample["ZoneBC/walls/Conditions", time]).splitlines()
+        assert {"U noSlip", "p zeroGradient"} <= set(conditions)
+
+
+def test_the_uniform_folder_is_kept_or_else_said(cases):
+    (cases / "ascii/0.02/uniform/profiling").write_text("totalTime 0.31;")
+    (cases / "ascii/0.02/uniform/table").write_bytes(b"values 1(\0\0\xf0\x3f);")
+    sample, warned = read_noting(cases / "ascii")
+    text = as_text(sample["Uniform", 0.02])
+    assert "index 2; deltaT 0.01;" in text
+    assert "value -1.2714244867298792e-21;" in text
+    assert text == as_text(simshard.read_run(cases / "compressed")["Uniform", 0.02])
+    assert '"uniform/profiling"' in warned
+    assert '"uniform/table"' in warned

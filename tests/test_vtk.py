@@ -370,3 +370,30 @@ def test_without_vtk_the_error_is_of_the_set_up_and_says_what_to_install(tmp_pat
     monkeypatch.setitem(sys.modules, "vtkmodules", None)
     with pytest.raises(UsageError, match=r'pip install "simshard\[vtk\]"'):
         simshard.read_run(path)
+
+
+@pytest.mark.parametrize("name", ["a.vtu", "a.vtk", "a.pvtu"])
+def test_components_keep_their_own_names(tmp_path, name):
+    data = with_fields(cube(), {"S": CUBE, "Y": np.ones((8, 10))}, {"S": [[1, 2]]})
+    points, cells = data.GetPointData(), data.GetCellData()
+    for holder, array, names in (
+        (points, "S", "rtz"),
+        (points, "Y", "abcdefghij"),
+        (cells, "S", "uv"),
+    ):
+        for place, own in enumerate(names):
+            holder.GetArray(array).SetComponentName(place, own)
+    for file in ("a.vtu", "a.vtk"):
+        write(data, tmp_path / file)
+    listing(tmp_path / "a.pvtu", "PUnstructuredGrid", '<Piece Source="a.vtu"/>' * 2)
+    sample = simshard.read_run(tmp_path / name)
+    assert as_text(sample["VertexFields/S_1/ComponentNames"]) == "t"
+    assert as_text(sample["CellCenterFields/S_1/ComponentNames"]) == "v"
+    assert as_text(sample["Y/ComponentNames"]).split() == list("abcdefghij")
+
+
+def test_the_names_of_field_datas_components_are_said(tmp_path):
+    data = cube(force=[[1, 2]])
+    for place, own in enumerate(["lift", "drag"]):
+        data.GetFieldData().GetArray("force").SetComponentName(place, own)
+    assert "['lift', 'drag']" in read_noting(write(data, tmp_path / "a.vtu"))[1]

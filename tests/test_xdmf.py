@@ -16,6 +16,7 @@ from meshes import (
 )
 
 import simshard
+from simshard.model.tree import as_text
 
 CUBE = reference("HEXA_8")
 
@@ -171,3 +172,16 @@ LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12))
 def test_a_file_that_reaches_out_or_makes_no_sense_is_refused(tmp_path, start, inside, message):
     with pytest.raises(simshard.SimshardError, match=message):
         simshard.read_run(write(tmp_path, f"<Grid>{MESH}{inside}</Grid>", start))
+
+
+def test_information_is_kept_unless_it_has_a_timestamp_or_arrays(tmp_path):
+    units = field("p", f'<Information Name="Units" Value="Pa"/>{item(range(8))}')
+    own = '<Information Name="Mesh">fine<Information Name="Level" Value="3"/></Information>'
+    own += f'<Information Name="Table">{item([1, 2])}</Information>'
+    outer = '<Information Name="Solver" Value="6.4"/>'
+    outer += '<Information Name="Written" Value="2024-05-01T10:00:00"/>'
+    sample, warned = read_noting(write(tmp_path, f"{outer}<Grid>{own}{MESH}{units}</Grid>"))
+    lines = ["Solver: 6.4", "Mesh: fine", "Mesh/Level: 3", "p/Units: Pa"]
+    assert as_text(sample["Information"]).splitlines() == lines
+    assert '"Written" is not carried' in warned
+    assert '"Table" are not carried' in warned

@@ -1,7 +1,7 @@
 """Exodus II: one zone, undisplaced, whose blocks and sets are named regions."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,10 +13,10 @@ from simshard.model.tree import Array, Node, as_text
 from simshard.model.wording import listed
 from simshard.sources.formats.exodus_mesh import count_of, element_blocks, side_faces
 from simshard.sources.formats.netcdf import NetCdf
-from simshard.sources.formats.result import Result, by_time
+from simshard.sources.formats.result import TIMESTAMP, Result, by_time
 from simshard.sources.meshes.cells import Cells
 from simshard.sources.meshes.elements import dimension_of
-from simshard.sources.meshes.mesh import Fields, Mesh, Region
+from simshard.sources.meshes.mesh import Fields, Mesh, Region, Remarks
 from simshard.sources.meshes.zones import tree_of
 
 _UNCARRIED = {
@@ -29,6 +29,7 @@ _UNCARRIED = {
 }
 # By the prefix of a kind of set: the word in its variables' names, and its name if it has none.
 _SETS = {"ns": ("nset", "nodeset"), "ss": ("sset", "sideset"), "els": ("elset", "elementset")}
+_FILE_NAME = re.compile(r"\w\.(e|exo|ex2|exii|g|gen)\b")
 
 
 def read_exodus(path: Path, notes: list[str]) -> Result:
@@ -47,6 +48,20 @@ def read_exodus(path: Path, notes: list[str]) -> Result:
     if not times.size:
         return Result({0.0: partial(model.tree, None)}, timed=False)
     return Result(by_time(times, [partial(model.tree, n) for n in range(times.size)], notes))
+
+
+def _remarks(file: NetCdf) -> Remarks:
+    """Without what says when or where the file was written, as some programs' titles do."""
+    title = file.texts.get("title", "")
+    records: Iterable[Array] = file.read("qa_records") if "qa_records" in file.variables else []
+    return {
+        "Title": "" if TIMESTAMP.search(title) or _FILE_NAME.search(title) else title,
+        "Programs": "\n".join(" ".join(map(_text, record[:2])).strip() for record in records),
+    }
+
+
+def _text(characters: Array) -> str:
+    return as_text(np.asarray(characters)).partition("\0")[0].strip()
 
 
 class _Model:
@@ -91,10 +106,10 @@ class _Model:
     def _names(self, variable: str, count: int = 0, fallback: str = "variable") -> list[str]:
         """Distinct, and none of them blank."""
         if variable not in self._known_names:
-            rows = self._file.read(variable) if variable in self._file.variables else np.empty(0)
-            given = [as_text(np.asarray(row)).partition("\0")[0].strip() for row in rows] or [
-                ""
-            ] * count
+            rows: Iterable[Array] = (
+                self._file.read(variable) if variable in self._file.variables else []
+            )
+            given = list(map(_text, rows)) or [""] * count
             ids = variable.replace("_names", "_prop1")
             numbers = self._file.read(ids) if ids != variable else range(1, len(given) + 1)
             names: dict[str, None] = {}
@@ -191,5 +206,6 @@ class _Model:
             own_numbers,
             fields_on_all_cells=False,
             regions=list(regions.values()),
+            remarks=_remarks(file),
         )
         return mesh, list(regions)

@@ -13,6 +13,7 @@ from simshard.sources.formats.foam_case import Folders
 from simshard.sources.formats.foam_fields import FIELD_CLASS, Field, UnknownValueError, read_field
 from simshard.sources.formats.foam_mesh import PolyMesh, cells_of, read_pieces
 from simshard.sources.formats.foam_pieces import Addresses, addresses_of, gathered, whole_mesh
+from simshard.sources.formats.foam_uniform import uniform_text
 from simshard.sources.formats.result import Result, Step
 from simshard.sources.meshes.cells import Cells
 from simshard.sources.meshes.mesh import InternalFaces, Mesh, Region
@@ -25,6 +26,7 @@ _BOUNDARIES = {
     "symmetryPlane": "BCSymmetryPlane",
     "wedge": "BCWedge",
 }
+_PLACES = {"point": "point", "vol": "cell", "surface": "face"}
 _BACKUPS = (".orig", ".org", ".bak", ".BAK", ".old", ".save", "~")
 _NO_RESULTS = ("uniform", "polyMesh", "include")
 
@@ -120,8 +122,12 @@ class _Reader:
             faces = np.arange(patch.faces.start, patch.faces.stop) - len(whole.neighbour)
             boundary = _BOUNDARIES.get(patch.kind, "BCGeneral")
             patches[patch.name] = Region(patch.name, whole.num_cells + faces, boundary=boundary)
+            patches[patch.name].remarks = {"PatchType": patch.kind, "Conditions": ""}
         mesh.regions = [*patches.values(), *topology.zones]
         folder = str(PurePosixPath(self.folders.times.get(time, "0"), region))
+        places = dict.fromkeys([folder.partition("/")[0], folder])
+        uniform = [self.folders.shared(f"{place}/uniform") for place in places]
+        mesh.remarks["Uniform"] = uniform_text(uniform, self._notes)
         for path in self.folders.entries(folder):
             name = path.name.removesuffix(".gz")
             if name in _NO_RESULTS or name.startswith(".") or name.endswith(_BACKUPS):
@@ -158,6 +164,10 @@ class _Reader:
             self._notes.append(
                 f"{path} on {listed(unknown)} is not carried: only OpenFOAM can work it out."
             )
+        mesh.field_remarks[_PLACES[place], name] = {"Dimensions": fields[0].dimensions}
+        for own, region in patches.items():
+            if condition := fields[0].conditions.get(own):
+                region.remarks["Conditions"] += f"{name} {condition}\n"
         inside = [field.inside for field in fields]
         if place == "point":
             mesh.point_fields[name] = gathered(inside, [own.points for own in addresses])

@@ -59,6 +59,10 @@ class Folders:
         found = {path.name.removesuffix(".gz"): path for each in folders for path in each.iterdir()}
         return [found[key] for key in sorted(found)]
 
+    def shared(self, name: str) -> Path:
+        """A folder that every processor has alike."""
+        return self._folders[0] / name
+
     def files(self, name: str) -> list[FoamFile]:
         """One for each processor."""
         files = []

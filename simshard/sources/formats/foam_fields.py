@@ -28,6 +28,8 @@ class Field(NamedTuple):
     inside: Array
     patches: list[tuple[Patch, Array]]
     unknown: list[str]  # the patches whose value is there but cannot be worked out
+    dimensions: str
+    conditions: dict[str, str]  # their types, by patch
 
 
 def read_field(file: FoamFile, mesh: PolyMesh, place: str, kind: str) -> Field:
@@ -39,12 +41,14 @@ def read_field(file: FoamFile, mesh: PolyMesh, place: str, kind: str) -> Field:
         if key not in entries:
             raise SampleError(f"{name} is cut short: it has no {key}")
     given = entries["value" if only_inside else "internalField"]
-    field = Field(_values(given, counts[place], width, name, file.text.scalar), [], [])
-    if place == "point" or only_inside:
-        return field
-    for patch in mesh.patches:
+    inside = _values(given, counts[place], width, name, file.text.scalar)
+    field = Field(inside, [], [], _dimensions(entries.get("dimensions", [])), {})
+    for patch in () if only_inside else mesh.patches:
         own = next(_conditions(entries["boundaryField"], patch), {})
         condition, cells = word(own, "type") or patch.kind, mesh.owner[patch.faces]
+        field.conditions[patch.name] = condition
+        if place == "point":
+            continue
         try:
             if "value" in own and condition != "empty":
                 where = f'"{patch.name}" in {name}'
@@ -62,6 +66,11 @@ def read_field(file: FoamFile, mesh: PolyMesh, place: str, kind: str) -> Field:
         else:
             field.patches.append((patch, values))
     return field
+
+
+def _dimensions(items: list[Any]) -> str:
+    """`[0 1 -1 0 0 0 0]`, or units by name."""
+    return " ".join(f"[{_dimensions(i)}]" if isinstance(i, list) else str(i) for i in items)
 
 
 def _conditions(conditions: Entries, patch: Patch) -> Iterator[Entries]:

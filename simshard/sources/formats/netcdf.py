@@ -31,16 +31,17 @@ class NetCdf:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.variables: dict[str, Variable] = {}
+        self.texts: dict[str, str] = {}  # the file's own text attributes
         with path.open("rb") as file:
             self._classic = file.read(3) == b"CDF"
             if self._classic:
                 self._record = self._read_header(_Header(file, path))
         if not self._classic:
             with open_hdf5(path) as file:
+                self.texts = _texts(file)
                 for name, item in file.items():
                     if isinstance(item, h5py.Dataset):
-                        texts = {k: _text(v) for k, v in item.attrs.items() if _is_text(v)}
-                        self.variables[name] = Variable(item.shape, texts, item.dtype)
+                        self.variables[name] = Variable(item.shape, _texts(item), item.dtype)
 
     def read(self, name: str, step: int | None = None) -> Array:
         """A whole variable, or one step along its first axis."""
@@ -64,7 +65,7 @@ class NetCdf:
         """Returns the size of a record: one step of all the variables that have steps."""
         records = header.count()
         sizes = [(header.name(), header.count())[1] for _ in header.entries()]
-        header.attributes()
+        self.texts = header.attributes()
         for _ in header.entries():
             name = header.name()
             shape = [sizes[header.count()] for _ in range(header.count())]
@@ -133,8 +134,8 @@ class _Header:
         return texts
 
 
-def _is_text(value: object) -> bool:
-    return isinstance(value, str | bytes)
+def _texts(item: Any) -> dict[str, str]:
+    return {k: _text(v) for k, v in item.attrs.items() if isinstance(v, str | bytes)}
 
 
 def _text(value: str | bytes) -> str:

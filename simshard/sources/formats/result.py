@@ -1,5 +1,6 @@
 """What every reader gives."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -23,6 +24,8 @@ from simshard.model.wording import listed
 T = TypeVar("T")
 # Reads one step, and labels it with the time that it is given.
 Step = Callable[[float], Node]
+# A date or a time of day. Text that has one would tell two equal results apart.
+TIMESTAMP = re.compile(r"\b\d\d?:\d\d:\d\d|\b\d{4}-\d\d-\d\d|\b\d+/\d\d?/\d{2,4}\b")
 
 
 @dataclass

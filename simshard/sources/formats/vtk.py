@@ -24,7 +24,7 @@ from simshard.sources.formats.vtk_file import (
     names_a_time,
     xml_type,
 )
-from simshard.sources.formats.vtk_mesh import fields_of, mesh_of
+from simshard.sources.formats.vtk_mesh import component_names, fields_of, mesh_of
 from simshard.sources.formats.xml import read_xml
 from simshard.sources.meshes.mesh import Fields, Mesh
 from simshard.sources.meshes.pieces import GHOSTS, joined, without_ghost_marks, without_ghosts
@@ -142,7 +142,7 @@ def _parts(path: Path, name: str, notes: list[str], depth: int) -> list[_Part]:
         for fields in (mesh.point_fields, mesh.cell_fields):
             if GHOSTS in fields:
                 fields[GHOSTS] &= 0xFE
-        return [_Part(name, mesh, fields_of(data.GetFieldData(), of_mesh=False))]
+        return [_Part(name, mesh, _values(data, notes))]
     parts = _listed_parts(root, path, name, notes, depth)
     own = {array.get("Name", "") for data in root.iter("FieldData") for array in data}
     if lost := own.difference(*(part.values for part in parts)):
@@ -187,4 +187,10 @@ def _parts_of(data: Any, name: str, notes: list[str]) -> Iterator[_Part]:
                 yield from _parts_of(block, data.GetMetaData(place).Get(data.NAME()) or "", notes)
     else:
         mesh = without_ghosts(mesh_of(data, notes))
-        yield _Part(name, mesh, fields_of(data.GetFieldData(), of_mesh=False))
+        yield _Part(name, mesh, _values(data, notes))
+
+
+def _values(data: Any, notes: list[str]) -> Fields:
+    for name, names in component_names(data.GetFieldData()).items():
+        notes.append(f'The components of "{name}" are numbered. They were {names.splitlines()}.')
+    return fields_of(data.GetFieldData(), of_mesh=False)

@@ -9,7 +9,7 @@ from simshard.model.errors import SampleError
 from simshard.model.tree import Array, as_characters
 from simshard.sources.meshes.cells import POLYHEDRA, Block, Cells, polygon_blocks
 from simshard.sources.meshes.elements import CORNERS, SIZES, VTK_ORDER
-from simshard.sources.meshes.mesh import Fields, Mesh
+from simshard.sources.meshes.mesh import COMPONENT_NAMES, Fields, Mesh
 from simshard.sources.meshes.ragged import Ragged
 from simshard.sources.meshes.shapes import (
     chain,
@@ -58,15 +58,37 @@ def mesh_of(data: Any, notes: list[str]) -> Mesh:
         for name, value in fields.items():
             if len(value) != count:
                 raise SampleError(f'"{name}" has {len(value):,} values for {count:,} {unit}')
+    for place, holder in (("point", data.GetPointData()), ("cell", data.GetCellData())):
+        for name, names in component_names(holder).items():
+            mesh.field_remarks[place, name] = {COMPONENT_NAMES: names}
     return mesh
+
+
+def component_names(holder: Any) -> dict[str, str]:
+    """For each array that names its components, a line for each."""
+    return {
+        name: "\n".join(
+            " ".join(_text(array.GetComponentName(each) or "").split())
+            for each in range(array.GetNumberOfComponents())
+        )
+        for name, array in _arrays(holder)
+        if array.HasAComponentName()
+    }
+
+
+def _arrays(holder: Any) -> Iterator[tuple[str, Any]]:
+    for place in range(holder.GetNumberOfArrays()):
+        array = holder.GetAbstractArray(place)
+        yield _text(array.GetName() or f"array_{place}"), array
+
+
+def _text(name: str | bytes) -> str:
+    return name.decode("cp1252", "replace") if isinstance(name, bytes) else name
 
 
 def fields_of(holder: Any, of_mesh: bool = True) -> Fields:
     fields: Fields = {}
-    for place in range(holder.GetNumberOfArrays()):
-        array = holder.GetAbstractArray(place)
-        name = array.GetName() or f"array_{place}"
-        name = name.decode("cp1252", "replace") if isinstance(name, bytes) else name
+    for name, array in _arrays(holder):
         if array.IsA("vtkDataArray") and not array.IsA("vtkBitArray"):
             fields[name] = _numbers(array)
             continue

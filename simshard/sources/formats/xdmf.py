@@ -10,7 +10,7 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array, Node
-from simshard.sources.formats.result import Result, by_time
+from simshard.sources.formats.result import TIMESTAMP, Result, by_time
 from simshard.sources.formats.xdmf_document import Document, NotCarriedError, setting
 from simshard.sources.formats.xdmf_mesh import cells_of, points_of
 from simshard.sources.meshes.cells import Cells
@@ -18,12 +18,14 @@ from simshard.sources.meshes.mesh import Fields, Mesh, Region
 from simshard.sources.meshes.zones import tree_of
 
 _DEEPEST = 32
+_INFORMATION = "Information"
 
 
 def read_xdmf(path: Path, notes: list[str]) -> Result:
     reader = _Reader(Document(path), notes)
     grids = defaultdict(list)
     for domain in reader.document.below(reader.document.root, "Domain"):
+        reader.parents[domain] = reader.document.root
         for time, grid in reader.grids(domain, None, 0):
             grids[time].append(grid)
     if not grids:
@@ -37,6 +39,8 @@ def read_xdmf(path: Path, notes: list[str]) -> Result:
 class _Reader:
     def __init__(self, document: Document, notes: list[str]) -> None:
         self.document, self._notes = document, notes
+        self.parents: dict[Element, Element] = {}
+        self._said: dict[Element, list[str]] = {}
         # Those of the step before, which later steps often include.
         self._known: dict[tuple[Element, Element], tuple[Array, Cells]] = {}
 
@@ -51,6 +55,7 @@ class _Reader:
         if setting(parent, "CollectionType") == "temporal":
             timed = list(self._in_time(parent, inner).items())
         for own, grid in timed:
+            self.parents.setdefault(grid, parent)
             kind = setting(grid, "GridType", default="uniform")
             if kind == "subset":
                 self._notes.append(f'The subset "{grid.get("Name", "")}" is not carried.')
@@ -85,16 +90,50 @@ class _Reader:
         for grid in grids:
             mesh = self._mesh(grid, before)
             self._add_fields(grid, mesh, values)
+            mesh.remarks[_INFORMATION] = "\n".join(self._about(grid))
             # Some writers give each field a grid of its own, over the same mesh.
             if twin := next((other for other in meshes if _can_merge(other, mesh)), None):
                 twin.point_fields |= mesh.point_fields
                 twin.cell_fields |= mesh.cell_fields
                 twin.regions += mesh.regions
+                lines = (
+                    line for m in (twin, mesh) for line in m.remarks[_INFORMATION].splitlines()
+                )
+                twin.remarks[_INFORMATION] = "\n".join(dict.fromkeys(lines))
             else:
                 meshes.append(mesh)
         if len(meshes) == 1:
             meshes[0].name = "Zone"
         return tree_of(meshes, values, time)
+
+    def _about(self, grid: Element) -> list[str]:
+        """The `Information` of what holds the grid, of the grid, and of its parts."""
+        lines, holder = self._information(grid, "", 0), grid
+        while holder in self.parents:
+            holder = self.parents[holder]
+            if holder not in self._said:
+                self._said[holder] = self._information(holder, "", 0)
+            lines = self._said[holder] + lines
+        for tag in ("Topology", "Geometry", "Attribute", "Set"):
+            for part in self.document.below(grid, tag):
+                lines += self._information(part, f"{part.get('Name') or tag}/", 0)
+        return lines
+
+    def _information(self, parent: Element, prefix: str, depth: int) -> list[str]:
+        if depth > _DEEPEST:
+            raise SampleError("its Information includes itself")
+        lines = []
+        for item in self.document.below(parent, _INFORMATION):
+            name = prefix + (item.get("Name") or _INFORMATION)
+            text = " ".join(f"{item.get('Value', '')} {item.text or ''}".split())
+            if TIMESTAMP.search(text):
+                self._notes.append(f'The Information "{name}" is not carried: it has a timestamp.')
+            elif text:
+                lines.append(f"{name}: {text}")
+            if self.document.below(item, "DataItem"):
+                self._notes.append(f'The arrays of the Information "{name}" are not carried.')
+            lines += self._information(item, f"{name}/", depth + 1)
+        return lines
 
     def _mesh(
         self, grid: Element, before: dict[tuple[Element, Element], tuple[Array, Cells]]

@@ -6,6 +6,10 @@ from simshard.model.tree import Array
 from simshard.sources.meshes.cells import Cells
 
 Fields = dict[str, Array]
+# What a file says in words about a node, by the name of the descriptor that it becomes.
+Remarks = dict[str, str]
+# A line for each of a field's components.
+COMPONENT_NAMES = "ComponentNames"
 
 
 @dataclass
@@ -17,6 +21,7 @@ class Region:
     of_points: bool = False
     boundary: str | None = None  # its CGNS BCType, if it is a boundary
     fields: Fields = field(default_factory=dict)
+    remarks: Remarks = field(default_factory=dict)  # about the boundary
 
 
 @dataclass
@@ -39,3 +44,6 @@ class Mesh:
     regions: list[Region] = field(default_factory=list)
     internal_faces: InternalFaces | None = None
     name: str = "Zone"
+    remarks: Remarks = field(default_factory=dict)
+    # By "point", "cell" or "face", and the field's name.
+    field_remarks: dict[tuple[str, str], Remarks] = field(default_factory=dict)

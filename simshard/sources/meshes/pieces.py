@@ -36,6 +36,7 @@ def without_ghosts(mesh: Mesh) -> Mesh:
         Cells(*_renumbered(blocks, faces, narrowed(np.cumsum(kept) - 1))),
         {name: value[kept] for name, value in mesh.point_fields.items()},
         {name: value[own] for name, value in mesh.cell_fields.items()},
+        field_remarks=mesh.field_remarks,
     )
 
 
@@ -86,6 +87,7 @@ def joined(pieces: Sequence[Mesh], notes: list[str]) -> Mesh:
         Cells(blocks, Ragged.joined(faces) if faces else None),
         {name: value[kept] for name, value in fields.items()},
         _concatenated([piece.cell_fields for piece in pieces if piece.cells.blocks] or [{}]),
+        field_remarks={key: each for piece in pieces for key, each in piece.field_remarks.items()},
     )
 
 

@@ -15,7 +15,7 @@ from simshard.model.tree import (
     text_node,
 )
 from simshard.sources.meshes.cells import Cells, index_array
-from simshard.sources.meshes.mesh import Fields, Mesh, Region
+from simshard.sources.meshes.mesh import COMPONENT_NAMES, Fields, Mesh, Region, Remarks
 from simshard.sources.meshes.shapes import narrowed
 
 _MOST_COMPONENTS = 9
@@ -72,6 +72,7 @@ def _zone(mesh: Mesh) -> Node:
         *([name, header, list(nodes), label] for name, header, nodes, label in cells.sections),
         *_solutions(mesh),
         *_regions(mesh),
+        *_descriptors(mesh.remarks),
     ]
     if cells.shape:
         below.append(index_array("GridShape", np.array(cells.shape, np.int64)))
@@ -79,27 +80,38 @@ def _zone(mesh: Mesh) -> Node:
     return [mesh.name, np.array([[len(mesh.points), count, 0]], np.int64), below, "Zone_t"]
 
 
-def _arrays(fields: Fields) -> list[Node]:
-    return [node for item in fields.items() for node in components(*item)]
+def _descriptors(remarks: Remarks) -> list[Node]:
+    return [text_node(name, text) for name, text in remarks.items() if text]
+
+
+def _described(mesh: Mesh, place: str, fields: Fields) -> Iterator[Node]:
+    for name, value in fields.items():
+        nodes, remarks = components(name, value), mesh.field_remarks.get((place, name), {})
+        names = remarks.get(COMPONENT_NAMES, "").split("\n")
+        for number, node in enumerate(nodes):
+            own = {COMPONENT_NAMES: names[number]} if len(names) == len(nodes) else {}
+            node[2] += _descriptors(remarks | own)
+            yield node
 
 
 def _solutions(mesh: Mesh) -> Iterator[Node]:
-    def solution(name: str, location: str, fields: Fields, *where: Node) -> Node:
-        return [name, None, [grid_location(location), *where, *_arrays(fields)], "FlowSolution_t"]
+    def solution(name: str, location: str, arrays: Iterator[Node], *where: Node) -> Node:
+        return [name, None, [grid_location(location), *where, *arrays], "FlowSolution_t"]
 
     cells = mesh.cells
     if mesh.point_fields:
-        yield solution("VertexFields", "Vertex", mesh.point_fields)
+        yield solution("VertexFields", "Vertex", _described(mesh, "point", mesh.point_fields))
     for dimension in cells.spans:
         if dimension and (fields := _cell_fields(mesh, dimension)):
             location, span = location_of(dimension, cells.dimension), cells.spans[dimension]
             where = []
             if dimension != cells.dimension:
                 where = [point_set(narrowed(np.arange(span.start, span.stop) + 1))]
-            yield solution(f"{location}Fields", location, fields, *where)
+            yield solution(f"{location}Fields", location, _described(mesh, "cell", fields), *where)
     if faces := mesh.internal_faces:
         # These faces are no elements, so CGNS allows no solution on them.
-        yield [*solution("InternalFaceFields", "FaceCenter", faces.fields)[:3], "UserDefinedData_t"]
+        arrays = _described(mesh, "face", faces.fields)
+        yield [*solution("InternalFaceFields", "FaceCenter", arrays)[:3], "UserDefinedData_t"]
         yield index_array("FaceOwner", cells.numbers[faces.owner])
         yield index_array("FaceNeighbour", cells.numbers[faces.neighbour])
 
@@ -136,10 +148,11 @@ def _regions(mesh: Mesh) -> Iterator[Node]:
     for region in _with_point_cells_as_sets(mesh):
         dimension, where = _place(region, mesh.cells)
         if region.boundary:
-            boundaries.append([region.name, as_characters(region.boundary), where, "BC_t"])
+            below = [*where, *_descriptors(region.remarks)]
+            boundaries.append([region.name, as_characters(region.boundary), below, "BC_t"])
             where = [list(where[0]), text_node("BCRegionName", region.name)]
         if region.fields or not region.boundary:
-            below = [*where, *_arrays(region.fields)]
+            below = [*where, *_described(mesh, "cell", region.fields)]
             yield [region.name, np.array([dimension], np.int32), below, "ZoneSubRegion_t"]
     if boundaries:
         yield ["ZoneBC", None, boundaries, "ZoneBC_t"]
