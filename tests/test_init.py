@@ -118,3 +118,32 @@ def test_the_pages_settings_load(tmp_path, page):
     for example in blocks(f"docs/{page}.md", "yaml"):
         (tmp_path / "simshard.yaml").write_text(f"runs: runs\noutput: dataset\n{example}")
         assert len(load_config(tmp_path / "simshard.yaml").model_fields_set) > 2
+
+
+def test_a_hyphen_that_every_name_has_is_no_minus_sign(init, runs):
+    for number, name in enumerate(["Re-100_aoa-5_z-1", "Re-200_aoa-10_z2"]):
+        write_run(runs, name, number)
+    shown, _ = init()
+    assert "Re-100_aoa-5_z-1 has Re=100, aoa=5, z=-1" in shown
+    assert 'Every run has "aoa-"' in shown
+
+
+def test_a_table_that_only_counts_like_the_runs_is_not_taken_for_theirs(init, runs, tmp_path):
+    for number in (1, 2):
+        write_run(runs / f"run_{number}", "result", number)
+        (runs / f"run_{number}/input.json").write_text(json.dumps({"aoa": number}))
+    (tmp_path / "residuals.csv").write_text("iteration,p\n1,0.1\n2,0.01\n")
+    (tmp_path / "costs.csv").write_text("id,hours\n1,0.5\n2,0.7\n")
+    shown, _ = init()
+    assert "aoa (integer), from input.json" in shown
+    assert "residuals.csv is not used" in shown
+    assert "are not used: costs.csv" in shown
+
+
+def test_the_column_of_ids_is_shown_and_written(init, runs, tmp_path):
+    write_runs(runs, [1, 2])
+    (tmp_path / "plan.csv").write_text(",blades\nrun_1,2\nrun_2,1\n")
+    shown, _ = init()
+    assert "from plan.csv by its column index" in shown
+    assert load_config(tmp_path / "simshard.yaml").parameters.id_column == "index"
+    assert catalog(tmp_path)["blades"].tolist() == [2, 1]

@@ -139,9 +139,9 @@ def test_a_runs_own_value_stands_and_must_agree_with_the_table(stages, runs, out
     assert simshard.open_dataset(out)["train"][0]["mach"].dtype == np.float32
 
 
-def test_a_column_called_time_is_refused_by_name(stages, runs, table):
+def test_a_column_called_time_is_stored_under_another_name(stages, runs, table, out):
     write_runs(runs, [0], mach=0.5)
     table.write_text("run,Time\nrun_0,1\n")
-    with pytest.raises(simshard.SimshardError) as refused:
-        stages.ingest(parameters=table)
-    assert '"Time" is the name of a node' in refused.value.quarantined[0].reason
+    stages.ingest(parameters=table)
+    sample = simshard.open_dataset(out)["train"][0]
+    assert (sample["Time~2"], sample["Time~2/OriginalName"].tobytes()) == (1, b"Time")

@@ -15,6 +15,8 @@ import simshard
 from simshard.checks.settings import check_settings
 from simshard.model.config import Config
 from simshard.model.errors import UsageError
+from simshard.model.sourcing import Sourcing
+from simshard.sources.entries import Entry
 from simshard.sources.join import join_parameters
 from simshard.sources.runs import list_runs
 from simshard.sources.tables.matching import match
@@ -270,3 +272,77 @@ def test_the_documented_schema_refuses_what_it_should(runs, tmp_path, reader):
     (tmp_path / "t.csv").write_text("run,mach,wing\nrun_0,0.8,2412\n")
     with pytest.raises(UsageError, match='takes "wing" for text'):
         check_settings(configured(runs, parameters={"file": tmp_path / "t.csv", "pandera": schema}))
+
+
+NAMED = pd.DataFrame({"blades": [3, 1, 2], "mach": [0.1, 0.2, 0.3]}, ["run_1", "run_2", "run_3"])
+
+
+def joined_to_three_runs(path, **settings):
+    entries = [Entry(run, path.parent / run) for run in NAMED.index]
+    settings = Sourcing(runs=path.parent, parameters={"file": path, **settings})
+    found = join_parameters(settings, entries, ()).values
+    return [(found[run]["blades"], found[run]["mach"]) for run in NAMED.index]
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("t.csv", NAMED.to_csv),
+        ("t.json", NAMED.to_json),
+        ("t.csv", lambda path: NAMED.assign(folder=NAMED.index).to_csv(path, index=False)),
+        ("t.csv", lambda p: NAMED.assign(id=[2, 3, 1], name=NAMED.index).to_csv(p, index=False)),
+        ("t.csv", lambda p: NAMED.assign(id=[1, 2, 3], base="run_1").to_csv(p, index=False)),
+        ("t.parquet", NAMED.set_axis(pd.RangeIndex(1, 4, name="run")).to_parquet),
+    ],
+)
+def test_the_ids_are_in_the_column_that_names_the_runs(tmp_path, name, save):
+    save(tmp_path / name)
+    assert joined_to_three_runs(tmp_path / name) == [(3, 0.1), (1, 0.2), (2, 0.3)]
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_two_columns_of_numbers_that_could_be_the_ids_are_refused(tmp_path, form):
+    getattr(NAMED.set_axis([1, 2, 3]), f"to_{form}")(path := tmp_path / f"t.{form}")
+    with pytest.raises(UsageError, match=r'"blades".*"index" could both be'):
+        joined_to_three_runs(path)
+    assert joined_to_three_runs(path, id_column="index") == [(3, 0.1), (1, 0.2), (2, 0.3)]
+
+
+def test_a_column_that_names_other_runs_does_not_displace_the_ids(tmp_path):
+    (path := tmp_path / "t.csv").write_text("run,restart\n1,run_0\n2,run_1\n3,run_2\n4,run_3\n")
+    with pytest.raises(UsageError, match="could both be the run ids"):
+        joined_to_three_runs(path)
+
+
+def test_a_negative_number_in_a_name_keeps_its_sign():
+    assert match(["5"], ["aoa_-5"]).rows == {}
+    assert match(["5", "-5"], ["aoa_-5", "aoa_5"]).rows == {"aoa_-5": "-5", "aoa_5": "5"}
+    assert match(["5"], ["run-5"]).rows == {"run-5": "5"}
+
+
+def test_a_cell_that_is_merged_down_counts_in_each_row(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["run", "wing", "mach"], ["a", "naca", 1], ["b", None, 2], ["c", "rae", 3]):
+        book.active.append(row)
+    book.active.merge_cells("B2:B3")
+    found = saved(tmp_path / "t.xlsx", book.save)
+    assert [own["wing"] for own in found.values()] == ["naca", "naca", "rae"]
+
+
+def own_file(folder, name, text, **types):
+    (folder / name).write_text(text)
+    settings = Sourcing(runs=folder.parent, parameters={"run_file": name, "types": types})
+    return join_parameters(settings, [Entry("a", folder)], ())
+
+
+def test_two_lines_of_two_cells_are_read_by_the_declared_names_or_refused(tmp_path):
+    down, across = "model,kOmega\nmach,0.8", "model,mach\nkOmega,0.8"
+    for text in (down, across):
+        assert "its second parameter could be" in own_file(tmp_path, "in.csv", text).problems["a"]
+        found = own_file(tmp_path, "in.csv", text, mach="float")
+        assert found.values["a"] == {"model": "kOmega", "mach": 0.8}
+
+
+def test_yaml_may_group_thousands(tmp_path):
+    found = own_file(tmp_path, "in.yaml", "re: 1_000_000\nmesh: 1_2")
+    assert found.values["a"] == {"re": 1_000_000, "mesh": "1_2"}

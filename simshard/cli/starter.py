@@ -26,7 +26,10 @@ def survey_lines(survey: Survey) -> list[str]:
     ]
     fields = [f"{holder}: {_by_type(own)}" for holder, own in look.fields.items()]
     parameters = [
-        f"from {_shown(v, survey) if k == 'file' else v}" for k, v in survey.parameters.items()
+        f"by its column {v}"
+        if k == "id_column"
+        else f"from {_shown(v, survey) if k == 'file' else v}"
+        for k, v in survey.parameters.items()
     ]
     rows += [
         ("Looked at", listed(each.run for each in survey.looks)),
@@ -36,8 +39,9 @@ def survey_lines(survey: Survey) -> list[str]:
         *(("Fields", each) for each in _some(fields)),
         (
             "Parameters",
-            f"{_by_type(survey.types)}, {parameters[0]}" if parameters else "none found",
+            f"{_by_type(survey.types)}, {' '.join(parameters)}" if parameters else "none found",
         ),
+        *([("Parameters", survey.example)] if survey.example else []),
     ]
     lines = [
         f"{'' if place and title == rows[place - 1][0] else title:<12}{text}"

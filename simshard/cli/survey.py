@@ -11,11 +11,11 @@ from simshard.checks.mesh import measure_mesh
 from simshard.checks.settings import check_settings
 from simshard.model.config import Config
 from simshard.model.errors import SampleError, SimshardError, UsageError, describe
-from simshard.model.sourcing import ColumnType, Parameters
+from simshard.model.sourcing import ColumnType
 from simshard.model.tree import Node, children, holds_fields, walk
 from simshard.model.wording import counted, listed, printable
 from simshard.sources import guessing
-from simshard.sources.entries import Entry, as_run, run_id
+from simshard.sources.entries import Entry, Value, as_run, run_id
 from simshard.sources.join import joined, rows_of
 from simshard.sources.load import loader
 from simshard.sources.plaid_dataset import is_plaid_dataset
@@ -44,6 +44,7 @@ class Survey(BaseModel):
     looks: list[Look]
     parameters: dict[str, str]  # the keys that say where they are
     types: dict[str, ColumnType]
+    example: str  # one run's parameters, in words
     warnings: list[str]
 
 
@@ -90,8 +91,13 @@ def survey(runs: Path, config_file: Path) -> Survey:
         looks=looks,
         parameters={key: str(value) for key, value in where.items()},
         types={name: kind for source in sources for name, kind in source.table.types.items()},
+        example=next((_example(*item) for item in found.values.items()), ""),
         warnings=list(dict.fromkeys(map(printable, warnings))),
     )
+
+
+def _example(run: str, values: dict[str, Value]) -> str:
+    return printable(f"{run} has {listed(f'{name}={value!r}' for name, value in values.items())}")
 
 
 def _guessed(config: Config, home: Path, warnings: list[str]) -> Config:
@@ -102,17 +108,7 @@ def _guessed(config: Config, home: Path, warnings: list[str]) -> Config:
             "should be one run. For another format, name a reader in simshard.yaml."
         )
     runs = list({run_id(path): Entry(run_id(path), path) for path in paths}.values())
-    table = guessing.table_for(
-        {run.id for run in runs}, [config.runs, home, config.runs.parent], warnings
-    )
-    parameters: Parameters | None
-    if table:
-        parameters = Parameters(file=table)
-    elif name := guessing.run_file_for(guessing.a_few(runs)):
-        parameters = Parameters(run_file=name)
-    else:
-        name = guessing.run_name_for(runs)
-        parameters = Parameters(run_name=name) if name else None
+    parameters = guessing.parameters_for(runs, [config.runs, home, config.runs.parent], warnings)
     config = config.model_copy(update={"parameters": parameters})
     paths, others = guessing.runs_among(list_runs(config, config.output))
     config = config.model_copy(update={"pattern": guessing.pattern_for(paths, others)})

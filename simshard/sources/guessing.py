@@ -10,18 +10,22 @@ from pathlib import Path
 
 from simshard.model.errors import SampleError, UsageError
 from simshard.model.sourcing import Parameters
+from simshard.model.wording import listed
 from simshard.sources.entries import Entry, run_id
 from simshard.sources.formats.detect import promised_format
 from simshard.sources.gather import NoResultsError, sources_of
 from simshard.sources.tables.declared import Declared
-from simshard.sources.tables.matching import match
+from simshard.sources.tables.matching import is_counter, match
 from simshard.sources.tables.own import from_file, from_name
+from simshard.sources.tables.sheet import ID_NAMES, plain
 from simshard.sources.tables.table import read_table
 
 _TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl")
 _RUN_FILES = (".json", ".yaml", ".yml", ".csv")
 _TELLING_NAME = re.compile(r"param|input|config|setting|case|design|doe|meta", re.I)
 _MOST_TABLES = 20
+# What shows that a table is the runs': 0 for their names in it, 1 for its own name, or its header.
+_BY_HEADER = 2
 _NAMED_NUMBER = re.compile(r"([A-Za-z]+)([_=]?)(-?[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?)")
 
 
@@ -74,24 +78,52 @@ def _common_start(names: Sequence[str]) -> str:
     return "".join(each.pop() for each in takewhile(lambda each: len(each) == 1, columns))
 
 
-def table_for(runs: Collection[str], folders: Sequence[Path], notes: list[str]) -> Path | None:
-    """The table in `folders` that has rows for the most runs."""
-    found: Counter[Path] = Counter()
+def parameters_for(
+    runs: Sequence[Entry], folders: Sequence[Path], notes: list[str]
+) -> Parameters | None:
+    """A table that is surely theirs, their own files, any other table, or else their names."""
+    tables = sorted(_tables({run.id for run in runs}, folders, notes), key=lambda each: each[0])
+    name = _run_file(a_few(runs), notes)
+    found = [
+        *(table for (doubt, _), table in tables if doubt < _BY_HEADER),
+        *([Parameters(run_file=name)] if name else []),
+        *(table for (doubt, _), table in tables if doubt == _BY_HEADER),
+    ]
+    if others := [each.file.name if each.file else each.run_file for each in found[1:]]:
+        notes.append(f"These may hold parameters too, and are not used: {listed(others)}.")
+    return found[0] if found else _run_name(runs, notes)
+
+
+def _tables(
+    runs: Collection[str], folders: Sequence[Path], notes: list[str]
+) -> Iterator[tuple[tuple[int, int], Parameters]]:
+    """Those with rows for half of the runs, each with its rank."""
     for folder in dict.fromkeys(folders):
         files = [f for f in sorted(folder.iterdir()) if f.suffix.lower() in _TABLES and f.is_file()]
         files = [file for file in files if file.stem not in runs and file.name[0] not in ".~"]
         for file in sorted(files, key=lambda f: not _TELLING_NAME.search(f.stem))[:_MOST_TABLES]:
+            telling = _TELLING_NAME.search(file.stem)
             try:
-                ids = [row.id for row in read_table(Parameters(file=file)).rows]
+                table = read_table(Parameters(file=file), runs=runs)
             except UsageError as error:
-                if file.suffix == ".xlsx" or _TELLING_NAME.search(file.stem):
+                if file.suffix == ".xlsx" or telling or "id_column" in str(error):
                     notes.append(f"{file.name} may hold parameters, but: {error}")
                 continue
-            found[file] = len(match(set(ids), runs).rows)
-    return next((file for file, rows in found.most_common(1) if 2 * rows >= len(runs)), None)
+            ids = match({row.id for row in table.rows}, runs).rows.values()
+            if 2 * len(ids) < len(runs):
+                continue
+            signs = [not all(map(is_counter, ids)), telling, plain(table.id_column) in ID_NAMES]
+            if any(signs):
+                doubt = next(place for place, sign in enumerate(signs) if sign)
+                yield (doubt, -len(ids)), Parameters(file=file, id_column=table.id_column)
+            else:
+                notes.append(
+                    f'{file.name} is not used. If its column "{table.id_column}" numbers the '
+                    "runs, name the file in parameters."
+                )
 
 
-def run_file_for(runs: Sequence[Entry]) -> str | None:
+def _run_file(runs: Sequence[Entry], notes: list[str]) -> str | None:
     """A small file that each of `runs` has, and that reads as names and values."""
     names = Counter(name for run in runs for name in _own_files(run))
     shared = [name for name, count in names.items() if count == len(runs)]
@@ -99,9 +131,13 @@ def run_file_for(runs: Sequence[Entry]) -> str | None:
         # Any CSV file may be a result, such as the forces.
         if name.endswith(".csv") and not (_TELLING_NAME.search(name) or name == "{run}.csv"):
             continue
-        with suppress(UsageError):
+        try:
             for run in runs:
                 from_file(name, Declared({}, {}, []), run)
+        except UsageError as error:
+            if _TELLING_NAME.search(name):
+                notes.append(f"{name} may hold parameters, but: {error}")
+        else:
             return name
     return None
 
@@ -114,7 +150,7 @@ def _own_files(run: Entry) -> Iterator[str]:
             yield file.name.replace(run.id, "{run}")
 
 
-def run_name_for(runs: Sequence[Entry]) -> str | None:
+def _run_name(runs: Sequence[Entry], notes: list[str]) -> Parameters | None:
     """For names like `mach0.8_aoa2`. One whole number alone only counts the runs."""
     pattern = _NAMED_NUMBER.sub(r"\1\2{\1}", runs[0].id)
     with suppress(ValueError):
@@ -122,5 +158,12 @@ def run_name_for(runs: Sequence[Entry]) -> str | None:
         cells = [from_name(pattern, run)[1] for run in runs]
         varying = [name for name in cells[0] if len({own[name] for own in cells}) > 1]
         if len(varying) > 1 or any("." in own[name] for own in cells for name in varying):
-            return pattern
+            for name in cells[0]:
+                if f"{name}{{{name}}}" in pattern and all(own[name][0] == "-" for own in cells):
+                    pattern = pattern.replace(f"{{{name}}}", f"-{{{name}}}")
+                    notes.append(
+                        f'Every run has "{name}-", so the hyphen is not taken for a minus sign. '
+                        "If it is one, remove it from parameters.run_name."
+                    )
+            return Parameters(run_name=pattern)
     return None

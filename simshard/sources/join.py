@@ -77,9 +77,10 @@ def joined(sources: list[Rows], needed: Sequence[str]) -> Joined:
 def _from_table(
     settings: Parameters, declared: Declared, entries: Sequence[Entry], others: Collection[str]
 ) -> Rows:
-    table, name = read_table(settings, declared), settings.file and settings.file.name
+    every = {*(entry.id for entry in entries), *others}
+    table, name = read_table(settings, declared, every), settings.file and settings.file.name
     rows = {row.id: row for row in table.rows if row.id}
-    matches = match(rows, {*(entry.id for entry in entries), *others})
+    matches = match(rows, every)
     known, by_run, problems = listed(rows, 3), {}, {}
     for run in (entry.id for entry in entries):
         if run in matches.rows:

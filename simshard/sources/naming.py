@@ -60,4 +60,6 @@ def with_cgns_names(node: Node) -> Node:
 
 def parameter_name(name: str) -> str:
     """As typed wherever a path can hold it, since it also names a column of the catalog."""
+    if name in ("Time", "ReaderNotes"):  # `Global` has these itself
+        return f"{name}~2"
     return cgns_name(name) if "/" in name or len(name) > LONGEST_NAME else name

@@ -84,7 +84,25 @@ def _lines(path: Path, values: Any, formulas: Any) -> list[Line]:
             width = max(width, len(cells))
             check_size(path, len(lines), width)
             lines.append((number, cells))
-    return [(number, cells + [""] * (width - len(cells))) for number, cells in lines]
+    rows = {number: cells + [""] * (width - len(cells)) for number, cells in lines}
+    _fill_merged(path, values, rows)
+    return list(rows.items())
+
+
+def _fill_merged(path: Path, sheet: Any, rows: dict[int, list[str]]) -> None:
+    """A cell that is merged down over several rows has its value in each."""
+    from openpyxl.utils import column_index_from_string
+
+    # openpyxl gives merged cells only if it holds the whole workbook in memory.
+    with sheet._get_source() as source:
+        spans = re.findall(rb'mergeCell\s+ref="([A-Z]+)([0-9]+):[A-Z]+([0-9]+)"', source.read())
+    visited = 0
+    for letters, first, last in spans:
+        column, top, bottom = column_index_from_string(letters.decode()), int(first), int(last)
+        check_size(path, 0, 0, cells=(visited := visited + max(bottom - top, 1)))
+        if column <= len(rows.get(top, ())):
+            for number in rows.keys() & range(top + 1, bottom + 1):
+                rows[number][column - 1] = rows[top][column - 1]
 
 
 def _text(value: Any, number_format: str | None) -> str:
@@ -120,9 +138,18 @@ def read_parquet(path: Path, settings: Parameters) -> Sheet:
         if column.type == pa.float32():
             # The 0.8 that was meant, and not 0.800000011920929.
             column = column.cast(pa.string()).cast(pa.float64())
-        unnamed_index = name.startswith("__index_level_")
-        if not (unnamed_index and pa.types.is_integer(column.type)):
-            columns.append(("run" if unnamed_index else name, _nested(column.to_pylist())))
+        if not name.startswith("__index_level_"):
+            columns.append((name, _nested(column.to_pylist())))
+        elif not pa.types.is_integer(column.type):
+            columns.append(("run", _nested(column.to_pylist())))
+        elif name == "__index_level_0__":
+            columns.insert(0, ("", _nested(column.to_pylist())))
+    # Of an index that counts evenly, pandas stores only the ends.
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index["name"] not in table.column_names:
+            numbers = range(index["start"], index["stop"], index["step"])
+            if len(numbers) == table.num_rows:
+                columns.insert(0, (str(index["name"] or ""), _nested(list(numbers))))
     return sheet_of(columns, path, settings.id_column)
 
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from simshard.sources.formats.detect import promised_format
 
-_DIGITS = re.compile(r"[0-9]+")
+# A hyphen after a letter only separates.
+_DIGITS = re.compile(r"(?:(?<![^_=])-)?[0-9]+")
 
 
 class Matches(NamedTuple):
@@ -53,8 +54,13 @@ def _loose(name: str) -> str:
     return re.sub(r"(?<![0-9])(?<![0-9][.,p])0+(?=[0-9])", "", name)
 
 
+def is_counter(row: str) -> bool:
+    """Whether an id is a bare whole number, which could count anything."""
+    return _as_number(row) is not None
+
+
 def _as_number(row: str) -> int | None:
-    found = re.fullmatch(r"([0-9]{1,30})([.,]00?)?", row)
+    found = re.fullmatch(r"(-?[0-9]{1,30})([.,]00?)?", row)
     return int(found[1]) if found else None
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ from simshard.model.config_file import compose_yaml
 from simshard.model.errors import UsageError
 from simshard.model.wording import printable
 from simshard.sources.tables.cells import Exact, Text, tidy
+from simshard.sources.tables.matching import match
 from simshard.sources.tables.sheet import ID_NAMES, Sheet, check_size, plain
 
 _DEEPEST = 16
+_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}(_[0-9]{3})+(\.[0-9]*)?")
 
 
 class Pairs(list[tuple[str, Any]]):
@@ -50,11 +53,10 @@ def parse_yaml(text: str, path: Path) -> Any:
         if not isinstance(node, yaml.ScalarNode) or node.tag.endswith(":null"):
             return None
         # Unquoted, it is read as a table's cell is: 1e5 is a number, and `no` and 0012 are text.
-        return (
-            node.value
-            if node.style
-            else _Bare(re.sub(r"(?i)^([+-]?)\.(inf|nan)$", r"\1\2", node.value))
-        )
+        if node.style:
+            return node.value
+        text = node.value.replace("_", "") if _THOUSANDS.fullmatch(node.value) else node.value
+        return _Bare(re.sub(r"(?i)^([+-]?)\.(inf|nan)$", r"\1\2", text))
 
     return value_of(compose_yaml(text, path))
 
@@ -89,7 +91,7 @@ def flat(value: Any, path: Path, name: str = "", depth: int = 0) -> list[tuple[s
     return [(name, Text(printable(tidy(text))))]
 
 
-def sheet_of(document: Any, path: Path, id_column: str | None) -> Sheet:
+def sheet_of(document: Any, path: Path, id_column: str | None, runs: Collection[str] = ()) -> Sheet:
     """From records in a list or by id, or from columns by name."""
     ids = [plain(id_column)] if id_column else ID_NAMES
     if isinstance(document, Pairs):
@@ -99,6 +101,9 @@ def sheet_of(document: Any, path: Path, id_column: str | None) -> Sheet:
             document = lists[0]
         elif all(type(v) is list for v in values) or any(plain(key) in ids for key, _ in document):
             document = _records(document, path)
+        elif all(isinstance(value, Pairs) for value in values) and _is_by_column(document, runs):
+            index = Pairs((row, row) for row, _ in values[0])
+            document = _records(Pairs([("", index), *document]), path)
         elif all(isinstance(value, Pairs) for value in values):
             has_ids = all(any(plain(key) in ids for key, _ in value) for value in values)
             document = values if has_ids else [Pairs([(ids[0], k), *v]) for k, v in document]
@@ -116,6 +121,12 @@ def sheet_of(document: Any, path: Path, id_column: str | None) -> Sheet:
     check_size(path, len(records), len(header))
     rows = [[record.get(name, "") for name in header] for record in records]
     return Sheet(list(enumerate([header, *rows])), "record")
+
+
+def _is_by_column(document: Pairs, runs: Collection[str]) -> bool:
+    """Whether the inner keys are the runs, as pandas writes a frame that they index."""
+    outer, inner = (dict(each) for each in (document, document[0][1]))
+    return bool(match(inner, runs).rows) and not match(outer, runs).rows
 
 
 def unique(cells: list[tuple[str, str]], where: str) -> dict[str, str]:

@@ -81,7 +81,7 @@ def _delimited(text: str, path: Path, declared: Declared) -> dict[str, str]:
     sheet = split(text, path, _without_title)
     rows = [cells for _, cells in sheet.lines]
     titled = plain(rows[0][1]) == "value"
-    if len(rows) == 2 and not titled and not any(map(is_number, rows[0])):
+    if len(rows) == 2 and not titled and _has_header(rows[0], rows[1], path, declared):
         if len(rows[1]) > len(rows[0]):
             raise UsageError(
                 f"{path}, line {sheet.lines[1][0]}: it has more cells than the header."
@@ -109,6 +109,22 @@ def _delimited(text: str, path: Path, declared: Declared) -> dict[str, str]:
     if sheet.delimiter == ";":
         check_points([TableRow(str(path), 0, "", numbers)], [n for n in numbers if not kinds[n]])
     return cells
+
+
+def _has_header(first: list[str], second: list[str], path: Path, declared: Declared) -> bool:
+    """`model,kOmega` above `mach,0.8` looks just like `wing,mach` above `naca,0.8`."""
+    if any(map(is_number, first)):
+        return False
+    if len(first) != 2 or len(second) > 2 or not second[0] or is_number(second[0]):
+        return True
+    known = set(map(plain, declared.names))
+    across, down = plain(first[1]) in known, plain(second[0]) in known
+    if across == down:
+        raise UsageError(
+            f'{path}: its second parameter could be "{first[1]}" or "{second[0]}". '
+            "List the right one in parameters.types."
+        )
+    return across
 
 
 def _without_title(lines: list[Line]) -> list[Line]:

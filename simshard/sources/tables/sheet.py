@@ -43,6 +43,8 @@ def from_header(lines: list[Line], id_column: str | None) -> list[Line]:
     wide = [place for place, (_, cells) in enumerate(lines) if sum(map(bool, cells)) > 1]
     if not wide:
         return []
+    if wide[0] and not lines[wide[0] - 1][1][0] and {len(cells) for _, cells in lines} == {2}:
+        wide.insert(0, wide[0] - 1)  # one column, beside an index without a name
     ids = [plain(id_column)] if id_column else ID_NAMES
     start = _header([lines[place][1] for place in wide[: _MOST_TITLE_ROWS + 1]], ids)
     (number, header), *body = lines[wide[start] :]

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,12 +11,13 @@ from typing import NamedTuple
 from simshard.model.errors import UsageError
 from simshard.model.sourcing import ColumnType, Parameters, Range
 from simshard.model.text import decoded, read_bytes
-from simshard.model.wording import listed, nearest
+from simshard.model.wording import listed
 from simshard.sources.entries import Value
 from simshard.sources.tables.binary import read_parquet, read_workbook
 from simshard.sources.tables.cells import GROUPED, has_decimal_commas, infer, parse
 from simshard.sources.tables.declared import Declared
 from simshard.sources.tables.delimited import split
+from simshard.sources.tables.id_column import INDEX, id_place
 from simshard.sources.tables.nested import parse_json, sheet_of
 from simshard.sources.tables.sheet import ID_NAMES, MOST_BYTES, Sheet, from_header, plain
 
@@ -76,10 +77,12 @@ class Table:
         return None
 
 
-def read_table(settings: Parameters, declared: Declared | None = None) -> Table:
-    """The campaign's table, in `settings.file`."""
+def read_table(
+    settings: Parameters, declared: Declared | None = None, runs: Collection[str] = ()
+) -> Table:
+    """The campaign's table, in `settings.file`. The `runs` show where in it the ids are."""
     path, declared = Path(settings.file or ""), declared or Declared.by(settings)
-    sheet = _sheet(path, settings)
+    sheet = _sheet(path, settings, runs)
     (header_line, header), *body = sheet.lines
     # A header that is all capitals, down to the name of its ids, says nothing about case.
     if all(name == name.upper() for name in header) and set(map(plain, header)) & set(ID_NAMES):
@@ -89,8 +92,8 @@ def read_table(settings: Parameters, declared: Declared | None = None) -> Table:
         raise UsageError(
             f"{path}, {sheet.unit} {header_line}: two columns are called {listed(repeated)}."
         )
-    id_place = _id_place(header, settings, path)
-    columns = [name for place, name in enumerate(header) if name and place != id_place]
+    ids = id_place(header, [cells for _, cells in body], settings.id_column, runs, path)
+    columns = [name for place, name in enumerate(header) if name and place != ids]
     if not columns:
         raise UsageError(f"{path} has no column besides its ids.")
 
@@ -106,11 +109,11 @@ def read_table(settings: Parameters, declared: Declared | None = None) -> Table:
                 "Each cell needs a column with a name."
             )
         by_name = dict(zip(header, cells, strict=False))
-        run = cells[id_place] if id_place < len(cells) else ""
+        run = cells[ids] if ids < len(cells) else ""
         rows.append(TableRow(place, line, str(run), {name: by_name[name] for name in columns}))
 
     table = Table.of(rows, columns, declared)
-    table.id_column, table.unit = header[id_place], sheet.unit
+    table.id_column, table.unit = header[ids] or INDEX, sheet.unit
     numeric = [name for name in columns if table.types[name] != "text"]
     numbers = [row.cells[name] for row in rows for name in numeric]
     table.decimal_comma = has_decimal_commas(numbers, sheet.delimiter)
@@ -119,7 +122,7 @@ def read_table(settings: Parameters, declared: Declared | None = None) -> Table:
     return table
 
 
-def _sheet(path: Path, settings: Parameters) -> Sheet:
+def _sheet(path: Path, settings: Parameters, runs: Collection[str]) -> Sheet:
     data = read_bytes(path, MOST_BYTES)
     if data.startswith(b"PK\x03\x04"):
         return read_workbook(path, settings)
@@ -129,21 +132,8 @@ def _sheet(path: Path, settings: Parameters) -> Sheet:
         return read_parquet(path, settings)
     text = decoded(data, path)
     if path.suffix.lower() in (".json", ".jsonl"):
-        return sheet_of(parse_json(text, path), path, settings.id_column)
+        return sheet_of(parse_json(text, path), path, settings.id_column, runs)
     return split(text, path, partial(from_header, id_column=settings.id_column))
-
-
-def _id_place(header: list[str], settings: Parameters, path: Path) -> int:
-    spelt = [plain(name) for name in header]
-    if (name := settings.id_column) is None:
-        first_named = next((place for place, name in enumerate(header) if name), 0)
-        return next((spelt.index(name) for name in ID_NAMES if name in spelt), first_named)
-    if plain(name) not in spelt:
-        raise UsageError(
-            f'parameters.id_column: {path} has no column "{name}".{nearest(name, header)} '
-            f"Its columns are: {listed(header, 30)}."
-        )
-    return header.index(name) if name in header else spelt.index(plain(name))
 
 
 def check_points(rows: list[TableRow], columns: list[str]) -> None:
