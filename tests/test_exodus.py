@@ -198,3 +198,22 @@ def test_when_and_where_a_result_was_written_does_not_hide_a_duplicate(stages, r
         stamped(runs / f"{run}.e", "NETCDF4", title, f"16:59:0{run}")
     report = stages.ingest()
     assert (report.added, len(report.quarantined)) == (1, 1)
+
+
+@pytest.mark.parametrize("form", ["NETCDF3_CLASSIC", "NETCDF4"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_variable_that_a_step_lacks_is_refused(tmp_path, form, dtype):
+    cube, values = [("HEX8", [list(range(1, 9))])], np.ones((2, 8), dtype)
+    path = write(
+        tmp_path / "a.e",
+        CUBE,
+        cube,
+        form,
+        time_whole=[0.0, 1],
+        name_nod_var=["u"],
+        vals_nod_var1=values,
+    )
+    with netCDF4.Dataset(path, "a") as file:
+        file["time_whole"][2] = 2
+    with pytest.raises(simshard.SimshardError, match='"u" was not written at t=2'):
+        simshard.read_run(path)

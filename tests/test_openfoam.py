@@ -196,3 +196,12 @@ def test_the_uniform_folder_is_kept_or_else_said(cases):
     assert text == as_text(simshard.read_run(cases / "compressed")["Uniform", 0.02])
     assert '"uniform/profiling"' in warned
     assert '"uniform/table"' in warned
+
+
+def test_fields_that_were_not_reconstructed_come_from_the_processors(cases):
+    shutil.copytree(cases / "ascii", cases / "decomposed", dirs_exist_ok=True)
+    (cases / "decomposed/0.02/U").rename(cases / "decomposed/0.02/UMean")
+    sample, warned = read_noting(cases / "decomposed")
+    name = "CellCenterFields/U_0", 0.02
+    assert np.array_equal(sample[name], simshard.read_run(cases / "ascii")[name])
+    assert "They lack UMean" in warned

@@ -191,3 +191,15 @@ def test_a_steady_solution_gets_plaids_name_and_keeps_its_own(tmp_path):
 def test_sections_that_make_no_sense_are_refused(tmp_path, sections, message):
     with pytest.raises(simshard.SimshardError, match=message):
         simshard.read_run(write(tmp_path, *(section(*each) for each in sections)))
+
+
+@pytest.mark.parametrize("first", [1, 8])
+def test_polyhedra_that_only_their_faces_parents_give(tmp_path, first):
+    faces = [(2, 4, 5), (1, 4, 2), (1, 2, 5), (1, 5, 4), (2, 4, 7), (2, 7, 5), (4, 5, 7)]
+    polygons = section("faces", 22, 1, 7, [n for face in faces for n in (3, *face)])
+    parents = [(first, first + 1), *[(first, 0)] * 3, *[(first + 1, 0)] * 3]
+    polygons[2].append(data_array("ParentElements", numbers(parents)))
+    sample = simshard.read_run(write(tmp_path, polygons, cells=2))
+    assert volumes(zone_of(sample)) == pytest.approx([1 / 6, 1 / 3])
+    one, other = sample["Elements_NFACE_n/ElementRange"].ravel()
+    assert sample["faces/ParentElements"][:2].tolist() == [[one, other], [one, 0]]

@@ -397,3 +397,16 @@ def test_the_names_of_field_datas_components_are_said(tmp_path):
     for place, own in enumerate(["lift", "drag"]):
         data.GetFieldData().GetArray("force").SetComponentName(place, own)
     assert "['lift', 'drag']" in read_noting(write(data, tmp_path / "a.vtu"))[1]
+
+
+def test_blocks_of_one_name_are_told_apart_by_their_parents(tmp_path):
+    write(cube(), tmp_path / "a.vtu")
+    leaf = '<DataSet name="internal" file="a.vtu"/>'
+    items = f'<Block name="fluid">{leaf}<DataSet name="inlet" file="a.vtu"/></Block>'
+    items += f'<Block name="solid">{leaf}</Block>'
+    sample = simshard.read_run(listing(tmp_path / "a.vtm", "vtkMultiBlockDataSet", items))
+    assert [zone[0] for zone in zones(sample).values()] == [
+        "fluid_internal",
+        "inlet",
+        "solid_internal",
+    ]

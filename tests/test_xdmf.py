@@ -185,3 +185,28 @@ def test_information_is_kept_unless_it_has_a_timestamp_or_arrays(tmp_path):
     assert as_text(sample["Information"]).splitlines() == lines
     assert '"Written" is not carried' in warned
     assert '"Table" are not carried' in warned
+
+
+@pytest.mark.parametrize(
+    ("settings", "nodes"),
+    [
+        ('Type="Mixed" BaseOffset="1"', [5, 1, 2, 3, 4]),
+        ('Type="Quadrilateral" Order="0 1 3 2"', [0, 1, 3, 2]),
+    ],
+)
+def test_a_topology_may_count_from_one_or_have_its_own_order(tmp_path, settings, nodes):
+    mesh = f"{GEOMETRY}<Topology {settings}>{item(nodes, 'Int')}</Topology>"
+    zone = zone_of(simshard.read_run(write(tmp_path, f"<Grid>{mesh}</Grid>")))
+    assert elements_of(zone)[1][1].tolist() == [1, 2, 3, 4]
+
+
+def test_a_scalar_with_more_values_than_it_declares_is_no_vector(tmp_path):
+    data = item(range(16)).replace('Dimensions="16"', 'Dimensions="8"')
+    with pytest.raises(simshard.SimshardError, match=r'"p" has 16 values for the shape \[8\]'):
+        simshard.read_run(write(tmp_path, f"<Grid>{MESH}{field('p', data)}</Grid>"))
+
+
+def test_two_attributes_of_one_name_are_both_kept(tmp_path):
+    fields = field("p", item([1] * 8)) + field("p", item([2] * 8))
+    sample, warned = read_noting(write(tmp_path, f"<Grid>{MESH}{fields}</Grid>"))
+    assert (sample["p"][0], sample["p~2"][0], '"p" again' in warned) == (1, 2, True)

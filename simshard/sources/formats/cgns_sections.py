@@ -36,6 +36,8 @@ def regroup_sections(base: Node, keep_names: bool) -> None:
     """In place. With `keep_names`, a zone that already has one section for each type is left."""
     renumbered = {}
     for zone in children(base, "Zone_t"):
+        if not keep_names and np.ravel(base[1])[0] == 3:
+            _add_cells_of_parents(zone)
         types = [_type_of(each) for each in children(zone, "Elements_t")]
         plain = "MIXED" not in types and len(set(types)) == len(types)
         if types and not (keep_names and plain) and (numbers := _regroup(zone)) is not None:
@@ -48,6 +50,31 @@ def regroup_sections(base: Node, keep_names: bool) -> None:
                 for name in ["CellListDonor"] + ["PointListDonor"] * (not on_points):
                     if donor is not None and (listed := child(node, name)):
                         listed[1] = _mapped(listed[1], donor)
+
+
+def _add_cells_of_parents(zone: Node) -> None:
+    """Polyhedra may be given only as the cells on the two sides of each face."""
+    sections = children(zone, "Elements_t")
+    parents = [next(filter(None, (child(each, n) for n in _PARENTS)), None) for each in sections]
+    sides = [node for node in parents if node]
+    if {_type_of(each) for each in sections} != {"NGON_n"} or len(sides) < len(sections):
+        return
+    faces = np.concatenate([block.ids + 1 for each in sections for block in _blocks(each)])
+    cells = np.concatenate([node[1][:, :2] for node in sides]).ravel()
+    if cells.size != 2 * faces.size or not cells.any():
+        raise SampleError(f'the ParentElements of zone "{zone[0]}" do not fit its faces')
+    signed = np.column_stack([faces, -faces]).ravel()[cells > 0].astype(cells.dtype)
+    numbers, sizes = np.unique(cells[cells > 0], return_counts=True)
+    if numbers[-1] - numbers[0] + 1 != len(numbers):
+        raise SampleError(f'the ParentElements of zone "{zone[0]}" leave cells without faces')
+    # Some writers count the cells from 1, as they do the faces.
+    shift = int(faces.max()) if np.isin(numbers, faces).any() else 0
+    for node in sides:
+        node[1] = node[1].copy()
+        node[1][:, :2] += (shift * (node[1][:, :2] > 0)).astype(node[1].dtype)
+    rows = Ragged.of(signed[np.argsort(cells[cells > 0], kind="stable")], sizes)
+    block = Block(POLYHEDRA, numbers + shift - 1, rows)
+    zone[2].append(["Cells", *section(block, int(numbers[0]) + shift, False)[1:]])
 
 
 def _regroup(zone: Node) -> Array | None:

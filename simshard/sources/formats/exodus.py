@@ -12,7 +12,7 @@ from simshard.model.errors import SampleError
 from simshard.model.tree import Array, Node, as_text
 from simshard.model.wording import listed
 from simshard.sources.formats.exodus_mesh import count_of, element_blocks, side_faces
-from simshard.sources.formats.netcdf import NetCdf
+from simshard.sources.formats.netcdf import NetCdf, is_unwritten
 from simshard.sources.formats.result import TIMESTAMP, Result, by_time
 from simshard.sources.meshes.cells import Cells
 from simshard.sources.meshes.elements import dimension_of
@@ -45,6 +45,8 @@ def read_exodus(path: Path, notes: list[str]) -> Result:
         notes.append(f"Not carried from Exodus: its {listed(lost)}.")
     model = _Model(file, notes)
     times = file.read("time_whole") if "time_whole" in file.variables else np.empty(0)
+    if is_unwritten(times):
+        raise SampleError(f"{path.name} is cut short: a step has no time")
     if not times.size:
         return Result({0.0: partial(model.tree, None)}, timed=False)
     return Result(by_time(times, [partial(model.tree, n) for n in range(times.size)], notes))
@@ -121,13 +123,20 @@ class _Model:
     def _variables(self, kind: str, place: str, step: int) -> Fields:
         names = enumerate(self._names(f"name_{kind}_var"), 1)
         stored = {name: f"vals_{kind}_var{number}{place}" for number, name in names}
-        return {n: self._file.read(v, step) for n, v in stored.items() if v in self._file.variables}
+        return {n: self._at(step, v, n) for n, v in stored.items() if v in self._file.variables}
+
+    def _at(self, step: int, variable: str, name: str) -> Array:
+        there = step < self._file.variables[variable].shape[0]
+        if not there or is_unwritten(values := self._file.read(variable, step)):
+            time = self._file.read("time_whole")[step]
+            raise SampleError(f'it is cut short: "{name}" was not written at t={time:g}')
+        return values
 
     def _together(self, kind: str, step: int) -> Fields:
         """Global variables lie in one array, and so do the nodal ones of old files."""
         if (variable := f"vals_{kind}_var") not in self._file.variables:
             return {}
-        values = self._file.read(variable, step)
+        values = self._at(step, variable, variable)
         return dict(zip(self._names(f"name_{kind}_var", len(values)), values, strict=True))
 
     def _attributes(self, variable: str, names: str) -> Fields:

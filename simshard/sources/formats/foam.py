@@ -40,11 +40,19 @@ class _Topology(NamedTuple):
 
 
 def read_case(case: Path, notes: list[str]) -> Result:
-    """Processors' folders are read unless all their times have been reconstructed."""
+    """Processors' folders are read unless all their times and fields have been reconstructed."""
     copies = [Folders(case, [case])]
     decomposed = Folders.decomposed(case)
-    if decomposed and (not copies[0].regions or decomposed.times.keys() - copies[0].times.keys()):
-        copies.append(decomposed)
+    if decomposed:
+        whole, parts = _contents(copies[0]), _contents(decomposed)
+        if not copies[0].regions or parts - whole:
+            copies.append(decomposed)
+            lost = {name for time, name in whole - parts if name and time in decomposed.times}
+            if lost and decomposed.regions:
+                notes.append(
+                    "It is not wholly reconstructed, so its processors are read. "
+                    f"They lack {listed(sorted(lost))}."
+                )
     if not (copies := [copy for copy in copies if copy.regions]):
         raise SampleError(
             "it is an OpenFOAM case without a mesh: constant/polyMesh has no faces. To read other "
@@ -56,6 +64,21 @@ def read_case(case: Path, notes: list[str]) -> Result:
     if not steps:
         return Result({0.0: partial(reader.tree, 0.0)}, timed=False)
     return Result(dict(sorted(steps.items())))
+
+
+def _contents(folders: Folders) -> set[tuple[float, str]]:
+    """Each time, alone and with each of its files."""
+    return {(time, "") for time in folders.times} | {
+        (time, str(PurePosixPath(region, name)))
+        for time, folder in folders.times.items()
+        for region in folders.regions
+        for path in folders.entries(f"{folder}/{region}")
+        if _is_result(name := path.name.removesuffix(".gz")) and path.is_file()
+    }
+
+
+def _is_result(name: str) -> bool:
+    return not (name in _NO_RESULTS or name.startswith(".") or name.endswith(_BACKUPS))
 
 
 class _Reader:
@@ -130,7 +153,7 @@ class _Reader:
         mesh.remarks["Uniform"] = uniform_text(uniform, self._notes)
         for path in self.folders.entries(folder):
             name = path.name.removesuffix(".gz")
-            if name in _NO_RESULTS or name.startswith(".") or name.endswith(_BACKUPS):
+            if not _is_result(name):
                 continue
             if path.is_dir():
                 if name not in self.folders.regions:

@@ -18,6 +18,11 @@ from simshard.sources.formats.hdf5 import open_hdf5
 _TYPES = dict(enumerate(["i1", "S1", "i2", "i4", "f4", "f8", "u1", "u2", "u4", "i8", "u8"], 1))
 
 
+def is_unwritten(values: Array) -> bool:
+    """Whether any is what netCDF gives for a real number that was never written."""
+    return values.dtype.kind == "f" and bool((values == 9.969209968386869e36).any())
+
+
 class Variable(NamedTuple):
     shape: tuple[int, ...]
     texts: dict[str, str]  # its text attributes

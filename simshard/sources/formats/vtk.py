@@ -1,7 +1,7 @@
 """The VTK family. Files that list other files are read here, so that a missing one is an error."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
@@ -35,6 +35,8 @@ _IN_EXTENTS = ("PImageData", "PRectilinearGrid", "PStructuredGrid")
 _IN_BLOCKS = ("vtkMultiBlockDataSet", "vtkPartitionedDataSet", "vtkPartitionedDataSetCollection")
 _LISTS = (*_IN_PIECES, *_IN_EXTENTS, *_IN_BLOCKS, "Collection")
 _DEEPEST = 8
+# Between the names of a block and of those that hold it.
+_INSIDE = "\0"
 
 
 class _Part(NamedTuple):
@@ -114,9 +116,12 @@ def _tree(files: list[tuple[str, Path]], notes: list[str], time: float) -> Node:
     if not meshes:
         raise SampleError(f"{listed(file.name for _, file in files)} holds no points")
     values: Fields = {}
+    leaves = Counter(part.name.rpartition(_INSIDE)[2] for part in parts)
     for number, (name, mesh, own) in enumerate(parts):
         without_ghost_marks(mesh)
         if len(parts) > 1:
+            leaf = name.rpartition(_INSIDE)[2]
+            name = leaf if leaves[leaf] == 1 else name.replace(_INSIDE, "_")
             mesh.name = name or f"block_{number}"
         for key, value in own.items():
             same = key not in values or values[key].tobytes() == value.tobytes()
@@ -158,7 +163,8 @@ def _listed_parts(
     parts = []
     for each in item:
         if each.tag != "FieldData":
-            parts += _listed_parts(each, path, each.get("name") or name, notes, depth)
+            inner = _INSIDE.join(filter(None, [name, each.get("name")]))
+            parts += _listed_parts(each, path, inner, notes, depth)
     in_pieces = item.tag in (*_IN_PIECES, "vtkPartitionedDataSet", "Piece", "Partitions")
     return [_joined(name, parts, notes)] if in_pieces and parts else parts
 

@@ -1,6 +1,7 @@
 """XDMF 2 and 3, with their data in HDF5, in binary files or in the XML itself."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array, Node
 from simshard.sources.formats.result import TIMESTAMP, Result, by_time
-from simshard.sources.formats.xdmf_document import Document, NotCarriedError, setting
+from simshard.sources.formats.xdmf_document import Document, NotCarriedError, setting, sizes_of
 from simshard.sources.formats.xdmf_mesh import cells_of, points_of
 from simshard.sources.meshes.cells import Cells
 from simshard.sources.meshes.mesh import Fields, Mesh, Region
@@ -172,12 +173,22 @@ class _Reader:
             mesh.regions.append(Region(name, members, kind == "node", boundary, fields))
 
     def _attributes(self, parent: Element) -> Iterator[tuple[str, str, Array]]:
+        seen: Counter[tuple[str, str]] = Counter()
         for item in self.document.below(parent, "Attribute"):
-            name = item.get("Name") or "Attribute"
+            name, centre = item.get("Name") or "Attribute", setting(item, "Center", default="node")
+            seen[name, centre] += 1
+            if (repeat := seen[name, centre]) > 1:
+                self._notes.append(f'It has "{name}" again, which is called "{name}~{repeat}".')
+                name += f"~{repeat}"
             try:
                 if setting(item, "ItemType") == "finiteelementfunction":
                     raise NotCarriedError("it is a checkpoint of degrees of freedom")
-                yield name, setting(item, "Center", default="node"), self.document.array(item)
+                array = self.document.array(item)
+                sizes = sizes_of(self.document.below(item, "DataItem")[0])
+                is_scalar = setting(item, "AttributeType", "Type", default="scalar") == "scalar"
+                if is_scalar and sizes and array.ndim == 1 and array.size != math.prod(sizes):
+                    raise SampleError(f'"{name}" has {array.size:,} values for the shape {sizes}')
+                yield name, centre, array
             except NotCarriedError as error:
                 self._notes.append(f'"{name}" is not carried: {error}.')
 

@@ -64,14 +64,19 @@ def cells_of(document: Document, topology: Element, points: Array, notes: list[s
     )
     given = arrays[0] if arrays else np.arange(len(points))
     stream = narrowed(given).ravel()
+    base = int(setting(topology, "BaseOffset", default="0"))
     if kind == "mixed":
-        blocks, faces = _mixed(stream, notes)
+        blocks, faces = _mixed(stream, base, notes)
     else:
         size = kind.rpartition("_")[2]
         if kind[:3] in _SHAPES:
             width = int(size) if size.isdecimal() else CORNERS[_SHAPES[kind[:3]]]
         width = width or (given.shape[-1] if given.ndim > 1 else 1 + (kind == "polyline"))
-        nodes = stream.reshape(-1, width) - int(setting(topology, "BaseOffset", default="0"))
+        nodes = stream.reshape(-1, width) - base
+        if order := list(map(int, setting(topology, "Order").split())):
+            if sorted(order) != list(range(width)):
+                raise SampleError(f"its topology has the Order {order} for cells of {width} nodes")
+            nodes = nodes[:, order]
         rows = Ragged(nodes.ravel(), np.arange(len(nodes) + 1) * width)
         blocks, faces = list(_blocks(kind, np.arange(len(nodes)), rows, notes)), None
     return Cells([right_handed(block, points) for block in blocks], faces)
@@ -101,7 +106,7 @@ def _length_at(values: Sequence[int], place: int) -> int:
     return end - place
 
 
-def _mixed(stream: Array, notes: list[str]) -> tuple[list[Block], Ragged | None]:
+def _mixed(stream: Array, base: int, notes: list[str]) -> tuple[list[Block], Ragged | None]:
     starts = record_starts(stream, _length_at)
     codes, lengths = stream[starts], np.diff(starts, append=len(stream))
     blocks: list[Block] = []
@@ -112,8 +117,10 @@ def _mixed(stream: Array, notes: list[str]) -> tuple[list[Block], Ragged | None]
         rows = Ragged.cut(stream, starts[ids] + skip, lengths[ids] - skip)
         if code == _POLYHEDRON:
             faces = counted_rows(rows.values)
+            faces = Ragged(faces.values - base, faces.offsets)
             numbers = narrowed(np.arange(len(faces.sizes)) + 1)
             blocks.append(Block(POLYHEDRA, ids, Ragged.of(numbers, stream[starts[ids] + 1])))
         else:
+            rows = Ragged(rows.values - base, rows.offsets)
             blocks += _blocks(_SIZED.get(code) or _FIXED[code][0], ids, rows, notes)
     return blocks, faces
