@@ -12,9 +12,10 @@ from samples import arrays, assert_same, write_run, write_runs
 from test_vtk import CUBE, cube, grid, listing, with_fields, write
 
 import simshard
-from simshard.model.sourcing import Sourcing
+from simshard.model.sourcing import Reading, Sourcing
 from simshard.model.tree import as_text
 from simshard.sources.load import reader_checksum
+from simshard.sources.read import read_files
 from simshard.sources.runs import list_runs
 
 
@@ -224,3 +225,93 @@ def test_finding_runs_and_their_parameters_loads_no_heavy_library():
         "print({'pandas', 'pandera', 'vtkmodules', 'openpyxl'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("folder", "stem", "times"),
+    [
+        ("a", "naca0012.", [5, 10, 15]),
+        ("run_1", "run_1.", [1, 2, 10]),
+        ("a", "t1.", [1.1, 1.2]),
+        ("a", "flow0.", [0.1, 0.2]),
+    ],
+)
+def test_digits_that_end_a_name_are_no_part_of_the_time(tmp_path, folder, stem, times):
+    for time in times:
+        write(cube(time), tmp_path / folder / f"{stem}{str(time).rpartition('.')[2]}.vtu")
+    sample = simshard.read_run(tmp_path / folder)
+    assert sample.times == [sample["p", time].item() for time in sample.times] == times
+
+
+def test_a_scalar_time_is_the_time_of_a_file_in_a_series(tmp_path):
+    for step in (100, 200):
+        np.savez(tmp_path / f"s_{step}.npz", time=step / 1000, u=np.full(3, step))
+    sample = simshard.read_run(tmp_path)
+    assert (sample.times, sample["u", 0.2][0]) == ([0.1, 0.2], 200)
+
+
+def test_numbered_files_that_state_one_time_are_parts(tmp_path):
+    for number in (1, 2):
+        write(cube(number, TimeValue=[500.0]), tmp_path / f"blade{number}.vtu")
+    sample = simshard.read_run(tmp_path)
+    assert (sample.times, sample["blade2/CellCenterFields/p"]) == ([500], 2)
+
+
+def test_results_meet_at_times_in_either_precision_or_say_that_they_never_do(tmp_path):
+    for step, time in enumerate([0.1, 0.2], 100):
+        for run in "ab":
+            write(cube(TimeValue=[time]), tmp_path / run / f"vol_{step}.vtu")
+        write(cube(TimeValue=np.float32([time])), tmp_path / f"a/surf_{step}.vtu")
+        write(cube(), tmp_path / f"b/surf_{step}.vtu")
+    sample = simshard.read_run(tmp_path / "a")
+    assert (sample.times, len(zones(sample))) == ([0.1, 0.2], 2)
+    assert "have no time in common" in read_noting(tmp_path / "b")[1]
+
+
+def test_a_step_that_its_list_leaves_out_is_said_and_not_read(tmp_path):
+    for step in range(3):
+        write(cube(step), tmp_path / f"sol_{step}.vtu")
+    items = "".join(f'<DataSet timestep="{n / 2}" file="sol_{n}.vtu"/>' for n in range(2))
+    listing(tmp_path / "sol.pvd", "Collection", items)
+    sample, warned = read_noting(tmp_path)
+    assert (sample.times, list(zones(sample))) == ([0, 0.5], ["Base_3_3/Zone"])
+    assert "sol_2.vtu: not read" in warned
+
+
+@pytest.mark.parametrize(("group", "name"), [("VTKHDF", "VTKHDF"), ("INFOS_GENERALES", "MED")])
+def test_meshes_in_hdf5_that_are_not_read_do_not_pass_for_arrays(tmp_path, group, name):
+    with h5py.File(tmp_path / "a.hdf", "w") as file:
+        file[f"{group}/Points"] = CUBE
+    with pytest.raises(simshard.SimshardError, match=f"is {name}, which is not read"):
+        simshard.read_run(tmp_path)
+    write(cube(), tmp_path / "b.vtu")
+    assert "a.hdf is passed over" in read_noting(tmp_path)[1]
+
+
+def test_a_jobs_error_log_is_no_exodus_file(tmp_path):
+    (tmp_path / "job.e").touch()
+    write(cube(2.0), tmp_path / "a.vtu")
+    sample, warned = read_noting(tmp_path)
+    assert (sample["p"], "job.e is passed over" in warned) == (2, True)
+    (tmp_path / "mesh.e").write_bytes(b"CDF\x01")
+    with pytest.raises(simshard.SimshardError, match=r"job\.e is empty"):
+        simshard.read_run(tmp_path)
+
+
+def test_a_list_that_is_nested_without_end_fails_only_its_own_run(stages, runs):
+    write_runs(runs, [0, 1])
+    (runs / "bad.vtu.series").write_text('{"files":' + "[" * 100_000)
+    report = stages.ingest()
+    assert (report.added, [each.run for each in report.quarantined]) == (2, ["bad"])
+
+
+def test_a_name_that_is_a_field_and_a_component_is_not_guessed_at(tmp_path):
+    path = write(with_fields(cube(), {"U": CUBE, "U_0": CUBE}), tmp_path / "a.vtu")
+
+    def kept(**fields):
+        sample = simshard.Sample(read_files([path], "a", Reading(fields=fields), []))
+        return [each.rpartition("/")[2] for each in sample.features if "/U" in each]
+
+    with pytest.raises(simshard.SimshardError, match="both a field and a component"):
+        kept(exclude=["U_0"])
+    assert kept(exclude=["U_0_?"]) == kept(include=["U"]) == ["U_0", "U_1", "U_2"]

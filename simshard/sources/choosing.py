@@ -56,6 +56,11 @@ class Chooser:
         name, value = node[:2]
         parts = COMPONENT.fullmatch(name)
         stem, component = parts.groups() if parts and parts[1] not in siblings else (name, "")
+        if len(component) > 2 and name[:-2] in siblings:
+            # OpenFOAM's field U_0, which is U a step earlier, has the components U_0_0 and so on.
+            stem, component = name[:-2], name[-2:]
+        elif component and f"{name}_0" in siblings:
+            self._refuse_if_named(name, stem)
         self._seen[stem] = None
         names = [name, stem, cgns_name(name)]
         is_parameter = folder == f"{GLOBAL}/" and _is_single(value)
@@ -68,6 +73,14 @@ class Chooser:
             self._used.add(old)
             name = self._fields.rename[old] + (component if old == stem else "")
         return [[name, value if is_parameter else self._narrowed(name, value), *node[2:]]]
+
+    def _refuse_if_named(self, name: str, stem: str) -> None:
+        for key, names in self._fields:
+            if name in (each.rpartition("/")[2] for each in names):
+                raise SampleError(
+                    f'fields.{key}: "{name}" is both a field and a component of "{stem}". '
+                    f'In include and exclude, write "{name}_?" for the field'
+                )
 
     def _matches(self, patterns: list[str], names: list[str], folder: str) -> bool:
         """Brackets stand for themselves, since units are often written in them."""

@@ -6,14 +6,21 @@ from functools import cache, partial
 import numpy as np
 
 from simshard.model.tree import Node, child, new_clock
+from simshard.model.wording import listed
 from simshard.sources.formats.result import Result, Step
 
 
-def combined(results: dict[str, Result]) -> Result:
+def combined(results: dict[str, Result], notes: list[str]) -> Result:
     """By label. A result that has no time is there at every one."""
     if len(results) == 1:
         return next(iter(results.values()))
-    times = sorted({time for each in results.values() if each.timed for time in each.steps})
+    timed = {label: result for label, result in results.items() if result.timed}
+    _align(list(timed.values()))
+    times = sorted({time for each in timed.values() for time in each.steps})
+    if len(timed) > 1 and len(times) == sum(len(each.steps) for each in timed.values()):
+        notes.append(
+            f"Its results {listed(timed)} have no time in common, so no step has them all."
+        )
     steps: dict[float, dict[str, Step]] = {time: {} for time in times or [0.0]}
     for label, result in results.items():
         steady = None if result.timed else partial(_steady, cache(partial(result.steps[0.0], 0.0)))
@@ -26,6 +33,18 @@ def combined(results: dict[str, Result]) -> Result:
             same = np.array_equal(whole.constants.get(name, value), value)
             whole.constants[name if same else f"{label}_{name}"] = value
     return whole
+
+
+def _align(results: list[Result]) -> None:
+    """In place. A time that one result has in single precision becomes the other's exact one."""
+    times = np.array(sorted({time for result in results for time in result.steps}))
+    with np.errstate(over="ignore"):
+        singles = times.astype(np.float32).tolist()
+    exact = {s: time for s, time in zip(singles, times.tolist(), strict=True) if s != time}
+    # Times that one result tells apart are different.
+    exact = {s: t for s, t in exact.items() if not any({s, t} <= r.steps.keys() for r in results)}
+    for result in results:
+        result.steps = {exact.get(time, time): step for time, step in result.steps.items()}
 
 
 def _steady(read: Callable[[], Node], time: float) -> Node:

@@ -13,13 +13,13 @@ from typing import NamedTuple
 from simshard.model.errors import SampleError
 from simshard.model.wording import listed
 from simshard.sources.formats.cgns import read_sample_folder
-from simshard.sources.formats.detect import EXODUS, NPY, VTK, Format, format_of, promised_format
+from simshard.sources.formats.detect import EXODUS, NPY, VTK, Format, formats_of, promised_format
 from simshard.sources.formats.foam import read_case
 from simshard.sources.formats.foam_case import is_case
 from simshard.sources.formats.numpy_files import read_npy
 from simshard.sources.formats.result import Result
 from simshard.sources.ordering import natural
-from simshard.sources.series import NUMBER, read_series
+from simshard.sources.series import NUMBER, read_series, without_run
 
 _DEEPEST = 3
 CASE_MARKERS = (".foam", ".openfoam")
@@ -55,9 +55,10 @@ def sources_of(paths: Sequence[Path], run: str, patterns: Sequence[str] = ()) ->
     if patterns and path.is_dir():
         patterns = [each.replace("{run}", run) for each in patterns]
         files = [file for file in files if _matches(file.relative_to(root), patterns)]
-    formats = {file: found for file in files if (found := format_of(file))}
+    left_out: list[str] = []
+    formats = formats_of(files, left_out)
     if len(formats) > 1:
-        formats = {file: formats[file] for file in _whole_results(formats)} or formats
+        formats = {file: formats[file] for file in _whole_results(formats, left_out)} or formats
     if not formats:
         matching = f" that matches {listed(patterns)}" if patterns else ""
         what = f"holds no file{matching}" if path.is_dir() else "is not"
@@ -67,11 +68,18 @@ def sources_of(paths: Sequence[Path], run: str, patterns: Sequence[str] = ()) ->
         )
     if not path.is_dir() and len(formats) == 1:
         ((file, each),) = formats.items()
-        return [Source(run, each.name, partial(each.read, file))]
-    return _labelled(list(_grouped(formats, root, run)))
+        first, others = Source(run, each.name, partial(each.read, file)), list[Source]()
+    else:
+        first, *others = _labelled(list(_grouped(formats, root, run)))
+
+    def read(notes: list[str]) -> Result:
+        notes += left_out
+        return first.read(notes)
+
+    return [first._replace(read=read), *others]
 
 
-def _whole_results(formats: dict[Path, Format]) -> list[Path]:
+def _whole_results(formats: dict[Path, Format], notes: list[str]) -> list[Path]:
     """Without the parts of other files, and without a VTK list of what a longer list has too."""
     parts = {file: parts_of(file, kind) for file, kind in formats.items()}
     named = set().union(*parts.values())
@@ -82,7 +90,19 @@ def _whole_results(formats: dict[Path, Format]) -> list[Path]:
         if _plain(file) not in named and not repeats:
             kept.add(file)
             listed_before |= parts[file]
-    return [file for file in formats if file in kept]
+    # Steps that were written after their list, or before a rerun, have no known time.
+    in_lists = (part for file in kept if formats[file] is VTK for part in parts[file])
+    series = set(map(_unnumbered, in_lists))
+    if stray := [file for file in formats if file in kept and _unnumbered(file) in series]:
+        notes.append(
+            f"{listed(file.name for file in stray)}: not read, since the list of the files "
+            "named alike leaves that out."
+        )
+    return [file for file in formats if file in kept and file not in stray]
+
+
+def _unnumbered(file: Path) -> str:
+    return NUMBER.sub("0", str(_plain(file)))
 
 
 def parts_of(file: Path, kind: Format | None) -> set[Path]:
@@ -91,7 +111,7 @@ def parts_of(file: Path, kind: Format | None) -> set[Path]:
     waiting = [(_plain(file), kind)]
     while waiting:
         path, kind = waiting.pop()
-        with suppress(ValueError, LookupError, TypeError, OSError):
+        with suppress(ValueError, LookupError, TypeError, OSError, RecursionError):
             for part in map(_plain, kind.parts(path) if kind and path.is_file() else ()):
                 if part not in found:
                     found.add(part)
@@ -140,10 +160,10 @@ def _grouped(formats: dict[Path, Format], root: Path, run: str) -> Iterator[Sour
             stem, dot, suffix = (
                 name.rpartition(".") if promised_format(Path(name)) else (name, "", "")
             )
-            groups[NUMBER.sub("\0", _without_run(stem, run)) + dot + suffix, kind].append(file)
+            groups[NUMBER.sub("\0", without_run(stem, run)) + dot + suffix, kind].append(file)
     for (name, kind), files in groups.items():
         read = (
-            partial(read_series, files, root, kind.read)
+            partial(read_series, files, root, run, kind.read)
             if files[1:]
             else partial(kind.read, files[0])
         )
@@ -154,16 +174,10 @@ def _grouped(formats: dict[Path, Format], root: Path, run: str) -> Iterator[Sour
             stems if len(set(stems)) == len(stems) else [n[:-4].replace("/", "_") for n in arrays]
         )
         named = {
-            _without_run(key, run) or "array": f
+            without_run(key, run) or "array": f
             for key, f in zip(keys, arrays.values(), strict=True)
         }
         yield Source("arrays", NPY.name, lambda _: read_npy(named))
-
-
-def _without_run(name: str, run: str) -> str:
-    """An id that is only a number could be a step's, and stays."""
-    whole_word = rf"(?<![^\W_]){re.escape(run)}(?![^\W_])[_.-]?"
-    return name if NUMBER.fullmatch(run) else re.sub(whole_word, "", name).strip("_.-")
 
 
 def _labelled(sources: list[Source]) -> list[Source]:

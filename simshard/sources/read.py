@@ -68,7 +68,7 @@ def _result(sources: list[Source], notes: list[str]) -> Result:
         while label in results:
             label += "_"
         results[label] = source.read(notes)
-    return combined(results)
+    return combined(results, notes)
 
 
 def trees(

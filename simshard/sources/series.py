@@ -11,22 +11,45 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array, Node
 from simshard.model.wording import listed
+from simshard.sources.combine import combined
 from simshard.sources.formats.result import Result, Step, by_time, with_missing_globals
 
 NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?(?:[eE][+-][0-9]+)?")
+_END_OF_A_NAME = re.compile(r"(?<![a-z])(?!(?:t|time)\d)[a-z]+(?!0\.)\d+\.(?=\d)", re.I)
+
+
+def without_run(name: str, run: str) -> str:
+    """An id that is only a number could be a step's, and stays."""
+    whole_word = rf"(?<![^\W_]){re.escape(run)}(?![^\W_])[_.-]?"
+    return name if NUMBER.fullmatch(run) else re.sub(whole_word, "", name).strip("_.-")
+
+
+def _numbers(names: list[str]) -> list[list[float]]:
+    """The 12 of `naca0012.5` and `naca0012.10` belongs to the name, unlike the 1 of `t1.5`."""
+    if len({tuple(_END_OF_A_NAME.findall(name)) for name in names}) == 1:
+        names = [_END_OF_A_NAME.sub("_", name) for name in names]
+    return [list(map(float, NUMBER.findall(name))) for name in names]
 
 
 def read_series(
-    files: list[Path], root: Path, read: Callable[[Path, list[str]], Result], notes: list[str]
+    files: list[Path],
+    root: Path,
+    run: str,
+    read: Callable[[Path, list[str]], Result],
+    notes: list[str],
 ) -> Result:
     """The files' own times count if they have any. Otherwise the number in the name is the time."""
-    numbers = {f: list(map(float, NUMBER.findall(f.relative_to(root).as_posix()))) for f in files}
+    names = {file: without_run(file.relative_to(root).as_posix(), run) for file in files}
+    numbers = dict(zip(files, _numbers(list(names.values())), strict=True))
     files = sorted(files, key=numbers.__getitem__)
     results = [read(file, notes) for file in files]
     stated = [result.constants.get("time", np.empty(0)) for result in results]
-    if all(
-        not r.timed and t.size == 1 and t.dtype.kind in "fiu"
-        for r, t in zip(results, stated, strict=True)
+    if (
+        all(
+            not r.timed and t.size == 1 and t.dtype.kind in "fiu"
+            for r, t in zip(results, stated, strict=True)
+        )
+        and len({time.item() for time in stated}) > 1
     ):
         for result, time in zip(results, stated, strict=True):
             result.steps, result.timed = {float(time.item()): result.steps[0.0]}, True
@@ -37,6 +60,11 @@ def read_series(
     timed = sum(result.timed for result in results) >= len(results) - 1
     if len(steps) > len(files) or (timed and len(set(times)) > 1):
         return Result(by_time(times, steps, notes), constants=constants)
+    # Some writers give every step the time 0.
+    if all(result.timed for result in results) and times[0]:
+        labels = (names[file].rsplit(".", 1)[0].replace("/", "_") for file in files)
+        if len(parts := dict(zip(labels, results, strict=True))) == len(results):
+            return combined(parts, notes)
     columns = zip(*(numbers[file] for file in files), strict=False)
     rising = [column for column in columns if all(a < b for a, b in pairwise(column))]
     if not rising:

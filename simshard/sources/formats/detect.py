@@ -56,6 +56,39 @@ _MARKS = [
 ]
 
 
+# By a group at the top of an HDF5 file. As plain arrays, these would lose their meshes.
+_UNREAD = {"VTKHDF": "VTKHDF", "INFOS_GENERALES": "MED"}
+
+
+class _UnreadError(SampleError):
+    """A format that is known, and not read."""
+
+
+def formats_of(files: list[Path], notes: list[str]) -> dict[Path, Format]:
+    """The results among a run's files. Beside them, a job's log or a solver's input is no fault."""
+    formats, doubtful = {}, {}
+    for file in files:
+        try:
+            if found := format_of(file):
+                formats[file] = found
+        except SampleError as error:
+            if not (isinstance(error, _UnreadError) or _is_error_log(file)):
+                raise
+            doubtful[file] = error
+    for file, reason in doubtful.items():
+        # An empty out.e beside mesh.e is a result that was never written.
+        if not formats or promised_format(file) in formats.values():
+            raise reason
+        notes.append(f"{file.name} is passed over: {reason}.")
+    return formats
+
+
+def _is_error_log(path: Path) -> bool:
+    """Schedulers also call a job's standard error `.e`."""
+    with path.open("rb") as file:
+        return path.suffix == ".e" and not file.read(4).startswith((b"CDF", b"\x89HDF"))
+
+
 def promised_format(path: Path) -> Format | None:
     return _BY_SUFFIX.get(path.suffix.lower())
 
@@ -87,4 +120,6 @@ def _inside_hdf5(path: Path) -> Format:
     with open_hdf5(path) as file:
         if "CGNSLibraryVersion" in file or " hdf5version" in file or " format" in file:
             return CGNS
+        if name := next((name for group, name in _UNREAD.items() if group in file), None):
+            raise _UnreadError(f"{path.name} is {name}, which is not read. Export it as .vtu")
         return EXODUS if "num_dim" in file and ("coord" in file or "coordx" in file) else HDF5

@@ -42,7 +42,10 @@ class Result:
         """Trees that are already read."""
         first, *later = (child(data[time], GLOBAL) for time in sorted(data))
         varying = {node[0] for base in later if base for node in base[2]}
-        values = children(first, "DataArray_t") if first and later else []
+        # A series takes the time of a file of one step from `time`.
+        values = (
+            [n for n in children(first, "DataArray_t") if later or n[0] == "time"] if first else []
+        )
         return cls(
             {time: partial(at_time, tree, time) for time, tree in data.items()},
             timed=list(data) != [0],
