@@ -72,5 +72,7 @@ def _raw(stored: StoredSample) -> Raw:
         name = member["name"].lower()
         raw[name] = content.tobytes()
         # The next stage may be webdataset's decoder, which unpickles by extension.
-        check_member(name, raw[name])
+        check_member(name.removesuffix(".gz") if "gzip" in member else name, raw[name])
+        if "gzip" in member:
+            raw[name] = stored.packed(number)
     return raw

@@ -9,6 +9,7 @@ import numpy as np
 from simshard.model.errors import DamageError, UsageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Array
+from simshard.store.compression import expanded_whole
 from simshard.store.decode import decode, decode_extras
 from simshard.store.description import Description, MemberInfo, member_size
 from simshard.store.features import Block
@@ -88,7 +89,9 @@ def _payload(member: MemberInfo, contents: Mapping[str, Any], meshes: dict[str, 
         return meshes[member["shared"]]
     content = _content(member, contents)
     header = member["blocks"][0][0]
-    if isinstance(content, bytes):
+    if isinstance(content, bytes) and "gzip" in member:
+        payload = expanded_whole(member, content)[header:]
+    elif isinstance(content, bytes):
         payload = np.frombuffer(content, np.uint8)[header:]
     else:
         payload = Block.of(np.asarray(content, member["dtype"]), member["fortran"]).raw

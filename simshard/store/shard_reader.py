@@ -12,7 +12,7 @@ from simshard.model.sample import Sample
 from simshard.model.tree import Array
 from simshard.store.compression import expanded
 from simshard.store.decode import decode, decode_extras
-from simshard.store.description import Description
+from simshard.store.description import Description, stored_size
 from simshard.store.files import checksum
 from simshard.store.shard_writer import BLOCK, IndexEntry
 
@@ -78,6 +78,11 @@ class StoredSample:
         if "gzip" in info:
             return expanded(info, lambda at, length: self._read(start + at, length), offset, size)
         return self._read(start + offset, size)
+
+    def packed(self, member: int) -> bytes:
+        """As it lies in the tar, unchecked."""
+        size = stored_size(self.description["members"][member])
+        return self._read(self.entry["members"][member], size).tobytes()
 
     def _read(self, offset: int, size: int) -> Array:
         if size > _TRUSTED_BYTES:
