@@ -110,7 +110,7 @@ def prefect_server():
         EventsWorker.drain_all()
         APILogWorker.drain_all()
     finally:
-        server.terminate()
+        server.kill()
         server.wait()
 
 

@@ -59,7 +59,7 @@ def test_touch_and_curl_wake_a_process_worker(prefect_server, runs, out, tmp_pat
 
             wait_for(has_completed)
         finally:
-            worker.terminate()
+            worker.kill()  # it sometimes hangs on SIGTERM
             worker.wait()
             for each in deployed:
                 client.delete_deployment(each.id)

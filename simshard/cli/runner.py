@@ -16,6 +16,7 @@ log = logging.getLogger("simshard")
 
 _POLL_SECONDS = 2
 _RETRY_SECONDS = 5
+_STOP_SECONDS = 60
 
 
 class Serving:
@@ -28,13 +29,13 @@ class Serving:
         self._deployments = deployments
         self._stopping = threading.Event()
         context = contextvars.copy_context()
-        self._thread = threading.Thread(target=context.run, args=(self._main,))
+        self._thread = threading.Thread(target=context.run, args=(self._main,), daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
         """Stop the runs in progress, and pause the schedules."""
         self._stopping.set()
-        self._thread.join()
+        self._thread.join(_STOP_SECONDS)
 
     def _main(self) -> None:
         # Flow runs inherit the mask. Ctrl-C is then ours alone, and they are stopped in order.
