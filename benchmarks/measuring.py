@@ -1,5 +1,6 @@
 """Taking a measurement, and showing it."""
 
+import gc
 import multiprocessing
 import os
 import shutil
@@ -16,7 +17,7 @@ T = TypeVar("T")
 
 REPEATS = 3
 # Whatever takes longer than this is measured once.
-_PATIENCE_SECONDS = 8
+_PATIENCE_SECONDS = 6
 
 
 def apart(step: Callable[[], T], limit: float | None = None) -> T | None:
@@ -26,6 +27,7 @@ def apart(step: Callable[[], T], limit: float | None = None) -> T | None:
     sys.stdout.flush()
     if not (child := os.fork()):
         os.setpgid(0, 0)
+        gc.freeze()  # or the fork's first collection would copy all the imported modules
         try:
             os.dup2(2, 1)  # some peers print their progress
             sender.send(step())

@@ -10,7 +10,7 @@ from benchmarks.peers import PEERS, Peer
 from benchmarks.workloads import WORKLOADS, Workload, arrays_of, total
 from simshard.store.files import checksum
 
-LIMIT_SECONDS = 40
+LIMIT_SECONDS = 30
 
 
 def _write(peer: Peer, workload: Workload, folder: Path) -> float | None:

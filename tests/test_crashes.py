@@ -95,15 +95,15 @@ def test_failing_each_step_in_turn_loses_nothing(stages, runs, out, tmp_path, op
 
 def test_finished_batches_are_kept_also_if_more_runs_have_arrived(stages, runs, out, monkeypatch):
     write_runs(runs, range(0, 16, 2))
-    reads, real = [], load.read_run
+    reads, real = [], load.read_files
 
-    def read(path, *rest):
-        reads.append(path.stem)
+    def read(paths, *rest):
+        reads.append(paths[0].stem)
         if len(reads) == 6:
             raise Death
-        return real(path, *rest)
+        return real(paths, *rest)
 
-    monkeypatch.setattr(load, "read_run", read)
+    monkeypatch.setattr(load, "read_files", read)
     with pytest.raises(Death):
         stages.ingest()
     with writing(Folder(out), views):

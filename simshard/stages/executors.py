@@ -1,5 +1,6 @@
 """Where the heavy work runs."""
 
+import gc
 import multiprocessing
 import os
 import pickle
@@ -181,6 +182,7 @@ def _call(call: bytes) -> Any:
 
 def _start_worker(parent: int, is_forked: bool) -> None:
     if is_forked:
+        gc.freeze()  # a collection would copy every page of the parent's objects
         # Else the workers would draw the same numbers, and wait for OpenMP's lost threads.
         np.random.seed()
         threadpoolctl.threadpool_limits(1, "openmp")

@@ -84,18 +84,18 @@ def _values(
 ) -> list[Array | None]:
     places = [feature["at"][step] for step in steps]
     arrays = load_arrays(description, feature, {p for p in places if p is not None}, fetch, verify)
-    values: list[Array | None] = []
+    values = list(map(arrays.get, places))  # type: ignore[arg-type]
+    if len(places) - places.count(None) == len(arrays):
+        return values
+    # An edit at one time must not change another. Meshes are too large to copy per step.
     used = set()
-    for place in places:
-        array = None if place is None else arrays[place]
-        if array is not None and place in used:
-            # An edit at one time must not change another. Meshes are too large to copy per step.
+    for step, (place, array) in enumerate(zip(places, values, strict=True)):
+        if array is not None and place in used and array.flags.writeable:
             if feature["kind"] == "mesh":
                 array.flags.writeable = False
             else:
-                array = array.copy(order="K")
+                values[step] = array.copy(order="K")
         used.add(place)
-        values.append(array)
     return values
 
 
