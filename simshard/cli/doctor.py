@@ -16,7 +16,7 @@ from simshard.model.release import VERSION
 from simshard.model.sample import Sample
 from simshard.model.tree import data_array, new_base, new_tree
 
-_FOR_DEVELOPERS = ("test", "lint")
+_FOR_DEVELOPERS = ("test", "lint", "bench")
 
 
 class Finding(Record):
