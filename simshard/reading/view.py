@@ -64,10 +64,13 @@ class Side:
         fields = min(self._bytes("field"), stored - 1)
         if paths is None:
             return 1 - (1 - steps) * fields / stored
+        # A member's header, its padding and its part of the description take about 1 kB.
+        framing = 1024 * sum(stats.num_samples for stats in self.stats.values())
+        others = max(stored - 1 - fields - framing, 0)
         # The statistics count an array that repeats each time, and the shards hold it once.
-        meshes = min(self._bytes("mesh"), stored - 1 - fields)
+        meshes = min(self._bytes("mesh"), others)
         # They have no count for connectivity, which is taken to be the rest.
-        rest = stored - 1 - fields - meshes
+        rest = others - meshes
         cells = {path for path, s in self.stats.items() if s.kind == "mesh" and not s.count}
         return (
             steps * fields * self._bytes("field", paths) / (self._bytes("field") or 1)
