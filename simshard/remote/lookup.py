@@ -67,7 +67,9 @@ class RemoteLookup(Lookup):
                 continue
             shard, entries = group
             gaps = {other["start"] - one["end"] for one, other in pairwise(entries)}
-            is_most = share * len(entries) > shard.num_samples / 2 and min(gaps, default=0) >= 0
+            # Whoever names features does so to move less, even at the price of more requests.
+            enough = shard.num_samples * (0.5 if share == 1 else 0.75)
+            is_most = share * len(entries) > enough and min(gaps, default=0) >= 0
             if self.location.is_cached(shard.tar):
                 yield from (_Arrival(shard, entry, {}) for entry in entries)
             elif is_most and (len(positions) > 1 or share == 1):
