@@ -88,6 +88,23 @@ def pytest_sessionfinish(session):
     shutil.rmtree(HOME, ignore_errors=True)
 
 
+def _drain_prefect():
+    if "prefect.flow_engine" in sys.modules:
+        from prefect.events.worker import EventsWorker
+        from prefect.logging.handlers import APILogWorker
+
+        EventsWorker.drain_all()
+        APILogWorker.drain_all()
+
+
+@pytest.fixture(autouse=True)
+def _no_thread_draws_random_numbers(request):
+    """After a flow, Prefect's websocket pings with bytes from `random` every 20 s, and Hypothesis
+    blames the strategy that it is drawing at that moment."""
+    if request.node.get_closest_marker("hypothesis"):
+        _drain_prefect()
+
+
 @pytest.fixture(scope="session")
 def prefect_server():
     command = [sys.executable, "-m", "prefect", "server", "start", "--no-ui", "--host", "127.0.0.1"]
@@ -104,11 +121,7 @@ def prefect_server():
                 break
             time.sleep(0.2)
         yield
-        from prefect.events.worker import EventsWorker
-        from prefect.logging.handlers import APILogWorker
-
-        EventsWorker.drain_all()
-        APILogWorker.drain_all()
+        _drain_prefect()
     finally:
         server.kill()
         server.wait()

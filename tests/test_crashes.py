@@ -260,6 +260,7 @@ class Changes(stateful.RuleBasedStateMachine):
                 assert_same(sample(seed), read)
 
 
+@pytest.mark.hypothesis
 def test_random_changes_and_crashes_match_a_simple_model(monkeypatch):
     monkeypatch.setattr(workspace, "ProcessExecutor", lambda _: executors.Executor())
     quick = settings(max_examples=12, stateful_step_count=12)
