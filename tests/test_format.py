@@ -155,17 +155,17 @@ class Sparse:
 def test_a_member_over_8_gib_is_one_plain_tar_entry_and_what_follows_it_reads(tmp_path):
     zeros, pieces = bytes(1 << 20), 8200
     data = {0.0: tree_of(huge=np.zeros(1, np.uint8), after=np.arange(5.0))}
-    description, buffers = encode(flatten(data), "big", encoding=Encoding(), extras={})
+    text, members, buffers = encode(flatten(data), "big", encoding=Encoding(), extras={})
     size = len(zeros) * pieces
     header = npy_header("|u1", [size], False)
-    description["members"][0].update(shape=[size], blocks=[(len(header), size, "unread")])
+    members[0].update(shape=[size], blocks=[(len(header), size, "unread")])
+    text = to_json(json.loads(text) | {"members": members})
     buffers[0] = [header, *[zeros] * pieces]
 
     path = tmp_path / "big.tar"
     with path.open("wb") as file:
         writer = ShardWriter(Sparse(file, zeros))
-        members = description["members"]
-        entry = writer.add("sample_0", "big", to_json(description), members, buffers.__getitem__)
+        entry = writer.add("sample_0", "big", text, members, buffers.__getitem__)
         writer.finish()
 
     with tarfile.open(path) as tar:

@@ -2,16 +2,21 @@
 
 import gc
 import json
+import os
 import pickle
 import tarfile
+import threading
+import time
 import weakref
 from io import FileIO
+from pathlib import Path
 
 import numpy as np
 import pytest
-from samples import PRESSURE, arrays, assert_same, sample
+from samples import PRESSURE, arrays, assert_same, flip, sample, tree_of
 
 import simshard
+from simshard.model.tree import walk
 from simshard.store import folder
 
 SIDE, STEPS = 50, 20
@@ -40,17 +45,25 @@ def reads(monkeypatch):
     """Each read of a dataset's file, as (name, bytes)."""
     log = []
 
+    names, preadv = {}, os.preadv
+
     class Counting(FileIO):
-        def readinto(self, buffer):
-            log.append((self.name.name, super().readinto(buffer)))
-            return log[-1][1]
+        def __init__(self, path):
+            super().__init__(path)
+            names[self.fileno()] = Path(path).name
 
         def readall(self):
             data = super().readall()
-            log.append((self.name.name, len(data)))
+            log.append((names[self.fileno()], len(data)))
             return data
 
+    def counting(descriptor, buffers, offset):
+        count = preadv(descriptor, buffers, offset)
+        log.append((names[descriptor], count))
+        return count
+
     monkeypatch.setattr(folder, "FileIO", Counting)
+    monkeypatch.setattr(os, "preadv", counting)
     return log
 
 
@@ -85,8 +98,8 @@ def test_a_window_of_one_field_is_one_read_of_just_those_bytes(root, train, read
     assert [size for name, size in reads if name.endswith(".tar")] == [description, 3 * STEP_BYTES]
     assert window.times == [2.5, 2.75, 3.0]
     assert [path for path in window.features if "/Time/" not in path] == [PRESSURE]
-    for time in window.times:
-        assert np.array_equal(window["pressure", time], build(0)["pressure", time])
+    for when in window.times:
+        assert np.array_equal(window["pressure", when], build(0)["pressure", when])
 
 
 def test_features_go_by_any_stretch_of_their_path(train):
@@ -212,3 +225,50 @@ def test_a_samples_memory_is_freed_with_it(train):
         assert pressure() is None
     finally:
         gc.enable()
+
+
+def test_a_large_sample_is_read_by_two_threads_and_damage_anywhere_in_it_is_found(out, monkeypatch):
+    large = sample(0, side=200, steps=30)
+    simshard.save_to_disk(out, lambda _: large, {"train": [0]})
+    train, threads, preadv = simshard.open_dataset(out)["train"], set(), os.preadv
+
+    def slowly(*arguments):
+        threads.add(threading.current_thread())
+        time.sleep(0.002)
+        return preadv(*arguments)
+
+    monkeypatch.setattr(os, "preadv", slowly)
+    assert_same(large, train[0])
+    assert sorted(thread.is_alive() for thread in threads) == [False, True]
+
+    (shard,) = out.glob("data/train/*.tar")
+    for step in range(0, 30, 4):
+        flip(shard, offset := -10_000 - step * 200 * 200 * 8)
+        with pytest.raises(simshard.DamageError, match=r"sample_000000000.*pressure"):
+            train[0]
+        flip(shard, offset)
+
+
+def test_samples_with_one_outline_share_no_list_and_no_array(out):
+    simshard.save_to_disk(out, sample, {"train": [0, 1]})
+    train = simshard.open_dataset(out)["train"]
+    for _, node in list(walk(train[0].data[0.0])):
+        if node[1] is not None:
+            node[1][...] = 7
+        node.clear()
+    assert_same(sample(1), train[1])
+
+
+def test_statistics_of_many_samples_do_not_depend_on_the_shards(tmp_path):
+    def tiny(i):
+        return simshard.Sample({0.0: tree_of(q=np.arange(i % 7 + 1.0) * i)})
+
+    found = []
+    for size in ("200kB", "512MB"):
+        simshard.save_to_disk(tmp_path / size, tiny, {"train": range(600)}, shard_size=size)
+        (stats,) = simshard.open_dataset(tmp_path / size)["train"].stats.values()
+        found.append(stats)
+    values = np.concatenate([tiny(i)["q"] for i in range(600)])
+    assert found[0] == found[1]
+    assert (stats["num_samples"], stats["count"], stats["max"]) == (600, values.size, values.max())
+    assert (stats["mean"], stats["variance"]) == pytest.approx((values.mean(), values.var()))

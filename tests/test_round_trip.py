@@ -141,3 +141,16 @@ def test_what_cannot_be_stored_exactly_is_refused_by_name(out, data, cause):
     with pytest.raises(simshard.SimshardError, match=f"train, id 0: {cause}"):
         round_trip(out, data)
     assert not (out / "manifest.json").exists()
+
+
+def test_neighbours_that_python_calls_equal_keep_their_own_times_and_dtypes(out):
+    """What follows from a sample's outline is remembered for the next."""
+    written = [
+        Sample({time: ["T", np.ones(1, dtype), tree_of(q=np.ones(1, dtype))[2], "T"]})
+        for time in (0, 0.0, -0.0)
+        for dtype in ("<i8", ">i8", "<u8", "<m8[s]", "<m8[ms]")
+    ]
+    simshard.save_to_disk(out, written.__getitem__, {"train": range(len(written))})
+    for original, read in zip(written, simshard.open_dataset(out)["train"], strict=True):
+        assert_same(original, read)
+        assert repr(read.times) == repr(original.times)

@@ -6,7 +6,7 @@ import numpy as np
 
 from simshard.checks.mesh import Fit, Reach, measure_mesh
 from simshard.model.tree import Node
-from simshard.store.features import Feature, Flat
+from simshard.store.features import Flat
 from simshard.store.rows import FeatureRow
 
 
@@ -24,7 +24,7 @@ def summarise(
     data: dict[float, Node], flat: Flat, rows: list[FeatureRow], notes: list[str]
 ) -> Summary:
     fits, reaches = measure_mesh(data)
-    features = [feature for feature in flat.features if feature.kind != "structure"]
+    features = [n for n, each in enumerate(flat.outline.features) if each.kind != "structure"]
     pairs = list(zip(features, rows, strict=True))
     return Summary(
         notes=notes,
@@ -36,10 +36,10 @@ def summarise(
     )
 
 
-def _first(flat: Flat, feature: Feature, test: np.ufunc) -> str:
+def _first(flat: Flat, feature: int, test: np.ufunc) -> str:
     arrays = (
-        (time, feature.blocks[place].array)
-        for time, place in zip(flat.times, feature.at, strict=True)
+        (time, flat.blocks[feature][place][0])
+        for time, place in zip(flat.times, flat.outline.features[feature].at, strict=True)
         if place is not None
     )
     hits = ((time, test(array)) for time, array in arrays if array.dtype.kind in "fc")

@@ -32,10 +32,18 @@ def nodes_per_element(element_type: str) -> int | None:
 
 def walk(node: Node, prefix: str = "") -> Iterator[tuple[str, Node]]:
     """Every node below `node`, with its path."""
-    for below in node[2]:
-        path = prefix + below[0]
-        yield path, below
-        yield from walk(below, path + "/")
+    # Nested generators would hand each node up through all of its ancestors.
+    levels = [(prefix, iter(node[2]))]
+    while levels:
+        above, siblings = levels[-1]
+        for below in siblings:
+            path = above + below[0]
+            yield path, below
+            if below[2]:
+                levels.append((path + "/", iter(below[2])))
+                break
+        else:
+            levels.pop()
 
 
 def child(node: Node, name: str) -> Node | None:

@@ -15,7 +15,6 @@ from simshard.model.tree import GLOBAL, Array
 from simshard.model.wording import counted, printable
 from simshard.reading.tables import stored_column
 from simshard.reading.view import Side, View
-from simshard.store.decode import load_arrays
 from simshard.store.description import FeatureInfo, parse_time
 from simshard.store.shard_reader import StoredSample
 
@@ -132,10 +131,11 @@ def _item(
     times = held[times] if isinstance(times, slice) else times
     step_at = {time: step for step, time in enumerate(held)}
     steps = [step_at.get(time) for time in times]
-    values: dict[str, list[Array]] = {}
+    loader = stored.loader(verify)
+    wanted: dict[str, tuple[dict[int, Array], list[int]]] = {}
     for feature in description["features"]:
         path = printable(feature["path"])
-        if path not in paths or path in values or not feature["arrays"] or not steps:
+        if path not in paths or path in wanted or not feature["arrays"] or not steps:
             continue
         where = f'Run {description["run"]}: "{path}"'
         places = []
@@ -152,8 +152,13 @@ def _item(
                 f"{where} changes in time, unlike in the split's first sample, so it has no time "
                 "axis. Leave it out with features=, or take the samples with collate=None."
             )
-        arrays = load_arrays(description, feature, set(places), stored.fetch, verify)
-        values[path] = [np.atleast_1d(arrays[p]) for p in (places if path in timed else places[:1])]
+        arrays = loader.want(feature, sorted(set(places)))
+        wanted[path] = arrays, places if path in timed else places[:1]
+    loader.load()
+    values = {
+        path: [np.atleast_1d(arrays[place]) for place in places]
+        for path, (arrays, places) in wanted.items()
+    }
     return Item(description["run"], times, values)
 
 

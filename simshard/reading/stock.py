@@ -9,10 +9,11 @@ import numpy as np
 from simshard.model.errors import DamageError, UsageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Array
+from simshard.store.arrays import ArrayLoader
 from simshard.store.compression import expanded_whole
 from simshard.store.decode import decode, decode_extras
 from simshard.store.description import Description, MemberInfo, member_size
-from simshard.store.features import Block
+from simshard.store.features import block_of
 
 
 def decode_samples(samples: Iterable[Mapping[str, Any]]) -> Iterator[Sample]:
@@ -45,7 +46,7 @@ def _decode(stock: Mapping[str, Any], meshes: dict[str, Array]) -> Sample:
         start = offset - member["blocks"][0][0]
         return _payload(member, contents, meshes)[start : start + size].copy()
 
-    sample = decode(description, fetch, range(len(description["times"])), None, True)
+    sample = decode(description, ArrayLoader(description, fetch, verify=True))
     extras = {m["name"]: _content(m, contents) for m in members if "dtype" not in m}
     # Those that the pipeline has decoded stay as it made them.
     is_raw = all(isinstance(content, bytes) for content in extras.values())
@@ -94,7 +95,7 @@ def _payload(member: MemberInfo, contents: Mapping[str, Any], meshes: dict[str, 
     elif isinstance(content, bytes):
         payload = np.frombuffer(content, np.uint8)[header:]
     else:
-        payload = Block.of(np.asarray(content, member["dtype"]), member["fortran"]).raw
+        _, payload, _ = block_of(np.asarray(content, member["dtype"]), member["fortran"])
     if header + payload.size != member_size(member):
         raise DamageError(f"the member {member['name']} has the wrong size")
     if "shared" in member:

@@ -1,5 +1,6 @@
 """Building the samples of a program into parts."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from simshard.store.features import flatten, trees_of
 from simshard.store.names import sample_key
 
 _END = object()
+_TICK_SECONDS = 0.1
 
 
 class Built(NamedTuple):
@@ -35,7 +37,7 @@ class Builder:
     split: str
     limits: Sharding
     stride: int | None
-    tick: Callable[[], None]
+    tick: Callable[[int], None]  # told how many more samples are built
 
     def by_id(
         self, constructor: Callable[[Any], Any], ids: Sequence[Any], first: int
@@ -67,6 +69,7 @@ class Builder:
         built: list[Built] = []
         staged: list[Staged] = []
         part = None
+        told, told_at = position, time.monotonic()
         with ExitStack() as stack:
             for sample in samples:
                 if sample is None:
@@ -80,7 +83,10 @@ class Builder:
                 staged.append(part.add(sample))
                 del sample  # before the next one is built
                 position += 1
-                self.tick()
+                if time.monotonic() - told_at > _TICK_SECONDS:
+                    self.tick(position - told)
+                    told, told_at = position, time.monotonic()
+            self.tick(position - told)
             return [*built, Built(staged, part.finish())] if part else []
 
 

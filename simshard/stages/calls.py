@@ -44,7 +44,7 @@ class Calls:
         return future.result()
 
 
-def _tick(file: Path) -> None:
+def _tick(file: Path, count: int) -> None:
     """A worker counts its samples in bytes of a file, for the progress bar."""
     with file.open("ab", buffering=0) as opened:
-        opened.write(b".")
+        opened.write(b"." * count)

@@ -9,7 +9,7 @@ from simshard.model.config import Encoding
 from simshard.store.description import member_size, stored_size
 from simshard.store.encode import Encoded, encode
 from simshard.store.features import Flat
-from simshard.store.files import CHUNK, checksum, to_json
+from simshard.store.files import CHUNK, checksum
 from simshard.store.names import sample_key
 from simshard.store.rows import Row, content_checksum, feature_rows, parameters_of
 from simshard.store.schema import schema_of
@@ -32,7 +32,6 @@ class Staged(Item):
 
 class Prepared(NamedTuple):
     encoded: Encoded
-    json: bytes
     row: Row
     size: int
     shared: dict[str, int]
@@ -43,25 +42,24 @@ def prepare(
 ) -> Prepared:
     """Encode and summarise a sample, in memory. Its row has no place in a split yet."""
     encoded = encode(flat, run, encoding, extras)
-    description = to_json(encoded.description)
     row = Row(
         run=run,
         split="",
         key="",
         origin=None,
         source=None,
-        checksum=checksum(description),
+        checksum=checksum(encoded.json),
         content=content_checksum(flat, joined),
-        nbytes=sum(map(member_size, encoded.description["members"])),
+        nbytes=sum(map(member_size, encoded.members)),
         steps=len(flat.times),
         parameters=parameters_of(flat),
-        contents=schema_of(flat, encoded),
+        contents=schema_of(flat.outline, encoded),
         features=feature_rows(flat),
     )
-    members = encoded.description["members"]
-    own = [len(description), *(stored_size(m) for m in members if "shared" not in m)]
+    members = encoded.members
+    own = [len(encoded.json), *(stored_size(m) for m in members if "shared" not in m)]
     shared = {m["shared"]: size_in_tar(stored_size(m)) for m in members if "shared" in m}
-    return Prepared(encoded, description, row, sum(map(size_in_tar, own)), shared)
+    return Prepared(encoded, row, sum(map(size_in_tar, own)), shared)
 
 
 class PartWriter:
@@ -75,8 +73,8 @@ class PartWriter:
         entry = self._writer.add(
             sample.row["key"] or sample_key(self._count),
             sample.row["run"],
-            sample.json,
-            sample.encoded.description["members"],
+            sample.encoded.json,
+            sample.encoded.members,
             sample.encoded.contents.__getitem__,
         )
         self._count += 1

@@ -8,7 +8,7 @@ from simshard.model.handoffs import ShardPlan
 from simshard.model.manifest import Layout, Shard, SplitManifest
 from simshard.stages.parts import Item, Staged
 from simshard.store.catalog import read_catalog
-from simshard.store.files import to_json
+from simshard.store.files import plain_json
 from simshard.store.folder import Folder
 from simshard.store.names import sample_key, serial_of
 from simshard.store.shard_writer import TRAILER
@@ -80,7 +80,7 @@ def plan_shard(folder: Folder, number: int, items: Sequence[Item], layout: Layou
     split = items[0]["row"]["split"]
     file = folder.staged / f"{split}-{number}.plan"
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(to_json(items))
+    file.write_bytes(plain_json(items))
     return ShardPlan(
         output=folder.root,
         split=split,

@@ -1,6 +1,5 @@
 """Verify: read a staged shard back from the disk, with the stock `webdataset` reader."""
 
-import json
 import tarfile
 from collections.abc import Iterator
 from functools import partial
@@ -13,7 +12,7 @@ from simshard.model.handoffs import ShardPlan, VerifiedShard, WrittenShard
 from simshard.stages.parts import Item
 from simshard.stages.write import planned_items, write_shard
 from simshard.store.compression import expanded_whole
-from simshard.store.description import Description, MemberInfo, member_size, npy_header
+from simshard.store.description import MemberInfo, member_size, npy_header, parse_description
 from simshard.store.files import checksum, checksum_of_file, forget_cached
 from simshard.store.folder import Folder
 from simshard.store.stock_reader import HashingStream, stock_samples
@@ -75,8 +74,7 @@ def _wrong_member(sample: dict[str, Any], expected: str, shared: set[str]) -> st
     all were taken in memory, when the sample was built."""
     if checksum(sample.get("json", b"")) != expected:
         return "its description"
-    description: Description = json.loads(sample["json"])
-    for member in description["members"]:
+    for member in parse_description(sample["json"])["members"]:
         content = sample.get(member["name"].lower())
         if content is None and member.get("shared") in shared:
             continue
@@ -94,8 +92,6 @@ def _is_whole(stored: bytes, member: MemberInfo) -> bool:
         return False
     is_array = "dtype" in member
     header = npy_header(member["dtype"], member["shape"], member["fortran"]) if is_array else b""
-    return (
-        len(content) == member_size(member)
-        and content[: len(header)] == header
-        and all(checksum(content[at : at + size]) == xxh3 for at, size, xxh3 in member["blocks"])
-    )
+    if len(content) != member_size(member) or content[: len(header)] != header:
+        return False
+    return all(checksum(content[at : at + size]) == xxh3 for at, size, xxh3 in member["blocks"])

@@ -1,18 +1,19 @@
 """The catalog: one Parquet file of rows per shard, and the statistics merged from them."""
 
 import io
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet
 
-from simshard.model.manifest import FeatureStats, Schema, Shard
-from simshard.store.files import to_json
+from simshard.model.manifest import FeatureStats, Kind, Schema, Shard
+from simshard.store.files import plain_json
 from simshard.store.location import Location
-from simshard.store.moments import Moments, merge_rows
+from simshard.store.moments import Moments, merge
 from simshard.store.rows import Row
 from simshard.store.schema import merge_schemas
 
@@ -42,11 +43,12 @@ _SCHEMA = pa.schema(
     ]
 )
 _POSITION = pa.field("position", pa.int64())
+_MOST_UNMERGED = 256
 
 
 def to_parquet(rows: list[Row]) -> bytes:
     # By way of JSON, because pyarrow imports pandas to convert Python objects.
-    lines = [to_json(row) for row in rows]
+    lines = list(map(plain_json, rows))
     table = pyarrow.json.read_json(
         io.BytesIO(b"\n".join(lines)),
         pyarrow.json.ReadOptions(use_threads=False, block_size=max(map(len, lines)) + (1 << 20)),
@@ -77,24 +79,32 @@ def read_catalog(
 
 
 def split_stats(location: Location, shards: Iterable[Shard]) -> dict[str, FeatureStats]:
-    features = read_catalog(location, shards, ["features"])["features"].combine_chunks().flatten()
-    if not len(features):
-        return {}
-    columns = [features.field(name).to_numpy(zero_copy_only=False) for name in Moments._fields]
-    table = np.column_stack(columns)
-    paths = features.field("path").dictionary_encode()
-    path_of_row = paths.indices.to_numpy()
-    order = np.argsort(path_of_row, kind="stable")
-    groups = np.split(order, np.cumsum(np.bincount(path_of_row))[:-1])
-    dtypes = features.field("dtype").to_numpy(zero_copy_only=False)
+    """Shard by shard, so that memory does not grow with the split, and through lists, since
+    anything else would import pandas or pyarrow.compute at every commit."""
+    counts = Counter[tuple[str, Kind, str | None]]()
+    figures = defaultdict[str, list[Any]](list)
+    for shard in shards:
+        for chunk in read_catalog(location, [shard], ["features"])["features"].chunks:
+            paths, kinds, dtypes, *columns = (
+                chunk.values.field(name).to_pylist()
+                for name in ("path", "kind", "dtype", *Moments._fields)
+            )
+            counts.update(zip(paths, kinds, dtypes, strict=True))
+            for path, row in zip(paths, zip(*columns, strict=True), strict=True):
+                if len(rows := figures[path]) == _MOST_UNMERGED:
+                    rows[:] = [merge(rows)]
+                rows.append(row)
 
+    labels = defaultdict[str, list[tuple[Kind, str | None, int]]](list)
+    for (path, kind, dtype), count in counts.items():
+        labels[path].append((kind, dtype, count))
     stats = {}
-    for path, rows in zip(paths.dictionary.to_pylist(), groups, strict=True):
-        moments = merge_rows(table[rows])
+    for path, own in labels.items():
+        moments = merge(figures[path])
         stats[path] = FeatureStats(
-            kind=features.field("kind")[rows[0]].as_py(),
-            dtypes=sorted(set(dtypes[rows]) - {None}),
-            num_samples=len(rows),
+            kind=own[0][0],
+            dtypes=sorted({dtype for _, dtype, _ in own if dtype}),
+            num_samples=sum(count for _, _, count in own),
             count=moments.finite,
             **moments.figures(),
         )
@@ -102,5 +112,6 @@ def split_stats(location: Location, shards: Iterable[Shard]) -> dict[str, Featur
 
 
 def split_contents(location: Location, shards: Iterable[Shard]) -> Schema:
-    distinct = read_catalog(location, shards, ["contents"])["contents"].unique().to_pylist()
+    columns = (read_catalog(location, [shard], ["contents"])["contents"] for shard in shards)
+    distinct = dict.fromkeys(text for column in columns for text in column.to_pylist())
     return merge_schemas(map(Schema.model_validate_json, distinct))

@@ -1,9 +1,18 @@
 """The JSON member that describes a sample. `docs/format.md` explains each key."""
 
-from typing import NotRequired, TypedDict
+import json
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NotRequired, TypedDict
 
+from simshard.model.errors import DamageError
 from simshard.model.manifest import Kind
 from simshard.model.tree import Node
+from simshard.store.files import plain_json, to_json
+from simshard.store.skeletons import REMEMBERED
+
+# A quote inside a JSON string is escaped, so these occur only as keys.
+_TIMES, _MEMBERS = b',"times":', b',"members":'
 
 
 class MemberInfo(TypedDict):
@@ -42,6 +51,32 @@ class Description(TypedDict):
     members: list[MemberInfo]
 
 
+def outline_json(
+    times: Sequence[str], trees: Sequence[Any], tree_at: Sequence[int], features: list[FeatureInfo]
+) -> bytes:
+    """The keys between `run` and `members`, which similar samples have in common."""
+    return to_json({"times": times, "trees": trees, "tree_at": tree_at, "features": features})[1:-1]
+
+
+def description_json(run: str, outline: bytes, members: list[MemberInfo]) -> bytes:
+    return b'{"run":%s,%s%s%s}' % (to_json(run), outline, _MEMBERS, plain_json(members))
+
+
+def parse_description(text: bytes) -> Description:
+    """Similar samples share the objects of their outline, so nothing in it may be changed."""
+    start, end = text.find(_TIMES), text.rfind(_MEMBERS)
+    if not 0 < start < end:
+        raise DamageError("its description is not one that simshard wrote")
+    description: Description = json.loads(text[:start] + text[end:])
+    description.update(_parse_outline(text[start + 1 : end]))
+    return description
+
+
+@lru_cache(REMEMBERED)
+def _parse_outline(text: bytes) -> Any:
+    return json.loads(b"{%s}" % text)
+
+
 def parse_time(text: str) -> float:
     return int(text) if text.lstrip("-").isdecimal() else float(text)
 
@@ -57,7 +92,12 @@ def stored_size(member: MemberInfo) -> int:
 
 
 def npy_header(dtype: str, shape: list[int], fortran: bool) -> bytes:
+    return _npy_header(dtype, tuple(shape), fortran)
+
+
+@lru_cache
+def _npy_header(dtype: str, shape: tuple[int, ...], fortran: bool) -> bytes:
     """Written here, because numpy's padding varies by release and would change a shard's bytes."""
-    text = f"{{'descr': '{dtype}', 'fortran_order': {fortran}, 'shape': {tuple(shape)}, }}"
+    text = f"{{'descr': '{dtype}', 'fortran_order': {fortran}, 'shape': {shape}, }}"
     padded = text + " " * (-(len(text) + 11) % 64) + "\n"
     return b"\x93NUMPY\x01\x00" + len(padded).to_bytes(2, "little") + padded.encode()

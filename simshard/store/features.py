@@ -1,8 +1,10 @@
-"""A sample taken apart: the skeletons of its trees, and each node's values through time."""
+"""A sample taken apart: its outline, which similar samples share, and its arrays' bytes."""
 
 import math
+import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -12,59 +14,48 @@ from simshard.model.errors import SampleError
 from simshard.model.manifest import Kind
 from simshard.model.tree import Array, Node
 from simshard.store.files import checksum
+from simshard.store.skeletons import REMEMBERED, Listing, Names, listing_of, skeletons_of
 
 # Booleans, numbers, strings and dates: whatever is the same value wherever its bytes go.
 STORABLE_KINDS = "biufcSUmM"
+# Structural arrays up to this size lie in the description.
+_INLINE_BYTES = 256
+_LITTLE = "<|=" if sys.byteorder == "little" else "<|"
 
-_SEQUENCES = list, tuple
-_KIND_BELOW: dict[str, Kind] = {
-    "GridCoordinates_t": "mesh",
-    "Elements_t": "mesh",
-    "BaseIterativeData_t": "structure",
-    "ZoneIterativeData_t": "structure",
-}
-
-
-class Block(NamedTuple):
-    """An array, and its little-endian bytes."""
-
-    array: Array
-    raw: Array
-    xxh3: str
-
-    @classmethod
-    def of(cls, array: Array, fortran: bool) -> "Block":
-        is_big = array.dtype.str[0] == ">"
-        little = array.astype(array.dtype.newbyteorder("<")) if is_big else array
-        raw = np.ascontiguousarray(little.T if fortran else little).reshape(-1).view(np.uint8)
-        return cls(array, raw, checksum(raw))
+# An array's dtype and shape, whether it is column-major, and its bytes if they are inline.
+Form = tuple[np.dtype[Any], tuple[int, ...], bool, bytes | None]
+# An array, its little-endian bytes, and their checksum.
+Block = tuple[Array, Array, str]
 
 
-def is_fortran(array: Array) -> bool:
-    return array.flags.f_contiguous and not array.flags.c_contiguous
+class Feature(NamedTuple):
+    """One node through time. `at[step]` is its place in `forms`, or None without a value."""
 
-
-@dataclass
-class Feature:
-    """One node through time. `at[step]` is its place in `blocks`, or None without a value."""
-
-    names: tuple[str, ...]
+    names: Names
     kind: Kind
-    at: list[int | None]
-    blocks: list[Block] = field(default_factory=list)
+    at: tuple[int | None, ...]
+    forms: tuple[Form, ...]
 
     @property
     def path(self) -> str:
         return "/".join(self.names)
 
 
-class Flat(NamedTuple):
-    """In `trees`, a node's value is its place in `features`. `tree_at[step]` picks the tree."""
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """All of a sample but the bytes of its members. Similar samples have the very same object, so
+    what follows from it is worked out once. `tree_at[step]` picks among the skeletons."""
 
+    times: tuple[str, ...]
+    trees: tuple[Any, ...]
+    tree_at: tuple[int, ...]
+    features: tuple[Feature, ...]
+
+
+class Flat(NamedTuple):
     times: list[float]
-    trees: list[Node]
-    tree_at: list[int]
-    features: list[Feature]
+    outline: Outline
+    blocks: list[dict[int, Block]]  # for each feature, by place. Inline arrays have none.
 
 
 def trees_of(sample: Any) -> dict[float, Node]:
@@ -78,17 +69,6 @@ def trees_of(sample: Any) -> dict[float, Node]:
     return {_time(key): data[key] for key in sorted(data, key=_time)}
 
 
-def flatten(data: dict[float, Node]) -> Flat:
-    """Take apart what `trees_of` gave."""
-    walker = _Walker(len(data))
-    trees: dict[Any, int] = {}
-    tree_at = [
-        trees.setdefault(walker.skeleton(tree, step, None, "field", {}), len(trees))
-        for step, tree in enumerate(data.values())
-    ]
-    return Flat(list(data), list(trees), tree_at, walker.features)
-
-
 def _time(key: object) -> float:
     if isinstance(key, Integral):
         return int(key)
@@ -97,83 +77,85 @@ def _time(key: object) -> float:
     return float(key)
 
 
-class _Walker:
-    def __init__(self, steps: int) -> None:
-        self.features: list[Feature] = []
-        self._steps = steps
-        self._numbers: dict[tuple[Any, ...], int] = {}
-        self._by_content: dict[tuple[Any, ...], int] = {}
-        self._by_identity: dict[tuple[int, int], int] = {}
+def flatten(data: dict[float, Node]) -> Flat:
+    """Take apart what `trees_of` gave."""
+    listings: dict[Listing, int] = {}
+    steps = [
+        (listings.setdefault(listing, len(listings)), values)
+        for listing, values in map(listing_of, data.values())
+    ]
+    skeletons = skeletons_of(tuple(listings))
+    columns: list[list[Any]] = [[None] * len(steps) for _ in skeletons.features]
+    for step, (number, values) in enumerate(steps):
+        for owner, value in zip(skeletons.owners[number], values, strict=True):
+            columns[owner][step] = value
 
-    def skeleton(
-        self,
-        node: Any,
-        step: int,
-        parent: tuple[str, ...] | None,
-        array_kind: Kind,
-        seen: dict[tuple[str, ...], int],
-    ) -> tuple[Any, ...]:
-        if not _is_node(node):
-            where = f'a child of "{"/".join(parent)}"' if parent else "the top of a tree"
-            raise SampleError(f"{where} is not a CGNS node [name, value, children, type]")
-        name, value, below, label = node
-        names = () if parent is None else (*parent, name)
-        # Counting repeats keeps apart siblings that have one name.
-        repeat = seen[names] = seen.get(names, -1) + 1
-        kind: Kind = "structure"
-        if label == "DataArray_t":
-            kind = array_kind
-        elif label == "IndexArray_t":
-            kind = "mesh"
+    features, blocks = [], []
+    for (names, kind), column in zip(skeletons.features, columns, strict=True):
+        at, forms, held = _distinct(column, names, kind == "structure")
+        features.append((names, kind, at, forms))
+        blocks.append(held)
+    tree_at = tuple([skeletons.tree_of[number] for number, _ in steps])
+    outline = _outline(tuple(map(repr, data)), skeletons.trees, tree_at, tuple(features))
+    return Flat(list(data), outline, blocks)
 
-        number = None
-        if value is not None or kind == "field":
-            number = self._numbers.setdefault((names, repeat, kind), len(self.features))
-            if number == len(self.features):
-                self.features.append(Feature(names, kind, [None] * self._steps))
-            if value is not None:
-                self.features[number].at[step] = self._place(number, value)
-        array_kind = _KIND_BELOW.get(label, array_kind)
-        return (
-            name,
-            number,
-            tuple([self.skeleton(each, step, names, array_kind, seen) for each in below]),
-            label,
+
+@lru_cache(REMEMBERED)
+def _outline(
+    times: tuple[str, ...], trees: tuple[Any, ...], tree_at: tuple[int, ...], features: Any
+) -> Outline:
+    return Outline(times, trees, tree_at, tuple(map(Feature._make, features)))
+
+
+def _distinct(
+    column: list[Any], names: Names, may_inline: bool
+) -> tuple[tuple[int | None, ...], tuple[Form, ...], dict[int, Block]]:
+    """For each step the place of its value among the distinct ones, and their forms and blocks."""
+    if len(column) == 1 and column[0] is not None:
+        form, block = _taken_apart(column[0], names, may_inline)
+        return (0,), (form,), {0: block} if block else {}
+    by_identity: dict[int, int | None] = {id(None): None}
+    by_content: dict[tuple[Form, str | None], int] = {}
+    blocks: dict[int, Block] = {}
+    for value in column:
+        if id(value) not in by_identity:
+            form, block = _taken_apart(value, names, may_inline)
+            place = by_content.setdefault((form, block and block[2]), len(by_content))
+            by_identity[id(value)] = place
+            if block:
+                blocks.setdefault(place, block)
+    at = tuple([by_identity[id(value)] for value in column])
+    return at, tuple([form for form, _ in by_content]), blocks
+
+
+def _taken_apart(value: Any, names: Names, may_inline: bool) -> tuple[Form, Block | None]:
+    array = value if type(value) is np.ndarray else _as_array(value, names)
+    dtype, fortran = array.dtype, array.ndim > 1 and array.flags.fnc
+    if dtype.kind not in STORABLE_KINDS or not dtype.itemsize:
+        raise SampleError(
+            f'"{"/".join(names)}" has dtype {dtype}; only booleans, numbers, fixed-width strings '
+            "and dates can be stored"
         )
-
-    def _place(self, number: int, value: Any) -> int:
-        if (number, id(value)) not in self._by_identity:
-            feature = self.features[number]
-            array = _storable(value, feature.path)
-            block = Block.of(array, fortran := is_fortran(array))
-            content = (number, array.dtype.str, array.shape, fortran, block.xxh3)
-            place = self._by_content.setdefault(content, len(feature.blocks))
-            if place == len(feature.blocks):
-                feature.blocks.append(block)
-            self._by_identity[number, id(value)] = place
-        return self._by_identity[number, id(value)]
+    if may_inline and array.nbytes <= _INLINE_BYTES:
+        return (dtype, array.shape, fortran, _little(array).tobytes("F" if fortran else "C")), None
+    return (dtype, array.shape, fortran, None), block_of(array, fortran)
 
 
-def _is_node(node: Any) -> bool:
-    return (
-        isinstance(node, _SEQUENCES)
-        and len(node) == 4
-        and isinstance(node[0], str)
-        and isinstance(node[2], _SEQUENCES)
-        and isinstance(node[3], str)
-    )
-
-
-def _storable(value: Any, path: str) -> Array:
+def _as_array(value: Any, names: Names) -> Array:
+    path = "/".join(names)
     if isinstance(value, np.ndarray) and hasattr(value, "mask"):
         raise SampleError(f'"{path}" is a masked array; store its values and its mask separately')
     try:
-        array = np.asarray(value)
+        return np.asarray(value)
     except ValueError as error:
         raise SampleError(f'"{path}" is not an array: {error}') from error
-    if array.dtype.kind not in STORABLE_KINDS or not array.dtype.itemsize:
-        raise SampleError(
-            f'"{path}" has dtype {array.dtype}; only booleans, numbers, fixed-width strings '
-            "and dates can be stored"
-        )
-    return array
+
+
+def block_of(array: Array, fortran: bool) -> Block:
+    raw = _little(array).ravel("F" if fortran else "C").view(np.uint8)
+    return array, raw, checksum(raw)
+
+
+def _little(array: Array) -> Array:
+    dtype = array.dtype
+    return array if dtype.byteorder in _LITTLE else array.astype(dtype.newbyteorder("<"))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 from uuid import uuid4
 
+import pydantic_core
 import xxhash
 
 CHUNK = 1 << 20
@@ -23,6 +24,14 @@ def checksum(data: Any) -> str:
 
 def to_json(value: object) -> bytes:
     return _ENCODER.encode(value).encode()
+
+
+def plain_json(value: object) -> bytes:
+    """Several times quicker, but it spells floats and non-ASCII text differently."""
+    try:
+        return pydantic_core.to_json(value)
+    except pydantic_core.PydanticSerializationError:
+        return to_json(value)  # a lone surrogate, from a file name that is not UTF-8
 
 
 def checksum_of_json(value: object) -> str:

@@ -117,6 +117,10 @@ class Folder(Location):
     def open(self, file: StoredFile) -> FileIO:
         """Open a file of any kept version."""
         single = is_single_tar(file.path)
+        if not (single or self._staged_first):
+            # The usual case, without the cost of making paths for each sample that is read.
+            with suppress(FileNotFoundError):
+                return FileIO(f"{self.root}/{file.path}")
         # In the order in which commits move a file, so that a reader cannot miss one on the move.
         home, retired = self.root / file.path, self.retired_file(file)
         places = [

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from math import isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -25,25 +26,34 @@ class Moments(NamedTuple):
 
     def figures(self) -> dict[str, float | None]:
         """For JSON: None where there is no finite value, or where float64 overflowed."""
-        named = {"min": self.min, "max": self.max, "mean": self.mean, "variance": self.variance}
-        return {name: value if math.isfinite(value) else None for name, value in named.items()}
+        _, low, high, mean, variance, _, _ = self
+        return {
+            "min": low if isfinite(low) else None,
+            "max": high if isfinite(high) else None,
+            "mean": mean if isfinite(mean) else None,
+            "variance": variance if isfinite(variance) else None,
+        }
 
 
 def moments_of(array: Array) -> Moments:
     """Complex numbers count by their magnitude; text and dates do not count."""
-    if array.dtype.kind not in "biufc":
+    kind, size = array.dtype.kind, array.size
+    if kind not in "biufc":
         return Moments()
-    values = array.ravel(order="K")
-    if values.size == 1 and array.dtype.kind != "c" and math.isfinite(only := float(values[0])):
+    if size == 1 and kind != "c" and isfinite(only := float(array.item())):
         return Moments(1, only, only, only, 0.0)
-    with np.errstate(all="ignore"):
-        return merge([_of_chunk(values[i : i + _CHUNK]) for i in range(0, values.size, _CHUNK)])
+    values = array.ravel("K")
+    if 0 < size <= _CHUNK:
+        return _of_chunk(values)
+    return merge([_of_chunk(values[i : i + _CHUNK]) for i in range(0, size, _CHUNK)])
 
 
+@np.errstate(all="ignore")
 def _of_chunk(values: Array) -> Moments:
     nan = inf = 0
-    low, high = values.min(), values.max()
-    if values.dtype.kind == "c" or not (math.isfinite(low) and math.isfinite(high)):
+    # On small arrays, these are several times quicker than min and max. They too find any NaN.
+    low, high = values[values.argmin()], values[values.argmax()]
+    if values.dtype.kind == "c" or not (isfinite(low) and isfinite(high)):
         kept = values[np.isfinite(values)]
         nan = int(np.isnan(values).sum())
         inf = values.size - kept.size - nan
@@ -52,21 +62,16 @@ def _of_chunk(values: Array) -> Moments:
         values = np.abs(kept) if kept.dtype.kind == "c" else kept
         low, high = values.min(), values.max()
     values = values.astype(np.float64, copy=False)
-    mean = float(values.sum()) / values.size
+    mean = float(np.add.reduce(values)) / values.size
     spread = values - mean
     # einsum, unlike dot, starts no BLAS threads to compete with the other workers.
     variance = float(np.einsum("i,i", spread, spread)) / values.size
     return Moments(values.size, float(low), float(high), mean, variance, nan, inf)
 
 
-def merge(parts: Sequence[Moments]) -> Moments:
-    if len(parts) == 1:
-        return parts[0]
-    return merge_rows(np.array(parts, np.float64).reshape(-1, len(Moments._fields)))
-
-
-def merge_rows(rows: Array) -> Moments:
-    """Merge a table that has the fields of `Moments` as its columns."""
+def merge(parts: Sequence[Sequence[float | None]]) -> Moments:
+    """Each part has the fields of `Moments`, with None or NaN for a figure that it lacks."""
+    rows = np.array(parts, np.float64).reshape(-1, len(Moments._fields))
     nan, inf = (int(total) for total in rows[:, 5:].sum(axis=0))
     count, low, high, mean, variance = rows[rows[:, 0] > 0, :5].T
     if not count.size:

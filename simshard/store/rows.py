@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Collection
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -12,11 +12,13 @@ from typing_extensions import TypedDict  # pydantic needs this one before Python
 from simshard.model.manifest import Kind
 from simshard.model.tree import GLOBAL, Array, as_text
 from simshard.model.wording import printable
-from simshard.store.features import Feature, Flat
-from simshard.store.files import checksum_of_json
+from simshard.store.features import Flat, Outline
+from simshard.store.files import checksum, checksum_of_json
 from simshard.store.moments import Moments, merge, moments_of
+from simshard.store.skeletons import REMEMBERED
 
 _LONGEST_TEXT_PARAMETER = 256
+_NO_MOMENTS = Moments()
 
 
 class FeatureRow(TypedDict):
@@ -57,57 +59,61 @@ class Row(TypedDict):
 
 
 def feature_rows(flat: Flat) -> list[FeatureRow]:
-    return [_feature_row(feature) for feature in flat.features if feature.kind != "structure"]
+    rows = []
+    for number, blank, at in _blank_rows(flat.outline):
+        blocks = flat.blocks[number]
+        if len(at) == 1:
+            moments = moments_of(blocks[at[0]][0])
+        else:
+            per_block = {place: moments_of(blocks[place][0]) for place in set(at)}
+            moments = merge([per_block[place] for place in at]) if at else _NO_MOMENTS
+        row = {**blank, **moments.figures(), "finite": moments.finite}
+        row["nan"], row["inf"] = moments.nan, moments.inf
+        rows.append(cast(FeatureRow, row))
+    return rows
 
 
-def _feature_row(feature: Feature) -> FeatureRow:
-    # Statistics of node numbers mean nothing, and connectivity is often the largest array.
-    per_block = [
-        Moments()
-        if feature.kind == "mesh" and block.array.dtype.kind in "iu"
-        else moments_of(block.array)
-        for block in feature.blocks
-    ]
-    moments = merge([per_block[place] for place in feature.at if place is not None])
-    row = {
-        "path": printable(feature.path),
-        "kind": feature.kind,
-        "dtype": _dtype_name(feature.blocks[0].array) if feature.blocks else None,
-        "finite": moments.finite,
-        **moments.figures(),
-        "nan": moments.nan,
-        "inf": moments.inf,
-    }
-    return cast(FeatureRow, row)
-
-
-def _dtype_name(array: Array) -> str:
-    return "text" if array.dtype.kind in "SU" else _name_of(array.dtype)
+@lru_cache(REMEMBERED)
+def _blank_rows(outline: Outline) -> list[tuple[int, dict[str, Any], list[int]]]:
+    """Each feature that has a row: its number, the row without figures, and the places of the
+    arrays that count, step by step."""
+    found = []
+    for number, feature in enumerate(outline.features):
+        if feature.kind != "structure":
+            dtype = _dtype_name(feature.forms[0][0]) if feature.forms else None
+            # Statistics of node numbers mean nothing, and connectivity is often the largest array.
+            skipped = "iu" if feature.kind == "mesh" else ""
+            at = [
+                p for p in feature.at if p is not None and feature.forms[p][0].kind not in skipped
+            ]
+            row = {"path": printable(feature.path), "kind": feature.kind, "dtype": dtype}
+            found.append((number, row, at))
+    return found
 
 
 @cache
-def _name_of(dtype: np.dtype[Any]) -> str:
+def _dtype_name(dtype: np.dtype[Any]) -> str:
     """numpy works it out anew each time, in Python."""
-    return dtype.name
+    return "text" if dtype.kind in "SU" else dtype.name
 
 
 def parameters_of(flat: Flat) -> str:
     """As JSON, each single number or short text in `Global` that does not change in time."""
     found = {}
-    for feature in flat.features:
-        if feature.kind == "field" and feature.names[:-1] == (GLOBAL,) and len(feature.blocks) == 1:
-            value = _scalar(feature.blocks[0].array)
+    for (names, kind, _, _), blocks in zip(flat.outline.features, flat.blocks, strict=True):
+        if kind == "field" and len(blocks) == 1 and names[:-1] == (GLOBAL,):
+            value = _scalar(blocks[0][0])
             if value is not None:
-                found[printable(feature.names[-1])] = value
+                found[printable(names[-1])] = value
     return json.dumps(found)
 
 
 def _scalar(array: Array) -> Any:
+    if array.size == 1 and array.dtype.kind == "f":
+        number = float(array.item())
+        return number if math.isfinite(number) else None
     if array.dtype == "S1" and array.ndim == 1 and array.size <= _LONGEST_TEXT_PARAMETER:
         return as_text(array)
-    if array.size == 1 and array.dtype.kind == "f":
-        number = float(array.flat[0])
-        return number if math.isfinite(number) else None
     return array.item() if array.size == 1 and array.dtype.kind in "biu" else None
 
 
@@ -117,13 +123,23 @@ def content_checksum(flat: Flat, joined: Collection[str]) -> str:
     Parameters `joined` from a table are left out: a result file that was copied under another
     name is a duplicate, although its row differs.
     """
+    outline, numbers = _content_outline(flat.outline, frozenset(joined))
+    sums = [xxh3 for number in numbers for _, _, xxh3 in flat.blocks[number].values()]
+    return checksum((outline + "".join(sums)).encode())
 
-    def counts(feature: Feature) -> bool:
-        in_global = feature.names[:1] == (GLOBAL,)
-        return not in_global or (feature.kind == "field" and feature.names[-1] not in joined)
 
-    values = [
-        (f.names, f.at, [(_name_of(b.array.dtype), b.array.shape, b.xxh3) for b in f.blocks])
-        for f in sorted(filter(counts, flat.features), key=lambda feature: feature.names)
-    ]
-    return checksum_of_json([flat.times, values])
+@lru_cache(REMEMBERED)
+def _content_outline(outline: Outline, joined: frozenset[str]) -> tuple[str, list[int]]:
+    """A checksum of the outline of the features that count, and their numbers, by name."""
+    counting = sorted(
+        (names, number)
+        for number, (names, kind, _, _) in enumerate(outline.features)
+        if names[:1] != (GLOBAL,) or (kind == "field" and names[-1] not in joined)
+    )
+    described = []
+    for names, number in counting:
+        _, _, at, forms = outline.features[number]
+        # Without the byte order, which the stored bytes do not have either.
+        plain = [(dtype.str[1:], shape, (raw or b"").hex()) for dtype, shape, _, raw in forms]
+        described.append((names, at, plain))
+    return checksum_of_json([outline.times, described]), [number for _, number in counting]

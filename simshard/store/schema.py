@@ -1,7 +1,6 @@
 """Which nodes and members a split has: what PLAID's views and the dataset card must declare."""
 
 import io
-import json
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
@@ -13,38 +12,38 @@ from simshard.model.tree import walk
 from simshard.model.wording import printable
 from simshard.store.encode import Encoded
 from simshard.store.extras import extension_of
-from simshard.store.features import Flat
+from simshard.store.features import Outline
 from simshard.store.files import to_json
 
 
-def schema_of(flat: Flat, encoded: Encoded) -> str:
+def schema_of(outline: Outline, encoded: Encoded) -> str:
     """One sample's, as JSON. Most samples have the same, which Parquet then stores once."""
-    firsts = (feature.blocks[0].array if feature.blocks else None for feature in flat.features)
-    forms = tuple((None, 0) if each is None else (each.dtype.str, each.ndim) for each in firsts)
-    members: dict[str, list[tuple[str, int]]] = {}
-    for member, content in zip(encoded.description["members"], encoded.contents, strict=True):
+    members: list[tuple[str, tuple[tuple[str, int], ...]]] = []
+    for member, content in zip(encoded.members, encoded.contents, strict=True):
         name = member["name"]
         if "dtype" in member:
-            members[name] = [(member["dtype"], len(member["shape"]))]
+            members.append((name, ((member["dtype"], len(member["shape"])),)))
         elif extension_of(name) == "npy":
             array = np.load(io.BytesIO(content[0]))
-            members[name] = [(array.dtype.str, array.ndim)]
+            members.append((name, ((array.dtype.str, array.ndim),)))
         else:
-            members[name] = []
-    trees: Any = tuple(flat.trees)  # skeletons are tuples throughout
-    return _as_json(trees, forms, to_json(members))
+            members.append((name, ()))
+    firsts = [each.forms[0] if each.forms else None for each in outline.features]
+    forms = [(form[0], len(form[1])) if form else None for form in firsts]
+    return _as_json(outline.trees, tuple(forms), tuple(members))
 
 
 @lru_cache(16)
 def _as_json(
-    trees: tuple[Any, ...], forms: tuple[tuple[str | None, int], ...], members: bytes
+    trees: tuple[Any, ...], forms: tuple[tuple[np.dtype[Any], int] | None, ...], members: Any
 ) -> str:
     nodes: dict[str, NodeType] = {}
     for tree in trees:
         for path, (_, number, _, label) in walk(tree):
-            form = (None, 0) if number is None else forms[number]
-            nodes.setdefault(printable(path), NodeType(printable(label), *form))
-    return to_json({"nodes": nodes, "members": json.loads(members)}).decode()
+            form = None if number is None else forms[number]
+            dtype, ndim = (form[0].str, form[1]) if form else (None, 0)
+            nodes.setdefault(printable(path), NodeType(printable(label), dtype, ndim))
+    return to_json({"nodes": nodes, "members": dict(members)}).decode()
 
 
 def merge_schemas(schemas: Iterable[Schema]) -> Schema:

@@ -1,18 +1,19 @@
 """Reading one sample from a tar, at the offsets that its index entry gives."""
 
-import json
+import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from io import SEEK_END, RawIOBase
+from io import SEEK_END, FileIO, RawIOBase
 
 import numpy as np
 
 from simshard.model.errors import DamageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Array
+from simshard.store.arrays import ArrayLoader
 from simshard.store.compression import expanded
 from simshard.store.decode import decode, decode_extras
-from simshard.store.description import Description, stored_size
+from simshard.store.description import parse_description, stored_size
 from simshard.store.files import checksum
 from simshard.store.shard_writer import BLOCK, IndexEntry
 
@@ -50,12 +51,13 @@ class StoredSample:
     def __init__(self, file: RawIOBase, entry: IndexEntry) -> None:
         self._file = file
         self._content = file.content if isinstance(file, InMemory) else None
+        self._descriptor = file.fileno() if isinstance(file, FileIO) else None
         self._file_size = file.seek(0, SEEK_END) if self._content is None else self._content.size
         self.entry = entry
         self.json = self._read(entry["start"] + BLOCK, entry["json_size"]).tobytes()
         if checksum(self.json) != entry["json_xxh3"]:
             raise DamageError("its description does not match its checksum")
-        self.description: Description = json.loads(self.json)
+        self.description = parse_description(self.json)
 
     def load(
         self,
@@ -64,13 +66,13 @@ class StoredSample:
         verify: bool = True,
     ) -> Sample:
         """Extras come only with the whole sample."""
-        every = range(len(self.description["times"]))
-        sample = decode(
-            self.description, self.fetch, every if steps is None else steps, paths, verify
-        )
+        sample = decode(self.description, self.loader(verify), steps, paths)
         if steps is None and paths is None:
             sample.extras = decode_extras(self.description, self.fetch, verify)
         return sample
+
+    def loader(self, verify: bool) -> ArrayLoader:
+        return ArrayLoader(self.description, self.fetch, verify, self._descriptor is not None)
 
     def fetch(self, member: int, offset: int, size: int) -> Array:
         """Of the member as it is before any compression."""
@@ -91,10 +93,15 @@ class StoredSample:
             if self._content is not None:
                 return self._content[offset : offset + size]
             raw = np.empty(size, np.uint8)
-            self._file.seek(offset)
-            filled = 0
-            while filled < size and (count := self._file.readinto(raw[filled:].data)):
+            filled = self._read_into(raw, offset)
+            while filled < size and (count := self._read_into(raw[filled:], offset + filled)):
                 filled += count
             if filled == size:
                 return raw
         raise DamageError(f"the shard is cut short: it ends before byte {offset + size:,}")
+
+    def _read_into(self, raw: Array, offset: int) -> int:
+        if self._descriptor is not None:
+            return os.preadv(self._descriptor, [raw.data], offset)
+        self._file.seek(offset)
+        return self._file.readinto(raw.data) or 0

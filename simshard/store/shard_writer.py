@@ -2,7 +2,6 @@
 
 import tarfile
 from collections.abc import Callable, Iterable
-from itertools import chain
 from typing import Any, BinaryIO, TypedDict
 
 from simshard.store.description import MemberInfo, stored_size
@@ -56,6 +55,7 @@ class ShardWriter:
         self._whole = Hasher()
         self._sample = Hasher()
         self._shared: dict[str, int] = {}
+        self._small: list[Any] = []  # buffers that will be written as one
 
     def add(
         self,
@@ -79,6 +79,7 @@ class ShardWriter:
                 if "shared" in member:
                     self._shared[member["shared"]] = offset
             offsets.append(offset)
+        self._write_small()
         if self._lasting and self.size - self._sent >= _WRITE_BACK_BYTES:
             forget_cached(self._file.fileno(), self._sent, self.size - self._sent)
             self._sent = self.size
@@ -100,10 +101,22 @@ class ShardWriter:
 
     def _add_file(self, name: str, size: int, buffers: Iterable[Any]) -> int:
         offset = self.size + BLOCK
-        pieces = chain([tar_header(name, size)], buffers, [bytes(-size % BLOCK)])
-        for piece in [b"".join(pieces)] if size < _PIECE // 4 else pieces:
-            self._write(piece)
+        self._small.append(tar_header(name, size))
+        if size < _PIECE // 4:
+            self._small += buffers
+        else:
+            self._write_small()
+            for buffer in buffers:
+                self._write(buffer)
+        self._small.append(bytes(-size % BLOCK))
+        self.size += size_in_tar(size)
+        if len(self._small) > 256:
+            self._write_small()
         return offset
+
+    def _write_small(self) -> None:
+        self._write(b"".join(self._small))
+        self._small.clear()
 
     def _write(self, buffer: Any) -> None:
         view = memoryview(buffer)
@@ -112,4 +125,3 @@ class ShardWriter:
             self._file.write(piece)
             self._whole.update(piece)
             self._sample.update(piece)
-        self.size += len(view)
