@@ -1,0 +1,79 @@
+"""What `data/format-1.tar.gz` holds: datasets as the first release of format version 1 wrote them.
+
+The archive is never made again, and the samples here never change: every later release must open
+it as it is. `python tests/format_1.py FOLDER` is how its folders were written.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from plain import Stages
+
+import simshard
+
+INFOS = {"owner": "simshard", "license": "BSD-3-Clause"}
+PROBLEM = {
+    "input_features": ["Global/mach"],
+    "output_features": ["Base/Zone/Fields/p"],
+    "train_split": {"train": [0, 1]},
+    "test_split": {"test": [0]},
+}
+IDS = {"train": [0, 1], "test": [2]}
+WAYS = {"sharded": {}, "single": {"layout": "single"}, "gzip": {"compression": "gzip"}}
+# For each version of `ingested`, its runs in order, with the number that gives their values.
+HISTORY = {1: {"a": 1, "b": 2, "c": 3}, 2: {"a": 1, "b": 5, "c": 3}, 3: {"b": 5, "c": 3}}
+
+
+def saved(i):
+    """Each way in which the format holds an array."""
+
+    def tree(step):
+        fields = {
+            "p": np.arange(3) / 3 + i + step,
+            "P": np.array([i, step], ">i2"),
+            "still": np.asfortranarray(np.arange(6, dtype="f4").reshape(2, 3)),
+            "turning": np.asfortranarray(np.arange(6.0).reshape(2, 3) + step),
+            "growing": np.ones((step + 1, step + 1), ("u1", "c8")[step]),
+            "é/x": np.array([np.nan, -0.0, np.inf]),
+            "late": np.array(True) if step else None,
+            "empty": np.zeros((0, 3)),
+        }
+        mesh = {"CoordinateX": np.repeat([0.0, 1.0], 1100), "CoordinateY": np.arange(2.0) + i}
+        zone = [_holding("Grid", mesh, "GridCoordinates_t"), _holding("Fields", fields)]
+        scalars = {"mach": np.array([0.1 * i]), "wing": np.frombuffer(b"naca", "S1")}
+        base = ["Base", np.array([2, 2], "i4"), [["Zone", None, zone, "Zone_t"]], "CGNSBase_t"]
+        bases = [base] if step else [base, _holding("Global", scalars, "CGNSBase_t")]
+        return ["CGNSTree", None, bases, "CGNSTree_t"]
+
+    return simshard.Sample({0: tree(0), 0.1 + 0.2: tree(1)}, f"run {i}", {"log.txt": f"done {i}"})
+
+
+def _holding(name, arrays, label="FlowSolution_t"):
+    return [name, None, [[*each, [], "DataArray_t"] for each in arrays.items()], label]
+
+
+def pressure(number):
+    return np.arange(3) / 7 + number
+
+
+def write_run(folder, name, values):
+    folder.mkdir(parents=True, exist_ok=True)
+    mesh = {"points": np.eye(3)[:, :2], "triangles": np.array([[0, 1, 2]], "i4")}
+    np.savez(folder / f"{name}.npz", **mesh, pressure=values, mach=0.5)
+
+
+def write(folder):
+    for name, options in WAYS.items():
+        simshard.save_to_disk(folder / name, saved, IDS, INFOS, pb_defs={"p": PROBLEM}, **options)
+    stages = Stages(folder / "runs", folder / "ingested")
+    for name, number in {**HISTORY[1], "diverged": np.nan}.items():
+        write_run(stages.runs, name, pressure(number))
+    stages.ingest(shard_samples=2)
+    write_run(stages.runs, "b", pressure(HISTORY[2]["b"]))
+    stages.ingest(shard_samples=2)
+    stages.remove("a")
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]))
