@@ -10,7 +10,7 @@ from pathlib import Path
 
 os.environ.update(DO_NOT_TRACK="1", HF_HUB_OFFLINE="1", HF_DATASETS_DISABLE_PROGRESS_BARS="1")
 
-from benchmarks import compression, flows, limits, peers, storage
+from benchmarks import compression, flows, limits, peers, storage, streaming
 
 logging.disable(logging.INFO)  # which importing PLAID switches on
 # Imports are not timed.
@@ -21,7 +21,8 @@ SECTIONS = {
     "peers": partial(storage.run, names=list(peers.PEERS)),
     "floor": partial(storage.run, names=["floor", "simshard", "simshard, unchecked"]),
     "ingest": flows.ingest,
-    "stream": flows.stream,
+    "scale": flows.scale,
+    "stream": streaming.run,
     "limits": limits.run,
     "compression": compression.run,
 }
@@ -30,7 +31,7 @@ parser = argparse.ArgumentParser(description="Print tables of medians and ratios
 parser.add_argument(
     "sections", nargs="*", help=f"of {', '.join(SECTIONS)}; floor is peers without the others"
 )
-parser.add_argument("--scratch", type=Path, help="a folder on the disk to measure, with 8 GB free")
+parser.add_argument("--scratch", type=Path, help="a folder on the disk to measure, with 10 GB free")
 arguments = parser.parse_args()
 if unknown := set(arguments.sections) - SECTIONS.keys():
     parser.error(f"there is no section {', '.join(unknown)}")

@@ -1,81 +1,69 @@
-"""What Prefect costs an ingest, and streaming beside stock webdataset."""
+"""What Prefect costs an ingest, and how its tasks grow with the runs."""
 
 import os
-import re
 import subprocess
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+import httpx2
 import numpy as np
 
-import simshard
-from benchmarks.measuring import apart, clear, median, seconds, show
-from benchmarks.workloads import WORKLOADS, arrays_of, total
+from benchmarks.measuring import clear, medians, seconds, serving, show
 
 _WITHOUT_PREFECT = (
     "import sys; from benchmarks.stages import ingest_without_prefect as f; f(*sys.argv[1:])"
 )
 
 
+def _write_runs(folder: Path, numbers: range, values: int) -> None:
+    folder.mkdir(exist_ok=True)
+    for number in numbers:
+        np.savez(folder / f"run_{number}.npz", u=np.random.default_rng(number).random(values))
+
+
 @contextmanager
-def _serving(*arguments: object, **options: object) -> Iterator[str]:
-    """The first address that the server prints."""
-    command = [sys.executable, "-u", "-m", *map(str, arguments)]
-    quiet = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
-    with subprocess.Popen(command, **quiet, **options) as server:
-        try:
-            yield re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
-        finally:
-            server.terminate()
-
-
-def ingest(scratch: Path) -> None:
-    runs, out = scratch / "campaign", scratch / "dataset"
-    runs.mkdir()
-    for number in range(100):
-        np.savez(runs / f"run_{number}.npz", u=np.random.default_rng(number).random(2_500_000))
+def _server(scratch: Path) -> Iterator[tuple[str, Callable[..., float]]]:
+    """Its address, and what times a Python command from `runs` to a new `dataset` beside it."""
     (scratch / "idle").mkdir()
     (scratch / "idle.yaml").write_text("runs: idle\noutput: unused\nschedule: {ingest: never}\n")
     env = {key: value for key, value in os.environ.items() if not key.startswith("PREFECT_")}
     env["PREFECT_HOME"] = str(scratch / "prefect")
 
-    def timed(*arguments: object) -> float:
-        clear(out)
-        command = [sys.executable, *map(str, arguments), runs, out]
+    def timed(*arguments: str) -> float:
+        clear(scratch / "dataset")
+        command = [sys.executable, *arguments, scratch / "runs", scratch / "dataset"]
         return seconds(partial(subprocess.run, command, env=env, check=True, capture_output=True))
 
-    with _serving("simshard", "serve", scratch / "idle.yaml", "--port", 0, env=env):
-        plain = median(partial(timed, "-c", _WITHOUT_PREFECT))
-        whole = median(partial(timed, "-m", "simshard", "ingest"))
-    clear(runs)
-    clear(out)
-    rows = [["The stages without Prefect", f"{plain:.1f}"], ["`simshard ingest`", f"{whole:.1f}"]]
+    with serving("simshard", "serve", scratch / "idle.yaml", "--port", 0, env=env) as url:
+        yield url, timed
+
+
+def ingest(scratch: Path) -> None:
+    _write_runs(scratch / "runs", range(100), 2_500_000)
+    with _server(scratch) as (_, timed):
+        times = medians(
+            {
+                "The stages without Prefect": partial(timed, "-c", _WITHOUT_PREFECT),
+                "`simshard ingest`": partial(timed, "-m", "simshard", "ingest"),
+            }
+        )
+    rows = [[what, f"{elapsed:.1f}"] for what, elapsed in times.items()]
     show("Ingesting 2 GB against a running server, each as a whole command", ["", "seconds"], rows)
 
 
-def stream(scratch: Path) -> None:
-    import webdataset
-
-    folder, rows = scratch / "dataset", [["stock webdataset"], ["simshard, checked"]]
-
-    def stock(url: str) -> float:
-        shards = [f"{url}/{tar.relative_to(folder)}" for tar in sorted(folder.glob("data/*/*"))]
-        samples = webdataset.WebDataset(shards, shardshuffle=False).decode()
-        return sum(v.sum() for each in samples for k, v in each.items() if "field_" in k)
-
-    def ours(url: str) -> float:
-        train = simshard.open_dataset(url, cache=False)["train"]
-        return sum(total(arrays_of(sample)) for sample in train)
-
-    with _serving("http.server", 0, "--bind", "127.0.0.1", "--directory", folder) as url:
-        for workload in WORKLOADS.values():
-            clear(folder)
-            ids = {"train": range(workload.count)}
-            apart(partial(simshard.save_to_disk, folder, workload.build, ids, num_proc=2))
-            for row, read in zip(rows, (stock, ours), strict=True):
-                row.append(f"{median(partial(apart, partial(seconds, partial(read, url)))):.2f}")
-    clear(folder)
-    show("Streaming from a loopback HTTP server: seconds", ["", *WORKLOADS], rows)
+def scale(scratch: Path) -> None:
+    rows, written, counted = [], 0, 0
+    with _server(scratch) as (url, timed):
+        for count in (10_000, 100_000):
+            _write_runs(scratch / "runs", range(written, count), 1024)
+            elapsed = timed("-m", "simshard", "ingest")
+            time.sleep(10)  # the server records task runs a little after they end
+            tasks = httpx2.post(f"{url}/api/task_runs/count", json={}).raise_for_status().json()
+            shards = len(list(scratch.glob("dataset/data/*/*.tar")))
+            rows.append([f"{count:,}", f"{elapsed:.1f}", shards, tasks - counted])
+            written, counted = count, tasks
+    show("Ingesting runs of 8 kB", ["runs", "seconds", "shards", "Prefect tasks"], rows)

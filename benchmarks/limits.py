@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measuring import clear, median, seconds, show
+from benchmarks.measuring import clear, medians, seconds, show
 from benchmarks.stages import ingest_without_prefect
 from simshard.model.manifest import Manifest, Shard, StoredFile
 from simshard.store.folder import Folder
@@ -92,13 +92,14 @@ def run(scratch: Path) -> None:
     _synthetic(folder, 20_000)
     add("Open a manifest of 20,000 shards (10 TB)", _run(opening, folder))
     clear(folder)
-    for what, arguments in {
-        "`import simshard`": ["-c", "import simshard"],
-        "`simshard --help`": ["-m", "simshard", "--help"],
-    }.items():
-        start = partial(subprocess.check_output, [sys.executable, *arguments])
-        rows.append(
-            [f"{what}, Python's start included", f"{median(partial(seconds, start)):.2f}", ""]
-        )
+    starts = {
+        what: partial(seconds, partial(subprocess.check_output, [sys.executable, *arguments]))
+        for what, arguments in {
+            "`import simshard`": ["-c", "import simshard"],
+            "`simshard --help`": ["-m", "simshard", "--help"],
+        }.items()
+    }
+    for what, time in medians(starts).items():
+        rows.append([f"{what}, Python's start included", f"{time:.2f}", ""])
     show("Memory, scale and start-up", ["", "seconds", "peak MB of a process"], rows)
     print(f"\nAdding one run to the 100,000 wrote {written / 1000:.0f} kB.")

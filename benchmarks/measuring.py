@@ -3,21 +3,23 @@
 import gc
 import multiprocessing
 import os
+import re
 import shutil
 import signal
 import statistics
+import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-REPEATS = 3
-# Whatever takes longer than this is measured once.
-_PATIENCE_SECONDS = 6
+ROUNDS = 5
+# No round is begun for what has already been measured for this long.
+_PATIENCE_SECONDS = 25
 
 
 def apart(step: Callable[[], T], limit: float | None = None) -> T | None:
@@ -52,10 +54,27 @@ def seconds(step: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-def median(measure: Callable[[], float | None]) -> float | None:
-    if (first := measure()) is None or first > _PATIENCE_SECONDS:
-        return first
-    return statistics.median([first, *filter(None, (measure() for _ in range(REPEATS - 1)))])
+def medians(measures: Mapping[str, Callable[[], float | None]]) -> dict[str, float | None]:
+    """They take turns, so that a slow minute of the machine falls on all. None ends a measure."""
+    times: dict[str, list[float]] = {name: [] for name in measures}
+    for done in range(ROUNDS):
+        for name, taken in times.items():
+            is_due = len(taken) == done and sum(taken) < _PATIENCE_SECONDS
+            if is_due and (elapsed := measures[name]()) is not None:
+                taken.append(elapsed)
+    return {name: statistics.median(taken) if taken else None for name, taken in times.items()}
+
+
+@contextmanager
+def serving(*arguments: object, **options: object) -> Iterator[str]:
+    """The first address that the server prints."""
+    command = [sys.executable, "-u", "-m", *map(str, arguments)]
+    quiet = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+    with subprocess.Popen(command, **quiet, **options) as server:
+        try:
+            yield re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
+        finally:
+            server.terminate()
 
 
 def clear(folder: Path) -> None:

@@ -5,12 +5,12 @@ import random
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measuring import apart, bytes_in, clear, median, seconds, show
+from benchmarks.measuring import apart, bytes_in, clear, medians, seconds, show
 from benchmarks.peers import PEERS, Peer
 from benchmarks.workloads import WORKLOADS, Workload, arrays_of, total
 from simshard.store.files import checksum
 
-LIMIT_SECONDS = 30
+LIMIT_SECONDS = 40
 
 
 def _write(peer: Peer, workload: Workload, folder: Path) -> float | None:
@@ -48,24 +48,34 @@ def _cell(time: float | None, floor: float | None) -> str:
 
 def run(scratch: Path, names: list[str]) -> None:
     writes, reads, sizes = ({name: [name] for name in names} for _ in range(3))
-    folder = scratch / "dataset"
+    # Those that write alike share one dataset.
+    writer = {n: next(w for w in names if PEERS[w].write is PEERS[n].write) for n in names}
+    folders = {name: scratch / str(names.index(writer[name])) for name in names}
     for workload in WORKLOADS.values():
         facts = apart(partial(_facts, workload))
         assert facts
-        times = {}
-        for before, name in zip(["", *names], names, strict=False):
-            peer = PEERS[name]
-            if before and peer.write is PEERS[before].write:
-                written = times[before][0]
+        fields, distinct = facts
+        written = medians(
+            {
+                name: partial(_write, PEERS[name], workload, folders[name])
+                for name in writer.values()
+            }
+        )
+        readable = [name for name in names if written[writer[name]]]
+        read = medians(
+            {n: partial(_read, PEERS[n], workload, folders[n], fields) for n in readable}
+        )
+        for name in names:
+            writes[name].append(_cell(written[writer[name]], written["floor"]))
+            if name in readable:
+                reads[name].append(_cell(read[name], read["floor"]))
+                sizes[name].append(f"{bytes_in(folders[name]) / distinct:.3f}")
             else:
-                written = median(partial(_write, peer, workload, folder))
-            read = written and median(partial(_read, peer, workload, folder, facts[0]))
-            times[name] = written, read
-            writes[name].append(_cell(written, times["floor"][0]))
-            reads[name].append(_cell(read, times["floor"][1]) if written else "not written")
-            sizes[name].append(f"{bytes_in(folder) / facts[1]:.3f}" if written else "not written")
-    clear(folder)
+                reads[name].append("not written")
+                sizes[name].append("not written")
+        for folder in folders.values():
+            clear(folder)
     columns = ["", *WORKLOADS]
-    show("Writing: seconds (times the floor)", columns, writes.values())
+    show("Writing: seconds (times the floor)", columns, (writes[name] for name in written))
     show("Reading: seconds (times the floor)", columns, reads.values())
-    show("Size, over the bytes of the distinct arrays", columns, sizes.values())
+    show("Size, over the bytes of the distinct arrays", columns, (sizes[name] for name in written))

@@ -1,4 +1,4 @@
-"""Three workloads, shaped like published PLAID datasets.
+"""Workloads, shaped like published PLAID datasets.
 
 A sample is cheap to build, so that the storage is what is timed. The values are smooth fields plus
 noise, and say nothing about compression.
@@ -62,6 +62,11 @@ def small(index: int) -> Any:
     return _run(index, side=32, fields=4, steps=1)
 
 
+def varied(index: int) -> Any:
+    """Like small, but from 576 to 1,600 nodes: no sample has the shapes of the 16 before it."""
+    return _run(index, side=24 + index % 17, fields=4, steps=1)
+
+
 def large(index: int) -> Any:
     """202,500 nodes and 6 fields, on a geometry of its own: bytes dominate."""
     return _run(index, side=450, fields=6, steps=1)
@@ -79,6 +84,7 @@ class Workload(NamedTuple):
 
 WORKLOADS = {
     "small": Workload(small, 1000),
+    "varied": Workload(varied, 1000),
     "large": Workload(large, 80),
     "transient": Workload(transient, 30),
 }

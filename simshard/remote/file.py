@@ -21,11 +21,11 @@ class RemoteFile(RawIOBase):
         self,
         remote: "Remote",
         file: StoredFile,
-        at_hand: Mapping[int, bytearray] | None = None,
+        at_hand: Mapping[int, bytes] | None = None,
         afresh: bool = False,
     ) -> None:
         self._remote, self._file = remote, file
-        self._at_hand: dict[int, bytes | bytearray] = dict(at_hand or {})
+        self._at_hand = dict(at_hand or {})
         self._afresh = afresh
         self._position = 0
         self._used: set[str] = set()

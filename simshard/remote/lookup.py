@@ -26,7 +26,7 @@ _LEAST_BYTES = 16 << 10
 class _Arrival(NamedTuple):
     shard: Shard
     entry: IndexEntry
-    at_hand: dict[int, bytearray]  # by offset in the tar
+    at_hand: dict[int, bytes]  # by offset in the tar
 
 
 class RemoteLookup(Lookup):
@@ -103,7 +103,7 @@ class RemoteLookup(Lookup):
     ) -> Iterator[_Arrival | DamageError]:
         # A shared mesh lies in an earlier sample, and is kept until the last one that has it.
         last_use = {at: e["start"] for e in entries for at in e["members"] if at < e["start"]}
-        meshes: dict[int, bytearray] = {}
+        meshes: dict[int, bytes] = {}
         done = 0
         try:
             with closing(self.location.stream(shard.tar)) as pieces:

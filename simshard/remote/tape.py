@@ -13,12 +13,13 @@ class Tape:
         self._piece = memoryview(b"")
         self._offset = offset  # of the piece
 
-    def take(self, start: int, end: int) -> bytearray:
-        taken = bytearray()
+    def take(self, start: int, end: int) -> bytes:
+        taken = []
         while True:
-            taken += self._piece[max(0, start - self._offset) : max(0, end - self._offset)]
+            if self._offset + len(self._piece) > start:
+                taken.append(self._piece[max(0, start - self._offset) : max(0, end - self._offset)])
             if self._offset + len(self._piece) >= end:
-                return taken
+                return b"".join(taken)
             self._offset += len(self._piece)
             self._piece = memoryview(next(self._pieces, b""))
             if not self._piece:
