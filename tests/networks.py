@@ -8,13 +8,13 @@ def skip_waits(monkeypatch):
     """Retries go on at once. The list that is returned gets the seconds that each would wait."""
     waits = []
     clock = SimpleNamespace(**vars(time) | {"sleep": waits.append})
-    for module in (
-        "simshard.remote.errors",
-        "simshard.model.errors",
-        "huggingface_hub.utils._http",
-    ):
+    for module in ("simshard.model.errors", "huggingface_hub.utils._http"):
         monkeypatch.setattr(f"{module}.time", clock)
     return waits
+
+
+def head(hub):
+    return hub.repos["me/cfd"].at("main")[1]
 
 
 def tar_requests(hub):

@@ -203,6 +203,15 @@ def test_a_rate_limit_is_waited_out_for_as_long_as_the_hub_asks(hub, dataset, mo
     assert (slept, commits(hub), runs_at("v1")) == ([40] * 5, 1, ["0", "1", "2"])
 
 
+def test_an_outer_retry_does_not_wait_out_a_rate_limit_again(hub, dataset, monkeypatch):
+    slept = skip_waits(monkeypatch)
+    hub.fail("POST", "/repos/create", status=429, headers={"Retry-After": 40}, times=1000)
+    with pytest.raises(simshard.SimshardError, match="429"):
+        simshard.push_to_hub("me/cfd", dataset)
+    assert [seconds for seconds in slept if seconds != 40] == [1, 3, 9]
+    assert slept.count(40) == 4 * 8
+
+
 def test_shards_are_sent_side_by_side(hub, dataset):
     both = threading.Barrier(2, timeout=60)
     hub.fail("PUT", "/blob/", times=2, then=both.wait)

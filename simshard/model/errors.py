@@ -1,6 +1,7 @@
 """Errors. The type decides whether a step is retried, and the exit status."""
 
 import errno
+import logging
 import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -10,6 +11,9 @@ T = TypeVar("T")
 BACKOFF_SECONDS = [1.0, 3.0, 9.0]
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 NEEDS_PLAID = "This needs PLAID. Install it with: pip install pyplaid"
+_MOST_WAITS = 8
+
+log = logging.getLogger("simshard")
 
 
 class SimshardError(Exception):
@@ -30,6 +34,14 @@ class DamageError(SimshardError):
 
 class TransientError(SimshardError):
     """The same step may succeed if it is tried again."""
+
+
+class ComeBackError(TransientError):
+    """The server has said how long to stay away."""
+
+    def __init__(self, message: str, seconds: float = 0) -> None:
+        super().__init__(message)
+        self.seconds = seconds
 
 
 class WorkerLostError(TransientError):
@@ -53,16 +65,36 @@ def is_transient(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in _TRANSIENT_ERRNOS
 
 
+class Patience:
+    """How often one step may still fail."""
+
+    def __init__(self, delays: Sequence[float]) -> None:
+        self._delays = list(delays)
+        self._waits = _MOST_WAITS
+
+    def wait(self, error: Exception) -> None:
+        """Return when it is time for another try, or else raise."""
+        if isinstance(error, ComeBackError) and self._waits:
+            self._waits -= 1
+            log.warning("%s Waiting %.0f s, as it asks.", error, error.seconds)
+            time.sleep(error.seconds)
+        elif is_transient(error) and self._delays:
+            time.sleep(self._delays.pop(0))
+        elif isinstance(error, ComeBackError):
+            # A loop around this one must not begin the waits again.
+            raise TransientError(str(error)) from error
+        else:
+            raise error
+
+
 def retrying(step: Callable[[], T], delays: Sequence[float] = BACKOFF_SECONDS) -> T:
-    """The tasks' policy, for the functions that run without Prefect."""
-    for delay in delays:
+    """Try again after each of `delays`, and whenever a server names a time."""
+    patience = Patience(delays)
+    while True:
         try:
             return step()
         except Exception as error:
-            if not is_transient(error):
-                raise
-        time.sleep(delay)
-    return step()
+            patience.wait(error)
 
 
 def describe(error: BaseException) -> str:

@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeVar
 
 from huggingface_hub import CommitOperation, CommitOperationAdd, HfApi, RepoFile, get_session
 
-from simshard.model.errors import BACKOFF_SECONDS, SimshardError, TransientError
+from simshard.model.errors import BACKOFF_SECONDS, SimshardError, TransientError, retrying
 from simshard.remote.card import CARD
-from simshard.remote.errors import LOGIN, hub_errors, persisting
+from simshard.remote.errors import LOGIN, hub_errors
 from simshard.remote.local_files import has_content
 from simshard.remote.location import Remote
 from simshard.remote.repo import HubSource, find_token
@@ -44,7 +44,7 @@ class RepoClient:
             with hub_errors(self.repo):
                 return request()
 
-        return persisting(sorted_out, delays)
+        return retrying(sorted_out, delays)
 
     def create(self, private: bool) -> str:
         """Its URL. One that exists is left as it is."""

@@ -1,68 +1,30 @@
 """Sorting a network's errors into those worth another try and those that need a person."""
 
 import json
-import logging
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
-from typing import TypeVar
 
 import httpx2
 
-from simshard.model.errors import DamageError, SimshardError, TransientError, describe, is_transient
-
-T = TypeVar("T")
+from simshard.model.errors import (
+    ComeBackError,
+    DamageError,
+    SimshardError,
+    TransientError,
+    describe,
+)
 
 LOGIN = "Run `hf auth login`, or set HF_TOKEN, with a token that has access to it."
 # 412 is a commit that came in between: perhaps our own, whose reply was lost.
 _RETRIED_STATUSES = (408, 412, 429)
-_MOST_WAITS = 8
 _LONGEST_WAIT_SECONDS = 900
-
-log = logging.getLogger("simshard")
 
 
 class MissingError(DamageError):
     """The server has no such file."""
-
-
-class ComeBackError(TransientError):
-    """The server has said how long to stay away."""
-
-    def __init__(self, message: str, seconds: float = 0) -> None:
-        super().__init__(message)
-        self.seconds = seconds
-
-
-class Patience:
-    """How often one step may still fail."""
-
-    def __init__(self, delays: Sequence[float]) -> None:
-        self._delays = list(delays)
-        self._waits = _MOST_WAITS
-
-    def wait(self, error: Exception) -> None:
-        """Return when it is time for another try, or raise `error`."""
-        if isinstance(error, ComeBackError) and self._waits:
-            self._waits -= 1
-            log.warning("%s Waiting %.0f s, as it asks.", error, error.seconds)
-            time.sleep(error.seconds)
-        elif is_transient(error) and self._delays:
-            time.sleep(self._delays.pop(0))
-        else:
-            raise error
-
-
-def persisting(step: Callable[[], T], delays: Sequence[float]) -> T:
-    """Try again after each of `delays`, and whenever the server names a time."""
-    patience = Patience(delays)
-    while True:
-        try:
-            return step()
-        except Exception as error:
-            patience.wait(error)
 
 
 def refusal(response: httpx2.Response, said: str, advice: str) -> SimshardError:

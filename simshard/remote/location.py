@@ -3,10 +3,10 @@
 from contextlib import closing
 from threading import Event
 
-from simshard.model.errors import BACKOFF_SECONDS, DamageError, UsageError, is_transient
+from simshard.model.errors import DamageError, Patience, UsageError, is_transient, retrying
 from simshard.model.manifest import Manifest, StoredFile
 from simshard.remote.cache import Cache, key_of
-from simshard.remote.errors import MissingError, Patience, persisting
+from simshard.remote.errors import MissingError
 from simshard.remote.file import RemoteFile
 from simshard.remote.source import Pieces, Source
 from simshard.store.files import Hasher, checksum
@@ -31,7 +31,7 @@ class Remote(Location):
         def fetch() -> bytes:
             return b"".join(self.source.get(path, 0, _LARGEST_DOCUMENT))
 
-        data = persisting(fetch, BACKOFF_SECONDS)
+        data = retrying(fetch)
         if len(data) == _LARGEST_DOCUMENT:
             raise DamageError(f"{path} of {self.source.name} is too large to be true.")
         return data

@@ -6,9 +6,9 @@ from urllib.parse import unquote
 from huggingface_hub import HfApi, get_token
 from huggingface_hub.errors import RevisionNotFoundError
 
-from simshard.model.errors import BACKOFF_SECONDS, UsageError
+from simshard.model.errors import UsageError, retrying
 from simshard.model.publishing import check_repo
-from simshard.remote.errors import LOGIN, hub_errors, persisting
+from simshard.remote.errors import LOGIN, hub_errors
 from simshard.remote.web import WebSource
 
 _TIMEOUT_SECONDS = 60
@@ -18,7 +18,7 @@ def version_tag(version: int) -> str:
     return f"v{version}"
 
 
-def find_token(given: str | None = None) -> str | None:
+def find_token(given: str | None) -> str | None:
     """`given`, or else that of the environment or the login."""
     token = (given or get_token() or "").strip()
     # The HTTP library would quote such a header in its error.
@@ -30,7 +30,7 @@ def find_token(given: str | None = None) -> str | None:
 class HubSource(WebSource):
     advice = LOGIN
 
-    def __init__(self, repo: str, commit: str, token: str | None = None) -> None:
+    def __init__(self, repo: str, commit: str, token: str | None) -> None:
         super().__init__(f"{HfApi().endpoint}/datasets/{repo}/resolve/{commit}")
         self.name = repo
         self._token = token
@@ -40,7 +40,7 @@ class HubSource(WebSource):
         return {"Authorization": f"Bearer {token}"} if token else {}
 
 
-def pinned(url: str, version: int | None, token: str | None = None) -> HubSource:
+def pinned(url: str, version: int | None, token: str | None) -> HubSource:
     """The commit that an `hf://` URL, or a version's tag, names at this moment."""
     repo, _, revision = url.removeprefix("hf://datasets/").rstrip("/").partition("@")
     try:
@@ -62,4 +62,4 @@ def pinned(url: str, version: int | None, token: str | None = None) -> HubSource
                 raise UsageError(f"{repo} has no branch, tag or commit {revision}.") from None
         return str(info.sha)
 
-    return HubSource(repo, persisting(commit, BACKOFF_SECONDS), token)
+    return HubSource(repo, retrying(commit), token)
