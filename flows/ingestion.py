@@ -17,10 +17,10 @@ from simshard.stages.workspace import next_in_line, workspace
 @flow(name="simshard-ingest", flow_run_name=named("ingest"), persist_result=False)
 def ingest(config: Config | Path) -> IngestReport:
     """Add the runs that are new or changed, and publish if a Hub repository is configured."""
-    settings = unattended(config) if isinstance(config, Path) else config
+    settings, queues = (unattended(config), True) if isinstance(config, Path) else (config, False)
     with tasks.monitored(settings.output, ["generate", "write", "verify"]) as monitor:
-        place = next_in_line(settings) if isinstance(config, Path) else None
-        if isinstance(config, Path) and not place:
+        place = next_in_line(settings) if queues else None
+        if queues and not place:
             tally = Tally(warnings=["Another ingest is next in line, and will take any new runs."])
             return monitor.conclude(report(settings, tally), idle=True)
         tally = Tally()

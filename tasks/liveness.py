@@ -18,6 +18,7 @@ from simshard.tasks.events import emit
 
 _DIED = "Its process was killed. The dataset is whole, and the next run takes up the work."
 _LONGEST_START = timedelta(minutes=5)
+_BEGUN = {"type": {"any_": ["PENDING", "RUNNING"]}}
 _UNFINISHED = {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING", "SCHEDULED"]}}
 
 
@@ -34,8 +35,7 @@ def close_dead_runs(folder: Folder) -> None:
 def close_stillborn_runs(folder: Folder, deployments: list[UUID], suspects: set[UUID]) -> set[UUID]:
     """For deployed runs that were killed as they started, before they left a sign. A living run
     lacks one for a moment at each end, so only the `suspects` of the last call are closed."""
-    states = {"type": {"any_": ["PENDING", "RUNNING"]}}
-    ours = FlowRunFilter.model_validate({"deployment_id": {"any_": deployments}, "state": states})
+    ours = FlowRunFilter.model_validate({"deployment_id": {"any_": deployments}, "state": _BEGUN})
     unsigned = set()
     with get_client(sync_client=True) as client:
         for run in client.read_flow_runs(flow_run_filter=ours):
@@ -52,7 +52,7 @@ def close_killed_commands(folder: Folder) -> None:
     """For a command that holds the dataset's lock. Each takes that before it makes its flow run,
     so any other's that has no sign is dead."""
     undeployed = FlowRunFilter.model_validate(
-        {"deployment_id": {"is_null_": True}, "state": {"type": {"any_": ["PENDING", "RUNNING"]}}}
+        {"deployment_id": {"is_null_": True}, "state": _BEGUN}
     )
     ingests = FlowFilter.model_validate({"name": {"any_": ["simshard-ingest"]}})
     with get_client(sync_client=True) as client:

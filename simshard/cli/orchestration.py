@@ -18,7 +18,7 @@ from simshard.stages.commit import finish
 from simshard.stages.discover import discover, find_runs, preview
 from simshard.stages.executors import Executor, Watch
 from simshard.stages.generate import generate
-from simshard.stages.validate import validate
+from simshard.stages.validate import waves_of
 from simshard.stages.workspace import workspace
 from simshard.store.commit import check_writable
 from simshard.store.folder import Folder
@@ -27,7 +27,7 @@ from simshard.store.traces import alive, dead_flow_runs, is_published
 
 def run_ingest(config: Config) -> IngestReport:
     folder = Folder(config.output)
-    if not folder.private.exists():
+    if is_first := not folder.private.exists():
         # Mistakes are found before the output is made.
         find_runs(config)
         check_settings(config)
@@ -37,9 +37,11 @@ def run_ingest(config: Config) -> IngestReport:
         if not (discovery.has_work or unpublished or dead_flow_runs(folder)):
             tally = Tally(waiting=discovery.waiting, warnings=discovery.warnings)
             return finish(config, discovery, tally)
-        waves = validate(config, discovery, executor)
+        if not is_first:
+            check_settings(config)
+        waves = waves_of(config, discovery, executor)
         if config.reader and discovery.pending:
-            # In a worker: a user's code never runs in this process.
+            # In a worker, since importing a reader may crash or hang.
             watch = Watch(discovery.runs_file, config.read_timeout)
             executor.run(check_reader, config.reader, watch=watch)
         with (

@@ -23,8 +23,12 @@ _BATCHES_PER_WORKER = 4
 
 
 def validate(config: Config, discovery: Discovery, executor: Executor) -> list[list[Batch]]:
-    """The waves, each a list of batches. There is always one, so that metadata is committed."""
     check_settings(config)
+    return waves_of(config, discovery, executor)
+
+
+def waves_of(config: Config, discovery: Discovery, executor: Executor) -> list[list[Batch]]:
+    """Each is a list of batches. There is always one, so that metadata is committed."""
     runs: list[Run] = json.loads(discovery.runs_file.read_bytes())["runs"]
     batcher = Batcher(config, Folder(config.output).parts)
     cut = _cut(runs, config.wave_size, _MOST_RUNS_IN_WAVE)
