@@ -58,7 +58,7 @@ def describe_dataset(path: Path) -> DatasetFacts:
         created=manifest.created,
         num_samples=manifest.num_samples,
         num_shards={name: len(split.shards) for name, split in splits},
-        nbytes={name: sum(shard.tar.size for shard in split.shards) for name, split in splits},
+        nbytes={name: split.nbytes for name, split in splits},
         features={name: split.stats for name, split in splits},
         infos=manifest.metadata.infos,
         problem_definitions=list(manifest.metadata.problem_definitions),

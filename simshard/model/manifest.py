@@ -91,6 +91,11 @@ class Shard(Record):
         return self.tar, self.index, self.catalog
 
     @property
+    def split(self) -> str:
+        """From its index, since a single tar lies in no split's folder."""
+        return self.index.path.split("/")[1]
+
+    @property
     def number(self) -> int:
         """The one in its files' names. They increase along a split, perhaps with gaps."""
         return int(self.index.path.split("-")[-2])
@@ -128,6 +133,11 @@ class SplitManifest(Record):
     shards: list[Shard] = []
     stats: dict[str, FeatureStats] = {}
     contents: Schema = Schema()
+
+    @property
+    def nbytes(self) -> int:
+        """Of its tars."""
+        return sum(shard.tar.size for shard in self.shards)
 
     @model_validator(mode="after")
     def _counts_agree(self) -> Self:

@@ -72,7 +72,7 @@ def render_card(
         _table(
             ["split", "samples", "shards", "size"],
             (
-                [name, s.num_samples, len(s.shards), size_of(sum(x.tar.size for x in s.shards))]
+                [name, s.num_samples, len(s.shards), size_of(s.nbytes)]
                 for name, s in manifest.splits.items()
             ),
         ),

@@ -54,7 +54,8 @@ def repair(upkeep: Upkeep) -> Audit:
         folder.write(folder.version_file(base.version), manifest_bytes(base))
         # A lost catalog cannot be had again byte for byte, so it takes a new version, whose
         # statistics need every other catalog of the split.
-        stuck = {path.split("/")[1] for path in left & damaged if path.endswith(".parquet")}
+        unmended = left & damaged
+        stuck = {shard.split for shard in base.shards if shard.catalog.path in unmended}
         left.update(s.catalog.path for name in stuck for s in base.splits[name].shards)
         if changed := [each for each in changed if each.plan.split not in stuck]:
             draft = next_manifest(folder, base, changed, base.layout)

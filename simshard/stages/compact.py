@@ -65,9 +65,7 @@ def commit_merging(upkeep: Upkeep, merging: Merging, verified: list[VerifiedShar
     if verified and is_due(folder, merging.base_version, merging.plans, verified):
         base = folder.committed()
         numbers = {(name, number) for name, each in merging.merged.items() for number in each}
-        dropped = [
-            s for n, split in base.splits.items() for s in split.shards if (n, s.number) in numbers
-        ]
+        dropped = [shard for shard in base.shards if (shard.split, shard.number) in numbers]
         draft = next_manifest(folder, base, verified, base.layout, dropped)
         commit(folder, draft.model_copy(update={"change": Change(action="compact")}), views)
     pruned = prune(folder, folder.committed(), upkeep.retention)

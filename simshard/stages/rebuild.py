@@ -44,7 +44,7 @@ class Rebuilder:
         remnants = [each for each in salvage(self._folder, shard) if each.run not in without]
         wanted = {each.run: each.checksum for each in remnants if not (each.entry and each.row)}
         rebuilt, reasons = self._regenerate(wanted)
-        split, tar = shard.index.path.split("/")[1], str(self._folder.root / shard.tar.path)
+        tar = str(self._folder.root / shard.tar.path)
         items, lost = [], []
         for remnant in remnants:
             if remnant.run in rebuilt:
@@ -56,7 +56,7 @@ class Rebuilder:
             else:
                 lost.append(Rejection(run=remnant.run, reason=reasons[remnant.run]))
                 continue
-            row: Row = remnant.row or {**item["row"], "split": split, "key": remnant.key}
+            row: Row = remnant.row or {**item["row"], "split": shard.split, "key": remnant.key}
             items.append(Item(tar=item["tar"], entry=item["entry"], row=row))
         return items, lost
 
