@@ -1,6 +1,5 @@
 """What a flow run leaves to look at in Prefect's UI."""
 
-import base64
 import threading
 import time
 from collections import Counter
@@ -89,13 +88,14 @@ def leave_contents(folder: Folder, manifest: Manifest) -> None:
     ]
     _table(folder, "statistics", f"Field statistics of version {manifest.version}", fields)
     # Imported late: matplotlib takes half a second.
+    from simshard.drawing.canvas import data_url
     from simshard.drawing.sample import stored_picture
 
     for split in [split for _, split in splits if split.num_samples][:1]:
         with suppress(DamageError):
             (png,) = Lookup(folder, split).each([split.num_samples - 1], stored_picture)
             if png:
-                image = f"![A sample](data:image/png;base64,{base64.b64encode(png).decode()})"
+                image = f"![A sample]({data_url(png)})"
                 create_markdown_artifact(image, _key(folder, "picture"), "The last sample")
 
 

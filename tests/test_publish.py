@@ -20,7 +20,7 @@ from samples import assert_same, contents, flip, sample, write_run, write_runs
 import simshard
 from simshard import flows
 from simshard.cli import hub_commands
-from simshard.cli.hub_summaries import publication_lines
+from simshard.cli.summaries import publication_lines
 from simshard.model.config_file import validated
 from simshard.model.errors import is_transient
 from simshard.model.publishing import Hub

@@ -22,8 +22,8 @@ def publish(
 ) -> None:
     """Publish a dataset to the Hugging Face Hub."""
     with command(as_json, debug) as show:
-        from simshard.cli.hub_summaries import publication_lines
         from simshard.cli.orchestration import run_publish
+        from simshard.cli.summaries import publication_lines
         from simshard.model.config_file import validated
         from simshard.model.errors import TransientError
         from simshard.model.publishing import Hub

@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from simshard.cli.survey import Look, Survey
-from simshard.model.wording import counted, listed
+from simshard.model.wording import counted, listed, shortened
 
 _MOST_NAMES, _MOST_PLACES = 30, 12
 
@@ -35,8 +35,8 @@ def survey_lines(survey: Survey) -> list[str]:
         ("Looked at", listed(each.run for each in survey.looks)),
         ("Format", listed(dict.fromkeys(name for each in survey.looks for name in each.formats))),
         *(("Times", each) for each in dict.fromkeys(map(_times, survey.looks))),
-        *(("Mesh", each) for each in _some(zones)),
-        *(("Fields", each) for each in _some(fields)),
+        *(("Mesh", each) for each in shortened(zones, _MOST_PLACES)),
+        *(("Fields", each) for each in shortened(fields, _MOST_PLACES)),
         (
             "Parameters",
             f"{_by_type(survey.types)}, {' '.join(parameters)}" if parameters else "none found",
@@ -149,11 +149,6 @@ def _by_type(types: Mapping[str, str]) -> str:
     for name, kind in types.items():
         names[kind].append(name)
     return "; ".join(f"{listed(own, _MOST_NAMES)} ({kind})" for kind, own in names.items())
-
-
-def _some(lines: list[str]) -> list[str]:
-    more = len(lines) - _MOST_PLACES
-    return [*lines[:_MOST_PLACES], f"and {more:,} more"] if more > 0 else lines
 
 
 def _shown(path: Path | str, survey: Survey) -> str:

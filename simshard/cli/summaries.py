@@ -1,10 +1,10 @@
 """Results as lines of text."""
 
-from simshard.cli.hub_summaries import publication_lines
 from simshard.cli.inspection import DatasetFacts, Log
 from simshard.model.manifest import FeatureStats
+from simshard.model.publishing import Publication
 from simshard.model.reports import IngestReport, rejection_lines
-from simshard.model.wording import counted, listed, nearby, size_of
+from simshard.model.wording import counted, listed, nearby, rounded, size_of
 
 _MOST_FEATURES = 40
 
@@ -14,6 +14,22 @@ def ingest_lines(report: IngestReport) -> list[str]:
         *report.lines(),
         *(publication_lines(report.publication) if report.publication else ()),
         *rejection_lines(report.quarantined, "In quarantine:", "`simshard info --json`"),
+    ]
+
+
+def publication_lines(publication: Publication) -> list[str]:
+    # The files may have come with an earlier try of this same command, whose reply was lost.
+    sent = "no file was left to send"
+    if publication.uploaded_files:
+        sent = f"sent {counted(publication.uploaded_files, 'file')}"
+        sent += f" ({size_of(publication.uploaded_bytes)})"
+    if publication.deleted_files:
+        sent += f", deleted {counted(publication.deleted_files, 'superseded file')}"
+    return [
+        f"Version {publication.version} is published at {publication.url} "
+        f"({'private' if publication.private else 'public'}), with the tag {publication.tag}: "
+        f"{sent}, "
+        f"checked {publication.checked_files:,}."
     ]
 
 
@@ -63,7 +79,8 @@ def _feature_row(path: str, splits: list[FeatureStats]) -> list[str]:
         path,
         ", ".join(sorted({dtype for stats in splits for dtype in stats.dtypes})),
         f"{sum(stats.num_samples for stats in splits):,}",
-        *("" if value is None else f"{value:.6g}" for value in (low, high)),
+        rounded(low),
+        rounded(high),
     ]
 
 

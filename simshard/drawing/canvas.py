@@ -1,8 +1,12 @@
 """Figures that need no display, and leave pyplot's state alone."""
 
+import base64
 import io
 
 from matplotlib.figure import Figure
+
+# Beyond this, the arithmetic of an axis or a colour scale overflows.
+LARGEST = 1e150
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -20,3 +24,7 @@ def to_png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", metadata={"Software": None})
     return buffer.getvalue()
+
+
+def data_url(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"

@@ -6,15 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from simshard.drawing.canvas import label, new_figure, to_png
+from simshard.drawing.canvas import LARGEST, label, new_figure, to_png
 from simshard.model.tree import Array
 
 # By split, which of the values are its own.
 Masks = Mapping[str, Array]
 
 _MOST_POINTS = 5000
-# Beyond this, an axis's own arithmetic overflows.
-_LARGEST = 1e150
 
 
 def histograms(columns: Mapping[str, Array], splits: Masks) -> bytes:
@@ -30,7 +28,7 @@ def histograms(columns: Mapping[str, Array], splits: Masks) -> bytes:
 
 
 def _histogram(axes: Axes, values: Array, splits: Masks) -> None:
-    drawable = abs(values) < _LARGEST
+    drawable = abs(values) < LARGEST
     low, high = (values[drawable].min(), values[drawable].max()) if drawable.any() else (0, 0)
     if low > 0 and high > 1000 * low:
         edges = np.geomspace(low, high, 25)
@@ -54,7 +52,7 @@ def pairs(columns: Mapping[str, Array], splits: Masks) -> bytes:
             across, up = columns[names[column]], columns[names[row + 1]]
             axes.set(xlabel=label(names[column]), ylabel=label(names[row + 1]))
             for order, (name, mask) in enumerate(splits.items()):
-                some = np.flatnonzero(mask & (abs(across) < _LARGEST) & (abs(up) < _LARGEST))
+                some = np.flatnonzero(mask & (abs(across) < LARGEST) & (abs(up) < LARGEST))
                 some = some[:: some.size // _MOST_POINTS + 1]
                 # Smaller for each later split, so that points on a grid do not hide each other.
                 axes.scatter(across[some], up[some], s=48 / 3**order + 3, label=label(name))

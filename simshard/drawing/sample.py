@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from simshard.drawing.canvas import label, new_figure, to_png
+from simshard.drawing.canvas import LARGEST, label, new_figure, to_png
 from simshard.model.sample import Sample
 from simshard.model.tree import (
     ELEMENT_TYPES,
@@ -45,8 +45,7 @@ def sample_picture(sample: Sample) -> bytes | None:
     found = None
     for field in _fields(sample.data[time]):
         finite = field.values[np.isfinite(field.values)]
-        # Beyond this, a colour scale's own arithmetic overflows.
-        if finite.size and abs(finite).max() < 1e150:
+        if finite.size and abs(finite).max() < LARGEST:
             if finite.min() < finite.max():
                 found = field
                 break

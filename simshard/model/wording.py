@@ -16,6 +16,16 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(shown[:most]) + rest or "none"
 
 
+def shortened(lines: list[str], most: int, more: str = "more") -> list[str]:
+    """The first lines, and one that counts the rest."""
+    return [*lines[:most], f"and {len(lines) - most:,} {more}"] if len(lines) > most else lines
+
+
+def rounded(value: float | None) -> str:
+    """A figure for a table's cell."""
+    return "" if value is None else f"{value:.6g}"
+
+
 def nearest(name: str, known: Iterable[str]) -> str:
     """` Did you mean "x"?` for the known name most like `name`, or nothing."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}

@@ -9,7 +9,7 @@ import yaml
 from pydantic import HttpUrl
 
 from simshard.model.manifest import Manifest, Record
-from simshard.model.wording import counted, listed, markdown_text, size_of
+from simshard.model.wording import counted, listed, markdown_text, rounded, size_of
 from simshard.remote.columns import declared_columns
 from simshard.store.names import single_tar
 
@@ -136,8 +136,8 @@ def _features(manifest: Manifest) -> list[str]:
     for name, split in manifest.splits.items():
         rows = [
             [path, ", ".join(stats.dtypes), stats.num_samples]
-            + ["" if x is None else f"{x:.6g}" for x in (stats.min, stats.max, stats.mean)]
-            + ["" if stats.variance is None else f"{stats.variance**0.5:.6g}"]
+            + [rounded(x) for x in (stats.min, stats.max, stats.mean)]
+            + [rounded(stats.variance and stats.variance**0.5)]
             for path, stats in split.stats.items()
         ]
         if rows:

@@ -1,6 +1,5 @@
 """The page itself, which needs no other file and no network."""
 
-import base64
 from collections import Counter
 from importlib.resources import files
 from itertools import islice
@@ -11,11 +10,12 @@ import jinja2
 import numpy as np
 
 from simshard.drawing import charts
+from simshard.drawing.canvas import data_url
 from simshard.drawing.sample import stored_picture
 from simshard.model.errors import DamageError, UsageError
 from simshard.model.manifest import Manifest
 from simshard.model.reports import Report
-from simshard.model.wording import nearby, size_of
+from simshard.model.wording import nearby, rounded, size_of
 from simshard.report.findings import OUTLYING, Findings
 from simshard.store.folder import Folder
 from simshard.store.history import list_versions
@@ -43,7 +43,7 @@ def write_report(dataset: Path, output: Path | None) -> Written:
     if path.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{path} would be overwritten with a web page. Give a name in .html.")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters.update(png=_data_url, size=size_of, number=_number)
+    environment.filters.update(png=data_url, size=size_of, number=rounded)
     template = environment.from_string(files("simshard.report").joinpath("page.html").read_text())
     page = template.render(
         name=name, manifest=manifest, most=_MOST_ROWS, **_facts(folder, manifest)
@@ -87,7 +87,7 @@ def _range(values: Any) -> str:
     present = values[np.isfinite(values)]
     if not present.size:
         return ""
-    low, high = _number(present.min()), _number(present.max())
+    low, high = rounded(present.min()), rounded(present.max())
     return low if low == high else f"{low} to {high}"
 
 
@@ -109,11 +109,3 @@ def _picture(folder: Folder, manifest: Manifest, found: Findings, row: int) -> b
     except DamageError as error:
         return str(error)
     return png or "It has no field to draw."
-
-
-def _number(value: float | None) -> str:
-    return "" if value is None else f"{value:.6g}"
-
-
-def _data_url(png: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(png).decode()}"

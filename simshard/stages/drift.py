@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from simshard.model.manifest import SplitManifest
-from simshard.model.wording import listed
+from simshard.model.wording import listed, shortened
 from simshard.store.rows import Row
 
 _MOST_SHOWN = 20
@@ -34,5 +34,4 @@ def find_drift(splits: Mapping[str, SplitManifest], rows: Iterable[Row]) -> list
         for path in sorted(always.setdefault(name, set(own)) - own.keys()):
             found[f'"{path}" has vanished from {name}'].append(row["run"])
     lines = [f"{what} ({listed(runs, 3)})." for what, runs in found.items()]
-    rest = len(lines) - _MOST_SHOWN
-    return lines[:_MOST_SHOWN] + ([f"and {rest:,} more changes."] if rest > 0 else [])
+    return shortened(lines, _MOST_SHOWN, "more changes.")

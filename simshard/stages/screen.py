@@ -18,7 +18,7 @@ from simshard.model.handoffs import (
 )
 from simshard.model.manifest import Change, Manifest, SplitManifest, split_order
 from simshard.model.reports import IngestRefusedError
-from simshard.model.wording import counted, listed, printable
+from simshard.model.wording import counted, listed, printable, shortened
 from simshard.stages.discover import Pending
 from simshard.stages.drift import find_drift
 from simshard.stages.finished import note_markers
@@ -120,8 +120,7 @@ def _readers_notes(passed: Mapping[str, Generated]) -> list[str]:
         for note in each["summary"]["notes"]:
             runs.setdefault(note, []).append(run)
     lines = [printable(f"{listed(ids, 3)}: {note}") for note, ids in runs.items()]
-    rest = len(lines) - _MOST_NOTES
-    return lines[:_MOST_NOTES] + ([f"and {rest:,} more notes of readers."] if rest > 0 else [])
+    return shortened(lines, _MOST_NOTES, "more notes of readers.")
 
 
 def _check(
