@@ -26,7 +26,7 @@ def values(table, content, **settings):
     read = read_table(Parameters(file=table, **settings))
     if faults := table_faults(read):
         raise ValueError("\n".join(faults))
-    return read.values()
+    return {row.id: read.values_of(row) for row in read.rows}
 
 
 @pytest.mark.parametrize(

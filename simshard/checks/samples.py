@@ -14,11 +14,10 @@ from simshard.checks.rules import missing_features, rule_for
 from simshard.checks.summary import Summary
 from simshard.model.config import Checks
 from simshard.model.wording import counted, listed
+from simshard.sources.choosing import TIME_TOLERANCE
 from simshard.store.rows import FeatureRow, Row
 
 _MOST_FINDINGS = 3
-# Time steps that were added up land a rounding error short of the end, also in float32.
-_END_TOLERANCE = 1e-6
 
 Finding = dict[str, Any]
 
@@ -88,7 +87,7 @@ _RUNS = {
         _change("required"),
     ),
     "reaches the end time": Check(
-        lambda t: ~(t["last_time"] < t["end_time"] - _END_TOLERANCE * t["end_time"].abs()),
+        lambda t: ~(t["last_time"] < t["end_time"] - TIME_TOLERANCE * t["end_time"].abs()),
         lambda f: f"it was cut short at t={f['last_time']:.9g}, before t={f['end_time']:.9g}",
         "Finish the run and ingest again, or change checks.end_time.",
     ),

@@ -12,12 +12,12 @@ from simshard.model.wording import listed, nearest
 from simshard.sources.naming import COMPONENT, cgns_name
 
 # Time steps that were added up miss a round number by a rounding error, also in float32.
-_TOLERANCE = 1e-6
+TIME_TOLERANCE = 1e-6
 
 
 def chosen_times(times: Sequence[float], wanted: Times) -> list[float]:
-    start = -np.inf if wanted.start is None else wanted.start - _TOLERANCE * abs(wanted.start)
-    end = np.inf if wanted.end is None else wanted.end + _TOLERANCE * abs(wanted.end)
+    start = -np.inf if wanted.start is None else wanted.start - TIME_TOLERANCE * abs(wanted.start)
+    end = np.inf if wanted.end is None else wanted.end + TIME_TOLERANCE * abs(wanted.end)
     if not (inside := [time for time in times if start <= time <= end]):
         raise SampleError(
             f"its times go from {times[0]:g} to {times[-1]:g}, and none is between times.start "

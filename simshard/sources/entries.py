@@ -74,10 +74,15 @@ def as_run(entry: Entry, parameters: dict[str, Value], problem: str | None) -> R
     )
 
 
+def files_mark(fingerprint: str) -> str:
+    """The part that stands for a run's files, without its parameters."""
+    return fingerprint.partition(":")[0]
+
+
 def has_changed(run: Run) -> bool:
     """Whether its own files are no longer those that were found."""
     own_files = run["number"] is None
-    return own_files and stamp_of(*paths_of(run)).mark != run["fingerprint"].partition(":")[0]
+    return own_files and stamp_of(*paths_of(run)).mark != files_mark(run["fingerprint"])
 
 
 def paths_of(run: Run) -> list[Path]:

@@ -10,7 +10,7 @@ from simshard.model.manifest import Manifest
 from simshard.model.operation import Finished
 from simshard.model.reports import Preview
 from simshard.model.wording import listed, printable
-from simshard.sources.entries import Entry, Run, as_run
+from simshard.sources.entries import Entry, Run, as_run, files_mark
 from simshard.sources.join import join_parameters
 from simshard.sources.plaid_dataset import is_plaid_dataset, missing_samples
 from simshard.sources.runs import list_runs
@@ -123,7 +123,7 @@ def _survey(config: Config) -> _Survey:
         old, held = stored.get(entry.id, {}), ledger.quarantined.get(entry.id)
         known = ledger.confirmed.get(entry.id) or old.get("source")
         # A stored run keeps its parameters when its row is taken out of the table.
-        if known and run["fingerprint"] in (known["fingerprint"], _of_files(known["fingerprint"])):
+        if known and run["fingerprint"] in (known["fingerprint"], files_mark(known["fingerprint"])):
             survey.origins.add(old["origin"])
             survey.unchanged.append(entry.id)
         elif known and old["origin"] in survey.origins and is_being_cleaned(run, known):
@@ -154,10 +154,6 @@ def _would_fail_again(held: Quarantined, run: Run, settings: str) -> bool:
     return held.accepted and (held.fingerprint, held.settings) == (run["fingerprint"], settings)
 
 
-def _of_files(fingerprint: str) -> str:
-    return fingerprint.partition(":")[0]
-
-
 def _take_if_finished(
     survey: _Survey, config: Config, run: Run, known: Source | None, held: Quarantined | None
 ) -> None:
@@ -165,7 +161,7 @@ def _take_if_finished(
     marked, used = marked_at(run, rules or Finished()), known["marked"] if known else None
     # If only its row or the checks have changed, its files were finished before.
     earlier = [each for each in (known and known["fingerprint"], held and held.fingerprint) if each]
-    read_before = _of_files(run["fingerprint"]) in map(_of_files, earlier)
+    read_before = files_mark(run["fingerprint"]) in map(files_mark, earlier)
     if rules and not read_before and (why := why_waiting(run, rules, marked, used)):
         survey.waiting[run["id"]] = why
     else:

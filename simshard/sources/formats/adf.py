@@ -8,6 +8,7 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
+from simshard.sources.formats.result import check_reaches
 
 _BLOCK, _POINTER, _NAME, _TAG = 4096, 12, 32, 4
 _TYPES = {
@@ -30,11 +31,7 @@ class AdfFile:
         self.root = AdfNode(self, self.address(header[134:146]))
 
     def read(self, start: int, size: int, tag: bytes = b"") -> bytes:
-        if start + size > self._size:
-            raise SampleError(
-                f"{self.path.name} is cut short: it ends at byte {self._size:,}, "
-                f"and should reach {start + size:,}"
-            )
+        check_reaches(self.path, self._size, start + size)
         self._file.seek(start)
         data = self._file.read(size)
         if not data.startswith(tag):

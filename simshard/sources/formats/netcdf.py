@@ -14,6 +14,7 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
 from simshard.sources.formats.hdf5 import open_hdf5
+from simshard.sources.formats.result import check_reaches
 
 _TYPES = dict(enumerate(["i1", "S1", "i2", "i4", "f4", "f8", "u1", "u2", "u4", "i8", "u8"], 1))
 
@@ -97,11 +98,7 @@ class _Header:
         self._version = self._number(1)
 
     def require(self, end: int) -> None:
-        if end > self._size:
-            raise SampleError(
-                f"{self._path.name} is cut short: it ends at byte {self._size:,}, "
-                f"and should reach {end:,}"
-            )
+        check_reaches(self._path, self._size, end)
 
     def _take(self, size: int) -> bytes:
         self.require(self._file.tell() + size)

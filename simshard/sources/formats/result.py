@@ -109,3 +109,11 @@ def existing_file(name: str, source: Path) -> Path:
     if not path.stat().st_size:
         raise SampleError(f"{path.name} is empty")
     return path
+
+
+def check_reaches(path: Path, size: int, end: int) -> None:
+    """For a file of `size` bytes whose own header points as far as `end`."""
+    if end > size:
+        raise SampleError(
+            f"{path.name} is cut short: it ends at byte {size:,}, and should reach {end:,}"
+        )

@@ -27,7 +27,7 @@ from simshard.sources.formats.vtk_file import (
 from simshard.sources.formats.vtk_mesh import component_names, fields_of, mesh_of
 from simshard.sources.formats.xml import read_xml
 from simshard.sources.meshes.mesh import Fields, Mesh
-from simshard.sources.meshes.pieces import GHOSTS, joined, without_ghost_marks, without_ghosts
+from simshard.sources.meshes.pieces import GHOSTS, drop_ghost_marks, joined, without_ghosts
 from simshard.sources.meshes.zones import tree_of
 
 _IN_PIECES = ("PUnstructuredGrid", "PPolyData")
@@ -118,7 +118,7 @@ def _tree(files: list[tuple[str, Path]], notes: list[str], time: float) -> Node:
     values: Fields = {}
     leaves = Counter(part.name.rpartition(_INSIDE)[2] for part in parts)
     for number, (name, mesh, own) in enumerate(parts):
-        without_ghost_marks(mesh)
+        drop_ghost_marks(mesh)
         if len(parts) > 1:
             leaf = name.rpartition(_INSIDE)[2]
             name = leaf if leaves[leaf] == 1 else name.replace(_INSIDE, "_")

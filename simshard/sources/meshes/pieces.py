@@ -40,12 +40,11 @@ def without_ghosts(mesh: Mesh) -> Mesh:
     )
 
 
-def without_ghost_marks(mesh: Mesh) -> Mesh:
+def drop_ghost_marks(mesh: Mesh) -> None:
     """The marks stay as a field only where they say something else, such as `hidden`."""
     for fields in (mesh.point_fields, mesh.cell_fields):
         if GHOSTS in fields and not (fields[GHOSTS] > 1).any():
             del fields[GHOSTS]
-    return mesh
 
 
 def joined(pieces: Sequence[Mesh], notes: list[str]) -> Mesh:

@@ -28,7 +28,7 @@ def narrowed(indices: Array) -> Array:
 
 
 def in_cgns_order(
-    shape: str, ids: Array, nodes: Array, order: dict[str, str], notes: list[str], keep: int = 0
+    shape: str, ids: Array, nodes: Array, order: dict[str, str], notes: list[str], keep: int
 ) -> Block:
     """An element that CGNS lacks keeps its first `keep` nodes, or else as many as CGNS knows."""
     given = nodes.shape[1]

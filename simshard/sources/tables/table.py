@@ -51,9 +51,6 @@ class Table:
         parsed = ((n, c, parse(c, self.types[n], self.decimal_comma)) for n, c in row.cells.items())
         return {name: str(cell) if value is None else value for name, cell, value in parsed}
 
-    def values(self) -> dict[str, dict[str, Value]]:
-        return {row.id: self.values_of(row) for row in self.rows}
-
     def fault(self, name: str, cell: str) -> str | None:
         """Why a cell is not of its column's type, or not in its range."""
         value, limits = parse(cell, self.types[name], self.decimal_comma), self.ranges.get(name)
