@@ -11,6 +11,19 @@ import psutil
 
 SIMSHARD = Path(sys.executable).with_name("simshard")
 
+# Notes in `reads` when it is called. In run_1 it waits while `hold` exists, and says so in `held`.
+WAITING_READER = """
+import time, numpy
+
+def read(path):
+    with open(path.parents[1] / "reads", "a") as log:
+        log.write(f"{path.stem} {time.time()}\\n")
+    while (path.parents[1] / "hold").exists() and path.stem == "run_1":
+        (path.parents[1] / "held").touch()
+        time.sleep(0.05)
+    return dict(numpy.load(path))
+"""
+
 
 def start(*arguments, cwd, **environment):
     """A variable that is given as None is unset."""
@@ -39,6 +52,11 @@ def processes_of(tmp_path):
             if process.environ().get("TEST_MARK") == str(tmp_path):
                 found.append(process)
     return found
+
+
+def listening_on(tmp_path):
+    connections = (c for process in processes_of(tmp_path) for c in process.net_connections())
+    return {each.laddr.ip for each in connections if each.status == "LISTEN"}
 
 
 def wait_for(condition):

@@ -7,7 +7,7 @@ import PIL.Image
 import pytest
 import yaml
 from markdown_it import MarkdownIt
-from networks import skip_waits
+from networks import head, skip_waits
 from samples import PRESSURE, assert_same, sample
 
 import simshard
@@ -28,10 +28,6 @@ def datasets(monkeypatch, tmp_path):
     monkeypatch.setattr(library.config, "USE_PARQUET_EXPORT", False)
     monkeypatch.setenv("SIMSHARD_CACHE", str(tmp_path / "cache"))
     return library
-
-
-def head(hub):
-    return hub.repos["me/cfd"].at("main")[1]
 
 
 def test_the_card_describes_the_dataset_and_its_examples_run(hub, out, datasets, capsys):

@@ -11,7 +11,7 @@ import typer
 import yaml
 from history import last_flow_run
 from huggingface_hub import HfApi, snapshot_download
-from networks import skip_waits
+from networks import head, skip_waits
 from prefect import get_client
 from prefect.blocks.system import Secret
 from prefect.logging.handlers import APILogWorker
@@ -49,10 +49,6 @@ def runs_at(revision):
 
 def uploads(hub):
     return [each.path.rpartition("/")[2] for each in hub.log if each.method == "PUT"]
-
-
-def head(hub):
-    return hub.repos["me/cfd"].at("main")[1]
 
 
 def commits(hub):

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 import httpx2
 import pytest
-from commands import finish, processes_of, run, start, wait_for
+from commands import WAITING_READER, finish, listening_on, processes_of, run, start, wait_for
 from samples import write_runs
 
 import simshard
@@ -19,14 +19,6 @@ from simshard.cli.address import Address
 from simshard.cli.notify import mark, wake
 
 PASSWORD = "lab:secret"
-READER = """
-import numpy, time
-def read(path):
-    while (path.parents[1] / "hold").exists():
-        (path.parents[1] / "held").touch()
-        time.sleep(0.05)
-    return dict(numpy.load(path))
-"""
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +28,7 @@ def home(tmp_path_factory):
 
 @pytest.fixture
 def user(home, tmp_path, runs):
-    (tmp_path / "slow.py").write_text(READER)
+    (tmp_path / "slow.py").write_text(WAITING_READER)
     (tmp_path / "simshard.yaml").write_text(
         "runs: runs\noutput: out\nreader: slow:read\nworkers: 1\nschedule: {ingest: never}\n"
     )
@@ -94,10 +86,7 @@ def test_a_burst_across_a_restart_arrives_once_and_a_schedule_fires(user, runs, 
             for name in ("other", "out")
             for flow in ("audit", "compact", "ingest", "publish")
         ]
-        listening = [
-            c for p in processes_of(tmp_path) for c in p.net_connections() if c.status == "LISTEN"
-        ]
-        assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
+        assert listening_on(tmp_path) == {"127.0.0.1"}
         assert run("notify", "runs/run_0.npz", **user).stderr == ""
         for number in range(1, 25):
             wake(mark(runs / f"run_{number}.npz").parent, Address(process.api))
@@ -136,8 +125,8 @@ def test_a_burst_across_a_restart_arrives_once_and_a_schedule_fires(user, runs, 
 
 
 def test_no_run_stays_running_after_a_kill_or_ctrl_c(user, runs, tmp_path):
-    write_runs(runs, [0])
-    mark(runs / "run_0.npz")
+    write_runs(runs, [1])
+    mark(runs / "run_1.npz")
     (tmp_path / "hold").touch()
     user["PREFECT_SERVER_API_AUTH_STRING"] = PASSWORD
     login = {"auth": tuple(PASSWORD.split(":"))}

@@ -7,23 +7,11 @@ import sqlite3
 from contextlib import closing, suppress
 
 import pytest
-from commands import finish, processes_of, run, start, wait_for
+from commands import WAITING_READER, finish, listening_on, processes_of, run, start, wait_for
 from history import last_flow_run
 from samples import write_runs
 
 import simshard
-
-# Notes when it is called, and waits in run_1 while `hold` exists.
-READER = """
-import time, numpy
-
-def read(path):
-    with open(path.parents[1] / "reads", "a") as log:
-        log.write(f"{path.stem} {time.time()}\\n")
-    while (path.parents[1] / "hold").exists() and path.stem == "run_1":
-        time.sleep(0.05)
-    return dict(numpy.load(path))
-"""
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +23,7 @@ def home(tmp_path_factory):
 def own_server(home, tmp_path, runs):
     """The arguments for an ingest by a user who has no server."""
     write_runs(runs, range(2))
-    (tmp_path / "waiting.py").write_text(READER)
+    (tmp_path / "waiting.py").write_text(WAITING_READER)
     (tmp_path / "simshard.yaml").write_text(
         f"runs: runs\noutput: {tmp_path.name}\nreader: waiting:read\nworkers: 1\n"
     )
@@ -101,10 +89,7 @@ def test_own_server_keeps_the_whole_history_and_leaves_no_process(own_server, ho
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupt_stops_everything_and_leaves_no_run_running(own_server, home, tmp_path, stop):
     process = held_in_generate(own_server, home, tmp_path)
-    listening = [
-        c for p in processes_of(tmp_path) for c in p.net_connections() if c.status == "LISTEN"
-    ]
-    assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
+    assert listening_on(tmp_path) == {"127.0.0.1"}
     os.killpg(process.pid, stop)
     assert "Interrupted" in finish(process, 130).stderr
     assert processes_of(tmp_path) == []
