@@ -67,6 +67,18 @@ def test_every_stage_is_a_named_task_that_completes(ingest_with_workers, runs, o
     assert all(task.state.is_completed() for task in tasks.values())
 
 
+def test_the_number_of_task_runs_follows_the_shards_and_not_the_samples(ingest, runs, tmp_path):
+    def task_runs(samples, shards):
+        write_runs(runs, range(samples))
+        output = tmp_path / f"{samples}_in_{shards}"
+        assert ingest(output=output, shard_samples=samples // shards).added == samples
+        return len(last_flow_run("commit")[1])
+
+    few = task_runs(8, shards=1)
+    assert task_runs(120, shards=1) == few
+    assert task_runs(120, shards=3) == few + 4  # a write and a verify for each
+
+
 def test_shards_are_byte_identical_whatever_the_workers(ingest_with_workers, runs, tmp_path):
     write_runs(runs, range(14), side=40)
     for workers in (1, 3):
