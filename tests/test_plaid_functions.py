@@ -18,6 +18,7 @@ plaid = pytest.importorskip("plaid", reason="pyplaid is not installed")
 
 from fidelity import CASES, SAMPLES, differences  # noqa: E402
 from plaid import storage  # noqa: E402
+from plaid.cli.plaidcheck import check_dataset  # noqa: E402
 from plaid.storage.common.bridge import flat_dict_to_sample_dict, to_plaid_sample  # noqa: E402
 
 X = "Base_2_2/Zone/GridCoordinates/CoordinateX"
@@ -235,6 +236,29 @@ def test_a_partial_download_is_a_valid_smaller_dataset(published, tmp_path):
     first = part["train"][0]
     assert ("heat" in first, "CoordinateY" in first) == (False, True)
     assert first["pressure", 0.25].tobytes() == build(3)["pressure", 0.25].tobytes()
+
+
+@pytest.mark.parametrize("split", ["train", "test", "withheld", "other"])
+def test_a_download_of_one_split_passes_plaids_check(hub, out, tmp_path, split):
+    def withholding(i):
+        return sample(i, pressure=None) if i == 3 else sample(i)
+
+    fit = DEFINITION | {"train_split": {"train": [1]}}
+    definitions = {"fit": fit, "blind": fit | {"test_split": {"withheld": "all"}}}
+    ids = {"train": [0, 1], "test": [2], "withheld": [3], "other": [4]}
+    simshard.save_to_disk(out, withholding, ids, pb_defs=definitions)
+    copy = tmp_path / "copy"
+    simshard.download_from_hub(hub.serve(out), copy, {split: range(len(ids[split]))})
+    simshard.register_backend()
+    assert [each.code for each in check_dataset(copy, show_progress=False).messages] == []
+
+    part = simshard.open_dataset(copy)
+    kept = {"train": {"fit": ["1"], "blind": ["1"]}, "test": {"fit": ["2"]}}.get(split, {})
+    loaders = {name: part[split].loader(problem=name) for name in part.problem_definitions}
+    assert {name: next(iter(loader)).runs for name, loader in loaders.items()} == kept
+    for name in kept:
+        with pytest.raises(ValueError, match="has nothing of"):
+            part[split].loader(problem=name, role="test" if split == "train" else "train")
 
 
 def test_a_stream_stays_at_its_commit_and_can_be_read_again(published, saved):

@@ -15,7 +15,7 @@ from simshard.model.sample import Sample
 from simshard.plaid.converter import Converter
 from simshard.plaid.selection import paths_with_meshes
 from simshard.reading.dataset import is_url, remote_dataset
-from simshard.reading.problem import pruned
+from simshard.reading.problem import for_splits, pruned
 from simshard.reading.split import Split
 from simshard.remote.cache import Cache
 from simshard.remote.card import Presentation
@@ -124,11 +124,14 @@ def download_part(
     progress.expect("generate", sum(map(len, streams.values())), "samples")
     limits = Sharding(layout=manifest.layout)
     metadata = manifest.metadata.renumbered(moves)
+    definitions = for_splits(metadata.problem_definitions, streams)
     # All streams have the same paths.
-    one = next(iter(streams.values()), None)
-    if one is not None and one.paths:
-        definitions = pruned(metadata.problem_definitions, one.split.node_types, one.paths)
-        metadata = metadata.model_copy(update={"problem_definitions": definitions})
+    if (one := next(iter(streams.values()), None)) is not None:
+        held = {path for name in streams for path in manifest.splits[name].contents.nodes}
+        known, kept = one.split.node_types, held & (one.paths or held)
+        if kept != known.keys():
+            definitions = pruned(definitions, known, kept)
+    metadata = metadata.model_copy(update={"problem_definitions": definitions})
     save(folder, streams, metadata, limits, Executor(), overwrite)
 
 

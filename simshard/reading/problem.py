@@ -95,17 +95,39 @@ def pruned(
     return left
 
 
+def for_splits(
+    definitions: Mapping[str, Definition], splits: Collection[str]
+) -> dict[str, Definition]:
+    """For a copy with only these splits. One that is about none of them goes."""
+    left: dict[str, Definition] = {}
+    for title, definition in definitions.items():
+        keys = (f"{role}_split" for role in _ROLES)
+        roles = {
+            key: {split: each for split, each in given.items() if split in splits}
+            for key in keys
+            if isinstance(given := definition.get(key), Mapping) and given
+        }
+        named = [split for role in roles.values() for split in role]
+        if named or not roles:
+            # PLAID wants each role to name a split that is there, if only with no samples.
+            left[title] = {**definition, **{k: own or {named[0]: []} for k, own in roles.items()}}
+    return left
+
+
 def restricted(view: View, definition: Definition, role: str | None = None) -> View:
     """Only the samples that the definition lists, if it lists any of this split."""
     side = view.sides[0]
-    lists = [
-        definition[f"{each}_split"][side.split]
-        for each in ([role] if role else _ROLES)
+    by_role = {
+        each: definition[f"{each}_split"][side.split]
+        for each in _ROLES
         if side.split in (definition.get(f"{each}_split") or ())
-    ]
+    }
+    # An empty list gives way to the other role's samples.
+    by_role = {each: own for each, own in by_role.items() if len(own)} or by_role
+    lists = [own for each, own in by_role.items() if each == (role or each)]
     if role and not lists:
         raise UsageError(f'The problem definition\'s {role}_split has nothing of "{side.split}".')
-    if len(lists) > 1:
+    if len(lists) > 1 and len(lists[0]):
         raise UsageError(
             f'The problem definition has samples of "{side.split}" both for training and for '
             'testing. Choose with role="train" or role="test".'
