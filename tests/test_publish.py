@@ -11,7 +11,7 @@ import typer
 import yaml
 from history import last_flow_run
 from huggingface_hub import HfApi, snapshot_download
-from networks import skip_waits
+from networks import head, skip_waits
 from prefect import get_client
 from prefect.blocks.system import Secret
 from prefect.logging.handlers import APILogWorker
@@ -20,7 +20,7 @@ from samples import assert_same, contents, flip, sample, write_run, write_runs
 import simshard
 from simshard import flows
 from simshard.cli import hub_commands
-from simshard.cli.hub_summaries import publication_lines
+from simshard.cli.summaries import publication_lines
 from simshard.model.config_file import validated
 from simshard.model.errors import is_transient
 from simshard.model.publishing import Hub
@@ -49,10 +49,6 @@ def runs_at(revision):
 
 def uploads(hub):
     return [each.path.rpartition("/")[2] for each in hub.log if each.method == "PUT"]
-
-
-def head(hub):
-    return hub.repos["me/cfd"].at("main")[1]
 
 
 def commits(hub):
@@ -201,6 +197,15 @@ def test_a_rate_limit_is_waited_out_for_as_long_as_the_hub_asks(hub, dataset, mo
     hub.fail("POST", route, status=429, headers={"Retry-After": 40}, times=5)
     publish(dataset, REPO)
     assert (slept, commits(hub), runs_at("v1")) == ([40] * 5, 1, ["0", "1", "2"])
+
+
+def test_an_outer_retry_does_not_wait_out_a_rate_limit_again(hub, dataset, monkeypatch):
+    slept = skip_waits(monkeypatch)
+    hub.fail("POST", "/repos/create", status=429, headers={"Retry-After": 40}, times=1000)
+    with pytest.raises(simshard.SimshardError, match="429"):
+        simshard.push_to_hub("me/cfd", dataset)
+    assert [seconds for seconds in slept if seconds != 40] == [1, 3, 9]
+    assert slept.count(40) == 4 * 8
 
 
 def test_shards_are_sent_side_by_side(hub, dataset):
