@@ -17,7 +17,7 @@ from samples import PRESSURE, arrays, assert_same, flip, sample, tree_of
 
 import simshard
 from simshard.model.tree import walk
-from simshard.store import folder
+from simshard.store import catalog, folder
 
 SIDE, STEPS = 50, 20
 STEP_BYTES = SIDE * SIDE * 8
@@ -259,16 +259,14 @@ def test_samples_with_one_outline_share_no_list_and_no_array(out):
     assert_same(sample(1), train[1])
 
 
-def test_statistics_of_many_samples_do_not_depend_on_the_shards(tmp_path):
+def test_statistics_are_right_when_they_are_merged_a_few_shards_at_a_time(out, monkeypatch):
     def tiny(i):
-        return simshard.Sample({0.0: tree_of(q=np.arange(i % 7 + 1.0) * i)})
+        return simshard.Sample({0.0: tree_of(q=np.arange(i % 7) * i / 3, **{f"r{i % 2}": i})})
 
-    found = []
-    for size in ("200kB", "512MB"):
-        simshard.save_to_disk(tmp_path / size, tiny, {"train": range(600)}, shard_size=size)
-        (stats,) = simshard.open_dataset(tmp_path / size)["train"].stats.values()
-        found.append(stats)
-    values = np.concatenate([tiny(i)["q"] for i in range(600)])
-    assert found[0] == found[1]
-    assert (stats["num_samples"], stats["count"], stats["max"]) == (600, values.size, values.max())
-    assert (stats["mean"], stats["variance"]) == pytest.approx((values.mean(), values.var()))
+    monkeypatch.setattr(catalog, "_ROWS_AT_ONCE", 25)
+    simshard.save_to_disk(out, tiny, {"train": range(60)}, shard_size="20kB")
+    stats = simshard.open_dataset(out)["train"].stats
+    values, q = np.concatenate([tiny(i)["q"] for i in range(60)]), stats["q"]
+    assert (q["num_samples"], q["count"], q["max"]) == (60, values.size, values.max())
+    assert (q["mean"], q["variance"]) == pytest.approx((values.mean(), values.var()))
+    assert (stats["r1"]["num_samples"], stats["r1"]["mean"]) == (30, pytest.approx(30))

@@ -86,6 +86,10 @@ class Shard(Record):
     index: StoredFile
     catalog: StoredFile
 
+    def __hash__(self) -> int:
+        """Each read looks its shard up, and pydantic's own would go through every field."""
+        return hash(self.index.path)
+
     @property
     def files(self) -> tuple[StoredFile, ...]:
         return self.tar, self.index, self.catalog

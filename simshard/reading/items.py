@@ -15,6 +15,7 @@ from simshard.model.tree import GLOBAL, Array
 from simshard.model.wording import counted, printable
 from simshard.reading.tables import stored_column
 from simshard.reading.view import Side, View
+from simshard.store.arrays import Wanted
 from simshard.store.description import FeatureInfo, parse_time
 from simshard.store.shard_reader import StoredSample
 
@@ -131,11 +132,11 @@ def _item(
     times = held[times] if isinstance(times, slice) else times
     step_at = {time: step for step, time in enumerate(held)}
     steps = [step_at.get(time) for time in times]
-    loader = stored.loader(verify)
-    wanted: dict[str, tuple[dict[int, Array], list[int]]] = {}
+    wanted = Wanted()
+    slots: dict[str, list[int]] = {}
     for feature in description["features"]:
         path = printable(feature["path"])
-        if path not in paths or path in wanted or not feature["arrays"] or not steps:
+        if path not in paths or path in slots or not feature["arrays"] or not steps:
             continue
         where = f'Run {description["run"]}: "{path}"'
         places = []
@@ -152,13 +153,10 @@ def _item(
                 f"{where} changes in time, unlike in the split's first sample, so it has no time "
                 "axis. Leave it out with features=, or take the samples with collate=None."
             )
-        arrays = loader.want(feature, sorted(set(places)))
-        wanted[path] = arrays, places if path in timed else places[:1]
-    loader.load()
-    values = {
-        path: [np.atleast_1d(arrays[place]) for place in places]
-        for path, (arrays, places) in wanted.items()
-    }
+        slot_of = wanted.add(feature, sorted(set(places)))
+        slots[path] = [slot_of[place] for place in (places if path in timed else places[:1])]
+    arrays = stored.loader(verify).load(wanted)
+    values = {path: [np.atleast_1d(arrays[slot]) for slot in own] for path, own in slots.items()}
     return Item(description["run"], times, values)
 
 

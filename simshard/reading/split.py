@@ -143,9 +143,10 @@ class Split(Sequence[Sample], Loadable):
 
     def checked(self, position: SupportsIndex) -> int:
         """`position` counted from the start."""
-        if not -len(self) <= operator.index(position) < len(self):
+        number, size = operator.index(position), len(self)
+        if not -size <= number < size:
             raise IndexError(f"no sample {position} in {self!r}")
-        return operator.index(position) % len(self)
+        return number % size
 
     def __repr__(self) -> str:
         return f"<Split {self.name!r}: {counted(len(self), 'sample')}>"

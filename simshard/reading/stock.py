@@ -46,7 +46,7 @@ def _decode(stock: Mapping[str, Any], meshes: dict[str, Array]) -> Sample:
         start = offset - member["blocks"][0][0]
         return _payload(member, contents, meshes)[start : start + size].copy()
 
-    sample = decode(description, ArrayLoader(description, fetch, verify=True))
+    sample = decode(description, ArrayLoader(members, fetch, verify=True))
     extras = {m["name"]: _content(m, contents) for m in members if "dtype" not in m}
     # Those that the pipeline has decoded stay as it made them.
     is_raw = all(isinstance(content, bytes) for content in extras.values())

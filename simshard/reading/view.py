@@ -60,7 +60,7 @@ class Side:
         only for everything."""
         if paths is None and steps == 1:
             return 1
-        stored = sum(shard.tar.size for shard in self.lookup.split.shards) + 1
+        stored = self.lookup.split.nbytes + 1
         fields = min(self._bytes("field"), stored - 1)
         if paths is None:
             return 1 - (1 - steps) * fields / stored

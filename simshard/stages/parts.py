@@ -30,6 +30,16 @@ class Staged(Item):
     shared: dict[str, int]
 
 
+class Planned(TypedDict):
+    """What packing and the read-back need of an item. A plan's file has a list of these on its
+    first line, and then each item's row on a line."""
+
+    tar: str
+    entry: IndexEntry
+    key: str
+    checksum: str
+
+
 class Prepared(NamedTuple):
     encoded: Encoded
     row: Row

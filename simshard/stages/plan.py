@@ -6,7 +6,7 @@ from itertools import accumulate
 from simshard.model.config import Sharding
 from simshard.model.handoffs import ShardPlan
 from simshard.model.manifest import Layout, Shard, SplitManifest
-from simshard.stages.parts import Item, Staged
+from simshard.stages.parts import Item, Planned, Staged
 from simshard.store.catalog import read_catalog
 from simshard.store.files import plain_json
 from simshard.store.folder import Folder
@@ -80,7 +80,11 @@ def plan_shard(folder: Folder, number: int, items: Sequence[Item], layout: Layou
     split = items[0]["row"]["split"]
     file = folder.staged / f"{split}-{number}.plan"
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(plain_json(items))
+    planned = [
+        Planned(tar=i["tar"], entry=i["entry"], key=i["row"]["key"], checksum=i["row"]["checksum"])
+        for i in items
+    ]
+    file.write_bytes(b"\n".join([plain_json(planned), *(plain_json(i["row"]) for i in items)]))
     return ShardPlan(
         output=folder.root,
         split=split,

@@ -145,16 +145,13 @@ class _Saver:
 
     def _rename(self, plan: ShardPlan, build_again: Callable[[], list[Built]]) -> VerifiedShard:
         try:
-            return self.calls.executor.run(_rename_and_verify, plan)
+            # What is left of writing is mostly waiting for the disk, which needs no worker.
+            return self.calls.executor.run(verify_shard, write_shard(plan))
         except ReadBackError:
             # The part was the only copy, so here alone the constructor is called a second time.
             items = [sample for part in build_again() for sample in part.samples]
             plan = plan_shard(self.folder, plan.number, items, plan.layout)
             return self.calls.executor.run(write_and_verify, plan)
-
-
-def _rename_and_verify(plan: ShardPlan) -> VerifiedShard:
-    return verify_shard(write_shard(plan))
 
 
 def _parts_in_turn(builder: Builder, source: Iterator[Any]) -> Iterator[Built]:

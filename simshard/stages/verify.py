@@ -9,7 +9,7 @@ from typing import Any
 
 from simshard.model.errors import DamageError, TransientError, retrying
 from simshard.model.handoffs import ShardPlan, VerifiedShard, WrittenShard
-from simshard.stages.parts import Item
+from simshard.stages.parts import Planned
 from simshard.stages.write import planned_items, write_shard
 from simshard.store.compression import expanded_whole
 from simshard.store.description import MemberInfo, member_size, npy_header, parse_description
@@ -51,18 +51,18 @@ def write_and_verify(plan: ShardPlan) -> VerifiedShard:
     return retrying(partial(verify_shard, write_shard(plan)), delays=(0, 0))
 
 
-def _difference(samples: Iterator[dict[str, Any]], items: list[Item]) -> str | None:
+def _difference(samples: Iterator[dict[str, Any]], items: list[Planned]) -> str | None:
     shared: set[str] = set()
     try:
         # The reader ends without a word where a tar is cut at a header, so count.
         for item, sample in zip_longest(items, samples):
             if item is None:
                 return "it holds more samples than were planned"
-            key = item["row"]["key"]
+            key, run = item["key"], item["entry"]["run"]
             if sample is None or sample["__key__"] != key:
-                return f"{key} (run {item['row']['run']}) is missing"
-            if member := _wrong_member(sample, item["row"]["checksum"], shared):
-                return f"{key} (run {item['row']['run']}) differs in {member}"
+                return f"{key} (run {run}) is missing"
+            if member := _wrong_member(sample, item["checksum"], shared):
+                return f"{key} (run {run}) differs in {member}"
             sample.clear()  # before the next one is read
     except (tarfile.TarError, ValueError) as error:
         return f"it is not a readable tar ({error.args[0]})"

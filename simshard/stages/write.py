@@ -9,7 +9,7 @@ from uuid import uuid4
 from simshard.model.errors import DamageError
 from simshard.model.handoffs import ShardPlan, WrittenShard
 from simshard.model.manifest import Shard, StoredFile
-from simshard.stages.parts import Item
+from simshard.stages.parts import Planned
 from simshard.store.catalog import to_parquet
 from simshard.store.description import stored_size
 from simshard.store.files import CHUNK, checksum, chunks, sync, to_json
@@ -19,8 +19,9 @@ from simshard.store.shard_reader import StoredSample, naming_damage
 from simshard.store.shard_writer import TRAILER, IndexEntry, ShardWriter
 
 
-def planned_items(plan: ShardPlan) -> list[Item]:
-    items: list[Item] = json.loads(plan.items_file.read_bytes())
+def planned_items(plan: ShardPlan) -> list[Planned]:
+    with plan.items_file.open("rb") as file:
+        items: list[Planned] = json.loads(file.readline())
     return items
 
 
@@ -56,12 +57,12 @@ def write_shard(plan: ShardPlan, check_sources: bool = False) -> WrittenShard:
         num_samples=len(entries),
         tar=StoredFile(path=path, size=entries[-1]["end"] + len(TRAILER), xxh3=xxh3),
         index=stage(to_json({"samples": entries}), "json"),
-        catalog=stage(to_parquet([item["row"] for item in items]), "parquet"),
+        catalog=stage(to_parquet(plan.items_file.read_bytes().partition(b"\n")[2]), "parquet"),
     )
     return WrittenShard(plan=plan, shard=shard)
 
 
-def _pack(items: list[Item], path: Path, check: bool) -> tuple[list[IndexEntry], str]:
+def _pack(items: list[Planned], path: Path, check: bool) -> tuple[list[IndexEntry], str]:
     entries = []
     with path.open("wb", buffering=CHUNK) as file:
         writer = ShardWriter(file, lasting=True)
@@ -78,7 +79,7 @@ def _source(tar: str) -> FileIO:
         raise DamageError(f"{tar} is missing") from None
 
 
-def _copy(item: Item, source: FileIO, writer: ShardWriter, check: bool) -> IndexEntry:
+def _copy(item: Planned, source: FileIO, writer: ShardWriter, check: bool) -> IndexEntry:
     entry = item["entry"]
     with naming_damage(item["tar"], entry):
         stored = StoredSample(source, entry)
@@ -86,7 +87,7 @@ def _copy(item: Item, source: FileIO, writer: ShardWriter, check: bool) -> Index
             stored.load()
     members = stored.description["members"]
     return writer.add(
-        item["row"]["key"],
+        item["key"],
         entry["run"],
         stored.json,
         members,

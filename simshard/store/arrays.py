@@ -1,94 +1,104 @@
 """From a description's features to their arrays, checked."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from simshard.model.errors import DamageError
 from simshard.model.tree import Array
-from simshard.store.description import ArrayInfo, Description, FeatureInfo, member_size
+from simshard.store.description import FeatureInfo, MemberInfo
 from simshard.store.features import STORABLE_KINDS
 from simshard.store.files import checksum
 
 # (member, offset in it, size) -> those bytes
 Fetch = Callable[[int, int, int], Array]
-# Neighbours in one member: their feature, their places in its list, and where their arrays go.
-_Stretch = tuple[FeatureInfo, list[int], dict[int, Array]]
+# An array's slot, its block in the member, and its dtype, shape and order as it was given.
+_Stored = tuple[int, int, str, list[int], bool]
+# Neighbours in one member: their feature's path, the member's number, and the arrays.
+_Stretch = tuple[str, int, list[_Stored]]
 
 # From here on, a second thread saves more than it costs to start.
 _TWO_THREADS_BYTES = 4 << 20
-# So much is still in the core's cache when its checksum is taken.
-_PIECE_BYTES = 1 << 19
+# Small enough to share the work evenly, and large enough that the GIL seldom changes hands.
+_PIECE_BYTES = 1 << 21
 
 
-class ArrayLoader:
-    """Of one sample. Say what is wanted, then `load` it."""
+class Wanted:
+    """Which arrays to load, each into a numbered slot. Slot 0 stands for no value. It serves any
+    sample with the same outline."""
 
-    def __init__(
-        self, description: Description, fetch: Fetch, verify: bool, from_disk: bool = False
-    ) -> None:
-        """`from_disk` says that any thread may fetch, and that more reads cost no more."""
-        self._from_disk = from_disk
-        self._members = description["members"]
-        self._fetch, self._verify = fetch, verify
-        self._stretches: list[_Stretch] = []
+    def __init__(self) -> None:
+        self.inline: list[Array | None] = [None]  # by slot
+        self.stretches: list[_Stretch] = []
 
-    def want(self, feature: FeatureInfo, places: Iterable[int]) -> dict[int, Array]:
-        """The arrays at increasing places in the feature's list, which `load` completes."""
-        arrays: dict[int, Array] = {}
+    def add(self, feature: FeatureInfo, places: Iterable[int]) -> dict[int | None, int]:
+        """The slot of each of some increasing places in the feature's list of arrays."""
+        slots: dict[int | None, int] = {None: 0}
         following = None
         for place in places:
             info = feature["arrays"][place]
+            slots[place] = slot = len(self.inline)
+            dtype, shape, fortran = info["dtype"], info["shape"], "fortran" in info
             if "hex" in info:
-                arrays[place] = _typed(bytearray.fromhex(info["hex"]), info, "fortran" in info)
+                self.inline.append(_inline(info["hex"], dtype, fortran, *shape))
                 continue
-            if following == (info["member"], info["block"]):
-                self._stretches[-1][1].append(place)
-            else:
-                self._stretches.append((feature, [place], arrays))
+            self.inline.append(None)
+            if following != (info["member"], info["block"]):
+                self.stretches.append((feature["path"], info["member"], []))
+            self.stretches[-1][2].append((slot, info["block"], dtype, shape, fortran))
             following = info["member"], info["block"] + 1
+        return slots
+
+
+class ArrayLoader(NamedTuple):
+    """Of one sample. `in_pieces` lets two threads share the fetching, in more and smaller reads."""
+
+    members: list[MemberInfo]
+    fetch: Fetch
+    verify: bool
+    in_pieces: bool = False
+
+    def load(self, wanted: Wanted) -> list[Any]:
+        """By slot."""
+        arrays = [each if each is None else each.copy("K") for each in wanted.inline]
+        pieces = sorted(self._pieces(wanted.stretches), reverse=True) if self.in_pieces else []
+        if sum(size for size, _ in pieces) >= _TWO_THREADS_BYTES:
+            # The largest go first, so that both end at about the same time.
+            _in_two_threads(partial(self._load, arrays), [piece for _, piece in pieces])
+        else:
+            self._load(arrays, wanted.stretches)
         return arrays
 
-    def load(self) -> None:
-        if self._from_disk and sum(map(member_size, self._members)) >= _TWO_THREADS_BYTES:
-            pieces = [piece for stretch in self._stretches for piece in self._pieces(stretch)]
-            if sum(size for size, _ in pieces) >= _TWO_THREADS_BYTES:
-                pieces.sort(key=lambda piece: -piece[0])  # so that both end at about one time
-                _in_two_threads(self._load, [piece for _, piece in pieces])
-                return
-        for stretch in self._stretches:
-            self._load(stretch)
+    def _pieces(self, stretches: list[_Stretch]) -> Iterator[tuple[int, _Stretch]]:
+        for path, number, stored in stretches:
+            first = size = 0
+            for count, each in enumerate(stored, 1):
+                size += self.members[number]["blocks"][each[1]][1]
+                if size >= _PIECE_BYTES or count == len(stored):
+                    yield size, (path, number, stored[first:count])
+                    first, size = count, 0
 
-    def _pieces(self, stretch: _Stretch) -> Iterator[tuple[int, _Stretch]]:
-        feature, places, arrays = stretch
-        first = size = 0
-        for count, place in enumerate(places, 1):
-            info = feature["arrays"][place]
-            size += self._members[info["member"]]["blocks"][info["block"]][1]
-            if size >= _PIECE_BYTES or count == len(places):
-                yield size, (feature, places[first:count], arrays)
-                first, size = count, 0
-
-    def _load(self, stretch: _Stretch) -> None:
-        feature, places, arrays = stretch
-        infos = feature["arrays"]
-        number, first = infos[places[0]]["member"], infos[places[0]]["block"]
-        member = self._members[number]
-        blocks = member["blocks"][first : first + len(places)]
-        start = blocks[0][0]
-        fetched = self._fetch(number, start, blocks[-1][0] + blocks[-1][1] - start)
-        for place, (offset, size, xxh3) in zip(places, blocks, strict=True):
-            raw = fetched[offset - start : offset - start + size]
-            if self._verify and checksum(raw) != xxh3:
-                raise DamageError(f'"{feature["path"]}" does not match its checksum')
-            arrays[place] = _typed(raw, infos[place], member["fortran"])
+    def _load(self, arrays: list[Any], stretches: Iterable[_Stretch]) -> None:
+        members, fetch, verify, _ = self
+        for path, number, stored in stretches:
+            member = members[number]
+            blocks = member["blocks"]
+            start, last = blocks[stored[0][1]][0], blocks[stored[-1][1]]
+            raw = fetched = fetch(number, start, last[0] + last[1] - start)
+            for slot, block, dtype, shape, fortran in stored:
+                offset, size, xxh3 = blocks[block]
+                if len(stored) > 1:
+                    raw = fetched[offset - start : offset - start + size]
+                if verify and checksum(raw) != xxh3:
+                    raise DamageError(f'"{path}" does not match its checksum')
+                arrays[slot] = _typed(raw, dtype, shape, fortran, member["fortran"])
 
 
-def _in_two_threads(load: Callable[[_Stretch], None], stretches: list[_Stretch]) -> None:
+def _in_two_threads(load: Callable[[Iterator[_Stretch]], None], stretches: list[_Stretch]) -> None:
     """Reading and checksums both release the GIL. No thread outlives the call, so the caller
     can still fork."""
     left = iter(stretches)
@@ -96,8 +106,7 @@ def _in_two_threads(load: Callable[[_Stretch], None], stretches: list[_Stretch])
 
     def work() -> None:
         try:
-            for stretch in left:
-                load(stretch)
+            load(left)
         except BaseException as error:
             failures.append(error)
             stretches.clear()
@@ -112,11 +121,17 @@ def _in_two_threads(load: Callable[[_Stretch], None], stretches: list[_Stretch])
         raise failures[0]
 
 
-def _typed(raw: Any, info: ArrayInfo, stored_fortran: bool) -> Array:
-    dtype, little = _dtypes(info["dtype"])
-    shape, fortran = info["shape"], "fortran" in info
+@lru_cache(1024)
+def _inline(digits: str, dtype: str, fortran: bool, *shape: int) -> Array:
+    """Most of them recur in every sample, and a copy is the quickest way to make an array."""
+    return _typed(bytes.fromhex(digits), dtype, shape, fortran, fortran)
+
+
+def _typed(raw: Any, name: str, shape: Sequence[int], fortran: bool, stored_fortran: bool) -> Array:
+    dtype, little = _dtypes(name)
+    array: Array | None
     try:
-        array: Array | None = np.ndarray(shape, little, raw, order="F" if stored_fortran else "C")
+        array = np.ndarray(shape, little, raw, 0, None, "F" if stored_fortran else "C")
     except (TypeError, ValueError):
         array = None
     if array is None or array.nbytes != len(raw) or -1 in shape:

@@ -2,8 +2,7 @@
 
 import io
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +10,9 @@ import pyarrow.json
 import pyarrow.parquet
 
 from simshard.model.manifest import FeatureStats, Kind, Schema, Shard
-from simshard.store.files import plain_json
+from simshard.model.tree import Array
 from simshard.store.location import Location
 from simshard.store.moments import Moments, merge
-from simshard.store.rows import Row
 from simshard.store.schema import merge_schemas
 
 _FEATURE = pa.struct(
@@ -43,15 +41,15 @@ _SCHEMA = pa.schema(
     ]
 )
 _POSITION = pa.field("position", pa.int64())
-_MOST_UNMERGED = 256
+_ROWS_AT_ONCE = 50_000
 
 
-def to_parquet(rows: list[Row]) -> bytes:
-    # By way of JSON, because pyarrow imports pandas to convert Python objects.
-    lines = list(map(plain_json, rows))
+def to_parquet(rows: bytes) -> bytes:
+    """From a line of JSON for each `Row`. pyarrow would import pandas to convert Python objects."""
+    longest = max(map(len, io.BytesIO(rows)))
     table = pyarrow.json.read_json(
-        io.BytesIO(b"\n".join(lines)),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=max(map(len, lines)) + (1 << 20)),
+        pa.BufferReader(rows),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=longest + (1 << 20)),
         pyarrow.json.ParseOptions(explicit_schema=_SCHEMA),
     )
     sink = io.BytesIO()
@@ -69,9 +67,8 @@ def read_catalog(
     tables, counts = [], Counter[str]()
     for shard in shards:
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(location.read(shard.catalog)))
-        split = shard.index.path.split("/")[1]
-        positions = np.arange(shard.num_samples, dtype=np.int64) + counts[split]
-        counts[split] += shard.num_samples
+        positions = np.arange(shard.num_samples, dtype=np.int64) + counts[shard.split]
+        counts[shard.split] += shard.num_samples
         # From the buffer, because pyarrow imports pandas to convert an array.
         column = pa.Array.from_buffers(pa.int64(), positions.size, [None, pa.py_buffer(positions)])
         tables.append(file.read(stored, use_threads=False).append_column(_POSITION, column))
@@ -79,28 +76,25 @@ def read_catalog(
 
 
 def split_stats(location: Location, shards: Iterable[Shard]) -> dict[str, FeatureStats]:
-    """Shard by shard, so that memory does not grow with the split, and through lists, since
-    anything else would import pandas or pyarrow.compute at every commit."""
     counts = Counter[tuple[str, Kind, str | None]]()
-    figures = defaultdict[str, list[Any]](list)
-    for shard in shards:
-        for chunk in read_catalog(location, [shard], ["features"])["features"].chunks:
-            paths, kinds, dtypes, *columns = (
-                chunk.values.field(name).to_pylist()
-                for name in ("path", "kind", "dtype", *Moments._fields)
-            )
-            counts.update(zip(paths, kinds, dtypes, strict=True))
-            for path, row in zip(paths, zip(*columns, strict=True), strict=True):
-                if len(rows := figures[path]) == _MOST_UNMERGED:
-                    rows[:] = [merge(rows)]
-                rows.append(row)
+    parts = defaultdict[str, list[Moments]](list)
+    for features in _features(location, shards):
+        # By hand, since pyarrow's ways would import pandas and pyarrow.compute at every commit.
+        paths, kinds, dtypes = (features.field(n).to_pylist() for n in ("path", "kind", "dtype"))
+        counts.update(zip(paths, kinds, dtypes, strict=True))
+        numbers = {path: number for number, path in enumerate(dict.fromkeys(paths))}
+        owners = np.fromiter(map(numbers.__getitem__, paths), np.int64)
+        table = np.column_stack([_floats(features.field(name)) for name in Moments._fields])
+        groups = np.split(owners.argsort(kind="stable"), np.bincount(owners).cumsum())
+        for path, rows in zip(numbers, groups, strict=False):
+            parts[path].append(merge(table[rows]))
 
     labels = defaultdict[str, list[tuple[Kind, str | None, int]]](list)
     for (path, kind, dtype), count in counts.items():
         labels[path].append((kind, dtype, count))
     stats = {}
     for path, own in labels.items():
-        moments = merge(figures[path])
+        moments = merge(parts[path])
         stats[path] = FeatureStats(
             kind=own[0][0],
             dtypes=sorted({dtype for _, dtype, _ in own if dtype}),
@@ -109,6 +103,31 @@ def split_stats(location: Location, shards: Iterable[Shard]) -> dict[str, Featur
             **moments.figures(),
         )
     return stats
+
+
+def _features(location: Location, shards: Iterable[Shard]) -> Iterator[pa.StructArray]:
+    """Of some shards at a time, so that memory does not grow with the split."""
+    waiting: list[pa.StructArray] = []
+    count = 0
+    for shard in shards:
+        for chunk in read_catalog(location, [shard], ["features"])["features"].chunks:
+            waiting.append(chunk.values)
+            count += len(chunk.values)
+        if count >= _ROWS_AT_ONCE:
+            yield pa.concat_arrays(waiting)
+            waiting, count = [], 0
+    if count:
+        yield pa.concat_arrays(waiting)
+
+
+def _floats(column: pa.Array) -> Array:
+    """Of a new array of int64 or float64, with NaN for null."""
+    valid, data = column.buffers()
+    values = np.frombuffer(data, "f8" if column.type == pa.float64() else "i8", len(column))
+    if not column.null_count:
+        return values
+    is_valid = np.unpackbits(np.frombuffer(valid, np.uint8), count=len(column), bitorder="little")
+    return np.where(is_valid, values, np.nan)
 
 
 def split_contents(location: Location, shards: Iterable[Shard]) -> Schema:

@@ -3,7 +3,9 @@
 import json
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
+
+from pydantic_core import from_json
 
 from simshard.model.errors import DamageError
 from simshard.model.manifest import Kind
@@ -12,7 +14,7 @@ from simshard.store.files import plain_json, to_json
 from simshard.store.skeletons import REMEMBERED
 
 # A quote inside a JSON string is escaped, so these occur only as keys.
-_TIMES, _MEMBERS = b',"times":', b',"members":'
+_RUN, _TIMES, _MEMBERS = b'{"run":', b',"times":', b',"members":'
 
 
 class MemberInfo(TypedDict):
@@ -59,17 +61,22 @@ def outline_json(
 
 
 def description_json(run: str, outline: bytes, members: list[MemberInfo]) -> bytes:
-    return b'{"run":%s,%s%s%s}' % (to_json(run), outline, _MEMBERS, plain_json(members))
+    return b"%s%s,%s%s%s}" % (_RUN, to_json(run), outline, _MEMBERS, plain_json(members))
 
 
 def parse_description(text: bytes) -> Description:
     """Similar samples share the objects of their outline, so nothing in it may be changed."""
     start, end = text.find(_TIMES), text.rfind(_MEMBERS)
-    if not 0 < start < end:
+    if not (text.startswith(_RUN) and 0 < start < end):
         raise DamageError("its description is not one that simshard wrote")
-    description: Description = json.loads(text[:start] + text[end:])
-    description.update(_parse_outline(text[start + 1 : end]))
-    return description
+    # Only the members' names are known to be ASCII, which the quicker parser needs.
+    run, members = (
+        json.loads(text[len(_RUN) : start]),
+        from_json(text[end + len(_MEMBERS) : -1], cache_strings="keys"),
+    )
+    return cast(
+        Description, {"run": run, **_parse_outline(text[start + 1 : end]), "members": members}
+    )
 
 
 @lru_cache(REMEMBERED)

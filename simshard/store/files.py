@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 from uuid import uuid4
@@ -13,13 +13,10 @@ import xxhash
 CHUNK = 1 << 20
 
 Hasher = xxhash.xxh3_128
+# Of anything that exposes its bytes.
+checksum: Callable[[Any], str] = xxhash.xxh3_128_hexdigest
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
-
-
-def checksum(data: Any) -> str:
-    """XXH3-128 of anything that exposes its bytes."""
-    return xxhash.xxh3_128_hexdigest(data)
 
 
 def to_json(value: object) -> bytes:

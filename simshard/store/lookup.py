@@ -41,7 +41,7 @@ class Lookup:
         self, positions: Iterable[int], load: Load[T], share: float = 0
     ) -> Iterator[T | DamageError]:
         """The same, with an error in the place of each damaged sample. `share` is about how much
-        of a sample `load` reads, which matters only over a network."""
+        of a sample `load` reads, and 1 only if it reads all."""
         for group in self._groups(positions):
             if isinstance(group, DamageError):
                 yield group
@@ -53,7 +53,8 @@ class Lookup:
                 yield from (damage_to(shard, entry, error) for entry in entries)
                 continue
             with file:
-                yield from (attempt(shard, entry, file, load) for entry in entries)
+                for entry in entries:
+                    yield attempt(shard, entry, file, load, share == 1)
 
     def _open(self, tar: StoredFile) -> RawIOBase:
         return self.location.open(tar)
@@ -76,9 +77,11 @@ class Lookup:
         return [(shard, [index[position - first] for position in positions])]
 
 
-def attempt(shard: Shard, entry: IndexEntry, file: RawIOBase, load: Load[T]) -> T | DamageError:
+def attempt(
+    shard: Shard, entry: IndexEntry, file: RawIOBase, load: Load[T], all_is_wanted: bool = False
+) -> T | DamageError:
     try:
-        return load(StoredSample(file, entry))
+        return load(StoredSample(file, entry, all_is_wanted))
     except DamageError as error:
         return damage_to(shard, entry, error)
 

@@ -69,8 +69,8 @@ def _of_chunk(values: Array) -> Moments:
     return Moments(values.size, float(low), float(high), mean, variance, nan, inf)
 
 
-def merge(parts: Sequence[Sequence[float | None]]) -> Moments:
-    """Each part has the fields of `Moments`, with None or NaN for a figure that it lacks."""
+def merge(parts: Sequence[Moments] | Array) -> Moments:
+    """Of a list, or of a table that has the fields of `Moments` as its columns."""
     rows = np.array(parts, np.float64).reshape(-1, len(Moments._fields))
     nan, inf = (int(total) for total in rows[:, 5:].sum(axis=0))
     count, low, high, mean, variance = rows[rows[:, 0] > 0, :5].T

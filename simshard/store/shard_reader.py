@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from io import SEEK_END, FileIO, RawIOBase
+from io import FileIO, RawIOBase
 
 import numpy as np
 
@@ -17,9 +17,12 @@ from simshard.store.description import parse_description, stored_size
 from simshard.store.files import checksum
 from simshard.store.shard_writer import BLOCK, IndexEntry
 
-# A remote file's size is only the manifest's word. Room for more than this is made only once the
-# last byte has been seen.
+# A size is only the description's word. Room for more than this is made only once the last byte
+# has been seen.
 _TRUSTED_BYTES = 1 << 28
+_BEYOND_ANY_FILE = 1 << 62
+# Up to this size, copying a sample's members costs less than a read for each.
+_ONE_READ_BYTES = 1 << 18
 
 # glibc keeps freed memory of up to twice the largest block that it has ever freed, and gives the
 # rest back, to be faulted in again for the next sample. This block is never touched, so it is free.
@@ -46,15 +49,19 @@ class InMemory(RawIOBase):
 
 
 class StoredSample:
-    """A sample in an open, unbuffered tar. Only its description is read until more is asked for."""
+    """A sample in an open, unbuffered tar. Only its description is read until more is asked for,
+    unless it is small and `all_is_wanted`."""
 
-    def __init__(self, file: RawIOBase, entry: IndexEntry) -> None:
+    def __init__(self, file: RawIOBase, entry: IndexEntry, all_is_wanted: bool = False) -> None:
         self._file = file
-        self._content = file.content if isinstance(file, InMemory) else None
+        self._content = file.content if type(file) is InMemory else None
         self._descriptor = file.fileno() if isinstance(file, FileIO) else None
-        self._file_size = file.seek(0, SEEK_END) if self._content is None else self._content.size
         self.entry = entry
-        self.json = self._read(entry["start"] + BLOCK, entry["json_size"]).tobytes()
+        self._start, self._size = entry["start"], entry["end"] - entry["start"]
+        self._held: Array | None = None
+        if all_is_wanted and self._descriptor is not None and self._size <= _ONE_READ_BYTES:
+            self._held = self._read(self._start, self._size)
+        self.json = self._read(self._start + BLOCK, entry["json_size"]).tobytes()
         if checksum(self.json) != entry["json_xxh3"]:
             raise DamageError("its description does not match its checksum")
         self.description = parse_description(self.json)
@@ -72,7 +79,8 @@ class StoredSample:
         return sample
 
     def loader(self, verify: bool) -> ArrayLoader:
-        return ArrayLoader(self.description, self.fetch, verify, self._descriptor is not None)
+        in_pieces = self._size > _ONE_READ_BYTES and self._descriptor is not None
+        return ArrayLoader(self.description["members"], self.fetch, verify, in_pieces)
 
     def fetch(self, member: int, offset: int, size: int) -> Array:
         """Of the member as it is before any compression."""
@@ -87,21 +95,30 @@ class StoredSample:
         return self._read(self.entry["members"][member], size).tobytes()
 
     def _read(self, offset: int, size: int) -> Array:
+        if self._held is not None and offset >= self._start:
+            # A copy, so that keeping one array does not keep the whole sample.
+            raw = self._held[offset - self._start : offset - self._start + size].copy()
+        elif not 0 <= offset <= offset + size < _BEYOND_ANY_FILE:
+            raise DamageError(f"it claims {size:,} bytes at byte {offset:,}")
+        elif self._content is not None:
+            raw = self._content[offset : offset + size]
+        else:
+            raw = self._read_file(offset, size)
+        if len(raw) != size:
+            raise DamageError(f"the shard is cut short: it ends before byte {offset + size:,}")
+        return raw
+
+    def _read_file(self, offset: int, size: int) -> Array:
         if size > _TRUSTED_BYTES:
             self._read(offset + size - 1, 1)
-        if 0 <= offset <= offset + size <= self._file_size:
-            if self._content is not None:
-                return self._content[offset : offset + size]
-            raw = np.empty(size, np.uint8)
-            filled = self._read_into(raw, offset)
-            while filled < size and (count := self._read_into(raw[filled:], offset + filled)):
-                filled += count
-            if filled == size:
-                return raw
-        raise DamageError(f"the shard is cut short: it ends before byte {offset + size:,}")
+        raw = np.empty(size, np.uint8)
+        filled = self._read_into(raw, offset)
+        while filled < size and (count := self._read_into(raw[filled:], offset + filled)):
+            filled += count
+        return raw if filled == size else raw[:filled]
 
     def _read_into(self, raw: Array, offset: int) -> int:
         if self._descriptor is not None:
-            return os.preadv(self._descriptor, [raw.data], offset)
+            return os.preadv(self._descriptor, [raw], offset)  # type: ignore[list-item]
         self._file.seek(offset)
         return self._file.readinto(raw.data) or 0
