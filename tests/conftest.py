@@ -140,6 +140,12 @@ def hub(_standin):
     return _standin
 
 
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """For the commands' own servers, whose database is then made only once."""
+    return tmp_path_factory.mktemp("home")
+
+
 @pytest.fixture
 def runs(tmp_path):
     (tmp_path / "runs").mkdir()

@@ -153,3 +153,12 @@ def test_problem_definitions_name_only_the_features_that_were_downloaded(hub, ou
     }
     (batch,) = part["train"].loader(problem="fit")
     assert (len(batch.inputs), len(batch.outputs)) == (1, 1)
+
+
+def test_a_selection_of_a_compressed_dataset_is_compressed(hub, out, tmp_path):
+    simshard.save_to_disk(out, sample, {"train": range(3)}, compression="gzip")
+    simshard.push_to_hub("me/packed", out)
+    simshard.download_from_hub("me/packed", tmp_path / "part", {"train": [2]})
+    (shard,) = contents(tmp_path / "part" / "data").values()
+    assert b"pressure.npy.gz" in shard
+    assert_same(sample(2), simshard.open_dataset(tmp_path / "part")["train"][0])

@@ -205,6 +205,7 @@ def test_opening_what_is_no_dataset_says_why(tmp_path, root):
     for path, version, message in [
         (tmp_path / "absent", None, "there is no such folder"),
         (tmp_path, None, r"it has no manifest\.json"),
+        (root / "manifest.json", None, "it is a file"),
         (root, 9, "has no version 9; it has 1"),
     ]:
         with pytest.raises(simshard.SimshardError, match=message):

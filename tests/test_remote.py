@@ -19,6 +19,7 @@ import simshard
 from simshard.remote import lookup
 from simshard.remote.ahead import read_ahead
 from simshard.remote.openers import source_at
+from simshard.remote.source import without_credentials
 
 SIDE, STEPS, COUNT = 50, 4, 9
 STEP_BYTES = SIDE * SIDE * 8
@@ -336,3 +337,8 @@ def test_a_repositorys_name_in_place_of_a_folder_gets_a_hint(tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     with pytest.raises(ValueError, match="hf://datasets/me/demo"):
         simshard.open_dataset("me/demo")
+
+
+def test_an_ipv6_address_is_shown_whole_and_without_its_password():
+    shown = without_credentials("simplecache::http://me:secret@[::1]:8000/d/?sig=secret")
+    assert shown == "simplecache::http://[::1]:8000/d"

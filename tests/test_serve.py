@@ -21,11 +21,6 @@ from simshard.cli.notify import mark, wake
 PASSWORD = "lab:secret"
 
 
-@pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    return tmp_path_factory.mktemp("home")
-
-
 @pytest.fixture
 def user(home, tmp_path, runs):
     (tmp_path / "slow.py").write_text(WAITING_READER)

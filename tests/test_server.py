@@ -14,11 +14,6 @@ from samples import write_runs
 import simshard
 
 
-@pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    return tmp_path_factory.mktemp("home")
-
-
 @pytest.fixture
 def own_server(home, tmp_path, runs):
     """The arguments for an ingest by a user who has no server."""

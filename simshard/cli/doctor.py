@@ -82,10 +82,13 @@ def _round_trip() -> str:
 def _prefect() -> str:
     from prefect.settings import get_current_settings
 
+    from simshard.cli.address import served
     from simshard.cli.server import prefect_server
     from simshard.remote.source import without_credentials
 
     if not (url := get_current_settings().api.url):
+        if running := served():
+            return f"commands use that of `simshard serve`, {running.shown}"
         return "none is configured, so each command starts its own"
     with prefect_server() as server:
         server.wait_until_ready()

@@ -148,7 +148,7 @@ class Audit(Report):
             return [*lines, f"{what}: all {samples} in {size} match their checksums."]
         advice = "`simshard verify --repair` rebuilds shards from the runs."
         if self.lost:
-            advice = "Bring those runs back, or take them out with `simshard remove`."
+            advice = "Mend that and repair again, or take those runs out with `simshard remove`."
         return [
             *lines,
             f"{what}, is damaged:",

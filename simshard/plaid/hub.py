@@ -122,7 +122,9 @@ def download_part(
     streams = _streams(resumable, manifest, split_ids, features)
     moves = {(name, old): new for name, s in streams.items() for new, old in enumerate(s.ids)}
     progress.expect("generate", sum(map(len, streams.values())), "samples")
-    limits = Sharding(layout=manifest.layout)
+    members = (name for split in manifest.splits.values() for name in split.contents.members)
+    is_gzip = any(name.endswith(".npy.gz") for name in members)
+    limits = Sharding(layout=manifest.layout, compression="gzip" if is_gzip else "none")
     metadata = manifest.metadata.renumbered(moves)
     definitions = for_splits(metadata.problem_definitions, streams)
     # All streams have the same paths.

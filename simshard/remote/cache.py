@@ -70,7 +70,7 @@ class Cache:
     def takes(self, size: int) -> bool:
         return size <= self.limit and not self._has_failed
 
-    def put(self, key: str, data: bytes | bytearray) -> None:
+    def put(self, key: str, data: bytes) -> None:
         with self.adding(key, len(data)) as entry:
             entry.write(data)
             entry.keep()
@@ -158,7 +158,7 @@ class NewEntry:
                 cache.reserve(self._temporary, size)
                 self._file = FileIO(self._temporary, "r+")
 
-    def write(self, data: bytes | bytearray) -> None:
+    def write(self, data: bytes) -> None:
         if self._file:
             rest = memoryview(data)
             with self._cache.optional():

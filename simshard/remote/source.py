@@ -1,5 +1,6 @@
 """What every way of getting a dataset's files has in common."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator
 from urllib.parse import urlsplit
@@ -34,4 +35,5 @@ def without_credentials(url: str) -> str:
         host = parts.netloc.rpartition("@")[2]
         return f"{parts.scheme}://{host}{parts.path}" if "://" in link else link
 
-    return "::".join(map(cleaned, url.split("::"))).rstrip("/")
+    # fsspec chains URLs with "::", which an IPv6 address has in its brackets.
+    return "::".join(map(cleaned, re.split(r"::(?![0-9a-fA-F:.]*\])", url))).rstrip("/")

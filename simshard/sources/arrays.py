@@ -1,4 +1,4 @@
-"""Named arrays as CGNS trees, in PLAID's conventions. `docs/sources.md` gives the rules."""
+"""Named arrays as CGNS trees, in PLAID's conventions. `docs/formats.md` gives the rules."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -17,7 +17,6 @@ from simshard.store.folder import Folder
 
 # Screening holds the summaries of a whole wave in memory.
 _MOST_RUNS_IN_WAVE = 20_000
-_MOST_RUNS_IN_BATCH = 500
 # Enough batches that the workers finish at about the same time.
 _BATCHES_PER_WORKER = 4
 
@@ -56,7 +55,7 @@ class Batcher:
         for group in self._finished():
             if all(left.get(run["id"]) == run for run in group):
                 groups.append([left.pop(run["id"]) for run in group])
-        most = min(math.ceil(len(runs) / (_BATCHES_PER_WORKER * workers)), _MOST_RUNS_IN_BATCH)
+        most = math.ceil(len(runs) / (_BATCHES_PER_WORKER * workers))
         groups += _cut(list(left.values()), self._most_bytes, most)
         return list(map(self._batch, groups))
 

@@ -82,7 +82,9 @@ class Folder(Location):
         current = self.current()
         if current is None:
             why = f"it has no {MANIFEST}" if self.root.is_dir() else "there is no such folder"
-            if self.private.is_dir():
+            if self.root.is_file():
+                why = "it is a file. Give the dataset's folder"
+            elif self.private.is_dir():
                 why = "nothing has been committed to it yet"
             raise UsageError(f"{self.root} is not a simshard dataset: {why}.")
         return current

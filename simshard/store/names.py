@@ -23,7 +23,7 @@ def serial_of(key: str) -> int:
 
 
 @lru_cache(64)
-def member_names(features: tuple[tuple[str, ...], ...], ending: str = ".npy") -> list[str]:
+def member_names(features: tuple[tuple[str, ...], ...], ending: str) -> list[str]:
     """A name for each of one sample's members, given the node names on the path to each."""
     longest = LONGEST_MEMBER_NAME - len(ending)
     stems = ["__".join(names) for names in features]
