@@ -67,11 +67,11 @@ def test_only_ambiguous_unsafe_or_long_names_are_escaped():
         ("d",),
         ("d",),
     ]
-    names = member_names((*ordinary, *awkward))
+    names = member_names((*ordinary, *awkward), ".npy")
     assert names[:3] == ["Zone__alpha.water.npy", "Zone__U_0.npy", "x" * 79 + ".npy"]
     assert all("~" in name and len(name) <= 83 for name in names[3:])
     assert len({name.lower() for name in names}) == len(names)
-    assert member_names((("p",), ("P",))) == [names[4], names[3]]
+    assert member_names((("p",), ("P",)), ".npy") == [names[4], names[3]]
 
 
 def test_time_steps_lie_in_one_member_and_what_stays_is_stored_once(out):
