@@ -15,37 +15,51 @@ from simshard.store.location import MANIFEST, manifest_bytes
 from simshard.store.names import shard_file
 
 _PROGRAM = """
-import re, resource, sys, time
-import numpy as np
+import time
+began = time.perf_counter()
+import re, resource, sys
 import simshard
 
-def build(values, number):
-    arrays = {{name: np.full(values, number + k / 4) for k, name in enumerate(NAMES)}}
-    base = ["Base", None, [[*each, [], "DataArray_t"] for each in arrays.items()], "CGNSBase_t"]
-    return simshard.Sample({{0.0: ["CGNSTree", None, [base], "CGNSTree_t"]}})
-
-NAMES, folder = {names!r}, sys.argv[1]
-began = time.perf_counter()
+folder = sys.argv[1]
 {statement}
 elapsed = time.perf_counter() - began
 # Unlike ru_maxrss, this does not begin at the size of the process that started this one.
 own = int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
 print(elapsed, max(own, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss) * 1024)
 """
+_HUGE = """
+import numpy as np
+def build(_):
+    return simshard.Sample({0: ["T", None, [["u", np.ones(250_000_000), [], "DataArray_t"]], "T"]})
+"""
+# The arrays of the small workload, without PLAID's memory and time.
+_SMALL = """
+import numpy as np
+from simshard.sources.arrays import trees_from_arrays
+from simshard.model.tree import walk
+points = np.random.default_rng(0).random((1024, 2))
+named = {"points": points, "triangles": np.arange(1922 * 3, dtype="i4").reshape(-1, 3) % 1024}
+named |= {f"field_{k}": points[:, 0] * k for k in range(4)}
+trees = trees_from_arrays(named | {f"parameter_{k}": np.float64(k) for k in range(6)})
+changing = [n for _, n in walk(trees[0.0]) if n[0].startswith(("Coord", "field", "parameter"))]
+def build(number):
+    for node in changing:
+        node[1] = node[1] + number
+    return simshard.Sample(trees)
+"""
 
 
-def _run(statement: str, folder: Path, names: str = "uvwp") -> tuple[float, float]:
-    """Its seconds, and the peak MB of its largest process."""
-    program = _PROGRAM.format(statement=statement, names=names)
+def _run(statement: str, folder: Path) -> tuple[float, float]:
+    """Its seconds, imports included, and the peak MB of its largest process."""
+    program = _PROGRAM.format(statement=statement)
     said = subprocess.check_output([sys.executable, "-c", program, folder], text=True).split()
     return float(said[0]), int(said[1]) / 1e6
 
 
-def _save(folder: Path, values: int, count: int, names: str = "uvwp") -> tuple[float, float]:
+def _save(folder: Path, build: str, count: int) -> tuple[float, float]:
     clear(folder)
-    ids = f"{{'train': range({count})}}"
-    save = f"simshard.save_to_disk(folder, lambda n: build({values}, n), {ids}, num_proc=2)"
-    return _run(save, folder, names)
+    save = f"simshard.save_to_disk(folder, build, {{'train': range({count})}}, num_proc=2)"
+    return _run(build + save, folder)
 
 
 def _synthetic(folder: Path, shards: int) -> None:
@@ -83,11 +97,11 @@ def run(scratch: Path) -> None:
     def add(what: str, figures: tuple[float, float]) -> None:
         rows.append([what, f"{figures[0]:.2f}", f"{figures[1]:,.0f}"])
 
-    add("Save one sample, of one 2,000 MB array", _save(folder, 250_000_000, 1, "u"))
-    add("Save 10,000 samples of 33 kB", _save(folder, 1024, 10_000))
-    add("Save 100,000 of them", _save(folder, 1024, 100_000))
+    add("Save one sample, of one 2,000 MB array", _save(folder, _HUGE, 1))
+    add("Save 10,000 small samples", _save(folder, _SMALL, 10_000))
+    add("Save 100,000 of them", _save(folder, _SMALL, 100_000))
     opening = "simshard.open_dataset(folder)['train']"
-    add("Open those and read one, imports included", _run(f"{opening}[77_777]", folder))
+    add("Open those and read one", sorted(_run(f"{opening}[77_777]", folder) for _ in range(5))[2])
     written = _add_one_run(folder, scratch / "runs")
     _synthetic(folder, 20_000)
     add("Open a manifest of 20,000 shards (10 TB)", _run(opening, folder))

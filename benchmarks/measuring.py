@@ -29,6 +29,7 @@ def apart(step: Callable[[], T], limit: float | None = None) -> T | None:
     sys.stdout.flush()
     if not (child := os.fork()):
         os.setpgid(0, 0)
+        receiver.close()
         gc.freeze()  # or the fork's first collection would copy all the imported modules
         try:
             os.dup2(2, 1)  # some peers print their progress
@@ -55,13 +56,14 @@ def seconds(step: Callable[[], object]) -> float:
 
 
 def medians(measures: Mapping[str, Callable[[], float | None]]) -> dict[str, float | None]:
-    """They take turns, so that a slow minute of the machine falls on all. None ends a measure."""
+    """They take turns, so that a slow minute of the machine falls on all. One None makes it None."""
     times: dict[str, list[float]] = {name: [] for name in measures}
     for done in range(ROUNDS):
         for name, taken in times.items():
             is_due = len(taken) == done and sum(taken) < _PATIENCE_SECONDS
-            if is_due and (elapsed := measures[name]()) is not None:
-                taken.append(elapsed)
+            if is_due:
+                elapsed = measures[name]()
+                taken[:] = [] if elapsed is None else [*taken, elapsed]
     return {name: statistics.median(taken) if taken else None for name, taken in times.items()}
 
 

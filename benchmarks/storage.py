@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -21,19 +22,23 @@ def _write(peer: Peer, workload: Workload, folder: Path) -> float | None:
 def _read(peer: Peer, workload: Workload, folder: Path, expected: float) -> float | None:
     order = random.Random(0).sample(range(workload.count), workload.count)
 
-    def read() -> None:
-        # Loose enough for float32.
-        if not math.isclose(found := peer.read(folder, order), expected, rel_tol=1e-4):
-            raise ValueError(f"the fields add up to {found}, and not to {expected}")
-
     for file in filter(Path.is_file, folder.rglob("*")):
         with file.open("rb", buffering=0) as opened:
             while opened.read(1 << 20):
                 pass  # into the page cache
-    return apart(partial(seconds, read), LIMIT_SECONDS)
+    return timed_read(partial(peer.read, folder, order), expected)
 
 
-def _facts(workload: Workload) -> tuple[float, int]:
+def timed_read(read: Callable[[], float], expected: float) -> float | None:
+    def checked() -> None:
+        # Loose enough for float32.
+        if not math.isclose(found := read(), expected, rel_tol=1e-4):
+            raise ValueError(f"the fields add up to {found}, and not to {expected}")
+
+    return apart(partial(seconds, checked), LIMIT_SECONDS)
+
+
+def facts_of(workload: Workload) -> tuple[float, int]:
     """The sum of its fields, and the bytes of its distinct arrays."""
     fields, distinct = 0.0, {}
     for sample in map(workload.build, range(workload.count)):
@@ -52,7 +57,7 @@ def run(scratch: Path, names: list[str]) -> None:
     writer = {n: next(w for w in names if PEERS[w].write is PEERS[n].write) for n in names}
     folders = {name: scratch / str(names.index(writer[name])) for name in names}
     for workload in WORKLOADS.values():
-        facts = apart(partial(_facts, workload))
+        facts = apart(partial(facts_of, workload))
         assert facts
         fields, distinct = facts
         written = medians(

@@ -6,7 +6,8 @@ from pathlib import Path
 import webdataset
 
 import simshard
-from benchmarks.measuring import apart, clear, medians, seconds, serving, show
+from benchmarks.measuring import apart, clear, medians, serving, show
+from benchmarks.storage import facts_of, timed_read
 from benchmarks.workloads import WORKLOADS, arrays_of, total
 
 
@@ -33,7 +34,8 @@ def run(scratch: Path) -> None:
             clear(folder)
             ids = {"train": range(workload.count)}
             apart(partial(simshard.save_to_disk, folder, workload.build, ids, num_proc=2))
-            timed = {name: partial(apart, partial(seconds, read)) for name, read in reads.items()}
+            fields, _ = apart(partial(facts_of, workload))
+            timed = {name: partial(timed_read, read, fields) for name, read in reads.items()}
             for name, time in medians(timed).items():
                 rows[name].append(f"{time:.2f}")
     clear(folder)

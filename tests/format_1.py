@@ -21,12 +21,13 @@ PROBLEM = {
 }
 IDS = {"train": [0, 1], "test": [2]}
 WAYS = {"sharded": {}, "single": {"layout": "single"}, "gzip": {"compression": "gzip"}}
-# For each version of `ingested`, its runs in order, with the number that gives their values.
+INGESTED = {"ingested": {"shard_samples": 2}, "ingested_single": {"layout": "single"}}
+# For each version of those, its runs in order, with the number that gives their values.
 HISTORY = {1: {"a": 1, "b": 2, "c": 3}, 2: {"a": 1, "b": 5, "c": 3}, 3: {"b": 5, "c": 3}}
 
 
 def saved(i):
-    """Each way in which the format holds an array."""
+    """Arrays of many dtypes, orders and histories, as members, shared and inline."""
 
     def tree(step):
         fields = {
@@ -34,19 +35,26 @@ def saved(i):
             "P": np.array([i, step], ">i2"),
             "still": np.asfortranarray(np.arange(6, dtype="f4").reshape(2, 3)),
             "turning": np.asfortranarray(np.arange(6.0).reshape(2, 3) + step),
-            "growing": np.ones((step + 1, step + 1), ("u1", "c8")[step]),
+            "growing": np.arange((step + 2) ** 2, dtype="u1").reshape(step + 2, -1),
+            "retyped": np.ones(2, ("f2", "c8")[step]),
+            "words": np.array(["a", "né"]),
+            "dates": np.array([i, step], "M8[ms]"),
             "é/x": np.array([np.nan, -0.0, np.inf]),
             "late": np.array(True) if step else None,
             "empty": np.zeros((0, 3)),
         }
-        mesh = {"CoordinateX": np.repeat([0.0, 1.0], 1100), "CoordinateY": np.arange(2.0) + i}
+        mesh = {"CoordinateX": np.repeat([0.0, 1.0], 1100), "CoordinateY": np.arange(2.0) + step}
         zone = [_holding("Grid", mesh, "GridCoordinates_t"), _holding("Fields", fields)]
+        zone.append(["Wall", np.arange(3, dtype="i4").reshape(1, 3), [], "IndexArray_t"])
+        zone.append(["Notes", np.frombuffer(b"long " * 60, "S1"), [], "Descriptor_t"])
+        zone.append(["Range", np.asfortranarray([[1, 2], [3, 4]], ">i4"), [], "IndexRange_t"])
         scalars = {"mach": np.array([0.1 * i]), "wing": np.frombuffer(b"naca", "S1")}
         base = ["Base", np.array([2, 2], "i4"), [["Zone", None, zone, "Zone_t"]], "CGNSBase_t"]
         bases = [base] if step else [base, _holding("Global", scalars, "CGNSBase_t")]
         return ["CGNSTree", None, bases, "CGNSTree_t"]
 
-    return simshard.Sample({0: tree(0), 0.1 + 0.2: tree(1)}, f"run {i}", {"log.txt": f"done {i}"})
+    trees = {0: tree(0), 0.1 + 0.2: tree(1), np.inf: tree(1)}
+    return simshard.Sample(trees, f"run {i}", {"log.txt": f"done {i}"})
 
 
 def _holding(name, arrays, label="FlowSolution_t"):
@@ -66,13 +74,14 @@ def write_run(folder, name, values):
 def write(folder):
     for name, options in WAYS.items():
         simshard.save_to_disk(folder / name, saved, IDS, INFOS, pb_defs={"p": PROBLEM}, **options)
-    stages = Stages(folder / "runs", folder / "ingested")
-    for name, number in {**HISTORY[1], "diverged": np.nan}.items():
-        write_run(stages.runs, name, pressure(number))
-    stages.ingest(shard_samples=2)
-    write_run(stages.runs, "b", pressure(HISTORY[2]["b"]))
-    stages.ingest(shard_samples=2)
-    stages.remove("a")
+    for dataset, settings in INGESTED.items():
+        stages = Stages(folder / "runs", folder / dataset)
+        for name, number in {**HISTORY[1], "diverged": np.nan}.items():
+            write_run(stages.runs, name, pressure(number))
+        stages.ingest(**settings)
+        write_run(stages.runs, "b", pressure(HISTORY[2]["b"]))
+        stages.ingest(**settings)
+        stages.remove("a")
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ def last_flow_run(last_task):
         only = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run.id]))
         for _ in range(600):
             tasks = {run.name: run for run in client.read_task_runs(flow_run_filter=only)}
-            if last_task in tasks and all(run.state.is_final() for run in tasks.values()):
+            if last_task in tasks and all(r.state and r.state.is_final() for r in tasks.values()):
                 return flow_run, tasks
             time.sleep(0.1)
     raise AssertionError(f"{last_task} never ended; the tasks are {list(tasks)}")

@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from samples import arrays, sample, square, write_run, write_runs
+from samples import arrays, sample, square, tree_of, write_run, write_runs
 
 from simshard.checks.samples import check_samples
 from simshard.checks.summary import summarise
@@ -227,3 +227,11 @@ def test_a_rule_that_matches_no_field_is_reported(ingest, runs):
         'checks.fields.presure matches no field, so it checked nothing. Did you mean "pressure"'
         in warning
     )
+
+
+def test_a_transposed_array_is_no_duplicate():
+    square = np.arange(9.0).reshape(3, 3)
+    rows = [
+        prepare(flatten({0: tree_of(u=u)}), "run", Encoding(), {}).row for u in (square, square.T)
+    ]
+    assert rows[0]["content"] != rows[1]["content"]

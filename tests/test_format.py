@@ -146,7 +146,7 @@ class Sparse:
         self.file, self.zeros = file, zeros
 
     def write(self, buffer):
-        if buffer is self.zeros:
+        if memoryview(buffer).obj is self.zeros:
             self.file.seek(len(buffer), io.SEEK_CUR)
         else:
             self.file.write(buffer)
@@ -171,6 +171,7 @@ def test_a_member_over_8_gib_is_one_plain_tar_entry_and_what_follows_it_reads(tm
     with tarfile.open(path) as tar:
         _, huge, _ = tar.getmembers()
     assert huge.size == len(header) + size > 8 << 30
+    assert path.stat().st_blocks * 512 < 1 << 20
     assert huge.offset_data - huge.offset == tarfile.BLOCKSIZE
     with FileIO(path) as file:
         assert StoredSample(file, entry).load(paths={"after"})["after"].tolist() == [0, 1, 2, 3, 4]

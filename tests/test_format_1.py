@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from format_1 import HISTORY, IDS, INFOS, PROBLEM, WAYS, pressure, saved, write_run
+from format_1 import HISTORY, IDS, INFOS, INGESTED, PROBLEM, WAYS, pressure, saved, write_run
 from samples import assert_same
 
 import simshard
@@ -43,9 +43,23 @@ def test_every_sample_is_exact_with_its_extras_catalog_and_metadata(released, wa
     assert audit_dataset(released / way).ok
 
 
-def test_every_version_of_an_ingested_dataset_opens(released):
+@pytest.mark.parametrize("way", WAYS)
+def test_every_way_of_reading_gives_the_same(released, way):
+    train = simshard.open_dataset(released / way)["train"]
+    unchecked = simshard.open_dataset(released / way, verify=False)["train"]
+    remote = simshard.open_dataset((released / way).as_uri(), cache=False)["train"]
+    for samples in (train, unchecked, remote, simshard.decode_samples(train.webdataset())):
+        for written, read in zip(map(saved, IDS["train"]), samples, strict=True):
+            assert_same(written, read)
+            assert all(read[name].flags.fnc for name in ("still", "turning", "Range"))
+    (batch,) = train.loader(batch_size=2, shuffle=False, features=["p"])
+    assert batch["p"].tolist() == [[saved(i)["p", t].tolist() for t in read.times] for i in (0, 1)]
+
+
+@pytest.mark.parametrize("name", INGESTED)
+def test_every_version_of_an_ingested_dataset_opens(released, name):
     for version, runs in HISTORY.items():
-        assert pressures(simshard.open_dataset(released / "ingested", version)) == expected(runs)
+        assert pressures(simshard.open_dataset(released / name, version)) == expected(runs)
 
 
 def test_its_upkeep_goes_on_and_it_remembers_duplicates_and_removals(released, stages):

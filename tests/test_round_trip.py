@@ -148,7 +148,7 @@ def test_neighbours_that_python_calls_equal_keep_their_own_times_and_dtypes(out)
     written = [
         Sample({time: ["T", np.ones(1, dtype), tree_of(q=np.ones(1, dtype))[2], "T"]})
         for time in (0, 0.0, -0.0)
-        for dtype in ("<i8", ">i8", "<u8", "<m8[s]", "<m8[ms]")
+        for dtype in ("<i8", ">i8", "<u8", "<m8[s]", "<m8[ms]", "<m8[1000us]")
     ]
     simshard.save_to_disk(out, written.__getitem__, {"train": range(len(written))})
     for original, read in zip(written, simshard.open_dataset(out)["train"], strict=True):

@@ -213,15 +213,41 @@ def test_a_renamed_part_that_fails_read_back_is_built_again(out, monkeypatch):
     assert_same(sample(4), simshard.open_dataset(out)["train"][0])
 
 
-def test_forked_workers_draw_their_own_random_numbers(tmp_path):
-    (tmp_path / "script.py").write_text("""
-import multiprocessing, time, numpy, simshard
-numpy.random.seed(0)
-def build(_):
-    assert type(multiprocessing.current_process()).__name__ == "ForkProcess"
-    time.sleep(0.1)
-    return simshard.Sample({0: ["T", None, [["x", numpy.random.rand(1), [], "DataArray_t"]], "T"]})
-simshard.save_to_disk("out", build, {"train": range(8)}, num_proc=2)
+def saved_by_script(folder, source):
+    """A program of its own has no other thread, so it may fork. The values of each sample's x."""
+    (folder / "script.py").write_text(f"""{source}
+import simshard, time
+def build(number):
+    time.sleep(0.05)
+    return simshard.Sample({{0: ["T", None, [["x", values(number), [], "DataArray_t"]], "T"]}})
+simshard.save_to_disk("out", build, {{"train": range(8)}}, num_proc=2)
 """)
-    subprocess.run([sys.executable, "script.py"], cwd=tmp_path, check=True)
-    assert len({each["x"][0] for each in simshard.open_dataset(tmp_path / "out")["train"]}) == 8
+    subprocess.run([sys.executable, "script.py"], cwd=folder, check=True)
+    return np.array([each["x"] for each in simshard.open_dataset(folder / "out")["train"]])
+
+
+def test_forked_workers_copy_nothing_and_draw_their_own_random_numbers(tmp_path):
+    pytest.importorskip("torch", reason="torch is not installed")
+    source = """
+import numpy, threading, torch
+numpy.random.seed(0)
+torch.manual_seed(0)
+unpicklable = threading.Lock()
+def values(_):
+    with unpicklable:
+        return [numpy.random.rand(), torch.rand(1, dtype=float).item()]
+"""
+    assert np.unique(saved_by_script(tmp_path, source)).size == 16
+
+
+def test_workers_do_not_share_the_position_in_a_file_that_a_module_keeps_open(tmp_path):
+    (tmp_path / "raw.bin").write_bytes(bytes(range(8)))
+    (tmp_path / "raw.py").write_text("""
+import time
+file = open("raw.bin", "rb", buffering=0)
+def values(number):
+    file.seek(number)
+    time.sleep(0.05)
+    return list(file.read(1))
+""")
+    assert saved_by_script(tmp_path, "from raw import values").ravel().tolist() == list(range(8))

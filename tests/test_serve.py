@@ -68,9 +68,8 @@ def flow_runs(process, name, **options):
 def test_a_burst_across_a_restart_arrives_once_and_a_schedule_fires(user, runs, out, tmp_path):
     write_runs(runs, range(51))
     (tmp_path / "others").mkdir()
-    (tmp_path / "other.yaml").write_text(
-        "runs: others\noutput: other\nschedule: {ingest: never, audit: 20s}\n"
-    )
+    other = "runs: others\noutput: other\nschedule: {ingest: never, audit: %s}\n"
+    (tmp_path / "other.yaml").write_text(other % "never")
     with serving("simshard.yaml", "other.yaml", **user) as process:
         deployed = sorted(
             (d["name"][:-7], d["entrypoint"].split(".")[-1])
@@ -91,6 +90,7 @@ def test_a_burst_across_a_restart_arrives_once_and_a_schedule_fires(user, runs, 
     for number in range(26, 40):
         mark(runs / f"run_{number}.npz")
 
+    (tmp_path / "other.yaml").write_text(other % "20s")
     with serving("simshard.yaml", "other.yaml", **user) as process:
         for number in range(40, 50):
             wake(mark(runs / f"run_{number}.npz").parent, Address(process.api))
@@ -106,6 +106,10 @@ def test_a_burst_across_a_restart_arrives_once_and_a_schedule_fires(user, runs, 
         def has_completed(name):
             return any(each["state_type"] == "COMPLETED" for each in flow_runs(process, name))
 
+        wait_for(lambda: flow_runs(process, "audit other"))
+        # On a slow machine, further audits would come faster than they end.
+        audit = flow_runs(process, "audit other")[0]["deployment_id"]
+        post(f"{process.api}/deployments/{audit}/pause_deployment", {})
         wait_for(lambda: has_completed("ingest out") and has_completed("audit other"))
         assert all(each["auto_scheduled"] for each in flow_runs(process, "audit other"))
         assert "Runs: 1 added." in (manual := run("ingest", **user)).stdout

@@ -9,7 +9,7 @@ from simshard.model.config_file import validated
 from simshard.model.errors import UsageError
 from simshard.model.manifest import Layout, Metadata, check_split_name
 from simshard.stages import progress
-from simshard.stages.executors import Executor, ProcessExecutor, stopping
+from simshard.stages.executors import Executor, ProcessExecutor, construct, stopping
 from simshard.stages.save import ById, save
 from simshard.store.folder import Folder
 
@@ -52,7 +52,7 @@ def save_to_disk(
     }
     limits = validated(Sharding, sharding, "save_to_disk")
     if generators is None:
-        splits: dict[str, Any] = _by_id(sample_constructor, ids)
+        splits: dict[str, Any] = _by_id(sample_constructor, ids, in_workers=num_proc > 1)
     elif sample_constructor is None and ids is None:
         splits = _generated(generators)
     else:
@@ -61,7 +61,7 @@ def save_to_disk(
         splits = {check_split_name(str(name)): samples for name, samples in splits.items()}
     except ValueError as error:
         raise UsageError(f"{error}.") from None
-    executor = ProcessExecutor(num_proc, may_fork=True) if num_proc > 1 else Executor()
+    executor = ProcessExecutor(num_proc, sample_constructor) if num_proc > 1 else Executor()
     with stopping(executor), progress.showing(verbose):
         save(Folder(output_folder), splits, metadata, limits, executor, overwrite)
 
@@ -82,7 +82,7 @@ def _definitions(pb_defs: Any) -> Any:
     return {name: _plain(each) for name, each in plain.items()}
 
 
-def _by_id(constructor: Any, ids: Any) -> dict[str, ById]:
+def _by_id(constructor: Any, ids: Any, in_workers: bool) -> dict[str, ById]:
     if not callable(constructor):
         raise UsageError(
             "sample_constructor must be a function from an id to a sample. "
@@ -93,7 +93,8 @@ def _by_id(constructor: Any, ids: Any) -> dict[str, ById]:
     for split, keys in ids.items():
         if isinstance(keys, str) or not (hasattr(keys, "__len__") and hasattr(keys, "__getitem__")):
             raise UsageError(f"ids[{split!r}] must be a sequence, not {type(keys).__name__}.")
-    return {split: ById(constructor, list(keys)) for split, keys in ids.items()}
+    build = construct if in_workers else constructor
+    return {split: ById(build, list(keys)) for split, keys in ids.items()}
 
 
 def _generated(generators: Any) -> dict[str, Iterator[Any]]:

@@ -82,7 +82,7 @@ class Items:
                 continue
             times = item.times if item else steps
             load = partial(_item, times=times, paths=own, timed=timed, verify=side.verify)
-            (part,) = side.lookup.attempts(side.each_stored([index]), load, is_whole)
+            (part,) = side.lookup.attempts(side.each_stored([index]), load, float(is_whole))
             if isinstance(part, DamageError):
                 return part
             item = item._replace(values=item.values | part.values) if item else part

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import stat
 import sys
 import threading
 import time
@@ -34,6 +35,9 @@ T = TypeVar("T")
 
 # More processes than this only queue at one disk.
 _MOST_DEFAULT_WORKERS = 16
+_DESCRIPTORS = Path("/proc/self/fd")
+
+_constructor: Any = None
 
 
 class Watch(NamedTuple):
@@ -63,17 +67,20 @@ class ProcessExecutor(Executor):
     """Runs functions, for any number of threads, in a pool where a worker's death fails only the
     call that it was serving."""
 
-    def __init__(self, workers: int | None, may_fork: bool = False) -> None:
-        """Forked workers need not import the caller's libraries again, which can take seconds."""
+    def __init__(
+        self, workers: int | None, constructor: Callable[[Any], Any] | None = None
+    ) -> None:
+        """A program's `constructor` reaches each worker once, for `construct` to call. If it is
+        safe, they are forked for that: they then import and copy nothing."""
         self._workers = workers or min(loky.cpu_count(), _MOST_DEFAULT_WORKERS)
-        forks = may_fork and _can_fork()
+        forks = constructor is not None and _can_fork()
         # Neither kind imports the main script again, so it needs no main guard.
         context = multiprocessing.get_context("fork") if forks else loky.backend.get_context("loky")
         with _sheltered():
             self._pool = pebble.ProcessPool(
                 self.workers,
                 initializer=_start_worker,
-                initargs=(os.getpid(), forks),
+                initargs=(os.getpid(), forks, constructor if forks else _pickled(constructor)),
                 context=context,
             )
             # Asking starts them, while this is still the only thread.
@@ -90,13 +97,7 @@ class ProcessExecutor(Executor):
     def run(
         self, function: Callable[[*Arguments], T], *args: *Arguments, watch: Watch | None = None
     ) -> T:
-        try:
-            call = cloudpickle.dumps((function, args))
-        except (TypeError, pickle.PicklingError) as error:
-            raise UsageError(
-                f"The constructor or an id cannot be sent to a worker process: {error}. "
-                "Open files inside the constructor, or use num_proc=1."
-            ) from error
+        call = _pickled((function, args))
         try:
             with self._lock:
                 if self._stopped:
@@ -128,6 +129,25 @@ class ProcessExecutor(Executor):
         self._pool.join()
 
 
+def construct(key: Any) -> Any:
+    """In a worker, call the executor's constructor."""
+    global _constructor
+    if isinstance(_constructor, bytes):
+        _constructor = cloudpickle.loads(_constructor)
+    return _constructor(key)
+
+
+def _pickled(value: Any) -> bytes:
+    try:
+        pickled: bytes = cloudpickle.dumps(value)
+    except (TypeError, pickle.PicklingError) as error:
+        raise UsageError(
+            f"The constructor or an id cannot be sent to a worker process: {error}. "
+            "Open files inside the constructor, or use num_proc=1."
+        ) from error
+    return pickled
+
+
 @contextmanager
 def stopping(executor: Executor) -> Iterator[Executor]:
     try:
@@ -154,7 +174,18 @@ def _can_fork() -> bool:
         and threading.active_count() == 1
         and sys.modules.keys().isdisjoint(("cupy", "jax", "mpi4py", "polars", "tensorflow"))
         and not (torch and torch.cuda.is_initialized())
+        and _DESCRIPTORS.is_dir()
+        and not any(map(_is_input, _DESCRIPTORS.iterdir()))
     )
+
+
+def _is_input(link: Path) -> bool:
+    """Forks share the position in an open file, and would take each other's bytes from it, or from
+    a pipe or a socket."""
+    with suppress(FileNotFoundError):  # the listing's own descriptor
+        is_readable = link.lstat().st_mode & stat.S_IRUSR
+        return bool(int(link.name) > 2 and is_readable and not link.is_char_device())
+    return False
 
 
 def _stop_if_stuck(future: Future[Any], watch: Watch) -> None:
@@ -180,11 +211,15 @@ def _call(call: bytes) -> Any:
     return function(*args)
 
 
-def _start_worker(parent: int, is_forked: bool) -> None:
+def _start_worker(parent: int, is_forked: bool, constructor: Any) -> None:
+    global _constructor
+    _constructor = constructor
     if is_forked:
         gc.freeze()  # a collection would copy every page of the parent's objects
         # Else the workers would draw the same numbers, and wait for OpenMP's lost threads.
         np.random.seed()
+        if torch := sys.modules.get("torch"):
+            torch.default_generator.seed()
         threadpoolctl.threadpool_limits(1, "openmp")
     # What a user's reader prints must not mix with the results on standard output.
     os.dup2(2, 1)

@@ -13,11 +13,11 @@ from simshard.model.errors import DamageError
 from simshard.model.tree import Array
 from simshard.store.description import MemberInfo, member_size
 from simshard.store.files import checksum, checksum_of_json
+from simshard.store.npy import BEST_RATIO
 
 _GZIP = 31  # zlib's code for that wrapping
 # Level 6 saves about one part in a hundred more, in three times as long.
 _LEVEL = 1
-_BEST_RATIO = 1032
 
 
 def compress(member: MemberInfo, pieces: list[Any]) -> tuple[MemberInfo, list[Any]]:
@@ -38,7 +38,7 @@ def expanded(member: MemberInfo, read: Callable[[int, int], Any], offset: int, s
     stored = [0, *accumulate(member["gzip"])]
     first, end = bisect_right(starts, offset) - 1, bisect_right(starts, offset + size - 1)
     packed = memoryview(read(stored[first], stored[end] - stored[first]))
-    if size > _BEST_RATIO * len(packed) or size != sum(sizes[first:end]):
+    if size > BEST_RATIO * len(packed) or size != sum(sizes[first:end]):
         raise DamageError(f"{len(packed):,} bytes of {member['name']} claim to hold {size:,}")
     result = np.empty(size, np.uint8)
     for n in range(first, end):

@@ -16,7 +16,8 @@ from simshard.store.skeletons import REMEMBERED
 
 
 class _Outlined:
-    """Descriptions count as equal if they share the objects of their outline."""
+    """Descriptions count as equal if they share the objects of their outline. As a key in a cache
+    it keeps those alive, so that their id is never another's."""
 
     def __init__(self, description: Description) -> None:
         self.description = description

@@ -86,7 +86,9 @@ def _plan(outline: Outline, ending: str) -> tuple[bytes, list[_Member]]:
         member_of_dtype: dict[str, int] = {}
         for place, info in zip(places, arrays, strict=True):
             if "hex" not in info:
-                member = member_of_dtype.setdefault(_little(feature.forms[place][0]), len(groups))
+                member = member_of_dtype.setdefault(
+                    _stored_dtype(feature.forms[place][0]), len(groups)
+                )
                 if member == len(groups):
                     groups.append((number, []))
                 info["member"], info["block"] = member, len(groups[member][1])
@@ -116,13 +118,13 @@ def _stored(feature: Feature) -> tuple[list[int], list[int | None]]:
     return places, at
 
 
-def _little(dtype: np.dtype[Any]) -> str:
-    return dtype.str.replace(">", "<")
+def _stored_dtype(dtype: str) -> str:
+    return dtype.replace(">", "<")
 
 
 def _array_info(form: Form) -> ArrayInfo:
     dtype, shape, fortran, inline = form
-    info: ArrayInfo = {"dtype": dtype.str, "shape": list(shape)}
+    info: ArrayInfo = {"dtype": dtype, "shape": list(shape)}
     if fortran:
         info["fortran"] = True
     if inline is not None:
@@ -140,11 +142,13 @@ def _member(name: str, number: int, feature: Feature, places: list[int]) -> _Mem
     else:
         shape = [sum(map(prod, shapes))]
 
-    info = MemberInfo(name=name, dtype=_little(dtype), shape=shape, fortran=fortran, blocks=[])
+    info = MemberInfo(
+        name=name, dtype=_stored_dtype(dtype), shape=shape, fortran=fortran, blocks=[]
+    )
     header = npy_header(info["dtype"], shape, fortran)
     blocks, offset = [], len(header)
     for place, own in zip(places, shapes, strict=True):
-        size = prod(own) * dtype.itemsize
+        size = prod(own) * np.dtype(dtype).itemsize
         blocks.append((place, offset, size, feature.forms[place][2] and not fortran))
         offset += size
     return _Member(info, header, number, blocks, feature.kind == "mesh" and offset >= _SHARED_BYTES)

@@ -22,8 +22,9 @@ STORABLE_KINDS = "biufcSUmM"
 _INLINE_BYTES = 256
 _LITTLE = "<|=" if sys.byteorder == "little" else "<|"
 
-# An array's dtype and shape, whether it is column-major, and its bytes if they are inline.
-Form = tuple[np.dtype[Any], tuple[int, ...], bool, bytes | None]
+# An array's dtype and shape, whether it is column-major, and its bytes if they are inline. The
+# dtype is text, since numpy calls some different ones equal.
+Form = tuple[str, tuple[int, ...], bool, bytes | None]
 # An array, its little-endian bytes, and their checksum.
 Block = tuple[Array, Array, str]
 
@@ -137,8 +138,13 @@ def _taken_apart(value: Any, names: Names, may_inline: bool) -> tuple[Form, Bloc
             "and dates can be stored"
         )
     if may_inline and array.nbytes <= _INLINE_BYTES:
-        return (dtype, array.shape, fortran, _little(array).tobytes("F" if fortran else "C")), None
-    return (dtype, array.shape, fortran, None), block_of(array, fortran)
+        return (
+            dtype.str,
+            array.shape,
+            fortran,
+            _little_endian(array).tobytes("F" if fortran else "C"),
+        ), None
+    return (dtype.str, array.shape, fortran, None), block_of(array, fortran)
 
 
 def _as_array(value: Any, names: Names) -> Array:
@@ -152,10 +158,10 @@ def _as_array(value: Any, names: Names) -> Array:
 
 
 def block_of(array: Array, fortran: bool) -> Block:
-    raw = _little(array).ravel("F" if fortran else "C").view(np.uint8)
+    raw = _little_endian(array).ravel("F" if fortran else "C").view(np.uint8)
     return array, raw, checksum(raw)
 
 
-def _little(array: Array) -> Array:
+def _little_endian(array: Array) -> Array:
     dtype = array.dtype
     return array if dtype.byteorder in _LITTLE else array.astype(dtype.newbyteorder("<"))

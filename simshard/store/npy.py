@@ -10,7 +10,7 @@ from numpy.lib import format as npy
 from simshard.model.errors import DamageError
 
 # Deflate, the only compression that numpy writes, cannot do better.
-_BEST_RATIO = 1032
+BEST_RATIO = 1032
 
 
 def check_npy(data: bytes) -> None:
@@ -20,7 +20,7 @@ def check_npy(data: bytes) -> None:
 def check_npz(data: bytes) -> None:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         members = archive.infolist()
-        if (claimed := sum(member.file_size for member in members)) > _BEST_RATIO * len(data):
+        if (claimed := sum(member.file_size for member in members)) > BEST_RATIO * len(data):
             raise DamageError(f"an .npz of {len(data):,} bytes claims to hold {claimed:,}")
         for member in members:
             with archive.open(member) as file:

@@ -18,7 +18,6 @@ from simshard.store.moments import Moments, merge, moments_of
 from simshard.store.skeletons import REMEMBERED
 
 _LONGEST_TEXT_PARAMETER = 256
-_NO_MOMENTS = Moments()
 
 
 class FeatureRow(TypedDict):
@@ -66,7 +65,7 @@ def feature_rows(flat: Flat) -> list[FeatureRow]:
             moments = moments_of(blocks[at[0]][0])
         else:
             per_block = {place: moments_of(blocks[place][0]) for place in set(at)}
-            moments = merge([per_block[place] for place in at]) if at else _NO_MOMENTS
+            moments = merge([per_block[place] for place in at]) if at else Moments()
         row = {**blank, **moments.figures(), "finite": moments.finite}
         row["nan"], row["inf"] = moments.nan, moments.inf
         rows.append(cast(FeatureRow, row))
@@ -83,18 +82,16 @@ def _blank_rows(outline: Outline) -> list[tuple[int, dict[str, Any], list[int]]]
             dtype = _dtype_name(feature.forms[0][0]) if feature.forms else None
             # Statistics of node numbers mean nothing, and connectivity is often the largest array.
             skipped = "iu" if feature.kind == "mesh" else ""
-            at = [
-                p for p in feature.at if p is not None and feature.forms[p][0].kind not in skipped
-            ]
+            at = [p for p in feature.at if p is not None and feature.forms[p][0][1] not in skipped]
             row = {"path": printable(feature.path), "kind": feature.kind, "dtype": dtype}
             found.append((number, row, at))
     return found
 
 
 @cache
-def _dtype_name(dtype: np.dtype[Any]) -> str:
+def _dtype_name(dtype: str) -> str:
     """numpy works it out anew each time, in Python."""
-    return "text" if dtype.kind in "SU" else dtype.name
+    return "text" if dtype[1] in "SU" else np.dtype(dtype).name
 
 
 def parameters_of(flat: Flat) -> str:
@@ -140,6 +137,6 @@ def _content_outline(outline: Outline, joined: frozenset[str]) -> tuple[str, lis
     for names, number in counting:
         _, _, at, forms = outline.features[number]
         # Without the byte order, which the stored bytes do not have either.
-        plain = [(dtype.str[1:], shape, (raw or b"").hex()) for dtype, shape, _, raw in forms]
+        plain = [(dtype[1:], *rest, (raw or b"").hex()) for dtype, *rest, raw in forms]
         described.append((names, at, plain))
     return checksum_of_json([outline.times, described]), [number for _, number in counting]

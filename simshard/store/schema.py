@@ -29,20 +29,19 @@ def schema_of(outline: Outline, encoded: Encoded) -> str:
         else:
             members.append((name, ()))
     firsts = [each.forms[0] if each.forms else None for each in outline.features]
-    forms = [(form[0], len(form[1])) if form else None for form in firsts]
+    forms = [(form[0], len(form[1])) if form else (None, 0) for form in firsts]
     return _as_json(outline.trees, tuple(forms), tuple(members))
 
 
 @lru_cache(16)
 def _as_json(
-    trees: tuple[Any, ...], forms: tuple[tuple[np.dtype[Any], int] | None, ...], members: Any
+    trees: tuple[Any, ...], forms: tuple[tuple[str | None, int], ...], members: Any
 ) -> str:
     nodes: dict[str, NodeType] = {}
     for tree in trees:
         for path, (_, number, _, label) in walk(tree):
-            form = None if number is None else forms[number]
-            dtype, ndim = (form[0].str, form[1]) if form else (None, 0)
-            nodes.setdefault(printable(path), NodeType(printable(label), dtype, ndim))
+            form = (None, 0) if number is None else forms[number]
+            nodes.setdefault(printable(path), NodeType(printable(label), *form))
     return to_json({"nodes": nodes, "members": dict(members)}).decode()
 
 
