@@ -56,7 +56,7 @@ def seconds(step: Callable[[], object]) -> float:
 
 
 def medians(measures: Mapping[str, Callable[[], float | None]]) -> dict[str, float | None]:
-    """They take turns, so that a slow minute of the machine falls on all. One None makes it None."""
+    """They take turns, so that a slow minute falls on all. One None makes a median None."""
     times: dict[str, list[float]] = {name: [] for name in measures}
     for done in range(ROUNDS):
         for name, taken in times.items():

@@ -1,5 +1,6 @@
 """One Prefect server and one Hub stand-in for the whole run, and no other host."""
 
+import gc
 import ipaddress
 import os
 import shutil
@@ -76,6 +77,10 @@ def pytest_collection_modifyitems(items):
     """The files that mostly wait for servers go first, so that none is left to run alone."""
     slow = {"test_serve", "test_server", "test_cluster", "test_deployments", "test_docs"}
     items.sort(key=lambda item: item.path.stem not in slow)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection goes through torch, Prefect and VTK
 
 
 def pytest_sessionfinish(session):

@@ -1,5 +1,7 @@
 """The `simshard` command. Each of its commands imports what it needs, so that `--help` is quick."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -33,6 +35,9 @@ def main(
     Exit status: 0 done, also with runs in quarantine; 1 failed, or damage found; 2 wrong usage or
     configuration.
     """
+    # Else the collector spends over a second on Prefect's modules, as they load and at the exit.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
 
 
 for _module in (init_commands, ingest_commands, dataset_commands, hub_commands):

@@ -5,6 +5,7 @@ that started it is killed. A stop waits for the start to finish, since a databas
 migrated does not open again.
 """
 
+import gc
 import os
 import socket
 import sys
@@ -19,6 +20,8 @@ from filelock import FileLock
 def main(descriptor: int) -> None:
     ready = os.dup(sys.stdout.fileno())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    # Starting makes many objects and little garbage, so collecting would only take seconds.
+    gc.disable()
     from prefect.server.api.server import create_app
 
     # Two commands that start together must not both create the database.
@@ -29,6 +32,8 @@ def main(descriptor: int) -> None:
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
             await super().startup(sockets)
             starting.release()
+            gc.freeze()
+            gc.enable()
             if self.started:
                 with suppress(BrokenPipeError):
                     os.write(ready, b"ready\n")
