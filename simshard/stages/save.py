@@ -32,7 +32,7 @@ from simshard.store.names import serial_of
 # A split is cut into this many strides, whatever the number of workers, or into more if their
 # catalog rows would take too much memory.
 _STRIDES = 4
-_LONGEST_STRIDE = 2000
+_LONGEST_STRIDE = 1000
 # Where workers cannot have a stride each, they take smaller batches, whose parts are then copied.
 _BATCHES_PER_WORKER = 4
 _MOST_SAMPLES_IN_BATCH = 64

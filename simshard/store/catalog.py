@@ -54,6 +54,9 @@ def to_parquet(rows: bytes) -> bytes:
     )
     sink = io.BytesIO()
     pyarrow.parquet.write_table(table, sink, compression="zstd")
+    del table
+    # Else it keeps tens of MB for each thread that has come here.
+    pa.default_memory_pool().release_unused()
     return sink.getvalue()
 
 
