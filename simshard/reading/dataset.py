@@ -9,16 +9,14 @@ from typing import TYPE_CHECKING, Any
 from simshard.model.errors import UsageError
 from simshard.model.manifest import Manifest, Metadata, SplitManifest
 from simshard.model.wording import listed
-from simshard.reading.foreign import ForeignSplit
 from simshard.reading.skipping import OnError
 from simshard.reading.split import Split
 from simshard.reading.view import Side, View
-from simshard.store.flattened import flattened_splits, is_flattened
 from simshard.store.folder import Folder
+from simshard.store.location import MANIFEST
 from simshard.store.lookup import Lookup
 from simshard.store.mapped import MappedLookup
 from simshard.store.schema import merge_schemas
-from simshard.store.views import read_views
 
 if TYPE_CHECKING:
     from simshard.remote.location import Remote
@@ -80,10 +78,16 @@ def open_dataset(
         remote = Remote(source_at(str(path), version, storage_options or {}, gopen), kept)
         return remote_dataset(remote, remote.manifest(version), on_error)
     folder = Folder(path)
-    if version is None and is_flattened(folder.root):
-        stored = flattened_splits(folder.root).items()
-        splits: dict[str, Split] = {n: ForeignSplit(n, split, on_error) for n, split in stored}
-        return Dataset(splits, 0, read_views(folder.root))
+    if version is None and not (folder.root / MANIFEST).exists():
+        # Only here, since YAML and the configuration's models take a tenth of a second to load.
+        from simshard.reading.foreign import ForeignSplit
+        from simshard.store.flattened import flattened_splits, is_flattened
+        from simshard.store.views import read_views
+
+        if is_flattened(folder.root):
+            stored = flattened_splits(folder.root).items()
+            splits: dict[str, Split] = {n: ForeignSplit(n, each, on_error) for n, each in stored}
+            return Dataset(splits, 0, read_views(folder.root))
     try:
         manifest = folder.manifest(version)
     except UsageError as error:

@@ -3,20 +3,22 @@
 import io
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from simshard.model.manifest import NodeType, Schema
 from simshard.model.tree import walk
 from simshard.model.wording import printable
-from simshard.store.encode import Encoded
 from simshard.store.extras import extension_of
 from simshard.store.features import Outline
 from simshard.store.files import to_json
 
+if TYPE_CHECKING:
+    from simshard.store.encode import Encoded
 
-def schema_of(outline: Outline, encoded: Encoded) -> str:
+
+def schema_of(outline: Outline, encoded: "Encoded") -> str:
     """One sample's, as JSON. Most samples have the same, which Parquet then stores once."""
     members: list[tuple[str, tuple[tuple[str, int], ...]]] = []
     for member, content in zip(encoded.members, encoded.contents, strict=True):
