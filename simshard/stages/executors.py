@@ -1,12 +1,9 @@
 """Where the heavy work runs."""
 
-import gc
 import multiprocessing
 import os
 import pickle
 import signal
-import stat
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -17,10 +14,8 @@ from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 import cloudpickle
 import loky
-import numpy as np
 import pebble
 import psutil
-import threadpoolctl
 
 from simshard.model.errors import (
     SimshardError,
@@ -29,13 +24,13 @@ from simshard.model.errors import (
     WorkerLostError,
     WorkerStuckError,
 )
+from simshard.stages.forking import after_fork, can_fork
 
 Arguments = TypeVarTuple("Arguments")
 T = TypeVar("T")
 
 # More processes than this only queue at one disk.
 _MOST_DEFAULT_WORKERS = 16
-_DESCRIPTORS = Path("/proc/self/fd")
 
 _constructor: Any = None
 
@@ -73,7 +68,7 @@ class ProcessExecutor(Executor):
         """A program's `constructor` reaches each worker once, for `construct` to call. If it is
         safe, they are forked for that: they then import and copy nothing."""
         self._workers = workers or min(loky.cpu_count(), _MOST_DEFAULT_WORKERS)
-        forks = constructor is not None and _can_fork()
+        forks = constructor is not None and can_fork()
         # Neither kind imports the main script again, so it needs no main guard.
         context = multiprocessing.get_context("fork") if forks else loky.backend.get_context("loky")
         with _sheltered():
@@ -166,28 +161,6 @@ def _sheltered() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _can_fork() -> bool:
-    """Not beside another thread, or a runtime that does not survive a fork."""
-    torch = sys.modules.get("torch")
-    return (
-        sys.platform == "linux"
-        and threading.active_count() == 1
-        and sys.modules.keys().isdisjoint(("cupy", "jax", "mpi4py", "polars", "tensorflow"))
-        and not (torch and torch.cuda.is_initialized())
-        and _DESCRIPTORS.is_dir()
-        and not any(map(_is_input, _DESCRIPTORS.iterdir()))
-    )
-
-
-def _is_input(link: Path) -> bool:
-    """Forks share the position in an open file, and would take each other's bytes from it, or from
-    a pipe or a socket."""
-    with suppress(FileNotFoundError):  # the listing's own descriptor
-        is_readable = link.lstat().st_mode & stat.S_IRUSR
-        return bool(int(link.name) > 2 and is_readable and not link.is_char_device())
-    return False
-
-
 def _stop_if_stuck(future: Future[Any], watch: Watch) -> None:
     """Watched from outside, since a stuck process may be unable to run any code of its own."""
     seen, since = None, time.monotonic()
@@ -215,12 +188,7 @@ def _start_worker(parent: int, is_forked: bool, constructor: Any) -> None:
     global _constructor
     _constructor = constructor
     if is_forked:
-        gc.freeze()  # a collection would copy every page of the parent's objects
-        # Else the workers would draw the same numbers, and wait for OpenMP's lost threads.
-        np.random.seed()
-        if torch := sys.modules.get("torch"):
-            torch.default_generator.seed()
-        threadpoolctl.threadpool_limits(1, "openmp")
+        after_fork()
     # What a user's reader prints must not mix with the results on standard output.
     os.dup2(2, 1)
 

@@ -69,14 +69,10 @@ def parse_description(text: bytes) -> Description:
     start, end = text.find(_TIMES), text.rfind(_MEMBERS)
     if not (text.startswith(_RUN) and 0 < start < end):
         raise DamageError("its description is not one that simshard wrote")
+    run, outline = json.loads(text[len(_RUN) : start]), _parse_outline(text[start + 1 : end])
     # Only the members' names are known to be ASCII, which the quicker parser needs.
-    run, members = (
-        json.loads(text[len(_RUN) : start]),
-        from_json(text[end + len(_MEMBERS) : -1], cache_strings="keys"),
-    )
-    return cast(
-        Description, {"run": run, **_parse_outline(text[start + 1 : end]), "members": members}
-    )
+    members = from_json(text[end + len(_MEMBERS) : -1], cache_strings="keys")
+    return cast(Description, {"run": run, **outline, "members": members})
 
 
 @lru_cache(REMEMBERED)
