@@ -228,6 +228,12 @@ def test_a_download_is_checked_retried_and_replaces_only_when_told(hub, publishe
     assert (list(simshard.open_dataset(copy)), audit_dataset(copy).ok) == (["train", "test"], True)
 
 
+def test_a_download_of_no_split_is_refused_and_replaces_nothing(published, saved):
+    with pytest.raises(ValueError, match="No split is chosen"):
+        simshard.download_from_hub("me/cfd", saved, {}, overwrite=True)
+    assert list(simshard.open_dataset(saved)) == ["train", "test"]
+
+
 def test_a_partial_download_is_a_valid_smaller_dataset(published, tmp_path):
     simshard.download_from_hub("me/cfd", tmp_path / "part", {"train": [3, 1]}, [PRESSURE])
     part = simshard.open_dataset(tmp_path / "part")

@@ -14,6 +14,7 @@ from huggingface_hub import HfApi, snapshot_download
 from networks import head, skip_waits
 from prefect import get_client
 from prefect.blocks.system import Secret
+from prefect.client.schemas.sorting import ArtifactSort, LogSort
 from prefect.logging.handlers import APILogWorker
 from samples import assert_same, contents, flip, sample, write_run, write_runs
 
@@ -159,7 +160,10 @@ def test_the_token_can_be_a_prefect_secret_and_is_recorded_nowhere(
     flow_run, tasks = last_flow_run("publish me/cfd")
     APILogWorker.drain_all()
     with get_client(sync_client=True) as client:
-        recorded = repr([report, flow_run, tasks, client.read_logs(), client.read_artifacts()])
+        # The server gives 200 of each, and earlier tests have left theirs.
+        logs = client.read_logs(sort=LogSort.TIMESTAMP_DESC)
+        artifacts = client.read_artifacts(sort=ArtifactSort.CREATED_DESC)
+        recorded = repr([report, flow_run, tasks, logs, artifacts])
     assert "hub-token" in recorded
     assert "is at http" in recorded
     assert hub.token not in recorded + repr(contents(out)) + repr(head(hub))

@@ -120,6 +120,8 @@ def download_part(
     # What an interrupted call had fetched is not fetched again.
     resumable = Remote(remote.source, Cache(unfinished(folder), sys.maxsize))
     streams = _streams(resumable, manifest, split_ids, features)
+    if not streams:
+        raise UsageError("No split is chosen. Leave split_ids out to download them all.")
     moves = {(name, old): new for name, s in streams.items() for new, old in enumerate(s.ids)}
     progress.expect("generate", sum(map(len, streams.values())), "samples")
     members = (name for split in manifest.splits.values() for name in split.contents.members)
@@ -128,11 +130,11 @@ def download_part(
     metadata = manifest.metadata.renumbered(moves)
     definitions = for_splits(metadata.problem_definitions, streams)
     # All streams have the same paths.
-    if (one := next(iter(streams.values()), None)) is not None:
-        held = {path for name in streams for path in manifest.splits[name].contents.nodes}
-        known, kept = one.split.node_types, held & (one.paths or held)
-        if kept != known.keys():
-            definitions = pruned(definitions, known, kept)
+    one = next(iter(streams.values()))
+    held = {path for name in streams for path in manifest.splits[name].contents.nodes}
+    known, kept = one.split.node_types, held & (one.paths or held)
+    if kept != known.keys():
+        definitions = pruned(definitions, known, kept)
     metadata = metadata.model_copy(update={"problem_definitions": definitions})
     save(folder, streams, metadata, limits, Executor(), overwrite)
 
