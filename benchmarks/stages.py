@@ -19,8 +19,9 @@ def ingest_without_prefect(runs: str | Path, output: str | Path) -> None:
     config, tally = Config.model_validate({"runs": runs, "output": output}), Tally()
     with workspace(config) as executor, ThreadPoolExecutor(executor.workers) as threads:
         discovery = discover(config)
-        for wave in validate(config, discovery, executor):
+        waves = validate(config, discovery, executor)
+        for number, wave in enumerate(waves, 1):
             parts = threads.map(partial(generate, config, executor=executor, last_try=True), wave)
             screening = screen(config, discovery, list(parts), tally)
             verified = threads.map(partial(executor.run, write_and_verify), screening.plans)
-            tally = commit_wave(config, screening, list(verified))
+            tally = commit_wave(config, discovery, screening, list(verified), waves[number:])

@@ -28,12 +28,13 @@ def ingest(config: Config | Path) -> IngestReport:
             if place:
                 place.release()
             discovery = tasks.discover(settings)
-            for wave in tasks.validate(settings, discovery, executor):
+            waves = tasks.validate(settings, discovery, executor)
+            for number, wave in enumerate(waves, 1):
                 parts = tasks.fan_out(tasks.generate, wave, executor, settings)
                 screening = tasks.screen(settings, discovery, parts, tally)
                 written = tasks.fan_out(tasks.write, screening.plans, executor)
                 verified = tasks.fan_out(tasks.verify, written, executor)
-                tally = tasks.commit(settings, screening, verified)
+                tally = tasks.commit(settings, discovery, screening, verified, waves[number:])
             result = finish(settings, discovery, tally)
         publication = publish_if_asked(settings) if result.version else None
         result = result.model_copy(update={"publication": publication})

@@ -12,21 +12,25 @@ T = TypeVar("T")
 
 
 def fan_out(task: Task[..., T], inputs: Sequence[Any], executor: Executor, *rest: Any) -> list[T]:
-    """`task(input, executor, *rest)` for each input, in order.
+    """Return `task(input, executor, *rest)` for every input, in order, or raise a task's error.
 
     No more tasks run than there are workers, so the UI shows what is really at work, and none is
     started after one has failed.
     """
     futures: list[PrefectFuture[T]] = []
     running: list[PrefectFuture[T]] = []
+    # Only result() is trusted. A finished future's `state` can be out of date, and a failed future
+    # that is only waited for leaves the flow Completed.
     for each in inputs:
         if len(running) == executor.workers:
             finished = next(as_completed(running))
             running.remove(finished)
-            if not finished.state.is_completed():
-                break
+            try:
+                finished.result()
+            except Exception:
+                wait(running)
+                raise
         futures.append(task.submit(each, executor, *rest))
         running.append(futures[-1])
     wait(running)
-    # result() is what raises: a failed future that is only waited for leaves the flow Completed.
     return [future.result() for future in futures]

@@ -4,7 +4,15 @@ from prefect import get_run_logger
 
 from simshard.model import signals
 from simshard.model.config import Config
-from simshard.model.handoffs import Screening, ShardPlan, Tally, VerifiedShard, WrittenShard
+from simshard.model.handoffs import (
+    Batch,
+    Discovery,
+    Screening,
+    ShardPlan,
+    Tally,
+    VerifiedShard,
+    WrittenShard,
+)
 from simshard.model.wording import size_of
 from simshard.stages import progress
 from simshard.stages.commit import commit_wave
@@ -38,8 +46,15 @@ def verify(written: WrittenShard, executor: Executor) -> VerifiedShard:
 
 
 @stage("commit")
-def commit(config: Config, screening: Screening, verified: list[VerifiedShard]) -> Tally:
-    tally, folder = commit_wave(config, screening, verified), Folder(config.output)
+def commit(
+    config: Config,
+    discovery: Discovery,
+    screening: Screening,
+    verified: list[VerifiedShard],
+    later_waves: list[list[Batch]],
+) -> Tally:
+    tally = commit_wave(config, discovery, screening, verified, later_waves)
+    folder = Folder(config.output)
     if screening.rejections:
         emit(signals.QUARANTINED, folder, "runs went to quarantine.", screening.rejections)
     if screening.change.drift:

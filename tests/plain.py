@@ -26,10 +26,12 @@ class Stages:
         config, tally = self.config(**settings), Tally()
         with workspace(config) as executor:
             discovery = discover(config)
-            for wave in validate(config, discovery, executor):
+            waves = validate(config, discovery, executor)
+            for number, wave in enumerate(waves, 1):
                 parts = [generate(config, batch, executor, last_try=True) for batch in wave]
                 screening = screen(config, discovery, parts, tally)
-                tally = commit_wave(config, screening, list(map(write_and_verify, screening.plans)))
+                verified = list(map(write_and_verify, screening.plans))
+                tally = commit_wave(config, discovery, screening, verified, waves[number:])
             return finish(config, discovery, tally)
 
     def preview(self, **settings):

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from pydantic import Field
+
 from simshard.model.manifest import Change, Layout, Record, Shard
 
 
@@ -94,6 +96,8 @@ class Tally(Record):
     waiting: int = 0
     drift: list[str] = []
     warnings: list[str] = []
+    # Runs that were written to while they were read. They count as waiting.
+    changed: list[str] = Field(default=[], exclude=True)
 
     @property
     def passed(self) -> int:

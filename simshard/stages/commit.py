@@ -1,13 +1,15 @@
 """Commit: make a wave's verified shards the next version."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from simshard.model.config import Config
 from simshard.model.errors import SimshardError
-from simshard.model.handoffs import Discovery, Screening, ShardPlan, Tally, VerifiedShard
+from simshard.model.handoffs import Batch, Discovery, Screening, ShardPlan, Tally, VerifiedShard
 from simshard.model.reports import IngestRefusedError, IngestReport
+from simshard.stages.accounting import check_accounted_for
 from simshard.stages.finished import note_markers
 from simshard.stages.known import metadata_for, origin_of, stored_runs
 from simshard.stages.views import views
@@ -30,16 +32,25 @@ def is_due(
     return True
 
 
-def commit_wave(config: Config, screening: Screening, verified: list[VerifiedShard]) -> Tally:
+def commit_wave(
+    config: Config,
+    discovery: Discovery,
+    screening: Screening,
+    verified: list[VerifiedShard],
+    later_waves: Sequence[Sequence[Batch]],
+) -> Tally:
     """No version is made if neither the samples nor the metadata change."""
     folder = Folder(config.output)
     if is_due(folder, screening.base_version, screening.plans, verified):
-        # The ledger goes first: after a crash in between, a run that passed is simply new again.
-        write_ledger(folder, Ledger.model_validate_json(screening.ledger_file.read_bytes()))
-        remember(folder, origin_of(config), config)
         base = folder.current()
         draft = next_manifest(folder, base, verified, config.layout)
-        metadata = metadata_for(config, base, stored_runs(folder.including_staged(), draft))
+        stored = stored_runs(folder.including_staged(), draft)
+        ledger = Ledger.model_validate_json(screening.ledger_file.read_bytes())
+        check_accounted_for(discovery, stored, ledger, screening.tally.changed, later_waves)
+        # The ledger goes first: after a crash in between, a run that passed is simply new again.
+        write_ledger(folder, ledger)
+        remember(folder, origin_of(config), config)
+        metadata = metadata_for(config, base, stored)
         if verified or (base and base.metadata != metadata):
             update = {"metadata": metadata, "change": screening.change}
             commit(folder, draft.model_copy(update=update), views)

@@ -62,7 +62,7 @@ def _neighbours(shards: list[Shard], limits: Sharding) -> Iterator[list[Shard]]:
 
 def commit_merging(upkeep: Upkeep, merging: Merging, verified: list[VerifiedShard]) -> Compaction:
     folder = Folder(upkeep.output)
-    if verified and is_due(folder, merging.base_version, merging.plans, verified):
+    if merging.plans and is_due(folder, merging.base_version, merging.plans, verified):
         base = folder.committed()
         numbers = {(name, number) for name, each in merging.merged.items() for number in each}
         dropped = [shard for shard in base.shards if (shard.split, shard.number) in numbers]

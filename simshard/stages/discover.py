@@ -25,6 +25,7 @@ from simshard.store.rows import Source
 class Pending(TypedDict):
     runs: list[Run]
     marked: dict[str, float | None]
+    due: list[str]  # every run that was found, but for those that wait or were removed
 
 
 @dataclass
@@ -36,7 +37,7 @@ class _Survey:
     stored: Stored
     origins: set[str]
     warnings: list[str]
-    pending: Pending = field(default_factory=lambda: Pending(runs=[], marked={}))
+    pending: Pending = field(default_factory=lambda: Pending(runs=[], marked={}, due=[]))
     waiting: dict[str, str] = field(default_factory=dict)
     held: list[Quarantined] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
@@ -132,6 +133,8 @@ def _survey(config: Config) -> _Survey:
             survey.held.append(held)
         else:
             _take_if_finished(survey, config, run, known, held)
+    excused = removed | survey.waiting.keys()
+    survey.pending["due"] = [entry.id for entry in entries if entry.id not in excused]
     if cleaned:
         survey.unchanged += cleaned
         survey.warnings.append(

@@ -46,7 +46,7 @@ def screen(config: Config, discovery: Discovery, parts: list[Part], before: Tall
     generated = {run: by_id[run] for run in pending["marked"] if run in by_id}
     for run, each in generated.items():
         _row(each)["source"] = source_of(each["run"], pending["marked"][run])
-    changed = sum(len(note["changed"]) for note in notes)
+    changed = [*before.changed, *(run for note in notes for run in note["changed"])]
     failures = [failure for note in notes for failure in note["failures"]]
 
     unchanged = {
@@ -80,7 +80,8 @@ def screen(config: Config, discovery: Discovery, parts: list[Part], before: Tall
         replaced=before.replaced + replaced,
         unchanged=before.unchanged + len(unchanged),
         failed=before.failed + len(news),
-        waiting=max(before.waiting, discovery.waiting) + changed,
+        waiting=discovery.waiting + len(changed),
+        changed=changed,
         drift=before.drift + change.drift,
         warnings=list(dict.fromkeys([*before.warnings, *warnings, *_readers_notes(passed)])),
     )

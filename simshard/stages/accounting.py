@@ -1,0 +1,47 @@
+"""The check before each commit that no discovered run has been lost on the way."""
+
+import json
+from collections.abc import Sequence
+
+from simshard.model.errors import SimshardError
+from simshard.model.handoffs import Batch, Discovery
+from simshard.model.wording import counted, listed
+from simshard.stages.discover import Pending
+from simshard.stages.known import Stored
+from simshard.store.ledger import Ledger
+
+
+def check_accounted_for(
+    discovery: Discovery,
+    stored: Stored,
+    ledger: Ledger,
+    changed: Sequence[str],
+    later_waves: Sequence[Sequence[Batch]],
+) -> None:
+    """Fail unless each discovered run is stored, quarantined, waiting or in a later wave.
+
+    `stored` and `ledger` are the catalog and the quarantine that are about to be committed, so the
+    check trusts no count that a stage reports. `changed` are the runs that were written to while
+    they were read, and so wait for the next ingest.
+    """
+    discovered: Pending = json.loads(discovery.runs_file.read_bytes())
+    fingerprints = {run["id"]: run["fingerprint"] for run in discovered["runs"]}
+    postponed = set(changed)
+    for batch in (batch for wave in later_waves for batch in wave):
+        postponed.update(run["id"] for run in json.loads(batch.file(".runs").read_bytes()))
+
+    def has_outcome(run: str) -> bool:
+        recorded = []
+        if run in stored and (source := ledger.confirmed.get(run) or stored[run]["source"]):
+            recorded.append(source["fingerprint"])
+        if run in ledger.quarantined:
+            recorded.append(ledger.quarantined[run].fingerprint)
+        # The outcome of a changed run's earlier files says nothing about its new ones.
+        return fingerprints[run] in recorded if run in fingerprints else bool(recorded)
+
+    if lost := [run for run in discovered["due"] if run not in postponed and not has_outcome(run)]:
+        raise SimshardError(
+            f"{counted(len(lost), 'run')} would be neither stored nor quarantined: {listed(lost)}. "
+            "Nothing more was committed, and the next ingest tries again. The runs are not at "
+            "fault: if it happens again, report it, with the versions of simshard and Prefect."
+        )
