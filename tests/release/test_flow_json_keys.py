@@ -1,0 +1,83 @@
+"""The commands that need a Prefect server still print the `--json` keys of release f55d840.
+
+They find the server and the Hub by `PREFECT_API_URL`, `HF_ENDPOINT` and `HF_TOKEN`.
+"""
+
+import json
+import os
+
+import httpx2
+from commands import finish, run, start, wait_for
+from release.released import missing_keys
+
+INGEST = """added replaced unchanged failed waiting drift warnings output version num_samples.train
+    quarantined.*.run quarantined.*.reason publication"""
+PUBLICATION = """repo url version commit tag private uploaded_files uploaded_bytes deleted_files
+    checked_files"""
+DOCTOR = """ok version python hub_token findings.*.name findings.*.ok findings.*.detail
+    extras.*.installed extras.*.packages"""
+NOTIFY = "marker event_sent"
+SERVE = "ui api datasets"
+EVENT = "payload.text payload.dataset payload.runs.*.run payload.runs.*.reason"
+
+
+def result_of(*arguments, cwd):
+    return json.loads(run(*arguments, "--json", cwd=cwd).stdout)
+
+
+def ask_server(path, body):
+    """Return None while the server is busy, which it says with 503."""
+    answer = httpx2.post(f"{os.environ['PREFECT_API_URL']}/{path}", json=body, timeout=60)
+    return None if answer.status_code == 503 else answer.raise_for_status().json()
+
+
+def test_demo_ingest_and_publish_print_their_keys(prefect_server, hub, tmp_path):
+    demo = result_of("demo", ".", cwd=tmp_path)
+    assert missing_keys(demo, INGEST) == []
+
+    ingest = result_of("ingest", "--hub", "me/released", cwd=tmp_path)
+    assert missing_keys(ingest, INGEST) == []
+    assert missing_keys(ingest["publication"], PUBLICATION) == []
+
+    publish = result_of("publish", "dataset", "me/released", cwd=tmp_path)
+    assert missing_keys(publish, PUBLICATION) == []
+
+    def events():
+        query = {"filter": {"event": {"name": ["simshard.quarantined"]}}}
+        found = (ask_server("events/filter", query) or {"events": []})["events"]
+        return [each for each in found if each["payload"].get("dataset") == demo["output"]]
+
+    wait_for(events)
+    assert missing_keys(events()[0], EVENT) == []
+
+
+def test_doctor_and_notify_print_their_keys(prefect_server, tmp_path):
+    assert missing_keys(result_of("doctor", cwd=tmp_path), DOCTOR) == []
+    (tmp_path / "run_1").mkdir()
+    assert missing_keys(result_of("notify", "run_1", cwd=tmp_path), NOTIFY) == []
+
+
+def test_serve_prints_its_keys(prefect_server, tmp_path):
+    (tmp_path / "no-runs").mkdir()
+    (tmp_path / "simshard.yaml").write_text(
+        "runs: no-runs\noutput: released\nschedule: {ingest: never, audit: never, compact: never}\n"
+    )
+    process = start("serve", "--json", cwd=tmp_path)
+    try:
+        lines = []
+        for line in process.stdout:
+            lines.append(line)
+            if line == "}\n":
+                break
+    finally:
+        process.terminate()
+        finish(process)
+    assert missing_keys(json.loads("".join(lines)), SERVE) == []
+
+    # Other tests share the server, and must not find these.
+    query = {"deployments": {"name": {"like_": "released-"}}}
+    wait_for(lambda: ask_server("deployments/filter", query))
+    deployments = ask_server("deployments/filter", query)
+    assert len(deployments) >= 4
+    for each in deployments:
+        httpx2.delete(f"{os.environ['PREFECT_API_URL']}/deployments/{each['id']}", timeout=60)
