@@ -14,7 +14,11 @@ from benchmarks import compression, flows, limits, peers, storage, streaming
 
 logging.disable(logging.INFO)  # which importing PLAID switches on
 # Imports are not timed.
-for _module in ("simshard.plaid.save", "simshard.reading.dataset", "simshard.remote.openers"):
+for _module in (
+    "simshard.writing.save_to_disk",
+    "simshard.reading.dataset",
+    "simshard.remote.openers",
+):
     import_module(_module)
 
 SECTIONS = {

@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks.measuring import clear, medians, seconds, show
 from benchmarks.stages import ingest_without_prefect
 from simshard.model.manifest import Manifest, Shard, StoredFile
-from simshard.store.folder import Folder
-from simshard.store.location import MANIFEST, manifest_bytes
+from simshard.store.base import MANIFEST, manifest_bytes
+from simshard.store.local import Folder
 from simshard.store.names import shard_file
 
 _PROGRAM = """

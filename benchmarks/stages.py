@@ -4,15 +4,15 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from simshard.model.config import Config
+from simshard.config.settings import Config
 from simshard.model.handoffs import Tally
 from simshard.stages.commit import commit_wave
 from simshard.stages.discover import discover
 from simshard.stages.generate import generate
 from simshard.stages.screen import screen
 from simshard.stages.validate import validate
-from simshard.stages.verify import write_and_verify
-from simshard.stages.workspace import workspace
+from simshard.writing.read_back import write_and_verify
+from simshard.writing.workspace import workspace
 
 
 def ingest_without_prefect(runs: str | Path, output: str | Path) -> None:

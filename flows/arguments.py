@@ -7,11 +7,11 @@ from pathlib import Path
 from prefect.runtime import flow_run
 
 from simshard import tasks
-from simshard.model.config import Config, Upkeep
-from simshard.model.config_file import load_config
+from simshard.config.loader import load_config
+from simshard.config.operation import Finished
+from simshard.config.settings import Config, Upkeep
 from simshard.model.errors import SimshardError
-from simshard.model.operation import Finished
-from simshard.store.recipe import upkeep_of
+from simshard.store.state.saved_settings import upkeep_of
 
 
 def unattended(file: Path) -> Config:

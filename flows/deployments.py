@@ -11,14 +11,14 @@ from prefect.schedules import Cron, Interval, Schedule
 from prefect.types.entrypoint import EntrypointType
 
 from simshard import flows
+from simshard.config.operation import NEVER, is_cron
+from simshard.config.section import seconds_in
+from simshard.config.settings import Config
 from simshard.model import signals
-from simshard.model.config import Config
 from simshard.model.errors import UsageError
-from simshard.model.operation import NEVER, is_cron
 from simshard.model.release import VERSION
-from simshard.model.section import seconds_in
-from simshard.store.folder import Folder
-from simshard.store.traces import dataset_name
+from simshard.store.local import Folder
+from simshard.store.state.run_locks import dataset_name
 
 # After an event the trigger ignores others for this long, and the run that it makes starts no
 # sooner, so that it finds the markers of them all.

@@ -5,13 +5,13 @@ from pathlib import Path
 from prefect import flow
 
 from simshard import tasks
+from simshard.config.settings import Config
 from simshard.flows.arguments import named, unattended
 from simshard.flows.publication import publish_if_asked
-from simshard.model.config import Config
 from simshard.model.handoffs import Tally
 from simshard.model.reports import IngestReport
 from simshard.stages.commit import finish, report
-from simshard.stages.workspace import next_in_line, workspace
+from simshard.writing.workspace import next_in_line, workspace
 
 
 @flow(name="simshard-ingest", flow_run_name=named("ingest"), persist_result=False)

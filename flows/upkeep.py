@@ -9,7 +9,7 @@ from simshard.flows.arguments import named, upkeep_from
 from simshard.flows.publication import publish_if_asked
 from simshard.model.reports import Audit, Compaction, Standing
 from simshard.stages.commit import standing
-from simshard.stages.workspace import workspace
+from simshard.writing.workspace import workspace
 
 
 @flow(name="simshard-audit", flow_run_name=named("audit"), persist_result=False)

@@ -11,11 +11,11 @@ if TYPE_CHECKING:
     from simshard.plaid.backend import register_backend
     from simshard.plaid.hub import download_from_hub, init_streaming_from_hub, push_to_hub
     from simshard.plaid.load import init_from_disk
-    from simshard.plaid.save import save_to_disk
     from simshard.reading.dataset import open_dataset
-    from simshard.reading.mixture import mix
-    from simshard.reading.stock import decode_samples
+    from simshard.reading.decoding import decode_samples
     from simshard.sources.read import read_run
+    from simshard.training.mixture import mix
+    from simshard.writing.save_to_disk import save_to_disk
 
 __all__ = [
     "DamageError",
@@ -37,16 +37,16 @@ __all__ = [
 # Imported on first use, so that a reader never pays for the writer's libraries.
 _HOMES = {
     "Sample": "model.sample",
-    "decode_samples": "reading.stock",
+    "decode_samples": "reading.decoding",
     "download_from_hub": "plaid.hub",
     "init_from_disk": "plaid.load",
     "init_streaming_from_hub": "plaid.hub",
-    "mix": "reading.mixture",
+    "mix": "training.mixture",
     "open_dataset": "reading.dataset",
     "push_to_hub": "plaid.hub",
     "read_run": "sources.read",
     "register_backend": "plaid.backend",
-    "save_to_disk": "plaid.save",
+    "save_to_disk": "writing.save_to_disk",
 }
 
 

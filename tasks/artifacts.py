@@ -15,14 +15,14 @@ from prefect.artifacts import (
     update_progress_artifact,
 )
 
+from simshard.config.hub import Publication
 from simshard.model.errors import DamageError
 from simshard.model.handoffs import Rejection
 from simshard.model.manifest import Manifest
-from simshard.model.publishing import Publication
 from simshard.model.wording import markdown_text, printable
-from simshard.store.folder import Folder
+from simshard.store.local import Folder
 from simshard.store.lookup import Lookup
-from simshard.store.traces import dataset_name
+from simshard.store.state.run_locks import dataset_name
 
 _MOST_ROWS = 1000
 

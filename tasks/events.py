@@ -7,8 +7,8 @@ from prefect.events import emit_event
 from simshard.model.handoffs import Rejection
 from simshard.model.reports import rejection_lines
 from simshard.model.wording import printable
-from simshard.store.folder import Folder
-from simshard.store.traces import dataset_name
+from simshard.store.local import Folder
+from simshard.store.state.run_locks import dataset_name
 
 _MOST_RUNS = 50
 _LONGEST_TEXT = 2000

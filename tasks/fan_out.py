@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from prefect import Task
 from prefect.futures import PrefectFuture, as_completed, wait
 
-from simshard.stages.executors import Executor
+from simshard.execution.executors import Executor
 
 T = TypeVar("T")
 

@@ -2,12 +2,12 @@
 
 from prefect import get_run_logger
 
-from simshard.model.config import Config
+from simshard.config.settings import Config
+from simshard.execution import progress
+from simshard.execution.executors import Executor
 from simshard.model.handoffs import Batch, Discovery, Part, Screening, Tally
 from simshard.model.wording import size_of
-from simshard.stages import progress
 from simshard.stages.discover import discover as discover_runs
-from simshard.stages.executors import Executor
 from simshard.stages.generate import generate as generate_part
 from simshard.stages.screen import screen as screen_parts
 from simshard.stages.validate import validate as validate_settings

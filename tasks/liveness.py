@@ -12,8 +12,8 @@ from prefect.exceptions import ObjectNotFound
 from prefect.states import Crashed
 
 from simshard.model import signals
-from simshard.store.folder import Folder
-from simshard.store.traces import dead_flow_runs, life_sign
+from simshard.store.local import Folder
+from simshard.store.state.run_locks import dead_flow_runs, life_sign
 from simshard.tasks.events import emit
 
 _DIED = "Its process was killed. The dataset is whole, and the next run takes up the work."

@@ -10,16 +10,16 @@ from typing import TypeVar
 from prefect import get_run_logger
 from prefect.runtime import deployment, flow_run
 
+from simshard.config.hub import Publication
+from simshard.execution import progress
 from simshard.model import signals
 from simshard.model.errors import describe, explain
-from simshard.model.publishing import Publication
 from simshard.model.reports import Report, rejection_lines
 from simshard.model.wording import harmless
-from simshard.stages import progress
 from simshard.store.commit import check_writable
-from simshard.store.folder import Folder
-from simshard.store.ledger import read_ledger, rejections
-from simshard.store.traces import alive
+from simshard.store.local import Folder
+from simshard.store.state.ledger import read_ledger, rejections
+from simshard.store.state.run_locks import alive
 from simshard.tasks import artifacts
 from simshard.tasks.events import emit
 from simshard.tasks.liveness import close_dead_runs

@@ -5,11 +5,11 @@ from pathlib import Path
 from prefect import get_run_logger
 from prefect.blocks.system import Secret
 
+from simshard.config.hub import Hub, Publication
 from simshard.model.errors import SimshardError
-from simshard.model.publishing import Hub, Publication
 from simshard.stages.publish import local_version_stands
 from simshard.stages.publish import publish as publish_dataset
-from simshard.store.folder import Folder
+from simshard.store.local import Folder
 from simshard.tasks.policy import stage
 
 

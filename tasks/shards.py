@@ -2,8 +2,10 @@
 
 from prefect import get_run_logger
 
+from simshard.config.settings import Config
+from simshard.execution import progress
+from simshard.execution.executors import Executor, Watch
 from simshard.model import signals
-from simshard.model.config import Config
 from simshard.model.handoffs import (
     Batch,
     Discovery,
@@ -14,14 +16,12 @@ from simshard.model.handoffs import (
     WrittenShard,
 )
 from simshard.model.wording import size_of
-from simshard.stages import progress
 from simshard.stages.commit import commit_wave
-from simshard.stages.executors import Executor, Watch
-from simshard.stages.verify import verify_shard
-from simshard.stages.write import write_shard
-from simshard.store.folder import Folder
+from simshard.store.local import Folder
 from simshard.tasks.events import emit
 from simshard.tasks.policy import stage
+from simshard.writing.pack import write_shard
+from simshard.writing.read_back import verify_shard
 
 
 def _deadline(plan: ShardPlan) -> Watch:

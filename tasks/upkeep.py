@@ -2,13 +2,13 @@
 
 from prefect import get_run_logger
 
-from simshard.model.config import Upkeep
+from simshard.config.settings import Upkeep
+from simshard.execution import progress
+from simshard.maintenance.audit import audit as audit_folder
+from simshard.maintenance.compact import commit_merging, plan_merging
 from simshard.model.handoffs import Merging, VerifiedShard
 from simshard.model.reports import Audit, Compaction
-from simshard.stages import progress
-from simshard.stages.audit import audit as audit_folder
-from simshard.stages.compact import commit_merging, plan_merging
-from simshard.store.folder import Folder
+from simshard.store.local import Folder
 from simshard.tasks.policy import stage
 
 

@@ -166,7 +166,7 @@ def out(tmp_path):
 def ingest_with_workers(prefect_server, runs, out):
     """Run the real flow from `runs` to `out`, with the given settings."""
     from simshard import flows
-    from simshard.model.config import Config
+    from simshard.config.settings import Config
 
     def ingest(**settings):
         return flows.ingest(Config.model_validate({"runs": runs, "output": out, **settings}))
@@ -178,8 +178,9 @@ def ingest_with_workers(prefect_server, runs, out):
 def ingest(ingest_with_workers, monkeypatch):
     """The same with the work done in this process, and no picture drawn: quicker, and open to
     injected faults."""
-    from simshard.stages import executors, workspace
+    from simshard.execution import executors
     from simshard.tasks import artifacts
+    from simshard.writing import workspace
 
     monkeypatch.setattr(artifacts, "leave_contents", lambda *_: None)
     monkeypatch.setattr(workspace, "ProcessExecutor", lambda _: executors.Executor())
@@ -191,7 +192,8 @@ def stages(runs, out, monkeypatch):
     """The stages without Prefect, for tests that need very many ingests."""
     from plain import Stages
 
-    from simshard.stages import executors, workspace
+    from simshard.execution import executors
+    from simshard.writing import workspace
 
     monkeypatch.setattr(workspace, "ProcessExecutor", lambda _: executors.Executor())
     return Stages(runs, out)

@@ -1,18 +1,18 @@
 """The pipeline's stages one after another, without Prefect."""
 
 import simshard
-from simshard.model.config import Config
+from simshard.config.settings import Config
+from simshard.maintenance import audit, compact, remove
 from simshard.model.handoffs import Tally
-from simshard.stages import audit, compact, remove
 from simshard.stages.commit import commit_wave, finish
 from simshard.stages.discover import discover, preview
 from simshard.stages.generate import generate
 from simshard.stages.screen import screen
 from simshard.stages.validate import validate
-from simshard.stages.verify import write_and_verify
-from simshard.stages.workspace import workspace
-from simshard.store.folder import Folder
-from simshard.store.recipe import upkeep_of
+from simshard.store.local import Folder
+from simshard.store.state.saved_settings import upkeep_of
+from simshard.writing.read_back import write_and_verify
+from simshard.writing.workspace import workspace
 
 
 class Stages:

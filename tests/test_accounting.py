@@ -6,8 +6,8 @@ import pytest
 from samples import contents, write_run, write_runs
 
 import simshard
-from simshard.stages import compact
-from simshard.stages.workspace import workspace
+from simshard.maintenance import compact
+from simshard.writing.workspace import workspace
 
 
 def alter_result(monkeypatch, stage, alter):

@@ -11,10 +11,10 @@ from networks import head, skip_waits
 from samples import PRESSURE, assert_same, sample
 
 import simshard
-from simshard.model.publishing import Hub
-from simshard.remote import commits
-from simshard.remote.card import Card
-from simshard.remote.card_edits import with_edits
+from simshard.config.hub import Hub
+from simshard.publishing import commits
+from simshard.publishing.card import Card
+from simshard.publishing.card_edits import with_edits
 from simshard.stages.publish import publish
 
 URL = "hf://datasets/me/cfd"

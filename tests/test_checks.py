@@ -8,11 +8,11 @@ from samples import arrays, sample, square, tree_of, write_run, write_runs
 
 from simshard.checks.samples import check_samples
 from simshard.checks.summary import summarise
-from simshard.model.config import Checks, Encoding
+from simshard.codec.flatten import flatten
+from simshard.config.settings import Checks, Encoding
 from simshard.model.errors import SampleError
 from simshard.model.tree import as_characters, child, data_array, walk
-from simshard.stages.parts import prepare
-from simshard.store.features import flatten
+from simshard.writing.parts import prepare
 
 
 def reason(checked, split="train", **checks):

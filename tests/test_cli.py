@@ -10,7 +10,7 @@ from huggingface_hub import snapshot_download
 from samples import assert_same, contents, flip, sample, shared_data, write_run, write_runs
 
 import simshard
-from simshard.cli.heat import solve
+from simshard.cli.demo_solver import solve
 
 
 def test_real_simulations_in_and_an_exact_published_dataset_out(prefect_server, hub, tmp_path, out):

@@ -15,7 +15,7 @@ from plain import Stages
 from samples import contents, write_runs
 
 import simshard
-from simshard.stages import cluster
+from simshard.execution import cluster
 
 # Notes the Dask worker that it runs under. It waits in run_3 until `go` is there.
 READER = """

@@ -13,10 +13,10 @@ import pytest
 from samples import contents, sample
 
 import simshard
-from simshard.cli.inspection import audit_dataset
-from simshard.stages.views import views
+from simshard.cli.commands.inspection import audit_dataset
 from simshard.store.commit import writing
-from simshard.store.folder import Folder
+from simshard.store.local import Folder
+from simshard.writing.derived_files import views
 
 OLD, NEW = ["0", "1"], ["5", "6", "7"]
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from simshard.model.config_file import load_config
+from simshard.config.loader import load_config
 from simshard.model.errors import UsageError
 
 BASE = "runs: runs\noutput: out\n"

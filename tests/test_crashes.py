@@ -20,12 +20,13 @@ from plain import Stages
 from samples import assert_same, contents, sample, write_run, write_runs
 
 import simshard
+from simshard.execution import executors
 from simshard.model.errors import WorkerStuckError
 from simshard.sources import load
-from simshard.stages import executors, workspace
-from simshard.stages.views import views
 from simshard.store.commit import writing
-from simshard.store.folder import Folder
+from simshard.store.local import Folder
+from simshard.writing import workspace
+from simshard.writing.derived_files import views
 
 STEPS = ("replace", "fsync", "unlink", "rmdir")
 

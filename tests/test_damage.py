@@ -7,7 +7,7 @@ import pytest
 from samples import assert_same, contents, flip, sample
 
 import simshard
-from simshard.cli.inspection import audit_dataset
+from simshard.cli.commands.inspection import audit_dataset
 
 
 def build(i):

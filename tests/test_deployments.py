@@ -11,7 +11,7 @@ from prefect import get_client
 from samples import write_run
 
 import simshard
-from simshard.model.config_file import load_config
+from simshard.config.loader import load_config
 
 DEPLOYMENTS = Path(__file__).parents[1] / "deployments"
 

@@ -10,8 +10,8 @@ import pytest
 from commands import run
 
 import simshard
-from simshard.model.config_file import load_config
-from simshard.model.section import Section
+from simshard.config.loader import load_config
+from simshard.config.section import Section
 
 ROOT = Path(__file__).parents[1]
 

@@ -9,8 +9,8 @@ from samples import arrays, assert_same, contents, flip, sample
 
 import simshard
 from simshard.cli import doctor
-from simshard.cli.downloading import run_download
-from simshard.cli.inspection import audit_dataset
+from simshard.cli.commands.downloading import run_download
+from simshard.cli.commands.inspection import audit_dataset
 
 
 def build(i):

@@ -8,7 +8,7 @@ from test_docs import ROOT, blocks
 
 import simshard
 from simshard.cli.demo import write_campaign
-from simshard.model.config_file import load_config
+from simshard.config.loader import load_config
 
 torch = pytest.importorskip("torch", reason="torch is not installed")
 

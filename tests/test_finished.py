@@ -10,10 +10,10 @@ import pytest
 from commands import run
 from samples import contents, write_run, write_runs
 
-from simshard.cli import watcher
-from simshard.cli.notify import mark
+from simshard.cli.server import watcher
+from simshard.cli.server.notify import mark
 from simshard.stages.discover import discover
-from simshard.stages.workspace import workspace
+from simshard.writing.workspace import workspace
 
 NOTIFY = {"finished": "notify"}
 

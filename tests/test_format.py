@@ -16,11 +16,11 @@ from samples import arrays, assert_same, contents, sample, tree_of
 from webdataset.tariterators import group_by_keys, tar_file_expander
 
 import simshard
-from simshard.model.config import Encoding
+from simshard.codec.description import npy_header
+from simshard.codec.encode import encode
+from simshard.codec.flatten import flatten
+from simshard.config.settings import Encoding
 from simshard.store import shard_writer
-from simshard.store.description import npy_header
-from simshard.store.encode import encode
-from simshard.store.features import flatten
 from simshard.store.files import to_json
 from simshard.store.names import is_shard_file, member_names, shard_file
 from simshard.store.shard_reader import StoredSample

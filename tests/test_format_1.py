@@ -9,7 +9,7 @@ from format_1 import HISTORY, IDS, INFOS, INGESTED, PROBLEM, WAYS, pressure, sav
 from samples import assert_same
 
 import simshard
-from simshard.cli.inspection import audit_dataset
+from simshard.cli.commands.inspection import audit_dataset
 
 
 @pytest.fixture

@@ -10,10 +10,12 @@ from history import last_flow_run
 from samples import arrays, assert_same, contents, flip, sample, write_run, write_runs
 
 import simshard
-from simshard.cli.inspection import audit_dataset, describe_dataset
+from simshard.cli.commands.inspection import audit_dataset, describe_dataset
 from simshard.model.reports import IngestRefusedError
-from simshard.stages import commit, verify, write
+from simshard.stages import commit
 from simshard.tasks import shards as shard_tasks
+from simshard.writing import pack as write
+from simshard.writing import read_back as verify
 
 NAN = np.full(16, np.nan)
 

@@ -11,9 +11,9 @@ from samples import sample, write_run, write_runs
 from test_docs import blocks
 
 import simshard
-from simshard.cli.starter import config_text, survey_lines
-from simshard.cli.survey import survey
-from simshard.model.config_file import load_config
+from simshard.cli.init.survey import survey
+from simshard.cli.init.template import config_text, survey_lines
+from simshard.config.loader import load_config
 
 
 @pytest.fixture

@@ -14,18 +14,25 @@ import simshard
 ROOT = Path(__file__).parents[1]
 BELOW = {
     "model": [],
-    "store": ["model"],
+    "config": ["model"],
+    "execution": ["config"],
+    "codec": ["config"],
+    "store": ["codec"],
     "sources": ["store"],
     "checks": ["sources"],
     "drawing": ["store"],
-    "remote": ["drawing"],
-    "stages": ["checks", "remote"],
-    "reading": ["remote"],
-    "plaid": ["reading", "stages"],
-    "tasks": ["stages"],
-    "flows": ["tasks"],
     "report": ["drawing"],
-    "cli": ["flows", "plaid", "report"],
+    "remote": ["store"],
+    "publishing": ["drawing", "execution", "remote"],
+    "reading": ["remote"],
+    "writing": ["publishing"],
+    "training": ["reading"],
+    "stages": ["checks", "writing"],
+    "maintenance": ["reading", "stages"],
+    "plaid": ["maintenance"],
+    "tasks": ["maintenance"],
+    "flows": ["tasks"],
+    "cli": ["flows", "plaid", "report", "training"],
 }
 
 

@@ -216,7 +216,7 @@ def test_a_state_of_another_order_is_refused_except_between_epochs(train):
 def test_workers_change_neither_the_batches_nor_a_state(
     hub, root, train, torch, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("simshard.reading.workers._SHARED_BYTES", 1000)
+    monkeypatch.setattr("simshard.training.workers._SHARED_BYTES", 1000)
     remote = simshard.open_dataset(hub.serve(root), cache=tmp_path)["train"]
     loader, resumed = remote.loader(4, num_workers=3), remote.loader(4, num_workers=1)
     batches = list(islice(loader, 2))

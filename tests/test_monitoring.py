@@ -22,11 +22,11 @@ from samples import PRESSURE, arrays, flip, write_run, write_runs
 
 import simshard
 from simshard import flows, tasks
-from simshard.stages.workspace import next_in_line
-from simshard.store.folder import Folder
+from simshard.store.local import Folder
 from simshard.store.locks import create_locked
-from simshard.store.traces import life_sign
+from simshard.store.state.run_locks import life_sign
 from simshard.tasks import liveness
+from simshard.writing.workspace import next_in_line
 
 HOSTILE = '<img src=x> [a](b) "{{1}}"'
 

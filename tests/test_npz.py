@@ -5,7 +5,7 @@ import pytest
 from samples import arrays, square, write_run
 
 import simshard
-from simshard.model.sourcing import Sourcing
+from simshard.config.sources import Sourcing
 from simshard.sources.runs import list_runs
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from samples import sample
 
 import simshard
-from simshard.reading.order import Deal, Shuffle, apportioned, epoch_order, places_in, size_of
+from simshard.training.order import Deal, Shuffle, apportioned, epoch_order, places_in, size_of
 
 shards = st.lists(st.integers(1, 12), min_size=1, max_size=9)
 shuffles = st.builds(Shuffle, st.integers(0, 2**64), st.none() | st.integers(1, 5))

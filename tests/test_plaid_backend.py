@@ -8,7 +8,7 @@ from samples import PRESSURE, arrays, sample, shared_data, write_run
 
 import simshard
 from simshard.model.tree import child, data_array, walk
-from simshard.store.views import read_views
+from simshard.store.plaid_files import read_views
 
 plaid = pytest.importorskip("plaid", reason="pyplaid is not installed")
 

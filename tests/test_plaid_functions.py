@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from samples import PRESSURE, arrays, assert_same, contents, sample
 
 import simshard
-from simshard.cli.inspection import audit_dataset
+from simshard.cli.commands.inspection import audit_dataset
 from simshard.store import lookup
 
 plaid = pytest.importorskip("plaid", reason="pyplaid is not installed")

@@ -20,12 +20,12 @@ from samples import assert_same, contents, flip, sample, write_run, write_runs
 
 import simshard
 from simshard import flows
-from simshard.cli import hub_commands
-from simshard.cli.summaries import publication_lines
-from simshard.model.config_file import validated
+from simshard.cli.commands import hub as hub_commands
+from simshard.cli.commands.summaries import publication_lines
+from simshard.config.hub import Hub
+from simshard.config.loader import validated
 from simshard.model.errors import is_transient
-from simshard.model.publishing import Hub
-from simshard.remote import commits as planning
+from simshard.publishing import commits as planning
 from simshard.stages.publish import publish
 from simshard.store.names import shard_file
 
@@ -41,7 +41,7 @@ def dataset(out):
 
 @pytest.fixture(autouse=True)
 def _no_picture(monkeypatch):
-    monkeypatch.setattr("simshard.remote.hub.picture_of", lambda *_: None)
+    monkeypatch.setattr("simshard.publishing.publisher.picture_of", lambda *_: None)
 
 
 def runs_at(revision):
@@ -222,7 +222,9 @@ def test_shards_are_sent_side_by_side(hub, dataset):
 def test_after_a_kill_mid_upload_only_the_rest_is_sent(hub, dataset):
     code = f"import simshard; simshard.push_to_hub('me/cfd', {str(dataset)!r})"
     # Drawing would take most of this test's time.
-    code = "from simshard.remote import hub; hub.picture_of = lambda *_: None;" + code
+    code = (
+        "from simshard.publishing import publisher; publisher.picture_of = lambda *_: None;" + code
+    )
     with subprocess.Popen([sys.executable, "-c", code]) as publisher:
         hub.fail("PUT", "/blob/", skip=1, drop=True, then=publisher.kill)
     assert (publisher.returncode, commits(hub), len(hub.blobs)) == (-9, 0, 1)
@@ -379,7 +381,7 @@ def test_a_repositorys_own_default_configuration_is_a_conflict(hub, dataset):
 
 def test_the_command_tries_the_token_before_it_starts_a_server(hub, dataset, monkeypatch, capsys):
     monkeypatch.setenv("HF_TOKEN", "hf_wrong")
-    monkeypatch.setattr("simshard.cli.orchestration.run_publish", None)
+    monkeypatch.setattr("simshard.cli.commands.orchestration.run_publish", None)
     with pytest.raises(typer.Exit):
         hub_commands.publish(dataset, "me/cfd")
     assert "answered 401" in capsys.readouterr().err

@@ -17,7 +17,8 @@ from samples import PRESSURE, arrays, assert_same, flip, sample, tree_of
 
 import simshard
 from simshard.model.tree import walk
-from simshard.store import catalog, folder
+from simshard.store import local as folder
+from simshard.store.catalog import table as catalog
 
 SIDE, STEPS = 50, 20
 STEP_BYTES = SIDE * SIDE * 8

@@ -17,8 +17,8 @@ from samples import arrays, assert_same, contents, flip, sample
 
 import simshard
 from simshard.remote import lookup
-from simshard.remote.ahead import read_ahead
 from simshard.remote.openers import source_at
+from simshard.remote.read_ahead import read_ahead
 from simshard.remote.source import without_credentials
 
 SIDE, STEPS, COUNT = 50, 4, 9
@@ -46,7 +46,7 @@ def copy(root, out):
 @pytest.fixture(autouse=True)
 def waits(monkeypatch, tmp_path):
     monkeypatch.setenv("SIMSHARD_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("simshard.remote.hub.picture_of", lambda *_: None)
+    monkeypatch.setattr("simshard.publishing.publisher.picture_of", lambda *_: None)
     return skip_waits(monkeypatch)
 
 

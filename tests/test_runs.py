@@ -12,7 +12,7 @@ from samples import arrays, assert_same, write_run, write_runs
 from test_vtk import CUBE, cube, grid, listing, with_fields, write
 
 import simshard
-from simshard.model.sourcing import Reading, Sourcing
+from simshard.config.sources import Reading, Sourcing
 from simshard.model.tree import as_text
 from simshard.sources.load import reader_checksum
 from simshard.sources.read import read_files

@@ -12,7 +12,9 @@ import pytest
 from samples import assert_same, contents, flip, sample
 
 import simshard
-from simshard.stages import save, verify, write
+from simshard.writing import pack as write
+from simshard.writing import read_back as verify
+from simshard.writing import save
 
 
 def visible(out):

@@ -15,8 +15,8 @@ from commands import WAITING_READER, finish, listening_on, processes_of, run, st
 from samples import write_runs
 
 import simshard
-from simshard.cli.address import Address
-from simshard.cli.notify import mark, wake
+from simshard.cli.server.address import Address
+from simshard.cli.server.notify import mark, wake
 
 PASSWORD = "lab:secret"
 

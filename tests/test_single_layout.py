@@ -4,7 +4,7 @@ import pytest
 from samples import assert_same, contents, sample, write_run, write_runs
 
 import simshard
-from simshard.cli.inspection import audit_dataset
+from simshard.cli.commands.inspection import audit_dataset
 
 SINGLE = {"layout": "single"}
 

@@ -6,7 +6,7 @@ import pytest
 from samples import write_run, write_runs
 
 import simshard
-from simshard.model.config import Splits
+from simshard.config.settings import Splits
 from simshard.stages.splits import split_by_hash
 
 HALVES = {"train": 0.5, "test": 0.5}

@@ -13,13 +13,13 @@ from test_parameters import VALUES, values
 
 import simshard
 from simshard.checks.settings import check_settings
-from simshard.model.config import Config
+from simshard.config.settings import Config
+from simshard.config.sources import Sourcing
 from simshard.model.errors import UsageError
-from simshard.model.sourcing import Sourcing
 from simshard.sources.entries import Entry
-from simshard.sources.join import join_parameters
+from simshard.sources.parameters.join import join_parameters
+from simshard.sources.parameters.matching import match
 from simshard.sources.runs import list_runs
-from simshard.sources.tables.matching import match
 
 RECORDS = [{"run": run, **own} for run, own in VALUES.items()]
 FRAME = pd.DataFrame(RECORDS)

@@ -15,12 +15,12 @@ from networks import skip_waits
 from samples import assert_same, sample
 
 import simshard
+from simshard.codec.description import npy_header
+from simshard.codec.extras import StoredExtras
 from simshard.model.manifest import Manifest
-from simshard.store.description import npy_header
-from simshard.store.extras import StoredExtras
+from simshard.store.base import manifest_bytes
 from simshard.store.files import checksum, to_json
-from simshard.store.folder import Folder
-from simshard.store.location import manifest_bytes
+from simshard.store.local import Folder
 from simshard.store.shard_writer import tar_header
 
 

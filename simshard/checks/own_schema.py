@@ -8,11 +8,11 @@ import pandas as pd
 from pandera.errors import SchemaErrors
 
 from simshard.checks.failures import validation_on
+from simshard.config.sources import Reader
 from simshard.model.errors import UsageError
-from simshard.model.sourcing import Reader
 from simshard.sources.custom import load_object
 from simshard.sources.entries import Value
-from simshard.sources.tables.declared import respelt
+from simshard.sources.parameters.declared import respelt
 
 
 def schema_faults(

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 
-from simshard.model.config import EVERY_SPLIT, Checks, FieldRule
+from simshard.config.settings import EVERY_SPLIT, Checks, FieldRule
 from simshard.model.tree import names_feature
 from simshard.model.wording import nearest
 

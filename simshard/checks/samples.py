@@ -12,10 +12,10 @@ import pandera.pandas as pa
 from simshard.checks.failures import failing_rows
 from simshard.checks.rules import missing_features, rule_for
 from simshard.checks.summary import Summary
-from simshard.model.config import Checks
+from simshard.config.settings import Checks
 from simshard.model.wording import counted, listed
 from simshard.sources.choosing import TIME_TOLERANCE
-from simshard.store.rows import FeatureRow, Row
+from simshard.store.catalog.rows import FeatureRow, Row
 
 _MOST_FINDINGS = 3
 

@@ -1,10 +1,10 @@
 """Checking the configuration against the runs and their parameters, before any heavy read."""
 
-from simshard.model.config import DEFAULT_SPLIT, EVERY_SPLIT, Config
+from simshard.config.settings import DEFAULT_SPLIT, EVERY_SPLIT, Config
+from simshard.config.sources import Parameters
 from simshard.model.errors import UsageError
-from simshard.model.sourcing import Parameters
 from simshard.model.wording import counted, listed, nearest
-from simshard.sources.join import MOST_LISTED, Rows, joined, rows_of
+from simshard.sources.parameters.join import MOST_LISTED, Rows, joined, rows_of
 from simshard.sources.plaid_dataset import dataset_entries, is_plaid_dataset
 from simshard.sources.runs import list_runs
 

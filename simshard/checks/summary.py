@@ -5,9 +5,9 @@ from typing import TypedDict
 import numpy as np
 
 from simshard.checks.mesh import Fit, Reach, measure_mesh
+from simshard.codec.flatten import Flat
 from simshard.model.tree import Node
-from simshard.store.features import Flat
-from simshard.store.rows import FeatureRow
+from simshard.store.catalog.rows import FeatureRow
 
 
 class Summary(TypedDict):

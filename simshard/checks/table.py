@@ -9,7 +9,7 @@ import pandera.pandas as pa
 
 from simshard.checks.failures import failing_rows
 from simshard.model.wording import counted, listed
-from simshard.sources.tables.table import Table
+from simshard.sources.parameters.table import Table
 
 
 def table_faults(table: Table) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from simshard.cli import dataset_commands, hub_commands, ingest_commands, init_commands
+from simshard.cli.commands import dataset, hub, ingest, init
 from simshard.model.release import VERSION
 
 app = typer.Typer(
@@ -40,5 +40,5 @@ def main(
     atexit.register(gc.freeze)
 
 
-for _module in (init_commands, ingest_commands, dataset_commands, hub_commands):
+for _module in (init, ingest, dataset, hub):
     app.add_typer(_module.app)

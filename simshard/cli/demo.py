@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from simshard.cli.heat import END_TIME, solve
+from simshard.cli.demo_solver import END_TIME, solve
+from simshard.execution import progress
 from simshard.model.errors import UsageError
-from simshard.stages import progress
 
 _DIVERGES, _CUT_SHORT = "run_013", "run_027"
 _HEADING = "# The simshard demo: a hot spot that drifts and spreads over a plate.\n"

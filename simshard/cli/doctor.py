@@ -67,8 +67,8 @@ def _sample(number: int) -> Sample:
 
 
 def _round_trip() -> str:
-    from simshard.plaid.save import save_to_disk
     from simshard.reading.dataset import open_dataset
+    from simshard.writing.save_to_disk import save_to_disk
 
     with tempfile.TemporaryDirectory(prefix="simshard-doctor-") as scratch:
         folder = Path(scratch) / "dataset"
@@ -82,8 +82,8 @@ def _round_trip() -> str:
 def _prefect() -> str:
     from prefect.settings import get_current_settings
 
-    from simshard.cli.address import served
-    from simshard.cli.server import prefect_server
+    from simshard.cli.server.address import served
+    from simshard.cli.server.connection import prefect_server
     from simshard.remote.source import without_credentials
 
     if not (url := get_current_settings().api.url):

@@ -1,1 +1,1 @@
-"""Samples, manifests, configuration and errors."""
+"""The data that every package shares: samples, trees, manifests, reports and errors."""

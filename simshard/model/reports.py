@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from simshard.config.hub import Publication
 from simshard.model.errors import DamageError, SimshardError
 from simshard.model.handoffs import Rejection, Tally
 from simshard.model.manifest import Record
-from simshard.model.publishing import Publication
 from simshard.model.wording import counted, listed, nearby, size_of
 
 

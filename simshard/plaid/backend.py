@@ -13,13 +13,13 @@ from simshard.model.errors import NEEDS_PLAID, UsageError
 from simshard.model.wording import listed
 from simshard.plaid import hub
 from simshard.plaid.flat import Flat, to_flat
-from simshard.plaid.save import save_to_disk
 from simshard.plaid.selection import Indexers, read_indexed
 from simshard.reading.dataset import open_dataset
 from simshard.reading.split import Split
 from simshard.store.files import to_json
-from simshard.store.folder import Folder
-from simshard.store.views import read_views
+from simshard.store.local import Folder
+from simshard.store.plaid_files import read_views
+from simshard.writing.save_to_disk import save_to_disk
 
 _WRITTEN_BY_PLAID = ("infos.yaml", "variable_schema.yaml", "cgns_types.yaml")
 _FOLDERS_BY_PLAID = ("constants", "problem_definitions")

@@ -6,27 +6,27 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-from simshard.model.config import Sharding
-from simshard.model.config_file import validated
+from simshard.config.hub import Hub
+from simshard.config.loader import validated
+from simshard.config.settings import Sharding
+from simshard.execution import progress
+from simshard.execution.executors import Executor
+from simshard.maintenance.download import download, unfinished
 from simshard.model.errors import UsageError, retrying
 from simshard.model.manifest import Manifest
-from simshard.model.publishing import Hub
 from simshard.model.sample import Sample
 from simshard.plaid.converter import Converter
 from simshard.plaid.selection import paths_with_meshes
+from simshard.publishing.card import Presentation
 from simshard.reading.dataset import is_url, remote_dataset
 from simshard.reading.problem import for_splits, pruned
 from simshard.reading.split import Split
 from simshard.remote.cache import Cache
-from simshard.remote.card import Presentation
-from simshard.remote.location import Remote
 from simshard.remote.openers import source_at
-from simshard.stages import progress
-from simshard.stages.download import download, unfinished
-from simshard.stages.executors import Executor
+from simshard.remote.store import Remote
 from simshard.stages.publish import publish
-from simshard.stages.save import save
-from simshard.store.folder import Folder
+from simshard.store.local import Folder
+from simshard.writing.save import save
 
 SplitIds = Mapping[str, Iterable[int]]
 

@@ -12,14 +12,14 @@ from simshard.model.wording import listed
 from simshard.reading.skipping import OnError
 from simshard.reading.split import Split
 from simshard.reading.view import Side, View
-from simshard.store.folder import Folder
-from simshard.store.location import MANIFEST
+from simshard.store.base import MANIFEST
+from simshard.store.catalog.schema import merge_schemas
+from simshard.store.local import Folder
 from simshard.store.lookup import Lookup
 from simshard.store.mapped import MappedLookup
-from simshard.store.schema import merge_schemas
 
 if TYPE_CHECKING:
-    from simshard.remote.location import Remote
+    from simshard.remote.store import Remote
 
 
 class Dataset(Mapping[str, Split]):
@@ -71,8 +71,8 @@ def open_dataset(
     """
     if is_url(path):
         from simshard.remote.cache import chosen_cache
-        from simshard.remote.location import Remote
         from simshard.remote.openers import source_at
+        from simshard.remote.store import Remote
 
         kept = chosen_cache(cache, cache_size)
         remote = Remote(source_at(str(path), version, storage_options or {}, gopen), kept)
@@ -82,7 +82,7 @@ def open_dataset(
         # Only here, since YAML and the configuration's models take a tenth of a second to load.
         from simshard.reading.foreign import ForeignSplit
         from simshard.store.flattened import flattened_splits, is_flattened
-        from simshard.store.views import read_views
+        from simshard.store.plaid_files import read_views
 
         if is_flattened(folder.root):
             stored = flattened_splits(folder.root).items()

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
-    from simshard.reading.batch import Batch
-    from simshard.reading.loader import Loader
     from simshard.reading.split import Split
+    from simshard.training.batch import Batch
+    from simshard.training.loader import Loader
 
 
 class Loadable:
@@ -49,9 +49,9 @@ class Loadable:
         transform: applied to each batch in its worker.
         shuffle_shards: how many shards are mixed at a time, or None for all.
         """
-        from simshard.model.config_file import validated
-        from simshard.reading.loader import Loader
-        from simshard.reading.options import Options
+        from simshard.config.loader import validated
+        from simshard.training.loader import Loader
+        from simshard.training.options import Options
 
         options = {
             "batch_size": batch_size,

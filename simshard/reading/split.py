@@ -12,7 +12,7 @@ from simshard.model.errors import DamageError, UsageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Array
 from simshard.model.wording import counted
-from simshard.reading import tables
+from simshard.reading import catalog as tables
 from simshard.reading.loadable import Loadable
 from simshard.reading.selection import Times, select_paths
 from simshard.reading.skipping import OnError, Skips

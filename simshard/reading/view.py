@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from simshard.codec.description import parse_time
+from simshard.codec.extras import StoredExtras
 from simshard.model.errors import DamageError
 from simshard.model.manifest import FeatureStats, Kind, Manifest
 from simshard.model.sample import Sample
 from simshard.model.tree import Array, Node, child
 from simshard.reading.selection import Times, select_steps
-from simshard.store.description import parse_time
-from simshard.store.extras import StoredExtras
-from simshard.store.folder import Folder
+from simshard.store.local import Folder
 from simshard.store.lookup import Lookup
 from simshard.store.shard_reader import StoredSample
 

@@ -1,1 +1,1 @@
-"""Datasets elsewhere: reading them over a network, and publication to the Hugging Face Hub."""
+"""Reads a dataset over a network, through a local cache."""

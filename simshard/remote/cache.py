@@ -18,9 +18,9 @@ from uuid import uuid4
 from platformdirs import user_cache_path
 from pydantic import TypeAdapter, ValidationError
 
+from simshard.config.section import Size
 from simshard.model.errors import UsageError
 from simshard.model.manifest import StoredFile
-from simshard.model.section import Size
 from simshard.store.files import checksum_of_json
 
 _DEFAULT_SIZE = "20GB"

@@ -8,7 +8,7 @@ from simshard.model.manifest import StoredFile
 from simshard.remote.cache import Cache, key_of
 
 if TYPE_CHECKING:
-    from simshard.remote.location import Remote
+    from simshard.remote.store import Remote
 
 
 class RemoteFile(RawIOBase):

@@ -1,205 +1,65 @@
-"""Publishing a version to the Hugging Face Hub.
+"""Files from one commit of a Hub repository."""
 
-Each try starts from what the repository holds, so it may follow a try that ended anywhere.
-"""
+import re
+from urllib.parse import unquote
 
-import logging
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack
-from typing import Protocol
+from huggingface_hub import HfApi, get_token
+from huggingface_hub.errors import RevisionNotFoundError
 
-from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, RepoFile
+from simshard.config.hub import check_repo
+from simshard.model.errors import UsageError, retrying
+from simshard.remote.errors import LOGIN, hub_errors
+from simshard.remote.web import WebSource
 
-from simshard.model.errors import DamageError, TransientError
-from simshard.model.manifest import Manifest
-from simshard.model.publishing import Publication
-from simshard.model.wording import listed
-from simshard.remote.card import CARD, PICTURE, Card, Presentation, render_card
-from simshard.remote.card_edits import with_edits
-from simshard.remote.client import Head, RepoClient
-from simshard.remote.commits import Commit, plan_commits
-from simshard.remote.conflicts import check_card, check_overwriting, paths_of, published_ancestor
-from simshard.remote.lineage import identity, remember
-from simshard.remote.local_files import LocalFiles, has_content
-from simshard.remote.repo import version_tag
-from simshard.remote.specimen import picture_of, read_newest
-from simshard.store.folder import Folder
-from simshard.store.location import MANIFEST, manifest_bytes
-from simshard.store.names import is_shard_file
-from simshard.store.views import plaid_views
-
-# Without a card that names files, `datasets` would take whichever shards have arrived.
-_NOT_YET = Card(
-    {"configs": [{"config_name": "default", "data_files": "publication-in-progress.tar"}]},
-    "The first version of this dataset is being published.",
-)
-
-log = logging.getLogger("simshard")
+_TIMEOUT_SECONDS = 60
 
 
-class Progress(Protocol):
-    def expect(self, stage: str, amount: int | None, unit: str) -> None: ...
-    def advance(self, stage: str, amount: int = 1) -> None: ...
+def version_tag(version: int) -> str:
+    return f"v{version}"
 
 
-class Publisher:
-    def __init__(
-        self, client: RepoClient, folder: Folder, shown: Presentation, threads: int, bars: Progress
-    ) -> None:
-        self._client, self._folder, self._shown = client, folder, shown
-        self._threads, self._bars = threads, bars
-        self.manifest = folder.manifest()
-        self._local = LocalFiles(folder, self.manifest)
-        self._sent: dict[str, int] = {}
-        self._expected: set[str] = set()
-        self._deleted: set[str] = set()
-        self._early_commits = 0
+def find_token(given: str | None) -> str | None:
+    """`given`, or else that of the environment or the login."""
+    token = (given or get_token() or "").strip()
+    # The HTTP library would quote such a header in its error.
+    if re.search(r"[^!-~]", token):
+        raise UsageError(f"The Hub token has a space or a character that no token has. {LOGIN}")
+    return token or None
 
-    def publish(self, private: bool) -> Publication:
-        url = self._client.create(private)
-        while True:
-            landed = self._early_commits
+
+class HubSource(WebSource):
+    advice = LOGIN
+
+    def __init__(self, repo: str, commit: str, token: str | None) -> None:
+        super().__init__(f"{HfApi().endpoint}/datasets/{repo}/resolve/{commit}")
+        self.name = repo
+        self._token = token
+
+    def headers(self) -> dict[str, str]:
+        token = find_token(self._token)
+        return {"Authorization": f"Bearer {token}"} if token else {}
+
+
+def pinned(url: str, version: int | None, token: str | None) -> HubSource:
+    """The commit that an `hf://` URL, or a version's tag, names at this moment."""
+    repo, _, revision = url.removeprefix("hf://datasets/").rstrip("/").partition("@")
+    try:
+        check_repo(repo)
+    except ValueError:
+        raise UsageError(f"{url} is not of the form hf://datasets/OWNER/NAME[@REVISION].") from None
+    if version is not None:
+        if revision:
+            raise UsageError(f"{url} names a revision, so it takes no version.")
+        revision = version_tag(version)
+
+    def commit() -> str:
+        api = HfApi(token=find_token(token))
+        with hub_errors(repo):
             try:
-                return self._try(url)
-            except TransientError as error:
-                # A long publication may fail often, as long as it gets further each time.
-                if self._early_commits == landed:
-                    raise
-                log.warning("Going on with the publication. %s", error)
-            finally:
-                self._local.save_hashes()
+                at = unquote(revision) or None
+                info = api.dataset_info(repo, revision=at, timeout=_TIMEOUT_SECONDS, expand=["sha"])
+            except RevisionNotFoundError:
+                raise UsageError(f"{repo} has no branch, tag or commit {revision}.") from None
+        return str(info.sha)
 
-    def _try(self, url: str) -> Publication:
-        client, manifest = self._client, self.manifest
-        head = client.head()
-        theirs = published_ancestor(client, head, self._folder, manifest)
-        is_there = theirs is not None and identity(theirs) == identity(manifest)
-        old_card = client.card(head)
-        documents = self._documents(head, theirs if is_there else None, old_card)
-        kept = {*self._local.stored, *documents, *([PICTURE] if is_there else [])}
-        previous = paths_of(theirs)
-
-        def is_superseded(path: str) -> bool:
-            return path not in kept and (is_shard_file(path) or path in previous)
-
-        lacking = self._lacking(head.files, documents)
-        check_overwriting(client.repo, (path for path in lacking if path in head.files), theirs)
-        check_card(client.repo, old_card, theirs)
-        if theirs and not is_there and version_tag(theirs.version) not in head.tags:
-            self._tag_earlier(theirs, head)
-        remember(self._folder, manifest)
-
-        self._bars.expect("publish", len(set(lacking) - self._expected), "files")
-        self._expected.update(lacking)
-        plan = plan_commits(lacking, list(filter(is_superseded, head.files)))
-        meanwhile = {} if theirs else {CARD: with_edits(_NOT_YET, old_card)}
-        commit = self._follow(plan, head.commit, documents, meanwhile)
-        # The tag comes last, so it also says that the version was checked.
-        tag = version_tag(manifest.version)
-        if plan or tag not in head.tags:
-            self._check(commit, documents, is_superseded)
-        if tag not in head.tags:
-            client.tag(tag, commit)
-        return Publication(
-            repo=client.repo,
-            url=url,
-            version=manifest.version,
-            commit=commit,
-            tag=tag,
-            private=head.private,
-            uploaded_files=len(self._sent),
-            uploaded_bytes=sum(self._sent.values()),
-            deleted_files=len(self._deleted),
-            checked_files=len(self._local.stored) + len(documents),
-        )
-
-    def _tag_earlier(self, earlier: Manifest, head: Head) -> None:
-        """Its publication ended between the commit and the tag. This folder may no longer have
-        its files, so their sizes stand in for their hashes."""
-        sizes = {path: file.size for path, file in head.files.items()}
-        try:
-            if wrong := [file.path for file in earlier.files if sizes.get(file.path) != file.size]:
-                raise DamageError(f"{listed(wrong)}: missing, or of another size")
-            read_newest(self._client.at(head.commit), earlier)
-        except DamageError as error:
-            log.warning(
-                "Version %d is damaged on the Hub, and gets no tag. %s", earlier.version, error
-            )
-        else:
-            self._client.tag(version_tag(earlier.version), head.commit)
-
-    def _documents(self, head: Head, there: Manifest | None, old_card: bytes) -> dict[str, bytes]:
-        """`there` is the repository's copy of this same version."""
-        picture = None if there else picture_of(self._folder, self.manifest)
-        has_picture = PICTURE in head.files if there else picture is not None
-        card = render_card(self.manifest, self._client.repo, self._shown, has_picture)
-        return {
-            **plaid_views(self.manifest),
-            **({PICTURE: picture} if picture else {}),
-            CARD: with_edits(card, old_card),
-            MANIFEST: manifest_bytes(there or self.manifest),
-        }
-
-    def _lacking(self, files: dict[str, RepoFile], documents: dict[str, bytes]) -> list[str]:
-        changed = [p for p, data in documents.items() if not has_content(files.get(p), data)]
-        return self._local.lacking_in(files) + changed
-
-    def _follow(
-        self, plan: list[Commit], head: str, documents: dict[str, bytes], early: dict[str, bytes]
-    ) -> str:
-        """Make the commits, with `early` in those before the switch, and return the last."""
-        for planned in plan:
-            if planned.is_switch:
-                own = {path: documents[path] for path in planned.added if path in documents}
-                head = self._commit(planned, own, head, "Publish")
-            elif planned.added:
-                parent, head = head, self._commit(planned, early, head, "Add shards for")
-                self._early_commits += head != parent
-            else:
-                head = self._commit(planned, {}, head, "Remove shards superseded by")
-        return head
-
-    def _commit(self, planned: Commit, documents: dict[str, bytes], parent: str, verb: str) -> str:
-        with ExitStack() as files, ThreadPoolExecutor(self._threads) as threads:
-
-            def prepare(path: str) -> CommitOperationAdd:
-                addition = files.enter_context(self._local.addition(path))
-                # The rest are small, and go together with the commit.
-                if path.endswith(".tar"):
-                    self._client.upload(addition)
-                return addition
-
-            stored = [path for path in planned.added if path not in documents]
-            uploads = [threads.submit(prepare, path) for path in stored]
-            additions = [CommitOperationAdd(*document) for document in documents.items()]
-            try:
-                for upload in as_completed(uploads):
-                    additions.append(upload.result())
-                    self._count(additions[-1])
-            finally:
-                for upload in uploads:
-                    upload.cancel()
-            operations: list[CommitOperation] = [*additions]
-            operations += map(CommitOperationDelete, planned.deleted)
-            commit = self._client.commit(
-                operations, parent, f"{verb} version {self.manifest.version}"
-            )
-        for addition in additions:
-            if addition.path_in_repo in planned.added:
-                self._count(addition)
-        self._deleted.update(planned.deleted)
-        return commit
-
-    def _count(self, addition: CommitOperationAdd) -> None:
-        self._bars.advance("publish", addition.path_in_repo not in self._sent)
-        self._sent[addition.path_in_repo] = addition.upload_info.size
-
-    def _check(self, commit: str, documents: dict[str, bytes], old: Callable[[str], bool]) -> None:
-        repo, files = self._client.repo, self._client.files_at(commit)
-        if wrong := [*self._lacking(files, documents), *filter(old, files)]:
-            raise TransientError(f"After the commit, {repo} differs from ours in {listed(wrong)}.")
-        try:
-            read_newest(self._client.at(commit), self.manifest)
-        except DamageError as error:
-            raise TransientError(f"{repo} did not read back: {error}.") from None
+    return HubSource(repo, retrying(commit), token)

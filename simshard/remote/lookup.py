@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeVar
 
 from simshard.model.errors import DamageError
 from simshard.model.manifest import Shard
-from simshard.remote.ahead import read_ahead
 from simshard.remote.cache import key_of
 from simshard.remote.file import RemoteFile
-from simshard.remote.location import Remote
+from simshard.remote.read_ahead import read_ahead
+from simshard.remote.store import Remote
 from simshard.remote.tape import Tape
 from simshard.store.files import checksum
 from simshard.store.lookup import Load, Lookup, attempt, damage_to

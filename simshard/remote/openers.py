@@ -23,7 +23,7 @@ _OPT_IN = "If it is one of webdataset's gopen schemes, and you trust it, pass go
 def source_at(url: str, version: int | None, options: Mapping[str, Any], gopen: bool) -> Source:
     scheme = url.partition(":")[0].lower()
     if scheme == "hf":
-        from simshard.remote.repo import pinned
+        from simshard.remote.hub import pinned
 
         return pinned(url, version, _only("token", options))
     if gopen:

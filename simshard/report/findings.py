@@ -8,8 +8,8 @@ import numpy as np
 
 from simshard.model.manifest import Manifest
 from simshard.model.tree import GLOBAL, Array
-from simshard.store.catalog import read_catalog
-from simshard.store.folder import Folder
+from simshard.store.catalog.table import read_catalog
+from simshard.store.local import Folder
 
 FIGURES = ("min", "mean", "max")
 # In robust standard deviations from the median. Parameter studies have long tails of their own.

@@ -17,10 +17,10 @@ from simshard.model.manifest import Manifest
 from simshard.model.reports import Report
 from simshard.model.wording import nearby, rounded, size_of
 from simshard.report.findings import OUTLYING, Findings
-from simshard.store.folder import Folder
 from simshard.store.history import list_versions
-from simshard.store.ledger import read_ledger, rejections
+from simshard.store.local import Folder
 from simshard.store.lookup import Lookup
+from simshard.store.state.ledger import read_ledger, rejections
 
 _MOST_CHARTS = 24
 _MOST_PAIRED = 4

@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
+from simshard.config.sources import Reading, Times
 from simshard.model.errors import SampleError
-from simshard.model.sourcing import Reading, Times
 from simshard.model.tree import GLOBAL, Array, Node, holds_fields
 from simshard.model.wording import listed, nearest
 from simshard.sources.naming import COMPONENT, cgns_name

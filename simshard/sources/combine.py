@@ -7,7 +7,7 @@ import numpy as np
 
 from simshard.model.tree import Node, child, new_clock
 from simshard.model.wording import listed
-from simshard.sources.formats.result import Result, Step
+from simshard.sources.formats.lazy_sample import Result, Step
 
 
 def combined(results: dict[str, Result], notes: list[str]) -> Result:

@@ -7,9 +7,9 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
+from simshard.config.sources import Reader
 from simshard.model.errors import UsageError, describe
 from simshard.model.sample import Sample
-from simshard.model.sourcing import Reader
 from simshard.model.wording import nearest
 from simshard.sources.arrays import trees_from_arrays
 from simshard.sources.naming import with_cgns_names

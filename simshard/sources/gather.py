@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 from simshard.model.errors import SampleError
 from simshard.model.wording import listed
-from simshard.sources.formats.cgns import read_sample_folder
+from simshard.sources.formats.cgns.reader import read_sample_folder
 from simshard.sources.formats.detect import EXODUS, NPY, VTK, Format, formats_of, promised_format
-from simshard.sources.formats.foam import read_case
-from simshard.sources.formats.foam_case import is_case
+from simshard.sources.formats.lazy_sample import Result
 from simshard.sources.formats.numpy_files import read_npy
-from simshard.sources.formats.result import Result
+from simshard.sources.formats.openfoam.case import is_case
+from simshard.sources.formats.openfoam.reader import read_case
 from simshard.sources.ordering import natural
 from simshard.sources.series import NUMBER, read_series, without_run
 

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from simshard.codec.flatten import trees_of
+from simshard.config.sources import Reading, Sourcing
 from simshard.model.errors import SampleError
 from simshard.model.release import VERSION
 from simshard.model.sample import Sample
-from simshard.model.sourcing import Reading, Sourcing
 from simshard.model.tree import (
     GLOBAL,
     Array,
@@ -22,11 +23,10 @@ from simshard.model.tree import (
 )
 from simshard.sources.custom import load_reader, reader_sources
 from simshard.sources.entries import Run, Value, paths_of
-from simshard.sources.formats.result import Result
+from simshard.sources.formats.lazy_sample import Result
 from simshard.sources.naming import parameter_name
 from simshard.sources.plaid_dataset import DatasetReader
 from simshard.sources.read import read_files, trees
-from simshard.store.features import trees_of
 from simshard.store.files import checksum, checksum_of_json
 
 

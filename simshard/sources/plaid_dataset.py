@@ -6,18 +6,18 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from simshard.model.config_file import read_yaml
+from simshard.config.loader import read_yaml
 from simshard.model.errors import NEEDS_PLAID, UsageError
 from simshard.model.manifest import Metadata, check_split_name, split_order
 from simshard.model.sample import Sample
 from simshard.sources.entries import Entry, Stamp, run_id, stamp_of
-from simshard.store.catalog import read_catalog
+from simshard.store.catalog.table import read_catalog
 from simshard.store.flattened import flattened_splits, is_flattened
-from simshard.store.folder import Folder
+from simshard.store.local import Folder
 from simshard.store.lookup import Lookup
 from simshard.store.names import sample_key
+from simshard.store.plaid_files import read_views
 from simshard.store.shard_reader import StoredSample
-from simshard.store.views import read_views
 
 
 def is_plaid_dataset(folder: Path) -> bool:

@@ -9,15 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
+from simshard.config.sources import Reading, Times
 from simshard.model.errors import SampleError, SimshardError, describe
 from simshard.model.sample import Sample
-from simshard.model.sourcing import Reading, Times
 from simshard.model.tree import GLOBAL, Array, Node, child, new_base, text_node, walk
 from simshard.model.wording import printable
 from simshard.sources.choosing import Chooser, chosen_times
 from simshard.sources.combine import combined
 from simshard.sources.entries import run_id
-from simshard.sources.formats.result import Result, with_missing_globals
+from simshard.sources.formats.lazy_sample import Result, with_missing_globals
 from simshard.sources.gather import CASE_MARKERS, Source, sources_of
 from simshard.sources.naming import with_cgns_names
 

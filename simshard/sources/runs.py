@@ -6,14 +6,14 @@ from collections.abc import Collection
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from simshard.config.sources import Sourcing
 from simshard.model.errors import UsageError
 from simshard.model.signals import MARKER_SUFFIX
-from simshard.model.sourcing import Sourcing
 from simshard.model.wording import listed, printable
 from simshard.sources.custom import reader_file
 from simshard.sources.entries import Entry, run_id
 from simshard.sources.formats.detect import VTK, XDMF, promised_format
-from simshard.sources.formats.foam_case import is_case
+from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.gather import continued_file, parts_of
 from simshard.sources.ordering import natural
 from simshard.sources.plaid_dataset import dataset_entries, is_plaid_dataset

@@ -12,7 +12,7 @@ from simshard.model.errors import SampleError
 from simshard.model.tree import Array, Node
 from simshard.model.wording import listed
 from simshard.sources.combine import combined
-from simshard.sources.formats.result import Result, Step, by_time, with_missing_globals
+from simshard.sources.formats.lazy_sample import Result, Step, by_time, with_missing_globals
 
 NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?(?:[eE][+-][0-9]+)?")
 _END_OF_A_NAME = re.compile(r"(?<![a-z])(?!(?:t|time)\d)[a-z]+(?!0\.)\d+\.(?=\d)", re.I)

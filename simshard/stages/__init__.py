@@ -1,1 +1,1 @@
-"""The pipeline's steps as plain, idempotent functions."""
+"""The stages of an ingest, as plain functions that can safely be run again."""

@@ -7,8 +7,8 @@ from simshard.model.errors import SimshardError
 from simshard.model.handoffs import Batch, Discovery
 from simshard.model.wording import counted, listed
 from simshard.stages.discover import Pending
-from simshard.stages.known import Stored
-from simshard.store.ledger import Ledger
+from simshard.stages.stored_runs import Stored
+from simshard.store.state.ledger import Ledger
 
 
 def check_accounted_for(

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from simshard.model.config import Config
+from simshard.config.settings import Config
 from simshard.model.errors import SimshardError
 from simshard.model.handoffs import Batch, Discovery, Screening, ShardPlan, Tally, VerifiedShard
 from simshard.model.reports import IngestRefusedError, IngestReport
 from simshard.stages.accounting import check_accounted_for
 from simshard.stages.finished import note_markers
-from simshard.stages.known import metadata_for, origin_of, stored_runs
-from simshard.stages.views import views
+from simshard.stages.stored_runs import metadata_for, origin_of, stored_runs
 from simshard.store.commit import commit, next_manifest, settle
-from simshard.store.folder import Folder
-from simshard.store.ledger import Ledger, read_ledger, rejections, write_ledger
-from simshard.store.recipe import remember
+from simshard.store.local import Folder
+from simshard.store.state.ledger import Ledger, read_ledger, rejections, write_ledger
+from simshard.store.state.saved_settings import remember
+from simshard.writing.derived_files import views
 
 
 def is_due(

@@ -3,23 +3,29 @@
 from dataclasses import dataclass, field
 from typing import TypedDict
 
-from simshard.model.config import Config
+from simshard.config.operation import Finished
+from simshard.config.settings import Config
 from simshard.model.errors import SimshardError, UsageError
 from simshard.model.handoffs import Discovery, Quarantined, Rejection
 from simshard.model.manifest import Manifest
-from simshard.model.operation import Finished
 from simshard.model.reports import Preview
 from simshard.model.wording import listed, printable
 from simshard.sources.entries import Entry, Run, as_run, files_mark
-from simshard.sources.join import join_parameters
+from simshard.sources.parameters.join import join_parameters
 from simshard.sources.plaid_dataset import is_plaid_dataset, missing_samples
 from simshard.sources.runs import list_runs
 from simshard.stages.finished import is_being_cleaned, marked_at, markers_in, why_waiting
-from simshard.stages.known import Stored, metadata_for, origin_of, settings_checksum, stored_runs
+from simshard.stages.stored_runs import (
+    Stored,
+    metadata_for,
+    origin_of,
+    settings_checksum,
+    stored_runs,
+)
+from simshard.store.catalog.rows import Source
 from simshard.store.files import to_json
-from simshard.store.folder import Folder
-from simshard.store.ledger import Ledger, read_ledger
-from simshard.store.rows import Source
+from simshard.store.local import Folder
+from simshard.store.state.ledger import Ledger, read_ledger
 
 
 class Pending(TypedDict):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from simshard.model.manifest import SplitManifest
 from simshard.model.wording import listed, shortened
-from simshard.store.rows import Row
+from simshard.store.catalog.rows import Row
 
 _MOST_SHOWN = 20
 

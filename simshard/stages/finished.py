@@ -5,15 +5,15 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from simshard.model.config import Config
+from simshard.config.operation import Finished
+from simshard.config.settings import Config
 from simshard.model.handoffs import Discovery, Tally
-from simshard.model.operation import Finished
 from simshard.model.signals import MARKER_SUFFIX
 from simshard.sources.entries import Run
-from simshard.stages.known import origin_of
+from simshard.stages.stored_runs import origin_of
+from simshard.store.catalog.rows import Source
 from simshard.store.files import checksum_of_json
-from simshard.store.folder import Folder
-from simshard.store.rows import Source
+from simshard.store.local import Folder
 
 # A job's log is still written to for a moment after the script's last line.
 _GRACE_SECONDS = 60

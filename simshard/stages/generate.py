@@ -10,7 +10,10 @@ from typing import TypedDict
 from filelock import FileLock
 
 from simshard.checks.summary import Summary, summarise
-from simshard.model.config import Config
+from simshard.codec.extras import encode_extras
+from simshard.codec.flatten import flatten
+from simshard.config.settings import Config
+from simshard.execution.executors import Executor, Watch
 from simshard.model.errors import (
     DISK_FULL,
     SampleError,
@@ -26,11 +29,8 @@ from simshard.model.wording import printable
 from simshard.sources.custom import reader_file
 from simshard.sources.entries import Run, has_changed
 from simshard.sources.load import Loaded, loader
-from simshard.stages.executors import Executor, Watch
-from simshard.stages.parts import Prepared, Staged, prepare, writing_part
-from simshard.store.extras import encode_extras
-from simshard.store.features import flatten
 from simshard.store.files import checksum_of_file, to_json
+from simshard.writing.parts import Prepared, Staged, prepare, writing_part
 
 
 class Generated(TypedDict):

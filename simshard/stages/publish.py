@@ -6,16 +6,16 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from simshard.config.hub import Hub, Publication
+from simshard.execution import progress
 from simshard.model.errors import DamageError, SimshardError
-from simshard.model.publishing import Hub, Publication
-from simshard.remote.card import Presentation
-from simshard.remote.client import RepoClient
-from simshard.remote.conflicts import ConflictError
-from simshard.remote.hub import Publisher
-from simshard.remote.lineage import hub_state
-from simshard.stages import progress
+from simshard.publishing.card import Presentation
+from simshard.publishing.client import RepoClient
+from simshard.publishing.conflicts import ConflictError
+from simshard.publishing.lineage import hub_state
+from simshard.publishing.publisher import Publisher
 from simshard.store.files import write_atomically
-from simshard.store.folder import Folder
+from simshard.store.local import Folder
 
 
 def publish(

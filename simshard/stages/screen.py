@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from simshard.checks.rules import idle_rules
 from simshard.checks.samples import check_duplicates, check_samples
-from simshard.model.config import Config
+from simshard.config.settings import Config
 from simshard.model.errors import SampleError
 from simshard.model.handoffs import (
     Discovery,
@@ -23,12 +23,12 @@ from simshard.stages.discover import Pending
 from simshard.stages.drift import find_drift
 from simshard.stages.finished import note_markers
 from simshard.stages.generate import Failure, Generated, read_notes
-from simshard.stages.known import Stored, origin_of, settings_checksum, source_of, stored_runs
-from simshard.stages.plan import plan_split
 from simshard.stages.splits import Groups, assign_split
-from simshard.store.folder import Folder
-from simshard.store.ledger import Ledger, read_ledger, rejections, write_ledger
-from simshard.store.rows import Row
+from simshard.stages.stored_runs import Stored, origin_of, settings_checksum, source_of, stored_runs
+from simshard.store.catalog.rows import Row
+from simshard.store.local import Folder
+from simshard.store.state.ledger import Ledger, read_ledger, rejections, write_ledger
+from simshard.writing.plan import plan_split
 
 _MOST_REJECTIONS = 50
 _MOST_NOTES = 20

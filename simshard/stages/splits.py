@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from simshard.model.config import DEFAULT_SPLIT, Splits
+from simshard.config.settings import DEFAULT_SPLIT, Splits
 from simshard.model.errors import SampleError
 from simshard.model.manifest import check_split_name
 from simshard.model.wording import listed

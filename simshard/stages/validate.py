@@ -7,13 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from simshard.checks.settings import check_settings
-from simshard.model.config import Config, Encoding
+from simshard.config.settings import Config, Encoding
+from simshard.execution.executors import Executor
 from simshard.model.handoffs import Batch, Discovery
 from simshard.sources.entries import Run
 from simshard.sources.load import reader_checksum
-from simshard.stages.executors import Executor
 from simshard.store.files import checksum_of_json, to_json
-from simshard.store.folder import Folder
+from simshard.store.local import Folder
 
 # Screening holds the summaries of a whole wave in memory.
 _MOST_RUNS_IN_WAVE = 20_000

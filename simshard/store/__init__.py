@@ -1,1 +1,1 @@
-"""The on-disk format: codec, shards, indexes, catalog and versions."""
+"""A dataset's files: shards, indexes, the manifest, the commit and the history."""

@@ -18,12 +18,12 @@ from simshard.model.errors import DamageError, UsageError
 from simshard.model.handoffs import VerifiedShard
 from simshard.model.manifest import Layout, Manifest, Metadata, Shard, SplitManifest
 from simshard.model.wording import listed
-from simshard.store.catalog import split_contents, split_stats
+from simshard.store.base import MANIFEST, manifest_bytes
+from simshard.store.catalog.table import split_contents, split_stats
 from simshard.store.files import sync
-from simshard.store.folder import Folder
-from simshard.store.ledger import Ledger, write_ledger
-from simshard.store.location import MANIFEST, manifest_bytes
+from simshard.store.local import Folder
 from simshard.store.names import is_shard_file, is_single_tar
+from simshard.store.state.ledger import Ledger, write_ledger
 
 Views = Callable[[Manifest], Mapping[str, bytes]]
 

@@ -13,14 +13,14 @@ from pathlib import Path
 
 import numpy as np
 
-from simshard.model.config_file import read_yaml
+from simshard.codec.flatten import STORABLE_KINDS
+from simshard.codec.npy import check_npy
+from simshard.config.loader import read_yaml
 from simshard.model.errors import DamageError
 from simshard.model.manifest import check_split_name
 from simshard.model.tree import Array, Node, as_characters, child, new_clock, new_tree
-from simshard.store.features import STORABLE_KINDS
-from simshard.store.location import MANIFEST, MOST_SAMPLES
+from simshard.store.base import MANIFEST, MOST_SAMPLES
 from simshard.store.names import sample_key
-from simshard.store.npy import check_npy
 from simshard.store.shard_writer import TRAILER
 
 Values = dict[str, Array | None]

@@ -3,11 +3,11 @@
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
+from simshard.config.operation import Retention
 from simshard.model.handoffs import Pruned
 from simshard.model.manifest import Change, Manifest, Record
-from simshard.model.operation import Retention
 from simshard.store.files import sync
-from simshard.store.folder import Folder
+from simshard.store.local import Folder
 from simshard.store.locks import try_lock
 
 

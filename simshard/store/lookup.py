@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from simshard.model.errors import DamageError
 from simshard.model.manifest import Shard, SplitManifest, StoredFile
-from simshard.store.location import Location
+from simshard.store.base import Location
 from simshard.store.shard_reader import StoredSample, sample_label
 from simshard.store.shard_writer import IndexEntry
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from simshard.model.manifest import SplitManifest, StoredFile
 from simshard.model.tree import Array
-from simshard.store.folder import Folder
+from simshard.store.local import Folder
 from simshard.store.lookup import Lookup
 from simshard.store.shard_reader import InMemory
 

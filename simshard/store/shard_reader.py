@@ -7,13 +7,13 @@ from io import FileIO, RawIOBase
 
 import numpy as np
 
+from simshard.codec.arrays import ArrayLoader
+from simshard.codec.compression import expanded
+from simshard.codec.decode import decode, decode_extras
+from simshard.codec.description import parse_description, stored_size
 from simshard.model.errors import DamageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Array
-from simshard.store.arrays import ArrayLoader
-from simshard.store.compression import expanded
-from simshard.store.decode import decode, decode_extras
-from simshard.store.description import parse_description, stored_size
 from simshard.store.files import checksum
 from simshard.store.shard_writer import BLOCK, IndexEntry
 

@@ -4,7 +4,7 @@ import tarfile
 from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO, TypedDict
 
-from simshard.store.description import MemberInfo, stored_size
+from simshard.codec.description import MemberInfo, stored_size
 from simshard.store.files import Hasher, checksum, forget_cached
 
 BLOCK = tarfile.BLOCKSIZE

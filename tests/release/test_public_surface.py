@@ -25,7 +25,7 @@ from typer.testing import CliRunner
 
 import simshard
 from simshard.cli.app import app
-from simshard.model.config_file import load_config
+from simshard.config.loader import load_config
 from simshard.model.signals import DRIFTED, FAILED, FINISHED, QUARANTINED
 
 ROOT = Path(__file__).parents[2]

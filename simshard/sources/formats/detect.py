@@ -8,15 +8,15 @@ from typing import NamedTuple
 import h5py
 
 from simshard.model.errors import SampleError
-from simshard.sources.formats.cgns import read_cgns
-from simshard.sources.formats.cgns_file import ADF_MARK, linked_files
-from simshard.sources.formats.exodus import read_exodus
+from simshard.sources.formats.cgns.file import ADF_MARK, linked_files
+from simshard.sources.formats.cgns.reader import read_cgns
+from simshard.sources.formats.exodus.reader import read_exodus
 from simshard.sources.formats.hdf5 import open_hdf5, read_hdf5
+from simshard.sources.formats.lazy_sample import Result
 from simshard.sources.formats.numpy_files import read_npy, read_npz
-from simshard.sources.formats.result import Result
-from simshard.sources.formats.vtk import listed_files, read_vtk
-from simshard.sources.formats.xdmf import read_xdmf
-from simshard.sources.formats.xdmf_document import heavy_files
+from simshard.sources.formats.vtk.reader import listed_files, read_vtk
+from simshard.sources.formats.xdmf.document import heavy_files
+from simshard.sources.formats.xdmf.reader import read_xdmf
 
 
 class Format(NamedTuple):

@@ -9,12 +9,12 @@ from typing import Any
 import h5py
 import numpy as np
 
+from simshard.codec.flatten import STORABLE_KINDS
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array, as_characters
 from simshard.model.wording import listed
 from simshard.sources.arrays import trees_from_arrays
-from simshard.sources.formats.result import Result, referred_file
-from simshard.store.features import STORABLE_KINDS
+from simshard.sources.formats.lazy_sample import Result, referred_file
 
 
 @contextmanager

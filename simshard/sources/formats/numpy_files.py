@@ -11,7 +11,7 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
 from simshard.sources.arrays import trees_from_arrays
-from simshard.sources.formats.result import Result
+from simshard.sources.formats.lazy_sample import Result
 
 
 def read_npz(path: Path, notes: list[str]) -> Result:

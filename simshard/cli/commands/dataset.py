@@ -1,0 +1,141 @@
+"""Commands that look at a dataset, or maintain it."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from simshard.cli.commands.options import DatasetFolder, Debug, Json
+from simshard.cli.output import command
+
+app = typer.Typer()
+
+DatasetOrConfig = Annotated[
+    Path, typer.Argument(metavar="DATASET", help="The dataset's folder, or its simshard.yaml.")
+]
+
+
+@app.command()
+def info(dataset: DatasetFolder, as_json: Json = False, debug: Debug = False) -> None:
+    """Show a dataset's splits, features and quarantine."""
+    with command(as_json, debug) as show:
+        from simshard.cli.commands import inspection, summaries
+
+        facts = inspection.describe_dataset(dataset)
+        show(facts, summaries.info_lines(facts))
+
+
+@app.command()
+def log(dataset: DatasetFolder, as_json: Json = False, debug: Debug = False) -> None:
+    """List a dataset's versions, newest first."""
+    with command(as_json, debug) as show:
+        from simshard.cli.commands import inspection, summaries
+
+        versions = inspection.read_log(dataset)
+        show(versions, summaries.log_lines(versions))
+
+
+@app.command()
+def report(
+    dataset: DatasetFolder,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="DATASET-report.html by default."),
+    ] = None,
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Write one HTML page on a dataset: coverage, distributions, outliers and history."""
+    with command(as_json, debug) as show:
+        from simshard.report.page import write_report
+
+        written = write_report(dataset, output)
+        show(written, written.lines())
+
+
+@app.command()
+def verify(
+    dataset: DatasetOrConfig,
+    repair: Annotated[
+        bool, typer.Option("--repair", help="Rebuild what is damaged from the runs.")
+    ] = False,
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Check every byte of a dataset's shards, indexes and catalog."""
+    with command(as_json, debug) as show:
+        from simshard.cli.commands import inspection
+        from simshard.maintenance import audit
+        from simshard.store.state.saved_settings import upkeep_of
+
+        upkeep = upkeep_of(dataset)
+        result = audit.repair(upkeep) if repair else inspection.audit_dataset(upkeep.output)
+        show(result, result.lines())
+    raise typer.Exit(0 if result.ok else 1)
+
+
+@app.command()
+def remove(
+    dataset: DatasetOrConfig,
+    runs: Annotated[list[str], typer.Argument(metavar="RUN_ID...", help="The runs' ids.")],
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Let the next ingest take removed runs again.")
+    ] = False,
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Take runs out of a dataset, and keep them out."""
+    with command(as_json, debug) as show:
+        from simshard.maintenance.remove import allow_again, remove
+        from simshard.store.state.saved_settings import upkeep_of
+
+        removal = (allow_again if undo else remove)(upkeep_of(dataset), runs)
+        show(removal, removal.lines())
+
+
+@app.command()
+def compact(
+    dataset: DatasetOrConfig,
+    keep_versions: Annotated[
+        int | None, typer.Option(metavar="N", help="Keep the last N versions.")
+    ] = None,
+    keep_days: Annotated[
+        float | None, typer.Option(metavar="DAYS", help="Keep the versions of the last DAYS.")
+    ] = None,
+    shard_size: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The largest shard to make.")
+    ] = None,
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Merge small shards and prune old versions, by default as the last ingest was set to."""
+    with command(as_json, debug) as show:
+        from simshard.config.loader import validated
+        from simshard.config.settings import Upkeep
+        from simshard.maintenance.compact import compact
+        from simshard.store.state.saved_settings import upkeep_of
+
+        settings = upkeep_of(dataset).model_dump(include=set(Upkeep.model_fields))
+        if keep_versions is not None or keep_days is not None:
+            settings["retention"] = {"versions": keep_versions, "days": keep_days}
+        if shard_size is not None:
+            settings["shard_size"] = shard_size
+        compaction = compact(validated(Upkeep, settings, "simshard compact"))
+        show(compaction, compaction.lines())
+
+
+@app.command()
+def urls(
+    dataset: DatasetFolder,
+    split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="By default train, or the only split.")
+    ] = None,
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Print a split's shards, one a line, for any WebDataset tool."""
+    with command(as_json, debug) as show:
+        from simshard.cli.commands import inspection
+
+        shards = inspection.list_shards(dataset, split)
+        show(shards, shards.urls)

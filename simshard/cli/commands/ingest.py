@@ -1,0 +1,146 @@
+"""Commands that bring runs into a dataset."""
+
+import logging
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from simshard.cli.commands.options import Debug, Json, Public
+from simshard.cli.output import as_text, command
+from simshard.model.errors import UsageError
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Argument(help="A new or empty folder.")] = Path("simshard-demo"),
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Simulate a small campaign, and ingest it."""
+    with command(as_json, debug) as show:
+        from simshard.cli import demo
+        from simshard.cli.commands import summaries
+        from simshard.cli.commands.orchestration import run_ingest
+        from simshard.config.loader import load_config
+
+        report = run_ingest(load_config(demo.write_campaign(folder)))
+        steps = demo.next_steps(folder, {each.run for each in report.quarantined})
+        show(report, [*summaries.ingest_lines(report), *steps])
+
+
+@app.command()
+def ingest(
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="[CONFIG | RUNS]",
+            help="A configuration file, or a folder in which each entry is one run.",
+        ),
+    ] = Path("simshard.yaml"),
+    output: Annotated[Path | None, typer.Argument(help="The dataset's folder.")] = None,
+    parameters: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table with a row for each run.")
+    ] = None,
+    hub: Annotated[
+        str | None, typer.Option(metavar="OWNER/NAME", help="Publish to this Hub repository.")
+    ] = None,
+    public: Public = False,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Processes. One per core, up to 16, by default.")
+    ] = None,
+    shard_size: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The largest shard. 512MB by default.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would be added, replaced or left waiting.")
+    ] = False,
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Add new and changed runs to a dataset."""
+    with command(as_json, debug) as show:
+        from simshard.cli.commands import summaries
+        from simshard.cli.commands.orchestration import preview_ingest, run_ingest
+        from simshard.config.loader import load_config, validated
+        from simshard.config.settings import Config
+
+        flags: dict[str, Any] = {
+            "output": output and output.expanduser().absolute(),
+            "parameters": parameters and {"file": parameters.expanduser().absolute()},
+            "hub": None if hub is None else {"repo": hub},
+            "workers": workers,
+            "shard_size": shard_size,
+        }
+        flags = {key: value for key, value in flags.items() if value is not None}
+        if output and not (source.is_file() and source.suffix in (".yaml", ".yml")):
+            config = validated(Config, {"runs": source, **flags}, "simshard ingest")
+        elif source.is_file():
+            config = load_config(source, flags)
+        else:
+            what = "is a folder" if source.is_dir() else "does not exist"
+            raise UsageError(
+                f"{source} {what}. Give a configuration file, or two folders: "
+                "simshard ingest RUNS OUTPUT."
+            )
+        if public:
+            if config.hub is None:
+                raise UsageError("--public needs a repository: add --hub OWNER/NAME.")
+            shared = config.hub.model_copy(update={"private": False})
+            config = config.model_copy(update={"hub": shared})
+        if dry_run:
+            preview = preview_ingest(config)
+            show(preview, preview.lines())
+        else:
+            report = run_ingest(config)
+            show(report, summaries.ingest_lines(report))
+
+
+@app.command()
+def serve(
+    configs: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[CONFIG]...", help="One for each dataset. simshard.yaml by default."
+        ),
+    ] = None,
+    host: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Beyond 127.0.0.1 it needs a password.")
+    ] = None,
+    port: Annotated[
+        int | None, typer.Option(metavar="N", min=0, max=65535, help="4200 by default, if free.")
+    ] = None,
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Keep datasets up to date: a Prefect server with its UI, schedules and triggers."""
+    with command(as_json, debug):
+        from simshard.cli.server.serve import serve
+
+        def tell(result: Any, lines: list[str]) -> None:
+            print(as_text(result, lines, as_json), flush=True)
+
+        serve(configs or [Path("simshard.yaml")], host, port, tell)
+
+
+@app.command()
+def notify(
+    run: Annotated[Path, typer.Argument(help="The run's file or folder.")],
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Mark a run as finished, and wake the flow."""
+    with command(as_json, debug) as show:
+        from simshard.cli.server.notify import mark, wake
+
+        marker = mark(run)
+        if problem := wake(marker.parent.resolve()):
+            logging.getLogger("simshard").warning(
+                "warning: no event was sent: %s. The marker is enough: `simshard serve` or the "
+                "next ingest will find it.",
+                problem,
+            )
+        result = {"marker": str(marker), "event_sent": problem is None}
+        show(result, [f"Marked {marker.stem} as finished."])

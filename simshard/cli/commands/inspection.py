@@ -1,0 +1,78 @@
+"""What the commands that only look find out."""
+
+from pathlib import Path
+from typing import Any
+
+from simshard.model.errors import UsageError
+from simshard.model.handoffs import Rejection
+from simshard.model.manifest import FeatureStats, Record
+from simshard.model.reports import Audit
+from simshard.model.wording import listed
+from simshard.store.history import Version, list_versions
+from simshard.store.local import Folder
+from simshard.store.state.ledger import read_ledger, rejections
+
+
+class DatasetFacts(Record):
+    path: Path
+    version: int
+    created: str
+    num_samples: dict[str, int]
+    num_shards: dict[str, int]
+    nbytes: dict[str, int]
+    features: dict[str, dict[str, FeatureStats]]
+    infos: dict[str, Any]
+    problem_definitions: list[str]
+    quarantined: list[Rejection]
+    removed: list[str]
+
+
+class Log(Record):
+    path: Path
+    versions: list[Version]
+
+
+class ShardList(Record):
+    split: str
+    num_samples: int
+    urls: list[str]
+
+
+def list_shards(path: Path, name: str | None) -> ShardList:
+    folder = Folder(path)
+    splits = folder.manifest().splits
+    name = name or (next(iter(splits)) if len(splits) == 1 else "train")
+    if name not in splits:
+        raise UsageError(f'There is no split "{name}". Choose with --split: {listed(splits, 30)}.')
+    urls = [str(folder.root / shard.tar.path) for shard in splits[name].shards]
+    return ShardList(split=name, num_samples=splits[name].num_samples, urls=urls)
+
+
+def describe_dataset(path: Path) -> DatasetFacts:
+    folder = Folder(path)
+    manifest = folder.manifest()
+    splits = manifest.splits.items()
+    return DatasetFacts(
+        path=folder.root,
+        version=manifest.version,
+        created=manifest.created,
+        num_samples=manifest.num_samples,
+        num_shards={name: len(split.shards) for name, split in splits},
+        nbytes={name: split.nbytes for name, split in splits},
+        features={name: split.stats for name, split in splits},
+        infos=manifest.metadata.infos,
+        problem_definitions=list(manifest.metadata.problem_definitions),
+        quarantined=rejections(read_ledger(folder).quarantined),
+        removed=manifest.removed,
+    )
+
+
+def audit_dataset(path: Path) -> Audit:
+    from simshard.maintenance.audit import audit
+
+    return audit(Folder(path))
+
+
+def read_log(path: Path) -> Log:
+    folder = Folder(path)
+    return Log(path=folder.root, versions=list_versions(folder, folder.manifest()))

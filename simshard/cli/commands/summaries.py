@@ -1,0 +1,94 @@
+"""Results as lines of text."""
+
+from simshard.cli.commands.inspection import DatasetFacts, Log
+from simshard.config.hub import Publication
+from simshard.model.manifest import FeatureStats
+from simshard.model.reports import IngestReport, rejection_lines
+from simshard.model.wording import counted, listed, nearby, rounded, size_of
+
+_MOST_FEATURES = 40
+
+
+def ingest_lines(report: IngestReport) -> list[str]:
+    return [
+        *report.lines(),
+        *(publication_lines(report.publication) if report.publication else ()),
+        *rejection_lines(report.quarantined, "In quarantine:", "`simshard info --json`"),
+    ]
+
+
+def publication_lines(publication: Publication) -> list[str]:
+    # The files may have come with an earlier try of this same command, whose reply was lost.
+    sent = "no file was left to send"
+    if publication.uploaded_files:
+        sent = f"sent {counted(publication.uploaded_files, 'file')}"
+        sent += f" ({size_of(publication.uploaded_bytes)})"
+    if publication.deleted_files:
+        sent += f", deleted {counted(publication.deleted_files, 'superseded file')}"
+    return [
+        f"Version {publication.version} is published at {publication.url} "
+        f"({'private' if publication.private else 'public'}), with the tag {publication.tag}: "
+        f"{sent}, "
+        f"checked {publication.checked_files:,}."
+    ]
+
+
+def info_lines(facts: DatasetFacts) -> list[str]:
+    splits = [
+        [name, f"{count:,}", f"{facts.num_shards[name]:,}", size_of(facts.nbytes[name])]
+        for name, count in facts.num_samples.items()
+    ]
+    by_path: dict[str, list[FeatureStats]] = {}
+    for features in facts.features.values():
+        for path, stats in features.items():
+            by_path.setdefault(path, []).append(stats)
+    rows = [_feature_row(path, stats) for path, stats in by_path.items()]
+    if len(rows) > _MOST_FEATURES:
+        rows[_MOST_FEATURES:] = [[f"and {len(rows) - _MOST_FEATURES:,} more, which --json lists"]]
+    about = {key: facts.infos.get(key) for key in ("owner", "license")}
+    about["removed"] = facts.removed and listed(facts.removed)
+    about["problem definitions"] = ", ".join(facts.problem_definitions)
+    return [
+        f"{nearby(facts.path)}: version {facts.version}, committed {facts.created}",
+        *(f"{key}: {value}" for key, value in about.items() if value),
+        "",
+        *_table([["split", "samples", "shards", "size"], *splits]),
+        "",
+        *_table([["feature", "dtype", "samples", "min", "max"], *rows]),
+        "",
+        *(
+            rejection_lines(facts.quarantined, "In quarantine:", "--json")
+            or ["Nothing is in quarantine."]
+        ),
+    ]
+
+
+def log_lines(log: Log) -> list[str]:
+    lines = []
+    for each in log.versions:
+        total = counted(sum(each.num_samples.values()), "sample")
+        lines.append(f"{each.version:>4}  {each.created}  {total:>14}  {each.change.summary}")
+        lines += [f"      drift: {drift}" for drift in each.change.drift]
+    return lines
+
+
+def _feature_row(path: str, splits: list[FeatureStats]) -> list[str]:
+    low = min((stats.min for stats in splits if stats.min is not None), default=None)
+    high = max((stats.max for stats in splits if stats.max is not None), default=None)
+    return [
+        path,
+        ", ".join(sorted({dtype for stats in splits for dtype in stats.dtypes})),
+        f"{sum(stats.num_samples for stats in splits):,}",
+        rounded(low),
+        rounded(high),
+    ]
+
+
+def _table(rows: list[list[str]]) -> list[str]:
+    """Names to the left, and the other columns to the right."""
+    full = [row for row in rows if len(row) == len(rows[0])]
+    widths = [max(map(len, column)) for column in zip(*full, strict=True)]
+    return [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        for row in rows
+    ]

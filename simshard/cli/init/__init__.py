@@ -1,0 +1,1 @@
+"""What `simshard init` finds in a folder of runs, and the configuration that it writes."""

@@ -1,0 +1,164 @@
+"""A survey in words, and as the first `simshard.yaml` of a campaign."""
+
+import math
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import yaml
+
+from simshard.cli.init.survey import Look, Survey
+from simshard.model.wording import counted, listed, shortened
+
+_MOST_NAMES, _MOST_PLACES = 30, 12
+
+
+def survey_lines(survey: Survey) -> list[str]:
+    rows = [("Runs", f"{survey.num_runs:,} in {_shown(survey.runs, survey)}")]
+    if survey.pattern != "*":
+        rows[0] = ("Runs", f"{rows[0][1]}, named {survey.pattern}")
+    look = survey.looks[0]
+    zones = [
+        f"{name}: {counted(points, 'point')}, {counted(cells, 'cell')}"
+        for name, (points, cells) in look.zones.items()
+    ]
+    fields = [f"{holder}: {_by_type(own)}" for holder, own in look.fields.items()]
+    parameters = [
+        f"by its column {v}"
+        if k == "id_column"
+        else f"from {_shown(v, survey) if k == 'file' else v}"
+        for k, v in survey.parameters.items()
+    ]
+    rows += [
+        ("Looked at", listed(each.run for each in survey.looks)),
+        ("Format", listed(dict.fromkeys(name for each in survey.looks for name in each.formats))),
+        *(("Times", each) for each in dict.fromkeys(map(_times, survey.looks))),
+        *(("Mesh", each) for each in shortened(zones, _MOST_PLACES)),
+        *(("Fields", each) for each in shortened(fields, _MOST_PLACES)),
+        (
+            "Parameters",
+            f"{_by_type(survey.types)}, {' '.join(parameters)}" if parameters else "none found",
+        ),
+        *([("Parameters", survey.example)] if survey.example else []),
+    ]
+    lines = [
+        f"{'' if place and title == rows[place - 1][0] else title:<12}{text}"
+        for place, (title, text) in enumerate(rows)
+    ]
+    for other in survey.looks[1:]:
+        if differing := sorted(_names(look) ^ _names(other)):
+            lines.append(
+                f"warning: only one of {look.run} and {other.run} has {listed(differing)}."
+            )
+    if allowed := _allowances(survey):
+        lines.append(
+            f"warning: every run looked at fails a check on {listed(allowed)}, "
+            "so the file allows that."
+        )
+    lines += [f"warning: {warning}" for warning in survey.warnings]
+    return [*lines, "", f"Wrote {survey.config}. Look it over, and then run: simshard ingest"]
+
+
+def config_text(survey: Survey) -> str:
+    return "\n".join(_config_lines(survey)) + "\n"
+
+
+def _config_lines(survey: Survey) -> Iterator[str]:
+    look = survey.looks[0]
+    names = [name for own in look.fields.values() for name in own] or ["pressure"]
+    first = _quoted(names[0])
+    yield "## `simshard ingest` reads this file. Paths are relative to it."
+    yield "## To use a setting that is commented out, remove the single # before it."
+    yield f"\nruns: {_quoted(_shown(survey.runs, survey))}"
+    yield f"output: {_quoted(_shown(survey.output, survey))}"
+    if survey.pattern != "*":
+        yield f"pattern: {_quoted(survey.pattern)}  # the other entries are not runs"
+
+    if len(look.formats) > 1:
+        yield f"\n## {counted(len(look.formats), 'result')} are read in a run. To take only some:"
+        yield '# files: ["*"]  # names or patterns'
+
+    yield "\n## Each run's parameters go into its sample, and into the catalog."
+    if survey.parameters:
+        yield "parameters:"
+        for key, value in survey.parameters.items():
+            yield f"  {key}: {_quoted(_shown(value, survey) if key == 'file' else value)}"
+        yield "  types:  # integer, float or text"
+        yield from (f"    {_quoted(name)}: {kind}" for name, kind in survey.types.items())
+        if number := next((name for name, kind in survey.types.items() if kind != "text"), None):
+            yield f"  # ranges: {{{_quoted(number)}: {{min: 0}}}}"
+    else:
+        yield "# parameters:"
+        yield "#   file: parameters.csv  # a table with a row for each run,"
+        yield "#   run_file: parameters.json  # or a small file in each run,"
+        yield '#   run_name: "mach{mach}_aoa{aoa}"  # or a pattern on its name'
+
+    yield f"\n## Every field is kept: {listed(map(_quoted, dict.fromkeys(names)), _MOST_NAMES)}."
+    yield "# fields:"
+    yield f"#   include: [{first}]  # or exclude"
+    yield f"#   rename: {{{first}: new_name}}"
+    yield "# float32: true  # halves fields and coordinates that are float64"
+    if len(look.times) > 1:
+        yield f"\n## Every time is kept: {_times(look)}."
+        span = f"start: {look.times[0]!r}, end: {look.times[-1]!r}"
+        yield f"# times: {{{span}, stride: 2}}  # or last: 1"
+
+    yield "\n## A run that fails a check goes to quarantine. NaN and infinity fail by default."
+    yield "checks:"
+    yield f"  # required: [{first}]"
+    if len(look.times) > 1:
+        yield f"  # end_time: {look.times[-1]!r}  # a run that stops sooner fails"
+    if allowed := _allowances(survey):
+        yield "  fields:  # every run that was looked at needs these"
+        for name, keys in allowed.items():
+            yield f"    {_quoted(name)}: {{{', '.join(f'{key}: true' for key in keys)}}}"
+    else:
+        yield f"  # fields: {{{first}: {{min: -1e9, max: 1e9}}}}"
+    if "/" not in look.run:  # a PLAID dataset keeps its splits
+        yield "\n## Without splits, every run goes to train. A stored run never changes split."
+        yield "# splits: {fractions: {train: 0.8, valid: 0.1, test: 0.1}}"
+    yield "\n## Publish to the Hugging Face Hub after each ingest, privately."
+    yield "# hub: owner/name"
+
+
+def _allowances(survey: Survey) -> dict[str, list[str]]:
+    """What one run has is a fault. What several all have is how the solver writes."""
+    first, *others = (look.allowances for look in survey.looks)
+    if not others and survey.num_runs > 1:
+        return {}
+    shared = {
+        n: [k for k in keys if all(k in o.get(n, ()) for o in others)] for n, keys in first.items()
+    }
+    return {name: keys for name, keys in shared.items() if keys}
+
+
+def _names(look: Look) -> set[str]:
+    return {name for own in look.fields.values() for name in own}
+
+
+def _times(look: Look) -> str:
+    times = look.times
+    span = f"from {times[0]:g} to {times[-1]:g}" if times[1:] else f"at {times[0]:g}"
+    return f"{counted(len(times), 'step')}, {span}"
+
+
+def _by_type(types: Mapping[str, str]) -> str:
+    names = defaultdict(list)
+    for name, kind in types.items():
+        names[kind].append(name)
+    return "; ".join(f"{listed(own, _MOST_NAMES)} ({kind})" for kind, own in names.items())
+
+
+def _shown(path: Path | str, survey: Survey) -> str:
+    """Relative to the configuration where it is near."""
+    relative = os.path.relpath(path, survey.output.parent)
+    return str(path) if relative.startswith("../..") else "./" * relative.startswith("~") + relative
+
+
+def _quoted(text: str) -> str:
+    """On one line, and with nothing that YAML would take for more than text."""
+    if re.fullmatch(r"[A-Za-z_.][\w./-]*", text, re.A) and yaml.safe_load(text) == text:
+        return text
+    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=math.inf).strip()

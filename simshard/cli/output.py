@@ -1,0 +1,104 @@
+"""How a command ends: a result on standard output, or an error on standard error, and a status."""
+
+import io
+import json
+import logging
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import typer
+
+from simshard.model.errors import SimshardError, UsageError, explain
+from simshard.model.wording import harmless
+
+Show = Callable[[Any, list[str]], None]
+
+
+@contextmanager
+def command(as_json: bool, debug: bool) -> Iterator[Show]:
+    """Run a command's body. What it passes to the function yielded, a pydantic model or a dict, and
+    the same in lines of text, is printed once the progress bars are done."""
+    from simshard.execution import progress
+
+    _set_up_process(debug)
+    shown: list[str] = []
+
+    def show(result: Any, lines: list[str]) -> None:
+        shown.append(as_text(result, lines, as_json))
+
+    try:
+        with progress.showing():
+            yield show
+    except KeyboardInterrupt:
+        _fail(SimshardError("Interrupted. What was committed before is whole."), 130, as_json)
+    except Exception as error:
+        if debug:
+            traceback.print_exc()
+        _fail(error, 2 if isinstance(error, UsageError) else 1, as_json)
+    if shown:
+        print(*shown)
+
+
+def as_text(result: Any, lines: list[str], as_json: bool) -> str:
+    if not as_json:
+        return harmless("\n".join(lines))
+    # json.dumps keeps to ASCII, which any terminal or pipe can take.
+    document = result if isinstance(result, dict) else json.loads(result.model_dump_json())
+    return json.dumps(document, indent=2)
+
+
+def _fail(error: Exception, status: int, as_json: bool) -> NoReturn:
+    from simshard.model.reports import rejection_lines
+
+    message = explain(error)
+    if not isinstance(error, SimshardError | OSError):
+        message += "\nThis was not expected; --debug shows where it came from."
+    quarantined = getattr(error, "quarantined", [])
+    lines = [*rejection_lines(quarantined, "Failed:", "--json"), f"error: {message}"]
+    print(harmless("\n".join(lines)), file=sys.stderr)
+    if as_json:
+        rejections = [each.model_dump() for each in quarantined]
+        print(json.dumps({"error": message, "quarantined": rejections}, indent=2))
+    raise typer.Exit(status)
+
+
+class _AboveTheBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from simshard.execution.progress import stderr
+
+        stderr.print(harmless(record.getMessage()))
+
+
+def _set_up_process(debug: bool) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    log = logging.getLogger("simshard")
+    log.handlers, log.propagate = [_AboveTheBars()], False
+    log.setLevel(logging.INFO)
+    # Prefect and the Hub client read these when they are imported.
+    defaults = {
+        "DO_NOT_TRACK": "1",
+        "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+        "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+        # A flow's end waits for the next batch of its log.
+        "PREFECT_LOGGING_TO_API_BATCH_INTERVAL": "0.2",
+        "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    }
+    if not debug:
+        # The log still goes to the server, tracebacks included.
+        defaults |= {
+            "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
+            "HF_HUB_VERBOSITY": "error",
+        }
+    for name, value in defaults.items():
+        os.environ.setdefault(name, value)
+    # A batch system ends a job with SIGTERM, which deserves the same clean stop as Ctrl-C.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
+        signal.signal(signal.SIGHUP, signal.default_int_handler)

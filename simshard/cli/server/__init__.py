@@ -1,0 +1,1 @@
+"""The Prefect server that commands use, `simshard serve` and `simshard notify`."""

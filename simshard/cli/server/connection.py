@@ -1,0 +1,180 @@
+"""The Prefect server for one command: the configured one, that of `simshard serve`, or else one
+started for it."""
+
+import logging
+import os
+import select
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+from uuid import UUID
+
+from simshard.cli.server.address import Address, password, served, server_home
+from simshard.model.errors import SimshardError
+
+log = logging.getLogger("simshard")
+
+_START_SECONDS = 300
+_RECORD_SECONDS = 60
+_STOP_SECONDS = 60
+# The most that the API returns at once.
+_PAGE = 200
+
+
+class Server(Protocol):
+    address: Address
+
+    def wait_until_ready(self) -> None: ...
+
+
+@contextmanager
+def prefect_server(listen: Callable[[], socket.socket] | None = None) -> Iterator[Server]:
+    """A server of our own takes the socket that `listen` gives, or any port on loopback."""
+    from prefect import settings
+
+    # A site's HTTP proxy cannot reach this machine's loopback.
+    os.environ["no_proxy"] = ",".join(
+        filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"])
+    )
+    api = settings.get_current_settings().api
+    if api.url:
+        auth, key = (each and each.get_secret_value() for each in (api.auth_string, api.key))
+        yield _OtherServer(Address(api.url, auth or None, key or None))
+        return
+    found = served()
+    server = _OtherServer(found) if found else OwnServer(listen or _any_port)
+    using: dict[Any, Any] = {
+        settings.PREFECT_API_URL: server.address.url,
+        settings.PREFECT_API_AUTH_STRING: server.address.auth,
+    }
+    try:
+        with settings.temporary_settings(using):
+            from simshard.tasks.policy import started
+
+            task_runs: set[UUID] = set()
+            started.set(task_runs)
+            try:
+                yield server
+            finally:
+                if isinstance(server, OwnServer) and server.is_up:
+                    _wait_until_recorded(task_runs)
+    finally:
+        if isinstance(server, OwnServer):
+            server.stop()
+
+
+def _any_port() -> socket.socket:
+    return socket.create_server(("127.0.0.1", 0))
+
+
+class _OtherServer:
+    def __init__(self, address: Address) -> None:
+        self.address = address
+
+    def wait_until_ready(self) -> None:
+        from prefect import get_client
+        from prefect.exceptions import PrefectHTTPStatusError
+
+        with get_client(sync_client=True) as client:
+            if problem := client.api_healthcheck():
+                raise SimshardError(
+                    f"The Prefect server at {self.address.shown} does not answer: {problem}. Start "
+                    "it, or unset PREFECT_API_URL (also in your Prefect profile) and simshard "
+                    "starts its own."
+                )
+            try:
+                client.read_flows(limit=1)
+            except PrefectHTTPStatusError as error:
+                raise SimshardError(
+                    f"The Prefect server at {self.address.shown} answers "
+                    f"{error.response.status_code}. If it has a password, set "
+                    "PREFECT_API_AUTH_STRING to user:password."
+                ) from None
+
+
+class OwnServer:
+    def __init__(self, listen: Callable[[], socket.socket]) -> None:
+        home = server_home()
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.log = home / "simshard-server.log"
+        self._ready = False
+        # Bound here and inherited, so that no other process can take the port in between.
+        with listen() as listener, self.log.open("ab") as errors:
+            host, port = listener.getsockname()[:2]
+            host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+            self.address = Address(
+                f"http://{f'[{host}]' if ':' in host else host}:{port}/api", password()
+            )
+            settings = {
+                "PREFECT_HOME": str(home),
+                "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+                "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+                "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
+                "PREFECT_UI_API_URL": "/api",  # wherever a tunnel leads it
+                # Otherwise Prefect copies its UI into site-packages, which may be read-only.
+                "PREFECT_UI_STATIC_DIRECTORY": str(home / "ui"),
+            }
+            script = Path(__file__).with_name("process.py")
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", script, str(listener.fileno())],
+                env=os.environ | settings,
+                cwd=home,
+                pass_fds=[listener.fileno()],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                # Ctrl-C must not reach it before the run's last states have.
+                start_new_session=True,
+            )
+
+    @property
+    def is_up(self) -> bool:
+        return self._ready and self._process.poll() is None
+
+    def wait_until_ready(self) -> None:
+        log.info("Starting a Prefect server, with its UI at %s", self.address.url[: -len("/api")])
+        assert self._process.stdout
+        readable, _, _ = select.select([self._process.stdout], [], [], _START_SECONDS)
+        if not readable or not self._process.stdout.readline():
+            raise SimshardError(
+                f"The local Prefect server did not start; {self.log} says why. "
+                "To use another server, set PREFECT_API_URL."
+            )
+        self._ready = True
+
+    def stop(self) -> None:
+        try:
+            # Closing its standard input is the signal to stop.
+            self._process.communicate(timeout=_STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.communicate()
+
+
+def _wait_until_recorded(task_runs: set[UUID]) -> None:
+    """Task states reach the database as events, some time after the flow has ended."""
+    from prefect import get_client
+    from prefect.client.schemas.filters import TaskRunFilter, TaskRunFilterId
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    EventsWorker.drain_all(timeout=_RECORD_SECONDS)
+    APILogWorker.drain_all(timeout=_RECORD_SECONDS)
+    waiting = set(task_runs)
+    deadline = time.monotonic() + _RECORD_SECONDS
+    with get_client(sync_client=True) as client:
+        while waiting and time.monotonic() < deadline:
+            some = TaskRunFilter(id=TaskRunFilterId(any_=list(waiting)[:_PAGE]))
+            runs = client.read_task_runs(task_run_filter=some)
+            if final := {run.id for run in runs if run.state and run.state.is_final()}:
+                waiting -= final
+                deadline = time.monotonic() + _RECORD_SECONDS
+            else:
+                time.sleep(0.1)
+    if waiting:
+        log.warning("Prefect's history lacks the end of %d task runs.", len(waiting))

@@ -1,0 +1,71 @@
+"""Marking a run as finished, and waking the flow."""
+
+import base64
+import json
+import os
+import threading
+import urllib.request
+from datetime import UTC, datetime
+from pathlib import Path
+from urllib.parse import urlsplit
+from uuid import uuid4
+
+from simshard.cli.server.address import Address, configured, served
+from simshard.model import signals
+from simshard.model.errors import UsageError
+from simshard.store.files import sync
+
+_SECONDS = 0.7
+
+
+def mark(run: Path) -> Path:
+    """Beside the run, so that its own files stay as they are. A link is not followed, since the
+    link is what lies among the runs."""
+    run = Path(os.path.abspath(run.expanduser()))  # noqa: PTH100
+    if not run.exists() or not run.name:
+        raise UsageError(f"{run} does not exist. Give the run's file or folder.")
+    marker = run.with_name(run.name + signals.MARKER_SUFFIX)
+    marker.touch()
+    sync(marker)
+    sync(marker.parent)
+    return marker
+
+
+def wake(runs: Path, address: Address | None = None) -> str | None:
+    """Send the event, or say why not. Not even a name lookup that hangs can hold the job up."""
+    if not (address := address or configured() or served()):
+        return "no Prefect server is known on this machine"
+    problems: list[str | None] = [f"{address.shown} did not answer in {_SECONDS} s"]
+
+    def send() -> None:
+        try:
+            _post(address, runs)
+            problems.append(None)
+        except Exception as error:
+            problems.append(f"{address.shown} did not take it ({getattr(error, 'reason', error)})")
+
+    sender = threading.Thread(target=send, daemon=True)
+    sender.start()
+    sender.join(_SECONDS)
+    return problems[-1]
+
+
+def _post(address: Address, runs: Path) -> None:
+    event = {
+        "id": str(uuid4()),
+        "occurred": datetime.now(UTC).isoformat(),
+        "event": signals.FINISHED,
+        "resource": {"prefect.resource.id": signals.runs_resource(runs)},
+    }
+    url = address.url.rstrip("/") + "/events"
+    request = urllib.request.Request(url, json.dumps([event]).encode(), method="POST")
+    request.add_header("Content-Type", "application/json")
+    if address.key:
+        request.add_unredirected_header("Authorization", f"Bearer {address.key}")
+    elif address.auth:
+        secret = base64.b64encode(address.auth.encode()).decode()
+        request.add_unredirected_header("Authorization", f"Basic {secret}")
+    # A site's HTTP proxy cannot reach this machine's loopback.
+    is_local = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({} if is_local else None))
+    opener.open(request, timeout=30).close()

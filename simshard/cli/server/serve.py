@@ -1,0 +1,162 @@
+"""`simshard serve`: the server, the deployments, and the watch on the markers."""
+
+import errno
+import ipaddress
+import logging
+import os
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from uuid import UUID
+
+from simshard.checks.settings import check_settings
+from simshard.cli.server.address import announce, configured, served
+from simshard.cli.server.connection import OwnServer, Server, prefect_server
+from simshard.cli.server.watcher import Watcher
+from simshard.config.loader import load_config
+from simshard.config.operation import NEVER, is_cron
+from simshard.config.settings import Config
+from simshard.model.errors import SimshardError, UsageError
+from simshard.model.manifest import Record
+from simshard.model.wording import nearby
+from simshard.sources.runs import list_runs
+from simshard.store.commit import check_writable
+from simshard.store.local import Folder
+
+log = logging.getLogger("simshard")
+
+_DEFAULT_PORT = 4200
+_TIDY_SECONDS = 15
+
+
+class Service(Record):
+    ui: str
+    api: str
+    datasets: list[Path]
+
+
+def serve(
+    files: list[Path],
+    host: str | None,
+    port: int | None,
+    tell: Callable[[Service, list[str]], None],
+) -> None:
+    """Until it is interrupted."""
+    configs = _load(files)
+    if (host or port is not None) and (other := configured() or served()):
+        raise UsageError(f"--host and --port are for a new server, but {other.shown} is in use.")
+    listen = partial(_listen, _checked(host or "127.0.0.1"), port)
+    from simshard.cli.server.runner import Serving
+    from simshard.flows.deployments import deployments_of
+
+    deployments = [deployments_of(file, config) for file, config in configs.items()]
+    with prefect_server(listen) as server, suppress(KeyboardInterrupt):
+        server.wait_until_ready()
+        notice = announce(server.address.url) if isinstance(server, OwnServer) else None
+        serving = Serving([each for four in deployments for each in four])
+        try:
+            serving.registered.wait()
+            if not serving.ids and serving.problem:
+                raise serving.problem
+            tell(*_describe(server, list(configs.values())))
+            _watch(server, list(configs.values()), serving.ids)
+        finally:
+            log.info("Stopping.")
+            if notice:
+                notice.release()
+            serving.stop()
+
+
+def _load(files: list[Path]) -> dict[Path, Config]:
+    """Mistakes are found now, and not by the first flow run."""
+    configs = {file.resolve(): load_config(file) for file in files}
+    first: dict[Path, Path] = {}
+    for file, config in configs.items():
+        if (other := first.setdefault(config.output, file)) != file:
+            raise UsageError(f"{other} and {file} have the same output. Serve only one of them.")
+        list_runs(config, config.output)
+        check_settings(config)
+        check_writable(Folder(config.output))
+    return configs
+
+
+def _checked(host: str) -> str:
+    """The address that `host` stands for."""
+    try:
+        address = str(
+            socket.getaddrinfo(host, 0, socket.AF_INET6 if ":" in host else socket.AF_INET)[0][4][0]
+        )
+    except (OSError, UnicodeError):
+        raise UsageError(f"--host: {host!r} is not an address of this machine.") from None
+    user, _, secret = os.environ.get("PREFECT_SERVER_API_AUTH_STRING", "").partition(":")
+    if not ipaddress.ip_address(address).is_loopback and not (user and secret):
+        raise UsageError(
+            f"--host {host} would let anyone on the network run code as you. Set "
+            "PREFECT_SERVER_API_AUTH_STRING to user:password, or stay on loopback and use an SSH "
+            "tunnel."
+        )
+    return address
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, _DEFAULT_PORT if port is None else port), family=family)
+    except OSError as error:
+        if port is None and error.errno == errno.EADDRINUSE:
+            return _listen(host, 0)
+        why = os.strerror(error.errno or 0)
+        raise UsageError(f"Cannot listen on {host}, port {port or _DEFAULT_PORT}: {why}.") from None
+
+
+def _describe(server: Server, configs: list[Config]) -> tuple[Service, list[str]]:
+    from prefect.settings import get_current_settings
+
+    api = server.address.shown
+    ui = api.removesuffix("/").removesuffix("/api")
+    if server.address.key:
+        ui = get_current_settings().ui_url or ui
+    lines = [f"The Prefect UI is at {ui}"]
+    for config in configs:
+        rules, signs = config.finished, ["after `simshard notify RUN` or `touch RUN.done`"]
+        if rules and rules.marker:
+            signs.append(f"when it holds {rules.marker}")
+        if rules and rules.quiet:
+            signs.append(f"after {rules.quiet:g} s without a change")
+        times = config.schedule.model_dump(exclude={"timezone"}).items()
+        scheduled = [
+            f'{action} at "{when}"' if is_cron(when) else f"{action} every {when}"
+            for action, when in times
+            if when != NEVER
+        ]
+        lines += [
+            f"Serving {nearby(config.output)}, from {nearby(config.runs)}:",
+            f"  A run is taken {', or '.join(signs)}.",
+            f"  Scheduled: {', '.join(scheduled) or 'nothing'}.",
+        ]
+    service = Service(ui=ui, api=api, datasets=[config.output for config in configs])
+    return service, [*lines, "Ctrl-C stops it."]
+
+
+def _watch(server: Server, configs: list[Config], deployments: list[UUID]) -> None:
+    from simshard.tasks.liveness import close_dead_runs, close_stillborn_runs
+
+    watchers = [Watcher(config, server.address) for config in configs]
+    suspects = [set[UUID]() for _ in configs]
+    next_tidy = 0.0
+    while not isinstance(server, OwnServer) or server.is_up:
+        for watcher in watchers:
+            watcher.look()
+        if time.monotonic() > next_tidy:
+            next_tidy = time.monotonic() + _TIDY_SECONDS
+            for place, config in enumerate(configs):
+                folder, own = Folder(config.output), deployments[4 * place :][:4]
+                # The runner says so if the server is away, and this is tried again.
+                with suppress(Exception):
+                    close_dead_runs(folder)
+                    suspects[place] = close_stillborn_runs(folder, own, suspects[place])
+        time.sleep(0.5)
+    raise SimshardError(f"The Prefect server has ended; {server.log} may say why.")

@@ -1,0 +1,46 @@
+"""Waking a dataset's flow for markers whose event never came.
+
+A compute node cannot reach a server on loopback, and a restart loses events.
+"""
+
+import time
+from contextlib import suppress
+
+from simshard.cli.server.address import Address
+from simshard.cli.server.notify import wake
+from simshard.config.settings import Config
+from simshard.stages.finished import markers_in, markers_seen
+from simshard.store.local import Folder
+from simshard.store.state.run_locks import is_at_work
+
+_LOOK_SECONDS = 3
+# Long enough for a woken run to have looked. It doubles while the flow keeps failing.
+_PATIENCE_SECONDS = 40
+
+
+class Watcher:
+    def __init__(self, config: Config, address: Address) -> None:
+        self._runs = config.runs
+        self._seen = markers_seen(config)
+        self._folder = Folder(config.output)
+        self._address = address
+        self._woken_for: str | None = None
+        self._patience: float = _PATIENCE_SECONDS
+        self._next_look = self._next_wake = 0.0
+
+    def look(self) -> None:
+        if (began := time.monotonic()) < self._next_look:
+            return
+        markers, seen = markers_in(self._runs), None
+        with suppress(OSError):
+            seen = self._seen.read_text()
+        now = time.monotonic()
+        # A large folder on a slow file system is listed for at most a twentieth of the time.
+        self._next_look = now + max(_LOOK_SECONDS, 20 * (now - began))
+        if is_at_work(self._folder):
+            self._next_wake = max(self._next_wake, now + _LOOK_SECONDS)
+        is_news = markers != self._woken_for
+        is_due = markers != seen and (is_news or now > self._next_wake)
+        if is_due and wake(self._runs, self._address) is None:
+            self._patience = _PATIENCE_SECONDS if is_news else 2 * self._patience
+            self._woken_for, self._next_wake = markers, now + self._patience

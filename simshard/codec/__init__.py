@@ -1,0 +1,1 @@
+"""Converts a sample to its description and members, and back."""

@@ -1,0 +1,65 @@
+"""`.npy.gz` members. The header and each block are gzip streams of their own, one after another:
+to any gzip reader that is one file, and a window of time is still one range."""
+
+import zlib
+from bisect import bisect_right
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from simshard.codec.description import MemberInfo, member_size
+from simshard.codec.npy import BEST_RATIO
+from simshard.model.errors import DamageError
+from simshard.model.tree import Array
+from simshard.store.files import checksum, checksum_of_json
+
+_GZIP = 31  # zlib's code for that wrapping
+# Level 6 saves about one part in a hundred more, in three times as long.
+_LEVEL = 1
+
+
+def compress(member: MemberInfo, pieces: list[Any]) -> tuple[MemberInfo, list[Any]]:
+    """Blocks and checksums still describe the `.npy`, so they come from the arrays in memory."""
+    streams = [zlib.compress(piece, _LEVEL, _GZIP) for piece in pieces]
+    packed: MemberInfo = {**member, "gzip": list(map(len, streams))}
+    if "shared" in member:
+        packed["shared"] = checksum_of_json(list(map(checksum, streams)))
+    return packed, streams
+
+
+def expanded(member: MemberInfo, read: Callable[[int, int], Any], offset: int, size: int) -> Array:
+    """A range of the `.npy` that begins and ends with a block. `read` gives stored bytes."""
+    if not size:
+        return np.empty(0, np.uint8)
+    starts = [0, *(block[0] for block in member["blocks"])]
+    sizes = [starts[1], *(block[1] for block in member["blocks"])]
+    stored = [0, *accumulate(member["gzip"])]
+    first, end = bisect_right(starts, offset) - 1, bisect_right(starts, offset + size - 1)
+    packed = memoryview(read(stored[first], stored[end] - stored[first]))
+    if size > BEST_RATIO * len(packed) or size != sum(sizes[first:end]):
+        raise DamageError(f"{len(packed):,} bytes of {member['name']} claim to hold {size:,}")
+    result = np.empty(size, np.uint8)
+    for n in range(first, end):
+        stream = packed[stored[n] - stored[first] : stored[n + 1] - stored[first]]
+        result[starts[n] - offset :][: sizes[n]] = _inflated(stream, sizes[n], member["name"])
+    return result
+
+
+def expanded_whole(member: MemberInfo, content: bytes) -> Array:
+    if len(content) != sum(member["gzip"]):
+        raise DamageError(f"the member {member['name']} has the wrong size")
+    view = memoryview(content)
+    return expanded(member, lambda at, size: view[at : at + size], 0, member_size(member))
+
+
+def _inflated(stream: memoryview, size: int, name: str) -> Array:
+    inflater = zlib.decompressobj(_GZIP)
+    try:
+        data = inflater.decompress(stream, size + 1)
+    except zlib.error as error:
+        raise DamageError(f"{name} cannot be decompressed: {error}") from None
+    if len(data) != size or not inflater.eof:
+        raise DamageError(f"{name} does not decompress to its size")
+    return np.frombuffer(data, np.uint8)

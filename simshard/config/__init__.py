@@ -1,0 +1,1 @@
+"""The settings models, and the loader of `simshard.yaml`."""

@@ -1,0 +1,48 @@
+"""Where a dataset is published, and what came of it."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from simshard.config.section import Section
+from simshard.model.manifest import Record
+
+
+def check_repo(repo: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*/\w([\w.-]{0,94}\w)?", repo, re.ASCII) or re.search(
+        r"--|\.\.|\.git$", repo
+    ):
+        raise ValueError(f"{repo!r} is not a Hub repository's name, which is OWNER/NAME")
+    return repo
+
+
+def _check_block_name(name: str) -> str:
+    # Not quoted: it may be the token itself.
+    if not re.fullmatch(r"[a-z0-9-]+", name):
+        raise ValueError(
+            "give the name of a Prefect Secret block, which has lower-case letters, digits and "
+            "dashes. The token itself does not belong in the configuration"
+        )
+    return name
+
+
+class Hub(Section):
+    shorthand = "repo"
+
+    repo: Annotated[str, AfterValidator(check_repo)]
+    private: bool = True
+    token_secret: Annotated[str, AfterValidator(_check_block_name)] | None = None
+
+
+class Publication(Record):
+    repo: str
+    url: str
+    version: int
+    commit: str
+    tag: str
+    private: bool
+    uploaded_files: int
+    uploaded_bytes: int
+    deleted_files: int
+    checked_files: int

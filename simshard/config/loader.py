@@ -1,0 +1,141 @@
+"""Reading `simshard.yaml`, with errors that name the key."""
+
+import re
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from simshard.config.settings import Config
+from simshard.config.text import read_text
+from simshard.model.errors import UsageError
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+_MOST_BYTES, _MOST_VALUES, _DEEPEST = 256_000, 20_000, 16
+# For the mistakes that an editor does not show.
+_HINTS = {
+    r"(?m)^ *\t": " Indent with spaces, not tabs.",
+    "\N{NO-BREAK SPACE}": " The file has a no-break space, which YAML does not take for a space.",
+}
+_TOO_DEEP = f"it is nested more than {_DEEPEST} deep"
+
+
+class _Loader(yaml.SafeLoader):
+    """For what people type. It counts values as they are once aliases are expanded."""
+
+    def __init__(self, stream: str) -> None:
+        super().__init__(stream)
+        self._depth = self._count = 0
+        self._extents: dict[int, tuple[int, int]] = {}  # by node, its values and its height
+
+    def fetch_more_tokens(self) -> None:
+        # The scanner looks far ahead among open brackets, and slowly.
+        if self.flow_level > _DEEPEST:
+            raise self._beyond(_TOO_DEEP)
+        super().fetch_more_tokens()
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        before, is_alias = self._count, self.check_event(yaml.AliasEvent)
+        if self._depth == _DEEPEST:
+            raise self._beyond(_TOO_DEEP)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        if not is_alias:
+            inner = [] if isinstance(node, yaml.ScalarNode) else node.value
+            if isinstance(node, yaml.MappingNode):
+                inner = [each for pair in inner for each in pair]
+            height = max((self._extents[id(each)][1] for each in inner), default=0)
+            self._extents[id(node)] = self._count - before + 1, height + 1
+        # An alias inside its own anchor has no end.
+        size, height = self._extents.get(id(node), (0, _DEEPEST + 1))
+        self._count = before + size
+        if self._depth + height > _DEEPEST:
+            raise self._beyond(_TOO_DEEP)
+        if self._count > _MOST_VALUES:
+            raise self._beyond(f"it has more than {_MOST_VALUES:,} values")
+        return node
+
+    def _beyond(self, problem: str) -> yaml.MarkedYAMLError:
+        mark = self.get_mark()
+        return yaml.MarkedYAMLError(problem=f"{problem}, which is the limit", problem_mark=mark)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                # YAML would keep the last of the two, and say nothing.
+                if key.value in seen:
+                    problem = f'the key "{key.value}" appears twice'
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+                # A field called NO is nitric oxide, not False.
+                key.tag = "tag:yaml.org,2002:str"
+        return super().construct_mapping(node, deep)
+
+
+# Numbers, dates and yes/no stay as typed, and each key's own type decides what they mean. YAML 1.1
+# would make 010 eight, the folder 2026-01-05 a date, and `required: [NO]` a boolean.
+for _tag in ("bool", "int", "float", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
+
+
+@contextmanager
+def _explaining(text: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hints = "".join(hint for mark, hint in _HINTS.items() if re.search(mark, text))
+        raise UsageError(f"{path}{line}: {error.problem}.{hints}") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UsageError(f"{path} is not YAML: {error}") from None
+
+
+def compose_yaml(text: str, path: Path) -> yaml.Node | None:
+    with _explaining(text, path):
+        return yaml.compose(text, _Loader)
+
+
+def read_yaml(path: Path, typed: bool = False) -> dict[str, Any]:
+    """A file that was `typed` by a person has limits, and its values stay as they were written."""
+    text = read_text(path, _MOST_BYTES if typed else None)
+    with _explaining(text, path):
+        document = yaml.load(text, _Loader if typed else yaml.SafeLoader)
+    if not isinstance(document, dict | None):
+        raise UsageError(f"{path} must hold keys and values, one `key: value` a line.")
+    return document or {}
+
+
+def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
+    """The file's settings, with any `overrides` on top."""
+    settings = read_yaml(path, typed=True)
+    for key, value in (overrides or {}).items():
+        both = isinstance(value, dict) and isinstance(settings.get(key), dict)
+        settings[key] = settings[key] | value if both else value
+    return validated(Config, settings, str(path), path.absolute().parent)
+
+
+def validated(model: type[Model], settings: Any, origin: str, folder: Path | None = None) -> Model:
+    try:
+        return model.model_validate(settings, context={"folder": folder or Path.cwd()})
+    except ValidationError as error:
+        raise UsageError("\n".join(f"{origin}: {_explain(e)}" for e in error.errors())) from None
+
+
+def _explain(error: Any) -> str:
+    where = ".".join(str(part) for part in error["loc"] if part != "[key]")
+    if error["type"] == "missing":
+        return f'the key "{where}" is missing.'
+    if error["type"] == "value_error":
+        problem = str(error["ctx"]["error"])
+    elif error["type"] in ("model_type", "dict_type"):
+        problem = f"expected keys and values, got {error['input']!r}"
+    else:
+        problem = f"{error['msg'][0].lower()}{error['msg'][1:]}, got {error['input']!r}"
+    return f"{where}: {problem}." if where else f"{problem}."

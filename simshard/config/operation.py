@@ -1,0 +1,106 @@
+"""The settings that say when and where a dataset's work is done."""
+
+import re
+from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, Field, PositiveInt, field_validator, model_validator
+
+from simshard.config.section import Duration, Section, Size, seconds_in
+
+NEVER = "never"
+
+
+class Finished(Section):
+    """When a run counts as finished, besides when `simshard notify` has marked it."""
+
+    marker: str | None = None
+    quiet: Duration | None = None
+
+    @field_validator("marker")
+    @classmethod
+    def _inside_the_run(cls, marker: str | None) -> str | None:
+        if marker is not None and {"", ".", ".."} & set(marker.split("/")):
+            raise ValueError(f"{marker!r} is not the name of a file inside a run's folder")
+        return marker
+
+
+def notify_or_rules(given: Any) -> Any:
+    if isinstance(given, str) and given != "notify":
+        raise ValueError(
+            f"expected notify, or keys as in {{quiet: 10m}} or {{marker: DONE}}, got {given!r}"
+        )
+    return {} if given == "notify" else given
+
+
+def is_cron(when: str) -> bool:
+    return len(when.split()) == 5
+
+
+def _check_when(when: str) -> str:
+    try:
+        if when == NEVER or is_cron(when) or 1 <= seconds_in(when) < 1e9:
+            return when
+    except ValueError:
+        pass
+    raise ValueError(f'{when!r} is not an interval such as 10m, a cron line, or "{NEVER}"')
+
+
+When = Annotated[str, AfterValidator(_check_when)]
+
+
+class Schedule(Section):
+    ingest: When = "10m"
+    audit: When = "0 3 * * 0"
+    compact: When = "0 2 * * *"
+    publish: When = NEVER
+    timezone: str = "UTC"
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            return ZoneInfo(name).key
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"{name!r} is not a time zone such as Europe/Paris") from None
+
+
+class Retention(Section):
+    """A version is kept if either rule keeps it."""
+
+    versions: PositiveInt = 1
+    days: float = Field(default=0, ge=0, lt=1e5)
+
+
+def _check_word(word: str) -> str:
+    if not re.fullmatch(r"[\w.,:-]+", word, re.ASCII):
+        raise ValueError(f"{word!r} goes into a job script, so it must be one plain word")
+    return word
+
+
+Word = Annotated[str, AfterValidator(_check_word)]
+
+
+class Slurm(Section):
+    jobs: PositiveInt
+    cores: PositiveInt
+    memory: Size
+    walltime: Word = "01:00:00"
+    queue: Word | None = None
+    account: Word | None = None
+    interface: Word | None = None
+
+
+class Cluster(Section):
+    shorthand = "address"
+
+    address: str | None = None
+    slurm: Slurm | None = None
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if (self.address is None) == (self.slurm is None):
+            raise ValueError("give either a scheduler's address or slurm")
+        if self.address is not None and not re.fullmatch(r"(tcp://|tls://)?\S+:\d+", self.address):
+            raise ValueError(f"{self.address!r} is not an address such as tcp://head:8786")
+        return self

@@ -1,0 +1,213 @@
+"""Where the heavy work runs."""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future, wait
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
+
+import cloudpickle
+import loky
+import pebble
+import psutil
+
+from simshard.execution.forking import after_fork, can_fork
+from simshard.model.errors import (
+    SimshardError,
+    UsageError,
+    WorkerCrashedError,
+    WorkerLostError,
+    WorkerStuckError,
+)
+
+Arguments = TypeVarTuple("Arguments")
+T = TypeVar("T")
+
+# More processes than this only queue at one disk.
+_MOST_DEFAULT_WORKERS = 16
+
+_constructor: Any = None
+
+
+class Watch(NamedTuple):
+    """A call is stuck once it has left `file` alone for `seconds`."""
+
+    file: Path
+    seconds: float
+
+
+class Executor:
+    """Runs a function in the calling thread."""
+
+    @property
+    def workers(self) -> int:
+        return 1
+
+    def run(
+        self, function: Callable[[*Arguments], T], *args: *Arguments, watch: Watch | None = None
+    ) -> T:
+        return function(*args)
+
+    def stop(self) -> None:
+        """End the work in progress."""
+
+
+class ProcessExecutor(Executor):
+    """Runs functions, for any number of threads, in a pool where a worker's death fails only the
+    call that it was serving."""
+
+    def __init__(
+        self, workers: int | None, constructor: Callable[[Any], Any] | None = None
+    ) -> None:
+        """A program's `constructor` reaches each worker once, for `construct` to call. If it is
+        safe, they are forked for that: they then import and copy nothing."""
+        self._workers = workers or min(loky.cpu_count(), _MOST_DEFAULT_WORKERS)
+        forks = constructor is not None and can_fork()
+        # Neither kind imports the main script again, so it needs no main guard.
+        context = multiprocessing.get_context("fork") if forks else loky.backend.get_context("loky")
+        with _sheltered():
+            self._pool = pebble.ProcessPool(
+                self.workers,
+                initializer=_start_worker,
+                initargs=(os.getpid(), forks, constructor if forks else _pickled(constructor)),
+                context=context,
+            )
+            # Asking starts them, while this is still the only thread.
+            if forks and not self._pool.active:
+                raise SimshardError("The worker processes did not start.")
+        self._lock = threading.Lock()
+        self._running: set[Future[Any]] = set()
+        self._stopped = False
+
+    @property
+    def workers(self) -> int:
+        return self._workers
+
+    def run(
+        self, function: Callable[[*Arguments], T], *args: *Arguments, watch: Watch | None = None
+    ) -> T:
+        call = _pickled((function, args))
+        try:
+            with self._lock:
+                if self._stopped:
+                    raise CancelledError
+                with _sheltered():
+                    future = self._pool.schedule(_call, (call,))
+                self._running.add(future)
+            try:
+                if watch:
+                    _stop_if_stuck(future, watch)
+                result: T = future.result()
+            finally:
+                with self._lock:
+                    self._running.discard(future)
+        except CancelledError:
+            raise SimshardError("The work was stopped.") from None
+        except pebble.ProcessExpired as error:
+            killed = error.exitcode == -signal.SIGKILL
+            kind = WorkerLostError if killed else WorkerCrashedError
+            raise kind(f"a worker process died ({_cause(error.exitcode)})") from None
+        return result
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+            for future in self._running:
+                future.cancel()
+        self._pool.stop()  # type: ignore[no-untyped-call]
+        self._pool.join()
+
+
+def construct(key: Any) -> Any:
+    """In a worker, call the executor's constructor."""
+    global _constructor
+    if isinstance(_constructor, bytes):
+        _constructor = cloudpickle.loads(_constructor)
+    return _constructor(key)
+
+
+def _pickled(value: Any) -> bytes:
+    try:
+        pickled: bytes = cloudpickle.dumps(value)
+    except (TypeError, pickle.PicklingError) as error:
+        raise UsageError(
+            f"The constructor or an id cannot be sent to a worker process: {error}. "
+            "Open files inside the constructor, or use num_proc=1."
+        ) from error
+    return pickled
+
+
+@contextmanager
+def stopping(executor: Executor) -> Iterator[Executor]:
+    try:
+        yield executor
+    finally:
+        executor.stop()
+
+
+@contextmanager
+def _sheltered() -> Iterator[None]:
+    """Processes that start here inherit the mask, and so leave the terminal's signals to us."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGHUP])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _stop_if_stuck(future: Future[Any], watch: Watch) -> None:
+    """Watched from outside, since a stuck process may be unable to run any code of its own."""
+    seen, since = None, time.monotonic()
+    while not future.done():
+        wait([future], timeout=min(1, watch.seconds / 4))
+        state = future.running(), watch.file.stat().st_mtime_ns, watch.file.read_bytes()
+        if state != seen or not future.running():
+            seen, since = state, time.monotonic()
+        elif time.monotonic() - since > watch.seconds and future.cancel():
+            raise WorkerStuckError(f"a worker was stuck for {watch.seconds:g} s")
+
+
+def _cause(exit_code: int) -> str:
+    if exit_code == -signal.SIGKILL:
+        return "it was killed, perhaps for lack of memory"
+    return str(signal.strsignal(-exit_code)) if exit_code < 0 else f"exit status {exit_code}"
+
+
+def _call(call: bytes) -> Any:
+    function, args = cloudpickle.loads(call)
+    return function(*args)
+
+
+def _start_worker(parent: int, is_forked: bool, constructor: Any) -> None:
+    global _constructor
+    _constructor = constructor
+    if is_forked:
+        after_fork()
+    # What a user's reader prints must not mix with the results on standard output.
+    os.dup2(2, 1)
+
+    signal.signal(signal.SIGTERM, _end_with_descendants)
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        _end_with_descendants()
+
+    # A busy worker would outlive a killed parent, and write beside the next one.
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _end_with_descendants(*_: object) -> None:
+    """A reader that hangs is often waiting for a converter that it started."""
+    try:
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                process.kill()
+    finally:
+        os.kill(os.getpid(), signal.SIGKILL)

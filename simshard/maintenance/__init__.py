@@ -1,0 +1,1 @@
+"""Operations on a stored dataset: audit, repair, remove, compact and download."""

@@ -1,0 +1,79 @@
+"""Compact: merge the small shards that trickling ingests leave, and prune old versions."""
+
+from collections.abc import Iterator
+
+from simshard.config.settings import Sharding, Upkeep
+from simshard.execution import progress
+from simshard.model.handoffs import Merging, VerifiedShard
+from simshard.model.manifest import Change, Shard
+from simshard.model.reports import Compaction
+from simshard.stages.commit import is_due, standing
+from simshard.store.commit import commit, next_manifest, writing
+from simshard.store.history import prune
+from simshard.store.local import Folder
+from simshard.writing.derived_files import views
+from simshard.writing.plan import plan_shard, stored_items
+from simshard.writing.read_back import write_and_verify
+
+
+def compact(upkeep: Upkeep) -> Compaction:
+    """All the steps, without Prefect."""
+    Folder(upkeep.output).committed()
+    with writing(Folder(upkeep.output), views):
+        merging = plan_merging(upkeep)
+        verified = []
+        for plan in merging.plans:
+            verified.append(write_and_verify(plan))
+            progress.advance("write")
+        return commit_merging(upkeep, merging, verified)
+
+
+def plan_merging(upkeep: Upkeep) -> Merging:
+    folder = Folder(upkeep.output)
+    base = folder.committed()
+    # Before as well as after, so that a full disk can be freed.
+    pruned = prune(folder, base, upkeep.retention)
+    plans, merged = [], dict[str, list[int]]()
+    for name, split in base.splits.items():
+        for group in _neighbours(split.shards, upkeep):
+            if len(group) > 1:
+                items = [item for shard in group for item in stored_items(folder, shard)]
+                plans.append(plan_shard(folder, group[0].number, items, base.layout))
+                merged.setdefault(name, []).extend(shard.number for shard in group)
+    progress.expect("write", len(plans), "shards")
+    return Merging(pruned=pruned, base_version=base.version, plans=plans, merged=merged)
+
+
+def _neighbours(shards: list[Shard], limits: Sharding) -> Iterator[list[Shard]]:
+    """Only neighbours are merged, so that every sample keeps its position. A shard that is more
+    than half full is left alone, or each new sample would have it written again."""
+    group: list[Shard] = []
+    fill = (0.0, 0.0)
+    for shard in shards:
+        own = shard.tar.size / limits.shard_size, shard.num_samples / limits.shard_samples
+        fill = fill[0] + own[0], fill[1] + own[1]
+        if max(own) > 0.5 or max(fill) > 1 + 1e-9:
+            yield group
+            group, fill = [], own if max(own) <= 0.5 else (0, 0)
+        if max(own) <= 0.5:
+            group.append(shard)
+    yield group
+
+
+def commit_merging(upkeep: Upkeep, merging: Merging, verified: list[VerifiedShard]) -> Compaction:
+    folder = Folder(upkeep.output)
+    if merging.plans and is_due(folder, merging.base_version, merging.plans, verified):
+        base = folder.committed()
+        numbers = {(name, number) for name, each in merging.merged.items() for number in each}
+        dropped = [shard for shard in base.shards if (shard.split, shard.number) in numbers]
+        draft = next_manifest(folder, base, verified, base.layout, dropped)
+        commit(folder, draft.model_copy(update={"change": Change(action="compact")}), views)
+    pruned = prune(folder, folder.committed(), upkeep.retention)
+    return Compaction(
+        **standing(upkeep.output),
+        merged_shards=sum(map(len, merging.merged.values())),
+        new_shards=len(merging.plans),
+        pruned_versions=merging.pruned.versions + pruned.versions,
+        freed_bytes=merging.pruned.nbytes + pruned.nbytes,
+        version_in_use=pruned.in_use,
+    )

@@ -1,0 +1,74 @@
+"""Checking every byte of a dataset against its checksums."""
+
+import os
+from io import FileIO
+
+from simshard.model.errors import DamageError, explain
+from simshard.model.manifest import Manifest, Shard
+from simshard.model.reports import Damage
+from simshard.store.base import MANIFEST
+from simshard.store.catalog.table import read_catalog
+from simshard.store.files import checksum_of_range
+from simshard.store.local import Folder
+from simshard.store.shard_reader import StoredSample, sample_label
+from simshard.store.shard_writer import IndexEntry
+
+
+def manifest_damage(folder: Folder, manifest: Manifest) -> list[Damage]:
+    copy = folder.version_file(manifest.version)
+    try:
+        if not copy.exists() or folder.parse(copy) == manifest:
+            return []
+        problem = f"{MANIFEST} differs from its copy, versions/{copy.name}"
+    except DamageError as error:
+        problem = str(error)
+    return [Damage(file=MANIFEST, problem=problem)]
+
+
+def shard_damage(folder: Folder, shard: Shard) -> list[Damage]:
+    """The index and the catalog both list the samples, so either can name the other's."""
+    problems = {}
+    entries: list[IndexEntry] = []
+    rows = []
+    try:
+        entries = folder.index(shard)
+    except (DamageError, OSError) as error:
+        problems[shard.index.path] = explain(error)
+    try:
+        rows = read_catalog(folder, [shard], ["key", "run"]).to_pylist()
+    except (DamageError, OSError) as error:
+        problems[shard.catalog.path] = explain(error)
+    every = list(map(sample_label, entries or rows))
+    found = [
+        Damage(file=path, problem=f"{problem} (it belongs to {shard.tar.path})", samples=every)
+        for path, problem in problems.items()
+    ]
+
+    tar = shard.tar
+    try:
+        with folder.open(tar) as file:
+            size = os.fstat(file.fileno()).st_size
+            if checksum_of_range(file, 0, size) == tar.xxh3:
+                return found
+            # If each sample is whole, the damage is in the tar's end, which follows the last.
+            hit = [sample_label(e) for e in entries if not _is_intact(file, e)] or every[-1:]
+        problem = f"{tar.path} does not match its checksum"
+        if size != tar.size:
+            problem = f"{tar.path} has {size:,} bytes instead of {tar.size:,}"
+    except DamageError as error:
+        problem, hit = str(error), every
+    except OSError as error:
+        problem, hit = f"{tar.path} cannot be read: {error.strerror}", every
+    return [*found, Damage(file=tar.path, problem=problem, samples=hit if entries else every)]
+
+
+def _is_intact(file: FileIO, entry: IndexEntry) -> bool:
+    if checksum_of_range(file, entry["start"], entry["end"] - entry["start"]) != entry["xxh3"]:
+        return False
+    try:
+        # Its own bytes are whole, but a mesh that it shares lies among another sample's.
+        if any(offset < entry["start"] for offset in entry["members"]):
+            StoredSample(file, entry).load()
+    except DamageError:
+        return False
+    return True

@@ -1,0 +1,93 @@
+"""Copying a remote dataset into a folder."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing, suppress
+from pathlib import Path
+
+from simshard.execution import progress
+from simshard.model.errors import DamageError
+from simshard.model.manifest import Change, Manifest, StoredFile
+from simshard.publishing.lineage import identity, remember
+from simshard.remote.cache import key_of
+from simshard.remote.store import Remote
+from simshard.store.commit import commit, replacing
+from simshard.store.files import Hasher, checksum_of_file, chunks, sync
+from simshard.store.local import Folder
+from simshard.writing.derived_files import views
+
+_AT_ONCE = 4
+
+
+def unfinished(folder: Folder) -> Path:
+    """What arrives waits here, through any failure, until the dataset is committed."""
+    return folder.staging / "download"
+
+
+def download(remote: Remote, manifest: Manifest, folder: Folder, overwrite: bool) -> None:
+    """The dataset appears all at once, after every file has been checked."""
+    current = folder.current()
+    is_same = current is not None and identity(current) == identity(manifest)
+    if is_same and all(_is_whole(folder.root / file.path, file) for file in manifest.files):
+        return
+    with replacing(folder, views, overwrite) as base:
+        held = set(base.files) if base else set()
+        lacking = [
+            file
+            for file in manifest.files
+            if file not in held or not _is_whole(folder.root / file.path, file)
+        ]
+        for file, path in zip(lacking, _fetch_all(remote, lacking, folder), strict=True):
+            (folder.staged / file.path).parent.mkdir(parents=True, exist_ok=True)
+            path.replace(folder.staged / file.path)
+        remember(folder, manifest)
+        version = max(manifest.version, base.version + 1 if base else 1)
+        own = {"version": version, "oldest_version": version, "change": Change(action="download")}
+        commit(folder, manifest.model_copy(update=own), views)
+
+
+def _is_whole(path: Path, file: StoredFile) -> bool:
+    with suppress(FileNotFoundError):
+        return checksum_of_file(path) == file.xxh3
+    return False
+
+
+def _fetch_all(remote: Remote, files: list[StoredFile], folder: Folder) -> list[Path]:
+    unfinished(folder).mkdir(parents=True, exist_ok=True)
+    # Two splits may have files with the same content.
+    paths = [unfinished(folder) / f"{key_of(f)}-{Path(f.path).name}" for f in files]
+    progress.expect("download", len(files), "files")
+    stop = threading.Event()
+    with ThreadPoolExecutor(_AT_ONCE) as threads:
+        try:
+            pairs = zip(files, paths, strict=True)
+            for done in as_completed(
+                [threads.submit(_fetch, remote, *each, stop) for each in pairs]
+            ):
+                done.result()
+                progress.advance("download")
+        finally:
+            stop.set()
+    return paths
+
+
+def _fetch(remote: Remote, file: StoredFile, path: Path, stop: threading.Event) -> None:
+    """Go on from the bytes that `path` has. If the whole is then wrong, begin again, once."""
+    for _ in range(2):
+        if stop.is_set():
+            return
+        hasher = Hasher()
+        with path.open("a+b") as saved:
+            for piece in chunks(saved, 0, file.size + 1):
+                hasher.update(piece)
+            with closing(remote.chunks(file, saved.tell(), file.size)) as pieces:
+                for piece in pieces:
+                    hasher.update(piece)
+                    saved.write(piece)
+                    if stop.is_set():
+                        return
+        if hasher.hexdigest() == file.xxh3:
+            sync(path)
+            return
+        path.unlink()
+    raise DamageError(f"{file.path} from {remote.source.name} does not match its checksum.")

@@ -1,0 +1,112 @@
+"""Gathering a damaged shard's samples again: from the shard where they are whole, and else from
+their runs."""
+
+from collections.abc import Collection
+from functools import cached_property
+
+from simshard.codec.extras import encode_extras
+from simshard.codec.flatten import flatten
+from simshard.config.settings import Config, Encoding, Upkeep
+from simshard.execution.executors import Executor
+from simshard.maintenance.salvage import Remnant, salvage
+from simshard.model.errors import UsageError
+from simshard.model.handoffs import Rejection
+from simshard.model.manifest import Shard
+from simshard.sources.entries import Run, as_run
+from simshard.sources.parameters.join import join_parameters
+from simshard.sources.runs import list_runs
+from simshard.stages.generate import generate, read_notes
+from simshard.stages.stored_runs import origin_of, source_of
+from simshard.stages.validate import Batcher
+from simshard.store.catalog.rows import Row, Source
+from simshard.store.local import Folder
+from simshard.store.shard_reader import StoredSample
+from simshard.store.state.saved_settings import remembered_sources
+from simshard.writing.parts import Item, prepare
+
+
+class Rebuilder:
+    def __init__(self, upkeep: Upkeep, executor: Executor) -> None:
+        self._folder = Folder(upkeep.output)
+        self._given = [upkeep] if isinstance(upkeep, Config) else []
+        self._executor = executor
+
+    @cached_property
+    def _remembered(self) -> list[Config]:
+        given = {config.runs for config in self._given}
+        return [each for each in remembered_sources(self._folder) if each.runs not in given]
+
+    def items(
+        self, shard: Shard, without: Collection[str] = ()
+    ) -> tuple[list[Item], list[Rejection]]:
+        """The shard's samples, and those of them that cannot be had. A run counts only if it
+        gives exactly the stored sample, so nothing unchecked gets in."""
+        remnants = [each for each in salvage(self._folder, shard) if each.run not in without]
+        wanted = {each.run: each.checksum for each in remnants if not (each.entry and each.row)}
+        rebuilt, reasons = self._regenerate(wanted)
+        tar = str(self._folder.root / shard.tar.path)
+        items, lost = [], []
+        for remnant in remnants:
+            if remnant.run in rebuilt:
+                item = rebuilt[remnant.run]
+            elif remnant.entry:
+                item = Item(
+                    tar=tar, entry=remnant.entry, row=remnant.row or self._row(shard, remnant)
+                )
+            else:
+                lost.append(Rejection(run=remnant.run, reason=reasons[remnant.run]))
+                continue
+            row: Row = remnant.row or {**item["row"], "split": shard.split, "key": remnant.key}
+            items.append(Item(tar=item["tar"], entry=item["entry"], row=row))
+        return items, lost
+
+    def _row(self, shard: Shard, remnant: Remnant) -> Row:
+        """All that the sample itself tells. The next ingest reads its run again, if it is there."""
+        assert remnant.entry
+        with self._folder.open(shard.tar) as file:
+            stored = StoredSample(file, remnant.entry)
+            sample = stored.load()
+        keys = {key for member in stored.description["members"] for key in member}
+        encoding = Encoding(
+            share_meshes="shared" in keys, compression="gzip" if "gzip" in keys else "none"
+        )
+        row = prepare(flatten(sample.data), remnant.run, encoding, encode_extras(sample)).row
+        unknown = Source(fingerprint="", nbytes=0, modified=0, marked=None)
+        return {**row, "checksum": remnant.checksum, "source": unknown, "origin": ""}
+
+    def _regenerate(self, wanted: dict[str, str]) -> tuple[dict[str, Item], dict[str, str]]:
+        rebuilt: dict[str, Item] = {}
+        reasons = dict.fromkeys(wanted, "its source is gone.")
+        for config in [*self._given, *self._remembered] if wanted else []:
+            runs = _runs(config, wanted.keys() - rebuilt.keys())
+            if config.reader and config not in self._given:
+                reason = "it needs your reader. Give simshard.yaml in place of the dataset."
+                reasons |= {run["id"]: reason for run in runs}
+                continue
+            for batch in Batcher(config, self._folder.staged / "parts").batches(
+                runs, self._executor.workers if runs else 1
+            ):
+                generate(config, batch, self._executor, last_try=True)
+                notes = read_notes(batch)
+                reasons |= {each["run"]["id"]: each["reason"] for each in notes["failures"]}
+                reasons |= dict.fromkeys(notes["changed"], "it changed while it was being read.")
+                for each in notes["generated"]:
+                    run, row = each["run"], each["staged"]["row"]
+                    reasons[run["id"]] = "its source no longer gives the stored sample."
+                    if row["checksum"] == wanted[run["id"]]:
+                        row["source"], row["origin"] = source_of(run, None), origin_of(config)
+                        rebuilt[run["id"]] = each["staged"]
+        return rebuilt, reasons
+
+
+def _runs(config: Config, wanted: Collection[str]) -> list[Run]:
+    try:
+        entries = list_runs(config, config.output)
+    except UsageError:
+        return []  # the folder has been cleaned away
+    joined = join_parameters(config, entries, ())
+    return [
+        as_run(entry, joined.values.get(entry.id, {}), joined.problems.get(entry.id))
+        for entry in entries
+        if entry.id in wanted
+    ]

@@ -1,0 +1,102 @@
+"""Remove: take runs out of a dataset, and keep them out."""
+
+from collections.abc import Collection
+from itertools import count
+
+from simshard.config.settings import Upkeep
+from simshard.execution import progress
+from simshard.maintenance.rebuild import Rebuilder
+from simshard.maintenance.salvage import salvage
+from simshard.model.errors import DamageError, UsageError
+from simshard.model.manifest import Change, Manifest, Shard
+from simshard.model.reports import Removal
+from simshard.model.wording import listed, nearest
+from simshard.stages.commit import standing
+from simshard.store.commit import commit, next_manifest
+from simshard.store.local import Folder
+from simshard.store.state.ledger import Ledger, read_ledger, write_ledger
+from simshard.writing.derived_files import views
+from simshard.writing.plan import plan_shard
+from simshard.writing.read_back import write_and_verify
+from simshard.writing.workspace import workspace
+
+
+def remove(upkeep: Upkeep, runs: Collection[str]) -> Removal:
+    """Only the shards that hold them are written again. One unknown id stops it all."""
+    folder = Folder(upkeep.output)
+    folder.committed()
+    with workspace(upkeep) as executor:
+        base, ledger = folder.committed(), read_ledger(folder)
+        held = {shard: _runs_in(folder, shard) for shard in base.shards}
+        known = {*base.removed, *ledger.quarantined, *(run for ids in held.values() for run in ids)}
+        _check_known(runs, known, f"{folder.root} has no run")
+        if going := set(runs) - set(base.removed):
+            touched = [shard for shard, ids in held.items() if not going.isdisjoint(ids)]
+            progress.expect("write", len(touched), "shards")
+            rebuilder, verified = Rebuilder(upkeep, executor), []
+            for shard in touched:
+                items, lost = rebuilder.items(shard, without=going)
+                if lost:
+                    raise DamageError(
+                        f"{shard.tar.path} is damaged, and {listed(each.run for each in lost)} "
+                        f"cannot be rebuilt: {lost[0].reason} Nothing was removed."
+                    )
+                if items:
+                    plan = plan_shard(folder, shard.number, items, base.layout)
+                    verified.append(write_and_verify(plan))
+                progress.advance("write")
+            draft = next_manifest(folder, base, verified, base.layout, touched)
+            update = {
+                "metadata": base.metadata.renumbered(_moves(base, held, going)),
+                "removed": sorted({*base.removed, *going}),
+                "change": Change(action="remove", removed=_count(base) - _count(draft)),
+            }
+            commit(folder, draft.model_copy(update=update), views)
+        quarantined = {run: each for run, each in ledger.quarantined.items() if run not in runs}
+        confirmed = {run: each for run, each in ledger.confirmed.items() if run not in runs}
+        write_ledger(folder, Ledger(quarantined=quarantined, confirmed=confirmed))
+        return Removal(**standing(upkeep.output), runs=sorted(going), undone=False)
+
+
+def allow_again(upkeep: Upkeep, runs: Collection[str]) -> Removal:
+    folder = Folder(upkeep.output)
+    folder.committed()
+    with workspace(upkeep):
+        base = folder.committed()
+        _check_known(runs, base.removed, f"{folder.root} has no removed run")
+        update = {
+            "removed": [run for run in base.removed if run not in runs],
+            "change": Change(action="undo remove"),
+        }
+        commit(
+            folder, next_manifest(folder, base, [], base.layout).model_copy(update=update), views
+        )
+        return Removal(**standing(upkeep.output), runs=sorted(set(runs)), undone=True)
+
+
+def _runs_in(folder: Folder, shard: Shard) -> list[str]:
+    try:
+        return [entry["run"] for entry in folder.index(shard)]
+    except DamageError:
+        return [remnant.run for remnant in salvage(folder, shard)]
+
+
+def _check_known(runs: Collection[str], known: Collection[str], lacks: str) -> None:
+    if unknown := [run for run in runs if run not in known]:
+        names = listed(f'"{run}"' for run in unknown)
+        raise UsageError(f"{lacks} {names}.{nearest(unknown[0], known)} Nothing was changed.")
+
+
+def _moves(
+    base: Manifest, held: dict[Shard, list[str]], going: set[str]
+) -> dict[tuple[str, int], int]:
+    moves: dict[tuple[str, int], int] = {}
+    for name, split in base.splits.items():
+        runs = (run for shard in split.shards for run in held[shard])
+        staying = ((name, old) for old, run in enumerate(runs) if run not in going)
+        moves.update(zip(staying, count()))
+    return moves
+
+
+def _count(manifest: Manifest) -> int:
+    return sum(manifest.num_samples.values())

@@ -1,0 +1,96 @@
+"""What is left of a damaged shard."""
+
+import json
+import tarfile
+from contextlib import suppress
+from io import FileIO
+from typing import NamedTuple
+
+from simshard.codec.description import Description
+from simshard.model.errors import DamageError
+from simshard.model.manifest import Shard
+from simshard.store.catalog.rows import Row
+from simshard.store.catalog.table import read_catalog
+from simshard.store.files import checksum, checksum_of_range
+from simshard.store.local import Folder
+from simshard.store.shard_reader import StoredSample
+from simshard.store.shard_writer import IndexEntry
+
+
+class Remnant(NamedTuple):
+    key: str
+    run: str
+    checksum: str  # of its description, which holds those of its arrays
+    entry: IndexEntry | None  # if its bytes are whole
+    row: Row | None  # if the catalog is
+
+
+def salvage(folder: Folder, shard: Shard) -> list[Remnant]:
+    """One for each sample, in order."""
+    rows: list[Row] = []
+    entries: list[IndexEntry] = []
+    whole: dict[str, IndexEntry] = {}
+    with suppress(DamageError, OSError):
+        rows = read_catalog(folder, [shard]).to_pylist()
+    with suppress(DamageError, OSError):
+        entries = folder.index(shard)
+    with suppress(DamageError, OSError), folder.open(shard.tar) as file:
+        # A scan cannot tell an altered description, so a checksum from elsewhere must agree.
+        if not entries and (rows or checksum_of_range(file, 0, shard.tar.size) == shard.tar.xxh3):
+            entries = _scan(file)
+        for entry in entries:
+            with suppress(DamageError, OSError):
+                StoredSample(file, entry).load()
+                whole[entry["json_xxh3"] + entry["key"]] = entry
+    if rows:
+        return [
+            Remnant(r["key"], r["run"], r["checksum"], whole.get(r["checksum"] + r["key"]), r)
+            for r in rows
+        ]
+    if len(entries) != shard.num_samples:
+        raise DamageError(
+            f"{shard.tar.path}, its index and its catalog are all damaged, so nothing says which "
+            "runs it held. Restore one of the three from a backup or from the Hub."
+        )
+    return [
+        Remnant(e["key"], e["run"], e["json_xxh3"], whole.get(e["json_xxh3"] + e["key"]), None)
+        for e in entries
+    ]
+
+
+def _scan(file: FileIO) -> list[IndexEntry]:
+    """As much of an index as reading needs, from the tar's own headers, up to any damage."""
+    found: dict[str, tarfile.TarInfo] = {}
+    file.seek(0)
+    with suppress(tarfile.TarError), tarfile.open(fileobj=file, mode="r:") as tar:
+        for member in tar:
+            found[member.name] = member
+    entries = []
+    shared: dict[str, int] = {}
+    for name, member in found.items():
+        key, _, ending = name.partition(".")
+        if ending != "json":
+            continue
+        file.seek(member.offset_data)
+        text = file.read(member.size)
+        with suppress(ValueError, KeyError, TypeError):
+            description: Description = json.loads(text)
+            offsets = []
+            for info in description["members"]:
+                own = found.get(f"{key}.{info['name']}")
+                offsets.append(own.offset_data if own else shared[info["shared"]])
+                if "shared" in info:
+                    shared[info["shared"]] = offsets[-1]
+            entries.append(
+                IndexEntry(
+                    key=key,
+                    run=description["run"],
+                    start=member.offset,
+                    end=0,
+                    xxh3="",
+                    json_size=member.size,
+                    json_xxh3=checksum(text),
+                    members=offsets,
+                )
+            )
+    return entries

@@ -1,0 +1,1 @@
+"""Publishes a dataset to the Hugging Face Hub, with its card."""

@@ -1,0 +1,181 @@
+"""The dataset card, `README.md`."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+import yaml
+from pydantic import HttpUrl
+
+from simshard.model.manifest import Manifest, Record
+from simshard.model.wording import counted, listed, markdown_text, rounded, size_of
+from simshard.publishing.columns import declared_columns
+from simshard.store.names import single_tar
+
+CARD = "README.md"
+PICTURE = "simshard-preview.png"
+
+_MOST_FEATURES = 200
+# The Hub refuses a card whose licence is not one of its ids. Any other goes as "other".
+_LICENCES = re.compile(
+    r"mit|apache-2\.0|bsd-[23]-clause|cc0-1\.0|cc-by-(2\.0|3\.0|4\.0|sa-[34]\.0|nd-4\.0)"
+    r"|cc-by-nc-((sa-|nd-)?[34]\.0)|gpl-[23]\.0|lgpl-(2\.1|3\.0)|agpl-3\.0|mpl-2\.0|odbl|odc-by"
+    r"|pddl|etalab-2\.0|cdla-permissive-[12]\.0|cdla-sharing-1\.0|unlicense|unknown"
+)
+
+
+class Presentation(Record):
+    """What a publisher adds to the card."""
+
+    viewer: bool | None = None
+    title: str | None = None
+    description: str | None = None
+    pictures: list[HttpUrl] = []
+    papers: list[HttpUrl] = []
+
+
+class Card(NamedTuple):
+    header: dict[str, Any]
+    body: str
+
+    def as_bytes(self) -> bytes:
+        return f"---\n{yaml.safe_dump(self.header, sort_keys=False)}---\n\n{self.body}\n".encode()
+
+
+def render_card(
+    manifest: Manifest, repo: str | None, shown: Presentation, has_picture: bool = False
+) -> Card:
+    """For a repository, or without one for the dataset's own folder."""
+    columns, left_out = declared_columns(manifest)
+    title = shown.title or (repo.partition("/")[2] if repo else "Simulation dataset")
+    infos = dict(manifest.metadata.infos)
+    description = infos.pop("data_description", None)
+    production = infos.pop("data_production", None)
+    facts = infos | (production if isinstance(production, dict) else {})
+    samples = counted(sum(manifest.num_samples.values()), "sample")
+    sections = [
+        f"# {markdown_text(title)}",
+        *(f"![]({_link(url)})" for url in shown.pictures),
+        f"![A field of the first sample]({PICTURE})" if has_picture else "",
+        markdown_text(description or ""),
+        *map(markdown_text, re.split(r"\n\s*\n", shown.description or "")),
+        *(f"Paper: {_link(url)}" for url in shown.papers),
+        f"Version {manifest.version}: {samples} of simulations, as WebDataset shards that "
+        "simshard wrote and read back.",
+        "\n".join(
+            f"- **{markdown_text(key)}:** {markdown_text(value)}"
+            for key, value in facts.items()
+            if value
+        ),
+        "## Splits",
+        _table(
+            ["split", "samples", "shards", "size"],
+            (
+                [name, s.num_samples, len(s.shards), size_of(s.nbytes)]
+                for name, s in manifest.splits.items()
+            ),
+        ),
+        *_features(manifest),
+        "## Reading",
+        *_examples(manifest, repo),
+        "`webdataset` and `datasets` read the shards too. Each feature is a `.npy` member, with "
+        "its time steps one after another, and the `json` member describes the sample. A mesh "
+        "that repeats may be only in the first sample of a shard that has it.",
+        f"`datasets` has no exact column for: {markdown_text(listed(left_out, 50))}."
+        if left_out
+        else "",
+    ]
+    header = _header(manifest, shown, columns, exact=repo is not None)
+    return Card(header, "\n\n".join(filter(None, sections)))
+
+
+def _header(
+    manifest: Manifest, shown: Presentation, columns: list[Any], exact: bool
+) -> dict[str, Any]:
+    licence = str(manifest.metadata.infos.get("license", "unknown")).lower()
+    files = [
+        {"split": _words(manifest)[name], "path": _shards_of(name, manifest, exact)}
+        for name, split in manifest.splits.items()
+        if split.shards
+    ]
+    return {
+        "license": licence if _LICENCES.fullmatch(licence) else "other",
+        "tags": ["simshard", "webdataset", "physics", "simulation"],
+        "configs": [{"config_name": "default", "data_files": files}],
+        "dataset_info": {"features": columns},
+        **({"pretty_name": " ".join(shown.title.split())} if shown.title else {}),
+        **({} if shown.viewer is None else {"viewer": shown.viewer}),
+    }
+
+
+def _words(manifest: Manifest) -> dict[str, str]:
+    """`datasets` allows only word characters in a split's name, and keeps `all` for itself."""
+    words = {name: name for name in manifest.splits if re.fullmatch(r"\w+", name) and name != "all"}
+    for name in manifest.splits:
+        word = re.sub(r"\W", "_", name)
+        while name not in words and (word == "all" or word in words.values()):
+            word += "_"
+        words.setdefault(name, word)
+    return words
+
+
+def _shards_of(split: str, manifest: Manifest, exact: bool) -> str | list[str]:
+    """During a long publication, a pattern would match the shards of two versions."""
+    if exact:
+        return [shard.tar.path for shard in manifest.splits[split].shards]
+    return single_tar(split) if manifest.layout == "single" else f"data/{split}/**/*.tar"
+
+
+def _link(url: HttpUrl) -> str:
+    return f"<{quote(str(url), safe=':/?#@!$&*+,;=%')}>"
+
+
+def _features(manifest: Manifest) -> list[str]:
+    sections = []
+    for name, split in manifest.splits.items():
+        rows = [
+            [path, ", ".join(stats.dtypes), stats.num_samples]
+            + [rounded(x) for x in (stats.min, stats.max, stats.mean)]
+            + [rounded(stats.variance and stats.variance**0.5)]
+            for path, stats in split.stats.items()
+        ]
+        if rows:
+            columns = ["feature", "dtype", "samples", "min", "max", "mean", "std"]
+            sections += [
+                f"## Features of {markdown_text(name)}",
+                _table(columns, rows[:_MOST_FEATURES]),
+            ]
+        if len(rows) > _MOST_FEATURES:
+            sections.append(f"`manifest.json` lists {len(rows) - _MOST_FEATURES:,} more.")
+    return sections
+
+
+def _examples(manifest: Manifest, repo: str | None) -> list[str]:
+    """No example has an empty line, so that each is one paragraph of the card."""
+    where = f"hf://datasets/{repo}" if repo else "."
+    examples = [["import simshard", f'dataset = simshard.open_dataset("{where}")']]
+    if split := next((name for name, count in manifest.num_samples.items() if count), None):
+        examples[0] += [f'sample = dataset["{split}"][0]', "print(sample.times, sample.features)"]
+        word = _words(manifest)[split]
+        examples += [
+            [
+                f'loader = dataset["{split}"].loader(batch_size=2, collate=None)',
+                "print(len(loader), next(iter(loader)).samples)",
+            ],
+            [
+                "import datasets",
+                f'rows = datasets.load_dataset("{repo or where}", split="{word}", streaming=True)',
+                "print(list(next(iter(rows))))",
+            ],
+        ]
+    return ["\n".join(["```python", *lines, "```"]) for lines in examples]
+
+
+def _table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [
+        columns,
+        ["---"] * len(columns),
+        *([markdown_text(cell) for cell in row] for row in rows),
+    ]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

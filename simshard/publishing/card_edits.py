@@ -1,0 +1,92 @@
+"""Writing the card over the one that a repository has, and keeping what people added to that.
+
+Ours lies between two comments. The second lists a hash of each paragraph, by which a paragraph
+that somebody put between them is told apart. It moves to just after them.
+"""
+
+import re
+from typing import Any
+
+import yaml
+
+from simshard.publishing.card import Card
+from simshard.store.files import checksum
+
+_BEGIN = "<!-- simshard rewrites what follows at each publication. Add your text outside it. -->"
+_END = "<!-- end of simshard's part: {} -->"
+_OURS = re.compile(rf"{re.escape(_BEGIN)}(.*?){_END.format('([0-9a-f ]*)')}", re.S)
+_HEADER = re.compile(r"\s*---\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.S)
+
+
+def with_edits(card: Card, existing: bytes) -> bytes:
+    old, header, body = _split(_text(existing))
+    if (merged := _merged_header(card.header, old)) != old:
+        comments = "".join(re.findall(r"^#.*\n", header, re.M))
+        header = f"---\n{comments}{yaml.safe_dump(merged, sort_keys=False)}---\n"
+    before, added, after = body, [], ""
+    if found := _OURS.search(body):
+        before, after = body[: found.start()], body[found.end() :]
+        added = [each for each in _paragraphs(found[1]) if _hash(each) not in found[2].split()]
+    end = _END.format(" ".join(map(_hash, _paragraphs(card.body))))
+    parts = (part.strip("\n") for part in (header, before, _BEGIN, card.body, end, *added, after))
+    return "\n\n".join(filter(None, parts)).encode() + b"\n"
+
+
+def has_own_default(existing: bytes) -> bool:
+    """Whether a card that simshard never wrote to names files for the default configuration."""
+    keys, _, body = _split(_text(existing))
+    configs = keys.get("configs")
+    return not _OURS.search(body) and any(
+        isinstance(each, dict) and _is_default(each) and each.keys() & {"data_files", "data_dir"}
+        for each in (configs if isinstance(configs, list) else [configs])
+    )
+
+
+def _is_default(config: dict[str, Any]) -> bool:
+    return bool(config.get("config_name", "default") == "default")
+
+
+def _text(card: bytes) -> str:
+    return card.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def _split(text: str) -> tuple[dict[str, Any], str, str]:
+    """The header's keys, its text, and the rest."""
+    if found := _HEADER.match(text):
+        try:
+            keys = yaml.safe_load(found[1] or "") or {}
+        except yaml.YAMLError:
+            keys = None
+        if isinstance(keys, dict):
+            return keys, found[0].lstrip(), text[found.end() :]
+    return {}, "", text
+
+
+def _merged_header(ours: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
+    def entries(key: str) -> list[Any]:
+        return list(old[key]) if isinstance(old.get(key), list) else [old.get(key)]
+
+    def other_configs(key: str) -> list[Any]:
+        named = (each for each in entries(key) if isinstance(each, dict))
+        return [each for each in named if not _is_default(each)]
+
+    merged = old | ours
+    tags = [*ours.get("tags", ()), *filter(None, entries("tags"))]
+    merged["tags"] = list(dict.fromkeys(map(str, tags)))
+    merged["configs"] = ours["configs"] + other_configs("configs")
+    if "dataset_info" in ours and (others := other_configs("dataset_info")):
+        merged["dataset_info"] = [{"config_name": "default", **ours["dataset_info"]}, *others]
+    # Where the dataset knows no id of the Hub's, a person's choice stands.
+    if ours.get("license") in ("unknown", "other") and old.get("license", "unknown") != "unknown":
+        merged["license"] = old["license"]
+    if merged.get("viewer") is True:
+        del merged["viewer"]
+    return merged
+
+
+def _paragraphs(text: str) -> list[str]:
+    return [each.strip("\n") for each in re.split(r"\n[ \t]*\n", text) if each.strip()]
+
+
+def _hash(paragraph: str) -> str:
+    return checksum(paragraph.strip().encode())[:8]

@@ -1,0 +1,112 @@
+"""The Hub client's calls on one repository, with our errors."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from io import BufferedReader
+from typing import NamedTuple, TypeVar
+
+from huggingface_hub import CommitOperation, CommitOperationAdd, HfApi, RepoFile, get_session
+
+from simshard.model.errors import BACKOFF_SECONDS, SimshardError, TransientError, retrying
+from simshard.publishing.card import CARD
+from simshard.publishing.local_files import has_content
+from simshard.remote.errors import LOGIN, hub_errors
+from simshard.remote.hub import HubSource, find_token
+from simshard.remote.store import Remote
+
+T = TypeVar("T")
+
+# Between two bytes. The client's own default is to wait for ever.
+_TIMEOUT_SECONDS = 300
+
+
+class Head(NamedTuple):
+    commit: str
+    private: bool
+    files: dict[str, RepoFile]
+    tags: dict[str, str]
+
+
+class RepoClient:
+    def __init__(self, repo: str, token: str | None) -> None:
+        self.repo = repo
+        if find_token(token) is None:
+            raise SimshardError(f"There is no Hub token to publish {repo} with. {LOGIN}")
+        # A login's token is looked up for each request, since it may be renewed.
+        self._token = token and find_token(token)
+        self._api = HfApi(token=self._token)
+
+    def _call(self, request: Callable[[], T], delays: Sequence[float] = ()) -> T:
+        def sorted_out() -> T:
+            # The client makes a new session after some failures.
+            if (session := get_session()).timeout.read is None:
+                session.timeout = _TIMEOUT_SECONDS
+            with hub_errors(self.repo):
+                return request()
+
+        return retrying(sorted_out, delays)
+
+    def create(self, private: bool) -> str:
+        """Its URL. One that exists is left as it is."""
+        create = partial(self._api.create_repo, self.repo, repo_type="dataset", exist_ok=True)
+        return str(self._call(lambda: create(private=private)))
+
+    def head(self) -> Head:
+        info = self._call(lambda: self._api.dataset_info(self.repo, expand=["sha", "private"]))
+        refs = self._call(lambda: self._api.list_repo_refs(self.repo, repo_type="dataset"))
+        tags = {tag.name: tag.target_commit for tag in refs.tags}
+        return Head(str(info.sha), bool(info.private), self.files_at(str(info.sha)), tags)
+
+    def files_at(self, commit: str) -> dict[str, RepoFile]:
+        listing = partial(self._api.list_repo_tree, self.repo, recursive=True, repo_type="dataset")
+        tree = self._call(lambda: list(listing(revision=commit)))
+        return {entry.path: entry for entry in tree if isinstance(entry, RepoFile)}
+
+    def at(self, revision: str) -> Remote:
+        """As a reader without a cache sees it."""
+        return Remote(HubSource(self.repo, revision, self._token))
+
+    def card(self, head: Head) -> bytes:
+        """Checked, since what people wrote in it is sent back."""
+        if CARD not in head.files:
+            return b""
+        if not has_content(head.files[CARD], text := self.at(head.commit).document(CARD)):
+            raise TransientError(f"{CARD} of {self.repo} arrived altered.")
+        return text
+
+    def upload(self, addition: CommitOperationAdd) -> None:
+        """Store a large file's content, which no reader sees until a commit names it."""
+
+        def send() -> None:
+            _rewind([addition])
+            self._api.preupload_lfs_files(
+                self.repo, [addition], repo_type="dataset", free_memory=False
+            )
+
+        self._call(send, BACKOFF_SECONDS)
+
+    def commit(self, operations: Sequence[CommitOperation], parent: str, message: str) -> str:
+        """It lands only on `parent`, and so at most once, however often it is tried."""
+
+        def send() -> str:
+            _rewind(operations)
+            return self._api.create_commit(
+                self.repo,
+                operations,
+                commit_message=message,
+                repo_type="dataset",
+                parent_commit=parent,
+            ).oid
+
+        return self._call(send)
+
+    def tag(self, name: str, commit: str) -> None:
+        tag = partial(self._api.create_tag, self.repo, repo_type="dataset", exist_ok=True)
+        self._call(lambda: tag(tag=name, revision=commit))
+
+
+def _rewind(operations: Sequence[CommitOperation]) -> None:
+    """The client leaves a file where a try failed, and the next would send only the rest."""
+    for operation in operations:
+        if isinstance(file := getattr(operation, "path_or_fileobj", None), BufferedReader):
+            file.seek(0)

@@ -1,0 +1,52 @@
+"""The columns that the card declares to `datasets`.
+
+Left to guess them from the first five samples, it drops members that come later and can narrow
+float64.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from simshard.codec.extras import IMAGES, extension_of
+from simshard.model.manifest import Manifest
+from simshard.store.catalog.schema import merge_schemas
+
+_BY_EXTENSION = {"txt": "string", "json": "json", **dict.fromkeys(IMAGES, "image")}
+
+
+def declared_columns(manifest: Manifest) -> tuple[list[dict[str, Any]], list[str]]:
+    """The card's `dataset_info.features`, and the members that no column could hold exactly."""
+    columns: list[dict[str, Any]] = [{"name": "json", "dtype": "json"}]
+    left_out = []
+    members = merge_schemas(split.contents for split in manifest.splits.values()).members
+    for name, forms in members.items():
+        if extension_of(name) in _BY_EXTENSION:
+            columns.append({"name": name, "dtype": _BY_EXTENSION[extension_of(name)]})
+        elif column := _array_column(forms):
+            columns.append({"name": name, **column})
+        else:
+            left_out.append(name)
+    return columns + [{"name": key, "dtype": "string"} for key in ("__key__", "__url__")], left_out
+
+
+def _array_column(forms: list[tuple[str, int]]) -> dict[str, Any] | None:
+    dimensions = {ndim for _, ndim in forms}
+    column: Any = _common_type([np.dtype(dtype) for dtype, _ in forms])
+    if column is None or len(dimensions) != 1 or 0 in dimensions:
+        return None
+    for _ in range(dimensions.pop()):
+        column = {"list": column}
+    nested: dict[str, Any] = column
+    return nested
+
+
+def _common_type(dtypes: list[np.dtype[Any]]) -> str | None:
+    kinds = {dtype.kind for dtype in dtypes}
+    if kinds in ({"S"}, {"U"}, {"b"}):
+        return {"S": "binary", "U": "string", "b": "bool"}[kinds.pop()]
+    if not kinds or not kinds <= set("iuf") or any(not dtype.isnative for dtype in dtypes):
+        return None
+    common = np.result_type(*dtypes)
+    rounded = common.kind == "f" and any(d.kind in "iu" and d.itemsize == 8 for d in dtypes)
+    return None if rounded or common.itemsize > 8 else str(common.name)

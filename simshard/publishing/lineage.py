@@ -1,0 +1,37 @@
+"""Whether a published version is one that a dataset's folder has grown from."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from simshard.model.errors import SimshardError
+from simshard.model.manifest import Manifest
+from simshard.store.files import checksum, write_atomically
+from simshard.store.local import Folder
+
+
+def hub_state(folder: Folder) -> Path:
+    return folder.private / "hub"
+
+
+def identity(manifest: Manifest) -> str:
+    """The same in every copy of a version, whatever history that copy has."""
+    stable = manifest.model_dump_json(exclude={"oldest_version", "change"}, exclude_defaults=True)
+    return checksum(stable.encode())
+
+
+def remember(folder: Folder, manifest: Manifest) -> None:
+    """Note a version that was published or downloaded, since the history may be pruned."""
+    note = hub_state(folder) / "versions" / identity(manifest)
+    # A dataset that we may only read can still be published.
+    with suppress(OSError):
+        if not note.exists():
+            write_atomically(note, b"", hub_state(folder))
+
+
+def descends_from(folder: Folder, ours: Manifest, theirs: Manifest) -> bool:
+    if theirs.version >= ours.version:
+        return identity(theirs) == identity(ours)
+    with suppress(SimshardError, OSError):
+        if identity(folder.parse(folder.version_file(theirs.version))) == identity(theirs):
+            return True
+    return (hub_state(folder) / "versions" / identity(theirs)).exists()

@@ -1,0 +1,40 @@
+"""One sample that stands for a dataset: on its card, and in the check of a publication."""
+
+import logging
+
+from simshard.model.errors import describe
+from simshard.model.manifest import Manifest, SplitManifest
+from simshard.store.base import Location
+from simshard.store.lookup import Lookup
+from simshard.store.shard_reader import StoredSample
+
+log = logging.getLogger("simshard")
+
+
+def picture_of(location: Location, manifest: Manifest) -> bytes | None:
+    """A PNG of the first sample, if it has anything to draw."""
+    if (split := _first_split(manifest)) is None:
+        return None
+    from simshard.drawing.sample import stored_picture
+
+    try:
+        (picture,) = Lookup(location, split).each([0], stored_picture)
+    except Exception as error:
+        # Damage is found again when the shard is sent, and nothing else is worth stopping for.
+        log.warning("The card has no picture. %s", describe(error))
+        return None
+    return picture
+
+
+def read_newest(location: Location, manifest: Manifest) -> None:
+    """Check the last time step of the first split's last sample against its checksums."""
+    if split := _first_split(manifest):
+        list(Lookup(location, split).each([split.num_samples - 1], _last_step))
+
+
+def _first_split(manifest: Manifest) -> SplitManifest | None:
+    return next((split for split in manifest.splits.values() if split.num_samples), None)
+
+
+def _last_step(stored: StoredSample) -> None:
+    stored.load(range(len(stored.description["times"]))[-1:])

@@ -1,0 +1,103 @@
+"""A stage for pipelines of the stock `webdataset` reader."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from simshard.codec.arrays import ArrayLoader
+from simshard.codec.compression import expanded_whole
+from simshard.codec.decode import decode, decode_extras
+from simshard.codec.description import Description, MemberInfo, member_size
+from simshard.codec.flatten import block_of
+from simshard.model.errors import DamageError, UsageError
+from simshard.model.sample import Sample
+from simshard.model.tree import Array
+
+
+def decode_samples(samples: Iterable[Mapping[str, Any]]) -> Iterator[Sample]:
+    """Turn webdataset's dicts, decoded or not, back into exact samples:
+
+        webdataset.WebDataset(shards).compose(simshard.decode_samples).shuffle(100)
+
+    It must see each shard's samples in order, since the first to have a shared mesh holds it.
+    Arrays are checked against their checksums.
+    """
+    shard, meshes = None, dict[str, Array]()
+    for stock in samples:
+        if stock.get("__url__") != shard:
+            shard, meshes = stock.get("__url__"), {}
+        try:
+            sample = _decode(stock, meshes)
+        except DamageError as error:
+            raise DamageError(f"{shard}: {stock.get('__key__')}: {error}") from None
+        yield sample
+
+
+def _decode(stock: Mapping[str, Any], meshes: dict[str, Array]) -> Sample:
+    description = _description(stock)
+    # webdataset lower-cases the names, and datasets does not.
+    contents = {name.lower(): content for name, content in stock.items()}
+    members = description["members"]
+
+    def fetch(number: int, offset: int, size: int) -> Array:
+        member = members[number]
+        start = offset - member["blocks"][0][0]
+        return _payload(member, contents, meshes)[start : start + size].copy()
+
+    sample = decode(description, ArrayLoader(members, fetch, verify=True))
+    extras = {m["name"]: _content(m, contents) for m in members if "dtype" not in m}
+    # Those that the pipeline has decoded stay as it made them.
+    is_raw = all(isinstance(content, bytes) for content in extras.values())
+    sample.extras = decode_extras(description, fetch, True) if is_raw else extras
+    return sample
+
+
+def _description(stock: Mapping[str, Any]) -> Description:
+    found = stock.get("json")
+    try:
+        found = json.loads(found) if isinstance(found, bytes) else found
+    except ValueError as error:
+        raise DamageError(f"its description is not JSON: {error}") from None
+    if not isinstance(found, dict) or not found.keys() >= Description.__required_keys__:
+        raise UsageError(
+            f"{stock.get('__key__')} has no simshard description. decode_samples takes whole "
+            "samples from shards that simshard wrote, before any renaming or batching."
+        )
+    description: Description = found  # type: ignore[assignment]
+    return description
+
+
+def _content(member: MemberInfo, contents: Mapping[str, Any]) -> Any:
+    name = member["name"].lower()
+    if name in contents:
+        return contents[name]
+    if "shared" in member:
+        raise UsageError(
+            f"{contents.get('__key__')} shares a mesh with an earlier sample of its shard, which "
+            "decode_samples did not see. Put it before any shuffle, select or mix of samples."
+        )
+    raise DamageError(
+        f"the member {member['name']} is missing. If these rows are from `datasets`, the shard "
+        "may be whole: the dataset's card lists the members that have no column there"
+    )
+
+
+def _payload(member: MemberInfo, contents: Mapping[str, Any], meshes: dict[str, Array]) -> Array:
+    """The member's bytes after its header."""
+    if member.get("shared") in meshes:
+        return meshes[member["shared"]]
+    content = _content(member, contents)
+    header = member["blocks"][0][0]
+    if isinstance(content, bytes) and "gzip" in member:
+        payload = expanded_whole(member, content)[header:]
+    elif isinstance(content, bytes):
+        payload = np.frombuffer(content, np.uint8)[header:]
+    else:
+        _, payload, _ = block_of(np.asarray(content, member["dtype"]), member["fortran"])
+    if header + payload.size != member_size(member):
+        raise DamageError(f"the member {member['name']} has the wrong size")
+    if "shared" in member:
+        meshes[member["shared"]] = payload
+    return payload

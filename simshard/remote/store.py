@@ -1,0 +1,122 @@
+"""A dataset behind a source: reads that resume, and that go through the cache."""
+
+from contextlib import closing
+from threading import Event
+
+from simshard.model.errors import DamageError, Patience, UsageError, is_transient, retrying
+from simshard.model.manifest import Manifest, StoredFile
+from simshard.remote.cache import Cache, key_of
+from simshard.remote.errors import MissingError
+from simshard.remote.file import RemoteFile
+from simshard.remote.source import Pieces, Source
+from simshard.store.base import MANIFEST, Location, parse_manifest
+from simshard.store.files import Hasher, checksum
+from simshard.store.local import Folder
+
+# A training run has more to lose than a command, so it waits longer for the network to return.
+DELAYS = [0.2, 1.0, 3.0, 9.0, 20.0, 30.0, 60.0]
+_LARGEST_DOCUMENT = 1 << 28
+# Where things are in a dataset's folder, which a server may offer as it is.
+_LAYOUT = Folder("/")
+
+
+class Remote(Location):
+    def __init__(self, source: Source, cache: Cache | None = None) -> None:
+        self.source = source
+        self.cache = cache
+
+    def document(self, path: str) -> bytes:
+        """A small file whose size is not known."""
+
+        def fetch() -> bytes:
+            return b"".join(self.source.get(path, 0, _LARGEST_DOCUMENT))
+
+        data = retrying(fetch)
+        if len(data) == _LARGEST_DOCUMENT:
+            raise DamageError(f"{path} of {self.source.name} is too large to be true.")
+        return data
+
+    def manifest(self, version: int | None = None) -> Manifest:
+        current = self._manifest(MANIFEST, f"is not a simshard dataset: it has no {MANIFEST}")
+        if version is None or version == current.version:
+            return current
+        path = _LAYOUT.version_file(version).relative_to("/").as_posix()
+        return self._manifest(path, f"has no version {version}; it is at {current.version}")
+
+    def _manifest(self, path: str, otherwise: str) -> Manifest:
+        def fetch() -> Manifest:
+            try:
+                data = self.document(path)
+            except MissingError:
+                data = b""
+            if not data:
+                raise UsageError(f"{self.source.name} {otherwise}.")
+            return parse_manifest(data, f"{self.source.name}/{path}", expected=False)
+
+        try:
+            return fetch()
+        except DamageError:
+            return fetch()
+
+    def chunks(self, file: StoredFile, start: int, end: int) -> Pieces:
+        """All of a range, unchecked. A stream that is cut goes on where it stopped."""
+        paths = [file.path, _LAYOUT.retired_file(file).relative_to("/").as_posix()]
+        patience = Patience(DELAYS)
+        while start < end:
+            before = start
+            try:
+                with closing(self.source.get(paths[0], start, end)) as pieces:
+                    for piece in pieces:
+                        start += len(piece)
+                        yield piece
+                if start == before:
+                    raise DamageError(f"{file.path} is cut short: it ends before byte {end:,}")
+            except MissingError:
+                if not (paths := paths[1:]):
+                    raise MissingError(f"{file.path} is missing from {self.source.name}") from None
+            except Exception as error:
+                if start > before and is_transient(error):
+                    patience = Patience(DELAYS)
+                else:
+                    patience.wait(error)
+
+    def stream(self, file: StoredFile) -> Pieces:
+        """A whole file, unchecked. The cache gets it only if it has the right checksum."""
+        if self.cache is None:
+            yield from self.chunks(file, 0, file.size)
+            return
+        hasher = Hasher()
+        with self.cache.adding(key_of(file), file.size) as entry:
+            for piece in self.chunks(file, 0, file.size):
+                hasher.update(piece)
+                entry.write(piece)
+                yield piece
+            if hasher.hexdigest() == file.xxh3:
+                entry.keep()
+
+    def is_cached(self, file: StoredFile, start: int = 0, end: int | None = None) -> bool:
+        cached = self.cache and self.cache.open(key_of(file, start, end))
+        if cached:
+            cached.close()
+        return bool(cached)
+
+    def prefetch(self, file: StoredFile, stop: Event | None = None) -> None:
+        """Put a whole file in the cache, if it fits."""
+        if self.cache and self.cache.takes(file.size) and not self.is_cached(file):
+            with self.cache.alone_with(key_of(file)), closing(self.stream(file)) as pieces:
+                # Another process may have fetched it meanwhile.
+                is_needed = not self.is_cached(file)
+                while is_needed and not (stop and stop.is_set()):
+                    is_needed = next(pieces, None) is not None
+
+    def read(self, file: StoredFile) -> bytes:
+        # The cache, or one transfer, may have spoilt it.
+        for afresh in (False, True):
+            with RemoteFile(self, file, afresh=afresh) as opened:
+                if checksum(data := opened.readall()) == file.xxh3:
+                    return data
+                opened.forget()
+        raise DamageError(f"{file.path} does not match its checksum")
+
+    def open(self, file: StoredFile) -> RemoteFile:
+        return RemoteFile(self, file)

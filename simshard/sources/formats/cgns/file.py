@@ -1,0 +1,133 @@
+"""A CGNS file's tree as it is stored, in HDF5 or ADF, with its links followed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Protocol
+
+import h5py
+import numpy as np
+
+from simshard.model.errors import SampleError
+from simshard.model.tree import Array, Node, children
+from simshard.sources.formats.cgns.adf import AdfFile
+from simshard.sources.formats.hdf5 import open_hdf5
+from simshard.sources.formats.lazy_sample import referred_file
+
+ADF_MARK = b"ADF Database Version"
+_DEEPEST = 64
+_MOST_LINKS = 200_000
+
+
+class Stored(Protocol):
+    name: str
+    label: str
+
+    def link(self) -> tuple[str, str] | None: ...
+    def value(self) -> Array | None: ...
+    def children(self) -> Sequence["Stored"]: ...
+
+
+class _Hdf5Node:
+    def __init__(self, group: h5py.Group, path: Path) -> None:
+        self._group, self._path = group, path
+        self.name, self.label, self._type = map(self._attribute, ("name", "label", "type"))
+
+    def _attribute(self, name: str) -> str:
+        value = self._group.attrs.get(name, "")
+        text = value if isinstance(value, str) else bytes(value).decode(errors="surrogateescape")
+        return text.partition("\0")[0]
+
+    def link(self) -> tuple[str, str] | None:
+        if self._type != "LK":
+            return None
+        file, path = (
+            self._group[key][()].tobytes().partition(b"\0")[0] if key in self._group else b""
+            for key in (" file", " path")
+        )
+        return file.decode(errors="surrogateescape"), path.decode(errors="surrogateescape")
+
+    def value(self) -> Array | None:
+        if " data" not in self._group:
+            return None
+        # HDF5 sees CGNS's column-major arrays with their axes reversed.
+        value = np.asarray(self._group[" data"][()]).T
+        return value.view("S1") if self._type == "C1" else value
+
+    def children(self) -> list["_Hdf5Node"]:
+        # Names that start with a space are the format's own.
+        groups = {key: self._group.get(key) for key in self._group if not key.startswith(" ")}
+        for key, group in groups.items():
+            if not isinstance(group, h5py.Group) or "label" not in group.attrs:
+                raise SampleError(f"{self._path.name} is HDF5 but not CGNS: {key} has no label")
+        return [_Hdf5Node(group, self._path) for group in groups.values()]
+
+
+class _Files(ExitStack):
+    def __init__(self) -> None:
+        super().__init__()
+        self._roots: dict[Path, Stored] = {}
+        self._children: dict[int, dict[str, Stored]] = {}
+        self._links = 0
+
+    def root(self, path: Path) -> Stored:
+        if path not in self._roots:
+            file = self.enter_context(path.open("rb"))
+            if ADF_MARK in file.read(32):
+                self._roots[path] = AdfFile(file, path).root
+            else:
+                self._roots[path] = _Hdf5Node(self.enter_context(open_hdf5(path)), path)
+        return self._roots[path]
+
+    def followed(self, node: Stored, path: Path, depth: int) -> tuple[Stored, Path]:
+        if (link := node.link()) is None:
+            return node, path
+        self._links += 1
+        if depth > _DEEPEST or self._links > _MOST_LINKS:
+            raise SampleError(f"{path.name} has links that go in a circle")
+        missing = SampleError(
+            f'{path.name}: "{node.name}" is a link to something that is not there '
+            f"({':'.join(filter(None, link))})"
+        )
+        path = referred_file(link[0], path) if link[0] else path
+        if not path.is_file():
+            raise missing
+        node = self.root(path)
+        for name in filter(None, link[1].split("/")):
+            if id(node) not in self._children:
+                self._children[id(node)] = {each.name: each for each in node.children()}
+            if name not in self._children[id(node)]:
+                raise missing
+            node, path = self.followed(self._children[id(node)][name], path, depth + 1)
+        return node, path
+
+    def nodes(
+        self, parent: Stored, path: Path, wanted: Callable[[str], bool], depth: int = 0
+    ) -> Iterator[Node]:
+        if depth > _DEEPEST:
+            raise SampleError(f"{path.name} has links that go in a circle")
+        for each in parent.children():
+            node, home = self.followed(each, path, 0)
+            if wanted(node.label):
+                below = list(self.nodes(node, home, wanted, depth + 1))
+                yield [each.name, node.value(), below, node.label]
+
+
+def load_tree(path: Path, wanted: Callable[[str], bool] = lambda _: True) -> Node:
+    """Only the nodes whose type is `wanted`."""
+    with _Files() as files:
+        tree = ["CGNSTree", None, list(files.nodes(files.root(path), path, wanted)), "CGNSTree_t"]
+    if not children(tree, "CGNSBase_t"):
+        raise SampleError(f"{path.name} holds no CGNS base")
+    return tree
+
+
+def linked_files(path: Path) -> list[Path]:
+    found = []
+    with _Files() as files:
+        level = [files.root(path)]
+        # Down to the arrays of a zone's solutions.
+        for _ in range(4):
+            level = [node for parent in level for node in parent.children()]
+            found += [referred_file(link[0], path) for n in level if (link := n.link()) and link[0]]
+    return found

@@ -1,0 +1,93 @@
+"""CGNS from any solver, and PLAID's sample folders."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from simshard.model.errors import SampleError
+from simshard.model.tree import Node, child, children, new_clock, walk
+from simshard.model.wording import listed
+from simshard.sources.formats.cgns.file import load_tree
+from simshard.sources.formats.cgns.sections import regroup_sections
+from simshard.sources.formats.cgns.steps import Timeline, times_of
+from simshard.sources.formats.lazy_sample import Result, at_time, by_time
+from simshard.sources.meshes.zones import grid_location
+
+_CLOCKS = ("CGNSBase_t", "BaseIterativeData_t", "DataArray_t")
+
+
+def read_cgns(path: Path, notes: list[str]) -> Result:
+    bases = children(load_tree(path, _CLOCKS.__contains__), "CGNSBase_t")
+    clocks = [by_time(times, range(len(times)), notes) for times in map(times_of, bases)]
+    times = sorted({time for clock in clocks for time in clock})
+    by_plaid = len(times) == 1 and all(child(base, "Time") for base in bases)
+
+    @cache
+    def timelines() -> tuple[Node, list[Timeline]]:
+        tree = load_tree(path)
+        for base in children(tree, "CGNSBase_t"):
+            _mark_locations(base)
+            regroup_sections(base, keep_names=by_plaid)
+        version = child(tree, "CGNSLibraryVersion")
+        if version and any(node[0] == "ElementStartOffset" for _, node in walk(tree)):
+            # Polygons are now as CGNS 4 has them.
+            version[1] = np.maximum(version[1], 4)
+        own = children(tree, "CGNSBase_t")
+        return tree, [Timeline(base, notes, keep_names=by_plaid) for base in own]
+
+    steps = {time: partial(_step, timelines, clocks, time) for time in times or [0.0]}
+    return Result(dict(steps), timed=bool(times))
+
+
+def _step(
+    timelines: Callable[[], tuple[Node, list[Timeline]]],
+    clocks: list[dict[float, int]],
+    own_time: float,
+    time: float,
+) -> Node:
+    tree, lines = timelines()
+    below = [node for node in tree[2] if node[3] != "CGNSBase_t"]
+    for line, clock in zip(lines, clocks, strict=True):
+        if not clock or own_time in clock:
+            below.append(line.base_at(clock.get(own_time, 0), new_clock(own_time)))
+    return at_time([tree[0], None, below, tree[3]], own_time, time)
+
+
+def _mark_locations(base: Node) -> None:
+    """CGNS leaves out a location that is the default, and pyplaid then fails on every field."""
+    for zone in children(base, "Zone_t"):
+        for _, node in list(walk(zone)):
+            holds_fields = node[3] in ("FlowSolution_t", "UserDefinedData_t")
+            if holds_fields and not (child(node, "GridLocation") or child(node, "gridlocation")):
+                placed = child(node, "PointList") or child(node, "PointRange")
+                on_mesh = placed or node[3] == "FlowSolution_t"
+                node[2].insert(0, grid_location("Vertex" if on_mesh else "Null"))
+
+
+def read_sample_folder(folder: Path) -> Result:
+    """PLAID's `meshes/mesh_000000000.cgns`, one file per time step, exactly as it is stored."""
+    if old := [file.name for file in folder.glob("*.csv") if _is_old_plaid_table(file)]:
+        raise SampleError(
+            f"{listed(old)} would be lost: this sample is from before PLAID 1.0. "
+            "Convert it with PLAID, or name a reader in simshard.yaml"
+        )
+    files = sorted((folder / "meshes").glob("mesh_*.cgns"))
+    data: dict[float, Node] = {}
+    for step, file in enumerate(files):
+        if file.name != (expected := f"mesh_{step:09d}.cgns"):
+            raise SampleError(f"meshes/{expected} is missing, though later steps are there")
+        tree = load_tree(file)
+        times = np.unique([t for base in children(tree, "CGNSBase_t") for t in times_of(base)])
+        if len(times) > 1:
+            raise SampleError(f"{file.name} holds {len(times)} times, where PLAID writes one")
+        time = float(times[0]) if len(times) else 0.0
+        if time in data:
+            raise SampleError(f"{file.name} is at t={time:g}, like an earlier step")
+        data[time] = tree
+    return Result.of(data)
+
+
+def _is_old_plaid_table(file: Path) -> bool:
+    return file.name == "scalars.csv" or file.name.startswith("time_series_")

@@ -1,0 +1,145 @@
+"""netCDF variables, from the classic forms or from HDF5.
+
+The netCDF library reads zeros from a classic file that was cut short, and opens URLs.
+"""
+
+import math
+import os
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import h5py
+import numpy as np
+
+from simshard.model.errors import SampleError
+from simshard.model.tree import Array
+from simshard.sources.formats.hdf5 import open_hdf5
+from simshard.sources.formats.lazy_sample import check_reaches
+
+_TYPES = dict(enumerate(["i1", "S1", "i2", "i4", "f4", "f8", "u1", "u2", "u4", "i8", "u8"], 1))
+
+
+def is_unwritten(values: Array) -> bool:
+    """Whether any is what netCDF gives for a real number that was never written."""
+    return values.dtype.kind == "f" and bool((values == 9.969209968386869e36).any())
+
+
+class Variable(NamedTuple):
+    shape: tuple[int, ...]
+    texts: dict[str, str]  # its text attributes
+    dtype: np.dtype[Any]
+    # In a classic file.
+    start: int = 0
+    by_record: bool = False
+
+
+class NetCdf:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.variables: dict[str, Variable] = {}
+        self.texts: dict[str, str] = {}  # the file's own text attributes
+        with path.open("rb") as file:
+            self._classic = file.read(3) == b"CDF"
+            if self._classic:
+                self._record = self._read_header(_Header(file, path))
+        if not self._classic:
+            with open_hdf5(path) as file:
+                self.texts = _texts(file)
+                for name, item in file.items():
+                    if isinstance(item, h5py.Dataset):
+                        self.variables[name] = Variable(item.shape, _texts(item), item.dtype)
+
+    def read(self, name: str, step: int | None = None) -> Array:
+        """A whole variable, or one step along its first axis."""
+        if name not in self.variables:
+            raise SampleError(f'{self.path.name} lacks the variable "{name}"')
+        variable = self.variables[name]
+        native = variable.dtype.newbyteorder("=")
+        if not self._classic:
+            with open_hdf5(self.path) as file:
+                return np.asarray(file[name][() if step is None else step], native)
+        if step is None and variable.by_record:
+            steps = [self.read(name, each) for each in range(variable.shape[0])]
+            return np.array(steps, native).reshape(variable.shape)
+        shape = variable.shape if step is None else variable.shape[1:]
+        stride = self._record if variable.by_record else math.prod(shape) * native.itemsize
+        start = variable.start + (step or 0) * stride
+        values = np.fromfile(self.path, variable.dtype, math.prod(shape), offset=start)
+        return values.astype(native, copy=False).reshape(shape)
+
+    def _read_header(self, header: "_Header") -> int:
+        """Returns the size of a record: one step of all the variables that have steps."""
+        records = header.count()
+        sizes = [(header.name(), header.count())[1] for _ in header.entries()]
+        self.texts = header.attributes()
+        for _ in header.entries():
+            name = header.name()
+            shape = [sizes[header.count()] for _ in range(header.count())]
+            texts, dtype = header.attributes(), header.dtype()
+            header.count()  # its size, which overflows in large files
+            by_record = shape[:1] == [0]
+            shape[:by_record] = [records] * by_record
+            self.variables[name] = Variable(tuple(shape), texts, dtype, header.address(), by_record)
+
+        def nbytes(variable: Variable) -> int:
+            return math.prod(variable.shape[variable.by_record :]) * variable.dtype.itemsize
+
+        parts = [nbytes(variable) for variable in self.variables.values() if variable.by_record]
+        record = parts[0] if len(parts) == 1 else sum(part + -part % 4 for part in parts)
+        for each in self.variables.values():
+            if records or not each.by_record:
+                header.require(each.start + each.by_record * (records - 1) * record + nbytes(each))
+        return record
+
+
+class _Header:
+    def __init__(self, file: IO[bytes], path: Path) -> None:
+        self._file, self._path, self._size = file, path, os.fstat(file.fileno()).st_size
+        self._version = self._number(1)
+
+    def require(self, end: int) -> None:
+        check_reaches(self._path, self._size, end)
+
+    def _take(self, size: int) -> bytes:
+        self.require(self._file.tell() + size)
+        return self._file.read(size)
+
+    def _padded(self, size: int) -> bytes:
+        return self._take(size + -size % 4)[:size]
+
+    def _number(self, size: int) -> int:
+        return int.from_bytes(self._take(size), "big")
+
+    def count(self) -> int:
+        return self._number(8 if self._version == 5 else 4)
+
+    def address(self) -> int:
+        return self._number(4 if self._version == 1 else 8)
+
+    def entries(self) -> range:
+        self._number(4)  # what kind of list it is
+        return range(self.count())
+
+    def name(self) -> str:
+        return _text(self._padded(self.count()))
+
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(">" + _TYPES[self._number(4)])
+
+    def attributes(self) -> dict[str, str]:
+        texts = {}
+        for _ in self.entries():
+            name, dtype = self.name(), self.dtype()
+            data = self._padded(self.count() * dtype.itemsize)
+            if dtype.kind == "S":
+                texts[name] = _text(data)
+        return texts
+
+
+def _texts(item: Any) -> dict[str, str]:
+    return {k: _text(v) for k, v in item.attrs.items() if isinstance(v, str | bytes)}
+
+
+def _text(value: str | bytes) -> str:
+    text = value if isinstance(value, str) else value.decode(errors="replace")
+    return text.partition("\0")[0].strip()

@@ -1,0 +1,79 @@
+"""Where an OpenFOAM case keeps its files: in itself, or in a folder for each processor."""
+
+import re
+from pathlib import Path
+
+from simshard.model.errors import SampleError
+from simshard.sources.formats.openfoam.file import FoamFile, file_at
+from simshard.sources.ordering import natural
+
+_PROCESSORS = re.compile(r"processor(\d+)|processors(\d*)(_\d+-\d+)?")
+_TIME = re.compile(r"-?[0-9]+(\.[0-9]*)?(e[+-]?[0-9]+)?")
+
+
+def is_case(folder: Path) -> bool:
+    marks = (
+        "system/controlDict",
+        "constant/polyMesh",
+        "constant/*/polyMesh",
+        "processor*/constant",
+    )
+    return any(any(folder.glob(mark)) for mark in marks)
+
+
+class Folders:
+    """The folders that together hold one copy of the case."""
+
+    def __init__(self, case: Path, folders: list[Path]) -> None:
+        self._case, self._folders = case, folders
+        names = {path.name for folder in folders for path in folder.iterdir() if path.is_dir()}
+        self.times = dict(sorted((float(name), name) for name in names if _TIME.fullmatch(name)))
+        meshes = [*folders[0].glob("*/polyMesh/faces*"), *folders[0].glob("*/*/polyMesh/faces*")]
+        places = {path.relative_to(folders[0]).parts[:-2] for path in meshes}
+        # The usual region has no name.
+        self.regions = sorted(
+            {
+                "".join(place[1:])
+                for place in places
+                if place[0] in ("constant", *self.times.values())
+            }
+        )
+
+    @classmethod
+    def decomposed(cls, case: Path) -> "Folders | None":
+        names = sorted(
+            (p.name for p in case.iterdir() if _PROCESSORS.fullmatch(p.name)), key=natural
+        )
+        names = [name for name in names if name.startswith("processors")] or names
+        for number, name in enumerate(names):
+            if not name.startswith("processors") and name != f"processor{number}":
+                raise SampleError(f"processor{number} is missing, though {name} is there")
+        return cls(case, [case / name for name in names]) if names else None
+
+    def has(self, name: str) -> bool:
+        return all(file_at(folder / name) for folder in self._folders)
+
+    def entries(self, name: str) -> list[Path]:
+        """What any processor has in the folder `name`."""
+        folders = (folder / name for folder in self._folders if (folder / name).is_dir())
+        found = {path.name.removesuffix(".gz"): path for each in folders for path in each.iterdir()}
+        return [found[key] for key in sorted(found)]
+
+    def shared(self, name: str) -> Path:
+        """A folder that every processor has alike."""
+        return self._folders[0] / name
+
+    def files(self, name: str) -> list[FoamFile]:
+        """One for each processor."""
+        files = []
+        for folder in self._folders:
+            if (path := file_at(folder / name)) is None:
+                raise SampleError(f"{(folder / name).relative_to(self._case)} is missing")
+            file = FoamFile.open(path, path.relative_to(self._case).as_posix())
+            files += file.blocks() if file.kind == "decomposedBlockData" else [file]
+        return files
+
+    def latest(self, name: str, time: float) -> str:
+        """The folder that has `name` as it is at `time`: a mesh is written only when it changes."""
+        earlier = (own for when, own in reversed(self.times.items()) if when <= time)
+        return next((own for own in earlier if file_at(self._folders[0] / own / name)), "constant")

@@ -1,0 +1,110 @@
+"""A field's values inside an OpenFOAM mesh, and on its patches."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simshard.model.errors import SampleError
+from simshard.model.tree import Array
+from simshard.sources.formats.openfoam.file import Entries, FoamFile, word
+from simshard.sources.formats.openfoam.mesh import Patch, PolyMesh
+from simshard.sources.formats.openfoam.text import WIDTHS
+
+FIELD_CLASS = re.compile(
+    r"(vol|surface|point)(Scalar|Vector|SphericalTensor|SymmTensor|Tensor)Field(::\w+)?"
+)
+# Conditions that write no value because it is that of the cell beside the face.
+_AS_INSIDE = ("zeroGradient", "empty")
+_AS_INSIDE_FOR_SCALARS = ("symmetry", "symmetryPlane", "slip", "wedge")
+
+
+class UnknownValueError(SampleError):
+    """A value that only OpenFOAM can work out, such as `#calc`."""
+
+
+class Field(NamedTuple):
+    inside: Array
+    patches: list[tuple[Patch, Array]]
+    unknown: list[str]  # the patches whose value is there but cannot be worked out
+    dimensions: str
+    conditions: dict[str, str]  # their types, by patch
+
+
+def read_field(file: FoamFile, mesh: PolyMesh, place: str, kind: str) -> Field:
+    entries, name = file.dictionary(), file.text.name
+    width = WIDTHS[kind[0].lower() + kind[1:]]
+    counts = {"vol": mesh.num_cells, "surface": len(mesh.neighbour), "point": mesh.num_points}
+    only_inside = "::" in file.kind
+    for key in ["value"] if only_inside else ["internalField", "boundaryField"]:
+        if key not in entries:
+            raise SampleError(f"{name} is cut short: it has no {key}")
+    given = entries["value" if only_inside else "internalField"]
+    inside = _values(given, counts[place], width, name, file.text.scalar)
+    field = Field(inside, [], [], _dimensions(entries.get("dimensions", [])), {})
+    for patch in () if only_inside else mesh.patches:
+        own = next(_conditions(entries["boundaryField"], patch), {})
+        condition, cells = word(own, "type") or patch.kind, mesh.owner[patch.faces]
+        field.conditions[patch.name] = condition
+        if place == "point":
+            continue
+        try:
+            if "value" in own and condition != "empty":
+                where = f'"{patch.name}" in {name}'
+                values = _values(own["value"], len(cells), width, where, file.text.scalar)
+            elif place == "surface":
+                continue
+            elif condition in _AS_INSIDE + _AS_INSIDE_FOR_SCALARS * (width == 1):
+                values = field.inside[cells]
+            elif condition == "noSlip":
+                values = np.zeros_like(field.inside[cells])
+            else:
+                continue
+        except UnknownValueError:
+            field.unknown.append(patch.name)
+        else:
+            field.patches.append((patch, values))
+    return field
+
+
+def _dimensions(items: list[Any]) -> str:
+    """`[0 1 -1 0 0 0 0]`, or units by name."""
+    return " ".join(f"[{_dimensions(i)}]" if isinstance(i, list) else str(i) for i in items)
+
+
+def _conditions(conditions: Entries, patch: Patch) -> Iterator[Entries]:
+    """In OpenFOAM's order: by name, by group, and by the last pattern that matches."""
+    groups = next(
+        (each for each in patch.entries.get("inGroups", ()) if isinstance(each, list)), []
+    )
+    keys = [patch.name, f'"{patch.name}"', *groups, patch.kind]
+    if patch.kind != "empty":
+        patterns = (key for key in reversed(conditions) if key.startswith('"'))
+        keys += (key for key in patterns if re.fullmatch(key[1:-1], patch.name))
+    return (conditions[key] for key in keys if isinstance(conditions.get(key), dict))
+
+
+def _values(items: Any, count: int, width: int, where: str, dtype: np.dtype[Any]) -> Array:
+    shape = (count, width) if width > 1 else (count,)
+    if not isinstance(items, list) or not items:
+        raise UnknownValueError(where)
+    form, last = items[0], items[-1]
+    if isinstance(last, np.ndarray):
+        values = last
+    elif not count:
+        return np.empty(shape, dtype)
+    elif len(items) > 2 + (form == "nonuniform"):
+        raise UnknownValueError(where)
+    else:
+        try:
+            values = np.array(last, dtype)
+        except (ValueError, TypeError):
+            raise UnknownValueError(where) from None
+        if form != "nonuniform" and values.size == width:
+            return np.full(shape, values.ravel(), dtype)
+    if values.size != count * width:
+        raise SampleError(
+            f"{where} has {len(np.atleast_1d(values)):,} values, and its mesh {count:,}"
+        )
+    return values.reshape(shape)

@@ -1,0 +1,233 @@
+"""OpenFOAM cases: each region a zone, and each patch a boundary with its values."""
+
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+
+from simshard.model.errors import SampleError
+from simshard.model.tree import Array, Node
+from simshard.model.wording import listed
+from simshard.sources.formats.lazy_sample import Result, Step
+from simshard.sources.formats.openfoam.case import Folders
+from simshard.sources.formats.openfoam.fields import (
+    FIELD_CLASS,
+    Field,
+    UnknownValueError,
+    read_field,
+)
+from simshard.sources.formats.openfoam.mesh import PolyMesh, cells_of, read_pieces
+from simshard.sources.formats.openfoam.pieces import Addresses, addresses_of, gathered, whole_mesh
+from simshard.sources.formats.openfoam.uniform import uniform_text
+from simshard.sources.meshes.cells import Cells
+from simshard.sources.meshes.mesh import InternalFaces, Mesh, Region
+from simshard.sources.meshes.zones import tree_of
+
+_BOUNDARIES = {
+    "wall": "BCWall",
+    "mappedWall": "BCWall",
+    "symmetry": "BCSymmetryPlane",
+    "symmetryPlane": "BCSymmetryPlane",
+    "wedge": "BCWedge",
+}
+_PLACES = {"point": "point", "vol": "cell", "surface": "face"}
+_BACKUPS = (".orig", ".org", ".bak", ".BAK", ".old", ".save", "~")
+_NO_RESULTS = ("uniform", "polyMesh", "include")
+
+
+class _Topology(NamedTuple):
+    pieces: list[PolyMesh]
+    addresses: list[Addresses]
+    whole: PolyMesh
+    cells: Cells
+    zones: list[Region]
+
+
+def read_case(case: Path, notes: list[str]) -> Result:
+    """Processors' folders are read unless all their times and fields have been reconstructed."""
+    copies = [Folders(case, [case])]
+    decomposed = Folders.decomposed(case)
+    if decomposed:
+        whole, parts = _contents(copies[0]), _contents(decomposed)
+        if not copies[0].regions or parts - whole:
+            copies.append(decomposed)
+            lost = {name for time, name in whole - parts if name and time in decomposed.times}
+            if lost and decomposed.regions:
+                notes.append(
+                    "It is not wholly reconstructed, so its processors are read. "
+                    f"They lack {listed(sorted(lost))}."
+                )
+    if not (copies := [copy for copy in copies if copy.regions]):
+        raise SampleError(
+            "it is an OpenFOAM case without a mesh: constant/polyMesh has no faces. To read other "
+            "files in it, name them with files in simshard.yaml"
+        )
+    steps: dict[float, Step] = {}
+    for reader in (_Reader(copy, notes) for copy in copies):
+        steps |= {time: partial(reader.tree, time) for time in reader.folders.times}
+    if not steps:
+        return Result({0.0: partial(reader.tree, 0.0)}, timed=False)
+    return Result(dict(sorted(steps.items())))
+
+
+def _contents(folders: Folders) -> set[tuple[float, str]]:
+    """Each time, alone and with each of its files."""
+    return {(time, "") for time in folders.times} | {
+        (time, str(PurePosixPath(region, name)))
+        for time, folder in folders.times.items()
+        for region in folders.regions
+        for path in folders.entries(f"{folder}/{region}")
+        if _is_result(name := path.name.removesuffix(".gz")) and path.is_file()
+    }
+
+
+def _is_result(name: str) -> bool:
+    return not (name in _NO_RESULTS or name.startswith(".") or name.endswith(_BACKUPS))
+
+
+class _Reader:
+    def __init__(self, folders: Folders, notes: list[str]) -> None:
+        self.folders, self._notes = folders, notes
+        # By region, the latest that was read, with the folder that it came from.
+        self._topologies: dict[str, tuple[str, _Topology]] = {}
+        self._points: dict[str, tuple[str, Array]] = {}
+
+    def tree(self, own_time: float, time: float) -> Node:
+        meshes = [self._mesh(region, own_time) for region in self.folders.regions]
+        if len(meshes) > 1:
+            for mesh, region in zip(meshes, self.folders.regions, strict=True):
+                mesh.name = region or "region0"
+            # The mesh that was split into regions stays behind, without fields.
+            meshes = [m for m in meshes if m.name != "region0" or m.cell_fields]
+        return tree_of(meshes, {}, time)
+
+    def _latest(self, region: str, name: str, time: float) -> str:
+        path = PurePosixPath(region, "polyMesh", name)
+        return f"{self.folders.latest(str(path), time)}/{path}"
+
+    def _topology(self, region: str, time: float) -> _Topology:
+        folder = self._latest(region, "faces", time).removesuffix("/faces")
+        if self._topologies.get(region, [None])[0] != folder:
+            pieces = read_pieces(self.folders, folder, self._latest(region, "boundary", time))
+            addresses = addresses_of(self.folders, folder, pieces)
+            whole = whole_mesh(pieces, addresses)
+            zones = self._zones(folder, addresses)
+            self._topologies[region] = (
+                folder,
+                _Topology(pieces, addresses, whole, cells_of(whole), zones),
+            )
+        return self._topologies[region][1]
+
+    def _zones(self, folder: str, addresses: list[Addresses]) -> list[Region]:
+        regions = []
+        for kind in ("cell", "point", "face"):
+            if not self.folders.has(name := f"{folder}/{kind}Zones"):
+                continue
+            lists = [file.named_list() for file in self.folders.files(name)]
+            if kind == "face" and lists[0]:
+                self._notes.append(f"Its face zones are not carried: {listed(lists[0])}.")
+            for zone in lists[0] if kind != "face" else ():
+                parts = [
+                    getattr(own, f"{kind}s")[_labels(each[zone][f"{kind}Labels"])]
+                    for each, own in zip(lists, addresses, strict=True)
+                ]
+                boundary = "BCGeneral" if kind == "point" else None
+                if (members := np.unique(np.concatenate(parts))).size:
+                    regions.append(Region(zone, members, kind == "point", boundary))
+        return regions
+
+    def _mesh(self, region: str, time: float) -> Mesh:
+        topology, source = self._topology(region, time), self._latest(region, "points", time)
+        if self._points.get(region, [None])[0] != source:
+            parts = [file.text.numbers("vector") for file in self.folders.files(source)]
+            points = gathered(parts, [own.points for own in topology.addresses])
+            self._points[region] = source, np.asfortranarray(points)
+        whole = topology.whole
+        mesh = Mesh(self._points[region][1], topology.cells, fields_on_all_cells=False)
+        patches = {}
+        for patch in (patch for patch in whole.patches if patch.faces.stop > patch.faces.start):
+            faces = np.arange(patch.faces.start, patch.faces.stop) - len(whole.neighbour)
+            boundary = _BOUNDARIES.get(patch.kind, "BCGeneral")
+            patches[patch.name] = Region(patch.name, whole.num_cells + faces, boundary=boundary)
+            patches[patch.name].remarks = {"PatchType": patch.kind, "Conditions": ""}
+        mesh.regions = [*patches.values(), *topology.zones]
+        folder = str(PurePosixPath(self.folders.times.get(time, "0"), region))
+        places = dict.fromkeys([folder.partition("/")[0], folder])
+        uniform = [self.folders.shared(f"{place}/uniform") for place in places]
+        mesh.remarks["Uniform"] = uniform_text(uniform, self._notes)
+        for path in self.folders.entries(folder):
+            name = path.name.removesuffix(".gz")
+            if not _is_result(name):
+                continue
+            if path.is_dir():
+                if name not in self.folders.regions:
+                    self._notes.append(f'The folder "{name}" of its times is not carried.')
+                continue
+            try:
+                self._add_field(f"{folder}/{name}", name, topology, mesh, patches)
+            except UnknownValueError:
+                self._notes.append(
+                    f"{folder}/{name} is not carried: only OpenFOAM can work it out."
+                )
+        return mesh
+
+    def _add_field(
+        self, path: str, name: str, topology: _Topology, mesh: Mesh, patches: dict[str, Region]
+    ) -> None:
+        files = self.folders.files(path)
+        if not (found := FIELD_CLASS.fullmatch(files[0].kind)):
+            if not files[0].text.peek():
+                raise SampleError(f"{path} is cut short: it has no values")
+            self._notes.append(f'"{name}" is not carried: it is not a field of the mesh.')
+            return
+        if len(files) != len(topology.pieces):
+            raise SampleError(f"{path} is cut short: it has {len(files)} of its processors")
+        place, addresses = found[1], topology.addresses
+        fields = [
+            read_field(f, piece, place, found[2])
+            for f, piece in zip(files, topology.pieces, strict=True)
+        ]
+        if unknown := dict.fromkeys(patch for field in fields for patch in field.unknown):
+            self._notes.append(
+                f"{path} on {listed(unknown)} is not carried: only OpenFOAM can work it out."
+            )
+        mesh.field_remarks[_PLACES[place], name] = {"Dimensions": fields[0].dimensions}
+        for own, region in patches.items():
+            if condition := fields[0].conditions.get(own):
+                region.remarks["Conditions"] += f"{name} {condition}\n"
+        inside = [field.inside for field in fields]
+        if place == "point":
+            mesh.point_fields[name] = gathered(inside, [own.points for own in addresses])
+            return
+        values, known = _on_faces(fields, topology, place == "surface")
+        whole, inner = topology.whole, len(topology.whole.neighbour)
+        if place == "vol":
+            mesh.cell_fields[name] = gathered(inside, [own.cells for own in addresses])
+        else:
+            faces = mesh.internal_faces or InternalFaces(whole.owner[:inner], whole.neighbour, {})
+            faces.fields[name], mesh.internal_faces = values[:inner], faces
+        for patch in whole.patches:
+            if patch.name in patches and known[patch.faces].all():
+                patches[patch.name].fields[name] = values[patch.faces].copy()
+
+
+def _on_faces(fields: list[Field], topology: _Topology, is_flux: bool) -> tuple[Array, Array]:
+    """By face of the whole mesh, the value and whether there is one."""
+    first, count = fields[0].inside, len(topology.whole.owner)
+    values, known = np.zeros((count, *first.shape[1:]), first.dtype), np.zeros(count, bool)
+    for field, own in zip(fields, topology.addresses, strict=True):
+        parts = [(patch.faces, value) for patch, value in field.patches]
+        for span, value in parts + [(slice(len(field.inside)), field.inside)] * is_flux:
+            faces, flipped = own.faces[span], own.flipped[span]
+            # Between processors, the side that has the face the right way round gives its value.
+            wanted = ~(flipped & known[faces])
+            if is_flux and value.ndim == 1:
+                value = np.where(flipped, -value, value)
+            values[faces[wanted]], known[faces] = value[wanted], True
+    return values, known
+
+
+def _labels(items: list[object]) -> Array:
+    """An empty list may be written as its length alone."""
+    return np.array([] if isinstance(items[-1], str) else items[-1], np.int64)

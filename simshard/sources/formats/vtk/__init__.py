@@ -1,0 +1,1 @@
+"""The reader of VTK's legacy and XML files."""

@@ -1,0 +1,202 @@
+"""The VTK family. Files that list other files are read here, so that a missing one is an error."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from simshard.model.errors import SampleError
+from simshard.model.tree import Node
+from simshard.model.wording import listed
+from simshard.sources.formats.lazy_sample import Result, by_time, existing_file, referred_file
+from simshard.sources.formats.vtk.file import (
+    TIME_NAMES,
+    check_whole,
+    ends_inside_a_line,
+    load,
+    names_a_time,
+    xml_type,
+)
+from simshard.sources.formats.vtk.mesh import component_names, fields_of, mesh_of
+from simshard.sources.formats.xml import read_xml
+from simshard.sources.meshes.mesh import Fields, Mesh
+from simshard.sources.meshes.pieces import GHOSTS, drop_ghost_marks, joined, without_ghosts
+from simshard.sources.meshes.zones import tree_of
+
+_IN_PIECES = ("PUnstructuredGrid", "PPolyData")
+_IN_EXTENTS = ("PImageData", "PRectilinearGrid", "PStructuredGrid")
+_IN_BLOCKS = ("vtkMultiBlockDataSet", "vtkPartitionedDataSet", "vtkPartitionedDataSetCollection")
+_LISTS = (*_IN_PIECES, *_IN_EXTENTS, *_IN_BLOCKS, "Collection")
+_DEEPEST = 8
+# Between the names of a block and of those that hold it.
+_INSIDE = "\0"
+
+
+class _Part(NamedTuple):
+    name: str
+    mesh: Mesh
+    values: Fields
+
+
+def read_vtk(path: Path, notes: list[str]) -> Result:
+    if path.suffix == ".series" or xml_type(path) == "Collection":
+        return _series(path, notes)
+    time = _own_time(path, 0)
+    return Result({time or 0.0: partial(_tree, [("", path)], notes)}, timed=time is not None)
+
+
+def listed_files(path: Path) -> list[Path]:
+    if path.suffix == ".series":
+        return [referred_file(name, path) for _, _, name in _entries(path)]
+    items = read_xml(path).iter() if xml_type(path) in _LISTS else ()
+    return [referred_file(name, path) for item in items if (name := _file_in(item))]
+
+
+def _file_in(item: Element) -> str | None:
+    return item.get("file") or item.get("Source")
+
+
+def _entries(path: Path) -> list[tuple[float | None, tuple[str, str], str]]:
+    """Each file with its time, and the name and number of the part of the model that it shows."""
+    if path.suffix == ".series":
+        files = json.loads(path.read_bytes())["files"]
+        return [(float(entry["time"]), ("", ""), entry["name"]) for entry in files]
+    return [
+        (
+            float(item.attrib["timestep"]) if item.get("timestep") else None,
+            (item.get("name") or item.get("group") or "", item.get("part", "")),
+            item.attrib["file"],
+        )
+        for item in read_xml(path).iter("DataSet")
+    ]
+
+
+def _series(path: Path, notes: list[str]) -> Result:
+    if not (entries := _entries(path)):
+        raise SampleError(f"{path.name} lists no files")
+    by_part = defaultdict(list)
+    for time, part, file in entries:
+        by_part[part].append((time or 0.0, existing_file(file, path)))
+    steps: dict[float, list[tuple[str, Path]]] = defaultdict(list)
+    for (name, number), files in by_part.items():
+        label = name or (f"part_{number}" if len(by_part) > 1 else "")
+        # Files that follow each other at one time are its pieces. A time that comes again later
+        # is a restart.
+        groups = [(time, list(dict.fromkeys(own))) for time, own in groupby(files, itemgetter(0))]
+        for time, (_, own) in by_time([time for time, _ in groups], groups, notes).items():
+            steps[time] += [(label, file) for _, file in own]
+    return Result(
+        {time: partial(_tree, steps[time], notes) for time in sorted(steps)},
+        timed=any(time is not None for time, _, _ in entries),
+    )
+
+
+def _own_time(path: Path, depth: int) -> float | None:
+    if xml_type(path) in _LISTS:
+        files = [file for file in listed_files(path)[:1] if file.is_file() and depth < _DEEPEST]
+        return _own_time(files[0], depth + 1) if files else None
+    if names_a_time(path):
+        values = fields_of(load(path, arrays=False).GetFieldData(), of_mesh=False)
+        for name in TIME_NAMES:
+            if name in values and values[name].size == 1 and values[name].dtype.kind in "fiu":
+                return float(values[name].item())
+    return None
+
+
+def _tree(files: list[tuple[str, Path]], notes: list[str], time: float) -> Node:
+    parts = [part for name, file in files for part in _parts(file, name, notes, 0)]
+    meshes = [part.mesh for part in parts if len(part.mesh.points)]
+    if not meshes:
+        raise SampleError(f"{listed(file.name for _, file in files)} holds no points")
+    values: Fields = {}
+    leaves = Counter(part.name.rpartition(_INSIDE)[2] for part in parts)
+    for number, (name, mesh, own) in enumerate(parts):
+        drop_ghost_marks(mesh)
+        if len(parts) > 1:
+            leaf = name.rpartition(_INSIDE)[2]
+            name = leaf if leaves[leaf] == 1 else name.replace(_INSIDE, "_")
+            mesh.name = name or f"block_{number}"
+        for key, value in own.items():
+            same = key not in values or values[key].tobytes() == value.tobytes()
+            values[key if same else f"{mesh.name}_{key}"] = value
+    return tree_of(meshes, values, time)
+
+
+def _parts(path: Path, name: str, notes: list[str], depth: int) -> list[_Part]:
+    kind = xml_type(path)
+    if kind not in _LISTS:
+        if kind is None and ends_inside_a_line(path):
+            notes.append(f"{path.name} has no line end after its last number, which may be cut.")
+        return list(_parts_of(load(path), name, notes))
+    if depth > _DEEPEST:
+        raise SampleError(f"{path.name} lists files that list it again")
+    root = read_xml(path)
+    if kind in _IN_EXTENTS:
+        # VTK puts the pieces of a grid together, and its overlaps are then ghosts no longer.
+        for piece in root.iter("Piece"):
+            check_whole(existing_file(piece.get("Source", ""), path))
+        data = load(path)
+        mesh = mesh_of(data, notes)
+        for fields in (mesh.point_fields, mesh.cell_fields):
+            if GHOSTS in fields:
+                fields[GHOSTS] &= 0xFE
+        return [_Part(name, mesh, _values(data, notes))]
+    parts = _listed_parts(root, path, name, notes, depth)
+    own = {array.get("Name", "") for data in root.iter("FieldData") for array in data}
+    if lost := own.difference(*(part.values for part in parts)):
+        notes.append(f"Field data in a list of files is not carried: {listed(sorted(lost))}.")
+    return parts
+
+
+def _listed_parts(
+    item: Element, path: Path, name: str, notes: list[str], depth: int
+) -> list[_Part]:
+    if file := _file_in(item):
+        return _parts(existing_file(file, path), name, notes, depth + 1)
+    parts = []
+    for each in item:
+        if each.tag != "FieldData":
+            inner = _INSIDE.join(filter(None, [name, each.get("name")]))
+            parts += _listed_parts(each, path, inner, notes, depth)
+    in_pieces = item.tag in (*_IN_PIECES, "vtkPartitionedDataSet", "Piece", "Partitions")
+    return [_joined(name, parts, notes)] if in_pieces and parts else parts
+
+
+def _joined(name: str, pieces: list[_Part], notes: list[str]) -> _Part:
+    values, differing = {}, []
+    for key in dict.fromkeys(key for piece in pieces for key in piece.values):
+        own = [piece.values[key] for piece in pieces if key in piece.values]
+        values[key] = own[0]
+        if any(each.tobytes() != own[0].tobytes() for each in own):
+            values[key] = np.concatenate(own)
+            differing.append(key)
+    if differing:
+        notes.append(
+            f"Its pieces have their own {listed(differing)}, on neither points nor cells. "
+            "They are put end to end, with any values of ghost cells."
+        )
+    return _Part(name, joined([piece.mesh for piece in pieces], notes), values)
+
+
+def _parts_of(data: Any, name: str, notes: list[str]) -> Iterator[_Part]:
+    """A legacy file can hold blocks."""
+    if data.IsA("vtkMultiBlockDataSet"):
+        for place in range(data.GetNumberOfBlocks()):
+            if (block := data.GetBlock(place)) is not None:
+                yield from _parts_of(block, data.GetMetaData(place).Get(data.NAME()) or "", notes)
+    else:
+        mesh = without_ghosts(mesh_of(data, notes))
+        yield _Part(name, mesh, _values(data, notes))
+
+
+def _values(data: Any, notes: list[str]) -> Fields:
+    for name, names in component_names(data.GetFieldData()).items():
+        notes.append(f'The components of "{name}" are numbered. They were {names.splitlines()}.')
+    return fields_of(data.GetFieldData(), of_mesh=False)

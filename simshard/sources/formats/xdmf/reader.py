@@ -1,0 +1,211 @@
+"""XDMF 2 and 3, with their data in HDF5, in binary files or in the XML itself."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from simshard.model.errors import SampleError
+from simshard.model.tree import Array, Node
+from simshard.sources.formats.lazy_sample import TIMESTAMP, Result, by_time
+from simshard.sources.formats.xdmf.document import Document, NotCarriedError, setting, sizes_of
+from simshard.sources.formats.xdmf.mesh import cells_of, points_of
+from simshard.sources.meshes.cells import Cells
+from simshard.sources.meshes.mesh import Fields, Mesh, Region
+from simshard.sources.meshes.zones import tree_of
+
+_DEEPEST = 32
+_INFORMATION = "Information"
+
+
+def read_xdmf(path: Path, notes: list[str]) -> Result:
+    reader = _Reader(Document(path), notes)
+    grids = defaultdict(list)
+    for domain in reader.document.below(reader.document.root, "Domain"):
+        reader.parents[domain] = reader.document.root
+        for time, grid in reader.grids(domain, None, 0):
+            grids[time].append(grid)
+    if not grids:
+        raise SampleError(f"{path.name} holds no grid")
+    # A grid without a time is there at every one.
+    steady = grids.pop(None, [])
+    steps = {time: steady + own for time, own in grids.items() if time is not None} or {0.0: steady}
+    return Result({t: partial(reader.tree, steps[t]) for t in sorted(steps)}, timed=bool(grids))
+
+
+class _Reader:
+    def __init__(self, document: Document, notes: list[str]) -> None:
+        self.document, self._notes = document, notes
+        self.parents: dict[Element, Element] = {}
+        self._said: dict[Element, list[str]] = {}
+        # Those of the step before, which later steps often include.
+        self._known: dict[tuple[Element, Element], tuple[Array, Cells]] = {}
+
+    def grids(
+        self, parent: Element, time: float | None, depth: int
+    ) -> Iterator[tuple[float | None, Element]]:
+        """The uniform grids below `parent`, each with its time."""
+        if depth > _DEEPEST:
+            raise SampleError("its grids include each other")
+        inner = self.document.below(parent, "Grid")
+        timed = [(next(iter(self._times(grid)), time), grid) for grid in inner]
+        if setting(parent, "CollectionType") == "temporal":
+            timed = list(self._in_time(parent, inner).items())
+        for own, grid in timed:
+            self.parents.setdefault(grid, parent)
+            kind = setting(grid, "GridType", default="uniform")
+            if kind == "subset":
+                self._notes.append(f'The subset "{grid.get("Name", "")}" is not carried.')
+            elif kind == "uniform" and not self.document.below(grid, "Grid"):
+                yield own, grid
+            else:
+                yield from self.grids(grid, own, depth + 1)
+
+    def _in_time(self, collection: Element, grids: list[Element]) -> dict[float, Element]:
+        times = self._times(collection)
+        if len(times) < len(grids):
+            firsts = ([grid, *self.document.below(grid, "Grid")[:1]] for grid in grids)
+            own = ([time for grid in each for time in self._times(grid)] for each in firsts)
+            times = [each[0] if each else place for place, each in enumerate(own)]
+        return by_time(times[: len(grids)], grids, self._notes)
+
+    def _times(self, grid: Element) -> list[float]:
+        for clock in self.document.below(grid, "Time"):
+            if value := setting(clock, "Value"):
+                return [float(value.split()[0])]
+            values = self.document.array(clock).ravel().tolist()
+            if setting(clock, "TimeType", "Type") == "hyperslab" and len(values) == 3:
+                count = min(int(values[2]), len(self.document.below(grid, "Grid")))
+                return [values[0] + values[1] * step for step in range(count)]
+            return [float(value) for value in values]
+        return []
+
+    def tree(self, grids: list[Element], time: float) -> Node:
+        meshes: list[Mesh] = []
+        values: Fields = {}
+        before, self._known = self._known, {}
+        for grid in grids:
+            mesh = self._mesh(grid, before)
+            self._add_fields(grid, mesh, values)
+            mesh.remarks[_INFORMATION] = "\n".join(self._about(grid))
+            # Some writers give each field a grid of its own, over the same mesh.
+            if twin := next((other for other in meshes if _can_merge(other, mesh)), None):
+                twin.point_fields |= mesh.point_fields
+                twin.cell_fields |= mesh.cell_fields
+                twin.regions += mesh.regions
+                lines = (
+                    line for m in (twin, mesh) for line in m.remarks[_INFORMATION].splitlines()
+                )
+                twin.remarks[_INFORMATION] = "\n".join(dict.fromkeys(lines))
+            else:
+                meshes.append(mesh)
+        if len(meshes) == 1:
+            meshes[0].name = "Zone"
+        return tree_of(meshes, values, time)
+
+    def _about(self, grid: Element) -> list[str]:
+        """The `Information` of what holds the grid, of the grid, and of its parts."""
+        lines, holder = self._information(grid, "", 0), grid
+        while holder in self.parents:
+            holder = self.parents[holder]
+            if holder not in self._said:
+                self._said[holder] = self._information(holder, "", 0)
+            lines = self._said[holder] + lines
+        for tag in ("Topology", "Geometry", "Attribute", "Set"):
+            for part in self.document.below(grid, tag):
+                lines += self._information(part, f"{part.get('Name') or tag}/", 0)
+        return lines
+
+    def _information(self, parent: Element, prefix: str, depth: int) -> list[str]:
+        if depth > _DEEPEST:
+            raise SampleError("its Information includes itself")
+        lines = []
+        for item in self.document.below(parent, _INFORMATION):
+            name = prefix + (item.get("Name") or _INFORMATION)
+            text = " ".join(f"{item.get('Value', '')} {item.text or ''}".split())
+            if TIMESTAMP.search(text):
+                self._notes.append(f'The Information "{name}" is not carried: it has a timestamp.')
+            elif text:
+                lines.append(f"{name}: {text}")
+            if self.document.below(item, "DataItem"):
+                self._notes.append(f'The arrays of the Information "{name}" are not carried.')
+            lines += self._information(item, f"{name}/", depth + 1)
+        return lines
+
+    def _mesh(
+        self, grid: Element, before: dict[tuple[Element, Element], tuple[Array, Cells]]
+    ) -> Mesh:
+        name = grid.get("Name") or "Grid"
+        geometry, topology = (self.document.below(grid, tag) for tag in ("Geometry", "Topology"))
+        if not (geometry and topology):
+            raise SampleError(f'its grid "{name}" lacks a geometry or a topology')
+        key = geometry[0], topology[0]
+        if key in before:
+            self._known[key] = before[key]
+        elif key not in self._known:
+            points = np.asfortranarray(points_of(self.document, *key))
+            self._known[key] = points, cells_of(self.document, key[1], points, self._notes)
+        return Mesh(*self._known[key], name=name)
+
+    def _add_fields(self, grid: Element, mesh: Mesh, values: Fields) -> None:
+        for name, centre, array in self._attributes(grid):
+            if centre == "node":
+                mesh.point_fields[name] = _rows(name, array, len(mesh.points), "points")
+            elif centre == "cell":
+                mesh.cell_fields[name] = _rows(name, array, len(mesh.cells.numbers), "cells")
+            elif centre in ("grid", "other"):
+                same = name not in values or np.array_equal(values[name].ravel(), array.ravel())
+                values[name if same else f"{mesh.name}_{name}"] = np.atleast_1d(array)
+            else:
+                self._notes.append(f'"{name}" is not carried: it lies on each {centre}.')
+        for item in self.document.below(grid, "Set"):
+            name, kind = item.get("Name") or "Set", setting(item, "SetType", "Type", default="node")
+            if kind not in ("node", "cell"):
+                self._notes.append(f'The {kind} set "{name}" is not carried.')
+                continue
+            members = self.document.array(item).ravel().astype(np.int64)
+            fields = {n: _rows(n, a, len(members), "members") for n, _, a in self._attributes(item)}
+            boundary = "BCGeneral" if kind == "node" else None
+            mesh.regions.append(Region(name, members, kind == "node", boundary, fields))
+
+    def _attributes(self, parent: Element) -> Iterator[tuple[str, str, Array]]:
+        seen: Counter[tuple[str, str]] = Counter()
+        for item in self.document.below(parent, "Attribute"):
+            name, centre = item.get("Name") or "Attribute", setting(item, "Center", default="node")
+            seen[name, centre] += 1
+            if (repeat := seen[name, centre]) > 1:
+                self._notes.append(f'It has "{name}" again, which is called "{name}~{repeat}".')
+                name += f"~{repeat}"
+            try:
+                if setting(item, "ItemType") == "finiteelementfunction":
+                    raise NotCarriedError("it is a checkpoint of degrees of freedom")
+                array = self.document.array(item)
+                sizes = sizes_of(self.document.below(item, "DataItem")[0])
+                is_scalar = setting(item, "AttributeType", "Type", default="scalar") == "scalar"
+                if is_scalar and sizes and array.ndim == 1 and array.size != math.prod(sizes):
+                    raise SampleError(f'"{name}" has {array.size:,} values for the shape {sizes}')
+                yield name, centre, array
+            except NotCarriedError as error:
+                self._notes.append(f'"{name}" is not carried: {error}.')
+
+
+def _rows(name: str, array: Array, count: int, unit: str) -> Array:
+    """One row for each point or cell, whatever shape the grid has."""
+    if array.size == count:
+        return array.ravel()
+    if not count or array.size % count:
+        raise SampleError(f'"{name}" has {array.size:,} values for {count:,} {unit}')
+    return array.reshape(count, -1)
+
+
+def _can_merge(one: Mesh, other: Mesh) -> bool:
+    if one.point_fields.keys() & other.point_fields or one.cell_fields.keys() & other.cell_fields:
+        return False
+    if one.cells is other.cells:
+        return True
+    arrays = [[mesh.points, *(b.values for b in mesh.cells.blocks)] for mesh in (one, other)]
+    return len(arrays[0]) == len(arrays[1]) and all(map(np.array_equal, *arrays))

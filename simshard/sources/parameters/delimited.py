@@ -1,0 +1,56 @@
+"""CSV and its relatives."""
+
+import csv
+import io
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from simshard.model.errors import UsageError
+from simshard.sources.parameters.cells import tidy
+from simshard.sources.parameters.sheet import Line, Sheet, check_size
+
+_SAMPLE_LINES = 200
+
+
+def split(text: str, path: Path, trimmed: Callable[[list[Line]], list[Line]]) -> Sheet:
+    """By the delimiter that gives the most regular table, as far as `trimmed` leaves it."""
+    # Excel's own way to name it.
+    named = re.match(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', text, re.I)
+    text = text[named.end() if named else 0 :].rstrip("\x1a")
+    best, broken = (0, ""), None
+    for delimiter in named[1] if named else "\t;,| ":
+        if delimiter == " " and (best[0] or broken):
+            break
+        try:
+            lines = trimmed(_lines(text, delimiter, path, _SAMPLE_LINES))
+        except UsageError as error:
+            broken = error
+            continue
+        regular = sum(len(cells) == len(lines[0][1]) for _, cells in lines)
+        best = max(best, (regular, delimiter), key=lambda each: each[0])
+    if not best[0]:
+        raise broken or UsageError(
+            f"{path} is not a table: it needs a header, a column of run ids and one of "
+            "parameters, separated by commas, semicolons or tabs."
+        )
+    return Sheet(trimmed(_lines(text, best[1], path)), "line", best[1])
+
+
+def _lines(text: str, delimiter: str, path: Path, most: int | None = None) -> list[Line]:
+    # Spaces after a closing quote are stray ones too.
+    if delimiter != " ":
+        text = re.sub(rf'" +(?={re.escape(delimiter)}|\r|\n|$)', '"', text)
+    stream = io.StringIO(text, newline="")
+    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=True)
+    lines: list[Line] = []
+    try:
+        for cells in reader:
+            if any(cells):
+                check_size(path, len(lines), len(cells))
+                lines.append((reader.line_num, [tidy(cell) for cell in cells]))
+            if len(lines) == most:
+                break
+    except csv.Error as error:
+        raise UsageError(f"{path}, line {reader.line_num}: {error}.") from None
+    return lines

@@ -1,0 +1,104 @@
+"""Finding each run's parameters."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from simshard.config.sources import Parameters, Sourcing
+from simshard.model.wording import counted, listed
+from simshard.sources.entries import Entry, Value
+from simshard.sources.parameters.declared import Declared
+from simshard.sources.parameters.matching import match
+from simshard.sources.parameters.per_run import from_file, from_name, own_table
+from simshard.sources.parameters.table import Table, TableRow, read_table
+
+MOST_LISTED = 100
+
+
+class Joined(NamedTuple):
+    values: dict[str, dict[str, Value]]  # by run id
+    problems: dict[str, str]  # by run id, why it has none
+    warnings: list[str]
+
+
+class Rows(NamedTuple):
+    """What one source of parameters has for the runs."""
+
+    table: Table
+    by_run: dict[str, TableRow]
+    problems: dict[str, str]
+    warnings: list[str]
+
+
+def join_parameters(
+    settings: Sourcing, entries: Sequence[Entry], others: Collection[str]
+) -> Joined:
+    """`others` are the ids of runs that are known but not among `entries`: a row may be theirs."""
+    return joined(rows_of(settings, entries, others), settings.deciding_parameters)
+
+
+def rows_of(settings: Sourcing, entries: Sequence[Entry], others: Collection[str]) -> list[Rows]:
+    if not (parameters := settings.parameters):
+        return []
+    declared = Declared.by(parameters, settings.deciding_parameters)
+    sources = [_from_table(parameters, declared, entries, others)] if parameters.file else []
+    finders = [
+        parameters.run_file and partial(from_file, parameters.run_file, declared),
+        parameters.run_name and partial(from_name, parameters.run_name),
+    ]
+    for find in finders:
+        if find:
+            table, problems = own_table(find, entries, declared)
+            sources.append(Rows(table, {row.id: row for row in table.rows}, problems, []))
+    return sources
+
+
+def joined(sources: list[Rows], needed: Sequence[str]) -> Joined:
+    values: dict[str, dict[str, Value]] = {}
+    problems = {run: why for source in reversed(sources) for run, why in source.problems.items()}
+    for source in sources:
+        for run, row in source.by_run.items():
+            own = values.setdefault(run, {})
+            for name, value in source.table.values_of(row).items():
+                if (known := own.setdefault(name, value)) is not value and known != value:
+                    clash = (
+                        f'"{name}" is both {known!r} and, in {row.place}, {value!r}. Correct one.'
+                    )
+                    problems.setdefault(run, clash)
+    for run, own in values.items():
+        if lacking := [name for name in needed if name not in own]:
+            problems.setdefault(
+                run, f'it has no parameter "{lacking[0]}", which decides its split.'
+            )
+    values = {run: own for run, own in values.items() if run not in problems}
+    return Joined(values, problems, [warning for source in sources for warning in source.warnings])
+
+
+def _from_table(
+    settings: Parameters, declared: Declared, entries: Sequence[Entry], others: Collection[str]
+) -> Rows:
+    every = {*(entry.id for entry in entries), *others}
+    table, name = read_table(settings, declared, every), settings.file and settings.file.name
+    rows = {row.id: row for row in table.rows if row.id}
+    matches = match(rows, every)
+    known, by_run, problems = listed(rows, 3), {}, {}
+    for run in (entry.id for entry in entries):
+        if run in matches.rows:
+            by_run[run] = rows[matches.rows[run]]
+        elif run in matches.doubts:
+            ids, runs = matches.doubts[run]
+            lines = listed(rows[each].line for each in ids)
+            problems[run] = (
+                f'{name}, {table.unit} {lines}, column "{table.id_column}": {listed(ids)} could '
+                f"mean {listed(runs)}. Write the ids in full."
+            )
+        else:
+            problems[run] = (
+                f"{name} has no row for it. Add one with the id {run}; the ids there are {known}."
+            )
+    used = {*matches.rows.values(), *(each for ids, _ in matches.doubts.values() for each in ids)}
+    warnings = []
+    if spare := [each for each in rows if each not in used]:
+        shown = listed(spare, MOST_LISTED)
+        warnings.append(f"{name} has {counted(len(spare), 'row')} without a run: {shown}.")
+    return Rows(table, by_run, problems, warnings)

@@ -1,0 +1,72 @@
+"""Rows of cells, whatever file they are from, and where among them the header is."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from simshard.model.errors import UsageError
+from simshard.sources.parameters.cells import is_number
+
+ID_NAMES = ("run", "run_id", "id", "case", "case_id", "name")
+MOST_BYTES = 20_000_000
+_MOST_ROWS, _MOST_COLUMNS, _MOST_CELLS = 200_000, 1_000, 4_000_000
+_MOST_TITLE_ROWS = 30
+
+Line = tuple[int, list[str]]
+
+
+class Sheet(NamedTuple):
+    lines: list[Line]  # from the header on, without the empty ones
+    unit: str = "row"  # what the numbers of the lines count
+    delimiter: str = ""
+
+
+def plain(name: str) -> str:
+    """A column's name, without the differences that people do not mean."""
+    return re.sub(r"[\s_-]+", "_", name.casefold())
+
+
+def check_size(path: Path, rows: int, columns: int, cells: int = 0) -> None:
+    for count, most, unit in (
+        (rows, _MOST_ROWS, "rows"),
+        (columns, _MOST_COLUMNS, "columns"),
+        (cells or rows * columns, _MOST_CELLS, "cells"),
+    ):
+        if count > most:
+            raise UsageError(f"{path} has more than {most:,} {unit}, which is the limit.")
+
+
+def from_header(lines: list[Line], id_column: str | None) -> list[Line]:
+    """Without empty rows, comments, and any title above the header."""
+    lines = [(number, cells) for number, cells in lines if any(cells)]
+    wide = [place for place, (_, cells) in enumerate(lines) if sum(map(bool, cells)) > 1]
+    if not wide:
+        return []
+    if wide[0] and not lines[wide[0] - 1][1][0] and {len(cells) for _, cells in lines} == {2}:
+        wide.insert(0, wide[0] - 1)  # one column, beside an index without a name
+    ids = [plain(id_column)] if id_column else ID_NAMES
+    start = _header([lines[place][1] for place in wide[: _MOST_TITLE_ROWS + 1]], ids)
+    (number, header), *body = lines[wide[start] :]
+    if header[0] in ("#", "%") and body and len(header) == len(body[0][1]) + 1:
+        header = header[1:]
+    elif header[0][:2] in ("# ", "% ") or plain(header[0].lstrip("#%")) in ids:
+        header = [header[0].lstrip("#% "), *header[1:]]
+    comments = [cells[0].startswith("#") and sum(map(bool, cells)) == 1 for _, cells in body]
+    return [
+        (number, header),
+        *(line for line, skip in zip(body, comments, strict=True) if not skip),
+    ]
+
+
+def _header(rows: list[list[str]], ids: Sequence[str]) -> int:
+    """A title of several cells is narrower than the table, or lacks its column of ids."""
+    widest = max(map(_extent, rows))
+    full = [place for place, cells in enumerate(rows) if _extent(cells) == widest]
+    worded = [place for place in full if not any(map(is_number, rows[place]))]
+    with_ids = (p for p in worded if any(plain(cell.lstrip("#% ")) in ids for cell in rows[p]))
+    return next(with_ids, full[0] if full[0] in worded and len(full) > 1 else 0)
+
+
+def _extent(cells: list[str]) -> int:
+    return max(place for place, cell in enumerate(cells, 1) if cell)

@@ -1,0 +1,57 @@
+"""What a dataset already knows of its runs, and the metadata that follows from that."""
+
+from typing import Any
+
+from simshard.config.settings import Config
+from simshard.model.manifest import Manifest, Metadata
+from simshard.sources.entries import Run
+from simshard.sources.load import reader_checksum
+from simshard.sources.plaid_dataset import is_plaid_dataset, plaid_metadata
+from simshard.store.catalog.rows import Source
+from simshard.store.catalog.table import read_catalog
+from simshard.store.files import checksum_of_json
+from simshard.store.local import Folder
+
+Stored = dict[str, dict[str, Any]]
+
+_COLUMNS = ["run", "split", "position", "origin", "source", "checksum", "content", "parameters"]
+
+
+def stored_runs(folder: Folder, manifest: Manifest | None) -> Stored:
+    """By run id, the short columns of its catalog row."""
+    rows = read_catalog(folder, manifest.shards, _COLUMNS).to_pylist() if manifest else []
+    return {row["run"]: row for row in rows}
+
+
+def metadata_for(config: Config, base: Manifest | None, stored: Stored) -> Metadata:
+    metadata = base.metadata if base else Metadata()
+    if is_plaid_dataset(config.runs):
+        positions = {run: row["position"] for run, row in stored.items()}
+        source = plaid_metadata(config.runs, positions)
+        metadata = Metadata(
+            infos=metadata.infos | source.infos,
+            problem_definitions=metadata.problem_definitions | source.problem_definitions,
+        )
+    infos = metadata.infos | config.infos.model_dump(exclude_none=True)
+    return metadata.model_copy(update={"infos": infos})
+
+
+def source_of(run: Run, marked: float | None) -> Source:
+    return Source(
+        fingerprint=run["fingerprint"],
+        nbytes=run["nbytes"],
+        modified=run["modified"],
+        marked=marked,
+    )
+
+
+def origin_of(config: Config) -> str:
+    """Tells one folder of runs from another, without publishing its path."""
+    return checksum_of_json(str(config.runs))
+
+
+def settings_checksum(config: Config) -> str:
+    """Changes with whatever could let a quarantined run pass."""
+    checks = config.checks.model_dump(exclude={"max_failed_share"})
+    splits = config.splits and config.splits.model_dump()
+    return checksum_of_json([reader_checksum(config), config.read_timeout, checks, splits])

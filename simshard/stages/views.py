@@ -1,9 +1,0 @@
-"""Every file that is derived from the manifest."""
-
-from simshard.model.manifest import Manifest
-from simshard.remote.card import CARD, Presentation, render_card
-from simshard.store.views import plaid_views
-
-
-def views(manifest: Manifest) -> dict[str, bytes]:
-    return {**plaid_views(manifest), CARD: render_card(manifest, None, Presentation()).as_bytes()}

@@ -1,0 +1,60 @@
+"""Which nodes and members a split has: what PLAID's views and the dataset card must declare."""
+
+import io
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from simshard.codec.extras import extension_of
+from simshard.codec.flatten import Outline
+from simshard.model.manifest import NodeType, Schema
+from simshard.model.tree import walk
+from simshard.model.wording import printable
+from simshard.store.files import to_json
+
+if TYPE_CHECKING:
+    from simshard.codec.encode import Encoded
+
+
+def schema_of(outline: Outline, encoded: "Encoded") -> str:
+    """One sample's, as JSON. Most samples have the same, which Parquet then stores once."""
+    members: list[tuple[str, tuple[tuple[str, int], ...]]] = []
+    for member, content in zip(encoded.members, encoded.contents, strict=True):
+        name = member["name"]
+        if "dtype" in member:
+            members.append((name, ((member["dtype"], len(member["shape"])),)))
+        elif extension_of(name) == "npy":
+            array = np.load(io.BytesIO(content[0]))
+            members.append((name, ((array.dtype.str, array.ndim),)))
+        else:
+            members.append((name, ()))
+    firsts = [each.forms[0] if each.forms else None for each in outline.features]
+    forms = [(form[0], len(form[1])) if form else (None, 0) for form in firsts]
+    return _as_json(outline.trees, tuple(forms), tuple(members))
+
+
+@lru_cache(16)
+def _as_json(
+    trees: tuple[Any, ...], forms: tuple[tuple[str | None, int], ...], members: Any
+) -> str:
+    nodes: dict[str, NodeType] = {}
+    for tree in trees:
+        for path, (_, number, _, label) in walk(tree):
+            form = (None, 0) if number is None else forms[number]
+            nodes.setdefault(printable(path), NodeType(printable(label), *form))
+    return to_json({"nodes": nodes, "members": dict(members)}).decode()
+
+
+def merge_schemas(schemas: Iterable[Schema]) -> Schema:
+    """A node is described as the first sample has it, and a member in each form that occurs."""
+    nodes: dict[str, NodeType] = {}
+    members: dict[str, list[tuple[str, int]]] = {}
+    for schema in schemas:
+        for path, node in schema.nodes.items():
+            if path not in nodes or (nodes[path].dtype is None and nodes[path].type == node.type):
+                nodes[path] = node
+        for name, forms in schema.members.items():
+            members[name] = sorted({*members.get(name, ()), *forms})
+    return Schema(nodes=nodes, members=members)

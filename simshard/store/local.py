@@ -1,0 +1,143 @@
+"""A dataset's folder: where things are."""
+
+from contextlib import suppress
+from io import FileIO
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from simshard.model.errors import DamageError, UsageError
+from simshard.model.manifest import Manifest, StoredFile
+from simshard.model.wording import listed
+from simshard.store.base import MANIFEST, Location, parse_manifest
+from simshard.store.files import write_atomically
+from simshard.store.locks import Held, try_lock
+from simshard.store.names import is_single_tar
+
+
+class Folder(Location):
+    def __init__(self, root: str | PathLike[str]) -> None:
+        self.root = Path(root).expanduser().absolute()
+        self.private = self.root / ".simshard"
+        self.retired = self.private / "retired"
+        self.incoming = self.private / "incoming"
+        self.staging = self.private / "staging"
+        self.parts = self.staging / "parts"
+        # Laid out like the dataset, so that a commit moves each file to the same path.
+        self.staged = self.staging / "next"
+        self._staged_first = False
+        self._pins: dict[int, Held | None] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_pins": dict.fromkeys(self._pins)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for version in self._pins:
+            self._pin(version)
+
+    def _pin(self, version: int) -> None:
+        """Pruning stops at the first locked version, so the one before will do where a commit has
+        yet to write this one's file."""
+        self._pins[version] = None
+        for each in (version, version - 1):
+            # A file system without locks can still be read.
+            with suppress(OSError):
+                self._pins[version] = try_lock(self.version_file(each), shared=True)
+                return
+
+    def including_staged(self) -> "Folder":
+        """The writer's view, which also finds the files of the version that is being staged."""
+        view = Folder(self.root)
+        view._staged_first = True
+        return view
+
+    def version_file(self, version: int) -> Path:
+        return self.root / "versions" / f"{version:06d}.json"
+
+    def versions(self) -> list[int]:
+        files = (self.root / "versions").glob("*.json")
+        return sorted(int(file.stem) for file in files if file.stem.isdecimal())
+
+    def current(self) -> Manifest | None:
+        """The current version, or None if none was ever committed."""
+        # Listed first, since a writer at work makes the manifest before the version's own file.
+        kept = self.versions()
+        if (self.root / MANIFEST).is_file():
+            try:
+                return self.parse(self.root / MANIFEST)
+            except DamageError as error:
+                if kept:
+                    error.add_note(f"Restore it by copying {self.version_file(kept[-1])}.")
+                raise
+        if kept:
+            raise DamageError(
+                f"{self.root} has lost its {MANIFEST}. "
+                f"Restore it by copying {self.version_file(kept[-1])}."
+            )
+        return None
+
+    def committed(self) -> Manifest:
+        """The current version, for a writer."""
+        current = self.current()
+        if current is None:
+            why = f"it has no {MANIFEST}" if self.root.is_dir() else "there is no such folder"
+            if self.root.is_file():
+                why = "it is a file. Give the dataset's folder"
+            elif self.private.is_dir():
+                why = "nothing has been committed to it yet"
+            raise UsageError(f"{self.root} is not a simshard dataset: {why}.")
+        return current
+
+    def manifest(self, version: int | None = None) -> Manifest:
+        """A version to read, which is not pruned while this object lives."""
+        current = self.committed()
+        if version is None or version == current.version:
+            self._pin(current.version)
+            return current
+        self._pin(version)
+        kept = self.history(current)
+        if version not in kept:
+            raise UsageError(f"{self.root} has no version {version}; it has {listed(kept)}.")
+        return self.parse(self.version_file(version))
+
+    def history(self, current: Manifest) -> list[int]:
+        """The versions that can be opened, oldest first."""
+        older = (v for v in self.versions() if current.oldest_version <= v < current.version)
+        return [*older, current.version]
+
+    def parse(self, path: Path) -> Manifest:
+        return parse_manifest(path.read_bytes(), str(path), expected=bool(self.versions()))
+
+    def incoming_file(self, file: StoredFile) -> Path:
+        """Where a single tar waits, during a commit, for its name to be free."""
+        return self.incoming / f"{file.xxh3}-{Path(file.path).name}"
+
+    def retired_file(self, file: StoredFile) -> Path:
+        return self.retired / (f"data/{file.xxh3}.tar" if is_single_tar(file.path) else file.path)
+
+    def open(self, file: StoredFile) -> FileIO:
+        """Open a file of any kept version."""
+        single = is_single_tar(file.path)
+        if not (single or self._staged_first):
+            # The usual case, without the cost of making paths for each sample that is read.
+            with suppress(FileNotFoundError):
+                return FileIO(f"{self.root}/{file.path}")
+        # In the order in which commits move a file, so that a reader cannot miss one on the move.
+        home, retired = self.root / file.path, self.retired_file(file)
+        places = [
+            *([self.staged / file.path] if self._staged_first else []),
+            *([self.incoming_file(file)] if single else []),
+            *(home, retired, home),
+        ]
+        for place in places:
+            with suppress(FileNotFoundError):
+                opened = FileIO(place)
+                # The name may have passed to a later version's tar.
+                if not (single and place == home and retired.exists()):
+                    return opened
+                opened.close()
+        raise DamageError(f"{file.path} is missing")
+
+    def write(self, path: Path, data: bytes) -> None:
+        write_atomically(path, data, self.staging)

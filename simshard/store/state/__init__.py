@@ -1,0 +1,1 @@
+"""What `.simshard/` records between ingests. It stays local, and is never published."""

@@ -1,0 +1,42 @@
+"""What ingests remember besides the dataset itself. It stays local, and is never published."""
+
+from collections.abc import Mapping
+
+from pydantic import ValidationError
+
+from simshard.model.errors import DamageError
+from simshard.model.handoffs import Quarantined, Rejection
+from simshard.model.manifest import Record
+from simshard.store.catalog.rows import Source
+from simshard.store.local import Folder
+
+_FILE = "quarantine.json"
+
+
+class Ledger(Record):
+    quarantined: dict[str, Quarantined] = {}
+    # By run, files that were touched or copied but still give the stored sample.
+    confirmed: dict[str, Source] = {}
+
+
+def read_ledger(folder: Folder) -> Ledger:
+    path = folder.private / _FILE
+    try:
+        return Ledger.model_validate_json(path.read_bytes())
+    except FileNotFoundError:
+        return Ledger()
+    except ValidationError:
+        raise DamageError(
+            f"{path} is damaged. Delete it, and the next ingest tries the quarantined runs again."
+        ) from None
+
+
+def write_ledger(folder: Folder, ledger: Ledger) -> None:
+    if ledger == Ledger():
+        (folder.private / _FILE).unlink(missing_ok=True)
+    else:
+        folder.write(folder.private / _FILE, ledger.model_dump_json(indent=1).encode())
+
+
+def rejections(quarantined: Mapping[str, Quarantined]) -> list[Rejection]:
+    return [Rejection(run=run, reason=quarantined[run].reason) for run in sorted(quarantined)]

@@ -1,0 +1,62 @@
+"""What flow runs leave in a dataset's folder, for the next one to find."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from simshard.config.hub import Hub
+from simshard.model.manifest import Manifest
+from simshard.model.signals import slug
+from simshard.store.files import checksum_of_json
+from simshard.store.local import Folder
+from simshard.store.locks import create_locked, is_locked
+
+
+def dataset_name(folder: Folder) -> str:
+    """For Prefect: readable, and different for two folders of one name."""
+    return f"{slug(folder.root.name)}-{checksum_of_json(str(folder.root))[:6]}"
+
+
+def life_sign(folder: Folder, flow_run: object) -> Path:
+    """Locked by a flow run for as long as it lives, and deleted when it ends in order."""
+    return folder.private / "flow-runs" / str(flow_run)
+
+
+@contextmanager
+def alive(folder: Folder, flow_run: str) -> Iterator[None]:
+    """Without a sign where the folder cannot be written: such a flow run only reads."""
+    sign, held = life_sign(folder, flow_run), None
+    with suppress(OSError):
+        held = create_locked(sign)
+    try:
+        yield
+    finally:
+        if held:
+            sign.unlink(missing_ok=True)
+            held.release()
+
+
+def dead_flow_runs(folder: Folder) -> list[Path]:
+    return [file for file in folder.private.glob("flow-runs/[!.]*") if not is_locked(file)]
+
+
+def is_at_work(folder: Folder) -> bool:
+    return any(map(is_locked, folder.private.glob("flow-runs/[!.]*")))
+
+
+def _receipt(folder: Folder, manifest: Manifest, hub: Hub) -> tuple[Path, bytes]:
+    state = [os.environ.get("HF_ENDPOINT"), hub.repo, manifest.version, manifest.created]
+    return folder.private / "published", checksum_of_json(state).encode()
+
+
+def note_published(folder: Folder, hub: Hub, version: int) -> None:
+    # A dataset that we may only read can still be published.
+    with suppress(OSError):
+        if (manifest := folder.committed()).version == version:
+            folder.write(*_receipt(folder, manifest, hub))
+
+
+def is_published(folder: Folder, hub: Hub) -> bool:
+    file, content = _receipt(folder, folder.committed(), hub)
+    return file.exists() and file.read_bytes() == content

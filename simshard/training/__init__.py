@@ -1,0 +1,1 @@
+"""The training loader: epochs, batches, normalisation, prefetching and mixtures."""

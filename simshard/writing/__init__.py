@@ -1,0 +1,1 @@
+"""Turns samples into verified shards: parts, planning, packing and the read-back."""

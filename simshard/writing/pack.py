@@ -1,0 +1,95 @@
+"""Write: pack the planned samples into a shard, with its index and catalog."""
+
+import json
+from io import FileIO
+from itertools import groupby
+from pathlib import Path
+from uuid import uuid4
+
+from simshard.codec.description import stored_size
+from simshard.model.errors import DamageError
+from simshard.model.handoffs import ShardPlan, WrittenShard
+from simshard.model.manifest import Shard, StoredFile
+from simshard.store.catalog.table import to_parquet
+from simshard.store.files import CHUNK, checksum, chunks, sync, to_json
+from simshard.store.local import Folder
+from simshard.store.names import shard_file, single_tar
+from simshard.store.shard_reader import StoredSample, naming_damage
+from simshard.store.shard_writer import TRAILER, IndexEntry, ShardWriter
+from simshard.writing.parts import Planned
+
+
+def planned_items(plan: ShardPlan) -> list[Planned]:
+    with plan.items_file.open("rb") as file:
+        items: list[Planned] = json.loads(file.readline())
+    return items
+
+
+def write_shard(plan: ShardPlan, check_sources: bool = False) -> WrittenShard:
+    """Write and sync the three files in staging.
+
+    Members are copied unchecked, since the read-back checks them. Once that has failed,
+    `check_sources` finds out whether the damage was there before the copy.
+    """
+    folder = Folder(plan.output)
+    items = planned_items(plan)
+    if plan.ready:
+        unnamed, xxh3 = Path(items[0]["tar"]), plan.ready
+        entries = [item["entry"] for item in items]
+    else:
+        # Its own, in case a worker that was given up for dead is still writing this shard.
+        unnamed = plan.items_file.with_suffix(f".{uuid4().hex}.tar")
+        entries, xxh3 = _pack(items, unnamed, check_sources)
+    sync(unnamed)
+    path = shard_file(plan.split, plan.number, xxh3, "tar")
+    if plan.layout == "single":
+        path = single_tar(plan.split)
+    (folder.staged / path).parent.mkdir(parents=True, exist_ok=True)
+    unnamed.replace(folder.staged / path)
+
+    def stage(data: bytes, suffix: str) -> StoredFile:
+        digest = checksum(data)
+        path = shard_file(plan.split, plan.number, digest, suffix)
+        folder.write(folder.staged / path, data)
+        return StoredFile(path=path, size=len(data), xxh3=digest)
+
+    shard = Shard(
+        num_samples=len(entries),
+        tar=StoredFile(path=path, size=entries[-1]["end"] + len(TRAILER), xxh3=xxh3),
+        index=stage(to_json({"samples": entries}), "json"),
+        catalog=stage(to_parquet(plan.items_file.read_bytes().partition(b"\n")[2]), "parquet"),
+    )
+    return WrittenShard(plan=plan, shard=shard)
+
+
+def _pack(items: list[Planned], path: Path, check: bool) -> tuple[list[IndexEntry], str]:
+    entries = []
+    with path.open("wb", buffering=CHUNK) as file:
+        writer = ShardWriter(file, lasting=True)
+        for tar, neighbours in groupby(items, key=lambda item: item["tar"]):
+            with _source(tar) as source:
+                entries += [_copy(item, source, writer, check) for item in neighbours]
+        return entries, writer.finish()
+
+
+def _source(tar: str) -> FileIO:
+    try:
+        return FileIO(tar)
+    except FileNotFoundError:
+        raise DamageError(f"{tar} is missing") from None
+
+
+def _copy(item: Planned, source: FileIO, writer: ShardWriter, check: bool) -> IndexEntry:
+    entry = item["entry"]
+    with naming_damage(item["tar"], entry):
+        stored = StoredSample(source, entry)
+        if check:
+            stored.load()
+    members = stored.description["members"]
+    return writer.add(
+        item["key"],
+        entry["run"],
+        stored.json,
+        members,
+        lambda number: chunks(source, entry["members"][number], stored_size(members[number])),
+    )

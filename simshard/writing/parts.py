@@ -1,0 +1,107 @@
+"""Parts: samples encoded once, in a scratch tar that is laid out like a shard."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple, TypedDict
+
+from simshard.codec.description import member_size, stored_size
+from simshard.codec.encode import Encoded, encode
+from simshard.codec.flatten import Flat
+from simshard.config.settings import Encoding
+from simshard.store.catalog.rows import Row, content_checksum, feature_rows, parameters_of
+from simshard.store.catalog.schema import schema_of
+from simshard.store.files import CHUNK, checksum
+from simshard.store.names import sample_key
+from simshard.store.shard_writer import IndexEntry, ShardWriter, size_in_tar
+
+
+class Item(TypedDict):
+    """A sample in some tar, a part or a shard, from which it can be packed."""
+
+    tar: str
+    entry: IndexEntry
+    row: Row
+
+
+class Staged(Item):
+    # What it adds to a shard: `size`, and each of the `shared` members that the shard lacks.
+    size: int
+    shared: dict[str, int]
+
+
+class Planned(TypedDict):
+    """What packing and the read-back need of an item. A plan's file has a list of these on its
+    first line, and then each item's row on a line."""
+
+    tar: str
+    entry: IndexEntry
+    key: str
+    checksum: str
+
+
+class Prepared(NamedTuple):
+    encoded: Encoded
+    row: Row
+    size: int
+    shared: dict[str, int]
+
+
+def prepare(
+    flat: Flat, run: str, encoding: Encoding, extras: dict[str, bytes], joined: Collection[str] = ()
+) -> Prepared:
+    """Encode and summarise a sample, in memory. Its row has no place in a split yet."""
+    encoded = encode(flat, run, encoding, extras)
+    row = Row(
+        run=run,
+        split="",
+        key="",
+        origin=None,
+        source=None,
+        checksum=checksum(encoded.json),
+        content=content_checksum(flat, joined),
+        nbytes=sum(map(member_size, encoded.members)),
+        steps=len(flat.times),
+        parameters=parameters_of(flat),
+        contents=schema_of(flat.outline, encoded),
+        features=feature_rows(flat),
+    )
+    members = encoded.members
+    own = [len(encoded.json), *(stored_size(m) for m in members if "shared" not in m)]
+    shared = {m["shared"]: size_in_tar(stored_size(m)) for m in members if "shared" in m}
+    return Prepared(encoded, row, sum(map(size_in_tar, own)), shared)
+
+
+class PartWriter:
+    def __init__(self, path: Path, writer: ShardWriter) -> None:
+        self._path = path
+        self._writer = writer
+        self._count = 0
+
+    def add(self, sample: Prepared) -> Staged:
+        """Under its own key, if it has one already."""
+        entry = self._writer.add(
+            sample.row["key"] or sample_key(self._count),
+            sample.row["run"],
+            sample.encoded.json,
+            sample.encoded.members,
+            sample.encoded.contents.__getitem__,
+        )
+        self._count += 1
+        return Staged(
+            tar=str(self._path), entry=entry, row=sample.row, size=sample.size, shared=sample.shared
+        )
+
+    def finish(self) -> str:
+        return self._writer.finish()
+
+
+@contextmanager
+def writing_part(path: Path, lasting: bool = False) -> Iterator[PartWriter]:
+    """A part is not synced: it is checked before it is reused, and can be made again. One that
+    is `lasting` may become a shard, so it starts on its way to the disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # A new file, which a worker that was given up for dead cannot write to.
+    path.unlink(missing_ok=True)
+    with path.open("wb", buffering=CHUNK) as file:
+        yield PartWriter(path, ShardWriter(file, lasting))

@@ -1,0 +1,126 @@
+"""Deciding which samples go into which shard."""
+
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+
+from simshard.config.settings import Sharding
+from simshard.model.handoffs import ShardPlan
+from simshard.model.manifest import Layout, Shard, SplitManifest
+from simshard.store.catalog.table import read_catalog
+from simshard.store.files import plain_json
+from simshard.store.local import Folder
+from simshard.store.names import sample_key, serial_of
+from simshard.store.shard_writer import TRAILER
+from simshard.writing.parts import Item, Planned, Staged
+
+# A stride does not end a shard that is smaller than this.
+_LEAST_STRIDE_BYTES = 4_000_000
+
+
+class Filling:
+    """Cuts samples, in order, into shards within the limits. An oversized sample lies alone.
+
+    A shard also ends where a position is a multiple of `stride`. Whoever has a whole stride can
+    therefore cut it without knowing what came before.
+    """
+
+    def __init__(self, limits: Sharding, stride: int | None = None) -> None:
+        self._limits = limits
+        self._stride = stride
+        self._count = self._size = 0
+        self._held: set[str] = set()
+
+    def starts_shard(self, position: int, size: int, shared: Mapping[str, int]) -> bool:
+        """Take in the next sample, and say whether it is the first of a shard."""
+        grown = self._size + size + sum(n for key, n in shared.items() if key not in self._held)
+        is_full = grown > self._limits.shard_size or self._count == self._limits.shard_samples
+        if self._stride and position % self._stride == 0 and self._size >= _LEAST_STRIDE_BYTES:
+            is_full = True
+        if starts := not self._count or (is_full and self._limits.layout != "single"):
+            self._count, self._held = 0, set()
+            grown = len(TRAILER) + size + sum(shared.values())
+        self._count, self._size = self._count + 1, grown
+        self._held.update(shared)
+        return starts
+
+
+def fill_shards(samples: Sequence[Staged], limits: Sharding) -> list[list[Staged]]:
+    filling = Filling(limits)
+    shards: list[list[Staged]] = []
+    for position, sample in enumerate(samples):
+        if filling.starts_shard(position, sample["size"], sample["shared"]):
+            shards.append([])
+        shards[-1].append(sample)
+    return shards
+
+
+def _keyed(samples: Sequence[Staged], split: str, first: int) -> list[Staged]:
+    """New samples of `split`, with their keys from `first` on."""
+    return [_placed(sample, split, sample_key(n)) for n, sample in enumerate(samples, first)]
+
+
+def _placed(sample: Staged, split: str, key: str) -> Staged:
+    return {**sample, "row": {**sample["row"], "split": split, "key": key}}
+
+
+def in_place_of(sample: Staged, old: Item) -> Staged:
+    return _placed(sample, old["row"]["split"], old["row"]["key"])
+
+
+def stored_items(folder: Folder, shard: Shard) -> list[Item]:
+    tar = str(folder.root / shard.tar.path)
+    rows = read_catalog(folder, [shard]).to_pylist()
+    return [
+        Item(tar=tar, entry=e, row=row) for e, row in zip(folder.index(shard), rows, strict=True)
+    ]
+
+
+def plan_shard(folder: Folder, number: int, items: Sequence[Item], layout: Layout) -> ShardPlan:
+    """The items have their split and their keys."""
+    split = items[0]["row"]["split"]
+    file = folder.staged / f"{split}-{number}.plan"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    planned = [
+        Planned(tar=i["tar"], entry=i["entry"], key=i["row"]["key"], checksum=i["row"]["checksum"])
+        for i in items
+    ]
+    file.write_bytes(b"\n".join([plain_json(planned), *(plain_json(i["row"]) for i in items)]))
+    return ShardPlan(
+        output=folder.root,
+        split=split,
+        number=number,
+        layout=layout,
+        num_samples=len(items),
+        nbytes=sum(item["row"]["nbytes"] for item in items),
+        next_key=serial_of(items[-1]["row"]["key"]) + 1,
+        items_file=file,
+    )
+
+
+def plan_split(
+    folder: Folder,
+    name: str,
+    split: SplitManifest,
+    replacements: Mapping[int, Staged],
+    additions: Sequence[Staged],
+    limits: Sharding,
+) -> list[ShardPlan]:
+    """Repack each shard in which a position is replaced, and add new shards after the last. A
+    single tar is repacked for additions too."""
+    plans = []
+    additions = _keyed(additions, name, split.next_key)
+    appended: Sequence[Item] = []
+    if limits.layout == "single" and split.shards:
+        appended, additions = additions, []
+    starts = accumulate((shard.num_samples for shard in split.shards), initial=0)
+    for shard, start in zip(split.shards, starts, strict=False):
+        if appended or any(start <= at < start + shard.num_samples for at in replacements):
+            items = [
+                in_place_of(replacements[position], item) if position in replacements else item
+                for position, item in enumerate(stored_items(folder, shard), start)
+            ]
+            plans.append(plan_shard(folder, shard.number, [*items, *appended], limits.layout))
+    first = split.shards[-1].number + 1 if split.shards else 0
+    for number, samples in enumerate(fill_shards(additions, limits), first):
+        plans.append(plan_shard(folder, number, samples, limits.layout))
+    return plans

@@ -1,0 +1,187 @@
+"""Storing the samples that a program builds: generate, write, verify and commit, without Prefect
+and without checks."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from simshard.config.settings import Sharding
+from simshard.execution import progress
+from simshard.execution.executors import Executor, stopping
+from simshard.execution.task_group import Calls
+from simshard.model.errors import SampleError, WorkerLostError
+from simshard.model.handoffs import ShardPlan, VerifiedShard
+from simshard.model.manifest import Change, Metadata, SplitManifest
+from simshard.model.wording import listed
+from simshard.store.commit import commit, next_manifest, replacing
+from simshard.store.local import Folder
+from simshard.store.names import serial_of
+from simshard.writing.build import Builder, Built
+from simshard.writing.derived_files import views
+from simshard.writing.pack import write_shard
+from simshard.writing.parts import Staged
+from simshard.writing.plan import Filling, plan_shard
+from simshard.writing.read_back import ReadBackError, verify_shard, write_and_verify
+
+# A split is cut into this many strides, whatever the number of workers, or into more if their
+# catalog rows would take too much memory.
+_STRIDES = 4
+_LONGEST_STRIDE = 1000
+# Where workers cannot have a stride each, they take smaller batches, whose parts are then copied.
+_BATCHES_PER_WORKER = 4
+_MOST_SAMPLES_IN_BATCH = 64
+
+
+@dataclass
+class ById:
+    """Samples that any worker can build. Those of a plain iterable come one after another."""
+
+    constructor: Callable[[Any], Any]
+    ids: Sequence[Any]
+
+
+def save(
+    folder: Folder,
+    splits: Mapping[str, ById | Iterable[Any]],
+    metadata: Metadata,
+    limits: Sharding,
+    executor: Executor,
+    overwrite: bool,
+) -> None:
+    # The executor stops first, which is what frees the threads after an error.
+    with (
+        replacing(folder, views, overwrite) as base,
+        ThreadPoolExecutor(2 * executor.workers + 2) as threads,
+        stopping(executor),
+    ):
+        for samples in splits.values():
+            known = len(samples.ids) if isinstance(samples, ById) else None
+            progress.expect("generate", known, "samples")
+        saver = _Saver(folder, limits, Calls(executor, threads, folder.staged / "ticks"))
+        shards = [shard for name, each in splits.items() for shard in saver.save(name, each)]
+        draft = next_manifest(folder, base, shards, limits.layout, afresh=True)
+        whole = {
+            "metadata": metadata,
+            "change": Change(added=sum(draft.num_samples.values())),
+            "splits": {name: draft.splits.get(name, SplitManifest()) for name in splits},
+        }
+        commit(folder, draft.model_copy(update=whole), views)
+
+
+@dataclass
+class _Saver:
+    folder: Folder
+    limits: Sharding
+    calls: Calls
+
+    def save(self, split: str, samples: ById | Iterable[Any]) -> list[VerifiedShard]:
+        """Shards are finished while later samples are being built."""
+        builder = Builder(self.folder.staged, split, self.limits, None, self.calls.tick)
+        stride = None
+        if isinstance(samples, ById):
+            stride = min(math.ceil(len(samples.ids) / _STRIDES), _LONGEST_STRIDE) or 1
+            parts = self._parts_by_id(builder, samples, stride)
+        else:
+            parts = _parts_in_turn(builder, iter(samples))
+        shards: list[VerifiedShard] = []
+        packing: deque[tuple[Future[VerifiedShard], set[str]]] = deque()
+
+        def collect() -> None:
+            future, used_up = packing.popleft()
+            shards.append(self.calls.result(future))
+            progress.advance("write")
+            for tar in used_up:
+                Path(tar).unlink(missing_ok=True)
+
+        for number, (items, ready, used_up) in enumerate(_cut(parts, Filling(self.limits, stride))):
+            plan = plan_shard(self.folder, number, items, self.limits.layout)
+            progress.expect("write", 1, "shards")
+            if ready and isinstance(samples, ById):
+                first = serial_of(items[0]["row"]["key"])
+                again = partial(self._build, builder, samples, first, len(items))
+                future = self.calls.start(
+                    self._rename, plan.model_copy(update={"ready": ready}), again
+                )
+            else:
+                future = self.calls.start(self.calls.executor.run, write_and_verify, plan)
+            packing.append((future, used_up))
+            # This bounds the scratch space.
+            while len(packing) > self.calls.executor.workers:
+                collect()
+        while packing:
+            collect()
+        return shards
+
+    def _parts_by_id(self, builder: Builder, samples: ById, stride: int) -> Iterator[Built]:
+        total, workers = len(samples.ids), self.calls.executor.workers
+        strides = math.ceil(total / stride)
+        if strides >= 0.85 * workers * math.ceil(strides / workers):
+            size, builder = stride, replace(builder, stride=stride)
+        else:
+            size = min(math.ceil(total / (_BATCHES_PER_WORKER * workers)), _MOST_SAMPLES_IN_BATCH)
+        building: deque[Future[list[Built]]] = deque()
+        for first in range(0, total, size):
+            building.append(self.calls.start(self._build, builder, samples, first, size))
+            if len(building) > (workers if workers > 1 else 0):
+                yield from self.calls.result(building.popleft())
+        while building:
+            yield from self.calls.result(building.popleft())
+
+    def _build(self, builder: Builder, samples: ById, first: int, most: int) -> list[Built]:
+        ids = samples.ids[first : first + most]
+        try:
+            return self.calls.executor.run(builder.by_id, samples.constructor, ids, first)
+        except WorkerLostError as error:
+            among = listed(map(repr, ids))
+            raise SampleError(
+                f"{builder.split}: {error} while building one of the ids {among}."
+            ) from None
+
+    def _rename(self, plan: ShardPlan, build_again: Callable[[], list[Built]]) -> VerifiedShard:
+        try:
+            # What is left of writing is mostly waiting for the disk, which needs no worker.
+            return self.calls.executor.run(verify_shard, write_shard(plan))
+        except ReadBackError:
+            # The part was the only copy, so here alone the constructor is called a second time.
+            items = [sample for part in build_again() for sample in part.samples]
+            plan = plan_shard(self.folder, plan.number, items, plan.layout)
+            return self.calls.executor.run(write_and_verify, plan)
+
+
+def _parts_in_turn(builder: Builder, source: Iterator[Any]) -> Iterator[Built]:
+    for first in count(0, _MOST_SAMPLES_IN_BATCH):
+        parts = builder.in_turn(source, first, _MOST_SAMPLES_IN_BATCH)
+        yield from parts
+        if sum(len(part.samples) for part in parts) < _MOST_SAMPLES_IN_BATCH:
+            return
+
+
+def _cut(
+    parts: Iterable[Built], filling: Filling
+) -> Iterator[tuple[list[Staged], str | None, set[str]]]:
+    """Each shard's samples, the checksum of their part if they are one whole part, and the parts
+    that no later shard needs."""
+    items: list[Staged] = []
+    ended: list[Built] = []
+
+    def shard() -> tuple[list[Staged], str | None, set[str]]:
+        is_whole = len(ended) == 1 and len(items) == len(ended[0].samples)
+        is_whole = is_whole and items[-1] is ended[0].samples[-1]
+        return items, ended[0].xxh3 if is_whole else None, {p.samples[0]["tar"] for p in ended}
+
+    for part in parts:
+        for sample in part.samples:
+            position = serial_of(sample["row"]["key"])
+            if filling.starts_shard(position, sample["size"], sample["shared"]) and items:
+                yield shard()
+                items, ended = [], []
+            items.append(sample)
+        ended.append(part)
+    if items:
+        yield shard()
