@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.measuring import apart, bytes_in, clear, medians, seconds, show
 from benchmarks.peers import PEERS, Peer
 from benchmarks.workloads import WORKLOADS, Workload, arrays_of, total
-from simshard.store.files import checksum
+from simshard.codec.checksums import checksum
 
 LIMIT_SECONDS = 40
 

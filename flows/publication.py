@@ -5,14 +5,14 @@ from pathlib import Path
 from prefect import flow
 
 from simshard import tasks
-from simshard.config.hub import Hub, Publication
+from simshard.config.hub import Hub
 from simshard.config.settings import Upkeep
 from simshard.flows.arguments import named, upkeep_from
 from simshard.model.errors import UsageError
-from simshard.model.reports import Standing
+from simshard.model.reports import Publication, Standing
 from simshard.stages.commit import standing
 from simshard.store.local import Folder
-from simshard.store.state.run_locks import note_published
+from simshard.store.state.published import note_published
 
 
 @flow(name="simshard-publish", flow_run_name=named("publish"), persist_result=False)

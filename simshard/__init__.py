@@ -9,8 +9,8 @@ from simshard.model.release import VERSION as __version__
 if TYPE_CHECKING:
     from simshard.model.sample import Sample
     from simshard.plaid.backend import register_backend
+    from simshard.plaid.converter import init_from_disk
     from simshard.plaid.hub import download_from_hub, init_streaming_from_hub, push_to_hub
-    from simshard.plaid.load import init_from_disk
     from simshard.reading.dataset import open_dataset
     from simshard.reading.decoding import decode_samples
     from simshard.sources.read import read_run
@@ -39,7 +39,7 @@ _HOMES = {
     "Sample": "model.sample",
     "decode_samples": "reading.decoding",
     "download_from_hub": "plaid.hub",
-    "init_from_disk": "plaid.load",
+    "init_from_disk": "plaid.converter",
     "init_streaming_from_hub": "plaid.hub",
     "mix": "training.mixture",
     "open_dataset": "reading.dataset",

@@ -15,10 +15,10 @@ from prefect.artifacts import (
     update_progress_artifact,
 )
 
-from simshard.config.hub import Publication
 from simshard.model.errors import DamageError
 from simshard.model.handoffs import Rejection
 from simshard.model.manifest import Manifest
+from simshard.model.reports import Publication
 from simshard.model.wording import markdown_text, printable
 from simshard.store.local import Folder
 from simshard.store.lookup import Lookup

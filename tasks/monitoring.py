@@ -10,11 +10,10 @@ from typing import TypeVar
 from prefect import get_run_logger
 from prefect.runtime import deployment, flow_run
 
-from simshard.config.hub import Publication
 from simshard.execution import progress
 from simshard.model import signals
 from simshard.model.errors import describe, explain
-from simshard.model.reports import Report, rejection_lines
+from simshard.model.reports import Publication, Report, rejection_lines
 from simshard.model.wording import harmless
 from simshard.store.commit import check_writable
 from simshard.store.local import Folder

@@ -5,8 +5,9 @@ from pathlib import Path
 from prefect import get_run_logger
 from prefect.blocks.system import Secret
 
-from simshard.config.hub import Hub, Publication
+from simshard.config.hub import Hub
 from simshard.model.errors import SimshardError
+from simshard.model.reports import Publication
 from simshard.stages.publish import local_version_stands
 from simshard.stages.publish import publish as publish_dataset
 from simshard.store.local import Folder

@@ -2,7 +2,7 @@
 
 import simshard
 from simshard.config.settings import Config
-from simshard.maintenance import audit, compact, remove
+from simshard.maintenance import audit, compact, remove, repair
 from simshard.model.handoffs import Tally
 from simshard.stages.commit import commit_wave, finish
 from simshard.stages.discover import discover, preview
@@ -47,7 +47,7 @@ class Stages:
         return audit.audit(Folder(self.out))
 
     def repair(self, **settings):
-        return audit.repair(self.config(**settings) if settings else upkeep_of(self.out))
+        return repair.repair(self.config(**settings) if settings else upkeep_of(self.out))
 
     def ids(self, version=None):
         return [each.run for each in simshard.open_dataset(self.out, version)["train"]]

@@ -16,13 +16,14 @@ from samples import arrays, assert_same, contents, sample, tree_of
 from webdataset.tariterators import group_by_keys, tar_file_expander
 
 import simshard
+from simshard.codec.checksums import to_json
 from simshard.codec.description import npy_header
 from simshard.codec.encode import encode
 from simshard.codec.flatten import flatten
+from simshard.codec.member_names import member_names
 from simshard.config.settings import Encoding
 from simshard.store import shard_writer
-from simshard.store.files import to_json
-from simshard.store.names import is_shard_file, member_names, shard_file
+from simshard.store.names import is_shard_file, shard_file
 from simshard.store.shard_reader import StoredSample
 from simshard.store.shard_writer import ShardWriter
 

@@ -13,9 +13,8 @@ import simshard
 from simshard.cli.commands.inspection import audit_dataset, describe_dataset
 from simshard.model.reports import IngestRefusedError
 from simshard.stages import commit
-from simshard.tasks import shards as shard_tasks
-from simshard.writing import pack as write
-from simshard.writing import read_back as verify
+from simshard.stages import write as write_stage
+from simshard.writing import pack, read_back
 
 NAN = np.full(16, np.nan)
 
@@ -286,12 +285,12 @@ def test_a_reader_may_return_a_sample_and_nothing_else_passes(ingest, reader, ru
 
 def test_a_shard_that_fails_read_back_is_rewritten_by_the_retry(ingest, runs, out, monkeypatch):
     def write_badly(plan):
-        written = write.write_shard(plan)
+        written = pack.write_shard(plan)
         flip(out / ".simshard/staging/next" / written.shard.tar.path, -1400)
         return written
 
     write_runs(runs, range(2))
-    monkeypatch.setattr(shard_tasks, "write_shard", write_badly)
+    monkeypatch.setattr(write_stage, "write_shard", write_badly)
     ingest()
     assert audit_dataset(out).ok
     assert last_flow_run("commit")[1]["verify train-000000"].run_count == 2
@@ -306,7 +305,7 @@ def test_after_a_failure_finished_parts_are_reused_unless_they_are_damaged(
     settings = {"reader": counting()}
     write_runs(runs, range(3))
     with monkeypatch.context() as patch:
-        patch.setattr(verify, "checksum_of_file", no_space)
+        patch.setattr(read_back, "checksum_of_file", no_space)
         with pytest.raises(OSError, match="No space"):
             ingest(**settings)
     flow_run, tasks = last_flow_run("verify train-000000")

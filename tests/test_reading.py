@@ -17,8 +17,8 @@ from samples import PRESSURE, arrays, assert_same, flip, sample, tree_of
 
 import simshard
 from simshard.model.tree import walk
-from simshard.store import local as folder
-from simshard.store.catalog import table as catalog
+from simshard.store import local
+from simshard.store.catalog import statistics
 
 SIDE, STEPS = 50, 20
 STEP_BYTES = SIDE * SIDE * 8
@@ -63,7 +63,7 @@ def reads(monkeypatch):
         log.append((names[descriptor], count))
         return count
 
-    monkeypatch.setattr(folder, "FileIO", Counting)
+    monkeypatch.setattr(local, "FileIO", Counting)
     monkeypatch.setattr(os, "preadv", counting)
     return log
 
@@ -265,7 +265,7 @@ def test_statistics_are_right_when_they_are_merged_a_few_shards_at_a_time(out, m
     def tiny(i):
         return simshard.Sample({0.0: tree_of(q=np.arange(i % 7) * i / 3, **{f"r{i % 2}": i})})
 
-    monkeypatch.setattr(catalog, "_ROWS_AT_ONCE", 25)
+    monkeypatch.setattr(statistics, "_ROWS_AT_ONCE", 25)
     simshard.save_to_disk(out, tiny, {"train": range(60)}, shard_size="20kB")
     stats = simshard.open_dataset(out)["train"].stats
     values, q = np.concatenate([tiny(i)["q"] for i in range(60)]), stats["q"]

@@ -12,9 +12,7 @@ import pytest
 from samples import assert_same, contents, flip, sample
 
 import simshard
-from simshard.writing import pack as write
-from simshard.writing import read_back as verify
-from simshard.writing import save
+from simshard.writing import pack, read_back, save
 
 
 def visible(out):
@@ -120,13 +118,13 @@ def spoil_writes(monkeypatch, times, spoil):
     spoilt = []
 
     def write_badly(plan, **options):
-        written = write.write_shard(plan, **options)
+        written = pack.write_shard(plan, **options)
         if len(spoilt) < times:
             spoilt.append(plan.output / ".simshard/staging/next" / written.shard.tar.path)
             spoil(spoilt[-1])
         return written
 
-    monkeypatch.setattr(verify, "write_shard", write_badly)
+    monkeypatch.setattr(read_back, "write_shard", write_badly)
     return spoilt
 
 
@@ -195,8 +193,8 @@ def big(number):
 
 
 def test_parts_that_become_shards_are_not_copied_and_equal_those_that_are(tmp_path, monkeypatch):
-    ids, packed, real = {"train": range(16)}, [], write._pack
-    monkeypatch.setattr(write, "_pack", lambda *given: packed.append(1) or real(*given))
+    ids, packed, real = {"train": range(16)}, [], pack._pack
+    monkeypatch.setattr(pack, "_pack", lambda *given: packed.append(1) or real(*given))
     simshard.save_to_disk(tmp_path / "renamed", big, ids, shard_size="12MB")
     simshard.save_to_disk(tmp_path / "copied", big, ids, shard_size="12MB", num_proc=5)
     shards = contents(tmp_path / "renamed" / "data")
@@ -206,7 +204,7 @@ def test_parts_that_become_shards_are_not_copied_and_equal_those_that_are(tmp_pa
 
 def test_a_renamed_part_that_fails_read_back_is_built_again(out, monkeypatch):
     def write_badly(plan):
-        written = write.write_shard(plan)
+        written = pack.write_shard(plan)
         flip(out / ".simshard/staging/next" / written.shard.tar.path, -1400)
         return written
 

@@ -15,11 +15,11 @@ from networks import skip_waits
 from samples import assert_same, sample
 
 import simshard
+from simshard.codec.checksums import checksum, to_json
 from simshard.codec.description import npy_header
 from simshard.codec.extras import StoredExtras
 from simshard.model.manifest import Manifest
 from simshard.store.base import manifest_bytes
-from simshard.store.files import checksum, to_json
 from simshard.store.local import Folder
 from simshard.store.shard_writer import tar_header
 

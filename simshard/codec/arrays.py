@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from simshard.codec.checksums import checksum
 from simshard.codec.description import FeatureInfo, MemberInfo
 from simshard.codec.flatten import STORABLE_KINDS
 from simshard.model.errors import DamageError
 from simshard.model.tree import Array
-from simshard.store.files import checksum
 
 # (member, offset in it, size) -> those bytes
 Fetch = Callable[[int, int, int], Array]

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from simshard.codec.checksums import checksum, checksum_of_json
 from simshard.codec.description import MemberInfo, member_size
 from simshard.codec.npy import BEST_RATIO
 from simshard.model.errors import DamageError
 from simshard.model.tree import Array
-from simshard.store.files import checksum, checksum_of_json
 
 _GZIP = 31  # zlib's code for that wrapping
 # Level 6 saves about one part in a hundred more, in three times as long.

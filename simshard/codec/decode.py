@@ -6,13 +6,13 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from simshard.codec.arrays import ArrayLoader, Fetch, Wanted
+from simshard.codec.checksums import checksum
 from simshard.codec.description import Description, FeatureInfo, parse_time
 from simshard.codec.extras import StoredExtras
 from simshard.codec.skeletons import REMEMBERED
 from simshard.model.errors import DamageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Node
-from simshard.store.files import checksum
 
 
 class _Outlined:

@@ -7,11 +7,11 @@ from typing import Any, NotRequired, TypedDict, cast
 
 from pydantic_core import from_json
 
+from simshard.codec.checksums import plain_json, to_json
 from simshard.codec.skeletons import REMEMBERED
 from simshard.model.errors import DamageError
 from simshard.model.manifest import Kind
 from simshard.model.tree import Node
-from simshard.store.files import plain_json, to_json
 
 # A quote inside a JSON string is escaped, so these occur only as keys.
 _RUN, _TIMES, _MEMBERS = b'{"run":', b',"times":', b',"members":'

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from simshard.codec.checksums import checksum, checksum_of_json
 from simshard.codec.compression import compress
 from simshard.codec.description import (
     ArrayInfo,
@@ -16,11 +17,10 @@ from simshard.codec.description import (
     outline_json,
 )
 from simshard.codec.flatten import Feature, Flat, Form, Outline, block_of
+from simshard.codec.member_names import member_names
 from simshard.codec.skeletons import REMEMBERED
 from simshard.config.settings import Encoding
 from simshard.model.errors import SampleError
-from simshard.store.files import checksum, checksum_of_json
-from simshard.store.names import member_names
 
 # Below this size, sharing a mesh array saves too little to be worth a member gone from a sample.
 _SHARED_BYTES = 16 * 1024

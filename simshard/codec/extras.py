@@ -9,9 +9,9 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from simshard.codec.member_names import LONGEST_MEMBER_NAME
 from simshard.codec.npy import check_npy, check_npz
 from simshard.model.errors import DamageError, SampleError, describe
-from simshard.store.names import LONGEST_MEMBER_NAME
 
 IMAGES = ("png", "jpg", "jpeg")
 # Whatever is not listed is refused, in writing and in reading: pickle and torch formats run code.

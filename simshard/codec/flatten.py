@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from simshard.codec.checksums import checksum
 from simshard.codec.skeletons import REMEMBERED, Listing, Names, listing_of, skeletons_of
 from simshard.model.errors import SampleError
 from simshard.model.manifest import Kind
 from simshard.model.tree import Array, Node
-from simshard.store.files import checksum
 
 # Booleans, numbers, strings and dates: whatever is the same value wherever its bytes go.
 STORABLE_KINDS = "biufcSUmM"

@@ -1,4 +1,4 @@
-"""Where a dataset is published, and what came of it."""
+"""The settings that say where a dataset is published."""
 
 import re
 from typing import Annotated
@@ -6,7 +6,6 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from simshard.config.section import Section
-from simshard.model.manifest import Record
 
 
 def check_repo(repo: str) -> str:
@@ -33,16 +32,3 @@ class Hub(Section):
     repo: Annotated[str, AfterValidator(check_repo)]
     private: bool = True
     token_secret: Annotated[str, AfterValidator(_check_block_name)] | None = None
-
-
-class Publication(Record):
-    repo: str
-    url: str
-    version: int
-    commit: str
-    tag: str
-    private: bool
-    uploaded_files: int
-    uploaded_bytes: int
-    deleted_files: int
-    checked_files: int

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, suppress
 from pathlib import Path
 
+from simshard.codec.checksums import Hasher
 from simshard.execution import progress
 from simshard.model.errors import DamageError
 from simshard.model.manifest import Change, Manifest, StoredFile
@@ -12,7 +13,7 @@ from simshard.publishing.lineage import identity, remember
 from simshard.remote.cache import key_of
 from simshard.remote.store import Remote
 from simshard.store.commit import commit, replacing
-from simshard.store.files import Hasher, checksum_of_file, chunks, sync
+from simshard.store.files import checksum_of_file, chunks, sync
 from simshard.store.local import Folder
 from simshard.writing.derived_files import views
 

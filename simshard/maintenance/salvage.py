@@ -6,12 +6,13 @@ from contextlib import suppress
 from io import FileIO
 from typing import NamedTuple
 
+from simshard.codec.checksums import checksum
 from simshard.codec.description import Description
 from simshard.model.errors import DamageError
 from simshard.model.manifest import Shard
 from simshard.store.catalog.rows import Row
 from simshard.store.catalog.table import read_catalog
-from simshard.store.files import checksum, checksum_of_range
+from simshard.store.files import checksum_of_range
 from simshard.store.local import Folder
 from simshard.store.shard_reader import StoredSample
 from simshard.store.shard_writer import IndexEntry

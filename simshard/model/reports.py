@@ -2,11 +2,23 @@
 
 from pathlib import Path
 
-from simshard.config.hub import Publication
 from simshard.model.errors import DamageError, SimshardError
 from simshard.model.handoffs import Rejection, Tally
 from simshard.model.manifest import Record
 from simshard.model.wording import counted, listed, nearby, size_of
+
+
+class Publication(Record):
+    repo: str
+    url: str
+    version: int
+    commit: str
+    tag: str
+    private: bool
+    uploaded_files: int
+    uploaded_bytes: int
+    deleted_files: int
+    checked_files: int
 
 
 class Report(Record):

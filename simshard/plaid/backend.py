@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from simshard.codec.checksums import to_json
 from simshard.model.errors import NEEDS_PLAID, UsageError
 from simshard.model.wording import listed
 from simshard.plaid import hub
@@ -16,7 +17,7 @@ from simshard.plaid.flat import Flat, to_flat
 from simshard.plaid.selection import Indexers, read_indexed
 from simshard.reading.dataset import open_dataset
 from simshard.reading.split import Split
-from simshard.store.files import to_json
+from simshard.reading.streams import SplitIds, Stream
 from simshard.store.local import Folder
 from simshard.store.plaid_files import read_views
 from simshard.writing.save_to_disk import save_to_disk
@@ -74,7 +75,7 @@ class WebDatasetBackend:
     def download_from_hub(
         repo_id: str,
         local_dir: str | Path,
-        split_ids: hub.SplitIds | None = None,
+        split_ids: SplitIds | None = None,
         features: Iterable[str] | None = None,
         overwrite: bool = False,
     ) -> str:
@@ -94,7 +95,7 @@ class WebDatasetBackend:
 
     @staticmethod
     def init_datasetdict_streaming_from_hub(
-        repo_id: str, split_ids: hub.SplitIds | None = None, features: Iterable[str] | None = None
+        repo_id: str, split_ids: SplitIds | None = None, features: Iterable[str] | None = None
     ) -> dict[str, Any]:
         from datasets import IterableDataset
 
@@ -182,7 +183,7 @@ class WebDatasetBackend:
         return sample
 
 
-def _flat_samples(stream: hub.Stream) -> Iterator[Flat]:
+def _flat_samples(stream: Stream) -> Iterator[Flat]:
     return (to_flat(sample.data, stream.split.node_types) for sample in stream)
 
 

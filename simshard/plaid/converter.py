@@ -1,12 +1,15 @@
 """The converter that simshard's own functions return: PLAID's methods, with exact results."""
 
 from collections.abc import Iterable
+from os import PathLike
 from typing import Any, SupportsIndex
 
 from simshard.model.sample import Sample
 from simshard.model.tree import Array, is_bookkeeping, walk
 from simshard.plaid.flat import Flat, to_flat
-from simshard.plaid.selection import Indexers, paths_with_meshes, read_indexed
+from simshard.plaid.selection import Indexers, read_indexed
+from simshard.reading.dataset import open_dataset
+from simshard.reading.selection import paths_with_meshes
 from simshard.reading.split import Split
 
 ByTime = dict[float, dict[str, Array | None]]
@@ -64,3 +67,13 @@ class Converter:
         indexers: Indexers | None,
     ) -> Sample:
         return read_indexed(dataset, idx, paths_with_meshes(features, self._types), indexers)
+
+
+def init_from_disk(
+    local_dir: str | PathLike[str], splits: Iterable[str] | None = None
+) -> tuple[dict[str, Split], dict[str, Converter]]:
+    """The splits of a dataset, or the named ones, and a converter for each."""
+    dataset = open_dataset(local_dir)
+    names = [splits] if isinstance(splits, str) else splits
+    chosen = {name: dataset[name] for name in (dataset if names is None else names)}
+    return chosen, {name: Converter(split) for name, split in chosen.items()}

@@ -1,35 +1,15 @@
-"""PLAID's `features=` and `indexers=`."""
+"""PLAID's `indexers=`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, SupportsIndex
 
 import numpy as np
 
 from simshard.model.sample import Sample
 from simshard.model.tree import walk
-from simshard.reading.selection import select_paths
 from simshard.reading.split import Split
 
-_MESH_TYPES = ("GridCoordinates_t", "Elements_t", "ZoneBC_t")
-
 Indexers = Mapping[str, Any]
-
-
-def paths_with_meshes(features: Iterable[str] | None, types: Mapping[str, str]) -> set[str] | None:
-    """As in PLAID, a feature of a zone brings the zone's mesh. None means everything."""
-    names = [features] if isinstance(features, str) else list(features or ())
-    if not names:
-        return None
-    # PLAID's lists of features have `<path>_times` beside each path.
-    paths = select_paths([n if n in types else n.removesuffix("_times") for n in names], types)
-    zones = {_start(path, 2) for path in paths}
-    return paths | {
-        path for path in types if _start(path, 2) in zones and types[_start(path, 3)] in _MESH_TYPES
-    }
-
-
-def _start(path: str, depth: int) -> str:
-    return "/".join(path.split("/")[:depth])
 
 
 def read_indexed(

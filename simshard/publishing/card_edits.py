@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
+from simshard.codec.checksums import checksum
 from simshard.publishing.card import Card
-from simshard.store.files import checksum
 
 _BEGIN = "<!-- simshard rewrites what follows at each publication. Add your text outside it. -->"
 _END = "<!-- end of simshard's part: {} -->"

@@ -3,9 +3,10 @@
 from contextlib import suppress
 from pathlib import Path
 
+from simshard.codec.checksums import checksum
 from simshard.model.errors import SimshardError
 from simshard.model.manifest import Manifest
-from simshard.store.files import checksum, write_atomically
+from simshard.store.files import write_atomically
 from simshard.store.local import Folder
 
 

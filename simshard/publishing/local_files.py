@@ -11,10 +11,11 @@ from typing import BinaryIO
 from huggingface_hub import CommitOperationAdd, RepoFile
 from huggingface_hub.lfs import UploadInfo
 
+from simshard.codec.checksums import Hasher, to_json
 from simshard.model.errors import DamageError
 from simshard.model.manifest import Manifest, StoredFile
 from simshard.publishing.lineage import hub_state
-from simshard.store.files import Hasher, chunks, to_json, write_atomically
+from simshard.store.files import chunks, write_atomically
 from simshard.store.local import Folder
 
 

@@ -11,9 +11,9 @@ from typing import Protocol
 
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, RepoFile
 
-from simshard.config.hub import Publication
 from simshard.model.errors import DamageError, TransientError
 from simshard.model.manifest import Manifest
+from simshard.model.reports import Publication
 from simshard.model.wording import listed
 from simshard.publishing.card import CARD, PICTURE, Card, Presentation, render_card
 from simshard.publishing.card_edits import with_edits

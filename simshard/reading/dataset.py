@@ -15,8 +15,7 @@ from simshard.reading.view import Side, View
 from simshard.store.base import MANIFEST
 from simshard.store.catalog.schema import merge_schemas
 from simshard.store.local import Folder
-from simshard.store.lookup import Lookup
-from simshard.store.mapped import MappedLookup
+from simshard.store.lookup import Lookup, MappedLookup
 
 if TYPE_CHECKING:
     from simshard.remote.store import Remote

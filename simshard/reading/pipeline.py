@@ -9,15 +9,14 @@ from webdataset import DataPipeline
 from webdataset.compat import FluidInterface
 from webdataset.utils import pytorch_worker_info
 
+from simshard.codec.checksums import checksum
 from simshard.codec.description import member_size, npy_header
 from simshard.codec.extras import check_member
 from simshard.model.errors import DamageError
-from simshard.reading.ranks import Rank
+from simshard.reading.ranks import Rank, stretches
 from simshard.reading.skipping import Skips
 from simshard.reading.view import View
-from simshard.store.files import checksum
 from simshard.store.shard_reader import StoredSample
-from simshard.training.order import stretches
 
 Raw = dict[str, Any]
 

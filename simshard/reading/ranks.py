@@ -2,6 +2,7 @@
 
 import os
 import sys
+from itertools import accumulate, pairwise
 
 from simshard.model.errors import UsageError
 
@@ -39,3 +40,9 @@ def _checked(rank: int, world_size: int) -> tuple[int, int]:
     if not 0 <= rank < world_size:
         raise UsageError(f"There is no rank {rank} in a world_size of {world_size}.")
     return rank, world_size
+
+
+def stretches(count: int, readers: int) -> list[tuple[int, int]]:
+    """Each reader's range of `count` things. Their lengths differ by one at most."""
+    sizes = (count // readers + (reader < count % readers) for reader in range(readers))
+    return list(pairwise([0, *accumulate(sizes)]))

@@ -12,7 +12,7 @@ from simshard.model.errors import DamageError, UsageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Array
 from simshard.model.wording import counted
-from simshard.reading import catalog as tables
+from simshard.reading import catalog
 from simshard.reading.loadable import Loadable
 from simshard.reading.selection import Times, select_paths
 from simshard.reading.skipping import OnError, Skips
@@ -82,7 +82,7 @@ class Split(Sequence[Sample], Loadable):
     @property
     def stats(self) -> dict[str, dict[str, Any]]:
         """By feature path: `min`, `max`, `mean` and `variance` of its `count` finite values."""
-        return {path: stats.model_dump() for path, stats in tables.stats_of(self.view).items()}
+        return {path: stats.model_dump() for path, stats in catalog.stats_of(self.view).items()}
 
     @property
     def catalog(self) -> "pandas.DataFrame":
@@ -93,8 +93,8 @@ class Split(Sequence[Sample], Loadable):
         """
         import pandas
 
-        records = tables.records(self.view)
-        return pandas.DataFrame(records, columns=None if records else tables.FIXED_COLUMNS)
+        records = catalog.records(self.view)
+        return pandas.DataFrame(records, columns=None if records else catalog.FIXED_COLUMNS)
 
     def read(
         self,
@@ -116,8 +116,8 @@ class Split(Sequence[Sample], Loadable):
         `"mach > 0.8 and pressure.max < 2e5"`. No shard is read, and no code is run."""
         if not isinstance(condition, str):
             raise UsageError('where takes a condition as text, such as "mach > 0.8".')
-        with_figures = re.search("|".join(tables.FIGURES), condition) is not None
-        view = self.view.take(matching(condition, tables.records(self.view, with_figures)))
+        with_figures = re.search("|".join(catalog.FIGURES), condition) is not None
+        view = self.view.take(matching(condition, catalog.records(self.view, with_figures)))
         return Split(self.name, view, self.node_types, self.skips.on_error)
 
     def join(self, other: "Split", missing: Literal["raise", "drop"] = "raise") -> "Split":
@@ -126,7 +126,7 @@ class Split(Sequence[Sample], Loadable):
             raise UsageError('join takes a split of another dataset, as in other["train"].')
         if missing not in ("raise", "drop"):
             raise UsageError(f'missing is "raise" or "drop", not {missing!r}.')
-        view = tables.joined(self.view, other.view, missing == "drop")
+        view = catalog.joined(self.view, other.view, missing == "drop")
         return Split(self.name, view, other.node_types | self.node_types, self.skips.on_error)
 
     def webdataset(

@@ -18,10 +18,10 @@ from uuid import uuid4
 from platformdirs import user_cache_path
 from pydantic import TypeAdapter, ValidationError
 
+from simshard.codec.checksums import checksum_of_json
 from simshard.config.section import Size
 from simshard.model.errors import UsageError
 from simshard.model.manifest import StoredFile
-from simshard.store.files import checksum_of_json
 
 _DEFAULT_SIZE = "20GB"
 # No other file is ever counted or deleted.

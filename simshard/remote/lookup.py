@@ -5,14 +5,12 @@ from contextlib import closing, suppress
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
+from simshard.codec.checksums import checksum
 from simshard.model.errors import DamageError
 from simshard.model.manifest import Shard
 from simshard.remote.cache import key_of
-from simshard.remote.file import RemoteFile
 from simshard.remote.read_ahead import read_ahead
-from simshard.remote.store import Remote
-from simshard.remote.tape import Tape
-from simshard.store.files import checksum
+from simshard.remote.store import Remote, RemoteFile
 from simshard.store.lookup import Load, Lookup, attempt, damage_to
 from simshard.store.shard_writer import IndexEntry
 
@@ -140,3 +138,28 @@ def _range_of(entry: IndexEntry) -> tuple[int, int]:
 def _size(item: _Arrival | DamageError) -> int:
     held = item.at_hand.get(item.entry["start"], b"") if isinstance(item, _Arrival) else b""
     return _LEAST_BYTES + len(held)
+
+
+class Tape:
+    """Memory grows only with the bytes that really arrive."""
+
+    def __init__(self, pieces: Iterator[bytes], offset: int) -> None:
+        self._pieces = pieces
+        self._piece = memoryview(b"")
+        self._offset = offset  # of the piece
+
+    def take(self, start: int, end: int) -> bytes:
+        taken = []
+        while True:
+            if self._offset + len(self._piece) > start:
+                taken.append(self._piece[max(0, start - self._offset) : max(0, end - self._offset)])
+            if self._offset + len(self._piece) >= end:
+                return b"".join(taken)
+            self._offset += len(self._piece)
+            self._piece = memoryview(next(self._pieces, b""))
+            if not self._piece:
+                raise DamageError(f"the shard is cut short: it ends before byte {end:,}")
+
+    def run_out(self) -> None:
+        for _ in self._pieces:
+            pass

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
+from simshard.codec.checksums import checksum_of_json
 from simshard.model.wording import printable
-from simshard.store.files import checksum_of_json
 
 Value = int | float | str
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from simshard.codec.checksums import checksum, checksum_of_json
 from simshard.codec.flatten import trees_of
 from simshard.config.sources import Reading, Sourcing
 from simshard.model.errors import SampleError
@@ -27,7 +28,6 @@ from simshard.sources.formats.lazy_sample import Result
 from simshard.sources.naming import parameter_name
 from simshard.sources.plaid_dataset import DatasetReader
 from simshard.sources.read import read_files, trees
-from simshard.store.files import checksum, checksum_of_json
 
 
 class Loaded(NamedTuple):

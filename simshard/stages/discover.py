@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TypedDict
 
+from simshard.codec.checksums import to_json
 from simshard.config.operation import Finished
 from simshard.config.settings import Config
 from simshard.model.errors import SimshardError, UsageError
@@ -23,7 +24,6 @@ from simshard.stages.stored_runs import (
     stored_runs,
 )
 from simshard.store.catalog.rows import Source
-from simshard.store.files import to_json
 from simshard.store.local import Folder
 from simshard.store.state.ledger import Ledger, read_ledger
 

@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from simshard.codec.checksums import checksum_of_json
 from simshard.config.operation import Finished
 from simshard.config.settings import Config
 from simshard.model.handoffs import Discovery, Tally
@@ -12,7 +13,6 @@ from simshard.model.signals import MARKER_SUFFIX
 from simshard.sources.entries import Run
 from simshard.stages.stored_runs import origin_of
 from simshard.store.catalog.rows import Source
-from simshard.store.files import checksum_of_json
 from simshard.store.local import Folder
 
 # A job's log is still written to for a moment after the script's last line.

@@ -10,6 +10,7 @@ from typing import TypedDict
 from filelock import FileLock
 
 from simshard.checks.summary import Summary, summarise
+from simshard.codec.checksums import to_json
 from simshard.codec.extras import encode_extras
 from simshard.codec.flatten import flatten
 from simshard.config.settings import Config
@@ -29,7 +30,7 @@ from simshard.model.wording import printable
 from simshard.sources.custom import reader_file
 from simshard.sources.entries import Run, has_changed
 from simshard.sources.load import Loaded, loader
-from simshard.store.files import checksum_of_file, to_json
+from simshard.store.files import checksum_of_file
 from simshard.writing.parts import Prepared, Staged, prepare, writing_part
 
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from simshard.config.hub import Hub, Publication
+from simshard.config.hub import Hub
 from simshard.execution import progress
 from simshard.model.errors import DamageError, SimshardError
+from simshard.model.reports import Publication
 from simshard.publishing.card import Presentation
 from simshard.publishing.client import RepoClient
 from simshard.publishing.conflicts import ConflictError

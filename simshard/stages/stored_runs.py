@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from simshard.codec.checksums import checksum_of_json
 from simshard.config.settings import Config
 from simshard.model.manifest import Manifest, Metadata
 from simshard.sources.entries import Run
@@ -9,7 +10,6 @@ from simshard.sources.load import reader_checksum
 from simshard.sources.plaid_dataset import is_plaid_dataset, plaid_metadata
 from simshard.store.catalog.rows import Source
 from simshard.store.catalog.table import read_catalog
-from simshard.store.files import checksum_of_json
 from simshard.store.local import Folder
 
 Stored = dict[str, dict[str, Any]]

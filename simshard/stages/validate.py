@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from simshard.checks.settings import check_settings
+from simshard.codec.checksums import checksum_of_json, to_json
 from simshard.config.settings import Config, Encoding
 from simshard.execution.executors import Executor
 from simshard.model.handoffs import Batch, Discovery
 from simshard.sources.entries import Run
 from simshard.sources.load import reader_checksum
-from simshard.store.files import checksum_of_json, to_json
 from simshard.store.local import Folder
 
 # Screening holds the summaries of a whole wave in memory.

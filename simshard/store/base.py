@@ -7,9 +7,9 @@ from io import RawIOBase
 
 from pydantic import ValidationError
 
+from simshard.codec.checksums import checksum
 from simshard.model.errors import DamageError, SimshardError, UsageError
 from simshard.model.manifest import FORMAT, FORMAT_VERSION, Manifest, Shard, StoredFile
-from simshard.store.files import checksum
 from simshard.store.shard_writer import IndexEntry
 
 MANIFEST = "manifest.json"

@@ -19,7 +19,7 @@ from simshard.model.handoffs import VerifiedShard
 from simshard.model.manifest import Layout, Manifest, Metadata, Shard, SplitManifest
 from simshard.model.wording import listed
 from simshard.store.base import MANIFEST, manifest_bytes
-from simshard.store.catalog.table import split_contents, split_stats
+from simshard.store.catalog.statistics import split_contents, split_stats
 from simshard.store.files import sync
 from simshard.store.local import Folder
 from simshard.store.names import is_shard_file, is_single_tar

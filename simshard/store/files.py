@@ -1,38 +1,14 @@
-"""Checksums, and writes that survive a crash."""
+"""Checksums of files, and writes that survive a crash."""
 
-import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 from uuid import uuid4
 
-import pydantic_core
-import xxhash
+from simshard.codec.checksums import Hasher
 
 CHUNK = 1 << 20
-
-Hasher = xxhash.xxh3_128
-# Of anything that exposes its bytes.
-checksum: Callable[[Any], str] = xxhash.xxh3_128_hexdigest
-
-_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
-
-
-def to_json(value: object) -> bytes:
-    return _ENCODER.encode(value).encode()
-
-
-def plain_json(value: object) -> bytes:
-    """Several times quicker, but it spells floats and non-ASCII text differently."""
-    try:
-        return pydantic_core.to_json(value)
-    except pydantic_core.PydanticSerializationError:
-        return to_json(value)  # a lone surrogate, from a file name that is not UTF-8
-
-
-def checksum_of_json(value: object) -> str:
-    return checksum(to_json(value))
 
 
 def chunks(file: BinaryIO, offset: int, size: int) -> Iterator[bytes]:

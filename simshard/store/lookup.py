@@ -1,16 +1,22 @@
 """From a position in a split to its sample's bytes, through the shards' indexes."""
 
+import mmap
+import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from io import RawIOBase
 from itertools import accumulate, groupby
 from typing import Any, TypeVar
 
+import numpy as np
+
 from simshard.model.errors import DamageError
 from simshard.model.manifest import Shard, SplitManifest, StoredFile
+from simshard.model.tree import Array
 from simshard.store.base import Location
-from simshard.store.shard_reader import StoredSample, sample_label
+from simshard.store.local import Folder
+from simshard.store.shard_reader import InMemory, StoredSample, sample_label
 from simshard.store.shard_writer import IndexEntry
 
 T = TypeVar("T")
@@ -95,3 +101,23 @@ def raising(attempts: Iterable[T | DamageError]) -> Iterator[T]:
         if isinstance(each, DamageError):
             raise each
         yield each
+
+
+# Each holds a file descriptor, and so does any other while an array of it lives.
+_MOST_MAPPED = 64
+
+
+class MappedLookup(Lookup):
+    def __init__(self, location: Folder, split: SplitManifest) -> None:
+        super().__init__(location, split)
+        self._mapped = lru_cache(_MOST_MAPPED)(partial(_map, location))
+
+    def _open(self, tar: StoredFile) -> RawIOBase:
+        return InMemory(self._mapped(tar))
+
+
+def _map(folder: Folder, tar: StoredFile) -> Array:
+    with folder.open(tar) as file:
+        is_empty = not os.fstat(file.fileno()).st_size
+        mapped = b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return np.frombuffer(mapped, np.uint8)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import yaml
 
+from simshard.codec.checksums import to_json
 from simshard.config.loader import read_yaml, validated
 from simshard.config.settings import DataProduction
 from simshard.model.manifest import Manifest, Metadata, NodeType
 from simshard.model.tree import is_bookkeeping
 from simshard.store.catalog.schema import merge_schemas
-from simshard.store.files import to_json
 from simshard.store.local import Folder
 
 # PLAID stores constants as float32, so nothing real is declared constant. Its converter needs one

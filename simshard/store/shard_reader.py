@@ -8,13 +8,13 @@ from io import FileIO, RawIOBase
 import numpy as np
 
 from simshard.codec.arrays import ArrayLoader
+from simshard.codec.checksums import checksum
 from simshard.codec.compression import expanded
 from simshard.codec.decode import decode, decode_extras
 from simshard.codec.description import parse_description, stored_size
 from simshard.model.errors import DamageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Array
-from simshard.store.files import checksum
 from simshard.store.shard_writer import BLOCK, IndexEntry
 
 # A size is only the description's word. Room for more than this is made only once the last byte

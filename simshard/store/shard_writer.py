@@ -4,8 +4,9 @@ import tarfile
 from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO, TypedDict
 
+from simshard.codec.checksums import Hasher, checksum
 from simshard.codec.description import MemberInfo, stored_size
-from simshard.store.files import Hasher, checksum, forget_cached
+from simshard.store.files import forget_cached
 
 BLOCK = tarfile.BLOCKSIZE
 TRAILER = bytes(2 * BLOCK)

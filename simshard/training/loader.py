@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import NonNegativeInt
 
+from simshard.codec.checksums import checksum, checksum_of_json
 from simshard.config.loader import validated
 from simshard.model.errors import DamageError, UsageError
 from simshard.model.manifest import Record
@@ -16,7 +17,6 @@ from simshard.model.wording import counted
 from simshard.reading.ranks import Rank
 from simshard.reading.skipping import Skips
 from simshard.reading.split import Split
-from simshard.store.files import checksum, checksum_of_json
 from simshard.training import order
 from simshard.training.batch import ByPath
 from simshard.training.batcher import Batcher, Plan

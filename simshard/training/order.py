@@ -6,11 +6,11 @@ what remains of it, and all ranks advance in step, so any one of them knows what
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 
 import numpy as np
 
 from simshard.model.tree import Array
+from simshard.reading.ranks import stretches
 
 # Half-open ranges of places in an epoch's order, increasing.
 Spans = list[tuple[int, int]]
@@ -78,12 +78,6 @@ def size_of(spans: Spans) -> int:
 
 def places_in(spans: Spans) -> Array:
     return np.concatenate([np.arange(0), *(np.arange(*span) for span in spans)])
-
-
-def stretches(count: int, readers: int) -> list[tuple[int, int]]:
-    """Each reader's range of `count` things. Their lengths differ by one at most."""
-    sizes = (count // readers + (reader < count % readers) for reader in range(readers))
-    return list(pairwise([0, *accumulate(sizes)]))
 
 
 @dataclass(frozen=True)

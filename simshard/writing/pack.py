@@ -6,12 +6,13 @@ from itertools import groupby
 from pathlib import Path
 from uuid import uuid4
 
+from simshard.codec.checksums import checksum, to_json
 from simshard.codec.description import stored_size
 from simshard.model.errors import DamageError
 from simshard.model.handoffs import ShardPlan, WrittenShard
 from simshard.model.manifest import Shard, StoredFile
 from simshard.store.catalog.table import to_parquet
-from simshard.store.files import CHUNK, checksum, chunks, sync, to_json
+from simshard.store.files import CHUNK, chunks, sync
 from simshard.store.local import Folder
 from simshard.store.names import shard_file, single_tar
 from simshard.store.shard_reader import StoredSample, naming_damage

@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
+from simshard.codec.checksums import checksum
 from simshard.codec.description import member_size, stored_size
 from simshard.codec.encode import Encoded, encode
 from simshard.codec.flatten import Flat
 from simshard.config.settings import Encoding
 from simshard.store.catalog.rows import Row, content_checksum, feature_rows, parameters_of
 from simshard.store.catalog.schema import schema_of
-from simshard.store.files import CHUNK, checksum
+from simshard.store.files import CHUNK
 from simshard.store.names import sample_key
 from simshard.store.shard_writer import IndexEntry, ShardWriter, size_in_tar
 

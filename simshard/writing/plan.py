@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
+from simshard.codec.checksums import plain_json
 from simshard.config.settings import Sharding
 from simshard.model.handoffs import ShardPlan
 from simshard.model.manifest import Layout, Shard, SplitManifest
 from simshard.store.catalog.table import read_catalog
-from simshard.store.files import plain_json
 from simshard.store.local import Folder
 from simshard.store.names import sample_key, serial_of
 from simshard.store.shard_writer import TRAILER

@@ -7,11 +7,12 @@ from io import FileIO
 from itertools import zip_longest
 from typing import Any
 
+from simshard.codec.checksums import checksum
 from simshard.codec.compression import expanded_whole
 from simshard.codec.description import MemberInfo, member_size, npy_header, parse_description
 from simshard.model.errors import DamageError, TransientError, retrying
 from simshard.model.handoffs import ShardPlan, VerifiedShard, WrittenShard
-from simshard.store.files import checksum, checksum_of_file, forget_cached
+from simshard.store.files import checksum_of_file, forget_cached
 from simshard.store.local import Folder
 from simshard.writing.pack import planned_items, write_shard
 from simshard.writing.parts import Planned

@@ -9,7 +9,7 @@ from io import RawIOBase
 from types import ModuleType
 from typing import Any
 
-from simshard.store.files import Hasher
+from simshard.codec.checksums import Hasher
 
 _ALIAS = "simshard._webdataset"
 # tarfile asks for 10 kB at a time, takes whatever it gets, and copies the excess at each header.

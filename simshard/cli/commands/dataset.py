@@ -65,11 +65,11 @@ def verify(
     """Check every byte of a dataset's shards, indexes and catalog."""
     with command(as_json, debug) as show:
         from simshard.cli.commands import inspection
-        from simshard.maintenance import audit
+        from simshard.maintenance.repair import repair as repair_dataset
         from simshard.store.state.saved_settings import upkeep_of
 
         upkeep = upkeep_of(dataset)
-        result = audit.repair(upkeep) if repair else inspection.audit_dataset(upkeep.output)
+        result = repair_dataset(upkeep) if repair else inspection.audit_dataset(upkeep.output)
         show(result, result.lines())
     raise typer.Exit(0 if result.ok else 1)
 

@@ -3,10 +3,11 @@
 import re
 from pathlib import Path
 
+from simshard.maintenance.partial_download import download_part
 from simshard.model.errors import UsageError
 from simshard.model.manifest import Record
 from simshard.model.wording import counted, listed, size_of
-from simshard.plaid.hub import download_part, published
+from simshard.reading.streams import open_published
 from simshard.store.local import Folder
 
 
@@ -21,7 +22,7 @@ class Download(Record):
 def run_download(
     repo: str, path: Path, splits: list[str], features: list[str], overwrite: bool
 ) -> Download:
-    remote, manifest = published(repo)
+    remote, manifest = open_published(repo)
     folder = Folder(path)
     split_ids = _split_ids(splits, manifest.num_samples) if splits else None
     try:

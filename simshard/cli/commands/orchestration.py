@@ -9,11 +9,11 @@ from uuid import uuid4
 
 from simshard.checks.settings import check_settings
 from simshard.cli.server.connection import prefect_server
-from simshard.config.hub import Hub, Publication
+from simshard.config.hub import Hub
 from simshard.config.settings import Config
 from simshard.execution.executors import Executor, Watch
 from simshard.model.handoffs import Batch, Tally
-from simshard.model.reports import IngestReport, Preview
+from simshard.model.reports import IngestReport, Preview, Publication
 from simshard.sources.custom import check_reader
 from simshard.stages.commit import finish
 from simshard.stages.discover import discover, find_runs, preview
@@ -21,7 +21,8 @@ from simshard.stages.generate import generate
 from simshard.stages.validate import waves_of
 from simshard.store.commit import check_writable
 from simshard.store.local import Folder
-from simshard.store.state.run_locks import alive, dead_flow_runs, is_published
+from simshard.store.state.published import is_published
+from simshard.store.state.run_locks import alive, dead_flow_runs
 from simshard.writing.workspace import workspace
 
 

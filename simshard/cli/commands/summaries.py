@@ -1,9 +1,8 @@
 """Results as lines of text."""
 
 from simshard.cli.commands.inspection import DatasetFacts, Log
-from simshard.config.hub import Publication
 from simshard.model.manifest import FeatureStats
-from simshard.model.reports import IngestReport, rejection_lines
+from simshard.model.reports import IngestReport, Publication, rejection_lines
 from simshard.model.wording import counted, listed, nearby, rounded, size_of
 
 _MOST_FEATURES = 40

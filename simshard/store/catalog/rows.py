@@ -9,13 +9,13 @@ from typing import Any, cast
 import numpy as np
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
+from simshard.codec.checksums import checksum, checksum_of_json
 from simshard.codec.flatten import Flat, Outline
 from simshard.codec.skeletons import REMEMBERED
 from simshard.model.manifest import Kind
 from simshard.model.tree import GLOBAL, Array, as_text
 from simshard.model.wording import printable
 from simshard.store.catalog.moments import Moments, merge, moments_of
-from simshard.store.files import checksum, checksum_of_json
 
 _LONGEST_TEXT_PARAMETER = 256
 

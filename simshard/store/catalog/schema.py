@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from simshard.codec.checksums import to_json
 from simshard.codec.extras import extension_of
 from simshard.codec.flatten import Outline
 from simshard.model.manifest import NodeType, Schema
 from simshard.model.tree import walk
 from simshard.model.wording import printable
-from simshard.store.files import to_json
 
 if TYPE_CHECKING:
     from simshard.codec.encode import Encoded

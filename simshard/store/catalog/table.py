@@ -1,19 +1,16 @@
-"""The catalog: one Parquet file of rows per shard, and the statistics merged from them."""
+"""Writes and reads the catalog's Parquet files, of which each shard has one."""
 
 import io
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet
 
-from simshard.model.manifest import FeatureStats, Kind, Schema, Shard
-from simshard.model.tree import Array
+from simshard.model.manifest import Shard
 from simshard.store.base import Location
-from simshard.store.catalog.moments import Moments, merge
-from simshard.store.catalog.schema import merge_schemas
 
 _FEATURE = pa.struct(
     [
@@ -41,7 +38,6 @@ _SCHEMA = pa.schema(
     ]
 )
 _POSITION = pa.field("position", pa.int64())
-_ROWS_AT_ONCE = 50_000
 
 
 def to_parquet(rows: bytes) -> bytes:
@@ -76,64 +72,3 @@ def read_catalog(
         column = pa.Array.from_buffers(pa.int64(), positions.size, [None, pa.py_buffer(positions)])
         tables.append(file.read(stored, use_threads=False).append_column(_POSITION, column))
     return pa.concat_tables(tables or [_SCHEMA.append(_POSITION).empty_table()]).select(names)
-
-
-def split_stats(location: Location, shards: Iterable[Shard]) -> dict[str, FeatureStats]:
-    counts = Counter[tuple[str, Kind, str | None]]()
-    parts = defaultdict[str, list[Moments]](list)
-    for features in _features(location, shards):
-        # By hand, since pyarrow's ways would import pandas and pyarrow.compute at every commit.
-        paths, kinds, dtypes = (features.field(n).to_pylist() for n in ("path", "kind", "dtype"))
-        counts.update(zip(paths, kinds, dtypes, strict=True))
-        numbers = {path: number for number, path in enumerate(dict.fromkeys(paths))}
-        owners = np.fromiter(map(numbers.__getitem__, paths), np.int64)
-        table = np.column_stack([_floats(features.field(name)) for name in Moments._fields])
-        groups = np.split(owners.argsort(kind="stable"), np.bincount(owners).cumsum())
-        for path, rows in zip(numbers, groups, strict=False):
-            parts[path].append(merge(table[rows]))
-
-    labels = defaultdict[str, list[tuple[Kind, str | None, int]]](list)
-    for (path, kind, dtype), count in counts.items():
-        labels[path].append((kind, dtype, count))
-    stats = {}
-    for path, own in labels.items():
-        moments = merge(parts[path])
-        stats[path] = FeatureStats(
-            kind=own[0][0],
-            dtypes=sorted({dtype for _, dtype, _ in own if dtype}),
-            num_samples=sum(count for _, _, count in own),
-            count=moments.finite,
-            **moments.figures(),
-        )
-    return stats
-
-
-def _features(location: Location, shards: Iterable[Shard]) -> Iterator[pa.StructArray]:
-    """Of some shards at a time, so that memory does not grow with the split."""
-    waiting: list[pa.StructArray] = []
-    count = 0
-    for shard in shards:
-        for chunk in read_catalog(location, [shard], ["features"])["features"].chunks:
-            waiting.append(chunk.values)
-            count += len(chunk.values)
-        if count >= _ROWS_AT_ONCE:
-            yield pa.concat_arrays(waiting)
-            waiting, count = [], 0
-    if count:
-        yield pa.concat_arrays(waiting)
-
-
-def _floats(column: pa.Array) -> Array:
-    """Of a new array of int64 or float64, with NaN for null."""
-    valid, data = column.buffers()
-    values = np.frombuffer(data, "f8" if column.type == pa.float64() else "i8", len(column))
-    if not column.null_count:
-        return values
-    is_valid = np.unpackbits(np.frombuffer(valid, np.uint8), count=len(column), bitorder="little")
-    return np.where(is_valid, values, np.nan)
-
-
-def split_contents(location: Location, shards: Iterable[Shard]) -> Schema:
-    columns = (read_catalog(location, [shard], ["contents"])["contents"] for shard in shards)
-    distinct = dict.fromkeys(text for column in columns for text in column.to_pylist())
-    return merge_schemas(map(Schema.model_validate_json, distinct))

@@ -1,14 +1,11 @@
 """What flow runs leave in a dataset's folder, for the next one to find."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from simshard.config.hub import Hub
-from simshard.model.manifest import Manifest
+from simshard.codec.checksums import checksum_of_json
 from simshard.model.signals import slug
-from simshard.store.files import checksum_of_json
 from simshard.store.local import Folder
 from simshard.store.locks import create_locked, is_locked
 
@@ -43,20 +40,3 @@ def dead_flow_runs(folder: Folder) -> list[Path]:
 
 def is_at_work(folder: Folder) -> bool:
     return any(map(is_locked, folder.private.glob("flow-runs/[!.]*")))
-
-
-def _receipt(folder: Folder, manifest: Manifest, hub: Hub) -> tuple[Path, bytes]:
-    state = [os.environ.get("HF_ENDPOINT"), hub.repo, manifest.version, manifest.created]
-    return folder.private / "published", checksum_of_json(state).encode()
-
-
-def note_published(folder: Folder, hub: Hub, version: int) -> None:
-    # A dataset that we may only read can still be published.
-    with suppress(OSError):
-        if (manifest := folder.committed()).version == version:
-            folder.write(*_receipt(folder, manifest, hub))
-
-
-def is_published(folder: Folder, hub: Hub) -> bool:
-    file, content = _receipt(folder, folder.committed(), hub)
-    return file.exists() and file.read_bytes() == content

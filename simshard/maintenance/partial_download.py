@@ -1,0 +1,50 @@
+"""Copies some samples or features of a remote dataset into a new, smaller one."""
+
+import sys
+from collections.abc import Iterable
+
+from simshard.config.settings import Sharding
+from simshard.execution import progress
+from simshard.execution.executors import Executor
+from simshard.maintenance.download import download, unfinished
+from simshard.model.errors import UsageError
+from simshard.model.manifest import Manifest
+from simshard.reading.problem import for_splits, pruned
+from simshard.reading.streams import SplitIds, open_streams
+from simshard.remote.cache import Cache
+from simshard.remote.store import Remote
+from simshard.store.local import Folder
+from simshard.writing.save import save
+
+
+def download_part(
+    remote: Remote,
+    manifest: Manifest,
+    folder: Folder,
+    split_ids: SplitIds | None,
+    features: Iterable[str] | None,
+    overwrite: bool,
+) -> None:
+    if split_ids is None and not features:
+        download(remote, manifest, folder, overwrite)
+        return
+    # What an interrupted call had fetched is not fetched again.
+    resumable = Remote(remote.source, Cache(unfinished(folder), sys.maxsize))
+    streams = open_streams(resumable, manifest, split_ids, features)
+    if not streams:
+        raise UsageError("No split is chosen. Leave split_ids out to download them all.")
+    moves = {(name, old): new for name, s in streams.items() for new, old in enumerate(s.ids)}
+    progress.expect("generate", sum(map(len, streams.values())), "samples")
+    members = (name for split in manifest.splits.values() for name in split.contents.members)
+    is_gzip = any(name.endswith(".npy.gz") for name in members)
+    limits = Sharding(layout=manifest.layout, compression="gzip" if is_gzip else "none")
+    metadata = manifest.metadata.renumbered(moves)
+    definitions = for_splits(metadata.problem_definitions, streams)
+    # All streams have the same paths.
+    one = next(iter(streams.values()))
+    held = {path for name in streams for path in manifest.splits[name].contents.nodes}
+    known, kept = one.split.node_types, held & (one.paths or held)
+    if kept != known.keys():
+        definitions = pruned(definitions, known, kept)
+    metadata = metadata.model_copy(update={"problem_definitions": definitions})
+    save(folder, streams, metadata, limits, Executor(), overwrite)

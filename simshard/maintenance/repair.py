@@ -1,0 +1,64 @@
+"""Repair: rebuild the shards that an audit finds damaged."""
+
+from simshard.config.settings import Upkeep
+from simshard.maintenance.audit import audit, audit_report
+from simshard.maintenance.rebuild import Rebuilder
+from simshard.model.errors import DamageError
+from simshard.model.handoffs import Rejection, VerifiedShard
+from simshard.model.manifest import Change, Shard
+from simshard.model.reports import Audit
+from simshard.store.base import manifest_bytes
+from simshard.store.commit import commit, next_manifest
+from simshard.store.files import sync
+from simshard.store.local import Folder
+from simshard.writing.derived_files import views
+from simshard.writing.plan import plan_shard
+from simshard.writing.read_back import write_and_verify
+from simshard.writing.workspace import workspace
+
+
+def repair(upkeep: Upkeep) -> Audit:
+    folder = Folder(upkeep.output)
+    folder.committed()
+    with workspace(upkeep) as executor:
+        found, base = audit(folder).damage, folder.committed()
+        damaged = {damage.file for damage in found}
+        rebuilder = Rebuilder(upkeep, executor)
+        changed: list[VerifiedShard] = []
+        lost: list[Rejection] = []
+        left: set[str] = set()
+        for shard in (s for s in base.shards if any(file.path in damaged for file in s.files)):
+            try:
+                items, missing = rebuilder.items(shard)
+            except DamageError as error:
+                missing = [Rejection(run="unknown runs", reason=str(error))]
+            if missing:
+                lost += missing
+                left.update(file.path for file in shard.files)
+                continue
+            verified = write_and_verify(plan_shard(folder, shard.number, items, base.layout))
+            _put_back(folder, shard, verified.shard)
+            changed += [verified] if verified.shard != shard else []
+        folder.write(folder.version_file(base.version), manifest_bytes(base))
+        # A lost catalog cannot be had again byte for byte, so it takes a new version, whose
+        # statistics need every other catalog of the split.
+        unmended = left & damaged
+        stuck = {shard.split for shard in base.shards if shard.catalog.path in unmended}
+        left.update(s.catalog.path for name in stuck for s in base.splits[name].shards)
+        if changed := [each for each in changed if each.plan.split not in stuck]:
+            draft = next_manifest(folder, base, changed, base.layout)
+            commit(folder, draft.model_copy(update={"change": Change(action="repair")}), views)
+        after = audit_report(
+            folder, folder.committed(), [each for each in found if each.file in left]
+        )
+    repaired = [each for each in found if each.file not in left]
+    return after.model_copy(update={"repaired": repaired, "lost": lost})
+
+
+def _put_back(folder: Folder, old: Shard, new: Shard) -> None:
+    """The same bytes under the same name, which mends older versions and open readers too."""
+    for file in set(old.files) & set(new.files):
+        target = folder.root / file.path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        (folder.staged / file.path).replace(target)
+        sync(target.parent)

@@ -1,0 +1,52 @@
+"""Streams of chosen samples and features from a published dataset."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from simshard.model.manifest import Manifest
+from simshard.model.sample import Sample
+from simshard.reading.dataset import is_url, remote_dataset
+from simshard.reading.selection import paths_with_meshes
+from simshard.reading.split import Split
+from simshard.remote.openers import source_at
+from simshard.remote.store import Remote
+
+SplitIds = Mapping[str, Iterable[int]]
+
+
+@dataclass
+class Stream:
+    """Some of a published split's samples. Each pass fetches them again, and checks them."""
+
+    split: Split
+    ids: list[int]
+    paths: set[str] | None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __iter__(self) -> Iterator[Sample]:
+        return self.split.scan(self.ids, self.paths)
+
+
+def open_published(repo_id: str) -> tuple[Remote, Manifest]:
+    """`repo_id` is OWNER/NAME, perhaps with @REVISION, or a URL."""
+    url = repo_id if is_url(repo_id) else f"hf://datasets/{repo_id}"
+    remote = Remote(source_at(url, None, {}, gopen=False))
+    return remote, remote.manifest()
+
+
+def open_streams(
+    remote: Remote, manifest: Manifest, split_ids: SplitIds | None, features: Iterable[str] | None
+) -> dict[str, Stream]:
+    dataset = remote_dataset(remote, manifest)
+    if split_ids is None:
+        split_ids = {name: range(len(split)) for name, split in dataset.items()}
+    # An iterator would be used up by the first split.
+    names = [features] if isinstance(features, str) else list(features or ())
+    streams = {}
+    for name, ids in split_ids.items():
+        split = dataset[name]
+        paths = paths_with_meshes(names, split.node_types)
+        streams[name] = Stream(split, list(map(split.checked, ids)), paths)
+    return streams

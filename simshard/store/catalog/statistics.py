@@ -1,0 +1,77 @@
+"""A split's statistics and schema, merged from the catalogs of its shards."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from simshard.model.manifest import FeatureStats, Kind, Schema, Shard
+from simshard.model.tree import Array
+from simshard.store.base import Location
+from simshard.store.catalog.moments import Moments, merge
+from simshard.store.catalog.schema import merge_schemas
+from simshard.store.catalog.table import read_catalog
+
+_ROWS_AT_ONCE = 50_000
+
+
+def split_stats(location: Location, shards: Iterable[Shard]) -> dict[str, FeatureStats]:
+    counts = Counter[tuple[str, Kind, str | None]]()
+    parts = defaultdict[str, list[Moments]](list)
+    for features in _features(location, shards):
+        # By hand, since pyarrow's ways would import pandas and pyarrow.compute at every commit.
+        paths, kinds, dtypes = (features.field(n).to_pylist() for n in ("path", "kind", "dtype"))
+        counts.update(zip(paths, kinds, dtypes, strict=True))
+        numbers = {path: number for number, path in enumerate(dict.fromkeys(paths))}
+        owners = np.fromiter(map(numbers.__getitem__, paths), np.int64)
+        table = np.column_stack([_floats(features.field(name)) for name in Moments._fields])
+        groups = np.split(owners.argsort(kind="stable"), np.bincount(owners).cumsum())
+        for path, rows in zip(numbers, groups, strict=False):
+            parts[path].append(merge(table[rows]))
+
+    labels = defaultdict[str, list[tuple[Kind, str | None, int]]](list)
+    for (path, kind, dtype), count in counts.items():
+        labels[path].append((kind, dtype, count))
+    stats = {}
+    for path, own in labels.items():
+        moments = merge(parts[path])
+        stats[path] = FeatureStats(
+            kind=own[0][0],
+            dtypes=sorted({dtype for _, dtype, _ in own if dtype}),
+            num_samples=sum(count for _, _, count in own),
+            count=moments.finite,
+            **moments.figures(),
+        )
+    return stats
+
+
+def _features(location: Location, shards: Iterable[Shard]) -> Iterator[pa.StructArray]:
+    """Of some shards at a time, so that memory does not grow with the split."""
+    waiting: list[pa.StructArray] = []
+    count = 0
+    for shard in shards:
+        for chunk in read_catalog(location, [shard], ["features"])["features"].chunks:
+            waiting.append(chunk.values)
+            count += len(chunk.values)
+        if count >= _ROWS_AT_ONCE:
+            yield pa.concat_arrays(waiting)
+            waiting, count = [], 0
+    if count:
+        yield pa.concat_arrays(waiting)
+
+
+def _floats(column: pa.Array) -> Array:
+    """Of a new array of int64 or float64, with NaN for null."""
+    valid, data = column.buffers()
+    values = np.frombuffer(data, "f8" if column.type == pa.float64() else "i8", len(column))
+    if not column.null_count:
+        return values
+    is_valid = np.unpackbits(np.frombuffer(valid, np.uint8), count=len(column), bitorder="little")
+    return np.where(is_valid, values, np.nan)
+
+
+def split_contents(location: Location, shards: Iterable[Shard]) -> Schema:
+    columns = (read_catalog(location, [shard], ["contents"])["contents"] for shard in shards)
+    distinct = dict.fromkeys(text for column in columns for text in column.to_pylist())
+    return merge_schemas(map(Schema.model_validate_json, distinct))
