@@ -1,7 +1,7 @@
 """What `data/format-1.tar.gz` holds: datasets as the first release of format version 1 wrote them.
 
 The archive is never made again, and the samples here never change: every later release must open
-it as it is. `python tests/format_1.py FOLDER` is how its folders were written.
+it as it is. `python tests/support/format_1.py FOLDER` is how its folders were written.
 """
 
 import sys

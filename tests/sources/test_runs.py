@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from meshes import read_noting, unpacked, zones
 from samples import arrays, assert_same, write_run, write_runs
-from test_vtk import CUBE, cube, grid, listing, with_fields, write
+from vtk_files import CUBE, cube, grid, listing, with_fields, write
 
 import simshard
 from simshard.config.sources import Reading, Sourcing

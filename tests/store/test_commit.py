@@ -75,7 +75,7 @@ def test_sigkill_at_every_step_leaves_the_old_version_or_the_new(tmp_path, old, 
     seen = []
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(
-        [sys.executable, "-c", KILLER], cwd=Path(__file__).parent, **pipes
+        [sys.executable, "-c", KILLER], cwd=Path(__file__).parents[1] / "support", **pipes
     ) as killer:
         for step in itertools.count():
             out = tmp_path / str(step)

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from commands import run
+from manual import blocks
 from samples import sample, write_run, write_runs
-from test_docs import blocks
 
 import simshard
 from simshard.cli.init.survey import survey

@@ -34,7 +34,7 @@ def reference(element):
 
 
 def unpacked(name, folder):
-    with tarfile.open(Path(__file__).with_name("data") / f"{name}.tar.gz") as archive:
+    with tarfile.open(Path(__file__).parents[1] / "data" / f"{name}.tar.gz") as archive:
         archive.extractall(folder, filter="data")
     return folder
 

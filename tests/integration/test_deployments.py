@@ -13,7 +13,7 @@ from samples import write_run
 import simshard
 from simshard.config.loader import load_config
 
-DEPLOYMENTS = Path(__file__).parents[1] / "deployments"
+DEPLOYMENTS = Path(__file__).parents[2] / "deployments"
 
 
 def test_the_example_configuration_loads():

@@ -7,8 +7,8 @@ import zipfile
 import openpyxl
 import pandas as pd
 import pytest
+from manual import blocks
 from samples import write_run, write_runs
-from test_docs import blocks
 from test_parameters import VALUES, values
 
 import simshard

@@ -4,7 +4,7 @@ import re
 import runpy
 
 import pytest
-from test_docs import ROOT, blocks
+from manual import ROOT, blocks
 
 import simshard
 from simshard.cli.demo import write_campaign

@@ -14,7 +14,7 @@ from simshard.cli.commands.inspection import audit_dataset
 
 @pytest.fixture
 def released(tmp_path):
-    with tarfile.open(Path(__file__).parent / "data" / "format-1.tar.gz") as archive:
+    with tarfile.open(Path(__file__).parents[1] / "data" / "format-1.tar.gz") as archive:
         archive.extractall(tmp_path / "released", filter="data")
     return tmp_path / "released"
 

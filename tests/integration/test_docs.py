@@ -3,27 +3,15 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 from commands import run
+from manual import ROOT, blocks, text_of
 
 import simshard
 from simshard.config.loader import load_config
 from simshard.config.section import Section
-
-ROOT = Path(__file__).parents[1]
-
-
-def text_of(page):
-    return (ROOT / page).read_text(encoding="utf-8")
-
-
-def blocks(page, language):
-    found = re.findall(rf"```{language}\n(.*?)```", text_of(page), re.S)
-    assert found
-    return found
 
 
 @pytest.fixture(scope="module")

@@ -138,7 +138,7 @@ def test_a_quarantine_and_a_failure_reach_a_webhook(ingest, runs):
 
     with HTTPServer(("127.0.0.1", 0), Hook) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        script = Path(__file__).parents[1] / "deployments" / "alerts.py"
+        script = Path(__file__).parents[2] / "deployments" / "alerts.py"
         env = os.environ | {"WEBHOOK_URL": f"http://127.0.0.1:{server.server_port}/"}
         subprocess.run([sys.executable, script], env=env, check=True)
         try:

@@ -8,7 +8,7 @@ import pytest
 from simshard import Sample
 from simshard.sources.arrays import trees_from_arrays
 
-SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+SHARED = Path(__file__).resolve().parents[3] / "shared" / "data"
 PRESSURE = "Base_2_2/Zone/VertexFields/pressure"
 
 
