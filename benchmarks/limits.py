@@ -11,7 +11,7 @@ from benchmarks.measuring import clear, medians, seconds, show
 from benchmarks.stages import ingest_without_prefect
 from simshard.model.manifest import Manifest, Shard, StoredFile
 from simshard.store.base import MANIFEST, manifest_bytes
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.names import shard_file
 
 _PROGRAM = """
@@ -74,7 +74,7 @@ def _synthetic(folder: Path, shards: int) -> None:
         files = stored(n, "tar", 512_000_000), stored(n, "json", 9000), stored(n, "parquet", 9000)
         return Shard(num_samples=30, tar=files[0], index=files[1], catalog=files[2])
 
-    manifest: Manifest = Folder(folder).committed()
+    manifest: Manifest = LocalStore(folder).committed()
     claimed = {"num_samples": 30 * shards, "shards": list(map(shard, range(shards)))}
     splits = {"train": manifest.splits["train"].model_copy(update=claimed)}
     (folder / MANIFEST).write_bytes(manifest_bytes(manifest.model_copy(update={"splits": splits})))

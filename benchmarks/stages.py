@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from simshard.config.settings import Config
-from simshard.model.handoffs import Tally
+from simshard.model.handoffs import IngestCounts
 from simshard.stages.commit import commit_wave
 from simshard.stages.discover import discover
 from simshard.stages.generate import generate
@@ -16,12 +16,12 @@ from simshard.writing.workspace import workspace
 
 
 def ingest_without_prefect(runs: str | Path, output: str | Path) -> None:
-    config, tally = Config.model_validate({"runs": runs, "output": output}), Tally()
+    config, counts = Config.model_validate({"runs": runs, "output": output}), IngestCounts()
     with workspace(config) as executor, ThreadPoolExecutor(executor.workers) as threads:
         discovery = discover(config)
         waves = validate(config, discovery, executor)
         for number, wave in enumerate(waves, 1):
             parts = threads.map(partial(generate, config, executor=executor, last_try=True), wave)
-            screening = screen(config, discovery, list(parts), tally)
+            screening = screen(config, discovery, list(parts), counts)
             verified = threads.map(partial(executor.run, write_and_verify), screening.plans)
-            tally = commit_wave(config, discovery, screening, list(verified), waves[number:])
+            counts = commit_wave(config, discovery, screening, list(verified), waves[number:])

@@ -9,9 +9,9 @@ from prefect.runtime import flow_run
 from simshard import tasks
 from simshard.config.loader import load_config
 from simshard.config.operation import Finished
-from simshard.config.settings import Config, Upkeep
+from simshard.config.settings import Config, DatasetConfig
 from simshard.model.errors import SimshardError
-from simshard.store.state.saved_settings import upkeep_of
+from simshard.store.state.saved_settings import load_dataset_config
 
 
 def unattended(file: Path) -> Config:
@@ -21,9 +21,9 @@ def unattended(file: Path) -> Config:
     return config.model_copy(update={"finished": config.finished or Finished()})
 
 
-def upkeep_from(dataset: Path) -> Upkeep:
+def dataset_config_from(dataset: Path) -> DatasetConfig:
     with tasks.announcing_failure(dataset):
-        return upkeep_of(dataset)
+        return load_dataset_config(dataset)
 
 
 def named(action: str) -> Callable[[], str]:
@@ -32,7 +32,9 @@ def named(action: str) -> Callable[[], str]:
     def name() -> str:
         given = flow_run.parameters.get("config") or flow_run.parameters["dataset"]
         with suppress(SimshardError):
-            given = given if isinstance(given, Upkeep) else upkeep_of(Path(given))
-        return f"{action} {(given.output if isinstance(given, Upkeep) else Path(given)).name}"
+            given = given if isinstance(given, DatasetConfig) else load_dataset_config(Path(given))
+        return (
+            f"{action} {(given.output if isinstance(given, DatasetConfig) else Path(given)).name}"
+        )
 
     return name

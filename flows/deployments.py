@@ -17,7 +17,7 @@ from simshard.config.settings import Config
 from simshard.model import signals
 from simshard.model.errors import UsageError
 from simshard.model.release import VERSION
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.state.run_locks import dataset_name
 
 # After an event the trigger ignores others for this long, and the run that it makes starts no
@@ -29,7 +29,7 @@ _ANCHOR = datetime(2024, 1, 1, tzinfo=UTC)
 
 def deployments_of(file: Path, config: Config) -> list[RunnerDeployment]:
     """There is no concurrency limit, whose leases a restart can leak. The dataset's lock is one."""
-    name = dataset_name(Folder(config.output))
+    name = dataset_name(LocalStore(config.output))
     # It passes no parameter, so nothing that an event says can reach the flow.
     trigger = DeploymentEventTrigger(
         name=f"wake {name}",

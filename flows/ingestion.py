@@ -8,7 +8,7 @@ from simshard import tasks
 from simshard.config.settings import Config
 from simshard.flows.arguments import named, unattended
 from simshard.flows.publication import publish_if_asked
-from simshard.model.handoffs import Tally
+from simshard.model.handoffs import IngestCounts
 from simshard.model.reports import IngestReport
 from simshard.stages.commit import finish, report
 from simshard.writing.workspace import next_in_line, workspace
@@ -21,9 +21,11 @@ def ingest(config: Config | Path) -> IngestReport:
     with tasks.monitored(settings.output, ["generate", "write", "verify"]) as monitor:
         place = next_in_line(settings) if queues else None
         if queues and not place:
-            tally = Tally(warnings=["Another ingest is next in line, and will take any new runs."])
-            return monitor.conclude(report(settings, tally), idle=True)
-        tally = Tally()
+            counts = IngestCounts(
+                warnings=["Another ingest is next in line, and will take any new runs."]
+            )
+            return monitor.conclude(report(settings, counts), idle=True)
+        counts = IngestCounts()
         with workspace(settings) as executor:
             if place:
                 place.release()
@@ -31,11 +33,11 @@ def ingest(config: Config | Path) -> IngestReport:
             waves = tasks.validate(settings, discovery, executor)
             for number, wave in enumerate(waves, 1):
                 parts = tasks.fan_out(tasks.generate, wave, executor, settings)
-                screening = tasks.screen(settings, discovery, parts, tally)
+                screening = tasks.screen(settings, discovery, parts, counts)
                 written = tasks.fan_out(tasks.write, screening.plans, executor)
                 verified = tasks.fan_out(tasks.verify, written, executor)
-                tally = tasks.commit(settings, discovery, screening, verified, waves[number:])
-            result = finish(settings, discovery, tally)
+                counts = tasks.commit(settings, discovery, screening, verified, waves[number:])
+            result = finish(settings, discovery, counts)
         publication = publish_if_asked(settings) if result.version else None
         result = result.model_copy(update={"publication": publication})
         return monitor.conclude(result, publication, idle=not discovery.has_work)

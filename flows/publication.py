@@ -6,12 +6,12 @@ from prefect import flow
 
 from simshard import tasks
 from simshard.config.hub import Hub
-from simshard.config.settings import Upkeep
-from simshard.flows.arguments import named, upkeep_from
+from simshard.config.settings import DatasetConfig
+from simshard.flows.arguments import dataset_config_from, named
 from simshard.model.errors import UsageError
-from simshard.model.reports import Publication, Standing
-from simshard.stages.commit import standing
-from simshard.store.local import Folder
+from simshard.model.reports import DatasetStatus, Publication
+from simshard.stages.commit import dataset_status
+from simshard.store.local import LocalStore
 from simshard.store.state.published import note_published
 
 
@@ -19,18 +19,18 @@ from simshard.store.state.published import note_published
 def publish(dataset: Path, hub: Hub | None = None) -> Publication:
     """Upload what the repository lacks, and check its files. `dataset` is a folder, or a
     configuration file that names the repository."""
-    upkeep = upkeep_from(dataset)
-    with tasks.monitored(upkeep.output, ["publish"]) as monitor:
-        publication = publish_if_asked(upkeep.model_copy(update={"hub": hub or upkeep.hub}))
+    config = dataset_config_from(dataset)
+    with tasks.monitored(config.output, ["publish"]) as monitor:
+        publication = publish_if_asked(config.model_copy(update={"hub": hub or config.hub}))
         if publication is None:
             raise UsageError(f"{dataset} names no repository. Add `hub: OWNER/NAME` to it.")
-        monitor.conclude(Standing(**standing(upkeep.output)), publication)
+        monitor.conclude(DatasetStatus(**dataset_status(config.output)), publication)
         return publication
 
 
-def publish_if_asked(upkeep: Upkeep) -> Publication | None:
-    if upkeep.hub is None:
+def publish_if_asked(config: DatasetConfig) -> Publication | None:
+    if config.hub is None:
         return None
-    publication = tasks.publish(upkeep.output, upkeep.hub)
-    note_published(Folder(upkeep.output), upkeep.hub, publication.version)
+    publication = tasks.publish(config.output, config.hub)
+    note_published(LocalStore(config.output), config.hub, publication.version)
     return publication

@@ -5,35 +5,35 @@ from pathlib import Path
 from prefect import flow
 
 from simshard import tasks
-from simshard.flows.arguments import named, upkeep_from
+from simshard.flows.arguments import dataset_config_from, named
 from simshard.flows.publication import publish_if_asked
-from simshard.model.reports import Audit, Compaction, Standing
-from simshard.stages.commit import standing
+from simshard.model.reports import Audit, Compaction, DatasetStatus
+from simshard.stages.commit import dataset_status
 from simshard.writing.workspace import workspace
 
 
 @flow(name="simshard-audit", flow_run_name=named("audit"), persist_result=False)
-def audit(dataset: Path) -> Audit | Standing:
+def audit(dataset: Path) -> Audit | DatasetStatus:
     """Check every byte against its checksum, and fail if there is damage."""
-    upkeep = upkeep_from(dataset)
-    with tasks.monitored(upkeep.output, ["verify"]) as monitor:
-        if not (before := Standing(**standing(upkeep.output))).version:
+    config = dataset_config_from(dataset)
+    with tasks.monitored(config.output, ["verify"]) as monitor:
+        if not (before := DatasetStatus(**dataset_status(config.output))).version:
             return monitor.conclude(before, idle=True)
-        result = tasks.audit(upkeep)
+        result = tasks.audit(config)
         result.check()
         return monitor.conclude(result)
 
 
 @flow(name="simshard-compact", flow_run_name=named("compact"), persist_result=False)
-def compact(dataset: Path) -> Compaction | Standing:
+def compact(dataset: Path) -> Compaction | DatasetStatus:
     """Merge small shards, prune old versions, and publish the result if the Hub is configured."""
-    upkeep = upkeep_from(dataset)
-    with tasks.monitored(upkeep.output, ["write", "verify"]) as monitor:
-        if not (before := Standing(**standing(upkeep.output))).version:
+    config = dataset_config_from(dataset)
+    with tasks.monitored(config.output, ["write", "verify"]) as monitor:
+        if not (before := DatasetStatus(**dataset_status(config.output))).version:
             return monitor.conclude(before, idle=True)
-        with workspace(upkeep) as executor:
-            merging = tasks.plan_merge(upkeep)
+        with workspace(config) as executor:
+            merging = tasks.plan_merge(config)
             written = tasks.fan_out(tasks.write, merging.plans, executor)
             verified = tasks.fan_out(tasks.verify, written, executor)
-            result = tasks.commit_merge(upkeep, merging, verified)
-        return monitor.conclude(result, publish_if_asked(upkeep) if verified else None)
+            result = tasks.commit_merge(config, merging, verified)
+        return monitor.conclude(result, publish_if_asked(config) if verified else None)

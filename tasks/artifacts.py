@@ -20,17 +20,17 @@ from simshard.model.handoffs import Rejection
 from simshard.model.manifest import Manifest
 from simshard.model.reports import Publication
 from simshard.model.wording import markdown_text, printable
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.lookup import Lookup
 from simshard.store.state.run_locks import dataset_name
 
-_MOST_ROWS = 1000
+_MAX_ROWS = 1000
 
 
 class Progress:
     """Each stage counts equally, and a later wave does not move the bar back."""
 
-    def __init__(self, folder: Folder, stages: Sequence[str]) -> None:
+    def __init__(self, folder: LocalStore, stages: Sequence[str]) -> None:
         self._id: Any = create_progress_artifact(0, _key(folder, "progress"), "Progress")
         self._stages = stages
         self._expected, self._done = Counter[str](), Counter[str]()
@@ -56,23 +56,23 @@ class Progress:
         update_progress_artifact(self._id, round(percent))
 
 
-def leave_summary(folder: Folder, lines: Sequence[str]) -> None:
-    text = "\n\n".join(markdown_text(printable(line)) for line in lines[:_MOST_ROWS])
+def leave_summary(folder: LocalStore, lines: Sequence[str]) -> None:
+    text = "\n\n".join(markdown_text(printable(line)) for line in lines[:_MAX_ROWS])
     create_markdown_artifact(text, _key(folder, "summary"), "Summary")
 
 
-def leave_quarantine(folder: Folder, quarantined: Sequence[Rejection]) -> None:
+def leave_quarantine(folder: LocalStore, quarantined: Sequence[Rejection]) -> None:
     _table(folder, "quarantine", "Runs in quarantine", [each.model_dump() for each in quarantined])
 
 
-def leave_link(folder: Folder, publication: Publication) -> None:
+def leave_link(folder: LocalStore, publication: Publication) -> None:
     title = f"Version {publication.version} on the Hub"
     create_link_artifact(
         publication.url, markdown_text(publication.repo), _key(folder, "hub"), title
     )
 
 
-def leave_contents(folder: Folder, manifest: Manifest) -> None:
+def leave_contents(folder: LocalStore, manifest: Manifest) -> None:
     splits = manifest.splits.items()
     shards = [
         {"split": name, "samples": shard.num_samples, **shard.tar.model_dump()}
@@ -99,11 +99,11 @@ def leave_contents(folder: Folder, manifest: Manifest) -> None:
                 create_markdown_artifact(image, _key(folder, "picture"), "The last sample")
 
 
-def _table(folder: Folder, what: str, title: str, rows: list[dict[str, Any]]) -> None:
-    if len(rows) > _MOST_ROWS:
-        title += f" ({_MOST_ROWS:,} of {len(rows):,})"
-    create_table_artifact(rows[:_MOST_ROWS], _key(folder, what), title)
+def _table(folder: LocalStore, what: str, title: str, rows: list[dict[str, Any]]) -> None:
+    if len(rows) > _MAX_ROWS:
+        title += f" ({_MAX_ROWS:,} of {len(rows):,})"
+    create_table_artifact(rows[:_MAX_ROWS], _key(folder, what), title)
 
 
-def _key(folder: Folder, what: str) -> str:
+def _key(folder: LocalStore, what: str) -> str:
     return f"{what}-{dataset_name(folder)}"

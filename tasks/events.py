@@ -7,14 +7,14 @@ from prefect.events import emit_event
 from simshard.model.handoffs import Rejection
 from simshard.model.reports import rejection_lines
 from simshard.model.wording import printable
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.state.run_locks import dataset_name
 
-_MOST_RUNS = 50
-_LONGEST_TEXT = 2000
+_MAX_RUNS = 50
+_MAX_TEXT_LENGTH = 2000
 
 
-def emit(event: str, folder: Folder, text: str, runs: Sequence[Rejection] = ()) -> None:
+def emit(event: str, folder: LocalStore, text: str, runs: Sequence[Rejection] = ()) -> None:
     """`text` is a whole message for a person, and `runs` the same runs for a program."""
     lines = [f"{folder.root.name}: {text}", *rejection_lines(list(runs), "", "`simshard info`")[1:]]
     emit_event(
@@ -24,11 +24,11 @@ def emit(event: str, folder: Folder, text: str, runs: Sequence[Rejection] = ()) 
             "prefect.resource.name": printable(folder.root.name),
         },
         payload={
-            "text": printable("\n".join(lines))[:_LONGEST_TEXT],
+            "text": printable("\n".join(lines))[:_MAX_TEXT_LENGTH],
             "dataset": printable(str(folder.root)),
             "runs": [
-                {"run": each.run, "reason": each.reason[:_LONGEST_TEXT]}
-                for each in runs[:_MOST_RUNS]
+                {"run": each.run, "reason": each.reason[:_MAX_TEXT_LENGTH]}
+                for each in runs[:_MAX_RUNS]
             ],
         },
     )

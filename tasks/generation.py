@@ -5,7 +5,7 @@ from prefect import get_run_logger
 from simshard.config.settings import Config
 from simshard.execution import progress
 from simshard.execution.executors import Executor
-from simshard.model.handoffs import Batch, Discovery, Part, Screening, Tally
+from simshard.model.handoffs import Discovery, IngestCounts, Part, RunBatch, Screening
 from simshard.model.wording import size_of
 from simshard.stages.discover import discover as discover_runs
 from simshard.stages.generate import generate as generate_part
@@ -24,14 +24,14 @@ def discover(config: Config) -> Discovery:
 
 
 @stage("validate")
-def validate(config: Config, discovery: Discovery, executor: Executor) -> list[list[Batch]]:
+def validate(config: Config, discovery: Discovery, executor: Executor) -> list[list[RunBatch]]:
     waves = validate_settings(config, discovery, executor)
     get_run_logger().info("Batches in each wave: %s", [len(wave) for wave in waves])
     return waves
 
 
 @stage("generate {batch.name}")
-def generate(batch: Batch, executor: Executor, config: Config) -> Part:
+def generate(batch: RunBatch, executor: Executor, config: Config) -> Part:
     part = generate_part(config, batch, executor, is_last_try())
     get_run_logger().info(
         "Read %d of %d runs, %s", part.num_samples, batch.num_runs, size_of(part.nbytes)
@@ -41,11 +41,13 @@ def generate(batch: Batch, executor: Executor, config: Config) -> Part:
 
 
 @stage("screen")
-def screen(config: Config, discovery: Discovery, parts: list[Part], before: Tally) -> Screening:
+def screen(
+    config: Config, discovery: Discovery, parts: list[Part], before: IngestCounts
+) -> Screening:
     screening = screen_parts(config, discovery, parts, before)
-    log, tally = get_run_logger(), screening.tally
-    log.info("So far %d runs passed and %d failed", tally.passed, tally.failed)
-    for warning in [*tally.warnings, *screening.change.drift]:
+    log, counts = get_run_logger(), screening.counts
+    log.info("So far %d runs passed and %d failed", counts.passed, counts.failed)
+    for warning in [*counts.warnings, *screening.change.drift]:
         log.warning("%s", warning)
     for name in ("write", "verify"):
         progress.expect(name, len(screening.plans), "shards")

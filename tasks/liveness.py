@@ -12,43 +12,45 @@ from prefect.exceptions import ObjectNotFound
 from prefect.states import Crashed
 
 from simshard.model import signals
-from simshard.store.local import Folder
-from simshard.store.state.run_locks import dead_flow_runs, life_sign
+from simshard.store.local import LocalStore
+from simshard.store.state.run_locks import run_lock_file, stale_run_locks
 from simshard.tasks.events import emit
 
 _DIED = "Its process was killed. The dataset is whole, and the next run takes up the work."
-_LONGEST_START = timedelta(minutes=5)
+_MAX_START_TIME = timedelta(minutes=5)
 _BEGUN = {"type": {"any_": ["PENDING", "RUNNING"]}}
 _UNFINISHED = {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING", "SCHEDULED"]}}
 
 
-def close_dead_runs(folder: Folder) -> None:
+def close_dead_runs(folder: LocalStore) -> None:
     """A free lock proves a death at once, where a missing heartbeat takes minutes."""
     with get_client(sync_client=True) as client:
-        for sign in dead_flow_runs(folder):
+        for sign in stale_run_locks(folder):
             # It may be a command's own sign, or have run against another server.
             with suppress(ObjectNotFound, ValueError):
                 _close(client, folder, client.read_flow_run(UUID(sign.name)))
             sign.unlink(missing_ok=True)
 
 
-def close_stillborn_runs(folder: Folder, deployments: list[UUID], suspects: set[UUID]) -> set[UUID]:
+def close_stillborn_runs(
+    folder: LocalStore, deployments: list[UUID], suspects: set[UUID]
+) -> set[UUID]:
     """For deployed runs that were killed as they started, before they left a sign. A living run
     lacks one for a moment at each end, so only the `suspects` of the last call are closed."""
     ours = FlowRunFilter.model_validate({"deployment_id": {"any_": deployments}, "state": _BEGUN})
     unsigned = set()
     with get_client(sync_client=True) as client:
         for run in client.read_flow_runs(flow_run_filter=ours):
-            if run.state is None or life_sign(folder, run.id).exists():
+            if run.state is None or run_lock_file(folder, run.id).exists():
                 continue
-            if run.state.is_running() or datetime.now(UTC) - run.state.timestamp > _LONGEST_START:
+            if run.state.is_running() or datetime.now(UTC) - run.state.timestamp > _MAX_START_TIME:
                 unsigned.add(run.id)
                 if run.id in suspects:
                     _close(client, folder, run)
     return unsigned
 
 
-def close_killed_commands(folder: Folder) -> None:
+def close_killed_commands(folder: LocalStore) -> None:
     """For a command that holds the dataset's lock. Each takes that before it makes its flow run,
     so any other's that has no sign is dead."""
     undeployed = FlowRunFilter.model_validate(
@@ -59,11 +61,11 @@ def close_killed_commands(folder: Folder) -> None:
         for run in client.read_flow_runs(flow_filter=ingests, flow_run_filter=undeployed):
             config = run.parameters.get("config")
             is_ours = isinstance(config, dict) and config.get("output") == str(folder.root)
-            if is_ours and not life_sign(folder, run.id).exists():
+            if is_ours and not run_lock_file(folder, run.id).exists():
                 _close(client, folder, client.read_flow_run(run.id))
 
 
-def _close(client: SyncPrefectClient, folder: Folder, run: FlowRun) -> None:
+def _close(client: SyncPrefectClient, folder: LocalStore, run: FlowRun) -> None:
     """Prefect's runner may have seen the death first, but it leaves the tasks Running."""
     has_ended = run.state is not None and run.state.is_final()
     if not has_ended:

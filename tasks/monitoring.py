@@ -14,11 +14,11 @@ from simshard.execution import progress
 from simshard.model import signals
 from simshard.model.errors import describe, explain
 from simshard.model.reports import Publication, Report, rejection_lines
-from simshard.model.wording import harmless
+from simshard.model.wording import escape_control_chars
 from simshard.store.commit import check_writable
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.state.ledger import read_ledger, rejections
-from simshard.store.state.run_locks import alive
+from simshard.store.state.run_locks import holding_run_lock
 from simshard.tasks import artifacts
 from simshard.tasks.events import emit
 from simshard.tasks.liveness import close_dead_runs
@@ -27,7 +27,7 @@ R = TypeVar("R", bound=Report)
 
 
 class Monitor:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: LocalStore) -> None:
         self._folder = folder
 
     def conclude(self, report: R, publication: Publication | None = None, idle: bool = False) -> R:
@@ -51,7 +51,7 @@ class Monitor:
 
 @contextmanager
 def announcing_failure(dataset: Path) -> Iterator[None]:
-    folder = Folder(dataset)
+    folder = LocalStore(dataset)
     try:
         yield
     except Exception as error:
@@ -71,10 +71,10 @@ def announcing_failure(dataset: Path) -> Iterator[None]:
 @contextmanager
 def monitored(dataset: Path, stages: Sequence[str]) -> Iterator[Monitor]:
     """`stages` are those that count towards the progress."""
-    folder = Folder(dataset)
+    folder = LocalStore(dataset)
     with announcing_failure(dataset):
         check_writable(folder)
-        with alive(folder, flow_run.id):
+        with holding_run_lock(folder, flow_run.id):
             with _optional("the end of earlier runs"):
                 close_dead_runs(folder)
             bar = artifacts.Progress(folder, stages)
@@ -100,4 +100,4 @@ def _tell_the_console(lines: list[str]) -> None:
     """Of `simshard serve`, or of a worker. A command prints its own result."""
     if deployment.id:
         heading = f"{datetime.now():%Y-%m-%d %H:%M:%S} {flow_run.name}:"
-        print(harmless("\n  ".join([heading, *lines])), file=sys.stderr, flush=True)
+        print(escape_control_chars("\n  ".join([heading, *lines])), file=sys.stderr, flush=True)

@@ -10,13 +10,13 @@ from simshard.model.errors import SimshardError
 from simshard.model.reports import Publication
 from simshard.stages.publish import local_version_stands
 from simshard.stages.publish import publish as publish_dataset
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.tasks.policy import stage
 
 
 @stage("publish {hub.repo}")
 def publish(dataset: Path, hub: Hub) -> Publication:
-    with local_version_stands(Folder(dataset)):
+    with local_version_stands(LocalStore(dataset)):
         token = _secret(hub.token_secret) if hub.token_secret else None
     publication = publish_dataset(dataset, hub, token=token)
     get_run_logger().info("Version %d is at %s", publication.version, publication.url)

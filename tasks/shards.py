@@ -7,11 +7,11 @@ from simshard.execution import progress
 from simshard.execution.executors import Executor
 from simshard.model import signals
 from simshard.model.handoffs import (
-    Batch,
     Discovery,
+    IngestCounts,
+    RunBatch,
     Screening,
     ShardPlan,
-    Tally,
     VerifiedShard,
     WrittenShard,
 )
@@ -19,7 +19,7 @@ from simshard.model.wording import size_of
 from simshard.stages.commit import commit_wave
 from simshard.stages.verify import verify as verify_stage
 from simshard.stages.write import write as write_stage
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.tasks.events import emit
 from simshard.tasks.policy import stage
 
@@ -46,12 +46,12 @@ def commit(
     discovery: Discovery,
     screening: Screening,
     verified: list[VerifiedShard],
-    later_waves: list[list[Batch]],
-) -> Tally:
-    tally = commit_wave(config, discovery, screening, verified, later_waves)
-    folder = Folder(config.output)
+    later_waves: list[list[RunBatch]],
+) -> IngestCounts:
+    counts = commit_wave(config, discovery, screening, verified, later_waves)
+    folder = LocalStore(config.output)
     if screening.rejections:
         emit(signals.QUARANTINED, folder, "runs went to quarantine.", screening.rejections)
     if screening.change.drift:
         emit(signals.DRIFTED, folder, "\n  ".join(["fields drifted.", *screening.change.drift]))
-    return tally
+    return counts

@@ -2,29 +2,31 @@
 
 from prefect import get_run_logger
 
-from simshard.config.settings import Upkeep
+from simshard.config.settings import DatasetConfig
 from simshard.execution import progress
 from simshard.maintenance.audit import audit as audit_folder
 from simshard.maintenance.compact import commit_merging, plan_merging
-from simshard.model.handoffs import Merging, VerifiedShard
+from simshard.model.handoffs import MergePlan, VerifiedShard
 from simshard.model.reports import Audit, Compaction
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.tasks.policy import stage
 
 
 @stage("check every byte")
-def audit(upkeep: Upkeep) -> Audit:
-    return audit_folder(Folder(upkeep.output))
+def audit(config: DatasetConfig) -> Audit:
+    return audit_folder(LocalStore(config.output))
 
 
 @stage("find small shards")
-def plan_merge(upkeep: Upkeep) -> Merging:
-    merging = plan_merging(upkeep)
+def plan_merge(config: DatasetConfig) -> MergePlan:
+    merging = plan_merging(config)
     get_run_logger().info("Shards to merge, by split: %s", merging.merged)
     progress.expect("verify", len(merging.plans), "shards")
     return merging
 
 
 @stage("commit and prune")
-def commit_merge(upkeep: Upkeep, merging: Merging, verified: list[VerifiedShard]) -> Compaction:
-    return commit_merging(upkeep, merging, verified)
+def commit_merge(
+    config: DatasetConfig, merging: MergePlan, verified: list[VerifiedShard]
+) -> Compaction:
+    return commit_merging(config, merging, verified)

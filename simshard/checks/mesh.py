@@ -19,7 +19,7 @@ from simshard.model.tree import (
 _HOLDERS = ("GridCoordinates_t", "FlowSolution_t", "DiscreteData_t")
 
 
-class Fit(TypedDict):
+class SizeCheck(TypedDict):
     """An array's size, and the size that the mesh calls for."""
 
     path: str
@@ -29,7 +29,7 @@ class Fit(TypedDict):
     basis: str
 
 
-class Reach(TypedDict):
+class ConnectivityRange(TypedDict):
     """The range of a connectivity's numbers, which must lie in 1..limit."""
 
     path: str
@@ -40,10 +40,10 @@ class Reach(TypedDict):
     unit: str
 
 
-def measure_mesh(data: dict[float, Node]) -> tuple[list[Fit], list[Reach]]:
+def measure_mesh(data: dict[float, Node]) -> tuple[list[SizeCheck], list[ConnectivityRange]]:
     """One measurement per array: at the first time that is wrong, if there is one."""
-    fits: dict[str, Fit] = {}
-    reaches: dict[str, Reach] = {}
+    fits: dict[str, SizeCheck] = {}
+    reaches: dict[str, ConnectivityRange] = {}
     for time in sorted(data):
         for base in children(data[time], "CGNSBase_t"):
             for zone in children(base, "Zone_t"):
@@ -65,9 +65,11 @@ def measure_mesh(data: dict[float, Node]) -> tuple[list[Fit], list[Reach]]:
     return list(fits.values()), list(reaches.values())
 
 
-def _fits(zone: Node, sizes: Array, path: str, time: float) -> Iterator[Fit]:
-    def fit(names: str, size: int, expected: int, basis: str) -> Fit:
-        return Fit(path=f"{path}/{names}", time=time, size=size, expected=expected, basis=basis)
+def _fits(zone: Node, sizes: Array, path: str, time: float) -> Iterator[SizeCheck]:
+    def fit(names: str, size: int, expected: int, basis: str) -> SizeCheck:
+        return SizeCheck(
+            path=f"{path}/{names}", time=time, size=size, expected=expected, basis=basis
+        )
 
     for holder in zone[2]:
         if holder[3] in _HOLDERS and (extent := _extent(holder, sizes)):
@@ -121,7 +123,7 @@ def _element_type(code: int) -> str:
     return ELEMENT_TYPES[int(code)]
 
 
-def _reaches(zone: Node, num_points: int, path: str, time: float) -> Iterator[Reach]:
+def _reaches(zone: Node, num_points: int, path: str, time: float) -> Iterator[ConnectivityRange]:
     for section, element, connectivity, _ in _sections(zone):
         limit, unit = num_points, "point"
         numbers = _without_markers(connectivity, element, value_of(section, "ElementStartOffset"))
@@ -133,7 +135,9 @@ def _reaches(zone: Node, num_points: int, path: str, time: float) -> Iterator[Re
         if numbers.size:
             low, high = int(numbers.min()), int(numbers.max())
             where = f"{path}/{section[0]}/ElementConnectivity"
-            yield Reach(path=where, time=time, low=low, high=high, limit=limit, unit=unit)
+            yield ConnectivityRange(
+                path=where, time=time, low=low, high=high, limit=limit, unit=unit
+            )
 
 
 def _without_markers(connectivity: Array, element: str, starts: Array | None) -> Array:

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from simshard.config.settings import EVERY_SPLIT, Checks, FieldRule
 from simshard.model.tree import names_feature
-from simshard.model.wording import nearest
+from simshard.model.wording import did_you_mean
 
 
 def matches(name: str, path: str) -> bool:
@@ -34,7 +34,7 @@ def idle_rules(checks: Checks, paths: Collection[str]) -> list[str]:
     """A warning for each rule that matches nothing, since a mistyped name checks nothing."""
     leaves = {path.rpartition("/")[2] for path in paths}
     return [
-        f"checks.fields.{name} matches no field, so it checked nothing.{nearest(name, leaves)}"
+        f"checks.fields.{name} matches no field, so it checked nothing.{did_you_mean(name, leaves)}"
         for name in checks.fields
         if not any(matches(name, path) for path in paths)
     ]

@@ -17,7 +17,7 @@ from simshard.model.wording import counted, listed
 from simshard.sources.choosing import TIME_TOLERANCE
 from simshard.store.catalog.rows import FeatureRow, Row
 
-_MOST_FINDINGS = 3
+_MAX_FINDINGS = 3
 
 Finding = dict[str, Any]
 
@@ -171,9 +171,9 @@ def _reasons(tables: list[tuple[dict[str, Check], list[Finding]]]) -> dict[str, 
 
 
 def _reason(failures: list[tuple[Check, Finding]]) -> str:
-    problems = [check.problem(finding) for check, finding in failures[:_MOST_FINDINGS]]
-    if len(failures) > _MOST_FINDINGS:
-        problems.append(f"and {len(failures) - _MOST_FINDINGS} more")
+    problems = [check.problem(finding) for check, finding in failures[:_MAX_FINDINGS]]
+    if len(failures) > _MAX_FINDINGS:
+        problems.append(f"and {len(failures) - _MAX_FINDINGS} more")
     check, finding = failures[0]
     return f"{'; '.join(problems)}. {check.remedy.format_map(finding)}"
 

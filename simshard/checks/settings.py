@@ -3,8 +3,8 @@
 from simshard.config.settings import DEFAULT_SPLIT, EVERY_SPLIT, Config
 from simshard.config.sources import Parameters
 from simshard.model.errors import UsageError
-from simshard.model.wording import counted, listed, nearest
-from simshard.sources.parameters.join import MOST_LISTED, Rows, joined, rows_of
+from simshard.model.wording import counted, did_you_mean, listed
+from simshard.sources.parameters.join import MAX_LISTED, Rows, joined, rows_of
 from simshard.sources.plaid_dataset import dataset_entries, is_plaid_dataset
 from simshard.sources.runs import list_runs
 
@@ -33,7 +33,7 @@ def _check_names(config: Config, parameters: Parameters, sources: list[Rows]) ->
         for name in names:
             if name and name not in columns:
                 raise UsageError(
-                    f'{key}: {holder} no column "{name}".{nearest(name, columns)} '
+                    f'{key}: {holder} no column "{name}".{did_you_mean(name, columns)} '
                     f"The columns are: {listed(columns, 30)}."
                 )
 
@@ -50,10 +50,10 @@ def _check_values(parameters: Parameters, sources: list[Rows]) -> None:
         faults = schema_faults(parameters.pandera, values, places, first.table.id_column)
     if not faults:
         return
-    if len(faults) > MOST_LISTED:
-        faults[MOST_LISTED:] = [f"... and {len(faults) - MOST_LISTED:,} more."]
+    if len(faults) > MAX_LISTED:
+        faults[MAX_LISTED:] = [f"... and {len(faults) - MAX_LISTED:,} more."]
     if parameters.file and first.problems:
-        runs = listed(first.problems, MOST_LISTED)
+        runs = listed(first.problems, MAX_LISTED)
         faults.append(
             f"{parameters.file.name} has no row for {counted(len(first.problems), 'run')}: {runs}."
         )
@@ -76,6 +76,6 @@ def _check_splits(config: Config, sources: list[Rows]) -> None:
         names = set(rule.fractions)
     for name in config.checks.required.keys() - names - {EVERY_SPLIT}:
         raise UsageError(
-            f'checks.required: there is no split "{name}".{nearest(name, names)} '
+            f'checks.required: there is no split "{name}".{did_you_mean(name, names)} '
             f"The splits are: {listed(sorted(names))}."
         )

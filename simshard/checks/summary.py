@@ -4,8 +4,8 @@ from typing import TypedDict
 
 import numpy as np
 
-from simshard.checks.mesh import Fit, Reach, measure_mesh
-from simshard.codec.flatten import Flat
+from simshard.checks.mesh import ConnectivityRange, SizeCheck, measure_mesh
+from simshard.codec.flatten import FlatSample
 from simshard.model.tree import Node
 from simshard.store.catalog.rows import FeatureRow
 
@@ -13,15 +13,15 @@ from simshard.store.catalog.rows import FeatureRow
 class Summary(TypedDict):
     notes: list[str]  # from its reader
     last_time: float
-    fits: list[Fit]
-    reaches: list[Reach]
+    fits: list[SizeCheck]
+    reaches: list[ConnectivityRange]
     # By path, where the first such value is, in words.
     first_nan: dict[str, str]
     first_inf: dict[str, str]
 
 
 def summarise(
-    data: dict[float, Node], flat: Flat, rows: list[FeatureRow], notes: list[str]
+    data: dict[float, Node], flat: FlatSample, rows: list[FeatureRow], notes: list[str]
 ) -> Summary:
     fits, reaches = measure_mesh(data)
     features = [n for n, each in enumerate(flat.outline.features) if each.kind != "structure"]
@@ -36,7 +36,7 @@ def summarise(
     )
 
 
-def _first(flat: Flat, feature: int, test: np.ufunc) -> str:
+def _first(flat: FlatSample, feature: int, test: np.ufunc) -> str:
     arrays = (
         (time, flat.blocks[feature][place][0])
         for time, place in zip(flat.times, flat.outline.features[feature].at, strict=True)

@@ -84,7 +84,7 @@ def _prefect() -> str:
 
     from simshard.cli.server.address import served
     from simshard.cli.server.connection import prefect_server
-    from simshard.remote.source import without_credentials
+    from simshard.remote.transport import without_credentials
 
     if not (url := get_current_settings().api.url):
         if running := served():

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 import typer
 
 from simshard.model.errors import SimshardError, UsageError, explain
-from simshard.model.wording import harmless
+from simshard.model.wording import escape_control_chars
 
 Show = Callable[[Any, list[str]], None]
 
@@ -46,7 +46,7 @@ def command(as_json: bool, debug: bool) -> Iterator[Show]:
 
 def as_text(result: Any, lines: list[str], as_json: bool) -> str:
     if not as_json:
-        return harmless("\n".join(lines))
+        return escape_control_chars("\n".join(lines))
     # json.dumps keeps to ASCII, which any terminal or pipe can take.
     document = result if isinstance(result, dict) else json.loads(result.model_dump_json())
     return json.dumps(document, indent=2)
@@ -60,7 +60,7 @@ def _fail(error: Exception, status: int, as_json: bool) -> NoReturn:
         message += "\nThis was not expected; --debug shows where it came from."
     quarantined = getattr(error, "quarantined", [])
     lines = [*rejection_lines(quarantined, "Failed:", "--json"), f"error: {message}"]
-    print(harmless("\n".join(lines)), file=sys.stderr)
+    print(escape_control_chars("\n".join(lines)), file=sys.stderr)
     if as_json:
         rejections = [each.model_dump() for each in quarantined]
         print(json.dumps({"error": message, "quarantined": rejections}, indent=2))
@@ -71,7 +71,7 @@ class _AboveTheBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         from simshard.execution.progress import stderr
 
-        stderr.print(harmless(record.getMessage()))
+        stderr.print(escape_control_chars(record.getMessage()))
 
 
 def _set_up_process(debug: bool) -> None:

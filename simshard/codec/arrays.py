@@ -27,7 +27,7 @@ _TWO_THREADS_BYTES = 4 << 20
 _PIECE_BYTES = 1 << 21
 
 
-class Wanted:
+class ReadPlan:
     """Which arrays to load, each into a numbered slot. Slot 0 stands for no value. It serves any
     sample with the same outline."""
 
@@ -62,7 +62,7 @@ class ArrayLoader(NamedTuple):
     verify: bool
     in_pieces: bool = False
 
-    def load(self, wanted: Wanted) -> list[Any]:
+    def load(self, wanted: ReadPlan) -> list[Any]:
         """By slot."""
         arrays = [each if each is None else each.copy("K") for each in wanted.inline]
         pieces = sorted(self._pieces(wanted.stretches), reverse=True) if self.in_pieces else []

@@ -5,11 +5,11 @@ from collections.abc import Collection, Container, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from simshard.codec.arrays import ArrayLoader, Fetch, Wanted
+from simshard.codec.arrays import ArrayLoader, Fetch, ReadPlan
 from simshard.codec.checksums import checksum
 from simshard.codec.description import Description, FeatureInfo, parse_time
 from simshard.codec.extras import StoredExtras
-from simshard.codec.skeletons import REMEMBERED
+from simshard.codec.skeletons import CACHE_SIZE
 from simshard.model.errors import DamageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Node
@@ -30,7 +30,7 @@ class _Outlined:
 
 
 class _Plan(NamedTuple):
-    wanted: Wanted
+    wanted: ReadPlan
     numbers: tuple[int | None, ...]  # None, and each feature that is read
     # Each step's time and skeleton, and the slot of each of `numbers`.
     steps: list[tuple[float, Node, tuple[int, ...]]]
@@ -75,11 +75,11 @@ def _built(skeletons: list[Node], values: dict[int | None, Any]) -> list[Node]:
     ]
 
 
-@lru_cache(REMEMBERED)
+@lru_cache(CACHE_SIZE)
 def _plan(
     outlined: _Outlined, chosen: Sequence[int] | None, paths: Collection[str] | None
 ) -> _Plan:
-    description, wanted = outlined.description, Wanted()
+    description, wanted = outlined.description, ReadPlan()
     steps = range(len(description["times"])) if chosen is None else chosen
     features = description["features"]
     columns: dict[int | None, list[int]] = {None: [0] * len(steps)}

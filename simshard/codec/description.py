@@ -8,7 +8,7 @@ from typing import Any, NotRequired, TypedDict, cast
 from pydantic_core import from_json
 
 from simshard.codec.checksums import plain_json, to_json
-from simshard.codec.skeletons import REMEMBERED
+from simshard.codec.skeletons import CACHE_SIZE
 from simshard.model.errors import DamageError
 from simshard.model.manifest import Kind
 from simshard.model.tree import Node
@@ -75,7 +75,7 @@ def parse_description(text: bytes) -> Description:
     return cast(Description, {"run": run, **outline, "members": members})
 
 
-@lru_cache(REMEMBERED)
+@lru_cache(CACHE_SIZE)
 def _parse_outline(text: bytes) -> Any:
     return json.loads(b"{%s}" % text)
 

@@ -16,9 +16,9 @@ from simshard.codec.description import (
     npy_header,
     outline_json,
 )
-from simshard.codec.flatten import Feature, Flat, Form, Outline, block_of
+from simshard.codec.flatten import ArraySpec, Feature, FlatSample, Outline, block_of
 from simshard.codec.member_names import member_names
-from simshard.codec.skeletons import REMEMBERED
+from simshard.codec.skeletons import CACHE_SIZE
 from simshard.config.settings import Encoding
 from simshard.model.errors import SampleError
 
@@ -43,7 +43,7 @@ class _Member(NamedTuple):
     is_shareable: bool
 
 
-def encode(flat: Flat, run: str, encoding: Encoding, extras: dict[str, bytes]) -> Encoded:
+def encode(flat: FlatSample, run: str, encoding: Encoding, extras: dict[str, bytes]) -> Encoded:
     """The buffers are the sample's own memory wherever that is little-endian and contiguous."""
     is_gzip = encoding.compression == "gzip"
     outline, planned = _plan(flat.outline, ".npy.gz" if is_gzip else ".npy")
@@ -75,7 +75,7 @@ def encode(flat: Flat, run: str, encoding: Encoding, extras: dict[str, bytes]) -
     return Encoded(description_json(run, outline, members), members, contents)
 
 
-@lru_cache(REMEMBERED)
+@lru_cache(CACHE_SIZE)
 def _plan(outline: Outline, ending: str) -> tuple[bytes, list[_Member]]:
     """The outline as it stands in a description, and the members."""
     features: list[FeatureInfo] = []
@@ -122,7 +122,7 @@ def _stored_dtype(dtype: str) -> str:
     return dtype.replace(">", "<")
 
 
-def _array_info(form: Form) -> ArrayInfo:
+def _array_info(form: ArraySpec) -> ArrayInfo:
     dtype, shape, fortran, inline = form
     info: ArrayInfo = {"dtype": dtype, "shape": list(shape)}
     if fortran:

@@ -9,7 +9,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from simshard.codec.member_names import LONGEST_MEMBER_NAME
+from simshard.codec.member_names import MAX_MEMBER_NAME_LENGTH
 from simshard.codec.npy import check_npy, check_npz
 from simshard.model.errors import DamageError, SampleError, describe
 
@@ -54,10 +54,10 @@ def encode_extras(sample: Any) -> dict[str, bytes]:
 
 
 def _check_name(name: object) -> None:
-    pattern = rf"[A-Za-z0-9][A-Za-z0-9_.-]{{0,{LONGEST_MEMBER_NAME - 1}}}"
+    pattern = rf"[A-Za-z0-9][A-Za-z0-9_.-]{{0,{MAX_MEMBER_NAME_LENGTH - 1}}}"
     if not isinstance(name, str) or not re.fullmatch(pattern, name):
         raise SampleError(
-            f"the extra {name!r} needs a name of up to {LONGEST_MEMBER_NAME} ASCII letters, "
+            f"the extra {name!r} needs a name of up to {MAX_MEMBER_NAME_LENGTH} ASCII letters, "
             "digits, '_', '.' or '-'"
         )
     if extension_of(name) not in EXTENSIONS:

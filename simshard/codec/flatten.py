@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simshard.codec.checksums import checksum
-from simshard.codec.skeletons import REMEMBERED, Listing, Names, listing_of, skeletons_of
+from simshard.codec.skeletons import CACHE_SIZE, Listing, Names, listing_of, skeletons_of
 from simshard.model.errors import SampleError
 from simshard.model.manifest import Kind
 from simshard.model.tree import Array, Node
@@ -24,9 +24,9 @@ _LITTLE = "<|=" if sys.byteorder == "little" else "<|"
 
 # An array's dtype and shape, whether it is column-major, and its bytes if they are inline. The
 # dtype is text, since numpy calls some different ones equal.
-Form = tuple[str, tuple[int, ...], bool, bytes | None]
+ArraySpec = tuple[str, tuple[int, ...], bool, bytes | None]
 # An array, its little-endian bytes, and their checksum.
-Block = tuple[Array, Array, str]
+ArrayBlock = tuple[Array, Array, str]
 
 
 class Feature(NamedTuple):
@@ -35,7 +35,7 @@ class Feature(NamedTuple):
     names: Names
     kind: Kind
     at: tuple[int | None, ...]
-    forms: tuple[Form, ...]
+    forms: tuple[ArraySpec, ...]
 
     @property
     def path(self) -> str:
@@ -53,10 +53,10 @@ class Outline:
     features: tuple[Feature, ...]
 
 
-class Flat(NamedTuple):
+class FlatSample(NamedTuple):
     times: list[float]
     outline: Outline
-    blocks: list[dict[int, Block]]  # for each feature, by place. Inline arrays have none.
+    blocks: list[dict[int, ArrayBlock]]  # for each feature, by place. Inline arrays have none.
 
 
 def trees_of(sample: Any) -> dict[float, Node]:
@@ -78,7 +78,7 @@ def _time(key: object) -> float:
     return float(key)
 
 
-def flatten(data: dict[float, Node]) -> Flat:
+def flatten(data: dict[float, Node]) -> FlatSample:
     """Take apart what `trees_of` gave."""
     listings: dict[Listing, int] = {}
     steps = [
@@ -98,10 +98,10 @@ def flatten(data: dict[float, Node]) -> Flat:
         blocks.append(held)
     tree_at = tuple([skeletons.tree_of[number] for number, _ in steps])
     outline = _outline(tuple(map(repr, data)), skeletons.trees, tree_at, tuple(features))
-    return Flat(list(data), outline, blocks)
+    return FlatSample(list(data), outline, blocks)
 
 
-@lru_cache(REMEMBERED)
+@lru_cache(CACHE_SIZE)
 def _outline(
     times: tuple[str, ...], trees: tuple[Any, ...], tree_at: tuple[int, ...], features: Any
 ) -> Outline:
@@ -110,14 +110,14 @@ def _outline(
 
 def _distinct(
     column: list[Any], names: Names, may_inline: bool
-) -> tuple[tuple[int | None, ...], tuple[Form, ...], dict[int, Block]]:
+) -> tuple[tuple[int | None, ...], tuple[ArraySpec, ...], dict[int, ArrayBlock]]:
     """For each step the place of its value among the distinct ones, and their forms and blocks."""
     if len(column) == 1 and column[0] is not None:
         form, block = _taken_apart(column[0], names, may_inline)
         return (0,), (form,), {0: block} if block else {}
     by_identity: dict[int, int | None] = {id(None): None}
-    by_content: dict[tuple[Form, str | None], int] = {}
-    blocks: dict[int, Block] = {}
+    by_content: dict[tuple[ArraySpec, str | None], int] = {}
+    blocks: dict[int, ArrayBlock] = {}
     for value in column:
         if id(value) not in by_identity:
             form, block = _taken_apart(value, names, may_inline)
@@ -129,7 +129,7 @@ def _distinct(
     return at, tuple([form for form, _ in by_content]), blocks
 
 
-def _taken_apart(value: Any, names: Names, may_inline: bool) -> tuple[Form, Block | None]:
+def _taken_apart(value: Any, names: Names, may_inline: bool) -> tuple[ArraySpec, ArrayBlock | None]:
     array = value if type(value) is np.ndarray else _as_array(value, names)
     dtype, fortran = array.dtype, array.ndim > 1 and array.flags.fnc
     if dtype.kind not in STORABLE_KINDS or not dtype.itemsize:
@@ -157,7 +157,7 @@ def _as_array(value: Any, names: Names) -> Array:
         raise SampleError(f'"{path}" is not an array: {error}') from error
 
 
-def block_of(array: Array, fortran: bool) -> Block:
+def block_of(array: Array, fortran: bool) -> ArrayBlock:
     raw = _little_endian(array).ravel("F" if fortran else "C").view(np.uint8)
     return array, raw, checksum(raw)
 

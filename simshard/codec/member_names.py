@@ -7,14 +7,14 @@ from functools import lru_cache
 from simshard.codec.checksums import checksum_of_json
 
 # A tar header holds 100 bytes of name.
-LONGEST_MEMBER_NAME = 100 - len("sample_000000000.")
+MAX_MEMBER_NAME_LENGTH = 100 - len("sample_000000000.")
 _ORDINARY = re.compile(r"(?!.*__)[A-Za-z0-9](?:[A-Za-z0-9_.-]*[A-Za-z0-9])?")
 
 
 @lru_cache(64)
 def member_names(features: tuple[tuple[str, ...], ...], ending: str) -> list[str]:
     """A name for each of one sample's members, given the node names on the path to each."""
-    longest = LONGEST_MEMBER_NAME - len(ending)
+    longest = MAX_MEMBER_NAME_LENGTH - len(ending)
     stems = ["__".join(names) for names in features]
     # webdataset lower-cases member names, so P and p must differ in more than case.
     uses = Counter(stem.lower() for stem in stems)

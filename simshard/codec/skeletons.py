@@ -12,7 +12,7 @@ Listing = tuple[tuple[str, str, bool, int], ...]
 Names = tuple[str, ...]
 
 # A sample mostly resembles those before it, so what follows from so many outlines is kept.
-REMEMBERED = 4
+CACHE_SIZE = 4
 
 _SEQUENCES = list, tuple
 _KIND_BELOW: dict[str, Kind] = {
@@ -59,7 +59,7 @@ def _list(nodes: Any, listing: list[Any], values: list[Any]) -> Names | None:
     return None
 
 
-@lru_cache(REMEMBERED)
+@lru_cache(CACHE_SIZE)
 def skeletons_of(listings: tuple[Listing, ...]) -> Skeletons:
     numbers: dict[tuple[Names, Kind, int], int] = {}
     trees: dict[Any, int] = {}

@@ -16,13 +16,13 @@ from simshard.model.errors import UsageError
 Model = TypeVar("Model", bound=BaseModel)
 
 
-_MOST_BYTES, _MOST_VALUES, _DEEPEST = 256_000, 20_000, 16
+_MAX_BYTES, _MAX_VALUES, _MAX_DEPTH = 256_000, 20_000, 16
 # For the mistakes that an editor does not show.
 _HINTS = {
     r"(?m)^ *\t": " Indent with spaces, not tabs.",
     "\N{NO-BREAK SPACE}": " The file has a no-break space, which YAML does not take for a space.",
 }
-_TOO_DEEP = f"it is nested more than {_DEEPEST} deep"
+_TOO_DEEP = f"it is nested more than {_MAX_DEPTH} deep"
 
 
 class _Loader(yaml.SafeLoader):
@@ -35,13 +35,13 @@ class _Loader(yaml.SafeLoader):
 
     def fetch_more_tokens(self) -> None:
         # The scanner looks far ahead among open brackets, and slowly.
-        if self.flow_level > _DEEPEST:
+        if self.flow_level > _MAX_DEPTH:
             raise self._beyond(_TOO_DEEP)
         super().fetch_more_tokens()
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         before, is_alias = self._count, self.check_event(yaml.AliasEvent)
-        if self._depth == _DEEPEST:
+        if self._depth == _MAX_DEPTH:
             raise self._beyond(_TOO_DEEP)
         self._depth += 1
         node = super().compose_node(parent, index)
@@ -53,12 +53,12 @@ class _Loader(yaml.SafeLoader):
             height = max((self._extents[id(each)][1] for each in inner), default=0)
             self._extents[id(node)] = self._count - before + 1, height + 1
         # An alias inside its own anchor has no end.
-        size, height = self._extents.get(id(node), (0, _DEEPEST + 1))
+        size, height = self._extents.get(id(node), (0, _MAX_DEPTH + 1))
         self._count = before + size
-        if self._depth + height > _DEEPEST:
+        if self._depth + height > _MAX_DEPTH:
             raise self._beyond(_TOO_DEEP)
-        if self._count > _MOST_VALUES:
-            raise self._beyond(f"it has more than {_MOST_VALUES:,} values")
+        if self._count > _MAX_VALUES:
+            raise self._beyond(f"it has more than {_MAX_VALUES:,} values")
         return node
 
     def _beyond(self, problem: str) -> yaml.MarkedYAMLError:
@@ -104,7 +104,7 @@ def compose_yaml(text: str, path: Path) -> yaml.Node | None:
 
 def read_yaml(path: Path, typed: bool = False) -> dict[str, Any]:
     """A file that was `typed` by a person has limits, and its values stay as they were written."""
-    text = read_text(path, _MOST_BYTES if typed else None)
+    text = read_text(path, _MAX_BYTES if typed else None)
     with _explaining(text, path):
         document = yaml.load(text, _Loader if typed else yaml.SafeLoader)
     if not isinstance(document, dict | None):

@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from simshard.model.wording import nearest
+from simshard.model.wording import did_you_mean
 
 
 def _absolute(path: Path, info: ValidationInfo) -> Path:
@@ -60,7 +60,7 @@ class Section(BaseModel):
             return given
         valid = list(cls.model_fields)
         if unknown := [str(key) for key in given if key not in valid]:
-            hints = " ".join(f'unknown key "{key}".{nearest(key, valid)}' for key in unknown)
+            hints = " ".join(f'unknown key "{key}".{did_you_mean(key, valid)}' for key in unknown)
             raise ValueError(f"{hints} The keys here are: {', '.join(valid)}")
         # A key whose contents were all commented out means the default.
         return {key: value for key, value in given.items() if value is not None}

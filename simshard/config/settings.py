@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveIn
 from simshard.config.hub import Hub
 from simshard.config.operation import Cluster, Finished, Retention, Schedule, notify_or_rules
 from simshard.config.section import AbsolutePath, Duration, Finite, Section, Size
-from simshard.config.sources import Range, Sourcing
+from simshard.config.sources import Range, SourceConfig
 from simshard.model.manifest import Layout, SplitName
 
 DEFAULT_SPLIT = "train"
@@ -81,7 +81,7 @@ class Sharding(Encoding):
     layout: Layout = "sharded"
 
 
-class Upkeep(Sharding):
+class DatasetConfig(Sharding):
     """What can be done to a dataset without its runs."""
 
     output: AbsolutePath
@@ -91,7 +91,7 @@ class Upkeep(Sharding):
     cluster: Cluster | None = None
 
 
-class Config(Upkeep, Sourcing):
+class Config(DatasetConfig, SourceConfig):
     finished: Annotated[Finished | None, BeforeValidator(notify_or_rules)] = None
     read_timeout: Duration = 3600
     splits: Splits | None = None

@@ -95,7 +95,7 @@ def _as_choice(given: Any) -> Any:
     return {"include": given} if isinstance(given, list | str) else given
 
 
-class Reading(Section):
+class ReadOptions(Section):
     """What turns a run's files into its sample, besides the reader."""
 
     files: Names = []
@@ -104,7 +104,7 @@ class Reading(Section):
     float32: bool = False
 
 
-class Sourcing(Reading):
+class SourceConfig(ReadOptions):
     runs: AbsolutePath
     pattern: str = "*"
     reader: Reader | None = None

@@ -12,7 +12,7 @@ from simshard.model.tree import Array
 # By split, which of the values are its own.
 Masks = Mapping[str, Array]
 
-_MOST_POINTS = 5000
+_MAX_POINTS = 5000
 
 
 def histograms(columns: Mapping[str, Array], splits: Masks) -> bytes:
@@ -53,7 +53,7 @@ def pairs(columns: Mapping[str, Array], splits: Masks) -> bytes:
             axes.set(xlabel=label(names[column]), ylabel=label(names[row + 1]))
             for order, (name, mask) in enumerate(splits.items()):
                 some = np.flatnonzero(mask & (abs(across) < LARGEST) & (abs(up) < LARGEST))
-                some = some[:: some.size // _MOST_POINTS + 1]
+                some = some[:: some.size // _MAX_POINTS + 1]
                 # Smaller for each later split, so that points on a grid do not hide each other.
                 axes.scatter(across[some], up[some], s=48 / 3**order + 3, label=label(name))
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=4)

@@ -21,8 +21,8 @@ from simshard.model.tree import (
 )
 from simshard.store.shard_reader import StoredSample
 
-_MOST_POINTS = 40_000
-_MOST_FACES = 100_000
+_MAX_POINTS = 40_000
+_MAX_FACES = 100_000
 _CORNERS = {"TRI": 3, "QUAD": 4, "TETRA": 4, "PYRA": 5, "PENTA": 6, "HEXA": 8, "BAR": 2}
 
 
@@ -98,7 +98,7 @@ def _draw(axes: Axes, field: _Field) -> Any:
 
 
 def _thinned(count: int) -> slice:
-    return slice(None, None, count // _MOST_POINTS + 1)
+    return slice(None, None, count // _MAX_POINTS + 1)
 
 
 def _numbers(holder: Node) -> Iterator[tuple[str, Array]]:
@@ -126,7 +126,7 @@ def _on_mesh(zone: Node) -> Iterator[_Field]:
     points = np.column_stack([*columns, *[np.zeros(columns[0].size)] * (3 - len(columns))])
     cells, is_surface = _cells(zone, len(points))
     count = sum(map(len, cells))
-    faces = [points[each] for each in cells] if is_surface and count <= _MOST_FACES else None
+    faces = [points[each] for each in cells] if is_surface and count <= _MAX_FACES else None
     for solution in children(zone, "FlowSolution_t"):
         marker = value_of(solution, "GridLocation")
         on_points = marker is None or as_text(marker) == "Vertex"

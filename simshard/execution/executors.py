@@ -30,7 +30,7 @@ Arguments = TypeVarTuple("Arguments")
 T = TypeVar("T")
 
 # More processes than this only queue at one disk.
-_MOST_DEFAULT_WORKERS = 16
+_MAX_DEFAULT_WORKERS = 16
 
 _constructor: Any = None
 
@@ -67,7 +67,7 @@ class ProcessExecutor(Executor):
     ) -> None:
         """A program's `constructor` reaches each worker once, for `construct` to call. If it is
         safe, they are forked for that: they then import and copy nothing."""
-        self._workers = workers or min(loky.cpu_count(), _MOST_DEFAULT_WORKERS)
+        self._workers = workers or min(loky.cpu_count(), _MAX_DEFAULT_WORKERS)
         forks = constructor is not None and can_fork()
         # Neither kind imports the main script again, so it needs no main guard.
         context = multiprocessing.get_context("fork") if forks else loky.backend.get_context("loky")

@@ -12,7 +12,7 @@ from simshard.execution.executors import Executor
 T = TypeVar("T")
 
 
-class Calls:
+class TaskGroup:
     """Calls that run side by side, of which the first to fail ends all waiting."""
 
     def __init__(self, executor: Executor, threads: ThreadPoolExecutor, ticks: Path) -> None:

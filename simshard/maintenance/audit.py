@@ -4,10 +4,10 @@ from simshard.execution import progress
 from simshard.maintenance.damage import manifest_damage, shard_damage
 from simshard.model.manifest import Manifest
 from simshard.model.reports import Audit, Damage
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 
 
-def audit(folder: Folder) -> Audit:
+def audit(folder: LocalStore) -> Audit:
     """A reader like any other: ingests can go on meanwhile."""
     manifest = folder.manifest()
     damage = manifest_damage(folder, manifest)
@@ -18,7 +18,7 @@ def audit(folder: Folder) -> Audit:
     return audit_report(folder, manifest, damage)
 
 
-def audit_report(folder: Folder, manifest: Manifest, damage: list[Damage]) -> Audit:
+def audit_report(folder: LocalStore, manifest: Manifest, damage: list[Damage]) -> Audit:
     return Audit(
         ok=not damage,
         path=folder.root,

@@ -2,46 +2,46 @@
 
 from collections.abc import Iterator
 
-from simshard.config.settings import Sharding, Upkeep
+from simshard.config.settings import DatasetConfig, Sharding
 from simshard.execution import progress
-from simshard.model.handoffs import Merging, VerifiedShard
+from simshard.model.handoffs import MergePlan, VerifiedShard
 from simshard.model.manifest import Change, Shard
 from simshard.model.reports import Compaction
-from simshard.stages.commit import is_due, standing
+from simshard.stages.commit import dataset_status, needs_commit
 from simshard.store.commit import commit, next_manifest, writing
 from simshard.store.history import prune
-from simshard.store.local import Folder
-from simshard.writing.derived_files import views
+from simshard.store.local import LocalStore
+from simshard.writing.derived_files import derived_files
 from simshard.writing.plan import plan_shard, stored_items
 from simshard.writing.read_back import write_and_verify
 
 
-def compact(upkeep: Upkeep) -> Compaction:
+def compact(config: DatasetConfig) -> Compaction:
     """All the steps, without Prefect."""
-    Folder(upkeep.output).committed()
-    with writing(Folder(upkeep.output), views):
-        merging = plan_merging(upkeep)
+    LocalStore(config.output).committed()
+    with writing(LocalStore(config.output), derived_files):
+        merging = plan_merging(config)
         verified = []
         for plan in merging.plans:
             verified.append(write_and_verify(plan))
             progress.advance("write")
-        return commit_merging(upkeep, merging, verified)
+        return commit_merging(config, merging, verified)
 
 
-def plan_merging(upkeep: Upkeep) -> Merging:
-    folder = Folder(upkeep.output)
+def plan_merging(config: DatasetConfig) -> MergePlan:
+    folder = LocalStore(config.output)
     base = folder.committed()
     # Before as well as after, so that a full disk can be freed.
-    pruned = prune(folder, base, upkeep.retention)
+    pruned = prune(folder, base, config.retention)
     plans, merged = [], dict[str, list[int]]()
     for name, split in base.splits.items():
-        for group in _neighbours(split.shards, upkeep):
+        for group in _neighbours(split.shards, config):
             if len(group) > 1:
                 items = [item for shard in group for item in stored_items(folder, shard)]
                 plans.append(plan_shard(folder, group[0].number, items, base.layout))
                 merged.setdefault(name, []).extend(shard.number for shard in group)
     progress.expect("write", len(plans), "shards")
-    return Merging(pruned=pruned, base_version=base.version, plans=plans, merged=merged)
+    return MergePlan(pruned=pruned, base_version=base.version, plans=plans, merged=merged)
 
 
 def _neighbours(shards: list[Shard], limits: Sharding) -> Iterator[list[Shard]]:
@@ -60,17 +60,19 @@ def _neighbours(shards: list[Shard], limits: Sharding) -> Iterator[list[Shard]]:
     yield group
 
 
-def commit_merging(upkeep: Upkeep, merging: Merging, verified: list[VerifiedShard]) -> Compaction:
-    folder = Folder(upkeep.output)
-    if merging.plans and is_due(folder, merging.base_version, merging.plans, verified):
+def commit_merging(
+    config: DatasetConfig, merging: MergePlan, verified: list[VerifiedShard]
+) -> Compaction:
+    folder = LocalStore(config.output)
+    if merging.plans and needs_commit(folder, merging.base_version, merging.plans, verified):
         base = folder.committed()
         numbers = {(name, number) for name, each in merging.merged.items() for number in each}
         dropped = [shard for shard in base.shards if (shard.split, shard.number) in numbers]
         draft = next_manifest(folder, base, verified, base.layout, dropped)
-        commit(folder, draft.model_copy(update={"change": Change(action="compact")}), views)
-    pruned = prune(folder, folder.committed(), upkeep.retention)
+        commit(folder, draft.model_copy(update={"change": Change(action="compact")}), derived_files)
+    pruned = prune(folder, folder.committed(), config.retention)
     return Compaction(
-        **standing(upkeep.output),
+        **dataset_status(config.output),
         merged_shards=sum(map(len, merging.merged.values())),
         new_shards=len(merging.plans),
         pruned_versions=merging.pruned.versions + pruned.versions,

@@ -9,12 +9,12 @@ from simshard.model.reports import Damage
 from simshard.store.base import MANIFEST
 from simshard.store.catalog.table import read_catalog
 from simshard.store.files import checksum_of_range
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.shard_reader import StoredSample, sample_label
 from simshard.store.shard_writer import IndexEntry
 
 
-def manifest_damage(folder: Folder, manifest: Manifest) -> list[Damage]:
+def manifest_damage(folder: LocalStore, manifest: Manifest) -> list[Damage]:
     copy = folder.version_file(manifest.version)
     try:
         if not copy.exists() or folder.parse(copy) == manifest:
@@ -25,7 +25,7 @@ def manifest_damage(folder: Folder, manifest: Manifest) -> list[Damage]:
     return [Damage(file=MANIFEST, problem=problem)]
 
 
-def shard_damage(folder: Folder, shard: Shard) -> list[Damage]:
+def shard_damage(folder: LocalStore, shard: Shard) -> list[Damage]:
     """The index and the catalog both list the samples, so either can name the other's."""
     problems = {}
     entries: list[IndexEntry] = []

@@ -11,27 +11,27 @@ from simshard.model.errors import DamageError
 from simshard.model.manifest import Change, Manifest, StoredFile
 from simshard.publishing.lineage import identity, remember
 from simshard.remote.cache import key_of
-from simshard.remote.store import Remote
+from simshard.remote.store import RemoteStore
 from simshard.store.commit import commit, replacing
 from simshard.store.files import checksum_of_file, chunks, sync
-from simshard.store.local import Folder
-from simshard.writing.derived_files import views
+from simshard.store.local import LocalStore
+from simshard.writing.derived_files import derived_files
 
 _AT_ONCE = 4
 
 
-def unfinished(folder: Folder) -> Path:
+def unfinished(folder: LocalStore) -> Path:
     """What arrives waits here, through any failure, until the dataset is committed."""
     return folder.staging / "download"
 
 
-def download(remote: Remote, manifest: Manifest, folder: Folder, overwrite: bool) -> None:
+def download(remote: RemoteStore, manifest: Manifest, folder: LocalStore, overwrite: bool) -> None:
     """The dataset appears all at once, after every file has been checked."""
     current = folder.current()
     is_same = current is not None and identity(current) == identity(manifest)
     if is_same and all(_is_whole(folder.root / file.path, file) for file in manifest.files):
         return
-    with replacing(folder, views, overwrite) as base:
+    with replacing(folder, derived_files, overwrite) as base:
         held = set(base.files) if base else set()
         lacking = [
             file
@@ -44,7 +44,7 @@ def download(remote: Remote, manifest: Manifest, folder: Folder, overwrite: bool
         remember(folder, manifest)
         version = max(manifest.version, base.version + 1 if base else 1)
         own = {"version": version, "oldest_version": version, "change": Change(action="download")}
-        commit(folder, manifest.model_copy(update=own), views)
+        commit(folder, manifest.model_copy(update=own), derived_files)
 
 
 def _is_whole(path: Path, file: StoredFile) -> bool:
@@ -53,7 +53,7 @@ def _is_whole(path: Path, file: StoredFile) -> bool:
     return False
 
 
-def _fetch_all(remote: Remote, files: list[StoredFile], folder: Folder) -> list[Path]:
+def _fetch_all(remote: RemoteStore, files: list[StoredFile], folder: LocalStore) -> list[Path]:
     unfinished(folder).mkdir(parents=True, exist_ok=True)
     # Two splits may have files with the same content.
     paths = [unfinished(folder) / f"{key_of(f)}-{Path(f.path).name}" for f in files]
@@ -72,7 +72,7 @@ def _fetch_all(remote: Remote, files: list[StoredFile], folder: Folder) -> list[
     return paths
 
 
-def _fetch(remote: Remote, file: StoredFile, path: Path, stop: threading.Event) -> None:
+def _fetch(remote: RemoteStore, file: StoredFile, path: Path, stop: threading.Event) -> None:
     """Go on from the bytes that `path` has. If the whole is then wrong, begin again, once."""
     for _ in range(2):
         if stop.is_set():
@@ -91,4 +91,4 @@ def _fetch(remote: Remote, file: StoredFile, path: Path, stop: threading.Event) 
             sync(path)
             return
         path.unlink()
-    raise DamageError(f"{file.path} from {remote.source.name} does not match its checksum.")
+    raise DamageError(f"{file.path} from {remote.transport.name} does not match its checksum.")

@@ -12,15 +12,15 @@ from simshard.model.manifest import Manifest
 from simshard.reading.problem import for_splits, pruned
 from simshard.reading.streams import SplitIds, open_streams
 from simshard.remote.cache import Cache
-from simshard.remote.store import Remote
-from simshard.store.local import Folder
+from simshard.remote.store import RemoteStore
+from simshard.store.local import LocalStore
 from simshard.writing.save import save
 
 
 def download_part(
-    remote: Remote,
+    remote: RemoteStore,
     manifest: Manifest,
-    folder: Folder,
+    folder: LocalStore,
     split_ids: SplitIds | None,
     features: Iterable[str] | None,
     overwrite: bool,
@@ -29,7 +29,7 @@ def download_part(
         download(remote, manifest, folder, overwrite)
         return
     # What an interrupted call had fetched is not fetched again.
-    resumable = Remote(remote.source, Cache(unfinished(folder), sys.maxsize))
+    resumable = RemoteStore(remote.transport, Cache(unfinished(folder), sys.maxsize))
     streams = open_streams(resumable, manifest, split_ids, features)
     if not streams:
         raise UsageError("No split is chosen. Leave split_ids out to download them all.")

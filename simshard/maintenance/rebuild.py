@@ -6,9 +6,9 @@ from functools import cached_property
 
 from simshard.codec.extras import encode_extras
 from simshard.codec.flatten import flatten
-from simshard.config.settings import Config, Encoding, Upkeep
+from simshard.config.settings import Config, DatasetConfig, Encoding
 from simshard.execution.executors import Executor
-from simshard.maintenance.salvage import Remnant, salvage
+from simshard.maintenance.salvage import SalvagedSample, salvage
 from simshard.model.errors import UsageError
 from simshard.model.handoffs import Rejection
 from simshard.model.manifest import Shard
@@ -17,65 +17,67 @@ from simshard.sources.parameters.join import join_parameters
 from simshard.sources.runs import list_runs
 from simshard.stages.generate import generate, read_notes
 from simshard.stages.stored_runs import origin_of, source_of
-from simshard.stages.validate import Batcher
-from simshard.store.catalog.rows import Row, Source
-from simshard.store.local import Folder
+from simshard.stages.validate import RunBatcher
+from simshard.store.catalog.rows import Row, RunFingerprint
+from simshard.store.local import LocalStore
 from simshard.store.shard_reader import StoredSample
-from simshard.store.state.saved_settings import remembered_sources
-from simshard.writing.parts import Item, prepare
+from simshard.store.state.saved_settings import saved_source_configs
+from simshard.writing.parts import PackableSample, prepare
 
 
 class Rebuilder:
-    def __init__(self, upkeep: Upkeep, executor: Executor) -> None:
-        self._folder = Folder(upkeep.output)
-        self._given = [upkeep] if isinstance(upkeep, Config) else []
+    def __init__(self, dataset_config: DatasetConfig, executor: Executor) -> None:
+        self._folder = LocalStore(dataset_config.output)
+        self._given = [dataset_config] if isinstance(dataset_config, Config) else []
         self._executor = executor
 
     @cached_property
     def _remembered(self) -> list[Config]:
         given = {config.runs for config in self._given}
-        return [each for each in remembered_sources(self._folder) if each.runs not in given]
+        return [each for each in saved_source_configs(self._folder) if each.runs not in given]
 
     def items(
         self, shard: Shard, without: Collection[str] = ()
-    ) -> tuple[list[Item], list[Rejection]]:
+    ) -> tuple[list[PackableSample], list[Rejection]]:
         """The shard's samples, and those of them that cannot be had. A run counts only if it
         gives exactly the stored sample, so nothing unchecked gets in."""
-        remnants = [each for each in salvage(self._folder, shard) if each.run not in without]
-        wanted = {each.run: each.checksum for each in remnants if not (each.entry and each.row)}
+        samples = [each for each in salvage(self._folder, shard) if each.run not in without]
+        wanted = {each.run: each.checksum for each in samples if not (each.entry and each.row)}
         rebuilt, reasons = self._regenerate(wanted)
         tar = str(self._folder.root / shard.tar.path)
         items, lost = [], []
-        for remnant in remnants:
-            if remnant.run in rebuilt:
-                item = rebuilt[remnant.run]
-            elif remnant.entry:
-                item = Item(
-                    tar=tar, entry=remnant.entry, row=remnant.row or self._row(shard, remnant)
+        for salvaged in samples:
+            if salvaged.run in rebuilt:
+                item = rebuilt[salvaged.run]
+            elif salvaged.entry:
+                item = PackableSample(
+                    tar=tar, entry=salvaged.entry, row=salvaged.row or self._row(shard, salvaged)
                 )
             else:
-                lost.append(Rejection(run=remnant.run, reason=reasons[remnant.run]))
+                lost.append(Rejection(run=salvaged.run, reason=reasons[salvaged.run]))
                 continue
-            row: Row = remnant.row or {**item["row"], "split": shard.split, "key": remnant.key}
-            items.append(Item(tar=item["tar"], entry=item["entry"], row=row))
+            row: Row = salvaged.row or {**item["row"], "split": shard.split, "key": salvaged.key}
+            items.append(PackableSample(tar=item["tar"], entry=item["entry"], row=row))
         return items, lost
 
-    def _row(self, shard: Shard, remnant: Remnant) -> Row:
+    def _row(self, shard: Shard, salvaged: SalvagedSample) -> Row:
         """All that the sample itself tells. The next ingest reads its run again, if it is there."""
-        assert remnant.entry
+        assert salvaged.entry
         with self._folder.open(shard.tar) as file:
-            stored = StoredSample(file, remnant.entry)
+            stored = StoredSample(file, salvaged.entry)
             sample = stored.load()
         keys = {key for member in stored.description["members"] for key in member}
         encoding = Encoding(
             share_meshes="shared" in keys, compression="gzip" if "gzip" in keys else "none"
         )
-        row = prepare(flatten(sample.data), remnant.run, encoding, encode_extras(sample)).row
-        unknown = Source(fingerprint="", nbytes=0, modified=0, marked=None)
-        return {**row, "checksum": remnant.checksum, "source": unknown, "origin": ""}
+        row = prepare(flatten(sample.data), salvaged.run, encoding, encode_extras(sample)).row
+        unknown = RunFingerprint(fingerprint="", nbytes=0, modified=0, marked=None)
+        return {**row, "checksum": salvaged.checksum, "source": unknown, "origin": ""}
 
-    def _regenerate(self, wanted: dict[str, str]) -> tuple[dict[str, Item], dict[str, str]]:
-        rebuilt: dict[str, Item] = {}
+    def _regenerate(
+        self, wanted: dict[str, str]
+    ) -> tuple[dict[str, PackableSample], dict[str, str]]:
+        rebuilt: dict[str, PackableSample] = {}
         reasons = dict.fromkeys(wanted, "its source is gone.")
         for config in [*self._given, *self._remembered] if wanted else []:
             runs = _runs(config, wanted.keys() - rebuilt.keys())
@@ -83,7 +85,7 @@ class Rebuilder:
                 reason = "it needs your reader. Give simshard.yaml in place of the dataset."
                 reasons |= {run["id"]: reason for run in runs}
                 continue
-            for batch in Batcher(config, self._folder.staged / "parts").batches(
+            for batch in RunBatcher(config, self._folder.staged / "parts").batches(
                 runs, self._executor.workers if runs else 1
             ):
                 generate(config, batch, self._executor, last_try=True)

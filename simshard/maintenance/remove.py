@@ -3,29 +3,29 @@
 from collections.abc import Collection
 from itertools import count
 
-from simshard.config.settings import Upkeep
+from simshard.config.settings import DatasetConfig
 from simshard.execution import progress
 from simshard.maintenance.rebuild import Rebuilder
 from simshard.maintenance.salvage import salvage
 from simshard.model.errors import DamageError, UsageError
 from simshard.model.manifest import Change, Manifest, Shard
 from simshard.model.reports import Removal
-from simshard.model.wording import listed, nearest
-from simshard.stages.commit import standing
+from simshard.model.wording import did_you_mean, listed
+from simshard.stages.commit import dataset_status
 from simshard.store.commit import commit, next_manifest
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.state.ledger import Ledger, read_ledger, write_ledger
-from simshard.writing.derived_files import views
+from simshard.writing.derived_files import derived_files
 from simshard.writing.plan import plan_shard
 from simshard.writing.read_back import write_and_verify
 from simshard.writing.workspace import workspace
 
 
-def remove(upkeep: Upkeep, runs: Collection[str]) -> Removal:
+def remove(config: DatasetConfig, runs: Collection[str]) -> Removal:
     """Only the shards that hold them are written again. One unknown id stops it all."""
-    folder = Folder(upkeep.output)
+    folder = LocalStore(config.output)
     folder.committed()
-    with workspace(upkeep) as executor:
+    with workspace(config) as executor:
         base, ledger = folder.committed(), read_ledger(folder)
         held = {shard: _runs_in(folder, shard) for shard in base.shards}
         known = {*base.removed, *ledger.quarantined, *(run for ids in held.values() for run in ids)}
@@ -33,7 +33,7 @@ def remove(upkeep: Upkeep, runs: Collection[str]) -> Removal:
         if going := set(runs) - set(base.removed):
             touched = [shard for shard, ids in held.items() if not going.isdisjoint(ids)]
             progress.expect("write", len(touched), "shards")
-            rebuilder, verified = Rebuilder(upkeep, executor), []
+            rebuilder, verified = Rebuilder(config, executor), []
             for shard in touched:
                 items, lost = rebuilder.items(shard, without=going)
                 if lost:
@@ -51,17 +51,17 @@ def remove(upkeep: Upkeep, runs: Collection[str]) -> Removal:
                 "removed": sorted({*base.removed, *going}),
                 "change": Change(action="remove", removed=_count(base) - _count(draft)),
             }
-            commit(folder, draft.model_copy(update=update), views)
+            commit(folder, draft.model_copy(update=update), derived_files)
         quarantined = {run: each for run, each in ledger.quarantined.items() if run not in runs}
         confirmed = {run: each for run, each in ledger.confirmed.items() if run not in runs}
         write_ledger(folder, Ledger(quarantined=quarantined, confirmed=confirmed))
-        return Removal(**standing(upkeep.output), runs=sorted(going), undone=False)
+        return Removal(**dataset_status(config.output), runs=sorted(going), undone=False)
 
 
-def allow_again(upkeep: Upkeep, runs: Collection[str]) -> Removal:
-    folder = Folder(upkeep.output)
+def allow_again(config: DatasetConfig, runs: Collection[str]) -> Removal:
+    folder = LocalStore(config.output)
     folder.committed()
-    with workspace(upkeep):
+    with workspace(config):
         base = folder.committed()
         _check_known(runs, base.removed, f"{folder.root} has no removed run")
         update = {
@@ -69,22 +69,24 @@ def allow_again(upkeep: Upkeep, runs: Collection[str]) -> Removal:
             "change": Change(action="undo remove"),
         }
         commit(
-            folder, next_manifest(folder, base, [], base.layout).model_copy(update=update), views
+            folder,
+            next_manifest(folder, base, [], base.layout).model_copy(update=update),
+            derived_files,
         )
-        return Removal(**standing(upkeep.output), runs=sorted(set(runs)), undone=True)
+        return Removal(**dataset_status(config.output), runs=sorted(set(runs)), undone=True)
 
 
-def _runs_in(folder: Folder, shard: Shard) -> list[str]:
+def _runs_in(folder: LocalStore, shard: Shard) -> list[str]:
     try:
         return [entry["run"] for entry in folder.index(shard)]
     except DamageError:
-        return [remnant.run for remnant in salvage(folder, shard)]
+        return [salvaged.run for salvaged in salvage(folder, shard)]
 
 
 def _check_known(runs: Collection[str], known: Collection[str], lacks: str) -> None:
     if unknown := [run for run in runs if run not in known]:
         names = listed(f'"{run}"' for run in unknown)
-        raise UsageError(f"{lacks} {names}.{nearest(unknown[0], known)} Nothing was changed.")
+        raise UsageError(f"{lacks} {names}.{did_you_mean(unknown[0], known)} Nothing was changed.")
 
 
 def _moves(

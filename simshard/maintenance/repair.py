@@ -1,6 +1,6 @@
 """Repair: rebuild the shards that an audit finds damaged."""
 
-from simshard.config.settings import Upkeep
+from simshard.config.settings import DatasetConfig
 from simshard.maintenance.audit import audit, audit_report
 from simshard.maintenance.rebuild import Rebuilder
 from simshard.model.errors import DamageError
@@ -10,20 +10,20 @@ from simshard.model.reports import Audit
 from simshard.store.base import manifest_bytes
 from simshard.store.commit import commit, next_manifest
 from simshard.store.files import sync
-from simshard.store.local import Folder
-from simshard.writing.derived_files import views
+from simshard.store.local import LocalStore
+from simshard.writing.derived_files import derived_files
 from simshard.writing.plan import plan_shard
 from simshard.writing.read_back import write_and_verify
 from simshard.writing.workspace import workspace
 
 
-def repair(upkeep: Upkeep) -> Audit:
-    folder = Folder(upkeep.output)
+def repair(config: DatasetConfig) -> Audit:
+    folder = LocalStore(config.output)
     folder.committed()
-    with workspace(upkeep) as executor:
+    with workspace(config) as executor:
         found, base = audit(folder).damage, folder.committed()
         damaged = {damage.file for damage in found}
-        rebuilder = Rebuilder(upkeep, executor)
+        rebuilder = Rebuilder(config, executor)
         changed: list[VerifiedShard] = []
         lost: list[Rejection] = []
         left: set[str] = set()
@@ -47,7 +47,9 @@ def repair(upkeep: Upkeep) -> Audit:
         left.update(s.catalog.path for name in stuck for s in base.splits[name].shards)
         if changed := [each for each in changed if each.plan.split not in stuck]:
             draft = next_manifest(folder, base, changed, base.layout)
-            commit(folder, draft.model_copy(update={"change": Change(action="repair")}), views)
+            commit(
+                folder, draft.model_copy(update={"change": Change(action="repair")}), derived_files
+            )
         after = audit_report(
             folder, folder.committed(), [each for each in found if each.file in left]
         )
@@ -55,7 +57,7 @@ def repair(upkeep: Upkeep) -> Audit:
     return after.model_copy(update={"repaired": repaired, "lost": lost})
 
 
-def _put_back(folder: Folder, old: Shard, new: Shard) -> None:
+def _put_back(folder: LocalStore, old: Shard, new: Shard) -> None:
     """The same bytes under the same name, which mends older versions and open readers too."""
     for file in set(old.files) & set(new.files):
         target = folder.root / file.path

@@ -13,12 +13,12 @@ from simshard.model.manifest import Shard
 from simshard.store.catalog.rows import Row
 from simshard.store.catalog.table import read_catalog
 from simshard.store.files import checksum_of_range
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.shard_reader import StoredSample
 from simshard.store.shard_writer import IndexEntry
 
 
-class Remnant(NamedTuple):
+class SalvagedSample(NamedTuple):
     key: str
     run: str
     checksum: str  # of its description, which holds those of its arrays
@@ -26,7 +26,7 @@ class Remnant(NamedTuple):
     row: Row | None  # if the catalog is
 
 
-def salvage(folder: Folder, shard: Shard) -> list[Remnant]:
+def salvage(folder: LocalStore, shard: Shard) -> list[SalvagedSample]:
     """One for each sample, in order."""
     rows: list[Row] = []
     entries: list[IndexEntry] = []
@@ -45,7 +45,9 @@ def salvage(folder: Folder, shard: Shard) -> list[Remnant]:
                 whole[entry["json_xxh3"] + entry["key"]] = entry
     if rows:
         return [
-            Remnant(r["key"], r["run"], r["checksum"], whole.get(r["checksum"] + r["key"]), r)
+            SalvagedSample(
+                r["key"], r["run"], r["checksum"], whole.get(r["checksum"] + r["key"]), r
+            )
             for r in rows
         ]
     if len(entries) != shard.num_samples:
@@ -54,7 +56,9 @@ def salvage(folder: Folder, shard: Shard) -> list[Remnant]:
             "runs it held. Restore one of the three from a backup or from the Hub."
         )
     return [
-        Remnant(e["key"], e["run"], e["json_xxh3"], whole.get(e["json_xxh3"] + e["key"]), None)
+        SalvagedSample(
+            e["key"], e["run"], e["json_xxh3"], whole.get(e["json_xxh3"] + e["key"]), None
+        )
         for e in entries
     ]
 

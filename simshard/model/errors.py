@@ -11,7 +11,7 @@ T = TypeVar("T")
 BACKOFF_SECONDS = [1.0, 3.0, 9.0]
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 NEEDS_PLAID = "This needs PLAID. Install it with: pip install pyplaid"
-_MOST_WAITS = 8
+_MAX_WAITS = 8
 
 log = logging.getLogger("simshard")
 
@@ -36,7 +36,7 @@ class TransientError(SimshardError):
     """The same step may succeed if it is tried again."""
 
 
-class ComeBackError(TransientError):
+class RetryAfterError(TransientError):
     """The server has said how long to stay away."""
 
     def __init__(self, message: str, seconds: float = 0) -> None:
@@ -65,22 +65,22 @@ def is_transient(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in _TRANSIENT_ERRNOS
 
 
-class Patience:
+class RetryBudget:
     """How often one step may still fail."""
 
     def __init__(self, delays: Sequence[float]) -> None:
         self._delays = list(delays)
-        self._waits = _MOST_WAITS
+        self._waits = _MAX_WAITS
 
     def wait(self, error: Exception) -> None:
         """Return when it is time for another try, or else raise."""
-        if isinstance(error, ComeBackError) and self._waits:
+        if isinstance(error, RetryAfterError) and self._waits:
             self._waits -= 1
             log.warning("%s Waiting %.0f s, as it asks.", error, error.seconds)
             time.sleep(error.seconds)
         elif is_transient(error) and self._delays:
             time.sleep(self._delays.pop(0))
-        elif isinstance(error, ComeBackError):
+        elif isinstance(error, RetryAfterError):
             # A loop around this one must not begin the waits again.
             raise TransientError(str(error)) from error
         else:
@@ -89,12 +89,12 @@ class Patience:
 
 def retrying(step: Callable[[], T], delays: Sequence[float] = BACKOFF_SECONDS) -> T:
     """Try again after each of `delays`, and whenever a server names a time."""
-    patience = Patience(delays)
+    budget = RetryBudget(delays)
     while True:
         try:
             return step()
         except Exception as error:
-            patience.wait(error)
+            budget.wait(error)
 
 
 def describe(error: BaseException) -> str:

@@ -28,7 +28,7 @@ class Discovery(Record):
         return bool(self.pending or self.forgotten or self.metadata_changed)
 
 
-class Batch(Record):
+class RunBatch(Record):
     """Runs that one worker turns into one part. `stem` changes with anything that the part
     depends on, so a finished part is found again after a crash."""
 
@@ -41,7 +41,7 @@ class Batch(Record):
 
 
 class Part(Record):
-    batch: Batch
+    batch: RunBatch
     num_samples: int
     nbytes: int
 
@@ -86,7 +86,7 @@ class Quarantined(Record):
     accepted: bool = True
 
 
-class Tally(Record):
+class IngestCounts(Record):
     """An ingest so far."""
 
     added: int = 0
@@ -110,7 +110,7 @@ class Pruned(Record):
     in_use: int | None  # the version at which an open reader stopped it
 
 
-class Merging(Record):
+class MergePlan(Record):
     pruned: Pruned
     base_version: int
     plans: list[ShardPlan]
@@ -124,4 +124,4 @@ class Screening(Record):
     ledger_file: Path
     change: Change
     rejections: list[Rejection]  # some of those that are new
-    tally: Tally
+    counts: IngestCounts

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from simshard.model.errors import DamageError, SimshardError
-from simshard.model.handoffs import Rejection, Tally
+from simshard.model.handoffs import IngestCounts, Rejection
 from simshard.model.manifest import Record
-from simshard.model.wording import counted, listed, nearby, size_of
+from simshard.model.wording import counted, display_path, listed, size_of
 
 
 class Publication(Record):
@@ -26,7 +26,7 @@ class Report(Record):
         raise NotImplementedError
 
 
-class Standing(Report):
+class DatasetStatus(Report):
     """Where an operation left a dataset. Version 0 is before the first commit."""
 
     output: Path
@@ -35,13 +35,15 @@ class Standing(Report):
 
     def lines(self) -> list[str]:
         if not self.version:
-            return [f"{nearby(self.output)} has no version yet."]
+            return [f"{display_path(self.output)} has no version yet."]
         sizes = listed(f"{name} {count:,}" for name, count in self.num_samples.items())
         total = counted(sum(self.num_samples.values()), "sample")
-        return [f"{nearby(self.output)} is at version {self.version}, with {total} ({sizes})."]
+        return [
+            f"{display_path(self.output)} is at version {self.version}, with {total} ({sizes})."
+        ]
 
 
-class IngestReport(Standing, Tally):
+class IngestReport(DatasetStatus, IngestCounts):
     quarantined: list[Rejection]
     publication: Publication | None = None
 
@@ -102,7 +104,7 @@ class Preview(Report):
         ]
 
 
-class Removal(Standing):
+class Removal(DatasetStatus):
     runs: list[str]
     undone: bool
 
@@ -112,7 +114,7 @@ class Removal(Standing):
         return [done if self.runs else "That was done before.", *super().lines()]
 
 
-class Compaction(Standing):
+class Compaction(DatasetStatus):
     merged_shards: int
     new_shards: int
     pruned_versions: list[int]
@@ -152,7 +154,7 @@ class Audit(Report):
     lost: list[Rejection] = []  # runs that a repair could not rebuild
 
     def lines(self) -> list[str]:
-        what = f"{nearby(self.path)}, version {self.version}"
+        what = f"{display_path(self.path)}, version {self.version}"
         lines = ["Repaired:", *_damage_lines(self.repaired)] if self.repaired else []
         if self.ok:
             size = f"{counted(self.num_shards, 'shard')} ({size_of(self.nbytes)})"

@@ -5,7 +5,7 @@ from typing import Any
 
 from simshard.model.errors import NEEDS_PLAID, UsageError
 from simshard.model.tree import Array, Node, names_feature, walk
-from simshard.model.wording import counted, listed, nearest
+from simshard.model.wording import counted, did_you_mean, listed
 
 
 class Sample:
@@ -54,7 +54,7 @@ class Sample:
         if name in self:
             raise KeyError(f'no feature "{name}" at time {times[0]!r}')
         leaves = (path.rpartition("/")[2] for path in self.features)
-        raise KeyError(f'no feature "{name}".{nearest(name, leaves)}')
+        raise KeyError(f'no feature "{name}".{did_you_mean(name, leaves)}')
 
     def _named(self, name: str, time: float) -> dict[str, Array | None]:
         return {path: node[1] for path, node in walk(self.data[time]) if names_feature(name, path)}

@@ -26,7 +26,7 @@ def rounded(value: float | None) -> str:
     return "" if value is None else f"{value:.6g}"
 
 
-def nearest(name: str, known: Iterable[str]) -> str:
+def did_you_mean(name: str, known: Iterable[str]) -> str:
     """` Did you mean "x"?` for the known name most like `name`, or nothing."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     matches = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.5)
@@ -46,13 +46,13 @@ def printable(text: str) -> str:
     return text.encode("utf-8", "backslashreplace").decode()
 
 
-def nearby(path: Path) -> Path:
+def display_path(path: Path) -> Path:
     """Relative, if it is below the current folder."""
     here = Path.cwd()
     return path.relative_to(here) if here in path.parents else path
 
 
-def harmless(text: str) -> str:
+def escape_control_chars(text: str) -> str:
     """Run ids and field names come from files, and must not be able to steer the terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
 

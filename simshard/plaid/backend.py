@@ -13,13 +13,13 @@ from simshard.codec.checksums import to_json
 from simshard.model.errors import NEEDS_PLAID, UsageError
 from simshard.model.wording import listed
 from simshard.plaid import hub
-from simshard.plaid.flat import Flat, to_flat
+from simshard.plaid.flat import FlatDict, to_flat
 from simshard.plaid.selection import Indexers, read_indexed
 from simshard.reading.dataset import open_dataset
 from simshard.reading.split import Split
 from simshard.reading.streams import SplitIds, Stream
-from simshard.store.local import Folder
-from simshard.store.plaid_files import read_views
+from simshard.store.local import LocalStore
+from simshard.store.plaid_files import read_metadata
 from simshard.writing.save_to_disk import save_to_disk
 
 _WRITTEN_BY_PLAID = ("infos.yaml", "variable_schema.yaml", "cgns_types.yaml")
@@ -54,16 +54,16 @@ class FlatSplit:
     def __len__(self) -> int:
         return len(self.split)
 
-    def __iter__(self) -> Iterator[Flat]:
+    def __iter__(self) -> Iterator[FlatDict]:
         return (to_flat(sample.data, self.split.node_types) for sample in self.split)
 
-    def __getitem__(self, idx: int) -> Flat:
+    def __getitem__(self, idx: int) -> FlatDict:
         return to_flat(self.split.read(self.position(idx)).data, self.split.node_types)
 
 
 def _ids_file(path: str | Path, version: int) -> Path:
     """It holds for one version: the next commit writes PLAID's files anew, by position."""
-    return Folder(path).private / f"plaid-ids-{version}.json"
+    return LocalStore(path).private / f"plaid-ids-{version}.json"
 
 
 class WebDatasetBackend:
@@ -83,7 +83,7 @@ class WebDatasetBackend:
         ids = split_ids and {name: list(map(int, each)) for name, each in split_ids.items()}
         root = hub.download_from_hub(repo_id, local_dir, ids, features, overwrite)
         if ids:
-            Folder(root).write(_ids_file(root, open_dataset(root).version), to_json(ids))
+            LocalStore(root).write(_ids_file(root, open_dataset(root).version), to_json(ids))
         return root
 
     @staticmethod
@@ -117,8 +117,8 @@ class WebDatasetBackend:
         """PLAID has just written its metadata, with constants cut to float32. Its infos and
         problem definitions go into the manifest, and the commit writes all of it anew; the schema
         comes from the samples themselves."""
-        folder = Folder(output_folder)
-        metadata = read_views(folder.root)
+        folder = LocalStore(output_folder)
+        metadata = read_metadata(folder.root)
         if folder.current() is None:
             for name in _WRITTEN_BY_PLAID:
                 (folder.root / name).unlink(missing_ok=True)
@@ -169,7 +169,7 @@ class WebDatasetBackend:
         idx: int,
         features: Iterable[str] | None = None,
         indexers: Indexers | None = None,
-    ) -> Flat:
+    ) -> FlatDict:
         sample = read_indexed(
             dataset.split,
             dataset.position(idx),
@@ -179,11 +179,11 @@ class WebDatasetBackend:
         return to_flat(sample.data, dataset.split.node_types)
 
     @staticmethod
-    def sample_to_var_sample_dict(sample: Flat) -> Flat:
+    def sample_to_var_sample_dict(sample: FlatDict) -> FlatDict:
         return sample
 
 
-def _flat_samples(stream: Stream) -> Iterator[Flat]:
+def _flat_samples(stream: Stream) -> Iterator[FlatDict]:
     return (to_flat(sample.data, stream.split.node_types) for sample in stream)
 
 

@@ -6,7 +6,7 @@ from typing import Any, SupportsIndex
 
 from simshard.model.sample import Sample
 from simshard.model.tree import Array, is_bookkeeping, walk
-from simshard.plaid.flat import Flat, to_flat
+from simshard.plaid.flat import FlatDict, to_flat
 from simshard.plaid.selection import Indexers, read_indexed
 from simshard.reading.dataset import open_dataset
 from simshard.reading.selection import paths_with_meshes
@@ -54,9 +54,9 @@ class Converter:
         """By time and path, every node's value."""
         return {t: {path: node[1] for path, node in walk(tree)} for t, tree in sample.data.items()}
 
-    def plaid_to_dict(self, plaid_sample: Any) -> Flat:
+    def plaid_to_dict(self, plaid_sample: Any) -> FlatDict:
         """PLAID's flat form, with None for the dataset's features that the sample lacks."""
-        absent: Flat = dict.fromkeys(sorted(self.variable_features))
+        absent: FlatDict = dict.fromkeys(sorted(self.variable_features))
         return absent | to_flat(plaid_sample.data, self._types)
 
     def _read(

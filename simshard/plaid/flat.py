@@ -15,13 +15,13 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array, Node, is_bookkeeping, new_clock, walk
 
-Flat = dict[str, Array | None]
+FlatDict = dict[str, Array | None]
 
 _ADVICE = "simshard.init_from_disk reads it exactly."
 _ARRAYS = ("DataArray_t", "IndexArray_t")
 
 
-def to_flat(data: Mapping[float, Node], node_types: Mapping[str, str]) -> Flat:
+def to_flat(data: Mapping[float, Node], node_types: Mapping[str, str]) -> FlatDict:
     """`node_types` has the one type that PLAID will give to each path."""
     steps: dict[str, dict[float, Any]] = {}
     for time, tree in data.items():
@@ -39,7 +39,7 @@ def to_flat(data: Mapping[float, Node], node_types: Mapping[str, str]) -> Flat:
                 _warn(path, f"its type {label} becomes {node_types[path]}")
             steps.setdefault(path, {})[time] = None if value is None else np.asarray(value)
 
-    flat: Flat = {}
+    flat: FlatDict = {}
     covered: set[float] = set()
     for path, values in steps.items():
         arrays = _carried(path, values)
@@ -91,7 +91,7 @@ def _joined(path: str, arrays: dict[float, Array]) -> tuple[Array, Array]:
 
 
 def _check_tree(
-    flat: Flat, steps: dict[str, dict[float, Any]], every: set[float], types: Mapping[str, str]
+    flat: FlatDict, steps: dict[str, dict[float, Any]], every: set[float], types: Mapping[str, str]
 ) -> None:
     """PLAID puts a node without a value at every time, and any other only where it has one."""
     rebuilt: dict[str, set[float]] = {"": every}

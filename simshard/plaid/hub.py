@@ -12,7 +12,7 @@ from simshard.plaid.converter import Converter
 from simshard.publishing.card import Presentation
 from simshard.reading.streams import SplitIds, Stream, open_published, open_streams
 from simshard.stages.publish import publish
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 
 
 def push_to_hub(
@@ -56,8 +56,8 @@ def download_from_hub(
     problem definitions follow them.
     """
     remote, manifest = open_published(repo_id)
-    download_part(remote, manifest, Folder(local_dir), split_ids, features, overwrite)
-    return str(Folder(local_dir).root)
+    download_part(remote, manifest, LocalStore(local_dir), split_ids, features, overwrite)
+    return str(LocalStore(local_dir).root)
 
 
 def init_streaming_from_hub(

@@ -16,7 +16,7 @@ from simshard.store.names import single_tar
 CARD = "README.md"
 PICTURE = "simshard-preview.png"
 
-_MOST_FEATURES = 200
+_MAX_FEATURES = 200
 # The Hub refuses a card whose licence is not one of its ids. Any other goes as "other".
 _LICENCES = re.compile(
     r"mit|apache-2\.0|bsd-[23]-clause|cc0-1\.0|cc-by-(2\.0|3\.0|4\.0|sa-[34]\.0|nd-4\.0)"
@@ -144,10 +144,10 @@ def _features(manifest: Manifest) -> list[str]:
             columns = ["feature", "dtype", "samples", "min", "max", "mean", "std"]
             sections += [
                 f"## Features of {markdown_text(name)}",
-                _table(columns, rows[:_MOST_FEATURES]),
+                _table(columns, rows[:_MAX_FEATURES]),
             ]
-        if len(rows) > _MOST_FEATURES:
-            sections.append(f"`manifest.json` lists {len(rows) - _MOST_FEATURES:,} more.")
+        if len(rows) > _MAX_FEATURES:
+            sections.append(f"`manifest.json` lists {len(rows) - _MAX_FEATURES:,} more.")
     return sections
 
 

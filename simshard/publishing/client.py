@@ -11,8 +11,8 @@ from simshard.model.errors import BACKOFF_SECONDS, SimshardError, TransientError
 from simshard.publishing.card import CARD
 from simshard.publishing.local_files import has_content
 from simshard.remote.errors import LOGIN, hub_errors
-from simshard.remote.hub import HubSource, find_token
-from simshard.remote.store import Remote
+from simshard.remote.hub import HubTransport, find_token
+from simshard.remote.store import RemoteStore
 
 T = TypeVar("T")
 
@@ -62,9 +62,9 @@ class RepoClient:
         tree = self._call(lambda: list(listing(revision=commit)))
         return {entry.path: entry for entry in tree if isinstance(entry, RepoFile)}
 
-    def at(self, revision: str) -> Remote:
+    def at(self, revision: str) -> RemoteStore:
         """As a reader without a cache sees it."""
-        return Remote(HubSource(self.repo, revision, self._token))
+        return RemoteStore(HubTransport(self.repo, revision, self._token))
 
     def card(self, head: Head) -> bytes:
         """Checked, since what people wrote in it is sent back."""

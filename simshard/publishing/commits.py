@@ -6,7 +6,7 @@ from typing import NamedTuple
 from simshard.store.names import is_shard_file
 
 # The Hub's advice for one commit.
-MOST_FILES = 100
+MAX_FILES = 100
 
 
 class Commit(NamedTuple):
@@ -21,15 +21,15 @@ def plan_commits(lacking: Collection[str], superseded: Collection[str]) -> list[
     names it, so it can come early and go late. Everything else changes in the one switch."""
     early, switched = _by_name(lacking)
     late, removed = _by_name(superseded)
-    room = max(0, MOST_FILES - len(switched) - len(removed))
+    room = max(0, MAX_FILES - len(switched) - len(removed))
     if len(early) <= room:
         switched, room, early = early + switched, room - len(early), []
     switch = Commit(switched, removed + late[:room], True)
     return [
         # One short, which leaves room for a card.
-        *(Commit(paths, [], False) for paths in _batches(early, MOST_FILES - 1)),
+        *(Commit(paths, [], False) for paths in _batches(early, MAX_FILES - 1)),
         *([switch] if switch.added or switch.deleted else []),
-        *(Commit([], paths, False) for paths in _batches(late[room:], MOST_FILES)),
+        *(Commit([], paths, False) for paths in _batches(late[room:], MAX_FILES)),
     ]
 
 

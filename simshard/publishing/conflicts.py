@@ -11,9 +11,9 @@ from simshard.publishing.client import Head, RepoClient
 from simshard.publishing.lineage import descends_from, identity
 from simshard.remote.hub import version_tag
 from simshard.store.base import MANIFEST
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.names import is_shard_file
-from simshard.store.plaid_files import plaid_views
+from simshard.store.plaid_files import plaid_files
 
 
 class ConflictError(SimshardError):
@@ -21,7 +21,7 @@ class ConflictError(SimshardError):
 
 
 def published_ancestor(
-    client: RepoClient, head: Head, folder: Folder, ours: Manifest
+    client: RepoClient, head: Head, folder: LocalStore, ours: Manifest
 ) -> Manifest | None:
     """The version at the head, if there is one, once it is clear that ours may follow it."""
     repo, theirs = client.repo, None
@@ -47,7 +47,7 @@ def paths_of(manifest: Manifest | None) -> set[str]:
     """Every file that the publication of a version put in the repository."""
     if manifest is None:
         return set()
-    return {MANIFEST, PICTURE, *plaid_views(manifest), *(file.path for file in manifest.files)}
+    return {MANIFEST, PICTURE, *plaid_files(manifest), *(file.path for file in manifest.files)}
 
 
 def check_overwriting(repo: str, replaced: Iterable[str], theirs: Manifest | None) -> None:

@@ -7,10 +7,10 @@ from simshard.codec.checksums import checksum
 from simshard.model.errors import SimshardError
 from simshard.model.manifest import Manifest
 from simshard.store.files import write_atomically
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 
 
-def hub_state(folder: Folder) -> Path:
+def hub_state(folder: LocalStore) -> Path:
     return folder.private / "hub"
 
 
@@ -20,7 +20,7 @@ def identity(manifest: Manifest) -> str:
     return checksum(stable.encode())
 
 
-def remember(folder: Folder, manifest: Manifest) -> None:
+def remember(folder: LocalStore, manifest: Manifest) -> None:
     """Note a version that was published or downloaded, since the history may be pruned."""
     note = hub_state(folder) / "versions" / identity(manifest)
     # A dataset that we may only read can still be published.
@@ -29,7 +29,7 @@ def remember(folder: Folder, manifest: Manifest) -> None:
             write_atomically(note, b"", hub_state(folder))
 
 
-def descends_from(folder: Folder, ours: Manifest, theirs: Manifest) -> bool:
+def descends_from(folder: LocalStore, ours: Manifest, theirs: Manifest) -> bool:
     if theirs.version >= ours.version:
         return identity(theirs) == identity(ours)
     with suppress(SimshardError, OSError):

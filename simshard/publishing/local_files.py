@@ -16,7 +16,7 @@ from simshard.model.errors import DamageError
 from simshard.model.manifest import Manifest, StoredFile
 from simshard.publishing.lineage import hub_state
 from simshard.store.files import chunks, write_atomically
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 
 
 def has_content(remote: RepoFile | None, data: bytes) -> bool:
@@ -36,7 +36,7 @@ def _hash_of(remote: RepoFile) -> str:
 
 
 class LocalFiles:
-    def __init__(self, folder: Folder, manifest: Manifest) -> None:
+    def __init__(self, folder: LocalStore, manifest: Manifest) -> None:
         self._folder = folder
         self.stored = {file.path: file for file in manifest.files}
         # The slow hashes, by the quick one.

@@ -4,14 +4,14 @@ import logging
 
 from simshard.model.errors import describe
 from simshard.model.manifest import Manifest, SplitManifest
-from simshard.store.base import Location
+from simshard.store.base import Store
 from simshard.store.lookup import Lookup
 from simshard.store.shard_reader import StoredSample
 
 log = logging.getLogger("simshard")
 
 
-def picture_of(location: Location, manifest: Manifest) -> bytes | None:
+def picture_of(location: Store, manifest: Manifest) -> bytes | None:
     """A PNG of the first sample, if it has anything to draw."""
     if (split := _first_split(manifest)) is None:
         return None
@@ -26,7 +26,7 @@ def picture_of(location: Location, manifest: Manifest) -> bytes | None:
     return picture
 
 
-def read_newest(location: Location, manifest: Manifest) -> None:
+def read_newest(location: Store, manifest: Manifest) -> None:
     """Check the last time step of the first split's last sample against its checksums."""
     if split := _first_split(manifest):
         list(Lookup(location, split).each([split.num_samples - 1], _last_step))

@@ -30,9 +30,9 @@ from simshard.publishing.local_files import LocalFiles, has_content
 from simshard.publishing.preview import picture_of, read_newest
 from simshard.remote.hub import version_tag
 from simshard.store.base import MANIFEST, manifest_bytes
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.names import is_shard_file
-from simshard.store.plaid_files import plaid_views
+from simshard.store.plaid_files import plaid_files
 
 # Without a card that names files, `datasets` would take whichever shards have arrived.
 _NOT_YET = Card(
@@ -50,7 +50,12 @@ class Progress(Protocol):
 
 class Publisher:
     def __init__(
-        self, client: RepoClient, folder: Folder, shown: Presentation, threads: int, bars: Progress
+        self,
+        client: RepoClient,
+        folder: LocalStore,
+        shown: Presentation,
+        threads: int,
+        bars: Progress,
     ) -> None:
         self._client, self._folder, self._shown = client, folder, shown
         self._threads, self._bars = threads, bars
@@ -140,7 +145,7 @@ class Publisher:
         has_picture = PICTURE in head.files if there else picture is not None
         card = render_card(self.manifest, self._client.repo, self._shown, has_picture)
         return {
-            **plaid_views(self.manifest),
+            **plaid_files(self.manifest),
             **({PICTURE: picture} if picture else {}),
             CARD: with_edits(card, old_card),
             MANIFEST: manifest_bytes(there or self.manifest),

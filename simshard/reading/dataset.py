@@ -14,11 +14,11 @@ from simshard.reading.split import Split
 from simshard.reading.view import Side, View
 from simshard.store.base import MANIFEST
 from simshard.store.catalog.schema import merge_schemas
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.lookup import Lookup, MappedLookup
 
 if TYPE_CHECKING:
-    from simshard.remote.store import Remote
+    from simshard.remote.store import RemoteStore
 
 
 class Dataset(Mapping[str, Split]):
@@ -70,23 +70,23 @@ def open_dataset(
     """
     if is_url(path):
         from simshard.remote.cache import chosen_cache
-        from simshard.remote.openers import source_at
-        from simshard.remote.store import Remote
+        from simshard.remote.openers import open_transport
+        from simshard.remote.store import RemoteStore
 
         kept = chosen_cache(cache, cache_size)
-        remote = Remote(source_at(str(path), version, storage_options or {}, gopen), kept)
+        remote = RemoteStore(open_transport(str(path), version, storage_options or {}, gopen), kept)
         return remote_dataset(remote, remote.manifest(version), on_error)
-    folder = Folder(path)
+    folder = LocalStore(path)
     if version is None and not (folder.root / MANIFEST).exists():
         # Only here, since YAML and the configuration's models take a tenth of a second to load.
         from simshard.reading.foreign import ForeignSplit
         from simshard.store.flattened import flattened_splits, is_flattened
-        from simshard.store.plaid_files import read_views
+        from simshard.store.plaid_files import read_metadata
 
         if is_flattened(folder.root):
             stored = flattened_splits(folder.root).items()
             splits: dict[str, Split] = {n: ForeignSplit(n, each, on_error) for n, each in stored}
-            return Dataset(splits, 0, read_views(folder.root))
+            return Dataset(splits, 0, read_metadata(folder.root))
     try:
         manifest = folder.manifest(version)
     except UsageError as error:
@@ -100,7 +100,9 @@ def is_url(path: object) -> bool:
     return isinstance(path, str) and re.match(r"pipe:|([\w+.-]+::)*[\w+.-]+://", path) is not None
 
 
-def remote_dataset(remote: "Remote", manifest: Manifest, on_error: OnError = "raise") -> Dataset:
+def remote_dataset(
+    remote: "RemoteStore", manifest: Manifest, on_error: OnError = "raise"
+) -> Dataset:
     from simshard.remote.lookup import RemoteLookup
 
     # Checksums are all that stands between the reader and a bad transfer or cache entry.

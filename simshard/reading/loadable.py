@@ -51,7 +51,7 @@ class Loadable:
         """
         from simshard.config.loader import validated
         from simshard.training.loader import Loader
-        from simshard.training.options import Options
+        from simshard.training.options import LoaderOptions
 
         options = {
             "batch_size": batch_size,
@@ -71,4 +71,4 @@ class Loadable:
             "transform": transform,
             "shuffle_shards": shuffle_shards,
         }
-        return Loader(*self._ingredients(), validated(Options, options, "loader"))
+        return Loader(*self._ingredients(), validated(LoaderOptions, options, "loader"))

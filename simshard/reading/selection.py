@@ -4,7 +4,7 @@ import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import SupportsIndex
 
-from simshard.model.wording import counted, nearest
+from simshard.model.wording import counted, did_you_mean
 
 Times = slice | SupportsIndex | Iterable[SupportsIndex]
 
@@ -16,7 +16,7 @@ def select_paths(features: Iterable[str], known: Collection[str]) -> set[str]:
         found = {path for path in known if f"/{name}/" in f"/{path}/"}
         if not found:
             spellings = known if "/" in name else [path.rpartition("/")[2] for path in known]
-            raise KeyError(f'no feature "{name}".{nearest(name, spellings)}')
+            raise KeyError(f'no feature "{name}".{did_you_mean(name, spellings)}')
         selected |= found
     return selected
 

@@ -8,8 +8,8 @@ from simshard.model.sample import Sample
 from simshard.reading.dataset import is_url, remote_dataset
 from simshard.reading.selection import paths_with_meshes
 from simshard.reading.split import Split
-from simshard.remote.openers import source_at
-from simshard.remote.store import Remote
+from simshard.remote.openers import open_transport
+from simshard.remote.store import RemoteStore
 
 SplitIds = Mapping[str, Iterable[int]]
 
@@ -29,15 +29,18 @@ class Stream:
         return self.split.scan(self.ids, self.paths)
 
 
-def open_published(repo_id: str) -> tuple[Remote, Manifest]:
+def open_published(repo_id: str) -> tuple[RemoteStore, Manifest]:
     """`repo_id` is OWNER/NAME, perhaps with @REVISION, or a URL."""
     url = repo_id if is_url(repo_id) else f"hf://datasets/{repo_id}"
-    remote = Remote(source_at(url, None, {}, gopen=False))
+    remote = RemoteStore(open_transport(url, None, {}, gopen=False))
     return remote, remote.manifest()
 
 
 def open_streams(
-    remote: Remote, manifest: Manifest, split_ids: SplitIds | None, features: Iterable[str] | None
+    remote: RemoteStore,
+    manifest: Manifest,
+    split_ids: SplitIds | None,
+    features: Iterable[str] | None,
 ) -> dict[str, Stream]:
     dataset = remote_dataset(remote, manifest)
     if split_ids is None:

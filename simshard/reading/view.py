@@ -12,7 +12,7 @@ from simshard.model.manifest import FeatureStats, Kind, Manifest
 from simshard.model.sample import Sample
 from simshard.model.tree import Array, Node, child
 from simshard.reading.selection import Times, select_steps
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.lookup import Lookup
 from simshard.store.shard_reader import StoredSample
 
@@ -37,7 +37,7 @@ class Side:
 
     @property
     def is_remote(self) -> bool:
-        return not isinstance(self.lookup.location, Folder)
+        return not isinstance(self.lookup.location, LocalStore)
 
     def __len__(self) -> int:
         return self.lookup.split.num_samples if self.positions is None else len(self.positions)

@@ -9,7 +9,7 @@ from typing import Any
 
 from simshard.model.errors import UsageError
 from simshard.model.tree import names_feature
-from simshard.model.wording import listed, nearest
+from simshard.model.wording import did_you_mean, listed
 
 Record = Mapping[str, Any]
 # None is a value that the sample lacks, and a condition on it is neither true nor false.
@@ -115,7 +115,7 @@ class _Compiler:
         if not found:
             short = [column.rpartition("/")[2] for column in self._columns]
             raise UsageError(
-                f'there is no column "{name}".{nearest(name, short)} '
+                f'there is no column "{name}".{did_you_mean(name, short)} '
                 f"The columns are {listed(short, 20)}. Text goes in quotes."
             )
         return found[0]

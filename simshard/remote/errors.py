@@ -10,8 +10,8 @@ from email.utils import parsedate_to_datetime
 import httpx2
 
 from simshard.model.errors import (
-    ComeBackError,
     DamageError,
+    RetryAfterError,
     SimshardError,
     TransientError,
     describe,
@@ -20,7 +20,7 @@ from simshard.model.errors import (
 LOGIN = "Run `hf auth login`, or set HF_TOKEN, with a token that has access to it."
 # 412 is a commit that came in between: perhaps our own, whose reply was lost.
 _RETRIED_STATUSES = (408, 412, 429)
-_LONGEST_WAIT_SECONDS = 900
+_MAX_WAIT_SECONDS = 900
 
 
 class MissingError(DamageError):
@@ -35,9 +35,9 @@ def refusal(response: httpx2.Response, said: str, advice: str) -> SimshardError:
     seconds = _asked_wait(response.headers)
     if seconds is None:
         return TransientError(said)
-    if seconds > _LONGEST_WAIT_SECONDS:
+    if seconds > _MAX_WAIT_SECONDS:
         return SimshardError(f"{said} It asks to try again in {seconds / 60:,.0f} minutes.")
-    return ComeBackError(said, seconds)
+    return RetryAfterError(said, seconds)
 
 
 def _asked_wait(headers: httpx2.Headers) -> float | None:

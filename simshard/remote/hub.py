@@ -9,7 +9,7 @@ from huggingface_hub.errors import RevisionNotFoundError
 from simshard.config.hub import check_repo
 from simshard.model.errors import UsageError, retrying
 from simshard.remote.errors import LOGIN, hub_errors
-from simshard.remote.web import WebSource
+from simshard.remote.web import HttpTransport
 
 _TIMEOUT_SECONDS = 60
 
@@ -27,7 +27,7 @@ def find_token(given: str | None) -> str | None:
     return token or None
 
 
-class HubSource(WebSource):
+class HubTransport(HttpTransport):
     advice = LOGIN
 
     def __init__(self, repo: str, commit: str, token: str | None) -> None:
@@ -40,7 +40,7 @@ class HubSource(WebSource):
         return {"Authorization": f"Bearer {token}"} if token else {}
 
 
-def pinned(url: str, version: int | None, token: str | None) -> HubSource:
+def pinned(url: str, version: int | None, token: str | None) -> HubTransport:
     """The commit that an `hf://` URL, or a version's tag, names at this moment."""
     repo, _, revision = url.removeprefix("hf://datasets/").rstrip("/").partition("@")
     try:
@@ -62,4 +62,4 @@ def pinned(url: str, version: int | None, token: str | None) -> HubSource:
                 raise UsageError(f"{repo} has no branch, tag or commit {revision}.") from None
         return str(info.sha)
 
-    return HubSource(repo, retrying(commit), token)
+    return HubTransport(repo, retrying(commit), token)

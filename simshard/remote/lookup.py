@@ -10,7 +10,7 @@ from simshard.model.errors import DamageError
 from simshard.model.manifest import Shard
 from simshard.remote.cache import key_of
 from simshard.remote.read_ahead import read_ahead
-from simshard.remote.store import Remote, RemoteFile
+from simshard.remote.store import RemoteFile, RemoteStore
 from simshard.store.lookup import Load, Lookup, attempt, damage_to
 from simshard.store.shard_writer import IndexEntry
 
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 READ_AHEAD_BYTES = 64 << 20
 # What a waiting sample counts for at least, so that the thread never runs through every index.
-_LEAST_BYTES = 16 << 10
+_MIN_BYTES = 16 << 10
 
 
 class _Arrival(NamedTuple):
@@ -28,7 +28,7 @@ class _Arrival(NamedTuple):
 
 
 class RemoteLookup(Lookup):
-    location: Remote
+    location: RemoteStore
 
     def attempts(
         self, positions: Iterable[int], load: Load[T], share: float = 0
@@ -86,9 +86,9 @@ class RemoteLookup(Lookup):
         first = entries[min(done, len(entries) - 1)]["start"]
         try:
             with closing(remote.chunks(tar, first, entries[-1]["end"])) as pieces:
-                tape = Tape(pieces, first)
+                reader = SequentialReader(pieces, first)
                 for entry in entries[done:]:
-                    data = tape.take(*_range_of(entry))
+                    data = reader.take(*_range_of(entry))
                     if remote.cache and checksum(data) == entry["xxh3"]:
                         remote.cache.put(key_of(tar, *_range_of(entry)), data)
                     done += 1
@@ -105,10 +105,10 @@ class RemoteLookup(Lookup):
         done = 0
         try:
             with closing(self.location.stream(shard.tar)) as pieces:
-                tape = Tape(pieces, 0)
+                reader = SequentialReader(pieces, 0)
                 for entry in self._index(shard):
                     start, end = _range_of(entry)
-                    data = tape.take(start, end)
+                    data = reader.take(start, end)
                     own = sorted(at for at in entry["members"] if at >= start)
                     for at, stop in pairwise([*own, end]):
                         if at in last_use:
@@ -124,7 +124,7 @@ class RemoteLookup(Lookup):
                 # Before the last sample, after which the consumer may not come back.
                 with suppress(DamageError):
                     if self.location.cache:
-                        tape.run_out()
+                        reader.run_out()
         except DamageError as error:
             yield from (damage_to(shard, entry, error) for entry in entries[done:])
         else:
@@ -137,10 +137,10 @@ def _range_of(entry: IndexEntry) -> tuple[int, int]:
 
 def _size(item: _Arrival | DamageError) -> int:
     held = item.at_hand.get(item.entry["start"], b"") if isinstance(item, _Arrival) else b""
-    return _LEAST_BYTES + len(held)
+    return _MIN_BYTES + len(held)
 
 
-class Tape:
+class SequentialReader:
     """Memory grows only with the bytes that really arrive."""
 
     def __init__(self, pieces: Iterator[bytes], offset: int) -> None:

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from simshard.model.errors import TransientError, UsageError
 from simshard.model.wording import listed
 from simshard.remote.errors import MissingError
-from simshard.remote.source import Pieces, Source, clipped, without_credentials
-from simshard.remote.web import WebSource
+from simshard.remote.transport import Pieces, Transport, clipped, without_credentials
+from simshard.remote.web import HttpTransport
 from simshard.store.files import CHUNK
 
 # An object store answers each read with a request of its own.
@@ -20,19 +20,21 @@ _FSSPEC_READ_BYTES = 16 * CHUNK
 _OPT_IN = "If it is one of webdataset's gopen schemes, and you trust it, pass gopen=True."
 
 
-def source_at(url: str, version: int | None, options: Mapping[str, Any], gopen: bool) -> Source:
+def open_transport(
+    url: str, version: int | None, options: Mapping[str, Any], gopen: bool
+) -> Transport:
     scheme = url.partition(":")[0].lower()
     if scheme == "hf":
         from simshard.remote.hub import pinned
 
         return pinned(url, version, _only("token", options))
     if gopen:
-        return GopenSource(url)
+        return GopenTransport(url)
     if scheme == "pipe":
         raise UsageError("A pipe: URL runs a shell command. If you trust it, pass gopen=True.")
     if scheme in ("http", "https"):
-        return WebSource(url, _only("headers", options))
-    return FsspecSource(url, options)
+        return HttpTransport(url, _only("headers", options))
+    return FsspecTransport(url, options)
 
 
 def _only(key: str, options: Mapping[str, Any]) -> Any:
@@ -47,7 +49,7 @@ class _Opened(NamedTuple):
     turn: AbstractContextManager[Any]
 
 
-class FsspecSource(Source):
+class FsspecTransport(Transport):
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         self.name = without_credentials(url)
         self._url, self._options = url, dict(options)
@@ -95,7 +97,7 @@ class FsspecSource(Source):
             raise MissingError(f"{path} is missing from {self.name}") from None
 
 
-class GopenSource(Source):
+class GopenTransport(Transport):
     """A file's path takes the place of `{}` in the URL, or else follows it. A manifest's paths
     have no character that a shell acts on."""
 

@@ -7,35 +7,35 @@ from threading import Event
 from typing import Any, BinaryIO
 
 from simshard.codec.checksums import Hasher, checksum
-from simshard.model.errors import DamageError, Patience, UsageError, is_transient, retrying
+from simshard.model.errors import DamageError, RetryBudget, UsageError, is_transient, retrying
 from simshard.model.manifest import Manifest, StoredFile
 from simshard.remote.cache import Cache, key_of
 from simshard.remote.errors import MissingError
-from simshard.remote.source import Pieces, Source
-from simshard.store.base import MANIFEST, Location, parse_manifest
-from simshard.store.local import Folder
+from simshard.remote.transport import Pieces, Transport
+from simshard.store.base import MANIFEST, Store, parse_manifest
+from simshard.store.local import LocalStore
 
 # A training run has more to lose than a command, so it waits longer for the network to return.
 DELAYS = [0.2, 1.0, 3.0, 9.0, 20.0, 30.0, 60.0]
-_LARGEST_DOCUMENT = 1 << 28
+_MAX_DOCUMENT_BYTES = 1 << 28
 # Where things are in a dataset's folder, which a server may offer as it is.
-_LAYOUT = Folder("/")
+_LAYOUT = LocalStore("/")
 
 
-class Remote(Location):
-    def __init__(self, source: Source, cache: Cache | None = None) -> None:
-        self.source = source
+class RemoteStore(Store):
+    def __init__(self, transport: Transport, cache: Cache | None = None) -> None:
+        self.transport = transport
         self.cache = cache
 
     def document(self, path: str) -> bytes:
         """A small file whose size is not known."""
 
         def fetch() -> bytes:
-            return b"".join(self.source.get(path, 0, _LARGEST_DOCUMENT))
+            return b"".join(self.transport.get(path, 0, _MAX_DOCUMENT_BYTES))
 
         data = retrying(fetch)
-        if len(data) == _LARGEST_DOCUMENT:
-            raise DamageError(f"{path} of {self.source.name} is too large to be true.")
+        if len(data) == _MAX_DOCUMENT_BYTES:
+            raise DamageError(f"{path} of {self.transport.name} is too large to be true.")
         return data
 
     def manifest(self, version: int | None = None) -> Manifest:
@@ -52,8 +52,8 @@ class Remote(Location):
             except MissingError:
                 data = b""
             if not data:
-                raise UsageError(f"{self.source.name} {otherwise}.")
-            return parse_manifest(data, f"{self.source.name}/{path}", expected=False)
+                raise UsageError(f"{self.transport.name} {otherwise}.")
+            return parse_manifest(data, f"{self.transport.name}/{path}", expected=False)
 
         try:
             return fetch()
@@ -63,11 +63,11 @@ class Remote(Location):
     def chunks(self, file: StoredFile, start: int, end: int) -> Pieces:
         """All of a range, unchecked. A stream that is cut goes on where it stopped."""
         paths = [file.path, _LAYOUT.retired_file(file).relative_to("/").as_posix()]
-        patience = Patience(DELAYS)
+        budget = RetryBudget(DELAYS)
         while start < end:
             before = start
             try:
-                with closing(self.source.get(paths[0], start, end)) as pieces:
+                with closing(self.transport.get(paths[0], start, end)) as pieces:
                     for piece in pieces:
                         start += len(piece)
                         yield piece
@@ -75,12 +75,14 @@ class Remote(Location):
                     raise DamageError(f"{file.path} is cut short: it ends before byte {end:,}")
             except MissingError:
                 if not (paths := paths[1:]):
-                    raise MissingError(f"{file.path} is missing from {self.source.name}") from None
+                    raise MissingError(
+                        f"{file.path} is missing from {self.transport.name}"
+                    ) from None
             except Exception as error:
                 if start > before and is_transient(error):
-                    patience = Patience(DELAYS)
+                    budget = RetryBudget(DELAYS)
                 else:
-                    patience.wait(error)
+                    budget.wait(error)
 
     def stream(self, file: StoredFile) -> Pieces:
         """A whole file, unchecked. The cache gets it only if it has the right checksum."""
@@ -132,7 +134,7 @@ class RemoteFile(RawIOBase):
 
     def __init__(
         self,
-        remote: Remote,
+        remote: RemoteStore,
         file: StoredFile,
         at_hand: Mapping[int, bytes] | None = None,
         afresh: bool = False,
@@ -209,7 +211,7 @@ class RemoteFile(RawIOBase):
     def _cached_whole(self) -> BinaryIO | None:
         cache = self._remote.cache
         if cache and not self._afresh and self._whole is None:
-            if not self._remote.source.has_ranges:
+            if not self._remote.transport.has_ranges:
                 self._remote.prefetch(self._file)
             self._used.add(key := key_of(self._file))
             self._whole = cache.open(key)

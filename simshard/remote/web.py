@@ -12,7 +12,7 @@ import httpx2
 
 from simshard.model.errors import SimshardError, TransientError, UsageError
 from simshard.remote.errors import MissingError, refusal
-from simshard.remote.source import Pieces, Source, clipped, without_credentials
+from simshard.remote.transport import Pieces, Transport, clipped, without_credentials
 
 _TIMEOUT_SECONDS = 60
 # The Hub's reasons for a 404 that says nothing about the file.
@@ -41,7 +41,7 @@ def _client_of(process: int) -> httpx2.Client:
     return client
 
 
-class WebSource(Source):
+class HttpTransport(Transport):
     advice = 'Give credentials with storage_options={"headers": ...}.'
 
     def __init__(self, url: str, headers: Mapping[str, str] | None = None) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from simshard.model.manifest import Manifest
 from simshard.model.tree import GLOBAL, Array
 from simshard.store.catalog.table import read_catalog
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 
 FIGURES = ("min", "mean", "max")
 # In robust standard deviations from the median. Parameter studies have long tails of their own.
@@ -29,7 +29,7 @@ class Outlier(NamedTuple):
 class Findings:
     """Every array has a value for each sample of every split, NaN where the sample has none."""
 
-    def __init__(self, folder: Folder, manifest: Manifest) -> None:
+    def __init__(self, folder: LocalStore, manifest: Manifest) -> None:
         columns = ["run", "split", "position", "parameters", "features"]
         table = read_catalog(folder, manifest.shards, columns)
         self.runs: list[str] = table["run"].to_pylist()

@@ -15,16 +15,16 @@ from simshard.drawing.sample import stored_picture
 from simshard.model.errors import DamageError, UsageError
 from simshard.model.manifest import Manifest
 from simshard.model.reports import Report
-from simshard.model.wording import nearby, rounded, size_of
+from simshard.model.wording import display_path, rounded, size_of
 from simshard.report.findings import OUTLYING, Findings
 from simshard.store.history import list_versions
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.lookup import Lookup
 from simshard.store.state.ledger import read_ledger, rejections
 
-_MOST_CHARTS = 24
-_MOST_PAIRED = 4
-_MOST_ROWS = 200
+_MAX_CHARTS = 24
+_MAX_PAIRED = 4
+_MAX_ROWS = 200
 _PICTURES_OF_OUTLIERS = 3
 
 
@@ -32,11 +32,11 @@ class Written(Report):
     path: Path
 
     def lines(self) -> list[str]:
-        return [f"Wrote {nearby(self.path)}."]
+        return [f"Wrote {display_path(self.path)}."]
 
 
 def write_report(dataset: Path, output: Path | None) -> Written:
-    folder = Folder(dataset)
+    folder = LocalStore(dataset)
     manifest = folder.manifest()
     name = folder.root.resolve().name
     path = (output or Path(f"{name}-report.html")).expanduser().absolute()
@@ -45,17 +45,15 @@ def write_report(dataset: Path, output: Path | None) -> Written:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters.update(png=data_url, size=size_of, number=rounded)
     template = environment.from_string(files("simshard.report").joinpath("page.html").read_text())
-    page = template.render(
-        name=name, manifest=manifest, most=_MOST_ROWS, **_facts(folder, manifest)
-    )
+    page = template.render(name=name, manifest=manifest, most=_MAX_ROWS, **_facts(folder, manifest))
     path.write_text(page, encoding="utf-8", errors="backslashreplace")
     return Written(path=path)
 
 
-def _facts(folder: Folder, manifest: Manifest) -> dict[str, Any]:
+def _facts(folder: LocalStore, manifest: Manifest) -> dict[str, Any]:
     found = Findings(folder, manifest)
     varying = {k: v for k, v in found.numbers.items() if np.nanmin(v) < np.nanmax(v)}
-    paired = dict(islice(varying.items(), _MOST_PAIRED))
+    paired = dict(islice(varying.items(), _MAX_PAIRED))
     outliers = found.outliers()
     firsts = [int(mask.argmax()) for mask in found.splits.values() if mask.any()]
     shown = dict.fromkeys([*firsts, *(each.row for each in outliers[:_PICTURES_OF_OUTLIERS])])
@@ -68,12 +66,12 @@ def _facts(folder: Folder, manifest: Manifest) -> dict[str, Any]:
         "texts": {name: _commonest(counts) for name, counts in found.texts.items()},
         "coverage": [
             charts.histograms({name: values}, found.splits)
-            for name, values in islice(varying.items(), _MOST_CHARTS)
+            for name, values in islice(varying.items(), _MAX_CHARTS)
         ],
         "pairs": charts.pairs(paired, found.splits) if len(paired) > 1 else None,
         "fields": {
             path: charts.histograms(figures, found.splits)
-            for path, figures in islice(found.fields.items(), _MOST_CHARTS)
+            for path, figures in islice(found.fields.items(), _MAX_CHARTS)
         },
         "outliers": outliers,
         "outlying": OUTLYING,
@@ -102,7 +100,7 @@ def _commonest(counts: Counter[tuple[str, str]]) -> dict[str, Any]:
     }
 
 
-def _picture(folder: Folder, manifest: Manifest, found: Findings, row: int) -> bytes | str:
+def _picture(folder: LocalStore, manifest: Manifest, found: Findings, row: int) -> bytes | str:
     lookup = Lookup(folder, manifest.splits[found.split_of[row]])
     try:
         (png,) = lookup.each([found.positions[row]], stored_picture)

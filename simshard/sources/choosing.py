@@ -5,10 +5,10 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from simshard.config.sources import Reading, Times
+from simshard.config.sources import ReadOptions, Times
 from simshard.model.errors import SampleError
 from simshard.model.tree import GLOBAL, Array, Node, holds_fields
-from simshard.model.wording import listed, nearest
+from simshard.model.wording import did_you_mean, listed
 from simshard.sources.naming import COMPONENT, cgns_name
 
 # Time steps that were added up miss a round number by a rounding error, also in float32.
@@ -29,7 +29,7 @@ def chosen_times(times: Sequence[float], wanted: Times) -> list[float]:
 class Chooser:
     """Goes through a run's trees, and remembers which of the names were of any use."""
 
-    def __init__(self, settings: Reading) -> None:
+    def __init__(self, settings: ReadOptions) -> None:
         self._fields, self._float32 = settings.fields, settings.float32
         self._used: set[str] = set()
         self._seen: dict[str, None] = {}
@@ -122,7 +122,7 @@ class Chooser:
                 f"Its fields are: {listed(self._seen, 30)}"
             )
         return [
-            f'fields.{key}: it has no field "{name}".{nearest(name, self._seen)}'
+            f'fields.{key}: it has no field "{name}".{did_you_mean(name, self._seen)}'
             for key, names in self._fields
             for name in names
             if name not in self._used

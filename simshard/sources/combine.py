@@ -7,10 +7,10 @@ import numpy as np
 
 from simshard.model.tree import Node, child, new_clock
 from simshard.model.wording import listed
-from simshard.sources.formats.lazy_sample import Result, Step
+from simshard.sources.formats.lazy_sample import LazySample, Step
 
 
-def combined(results: dict[str, Result], notes: list[str]) -> Result:
+def combined(results: dict[str, LazySample], notes: list[str]) -> LazySample:
     """By label. A result that has no time is there at every one."""
     if len(results) == 1:
         return next(iter(results.values()))
@@ -27,7 +27,9 @@ def combined(results: dict[str, Result], notes: list[str]) -> Result:
         for time in steps:
             if step := steady or result.steps.get(time):
                 steps[time][label] = step
-    whole = Result({time: partial(_tree, own) for time, own in steps.items()}, timed=bool(times))
+    whole = LazySample(
+        {time: partial(_tree, own) for time, own in steps.items()}, timed=bool(times)
+    )
     for label, result in results.items():
         for name, value in result.constants.items():
             same = np.array_equal(whole.constants.get(name, value), value)
@@ -35,7 +37,7 @@ def combined(results: dict[str, Result], notes: list[str]) -> Result:
     return whole
 
 
-def _align(results: list[Result]) -> None:
+def _align(results: list[LazySample]) -> None:
     """In place. A time that one result has in single precision becomes the other's exact one."""
     times = np.array(sorted({time for result in results for time in result.steps}))
     with np.errstate(over="ignore"):

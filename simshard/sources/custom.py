@@ -10,7 +10,7 @@ from typing import Any
 from simshard.config.sources import Reader
 from simshard.model.errors import UsageError, describe
 from simshard.model.sample import Sample
-from simshard.model.wording import nearest
+from simshard.model.wording import did_you_mean
 from simshard.sources.arrays import trees_from_arrays
 from simshard.sources.naming import with_cgns_names
 
@@ -55,7 +55,7 @@ def load_object(reader: Reader, key: str, noun: str) -> Any:
     if not callable(function):
         defined = (each for each, value in vars(module).items() if callable(value))
         raise UsageError(
-            f'{key}: {module.__file__} has no {noun} "{name}".{nearest(name, defined)}'
+            f'{key}: {module.__file__} has no {noun} "{name}".{did_you_mean(name, defined)}'
         )
     return function
 

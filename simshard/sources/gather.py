@@ -14,14 +14,14 @@ from simshard.model.errors import SampleError
 from simshard.model.wording import listed
 from simshard.sources.formats.cgns.reader import read_sample_folder
 from simshard.sources.formats.detect import EXODUS, NPY, VTK, Format, formats_of, promised_format
-from simshard.sources.formats.lazy_sample import Result
+from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.numpy_files import read_npy
 from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.openfoam.reader import read_case
 from simshard.sources.ordering import natural
 from simshard.sources.series import NUMBER, read_series, without_run
 
-_DEEPEST = 3
+_MAX_DEPTH = 3
 CASE_MARKERS = (".foam", ".openfoam")
 # Exodus: a continuation after a restart or a new mesh, and one processor's share.
 _CONTINUED = re.compile(r"-s\.?[0-9]+$")
@@ -32,24 +32,26 @@ class NoResultsError(SampleError):
     """Nothing in it is a result, whole or damaged."""
 
 
-class Source(NamedTuple):
+class ResultFiles(NamedTuple):
     """One result: a file with its parts, a series or a case."""
 
     label: str  # tells it from the run's other results, and is the same in other runs
     format: str
-    read: Callable[[list[str]], Result]
+    read: Callable[[list[str]], LazySample]
 
 
-def sources_of(paths: Sequence[Path], run: str, patterns: Sequence[str] = ()) -> list[Source]:
+def find_results(
+    paths: Sequence[Path], run: str, patterns: Sequence[str] = ()
+) -> list[ResultFiles]:
     """`patterns` choose among the files of a folder."""
     path = paths[0]
     path.stat()
     if path.suffix.lower() in CASE_MARKERS and path.is_file():
         path = path.absolute().parent
     if not patterns and any(path.glob("meshes/mesh_*.cgns")):
-        return [Source(run, "PLAID sample", lambda _: read_sample_folder(path))]
+        return [ResultFiles(run, "PLAID sample", lambda _: read_sample_folder(path))]
     if not patterns and path.is_dir() and is_case(path):
-        return [Source(run, "OpenFOAM", partial(read_case, path))]
+        return [ResultFiles(run, "OpenFOAM", partial(read_case, path))]
     root = path if path.is_dir() else path.parent
     files = list(_inside(path, 0)) if path.is_dir() else [path, *filter(Path.is_file, paths[1:])]
     if patterns and path.is_dir():
@@ -68,11 +70,11 @@ def sources_of(paths: Sequence[Path], run: str, patterns: Sequence[str] = ()) ->
         )
     if not path.is_dir() and len(formats) == 1:
         ((file, each),) = formats.items()
-        first, others = Source(run, each.name, partial(each.read, file)), list[Source]()
+        first, others = ResultFiles(run, each.name, partial(each.read, file)), list[ResultFiles]()
     else:
         first, *others = _labelled(list(_grouped(formats, root, run)))
 
-    def read(notes: list[str]) -> Result:
+    def read(notes: list[str]) -> LazySample:
         notes += left_out
         return first.read(notes)
 
@@ -136,7 +138,7 @@ def _inside(folder: Path, depth: int) -> Iterator[Path]:
             continue
         if path.is_file() or (promised_format(path) and not path.exists()):
             yield path
-        elif path.is_dir() and depth < _DEEPEST:
+        elif path.is_dir() and depth < _MAX_DEPTH:
             yield from _inside(path, depth + 1)
 
 
@@ -144,7 +146,7 @@ def _matches(path: Path, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name, each) for each in patterns for name in (path.name, str(path)))
 
 
-def _grouped(formats: dict[Path, Format], root: Path, run: str) -> Iterator[Source]:
+def _grouped(formats: dict[Path, Format], root: Path, run: str) -> Iterator[ResultFiles]:
     """Each with a path as its label."""
     groups = defaultdict(list)
     arrays = {}
@@ -167,7 +169,7 @@ def _grouped(formats: dict[Path, Format], root: Path, run: str) -> Iterator[Sour
             if files[1:]
             else partial(kind.read, files[0])
         )
-        yield Source(name, kind.name, read)
+        yield ResultFiles(name, kind.name, read)
     if arrays:
         stems = [Path(name).stem for name in arrays]
         keys = (
@@ -177,10 +179,10 @@ def _grouped(formats: dict[Path, Format], root: Path, run: str) -> Iterator[Sour
             without_run(key, run) or "array": f
             for key, f in zip(keys, arrays.values(), strict=True)
         }
-        yield Source("arrays", NPY.name, lambda _: read_npy(named))
+        yield ResultFiles("arrays", NPY.name, lambda _: read_npy(named))
 
 
-def _labelled(sources: list[Source]) -> list[Source]:
+def _labelled(sources: list[ResultFiles]) -> list[ResultFiles]:
     """The shortest labels that differ: the name, then with the suffix, then with the folder."""
     paths = [Path(source.label.replace("\0", "")) for source in sources]
     labels: list[str] = []

@@ -8,7 +8,7 @@ import numpy as np
 
 from simshard.codec.checksums import checksum, checksum_of_json
 from simshard.codec.flatten import trees_of
-from simshard.config.sources import Reading, Sourcing
+from simshard.config.sources import ReadOptions, SourceConfig
 from simshard.model.errors import SampleError
 from simshard.model.release import VERSION
 from simshard.model.sample import Sample
@@ -24,7 +24,7 @@ from simshard.model.tree import (
 )
 from simshard.sources.custom import load_reader, reader_sources
 from simshard.sources.entries import Run, Value, paths_of
-from simshard.sources.formats.lazy_sample import Result
+from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.naming import parameter_name
 from simshard.sources.plaid_dataset import DatasetReader
 from simshard.sources.read import read_files, trees
@@ -36,14 +36,16 @@ class Loaded(NamedTuple):
     notes: list[str]  # what the reader could not carry
 
 
-def reader_checksum(settings: Sourcing) -> str:
+def reader_checksum(settings: SourceConfig) -> str:
     """Changes with whatever turns files into a sample."""
     reader = settings.reader
     own = reader and [reader.function, *(checksum(f.read_bytes()) for f in reader_sources(reader))]
-    return checksum_of_json([VERSION, own, settings.model_dump(include=set(Reading.model_fields))])
+    return checksum_of_json(
+        [VERSION, own, settings.model_dump(include=set(ReadOptions.model_fields))]
+    )
 
 
-def loader(settings: Sourcing, first: Run) -> Callable[[Run], Loaded]:
+def loader(settings: SourceConfig, first: Run) -> Callable[[Run], Loaded]:
     """For `first` and the other runs of its batch."""
     read = _reader(settings, first)
 
@@ -56,15 +58,15 @@ def loader(settings: Sourcing, first: Run) -> Callable[[Run], Loaded]:
             if not (data := trees_of(sample)):
                 raise SampleError("it has no time steps")
             extras = getattr(sample, "extras", None)
-            if any(getattr(settings, key) != usual for key, usual in Reading()):
-                data = trees(Result.of(data), settings, notes, fit_names=False)
+            if any(getattr(settings, key) != usual for key, usual in ReadOptions()):
+                data = trees(LazySample.of(data), settings, notes, fit_names=False)
         data, joined = _with_parameters(data, run["parameters"])
         return Loaded(Sample(data, run["id"], extras), joined, notes)
 
     return load
 
 
-def _reader(settings: Sourcing, first: Run) -> Callable[[Any], Any] | None:
+def _reader(settings: SourceConfig, first: Run) -> Callable[[Any], Any] | None:
     """None for the built-in readers of files."""
     if first["number"] is not None:
         dataset = DatasetReader(settings.runs)

@@ -9,7 +9,7 @@ from simshard.model.tree import Node, as_characters, as_text, child, text_node
 from simshard.model.wording import printable
 
 COMPONENT = re.compile(r"(.+?)((?:_[0-9]){0,2})", re.S)
-LONGEST_NAME = 32
+MAX_NAME_LENGTH = 32
 _NAMED_BY_USERS = ("DataArray_t", "Zone_t", "ZoneSubRegion_t")
 _FORBIDDEN = re.compile(r"[/\x00-\x1f\x7f]|^ | $|^\.+$")
 
@@ -18,11 +18,11 @@ _FORBIDDEN = re.compile(r"[/\x00-\x1f\x7f]|^ | $|^\.+$")
 def cgns_name(name: str) -> str:
     """A long name keeps its start and its component's number, around a hash of the whole."""
     safe = _FORBIDDEN.sub("_", "".join(map(_in_ascii, unicodedata.normalize("NFKD", name)))) or "_"
-    if len(safe) <= LONGEST_NAME or not (parts := COMPONENT.fullmatch(safe)):
+    if len(safe) <= MAX_NAME_LENGTH or not (parts := COMPONENT.fullmatch(safe)):
         return safe
     stem, component = parts.groups()
     mark = "~" + hashlib.sha256(stem.encode()).hexdigest()[:4]
-    return stem[: LONGEST_NAME - len(mark) - len(component)] + mark + component
+    return stem[: MAX_NAME_LENGTH - len(mark) - len(component)] + mark + component
 
 
 def _in_ascii(character: str) -> str:
@@ -62,4 +62,4 @@ def parameter_name(name: str) -> str:
     """As typed wherever a path can hold it, since it also names a column of the catalog."""
     if name in ("Time", "ReaderNotes"):  # `Global` has these itself
         return f"{name}~2"
-    return cgns_name(name) if "/" in name or len(name) > LONGEST_NAME else name
+    return cgns_name(name) if "/" in name or len(name) > MAX_NAME_LENGTH else name

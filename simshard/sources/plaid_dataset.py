@@ -13,10 +13,10 @@ from simshard.model.sample import Sample
 from simshard.sources.entries import Entry, Stamp, run_id, stamp_of
 from simshard.store.catalog.table import read_catalog
 from simshard.store.flattened import flattened_splits, is_flattened
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.lookup import Lookup
 from simshard.store.names import sample_key
-from simshard.store.plaid_files import read_views
+from simshard.store.plaid_files import read_metadata
 from simshard.store.shard_reader import StoredSample
 
 
@@ -37,7 +37,7 @@ def dataset_entries(folder: Path) -> list[Entry]:
     """Every sample, in order, with the training splits first."""
     backend = _backend(folder)
     if backend == "simshard":
-        return _own_entries(Folder(folder))
+        return _own_entries(LocalStore(folder))
     if backend in ("cgns", "zarr"):
         splits = [path for path in (folder / "data").glob("[!.]*") if path.is_dir()]
         found = {split.name: sorted(split.glob("sample_*")) for split in splits}
@@ -66,7 +66,7 @@ def _number(path: Path) -> int | None:
     return int(digits) if digits.isdecimal() else None
 
 
-def _own_entries(folder: Folder) -> list[Entry]:
+def _own_entries(folder: LocalStore) -> list[Entry]:
     columns = ["run", "split", "position", "checksum", "nbytes"]
     rows = read_catalog(folder, folder.manifest().shards, columns).to_pylist()
     unique = len({row["run"] for row in rows}) == len(rows)
@@ -92,7 +92,7 @@ class DatasetReader:
 
     def _open(self, split: str) -> Any:
         if self._backend == "simshard":
-            location = Folder(self._folder)
+            location = LocalStore(self._folder)
             return Lookup(location, location.manifest().splits[split])
         if self._backend == "webdataset":
             return flattened_splits(self._folder)[split]
@@ -130,4 +130,4 @@ def plaid_metadata(folder: Path, positions: Mapping[str, int]) -> Metadata:
         for entry in dataset_entries(folder)
         if entry.id in positions
     }
-    return read_views(folder).renumbered(moves)
+    return read_metadata(folder).renumbered(moves)

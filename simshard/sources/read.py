@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from simshard.config.sources import Reading, Times
+from simshard.config.sources import ReadOptions, Times
 from simshard.model.errors import SampleError, SimshardError, describe
 from simshard.model.sample import Sample
 from simshard.model.tree import GLOBAL, Array, Node, child, new_base, text_node, walk
@@ -17,8 +17,8 @@ from simshard.model.wording import printable
 from simshard.sources.choosing import Chooser, chosen_times
 from simshard.sources.combine import combined
 from simshard.sources.entries import run_id
-from simshard.sources.formats.lazy_sample import Result, with_missing_globals
-from simshard.sources.gather import CASE_MARKERS, Source, sources_of
+from simshard.sources.formats.lazy_sample import LazySample, with_missing_globals
+from simshard.sources.gather import CASE_MARKERS, ResultFiles, find_results
 from simshard.sources.naming import with_cgns_names
 
 NOTES = "ReaderNotes"
@@ -33,17 +33,17 @@ def read_run(path: str | PathLike[str]) -> Sample:
     path, notes = Path(path), list[str]()
     named = path.resolve() if path.name in ("", "..") else path.absolute()
     run = run_id(named.parent if path.suffix.lower() in CASE_MARKERS else named)
-    data = read_files([path], run, Reading(), notes)
+    data = read_files([path], run, ReadOptions(), notes)
     for note in notes:
         warnings.warn(f"{run}: {note}", stacklevel=2)
     return Sample(data, run)
 
 
 def read_files(
-    paths: Sequence[Path], run: str, settings: Reading, notes: list[str]
+    paths: Sequence[Path], run: str, settings: ReadOptions, notes: list[str]
 ) -> dict[float, Node]:
     with _blaming(paths[0]):
-        result = _result(sources_of(paths, run, settings.files), notes)
+        result = _result(find_results(paths, run, settings.files), notes)
         return trees(result, settings, notes, fit_names=True)
 
 
@@ -52,17 +52,17 @@ def read_ends(
 ) -> tuple[list[str], list[float], dict[float, Node]]:
     """A run's formats and times, and only its first and last step."""
     with _blaming(paths[0]):
-        sources, own = sources_of(paths, run), list[str]()
+        sources, own = find_results(paths, run), list[str]()
         result = _result(sources, own)
         times = sorted(result.steps)
-        ends = Reading(times=Times(stride=max(len(times) - 1, 1)))
+        ends = ReadOptions(times=Times(stride=max(len(times) - 1, 1)))
         data = trees(result, ends, own, fit_names=True)
     notes += own
     return [source.format for source in sources], times, data
 
 
-def _result(sources: list[Source], notes: list[str]) -> Result:
-    results: dict[str, Result] = {}
+def _result(sources: list[ResultFiles], notes: list[str]) -> LazySample:
+    results: dict[str, LazySample] = {}
     for source in sources:
         label = source.label
         while label in results:
@@ -72,7 +72,7 @@ def _result(sources: list[Source], notes: list[str]) -> Result:
 
 
 def trees(
-    result: Result, settings: Reading, notes: list[str], fit_names: bool
+    result: LazySample, settings: ReadOptions, notes: list[str], fit_names: bool
 ) -> dict[float, Node]:
     """Read the steps that are wanted. This uses `result` up, to free each step's file data."""
     times = chosen_times(sorted(result.steps), settings.times)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from simshard.config.sources import Sourcing
+from simshard.config.sources import SourceConfig
 from simshard.model.errors import UsageError
 from simshard.model.signals import MARKER_SUFFIX
 from simshard.model.wording import listed, printable
@@ -22,7 +22,7 @@ _NEVER_RUNS = ("simshard.yaml", "__pycache__", "lost+found", "Thumbs.db", "__MAC
 _NAME_NO_FILES = (".vtk", ".vtu", ".vtp", ".vti", ".vtr", ".vts")
 
 
-def list_runs(settings: Sourcing, output: Path) -> list[Entry]:
+def list_runs(settings: SourceConfig, output: Path) -> list[Entry]:
     """The runs in natural order. What belongs to simshard or its configuration is none."""
     if settings.runs == output:
         raise UsageError(f"{settings.runs} cannot be both the runs and the output.")
@@ -37,7 +37,7 @@ def list_runs(settings: Sourcing, output: Path) -> list[Entry]:
     return entries
 
 
-def _find(settings: Sourcing, excluded: Collection[Path]) -> list[Entry]:
+def _find(settings: SourceConfig, excluded: Collection[Path]) -> list[Entry]:
     folder, pattern = settings.runs, settings.pattern
     if not folder.is_dir():
         what = "is a file" if folder.exists() else "does not exist"
@@ -82,7 +82,7 @@ def _named_run(path: Path, patterns: list[str]) -> str | None:
     return None
 
 
-def _holds_parameters(path: Path, settings: Sourcing) -> bool:
+def _holds_parameters(path: Path, settings: SourceConfig) -> bool:
     """Whether it is a run's own file of parameters, or the folder of those."""
     name = (settings.parameters and settings.parameters.run_file) or ""
     first, slash, _ = name.partition("/")
@@ -116,7 +116,9 @@ def _entry_of(path: Path, folder: Path) -> Path:
     return folder / path.relative_to(folder).parts[0] if folder in path.parents else path
 
 
-def _entry(run: str, paths: list[Path], parts: dict[Path, set[Path]], settings: Sourcing) -> Entry:
+def _entry(
+    run: str, paths: list[Path], parts: dict[Path, set[Path]], settings: SourceConfig
+) -> Entry:
     others = {*paths[1:], *(part for path in paths for part in parts.get(path, ()))}
     entry = Entry(run, paths[0], others=tuple(sorted(others)))
     results = (promised_format(path) and not path.is_dir() for path in paths)

@@ -12,7 +12,7 @@ from simshard.model.errors import SampleError
 from simshard.model.tree import Array, Node
 from simshard.model.wording import listed
 from simshard.sources.combine import combined
-from simshard.sources.formats.lazy_sample import Result, Step, by_time, with_missing_globals
+from simshard.sources.formats.lazy_sample import LazySample, Step, by_time, with_missing_globals
 
 NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?(?:[eE][+-][0-9]+)?")
 _END_OF_A_NAME = re.compile(r"(?<![a-z])(?!(?:t|time)\d)[a-z]+(?!0\.)\d+\.(?=\d)", re.I)
@@ -35,9 +35,9 @@ def read_series(
     files: list[Path],
     root: Path,
     run: str,
-    read: Callable[[Path, list[str]], Result],
+    read: Callable[[Path, list[str]], LazySample],
     notes: list[str],
-) -> Result:
+) -> LazySample:
     """The files' own times count if they have any. Otherwise the number in the name is the time."""
     names = {file: without_run(file.relative_to(root).as_posix(), run) for file in files}
     numbers = dict(zip(files, _numbers(list(names.values())), strict=True))
@@ -59,7 +59,7 @@ def read_series(
     # A file at t=0 may not say so.
     timed = sum(result.timed for result in results) >= len(results) - 1
     if len(steps) > len(files) or (timed and len(set(times)) > 1):
-        return Result(by_time(times, steps, notes), constants=constants)
+        return LazySample(by_time(times, steps, notes), constants=constants)
     # Some writers give every step the time 0.
     if all(result.timed for result in results) and times[0]:
         labels = (names[file].rsplit(".", 1)[0].replace("/", "_") for file in files)
@@ -72,10 +72,10 @@ def read_series(
             f"{listed((file.name for file in files), 4)} are numbered, but not as time steps. "
             "List them in a .pvd file, or choose among them with files in simshard.yaml"
         )
-    return Result(dict(zip(rising[-1], steps, strict=True)), constants=constants)
+    return LazySample(dict(zip(rising[-1], steps, strict=True)), constants=constants)
 
 
-def _constants(results: list[Result]) -> dict[str, Array]:
+def _constants(results: list[LazySample]) -> dict[str, Array]:
     """What differs between the files goes to each one's own step."""
     first = results[0].constants
     shared = {

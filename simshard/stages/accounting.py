@@ -4,19 +4,19 @@ import json
 from collections.abc import Sequence
 
 from simshard.model.errors import SimshardError
-from simshard.model.handoffs import Batch, Discovery
+from simshard.model.handoffs import Discovery, RunBatch
 from simshard.model.wording import counted, listed
-from simshard.stages.discover import Pending
-from simshard.stages.stored_runs import Stored
+from simshard.stages.discover import DiscoveredRuns
+from simshard.stages.stored_runs import StoredRuns
 from simshard.store.state.ledger import Ledger
 
 
 def check_accounted_for(
     discovery: Discovery,
-    stored: Stored,
+    stored: StoredRuns,
     ledger: Ledger,
     changed: Sequence[str],
-    later_waves: Sequence[Sequence[Batch]],
+    later_waves: Sequence[Sequence[RunBatch]],
 ) -> None:
     """Fail unless each discovered run is stored, quarantined, waiting or in a later wave.
 
@@ -24,7 +24,7 @@ def check_accounted_for(
     check trusts no count that a stage reports. `changed` are the runs that were written to while
     they were read, and so wait for the next ingest.
     """
-    discovered: Pending = json.loads(discovery.runs_file.read_bytes())
+    discovered: DiscoveredRuns = json.loads(discovery.runs_file.read_bytes())
     fingerprints = {run["id"]: run["fingerprint"] for run in discovered["runs"]}
     postponed = set(changed)
     for batch in (batch for wave in later_waves for batch in wave):

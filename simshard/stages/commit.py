@@ -7,27 +7,34 @@ from typing import Any
 
 from simshard.config.settings import Config
 from simshard.model.errors import SimshardError
-from simshard.model.handoffs import Batch, Discovery, Screening, ShardPlan, Tally, VerifiedShard
+from simshard.model.handoffs import (
+    Discovery,
+    IngestCounts,
+    RunBatch,
+    Screening,
+    ShardPlan,
+    VerifiedShard,
+)
 from simshard.model.reports import IngestRefusedError, IngestReport
 from simshard.stages.accounting import check_accounted_for
 from simshard.stages.finished import note_markers
 from simshard.stages.stored_runs import metadata_for, origin_of, stored_runs
-from simshard.store.commit import commit, next_manifest, settle
-from simshard.store.local import Folder
+from simshard.store.commit import commit, next_manifest, recover
+from simshard.store.local import LocalStore
 from simshard.store.state.ledger import Ledger, read_ledger, rejections, write_ledger
-from simshard.store.state.saved_settings import remember
-from simshard.writing.derived_files import views
+from simshard.store.state.saved_settings import save_settings
+from simshard.writing.derived_files import derived_files
 
 
-def is_due(
-    folder: Folder, base_version: int, plans: list[ShardPlan], verified: list[VerifiedShard]
+def needs_commit(
+    folder: LocalStore, base_version: int, plans: list[ShardPlan], verified: list[VerifiedShard]
 ) -> bool:
     """False if an earlier try got as far as the manifest. That commit is then finished."""
     if [each.plan for each in verified] != plans:
         raise SimshardError("The verified shards are not the planned ones. Nothing was committed.")
     current = folder.current()
     if current and current.version > base_version:
-        settle(folder, views)
+        recover(folder, derived_files)
         return False
     return True
 
@@ -37,32 +44,32 @@ def commit_wave(
     discovery: Discovery,
     screening: Screening,
     verified: list[VerifiedShard],
-    later_waves: Sequence[Sequence[Batch]],
-) -> Tally:
+    later_waves: Sequence[Sequence[RunBatch]],
+) -> IngestCounts:
     """No version is made if neither the samples nor the metadata change."""
-    folder = Folder(config.output)
-    if is_due(folder, screening.base_version, screening.plans, verified):
+    folder = LocalStore(config.output)
+    if needs_commit(folder, screening.base_version, screening.plans, verified):
         base = folder.current()
         draft = next_manifest(folder, base, verified, config.layout)
         stored = stored_runs(folder.including_staged(), draft)
         ledger = Ledger.model_validate_json(screening.ledger_file.read_bytes())
-        check_accounted_for(discovery, stored, ledger, screening.tally.changed, later_waves)
+        check_accounted_for(discovery, stored, ledger, screening.counts.changed, later_waves)
         # The ledger goes first: after a crash in between, a run that passed is simply new again.
         write_ledger(folder, ledger)
-        remember(folder, origin_of(config), config)
+        save_settings(folder, origin_of(config), config)
         metadata = metadata_for(config, base, stored)
         if verified or (base and base.metadata != metadata):
             update = {"metadata": metadata, "change": screening.change}
-            commit(folder, draft.model_copy(update=update), views)
+            commit(folder, draft.model_copy(update=update), derived_files)
     for part in screening.parts:
         for file in folder.parts.glob(f"{part.batch.stem.name}.*"):
             file.unlink()
-    return screening.tally
+    return screening.counts
 
 
-def standing(output: Path) -> dict[str, Any]:
+def dataset_status(output: Path) -> dict[str, Any]:
     """The fields of a `Standing`."""
-    manifest = Folder(output).current()
+    manifest = LocalStore(output).current()
     return {
         "output": output,
         "version": manifest.version if manifest else 0,
@@ -70,18 +77,20 @@ def standing(output: Path) -> dict[str, Any]:
     }
 
 
-def finish(config: Config, discovery: Discovery, tally: Tally) -> IngestReport:
+def finish(config: Config, discovery: Discovery, counts: IngestCounts) -> IngestReport:
     """After the last wave, or in place of any if there is nothing to do."""
-    folder = Folder(config.output)
-    remember(folder, origin_of(config), config)
-    note_markers(config, discovery, tally)
+    folder = LocalStore(config.output)
+    save_settings(folder, origin_of(config), config)
+    note_markers(config, discovery, counts)
     shutil.rmtree(folder.parts, ignore_errors=True)
-    return report(config, tally)
+    return report(config, counts)
 
 
-def report(config: Config, tally: Tally) -> IngestReport:
-    quarantined = rejections(read_ledger(Folder(config.output)).quarantined)
-    result = IngestReport(**tally.model_dump(), **standing(config.output), quarantined=quarantined)
+def report(config: Config, counts: IngestCounts) -> IngestReport:
+    quarantined = rejections(read_ledger(LocalStore(config.output)).quarantined)
+    result = IngestReport(
+        **counts.model_dump(), **dataset_status(config.output), quarantined=quarantined
+    )
     if not (result.version or result.waiting or config.finished):
         raise IngestRefusedError("Every run failed. Nothing was committed.", quarantined)
     return result

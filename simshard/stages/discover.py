@@ -17,18 +17,18 @@ from simshard.sources.plaid_dataset import is_plaid_dataset, missing_samples
 from simshard.sources.runs import list_runs
 from simshard.stages.finished import is_being_cleaned, marked_at, markers_in, why_waiting
 from simshard.stages.stored_runs import (
-    Stored,
+    StoredRuns,
     metadata_for,
     origin_of,
     settings_checksum,
     stored_runs,
 )
-from simshard.store.catalog.rows import Source
-from simshard.store.local import Folder
+from simshard.store.catalog.rows import RunFingerprint
+from simshard.store.local import LocalStore
 from simshard.store.state.ledger import Ledger, read_ledger
 
 
-class Pending(TypedDict):
+class DiscoveredRuns(TypedDict):
     runs: list[Run]
     marked: dict[str, float | None]
     due: list[str]  # every run that was found, but for those that wait or were removed
@@ -40,10 +40,12 @@ class _Survey:
 
     manifest: Manifest | None
     ledger: Ledger
-    stored: Stored
+    stored: StoredRuns
     origins: set[str]
     warnings: list[str]
-    pending: Pending = field(default_factory=lambda: Pending(runs=[], marked={}, due=[]))
+    pending: DiscoveredRuns = field(
+        default_factory=lambda: DiscoveredRuns(runs=[], marked={}, due=[])
+    )
     waiting: dict[str, str] = field(default_factory=dict)
     held: list[Quarantined] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
@@ -59,7 +61,7 @@ def find_runs(config: Config) -> list[Entry]:
 
 
 def discover(config: Config) -> Discovery:
-    folder = Folder(config.output)
+    folder = LocalStore(config.output)
     # Taken first, so that a marker that comes during the listing is not counted as seen.
     markers = markers_in(config.runs) if config.finished else None
     survey = _survey(config)
@@ -105,7 +107,7 @@ def preview(config: Config) -> Preview:
 
 
 def _survey(config: Config) -> _Survey:
-    folder = Folder(config.output)
+    folder = LocalStore(config.output)
     entries = find_runs(config)
     manifest, ledger = folder.current(), read_ledger(folder)
     if manifest and manifest.layout != config.layout:
@@ -164,7 +166,11 @@ def _would_fail_again(held: Quarantined, run: Run, settings: str) -> bool:
 
 
 def _take_if_finished(
-    survey: _Survey, config: Config, run: Run, known: Source | None, held: Quarantined | None
+    survey: _Survey,
+    config: Config,
+    run: Run,
+    known: RunFingerprint | None,
+    held: Quarantined | None,
 ) -> None:
     rules = config.finished
     marked, used = marked_at(run, rules or Finished()), known["marked"] if known else None

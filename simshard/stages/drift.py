@@ -7,7 +7,7 @@ from simshard.model.manifest import SplitManifest
 from simshard.model.wording import listed, shortened
 from simshard.store.catalog.rows import Row
 
-_MOST_SHOWN = 20
+_MAX_SHOWN = 20
 
 
 def find_drift(splits: Mapping[str, SplitManifest], rows: Iterable[Row]) -> list[str]:
@@ -34,4 +34,4 @@ def find_drift(splits: Mapping[str, SplitManifest], rows: Iterable[Row]) -> list
         for path in sorted(always.setdefault(name, set(own)) - own.keys()):
             found[f'"{path}" has vanished from {name}'].append(row["run"])
     lines = [f"{what} ({listed(runs, 3)})." for what, runs in found.items()]
-    return shortened(lines, _MOST_SHOWN, "more changes.")
+    return shortened(lines, _MAX_SHOWN, "more changes.")

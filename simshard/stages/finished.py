@@ -8,12 +8,12 @@ from pathlib import Path
 from simshard.codec.checksums import checksum_of_json
 from simshard.config.operation import Finished
 from simshard.config.settings import Config
-from simshard.model.handoffs import Discovery, Tally
+from simshard.model.handoffs import Discovery, IngestCounts
 from simshard.model.signals import MARKER_SUFFIX
 from simshard.sources.entries import Run
 from simshard.stages.stored_runs import origin_of
-from simshard.store.catalog.rows import Source
-from simshard.store.local import Folder
+from simshard.store.catalog.rows import RunFingerprint
+from simshard.store.local import LocalStore
 
 # A job's log is still written to for a moment after the script's last line.
 _GRACE_SECONDS = 60
@@ -30,7 +30,7 @@ def marked_at(run: Run, rules: Finished) -> float | None:
     return max(times, default=None)
 
 
-def is_being_cleaned(run: Run, known: Source) -> bool:
+def is_being_cleaned(run: Run, known: RunFingerprint) -> bool:
     """Scratch disks are purged file by file, and what is left may read as a shorter run."""
     several_files = (
         run["others"] or Path(run["path"]).is_dir() or run["modified"] == known["modified"]
@@ -73,10 +73,10 @@ def markers_in(runs: Path) -> str:
 
 def markers_seen(config: Config) -> Path:
     """Holds `markers_in` as of the last ingest that dealt with every marked run."""
-    return Folder(config.output).private / f"markers-{origin_of(config)[:16]}"
+    return LocalStore(config.output).private / f"markers-{origin_of(config)[:16]}"
 
 
-def note_markers(config: Config, discovery: Discovery, tally: Tally) -> None:
+def note_markers(config: Config, discovery: Discovery, counts: IngestCounts) -> None:
     """Not if a run changed while it was read, and so has yet to be taken."""
-    if discovery.markers and tally.waiting == discovery.waiting:
-        Folder(config.output).write(markers_seen(config), discovery.markers.encode())
+    if discovery.markers and counts.waiting == discovery.waiting:
+        LocalStore(config.output).write(markers_seen(config), discovery.markers.encode())

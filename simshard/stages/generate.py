@@ -25,18 +25,18 @@ from simshard.model.errors import (
     describe,
     is_transient,
 )
-from simshard.model.handoffs import Batch, Part
+from simshard.model.handoffs import Part, RunBatch
 from simshard.model.wording import printable
 from simshard.sources.custom import reader_file
 from simshard.sources.entries import Run, has_changed
 from simshard.sources.load import Loaded, loader
 from simshard.store.files import checksum_of_file
-from simshard.writing.parts import Prepared, Staged, prepare, writing_part
+from simshard.writing.parts import PreparedSample, StagedSample, prepare, writing_part
 
 
 class Generated(TypedDict):
     run: Run
-    staged: Staged
+    staged: StagedSample
     summary: Summary
 
 
@@ -46,7 +46,7 @@ class Failure(TypedDict):
     lasting: bool  # whether the same files would fail again
 
 
-Outcome = tuple[Prepared, Summary] | Failure
+Outcome = tuple[PreparedSample, Summary] | Failure
 
 
 class PartNotes(TypedDict):
@@ -56,12 +56,12 @@ class PartNotes(TypedDict):
     changed: list[str]  # while they were read
 
 
-def read_notes(batch: Batch) -> PartNotes:
+def read_notes(batch: RunBatch) -> PartNotes:
     notes: PartNotes = json.loads(batch.file(".notes").read_bytes())
     return notes
 
 
-def generate(config: Config, batch: Batch, executor: Executor, last_try: bool) -> Part:
+def generate(config: Config, batch: RunBatch, executor: Executor, last_try: bool) -> Part:
     """A run that fails becomes a failure in the part's notes, and the batch goes on. A transient
     error is raised for the caller to retry, until the `last_try`."""
     # The command may already be at work on this batch, from while the server was starting.
@@ -75,7 +75,7 @@ def generate(config: Config, batch: Batch, executor: Executor, last_try: bool) -
 
 
 def _build_despite_crashes(
-    config: Config, batch: Batch, executor: Executor, last_try: bool
+    config: Config, batch: RunBatch, executor: Executor, last_try: bool
 ) -> PartNotes:
     suspects: set[str] = set()
     guilty: dict[str, tuple[str, bool]] = {}
@@ -97,7 +97,7 @@ def _build_despite_crashes(
             suspects.add(run)
 
 
-def _finished(batch: Batch) -> PartNotes | None:
+def _finished(batch: RunBatch) -> PartNotes | None:
     with suppress(FileNotFoundError, ValueError):
         notes = read_notes(batch)
         lasting = all(failure["lasting"] for failure in notes["failures"])
@@ -107,7 +107,7 @@ def _finished(batch: Batch) -> PartNotes | None:
 
 
 def _build(
-    config: Config, batch: Batch, guilty: dict[str, tuple[str, bool]], last_try: bool
+    config: Config, batch: RunBatch, guilty: dict[str, tuple[str, bool]], last_try: bool
 ) -> PartNotes:
     runs: list[Run] = json.loads(batch.file(".runs").read_bytes())
     load = loader(config, runs[0])
@@ -149,7 +149,7 @@ def _attempt(load: Callable[[Run], Loaded], run: Run, config: Config, last_try: 
         return _failure(run, error, config)
 
 
-def _prepare(loaded: Loaded, config: Config) -> tuple[Prepared, Summary]:
+def _prepare(loaded: Loaded, config: Config) -> tuple[PreparedSample, Summary]:
     sample, flat = loaded.sample, flatten(loaded.sample.data)
     prepared = prepare(flat, str(sample.run), config, encode_extras(sample), loaded.joined)
     return prepared, summarise(sample.data, flat, prepared.row["features"], loaded.notes)

@@ -16,7 +16,7 @@ from simshard.publishing.conflicts import ConflictError
 from simshard.publishing.lineage import hub_state
 from simshard.publishing.publisher import Publisher
 from simshard.store.files import write_atomically
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 
 
 def publish(
@@ -27,14 +27,14 @@ def publish(
     token: str | None = None,
 ) -> Publication:
     """Without a `token`, that of the environment or the login is used."""
-    folder = Folder(dataset)
+    folder = LocalStore(dataset)
     with local_version_stands(folder), _one_at_a_time(folder):
         client = RepoClient(hub.repo, token)
         publisher = Publisher(client, folder, _shown(folder, hub, presentation), threads, progress)
         return publisher.publish(hub.private)
 
 
-def _shown(folder: Folder, hub: Hub, given: Presentation | None) -> Presentation:
+def _shown(folder: LocalStore, hub: Hub, given: Presentation | None) -> Presentation:
     """What is not given, as by an ingest, stays on the card as it was last given."""
     kept = hub_state(folder) / f"card-{hub.repo.replace('/', '--')}.json"
     shown = Presentation()
@@ -50,7 +50,7 @@ def _shown(folder: Folder, hub: Hub, given: Presentation | None) -> Presentation
 
 
 @contextmanager
-def local_version_stands(folder: Folder) -> Iterator[None]:
+def local_version_stands(folder: LocalStore) -> Iterator[None]:
     """Say so in the error of a publication that can simply be run again."""
     version = folder.manifest().version
     try:
@@ -66,7 +66,7 @@ def local_version_stands(folder: Folder) -> Iterator[None]:
 
 
 @contextmanager
-def _one_at_a_time(folder: Folder) -> Iterator[None]:
+def _one_at_a_time(folder: LocalStore) -> Iterator[None]:
     """Otherwise the slower of two would find a version newer than its own."""
     with ExitStack() as held:
         # A dataset that we may only read can still be published.

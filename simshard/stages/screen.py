@@ -10,37 +10,45 @@ from simshard.config.settings import Config
 from simshard.model.errors import SampleError
 from simshard.model.handoffs import (
     Discovery,
+    IngestCounts,
     Part,
     Quarantined,
     Screening,
     ShardPlan,
-    Tally,
 )
 from simshard.model.manifest import Change, Manifest, SplitManifest, split_order
 from simshard.model.reports import IngestRefusedError
 from simshard.model.wording import counted, listed, printable, shortened
-from simshard.stages.discover import Pending
+from simshard.stages.discover import DiscoveredRuns
 from simshard.stages.drift import find_drift
 from simshard.stages.finished import note_markers
 from simshard.stages.generate import Failure, Generated, read_notes
 from simshard.stages.splits import Groups, assign_split
-from simshard.stages.stored_runs import Stored, origin_of, settings_checksum, source_of, stored_runs
+from simshard.stages.stored_runs import (
+    StoredRuns,
+    origin_of,
+    settings_checksum,
+    source_of,
+    stored_runs,
+)
 from simshard.store.catalog.rows import Row
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.state.ledger import Ledger, read_ledger, rejections, write_ledger
 from simshard.writing.plan import plan_split
 
-_MOST_REJECTIONS = 50
-_MOST_NOTES = 20
+_MAX_REJECTIONS = 50
+_MAX_NOTES = 20
 
 
-def screen(config: Config, discovery: Discovery, parts: list[Part], before: Tally) -> Screening:
+def screen(
+    config: Config, discovery: Discovery, parts: list[Part], before: IngestCounts
+) -> Screening:
     """Screen one wave. `before` is the tally of the ingest's earlier waves."""
-    folder = Folder(config.output)
+    folder = LocalStore(config.output)
     base, old = folder.current(), read_ledger(folder)
     stored = stored_runs(folder, base)
     notes = [read_notes(part.batch) for part in parts]
-    pending: Pending = json.loads(discovery.runs_file.read_bytes())
+    pending: DiscoveredRuns = json.loads(discovery.runs_file.read_bytes())
     by_id = {each["run"]["id"]: each for note in notes for each in note["generated"]}
     # In the order of discovery, so that the shards do not depend on the batches.
     generated = {run: by_id[run] for run in pending["marked"] if run in by_id}
@@ -75,7 +83,7 @@ def screen(config: Config, discovery: Discovery, parts: list[Part], before: Tall
         drift=find_drift(base.splits if base else {}, map(_row, passed.values())),
     )
     news = {run: held for run, held in quarantined.items() if _is_news(held, old)}
-    tally = Tally(
+    counts = IngestCounts(
         added=before.added + change.added,
         replaced=before.replaced + replaced,
         unchanged=before.unchanged + len(unchanged),
@@ -91,11 +99,11 @@ def screen(config: Config, discovery: Discovery, parts: list[Part], before: Tall
     ledger = Ledger(quarantined=kept | quarantined, confirmed=confirmed | unchanged)
 
     if (
-        tally.failed
-        and tally.failed / (tally.failed + tally.passed) > config.checks.max_failed_share
+        counts.failed
+        and counts.failed / (counts.failed + counts.passed) > config.checks.max_failed_share
     ):
-        note_markers(config, discovery, tally)
-        raise _refuse(config, old, quarantined, tally, before, holds_back=bool(passed) or not base)
+        note_markers(config, discovery, counts)
+        raise _refuse(config, old, quarantined, counts, before, holds_back=bool(passed) or not base)
 
     ledger_file = folder.staged / "ledger.json"
     folder.write(ledger_file, ledger.model_dump_json().encode())
@@ -105,8 +113,8 @@ def screen(config: Config, discovery: Discovery, parts: list[Part], before: Tall
         plans=_plans(config, base, stored, passed),
         ledger_file=ledger_file,
         change=change,
-        rejections=rejections(news)[:_MOST_REJECTIONS],
-        tally=tally,
+        rejections=rejections(news)[:_MAX_REJECTIONS],
+        counts=counts,
     )
 
 
@@ -121,11 +129,11 @@ def _readers_notes(passed: Mapping[str, Generated]) -> list[str]:
         for note in each["summary"]["notes"]:
             runs.setdefault(note, []).append(run)
     lines = [printable(f"{listed(ids, 3)}: {note}") for note, ids in runs.items()]
-    return shortened(lines, _MOST_NOTES, "more notes of readers.")
+    return shortened(lines, _MAX_NOTES, "more notes of readers.")
 
 
 def _check(
-    config: Config, candidates: Mapping[str, Generated], stored: Stored, origins: set[str]
+    config: Config, candidates: Mapping[str, Generated], stored: StoredRuns, origins: set[str]
 ) -> dict[str, str]:
     """Complete each candidate's row, and give the reasons of those that fail."""
     reasons = {}
@@ -152,7 +160,7 @@ def _check(
 
 
 def _duplicates(
-    candidates: Mapping[str, Generated], stored: Stored, failed: Mapping[str, str]
+    candidates: Mapping[str, Generated], stored: StoredRuns, failed: Mapping[str, str]
 ) -> dict[str, str]:
     duplicates: dict[str, str] = {}
     while True:
@@ -172,7 +180,7 @@ def _duplicates(
 
 
 def _quarantine(
-    config: Config, failures: list[Failure], stored: Stored, copies: Mapping[str, str]
+    config: Config, failures: list[Failure], stored: StoredRuns, copies: Mapping[str, str]
 ) -> dict[str, Quarantined]:
     settings = settings_checksum(config)
     quarantined = {}
@@ -200,13 +208,13 @@ def _refuse(
     config: Config,
     old: Ledger,
     quarantined: dict[str, Quarantined],
-    tally: Tally,
-    before: Tally,
+    counts: IngestCounts,
+    before: IngestCounts,
     holds_back: bool,
 ) -> IngestRefusedError:
     """Record the reasons. If good runs were held back, these failures count again next time:
     otherwise running the same command twice would get past the limit."""
-    folder = Folder(config.output)
+    folder = LocalStore(config.output)
     recorded = {
         run: held.model_copy(update={"accepted": not (holds_back and _is_news(held, old))})
         for run, held in quarantined.items()
@@ -217,20 +225,20 @@ def _refuse(
     outcome = "Nothing more was committed" if before.passed else "Nothing was committed"
     limit = f"{config.checks.max_failed_share:.0%}"
     return IngestRefusedError(
-        f"{tally.failed:,} of {counted(tally.failed + tally.passed, 'run')} failed, and "
+        f"{counts.failed:,} of {counted(counts.failed + counts.passed, 'run')} failed, and "
         f"checks.max_failed_share allows {limit}. {outcome}.",
         rejections(recorded),
     )
 
 
 def _plans(
-    config: Config, base: Manifest | None, stored: Stored, passed: Mapping[str, Generated]
+    config: Config, base: Manifest | None, stored: StoredRuns, passed: Mapping[str, Generated]
 ) -> list[ShardPlan]:
     plans = []
     for name in sorted({_row(each)["split"] for each in passed.values()}, key=split_order):
         samples = {run: e["staged"] for run, e in passed.items() if _row(e)["split"] == name}
         plans += plan_split(
-            Folder(config.output),
+            LocalStore(config.output),
             name,
             (base.splits if base else {}).get(name, SplitManifest()),
             {stored[run]["position"]: each for run, each in samples.items() if run in stored},

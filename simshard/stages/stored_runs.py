@@ -8,22 +8,22 @@ from simshard.model.manifest import Manifest, Metadata
 from simshard.sources.entries import Run
 from simshard.sources.load import reader_checksum
 from simshard.sources.plaid_dataset import is_plaid_dataset, plaid_metadata
-from simshard.store.catalog.rows import Source
+from simshard.store.catalog.rows import RunFingerprint
 from simshard.store.catalog.table import read_catalog
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 
-Stored = dict[str, dict[str, Any]]
+StoredRuns = dict[str, dict[str, Any]]
 
 _COLUMNS = ["run", "split", "position", "origin", "source", "checksum", "content", "parameters"]
 
 
-def stored_runs(folder: Folder, manifest: Manifest | None) -> Stored:
+def stored_runs(folder: LocalStore, manifest: Manifest | None) -> StoredRuns:
     """By run id, the short columns of its catalog row."""
     rows = read_catalog(folder, manifest.shards, _COLUMNS).to_pylist() if manifest else []
     return {row["run"]: row for row in rows}
 
 
-def metadata_for(config: Config, base: Manifest | None, stored: Stored) -> Metadata:
+def metadata_for(config: Config, base: Manifest | None, stored: StoredRuns) -> Metadata:
     metadata = base.metadata if base else Metadata()
     if is_plaid_dataset(config.runs):
         positions = {run: row["position"] for run, row in stored.items()}
@@ -36,8 +36,8 @@ def metadata_for(config: Config, base: Manifest | None, stored: Stored) -> Metad
     return metadata.model_copy(update={"infos": infos})
 
 
-def source_of(run: Run, marked: float | None) -> Source:
-    return Source(
+def source_of(run: Run, marked: float | None) -> RunFingerprint:
+    return RunFingerprint(
         fingerprint=run["fingerprint"],
         nbytes=run["nbytes"],
         modified=run["modified"],

@@ -10,44 +10,44 @@ from simshard.checks.settings import check_settings
 from simshard.codec.checksums import checksum_of_json, to_json
 from simshard.config.settings import Config, Encoding
 from simshard.execution.executors import Executor
-from simshard.model.handoffs import Batch, Discovery
+from simshard.model.handoffs import Discovery, RunBatch
 from simshard.sources.entries import Run
 from simshard.sources.load import reader_checksum
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 
 # Screening holds the summaries of a whole wave in memory.
-_MOST_RUNS_IN_WAVE = 20_000
+_MAX_RUNS_IN_WAVE = 20_000
 # Enough batches that the workers finish at about the same time.
 _BATCHES_PER_WORKER = 4
 
 
-def validate(config: Config, discovery: Discovery, executor: Executor) -> list[list[Batch]]:
+def validate(config: Config, discovery: Discovery, executor: Executor) -> list[list[RunBatch]]:
     check_settings(config)
     return waves_of(config, discovery, executor)
 
 
-def waves_of(config: Config, discovery: Discovery, executor: Executor) -> list[list[Batch]]:
+def waves_of(config: Config, discovery: Discovery, executor: Executor) -> list[list[RunBatch]]:
     """Each is a list of batches. There is always one, so that metadata is committed."""
     runs: list[Run] = json.loads(discovery.runs_file.read_bytes())["runs"]
-    batcher = Batcher(config, Folder(config.output).parts)
-    cut = _cut(runs, config.wave_size, _MOST_RUNS_IN_WAVE)
+    batcher = RunBatcher(config, LocalStore(config.output).parts)
+    cut = _cut(runs, config.wave_size, _MAX_RUNS_IN_WAVE)
     waves = [batcher.batches(wave, executor.workers) for wave in cut]
     wanted = {batch.stem.name for wave in waves for batch in wave}
-    for file in Folder(config.output).parts.glob("*"):
+    for file in LocalStore(config.output).parts.glob("*"):
         if file.stem not in wanted:
             file.unlink(missing_ok=True)
     return waves or [[]]
 
 
-class Batcher:
+class RunBatcher:
     def __init__(self, config: Config, parts: Path) -> None:
         self._parts = parts
-        self._folder = Folder(config.output)
+        self._folder = LocalStore(config.output)
         self._most_bytes = config.shard_size
         encoding = config.model_dump(include=set(Encoding.model_fields))
         self._made_by = [reader_checksum(config), encoding, config.read_timeout]
 
-    def batches(self, runs: list[Run], workers: int) -> list[Batch]:
+    def batches(self, runs: list[Run], workers: int) -> list[RunBatch]:
         """Those that were finished before a crash stay as they are, also if runs have arrived
         since, or the number of workers has changed."""
         left = {run["id"]: run for run in runs}
@@ -66,9 +66,9 @@ class Batcher:
                 if notes.stem == checksum_of_json([self._made_by, runs]):
                     yield runs
 
-    def _batch(self, runs: list[Run]) -> Batch:
+    def _batch(self, runs: list[Run]) -> RunBatch:
         first, last = runs[0]["id"], runs[-1]["id"]
-        batch = Batch(
+        batch = RunBatch(
             name=first if len(runs) == 1 else f"{first} to {last}",
             num_runs=len(runs),
             stem=self._parts / checksum_of_json([self._made_by, runs]),

@@ -16,14 +16,14 @@ MANIFEST = "manifest.json"
 _SEAL = b',"xxh3":"'
 
 # A sample's key has nine digits.
-MOST_SAMPLES = 10**9
-_LARGEST_TAR = 1 << 50
-_LARGEST_TABLE = 1 << 32
+MAX_SAMPLES = 10**9
+_MAX_TAR_BYTES = 1 << 50
+_MAX_TABLE_BYTES = 1 << 32
 # A description with its header, and an index entry, take at least this much.
-_LEAST_IN_TAR, _LEAST_IN_INDEX = 1024, 100
+_MIN_BYTES_IN_TAR, _MIN_BYTES_IN_INDEX = 1024, 100
 
 
-class Location(ABC):
+class Store(ABC):
     @abstractmethod
     def open(self, file: StoredFile) -> RawIOBase:
         """A seekable file, or a `DamageError` if it is missing."""
@@ -85,12 +85,12 @@ def parse_manifest(data: bytes, name: str, expected: bool) -> Manifest:
 
 def _absurd_claims(manifest: Manifest) -> Iterator[str]:
     for name, split in manifest.splits.items():
-        if split.num_samples > MOST_SAMPLES:
+        if split.num_samples > MAX_SAMPLES:
             yield f"{split.num_samples:,} samples in {name}"
     for shard in manifest.shards:
         for file in shard.files:
-            if file.size > (_LARGEST_TAR if file is shard.tar else _LARGEST_TABLE):
+            if file.size > (_MAX_TAR_BYTES if file is shard.tar else _MAX_TABLE_BYTES):
                 yield f"{file.size:,} bytes for {file.path}"
-        for file, least in ((shard.tar, _LEAST_IN_TAR), (shard.index, _LEAST_IN_INDEX)):
+        for file, least in ((shard.tar, _MIN_BYTES_IN_TAR), (shard.index, _MIN_BYTES_IN_INDEX)):
             if shard.num_samples * least > file.size:
                 yield f"{shard.num_samples:,} samples in the {file.size:,} bytes of {file.path}"

@@ -1,7 +1,7 @@
 """Moving a dataset from one version to the next.
 
 The one step that counts is the replacement of `manifest.json`. What comes before it adds files
-that no version names, and what comes after it is derived from the manifest. `settle` undoes the
+that no version names, and what comes after it is derived from the manifest. `recover` undoes the
 first and finishes the second, so a writer may die anywhere.
 """
 
@@ -21,16 +21,16 @@ from simshard.model.wording import listed
 from simshard.store.base import MANIFEST, manifest_bytes
 from simshard.store.catalog.statistics import split_contents, split_stats
 from simshard.store.files import sync
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.names import is_shard_file, is_single_tar
 from simshard.store.state.ledger import Ledger, write_ledger
 
-Views = Callable[[Manifest], Mapping[str, bytes]]
+DerivedFiles = Callable[[Manifest], Mapping[str, bytes]]
 
 log = logging.getLogger("simshard")
 
 
-def check_writable(folder: Folder) -> None:
+def check_writable(folder: LocalStore) -> None:
     """Refuse any folder that is neither a dataset nor empty."""
     if folder.root.exists() and not folder.root.is_dir():
         raise UsageError(f"{folder.root} is a file; the output must be a folder.")
@@ -46,7 +46,7 @@ def check_writable(folder: Folder) -> None:
 
 
 @contextmanager
-def writing(folder: Folder, views: Views) -> Iterator[None]:
+def writing(folder: LocalStore, derived_files: DerivedFiles) -> Iterator[None]:
     """Be the dataset's only writer. The system releases the lock if this process dies."""
     check_writable(folder)
     folder.private.mkdir(parents=True, exist_ok=True)
@@ -58,21 +58,21 @@ def writing(folder: Folder, views: Views) -> Iterator[None]:
         lock.acquire()
     try:
         shutil.rmtree(folder.staged, ignore_errors=True)
-        settle(folder, views)
+        recover(folder, derived_files)
         try:
             yield
         except BaseException:
             # What fails here too is left to the next writer, and must not hide the first error.
             with suppress(OSError, DamageError):
                 shutil.rmtree(folder.staged, ignore_errors=True)
-                settle(folder, views)
+                recover(folder, derived_files)
             raise
         _clear_staging(folder)
     finally:
         lock.release()
 
 
-def _clear_staging(folder: Folder) -> None:
+def _clear_staging(folder: LocalStore) -> None:
     """But for the parts, from which an interrupted ingest will resume."""
     if not any(folder.parts.glob("*")):
         shutil.rmtree(folder.staging, ignore_errors=True)
@@ -80,9 +80,11 @@ def _clear_staging(folder: Folder) -> None:
 
 
 @contextmanager
-def replacing(folder: Folder, views: Views, overwrite: bool) -> Iterator[Manifest | None]:
+def replacing(
+    folder: LocalStore, derived_files: DerivedFiles, overwrite: bool
+) -> Iterator[Manifest | None]:
     """Be the writer of a whole new dataset, and get the version that it replaces."""
-    with writing(folder, views):
+    with writing(folder, derived_files):
         base = folder.current()
         if base and not overwrite:
             raise UsageError(f"{folder.root} holds a dataset. Replace it with overwrite=True.")
@@ -92,7 +94,7 @@ def replacing(folder: Folder, views: Views, overwrite: bool) -> Iterator[Manifes
 
 
 def next_manifest(
-    folder: Folder,
+    folder: LocalStore,
     base: Manifest | None,
     verified: Iterable[VerifiedShard],
     layout: Layout,
@@ -134,7 +136,7 @@ def next_manifest(
     )
 
 
-def commit(folder: Folder, manifest: Manifest, views: Views) -> None:
+def commit(folder: LocalStore, manifest: Manifest, derived_files: DerivedFiles) -> None:
     """Make `manifest` current. Its new files are staged and synced, or already in place."""
     changed: set[Path] = set()
     for file in manifest.files:
@@ -148,10 +150,10 @@ def commit(folder: Folder, manifest: Manifest, views: Views) -> None:
     for directory in filter(Path.exists, (*sorted(changed), folder.root, folder.root.parent)):
         sync(directory)
     folder.write(folder.root / MANIFEST, manifest_bytes(manifest))
-    settle(folder, views)
+    recover(folder, derived_files)
 
 
-def settle(folder: Folder, views: Views) -> None:
+def recover(folder: LocalStore, derived_files: DerivedFiles) -> None:
     """Make the folder match its manifest."""
     current = folder.current()
     versions = folder.versions()
@@ -173,8 +175,8 @@ def settle(folder: Folder, views: Views) -> None:
     # A file that has come back needs no retired copy, which would hide damage to it.
     for file in set(current.files) - set(previous.files if previous else ()):
         folder.retired_file(file).unlink(missing_ok=True)
-    derived = views(current)
-    for path in views(previous).keys() - derived.keys() if previous else ():
+    derived = derived_files(current)
+    for path in derived_files(previous).keys() - derived.keys() if previous else ():
         (folder.root / path).unlink(missing_ok=True)
         # PLAID takes every folder in constants/ for a split.
         with suppress(OSError):
@@ -189,7 +191,7 @@ def settle(folder: Folder, views: Views) -> None:
     folder.write(folder.version_file(current.version), manifest_bytes(current))
 
 
-def _clear_unnamed(folder: Folder, current: Manifest | None, previous: Manifest | None) -> None:
+def _clear_unnamed(folder: LocalStore, current: Manifest | None, previous: Manifest | None) -> None:
     """Retire the shard files that only `previous` names, and delete those that nothing names."""
     named, retiring = ({f.path for f in m.files} if m else set() for m in (current, previous))
     for found in [*folder.root.glob("data/*/**/*"), *folder.root.glob("index/*/**/*")]:
@@ -206,7 +208,7 @@ def _clear_unnamed(folder: Folder, current: Manifest | None, previous: Manifest 
 
 
 def _swap_single_tars(
-    folder: Folder, current: Manifest, previous: Manifest | None, retire: bool
+    folder: LocalStore, current: Manifest, previous: Manifest | None, retire: bool
 ) -> None:
     """Give each `data/{split}.tar` to the current version. Until then readers find it incoming."""
     new, old = (

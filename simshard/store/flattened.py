@@ -19,7 +19,7 @@ from simshard.config.loader import read_yaml
 from simshard.model.errors import DamageError
 from simshard.model.manifest import check_split_name
 from simshard.model.tree import Array, Node, as_characters, child, new_clock, new_tree
-from simshard.store.base import MANIFEST, MOST_SAMPLES
+from simshard.store.base import MANIFEST, MAX_SAMPLES
 from simshard.store.names import sample_key
 from simshard.store.shard_writer import TRAILER
 
@@ -46,7 +46,7 @@ def flattened_splits(folder: Path) -> dict[str, "FlattenedSplit"]:
 
 class FlattenedSplit:
     def __init__(self, folder: Path, name: str, num_samples: int, types: dict[str, str]) -> None:
-        if not 0 <= num_samples <= MOST_SAMPLES:
+        if not 0 <= num_samples <= MAX_SAMPLES:
             raise ValueError(f"it claims {num_samples:,} samples in {name}")
         self.num_samples = num_samples
         self.types = types

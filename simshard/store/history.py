@@ -7,7 +7,7 @@ from simshard.config.operation import Retention
 from simshard.model.handoffs import Pruned
 from simshard.model.manifest import Change, Manifest, Record
 from simshard.store.files import sync
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.locks import try_lock
 
 
@@ -18,17 +18,17 @@ class Version(Record):
     num_samples: dict[str, int]
 
 
-def _read(folder: Folder, current: Manifest, version: int) -> Manifest:
+def _read(folder: LocalStore, current: Manifest, version: int) -> Manifest:
     return current if version == current.version else folder.parse(folder.version_file(version))
 
 
-def list_versions(folder: Folder, current: Manifest) -> list[Version]:
+def list_versions(folder: LocalStore, current: Manifest) -> list[Version]:
     """Newest first."""
     manifests = (_read(folder, current, each) for each in reversed(folder.history(current)))
     return [Version.model_validate(each, from_attributes=True) for each in manifests]
 
 
-def prune(folder: Folder, current: Manifest, retention: Retention) -> Pruned:
+def prune(folder: LocalStore, current: Manifest, retention: Retention) -> Pruned:
     """For the writer. Versions go oldest first, and then the files that none names any more, so
     every version that is left can be opened, wherever this stops."""
     history = folder.history(current)

@@ -9,13 +9,13 @@ from typing import Any
 from simshard.model.errors import DamageError, UsageError
 from simshard.model.manifest import Manifest, StoredFile
 from simshard.model.wording import listed
-from simshard.store.base import MANIFEST, Location, parse_manifest
+from simshard.store.base import MANIFEST, Store, parse_manifest
 from simshard.store.files import write_atomically
-from simshard.store.locks import Held, try_lock
+from simshard.store.locks import HeldLock, try_lock
 from simshard.store.names import is_single_tar
 
 
-class Folder(Location):
+class LocalStore(Store):
     def __init__(self, root: str | PathLike[str]) -> None:
         self.root = Path(root).expanduser().absolute()
         self.private = self.root / ".simshard"
@@ -26,7 +26,7 @@ class Folder(Location):
         # Laid out like the dataset, so that a commit moves each file to the same path.
         self.staged = self.staging / "next"
         self._staged_first = False
-        self._pins: dict[int, Held | None] = {}
+        self._pins: dict[int, HeldLock | None] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_pins": dict.fromkeys(self._pins)}
@@ -46,9 +46,9 @@ class Folder(Location):
                 self._pins[version] = try_lock(self.version_file(each), shared=True)
                 return
 
-    def including_staged(self) -> "Folder":
+    def including_staged(self) -> "LocalStore":
         """The writer's view, which also finds the files of the version that is being staged."""
-        view = Folder(self.root)
+        view = LocalStore(self.root)
         view._staged_first = True
         return view
 

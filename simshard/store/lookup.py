@@ -14,8 +14,8 @@ import numpy as np
 from simshard.model.errors import DamageError
 from simshard.model.manifest import Shard, SplitManifest, StoredFile
 from simshard.model.tree import Array
-from simshard.store.base import Location
-from simshard.store.local import Folder
+from simshard.store.base import Store
+from simshard.store.local import LocalStore
 from simshard.store.shard_reader import InMemory, StoredSample, sample_label
 from simshard.store.shard_writer import IndexEntry
 
@@ -29,7 +29,7 @@ INDEXED_SAMPLES = 200_000
 class Lookup:
     """It keeps no file open between reads, so it can be pickled, forked and shared."""
 
-    def __init__(self, location: Location, split: SplitManifest) -> None:
+    def __init__(self, location: Store, split: SplitManifest) -> None:
         self.location = location
         self.split = split
         sizes = [shard.num_samples for shard in split.shards]
@@ -104,19 +104,19 @@ def raising(attempts: Iterable[T | DamageError]) -> Iterator[T]:
 
 
 # Each holds a file descriptor, and so does any other while an array of it lives.
-_MOST_MAPPED = 64
+_MAX_MAPPED = 64
 
 
 class MappedLookup(Lookup):
-    def __init__(self, location: Folder, split: SplitManifest) -> None:
+    def __init__(self, location: LocalStore, split: SplitManifest) -> None:
         super().__init__(location, split)
-        self._mapped = lru_cache(_MOST_MAPPED)(partial(_map, location))
+        self._mapped = lru_cache(_MAX_MAPPED)(partial(_map, location))
 
     def _open(self, tar: StoredFile) -> RawIOBase:
         return InMemory(self._mapped(tar))
 
 
-def _map(folder: Folder, tar: StoredFile) -> Array:
+def _map(folder: LocalStore, tar: StoredFile) -> Array:
     with folder.open(tar) as file:
         is_empty = not os.fstat(file.fileno()).st_size
         mapped = b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

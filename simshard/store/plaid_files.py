@@ -12,14 +12,14 @@ from simshard.config.settings import DataProduction
 from simshard.model.manifest import Manifest, Metadata, NodeType
 from simshard.model.tree import is_bookkeeping
 from simshard.store.catalog.schema import merge_schemas
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 
 # PLAID stores constants as float32, so nothing real is declared constant. Its converter needs one
 # all the same, under a name like a base's, and passes over a data array without a value.
 _PLACEHOLDER = "Base_simshard"
 
 
-def plaid_views(manifest: Manifest) -> dict[str, bytes]:
+def plaid_files(manifest: Manifest) -> dict[str, bytes]:
     nodes = merge_schemas(split.contents for split in manifest.splits.values()).nodes
     definitions = manifest.metadata.problem_definitions
     documents = {
@@ -36,10 +36,10 @@ def plaid_views(manifest: Manifest) -> dict[str, bytes]:
     return views
 
 
-def read_views(folder: Path) -> Metadata:
+def read_metadata(folder: Path) -> Metadata:
     """The infos and problem definitions of a dataset as PLAID keeps them. Where there is a
     manifest, that is the truth: PLAID's own functions overwrite the views."""
-    if manifest := Folder(folder).current():
+    if manifest := LocalStore(folder).current():
         return manifest.metadata
     infos = folder / "infos.yaml"
     files = sorted(folder.glob("problem_definitions/*.yaml"))

@@ -47,10 +47,10 @@ def size_in_tar(size: int) -> int:
 
 
 class ShardWriter:
-    def __init__(self, file: BinaryIO, lasting: bool = False) -> None:
-        """If the file is `lasting`, the disk writes it while the next samples are made."""
+    def __init__(self, file: BinaryIO, write_back: bool = False) -> None:
+        """If the file is `write_back`, the disk writes it while the next samples are made."""
         self.size = 0
-        self._lasting = lasting
+        self._write_back = write_back
         self._sent = 0
         self._file = file
         self._whole = Hasher()
@@ -81,7 +81,7 @@ class ShardWriter:
                     self._shared[member["shared"]] = offset
             offsets.append(offset)
         self._write_small()
-        if self._lasting and self.size - self._sent >= _WRITE_BACK_BYTES:
+        if self._write_back and self.size - self._sent >= _WRITE_BACK_BYTES:
             forget_cached(self._file.fileno(), self._sent, self.size - self._sent)
             self._sent = self.size
         return {

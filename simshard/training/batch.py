@@ -9,7 +9,7 @@ import numpy as np
 from simshard.model.errors import SampleError, UsageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Array, names_feature
-from simshard.model.wording import listed, nearest
+from simshard.model.wording import did_you_mean, listed
 
 T = TypeVar("T")
 
@@ -27,7 +27,9 @@ class ByPath(dict[str, T]):
             raise KeyError(f'"{name}" could be any of {listed(found)}; give more of the path')
         if not found:
             leaves = [path.rpartition("/")[2] for path in self]
-            raise KeyError(f'no feature "{name}" among {listed(leaves)}.{nearest(name, leaves)}')
+            raise KeyError(
+                f'no feature "{name}" among {listed(leaves)}.{did_you_mean(name, leaves)}'
+            )
         return self[found[0]]
 
     def __contains__(self, name: object) -> bool:

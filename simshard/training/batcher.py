@@ -17,18 +17,18 @@ from simshard.reading.view import REQUESTS_AT_ONCE
 from simshard.training.batch import Batch, concatenated, padded
 from simshard.training.items import Item, Items
 from simshard.training.normalization import Scale, scales, training_stats
-from simshard.training.options import Options
+from simshard.training.options import LoaderOptions
 
 _NUMBERS = ("bool", "int", "uint", "float", "complex")
 
 
-class Plan(NamedTuple):
+class BatchPlan(NamedTuple):
     numbers: list[int]  # through the items of all splits
     num_valid: int
 
 
 class Batcher:
-    def __init__(self, splits: Sequence[Split], options: Options) -> None:
+    def __init__(self, splits: Sequence[Split], options: LoaderOptions) -> None:
         self._options = options
         self._may_skip = [split.skips.on_error == "skip" for split in splits]
         definitions = [
@@ -75,7 +75,7 @@ class Batcher:
             withheld = {path: training[path] for path in chosen & training.keys()}
             self.scales |= dict.fromkeys(withheld) | scales(withheld | wanted, training)
 
-    def __getitem__(self, plan: Plan) -> tuple[Any, list[DamageError]]:
+    def __getitem__(self, plan: BatchPlan) -> tuple[Any, list[DamageError]]:
         """The batch, and the errors of those of its samples that were skipped."""
         if self.is_remote:
             with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simshard.codec.arrays import Wanted
+from simshard.codec.arrays import ReadPlan
 from simshard.codec.description import FeatureInfo, parse_time
 from simshard.model.errors import DamageError, SampleError, UsageError
 from simshard.model.sample import Sample
@@ -132,7 +132,7 @@ def _item(
     times = held[times] if isinstance(times, slice) else times
     step_at = {time: step for step, time in enumerate(held)}
     steps = [step_at.get(time) for time in times]
-    wanted = Wanted()
+    wanted = ReadPlan()
     slots: dict[str, list[int]] = {}
     for feature in description["features"]:
         path = printable(feature["path"])

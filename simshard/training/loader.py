@@ -19,8 +19,8 @@ from simshard.reading.skipping import Skips
 from simshard.reading.split import Split
 from simshard.training import order
 from simshard.training.batch import ByPath
-from simshard.training.batcher import Batcher, Plan
-from simshard.training.options import Options
+from simshard.training.batcher import Batcher, BatchPlan
+from simshard.training.options import LoaderOptions
 
 # The arguments that the order of an epoch depends on.
 _ORDERING = {"shuffle", "seed", "shuffle_shards", "window", "stride"}
@@ -42,20 +42,20 @@ class _Pass:
     spans: order.Spans
     # Both are settled for as long as the iteration lasts.
     rank: int
-    deal: order.Deal
+    partition: order.RankPartition
     taken: int = 0
 
     @property
     def is_over(self) -> bool:
         """As after zip or islice, which take the last batch and never ask for another."""
-        return 0 < self.taken == self.deal.steps(order.size_of(self.spans))
+        return 0 < self.taken == self.partition.steps(order.size_of(self.spans))
 
 
 class Loader:
     """Each iteration is an epoch. One that is broken off does not count, and begins again."""
 
     def __init__(
-        self, splits: Sequence[Split], weights: Sequence[float] | None, options: Options
+        self, splits: Sequence[Split], weights: Sequence[float] | None, options: LoaderOptions
     ) -> None:
         self._options = options
         self._rank = Rank(options.rank, options.world_size)
@@ -78,13 +78,15 @@ class Loader:
 
     def __len__(self) -> int:
         """The number of batches in a whole epoch, which is the same on every rank."""
-        return self._deal().steps(sum(self._counts))
+        return self._partition().steps(sum(self._counts))
 
-    def _deal(self) -> order.Deal:
-        return order.Deal(self._rank.find()[1], self._options.batch_size, self._options.drop_last)
+    def _partition(self) -> order.RankPartition:
+        return order.RankPartition(
+            self._rank.find()[1], self._options.batch_size, self._options.drop_last
+        )
 
     def _new_pass(self, epoch: int, spans: order.Spans) -> _Pass:
-        return _Pass(epoch, spans, self._rank.find()[0], self._deal())
+        return _Pass(epoch, spans, self._rank.find()[0], self._partition())
 
     @property
     def epoch(self) -> int:
@@ -119,10 +121,11 @@ class Loader:
         shuffle = order.Shuffle(options.seed, options.shuffle_shards) if options.shuffle else None
         shards = [source.per_shard for source in batcher.sources]
         items = order.epoch_order(shards, self._counts, shuffle, this.epoch)
-        places, num_own = this.deal.hand(this.spans, this.rank)
+        places, num_own = this.partition.indices_for_rank(this.spans, this.rank)
         mine = items[places]
-        plans: Iterator[Plan] = (
-            Plan(mine[at : at + size].tolist(), num_own - at) for at in range(0, len(mine), size)
+        plans: Iterator[BatchPlan] = (
+            BatchPlan(mine[at : at + size].tolist(), num_own - at)
+            for at in range(0, len(mine), size)
         )
         if batcher.is_remote:
             from simshard.training.prefetch import prefetching
@@ -140,7 +143,7 @@ class Loader:
         """Where the job is after the batches given out so far. It is small, plain JSON, and the
         same on every rank that has had as many."""
         this = self._pass
-        spans = this.deal.after(this.spans, this.taken) if this.taken else this.spans
+        spans = this.partition.after(this.spans, this.taken) if this.taken else this.spans
         return _State(
             epoch=this.epoch + this.is_over,
             remaining=None if this.is_over or spans == self._whole else spans,

@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt, PositiveInt, field_validator, model_validat
 from simshard.model.manifest import FeatureStats, Record
 
 
-class Options(Record):
+class LoaderOptions(Record):
     batch_size: PositiveInt
     shuffle: bool
     seed: NonNegativeInt

@@ -81,7 +81,7 @@ def places_in(spans: Spans) -> Array:
 
 
 @dataclass(frozen=True)
-class Deal:
+class RankPartition:
     """How what remains of an epoch is cut into batches."""
 
     ranks: int
@@ -93,7 +93,7 @@ class Deal:
         at_once = self.ranks * self.batch_size
         return count // at_once if self.drop_last else -(-count // at_once)
 
-    def hand(self, remaining: Spans, rank: int) -> tuple[Array, int]:
+    def indices_for_rank(self, remaining: Spans, rank: int) -> tuple[Array, int]:
         """A rank's places in order, and how many of them are its own. One more may be padding."""
         count = size_of(remaining)
         start, stop = stretches(count, self.ranks)[rank]

@@ -14,21 +14,21 @@ from simshard.model.errors import DamageError
 from simshard.model.manifest import StoredFile
 from simshard.model.tree import Array
 from simshard.reading.view import Side
-from simshard.remote.store import Remote
-from simshard.training.batcher import Batcher, Plan
+from simshard.remote.store import RemoteStore
+from simshard.training.batcher import Batcher, BatchPlan
 
 _AT_ONCE = 4
 
 
 class _Need(NamedTuple):
     place: int  # in the rank's items, of the first that lies in the shard
-    remote: Remote
+    remote: RemoteStore
     tar: StoredFile
 
 
 def prefetching(
-    plans: Iterable[Plan], batcher: Batcher, mine: Array, everyones: Array, mixed: int | None
-) -> Iterator[Plan]:
+    plans: Iterable[BatchPlan], batcher: Batcher, mine: Array, everyones: Array, mixed: int | None
+) -> Iterator[BatchPlan]:
     """Each plan, once its shards are there. `mine` is the items of all the plans, `everyones` those
     of all ranks, and `mixed` how many shards are in use at a time."""
     needs = sorted(_needs(batcher, mine, everyones, mixed), key=lambda need: need.place)
@@ -74,7 +74,7 @@ def _needs(batcher: Batcher, mine: Array, everyones: Array, mixed: int | None) -
         )
         for side, paths in zip(items.view.sides, items.view.by_side(batcher.paths), strict=True):
             remote, shards = side.lookup.location, side.lookup.split.shards
-            if not (isinstance(remote, Remote) and _has_room(remote, side, mixed)):
+            if not (isinstance(remote, RemoteStore) and _has_room(remote, side, mixed)):
                 continue
             steps = items.share_of_steps if side is items.view.sides[0] else 1
             share = side.share_of(None if batcher.reads_all else paths, steps)
@@ -85,7 +85,7 @@ def _needs(batcher: Batcher, mine: Array, everyones: Array, mixed: int | None) -
                     yield _Need(int(places[first]), remote, shards[number].tar)
 
 
-def _has_room(remote: Remote, side: Side, mixed: int | None) -> bool:
+def _has_room(remote: RemoteStore, side: Side, mixed: int | None) -> bool:
     """For the shards in use and those on their way. Otherwise they would evict one another."""
     sizes = sorted((shard.tar.size for shard in side.lookup.split.shards), reverse=True)
     return remote.cache is not None and remote.cache.takes(sum(sizes[: mixed and 2 * mixed]))

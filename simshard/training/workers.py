@@ -7,7 +7,7 @@ import numpy as np
 
 from simshard.model.errors import DamageError, UsageError
 from simshard.training.batch import NEEDS_TORCH, Batch, converted, fits_torch
-from simshard.training.batcher import Batcher, Plan
+from simshard.training.batcher import Batcher, BatchPlan
 
 try:
     import torch
@@ -22,7 +22,7 @@ _SHARED_BYTES = 1 << 18
 
 
 def in_workers(
-    batcher: Batcher, plans: Iterable[Plan], workers: int, key: Sequence[int]
+    batcher: Batcher, plans: Iterable[BatchPlan], workers: int, key: Sequence[int]
 ) -> Iterator[Made]:
     """In the order of `plans`, which this process decides. `key` seeds the workers."""
     dataset: Any = batcher

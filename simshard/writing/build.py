@@ -15,22 +15,22 @@ from simshard.config.settings import Sharding
 from simshard.model.errors import DamageError, SampleError, describe
 from simshard.model.wording import printable
 from simshard.store.names import sample_key
-from simshard.writing.parts import Prepared, Staged, prepare, writing_part
-from simshard.writing.plan import Filling
+from simshard.writing.parts import PreparedSample, StagedSample, prepare, writing_part
+from simshard.writing.plan import ShardSplitter
 
 _END = object()
 _TICK_SECONDS = 0.1
 
 
-class Built(NamedTuple):
+class BuiltPart(NamedTuple):
     """One part."""
 
-    samples: list[Staged]
+    samples: list[StagedSample]
     xxh3: str
 
 
 @dataclass(frozen=True)
-class Builder:
+class PartBuilder:
     """Of one split. With a `stride`, parts are cut as shards will be, and so can become them."""
 
     folder: Path
@@ -41,42 +41,42 @@ class Builder:
 
     def by_id(
         self, constructor: Callable[[Any], Any], ids: Sequence[Any], first: int
-    ) -> list[Built]:
-        def build(position: int, key: Any) -> Prepared:
+    ) -> list[BuiltPart]:
+        def build(position: int, key: Any) -> PreparedSample:
             with _blaming(f"{self.split}, id {key!s:.200}"):
                 run = key if isinstance(key, str | Integral) else None
                 return self._prepare(constructor(key), run, position)
 
         return self._write((build(position, key) for position, key in enumerate(ids, first)), first)
 
-    def in_turn(self, source: Iterator[Any], first: int, most: int) -> list[Built]:
-        def take(position: int) -> Prepared | None:
+    def in_turn(self, source: Iterator[Any], first: int, most: int) -> list[BuiltPart]:
+        def take(position: int) -> PreparedSample | None:
             with _blaming(f"{self.split}, sample {position}"):
                 sample = next(source, _END)
                 return None if sample is _END else self._prepare(sample, None, position)
 
         return self._write(map(take, range(first, first + most)), first)
 
-    def _prepare(self, sample: Any, default_run: object, position: int) -> Prepared:
+    def _prepare(self, sample: Any, default_run: object, position: int) -> PreparedSample:
         run = getattr(sample, "run", None) or default_run
         run = printable(f"{self.split}/{position}" if run is None else str(run))
         prepared = prepare(flatten(trees_of(sample)), run, self.limits, encode_extras(sample))
         prepared.row["split"], prepared.row["key"] = self.split, sample_key(position)
         return prepared
 
-    def _write(self, samples: Iterable[Prepared | None], position: int) -> list[Built]:
-        filling = Filling(self.limits, self.stride)
-        built: list[Built] = []
-        staged: list[Staged] = []
+    def _write(self, samples: Iterable[PreparedSample | None], position: int) -> list[BuiltPart]:
+        splitter = ShardSplitter(self.limits, self.stride)
+        built: list[BuiltPart] = []
+        staged: list[StagedSample] = []
         part = None
         told, told_at = position, time.monotonic()
         with ExitStack() as stack:
             for sample in samples:
                 if sample is None:
                     break
-                if filling.starts_shard(position, sample.size, sample.shared) or not part:
+                if splitter.starts_shard(position, sample.size, sample.shared) or not part:
                     if part:
-                        built.append(Built(staged, part.finish()))
+                        built.append(BuiltPart(staged, part.finish()))
                     stack.close()
                     path = self.folder / f"{self.split}-{position}-{uuid4().hex}.part"
                     part, staged = stack.enter_context(writing_part(path, bool(self.stride))), []
@@ -87,7 +87,7 @@ class Builder:
                     self.tick(position - told)
                     told, told_at = position, time.monotonic()
             self.tick(position - told)
-            return [*built, Built(staged, part.finish())] if part else []
+            return [*built, BuiltPart(staged, part.finish())] if part else []
 
 
 @contextmanager

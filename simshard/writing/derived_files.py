@@ -2,8 +2,8 @@
 
 from simshard.model.manifest import Manifest
 from simshard.publishing.card import CARD, Presentation, render_card
-from simshard.store.plaid_files import plaid_views
+from simshard.store.plaid_files import plaid_files
 
 
-def views(manifest: Manifest) -> dict[str, bytes]:
-    return {**plaid_views(manifest), CARD: render_card(manifest, None, Presentation()).as_bytes()}
+def derived_files(manifest: Manifest) -> dict[str, bytes]:
+    return {**plaid_files(manifest), CARD: render_card(manifest, None, Presentation()).as_bytes()}

@@ -13,16 +13,16 @@ from simshard.model.handoffs import ShardPlan, WrittenShard
 from simshard.model.manifest import Shard, StoredFile
 from simshard.store.catalog.table import to_parquet
 from simshard.store.files import CHUNK, chunks, sync
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.names import shard_file, single_tar
 from simshard.store.shard_reader import StoredSample, naming_damage
 from simshard.store.shard_writer import TRAILER, IndexEntry, ShardWriter
-from simshard.writing.parts import Planned
+from simshard.writing.parts import PlannedSample
 
 
-def planned_items(plan: ShardPlan) -> list[Planned]:
+def planned_items(plan: ShardPlan) -> list[PlannedSample]:
     with plan.items_file.open("rb") as file:
-        items: list[Planned] = json.loads(file.readline())
+        items: list[PlannedSample] = json.loads(file.readline())
     return items
 
 
@@ -32,7 +32,7 @@ def write_shard(plan: ShardPlan, check_sources: bool = False) -> WrittenShard:
     Members are copied unchecked, since the read-back checks them. Once that has failed,
     `check_sources` finds out whether the damage was there before the copy.
     """
-    folder = Folder(plan.output)
+    folder = LocalStore(plan.output)
     items = planned_items(plan)
     if plan.ready:
         unnamed, xxh3 = Path(items[0]["tar"]), plan.ready
@@ -63,10 +63,10 @@ def write_shard(plan: ShardPlan, check_sources: bool = False) -> WrittenShard:
     return WrittenShard(plan=plan, shard=shard)
 
 
-def _pack(items: list[Planned], path: Path, check: bool) -> tuple[list[IndexEntry], str]:
+def _pack(items: list[PlannedSample], path: Path, check: bool) -> tuple[list[IndexEntry], str]:
     entries = []
     with path.open("wb", buffering=CHUNK) as file:
-        writer = ShardWriter(file, lasting=True)
+        writer = ShardWriter(file, write_back=True)
         for tar, neighbours in groupby(items, key=lambda item: item["tar"]):
             with _source(tar) as source:
                 entries += [_copy(item, source, writer, check) for item in neighbours]
@@ -80,7 +80,7 @@ def _source(tar: str) -> FileIO:
         raise DamageError(f"{tar} is missing") from None
 
 
-def _copy(item: Planned, source: FileIO, writer: ShardWriter, check: bool) -> IndexEntry:
+def _copy(item: PlannedSample, source: FileIO, writer: ShardWriter, check: bool) -> IndexEntry:
     entry = item["entry"]
     with naming_damage(item["tar"], entry):
         stored = StoredSample(source, entry)

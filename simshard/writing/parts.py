@@ -8,7 +8,7 @@ from typing import NamedTuple, TypedDict
 from simshard.codec.checksums import checksum
 from simshard.codec.description import member_size, stored_size
 from simshard.codec.encode import Encoded, encode
-from simshard.codec.flatten import Flat
+from simshard.codec.flatten import FlatSample
 from simshard.config.settings import Encoding
 from simshard.store.catalog.rows import Row, content_checksum, feature_rows, parameters_of
 from simshard.store.catalog.schema import schema_of
@@ -17,7 +17,7 @@ from simshard.store.names import sample_key
 from simshard.store.shard_writer import IndexEntry, ShardWriter, size_in_tar
 
 
-class Item(TypedDict):
+class PackableSample(TypedDict):
     """A sample in some tar, a part or a shard, from which it can be packed."""
 
     tar: str
@@ -25,13 +25,13 @@ class Item(TypedDict):
     row: Row
 
 
-class Staged(Item):
+class StagedSample(PackableSample):
     # What it adds to a shard: `size`, and each of the `shared` members that the shard lacks.
     size: int
     shared: dict[str, int]
 
 
-class Planned(TypedDict):
+class PlannedSample(TypedDict):
     """What packing and the read-back need of an item. A plan's file has a list of these on its
     first line, and then each item's row on a line."""
 
@@ -41,7 +41,7 @@ class Planned(TypedDict):
     checksum: str
 
 
-class Prepared(NamedTuple):
+class PreparedSample(NamedTuple):
     encoded: Encoded
     row: Row
     size: int
@@ -49,8 +49,12 @@ class Prepared(NamedTuple):
 
 
 def prepare(
-    flat: Flat, run: str, encoding: Encoding, extras: dict[str, bytes], joined: Collection[str] = ()
-) -> Prepared:
+    flat: FlatSample,
+    run: str,
+    encoding: Encoding,
+    extras: dict[str, bytes],
+    joined: Collection[str] = (),
+) -> PreparedSample:
     """Encode and summarise a sample, in memory. Its row has no place in a split yet."""
     encoded = encode(flat, run, encoding, extras)
     row = Row(
@@ -70,7 +74,7 @@ def prepare(
     members = encoded.members
     own = [len(encoded.json), *(stored_size(m) for m in members if "shared" not in m)]
     shared = {m["shared"]: size_in_tar(stored_size(m)) for m in members if "shared" in m}
-    return Prepared(encoded, row, sum(map(size_in_tar, own)), shared)
+    return PreparedSample(encoded, row, sum(map(size_in_tar, own)), shared)
 
 
 class PartWriter:
@@ -79,7 +83,7 @@ class PartWriter:
         self._writer = writer
         self._count = 0
 
-    def add(self, sample: Prepared) -> Staged:
+    def add(self, sample: PreparedSample) -> StagedSample:
         """Under its own key, if it has one already."""
         entry = self._writer.add(
             sample.row["key"] or sample_key(self._count),
@@ -89,7 +93,7 @@ class PartWriter:
             sample.encoded.contents.__getitem__,
         )
         self._count += 1
-        return Staged(
+        return StagedSample(
             tar=str(self._path), entry=entry, row=sample.row, size=sample.size, shared=sample.shared
         )
 
@@ -98,11 +102,11 @@ class PartWriter:
 
 
 @contextmanager
-def writing_part(path: Path, lasting: bool = False) -> Iterator[PartWriter]:
+def writing_part(path: Path, write_back: bool = False) -> Iterator[PartWriter]:
     """A part is not synced: it is checked before it is reused, and can be made again. One that
-    is `lasting` may become a shard, so it starts on its way to the disk."""
+    is `write_back` may become a shard, so it starts on its way to the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # A new file, which a worker that was given up for dead cannot write to.
     path.unlink(missing_ok=True)
     with path.open("wb", buffering=CHUNK) as file:
-        yield PartWriter(path, ShardWriter(file, lasting))
+        yield PartWriter(path, ShardWriter(file, write_back))

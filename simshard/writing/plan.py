@@ -8,16 +8,16 @@ from simshard.config.settings import Sharding
 from simshard.model.handoffs import ShardPlan
 from simshard.model.manifest import Layout, Shard, SplitManifest
 from simshard.store.catalog.table import read_catalog
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.names import sample_key, serial_of
 from simshard.store.shard_writer import TRAILER
-from simshard.writing.parts import Item, Planned, Staged
+from simshard.writing.parts import PackableSample, PlannedSample, StagedSample
 
 # A stride does not end a shard that is smaller than this.
-_LEAST_STRIDE_BYTES = 4_000_000
+_MIN_STRIDE_BYTES = 4_000_000
 
 
-class Filling:
+class ShardSplitter:
     """Cuts samples, in order, into shards within the limits. An oversized sample lies alone.
 
     A shard also ends where a position is a multiple of `stride`. Whoever has a whole stride can
@@ -34,7 +34,7 @@ class Filling:
         """Take in the next sample, and say whether it is the first of a shard."""
         grown = self._size + size + sum(n for key, n in shared.items() if key not in self._held)
         is_full = grown > self._limits.shard_size or self._count == self._limits.shard_samples
-        if self._stride and position % self._stride == 0 and self._size >= _LEAST_STRIDE_BYTES:
+        if self._stride and position % self._stride == 0 and self._size >= _MIN_STRIDE_BYTES:
             is_full = True
         if starts := not self._count or (is_full and self._limits.layout != "single"):
             self._count, self._held = 0, set()
@@ -44,44 +44,49 @@ class Filling:
         return starts
 
 
-def fill_shards(samples: Sequence[Staged], limits: Sharding) -> list[list[Staged]]:
-    filling = Filling(limits)
-    shards: list[list[Staged]] = []
+def fill_shards(samples: Sequence[StagedSample], limits: Sharding) -> list[list[StagedSample]]:
+    splitter = ShardSplitter(limits)
+    shards: list[list[StagedSample]] = []
     for position, sample in enumerate(samples):
-        if filling.starts_shard(position, sample["size"], sample["shared"]):
+        if splitter.starts_shard(position, sample["size"], sample["shared"]):
             shards.append([])
         shards[-1].append(sample)
     return shards
 
 
-def _keyed(samples: Sequence[Staged], split: str, first: int) -> list[Staged]:
+def _keyed(samples: Sequence[StagedSample], split: str, first: int) -> list[StagedSample]:
     """New samples of `split`, with their keys from `first` on."""
     return [_placed(sample, split, sample_key(n)) for n, sample in enumerate(samples, first)]
 
 
-def _placed(sample: Staged, split: str, key: str) -> Staged:
+def _placed(sample: StagedSample, split: str, key: str) -> StagedSample:
     return {**sample, "row": {**sample["row"], "split": split, "key": key}}
 
 
-def in_place_of(sample: Staged, old: Item) -> Staged:
+def in_place_of(sample: StagedSample, old: PackableSample) -> StagedSample:
     return _placed(sample, old["row"]["split"], old["row"]["key"])
 
 
-def stored_items(folder: Folder, shard: Shard) -> list[Item]:
+def stored_items(folder: LocalStore, shard: Shard) -> list[PackableSample]:
     tar = str(folder.root / shard.tar.path)
     rows = read_catalog(folder, [shard]).to_pylist()
     return [
-        Item(tar=tar, entry=e, row=row) for e, row in zip(folder.index(shard), rows, strict=True)
+        PackableSample(tar=tar, entry=e, row=row)
+        for e, row in zip(folder.index(shard), rows, strict=True)
     ]
 
 
-def plan_shard(folder: Folder, number: int, items: Sequence[Item], layout: Layout) -> ShardPlan:
+def plan_shard(
+    folder: LocalStore, number: int, items: Sequence[PackableSample], layout: Layout
+) -> ShardPlan:
     """The items have their split and their keys."""
     split = items[0]["row"]["split"]
     file = folder.staged / f"{split}-{number}.plan"
     file.parent.mkdir(parents=True, exist_ok=True)
     planned = [
-        Planned(tar=i["tar"], entry=i["entry"], key=i["row"]["key"], checksum=i["row"]["checksum"])
+        PlannedSample(
+            tar=i["tar"], entry=i["entry"], key=i["row"]["key"], checksum=i["row"]["checksum"]
+        )
         for i in items
     ]
     file.write_bytes(b"\n".join([plain_json(planned), *(plain_json(i["row"]) for i in items)]))
@@ -98,18 +103,18 @@ def plan_shard(folder: Folder, number: int, items: Sequence[Item], layout: Layou
 
 
 def plan_split(
-    folder: Folder,
+    folder: LocalStore,
     name: str,
     split: SplitManifest,
-    replacements: Mapping[int, Staged],
-    additions: Sequence[Staged],
+    replacements: Mapping[int, StagedSample],
+    additions: Sequence[StagedSample],
     limits: Sharding,
 ) -> list[ShardPlan]:
     """Repack each shard in which a position is replaced, and add new shards after the last. A
     single tar is repacked for additions too."""
     plans = []
     additions = _keyed(additions, name, split.next_key)
-    appended: Sequence[Item] = []
+    appended: Sequence[PackableSample] = []
     if limits.layout == "single" and split.shards:
         appended, additions = additions, []
     starts = accumulate((shard.num_samples for shard in split.shards), initial=0)

@@ -13,9 +13,9 @@ from simshard.codec.description import MemberInfo, member_size, npy_header, pars
 from simshard.model.errors import DamageError, TransientError, retrying
 from simshard.model.handoffs import ShardPlan, VerifiedShard, WrittenShard
 from simshard.store.files import checksum_of_file, forget_cached
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.writing.pack import planned_items, write_shard
-from simshard.writing.parts import Planned
+from simshard.writing.parts import PlannedSample
 from simshard.writing.stock_reader import HashingStream, stock_samples
 
 
@@ -26,7 +26,7 @@ class ReadBackError(TransientError):
 def verify_shard(written: WrittenShard) -> VerifiedShard:
     """A shard that fails is deleted, and the next call writes it again before it reads."""
     plan, shard = written.plan, written.shard
-    staged = Folder(plan.output).staged
+    staged = LocalStore(plan.output).staged
     if not all((staged / file.path).exists() for file in shard.files):
         shard = write_shard(plan, check_sources=True).shard
     for file in shard.files:
@@ -52,7 +52,7 @@ def write_and_verify(plan: ShardPlan) -> VerifiedShard:
     return retrying(partial(verify_shard, write_shard(plan)), delays=(0, 0))
 
 
-def _difference(samples: Iterator[dict[str, Any]], items: list[Planned]) -> str | None:
+def _difference(samples: Iterator[dict[str, Any]], items: list[PlannedSample]) -> str | None:
     shared: set[str] = set()
     try:
         # The reader ends without a word where a tar is cut at a header, so count.

@@ -14,28 +14,28 @@ from typing import Any
 from simshard.config.settings import Sharding
 from simshard.execution import progress
 from simshard.execution.executors import Executor, stopping
-from simshard.execution.task_group import Calls
+from simshard.execution.task_group import TaskGroup
 from simshard.model.errors import SampleError, WorkerLostError
 from simshard.model.handoffs import ShardPlan, VerifiedShard
 from simshard.model.manifest import Change, Metadata, SplitManifest
 from simshard.model.wording import listed
 from simshard.store.commit import commit, next_manifest, replacing
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.names import serial_of
-from simshard.writing.build import Builder, Built
-from simshard.writing.derived_files import views
+from simshard.writing.build import BuiltPart, PartBuilder
+from simshard.writing.derived_files import derived_files
 from simshard.writing.pack import write_shard
-from simshard.writing.parts import Staged
-from simshard.writing.plan import Filling, plan_shard
+from simshard.writing.parts import StagedSample
+from simshard.writing.plan import ShardSplitter, plan_shard
 from simshard.writing.read_back import ReadBackError, verify_shard, write_and_verify
 
 # A split is cut into this many strides, whatever the number of workers, or into more if their
 # catalog rows would take too much memory.
 _STRIDES = 4
-_LONGEST_STRIDE = 1000
+_MAX_STRIDE = 1000
 # Where workers cannot have a stride each, they take smaller batches, whose parts are then copied.
 _BATCHES_PER_WORKER = 4
-_MOST_SAMPLES_IN_BATCH = 64
+_MAX_SAMPLES_IN_BATCH = 64
 
 
 @dataclass
@@ -47,7 +47,7 @@ class ById:
 
 
 def save(
-    folder: Folder,
+    folder: LocalStore,
     splits: Mapping[str, ById | Iterable[Any]],
     metadata: Metadata,
     limits: Sharding,
@@ -56,14 +56,14 @@ def save(
 ) -> None:
     # The executor stops first, which is what frees the threads after an error.
     with (
-        replacing(folder, views, overwrite) as base,
+        replacing(folder, derived_files, overwrite) as base,
         ThreadPoolExecutor(2 * executor.workers + 2) as threads,
         stopping(executor),
     ):
         for samples in splits.values():
             known = len(samples.ids) if isinstance(samples, ById) else None
             progress.expect("generate", known, "samples")
-        saver = _Saver(folder, limits, Calls(executor, threads, folder.staged / "ticks"))
+        saver = _Saver(folder, limits, TaskGroup(executor, threads, folder.staged / "ticks"))
         shards = [shard for name, each in splits.items() for shard in saver.save(name, each)]
         draft = next_manifest(folder, base, shards, limits.layout, afresh=True)
         whole = {
@@ -71,21 +71,21 @@ def save(
             "change": Change(added=sum(draft.num_samples.values())),
             "splits": {name: draft.splits.get(name, SplitManifest()) for name in splits},
         }
-        commit(folder, draft.model_copy(update=whole), views)
+        commit(folder, draft.model_copy(update=whole), derived_files)
 
 
 @dataclass
 class _Saver:
-    folder: Folder
+    folder: LocalStore
     limits: Sharding
-    calls: Calls
+    tasks: TaskGroup
 
     def save(self, split: str, samples: ById | Iterable[Any]) -> list[VerifiedShard]:
         """Shards are finished while later samples are being built."""
-        builder = Builder(self.folder.staged, split, self.limits, None, self.calls.tick)
+        builder = PartBuilder(self.folder.staged, split, self.limits, None, self.tasks.tick)
         stride = None
         if isinstance(samples, ById):
-            stride = min(math.ceil(len(samples.ids) / _STRIDES), _LONGEST_STRIDE) or 1
+            stride = min(math.ceil(len(samples.ids) / _STRIDES), _MAX_STRIDE) or 1
             parts = self._parts_by_id(builder, samples, stride)
         else:
             parts = _parts_in_turn(builder, iter(samples))
@@ -94,83 +94,85 @@ class _Saver:
 
         def collect() -> None:
             future, used_up = packing.popleft()
-            shards.append(self.calls.result(future))
+            shards.append(self.tasks.result(future))
             progress.advance("write")
             for tar in used_up:
                 Path(tar).unlink(missing_ok=True)
 
-        for number, (items, ready, used_up) in enumerate(_cut(parts, Filling(self.limits, stride))):
+        for number, (items, ready, used_up) in enumerate(
+            _cut(parts, ShardSplitter(self.limits, stride))
+        ):
             plan = plan_shard(self.folder, number, items, self.limits.layout)
             progress.expect("write", 1, "shards")
             if ready and isinstance(samples, ById):
                 first = serial_of(items[0]["row"]["key"])
                 again = partial(self._build, builder, samples, first, len(items))
-                future = self.calls.start(
+                future = self.tasks.start(
                     self._rename, plan.model_copy(update={"ready": ready}), again
                 )
             else:
-                future = self.calls.start(self.calls.executor.run, write_and_verify, plan)
+                future = self.tasks.start(self.tasks.executor.run, write_and_verify, plan)
             packing.append((future, used_up))
             # This bounds the scratch space.
-            while len(packing) > self.calls.executor.workers:
+            while len(packing) > self.tasks.executor.workers:
                 collect()
         while packing:
             collect()
         return shards
 
-    def _parts_by_id(self, builder: Builder, samples: ById, stride: int) -> Iterator[Built]:
-        total, workers = len(samples.ids), self.calls.executor.workers
+    def _parts_by_id(self, builder: PartBuilder, samples: ById, stride: int) -> Iterator[BuiltPart]:
+        total, workers = len(samples.ids), self.tasks.executor.workers
         strides = math.ceil(total / stride)
         if strides >= 0.85 * workers * math.ceil(strides / workers):
             size, builder = stride, replace(builder, stride=stride)
         else:
-            size = min(math.ceil(total / (_BATCHES_PER_WORKER * workers)), _MOST_SAMPLES_IN_BATCH)
-        building: deque[Future[list[Built]]] = deque()
+            size = min(math.ceil(total / (_BATCHES_PER_WORKER * workers)), _MAX_SAMPLES_IN_BATCH)
+        building: deque[Future[list[BuiltPart]]] = deque()
         for first in range(0, total, size):
-            building.append(self.calls.start(self._build, builder, samples, first, size))
+            building.append(self.tasks.start(self._build, builder, samples, first, size))
             if len(building) > (workers if workers > 1 else 0):
-                yield from self.calls.result(building.popleft())
+                yield from self.tasks.result(building.popleft())
         while building:
-            yield from self.calls.result(building.popleft())
+            yield from self.tasks.result(building.popleft())
 
-    def _build(self, builder: Builder, samples: ById, first: int, most: int) -> list[Built]:
+    def _build(self, builder: PartBuilder, samples: ById, first: int, most: int) -> list[BuiltPart]:
         ids = samples.ids[first : first + most]
         try:
-            return self.calls.executor.run(builder.by_id, samples.constructor, ids, first)
+            return self.tasks.executor.run(builder.by_id, samples.constructor, ids, first)
         except WorkerLostError as error:
             among = listed(map(repr, ids))
             raise SampleError(
                 f"{builder.split}: {error} while building one of the ids {among}."
             ) from None
 
-    def _rename(self, plan: ShardPlan, build_again: Callable[[], list[Built]]) -> VerifiedShard:
+    def _rename(self, plan: ShardPlan, build_again: Callable[[], list[BuiltPart]]) -> VerifiedShard:
         try:
             # What is left of writing is mostly waiting for the disk, which needs no worker.
-            return self.calls.executor.run(verify_shard, write_shard(plan))
+            return self.tasks.executor.run(verify_shard, write_shard(plan))
         except ReadBackError:
             # The part was the only copy, so here alone the constructor is called a second time.
             items = [sample for part in build_again() for sample in part.samples]
             plan = plan_shard(self.folder, plan.number, items, plan.layout)
-            return self.calls.executor.run(write_and_verify, plan)
+            return self.tasks.executor.run(write_and_verify, plan)
 
 
-def _parts_in_turn(builder: Builder, source: Iterator[Any]) -> Iterator[Built]:
-    for first in count(0, _MOST_SAMPLES_IN_BATCH):
-        parts = builder.in_turn(source, first, _MOST_SAMPLES_IN_BATCH)
+def _parts_in_turn(builder: PartBuilder, source: Iterator[Any]) -> Iterator[BuiltPart]:
+    for first in count(0, _MAX_SAMPLES_IN_BATCH):
+        parts = builder.in_turn(source, first, _MAX_SAMPLES_IN_BATCH)
         yield from parts
-        if sum(len(part.samples) for part in parts) < _MOST_SAMPLES_IN_BATCH:
+        if sum(len(part.samples) for part in parts) < _MAX_SAMPLES_IN_BATCH:
             return
 
 
 def _cut(
-    parts: Iterable[Built], filling: Filling
-) -> Iterator[tuple[list[Staged], str | None, set[str]]]:
+    parts: Iterable[BuiltPart], splitter: ShardSplitter
+) -> Iterator[tuple[list[StagedSample], str | None, set[str]]]:
     """Each shard's samples, the checksum of their part if they are one whole part, and the parts
     that no later shard needs."""
-    items: list[Staged] = []
-    ended: list[Built] = []
+    items: list[StagedSample] = []
+    ended: list[BuiltPart] = []
 
-    def shard() -> tuple[list[Staged], str | None, set[str]]:
+    def shard() -> tuple[list[StagedSample], str | None, set[str]]:
         is_whole = len(ended) == 1 and len(items) == len(ended[0].samples)
         is_whole = is_whole and items[-1] is ended[0].samples[-1]
         return items, ended[0].xxh3 if is_whole else None, {p.samples[0]["tar"] for p in ended}
@@ -178,7 +180,7 @@ def _cut(
     for part in parts:
         for sample in part.samples:
             position = serial_of(sample["row"]["key"])
-            if filling.starts_shard(position, sample["size"], sample["shared"]) and items:
+            if splitter.starts_shard(position, sample["size"], sample["shared"]) and items:
                 yield shard()
                 items, ended = [], []
             items.append(sample)

@@ -10,7 +10,7 @@ from simshard.execution import progress
 from simshard.execution.executors import Executor, ProcessExecutor, construct, stopping
 from simshard.model.errors import UsageError
 from simshard.model.manifest import Layout, Metadata, check_split_name
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.writing.save import ById, save
 
 
@@ -63,7 +63,7 @@ def save_to_disk(
         raise UsageError(f"{error}.") from None
     executor = ProcessExecutor(num_proc, sample_constructor) if num_proc > 1 else Executor()
     with stopping(executor), progress.showing(verbose):
-        save(Folder(output_folder), splits, metadata, limits, executor, overwrite)
+        save(LocalStore(output_folder), splits, metadata, limits, executor, overwrite)
 
 
 def _plain(value: Any) -> Any:

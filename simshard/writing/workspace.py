@@ -5,19 +5,19 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from simshard.config.settings import Upkeep
+from simshard.config.settings import DatasetConfig
 from simshard.execution.cluster import ClusterExecutor
 from simshard.execution.executors import Executor, ProcessExecutor, stopping
 from simshard.store.commit import writing
-from simshard.store.local import Folder
-from simshard.store.locks import Held, try_lock
-from simshard.writing.derived_files import views
+from simshard.store.local import LocalStore
+from simshard.store.locks import HeldLock, try_lock
+from simshard.writing.derived_files import derived_files
 
 _held: ContextVar[tuple[Path, Executor] | None] = ContextVar("workspace", default=None)
 
 
 @contextmanager
-def workspace(config: Upkeep) -> Iterator[Executor]:
+def workspace(config: DatasetConfig) -> Iterator[Executor]:
     """Re-entrant, so that the command can begin work that the flow then takes over."""
     held = _held.get()
     if held and held[0] == config.output:
@@ -28,7 +28,7 @@ def workspace(config: Upkeep) -> Iterator[Executor]:
             raise
         return
     with (
-        writing(Folder(config.output), views),
+        writing(LocalStore(config.output), derived_files),
         stopping(_executor(config)) as executor,
     ):
         token = _held.set((config.output, executor))
@@ -38,15 +38,15 @@ def workspace(config: Upkeep) -> Iterator[Executor]:
             _held.reset(token)
 
 
-def _executor(config: Upkeep) -> Executor:
+def _executor(config: DatasetConfig) -> Executor:
     if config.cluster:
-        return ClusterExecutor(config.cluster, config.workers, Folder(config.output).private)
+        return ClusterExecutor(config.cluster, config.workers, LocalStore(config.output).private)
     return ProcessExecutor(config.workers)
 
 
-def next_in_line(config: Upkeep) -> Held | None:
+def next_in_line(config: DatasetConfig) -> HeldLock | None:
     """None if another ingest is waiting for the dataset. It has yet to look at the runs, so it
     will find whatever this one would. The place is to be released on getting the workspace."""
-    place = Folder(config.output).private / "next-in-line"
+    place = LocalStore(config.output).private / "next-in-line"
     place.touch()
     return try_lock(place)

@@ -319,7 +319,7 @@ def test_after_a_failure_finished_parts_are_reused_unless_they_are_damaged(
 
 
 def test_a_commit_that_is_retried_makes_one_version(ingest, runs, out, monkeypatch):
-    real, failed = commit.views, []
+    real, failed = commit.derived_files, []
 
     def views_failing_once(manifest):
         if not failed:
@@ -328,7 +328,7 @@ def test_a_commit_that_is_retried_makes_one_version(ingest, runs, out, monkeypat
         return real(manifest)
 
     write_runs(runs, range(2))
-    monkeypatch.setattr(commit, "views", views_failing_once)
+    monkeypatch.setattr(commit, "derived_files", views_failing_once)
     assert (ingest().version, failed) == (1, [1])
     assert (stored(out), (out / "README.md").exists()) == (["run_0", "run_1"], True)
 

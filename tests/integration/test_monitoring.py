@@ -22,9 +22,9 @@ from samples import PRESSURE, arrays, flip, write_run, write_runs
 
 import simshard
 from simshard import flows, tasks
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.locks import create_locked
-from simshard.store.state.run_locks import life_sign
+from simshard.store.state.run_locks import run_lock_file
 from simshard.tasks import liveness
 from simshard.writing.workspace import next_in_line
 
@@ -102,10 +102,10 @@ def test_a_run_killed_before_it_left_a_sign_does_not_stay_running(stages, config
                 flows.ingest, None, {"config": {"output": "/b"}}, state=Running()
             ),
         ]
-        suspects = liveness.close_stillborn_runs(Folder(out), [deployment], set())
+        suspects = liveness.close_stillborn_runs(LocalStore(out), [deployment], set())
         assert client.read_flow_run(killed[0].id).state.is_running()
-        liveness.close_stillborn_runs(Folder(out), [deployment], suspects)
-        liveness.close_killed_commands(Folder(out))
+        liveness.close_stillborn_runs(LocalStore(out), [deployment], suspects)
+        liveness.close_killed_commands(LocalStore(out))
         states = [client.read_flow_run(each.id).state_name for each in killed]
         client.delete_deployment(deployment)
     assert states == ["Crashed", "Crashed", "Running"]
@@ -117,8 +117,8 @@ def test_the_tasks_of_a_run_that_prefect_saw_crash_are_closed_too(config, out, m
     with get_client(sync_client=True) as client:
         crashed = client.create_flow_run(flows.audit, state=Crashed())
         task = client.create_task_run(tasks.audit, crashed.id, "0", state=Running())
-        create_locked(life_sign(Folder(out), crashed.id)).release()
-        liveness.close_dead_runs(Folder(out))
+        create_locked(run_lock_file(LocalStore(out), crashed.id)).release()
+        liveness.close_dead_runs(LocalStore(out))
         assert (client.read_task_run(task.id).state.name, events) == (
             "Crashed",
             ["simshard.failed"],

@@ -8,7 +8,7 @@ from samples import PRESSURE, arrays, sample, shared_data, write_run
 
 import simshard
 from simshard.model.tree import child, data_array, walk
-from simshard.store.plaid_files import read_views
+from simshard.store.plaid_files import read_metadata
 
 plaid = pytest.importorskip("plaid", reason="pyplaid is not installed")
 
@@ -226,4 +226,6 @@ def test_a_partial_download_keeps_the_ids_that_plaids_definitions_use(hub, saved
     assert converters["train"].to_plaid(splits["train"], 2).get_global("mach") == 2.1
     with pytest.raises(IndexError, match="sample 0 was not downloaded"):
         splits["train"][0]
-    assert read_views(tmp_path / "part").problem_definitions["fit"]["train_split"] == {"train": [1]}
+    assert read_metadata(tmp_path / "part").problem_definitions["fit"]["train_split"] == {
+        "train": [1]
+    }

@@ -51,7 +51,7 @@ def test_the_card_describes_the_dataset_and_its_examples_run(hub, out, datasets,
 
 
 def test_datasets_sees_the_old_version_or_the_new_at_every_commit(hub, out, datasets, monkeypatch):
-    monkeypatch.setattr(commits, "MOST_FILES", 8)
+    monkeypatch.setattr(commits, "MAX_FILES", 8)
     for ids in ([0, 1], [2, 3, 4]):
         simshard.save_to_disk(out, sample, {"train": ids}, shard_size=1, overwrite=True)
         simshard.push_to_hub("me/cfd", out)

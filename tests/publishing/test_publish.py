@@ -316,7 +316,7 @@ def test_a_file_or_tag_of_someone_elses_in_our_place_is_a_conflict(hub, dataset,
 
 
 def test_with_many_shards_each_commit_shows_one_whole_version(hub, out, monkeypatch):
-    monkeypatch.setattr(planning, "MOST_FILES", 12)
+    monkeypatch.setattr(planning, "MAX_FILES", 12)
     versions = []
     for ids in (range(5), range(5, 13)):
         simshard.save_to_disk(out, sample, {"train": ids}, shard_size=1, overwrite=True)

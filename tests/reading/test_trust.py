@@ -20,7 +20,7 @@ from simshard.codec.description import npy_header
 from simshard.codec.extras import StoredExtras
 from simshard.model.manifest import Manifest
 from simshard.store.base import manifest_bytes
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.shard_writer import tar_header
 
 
@@ -33,7 +33,7 @@ def saved(out, monkeypatch, tmp_path):
 
 def forge(folder, manifest=None, description=None):
     """Edit the manifest, or the first description, and make every checksum fit again."""
-    document = Folder(folder).manifest().model_dump()
+    document = LocalStore(folder).manifest().model_dump()
     shard = document["splits"]["train"]["shards"][0]
     if description:
         tar, index = (folder / shard[kind]["path"] for kind in ("tar", "index"))

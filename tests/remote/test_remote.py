@@ -17,9 +17,9 @@ from samples import arrays, assert_same, contents, flip, sample
 
 import simshard
 from simshard.remote import lookup
-from simshard.remote.openers import source_at
+from simshard.remote.openers import open_transport
 from simshard.remote.read_ahead import read_ahead
-from simshard.remote.source import without_credentials
+from simshard.remote.transport import without_credentials
 
 SIDE, STEPS, COUNT = 50, 4, 9
 STEP_BYTES = SIDE * SIDE * 8
@@ -317,7 +317,7 @@ def test_a_deleted_repository_is_an_error_even_where_damage_is_skipped(hub, root
 
 def test_threads_do_not_disturb_one_another_in_a_tar_archive(root, tmp_path):
     shutil.make_archive(tmp_path / "all", "tar", root, "data")
-    source = source_at(f"tar://::{tmp_path}/all.tar", None, {}, False)
+    source = open_transport(f"tar://::{tmp_path}/all.tar", None, {}, False)
     path, data = next(iter(contents(root, "data/*/*").items()))
 
     def is_right(start):

@@ -12,7 +12,7 @@ from samples import arrays, assert_same, write_run, write_runs
 from vtk_files import CUBE, cube, grid, listing, with_fields, write
 
 import simshard
-from simshard.config.sources import Reading, Sourcing
+from simshard.config.sources import ReadOptions, SourceConfig
 from simshard.model.tree import as_text
 from simshard.sources.load import reader_checksum
 from simshard.sources.read import read_files
@@ -216,7 +216,7 @@ def test_empty_cut_and_mislabelled_files_are_quarantined_with_the_cause(stages, 
 
 def test_one_case_given_as_the_folder_of_runs_is_said_to_be_one(tmp_path):
     with pytest.raises(ValueError, match="is one run"):
-        list_runs(Sourcing(runs=unpacked("openfoam", tmp_path) / "ascii"), tmp_path / "out")
+        list_runs(SourceConfig(runs=unpacked("openfoam", tmp_path) / "ascii"), tmp_path / "out")
 
 
 def test_finding_runs_and_their_parameters_loads_no_heavy_library():
@@ -309,7 +309,7 @@ def test_a_name_that_is_a_field_and_a_component_is_not_guessed_at(tmp_path):
     path = write(with_fields(cube(), {"U": CUBE, "U_0": CUBE}), tmp_path / "a.vtu")
 
     def kept(**fields):
-        sample = simshard.Sample(read_files([path], "a", Reading(fields=fields), []))
+        sample = simshard.Sample(read_files([path], "a", ReadOptions(fields=fields), []))
         return [each.rpartition("/")[2] for each in sample.features if "/U" in each]
 
     with pytest.raises(simshard.SimshardError, match="both a field and a component"):

@@ -24,9 +24,9 @@ from simshard.execution import executors
 from simshard.model.errors import WorkerStuckError
 from simshard.sources import load
 from simshard.store.commit import writing
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.writing import workspace
-from simshard.writing.derived_files import views
+from simshard.writing.derived_files import derived_files
 
 STEPS = ("replace", "fsync", "unlink", "rmdir")
 
@@ -107,7 +107,7 @@ def test_finished_batches_are_kept_also_if_more_runs_have_arrived(stages, runs, 
     monkeypatch.setattr(load, "read_files", read)
     with pytest.raises(Death):
         stages.ingest()
-    with writing(Folder(out), views):
+    with writing(LocalStore(out), derived_files):
         pass  # as a compaction would
     write_runs(runs, [1, 3, 5])
     stages.ingest()
@@ -124,7 +124,7 @@ def test_compact_frees_space_even_if_there_is_none_to_merge_in(stages, runs, out
     monkeypatch.setattr(Path, "write_bytes", mock.Mock(side_effect=OSError(errno.ENOSPC, "Full")))
     with pytest.raises(OSError, match="Full"):
         stages.compact()
-    assert Folder(out).versions() == [3]
+    assert LocalStore(out).versions() == [3]
 
 
 def test_a_stuck_readers_own_children_end_with_it(tmp_path):

@@ -15,8 +15,8 @@ from samples import contents, sample
 import simshard
 from simshard.cli.commands.inspection import audit_dataset
 from simshard.store.commit import writing
-from simshard.store.local import Folder
-from simshard.writing.derived_files import views
+from simshard.store.local import LocalStore
+from simshard.writing.derived_files import derived_files
 
 OLD, NEW = ["0", "1"], ["5", "6", "7"]
 
@@ -59,14 +59,17 @@ def runs_in(out):
 
 
 def assert_the_next_writer_tidies(out):
-    folder = Folder(out)
-    with writing(folder, views):
+    folder = LocalStore(out)
+    with writing(folder, derived_files):
         pass
     expected = {".simshard/lock"}
     if manifest := folder.current():
-        expected |= {file.path for file in manifest.files} | {"manifest.json", *views(manifest)}
+        expected |= {file.path for file in manifest.files} | {
+            "manifest.json",
+            *derived_files(manifest),
+        }
         expected.add(f"versions/{manifest.version:06d}.json")
-        assert (out / "infos.yaml").read_bytes() == views(manifest)["infos.yaml"]
+        assert (out / "infos.yaml").read_bytes() == derived_files(manifest)["infos.yaml"]
     assert set(contents(out)) == expected
 
 
@@ -135,7 +138,7 @@ def test_every_file_and_folder_is_synced_before_the_manifest_names_it(out, monke
 
 def test_a_second_writer_waits_for_the_first(out):
     second = threading.Thread(target=simshard.save_to_disk, args=(out, sample, {"train": [0, 1]}))
-    with writing(Folder(out), views):
+    with writing(LocalStore(out), derived_files):
         second.start()
         second.join(1)
         assert second.is_alive()

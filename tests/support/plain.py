@@ -3,14 +3,14 @@
 import simshard
 from simshard.config.settings import Config
 from simshard.maintenance import audit, compact, remove, repair
-from simshard.model.handoffs import Tally
+from simshard.model.handoffs import IngestCounts
 from simshard.stages.commit import commit_wave, finish
 from simshard.stages.discover import discover, preview
 from simshard.stages.generate import generate
 from simshard.stages.screen import screen
 from simshard.stages.validate import validate
-from simshard.store.local import Folder
-from simshard.store.state.saved_settings import upkeep_of
+from simshard.store.local import LocalStore
+from simshard.store.state.saved_settings import load_dataset_config
 from simshard.writing.read_back import write_and_verify
 from simshard.writing.workspace import workspace
 
@@ -23,31 +23,33 @@ class Stages:
         return Config.model_validate({"runs": self.runs, "output": self.out, **settings})
 
     def ingest(self, **settings):
-        config, tally = self.config(**settings), Tally()
+        config, counts = self.config(**settings), IngestCounts()
         with workspace(config) as executor:
             discovery = discover(config)
             waves = validate(config, discovery, executor)
             for number, wave in enumerate(waves, 1):
                 parts = [generate(config, batch, executor, last_try=True) for batch in wave]
-                screening = screen(config, discovery, parts, tally)
+                screening = screen(config, discovery, parts, counts)
                 verified = list(map(write_and_verify, screening.plans))
-                tally = commit_wave(config, discovery, screening, verified, waves[number:])
-            return finish(config, discovery, tally)
+                counts = commit_wave(config, discovery, screening, verified, waves[number:])
+            return finish(config, discovery, counts)
 
     def preview(self, **settings):
         return preview(self.config(**settings))
 
     def remove(self, *runs):
-        return remove.remove(upkeep_of(self.out), runs)
+        return remove.remove(load_dataset_config(self.out), runs)
 
     def compact(self, **settings):
-        return compact.compact(self.config(**settings) if settings else upkeep_of(self.out))
+        return compact.compact(
+            self.config(**settings) if settings else load_dataset_config(self.out)
+        )
 
     def audit(self):
-        return audit.audit(Folder(self.out))
+        return audit.audit(LocalStore(self.out))
 
     def repair(self, **settings):
-        return repair.repair(self.config(**settings) if settings else upkeep_of(self.out))
+        return repair.repair(self.config(**settings) if settings else load_dataset_config(self.out))
 
     def ids(self, version=None):
         return [each.run for each in simshard.open_dataset(self.out, version)["train"]]

@@ -10,16 +10,23 @@ from hypothesis import strategies as st
 from samples import sample
 
 import simshard
-from simshard.training.order import Deal, Shuffle, apportioned, epoch_order, places_in, size_of
+from simshard.training.order import (
+    RankPartition,
+    Shuffle,
+    apportioned,
+    epoch_order,
+    places_in,
+    size_of,
+)
 
 shards = st.lists(st.integers(1, 12), min_size=1, max_size=9)
 shuffles = st.builds(Shuffle, st.integers(0, 2**64), st.none() | st.integers(1, 5))
-deals = st.builds(Deal, st.integers(1, 9), st.integers(1, 7), st.booleans())
+deals = st.builds(RankPartition, st.integers(1, 9), st.integers(1, 7), st.booleans())
 epochs = st.integers(0, 1000)
 
 
-def own_places(deal, spans):
-    hands = [deal.hand(spans, rank) for rank in range(deal.ranks)]
+def own_places(partition, spans):
+    hands = [partition.indices_for_rank(spans, rank) for rank in range(partition.ranks)]
     return [places[:own].tolist() for places, own in hands]
 
 
@@ -50,35 +57,46 @@ def test_the_order_depends_on_seed_and_epoch_and_any_item_can_come_first():
 
 
 @given(st.integers(0, 100), deals)
-def test_ranks_get_equal_batches_and_together_every_item_once(count, deal):
-    hands = [deal.hand([(0, count)], rank) for rank in range(deal.ranks)]
+def test_ranks_get_equal_batches_and_together_every_item_once(count, partition):
+    hands = [partition.indices_for_rank([(0, count)], rank) for rank in range(partition.ranks)]
     (length,) = {len(places) for places, _ in hands}
-    assert -(-length // deal.batch_size) == deal.steps(count)
+    assert -(-length // partition.batch_size) == partition.steps(count)
     assert all(len(places) - own <= 1 and set(places) <= set(range(count)) for places, own in hands)
-    own = [place for places in own_places(deal, [(0, count)]) for place in places]
-    if deal.drop_last:
-        assert len(set(own)) == len(own) == length * deal.ranks
-        assert length % deal.batch_size == 0 <= count - len(own) < deal.ranks * deal.batch_size
+    own = [place for places in own_places(partition, [(0, count)]) for place in places]
+    if partition.drop_last:
+        assert len(set(own)) == len(own) == length * partition.ranks
+        assert (
+            length % partition.batch_size
+            == 0
+            <= count - len(own)
+            < partition.ranks * partition.batch_size
+        )
     else:
         assert own == list(range(count))
 
 
 @given(st.integers(0, 100), deals, st.data())
-def test_a_resumed_rank_gets_exactly_the_rest_of_its_batches(count, deal, data):
-    taken = data.draw(st.integers(0, deal.steps(count)))
-    rest = deal.after([(0, count)], taken)
-    assert deal.steps(size_of(rest)) == deal.steps(count) - taken
-    whole = own_places(deal, [(0, count)])
-    assert own_places(deal, rest) == [places[taken * deal.batch_size :] for places in whole]
+def test_a_resumed_rank_gets_exactly_the_rest_of_its_batches(count, partition, data):
+    taken = data.draw(st.integers(0, partition.steps(count)))
+    rest = partition.after([(0, count)], taken)
+    assert partition.steps(size_of(rest)) == partition.steps(count) - taken
+    whole = own_places(partition, [(0, count)])
+    assert own_places(partition, rest) == [
+        places[taken * partition.batch_size :] for places in whole
+    ]
 
 
 @given(st.integers(0, 150), st.lists(st.tuples(deals, st.integers(0, 4)), max_size=5))
 def test_any_series_of_resumes_with_other_ranks_reads_each_item_once(count, stints):
     spans, read = [(0, count)], []
-    for deal, wanted in stints:
-        taken = min(wanted, deal.steps(size_of(spans)))
-        read += [p for places in own_places(deal, spans) for p in places[: taken * deal.batch_size]]
-        spans = deal.after(spans, taken)
+    for partition, wanted in stints:
+        taken = min(wanted, partition.steps(size_of(spans)))
+        read += [
+            p
+            for places in own_places(partition, spans)
+            for p in places[: taken * partition.batch_size]
+        ]
+        spans = partition.after(spans, taken)
     assert sorted([*read, *places_in(spans)]) == list(range(count))
 
 

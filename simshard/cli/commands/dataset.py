@@ -66,10 +66,10 @@ def verify(
     with command(as_json, debug) as show:
         from simshard.cli.commands import inspection
         from simshard.maintenance.repair import repair as repair_dataset
-        from simshard.store.state.saved_settings import upkeep_of
+        from simshard.store.state.saved_settings import load_dataset_config
 
-        upkeep = upkeep_of(dataset)
-        result = repair_dataset(upkeep) if repair else inspection.audit_dataset(upkeep.output)
+        config = load_dataset_config(dataset)
+        result = repair_dataset(config) if repair else inspection.audit_dataset(config.output)
         show(result, result.lines())
     raise typer.Exit(0 if result.ok else 1)
 
@@ -87,9 +87,9 @@ def remove(
     """Take runs out of a dataset, and keep them out."""
     with command(as_json, debug) as show:
         from simshard.maintenance.remove import allow_again, remove
-        from simshard.store.state.saved_settings import upkeep_of
+        from simshard.store.state.saved_settings import load_dataset_config
 
-        removal = (allow_again if undo else remove)(upkeep_of(dataset), runs)
+        removal = (allow_again if undo else remove)(load_dataset_config(dataset), runs)
         show(removal, removal.lines())
 
 
@@ -111,16 +111,16 @@ def compact(
     """Merge small shards and prune old versions, by default as the last ingest was set to."""
     with command(as_json, debug) as show:
         from simshard.config.loader import validated
-        from simshard.config.settings import Upkeep
+        from simshard.config.settings import DatasetConfig
         from simshard.maintenance.compact import compact
-        from simshard.store.state.saved_settings import upkeep_of
+        from simshard.store.state.saved_settings import load_dataset_config
 
-        settings = upkeep_of(dataset).model_dump(include=set(Upkeep.model_fields))
+        settings = load_dataset_config(dataset).model_dump(include=set(DatasetConfig.model_fields))
         if keep_versions is not None or keep_days is not None:
             settings["retention"] = {"versions": keep_versions, "days": keep_days}
         if shard_size is not None:
             settings["shard_size"] = shard_size
-        compaction = compact(validated(Upkeep, settings, "simshard compact"))
+        compaction = compact(validated(DatasetConfig, settings, "simshard compact"))
         show(compaction, compaction.lines())
 
 

@@ -8,7 +8,7 @@ from simshard.model.errors import UsageError
 from simshard.model.manifest import Record
 from simshard.model.wording import counted, listed, size_of
 from simshard.reading.streams import open_published
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 
 
 class Download(Record):
@@ -23,7 +23,7 @@ def run_download(
     repo: str, path: Path, splits: list[str], features: list[str], overwrite: bool
 ) -> Download:
     remote, manifest = open_published(repo)
-    folder = Folder(path)
+    folder = LocalStore(path)
     split_ids = _split_ids(splits, manifest.num_samples) if splits else None
     try:
         download_part(remote, manifest, folder, split_ids, features, overwrite)
@@ -33,7 +33,7 @@ def run_download(
         raise UsageError(str(error).replace("overwrite=True", "--overwrite")) from None
     copy = folder.manifest()
     return Download(
-        source=remote.source.name,
+        source=remote.transport.name,
         source_version=manifest.version,
         path=folder.root,
         num_samples=copy.num_samples,

@@ -9,7 +9,7 @@ from simshard.model.manifest import FeatureStats, Record
 from simshard.model.reports import Audit
 from simshard.model.wording import listed
 from simshard.store.history import Version, list_versions
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 from simshard.store.state.ledger import read_ledger, rejections
 
 
@@ -39,7 +39,7 @@ class ShardList(Record):
 
 
 def list_shards(path: Path, name: str | None) -> ShardList:
-    folder = Folder(path)
+    folder = LocalStore(path)
     splits = folder.manifest().splits
     name = name or (next(iter(splits)) if len(splits) == 1 else "train")
     if name not in splits:
@@ -49,7 +49,7 @@ def list_shards(path: Path, name: str | None) -> ShardList:
 
 
 def describe_dataset(path: Path) -> DatasetFacts:
-    folder = Folder(path)
+    folder = LocalStore(path)
     manifest = folder.manifest()
     splits = manifest.splits.items()
     return DatasetFacts(
@@ -70,9 +70,9 @@ def describe_dataset(path: Path) -> DatasetFacts:
 def audit_dataset(path: Path) -> Audit:
     from simshard.maintenance.audit import audit
 
-    return audit(Folder(path))
+    return audit(LocalStore(path))
 
 
 def read_log(path: Path) -> Log:
-    folder = Folder(path)
+    folder = LocalStore(path)
     return Log(path=folder.root, versions=list_versions(folder, folder.manifest()))

@@ -3,9 +3,9 @@
 from simshard.cli.commands.inspection import DatasetFacts, Log
 from simshard.model.manifest import FeatureStats
 from simshard.model.reports import IngestReport, Publication, rejection_lines
-from simshard.model.wording import counted, listed, nearby, rounded, size_of
+from simshard.model.wording import counted, display_path, listed, rounded, size_of
 
-_MOST_FEATURES = 40
+_MAX_FEATURES = 40
 
 
 def ingest_lines(report: IngestReport) -> list[str]:
@@ -42,13 +42,13 @@ def info_lines(facts: DatasetFacts) -> list[str]:
         for path, stats in features.items():
             by_path.setdefault(path, []).append(stats)
     rows = [_feature_row(path, stats) for path, stats in by_path.items()]
-    if len(rows) > _MOST_FEATURES:
-        rows[_MOST_FEATURES:] = [[f"and {len(rows) - _MOST_FEATURES:,} more, which --json lists"]]
+    if len(rows) > _MAX_FEATURES:
+        rows[_MAX_FEATURES:] = [[f"and {len(rows) - _MAX_FEATURES:,} more, which --json lists"]]
     about = {key: facts.infos.get(key) for key in ("owner", "license")}
     about["removed"] = facts.removed and listed(facts.removed)
     about["problem definitions"] = ", ".join(facts.problem_definitions)
     return [
-        f"{nearby(facts.path)}: version {facts.version}, committed {facts.created}",
+        f"{display_path(facts.path)}: version {facts.version}, committed {facts.created}",
         *(f"{key}: {value}" for key, value in about.items() if value),
         "",
         *_table([["split", "samples", "shards", "size"], *splits]),

@@ -13,7 +13,7 @@ from simshard.model.errors import SampleError, UsageError
 from simshard.model.wording import listed
 from simshard.sources.entries import Entry, run_id
 from simshard.sources.formats.detect import promised_format
-from simshard.sources.gather import NoResultsError, sources_of
+from simshard.sources.gather import NoResultsError, find_results
 from simshard.sources.parameters.declared import Declared
 from simshard.sources.parameters.matching import is_counter, match
 from simshard.sources.parameters.per_run import from_file, from_name
@@ -23,7 +23,7 @@ from simshard.sources.parameters.table import read_table
 _TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl")
 _RUN_FILES = (".json", ".yaml", ".yml", ".csv")
 _TELLING_NAME = re.compile(r"param|input|config|setting|case|design|doe|meta", re.I)
-_MOST_TABLES = 20
+_MAX_TABLES = 20
 # What shows that a table is the runs': 0 for their names in it, 1 for its own name, or its header.
 _BY_HEADER = 2
 _NAMED_NUMBER = re.compile(r"([A-Za-z]+)([_=]?)(-?[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?)")
@@ -50,7 +50,7 @@ def runs_among(entries: Sequence[Entry]) -> tuple[list[Path], list[Path]]:
 
 def _is_run(entry: Entry) -> bool:
     try:
-        return bool(promised_format(entry.path) or sources_of([entry.path], entry.id))
+        return bool(promised_format(entry.path) or find_results([entry.path], entry.id))
     except (SampleError, OSError) as error:
         return not isinstance(error, NoResultsError)
 
@@ -101,7 +101,7 @@ def _tables(
     for folder in dict.fromkeys(folders):
         files = [f for f in sorted(folder.iterdir()) if f.suffix.lower() in _TABLES and f.is_file()]
         files = [file for file in files if file.stem not in runs and file.name[0] not in ".~"]
-        for file in sorted(files, key=lambda f: not _TELLING_NAME.search(f.stem))[:_MOST_TABLES]:
+        for file in sorted(files, key=lambda f: not _TELLING_NAME.search(f.stem))[:_MAX_TABLES]:
             telling = _TELLING_NAME.search(file.stem)
             try:
                 table = read_table(Parameters(file=file), runs=runs)

@@ -12,7 +12,7 @@ import yaml
 from simshard.cli.init.survey import Look, Survey
 from simshard.model.wording import counted, listed, shortened
 
-_MOST_NAMES, _MOST_PLACES = 30, 12
+_MAX_NAMES, _MAX_PLACES = 30, 12
 
 
 def survey_lines(survey: Survey) -> list[str]:
@@ -35,8 +35,8 @@ def survey_lines(survey: Survey) -> list[str]:
         ("Looked at", listed(each.run for each in survey.looks)),
         ("Format", listed(dict.fromkeys(name for each in survey.looks for name in each.formats))),
         *(("Times", each) for each in dict.fromkeys(map(_times, survey.looks))),
-        *(("Mesh", each) for each in shortened(zones, _MOST_PLACES)),
-        *(("Fields", each) for each in shortened(fields, _MOST_PLACES)),
+        *(("Mesh", each) for each in shortened(zones, _MAX_PLACES)),
+        *(("Fields", each) for each in shortened(fields, _MAX_PLACES)),
         (
             "Parameters",
             f"{_by_type(survey.types)}, {' '.join(parameters)}" if parameters else "none found",
@@ -95,7 +95,7 @@ def _config_lines(survey: Survey) -> Iterator[str]:
         yield "#   run_file: parameters.json  # or a small file in each run,"
         yield '#   run_name: "mach{mach}_aoa{aoa}"  # or a pattern on its name'
 
-    yield f"\n## Every field is kept: {listed(map(_quoted, dict.fromkeys(names)), _MOST_NAMES)}."
+    yield f"\n## Every field is kept: {listed(map(_quoted, dict.fromkeys(names)), _MAX_NAMES)}."
     yield "# fields:"
     yield f"#   include: [{first}]  # or exclude"
     yield f"#   rename: {{{first}: new_name}}"
@@ -148,7 +148,7 @@ def _by_type(types: Mapping[str, str]) -> str:
     names = defaultdict(list)
     for name, kind in types.items():
         names[kind].append(name)
-    return "; ".join(f"{listed(own, _MOST_NAMES)} ({kind})" for kind, own in names.items())
+    return "; ".join(f"{listed(own, _MAX_NAMES)} ({kind})" for kind, own in names.items())
 
 
 def _shown(path: Path | str, survey: Survey) -> str:

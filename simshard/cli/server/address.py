@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
 
-from simshard.store.locks import Held, create_locked, is_locked
+from simshard.store.locks import HeldLock, create_locked, is_locked
 
 
 class Address(NamedTuple):
@@ -35,7 +35,7 @@ def _notice() -> Path:
     return server_home() / f"simshard-serve-{socket.gethostname()}.json"
 
 
-def announce(url: str) -> Held:
+def announce(url: str) -> HeldLock:
     """Let this user's other commands find the server, for as long as the result is held."""
     return create_locked(_notice(), json.dumps({"url": url}).encode())
 

@@ -21,10 +21,10 @@ from simshard.config.operation import NEVER, is_cron
 from simshard.config.settings import Config
 from simshard.model.errors import SimshardError, UsageError
 from simshard.model.manifest import Record
-from simshard.model.wording import nearby
+from simshard.model.wording import display_path
 from simshard.sources.runs import list_runs
 from simshard.store.commit import check_writable
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 
 log = logging.getLogger("simshard")
 
@@ -79,7 +79,7 @@ def _load(files: list[Path]) -> dict[Path, Config]:
             raise UsageError(f"{other} and {file} have the same output. Serve only one of them.")
         list_runs(config, config.output)
         check_settings(config)
-        check_writable(Folder(config.output))
+        check_writable(LocalStore(config.output))
     return configs
 
 
@@ -133,7 +133,7 @@ def _describe(server: Server, configs: list[Config]) -> tuple[Service, list[str]
             if when != NEVER
         ]
         lines += [
-            f"Serving {nearby(config.output)}, from {nearby(config.runs)}:",
+            f"Serving {display_path(config.output)}, from {display_path(config.runs)}:",
             f"  A run is taken {', or '.join(signs)}.",
             f"  Scheduled: {', '.join(scheduled) or 'nothing'}.",
         ]
@@ -153,7 +153,7 @@ def _watch(server: Server, configs: list[Config], deployments: list[UUID]) -> No
         if time.monotonic() > next_tidy:
             next_tidy = time.monotonic() + _TIDY_SECONDS
             for place, config in enumerate(configs):
-                folder, own = Folder(config.output), deployments[4 * place :][:4]
+                folder, own = LocalStore(config.output), deployments[4 * place :][:4]
                 # The runner says so if the server is away, and this is tried again.
                 with suppress(Exception):
                     close_dead_runs(folder)

@@ -10,8 +10,8 @@ from simshard.cli.server.address import Address
 from simshard.cli.server.notify import wake
 from simshard.config.settings import Config
 from simshard.stages.finished import markers_in, markers_seen
-from simshard.store.local import Folder
-from simshard.store.state.run_locks import is_at_work
+from simshard.store.local import LocalStore
+from simshard.store.state.run_locks import has_running_flow
 
 _LOOK_SECONDS = 3
 # Long enough for a woken run to have looked. It doubles while the flow keeps failing.
@@ -22,7 +22,7 @@ class Watcher:
     def __init__(self, config: Config, address: Address) -> None:
         self._runs = config.runs
         self._seen = markers_seen(config)
-        self._folder = Folder(config.output)
+        self._folder = LocalStore(config.output)
         self._address = address
         self._woken_for: str | None = None
         self._patience: float = _PATIENCE_SECONDS
@@ -37,7 +37,7 @@ class Watcher:
         now = time.monotonic()
         # A large folder on a slow file system is listed for at most a twentieth of the time.
         self._next_look = now + max(_LOOK_SECONDS, 20 * (now - began))
-        if is_at_work(self._folder):
+        if has_running_flow(self._folder):
             self._next_wake = max(self._next_wake, now + _LOOK_SECONDS)
         is_news = markers != self._woken_for
         is_due = markers != seen and (is_news or now > self._next_wake)

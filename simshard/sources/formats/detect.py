@@ -12,7 +12,7 @@ from simshard.sources.formats.cgns.file import ADF_MARK, linked_files
 from simshard.sources.formats.cgns.reader import read_cgns
 from simshard.sources.formats.exodus.reader import read_exodus
 from simshard.sources.formats.hdf5 import open_hdf5, read_hdf5
-from simshard.sources.formats.lazy_sample import Result
+from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.numpy_files import read_npy, read_npz
 from simshard.sources.formats.vtk.reader import listed_files, read_vtk
 from simshard.sources.formats.xdmf.document import heavy_files
@@ -22,7 +22,7 @@ from simshard.sources.formats.xdmf.reader import read_xdmf
 class Format(NamedTuple):
     name: str
     suffixes: str
-    read: Callable[[Path, list[str]], Result]
+    read: Callable[[Path, list[str]], LazySample]
     # The other files that one in this format is made of.
     parts: Callable[[Path], list[Path]] = lambda _: []
 

@@ -14,7 +14,7 @@ from simshard.model.errors import SampleError
 from simshard.model.tree import Array, as_characters
 from simshard.model.wording import listed
 from simshard.sources.arrays import trees_from_arrays
-from simshard.sources.formats.lazy_sample import Result, referred_file
+from simshard.sources.formats.lazy_sample import LazySample, referred_file
 
 
 @contextmanager
@@ -38,7 +38,7 @@ def values_of(dataset: h5py.Dataset, where: Any = ()) -> Any:
     return dataset[where]
 
 
-def read_hdf5(path: Path, notes: list[str]) -> Result:
+def read_hdf5(path: Path, notes: list[str]) -> LazySample:
     """Datasets are named arrays, and attributes parameters."""
     datasets: dict[tuple[str, ...], Any] = {}
     attributes: dict[tuple[str, ...], Any] = {}
@@ -68,7 +68,7 @@ def read_hdf5(path: Path, notes: list[str]) -> Result:
         notes.append(f"Not carried, being neither numbers nor text: {listed(skipped)}.")
     if not arrays:
         raise SampleError(f"{path.name} holds no arrays")
-    result = Result.of(trees_from_arrays(arrays))
+    result = LazySample.of(trees_from_arrays(arrays))
     result.constants |= constants
     return result
 

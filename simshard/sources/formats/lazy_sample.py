@@ -29,7 +29,7 @@ TIMESTAMP = re.compile(r"\b\d\d?:\d\d:\d\d|\b\d{4}-\d\d-\d\d|\b\d+/\d\d?/\d{2,4}
 
 
 @dataclass
-class Result:
+class LazySample:
     """A step is read only when it is called, so one that is not wanted costs nothing."""
 
     steps: dict[float, Step]
@@ -38,7 +38,7 @@ class Result:
     constants: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, data: dict[float, Node]) -> "Result":
+    def of(cls, data: dict[float, Node]) -> "LazySample":
         """Trees that are already read."""
         first, *later = (child(data[time], GLOBAL) for time in sorted(data))
         varying = {node[0] for base in later if base for node in base[2]}

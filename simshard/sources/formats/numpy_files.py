@@ -11,10 +11,10 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
 from simshard.sources.arrays import trees_from_arrays
-from simshard.sources.formats.lazy_sample import Result
+from simshard.sources.formats.lazy_sample import LazySample
 
 
-def read_npz(path: Path, notes: list[str]) -> Result:
+def read_npz(path: Path, notes: list[str]) -> LazySample:
     arrays: dict[str, Array] = {}
     try:
         with zipfile.ZipFile(path) as archive:
@@ -24,16 +24,16 @@ def read_npz(path: Path, notes: list[str]) -> Result:
                     arrays |= _arrays(file, name, f'"{name}" in {path.name}')
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise SampleError(f"{path.name} is cut short, damaged or not an .npz: {error}") from error
-    return Result.of(trees_from_arrays(arrays))
+    return LazySample.of(trees_from_arrays(arrays))
 
 
-def read_npy(paths: Mapping[str, Path]) -> Result:
+def read_npy(paths: Mapping[str, Path]) -> LazySample:
     """Files by the names of their arrays."""
     arrays: dict[str, Array] = {}
     for name, path in paths.items():
         with path.open("rb") as file:
             arrays |= _arrays(file, name, path.name)
-    return Result.of(trees_from_arrays(arrays))
+    return LazySample.of(trees_from_arrays(arrays))
 
 
 def _arrays(file: IO[bytes], name: str, where: str) -> dict[str, Array]:

@@ -7,8 +7,8 @@ from xml.parsers import expat
 
 from simshard.model.errors import SampleError
 
-_MOST_FROM_ENTITIES = 16_000_000
-_DEEPEST = 100
+_MAX_FROM_ENTITIES = 16_000_000
+_MAX_DEPTH = 100
 _BUILT_IN_ENTITIES = {"lt": 1, "gt": 1, "amp": 1, "quot": 1, "apos": 1}
 
 
@@ -25,15 +25,15 @@ def read_xml(path: Path) -> Element:
             )
         inner = re.findall(r"&([^#;]+);", value)
         lengths.setdefault(
-            name, len(value) + sum(lengths.get(n, _MOST_FROM_ENTITIES) for n in inner)
+            name, len(value) + sum(lengths.get(n, _MAX_FROM_ENTITIES) for n in inner)
         )
-        if lengths[name] * max(uses, 1) > _MOST_FROM_ENTITIES:
+        if lengths[name] * max(uses, 1) > _MAX_FROM_ENTITIES:
             raise SampleError(f'the XML entity "{name}" in {path.name} would expand too far')
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal depth
-        if (depth := depth + 1) > _DEEPEST:
-            raise SampleError(f"{path.name} is nested more than {_DEEPEST} deep")
+        if (depth := depth + 1) > _MAX_DEPTH:
+            raise SampleError(f"{path.name} is nested more than {_MAX_DEPTH} deep")
         builder.start(tag.rpartition(":")[2], attributes)
 
     def end(tag: str) -> None:

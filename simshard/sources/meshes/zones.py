@@ -18,7 +18,7 @@ from simshard.sources.meshes.cells import Cells, index_array
 from simshard.sources.meshes.mesh import COMPONENT_NAMES, Fields, Mesh, Region, Remarks
 from simshard.sources.meshes.shapes import narrowed
 
-_MOST_COMPONENTS = 9
+_MAX_COMPONENTS = 9
 _LOCATIONS = {2: "FaceCenter", 1: "EdgeCenter", 0: "UserDefined"}
 
 
@@ -41,7 +41,7 @@ def tree_of(meshes: Iterable[Mesh], values: Fields, time: float) -> Node:
 
 def components(name: str, value: Array) -> list[Node]:
     """A vector becomes `U_0`, `U_1`, and a tensor `S_0_0`, `S_0_1`."""
-    if value.ndim == 1 or not 0 < np.prod(value.shape[1:]) <= _MOST_COMPONENTS:
+    if value.ndim == 1 or not 0 < np.prod(value.shape[1:]) <= _MAX_COMPONENTS:
         return [data_array(name, value)]
     return [
         data_array("_".join([name, *map(str, index)]), np.ascontiguousarray(value[:, *index]))

@@ -15,7 +15,7 @@ from simshard.sources.parameters.cells import Exact, tidy
 from simshard.sources.parameters.nested import Pairs, sheet_of
 from simshard.sources.parameters.sheet import Line, Sheet, check_size, from_header
 
-_MOST_UNPACKED = 200_000_000
+_MAX_UNPACKED = 200_000_000
 
 
 def read_workbook(path: Path, settings: Parameters) -> Sheet:
@@ -165,7 +165,7 @@ def _nested(value: Any) -> Any:
 
 
 def _check_unpacked(path: Path, size: int) -> None:
-    if size > _MOST_UNPACKED:
+    if size > _MAX_UNPACKED:
         raise UsageError(
-            f"{path} unpacks to more than {_MOST_UNPACKED // 10**6} MB, which is the limit."
+            f"{path} unpacks to more than {_MAX_UNPACKED // 10**6} MB, which is the limit."
         )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simshard.model.errors import UsageError
-from simshard.model.wording import listed, nearest
+from simshard.model.wording import did_you_mean, listed
 from simshard.sources.parameters.matching import is_counter, match
 from simshard.sources.parameters.sheet import ID_NAMES, plain
 
@@ -68,7 +68,7 @@ def _given_place(header: list[str], spelt: list[str], name: str, path: Path) -> 
     if name == INDEX and not header[0]:
         return 0
     raise UsageError(
-        f'parameters.id_column: {path} has no column "{name}".{nearest(name, header)} '
+        f'parameters.id_column: {path} has no column "{name}".{did_you_mean(name, header)} '
         f"Its columns are: {listed(header, 30)}."
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from simshard.config.sources import Parameters, Sourcing
+from simshard.config.sources import Parameters, SourceConfig
 from simshard.model.wording import counted, listed
 from simshard.sources.entries import Entry, Value
 from simshard.sources.parameters.declared import Declared
@@ -12,7 +12,7 @@ from simshard.sources.parameters.matching import match
 from simshard.sources.parameters.per_run import from_file, from_name, own_table
 from simshard.sources.parameters.table import Table, TableRow, read_table
 
-MOST_LISTED = 100
+MAX_LISTED = 100
 
 
 class Joined(NamedTuple):
@@ -31,13 +31,15 @@ class Rows(NamedTuple):
 
 
 def join_parameters(
-    settings: Sourcing, entries: Sequence[Entry], others: Collection[str]
+    settings: SourceConfig, entries: Sequence[Entry], others: Collection[str]
 ) -> Joined:
     """`others` are the ids of runs that are known but not among `entries`: a row may be theirs."""
     return joined(rows_of(settings, entries, others), settings.deciding_parameters)
 
 
-def rows_of(settings: Sourcing, entries: Sequence[Entry], others: Collection[str]) -> list[Rows]:
+def rows_of(
+    settings: SourceConfig, entries: Sequence[Entry], others: Collection[str]
+) -> list[Rows]:
     if not (parameters := settings.parameters):
         return []
     declared = Declared.by(parameters, settings.deciding_parameters)
@@ -99,6 +101,6 @@ def _from_table(
     used = {*matches.rows.values(), *(each for ids, _ in matches.doubts.values() for each in ids)}
     warnings = []
     if spare := [each for each in rows if each not in used]:
-        shown = listed(spare, MOST_LISTED)
+        shown = listed(spare, MAX_LISTED)
         warnings.append(f"{name} has {counted(len(spare), 'row')} without a run: {shown}.")
     return Rows(table, by_run, problems, warnings)

@@ -15,7 +15,7 @@ from simshard.sources.parameters.cells import Exact, Text, tidy
 from simshard.sources.parameters.matching import match
 from simshard.sources.parameters.sheet import ID_NAMES, Sheet, check_size, plain
 
-_DEEPEST = 16
+_MAX_DEPTH = 16
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}(_[0-9]{3})+(\.[0-9]*)?")
 
 
@@ -79,7 +79,7 @@ class _Bare(str):
 
 def flat(value: Any, path: Path, name: str = "", depth: int = 0) -> list[tuple[str, str]]:
     """`{inlet: {U: [1, 0]}}` is `inlet_U_0` and `inlet_U_1`."""
-    if depth > _DEEPEST:
+    if depth > _MAX_DEPTH:
         raise _too_deep(path)
     if isinstance(value, list):
         items = value if isinstance(value, Pairs) else enumerate(value)
@@ -152,4 +152,4 @@ def _records(columns: Pairs, path: Path) -> list[Pairs]:
 
 
 def _too_deep(path: Path) -> UsageError:
-    return UsageError(f"{path} is nested more than {_DEEPEST} deep, which is the limit.")
+    return UsageError(f"{path} is nested more than {_MAX_DEPTH} deep, which is the limit.")

@@ -16,7 +16,7 @@ from simshard.sources.parameters.nested import Pairs, flat, parse_json, parse_ya
 from simshard.sources.parameters.sheet import Line, plain
 from simshard.sources.parameters.table import Table, TableRow, check_points
 
-_MOST_BYTES, _MOST_VALUES = 256_000, 1_000
+_MAX_BYTES, _MAX_VALUES = 256_000, 1_000
 # Where a run's cells come from, and the cells.
 Found = tuple[str, dict[str, str]]
 
@@ -62,7 +62,7 @@ def from_file(name: str, declared: Declared, entry: Entry) -> Found:
     if not (path := next((folder / own for folder in folders if (folder / own).is_file()), None)):
         hint = "" if folders else ' A run that is a file needs a name like "{run}.json".'
         raise UsageError(f"it has no {own}, the parameters.run_file.{hint}")
-    text, shown = read_text(path, _MOST_BYTES), Path(own)
+    text, shown = read_text(path, _MAX_BYTES), Path(own)
     if parse := {".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml}.get(
         path.suffix.lower()
     ):
@@ -71,8 +71,8 @@ def from_file(name: str, declared: Declared, entry: Entry) -> Found:
         cells = unique(flat(document, shown), own)
     else:
         cells = _delimited(text, shown, declared)
-    if not 0 < len(cells) <= _MOST_VALUES:
-        raise UsageError(f"{own} has {len(cells):,} values, and must have 1 to {_MOST_VALUES:,}.")
+    if not 0 < len(cells) <= _MAX_VALUES:
+        raise UsageError(f"{own} has {len(cells):,} values, and must have 1 to {_MAX_VALUES:,}.")
     return own, cells
 
 

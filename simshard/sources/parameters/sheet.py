@@ -9,9 +9,9 @@ from simshard.model.errors import UsageError
 from simshard.sources.parameters.cells import is_number
 
 ID_NAMES = ("run", "run_id", "id", "case", "case_id", "name")
-MOST_BYTES = 20_000_000
-_MOST_ROWS, _MOST_COLUMNS, _MOST_CELLS = 200_000, 1_000, 4_000_000
-_MOST_TITLE_ROWS = 30
+MAX_BYTES = 20_000_000
+_MAX_ROWS, _MAX_COLUMNS, _MAX_CELLS = 200_000, 1_000, 4_000_000
+_MAX_TITLE_ROWS = 30
 
 Line = tuple[int, list[str]]
 
@@ -29,9 +29,9 @@ def plain(name: str) -> str:
 
 def check_size(path: Path, rows: int, columns: int, cells: int = 0) -> None:
     for count, most, unit in (
-        (rows, _MOST_ROWS, "rows"),
-        (columns, _MOST_COLUMNS, "columns"),
-        (cells or rows * columns, _MOST_CELLS, "cells"),
+        (rows, _MAX_ROWS, "rows"),
+        (columns, _MAX_COLUMNS, "columns"),
+        (cells or rows * columns, _MAX_CELLS, "cells"),
     ):
         if count > most:
             raise UsageError(f"{path} has more than {most:,} {unit}, which is the limit.")
@@ -46,7 +46,7 @@ def from_header(lines: list[Line], id_column: str | None) -> list[Line]:
     if wide[0] and not lines[wide[0] - 1][1][0] and {len(cells) for _, cells in lines} == {2}:
         wide.insert(0, wide[0] - 1)  # one column, beside an index without a name
     ids = [plain(id_column)] if id_column else ID_NAMES
-    start = _header([lines[place][1] for place in wide[: _MOST_TITLE_ROWS + 1]], ids)
+    start = _header([lines[place][1] for place in wide[: _MAX_TITLE_ROWS + 1]], ids)
     (number, header), *body = lines[wide[start] :]
     if header[0] in ("#", "%") and body and len(header) == len(body[0][1]) + 1:
         header = header[1:]

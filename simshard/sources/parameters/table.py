@@ -19,7 +19,7 @@ from simshard.sources.parameters.declared import Declared
 from simshard.sources.parameters.delimited import split
 from simshard.sources.parameters.id_column import INDEX, id_place
 from simshard.sources.parameters.nested import parse_json, sheet_of
-from simshard.sources.parameters.sheet import ID_NAMES, MOST_BYTES, Sheet, from_header, plain
+from simshard.sources.parameters.sheet import ID_NAMES, MAX_BYTES, Sheet, from_header, plain
 
 
 class TableRow(NamedTuple):
@@ -120,7 +120,7 @@ def read_table(
 
 
 def _sheet(path: Path, settings: Parameters, runs: Collection[str]) -> Sheet:
-    data = read_bytes(path, MOST_BYTES)
+    data = read_bytes(path, MAX_BYTES)
     if data.startswith(b"PK\x03\x04"):
         return read_workbook(path, settings)
     if data.startswith(b"\xd0\xcf\x11\xe0"):

@@ -10,14 +10,14 @@ import numpy as np
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from simshard.codec.checksums import checksum, checksum_of_json
-from simshard.codec.flatten import Flat, Outline
-from simshard.codec.skeletons import REMEMBERED
+from simshard.codec.flatten import FlatSample, Outline
+from simshard.codec.skeletons import CACHE_SIZE
 from simshard.model.manifest import Kind
 from simshard.model.tree import GLOBAL, Array, as_text
 from simshard.model.wording import printable
 from simshard.store.catalog.moments import Moments, merge, moments_of
 
-_LONGEST_TEXT_PARAMETER = 256
+_MAX_TEXT_PARAMETER_LENGTH = 256
 
 
 class FeatureRow(TypedDict):
@@ -33,7 +33,7 @@ class FeatureRow(TypedDict):
     inf: int
 
 
-class Source(TypedDict):
+class RunFingerprint(TypedDict):
     """A run's files, as they were when they gave the sample."""
 
     fingerprint: str
@@ -47,7 +47,7 @@ class Row(TypedDict):
     split: str
     key: str
     origin: str | None
-    source: Source | None
+    source: RunFingerprint | None
     checksum: str
     content: str
     nbytes: int
@@ -57,7 +57,7 @@ class Row(TypedDict):
     features: list[FeatureRow]
 
 
-def feature_rows(flat: Flat) -> list[FeatureRow]:
+def feature_rows(flat: FlatSample) -> list[FeatureRow]:
     rows = []
     for number, blank, at in _blank_rows(flat.outline):
         blocks = flat.blocks[number]
@@ -72,7 +72,7 @@ def feature_rows(flat: Flat) -> list[FeatureRow]:
     return rows
 
 
-@lru_cache(REMEMBERED)
+@lru_cache(CACHE_SIZE)
 def _blank_rows(outline: Outline) -> list[tuple[int, dict[str, Any], list[int]]]:
     """Each feature that has a row: its number, the row without figures, and the places of the
     arrays that count, step by step."""
@@ -94,7 +94,7 @@ def _dtype_name(dtype: str) -> str:
     return "text" if dtype[1] in "SU" else np.dtype(dtype).name
 
 
-def parameters_of(flat: Flat) -> str:
+def parameters_of(flat: FlatSample) -> str:
     """As JSON, each single number or short text in `Global` that does not change in time."""
     found = {}
     for (names, kind, _, _), blocks in zip(flat.outline.features, flat.blocks, strict=True):
@@ -109,12 +109,12 @@ def _scalar(array: Array) -> Any:
     if array.size == 1 and array.dtype.kind == "f":
         number = float(array.item())
         return number if math.isfinite(number) else None
-    if array.dtype == "S1" and array.ndim == 1 and array.size <= _LONGEST_TEXT_PARAMETER:
+    if array.dtype == "S1" and array.ndim == 1 and array.size <= _MAX_TEXT_PARAMETER_LENGTH:
         return as_text(array)
     return array.item() if array.size == 1 and array.dtype.kind in "biu" else None
 
 
-def content_checksum(flat: Flat, joined: Collection[str]) -> str:
+def content_checksum(flat: FlatSample, joined: Collection[str]) -> str:
     """Equal for samples with the same times and values, whatever the run is called.
 
     Parameters `joined` from a table are left out: a result file that was copied under another
@@ -125,7 +125,7 @@ def content_checksum(flat: Flat, joined: Collection[str]) -> str:
     return checksum((outline + "".join(sums)).encode())
 
 
-@lru_cache(REMEMBERED)
+@lru_cache(CACHE_SIZE)
 def _content_outline(outline: Outline, joined: frozenset[str]) -> tuple[str, list[int]]:
     """A checksum of the outline of the features that count, and their numbers, by name."""
     counting = sorted(

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from simshard.model.manifest import FeatureStats, Kind, Schema, Shard
 from simshard.model.tree import Array
-from simshard.store.base import Location
+from simshard.store.base import Store
 from simshard.store.catalog.moments import Moments, merge
 from simshard.store.catalog.schema import merge_schemas
 from simshard.store.catalog.table import read_catalog
@@ -16,7 +16,7 @@ from simshard.store.catalog.table import read_catalog
 _ROWS_AT_ONCE = 50_000
 
 
-def split_stats(location: Location, shards: Iterable[Shard]) -> dict[str, FeatureStats]:
+def split_stats(location: Store, shards: Iterable[Shard]) -> dict[str, FeatureStats]:
     counts = Counter[tuple[str, Kind, str | None]]()
     parts = defaultdict[str, list[Moments]](list)
     for features in _features(location, shards):
@@ -46,7 +46,7 @@ def split_stats(location: Location, shards: Iterable[Shard]) -> dict[str, Featur
     return stats
 
 
-def _features(location: Location, shards: Iterable[Shard]) -> Iterator[pa.StructArray]:
+def _features(location: Store, shards: Iterable[Shard]) -> Iterator[pa.StructArray]:
     """Of some shards at a time, so that memory does not grow with the split."""
     waiting: list[pa.StructArray] = []
     count = 0
@@ -71,7 +71,7 @@ def _floats(column: pa.Array) -> Array:
     return np.where(is_valid, values, np.nan)
 
 
-def split_contents(location: Location, shards: Iterable[Shard]) -> Schema:
+def split_contents(location: Store, shards: Iterable[Shard]) -> Schema:
     columns = (read_catalog(location, [shard], ["contents"])["contents"] for shard in shards)
     distinct = dict.fromkeys(text for column in columns for text in column.to_pylist())
     return merge_schemas(map(Schema.model_validate_json, distinct))

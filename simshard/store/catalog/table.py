@@ -10,7 +10,7 @@ import pyarrow.json
 import pyarrow.parquet
 
 from simshard.model.manifest import Shard
-from simshard.store.base import Location
+from simshard.store.base import Store
 
 _FEATURE = pa.struct(
     [
@@ -57,7 +57,7 @@ def to_parquet(rows: bytes) -> bytes:
 
 
 def read_catalog(
-    location: Location, shards: Iterable[Shard], columns: list[str] | None = None
+    location: Store, shards: Iterable[Shard], columns: list[str] | None = None
 ) -> pa.Table:
     """The column `position` is not stored, since a removal would change it in every later shard.
     It is counted, within each split, over the given shards."""

@@ -7,8 +7,8 @@ from pydantic import ValidationError
 from simshard.model.errors import DamageError
 from simshard.model.handoffs import Quarantined, Rejection
 from simshard.model.manifest import Record
-from simshard.store.catalog.rows import Source
-from simshard.store.local import Folder
+from simshard.store.catalog.rows import RunFingerprint
+from simshard.store.local import LocalStore
 
 _FILE = "quarantine.json"
 
@@ -16,10 +16,10 @@ _FILE = "quarantine.json"
 class Ledger(Record):
     quarantined: dict[str, Quarantined] = {}
     # By run, files that were touched or copied but still give the stored sample.
-    confirmed: dict[str, Source] = {}
+    confirmed: dict[str, RunFingerprint] = {}
 
 
-def read_ledger(folder: Folder) -> Ledger:
+def read_ledger(folder: LocalStore) -> Ledger:
     path = folder.private / _FILE
     try:
         return Ledger.model_validate_json(path.read_bytes())
@@ -31,7 +31,7 @@ def read_ledger(folder: Folder) -> Ledger:
         ) from None
 
 
-def write_ledger(folder: Folder, ledger: Ledger) -> None:
+def write_ledger(folder: LocalStore, ledger: Ledger) -> None:
     if ledger == Ledger():
         (folder.private / _FILE).unlink(missing_ok=True)
     else:

@@ -7,21 +7,21 @@ from pathlib import Path
 from simshard.codec.checksums import checksum_of_json
 from simshard.config.hub import Hub
 from simshard.model.manifest import Manifest
-from simshard.store.local import Folder
+from simshard.store.local import LocalStore
 
 
-def _receipt(folder: Folder, manifest: Manifest, hub: Hub) -> tuple[Path, bytes]:
+def _receipt(folder: LocalStore, manifest: Manifest, hub: Hub) -> tuple[Path, bytes]:
     state = [os.environ.get("HF_ENDPOINT"), hub.repo, manifest.version, manifest.created]
     return folder.private / "published", checksum_of_json(state).encode()
 
 
-def note_published(folder: Folder, hub: Hub, version: int) -> None:
+def note_published(folder: LocalStore, hub: Hub, version: int) -> None:
     # A dataset that we may only read can still be published.
     with suppress(OSError):
         if (manifest := folder.committed()).version == version:
             folder.write(*_receipt(folder, manifest, hub))
 
 
-def is_published(folder: Folder, hub: Hub) -> bool:
+def is_published(folder: LocalStore, hub: Hub) -> bool:
     file, content = _receipt(folder, folder.committed(), hub)
     return file.exists() and file.read_bytes() == content

@@ -5,7 +5,7 @@ import pytest
 from samples import arrays, square, write_run
 
 import simshard
-from simshard.config.sources import Sourcing
+from simshard.config.sources import SourceConfig
 from simshard.sources.runs import list_runs
 
 
@@ -86,6 +86,6 @@ def test_a_folder_is_a_run_with_its_whole_name(runs):
     for name in ("mach_0.9", "mach_0.10"):
         write_run(runs / name, "result", 0)
         (runs / name / "log.txt").write_text("converged")
-    found = list_runs(Sourcing(runs=runs), runs.parent / "out")
+    found = list_runs(SourceConfig(runs=runs), runs.parent / "out")
     assert [entry.id for entry in found] == ["mach_0.9", "mach_0.10"]
     assert simshard.read_run(runs / "mach_0.9").run == "mach_0.9"

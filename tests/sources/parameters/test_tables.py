@@ -14,7 +14,7 @@ from test_parameters import VALUES, values
 import simshard
 from simshard.checks.settings import check_settings
 from simshard.config.settings import Config
-from simshard.config.sources import Sourcing
+from simshard.config.sources import SourceConfig
 from simshard.model.errors import UsageError
 from simshard.sources.entries import Entry
 from simshard.sources.parameters.join import join_parameters
@@ -279,7 +279,7 @@ NAMED = pd.DataFrame({"blades": [3, 1, 2], "mach": [0.1, 0.2, 0.3]}, ["run_1", "
 
 def joined_to_three_runs(path, **settings):
     entries = [Entry(run, path.parent / run) for run in NAMED.index]
-    settings = Sourcing(runs=path.parent, parameters={"file": path, **settings})
+    settings = SourceConfig(runs=path.parent, parameters={"file": path, **settings})
     found = join_parameters(settings, entries, ()).values
     return [(found[run]["blades"], found[run]["mach"]) for run in NAMED.index]
 
@@ -331,7 +331,7 @@ def test_a_cell_that_is_merged_down_counts_in_each_row(tmp_path):
 
 def own_file(folder, name, text, **types):
     (folder / name).write_text(text)
-    settings = Sourcing(runs=folder.parent, parameters={"run_file": name, "types": types})
+    settings = SourceConfig(runs=folder.parent, parameters={"run_file": name, "types": types})
     return join_parameters(settings, [Entry("a", folder)], ())
 
 

@@ -15,8 +15,8 @@ from simshard.sources.formats.hdf5 import open_hdf5
 from simshard.sources.formats.lazy_sample import referred_file
 
 ADF_MARK = b"ADF Database Version"
-_DEEPEST = 64
-_MOST_LINKS = 200_000
+_MAX_DEPTH = 64
+_MAX_LINKS = 200_000
 
 
 class Stored(Protocol):
@@ -83,7 +83,7 @@ class _Files(ExitStack):
         if (link := node.link()) is None:
             return node, path
         self._links += 1
-        if depth > _DEEPEST or self._links > _MOST_LINKS:
+        if depth > _MAX_DEPTH or self._links > _MAX_LINKS:
             raise SampleError(f"{path.name} has links that go in a circle")
         missing = SampleError(
             f'{path.name}: "{node.name}" is a link to something that is not there '
@@ -104,7 +104,7 @@ class _Files(ExitStack):
     def nodes(
         self, parent: Stored, path: Path, wanted: Callable[[str], bool], depth: int = 0
     ) -> Iterator[Node]:
-        if depth > _DEEPEST:
+        if depth > _MAX_DEPTH:
             raise SampleError(f"{path.name} has links that go in a circle")
         for each in parent.children():
             node, home = self.followed(each, path, 0)

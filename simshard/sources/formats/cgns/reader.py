@@ -12,13 +12,13 @@ from simshard.model.wording import listed
 from simshard.sources.formats.cgns.file import load_tree
 from simshard.sources.formats.cgns.sections import regroup_sections
 from simshard.sources.formats.cgns.steps import Timeline, times_of
-from simshard.sources.formats.lazy_sample import Result, at_time, by_time
+from simshard.sources.formats.lazy_sample import LazySample, at_time, by_time
 from simshard.sources.meshes.zones import grid_location
 
 _CLOCKS = ("CGNSBase_t", "BaseIterativeData_t", "DataArray_t")
 
 
-def read_cgns(path: Path, notes: list[str]) -> Result:
+def read_cgns(path: Path, notes: list[str]) -> LazySample:
     bases = children(load_tree(path, _CLOCKS.__contains__), "CGNSBase_t")
     clocks = [by_time(times, range(len(times)), notes) for times in map(times_of, bases)]
     times = sorted({time for clock in clocks for time in clock})
@@ -38,7 +38,7 @@ def read_cgns(path: Path, notes: list[str]) -> Result:
         return tree, [Timeline(base, notes, keep_names=by_plaid) for base in own]
 
     steps = {time: partial(_step, timelines, clocks, time) for time in times or [0.0]}
-    return Result(dict(steps), timed=bool(times))
+    return LazySample(dict(steps), timed=bool(times))
 
 
 def _step(
@@ -66,7 +66,7 @@ def _mark_locations(base: Node) -> None:
                 node[2].insert(0, grid_location("Vertex" if on_mesh else "Null"))
 
 
-def read_sample_folder(folder: Path) -> Result:
+def read_sample_folder(folder: Path) -> LazySample:
     """PLAID's `meshes/mesh_000000000.cgns`, one file per time step, exactly as it is stored."""
     if old := [file.name for file in folder.glob("*.csv") if _is_old_plaid_table(file)]:
         raise SampleError(
@@ -86,7 +86,7 @@ def read_sample_folder(folder: Path) -> Result:
         if time in data:
             raise SampleError(f"{file.name} is at t={time:g}, like an earlier step")
         data[time] = tree
-    return Result.of(data)
+    return LazySample.of(data)
 
 
 def _is_old_plaid_table(file: Path) -> bool:

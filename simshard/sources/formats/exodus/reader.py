@@ -13,7 +13,7 @@ from simshard.model.tree import Array, Node, as_text
 from simshard.model.wording import listed
 from simshard.sources.formats.exodus.mesh import count_of, element_blocks, side_faces
 from simshard.sources.formats.exodus.netcdf import NetCdf, is_unwritten
-from simshard.sources.formats.lazy_sample import TIMESTAMP, Result, by_time
+from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample, by_time
 from simshard.sources.meshes.cells import Cells
 from simshard.sources.meshes.elements import dimension_of
 from simshard.sources.meshes.mesh import Fields, Mesh, Region, Remarks
@@ -32,7 +32,7 @@ _SETS = {"ns": ("nset", "nodeset"), "ss": ("sset", "sideset"), "els": ("elset", 
 _FILE_NAME = re.compile(r"\w\.(e|exo|ex2|exii|g|gen)\b")
 
 
-def read_exodus(path: Path, notes: list[str]) -> Result:
+def read_exodus(path: Path, notes: list[str]) -> LazySample:
     file = NetCdf(path)
     if not {"coord", "coordx"} & file.variables.keys():
         raise SampleError(f"{path.name} is netCDF but not Exodus II: it has no coordinates")
@@ -48,8 +48,8 @@ def read_exodus(path: Path, notes: list[str]) -> Result:
     if is_unwritten(times):
         raise SampleError(f"{path.name} is cut short: a step has no time")
     if not times.size:
-        return Result({0.0: partial(model.tree, None)}, timed=False)
-    return Result(by_time(times, [partial(model.tree, n) for n in range(times.size)], notes))
+        return LazySample({0.0: partial(model.tree, None)}, timed=False)
+    return LazySample(by_time(times, [partial(model.tree, n) for n in range(times.size)], notes))
 
 
 def _remarks(file: NetCdf) -> Remarks:

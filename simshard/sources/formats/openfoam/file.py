@@ -12,9 +12,9 @@ from simshard.sources.formats.openfoam.text import WIDTHS, Text
 # A dictionary, or else the words, bracketed lists and arrays up to a semicolon.
 Entries = dict[str, Any]
 
-_DEEPEST = 32
-_MOST_INCLUDES = 100
-_LONGEST_ENTRY = 100_000
+_MAX_DEPTH = 32
+_MAX_INCLUDES = 100
+_MAX_ENTRY_LENGTH = 100_000
 _CLOSING = {"(": ")", "[": "]"}
 
 
@@ -80,8 +80,8 @@ class FoamFile:
     def _entries(self, text: Text, scopes: list[Entries], end: str, depth: int) -> Entries:
         own = scopes[-1]
         while (key := text.take(may_end=not end)) != end:
-            if depth > _DEEPEST:
-                raise text.damaged(f"it is nested more than {_DEEPEST} deep")
+            if depth > _MAX_DEPTH:
+                raise text.damaged(f"it is nested more than {_MAX_DEPTH} deep")
             if key.startswith("#"):
                 self._directive(key, text, scopes, depth)
             elif key.startswith("$") and isinstance(found := _lookup(key, scopes), dict):
@@ -107,7 +107,7 @@ class FoamFile:
             name = re.sub(r"^(<case>|\$\{?FOAM_CASE\}?)", lambda _: str(case), name)
             name = re.sub(r"^<(system|constant)>", lambda found: f"{case}/{found[1]}", name)
             self._includes += 1
-            if self._includes > _MOST_INCLUDES:
+            if self._includes > _MAX_INCLUDES:
                 raise text.damaged("its includes go in a circle")
             # What a missing file would define stays unknown, and is reported where it is used.
             if path := file_at(self._path.parent / name):
@@ -119,7 +119,7 @@ class FoamFile:
     def _items(self, text: Text, scopes: list[Entries], end: str, depth: int) -> list[Any]:
         items: list[Any] = []
         while (token := text.take()) != end:
-            if depth > _DEEPEST or (end == ";" and len(items) > _LONGEST_ENTRY):
+            if depth > _MAX_DEPTH or (end == ";" and len(items) > _MAX_ENTRY_LENGTH):
                 raise text.damaged("an entry is too long, or nested too deep")
             kind = token[5:-1] if token.startswith("List<") else None
             if kind in WIDTHS:
@@ -135,7 +135,9 @@ class FoamFile:
                 items.append(self._braces(text, scopes, items, depth + 1))
             elif token.startswith("$") and (found := _lookup(token, scopes)) is not None:
                 items += (
-                    found[: _LONGEST_ENTRY + 1 - len(items)] if isinstance(found, list) else [found]
+                    found[: _MAX_ENTRY_LENGTH + 1 - len(items)]
+                    if isinstance(found, list)
+                    else [found]
                 )
             else:
                 items.append(token)

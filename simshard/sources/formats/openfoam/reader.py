@@ -9,7 +9,7 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array, Node
 from simshard.model.wording import listed
-from simshard.sources.formats.lazy_sample import Result, Step
+from simshard.sources.formats.lazy_sample import LazySample, Step
 from simshard.sources.formats.openfoam.case import Folders
 from simshard.sources.formats.openfoam.fields import (
     FIELD_CLASS,
@@ -44,7 +44,7 @@ class _Topology(NamedTuple):
     zones: list[Region]
 
 
-def read_case(case: Path, notes: list[str]) -> Result:
+def read_case(case: Path, notes: list[str]) -> LazySample:
     """Processors' folders are read unless all their times and fields have been reconstructed."""
     copies = [Folders(case, [case])]
     decomposed = Folders.decomposed(case)
@@ -67,8 +67,8 @@ def read_case(case: Path, notes: list[str]) -> Result:
     for reader in (_Reader(copy, notes) for copy in copies):
         steps |= {time: partial(reader.tree, time) for time in reader.folders.times}
     if not steps:
-        return Result({0.0: partial(reader.tree, 0.0)}, timed=False)
-    return Result(dict(sorted(steps.items())))
+        return LazySample({0.0: partial(reader.tree, 0.0)}, timed=False)
+    return LazySample(dict(sorted(steps.items())))
 
 
 def _contents(folders: Folders) -> set[tuple[float, str]]:

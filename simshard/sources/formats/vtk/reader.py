@@ -15,7 +15,7 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.tree import Node
 from simshard.model.wording import listed
-from simshard.sources.formats.lazy_sample import Result, by_time, existing_file, referred_file
+from simshard.sources.formats.lazy_sample import LazySample, by_time, existing_file, referred_file
 from simshard.sources.formats.vtk.file import (
     TIME_NAMES,
     check_whole,
@@ -34,7 +34,7 @@ _IN_PIECES = ("PUnstructuredGrid", "PPolyData")
 _IN_EXTENTS = ("PImageData", "PRectilinearGrid", "PStructuredGrid")
 _IN_BLOCKS = ("vtkMultiBlockDataSet", "vtkPartitionedDataSet", "vtkPartitionedDataSetCollection")
 _LISTS = (*_IN_PIECES, *_IN_EXTENTS, *_IN_BLOCKS, "Collection")
-_DEEPEST = 8
+_MAX_DEPTH = 8
 # Between the names of a block and of those that hold it.
 _INSIDE = "\0"
 
@@ -45,11 +45,11 @@ class _Part(NamedTuple):
     values: Fields
 
 
-def read_vtk(path: Path, notes: list[str]) -> Result:
+def read_vtk(path: Path, notes: list[str]) -> LazySample:
     if path.suffix == ".series" or xml_type(path) == "Collection":
         return _series(path, notes)
     time = _own_time(path, 0)
-    return Result({time or 0.0: partial(_tree, [("", path)], notes)}, timed=time is not None)
+    return LazySample({time or 0.0: partial(_tree, [("", path)], notes)}, timed=time is not None)
 
 
 def listed_files(path: Path) -> list[Path]:
@@ -78,7 +78,7 @@ def _entries(path: Path) -> list[tuple[float | None, tuple[str, str], str]]:
     ]
 
 
-def _series(path: Path, notes: list[str]) -> Result:
+def _series(path: Path, notes: list[str]) -> LazySample:
     if not (entries := _entries(path)):
         raise SampleError(f"{path.name} lists no files")
     by_part = defaultdict(list)
@@ -92,7 +92,7 @@ def _series(path: Path, notes: list[str]) -> Result:
         groups = [(time, list(dict.fromkeys(own))) for time, own in groupby(files, itemgetter(0))]
         for time, (_, own) in by_time([time for time, _ in groups], groups, notes).items():
             steps[time] += [(label, file) for _, file in own]
-    return Result(
+    return LazySample(
         {time: partial(_tree, steps[time], notes) for time in sorted(steps)},
         timed=any(time is not None for time, _, _ in entries),
     )
@@ -100,7 +100,7 @@ def _series(path: Path, notes: list[str]) -> Result:
 
 def _own_time(path: Path, depth: int) -> float | None:
     if xml_type(path) in _LISTS:
-        files = [file for file in listed_files(path)[:1] if file.is_file() and depth < _DEEPEST]
+        files = [file for file in listed_files(path)[:1] if file.is_file() and depth < _MAX_DEPTH]
         return _own_time(files[0], depth + 1) if files else None
     if names_a_time(path):
         values = fields_of(load(path, arrays=False).GetFieldData(), of_mesh=False)
@@ -135,7 +135,7 @@ def _parts(path: Path, name: str, notes: list[str], depth: int) -> list[_Part]:
         if kind is None and ends_inside_a_line(path):
             notes.append(f"{path.name} has no line end after its last number, which may be cut.")
         return list(_parts_of(load(path), name, notes))
-    if depth > _DEEPEST:
+    if depth > _MAX_DEPTH:
         raise SampleError(f"{path.name} lists files that list it again")
     root = read_xml(path)
     if kind in _IN_EXTENTS:

@@ -16,8 +16,8 @@ from simshard.sources.formats.lazy_sample import existing_file, referred_file
 from simshard.sources.formats.xdmf.xpointer import Finder
 from simshard.sources.formats.xml import read_xml
 
-_DEEPEST = 32
-_MOST_INCLUDED = 1_000_000
+_MAX_DEPTH = 32
+_MAX_INCLUDED = 1_000_000
 _KINDS = {"float": "f", "int": "i", "uint": "u", "char": "i", "uchar": "u"}
 
 
@@ -64,13 +64,13 @@ class Document:
         if not (targets := self._finder(home).find(pointer.strip())):
             raise SampleError(f"{home.name} has nothing at {pointer.strip()}")
         self._included += len(targets)
-        if depth > _DEEPEST or self._included > _MOST_INCLUDED:
+        if depth > _MAX_DEPTH or self._included > _MAX_INCLUDED:
             raise SampleError(f"{home.name} has includes that go in a circle, or without end")
         for target in targets:
             yield from self._followed(target, depth + 1)
 
     def arrays(self, element: Element, depth: int = 0) -> list[Array]:
-        if depth > _DEEPEST:
+        if depth > _MAX_DEPTH:
             raise SampleError(f"{self._homes[element].name} has data that refers to itself")
         return [self._array(item, depth + 1) for item in self.below(element, "DataItem")]
 
@@ -82,7 +82,7 @@ class Document:
     def _array(self, item: Element, depth: int) -> Array:
         kind, inner = setting(item, "ItemType", "Type"), self.below(item, "DataItem")
         if kind == "hyperslab":
-            slab = self._array(inner[0], depth + 1) if depth < _DEEPEST else np.empty(0)
+            slab = self._array(inner[0], depth + 1) if depth < _MAX_DEPTH else np.empty(0)
             values = self._stored(inner[1], slab.astype(np.int64).reshape(3, -1))
         elif kind in ("coordinate", "coordinates"):
             places, values = self.arrays(item, depth)

@@ -11,18 +11,18 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array, Node
-from simshard.sources.formats.lazy_sample import TIMESTAMP, Result, by_time
+from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample, by_time
 from simshard.sources.formats.xdmf.document import Document, NotCarriedError, setting, sizes_of
 from simshard.sources.formats.xdmf.mesh import cells_of, points_of
 from simshard.sources.meshes.cells import Cells
 from simshard.sources.meshes.mesh import Fields, Mesh, Region
 from simshard.sources.meshes.zones import tree_of
 
-_DEEPEST = 32
+_MAX_DEPTH = 32
 _INFORMATION = "Information"
 
 
-def read_xdmf(path: Path, notes: list[str]) -> Result:
+def read_xdmf(path: Path, notes: list[str]) -> LazySample:
     reader = _Reader(Document(path), notes)
     grids = defaultdict(list)
     for domain in reader.document.below(reader.document.root, "Domain"):
@@ -34,7 +34,7 @@ def read_xdmf(path: Path, notes: list[str]) -> Result:
     # A grid without a time is there at every one.
     steady = grids.pop(None, [])
     steps = {time: steady + own for time, own in grids.items() if time is not None} or {0.0: steady}
-    return Result({t: partial(reader.tree, steps[t]) for t in sorted(steps)}, timed=bool(grids))
+    return LazySample({t: partial(reader.tree, steps[t]) for t in sorted(steps)}, timed=bool(grids))
 
 
 class _Reader:
@@ -49,7 +49,7 @@ class _Reader:
         self, parent: Element, time: float | None, depth: int
     ) -> Iterator[tuple[float | None, Element]]:
         """The uniform grids below `parent`, each with its time."""
-        if depth > _DEEPEST:
+        if depth > _MAX_DEPTH:
             raise SampleError("its grids include each other")
         inner = self.document.below(parent, "Grid")
         timed = [(next(iter(self._times(grid)), time), grid) for grid in inner]
@@ -121,7 +121,7 @@ class _Reader:
         return lines
 
     def _information(self, parent: Element, prefix: str, depth: int) -> list[str]:
-        if depth > _DEEPEST:
+        if depth > _MAX_DEPTH:
             raise SampleError("its Information includes itself")
         lines = []
         for item in self.document.below(parent, _INFORMATION):

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 Pieces = Generator[bytes, None, None]
 
 
-class Source(ABC):
+class Transport(ABC):
     # For messages, so without credentials.
     name: str
     # Without ranges, each read starts at the file's first byte.
