@@ -17,6 +17,9 @@ def fan_out(task: Task[..., T], inputs: Sequence[Any], executor: Executor, *rest
     No more tasks run than there are workers, so the UI shows what is really at work, and none is
     started after one has failed.
     """
+    if not executor.has_worker_processes:
+        # In the caller's own thread, which a debugger and Ctrl-C can reach.
+        return [task(each, executor, *rest) for each in inputs]
     futures: list[PrefectFuture[T]] = []
     running: list[PrefectFuture[T]] = []
     # Only result() is trusted. A finished future's `state` can be out of date, and a failed future

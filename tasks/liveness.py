@@ -13,7 +13,7 @@ from prefect.states import Crashed
 
 from simshard.model import signals
 from simshard.store.local import LocalStore
-from simshard.store.state.run_locks import run_lock_file, stale_run_locks
+from simshard.store.state.run_locks import count_running_commands, run_lock_file, stale_run_locks
 from simshard.tasks.events import emit
 
 _DIED = "Its process was killed. The dataset is whole, and the next run takes up the work."
@@ -51,14 +51,20 @@ def close_stillborn_runs(
 
 
 def close_killed_commands(folder: LocalStore) -> None:
-    """For a command that holds the dataset's lock. Each takes that before it makes its flow run,
-    so any other's that has no sign is dead."""
+    """Close the flow runs of commands that were killed before the run could take its lock.
+
+    The caller is a command that holds its own lock.
+    """
     undeployed = FlowRunFilter.model_validate(
         {"deployment_id": {"is_null_": True}, "state": _BEGUN}
     )
     ingests = FlowFilter.model_validate({"name": {"any_": ["simshard-ingest"]}})
     with get_client(sync_client=True) as client:
-        for run in client.read_flow_runs(flow_filter=ingests, flow_run_filter=undeployed):
+        runs = client.read_flow_runs(flow_filter=ingests, flow_run_filter=undeployed)
+        # After the listing: a listed run may be that of a living command, which is just starting.
+        if count_running_commands(folder) > 1:
+            return
+        for run in runs:
             config = run.parameters.get("config")
             is_ours = isinstance(config, dict) and config.get("output") == str(folder.root)
             if is_ours and not run_lock_file(folder, run.id).exists():

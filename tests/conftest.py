@@ -11,6 +11,7 @@ import tempfile
 import time
 import urllib.request
 from contextlib import suppress
+from functools import partial
 
 import pytest
 from hub_standin import Hub
@@ -178,24 +179,17 @@ def ingest_with_workers(prefect_server, runs, out):
 def ingest(ingest_with_workers, monkeypatch):
     """The same with the work done in this process, and no picture drawn: quicker, and open to
     injected faults."""
-    from simshard.execution import executors
     from simshard.tasks import artifacts
-    from simshard.writing import workspace
 
     monkeypatch.setattr(artifacts, "leave_contents", lambda *_: None)
-    monkeypatch.setattr(workspace, "ProcessExecutor", lambda _: executors.Executor())
-    return ingest_with_workers
+    return partial(ingest_with_workers, workers=0)
 
 
 @pytest.fixture
-def stages(runs, out, monkeypatch):
-    """The stages without Prefect, for tests that need very many ingests."""
+def stages(runs, out):
+    """The stages without Prefect, in this process."""
     from plain import Stages
 
-    from simshard.execution import executors
-    from simshard.writing import workspace
-
-    monkeypatch.setattr(workspace, "ProcessExecutor", lambda _: executors.Executor())
     return Stages(runs, out)
 
 

@@ -3,7 +3,15 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    ByteSize,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from simshard.config.hub import Hub
 from simshard.config.operation import Cluster, Finished, Retention, Schedule, notify_or_rules
@@ -87,7 +95,7 @@ class DatasetConfig(Sharding):
     output: AbsolutePath
     retention: Retention = Retention(versions=10, days=30)
     hub: Hub | None = None
-    workers: PositiveInt | None = None
+    workers: NonNegativeInt | None = None
     cluster: Cluster | None = None
 
 

@@ -35,6 +35,8 @@ class ClusterExecutor(Executor):
     """It connects, or submits its jobs, only once there is work. `private` is a folder of the
     dataset, which every worker must see."""
 
+    has_worker_processes = True
+
     def __init__(self, cluster: Cluster, workers: int | None, private: Path) -> None:
         if find_spec("distributed") is None or (cluster.slurm and not find_spec("dask_jobqueue")):
             raise UsageError(

@@ -43,7 +43,9 @@ class Watch(NamedTuple):
 
 
 class Executor:
-    """Runs a function in the calling thread."""
+    """Runs a function in the calling thread. Subclasses run it in other processes."""
+
+    has_worker_processes = False
 
     @property
     def workers(self) -> int:
@@ -61,6 +63,8 @@ class Executor:
 class ProcessExecutor(Executor):
     """Runs functions, for any number of threads, in a pool where a worker's death fails only the
     call that it was serving."""
+
+    has_worker_processes = True
 
     def __init__(
         self, workers: int | None, constructor: Callable[[Any], Any] | None = None

@@ -7,8 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
-from filelock import FileLock
-
 from simshard.checks.summary import Summary, summarise
 from simshard.codec.checksums import to_json
 from simshard.codec.extras import encode_extras
@@ -64,12 +62,10 @@ def read_notes(batch: RunBatch) -> PartNotes:
 def generate(config: Config, batch: RunBatch, executor: Executor, last_try: bool) -> Part:
     """A run that fails becomes a failure in the part's notes, and the batch goes on. A transient
     error is raised for the caller to retry, until the `last_try`."""
-    # The command may already be at work on this batch, from while the server was starting.
-    with FileLock(batch.file(".lock")):
-        notes = _finished(batch)
-        if notes is None:
-            notes = _build_despite_crashes(config, batch, executor, last_try)
-            batch.file(".notes").write_bytes(to_json(notes))
+    notes = _finished(batch)
+    if notes is None:
+        notes = _build_despite_crashes(config, batch, executor, last_try)
+        batch.file(".notes").write_bytes(to_json(notes))
     nbytes = batch.file(".tar").stat().st_size
     return Part(batch=batch, num_samples=len(notes["generated"]), nbytes=nbytes)
 

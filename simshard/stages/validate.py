@@ -22,12 +22,11 @@ _BATCHES_PER_WORKER = 4
 
 
 def validate(config: Config, discovery: Discovery, executor: Executor) -> list[list[RunBatch]]:
+    """Check the settings, and return the pending runs as waves of batches.
+
+    There is always at least one wave, so that a change of metadata alone is committed.
+    """
     check_settings(config)
-    return waves_of(config, discovery, executor)
-
-
-def waves_of(config: Config, discovery: Discovery, executor: Executor) -> list[list[RunBatch]]:
-    """Each is a list of batches. There is always one, so that metadata is committed."""
     runs: list[Run] = json.loads(discovery.runs_file.read_bytes())["runs"]
     batcher = RunBatcher(config, LocalStore(config.output).parts)
     cut = _cut(runs, config.wave_size, _MAX_RUNS_IN_WAVE)

@@ -54,7 +54,7 @@ def test_a_flag_overrides_its_own_key_only(load):
         (BASE + "runs: again", 'line 3: the key "runs" appears twice'),
         (BASE + "checks: [unclosed", "line 3"),
         (BASE + "checks: strict", "checks: expected keys and values"),
-        (BASE + "workers: 0", "workers: input should be greater than 0"),
+        (BASE + "workers: -1", "workers: input should be greater than or equal to 0"),
         (BASE + "shard_size: 0MB", "shard_size: a size must be positive"),
         (BASE + "hub: cfd", "OWNER/NAME"),
         (BASE + "reader: my_reader.py:read", "module:function"),

@@ -68,14 +68,7 @@ def test_own_server_keeps_the_whole_history_and_leaves_no_process(own_server, ho
     assert query(home, "select count(*) from log where message like '%reads back%'")[0][0] >= 2
     assert "Traceback" not in next(home.glob("**/simshard-server.log")).read_text()
 
-    # Each run was read once, and the first of them while the server was starting.
-    (began,) = query(
-        home,
-        "select (julianday(created) - 2440587.5) * 86400 from flow_run where name = ?",
-        f"ingest {tmp_path.name}",
-    )[0]
     assert [name for name, _ in reads(tmp_path)] == ["run_0", "run_1"]
-    assert float(reads(tmp_path)[0][1]) < began
 
     again = run("ingest", **own_server)
     assert (again.stdout.splitlines()[0], again.stderr) == ("Nothing new.", "")

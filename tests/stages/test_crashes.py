@@ -25,7 +25,6 @@ from simshard.model.errors import WorkerStuckError
 from simshard.sources import load
 from simshard.store.commit import writing
 from simshard.store.local import LocalStore
-from simshard.writing import workspace
 from simshard.writing.derived_files import derived_files
 
 STEPS = ("replace", "fsync", "unlink", "rmdir")
@@ -262,7 +261,6 @@ class Changes(stateful.RuleBasedStateMachine):
 
 
 @pytest.mark.hypothesis
-def test_random_changes_and_crashes_match_a_simple_model(monkeypatch):
-    monkeypatch.setattr(workspace, "ProcessExecutor", lambda _: executors.Executor())
+def test_random_changes_and_crashes_match_a_simple_model():
     quick = settings(max_examples=12, stateful_step_count=12)
     stateful.run_state_machine_as_test(Changes, settings=quick)

@@ -20,7 +20,12 @@ class Stages:
         self.runs, self.out = runs, out
 
     def config(self, **settings):
-        return Config.model_validate({"runs": self.runs, "output": self.out, **settings})
+        usual = {"runs": self.runs, "output": self.out, "workers": 0}
+        return Config.model_validate(usual | settings)
+
+    def saved_config(self):
+        """What the commands use when they are given only the dataset's folder."""
+        return load_dataset_config(self.out).model_copy(update={"workers": 0})
 
     def ingest(self, **settings):
         config, counts = self.config(**settings), IngestCounts()
@@ -38,18 +43,16 @@ class Stages:
         return preview(self.config(**settings))
 
     def remove(self, *runs):
-        return remove.remove(load_dataset_config(self.out), runs)
+        return remove.remove(self.saved_config(), runs)
 
     def compact(self, **settings):
-        return compact.compact(
-            self.config(**settings) if settings else load_dataset_config(self.out)
-        )
+        return compact.compact(self.config(**settings) if settings else self.saved_config())
 
     def audit(self):
         return audit.audit(LocalStore(self.out))
 
     def repair(self, **settings):
-        return repair.repair(self.config(**settings) if settings else load_dataset_config(self.out))
+        return repair.repair(self.config(**settings) if settings else self.saved_config())
 
     def ids(self, version=None):
         return [each.run for each in simshard.open_dataset(self.out, version)["train"]]

@@ -49,7 +49,11 @@ def ingest(
     ] = None,
     public: Public = False,
     workers: Annotated[
-        int | None, typer.Option(metavar="N", help="Processes. One per core, up to 16, by default.")
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="Processes: one per core, up to 16, by default. 0 reads in this process.",
+        ),
     ] = None,
     shard_size: Annotated[
         str | None, typer.Option(metavar="SIZE", help="The largest shard. 512MB by default.")

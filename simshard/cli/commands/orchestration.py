@@ -1,32 +1,41 @@
-"""Running the flows from the command line."""
+"""Runs the flows from the command line."""
 
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+import sys
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
-from uuid import uuid4
 
 from simshard.checks.settings import check_settings
 from simshard.cli.server.connection import prefect_server
 from simshard.config.hub import Hub
 from simshard.config.settings import Config
-from simshard.execution.executors import Executor, Watch
-from simshard.model.handoffs import IngestCounts, RunBatch
+from simshard.execution import progress
+from simshard.execution.executors import Watch
+from simshard.model.handoffs import IngestCounts
 from simshard.model.reports import IngestReport, Preview, Publication
 from simshard.sources.custom import check_reader
 from simshard.stages.commit import finish
 from simshard.stages.discover import discover, find_runs, preview
-from simshard.stages.generate import generate
-from simshard.stages.validate import waves_of
 from simshard.store.commit import check_writable
 from simshard.store.local import LocalStore
 from simshard.store.state.published import is_published
-from simshard.store.state.run_locks import holding_run_lock, stale_run_locks
+from simshard.store.state.run_locks import holding_command_lock, stale_run_locks
 from simshard.writing.workspace import workspace
 
 
 def run_ingest(config: Config) -> IngestReport:
+    """Run the ingest flow, unless there is nothing to do."""
+    with ExitStack() as terminal:
+        if config.workers == 0:
+            # The reader runs here. What it prints must not mix with the result, and progress bars
+            # would draw over a debugger's prompt.
+            terminal.enter_context(redirect_stdout(sys.stderr))
+            terminal.enter_context(progress.showing(False))
+        return _finish_if_idle(config) or _run_ingest_flow(config)
+
+
+def _finish_if_idle(config: Config) -> IngestReport | None:
+    """Look at the runs without Prefect, so that neither a mistake nor an idle ingest has to wait
+    for a server."""
     folder = LocalStore(config.output)
     if is_first := not folder.private.exists():
         # Mistakes are found before the output is made.
@@ -40,33 +49,35 @@ def run_ingest(config: Config) -> IngestReport:
             return finish(config, discovery, counts)
         if not is_first:
             check_settings(config)
-        waves = waves_of(config, discovery, executor)
-        if config.reader and discovery.pending:
-            # In a worker, since importing a reader may crash or hang.
+        # In a worker, since importing a reader may crash or hang. Not on a cluster, whose jobs
+        # would have to queue twice: the flow's first batch reports the same errors.
+        if config.reader and discovery.pending and not config.cluster:
             watch = Watch(discovery.runs_file, config.read_timeout)
             executor.run(check_reader, config.reader, watch=watch)
-        with (
-            # If this is left behind, the next ingest tidies the history even with nothing new.
-            holding_run_lock(folder, f"command-{uuid4().hex}"),
-            prefect_server() as server,
-            _head_start(config, waves[0], executor) as hand_over,
-        ):
-            from simshard import flows
-            from simshard.tasks.liveness import close_killed_commands
+    return None
 
-            server.wait_until_ready()
-            close_killed_commands(folder)
-            hand_over()
-            return flows.ingest(config)
+
+def _run_ingest_flow(config: Config) -> IngestReport:
+    folder = LocalStore(config.output)
+    # If the lock's file is left behind, the next ingest tidies the history even with nothing new.
+    with holding_command_lock(folder), prefect_server() as server:
+        from simshard import flows
+        from simshard.tasks.liveness import close_killed_commands
+
+        server.wait_until_ready()
+        close_killed_commands(folder)
+        return flows.ingest(config)
 
 
 def preview_ingest(config: Config) -> Preview:
+    """Say what an ingest would do, and write nothing."""
     check_writable(LocalStore(config.output))
     check_settings(config)
     return preview(config)
 
 
 def run_publish(dataset: Path, hub: Hub) -> Publication:
+    """Run the publish flow."""
     folder = LocalStore(dataset)
     folder.manifest()
     with prefect_server() as server:
@@ -74,25 +85,3 @@ def run_publish(dataset: Path, hub: Hub) -> Publication:
 
         server.wait_until_ready()
         return flows.publish(folder.root, hub)
-
-
-@contextmanager
-def _head_start(
-    config: Config, batches: list[RunBatch], executor: Executor
-) -> Iterator[Callable[[], None]]:
-    """Generate batches until the function yielded is called. The flow finds them on the disk, as
-    it would after a crash. It also meets any error again, so errors are not looked at here."""
-    handed_over = threading.Event()
-
-    def begin(batch: RunBatch) -> None:
-        if not handed_over.is_set():
-            generate(config, batch, executor, last_try=False)
-
-    with ThreadPoolExecutor(executor.workers if batches else 1) as threads:
-        try:
-            for batch in batches:
-                threads.submit(begin, batch)
-            yield handed_over.set
-        finally:
-            handed_over.set()
-            executor.stop()
