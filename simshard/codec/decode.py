@@ -2,31 +2,34 @@
 
 from collections import Counter
 from collections.abc import Collection, Container, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
+from io import BytesIO
 from typing import Any, NamedTuple
 
 from simshard.codec.arrays import ArrayLoader, Fetch, ReadPlan
-from simshard.codec.checksums import checksum
-from simshard.codec.description import Description, FeatureInfo, parse_time
+from simshard.codec.description import Description, FeatureInfo, member_size, parse_time
 from simshard.codec.extras import StoredExtras
+from simshard.codec.members import check_member
 from simshard.codec.skeletons import CACHE_SIZE
-from simshard.model.errors import DamageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Node
 
 
-class _Outlined:
-    """Descriptions count as equal if they share the objects of their outline. As a key in a cache
-    it keeps those alive, so that their id is never another's."""
+@dataclass(frozen=True)
+class _Request:
+    """What to read, and the parts of a description that say where it is.
 
-    def __init__(self, description: Description) -> None:
-        self.description = description
+    Similar samples give equal requests, and so share one plan. Lists cannot be hashed, so the cache
+    tells them apart by comparing them.
+    """
 
-    def __hash__(self) -> int:
-        return id(self.description["features"])
-
-    def __eq__(self, other: object) -> bool:
-        return hash(self) == hash(other)
+    steps: tuple[int, ...] | None
+    paths: frozenset[str] | None
+    times: Sequence[str] = field(hash=False)
+    features: Sequence[FeatureInfo] = field(hash=False)
+    trees: Sequence[Node] = field(hash=False)
+    tree_at: Sequence[int] = field(hash=False)
 
 
 class _Plan(NamedTuple):
@@ -50,11 +53,15 @@ def decode(
 
     Small structural nodes are always there, so that the result is a valid CGNS tree.
     """
-    plan = _plan(
-        _Outlined(description),
+    request = _Request(
         None if steps is None else tuple(steps),
         None if paths is None else frozenset(paths),
+        description["times"],
+        description["features"],
+        description["trees"],
+        description["tree_at"],
     )
+    plan = _plan(request)
     arrays = loader.load(plan.wanted)
     for slot in plan.frozen:
         arrays[slot].flags.writeable = False
@@ -76,12 +83,10 @@ def _built(skeletons: list[Node], values: dict[int | None, Any]) -> list[Node]:
 
 
 @lru_cache(CACHE_SIZE)
-def _plan(
-    outlined: _Outlined, chosen: Sequence[int] | None, paths: Collection[str] | None
-) -> _Plan:
-    description, wanted = outlined.description, ReadPlan()
-    steps = range(len(description["times"])) if chosen is None else chosen
-    features = description["features"]
+def _plan(request: _Request) -> _Plan:
+    chosen, paths, features = request.steps, request.paths, request.features
+    steps = range(len(request.times)) if chosen is None else chosen
+    wanted = ReadPlan()
     columns: dict[int | None, list[int]] = {None: [0] * len(steps)}
     # The nodes that are not read, but lead to some that are.
     leading = set()
@@ -106,11 +111,11 @@ def _plan(
                 copied.append(slot)
             used.add(slot)
 
-    skeletons = description["trees"]
+    skeletons = request.trees
     if paths is not None:
         skeletons = [_pruned(s, columns, leading) or [s[0], None, [], s[3]] for s in skeletons]
     planned = [
-        (parse_time(description["times"][step]), skeletons[description["tree_at"][step]], slots)
+        (parse_time(request.times[step]), skeletons[request.tree_at[step]], slots)
         for step, slots in zip(steps, zip(*columns.values(), strict=True), strict=True)
     ]
     return _Plan(wanted, tuple(columns), planned, copied, frozen)
@@ -132,10 +137,9 @@ def decode_extras(description: Description, fetch: Fetch, verify: bool) -> Store
     encoded = {}
     for number, member in enumerate(description["members"]):
         if "dtype" not in member:
-            ((offset, size, xxh3),) = member["blocks"]
-            encoded[member["name"]] = fetch(number, offset, size).tobytes()
-            if verify and checksum(encoded[member["name"]]) != xxh3:
-                raise DamageError(f'"{member["name"]}" does not match its checksum')
+            encoded[member["name"]] = content = fetch(number, 0, member_size(member)).tobytes()
+            if verify:
+                check_member(member, BytesIO(content))
     return StoredExtras(encoded)
 
 

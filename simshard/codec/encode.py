@@ -6,15 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simshard.codec.checksums import checksum, checksum_of_json
+from simshard.codec.checksums import checksum, checksum_of_json, to_json
 from simshard.codec.compression import compress
 from simshard.codec.description import (
     ArrayInfo,
+    Description,
     FeatureInfo,
     MemberInfo,
-    description_json,
     npy_header,
-    outline_json,
 )
 from simshard.codec.flatten import ArraySpec, Feature, FlatSample, Outline, block_of
 from simshard.codec.member_names import member_names
@@ -46,7 +45,8 @@ class _Member(NamedTuple):
 def encode(flat: FlatSample, run: str, encoding: Encoding, extras: dict[str, bytes]) -> Encoded:
     """The buffers are the sample's own memory wherever that is little-endian and contiguous."""
     is_gzip = encoding.compression == "gzip"
-    outline, planned = _plan(flat.outline, ".npy.gz" if is_gzip else ".npy")
+    outline = flat.outline
+    features, planned = _plan(flat.outline, ".npy.gz" if is_gzip else ".npy")
     members, contents = [], []
     for known, header, feature, blocks, is_shareable in planned:
         info = known.copy()
@@ -72,11 +72,19 @@ def encode(flat: FlatSample, run: str, encoding: Encoding, extras: dict[str, byt
         taken.add(name.lower())
         members.append({"name": name, "blocks": [(0, len(data), checksum(data))]})
         contents.append([data])
-    return Encoded(description_json(run, outline, members), members, contents)
+    description = Description(
+        run=run,
+        times=outline.times,
+        trees=outline.trees,
+        tree_at=outline.tree_at,
+        features=features,
+        members=members,
+    )
+    return Encoded(to_json(description), members, contents)
 
 
 @lru_cache(CACHE_SIZE)
-def _plan(outline: Outline, ending: str) -> tuple[bytes, list[_Member]]:
+def _plan(outline: Outline, ending: str) -> tuple[list[FeatureInfo], list[_Member]]:
     """The outline as it stands in a description, and the members."""
     features: list[FeatureInfo] = []
     groups: list[tuple[int, list[int]]] = []
@@ -100,7 +108,7 @@ def _plan(outline: Outline, ending: str) -> tuple[bytes, list[_Member]]:
         _member(name, number, outline.features[number], places)
         for name, (number, places) in zip(names, groups, strict=True)
     ]
-    return outline_json(outline.times, outline.trees, outline.tree_at, features), members
+    return features, members
 
 
 def _stored(feature: Feature) -> tuple[list[int], list[int | None]]:

@@ -90,7 +90,7 @@ def _encode(name: str, value: Any) -> bytes:
     return data
 
 
-def check_member(name: str, data: bytes) -> None:
+def refuse_unsafe_member(name: str, data: bytes) -> None:
     """Refuse what would make a decoder run code, or allocate more than the bytes can fill."""
     extension = extension_of(name)
     if extension not in EXTENSIONS:
@@ -104,7 +104,7 @@ def check_member(name: str, data: bytes) -> None:
 
 def _decode(name: str, data: bytes) -> Any:
     _check_name(name)
-    check_member(name, data)
+    refuse_unsafe_member(name, data)
     from webdataset.autodecode import decoders, imagehandler
 
     if extension_of(name) not in IMAGES:

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator
+from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,9 @@ from webdataset import DataPipeline
 from webdataset.compat import FluidInterface
 from webdataset.utils import pytorch_worker_info
 
-from simshard.codec.checksums import checksum
-from simshard.codec.description import member_size, npy_header
-from simshard.codec.extras import check_member
+from simshard.codec.description import member_size
+from simshard.codec.extras import refuse_unsafe_member
+from simshard.codec.members import check_member
 from simshard.model.errors import DamageError
 from simshard.reading.ranks import Rank, stretches
 from simshard.reading.skipping import Skips
@@ -60,18 +61,11 @@ def _raw(stored: StoredSample) -> Raw:
     """A sample as the stock reader gives it, and with any mesh that it shares."""
     raw: Raw = {"__key__": stored.entry["key"], "json": stored.json}
     for number, member in enumerate(stored.description["members"]):
-        content = stored.fetch(number, 0, member_size(member))
-        header = b""
-        if "dtype" in member:
-            header = npy_header(member["dtype"], member["shape"], member["fortran"])
-        if content[: len(header)].tobytes() != header or any(
-            checksum(content[at : at + size]) != xxh3 for at, size, xxh3 in member["blocks"]
-        ):
-            raise DamageError(f"{member['name']} does not match its checksum")
         name = member["name"].lower()
-        raw[name] = content.tobytes()
+        raw[name] = stored.fetch(number, 0, member_size(member)).tobytes()
+        check_member(member, BytesIO(raw[name]))
         # The next stage may be webdataset's decoder, which unpickles by extension.
-        check_member(name.removesuffix(".gz") if "gzip" in member else name, raw[name])
+        refuse_unsafe_member(name.removesuffix(".gz") if "gzip" in member else name, raw[name])
         if "gzip" in member:
             raw[name] = stored.packed(number)
     return raw

@@ -8,12 +8,12 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
+from simshard.codec.checksums import CHUNK
 from simshard.model.errors import TransientError, UsageError
 from simshard.model.wording import listed
 from simshard.remote.errors import MissingError
 from simshard.remote.transport import Pieces, Transport, clipped, without_credentials
 from simshard.remote.web import HttpTransport
-from simshard.store.files import CHUNK
 
 # An object store answers each read with a request of its own.
 _FSSPEC_READ_BYTES = 16 * CHUNK

@@ -6,9 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
 
-from simshard.codec.checksums import Hasher
-
-CHUNK = 1 << 20
+from simshard.codec.checksums import CHUNK, checksum_of_next
 
 
 def chunks(file: BinaryIO, offset: int, size: int) -> Iterator[bytes]:
@@ -20,10 +18,8 @@ def chunks(file: BinaryIO, offset: int, size: int) -> Iterator[bytes]:
 
 
 def checksum_of_range(file: BinaryIO, offset: int, size: int) -> str:
-    hasher = Hasher()
-    for piece in chunks(file, offset, size):
-        hasher.update(piece)
-    return hasher.hexdigest()
+    file.seek(offset)
+    return checksum_of_next(file, size)
 
 
 def checksum_of_file(path: Path) -> str:

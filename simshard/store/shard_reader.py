@@ -1,5 +1,6 @@
 """Reading one sample from a tar, at the offsets that its index entry gives."""
 
+import json
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from simshard.codec.arrays import ArrayLoader
 from simshard.codec.checksums import checksum
 from simshard.codec.compression import expanded
 from simshard.codec.decode import decode, decode_extras
-from simshard.codec.description import parse_description, stored_size
+from simshard.codec.description import Description, stored_size
 from simshard.model.errors import DamageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Array
@@ -23,10 +24,6 @@ _TRUSTED_BYTES = 1 << 28
 _BEYOND_ANY_FILE = 1 << 62
 # Up to this size, copying a sample's members costs less than a read for each.
 _ONE_READ_BYTES = 1 << 18
-
-# glibc keeps freed memory of up to twice the largest block that it has ever freed, and gives the
-# rest back, to be faulted in again for the next sample. This block is never touched, so it is free.
-np.empty(31 << 20, np.uint8)
 
 
 def sample_label(entry: IndexEntry) -> str:
@@ -64,7 +61,7 @@ class StoredSample:
         self.json = self._read(self._start + BLOCK, entry["json_size"]).tobytes()
         if checksum(self.json) != entry["json_xxh3"]:
             raise DamageError("its description does not match its checksum")
-        self.description = parse_description(self.json)
+        self.description: Description = json.loads(self.json)
 
     def load(
         self,

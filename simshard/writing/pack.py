@@ -1,29 +1,23 @@
 """Write: pack the planned samples into a shard, with its index and catalog."""
 
-import json
 from io import FileIO
 from itertools import groupby
 from pathlib import Path
 from uuid import uuid4
 
-from simshard.codec.checksums import checksum, to_json
+from simshard.codec.checksums import CHUNK, checksum, to_json
 from simshard.codec.description import stored_size
 from simshard.model.errors import DamageError
 from simshard.model.handoffs import ShardPlan, WrittenShard
 from simshard.model.manifest import Shard, StoredFile
 from simshard.store.catalog.table import to_parquet
-from simshard.store.files import CHUNK, chunks, sync
+from simshard.store.files import chunks, sync
 from simshard.store.local import LocalStore
 from simshard.store.names import shard_file, single_tar
 from simshard.store.shard_reader import StoredSample, naming_damage
 from simshard.store.shard_writer import TRAILER, IndexEntry, ShardWriter
-from simshard.writing.parts import PlannedSample
-
-
-def planned_items(plan: ShardPlan) -> list[PlannedSample]:
-    with plan.items_file.open("rb") as file:
-        items: list[PlannedSample] = json.loads(file.readline())
-    return items
+from simshard.writing.parts import PackableSample
+from simshard.writing.plan import planned_samples
 
 
 def write_shard(plan: ShardPlan, check_sources: bool = False) -> WrittenShard:
@@ -33,7 +27,7 @@ def write_shard(plan: ShardPlan, check_sources: bool = False) -> WrittenShard:
     `check_sources` finds out whether the damage was there before the copy.
     """
     folder = LocalStore(plan.output)
-    items = planned_items(plan)
+    items = planned_samples(plan)
     if plan.ready:
         unnamed, xxh3 = Path(items[0]["tar"]), plan.ready
         entries = [item["entry"] for item in items]
@@ -58,12 +52,12 @@ def write_shard(plan: ShardPlan, check_sources: bool = False) -> WrittenShard:
         num_samples=len(entries),
         tar=StoredFile(path=path, size=entries[-1]["end"] + len(TRAILER), xxh3=xxh3),
         index=stage(to_json({"samples": entries}), "json"),
-        catalog=stage(to_parquet(plan.items_file.read_bytes().partition(b"\n")[2]), "parquet"),
+        catalog=stage(to_parquet([item["row"] for item in items]), "parquet"),
     )
     return WrittenShard(plan=plan, shard=shard)
 
 
-def _pack(items: list[PlannedSample], path: Path, check: bool) -> tuple[list[IndexEntry], str]:
+def _pack(items: list[PackableSample], path: Path, check: bool) -> tuple[list[IndexEntry], str]:
     entries = []
     with path.open("wb", buffering=CHUNK) as file:
         writer = ShardWriter(file, write_back=True)
@@ -80,7 +74,7 @@ def _source(tar: str) -> FileIO:
         raise DamageError(f"{tar} is missing") from None
 
 
-def _copy(item: PlannedSample, source: FileIO, writer: ShardWriter, check: bool) -> IndexEntry:
+def _copy(item: PackableSample, source: FileIO, writer: ShardWriter, check: bool) -> IndexEntry:
     entry = item["entry"]
     with naming_damage(item["tar"], entry):
         stored = StoredSample(source, entry)
@@ -88,7 +82,7 @@ def _copy(item: PlannedSample, source: FileIO, writer: ShardWriter, check: bool)
             stored.load()
     members = stored.description["members"]
     return writer.add(
-        item["key"],
+        item["row"]["key"],
         entry["run"],
         stored.json,
         members,

@@ -5,14 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
-from simshard.codec.checksums import checksum
+from simshard.codec.checksums import CHUNK, checksum
 from simshard.codec.description import member_size, stored_size
 from simshard.codec.encode import Encoded, encode
 from simshard.codec.flatten import FlatSample
 from simshard.config.settings import Encoding
 from simshard.store.catalog.rows import Row, content_checksum, feature_rows, parameters_of
 from simshard.store.catalog.schema import schema_of
-from simshard.store.files import CHUNK
 from simshard.store.names import sample_key
 from simshard.store.shard_writer import IndexEntry, ShardWriter, size_in_tar
 
@@ -29,16 +28,6 @@ class StagedSample(PackableSample):
     # What it adds to a shard: `size`, and each of the `shared` members that the shard lacks.
     size: int
     shared: dict[str, int]
-
-
-class PlannedSample(TypedDict):
-    """What packing and the read-back need of an item. A plan's file has a list of these on its
-    first line, and then each item's row on a line."""
-
-    tar: str
-    entry: IndexEntry
-    key: str
-    checksum: str
 
 
 class PreparedSample(NamedTuple):

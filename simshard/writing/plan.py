@@ -1,9 +1,10 @@
 """Deciding which samples go into which shard."""
 
+import json
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
-from simshard.codec.checksums import plain_json
+from simshard.codec.checksums import to_json
 from simshard.config.settings import Sharding
 from simshard.model.handoffs import ShardPlan
 from simshard.model.manifest import Layout, Shard, SplitManifest
@@ -11,7 +12,7 @@ from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
 from simshard.store.names import sample_key, serial_of
 from simshard.store.shard_writer import TRAILER
-from simshard.writing.parts import PackableSample, PlannedSample, StagedSample
+from simshard.writing.parts import PackableSample, StagedSample
 
 # A stride does not end a shard that is smaller than this.
 _MIN_STRIDE_BYTES = 4_000_000
@@ -83,13 +84,8 @@ def plan_shard(
     split = items[0]["row"]["split"]
     file = folder.staged / f"{split}-{number}.plan"
     file.parent.mkdir(parents=True, exist_ok=True)
-    planned = [
-        PlannedSample(
-            tar=i["tar"], entry=i["entry"], key=i["row"]["key"], checksum=i["row"]["checksum"]
-        )
-        for i in items
-    ]
-    file.write_bytes(b"\n".join([plain_json(planned), *(plain_json(i["row"]) for i in items)]))
+    samples = [PackableSample(tar=i["tar"], entry=i["entry"], row=i["row"]) for i in items]
+    file.write_bytes(to_json(samples))
     return ShardPlan(
         output=folder.root,
         split=split,
@@ -100,6 +96,12 @@ def plan_shard(
         next_key=serial_of(items[-1]["row"]["key"]) + 1,
         items_file=file,
     )
+
+
+def planned_samples(plan: ShardPlan) -> list[PackableSample]:
+    """Read the samples that `plan_shard` listed in the plan's file."""
+    samples: list[PackableSample] = json.loads(plan.items_file.read_bytes())
+    return samples
 
 
 def plan_split(

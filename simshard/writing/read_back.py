@@ -1,22 +1,25 @@
-"""Verify: read a staged shard back from the disk, with the stock `webdataset` reader."""
+"""The read-back: reads a staged shard from the disk, and compares it with what was in memory."""
 
+import gzip
+import json
 import tarfile
+import zlib
 from collections.abc import Iterator
 from functools import partial
-from io import FileIO
-from itertools import zip_longest
-from typing import Any
+from io import BufferedReader
+from itertools import groupby, zip_longest
+from pathlib import Path
 
 from simshard.codec.checksums import checksum
-from simshard.codec.compression import expanded_whole
-from simshard.codec.description import MemberInfo, member_size, npy_header, parse_description
+from simshard.codec.description import Description, MemberInfo, stored_size
+from simshard.codec.members import check_member
 from simshard.model.errors import DamageError, TransientError, retrying
 from simshard.model.handoffs import ShardPlan, VerifiedShard, WrittenShard
 from simshard.store.files import checksum_of_file, forget_cached
 from simshard.store.local import LocalStore
-from simshard.writing.pack import planned_items, write_shard
-from simshard.writing.parts import PlannedSample
-from simshard.writing.stock_reader import HashingStream, stock_samples
+from simshard.writing.pack import write_shard
+from simshard.writing.parts import PackableSample
+from simshard.writing.plan import planned_samples
 
 
 class ReadBackError(TransientError):
@@ -24,22 +27,18 @@ class ReadBackError(TransientError):
 
 
 def verify_shard(written: WrittenShard) -> VerifiedShard:
-    """A shard that fails is deleted, and the next call writes it again before it reads."""
+    """Check a staged shard's samples, and the checksums of its three files.
+
+    A shard that fails is deleted, and the next call writes it again before it reads.
+    """
     plan, shard = written.plan, written.shard
     staged = LocalStore(plan.output).staged
     if not all((staged / file.path).exists() for file in shard.files):
         shard = write_shard(plan, check_sources=True).shard
-    for file in shard.files:
-        with FileIO(staged / file.path) as opened:
-            forget_cached(opened.fileno())
-
-    with FileIO(staged / shard.tar.path) as tar:
-        stream = HashingStream(tar)
-        problem = _difference(stock_samples(stream, shard.tar.path), planned_items(plan))
-        found = [stream.checksum(), *(checksum_of_file(staged / f.path) for f in shard.files[1:])]
-    for file, xxh3 in zip(shard.files, found, strict=True):
-        if not problem and xxh3 != file.xxh3:
-            problem = f"{file.path} does not match its checksum"
+    altered = [file for file in shard.files if _checksum_on_disk(staged / file.path) != file.xxh3]
+    problem = _find_difference(staged / shard.tar.path, planned_samples(plan))
+    if altered and not problem:
+        problem = f"{altered[0].path} does not match its checksum"
     if problem:
         for file in shard.files:
             (staged / file.path).unlink()
@@ -48,51 +47,88 @@ def verify_shard(written: WrittenShard) -> VerifiedShard:
 
 
 def write_and_verify(plan: ShardPlan) -> VerifiedShard:
-    """Both stages and their retries, where no flow runs them."""
+    """Write a shard and read it back, with the retries that a flow would otherwise make."""
     return retrying(partial(verify_shard, write_shard(plan)), delays=(0, 0))
 
 
-def _difference(samples: Iterator[dict[str, Any]], items: list[PlannedSample]) -> str | None:
-    shared: set[str] = set()
+def _checksum_on_disk(path: Path) -> str:
+    with path.open("rb") as file:
+        forget_cached(file.fileno())
+    return checksum_of_file(path)
+
+
+def _find_difference(path: Path, planned: list[PackableSample]) -> str | None:
+    """Say how the tar's samples differ from the planned ones, or return None.
+
+    Files are grouped by WebDataset's rule: neighbours whose names agree up to the first dot.
+    """
     try:
-        # The reader ends without a word where a tar is cut at a header, so count.
-        for item, sample in zip_longest(items, samples):
-            if item is None:
-                return "it holds more samples than were planned"
-            key, run = item["key"], item["entry"]["run"]
-            if sample is None or sample["__key__"] != key:
-                return f"{key} (run {run}) is missing"
-            if member := _wrong_member(sample, item["checksum"], shared):
-                return f"{key} (run {run}) differs in {member}"
-            sample.clear()  # before the next one is read
-    except (tarfile.TarError, ValueError) as error:
-        return f"it is not a readable tar ({error.args[0]})"
+        with path.open("rb") as file, tarfile.open(fileobj=file, mode="r:") as tar:
+            checker = _SampleChecker(file)
+            groups = groupby(_headers_in(tar), lambda header: header.name.partition(".")[0])
+            for sample, group in zip_longest(planned, groups):
+                if sample is None:
+                    return "it holds more samples than were planned"
+                row = sample["row"]
+                # tarfile ends without an error where a tar is cut at a header.
+                if group is None or group[0] != row["key"]:
+                    return f"{row['key']} (run {row['run']}) is missing"
+                if member := checker.find_wrong_member(list(group[1]), row["checksum"]):
+                    return f"{row['key']} (run {row['run']}) differs in {member}"
+    except tarfile.TarError as error:
+        return f"it is not a readable tar ({error})"
     return None
 
 
-def _wrong_member(sample: dict[str, Any], expected: str, shared: set[str]) -> str | None:
-    """`expected` is the description's checksum, and the description holds those of the arrays:
-    all were taken in memory, when the sample was built."""
-    if checksum(sample.get("json", b"")) != expected:
-        return "its description"
-    for member in parse_description(sample["json"])["members"]:
-        content = sample.get(member["name"].lower())
-        if content is None and member.get("shared") in shared:
-            continue
-        if content is None or not _is_whole(content, member):
-            return member["name"]
-        if "shared" in member:
-            shared.add(member["shared"])
-    return None
+def _headers_in(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+    """Yield the headers of the regular files, which are all that WebDataset reads."""
+    while header := tar.next():
+        # tarfile would keep every header, and a single tar can have millions.
+        tar.members.clear()  # type: ignore[attr-defined]
+        if header.isreg():
+            yield header
 
 
-def _is_whole(stored: bytes, member: MemberInfo) -> bool:
-    try:
-        content = expanded_whole(member, stored).data if "gzip" in member else memoryview(stored)
-    except DamageError:
-        return False
-    is_array = "dtype" in member
-    header = npy_header(member["dtype"], member["shape"], member["fortran"]) if is_array else b""
-    if len(content) != member_size(member) or content[: len(header)] != header:
-        return False
-    return all(checksum(content[at : at + size]) == xxh3 for at, size, xxh3 in member["blocks"])
+class _SampleChecker:
+    """Checks the samples of one tar, in order, without holding their arrays."""
+
+    def __init__(self, file: BufferedReader) -> None:
+        self._file = file
+        self._shared: set[str] = set()  # the ids of the shared members that were found so far
+
+    def find_wrong_member(self, headers: list[tarfile.TarInfo], expected: str) -> str | None:
+        """Name a member that is damaged, missing, repeated or not described, or return None.
+
+        `expected` is the description's checksum, and the description holds those of the arrays.
+        All were taken in memory, when the sample was built.
+        """
+        by_name: dict[str, tarfile.TarInfo] = {}
+        for header in headers:
+            name = header.name.partition(".")[2]
+            # WebDataset lower-cases the names, and refuses a sample that has one twice.
+            if by_name.setdefault(name.lower(), header) is not header:
+                return f"{name}, which it has twice"
+        text = self._read(by_name.pop("json")) if "json" in by_name else b""
+        if checksum(text) != expected:
+            return "its description"
+        description: Description = json.loads(text)
+        for member in description["members"]:
+            own = by_name.pop(member["name"].lower(), None)
+            if not (self._is_intact(own, member) if own else member.get("shared") in self._shared):
+                return member["name"]
+            if "shared" in member:
+                self._shared.add(member["shared"])
+        return next((f"{name}, which it should not have" for name in by_name), None)
+
+    def _is_intact(self, header: tarfile.TarInfo, member: MemberInfo) -> bool:
+        self._file.seek(header.offset_data)
+        content = gzip.GzipFile(fileobj=self._file) if "gzip" in member else self._file
+        try:
+            check_member(member, content)
+        except (DamageError, gzip.BadGzipFile, EOFError, zlib.error):
+            return False
+        return header.size == stored_size(member)
+
+    def _read(self, header: tarfile.TarInfo) -> bytes:
+        self._file.seek(header.offset_data)
+        return self._file.read(header.size)

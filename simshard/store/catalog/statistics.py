@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from simshard.model.manifest import FeatureStats, Kind, Schema, Shard
-from simshard.model.tree import Array
 from simshard.store.base import Store
 from simshard.store.catalog.moments import Moments, merge
 from simshard.store.catalog.schema import merge_schemas
@@ -20,12 +19,13 @@ def split_stats(location: Store, shards: Iterable[Shard]) -> dict[str, FeatureSt
     counts = Counter[tuple[str, Kind, str | None]]()
     parts = defaultdict[str, list[Moments]](list)
     for features in _features(location, shards):
-        # By hand, since pyarrow's ways would import pandas and pyarrow.compute at every commit.
         paths, kinds, dtypes = (features.field(n).to_pylist() for n in ("path", "kind", "dtype"))
         counts.update(zip(paths, kinds, dtypes, strict=True))
         numbers = {path: number for number, path in enumerate(dict.fromkeys(paths))}
         owners = np.fromiter(map(numbers.__getitem__, paths), np.int64)
-        table = np.column_stack([_floats(features.field(name)) for name in Moments._fields])
+        # A null becomes NaN.
+        columns = [features.field(n).to_numpy(zero_copy_only=False) for n in Moments._fields]
+        table = np.column_stack(columns)
         groups = np.split(owners.argsort(kind="stable"), np.bincount(owners).cumsum())
         for path, rows in zip(numbers, groups, strict=False):
             parts[path].append(merge(table[rows]))
@@ -59,16 +59,6 @@ def _features(location: Store, shards: Iterable[Shard]) -> Iterator[pa.StructArr
             waiting, count = [], 0
     if count:
         yield pa.concat_arrays(waiting)
-
-
-def _floats(column: pa.Array) -> Array:
-    """Of a new array of int64 or float64, with NaN for null."""
-    valid, data = column.buffers()
-    values = np.frombuffer(data, "f8" if column.type == pa.float64() else "i8", len(column))
-    if not column.null_count:
-        return values
-    is_valid = np.unpackbits(np.frombuffer(valid, np.uint8), count=len(column), bitorder="little")
-    return np.where(is_valid, values, np.nan)
 
 
 def split_contents(location: Store, shards: Iterable[Shard]) -> Schema:

@@ -2,15 +2,15 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.json
 import pyarrow.parquet
 
 from simshard.model.manifest import Shard
 from simshard.store.base import Store
+from simshard.store.catalog.rows import Row
 
 _FEATURE = pa.struct(
     [
@@ -40,35 +40,33 @@ _SCHEMA = pa.schema(
 _POSITION = pa.field("position", pa.int64())
 
 
-def to_parquet(rows: bytes) -> bytes:
-    """From a line of JSON for each `Row`. pyarrow would import pandas to convert Python objects."""
-    longest = max(map(len, io.BytesIO(rows)))
-    table = pyarrow.json.read_json(
-        pa.BufferReader(rows),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=longest + (1 << 20)),
-        pyarrow.json.ParseOptions(explicit_schema=_SCHEMA),
-    )
+def to_parquet(rows: Sequence[Row]) -> bytes:
+    """Encode one shard's rows as a Parquet file."""
     sink = io.BytesIO()
-    pyarrow.parquet.write_table(table, sink, compression="zstd")
-    del table
-    # Else it keeps tens of MB for each thread that has come here.
+    pyarrow.parquet.write_table(pa.Table.from_pylist(rows, _SCHEMA), sink, compression="zstd")
+    # Otherwise Arrow keeps tens of MB for each thread that has come here.
     pa.default_memory_pool().release_unused()
     return sink.getvalue()
 
 
 def read_catalog(
-    location: Store, shards: Iterable[Shard], columns: list[str] | None = None
+    store: Store, shards: Iterable[Shard], columns: list[str] | None = None
 ) -> pa.Table:
-    """The column `position` is not stored, since a removal would change it in every later shard.
-    It is counted, within each split, over the given shards."""
+    """Read the rows of `shards` as one table, checked against their checksums.
+
+    By default it has every stored column. `position` can be asked for too, but is not stored, since
+    a removal would change it in every later shard. It is counted within each split, over the given
+    shards.
+    """
     names = columns or _SCHEMA.names
-    stored = [name for name in names if name != "position"]
+    stored = [name for name in names if name != _POSITION.name]
     tables, counts = [], Counter[str]()
     for shard in shards:
-        file = pyarrow.parquet.ParquetFile(pa.BufferReader(location.read(shard.catalog)))
-        positions = np.arange(shard.num_samples, dtype=np.int64) + counts[shard.split]
+        file = pyarrow.parquet.ParquetFile(pa.BufferReader(store.read(shard.catalog)))
+        table = file.read(stored, use_threads=False)
+        if _POSITION.name in names:
+            positions = np.arange(shard.num_samples, dtype=np.int64) + counts[shard.split]
+            table = table.append_column(_POSITION, pa.array(positions))
         counts[shard.split] += shard.num_samples
-        # From the buffer, because pyarrow imports pandas to convert an array.
-        column = pa.Array.from_buffers(pa.int64(), positions.size, [None, pa.py_buffer(positions)])
-        tables.append(file.read(stored, use_threads=False).append_column(_POSITION, column))
+        tables.append(table)
     return pa.concat_tables(tables or [_SCHEMA.append(_POSITION).empty_table()]).select(names)
