@@ -1,10 +1,12 @@
 """Imports run one way, and a reader loads no heavy library."""
 
 import ast
-import re
 import subprocess
 import sys
 import tomllib
+from collections import Counter
+from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 from samples import sample
@@ -36,26 +38,60 @@ BELOW = {
 }
 
 
+# `Split.loader()` is the one call that goes upwards.
+UPWARDS = {("simshard.reading.loadable", "training")}
+
+
 def reachable(layer):
     return {layer}.union(*map(reachable, BELOW[layer]))
 
 
-def imports(layer):
-    folder = ROOT / layer if layer in ("flows", "tasks") else ROOT / "simshard" / layer
-    for file in folder.rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                yield from ((file.name, (prefix + each.name).split(".")) for each in node.names)
+def module_name(file):
+    parts = file.relative_to(ROOT).with_suffix("").parts
+    return ".".join(["simshard", *parts[parts[0] == "simshard" :]]).removesuffix(".__init__")
+
+
+FILES = {
+    module_name(file): file
+    for folder in ("simshard", "flows", "tasks")
+    for file in (ROOT / folder).rglob("*.py")
+}
+
+
+@cache
+def imports(module):
+    """The modules that it imports anywhere, also in a function or only for annotations."""
+    found = set()
+    for node in ast.walk(ast.parse(FILES[module].read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            found.update(each.name for each in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            names = (f"{node.module}.{each.name}" for each in node.names)
+            found.update(name if name in FILES else node.module for name in names)
+    return found
+
+
+def layer_of(module):
+    return module.split(".")[1]
 
 
 def test_imports_run_one_way_and_only_the_top_knows_prefect():
-    for layer in BELOW:
-        found = list(imports(layer))
-        assert found
-        for file, name in found:
-            assert name[0] != "simshard" or name[1] in reachable(layer), (layer, file, name)
-            assert name[0] != "prefect" or layer in ("flows", "tasks", "cli"), (layer, file)
+    for module in FILES.keys() - {"simshard", "simshard.__main__"}:
+        layer = layer_of(module)
+        for name in imports(module):
+            if name in FILES and (module, layer_of(name)) not in UPWARDS:
+                assert layer_of(name) in reachable(layer), (module, name)
+            assert not name.startswith("prefect") or layer in ("flows", "tasks", "cli"), module
+
+
+def test_no_modules_import_each_other():
+    graph = {module: imports(module) & FILES.keys() for module in FILES}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(FILES)
+
+
+def test_no_folder_has_more_than_15_modules():
+    modules = Counter(file.parent for file in FILES.values() if file.name != "__init__.py")
+    assert {folder: count for folder, count in modules.items() if count > 15} == {}
 
 
 def test_every_package_is_a_layer_and_goes_into_the_wheel():
@@ -66,13 +102,27 @@ def test_every_package_is_a_layer_and_goes_into_the_wheel():
     assert {name.split(".")[1] for name in shipped if "." in name} == set(BELOW)
 
 
-def test_saving_reads_back_with_webdatasets_code_and_loads_no_torch(out):
-    code = (
-        "import sys, simshard as s; s.save_to_disk(sys.argv[1], s.Sample, {'train': [{}]});"
-        "print('torch' in sys.modules, sys.modules['simshard._webdataset.tariterators'].__file__)"
-    )
-    said = subprocess.check_output([sys.executable, "-c", code, out], text=True)
-    assert re.fullmatch(r"False .*/webdataset/tariterators\.py\n", said)
+GUEST = """
+import sys, tracemalloc, numpy
+path = list(sys.path)
+tracemalloc.start()
+import simshard
+simshard.open_dataset
+kept, peak = tracemalloc.get_traced_memory()
+tracemalloc.stop()
+assert peak - kept < 10_000_000, "importing the reader allocated a large block"
+
+simshard.save_to_disk(sys.argv[1], simshard.Sample, {"train": [{}]})
+assert len(list(simshard.open_dataset(sys.argv[1])["train"])) == 1
+assert sys.path == path
+print(*(name for name in sys.modules if name.startswith(("simshard", "torch", "webdataset"))))
+"""
+
+
+def test_saving_and_reading_load_no_torch_and_leave_the_process_alone(out):
+    loaded = subprocess.check_output([sys.executable, "-c", GUEST, out], text=True).split()
+    assert "simshard.writing.read_back" in loaded
+    assert set(loaded) <= FILES.keys()
 
 
 def test_local_reading_loads_no_heavy_library(out):

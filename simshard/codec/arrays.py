@@ -1,9 +1,10 @@
-"""From a description's features to their arrays, checked."""
+"""Loads a sample's arrays from its members, and checks them."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,102 +15,131 @@ from simshard.codec.flatten import STORABLE_KINDS
 from simshard.model.errors import DamageError
 from simshard.model.tree import Array
 
-# (member, offset in it, size) -> those bytes
+# Takes a member's number, an offset in it and a size, and returns those bytes.
 Fetch = Callable[[int, int, int], Array]
-# An array's slot, its block in the member, and its dtype, shape and order as it was given.
-_Stored = tuple[int, int, str, list[int], bool]
-# Neighbours in one member: their feature's path, the member's number, and the arrays.
-_Stretch = tuple[str, int, list[_Stored]]
 
-# From here on, a second thread saves more than it costs to start.
+# From this size on, a second thread saves more than it costs to start.
 _TWO_THREADS_BYTES = 4 << 20
 # Small enough to share the work evenly, and large enough that the GIL seldom changes hands.
 _PIECE_BYTES = 1 << 21
 
 
+class _StoredArray(NamedTuple):
+    """Where one array is in its member, and the form in which it was given."""
+
+    slot: int
+    block: int
+    dtype: str
+    shape: list[int]
+    fortran: bool
+
+
+class _MemberRange(NamedTuple):
+    """Arrays that are neighbours in one member, and so are fetched with one read."""
+
+    path: str
+    member: int
+    arrays: list[_StoredArray]
+
+
 class ReadPlan:
-    """Which arrays to load, each into a numbered slot. Slot 0 stands for no value. It serves any
-    sample with the same outline."""
+    """The arrays to load, each into a numbered slot. Slot 0 stands for no value.
+
+    One plan serves every sample that has the same outline.
+    """
 
     def __init__(self) -> None:
-        self.inline: list[Array | None] = [None]  # by slot
-        self.stretches: list[_Stretch] = []
+        # For each slot, its array if the description itself holds that.
+        self.inline: list[Array | None] = [None]
+        self.ranges: list[_MemberRange] = []
 
-    def add(self, feature: FeatureInfo, places: Iterable[int]) -> dict[int | None, int]:
-        """The slot of each of some increasing places in the feature's list of arrays."""
+    def add(self, feature: FeatureInfo, indices: Iterable[int]) -> dict[int | None, int]:
+        """Plan to load the feature's arrays at these increasing indices, and return their slots."""
         slots: dict[int | None, int] = {None: 0}
         following = None
-        for place in places:
-            info = feature["arrays"][place]
-            slots[place] = slot = len(self.inline)
+        for index in indices:
+            info = feature["arrays"][index]
+            slots[index] = slot = len(self.inline)
             dtype, shape, fortran = info["dtype"], info["shape"], "fortran" in info
             if "hex" in info:
-                self.inline.append(_inline(info["hex"], dtype, fortran, *shape))
+                self.inline.append(_inline_array(info["hex"], dtype, fortran, *shape))
                 continue
             self.inline.append(None)
             if following != (info["member"], info["block"]):
-                self.stretches.append((feature["path"], info["member"], []))
-            self.stretches[-1][2].append((slot, info["block"], dtype, shape, fortran))
+                self.ranges.append(_MemberRange(feature["path"], info["member"], []))
+            self.ranges[-1].arrays.append(_StoredArray(slot, info["block"], dtype, shape, fortran))
             following = info["member"], info["block"] + 1
         return slots
 
 
 class ArrayLoader(NamedTuple):
-    """Of one sample. `in_pieces` lets two threads share the fetching, in more and smaller reads."""
+    """Loads the arrays of one sample.
+
+    `in_pieces` lets two threads share the fetching, in more and smaller reads.
+    """
 
     members: list[MemberInfo]
     fetch: Fetch
     verify: bool
     in_pieces: bool = False
 
-    def load(self, wanted: ReadPlan) -> list[Any]:
-        """By slot."""
-        arrays = [each if each is None else each.copy("K") for each in wanted.inline]
-        pieces = sorted(self._pieces(wanted.stretches), reverse=True) if self.in_pieces else []
+    def load(self, plan: ReadPlan) -> list[Any]:
+        """Return the array of each of the plan's slots."""
+        arrays = [each if each is None else each.copy("K") for each in plan.inline]
+        pieces = list(self._pieces(plan.ranges)) if self.in_pieces else []
         if sum(size for size, _ in pieces) >= _TWO_THREADS_BYTES:
-            # The largest go first, so that both end at about the same time.
+            # The largest go first, so that both threads end at about the same time.
+            pieces.sort(key=itemgetter(0), reverse=True)
             _in_two_threads(partial(self._load, arrays), [piece for _, piece in pieces])
         else:
-            self._load(arrays, wanted.stretches)
+            self._load(arrays, plan.ranges)
         return arrays
 
-    def _pieces(self, stretches: list[_Stretch]) -> Iterator[tuple[int, _Stretch]]:
-        for path, number, stored in stretches:
-            first = size = 0
-            for count, each in enumerate(stored, 1):
-                size += self.members[number]["blocks"][each[1]][1]
-                if size >= _PIECE_BYTES or count == len(stored):
-                    yield size, (path, number, stored[first:count])
-                    first, size = count, 0
+    def _pieces(self, ranges: list[_MemberRange]) -> Iterator[tuple[int, _MemberRange]]:
+        """Cut long ranges between their arrays, and yield each piece with its size."""
+        for path, member, stored in ranges:
+            first = piece_size = 0
+            for count, array in enumerate(stored, 1):
+                _, size, _ = self.members[member]["blocks"][array.block]
+                piece_size += size
+                if piece_size >= _PIECE_BYTES or count == len(stored):
+                    yield piece_size, _MemberRange(path, member, stored[first:count])
+                    first, piece_size = count, 0
 
-    def _load(self, arrays: list[Any], stretches: Iterable[_Stretch]) -> None:
+    def _load(self, arrays: list[Any], ranges: Iterable[_MemberRange]) -> None:
         members, fetch, verify, _ = self
-        for path, number, stored in stretches:
+        for path, number, stored in ranges:
             member = members[number]
             blocks = member["blocks"]
-            start, last = blocks[stored[0][1]][0], blocks[stored[-1][1]]
-            raw = fetched = fetch(number, start, last[0] + last[1] - start)
+            start, _, _ = blocks[stored[0].block]
+            last_offset, last_size, _ = blocks[stored[-1].block]
+            raw = fetched = fetch(number, start, last_offset + last_size - start)
             for slot, block, dtype, shape, fortran in stored:
                 offset, size, xxh3 = blocks[block]
                 if len(stored) > 1:
                     raw = fetched[offset - start : offset - start + size]
                 if verify and checksum(raw) != xxh3:
                     raise DamageError(f'"{path}" does not match its checksum')
-                arrays[slot] = _typed(raw, dtype, shape, fortran, member["fortran"])
+                arrays[slot] = _array_from(raw, dtype, shape, fortran, member["fortran"])
 
 
-def _in_two_threads(load: Callable[[Iterator[_Stretch]], None], stretches: list[_Stretch]) -> None:
-    """Reading and checksums both release the GIL. No thread outlives the call, so the caller
-    can still fork."""
-    left = iter(stretches)
+def _in_two_threads(
+    load: Callable[[Iterator[_MemberRange]], None], ranges: list[_MemberRange]
+) -> None:
+    """Share the ranges between this thread and one more.
+
+    Reading and checksums both release the GIL. No thread outlives the call, so the caller can still
+    fork.
+    """
+    remaining = iter(ranges)
     failures: list[BaseException] = []
 
     def work() -> None:
         try:
-            load(left)
+            load(remaining)
         except BaseException as error:
             failures.append(error)
-            stretches.clear()
+            ranges.clear()
 
     helper = threading.Thread(target=work, name="simshard-read")
     with suppress(RuntimeError):  # where no more threads are allowed, this one does it all
@@ -122,28 +152,30 @@ def _in_two_threads(load: Callable[[Iterator[_Stretch]], None], stretches: list[
 
 
 @lru_cache(1024)
-def _inline(digits: str, dtype: str, fortran: bool, *shape: int) -> Array:
-    """Most of them recur in every sample, and a copy is the quickest way to make an array."""
-    return _typed(bytes.fromhex(digits), dtype, shape, fortran, fortran)
+def _inline_array(digits: str, dtype: str, fortran: bool, *shape: int) -> Array:
+    """Decode an array that the description holds in hex. Most recur in every sample."""
+    return _array_from(bytes.fromhex(digits), dtype, shape, fortran, fortran)
 
 
-def _typed(raw: Any, name: str, shape: Sequence[int], fortran: bool, stored_fortran: bool) -> Array:
-    dtype, little = _dtypes(name)
+def _array_from(
+    raw: Any, dtype_name: str, shape: Sequence[int], fortran: bool, stored_fortran: bool
+) -> Array:
+    """View stored bytes as the array that was given. Another byte or axis order takes a copy."""
+    dtype, stored_dtype = _given_and_stored_dtype(dtype_name)
     array: Array | None
     try:
-        array = np.ndarray(shape, little, raw, 0, None, "F" if stored_fortran else "C")
+        array = np.ndarray(shape, stored_dtype, raw, 0, None, "F" if stored_fortran else "C")
     except (TypeError, ValueError):
         array = None
     if array is None or array.nbytes != len(raw) or -1 in shape:
         raise DamageError(f"an array of {len(raw):,} bytes claims the shape {shape}")
-    if dtype is little and fortran == stored_fortran:
+    if dtype is stored_dtype and fortran == stored_fortran:
         return array
     return np.asarray(array, dtype, order="F" if fortran else "C")
 
 
 @lru_cache
-def _dtypes(name: str) -> tuple[np.dtype[Any], np.dtype[Any]]:
-    """As it was given, and as it is stored."""
+def _given_and_stored_dtype(name: str) -> tuple[np.dtype[Any], np.dtype[Any]]:
     dtype = np.dtype(name)
     if dtype.kind not in STORABLE_KINDS:
         raise DamageError(f"an array claims the dtype {dtype}, which is never stored")

@@ -1,5 +1,8 @@
-"""`.npy.gz` members. The header and each block are gzip streams of their own, one after another:
-to any gzip reader that is one file, and a window of time is still one range."""
+"""Compresses and decompresses `.npy.gz` members.
+
+The header and each block are gzip streams of their own, one after another. To any gzip reader that
+is one file, and a window of time is still one range.
+"""
 
 import zlib
 from bisect import bisect_right
@@ -11,17 +14,20 @@ import numpy as np
 
 from simshard.codec.checksums import checksum, checksum_of_json
 from simshard.codec.description import MemberInfo, member_size
-from simshard.codec.npy import BEST_RATIO
+from simshard.codec.npy import MAX_DEFLATE_RATIO
 from simshard.model.errors import DamageError
 from simshard.model.tree import Array
 
 _GZIP = 31  # zlib's code for that wrapping
-# Level 6 saves about one part in a hundred more, in three times as long.
+# Level 6 saves about 1% more, and takes three times as long.
 _LEVEL = 1
 
 
 def compress(member: MemberInfo, pieces: list[Any]) -> tuple[MemberInfo, list[Any]]:
-    """Blocks and checksums still describe the `.npy`, so they come from the arrays in memory."""
+    """Compress a member's header and blocks, and return its new description and the streams.
+
+    Blocks and checksums still describe the `.npy`, so they come from the arrays in memory.
+    """
     streams = [zlib.compress(piece, _LEVEL, _GZIP) for piece in pieces]
     packed: MemberInfo = {**member, "gzip": list(map(len, streams))}
     if "shared" in member:
@@ -30,15 +36,19 @@ def compress(member: MemberInfo, pieces: list[Any]) -> tuple[MemberInfo, list[An
 
 
 def expanded(member: MemberInfo, read: Callable[[int, int], Any], offset: int, size: int) -> Array:
-    """A range of the `.npy` that begins and ends with a block. `read` gives stored bytes."""
+    """Decompress a range of the `.npy` that begins and ends at the edges of blocks.
+
+    `read(offset, size)` returns the member's stored bytes.
+    """
     if not size:
         return np.empty(0, np.uint8)
-    starts = [0, *(block[0] for block in member["blocks"])]
-    sizes = [starts[1], *(block[1] for block in member["blocks"])]
+    # The header's stream comes first, and then one for each block.
+    starts = [0, *(block_offset for block_offset, _, _ in member["blocks"])]
+    sizes = [starts[1], *(block_size for _, block_size, _ in member["blocks"])]
     stored = [0, *accumulate(member["gzip"])]
     first, end = bisect_right(starts, offset) - 1, bisect_right(starts, offset + size - 1)
     packed = memoryview(read(stored[first], stored[end] - stored[first]))
-    if size > BEST_RATIO * len(packed) or size != sum(sizes[first:end]):
+    if size > MAX_DEFLATE_RATIO * len(packed) or size != sum(sizes[first:end]):
         raise DamageError(f"{len(packed):,} bytes of {member['name']} claim to hold {size:,}")
     result = np.empty(size, np.uint8)
     for n in range(first, end):
@@ -48,6 +58,7 @@ def expanded(member: MemberInfo, read: Callable[[int, int], Any], offset: int, s
 
 
 def expanded_whole(member: MemberInfo, content: bytes) -> Array:
+    """Decompress a whole member from its stored bytes."""
     if len(content) != sum(member["gzip"]):
         raise DamageError(f"the member {member['name']} has the wrong size")
     view = memoryview(content)

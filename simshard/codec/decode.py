@@ -1,7 +1,7 @@
-"""From a description and its members' bytes back to a sample."""
+"""Rebuilds a sample from its description and its members' bytes."""
 
 from collections import Counter
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from io import BytesIO
@@ -32,13 +32,22 @@ class _Request:
     tree_at: Sequence[int] = field(hash=False)
 
 
-class _Plan(NamedTuple):
-    wanted: ReadPlan
-    numbers: tuple[int | None, ...]  # None, and each feature that is read
-    # Each step's time and skeleton, and the slot of each of `numbers`.
-    steps: list[tuple[float, Node, tuple[int, ...]]]
-    # An edit at one time must not change another. So a repeat is a copy, in a further slot, but
-    # for a mesh, which is too large for that and becomes read-only.
+class _Step(NamedTuple):
+    """How to build the tree of one time step."""
+
+    time: float
+    skeleton: Node
+    slots: tuple[int, ...]  # for each of the plan's features, the slot of its array
+
+
+class _DecodePlan(NamedTuple):
+    """How to build a sample, for any description that has the same outline."""
+
+    read_plan: ReadPlan
+    features: tuple[int | None, ...]  # None for no value, and the number of each that is read
+    steps: list[_Step]
+    # An edit at one time must not change another. So an array that repeats is copied into a further
+    # slot, unless it is a mesh, which is too large for that and becomes read-only.
     copied: list[int]
     frozen: list[int]
 
@@ -62,7 +71,7 @@ def decode(
         description["tree_at"],
     )
     plan = _plan(request)
-    arrays = loader.load(plan.wanted)
+    arrays = loader.load(plan.read_plan)
     for slot in plan.frozen:
         arrays[slot].flags.writeable = False
     arrays += [
@@ -70,33 +79,37 @@ def decode(
     ]
     data = {}
     for time, skeleton, slots in plan.steps:
-        values = dict(zip(plan.numbers, map(arrays.__getitem__, slots), strict=True))
-        (data[time],) = _built([skeleton], values)
+        values = dict(zip(plan.features, map(arrays.__getitem__, slots), strict=True))
+        (data[time],) = _build_nodes([skeleton], values)
     return Sample(data, description["run"])
 
 
-def _built(skeletons: list[Node], values: dict[int | None, Any]) -> list[Node]:
+def _build_nodes(skeletons: list[Node], values: dict[int | None, Any]) -> list[Node]:
     return [
-        [name, values[number], _built(below, values) if below else [], label]
+        [name, values[number], _build_nodes(below, values) if below else [], label]
         for name, number, below, label in skeletons
     ]
 
 
 @lru_cache(CACHE_SIZE)
-def _plan(request: _Request) -> _Plan:
-    chosen, paths, features = request.steps, request.paths, request.features
-    steps = range(len(request.times)) if chosen is None else chosen
-    wanted = ReadPlan()
+def _plan(request: _Request) -> _DecodePlan:
+    paths, features = request.paths, request.features
+    steps = range(len(request.times)) if request.steps is None else request.steps
+    read_plan = ReadPlan()
+    # For each feature that is read, its slot at each step.
     columns: dict[int | None, list[int]] = {None: [0] * len(steps)}
-    # The nodes that are not read, but lead to some that are.
-    leading = set()
+    # The features that are not read, but are above some that are.
+    ancestors, ancestor_paths = set(), _ancestor_paths(paths or ())
     for number, feature in enumerate(features):
         if paths is None or feature["path"] in paths or _is_inline(feature):
-            at = feature["at"] if chosen is None else [feature["at"][step] for step in steps]
-            places = range(len(feature["arrays"])) if chosen is None else _distinct(at)
-            columns[number] = list(map(wanted.add(feature, places).__getitem__, at))
-        elif not feature["path"] or any(p.startswith(feature["path"] + "/") for p in paths):
-            leading.add(number)
+            at = feature["at"]
+            indices: Iterable[int] = range(len(feature["arrays"]))
+            if request.steps is not None:
+                at = [at[step] for step in steps]
+                indices = sorted({index for index in at if index is not None})
+            columns[number] = list(map(read_plan.add(feature, indices).__getitem__, at))
+        elif feature["path"] in ancestor_paths:
+            ancestors.add(number)
 
     copied: list[int] = []
     frozen: list[int] = []
@@ -107,33 +120,40 @@ def _plan(request: _Request) -> _Plan:
         used = set()
         for step, slot in enumerate(column):
             if slot and slot in used:
-                column[step] = len(wanted.inline) + len(copied)
+                column[step] = len(read_plan.inline) + len(copied)
                 copied.append(slot)
             used.add(slot)
 
     skeletons = request.trees
     if paths is not None:
-        skeletons = [_pruned(s, columns, leading) or [s[0], None, [], s[3]] for s in skeletons]
+        skeletons = [
+            _pruned([name, value, below, label], columns, ancestors) or [name, None, [], label]
+            for name, value, below, label in skeletons
+        ]
     planned = [
-        (parse_time(request.times[step]), skeletons[request.tree_at[step]], slots)
+        _Step(parse_time(request.times[step]), skeletons[request.tree_at[step]], slots)
         for step, slots in zip(steps, zip(*columns.values(), strict=True), strict=True)
     ]
-    return _Plan(wanted, tuple(columns), planned, copied, frozen)
+    return _DecodePlan(read_plan, tuple(columns), planned, copied, frozen)
 
 
-def _distinct(places: list[int | None]) -> list[int]:
-    return sorted({place for place in places if place is not None})
+def _ancestor_paths(paths: Iterable[str]) -> set[str]:
+    """Return the path of every node above `paths`. The root's is empty."""
+    split_paths = (path.split("/") for path in paths)
+    return {"", *("/".join(names[:depth]) for names in split_paths for depth in range(len(names)))}
 
 
-def _pruned(node: Node, read: Container[int | None], leading: set[int]) -> Node | None:
+def _pruned(node: Node, read: Container[int | None], ancestors: set[int]) -> Node | None:
+    """Return the skeleton with only the features that are read, and the nodes above them."""
     name, number, below, label = node
-    kept = [each for other in below if (each := _pruned(other, read, leading))]
+    kept = [each for other in below if (each := _pruned(other, read, ancestors))]
     if number in read:
         return [name, number, kept, label]
-    return [name, None, kept, label] if kept and number in leading else None
+    return [name, None, kept, label] if kept and number in ancestors else None
 
 
 def decode_extras(description: Description, fetch: Fetch, verify: bool) -> StoredExtras:
+    """Fetch the sample's extras. They stay encoded until they are asked for."""
     encoded = {}
     for number, member in enumerate(description["members"]):
         if "dtype" not in member:

@@ -9,8 +9,11 @@ from simshard.model.tree import Node
 
 
 class MemberInfo(TypedDict):
+    """One member of the sample's tar: an `.npy` array, or an extra."""
+
     name: str
-    blocks: list[tuple[int, int, str]]  # offset in the member, size, checksum
+    # Each block's offset in the member, size and checksum. JSON has no named tuples: unpack them.
+    blocks: list[tuple[int, int, str]]
     # An extra has none of these.
     dtype: NotRequired[str]
     shape: NotRequired[list[int]]
@@ -20,6 +23,8 @@ class MemberInfo(TypedDict):
 
 
 class ArrayInfo(TypedDict):
+    """One array as it was given. Its bytes are in `hex`, or in a block of a member."""
+
     dtype: str
     shape: list[int]
     fortran: NotRequired[bool]
@@ -29,6 +34,8 @@ class ArrayInfo(TypedDict):
 
 
 class FeatureInfo(TypedDict):
+    """One node with values. `at` has, for each time step, the index of its array or None."""
+
     path: str
     kind: Kind
     arrays: list[ArrayInfo]
@@ -36,6 +43,8 @@ class FeatureInfo(TypedDict):
 
 
 class Description(TypedDict):
+    """All that is needed to rebuild a sample from its members."""
+
     run: str
     times: Sequence[str]  # as text, since `datasets` rounds JSON's numbers to ten digits
     trees: Sequence[Node]
@@ -45,26 +54,31 @@ class Description(TypedDict):
 
 
 def parse_time(text: str) -> float:
+    """Turn a stored time back into the integer or float that it was."""
     return int(text) if text.lstrip("-").isdecimal() else float(text)
 
 
 def member_size(member: MemberInfo) -> int:
+    """Return the member's size in bytes, before any compression."""
     offset, size, _ = member["blocks"][-1]
     return offset + size
 
 
 def stored_size(member: MemberInfo) -> int:
-    """In the tar."""
+    """Return the bytes that the member takes in the tar, after any compression."""
     return sum(member["gzip"]) if "gzip" in member else member_size(member)
 
 
 def npy_header(dtype: str, shape: list[int], fortran: bool) -> bytes:
+    """Return the header of an `.npy` file.
+
+    numpy's own padding varies by release, and would change a shard's bytes.
+    """
     return _npy_header(dtype, tuple(shape), fortran)
 
 
 @lru_cache
 def _npy_header(dtype: str, shape: tuple[int, ...], fortran: bool) -> bytes:
-    """Written here, because numpy's padding varies by release and would change a shard's bytes."""
     text = f"{{'descr': '{dtype}', 'fortran_order': {fortran}, 'shape': {shape}, }}"
     padded = text + " " * (-(len(text) + 11) % 64) + "\n"
     return b"\x93NUMPY\x01\x00" + len(padded).to_bytes(2, "little") + padded.encode()

@@ -1,4 +1,4 @@
-"""From a sample to its description and its `.npy` members."""
+"""Encodes a sample as its description and its `.npy` members."""
 
 from functools import lru_cache
 from math import prod
@@ -22,41 +22,61 @@ from simshard.config.settings import Encoding
 from simshard.model.errors import SampleError
 
 # Below this size, sharing a mesh array saves too little to be worth a member gone from a sample.
-_SHARED_BYTES = 16 * 1024
+_MIN_SHARED_BYTES = 16 * 1024
 
 
 class Encoded(NamedTuple):
+    """A sample as it goes into a tar."""
+
     json: bytes  # the description
     members: list[MemberInfo]
     contents: list[list[Any]]  # for each member, the buffers that make it up
 
 
-class _Member(NamedTuple):
-    """All that is known of one without its bytes."""
+class _BlockPlan(NamedTuple):
+    """Where one of a feature's arrays goes in a member."""
+
+    array: int  # its index in the feature
+    offset: int
+    size: int
+    becomes_row_major: bool
+
+
+class _MemberPlan(NamedTuple):
+    """All that is known of a member without its bytes."""
 
     info: MemberInfo
     header: bytes
     feature: int
-    # For each block: its place in the feature, offset and size, and if it must become row-major.
-    blocks: list[tuple[int, int, int, bool]]
+    blocks: list[_BlockPlan]
     is_shareable: bool
 
 
+class _ArrayGroup(NamedTuple):
+    """The arrays of one feature that have the same dtype, and so share a member."""
+
+    feature: int
+    arrays: list[int]
+
+
 def encode(flat: FlatSample, run: str, encoding: Encoding, extras: dict[str, bytes]) -> Encoded:
-    """The buffers are the sample's own memory wherever that is little-endian and contiguous."""
-    is_gzip = encoding.compression == "gzip"
-    outline = flat.outline
-    features, planned = _plan(flat.outline, ".npy.gz" if is_gzip else ".npy")
+    """Encode a sample as its description and its members.
+
+    The buffers are the sample's own memory wherever that is little-endian and contiguous.
+    """
+    outline, is_gzip = flat.outline, encoding.compression == "gzip"
+    features, member_plans = _plan(outline, ".npy.gz" if is_gzip else ".npy")
     members, contents = [], []
-    for known, header, feature, blocks, is_shareable in planned:
-        info = known.copy()
+    for template, header, feature, blocks, is_shareable in member_plans:
+        info = template.copy()
         info["blocks"] = []
         buffers: list[Any] = [header]
-        for place, offset, size, is_turned in blocks:
-            block = flat.blocks[feature][place]
-            _, raw, xxh3 = block_of(block[0], False) if is_turned else block
-            info["blocks"].append((offset, size, xxh3))
-            buffers.append(raw)
+        for index, offset, size, becomes_row_major in blocks:
+            block = flat.blocks[feature][index]
+            if becomes_row_major:
+                block = block_of(block.array, fortran=False)
+            info["blocks"].append((offset, size, block.xxh3))
+            buffers.append(block.raw)
         if is_shareable and encoding.share_meshes:
             content = [info["dtype"], info["shape"], info["fortran"], info["blocks"]]
             info["shared"] = checksum_of_json(content)
@@ -84,79 +104,77 @@ def encode(flat: FlatSample, run: str, encoding: Encoding, extras: dict[str, byt
 
 
 @lru_cache(CACHE_SIZE)
-def _plan(outline: Outline, ending: str) -> tuple[list[FeatureInfo], list[_Member]]:
-    """The outline as it stands in a description, and the members."""
+def _plan(outline: Outline, suffix: str) -> tuple[list[FeatureInfo], list[_MemberPlan]]:
+    """Return the description's `features`, and a plan for each member."""
     features: list[FeatureInfo] = []
-    groups: list[tuple[int, list[int]]] = []
+    groups: list[_ArrayGroup] = []
     for number, feature in enumerate(outline.features):
-        places, at = _stored(feature)
-        arrays = [_array_info(feature.forms[place]) for place in places]
+        indices, at = _arrays_to_store(feature)
+        arrays = [_array_info(feature.specs[index]) for index in indices]
         member_of_dtype: dict[str, int] = {}
-        for place, info in zip(places, arrays, strict=True):
+        for index, info in zip(indices, arrays, strict=True):
             if "hex" not in info:
-                member = member_of_dtype.setdefault(
-                    _stored_dtype(feature.forms[place][0]), len(groups)
-                )
+                member = member_of_dtype.setdefault(_stored_dtype(info["dtype"]), len(groups))
                 if member == len(groups):
-                    groups.append((number, []))
-                info["member"], info["block"] = member, len(groups[member][1])
-                groups[member][1].append(place)
+                    groups.append(_ArrayGroup(number, []))
+                info["member"], info["block"] = member, len(groups[member].arrays)
+                groups[member].arrays.append(index)
         features.append({"path": feature.path, "kind": feature.kind, "arrays": arrays, "at": at})
 
-    names = member_names(tuple([outline.features[number].names for number, _ in groups]), ending)
+    names = member_names(tuple([outline.features[group.feature].names for group in groups]), suffix)
     members = [
-        _member(name, number, outline.features[number], places)
-        for name, (number, places) in zip(names, groups, strict=True)
+        _plan_member(name, outline.features[group.feature], group)
+        for name, group in zip(names, groups, strict=True)
     ]
     return features, members
 
 
-def _stored(feature: Feature) -> tuple[list[int], list[int | None]]:
-    """The places of the arrays to store, and each step's among those. A field that changes keeps
-    every step, repeats included, so that its member can be reshaped to (steps, values) without
-    the description."""
-    if feature.kind != "field" or len(feature.forms) < 2:
-        return list(range(len(feature.forms))), list(feature.at)
-    places: list[int] = []
+def _arrays_to_store(feature: Feature) -> tuple[list[int], list[int | None]]:
+    """Return the indices of the arrays to store, and for each step its index in that list.
+
+    A field that changes keeps every step, repeats included, so that its member can be reshaped to
+    (steps, values) without the description.
+    """
+    if feature.kind != "field" or len(feature.specs) < 2:
+        return list(range(len(feature.specs))), list(feature.at)
+    indices: list[int] = []
     at: list[int | None] = []
-    for place in feature.at:
-        at.append(None if place is None else len(places))
-        if place is not None:
-            places.append(place)
-    return places, at
+    for index in feature.at:
+        at.append(None if index is None else len(indices))
+        if index is not None:
+            indices.append(index)
+    return indices, at
 
 
 def _stored_dtype(dtype: str) -> str:
     return dtype.replace(">", "<")
 
 
-def _array_info(form: ArraySpec) -> ArrayInfo:
-    dtype, shape, fortran, inline = form
-    info: ArrayInfo = {"dtype": dtype, "shape": list(shape)}
-    if fortran:
+def _array_info(spec: ArraySpec) -> ArrayInfo:
+    info: ArrayInfo = {"dtype": spec.dtype, "shape": list(spec.shape)}
+    if spec.fortran:
         info["fortran"] = True
-    if inline is not None:
-        info["hex"] = inline.hex()
+    if spec.inline is not None:
+        info["hex"] = spec.inline.hex()
     return info
 
 
-def _member(name: str, number: int, feature: Feature, places: list[int]) -> _Member:
-    dtype, _, fortran, _ = feature.forms[places[0]]
-    fortran = fortran and len(places) == 1
-    shapes = [feature.forms[place][1] or (1,) for place in places]
+def _plan_member(name: str, feature: Feature, group: _ArrayGroup) -> _MemberPlan:
+    specs = [feature.specs[index] for index in group.arrays]
+    dtype, fortran = _stored_dtype(specs[0].dtype), specs[0].fortran and len(specs) == 1
+    shapes = [spec.shape or (1,) for spec in specs]
     # Steps are joined along the first axis: `datasets` needs one ndim, however many there are.
     if len({shape[1:] for shape in shapes}) == 1:
         shape = [sum([shape[0] for shape in shapes]), *shapes[0][1:]]
     else:
         shape = [sum(map(prod, shapes))]
 
-    info = MemberInfo(
-        name=name, dtype=_stored_dtype(dtype), shape=shape, fortran=fortran, blocks=[]
-    )
-    header = npy_header(info["dtype"], shape, fortran)
+    info = MemberInfo(name=name, dtype=dtype, shape=shape, fortran=fortran, blocks=[])
+    header = npy_header(dtype, shape, fortran)
     blocks, offset = [], len(header)
-    for place, own in zip(places, shapes, strict=True):
-        size = prod(own) * np.dtype(dtype).itemsize
-        blocks.append((place, offset, size, feature.forms[place][2] and not fortran))
+    for index, spec in zip(group.arrays, specs, strict=True):
+        size = prod(spec.shape) * np.dtype(dtype).itemsize
+        blocks.append(_BlockPlan(index, offset, size, spec.fortran and not fortran))
         offset += size
-    return _Member(info, header, number, blocks, feature.kind == "mesh" and offset >= _SHARED_BYTES)
+    is_shareable = feature.kind == "mesh" and offset >= _MIN_SHARED_BYTES
+    return _MemberPlan(info, header, group.feature, blocks, is_shareable)

@@ -19,11 +19,15 @@ EXTENSIONS = ("txt", "json", "npy", "npz", *IMAGES)
 
 
 def extension_of(name: str) -> str:
+    """Return a name's last extension, in lower case and without the dot."""
     return name.rpartition(".")[2].lower()
 
 
 class StoredExtras(Mapping[str, Any]):
-    """Decodes on access, so that a sample is read without webdataset, which imports torch."""
+    """A stored sample's extras, by file name.
+
+    Each is decoded on access, so that a sample is read without webdataset, which imports torch.
+    """
 
     def __init__(self, encoded: dict[str, bytes]) -> None:
         self.encoded = encoded
@@ -45,7 +49,10 @@ class StoredExtras(Mapping[str, Any]):
 
 
 def encode_extras(sample: Any) -> dict[str, bytes]:
-    """Extras that were read from a dataset keep their bytes, so a JPEG is not compressed again."""
+    """Encode a sample's extras by their extensions, in order of name.
+
+    Extras that were read from a dataset keep their bytes, so a JPEG is not compressed again.
+    """
     extras = getattr(sample, "extras", {})
     if not isinstance(extras, Mapping):
         raise SampleError(f"extras must map file names to values, not be a {type(extras).__name__}")

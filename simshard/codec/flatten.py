@@ -1,4 +1,4 @@
-"""A sample taken apart: its outline, which similar samples share, and its arrays' bytes."""
+"""Takes a sample apart into its outline, which similar samples share, and its arrays' bytes."""
 
 import math
 import sys
@@ -22,20 +22,31 @@ STORABLE_KINDS = "biufcSUmM"
 _INLINE_BYTES = 256
 _LITTLE = "<|=" if sys.byteorder == "little" else "<|"
 
-# An array's dtype and shape, whether it is column-major, and its bytes if they are inline. The
-# dtype is text, since numpy calls some different ones equal.
-ArraySpec = tuple[str, tuple[int, ...], bool, bytes | None]
-# An array, its little-endian bytes, and their checksum.
-ArrayBlock = tuple[Array, Array, str]
+
+class ArraySpec(NamedTuple):
+    """All that the description says of one array."""
+
+    dtype: str  # as text, since numpy calls some different dtypes equal
+    shape: tuple[int, ...]
+    fortran: bool
+    inline: bytes | None  # its bytes, if they lie in the description and not in a member
+
+
+class ArrayBlock(NamedTuple):
+    """An array that goes into a member."""
+
+    array: Array
+    raw: Array  # its little-endian bytes
+    xxh3: str
 
 
 class Feature(NamedTuple):
-    """One node through time. `at[step]` is its place in `forms`, or None without a value."""
+    """One node of the tree, through all time steps."""
 
     names: Names
     kind: Kind
-    at: tuple[int | None, ...]
-    forms: tuple[ArraySpec, ...]
+    at: tuple[int | None, ...]  # for each step, the index of its array, or None without a value
+    specs: tuple[ArraySpec, ...]  # one for each distinct array
 
     @property
     def path(self) -> str:
@@ -44,23 +55,29 @@ class Feature(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """All of a sample but the bytes of its members. Similar samples have the very same object, so
-    what follows from it is worked out once. `tree_at[step]` picks among the skeletons."""
+    """All of a sample but the bytes of its members.
+
+    `flatten` gives similar samples the same object, so caches of what follows from an outline need
+    not compare its contents.
+    """
 
     times: tuple[str, ...]
-    trees: tuple[Any, ...]
-    tree_at: tuple[int, ...]
+    trees: tuple[Any, ...]  # the distinct skeletons
+    tree_at: tuple[int, ...]  # for each step, the index of its skeleton
     features: tuple[Feature, ...]
 
 
 class FlatSample(NamedTuple):
+    """A sample taken apart into its outline and its arrays."""
+
     times: list[float]
     outline: Outline
-    blocks: list[dict[int, ArrayBlock]]  # for each feature, by place. Inline arrays have none.
+    # For each feature, its blocks by the index of the array. Inline arrays have none.
+    blocks: list[dict[int, ArrayBlock]]
 
 
 def trees_of(sample: Any) -> dict[float, Node]:
-    """The trees of anything whose `.data` maps time to a CGNS tree, in order of time."""
+    """Return the trees, in order of time, of anything whose `.data` maps time to a CGNS tree."""
     data = getattr(sample, "data", None)
     if not isinstance(data, Mapping):
         raise SampleError(
@@ -79,7 +96,7 @@ def _time(key: object) -> float:
 
 
 def flatten(data: dict[float, Node]) -> FlatSample:
-    """Take apart what `trees_of` gave."""
+    """Take apart the trees that `trees_of` returned, and checksum each distinct array."""
     listings: dict[Listing, int] = {}
     steps = [
         (listings.setdefault(listing, len(listings)), values)
@@ -93,43 +110,40 @@ def flatten(data: dict[float, Node]) -> FlatSample:
 
     features, blocks = [], []
     for (names, kind), column in zip(skeletons.features, columns, strict=True):
-        at, forms, held = _distinct(column, names, kind == "structure")
-        features.append((names, kind, at, forms))
-        blocks.append(held)
+        feature, own_blocks = _flatten_feature(names, kind, column)
+        features.append(feature)
+        blocks.append(own_blocks)
     tree_at = tuple([skeletons.tree_of[number] for number, _ in steps])
-    outline = _outline(tuple(map(repr, data)), skeletons.trees, tree_at, tuple(features))
+    outline = _shared_outline(tuple(map(repr, data)), skeletons.trees, tree_at, tuple(features))
     return FlatSample(list(data), outline, blocks)
 
 
-@lru_cache(CACHE_SIZE)
-def _outline(
-    times: tuple[str, ...], trees: tuple[Any, ...], tree_at: tuple[int, ...], features: Any
-) -> Outline:
-    return Outline(times, trees, tree_at, tuple(map(Feature._make, features)))
+_shared_outline = lru_cache(CACHE_SIZE)(Outline)
 
 
-def _distinct(
-    column: list[Any], names: Names, may_inline: bool
-) -> tuple[tuple[int | None, ...], tuple[ArraySpec, ...], dict[int, ArrayBlock]]:
-    """For each step the place of its value among the distinct ones, and their forms and blocks."""
-    if len(column) == 1 and column[0] is not None:
-        form, block = _taken_apart(column[0], names, may_inline)
-        return (0,), (form,), {0: block} if block else {}
+def _flatten_feature(
+    names: Names, kind: Kind, values: list[Any]
+) -> tuple[Feature, dict[int, ArrayBlock]]:
+    """Find the distinct arrays among a node's values, of which there is one for each step."""
+    if len(values) == 1 and values[0] is not None:
+        spec, block = _flatten_array(values[0], names, kind)
+        return Feature(names, kind, (0,), (spec,)), {0: block} if block else {}
+    # A mesh that stands still is often one object at every step, and is then hashed only once.
     by_identity: dict[int, int | None] = {id(None): None}
     by_content: dict[tuple[ArraySpec, str | None], int] = {}
     blocks: dict[int, ArrayBlock] = {}
-    for value in column:
+    for value in values:
         if id(value) not in by_identity:
-            form, block = _taken_apart(value, names, may_inline)
-            place = by_content.setdefault((form, block and block[2]), len(by_content))
-            by_identity[id(value)] = place
+            spec, block = _flatten_array(value, names, kind)
+            index = by_content.setdefault((spec, block.xxh3 if block else None), len(by_content))
+            by_identity[id(value)] = index
             if block:
-                blocks.setdefault(place, block)
-    at = tuple([by_identity[id(value)] for value in column])
-    return at, tuple([form for form, _ in by_content]), blocks
+                blocks.setdefault(index, block)
+    at = tuple([by_identity[id(value)] for value in values])
+    return Feature(names, kind, at, tuple([spec for spec, _ in by_content])), blocks
 
 
-def _taken_apart(value: Any, names: Names, may_inline: bool) -> tuple[ArraySpec, ArrayBlock | None]:
+def _flatten_array(value: Any, names: Names, kind: Kind) -> tuple[ArraySpec, ArrayBlock | None]:
     array = value if type(value) is np.ndarray else _as_array(value, names)
     dtype, fortran = array.dtype, array.ndim > 1 and array.flags.fnc
     if dtype.kind not in STORABLE_KINDS or not dtype.itemsize:
@@ -137,14 +151,10 @@ def _taken_apart(value: Any, names: Names, may_inline: bool) -> tuple[ArraySpec,
             f'"{"/".join(names)}" has dtype {dtype}; only booleans, numbers, fixed-width strings '
             "and dates can be stored"
         )
-    if may_inline and array.nbytes <= _INLINE_BYTES:
-        return (
-            dtype.str,
-            array.shape,
-            fortran,
-            _little_endian(array).tobytes("F" if fortran else "C"),
-        ), None
-    return (dtype.str, array.shape, fortran, None), block_of(array, fortran)
+    if kind == "structure" and array.nbytes <= _INLINE_BYTES:
+        inline = _little_endian(array).tobytes("F" if fortran else "C")
+        return ArraySpec(dtype.str, array.shape, fortran, inline), None
+    return ArraySpec(dtype.str, array.shape, fortran, None), block_of(array, fortran)
 
 
 def _as_array(value: Any, names: Names) -> Array:
@@ -158,8 +168,9 @@ def _as_array(value: Any, names: Names) -> Array:
 
 
 def block_of(array: Array, fortran: bool) -> ArrayBlock:
+    """Lay an array out as little-endian bytes in the given order, and checksum them."""
     raw = _little_endian(array).ravel("F" if fortran else "C").view(np.uint8)
-    return array, raw, checksum(raw)
+    return ArrayBlock(array, raw, checksum(raw))
 
 
 def _little_endian(array: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Checking `.npy` and `.npz` bytes. numpy allocates what a header claims before it reads."""
+"""Checks `.npy` and `.npz` bytes, since numpy allocates what a header claims before it reads."""
 
 import io
 import math
@@ -10,17 +10,19 @@ from numpy.lib import format as npy
 from simshard.model.errors import DamageError
 
 # Deflate, the only compression that numpy writes, cannot do better.
-BEST_RATIO = 1032
+MAX_DEFLATE_RATIO = 1032
 
 
 def check_npy(data: bytes) -> None:
+    """Raise a `DamageError` if the header claims more bytes than follow it."""
     _check_header(io.BytesIO(data), len(data))
 
 
 def check_npz(data: bytes) -> None:
+    """Raise a `DamageError` if the archive, or an array in it, claims more than it can hold."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         members = archive.infolist()
-        if (claimed := sum(member.file_size for member in members)) > BEST_RATIO * len(data):
+        if (claimed := sum(member.file_size for member in members)) > MAX_DEFLATE_RATIO * len(data):
             raise DamageError(f"an .npz of {len(data):,} bytes claims to hold {claimed:,}")
         for member in members:
             with archive.open(member) as file:

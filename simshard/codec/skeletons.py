@@ -1,4 +1,4 @@
-"""Trees without their values."""
+"""Skeletons: a sample's trees, with a feature's number in the place of each value."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -7,11 +7,22 @@ from typing import Any, NamedTuple
 from simshard.model.errors import SampleError
 from simshard.model.manifest import Kind
 
-# For each node, parents first: its name, its type, whether it has a value, and how many children.
-Listing = tuple[tuple[str, str, bool, int], ...]
+
+class ListedNode(NamedTuple):
+    """One node of a tree, without its value and its children."""
+
+    name: str
+    label: str
+    has_value: bool
+    num_children: int
+
+
+# Every node of a tree, parents first.
+Listing = tuple[ListedNode, ...]
+# The names on the path to a node, without the root's.
 Names = tuple[str, ...]
 
-# A sample mostly resembles those before it, so what follows from so many outlines is kept.
+# How many outlines each of the codec's LRU caches keeps. Most samples resemble those just before.
 CACHE_SIZE = 4
 
 _SEQUENCES = list, tuple
@@ -24,61 +35,66 @@ _KIND_BELOW: dict[str, Kind] = {
 
 
 class Skeletons(NamedTuple):
-    """In `trees`, a node's value is its place in `features`."""
+    """The distinct skeletons of a sample, and the features that their numbers stand for."""
 
     trees: tuple[Any, ...]
     features: list[tuple[Names, Kind]]
-    # For each listing, its place in `trees`, and the feature that each of its values belongs to.
-    tree_of: list[int]
-    owners: list[list[int]]
+    tree_of: list[int]  # for each listing, the index of its skeleton in `trees`
+    owners: list[list[int]]  # for each listing, the feature that each of its values belongs to
 
 
 def listing_of(tree: Any) -> tuple[Listing, list[Any]]:
-    """And the values that are not None, in the same order."""
-    listing: list[tuple[str, str, bool, int]] = []
+    """List a tree's nodes, and its values that are not None in the same order."""
+    listing: list[ListedNode] = []
     values: list[Any] = []
-    if (above := _list([tree], listing, values)) is not None:
+    if (above := _append_nodes([tree], listing, values)) is not None:
         where = f'a child of "{"/".join(above[1:])}"' if above[1:] else "the top of a tree"
         raise SampleError(f"{where} is not a CGNS node [name, value, children, type]")
     return tuple(listing), values
 
 
-def _list(nodes: Any, listing: list[Any], values: list[Any]) -> Names | None:
-    """If something is not a node, the names that lead to it."""
+def _append_nodes(nodes: Any, listing: list[ListedNode], values: list[Any]) -> Names | None:
+    """Append the nodes and all below them. If one is malformed, return the names above it."""
     for node in nodes:
         if not isinstance(node, _SEQUENCES) or len(node) != 4:
             return ()
         name, value, below, label = node
         if not (isinstance(name, str) and isinstance(below, _SEQUENCES) and isinstance(label, str)):
             return ()
-        listing.append((name, label, value is not None, len(below)))
+        listing.append(ListedNode(name, label, value is not None, len(below)))
         if value is not None:
             values.append(value)
-        if below and (above := _list(below, listing, values)) is not None:
+        if below and (above := _append_nodes(below, listing, values)) is not None:
             return (name, *above)
     return None
 
 
 @lru_cache(CACHE_SIZE)
 def skeletons_of(listings: tuple[Listing, ...]) -> Skeletons:
+    """Build the skeletons of a sample's distinct listings, numbering features across all."""
     numbers: dict[tuple[Names, Kind, int], int] = {}
     trees: dict[Any, int] = {}
     tree_of, owners = [], []
     for listing in listings:
-        builder = _Builder(iter(listing), numbers)
+        builder = _SkeletonBuilder(iter(listing), numbers)
         tree_of.append(trees.setdefault(builder.skeleton(None, "field"), len(trees)))
         owners.append(builder.owners)
     return Skeletons(tuple(trees), [(names, kind) for names, kind, _ in numbers], tree_of, owners)
 
 
-class _Builder:
-    def __init__(self, listing: Iterator[Any], numbers: dict[tuple[Names, Kind, int], int]) -> None:
+class _SkeletonBuilder:
+    """Builds the skeleton of one listing. `numbers` is shared by all of a sample's."""
+
+    def __init__(
+        self, listing: Iterator[ListedNode], numbers: dict[tuple[Names, Kind, int], int]
+    ) -> None:
         self.owners: list[int] = []
         self._listing, self._numbers = listing, numbers
         self._seen: dict[Names, int] = {}
 
     def skeleton(self, parent: Names | None, array_kind: Kind) -> tuple[Any, ...]:
-        name, label, has_value, children = next(self._listing)
+        """Build the next node, with all below it. A data array gets `array_kind`."""
+        name, label, has_value, num_children = next(self._listing)
         names = () if parent is None else (*parent, name)
         # Counting repeats keeps apart siblings that have one name.
         repeat = self._seen[names] = self._seen.get(names, -1) + 1
@@ -94,5 +110,5 @@ class _Builder:
             if has_value:
                 self.owners.append(number)
         array_kind = _KIND_BELOW.get(label, array_kind)
-        below = tuple([self.skeleton(names, array_kind) for _ in range(children)])
+        below = tuple([self.skeleton(names, array_kind) for _ in range(num_children)])
         return name, number, below, label

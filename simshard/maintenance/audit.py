@@ -8,7 +8,7 @@ from simshard.store.local import LocalStore
 
 
 def audit(folder: LocalStore) -> Audit:
-    """A reader like any other: ingests can go on meanwhile."""
+    """Check every file of the current version. It only reads, so ingests can go on meanwhile."""
     manifest = folder.manifest()
     damage = manifest_damage(folder, manifest)
     progress.expect("verify", len(manifest.shards), "shards")
@@ -19,6 +19,7 @@ def audit(folder: LocalStore) -> Audit:
 
 
 def audit_report(folder: LocalStore, manifest: Manifest, damage: list[Damage]) -> Audit:
+    """Return the report on a version in which this damage was found."""
     return Audit(
         ok=not damage,
         path=folder.root,

@@ -17,7 +17,7 @@ from simshard.writing.read_back import write_and_verify
 
 
 def compact(config: DatasetConfig) -> Compaction:
-    """All the steps, without Prefect."""
+    """Plan, write, verify and commit a compaction, without Prefect."""
     LocalStore(config.output).committed()
     with writing(LocalStore(config.output), derived_files):
         merging = plan_merging(config)
@@ -29,6 +29,7 @@ def compact(config: DatasetConfig) -> Compaction:
 
 
 def plan_merging(config: DatasetConfig) -> MergePlan:
+    """Prune old versions, and plan a shard for each group of small neighbours."""
     folder = LocalStore(config.output)
     base = folder.committed()
     # Before as well as after, so that a full disk can be freed.
@@ -45,8 +46,11 @@ def plan_merging(config: DatasetConfig) -> MergePlan:
 
 
 def _neighbours(shards: list[Shard], limits: Sharding) -> Iterator[list[Shard]]:
-    """Only neighbours are merged, so that every sample keeps its position. A shard that is more
-    than half full is left alone, or each new sample would have it written again."""
+    """Yield groups of neighbouring small shards that fit into one.
+
+    Only neighbours are merged, so that every sample keeps its position. A shard that is more than
+    half full is left alone, or each new sample would have it written again.
+    """
     group: list[Shard] = []
     fill = (0.0, 0.0)
     for shard in shards:
@@ -63,6 +67,7 @@ def _neighbours(shards: list[Shard], limits: Sharding) -> Iterator[list[Shard]]:
 def commit_merging(
     config: DatasetConfig, merging: MergePlan, verified: list[VerifiedShard]
 ) -> Compaction:
+    """Commit the merged shards in place of the small ones, and prune old versions."""
     folder = LocalStore(config.output)
     if merging.plans and needs_commit(folder, merging.base_version, merging.plans, verified):
         base = folder.committed()

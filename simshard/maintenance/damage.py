@@ -1,4 +1,4 @@
-"""Checking every byte of a dataset against its checksums."""
+"""Finds the damaged files of a dataset, and the samples that they affect."""
 
 import os
 from io import FileIO
@@ -15,6 +15,7 @@ from simshard.store.shard_writer import IndexEntry
 
 
 def manifest_damage(folder: LocalStore, manifest: Manifest) -> list[Damage]:
+    """Compare the manifest with its copy in `versions/`."""
     copy = folder.version_file(manifest.version)
     try:
         if not copy.exists() or folder.parse(copy) == manifest:
@@ -26,7 +27,10 @@ def manifest_damage(folder: LocalStore, manifest: Manifest) -> list[Damage]:
 
 
 def shard_damage(folder: LocalStore, shard: Shard) -> list[Damage]:
-    """The index and the catalog both list the samples, so either can name the other's."""
+    """Check a shard's three files, and name the samples that any damage affects.
+
+    The index and the catalog both list the samples, so either can name them if the other is lost.
+    """
     problems = {}
     entries: list[IndexEntry] = []
     rows = []

@@ -1,4 +1,4 @@
-"""Copying a remote dataset into a folder."""
+"""Download: copy a whole remote dataset into a folder."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -21,22 +21,22 @@ _AT_ONCE = 4
 
 
 def unfinished(folder: LocalStore) -> Path:
-    """What arrives waits here, through any failure, until the dataset is committed."""
+    """Return the folder where fetched files wait, through any failure, until the commit."""
     return folder.staging / "download"
 
 
 def download(remote: RemoteStore, manifest: Manifest, folder: LocalStore, overwrite: bool) -> None:
-    """The dataset appears all at once, after every file has been checked."""
+    """Fetch the files that the folder lacks, check them, and commit them all at once."""
     current = folder.current()
     is_same = current is not None and identity(current) == identity(manifest)
     if is_same and all(_is_whole(folder.root / file.path, file) for file in manifest.files):
         return
     with replacing(folder, derived_files, overwrite) as base:
-        held = set(base.files) if base else set()
+        present = set(base.files) if base else set()
         lacking = [
             file
             for file in manifest.files
-            if file not in held or not _is_whole(folder.root / file.path, file)
+            if file not in present or not _is_whole(folder.root / file.path, file)
         ]
         for file, path in zip(lacking, _fetch_all(remote, lacking, folder), strict=True):
             (folder.staged / file.path).parent.mkdir(parents=True, exist_ok=True)
@@ -73,7 +73,7 @@ def _fetch_all(remote: RemoteStore, files: list[StoredFile], folder: LocalStore)
 
 
 def _fetch(remote: RemoteStore, file: StoredFile, path: Path, stop: threading.Event) -> None:
-    """Go on from the bytes that `path` has. If the whole is then wrong, begin again, once."""
+    """Fetch a file, resuming from the bytes that `path` has. If it is wrong, begin again once."""
     for _ in range(2):
         if stop.is_set():
             return

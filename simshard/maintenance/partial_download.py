@@ -25,6 +25,10 @@ def download_part(
     features: Iterable[str] | None,
     overwrite: bool,
 ) -> None:
+    """Copy the chosen samples and features into a folder, or everything if none is chosen.
+
+    The problem definitions follow the samples and features that are kept.
+    """
     if split_ids is None and not features:
         download(remote, manifest, folder, overwrite)
         return
@@ -42,8 +46,8 @@ def download_part(
     definitions = for_splits(metadata.problem_definitions, streams)
     # All streams have the same paths.
     one = next(iter(streams.values()))
-    held = {path for name in streams for path in manifest.splits[name].contents.nodes}
-    known, kept = one.split.node_types, held & (one.paths or held)
+    present = {path for name in streams for path in manifest.splits[name].contents.nodes}
+    known, kept = one.split.node_types, present & (one.paths or present)
     if kept != known.keys():
         definitions = pruned(definitions, known, kept)
     metadata = metadata.model_copy(update={"problem_definitions": definitions})

@@ -1,5 +1,4 @@
-"""Gathering a damaged shard's samples again: from the shard where they are whole, and else from
-their runs."""
+"""Gathers a damaged shard's samples: from the shard where they are whole, or from their runs."""
 
 from collections.abc import Collection
 from functools import cached_property
@@ -26,21 +25,25 @@ from simshard.writing.parts import PackableSample, prepare
 
 
 class Rebuilder:
+    """Gathers the samples of shards that are to be written again."""
+
     def __init__(self, dataset_config: DatasetConfig, executor: Executor) -> None:
         self._folder = LocalStore(dataset_config.output)
         self._given = [dataset_config] if isinstance(dataset_config, Config) else []
         self._executor = executor
 
     @cached_property
-    def _remembered(self) -> list[Config]:
+    def _saved(self) -> list[Config]:
         given = {config.runs for config in self._given}
         return [each for each in saved_source_configs(self._folder) if each.runs not in given]
 
     def items(
         self, shard: Shard, without: Collection[str] = ()
     ) -> tuple[list[PackableSample], list[Rejection]]:
-        """The shard's samples, and those of them that cannot be had. A run counts only if it
-        gives exactly the stored sample, so nothing unchecked gets in."""
+        """Return the shard's samples, and the reasons for those that cannot be had.
+
+        A run counts only if it gives exactly the stored sample, so nothing unchecked gets in.
+        """
         samples = [each for each in salvage(self._folder, shard) if each.run not in without]
         wanted = {each.run: each.checksum for each in samples if not (each.entry and each.row)}
         rebuilt, reasons = self._regenerate(wanted)
@@ -61,7 +64,10 @@ class Rebuilder:
         return items, lost
 
     def _row(self, shard: Shard, salvaged: SalvagedSample) -> Row:
-        """All that the sample itself tells. The next ingest reads its run again, if it is there."""
+        """Rebuild a lost catalog row from the sample itself.
+
+        The row has no fingerprint, so the next ingest reads its run again, if it is there.
+        """
         assert salvaged.entry
         with self._folder.open(shard.tar) as file:
             stored = StoredSample(file, salvaged.entry)
@@ -77,9 +83,13 @@ class Rebuilder:
     def _regenerate(
         self, wanted: dict[str, str]
     ) -> tuple[dict[str, PackableSample], dict[str, str]]:
+        """Read runs again, given each one's stored checksum.
+
+        It returns the samples that came out the same, and a reason for each of the others.
+        """
         rebuilt: dict[str, PackableSample] = {}
         reasons = dict.fromkeys(wanted, "its source is gone.")
-        for config in [*self._given, *self._remembered] if wanted else []:
+        for config in [*self._given, *self._saved] if wanted else []:
             runs = _runs(config, wanted.keys() - rebuilt.keys())
             if config.reader and config not in self._given:
                 reason = "it needs your reader. Give simshard.yaml in place of the dataset."

@@ -22,20 +22,29 @@ from simshard.writing.workspace import workspace
 
 
 def remove(config: DatasetConfig, runs: Collection[str]) -> Removal:
-    """Only the shards that hold them are written again. One unknown id stops it all."""
+    """Take runs out, by writing again only the shards that hold them.
+
+    One unknown id stops it before anything is changed.
+    """
     folder = LocalStore(config.output)
     folder.committed()
     with workspace(config) as executor:
         base, ledger = folder.committed(), read_ledger(folder)
-        held = {shard: _runs_in(folder, shard) for shard in base.shards}
-        known = {*base.removed, *ledger.quarantined, *(run for ids in held.values() for run in ids)}
+        runs_by_shard = {shard: _runs_in(folder, shard) for shard in base.shards}
+        known = {
+            *base.removed,
+            *ledger.quarantined,
+            *(run for ids in runs_by_shard.values() for run in ids),
+        }
         _check_known(runs, known, f"{folder.root} has no run")
-        if going := set(runs) - set(base.removed):
-            touched = [shard for shard, ids in held.items() if not going.isdisjoint(ids)]
+        if removing := set(runs) - set(base.removed):
+            touched = [
+                shard for shard, ids in runs_by_shard.items() if not removing.isdisjoint(ids)
+            ]
             progress.expect("write", len(touched), "shards")
             rebuilder, verified = Rebuilder(config, executor), []
             for shard in touched:
-                items, lost = rebuilder.items(shard, without=going)
+                items, lost = rebuilder.items(shard, without=removing)
                 if lost:
                     raise DamageError(
                         f"{shard.tar.path} is damaged, and {listed(each.run for each in lost)} "
@@ -47,18 +56,19 @@ def remove(config: DatasetConfig, runs: Collection[str]) -> Removal:
                 progress.advance("write")
             draft = next_manifest(folder, base, verified, base.layout, touched)
             update = {
-                "metadata": base.metadata.renumbered(_moves(base, held, going)),
-                "removed": sorted({*base.removed, *going}),
+                "metadata": base.metadata.renumbered(_moves(base, runs_by_shard, removing)),
+                "removed": sorted({*base.removed, *removing}),
                 "change": Change(action="remove", removed=_count(base) - _count(draft)),
             }
             commit(folder, draft.model_copy(update=update), derived_files)
         quarantined = {run: each for run, each in ledger.quarantined.items() if run not in runs}
         confirmed = {run: each for run, each in ledger.confirmed.items() if run not in runs}
         write_ledger(folder, Ledger(quarantined=quarantined, confirmed=confirmed))
-        return Removal(**dataset_status(config.output), runs=sorted(going), undone=False)
+        return Removal(**dataset_status(config.output), runs=sorted(removing), undone=False)
 
 
 def allow_again(config: DatasetConfig, runs: Collection[str]) -> Removal:
+    """Let the next ingest take removed runs again."""
     folder = LocalStore(config.output)
     folder.committed()
     with workspace(config):
@@ -90,12 +100,13 @@ def _check_known(runs: Collection[str], known: Collection[str], lacks: str) -> N
 
 
 def _moves(
-    base: Manifest, held: dict[Shard, list[str]], going: set[str]
+    base: Manifest, runs_by_shard: dict[Shard, list[str]], removing: set[str]
 ) -> dict[tuple[str, int], int]:
+    """Return the new position of each sample that stays, by its split and old position."""
     moves: dict[tuple[str, int], int] = {}
     for name, split in base.splits.items():
-        runs = (run for shard in split.shards for run in held[shard])
-        staying = ((name, old) for old, run in enumerate(runs) if run not in going)
+        runs = (run for shard in split.shards for run in runs_by_shard[shard])
+        staying = ((name, old) for old, run in enumerate(runs) if run not in removing)
         moves.update(zip(staying, count()))
     return moves
 

@@ -18,6 +18,7 @@ from simshard.writing.workspace import workspace
 
 
 def repair(config: DatasetConfig) -> Audit:
+    """Audit the dataset, and rebuild each damaged shard whose samples can all be had again."""
     folder = LocalStore(config.output)
     folder.committed()
     with workspace(config) as executor:
@@ -58,7 +59,10 @@ def repair(config: DatasetConfig) -> Audit:
 
 
 def _put_back(folder: LocalStore, old: Shard, new: Shard) -> None:
-    """The same bytes under the same name, which mends older versions and open readers too."""
+    """Move rebuilt files that have the original bytes over the damaged ones.
+
+    They keep their names, which mends older versions and open readers too.
+    """
     for file in set(old.files) & set(new.files):
         target = folder.root / file.path
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""What is left of a damaged shard."""
+"""Finds what is left of a damaged shard."""
 
 import json
 import tarfile
@@ -19,15 +19,17 @@ from simshard.store.shard_writer import IndexEntry
 
 
 class SalvagedSample(NamedTuple):
+    """What is known of one sample of a damaged shard."""
+
     key: str
     run: str
     checksum: str  # of its description, which holds those of its arrays
-    entry: IndexEntry | None  # if its bytes are whole
-    row: Row | None  # if the catalog is
+    entry: IndexEntry | None  # None if its bytes are damaged
+    row: Row | None  # None if the catalog is damaged
 
 
 def salvage(folder: LocalStore, shard: Shard) -> list[SalvagedSample]:
-    """One for each sample, in order."""
+    """Return what is left of each of the shard's samples, in order."""
     rows: list[Row] = []
     entries: list[IndexEntry] = []
     whole: dict[str, IndexEntry] = {}
@@ -64,7 +66,7 @@ def salvage(folder: LocalStore, shard: Shard) -> list[SalvagedSample]:
 
 
 def _scan(file: FileIO) -> list[IndexEntry]:
-    """As much of an index as reading needs, from the tar's own headers, up to any damage."""
+    """Rebuild as much of an index as reading needs from the tar's headers, up to any damage."""
     found: dict[str, tarfile.TarInfo] = {}
     file.seek(0)
     with suppress(tarfile.TarError), tarfile.open(fileobj=file, mode="r:") as tar:

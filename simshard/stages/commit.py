@@ -29,7 +29,10 @@ from simshard.writing.derived_files import derived_files
 def needs_commit(
     folder: LocalStore, base_version: int, plans: list[ShardPlan], verified: list[VerifiedShard]
 ) -> bool:
-    """False if an earlier try got as far as the manifest. That commit is then finished."""
+    """Check that each planned shard was verified, and return whether to commit.
+
+    It returns False if an earlier try got as far as the manifest, after finishing that commit.
+    """
     if [each.plan for each in verified] != plans:
         raise SimshardError("The verified shards are not the planned ones. Nothing was committed.")
     current = folder.current()
@@ -46,7 +49,10 @@ def commit_wave(
     verified: list[VerifiedShard],
     later_waves: Sequence[Sequence[RunBatch]],
 ) -> IngestCounts:
-    """No version is made if neither the samples nor the metadata change."""
+    """Commit a wave's shards and its quarantine, once every run is accounted for.
+
+    No version is made if neither the samples nor the metadata change.
+    """
     folder = LocalStore(config.output)
     if needs_commit(folder, screening.base_version, screening.plans, verified):
         base = folder.current()
@@ -68,7 +74,7 @@ def commit_wave(
 
 
 def dataset_status(output: Path) -> dict[str, Any]:
-    """The fields of a `Standing`."""
+    """Return the fields of a `DatasetStatus`, for the reports that extend it."""
     manifest = LocalStore(output).current()
     return {
         "output": output,
@@ -78,7 +84,7 @@ def dataset_status(output: Path) -> dict[str, Any]:
 
 
 def finish(config: Config, discovery: Discovery, counts: IngestCounts) -> IngestReport:
-    """After the last wave, or in place of any if there is nothing to do."""
+    """End an ingest, after its last wave or in place of any, and return its report."""
     folder = LocalStore(config.output)
     save_settings(folder, origin_of(config), config)
     note_markers(config, discovery, counts)
@@ -87,6 +93,7 @@ def finish(config: Config, discovery: Discovery, counts: IngestCounts) -> Ingest
 
 
 def report(config: Config, counts: IngestCounts) -> IngestReport:
+    """Return an ingest's report, or raise if every run failed and there is no dataset."""
     quarantined = rejections(read_ledger(LocalStore(config.output)).quarantined)
     result = IngestReport(
         **counts.model_dump(), **dataset_status(config.output), quarantined=quarantined

@@ -29,14 +29,16 @@ from simshard.store.state.ledger import Ledger, read_ledger
 
 
 class DiscoveredRuns(TypedDict):
-    runs: list[Run]
-    marked: dict[str, float | None]
+    """The content of a discovery's `runs_file`."""
+
+    runs: list[Run]  # those to be read
+    marked: dict[str, float | None]  # for each of those, the time of its marker
     due: list[str]  # every run that was found, but for those that wait or were removed
 
 
 @dataclass
 class _Survey:
-    """Each run that is there, sorted by what is to become of it."""
+    """Every run that was found, sorted by what is to become of it."""
 
     manifest: Manifest | None
     ledger: Ledger
@@ -47,13 +49,13 @@ class _Survey:
         default_factory=lambda: DiscoveredRuns(runs=[], marked={}, due=[])
     )
     waiting: dict[str, str] = field(default_factory=dict)
-    held: list[Quarantined] = field(default_factory=list)
+    quarantined: list[Quarantined] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     unchanged: list[str] = field(default_factory=list)
 
 
 def find_runs(config: Config) -> list[Entry]:
-    """Where runs are waited for, an empty folder is no mistake."""
+    """List the runs, and raise if there is none, unless runs are waited for."""
     if not (entries := list_runs(config, config.output)) and not config.finished:
         matching = "" if config.pattern == "*" else f' that matches "{config.pattern}"'
         raise SimshardError(f"No run{matching} was found in {config.runs}. Nothing was committed.")
@@ -61,6 +63,7 @@ def find_runs(config: Config) -> list[Entry]:
 
 
 def discover(config: Config) -> Discovery:
+    """Sort the runs by what is to become of them, and write those to be read to a file."""
     folder = LocalStore(config.output)
     # Taken first, so that a marker that comes during the listing is not counted as seen.
     markers = markers_in(config.runs) if config.finished else None
@@ -68,7 +71,11 @@ def discover(config: Config) -> Discovery:
     runs_file = folder.staging / "runs.json"
     folder.write(runs_file, to_json(survey.pending))
 
-    outstanding = {*survey.pending["marked"], *survey.waiting, *(each.run for each in survey.held)}
+    outstanding = {
+        *survey.pending["marked"],
+        *survey.waiting,
+        *(each.run for each in survey.quarantined),
+    }
     settled, source = {*survey.unchanged, *survey.removed}, printable(str(config.runs))
     manifest = survey.manifest
     return Discovery(
@@ -78,8 +85,8 @@ def discover(config: Config) -> Discovery:
         runs_file=runs_file,
         forgotten=[
             run
-            for run, held in survey.ledger.quarantined.items()
-            if run in settled or (run not in outstanding and held.source == source)
+            for run, quarantined in survey.ledger.quarantined.items()
+            if run in settled or (run not in outstanding and quarantined.source == source)
         ],
         metadata_changed=manifest is not None
         and manifest.metadata != metadata_for(config, manifest, survey.stored),
@@ -90,10 +97,10 @@ def discover(config: Config) -> Discovery:
 
 
 def preview(config: Config) -> Preview:
-    """Writes nothing, and takes no lock."""
+    """Say what an ingest would do. It writes nothing, and takes no lock."""
     survey = _survey(config)
     sound = [run["id"] for run in survey.pending["runs"] if not run["problem"]]
-    failing = {each.run: each.reason for each in survey.held}
+    failing = {each.run: each.reason for each in survey.quarantined}
     failing |= {run["id"]: run["problem"] for run in survey.pending["runs"] if run["problem"]}
     return Preview(
         add=[run for run in sound if run not in survey.stored],
@@ -129,7 +136,7 @@ def _survey(config: Config) -> _Survey:
             survey.removed.append(entry.id)
             continue
         run = as_run(entry, joined.values.get(entry.id, {}), joined.problems.get(entry.id))
-        old, held = stored.get(entry.id, {}), ledger.quarantined.get(entry.id)
+        old, quarantined = stored.get(entry.id, {}), ledger.quarantined.get(entry.id)
         known = ledger.confirmed.get(entry.id) or old.get("source")
         # A stored run keeps its parameters when its row is taken out of the table.
         if known and run["fingerprint"] in (known["fingerprint"], files_mark(known["fingerprint"])):
@@ -137,10 +144,14 @@ def _survey(config: Config) -> _Survey:
             survey.unchanged.append(entry.id)
         elif known and old["origin"] in survey.origins and is_being_cleaned(run, known):
             cleaned.append(entry.id)
-        elif held and _would_fail_again(held, run, settings) and held.copy_of in contents:
-            survey.held.append(held)
+        elif (
+            quarantined
+            and _would_fail_again(quarantined, run, settings)
+            and quarantined.copy_of in contents
+        ):
+            survey.quarantined.append(quarantined)
         else:
-            _take_if_finished(survey, config, run, known, held)
+            _take_if_finished(survey, config, run, known, quarantined)
     excused = removed | survey.waiting.keys()
     survey.pending["due"] = [entry.id for entry in entries if entry.id not in excused]
     if cleaned:
@@ -161,8 +172,9 @@ def _survey(config: Config) -> _Survey:
     return survey
 
 
-def _would_fail_again(held: Quarantined, run: Run, settings: str) -> bool:
-    return held.accepted and (held.fingerprint, held.settings) == (run["fingerprint"], settings)
+def _would_fail_again(quarantined: Quarantined, run: Run, settings: str) -> bool:
+    is_same = quarantined.fingerprint == run["fingerprint"] and quarantined.settings == settings
+    return quarantined.accepted and is_same
 
 
 def _take_if_finished(
@@ -170,13 +182,14 @@ def _take_if_finished(
     config: Config,
     run: Run,
     known: RunFingerprint | None,
-    held: Quarantined | None,
+    quarantined: Quarantined | None,
 ) -> None:
+    """Add a new or changed run to the pending runs, or to those that wait."""
     rules = config.finished
     marked, used = marked_at(run, rules or Finished()), known["marked"] if known else None
     # If only its row or the checks have changed, its files were finished before.
-    earlier = [each for each in (known and known["fingerprint"], held and held.fingerprint) if each]
-    read_before = files_mark(run["fingerprint"]) in map(files_mark, earlier)
+    earlier = [known and known["fingerprint"], quarantined and quarantined.fingerprint]
+    read_before = files_mark(run["fingerprint"]) in [files_mark(each) for each in earlier if each]
     if rules and not read_before and (why := why_waiting(run, rules, marked, used)):
         survey.waiting[run["id"]] = why
     else:

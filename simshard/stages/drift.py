@@ -11,7 +11,11 @@ _MAX_SHOWN = 20
 
 
 def find_drift(splits: Mapping[str, SplitManifest], rows: Iterable[Row]) -> list[str]:
-    """By split, since a test split may withhold fields. An empty one goes by its first sample."""
+    """Describe the fields of new samples that are new, missing or of another dtype.
+
+    It goes by split, since a test split may withhold fields. An empty split goes by its first
+    sample.
+    """
     known: dict[str, dict[str, list[str]]] = {}
     always: dict[str, set[str]] = {}
     for name, split in splits.items():

@@ -1,4 +1,4 @@
-"""Whether a run has finished."""
+"""Decides whether a run has finished, from its markers and the times of its files."""
 
 import os
 import time
@@ -20,7 +20,7 @@ _GRACE_SECONDS = 60
 
 
 def marked_at(run: Run, rules: Finished) -> float | None:
-    """The time of its newest marker."""
+    """Return the time of the run's newest marker, or None if it has none."""
     path = Path(run["path"])
     markers = [path.parent / (name + MARKER_SUFFIX) for name in (path.name, run["id"])]
     times = []
@@ -31,7 +31,10 @@ def marked_at(run: Run, rules: Finished) -> float | None:
 
 
 def is_being_cleaned(run: Run, known: RunFingerprint) -> bool:
-    """Scratch disks are purged file by file, and what is left may read as a shorter run."""
+    """Return whether a stored run has only lost files since it was read.
+
+    Scratch disks are purged file by file, and what is left may read as a shorter run.
+    """
     several_files = (
         run["others"] or Path(run["path"]).is_dir() or run["modified"] == known["modified"]
     )
@@ -43,8 +46,11 @@ def is_being_cleaned(run: Run, known: RunFingerprint) -> bool:
 
 
 def why_waiting(run: Run, rules: Finished, marked: float | None, used: float | None) -> str | None:
-    """`used` is the time of the marker under which its stored sample was taken. That marker says
-    nothing of a later change, which is the simulation running again."""
+    """Say why the run does not count as finished, or return None if it does.
+
+    `used` is the time of the marker under which its stored sample was taken. That marker says
+    nothing of a later change, which is the simulation running again.
+    """
     if marked is not None:
         grace = _GRACE_SECONDS if used is None or marked > used else 0
         if run["modified"] <= marked + grace:
@@ -62,7 +68,7 @@ def why_waiting(run: Run, rules: Finished, marked: float | None, used: float | N
 
 
 def markers_in(runs: Path) -> str:
-    """A checksum that changes whenever a run is marked."""
+    """Return a checksum of the folder's markers, which changes whenever a run is marked."""
     markers = []
     with suppress(OSError), os.scandir(runs) as entries:
         for entry in (each for each in entries if each.name.endswith(MARKER_SUFFIX)):
@@ -72,11 +78,11 @@ def markers_in(runs: Path) -> str:
 
 
 def markers_seen(config: Config) -> Path:
-    """Holds `markers_in` as of the last ingest that dealt with every marked run."""
+    """Return the file with `markers_in` as of the last ingest that took every marked run."""
     return LocalStore(config.output).private / f"markers-{origin_of(config)[:16]}"
 
 
 def note_markers(config: Config, discovery: Discovery, counts: IngestCounts) -> None:
-    """Not if a run changed while it was read, and so has yet to be taken."""
+    """Record the markers as seen, unless a run changed while it was read and still waits."""
     if discovery.markers and counts.waiting == discovery.waiting:
         LocalStore(config.output).write(markers_seen(config), discovery.markers.encode())

@@ -33,12 +33,16 @@ from simshard.writing.parts import PreparedSample, StagedSample, prepare, writin
 
 
 class Generated(TypedDict):
+    """A run that was read into a part."""
+
     run: Run
     staged: StagedSample
     summary: Summary
 
 
 class Failure(TypedDict):
+    """A run that cannot be stored, and why."""
+
     run: Run
     reason: str
     lasting: bool  # whether the same files would fail again
@@ -48,6 +52,8 @@ Outcome = tuple[PreparedSample, Summary] | Failure
 
 
 class PartNotes(TypedDict):
+    """What became of each run of a batch. It is saved as JSON beside the part."""
+
     xxh3: str
     generated: list[Generated]
     failures: list[Failure]
@@ -55,13 +61,17 @@ class PartNotes(TypedDict):
 
 
 def read_notes(batch: RunBatch) -> PartNotes:
+    """Read the notes of a batch that has been generated."""
     notes: PartNotes = json.loads(batch.file(".notes").read_bytes())
     return notes
 
 
 def generate(config: Config, batch: RunBatch, executor: Executor, last_try: bool) -> Part:
-    """A run that fails becomes a failure in the part's notes, and the batch goes on. A transient
-    error is raised for the caller to retry, until the `last_try`."""
+    """Read a batch's runs into a part, unless an earlier try left a whole one.
+
+    A run that fails becomes a failure in the part's notes, and the batch goes on. A transient error
+    is raised for the caller to retry, until the `last_try`.
+    """
     notes = _finished(batch)
     if notes is None:
         notes = _build_despite_crashes(config, batch, executor, last_try)
@@ -73,27 +83,29 @@ def generate(config: Config, batch: RunBatch, executor: Executor, last_try: bool
 def _build_despite_crashes(
     config: Config, batch: RunBatch, executor: Executor, last_try: bool
 ) -> PartNotes:
+    """Build the part again and again, without the runs that hang or kill a worker."""
     suspects: set[str] = set()
-    guilty: dict[str, tuple[str, bool]] = {}
+    culprits: dict[str, tuple[str, bool]] = {}
     marker = batch.file(".reading")
     while True:
         marker.write_bytes(b"")
         try:
             watch = Watch(marker, config.read_timeout)
-            return executor.run(_build, config, batch, guilty, last_try, watch=watch)
+            return executor.run(_build, config, batch, culprits, last_try, watch=watch)
         except WorkerLostError as error:
             if not (run := marker.read_bytes().decode()):
                 raise
             if isinstance(error, WorkerStuckError):
-                guilty[run] = f"while reading it, {error}. Check it, or raise read_timeout.", True
+                culprits[run] = f"while reading it, {error}. Check it, or raise read_timeout.", True
             # Once may be the machine's doing. Twice is the run's.
             elif run in suspects:
                 reason = f"while reading it, {error}, twice. Check its files."
-                guilty[run] = reason, isinstance(error, WorkerCrashedError)
+                culprits[run] = reason, isinstance(error, WorkerCrashedError)
             suspects.add(run)
 
 
 def _finished(batch: RunBatch) -> PartNotes | None:
+    """Return the notes of the batch's part if it can be reused, and otherwise None."""
     with suppress(FileNotFoundError, ValueError):
         notes = read_notes(batch)
         lasting = all(failure["lasting"] for failure in notes["failures"])
@@ -103,8 +115,9 @@ def _finished(batch: RunBatch) -> PartNotes | None:
 
 
 def _build(
-    config: Config, batch: RunBatch, guilty: dict[str, tuple[str, bool]], last_try: bool
+    config: Config, batch: RunBatch, culprits: dict[str, tuple[str, bool]], last_try: bool
 ) -> PartNotes:
+    """Read and encode the runs, in a worker. The `.reading` file names the one in progress."""
     runs: list[Run] = json.loads(batch.file(".runs").read_bytes())
     load = loader(config, runs[0])
     notes = PartNotes(xxh3="", generated=[], failures=[], changed=[])
@@ -114,8 +127,8 @@ def _build(
                 notes["failures"].append(Failure(run=run, reason=run["problem"], lasting=True))
                 continue
             batch.file(".reading").write_bytes(run["id"].encode())
-            if run["id"] in guilty:
-                reason, lasting = guilty[run["id"]]
+            if run["id"] in culprits:
+                reason, lasting = culprits[run["id"]]
                 outcome: Outcome = Failure(run=run, reason=reason, lasting=lasting)
             else:
                 outcome = _attempt(load, run, config, last_try)
@@ -159,5 +172,5 @@ def _failure(run: Run, error: BaseException, config: Config) -> Failure:
         where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
         reason = f"it cannot be read: {reason}{where}"
     # The system's refusals can end with no change to the files.
-    passing = is_transient(error) or isinstance(error, MemoryError | PermissionError)
-    return Failure(run=run, reason=printable(reason) + ".", lasting=not passing)
+    may_pass = is_transient(error) or isinstance(error, MemoryError | PermissionError)
+    return Failure(run=run, reason=printable(reason) + ".", lasting=not may_pass)

@@ -43,7 +43,11 @@ _MAX_NOTES = 20
 def screen(
     config: Config, discovery: Discovery, parts: list[Part], before: IngestCounts
 ) -> Screening:
-    """Screen one wave. `before` is the tally of the ingest's earlier waves."""
+    """Check one wave's samples, and plan its shards.
+
+    `before` has the counts of the ingest's earlier waves. If too many runs have failed, it raises
+    an `IngestRefusedError`.
+    """
     folder = LocalStore(config.output)
     base, old = folder.current(), read_ledger(folder)
     stored = stored_runs(folder, base)
@@ -82,7 +86,7 @@ def screen(
         replaced=replaced,
         drift=find_drift(base.splits if base else {}, map(_row, passed.values())),
     )
-    news = {run: held for run, held in quarantined.items() if _is_news(held, old)}
+    news = {run: entry for run, entry in quarantined.items() if _is_news(entry, old)}
     counts = IngestCounts(
         added=before.added + change.added,
         replaced=before.replaced + replaced,
@@ -94,7 +98,7 @@ def screen(
         warnings=list(dict.fromkeys([*before.warnings, *warnings, *_readers_notes(passed)])),
     )
     cleared = {*discovery.forgotten, *generated}
-    kept = {run: held for run, held in old.quarantined.items() if run not in cleared}
+    kept = {run: entry for run, entry in old.quarantined.items() if run not in cleared}
     confirmed = {run: mark for run, mark in old.confirmed.items() if run not in passed}
     ledger = Ledger(quarantined=kept | quarantined, confirmed=confirmed | unchanged)
 
@@ -123,7 +127,7 @@ def _row(generated: Generated) -> Row:
 
 
 def _readers_notes(passed: Mapping[str, Generated]) -> list[str]:
-    """Each once, with the runs that it is about."""
+    """List each of the readers' notes once, with the runs that it is about."""
     runs: dict[str, list[str]] = {}
     for run, each in passed.items():
         for note in each["summary"]["notes"]:
@@ -135,7 +139,7 @@ def _readers_notes(passed: Mapping[str, Generated]) -> list[str]:
 def _check(
     config: Config, candidates: Mapping[str, Generated], stored: StoredRuns, origins: set[str]
 ) -> dict[str, str]:
-    """Complete each candidate's row, and give the reasons of those that fail."""
+    """Give each candidate's row its origin and split, and return the reasons of those that fail."""
     reasons = {}
     groups, origin = Groups(config.splits, stored.values()), origin_of(config)
     for run, each in candidates.items():
@@ -162,17 +166,18 @@ def _check(
 def _duplicates(
     candidates: Mapping[str, Generated], stored: StoredRuns, failed: Mapping[str, str]
 ) -> dict[str, str]:
+    """Return the reason for each candidate that has the content of another sample."""
     duplicates: dict[str, str] = {}
     while True:
-        standing = {
+        remaining = {
             run: each
             for run, each in candidates.items()
             if run not in failed and run not in duplicates
         }
         # Stored runs go first, so that a new copy never pushes out its original.
-        ordered = sorted(standing, key=lambda run: run not in stored)
-        staying = [row for run, row in stored.items() if run not in standing]
-        found = check_duplicates(staying, [_row(standing[run]) for run in ordered])
+        ordered = sorted(remaining, key=lambda run: run not in stored)
+        staying = [row for run, row in stored.items() if run not in remaining]
+        found = check_duplicates(staying, [_row(remaining[run]) for run in ordered])
         duplicates |= found
         # A refused replacement leaves its old sample, which may have a copy among the others.
         if not found.keys() & stored.keys():
@@ -198,10 +203,10 @@ def _quarantine(
     return quarantined
 
 
-def _is_news(held: Quarantined, old: Ledger) -> bool:
-    """A run that was already in quarantine, with these files, says nothing about this ingest."""
-    earlier = old.quarantined.get(held.run)
-    return not (earlier and earlier.accepted and earlier.fingerprint == held.fingerprint)
+def _is_news(entry: Quarantined, old: Ledger) -> bool:
+    """Return False for a run that was already in quarantine with these files."""
+    earlier = old.quarantined.get(entry.run)
+    return not (earlier and earlier.accepted and earlier.fingerprint == entry.fingerprint)
 
 
 def _refuse(
@@ -212,12 +217,15 @@ def _refuse(
     before: IngestCounts,
     holds_back: bool,
 ) -> IngestRefusedError:
-    """Record the reasons. If good runs were held back, these failures count again next time:
-    otherwise running the same command twice would get past the limit."""
+    """Record the failures, and return the error that stops the ingest.
+
+    If good runs were held back, these failures count again next time: otherwise running the same
+    command twice would get past the limit.
+    """
     folder = LocalStore(config.output)
     recorded = {
-        run: held.model_copy(update={"accepted": not (holds_back and _is_news(held, old))})
-        for run, held in quarantined.items()
+        run: entry.model_copy(update={"accepted": not (holds_back and _is_news(entry, old))})
+        for run, entry in quarantined.items()
     }
     write_ledger(folder, old.model_copy(update={"quarantined": old.quarantined | recorded}))
     # The fix may be in a package that the reader imports, which a part's name does not cover.

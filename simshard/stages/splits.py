@@ -1,4 +1,4 @@
-"""Which split a run belongs to."""
+"""Decides which split a run belongs to."""
 
 import json
 from collections import defaultdict
@@ -15,7 +15,10 @@ from simshard.sources.naming import parameter_name
 
 
 def split_by_hash(key: str, rule: Splits) -> str:
-    """The same on every machine and in every release, whatever other runs there are."""
+    """Choose a split by the hash of a run's id or group.
+
+    The choice is the same on every machine and in every release, whatever other runs there are.
+    """
     point = int(checksum_of_json([rule.seed, key])[:13], 16) / 16**13
     point *= sum(rule.fractions.values())
     *others, last = sorted(rule.fractions)
@@ -39,13 +42,15 @@ class Groups:
         return json.loads(row["parameters"]).get(self._column)
 
     def splits_of(self, row: Mapping[str, Any]) -> set[str]:
+        """Return the splits that already hold a run of this row's group."""
         return set() if (key := self._key(row)) is None else self._splits[key]
 
 
 def assign_split(run: Run, rule: Splits | None, stored_in: str | None, of_group: set[str]) -> str:
-    """`of_group` are the splits that hold the run's group already.
+    """Return the run's split, or raise a `SampleError` if the rules contradict the dataset.
 
-    A stored run never moves, since models may have been trained on it.
+    `of_group` are the splits that hold the run's group already. A stored run never moves, since
+    models may have been trained on it.
     """
     group = _label(run, rule.group) if rule and rule.group else None
     if rule and rule.column:

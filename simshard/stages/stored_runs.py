@@ -18,12 +18,13 @@ _COLUMNS = ["run", "split", "position", "origin", "source", "checksum", "content
 
 
 def stored_runs(folder: LocalStore, manifest: Manifest | None) -> StoredRuns:
-    """By run id, the short columns of its catalog row."""
+    """Return the short columns of each stored run's catalog row, by run id."""
     rows = read_catalog(folder, manifest.shards, _COLUMNS).to_pylist() if manifest else []
     return {row["run"]: row for row in rows}
 
 
 def metadata_for(config: Config, base: Manifest | None, stored: StoredRuns) -> Metadata:
+    """Return the next version's infos and problem definitions."""
     metadata = base.metadata if base else Metadata()
     if is_plaid_dataset(config.runs):
         positions = {run: row["position"] for run, row in stored.items()}
@@ -37,6 +38,7 @@ def metadata_for(config: Config, base: Manifest | None, stored: StoredRuns) -> M
 
 
 def source_of(run: Run, marked: float | None) -> RunFingerprint:
+    """Return what the catalog records of a run's files."""
     return RunFingerprint(
         fingerprint=run["fingerprint"],
         nbytes=run["nbytes"],
@@ -46,12 +48,12 @@ def source_of(run: Run, marked: float | None) -> RunFingerprint:
 
 
 def origin_of(config: Config) -> str:
-    """Tells one folder of runs from another, without publishing its path."""
+    """Return a checksum that tells folders of runs apart, without publishing their paths."""
     return checksum_of_json(str(config.runs))
 
 
 def settings_checksum(config: Config) -> str:
-    """Changes with whatever could let a quarantined run pass."""
+    """Return a checksum of every setting that could let a quarantined run pass."""
     checks = config.checks.model_dump(exclude={"max_failed_share"})
     splits = config.splits and config.splits.model_dump()
     return checksum_of_json([reader_checksum(config), config.read_timeout, checks, splits])

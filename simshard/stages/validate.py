@@ -39,26 +39,32 @@ def validate(config: Config, discovery: Discovery, executor: Executor) -> list[l
 
 
 class RunBatcher:
+    """Groups runs into batches, each of which one worker reads into one part."""
+
     def __init__(self, config: Config, parts: Path) -> None:
         self._parts = parts
         self._folder = LocalStore(config.output)
-        self._most_bytes = config.shard_size
+        self._max_bytes = config.shard_size
         encoding = config.model_dump(include=set(Encoding.model_fields))
         self._made_by = [reader_checksum(config), encoding, config.read_timeout]
 
     def batches(self, runs: list[Run], workers: int) -> list[RunBatch]:
-        """Those that were finished before a crash stay as they are, also if runs have arrived
-        since, or the number of workers has changed."""
+        """Group the runs so that every worker gets several batches.
+
+        Batches that were finished before a crash stay as they are, also if runs have arrived since,
+        or the number of workers has changed.
+        """
         left = {run["id"]: run for run in runs}
         groups = []
         for group in self._finished():
             if all(left.get(run["id"]) == run for run in group):
                 groups.append([left.pop(run["id"]) for run in group])
-        most = math.ceil(len(runs) / (_BATCHES_PER_WORKER * workers))
-        groups += _cut(list(left.values()), self._most_bytes, most)
+        max_runs = math.ceil(len(runs) / (_BATCHES_PER_WORKER * workers))
+        groups += _cut(list(left.values()), self._max_bytes, max_runs)
         return list(map(self._batch, groups))
 
     def _finished(self) -> Iterator[list[Run]]:
+        """Yield the runs of each part that an earlier ingest finished with these settings."""
         for notes in sorted(self._parts.glob("*.notes")):
             with suppress(FileNotFoundError, ValueError):
                 runs = json.loads(notes.with_suffix(".runs").read_bytes())
@@ -76,11 +82,11 @@ class RunBatcher:
         return batch
 
 
-def _cut(runs: list[Run], most_bytes: int, most_runs: int) -> Iterator[list[Run]]:
+def _cut(runs: list[Run], max_bytes: int, max_runs: int) -> Iterator[list[Run]]:
     group: list[Run] = []
     nbytes = 0
     for run in runs:
-        if group and (nbytes + run["nbytes"] > most_bytes or len(group) == most_runs):
+        if group and (nbytes + run["nbytes"] > max_bytes or len(group) == max_runs):
             yield group
             group, nbytes = [], 0
         group.append(run)

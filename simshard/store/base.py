@@ -1,4 +1,4 @@
-"""Wherever a dataset's files are, and checked reads of them."""
+"""The base class of local and remote stores, and the bytes of `manifest.json`."""
 
 import json
 from abc import ABC, abstractmethod
@@ -24,11 +24,14 @@ _MIN_BYTES_IN_TAR, _MIN_BYTES_IN_INDEX = 1024, 100
 
 
 class Store(ABC):
+    """A place that holds a dataset's files."""
+
     @abstractmethod
     def open(self, file: StoredFile) -> RawIOBase:
-        """A seekable file, or a `DamageError` if it is missing."""
+        """Open a file for reading at any offset, or raise a `DamageError` if it is missing."""
 
     def read(self, file: StoredFile) -> bytes:
+        """Read a whole file, and check it against its checksum."""
         with self.open(file) as opened:
             data = opened.readall()
         if checksum(data) != file.xxh3:
@@ -36,6 +39,7 @@ class Store(ABC):
         return data
 
     def index(self, shard: Shard) -> list[IndexEntry]:
+        """Read a shard's index, which has an entry for each of its samples."""
         entries: list[IndexEntry] = json.loads(self.read(shard.index))["samples"]
         if len(entries) != shard.num_samples:
             raise DamageError(
@@ -46,7 +50,7 @@ class Store(ABC):
 
 
 def manifest_bytes(manifest: Manifest) -> bytes:
-    """Its last key is the checksum of what comes before that key."""
+    """Encode a manifest. Its last key is the checksum of what comes before that key."""
     body = manifest.model_dump_json().encode().removesuffix(b"}")
     return _sealed(body) + b"\n"
 
@@ -56,7 +60,10 @@ def _sealed(body: bytes) -> bytes:
 
 
 def parse_manifest(data: bytes, name: str, expected: bool) -> Manifest:
-    """Somebody else's file is damage only where ours is `expected`."""
+    """Parse and check a manifest. `name` is the file's name in errors.
+
+    Another program's file is damage where one of ours is `expected`, and otherwise a usage error.
+    """
     try:
         document = json.loads(data)
     except ValueError as error:
@@ -91,6 +98,6 @@ def _absurd_claims(manifest: Manifest) -> Iterator[str]:
         for file in shard.files:
             if file.size > (_MAX_TAR_BYTES if file is shard.tar else _MAX_TABLE_BYTES):
                 yield f"{file.size:,} bytes for {file.path}"
-        for file, least in ((shard.tar, _MIN_BYTES_IN_TAR), (shard.index, _MIN_BYTES_IN_INDEX)):
-            if shard.num_samples * least > file.size:
+        for file, minimum in ((shard.tar, _MIN_BYTES_IN_TAR), (shard.index, _MIN_BYTES_IN_INDEX)):
+            if shard.num_samples * minimum > file.size:
                 yield f"{shard.num_samples:,} samples in the {file.size:,} bytes of {file.path}"

@@ -10,7 +10,7 @@ from simshard.codec.checksums import CHUNK, checksum_of_next
 
 
 def chunks(file: BinaryIO, offset: int, size: int) -> Iterator[bytes]:
-    """A range of `file`, in pieces. It ends early where the file does."""
+    """Yield a range of `file` in chunks. It ends early where the file does."""
     file.seek(offset)
     while size and (piece := file.read(min(size, CHUNK))):
         size -= len(piece)
@@ -18,11 +18,13 @@ def chunks(file: BinaryIO, offset: int, size: int) -> Iterator[bytes]:
 
 
 def checksum_of_range(file: BinaryIO, offset: int, size: int) -> str:
+    """Return the checksum of a range of an open file."""
     file.seek(offset)
     return checksum_of_next(file, size)
 
 
 def checksum_of_file(path: Path) -> str:
+    """Return the checksum of a whole file."""
     with path.open("rb") as file:
         return checksum_of_range(file, 0, path.stat().st_size)
 
@@ -37,15 +39,20 @@ def sync(path: Path) -> None:
 
 
 def forget_cached(descriptor: int, offset: int = 0, size: int = 0) -> None:
-    """Where the system allows it: start writing what the disk lacks of a file's range, and drop
-    the rest from memory, so that the next read comes from the disk."""
+    """Drop a file's range from the page cache, so that the next read comes from the disk.
+
+    What the disk still lacks is not dropped, but starts to be written. Without `posix_fadvise`, as
+    on macOS, this does nothing.
+    """
     if hasattr(os, "posix_fadvise"):
         os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_DONTNEED)
 
 
 def write_atomically(path: Path, data: bytes, scratch: Path) -> None:
-    """Replace `path` durably. `scratch` takes the temporary file, so a crash leaves none behind
-    in the dataset proper."""
+    """Replace `path` in one step, and sync it.
+
+    `scratch` takes the temporary file, so a crash leaves none behind among the dataset's files.
+    """
     scratch.mkdir(parents=True, exist_ok=True)
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = scratch / f"{uuid4().hex}.tmp"

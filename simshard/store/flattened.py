@@ -27,6 +27,7 @@ Values = dict[str, Array | None]
 
 
 def is_flattened(folder: Path) -> bool:
+    """Return whether the folder is such a dataset, and not one that simshard wrote."""
     infos = folder / "infos.yaml"
     return (
         not any((folder / ours).exists() for ours in (MANIFEST, "index", ".simshard"))
@@ -36,6 +37,7 @@ def is_flattened(folder: Path) -> bool:
 
 
 def flattened_splits(folder: Path) -> dict[str, "FlattenedSplit"]:
+    """Open each split of such a dataset, by name."""
     types = read_yaml(folder / "cgns_types.yaml")
     try:
         counts = read_yaml(folder / "infos.yaml")["num_samples"].items()
@@ -45,6 +47,8 @@ def flattened_splits(folder: Path) -> dict[str, "FlattenedSplit"]:
 
 
 class FlattenedSplit:
+    """One split of such a dataset. Its tar is scanned when the first sample is read."""
+
     def __init__(self, folder: Path, name: str, num_samples: int, types: dict[str, str]) -> None:
         if not 0 <= num_samples <= MAX_SAMPLES:
             raise ValueError(f"it claims {num_samples:,} samples in {name}")
@@ -57,6 +61,7 @@ class FlattenedSplit:
         self._paths = {path.replace("/", "__") + ".npy": path for path in paths}
 
     def trees(self, position: int) -> dict[float, Node]:
+        """Read one sample, as a CGNS tree for each time."""
         key = sample_key(position)
         try:
             if self._members and key not in self._members:
@@ -75,15 +80,15 @@ class FlattenedSplit:
 
     @cached_property
     def _members(self) -> dict[str, list[tuple[str, int, int]]]:
-        """From the headers alone."""
+        """Scan the headers for each sample's members, as (path, offset, size) by key."""
         members: dict[str, list[tuple[str, int, int]]] = {}
         with self._tar.open("rb") as file, tarfile.open(fileobj=file, mode="r:") as tar:
             for member in filter(tarfile.TarInfo.isfile, tar):
                 key, _, name = member.name.partition(".")
                 if name not in self._paths:
                     raise ValueError(f"cgns_types.yaml has no feature for {member.name}")
-                place = (self._paths[name], member.offset_data, member.size)
-                members.setdefault(key, []).append(place)
+                found = (self._paths[name], member.offset_data, member.size)
+                members.setdefault(key, []).append(found)
             # tarfile ends without a word at a cut or damaged header.
             file.seek(tar.offset)
             if file.read(len(TRAILER)) != TRAILER:

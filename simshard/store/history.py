@@ -1,4 +1,4 @@
-"""The versions that a dataset keeps, and letting old ones go."""
+"""Lists a dataset's versions, and prunes the old ones."""
 
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
@@ -12,6 +12,8 @@ from simshard.store.locks import try_lock
 
 
 class Version(Record):
+    """One version, as `simshard log` shows it."""
+
     version: int
     created: str
     change: Change
@@ -23,14 +25,17 @@ def _read(folder: LocalStore, current: Manifest, version: int) -> Manifest:
 
 
 def list_versions(folder: LocalStore, current: Manifest) -> list[Version]:
-    """Newest first."""
+    """List the versions that can be opened, newest first."""
     manifests = (_read(folder, current, each) for each in reversed(folder.history(current)))
     return [Version.model_validate(each, from_attributes=True) for each in manifests]
 
 
 def prune(folder: LocalStore, current: Manifest, retention: Retention) -> Pruned:
-    """For the writer. Versions go oldest first, and then the files that none names any more, so
-    every version that is left can be opened, wherever this stops."""
+    """Delete the versions that `retention` does not keep. The caller holds the writer's lock.
+
+    Versions go oldest first, and then the files that none names any more, so every version that is
+    left can be opened, wherever this stops.
+    """
     history = folder.history(current)
     cutoff = datetime.now(UTC) - timedelta(days=retention.days)
     pruned, in_use, nbytes = [], None, 0
@@ -39,14 +44,14 @@ def prune(folder: LocalStore, current: Manifest, retention: Retention) -> Pruned
         if datetime.fromisoformat(_read(folder, current, successor).created) > cutoff:
             break
         file = folder.version_file(version)
-        if (held := try_lock(file)) is None:
+        if (lock := try_lock(file)) is None:
             in_use = version
             break
         try:
             nbytes += file.stat().st_size
             file.unlink()
         finally:
-            held.release()
+            lock.release()
         pruned.append(version)
     sync(folder.version_file(current.version).parent)
 

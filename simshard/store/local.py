@@ -1,4 +1,4 @@
-"""A dataset's folder: where things are."""
+"""A dataset in a local folder: where each file is, and which versions there are."""
 
 from contextlib import suppress
 from io import FileIO
@@ -16,6 +16,8 @@ from simshard.store.names import is_single_tar
 
 
 class LocalStore(Store):
+    """A dataset's folder. Making one touches nothing on the disk."""
+
     def __init__(self, root: str | PathLike[str]) -> None:
         self.root = Path(root).expanduser().absolute()
         self.private = self.root / ".simshard"
@@ -37,8 +39,11 @@ class LocalStore(Store):
             self._pin(version)
 
     def _pin(self, version: int) -> None:
-        """Pruning stops at the first locked version, so the one before will do where a commit has
-        yet to write this one's file."""
+        """Keep a version from being pruned, with a shared lock on its file.
+
+        Pruning stops at the first locked version, so the one before will do where a commit has yet
+        to write this one's file.
+        """
         self._pins[version] = None
         for each in (version, version - 1):
             # A file system without locks can still be read.
@@ -47,20 +52,22 @@ class LocalStore(Store):
                 return
 
     def including_staged(self) -> "LocalStore":
-        """The writer's view, which also finds the files of the version that is being staged."""
+        """Return the writer's view, which also finds the files that are staged."""
         view = LocalStore(self.root)
         view._staged_first = True
         return view
 
     def version_file(self, version: int) -> Path:
+        """Return the path of a version's copy of its manifest."""
         return self.root / "versions" / f"{version:06d}.json"
 
     def versions(self) -> list[int]:
+        """List the versions that have a file in `versions/`, oldest first."""
         files = (self.root / "versions").glob("*.json")
         return sorted(int(file.stem) for file in files if file.stem.isdecimal())
 
     def current(self) -> Manifest | None:
-        """The current version, or None if none was ever committed."""
+        """Return the current version's manifest, or None if none was ever committed."""
         # Listed first, since a writer at work makes the manifest before the version's own file.
         kept = self.versions()
         if (self.root / MANIFEST).is_file():
@@ -78,7 +85,7 @@ class LocalStore(Store):
         return None
 
     def committed(self) -> Manifest:
-        """The current version, for a writer."""
+        """Return the current version's manifest, or raise if this is not a dataset."""
         current = self.current()
         if current is None:
             why = f"it has no {MANIFEST}" if self.root.is_dir() else "there is no such folder"
@@ -90,7 +97,7 @@ class LocalStore(Store):
         return current
 
     def manifest(self, version: int | None = None) -> Manifest:
-        """A version to read, which is not pruned while this object lives."""
+        """Return a version's manifest, and keep it from pruning while this object lives."""
         current = self.committed()
         if version is None or version == current.version:
             self._pin(current.version)
@@ -102,18 +109,20 @@ class LocalStore(Store):
         return self.parse(self.version_file(version))
 
     def history(self, current: Manifest) -> list[int]:
-        """The versions that can be opened, oldest first."""
+        """List the versions that can be opened, oldest first."""
         older = (v for v in self.versions() if current.oldest_version <= v < current.version)
         return [*older, current.version]
 
     def parse(self, path: Path) -> Manifest:
+        """Read and check one of this dataset's manifest files."""
         return parse_manifest(path.read_bytes(), str(path), expected=bool(self.versions()))
 
     def incoming_file(self, file: StoredFile) -> Path:
-        """Where a single tar waits, during a commit, for its name to be free."""
+        """Return where a single tar waits, during a commit, for its name to be free."""
         return self.incoming / f"{file.xxh3}-{Path(file.path).name}"
 
     def retired_file(self, file: StoredFile) -> Path:
+        """Return where a file is kept once only older versions name it."""
         return self.retired / (f"data/{file.xxh3}.tar" if is_single_tar(file.path) else file.path)
 
     def open(self, file: StoredFile) -> FileIO:
@@ -125,19 +134,20 @@ class LocalStore(Store):
                 return FileIO(f"{self.root}/{file.path}")
         # In the order in which commits move a file, so that a reader cannot miss one on the move.
         home, retired = self.root / file.path, self.retired_file(file)
-        places = [
+        candidates = [
             *([self.staged / file.path] if self._staged_first else []),
             *([self.incoming_file(file)] if single else []),
             *(home, retired, home),
         ]
-        for place in places:
+        for path in candidates:
             with suppress(FileNotFoundError):
-                opened = FileIO(place)
+                opened = FileIO(path)
                 # The name may have passed to a later version's tar.
-                if not (single and place == home and retired.exists()):
+                if not (single and path == home and retired.exists()):
                     return opened
                 opened.close()
         raise DamageError(f"{file.path} is missing")
 
     def write(self, path: Path, data: bytes) -> None:
+        """Replace a file of this dataset in one step, and sync it."""
         write_atomically(path, data, self.staging)

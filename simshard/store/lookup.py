@@ -1,4 +1,4 @@
-"""From a position in a split to its sample's bytes, through the shards' indexes."""
+"""Finds the sample at a position of a split, through the shards' indexes."""
 
 import mmap
 import os
@@ -24,10 +24,15 @@ Load = Callable[[StoredSample], T]
 
 # Indexes stay in memory for about this many samples, at under 1 kB each.
 INDEXED_SAMPLES = 200_000
+# Each mapped shard holds a file descriptor, and so does an evicted one while an array of it lives.
+_MAX_MAPPED = 64
 
 
 class Lookup:
-    """It keeps no file open between reads, so it can be pickled, forked and shared."""
+    """Reads a split's samples by position.
+
+    It keeps no file open between reads, so it can be pickled, forked and shared.
+    """
 
     def __init__(self, location: Store, split: SplitManifest) -> None:
         self.location = location
@@ -40,14 +45,16 @@ class Lookup:
         return type(self), (self.location, self.split)
 
     def each(self, positions: Iterable[int], load: Load[T]) -> Iterator[T]:
-        """`load` each sample, opening a shard once for neighbours in it."""
+        """Yield `load(sample)` for each position, opening a shard once for neighbours in it."""
         return raising(self.attempts(positions, load))
 
     def attempts(
         self, positions: Iterable[int], load: Load[T], share: float = 0
     ) -> Iterator[T | DamageError]:
-        """The same, with an error in the place of each damaged sample. `share` is about how much
-        of a sample `load` reads, and 1 only if it reads all."""
+        """Yield what `each` does, but with an error in the place of each damaged sample.
+
+        `share` is about how much of a sample `load` reads, and 1 only if it reads all.
+        """
         for group in self._groups(positions):
             if isinstance(group, DamageError):
                 yield group
@@ -68,7 +75,10 @@ class Lookup:
     def _groups(
         self, positions: Iterable[int]
     ) -> Iterator[tuple[Shard, list[IndexEntry]] | DamageError]:
-        """Each shard with the entries of neighbours in it, or else an error for each of them."""
+        """Yield each shard with the entries of neighbouring positions in it.
+
+        If its index is damaged, yield an error for each of those positions instead.
+        """
         for number, group in groupby(positions, lambda p: bisect_right(self.starts, p) - 1):
             yield from self._group(self.split.shards[number], self.starts[number], group)
 
@@ -86,6 +96,7 @@ class Lookup:
 def attempt(
     shard: Shard, entry: IndexEntry, file: RawIOBase, load: Load[T], all_is_wanted: bool = False
 ) -> T | DamageError:
+    """Load one sample from an open shard, or return the error that names its damage."""
     try:
         return load(StoredSample(file, entry, all_is_wanted))
     except DamageError as error:
@@ -93,21 +104,21 @@ def attempt(
 
 
 def damage_to(shard: Shard, entry: IndexEntry, error: DamageError) -> DamageError:
+    """Return the same error, with the shard and the sample named in it."""
     return DamageError(f"{shard.tar.path}: {sample_label(entry)}: {error}")
 
 
 def raising(attempts: Iterable[T | DamageError]) -> Iterator[T]:
+    """Yield the results of `Lookup.attempts`, and raise the first error among them."""
     for each in attempts:
         if isinstance(each, DamageError):
             raise each
         yield each
 
 
-# Each holds a file descriptor, and so does any other while an array of it lives.
-_MAX_MAPPED = 64
-
-
 class MappedLookup(Lookup):
+    """A lookup that maps its shards into memory, and gives views of them without a copy."""
+
     def __init__(self, location: LocalStore, split: SplitManifest) -> None:
         super().__init__(location, split)
         self._mapped = lru_cache(_MAX_MAPPED)(partial(_map, location))

@@ -1,4 +1,4 @@
-"""Files derived from the manifest, in the forms that PLAID keeps them in."""
+"""The metadata files that PLAID expects in a dataset, which are derived from the manifest."""
 
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ _PLACEHOLDER = "Base_simshard"
 
 
 def plaid_files(manifest: Manifest) -> dict[str, bytes]:
+    """Return the content of each of PLAID's metadata files, by its path in the dataset."""
     nodes = merge_schemas(split.contents for split in manifest.splits.values()).nodes
     definitions = manifest.metadata.problem_definitions
     documents = {
@@ -28,17 +29,19 @@ def plaid_files(manifest: Manifest) -> dict[str, bytes]:
         "cgns_types.yaml": _types(nodes),
         **{f"problem_definitions/{name}.yaml": each for name, each in definitions.items()},
     }
-    views = {path: _dump(document) for path, document in documents.items()}
+    files = {path: _dump(document) for path, document in documents.items()}
     for split in manifest.splits:
         constant = f"{_PLACEHOLDER}_times"
-        views[f"constants/{split}/constant_schema.yaml"] = _dump({constant: {"dtype": None}})
-        views[f"constants/{split}/layout.json"] = to_json({constant: None})
-    return views
+        files[f"constants/{split}/constant_schema.yaml"] = _dump({constant: {"dtype": None}})
+        files[f"constants/{split}/layout.json"] = to_json({constant: None})
+    return files
 
 
 def read_metadata(folder: Path) -> Metadata:
-    """The infos and problem definitions of a dataset as PLAID keeps them. Where there is a
-    manifest, that is the truth: PLAID's own functions overwrite the views."""
+    """Read the infos and problem definitions of a dataset, in any of PLAID's backends.
+
+    Where there is a manifest, they come from that: PLAID's own functions overwrite its files.
+    """
     if manifest := LocalStore(folder).current():
         return manifest.metadata
     infos = folder / "infos.yaml"
@@ -51,7 +54,7 @@ def read_metadata(folder: Path) -> Metadata:
 
 
 def _infos(manifest: Manifest) -> dict[str, Any]:
-    """PLAID refuses keys that it does not know, and values that are not text."""
+    """Return `infos.yaml`, without the unknown keys and non-text values that PLAID refuses."""
 
     def texts(given: dict[str, Any], keys: Any) -> dict[str, Any]:
         return {key: str(given[key]) for key in keys if given.get(key) is not None}

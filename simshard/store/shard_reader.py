@@ -1,4 +1,4 @@
-"""Reading one sample from a tar, at the offsets that its index entry gives."""
+"""Reads one sample from a tar, at the offsets that its index entry gives."""
 
 import json
 import os
@@ -27,11 +27,13 @@ _ONE_READ_BYTES = 1 << 18
 
 
 def sample_label(entry: IndexEntry) -> str:
+    """Name a sample in a message, by its key and its run."""
     return f"{entry['key']} (run {entry['run']})"
 
 
 @contextmanager
 def naming_damage(shard: str, entry: IndexEntry) -> Iterator[None]:
+    """Add the shard and the sample to any `DamageError` that is raised inside."""
     try:
         yield
     except DamageError as error:
@@ -39,15 +41,17 @@ def naming_damage(shard: str, entry: IndexEntry) -> Iterator[None]:
 
 
 class InMemory(RawIOBase):
-    """A tar whose arrays are given out as views."""
+    """A tar that is mapped into memory, whose arrays are given out as views."""
 
     def __init__(self, content: Array) -> None:
         self.content = content
 
 
 class StoredSample:
-    """A sample in an open, unbuffered tar. Only its description is read until more is asked for,
-    unless it is small and `all_is_wanted`."""
+    """A sample in an open, unbuffered tar.
+
+    Only its description is read until more is asked for, unless it is small and `all_is_wanted`.
+    """
 
     def __init__(self, file: RawIOBase, entry: IndexEntry, all_is_wanted: bool = False) -> None:
         self._file = file
@@ -55,9 +59,9 @@ class StoredSample:
         self._descriptor = file.fileno() if isinstance(file, FileIO) else None
         self.entry = entry
         self._start, self._size = entry["start"], entry["end"] - entry["start"]
-        self._held: Array | None = None
+        self._buffered: Array | None = None
         if all_is_wanted and self._descriptor is not None and self._size <= _ONE_READ_BYTES:
-            self._held = self._read(self._start, self._size)
+            self._buffered = self._read(self._start, self._size)
         self.json = self._read(self._start + BLOCK, entry["json_size"]).tobytes()
         if checksum(self.json) != entry["json_xxh3"]:
             raise DamageError("its description does not match its checksum")
@@ -69,32 +73,33 @@ class StoredSample:
         paths: Collection[str] | None = None,
         verify: bool = True,
     ) -> Sample:
-        """Extras come only with the whole sample."""
+        """Read the given steps and paths, or all. Extras come only with the whole sample."""
         sample = decode(self.description, self.loader(verify), steps, paths)
         if steps is None and paths is None:
             sample.extras = decode_extras(self.description, self.fetch, verify)
         return sample
 
     def loader(self, verify: bool) -> ArrayLoader:
+        """Return a loader of this sample's arrays."""
         in_pieces = self._size > _ONE_READ_BYTES and self._descriptor is not None
         return ArrayLoader(self.description["members"], self.fetch, verify, in_pieces)
 
     def fetch(self, member: int, offset: int, size: int) -> Array:
-        """Of the member as it is before any compression."""
+        """Read a range of a member, as it was before any compression. It is not checked."""
         info, start = self.description["members"][member], self.entry["members"][member]
         if "gzip" in info:
             return expanded(info, lambda at, length: self._read(start + at, length), offset, size)
         return self._read(start + offset, size)
 
     def packed(self, member: int) -> bytes:
-        """As it lies in the tar, unchecked."""
+        """Read a whole member as it lies in the tar, perhaps compressed. It is not checked."""
         size = stored_size(self.description["members"][member])
         return self._read(self.entry["members"][member], size).tobytes()
 
     def _read(self, offset: int, size: int) -> Array:
-        if self._held is not None and offset >= self._start:
+        if self._buffered is not None and offset >= self._start:
             # A copy, so that keeping one array does not keep the whole sample.
-            raw = self._held[offset - self._start : offset - self._start + size].copy()
+            raw = self._buffered[offset - self._start : offset - self._start + size].copy()
         elif not 0 <= offset <= offset + size < _BEYOND_ANY_FILE:
             raise DamageError(f"it claims {size:,} bytes at byte {offset:,}")
         elif self._content is not None:

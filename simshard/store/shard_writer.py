@@ -1,4 +1,4 @@
-"""Writing samples into a deterministic tar."""
+"""Writes samples into a tar whose bytes depend only on those samples."""
 
 import tarfile
 from collections.abc import Callable, Iterable
@@ -33,8 +33,11 @@ class IndexEntry(TypedDict):
 
 
 def tar_header(name: str, size: int) -> bytes:
-    """As tarfile writes it in GNU's format, whose base-256 sizes pass 8 GiB in the one block where
-    PAX would add a meta member. Filling in a template is ten times quicker."""
+    """Return a file's header, as tarfile writes it in GNU's format.
+
+    That format holds sizes beyond 8 GiB in the one block, where PAX would add a meta member.
+    Filling in a template is ten times quicker than tarfile.
+    """
     text = name.encode("ascii")
     digits = b"%011o\0" % size if size < 8**11 else b"\x80" + size.to_bytes(11)
     total = b"%06o\0 " % (_TEMPLATE_SUM + sum(text) + sum(digits))
@@ -43,12 +46,17 @@ def tar_header(name: str, size: int) -> bytes:
 
 
 def size_in_tar(size: int) -> int:
+    """Return the bytes that a file of this size takes in a tar, with its header and padding."""
     return BLOCK + size + -size % BLOCK
 
 
 class ShardWriter:
+    """Appends samples to an open file, and checksums each of them and the whole.
+
+    With `write_back`, the disk starts to write the file while the next samples are made.
+    """
+
     def __init__(self, file: BinaryIO, write_back: bool = False) -> None:
-        """If the file is `write_back`, the disk writes it while the next samples are made."""
         self.size = 0
         self._write_back = write_back
         self._sent = 0
@@ -66,8 +74,11 @@ class ShardWriter:
         members: list[MemberInfo],
         content: Callable[[int], Iterable[Any]],
     ) -> IndexEntry:
-        """Append a sample. `content(n)` gives the buffers of its member n, and is not called for a
-        shared member that the shard already holds."""
+        """Append a sample, and return its index entry.
+
+        `content(n)` gives the buffers of its member n. It is not called for a shared member that
+        the shard already holds.
+        """
         start = self.size
         self._sample.reset()
         self._add_file(f"{key}.json", len(description), [description])

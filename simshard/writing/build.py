@@ -1,4 +1,4 @@
-"""Building the samples of a program into parts."""
+"""Builds the samples of `save_to_disk` into parts."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,7 +23,7 @@ _TICK_SECONDS = 0.1
 
 
 class BuiltPart(NamedTuple):
-    """One part."""
+    """A finished part: its samples, and the checksum of its tar."""
 
     samples: list[StagedSample]
     xxh3: str
@@ -31,17 +31,22 @@ class BuiltPart(NamedTuple):
 
 @dataclass(frozen=True)
 class PartBuilder:
-    """Of one split. With a `stride`, parts are cut as shards will be, and so can become them."""
+    """Builds one split's samples into parts.
+
+    With a `stride`, parts are cut as the shards will be, so that they can be renamed into shards.
+    """
 
     folder: Path
     split: str
     limits: Sharding
     stride: int | None
-    tick: Callable[[int], None]  # told how many more samples are built
+    tick: Callable[[int], None]  # is given how many more samples are built
 
     def by_id(
         self, constructor: Callable[[Any], Any], ids: Sequence[Any], first: int
     ) -> list[BuiltPart]:
+        """Build `constructor(id)` for each id. `first` is the first one's position."""
+
         def build(position: int, key: Any) -> PreparedSample:
             with _blaming(f"{self.split}, id {key!s:.200}"):
                 run = key if isinstance(key, str | Integral) else None
@@ -49,13 +54,15 @@ class PartBuilder:
 
         return self._write((build(position, key) for position, key in enumerate(ids, first)), first)
 
-    def in_turn(self, source: Iterator[Any], first: int, most: int) -> list[BuiltPart]:
+    def in_turn(self, source: Iterator[Any], first: int, limit: int) -> list[BuiltPart]:
+        """Take up to `limit` samples from an iterator. `first` is the first one's position."""
+
         def take(position: int) -> PreparedSample | None:
             with _blaming(f"{self.split}, sample {position}"):
                 sample = next(source, _END)
                 return None if sample is _END else self._prepare(sample, None, position)
 
-        return self._write(map(take, range(first, first + most)), first)
+        return self._write(map(take, range(first, first + limit)), first)
 
     def _prepare(self, sample: Any, default_run: object, position: int) -> PreparedSample:
         run = getattr(sample, "run", None) or default_run
@@ -69,7 +76,7 @@ class PartBuilder:
         built: list[BuiltPart] = []
         staged: list[StagedSample] = []
         part = None
-        told, told_at = position, time.monotonic()
+        reported, reported_at = position, time.monotonic()
         with ExitStack() as stack:
             for sample in samples:
                 if sample is None:
@@ -83,15 +90,16 @@ class PartBuilder:
                 staged.append(part.add(sample))
                 del sample  # before the next one is built
                 position += 1
-                if time.monotonic() - told_at > _TICK_SECONDS:
-                    self.tick(position - told)
-                    told, told_at = position, time.monotonic()
-            self.tick(position - told)
+                if time.monotonic() - reported_at > _TICK_SECONDS:
+                    self.tick(position - reported)
+                    reported, reported_at = position, time.monotonic()
+            self.tick(position - reported)
             return [*built, BuiltPart(staged, part.finish())] if part else []
 
 
 @contextmanager
 def _blaming(which: str) -> Iterator[None]:
+    """Turn an error of the user's code into a `SampleError` that names the sample."""
     try:
         yield
     except DamageError:

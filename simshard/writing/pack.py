@@ -1,4 +1,4 @@
-"""Write: pack the planned samples into a shard, with its index and catalog."""
+"""Packs planned samples into a shard, with its index and its catalog."""
 
 from io import FileIO
 from itertools import groupby
@@ -21,7 +21,7 @@ from simshard.writing.plan import planned_samples
 
 
 def write_shard(plan: ShardPlan, check_sources: bool = False) -> WrittenShard:
-    """Write and sync the three files in staging.
+    """Write and sync a shard's three files in staging.
 
     Members are copied unchecked, since the read-back checks them. Once that has failed,
     `check_sources` finds out whether the damage was there before the copy.
@@ -58,6 +58,7 @@ def write_shard(plan: ShardPlan, check_sources: bool = False) -> WrittenShard:
 
 
 def _pack(items: list[PackableSample], path: Path, check: bool) -> tuple[list[IndexEntry], str]:
+    """Copy the samples into a new tar, and return their index entries and its checksum."""
     entries = []
     with path.open("wb", buffering=CHUNK) as file:
         writer = ShardWriter(file, write_back=True)

@@ -25,12 +25,16 @@ class PackableSample(TypedDict):
 
 
 class StagedSample(PackableSample):
+    """A sample in a part, with the sizes that decide where shards end."""
+
     # What it adds to a shard: `size`, and each of the `shared` members that the shard lacks.
     size: int
     shared: dict[str, int]
 
 
 class PreparedSample(NamedTuple):
+    """A sample that is encoded in memory, with its catalog row and its sizes in a tar."""
+
     encoded: Encoded
     row: Row
     size: int
@@ -44,7 +48,7 @@ def prepare(
     extras: dict[str, bytes],
     joined: Collection[str] = (),
 ) -> PreparedSample:
-    """Encode and summarise a sample, in memory. Its row has no place in a split yet."""
+    """Encode a sample and compute its catalog row, which has no split or key yet."""
     encoded = encode(flat, run, encoding, extras)
     row = Row(
         run=run,
@@ -67,13 +71,15 @@ def prepare(
 
 
 class PartWriter:
+    """Appends samples to a part."""
+
     def __init__(self, path: Path, writer: ShardWriter) -> None:
         self._path = path
         self._writer = writer
         self._count = 0
 
     def add(self, sample: PreparedSample) -> StagedSample:
-        """Under its own key, if it has one already."""
+        """Append a sample, under its own key if it has one already."""
         entry = self._writer.add(
             sample.row["key"] or sample_key(self._count),
             sample.row["run"],
@@ -87,13 +93,17 @@ class PartWriter:
         )
 
     def finish(self) -> str:
+        """End the part, and return its checksum."""
         return self._writer.finish()
 
 
 @contextmanager
 def writing_part(path: Path, write_back: bool = False) -> Iterator[PartWriter]:
-    """A part is not synced: it is checked before it is reused, and can be made again. One that
-    is `write_back` may become a shard, so it starts on its way to the disk."""
+    """Create a part, and yield its writer.
+
+    A part is not synced: it is checked before it is reused, and can be made again. One that may
+    become a shard asks for `write_back`, so that it starts on its way to the disk.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     # A new file, which a worker that was given up for dead cannot write to.
     path.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Deciding which samples go into which shard."""
+"""Decides which samples go into which shard."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -29,23 +29,24 @@ class ShardSplitter:
         self._limits = limits
         self._stride = stride
         self._count = self._size = 0
-        self._held: set[str] = set()
+        self._shared: set[str] = set()
 
     def starts_shard(self, position: int, size: int, shared: Mapping[str, int]) -> bool:
-        """Take in the next sample, and say whether it is the first of a shard."""
-        grown = self._size + size + sum(n for key, n in shared.items() if key not in self._held)
+        """Take in the next sample, and return whether it is the first of a shard."""
+        grown = self._size + size + sum(n for key, n in shared.items() if key not in self._shared)
         is_full = grown > self._limits.shard_size or self._count == self._limits.shard_samples
         if self._stride and position % self._stride == 0 and self._size >= _MIN_STRIDE_BYTES:
             is_full = True
         if starts := not self._count or (is_full and self._limits.layout != "single"):
-            self._count, self._held = 0, set()
+            self._count, self._shared = 0, set()
             grown = len(TRAILER) + size + sum(shared.values())
         self._count, self._size = self._count + 1, grown
-        self._held.update(shared)
+        self._shared.update(shared)
         return starts
 
 
 def fill_shards(samples: Sequence[StagedSample], limits: Sharding) -> list[list[StagedSample]]:
+    """Cut samples, in order, into shards within the limits."""
     splitter = ShardSplitter(limits)
     shards: list[list[StagedSample]] = []
     for position, sample in enumerate(samples):
@@ -56,7 +57,7 @@ def fill_shards(samples: Sequence[StagedSample], limits: Sharding) -> list[list[
 
 
 def _keyed(samples: Sequence[StagedSample], split: str, first: int) -> list[StagedSample]:
-    """New samples of `split`, with their keys from `first` on."""
+    """Give new samples their split, and keys from the serial number `first` on."""
     return [_placed(sample, split, sample_key(n)) for n, sample in enumerate(samples, first)]
 
 
@@ -65,10 +66,12 @@ def _placed(sample: StagedSample, split: str, key: str) -> StagedSample:
 
 
 def in_place_of(sample: StagedSample, old: PackableSample) -> StagedSample:
+    """Give a sample the split and the key of the one that it replaces."""
     return _placed(sample, old["row"]["split"], old["row"]["key"])
 
 
 def stored_items(folder: LocalStore, shard: Shard) -> list[PackableSample]:
+    """List a committed shard's samples, so that they can be packed again."""
     tar = str(folder.root / shard.tar.path)
     rows = read_catalog(folder, [shard]).to_pylist()
     return [
@@ -80,7 +83,7 @@ def stored_items(folder: LocalStore, shard: Shard) -> list[PackableSample]:
 def plan_shard(
     folder: LocalStore, number: int, items: Sequence[PackableSample], layout: Layout
 ) -> ShardPlan:
-    """The items have their split and their keys."""
+    """Plan one shard of samples that have their split and keys, and list them in a file."""
     split = items[0]["row"]["split"]
     file = folder.staged / f"{split}-{number}.plan"
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -112,8 +115,11 @@ def plan_split(
     additions: Sequence[StagedSample],
     limits: Sharding,
 ) -> list[ShardPlan]:
-    """Repack each shard in which a position is replaced, and add new shards after the last. A
-    single tar is repacked for additions too."""
+    """Plan the shards that an ingest writes for one split.
+
+    Each shard in which a position is replaced is packed again, and new shards follow the last. A
+    single tar is packed again for additions too.
+    """
     plans = []
     additions = _keyed(additions, name, split.next_key)
     appended: Sequence[PackableSample] = []

@@ -1,5 +1,4 @@
-"""Storing the samples that a program builds: generate, write, verify and commit, without Prefect
-and without checks."""
+"""The engine of `save_to_disk`: generate, write, verify and commit, without Prefect or checks."""
 
 import math
 from collections import deque
@@ -9,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from simshard.config.settings import Sharding
 from simshard.execution import progress
@@ -40,7 +39,7 @@ _MAX_SAMPLES_IN_BATCH = 64
 
 @dataclass
 class ById:
-    """Samples that any worker can build. Those of a plain iterable come one after another."""
+    """A split's samples, which any worker can build from their ids."""
 
     constructor: Callable[[Any], Any]
     ids: Sequence[Any]
@@ -54,6 +53,10 @@ def save(
     executor: Executor,
     overwrite: bool,
 ) -> None:
+    """Replace the folder's dataset with these splits, in one commit.
+
+    The samples of a plain iterable are built one after another, in this process.
+    """
     # The executor stops first, which is what frees the threads after an error.
     with (
         replacing(folder, derived_files, overwrite) as base,
@@ -74,6 +77,14 @@ def save(
         commit(folder, draft.model_copy(update=whole), derived_files)
 
 
+class _ShardContents(NamedTuple):
+    """The samples of one shard, while they are still in parts."""
+
+    samples: list[StagedSample]
+    ready: str | None  # the checksum of their part, if they are exactly one part
+    used_up: set[str]  # the parts that no later shard needs
+
+
 @dataclass
 class _Saver:
     folder: LocalStore
@@ -81,7 +92,7 @@ class _Saver:
     tasks: TaskGroup
 
     def save(self, split: str, samples: ById | Iterable[Any]) -> list[VerifiedShard]:
-        """Shards are finished while later samples are being built."""
+        """Write and verify one split's shards, each while later samples are being built."""
         builder = PartBuilder(self.folder.staged, split, self.limits, None, self.tasks.tick)
         stride = None
         if isinstance(samples, ById):
@@ -135,8 +146,10 @@ class _Saver:
         while building:
             yield from self.tasks.result(building.popleft())
 
-    def _build(self, builder: PartBuilder, samples: ById, first: int, most: int) -> list[BuiltPart]:
-        ids = samples.ids[first : first + most]
+    def _build(
+        self, builder: PartBuilder, samples: ById, first: int, limit: int
+    ) -> list[BuiltPart]:
+        ids = samples.ids[first : first + limit]
         try:
             return self.tasks.executor.run(builder.by_id, samples.constructor, ids, first)
         except WorkerLostError as error:
@@ -146,6 +159,7 @@ class _Saver:
             ) from None
 
     def _rename(self, plan: ShardPlan, build_again: Callable[[], list[BuiltPart]]) -> VerifiedShard:
+        """Verify a part that is a whole shard already, after renaming it."""
         try:
             # What is left of writing is mostly waiting for the disk, which needs no worker.
             return self.tasks.executor.run(verify_shard, write_shard(plan))
@@ -164,18 +178,16 @@ def _parts_in_turn(builder: PartBuilder, source: Iterator[Any]) -> Iterator[Buil
             return
 
 
-def _cut(
-    parts: Iterable[BuiltPart], splitter: ShardSplitter
-) -> Iterator[tuple[list[StagedSample], str | None, set[str]]]:
-    """Each shard's samples, the checksum of their part if they are one whole part, and the parts
-    that no later shard needs."""
+def _cut(parts: Iterable[BuiltPart], splitter: ShardSplitter) -> Iterator[_ShardContents]:
+    """Regroup the parts' samples into shards."""
     items: list[StagedSample] = []
     ended: list[BuiltPart] = []
 
-    def shard() -> tuple[list[StagedSample], str | None, set[str]]:
+    def shard() -> _ShardContents:
         is_whole = len(ended) == 1 and len(items) == len(ended[0].samples)
         is_whole = is_whole and items[-1] is ended[0].samples[-1]
-        return items, ended[0].xxh3 if is_whole else None, {p.samples[0]["tar"] for p in ended}
+        used_up = {part.samples[0]["tar"] for part in ended}
+        return _ShardContents(items, ended[0].xxh3 if is_whole else None, used_up)
 
     for part in parts:
         for sample in part.samples:

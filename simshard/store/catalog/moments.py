@@ -14,7 +14,7 @@ _CHUNK = 1 << 15
 
 
 class Moments(NamedTuple):
-    """All but `nan` and `inf` describe the finite values only."""
+    """The statistics of some values. All but `nan` and `inf` describe the finite ones only."""
 
     finite: int = 0
     min: float = math.nan
@@ -25,7 +25,10 @@ class Moments(NamedTuple):
     inf: int = 0
 
     def figures(self) -> dict[str, float | None]:
-        """For JSON: None where there is no finite value, or where float64 overflowed."""
+        """Return the min, max, mean and variance for JSON.
+
+        Each is None where there is no finite value, or where float64 overflowed.
+        """
         _, low, high, mean, variance, _, _ = self
         return {
             "min": low if isfinite(low) else None,
@@ -36,7 +39,10 @@ class Moments(NamedTuple):
 
 
 def moments_of(array: Array) -> Moments:
-    """Complex numbers count by their magnitude; text and dates do not count."""
+    """Compute an array's statistics.
+
+    Complex numbers count by their magnitude; text and dates do not count.
+    """
     kind, size = array.dtype.kind, array.size
     if kind not in "biufc":
         return Moments()
@@ -70,7 +76,7 @@ def _of_chunk(values: Array) -> Moments:
 
 
 def merge(parts: Sequence[Moments] | Array) -> Moments:
-    """Of a list, or of a table that has the fields of `Moments` as its columns."""
+    """Merge statistics, given as a list or as a table with the fields of `Moments` as columns."""
     rows = np.array(parts, np.float64).reshape(-1, len(Moments._fields))
     nan, inf = (int(total) for total in rows[:, 5:].sum(axis=0))
     count, low, high, mean, variance = rows[rows[:, 0] > 0, :5].T

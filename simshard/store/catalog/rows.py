@@ -3,8 +3,8 @@
 import json
 import math
 from collections.abc import Collection
-from functools import cache, lru_cache
-from typing import Any, cast
+from functools import lru_cache
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
@@ -21,6 +21,8 @@ _MAX_TEXT_PARAMETER_LENGTH = 256
 
 
 class FeatureRow(TypedDict):
+    """The statistics of one feature of one sample, over all its time steps."""
+
     path: str
     kind: Kind
     dtype: str | None
@@ -34,15 +36,17 @@ class FeatureRow(TypedDict):
 
 
 class RunFingerprint(TypedDict):
-    """A run's files, as they were when they gave the sample."""
+    """The state of a run's files when they gave the sample."""
 
-    fingerprint: str
+    fingerprint: str  # a checksum of their names, sizes and times, and of its parameters
     nbytes: int
     modified: float
     marked: float | None  # when it was marked as finished
 
 
 class Row(TypedDict):
+    """A sample's row in the catalog. `docs/format.md` explains each column."""
+
     run: str
     split: str
     key: str
@@ -57,51 +61,55 @@ class Row(TypedDict):
     features: list[FeatureRow]
 
 
+class _RowTemplate(NamedTuple):
+    """What a feature's row takes from the outline alone."""
+
+    feature: int
+    labels: dict[str, Any]  # its path, kind and dtype
+    at: list[int]  # the index of each step's array, for those that count in the statistics
+
+
 def feature_rows(flat: FlatSample) -> list[FeatureRow]:
+    """Compute the statistics of each field and mesh array, over all time steps."""
     rows = []
-    for number, blank, at in _blank_rows(flat.outline):
+    for number, labels, at in _row_templates(flat.outline):
         blocks = flat.blocks[number]
         if len(at) == 1:
-            moments = moments_of(blocks[at[0]][0])
+            moments = moments_of(blocks[at[0]].array)
         else:
-            per_block = {place: moments_of(blocks[place][0]) for place in set(at)}
-            moments = merge([per_block[place] for place in at]) if at else Moments()
-        row = {**blank, **moments.figures(), "finite": moments.finite}
+            per_block = {index: moments_of(blocks[index].array) for index in set(at)}
+            moments = merge([per_block[index] for index in at]) if at else Moments()
+        row = {**labels, **moments.figures(), "finite": moments.finite}
         row["nan"], row["inf"] = moments.nan, moments.inf
         rows.append(cast(FeatureRow, row))
     return rows
 
 
 @lru_cache(CACHE_SIZE)
-def _blank_rows(outline: Outline) -> list[tuple[int, dict[str, Any], list[int]]]:
-    """Each feature that has a row: its number, the row without figures, and the places of the
-    arrays that count, step by step."""
-    found = []
+def _row_templates(outline: Outline) -> list[_RowTemplate]:
+    templates = []
     for number, feature in enumerate(outline.features):
         if feature.kind != "structure":
-            dtype = _dtype_name(feature.forms[0][0]) if feature.forms else None
+            dtypes = [np.dtype(spec.dtype) for spec in feature.specs]
             # Statistics of node numbers mean nothing, and connectivity is often the largest array.
             skipped = "iu" if feature.kind == "mesh" else ""
-            at = [p for p in feature.at if p is not None and feature.forms[p][0][1] not in skipped]
-            row = {"path": printable(feature.path), "kind": feature.kind, "dtype": dtype}
-            found.append((number, row, at))
-    return found
-
-
-@cache
-def _dtype_name(dtype: str) -> str:
-    """numpy works it out anew each time, in Python."""
-    return "text" if dtype[1] in "SU" else np.dtype(dtype).name
+            at = [i for i in feature.at if i is not None and dtypes[i].kind not in skipped]
+            dtype = None
+            if dtypes:
+                dtype = "text" if dtypes[0].kind in "SU" else dtypes[0].name
+            labels = {"path": printable(feature.path), "kind": feature.kind, "dtype": dtype}
+            templates.append(_RowTemplate(number, labels, at))
+    return templates
 
 
 def parameters_of(flat: FlatSample) -> str:
-    """As JSON, each single number or short text in `Global` that does not change in time."""
+    """Return, as JSON, each single number or short text in `Global` that is constant in time."""
     found = {}
-    for (names, kind, _, _), blocks in zip(flat.outline.features, flat.blocks, strict=True):
-        if kind == "field" and len(blocks) == 1 and names[:-1] == (GLOBAL,):
-            value = _scalar(blocks[0][0])
+    for feature, blocks in zip(flat.outline.features, flat.blocks, strict=True):
+        if feature.kind == "field" and len(blocks) == 1 and feature.names[:-1] == (GLOBAL,):
+            value = _scalar(blocks[0].array)
             if value is not None:
-                found[printable(names[-1])] = value
+                found[printable(feature.names[-1])] = value
     return json.dumps(found)
 
 
@@ -115,19 +123,19 @@ def _scalar(array: Array) -> Any:
 
 
 def content_checksum(flat: FlatSample, joined: Collection[str]) -> str:
-    """Equal for samples with the same times and values, whatever the run is called.
+    """Return a checksum of a sample's times and values, by which duplicates are found.
 
-    Parameters `joined` from a table are left out: a result file that was copied under another
-    name is a duplicate, although its row differs.
+    The run's id and the parameters `joined` from a table are left out: a result file that was
+    copied under another name is a duplicate, although its row differs.
     """
     outline, numbers = _content_outline(flat.outline, frozenset(joined))
-    sums = [xxh3 for number in numbers for _, _, xxh3 in flat.blocks[number].values()]
+    sums = [block.xxh3 for number in numbers for block in flat.blocks[number].values()]
     return checksum((outline + "".join(sums)).encode())
 
 
 @lru_cache(CACHE_SIZE)
 def _content_outline(outline: Outline, joined: frozenset[str]) -> tuple[str, list[int]]:
-    """A checksum of the outline of the features that count, and their numbers, by name."""
+    """Return a checksum of the features that count, and their numbers in order of name."""
     counting = sorted(
         (names, number)
         for number, (names, kind, _, _) in enumerate(outline.features)
@@ -135,8 +143,8 @@ def _content_outline(outline: Outline, joined: frozenset[str]) -> tuple[str, lis
     )
     described = []
     for names, number in counting:
-        _, _, at, forms = outline.features[number]
+        feature = outline.features[number]
         # Without the byte order, which the stored bytes do not have either.
-        plain = [(dtype[1:], *rest, (raw or b"").hex()) for dtype, *rest, raw in forms]
-        described.append((names, at, plain))
+        specs = [(s.dtype[1:], s.shape, s.fortran, (s.inline or b"").hex()) for s in feature.specs]
+        described.append((names, feature.at, specs))
     return checksum_of_json([outline.times, described]), [number for _, number in counting]

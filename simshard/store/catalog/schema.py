@@ -1,4 +1,4 @@
-"""Which nodes and members a split has: what PLAID's views and the dataset card must declare."""
+"""The schema of a split: its nodes and members, which PLAID's files and the card must declare."""
 
 import io
 from collections.abc import Iterable
@@ -14,12 +14,16 @@ from simshard.model.manifest import NodeType, Schema
 from simshard.model.tree import walk
 from simshard.model.wording import printable
 
+# The encoder loads the configuration's models, which a reader does not need.
 if TYPE_CHECKING:
     from simshard.codec.encode import Encoded
 
 
 def schema_of(outline: Outline, encoded: "Encoded") -> str:
-    """One sample's, as JSON. Most samples have the same, which Parquet then stores once."""
+    """Return one sample's schema as JSON.
+
+    Most samples have the same, which Parquet then stores once.
+    """
     members: list[tuple[str, tuple[tuple[str, int], ...]]] = []
     for member, content in zip(encoded.members, encoded.contents, strict=True):
         name = member["name"]
@@ -30,8 +34,8 @@ def schema_of(outline: Outline, encoded: "Encoded") -> str:
             members.append((name, ((array.dtype.str, array.ndim),)))
         else:
             members.append((name, ()))
-    firsts = [each.forms[0] if each.forms else None for each in outline.features]
-    forms = [(form[0], len(form[1])) if form else (None, 0) for form in firsts]
+    first_specs = [feature.specs[0] if feature.specs else None for feature in outline.features]
+    forms = [(spec.dtype, len(spec.shape)) if spec else (None, 0) for spec in first_specs]
     return _as_json(outline.trees, tuple(forms), tuple(members))
 
 
@@ -48,7 +52,10 @@ def _as_json(
 
 
 def merge_schemas(schemas: Iterable[Schema]) -> Schema:
-    """A node is described as the first sample has it, and a member in each form that occurs."""
+    """Merge the schemas of samples or of splits.
+
+    A node is described as the first sample has it, and a member in each form that occurs.
+    """
     nodes: dict[str, NodeType] = {}
     members: dict[str, list[tuple[str, int]]] = {}
     for schema in schemas:

@@ -16,6 +16,7 @@ _ROWS_AT_ONCE = 50_000
 
 
 def split_stats(location: Store, shards: Iterable[Shard]) -> dict[str, FeatureStats]:
+    """Merge the statistics of each feature over all samples of `shards`."""
     counts = Counter[tuple[str, Kind, str | None]]()
     parts = defaultdict[str, list[Moments]](list)
     for features in _features(location, shards):
@@ -47,7 +48,7 @@ def split_stats(location: Store, shards: Iterable[Shard]) -> dict[str, FeatureSt
 
 
 def _features(location: Store, shards: Iterable[Shard]) -> Iterator[pa.StructArray]:
-    """Of some shards at a time, so that memory does not grow with the split."""
+    """Yield the feature rows of a few shards at a time, so that memory stays bounded."""
     waiting: list[pa.StructArray] = []
     count = 0
     for shard in shards:
@@ -62,6 +63,7 @@ def _features(location: Store, shards: Iterable[Shard]) -> Iterator[pa.StructArr
 
 
 def split_contents(location: Store, shards: Iterable[Shard]) -> Schema:
+    """Merge the schemas of all samples of `shards`."""
     columns = (read_catalog(location, [shard], ["contents"])["contents"] for shard in shards)
     distinct = dict.fromkeys(text for column in columns for text in column.to_pylist())
     return merge_schemas(map(Schema.model_validate_json, distinct))

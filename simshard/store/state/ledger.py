@@ -1,4 +1,4 @@
-"""What ingests remember besides the dataset itself. It stays local, and is never published."""
+"""The ledger: the runs in quarantine, and those that were read again and found unchanged."""
 
 from collections.abc import Mapping
 
@@ -14,12 +14,15 @@ _FILE = "quarantine.json"
 
 
 class Ledger(Record):
+    """What ingests know of runs beyond the catalog, by run id."""
+
     quarantined: dict[str, Quarantined] = {}
     # By run, files that were touched or copied but still give the stored sample.
     confirmed: dict[str, RunFingerprint] = {}
 
 
 def read_ledger(folder: LocalStore) -> Ledger:
+    """Read the dataset's ledger, which is empty if it has no file."""
     path = folder.private / _FILE
     try:
         return Ledger.model_validate_json(path.read_bytes())
@@ -32,6 +35,7 @@ def read_ledger(folder: LocalStore) -> Ledger:
 
 
 def write_ledger(folder: LocalStore, ledger: Ledger) -> None:
+    """Replace the dataset's ledger. An empty one has no file."""
     if ledger == Ledger():
         (folder.private / _FILE).unlink(missing_ok=True)
     else:
@@ -39,4 +43,5 @@ def write_ledger(folder: LocalStore, ledger: Ledger) -> None:
 
 
 def rejections(quarantined: Mapping[str, Quarantined]) -> list[Rejection]:
+    """List quarantined runs with their reasons, in order of id."""
     return [Rejection(run=run, reason=quarantined[run].reason) for run in sorted(quarantined)]

@@ -1,4 +1,4 @@
-"""The settings that a dataset was ingested with, so that its upkeep needs only its folder.
+"""The settings that a dataset was ingested with, so that its maintenance needs only its folder.
 
 They stay local. Anyone may have written them, so no code that they name is ever run.
 """
@@ -35,6 +35,7 @@ def _read(folder: LocalStore) -> _SavedSettings:
 
 
 def save_settings(folder: LocalStore, origin: str, config: Config) -> None:
+    """Record an ingest's settings, beside those of other folders of runs."""
     old = _read(folder)
     new = _SavedSettings(
         upkeep=config.model_dump(mode="json", include=_DATASET_KEYS),
@@ -45,7 +46,7 @@ def save_settings(folder: LocalStore, origin: str, config: Config) -> None:
 
 
 def load_dataset_config(target: Path) -> DatasetConfig:
-    """From a configuration file, or from a dataset's folder."""
+    """Load the settings from a configuration file, or those saved in a dataset's folder."""
     if target.is_file():
         return load_config(target)
     folder = LocalStore(target)
@@ -54,6 +55,7 @@ def load_dataset_config(target: Path) -> DatasetConfig:
 
 
 def saved_source_configs(folder: LocalStore) -> list[Config]:
+    """Return the saved settings of each folder of runs that was ingested."""
     name = str(folder.private / _FILE)
     return [
         validated(Config, {k: source.get(k) for k in _SOURCE_KEYS} | {"output": folder.root}, name)
