@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
-    from simshard.reading.split import Split
     from simshard.training.batch import Batch
+    from simshard.training.batcher import SplitLike
     from simshard.training.loader import Loader
 
 
 class Loadable:
     @abstractmethod
-    def _ingredients(self) -> tuple[Sequence["Split"], Sequence[float] | None]:
+    def _ingredients(self) -> tuple[Sequence["SplitLike"], Sequence[float] | None]:
         """The splits, and their weights unless an epoch has everything once."""
 
     def loader(
@@ -49,9 +49,8 @@ class Loadable:
         transform: applied to each batch in its worker.
         shuffle_shards: how many shards are mixed at a time, or None for all.
         """
-        from simshard.config.loader import validated
+        # The one import that goes upwards, from `reading` to `training`.
         from simshard.training.loader import Loader
-        from simshard.training.options import LoaderOptions
 
         options = {
             "batch_size": batch_size,
@@ -71,4 +70,4 @@ class Loadable:
             "transform": transform,
             "shuffle_shards": shuffle_shards,
         }
-        return Loader(*self._ingredients(), validated(LoaderOptions, options, "loader"))
+        return Loader(*self._ingredients(), options)

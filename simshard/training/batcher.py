@@ -1,9 +1,9 @@
 """From the numbers of a batch's items to the batch. It holds no state, so any worker can."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from simshard.model.tree import Array
 from simshard.model.wording import listed
 from simshard.reading.problem import find_definition, inputs_and_outputs, restricted
 from simshard.reading.selection import select_paths
-from simshard.reading.split import Split
-from simshard.reading.view import REQUESTS_AT_ONCE
+from simshard.reading.skipping import Skips
+from simshard.reading.view import REQUESTS_AT_ONCE, View
 from simshard.training.batch import Batch, concatenated, padded
 from simshard.training.items import Item, Items
 from simshard.training.normalization import Scale, scales, training_stats
@@ -22,13 +22,29 @@ from simshard.training.options import LoaderOptions
 _NUMBERS = ("bool", "int", "uint", "float", "complex")
 
 
+class SplitLike(Protocol):
+    """What a loader needs of a split. `Split` calls the loader, so it cannot be imported here."""
+
+    @property
+    def view(self) -> View:
+        """The stored samples that the split stands for."""
+
+    @property
+    def node_types(self) -> Mapping[str, str]:
+        """The CGNS type of every node in the split's dataset, by path."""
+
+    @property
+    def skips(self) -> Skips:
+        """What the split does with a damaged sample."""
+
+
 class BatchPlan(NamedTuple):
     numbers: list[int]  # through the items of all splits
     num_valid: int
 
 
 class Batcher:
-    def __init__(self, splits: Sequence[Split], options: LoaderOptions) -> None:
+    def __init__(self, splits: Sequence[SplitLike], options: LoaderOptions) -> None:
         self._options = options
         self._may_skip = [split.skips.on_error == "skip" for split in splits]
         definitions = [

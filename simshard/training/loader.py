@@ -16,10 +16,9 @@ from simshard.model.manifest import Record
 from simshard.model.wording import counted
 from simshard.reading.ranks import Rank
 from simshard.reading.skipping import Skips
-from simshard.reading.split import Split
 from simshard.training import order
 from simshard.training.batch import ByPath
-from simshard.training.batcher import Batcher, BatchPlan
+from simshard.training.batcher import Batcher, BatchPlan, SplitLike
 from simshard.training.options import LoaderOptions
 
 # The arguments that the order of an epoch depends on.
@@ -55,9 +54,12 @@ class Loader:
     """Each iteration is an epoch. One that is broken off does not count, and begins again."""
 
     def __init__(
-        self, splits: Sequence[Split], weights: Sequence[float] | None, options: LoaderOptions
+        self,
+        splits: Sequence[SplitLike],
+        weights: Sequence[float] | None,
+        arguments: Mapping[str, Any],
     ) -> None:
-        self._options = options
+        self._options = options = validated(LoaderOptions, arguments, "loader")
         self._rank = Rank(options.rank, options.world_size)
         self._batcher = Batcher(splits, options)
         sizes = list(map(len, self._batcher.sources))
