@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from simshard.model.errors import NEEDS_PLAID, UsageError
+from simshard.model.feature_names import check_is_name, find_path, leaf_names
 from simshard.model.tree import Array, Node, names_feature, walk
 from simshard.model.wording import counted, did_you_mean, listed
 
@@ -37,27 +38,24 @@ class Sample:
         return list(dict.fromkeys(path for path, node in nodes if node[3] == "DataArray_t"))
 
     def __contains__(self, name: str) -> bool:
-        return any(self._named(name, time) for time in self.data)
+        return any(
+            names_feature(name, path) for tree in self.data.values() for path, _ in walk(tree)
+        )
 
     def __getitem__(self, key: str | tuple[str, float]) -> Array | None:
         name, times = (key[0], [key[1]]) if isinstance(key, tuple) else (key, self.times)
-        if not isinstance(name, str):
-            raise TypeError(f"a feature is named by a string, not by {name!r}")
+        check_is_name(name)
         for time in times:
             if time not in self.data:
                 raise KeyError(f"no time {time!r}; the times are {listed(self.times)}")
-            found = self._named(name, time)
-            if name not in found and len(found) > 1:
-                raise KeyError(f'"{name}" could be any of {listed(found)}; give more of the path')
-            if found:
-                return found.get(name, next(iter(found.values())))
+            values: dict[str, Array | None] = {
+                path: node[1] for path, node in walk(self.data[time])
+            }
+            if (found := find_path(name, values)) is not None:
+                return values[found]
         if name in self:
             raise KeyError(f'no feature "{name}" at time {times[0]!r}')
-        leaves = (path.rpartition("/")[2] for path in self.features)
-        raise KeyError(f'no feature "{name}".{did_you_mean(name, leaves)}')
-
-    def _named(self, name: str, time: float) -> dict[str, Array | None]:
-        return {path: node[1] for path, node in walk(self.data[time]) if names_feature(name, path)}
+        raise KeyError(f'no feature "{name}".{did_you_mean(name, leaf_names(self.features))}')
 
     def to_plaid(self) -> Any:
         """The same trees, not copied, as a `plaid.Sample`."""

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import SupportsIndex
 
+from simshard.model.feature_names import leaf_names
 from simshard.model.wording import counted, did_you_mean
 
 Times = slice | SupportsIndex | Iterable[SupportsIndex]
@@ -15,7 +16,7 @@ def select_paths(features: Iterable[str], known: Collection[str]) -> set[str]:
     for name in [features] if isinstance(features, str) else features:
         found = {path for path in known if f"/{name}/" in f"/{path}/"}
         if not found:
-            spellings = known if "/" in name else [path.rpartition("/")[2] for path in known]
+            spellings = known if "/" in name else leaf_names(known)
             raise KeyError(f'no feature "{name}".{did_you_mean(name, spellings)}')
         selected |= found
     return selected

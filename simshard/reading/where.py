@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from simshard.model.errors import UsageError
-from simshard.model.tree import names_feature
+from simshard.model.feature_names import find_path, leaf_names
 from simshard.model.wording import did_you_mean, listed
 
 Record = Mapping[str, Any]
@@ -109,16 +109,17 @@ class _Compiler:
         for spelling in (name, name.removeprefix("Global/")):
             if spelling in self._columns or not self._columns:
                 return spelling
-        found = [column for column in self._columns if names_feature(name, column)]
-        if len(found) > 1:
-            raise UsageError(f'"{name}" could be any of {listed(found)}. Give one in backticks.')
-        if not found:
-            short = [column.rpartition("/")[2] for column in self._columns]
+        try:
+            column = find_path(name, self._columns)
+        except KeyError as error:
+            raise UsageError(f"{error.args[0]}, in backticks.") from None
+        if column is None:
+            leaves = leaf_names(self._columns)
             raise UsageError(
-                f'there is no column "{name}".{did_you_mean(name, short)} '
-                f"The columns are {listed(short, 20)}. Text goes in quotes."
+                f'there is no column "{name}".{did_you_mean(name, leaves)} '
+                f"The columns are {listed(leaves, 20)}. Text goes in quotes."
             )
-        return found[0]
+        return column
 
 
 def _truth(value: Any) -> bool | None:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from simshard.model.errors import SampleError, UsageError
+from simshard.model.feature_names import check_is_name, find_path, leaf_names
 from simshard.model.sample import Sample
 from simshard.model.tree import Array, names_feature
 from simshard.model.wording import did_you_mean, listed
@@ -20,17 +21,13 @@ class ByPath(dict[str, T]):
     """Also finds a feature by any tail of its path that only one has."""
 
     def __missing__(self, name: str) -> T:
-        if not isinstance(name, str):
-            raise TypeError(f"a feature is named by a string, not by {name!r}")
-        found = [path for path in self if names_feature(name, path)]
-        if len(found) > 1:
-            raise KeyError(f'"{name}" could be any of {listed(found)}; give more of the path')
-        if not found:
-            leaves = [path.rpartition("/")[2] for path in self]
+        check_is_name(name)
+        if (path := find_path(name, self)) is None:
+            leaves = leaf_names(self)
             raise KeyError(
                 f'no feature "{name}" among {listed(leaves)}.{did_you_mean(name, leaves)}'
             )
-        return self[found[0]]
+        return self[path]
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and any(names_feature(name, path) for path in self)

@@ -1,0 +1,31 @@
+"""Finding a feature by its path, or by a tail of its path."""
+
+from collections.abc import Iterable
+
+from simshard.model.tree import names_feature
+from simshard.model.wording import listed
+
+
+def find_path(name: str, paths: Iterable[str]) -> str | None:
+    """Return the one path that `name` stands for, or None if it stands for none.
+
+    A whole path wins over the paths that end with it. A tail that several paths have is a
+    `KeyError`, which lists them.
+    """
+    matches = [path for path in paths if names_feature(name, path)]
+    if name in matches:
+        return name
+    if len(matches) > 1:
+        raise KeyError(f'"{name}" could be any of {listed(matches)}; give more of the path')
+    return matches[0] if matches else None
+
+
+def check_is_name(key: object) -> None:
+    """Raise `TypeError` unless a key in square brackets is a string."""
+    if not isinstance(key, str):
+        raise TypeError(f"a feature is named by a string, not by {key!r}")
+
+
+def leaf_names(paths: Iterable[str]) -> list[str]:
+    """Return the last component of each path, which is what messages list and suggest."""
+    return [path.rpartition("/")[2] for path in paths]
