@@ -1,4 +1,7 @@
-"""Errors. The type decides whether a step is retried, and the exit status."""
+"""simshard's errors, and the helpers that retry and describe them.
+
+An error's type decides whether a step is retried, and the command's exit status.
+"""
 
 import errno
 import logging
@@ -33,11 +36,11 @@ class DamageError(SimshardError):
 
 
 class TransientError(SimshardError):
-    """The same step may succeed if it is tried again."""
+    """A step failed, but may succeed if it is tried again."""
 
 
 class RetryAfterError(TransientError):
-    """The server has said how long to stay away."""
+    """A server refused a request, and asked for a wait of `seconds` before the next."""
 
     def __init__(self, message: str, seconds: float = 0) -> None:
         super().__init__(message)
@@ -49,31 +52,32 @@ class WorkerLostError(TransientError):
 
 
 class WorkerCrashedError(WorkerLostError):
-    """It ended by its own doing, as with a segmentation fault, and was not killed."""
+    """A worker process crashed by itself, as with a segmentation fault, and was not killed."""
 
 
 class WorkerStuckError(WorkerLostError):
-    """It made no progress, and was stopped."""
+    """A worker process made no progress, and was stopped."""
 
 
 _TRANSIENT_ERRNOS = {errno.EIO, errno.ESTALE, errno.EBUSY, errno.EAGAIN, errno.EMFILE, errno.ENFILE}
 
 
 def is_transient(error: BaseException) -> bool:
+    """Return whether the step that raised `error` is worth trying again."""
     if isinstance(error, TransientError | TimeoutError | ConnectionError):
         return True
     return isinstance(error, OSError) and error.errno in _TRANSIENT_ERRNOS
 
 
 class RetryBudget:
-    """How often one step may still fail."""
+    """The retries that one step has left: one for each delay, and a few that a server times."""
 
     def __init__(self, delays: Sequence[float]) -> None:
         self._delays = list(delays)
         self._waits = _MAX_WAITS
 
     def wait(self, error: Exception) -> None:
-        """Return when it is time for another try, or else raise."""
+        """Sleep until the next try, or raise if `error` is permanent or no retry is left."""
         if isinstance(error, RetryAfterError) and self._waits:
             self._waits -= 1
             log.warning("%s Waiting %.0f s, as it asks.", error, error.seconds)
@@ -88,7 +92,10 @@ class RetryBudget:
 
 
 def retrying(step: Callable[[], T], delays: Sequence[float] = BACKOFF_SECONDS) -> T:
-    """Try again after each of `delays`, and whenever a server names a time."""
+    """Call `step` and return its result, retrying after transient errors.
+
+    It tries again after each of `delays`, and also when a server names a time to wait.
+    """
     budget = RetryBudget(delays)
     while True:
         try:
@@ -98,14 +105,14 @@ def retrying(step: Callable[[], T], delays: Sequence[float] = BACKOFF_SECONDS) -
 
 
 def describe(error: BaseException) -> str:
-    """An error as one message: ours as they are, others with their type."""
+    """Return an error's message, with its type in front unless it is one of simshard's."""
     if isinstance(error, SimshardError):
         return str(error)
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
 def explain(error: BaseException) -> str:
-    """An error for a person: the system's without its number, and any with its notes."""
+    """Return the message to show a user: with the error's notes, and without an errno."""
     message = describe(error)
     if isinstance(error, OSError) and error.strerror:
         message = f"{error.strerror}: {error.filename}" if error.filename else error.strerror

@@ -1,4 +1,7 @@
-"""What the stages hand on. Each is small: a large table travels as a file that one names."""
+"""The records that one stage of an ingest passes to the next.
+
+Each is small. A large table stays in a file, and the record has its path.
+"""
 
 from pathlib import Path
 
@@ -8,54 +11,67 @@ from simshard.model.manifest import Change, Layout, Record, Shard
 
 
 class Rejection(Record):
+    """A run that was not taken, and the reason."""
+
     run: str
     reason: str
 
 
 class Discovery(Record):
+    """What the discover stage found in the folder of runs."""
+
     found: int
     pending: int
     waiting: int
     runs_file: Path
     forgotten: list[str]  # quarantined runs that are gone, or back to what the dataset holds
     metadata_changed: bool
-    markers: str | None  # their checksum, if runs are waited for
+    markers: str | None  # a checksum of the marker files, if runs are waited for
     origins: list[str]  # this folder of runs, and those that it was moved or copied from
     warnings: list[str]
 
     @property
     def has_work(self) -> bool:
+        """Whether the ingest has anything to read or to commit."""
         return bool(self.pending or self.forgotten or self.metadata_changed)
 
 
 class RunBatch(Record):
-    """Runs that one worker turns into one part. `stem` changes with anything that the part
-    depends on, so a finished part is found again after a crash."""
+    """The runs that one worker turns into one part.
+
+    `stem` changes with anything that the part depends on, so a finished part is found again after a
+    crash.
+    """
 
     name: str
     num_runs: int
     stem: Path
 
     def file(self, suffix: str) -> Path:
+        """Return the path of the batch's working file that has this suffix."""
         return self.stem.with_suffix(suffix)
 
 
 class Part(Record):
+    """The encoded samples of one batch of runs, before they are packed into shards."""
+
     batch: RunBatch
     num_samples: int
     nbytes: int
 
 
 class ShardPlan(Record):
+    """A shard that is yet to be written. `items_file` lists its samples."""
+
     output: Path
     split: str
     number: int
     layout: Layout
     num_samples: int
     nbytes: int
-    next_key: int  # after those of its samples
+    next_key: int  # the first key after those of its samples
     items_file: Path
-    # The checksum of its items' part, if that is the shard already and need only be renamed.
+    # If its samples are exactly one part, which need only be renamed: that part's checksum.
     ready: str | None = None
 
     @property
@@ -64,16 +80,22 @@ class ShardPlan(Record):
 
 
 class WrittenShard(Record):
+    """A shard that has been written, but not yet read back."""
+
     plan: ShardPlan
     shard: Shard
 
 
 class VerifiedShard(Record):
+    """A shard that has been read back, and may be committed."""
+
     plan: ShardPlan
     shard: Shard
 
 
 class Quarantined(Record):
+    """The record of a run that failed, with what decides when it is tried again."""
+
     run: str
     reason: str
     source: str
@@ -87,7 +109,7 @@ class Quarantined(Record):
 
 
 class IngestCounts(Record):
-    """An ingest so far."""
+    """How many runs have had each outcome so far in an ingest, and its warnings."""
 
     added: int = 0
     replaced: int = 0
@@ -101,16 +123,21 @@ class IngestCounts(Record):
 
     @property
     def passed(self) -> int:
+        """The number of runs that passed their checks."""
         return self.added + self.replaced + self.unchanged
 
 
 class Pruned(Record):
+    """The old versions that a compaction deleted, and the bytes that this freed."""
+
     versions: list[int]
     nbytes: int
     in_use: int | None  # the version at which an open reader stopped it
 
 
 class MergePlan(Record):
+    """A compaction's plan: the shards to write, and those that they replace."""
+
     pruned: Pruned
     base_version: int
     plans: list[ShardPlan]
@@ -118,6 +145,8 @@ class MergePlan(Record):
 
 
 class Screening(Record):
+    """What the screen stage decided: the shards to write, and the runs to quarantine."""
+
     parts: list[Part]
     base_version: int
     plans: list[ShardPlan]

@@ -1,4 +1,4 @@
-"""`manifest.json`: one version of a dataset."""
+"""The models of `manifest.json`, which describes one version of a dataset."""
 
 import json
 import re
@@ -23,6 +23,7 @@ Layout = Literal["sharded", "single"]
 
 
 def check_split_name(name: str) -> str:
+    """Return `name`, or raise `ValueError` if it cannot be a split's name."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name):
         raise ValueError(
             f"{name!r} cannot name a split: use up to 64 ASCII letters, digits, '_', '.' or '-', "
@@ -32,7 +33,7 @@ def check_split_name(name: str) -> str:
 
 
 def split_order(name: str) -> tuple[bool, str]:
-    """A sort key that puts the training splits first."""
+    """Return a sort key that puts the training splits first."""
     return not name.startswith("train"), name
 
 
@@ -49,7 +50,7 @@ def _check_path(path: str) -> str:
 
 
 def _as_json(value: Any) -> Any:
-    """`value` as it will be read back, so that unchanged metadata compares equal."""
+    """Return `value` as it will be read back, so that unchanged metadata compares equal."""
 
     def plain(other: Any) -> Any:
         if isinstance(other, range):
@@ -71,23 +72,32 @@ DefinitionName = Annotated[str, AfterValidator(_check_definition_name)]
 
 
 class Record(BaseModel):
+    """The base of simshard's immutable pydantic models."""
+
     model_config = ConfigDict(frozen=True)
 
 
 class StoredFile(Record):
+    """A file of the dataset: its relative path, its size in bytes and its checksum."""
+
     path: Annotated[str, AfterValidator(_check_path)]
     size: NonNegativeInt
     xxh3: str
 
 
 class Shard(Record):
+    """A tar of samples, with its index and its catalog file."""
+
     num_samples: NonNegativeInt
     tar: StoredFile
     index: StoredFile
     catalog: StoredFile
 
     def __hash__(self) -> int:
-        """Each read looks its shard up, and pydantic's own would go through every field."""
+        """Hash only the index's path.
+
+        Each read looks its shard up, and pydantic's own hash would go through every field.
+        """
         return hash(self.index.path)
 
     @property
@@ -96,17 +106,17 @@ class Shard(Record):
 
     @property
     def split(self) -> str:
-        """From its index, since a single tar lies in no split's folder."""
+        """The split's name. It comes from the index, since a single tar is in no split folder."""
         return self.index.path.split("/")[1]
 
     @property
     def number(self) -> int:
-        """The one in its files' names. They increase along a split, perhaps with gaps."""
+        """The number in the shard's file names. Numbers increase along a split, with gaps."""
         return int(self.index.path.split("-")[-2])
 
 
 class FeatureStats(Record):
-    """One feature over a whole split. The figures cover its finite values, at all times."""
+    """The statistics of one feature over a split, of its finite values at all times."""
 
     kind: Kind
     dtypes: list[str]
@@ -119,19 +129,26 @@ class FeatureStats(Record):
 
 
 class NodeType(NamedTuple):
+    """A node's CGNS type, and the dtype and number of dimensions of its value."""
+
     type: str
     dtype: str | None
     ndim: int
 
 
 class Schema(Record):
-    """Every node by path, and every member by name with each (dtype, ndim) that it has."""
+    """The nodes and tar members that occur in a split.
+
+    Nodes go by path. Members go by name, with each (dtype, ndim) that they have.
+    """
 
     nodes: dict[str, NodeType] = {}
     members: dict[str, list[tuple[str, int]]] = {}
 
 
 class SplitManifest(Record):
+    """One split in a manifest: its shards, statistics and schema."""
+
     num_samples: NonNegativeInt = 0
     next_key: NonNegativeInt = 0  # a removed sample's key is never given to another
     shards: list[Shard] = []
@@ -140,19 +157,19 @@ class SplitManifest(Record):
 
     @property
     def nbytes(self) -> int:
-        """Of its tars."""
+        """The total size of the split's tars."""
         return sum(shard.tar.size for shard in self.shards)
 
     @model_validator(mode="after")
     def _counts_agree(self) -> Self:
-        held = sum(shard.num_samples for shard in self.shards)
-        if held != self.num_samples:
-            raise ValueError(f"num_samples is {self.num_samples}, but the shards hold {held}")
+        total = sum(shard.num_samples for shard in self.shards)
+        if total != self.num_samples:
+            raise ValueError(f"num_samples is {self.num_samples}, but the shards hold {total}")
         return self
 
 
 class Metadata(Record):
-    """What a dataset says about itself, in PLAID's terms."""
+    """A dataset's infos and problem definitions, as PLAID has them."""
 
     infos: dict[str, Any] = {}
     problem_definitions: dict[DefinitionName, dict[str, Any]] = {}
@@ -172,7 +189,10 @@ class Metadata(Record):
         return _as_json(definitions)
 
     def renumbered(self, moves: Mapping[tuple[Any, Any], int]) -> "Metadata":
-        """With each index of a problem definition moved, by (split, index), or else dropped."""
+        """Return a copy whose problem definitions follow samples that have moved.
+
+        `moves` maps (split, old index) to the new index. An index that it lacks is dropped.
+        """
 
         def moved(split: str, indices: Any) -> Any:
             if not isinstance(indices, list):
@@ -202,12 +222,15 @@ class Change(Record):
 
     @property
     def summary(self) -> str:
+        """The change in one line, such as "ingest: 3 added, 1 replaced"."""
         counts = {"added": self.added, "replaced": self.replaced, "removed": self.removed}
         done = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
         return f"{self.action}: {done}" if done else self.action
 
 
 class Manifest(Record):
+    """One version of a dataset: its splits, their files, and its metadata."""
+
     format: Literal["simshard"] = FORMAT
     format_version: int = FORMAT_VERSION
     version: int

@@ -1,4 +1,4 @@
-"""What came of each operation, as a record and in words."""
+"""The result of each operation, as a record for `--json` and as lines of text."""
 
 from pathlib import Path
 
@@ -9,6 +9,8 @@ from simshard.model.wording import counted, display_path, listed, size_of
 
 
 class Publication(Record):
+    """The result of publishing a version to the Hub."""
+
     repo: str
     url: str
     version: int
@@ -22,12 +24,15 @@ class Publication(Record):
 
 
 class Report(Record):
+    """The base of the results that a command prints."""
+
     def lines(self) -> list[str]:
+        """Return the report as lines of text for a person."""
         raise NotImplementedError
 
 
 class DatasetStatus(Report):
-    """Where an operation left a dataset. Version 0 is before the first commit."""
+    """A dataset's version and size after an operation. Version 0 is before the first commit."""
 
     output: Path
     version: int
@@ -44,6 +49,8 @@ class DatasetStatus(Report):
 
 
 class IngestReport(DatasetStatus, IngestCounts):
+    """The result of an ingest."""
+
     quarantined: list[Rejection]
     publication: Publication | None = None
 
@@ -75,7 +82,10 @@ class IngestRefusedError(SimshardError):
 
 
 class Preview(Report):
-    """What an ingest would take up. No run has been read, so any may yet fail its checks."""
+    """The result of a dry run: what an ingest would add, replace or leave.
+
+    No run has been read, so any may yet fail its checks.
+    """
 
     add: list[str]
     replace: list[str]
@@ -105,6 +115,8 @@ class Preview(Report):
 
 
 class Removal(DatasetStatus):
+    """The result of removing runs from a dataset, or of undoing that."""
+
     runs: list[str]
     undone: bool
 
@@ -115,6 +127,8 @@ class Removal(DatasetStatus):
 
 
 class Compaction(DatasetStatus):
+    """The result of merging small shards and pruning old versions."""
+
     merged_shards: int
     new_shards: int
     pruned_versions: list[int]
@@ -137,12 +151,16 @@ class Compaction(DatasetStatus):
 
 
 class Damage(Record):
+    """A file that is missing or damaged, and the samples that this affects."""
+
     file: str
     problem: str
     samples: list[str] = []
 
 
 class Audit(Report):
+    """The result of verifying a dataset, and of any repair."""
+
     ok: bool
     path: Path
     version: int
@@ -172,6 +190,7 @@ class Audit(Report):
         ]
 
     def check(self) -> None:
+        """Raise `DamageError`, with the report as its message, unless the dataset is whole."""
         if not self.ok:
             raise DamageError("\n".join(self.lines()))
 
@@ -186,6 +205,10 @@ def _damage_lines(found: list[Damage]) -> list[str]:
 
 
 def rejection_lines(rejections: list[Rejection], heading: str, full_list: str) -> list[str]:
+    """Return a heading and the first ten rejections, or no lines if there are none.
+
+    `full_list` names where the rest can be found, such as `--json`.
+    """
     lines = [f"  {each.run}: {each.reason}" for each in rejections[:10]]
     if rest := len(rejections) - len(lines):
         lines.append(f"  and {rest:,} more, which {full_list} lists")

@@ -1,4 +1,4 @@
-"""One simulation."""
+"""`Sample`, which holds one simulation in memory."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,7 @@
-"""Markers and events. `simshard notify` imports this, so it loads no library."""
+"""The names of marker files and Prefect events.
+
+`simshard notify` imports this module and must start quickly, so it loads no other library.
+"""
 
 import re
 from pathlib import Path
@@ -12,9 +15,13 @@ DRIFTED = "simshard.drifted"
 
 
 def slug(name: str) -> str:
+    """Return `name` as at most 60 lower-case letters, digits and dashes."""
     return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:60] or "unnamed"
 
 
 def runs_resource(runs: Path) -> str:
-    """What a `FINISHED` event is about. It only selects which datasets look at their own runs."""
+    """Return the resource id of the `FINISHED` events of a folder of runs.
+
+    It need not be unique, since it only selects which datasets look at their own runs.
+    """
     return f"simshard.runs.{slug(runs.name)}"

@@ -25,13 +25,13 @@ ELEMENT_TYPES = tuple(
 
 
 def nodes_per_element(element_type: str) -> int | None:
-    """None for the types whose elements vary in size."""
+    """Return the number of nodes in an element of this type, or None if that varies."""
     count = "1" if element_type == "NODE" else element_type.rpartition("_")[2]
     return int(count) if count.isdigit() else None
 
 
 def walk(node: Node, prefix: str = "") -> Iterator[tuple[str, Node]]:
-    """Every node below `node`, with its path."""
+    """Yield the path and the node of everything below `node`, depth first."""
     # Nested generators would hand each node up through all of its ancestors.
     levels = [(prefix, iter(node[2]))]
     while levels:
@@ -47,58 +47,69 @@ def walk(node: Node, prefix: str = "") -> Iterator[tuple[str, Node]]:
 
 
 def child(node: Node, name: str) -> Node | None:
+    """Return the first child that has this name, or None."""
     return next((below for below in node[2] if below[0] == name), None)
 
 
 def children(node: Node, label: str) -> list[Node]:
+    """Return the children whose CGNS type is `label`."""
     return [below for below in node[2] if below[3] == label]
 
 
 def value_of(node: Node, name: str) -> Array | None:
+    """Return the value of the child that has this name, or None if there is none."""
     found = child(node, name)
     return None if found is None or found[1] is None else np.asarray(found[1])
 
 
 def names_feature(name: str, path: str) -> bool:
-    """A feature goes by its path, or by any tail of it: `p`, `VertexFields/p`."""
+    """Return whether `name` is `path` or a tail of it, such as `p` or `VertexFields/p`."""
     return path == name or path.endswith("/" + name)
 
 
 def as_characters(text: str) -> Array:
+    """Return text as CGNS stores it: an array of its UTF-8 bytes."""
     return np.frombuffer(text.encode(), "S1").copy()
 
 
 def as_text(characters: Array) -> str:
+    """Return the text in an array of UTF-8 bytes, with invalid bytes replaced."""
     return characters.tobytes().decode(errors="replace")
 
 
 def data_array(name: str, value: Array) -> Node:
+    """Return a new `DataArray_t` node."""
     return [name, value, [], "DataArray_t"]
 
 
 def text_node(name: str, text: str, label: str = "Descriptor_t") -> Node:
+    """Return a new node whose value is `text`."""
     return [name, as_characters(text), [], label]
 
 
 def text_of(node: Node, name: str, default: str = "") -> str:
+    """Return the text of the child that has this name, without padding, or else `default`."""
     value = value_of(node, name)
     return default if value is None else as_text(value).strip("\0 ")
 
 
 def holds_fields(node: Node) -> bool:
-    if node[3] == "UserDefinedData_t":
+    """Return whether the arrays directly below `node` are fields or parameters."""
+    name, _, _, label = node
+    if label == "UserDefinedData_t":
         return text_of(node, "GridLocation", "Null") != "Null"
-    in_zone = node[3] in ("FlowSolution_t", "DiscreteData_t", "ZoneSubRegion_t")
-    return in_zone or (node[0], node[3]) == (GLOBAL, "CGNSBase_t")
+    in_zone = label in ("FlowSolution_t", "DiscreteData_t", "ZoneSubRegion_t")
+    return in_zone or (name, label) == (GLOBAL, "CGNSBase_t")
 
 
 def new_tree() -> Node:
+    """Return a CGNS tree that has only its version node."""
     version = ["CGNSLibraryVersion", np.array([4.0], np.float32), [], "CGNSLibraryVersion_t"]
     return ["CGNSTree", None, [version], "CGNSTree_t"]
 
 
 def new_clock(time: float) -> Node:
-    """The `Time` node that PLAID expects in every base."""
+    """Return the `Time` node that PLAID expects in every base."""
     values = [
         data_array("IterationValues", np.array([1], np.int32)),
         data_array("TimeValues", np.array([time], np.float64)),
@@ -107,21 +118,23 @@ def new_clock(time: float) -> Node:
 
 
 def is_bookkeeping(path: str) -> bool:
-    """Whether PLAID's converter makes this node itself."""
+    """Return whether `path` is a version or time node, which PLAID's converter makes itself."""
     clock = ("Time", "Time/IterationValues", "Time/TimeValues")
     return path == "CGNSLibraryVersion" or path.partition("/")[2] in clock
 
 
 def new_base(name: str, cell_dim: int, space_dim: int, time: float) -> Node:
+    """Return a `CGNSBase_t` node that has only its `Time` node."""
     return [name, np.array([cell_dim, space_dim], np.int32), [new_clock(time)], "CGNSBase_t"]
 
 
 def with_globals(tree: Node, time: float, values: dict[str, Array]) -> Node:
-    """`tree` with `values` added to its base `Global`. The given tree is left as it is."""
+    """Return a shallow copy of `tree` with `values` added to its base `Global`."""
     old = child(tree, GLOBAL)
     name, value, below, label = old or new_base(GLOBAL, 1, 1, time)
     if taken := next((node[0] for node in below if node[0] in values), None):
         raise SampleError(f'"{taken}" is the name of a node that CGNS needs in Global; rename it')
     base = [name, value, [*below, *(data_array(*item) for item in values.items())], label]
-    bases = [base if node is old else node for node in tree[2]] if old else [*tree[2], base]
-    return [tree[0], tree[1], bases, tree[3]]
+    root_name, root_value, bases, root_label = tree
+    bases = [base if node is old else node for node in bases] if old else [*bases, base]
+    return [root_name, root_value, bases, root_label]

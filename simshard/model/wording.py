@@ -1,4 +1,4 @@
-"""Phrases that messages share."""
+"""Helpers that format numbers, lists and a user's text for messages."""
 
 import re
 from collections.abc import Iterable
@@ -7,33 +7,36 @@ from pathlib import Path
 
 
 def counted(number: int, noun: str) -> str:
+    """Return a number with its noun, as in "1 run" or "1,200 runs"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def listed(names: Iterable[object], most: int = 8) -> str:
+def listed(names: Iterable[object], limit: int = 8) -> str:
+    """Join the first `limit` names with commas and count the rest. No names give "none"."""
     shown = [str(name) for name in names]
-    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + rest or "none"
+    rest = f" and {len(shown) - limit:,} more" if len(shown) > limit else ""
+    return ", ".join(shown[:limit]) + rest or "none"
 
 
-def shortened(lines: list[str], most: int, more: str = "more") -> list[str]:
-    """The first lines, and one that counts the rest."""
-    return [*lines[:most], f"and {len(lines) - most:,} {more}"] if len(lines) > most else lines
+def shortened(lines: list[str], limit: int, more: str = "more") -> list[str]:
+    """Return the first `limit` lines, and one that counts any others."""
+    return [*lines[:limit], f"and {len(lines) - limit:,} {more}"] if len(lines) > limit else lines
 
 
 def rounded(value: float | None) -> str:
-    """A figure for a table's cell."""
+    """Return a number to six significant digits for a table's cell, or "" for None."""
     return "" if value is None else f"{value:.6g}"
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """` Did you mean "x"?` for the known name most like `name`, or nothing."""
+    """Return ` Did you mean "x"?` for the known name most like `name`, or "" if none is close."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     matches = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.5)
     return f' Did you mean "{by_lower_case[matches[0]]}"?' if matches else ""
 
 
 def size_of(nbytes: float) -> str:
+    """Return a number of bytes in decimal units, as in "1.5 MB"."""
     for unit in ("B", "kB", "MB", "GB"):
         if nbytes < 999.5:
             return f"{nbytes:.3g} {unit}"
@@ -42,23 +45,29 @@ def size_of(nbytes: float) -> str:
 
 
 def printable(text: str) -> str:
-    """`text` as valid Unicode. File names that are not UTF-8 arrive with lone surrogates."""
+    """Return `text` as valid Unicode, with lone surrogates escaped.
+
+    File names that are not UTF-8 arrive with such surrogates.
+    """
     return text.encode("utf-8", "backslashreplace").decode()
 
 
 def display_path(path: Path) -> Path:
-    """Relative, if it is below the current folder."""
+    """Return `path` relative to the current folder if it is below that, or else unchanged."""
     here = Path.cwd()
     return path.relative_to(here) if here in path.parents else path
 
 
 def escape_control_chars(text: str) -> str:
-    """Run ids and field names come from files, and must not be able to steer the terminal."""
+    """Return `text` with every control character except the newline escaped.
+
+    Run ids and field names come from files, and must not be able to steer the terminal.
+    """
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
 
 
 def markdown_text(value: object) -> str:
-    """A user's text on one line, with nothing that Markdown or HTML would act on."""
+    """Return a user's text on one line, with Markdown and HTML syntax escaped."""
     line = " ".join(str(value).split())
     line = re.sub(r"[\\`*\[\]<>|&#~$!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
     # At the start of a line these would open a list, a rule or a heading.

@@ -36,8 +36,11 @@ def register_backend() -> None:
 
 
 class FlatSplit:
-    """A split whose items are what PLAID's converter takes. As in PLAID's other backends, a
-    partial download goes by the `ids` that its samples had on the Hub."""
+    """A split whose items are the flat dicts that PLAID's converter takes.
+
+    As in PLAID's other backends, a partial download is indexed by the `ids` that its samples had on
+    the Hub.
+    """
 
     def __init__(self, split: Split, ids: list[int] | None) -> None:
         self.split = split
@@ -45,6 +48,7 @@ class FlatSplit:
         self._positions = None if ids is None else {each: at for at, each in enumerate(ids)}
 
     def position(self, idx: int) -> int:
+        """Return the position in the split of the sample that has the id `idx`."""
         if self._positions is None:
             return idx
         if idx not in self._positions:
@@ -62,12 +66,15 @@ class FlatSplit:
 
 
 def _ids_file(path: str | Path, version: int) -> Path:
-    """It holds for one version: the next commit writes PLAID's files anew, by position."""
+    """Return the path of the file with the ids that a partial download had on the Hub.
+
+    It is valid for one version, since the next commit writes PLAID's files anew, by position.
+    """
     return LocalStore(path).private / f"plaid-ids-{version}.json"
 
 
 class WebDatasetBackend:
-    """PLAID's `BackendModule`."""
+    """The implementation of PLAID's `BackendModule`. Only `plaid.storage` calls it."""
 
     name = "webdataset"
 
@@ -79,7 +86,10 @@ class WebDatasetBackend:
         features: Iterable[str] | None = None,
         overwrite: bool = False,
     ) -> str:
-        """PLAID then adds the Hub's own problem definitions, whose indices are not renumbered."""
+        """Download a dataset or a selection, record the selection's ids, and return the folder.
+
+        PLAID then adds the Hub's own problem definitions, whose indices are not renumbered.
+        """
         ids = split_ids and {name: list(map(int, each)) for name, each in split_ids.items()}
         root = hub.download_from_hub(repo_id, local_dir, ids, features, overwrite)
         if ids:
@@ -88,6 +98,7 @@ class WebDatasetBackend:
 
     @staticmethod
     def init_from_disk(path: str | Path) -> dict[str, FlatSplit]:
+        """Return the splits of the dataset in a folder, by name."""
         dataset = open_dataset(path)
         file = _ids_file(path, dataset.version)
         ids = json.loads(file.read_bytes()) if file.exists() else {}
@@ -97,6 +108,7 @@ class WebDatasetBackend:
     def init_datasetdict_streaming_from_hub(
         repo_id: str, split_ids: SplitIds | None = None, features: Iterable[str] | None = None
     ) -> dict[str, Any]:
+        """Return a `datasets.IterableDataset` of flat dicts for each split."""
         from datasets import IterableDataset
 
         streams, _ = hub.init_streaming_from_hub(repo_id, split_ids, features)
@@ -114,9 +126,12 @@ class WebDatasetBackend:
         num_proc: int = 1,
         verbose: bool = False,
     ) -> None:
-        """PLAID has just written its metadata, with constants cut to float32. Its infos and
-        problem definitions go into the manifest, and the commit writes all of it anew; the schema
-        comes from the samples themselves."""
+        """Write the generators' samples as a dataset.
+
+        PLAID has just written its metadata, with constants cut to float32. Its infos and problem
+        definitions go into the manifest, and the commit writes all of it anew; the schema comes
+        from the samples themselves.
+        """
         folder = LocalStore(output_folder)
         metadata = read_metadata(folder.root)
         if folder.current() is None:
@@ -143,6 +158,7 @@ class WebDatasetBackend:
 
     @staticmethod
     def push_local_to_hub(repo_id: str, local_dir: str | Path, num_workers: int = 1) -> None:
+        """Publish the dataset in a folder."""
         hub.push_to_hub(repo_id, local_dir, num_workers)
 
     @staticmethod
@@ -156,12 +172,15 @@ class WebDatasetBackend:
         illustration_urls: Sequence[str] | None = None,
         arxiv_paper_urls: Sequence[str] | None = None,
     ) -> None:
-        """The card is made from the manifest, which has the infos. Only the card is sent, since
-        the repository has the rest."""
+        """Publish the dataset's card.
+
+        `infos` is ignored, since the card is made from the manifest, which has them. Only the card
+        is sent, since the repository has the rest.
+        """
         if local_dir is None:
             raise UsageError("The webdataset backend needs local_dir to write the card.")
-        shown = (pretty_name, dataset_long_description, illustration_urls, arxiv_paper_urls)
-        hub.push_to_hub(repo_id, local_dir, 1, viewer, *shown)
+        card_options = (pretty_name, dataset_long_description, illustration_urls, arxiv_paper_urls)
+        hub.push_to_hub(repo_id, local_dir, 1, viewer, *card_options)
 
     @staticmethod
     def to_var_sample_dict(
@@ -170,6 +189,7 @@ class WebDatasetBackend:
         features: Iterable[str] | None = None,
         indexers: Indexers | None = None,
     ) -> FlatDict:
+        """Read one sample, or only some features of it, as a flat dict."""
         sample = read_indexed(
             dataset.split,
             dataset.position(idx),
@@ -180,6 +200,7 @@ class WebDatasetBackend:
 
     @staticmethod
     def sample_to_var_sample_dict(sample: FlatDict) -> FlatDict:
+        """Return a streamed sample unchanged, since it is a flat dict already."""
         return sample
 
 

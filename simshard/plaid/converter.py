@@ -1,4 +1,4 @@
-"""The converter that simshard's own functions return: PLAID's methods, with exact results."""
+"""`init_from_disk` and `Converter`, which have PLAID's interface and give exact results."""
 
 from collections.abc import Iterable
 from os import PathLike

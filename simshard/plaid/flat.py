@@ -1,8 +1,8 @@
-"""A sample as PLAID's flat dict: each path's steps in one array, and `<path>_times` beside it with
-(time, start, end) for each step.
+"""Converting a sample to PLAID's flat dict.
 
-That form cannot hold everything. What would be lost or wrong is an error, and what only changes
-the shape of the tree is a warning.
+That form has each path's steps in one array, and beside it `<path>_times`, with (time, start, end)
+for each step. It cannot hold everything. What would be lost or wrong is an error, and what only
+changes the shape of the tree is a warning.
 """
 
 import warnings
@@ -22,7 +22,10 @@ _ARRAYS = ("DataArray_t", "IndexArray_t")
 
 
 def to_flat(data: Mapping[float, Node], node_types: Mapping[str, str]) -> FlatDict:
-    """`node_types` has the one type that PLAID will give to each path."""
+    """Return a sample's trees as a flat dict.
+
+    `node_types` has the one type that PLAID will give to each path.
+    """
     steps: dict[str, dict[float, Any]] = {}
     for time, tree in data.items():
         nodes = list(walk(tree))
@@ -42,7 +45,7 @@ def to_flat(data: Mapping[float, Node], node_types: Mapping[str, str]) -> FlatDi
     flat: FlatDict = {}
     covered: set[float] = set()
     for path, values in steps.items():
-        arrays = _carried(path, values)
+        arrays = _representable(path, values)
         covered.update(arrays)
         if arrays:
             flat[path], flat[f"{path}_times"] = _joined(path, arrays)
@@ -54,7 +57,8 @@ def to_flat(data: Mapping[float, Node], node_types: Mapping[str, str]) -> FlatDi
     return flat
 
 
-def _carried(path: str, values: dict[float, Any]) -> dict[float, Array]:
+def _representable(path: str, values: dict[float, Any]) -> dict[float, Array]:
+    """Return a node's values by time as the flat form can hold them, and warn of changes."""
     arrays = {}
     for time, value in values.items():
         if value is None:
@@ -71,7 +75,11 @@ def _carried(path: str, values: dict[float, Any]) -> dict[float, Array]:
 
 
 def _joined(path: str, arrays: dict[float, Array]) -> tuple[Array, Array]:
-    """PLAID cuts along the second axis, if there is one. A still mesh is one array, put in once."""
+    """Return a node's steps as one array, and its `<path>_times`.
+
+    PLAID cuts along the second axis, if there is one. A static mesh is one array, which is put in
+    once.
+    """
     distinct = {id(array): array for array in arrays.values()}
     first = next(iter(distinct.values()))
     axis = min(1, first.ndim - 1)
@@ -93,7 +101,10 @@ def _joined(path: str, arrays: dict[float, Array]) -> tuple[Array, Array]:
 def _check_tree(
     flat: FlatDict, steps: dict[str, dict[float, Any]], every: set[float], types: Mapping[str, str]
 ) -> None:
-    """PLAID puts a node without a value at every time, and any other only where it has one."""
+    """Warn or raise where PLAID would rebuild another tree from `flat`.
+
+    PLAID puts a node without a value at every time, and any other only where it has one.
+    """
     rebuilt: dict[str, set[float]] = {"": every}
     for path, values in steps.items():
         times = flat.get(f"{path}_times")

@@ -1,4 +1,4 @@
-"""PLAID's three Hub functions."""
+"""Publishing, downloading and streaming, with the arguments of PLAID's Hub functions."""
 
 from collections.abc import Iterable, Sequence
 from os import PathLike
@@ -31,14 +31,14 @@ def push_to_hub(
     if num_workers < 1:
         raise UsageError(f"push_to_hub: num_workers must be at least 1, not {num_workers}.")
     hub = validated(Hub, {"repo": repo_id, "private": private}, "push_to_hub")
-    shown = {
+    card_options = {
         "viewer": viewer,
         "title": pretty_name,
         "description": dataset_long_description,
         "pictures": illustration_urls,
         "papers": arxiv_paper_urls,
     }
-    given = {key: value for key, value in shown.items() if value is not None}
+    given = {key: value for key, value in card_options.items() if value is not None}
     presentation = validated(Presentation, given, "push_to_hub")
     retrying(lambda: publish(Path(local_dir), hub, presentation, num_workers))
 

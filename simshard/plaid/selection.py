@@ -1,4 +1,4 @@
-"""PLAID's `indexers=`."""
+"""Reading a sample with PLAID's `indexers` argument."""
 
 from collections.abc import Mapping
 from typing import Any, SupportsIndex
@@ -15,7 +15,7 @@ Indexers = Mapping[str, Any]
 def read_indexed(
     split: Split, position: SupportsIndex, paths: set[str] | None, indexers: Indexers | None
 ) -> Sample:
-    """An indexer picks along its feature's last axis, at each time."""
+    """Read a sample, and index the last axis of each feature in `indexers`, at every time."""
     indexers = indexers or {}
     if unknown := indexers.keys() - (split.node_types.keys() if paths is None else paths):
         raise KeyError(f"indexers names features that are not read: {sorted(unknown)}")

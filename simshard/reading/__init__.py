@@ -1,1 +1,1 @@
-"""Reading a dataset."""
+"""Reading a dataset: `Dataset`, `Split`, filters, joins and webdataset pipelines."""

@@ -1,4 +1,4 @@
-"""What the catalog says of a view's samples. No shard is read."""
+"""Rows, statistics and joins of a view, computed from its catalog without reading a shard."""
 
 import json
 import math
@@ -12,41 +12,42 @@ import numpy as np
 from simshard.model.errors import UsageError
 from simshard.model.manifest import FeatureStats, Shard
 from simshard.model.wording import counted, listed
-from simshard.reading.view import REQUESTS_AT_ONCE, Side, View
+from simshard.reading.view import REQUESTS_AT_ONCE, Subset, View
 from simshard.store.catalog.moments import Moments, merge
 
 FIXED_COLUMNS = ["run", "split", "position", "steps", "nbytes"]
-FIGURES = ("min", "max", "mean", "variance")
+STATISTICS = ("min", "max", "mean", "variance")
 
 
-def stored_column(side: Side, name: str) -> list[Any]:
-    """For every sample of the stored split."""
-    return [row[name] for row in _stored_rows(side, [name])]
+def stored_column(subset: Subset, name: str) -> list[Any]:
+    """Return a catalog column for the whole stored split, not only for the subset's samples."""
+    return [row[name] for row in _stored_rows(subset, [name])]
 
 
-def _stored_rows(side: Side, columns: list[str]) -> list[dict[str, Any]]:
+def _stored_rows(subset: Subset, columns: list[str]) -> list[dict[str, Any]]:
     from simshard.store.catalog.table import read_catalog
 
     def read(shard: Shard) -> Any:
-        return read_catalog(side.lookup.location, [shard], columns).to_pylist()
+        return read_catalog(subset.lookup.location, [shard], columns).to_pylist()
 
     # Over a network, waiting for one file after another would take most of the time.
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE if side.is_remote else 1) as threads:
-        found = [row for part in threads.map(read, side.lookup.split.shards) for row in part]
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE if subset.is_remote else 1) as threads:
+        found = [row for part in threads.map(read, subset.lookup.split.shards) for row in part]
     for position, row in enumerate(found if "position" in columns else ()):
         row["position"] = position
     return found
 
 
-def rows(side: Side, columns: list[str]) -> list[dict[str, Any]]:
-    found = _stored_rows(side, columns)
-    return found if side.positions is None else [found[each] for each in side.positions]
+def rows(subset: Subset, columns: list[str]) -> list[dict[str, Any]]:
+    """Return the catalog rows of the subset's samples, in its order."""
+    found = _stored_rows(subset, columns)
+    return found if subset.positions is None else [found[each] for each in subset.positions]
 
 
-def records(view: View, with_figures: bool = True) -> list[dict[str, Any]]:
-    """The rows of `Split.catalog`."""
-    columns = [*FIXED_COLUMNS, "parameters", *(["features"] if with_figures else [])]
-    first, *others = (list(map(_record, rows(side, columns))) for side in view.sides)
+def records(view: View, with_statistics: bool = True) -> list[dict[str, Any]]:
+    """Return the rows of `Split.catalog`. In a join, the first subset's value of a column wins."""
+    columns = [*FIXED_COLUMNS, "parameters", *(["features"] if with_statistics else [])]
+    first, *others = (list(map(_record, rows(subset, columns))) for subset in view.subsets)
     for other in others:
         for record, more in zip(first, other, strict=True):
             record |= more | record
@@ -61,17 +62,18 @@ def _record(row: dict[str, Any]) -> dict[str, Any]:
     for feature in row.get("features", ()):
         path = feature["path"]
         if feature["finite"] and path.removeprefix("Global/") not in parameters:
-            record |= {f"{path}.{key}": feature[key] for key in FIGURES}
+            record |= {f"{path}.{key}": feature[key] for key in STATISTICS}
     return record
 
 
 def stats_of(view: View) -> dict[str, FeatureStats]:
+    """Return each feature's statistics over the view's samples, by path."""
     stats: dict[str, FeatureStats] = {}
-    for side in view.sides:
-        own = side.stats
-        if side.positions is not None:
+    for subset in view.subsets:
+        own = subset.stats
+        if subset.positions is not None:
             by_path = defaultdict(list)
-            for row in rows(side, ["features"]):
+            for row in rows(subset, ["features"]):
                 for feature in row["features"]:
                     by_path[feature["path"]].append(_stats_of_sample(feature))
             own = {path: pooled(each) for path, each in by_path.items()}
@@ -85,11 +87,10 @@ def _stats_of_sample(feature: dict[str, Any]) -> FeatureStats:
 
 
 def pooled(parts: Iterable[FeatureStats]) -> FeatureStats:
+    """Combine the statistics that one feature has in several sets of samples."""
     parts = list(parts)
-    figures = np.array([[getattr(part, key) for key in FIGURES] for part in parts], np.float64)
-    moments = merge(
-        [Moments(p.count, *row) for p, row in zip(parts, figures.tolist(), strict=True)]
-    )
+    values = np.array([[getattr(part, key) for key in STATISTICS] for part in parts], np.float64)
+    moments = merge([Moments(p.count, *row) for p, row in zip(parts, values.tolist(), strict=True)])
     return FeatureStats(
         kind=parts[0].kind,
         dtypes=sorted({dtype for part in parts for dtype in part.dtypes}),
@@ -100,8 +101,8 @@ def pooled(parts: Iterable[FeatureStats]) -> FeatureStats:
 
 
 def joined(left: View, right: View, drop_missing: bool) -> View:
-    """The samples of `left`, each with the sample of `right` that has its run id."""
-    ours, theirs = ([row["run"] for row in rows(v.sides[0], ["run"])] for v in (left, right))
+    """Return a view that pairs each sample of `left` with that of `right` with its run id."""
+    ours, theirs = ([row["run"] for row in rows(v.subsets[0], ["run"])] for v in (left, right))
     found: dict[str, int] = {}
     wanted = set(ours)
     for index, run in enumerate(theirs):
@@ -115,14 +116,17 @@ def joined(left: View, right: View, drop_missing: bool) -> View:
     kept = [index for index, run in enumerate(ours) if run in found]
     left = left.take(kept) if missing else left
     right = right.take(found[ours[index]] for index in kept)
-    for one in left.sides:
-        for other in right.sides:
+    for one in left.subsets:
+        for other in right.subsets:
             _check_agreement(one, other)
-    return View(left.sides + right.sides)
+    return View(left.subsets + right.subsets)
 
 
-def _check_agreement(one: Side, other: Side) -> None:
-    """Only the first side's copy of a feature is read, so the other must not say otherwise."""
+def _check_agreement(one: Subset, other: Subset) -> None:
+    """Raise `UsageError` if the subsets have different values of a common feature.
+
+    Only the first subset's copy is read, so a difference would go unnoticed.
+    """
     if not (common := one.stats.keys() & other.stats.keys()):
         return
     for pair in zip(rows(one, ["run", "features"]), rows(other, ["features"]), strict=True):
@@ -136,9 +140,9 @@ def _check_agreement(one: Side, other: Side) -> None:
 
 
 def _agree(one: dict[str, Any], other: dict[str, Any]) -> bool:
-    """As far as figures tell, and to the precision of float32."""
-    if None in (figures := [each[key] for key in ("min", "max", "mean") for each in (one, other)]):
-        return figures[::2] == figures[1::2]
-    tolerance = 1e-6 * max(map(abs, figures))
-    pairs = zip(figures[::2], figures[1::2], strict=True)
+    """Return whether the minimum, maximum and mean are equal, to the precision of float32."""
+    if None in (values := [each[key] for key in ("min", "max", "mean") for each in (one, other)]):
+        return values[::2] == values[1::2]
+    tolerance = 1e-6 * max(map(abs, values))
+    pairs = zip(values[::2], values[1::2], strict=True)
     return all(math.isclose(ours, theirs, abs_tol=tolerance) for ours, theirs in pairs)

@@ -1,4 +1,4 @@
-"""A dataset, open at one version."""
+"""`open_dataset`, and the `Dataset` that it returns."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -11,7 +11,7 @@ from simshard.model.manifest import Manifest, Metadata, SplitManifest
 from simshard.model.wording import listed
 from simshard.reading.skipping import OnError
 from simshard.reading.split import Split
-from simshard.reading.view import Side, View
+from simshard.reading.view import Subset, View
 from simshard.store.base import MANIFEST
 from simshard.store.catalog.schema import merge_schemas
 from simshard.store.local import LocalStore
@@ -73,8 +73,9 @@ def open_dataset(
         from simshard.remote.openers import open_transport
         from simshard.remote.store import RemoteStore
 
-        kept = chosen_cache(cache, cache_size)
-        remote = RemoteStore(open_transport(str(path), version, storage_options or {}, gopen), kept)
+        disk_cache = chosen_cache(cache, cache_size)
+        transport = open_transport(str(path), version, storage_options or {}, gopen)
+        remote = RemoteStore(transport, disk_cache)
         return remote_dataset(remote, remote.manifest(version), on_error)
     folder = LocalStore(path)
     if version is None and not (folder.root / MANIFEST).exists():
@@ -97,12 +98,14 @@ def open_dataset(
 
 
 def is_url(path: object) -> bool:
+    """Return whether `path` is a URL or a `pipe:` command, and so not a local folder."""
     return isinstance(path, str) and re.match(r"pipe:|([\w+.-]+::)*[\w+.-]+://", path) is not None
 
 
 def remote_dataset(
     remote: "RemoteStore", manifest: Manifest, on_error: OnError = "raise"
 ) -> Dataset:
+    """Return the dataset that a manifest of a remote store describes."""
     from simshard.remote.lookup import RemoteLookup
 
     # Checksums are all that stands between the reader and a bad transfer or cache entry.
@@ -115,7 +118,7 @@ def _dataset(
     nodes = merge_schemas(split.contents for split in manifest.splits.values()).nodes
     types = {path: node.type for path, node in nodes.items()}
     splits = {
-        name: Split(name, View((Side(manifest, name, lookup(split), verify),)), types, on_error)
+        name: Split(name, View((Subset(manifest, name, lookup(split), verify),)), types, on_error)
         for name, split in manifest.splits.items()
     }
     return Dataset(splits, manifest.version, manifest.metadata)

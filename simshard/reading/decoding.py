@@ -1,4 +1,4 @@
-"""A stage for pipelines of the stock `webdataset` reader."""
+"""`decode_samples`, a stage for the pipelines of the `webdataset` library."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -25,20 +25,20 @@ def decode_samples(samples: Iterable[Mapping[str, Any]]) -> Iterator[Sample]:
     Arrays are checked against their checksums.
     """
     shard, meshes = None, dict[str, Array]()
-    for stock in samples:
-        if stock.get("__url__") != shard:
-            shard, meshes = stock.get("__url__"), {}
+    for raw in samples:
+        if raw.get("__url__") != shard:
+            shard, meshes = raw.get("__url__"), {}
         try:
-            sample = _decode(stock, meshes)
+            sample = _decode(raw, meshes)
         except DamageError as error:
-            raise DamageError(f"{shard}: {stock.get('__key__')}: {error}") from None
+            raise DamageError(f"{shard}: {raw.get('__key__')}: {error}") from None
         yield sample
 
 
-def _decode(stock: Mapping[str, Any], meshes: dict[str, Array]) -> Sample:
-    description = _description(stock)
+def _decode(raw: Mapping[str, Any], meshes: dict[str, Array]) -> Sample:
+    description = _description(raw)
     # webdataset lower-cases the names, and datasets does not.
-    contents = {name.lower(): content for name, content in stock.items()}
+    contents = {name.lower(): content for name, content in raw.items()}
     members = description["members"]
 
     def fetch(number: int, offset: int, size: int) -> Array:
@@ -49,20 +49,20 @@ def _decode(stock: Mapping[str, Any], meshes: dict[str, Array]) -> Sample:
     sample = decode(description, ArrayLoader(members, fetch, verify=True))
     extras = {m["name"]: _content(m, contents) for m in members if "dtype" not in m}
     # Those that the pipeline has decoded stay as it made them.
-    is_raw = all(isinstance(content, bytes) for content in extras.values())
-    sample.extras = decode_extras(description, fetch, True) if is_raw else extras
+    are_encoded = all(isinstance(content, bytes) for content in extras.values())
+    sample.extras = decode_extras(description, fetch, True) if are_encoded else extras
     return sample
 
 
-def _description(stock: Mapping[str, Any]) -> Description:
-    found = stock.get("json")
+def _description(raw: Mapping[str, Any]) -> Description:
+    found = raw.get("json")
     try:
         found = json.loads(found) if isinstance(found, bytes) else found
     except ValueError as error:
         raise DamageError(f"its description is not JSON: {error}") from None
     if not isinstance(found, dict) or not found.keys() >= Description.__required_keys__:
         raise UsageError(
-            f"{stock.get('__key__')} has no simshard description. decode_samples takes whole "
+            f"{raw.get('__key__')} has no simshard description. decode_samples takes whole "
             "samples from shards that simshard wrote, before any renaming or batching."
         )
     description: Description = found  # type: ignore[assignment]
@@ -85,7 +85,7 @@ def _content(member: MemberInfo, contents: Mapping[str, Any]) -> Any:
 
 
 def _payload(member: MemberInfo, contents: Mapping[str, Any], meshes: dict[str, Array]) -> Array:
-    """The member's bytes after its header."""
+    """Return a member's bytes after its header, and keep them in `meshes` if they are shared."""
     if member.get("shared") in meshes:
         return meshes[member["shared"]]
     content = _content(member, contents)

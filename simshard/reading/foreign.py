@@ -1,4 +1,4 @@
-"""A split of a dataset in PLAID's flattened form, which has no manifest."""
+"""Reading a dataset in PLAID's flattened form, which has no manifest."""
 
 from collections.abc import Collection, Iterable, Iterator
 from typing import NoReturn
@@ -7,17 +7,19 @@ from simshard.model.errors import DamageError, UsageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Node, is_bookkeeping
 from simshard.reading.selection import Times, select_steps
-from simshard.reading.skipping import OnError, Skips
+from simshard.reading.skipping import DamageHandler, OnError
 from simshard.reading.split import Split
 from simshard.store.flattened import FlattenedSplit
 from simshard.store.names import sample_key
 
 
 class ForeignSplit(Split):
+    """A split of a flattened PLAID dataset. It gives samples, but has no catalog or statistics."""
+
     def __init__(self, name: str, stored: FlattenedSplit, on_error: OnError) -> None:
         self.name = name
         self.node_types = stored.types
-        self.skips = Skips(on_error)
+        self.damage_handler = DamageHandler(on_error)
         self._stored = stored
 
     def __len__(self) -> int:
@@ -46,10 +48,12 @@ class ForeignSplit(Split):
 
 
 def _pruned(node: Node, paths: Collection[str], prefix: str = "") -> Node:
-    below = ((prefix + each[0], each) for each in node[2])
+    """Return a copy of `node` with only the arrays at `paths`, and all structural nodes."""
+    name, value, children, label = node
+    below = ((prefix + each[0], each) for each in children)
     kept = [
         _pruned(each, paths, path + "/")
         for path, each in below
         if "Array" not in each[3] or path in paths or is_bookkeeping(path)
     ]
-    return [node[0], node[1], kept, node[3]]
+    return [name, value, kept, label]

@@ -1,4 +1,4 @@
-"""`loader`, which a split and a mixture both have."""
+"""The `loader` method, which `Split` and `Mixture` share."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,9 +11,11 @@ if TYPE_CHECKING:
 
 
 class Loadable:
+    """The base of whatever a training loader can be made from."""
+
     @abstractmethod
-    def _ingredients(self) -> tuple[Sequence["SplitLike"], Sequence[float] | None]:
-        """The splits, and their weights unless an epoch has everything once."""
+    def _splits_and_weights(self) -> tuple[Sequence["SplitLike"], Sequence[float] | None]:
+        """Return the splits to load, and their weights, or None to load every item once."""
 
     def loader(
         self,
@@ -70,4 +72,4 @@ class Loadable:
             "transform": transform,
             "shuffle_shards": shuffle_shards,
         }
-        return Loader(*self._ingredients(), options)
+        return Loader(*self._splits_and_weights(), options)

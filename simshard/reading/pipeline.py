@@ -14,8 +14,8 @@ from simshard.codec.description import member_size
 from simshard.codec.extras import refuse_unsafe_member
 from simshard.codec.members import check_member
 from simshard.model.errors import DamageError
-from simshard.reading.ranks import Rank, stretches
-from simshard.reading.skipping import Skips
+from simshard.reading.ranks import Rank, even_ranges
+from simshard.reading.skipping import DamageHandler
 from simshard.reading.view import View
 from simshard.store.shard_reader import StoredSample
 
@@ -28,7 +28,12 @@ class Pipeline(DataPipeline, FluidInterface):  # type: ignore[misc]
 
 class RawSamples:
     def __init__(
-        self, view: View, skips: Skips, shardshuffle: bool, rank: int | None, world_size: int | None
+        self,
+        view: View,
+        skips: DamageHandler,
+        shardshuffle: bool,
+        rank: int | None,
+        world_size: int | None,
     ) -> None:
         self._view, self._skips, self._shardshuffle = view, skips, shardshuffle
         self._rank = Rank(rank, world_size)
@@ -36,14 +41,14 @@ class RawSamples:
     def __call__(self) -> Iterator[Raw]:
         *_, worker, workers = pytorch_worker_info()
         rank, ranks = self._rank.find()
-        indices = np.arange(*stretches(len(self._view), ranks)[rank])
-        indices = indices[slice(*stretches(len(indices), workers)[worker])]
-        first = self._view.sides[0]
+        indices = np.arange(*even_ranges(len(self._view), ranks)[rank])
+        indices = indices[slice(*even_ranges(len(indices), workers)[worker])]
+        first = self._view.subsets[0]
         if self._shardshuffle:
             shards = np.split(indices, np.flatnonzero(np.diff(first.shard_numbers(indices))) + 1)
             random.shuffle(shards)
             indices = np.concatenate(shards)
-        sides = [s.lookup.attempts(s.stored(indices).tolist(), _raw, 1) for s in self._view.sides]
+        sides = [s.lookup.attempts(s.stored(indices).tolist(), _raw, 1) for s in self._view.subsets]
         urls = (first.lookup.split.shards[n].tar.path for n in first.shard_numbers(indices))
         return self._skips.without_damage(map(_merged, urls, *sides))
 

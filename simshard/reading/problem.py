@@ -1,4 +1,4 @@
-"""What a problem definition asks of a split: which features, and which samples."""
+"""The features and samples that a problem definition selects."""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -18,10 +18,11 @@ NodeTypes = Mapping[str, str]
 
 
 def find_definition(problem: Any, view: View) -> Definition:
+    """Return the definition that `problem` is or names, or raise `UsageError`."""
     if isinstance(problem, str):
         known: dict[str, Any] = {}
-        for side in view.sides:
-            known |= side.manifest.metadata.problem_definitions | known
+        for subset in view.subsets:
+            known |= subset.manifest.metadata.problem_definitions | known
         if problem not in known:
             raise UsageError(
                 f'No problem definition is called "{problem}"; there are: {listed(known)}.'
@@ -38,6 +39,7 @@ def find_definition(problem: Any, view: View) -> Definition:
 
 
 def inputs_and_outputs(definition: Definition, known: NodeTypes) -> list[set[str]]:
+    """Return two sets: the paths of the definition's inputs, and those of its outputs."""
     given, wanted = (_entries(definition[key], known) for key in _FEATURES)
     outputs = set[str]().union(*wanted)
     # A node above an output does not make an input of it.
@@ -52,7 +54,11 @@ def inputs_and_outputs(definition: Definition, known: NodeTypes) -> list[set[str
 
 
 def _entries(names: Iterable[str], known: Collection[str]) -> list[set[str]]:
-    """The paths of each name. PLAID's lists also have the nodes above a feature, which add none."""
+    """Return the paths that each name selects.
+
+    PLAID's lists also name the nodes above a feature. Those are left out, since they would select
+    the feature's siblings too.
+    """
     found = {name: _paths_of(name, known) for name in names}
     return [
         paths
@@ -70,7 +76,7 @@ def _paths_of(name: str, known: Collection[str]) -> set[str]:
 
 
 def _without_times(name: str, known: Collection[str]) -> str:
-    """PLAID's lists have `<path>_times` beside each path."""
+    """Return the path that a `<path>_times` in PLAID's lists belongs to, or else `name`."""
     stem = name.removesuffix("_times")
     return stem if name not in known and stem in known else name
 
@@ -78,8 +84,11 @@ def _without_times(name: str, known: Collection[str]) -> str:
 def pruned(
     definitions: Mapping[str, Definition], known: NodeTypes, kept: set[str]
 ) -> dict[str, Definition]:
-    """For a copy with only the paths `kept`. One that loses all its inputs or outputs goes."""
-    left = dict(definitions)
+    """Return the definitions for a copy of the dataset that has only the paths `kept`.
+
+    A definition that loses all its inputs or all its outputs is left out.
+    """
+    result = dict(definitions)
     for title, definition in definitions.items():
         try:
             roles = inputs_and_outputs(definition, known)
@@ -88,18 +97,21 @@ def pruned(
             continue
         for key, paths in zip(_FEATURES, roles, strict=True):
             if paths and not _has_arrays(paths & kept, known):
-                del left[title]
+                del result[title]
                 break
             names = [name for name in definition[key] if _paths_of(name, known) & paths & kept]
-            left[title] = {**left[title], key: names}
-    return left
+            result[title] = {**result[title], key: names}
+    return result
 
 
 def for_splits(
     definitions: Mapping[str, Definition], splits: Collection[str]
 ) -> dict[str, Definition]:
-    """For a copy with only these splits. One that is about none of them goes."""
-    left: dict[str, Definition] = {}
+    """Return the definitions for a copy of the dataset that has only these splits.
+
+    A definition that names only other splits is left out.
+    """
+    result: dict[str, Definition] = {}
     for title, definition in definitions.items():
         keys = (f"{role}_split" for role in _ROLES)
         roles = {
@@ -110,28 +122,31 @@ def for_splits(
         named = [split for role in roles.values() for split in role]
         if named or not roles:
             # PLAID wants each role to name a split that is there, if only with no samples.
-            left[title] = {**definition, **{k: own or {named[0]: []} for k, own in roles.items()}}
-    return left
+            result[title] = {**definition, **{k: own or {named[0]: []} for k, own in roles.items()}}
+    return result
 
 
 def restricted(view: View, definition: Definition, role: str | None = None) -> View:
-    """Only the samples that the definition lists, if it lists any of this split."""
-    side = view.sides[0]
+    """Return the view with only the samples that the definition lists for its split.
+
+    If the definition does not mention the split, that is all of them.
+    """
+    subset = view.subsets[0]
     by_role = {
-        each: definition[f"{each}_split"][side.split]
+        each: definition[f"{each}_split"][subset.split]
         for each in _ROLES
-        if side.split in (definition.get(f"{each}_split") or ())
+        if subset.split in (definition.get(f"{each}_split") or ())
     }
     # An empty list gives way to the other role's samples.
     by_role = {each: own for each, own in by_role.items() if len(own)} or by_role
     lists = [own for each, own in by_role.items() if each == (role or each)]
     if role and not lists:
-        raise UsageError(f'The problem definition\'s {role}_split has nothing of "{side.split}".')
+        raise UsageError(f'The problem definition\'s {role}_split has nothing of "{subset.split}".')
     if len(lists) > 1 and len(lists[0]):
         raise UsageError(
-            f'The problem definition has samples of "{side.split}" both for training and for '
+            f'The problem definition has samples of "{subset.split}" both for training and for '
             'testing. Choose with role="train" or role="test".'
         )
     if not lists or isinstance(lists[0], str):
         return view
-    return view.take(np.flatnonzero(np.isin(side.stored(np.arange(len(view))), list(lists[0]))))
+    return view.take(np.flatnonzero(np.isin(subset.stored(np.arange(len(view))), list(lists[0]))))

@@ -1,4 +1,4 @@
-"""Which process of a distributed job this is."""
+"""Finding this process's rank in a distributed job, and dividing work among ranks."""
 
 import os
 import sys
@@ -8,7 +8,11 @@ from simshard.model.errors import UsageError
 
 
 class Rank:
-    """As given, or else as `torch.distributed` has it, or else as the launcher's variables say."""
+    """This process's rank and the world size.
+
+    They are the given ones, or else those of `torch.distributed`, or else the variables `RANK` and
+    `WORLD_SIZE`, or else 0 and 1.
+    """
 
     def __init__(self, rank: int | None, world_size: int | None) -> None:
         if (rank is None) != (world_size is None) and world_size != 1:
@@ -18,11 +22,11 @@ class Rank:
         self.find()
 
     def find(self) -> tuple[int, int]:
-        """The rank and the world size now: the process group may have been made meanwhile."""
+        """Return the rank and the world size now, since a process group may be made later."""
         distributed = sys.modules.get("torch.distributed")
         if distributed and distributed.is_available() and distributed.is_initialized():
             self._in_group = distributed.get_rank(), distributed.get_world_size()
-        return self._given or self._in_group or _of_launcher()
+        return self._given or self._in_group or _from_environment()
 
     def __getstate__(self) -> dict[str, object]:
         # A worker that is spawned is in no process group.
@@ -30,7 +34,7 @@ class Rank:
         return self.__dict__
 
 
-def _of_launcher() -> tuple[int, int]:
+def _from_environment() -> tuple[int, int]:
     if "RANK" not in os.environ or "WORLD_SIZE" not in os.environ:
         return 0, 1
     return _checked(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
@@ -42,7 +46,7 @@ def _checked(rank: int, world_size: int) -> tuple[int, int]:
     return rank, world_size
 
 
-def stretches(count: int, readers: int) -> list[tuple[int, int]]:
-    """Each reader's range of `count` things. Their lengths differ by one at most."""
+def even_ranges(count: int, readers: int) -> list[tuple[int, int]]:
+    """Divide `range(count)` into a (start, stop) for each reader, equal in length to within 1."""
     sizes = (count // readers + (reader < count % readers) for reader in range(readers))
     return list(pairwise([0, *accumulate(sizes)]))

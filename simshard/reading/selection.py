@@ -1,4 +1,4 @@
-"""What `features=` and `times=` mean."""
+"""Turning the arguments `features` and `times` into paths and step numbers."""
 
 import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -11,7 +11,11 @@ Times = slice | SupportsIndex | Iterable[SupportsIndex]
 
 
 def select_paths(features: Iterable[str], known: Collection[str]) -> set[str]:
-    """The paths that have one of `features` as a whole stretch: a field, or a node above some."""
+    """Return every known path that one of `features` selects.
+
+    A name selects each path that has it as consecutive components, so a node selects all that is
+    below it. Unlike in `find_path`, it may select many. One that selects none is a `KeyError`.
+    """
     selected: set[str] = set()
     for name in [features] if isinstance(features, str) else features:
         found = {path for path in known if f"/{name}/" in f"/{path}/"}
@@ -23,6 +27,7 @@ def select_paths(features: Iterable[str], known: Collection[str]) -> set[str]:
 
 
 def select_steps(times: Times, count: int) -> Sequence[int]:
+    """Return the numbers that `times` selects among `count` steps, in increasing order."""
     steps = range(count)
     try:
         if isinstance(times, slice):
@@ -39,17 +44,22 @@ _MESH_TYPES = ("GridCoordinates_t", "Elements_t", "ZoneBC_t")
 
 
 def paths_with_meshes(features: Iterable[str] | None, types: Mapping[str, str]) -> set[str] | None:
-    """As in PLAID, a feature of a zone brings the zone's mesh. None means everything."""
+    """Return the paths of `features` and of their zones' meshes, as PLAID selects them.
+
+    Without features it returns None, which stands for everything.
+    """
     names = [features] if isinstance(features, str) else list(features or ())
     if not names:
         return None
     # PLAID's lists of features have `<path>_times` beside each path.
     paths = select_paths([n if n in types else n.removesuffix("_times") for n in names], types)
-    zones = {_start(path, 2) for path in paths}
+    zones = {_ancestor(path, 2) for path in paths}
     return paths | {
-        path for path in types if _start(path, 2) in zones and types[_start(path, 3)] in _MESH_TYPES
+        path
+        for path in types
+        if _ancestor(path, 2) in zones and types[_ancestor(path, 3)] in _MESH_TYPES
     }
 
 
-def _start(path: str, depth: int) -> str:
+def _ancestor(path: str, depth: int) -> str:
     return "/".join(path.split("/")[:depth])

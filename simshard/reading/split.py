@@ -1,4 +1,4 @@
-"""One split, as a sequence of samples."""
+"""`Split`, a sequence of stored samples."""
 
 import operator
 import re
@@ -15,7 +15,7 @@ from simshard.model.wording import counted
 from simshard.reading import catalog
 from simshard.reading.loadable import Loadable
 from simshard.reading.selection import Times, select_paths
-from simshard.reading.skipping import OnError, Skips
+from simshard.reading.skipping import DamageHandler, OnError
 from simshard.reading.view import View
 from simshard.reading.where import matching
 from simshard.store.lookup import raising
@@ -34,24 +34,29 @@ class Split(Sequence[Sample], Loadable):
         self.view = view
         # Of the whole dataset: a feature that only other splits have is absent, not unknown.
         self.node_types = node_types
-        self.skips = Skips(on_error)
+        self.damage_handler = DamageHandler(on_error)
 
     def attempts(
         self, positions: Iterable[int], paths: Collection[str] | None, times: Times | None = None
     ) -> Iterator[Sample | DamageError]:
+        """Internal: yield the sample at each position, or its error if it is damaged.
+
+        The positions must be in range. Only the data at exactly `paths` is read, unless that is
+        None.
+        """
         return self.view.attempts(positions, paths, times)
 
     def scan(
         self, positions: Iterable[int], paths: Collection[str] | None, times: Times | None = None
     ) -> Iterator[Sample]:
-        """The samples at valid positions, with only the data at exactly `paths` if given."""
+        """Internal: yield the samples as `attempts` does, but raise at a damaged one."""
         return raising(self.attempts(positions, paths, times))
 
     def __len__(self) -> int:
         return len(self.view)
 
     def __iter__(self) -> Iterator[Sample]:
-        return self.skips.without_damage(self.attempts(range(len(self)), None))
+        return self.damage_handler.without_damage(self.attempts(range(len(self)), None))
 
     @overload
     def __getitem__(self, position: SupportsIndex) -> Sample: ...
@@ -63,7 +68,7 @@ class Split(Sequence[Sample], Loadable):
         return self.read(position)
 
     def __getitems__(self, positions: Iterable[SupportsIndex]) -> list[Sample]:
-        """A batch, as torch's DataLoader asks for it."""
+        """Return a batch of samples, for torch's `DataLoader`."""
         # Trees cannot be stacked, so torch is told to leave a batch of samples as a list.
         if collate := sys.modules.get("torch.utils.data._utils.collate"):
             collate.default_collate_fn_map.setdefault(Sample, lambda batch, **_: list(batch))
@@ -77,7 +82,7 @@ class Split(Sequence[Sample], Loadable):
     @property
     def skipped(self) -> int:
         """How many damaged samples iteration has left out, with `on_error="skip"`."""
-        return self.skips.count
+        return self.damage_handler.count
 
     @property
     def stats(self) -> dict[str, dict[str, Any]]:
@@ -116,9 +121,9 @@ class Split(Sequence[Sample], Loadable):
         `"mach > 0.8 and pressure.max < 2e5"`. No shard is read, and no code is run."""
         if not isinstance(condition, str):
             raise UsageError('where takes a condition as text, such as "mach > 0.8".')
-        with_figures = re.search("|".join(catalog.FIGURES), condition) is not None
-        view = self.view.take(matching(condition, catalog.records(self.view, with_figures)))
-        return Split(self.name, view, self.node_types, self.skips.on_error)
+        with_statistics = re.search("|".join(catalog.STATISTICS), condition) is not None
+        view = self.view.take(matching(condition, catalog.records(self.view, with_statistics)))
+        return Split(self.name, view, self.node_types, self.damage_handler.on_error)
 
     def join(self, other: "Split", missing: Literal["raise", "drop"] = "raise") -> "Split":
         """These samples, each with the features of the sample of `other` that has its run id."""
@@ -127,7 +132,9 @@ class Split(Sequence[Sample], Loadable):
         if missing not in ("raise", "drop"):
             raise UsageError(f'missing is "raise" or "drop", not {missing!r}.')
         view = catalog.joined(self.view, other.view, missing == "drop")
-        return Split(self.name, view, other.node_types | self.node_types, self.skips.on_error)
+        return Split(
+            self.name, view, other.node_types | self.node_types, self.damage_handler.on_error
+        )
 
     def webdataset(
         self, *, shardshuffle: bool = False, rank: int | None = None, world_size: int | None = None
@@ -136,13 +143,13 @@ class Split(Sequence[Sample], Loadable):
         workers share the samples, so that a pass has each exactly once."""
         from simshard.reading.pipeline import Pipeline, RawSamples
 
-        return Pipeline(RawSamples(self.view, self.skips, shardshuffle, rank, world_size))
+        return Pipeline(RawSamples(self.view, self.damage_handler, shardshuffle, rank, world_size))
 
-    def _ingredients(self) -> tuple[Sequence["Split"], None]:
+    def _splits_and_weights(self) -> tuple[Sequence["Split"], None]:
         return [self], None
 
     def checked(self, position: SupportsIndex) -> int:
-        """`position` counted from the start."""
+        """Internal: return `position` counted from the start, or raise `IndexError`."""
         number, size = operator.index(position), len(self)
         if not -size <= number < size:
             raise IndexError(f"no sample {position} in {self!r}")

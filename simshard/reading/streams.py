@@ -16,7 +16,7 @@ SplitIds = Mapping[str, Iterable[int]]
 
 @dataclass
 class Stream:
-    """Some of a published split's samples. Each pass fetches them again, and checks them."""
+    """An iterable of chosen samples of a published split. Each pass fetches and checks them."""
 
     split: Split
     ids: list[int]
@@ -30,7 +30,10 @@ class Stream:
 
 
 def open_published(repo_id: str) -> tuple[RemoteStore, Manifest]:
-    """`repo_id` is OWNER/NAME, perhaps with @REVISION, or a URL."""
+    """Return the store and the manifest of a published dataset, without a cache.
+
+    `repo_id` is OWNER/NAME, perhaps with @REVISION, or a URL.
+    """
     url = repo_id if is_url(repo_id) else f"hf://datasets/{repo_id}"
     remote = RemoteStore(open_transport(url, None, {}, gopen=False))
     return remote, remote.manifest()
@@ -42,6 +45,7 @@ def open_streams(
     split_ids: SplitIds | None,
     features: Iterable[str] | None,
 ) -> dict[str, Stream]:
+    """Return a stream for each split in `split_ids`, or for every split if that is None."""
     dataset = remote_dataset(remote, manifest)
     if split_ids is None:
         split_ids = {name: range(len(split)) for name, split in dataset.items()}

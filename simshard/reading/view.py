@@ -20,8 +20,8 @@ REQUESTS_AT_ONCE = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
-    """One dataset's part in a view. Only a join has more than one."""
+class Subset:
+    """Chosen samples of one stored split, in a chosen order."""
 
     manifest: Manifest
     split: str
@@ -32,7 +32,7 @@ class Side:
 
     @property
     def stats(self) -> dict[str, FeatureStats]:
-        """Of the whole stored split."""
+        """The statistics of the whole stored split, not only of the chosen samples."""
         return self.lookup.split.stats
 
     @property
@@ -43,21 +43,28 @@ class Side:
         return self.lookup.split.num_samples if self.positions is None else len(self.positions)
 
     def stored(self, indices: Array) -> Array:
+        """Return the position in the stored split of each index into this subset."""
         return indices if self.positions is None else self.positions[indices]
 
     def each_stored(self, indices: Iterable[int]) -> Iterable[int]:
+        """Return the same positions as `stored`, lazily and for any iterable."""
         positions = self.positions
         return indices if positions is None else (int(positions[index]) for index in indices)
 
     def shard_numbers(self, indices: Array) -> Array:
+        """Return each sample's shard, as an index into the stored split's list of shards."""
         return np.searchsorted(self.lookup.starts, self.stored(indices), "right") - 1
 
-    def take(self, indices: Array) -> "Side":
+    def take(self, indices: Array) -> "Subset":
+        """Return the subset of the samples at these indices."""
         return replace(self, positions=self.stored(indices))
 
-    def share_of(self, paths: Collection[str] | None, steps: float = 1) -> float:
-        """About how much of the stored bytes lie at `paths`, in a share of the time steps. It is 1
-        only for everything."""
+    def fraction_read(self, paths: Collection[str] | None, steps: float = 1) -> float:
+        """Estimate the fraction of the stored bytes that reading `paths` takes.
+
+        `steps` is the fraction of the time steps that is read. The result is 1 only if everything
+        is read.
+        """
         if paths is None and steps == 1:
             return 1
         stored = self.lookup.split.nbytes + 1
@@ -88,59 +95,68 @@ class Side:
 
 @dataclass(frozen=True)
 class View:
-    sides: tuple[Side, ...]
+    """The samples of a `Split`: one subset, or after a join one for each joined split.
+
+    All subsets have the same length, and the same run at each index.
+    """
+
+    subsets: tuple[Subset, ...]
 
     def __len__(self) -> int:
-        return len(self.sides[0])
+        return len(self.subsets[0])
 
     def take(self, indices: Iterable[int]) -> "View":
+        """Return the view of the samples at these indices."""
         chosen = np.fromiter(indices, np.int64)
-        return View(tuple(side.take(chosen) for side in self.sides))
+        return View(tuple(subset.take(chosen) for subset in self.subsets))
 
-    def by_side(self, paths: Collection[str]) -> list[set[str]]:
-        """A feature that several sides have is read from the first."""
-        left, parts = set(paths), []
-        for side in self.sides:
-            parts.append(left & side.lookup.split.contents.nodes.keys())
-            left -= side.stats.keys()
+    def paths_by_subset(self, paths: Collection[str]) -> list[set[str]]:
+        """Return the paths to read from each subset. A common feature comes from the first."""
+        remaining, parts = set(paths), []
+        for subset in self.subsets:
+            parts.append(remaining & subset.lookup.split.contents.nodes.keys())
+            remaining -= subset.stats.keys()
         return parts
 
     def attempts(
         self, indices: Iterable[int], paths: Collection[str] | None, times: Times | None
     ) -> Iterator[Sample | DamageError]:
-        """`times` counts the steps of the first side, and the others give those times."""
+        """Yield the sample at each index, merged from all subsets, or its error if damaged.
+
+        `times` counts the steps of the first subset. The others give their steps at those times.
+        """
         selected: list[float] = []
 
-        def read(side: Side, wanted: Collection[str] | None) -> Iterator[Sample | DamageError]:
+        def read(subset: Subset, wanted: Collection[str] | None) -> Iterator[Sample | DamageError]:
             def load_first(stored: StoredSample) -> Sample:
                 count = len(stored.description["times"])
                 steps = None if times is None else select_steps(times, count)
-                sample = stored.load(steps, wanted, side.verify)
+                sample = stored.load(steps, wanted, subset.verify)
                 selected[:] = sample.data
                 return sample
 
             def load_other(stored: StoredSample) -> Sample:
-                held = list(map(parse_time, stored.description["times"]))
-                # A single step, such as a label's, holds whatever its time.
-                held = selected[:1] if len(held) == 1 else held
-                steps = np.flatnonzero(np.isin(held, selected)).tolist()
+                own_times = list(map(parse_time, stored.description["times"]))
+                # A single step, such as a label's, applies whatever its time.
+                own_times = selected[:1] if len(own_times) == 1 else own_times
+                steps = np.flatnonzero(np.isin(own_times, selected)).tolist()
                 # Only a whole sample comes with its extras.
                 is_whole = times is None and wanted is None
-                sample = stored.load(None if is_whole else steps, wanted, side.verify)
-                read = held if is_whole else [held[step] for step in steps]
+                sample = stored.load(None if is_whole else steps, wanted, subset.verify)
+                read = own_times if is_whole else [own_times[step] for step in steps]
                 trees = dict(zip(read, sample.data.values(), strict=False))
                 sample.data = {time: trees[time] for time in selected if time in trees}
                 return sample
 
-            load = load_first if side is self.sides[0] else load_other
-            share = side.share_of(wanted) if times is None else 0
-            return side.lookup.attempts(side.each_stored(indices), load, share)
+            load = load_first if subset is self.subsets[0] else load_other
+            share = subset.fraction_read(wanted) if times is None else 0
+            return subset.lookup.attempts(subset.each_stored(indices), load, share)
 
-        if len(self.sides) == 1:
-            return read(self.sides[0], paths)
+        if len(self.subsets) == 1:
+            return read(self.subsets[0], paths)
         indices = list(indices)
-        parts = [None] * len(self.sides) if paths is None else self.by_side(paths)
-        return map(_merged, *map(read, self.sides, parts))
+        parts = [None] * len(self.subsets) if paths is None else self.paths_by_subset(paths)
+        return map(_merged, *map(read, self.subsets, parts))
 
 
 def _merged(*parts: Sample | DamageError) -> Sample | DamageError:
@@ -162,10 +178,12 @@ def _graft(tree: Node, other: Node) -> None:
     """Give `tree` the nodes of `other` that it lacks."""
     if tree is other:
         return
-    if tree[1] is None:
-        tree[1] = other[1]
-    for node in other[2]:
+    _, value, children, _ = tree
+    _, other_value, other_children, _ = other
+    if value is None:
+        tree[1] = other_value
+    for node in other_children:
         if (own := child(tree, node[0])) is None:
-            tree[2].append(node)
+            children.append(node)
         else:
             _graft(own, node)

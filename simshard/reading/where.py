@@ -1,4 +1,4 @@
-"""Conditions on the catalog. Python's parser reads one, and nothing ever evaluates it as code."""
+"""The conditions of `Split.where`. Python's parser reads them, but they never run as code."""
 
 import ast
 import operator
@@ -11,12 +11,12 @@ from simshard.model.errors import UsageError
 from simshard.model.feature_names import find_path, leaf_names
 from simshard.model.wording import did_you_mean, listed
 
-Record = Mapping[str, Any]
+Row = Mapping[str, Any]
 # None is a value that the sample lacks, and a condition on it is neither true nor false.
-Term = Callable[[Record], Any]
+Term = Callable[[Row], Any]
 
 _QUOTED = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`""")
-_ORDERS: dict[type, Callable[[Any, Any], Any]] = {
+_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
     ast.Lt: operator.lt,
@@ -37,8 +37,8 @@ _ALLOWED = (
 )
 
 
-def matching(condition: str, records: list[dict[str, Any]]) -> list[int]:
-    """The indices of the records for which the condition is true."""
+def matching(condition: str, rows: list[dict[str, Any]]) -> list[int]:
+    """Return the indices of the rows for which the condition is true."""
     quoted: dict[str, str] = {}
 
     def as_name(found: re.Match[str]) -> str:
@@ -48,9 +48,9 @@ def matching(condition: str, records: list[dict[str, Any]]) -> list[int]:
 
     try:
         text = _QUOTED.sub(as_name, condition).strip().replace("\n", " ")
-        columns = dict.fromkeys(key for record in records for key in record)
+        columns = dict.fromkeys(key for row in rows for key in row)
         term = _Compiler(columns, quoted).term(ast.parse(text, mode="eval").body)
-        return [index for index, record in enumerate(records) if _truth(term(record))]
+        return [index for index, row in enumerate(rows) if _truth(term(row))]
     except UsageError as error:
         raise UsageError(f"where({condition!r}): {error}") from None
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -58,16 +58,19 @@ def matching(condition: str, records: list[dict[str, Any]]) -> list[int]:
 
 
 class _Compiler:
+    """Turns the syntax tree of a condition into a function of a row."""
+
     def __init__(self, columns: Collection[str], quoted: Mapping[str, str]) -> None:
         self._columns, self._quoted = columns, quoted
 
     def term(self, node: ast.expr) -> Term:
+        """Return the function that evaluates `node`, or raise if its syntax is not allowed."""
         match node:
             case ast.Constant(value=bool() | int() | float() | str() as value):
                 return lambda _: value
             case ast.Name() | ast.Attribute():
                 column = self._column(self._name(node))
-                return lambda record: record.get(column)
+                return lambda row: row.get(column)
             case ast.BoolOp(op, values):
                 return _combined(isinstance(op, ast.Or), list(map(self.term, values)))
             case ast.UnaryOp(ast.Not(), operand):
@@ -76,7 +79,7 @@ class _Compiler:
                 return self.term(ast.BinOp(ast.Constant(0), ast.Sub(), operand))
             case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
                 one, other, apply = self.term(left), self.term(right), _ARITHMETIC[type(op)]
-                return lambda record: _calculated(apply, one(record), other(record))
+                return lambda row: _calculated(apply, one(row), other(row))
             case ast.Compare(left, ops, comparators):
                 links = zip(ops, pairwise([left, *comparators]), strict=True)
                 return _combined(False, [self._comparison(op, *pair) for op, pair in links])
@@ -86,16 +89,16 @@ class _Compiler:
         one = self.term(left)
         match op, right:
             case ast.Is() | ast.IsNot(), ast.Constant(value=None):
-                return lambda record: (one(record) is None) == isinstance(op, ast.Is)
+                return lambda row: (one(row) is None) == isinstance(op, ast.Is)
             case ast.In() | ast.NotIn(), ast.List(items) | ast.Tuple(items) | ast.Set(items):
                 among = _combined(True, [self._comparison(ast.Eq(), left, each) for each in items])
                 if items and all(isinstance(each, ast.Constant) for each in items):
                     among = _member(one, [self.term(each)({}) for each in items])
                 return among if isinstance(op, ast.In) else _negated(among)
-        if type(op) not in _ORDERS:
+        if type(op) not in _COMPARISONS:
             raise UsageError("`in` takes a list in brackets, and `is` takes only None.")
-        other, apply = self.term(right), _ORDERS[type(op)]
-        return lambda record: _compared(apply, one(record), other(record))
+        other, apply = self.term(right), _COMPARISONS[type(op)]
+        return lambda row: _compared(apply, one(row), other(row))
 
     def _name(self, node: ast.expr) -> str:
         match node:
@@ -130,25 +133,23 @@ def _truth(value: Any) -> bool | None:
 
 
 def _negated(term: Term) -> Term:
-    return lambda record: None if (truth := _truth(term(record))) is None else not truth
+    return lambda row: None if (truth := _truth(term(row))) is None else not truth
 
 
 def _combined(decisive: bool, terms: list[Term]) -> Term:
-    """`or` if True decides it, and `and` if False does."""
+    """Join terms with `or` if `decisive` is True, or with `and` if it is False."""
 
-    def combined(record: Record) -> bool | None:
-        truths = [_truth(term(record)) for term in terms]
+    def combined(row: Row) -> bool | None:
+        truths = [_truth(term(row)) for term in terms]
         return decisive if decisive in truths else None if None in truths else not decisive
 
     return combined
 
 
 def _member(term: Term, values: list[Any]) -> Term:
-    """A list of run ids can be long."""
+    """Return the term for `term in values`. It uses a set, since a list of run ids can be long."""
     known = set(values)
-    return lambda record: (
-        (value := term(record)) in known or _compared(operator.eq, value, values[0])
-    )
+    return lambda row: (value := term(row)) in known or _compared(operator.eq, value, values[0])
 
 
 def _compared(apply: Callable[[Any, Any], Any], one: Any, other: Any) -> Any:

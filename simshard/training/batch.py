@@ -1,4 +1,4 @@
-"""A batch, and the two ways of making one array of arrays that differ in size."""
+"""`Batch`, and the two ways to collate arrays that differ in size."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -17,8 +17,8 @@ T = TypeVar("T")
 NEEDS_TORCH = "This needs PyTorch. Install it with: pip install torch"
 
 
-class ByPath(dict[str, T]):
-    """Also finds a feature by any tail of its path that only one has."""
+class FeatureDict(dict[str, T]):
+    """A dict by path that also finds a feature by an unambiguous tail of its path."""
 
     def __missing__(self, name: str) -> T:
         check_is_name(name)
@@ -47,11 +47,11 @@ class Batch:
     times: Any
     # For each item, which split of a mixture it is from.
     sources: Any
-    arrays: ByPath[Any] = field(default_factory=ByPath)
-    inputs: ByPath[Any] = field(default_factory=ByPath)
-    outputs: ByPath[Any] = field(default_factory=ByPath)
-    masks: ByPath[Any] = field(default_factory=ByPath)
-    offsets: ByPath[Any] = field(default_factory=ByPath)
+    arrays: FeatureDict[Any] = field(default_factory=FeatureDict)
+    inputs: FeatureDict[Any] = field(default_factory=FeatureDict)
+    outputs: FeatureDict[Any] = field(default_factory=FeatureDict)
+    masks: FeatureDict[Any] = field(default_factory=FeatureDict)
+    offsets: FeatureDict[Any] = field(default_factory=FeatureDict)
     samples: list[Sample] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -90,16 +90,20 @@ class Batch:
 
 
 def fits_torch(array: Array) -> bool:
+    """Return whether torch has a dtype for the array."""
     return array.dtype.kind in "biufc" and array.dtype not in (np.longdouble, np.clongdouble)
 
 
 def converted(batch: Batch, convert: Callable[[Any], Any]) -> Batch:
-    """With each array converted once, also if it is an input or an output too."""
+    """Return a copy of the batch with `convert` applied to each array.
+
+    An array that is also among the inputs or outputs is converted only once.
+    """
     done: dict[int, Any] = {}
 
     def once(value: Any) -> Any:
         if isinstance(value, dict):
-            return ByPath({path: once(each) for path, each in value.items()})
+            return FeatureDict({path: once(each) for path, each in value.items()})
         if id(value) not in done:
             done[id(value)] = value if isinstance(value, list) else convert(value)
         return done[id(value)]
@@ -108,20 +112,26 @@ def converted(batch: Batch, convert: Callable[[Any], Any]) -> Batch:
 
 
 def padded(items: Sequence[Sequence[Array]], steps: int, like: Array) -> tuple[Array, Array]:
-    """(item, step, ...) with zeros up to the largest size on each axis, and a mask of the rest."""
-    arrays, dtype = _alike(items, like)
+    """Return the items as one array of shape (item, step, ...), and its mask.
+
+    Each axis is padded with zeros to its largest size, and the mask is false at the padding.
+    """
+    arrays, dtype = _arrays_and_dtype(items, like)
     shape = (len(items), steps, *np.max([array.shape for array in arrays], axis=0))
     values, mask = np.zeros(shape, dtype), np.zeros(shape, bool)
     for number, item in enumerate(items):
         for step, array in enumerate(item):
-            place: Any = (number, step, *map(slice, array.shape))
-            values[place], mask[place] = array, True
+            index: Any = (number, step, *map(slice, array.shape))
+            values[index], mask[index] = array, True
     return values, mask
 
 
 def concatenated(items: Sequence[Sequence[Array]], steps: int, like: Array) -> tuple[Array, Array]:
-    """(step, ...) with the items one after another on the next axis, and where each begins."""
-    arrays, dtype = _alike(items, like)
+    """Return the items as one array of shape (step, nodes of all items, ...), and offsets.
+
+    Item `i` is `offsets[i]:offsets[i + 1]` on the second axis.
+    """
+    arrays, dtype = _arrays_and_dtype(items, like)
     if len({array.shape[1:] for array in arrays}) > 1:
         raise SampleError('differs in size beyond its first axis. Use collate="pad"')
     if any(len(item) not in (0, steps) for item in items):
@@ -136,8 +146,13 @@ def concatenated(items: Sequence[Sequence[Array]], steps: int, like: Array) -> t
     return values, offsets
 
 
-def _alike(items: Sequence[Sequence[Array]], like: Array) -> tuple[list[Array], np.dtype[Any]]:
-    """`like` is an empty array that stands in if no item has the feature."""
+def _arrays_and_dtype(
+    items: Sequence[Sequence[Array]], like: Array
+) -> tuple[list[Array], np.dtype[Any]]:
+    """Return all arrays of the items, and a native dtype that holds them.
+
+    `like` is an empty array that stands in if no item has the feature.
+    """
     arrays = [array for item in items for array in item] or [like]
     if len({array.ndim for array in arrays}) > 1:
         raise SampleError("differs in its number of dimensions. Use collate=None")

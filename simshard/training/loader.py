@@ -1,4 +1,4 @@
-"""The training loader: where it is in its epochs, and the batches from there on."""
+"""`Loader`, which tracks the position in an epoch and yields the batches from there on."""
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,9 +15,9 @@ from simshard.model.errors import DamageError, UsageError
 from simshard.model.manifest import Record
 from simshard.model.wording import counted
 from simshard.reading.ranks import Rank
-from simshard.reading.skipping import Skips
+from simshard.reading.skipping import DamageHandler
 from simshard.training import order
-from simshard.training.batch import ByPath
+from simshard.training.batch import FeatureDict
 from simshard.training.batcher import Batcher, BatchPlan, SplitLike
 from simshard.training.options import LoaderOptions
 
@@ -26,6 +26,8 @@ _ORDERING = {"shuffle", "seed", "shuffle_shards", "window", "stride"}
 
 
 class _State(Record):
+    """The contents of `Loader.state_dict()`."""
+
     epoch: NonNegativeInt
     # Of the epoch's order, for all ranks together. None is all of it.
     remaining: list[tuple[NonNegativeInt, NonNegativeInt]] | None
@@ -34,20 +36,24 @@ class _State(Record):
 
 
 @dataclass
-class _Pass:
-    """One iteration, or where the next begins."""
+class _Iteration:
+    """The progress of the current iteration, or the point where the next one begins."""
 
     epoch: int
     spans: order.Spans
-    # Both are settled for as long as the iteration lasts.
+    # Both are fixed for as long as the iteration lasts.
     rank: int
     partition: order.RankPartition
-    taken: int = 0
+    batches_yielded: int = 0
 
     @property
     def is_over(self) -> bool:
-        """As after zip or islice, which take the last batch and never ask for another."""
-        return 0 < self.taken == self.partition.steps(order.size_of(self.spans))
+        """Whether the last batch has been yielded.
+
+        `zip` and `islice` take the last batch and never ask for another, so the end of the loop
+        cannot tell.
+        """
+        return 0 < self.batches_yielded == self.partition.steps(order.total_length(self.spans))
 
 
 class Loader:
@@ -74,8 +80,8 @@ class Loader:
                     f"item in an epoch of {sum(sizes):,}. Give it more, or 0."
                 )
         self._whole = [(0, sum(sizes))]
-        self._pass = self._new_pass(0, self._whole)
-        self._skips = Skips("skip")
+        self._iteration = self._new_iteration(0, self._whole)
+        self._damage_handler = DamageHandler("skip")
         self._data = self._fingerprint()
 
     def __len__(self) -> int:
@@ -87,68 +93,76 @@ class Loader:
             self._rank.find()[1], self._options.batch_size, self._options.drop_last
         )
 
-    def _new_pass(self, epoch: int, spans: order.Spans) -> _Pass:
-        return _Pass(epoch, spans, self._rank.find()[0], self._partition())
+    def _new_iteration(self, epoch: int, spans: order.Spans) -> _Iteration:
+        return _Iteration(epoch, spans, self._rank.find()[0], self._partition())
 
     @property
     def epoch(self) -> int:
-        return self._pass.epoch
+        return self._iteration.epoch
 
     @property
     def skipped(self) -> int:
         """How many damaged items this rank has left out, with `on_error="skip"`."""
-        return self._skips.count
+        return self._damage_handler.count
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next iteration's epoch. A state that was loaded for that epoch stays."""
         if (epoch := operator.index(epoch)) < 0:
             raise UsageError(f"There is no epoch {epoch}.")
-        self._pass = self._new_pass(epoch, self._pass.spans if epoch == self.epoch else self._whole)
+        self._iteration = self._new_iteration(
+            epoch, self._iteration.spans if epoch == self.epoch else self._whole
+        )
 
     def __iter__(self) -> Iterator[Any]:
-        self.set_epoch(self.epoch + self._pass.is_over)
-        return self._iterate(self._pass)
+        self.set_epoch(self.epoch + self._iteration.is_over)
+        return self._iterate(self._iteration)
 
-    def _iterate(self, this: _Pass) -> Iterator[Any]:
-        for batch, damage in self._batches(this):
+    def _iterate(self, iteration: _Iteration) -> Iterator[Any]:
+        for batch, damage in self._batches(iteration):
             for error in damage:
-                self._skips.note(error)
-            this.taken += 1
+                self._damage_handler.handle(error)
+            iteration.batches_yielded += 1
             yield batch
-        if self._pass is this:
-            self.set_epoch(this.epoch + 1)
+        if self._iteration is iteration:
+            self.set_epoch(iteration.epoch + 1)
 
-    def _batches(self, this: _Pass) -> Iterator[tuple[Any, list[DamageError]]]:
+    def _batches(self, iteration: _Iteration) -> Iterator[tuple[Any, list[DamageError]]]:
         options, batcher, size = self._options, self._batcher, self._options.batch_size
         shuffle = order.Shuffle(options.seed, options.shuffle_shards) if options.shuffle else None
         shards = [source.per_shard for source in batcher.sources]
-        items = order.epoch_order(shards, self._counts, shuffle, this.epoch)
-        places, num_own = this.partition.indices_for_rank(this.spans, this.rank)
-        mine = items[places]
+        items = order.epoch_order(shards, self._counts, shuffle, iteration.epoch)
+        indices, num_own = iteration.partition.indices_for_rank(iteration.spans, iteration.rank)
+        rank_items = items[indices]
         plans: Iterator[BatchPlan] = (
-            BatchPlan(mine[at : at + size].tolist(), num_own - at)
-            for at in range(0, len(mine), size)
+            BatchPlan(rank_items[at : at + size].tolist(), num_own - at)
+            for at in range(0, len(rank_items), size)
         )
         if batcher.is_remote:
             from simshard.training.prefetch import prefetching
 
-            everyones = items[order.places_in(this.spans)]
-            plans = prefetching(plans, batcher, mine, everyones, shuffle.shards if shuffle else 1)
+            all_items = items[order.indices_in(iteration.spans)]
+            plans = prefetching(
+                plans, batcher, rank_items, all_items, shuffle.shards if shuffle else 1
+            )
         if not options.num_workers:
             return map(batcher.__getitem__, plans)
         from simshard.training.workers import in_workers
 
-        key = options.seed, this.epoch, this.rank, order.size_of(this.spans)
+        key = options.seed, iteration.epoch, iteration.rank, order.total_length(iteration.spans)
         return in_workers(batcher, plans, options.num_workers, key)
 
     def state_dict(self) -> dict[str, Any]:
         """Where the job is after the batches given out so far. It is small, plain JSON, and the
         same on every rank that has had as many."""
-        this = self._pass
-        spans = this.partition.after(this.spans, this.taken) if this.taken else this.spans
+        iteration = self._iteration
+        spans = (
+            iteration.partition.after(iteration.spans, iteration.batches_yielded)
+            if iteration.batches_yielded
+            else iteration.spans
+        )
         return _State(
-            epoch=this.epoch + this.is_over,
-            remaining=None if this.is_over or spans == self._whole else spans,
+            epoch=iteration.epoch + iteration.is_over,
+            remaining=None if iteration.is_over or spans == self._whole else spans,
             options=self._options.model_dump(include=_ORDERING),
             data=self._data,
         ).model_dump(mode="json")
@@ -172,18 +186,20 @@ class Loader:
             if any(low > high for low, high in pairwise(edges)):
                 raise UsageError("This is not a loader's state: what remains is out of order.")
         spans = self._whole if saved.remaining is None else saved.remaining
-        self._pass = self._new_pass(saved.epoch, spans)
+        self._iteration = self._new_iteration(saved.epoch, spans)
 
     def denormalize(self, name: str, values: Any) -> Any:
         """An array or tensor of a feature, such as a prediction, back in the stored units."""
-        scale = ByPath(self._batcher.scales)[name]
+        scale = FeatureDict(self._batcher.scales)[name]
         return values * scale.deviation + scale.mean if scale else values
 
     def _fingerprint(self) -> str:
-        """Equal for copies of a dataset, wherever they are."""
-        sides = [source.view.sides[0] for source in self._batcher.sources]
-        tars = [[shard.tar.xxh3 for shard in side.lookup.split.shards] for side in sides]
-        chosen = [checksum(side.stored(np.arange(len(side))).astype("<i8")) for side in sides]
+        """Return a checksum of the samples to load, which is equal for copies of a dataset."""
+        subsets = [source.view.subsets[0] for source in self._batcher.sources]
+        tars = [[shard.tar.xxh3 for shard in subset.lookup.split.shards] for subset in subsets]
+        chosen = [
+            checksum(subset.stored(np.arange(len(subset))).astype("<i8")) for subset in subsets
+        ]
         return checksum_of_json([tars, chosen, self._counts])
 
     def __repr__(self) -> str:

@@ -13,7 +13,7 @@ class Mixture(Loadable):
     def __init__(self, splits: list[Split], weights: list[float] | None) -> None:
         self._splits, self._weights = splits, weights
 
-    def _ingredients(self) -> tuple[Sequence[Split], Sequence[float] | None]:
+    def _splits_and_weights(self) -> tuple[Sequence[Split], Sequence[float] | None]:
         return self._splits, self._weights
 
     def __repr__(self) -> str:

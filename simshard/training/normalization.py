@@ -1,4 +1,4 @@
-"""Standardising by the statistics of the training split."""
+"""Standardising features by the statistics of the training split."""
 
 import math
 from collections import defaultdict
@@ -13,15 +13,18 @@ from simshard.model.tree import GLOBAL, Array
 from simshard.model.wording import listed
 from simshard.reading.catalog import pooled, stats_of
 from simshard.reading.problem import Definition, restricted
-from simshard.reading.view import Side, View
+from simshard.reading.view import Subset, View
 from simshard.store.lookup import Lookup
 
 
 class Scale(NamedTuple):
+    """The mean and the standard deviation that a feature is normalised by."""
+
     mean: float
     deviation: float
 
-    def applied(self, array: Array) -> Array:
+    def apply(self, array: Array) -> Array:
+        """Return the array standardised, as floats of at least 32 bits."""
         # In float64: float32 cannot hold the mean of a field that hardly varies.
         scaled = (array.astype(np.float64) - self.mean) / self.deviation
         return scaled.astype(np.promote_types(array.dtype, np.float32), copy=False)
@@ -30,30 +33,34 @@ class Scale(NamedTuple):
 def training_stats(
     views: Sequence[View], definitions: Sequence[Definition]
 ) -> dict[str, FeatureStats]:
-    """Of each dataset's training split, whichever split is being read; pooled over a mixture."""
+    """Return the statistics of the views' training splits, pooled, by path.
+
+    They are those of the training split whichever split is being read.
+    """
     by_path: dict[str, dict[Hashable, FeatureStats]] = defaultdict(dict)
     for view, definition in zip(views, definitions, strict=True):
         taken: set[str] = set()
-        for side in view.sides:
-            training = _training_part(side, definition if side is view.sides[0] else {})
-            stats, samples = stats_of(training), _identity(training.sides[0])
+        for subset in view.subsets:
+            training = _training_view(subset, definition if subset is view.subsets[0] else {})
+            stats, samples = stats_of(training), _identity(training.subsets[0])
             for path in stats.keys() - taken:
                 by_path[path][samples] = stats[path]
             taken.update(stats)
     return {path: pooled(each.values()) for path, each in by_path.items()}
 
 
-def _identity(side: Side) -> Hashable:
-    """Equal for the same samples, however often their dataset was opened."""
-    tars = tuple(shard.tar.xxh3 for shard in side.lookup.split.shards)
-    return tars, side.stored(np.arange(len(side))).tobytes()
+def _identity(subset: Subset) -> Hashable:
+    """Return a key that is equal for the same samples, however often they were opened."""
+    tars = tuple(shard.tar.xxh3 for shard in subset.lookup.split.shards)
+    return tars, subset.stored(np.arange(len(subset))).tobytes()
 
 
-def _training_part(side: Side, definition: Definition) -> View:
-    splits = side.manifest.splits
+def _training_view(subset: Subset, definition: Definition) -> View:
+    """Return the training samples of the dataset that the subset is from."""
+    splits = subset.manifest.splits
     candidates = [
         [name for name in definition.get("train_split") or () if name in splits],
-        [side.split] if side.split.startswith("train") and "train" not in splits else [],
+        [subset.split] if subset.split.startswith("train") and "train" not in splits else [],
         ["train"] if "train" in splits else [],
         [name for name in splits if name.startswith("train")],
     ]
@@ -68,15 +75,18 @@ def _training_part(side: Side, definition: Definition) -> View:
             f'normalize=True would learn from the problem\'s test samples in "{names[0]}". '
             'Give the problem its train_split too, and choose with role="test".'
         )
-    lookup = Lookup(side.lookup.location, splits[names[0]])
-    whole = View((Side(side.manifest, names[0], lookup, side.verify),))
+    lookup = Lookup(subset.lookup.location, splits[names[0]])
+    whole = View((Subset(subset.manifest, names[0], lookup, subset.verify),))
     return restricted(whole, {"train_split": definition.get("train_split")})
 
 
 def scales(
     wanted: Mapping[str, FeatureStats], training: Mapping[str, FeatureStats]
 ) -> dict[str, Scale]:
-    """Meshes keep their shape, and integer fields, which are usually labels, their values."""
+    """Return the scale of each wanted feature that is to be normalised.
+
+    Meshes keep their shape, and integer fields, which are usually labels, keep their values.
+    """
     found = {}
     for path, own in wanted.items():
         kinds = ("float", "int", "uint") if path.startswith(GLOBAL + "/") else ("float",)

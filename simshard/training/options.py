@@ -1,4 +1,4 @@
-"""A loader's arguments, checked."""
+"""Validation of a loader's arguments."""
 
 from collections.abc import Callable
 from typing import Any, Literal, Self
@@ -9,6 +9,8 @@ from simshard.model.manifest import FeatureStats, Record
 
 
 class LoaderOptions(Record):
+    """The arguments of `Split.loader`, whose docstring describes them."""
+
     batch_size: PositiveInt
     shuffle: bool
     seed: NonNegativeInt

@@ -13,46 +13,55 @@ import numpy as np
 from simshard.model.errors import DamageError
 from simshard.model.manifest import StoredFile
 from simshard.model.tree import Array
-from simshard.reading.view import Side
+from simshard.reading.view import Subset
 from simshard.remote.store import RemoteStore
 from simshard.training.batcher import Batcher, BatchPlan
 
-_AT_ONCE = 4
+_MAX_FETCHES = 4
 
 
-class _Need(NamedTuple):
-    place: int  # in the rank's items, of the first that lies in the shard
+class _NeededShard(NamedTuple):
+    index: int  # among the rank's items, of the first one that is in the shard
     remote: RemoteStore
     tar: StoredFile
 
 
 def prefetching(
-    plans: Iterable[BatchPlan], batcher: Batcher, mine: Array, everyones: Array, mixed: int | None
+    plans: Iterable[BatchPlan],
+    batcher: Batcher,
+    rank_items: Array,
+    all_items: Array,
+    shards_in_use: int | None,
 ) -> Iterator[BatchPlan]:
-    """Each plan, once its shards are there. `mine` is the items of all the plans, `everyones` those
-    of all ranks, and `mixed` how many shards are in use at a time."""
-    needs = sorted(_needs(batcher, mine, everyones, mixed), key=lambda need: need.place)
-    places = [need.place for need in needs]
+    """Yield each plan once its shards are in the cache, and fetch later shards meanwhile.
+
+    `rank_items` are the items of all the plans, and `all_items` those of all ranks. `shards_in_use`
+    is how many shards are mixed at a time, or None for all.
+    """
+    needs = sorted(
+        _needed_shards(batcher, rank_items, all_items, shards_in_use), key=lambda need: need.index
+    )
+    indices = [need.index for need in needs]
     stop = threading.Event()
-    room = threading.Semaphore(_AT_ONCE)
+    slots = threading.Semaphore(_MAX_FETCHES)
     fetches: list[Future[None]] = []
 
-    def fetch(need: _Need, done: Future[None]) -> None:
+    def fetch(need: _NeededShard, done: Future[None]) -> None:
         try:
             # Reading its samples meets the damage again, and names them.
-            with room, suppress(DamageError):
+            with slots, suppress(DamageError):
                 need.remote.prefetch(need.tar, stop)
         except Exception as error:
             done.set_exception(error)
         else:
             done.set_result(None)
 
-    place = ready = 0
+    index = ready = 0
     try:
         for plan in plans:
-            place += len(plan.numbers)
-            needed = bisect_left(places, place)
-            for need in needs[len(fetches) : needed + (mixed or _AT_ONCE)]:
+            index += len(plan.numbers)
+            needed = bisect_left(indices, index)
+            for need in needs[len(fetches) : needed + (shards_in_use or _MAX_FETCHES)]:
                 fetches.append(Future())
                 # An executor's threads would keep the program from ending.
                 threading.Thread(target=fetch, args=(need, fetches[-1]), daemon=True).start()
@@ -64,28 +73,40 @@ def prefetching(
         stop.set()
 
 
-def _needs(batcher: Batcher, mine: Array, everyones: Array, mixed: int | None) -> Iterator[_Need]:
-    """The shards of which the rest of the epoch reads more than half. Others are read by ranges."""
+def _needed_shards(
+    batcher: Batcher, rank_items: Array, all_items: Array, shards_in_use: int | None
+) -> Iterator[_NeededShard]:
+    """Yield the shards of which the rest of the epoch reads more than half.
+
+    The others are read by ranges.
+    """
     for items, (start, stop) in zip(batcher.sources, pairwise(batcher.starts), strict=True):
-        places = np.flatnonzero((start <= mine) & (mine < stop))
-        own = items.samples_of(mine[places] - start)
+        indices = np.flatnonzero((start <= rank_items) & (rank_items < stop))
+        own = items.sample_indices(rank_items[indices] - start)
         read = np.unique(
-            items.samples_of(everyones[(start <= everyones) & (everyones < stop)] - start)
+            items.sample_indices(all_items[(start <= all_items) & (all_items < stop)] - start)
         )
-        for side, paths in zip(items.view.sides, items.view.by_side(batcher.paths), strict=True):
-            remote, shards = side.lookup.location, side.lookup.split.shards
-            if not (isinstance(remote, RemoteStore) and _has_room(remote, side, mixed)):
+        for subset, paths in zip(
+            items.view.subsets, items.view.paths_by_subset(batcher.paths), strict=True
+        ):
+            remote, shards = subset.lookup.location, subset.lookup.split.shards
+            if not (isinstance(remote, RemoteStore) and _has_room(remote, subset, shards_in_use)):
                 continue
-            steps = items.share_of_steps if side is items.view.sides[0] else 1
-            share = side.share_of(None if batcher.reads_all else paths, steps)
-            counts = np.bincount(side.shard_numbers(read), minlength=len(shards))
-            numbers, firsts = np.unique(side.shard_numbers(own), return_index=True)
+            steps = items.fraction_of_steps if subset is items.view.subsets[0] else 1
+            share = subset.fraction_read(None if batcher.reads_all else paths, steps)
+            counts = np.bincount(subset.shard_numbers(read), minlength=len(shards))
+            numbers, firsts = np.unique(subset.shard_numbers(own), return_index=True)
             for number, first in zip(numbers, firsts, strict=True):
                 if share * counts[number] > shards[number].num_samples / 2:
-                    yield _Need(int(places[first]), remote, shards[number].tar)
+                    yield _NeededShard(int(indices[first]), remote, shards[number].tar)
 
 
-def _has_room(remote: RemoteStore, side: Side, mixed: int | None) -> bool:
-    """For the shards in use and those on their way. Otherwise they would evict one another."""
-    sizes = sorted((shard.tar.size for shard in side.lookup.split.shards), reverse=True)
-    return remote.cache is not None and remote.cache.takes(sum(sizes[: mixed and 2 * mixed]))
+def _has_room(remote: RemoteStore, subset: Subset, shards_in_use: int | None) -> bool:
+    """Return whether the cache holds both the shards in use and those being fetched.
+
+    Otherwise they would evict one another.
+    """
+    sizes = sorted((shard.tar.size for shard in subset.lookup.split.shards), reverse=True)
+    return remote.cache is not None and remote.cache.takes(
+        sum(sizes[: shards_in_use and 2 * shards_in_use])
+    )

@@ -1,4 +1,4 @@
-"""`save_to_disk`, with PLAID's arguments."""
+"""`save_to_disk`, which checks PLAID's arguments and passes them to the writer."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from os import PathLike
@@ -67,7 +67,7 @@ def save_to_disk(
 
 
 def _plain(value: Any) -> Any:
-    """PLAID's `Infos` and `ProblemDefinition` are pydantic models."""
+    """Return a pydantic model, such as PLAID's `Infos`, as a dict, and anything else as it is."""
     if not hasattr(value, "model_dump"):
         return value
     return value.model_dump(exclude_none=True, warnings=False)

@@ -15,19 +15,19 @@ from simshard.training.order import (
     Shuffle,
     apportioned,
     epoch_order,
-    places_in,
-    size_of,
+    indices_in,
+    total_length,
 )
 
 shards = st.lists(st.integers(1, 12), min_size=1, max_size=9)
 shuffles = st.builds(Shuffle, st.integers(0, 2**64), st.none() | st.integers(1, 5))
-deals = st.builds(RankPartition, st.integers(1, 9), st.integers(1, 7), st.booleans())
+partitions = st.builds(RankPartition, st.integers(1, 9), st.integers(1, 7), st.booleans())
 epochs = st.integers(0, 1000)
 
 
-def own_places(partition, spans):
-    hands = [partition.indices_for_rank(spans, rank) for rank in range(partition.ranks)]
-    return [places[:own].tolist() for places, own in hands]
+def own_indices(partition, spans):
+    per_rank = [partition.indices_for_rank(spans, rank) for rank in range(partition.ranks)]
+    return [indices[:own].tolist() for indices, own in per_rank]
 
 
 @given(shards, st.none() | shuffles, epochs)
@@ -56,13 +56,15 @@ def test_the_order_depends_on_seed_and_epoch_and_any_item_can_come_first():
     assert order(0, 0)[:8] == (10, 25, 27, 29, 14, 12, 11, 26)
 
 
-@given(st.integers(0, 100), deals)
+@given(st.integers(0, 100), partitions)
 def test_ranks_get_equal_batches_and_together_every_item_once(count, partition):
-    hands = [partition.indices_for_rank([(0, count)], rank) for rank in range(partition.ranks)]
-    (length,) = {len(places) for places, _ in hands}
+    per_rank = [partition.indices_for_rank([(0, count)], rank) for rank in range(partition.ranks)]
+    (length,) = {len(indices) for indices, _ in per_rank}
     assert -(-length // partition.batch_size) == partition.steps(count)
-    assert all(len(places) - own <= 1 and set(places) <= set(range(count)) for places, own in hands)
-    own = [place for places in own_places(partition, [(0, count)]) for place in places]
+    assert all(
+        len(indices) - own <= 1 and set(indices) <= set(range(count)) for indices, own in per_rank
+    )
+    own = [place for indices in own_indices(partition, [(0, count)]) for place in indices]
     if partition.drop_last:
         assert len(set(own)) == len(own) == length * partition.ranks
         assert (
@@ -75,29 +77,29 @@ def test_ranks_get_equal_batches_and_together_every_item_once(count, partition):
         assert own == list(range(count))
 
 
-@given(st.integers(0, 100), deals, st.data())
+@given(st.integers(0, 100), partitions, st.data())
 def test_a_resumed_rank_gets_exactly_the_rest_of_its_batches(count, partition, data):
     taken = data.draw(st.integers(0, partition.steps(count)))
     rest = partition.after([(0, count)], taken)
-    assert partition.steps(size_of(rest)) == partition.steps(count) - taken
-    whole = own_places(partition, [(0, count)])
-    assert own_places(partition, rest) == [
-        places[taken * partition.batch_size :] for places in whole
+    assert partition.steps(total_length(rest)) == partition.steps(count) - taken
+    whole = own_indices(partition, [(0, count)])
+    assert own_indices(partition, rest) == [
+        indices[taken * partition.batch_size :] for indices in whole
     ]
 
 
-@given(st.integers(0, 150), st.lists(st.tuples(deals, st.integers(0, 4)), max_size=5))
+@given(st.integers(0, 150), st.lists(st.tuples(partitions, st.integers(0, 4)), max_size=5))
 def test_any_series_of_resumes_with_other_ranks_reads_each_item_once(count, stints):
     spans, read = [(0, count)], []
     for partition, wanted in stints:
-        taken = min(wanted, partition.steps(size_of(spans)))
+        taken = min(wanted, partition.steps(total_length(spans)))
         read += [
             p
-            for places in own_places(partition, spans)
-            for p in places[: taken * partition.batch_size]
+            for indices in own_indices(partition, spans)
+            for p in indices[: taken * partition.batch_size]
         ]
         spans = partition.after(spans, taken)
-    assert sorted([*read, *places_in(spans)]) == list(range(count))
+    assert sorted([*read, *indices_in(spans)]) == list(range(count))
 
 
 @given(
