@@ -20,19 +20,64 @@ log = logging.getLogger("simshard")
 
 
 class SimshardError(Exception):
-    """Something failed, and the message says what to do about it."""
+    """The base of simshard's errors. The message says what failed, and what to do about it.
+
+    Examples
+    --------
+    >>> try:
+    ...     simshard.open_dataset("dataset", version=7)
+    ... except simshard.SimshardError as error:
+    ...     print(error)
+    /.../dataset has no version 7; it has 1.
+    """
 
 
 class UsageError(SimshardError, ValueError):
-    """The arguments, the configuration or the installation are wrong; the data is not at fault."""
+    """The arguments, the configuration or the installation are wrong; the data is not at fault.
+
+    It is also a `ValueError`.
+
+    Examples
+    --------
+    >>> try:
+    ...     simshard.open_dataset("dataset", on_error="ignore")
+    ... except simshard.UsageError as error:
+    ...     print(error)
+    on_error is "raise" or "skip", not 'ignore'.
+    """
 
 
 class SampleError(SimshardError, ValueError):
-    """One sample cannot be read or stored."""
+    """A sample cannot be read from its run, stored, or collated into a batch.
+
+    It is also a `ValueError`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> Path("empty.npz").touch()
+    >>> try:
+    ...     simshard.read_run("empty.npz")
+    ... except simshard.SampleError as error:
+    ...     print(error)
+    empty.npz...
+    """
 
 
 class DamageError(SimshardError):
-    """A dataset's file is missing, or is not what was written."""
+    """A dataset's file is missing, or is not what was written.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> for shard in Path("dataset/data/test").glob("*.tar"):
+    ...     shard.unlink()
+    >>> try:
+    ...     simshard.open_dataset("dataset")["test"][0]
+    ... except simshard.DamageError as error:
+    ...     print(error)
+    data/test/...tar: ...run_4...missing...
+    """
 
 
 class TransientError(SimshardError):

@@ -27,7 +27,24 @@ _FOLDERS_BY_PLAID = ("constants", "problem_definitions")
 
 
 def register_backend() -> None:
-    """Let the functions of `plaid.storage` take and read `backend="webdataset"`."""
+    """Let the functions of `plaid.storage` write and read `backend="webdataset"`.
+
+    It adds simshard to PLAID's table of backends. PLAID has no plugin hook, so call it in each
+    program.
+
+    Raises
+    ------
+    UsageError
+        If PLAID is not installed.
+
+    Examples
+    --------
+    >>> from plaid import storage
+    >>> simshard.register_backend()
+    >>> splits, converters = storage.init_from_disk("dataset")
+    >>> float(converters["train"].to_plaid(splits["train"], 3).get_global("mach"))
+    0.3
+    """
     try:
         from plaid.storage.registry import BACKENDS
     except ImportError as error:

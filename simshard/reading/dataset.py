@@ -22,7 +22,28 @@ if TYPE_CHECKING:
 
 
 class Dataset(Mapping[str, Split]):
-    """Maps each split's name to its samples."""
+    """One version of a dataset, as a read-only mapping from each split's name to its `Split`.
+
+    Get one from `open_dataset`; the constructor is not public. While it is open, it keeps its
+    version through any ingest, removal or compaction.
+
+    Attributes
+    ----------
+    version : int
+        The version that is open.
+    infos : dict
+        Facts about the dataset, such as `owner` and `license`.
+    problem_definitions : dict
+        The problem definitions by name, each as a dict.
+
+    Examples
+    --------
+    >>> dataset = simshard.open_dataset("dataset")
+    >>> dataset.version, list(dataset)
+    (1, ['train', 'test'])
+    >>> dataset["test"]
+    <Split 'test': 2 samples>
+    """
 
     def __init__(self, splits: dict[str, Split], version: int, metadata: Metadata) -> None:
         self.version = version
@@ -57,16 +78,49 @@ def open_dataset(
     storage_options: Mapping[str, Any] | None = None,
     gopen: bool = False,
 ) -> Dataset:
-    """Open the dataset in a folder or at a URL, at its current version unless one is given.
+    """Open the dataset in a folder or at a URL.
 
-    Only the manifest is read. Each array is checked against its checksum as it is read; for a
-    folder, `verify=False` leaves that out, and gives read-only views of the mapped shards.
-    With `on_error="skip"`, iteration warns of a damaged
-    sample, counts it and goes on.
+    Only the manifest is read. Samples are read when they are asked for.
 
-    A URL is `hf://datasets/OWNER/NAME[@REVISION]`, `https://...` or any of fsspec's, which gets
-    the `storage_options`. With `gopen=True` it goes to webdataset's `gopen`, which can run a
-    command. What is read is kept in the folder `cache`, up to `cache_size`.
+    Parameters
+    ----------
+    path : str or path
+        A folder, `hf://datasets/OWNER/NAME[@REVISION]`, `https://...`, or any URL of fsspec's.
+    version : int, optional
+        The version to open. By default it is the current one.
+    verify : bool, default True
+        Check each array against its checksum as it is read. With False, a folder's arrays are
+        unchecked, read-only views of the memory-mapped shards. Those from a URL are always checked.
+    on_error : {"raise", "skip"}, default "raise"
+        With "skip", iteration, loaders and pipelines warn of a damaged sample, count it and go on.
+        Indexing and `Split.read` always raise.
+    cache : str, path or bool, default True
+        For a URL: the folder that keeps what was fetched, or False for none. True is
+        `SIMSHARD_CACHE`, or else the user's cache folder.
+    cache_size : int or str, optional
+        The cache's limit. By default it is `SIMSHARD_CACHE_SIZE`, or else "20GB".
+    storage_options : mapping, optional
+        For a URL: `token` for the Hub, `headers` for HTTP, or the options of fsspec's file system.
+    gopen : bool, default False
+        Open the URL with webdataset's `gopen`, which can run a command.
+
+    Returns
+    -------
+    Dataset
+        The splits by name.
+
+    Raises
+    ------
+    UsageError
+        If there is no such dataset or version, or an argument is wrong.
+    DamageError
+        If the manifest is damaged.
+
+    Examples
+    --------
+    >>> dataset = simshard.open_dataset("dataset")
+    >>> dataset["train"][1]["pressure"]
+    array([10., 11., 12.])
     """
     if is_url(path):
         from simshard.remote.cache import chosen_cache

@@ -17,12 +17,36 @@ from simshard.model.tree import Array
 
 
 def decode_samples(samples: Iterable[Mapping[str, Any]]) -> Iterator[Sample]:
-    """Turn webdataset's dicts, decoded or not, back into exact samples:
+    """Turn the dicts of a `webdataset` pipeline back into exact samples.
 
-        webdataset.WebDataset(shards).compose(simshard.decode_samples).shuffle(100)
+    Put it before any stage that shuffles, selects or mixes samples. It must see each shard's
+    samples in order, since only the first one with a shared mesh holds that mesh.
 
-    It must see each shard's samples in order, since the first to have a shared mesh holds it.
-    Arrays are checked against their checksums.
+    Parameters
+    ----------
+    samples : iterable of dict
+        Whole samples from simshard's shards, decoded or not.
+
+    Yields
+    ------
+    Sample
+        Each sample, with its arrays checked against their checksums.
+
+    Raises
+    ------
+    UsageError
+        If a dict is not a whole sample, or its shared mesh has not been seen.
+    DamageError
+        If a member is missing, or does not match its checksum.
+
+    Examples
+    --------
+    >>> import glob
+    >>> import webdataset
+    >>> shards = sorted(glob.glob("dataset/data/test/*.tar"))
+    >>> pipeline = webdataset.WebDataset(shards, shardshuffle=False)
+    >>> [sample["pressure"] for sample in pipeline.compose(simshard.decode_samples)]
+    [array([40., 41., 42.]), array([50., 51., 52.])]
     """
     shard, meshes = None, dict[str, Array]()
     for raw in samples:

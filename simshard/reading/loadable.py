@@ -37,19 +37,69 @@ class Loadable:
         transform: "Callable[[Batch], Any] | None" = None,
         shuffle_shards: int | None = 4,
     ) -> "Loader":
-        """Batches for training. An epoch has every sample once, and every rank gets the same
-        number of batches: a rank that is one sample short gets a copy that `batch.valid` marks,
-        or with `drop_last` the remainder is left out.
+        """Return a loader that yields batches for training.
 
-        rank, world_size: by default those of `torch.distributed`. The seed must be the same on all.
-        features: which to read; by default all that are numbers.
-        problem: a problem definition or its name, which gives `batch.inputs` and `batch.outputs`.
-        role: whether to load the problem's `train_split` or `test_split`, if both have this split.
-        window, stride: make an item of every `window` consecutive time steps, `stride` apart.
-        normalize: standardise fields and parameters by the training split's, or the given, `stats`.
-        collate: pad to one shape with masks, join with offsets, or with None keep the samples.
-        transform: applied to each batch in its worker.
-        shuffle_shards: how many shards are mixed at a time, or None for all.
+        An item is a sample, or a window of its time steps. Across all ranks, an epoch has every
+        item once, unless a mixture has weights. Every rank gets the same number of batches: one
+        that is an item short gets a copy, which is false in `batch.valid`.
+
+        Parameters
+        ----------
+        batch_size : int, default 8
+            The number of items in a batch, on each rank.
+        shuffle : bool, default True
+            Give the items in a new order in each epoch.
+        seed : int, default 0
+            With the epoch, it decides the order. Give every rank the same.
+        rank, world_size : int, optional
+            Give both or neither. By default they come from `torch.distributed`, or else from `RANK`
+            and `WORLD_SIZE`. `world_size=1` alone reads everything on this rank.
+        num_workers : int, default 0
+            The number of processes that make batches. More than 0 needs PyTorch.
+        drop_last : bool, default False
+            Give only full batches, without copies, and leave out the remainder of each epoch.
+        features : iterable of str, optional
+            The features to read, named as in `Split.read`. Without this and `problem`, all numeric
+            features are read.
+        problem : str, dict or plaid.ProblemDefinition, optional
+            A problem definition or its name. Its features are read, and fill `batch.inputs` and
+            `batch.outputs`. If it lists samples of this split, only those are loaded.
+        role : {"train", "test"}, optional
+            Whether to load the problem's `train_split` or `test_split`, if both have this split.
+        window : int, optional
+            Make an item of every `window` consecutive time steps.
+        stride : int, default 1
+            The number of steps from the start of one window to the start of the next.
+        normalize : bool or mapping, default False
+            Standardise floating-point fields and the parameters: with True by the statistics of the
+            training split, or else by the given `Split.stats`.
+        collate : {"pad", "concat", None}, default "pad"
+            Pad the items to one shape and give masks, concatenate them and give offsets, or leave
+            them as `batch.samples`.
+        transform : callable, optional
+            It is applied to each batch in its worker, and the loader yields its result.
+        shuffle_shards : int or None, default 4
+            How many shards have their items mixed at a time. None mixes all.
+
+        Returns
+        -------
+        Loader
+            An iterable of `Batch`. Each iteration is an epoch.
+
+        Raises
+        ------
+        UsageError
+            If an argument is wrong, or does not fit the data.
+        KeyError
+            If a feature is unknown.
+
+        Examples
+        --------
+        >>> train = simshard.open_dataset("dataset")["train"]
+        >>> for batch in train.loader(batch_size=3, shuffle=False, features=["pressure"]):
+        ...     print(batch.runs, batch["pressure"].shape)  # (item, step, node)
+        ['run_0', 'run_1', 'run_2'] (3, 2, 3)
+        ['run_3'] (1, 2, 3)
         """
         # The one import that goes upwards, from `reading` to `training`.
         from simshard.training.loader import Loader

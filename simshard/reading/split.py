@@ -27,6 +27,26 @@ if TYPE_CHECKING:
 
 
 class Split(Sequence[Sample], Loadable):
+    """A sequence of samples, which are read when they are asked for.
+
+    Get one from a `Dataset`, or from `where` or `join`; the constructor is not public. It supports
+    `len`, indexing, slicing and iteration. It keeps no sample in memory, can be pickled, and works
+    as a map-style dataset of PyTorch.
+
+    Attributes
+    ----------
+    name : str
+        The split's name, such as "train".
+
+    Examples
+    --------
+    >>> train = simshard.open_dataset("dataset")["train"]
+    >>> len(train), train[-1].run
+    (4, 'run_3')
+    >>> [sample.run for sample in train[:2]]
+    ['run_0', 'run_1']
+    """
+
     def __init__(
         self, name: str, view: View, node_types: dict[str, str], on_error: OnError
     ) -> None:
@@ -76,25 +96,64 @@ class Split(Sequence[Sample], Loadable):
 
     @property
     def ids(self) -> Array:
-        """Every position."""
+        """The positions of the samples, from 0, as an array. For run ids, see `catalog`.
+
+        Examples
+        --------
+        >>> simshard.open_dataset("dataset")["train"].ids
+        array([0, 1, 2, 3])
+        """
         return np.arange(len(self))
 
     @property
     def skipped(self) -> int:
-        """How many damaged samples iteration has left out, with `on_error="skip"`."""
+        """How many damaged samples iteration and `webdataset()` have skipped in this process.
+
+        Samples are skipped only with `on_error="skip"`. A loader has its own count.
+
+        Examples
+        --------
+        >>> train = simshard.open_dataset("dataset", on_error="skip")["train"]
+        >>> len(list(train)), train.skipped
+        (4, 0)
+        """
         return self.damage_handler.count
 
     @property
     def stats(self) -> dict[str, dict[str, Any]]:
-        """By feature path: `min`, `max`, `mean` and `variance` of its `count` finite values."""
+        """The statistics of each feature over these samples. No shard is read.
+
+        Returns
+        -------
+        dict
+            By whole path, a dict with the `min`, `max`, `mean` and `variance` of the feature's
+            `count` finite values at all times, and its `kind`, `dtypes` and `num_samples`.
+
+        Examples
+        --------
+        >>> train = simshard.open_dataset("dataset")["train"]
+        >>> pressure = train.stats["Base_2_2/Zone/VertexFields/pressure"]
+        >>> pressure["min"], pressure["max"], pressure["count"]
+        (0.0, 35.0, 24)
+        """
         return {path: stats.model_dump() for path, stats in catalog.stats_of(self.view).items()}
 
     @property
     def catalog(self) -> "pandas.DataFrame":
-        """A row per sample, from the catalog files alone.
+        """A table with a row for each sample. No shard is read.
 
-        After `run`, `split`, `position`, `steps` and `nbytes` come the parameters by name, and
-        each other feature's `<path>.min`, `.max`, `.mean` and `.variance`.
+        Returns
+        -------
+        pandas.DataFrame
+            The columns are `run`, `split`, `position`, `steps` and `nbytes`, the parameters by
+            name, and each other feature's `<path>.min`, `.max`, `.mean` and `.variance`.
+
+        Examples
+        --------
+        >>> simshard.open_dataset("dataset")["test"].catalog[["run", "steps", "mach"]]
+             run  steps  mach
+        0  run_4      2   0.4
+        1  run_5      2   0.5
         """
         import pandas
 
@@ -107,18 +166,71 @@ class Split(Sequence[Sample], Loadable):
         features: Iterable[str] | None = None,
         times: Times | None = None,
     ) -> Sample:
-        """One sample, or only some `features` and time steps of it; no other data is read.
+        """Read one sample, or only some of its features and time steps.
 
-        A feature is a path, or any stretch of one: `pressure`, `GridCoordinates`. `times` counts
-        steps: a slice, a step's number, or several.
+        Parameters
+        ----------
+        position : int
+            The sample's position in this split. A negative one counts from the end.
+        features : iterable of str, optional
+            Read only these. Each is a path or any consecutive components of one, such as `pressure`
+            or `GridCoordinates`. The mesh is read only if it is named.
+        times : int, slice or iterable of int, optional
+            Read only these steps, counted from 0. They are step numbers, not time values.
+
+        Returns
+        -------
+        Sample
+            With `features` or `times` it has no extras. Parameters are only in step 0.
+
+        Raises
+        ------
+        IndexError
+            If the position or a step is out of range.
+        KeyError
+            If the dataset has no such feature.
+        DamageError
+            If the sample is damaged, whatever `on_error` says.
+
+        Examples
+        --------
+        >>> train = simshard.open_dataset("dataset")["train"]
+        >>> sample = train.read(2, features=["pressure"], times=1)
+        >>> sample.times, sample["pressure"], "CoordinateX" in sample
+        ([0.5], array([23., 24., 25.]), False)
         """
         paths = None if features is None else select_paths(features, self.node_types)
         (sample,) = self.scan([self.checked(position)], paths, times)
         return sample
 
     def where(self, condition: str) -> "Split":
-        """The samples whose row of the catalog meets a condition, such as
-        `"mach > 0.8 and pressure.max < 2e5"`. No shard is read, and no code is run."""
+        """Return a split of the samples whose row of the catalog meets a condition.
+
+        No shard is read, and the condition is never run as code.
+
+        Parameters
+        ----------
+        condition : str
+            It may have columns of `catalog`, numbers, quoted text, comparisons, `in`, `and`, `or`,
+            `not`, `+ - * / %` and `is None`. A column goes by any unambiguous tail of its name. Put
+            an unusual name in backticks.
+
+        Returns
+        -------
+        Split
+            The samples in their present order. Its `stats` are those of these samples.
+
+        Raises
+        ------
+        UsageError
+            If the condition cannot be read, or names an unknown or ambiguous column.
+
+        Examples
+        --------
+        >>> train = simshard.open_dataset("dataset")["train"]
+        >>> [sample.run for sample in train.where("mach > 0.05 and pressure.max < 30")]
+        ['run_1', 'run_2']
+        """
         if not isinstance(condition, str):
             raise UsageError('where takes a condition as text, such as "mach > 0.8".')
         with_statistics = re.search("|".join(catalog.STATISTICS), condition) is not None
@@ -126,7 +238,39 @@ class Split(Sequence[Sample], Loadable):
         return Split(self.name, view, self.node_types, self.damage_handler.on_error)
 
     def join(self, other: "Split", missing: Literal["raise", "drop"] = "raise") -> "Split":
-        """These samples, each with the features of the sample of `other` that has its run id."""
+        """Return a split whose samples also have the features of `other`, matched by run id.
+
+        Parameters
+        ----------
+        other : Split
+            A split of another dataset, such as one of labels that were computed later.
+        missing : {"raise", "drop"}, default "raise"
+            What to do with a run that `other` lacks.
+
+        Returns
+        -------
+        Split
+            It has this split's samples, order and time steps. A feature that both have is read from
+            this one.
+
+        Raises
+        ------
+        UsageError
+            If `other` lacks a run or has it twice, or the catalogs show different values of a
+            feature that both have.
+
+        Examples
+        --------
+        >>> def label(run):
+        ...     lift = ["lift", np.array([1.5]), [], "DataArray_t"]
+        ...     base = ["Global", None, [lift], "CGNSBase_t"]
+        ...     return simshard.Sample({0.0: ["CGNSTree", None, [base], "CGNSTree_t"]}, run)
+        >>> simshard.save_to_disk("labels", label, {"train": ["run_2"]})
+        >>> train = simshard.open_dataset("dataset")["train"]
+        >>> (sample,) = train.join(simshard.open_dataset("labels")["train"], missing="drop")
+        >>> sample["pressure"], sample["lift"]
+        (array([20., 21., 22.]), array([1.5]))
+        """
         if not isinstance(other, Split):
             raise UsageError('join takes a split of another dataset, as in other["train"].')
         if missing not in ("raise", "drop"):
@@ -139,8 +283,29 @@ class Split(Sequence[Sample], Loadable):
     def webdataset(
         self, *, shardshuffle: bool = False, rank: int | None = None, world_size: int | None = None
     ) -> "Pipeline":
-        """A webdataset pipeline of checked, undecoded samples, each with its mesh. Ranks and
-        workers share the samples, so that a pass has each exactly once."""
+        """Return the split as the source of a `webdataset` pipeline.
+
+        Ranks and workers share out samples instead of shards, so a pass has each sample once.
+
+        Parameters
+        ----------
+        shardshuffle : bool, default False
+            Visit each worker's shards in a new order at every pass.
+        rank, world_size : int, optional
+            Give both or neither. By default they are found as for `loader`.
+
+        Returns
+        -------
+        webdataset.DataPipeline
+            It yields undecoded dicts, checked against their checksums, and each with its mesh. It
+            has the methods of `webdataset.WebDataset`, such as `shuffle` and `decode`.
+
+        Examples
+        --------
+        >>> test = simshard.open_dataset("dataset")["test"]
+        >>> list(test.webdataset().decode().to_tuple("global__mach.npy"))
+        [(array([0.4]),), (array([0.5]),)]
+        """
         from simshard.reading.pipeline import Pipeline, RawSamples
 
         return Pipeline(RawSamples(self.view, self.damage_handler, shardshuffle, rank, world_size))

@@ -38,14 +38,49 @@ class FeatureDict(dict[str, T]):
 
 @dataclass
 class Batch:
-    """numpy arrays, until `to` makes tensors of them. `batch[name]` is `batch.arrays[name]`."""
+    """The items of one training step, as numpy arrays until `to` makes tensors of them.
+
+    Get one from a `Loader`; the constructor is not public. `batch[name]` is `batch.arrays[name]`,
+    and `len(batch)` is the number of items. The dicts below have paths as keys, and also take any
+    unambiguous tail of a path.
+
+    Attributes
+    ----------
+    runs : list of str
+        Each item's run id.
+    valid : array of bool
+        False for an item that is only a copy to fill the batch. Leave it out of a loss.
+    times : array
+        A row for each item with its times, padded with NaN.
+    sources : array of int
+        For each item, the index of its split in a mixture, or else 0.
+    arrays : dict
+        Each feature's array. Its shape is (item, step, node, ...) with `collate="pad"`, and (step,
+        nodes of all items, ...) with "concat". Parameters and a static mesh have no step axis. Nor
+        has any feature if all samples have one step and there is no `window`.
+    inputs, outputs : dict
+        With a `problem`: the arrays of its inputs and of its outputs.
+    masks : dict
+        With "pad": an array of the same shape for each feature, which is false at the padding.
+    offsets : dict
+        With "concat": for each feature, item `i` is `offsets[i]:offsets[i + 1]` on the node axis.
+    samples : list of Sample
+        With `collate=None`: the items as samples. There are then no arrays.
+
+    Examples
+    --------
+    >>> train = simshard.open_dataset("dataset")["train"]
+    >>> batch = next(iter(train.loader(batch_size=2, shuffle=False)))
+    >>> batch.runs, batch["pressure"].shape, batch["mach"].shape
+    (['run_0', 'run_1'], (2, 2, 3), (2, 1))
+    >>> batch = next(iter(train.loader(batch_size=2, collate="concat")))
+    >>> batch["pressure"].shape, batch.offsets["pressure"]
+    ((2, 6), array([0, 3, 6]))
+    """
 
     runs: list[str]
-    # False for a copy that only fills the batch up.
     valid: Any
-    # A row per item, filled up with NaN.
     times: Any
-    # For each item, which split of a mixture it is from.
     sources: Any
     arrays: FeatureDict[Any] = field(default_factory=FeatureDict)
     inputs: FeatureDict[Any] = field(default_factory=FeatureDict)
@@ -67,7 +102,36 @@ class Batch:
         return iter(self.arrays)
 
     def to(self, device: Any = None, dtype: Any = None, *, non_blocking: bool = False) -> "Batch":
-        """The same as torch tensors on a device, with floats in `dtype` if that is given."""
+        """Return a batch that has torch tensors in place of the arrays.
+
+        Parameters
+        ----------
+        device : str or torch.device, optional
+            Where to put the tensors. As in torch, a dtype may be given here instead.
+        dtype : torch.dtype, optional
+            The dtype for floating-point arrays. The others keep theirs.
+        non_blocking : bool, default False
+            It is passed to `torch.Tensor.to`.
+
+        Returns
+        -------
+        Batch
+            Arrays that torch has no dtype for, such as text, stay numpy arrays. `runs` and
+            `samples` stay as they are.
+
+        Raises
+        ------
+        UsageError
+            If PyTorch is not installed.
+
+        Examples
+        --------
+        >>> import torch
+        >>> train = simshard.open_dataset("dataset")["train"]
+        >>> batch = next(iter(train.loader())).to("cpu", torch.float32)
+        >>> batch["pressure"].dtype, batch.valid.dtype
+        (torch.float32, torch.bool)
+        """
         try:
             import torch
         except ImportError as error:

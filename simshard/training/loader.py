@@ -57,7 +57,18 @@ class _Iteration:
 
 
 class Loader:
-    """Each iteration is an epoch. One that is broken off does not count, and begins again."""
+    """An iterable of batches for training, which can be resumed in the middle of an epoch.
+
+    Get one from `Split.loader`, or from a mixture's; the constructor is not public. Each complete
+    iteration is an epoch. One that is broken off does not count, and the next repeats it.
+    `len(loader)` is the number of batches in a whole epoch, which is the same on every rank.
+
+    Examples
+    --------
+    >>> loader = simshard.open_dataset("dataset")["train"].loader(batch_size=3)
+    >>> len(loader), [len(batch) for batch in loader]
+    (2, [3, 1])
+    """
 
     def __init__(
         self,
@@ -85,7 +96,7 @@ class Loader:
         self._data = self._fingerprint()
 
     def __len__(self) -> int:
-        """The number of batches in a whole epoch, which is the same on every rank."""
+        """Return the number of batches in a whole epoch, which is the same on every rank."""
         return self._partition().steps(sum(self._counts))
 
     def _partition(self) -> order.RankPartition:
@@ -98,15 +109,54 @@ class Loader:
 
     @property
     def epoch(self) -> int:
+        """The number of the current epoch, from 0. Each complete iteration adds 1.
+
+        Examples
+        --------
+        >>> loader = simshard.open_dataset("dataset")["train"].loader()
+        >>> batches = list(loader)
+        >>> loader.epoch
+        1
+        """
         return self._iteration.epoch
 
     @property
     def skipped(self) -> int:
-        """How many damaged items this rank has left out, with `on_error="skip"`."""
+        """How many damaged items this rank has left out, with `on_error="skip"`.
+
+        Examples
+        --------
+        >>> loader = simshard.open_dataset("dataset", on_error="skip")["train"].loader()
+        >>> batches = list(loader)
+        >>> loader.skipped
+        0
+        """
         return self._damage_handler.count
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the next iteration's epoch. A state that was loaded for that epoch stays."""
+        """Choose the epoch of the next iteration.
+
+        Complete iterations move on by themselves, so this is needed only to cut an epoch short or
+        to repeat one. A state that was loaded for that epoch stays in effect.
+
+        Parameters
+        ----------
+        epoch : int
+            The epoch's number, from 0.
+
+        Raises
+        ------
+        UsageError
+            If the number is negative.
+
+        Examples
+        --------
+        >>> loader = simshard.open_dataset("dataset")["train"].loader(batch_size=2)
+        >>> first = [batch.runs for batch in loader]
+        >>> loader.set_epoch(0)
+        >>> [batch.runs for batch in loader] == first
+        True
+        """
         if (epoch := operator.index(epoch)) < 0:
             raise UsageError(f"There is no epoch {epoch}.")
         self._iteration = self._new_iteration(
@@ -152,8 +202,24 @@ class Loader:
         return in_workers(batcher, plans, options.num_workers, key)
 
     def state_dict(self) -> dict[str, Any]:
-        """Where the job is after the batches given out so far. It is small, plain JSON, and the
-        same on every rank that has had as many."""
+        """Return the loader's position after the batches that it has yielded so far.
+
+        Returns
+        -------
+        dict
+            A small dict that JSON can hold, for `load_state_dict`. It is the same on every rank
+            that has had as many batches, so save one and load it on all.
+
+        Examples
+        --------
+        >>> import json
+        >>> loader = simshard.open_dataset("dataset")["train"].loader(batch_size=2)
+        >>> first = next(iter(loader))
+        >>> checkpoint = json.dumps(loader.state_dict())
+        >>> loader.load_state_dict(json.loads(checkpoint))
+        >>> len(list(loader))
+        1
+        """
         iteration = self._iteration
         spans = (
             iteration.partition.after(iteration.spans, iteration.batches_yielded)
@@ -168,8 +234,32 @@ class Loader:
         ).model_dump(mode="json")
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Have the next iteration go on from there. The numbers of ranks and workers, and the
-        batch size, may have changed."""
+        """Make the next iteration go on from a saved position.
+
+        The numbers of ranks and workers, and the batch size, may have changed.
+
+        Parameters
+        ----------
+        state : mapping
+            The result of `state_dict`.
+
+        Raises
+        ------
+        UsageError
+            If it is not a loader's state, or is from the middle of an epoch that had other samples
+            or another `shuffle`, `seed`, `shuffle_shards`, `window` or `stride`.
+
+        Examples
+        --------
+        >>> train = simshard.open_dataset("dataset")["train"]
+        >>> loader = train.loader(batch_size=1, shuffle=False)
+        >>> next(iter(loader)).runs
+        ['run_0']
+        >>> resumed = train.loader(batch_size=2, shuffle=False)
+        >>> resumed.load_state_dict(loader.state_dict())
+        >>> [batch.runs for batch in resumed]
+        [['run_1', 'run_2'], ['run_3']]
+        """
         saved = validated(_State, state, "This is not a loader's state")
         if saved.remaining is not None:
             middle = f"The state is from the middle of epoch {saved.epoch}"
@@ -189,7 +279,34 @@ class Loader:
         self._iteration = self._new_iteration(saved.epoch, spans)
 
     def denormalize(self, name: str, values: Any) -> Any:
-        """An array or tensor of a feature, such as a prediction, back in the stored units."""
+        """Convert normalised values of a feature, such as a prediction, back to the stored units.
+
+        Parameters
+        ----------
+        name : str
+            The feature's path, or an unambiguous tail of it.
+        values : array or tensor
+            The normalised values, in any shape.
+
+        Returns
+        -------
+        array or tensor
+            The converted values, or `values` itself if the loader does not normalise this feature.
+
+        Raises
+        ------
+        KeyError
+            If the name is ambiguous, or not that of one of the loader's features.
+
+        Examples
+        --------
+        >>> loader = simshard.open_dataset("dataset")["test"].loader(shuffle=False, normalize=True)
+        >>> normalised = next(iter(loader))["pressure"][0, 0]
+        >>> normalised.round(2)
+        array([1.99, 2.08, 2.17])
+        >>> loader.denormalize("pressure", normalised)
+        array([40., 41., 42.])
+        """
         scale = FeatureDict(self._batcher.scales)[name]
         return values * scale.deviation + scale.mean if scale else values
 

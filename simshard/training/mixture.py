@@ -10,6 +10,17 @@ from simshard.reading.split import Split
 
 
 class Mixture(Loadable):
+    """Several splits that one loader draws from. Its only method is `loader`.
+
+    Get one from `mix`; the constructor is not public.
+
+    Examples
+    --------
+    >>> dataset = simshard.open_dataset("dataset")
+    >>> simshard.mix([dataset["train"], dataset["test"]]).loader(batch_size=3)
+    <Loader: 6 samples, 2 batches a rank; at epoch 0>
+    """
+
     def __init__(self, splits: list[Split], weights: list[float] | None) -> None:
         self._splits, self._weights = splits, weights
 
@@ -21,10 +32,35 @@ class Mixture(Loadable):
 
 
 def mix(splits: Iterable[Split], weights: Iterable[float] | None = None) -> Mixture:
-    """Splits of any datasets, for one `loader`. Its epoch is as long as all of them together.
+    """Combine splits of any datasets, to train on them with one loader.
 
-    Each weight is its split's share of the epoch: a split gives all its samples before it gives
-    any again, going on from epoch to epoch. Without weights, an epoch has every sample once.
+    An epoch is as long as all the splits together. A split gives all its items before it gives any
+    again, and goes on where it stopped in the next epoch.
+
+    Parameters
+    ----------
+    splits : iterable of Split
+        The splits. `batch.sources` has each item's index in them.
+    weights : iterable of float, optional
+        Each split's relative share of an epoch. Without them, an epoch has every item once.
+
+    Returns
+    -------
+    Mixture
+        Its `loader` takes the arguments of `Split.loader`.
+
+    Raises
+    ------
+    UsageError
+        If there is no split or not one weight for each, or a weight is negative, or all are zero.
+
+    Examples
+    --------
+    >>> dataset = simshard.open_dataset("dataset")
+    >>> mixture = simshard.mix([dataset["train"], dataset["test"]], weights=[1, 1])
+    >>> (batch,) = mixture.loader(batch_size=6)
+    >>> np.bincount(batch.sources)
+    array([3, 3])
     """
     chosen = [] if isinstance(splits, Split) else list(splits)
     if not chosen or not all(isinstance(split, Split) for split in chosen):

@@ -31,12 +31,65 @@ def save_to_disk(
     share_meshes: bool = True,
     compression: Literal["none", "gzip"] = "none",
 ) -> None:
-    """Store `sample_constructor(id)` for each of `ids[split]`, exactly as it is given.
+    """Write samples as a new dataset, exactly as they are given.
 
-    The constructor is called once per id, in `num_proc` processes if that is above 1. In its
-    place, `generators[split]()` may yield each split's samples, in this process. Every shard
-    is read back before the dataset appears, all at once. With `overwrite`, a dataset in the folder
-    stays whole until then; a folder that holds anything but a dataset is refused.
+    It takes the arguments of PLAID's function of this name. It needs no Prefect server and applies
+    no physics checks. Every shard is read back before the dataset appears, all at once.
+
+    Parameters
+    ----------
+    output_folder : str or path
+        A new or empty folder, or a dataset if `overwrite` is set.
+    sample_constructor : callable, optional
+        Takes an id and returns a sample: anything whose `.data` maps time to a CGNS tree. It is
+        called once for each id, and again only if its shard does not read back.
+    ids : mapping, optional
+        A sequence of ids for each split, as in `{"train": range(100)}`.
+    infos : dict or plaid.Infos, optional
+        Facts about the dataset, such as `owner` and `license`.
+    backend : str, default "webdataset"
+        No other value is accepted.
+    pb_defs : dict or plaid.ProblemDefinition, optional
+        Problem definitions by name, or a single one, which is then called `default`.
+    num_proc : int, default 1
+        The number of processes. With 1, the constructor runs in this process.
+    verbose : bool, default False
+        Show progress bars.
+    overwrite : bool, default False
+        Replace the folder's dataset and its history. The old one stays whole until the new one is
+        committed.
+    generators : mapping, optional
+        In place of `sample_constructor` and `ids`: for each split, a function that yields its
+        samples. It runs once, in this process.
+    layout : {"sharded", "single"}, default "sharded"
+        "single" writes one tar for each split, and ignores `shard_size`.
+    shard_size : int or str, default "512MB"
+        The size of the largest shard. A larger sample gets a shard of its own.
+    share_meshes : bool, default True
+        Store a mesh that several samples have only once in each shard.
+    compression : {"none", "gzip"}, default "none"
+        "gzip" trades time for space.
+
+    Raises
+    ------
+    UsageError
+        If an argument is wrong, or the folder cannot be used.
+    SampleError
+        If the constructor fails, or a sample cannot be stored.
+
+    Examples
+    --------
+    >>> ids = {"train": ["run_0.npz", "run_1.npz"], "test": ["run_2.npz"]}
+    >>> simshard.save_to_disk("small", simshard.read_run, ids, infos={"license": "mit"})
+    >>> simshard.open_dataset("small")
+    <Dataset, version 1; train: 2, test: 1>
+
+    With a generator:
+
+    >>> train = simshard.open_dataset("dataset")["train"]
+    >>> simshard.save_to_disk("fast", generators={"train": lambda: train.where("mach > 0.15")})
+    >>> simshard.open_dataset("fast")
+    <Dataset, version 1; train: 2>
     """
     if backend != "webdataset":
         raise UsageError(f'simshard writes backend="webdataset"; for {backend!r}, use PLAID.')
