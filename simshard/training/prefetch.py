@@ -21,7 +21,7 @@ _MAX_FETCHES = 4
 
 
 class _NeededShard(NamedTuple):
-    index: int  # among the rank's items, of the first one that is in the shard
+    first_use: int  # the index, among the rank's items, of the first one in the shard
     remote: RemoteStore
     tar: StoredFile
 
@@ -39,9 +39,10 @@ def prefetching(
     is how many shards are mixed at a time, or None for all.
     """
     needs = sorted(
-        _needed_shards(batcher, rank_items, all_items, shards_in_use), key=lambda need: need.index
+        _needed_shards(batcher, rank_items, all_items, shards_in_use),
+        key=lambda need: need.first_use,
     )
-    indices = [need.index for need in needs]
+    indices = [need.first_use for need in needs]
     stop = threading.Event()
     slots = threading.Semaphore(_MAX_FETCHES)
     fetches: list[Future[None]] = []
