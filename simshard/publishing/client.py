@@ -1,10 +1,12 @@
 """The Hub client's calls on one repository, with our errors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from io import BufferedReader
 from typing import NamedTuple, TypeVar
 
+import httpx2
 from huggingface_hub import CommitOperation, CommitOperationAdd, HfApi, RepoFile, get_session
 
 from simshard.model.errors import BACKOFF_SECONDS, SimshardError, TransientError, retrying
@@ -13,6 +15,7 @@ from simshard.publishing.local_files import has_content
 from simshard.remote.errors import LOGIN, hub_errors
 from simshard.remote.hub import HubTransport, find_token
 from simshard.remote.store import RemoteStore
+from simshard.remote.web import hiding_credentials
 
 T = TypeVar("T")
 
@@ -37,14 +40,11 @@ class RepoClient:
         self._api = HfApi(token=self._token)
 
     def _call(self, request: Callable[[], T], delays: Sequence[float] = ()) -> T:
-        def sorted_out() -> T:
-            # The client makes a new session after some failures.
-            if (session := get_session()).timeout.read is None:
-                session.timeout = _TIMEOUT_SECONDS
-            with hub_errors(self.repo):
+        def attempt() -> T:
+            with hub_errors(self.repo), hiding_credentials(), _default_timeout():
                 return request()
 
-        return retrying(sorted_out, delays)
+        return retrying(attempt, delays)
 
     def create(self, private: bool) -> str:
         """Its URL. One that exists is left as it is."""
@@ -103,6 +103,23 @@ class RepoClient:
     def tag(self, name: str, commit: str) -> None:
         tag = partial(self._api.create_tag, self.repo, repo_type="dataset", exist_ok=True)
         self._call(lambda: tag(tag=name, revision=commit))
+
+
+@contextmanager
+def _default_timeout() -> Iterator[None]:
+    """Give a timeout to the Hub client's requests that have none. Most of its calls take none."""
+
+    def set_timeout(request: httpx2.Request) -> None:
+        if request.extensions["timeout"]["read"] is None:
+            request.extensions["timeout"] = httpx2.Timeout(_TIMEOUT_SECONDS).as_dict()
+
+    # Each call has a hook of its own, so a thread that finishes leaves the others covered.
+    hooks = get_session().event_hooks["request"]
+    hooks.append(set_timeout)
+    try:
+        yield
+    finally:
+        hooks.remove(set_timeout)
 
 
 def _rewind(operations: Sequence[CommitOperation]) -> None:

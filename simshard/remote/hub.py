@@ -9,7 +9,7 @@ from huggingface_hub.errors import RevisionNotFoundError
 from simshard.config.hub import check_repo
 from simshard.model.errors import UsageError, retrying
 from simshard.remote.errors import LOGIN, hub_errors
-from simshard.remote.web import HttpTransport
+from simshard.remote.web import HttpTransport, hiding_credentials
 
 _TIMEOUT_SECONDS = 60
 
@@ -54,7 +54,7 @@ def pinned(url: str, version: int | None, token: str | None) -> HubTransport:
 
     def commit() -> str:
         api = HfApi(token=find_token(token))
-        with hub_errors(repo):
+        with hub_errors(repo), hiding_credentials():
             try:
                 at = unquote(revision) or None
                 info = api.dataset_info(repo, revision=at, timeout=_TIMEOUT_SECONDS, expand=["sha"])

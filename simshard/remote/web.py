@@ -3,8 +3,8 @@
 import atexit
 import logging
 import os
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from urllib.parse import urlsplit
 
@@ -19,17 +19,25 @@ _TIMEOUT_SECONDS = 60
 _GONE = {"RepoNotFound": "repository", "RevisionNotFound": "revision"}
 
 
-def _hide_credentials(record: logging.LogRecord) -> bool:
-    """The HTTP library logs each URL whole, with any password or signature."""
-    if isinstance(record.args, tuple):
-        record.args = tuple(
-            each.copy_with(userinfo=b"", query=None) if isinstance(each, httpx2.URL) else each
-            for each in record.args
-        )
-    return True
+@contextmanager
+def hiding_credentials() -> Iterator[None]:
+    """Keep passwords and signatures out of the HTTP library's log, which has each URL whole."""
+    logger = logging.getLogger("httpx2")
 
+    # Each call has a filter of its own, so a thread that finishes leaves the others covered.
+    def redact(record: logging.LogRecord) -> bool:
+        if isinstance(record.args, tuple):
+            record.args = tuple(
+                each.copy_with(userinfo=b"", query=None) if isinstance(each, httpx2.URL) else each
+                for each in record.args
+            )
+        return True
 
-logging.getLogger("httpx2").addFilter(_hide_credentials)
+    logger.addFilter(redact)
+    try:
+        yield
+    finally:
+        logger.removeFilter(redact)
 
 
 @cache
@@ -96,7 +104,8 @@ class HttpTransport(Transport):
     def _send(self, url: httpx2.URL, headers: dict[str, str]) -> httpx2.Response:
         client = _client_of(os.getpid())
         request = client.build_request("GET", url, headers=headers, timeout=_TIMEOUT_SECONDS)
-        return client.send(request, stream=True, follow_redirects=True)
+        with hiding_credentials():
+            return client.send(request, stream=True, follow_redirects=True)
 
     def _first_byte(self, response: httpx2.Response, path: str, start: int) -> int:
         """Where in the file the reply begins, if it is no refusal."""
