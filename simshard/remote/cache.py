@@ -4,7 +4,6 @@ An entry appears by a rename and goes by an unlink, so a reader needs no lock. N
 trusted: whoever reads an entry checks it, and drops it if it is wrong.
 """
 
-import fcntl
 import logging
 import os
 import re
@@ -22,6 +21,7 @@ from simshard.codec.checksums import checksum_of_json
 from simshard.config.section import Size
 from simshard.model.errors import UsageError
 from simshard.model.manifest import StoredFile
+from simshard.store.locks import locked
 
 _DEFAULT_SIZE = "20GB"
 # No other file is ever counted or deleted.
@@ -93,7 +93,7 @@ class Cache:
         with ExitStack() as held:
             with self.optional():
                 self._path(key).parent.mkdir(parents=True, exist_ok=True)
-                held.enter_context(_locked(self._path(key).with_name("simshard.lock")))
+                held.enter_context(locked(self._path(key).with_name("simshard.lock")))
             yield
 
     @contextmanager
@@ -111,7 +111,7 @@ class Cache:
     def reserve(self, path: Path, size: int) -> None:
         """Make room, and a file of the full size, which others then count."""
         path.parent.mkdir(parents=True, exist_ok=True)
-        with _locked(self.folder / _USAGE) as usage:
+        with locked(self.folder / _USAGE) as usage:
             # It is never too low: only listing the entries brings it down.
             recorded = os.pread(usage, 20, 0)
             used = int(recorded) if recorded.isdigit() else None
@@ -123,7 +123,7 @@ class Cache:
 
     def publish(self, temporary: Path, path: Path) -> None:
         # Under the lock, or a listing could miss it under both names.
-        with _locked(self.folder / _USAGE):
+        with locked(self.folder / _USAGE):
             temporary.replace(path)
 
     def _make_room(self, size: int) -> int:
@@ -180,18 +180,3 @@ class NewEntry:
                 file.close()
         with suppress(OSError):
             self._temporary.unlink()
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[int]:
-    """The system releases the lock if the process dies."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        try:
-            yield descriptor
-        finally:
-            # Closing is not enough: a forked worker may have the descriptor too.
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-    finally:
-        os.close(descriptor)

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
-
 from simshard.config.hub import Hub
 from simshard.execution import progress
 from simshard.model.errors import DamageError, SimshardError
@@ -17,6 +15,7 @@ from simshard.publishing.lineage import hub_state
 from simshard.publishing.publisher import Publisher
 from simshard.store.files import write_atomically
 from simshard.store.local import LocalStore
+from simshard.store.locks import locked
 
 
 def publish(
@@ -71,5 +70,6 @@ def _one_at_a_time(folder: LocalStore) -> Iterator[None]:
     with ExitStack() as held:
         # A dataset that we may only read can still be published.
         with suppress(OSError):
-            held.enter_context(FileLock(hub_state(folder) / "lock"))
+            hub_state(folder).mkdir(parents=True, exist_ok=True)
+            held.enter_context(locked(hub_state(folder) / "lock"))
         yield

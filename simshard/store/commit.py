@@ -10,9 +10,8 @@ import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from simshard.model.errors import DamageError, UsageError
 from simshard.model.handoffs import VerifiedShard
@@ -22,6 +21,7 @@ from simshard.store.base import MANIFEST, manifest_bytes
 from simshard.store.catalog.statistics import split_contents, split_stats
 from simshard.store.files import sync
 from simshard.store.local import LocalStore
+from simshard.store.locks import locked
 from simshard.store.names import is_shard_file, is_single_tar
 from simshard.store.state.ledger import Ledger, write_ledger
 
@@ -50,13 +50,8 @@ def writing(folder: LocalStore, derived_files: DerivedFiles) -> Iterator[None]:
     """Be the dataset's only writer. The system releases the lock if this process dies."""
     check_writable(folder)
     folder.private.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder.private / "lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        log.warning("Waiting for another writer of %s to finish.", folder.root)
-        lock.acquire()
-    try:
+    warn = partial(log.warning, "Waiting for another writer of %s to finish.", folder.root)
+    with locked(folder.private / "lock", on_wait=warn):
         shutil.rmtree(folder.staged, ignore_errors=True)
         recover(folder, derived_files)
         try:
@@ -68,8 +63,6 @@ def writing(folder: LocalStore, derived_files: DerivedFiles) -> Iterator[None]:
                 recover(folder, derived_files)
             raise
         _clear_staging(folder)
-    finally:
-        lock.release()
 
 
 def _clear_staging(folder: LocalStore) -> None:

@@ -1,48 +1,118 @@
-"""Locks that tell of a living process. The system frees them when a process dies."""
+"""File locks, all by `flock`. The system frees a lock when the process that holds it dies.
 
+Every lock opens its file anew, so the threads of one process exclude each other too. On a file
+system without `flock`, taking a lock raises an `OSError` that says so.
+"""
+
+import errno
 import fcntl
 import os
 import tempfile
 import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+_UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 class HeldLock:
-    """A lock that lasts until it is released, or nothing refers to it."""
+    """A lock that lasts until it is released, or nothing refers to it.
+
+    A forked child shares the lock, which then lasts until both have let go.
+    """
 
     def __init__(self, descriptor: int) -> None:
         self.release = weakref.finalize(self, os.close, descriptor)
 
 
+@contextmanager
+def locked(path: Path, on_wait: Callable[[], None] | None = None) -> Iterator[int]:
+    """Lock a file exclusively, creating it if need be, and yield its descriptor.
+
+    If another holds the lock, call `on_wait` once, and wait.
+    """
+    owner = os.getpid()
+    while True:
+        # The umask decides who else may lock it.
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+        try:
+            if not _try_flock(descriptor, fcntl.LOCK_EX, path):
+                if on_wait:
+                    on_wait()
+                    on_wait = None
+                _flock(descriptor, fcntl.LOCK_EX, path)
+                # The lock on a file that was deleted meanwhile excludes nobody.
+                if not _is_at(descriptor, path):
+                    continue
+            try:
+                yield descriptor
+                return
+            finally:
+                # A forked child shares the lock, so closing is not enough, and it must not unlock.
+                if os.getpid() == owner:
+                    fcntl.flock(descriptor, fcntl.LOCK_UN)
+        finally:
+            os.close(descriptor)
+
+
 def try_lock(path: Path, *, shared: bool = False) -> HeldLock | None:
-    """None if another holds it. A shared lock needs only the right to read."""
+    """Lock an existing file, or return None if another holds it.
+
+    A shared lock needs only the right to read.
+    """
     descriptor = os.open(path, os.O_RDONLY if shared else os.O_RDWR)
-    held = HeldLock(descriptor)
-    try:
-        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return None
-    return held
+    lock = HeldLock(descriptor)
+    return (
+        lock if _try_flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX, path) else None
+    )
 
 
 def create_locked(path: Path, content: bytes = b"") -> HeldLock:
-    """A file that nobody can see unlocked while this process lives."""
+    """Create a file that is already locked when it appears, and return the lock."""
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".")
-    held = HeldLock(descriptor)
+    lock = HeldLock(descriptor)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        _flock(descriptor, fcntl.LOCK_EX, path)
         os.fchmod(descriptor, 0o644)
         os.write(descriptor, content)
         Path(name).replace(path)
     finally:
         Path(name).unlink(missing_ok=True)
-    return held
+    return lock
 
 
 def is_locked(path: Path) -> bool:
-    """Whether a living process holds it exclusively."""
+    """Return whether a living process has an exclusive lock on the file."""
     try:
         return try_lock(path, shared=True) is None
     except FileNotFoundError:
         return False
+
+
+def _try_flock(descriptor: int, operation: int, path: Path) -> bool:
+    try:
+        _flock(descriptor, operation | fcntl.LOCK_NB, path)
+    except (BlockingIOError, PermissionError):  # some network file systems say EACCES for "taken"
+        return False
+    return True
+
+
+def _flock(descriptor: int, operation: int, path: Path) -> None:
+    try:
+        fcntl.flock(descriptor, operation)
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
+        message = (
+            f"The file system has no working flock ({error.strerror}). Use another disk, or mount "
+            "Lustre with -o flock and NFS with its lock service"
+        )
+        raise OSError(error.errno, message, str(path)) from None
+
+
+def _is_at(descriptor: int, path: Path) -> bool:
+    with suppress(FileNotFoundError):
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    return False

@@ -10,11 +10,12 @@ import os
 import socket
 import sys
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import uvicorn
-from filelock import FileLock
+
+from simshard.store.locks import locked
 
 
 def main(descriptor: int) -> None:
@@ -25,13 +26,13 @@ def main(descriptor: int) -> None:
     from prefect.server.api.server import create_app
 
     # Two commands that start together must not both create the database.
-    starting = FileLock(Path(os.environ["PREFECT_HOME"]) / "simshard-server.lock")
-    starting.acquire()
+    starting = ExitStack()
+    starting.enter_context(locked(Path(os.environ["PREFECT_HOME"]) / "simshard-server.lock"))
 
     class Server(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
             await super().startup(sockets)
-            starting.release()
+            starting.close()
             gc.freeze()
             gc.enable()
             if self.started:
