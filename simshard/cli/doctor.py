@@ -17,6 +17,8 @@ from simshard.model.sample import Sample
 from simshard.model.tree import data_array, new_base, new_tree
 
 _FOR_DEVELOPERS = ("test", "lint", "bench")
+# In lower case, as webdataset gives it.
+_FIELD_MEMBER = "base__field.npy"
 
 
 class Finding(Record):
@@ -74,9 +76,36 @@ def _round_trip() -> str:
         folder = Path(scratch) / "dataset"
         save_to_disk(folder, _sample, {"train": range(3)}, num_proc=2)
         (batch,) = open_dataset(folder)["train"].loader(3, shuffle=False, world_size=1)
+        _check_with_webdataset(sorted(folder.glob("data/train/*.tar")))
     if batch["field"].tobytes() != np.array([_sample(n)["field"] for n in range(3)]).tobytes():
         raise SimshardError("What was read is not what was written.")
-    return "3 samples were written by worker processes, verified and read back exactly"
+    return (
+        "3 samples were written by worker processes, verified and read back exactly, "
+        "also by webdataset"
+    )
+
+
+def _check_with_webdataset(shards: list[Path]) -> None:
+    """Raise unless webdataset's own reader finds the keys, members and values that were written."""
+    from webdataset.autodecode import Decoder
+    from webdataset.tariterators import group_by_keys, tar_file_expander
+
+    samples = []
+    for shard in shards:
+        # An open file, since WDS_SECURE forbids webdataset to open a path.
+        with shard.open("rb") as stream:
+            members = tar_file_expander([{"url": shard.name, "stream": stream}])
+            samples += map(Decoder([]), group_by_keys(members))
+    keys = [sample["__key__"] for sample in samples]
+    if keys != [f"sample_{number:09d}" for number in range(3)]:
+        raise SimshardError(f"webdataset reads other keys than were written: {keys}.")
+    for number, (key, sample) in enumerate(zip(keys, samples, strict=True)):
+        names = sorted(name for name in sample if not name.startswith("__"))
+        if names != [_FIELD_MEMBER, "json"]:
+            raise SimshardError(f"webdataset reads other members of {key}: {names}.")
+        read, written = sample[_FIELD_MEMBER], _sample(number)["field"]
+        if read.dtype != written.dtype or not np.array_equal(read, written):
+            raise SimshardError(f"webdataset reads other values of {key} than were written.")
 
 
 def _prefect() -> str:

@@ -1,0 +1,44 @@
+"""`doctor` proves that the webdataset package reads what simshard writes."""
+
+import json
+
+import pytest
+from commands import run
+from webdataset import tariterators
+
+from simshard.cli import doctor
+
+
+def test_webdataset_agrees_also_in_its_secure_mode(hub, tmp_path):
+    printed = run("doctor", "--json", cwd=tmp_path, PREFECT_API_URL=None, WDS_SECURE=1).stdout
+    round_trip = json.loads(printed)["findings"][0]
+    assert (round_trip["ok"], hub.log) == (True, [])
+    assert "also by webdataset" in round_trip["detail"]
+
+
+def flip_last_bit(data):
+    return data[:-1] + bytes([data[-1] ^ 1])
+
+
+MISREADINGS = {
+    "keys": lambda name, data: (name.replace("sample_", "other_"), data),
+    "members": lambda name, data: (name.replace("field", "other"), data),
+    "values": lambda name, data: (name, flip_last_bit(data) if "field" in name else data),
+}
+
+
+@pytest.mark.parametrize("what", MISREADINGS)
+def test_the_round_trip_fails_if_webdataset_disagrees(monkeypatch, what):
+    real = tariterators.tar_file_iterator
+
+    def misread(*args, **kwargs):
+        for member in real(*args, **kwargs):
+            name, data = MISREADINGS[what](member["fname"], member["data"])
+            yield {"fname": name, "data": data}
+
+    monkeypatch.setattr(tariterators, "tar_file_iterator", misread)
+    monkeypatch.setattr(doctor, "_prefect", lambda: "not asked")
+    checkup = doctor.examine()
+    assert [finding.ok for finding in checkup.findings] == [False, True, True]
+    assert not checkup.ok
+    assert f"webdataset reads other {what}" in checkup.findings[0].detail
