@@ -1,4 +1,4 @@
-"""Prefect flows: the order of the tasks."""
+"""The Prefect flows, which set the order of the tasks."""
 
 from simshard.flows.ingestion import ingest
 from simshard.flows.publication import publish

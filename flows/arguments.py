@@ -1,4 +1,7 @@
-"""A deployed flow is given the path of `simshard.yaml`, and reads it anew at each run."""
+"""Turns a flow's arguments into its configuration and its run name.
+
+A deployed flow is given the path of `simshard.yaml`, and reads it anew at each run.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,20 +17,24 @@ from simshard.model.errors import SimshardError
 from simshard.store.state.saved_settings import load_dataset_config
 
 
-def unattended(file: Path) -> Config:
-    """Nobody is there to say that the runs have finished, so they must say it themselves."""
+def load_unattended_config(file: Path) -> Config:
+    """Load a configuration for a flow that nobody watches, with `finished: notify` as the default.
+
+    Nobody is there to say that the runs have finished, so they must say it themselves.
+    """
     with tasks.announcing_failure(file):
         config = load_config(file)
     return config.model_copy(update={"finished": config.finished or Finished()})
 
 
 def dataset_config_from(dataset: Path) -> DatasetConfig:
+    """Load the settings of a dataset's folder or configuration file, announcing any failure."""
     with tasks.announcing_failure(dataset):
         return load_dataset_config(dataset)
 
 
-def named(action: str) -> Callable[[], str]:
-    """As in `ingest wing`, after the dataset's folder."""
+def run_namer(action: str) -> Callable[[], str]:
+    """Return a function that names a flow run after the dataset's folder, as in `ingest wing`."""
 
     def name() -> str:
         given = flow_run.parameters.get("config") or flow_run.parameters["dataset"]

@@ -28,7 +28,11 @@ _ANCHOR = datetime(2024, 1, 1, tzinfo=UTC)
 
 
 def deployments_of(file: Path, config: Config) -> list[RunnerDeployment]:
-    """There is no concurrency limit, whose leases a restart can leak. The dataset's lock is one."""
+    """Return a dataset's four deployments, with their schedules and the ingest's trigger.
+
+    They have no concurrency limit, whose leases a restart can leak. The dataset's lock does that
+    job.
+    """
     name = dataset_name(LocalStore(config.output))
     # It passes no parameter, so nothing that an event says can reach the flow.
     trigger = DeploymentEventTrigger(

@@ -1,4 +1,4 @@
-"""Finished runs in; a verified, committed and published dataset out."""
+"""The flow that turns finished runs into a verified, committed and published dataset."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ from prefect import flow
 
 from simshard import tasks
 from simshard.config.settings import Config
-from simshard.flows.arguments import named, unattended
+from simshard.flows.arguments import load_unattended_config, run_namer
 from simshard.flows.publication import publish_if_asked
 from simshard.model.handoffs import IngestCounts
 from simshard.model.reports import IngestReport
@@ -14,21 +14,45 @@ from simshard.stages.commit import finish, report
 from simshard.writing.workspace import next_in_line, workspace
 
 
-@flow(name="simshard-ingest", flow_run_name=named("ingest"), persist_result=False)
+@flow(name="simshard-ingest", flow_run_name=run_namer("ingest"), persist_result=False)
 def ingest(config: Config | Path) -> IngestReport:
-    """Add the runs that are new or changed, and publish if a Hub repository is configured."""
-    settings, queues = (unattended(config), True) if isinstance(config, Path) else (config, False)
+    """Add the runs that are new or changed, and publish if a Hub repository is configured.
+
+    Parameters
+    ----------
+    config : Path or Config
+        The path of a `simshard.yaml`, or a loaded configuration. With a path, only runs that are
+        marked as finished are taken, and the flow ends at once if another ingest is already
+        waiting for the dataset.
+
+    Returns
+    -------
+    IngestReport
+        The counts of runs, the dataset's version, its quarantine and any publication.
+
+    Examples
+    --------
+    Take the runs that `simshard notify` has marked:
+
+        from simshard import flows
+
+        report = flows.ingest("simshard.yaml")
+        print(report.added, report.version)
+    """
+    settings, queues = (
+        (load_unattended_config(config), True) if isinstance(config, Path) else (config, False)
+    )
     with tasks.monitored(settings.output, ["generate", "write", "verify"]) as monitor:
-        place = next_in_line(settings) if queues else None
-        if queues and not place:
+        queue_lock = next_in_line(settings) if queues else None
+        if queues and not queue_lock:
             counts = IngestCounts(
                 warnings=["Another ingest is next in line, and will take any new runs."]
             )
             return monitor.conclude(report(settings, counts), idle=True)
         counts = IngestCounts()
         with workspace(settings) as executor:
-            if place:
-                place.release()
+            if queue_lock:
+                queue_lock.release()
             discovery = tasks.discover(settings)
             waves = tasks.validate(settings, discovery, executor)
             for number, wave in enumerate(waves, 1):

@@ -1,4 +1,4 @@
-"""A dataset's current version to the Hub."""
+"""The flow that publishes a dataset's current version to the Hub."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from prefect import flow
 from simshard import tasks
 from simshard.config.hub import Hub
 from simshard.config.settings import DatasetConfig
-from simshard.flows.arguments import dataset_config_from, named
+from simshard.flows.arguments import dataset_config_from, run_namer
 from simshard.model.errors import UsageError
 from simshard.model.reports import DatasetStatus, Publication
 from simshard.stages.commit import dataset_status
@@ -15,10 +15,30 @@ from simshard.store.local import LocalStore
 from simshard.store.state.published import note_published
 
 
-@flow(name="simshard-publish", flow_run_name=named("publish"), persist_result=False)
+@flow(name="simshard-publish", flow_run_name=run_namer("publish"), persist_result=False)
 def publish(dataset: Path, hub: Hub | None = None) -> Publication:
-    """Upload what the repository lacks, and check its files. `dataset` is a folder, or a
-    configuration file that names the repository."""
+    """Upload what the Hub repository lacks of the current version, and check its files.
+
+    Parameters
+    ----------
+    dataset : Path
+        A configuration file that names the repository, or the dataset's folder.
+    hub : Hub, optional
+        The repository, in place of the configured one. A folder needs it.
+
+    Returns
+    -------
+    Publication
+        The repository's URL, the commit and its tag, and how much was sent.
+
+    Examples
+    --------
+    Publish to the repository that the key `hub` names:
+
+        from simshard import flows
+
+        print(flows.publish("simshard.yaml").url)
+    """
     config = dataset_config_from(dataset)
     with tasks.monitored(config.output, ["publish"]) as monitor:
         publication = publish_if_asked(config.model_copy(update={"hub": hub or config.hub}))
@@ -29,6 +49,7 @@ def publish(dataset: Path, hub: Hub | None = None) -> Publication:
 
 
 def publish_if_asked(config: DatasetConfig) -> Publication | None:
+    """Publish and record the current version, or return None if no repository is configured."""
     if config.hub is None:
         return None
     publication = tasks.publish(config.output, config.hub)

@@ -1,20 +1,39 @@
-"""Checking and tidying a dataset. `dataset` is its folder, or its configuration file."""
+"""The flows that audit and compact a dataset."""
 
 from pathlib import Path
 
 from prefect import flow
 
 from simshard import tasks
-from simshard.flows.arguments import dataset_config_from, named
+from simshard.flows.arguments import dataset_config_from, run_namer
 from simshard.flows.publication import publish_if_asked
 from simshard.model.reports import Audit, Compaction, DatasetStatus
 from simshard.stages.commit import dataset_status
 from simshard.writing.workspace import workspace
 
 
-@flow(name="simshard-audit", flow_run_name=named("audit"), persist_result=False)
+@flow(name="simshard-audit", flow_run_name=run_namer("audit"), persist_result=False)
 def audit(dataset: Path) -> Audit | DatasetStatus:
-    """Check every byte against its checksum, and fail if there is damage."""
+    """Check every byte against its checksum, and fail if there is damage.
+
+    Parameters
+    ----------
+    dataset : Path
+        The dataset's folder, or its configuration file.
+
+    Returns
+    -------
+    Audit or DatasetStatus
+        What was checked, or only the status if the dataset has no version yet.
+
+    Examples
+    --------
+    Check a dataset, and print the version that was found whole:
+
+        from simshard import flows
+
+        print(flows.audit("simshard.yaml").version)
+    """
     config = dataset_config_from(dataset)
     with tasks.monitored(config.output, ["verify"]) as monitor:
         if not (before := DatasetStatus(**dataset_status(config.output))).version:
@@ -24,9 +43,28 @@ def audit(dataset: Path) -> Audit | DatasetStatus:
         return monitor.conclude(result)
 
 
-@flow(name="simshard-compact", flow_run_name=named("compact"), persist_result=False)
+@flow(name="simshard-compact", flow_run_name=run_namer("compact"), persist_result=False)
 def compact(dataset: Path) -> Compaction | DatasetStatus:
-    """Merge small shards, prune old versions, and publish the result if the Hub is configured."""
+    """Merge small shards, prune old versions, and publish the result if the Hub is configured.
+
+    Parameters
+    ----------
+    dataset : Path
+        The dataset's configuration file, or its folder to use the settings of the last ingest.
+
+    Returns
+    -------
+    Compaction or DatasetStatus
+        What was merged and pruned, or only the status if the dataset has no version yet.
+
+    Examples
+    --------
+    Compact by the keys `shard_size` and `retention`:
+
+        from simshard import flows
+
+        print(flows.compact("simshard.yaml").freed_bytes)
+    """
     config = dataset_config_from(dataset)
     with tasks.monitored(config.output, ["write", "verify"]) as monitor:
         if not (before := DatasetStatus(**dataset_status(config.output))).version:

@@ -1,4 +1,4 @@
-"""What a flow run leaves to look at in Prefect's UI."""
+"""Creates the artifacts that a flow run shows in Prefect's UI."""
 
 import threading
 import time
@@ -28,7 +28,10 @@ _MAX_ROWS = 1000
 
 
 class Progress:
-    """Each stage counts equally, and a later wave does not move the bar back."""
+    """A flow run's progress artifact.
+
+    Each stage counts equally, and a later wave does not move the bar back.
+    """
 
     def __init__(self, folder: LocalStore, stages: Sequence[str]) -> None:
         self._id: Any = create_progress_artifact(0, _key(folder, "progress"), "Progress")
@@ -38,10 +41,12 @@ class Progress:
         self._lock = threading.Lock()
 
     def expect(self, stage: str, amount: int) -> None:
+        """Add `amount` to a stage's total."""
         with self._lock:
             self._expected[stage] += amount
 
     def advance(self, stage: str, amount: int) -> None:
+        """Count work as done, and update the artifact at most once a second."""
         with self._lock:
             self._done[stage] += amount
             shares = (min(self._done[s] / (self._expected[s] or 1), 1) for s in self._stages)
@@ -52,20 +57,24 @@ class Progress:
                     self.show(percent)
 
     def show(self, percent: float) -> None:
+        """Set the artifact to this percentage."""
         self._shown, self._shown_at = percent, time.monotonic()
         update_progress_artifact(self._id, round(percent))
 
 
 def leave_summary(folder: LocalStore, lines: Sequence[str]) -> None:
+    """Create the artifact that sums up a flow run."""
     text = "\n\n".join(markdown_text(printable(line)) for line in lines[:_MAX_ROWS])
     create_markdown_artifact(text, _key(folder, "summary"), "Summary")
 
 
 def leave_quarantine(folder: LocalStore, quarantined: Sequence[Rejection]) -> None:
+    """Create the table of the runs in quarantine, with their reasons."""
     _table(folder, "quarantine", "Runs in quarantine", [each.model_dump() for each in quarantined])
 
 
 def leave_link(folder: LocalStore, publication: Publication) -> None:
+    """Create the link to the dataset on the Hub."""
     title = f"Version {publication.version} on the Hub"
     create_link_artifact(
         publication.url, markdown_text(publication.repo), _key(folder, "hub"), title
@@ -73,6 +82,7 @@ def leave_link(folder: LocalStore, publication: Publication) -> None:
 
 
 def leave_contents(folder: LocalStore, manifest: Manifest) -> None:
+    """Create the tables of a version's shards and statistics, and a picture of one sample."""
     splits = manifest.splits.items()
     shards = [
         {"split": name, "samples": shard.num_samples, **shard.tar.model_dump()}

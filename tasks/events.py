@@ -1,4 +1,4 @@
-"""Events for automations to forward."""
+"""Emits Prefect events for automations to forward."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,11 @@ _MAX_TEXT_LENGTH = 2000
 
 
 def emit(event: str, folder: LocalStore, text: str, runs: Sequence[Rejection] = ()) -> None:
-    """`text` is a whole message for a person, and `runs` the same runs for a program."""
+    """Emit an event about a dataset.
+
+    Its payload has a whole message for a person, made of `text` and `runs`, and the same runs for a
+    program.
+    """
     lines = [f"{folder.root.name}: {text}", *rejection_lines(list(runs), "", "`simshard info`")[1:]]
     emit_event(
         event,

@@ -1,4 +1,4 @@
-"""Running one task over many inputs."""
+"""Runs one task over many inputs."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar

@@ -1,4 +1,4 @@
-"""From finished runs to shard plans."""
+"""The tasks that lead from finished runs to shard plans."""
 
 from prefect import get_run_logger
 
@@ -16,6 +16,7 @@ from simshard.tasks.policy import is_last_try, stage
 
 @stage("discover")
 def discover(config: Config) -> Discovery:
+    """Find the runs that are finished, and new or changed."""
     discovery = discover_runs(config)
     counts = discovery.found, discovery.pending, discovery.waiting
     get_run_logger().info("%d runs: %d new or changed, and %d not finished", *counts)
@@ -25,6 +26,7 @@ def discover(config: Config) -> Discovery:
 
 @stage("validate")
 def validate(config: Config, discovery: Discovery, executor: Executor) -> list[list[RunBatch]]:
+    """Check the settings, and divide the pending runs into waves of batches."""
     waves = validate_settings(config, discovery, executor)
     get_run_logger().info("Batches in each wave: %s", [len(wave) for wave in waves])
     return waves
@@ -32,6 +34,7 @@ def validate(config: Config, discovery: Discovery, executor: Executor) -> list[l
 
 @stage("generate {batch.name}")
 def generate(batch: RunBatch, executor: Executor, config: Config) -> Part:
+    """Read and encode one batch of runs into a part."""
     part = generate_part(config, batch, executor, is_last_try())
     get_run_logger().info(
         "Read %d of %d runs, %s", part.num_samples, batch.num_runs, size_of(part.nbytes)
@@ -44,6 +47,7 @@ def generate(batch: RunBatch, executor: Executor, config: Config) -> Part:
 def screen(
     config: Config, discovery: Discovery, parts: list[Part], before: IngestCounts
 ) -> Screening:
+    """Decide which runs of a wave pass, and plan their shards."""
     screening = screen_parts(config, discovery, parts, before)
     log, counts = get_run_logger(), screening.counts
     log.info("So far %d runs passed and %d failed", counts.passed, counts.failed)

@@ -1,4 +1,4 @@
-"""Ending, in Prefect's history, the flow runs whose process was killed."""
+"""Marks flow runs whose process was killed as Crashed in Prefect's history."""
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -23,31 +23,37 @@ _UNFINISHED = {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING", "SCHEDULED"
 
 
 def close_dead_runs(folder: LocalStore) -> None:
-    """A free lock proves a death at once, where a missing heartbeat takes minutes."""
+    """Close the flow runs whose lock file is there but no longer locked.
+
+    A free lock proves a death at once, where a missing heartbeat takes minutes.
+    """
     with get_client(sync_client=True) as client:
-        for sign in stale_run_locks(folder):
-            # It may be a command's own sign, or have run against another server.
+        for lock_file in stale_run_locks(folder):
+            # It may be a command's own lock, or have run against another server.
             with suppress(ObjectNotFound, ValueError):
-                _close(client, folder, client.read_flow_run(UUID(sign.name)))
-            sign.unlink(missing_ok=True)
+                _close(client, folder, client.read_flow_run(UUID(lock_file.name)))
+            lock_file.unlink(missing_ok=True)
 
 
 def close_stillborn_runs(
     folder: LocalStore, deployments: list[UUID], suspects: set[UUID]
 ) -> set[UUID]:
-    """For deployed runs that were killed as they started, before they left a sign. A living run
-    lacks one for a moment at each end, so only the `suspects` of the last call are closed."""
+    """Close the deployed flow runs that were killed before they made their lock file.
+
+    A living run lacks that file for a moment at each end, so only the `suspects` of the last call
+    are closed. Return the suspects for the next call.
+    """
     ours = FlowRunFilter.model_validate({"deployment_id": {"any_": deployments}, "state": _BEGUN})
-    unsigned = set()
+    without_lock = set()
     with get_client(sync_client=True) as client:
         for run in client.read_flow_runs(flow_run_filter=ours):
             if run.state is None or run_lock_file(folder, run.id).exists():
                 continue
             if run.state.is_running() or datetime.now(UTC) - run.state.timestamp > _MAX_START_TIME:
-                unsigned.add(run.id)
+                without_lock.add(run.id)
                 if run.id in suspects:
                     _close(client, folder, run)
-    return unsigned
+    return without_lock
 
 
 def close_killed_commands(folder: LocalStore) -> None:
@@ -72,7 +78,10 @@ def close_killed_commands(folder: LocalStore) -> None:
 
 
 def _close(client: SyncPrefectClient, folder: LocalStore, run: FlowRun) -> None:
-    """Prefect's runner may have seen the death first, but it leaves the tasks Running."""
+    """Mark a flow run and its unfinished tasks as Crashed, and emit the failure event.
+
+    Prefect's runner may have seen the death first, but it leaves the tasks Running.
+    """
     has_ended = run.state is not None and run.state.is_final()
     if not has_ended:
         client.set_flow_run_state(run.id, Crashed(message=_DIED), force=True)

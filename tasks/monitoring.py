@@ -1,4 +1,4 @@
-"""What surrounds every flow run: its sign of life, progress, summary and failure event."""
+"""Surrounds every flow run with its lock file, progress, summary and failure event."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -27,20 +27,25 @@ R = TypeVar("R", bound=Report)
 
 
 class Monitor:
+    """Records the outcome of a flow run on one dataset."""
+
     def __init__(self, folder: LocalStore) -> None:
         self._folder = folder
 
     def conclude(self, report: R, publication: Publication | None = None, idle: bool = False) -> R:
-        """An `idle` run, of which a schedule makes many, does not repeat the dataset's contents."""
+        """Record the report in the run's artifacts, and return it.
+
+        An `idle` run, of which a schedule makes many, does not repeat the dataset's contents.
+        """
         lines = report.lines()
         if publication:
             lines.append(f"Version {publication.version} is published at {publication.url}")
         quarantined = rejections(read_ledger(self._folder).quarantined)
         if not idle:
-            _tell_the_console(lines)
-        with _optional("its artifacts"):
-            held = rejection_lines(quarantined, "In quarantine:", "the table")
-            artifacts.leave_summary(self._folder, lines + held)
+            _print_if_deployed(lines)
+        with _best_effort("its artifacts"):
+            quarantine_lines = rejection_lines(quarantined, "In quarantine:", "the table")
+            artifacts.leave_summary(self._folder, lines + quarantine_lines)
             artifacts.leave_quarantine(self._folder, quarantined)
             if publication:
                 artifacts.leave_link(self._folder, publication)
@@ -51,6 +56,7 @@ class Monitor:
 
 @contextmanager
 def announcing_failure(dataset: Path) -> Iterator[None]:
+    """If the body raises, emit the failure event and record the error before passing it on."""
     folder = LocalStore(dataset)
     try:
         yield
@@ -59,8 +65,8 @@ def announcing_failure(dataset: Path) -> Iterator[None]:
             f"It failed. {explain(error)}".splitlines(),
             getattr(error, "quarantined", []),
         )
-        _tell_the_console(lines)
-        with _optional("word of its failure"):
+        _print_if_deployed(lines)
+        with _best_effort("word of its failure"):
             emit(signals.FAILED, folder, f"{flow_run.name} failed. {explain(error)}", failed)
             artifacts.leave_summary(folder, lines)
             if failed:
@@ -70,12 +76,15 @@ def announcing_failure(dataset: Path) -> Iterator[None]:
 
 @contextmanager
 def monitored(dataset: Path, stages: Sequence[str]) -> Iterator[Monitor]:
-    """`stages` are those that count towards the progress."""
+    """Hold the flow run's lock, track its progress and announce its failure; yield its monitor.
+
+    `stages` are those that count towards the progress.
+    """
     folder = LocalStore(dataset)
     with announcing_failure(dataset):
         check_writable(folder)
         with holding_run_lock(folder, flow_run.id):
-            with _optional("the end of earlier runs"):
+            with _best_effort("the end of earlier runs"):
                 close_dead_runs(folder)
             bar = artifacts.Progress(folder, stages)
             token = progress.tracker.set(bar)
@@ -83,21 +92,27 @@ def monitored(dataset: Path, stages: Sequence[str]) -> Iterator[Monitor]:
                 yield Monitor(folder)
             finally:
                 progress.tracker.reset(token)
-            with _optional("its progress"):
+            with _best_effort("its progress"):
                 bar.show(100)
 
 
 @contextmanager
-def _optional(what: str) -> Iterator[None]:
-    """Work that is committed must not be reported as failed for the sake of a report."""
+def _best_effort(what: str) -> Iterator[None]:
+    """Turn a failure to record `what` into a warning.
+
+    Work that is committed must not be reported as failed for the sake of a report.
+    """
     try:
         yield
     except Exception as error:
         get_run_logger().warning("This run could not record %s. %s", what, describe(error))
 
 
-def _tell_the_console(lines: list[str]) -> None:
-    """Of `simshard serve`, or of a worker. A command prints its own result."""
+def _print_if_deployed(lines: list[str]) -> None:
+    """Print a deployed run's outcome on the console of `simshard serve` or of a worker.
+
+    A command prints its own result.
+    """
     if deployment.id:
         heading = f"{datetime.now():%Y-%m-%d %H:%M:%S} {flow_run.name}:"
         print(escape_control_chars("\n  ".join([heading, *lines])), file=sys.stderr, flush=True)

@@ -1,4 +1,4 @@
-"""What every task has in common."""
+"""The retry and cache policy that every task has."""
 
 import logging
 from collections.abc import Callable
@@ -22,6 +22,7 @@ started: ContextVar[set[UUID] | None] = ContextVar("started", default=None)
 
 
 def is_last_try() -> bool:
+    """Return whether the current task run has no retries left."""
     return bool(task_run.run_count > len(BACKOFF_SECONDS))
 
 
@@ -34,8 +35,11 @@ def _should_retry(task: Task[..., Any], run: TaskRun, state: State[Any]) -> bool
 
 
 def stage(run_name: str) -> Callable[[Callable[P, T]], Task[P, T]]:
-    """A task that retries transient errors. It is never cached: a cached result would stand even
-    after its files were deleted, so stages resume from what is on the disk."""
+    """Return a decorator that makes a task which retries transient errors.
+
+    The task is never cached: a cached result would stand even after its files were deleted, so
+    stages resume from what is on the disk.
+    """
 
     def decorate(function: Callable[P, T]) -> Task[P, T]:
         @wraps(function)

@@ -1,4 +1,4 @@
-"""From a version to the Hub."""
+"""The task that publishes a version to the Hub."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from prefect.blocks.system import Secret
 from simshard.config.hub import Hub
 from simshard.model.errors import SimshardError
 from simshard.model.reports import Publication
-from simshard.stages.publish import local_version_stands
+from simshard.stages.publish import noting_local_version
 from simshard.stages.publish import publish as publish_dataset
 from simshard.store.local import LocalStore
 from simshard.tasks.policy import stage
@@ -16,7 +16,8 @@ from simshard.tasks.policy import stage
 
 @stage("publish {hub.repo}")
 def publish(dataset: Path, hub: Hub) -> Publication:
-    with local_version_stands(LocalStore(dataset)):
+    """Publish the current version, with the token of a Secret block if one is configured."""
+    with noting_local_version(LocalStore(dataset)):
         token = _secret(hub.token_secret) if hub.token_secret else None
     publication = publish_dataset(dataset, hub, token=token)
     get_run_logger().info("Version %d is at %s", publication.version, publication.url)

@@ -1,4 +1,4 @@
-"""From shard plans to a new version."""
+"""The tasks that lead from shard plans to a new version."""
 
 from prefect import get_run_logger
 
@@ -26,6 +26,7 @@ from simshard.tasks.policy import stage
 
 @stage("write {plan.name}")
 def write(plan: ShardPlan, executor: Executor) -> WrittenShard:
+    """Write one planned shard."""
     written = write_stage(plan, executor)
     get_run_logger().info("%d samples, %s", plan.num_samples, size_of(written.shard.tar.size))
     progress.advance("write")
@@ -34,6 +35,7 @@ def write(plan: ShardPlan, executor: Executor) -> WrittenShard:
 
 @stage("verify {written.plan.name}")
 def verify(written: WrittenShard, executor: Executor) -> VerifiedShard:
+    """Read a written shard back, and check it."""
     verified = verify_stage(written, executor)
     get_run_logger().info("%s reads back as it was written", verified.shard.tar.path)
     progress.advance("verify")
@@ -48,6 +50,7 @@ def commit(
     verified: list[VerifiedShard],
     later_waves: list[list[RunBatch]],
 ) -> IngestCounts:
+    """Commit a wave's shards, and emit events for quarantined runs and for drift."""
     counts = commit_wave(config, discovery, screening, verified, later_waves)
     folder = LocalStore(config.output)
     if screening.rejections:

@@ -1,4 +1,4 @@
-"""Checking and tidying a dataset."""
+"""The tasks that audit and compact a dataset."""
 
 from prefect import get_run_logger
 
@@ -14,11 +14,13 @@ from simshard.tasks.policy import stage
 
 @stage("check every byte")
 def audit(config: DatasetConfig) -> Audit:
+    """Check every byte of the current version against its checksums."""
     return audit_folder(LocalStore(config.output))
 
 
 @stage("find small shards")
 def plan_merge(config: DatasetConfig) -> MergePlan:
+    """Plan which small neighbouring shards to merge."""
     merging = plan_merging(config)
     get_run_logger().info("Shards to merge, by split: %s", merging.merged)
     progress.expect("verify", len(merging.plans), "shards")
@@ -29,4 +31,5 @@ def plan_merge(config: DatasetConfig) -> MergePlan:
 def commit_merge(
     config: DatasetConfig, merging: MergePlan, verified: list[VerifiedShard]
 ) -> Compaction:
+    """Commit the merged shards, and prune old versions."""
     return commit_merging(config, merging, verified)

@@ -1,4 +1,4 @@
-"""The demo's campaign: runs, a parameter table and a configuration, as a user would have them."""
+"""Writes the demo's runs, parameter table and configuration, as a user would have them."""
 
 import itertools
 import shlex
@@ -63,6 +63,7 @@ def write_campaign(folder: Path) -> Path:
 
 
 def next_steps(folder: Path, quarantined: set[str]) -> list[str]:
+    """Return the lines that tell the user what to try after the demo."""
     planned = f"That is as planned: {_DIVERGES} diverged, and {_CUT_SHORT} stopped early. "
     dataset, config = (shlex.quote(str(folder / name)) for name in ("dataset", "simshard.yaml"))
     return [

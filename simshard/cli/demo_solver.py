@@ -16,8 +16,10 @@ _STEPS_PER_SNAPSHOT = 50
 
 
 def solve(diffusivity: float, speed: float, angle: float, until: float) -> dict[str, Array]:
-    """Named arrays, as the `.npz` reader takes them. The time step is fixed, so the scheme is
-    unstable for a diffusivity above about 0.24."""
+    """Simulate up to the time `until`, and return named arrays as the `.npz` reader takes them.
+
+    The time step is fixed, so the scheme is unstable for a diffusivity above about 0.24.
+    """
     axis = np.linspace(0, 1, _SIDE)
     x, y = np.meshgrid(axis, axis, indexing="ij")
     dx, dt = axis[1], END_TIME / _STEPS

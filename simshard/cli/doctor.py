@@ -1,4 +1,4 @@
-"""What `doctor` checks. It reaches no host but a Prefect server that is configured."""
+"""The checks of `simshard doctor`, which reach no host but a configured Prefect server."""
 
 import os
 import platform
@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,17 +23,23 @@ _FIELD_MEMBER = "base__field.npy"
 
 
 class Finding(Record):
+    """The outcome of one check."""
+
     name: str
     ok: bool
     detail: str
 
 
 class Extra(Record):
+    """The packages of an optional extra, and whether all are installed."""
+
     installed: bool
     packages: list[str]
 
 
 class Checkup(Record):
+    """The result of `simshard doctor`."""
+
     ok: bool
     version: str
     python: str
@@ -42,6 +49,7 @@ class Checkup(Record):
 
 
 def examine() -> Checkup:
+    """Run every check, also after one has failed, and return the findings."""
     checks = {"round trip": _round_trip, "Prefect server": _prefect, "Hub token": _token}
     findings = [_finding(name, check) for name, check in checks.items()]
     return Checkup(
@@ -69,6 +77,7 @@ def _sample(number: int) -> Sample:
 
 
 def _round_trip() -> str:
+    """Write a tiny dataset, and read it back with simshard's loader and with webdataset."""
     from simshard.reading.dataset import open_dataset
     from simshard.writing.save_to_disk import save_to_disk
 
@@ -90,7 +99,7 @@ def _check_with_webdataset(shards: list[Path]) -> None:
     from webdataset.autodecode import Decoder
     from webdataset.tariterators import group_by_keys, tar_file_expander
 
-    samples = []
+    samples: list[dict[str, Any]] = []
     for shard in shards:
         # An open file, since WDS_SECURE forbids webdataset to open a path.
         with shard.open("rb") as stream:
@@ -103,7 +112,7 @@ def _check_with_webdataset(shards: list[Path]) -> None:
         names = sorted(name for name in sample if not name.startswith("__"))
         if names != [_FIELD_MEMBER, "json"]:
             raise SimshardError(f"webdataset reads other members of {key}: {names}.")
-        read, written = sample[_FIELD_MEMBER], _sample(number)["field"]
+        read, written = sample[_FIELD_MEMBER], np.asarray(_sample(number)["field"])
         if read.dtype != written.dtype or not np.array_equal(read, written):
             raise SimshardError(f"webdataset reads other values of {key} than were written.")
 
@@ -153,6 +162,7 @@ def _is_installed(package: str) -> bool:
 
 
 def checkup_lines(checkup: Checkup) -> list[str]:
+    """Return the findings as a table of text."""
     rows = {
         "simshard": f"{checkup.version}, on Python {checkup.python}",
         **{f.name: f.detail if f.ok else f"FAILED: {f.detail}" for f in checkup.findings},

@@ -1,4 +1,4 @@
-"""How a command ends: a result on standard output, or an error on standard error, and a status."""
+"""Prints a command's result on standard output or its error on standard error, and exits."""
 
 import io
 import json
@@ -21,8 +21,11 @@ Show = Callable[[Any, list[str]], None]
 
 @contextmanager
 def command(as_json: bool, debug: bool) -> Iterator[Show]:
-    """Run a command's body. What it passes to the function yielded, a pydantic model or a dict, and
-    the same in lines of text, is printed once the progress bars are done."""
+    """Run a command's body, with progress bars, and turn its errors into an exit status.
+
+    The body passes its result to the yielded function: as a pydantic model or a dict, and as lines
+    of text. One of the two is printed once the progress bars are done.
+    """
     from simshard.execution import progress
 
     _set_up_process(debug)
@@ -45,6 +48,7 @@ def command(as_json: bool, debug: bool) -> Iterator[Show]:
 
 
 def as_text(result: Any, lines: list[str], as_json: bool) -> str:
+    """Return what to print: `result` as JSON, or else `lines`."""
     if not as_json:
         return escape_control_chars("\n".join(lines))
     # json.dumps keeps to ASCII, which any terminal or pipe can take.
@@ -67,7 +71,9 @@ def _fail(error: Exception, status: int, as_json: bool) -> NoReturn:
     raise typer.Exit(status)
 
 
-class _AboveTheBars(logging.Handler):
+class _ConsoleHandler(logging.Handler):
+    """Prints log messages on standard error, above the progress bars."""
+
     def emit(self, record: logging.LogRecord) -> None:
         from simshard.execution.progress import stderr
 
@@ -75,10 +81,11 @@ class _AboveTheBars(logging.Handler):
 
 
 def _set_up_process(debug: bool) -> None:
+    """Set up logging, the environment and signals for a process that the command line owns."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("simshard")
-    log.handlers, log.propagate = [_AboveTheBars()], False
+    log.handlers, log.propagate = [_ConsoleHandler()], False
     log.setLevel(logging.INFO)
     # Prefect and the Hub client read these when they are imported.
     defaults = {

@@ -1,1 +1,1 @@
-"""Pictures of samples, and charts of a dataset."""
+"""Draws pictures of samples, and charts of a dataset."""

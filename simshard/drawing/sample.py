@@ -1,4 +1,4 @@
-"""A picture of one field of a sample, at its last time."""
+"""Draws one field of a sample, at its last time step."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from simshard.drawing.canvas import LARGEST, label, new_figure, to_png
+from simshard.drawing.canvas import MAX_MAGNITUDE, label, new_figure, to_png
 from simshard.model.sample import Sample
 from simshard.model.tree import (
     ELEMENT_TYPES,
@@ -34,18 +34,21 @@ class _Field(NamedTuple):
 
 
 def stored_picture(stored: StoredSample) -> bytes | None:
-    """Reads the last time step only."""
+    """Return `sample_picture` of a stored sample, reading only its last time step."""
     steps = len(stored.description["times"])
     return sample_picture(stored.load([steps - 1])) if steps else None
 
 
 def sample_picture(sample: Sample) -> bytes | None:
-    """A PNG, or None if the sample has no numbers to draw. A field that varies is preferred."""
+    """Return a PNG of one field, or None if the sample has no numbers to draw.
+
+    A field that varies is preferred.
+    """
     time = sample.times[-1]
     found = None
     for field in _fields(sample.data[time]):
         finite = field.values[np.isfinite(field.values)]
-        if finite.size and abs(finite).max() < LARGEST:
+        if finite.size and abs(finite).max() < MAX_MAGNITUDE:
             if finite.min() < finite.max():
                 found = field
                 break
@@ -62,7 +65,10 @@ def sample_picture(sample: Sample) -> bytes | None:
 
 
 def _draw(axes: Axes, field: _Field) -> Any:
-    """What is drawn in colour, if anything. A body is seen along its thinnest axis."""
+    """Draw a field, and return the artist that needs a colour bar, if there is one.
+
+    A body is seen along its thinnest axis.
+    """
     values = field.values
     if field.points is None:
         while values.ndim > 2:
@@ -102,6 +108,7 @@ def _thinned(count: int) -> slice:
 
 
 def _numbers(holder: Node) -> Iterator[tuple[str, Array]]:
+    """Yield the name and the values, as float64, of each numeric array directly under a node."""
     for name, value, _, _ in children(holder, "DataArray_t"):
         if value is not None and value.dtype.kind in "biufc" and value.size > 1:
             with np.errstate(over="ignore"):
@@ -109,12 +116,14 @@ def _numbers(holder: Node) -> Iterator[tuple[str, Array]]:
 
 
 def _fields(tree: Node) -> Iterator[_Field]:
-    """Those on a mesh first, and then any other array."""
+    """Yield the fields that could be drawn: first those on a mesh, and then any other array."""
     nodes = [tree, *(node for _, node in walk(tree))]
-    for zone in (node for node in nodes if node[3] == "Zone_t"):
-        yield from _on_mesh(zone)
-    for node in nodes:
-        if node[3] not in ("GridCoordinates_t", "Elements_t", "BaseIterativeData_t"):
+    kinds = [kind for _, _, _, kind in nodes]
+    for node, kind in zip(nodes, kinds, strict=True):
+        if kind == "Zone_t":
+            yield from _on_mesh(node)
+    for node, kind in zip(nodes, kinds, strict=True):
+        if kind not in ("GridCoordinates_t", "Elements_t", "BaseIterativeData_t"):
             yield from (_Field(name, values) for name, values in _numbers(node))
 
 
@@ -145,10 +154,11 @@ def _on_mesh(zone: Node) -> Iterator[_Field]:
 
 
 def _cells(zone: Node, num_points: int) -> tuple[list[Array], bool]:
-    """The corners of each section of the highest dimension, and whether those are surfaces."""
+    """Return the corners in each section of the highest dimension, and whether that is 2."""
     by_dimension: dict[int, list[Array]] = {}
     for section in children(zone, "Elements_t"):
-        code = -1 if section[1] is None else int(section[1].flat[0])
+        _, header, _, _ = section
+        code = -1 if header is None else int(header.flat[0])
         element = ELEMENT_TYPES[code] if 0 <= code < len(ELEMENT_TYPES) else ""
         shape, width = element.partition("_")[0], nodes_per_element(element)
         numbers = value_of(section, "ElementConnectivity")

@@ -1,1 +1,1 @@
-"""Where work runs: in this process, in a process pool or on Dask, with progress bars."""
+"""Runs work in this process, in a process pool or on Dask, and shows its progress."""

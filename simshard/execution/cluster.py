@@ -1,4 +1,4 @@
-"""Running the heavy work on a Dask cluster that shares the dataset's file system."""
+"""Runs the heavy work on a Dask cluster that shares the dataset's file system."""
 
 import logging
 import multiprocessing
@@ -32,8 +32,11 @@ _children: dict[int, tuple[str, Executor]] = {}
 
 
 class ClusterExecutor(Executor):
-    """It connects, or submits its jobs, only once there is work. `private` is a folder of the
-    dataset, which every worker must see."""
+    """Runs functions on Dask workers.
+
+    It connects, or submits its SLURM jobs, only once there is work. `private` is a folder of the
+    dataset, which every worker must see.
+    """
 
     has_worker_processes = True
 
@@ -53,7 +56,10 @@ class ClusterExecutor(Executor):
 
     @property
     def workers(self) -> int:
-        """Asked before any work is sent, and in the main thread, which dask_jobqueue needs."""
+        """Return how many calls can run at once, connecting and waiting for a worker if need be.
+
+        It is asked before any work is sent, and in the main thread, which dask_jobqueue needs.
+        """
         client = self._connected()
         while not self._workers and not self._stopped.is_set():
             self._workers = sum(client.nthreads().values())
@@ -112,13 +118,17 @@ class ClusterExecutor(Executor):
             return self._client
 
     def _end_work(self, client: Any) -> None:
-        """Dask cannot interrupt a task, which would go on writing once the dataset is unlocked."""
+        """Stop the child processes that work for this executor on the Dask workers.
+
+        Dask cannot interrupt a task, which would go on writing once the dataset is unlocked.
+        """
         if client.status != "running":
             return
         with suppress(Exception):  # the cluster may be what failed
             client.run(_end_session, self._session, on_error="ignore")
 
     def _submit(self, slurm: Slurm) -> Any:
+        """Start a scheduler, submit the SLURM jobs of its workers, and return the cluster."""
         interrupt = signal.getsignal(signal.SIGINT)
         from dask_jobqueue import SLURMCluster
 
@@ -153,6 +163,8 @@ class ClusterExecutor(Executor):
 
 @dataclass
 class _Call:
+    """A function call as it is sent to a Dask worker."""
+
     version: str
     session: str
     private: Path
@@ -161,8 +173,11 @@ class _Call:
     watch: Watch | None
 
     def isolated(self) -> Any:
-        """In a child of the Dask worker, so that a reader which crashes or hangs costs the
-        cluster nothing, and is found out as it would be on one machine."""
+        """Make the call in a child process of the Dask worker.
+
+        A reader that crashes or hangs then costs the cluster nothing, and is detected as it would
+        be on one machine.
+        """
         if self.version != VERSION:
             raise UsageError(f"A Dask worker has simshard {VERSION}, and not {self.version}.")
         if not self.private.is_dir():

@@ -1,4 +1,4 @@
-"""Where the heavy work runs."""
+"""Executors, which run the heavy work in the calling thread or in a pool of processes."""
 
 import multiprocessing
 import os
@@ -36,7 +36,7 @@ _constructor: Any = None
 
 
 class Watch(NamedTuple):
-    """A call is stuck once it has left `file` alone for `seconds`."""
+    """A timeout for a call, which counts as stuck once it has not changed `file` for `seconds`."""
 
     file: Path
     seconds: float
@@ -49,11 +49,13 @@ class Executor:
 
     @property
     def workers(self) -> int:
+        """Return how many calls can run at once."""
         return 1
 
     def run(
         self, function: Callable[[*Arguments], T], *args: *Arguments, watch: Watch | None = None
     ) -> T:
+        """Return `function(*args)`. Only an executor with worker processes enforces `watch`."""
         return function(*args)
 
     def stop(self) -> None:
@@ -61,21 +63,26 @@ class Executor:
 
 
 class ProcessExecutor(Executor):
-    """Runs functions, for any number of threads, in a pool where a worker's death fails only the
-    call that it was serving."""
+    """Runs functions in a pool of processes, for any number of calling threads.
+
+    A worker's death fails only the call that it was serving.
+    """
 
     has_worker_processes = True
 
     def __init__(
         self, workers: int | None, constructor: Callable[[Any], Any] | None = None
     ) -> None:
-        """A program's `constructor` reaches each worker once, for `construct` to call. If it is
-        safe, they are forked for that: they then import and copy nothing."""
+        """Make a pool of `workers` processes, by default one for each core, up to a limit.
+
+        A user's `constructor` reaches each worker once, for `construct` to call. Where it is safe,
+        the workers are forked for that: they then import and copy nothing.
+        """
         self._workers = workers or min(loky.cpu_count(), _MAX_DEFAULT_WORKERS)
         forks = constructor is not None and can_fork()
         # Neither kind imports the main script again, so it needs no main guard.
         context = multiprocessing.get_context("fork") if forks else loky.backend.get_context("loky")
-        with _sheltered():
+        with _blocking_terminal_signals():
             self._pool = pebble.ProcessPool(
                 self.workers,
                 initializer=_start_worker,
@@ -101,7 +108,7 @@ class ProcessExecutor(Executor):
             with self._lock:
                 if self._stopped:
                     raise CancelledError
-                with _sheltered():
+                with _blocking_terminal_signals():
                     future = self._pool.schedule(_call, (call,))
                 self._running.add(future)
             try:
@@ -149,6 +156,7 @@ def _pickled(value: Any) -> bytes:
 
 @contextmanager
 def stopping(executor: Executor) -> Iterator[Executor]:
+    """Yield the executor, and stop it at the end."""
     try:
         yield executor
     finally:
@@ -156,8 +164,11 @@ def stopping(executor: Executor) -> Iterator[Executor]:
 
 
 @contextmanager
-def _sheltered() -> Iterator[None]:
-    """Processes that start here inherit the mask, and so leave the terminal's signals to us."""
+def _blocking_terminal_signals() -> Iterator[None]:
+    """Block SIGINT and SIGHUP in this thread for a moment.
+
+    Processes that start here inherit the mask, and so leave the terminal's signals to us.
+    """
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGHUP])
     try:
         yield
@@ -166,7 +177,10 @@ def _sheltered() -> Iterator[None]:
 
 
 def _stop_if_stuck(future: Future[Any], watch: Watch) -> None:
-    """Watched from outside, since a stuck process may be unable to run any code of its own."""
+    """Wait for a call to end, or cancel it and raise if it is stuck.
+
+    It is watched from outside, since a stuck process may be unable to run any code of its own.
+    """
     seen, since = None, time.monotonic()
     while not future.done():
         wait([future], timeout=min(1, watch.seconds / 4))
@@ -208,7 +222,10 @@ def _start_worker(parent: int, is_forked: bool, constructor: Any) -> None:
 
 
 def _end_with_descendants(*_: object) -> None:
-    """A reader that hangs is often waiting for a converter that it started."""
+    """Kill this process and all that it started.
+
+    A reader that hangs is often waiting for a converter that it started.
+    """
     try:
         for process in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):

@@ -1,4 +1,4 @@
-"""When workers can be forked from a user's program, and what they must then do."""
+"""Decides when workers can be forked from a user's program, and prepares them afterwards."""
 
 import gc
 import stat
@@ -14,7 +14,10 @@ _DESCRIPTORS = Path("/proc/self/fd")
 
 
 def can_fork() -> bool:
-    """Not beside another thread, or a runtime that does not survive a fork."""
+    """Return whether it is safe to fork this process.
+
+    It is not with another thread, an open input, or a runtime that does not survive a fork.
+    """
     torch = sys.modules.get("torch")
     return (
         sys.platform == "linux"
@@ -27,8 +30,10 @@ def can_fork() -> bool:
 
 
 def _is_input(link: Path) -> bool:
-    """Forks share the position in an open file, and would take each other's bytes from it, or from
-    a pipe or a socket."""
+    """Return whether an entry of `/proc/self/fd` is a file, pipe or socket open for reading.
+
+    Forks share the position in an open file, and would take each other's bytes from it.
+    """
     with suppress(FileNotFoundError):  # the listing's own descriptor
         is_readable = link.lstat().st_mode & stat.S_IRUSR
         return bool(int(link.name) > 2 and is_readable and not link.is_char_device())
@@ -36,6 +41,7 @@ def _is_input(link: Path) -> bool:
 
 
 def after_fork() -> None:
+    """In a forked worker, reseed the random generators and limit OpenMP to one thread."""
     gc.freeze()  # a collection would copy every page of the parent's objects
     # Else the workers would draw the same numbers, and wait for OpenMP's lost threads.
     np.random.seed()

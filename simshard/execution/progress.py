@@ -36,8 +36,13 @@ class _Bars:
 
 
 class Tracker(Protocol):
-    def expect(self, stage: str, amount: int) -> None: ...
-    def advance(self, stage: str, amount: int) -> None: ...
+    """Receives the same progress as the bars, to show it elsewhere."""
+
+    def expect(self, stage: str, amount: int) -> None:
+        """Add `amount` to the stage's total."""
+
+    def advance(self, stage: str, amount: int) -> None:
+        """Count `amount` more of the stage's work as done."""
 
 
 # Besides the bars, a flow run's progress artifact.
@@ -47,6 +52,7 @@ _bars: ContextVar[_Bars | None] = ContextVar("bars", default=None)
 
 @contextmanager
 def showing(enabled: bool = True) -> Iterator[None]:
+    """Draw bars on standard error for the work reported inside, or hide them if not `enabled`."""
     bars = _Bars()
     token = _bars.set(bars if enabled else None)
     try:
@@ -74,6 +80,7 @@ def expect(stage: str, amount: int | None, unit: str) -> None:
 
 
 def advance(stage: str, amount: int = 1) -> None:
+    """Report that `amount` more of a stage's work is done."""
     if tracking := tracker.get():
         tracking.advance(stage, amount)
     bars = _bars.get()

@@ -1,4 +1,4 @@
-"""The dataset card, `README.md`."""
+"""Writes the dataset card, `README.md`."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -26,7 +26,7 @@ _LICENCES = re.compile(
 
 
 class Presentation(Record):
-    """What a publisher adds to the card."""
+    """The title, text and links that a user adds to the card, and whether the viewer is on."""
 
     viewer: bool | None = None
     title: str | None = None
@@ -36,19 +36,22 @@ class Presentation(Record):
 
 
 class Card(NamedTuple):
+    """A dataset card: the keys of its YAML header, and its Markdown body."""
+
     header: dict[str, Any]
     body: str
 
     def as_bytes(self) -> bytes:
+        """Return the content of `README.md`."""
         return f"---\n{yaml.safe_dump(self.header, sort_keys=False)}---\n\n{self.body}\n".encode()
 
 
 def render_card(
-    manifest: Manifest, repo: str | None, shown: Presentation, has_picture: bool = False
+    manifest: Manifest, repo: str | None, presentation: Presentation, has_picture: bool = False
 ) -> Card:
-    """For a repository, or without one for the dataset's own folder."""
+    """Return the card for a repository, or for the dataset's own folder if `repo` is None."""
     columns, left_out = declared_columns(manifest)
-    title = shown.title or (repo.partition("/")[2] if repo else "Simulation dataset")
+    title = presentation.title or (repo.partition("/")[2] if repo else "Simulation dataset")
     infos = dict(manifest.metadata.infos)
     description = infos.pop("data_description", None)
     production = infos.pop("data_production", None)
@@ -56,11 +59,11 @@ def render_card(
     samples = counted(sum(manifest.num_samples.values()), "sample")
     sections = [
         f"# {markdown_text(title)}",
-        *(f"![]({_link(url)})" for url in shown.pictures),
+        *(f"![]({_link(url)})" for url in presentation.pictures),
         f"![A field of the first sample]({PICTURE})" if has_picture else "",
         markdown_text(description or ""),
-        *map(markdown_text, re.split(r"\n\s*\n", shown.description or "")),
-        *(f"Paper: {_link(url)}" for url in shown.papers),
+        *map(markdown_text, re.split(r"\n\s*\n", presentation.description or "")),
+        *(f"Paper: {_link(url)}" for url in presentation.papers),
         f"Version {manifest.version}: {samples} of simulations, as WebDataset shards that "
         "simshard wrote and read back.",
         "\n".join(
@@ -86,16 +89,16 @@ def render_card(
         if left_out
         else "",
     ]
-    header = _header(manifest, shown, columns, exact=repo is not None)
+    header = _header(manifest, presentation, columns, exact=repo is not None)
     return Card(header, "\n\n".join(filter(None, sections)))
 
 
 def _header(
-    manifest: Manifest, shown: Presentation, columns: list[Any], exact: bool
+    manifest: Manifest, presentation: Presentation, columns: list[Any], exact: bool
 ) -> dict[str, Any]:
     licence = str(manifest.metadata.infos.get("license", "unknown")).lower()
     files = [
-        {"split": _words(manifest)[name], "path": _shards_of(name, manifest, exact)}
+        {"split": _datasets_split_names(manifest)[name], "path": _shards_of(name, manifest, exact)}
         for name, split in manifest.splits.items()
         if split.shards
     ]
@@ -104,13 +107,16 @@ def _header(
         "tags": ["simshard", "webdataset", "physics", "simulation"],
         "configs": [{"config_name": "default", "data_files": files}],
         "dataset_info": {"features": columns},
-        **({"pretty_name": " ".join(shown.title.split())} if shown.title else {}),
-        **({} if shown.viewer is None else {"viewer": shown.viewer}),
+        **({"pretty_name": " ".join(presentation.title.split())} if presentation.title else {}),
+        **({} if presentation.viewer is None else {"viewer": presentation.viewer}),
     }
 
 
-def _words(manifest: Manifest) -> dict[str, str]:
-    """`datasets` allows only word characters in a split's name, and keeps `all` for itself."""
+def _datasets_split_names(manifest: Manifest) -> dict[str, str]:
+    """Map each split's name to a distinct name that `datasets` accepts.
+
+    It allows only word characters, and keeps `all` for itself.
+    """
     words = {name: name for name in manifest.splits if re.fullmatch(r"\w+", name) and name != "all"}
     for name in manifest.splits:
         word = re.sub(r"\W", "_", name)
@@ -121,7 +127,10 @@ def _words(manifest: Manifest) -> dict[str, str]:
 
 
 def _shards_of(split: str, manifest: Manifest, exact: bool) -> str | list[str]:
-    """During a long publication, a pattern would match the shards of two versions."""
+    """Return the paths of a split's shards if `exact`, or else a pattern for them.
+
+    During a long publication, a pattern would match the shards of two versions.
+    """
     if exact:
         return [shard.tar.path for shard in manifest.splits[split].shards]
     return single_tar(split) if manifest.layout == "single" else f"data/{split}/**/*.tar"
@@ -152,12 +161,15 @@ def _features(manifest: Manifest) -> list[str]:
 
 
 def _examples(manifest: Manifest, repo: str | None) -> list[str]:
-    """No example has an empty line, so that each is one paragraph of the card."""
+    """Return the card's code examples.
+
+    No example has an empty line, so that each is one paragraph of the card.
+    """
     where = f"hf://datasets/{repo}" if repo else "."
     examples = [["import simshard", f'dataset = simshard.open_dataset("{where}")']]
     if split := next((name for name, count in manifest.num_samples.items() if count), None):
         examples[0] += [f'sample = dataset["{split}"][0]', "print(sample.times, sample.features)"]
-        word = _words(manifest)[split]
+        word = _datasets_split_names(manifest)[split]
         examples += [
             [
                 f'loader = dataset["{split}"].loader(batch_size=2, collate=None)',

@@ -1,7 +1,7 @@
-"""Writing the card over the one that a repository has, and keeping what people added to that.
+"""Merges a new card into the one that a repository has, keeping what people added.
 
-Ours lies between two comments. The second lists a hash of each paragraph, by which a paragraph
-that somebody put between them is told apart. It moves to just after them.
+simshard's text lies between two comments. The second lists a hash of each paragraph, which shows
+any paragraph that somebody put between them. Such a paragraph moves to just after them.
 """
 
 import re
@@ -19,6 +19,7 @@ _HEADER = re.compile(r"\s*---\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.S)
 
 
 def with_edits(card: Card, existing: bytes) -> bytes:
+    """Return the text of `card`, with the keys and paragraphs that people added to `existing`."""
     old, header, body = _split(_text(existing))
     if (merged := _merged_header(card.header, old)) != old:
         comments = "".join(re.findall(r"^#.*\n", header, re.M))
@@ -33,7 +34,7 @@ def with_edits(card: Card, existing: bytes) -> bytes:
 
 
 def has_own_default(existing: bytes) -> bool:
-    """Whether a card that simshard never wrote to names files for the default configuration."""
+    """Return whether a card that simshard never wrote names files for the default configuration."""
     keys, _, body = _split(_text(existing))
     configs = keys.get("configs")
     return not _OURS.search(body) and any(
@@ -51,7 +52,7 @@ def _text(card: bytes) -> str:
 
 
 def _split(text: str) -> tuple[dict[str, Any], str, str]:
-    """The header's keys, its text, and the rest."""
+    """Split a card into its YAML header's keys, that header's text, and the body."""
     if found := _HEADER.match(text):
         try:
             keys = yaml.safe_load(found[1] or "") or {}

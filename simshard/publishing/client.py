@@ -1,4 +1,4 @@
-"""The Hub client's calls on one repository, with our errors."""
+"""Wraps the Hub client's calls on one repository, with timeouts and simshard's errors."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +24,8 @@ _TIMEOUT_SECONDS = 300
 
 
 class Head(NamedTuple):
+    """The latest commit of a repository, with its files by path and the repository's tags."""
+
     commit: str
     private: bool
     files: dict[str, RepoFile]
@@ -31,6 +33,8 @@ class Head(NamedTuple):
 
 
 class RepoClient:
+    """Talks to one dataset repository on the Hub."""
+
     def __init__(self, repo: str, token: str | None) -> None:
         self.repo = repo
         if find_token(token) is None:
@@ -40,6 +44,8 @@ class RepoClient:
         self._api = HfApi(token=self._token)
 
     def _call(self, request: Callable[[], T], delays: Sequence[float] = ()) -> T:
+        """Make a request, and retry it after each of `delays` and whenever the Hub names a time."""
+
         def attempt() -> T:
             with hub_errors(self.repo), hiding_credentials(), _default_timeout():
                 return request()
@@ -47,27 +53,32 @@ class RepoClient:
         return retrying(attempt, delays)
 
     def create(self, private: bool) -> str:
-        """Its URL. One that exists is left as it is."""
+        """Create the repository unless it exists, and return its URL."""
         create = partial(self._api.create_repo, self.repo, repo_type="dataset", exist_ok=True)
         return str(self._call(lambda: create(private=private)))
 
     def head(self) -> Head:
+        """Return the repository's present state."""
         info = self._call(lambda: self._api.dataset_info(self.repo, expand=["sha", "private"]))
         refs = self._call(lambda: self._api.list_repo_refs(self.repo, repo_type="dataset"))
         tags = {tag.name: tag.target_commit for tag in refs.tags}
         return Head(str(info.sha), bool(info.private), self.files_at(str(info.sha)), tags)
 
     def files_at(self, commit: str) -> dict[str, RepoFile]:
+        """Return a commit's files by path."""
         listing = partial(self._api.list_repo_tree, self.repo, recursive=True, repo_type="dataset")
         tree = self._call(lambda: list(listing(revision=commit)))
         return {entry.path: entry for entry in tree if isinstance(entry, RepoFile)}
 
     def at(self, revision: str) -> RemoteStore:
-        """As a reader without a cache sees it."""
+        """Return a store that reads the repository at a revision, without a cache."""
         return RemoteStore(HubTransport(self.repo, revision, self._token))
 
     def card(self, head: Head) -> bytes:
-        """Checked, since what people wrote in it is sent back."""
+        """Return the repository's card, or no bytes if it has none.
+
+        It is checked against its hash, since what people wrote in it is sent back.
+        """
         if CARD not in head.files:
             return b""
         if not has_content(head.files[CARD], text := self.at(head.commit).document(CARD)):
@@ -86,7 +97,10 @@ class RepoClient:
         self._call(send, BACKOFF_SECONDS)
 
     def commit(self, operations: Sequence[CommitOperation], parent: str, message: str) -> str:
-        """It lands only on `parent`, and so at most once, however often it is tried."""
+        """Make a commit, and return its id.
+
+        It lands only on `parent`, and so at most once, however often it is tried.
+        """
 
         def send() -> str:
             _rewind(operations)
@@ -101,6 +115,7 @@ class RepoClient:
         return self._call(send)
 
     def tag(self, name: str, commit: str) -> None:
+        """Tag a commit. A tag of that name that exists is left as it is."""
         tag = partial(self._api.create_tag, self.repo, repo_type="dataset", exist_ok=True)
         self._call(lambda: tag(tag=name, revision=commit))
 
@@ -123,7 +138,10 @@ def _default_timeout() -> Iterator[None]:
 
 
 def _rewind(operations: Sequence[CommitOperation]) -> None:
-    """The client leaves a file where a try failed, and the next would send only the rest."""
+    """Seek the operations' files back to their start.
+
+    The client leaves a file where an attempt failed, and the next would send only the rest.
+    """
     for operation in operations:
         if isinstance(file := getattr(operation, "path_or_fileobj", None), BufferedReader):
             file.seek(0)

@@ -1,4 +1,4 @@
-"""The columns that the card declares to `datasets`.
+"""Works out the columns that the card declares to the `datasets` library.
 
 Left to guess them from the first five samples, it drops members that come later and can narrow
 float64.
@@ -16,23 +16,24 @@ _BY_EXTENSION = {"txt": "string", "json": "json", **dict.fromkeys(IMAGES, "image
 
 
 def declared_columns(manifest: Manifest) -> tuple[list[dict[str, Any]], list[str]]:
-    """The card's `dataset_info.features`, and the members that no column could hold exactly."""
+    """Return the card's `dataset_info.features`, and the members that no column holds exactly."""
     columns: list[dict[str, Any]] = [{"name": "json", "dtype": "json"}]
     left_out = []
     members = merge_schemas(split.contents for split in manifest.splits.values()).members
-    for name, forms in members.items():
+    for name, specs in members.items():
         if extension_of(name) in _BY_EXTENSION:
             columns.append({"name": name, "dtype": _BY_EXTENSION[extension_of(name)]})
-        elif column := _array_column(forms):
+        elif column := _array_column(specs):
             columns.append({"name": name, **column})
         else:
             left_out.append(name)
     return columns + [{"name": key, "dtype": "string"} for key in ("__key__", "__url__")], left_out
 
 
-def _array_column(forms: list[tuple[str, int]]) -> dict[str, Any] | None:
-    dimensions = {ndim for _, ndim in forms}
-    column: Any = _common_type([np.dtype(dtype) for dtype, _ in forms])
+def _array_column(specs: list[tuple[str, int]]) -> dict[str, Any] | None:
+    """Return the column type for a member's (dtype, ndim) pairs, or None if none fits them all."""
+    dimensions = {ndim for _, ndim in specs}
+    column: Any = _common_type([np.dtype(dtype) for dtype, _ in specs])
     if column is None or len(dimensions) != 1 or 0 in dimensions:
         return None
     for _ in range(dimensions.pop()):
@@ -42,6 +43,7 @@ def _array_column(forms: list[tuple[str, int]]) -> dict[str, Any] | None:
 
 
 def _common_type(dtypes: list[np.dtype[Any]]) -> str | None:
+    """Return the name of a type that holds all the dtypes exactly, if there is one."""
     kinds = {dtype.kind for dtype in dtypes}
     if kinds in ({"S"}, {"U"}, {"b"}):
         return {"S": "binary", "U": "string", "b": "bool"}[kinds.pop()]

@@ -1,4 +1,4 @@
-"""Which commits take a repository from one version to the next."""
+"""Plans the commits that take a repository from one version to the next."""
 
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
@@ -10,6 +10,8 @@ MAX_FILES = 100
 
 
 class Commit(NamedTuple):
+    """The paths that one planned commit adds and deletes."""
+
     added: list[str]
     deleted: list[str]
     # Whether readers see another version after it. Those before only add, and those after tidy.
@@ -17,10 +19,13 @@ class Commit(NamedTuple):
 
 
 def plan_commits(lacking: Collection[str], superseded: Collection[str]) -> list[Commit]:
-    """A file that is named by its hash means nothing to a reader until the manifest or the card
-    names it, so it can come early and go late. Everything else changes in the one switch."""
-    early, switched = _by_name(lacking)
-    late, removed = _by_name(superseded)
+    """Return the commits that add the `lacking` paths and delete the `superseded` ones.
+
+    A file that is named by its hash means nothing to a reader until the manifest or the card names
+    it, so it can come early and go late. Everything else changes in one commit, the switch.
+    """
+    early, switched = _split_by_naming(lacking)
+    late, removed = _split_by_naming(superseded)
     room = max(0, MAX_FILES - len(switched) - len(removed))
     if len(early) <= room:
         switched, room, early = early + switched, room - len(early), []
@@ -33,7 +38,8 @@ def plan_commits(lacking: Collection[str], superseded: Collection[str]) -> list[
     ]
 
 
-def _by_name(paths: Collection[str]) -> tuple[list[str], list[str]]:
+def _split_by_naming(paths: Collection[str]) -> tuple[list[str], list[str]]:
+    """Split paths into those that are named by their hash, and the others."""
     return [p for p in paths if is_shard_file(p)], [p for p in paths if not is_shard_file(p)]
 
 

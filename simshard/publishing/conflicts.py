@@ -1,4 +1,4 @@
-"""What a publication must never overwrite."""
+"""Checks that a publication overwrites nobody else's work."""
 
 from collections.abc import Iterable
 
@@ -23,7 +23,10 @@ class ConflictError(SimshardError):
 def published_ancestor(
     client: RepoClient, head: Head, folder: LocalStore, ours: Manifest
 ) -> Manifest | None:
-    """The version at the head, if there is one, once it is clear that ours may follow it."""
+    """Return the manifest at the repository's head, or None if it has none.
+
+    Raise `ConflictError` unless our version descends from it, and its tag is free or already ours.
+    """
     repo, theirs = client.repo, None
     if MANIFEST in head.files:
         try:
@@ -44,13 +47,14 @@ def published_ancestor(
 
 
 def paths_of(manifest: Manifest | None) -> set[str]:
-    """Every file that the publication of a version put in the repository."""
+    """Return the paths that the publication of a version puts in a repository, except the card."""
     if manifest is None:
         return set()
     return {MANIFEST, PICTURE, *plaid_files(manifest), *(file.path for file in manifest.files)}
 
 
 def check_overwriting(repo: str, replaced: Iterable[str], theirs: Manifest | None) -> None:
+    """Raise `ConflictError` if a file to be replaced is not one that simshard put there."""
     ours = {CARD, PICTURE, *paths_of(theirs)}
     if foreign := [path for path in replaced if path not in ours and not is_shard_file(path)]:
         raise _conflict(
@@ -60,6 +64,7 @@ def check_overwriting(repo: str, replaced: Iterable[str], theirs: Manifest | Non
 
 
 def check_card(repo: str, card: bytes, theirs: Manifest | None) -> None:
+    """Raise `ConflictError` if we would replace somebody's default configuration."""
     if theirs is None and has_own_default(card):
         raise _conflict(
             f"{CARD} of {repo} has a default configuration, which simshard would replace.",

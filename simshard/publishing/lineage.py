@@ -1,4 +1,4 @@
-"""Whether a published version is one that a dataset's folder has grown from."""
+"""Tells whether a published version is an ancestor of the one in a dataset's folder."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -11,11 +11,12 @@ from simshard.store.local import LocalStore
 
 
 def hub_state(folder: LocalStore) -> Path:
+    """Return the folder in which a dataset keeps its state for publishing."""
     return folder.private / "hub"
 
 
 def identity(manifest: Manifest) -> str:
-    """The same in every copy of a version, whatever history that copy has."""
+    """Return a checksum that is the same for every copy of a version, whatever its history."""
     stable = manifest.model_dump_json(exclude={"oldest_version", "change"}, exclude_defaults=True)
     return checksum(stable.encode())
 
@@ -30,6 +31,7 @@ def remember(folder: LocalStore, manifest: Manifest) -> None:
 
 
 def descends_from(folder: LocalStore, ours: Manifest, theirs: Manifest) -> bool:
+    """Return whether `theirs` is our version, or one that this folder had earlier."""
     if theirs.version >= ours.version:
         return identity(theirs) == identity(ours)
     with suppress(SimshardError, OSError):

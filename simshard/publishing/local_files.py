@@ -1,5 +1,7 @@
-"""A version's files, compared with a repository's by the hash that the Hub has of each: SHA-256
-for a large file, git's blob id for a small one."""
+"""Compares a version's files with a repository's, and prepares them for upload.
+
+The Hub has one hash of each file: SHA-256 for a large file, and git's blob id for a small one.
+"""
 
 import hashlib
 import json
@@ -20,6 +22,7 @@ from simshard.store.local import LocalStore
 
 
 def has_content(remote: RepoFile | None, data: bytes) -> bool:
+    """Return whether a file in the repository has exactly these bytes, going by its hash."""
     if remote is None:
         return False
     hasher = _hasher(remote.lfs is not None, len(data))
@@ -36,10 +39,12 @@ def _hash_of(remote: RepoFile) -> str:
 
 
 class LocalFiles:
+    """The shard, index and catalog files of a version, with a cache of their Hub hashes."""
+
     def __init__(self, folder: LocalStore, manifest: Manifest) -> None:
         self._folder = folder
         self.stored = {file.path: file for file in manifest.files}
-        # The slow hashes, by the quick one.
+        # The Hub's hashes are slow to compute, so they are saved under each file's xxh3.
         self._hashes_file = hub_state(folder) / "hashes.json"
         self._hashes: dict[str, str] = {}
         with suppress(OSError, ValueError, AttributeError):
@@ -48,15 +53,19 @@ class LocalFiles:
             self._hashes = {key: value for key, value in saved if key.partition("-")[0] in ours}
 
     def save_hashes(self) -> None:
+        """Save the hashes for the next publication, if the folder can be written."""
         with suppress(OSError):
             write_atomically(
                 self._hashes_file, to_json(self._hashes.copy()), self._hashes_file.parent
             )
 
     def lacking_in(self, remote: Mapping[str, RepoFile]) -> list[str]:
-        return [path for path, file in self.stored.items() if not self._is(remote.get(path), file)]
+        """Return the paths that the repository does not have, or has with other content."""
+        return [
+            path for path, file in self.stored.items() if not self._matches(remote.get(path), file)
+        ]
 
-    def _is(self, remote: RepoFile | None, stored: StoredFile) -> bool:
+    def _matches(self, remote: RepoFile | None, stored: StoredFile) -> bool:
         if remote is None or remote.size != stored.size:
             return False
         is_large = remote.lfs is not None
@@ -68,7 +77,11 @@ class LocalFiles:
 
     @contextmanager
     def addition(self, path: str) -> Iterator[CommitOperationAdd]:
-        """From an open file, since the next version's commit may move it or take its name."""
+        """Check a file, and yield the operation that adds it to a commit.
+
+        The operation has the open file, since the next version's commit may move the file or take
+        its name.
+        """
         stored = self.stored[path]
         with BufferedReader(self._folder.open(stored)) as file:
             sha256 = bytes.fromhex(self._checked_hash(stored, file, True))
@@ -80,20 +93,20 @@ class LocalFiles:
             yield addition
 
     def _checked_hash(self, stored: StoredFile, file: BinaryIO, is_large: bool) -> str:
-        """Damage is never published."""
-        key, quick = _key(stored, is_large), Hasher()
-        slow = None if key in self._hashes else _hasher(is_large, stored.size)
+        """Return a file's Hub hash, after checking the file, so that damage is never published."""
+        key, xxh3_hasher = _key(stored, is_large), Hasher()
+        hub_hasher = None if key in self._hashes else _hasher(is_large, stored.size)
         for piece in chunks(file, 0, stored.size + 1):
-            quick.update(piece)
-            if slow:
-                slow.update(piece)
-        if quick.hexdigest() != stored.xxh3:
+            xxh3_hasher.update(piece)
+            if hub_hasher:
+                hub_hasher.update(piece)
+        if xxh3_hasher.hexdigest() != stored.xxh3:
             raise DamageError(
                 f"{stored.path} does not match its checksum, so it was not published. "
                 f"`simshard verify {self._folder.root}` names the samples."
             )
-        if slow:
-            self._hashes[key] = slow.hexdigest()
+        if hub_hasher:
+            self._hashes[key] = hub_hasher.hexdigest()
         return self._hashes[key]
 
 

@@ -1,4 +1,4 @@
-"""One sample that stands for a dataset: on its card, and in the check of a publication."""
+"""Reads one sample of a dataset: for the card's picture, or to check a publication."""
 
 import logging
 
@@ -12,7 +12,7 @@ log = logging.getLogger("simshard")
 
 
 def picture_of(location: Store, manifest: Manifest) -> bytes | None:
-    """A PNG of the first sample, if it has anything to draw."""
+    """Return a PNG of the first sample, or None if it cannot be drawn."""
     if (split := _first_split(manifest)) is None:
         return None
     from simshard.drawing.sample import stored_picture

@@ -1,4 +1,4 @@
-"""Sorting a network's errors into those worth another try and those that need a person."""
+"""Sorts network errors into those worth a retry and those that need a person."""
 
 import json
 import re
@@ -27,20 +27,24 @@ class MissingError(DamageError):
     """The server has no such file."""
 
 
-def refusal(response: httpx2.Response, said: str, advice: str) -> SimshardError:
-    """The error for a status that is no success. `advice` is for one that denies access."""
+def error_for_response(response: httpx2.Response, message: str, advice: str) -> SimshardError:
+    """Return the error for an unsuccessful HTTP response: a transient one if a retry may help.
+
+    `advice` is added to the message if the status may mean that access was denied.
+    """
     status = response.status_code
     if status not in _RETRIED_STATUSES and status < 500:
-        return SimshardError(f"{said} {advice}" if status in (401, 403, 404) else said)
-    seconds = _asked_wait(response.headers)
+        return SimshardError(f"{message} {advice}" if status in (401, 403, 404) else message)
+    seconds = _retry_after(response.headers)
     if seconds is None:
-        return TransientError(said)
+        return TransientError(message)
     if seconds > _MAX_WAIT_SECONDS:
-        return SimshardError(f"{said} It asks to try again in {seconds / 60:,.0f} minutes.")
-    return RetryAfterError(said, seconds)
+        return SimshardError(f"{message} It asks to try again in {seconds / 60:,.0f} minutes.")
+    return RetryAfterError(message, seconds)
 
 
-def _asked_wait(headers: httpx2.Headers) -> float | None:
+def _retry_after(headers: httpx2.Headers) -> float | None:
+    """Return the seconds that the server asks us to wait, if it names a time."""
     asked = headers.get("Retry-After", "").strip()
     if re.fullmatch(r"\d+(\.\d+)?", asked):
         return float(asked)
@@ -53,6 +57,7 @@ def _asked_wait(headers: httpx2.Headers) -> float | None:
 
 @contextmanager
 def hub_errors(repo: str) -> Iterator[None]:
+    """Translate the Hub client's exceptions into simshard's errors."""
     try:
         yield
     except SimshardError:
@@ -72,6 +77,6 @@ def hub_errors(repo: str) -> Iterator[None]:
             raise SimshardError(f"The Hub client failed on {repo}: {raised}{cause}") from raised
         status = response.status_code
         detail = getattr(error, "server_message", None) or response.reason_phrase or "no reason"
-        said = f"The Hub answered {status} for {repo}: {detail.splitlines()[0].rstrip('.')}."
+        message = f"The Hub answered {status} for {repo}: {detail.splitlines()[0].rstrip('.')}."
         advice = f"Check the name. If it is private: {LOGIN}" if status == 404 else LOGIN
-        raise refusal(response, said, advice) from raised
+        raise error_for_response(response, message, advice) from raised

@@ -1,4 +1,4 @@
-"""Files from one commit of a Hub repository."""
+"""Reads files from one commit of a Hub repository."""
 
 import re
 from urllib.parse import unquote
@@ -15,11 +15,12 @@ _TIMEOUT_SECONDS = 60
 
 
 def version_tag(version: int) -> str:
+    """Return the name of the Hub tag that marks a dataset's version."""
     return f"v{version}"
 
 
 def find_token(given: str | None) -> str | None:
-    """`given`, or else that of the environment or the login."""
+    """Return the Hub token: `given`, or else that of the environment or the login."""
     token = (given or get_token() or "").strip()
     # The HTTP library would quote such a header in its error.
     if re.search(r"[^!-~]", token):
@@ -28,6 +29,8 @@ def find_token(given: str | None) -> str | None:
 
 
 class HubTransport(HttpTransport):
+    """Reads the files of a Hub repository at one revision."""
+
     advice = LOGIN
 
     def __init__(self, repo: str, commit: str, token: str | None) -> None:
@@ -40,8 +43,8 @@ class HubTransport(HttpTransport):
         return {"Authorization": f"Bearer {token}"} if token else {}
 
 
-def pinned(url: str, version: int | None, token: str | None) -> HubTransport:
-    """The commit that an `hf://` URL, or a version's tag, names at this moment."""
+def pinned_transport(url: str, version: int | None, token: str | None) -> HubTransport:
+    """Return a transport fixed at the commit that an `hf://` URL or a version's tag names now."""
     repo, _, revision = url.removeprefix("hf://datasets/").rstrip("/").partition("@")
     try:
         check_repo(repo)

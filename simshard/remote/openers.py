@@ -1,4 +1,4 @@
-"""From a URL to its source, and the sources that other libraries provide."""
+"""Chooses the transport for a URL, and has the transports that use fsspec and webdataset."""
 
 import os
 import re
@@ -23,33 +23,43 @@ _OPT_IN = "If it is one of webdataset's gopen schemes, and you trust it, pass go
 def open_transport(
     url: str, version: int | None, options: Mapping[str, Any], gopen: bool
 ) -> Transport:
+    """Return the transport for a dataset's URL.
+
+    `options` are the user's `storage_options`. `gopen` allows webdataset's schemes, which can run
+    commands. `version` matters only on the Hub, where it selects a tag.
+    """
     scheme = url.partition(":")[0].lower()
     if scheme == "hf":
-        from simshard.remote.hub import pinned
+        from simshard.remote.hub import pinned_transport
 
-        return pinned(url, version, _only("token", options))
+        return pinned_transport(url, version, _only_option("token", options))
     if gopen:
         return GopenTransport(url)
     if scheme == "pipe":
         raise UsageError("A pipe: URL runs a shell command. If you trust it, pass gopen=True.")
     if scheme in ("http", "https"):
-        return HttpTransport(url, _only("headers", options))
+        return HttpTransport(url, _only_option("headers", options))
     return FsspecTransport(url, options)
 
 
-def _only(key: str, options: Mapping[str, Any]) -> Any:
+def _only_option(key: str, options: Mapping[str, Any]) -> Any:
+    """Return the option `key`, and refuse any other option."""
     if others := options.keys() - {key}:
         raise UsageError(f"For this URL, storage_options takes only {key}, not {listed(others)}.")
     return options.get(key)
 
 
 class _Opened(NamedTuple):
+    """An fsspec file system, the dataset's path in it, and the lock to hold while reading."""
+
     filesystem: Any
     root: str
-    turn: AbstractContextManager[Any]
+    lock: AbstractContextManager[Any]
 
 
 class FsspecTransport(Transport):
+    """Reads files from any file system that fsspec knows, such as `s3://` or `zip://`."""
+
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         self.name = without_credentials(url)
         self._url, self._options = url, dict(options)
@@ -65,7 +75,7 @@ class FsspecTransport(Transport):
         return self.__dict__ | {"_opened": {}}
 
     def _filesystem(self) -> _Opened:
-        """Each process makes its own, since few survive a fork."""
+        """Return this process's own file system, since few survive a fork."""
         import fsspec
         from fsspec.implementations.local import LocalFileSystem
 
@@ -73,20 +83,20 @@ class FsspecTransport(Transport):
             filesystem, root = fsspec.url_to_fs(self._url, **self._options)
             # Others may have one file or connection for all threads, as an archive does.
             is_safe = filesystem.async_impl or isinstance(filesystem, LocalFileSystem)
-            turn = nullcontext() if is_safe else threading.Lock()
-            self._opened.setdefault(os.getpid(), _Opened(filesystem, root, turn))
+            lock = nullcontext() if is_safe else threading.Lock()
+            self._opened.setdefault(os.getpid(), _Opened(filesystem, root, lock))
         return self._opened[os.getpid()]
 
     def get(self, path: str, start: int, end: int) -> Pieces:
-        filesystem, root, turn = self._filesystem()
+        filesystem, root, lock = self._filesystem()
         full = f"{root.rstrip('/')}/{path}" if root else path
         try:
             if end - start > _FSSPEC_READ_BYTES:
-                with turn:
+                with lock:
                     end = min(end, filesystem.size(full))
             while start < end:
                 stop = min(end, start + _FSSPEC_READ_BYTES)
-                with turn:
+                with lock:
                     piece = filesystem.cat_file(full, start=start, end=stop)[: stop - start]
                 if not piece:
                     return
@@ -98,8 +108,11 @@ class FsspecTransport(Transport):
 
 
 class GopenTransport(Transport):
-    """A file's path takes the place of `{}` in the URL, or else follows it. A manifest's paths
-    have no character that a shell acts on."""
+    """Reads files through webdataset's `gopen` schemes, such as `pipe:`.
+
+    A file's path takes the place of `{}` in the URL, or else follows it. A manifest's paths have no
+    character that a shell acts on.
+    """
 
     has_ranges = False
 

@@ -1,4 +1,4 @@
-"""Running an iterator ahead of its consumer."""
+"""Runs an iterator ahead of its consumer, in a thread."""
 
 import threading
 from collections import deque
@@ -12,23 +12,27 @@ T = TypeVar("T")
 def read_ahead(
     items: Generator[T, None, None], size_of: Callable[[T], int], limit: int
 ) -> Iterator[T]:
-    """`items`, made in a thread that pauses while those waiting have a size of `limit`."""
+    """Yield `items`, which a thread produces ahead of time.
+
+    The thread pauses while the sizes of the waiting items add up to `limit` or more. Its error is
+    raised after the items that came before it.
+    """
     waiting: deque[T] = deque()
     changed = threading.Condition()
-    held = 0
+    waiting_size = 0
     is_over = False
     failure: BaseException | None = None
 
     def produce() -> None:
-        nonlocal held, is_over, failure
+        nonlocal waiting_size, is_over, failure
         try:
             with closing(items):
                 for item in items:
                     with changed:
                         waiting.append(item)
-                        held += size_of(item)
+                        waiting_size += size_of(item)
                         changed.notify()
-                        while held >= limit and not is_over:
+                        while waiting_size >= limit and not is_over:
                             changed.wait()
                         if is_over:
                             return
@@ -47,7 +51,7 @@ def read_ahead(
                 if not waiting:
                     break
                 item = waiting.popleft()
-                held -= size_of(item)
+                waiting_size -= size_of(item)
                 changed.notify()
             yield item
     finally:

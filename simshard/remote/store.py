@@ -1,4 +1,4 @@
-"""A dataset behind a source: reads that resume, and that go through the cache."""
+"""A dataset behind a transport, with reads that resume and that go through the cache."""
 
 from collections.abc import Mapping
 from contextlib import closing
@@ -23,12 +23,14 @@ _LAYOUT = LocalStore("/")
 
 
 class RemoteStore(Store):
+    """A read-only store that fetches a dataset's files through a transport, with retries."""
+
     def __init__(self, transport: Transport, cache: Cache | None = None) -> None:
         self.transport = transport
         self.cache = cache
 
     def document(self, path: str) -> bytes:
-        """A small file whose size is not known."""
+        """Return the bytes of a small file whose size is not known, without the cache."""
 
         def fetch() -> bytes:
             return b"".join(self.transport.get(path, 0, _MAX_DOCUMENT_BYTES))
@@ -39,20 +41,23 @@ class RemoteStore(Store):
         return data
 
     def manifest(self, version: int | None = None) -> Manifest:
+        """Return the manifest of `version`, or of the current version."""
         current = self._manifest(MANIFEST, f"is not a simshard dataset: it has no {MANIFEST}")
         if version is None or version == current.version:
             return current
         path = _LAYOUT.version_file(version).relative_to("/").as_posix()
         return self._manifest(path, f"has no version {version}; it is at {current.version}")
 
-    def _manifest(self, path: str, otherwise: str) -> Manifest:
+    def _manifest(self, path: str, if_missing: str) -> Manifest:
+        """Fetch a manifest, and once more if it is damaged. `if_missing` ends the error's text."""
+
         def fetch() -> Manifest:
             try:
                 data = self.document(path)
             except MissingError:
                 data = b""
             if not data:
-                raise UsageError(f"{self.transport.name} {otherwise}.")
+                raise UsageError(f"{self.transport.name} {if_missing}.")
             return parse_manifest(data, f"{self.transport.name}/{path}", expected=False)
 
         try:
@@ -61,7 +66,11 @@ class RemoteStore(Store):
             return fetch()
 
     def chunks(self, file: StoredFile, start: int, end: int) -> Pieces:
-        """All of a range, unchecked. A stream that is cut goes on where it stopped."""
+        """Yield all the bytes of a range, unchecked and without the cache.
+
+        A stream that is cut goes on where it stopped. A file that is missing is looked for among
+        the retired files.
+        """
         paths = [file.path, _LAYOUT.retired_file(file).relative_to("/").as_posix()]
         budget = RetryBudget(DELAYS)
         while start < end:
@@ -85,7 +94,7 @@ class RemoteStore(Store):
                     budget.wait(error)
 
     def stream(self, file: StoredFile) -> Pieces:
-        """A whole file, unchecked. The cache gets it only if it has the right checksum."""
+        """Yield a whole file, unchecked, and cache it if it has the right checksum."""
         if self.cache is None:
             yield from self.chunks(file, 0, file.size)
             return
@@ -99,6 +108,7 @@ class RemoteStore(Store):
                 entry.keep()
 
     def is_cached(self, file: StoredFile, start: int = 0, end: int | None = None) -> bool:
+        """Return whether exactly this range, by default the whole file, is in the cache."""
         cached = self.cache and self.cache.open(key_of(file, start, end))
         if cached:
             cached.close()
@@ -107,41 +117,44 @@ class RemoteStore(Store):
     def prefetch(self, file: StoredFile, stop: Event | None = None) -> None:
         """Put a whole file in the cache, if it fits."""
         if self.cache and self.cache.takes(file.size) and not self.is_cached(file):
-            with self.cache.alone_with(key_of(file)), closing(self.stream(file)) as pieces:
+            with self.cache.fetch_lock(key_of(file)), closing(self.stream(file)) as pieces:
                 # Another process may have fetched it meanwhile.
                 is_needed = not self.is_cached(file)
                 while is_needed and not (stop and stop.is_set()):
                     is_needed = next(pieces, None) is not None
 
     def read(self, file: StoredFile) -> bytes:
+        """Return a whole file, checked against its checksum."""
         # The cache, or one transfer, may have spoilt it.
-        for afresh in (False, True):
-            with RemoteFile(self, file, afresh=afresh) as opened:
+        for bypass_cache in (False, True):
+            with RemoteFile(self, file, bypass_cache=bypass_cache) as opened:
                 if checksum(data := opened.readall()) == file.xxh3:
                     return data
-                opened.forget()
+                opened.drop_cached()
         raise DamageError(f"{file.path} does not match its checksum")
 
     def open(self, file: StoredFile) -> "RemoteFile":
+        """Open a file for unchecked reads at any offset."""
         return RemoteFile(self, file)
 
 
 class RemoteFile(RawIOBase):
-    """Each read is served by the bytes `at_hand`, by the cache, or by one ranged request.
+    """A seekable remote file.
 
-    With `afresh`, the cache is only written to.
+    Each read is served from `prefetched` (bytes by their offset), from the cache, or by one ranged
+    request. With `bypass_cache`, the cache is only written to.
     """
 
     def __init__(
         self,
         remote: RemoteStore,
         file: StoredFile,
-        at_hand: Mapping[int, bytes] | None = None,
-        afresh: bool = False,
+        prefetched: Mapping[int, bytes] | None = None,
+        bypass_cache: bool = False,
     ) -> None:
         self._remote, self._file = remote, file
-        self._at_hand = dict(at_hand or {})
-        self._afresh = afresh
+        self._prefetched = dict(prefetched or {})
+        self._bypass_cache = bypass_cache
         self._position = 0
         self._used: set[str] = set()
         self._whole: BinaryIO | None = None
@@ -151,12 +164,12 @@ class RemoteFile(RawIOBase):
             self._whole.close()
         super().close()
 
-    def hold(self, start: int, end: int) -> None:
-        """Get a range with one request, ahead of many small reads in it."""
+    def prefetch(self, start: int, end: int) -> None:
+        """Fetch a range with one request, ahead of many small reads in it."""
         if not self._cached_whole():
-            self._at_hand[start] = self._range(start, end)
+            self._prefetched[start] = self._range(start, end)
 
-    def forget(self) -> None:
+    def drop_cached(self) -> None:
         """Drop from the cache whatever was read, since some of it was wrong."""
         if self._remote.cache:
             for key in self._used:
@@ -179,14 +192,18 @@ class RemoteFile(RawIOBase):
         if end <= start:
             return b""
         self._position = end
-        for first, held in self._at_hand.items():
-            if first <= start and end <= first + len(held):
-                return memoryview(held)[start - first : end - first]
+        for first, data in self._prefetched.items():
+            if first <= start and end <= first + len(data):
+                return memoryview(data)[start - first : end - first]
         return self._range(start, end)
 
     def _range(self, start: int, end: int) -> bytes:
         cache, key = self._remote.cache, key_of(self._file, start, end)
-        if cache and not self._afresh and (data := self._cached(cache, start, end)) is not None:
+        if (
+            cache
+            and not self._bypass_cache
+            and (data := self._cached(cache, start, end)) is not None
+        ):
             return data
         data = b"".join(self._remote.chunks(self._file, start, end))
         if cache:
@@ -204,13 +221,17 @@ class RemoteFile(RawIOBase):
             with part:
                 data = part.read()
         if data is not None and len(data) != end - start:
-            self.forget()
+            self.drop_cached()
             return None
         return data
 
     def _cached_whole(self) -> BinaryIO | None:
+        """Return the whole file from the cache, if it is there.
+
+        From a server without ranges, it is fetched into the cache first.
+        """
         cache = self._remote.cache
-        if cache and not self._afresh and self._whole is None:
+        if cache and not self._bypass_cache and self._whole is None:
             if not self._remote.transport.has_ranges:
                 self._remote.prefetch(self._file)
             self._used.add(key := key_of(self._file))

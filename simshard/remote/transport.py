@@ -1,4 +1,4 @@
-"""What every way of getting a dataset's files has in common."""
+"""The interface for fetching a remote dataset's files, and helpers for its implementations."""
 
 import re
 from abc import ABC, abstractmethod
@@ -9,6 +9,8 @@ Pieces = Generator[bytes, None, None]
 
 
 class Transport(ABC):
+    """Fetches byte ranges of the files under one URL, without retries, checks or a cache."""
+
     # For messages, so without credentials.
     name: str
     # Without ranges, each read starts at the file's first byte.
@@ -16,10 +18,15 @@ class Transport(ABC):
 
     @abstractmethod
     def get(self, path: str, start: int, end: int) -> Pieces:
-        """One try at a range of a file. It may end early, and never goes beyond `end`."""
+        """Yield the bytes of a file from `start` to `end`, in one attempt.
+
+        It may stop early, and never goes beyond `end`. It raises `MissingError` if there is no such
+        file.
+        """
 
 
 def clipped(pieces: Iterable[bytes], skip: int, size: int) -> Iterator[bytes]:
+    """Skip the first `skip` bytes of a stream, and yield at most `size` of the rest."""
     for piece in pieces:
         kept = piece[skip : skip + size]
         skip, size = max(0, skip - len(piece)), size - len(kept)
@@ -30,6 +37,8 @@ def clipped(pieces: Iterable[bytes], skip: int, size: int) -> Iterator[bytes]:
 
 
 def without_credentials(url: str) -> str:
+    """Return the URL without its user, password and query, for use in messages."""
+
     def cleaned(link: str) -> str:
         parts = urlsplit(link)
         host = parts.netloc.rpartition("@")[2]

@@ -1,4 +1,4 @@
-"""Files from a web server."""
+"""Reads files from a web server, with ranged HTTP requests."""
 
 import atexit
 import logging
@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from simshard.model.errors import SimshardError, TransientError, UsageError
-from simshard.remote.errors import MissingError, refusal
+from simshard.remote.errors import MissingError, error_for_response
 from simshard.remote.transport import Pieces, Transport, clipped, without_credentials
 
 _TIMEOUT_SECONDS = 60
@@ -42,14 +42,19 @@ def hiding_credentials() -> Iterator[None]:
 
 @cache
 def _client_of(process: int) -> httpx2.Client:
-    """A forked worker must not talk on its parent's connections. The Hub client's session is no
-    substitute: a child closes it at the fork, with a lock that a reading thread may have held."""
+    """Return the HTTP client of the process with this id.
+
+    A forked worker must not talk on its parent's connections. The Hub client's session is no
+    substitute: a child closes it at the fork, with a lock that a reading thread may have held.
+    """
     client = httpx2.Client()
     atexit.register(client.close)
     return client
 
 
 class HttpTransport(Transport):
+    """Reads the files under an `http://` or `https://` URL, and remembers their redirects."""
+
     advice = 'Give credentials with storage_options={"headers": ...}.'
 
     def __init__(self, url: str, headers: Mapping[str, str] | None = None) -> None:
@@ -57,18 +62,19 @@ class HttpTransport(Transport):
         self._base = urlsplit(url)
         self._given_headers = dict(headers or {})
         # Where a file was redirected to. The Hub counts each redirect against a rate limit.
-        self._moved: dict[str, httpx2.URL] = {}
+        self._redirects: dict[str, httpx2.URL] = {}
 
     def headers(self) -> dict[str, str]:
+        """Return the headers for the dataset's own host, which a remembered redirect lacks."""
         return self._given_headers
 
     def __getstate__(self) -> dict[str, object]:
-        return self.__dict__ | {"_moved": {}}
+        return self.__dict__ | {"_redirects": {}}
 
     def get(self, path: str, start: int, end: int) -> Pieces:
-        wanted = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
+        range_headers = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
         try:
-            response = self._respond(path, wanted)
+            response = self._respond(path, range_headers)
             try:
                 if response.status_code != 416:
                     skip = start - self._first_byte(response, path, start)
@@ -86,19 +92,20 @@ class HttpTransport(Transport):
             reason = str(error).rstrip(".") or type(error).__name__
             raise TransientError(f"{self.name} cannot be reached: {reason}.") from None
 
-    def _respond(self, path: str, wanted: dict[str, str]) -> httpx2.Response:
-        if moved := self._moved.get(path):
+    def _respond(self, path: str, range_headers: dict[str, str]) -> httpx2.Response:
+        """Request a file from where it was last redirected to, or else from its own URL."""
+        if redirect := self._redirects.get(path):
             with suppress(httpx2.RequestError):
-                response = self._send(moved, wanted)
+                response = self._send(redirect, range_headers)
                 if response.is_success:
                     return response
                 response.close()
             # A signed address expires.
-            self._moved.pop(path, None)
+            self._redirects.pop(path, None)
         url = httpx2.URL(self._base._replace(path=f"{self._base.path.rstrip('/')}/{path}").geturl())
-        response = self._send(url, self.headers() | wanted)
+        response = self._send(url, self.headers() | range_headers)
         if response.is_success and response.url.netloc != url.netloc:
-            self._moved[path] = response.url
+            self._redirects[path] = response.url
         return response
 
     def _send(self, url: httpx2.URL, headers: dict[str, str]) -> httpx2.Response:
@@ -108,7 +115,7 @@ class HttpTransport(Transport):
             return client.send(request, stream=True, follow_redirects=True)
 
     def _first_byte(self, response: httpx2.Response, path: str, start: int) -> int:
-        """Where in the file the reply begins, if it is no refusal."""
+        """Return the offset in the file at which the reply begins, or raise if it is an error."""
         status = response.status_code
         if status in (404, 410):
             if gone := _GONE.get(response.headers.get("X-Error-Code", "")):
@@ -117,7 +124,9 @@ class HttpTransport(Transport):
                 )
             raise MissingError(f"{path} is missing from {self.name}")
         if not response.is_success:
-            raise refusal(response, f"{self.name} answered {status} for {path}.", self.advice)
+            raise error_for_response(
+                response, f"{self.name} answered {status} for {path}.", self.advice
+            )
         if status != 206:
             # Some servers that have ranges answer so when the range is the whole file.
             self.has_ranges &= not start

@@ -1,1 +1,1 @@
-"""One HTML page on a dataset."""
+"""Writes one HTML page that describes a dataset."""

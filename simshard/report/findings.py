@@ -1,4 +1,4 @@
-"""What the catalog says of a dataset's parameters and fields. No shard is read."""
+"""Gathers a dataset's parameters, field statistics and outliers from its catalog alone."""
 
 import json
 from collections import Counter, defaultdict
@@ -11,23 +11,28 @@ from simshard.model.tree import GLOBAL, Array
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
 
-FIGURES = ("min", "mean", "max")
+STATISTICS = ("min", "mean", "max")
 # In robust standard deviations from the median. Parameter studies have long tails of their own.
-OUTLYING = 6
-_FEWEST_FOR_OUTLIERS = 8
+OUTLIER_DISTANCE = 6
+_MIN_SAMPLES_FOR_OUTLIERS = 8
 
 
 class Outlier(NamedTuple):
+    """A statistic of one sample's field that lies far from the median of all samples."""
+
     distance: float
     row: int
     path: str
-    figure: str
+    statistic: str
     value: float
     median: float
 
 
 class Findings:
-    """Every array has a value for each sample of every split, NaN where the sample has none."""
+    """The parameters and field statistics of all samples, as columns.
+
+    Every array has a value for each sample of every split, and NaN where the sample has none.
+    """
 
     def __init__(self, folder: LocalStore, manifest: Manifest) -> None:
         columns = ["run", "split", "position", "parameters", "features"]
@@ -60,25 +65,26 @@ class Findings:
         is_parameter = path.removeprefix(f"{GLOBAL}/") in self.numbers
         if feature["kind"] == "field" and feature["finite"] and not is_parameter:
             if path not in self.fields:
-                self.fields[path] = {figure: self._blank() for figure in FIGURES}
-            for figure, values in self.fields[path].items():
-                values[row] = np.nan if feature[figure] is None else feature[figure]
+                self.fields[path] = {statistic: self._blank() for statistic in STATISTICS}
+            for statistic, values in self.fields[path].items():
+                values[row] = np.nan if feature[statistic] is None else feature[statistic]
 
     def outliers(self) -> list[Outlier]:
-        """Each sample's most extreme finding, the farthest first."""
+        """Return the most extreme outlier of each sample that has one, the farthest first."""
         worst: dict[int, Outlier] = {}
-        for path, figures in self.fields.items():
-            for figure, values in figures.items():
+        for path, statistics in self.fields.items():
+            for statistic, values in statistics.items():
                 distances, median = _distances(values)
-                for row in map(int, np.flatnonzero(distances > OUTLYING)):
-                    found = Outlier(distances[row], row, path, figure, values[row], median)
+                for row in map(int, np.flatnonzero(distances > OUTLIER_DISTANCE)):
+                    found = Outlier(distances[row], row, path, statistic, values[row], median)
                     worst[row] = max(found, worst.get(row, found))
         return sorted(worst.values(), reverse=True)
 
 
 def _distances(values: Array) -> tuple[Array, float]:
+    """Return the distances from the median in robust standard deviations, and the median."""
     present = values[np.isfinite(values)]
-    if present.size < _FEWEST_FOR_OUTLIERS:
+    if present.size < _MIN_SAMPLES_FOR_OUTLIERS:
         return np.zeros(values.size), np.nan
     with np.errstate(all="ignore"):
         median = float(np.median(present))

@@ -1,4 +1,4 @@
-"""The page itself, which needs no other file and no network."""
+"""Renders the report as a page that needs no other file and no network."""
 
 from collections import Counter
 from importlib.resources import files
@@ -16,7 +16,7 @@ from simshard.model.errors import DamageError, UsageError
 from simshard.model.manifest import Manifest
 from simshard.model.reports import Report
 from simshard.model.wording import display_path, rounded, size_of
-from simshard.report.findings import OUTLYING, Findings
+from simshard.report.findings import OUTLIER_DISTANCE, Findings
 from simshard.store.history import list_versions
 from simshard.store.local import LocalStore
 from simshard.store.lookup import Lookup
@@ -28,14 +28,17 @@ _MAX_ROWS = 200
 _PICTURES_OF_OUTLIERS = 3
 
 
-class Written(Report):
+class WrittenReport(Report):
+    """The result of `simshard report`: where the page is."""
+
     path: Path
 
     def lines(self) -> list[str]:
         return [f"Wrote {display_path(self.path)}."]
 
 
-def write_report(dataset: Path, output: Path | None) -> Written:
+def write_report(dataset: Path, output: Path | None) -> WrittenReport:
+    """Write a dataset's report to `output`, or to `NAME-report.html` in the current folder."""
     folder = LocalStore(dataset)
     manifest = folder.manifest()
     name = folder.root.resolve().name
@@ -45,12 +48,15 @@ def write_report(dataset: Path, output: Path | None) -> Written:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters.update(png=data_url, size=size_of, number=rounded)
     template = environment.from_string(files("simshard.report").joinpath("page.html").read_text())
-    page = template.render(name=name, manifest=manifest, most=_MAX_ROWS, **_facts(folder, manifest))
+    page = template.render(
+        name=name, manifest=manifest, max_rows=_MAX_ROWS, **_template_context(folder, manifest)
+    )
     path.write_text(page, encoding="utf-8", errors="backslashreplace")
-    return Written(path=path)
+    return WrittenReport(path=path)
 
 
-def _facts(folder: LocalStore, manifest: Manifest) -> dict[str, Any]:
+def _template_context(folder: LocalStore, manifest: Manifest) -> dict[str, Any]:
+    """Return the tables, charts and pictures that the template shows."""
     found = Findings(folder, manifest)
     varying = {k: v for k, v in found.numbers.items() if np.nanmin(v) < np.nanmax(v)}
     paired = dict(islice(varying.items(), _MAX_PAIRED))
@@ -70,11 +76,11 @@ def _facts(folder: LocalStore, manifest: Manifest) -> dict[str, Any]:
         ],
         "pairs": charts.pairs(paired, found.splits) if len(paired) > 1 else None,
         "fields": {
-            path: charts.histograms(figures, found.splits)
-            for path, figures in islice(found.fields.items(), _MAX_CHARTS)
+            path: charts.histograms(statistics, found.splits)
+            for path, statistics in islice(found.fields.items(), _MAX_CHARTS)
         },
         "outliers": outliers,
-        "outlying": OUTLYING,
+        "outlier_distance": OUTLIER_DISTANCE,
         "pictures": {row: _picture(folder, manifest, found, row) for row in shown},
         "quarantined": rejections(read_ledger(folder).quarantined),
         "versions": list_versions(folder, manifest),
@@ -101,6 +107,7 @@ def _commonest(counts: Counter[tuple[str, str]]) -> dict[str, Any]:
 
 
 def _picture(folder: LocalStore, manifest: Manifest, found: Findings, row: int) -> bytes | str:
+    """Return a PNG of the sample in a row of the findings, or a sentence on why there is none."""
     lookup = Lookup(folder, manifest.splits[found.split_of[row]])
     try:
         (png,) = lookup.each([found.positions[row]], stored_picture)

@@ -1,4 +1,4 @@
-"""Publish: put the current version on the Hub."""
+"""The publish stage puts a dataset's current version on the Hub."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -25,32 +25,45 @@ def publish(
     threads: int = 5,
     token: str | None = None,
 ) -> Publication:
-    """Without a `token`, that of the environment or the login is used."""
+    """Publish the dataset's current version, and return what was sent.
+
+    Without a `token`, that of the environment or the login is used.
+    """
     folder = LocalStore(dataset)
-    with local_version_stands(folder), _one_at_a_time(folder):
+    with noting_local_version(folder), _one_at_a_time(folder):
         client = RepoClient(hub.repo, token)
-        publisher = Publisher(client, folder, _shown(folder, hub, presentation), threads, progress)
+        publisher = Publisher(
+            client, folder, _merged_presentation(folder, hub, presentation), threads, progress
+        )
         return publisher.publish(hub.private)
 
 
-def _shown(folder: LocalStore, hub: Hub, given: Presentation | None) -> Presentation:
-    """What is not given, as by an ingest, stays on the card as it was last given."""
-    kept = hub_state(folder) / f"card-{hub.repo.replace('/', '--')}.json"
-    shown = Presentation()
+def _merged_presentation(folder: LocalStore, hub: Hub, given: Presentation | None) -> Presentation:
+    """Merge `given` into the card's saved presentation, save it, and return the result.
+
+    What is not given, as by an ingest, stays on the card as it was last given.
+    """
+    saved = hub_state(folder) / f"card-{hub.repo.replace('/', '--')}.json"
+    merged = Presentation()
     with suppress(OSError, ValueError):
-        shown = Presentation.model_validate_json(kept.read_bytes())
+        merged = Presentation.model_validate_json(saved.read_bytes())
     if given:
-        shown = shown.model_copy(
+        merged = merged.model_copy(
             update={key: getattr(given, key) for key in given.model_fields_set}
         )
         with suppress(OSError):
-            write_atomically(kept, shown.model_dump_json(exclude={"viewer"}).encode(), kept.parent)
-    return shown
+            write_atomically(
+                saved, merged.model_dump_json(exclude={"viewer"}).encode(), saved.parent
+            )
+    return merged
 
 
 @contextmanager
-def local_version_stands(folder: LocalStore) -> Iterator[None]:
-    """Say so in the error of a publication that can simply be run again."""
+def noting_local_version(folder: LocalStore) -> Iterator[None]:
+    """Add a note to a publication's error that the local version is committed all the same.
+
+    Damage and conflicts get no note, since publishing again would not help.
+    """
     version = folder.manifest().version
     try:
         yield
@@ -66,10 +79,13 @@ def local_version_stands(folder: LocalStore) -> Iterator[None]:
 
 @contextmanager
 def _one_at_a_time(folder: LocalStore) -> Iterator[None]:
-    """Otherwise the slower of two would find a version newer than its own."""
-    with ExitStack() as held:
+    """Wait for any other publication of this dataset, and keep the next one waiting.
+
+    Otherwise the slower of two would find a version newer than its own.
+    """
+    with ExitStack() as stack:
         # A dataset that we may only read can still be published.
         with suppress(OSError):
             hub_state(folder).mkdir(parents=True, exist_ok=True)
-            held.enter_context(locked(hub_state(folder) / "lock"))
+            stack.enter_context(locked(hub_state(folder) / "lock"))
         yield

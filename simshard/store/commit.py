@@ -1,8 +1,8 @@
-"""Moving a dataset from one version to the next.
+"""Moves a dataset from one version to the next.
 
-The one step that counts is the replacement of `manifest.json`. What comes before it adds files
-that no version names, and what comes after it is derived from the manifest. `recover` undoes the
-first and finishes the second, so a writer may die anywhere.
+The one step that counts is the replacement of `manifest.json`. What comes before it adds files that
+no version names, and what comes after it is derived from the manifest. `recover` undoes the first
+and finishes the second, so a writer may die anywhere.
 """
 
 import logging
@@ -47,7 +47,10 @@ def check_writable(folder: LocalStore) -> None:
 
 @contextmanager
 def writing(folder: LocalStore, derived_files: DerivedFiles) -> Iterator[None]:
-    """Be the dataset's only writer. The system releases the lock if this process dies."""
+    """Lock the dataset as its only writer, and recover from any earlier writer's crash.
+
+    It waits for another writer. The system releases the lock if this process dies.
+    """
     check_writable(folder)
     folder.private.mkdir(parents=True, exist_ok=True)
     warn = partial(log.warning, "Waiting for another writer of %s to finish.", folder.root)
@@ -66,7 +69,7 @@ def writing(folder: LocalStore, derived_files: DerivedFiles) -> Iterator[None]:
 
 
 def _clear_staging(folder: LocalStore) -> None:
-    """But for the parts, from which an interrupted ingest will resume."""
+    """Delete the staging files, except the parts from which an interrupted ingest resumes."""
     if not any(folder.parts.glob("*")):
         shutil.rmtree(folder.staging, ignore_errors=True)
     shutil.rmtree(folder.staged, ignore_errors=True)
@@ -76,7 +79,7 @@ def _clear_staging(folder: LocalStore) -> None:
 def replacing(
     folder: LocalStore, derived_files: DerivedFiles, overwrite: bool
 ) -> Iterator[Manifest | None]:
-    """Be the writer of a whole new dataset, and get the version that it replaces."""
+    """Lock the folder to write a whole new dataset, and yield the version that it replaces."""
     with writing(folder, derived_files):
         base = folder.current()
         if base and not overwrite:
@@ -95,8 +98,11 @@ def next_manifest(
     *,
     afresh: bool = False,
 ) -> Manifest:
-    """The version after `base`, without the `dropped` shards, and with each verified one in the
-    place of its number. With `afresh`, nothing of `base` is kept but the count of versions."""
+    """Return the manifest of the version after `base`.
+
+    The `dropped` shards are left out, and each verified shard replaces any shard of its number.
+    With `afresh`, nothing of `base` is kept but the count of versions.
+    """
     kept = None if afresh else base
     splits = dict(kept.splits) if kept else {}
     gone = set(dropped)
@@ -130,7 +136,10 @@ def next_manifest(
 
 
 def commit(folder: LocalStore, manifest: Manifest, derived_files: DerivedFiles) -> None:
-    """Make `manifest` current. Its new files are staged and synced, or already in place."""
+    """Make `manifest` the current version.
+
+    Its new files must be staged and synced, or already in place.
+    """
     changed: set[Path] = set()
     for file in manifest.files:
         staged, target = folder.staged / file.path, folder.root / file.path
@@ -147,7 +156,7 @@ def commit(folder: LocalStore, manifest: Manifest, derived_files: DerivedFiles) 
 
 
 def recover(folder: LocalStore, derived_files: DerivedFiles) -> None:
-    """Make the folder match its manifest."""
+    """Make the folder match its manifest, by finishing or undoing an interrupted commit."""
     current = folder.current()
     versions = folder.versions()
     if current and versions and versions[-1] > current.version:
@@ -203,7 +212,10 @@ def _clear_unnamed(folder: LocalStore, current: Manifest | None, previous: Manif
 def _swap_single_tars(
     folder: LocalStore, current: Manifest, previous: Manifest | None, retire: bool
 ) -> None:
-    """Give each `data/{split}.tar` to the current version. Until then readers find it incoming."""
+    """Move the current version's tars to `data/{split}.tar`, and retire or delete the old ones.
+
+    Until then, readers find the new tars in the incoming folder.
+    """
     new, old = (
         {f.path: f for f in m.files if is_single_tar(f.path)} if m else {}
         for m in (current, previous)

@@ -1,4 +1,4 @@
-"""What `download` does."""
+"""Implements `simshard download`."""
 
 import re
 from pathlib import Path
@@ -12,6 +12,8 @@ from simshard.store.local import LocalStore
 
 
 class Download(Record):
+    """The result of `simshard download`."""
+
     source: str
     source_version: int
     path: Path
@@ -22,6 +24,7 @@ class Download(Record):
 def run_download(
     repo: str, path: Path, splits: list[str], features: list[str], overwrite: bool
 ) -> Download:
+    """Copy a published dataset, or the given splits and features of it, into a folder."""
     remote, manifest = open_published(repo)
     folder = LocalStore(path)
     split_ids = _split_ids(splits, manifest.num_samples) if splits else None
@@ -42,16 +45,17 @@ def run_download(
 
 
 def _split_ids(options: list[str], sizes: dict[str, int]) -> dict[str, list[int]]:
+    """Parse `--split` options, such as `train:0-9,12`, into the positions for each split."""
     chosen: dict[str, dict[int, None]] = {}
     for option in options:
-        name, colon, stretches = option.partition(":")
+        name, colon, ranges = option.partition(":")
         if name not in sizes:
             raise UsageError(f'--split: there is no split "{name}"; there are {listed(sizes, 30)}.')
         positions = chosen.setdefault(name, {})
         if not colon:
             positions |= dict.fromkeys(range(sizes[name]))
-        for stretch in stretches.split(",") if colon else ():
-            found = re.fullmatch(r"\s*(\d{1,18})(?:-(\d{1,18}))?\s*", stretch)
+        for part in ranges.split(",") if colon else ():
+            found = re.fullmatch(r"\s*(\d{1,18})(?:-(\d{1,18}))?\s*", part)
             first, last = (int(found[1]), int(found[2] or found[1])) if found else (1, 0)
             if not first <= last < sizes[name]:
                 raise UsageError(
@@ -63,6 +67,7 @@ def _split_ids(options: list[str], sizes: dict[str, int]) -> dict[str, list[int]
 
 
 def download_lines(result: Download) -> list[str]:
+    """Return a download's result as text."""
     splits = listed(f"{name}: {count:,}" for name, count in result.num_samples.items())
     return [
         f"{result.path} holds {counted(sum(result.num_samples.values()), 'sample')} ({splits}; "

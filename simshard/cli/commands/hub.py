@@ -28,12 +28,12 @@ def publish(
         from simshard.config.loader import validated
         from simshard.model.errors import TransientError
         from simshard.publishing.client import RepoClient
-        from simshard.stages.publish import local_version_stands
+        from simshard.stages.publish import noting_local_version
         from simshard.store.local import LocalStore
 
         hub = validated(Hub, {"repo": repo, "private": not public}, "simshard publish")
         # This tries the token before a server is waited for. The flow has the patience for outages.
-        with local_version_stands(LocalStore(dataset)), suppress(TransientError):
+        with noting_local_version(LocalStore(dataset)), suppress(TransientError):
             RepoClient(repo, None).create(hub.private)
         publication = run_publish(dataset, hub)
         show(publication, publication_lines(publication))

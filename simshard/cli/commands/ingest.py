@@ -123,10 +123,10 @@ def serve(
     with command(as_json, debug):
         from simshard.cli.server.serve import serve
 
-        def tell(result: Any, lines: list[str]) -> None:
+        def print_ready(result: Any, lines: list[str]) -> None:
             print(as_text(result, lines, as_json), flush=True)
 
-        serve(configs or [Path("simshard.yaml")], host, port, tell)
+        serve(configs or [Path("simshard.yaml")], host, port, print_ready)
 
 
 @app.command()

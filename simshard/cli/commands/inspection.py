@@ -1,4 +1,4 @@
-"""What the commands that only look find out."""
+"""Gathers the results of the commands that only read: `info`, `log`, `urls` and `verify`."""
 
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,8 @@ from simshard.store.state.ledger import read_ledger, rejections
 
 
 class DatasetFacts(Record):
+    """The result of `simshard info`."""
+
     path: Path
     version: int
     created: str
@@ -28,17 +30,22 @@ class DatasetFacts(Record):
 
 
 class Log(Record):
+    """The result of `simshard log`."""
+
     path: Path
     versions: list[Version]
 
 
 class ShardList(Record):
+    """The result of `simshard urls`."""
+
     split: str
     num_samples: int
     urls: list[str]
 
 
 def list_shards(path: Path, name: str | None) -> ShardList:
+    """Return the paths of a split's shards: by default of the only split, or else of `train`."""
     folder = LocalStore(path)
     splits = folder.manifest().splits
     name = name or (next(iter(splits)) if len(splits) == 1 else "train")
@@ -49,6 +56,7 @@ def list_shards(path: Path, name: str | None) -> ShardList:
 
 
 def describe_dataset(path: Path) -> DatasetFacts:
+    """Return a dataset's splits, features and quarantine, without reading a shard."""
     folder = LocalStore(path)
     manifest = folder.manifest()
     splits = manifest.splits.items()
@@ -68,11 +76,13 @@ def describe_dataset(path: Path) -> DatasetFacts:
 
 
 def audit_dataset(path: Path) -> Audit:
+    """Check every byte of a dataset's current version, and return any damage."""
     from simshard.maintenance.audit import audit
 
     return audit(LocalStore(path))
 
 
 def read_log(path: Path) -> Log:
+    """Return the versions that a dataset has kept."""
     folder = LocalStore(path)
     return Log(path=folder.root, versions=list_versions(folder, folder.manifest()))

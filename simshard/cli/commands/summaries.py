@@ -1,4 +1,4 @@
-"""Results as lines of text."""
+"""Formats the commands' results as lines of text."""
 
 from simshard.cli.commands.inspection import DatasetFacts, Log
 from simshard.model.manifest import FeatureStats
@@ -9,6 +9,7 @@ _MAX_FEATURES = 40
 
 
 def ingest_lines(report: IngestReport) -> list[str]:
+    """Return an ingest's counts, its publication and the quarantine as text."""
     return [
         *report.lines(),
         *(publication_lines(report.publication) if report.publication else ()),
@@ -17,6 +18,7 @@ def ingest_lines(report: IngestReport) -> list[str]:
 
 
 def publication_lines(publication: Publication) -> list[str]:
+    """Return a sentence on where a version is published, and what was sent."""
     # The files may have come with an earlier try of this same command, whose reply was lost.
     sent = "no file was left to send"
     if publication.uploaded_files:
@@ -33,6 +35,7 @@ def publication_lines(publication: Publication) -> list[str]:
 
 
 def info_lines(facts: DatasetFacts) -> list[str]:
+    """Return the text of `simshard info`: tables of splits and features, and the quarantine."""
     splits = [
         [name, f"{count:,}", f"{facts.num_shards[name]:,}", size_of(facts.nbytes[name])]
         for name, count in facts.num_samples.items()
@@ -63,6 +66,7 @@ def info_lines(facts: DatasetFacts) -> list[str]:
 
 
 def log_lines(log: Log) -> list[str]:
+    """Return a line for each version, and one for each drift under it."""
     lines = []
     for each in log.versions:
         total = counted(sum(each.num_samples.values()), "sample")
@@ -84,7 +88,7 @@ def _feature_row(path: str, splits: list[FeatureStats]) -> list[str]:
 
 
 def _table(rows: list[list[str]]) -> list[str]:
-    """Names to the left, and the other columns to the right."""
+    """Align rows as a table, with the first column to the left and the others to the right."""
     full = [row for row in rows if len(row) == len(rows[0])]
     widths = [max(map(len, column)) for column in zip(*full, strict=True)]
     return [

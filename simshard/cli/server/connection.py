@@ -1,5 +1,7 @@
-"""The Prefect server for one command: the configured one, that of `simshard serve`, or else one
-started for it."""
+"""Provides the Prefect server for one command.
+
+That is the configured server, that of `simshard serve`, or else one started for the command.
+"""
 
 import logging
 import os
@@ -22,19 +24,26 @@ log = logging.getLogger("simshard")
 _START_SECONDS = 300
 _RECORD_SECONDS = 60
 _STOP_SECONDS = 60
-# The most that the API returns at once.
-_PAGE = 200
+# The API returns no more task runs than this at once.
+_PAGE_SIZE = 200
 
 
 class Server(Protocol):
+    """A Prefect server that a command can use."""
+
     address: Address
 
-    def wait_until_ready(self) -> None: ...
+    def wait_until_ready(self) -> None:
+        """Return once the server answers, or raise an error that says what to do."""
 
 
 @contextmanager
 def prefect_server(listen: Callable[[], socket.socket] | None = None) -> Iterator[Server]:
-    """A server of our own takes the socket that `listen` gives, or any port on loopback."""
+    """Yield a server, which may still be starting, and point Prefect's client at it.
+
+    A server that is started here is stopped at the end. It takes the socket that `listen` gives, or
+    any port on loopback.
+    """
     from prefect import settings
 
     # A site's HTTP proxy cannot reach this machine's loopback.
@@ -73,6 +82,8 @@ def _any_port() -> socket.socket:
 
 
 class _OtherServer:
+    """A server that was already running."""
+
     def __init__(self, address: Address) -> None:
         self.address = address
 
@@ -98,6 +109,8 @@ class _OtherServer:
 
 
 class OwnServer:
+    """A Prefect server in a child process, which is started at once."""
+
     def __init__(self, listen: Callable[[], socket.socket]) -> None:
         home = server_home()
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -134,9 +147,11 @@ class OwnServer:
 
     @property
     def is_up(self) -> bool:
+        """Return whether the server became ready and is still running."""
         return self._ready and self._process.poll() is None
 
     def wait_until_ready(self) -> None:
+        """Wait until the server serves, or raise an error that names its log."""
         log.info("Starting a Prefect server, with its UI at %s", self.address.url[: -len("/api")])
         assert self._process.stdout
         readable, _, _ = select.select([self._process.stdout], [], [], _START_SECONDS)
@@ -148,6 +163,7 @@ class OwnServer:
         self._ready = True
 
     def stop(self) -> None:
+        """Ask the server to stop, and kill it if it takes too long."""
         try:
             # Closing its standard input is the signal to stop.
             self._process.communicate(timeout=_STOP_SECONDS)
@@ -157,7 +173,10 @@ class OwnServer:
 
 
 def _wait_until_recorded(task_runs: set[UUID]) -> None:
-    """Task states reach the database as events, some time after the flow has ended."""
+    """Wait until the server has the final state of each task run.
+
+    Task states reach the database as events, some time after the flow has ended.
+    """
     from prefect import get_client
     from prefect.client.schemas.filters import TaskRunFilter, TaskRunFilterId
     from prefect.events.worker import EventsWorker
@@ -169,7 +188,7 @@ def _wait_until_recorded(task_runs: set[UUID]) -> None:
     deadline = time.monotonic() + _RECORD_SECONDS
     with get_client(sync_client=True) as client:
         while waiting and time.monotonic() < deadline:
-            some = TaskRunFilter(id=TaskRunFilterId(any_=list(waiting)[:_PAGE]))
+            some = TaskRunFilter(id=TaskRunFilterId(any_=list(waiting)[:_PAGE_SIZE]))
             runs = client.read_task_runs(task_run_filter=some)
             if final := {run.id for run in runs if run.state and run.state.is_final()}:
                 waiting -= final

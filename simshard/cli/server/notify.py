@@ -1,4 +1,4 @@
-"""Marking a run as finished, and waking the flow."""
+"""Marks a run as finished, and wakes the ingest flow."""
 
 import base64
 import json
@@ -15,12 +15,15 @@ from simshard.model import signals
 from simshard.model.errors import UsageError
 from simshard.store.files import sync
 
-_SECONDS = 0.7
+_TIMEOUT_SECONDS = 0.7
 
 
 def mark(run: Path) -> Path:
-    """Beside the run, so that its own files stay as they are. A link is not followed, since the
-    link is what lies among the runs."""
+    """Write the marker that says that a run is finished, and return its path.
+
+    It lies beside the run, so that the run's own files stay as they are. A link is not followed,
+    since the link is what lies among the runs.
+    """
     run = Path(os.path.abspath(run.expanduser()))  # noqa: PTH100
     if not run.exists() or not run.name:
         raise UsageError(f"{run} does not exist. Give the run's file or folder.")
@@ -32,10 +35,13 @@ def mark(run: Path) -> Path:
 
 
 def wake(runs: Path, address: Address | None = None) -> str | None:
-    """Send the event, or say why not. Not even a name lookup that hangs can hold the job up."""
+    """Send the event that wakes the flow for a folder of runs. Return None, or why it failed.
+
+    Not even a name lookup that hangs can hold the job up.
+    """
     if not (address := address or configured() or served()):
         return "no Prefect server is known on this machine"
-    problems: list[str | None] = [f"{address.shown} did not answer in {_SECONDS} s"]
+    problems: list[str | None] = [f"{address.shown} did not answer in {_TIMEOUT_SECONDS} s"]
 
     def send() -> None:
         try:
@@ -46,7 +52,7 @@ def wake(runs: Path, address: Address | None = None) -> str | None:
 
     sender = threading.Thread(target=send, daemon=True)
     sender.start()
-    sender.join(_SECONDS)
+    sender.join(_TIMEOUT_SECONDS)
     return problems[-1]
 
 

@@ -19,6 +19,7 @@ from simshard.store.locks import locked
 
 
 def main(descriptor: int) -> None:
+    """Serve on the socket with this descriptor until standard input closes."""
     ready = os.dup(sys.stdout.fileno())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     # Starting makes many objects and little garbage, so collecting would only take seconds.

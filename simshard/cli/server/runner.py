@@ -1,4 +1,4 @@
-"""Prefect's runner, in a thread of `simshard serve`."""
+"""Runs Prefect's runner in a thread of `simshard serve`."""
 
 import asyncio
 import contextvars
@@ -19,7 +19,7 @@ _RETRY_SECONDS = 5
 _STOP_SECONDS = 60
 
 
-class Serving:
+class RunnerThread:
     """Registers the deployments and starts their runs, and begins again after losing the server."""
 
     def __init__(self, deployments: list[RunnerDeployment]) -> None:

@@ -1,4 +1,4 @@
-"""`simshard serve`: the server, the deployments, and the watch on the markers."""
+"""Implements `simshard serve`: the server, the deployments, and the watch on the markers."""
 
 import errno
 import ipaddress
@@ -33,6 +33,8 @@ _TIDY_SECONDS = 15
 
 
 class Service(Record):
+    """What `simshard serve` prints once it is ready."""
+
     ui: str
     api: str
     datasets: list[Path]
@@ -42,36 +44,39 @@ def serve(
     files: list[Path],
     host: str | None,
     port: int | None,
-    tell: Callable[[Service, list[str]], None],
+    on_ready: Callable[[Service, list[str]], None],
 ) -> None:
-    """Until it is interrupted."""
+    """Serve the datasets of these configuration files until interrupted.
+
+    `on_ready` is called once the deployments are registered, with the result and its lines of text.
+    """
     configs = _load(files)
     if (host or port is not None) and (other := configured() or served()):
         raise UsageError(f"--host and --port are for a new server, but {other.shown} is in use.")
-    listen = partial(_listen, _checked(host or "127.0.0.1"), port)
-    from simshard.cli.server.runner import Serving
+    listen = partial(_listen, _checked_address(host or "127.0.0.1"), port)
+    from simshard.cli.server.runner import RunnerThread
     from simshard.flows.deployments import deployments_of
 
     deployments = [deployments_of(file, config) for file, config in configs.items()]
     with prefect_server(listen) as server, suppress(KeyboardInterrupt):
         server.wait_until_ready()
         notice = announce(server.address.url) if isinstance(server, OwnServer) else None
-        serving = Serving([each for four in deployments for each in four])
+        runner_thread = RunnerThread([each for four in deployments for each in four])
         try:
-            serving.registered.wait()
-            if not serving.ids and serving.problem:
-                raise serving.problem
-            tell(*_describe(server, list(configs.values())))
-            _watch(server, list(configs.values()), serving.ids)
+            runner_thread.registered.wait()
+            if not runner_thread.ids and runner_thread.problem:
+                raise runner_thread.problem
+            on_ready(*_describe(server, list(configs.values())))
+            _watch(server, list(configs.values()), runner_thread.ids)
         finally:
             log.info("Stopping.")
             if notice:
                 notice.release()
-            serving.stop()
+            runner_thread.stop()
 
 
 def _load(files: list[Path]) -> dict[Path, Config]:
-    """Mistakes are found now, and not by the first flow run."""
+    """Load and check the configurations, so that mistakes are found before the first flow run."""
     configs = {file.resolve(): load_config(file) for file in files}
     first: dict[Path, Path] = {}
     for file, config in configs.items():
@@ -83,8 +88,8 @@ def _load(files: list[Path]) -> dict[Path, Config]:
     return configs
 
 
-def _checked(host: str) -> str:
-    """The address that `host` stands for."""
+def _checked_address(host: str) -> str:
+    """Return the IP address of `host`, and refuse one beyond loopback without a password."""
     try:
         address = str(
             socket.getaddrinfo(host, 0, socket.AF_INET6 if ":" in host else socket.AF_INET)[0][4][0]
@@ -121,11 +126,11 @@ def _describe(server: Server, configs: list[Config]) -> tuple[Service, list[str]
         ui = get_current_settings().ui_url or ui
     lines = [f"The Prefect UI is at {ui}"]
     for config in configs:
-        rules, signs = config.finished, ["after `simshard notify RUN` or `touch RUN.done`"]
+        rules, conditions = config.finished, ["after `simshard notify RUN` or `touch RUN.done`"]
         if rules and rules.marker:
-            signs.append(f"when it holds {rules.marker}")
+            conditions.append(f"when it holds {rules.marker}")
         if rules and rules.quiet:
-            signs.append(f"after {rules.quiet:g} s without a change")
+            conditions.append(f"after {rules.quiet:g} s without a change")
         times = config.schedule.model_dump(exclude={"timezone"}).items()
         scheduled = [
             f'{action} at "{when}"' if is_cron(when) else f"{action} every {when}"
@@ -134,7 +139,7 @@ def _describe(server: Server, configs: list[Config]) -> tuple[Service, list[str]
         ]
         lines += [
             f"Serving {display_path(config.output)}, from {display_path(config.runs)}:",
-            f"  A run is taken {', or '.join(signs)}.",
+            f"  A run is taken {', or '.join(conditions)}.",
             f"  Scheduled: {', '.join(scheduled) or 'nothing'}.",
         ]
     service = Service(ui=ui, api=api, datasets=[config.output for config in configs])
@@ -142,6 +147,7 @@ def _describe(server: Server, configs: list[Config]) -> tuple[Service, list[str]
 
 
 def _watch(server: Server, configs: list[Config], deployments: list[UUID]) -> None:
+    """Watch the markers and close killed flow runs, for as long as the server is up."""
     from simshard.tasks.liveness import close_dead_runs, close_stillborn_runs
 
     watchers = [Watcher(config, server.address) for config in configs]
@@ -152,11 +158,11 @@ def _watch(server: Server, configs: list[Config], deployments: list[UUID]) -> No
             watcher.look()
         if time.monotonic() > next_tidy:
             next_tidy = time.monotonic() + _TIDY_SECONDS
-            for place, config in enumerate(configs):
-                folder, own = LocalStore(config.output), deployments[4 * place :][:4]
+            for index, config in enumerate(configs):
+                folder, own = LocalStore(config.output), deployments[4 * index :][:4]
                 # The runner says so if the server is away, and this is tried again.
                 with suppress(Exception):
                     close_dead_runs(folder)
-                    suspects[place] = close_stillborn_runs(folder, own, suspects[place])
+                    suspects[index] = close_stillborn_runs(folder, own, suspects[index])
         time.sleep(0.5)
     raise SimshardError(f"The Prefect server has ended; {server.log} may say why.")

@@ -1,4 +1,4 @@
-"""Waking a dataset's flow for markers whose event never came.
+"""Wakes a dataset's flow for markers whose event never came.
 
 A compute node cannot reach a server on loopback, and a restart loses events.
 """
@@ -15,20 +15,23 @@ from simshard.store.state.run_locks import has_running_flow
 
 _LOOK_SECONDS = 3
 # Long enough for a woken run to have looked. It doubles while the flow keeps failing.
-_PATIENCE_SECONDS = 40
+_BACKOFF_SECONDS = 40
 
 
 class Watcher:
+    """Polls one dataset's folder of runs for markers that no ingest has seen."""
+
     def __init__(self, config: Config, address: Address) -> None:
         self._runs = config.runs
         self._seen = markers_seen(config)
         self._folder = LocalStore(config.output)
         self._address = address
         self._woken_for: str | None = None
-        self._patience: float = _PATIENCE_SECONDS
+        self._backoff: float = _BACKOFF_SECONDS
         self._next_look = self._next_wake = 0.0
 
     def look(self) -> None:
+        """List the markers if it is time to, and wake the flow if it has not seen them."""
         if (began := time.monotonic()) < self._next_look:
             return
         markers, seen = markers_in(self._runs), None
@@ -39,8 +42,8 @@ class Watcher:
         self._next_look = now + max(_LOOK_SECONDS, 20 * (now - began))
         if has_running_flow(self._folder):
             self._next_wake = max(self._next_wake, now + _LOOK_SECONDS)
-        is_news = markers != self._woken_for
-        is_due = markers != seen and (is_news or now > self._next_wake)
+        has_changed = markers != self._woken_for
+        is_due = markers != seen and (has_changed or now > self._next_wake)
         if is_due and wake(self._runs, self._address) is None:
-            self._patience = _PATIENCE_SECONDS if is_news else 2 * self._patience
-            self._woken_for, self._next_wake = markers, now + self._patience
+            self._backoff = _BACKOFF_SECONDS if has_changed else 2 * self._backoff
+            self._woken_for, self._next_wake = markers, now + self._backoff
