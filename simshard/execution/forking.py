@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import threadpoolctl
 
 _DESCRIPTORS = Path("/proc/self/fd")
 
@@ -42,6 +41,9 @@ def _is_input(link: Path) -> bool:
 
 def after_fork() -> None:
     """In a forked worker, reseed the random generators and limit OpenMP to one thread."""
+    # Only in the worker, since importing it sets KMP_DUPLICATE_LIB_OK in the environment.
+    import threadpoolctl
+
     gc.freeze()  # a collection would copy every page of the parent's objects
     # Else the workers would draw the same numbers, and wait for OpenMP's lost threads.
     np.random.seed()

@@ -108,3 +108,12 @@ def test_a_publication_outlasts_a_request_that_is_never_answered(
     simshard.push_to_hub("me/cfd", dataset)
     assert "timed out" in caplog.text
     assert list(hub.repos["me/cfd"].tags) == ["v1"]
+
+
+def test_saving_with_workers_leaves_the_environment_alone(out):
+    code = (
+        "import os, sys; os.environ.pop('KMP_DUPLICATE_LIB_OK', None); before = dict(os.environ);"
+        "import simshard as s; s.save_to_disk(sys.argv[1], s.Sample, {'a': [{}, {}]}, num_proc=2);"
+        "print(os.environ.items() ^ before.items())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, out]) == b"set()\n"
