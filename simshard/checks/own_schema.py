@@ -10,19 +10,20 @@ from pandera.errors import SchemaErrors
 from simshard.checks.failures import validation_on
 from simshard.config.sources import Reader
 from simshard.model.errors import UsageError
-from simshard.sources.custom import load_object
+from simshard.sources.custom import UserCode
 from simshard.sources.entries import Value
 from simshard.sources.parameters.declared import respelt
 
 
 def schema_faults(
-    source: Reader,
+    reader: Reader,
     values: Mapping[str, Mapping[str, Value]],
     places: Mapping[str, str],
     id_column: str,
 ) -> list[str]:
     """What the schema has against a frame with a row for each run, indexed by its id."""
-    schema = _load(source)
+    code = UserCode(reader)
+    schema = _load(code, reader)
     frame = pd.DataFrame(list(values.values()), pd.Index(list(values), name=id_column))
     *names, id_column = respelt([*frame.columns, id_column], list(map(str, schema.columns)))
     frame.columns = pd.Index(names)
@@ -40,7 +41,7 @@ def schema_faults(
             if narrow.dtype.kind == "f" or (narrow == frame[name]).all():
                 frame[name] = narrow
     try:
-        with validation_on():
+        with code.importable(), validation_on():
             schema.validate(frame, lazy=True)
     except SchemaErrors as errors:
         cases = errors.failure_cases.to_dict("records")
@@ -48,12 +49,13 @@ def schema_faults(
     return []
 
 
-def _load(source: Reader) -> Any:
-    schema = load_object(source, "parameters.pandera", "schema")
-    schema = schema.to_schema() if hasattr(schema, "to_schema") else schema
+def _load(code: UserCode, reader: Reader) -> Any:
+    schema = code.load("parameters.pandera", "schema")
+    with code.importable():
+        schema = schema.to_schema() if hasattr(schema, "to_schema") else schema
     if not (hasattr(schema, "validate") and isinstance(getattr(schema, "columns", None), dict)):
         raise UsageError(
-            f"parameters.pandera: {source.function} is no DataFrameSchema or DataFrameModel."
+            f"parameters.pandera: {reader.function} is no DataFrameSchema or DataFrameModel."
         )
     return schema
 

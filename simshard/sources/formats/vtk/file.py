@@ -99,6 +99,7 @@ def _complaints_raised(path: Path) -> Iterator[None]:
 
     with _ONE_AT_A_TIME:
         window, usual = vtkStringOutputWindow(), vtkOutputWindow.GetInstance()
+        # VTK has no getter for stderr alone. This is the same unless it also logs to a file.
         verbosity = vtkLogger.GetCurrentVerbosityCutoff()
         vtkOutputWindow.SetInstance(window)
         vtkLogger.SetStderrVerbosity(vtkLogger.VERBOSITY_OFF)

@@ -1,0 +1,92 @@
+"""A user's reader and schema run, and leave the process as they found it."""
+
+import sys
+from types import ModuleType
+
+import pytest
+from samples import write_runs
+
+import simshard
+from simshard.model.errors import UsageError
+
+READER = (
+    "def read(path):\n    from sibling import VALUE\n    return {'v': VALUE, 'id': path.stem}\n"
+)
+
+
+@pytest.fixture(autouse=True)
+def process_is_unchanged(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    before = list(sys.path)
+    yield
+    assert (sys.path, sys.dont_write_bytecode) == (before, False)
+    assert not {"own", "sibling"} & sys.modules.keys()
+    assert not list(tmp_path.rglob("__pycache__"))
+
+
+def write_code(folder, **modules):
+    folder.mkdir(exist_ok=True)
+    for name, source in modules.items():
+        (folder / f"{name}.py").write_text(source)
+    return {"function": "own:read", "folder": folder}
+
+
+def stored_values(out):
+    return [sample["v"].item() for sample in simshard.open_dataset(out)["train"]]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_lazily_imported_sibling_runs_once_in_a_worker(stages, runs, out, tmp_path, workers):
+    log = tmp_path / "imports.txt"
+    logged = f"with open({str(log)!r}, 'a') as log:\n    print(__name__, file=log)\n"
+    reader = write_code(tmp_path / "code", own=logged + READER, sibling=logged + "VALUE = 1")
+    write_runs(runs, range(8))
+    stages.ingest(reader=reader, workers=workers)
+    assert stored_values(out) == [1] * 8
+    assert log.read_text().split() == ["own", "sibling"]
+
+
+def test_edited_code_and_a_namesake_elsewhere_are_imported_anew(stages, runs, out, tmp_path):
+    changes = [
+        ("a", {"own": READER, "sibling": "VALUE = 1"}),
+        ("a", {"sibling": "VALUE = 2"}),
+        ("a", {"own": READER.replace(": VALUE", ": -VALUE")}),
+        ("b", {"own": READER, "sibling": "VALUE = 4"}),
+    ]
+    for number, (folder, modules) in enumerate(changes):
+        write_runs(runs, [number])
+        stages.ingest(reader=write_code(tmp_path / folder, **modules))
+    assert stored_values(out) == [1, 2, -2, 4]
+
+
+def test_the_callers_module_of_that_name_is_neither_used_nor_lost(stages, runs, out, tmp_path):
+    write_runs(runs, [0])
+    sys.modules["sibling"] = callers = ModuleType("sibling")
+    stages.ingest(reader=write_code(tmp_path / "code", own=READER, sibling="VALUE = 1"))
+    assert sys.modules.pop("sibling") is callers
+    assert stored_values(out) == [1]
+
+
+def test_a_reader_that_could_not_be_imported_works_once_mended(stages, runs, out, tmp_path):
+    write_runs(runs, [0])
+    reader = write_code(tmp_path / "code", own="import sibling\n" + READER)
+    with pytest.raises(UsageError, match=r"reader: cannot import own .*sibling"):
+        stages.ingest(reader=reader)
+    stages.ingest(reader=write_code(tmp_path / "code", sibling="VALUE = 1"))
+    assert stored_values(out) == [1]
+
+
+def test_a_schemas_check_may_import_a_sibling(stages, runs, tmp_path):
+    write_runs(runs, [1, 2])
+    own = (
+        "import pandera.pandas as pa\n"
+        "def is_small(column):\n    from sibling import VALUE\n    return column <= VALUE\n"
+        "read = pa.DataFrameSchema({'n': pa.Column(int, pa.Check(is_small))})\n"
+    )
+    schema = write_code(tmp_path / "code", own=own, sibling="VALUE = 1")
+    parameters = {"run_name": "run_{n}", "pandera": schema}
+    with pytest.raises(UsageError, match=r'run_2, column "n": 2 fails is_small'):
+        stages.ingest(parameters=parameters)
+    write_code(tmp_path / "code", sibling="VALUE = 2")
+    stages.ingest(parameters=parameters)
+    assert stages.ids() == ["run_1", "run_2"]
