@@ -10,7 +10,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from simshard.config.settings import Config
-from simshard.config.text import read_text
+from simshard.config.text import decode_text, read_bytes
 from simshard.model.errors import UsageError
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -104,7 +104,7 @@ def compose_yaml(text: str, path: Path) -> yaml.Node | None:
 
 def read_yaml(path: Path, typed: bool = False) -> dict[str, Any]:
     """A file that was `typed` by a person has limits, and its values stay as they were written."""
-    text = read_text(path, _MAX_BYTES if typed else None)
+    text = decode_text(read_bytes(path, _MAX_BYTES if typed else None), path)
     with _explaining(text, path):
         document = yaml.load(text, _Loader if typed else yaml.SafeLoader)
     if not isinstance(document, dict | None):

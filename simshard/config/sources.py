@@ -29,6 +29,14 @@ def _check_name_pattern(pattern: str) -> str:
     return pattern
 
 
+def _check_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(f"{name!r} is not a text encoding such as utf-8 or cp1251") from None
+    return name
+
+
 # `files: "*.vtu"` is a list of one.
 Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
@@ -59,6 +67,7 @@ class Parameters(Section):
     id_column: str | None = None
     run_file: str | None = None
     run_name: Annotated[str, AfterValidator(_check_name_pattern)] | None = None
+    encoding: Annotated[str, AfterValidator(_check_encoding)] | None = None
     types: dict[str, ColumnType] = {}
     ranges: dict[str, Range] = {}
     pandera: Reader | None = None

@@ -65,6 +65,8 @@ def test_a_flag_overrides_its_own_key_only(load):
         (BASE + "pattern: !!python/object/apply:os.getcwd []", "line 3: could not determine"),
         (BASE + "parameters: {types: {k: float}}", "with file, run_file or run_name"),
         (BASE + "parameters: {run_name: 'a{x}{y}'}", "names in braces with text between"),
+        (BASE + "parameters: {file: t, encoding: ansi-1}", "parameters.encoding: 'ansi-1' is not"),
+        (BASE + "parameters: {file: t, encoding: base64}", "is not a text encoding"),
         (BASE + "times: {start: 2, end: 1}", "is after end"),
         (BASE + "times: {stride: 0}", "times.stride: input should be greater than 0"),
         (BASE + "times:\n\tlast: 1", "line 4: .*Indent with spaces"),

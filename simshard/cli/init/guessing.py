@@ -9,6 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from simshard.config.sources import Parameters
+from simshard.config.text import EncodingError
 from simshard.model.errors import SampleError, UsageError
 from simshard.model.wording import listed
 from simshard.sources.entries import Entry, run_id
@@ -106,7 +107,8 @@ def _tables(
             try:
                 table = read_table(Parameters(file=file), runs=runs)
             except UsageError as error:
-                if file.suffix == ".xlsx" or telling or "id_column" in str(error):
+                fixable = isinstance(error, EncodingError) or "id_column" in str(error)
+                if file.suffix == ".xlsx" or telling or fixable:
                     notes.append(f"{file.name} may hold parameters, but: {error}")
                 continue
             ids = match({row.id for row in table.rows}, runs).rows.values()
@@ -133,9 +135,9 @@ def _run_file(runs: Sequence[Entry], notes: list[str]) -> str | None:
             continue
         try:
             for run in runs:
-                from_file(name, Declared({}, {}, []), run)
+                from_file(name, None, Declared({}, {}, []), run)
         except UsageError as error:
-            if _TELLING_NAME.search(name):
+            if isinstance(error, EncodingError) or _TELLING_NAME.search(name):
                 notes.append(f"{name} may hold parameters, but: {error}")
         else:
             return name

@@ -45,7 +45,8 @@ def rows_of(
     declared = Declared.by(parameters, settings.deciding_parameters)
     sources = [_from_table(parameters, declared, entries, others)] if parameters.file else []
     finders = [
-        parameters.run_file and partial(from_file, parameters.run_file, declared),
+        parameters.run_file
+        and partial(from_file, parameters.run_file, parameters.encoding, declared),
         parameters.run_name and partial(from_name, parameters.run_name),
     ]
     for find in finders:

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from simshard.config.sources import PLACEHOLDER
-from simshard.config.text import read_text
+from simshard.config.text import decode_parameters, read_bytes
 from simshard.model.errors import UsageError
 from simshard.sources.entries import Entry
 from simshard.sources.parameters.cells import has_decimal_commas, is_number
@@ -55,14 +55,14 @@ def from_name(pattern: str, entry: Entry) -> Found:
     return "its name", dict(zip(pieces[1::2], found.groups(), strict=True))
 
 
-def from_file(name: str, declared: Declared, entry: Entry) -> Found:
+def from_file(name: str, encoding: str | None, declared: Declared, entry: Entry) -> Found:
     """In the run's folder or, if `name` has the run's id in it, beside the run."""
     own = name.replace("{run}", entry.id)
     folders = [entry.path] * entry.path.is_dir() + [entry.path.parent] * (own != name)
     if not (path := next((folder / own for folder in folders if (folder / own).is_file()), None)):
         hint = "" if folders else ' A run that is a file needs a name like "{run}.json".'
         raise UsageError(f"it has no {own}, the parameters.run_file.{hint}")
-    text, shown = read_text(path, _MAX_BYTES), Path(own)
+    text, shown = decode_parameters(read_bytes(path, _MAX_BYTES), path, encoding), Path(own)
     if parse := {".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml}.get(
         path.suffix.lower()
     ):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simshard.config.sources import ColumnType, Parameters, Range
-from simshard.config.text import decoded, read_bytes
+from simshard.config.text import decode_parameters, read_bytes
 from simshard.model.errors import UsageError
 from simshard.model.wording import listed
 from simshard.sources.entries import Value
@@ -127,7 +127,7 @@ def _sheet(path: Path, settings: Parameters, runs: Collection[str]) -> Sheet:
         raise UsageError(f"{path} is an old or encrypted Excel file. Save it as .xlsx or CSV.")
     if data.startswith(b"PAR1") and b"\0" in data:
         return read_parquet(path, settings)
-    text = decoded(data, path)
+    text = decode_parameters(data, path, settings.encoding)
     if path.suffix.lower() in (".json", ".jsonl"):
         return sheet_of(parse_json(text, path), path, settings.id_column, runs)
     return split(text, path, partial(from_header, id_column=settings.id_column))
