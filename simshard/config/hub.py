@@ -3,7 +3,7 @@
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from simshard.config.section import Section
 
@@ -29,6 +29,10 @@ def _check_block_name(name: str) -> str:
 class Hub(Section):
     shorthand = "repo"
 
-    repo: Annotated[str, AfterValidator(check_repo)]
-    private: bool = True
-    token_secret: Annotated[str, AfterValidator(_check_block_name)] | None = None
+    repo: Annotated[str, AfterValidator(check_repo)] = Field(
+        description="The dataset repository, as OWNER/NAME."
+    )
+    private: bool = Field(default=True, description="Whether a new repository is private.")
+    token_secret: Annotated[str, AfterValidator(_check_block_name)] | None = Field(
+        default=None, description="The name of the Prefect Secret block that holds the token."
+    )

@@ -14,8 +14,14 @@ NEVER = "never"
 class Finished(Section):
     """When a run counts as finished, besides when `simshard notify` has marked it."""
 
-    marker: str | None = None
-    quiet: Duration | None = None
+    marker: str | None = Field(
+        default=None,
+        description="A file whose presence in a run's folder shows that it is finished.",
+    )
+    quiet: Duration | None = Field(
+        default=None,
+        description="A run is finished once none of its files has been modified for this long.",
+    )
 
     @field_validator("marker")
     @classmethod
@@ -50,11 +56,20 @@ When = Annotated[str, AfterValidator(_check_when)]
 
 
 class Schedule(Section):
-    ingest: When = "10m"
-    audit: When = "0 3 * * 0"
-    compact: When = "0 2 * * *"
-    publish: When = NEVER
-    timezone: str = "UTC"
+    ingest: When = Field(
+        default="10m", description="When to ingest: an interval, a cron line or `never`."
+    )
+    audit: When = Field(
+        default="0 3 * * 0",
+        description="When to check every byte: an interval, a cron line or `never`.",
+    )
+    compact: When = Field(
+        default="0 2 * * *", description="When to compact: an interval, a cron line or `never`."
+    )
+    publish: When = Field(
+        default=NEVER, description="When to publish to `hub`: an interval, a cron line or `never`."
+    )
+    timezone: str = Field(default="UTC", description="The time zone of the cron lines.")
 
     @field_validator("timezone")
     @classmethod
@@ -68,8 +83,15 @@ class Schedule(Section):
 class Retention(Section):
     """A version is kept if either rule keeps it."""
 
-    versions: PositiveInt = 1
-    days: float = Field(default=0, ge=0, lt=1e5)
+    versions: PositiveInt = Field(
+        default=1, description="How many of the latest versions are kept."
+    )
+    days: float = Field(
+        default=0,
+        ge=0,
+        lt=1e5,
+        description="For how many days a version is kept after the next one replaced it.",
+    )
 
 
 def _check_word(word: str) -> str:
@@ -82,20 +104,29 @@ Word = Annotated[str, AfterValidator(_check_word)]
 
 
 class Slurm(Section):
-    jobs: PositiveInt
-    cores: PositiveInt
-    memory: Size
-    walltime: Word = "01:00:00"
-    queue: Word | None = None
-    account: Word | None = None
-    interface: Word | None = None
+    jobs: PositiveInt = Field(description="How many jobs to submit.")
+    cores: PositiveInt = Field(description="The cores of each job.")
+    memory: Size = Field(description="The memory of each job, as in 64GB.")
+    walltime: Word = Field(
+        default="01:00:00",
+        description="The time limit of each job. A job that reaches it is replaced.",
+    )
+    queue: Word | None = Field(default=None, description="SLURM's partition.")
+    account: Word | None = Field(default=None, description="SLURM's account.")
+    interface: Word | None = Field(
+        default=None, description="The network between the nodes, such as ib0."
+    )
 
 
 class Cluster(Section):
     shorthand = "address"
 
-    address: str | None = None
-    slurm: Slurm | None = None
+    address: str | None = Field(
+        default=None, description="A running Dask scheduler, such as tcp://head:8786."
+    )
+    slurm: Slurm | None = Field(
+        default=None, description="The SLURM jobs to submit as Dask workers."
+    )
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:

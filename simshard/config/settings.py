@@ -29,10 +29,20 @@ def _by_split(value: Any) -> Any:
 
 
 class Splits(Section):
-    fractions: dict[SplitName, PositiveFloat] = {}
-    group: str | None = None
-    seed: int = 0
-    column: str | None = None
+    fractions: dict[SplitName, PositiveFloat] = Field(
+        default={},
+        description=(
+            "Each split's share of the runs, which are assigned by a hash. The shares add up to 1."
+        ),
+    )
+    group: str | None = Field(
+        default=None,
+        description=(
+            "A parameter to hash in place of the run's id, so that related runs stay together."
+        ),
+    )
+    seed: int = Field(default=0, description="The seed of the hash.")
+    column: str | None = Field(default=None, description="A parameter that names each run's split.")
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:
@@ -47,66 +57,143 @@ class Splits(Section):
 
 
 class FieldRule(Range):
-    allow_nan: bool = False
-    allow_inf: bool = False
-    allow_any_size: bool = False
+    allow_nan: bool = Field(default=False, description="Whether the field may hold NaN.")
+    allow_inf: bool = Field(default=False, description="Whether the field may hold infinities.")
+    allow_any_size: bool = Field(
+        default=False, description="Whether its size may differ from the number of points or cells."
+    )
 
 
 class Checks(Section):
-    fields: dict[str, FieldRule] = {}
-    required: Annotated[dict[str, list[str]], BeforeValidator(_by_split)] = {}
-    end_time: Finite | None = None
-    allow_duplicates: bool = False
-    allow_other_folder: bool = False
-    max_failed_share: float = Field(default=0.5, ge=0, le=1)
+    fields: dict[str, FieldRule] = Field(
+        default={},
+        description=(
+            "Ranges and allowances, by a field's name, path or pattern. All that match apply."
+        ),
+    )
+    required: Annotated[dict[str, list[str]], BeforeValidator(_by_split)] = Field(
+        default={},
+        description=(
+            'The fields that a run must have: a list, or a list for each split, where "*"'
+            " is all splits."
+        ),
+    )
+    end_time: Finite | None = Field(
+        default=None, description="A run whose last time is before this one fails."
+    )
+    allow_duplicates: bool = Field(
+        default=False, description="Whether a run may equal another, bit for bit."
+    )
+    allow_other_folder: bool = Field(
+        default=False,
+        description="Whether a run may replace one of the same id that came from another folder.",
+    )
+    max_failed_share: float = Field(
+        default=0.5,
+        ge=0,
+        le=1,
+        description="If more than this share of an ingest's runs fail, nothing is committed.",
+    )
 
 
 class DataProduction(Section):
-    type: str | None = None
-    physics: str | None = None
-    simulator: str | None = None
-    hardware: str | None = None
-    computation_duration: str | None = None
-    script: str | None = None
-    contact: str | None = None
+    type: str | None = Field(default=None, description="How the data was made, such as simulation.")
+    physics: str | None = Field(default=None, description="The physics that was modelled.")
+    simulator: str | None = Field(default=None, description="The solver that made the data.")
+    hardware: str | None = Field(default=None, description="The machines that it ran on.")
+    computation_duration: str | None = Field(
+        default=None, description="How long the computation took."
+    )
+    script: str | None = Field(default=None, description="The script that made the data.")
+    contact: str | None = Field(default=None, description="Whom to ask about the data.")
 
 
 class Infos(Section):
-    owner: str | None = None
-    license: str | None = None
-    data_description: str | None = None
-    data_production: DataProduction | None = None
+    owner: str | None = Field(default=None, description="Who owns the dataset.")
+    license: str | None = Field(default=None, description="Its license, such as cc-by-4.0.")
+    data_description: str | None = Field(default=None, description="What the dataset holds.")
+    data_production: DataProduction | None = Field(
+        default=None, description="How the data was produced."
+    )
 
 
 class Encoding(Section):
-    share_meshes: bool = True
-    compression: Literal["none", "gzip"] = "none"
+    share_meshes: bool = Field(
+        default=True, description="Whether a repeated mesh is stored once per shard."
+    )
+    compression: Literal["none", "gzip"] = Field(
+        default="none", description="The compression of the samples that are added from now on."
+    )
 
 
 class Sharding(Encoding):
-    shard_size: Size = ByteSize(512_000_000)
-    shard_samples: PositiveInt = 10_000
-    layout: Layout = "sharded"
+    shard_size: Size = Field(
+        default=ByteSize(512_000_000),
+        description="The size limit of a shard. A larger sample gets a shard of its own.",
+    )
+    shard_samples: PositiveInt = Field(
+        default=10_000, description="The maximum number of samples in a shard."
+    )
+    layout: Layout = Field(
+        default="sharded",
+        description=(
+            "`single` writes one tar for each split, and ignores the limits of a shard. A"
+            " dataset keeps its layout."
+        ),
+    )
 
 
 class DatasetConfig(Sharding):
     """What can be done to a dataset without its runs."""
 
-    output: AbsolutePath
-    retention: Retention = Retention(versions=10, days=30)
-    hub: Hub | None = None
-    workers: NonNegativeInt | None = None
-    cluster: Cluster | None = None
+    output: AbsolutePath = Field(description="The dataset's folder.")
+    retention: Retention = Field(
+        default=Retention(versions=10, days=30), description="Which old versions `compact` keeps."
+    )
+    hub: Hub | None = Field(
+        default=None, description="The Hugging Face repository to publish to after each ingest."
+    )
+    workers: NonNegativeInt | None = Field(
+        default=None,
+        description=(
+            "The number of worker processes: by default one per core, up to 16. With 0 "
+            "the work is done in the calling process, even if `cluster` is set."
+        ),
+    )
+    cluster: Cluster | None = Field(
+        default=None, description="The Dask cluster that reads the runs and writes the shards."
+    )
 
 
 class Config(DatasetConfig, SourceConfig):
-    finished: Annotated[Finished | None, BeforeValidator(notify_or_rules)] = None
-    read_timeout: Duration = 3600
-    splits: Splits | None = None
-    checks: Checks = Checks()
-    infos: Infos = Infos()
-    schedule: Schedule = Schedule()
-    wave_size: Size = ByteSize(100_000_000_000)
+    finished: Annotated[Finished | None, BeforeValidator(notify_or_rules)] = Field(
+        default=None,
+        description=(
+            "When a run is finished: `notify`, a marker file or a quiet period. By "
+            "default at once, but `notify` under `serve`."
+        ),
+    )
+    read_timeout: Duration = Field(
+        default=3600,
+        description=(
+            "A reader that spends longer on one run is stopped, and the run is "
+            "quarantined. It does not apply with `workers: 0`."
+        ),
+    )
+    splits: Splits | None = Field(
+        default=None, description="How new runs are assigned to splits. By default all go to train."
+    )
+    checks: Checks = Field(
+        default=Checks(), description="What a run must satisfy to stay out of quarantine."
+    )
+    infos: Infos = Field(
+        default=Infos(), description="PLAID's infos, which the dataset card shows too."
+    )
+    schedule: Schedule = Field(default=Schedule(), description="When `serve` starts each flow.")
+    wave_size: Size = Field(
+        default=ByteSize(100_000_000_000),
+        description="An ingest commits its runs in waves of at most this many source bytes.",
+    )
 
     @model_validator(mode="after")
     def _columns_need_a_table(self) -> Self:

@@ -44,13 +44,22 @@ Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str)
 class Reader(Section):
     shorthand = "function"
 
-    function: Annotated[str, AfterValidator(_check_function)]
-    folder: AbsolutePath = Field(default=Path(), validate_default=True)
+    function: Annotated[str, AfterValidator(_check_function)] = Field(
+        description="The function or schema, as `module:name`."
+    )
+    folder: AbsolutePath = Field(
+        default=Path(),
+        validate_default=True,
+        description=(
+            "Where the module is looked for, before the installed packages. By default "
+            "the configuration's folder."
+        ),
+    )
 
 
 class Range(Section):
-    min: Finite | None = None
-    max: Finite | None = None
+    min: Finite | None = Field(default=None, description="The lowest value that is allowed.")
+    max: Finite | None = Field(default=None, description="The highest value that is allowed.")
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -62,15 +71,43 @@ class Range(Section):
 class Parameters(Section):
     shorthand = "file"
 
-    file: AbsolutePath | None = None
-    sheet: str | None = None
-    id_column: str | None = None
-    run_file: str | None = None
-    run_name: Annotated[str, AfterValidator(_check_name_pattern)] | None = None
-    encoding: Annotated[str, AfterValidator(_check_encoding)] | None = None
-    types: dict[str, ColumnType] = {}
-    ranges: dict[str, Range] = {}
-    pandera: Reader | None = None
+    file: AbsolutePath | None = Field(
+        default=None,
+        description="A table with a row for each run: CSV, TSV, xlsx, Parquet or JSON.",
+    )
+    sheet: str | None = Field(
+        default=None, description="The table's sheet, if a workbook has several tables."
+    )
+    id_column: str | None = Field(
+        default=None, description="The table's column of run ids. By default it is found."
+    )
+    run_file: str | None = Field(
+        default=None,
+        description=(
+            "A small JSON, YAML or CSV file in each run's folder. With `{run}` for the "
+            "id, it may also lie beside the run."
+        ),
+    )
+    run_name: Annotated[str, AfterValidator(_check_name_pattern)] | None = Field(
+        default=None,
+        description="A pattern for the run's id with parameters in braces, as in `mach{mach}_*`.",
+    )
+    encoding: Annotated[str, AfterValidator(_check_encoding)] | None = Field(
+        default=None,
+        description=(
+            "The text encoding of `file` and `run_file`, such as cp1251. By default "
+            "UTF-8, UTF-16 or Windows-1252 is detected."
+        ),
+    )
+    types: dict[str, ColumnType] = Field(
+        default={}, description="By parameter: integer, float or text. The others are inferred."
+    )
+    ranges: dict[str, Range] = Field(
+        default={}, description="By parameter, the values that are allowed."
+    )
+    pandera: Reader | None = Field(
+        default=None, description="Your own pandera schema for the parameters, as `module:name`."
+    )
 
     @model_validator(mode="after")
     def _has_a_source(self) -> Self:
@@ -82,16 +119,26 @@ class Parameters(Section):
 
 
 class FieldChoice(Section):
-    include: Names = []
-    exclude: Names = []
-    rename: dict[str, Annotated[str, Field(min_length=1)]] = {}
+    include: Names = Field(
+        default=[], description="The names or patterns of the fields to keep. By default all."
+    )
+    exclude: Names = Field(
+        default=[], description="The names or patterns of the fields to leave out."
+    )
+    rename: dict[str, Annotated[str, Field(min_length=1)]] = Field(
+        default={}, description="New names, by old name."
+    )
 
 
 class Times(Section):
-    start: Finite | None = None
-    end: Finite | None = None
-    stride: PositiveInt = 1
-    last: PositiveInt | None = None
+    start: Finite | None = Field(default=None, description="The earliest time to keep.")
+    end: Finite | None = Field(default=None, description="The latest time to keep.")
+    stride: PositiveInt = Field(
+        default=1, description="Keep every n-th step of that range, from its first."
+    )
+    last: PositiveInt | None = Field(
+        default=None, description="Keep only the last n of those steps."
+    )
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -107,17 +154,34 @@ def _as_choice(given: Any) -> Any:
 class ReadOptions(Section):
     """What turns a run's files into its sample, besides the reader."""
 
-    files: Names = []
-    fields: Annotated[FieldChoice, BeforeValidator(_as_choice)] = FieldChoice()
-    times: Times = Times()
-    float32: bool = False
+    files: Names = Field(
+        default=[],
+        description=(
+            "The names or patterns of the files to read in a run. `{run}` stands for its "
+            "id. By default all."
+        ),
+    )
+    fields: Annotated[FieldChoice, BeforeValidator(_as_choice)] = Field(
+        default=FieldChoice(), description="Which fields are kept, and under which names."
+    )
+    times: Times = Field(default=Times(), description="Which time steps are kept.")
+    float32: bool = Field(
+        default=False, description="Whether to store float64 fields and coordinates as float32."
+    )
 
 
 class SourceConfig(ReadOptions):
-    runs: AbsolutePath
-    pattern: str = "*"
-    reader: Reader | None = None
-    parameters: Parameters | None = None
+    runs: AbsolutePath = Field(description="The folder of runs, or a PLAID dataset.")
+    pattern: str = Field(
+        default="*", description="Which entries of `runs` are runs, as in `case_*`."
+    )
+    reader: Reader | None = Field(
+        default=None, description="Your own reader, in place of the built-in ones."
+    )
+    parameters: Parameters | None = Field(
+        default=None,
+        description="Where the parameters are: a table, a file in each run, or the runs' names.",
+    )
 
     @property
     def deciding_parameters(self) -> list[str]:

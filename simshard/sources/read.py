@@ -28,7 +28,38 @@ _MALFORMED = (ValueError, LookupError, TypeError, ArithmeticError, RecursionErro
 def read_run(path: str | PathLike[str]) -> Sample:
     """Read one simulation, a file or a folder, in any of the formats of `docs/formats.md`.
 
-    What the reader cannot carry is said in a warning, and kept in `Global/ReaderNotes`.
+    Whatever the reader has to leave out is named in a warning, and in `Global/ReaderNotes`.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A result file, or the folder of one run.
+
+    Returns
+    -------
+    Sample
+        Every time step and field. Its `run` is the file's name without the suffix, or the folder's
+        name. No parameters are joined to it, and no checks are run on it.
+
+    Raises
+    ------
+    SampleError
+        If the run is damaged, or in no format that simshard reads.
+    UsageError
+        If its format needs a package that is not installed, as VTK files do.
+    OSError
+        If the path is missing or cannot be opened.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import simshard
+    >>> np.savez("run_1.npz", points=[[0.0, 0.0], [1.0, 0.0]], pressure=[1.5, 2.5])
+    >>> sample = simshard.read_run("run_1.npz")
+    >>> sample.run
+    'run_1'
+    >>> sample["pressure"].tolist()
+    [1.5, 2.5]
     """
     path, notes = Path(path), list[str]()
     named = path.resolve() if path.name in ("", "..") else path.absolute()

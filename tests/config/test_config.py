@@ -3,6 +3,7 @@
 import pytest
 
 from simshard.config.loader import load_config
+from simshard.config.settings import Config
 from simshard.model.errors import UsageError
 
 BASE = "runs: runs\noutput: out\n"
@@ -96,6 +97,17 @@ ALIASES = "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n}, ' * 9}]\n" for n in range(12)
 def test_a_file_beyond_the_limits_is_refused(load, text, limit):
     with pytest.raises(UsageError, match=f"{limit}, which is the limit"):
         load(BASE + text)
+
+
+def test_every_key_has_a_description():
+    schema = Config.model_json_schema()
+    described = {
+        f"{section['title']}.{key}": field.get("description")
+        for section in (schema, *schema["$defs"].values())
+        for key, field in section.get("properties", {}).items()
+    }
+    assert {"Config.runs", "Slurm.jobs", "FieldRule.min"} <= described.keys()
+    assert [key for key, description in described.items() if not description] == []
 
 
 def test_the_settings_of_the_sources_survive_being_remembered(load):
