@@ -1,1 +1,1 @@
-"""What a run and a parameter table must satisfy."""
+"""Checks samples, parameter tables and the configuration."""

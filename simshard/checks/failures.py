@@ -1,4 +1,4 @@
-"""Running a pandera schema for the rows that fail it."""
+"""Runs a pandera schema to find the rows that fail it."""
 
 from contextlib import AbstractContextManager
 
@@ -9,12 +9,15 @@ from pandera.errors import SchemaErrorReason, SchemaErrors
 
 
 def validation_on() -> AbstractContextManager[object]:
-    """PANDERA_VALIDATION_ENABLED, set for some other program, must not switch our checks off."""
+    """Return a context in which pandera validates, whatever the environment says.
+
+    PANDERA_VALIDATION_ENABLED, set for some other program, must not switch our checks off.
+    """
     return config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA)
 
 
 def failing_rows(schema: pa.DataFrameSchema, frame: pd.DataFrame) -> list[tuple[int, str]]:
-    """Each row's number with the name of a check that it fails, by row and then by check."""
+    """Return a (row index, check name) pair for each failure, by row and then by check."""
     if frame.empty:
         return []
     failures = []

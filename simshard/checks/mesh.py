@@ -1,4 +1,4 @@
-"""Measuring a sample's arrays against its mesh."""
+"""Measures a sample's arrays against its mesh."""
 
 from collections.abc import Iterator
 from typing import TypedDict
@@ -41,9 +41,12 @@ class ConnectivityRange(TypedDict):
 
 
 def measure_mesh(data: dict[float, Node]) -> tuple[list[SizeCheck], list[ConnectivityRange]]:
-    """One measurement per array: at the first time that is wrong, if there is one."""
-    fits: dict[str, SizeCheck] = {}
-    reaches: dict[str, ConnectivityRange] = {}
+    """Return the size of each array on a mesh, and the range of each connectivity.
+
+    Each is measured at the first time at which it is wrong, or else at its last time.
+    """
+    size_checks: dict[str, SizeCheck] = {}
+    ranges: dict[str, ConnectivityRange] = {}
     for time in sorted(data):
         for base in children(data[time], "CGNSBase_t"):
             for zone in children(base, "Zone_t"):
@@ -54,19 +57,19 @@ def measure_mesh(data: dict[float, Node]) -> tuple[list[SizeCheck], list[Connect
                         f'zone "{path}" does not say how many points and cells it has'
                     )
                 sizes = sizes.reshape(-1, 3)
-                for fit in _fits(zone, sizes, path, float(time)):
-                    known = fits.get(fit["path"])
+                for size_check in _size_checks(zone, sizes, path, float(time)):
+                    known = size_checks.get(size_check["path"])
                     if known is None or known["size"] == known["expected"]:
-                        fits[fit["path"]] = fit
-                for reach in _reaches(zone, int(sizes[:, 0].prod()), path, float(time)):
-                    seen = reaches.get(reach["path"])
+                        size_checks[size_check["path"]] = size_check
+                for found in _connectivity_ranges(zone, int(sizes[:, 0].prod()), path, float(time)):
+                    seen = ranges.get(found["path"])
                     if seen is None or 1 <= seen["low"] <= seen["high"] <= seen["limit"]:
-                        reaches[reach["path"]] = reach
-    return list(fits.values()), list(reaches.values())
+                        ranges[found["path"]] = found
+    return list(size_checks.values()), list(ranges.values())
 
 
-def _fits(zone: Node, sizes: Array, path: str, time: float) -> Iterator[SizeCheck]:
-    def fit(names: str, size: int, expected: int, basis: str) -> SizeCheck:
+def _size_checks(zone: Node, sizes: Array, path: str, time: float) -> Iterator[SizeCheck]:
+    def size_check(names: str, size: int, expected: int, basis: str) -> SizeCheck:
         return SizeCheck(
             path=f"{path}/{names}", time=time, size=size, expected=expected, basis=basis
         )
@@ -78,17 +81,21 @@ def _fits(zone: Node, sizes: Array, path: str, time: float) -> Iterator[SizeChec
                     shape = np.shape(value)
                     # A vector may be kept whole, one row per point.
                     size = shape[0] if shape[:1] == extent[:1] else int(np.size(value))
-                    yield fit(f"{holder[0]}/{name}", size, extent[0], f"{extent[0]:,} {extent[1]}")
+                    yield size_check(
+                        f"{holder[0]}/{name}", size, extent[0], f"{extent[0]:,} {extent[1]}"
+                    )
     for section, element, connectivity, count in _sections(zone):
         if count is not None and (width := nodes_per_element(element)):
             names = f"{section[0]}/ElementConnectivity"
             basis = f"{count:,} elements of {width} points"
-            yield fit(names, connectivity.size, count * width, basis)
+            yield size_check(names, connectivity.size, count * width, basis)
 
 
 def _extent(holder: Node, sizes: Array) -> tuple[int, str] | None:
-    """How many values each of its arrays must have. None for faces, edges and integration points,
-    which the zone does not count."""
+    """Return how many values each of the holder's arrays must have, and what they count.
+
+    Return None for faces, edges and integration points, which the zone does not count.
+    """
     if (points := value_of(holder, "PointList")) is not None:
         return np.atleast_1d(points).shape[-1], "listed entities"
     if (corners := value_of(holder, "PointRange")) is not None:
@@ -104,6 +111,7 @@ def _extent(holder: Node, sizes: Array) -> tuple[int, str] | None:
 
 
 def _sections(zone: Node) -> Iterator[tuple[Node, str, Array, int | None]]:
+    """Yield each section with its element type, its connectivity and any element count."""
     for section in children(zone, "Elements_t"):
         connectivity = value_of(section, "ElementConnectivity")
         if connectivity is not None and section[1] is not None:
@@ -123,7 +131,9 @@ def _element_type(code: int) -> str:
     return ELEMENT_TYPES[int(code)]
 
 
-def _reaches(zone: Node, num_points: int, path: str, time: float) -> Iterator[ConnectivityRange]:
+def _connectivity_ranges(
+    zone: Node, num_points: int, path: str, time: float
+) -> Iterator[ConnectivityRange]:
     for section, element, connectivity, _ in _sections(zone):
         limit, unit = num_points, "point"
         numbers = _without_markers(connectivity, element, value_of(section, "ElementStartOffset"))
@@ -141,17 +151,22 @@ def _reaches(zone: Node, num_points: int, path: str, time: float) -> Iterator[Co
 
 
 def _without_markers(connectivity: Array, element: str, starts: Array | None) -> Array:
-    """MIXED puts its type before each element; before CGNS 4, polygons had their size there."""
+    """Return a connectivity without the types and sizes that stand between its elements.
+
+    MIXED puts its type before each element; before CGNS 4, polygons had their size there.
+    """
     if element == "MIXED" and starts is not None:
         return np.delete(connectivity, starts[:-1])
     if element not in ("MIXED", "NGON_n", "NFACE_n") or starts is not None:
         return connectivity
-    markers, place = [], 0
-    while place < connectivity.size:
-        markers.append(place)
-        marker = int(connectivity[place])
+    markers, position = [], 0
+    while position < connectivity.size:
+        markers.append(position)
+        marker = int(connectivity[position])
         width = nodes_per_element(_element_type(marker)) if element == "MIXED" else marker
-        if not width or not 0 < width < connectivity.size - place:
-            raise SampleError(f"its {element} connectivity stops making sense at entry {place:,}")
-        place += width + 1
+        if not width or not 0 < width < connectivity.size - position:
+            raise SampleError(
+                f"its {element} connectivity stops making sense at entry {position:,}"
+            )
+        position += width + 1
     return np.delete(connectivity, markers)

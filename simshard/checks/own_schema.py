@@ -1,4 +1,4 @@
-"""The user's own pandera schema for the parameters."""
+"""Checks the parameters against the user's own pandera schema."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,20 +12,24 @@ from simshard.config.sources import Reader
 from simshard.model.errors import UsageError
 from simshard.sources.custom import UserCode
 from simshard.sources.entries import Value
-from simshard.sources.parameters.declared import respelt
+from simshard.sources.parameters.declared import respell
 
 
 def schema_faults(
     reader: Reader,
     values: Mapping[str, Mapping[str, Value]],
-    places: Mapping[str, str],
+    locations: Mapping[str, str],
     id_column: str,
 ) -> list[str]:
-    """What the schema has against a frame with a row for each run, indexed by its id."""
+    """Return a message for each failure of the user's schema.
+
+    The schema gets a frame with a row for each run, indexed by its id. `locations` says, by run,
+    where its values came from.
+    """
     code = UserCode(reader)
     schema = _load(code, reader)
     frame = pd.DataFrame(list(values.values()), pd.Index(list(values), name=id_column))
-    *names, id_column = respelt([*frame.columns, id_column], list(map(str, schema.columns)))
+    *names, id_column = respell([*frame.columns, id_column], list(map(str, schema.columns)))
     frame.columns = pd.Index(names)
     if id_column in schema.columns and id_column not in frame:
         frame[id_column] = frame.index
@@ -45,7 +49,7 @@ def schema_faults(
             schema.validate(frame, lazy=True)
     except SchemaErrors as errors:
         cases = errors.failure_cases.to_dict("records")
-        return list(dict.fromkeys(_in_words(case, places) for case in cases))
+        return list(dict.fromkeys(_in_words(case, locations) for case in cases))
     return []
 
 
@@ -60,8 +64,8 @@ def _load(code: UserCode, reader: Reader) -> Any:
     return schema
 
 
-def _in_words(case: Mapping[Any, Any], places: Mapping[str, str]) -> str:
-    where = [places.get(case["index"], "parameters")]
+def _in_words(case: Mapping[Any, Any], locations: Mapping[str, str]) -> str:
+    where = [locations.get(case["index"], "parameters")]
     if isinstance(case["column"], str):
         where.append(f'column "{case["column"]}"')
     problem = f"{case['failure_case']} fails {case['check']} of parameters.pandera."

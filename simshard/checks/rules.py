@@ -1,4 +1,4 @@
-"""Which of the configured rules apply to which feature."""
+"""Finds the rules in `checks` that apply to a feature."""
 
 from collections.abc import Collection
 from fnmatch import fnmatchcase
@@ -9,12 +9,12 @@ from simshard.model.wording import did_you_mean
 
 
 def matches(name: str, path: str) -> bool:
-    """As a feature's name, or as a pattern such as `U_*`."""
+    """Return whether `name`, a feature's name or a pattern such as `U_*`, matches `path`."""
     return names_feature(name, path) or fnmatchcase(path, name) or fnmatchcase(path, f"*/{name}")
 
 
 def rule_for(checks: Checks, path: str) -> FieldRule:
-    """Every rule that matches applies: the narrowest range, and each allowance."""
+    """Combine the rules that match `path` into the narrowest range, with every allowance."""
     rules = [rule for name, rule in checks.fields.items() if matches(name, path)]
     return FieldRule.model_construct(
         min=max((rule.min for rule in rules if rule.min is not None), default=None),
@@ -26,12 +26,13 @@ def rule_for(checks: Checks, path: str) -> FieldRule:
 
 
 def missing_features(checks: Checks, split: str, paths: Collection[str]) -> list[str]:
+    """Return the names that are required in `split` and match none of `paths`."""
     required = [*checks.required.get(EVERY_SPLIT, ()), *checks.required.get(split, ())]
     return [name for name in required if not any(matches(name, path) for path in paths)]
 
 
 def idle_rules(checks: Checks, paths: Collection[str]) -> list[str]:
-    """A warning for each rule that matches nothing, since a mistyped name checks nothing."""
+    """Return a warning for each rule that matches nothing, since it is probably mistyped."""
     leaves = {path.rpartition("/")[2] for path in paths}
     return [
         f"checks.fields.{name} matches no field, so it checked nothing.{did_you_mean(name, leaves)}"

@@ -1,4 +1,4 @@
-"""The pandera schemas for samples' summaries, and each failure in words."""
+"""Checks the summaries of samples with pandera, and words each failure."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -23,6 +23,8 @@ Finding = dict[str, Any]
 
 
 class Check(NamedTuple):
+    """A test on a table of findings, with the words for a failure and for its remedy."""
+
     passes: Callable[[pd.DataFrame], "pd.Series[bool]"]
     problem: Callable[[Finding], str]
     remedy: str  # formatted with the finding
@@ -60,7 +62,7 @@ _VALUES = {
         _change("fields"),
     ),
 }
-_FITS = {
+_SIZES = {
     "fits the mesh": Check(
         lambda t: (t["size"] == t["expected"]) | t["allow_any_size"],
         lambda f: (
@@ -70,7 +72,7 @@ _FITS = {
         _allow("allow_any_size"),
     )
 }
-_REACHES = {
+_CONNECTIVITY = {
     "connectivity in range": Check(
         lambda t: (t["low"] >= 1) & (t["high"] <= t["limit"]),
         lambda f: (
@@ -102,9 +104,9 @@ _DUPLICATES = {
 
 
 def check_samples(checks: Checks, samples: Sequence[tuple[Row, Summary]]) -> dict[str, str]:
-    """The reason why each failing run fails. Each row's split is already decided."""
+    """Return, by run, the reason why it fails. Each row's split must be decided already."""
     rule = cache(partial(rule_for, checks))
-    values, fits, reaches, runs = [], [], [], []
+    values, sizes, ranges, runs = [], [], [], []
     for row, summary in samples:
         run = {"run": row["run"]}
         for feature in row["features"]:
@@ -123,10 +125,10 @@ def check_samples(checks: Checks, samples: Sequence[tuple[Row, Summary]]) -> dic
                     "highest": _limit(limits.max, feature),
                 }
             )
-        for fit in summary["fits"]:
-            allowed = rule(fit["path"]).allow_any_size
-            fits.append({**run, **fit, "name": _leaf(fit["path"]), "allow_any_size": allowed})
-        reaches += [{**run, **reach} for reach in summary["reaches"]]
+        for size in summary["fits"]:
+            allowed = rule(size["path"]).allow_any_size
+            sizes.append({**run, **size, "name": _leaf(size["path"]), "allow_any_size": allowed})
+        ranges += [{**run, **each} for each in summary["reaches"]]
         present = [feature for feature in row["features"] if feature["dtype"]]
         missing = missing_features(checks, row["split"], [each["path"] for each in present])
         runs.append(
@@ -141,20 +143,23 @@ def check_samples(checks: Checks, samples: Sequence[tuple[Row, Summary]]) -> dic
                 "end_time": _number(checks.end_time),
             }
         )
-    return _reasons([(_VALUES, values), (_FITS, fits), (_REACHES, reaches), (_RUNS, runs)])
+    return _reasons([(_VALUES, values), (_SIZES, sizes), (_CONNECTIVITY, ranges), (_RUNS, runs)])
 
 
 def check_duplicates(stored: Sequence[Mapping[str, Any]], new: Sequence[Row]) -> dict[str, str]:
-    """Of equal samples, the stored ones stay, or else the first."""
+    """Return, by run, the reason for each new sample that equals an earlier one.
+
+    Of equal samples, the stored ones stay, or else the first.
+    """
     originals: dict[str, str] = {}
     findings = [
         {
             "run": row["run"],
             "content": row["content"],
-            "stored": place < len(stored),
+            "stored": index < len(stored),
             "original": originals.setdefault(row["content"], f"{row['run']} in {row['split']}"),
         }
-        for place, row in enumerate([*stored, *new])
+        for index, row in enumerate([*stored, *new])
     ]
     return _reasons([(_DUPLICATES, findings)])
 
@@ -165,8 +170,8 @@ def _reasons(tables: list[tuple[dict[str, Check], list[Finding]]]) -> dict[str, 
         schema = pa.DataFrameSchema(
             checks=[pa.Check(c.passes, name=name, ignore_na=False) for name, c in checks.items()]
         )
-        for place, name in failing_rows(schema, pd.DataFrame(findings)):
-            failures[findings[place]["run"]].append((checks[name], findings[place]))
+        for index, name in failing_rows(schema, pd.DataFrame(findings)):
+            failures[findings[index]["run"]].append((checks[name], findings[index]))
     return {run: _reason(found) for run, found in failures.items()}
 
 
@@ -187,7 +192,10 @@ def _number(value: float | None) -> float:
 
 
 def _limit(limit: float | None, feature: FeatureRow) -> float:
-    """In the field's own precision: float32(0.1) is above 0.1, and must pass `max: 0.1`."""
+    """Round a limit to the field's own precision.
+
+    float32(0.1) is above 0.1, and must pass `max: 0.1`.
+    """
     if limit is None or feature["dtype"] not in ("float16", "float32"):
         return _number(limit)
     with np.errstate(over="ignore"):

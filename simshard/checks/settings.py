@@ -1,23 +1,26 @@
-"""Checking the configuration against the runs and their parameters, before any heavy read."""
+"""Checks the configuration against the runs and their parameters, before any heavy read."""
 
 from simshard.config.settings import DEFAULT_SPLIT, EVERY_SPLIT, Config
 from simshard.config.sources import Parameters
 from simshard.model.errors import UsageError
 from simshard.model.wording import counted, did_you_mean, listed
-from simshard.sources.parameters.join import MAX_LISTED, Rows, joined, rows_of
+from simshard.sources.parameters.join import MAX_LISTED, SourceRows, merge_sources, read_sources
 from simshard.sources.plaid_dataset import dataset_entries, is_plaid_dataset
 from simshard.sources.runs import list_runs
 
 
 def check_settings(config: Config) -> None:
-    sources = rows_of(config, list_runs(config, config.output), ()) if config.parameters else []
+    """Raise `UsageError` for an unknown column or split, or for a fault in the parameters."""
+    sources = (
+        read_sources(config, list_runs(config, config.output), ()) if config.parameters else []
+    )
     if config.parameters:
         _check_names(config, config.parameters, sources)
         _check_values(config.parameters, sources)
     _check_splits(config, sources)
 
 
-def _check_names(config: Config, parameters: Parameters, sources: list[Rows]) -> None:
+def _check_names(config: Config, parameters: Parameters, sources: list[SourceRows]) -> None:
     if not all(source.table.types for source in sources):
         return  # No run has its own parameters, and each will be told so.
     columns = list(dict.fromkeys(name for source in sources for name in source.table.types))
@@ -38,16 +41,18 @@ def _check_names(config: Config, parameters: Parameters, sources: list[Rows]) ->
                 )
 
 
-def _check_values(parameters: Parameters, sources: list[Rows]) -> None:
-    """One error lists everything, so that the table can be put right in one go."""
+def _check_values(parameters: Parameters, sources: list[SourceRows]) -> None:
+    """Raise one error for all the faults, so that the table can be put right in one go."""
     from simshard.checks.own_schema import schema_faults
     from simshard.checks.table import table_faults
 
     first = sources[0]
     faults = table_faults(first.table) if parameters.file else []
-    if parameters.pandera and not faults and (values := joined(sources, ()).values):
-        places = {run: row.place if parameters.file else run for run, row in first.by_run.items()}
-        faults = schema_faults(parameters.pandera, values, places, first.table.id_column)
+    if parameters.pandera and not faults and (values := merge_sources(sources, ()).values):
+        locations = {
+            run: row.location if parameters.file else run for run, row in first.by_run.items()
+        }
+        faults = schema_faults(parameters.pandera, values, locations, first.table.id_column)
     if not faults:
         return
     if len(faults) > MAX_LISTED:
@@ -60,7 +65,7 @@ def _check_values(parameters: Parameters, sources: list[Rows]) -> None:
     raise UsageError("\n".join([*faults, *first.warnings]))
 
 
-def _check_splits(config: Config, sources: list[Rows]) -> None:
+def _check_splits(config: Config, sources: list[SourceRows]) -> None:
     rule = config.splits
     names = {DEFAULT_SPLIT}
     if is_plaid_dataset(config.runs):

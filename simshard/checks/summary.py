@@ -1,4 +1,7 @@
-"""What the checks need to know of a sample besides its catalog row. Workers import no pandas."""
+"""Collects what the checks need to know of a sample, besides its catalog row.
+
+It runs in the workers, and so imports no pandas.
+"""
 
 from typing import TypedDict
 
@@ -11,6 +14,8 @@ from simshard.store.catalog.rows import FeatureRow
 
 
 class Summary(TypedDict):
+    """The facts about one sample that the checks use, as they are stored in a part's notes."""
+
     notes: list[str]  # from its reader
     last_time: float
     fits: list[SizeCheck]
@@ -23,24 +28,26 @@ class Summary(TypedDict):
 def summarise(
     data: dict[float, Node], flat: FlatSample, rows: list[FeatureRow], notes: list[str]
 ) -> Summary:
-    fits, reaches = measure_mesh(data)
+    """Measure a sample's mesh, and locate the first NaN and infinity of each feature."""
+    size_checks, ranges = measure_mesh(data)
     features = [n for n, each in enumerate(flat.outline.features) if each.kind != "structure"]
     pairs = list(zip(features, rows, strict=True))
     return Summary(
         notes=notes,
         last_time=flat.times[-1],
-        fits=fits,
-        reaches=reaches,
+        fits=size_checks,
+        reaches=ranges,
         first_nan={row["path"]: _first(flat, each, np.isnan) for each, row in pairs if row["nan"]},
         first_inf={row["path"]: _first(flat, each, np.isinf) for each, row in pairs if row["inf"]},
     )
 
 
 def _first(flat: FlatSample, feature: int, test: np.ufunc) -> str:
+    """Return the time and index of the first value that passes `test`, in words."""
     arrays = (
-        (time, flat.blocks[feature][place][0])
-        for time, place in zip(flat.times, flat.outline.features[feature].at, strict=True)
-        if place is not None
+        (time, flat.blocks[feature][index][0])
+        for time, index in zip(flat.times, flat.outline.features[feature].at, strict=True)
+        if index is not None
     )
     hits = ((time, test(array)) for time, array in arrays if array.dtype.kind in "fc")
     time, hit = next((time, hit) for time, hit in hits if hit.any())

@@ -1,4 +1,4 @@
-"""The parameter table's pandera schema."""
+"""Checks the ids and cells of the parameter table with pandera."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from simshard.sources.parameters.table import Table
 
 
 def table_faults(table: Table) -> list[str]:
-    """Every cell and id at fault."""
+    """Return a message for each empty or repeated id, and each cell that is not valid."""
     columns = [name for name, kind in table.types.items() if kind != "text" or name in table.ranges]
     # Columns go by number, since a user's names could be anything.
     frame = pd.DataFrame(
@@ -32,16 +32,16 @@ def table_faults(table: Table) -> list[str]:
     for row in table.rows:
         lines[row.id].append(row.line)
     faults = []
-    for place, check in failing_rows(schema, frame):
-        row = table.rows[place]
+    for index, check in failing_rows(schema, frame):
+        row = table.rows[index]
         if check == "no id":
-            faults.append(f'{row.place}, column "{table.id_column}": the run id is empty.')
+            faults.append(f'{row.location}, column "{table.id_column}": the run id is empty.')
         elif check != "repeated id":
             name = columns[int(check)]
-            faults.append(f'{row.place}, column "{name}": {table.fault(name, row.cells[name])}')
+            faults.append(f'{row.location}, column "{name}": {table.fault(name, row.cells[name])}')
         elif own := lines.pop(row.id, None):
             faults.append(
-                f'{row.place}, column "{table.id_column}": run "{row.id}" has '
+                f'{row.location}, column "{table.id_column}": run "{row.id}" has '
                 f"{counted(len(own), 'row')}, on {table.unit}s {listed(own)}."
             )
     return faults

@@ -1,1 +1,1 @@
-"""The settings models, and the loader of `simshard.yaml`."""
+"""Defines the settings models, and loads `simshard.yaml`."""

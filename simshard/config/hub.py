@@ -1,4 +1,4 @@
-"""The settings that say where a dataset is published."""
+"""Defines the settings that say where a dataset is published."""
 
 import re
 from typing import Annotated
@@ -9,6 +9,7 @@ from simshard.config.section import Section
 
 
 def check_repo(repo: str) -> str:
+    """Return `repo` if it is a valid OWNER/NAME on the Hub, or raise `ValueError`."""
     if not re.fullmatch(r"\w[\w.-]*/\w([\w.-]{0,94}\w)?", repo, re.ASCII) or re.search(
         r"--|\.\.|\.git$", repo
     ):
@@ -27,6 +28,8 @@ def _check_block_name(name: str) -> str:
 
 
 class Hub(Section):
+    """The Hugging Face repository that the dataset is published to."""
+
     shorthand = "repo"
 
     repo: Annotated[str, AfterValidator(check_repo)] = Field(

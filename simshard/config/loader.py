@@ -1,4 +1,4 @@
-"""Reading `simshard.yaml`, with errors that name the key."""
+"""Reads `simshard.yaml` and other YAML files, with errors that name the line or the key."""
 
 import re
 from collections.abc import Hashable, Iterator
@@ -26,7 +26,10 @@ _TOO_DEEP = f"it is nested more than {_MAX_DEPTH} deep"
 
 
 class _Loader(yaml.SafeLoader):
-    """For what people type. It counts values as they are once aliases are expanded."""
+    """A YAML loader for files that people type, with limits on their size and depth.
+
+    It counts values as they are once aliases are expanded.
+    """
 
     def __init__(self, stream: str) -> None:
         super().__init__(stream)
@@ -87,6 +90,7 @@ for _tag in ("bool", "int", "float", "timestamp"):
 
 @contextmanager
 def _explaining(text: str, path: Path) -> Iterator[None]:
+    """Turn a YAML error into a `UsageError` that names the file and the line."""
     try:
         yield
     except yaml.MarkedYAMLError as error:
@@ -98,12 +102,16 @@ def _explaining(text: str, path: Path) -> Iterator[None]:
 
 
 def compose_yaml(text: str, path: Path) -> yaml.Node | None:
+    """Parse YAML into its nodes, within the limits for typed files."""
     with _explaining(text, path):
         return yaml.compose(text, _Loader)
 
 
 def read_yaml(path: Path, typed: bool = False) -> dict[str, Any]:
-    """A file that was `typed` by a person has limits, and its values stay as they were written."""
+    """Read a YAML file of keys and values.
+
+    A file that was `typed` by a person has limits, and its numbers, dates and booleans stay text.
+    """
     text = decode_text(read_bytes(path, _MAX_BYTES if typed else None), path)
     with _explaining(text, path):
         document = yaml.load(text, _Loader if typed else yaml.SafeLoader)
@@ -113,7 +121,7 @@ def read_yaml(path: Path, typed: bool = False) -> dict[str, Any]:
 
 
 def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
-    """The file's settings, with any `overrides` on top."""
+    """Read and validate a configuration file, with any `overrides` on top."""
     settings = read_yaml(path, typed=True)
     for key, value in (overrides or {}).items():
         both = isinstance(value, dict) and isinstance(settings.get(key), dict)
@@ -122,6 +130,10 @@ def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
 
 
 def validated(model: type[Model], settings: Any, origin: str, folder: Path | None = None) -> Model:
+    """Build `model` from `settings`, or raise a `UsageError` with a line for each fault.
+
+    Each line starts with `origin`. Paths are relative to `folder`, or else to the current one.
+    """
     try:
         return model.model_validate(settings, context={"folder": folder or Path.cwd()})
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""The settings that say when and where a dataset's work is done."""
+"""Defines the settings that say when and where a dataset's work is done."""
 
 import re
 from typing import Annotated, Any, Self
@@ -12,7 +12,7 @@ NEVER = "never"
 
 
 class Finished(Section):
-    """When a run counts as finished, besides when `simshard notify` has marked it."""
+    """The rules by which a run is finished, besides when `simshard notify` has marked it."""
 
     marker: str | None = Field(
         default=None,
@@ -32,6 +32,7 @@ class Finished(Section):
 
 
 def notify_or_rules(given: Any) -> Any:
+    """Expand `finished: notify` to no further rules, and refuse any other bare word."""
     if isinstance(given, str) and given != "notify":
         raise ValueError(
             f"expected notify, or keys as in {{quiet: 10m}} or {{marker: DONE}}, got {given!r}"
@@ -40,6 +41,7 @@ def notify_or_rules(given: Any) -> Any:
 
 
 def is_cron(when: str) -> bool:
+    """Return whether a schedule has the five fields of a cron line."""
     return len(when.split()) == 5
 
 
@@ -56,6 +58,8 @@ When = Annotated[str, AfterValidator(_check_when)]
 
 
 class Schedule(Section):
+    """The times at which `simshard serve` starts each flow."""
+
     ingest: When = Field(
         default="10m", description="When to ingest: an interval, a cron line or `never`."
     )
@@ -81,7 +85,7 @@ class Schedule(Section):
 
 
 class Retention(Section):
-    """A version is kept if either rule keeps it."""
+    """The rules for which old versions `compact` keeps. A version stays if either keeps it."""
 
     versions: PositiveInt = Field(
         default=1, description="How many of the latest versions are kept."
@@ -104,6 +108,8 @@ Word = Annotated[str, AfterValidator(_check_word)]
 
 
 class Slurm(Section):
+    """The SLURM jobs that are submitted to run Dask workers."""
+
     jobs: PositiveInt = Field(description="How many jobs to submit.")
     cores: PositiveInt = Field(description="The cores of each job.")
     memory: Size = Field(description="The memory of each job, as in 64GB.")
@@ -119,6 +125,8 @@ class Slurm(Section):
 
 
 class Cluster(Section):
+    """A Dask cluster, given as a running scheduler or as SLURM jobs."""
+
     shorthand = "address"
 
     address: str | None = Field(

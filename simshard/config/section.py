@@ -1,4 +1,4 @@
-"""What every section of the configuration has in common."""
+"""Defines the base class and the value types that all sections of the configuration share."""
 
 import re
 from pathlib import Path
@@ -19,7 +19,7 @@ from simshard.model.wording import did_you_mean
 
 
 def _absolute(path: Path, info: ValidationInfo) -> Path:
-    """Relative to the configuration's own folder, since a flow may run from anywhere."""
+    """Resolve a path against the configuration's folder, since a flow may run from anywhere."""
     base: Path = (info.context or {}).get("folder", Path.cwd())
     return (base / path.expanduser()).resolve()
 
@@ -31,7 +31,7 @@ def _check_size(size: ByteSize) -> ByteSize:
 
 
 def seconds_in(duration: Any) -> Any:
-    """Text needs a unit. A number is seconds."""
+    """Convert a duration such as `10m` to seconds. Anything but text is returned as it is."""
     if not isinstance(duration, str):
         return duration
     if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) *(s|m|min|h|d)", duration.strip().lower())):
@@ -46,6 +46,8 @@ Finite = Annotated[float, Field(allow_inf_nan=False)]
 
 
 class Section(BaseModel):
+    """A frozen group of settings, which refuses unknown keys and suggests the right ones."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     # The key that a bare value stands for: `hub: me/cfd` is `hub: {repo: me/cfd}`.

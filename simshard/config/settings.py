@@ -1,4 +1,4 @@
-"""The settings of an ingest. `docs/configuration.md` explains each."""
+"""Defines the settings of an ingest. `docs/configuration.md` explains each."""
 
 import math
 from typing import Annotated, Any, Literal, Self
@@ -29,6 +29,8 @@ def _by_split(value: Any) -> Any:
 
 
 class Splits(Section):
+    """The rule that assigns a new run to a split."""
+
     fractions: dict[SplitName, PositiveFloat] = Field(
         default={},
         description=(
@@ -57,6 +59,8 @@ class Splits(Section):
 
 
 class FieldRule(Range):
+    """The range and the allowances of the fields that one name or pattern matches."""
+
     allow_nan: bool = Field(default=False, description="Whether the field may hold NaN.")
     allow_inf: bool = Field(default=False, description="Whether the field may hold infinities.")
     allow_any_size: bool = Field(
@@ -65,6 +69,8 @@ class FieldRule(Range):
 
 
 class Checks(Section):
+    """The conditions that a run must meet to be stored."""
+
     fields: dict[str, FieldRule] = Field(
         default={},
         description=(
@@ -97,6 +103,8 @@ class Checks(Section):
 
 
 class DataProduction(Section):
+    """PLAID's description of how the data was produced."""
+
     type: str | None = Field(default=None, description="How the data was made, such as simulation.")
     physics: str | None = Field(default=None, description="The physics that was modelled.")
     simulator: str | None = Field(default=None, description="The solver that made the data.")
@@ -109,6 +117,8 @@ class DataProduction(Section):
 
 
 class Infos(Section):
+    """PLAID's description of the dataset."""
+
     owner: str | None = Field(default=None, description="Who owns the dataset.")
     license: str | None = Field(default=None, description="Its license, such as cc-by-4.0.")
     data_description: str | None = Field(default=None, description="What the dataset holds.")
@@ -118,6 +128,8 @@ class Infos(Section):
 
 
 class Encoding(Section):
+    """The settings that decide how a sample is stored."""
+
     share_meshes: bool = Field(
         default=True, description="Whether a repeated mesh is stored once per shard."
     )
@@ -127,6 +139,8 @@ class Encoding(Section):
 
 
 class Sharding(Encoding):
+    """The settings that decide how samples are stored and grouped into shards."""
+
     shard_size: Size = Field(
         default=ByteSize(512_000_000),
         description="The size limit of a shard. A larger sample gets a shard of its own.",
@@ -144,7 +158,7 @@ class Sharding(Encoding):
 
 
 class DatasetConfig(Sharding):
-    """What can be done to a dataset without its runs."""
+    """The settings for work on a dataset that does not need its runs."""
 
     output: AbsolutePath = Field(description="The dataset's folder.")
     retention: Retention = Field(
@@ -166,6 +180,8 @@ class DatasetConfig(Sharding):
 
 
 class Config(DatasetConfig, SourceConfig):
+    """All the settings of `simshard.yaml`."""
+
     finished: Annotated[Finished | None, BeforeValidator(notify_or_rules)] = Field(
         default=None,
         description=(

@@ -1,4 +1,4 @@
-"""The settings that say where the runs and their parameters are, and how to read them."""
+"""Defines the settings that say where the runs and their parameters are, and how to read them."""
 
 import re
 from pathlib import Path
@@ -42,6 +42,8 @@ Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str)
 
 
 class Reader(Section):
+    """A function or schema in the user's own code, and the folder to import it from."""
+
     shorthand = "function"
 
     function: Annotated[str, AfterValidator(_check_function)] = Field(
@@ -58,6 +60,8 @@ class Reader(Section):
 
 
 class Range(Section):
+    """The limits of a value, ends included."""
+
     min: Finite | None = Field(default=None, description="The lowest value that is allowed.")
     max: Finite | None = Field(default=None, description="The highest value that is allowed.")
 
@@ -69,6 +73,8 @@ class Range(Section):
 
 
 class Parameters(Section):
+    """The sources of the runs' parameters, with their types and limits."""
+
     shorthand = "file"
 
     file: AbsolutePath | None = Field(
@@ -119,6 +125,8 @@ class Parameters(Section):
 
 
 class FieldChoice(Section):
+    """The fields to keep, and their new names."""
+
     include: Names = Field(
         default=[], description="The names or patterns of the fields to keep. By default all."
     )
@@ -131,6 +139,8 @@ class FieldChoice(Section):
 
 
 class Times(Section):
+    """The time steps to keep."""
+
     start: Finite | None = Field(default=None, description="The earliest time to keep.")
     end: Finite | None = Field(default=None, description="The latest time to keep.")
     stride: PositiveInt = Field(
@@ -152,7 +162,7 @@ def _as_choice(given: Any) -> Any:
 
 
 class ReadOptions(Section):
-    """What turns a run's files into its sample, besides the reader."""
+    """The settings that decide what is taken from a run's files."""
 
     files: Names = Field(
         default=[],
@@ -171,6 +181,8 @@ class ReadOptions(Section):
 
 
 class SourceConfig(ReadOptions):
+    """The settings that find the runs and turn each into a sample."""
+
     runs: AbsolutePath = Field(description="The folder of runs, or a PLAID dataset.")
     pattern: str = Field(
         default="*", description="Which entries of `runs` are runs, as in `case_*`."
@@ -185,6 +197,6 @@ class SourceConfig(ReadOptions):
 
     @property
     def deciding_parameters(self) -> list[str]:
-        """Those that every run needs, because the splits of a `Config` go by them."""
+        """Return the parameters that every run needs, because they decide its split."""
         splits = getattr(self, "splits", None)
         return [name for name in (splits and splits.column, splits and splits.group) if name]

@@ -1,1 +1,1 @@
-"""Finding runs, and reading them and their parameters."""
+"""Finds runs, and reads them and their parameters."""

@@ -1,4 +1,4 @@
-"""Named arrays as CGNS trees, in PLAID's conventions. `docs/formats.md` gives the rules."""
+"""Turns named arrays into CGNS trees, by the rules in `docs/formats.md`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array, Node, as_characters, nodes_per_element
-from simshard.sources.meshes.cells import Block, Cells
+from simshard.sources.meshes.cells import CellBlock, Cells
 from simshard.sources.meshes.mesh import Fields, Mesh
 from simshard.sources.meshes.zones import components, tree_of
 
@@ -23,6 +23,7 @@ _CELL_KEYS = {
 
 
 def trees_from_arrays(named: Mapping[str, Any]) -> dict[float, Node]:
+    """Return a tree for each time, from arrays of times, points, cells and fields."""
     arrays = {str(name): np.asanyarray(value) for name, value in named.items()}
     if not arrays:
         raise SampleError("it holds no arrays")
@@ -91,7 +92,7 @@ def _take_points(arrays: dict[str, Array], steps: int) -> Array | None:
     return points
 
 
-def _take_blocks(arrays: dict[str, Array]) -> list[Block]:
+def _take_blocks(arrays: dict[str, Array]) -> list[CellBlock]:
     blocks, first = [], 0
     for name, element in _CELL_KEYS.items():
         if name in arrays:
@@ -102,7 +103,7 @@ def _take_blocks(arrays: dict[str, Array]) -> list[Block]:
                     f"(cells, {width}), counting points from 0"
                 )
             dtype = np.int32 if np.can_cast(cells.dtype, np.int32) else np.int64
-            blocks.append(Block(element, first + np.arange(len(cells)), cells.astype(dtype)))
+            blocks.append(CellBlock(element, first + np.arange(len(cells)), cells.astype(dtype)))
             first += len(cells)
     return blocks
 

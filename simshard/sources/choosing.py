@@ -1,4 +1,4 @@
-"""The times and fields that the configuration asks for, under its names and in its precision."""
+"""Applies the settings `times`, `fields` and `float32` to a run."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -16,6 +16,7 @@ TIME_TOLERANCE = 1e-6
 
 
 def chosen_times(times: Sequence[float], wanted: Times) -> list[float]:
+    """Return those of the sorted `times` that are wanted, or raise if there is none."""
     start = -np.inf if wanted.start is None else wanted.start - TIME_TOLERANCE * abs(wanted.start)
     end = np.inf if wanted.end is None else wanted.end + TIME_TOLERANCE * abs(wanted.end)
     if not (inside := [time for time in times if start <= time <= end]):
@@ -26,8 +27,11 @@ def chosen_times(times: Sequence[float], wanted: Times) -> list[float]:
     return inside[:: wanted.stride][-(wanted.last or 0) :]
 
 
-class Chooser:
-    """Goes through a run's trees, and remembers which of the names were of any use."""
+class FieldSelector:
+    """Selects, renames and narrows the fields of one run's trees.
+
+    It remembers which of the configured names matched, to report the others.
+    """
 
     def __init__(self, settings: ReadOptions) -> None:
         self._fields, self._float32 = settings.fields, settings.float32
@@ -35,22 +39,25 @@ class Chooser:
         self._seen: dict[str, None] = {}
 
     def tree(self, node: Node, path: str = "") -> Node:
-        is_holder = holds_fields(node)
+        """Return a copy of the tree with only the wanted fields, renamed and narrowed."""
+        own_name, own_value, nodes, own_label = node
+        is_holder, siblings = holds_fields(node), [each[0] for each in nodes]
         below: list[Node] = []
-        for each in node[2]:
-            if each[3] != "DataArray_t":
-                below.append(self.tree(each, f"{path}{each[0]}/"))
+        for each in nodes:
+            name, value, inside, label = each
+            if label != "DataArray_t":
+                below.append(self.tree(each, f"{path}{name}/"))
             elif is_holder:
-                below += self._field(each, path, [other[0] for other in node[2]])
-            elif node[3] == "GridCoordinates_t":
-                below.append([each[0], self._narrowed(each[0], each[1]), *each[2:]])
+                below += self._field(each, path, siblings)
+            elif own_label == "GridCoordinates_t":
+                below.append([name, self._narrowed(name, value), inside, label])
             else:
                 below.append(each)
         names = [each[0] for each in below]
-        if len(set(names)) < len(names) and len({each[0] for each in node[2]}) == len(node[2]):
+        if len(set(names)) < len(names) and len(set(siblings)) == len(siblings):
             twice = next(name for name in names if names.count(name) > 1)
             raise SampleError(f'fields.rename would give it two fields called "{twice}"')
-        return [*node[:2], below, node[3]]
+        return [own_name, own_value, below, own_label]
 
     def _field(self, node: Node, folder: str, siblings: list[str]) -> list[Node]:
         name, value = node[:2]
@@ -83,7 +90,10 @@ class Chooser:
                 )
 
     def _matches(self, patterns: list[str], names: list[str], folder: str) -> bool:
-        """Brackets stand for themselves, since units are often written in them."""
+        """Return whether any pattern matches any of a field's names, and record which do.
+
+        Brackets stand for themselves, since units are often written in them.
+        """
         found = {
             pattern
             for pattern in patterns
@@ -115,7 +125,10 @@ class Chooser:
             ) from None
 
     def notes(self) -> list[str]:
-        """A mistyped name must not pass for a choice."""
+        """Return a note for each configured name that matched no field.
+
+        Raise `SampleError` if nothing in `fields.include` matched.
+        """
         if self._fields.include and not self._used & set(self._fields.include):
             raise SampleError(
                 f"it has none of fields.include ({listed(self._fields.include)}). "

@@ -1,4 +1,4 @@
-"""Several results of one run, such as a volume and a surface, as one."""
+"""Combines several results of one run, such as a volume and a surface."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -11,7 +11,7 @@ from simshard.sources.formats.lazy_sample import LazySample, Step
 
 
 def combined(results: dict[str, LazySample], notes: list[str]) -> LazySample:
-    """By label. A result that has no time is there at every one."""
+    """Merge results, given by label, into one sample. One without a time is in every step."""
     if len(results) == 1:
         return next(iter(results.values()))
     timed = {label: result for label, result in results.items() if result.timed}
@@ -38,7 +38,7 @@ def combined(results: dict[str, LazySample], notes: list[str]) -> LazySample:
 
 
 def _align(results: list[LazySample]) -> None:
-    """In place. A time that one result has in single precision becomes the other's exact one."""
+    """Replace, in place, a time in single precision by another result's exact one."""
     times = np.array(sorted({time for result in results for time in result.steps}))
     with np.errstate(over="ignore"):
         singles = times.astype(np.float32).tolist()
@@ -71,6 +71,7 @@ def _tree(steps: dict[str, Step], time: float) -> Node:
 
 
 def _add(base: Node, node: Node, label: str) -> None:
+    """Add a node to a base, with the label in its name if a different node has that name."""
     name = label if (node[0], node[3]) == ("Zone", "Zone_t") else node[0]
     if known := child(base, name):
         if node[3] == "BaseIterativeData_t" or _equal(known, node):

@@ -1,4 +1,4 @@
-"""A run as it is found, before it is read."""
+"""Describes a run as it is found, and tells whether its files have changed."""
 
 import os
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ Value = int | float | str
 
 
 class Stamp(NamedTuple):
-    """The state of a run's files."""
+    """The state of a run's files, as far as `stat` shows it."""
 
     mark: str  # a checksum of their names, sizes and modification times
     nbytes: int
@@ -20,9 +20,11 @@ class Stamp(NamedTuple):
 
 
 class Entry(NamedTuple):
+    """A run as it was found, before its parameters are joined to it."""
+
     id: str
     path: Path
-    # Its place, if the source is a dataset.
+    # Its split and its index there, if the runs are the samples of a dataset.
     split: str | None = None
     number: int | None = None
     # Only if `path` is a whole dataset and not the run's own.
@@ -32,7 +34,7 @@ class Entry(NamedTuple):
 
 
 class Run(TypedDict):
-    """An entry that is to be read, as JSON."""
+    """An entry that is ready to be read, in a form that JSON can hold."""
 
     id: str
     path: str
@@ -48,12 +50,16 @@ class Run(TypedDict):
 
 
 def run_id(path: Path) -> str:
-    """A folder has no suffix: `mach_0.8` and `mach_0.9` are two runs."""
+    """Return the id of the run at `path`: a file's name without its suffix, or a folder's name.
+
+    A folder has no suffix: `mach_0.8` and `mach_0.9` are two runs.
+    """
     name = path.name.removesuffix(".series")
     return printable(path.name if path.is_dir() else Path(name).stem)
 
 
 def as_run(entry: Entry, parameters: dict[str, Value], problem: str | None) -> Run:
+    """Return the entry with its parameters, and with a fingerprint of them and its files."""
     stamp = entry.stamp or stamp_of(entry.path, *entry.others)
     mark = stamp.mark
     if entry.problem:
@@ -75,21 +81,23 @@ def as_run(entry: Entry, parameters: dict[str, Value], problem: str | None) -> R
 
 
 def files_mark(fingerprint: str) -> str:
-    """The part that stands for a run's files, without its parameters."""
+    """Return the part of a fingerprint that stands for the files, without the parameters."""
     return fingerprint.partition(":")[0]
 
 
 def has_changed(run: Run) -> bool:
-    """Whether its own files are no longer those that were found."""
+    """Return whether the run's own files have changed since it was found."""
     own_files = run["number"] is None
     return own_files and stamp_of(*paths_of(run)).mark != files_mark(run["fingerprint"])
 
 
 def paths_of(run: Run) -> list[Path]:
+    """Return the run's own path, followed by its other files."""
     return [Path(path) for path in (run["path"], *run["others"])]
 
 
 def stamp_of(path: Path, *others: Path) -> Stamp:
+    """Return the stamp of these files, and of every file in those that are folders."""
     named = [(path, ""), *((other, other.name) for other in others)]
     files = sorted(file for each, name in named for file in _files(str(each), name, frozenset()))
     newest = max((modified for _, _, modified in files), default=0)
@@ -97,6 +105,7 @@ def stamp_of(path: Path, *others: Path) -> Stamp:
 
 
 def _files(path: str, name: str, above: frozenset[int]) -> Iterator[tuple[str, int, int]]:
+    """Yield the name, size and modification time of each file, without following a loop."""
     try:
         status = os.stat(path)  # noqa: PTH116 (a campaign can have millions of files)
         inside = os.listdir(path) if os.path.isdir(path) else None  # noqa: PTH112, PTH208

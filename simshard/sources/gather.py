@@ -1,4 +1,4 @@
-"""Which of a run's files are its results, and which of those belong together."""
+"""Finds the results among a run's files, and groups the files that belong together."""
 
 import os
 import re
@@ -29,11 +29,11 @@ _SHARE = re.compile(r"\.[0-9]+\.[0-9]+$")
 
 
 class NoResultsError(SampleError):
-    """Nothing in it is a result, whole or damaged."""
+    """A run holds no result, whole or damaged, in a format that simshard reads."""
 
 
 class ResultFiles(NamedTuple):
-    """One result: a file with its parts, a series or a case."""
+    """One result of a run: a file with its parts, a series of files, or a case."""
 
     label: str  # tells it from the run's other results, and is the same in other runs
     format: str
@@ -43,7 +43,7 @@ class ResultFiles(NamedTuple):
 def find_results(
     paths: Sequence[Path], run: str, patterns: Sequence[str] = ()
 ) -> list[ResultFiles]:
-    """`patterns` choose among the files of a folder."""
+    """Return the results of the run at `paths`. `patterns` choose among a folder's files."""
     path = paths[0]
     path.stat()
     if path.suffix.lower() in CASE_MARKERS and path.is_file():
@@ -82,14 +82,14 @@ def find_results(
 
 
 def _whole_results(formats: dict[Path, Format], notes: list[str]) -> list[Path]:
-    """Without the parts of other files, and without a VTK list of what a longer list has too."""
+    """Leave out the parts of other files, and a VTK list that a longer list covers."""
     parts = {file: parts_of(file, kind) for file, kind in formats.items()}
     named = set().union(*parts.values())
     listed_before: set[Path] = set()
     kept = set()
     for file in sorted(formats, key=lambda file: -len(parts[file])):
         repeats = formats[file] is VTK and parts[file] and parts[file] <= listed_before
-        if _plain(file) not in named and not repeats:
+        if _normalized(file) not in named and not repeats:
             kept.add(file)
             listed_before |= parts[file]
     # Steps that were written after their list, or before a rerun, have no known time.
@@ -104,31 +104,34 @@ def _whole_results(formats: dict[Path, Format], notes: list[str]) -> list[Path]:
 
 
 def _unnumbered(file: Path) -> str:
-    return NUMBER.sub("0", str(_plain(file)))
+    return NUMBER.sub("0", str(_normalized(file)))
 
 
 def parts_of(file: Path, kind: Format | None) -> set[Path]:
-    """The files that `file` names, and those that they name. Reading it reports any damage."""
+    """Return the files that `file` names, directly or through others.
+
+    Damage is passed over here, since reading the file reports it.
+    """
     found: set[Path] = set()
-    waiting = [(_plain(file), kind)]
+    waiting = [(_normalized(file), kind)]
     while waiting:
         path, kind = waiting.pop()
         with suppress(ValueError, LookupError, TypeError, OSError, RecursionError):
-            for part in map(_plain, kind.parts(path) if kind and path.is_file() else ()):
+            for part in map(_normalized, kind.parts(path) if kind and path.is_file() else ()):
                 if part not in found:
                     found.add(part)
                     waiting.append((part, promised_format(part)))
-    return found - {_plain(file)}
+    return found - {_normalized(file)}
 
 
 def continued_file(path: Path) -> Path:
-    """The Exodus file that `path` continues or is a share of, or else itself."""
+    """Return the Exodus file that `path` continues or is a share of, or else `path`."""
     first = path.with_name(_SHARE.sub("", _CONTINUED.sub("", path.name)) or path.name)
     return first if promised_format(first) is EXODUS else path
 
 
-def _plain(path: Path) -> Path:
-    """Without `..`, and without following links."""
+def _normalized(path: Path) -> Path:
+    """Return the absolute path without `..`, and without following links."""
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
@@ -147,7 +150,7 @@ def _matches(path: Path, patterns: Iterable[str]) -> bool:
 
 
 def _grouped(formats: dict[Path, Format], root: Path, run: str) -> Iterator[ResultFiles]:
-    """Each with a path as its label."""
+    """Group the files into series and single results, each with a path as its label."""
     groups = defaultdict(list)
     arrays = {}
     for file, kind in formats.items():
@@ -182,9 +185,9 @@ def _grouped(formats: dict[Path, Format], root: Path, run: str) -> Iterator[Resu
         yield ResultFiles("arrays", NPY.name, lambda _: read_npy(named))
 
 
-def _labelled(sources: list[ResultFiles]) -> list[ResultFiles]:
-    """The shortest labels that differ: the name, then with the suffix, then with the folder."""
-    paths = [Path(source.label.replace("\0", "")) for source in sources]
+def _labelled(results: list[ResultFiles]) -> list[ResultFiles]:
+    """Give the results the shortest labels that differ: the stem, the name or the path."""
+    paths = [Path(result.label.replace("\0", "")) for result in results]
     labels: list[str] = []
     spellings = [(path.name.rpartition(".")[0], path.name, path.as_posix()) for path in paths]
     for names in zip(*spellings, strict=True):
@@ -192,6 +195,6 @@ def _labelled(sources: list[ResultFiles]) -> list[ResultFiles]:
         if all(labels) and len(set(labels)) == len(labels):
             break
     return [
-        source._replace(label=label or "result")
-        for source, label in zip(sources, labels, strict=True)
+        result._replace(label=label or "result")
+        for result, label in zip(results, labels, strict=True)
     ]

@@ -1,4 +1,4 @@
-"""From a run that was found to its sample, parameters included."""
+"""Turns a run that was found into its sample, parameters included."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -31,13 +31,15 @@ from simshard.sources.read import read_files, trees
 
 
 class Loaded(NamedTuple):
+    """A run's sample, with the names of its joined parameters and its reader's notes."""
+
     sample: Sample
     joined: list[str]  # the names in `Global` that came from the run's parameters
     notes: list[str]  # what the reader could not carry
 
 
 def reader_checksum(settings: SourceConfig) -> str:
-    """Changes with whatever turns files into a sample."""
+    """Return a checksum of the release, the user's reader and the read options."""
     reader = settings.reader
     own = reader and [reader.function, *(checksum(f.read_bytes()) for f in reader_sources(reader))]
     return checksum_of_json(
@@ -46,7 +48,7 @@ def reader_checksum(settings: SourceConfig) -> str:
 
 
 def loader(settings: SourceConfig, first: Run) -> Callable[[Run], Loaded]:
-    """For `first` and the other runs of its batch."""
+    """Return a function that reads `first`, or any other run of its batch."""
     read = _reader(settings, first)
 
     def load(run: Run) -> Loaded:
@@ -67,7 +69,7 @@ def loader(settings: SourceConfig, first: Run) -> Callable[[Run], Loaded]:
 
 
 def _reader(settings: SourceConfig, first: Run) -> Callable[[Any], Any] | None:
-    """None for the built-in readers of files."""
+    """Return the reader of a dataset's samples or the user's own, or None for the built-in."""
     if first["number"] is not None:
         dataset = DatasetReader(settings.runs)
         return lambda run: dataset.read(run["split"], run["number"])
@@ -80,7 +82,7 @@ def _reader(settings: SourceConfig, first: Run) -> Callable[[Any], Any] | None:
 def _with_parameters(
     data: dict[float, Node], parameters: dict[str, Value]
 ) -> tuple[dict[float, Node], list[str]]:
-    """Put the table's row into `Global` at the first time, and name what that added."""
+    """Put the parameters into `Global` at the first time, and name those that were added."""
     time = min(data)
     own = child(data[time], GLOBAL)
     added: dict[str, Array] = {}

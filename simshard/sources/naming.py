@@ -1,4 +1,4 @@
-"""Names that CGNS can hold: up to 32 of ASCII's characters, no slash, none twice in a node."""
+"""Makes names fit CGNS: up to 32 ASCII characters, no slash, and none twice in a node."""
 
 import hashlib
 import re
@@ -16,7 +16,10 @@ _FORBIDDEN = re.compile(r"[/\x00-\x1f\x7f]|^ | $|^\.+$")
 
 @lru_cache(maxsize=4096)
 def cgns_name(name: str) -> str:
-    """A long name keeps its start and its component's number, around a hash of the whole."""
+    """Return a name that CGNS can hold.
+
+    A long name keeps its start and its component's number, around a hash of the whole.
+    """
     safe = _FORBIDDEN.sub("_", "".join(map(_in_ascii, unicodedata.normalize("NFKD", name)))) or "_"
     if len(safe) <= MAX_NAME_LENGTH or not (parts := COMPONENT.fullmatch(safe)):
         return safe
@@ -26,7 +29,7 @@ def cgns_name(name: str) -> str:
 
 
 def _in_ascii(character: str) -> str:
-    """Without an accent; a Greek letter by its name; anything else by its number."""
+    """Spell a character in ASCII: a Greek letter by its name, most others by their number."""
     if character.isascii():
         return character
     if unicodedata.combining(character):
@@ -38,8 +41,9 @@ def _in_ascii(character: str) -> str:
 
 
 def with_cgns_names(node: Node) -> Node:
-    """A copy. A node whose name had to change has the first one in `OriginalName`."""
-    below = [with_cgns_names(each) for each in node[2]]
+    """Return a copy of the tree with names that fit. `OriginalName` keeps any that changed."""
+    own_name, value, nodes, label = node
+    below = [with_cgns_names(each) for each in nodes]
     # Names that need no change are served first, and CGNS's own nodes before any array.
     taken = set()
     for each in sorted(below, key=lambda n: (cgns_name(n[0]) != n[0], n[3] in _NAMED_BY_USERS)):
@@ -52,14 +56,16 @@ def with_cgns_names(node: Node) -> Node:
             if not child(each, "OriginalName"):
                 each[2].append(text_node("OriginalName", printable(each[0])))
             each[0] = name
-    value = node[1]
-    if node[0] == "BCRegionName":
+    if own_name == "BCRegionName":
         value = as_characters(cgns_name(as_text(value)))
-    return [node[0], value, below, node[3]]
+    return [own_name, value, below, label]
 
 
 def parameter_name(name: str) -> str:
-    """As typed wherever a path can hold it, since it also names a column of the catalog."""
+    """Return the name under which a parameter is stored in `Global`.
+
+    It stays as typed wherever a path can hold it, since it also names a column of the catalog.
+    """
     if name in ("Time", "ReaderNotes"):  # `Global` has these itself
         return f"{name}~2"
     return cgns_name(name) if "/" in name or len(name) > MAX_NAME_LENGTH else name

@@ -1,4 +1,4 @@
-"""A PLAID dataset, in any backend, as a source of runs."""
+"""Reads a PLAID dataset, in any backend, as a source of runs."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -21,6 +21,7 @@ from simshard.store.shard_reader import StoredSample
 
 
 def is_plaid_dataset(folder: Path) -> bool:
+    """Return whether the folder has PLAID's `infos.yaml` and `data/`."""
     return (folder / "infos.yaml").is_file() and (folder / "data").is_dir()
 
 
@@ -34,7 +35,7 @@ def _backend(folder: Path) -> str:
 
 
 def dataset_entries(folder: Path) -> list[Entry]:
-    """Every sample, in order, with the training splits first."""
+    """Return an entry for every sample, in order, with the training splits first."""
     backend = _backend(folder)
     if backend == "simshard":
         return _own_entries(LocalStore(folder))
@@ -102,6 +103,7 @@ class DatasetReader:
         return datasets[split], converters[split]
 
     def read(self, split: str, number: int) -> Any:
+        """Return the sample with the index `number` in `split`."""
         opened = self._split(split)
         if self._backend == "simshard":
             (sample,) = opened.each([number], StoredSample.load)
@@ -113,7 +115,7 @@ class DatasetReader:
 
 
 def missing_samples(folder: Path, entries: list[Entry]) -> list[str]:
-    """A warning for each split that has fewer samples than the dataset says."""
+    """Return a warning for each split whose size is not the one in `infos.yaml`."""
     promised = read_yaml(folder / "infos.yaml").get("num_samples") or {}
     return [
         f"{folder / 'infos.yaml'} counts {count} samples in {split}, but {found} are there."
@@ -123,8 +125,10 @@ def missing_samples(folder: Path, entries: list[Entry]) -> list[str]:
 
 
 def plaid_metadata(folder: Path, positions: Mapping[str, int]) -> Metadata:
-    """The infos, and the problem definitions with their indices following the samples: one
-    quarantined run moves every later one up."""
+    """Return the infos and problem definitions, with sample indices moved to `positions`.
+
+    One quarantined run moves every later one up.
+    """
     moves = {
         (entry.split, entry.number): positions[entry.id]
         for entry in dataset_entries(folder)

@@ -1,4 +1,4 @@
-"""One run, read by whichever built-in readers fit it."""
+"""Reads one run with whichever built-in readers fit it."""
 
 import re
 import warnings
@@ -14,7 +14,7 @@ from simshard.model.errors import SampleError, SimshardError, describe
 from simshard.model.sample import Sample
 from simshard.model.tree import GLOBAL, Array, Node, child, new_base, text_node, walk
 from simshard.model.wording import printable
-from simshard.sources.choosing import Chooser, chosen_times
+from simshard.sources.choosing import FieldSelector, chosen_times
 from simshard.sources.combine import combined
 from simshard.sources.entries import run_id
 from simshard.sources.formats.lazy_sample import LazySample, with_missing_globals
@@ -73,52 +73,56 @@ def read_run(path: str | PathLike[str]) -> Sample:
 def read_files(
     paths: Sequence[Path], run: str, settings: ReadOptions, notes: list[str]
 ) -> dict[float, Node]:
+    """Return a run's trees by time, and add to `notes` what had to be left out."""
     with _blaming(paths[0]):
-        result = _result(find_results(paths, run, settings.files), notes)
-        return trees(result, settings, notes, fit_names=True)
+        sample = _open_results(find_results(paths, run, settings.files), notes)
+        return trees(sample, settings, notes, fit_names=True)
 
 
 def read_ends(
     paths: Sequence[Path], run: str, notes: list[str]
 ) -> tuple[list[str], list[float], dict[float, Node]]:
-    """A run's formats and times, and only its first and last step."""
+    """Return a run's formats, all its times, and the trees of its first and last step."""
     with _blaming(paths[0]):
-        sources, own = find_results(paths, run), list[str]()
-        result = _result(sources, own)
-        times = sorted(result.steps)
+        results, own = find_results(paths, run), list[str]()
+        sample = _open_results(results, own)
+        times = sorted(sample.steps)
         ends = ReadOptions(times=Times(stride=max(len(times) - 1, 1)))
-        data = trees(result, ends, own, fit_names=True)
+        data = trees(sample, ends, own, fit_names=True)
     notes += own
-    return [source.format for source in sources], times, data
+    return [result.format for result in results], times, data
 
 
-def _result(sources: list[ResultFiles], notes: list[str]) -> LazySample:
-    results: dict[str, LazySample] = {}
-    for source in sources:
-        label = source.label
-        while label in results:
+def _open_results(results: list[ResultFiles], notes: list[str]) -> LazySample:
+    samples: dict[str, LazySample] = {}
+    for result in results:
+        label = result.label
+        while label in samples:
             label += "_"
-        results[label] = source.read(notes)
-    return combined(results, notes)
+        samples[label] = result.read(notes)
+    return combined(samples, notes)
 
 
 def trees(
-    result: LazySample, settings: ReadOptions, notes: list[str], fit_names: bool
+    sample: LazySample, settings: ReadOptions, notes: list[str], fit_names: bool
 ) -> dict[float, Node]:
-    """Read the steps that are wanted. This uses `result` up, to free each step's file data."""
-    times = chosen_times(sorted(result.steps), settings.times)
-    chooser = Chooser(settings)
+    """Read the wanted steps and fields, and store the notes in `Global` at the first time.
+
+    This uses `sample` up, to free each step's file data.
+    """
+    times = chosen_times(sorted(sample.steps), settings.times)
+    selector = FieldSelector(settings)
     data: dict[float, Node] = {}
     before: dict[str, Array] = {}
     for time in times:
-        tree = result.steps.pop(time)(time)
+        tree = sample.steps.pop(time)(time)
         if not data:
-            tree = with_missing_globals(tree, time, result.constants)
-        tree = chooser.tree(tree)
+            tree = with_missing_globals(tree, time, sample.constants)
+        tree = selector.tree(tree)
         data[time] = with_cgns_names(tree) if fit_names else tree
         if fit_names and len(times) > 1:
             _share(data[time], before)
-    notes[:] = map(printable, dict.fromkeys([*notes, *chooser.notes()]))
+    notes[:] = map(printable, dict.fromkeys([*notes, *selector.notes()]))
     if notes:
         first = data[times[0]]
         if not (base := child(first, GLOBAL)):
@@ -128,7 +132,7 @@ def trees(
 
 
 def _share(tree: Node, before: dict[str, Array]) -> None:
-    """A mesh that every step's file repeats is held in memory once."""
+    """Reuse the arrays that equal those `before`, so that a repeated mesh is in memory once."""
     for path, node in walk(tree):
         value, known = node[1], before.get(path)
         if value is None or value is known or value.nbytes < 1024:
@@ -145,7 +149,7 @@ def _bits(array: Array | None) -> Array:
 
 @contextmanager
 def _blaming(path: Path) -> Iterator[None]:
-    """Whatever a malformed file makes a parser raise is the file's fault."""
+    """Turn the errors that a malformed file causes in a parser into a `SampleError`."""
     try:
         yield
     except SimshardError:

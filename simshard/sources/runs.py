@@ -1,4 +1,4 @@
-"""Finding the runs in a folder."""
+"""Finds the runs in a folder."""
 
 import re
 from collections import defaultdict
@@ -23,7 +23,7 @@ _NAME_NO_FILES = (".vtk", ".vtu", ".vtp", ".vti", ".vtr", ".vts")
 
 
 def list_runs(settings: SourceConfig, output: Path) -> list[Entry]:
-    """The runs in natural order. What belongs to simshard or its configuration is none."""
+    """Return the runs in natural order, without the output and the configuration's files."""
     if settings.runs == output:
         raise UsageError(f"{settings.runs} cannot be both the runs and the output.")
     parameters = settings.parameters
@@ -74,7 +74,7 @@ def _find(settings: SourceConfig, excluded: Collection[Path]) -> list[Entry]:
 
 
 def _named_run(path: Path, patterns: list[str]) -> str | None:
-    """The id in a file's name, by a pattern like `{run}_surface.vtp`."""
+    """Return the id in a file's name, by a pattern like `{run}_surface.vtp`."""
     for pattern in (each for each in patterns if "{run}" in each):
         parts = (".*".join(map(re.escape, text.split("*"))) for text in pattern.split("{run}", 1))
         if (found := re.fullmatch("(.+)".join(parts), path.name)) and path.is_file():
@@ -83,7 +83,7 @@ def _named_run(path: Path, patterns: list[str]) -> str | None:
 
 
 def _holds_parameters(path: Path, settings: SourceConfig) -> bool:
-    """Whether it is a run's own file of parameters, or the folder of those."""
+    """Return whether `path` is a run's own file of parameters, or the folder of those."""
     name = (settings.parameters and settings.parameters.run_file) or ""
     first, slash, _ = name.partition("/")
     if "{run}" not in name or first == "{run}" or path.is_dir() != bool(slash):
@@ -92,7 +92,7 @@ def _holds_parameters(path: Path, settings: SourceConfig) -> bool:
 
 
 def _parts(chosen: list[Path], paths: list[Path]) -> dict[Path, set[Path]]:
-    """By file, the others that it is made of. Those are no runs of their own."""
+    """Return, by file, the others that it is made of. Those are no runs of their own."""
     parts: dict[Path, set[Path]] = defaultdict(set)
     for path in chosen:
         kind = promised_format(path)
@@ -107,7 +107,7 @@ def _parts(chosen: list[Path], paths: list[Path]) -> dict[Path, set[Path]]:
 
 
 def _namesakes(path: Path, paths: list[Path]) -> set[Path]:
-    """What a list of files that is cut short would have named. No step may pass for a run."""
+    """Return the files that a truncated VTK list would have named, so none passes for a run."""
     own = re.compile(rf"{re.escape(run_id(path))}([_.-].*\.p?vt[kupirs])?")
     return {each for each in paths if own.fullmatch(each.name)} - {path}
 

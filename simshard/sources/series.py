@@ -1,4 +1,4 @@
-"""Files whose names differ only in a number, as the steps of one result."""
+"""Reads files whose names differ only in a number as the steps of one result."""
 
 import re
 from collections.abc import Callable
@@ -19,13 +19,19 @@ _END_OF_A_NAME = re.compile(r"(?<![a-z])(?!(?:t|time)\d)[a-z]+(?!0\.)\d+\.(?=\d)
 
 
 def without_run(name: str, run: str) -> str:
-    """An id that is only a number could be a step's, and stays."""
+    """Remove the run's id from a file's name.
+
+    An id that is only a number could be a step's, and stays.
+    """
     whole_word = rf"(?<![^\W_]){re.escape(run)}(?![^\W_])[_.-]?"
     return name if NUMBER.fullmatch(run) else re.sub(whole_word, "", name).strip("_.-")
 
 
 def _numbers(names: list[str]) -> list[list[float]]:
-    """The 12 of `naca0012.5` and `naca0012.10` belongs to the name, unlike the 1 of `t1.5`."""
+    """Return the numbers in each name that could be its time.
+
+    The 12 of `naca0012.5` and `naca0012.10` belongs to the name, unlike the 1 of `t1.5`.
+    """
     if len({tuple(_END_OF_A_NAME.findall(name)) for name in names}) == 1:
         names = [_END_OF_A_NAME.sub("_", name) for name in names]
     return [list(map(float, NUMBER.findall(name))) for name in names]
@@ -38,7 +44,10 @@ def read_series(
     read: Callable[[Path, list[str]], LazySample],
     notes: list[str],
 ) -> LazySample:
-    """The files' own times count if they have any. Otherwise the number in the name is the time."""
+    """Read numbered files as time steps, or as parts if they all state the same time.
+
+    The files' own times count if they have any. Otherwise the number in the name is the time.
+    """
     names = {file: without_run(file.relative_to(root).as_posix(), run) for file in files}
     numbers = dict(zip(files, _numbers(list(names.values())), strict=True))
     files = sorted(files, key=numbers.__getitem__)
@@ -76,7 +85,7 @@ def read_series(
 
 
 def _constants(results: list[LazySample]) -> dict[str, Array]:
-    """What differs between the files goes to each one's own step."""
+    """Return the constants that all files share, and move the others to each file's step."""
     first = results[0].constants
     shared = {
         name: value

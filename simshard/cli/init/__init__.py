@@ -1,1 +1,1 @@
-"""What `simshard init` finds in a folder of runs, and the configuration that it writes."""
+"""Surveys a folder of runs and writes its first configuration, for `simshard init`."""

@@ -1,4 +1,4 @@
-"""Guessing, from a folder of runs, the settings that a person would write for it."""
+"""Guesses, from a folder of runs, the settings that a person would write for it."""
 
 import re
 from collections import Counter, defaultdict
@@ -18,25 +18,25 @@ from simshard.sources.gather import NoResultsError, find_results
 from simshard.sources.parameters.declared import Declared
 from simshard.sources.parameters.matching import is_counter, match
 from simshard.sources.parameters.per_run import from_file, from_name
-from simshard.sources.parameters.sheet import ID_NAMES, plain
+from simshard.sources.parameters.sheet import ID_NAMES, normalize_name
 from simshard.sources.parameters.table import read_table
 
 _TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl")
 _RUN_FILES = (".json", ".yaml", ".yml", ".csv")
-_TELLING_NAME = re.compile(r"param|input|config|setting|case|design|doe|meta", re.I)
+_LIKELY_NAME = re.compile(r"param|input|config|setting|case|design|doe|meta", re.I)
 _MAX_TABLES = 20
 # What shows that a table is the runs': 0 for their names in it, 1 for its own name, or its header.
 _BY_HEADER = 2
 _NAMED_NUMBER = re.compile(r"([A-Za-z]+)([_=]?)(-?[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?)")
 
 
-def a_few(items: Sequence[Entry]) -> list[Entry]:
-    """The first, the middle and the last."""
-    return [items[place] for place in sorted({0, len(items) // 2, len(items) - 1}) if items]
+def first_middle_last(items: Sequence[Entry]) -> list[Entry]:
+    """Return the first, the middle and the last entry, each only once."""
+    return [items[index] for index in sorted({0, len(items) // 2, len(items) - 1}) if items]
 
 
 def runs_among(entries: Sequence[Entry]) -> tuple[list[Path], list[Path]]:
-    """The paths that look like runs, and the others. A damaged run is still one."""
+    """Return the paths that look like runs, and the others. A damaged run is still one."""
     alike = defaultdict(list)
     for entry in entries:
         for path in (entry.path, *(entry.others if entry.problem else ())):
@@ -45,7 +45,9 @@ def runs_among(entries: Sequence[Entry]) -> tuple[list[Path], list[Path]]:
     runs: list[Path] = []
     others: list[Path] = []
     for group in alike.values():
-        (runs if any(map(_is_run, a_few(group))) else others).extend(each.path for each in group)
+        (runs if any(map(_is_run, first_middle_last(group))) else others).extend(
+            each.path for each in group
+        )
     return runs, others
 
 
@@ -57,7 +59,7 @@ def _is_run(entry: Entry) -> bool:
 
 
 def pattern_for(runs: Sequence[Path], others: Sequence[Path]) -> str:
-    """The simplest that tells them apart, or else the one that lets the fewest others in."""
+    """Return the simplest pattern that matches all `runs` and the fewest `others`."""
     names = [path.name for path in runs]
     start = re.split(r"[0-9*?\[]", _common_start(names))[0]
     suffixes = [path.suffix if path.is_file() else "" for path in runs]
@@ -82,9 +84,13 @@ def _common_start(names: Sequence[str]) -> str:
 def parameters_for(
     runs: Sequence[Entry], folders: Sequence[Path], notes: list[str]
 ) -> Parameters | None:
-    """A table that is surely theirs, their own files, any other table, or else their names."""
+    """Guess where the runs' parameters are, and name other candidates in `notes`.
+
+    It prefers a table that is surely theirs, then their own files, then any other table, and then
+    their names.
+    """
     tables = sorted(_tables({run.id for run in runs}, folders, notes), key=lambda each: each[0])
-    name = _run_file(a_few(runs), notes)
+    name = _run_file(first_middle_last(runs), notes)
     found = [
         *(table for (doubt, _), table in tables if doubt < _BY_HEADER),
         *([Parameters(run_file=name)] if name else []),
@@ -98,25 +104,29 @@ def parameters_for(
 def _tables(
     runs: Collection[str], folders: Sequence[Path], notes: list[str]
 ) -> Iterator[tuple[tuple[int, int], Parameters]]:
-    """Those with rows for half of the runs, each with its rank."""
+    """Yield the tables that have rows for half of the runs, each after its rank."""
     for folder in dict.fromkeys(folders):
         files = [f for f in sorted(folder.iterdir()) if f.suffix.lower() in _TABLES and f.is_file()]
         files = [file for file in files if file.stem not in runs and file.name[0] not in ".~"]
-        for file in sorted(files, key=lambda f: not _TELLING_NAME.search(f.stem))[:_MAX_TABLES]:
-            telling = _TELLING_NAME.search(file.stem)
+        for file in sorted(files, key=lambda f: not _LIKELY_NAME.search(f.stem))[:_MAX_TABLES]:
+            likely = _LIKELY_NAME.search(file.stem)
             try:
                 table = read_table(Parameters(file=file), runs=runs)
             except UsageError as error:
                 fixable = isinstance(error, EncodingError) or "id_column" in str(error)
-                if file.suffix == ".xlsx" or telling or fixable:
+                if file.suffix == ".xlsx" or likely or fixable:
                     notes.append(f"{file.name} may hold parameters, but: {error}")
                 continue
             ids = match({row.id for row in table.rows}, runs).rows.values()
             if 2 * len(ids) < len(runs):
                 continue
-            signs = [not all(map(is_counter, ids)), telling, plain(table.id_column) in ID_NAMES]
+            signs = [
+                not all(map(is_counter, ids)),
+                likely,
+                normalize_name(table.id_column) in ID_NAMES,
+            ]
             if any(signs):
-                doubt = next(place for place, sign in enumerate(signs) if sign)
+                doubt = next(index for index, sign in enumerate(signs) if sign)
                 yield (doubt, -len(ids)), Parameters(file=file, id_column=table.id_column)
             else:
                 notes.append(
@@ -126,18 +136,18 @@ def _tables(
 
 
 def _run_file(runs: Sequence[Entry], notes: list[str]) -> str | None:
-    """A small file that each of `runs` has, and that reads as names and values."""
+    """Return the name of a small file that each of `runs` has, with names and values in it."""
     names = Counter(name for run in runs for name in _own_files(run))
     shared = [name for name, count in names.items() if count == len(runs)]
-    for name in sorted(shared, key=lambda name: not _TELLING_NAME.search(name)):
+    for name in sorted(shared, key=lambda name: not _LIKELY_NAME.search(name)):
         # Any CSV file may be a result, such as the forces.
-        if name.endswith(".csv") and not (_TELLING_NAME.search(name) or name == "{run}.csv"):
+        if name.endswith(".csv") and not (_LIKELY_NAME.search(name) or name == "{run}.csv"):
             continue
         try:
             for run in runs:
                 from_file(name, None, Declared({}, {}, []), run)
         except UsageError as error:
-            if isinstance(error, EncodingError) or _TELLING_NAME.search(name):
+            if isinstance(error, EncodingError) or _LIKELY_NAME.search(name):
                 notes.append(f"{name} may hold parameters, but: {error}")
         else:
             return name
@@ -153,7 +163,7 @@ def _own_files(run: Entry) -> Iterator[str]:
 
 
 def _run_name(runs: Sequence[Entry], notes: list[str]) -> Parameters | None:
-    """For names like `mach0.8_aoa2`. One whole number alone only counts the runs."""
+    """Guess a pattern for names like `mach0.8_aoa2`. One whole number only counts the runs."""
     pattern = _NAMED_NUMBER.sub(r"\1\2{\1}", runs[0].id)
     with suppress(ValueError):
         Parameters(run_name=pattern)

@@ -1,4 +1,4 @@
-"""What `simshard init` finds in a folder of runs."""
+"""Finds out what a folder of runs holds, by reading a few of them."""
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -17,14 +17,14 @@ from simshard.model.tree import Node, children, holds_fields, walk
 from simshard.model.wording import counted, listed, printable
 from simshard.sources.entries import Entry, Value, as_run, run_id
 from simshard.sources.load import loader
-from simshard.sources.parameters.join import joined, rows_of
+from simshard.sources.parameters.join import merge_sources, read_sources
 from simshard.sources.plaid_dataset import is_plaid_dataset
 from simshard.sources.read import read_ends
 from simshard.sources.runs import list_runs
 
 
-class Look(BaseModel):
-    """One run, at its first and last time."""
+class RunSurvey(BaseModel):
+    """The contents of one run, as seen at its first and last time."""
 
     run: str
     formats: list[str]
@@ -36,12 +36,14 @@ class Look(BaseModel):
 
 
 class Survey(BaseModel):
+    """All that `simshard init` found, which is also its `--json` output."""
+
     config: Path
     runs: Path
     output: Path
     pattern: str
     num_runs: int
-    looks: list[Look]
+    looks: list[RunSurvey]
     parameters: dict[str, str]  # the keys that say where they are
     types: dict[str, ColumnType]
     example: str  # one run's parameters, in words
@@ -49,6 +51,7 @@ class Survey(BaseModel):
 
 
 def survey(runs: Path, config_file: Path) -> Survey:
+    """Guess the settings for a folder of runs, and try them on up to three runs."""
     runs, home = runs.expanduser().resolve(), config_file.absolute().parent.resolve()
     output = home / ("shards" if runs == home / "dataset" else "dataset")
     config, warnings = Config(runs=runs, output=output), list[str]()
@@ -58,9 +61,9 @@ def survey(runs: Path, config_file: Path) -> Survey:
         raise SimshardError(f"No run was found in {runs}.")
 
     looks = []
-    for entry in guessing.a_few(entries):
+    for entry in guessing.first_middle_last(entries):
         try:
-            looks.append(_look(entry, config, warnings))
+            looks.append(_survey_run(entry, config, warnings))
         except (SampleError, OSError) as error:
             warnings.append(f"{entry.id} would go to quarantine: {describe(error).rstrip('.')}.")
     if not looks:
@@ -68,8 +71,8 @@ def survey(runs: Path, config_file: Path) -> Survey:
             "\n".join([f"None of the runs tried in {runs} can be read.", *warnings])
         )
 
-    sources = rows_of(config, entries, ())
-    found = joined(sources, ())
+    sources = read_sources(config, entries, ())
+    found = merge_sources(sources, ())
     try:
         check_settings(config)
     except UsageError as error:
@@ -117,33 +120,36 @@ def _guessed(config: Config, home: Path, warnings: list[str]) -> Config:
     return config
 
 
-def _look(entry: Entry, config: Config, warnings: list[str]) -> Look:
+def _survey_run(entry: Entry, config: Config, warnings: list[str]) -> RunSurvey:
     if entry.stamp:
         run = as_run(entry, {}, None)
         data = loader(config, run)(run).sample.data
         formats, times = ["PLAID dataset"], sorted(data)
     else:
         formats, times, data = read_ends([entry.path, *entry.others], entry.id, warnings)
-    look = Look(run=entry.id, formats=formats, times=times, zones={}, fields={}, allowances={})
+    surveyed = RunSurvey(
+        run=entry.id, formats=formats, times=times, zones={}, fields={}, allowances={}
+    )
     for tree in data.values():
         for base in children(tree, "CGNSBase_t"):
             for zone in children(base, "Zone_t"):
                 points, cells, _ = np.reshape(zone[1], (-1, 3)).prod(axis=0).tolist()
-                look.zones[printable(f"{base[0]}/{zone[0]}")] = points, cells
+                surveyed.zones[printable(f"{base[0]}/{zone[0]}")] = points, cells
         for _, holder in walk(tree):
             for name, value, _, _ in children(holder, "DataArray_t"):
                 if value is not None and holds_fields(holder):
                     dtype = "text" if value.dtype.kind in "SU" else value.dtype.name
-                    look.fields.setdefault(printable(holder[0]), {})[printable(name)] = dtype
-    for name, key in dict.fromkeys(_needs(data)):
-        look.allowances.setdefault(printable(name), []).append(key)
-    return look
+                    surveyed.fields.setdefault(printable(holder[0]), {})[printable(name)] = dtype
+    for name, key in dict.fromkeys(_needed_allowances(data)):
+        surveyed.allowances.setdefault(printable(name), []).append(key)
+    return surveyed
 
 
-def _needs(data: dict[float, Node]) -> Iterator[tuple[str, str]]:
-    for fit in measure_mesh(data)[0]:
-        if fit["size"] != fit["expected"]:
-            yield fit["path"].rpartition("/")[2], "allow_any_size"
+def _needed_allowances(data: dict[float, Node]) -> Iterator[tuple[str, str]]:
+    """Yield each field that would fail a check, with the key that allows it."""
+    for check in measure_mesh(data)[0]:
+        if check["size"] != check["expected"]:
+            yield check["path"].rpartition("/")[2], "allow_any_size"
     for _, (name, value, _, _) in (item for tree in data.values() for item in walk(tree)):
         if value is not None and value.dtype.kind in "fc":
             tests = {"allow_nan": np.isnan, "allow_inf": np.isinf}

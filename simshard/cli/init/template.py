@@ -1,4 +1,4 @@
-"""A survey in words, and as the first `simshard.yaml` of a campaign."""
+"""Turns a survey into text: the report of `simshard init`, and the first `simshard.yaml`."""
 
 import math
 import os
@@ -9,22 +9,23 @@ from pathlib import Path
 
 import yaml
 
-from simshard.cli.init.survey import Look, Survey
+from simshard.cli.init.survey import RunSurvey, Survey
 from simshard.model.wording import counted, listed, shortened
 
-_MAX_NAMES, _MAX_PLACES = 30, 12
+_MAX_NAMES, _MAX_LINES = 30, 12
 
 
 def survey_lines(survey: Survey) -> list[str]:
+    """Return the lines that `simshard init` prints."""
     rows = [("Runs", f"{survey.num_runs:,} in {_shown(survey.runs, survey)}")]
     if survey.pattern != "*":
         rows[0] = ("Runs", f"{rows[0][1]}, named {survey.pattern}")
-    look = survey.looks[0]
+    surveyed = survey.looks[0]
     zones = [
         f"{name}: {counted(points, 'point')}, {counted(cells, 'cell')}"
-        for name, (points, cells) in look.zones.items()
+        for name, (points, cells) in surveyed.zones.items()
     ]
-    fields = [f"{holder}: {_by_type(own)}" for holder, own in look.fields.items()]
+    fields = [f"{holder}: {_by_type(own)}" for holder, own in surveyed.fields.items()]
     parameters = [
         f"by its column {v}"
         if k == "id_column"
@@ -35,8 +36,8 @@ def survey_lines(survey: Survey) -> list[str]:
         ("Looked at", listed(each.run for each in survey.looks)),
         ("Format", listed(dict.fromkeys(name for each in survey.looks for name in each.formats))),
         *(("Times", each) for each in dict.fromkeys(map(_times, survey.looks))),
-        *(("Mesh", each) for each in shortened(zones, _MAX_PLACES)),
-        *(("Fields", each) for each in shortened(fields, _MAX_PLACES)),
+        *(("Mesh", each) for each in shortened(zones, _MAX_LINES)),
+        *(("Fields", each) for each in shortened(fields, _MAX_LINES)),
         (
             "Parameters",
             f"{_by_type(survey.types)}, {' '.join(parameters)}" if parameters else "none found",
@@ -44,13 +45,13 @@ def survey_lines(survey: Survey) -> list[str]:
         *([("Parameters", survey.example)] if survey.example else []),
     ]
     lines = [
-        f"{'' if place and title == rows[place - 1][0] else title:<12}{text}"
-        for place, (title, text) in enumerate(rows)
+        f"{'' if index and title == rows[index - 1][0] else title:<12}{text}"
+        for index, (title, text) in enumerate(rows)
     ]
     for other in survey.looks[1:]:
-        if differing := sorted(_names(look) ^ _names(other)):
+        if differing := sorted(_names(surveyed) ^ _names(other)):
             lines.append(
-                f"warning: only one of {look.run} and {other.run} has {listed(differing)}."
+                f"warning: only one of {surveyed.run} and {other.run} has {listed(differing)}."
             )
     if allowed := _allowances(survey):
         lines.append(
@@ -62,12 +63,13 @@ def survey_lines(survey: Survey) -> list[str]:
 
 
 def config_text(survey: Survey) -> str:
+    """Return the text of a commented `simshard.yaml` for the surveyed runs."""
     return "\n".join(_config_lines(survey)) + "\n"
 
 
 def _config_lines(survey: Survey) -> Iterator[str]:
-    look = survey.looks[0]
-    names = [name for own in look.fields.values() for name in own] or ["pressure"]
+    surveyed = survey.looks[0]
+    names = [name for own in surveyed.fields.values() for name in own] or ["pressure"]
     first = _quoted(names[0])
     yield "## `simshard ingest` reads this file. Paths are relative to it."
     yield "## To use a setting that is commented out, remove the single # before it."
@@ -76,8 +78,9 @@ def _config_lines(survey: Survey) -> Iterator[str]:
     if survey.pattern != "*":
         yield f"pattern: {_quoted(survey.pattern)}  # the other entries are not runs"
 
-    if len(look.formats) > 1:
-        yield f"\n## {counted(len(look.formats), 'result')} are read in a run. To take only some:"
+    if len(surveyed.formats) > 1:
+        results = counted(len(surveyed.formats), "result")
+        yield f"\n## {results} are read in a run. To take only some:"
         yield '# files: ["*"]  # names or patterns'
 
     yield "\n## Each run's parameters go into its sample, and into the catalog."
@@ -100,23 +103,23 @@ def _config_lines(survey: Survey) -> Iterator[str]:
     yield f"#   include: [{first}]  # or exclude"
     yield f"#   rename: {{{first}: new_name}}"
     yield "# float32: true  # halves fields and coordinates that are float64"
-    if len(look.times) > 1:
-        yield f"\n## Every time is kept: {_times(look)}."
-        span = f"start: {look.times[0]!r}, end: {look.times[-1]!r}"
+    if len(surveyed.times) > 1:
+        yield f"\n## Every time is kept: {_times(surveyed)}."
+        span = f"start: {surveyed.times[0]!r}, end: {surveyed.times[-1]!r}"
         yield f"# times: {{{span}, stride: 2}}  # or last: 1"
 
     yield "\n## A run that fails a check goes to quarantine. NaN and infinity fail by default."
     yield "checks:"
     yield f"  # required: [{first}]"
-    if len(look.times) > 1:
-        yield f"  # end_time: {look.times[-1]!r}  # a run that stops sooner fails"
+    if len(surveyed.times) > 1:
+        yield f"  # end_time: {surveyed.times[-1]!r}  # a run that stops sooner fails"
     if allowed := _allowances(survey):
         yield "  fields:  # every run that was looked at needs these"
         for name, keys in allowed.items():
             yield f"    {_quoted(name)}: {{{', '.join(f'{key}: true' for key in keys)}}}"
     else:
         yield f"  # fields: {{{first}: {{min: -1e9, max: 1e9}}}}"
-    if "/" not in look.run:  # a PLAID dataset keeps its splits
+    if "/" not in surveyed.run:  # a PLAID dataset keeps its splits
         yield "\n## Without splits, every run goes to train. A stored run never changes split."
         yield "# splits: {fractions: {train: 0.8, valid: 0.1, test: 0.1}}"
     yield "\n## Publish to the Hugging Face Hub after each ingest, privately."
@@ -124,8 +127,11 @@ def _config_lines(survey: Survey) -> Iterator[str]:
 
 
 def _allowances(survey: Survey) -> dict[str, list[str]]:
-    """What one run has is a fault. What several all have is how the solver writes."""
-    first, *others = (look.allowances for look in survey.looks)
+    """Return, by field, the allowances that every surveyed run needs.
+
+    What one run has is a fault. What several all have is how the solver writes.
+    """
+    first, *others = (surveyed.allowances for surveyed in survey.looks)
     if not others and survey.num_runs > 1:
         return {}
     shared = {
@@ -134,12 +140,12 @@ def _allowances(survey: Survey) -> dict[str, list[str]]:
     return {name: keys for name, keys in shared.items() if keys}
 
 
-def _names(look: Look) -> set[str]:
-    return {name for own in look.fields.values() for name in own}
+def _names(surveyed: RunSurvey) -> set[str]:
+    return {name for own in surveyed.fields.values() for name in own}
 
 
-def _times(look: Look) -> str:
-    times = look.times
+def _times(surveyed: RunSurvey) -> str:
+    times = surveyed.times
     span = f"from {times[0]:g} to {times[-1]:g}" if times[1:] else f"at {times[0]:g}"
     return f"{counted(len(times), 'step')}, {span}"
 
@@ -152,13 +158,13 @@ def _by_type(types: Mapping[str, str]) -> str:
 
 
 def _shown(path: Path | str, survey: Survey) -> str:
-    """Relative to the configuration where it is near."""
+    """Return a path relative to the configuration if it is near, or else as it is."""
     relative = os.path.relpath(path, survey.output.parent)
     return str(path) if relative.startswith("../..") else "./" * relative.startswith("~") + relative
 
 
 def _quoted(text: str) -> str:
-    """On one line, and with nothing that YAML would take for more than text."""
+    """Return `text` as a one-line YAML value that can only be read as that text."""
     if re.fullmatch(r"[A-Za-z_.][\w./-]*", text, re.A) and yaml.safe_load(text) == text:
         return text
     return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=math.inf).strip()

@@ -1,1 +1,1 @@
-"""One reader for each format that solvers write."""
+"""Holds one reader for each format that solvers write."""

@@ -1,4 +1,4 @@
-"""Which format a file is in, by its content. A suffix that promises another is an error."""
+"""Detects a file's format by its content. A suffix that promises another is an error."""
 
 import re
 from collections.abc import Callable
@@ -20,6 +20,8 @@ from simshard.sources.formats.xdmf.reader import read_xdmf
 
 
 class Format(NamedTuple):
+    """A file format, with its suffixes and its reader."""
+
     name: str
     suffixes: str
     read: Callable[[Path, list[str]], LazySample]
@@ -61,11 +63,14 @@ _UNREAD = {"VTKHDF": "VTKHDF", "INFOS_GENERALES": "MED"}
 
 
 class _UnreadError(SampleError):
-    """A format that is known, and not read."""
+    """A file is in a format that simshard recognises but does not read."""
 
 
 def formats_of(files: list[Path], notes: list[str]) -> dict[Path, Format]:
-    """The results among a run's files. Beside them, a job's log or a solver's input is no fault."""
+    """Return the format of each result among a run's files.
+
+    The results among a run's files. Beside them, a job's log or a solver's input is no fault.
+    """
     formats, doubtful = {}, {}
     for file in files:
         try:
@@ -84,17 +89,18 @@ def formats_of(files: list[Path], notes: list[str]) -> dict[Path, Format]:
 
 
 def _is_error_log(path: Path) -> bool:
-    """Schedulers also call a job's standard error `.e`."""
+    """Return whether a `.e` file is a job's standard error, and not Exodus."""
     with path.open("rb") as file:
         return path.suffix == ".e" and not file.read(4).startswith((b"CDF", b"\x89HDF"))
 
 
 def promised_format(path: Path) -> Format | None:
+    """Return the format that the file's suffix stands for, without opening it."""
     return _BY_SUFFIX.get(path.suffix.lower())
 
 
 def format_of(path: Path) -> Format | None:
-    """None for a file that neither is a result nor is named like one."""
+    """Return a file's format, or None if it neither is a result nor is named like one."""
     promised = promised_format(path)
     with path.open("rb") as file:
         head = file.read(1 << 16 if promised else 4096)

@@ -1,4 +1,4 @@
-"""HDF5 files, and those of them that are plain arrays."""
+"""Opens HDF5 files for all readers, and reads those that hold plain arrays."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -19,6 +19,7 @@ from simshard.sources.formats.lazy_sample import LazySample, referred_file
 
 @contextmanager
 def open_hdf5(path: Path) -> Iterator[h5py.File]:
+    """Open an HDF5 file for reading, and turn damage into a `SampleError`."""
     try:
         # Without locking, which many cluster file systems lack.
         with h5py.File(path, "r", locking=False) as file:
@@ -30,7 +31,10 @@ def open_hdf5(path: Path) -> Iterator[h5py.File]:
 
 
 def values_of(dataset: h5py.Dataset, where: Any = ()) -> Any:
-    """HDF5 itself would fill in for a missing source, and say nothing."""
+    """Read from a dataset, after checking that the sources of a virtual one exist.
+
+    HDF5 itself would fill in for a missing source, and say nothing.
+    """
     for source in dataset.virtual_sources() if dataset.is_virtual else ():
         path = Path(dataset.file.filename)
         if source.file_name != "." and not referred_file(source.file_name, path).is_file():
@@ -39,7 +43,7 @@ def values_of(dataset: h5py.Dataset, where: Any = ()) -> Any:
 
 
 def read_hdf5(path: Path, notes: list[str]) -> LazySample:
-    """Datasets are named arrays, and attributes parameters."""
+    """Read a file's datasets as named arrays, and its attributes and texts as constants."""
     datasets: dict[tuple[str, ...], Any] = {}
     attributes: dict[tuple[str, ...], Any] = {}
     with open_hdf5(path) as file:
@@ -68,13 +72,13 @@ def read_hdf5(path: Path, notes: list[str]) -> LazySample:
         notes.append(f"Not carried, being neither numbers nor text: {listed(skipped)}.")
     if not arrays:
         raise SampleError(f"{path.name} holds no arrays")
-    result = LazySample.of(trees_from_arrays(arrays))
-    result.constants |= constants
-    return result
+    sample = LazySample.of(trees_from_arrays(arrays))
+    sample.constants |= constants
+    return sample
 
 
 def _objects(file: h5py.File, path: Path) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """Each group once, however many links lead to it."""
+    """Yield each dataset and group with its path, and a group once however many links it has."""
     seen = set()
     waiting: list[tuple[tuple[str, ...], Any]] = [((), file)]
     while waiting:

@@ -1,4 +1,4 @@
-"""What every reader gives."""
+"""Defines `LazySample`, which every reader returns, and the helpers that readers share."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -30,7 +30,10 @@ TIMESTAMP = re.compile(r"\b\d\d?:\d\d:\d\d|\b\d{4}-\d\d-\d\d|\b\d+/\d\d?/\d{2,4}
 
 @dataclass
 class LazySample:
-    """A step is read only when it is called, so one that is not wanted costs nothing."""
+    """A result whose time steps are functions that each return a tree.
+
+    A step is read only when it is called, so one that is not wanted costs nothing.
+    """
 
     steps: dict[float, Step]
     timed: bool = True  # False for one step whose file does not say when it is
@@ -39,7 +42,7 @@ class LazySample:
 
     @classmethod
     def of(cls, data: dict[float, Node]) -> "LazySample":
-        """Trees that are already read."""
+        """Wrap trees that are already in memory."""
         first, *later = (child(data[time], GLOBAL) for time in sorted(data))
         varying = {node[0] for base in later if base for node in base[2]}
         # A series takes the time of a file of one step from `time`.
@@ -54,36 +57,45 @@ class LazySample:
 
 
 def at_time(tree: Node, own_time: float, time: float) -> Node:
-    """A series may put a file's step at another time than the file does."""
+    """Return the tree of `own_time`, labelled with `time`.
+
+    A series may put a file's step at another time than the file does.
+    """
     return tree if time == own_time else _with_time(tree, time, 3)
 
 
 def _with_time(node: Node, time: float, depth: int) -> Node:
-    if node[0] == "TimeValues" and not depth:
-        return data_array(node[0], np.array([time], np.float64))
-    below = [_with_time(each, time, depth - 1) for each in node[2]] if depth else node[2]
-    return [*node[:2], below, node[3]]
+    name, value, nodes, label = node
+    if name == "TimeValues" and not depth:
+        return data_array(name, np.array([time], np.float64))
+    below = [_with_time(each, time, depth - 1) for each in nodes] if depth else nodes
+    return [name, value, below, label]
 
 
 def with_missing_globals(tree: Node, time: float, values: dict[str, Array]) -> Node:
+    """Return the tree with those of `values` in `Global` that it does not have yet."""
     own = child(tree, GLOBAL) or new_base(GLOBAL, 1, 1, time)
     there = {node[0] for node in children(own, "DataArray_t")}
     if not (added := [data_array(*item) for item in values.items() if item[0] not in there]):
         return tree
     others = [base for base in tree[2] if base is not own]
-    return [*tree[:2], [*others, [*own[:2], [*own[2], *added], own[3]]], tree[3]]
+    name, value, nodes, label = own
+    return [*tree[:2], [*others, [name, value, [*nodes, *added], label]], tree[3]]
 
 
 def by_time(times: Iterable[float], steps: Sequence[T], notes: list[str]) -> dict[float, T]:
-    """Of the steps at one time, as after a restart, the last stands."""
+    """Return the steps by time, in order. Of several at one time, the last stands.
+
+    That happens after a restart. If all are at one time, they are numbered from 0 instead.
+    """
     times = [float(time) for time in times]
     if not np.isfinite(times).all():
         raise SampleError(f"its times are not all finite: {listed(times)}")
     if len(times) > 1 and len(set(times)) == 1:
         notes.append(f"All its steps are at t={times[0]:g}, so they are numbered from 0 instead.")
         times = [float(number) for number in range(len(times))]
-    last = {time: place for place, time in enumerate(times)}
-    if repeated := sorted({time for place, time in enumerate(times) if last[time] != place}):
+    last = {time: index for index, time in enumerate(times)}
+    if repeated := sorted({time for index, time in enumerate(times) if last[time] != index}):
         notes.append(
             f"It has several steps at t={listed(f'{time:g}' for time in repeated)}. "
             "Only the last of each is kept."
@@ -92,7 +104,7 @@ def by_time(times: Iterable[float], steps: Sequence[T], notes: list[str]) -> dic
 
 
 def referred_file(name: str, source: Path) -> Path:
-    """Where a name in the file `source` points, on this machine and nowhere else."""
+    """Return the local path that a name in the file `source` points to. A URL is refused."""
     if "://" in name:
         raise SampleError(f"{source.name} refers to {name}, and only local files are read")
     path = source.parent / name.strip().replace("\\", "/")
@@ -103,6 +115,7 @@ def referred_file(name: str, source: Path) -> Path:
 
 
 def existing_file(name: str, source: Path) -> Path:
+    """Return the file that `source` names, or raise `SampleError` if it is missing or empty."""
     path = referred_file(name, source)
     if not path.is_file():
         raise SampleError(f"{source.name} refers to {name}, which is not there")
@@ -111,8 +124,8 @@ def existing_file(name: str, source: Path) -> Path:
     return path
 
 
-def check_reaches(path: Path, size: int, end: int) -> None:
-    """For a file of `size` bytes whose own header points as far as `end`."""
+def check_not_truncated(path: Path, size: int, end: int) -> None:
+    """Raise `SampleError` if a file of `size` bytes has a header that points beyond its end."""
     if end > size:
         raise SampleError(
             f"{path.name} is cut short: it ends at byte {size:,}, and should reach {end:,}"

@@ -1,4 +1,4 @@
-"""NumPy's `.npz` archives and `.npy` arrays."""
+"""Reads NumPy's `.npz` archives and `.npy` arrays."""
 
 import zipfile
 import zlib
@@ -15,6 +15,7 @@ from simshard.sources.formats.lazy_sample import LazySample
 
 
 def read_npz(path: Path, notes: list[str]) -> LazySample:
+    """Read an archive's members as named arrays. Nothing is unpickled."""
     arrays: dict[str, Array] = {}
     try:
         with zipfile.ZipFile(path) as archive:
@@ -28,7 +29,7 @@ def read_npz(path: Path, notes: list[str]) -> LazySample:
 
 
 def read_npy(paths: Mapping[str, Path]) -> LazySample:
-    """Files by the names of their arrays."""
+    """Read `.npy` files, given by the names of their arrays, as one result."""
     arrays: dict[str, Array] = {}
     for name, path in paths.items():
         with path.open("rb") as file:
@@ -37,7 +38,7 @@ def read_npy(paths: Mapping[str, Path]) -> LazySample:
 
 
 def _arrays(file: IO[bytes], name: str, where: str) -> dict[str, Array]:
-    """A record array is one array for each of its members."""
+    """Read one array by name or, from a record array, one for each of its members."""
     try:
         array = np.lib.format.read_array(file, allow_pickle=False)
     except ValueError as error:

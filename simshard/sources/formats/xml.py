@@ -1,4 +1,4 @@
-"""XML that can neither fetch anything nor grow without bound."""
+"""Parses XML so that it can neither fetch anything nor grow without bound."""
 
 import re
 from pathlib import Path
@@ -13,12 +13,16 @@ _BUILT_IN_ENTITIES = {"lt": 1, "gt": 1, "amp": 1, "quot": 1, "apos": 1}
 
 
 def read_xml(path: Path) -> Element:
+    """Return a file's root element, with no namespace prefixes on the tags."""
     data = path.read_bytes()
     builder, parser = TreeBuilder(), expat.ParserCreate()
     lengths, uses, depth = dict(_BUILT_IN_ENTITIES), data.count(b"&"), 0
 
     def declare(name: str, is_parameter: bool, value: str | None, *_: object) -> None:
-        """XDMF files often name their heavy data with an entity."""
+        """Accept an entity only if it is internal and small.
+
+        XDMF files often name their heavy data with an entity.
+        """
         if value is None or is_parameter:
             raise SampleError(
                 f'{path.name} declares the external entity "{name}", which is refused'

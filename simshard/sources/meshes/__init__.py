@@ -1,1 +1,1 @@
-"""Meshes as readers find them, and the CGNS zones that they become."""
+"""Holds meshes as readers find them, and turns them into CGNS zones."""

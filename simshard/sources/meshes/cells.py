@@ -1,4 +1,4 @@
-"""A mesh's cells, and their numbering once they are sorted into one section for each type."""
+"""Sorts a mesh's cells into one CGNS section for each type, and keeps track of their numbers."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -15,39 +15,44 @@ from simshard.sources.meshes.ragged import Ragged
 POLYGONS, POLYHEDRA = "NGON_n", "NFACE_n"
 
 
-class Block(NamedTuple):
-    """Cells of one type."""
+class CellBlock(NamedTuple):
+    """A group of cells of one element type."""
 
     element: str
-    ids: Array  # each cell's place in the file. The parts of a strip share one
+    ids: Array  # each cell's index in the file. The parts of a strip share one
     # Points, from 0. Polyhedra have faces instead: from 1, and negative where they face inwards.
     nodes: Array | Ragged
 
-    def take(self, rows: Array) -> "Block":
+    def take(self, rows: Array) -> "CellBlock":
+        """Return the block of only these rows."""
         nodes = self.nodes.take(rows) if isinstance(self.nodes, Ragged) else self.nodes[rows]
-        return Block(self.element, self.ids[rows], nodes)
+        return CellBlock(self.element, self.ids[rows], nodes)
 
     @property
     def values(self) -> Array:
         return self.nodes.values if isinstance(self.nodes, Ragged) else self.nodes
 
-    def with_values(self, values: Array) -> "Block":
+    def with_values(self, values: Array) -> "CellBlock":
+        """Return the same cells with another connectivity of the same shape."""
         ragged = isinstance(self.nodes, Ragged)
         return self._replace(nodes=Ragged(values, self.nodes[1]) if ragged else values)
 
 
-def polygon_blocks(ids: Array, polygons: Ragged) -> Iterator[Block]:
-    """Triangles and quadrilaterals get their own types, which more programs know."""
+def polygon_blocks(ids: Array, polygons: Ragged) -> Iterator[CellBlock]:
+    """Yield the polygons as blocks of triangles, quadrilaterals and the rest.
+
+    Triangles and quadrilaterals get their own types, which more programs know.
+    """
     sizes = polygons.sizes
     for size, element in ((3, "TRI_3"), (4, "QUAD_4")):
         rows = np.flatnonzero(sizes == size)
-        yield Block(element, ids[rows], polygons.table(rows, size))
+        yield CellBlock(element, ids[rows], polygons.table(rows, size))
     rows = np.flatnonzero((sizes != 3) & (sizes != 4))
-    yield Block(POLYGONS, ids[rows], polygons.take(rows))
+    yield CellBlock(POLYGONS, ids[rows], polygons.take(rows))
 
 
-def by_type(blocks: Iterable[Block]) -> list[Block]:
-    """One block for each type. Types and cells are in the order of the file."""
+def by_type(blocks: Iterable[CellBlock]) -> list[CellBlock]:
+    """Merge blocks into one for each type, with types and cells in the order of the file."""
     groups = defaultdict(list)
     for block in blocks:
         if len(block.ids):
@@ -55,22 +60,27 @@ def by_type(blocks: Iterable[Block]) -> list[Block]:
     return sorted(map(_joined, groups.values()), key=lambda block: int(block.ids[0]))
 
 
-def _joined(blocks: list[Block]) -> Block:
+def _joined(blocks: list[CellBlock]) -> CellBlock:
     block = blocks[0]
     if len(blocks) > 1:
         ragged = [each.nodes for each in blocks if isinstance(each.nodes, Ragged)]
         nodes = Ragged.joined(ragged) if ragged else np.concatenate([b.values for b in blocks])
-        block = Block(block.element, np.concatenate([each.ids for each in blocks]), nodes)
+        block = CellBlock(block.element, np.concatenate([each.ids for each in blocks]), nodes)
     in_order = (block.ids[1:] >= block.ids[:-1]).all()
     return block if in_order else block.take(np.argsort(block.ids, kind="stable"))
 
 
 def index_array(name: str, values: Array) -> Node:
+    """Return an `IndexArray_t` node."""
     return [name, values, [], "IndexArray_t"]
 
 
-def section(block: Block, first: int, moved: bool) -> Node:
-    """`block`'s values are already CGNS's. If cells `moved`, it says where each came from."""
+def section(block: CellBlock, first: int, moved: bool) -> Node:
+    """Return the `Elements_t` node of a block, with elements numbered from `first`.
+
+    The block's values must count from 1 already. If cells `moved`, the node says where each came
+    from.
+    """
     dtype = np.int32 if np.can_cast(block.values.dtype, np.int32) else np.int64
     if block.values.size >= 2**31:
         dtype = np.int64
@@ -88,9 +98,12 @@ def section(block: Block, first: int, moved: bool) -> Node:
 
 @dataclass
 class Cells:
-    """Time steps that share one of these share the work of sorting it."""
+    """All the cells of a mesh, sorted by dimension and type.
 
-    blocks: list[Block]
+    Time steps that share one of these share the work of sorting it.
+    """
+
+    blocks: list[CellBlock]
     faces: Ragged | None = None  # of the polyhedra
     shape: tuple[int, ...] | None = None  # the points along each axis, if it was a structured grid
 
@@ -100,20 +113,22 @@ class Cells:
 
     @property
     def dimension(self) -> int | None:
+        """Return the highest dimension of the cells, or None if there are none."""
         return dimension_of(self.blocks[0].element) if self.blocks else None
 
     @cached_property
     def order(self) -> Array:
-        """By element number, from 0, the cell's place in the file."""
+        """Return each cell's index in the file, by its element number counted from 0."""
         return np.concatenate([np.empty(0, np.int64), *(block.ids for block in self.blocks)])
 
     @cached_property
     def moved(self) -> bool:
+        """Return whether sorting changed the order of the cells."""
         return not np.array_equal(self.order, np.arange(len(self.order)))
 
     @cached_property
     def numbers(self) -> Array:
-        """By place in the file, the cell's element number."""
+        """Return each cell's element number, by its index in the file."""
         dtype = np.int32 if len(self.order) < 2**31 else np.int64
         numbers = np.zeros(self.order.max(initial=-1) + 1, dtype)
         numbers[self.order] = np.arange(1, len(self.order) + 1)
@@ -121,7 +136,7 @@ class Cells:
 
     @cached_property
     def spans(self) -> dict[int, slice]:
-        """By dimension, its part of `order`."""
+        """Return the slice of `order` that each dimension takes."""
         spans: dict[int, slice] = {}
         end = 0
         for block in self.blocks:
@@ -132,7 +147,7 @@ class Cells:
 
     @cached_property
     def sections(self) -> list[Node]:
-        """Without the cells that are single points, which come last."""
+        """Return the `Elements_t` nodes, without the cells that are single points."""
         blocks = [block for block in self.blocks if block.element != "NODE"]
         sections, first, total = [], 1, sum(len(block.ids) for block in blocks)
         for block in blocks:
@@ -142,6 +157,6 @@ class Cells:
             first += len(block.ids)
         if self.faces and self.faces.values.size:
             faces = Ragged(self.faces.values + 1, self.faces.offsets)
-            node = section(Block(POLYGONS, faces.sizes, faces), first, moved=False)
+            node = section(CellBlock(POLYGONS, faces.sizes, faces), first, moved=False)
             sections.append(["PolyhedronFaces", *node[1:]])
         return sections

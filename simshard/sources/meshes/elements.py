@@ -1,4 +1,4 @@
-"""Where the nodes of each kind of element lie.
+"""Describes where the nodes of each kind of element lie.
 
 An element is spelt as its nodes in order, each by the corners that it lies between: `01` is the
 middle of the edge from corner 0 to corner 1. Any permutation follows from two such spellings.
@@ -40,33 +40,36 @@ _MIRRORED_CORNERS = {"TETRA": "0213", "PYRA": "03214", "PENTA": "021354", "HEXA"
 
 
 def shape_of(element: str) -> str:
+    """Return an element's shape, such as `TRI` for `TRI_6`."""
     return element.partition("_")[0]
 
 
 def element_name(shape: str, size: int) -> str:
+    """Return the CGNS name of the element of this shape with `size` nodes."""
     return shape if shape == "NODE" else f"{shape}_{size}"
 
 
 def dimension_of(element: str) -> int:
+    """Return an element's dimension, from 0 for a point to 3 for a solid."""
     return _DIMENSIONS.get(shape_of(element), 3)
 
 
 def nodes_of(
     shape: str, order: dict[str, str] = BEYOND_CORNERS, corners: str = "01234567"
 ) -> list[frozenset[str]]:
-    """The fullest element's nodes, with its corners called `corners`."""
+    """Return the nodes of a shape's fullest element, each as a set of `corners`."""
     spelt = [*map(str, range(CORNERS[shape])), *order[shape].split()]
     return [frozenset(corners[int(corner)] for corner in node) for node in spelt]
 
 
 def to_cgns(shape: str, size: int, order: dict[str, str]) -> list[int]:
-    """The columns to take from elements whose nodes are in `order`."""
+    """Return the columns that put elements whose nodes are in `order` into CGNS's order."""
     given = nodes_of(shape, order)
     return [given.index(node) for node in nodes_of(shape)[:size]]
 
 
 @cache
 def mirrored(shape: str, size: int) -> list[int]:
-    """The columns that turn an element inside out."""
+    """Return the columns that turn an element inside out."""
     own = nodes_of(shape)
     return [own.index(node) for node in nodes_of(shape, corners=_MIRRORED_CORNERS[shape])[:size]]

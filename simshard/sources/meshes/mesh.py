@@ -1,4 +1,4 @@
-"""What a reader hands over for one mesh at one time. Everything counts from 0, as in its file."""
+"""Defines what a reader hands over for one mesh at one time. All indices count from 0."""
 
 from dataclasses import dataclass, field
 
@@ -35,6 +35,8 @@ class InternalFaces:
 
 @dataclass
 class Mesh:
+    """Points and cells, with their fields and regions at one time. It becomes one zone."""
+
     points: Array  # (points, 1 to 3)
     cells: Cells
     point_fields: Fields = field(default_factory=dict)

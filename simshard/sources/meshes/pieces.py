@@ -1,4 +1,4 @@
-"""The pieces that a parallel solver wrote, as one mesh."""
+"""Joins the pieces that a parallel solver wrote into one mesh."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
 from simshard.model.wording import listed
-from simshard.sources.meshes.cells import POLYHEDRA, Block, Cells
+from simshard.sources.meshes.cells import POLYHEDRA, CellBlock, Cells
 from simshard.sources.meshes.mesh import Fields, Mesh
 from simshard.sources.meshes.ragged import Ragged
 from simshard.sources.meshes.shapes import narrowed
@@ -17,18 +17,18 @@ GHOSTS = "vtkGhostType"
 
 
 def without_ghosts(mesh: Mesh) -> Mesh:
-    """Without the cells of other pieces, and the points that only those use."""
+    """Return the mesh without the cells of other pieces, and the points that only those use."""
     if GHOSTS not in mesh.cell_fields or (own := mesh.cell_fields[GHOSTS] & 1 == 0).all():
         return mesh
     ids = np.cumsum(own) - 1
     blocks = [block.take(np.flatnonzero(own[block.ids])) for block in mesh.cells.blocks]
     blocks = [block._replace(ids=ids[block.ids]) for block in blocks]
     faces = mesh.cells.faces
-    for place, block in enumerate(blocks):
+    for index, block in enumerate(blocks):
         if faces and block.element == POLYHEDRA:
             used, numbers = np.unique(abs(block.values), return_inverse=True)
             faces = faces.take(used - 1)
-            blocks[place] = block.with_values(narrowed((numbers + 1) * np.sign(block.values)))
+            blocks[index] = block.with_values(narrowed((numbers + 1) * np.sign(block.values)))
     kept = ~_used(mesh.cells.blocks, mesh.cells.faces, len(mesh.points))
     kept |= _used(blocks, faces, len(mesh.points))
     return Mesh(
@@ -41,14 +41,14 @@ def without_ghosts(mesh: Mesh) -> Mesh:
 
 
 def drop_ghost_marks(mesh: Mesh) -> None:
-    """The marks stay as a field only where they say something else, such as `hidden`."""
+    """Delete the field of ghost marks, unless it says something more, such as `hidden`."""
     for fields in (mesh.point_fields, mesh.cell_fields):
         if GHOSTS in fields and not (fields[GHOSTS] > 1).any():
             del fields[GHOSTS]
 
 
 def joined(pieces: Sequence[Mesh], notes: list[str]) -> Mesh:
-    """Points that several pieces have become one."""
+    """Join pieces into one mesh, in which the points that several have become one."""
     pieces = [piece for piece in pieces if len(piece.points)] or pieces[:1]
     if len(pieces) == 1:
         return pieces[0]
@@ -67,7 +67,7 @@ def joined(pieces: Sequence[Mesh], notes: list[str]) -> Mesh:
         )
     numbers = narrowed((np.cumsum(kept) - 1)[source])
 
-    blocks: list[Block] = []
+    blocks: list[CellBlock] = []
     faces: list[Ragged] = []
     first_point = first_cell = first_face = 0
     for piece in pieces:
@@ -91,8 +91,11 @@ def joined(pieces: Sequence[Mesh], notes: list[str]) -> Mesh:
 
 
 def _sources(pieces: list[Array], borrowed: Array) -> Array:
-    """For each point, the one that stands for it. Points that coincide within a piece, as along a
-    crack, stay apart, since nothing says which side another piece's point is on."""
+    """Return, for each point, the index of the one that stands for it.
+
+    Points that coincide within a piece, as along a crack, stay apart, since nothing says which side
+    another piece's point is on.
+    """
     points = np.concatenate(pieces)
     piece = np.repeat(np.arange(len(pieces)), list(map(len, pieces)))
     order = np.lexsort((piece, *points.T))
@@ -112,7 +115,7 @@ def _concatenated(pieces: list[Fields]) -> Fields:
     return {n: np.concatenate([each[n] for each in pieces]) for n in names if n not in partial}
 
 
-def _used(blocks: list[Block], faces: Ragged | None, count: int) -> Array:
+def _used(blocks: list[CellBlock], faces: Ragged | None, count: int) -> Array:
     used = np.zeros(count, bool)
     for block in blocks:
         used[faces.values if faces and block.element == POLYHEDRA else block.values] = True
@@ -120,7 +123,7 @@ def _used(blocks: list[Block], faces: Ragged | None, count: int) -> Array:
 
 
 def _renumbered(
-    blocks: list[Block], faces: Ragged | None, numbers: Array
-) -> tuple[list[Block], Ragged | None]:
+    blocks: list[CellBlock], faces: Ragged | None, numbers: Array
+) -> tuple[list[CellBlock], Ragged | None]:
     blocks = [b if b.element == POLYHEDRA else b.with_values(numbers[b.values]) for b in blocks]
     return blocks, faces and Ragged(numbers[faces.values], faces.offsets)

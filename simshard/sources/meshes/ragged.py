@@ -1,4 +1,4 @@
-"""Rows of unequal length, such as the points of polygons."""
+"""Holds rows of unequal length, such as the points of polygons."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -10,22 +10,26 @@ from simshard.model.tree import Array
 
 
 class Ragged(NamedTuple):
+    """Rows of unequal length, as one flat array and the offsets of the rows in it."""
+
     values: Array
     offsets: Array  # row n is values[offsets[n] : offsets[n + 1]]
 
     @classmethod
     def of(cls, values: Array, sizes: Array) -> "Ragged":
+        """Divide `values` into consecutive rows of these sizes."""
         return cls(values, np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)]))
 
     @classmethod
     def cut(cls, values: Array, starts: Array, sizes: Array) -> "Ragged":
-        """The rows that begin at `starts`."""
+        """Copy out the rows of these sizes that begin at `starts`."""
         offsets = cls.of(values, sizes).offsets
-        places = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], np.diff(offsets))
-        return cls(values[places], offsets)
+        positions = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], np.diff(offsets))
+        return cls(values[positions], offsets)
 
     @classmethod
     def joined(cls, parts: Sequence["Ragged"]) -> "Ragged":
+        """Return the rows of all `parts`, one after another."""
         values = np.concatenate([part.values for part in parts])
         return cls.of(values, np.concatenate([part.sizes for part in parts]))
 
@@ -34,40 +38,41 @@ class Ragged(NamedTuple):
         return np.diff(self.offsets)
 
     def take(self, rows: Array) -> "Ragged":
+        """Return only these rows, in this order."""
         return self.cut(self.values, self.offsets[rows], self.sizes[rows])
 
     def table(self, rows: Array, width: int) -> Array:
-        """The first `width` values of each of `rows`."""
+        """Return the first `width` values of each of `rows`, as a 2-D array."""
         if len(rows) == len(self.offsets) - 1 and self.values.size == len(rows) * width:
             return self.values.reshape(-1, width)[rows]
         return self.values[self.offsets[rows][:, None] + np.arange(width)]
 
     def reversed(self, which: Array) -> "Ragged":
-        """With the rows `which`, a mask, running backwards from the same first value."""
+        """Reverse the rows that the mask `which` selects, keeping each one's first value first."""
         sizes = np.repeat(self.sizes, self.sizes)
         starts = np.repeat(self.offsets[:-1], self.sizes)
-        place = np.arange(self.values.size) - starts
-        place = np.where(np.repeat(which, self.sizes), -place % sizes, place)
-        return Ragged(self.values[starts + place], self.offsets)
+        position = np.arange(self.values.size) - starts
+        position = np.where(np.repeat(which, self.sizes), -position % sizes, position)
+        return Ragged(self.values[starts + position], self.offsets)
 
 
 def record_starts(stream: Array, length_at: Callable[[Sequence[int], int], int]) -> Array:
-    """Where each record begins, in a stream whose records say how long they are."""
+    """Return where each record begins, in a stream whose records say how long they are."""
     values = np.ascontiguousarray(stream, np.int64).data
-    starts, place, end = [], 0, len(values)
-    while place < end:
-        starts.append(place)
+    starts, position, end = [], 0, len(values)
+    while position < end:
+        starts.append(position)
         try:
-            length = length_at(values, place)
+            length = length_at(values, position)
         except LookupError:
             length = 0
-        if not 0 < length <= end - place:
-            raise SampleError(f"its connectivity stops making sense at entry {place:,}")
-        place += length
+        if not 0 < length <= end - position:
+            raise SampleError(f"its connectivity stops making sense at entry {position:,}")
+        position += length
     return np.array(starts, np.int64)
 
 
 def counted_rows(stream: Array) -> Ragged:
-    """From a stream with each row's length before it."""
-    starts = record_starts(stream, lambda values, place: values[place] + 1)
+    """Return the rows of a stream that has each row's length before it."""
+    starts = record_starts(stream, lambda values, position: values[position] + 1)
     return Ragged.of(np.delete(stream, starts), stream[starts])

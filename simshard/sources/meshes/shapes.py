@@ -1,4 +1,4 @@
-"""Cells from what formats give in their place: grids, strips, other orders of nodes."""
+"""Builds CGNS cells from grids, strips, and elements whose nodes are in another order."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
-from simshard.sources.meshes.cells import POLYHEDRA, Block, Cells
+from simshard.sources.meshes.cells import POLYHEDRA, CellBlock, Cells
 from simshard.sources.meshes.elements import SIZES, element_name, mirrored, shape_of, to_cgns
 from simshard.sources.meshes.ragged import Ragged
 
@@ -22,15 +22,18 @@ _CELLS_AT_ONCE = 1 << 16
 
 
 def narrowed(indices: Array) -> Array:
-    """As int32 where that holds them, which halves a mesh."""
+    """Return indices as int32 if that holds them, which halves a mesh, or else as int64."""
     fits = not indices.size or max(int(indices.max()), -int(indices.min())) < 2**31 - 1
     return indices.astype(np.int32 if fits else np.int64, copy=False)
 
 
 def in_cgns_order(
     shape: str, ids: Array, nodes: Array, order: dict[str, str], notes: list[str], keep: int
-) -> Block:
-    """An element that CGNS lacks keeps its first `keep` nodes, or else as many as CGNS knows."""
+) -> CellBlock:
+    """Return a block of elements whose nodes are put from `order` into CGNS's order.
+
+    An element that CGNS lacks keeps its first `keep` nodes, or else as many as CGNS knows.
+    """
     given = nodes.shape[1]
     size = keep or max((size for size in SIZES[shape] if size <= given), default=0)
     if not 0 < size <= given:
@@ -42,11 +45,14 @@ def in_cgns_order(
             "values there are kept, but belong to no cell."
         )
     columns = to_cgns(shape, size, order)
-    return Block(element, ids, nodes if columns == list(range(given)) else nodes[:, columns])
+    return CellBlock(element, ids, nodes if columns == list(range(given)) else nodes[:, columns])
 
 
-def right_handed(block: Block, points: Array) -> Block:
-    """Writers disagree about wedges, and some order a tetrahedron's points by their numbers."""
+def right_handed(block: CellBlock, points: Array) -> CellBlock:
+    """Check a block's point indices, and mirror the solids that are inside out.
+
+    Writers disagree about wedges, and some order a tetrahedron's points by their numbers.
+    """
     values, shape = block.values, shape_of(block.element)
     if block.element != POLYHEDRA and values.size:
         low, high = values.min(), values.max()
@@ -70,19 +76,19 @@ def right_handed(block: Block, points: Array) -> Block:
     return block.with_values(values)
 
 
-def chain(element: str, width: int, ids: Array, rows: Ragged) -> Block:
-    """Each row as overlapping cells: the segments of a line, or the triangles of a strip."""
+def chain(element: str, width: int, ids: Array, rows: Ragged) -> CellBlock:
+    """Cut each row into overlapping cells: the segments of a line, or the triangles of a strip."""
     counts = np.maximum(rows.sizes - width + 1, 0)
     starts = Ragged.cut(np.arange(rows.values.size), rows.offsets[:-1], counts).values
     nodes = rows.values[starts[:, None] + np.arange(width)]
     if width == 3:
         odd = (starts - np.repeat(rows.offsets[:-1], counts)) % 2 == 1
         nodes[odd] = nodes[odd][:, [1, 0, 2]]
-    return Block(element, np.repeat(ids, counts), nodes)
+    return CellBlock(element, np.repeat(ids, counts), nodes)
 
 
 def grid_cells(shape: Sequence[int], points: Array) -> Cells:
-    """`shape` counts the points along each axis, the fastest first."""
+    """Return the cells of a grid. `shape` counts the points along each axis, fastest first."""
     sizes = [size for size in shape if size > 1]
     count = math.prod(shape)
     first = narrowed(np.arange(count)).reshape(sizes[::-1])[(slice(-1),) * len(sizes)]
@@ -92,11 +98,13 @@ def grid_cells(shape: Sequence[int], points: Array) -> Cells:
     if len(sizes) > 2:
         corners += [corner + sizes[0] * sizes[1] for corner in corners]
     nodes = np.reshape(first, (-1, 1)) + np.array(corners, first.dtype)
-    block = Block(["NODE", "BAR_2", "QUAD_4", "HEXA_8"][len(sizes)], np.arange(len(nodes)), nodes)
+    block = CellBlock(
+        ["NODE", "BAR_2", "QUAD_4", "HEXA_8"][len(sizes)], np.arange(len(nodes)), nodes
+    )
     return Cells([right_handed(block, points)], shape=tuple(shape))
 
 
 def grid_points(axes: Sequence[Array]) -> Array:
-    """Every combination, with the first axis fastest."""
+    """Return the points of a grid from each axis's coordinates, with the first axis fastest."""
     grids = np.meshgrid(*axes[::-1], indexing="ij", copy=False)
     return np.stack(grids[::-1], axis=-1).reshape(-1, len(axes))

@@ -1,4 +1,4 @@
-"""Meshes as a CGNS tree, in PLAID's conventions."""
+"""Turns meshes into a CGNS tree, in PLAID's conventions."""
 
 from collections.abc import Iterable, Iterator
 
@@ -23,7 +23,7 @@ _LOCATIONS = {2: "FaceCenter", 1: "EdgeCenter", 0: "UserDefined"}
 
 
 def tree_of(meshes: Iterable[Mesh], values: Fields, time: float) -> Node:
-    """`values` belong to no mesh, and go to `Global`."""
+    """Return a tree with a zone for each mesh. `values` belong to no mesh, and go to `Global`."""
     bases: dict[str, Node] = {}
     for mesh in meshes:
         space = mesh.points.shape[1]
@@ -40,7 +40,10 @@ def tree_of(meshes: Iterable[Mesh], values: Fields, time: float) -> Node:
 
 
 def components(name: str, value: Array) -> list[Node]:
-    """A vector becomes `U_0`, `U_1`, and a tensor `S_0_0`, `S_0_1`."""
+    """Split a field into nodes: a vector into `U_0`, `U_1`, a tensor into `S_0_0`, `S_0_1`.
+
+    A field of more than nine components stays whole.
+    """
     if value.ndim == 1 or not 0 < np.prod(value.shape[1:]) <= _MAX_COMPONENTS:
         return [data_array(name, value)]
     return [
@@ -50,15 +53,17 @@ def components(name: str, value: Array) -> list[Node]:
 
 
 def grid_location(location: str) -> Node:
+    """Return a `GridLocation_t` node."""
     return text_node("GridLocation", location, "GridLocation_t")
 
 
 def point_set(numbers: Array) -> Node:
-    """Never a range, which pyplaid misreads in an unstructured zone."""
+    """Return a `PointList` node, since pyplaid misreads a range in an unstructured zone."""
     return index_array("PointList", numbers[None])
 
 
 def location_of(dimension: int, highest: int | None) -> str:
+    """Return the grid location of elements of `dimension`, among cells of the `highest`."""
     return "CellCenter" if dimension == highest else _LOCATIONS[dimension]
 
 
@@ -84,9 +89,10 @@ def _descriptors(remarks: Remarks) -> list[Node]:
     return [text_node(name, text) for name, text in remarks.items() if text]
 
 
-def _described(mesh: Mesh, place: str, fields: Fields) -> Iterator[Node]:
+def _described(mesh: Mesh, location: str, fields: Fields) -> Iterator[Node]:
+    """Yield the components of the fields, each with its remarks as descriptors."""
     for name, value in fields.items():
-        nodes, remarks = components(name, value), mesh.field_remarks.get((place, name), {})
+        nodes, remarks = components(name, value), mesh.field_remarks.get((location, name), {})
         names = remarks.get(COMPONENT_NAMES, "").split("\n")
         for number, node in enumerate(nodes):
             own = {COMPONENT_NAMES: names[number]} if len(names) == len(nodes) else {}
@@ -125,7 +131,10 @@ def _cell_fields(mesh: Mesh, dimension: int) -> Fields:
 
 
 def _with_point_cells_as_sets(mesh: Mesh) -> Iterator[Region]:
-    """pyplaid cannot read a zone's elements if one of them is a single point."""
+    """Yield the mesh's regions, with cells that are single points as sets of points.
+
+    pyplaid cannot read a zone's elements if one of them is a single point.
+    """
     cells = mesh.cells
     if 0 not in cells.spans:
         yield from mesh.regions
@@ -146,7 +155,7 @@ def _with_point_cells_as_sets(mesh: Mesh) -> Iterator[Region]:
 def _regions(mesh: Mesh) -> Iterator[Node]:
     boundaries = []
     for region in _with_point_cells_as_sets(mesh):
-        dimension, where = _place(region, mesh.cells)
+        dimension, where = _location_nodes(region, mesh.cells)
         if region.boundary:
             below = [*where, *_descriptors(region.remarks)]
             boundaries.append([region.name, as_characters(region.boundary), below, "BC_t"])
@@ -158,7 +167,8 @@ def _regions(mesh: Mesh) -> Iterator[Node]:
         yield ["ZoneBC", None, boundaries, "ZoneBC_t"]
 
 
-def _place(region: Region, cells: Cells) -> tuple[int, list[Node]]:
+def _location_nodes(region: Region, cells: Cells) -> tuple[int, list[Node]]:
+    """Return a region's dimension, and the nodes that give its location and members."""
     if region.of_points:
         return cells.dimension or 1, [
             grid_location("Vertex"),

@@ -1,1 +1,1 @@
-"""Parameters, from a table, a file in each run or the names of the runs."""
+"""Reads parameters from a table, a file in each run, or the names of the runs."""

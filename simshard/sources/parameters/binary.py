@@ -1,4 +1,4 @@
-"""Excel workbooks and Parquet files."""
+"""Reads parameter tables from Excel workbooks and Parquet files."""
 
 import datetime
 import re
@@ -11,7 +11,7 @@ from typing import Any
 from simshard.config.sources import Parameters
 from simshard.model.errors import UsageError, describe
 from simshard.model.wording import listed
-from simshard.sources.parameters.cells import Exact, tidy
+from simshard.sources.parameters.cells import ExactNumber, tidy
 from simshard.sources.parameters.nested import Pairs, sheet_of
 from simshard.sources.parameters.sheet import Line, Sheet, check_size, from_header
 
@@ -19,6 +19,7 @@ _MAX_UNPACKED = 200_000_000
 
 
 def read_workbook(path: Path, settings: Parameters) -> Sheet:
+    """Read the sheet that `settings` names, or else the only visible one with a table."""
     try:
         # With defusedxml there, openpyxl refuses XML entities.
         import defusedxml  # noqa: F401
@@ -90,7 +91,7 @@ def _lines(path: Path, values: Any, formulas: Any) -> list[Line]:
 
 
 def _fill_merged(path: Path, sheet: Any, rows: dict[int, list[str]]) -> None:
-    """A cell that is merged down over several rows has its value in each."""
+    """Copy the value of a cell that is merged down into each of its rows."""
     from openpyxl.utils import column_index_from_string
 
     # openpyxl gives merged cells only if it holds the whole workbook in memory.
@@ -111,13 +112,14 @@ def _text(value: Any, number_format: str | None) -> str:
     if isinstance(value, int) and re.fullmatch("00+", number_format or ""):
         return str(value).zfill(len(number_format or ""))
     if isinstance(value, int | float):
-        return Exact(value)
+        return ExactNumber(value)
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     return "" if value is None else tidy(str(value))
 
 
 def read_parquet(path: Path, settings: Parameters) -> Sheet:
+    """Read a Parquet table, with any pandas index as a column."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -161,7 +163,7 @@ def _nested(value: Any) -> Any:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     text = _text(value, None)
-    return Exact(text) if isinstance(value, Decimal) else text
+    return ExactNumber(text) if isinstance(value, Decimal) else text
 
 
 def _check_unpacked(path: Path, size: int) -> None:

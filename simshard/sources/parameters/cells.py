@@ -1,4 +1,4 @@
-"""What the text of a cell means."""
+"""Infers the type of a column, and parses the text of a cell."""
 
 import math
 import re
@@ -20,34 +20,39 @@ _DATE_OR_VERSION = re.compile(r"[0-9]+\.[0-9]{1,2}\.[0-9]+")
 _WORD = re.compile(r"(?!(na|nan|none|null|tbd|todo|inf|error|failed|missing)$)[^\W\d_]{2}.*", re.I)
 
 
-class Text(str):
+class TextCell(str):
     """A cell whose file says that it is text."""
 
 
-class Exact(str):
+class ExactNumber(str):
     """A number that its file stores as one, so no locale has a say in it."""
 
 
 def tidy(cell: str) -> str:
+    """Strip spaces, byte-order marks and zero-width spaces from a cell's ends."""
     return cell.strip().strip("\ufeff\u200b").strip()
 
 
 def _bare(cell: str) -> str:
-    """Without the spaces or apostrophes between thousands, which can mean nothing else."""
+    """Remove the spaces or apostrophes between thousands, and make a minus sign a hyphen."""
     cell = cell.replace("\N{MINUS SIGN}", "-")
     return re.sub(r"[\s'\u2019]", "", cell) if _SPACED.fullmatch(cell) else cell
 
 
 def is_number(cell: str) -> bool:
+    """Return whether a cell is meant as a number, even one that `parse` refuses."""
     return bool(_MEANT_AS_NUMBER.fullmatch(cell)) and not _DATE_OR_VERSION.fullmatch(cell)
 
 
 def infer(cells: Sequence[str]) -> ColumnType:
-    """One number makes a column numeric unless most of it is words, so that a typing slip cannot
-    turn it all into text."""
+    """Return the type of a column, judging by its cells.
+
+    One number makes a column numeric unless most of it is words, so that a typing slip cannot turn
+    it all into text.
+    """
     filled = [cell for cell in cells if cell]
     numbers = [cell for cell in filled if is_number(cell)]
-    if all(isinstance(cell, Text) for cell in filled):
+    if all(isinstance(cell, TextCell) for cell in filled):
         return "text"
     if not numbers:
         return "float" if all(map(_FLOAT.fullmatch, filled)) else "text"
@@ -61,12 +66,12 @@ def infer(cells: Sequence[str]) -> ColumnType:
 
 
 def parse(cell: str, kind: ColumnType, decimal_comma: bool) -> Value | None:
-    """None if the cell is not of this type. An empty numeric cell is NaN."""
+    """Return a cell's value, or None if it is not of this type. An empty numeric cell is NaN."""
     if kind == "text":
         return str(cell)
     if not cell:
         return math.nan
-    if decimal_comma and not isinstance(cell, Exact):
+    if decimal_comma and not isinstance(cell, ExactNumber):
         # Beside decimal commas, a point may separate thousands.
         if "." in cell:
             return None
@@ -80,6 +85,7 @@ def parse(cell: str, kind: ColumnType, decimal_comma: bool) -> Value | None:
 
 
 def has_decimal_commas(numbers: Sequence[str], delimiter: str) -> bool:
+    """Return whether the commas in a file's numbers are decimal marks."""
     with_comma = [cell for cell in numbers if "," in cell]
     if delimiter == ";":
         return bool(with_comma)

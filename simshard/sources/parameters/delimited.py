@@ -1,4 +1,4 @@
-"""CSV and its relatives."""
+"""Splits CSV and other delimited text into cells."""
 
 import csv
 import io
@@ -14,7 +14,10 @@ _SAMPLE_LINES = 200
 
 
 def split(text: str, path: Path, trimmed: Callable[[list[Line]], list[Line]]) -> Sheet:
-    """By the delimiter that gives the most regular table, as far as `trimmed` leaves it."""
+    """Split text by the delimiter that gives the most regular table.
+
+    `trimmed` removes the lines that are not part of the table, such as a title.
+    """
     # Excel's own way to name it.
     named = re.match(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', text, re.I)
     text = text[named.end() if named else 0 :].rstrip("\x1a")
@@ -37,7 +40,7 @@ def split(text: str, path: Path, trimmed: Callable[[list[Line]], list[Line]]) ->
     return Sheet(trimmed(_lines(text, best[1], path)), "line", best[1])
 
 
-def _lines(text: str, delimiter: str, path: Path, most: int | None = None) -> list[Line]:
+def _lines(text: str, delimiter: str, path: Path, limit: int | None = None) -> list[Line]:
     # Spaces after a closing quote are stray ones too.
     if delimiter != " ":
         text = re.sub(rf'" +(?={re.escape(delimiter)}|\r|\n|$)', '"', text)
@@ -49,7 +52,7 @@ def _lines(text: str, delimiter: str, path: Path, most: int | None = None) -> li
             if any(cells):
                 check_size(path, len(lines), len(cells))
                 lines.append((reader.line_num, [tidy(cell) for cell in cells]))
-            if len(lines) == most:
+            if len(lines) == limit:
                 break
     except csv.Error as error:
         raise UsageError(f"{path}, line {reader.line_num}: {error}.") from None

@@ -1,4 +1,4 @@
-"""Finding each run's parameters."""
+"""Finds each run's parameters, in all the sources that the configuration names."""
 
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -9,20 +9,22 @@ from simshard.model.wording import counted, listed
 from simshard.sources.entries import Entry, Value
 from simshard.sources.parameters.declared import Declared
 from simshard.sources.parameters.matching import match
-from simshard.sources.parameters.per_run import from_file, from_name, own_table
+from simshard.sources.parameters.per_run import from_file, from_name, table_from_runs
 from simshard.sources.parameters.table import Table, TableRow, read_table
 
 MAX_LISTED = 100
 
 
-class Joined(NamedTuple):
+class JoinedParameters(NamedTuple):
+    """The parameters of each run, and the reason for each run that has none."""
+
     values: dict[str, dict[str, Value]]  # by run id
     problems: dict[str, str]  # by run id, why it has none
     warnings: list[str]
 
 
-class Rows(NamedTuple):
-    """What one source of parameters has for the runs."""
+class SourceRows(NamedTuple):
+    """The rows that one source of parameters has for the runs."""
 
     table: Table
     by_run: dict[str, TableRow]
@@ -32,14 +34,18 @@ class Rows(NamedTuple):
 
 def join_parameters(
     settings: SourceConfig, entries: Sequence[Entry], others: Collection[str]
-) -> Joined:
-    """`others` are the ids of runs that are known but not among `entries`: a row may be theirs."""
-    return joined(rows_of(settings, entries, others), settings.deciding_parameters)
+) -> JoinedParameters:
+    """Read every source of parameters, and return the values for `entries`.
+
+    `others` are the ids of runs that are known but not among `entries`: a row may be theirs.
+    """
+    return merge_sources(read_sources(settings, entries, others), settings.deciding_parameters)
 
 
-def rows_of(
+def read_sources(
     settings: SourceConfig, entries: Sequence[Entry], others: Collection[str]
-) -> list[Rows]:
+) -> list[SourceRows]:
+    """Read the table, the runs' own files and their names, as far as each is configured."""
     if not (parameters := settings.parameters):
         return []
     declared = Declared.by(parameters, settings.deciding_parameters)
@@ -51,12 +57,13 @@ def rows_of(
     ]
     for find in finders:
         if find:
-            table, problems = own_table(find, entries, declared)
-            sources.append(Rows(table, {row.id: row for row in table.rows}, problems, []))
+            table, problems = table_from_runs(find, entries, declared)
+            sources.append(SourceRows(table, {row.id: row for row in table.rows}, problems, []))
     return sources
 
 
-def joined(sources: list[Rows], needed: Sequence[str]) -> Joined:
+def merge_sources(sources: list[SourceRows], needed: Sequence[str]) -> JoinedParameters:
+    """Merge the sources. A run has a problem if they disagree, or lack a `needed` name."""
     values: dict[str, dict[str, Value]] = {}
     problems = {run: why for source in reversed(sources) for run, why in source.problems.items()}
     for source in sources:
@@ -65,7 +72,8 @@ def joined(sources: list[Rows], needed: Sequence[str]) -> Joined:
             for name, value in source.table.values_of(row).items():
                 if (known := own.setdefault(name, value)) is not value and known != value:
                     clash = (
-                        f'"{name}" is both {known!r} and, in {row.place}, {value!r}. Correct one.'
+                        f'"{name}" is both {known!r} and, in {row.location}, {value!r}. '
+                        "Correct one."
                     )
                     problems.setdefault(run, clash)
     for run, own in values.items():
@@ -74,12 +82,14 @@ def joined(sources: list[Rows], needed: Sequence[str]) -> Joined:
                 run, f'it has no parameter "{lacking[0]}", which decides its split.'
             )
     values = {run: own for run, own in values.items() if run not in problems}
-    return Joined(values, problems, [warning for source in sources for warning in source.warnings])
+    return JoinedParameters(
+        values, problems, [warning for source in sources for warning in source.warnings]
+    )
 
 
 def _from_table(
     settings: Parameters, declared: Declared, entries: Sequence[Entry], others: Collection[str]
-) -> Rows:
+) -> SourceRows:
     every = {*(entry.id for entry in entries), *others}
     table, name = read_table(settings, declared, every), settings.file and settings.file.name
     rows = {row.id: row for row in table.rows if row.id}
@@ -104,4 +114,4 @@ def _from_table(
     if spare := [each for each in rows if each not in used]:
         shown = listed(spare, MAX_LISTED)
         warnings.append(f"{name} has {counted(len(spare), 'row')} without a run: {shown}.")
-    return Rows(table, by_run, problems, warnings)
+    return SourceRows(table, by_run, problems, warnings)

@@ -1,4 +1,4 @@
-"""Which row is which run's."""
+"""Matches the ids in a table's rows to the ids of the runs."""
 
 import re
 import unicodedata
@@ -14,12 +14,17 @@ _DIGITS = re.compile(r"(?:(?<![^_=])-)?[0-9]+")
 
 
 class Matches(NamedTuple):
+    """The row of each run that has one, and the candidates where that is ambiguous."""
+
     rows: dict[str, str]  # by run, the id of its row
     doubts: dict[str, tuple[list[str], list[str]]]  # by run, the rows and runs that could be meant
 
 
 def match(rows: Collection[str], runs: Collection[str]) -> Matches:
-    """By the same id; then by a looser spelling; then by number. Each only where one fits."""
+    """Match rows to runs by equal ids, then by a looser spelling, and then by number.
+
+    A match counts only where exactly one row fits exactly one run.
+    """
     found = Matches({run: run for run in runs if run in rows}, {})
     numbers = _numbers(runs)
     rounds: list[tuple[Callable[[str], Hashable], Callable[[str], Hashable]]] = [
@@ -47,7 +52,7 @@ def _by_key(names: Iterable[str], key: Callable[[str], Hashable]) -> dict[Hashab
 
 
 def _loose(name: str) -> str:
-    """Without a folder, a result's suffix, letter case and the zeros that pad a whole number."""
+    """Drop a name's folder, result suffix, letter case, and the zeros that pad a whole number."""
     name = name.replace("\\", "/").rstrip("/").rpartition("/")[2]
     name = Path(name).stem if "." in name and promised_format(Path(name)) else name
     name = unicodedata.normalize("NFC", name).casefold()
@@ -55,7 +60,7 @@ def _loose(name: str) -> str:
 
 
 def is_counter(row: str) -> bool:
-    """Whether an id is a bare whole number, which could count anything."""
+    """Return whether an id is a bare whole number, which could count anything."""
     return _as_number(row) is not None
 
 
@@ -65,7 +70,7 @@ def _as_number(row: str) -> int | None:
 
 
 def _numbers(runs: Iterable[str]) -> dict[str, int]:
-    """A run's only number or, as in `wing2d_007`, the only one that varies among its like."""
+    """Return each run's only number or, as in `wing2d_007`, the only one that varies."""
     numbers: dict[str, int] = {}
     for alike in _by_key(runs, lambda run: _DIGITS.sub("0", run)).values():
         columns = list(zip(*(map(int, _DIGITS.findall(run)) for run in alike), strict=True))

@@ -1,4 +1,4 @@
-"""JSON and YAML, as cells by name."""
+"""Flattens JSON and YAML into named cells."""
 
 import json
 import re
@@ -11,9 +11,9 @@ import yaml
 from simshard.config.loader import compose_yaml
 from simshard.model.errors import UsageError
 from simshard.model.wording import printable
-from simshard.sources.parameters.cells import Exact, Text, tidy
+from simshard.sources.parameters.cells import ExactNumber, TextCell, tidy
 from simshard.sources.parameters.matching import match
-from simshard.sources.parameters.sheet import ID_NAMES, Sheet, check_size, plain
+from simshard.sources.parameters.sheet import ID_NAMES, Sheet, check_size, normalize_name
 
 _MAX_DEPTH = 16
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}(_[0-9]{3})+(\.[0-9]*)?")
@@ -24,15 +24,18 @@ class Pairs(list[tuple[str, Any]]):
 
 
 def parse_json(text: str, path: Path) -> Any:
-    """Several values in a row, as in JSON Lines, are a list of them."""
+    """Parse JSON, keeping numbers as written. Several values, as in JSON Lines, give a list."""
     decoder = json.JSONDecoder(
-        object_pairs_hook=Pairs, parse_int=Exact, parse_float=Exact, parse_constant=Exact
+        object_pairs_hook=Pairs,
+        parse_int=ExactNumber,
+        parse_float=ExactNumber,
+        parse_constant=ExactNumber,
     )
     values: list[Any] = []
-    place, blank = 0, re.compile(r"\S")
+    position, blank = 0, re.compile(r"\S")
     try:
-        while (found := blank.search(text, place)) or not values:
-            value, place = decoder.raw_decode(text, found.start() if found else place)
+        while (found := blank.search(text, position)) or not values:
+            value, position = decoder.raw_decode(text, found.start() if found else position)
             values.append(value)
     except json.JSONDecodeError as error:
         raise UsageError(
@@ -44,6 +47,8 @@ def parse_json(text: str, path: Path) -> Any:
 
 
 def parse_yaml(text: str, path: Path) -> Any:
+    """Parse YAML into `Pairs`, lists and text, leaving the types to the columns."""
+
     def value_of(node: yaml.Node | None) -> Any:
         if isinstance(node, yaml.MappingNode):
             own = Pairs((str(key.value), value_of(value)) for key, value in node.value)
@@ -56,13 +61,13 @@ def parse_yaml(text: str, path: Path) -> Any:
         if node.style:
             return node.value
         text = node.value.replace("_", "") if _THOUSANDS.fullmatch(node.value) else node.value
-        return _Bare(re.sub(r"(?i)^([+-]?)\.(inf|nan)$", r"\1\2", text))
+        return _Unquoted(re.sub(r"(?i)^([+-]?)\.(inf|nan)$", r"\1\2", text))
 
     return value_of(compose_yaml(text, path))
 
 
 def _merged(pairs: Pairs) -> Pairs:
-    """`<<: *defaults` gives the keys that the mapping lacks."""
+    """Apply `<<: *defaults`, which gives the keys that the mapping lacks."""
     own = Pairs(pair for pair in pairs if pair[0] != "<<")
     for defaults in (value for key, value in pairs if key == "<<" and isinstance(value, list)):
         for each in [defaults] if isinstance(defaults, Pairs) else defaults:
@@ -73,39 +78,43 @@ def _merged(pairs: Pairs) -> Pairs:
     return own
 
 
-class _Bare(str):
-    """An unquoted value."""
+class _Unquoted(str):
+    """A YAML value without quotes, which may be a number."""
 
 
-def flat(value: Any, path: Path, name: str = "", depth: int = 0) -> list[tuple[str, str]]:
-    """`{inlet: {U: [1, 0]}}` is `inlet_U_0` and `inlet_U_1`."""
+def flatten_cells(value: Any, path: Path, name: str = "", depth: int = 0) -> list[tuple[str, str]]:
+    """Return (name, cell) pairs: `{inlet: {U: [1, 0]}}` gives `inlet_U_0` and `inlet_U_1`."""
     if depth > _MAX_DEPTH:
         raise _too_deep(path)
     if isinstance(value, list):
         items = value if isinstance(value, Pairs) else enumerate(value)
         names = ((f"{name}_" * bool(name) + printable(tidy(str(key))), each) for key, each in items)
-        return [cell for inner, each in names for cell in flat(each, path, inner, depth + 1)]
-    if isinstance(value, Exact | _Bare):
+        return [
+            cell for inner, each in names for cell in flatten_cells(each, path, inner, depth + 1)
+        ]
+    if isinstance(value, ExactNumber | _Unquoted):
         return [(name, value)]
     text = "" if value is None else str(value).lower() if isinstance(value, bool) else value
-    return [(name, Text(printable(tidy(text))))]
+    return [(name, TextCell(printable(tidy(text))))]
 
 
 def sheet_of(document: Any, path: Path, id_column: str | None, runs: Collection[str] = ()) -> Sheet:
-    """From records in a list or by id, or from columns by name."""
-    ids = [plain(id_column)] if id_column else ID_NAMES
+    """Build a sheet from records in a list or by id, or from columns by name."""
+    ids = [normalize_name(id_column)] if id_column else ID_NAMES
     if isinstance(document, Pairs):
         values = [value for _, value in document]
         lists = [v for v in values if type(v) is list and v and isinstance(v[0], Pairs)]
         if len(lists) == 1:
             document = lists[0]
-        elif all(type(v) is list for v in values) or any(plain(key) in ids for key, _ in document):
+        elif all(type(v) is list for v in values) or any(
+            normalize_name(key) in ids for key, _ in document
+        ):
             document = _records(document, path)
         elif all(isinstance(value, Pairs) for value in values) and _is_by_column(document, runs):
             index = Pairs((row, row) for row, _ in values[0])
             document = _records(Pairs([("", index), *document]), path)
         elif all(isinstance(value, Pairs) for value in values):
-            has_ids = all(any(plain(key) in ids for key, _ in value) for value in values)
+            has_ids = all(any(normalize_name(key) in ids for key, _ in value) for value in values)
             document = values if has_ids else [Pairs([(ids[0], k), *v]) for k, v in document]
     if (
         type(document) is not list
@@ -115,7 +124,8 @@ def sheet_of(document: Any, path: Path, id_column: str | None, runs: Collection[
         raise UsageError(f"{path} is not a table: it needs a list of objects, one for each run.")
     check_size(path, len(document), 1)
     records = [
-        unique(flat(each, path), f"{path}, record {n}") for n, each in enumerate(document, 1)
+        unique(flatten_cells(each, path), f"{path}, record {n}")
+        for n, each in enumerate(document, 1)
     ]
     header = list(dict.fromkeys(name for record in records for name in record))
     check_size(path, len(records), len(header))
@@ -124,12 +134,13 @@ def sheet_of(document: Any, path: Path, id_column: str | None, runs: Collection[
 
 
 def _is_by_column(document: Pairs, runs: Collection[str]) -> bool:
-    """Whether the inner keys are the runs, as pandas writes a frame that they index."""
+    """Return whether the inner keys are the runs, as pandas writes a frame that they index."""
     outer, inner = (dict(each) for each in (document, document[0][1]))
     return bool(match(inner, runs).rows) and not match(outer, runs).rows
 
 
 def unique(cells: list[tuple[str, str]], where: str) -> dict[str, str]:
+    """Return the cells as a dict, or raise `UsageError` if a name is there twice."""
     found: dict[str, str] = {}
     for name, cell in cells:
         if name in found:
@@ -139,7 +150,7 @@ def unique(cells: list[tuple[str, str]], where: str) -> dict[str, str]:
 
 
 def _records(columns: Pairs, path: Path) -> list[Pairs]:
-    """A column is a list or, as pandas writes it, an object by row."""
+    """Turn columns into records. A column is a list or, as pandas writes it, an object by row."""
     if not all(isinstance(column, list) for _, column in columns):
         return [columns]
     if len({len(column) for _, column in columns}) > 1:

@@ -1,4 +1,4 @@
-"""The parameters that a run brings itself: in a small file, or in its name."""
+"""Reads the parameters that a run brings itself, in a small file or in its name."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -12,42 +12,46 @@ from simshard.sources.entries import Entry
 from simshard.sources.parameters.cells import has_decimal_commas, is_number
 from simshard.sources.parameters.declared import Declared
 from simshard.sources.parameters.delimited import split
-from simshard.sources.parameters.nested import Pairs, flat, parse_json, parse_yaml, unique
-from simshard.sources.parameters.sheet import Line, plain
+from simshard.sources.parameters.nested import Pairs, flatten_cells, parse_json, parse_yaml, unique
+from simshard.sources.parameters.sheet import Line, normalize_name
 from simshard.sources.parameters.table import Table, TableRow, check_points
 
 _MAX_BYTES, _MAX_VALUES = 256_000, 1_000
 # Where a run's cells come from, and the cells.
-Found = tuple[str, dict[str, str]]
+RunCells = tuple[str, dict[str, str]]
 
 
-def own_table(
-    find: Callable[[Entry], Found], entries: Sequence[Entry], declared: Declared
+def table_from_runs(
+    find: Callable[[Entry], RunCells], entries: Sequence[Entry], declared: Declared
 ) -> tuple[Table, dict[str, str]]:
-    """With, by run, why it has no row. A column has one type in all runs."""
+    """Return a table of the cells that `find` gives, and the reason for each run left out.
+
+    A column has one type in all runs.
+    """
     rows, problems = [], {}
     spellings: dict[str, str] = {}
     for entry in entries:
         try:
-            place, cells = find(entry)
+            location, cells = find(entry)
         except UsageError as error:
             problems[entry.id] = str(error)
             continue
-        names = declared.spelt(list(cells))
-        if len(set(map(plain, names))) == len(names):
-            names = [spellings.setdefault(plain(name), name) for name in names]
-        rows.append(TableRow(place, 0, entry.id, dict(zip(names, cells.values(), strict=True))))
+        names = declared.respell(list(cells))
+        if len(set(map(normalize_name, names))) == len(names):
+            names = [spellings.setdefault(normalize_name(name), name) for name in names]
+        rows.append(TableRow(location, 0, entry.id, dict(zip(names, cells.values(), strict=True))))
     columns = list(dict.fromkeys(name for row in rows for name in row.cells))
     table = Table.of(rows, columns, declared)
     for row in rows:
         faults = ((name, table.fault(name, cell)) for name, cell in row.cells.items())
-        if found := [f'{row.place}, "{name}": {fault}' for name, fault in faults if fault]:
+        if found := [f'{row.location}, "{name}": {fault}' for name, fault in faults if fault]:
             problems[row.id] = " ".join(found[:3])
     table.rows = [row for row in rows if row.id not in problems]
     return table, problems
 
 
-def from_name(pattern: str, entry: Entry) -> Found:
+def from_name(pattern: str, entry: Entry) -> RunCells:
+    """Return the cells that the `run_name` pattern finds in a run's id."""
     pieces = PLACEHOLDER.split(pattern)
     parts = [".*?".join(map(re.escape, text.split("*"))) for text in pieces[::2]]
     if not (found := re.fullmatch("(.+?)".join(parts), entry.id.rpartition("/")[2], re.I)):
@@ -55,8 +59,8 @@ def from_name(pattern: str, entry: Entry) -> Found:
     return "its name", dict(zip(pieces[1::2], found.groups(), strict=True))
 
 
-def from_file(name: str, encoding: str | None, declared: Declared, entry: Entry) -> Found:
-    """In the run's folder or, if `name` has the run's id in it, beside the run."""
+def from_file(name: str, encoding: str | None, declared: Declared, entry: Entry) -> RunCells:
+    """Read a run's file of parameters, in its folder or, if `name` has `{run}`, beside it."""
     own = name.replace("{run}", entry.id)
     folders = [entry.path] * entry.path.is_dir() + [entry.path.parent] * (own != name)
     if not (path := next((folder / own for folder in folders if (folder / own).is_file()), None)):
@@ -68,7 +72,7 @@ def from_file(name: str, encoding: str | None, declared: Declared, entry: Entry)
     ):
         if not isinstance(document := parse(text, shown), Pairs):
             raise UsageError(f"{own} must hold names and values.")
-        cells = unique(flat(document, shown), own)
+        cells = unique(flatten_cells(document, shown), own)
     else:
         cells = _delimited(text, shown, declared)
     if not 0 < len(cells) <= _MAX_VALUES:
@@ -77,10 +81,10 @@ def from_file(name: str, encoding: str | None, declared: Declared, entry: Entry)
 
 
 def _delimited(text: str, path: Path, declared: Declared) -> dict[str, str]:
-    """A header above one row of values, or a name and a value on each line."""
+    """Read a header above one row of values, or a name and a value on each line."""
     sheet = split(text, path, _without_title)
     rows = [cells for _, cells in sheet.lines]
-    titled = plain(rows[0][1]) == "value"
+    titled = normalize_name(rows[0][1]) == "value"
     if len(rows) == 2 and not titled and _has_header(rows[0], rows[1], path, declared):
         if len(rows[1]) > len(rows[0]):
             raise UsageError(
@@ -99,7 +103,7 @@ def _delimited(text: str, path: Path, declared: Declared) -> dict[str, str]:
     if number := next((name for name, _ in pairs if is_number(name)), None):
         raise UsageError(f"{path} has {number} where a name should be. Names come before values.")
     cells = unique([(name, cell) for name, cell in pairs if name], str(path))
-    kinds = dict(zip(cells, map(declared.types.get, declared.spelt(list(cells))), strict=True))
+    kinds = dict(zip(cells, map(declared.types.get, declared.respell(list(cells))), strict=True))
     numbers = {
         name: cell for name, cell in cells.items() if is_number(cell) and kinds[name] != "text"
     }
@@ -112,13 +116,16 @@ def _delimited(text: str, path: Path, declared: Declared) -> dict[str, str]:
 
 
 def _has_header(first: list[str], second: list[str], path: Path, declared: Declared) -> bool:
-    """`model,kOmega` above `mach,0.8` looks just like `wing,mach` above `naca,0.8`."""
+    """Return whether the first of two lines is a header, and not a name with its value.
+
+    `model,kOmega` above `mach,0.8` looks just like `wing,mach` above `naca,0.8`.
+    """
     if any(map(is_number, first)):
         return False
     if len(first) != 2 or len(second) > 2 or not second[0] or is_number(second[0]):
         return True
-    known = set(map(plain, declared.names))
-    across, down = plain(first[1]) in known, plain(second[0]) in known
+    known = set(map(normalize_name, declared.names))
+    across, down = normalize_name(first[1]) in known, normalize_name(second[0]) in known
     if across == down:
         raise UsageError(
             f'{path}: its second parameter could be "{first[1]}" or "{second[0]}". '
@@ -130,7 +137,7 @@ def _has_header(first: list[str], second: list[str], path: Path, declared: Decla
 def _without_title(lines: list[Line]) -> list[Line]:
     kept: list[Line] = []
     for number, cells in lines:
-        filled = [place for place, cell in enumerate(cells, 1) if cell]
+        filled = [index for index, cell in enumerate(cells, 1) if cell]
         if len(filled) > 1 or (kept and filled and not cells[0].startswith("#")):
             kept.append((number, [cells[0].removeprefix("# "), *cells[1 : filled[-1]]]))
     return kept

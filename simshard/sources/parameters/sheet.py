@@ -1,4 +1,4 @@
-"""Rows of cells, whatever file they are from, and where among them the header is."""
+"""Holds rows of cells from any kind of file, and finds the header among them."""
 
 import re
 from collections.abc import Sequence
@@ -17,40 +17,43 @@ Line = tuple[int, list[str]]
 
 
 class Sheet(NamedTuple):
+    """A table as numbered lines of text cells, with its header first."""
+
     lines: list[Line]  # from the header on, without the empty ones
     unit: str = "row"  # what the numbers of the lines count
     delimiter: str = ""
 
 
-def plain(name: str) -> str:
-    """A column's name, without the differences that people do not mean."""
+def normalize_name(name: str) -> str:
+    """Return a column's name in lower case, with `_` for spaces and hyphens."""
     return re.sub(r"[\s_-]+", "_", name.casefold())
 
 
 def check_size(path: Path, rows: int, columns: int, cells: int = 0) -> None:
-    for count, most, unit in (
+    """Raise `UsageError` if a table has too many rows, columns or cells."""
+    for count, limit, unit in (
         (rows, _MAX_ROWS, "rows"),
         (columns, _MAX_COLUMNS, "columns"),
         (cells or rows * columns, _MAX_CELLS, "cells"),
     ):
-        if count > most:
-            raise UsageError(f"{path} has more than {most:,} {unit}, which is the limit.")
+        if count > limit:
+            raise UsageError(f"{path} has more than {limit:,} {unit}, which is the limit.")
 
 
 def from_header(lines: list[Line], id_column: str | None) -> list[Line]:
-    """Without empty rows, comments, and any title above the header."""
+    """Return the lines from the header on, without empty rows and comments."""
     lines = [(number, cells) for number, cells in lines if any(cells)]
-    wide = [place for place, (_, cells) in enumerate(lines) if sum(map(bool, cells)) > 1]
+    wide = [index for index, (_, cells) in enumerate(lines) if sum(map(bool, cells)) > 1]
     if not wide:
         return []
     if wide[0] and not lines[wide[0] - 1][1][0] and {len(cells) for _, cells in lines} == {2}:
         wide.insert(0, wide[0] - 1)  # one column, beside an index without a name
-    ids = [plain(id_column)] if id_column else ID_NAMES
-    start = _header([lines[place][1] for place in wide[: _MAX_TITLE_ROWS + 1]], ids)
+    ids = [normalize_name(id_column)] if id_column else ID_NAMES
+    start = _header([lines[index][1] for index in wide[: _MAX_TITLE_ROWS + 1]], ids)
     (number, header), *body = lines[wide[start] :]
     if header[0] in ("#", "%") and body and len(header) == len(body[0][1]) + 1:
         header = header[1:]
-    elif header[0][:2] in ("# ", "% ") or plain(header[0].lstrip("#%")) in ids:
+    elif header[0][:2] in ("# ", "% ") or normalize_name(header[0].lstrip("#%")) in ids:
         header = [header[0].lstrip("#% "), *header[1:]]
     comments = [cells[0].startswith("#") and sum(map(bool, cells)) == 1 for _, cells in body]
     return [
@@ -60,13 +63,18 @@ def from_header(lines: list[Line], id_column: str | None) -> list[Line]:
 
 
 def _header(rows: list[list[str]], ids: Sequence[str]) -> int:
-    """A title of several cells is narrower than the table, or lacks its column of ids."""
+    """Return the index of the header among the first rows.
+
+    A title of several cells is narrower than the table, or lacks its column of ids.
+    """
     widest = max(map(_extent, rows))
-    full = [place for place, cells in enumerate(rows) if _extent(cells) == widest]
-    worded = [place for place in full if not any(map(is_number, rows[place]))]
-    with_ids = (p for p in worded if any(plain(cell.lstrip("#% ")) in ids for cell in rows[p]))
+    full = [index for index, cells in enumerate(rows) if _extent(cells) == widest]
+    worded = [index for index in full if not any(map(is_number, rows[index]))]
+    with_ids = (
+        p for p in worded if any(normalize_name(cell.lstrip("#% ")) in ids for cell in rows[p])
+    )
     return next(with_ids, full[0] if full[0] in worded and len(full) > 1 else 0)
 
 
 def _extent(cells: list[str]) -> int:
-    return max(place for place, cell in enumerate(cells, 1) if cell)
+    return max(index for index, cell in enumerate(cells, 1) if cell)

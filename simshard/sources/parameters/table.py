@@ -1,4 +1,4 @@
-"""Parameters as a table, with a row for each run and a type for each column."""
+"""Reads the parameters as a table, with a row for each run and a type for each column."""
 
 import math
 from collections import Counter
@@ -17,13 +17,21 @@ from simshard.sources.parameters.binary import read_parquet, read_workbook
 from simshard.sources.parameters.cells import GROUPED, has_decimal_commas, infer, parse
 from simshard.sources.parameters.declared import Declared
 from simshard.sources.parameters.delimited import split
-from simshard.sources.parameters.id_column import INDEX, id_place
+from simshard.sources.parameters.id_column import INDEX, find_id_column
 from simshard.sources.parameters.nested import parse_json, sheet_of
-from simshard.sources.parameters.sheet import ID_NAMES, MAX_BYTES, Sheet, from_header, plain
+from simshard.sources.parameters.sheet import (
+    ID_NAMES,
+    MAX_BYTES,
+    Sheet,
+    from_header,
+    normalize_name,
+)
 
 
 class TableRow(NamedTuple):
-    place: str  # such as `table.csv, line 3`
+    """One run's cells, with where they came from."""
+
+    location: str  # such as `table.csv, line 3`
     line: int
     id: str
     cells: dict[str, str]
@@ -31,6 +39,8 @@ class TableRow(NamedTuple):
 
 @dataclass
 class Table:
+    """Rows of text cells, with the types and ranges that give them their values."""
+
     types: dict[str, ColumnType]
     rows: list[TableRow]
     ranges: Mapping[str, Range]
@@ -40,6 +50,7 @@ class Table:
 
     @classmethod
     def of(cls, rows: list[TableRow], columns: list[str], declared: Declared) -> "Table":
+        """Build a table, and infer the types that are not declared."""
         types = {
             name: declared.types.get(name) or infer([row.cells.get(name, "") for row in rows])
             for name in columns
@@ -47,12 +58,12 @@ class Table:
         return cls(types, rows, declared.ranges)
 
     def values_of(self, row: TableRow) -> dict[str, Value]:
-        """A cell that does not parse stays text, for validation to report."""
+        """Parse a row's cells. One that does not parse stays text, for validation to report."""
         parsed = ((n, c, parse(c, self.types[n], self.decimal_comma)) for n, c in row.cells.items())
         return {name: str(cell) if value is None else value for name, cell, value in parsed}
 
     def fault(self, name: str, cell: str) -> str | None:
-        """Why a cell is not of its column's type, or not in its range."""
+        """Return why a cell is not of its column's type or not in its range, or else None."""
         value, limits = parse(cell, self.types[name], self.decimal_comma), self.ranges.get(name)
         if value is None:
             mark = "comma" if self.decimal_comma else "point"
@@ -77,37 +88,39 @@ class Table:
 def read_table(
     settings: Parameters, declared: Declared | None = None, runs: Collection[str] = ()
 ) -> Table:
-    """The campaign's table, in `settings.file`. The `runs` show where in it the ids are."""
+    """Read the table in `settings.file`. The `runs` show which column has the ids."""
     path, declared = Path(settings.file or ""), declared or Declared.by(settings)
     sheet = _sheet(path, settings, runs)
     (header_line, header), *body = sheet.lines
     # A header that is all capitals, down to the name of its ids, says nothing about case.
-    if all(name == name.upper() for name in header) and set(map(plain, header)) & set(ID_NAMES):
+    if all(name == name.upper() for name in header) and set(map(normalize_name, header)) & set(
+        ID_NAMES
+    ):
         header = [name.lower() for name in header]
-    header = declared.spelt(header)
+    header = declared.respell(header)
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         raise UsageError(
             f"{path}, {sheet.unit} {header_line}: two columns are called {listed(repeated)}."
         )
-    ids = id_place(header, [cells for _, cells in body], settings.id_column, runs, path)
-    columns = [name for place, name in enumerate(header) if name and place != ids]
+    ids = find_id_column(header, [cells for _, cells in body], settings.id_column, runs, path)
+    columns = [name for index, name in enumerate(header) if name and index != ids]
     if not columns:
         raise UsageError(f"{path} has no column besides its ids.")
 
     rows, needed = [], header.index(columns[-1]) + 1
     for line, cells in body:
-        place = f"{path}, {sheet.unit} {line}"
+        location = f"{path}, {sheet.unit} {line}"
         # A first column without a name is the index that pandas writes.
         unnamed = (c for p, c in enumerate(cells) if p and (p >= len(header) or not header[p]))
         if any(unnamed) or len(cells) < needed:
             raise UsageError(
-                f"{place}: its {len(cells)} cells do not match the header on "
+                f"{location}: its {len(cells)} cells do not match the header on "
                 f"{sheet.unit} {header_line} ({listed(header)}). "
                 "Each cell needs a column with a name."
             )
         by_name = dict(zip(header, cells, strict=False))
         run = cells[ids] if ids < len(cells) else ""
-        rows.append(TableRow(place, line, str(run), {name: by_name[name] for name in columns}))
+        rows.append(TableRow(location, line, str(run), {name: by_name[name] for name in columns}))
 
     table = Table.of(rows, columns, declared)
     table.id_column, table.unit = header[ids] or INDEX, sheet.unit
@@ -134,12 +147,15 @@ def _sheet(path: Path, settings: Parameters, runs: Collection[str]) -> Sheet:
 
 
 def check_points(rows: list[TableRow], columns: list[str]) -> None:
-    """Semicolons come from places where 45.000 is forty-five thousand."""
+    """Raise `UsageError` if every point in these columns could separate thousands.
+
+    Semicolons come from places where 45.000 is forty-five thousand.
+    """
     dotted = [(row, name) for row in rows for name in columns if "." in row.cells[name]]
     if dotted and all(GROUPED.fullmatch(row.cells[name]) for row, name in dotted):
         row, name = dotted[0]
         raise UsageError(
-            f'{row.place}, column "{name}": the point in "{row.cells[name]}" may '
+            f'{row.location}, column "{name}": the point in "{row.cells[name]}" may '
             "separate thousands. Remove it if so, or else declare the column float in "
             "parameters.types."
         )

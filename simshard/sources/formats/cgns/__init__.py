@@ -1,1 +1,1 @@
-"""The reader of CGNS files, in HDF5 or ADF."""
+"""Reads CGNS files, in HDF5 or ADF."""

@@ -1,4 +1,4 @@
-"""ADF, the container of older CGNS files: nodes that point at each other by address."""
+"""Reads ADF, the container of older CGNS files, whose nodes point at each other by address."""
 
 import math
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
-from simshard.sources.formats.lazy_sample import check_reaches
+from simshard.sources.formats.lazy_sample import check_not_truncated
 
 _BLOCK, _POINTER, _NAME, _TAG = 4096, 12, 32, 4
 _TYPES = {
@@ -18,6 +18,8 @@ _TYPES = {
 
 
 class AdfFile:
+    """An open ADF file, which gives its root node and checked access to its bytes."""
+
     def __init__(self, file: IO[bytes], path: Path) -> None:
         self._file, self.path = file, path
         self._size = path.stat().st_size
@@ -31,7 +33,8 @@ class AdfFile:
         self.root = AdfNode(self, self.address(header[134:146]))
 
     def read(self, start: int, size: int, tag: bytes = b"") -> bytes:
-        check_reaches(self.path, self._size, start + size)
+        """Return `size` bytes from `start`, which must begin with `tag`."""
+        check_not_truncated(self.path, self._size, start + size)
         self._file.seek(start)
         data = self._file.read(size)
         if not data.startswith(tag):
@@ -39,18 +42,22 @@ class AdfFile:
         return data
 
     def number(self, data: bytes) -> int:
+        """Decode an integer in this file's notation."""
         return int(data, 16) if self._hexadecimal else int.from_bytes(data, self.byte_order)
 
     def address(self, pointer: bytes) -> int:
+        """Convert a pointer, which is a block and an offset in it, to a byte offset."""
         return self.number(pointer[:8]) * _BLOCK + self.number(pointer[8:])
 
     def entries(self, start: int, tag: bytes, count: int, size: int) -> list[bytes]:
-        """A table's rows, which follow its tag and the address of its end."""
+        """Return a table's rows, which follow its tag and the address of its end."""
         table = self.read(start, _TAG + _POINTER + count * size, tag)[_TAG + _POINTER :]
-        return [table[place : place + size] for place in range(0, len(table), size)]
+        return [table[offset : offset + size] for offset in range(0, len(table), size)]
 
 
 class AdfNode:
+    """One node of an ADF file. Its value and children are read on demand."""
+
     def __init__(self, file: AdfFile, address: int) -> None:
         self._file, self._header = file, file.read(address, 246, b"NoDe")
         self.name, self.label, self._type = (self._text(start) for start in (4, 36, 96))
@@ -60,12 +67,14 @@ class AdfNode:
         return text.decode(errors="surrogateescape").rstrip()
 
     def link(self) -> tuple[str, str] | None:
+        """Return the file and the node path that this node links to, or None."""
         if self._type != "LK" or (value := self.value()) is None:
             return None
         file, _, path = value.tobytes().decode(errors="surrogateescape").partition(">")
         return file, path.rstrip("\0")
 
     def children(self) -> list["AdfNode"]:
+        """Return the nodes below this one."""
         file, count = self._file, int(self._header[68:76], 16)
         if not count:
             return []
@@ -73,9 +82,10 @@ class AdfNode:
         return [AdfNode(file, file.address(entry[_NAME:])) for entry in table]
 
     def value(self) -> Array | None:
+        """Read the node's array, or return None if it has none."""
         file, header = self._file, self._header
-        places = range(130, 130 + 8 * int(header[128:130], 16), 8)
-        shape = [file.number(header[place : place + 8]) for place in places]
+        offsets = range(130, 130 + 8 * int(header[128:130], 16), 8)
+        shape = [file.number(header[offset : offset + 8]) for offset in offsets]
         if self._type == "MT" or not shape:
             return None
         if self._type.upper() not in _TYPES:

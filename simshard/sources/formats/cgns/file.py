@@ -1,4 +1,4 @@
-"""A CGNS file's tree as it is stored, in HDF5 or ADF, with its links followed."""
+"""Loads a CGNS file's tree as it is stored, in HDF5 or ADF, and follows its links."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -19,13 +19,20 @@ _MAX_DEPTH = 64
 _MAX_LINKS = 200_000
 
 
-class Stored(Protocol):
+class RawNode(Protocol):
+    """The interface of a node in a file, which is the same for HDF5 and ADF."""
+
     name: str
     label: str
 
-    def link(self) -> tuple[str, str] | None: ...
-    def value(self) -> Array | None: ...
-    def children(self) -> Sequence["Stored"]: ...
+    def link(self) -> tuple[str, str] | None:
+        """Return the file and the node path that this node links to, or None."""
+
+    def value(self) -> Array | None:
+        """Read the node's array, or return None if it has none."""
+
+    def children(self) -> Sequence["RawNode"]:
+        """Return the nodes below this one."""
 
 
 class _Hdf5Node:
@@ -64,13 +71,16 @@ class _Hdf5Node:
 
 
 class _Files(ExitStack):
+    """The open files of one tree, with the means to follow links among them."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._roots: dict[Path, Stored] = {}
-        self._children: dict[int, dict[str, Stored]] = {}
+        self._roots: dict[Path, RawNode] = {}
+        self._children: dict[int, dict[str, RawNode]] = {}
         self._links = 0
 
-    def root(self, path: Path) -> Stored:
+    def root(self, path: Path) -> RawNode:
+        """Return a file's root node, opening the file the first time."""
         if path not in self._roots:
             file = self.enter_context(path.open("rb"))
             if ADF_MARK in file.read(32):
@@ -79,7 +89,8 @@ class _Files(ExitStack):
                 self._roots[path] = _Hdf5Node(self.enter_context(open_hdf5(path)), path)
         return self._roots[path]
 
-    def followed(self, node: Stored, path: Path, depth: int) -> tuple[Stored, Path]:
+    def followed(self, node: RawNode, path: Path, depth: int) -> tuple[RawNode, Path]:
+        """Return the node that `node` stands for after any links, and the file that holds it."""
         if (link := node.link()) is None:
             return node, path
         self._links += 1
@@ -102,8 +113,9 @@ class _Files(ExitStack):
         return node, path
 
     def nodes(
-        self, parent: Stored, path: Path, wanted: Callable[[str], bool], depth: int = 0
+        self, parent: RawNode, path: Path, wanted: Callable[[str], bool], depth: int = 0
     ) -> Iterator[Node]:
+        """Yield the `wanted` children of `parent`, each loaded with all that is below it."""
         if depth > _MAX_DEPTH:
             raise SampleError(f"{path.name} has links that go in a circle")
         for each in parent.children():
@@ -114,7 +126,7 @@ class _Files(ExitStack):
 
 
 def load_tree(path: Path, wanted: Callable[[str], bool] = lambda _: True) -> Node:
-    """Only the nodes whose type is `wanted`."""
+    """Load a file's tree, with only the nodes whose label is `wanted`."""
     with _Files() as files:
         tree = ["CGNSTree", None, list(files.nodes(files.root(path), path, wanted)), "CGNSTree_t"]
     if not children(tree, "CGNSBase_t"):
@@ -123,6 +135,7 @@ def load_tree(path: Path, wanted: Callable[[str], bool] = lambda _: True) -> Nod
 
 
 def linked_files(path: Path) -> list[Path]:
+    """Return the other files that the top four levels of a CGNS file link to."""
     found = []
     with _Files() as files:
         level = [files.root(path)]

@@ -1,4 +1,4 @@
-"""CGNS from any solver, and PLAID's sample folders."""
+"""Reads CGNS from any solver, and PLAID's sample folders."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -19,6 +19,7 @@ _CLOCKS = ("CGNSBase_t", "BaseIterativeData_t", "DataArray_t")
 
 
 def read_cgns(path: Path, notes: list[str]) -> LazySample:
+    """Read a CGNS file's times. The whole tree is loaded when the first step is wanted."""
     bases = children(load_tree(path, _CLOCKS.__contains__), "CGNSBase_t")
     clocks = [by_time(times, range(len(times)), notes) for times in map(times_of, bases)]
     times = sorted({time for clock in clocks for time in clock})
@@ -56,7 +57,10 @@ def _step(
 
 
 def _mark_locations(base: Node) -> None:
-    """CGNS leaves out a location that is the default, and pyplaid then fails on every field."""
+    """Give a `GridLocation` to each holder of fields that lacks one.
+
+    CGNS leaves out a location that is the default, and pyplaid then fails on every field.
+    """
     for zone in children(base, "Zone_t"):
         for _, node in list(walk(zone)):
             holds_fields = node[3] in ("FlowSolution_t", "UserDefinedData_t")
@@ -67,7 +71,7 @@ def _mark_locations(base: Node) -> None:
 
 
 def read_sample_folder(folder: Path) -> LazySample:
-    """PLAID's `meshes/mesh_000000000.cgns`, one file per time step, exactly as it is stored."""
+    """Read PLAID's `meshes/mesh_*.cgns`, one file per time step, exactly as stored."""
     if old := [file.name for file in folder.glob("*.csv") if _is_old_plaid_table(file)]:
         raise SampleError(
             f"{listed(old)} would be lost: this sample is from before PLAID 1.0. "

@@ -1,4 +1,4 @@
-"""A solver's element sections as one section for each type, which is what pyplaid reads.
+"""Regroups a solver's element sections into one for each type, which is what pyplaid reads.
 
 That can renumber the elements, so whatever names an element is renumbered with them.
 """
@@ -22,7 +22,7 @@ from simshard.model.tree import (
     value_of,
     walk,
 )
-from simshard.sources.meshes.cells import POLYHEDRA, Block, by_type, index_array, section
+from simshard.sources.meshes.cells import POLYHEDRA, CellBlock, by_type, index_array, section
 from simshard.sources.meshes.elements import dimension_of
 from simshard.sources.meshes.ragged import Ragged, counted_rows, record_starts
 from simshard.sources.meshes.zones import grid_location, location_of, point_set
@@ -33,7 +33,10 @@ _PARENTS = ("ParentElements", "ParentData")
 
 
 def regroup_sections(base: Node, keep_names: bool) -> None:
-    """In place. With `keep_names`, a zone that already has one section for each type is left."""
+    """Regroup the sections of each zone of a base, in place.
+
+    With `keep_names`, a zone that already has one section for each type is left as it is.
+    """
     renumbered = {}
     for zone in children(base, "Zone_t"):
         if not keep_names and np.ravel(base[1])[0] == 3:
@@ -53,7 +56,7 @@ def regroup_sections(base: Node, keep_names: bool) -> None:
 
 
 def _add_cells_of_parents(zone: Node) -> None:
-    """Polyhedra may be given only as the cells on the two sides of each face."""
+    """Add a section of polyhedra, if they are given only as the two sides of each face."""
     sections = children(zone, "Elements_t")
     parents = [next(filter(None, (child(each, n) for n in _PARENTS)), None) for each in sections]
     sides = [node for node in parents if node]
@@ -73,12 +76,12 @@ def _add_cells_of_parents(zone: Node) -> None:
         node[1] = node[1].copy()
         node[1][:, :2] += (shift * (node[1][:, :2] > 0)).astype(node[1].dtype)
     rows = Ragged.of(signed[np.argsort(cells[cells > 0], kind="stable")], sizes)
-    block = Block(POLYHEDRA, numbers + shift - 1, rows)
+    block = CellBlock(POLYHEDRA, numbers + shift - 1, rows)
     zone[2].append(["Cells", *section(block, int(numbers[0]) + shift, False)[1:]])
 
 
 def _regroup(zone: Node) -> Array | None:
-    """By old element number, the new one, if any differs."""
+    """Regroup one zone. Return the new element numbers by old number, if any differs."""
     old = [(node, list(_blocks(node))) for node in children(zone, "Elements_t")]
     blocks = by_type(block for _, own in old for block in own)
     if not blocks:
@@ -110,8 +113,13 @@ def _regroup(zone: Node) -> Array | None:
     return numbers if moved else None
 
 
-def _region(old: Node, blocks: list[Block], numbers: Array, highest: int, taken: set[str]) -> Node:
-    """Keeps a section's name, which is often all that names a boundary, and its other nodes."""
+def _region(
+    old: Node, blocks: list[CellBlock], numbers: Array, highest: int, taken: set[str]
+) -> Node:
+    """Return a region that stands for one of the old sections.
+
+    Keeps a section's name, which is often all that names a boundary, and its other nodes.
+    """
     members = numbers[np.sort(np.concatenate([block.ids for block in blocks])) + 1]
     dimension = max((dimension_of(b.element) for b in blocks if len(b.ids)), default=highest)
     below = [grid_location(location_of(dimension, highest)), point_set(members)]
@@ -127,7 +135,10 @@ def _region(old: Node, blocks: list[Block], numbers: Array, highest: int, taken:
 
 
 def _renumber(zone: Node, numbers: Array, orders: dict[str, Array]) -> None:
-    """`orders` sort, by location, the arrays that have a value for each element."""
+    """Renumber a zone's element lists, and reorder its arrays to match.
+
+    `orders` sort, by location, the arrays that have a value for each element.
+    """
     for _, node in list(walk(zone)):
         location = text_of(node, "GridLocation", "Vertex")
         names = ["ElementList", "ElementRange"] + ["PointList", "PointRange"] * (
@@ -161,7 +172,7 @@ def _type_of(node: Node) -> str:
     return ELEMENT_TYPES[code]
 
 
-def _blocks(node: Node) -> Iterator[Block]:
+def _blocks(node: Node) -> Iterator[CellBlock]:
     element, span = _type_of(node), value_of(node, "ElementRange")
     if span is None:
         raise SampleError(f'section "{node[0]}" has no ElementRange')
@@ -186,7 +197,7 @@ def _blocks(node: Node) -> Iterator[Block]:
         )
     ids = np.arange(first - 1, last)
     if element != "MIXED":
-        yield Block(element, ids, stream.reshape(-1, width) if width else rows)
+        yield CellBlock(element, ids, stream.reshape(-1, width) if width else rows)
         return
     codes = stream[starts]
     for code in np.unique(codes):
@@ -194,8 +205,8 @@ def _blocks(node: Node) -> Iterator[Block]:
             raise SampleError(f'section "{node[0]}" has the unknown element type {code}')
         own = codes == code
         nodes = stream[starts[own][:, None] + np.arange(1, _WIDTHS[code] + 1)]
-        yield Block(ELEMENT_TYPES[code], ids[own], nodes)
+        yield CellBlock(ELEMENT_TYPES[code], ids[own], nodes)
 
 
 def _mixed_starts(stream: Array) -> Array:
-    return record_starts(stream, lambda values, place: _WIDTHS[values[place]] + 1)
+    return record_starts(stream, lambda values, position: _WIDTHS[values[position]] + 1)

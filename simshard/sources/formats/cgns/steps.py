@@ -1,4 +1,4 @@
-"""Cutting a CGNS base that holds many time steps into one base for each."""
+"""Cuts a CGNS base that holds many time steps into one base for each."""
 
 import re
 from collections import Counter, defaultdict
@@ -14,7 +14,7 @@ _BY_STEP = ("FlowSolution_t", "GridCoordinates_t", "DiscreteData_t")
 
 
 def times_of(base: Node) -> list[float]:
-    """Iterations stand in for the times of a steady solver."""
+    """Return a base's times or, for a steady solver, its iteration numbers."""
     for clock in children(base, "BaseIterativeData_t"):
         for name in ("TimeValues", "IterationValues"):
             if (values := value_of(clock, name)) is not None:
@@ -23,14 +23,19 @@ def times_of(base: Node) -> list[float]:
 
 
 class Timeline:
+    """A base of many time steps, with the steps that each zone and solution belongs to."""
+
     def __init__(self, base: Node, notes: list[str], keep_names: bool) -> None:
         self._base, self._keep_names = base, keep_names
         self._count = max(len(times_of(base)), 1)
         self._clock = next(iter(children(base, "BaseIterativeData_t")), None)
         self._zone_steps = _pointed_at(self._clock, "ZonePointers")
-        self._steps = {zone[0]: self._place(zone, notes) for zone in children(base, "Zone_t")}
+        self._steps = {
+            zone[0]: self._steps_by_node(zone, notes) for zone in children(base, "Zone_t")
+        }
 
     def base_at(self, step: int, clock: Node) -> Node:
+        """Return the base as it is at `step`, with `clock` as its iterative data."""
         if self._keep_names:
             return self._base
         for node in self._cut(self._clock, step):
@@ -47,8 +52,8 @@ class Timeline:
                 below.append(node)
         return [*self._base[:2], below, self._base[3]]
 
-    def _place(self, zone: Node, notes: list[str]) -> dict[str, list[int]]:
-        """The steps of each node that does not belong to all of them."""
+    def _steps_by_node(self, zone: Node, notes: list[str]) -> dict[str, list[int]]:
+        """Return the steps of each of a zone's nodes that does not belong to all of them."""
         pointers = _pointed_at(next(iter(children(zone, "ZoneIterativeData_t")), None), "Pointers")
         steps = {name: found for name, found in pointers.items() if child(zone, name)}
         if self._count == 1:
@@ -113,7 +118,7 @@ class Timeline:
         return [*zone[:2], below, zone[3]]
 
     def _cut(self, holder: Node | None, step: int) -> list[Node]:
-        """One step of the arrays in iterative data. Pointers have been used up."""
+        """Return one step of the arrays in iterative data, without the pointers."""
         nodes = []
         for name, value, below, label in holder[2] if holder else ():
             if label == "DataArray_t" and np.shape(value)[-1:] == (self._count,):
@@ -124,7 +129,7 @@ class Timeline:
 
 
 def _steady_name(node: Node, by_step: bool) -> str:
-    """A name that is the same at every step, so that a field has one path through time."""
+    """Return a name that is the same at every step, so that a field has one path in time."""
     if node[3] == "FlowSolution_t" and child(node, "GridLocation"):
         return f"{text_of(node, 'GridLocation')}Fields"
     return _without_step(node[0]) if by_step else str(node[0])
@@ -140,6 +145,7 @@ def _number(name: str) -> int | None:
 
 
 def _pointed_at(holder: Node | None, ending: str) -> dict[str, list[int]]:
+    """Return, by node name, the steps at which the pointer arrays name it."""
     steps = defaultdict(list)
     for name, value, _, _ in children(holder, "DataArray_t") if holder else ():
         if name.endswith(ending) and value is not None and value.dtype.kind == "S":
@@ -150,7 +156,7 @@ def _pointed_at(holder: Node | None, ending: str) -> dict[str, list[int]]:
 
 
 def _names_by_step(value: Array) -> list[list[str]]:
-    """From characters of shape (length, steps) or (length, names, steps)."""
+    """Decode the names in characters of shape (length, steps) or (length, names, steps)."""
     rows = value.T.reshape(value.shape[-1] if value.ndim > 1 else 1, -1, len(value))
     return [
         [as_text(name).partition("\0")[0].strip().rpartition("/")[2] for name in row]

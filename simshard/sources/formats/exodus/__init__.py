@@ -1,1 +1,1 @@
-"""The reader of Exodus II files."""
+"""Reads Exodus II files."""

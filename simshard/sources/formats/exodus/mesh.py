@@ -1,4 +1,4 @@
-"""The elements of an Exodus II file, and the faces of its side sets."""
+"""Reads the elements of an Exodus II file, and builds the faces of its side sets."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
 from simshard.sources.formats.exodus.netcdf import NetCdf
-from simshard.sources.meshes.cells import POLYGONS, POLYHEDRA, Block
+from simshard.sources.meshes.cells import POLYGONS, POLYHEDRA, CellBlock
 from simshard.sources.meshes.elements import (
     BEYOND_CORNERS,
     SIZES,
@@ -46,15 +46,17 @@ _SIDE_SHAPES = {1: "NODE", 2: "BAR", 3: "TRI", 4: "QUAD"}
 
 
 class ElementBlock(NamedTuple):
+    """One of the file's element blocks, with its cells in CGNS's order of nodes."""
+
     number: int  # from 1, as in the names of its variables
-    cells: Block
+    cells: CellBlock
     is_shell: bool
 
 
 def element_blocks(
     file: NetCdf, points: Array, notes: list[str]
 ) -> tuple[list[ElementBlock], Ragged | None]:
-    """The blocks that have elements, and the faces of any polyhedra."""
+    """Return the blocks that have elements, and the faces of any polyhedra."""
     blocks, first, faces = [], 0, _faces(file)
     for number in range(1, count_of(file, "eb") + 1):
         name = next(
@@ -67,9 +69,9 @@ def element_blocks(
             rows = Ragged.of(values, file.read(f"ebepecnt{number}"))
             ids = first + np.arange(len(rows.sizes))
             if name.startswith("connect"):
-                cells = Block(POLYGONS, ids, Ragged(values - 1, rows.offsets))
+                cells = CellBlock(POLYGONS, ids, Ragged(values - 1, rows.offsets))
             elif faces:
-                cells = Block(POLYHEDRA, ids, _outwards(rows, faces, points))
+                cells = CellBlock(POLYHEDRA, ids, _outwards(rows, faces, points))
             else:
                 raise SampleError(f"{file.path.name} has polyhedra, and no faces for them")
         elif shape := _SHAPES.get(kind[:3]):
@@ -87,15 +89,15 @@ def element_blocks(
 
 
 def count_of(file: NetCdf, prefix: str) -> int:
-    """How many blocks (`eb`), node sets (`ns`) or side sets (`ss`) there are."""
+    """Return how many blocks (`eb`), node sets (`ns`), side sets (`ss`) or the like there are."""
     ids = file.variables.get(f"{prefix}_prop1")
     return ids.shape[0] if ids else 0
 
 
 def side_faces(
     blocks: list[ElementBlock], elements: Array, sides: Array, first: int
-) -> Iterator[Block]:
-    """The sides as cells, numbered on from `first`. A side that is unknown gives none."""
+) -> Iterator[CellBlock]:
+    """Yield the sides of a side set as cells, numbered from `first`. Unknown sides give none."""
     for _, cells, is_shell in blocks:
         shape, inside = shape_of(cells.element), elements - 1 - cells.ids[0]
         if shape not in _SIDES:
@@ -108,7 +110,7 @@ def side_faces(
             columns = [own.index(node) for node in nodes_of(face, corners=corners) if node in own]
             size = max(size for size in SIZES[face] if size <= len(columns))
             nodes = cells.values[inside[rows]][:, columns[:size]]
-            yield Block(element_name(face, size), first + rows, nodes)
+            yield CellBlock(element_name(face, size), first + rows, nodes)
 
 
 def _faces(file: NetCdf) -> Ragged | None:
@@ -122,7 +124,10 @@ def _faces(file: NetCdf) -> Ragged | None:
 
 
 def _outwards(cells: Ragged, faces: Ragged, points: Array) -> Ragged:
-    """Exodus does not say which way a face looks, so it is taken to look away from the middle."""
+    """Negate the faces of polyhedra that look inwards.
+
+    Exodus does not say which way a face looks, so it is taken to look away from the middle.
+    """
 
     def means(values: Array, rows: Ragged) -> Array:
         return np.add.reduceat(values, rows.offsets[:-1]) / rows.sizes[:, None]

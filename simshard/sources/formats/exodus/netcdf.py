@@ -1,6 +1,7 @@
-"""netCDF variables, from the classic forms or from HDF5.
+"""Reads netCDF variables, from the classic forms or from HDF5.
 
-The netCDF library reads zeros from a classic file that was cut short, and opens URLs.
+The netCDF library is not used, since it reads zeros from a classic file that was cut short, and
+opens URLs.
 """
 
 import math
@@ -14,17 +15,19 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
 from simshard.sources.formats.hdf5 import open_hdf5
-from simshard.sources.formats.lazy_sample import check_reaches
+from simshard.sources.formats.lazy_sample import check_not_truncated
 
 _TYPES = dict(enumerate(["i1", "S1", "i2", "i4", "f4", "f8", "u1", "u2", "u4", "i8", "u8"], 1))
 
 
 def is_unwritten(values: Array) -> bool:
-    """Whether any is what netCDF gives for a real number that was never written."""
+    """Return whether any value is netCDF's filler for a real number that was never written."""
     return values.dtype.kind == "f" and bool((values == 9.969209968386869e36).any())
 
 
 class Variable(NamedTuple):
+    """The description of a netCDF variable, without its values."""
+
     shape: tuple[int, ...]
     texts: dict[str, str]  # its text attributes
     dtype: np.dtype[Any]
@@ -34,6 +37,8 @@ class Variable(NamedTuple):
 
 
 class NetCdf:
+    """A netCDF file's variables and text attributes. Values are read on demand."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.variables: dict[str, Variable] = {}
@@ -50,7 +55,7 @@ class NetCdf:
                         self.variables[name] = Variable(item.shape, _texts(item), item.dtype)
 
     def read(self, name: str, step: int | None = None) -> Array:
-        """A whole variable, or one step along its first axis."""
+        """Read a whole variable, or one step along its first axis."""
         if name not in self.variables:
             raise SampleError(f'{self.path.name} lacks the variable "{name}"')
         variable = self.variables[name]
@@ -68,7 +73,7 @@ class NetCdf:
         return values.astype(native, copy=False).reshape(shape)
 
     def _read_header(self, header: "_Header") -> int:
-        """Returns the size of a record: one step of all the variables that have steps."""
+        """Read a classic header, and return the size of one step of all record variables."""
         records = header.count()
         sizes = [(header.name(), header.count())[1] for _ in header.entries()]
         self.texts = header.attributes()
@@ -93,12 +98,15 @@ class NetCdf:
 
 
 class _Header:
+    """A cursor that reads the items of a classic netCDF header in order."""
+
     def __init__(self, file: IO[bytes], path: Path) -> None:
         self._file, self._path, self._size = file, path, os.fstat(file.fileno()).st_size
         self._version = self._number(1)
 
     def require(self, end: int) -> None:
-        check_reaches(self._path, self._size, end)
+        """Raise `SampleError` if the file ends before `end`."""
+        check_not_truncated(self._path, self._size, end)
 
     def _take(self, size: int) -> bytes:
         self.require(self._file.tell() + size)
@@ -111,22 +119,28 @@ class _Header:
         return int.from_bytes(self._take(size), "big")
 
     def count(self) -> int:
+        """Read a length or an index."""
         return self._number(8 if self._version == 5 else 4)
 
     def address(self) -> int:
+        """Read an offset into the file."""
         return self._number(4 if self._version == 1 else 8)
 
     def entries(self) -> range:
+        """Read the start of a list, and return a range over its entries."""
         self._number(4)  # what kind of list it is
         return range(self.count())
 
     def name(self) -> str:
+        """Read a name."""
         return _text(self._padded(self.count()))
 
     def dtype(self) -> np.dtype[Any]:
+        """Read a type code."""
         return np.dtype(">" + _TYPES[self._number(4)])
 
     def attributes(self) -> dict[str, str]:
+        """Read a list of attributes, and return those that are text."""
         texts = {}
         for _ in self.entries():
             name, dtype = self.name(), self.dtype()

@@ -1,4 +1,4 @@
-"""Exodus II: one zone, undisplaced, whose blocks and sets are named regions."""
+"""Reads Exodus II as one undisplaced zone, whose blocks and sets are named regions."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -33,6 +33,7 @@ _FILE_NAME = re.compile(r"\w\.(e|exo|ex2|exii|g|gen)\b")
 
 
 def read_exodus(path: Path, notes: list[str]) -> LazySample:
+    """Open an Exodus II file, and note which kinds of its data are left out."""
     file = NetCdf(path)
     if not {"coord", "coordx"} & file.variables.keys():
         raise SampleError(f"{path.name} is netCDF but not Exodus II: it has no coordinates")
@@ -53,7 +54,7 @@ def read_exodus(path: Path, notes: list[str]) -> LazySample:
 
 
 def _remarks(file: NetCdf) -> Remarks:
-    """Without what says when or where the file was written, as some programs' titles do."""
+    """Return the title and the programs, without what says when or where they were written."""
     title = file.texts.get("title", "")
     records: Iterable[Array] = file.read("qa_records") if "qa_records" in file.variables else []
     return {
@@ -67,21 +68,24 @@ def _text(characters: Array) -> str:
 
 
 class _Model:
+    """An Exodus file's mesh, which is read once, and its variables at each step."""
+
     def __init__(self, file: NetCdf, notes: list[str]) -> None:
         self._file, self._notes = file, notes
         self._known_names: dict[str, list[str]] = {}
 
     def tree(self, step: int | None, time: float) -> Node:
-        mesh, places = self._mesh
+        """Return the tree of one step or, if `step` is None, of the mesh alone."""
+        mesh, keys = self._mesh
         if step is None:
             return tree_of([mesh], {}, time)
         regions = [
-            replace(region, fields=region.fields | self._variables(*place, step))
-            for region, place in zip(mesh.regions, places, strict=True)
+            replace(region, fields=region.fields | self._variables(kind, suffix, step))
+            for region, (kind, suffix) in zip(mesh.regions, keys, strict=True)
         ]
         solids = [
             region
-            for region, (kind, _) in zip(regions, places, strict=True)
+            for region, (kind, _) in zip(regions, keys, strict=True)
             if kind == "elem" and self._is_highest(region.members[0])
         ]
         cell_fields = dict(mesh.cell_fields)
@@ -106,7 +110,7 @@ class _Model:
         return bool(cells.numbers[element] <= next(iter(cells.spans.values())).stop)
 
     def _names(self, variable: str, count: int = 0, fallback: str = "variable") -> list[str]:
-        """Distinct, and none of them blank."""
+        """Return the names in a variable, made distinct and with none blank."""
         if variable not in self._known_names:
             rows: Iterable[Array] = (
                 self._file.read(variable) if variable in self._file.variables else []
@@ -120,9 +124,9 @@ class _Model:
             self._known_names[variable] = list(names)
         return self._known_names[variable]
 
-    def _variables(self, kind: str, place: str, step: int) -> Fields:
+    def _variables(self, kind: str, suffix: str, step: int) -> Fields:
         names = enumerate(self._names(f"name_{kind}_var"), 1)
-        stored = {name: f"vals_{kind}_var{number}{place}" for number, name in names}
+        stored = {name: f"vals_{kind}_var{number}{suffix}" for number, name in names}
         return {n: self._at(step, v, n) for n, v in stored.items() if v in self._file.variables}
 
     def _at(self, step: int, variable: str, name: str) -> Array:
@@ -133,7 +137,7 @@ class _Model:
         return values
 
     def _together(self, kind: str, step: int) -> Fields:
-        """Global variables lie in one array, and so do the nodal ones of old files."""
+        """Read variables that share one array: the global ones, and nodal ones in old files."""
         if (variable := f"vals_{kind}_var") not in self._file.variables:
             return {}
         values = self._at(step, variable, variable)
@@ -146,7 +150,7 @@ class _Model:
         return dict(zip(self._names(names, len(columns), "attribute"), columns, strict=True))
 
     def _own_numbers(self, variable: str) -> Fields:
-        """The solver's numbers for nodes or elements, unless they only count from 1."""
+        """Return the solver's numbers for nodes or elements, unless they only count from 1."""
         numbers = self._file.read(variable) if variable in self._file.variables else np.empty(0)
         return {} if (numbers == np.arange(1, len(numbers) + 1)).all() else {variable: numbers}
 
@@ -164,14 +168,14 @@ class _Model:
                 if (variable := f"{members}_{prefix}{number}") in self._file.variables:
                     yield number, name, self._file.read(variable)
 
-    def _factors(self, place: str) -> Fields:
-        variable = f"dist_fact_{place}"
+    def _factors(self, suffix: str) -> Fields:
+        variable = f"dist_fact_{suffix}"
         factors = self._file.read(variable) if variable in self._file.variables else np.ones(0)
         return {} if (factors == 1).all() else {"distribution_factors": factors}
 
     @cached_property
     def _mesh(self) -> tuple[Mesh, list[tuple[str, str]]]:
-        """What does not change in time, and for each region where its variables are."""
+        """Return the mesh, and for each region the kind and suffix of its variables' names."""
         file, points = self._file, self._points()
         blocks, faces = element_blocks(file, points, self._notes)
         names = self._names("eb_names", count_of(file, "eb"), "block") if blocks else []

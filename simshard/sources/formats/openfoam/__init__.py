@@ -1,1 +1,1 @@
-"""The reader of OpenFOAM cases."""
+"""Reads OpenFOAM cases."""

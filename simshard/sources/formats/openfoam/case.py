@@ -1,4 +1,4 @@
-"""Where an OpenFOAM case keeps its files: in itself, or in a folder for each processor."""
+"""Finds an OpenFOAM case's files, in the case itself or in a folder for each processor."""
 
 import re
 from pathlib import Path
@@ -12,6 +12,7 @@ _TIME = re.compile(r"-?[0-9]+(\.[0-9]*)?(e[+-]?[0-9]+)?")
 
 
 def is_case(folder: Path) -> bool:
+    """Return whether a folder has the control file, mesh or processors of an OpenFOAM case."""
     marks = (
         "system/controlDict",
         "constant/polyMesh",
@@ -21,7 +22,7 @@ def is_case(folder: Path) -> bool:
     return any(any(folder.glob(mark)) for mark in marks)
 
 
-class Folders:
+class CaseFolders:
     """The folders that together hold one copy of the case."""
 
     def __init__(self, case: Path, folders: list[Path]) -> None:
@@ -29,18 +30,19 @@ class Folders:
         names = {path.name for folder in folders for path in folder.iterdir() if path.is_dir()}
         self.times = dict(sorted((float(name), name) for name in names if _TIME.fullmatch(name)))
         meshes = [*folders[0].glob("*/polyMesh/faces*"), *folders[0].glob("*/*/polyMesh/faces*")]
-        places = {path.relative_to(folders[0]).parts[:-2] for path in meshes}
+        mesh_folders = {path.relative_to(folders[0]).parts[:-2] for path in meshes}
         # The usual region has no name.
         self.regions = sorted(
             {
-                "".join(place[1:])
-                for place in places
-                if place[0] in ("constant", *self.times.values())
+                "".join(parts[1:])
+                for parts in mesh_folders
+                if parts[0] in ("constant", *self.times.values())
             }
         )
 
     @classmethod
-    def decomposed(cls, case: Path) -> "Folders | None":
+    def decomposed(cls, case: Path) -> "CaseFolders | None":
+        """Return the processors' folders, or None if the case has none."""
         names = sorted(
             (p.name for p in case.iterdir() if _PROCESSORS.fullmatch(p.name)), key=natural
         )
@@ -51,20 +53,21 @@ class Folders:
         return cls(case, [case / name for name in names]) if names else None
 
     def has(self, name: str) -> bool:
+        """Return whether every processor has the file `name`."""
         return all(file_at(folder / name) for folder in self._folders)
 
     def entries(self, name: str) -> list[Path]:
-        """What any processor has in the folder `name`."""
+        """Return the files and folders that any processor has in the folder `name`."""
         folders = (folder / name for folder in self._folders if (folder / name).is_dir())
         found = {path.name.removesuffix(".gz"): path for each in folders for path in each.iterdir()}
         return [found[key] for key in sorted(found)]
 
     def shared(self, name: str) -> Path:
-        """A folder that every processor has alike."""
+        """Return the first processor's copy of a folder that all have alike."""
         return self._folders[0] / name
 
     def files(self, name: str) -> list[FoamFile]:
-        """One for each processor."""
+        """Open the file `name` of each processor, also where they are collated."""
         files = []
         for folder in self._folders:
             if (path := file_at(folder / name)) is None:
@@ -74,6 +77,9 @@ class Folders:
         return files
 
     def latest(self, name: str, time: float) -> str:
-        """The folder that has `name` as it is at `time`: a mesh is written only when it changes."""
+        """Return the folder that has `name` as it is at `time`.
+
+        A mesh is written only when it changes.
+        """
         earlier = (own for when, own in reversed(self.times.items()) if when <= time)
         return next((own for own in earlier if file_at(self._folders[0] / own / name)), "constant")

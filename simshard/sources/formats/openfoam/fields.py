@@ -1,4 +1,4 @@
-"""A field's values inside an OpenFOAM mesh, and on its patches."""
+"""Reads a field's values inside an OpenFOAM mesh and on its patches."""
 
 import re
 from collections.abc import Iterator
@@ -21,10 +21,12 @@ _AS_INSIDE_FOR_SCALARS = ("symmetry", "symmetryPlane", "slip", "wedge")
 
 
 class UnknownValueError(SampleError):
-    """A value that only OpenFOAM can work out, such as `#calc`."""
+    """A value is one that only OpenFOAM can work out, such as `#calc`."""
 
 
-class Field(NamedTuple):
+class FoamField(NamedTuple):
+    """One field on one processor's mesh."""
+
     inside: Array
     patches: list[tuple[Patch, Array]]
     unknown: list[str]  # the patches whose value is there but cannot be worked out
@@ -32,7 +34,8 @@ class Field(NamedTuple):
     conditions: dict[str, str]  # their types, by patch
 
 
-def read_field(file: FoamFile, mesh: PolyMesh, place: str, kind: str) -> Field:
+def read_field(file: FoamFile, mesh: PolyMesh, location: str, kind: str) -> FoamField:
+    """Read a field whose `location` is vol, surface or point, and whose `kind` is like Vector."""
     entries, name = file.dictionary(), file.text.name
     width = WIDTHS[kind[0].lower() + kind[1:]]
     counts = {"vol": mesh.num_cells, "surface": len(mesh.neighbour), "point": mesh.num_points}
@@ -41,19 +44,19 @@ def read_field(file: FoamFile, mesh: PolyMesh, place: str, kind: str) -> Field:
         if key not in entries:
             raise SampleError(f"{name} is cut short: it has no {key}")
     given = entries["value" if only_inside else "internalField"]
-    inside = _values(given, counts[place], width, name, file.text.scalar)
-    field = Field(inside, [], [], _dimensions(entries.get("dimensions", [])), {})
+    inside = _values(given, counts[location], width, name, file.text.scalar)
+    field = FoamField(inside, [], [], _dimensions(entries.get("dimensions", [])), {})
     for patch in () if only_inside else mesh.patches:
         own = next(_conditions(entries["boundaryField"], patch), {})
         condition, cells = word(own, "type") or patch.kind, mesh.owner[patch.faces]
         field.conditions[patch.name] = condition
-        if place == "point":
+        if location == "point":
             continue
         try:
             if "value" in own and condition != "empty":
                 where = f'"{patch.name}" in {name}'
                 values = _values(own["value"], len(cells), width, where, file.text.scalar)
-            elif place == "surface":
+            elif location == "surface":
                 continue
             elif condition in _AS_INSIDE + _AS_INSIDE_FOR_SCALARS * (width == 1):
                 values = field.inside[cells]
@@ -69,12 +72,12 @@ def read_field(file: FoamFile, mesh: PolyMesh, place: str, kind: str) -> Field:
 
 
 def _dimensions(items: list[Any]) -> str:
-    """`[0 1 -1 0 0 0 0]`, or units by name."""
+    """Return a field's dimensions as text: `[0 1 -1 0 0 0 0]`, or units by name."""
     return " ".join(f"[{_dimensions(i)}]" if isinstance(i, list) else str(i) for i in items)
 
 
 def _conditions(conditions: Entries, patch: Patch) -> Iterator[Entries]:
-    """In OpenFOAM's order: by name, by group, and by the last pattern that matches."""
+    """Yield a patch's conditions in OpenFOAM's order: by name, by group, by the last pattern."""
     groups = next(
         (each for each in patch.entries.get("inGroups", ()) if isinstance(each, list)), []
     )

@@ -1,4 +1,4 @@
-"""OpenFOAM's dictionaries. Macros and includes are followed, and code is never run."""
+"""Parses OpenFOAM's dictionaries. Macros and includes are followed, and code is never run."""
 
 import gzip
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from simshard.model.errors import SampleError
-from simshard.sources.formats.openfoam.text import WIDTHS, Text
+from simshard.sources.formats.openfoam.text import WIDTHS, Tokenizer
 
 # A dictionary, or else the words, bracketed lists and arrays up to a semicolon.
 Entries = dict[str, Any]
@@ -19,19 +19,20 @@ _CLOSING = {"(": ")", "[": "]"}
 
 
 def file_at(path: Path) -> Path | None:
-    """Any file may be compressed."""
+    """Return `path` or its `.gz` form, whichever exists, or else None."""
     return next((each for each in (path, Path(f"{path}.gz")) if each.is_file()), None)
 
 
 def word(entries: Entries, key: str) -> str:
+    """Return the first word of an entry without its quotes, or "" if there is none."""
     value = entries.get(key)
     return str(value[0]).strip('"') if value and isinstance(value, list) else ""
 
 
 class FoamFile:
-    """A file, read up to the end of its header."""
+    """An OpenFOAM file that has been read up to the end of its header."""
 
-    def __init__(self, text: Text, path: Path, header: Entries | None = None) -> None:
+    def __init__(self, text: Tokenizer, path: Path, header: Entries | None = None) -> None:
         self.text, self._path, self._includes = text, path, 0
         self.header = header or {}
         if text.peek() == "FoamFile":
@@ -43,6 +44,7 @@ class FoamFile:
 
     @classmethod
     def open(cls, path: Path, name: str) -> "FoamFile":
+        """Read a file, which may be compressed. Errors call it `name`."""
         data = path.read_bytes()
         try:
             data = gzip.decompress(data) if path.suffix == ".gz" else data
@@ -50,10 +52,10 @@ class FoamFile:
             raise SampleError(f"{name} is cut short or damaged: {error}") from error
         if not data.strip():
             raise SampleError(f"{name} is empty")
-        return cls(Text(data, name), path)
+        return cls(Tokenizer(data, name), path)
 
     def blocks(self) -> list["FoamFile"]:
-        """The processors' files inside a collated one. Often only the first has a header."""
+        """Return the processors' files inside a collated one. Often only the first has a header."""
         header = {key[5:]: value for key, value in self.header.items() if key.startswith("data.")}
         header.setdefault("arch", self.header.get("arch"))
         blocks: list[FoamFile] = []
@@ -63,21 +65,22 @@ class FoamFile:
                 continue
             size = self.text.count()
             data = self.text.raw(size) if size or self.text.peek() == "(" else b""
-            text = Text(data, f"{self.text.name} (processor {len(blocks)})")
+            text = Tokenizer(data, f"{self.text.name} (processor {len(blocks)})")
             blocks.append(FoamFile(text, self._path, blocks[0].header if blocks else header))
         return blocks
 
     def dictionary(self) -> Entries:
+        """Parse the rest of the file as a dictionary."""
         return self._entries(self.text, [{}], "", 0)
 
     def named_list(self) -> Entries:
-        """`2 (inlet {...} outlet {...})`, as patches and zones are listed."""
+        """Parse a list like `2 (inlet {...} outlet {...})`, as patches and zones are written."""
         if self.text.peek() != "(" and not self.text.count():
             return {}
         self.text.expect("(")
         return self._entries(self.text, [{}], ")", 0)
 
-    def _entries(self, text: Text, scopes: list[Entries], end: str, depth: int) -> Entries:
+    def _entries(self, text: Tokenizer, scopes: list[Entries], end: str, depth: int) -> Entries:
         own = scopes[-1]
         while (key := text.take(may_end=not end)) != end:
             if depth > _MAX_DEPTH:
@@ -87,7 +90,7 @@ class FoamFile:
             elif key.startswith("$") and isinstance(found := _lookup(key, scopes), dict):
                 own |= found
             elif key != ";":
-                while text.data[text.place : text.place + 1] == b"(" and key[0].isalpha():
+                while text.data[text.position : text.position + 1] == b"(" and key[0].isalpha():
                     text.take()
                     key += f"({' '.join(map(str, self._items(text, scopes, ')', depth + 1)))})"
                 if text.peek() == "{":
@@ -100,7 +103,7 @@ class FoamFile:
                     own[key] = items[0] if items and isinstance(items[0], dict) else items
         return own
 
-    def _directive(self, key: str, text: Text, scopes: list[Entries], depth: int) -> None:
+    def _directive(self, key: str, text: Tokenizer, scopes: list[Entries], depth: int) -> None:
         if key in ("#include", "#includeIfPresent", "#sinclude"):
             name = text.take().strip('"')
             case = next((p for p in self._path.parents if (p / "system").is_dir()), Path())
@@ -113,10 +116,10 @@ class FoamFile:
             if path := file_at(self._path.parent / name):
                 self._entries(FoamFile.open(path, name).text, scopes, "", depth + 1)
         else:
-            line = text.data.find(b"\n", text.place)
-            text.place = line if line >= 0 else len(text.data)
+            line = text.data.find(b"\n", text.position)
+            text.position = line if line >= 0 else len(text.data)
 
-    def _items(self, text: Text, scopes: list[Entries], end: str, depth: int) -> list[Any]:
+    def _items(self, text: Tokenizer, scopes: list[Entries], end: str, depth: int) -> list[Any]:
         items: list[Any] = []
         while (token := text.take()) != end:
             if depth > _MAX_DEPTH or (end == ";" and len(items) > _MAX_ENTRY_LENGTH):
@@ -143,8 +146,8 @@ class FoamFile:
                 items.append(token)
         return items
 
-    def _braces(self, text: Text, scopes: list[Entries], before: list[Any], depth: int) -> Any:
-        """`3{0}` is a list of three zeros. Other braces are a dictionary."""
+    def _braces(self, text: Tokenizer, scopes: list[Entries], before: list[Any], depth: int) -> Any:
+        """Parse what is in braces: the repeated item of a list like `3{0}`, or a dictionary."""
         if before and isinstance(before[-1], str) and before[-1].isdecimal():
             return self._items(text, scopes, "}", depth)
         return self._entries(text, [*scopes, {}], "}", depth)

@@ -1,4 +1,4 @@
-"""An OpenFOAM mesh, which is a list of faces with the cells on either side of each."""
+"""Reads an OpenFOAM mesh, which is a list of faces with the cells on either side of each."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,9 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
-from simshard.sources.formats.openfoam.case import Folders
+from simshard.sources.formats.openfoam.case import CaseFolders
 from simshard.sources.formats.openfoam.file import Entries, FoamFile, word
-from simshard.sources.meshes.cells import POLYHEDRA, Block, Cells, polygon_blocks
+from simshard.sources.meshes.cells import POLYHEDRA, CellBlock, Cells, polygon_blocks
 from simshard.sources.meshes.ragged import Ragged
 from simshard.sources.meshes.shapes import narrowed
 
@@ -18,6 +18,8 @@ _CELLS_AT_ONCE = 1 << 16
 
 
 class Patch(NamedTuple):
+    """A named range of boundary faces, with its entries from the `boundary` file."""
+
     name: str
     faces: slice
     entries: Entries
@@ -28,6 +30,8 @@ class Patch(NamedTuple):
 
 
 class PolyMesh(NamedTuple):
+    """A mesh as OpenFOAM stores it: faces, the cells on their two sides, and patches."""
+
     faces: Ragged
     owner: Array
     neighbour: Array
@@ -42,8 +46,8 @@ class PolyMesh(NamedTuple):
         return int(self.faces.values.max(initial=-1)) + 1
 
 
-def read_pieces(folders: Folders, folder: str, boundary: str) -> list[PolyMesh]:
-    """One for each processor."""
+def read_pieces(folders: CaseFolders, folder: str, boundary: str) -> list[PolyMesh]:
+    """Read the mesh of each processor, or the one mesh of a whole case."""
     files = [folders.files(f"{folder}/{name}") for name in ("faces", "owner", "neighbour")]
     files.append(folders.files(boundary))
     if len(set(map(len, files))) > 1:
@@ -81,7 +85,10 @@ def _piece(faces: FoamFile, owner: FoamFile, neighbour: FoamFile, boundary: Foam
 
 
 def cells_of(mesh: PolyMesh) -> Cells:
-    """The cells, and after them the boundary's faces. Any other shape is a polyhedron."""
+    """Build the cells, followed by the boundary's faces.
+
+    A cell that is no hexahedron, wedge, pyramid or tetrahedron is a polyhedron.
+    """
     cell = np.concatenate([mesh.owner, mesh.neighbour])
     numbers = np.arange(1, len(mesh.owner) + 1)
     signed = np.concatenate([numbers, -numbers[: len(mesh.neighbour)]])
@@ -97,12 +104,12 @@ def cells_of(mesh: PolyMesh) -> Cells:
             ids = candidates[start : start + _CELLS_AT_ONCE]
             nodes = _corners(element, faces.table(ids, triangles + quads), mesh.faces)
             distinct = (np.diff(np.sort(nodes), prepend=-1) > 0).all(axis=1)
-            blocks.append(Block(element, ids[distinct], nodes[distinct]))
+            blocks.append(CellBlock(element, ids[distinct], nodes[distinct]))
             left[ids[distinct]] = False
     polyhedra = faces.take(np.flatnonzero(left))
-    used, places = np.unique(abs(polyhedra.values), return_inverse=True)
-    rows = Ragged(narrowed((places + 1) * np.sign(polyhedra.values)), polyhedra.offsets)
-    blocks.append(Block(POLYHEDRA, np.flatnonzero(left), rows))
+    used, indices = np.unique(abs(polyhedra.values), return_inverse=True)
+    rows = Ragged(narrowed((indices + 1) * np.sign(polyhedra.values)), polyhedra.offsets)
+    blocks.append(CellBlock(POLYHEDRA, np.flatnonzero(left), rows))
 
     outer = np.arange(len(mesh.neighbour), len(mesh.owner))
     blocks += polygon_blocks(mesh.num_cells + np.arange(len(outer)), mesh.faces.take(outer))
@@ -110,8 +117,11 @@ def cells_of(mesh: PolyMesh) -> Cells:
 
 
 def _corners(element: str, signed: Array, faces: Ragged) -> Array:
-    """A base that faces into the cell, and above each of its corners the other end of the edge
-    that leaves it. A corner that is not found is -1."""
+    """Return the corners of cells of one shape, from their faces. One not found is -1.
+
+    First comes a base that faces into the cell, and then, above each of its corners, the other end
+    of the edge that leaves it.
+    """
     numbers, cells = abs(signed) - 1, np.arange(len(signed))
     starts = faces.offsets[numbers]
     sizes = faces.offsets[numbers + 1] - starts

@@ -1,4 +1,4 @@
-"""The processors' meshes of a decomposed OpenFOAM case, as one."""
+"""Joins the processors' meshes of a decomposed OpenFOAM case into one."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
-from simshard.sources.formats.openfoam.case import Folders
+from simshard.sources.formats.openfoam.case import CaseFolders
 from simshard.sources.formats.openfoam.file import word
 from simshard.sources.formats.openfoam.mesh import Patch, PolyMesh
 from simshard.sources.meshes.ragged import Ragged
@@ -15,7 +15,7 @@ from simshard.sources.meshes.shapes import narrowed
 
 
 class Addresses(NamedTuple):
-    """Where a piece's points, cells and faces are in the whole."""
+    """The indices that a piece's points, cells and faces have in the whole mesh."""
 
     points: Array
     cells: Array
@@ -23,9 +23,12 @@ class Addresses(NamedTuple):
     flipped: Array  # by face, whether the whole has it the other way round
 
 
-def addresses_of(folders: Folders, folder: str, pieces: list[PolyMesh]) -> list[Addresses]:
-    """Those that decomposePar wrote, which give the order of the whole case. A mesh that was
-    made in parallel has none, or stale ones."""
+def addresses_of(folders: CaseFolders, folder: str, pieces: list[PolyMesh]) -> list[Addresses]:
+    """Return each piece's addresses, as decomposePar wrote them or else worked out.
+
+    The written ones give the order of the whole case. A mesh that was made in parallel has none, or
+    stale ones.
+    """
     names = [f"{folder}/{each}ProcAddressing" for each in ("point", "cell", "face")]
     if len(pieces) > 1 and all(map(folders.has, names)):
         lists = [[file.text.numbers("label") for file in folders.files(name)] for name in names]
@@ -37,13 +40,14 @@ def addresses_of(folders: Folders, folder: str, pieces: list[PolyMesh]) -> list[
 
 
 def _patch_name(patch: Patch) -> str | None:
-    """The patch of the whole that it is part of. None between two processors."""
+    """Return the patch of the whole that this is part of, or None between two processors."""
     if patch.kind == "processorCyclic":
         return word(patch.entries, "referPatch")
     return None if patch.kind == "processor" else patch.name
 
 
 def _worked_out(pieces: list[PolyMesh]) -> list[Addresses]:
+    """Work out addresses from the patches between the processors."""
     faces = [np.zeros(len(piece.owner), np.int64) for piece in pieces]
     flipped = [np.zeros(len(piece.owner), bool) for piece in pieces]
     first_points = np.cumsum([0, *(piece.num_points for piece in pieces)])
@@ -90,7 +94,7 @@ def _worked_out(pieces: list[PolyMesh]) -> list[Addresses]:
 
 
 def _merged(count: int, pairs: Array) -> Array:
-    """New numbers for the points, the same for those that pairs connect."""
+    """Return new numbers for the points, the same for those that `pairs` connect."""
     lowest = np.arange(count)
     while (lowest[pairs[0]] != lowest[pairs[1]]).any():
         np.minimum.at(lowest, pairs[0], lowest[pairs[1]])
@@ -99,6 +103,7 @@ def _merged(count: int, pairs: Array) -> Array:
 
 
 def whole_mesh(pieces: list[PolyMesh], addresses: list[Addresses]) -> PolyMesh:
+    """Join the pieces into one mesh, without the patches between processors."""
     if len(pieces) == 1:
         return pieces[0]
     sizes: dict[str, int] = defaultdict(int)
@@ -127,12 +132,12 @@ def whole_mesh(pieces: list[PolyMesh], addresses: list[Addresses]) -> PolyMesh:
     return PolyMesh(Ragged.joined(faces).take(source), owner, neighbour, patches)
 
 
-def gathered(parts: list[Array], places: list[Array]) -> Array:
-    """The pieces' values of points or cells, each at its address."""
+def gathered(parts: list[Array], indices: list[Array]) -> Array:
+    """Return the pieces' values of points or cells as one array, each at its address."""
     if len(parts) == 1:
         return parts[0]
-    count = max(int(each.max(initial=-1)) for each in places) + 1
+    count = max(int(each.max(initial=-1)) for each in indices) + 1
     whole = np.zeros((count, *parts[0].shape[1:]), np.result_type(*parts))
-    for part, own in zip(parts, places, strict=True):
+    for part, own in zip(parts, indices, strict=True):
         whole[own] = part[: len(own)]
     return whole

@@ -1,4 +1,4 @@
-"""OpenFOAM cases: each region a zone, and each patch a boundary with its values."""
+"""Reads an OpenFOAM case, with each region as a zone and each patch as a boundary."""
 
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -10,10 +10,10 @@ from simshard.model.errors import SampleError
 from simshard.model.tree import Array, Node
 from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import LazySample, Step
-from simshard.sources.formats.openfoam.case import Folders
+from simshard.sources.formats.openfoam.case import CaseFolders
 from simshard.sources.formats.openfoam.fields import (
     FIELD_CLASS,
-    Field,
+    FoamField,
     UnknownValueError,
     read_field,
 )
@@ -31,12 +31,14 @@ _BOUNDARIES = {
     "symmetryPlane": "BCSymmetryPlane",
     "wedge": "BCWedge",
 }
-_PLACES = {"point": "point", "vol": "cell", "surface": "face"}
+_LOCATIONS = {"point": "point", "vol": "cell", "surface": "face"}
 _BACKUPS = (".orig", ".org", ".bak", ".BAK", ".old", ".save", "~")
 _NO_RESULTS = ("uniform", "polyMesh", "include")
 
 
 class _Topology(NamedTuple):
+    """The parts of a region's mesh that stay the same when its points move."""
+
     pieces: list[PolyMesh]
     addresses: list[Addresses]
     whole: PolyMesh
@@ -45,9 +47,12 @@ class _Topology(NamedTuple):
 
 
 def read_case(case: Path, notes: list[str]) -> LazySample:
-    """Processors' folders are read unless all their times and fields have been reconstructed."""
-    copies = [Folders(case, [case])]
-    decomposed = Folders.decomposed(case)
+    """Find a case's times, and return a step for each.
+
+    Processors' folders are read unless all their times and fields have been reconstructed.
+    """
+    copies = [CaseFolders(case, [case])]
+    decomposed = CaseFolders.decomposed(case)
     if decomposed:
         whole, parts = _contents(copies[0]), _contents(decomposed)
         if not copies[0].regions or parts - whole:
@@ -64,15 +69,15 @@ def read_case(case: Path, notes: list[str]) -> LazySample:
             "files in it, name them with files in simshard.yaml"
         )
     steps: dict[float, Step] = {}
-    for reader in (_Reader(copy, notes) for copy in copies):
+    for reader in (_CaseReader(copy, notes) for copy in copies):
         steps |= {time: partial(reader.tree, time) for time in reader.folders.times}
     if not steps:
         return LazySample({0.0: partial(reader.tree, 0.0)}, timed=False)
     return LazySample(dict(sorted(steps.items())))
 
 
-def _contents(folders: Folders) -> set[tuple[float, str]]:
-    """Each time, alone and with each of its files."""
+def _contents(folders: CaseFolders) -> set[tuple[float, str]]:
+    """Return a (time, file) pair for each result, and (time, "") for each time."""
     return {(time, "") for time in folders.times} | {
         (time, str(PurePosixPath(region, name)))
         for time, folder in folders.times.items()
@@ -86,14 +91,17 @@ def _is_result(name: str) -> bool:
     return not (name in _NO_RESULTS or name.startswith(".") or name.endswith(_BACKUPS))
 
 
-class _Reader:
-    def __init__(self, folders: Folders, notes: list[str]) -> None:
+class _CaseReader:
+    """Reads the steps of one copy of a case, and keeps the latest mesh of each region."""
+
+    def __init__(self, folders: CaseFolders, notes: list[str]) -> None:
         self.folders, self._notes = folders, notes
         # By region, the latest that was read, with the folder that it came from.
         self._topologies: dict[str, tuple[str, _Topology]] = {}
         self._points: dict[str, tuple[str, Array]] = {}
 
     def tree(self, own_time: float, time: float) -> Node:
+        """Read the step at `own_time`, and label it with `time`."""
         meshes = [self._mesh(region, own_time) for region in self.folders.regions]
         if len(meshes) > 1:
             for mesh, region in zip(meshes, self.folders.regions, strict=True):
@@ -153,8 +161,8 @@ class _Reader:
             patches[patch.name].remarks = {"PatchType": patch.kind, "Conditions": ""}
         mesh.regions = [*patches.values(), *topology.zones]
         folder = str(PurePosixPath(self.folders.times.get(time, "0"), region))
-        places = dict.fromkeys([folder.partition("/")[0], folder])
-        uniform = [self.folders.shared(f"{place}/uniform") for place in places]
+        parents = dict.fromkeys([folder.partition("/")[0], folder])
+        uniform = [self.folders.shared(f"{parent}/uniform") for parent in parents]
         mesh.remarks["Uniform"] = uniform_text(uniform, self._notes)
         for path in self.folders.entries(folder):
             name = path.name.removesuffix(".gz")
@@ -183,26 +191,26 @@ class _Reader:
             return
         if len(files) != len(topology.pieces):
             raise SampleError(f"{path} is cut short: it has {len(files)} of its processors")
-        place, addresses = found[1], topology.addresses
+        location, addresses = found[1], topology.addresses
         fields = [
-            read_field(f, piece, place, found[2])
+            read_field(f, piece, location, found[2])
             for f, piece in zip(files, topology.pieces, strict=True)
         ]
         if unknown := dict.fromkeys(patch for field in fields for patch in field.unknown):
             self._notes.append(
                 f"{path} on {listed(unknown)} is not carried: only OpenFOAM can work it out."
             )
-        mesh.field_remarks[_PLACES[place], name] = {"Dimensions": fields[0].dimensions}
+        mesh.field_remarks[_LOCATIONS[location], name] = {"Dimensions": fields[0].dimensions}
         for own, region in patches.items():
             if condition := fields[0].conditions.get(own):
                 region.remarks["Conditions"] += f"{name} {condition}\n"
         inside = [field.inside for field in fields]
-        if place == "point":
+        if location == "point":
             mesh.point_fields[name] = gathered(inside, [own.points for own in addresses])
             return
-        values, known = _on_faces(fields, topology, place == "surface")
+        values, known = _on_faces(fields, topology, location == "surface")
         whole, inner = topology.whole, len(topology.whole.neighbour)
-        if place == "vol":
+        if location == "vol":
             mesh.cell_fields[name] = gathered(inside, [own.cells for own in addresses])
         else:
             faces = mesh.internal_faces or InternalFaces(whole.owner[:inner], whole.neighbour, {})
@@ -212,8 +220,8 @@ class _Reader:
                 patches[patch.name].fields[name] = values[patch.faces].copy()
 
 
-def _on_faces(fields: list[Field], topology: _Topology, is_flux: bool) -> tuple[Array, Array]:
-    """By face of the whole mesh, the value and whether there is one."""
+def _on_faces(fields: list[FoamField], topology: _Topology, is_flux: bool) -> tuple[Array, Array]:
+    """Return a field's value on each face of the whole mesh, and whether it has one there."""
     first, count = fields[0].inside, len(topology.whole.owner)
     values, known = np.zeros((count, *first.shape[1:]), first.dtype), np.zeros(count, bool)
     for field, own in zip(fields, topology.addresses, strict=True):
@@ -229,5 +237,5 @@ def _on_faces(fields: list[Field], topology: _Topology, is_flux: bool) -> tuple[
 
 
 def _labels(items: list[object]) -> Array:
-    """An empty list may be written as its length alone."""
+    """Return a zone's labels. An empty list may be written as its length alone."""
     return np.array([] if isinstance(items[-1], str) else items[-1], np.int64)

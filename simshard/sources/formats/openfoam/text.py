@@ -1,4 +1,4 @@
-"""The tokens and lists of OpenFOAM's files, in ASCII or binary."""
+"""Reads the tokens and lists of OpenFOAM's files, in ASCII or binary."""
 
 import re
 from typing import Any
@@ -16,11 +16,11 @@ _END_OF_ROWS = re.compile(rb"\)\s*\)")
 _NO_BRACKETS = bytes.maketrans(b"()", b"  ")
 
 
-class Text:
-    """A place in a file's bytes."""
+class Tokenizer:
+    """A cursor over a file's bytes, which reads tokens and lists of numbers."""
 
     def __init__(self, data: bytes, name: str) -> None:
-        self.data, self.name, self.place = data, name, 0
+        self.data, self.name, self.position = data, name, 0
         self.binary = False
         self._types: dict[str, np.dtype[Any]] = {
             "label": np.dtype("<i4"),
@@ -28,7 +28,7 @@ class Text:
         }
 
     def set_format(self, form: str, architecture: str) -> None:
-        """`architecture` is like `LSB;label=32;scalar=64`."""
+        """Set how numbers are stored, from `format` and an `arch` like `LSB;label=32`."""
         self.binary, order = form == "binary", ">" if "MSB" in architecture else "<"
         for name, kind, usual in (("label", "i", 32), ("scalar", "f", 64)):
             given = re.search(rf"{name}=(32|64)", architecture) if self.binary else None
@@ -39,45 +39,49 @@ class Text:
         return self._types["scalar"].newbyteorder("=")
 
     def damaged(self, what: str) -> SampleError:
-        return SampleError(f"{self.name} is cut short or damaged at byte {self.place:,}: {what}")
+        """Return an error that names the file and the current byte."""
+        return SampleError(f"{self.name} is cut short or damaged at byte {self.position:,}: {what}")
 
     def peek(self) -> str:
-        """The next token, or nothing at the end."""
-        place, token = self.place, self.take(may_end=True)
-        self.place = place
+        """Return the next token without consuming it, or "" at the end."""
+        position, token = self.position, self.take(may_end=True)
+        self.position = position
         return token
 
     def take(self, may_end: bool = False) -> str:
-        if blank := _BLANK.match(self.data, self.place):
-            self.place = blank.end()
-        found = _TOKEN.match(self.data, self.place)
+        """Consume and return the next token. The end gives "" if it `may_end`, or an error."""
+        if blank := _BLANK.match(self.data, self.position):
+            self.position = blank.end()
+        found = _TOKEN.match(self.data, self.position)
         if found and not found[0].startswith(b"/*"):
-            self.place = found.end()
+            self.position = found.end()
             return found[0].decode(errors="replace")
-        if may_end and self.place == len(self.data):
+        if may_end and self.position == len(self.data):
             return ""
         raise self.damaged("it ends too soon")
 
     def expect(self, token: str) -> None:
+        """Consume the next token, which must be `token`."""
         if (found := self.take()) != token:
             raise self.damaged(f'expected "{token}" and found "{found[:20]}"')
 
     def count(self) -> int:
+        """Read the length of a list."""
         if not (token := self.take()).isdecimal():
             raise self.damaged(f'expected the length of a list and found "{token[:20]}"')
         return int(token)
 
     def raw(self, size: int) -> bytes:
-        """Bytes between brackets."""
+        """Read `size` bytes between brackets."""
         self.expect("(")
-        start, self.place = self.place, self.place + size + 1
-        if self.data[self.place - 1 : self.place] != b")":
-            self.place = min(self.place, len(self.data))
+        start, self.position = self.position, self.position + size + 1
+        if self.data[self.position - 1 : self.position] != b")":
+            self.position = min(self.position, len(self.data))
             raise self.damaged(f"a list of {size:,} bytes does not end where it should")
-        return self.data[start : self.place - 1]
+        return self.data[start : self.position - 1]
 
     def numbers(self, kind: str) -> Array:
-        """A list with its length before it, one row for each vector or tensor."""
+        """Read a list of numbers of this `kind`, with one row for each vector or tensor."""
         width, dtype = WIDTHS[kind], self._types["label" if kind == "label" else "scalar"]
         count = None if self.peek() == "(" else self.count()
         if count == 0 and self.peek() != "(":
@@ -95,7 +99,7 @@ class Text:
         return values.reshape(-1, width) if width > 1 else values
 
     def rows(self) -> Ragged:
-        """A list of lists of labels."""
+        """Read a list of lists of labels."""
         count = self.count()
         if self.binary or not count:
             self.expect("(")
@@ -113,10 +117,10 @@ class Text:
 
     def _until(self, end: re.Pattern[bytes]) -> bytes:
         self.take()
-        if not (found := end.search(self.data, self.place)):
-            self.place = len(self.data)
+        if not (found := end.search(self.data, self.position)):
+            self.position = len(self.data)
             raise self.damaged("a list is not closed")
-        start, self.place = self.place, found.end()
+        start, self.position = self.position, found.end()
         return self.data[start : found.start()]
 
     def _parsed(self, text: bytes, kind: str) -> Array:

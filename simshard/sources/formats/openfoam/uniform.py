@@ -1,15 +1,15 @@
-"""The `uniform` folder of an OpenFOAM time: the solver's state that lies on no mesh."""
+"""Reads the `uniform` folder of an OpenFOAM time: the solver's state that lies on no mesh."""
 
 from pathlib import Path
 
 from simshard.model.errors import SampleError
 from simshard.sources.formats.openfoam.file import FoamFile
 
-_LARGEST = 1 << 16
+_MAX_BYTES = 1 << 16
 
 
 def uniform_text(folders: list[Path], notes: list[str]) -> str:
-    """A line for each file, without its header and comments."""
+    """Return a line for each file in the folders, without its header and comments."""
     lines = {}
     for folder in folders:
         for path in sorted(folder.rglob("*")):
@@ -26,15 +26,15 @@ def uniform_text(folders: list[Path], notes: list[str]) -> str:
 
 
 def _entries(path: Path) -> str | None:
-    """None for a file that is large, damaged or not text."""
-    if path.stat().st_size > _LARGEST:
+    """Return a file's entries on one line, or None if it is large, damaged or not text."""
+    if path.stat().st_size > _MAX_BYTES:
         return None
     try:
         file = FoamFile.open(path, path.name)
         text = (
             (file.blocks() or [file])[0].text if file.kind == "decomposedBlockData" else file.text
         )
-        if len(text.data) > _LARGEST:
+        if len(text.data) > _MAX_BYTES:
             return None
         entries = " ".join(iter(lambda: text.take(may_end=True), "")).replace(" ;", ";")
     except SampleError:

@@ -1,1 +1,1 @@
-"""The reader of VTK's legacy and XML files."""
+"""Reads VTK's legacy and XML files."""

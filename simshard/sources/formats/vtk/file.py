@@ -1,4 +1,4 @@
-"""One file of VTK's, legacy or XML, read with VTK itself and with its complaints as errors."""
+"""Loads one legacy or XML file with VTK itself, and raises VTK's complaints as errors."""
 
 import re
 import threading
@@ -21,18 +21,19 @@ _ONE_AT_A_TIME = threading.Lock()
 
 
 def xml_type(path: Path) -> str | None:
-    """Such as `UnstructuredGrid` or `Collection`. None for a legacy file."""
+    """Return an XML file's type, such as `UnstructuredGrid`, or None for a legacy file."""
     found = re.search(rb"<VTKFile\s[^>]*?\btype\s*=\s*[\"'](\w+)", head := _head(path))
     return found[1].decode() if found and not head.startswith(b"#") else None
 
 
 def names_a_time(path: Path) -> bool:
+    """Return whether the start of the file names an array that may hold its time."""
     pattern = rf"(?m)(^|Name=.)({'|'.join(TIME_NAMES)})\b"
     return re.search(pattern.encode(), _head(path)) is not None
 
 
 def load(path: Path, arrays: bool = True) -> Any:
-    """The data object. Without `arrays`, an XML file's fields on the mesh are passed over."""
+    """Return the file's data object. Without `arrays`, an XML file's fields are not read."""
     try:
         from vtkmodules import vtkIOLegacy, vtkIOXML
     except ImportError as error:
@@ -69,7 +70,10 @@ def load(path: Path, arrays: bool = True) -> Any:
 
 
 def check_whole(path: Path) -> None:
-    """An XML file must be closed. No writer declares entities, so none gets to VTK's parser."""
+    """Raise `SampleError` if an XML file is cut short, has entities or holds several steps.
+
+    No writer declares entities, so none gets to VTK's parser.
+    """
     if not _PLAIN_START.match(_head(path)):
         raise SampleError(f"{path.name} declares XML entities, which a VTK file may not")
     if re.search(rb"<VTKFile[^>]*>\s*<[^>]*\sTimeValues=.\s*[^\s\"']+\s+[^\s\"']", _head(path)):
@@ -80,12 +84,16 @@ def check_whole(path: Path) -> None:
 
 
 def ends_inside_a_line(path: Path) -> bool:
+    """Return whether a legacy ASCII file has no white space after its last value."""
     is_text = re.match(rb"(?i)\s*#[^\n]*\n[^\n]*\n\s*ASCII", _head(path))
     return bool(is_text) and not _tail(path)[-1:].isspace()
 
 
 def _check_legacy(path: Path, data: Any) -> None:
-    """The format has no end mark, and VTK takes the end of any section for the end."""
+    """Raise `SampleError` for a legacy file that has points and nothing else.
+
+    The format has no end mark, and VTK takes the end of any section for the end.
+    """
     only_points = (
         data.IsA("vtkDataSet") and data.GetNumberOfPoints() and not data.GetNumberOfCells()
     )
@@ -95,6 +103,7 @@ def _check_legacy(path: Path, data: Any) -> None:
 
 @contextmanager
 def _complaints_raised(path: Path) -> Iterator[None]:
+    """Capture VTK's messages during the block, and raise the first as a `SampleError`."""
     from vtkmodules.vtkCommonCore import vtkLogger, vtkOutputWindow, vtkStringOutputWindow
 
     with _ONE_AT_A_TIME:

@@ -1,4 +1,4 @@
-"""VTK's datasets as meshes."""
+"""Converts VTK's datasets to meshes."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array, as_characters
-from simshard.sources.meshes.cells import POLYHEDRA, Block, Cells, polygon_blocks
+from simshard.sources.meshes.cells import POLYHEDRA, CellBlock, Cells, polygon_blocks
 from simshard.sources.meshes.elements import CORNERS, SIZES, VTK_ORDER
 from simshard.sources.meshes.mesh import COMPONENT_NAMES, Fields, Mesh
 from simshard.sources.meshes.ragged import Ragged
@@ -41,6 +41,7 @@ _FIRST_LAGRANGE, _FIRST_BEZIER = 68, 75
 
 
 def mesh_of(data: Any, notes: list[str]) -> Mesh:
+    """Return the points, cells and fields of a `vtkDataSet`."""
     if not data.IsA("vtkDataSet"):
         raise SampleError(f"it holds a {data.GetClassName()}, which is not a mesh")
     points = _points(data)
@@ -58,14 +59,14 @@ def mesh_of(data: Any, notes: list[str]) -> Mesh:
         for name, value in fields.items():
             if len(value) != count:
                 raise SampleError(f'"{name}" has {len(value):,} values for {count:,} {unit}')
-    for place, holder in (("point", data.GetPointData()), ("cell", data.GetCellData())):
+    for location, holder in (("point", data.GetPointData()), ("cell", data.GetCellData())):
         for name, names in component_names(holder).items():
-            mesh.field_remarks[place, name] = {COMPONENT_NAMES: names}
+            mesh.field_remarks[location, name] = {COMPONENT_NAMES: names}
     return mesh
 
 
 def component_names(holder: Any) -> dict[str, str]:
-    """For each array that names its components, a line for each."""
+    """Return, for each array that names its components, those names on a line each."""
     return {
         name: "\n".join(
             " ".join(_text(array.GetComponentName(each) or "").split())
@@ -77,9 +78,9 @@ def component_names(holder: Any) -> dict[str, str]:
 
 
 def _arrays(holder: Any) -> Iterator[tuple[str, Any]]:
-    for place in range(holder.GetNumberOfArrays()):
-        array = holder.GetAbstractArray(place)
-        yield _text(array.GetName() or f"array_{place}"), array
+    for index in range(holder.GetNumberOfArrays()):
+        array = holder.GetAbstractArray(index)
+        yield _text(array.GetName() or f"array_{index}"), array
 
 
 def _text(name: str | bytes) -> str:
@@ -87,6 +88,7 @@ def _text(name: str | bytes) -> str:
 
 
 def fields_of(holder: Any, of_mesh: bool = True) -> Fields:
+    """Copy the arrays of point, cell or field data. Unless `of_mesh`, strings become one text."""
     fields: Fields = {}
     for name, array in _arrays(holder):
         if array.IsA("vtkDataArray") and not array.IsA("vtkBitArray"):
@@ -105,7 +107,7 @@ def fields_of(holder: Any, of_mesh: bool = True) -> Fields:
 
 
 def _numbers(array: Any) -> Array:
-    """A copy, which outlives VTK's object."""
+    """Return a copy of a VTK array, which outlives VTK's object."""
     from vtkmodules.util.numpy_support import vtk_to_numpy
 
     return np.array(vtk_to_numpy(array))
@@ -142,27 +144,27 @@ def _cells(data: Any, points: Array, notes: list[str]) -> Cells:
         # Before VTK 9.6, GetCellTypes did something else.
         newer = hasattr(data, "GetDistinctCellTypes")
         types = _numbers(data.GetCellTypes() if newer else data.GetCellTypesArray())
-    blocks: list[Block] = []
+    blocks: list[CellBlock] = []
     faces: list[Ragged] = []
     for code in map(int, np.unique(types)):
         ids = np.flatnonzero(types == code)
         if code == _POLYHEDRON or code in _PRISMS:
             own, cells = _polyhedra(data, ids) if code == _POLYHEDRON else _prisms(rows, ids)
             first = 1 + sum(len(each.sizes) for each in faces)
-            blocks.append(Block(POLYHEDRA, ids, Ragged(cells.values + first, cells.offsets)))
+            blocks.append(CellBlock(POLYHEDRA, ids, Ragged(cells.values + first, cells.offsets)))
             faces.append(own)
         else:
             blocks += (right_handed(block, points) for block in _blocks(code, ids, rows, notes))
     return Cells(blocks, Ragged.joined(faces) if faces else None)
 
 
-def _blocks(code: int, ids: Array, rows: Ragged, notes: list[str]) -> Iterator[Block]:
+def _blocks(code: int, ids: Array, rows: Ragged, notes: list[str]) -> Iterator[CellBlock]:
     if code in _CHAINS:
         yield chain(*_CHAINS[code], ids, rows.take(ids))
     elif code == _POLYGON:
         yield from polygon_blocks(ids, rows.take(ids))
     elif code == _CUBIC_LINE:
-        yield Block("BAR_4", ids, rows.table(ids, 4))
+        yield CellBlock("BAR_4", ids, rows.table(ids, 4))
     elif code == _EMPTY:
         notes.append("Its empty cells, which have no points, are left out with their values.")
     elif code not in _SHAPES:
@@ -180,12 +182,12 @@ def _blocks(code: int, ids: Array, rows: Ragged, notes: list[str]) -> Iterator[B
 
 
 def _polyhedra(data: Any, ids: Array) -> tuple[Ragged, Ragged]:
-    """The faces, and each cell's faces counted from 0."""
+    """Return the polyhedra's faces, and each cell's faces counted from 0."""
     return _rows(data.GetPolyhedronFaces()), _rows(data.GetPolyhedronFaceLocations()).take(ids)
 
 
 def _prisms(rows: Ragged, ids: Array) -> tuple[Ragged, Ragged]:
-    """The same for prisms over a pentagon or a hexagon."""
+    """Return the same as `_polyhedra`, for prisms over a pentagon or a hexagon."""
     n = int(rows.sizes[ids[0]]) // 2
     sides = [corner for i in range(n) for corner in (i, (i + 1) % n, (i + 1) % n + n, i + n)]
     columns = [*range(n - 1, -1, -1), *range(n, 2 * n), *sides]

@@ -1,4 +1,7 @@
-"""The VTK family. Files that list other files are read here, so that a missing one is an error."""
+"""Reads the VTK family of formats.
+
+Files that list other files are parsed here and not by VTK, so that a missing one is an error.
+"""
 
 import json
 from collections import Counter, defaultdict
@@ -39,13 +42,16 @@ _MAX_DEPTH = 8
 _INSIDE = "\0"
 
 
-class _Part(NamedTuple):
+class _NamedMesh(NamedTuple):
+    """One part of a model: its name, its mesh, and the values that lie on no mesh."""
+
     name: str
     mesh: Mesh
     values: Fields
 
 
 def read_vtk(path: Path, notes: list[str]) -> LazySample:
+    """Open a VTK file as one step, or a `.pvd` or `.series` file as many."""
     if path.suffix == ".series" or xml_type(path) == "Collection":
         return _series(path, notes)
     time = _own_time(path, 0)
@@ -53,6 +59,7 @@ def read_vtk(path: Path, notes: list[str]) -> LazySample:
 
 
 def listed_files(path: Path) -> list[Path]:
+    """Return the files that a VTK file lists, if it is of a kind that lists any."""
     if path.suffix == ".series":
         return [referred_file(name, path) for _, _, name in _entries(path)]
     items = read_xml(path).iter() if xml_type(path) in _LISTS else ()
@@ -64,7 +71,7 @@ def _file_in(item: Element) -> str | None:
 
 
 def _entries(path: Path) -> list[tuple[float | None, tuple[str, str], str]]:
-    """Each file with its time, and the name and number of the part of the model that it shows."""
+    """Return the time, the name and number of the model's part, and the file of each entry."""
     if path.suffix == ".series":
         files = json.loads(path.read_bytes())["files"]
         return [(float(entry["time"]), ("", ""), entry["name"]) for entry in files]
@@ -129,7 +136,7 @@ def _tree(files: list[tuple[str, Path]], notes: list[str], time: float) -> Node:
     return tree_of(meshes, values, time)
 
 
-def _parts(path: Path, name: str, notes: list[str], depth: int) -> list[_Part]:
+def _parts(path: Path, name: str, notes: list[str], depth: int) -> list[_NamedMesh]:
     kind = xml_type(path)
     if kind not in _LISTS:
         if kind is None and ends_inside_a_line(path):
@@ -147,7 +154,7 @@ def _parts(path: Path, name: str, notes: list[str], depth: int) -> list[_Part]:
         for fields in (mesh.point_fields, mesh.cell_fields):
             if GHOSTS in fields:
                 fields[GHOSTS] &= 0xFE
-        return [_Part(name, mesh, _values(data, notes))]
+        return [_NamedMesh(name, mesh, _values(data, notes))]
     parts = _listed_parts(root, path, name, notes, depth)
     own = {array.get("Name", "") for data in root.iter("FieldData") for array in data}
     if lost := own.difference(*(part.values for part in parts)):
@@ -157,7 +164,7 @@ def _parts(path: Path, name: str, notes: list[str], depth: int) -> list[_Part]:
 
 def _listed_parts(
     item: Element, path: Path, name: str, notes: list[str], depth: int
-) -> list[_Part]:
+) -> list[_NamedMesh]:
     if file := _file_in(item):
         return _parts(existing_file(file, path), name, notes, depth + 1)
     parts = []
@@ -169,7 +176,7 @@ def _listed_parts(
     return [_joined(name, parts, notes)] if in_pieces and parts else parts
 
 
-def _joined(name: str, pieces: list[_Part], notes: list[str]) -> _Part:
+def _joined(name: str, pieces: list[_NamedMesh], notes: list[str]) -> _NamedMesh:
     values, differing = {}, []
     for key in dict.fromkeys(key for piece in pieces for key in piece.values):
         own = [piece.values[key] for piece in pieces if key in piece.values]
@@ -182,18 +189,18 @@ def _joined(name: str, pieces: list[_Part], notes: list[str]) -> _Part:
             f"Its pieces have their own {listed(differing)}, on neither points nor cells. "
             "They are put end to end, with any values of ghost cells."
         )
-    return _Part(name, joined([piece.mesh for piece in pieces], notes), values)
+    return _NamedMesh(name, joined([piece.mesh for piece in pieces], notes), values)
 
 
-def _parts_of(data: Any, name: str, notes: list[str]) -> Iterator[_Part]:
-    """A legacy file can hold blocks."""
+def _parts_of(data: Any, name: str, notes: list[str]) -> Iterator[_NamedMesh]:
+    """Yield the mesh of a data object, or those of its blocks, which a legacy file can hold."""
     if data.IsA("vtkMultiBlockDataSet"):
-        for place in range(data.GetNumberOfBlocks()):
-            if (block := data.GetBlock(place)) is not None:
-                yield from _parts_of(block, data.GetMetaData(place).Get(data.NAME()) or "", notes)
+        for index in range(data.GetNumberOfBlocks()):
+            if (block := data.GetBlock(index)) is not None:
+                yield from _parts_of(block, data.GetMetaData(index).Get(data.NAME()) or "", notes)
     else:
         mesh = without_ghosts(mesh_of(data, notes))
-        yield _Part(name, mesh, _values(data, notes))
+        yield _NamedMesh(name, mesh, _values(data, notes))
 
 
 def _values(data: Any, notes: list[str]) -> Fields:

@@ -1,1 +1,1 @@
-"""The reader of XDMF files."""
+"""Reads XDMF files."""

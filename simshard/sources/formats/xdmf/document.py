@@ -1,4 +1,4 @@
-"""An XDMF file's elements, with their includes and references followed, and their data."""
+"""Gives an XDMF file's elements and their data, with includes and references followed."""
 
 import math
 import re
@@ -13,7 +13,7 @@ from simshard.model.errors import SampleError
 from simshard.model.tree import Array
 from simshard.sources.formats.hdf5 import open_hdf5, values_of
 from simshard.sources.formats.lazy_sample import existing_file, referred_file
-from simshard.sources.formats.xdmf.xpointer import Finder
+from simshard.sources.formats.xdmf.xpointer import XPointerFinder
 from simshard.sources.formats.xml import read_xml
 
 _MAX_DEPTH = 32
@@ -22,33 +22,37 @@ _KINDS = {"float": "f", "int": "i", "uint": "u", "char": "i", "uchar": "u"}
 
 
 class NotCarriedError(SampleError):
-    """Data that is whole, in a form that is not read."""
+    """Some data is whole, but in a form that simshard does not read."""
 
 
 def setting(element: Element, *names: str, default: str = "") -> str:
-    """The first of these attributes, in lower case. Writers differ in the case of both."""
+    """Return the first of these attributes in lower case. Writers differ in the case of both."""
     given = {name.lower(): value.strip().lower() for name, value in element.attrib.items()}
     return next((given[name.lower()] for name in names if given.get(name.lower())), default)
 
 
 def sizes_of(element: Element) -> list[int]:
+    """Return the dimensions that an element states, from the slowest to the fastest."""
     return [int(size) for size in setting(element, "Dimensions", "NumberOfElements").split()]
 
 
 class Document:
+    """An XDMF file, with the other XML files that it includes."""
+
     def __init__(self, path: Path) -> None:
-        self._finders: dict[Path, Finder] = {}
+        self._finders: dict[Path, XPointerFinder] = {}
         self._homes: dict[Element, Path] = {}
         self._included = 0
         self.root = self._finder(path).root
 
-    def _finder(self, path: Path) -> Finder:
+    def _finder(self, path: Path) -> XPointerFinder:
         if path not in self._finders:
-            self._finders[path] = Finder(read_xml(path))
+            self._finders[path] = XPointerFinder(read_xml(path))
             self._homes |= dict.fromkeys(self._finders[path].root.iter(), path)
         return self._finders[path]
 
     def below(self, element: Element, tag: str) -> list[Element]:
+        """Return the children with this tag, after following includes and references."""
         return [each for item in element for each in self._followed(item, 0) if each.tag == tag]
 
     def _followed(self, element: Element, depth: int) -> Iterator[Element]:
@@ -70,11 +74,13 @@ class Document:
             yield from self._followed(target, depth + 1)
 
     def arrays(self, element: Element, depth: int = 0) -> list[Array]:
+        """Read each `DataItem` of an element."""
         if depth > _MAX_DEPTH:
             raise SampleError(f"{self._homes[element].name} has data that refers to itself")
         return [self._array(item, depth + 1) for item in self.below(element, "DataItem")]
 
     def array(self, element: Element) -> Array:
+        """Return the first `DataItem` of an element, which must have one."""
         if not (arrays := self.arrays(element)):
             raise SampleError(f"a {element.tag} in {self._homes[element].name} has no DataItem")
         return arrays[0]
@@ -85,8 +91,8 @@ class Document:
             slab = self._array(inner[0], depth + 1) if depth < _MAX_DEPTH else np.empty(0)
             values = self._stored(inner[1], slab.astype(np.int64).reshape(3, -1))
         elif kind in ("coordinate", "coordinates"):
-            places, values = self.arrays(item, depth)
-            values = values[tuple(places.astype(np.int64).reshape(-1, values.ndim).T)]
+            indices, values = self.arrays(item, depth)
+            values = values[tuple(indices.astype(np.int64).reshape(-1, values.ndim).T)]
         elif kind == "function":
             values = _joined(item.get("Function", ""), self.arrays(item, depth))
         else:
@@ -97,7 +103,7 @@ class Document:
         home, text, sizes = self._homes[item], (item.text or "").strip(), sizes_of(item)
         form, kind = setting(item, "Format", default="xml"), setting(item, "NumberType", "DataType")
         if form == "hdf":
-            file, name, own = _hdf5_place(text)
+            file, name, own = _hdf5_address(text)
             with open_hdf5(existing_file(file, home)) as opened:
                 if not isinstance(dataset := opened.get(name), h5py.Dataset):
                     raise SampleError(f'{file} has no dataset "{name}", which {home.name} names')
@@ -130,20 +136,21 @@ class Document:
 
 
 def heavy_files(path: Path) -> list[Path]:
+    """Return the HDF5, binary and included files that an XDMF file names."""
     names = set()
     for item in read_xml(path).iter():
         form, text = setting(item, "Format"), (item.text or "").strip()
         if item.tag == "include":
             names.add(item.get("href", ""))
         elif form in ("hdf", "binary") and not item.get("Reference"):
-            names.add(_hdf5_place(text)[0] if form == "hdf" else text)
+            names.add(_hdf5_address(text)[0] if form == "hdf" else text)
     return [referred_file(name, path) for name in sorted(names) if name]
 
 
-def _hdf5_place(text: str) -> tuple[str, str, Array | None]:
-    """`file.h5:/path`, and after a bar perhaps `start:stride:count:whole`."""
-    place, _, part = text.partition("|")
-    file, _, name = place.rpartition(":")
+def _hdf5_address(text: str) -> tuple[str, str, Array | None]:
+    """Parse `file.h5:/path`, and any `start:stride:count:whole` after a bar."""
+    address, _, part = text.partition("|")
+    file, _, name = address.rpartition(":")
     slab = np.array([each.split() for each in part.split(":")[:3]], np.int64) if part else None
     return file.strip(), name.strip(), slab
 
@@ -163,11 +170,11 @@ def _shaped(values: Array, sizes: list[int]) -> Array:
 
 
 def _joined(function: str, arrays: list[Array]) -> Array:
-    """`JOIN($0, $1)` makes a vector. Data is never code, so no other function is worked out."""
+    """Evaluate a function like `JOIN($0, $1)`. Data is never code, so no other is evaluated."""
     inner = re.fullmatch(
         r"(?:JOIN\()?(\$\d+(?:([,;])\$\d+)*)\)?", "".join(function.upper().split())
     )
     if not inner:
         raise NotCarriedError(f'it is computed as "{function}"')
-    parts = [arrays[int(place)].ravel() for place in re.findall(r"\d+", inner[1])]
+    parts = [arrays[int(index)].ravel() for index in re.findall(r"\d+", inner[1])]
     return np.concatenate(parts) if inner[2] == ";" else np.stack(parts, axis=-1)

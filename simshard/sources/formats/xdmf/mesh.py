@@ -1,4 +1,4 @@
-"""The geometry and topology of an XDMF grid."""
+"""Reads the geometry and topology of an XDMF grid."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
 from simshard.sources.formats.xdmf.document import Document, setting, sizes_of
-from simshard.sources.meshes.cells import POLYHEDRA, Block, Cells, polygon_blocks
+from simshard.sources.meshes.cells import POLYHEDRA, CellBlock, Cells, polygon_blocks
 from simshard.sources.meshes.elements import CORNERS, SIZES, VTK_ORDER
 from simshard.sources.meshes.ragged import Ragged, counted_rows, record_starts
 from simshard.sources.meshes.shapes import (
@@ -36,6 +36,7 @@ _FIXED = {
 
 
 def points_of(document: Document, geometry: Element, topology: Element) -> Array:
+    """Return a grid's points, one in each row, from any type of geometry."""
     kind = setting(geometry, "GeometryType", "Type", default="xyz")
     arrays = [array.ravel() for array in document.arrays(geometry)]
     if kind in ("xyz", "xy", "x"):
@@ -52,6 +53,7 @@ def points_of(document: Document, geometry: Element, topology: Element) -> Array
 
 
 def cells_of(document: Document, topology: Element, points: Array, notes: list[str]) -> Cells:
+    """Return a grid's cells, from a structured, uniform or mixed topology."""
     kind = setting(topology, "TopologyType", "Type")
     if kind.endswith("mesh"):
         shape = sizes_of(topology)[::-1]
@@ -82,7 +84,7 @@ def cells_of(document: Document, topology: Element, points: Array, notes: list[s
     return Cells([right_handed(block, points) for block in blocks], faces)
 
 
-def _blocks(kind: str, ids: Array, rows: Ragged, notes: list[str]) -> Iterator[Block]:
+def _blocks(kind: str, ids: Array, rows: Ragged, notes: list[str]) -> Iterator[CellBlock]:
     if kind == "polygon":
         yield from polygon_blocks(ids, rows)
     elif kind in ("polyvertex", "polyline"):
@@ -95,21 +97,21 @@ def _blocks(kind: str, ids: Array, rows: Ragged, notes: list[str]) -> Iterator[B
         yield in_cgns_order(shape, ids, nodes, VTK_ORDER, notes, keep)
 
 
-def _length_at(values: Sequence[int], place: int) -> int:
-    if (code := values[place]) in _SIZED:
-        return values[place + 1] + 2
+def _length_at(values: Sequence[int], position: int) -> int:
+    if (code := values[position]) in _SIZED:
+        return values[position + 1] + 2
     if code != _POLYHEDRON:
         return _FIXED[code][1] + 1
-    end = place + 2
-    for _ in range(values[place + 1]):
+    end = position + 2
+    for _ in range(values[position + 1]):
         end += max(values[end], 0) + 1
-    return end - place
+    return end - position
 
 
-def _mixed(stream: Array, base: int, notes: list[str]) -> tuple[list[Block], Ragged | None]:
+def _mixed(stream: Array, base: int, notes: list[str]) -> tuple[list[CellBlock], Ragged | None]:
     starts = record_starts(stream, _length_at)
     codes, lengths = stream[starts], np.diff(starts, append=len(stream))
-    blocks: list[Block] = []
+    blocks: list[CellBlock] = []
     faces = None
     for code in map(int, np.unique(codes)):
         ids = np.flatnonzero(codes == code)
@@ -119,7 +121,7 @@ def _mixed(stream: Array, base: int, notes: list[str]) -> tuple[list[Block], Rag
             faces = counted_rows(rows.values)
             faces = Ragged(faces.values - base, faces.offsets)
             numbers = narrowed(np.arange(len(faces.sizes)) + 1)
-            blocks.append(Block(POLYHEDRA, ids, Ragged.of(numbers, stream[starts[ids] + 1])))
+            blocks.append(CellBlock(POLYHEDRA, ids, Ragged.of(numbers, stream[starts[ids] + 1])))
         else:
             rows = Ragged(rows.values - base, rows.offsets)
             blocks += _blocks(_SIZED.get(code) or _FIXED[code][0], ids, rows, notes)

@@ -1,4 +1,4 @@
-"""XDMF 2 and 3, with their data in HDF5, in binary files or in the XML itself."""
+"""Reads XDMF 2 and 3, with their data in HDF5, in binary files or in the XML itself."""
 
 import math
 from collections import Counter, defaultdict
@@ -23,7 +23,8 @@ _INFORMATION = "Information"
 
 
 def read_xdmf(path: Path, notes: list[str]) -> LazySample:
-    reader = _Reader(Document(path), notes)
+    """Find an XDMF file's grids, and return a step for each of their times."""
+    reader = _GridReader(Document(path), notes)
     grids = defaultdict(list)
     for domain in reader.document.below(reader.document.root, "Domain"):
         reader.parents[domain] = reader.document.root
@@ -37,18 +38,20 @@ def read_xdmf(path: Path, notes: list[str]) -> LazySample:
     return LazySample({t: partial(reader.tree, steps[t]) for t in sorted(steps)}, timed=bool(grids))
 
 
-class _Reader:
+class _GridReader:
+    """Finds a document's grids, and reads those of one time into a tree."""
+
     def __init__(self, document: Document, notes: list[str]) -> None:
         self.document, self._notes = document, notes
         self.parents: dict[Element, Element] = {}
-        self._said: dict[Element, list[str]] = {}
+        self._information_cache: dict[Element, list[str]] = {}
         # Those of the step before, which later steps often include.
         self._known: dict[tuple[Element, Element], tuple[Array, Cells]] = {}
 
     def grids(
         self, parent: Element, time: float | None, depth: int
     ) -> Iterator[tuple[float | None, Element]]:
-        """The uniform grids below `parent`, each with its time."""
+        """Yield the uniform grids below `parent`, each after its time."""
         if depth > _MAX_DEPTH:
             raise SampleError("its grids include each other")
         inner = self.document.below(parent, "Grid")
@@ -70,7 +73,7 @@ class _Reader:
         if len(times) < len(grids):
             firsts = ([grid, *self.document.below(grid, "Grid")[:1]] for grid in grids)
             own = ([time for grid in each for time in self._times(grid)] for each in firsts)
-            times = [each[0] if each else place for place, each in enumerate(own)]
+            times = [each[0] if each else index for index, each in enumerate(own)]
         return by_time(times[: len(grids)], grids, self._notes)
 
     def _times(self, grid: Element) -> list[float]:
@@ -85,6 +88,7 @@ class _Reader:
         return []
 
     def tree(self, grids: list[Element], time: float) -> Node:
+        """Read the grids of one time, and merge those that share a mesh."""
         meshes: list[Mesh] = []
         values: Fields = {}
         before, self._known = self._known, {}
@@ -108,13 +112,13 @@ class _Reader:
         return tree_of(meshes, values, time)
 
     def _about(self, grid: Element) -> list[str]:
-        """The `Information` of what holds the grid, of the grid, and of its parts."""
+        """Return the `Information` of the grid's ancestors, of the grid, and of its parts."""
         lines, holder = self._information(grid, "", 0), grid
         while holder in self.parents:
             holder = self.parents[holder]
-            if holder not in self._said:
-                self._said[holder] = self._information(holder, "", 0)
-            lines = self._said[holder] + lines
+            if holder not in self._information_cache:
+                self._information_cache[holder] = self._information(holder, "", 0)
+            lines = self._information_cache[holder] + lines
         for tag in ("Topology", "Geometry", "Attribute", "Set"):
             for part in self.document.below(grid, tag):
                 lines += self._information(part, f"{part.get('Name') or tag}/", 0)
@@ -194,7 +198,7 @@ class _Reader:
 
 
 def _rows(name: str, array: Array, count: int, unit: str) -> Array:
-    """One row for each point or cell, whatever shape the grid has."""
+    """Reshape a field to one row for each point or cell, whatever shape the grid has."""
     if array.size == count:
         return array.ravel()
     if not count or array.size % count:

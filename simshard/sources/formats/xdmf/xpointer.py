@@ -1,4 +1,7 @@
-"""The part of XPointer and XPath that XDMF writers use. ElementTree's own counts differently."""
+"""Evaluates the part of XPointer and XPath that XDMF writers use.
+
+ElementTree's own XPath counts positions differently.
+"""
 
 import re
 from functools import cache
@@ -10,7 +13,9 @@ _STEP = re.compile(r"(//?)([\w*]+)((?:\[(?:[^\]\"']|\"[^\"]*\"|'[^']*')*\])*)")
 _PREDICATE = re.compile(r"\[((?:[^\]\"']|\"[^\"]*\"|'[^']*')*)\]")
 
 
-class Finder:
+class XPointerFinder:
+    """Finds the elements of one XML tree that a pointer names, and caches the answers."""
+
     def __init__(self, root: Element) -> None:
         self.root = root
         self._top = Element("document")
