@@ -1,6 +1,7 @@
 """Reads text files in the encodings that editors and spreadsheets use."""
 
 import codecs
+from math import inf
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -8,8 +9,11 @@ from charset_normalizer import from_bytes
 from simshard.model.errors import UsageError
 from simshard.model.wording import size_of
 
-# With "ascii" in the list, the library accepts clean UTF-8 without weighing the others against it.
-_DETECTED = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+# The lowest rank that decodes wins. The library's own order goes by how much a reading looks like
+# prose, and would take a UTF-8 table of "CO₂" or "k-ω" for Windows-1252.
+_RANKS = {"utf_8": 0, "utf_16": 0, "cp1252": 1, "utf_16_le": 2, "utf_16_be": 2}
+# Nearly any bytes are valid Windows-1252, so that reading must also pass the library's usual limit.
+_MAX_CHAOS = 0.2
 _SAVE_AS_UTF8 = "Save it as UTF-8 text"
 
 
@@ -32,10 +36,12 @@ def read_bytes(path: Path, max_bytes: int | None = None) -> bytes:
 def decode_text(data: bytes, path: Path, advice: str = _SAVE_AS_UTF8) -> str:
     """Decode UTF-8, UTF-16 or Windows-1252, or raise an `EncodingError` that ends in `advice`."""
     # Not preemptive, or `encoding: cp1252` in simshard.yaml would pass for that file's own.
-    match = from_bytes(data, cp_isolation=_DETECTED, preemptive_behaviour=False).best()
-    if match is None or "\0" in (text := str(match)):
+    matches = from_bytes(data, cp_isolation=[*_RANKS], threshold=inf, preemptive_behaviour=False)
+    texts = [match for match in matches if "\0" not in str(match)]
+    match = min(texts, key=lambda match: _RANKS[match.encoding], default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos >= _MAX_CHAOS):
         raise EncodingError(f"{path} is not a text file, or its encoding is unclear. {advice}.")
-    return text
+    return str(match)
 
 
 def decode_parameters(data: bytes, path: Path, encoding: str | None) -> str:

@@ -27,6 +27,13 @@ def test_the_usual_encodings_are_detected(tmp_path, word, encoding, rows):
     assert values(tmp_path / "t.csv", content)["run_1"] == {"mach": 1.5, "note": word}
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("word", ["CO₂", "Δp", "k-ω", "y⁺"])
+def test_utf_8_is_read_as_utf_8_however_little_it_looks_like_prose(tmp_path, word, encoding):
+    content = "run,model\n" + "".join(f"{number},{word}\n" for number in range(20))
+    assert values(tmp_path / "t.csv", content.encode(encoding))["7"] == {"model": word}
+
+
 def test_a_cyrillic_code_page_is_refused_until_it_is_named(tmp_path):
     table, content = tmp_path / "t.csv", RUSSIAN.encode("cp1251")
     with pytest.raises(UsageError, match=r"t\.csv .*name its encoding in parameters\.encoding"):
