@@ -16,6 +16,7 @@ from simshard.execution.executors import Executor, Watch
 from simshard.model.errors import (
     DISK_FULL,
     SampleError,
+    TransientError,
     UsageError,
     WorkerCrashedError,
     WorkerLostError,
@@ -153,8 +154,11 @@ def _attempt(load: Callable[[Run], Loaded], run: Run, config: Config, last_try: 
         raise UsageError(f"The reader needs a package that is missing: {error}") from error
     except (Exception, SystemExit) as error:
         disk_is_full = getattr(error, "errno", None) in DISK_FULL
-        if isinstance(error, UsageError) or disk_is_full or (is_transient(error) and not last_try):
+        if isinstance(error, UsageError) or disk_is_full:
             raise
+        if is_transient(error) and not last_try:
+            # Its class may be the reader's own, which the parent process could not unpickle.
+            raise TransientError(describe(error)) from error
         return _failure(run, error, config)
 
 

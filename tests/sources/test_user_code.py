@@ -7,7 +7,11 @@ import pytest
 from samples import write_runs
 
 import simshard
-from simshard.model.errors import UsageError
+from simshard.model.errors import TransientError, UsageError
+from simshard.stages.discover import discover
+from simshard.stages.generate import generate
+from simshard.stages.validate import validate
+from simshard.writing.workspace import workspace
 
 READER = (
     "def read(path):\n    from sibling import VALUE\n    return {'v': VALUE, 'id': path.stem}\n"
@@ -90,3 +94,13 @@ def test_a_schemas_check_may_import_a_sibling(stages, runs, tmp_path):
     write_code(tmp_path / "code", sibling="VALUE = 2")
     stages.ingest(parameters=parameters)
     assert stages.ids() == ["run_1", "run_2"]
+
+
+def test_a_readers_own_kind_of_lost_connection_is_retried_from_a_worker(stages, runs, tmp_path):
+    source = "class Lost(ConnectionError): ...\ndef read(path): raise Lost('no licence server')"
+    write_runs(runs, [0])
+    config = stages.config(reader=write_code(tmp_path / "code", own=source), workers=1)
+    with workspace(config) as executor:
+        ((batch,),) = validate(config, discover(config), executor)
+        with pytest.raises(TransientError, match="Lost: no licence server"):
+            generate(config, batch, executor, last_try=False)
