@@ -130,6 +130,8 @@ def test_local_reading_loads_no_heavy_library(out):
     heavy = {"prefect", "pandas", "plaid", "torch", "pyarrow", "h5py"}
     code = (
         "import sys, simshard; train = simshard.open_dataset('.')['train']; train[0], train.stats;"
-        f"simshard.init_from_disk('.'); print({heavy} & set(sys.modules))"
+        f"simshard.init_from_disk('.'); print({heavy} & set(sys.modules));"
+        f"list(train.where('steps > 0').loader()); print({heavy} & set(sys.modules))"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=out, text=True) == "set()\n"
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=out, text=True)
+    assert printed == "set()\n{'pyarrow'}\n"

@@ -27,8 +27,10 @@ def stored_column(subset: Subset, name: str) -> list[Any]:
 def _stored_rows(subset: Subset, columns: list[str]) -> list[dict[str, Any]]:
     from simshard.store.catalog.table import read_catalog
 
+    stored = [name for name in columns if name != "position"]
+
     def read(shard: Shard) -> Any:
-        return read_catalog(subset.lookup.location, [shard], columns).to_pylist()
+        return read_catalog(subset.lookup.location, [shard], stored).to_pylist()
 
     # Over a network, waiting for one file after another would take most of the time.
     with ThreadPoolExecutor(REQUESTS_AT_ONCE if subset.is_remote else 1) as threads:
