@@ -145,7 +145,7 @@ def _explain(error: Any) -> str:
     if error["type"] == "missing":
         return f'the key "{where}" is missing.'
     if error["type"] == "value_error":
-        problem = str(error["ctx"]["error"])
+        problem = str(error["ctx"]["error"]).removesuffix(".")
     elif error["type"] in ("model_type", "dict_type"):
         problem = f"expected keys and values, got {error['input']!r}"
     else:

@@ -15,13 +15,13 @@ from pydantic import (
     model_validator,
 )
 
+from simshard.model.paths import local_path
 from simshard.model.wording import did_you_mean
 
 
 def _absolute(path: Path, info: ValidationInfo) -> Path:
     """Resolve a path against the configuration's folder, since a flow may run from anywhere."""
-    base: Path = (info.context or {}).get("folder", Path.cwd())
-    return (base / path.expanduser()).resolve()
+    return local_path(path, (info.context or {}).get("folder")).resolve()
 
 
 def _check_size(size: ByteSize) -> ByteSize:

@@ -8,6 +8,7 @@ from typing import Any
 
 from simshard.model.errors import DamageError, UsageError
 from simshard.model.manifest import Manifest, StoredFile
+from simshard.model.paths import local_path
 from simshard.model.wording import listed
 from simshard.store.base import MANIFEST, Store, parse_manifest
 from simshard.store.files import write_atomically
@@ -19,7 +20,7 @@ class LocalStore(Store):
     """A dataset's folder. Making one touches nothing on the disk."""
 
     def __init__(self, root: str | PathLike[str]) -> None:
-        self.root = Path(root).expanduser().absolute()
+        self.root = local_path(root)
         self.private = self.root / ".simshard"
         self.retired = self.private / "retired"
         self.incoming = self.private / "incoming"

@@ -9,6 +9,7 @@ import typer
 from simshard.cli.commands.options import Debug, Json, Public
 from simshard.cli.output import as_text, command
 from simshard.model.errors import UsageError
+from simshard.model.paths import local_path
 
 app = typer.Typer()
 
@@ -26,7 +27,7 @@ def demo(
         from simshard.cli.commands.orchestration import run_ingest
         from simshard.config.loader import load_config
 
-        report = run_ingest(load_config(demo.write_campaign(folder)))
+        report = run_ingest(load_config(demo.write_campaign(local_path(folder))))
         steps = demo.next_steps(folder, {each.run for each in report.quarantined})
         show(report, [*summaries.ingest_lines(report), *steps])
 
@@ -72,8 +73,8 @@ def ingest(
         from simshard.config.settings import Config
 
         flags: dict[str, Any] = {
-            "output": output and output.expanduser().absolute(),
-            "parameters": parameters and {"file": parameters.expanduser().absolute()},
+            "output": output and local_path(output),
+            "parameters": parameters and {"file": local_path(parameters)},
             "hub": None if hub is None else {"repo": hub},
             "workers": workers,
             "shard_size": shard_size,

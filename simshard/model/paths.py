@@ -1,0 +1,24 @@
+"""Paths that users give for local files and folders."""
+
+import re
+from os import PathLike, fspath
+from pathlib import Path
+
+from simshard.model.errors import UsageError
+
+# `Path` turns the "//" of a URL into one slash. fsspec chains URLs with "::".
+_URL = re.compile(r"(?:[\w+.-]+::)*([A-Za-z][\w+.-]+):(?:/|$)")
+
+
+def local_path(path: str | PathLike[str], base: Path | None = None) -> Path:
+    """Return the path as an absolute one, from `base` or the current folder, with `~` expanded.
+
+    A URL is refused, since it would otherwise become a local folder with a name like `s3:`.
+    """
+    if url := _URL.match(fspath(path)):
+        raise UsageError(
+            f"{url[1]}:// is a URL, but this must be a local path. To put a dataset in a bucket, "
+            "write it to a folder and copy that. For a folder with that very name, give its "
+            "absolute path."
+        )
+    return ((base or Path()) / Path(path).expanduser()).absolute()
