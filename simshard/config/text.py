@@ -1,10 +1,11 @@
 """Reads text files in the encodings that editors and spreadsheets use."""
 
 import codecs
+import re
 from math import inf
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from simshard.model.errors import UsageError
 from simshard.model.wording import size_of
@@ -33,22 +34,36 @@ def read_bytes(path: Path, max_bytes: int | None = None) -> bytes:
     return data
 
 
-def decode_text(data: bytes, path: Path, advice: str = _SAVE_AS_UTF8) -> str:
-    """Decode UTF-8, UTF-16 or Windows-1252, or raise an `EncodingError` that ends in `advice`."""
+def decode_text(data: bytes, path: Path) -> str:
+    """Decode UTF-8, UTF-16 or Windows-1252, or raise an `EncodingError`."""
+    return str(_detect(data, path, _SAVE_AS_UTF8))
+
+
+def _detect(data: bytes, path: Path, advice: str) -> CharsetMatch:
     # Not preemptive, or `encoding: cp1252` in simshard.yaml would pass for that file's own.
     matches = from_bytes(data, cp_isolation=[*_RANKS], threshold=inf, preemptive_behaviour=False)
     texts = [match for match in matches if "\0" not in str(match)]
     match = min(texts, key=lambda match: _RANKS[match.encoding], default=None)
     if match is None or (match.encoding == "cp1252" and match.chaos >= _MAX_CHAOS):
         raise EncodingError(f"{path} is not a text file, or its encoding is unclear. {advice}.")
-    return str(match)
+    return match
 
 
-def decode_parameters(data: bytes, path: Path, encoding: str | None) -> str:
-    """Decode a file of parameters as `parameters.encoding` says, if that is set."""
+def decode_parameters(data: bytes, path: Path, encoding: str | None, warnings: list[str]) -> str:
+    """Decode a file of parameters as `parameters.encoding` says, if that is set.
+
+    Windows-1252 cannot be told from other code pages with certainty, so that guess adds a warning.
+    """
     advice = f"{_SAVE_AS_UTF8} (for a table, as CSV), or name its encoding in parameters.encoding"
     if encoding is None:
-        return decode_text(data, path, advice)
+        match = _detect(data, path, advice)
+        if match.encoding == "cp1252":
+            words = (word for word in re.findall(r'[^\s,;"]+', str(match)) if not word.isascii())
+            warnings.append(
+                f'{path.name} is not UTF-8, and was read as Windows-1252: "{next(words, ""):.40}". '
+                "Set parameters.encoding to cp1252 if that is right, or else to the true encoding."
+            )
+        return str(match)
     try:
         # A code page would make letters of this byte-order mark, in the first column's name.
         text = data.decode("utf-8" if data.startswith(codecs.BOM_UTF8) else encoding)

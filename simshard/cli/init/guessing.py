@@ -145,7 +145,7 @@ def _run_file(runs: Sequence[Entry], notes: list[str]) -> str | None:
             continue
         try:
             for run in runs:
-                from_file(name, None, Declared({}, {}, []), run)
+                from_file(name, None, Declared({}, {}, []), [], run)
         except UsageError as error:
             if isinstance(error, EncodingError) or _LIKELY_NAME.search(name):
                 notes.append(f"{name} may hold parameters, but: {error}")

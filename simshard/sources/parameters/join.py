@@ -50,15 +50,19 @@ def read_sources(
         return []
     declared = Declared.by(parameters, settings.deciding_parameters)
     sources = [_from_table(parameters, declared, entries, others)] if parameters.file else []
+    warnings: list[str] = []
     finders = [
         parameters.run_file
-        and partial(from_file, parameters.run_file, parameters.encoding, declared),
+        and partial(from_file, parameters.run_file, parameters.encoding, declared, warnings),
         parameters.run_name and partial(from_name, parameters.run_name),
     ]
     for find in finders:
         if find:
             table, problems = table_from_runs(find, entries, declared)
-            sources.append(SourceRows(table, {row.id: row for row in table.rows}, problems, []))
+            by_run = {row.id: row for row in table.rows}
+            # One run's file stands for all.
+            sources.append(SourceRows(table, by_run, problems, warnings[:1]))
+            warnings.clear()
     return sources
 
 
@@ -110,7 +114,7 @@ def _from_table(
                 f"{name} has no row for it. Add one with the id {run}; the ids there are {known}."
             )
     used = {*matches.rows.values(), *(each for ids, _ in matches.doubts.values() for each in ids)}
-    warnings = []
+    warnings = list(table.warnings)
     if spare := [each for each in rows if each not in used]:
         shown = listed(spare, MAX_LISTED)
         warnings.append(f"{name} has {counted(len(spare), 'row')} without a run: {shown}.")

@@ -59,14 +59,17 @@ def from_name(pattern: str, entry: Entry) -> RunCells:
     return "its name", dict(zip(pieces[1::2], found.groups(), strict=True))
 
 
-def from_file(name: str, encoding: str | None, declared: Declared, entry: Entry) -> RunCells:
+def from_file(
+    name: str, encoding: str | None, declared: Declared, warnings: list[str], entry: Entry
+) -> RunCells:
     """Read a run's file of parameters, in its folder or, if `name` has `{run}`, beside it."""
     own = name.replace("{run}", entry.id)
     folders = [entry.path] * entry.path.is_dir() + [entry.path.parent] * (own != name)
     if not (path := next((folder / own for folder in folders if (folder / own).is_file()), None)):
         hint = "" if folders else ' A run that is a file needs a name like "{run}.json".'
         raise UsageError(f"it has no {own}, the parameters.run_file.{hint}")
-    text, shown = decode_parameters(read_bytes(path, _MAX_BYTES), path, encoding), Path(own)
+    text = decode_parameters(read_bytes(path, _MAX_BYTES), path, encoding, warnings)
+    shown = Path(own)
     if parse := {".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml}.get(
         path.suffix.lower()
     ):

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -47,6 +47,7 @@ class Table:
     id_column: str = "run"
     unit: str = "line"
     decimal_comma: bool = False
+    warnings: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, rows: list[TableRow], columns: list[str], declared: Declared) -> "Table":
@@ -90,12 +91,12 @@ def read_table(
 ) -> Table:
     """Read the table in `settings.file`. The `runs` show which column has the ids."""
     path, declared = Path(settings.file or ""), declared or Declared.by(settings)
-    sheet = _sheet(path, settings, runs)
+    warnings: list[str] = []
+    sheet = _sheet(path, settings, runs, warnings)
     (header_line, header), *body = sheet.lines
     # A header that is all capitals, down to the name of its ids, says nothing about case.
-    if all(name == name.upper() for name in header) and set(map(normalize_name, header)) & set(
-        ID_NAMES
-    ):
+    has_id_name = any(normalize_name(name) in ID_NAMES for name in header)
+    if has_id_name and all(name == name.upper() for name in header):
         header = [name.lower() for name in header]
     header = declared.respell(header)
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
@@ -123,7 +124,7 @@ def read_table(
         rows.append(TableRow(location, line, str(run), {name: by_name[name] for name in columns}))
 
     table = Table.of(rows, columns, declared)
-    table.id_column, table.unit = header[ids] or INDEX, sheet.unit
+    table.id_column, table.unit, table.warnings = header[ids] or INDEX, sheet.unit, warnings
     numeric = [name for name in columns if table.types[name] != "text"]
     numbers = [row.cells[name] for row in rows for name in numeric]
     table.decimal_comma = has_decimal_commas(numbers, sheet.delimiter)
@@ -132,7 +133,7 @@ def read_table(
     return table
 
 
-def _sheet(path: Path, settings: Parameters, runs: Collection[str]) -> Sheet:
+def _sheet(path: Path, settings: Parameters, runs: Collection[str], warnings: list[str]) -> Sheet:
     data = read_bytes(path, MAX_BYTES)
     if data.startswith(b"PK\x03\x04"):
         return read_workbook(path, settings)
@@ -140,7 +141,7 @@ def _sheet(path: Path, settings: Parameters, runs: Collection[str]) -> Sheet:
         raise UsageError(f"{path} is an old or encrypted Excel file. Save it as .xlsx or CSV.")
     if data.startswith(b"PAR1") and b"\0" in data:
         return read_parquet(path, settings)
-    text = decode_parameters(data, path, settings.encoding)
+    text = decode_parameters(data, path, settings.encoding, warnings)
     if path.suffix.lower() in (".json", ".jsonl"):
         return sheet_of(parse_json(text, path), path, settings.id_column, runs)
     return split(text, path, partial(from_header, id_column=settings.id_column))

@@ -62,6 +62,27 @@ def test_the_encoding_applies_to_each_runs_own_file(stages, runs, out):
     assert simshard.open_dataset(out)["train"][0]["alloy"].tobytes().decode() == "сталь"
 
 
+@pytest.mark.parametrize("source", ["file", "run_file"])
+def test_a_guess_of_windows_1252_warns_once_until_the_encoding_is_named(
+    stages, runs, out, tmp_path, source
+):
+    write_runs(runs, range(3))
+    if source == "file":
+        rows = "run,material,mach\nrun_0,сталь,0.8\nrun_1,steel,0.9\nrun_2,iron,1.0\n"
+        (tmp_path / "t.csv").write_text(rows, "cp1251")
+        parameters = {"file": tmp_path / "t.csv"}
+    else:
+        for number in range(3):
+            text = f'{{"mach": 0.{number}, "material": "сталь"}}'
+            (runs / f"run_{number}.json").write_text(text, "cp1251")
+        parameters = {"run_file": "{run}.json"}
+    (warning,) = stages.ingest(parameters=parameters).warnings
+    assert 'read as Windows-1252: "ñòàëü". Set parameters.encoding' in warning
+
+    assert stages.ingest(parameters=parameters | {"encoding": "cp1251"}).warnings == []
+    assert simshard.open_dataset(out)["train"][0]["material"].tobytes().decode() == "сталь"
+
+
 def test_init_passes_the_advice_on(runs, tmp_path):
     write_runs(runs, [0, 1])
     (tmp_path / "plan.csv").write_text(RUSSIAN, "cp1251")
