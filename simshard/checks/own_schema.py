@@ -10,9 +10,9 @@ from pandera.errors import SchemaErrors
 from simshard.checks.failures import validation_on
 from simshard.config.sources import Reader
 from simshard.model.errors import UsageError
-from simshard.sources.custom import UserCode
 from simshard.sources.entries import Value
 from simshard.sources.parameters.declared import respell
+from simshard.sources.user_code import UserCode
 
 
 def schema_faults(

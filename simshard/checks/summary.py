@@ -45,7 +45,7 @@ def summarise(
 def _first(flat: FlatSample, feature: int, test: np.ufunc) -> str:
     """Return the time and index of the first value that passes `test`, in words."""
     arrays = (
-        (time, flat.blocks[feature][index][0])
+        (time, flat.blocks[feature][index].array)
         for time, index in zip(flat.times, flat.outline.features[feature].at, strict=True)
         if index is not None
     )

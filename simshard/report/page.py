@@ -14,6 +14,7 @@ from simshard.drawing.canvas import data_url
 from simshard.drawing.sample import stored_picture
 from simshard.model.errors import DamageError, UsageError
 from simshard.model.manifest import Manifest
+from simshard.model.paths import local_path
 from simshard.model.reports import Report
 from simshard.model.wording import display_path, rounded, size_of
 from simshard.report.findings import OUTLIER_DISTANCE, Findings
@@ -42,7 +43,7 @@ def write_report(dataset: Path, output: Path | None) -> WrittenReport:
     folder = LocalStore(dataset)
     manifest = folder.manifest()
     name = folder.root.resolve().name
-    path = (output or Path(f"{name}-report.html")).expanduser().absolute()
+    path = local_path(output or f"./{name}-report.html")
     if path.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{path} would be overwritten with a web page. Give a name in .html.")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)

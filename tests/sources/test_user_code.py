@@ -1,6 +1,7 @@
 """A user's reader and schema run, and leave the process as they found it."""
 
 import sys
+from importlib.util import module_from_spec, spec_from_file_location
 from types import ModuleType
 
 import pytest
@@ -94,6 +95,61 @@ def test_a_schemas_check_may_import_a_sibling(stages, runs, tmp_path):
     write_code(tmp_path / "code", sibling="VALUE = 2")
     stages.ingest(parameters=parameters)
     assert stages.ids() == ["run_1", "run_2"]
+
+
+def test_the_readers_own_path_entry_keeps_its_place_and_goes_afterwards(
+    stages, runs, out, tmp_path
+):
+    write_runs(runs, range(2))
+    own = "import sys\nsys.path.insert(0, __file__.replace('own.py', 'lib'))\n" + READER
+    reader = write_code(tmp_path / "code", own=own, sibling="VALUE = 1")
+    write_code(tmp_path / "code" / "lib", sibling="VALUE = 2")
+    stages.ingest(reader=reader)
+    assert stored_values(out) == [2, 2]
+
+
+def test_two_projects_do_not_share_a_folder_of_helpers(stages, runs, out, tmp_path):
+    for value in (1, 2):
+        write_runs(runs, [value])
+        reader = write_code(tmp_path / f"p{value}", own=READER.replace("sibling", "sibling.units"))
+        write_code(reader["folder"] / "sibling", units=f"VALUE = {value}")
+        stages.ingest(reader=reader)
+    assert stored_values(out) == [1, 2]
+
+
+def test_a_samples_data_may_import_a_sibling(stages, runs, out, tmp_path):
+    write_runs(runs, [0])
+    own = (
+        "class read:\n    def __init__(self, path): ...\n    @property\n    def data(self):\n"
+        "        from sibling import VALUE\n"
+        "        return {0: ['T', None, [['v', VALUE, [], 'DataArray_t']], 'T']}\n"
+    )
+    stages.ingest(reader=write_code(tmp_path / "code", own=own, sibling="VALUE = [3]"))
+    assert stored_values(out) == [3]
+
+
+def test_a_file_named_like_a_loaded_library_does_not_displace_it(stages, runs, out, tmp_path):
+    write_runs(runs, [0])
+    own = "import numpy\ndef read(path): return {'v': numpy.int64(5)}"
+    stages.ingest(reader=write_code(tmp_path / "code", own=own, numpy=""))
+    assert stored_values(out) == [5]
+
+
+def test_code_is_not_run_again_for_an_unrelated_file_or_if_the_caller_imported_it(
+    stages, runs, tmp_path
+):
+    log = tmp_path / "imports.txt"
+    logged = f"with open({str(log)!r}, 'a') as log:\n    print(__name__, file=log)\n"
+    reader = write_code(tmp_path / "code", own=logged + READER, sibling=logged + "VALUE = 1")
+    spec = spec_from_file_location("sibling", tmp_path / "code" / "sibling.py")
+    sys.modules["sibling"] = callers = module_from_spec(spec)
+    callers.VALUE = 1
+    for number in range(2):
+        write_runs(runs, [number])
+        stages.ingest(reader=reader)
+        write_code(tmp_path / "code", plot="")
+    assert sys.modules.pop("sibling") is callers
+    assert log.read_text().split() == ["own"]
 
 
 def test_a_readers_own_kind_of_lost_connection_is_retried_from_a_worker(stages, runs, tmp_path):
