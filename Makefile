@@ -1,15 +1,22 @@
 PYTHON ?= python3
 VENV ?= .venv
 INSTALL ?= $(VENV)/bin/python -m pip install --quiet --constraint constraints.txt
+# Without bytecode, each of the tests' many processes would compile its modules again.
+PYTEST = PYTHONDONTWRITEBYTECODE= $(VENV)/bin/pytest --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test lint bench
+.PHONY: demo quick test lint bench
 
 demo: $(VENV)/.core
 	$(VENV)/bin/simshard demo
 	@echo "To have simshard on your PATH: source $(VENV)/bin/activate"
 
+# The tests that need no Prefect server.
+quick: $(VENV)/.test
+	$(PYTEST) --numprocesses 2 --ignore tests/integration -m "not integration"
+
+# More workers than cores, since the integration tests often wait.
 test: $(VENV)/.test
-	$(VENV)/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) --numprocesses 4
 
 bench: $(VENV)/.bench
 	$(VENV)/bin/python -m benchmarks $(ONLY)

@@ -1,26 +1,47 @@
-"""One Prefect server and one Hub stand-in for the whole run, and no other host."""
+"""One Prefect server for the whole run, a Hub stand-in for each worker, and no other host."""
 
 import gc
 import ipaddress
 import os
 import shutil
-import socket
-import subprocess
 import sys
 import tempfile
-import time
-import urllib.request
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import pytest
 from hub_standin import Hub
 from hypothesis import HealthCheck, settings
+from scratch import make_scratch
+from shared_server import DATABASE_SETTING, NO_DATABASE, SharedServer, free_port
 
-HOME = tempfile.mkdtemp(prefix="simshard-tests-")
+IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
+if not IS_WORKER:
+    # The workers inherit these.
+    os.environ.update(
+        SIMSHARD_TESTS_DISK=tempfile.gettempdir(),
+        SIMSHARD_TESTS_PORT=str(free_port()),
+        TMPDIR=make_scratch(),
+    )
+    tempfile.tempdir = None
+SCRATCH = Path(os.environ["TMPDIR"])
+HOME = tempfile.mkdtemp(prefix="home-")
+SERVER = SharedServer(SCRATCH / "server", os.environ["SIMSHARD_TESTS_PORT"])
 STANDIN = Hub()
-with socket.create_server(("127.0.0.1", 0)) as _free:
-    PREFECT_PORT = _free.getsockname()[1]
+
+INTEGRATION = Path(__file__).with_name("integration")
+# The files that take longest go first, so that none is left to run alone at the end.
+SLOWEST = [
+    "test_serve",
+    "test_server",
+    "test_deployments",
+    "test_retries",
+    "test_crashes",
+    "test_commit",
+    "test_examples",
+    "test_docs",
+]
 
 # Prefect and the Hub client read the environment when they are imported.
 for _name in [name for name in os.environ if name.startswith("PREFECT_")]:
@@ -35,7 +56,7 @@ os.environ.update(
     HF_HUB_DISABLE_XET="1",
     HF_TOKEN=STANDIN.token,
     HF_UPDATE_DOWNLOAD_COUNTS="0",
-    PREFECT_API_URL=f"http://127.0.0.1:{PREFECT_PORT}/api",
+    PREFECT_API_URL=SERVER.url,
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
     PREFECT_HOME=f"{HOME}/prefect",
     PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
@@ -46,6 +67,7 @@ os.environ.update(
     XDG_DATA_HOME=f"{HOME}/data",
     no_proxy="127.0.0.1",
 )
+os.environ[DATABASE_SETTING] = NO_DATABASE
 
 settings.register_profile(
     "seeded",
@@ -74,10 +96,15 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail the run if any test skips")
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects by the marker
 def pytest_collection_modifyitems(items):
-    """The files that mostly wait for servers go first, so that none is left to run alone."""
-    slow = {"test_serve", "test_server", "test_cluster", "test_deployments", "test_docs"}
-    items.sort(key=lambda item: item.path.stem not in slow)
+    for item in items:
+        if INTEGRATION in item.path.parents or "prefect_server" in item.fixturenames:
+            item.add_marker("integration")
+    rank = {name: index for index, name in enumerate(SLOWEST)}
+    items.sort(
+        key=lambda item: (rank.get(item.path.stem, len(rank)), INTEGRATION not in item.path.parents)
+    )
 
 
 def pytest_collection_finish():
@@ -89,9 +116,14 @@ def pytest_sessionfinish(session):
     if session.config.getoption("--no-skips") and reporter.stats.get("skipped"):
         reporter.write_line("\nA test skipped, and --no-skips allows none.", red=True)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_unconfigure():
     for server in STANDIN.servers:
         server.server_close()
-    shutil.rmtree(HOME, ignore_errors=True)
+    if not IS_WORKER:
+        SERVER.stop()
+        shutil.rmtree(SCRATCH, ignore_errors=True)
 
 
 def _drain_prefect():
@@ -111,26 +143,21 @@ def _no_thread_draws_random_numbers(request):
         _drain_prefect()
 
 
+@pytest.fixture(autouse=True)
+def _only_integration_tests_start_servers(request, monkeypatch):
+    if request.node.get_closest_marker("integration"):
+        monkeypatch.delenv(DATABASE_SETTING)
+
+
 @pytest.fixture(scope="session")
-def prefect_server():
-    command = [sys.executable, "-m", "prefect", "server", "start", "--no-ui", "--host", "127.0.0.1"]
-    server = subprocess.Popen([*command, "--port", str(PREFECT_PORT)], stdout=subprocess.DEVNULL)
-    try:
-        deadline = time.monotonic() + 180
-        while True:
-            assert server.poll() is None, "the Prefect server ended"
-            assert time.monotonic() < deadline, "the Prefect server did not start"
-            with (
-                suppress(OSError),
-                urllib.request.urlopen(os.environ["PREFECT_API_URL"] + "/health"),
-            ):
-                break
-            time.sleep(0.2)
-        yield
-        _drain_prefect()
-    finally:
-        server.kill()
-        server.wait()
+def prefect_server(tmp_path_factory):
+    """The server that PREFECT_API_URL names. Other tests are using it at the same time."""
+    import history
+
+    history.own_folder = tmp_path_factory.getbasetemp()
+    SERVER.start_once()
+    yield SERVER
+    _drain_prefect()
 
 
 @pytest.fixture(scope="session")
@@ -146,10 +173,11 @@ def hub(_standin):
     return _standin
 
 
-@pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    """For the commands' own servers, whose database is then made only once."""
-    return tmp_path_factory.mktemp("home")
+@pytest.fixture
+def on_disk():
+    """A folder for a test that is about the disk, since `tmp_path` may be in memory."""
+    with tempfile.TemporaryDirectory(dir=os.environ["SIMSHARD_TESTS_DISK"]) as folder:
+        yield Path(folder).resolve()
 
 
 @pytest.fixture
@@ -206,3 +234,11 @@ def reader(tmp_path, monkeypatch):
 
     yield write
     sys.modules.pop("my_reader", None)
+
+
+@pytest.fixture
+def counting(reader):
+    """Write a reader that notes each call for `ingests.reads`, and then runs the line `fault`."""
+    from ingests import COUNTING_READER
+
+    return lambda fault="pass": reader(COUNTING_READER.format(fault=fault))

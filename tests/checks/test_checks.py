@@ -185,7 +185,7 @@ def test_panderas_switch_does_not_switch_the_checks_off():
         assert reason(sample(0, mach=np.nan))
 
 
-def test_duplicates_are_found_within_and_across_splits_and_ingests(ingest, runs, tmp_path):
+def test_duplicates_are_found_within_and_across_splits_and_ingests(stages, runs, tmp_path):
     table = tmp_path / "table.csv"
     table.write_text(
         "run,set\nrun_0,train\nrun_1,train\nrun_2,test\nsame,train\nleak,test\na,test\n"
@@ -193,7 +193,7 @@ def test_duplicates_are_found_within_and_across_splits_and_ingests(ingest, runs,
     settings = {"parameters": table, "splits": {"column": "set"}}
     write_runs(runs, range(2))
     shutil.copy(runs / "run_0.npz", runs / "same.npz")
-    (same,) = ingest(**settings).quarantined
+    (same,) = stages.ingest(**settings).quarantined
     assert (same.run, same.reason[:46]) == (
         "same",
         "it is an exact duplicate of run_0 in train. De",
@@ -204,25 +204,25 @@ def test_duplicates_are_found_within_and_across_splits_and_ingests(ingest, runs,
     nearly = arrays(1)["pressure"]
     nearly[0] = np.nextafter(nearly[0], 9)
     write_run(runs, "a", 1, pressure=nearly)
-    report = ingest(**settings)
+    report = stages.ingest(**settings)
     assert [each.run for each in report.quarantined] == ["leak", "same"]
     assert "duplicate of run_1 in train" in report.quarantined[0].reason
 
-    report = ingest(**settings, checks={"allow_duplicates": True})
+    report = stages.ingest(**settings, checks={"allow_duplicates": True})
     assert (report.num_samples, report.quarantined) == ({"train": 3, "test": 3}, [])
 
 
-def test_runs_that_swap_their_results_are_not_duplicates(ingest, runs):
+def test_runs_that_swap_their_results_are_not_duplicates(stages, runs):
     write_runs(runs, range(2))
-    ingest()
+    stages.ingest()
     write_run(runs, "run_0", 1)
     write_run(runs, "run_1", 0)
-    assert ingest().replaced == 2
+    assert stages.ingest().replaced == 2
 
 
-def test_a_rule_that_matches_no_field_is_reported(ingest, runs):
+def test_a_rule_that_matches_no_field_is_reported(stages, runs):
     write_runs(runs, [0])
-    (warning,) = ingest(checks={"fields": {"presure": {"max": 0}}}).warnings
+    (warning,) = stages.ingest(checks={"fields": {"presure": {"max": 0}}}).warnings
     assert (
         'checks.fields.presure matches no field, so it checked nothing. Did you mean "pressure"'
         in warning

@@ -92,11 +92,11 @@ def test_what_could_run_code_or_would_not_read_back_is_refused(out, extras, mess
         save(out, extras)
 
 
-def test_a_readers_extras_are_ingested(ingest, reader, runs, out):
+def test_a_readers_extras_are_ingested(stages, reader, runs, out):
     write_runs(runs, [0])
     source = (
         "import simshard\ndef read(path):\n    sample = simshard.read_run(path)\n"
         "    sample.extras = {'log.txt': path.name}\n    return sample"
     )
-    ingest(reader=reader(source))
+    stages.ingest(reader=reader(source))
     assert dict(simshard.open_dataset(out)["train"][0].extras) == {"log.txt": "run_0.npz"}

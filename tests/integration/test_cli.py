@@ -1,4 +1,4 @@
-"""The commands, as a user runs them."""
+"""The commands that use a Prefect server, as a user runs them."""
 
 import json
 
@@ -7,10 +7,10 @@ import pytest
 from commands import run
 from history import last_flow_run
 from huggingface_hub import snapshot_download
-from samples import assert_same, contents, flip, sample, shared_data, write_run, write_runs
+from samples import assert_same, contents, shared_data, write_run, write_runs
 
 import simshard
-from simshard.cli.demo_solver import solve
+from simshard.cli import doctor
 
 
 def test_real_simulations_in_and_an_exact_published_dataset_out(prefect_server, hub, tmp_path, out):
@@ -50,13 +50,6 @@ def test_the_demo_quarantines_two_runs_and_its_advice_works(prefect_server, tmp_
     assert [sorted(each) for each in info["quarantined"]] == [["reason", "run"]]
 
 
-def test_the_demos_solver_agrees_with_the_analytic_solution():
-    solved = solve(diffusivity=0.005, speed=0, angle=0, until=1)
-    width = 0.02 + 4 * 0.005
-    exact = 100 * 0.02 / width * np.exp(-((solved["points"] - 0.5) ** 2).sum(axis=1) / width)
-    assert np.abs(solved["temperature"][-1] - exact).max() < 0.02 * exact.max()
-
-
 def test_json_is_alone_on_standard_output_whatever_a_reader_prints(prefect_server, runs, tmp_path):
     write_runs(runs, range(2))
     (tmp_path / "table.csv").write_text("run,k\nrun_0,1\nrun_1,2\n")
@@ -91,43 +84,10 @@ def test_a_failed_publication_leaves_the_commit_for_publish(prefect_server, hub,
     assert (json.loads(done.stdout)["version"], hub.repos["me/cfd"].private) == (1, False)
 
 
-def test_verify_names_the_shard_and_the_sample(out, tmp_path):
-    simshard.save_to_disk(out, sample, {"train": range(3)})
-    assert "all 3 samples in 1 shard" in run("verify", "out", cwd=tmp_path).stdout
-    (shard,) = out.glob("data/train/*")
-    flip(shard, -1400)
-    shown = run("verify", "out", cwd=tmp_path, status=1).stdout
-    assert shard.name in shown
-    assert "affected: sample_000000002 (run 2)\n" in shown
-    assert not json.loads(run("verify", "out", "--json", cwd=tmp_path, status=1).stdout)["ok"]
-
-
-@pytest.mark.parametrize(
-    ("arguments", "status", "message"),
-    [
-        ("ingest", 2, "simshard.yaml does not exist"),
-        ("ingest runs", 2, "runs is a folder"),
-        ("ingest absent out", 2, "absent does not exist"),
-        ("ingest empty out", 1, "No run was found"),
-        ("ingest runs mine", 2, "not a simshard dataset, and holds thesis.tex"),
-        ("ingest runs out --hub cfd", 2, "OWNER/NAME"),
-        ("ingest runs out --public", 2, "--public needs a repository"),
-        ("ingest runs out --shard-size big", 2, "shard_size"),
-        ("ingest runs out --parameters absent.csv", 2, "absent.csv: No such file"),
-        ("ingest typo.yaml", 2, 'Did you mean "output"'),
-        ("info mine", 2, "not a simshard dataset"),
-        ("publish absent me/cfd", 2, "no such folder"),
-        ("demo mine", 2, "holds other files"),
-    ],
-)
-def test_a_mistake_is_one_message_and_touches_nothing(runs, tmp_path, arguments, status, message):
-    write_runs(runs, [0])
-    (tmp_path / "empty").mkdir()
-    (tmp_path / "mine").mkdir()
-    (tmp_path / "mine" / "thesis.tex").write_text("precious")
-    (tmp_path / "typo.yaml").write_text("runs: runs\nouput: out\n")
-    before = contents(tmp_path)
-    done = run(*arguments.split(), cwd=tmp_path, status=status)
-    assert (done.stdout, done.stderr.count("\n")) == ("", 1)
-    assert message in done.stderr
-    assert contents(tmp_path) == before
+def test_doctor_names_what_fails_and_goes_on(prefect_server, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "")
+    monkeypatch.setattr("tempfile.tempdir", "/nonexistent")
+    checkup = doctor.examine()
+    assert (checkup.ok, checkup.hub_token) == (False, False)
+    lines = doctor.checkup_lines(checkup)
+    assert ["FAILED" in lines[1], "/api answers" in lines[2], "hf auth" in lines[3]] == [True] * 3

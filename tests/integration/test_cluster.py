@@ -2,20 +2,15 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 import threading
 from contextlib import ExitStack
 
 import psutil
-import pytest
 from commands import processes_of, run, wait_for
 from plain import Stages
 from samples import contents, write_runs
-
-import simshard
-from simshard.execution import cluster
 
 # Notes the Dask worker that it runs under. It waits in run_3 until `go` is there.
 READER = """
@@ -104,13 +99,3 @@ def test_slurm_jobs_are_submitted_for_the_work_and_cancelled_after_it(
     (tmp_path / "job").unlink()
     assert run("ingest", **user).stdout.startswith("Nothing new.")
     assert not (tmp_path / "job").exists()
-
-
-def test_a_scheduler_that_is_down_is_named(runs, out, monkeypatch):
-    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.5)
-    write_runs(runs, [0])
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
-        with pytest.raises(simshard.SimshardError, match=f"scheduler at {address} does not answer"):
-            Stages(runs, out).ingest(cluster=address)

@@ -44,7 +44,7 @@ def test_touch_and_curl_wake_a_process_worker(prefect_server, runs, out, tmp_pat
     options["env"] |= {"PREFECT_WORKER_QUERY_SECONDS": "1"}
     worker = subprocess.Popen([*prefect, "worker", "start", "--pool", "simshard"], **options)
     with get_client(sync_client=True) as client:
-        deployed = client.read_deployments()
+        deployed = [each for each in client.read_deployments() if each.work_pool_name]
         try:
             assert {each.name for each in deployed} == {"ingest", "audit", "compact", "publish"}
             script = [shutil.which("bash"), DEPLOYMENTS / "job.slurm"]

@@ -16,7 +16,6 @@ PUBLICATION = """repo url version commit tag private uploaded_files uploaded_byt
     checked_files"""
 DOCTOR = """ok version python hub_token findings.*.name findings.*.ok findings.*.detail
     extras.*.installed extras.*.packages"""
-NOTIFY = "marker event_sent"
 SERVE = "ui api datasets"
 EVENT = "payload.text payload.dataset payload.runs.*.run payload.runs.*.reason"
 
@@ -51,10 +50,8 @@ def test_demo_ingest_and_publish_print_their_keys(prefect_server, hub, tmp_path)
     assert missing_keys(events()[0], EVENT) == []
 
 
-def test_doctor_and_notify_print_their_keys(prefect_server, tmp_path):
+def test_doctor_prints_its_keys(prefect_server, tmp_path):
     assert missing_keys(result_of("doctor", cwd=tmp_path), DOCTOR) == []
-    (tmp_path / "run_1").mkdir()
-    assert missing_keys(result_of("notify", "run_1", cwd=tmp_path), NOTIFY) == []
 
 
 def test_serve_prints_its_keys(prefect_server, tmp_path):

@@ -1,24 +1,21 @@
-"""What the flows leave in Prefect, and the report."""
+"""What the flows leave in Prefect."""
 
 import base64
 import json
 import os
-import re
 import subprocess
 import sys
 import threading
-from html.parser import HTMLParser
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
-import numpy as np
 import pytest
 from commands import run, wait_for
 from history import artifacts_of, last_flow_run
 from markdown_it import MarkdownIt
 from prefect import get_client
 from prefect.states import Crashed, Running
-from samples import PRESSURE, arrays, flip, write_run, write_runs
+from samples import HOSTILE, PRESSURE, arrays, flip, write_runs
 
 import simshard
 from simshard import flows, tasks
@@ -27,8 +24,6 @@ from simshard.store.locks import create_locked
 from simshard.store.state.run_locks import run_lock_file
 from simshard.tasks import liveness
 from simshard.writing.workspace import next_in_line
-
-HOSTILE = '<img src=x> [a](b) "{{1}}"'
 
 
 @pytest.fixture
@@ -125,14 +120,14 @@ def test_the_tasks_of_a_run_that_prefect_saw_crash_are_closed_too(config, out, m
         )
 
 
-def test_a_quarantine_and_a_failure_reach_a_webhook(ingest, runs):
+def test_a_quarantine_and_a_failure_reach_a_webhook(ingest, runs, tmp_path):
     received = []
 
     class Hook(BaseHTTPRequestHandler):
         def do_POST(self):
-            received.append(
-                json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"]
-            )
+            text = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"]
+            if text.startswith("alerted"):  # the other tests' events arrive too
+                received.append(text)
             self.send_response(204)
             self.end_headers()
 
@@ -144,39 +139,14 @@ def test_a_quarantine_and_a_failure_reach_a_webhook(ingest, runs):
         try:
             write_runs(runs, range(2))
             (runs / f"{HOSTILE}.npz").write_text("x")
-            ingest()
+            ingest(output=tmp_path / "alerted")
             with pytest.raises(simshard.SimshardError):
-                ingest(pattern="none")
+                ingest(output=tmp_path / "alerted", pattern="none")
             wait_for(lambda: len(received) >= 2)
         finally:
             server.shutdown()
             with get_client(sync_client=True) as client:
                 client.delete_automation(client.read_automations_by_name("simshard-alerts")[0].id)
     failure, quarantine = sorted(received)
-    assert failure.startswith('out: ingest out failed. No run that matches "none"')
-    assert quarantine.startswith(f"out: runs went to quarantine.\n  {HOSTILE}: ")
-
-
-def test_the_report_is_one_page_in_which_users_text_stays_text(stages, runs, tmp_path):
-    for number in range(12):
-        write_run(runs, f"run_{number}", number, mach=number / 10, re=10.0**number, wing=HOSTILE)
-    write_run(runs, "wild", 50, pressure=np.arange(16) * 1e3, mach=0.5, re=1.0, wing="b")
-    (runs / f"{HOSTILE}.npz").write_text("x")
-    stages.ingest(splits={"fractions": {"train": 0.6, "test": 0.4}})
-    assert run("report", "out", cwd=tmp_path).stdout == "Wrote out-report.html.\n"
-    page = (tmp_path / "out-report.html").read_text()
-
-    links = []
-    parser = HTMLParser()
-    parser.handle_starttag = lambda _, found: links.extend(
-        v for k, v in found if k in ("src", "href")
-    )
-    parser.feed(page)
-    assert (len(links) >= 6, {link[:22] for link in links}) == (True, {"data:image/png;base64,"})
-    sections = dict(re.findall(r"<h2>(.*?)</h2>(.*?)(?=<h2>|$)", page, re.S))
-    assert "&lt;img src=x&gt;" in sections["Parameter coverage"]
-    assert PRESSURE in sections["Field distributions"]
-    assert re.findall(r"<tr><td>(\w+)", sections["Outliers"]) == ["wild"]
-    assert "wild, in" in sections["Samples"]
-    assert "&lt;img src=x&gt;" in sections["Quarantine"]
-    assert "ingest: 13 added" in sections["History"]
+    assert failure.startswith('alerted: ingest alerted failed. No run that matches "none"')
+    assert quarantine.startswith(f"alerted: runs went to quarantine.\n  {HOSTILE}: ")

@@ -12,6 +12,7 @@ from uuid import uuid4
 import httpx2
 import pytest
 from commands import WAITING_READER, finish, listening_on, processes_of, run, start, wait_for
+from release.released import missing_keys
 from samples import write_runs
 
 import simshard
@@ -22,7 +23,8 @@ PASSWORD = "lab:secret"
 
 
 @pytest.fixture
-def user(home, tmp_path, runs):
+def user(prefect_server, tmp_path, runs):
+    home = prefect_server.copy_empty_database(tmp_path / "prefect")
     (tmp_path / "slow.py").write_text(WAITING_READER)
     (tmp_path / "simshard.yaml").write_text(
         "runs: runs\noutput: out\nreader: slow:read\nworkers: 1\nschedule: {ingest: never}\n"
@@ -81,7 +83,10 @@ def test_a_burst_across_a_restart_arrives_once_and_a_schedule_fires(user, runs, 
             for flow in ("audit", "compact", "ingest", "publish")
         ]
         assert listening_on(tmp_path) == {"127.0.0.1"}
-        assert run("notify", "runs/run_0.npz", **user).stderr == ""
+        # Here, since on the shared server this event would wake another test's deployment.
+        notified = run("notify", "runs/run_0.npz", "--json", **user)
+        assert notified.stderr == ""
+        assert missing_keys(json.loads(notified.stdout), "marker event_sent") == []
         for number in range(1, 25):
             wake(mark(runs / f"run_{number}.npz").parent, Address(process.api))
         stop(process, signal.SIGTERM, user)
@@ -179,18 +184,3 @@ def test_the_ui_shows_the_run_its_tasks_and_its_picture(user, runs):
         picture = page.get_by_alt_text("A sample").first
         picture.wait_for()
         assert picture.evaluate("image => image.decode().then(() => image.naturalWidth)") == 560
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        (["--host", "0.0.0.0"], "Set PREFECT_SERVER_API_AUTH_STRING"),
-        (["simshard.yaml", "twin.yaml"], "have the same output"),
-        (["cron.yaml"], "schedule.audit: '61 * * * *' is not a valid cron line"),
-    ],
-)
-def test_a_mistake_is_refused_before_anything_starts(user, tmp_path, arguments, message):
-    (tmp_path / "twin.yaml").write_text("runs: runs\noutput: out\n")
-    (tmp_path / "cron.yaml").write_text("runs: runs\noutput: b\nschedule: {audit: '61 * * * *'}\n")
-    refused = run("serve", *arguments, status=2, **user)
-    assert (message in refused.stderr, "Starting" in refused.stderr) == (True, False)

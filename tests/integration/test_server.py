@@ -14,6 +14,12 @@ from samples import write_runs
 import simshard
 
 
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """The user's home folder. The tests share it, so that its database is made only once."""
+    return tmp_path_factory.mktemp("home")
+
+
 @pytest.fixture
 def own_server(home, tmp_path, runs):
     """The arguments for an ingest by a user who has no server."""

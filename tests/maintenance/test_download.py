@@ -1,6 +1,4 @@
-"""`download`, `download_from_hub` and `doctor`."""
-
-import json
+"""`download` and `download_from_hub`."""
 
 import pytest
 from commands import run
@@ -8,7 +6,6 @@ from networks import skip_waits, tar_bytes, tar_requests
 from samples import arrays, assert_same, contents, flip, sample
 
 import simshard
-from simshard.cli import doctor
 from simshard.cli.commands.downloading import run_download
 from simshard.cli.commands.inspection import audit_dataset
 
@@ -117,25 +114,6 @@ def test_the_command_downloads_a_tagged_version(hub, saved, tmp_path):
     printed = run("download", "me/cfd@v1", "copy", cwd=tmp_path).stdout
     assert "holds 5 samples (train: 4, test: 1;" in printed
     assert contents(tmp_path / "copy", "data/*/*") == contents(saved, "data/*/*")
-
-
-def test_doctor_makes_a_round_trip_and_reports_without_asking_the_hub(hub, tmp_path):
-    printed = run("doctor", "--json", cwd=tmp_path, PREFECT_API_URL=None).stdout
-    checkup = json.loads(printed)
-    assert (checkup["ok"], checkup["hub_token"], hub.log) == (True, True, [])
-    assert ("plaid" in checkup["extras"], "test" in checkup["extras"]) == (True, False)
-    assert "read back exactly" in printed
-    assert hub.token not in printed
-    assert not any(tmp_path.iterdir())
-
-
-def test_doctor_names_what_fails_and_goes_on(prefect_server, monkeypatch):
-    monkeypatch.setenv("HF_TOKEN", "")
-    monkeypatch.setattr("tempfile.tempdir", "/nonexistent")
-    checkup = doctor.examine()
-    assert (checkup.ok, checkup.hub_token) == (False, False)
-    lines = doctor.checkup_lines(checkup)
-    assert ["FAILED" in lines[1], "/api answers" in lines[2], "hf auth" in lines[3]] == [True] * 3
 
 
 def test_problem_definitions_name_only_the_features_that_were_downloaded(hub, out, tmp_path):

@@ -78,12 +78,12 @@ def test_the_pull_requests_dataset_reads_with_its_steps_apart():
     assert (read.get_field_names(), read.get_nodes().shape) == (["extra"], (4, 2))
 
 
-def test_the_pull_requests_dataset_is_converted(ingest, out):
-    assert ingest(runs=shared_data("single_tar")).quarantined == []
+def test_the_pull_requests_dataset_is_converted(stages, out):
+    assert stages.ingest(runs=shared_data("single_tar")).quarantined == []
     assert_is_the_documented_dataset(simshard.open_dataset(out))
 
 
-def test_flattened_blocks_text_and_names_with_underscores_come_apart(ingest, runs, out):
+def test_flattened_blocks_text_and_names_with_underscores_come_apart(stages, runs, out):
     train = simshard.open_dataset(write_flattened(runs))["train"]
     assert train[1]["wall__shear", 0.0].tolist() == [[1], [5]]
     assert train[1]["wall__shear", 0.5].tolist() == [[2, 3, 4], [6, 7, 8]]
@@ -92,7 +92,7 @@ def test_flattened_blocks_text_and_names_with_underscores_come_apart(ingest, run
     assert (window.times, "wall__shear" in window) == ([0.5], False)
     with pytest.raises(ValueError, match="simshard ingest"):
         _ = train.catalog
-    ingest()
+    stages.ingest()
     assert_same(train[1], simshard.open_dataset(out)["train"][1])
 
 
@@ -118,7 +118,7 @@ def build(i):
 
 @pytest.mark.parametrize("backend", ["cgns", "zarr", "hf_datasets"])
 @pytest.mark.filterwarnings("ignore::zarr.errors.UnstableSpecificationWarning")
-def test_a_plaid_dataset_converts_with_its_splits_order_and_metadata(ingest, runs, out, backend):
+def test_a_plaid_dataset_converts_with_its_splits_order_and_metadata(stages, runs, out, backend):
     plaid = pytest.importorskip("plaid", reason="pyplaid is not installed")
     from plaid import storage
 
@@ -133,22 +133,22 @@ def test_a_plaid_dataset_converts_with_its_splits_order_and_metadata(ingest, run
     storage.save_to_disk(runs, build, ids, infos, backend, {"fit": definition})
     before = contents(runs)
 
-    assert ingest().num_samples == {"train": 3, "test": 1}
+    assert stages.ingest().num_samples == {"train": 3, "test": 1}
     splits, converters = storage.init_from_disk(runs)
     for name, split in simshard.open_dataset(out).items():
         for i, read in enumerate(split):
             assert_same(converters[name].to_plaid(splits[name], i), read)
     assert storage.load_problem_definitions_from_disk(out) == {"fit": definition}
     assert storage.load_infos_from_disk(out).data_production.physics == "CFD"
-    assert (ingest().version, contents(runs)) == (1, before)
+    assert (stages.ingest().version, contents(runs)) == (1, before)
 
 
-def test_a_simshard_dataset_converts_to_the_other_layout_with_its_ids_and_extras(ingest, runs, out):
+def test_a_simshard_dataset_converts_to_the_other_layout_with_its_ids_and_extras(stages, runs, out):
     def logged(i):
         return simshard.Sample(sample(i).data, extras={"log.txt": f"run {i}"})
 
     simshard.save_to_disk(runs, logged, {"train": [3, 1], "test": [2]}, layout="single")
-    ingest()
+    stages.ingest()
     train = simshard.open_dataset(out)["train"]
     assert [(each.run, each.extras["log.txt"]) for each in train] == [
         ("3", "run 3"),
@@ -156,12 +156,12 @@ def test_a_simshard_dataset_converts_to_the_other_layout_with_its_ids_and_extras
     ]
     assert len(list(out.glob("data/*/*.tar"))) == 2
     with pytest.raises(ValueError, match="both the runs and the output"):
-        ingest(runs=out)
+        stages.ingest(runs=out)
 
 
-def test_a_backend_that_needs_pyplaid_says_so_and_blames_no_run(ingest, runs, monkeypatch):
+def test_a_backend_that_needs_pyplaid_says_so_and_blames_no_run(stages, runs, monkeypatch):
     (runs / "data").mkdir()
     (runs / "infos.yaml").write_text("storage_backend: zarr")
     monkeypatch.setattr(plaid_dataset, "find_spec", lambda _: None)
     with pytest.raises(ValueError, match=r"zarr backend.*pip install pyplaid"):
-        ingest()
+        stages.ingest()

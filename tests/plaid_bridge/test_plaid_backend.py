@@ -189,11 +189,12 @@ def test_plaids_hub_functions_round_trip(hub, saved, tmp_path):
         BACKEND.configure_dataset_card("me/cfd", None)
 
 
-def test_plaid_reads_and_checks_an_ingested_dataset_as_it_grows(ingest, hub, runs, out):
+def test_plaid_reads_and_checks_an_ingested_dataset_as_it_grows(stages, hub, runs, out):
     write_run(runs, "a", 0, steps=2, wing="naca")
-    ingest()
+    stages.ingest()
     write_run(runs, "b", 1, side=5, heat=np.ones(25))
-    ingest(hub="me/cfd")
+    stages.ingest()
+    simshard.push_to_hub("me/cfd", out)
     assert check_dataset(out, show_progress=False).messages == []
     streams, converters = storage.init_streaming_from_hub("me/cfd")
     streamed = map(converters["train"].sample_to_plaid, streams["train"])
@@ -201,9 +202,9 @@ def test_plaid_reads_and_checks_an_ingested_dataset_as_it_grows(ingest, hub, run
         assert [differences(simshard.read_run(runs / f"{name}.npz"), r) for r in read] == [[], []]
 
 
-def test_plaids_check_passes_on_real_simulations(ingest, out):
+def test_plaids_check_passes_on_real_simulations(stages, out):
     source = shared_data("plaid_cfd")
-    ingest(runs=source)
+    stages.ingest(runs=source)
     assert check_dataset(out, show_progress=False).messages == []
     original = plaid.Sample.load_from_dir(source / "data/test/sample_000000009")
     assert differences(original, through_plaid(out, "test")[9]) == []

@@ -9,19 +9,12 @@ import traceback
 import pytest
 import typer
 import yaml
-from history import last_flow_run
-from huggingface_hub import HfApi, snapshot_download
-from networks import head, skip_waits
-from prefect import get_client
-from prefect.blocks.system import Secret
-from prefect.client.schemas.sorting import ArtifactSort, LogSort
-from prefect.logging.handlers import APILogWorker
+from huggingface_hub import HfApi
+from networks import commits, head, skip_waits
 from samples import assert_same, contents, flip, sample, write_run, write_runs
 
 import simshard
-from simshard import flows
 from simshard.cli.commands import hub as hub_commands
-from simshard.cli.commands.summaries import publication_lines
 from simshard.config.hub import Hub
 from simshard.config.loader import validated
 from simshard.model.errors import is_transient
@@ -52,10 +45,6 @@ def uploads(hub):
     return [each.path.rpartition("/")[2] for each in hub.log if each.method == "PUT"]
 
 
-def commits(hub):
-    return len(hub.repos["me/cfd"].commits) - 1
-
-
 def test_one_commit_makes_a_private_tagged_repo_and_a_second_call_none(hub, dataset):
     publication = publish(dataset, REPO)
     assert (commits(hub), hub.repos["me/cfd"].private, publication.private) == (1, True, True)
@@ -72,35 +61,6 @@ def test_one_commit_makes_a_private_tagged_repo_and_a_second_call_none(hub, data
 def test_a_repo_is_public_only_when_asked(hub, dataset):
     assert not publish(dataset, Hub(repo="me/cfd", private=False)).private
     assert not hub.repos["me/cfd"].private
-
-
-def test_publishing_again_sends_only_the_change_and_keeps_foreign_files(
-    hub, ingest, runs, tmp_path
-):
-    write_runs(runs, range(3))
-    settings = {"hub": "me/cfd", "shard_samples": 2}
-    ingest(**settings)
-    assert (ingest(**settings).publication.uploaded_files, commits(hub)) == (0, 1)
-
-    theirs = {"path_or_fileobj": b"theirs", "path_in_repo": "data/extra/paper.tar"}
-    HfApi().upload_file(**theirs, repo_id="me/cfd", repo_type="dataset")
-    write_run(runs, "run_2", 99)
-    assert ingest(**settings).publication.uploaded_files == 5  # a shard's three, manifest and card
-    assert "data/extra/paper.tar" in head(hub)
-    copy = snapshot_download("me/cfd", repo_type="dataset", local_dir=tmp_path / "copy")
-    assert len(list((tmp_path / "copy").glob("data/train/*"))) == 2
-    assert_same(sample(99), simshard.open_dataset(copy)["train"][2])
-
-
-@pytest.mark.parametrize("landed", [False, True])
-def test_a_commit_that_fails_or_whose_reply_is_lost_is_published_once(
-    hub, prefect_server, dataset, landed
-):
-    hub.fail("POST", "/commit/", status=504, after=landed)
-    (said,) = publication_lines(flows.publish(dataset, REPO))
-    assert ("no file was left to send" if landed else ": sent ") in said
-    assert commits(hub) == 1
-    assert last_flow_run("publish me/cfd")[1]["publish me/cfd"].run_count == 2
 
 
 def test_a_remote_file_that_differs_is_noticed_and_sent_again(hub, dataset, monkeypatch):
@@ -142,31 +102,6 @@ def test_a_token_that_no_header_can_hold_is_not_quoted(hub, dataset):
     with pytest.raises(ValueError, match="character that no token has") as caught:
         publish(dataset, REPO, token=token)
     assert "hf_sec" not in "".join(traceback.format_exception(caught.value))
-
-
-def test_the_token_can_be_a_prefect_secret_and_is_recorded_nowhere(
-    hub, ingest, runs, out, monkeypatch
-):
-    monkeypatch.setenv("HF_TOKEN", "")
-    write_runs(runs, range(2))
-    settings = {"repo": "me/cfd", "token_secret": "hub-token"}
-    with pytest.raises(simshard.SimshardError, match="no Secret block called hub-token") as caught:
-        ingest(hub=settings)
-    assert "Version 1 is committed" in caught.value.__notes__[0]
-
-    Secret(value=hub.token).save("hub-token")
-    report = ingest(hub=settings)
-    assert (report.added, report.publication.version, commits(hub)) == (0, 1, 1)
-    flow_run, tasks = last_flow_run("publish me/cfd")
-    APILogWorker.drain_all()
-    with get_client(sync_client=True) as client:
-        # The server gives 200 of each, and earlier tests have left theirs.
-        logs = client.read_logs(sort=LogSort.TIMESTAMP_DESC)
-        artifacts = client.read_artifacts(sort=ArtifactSort.CREATED_DESC)
-        recorded = repr([report, flow_run, tasks, logs, artifacts])
-    assert "hub-token" in recorded
-    assert "is at http" in recorded
-    assert hub.token not in recorded + repr(contents(out)) + repr(head(hub))
 
 
 def test_a_token_in_place_of_the_secrets_name_is_refused_and_not_quoted():

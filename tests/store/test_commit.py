@@ -119,8 +119,8 @@ def test_a_full_disk_at_every_step_leaves_a_whole_version_and_no_litter(tmp_path
     assert [state for state, _ in itertools.groupby(seen)] == [OLD, NEW]
 
 
-def test_every_file_and_folder_is_synced_before_the_manifest_names_it(out, monkeypatch):
-    synced, at_commit = set(), set()
+def test_every_file_and_folder_is_synced_before_the_manifest_names_it(on_disk, monkeypatch):
+    out, synced, at_commit = on_disk / "out", set(), set()
     fsync, replace = os.fsync, os.replace
 
     def note_commit(source, target):

@@ -153,7 +153,7 @@ class Sparse:
             self.file.write(buffer)
 
 
-def test_a_member_over_8_gib_is_one_plain_tar_entry_and_what_follows_it_reads(tmp_path):
+def test_a_member_over_8_gib_is_one_plain_tar_entry_and_what_follows_it_reads(on_disk):
     zeros, pieces = bytes(1 << 20), 8200
     data = {0.0: tree_of(huge=np.zeros(1, np.uint8), after=np.arange(5.0))}
     text, members, buffers = encode(flatten(data), "big", encoding=Encoding(), extras={})
@@ -163,7 +163,7 @@ def test_a_member_over_8_gib_is_one_plain_tar_entry_and_what_follows_it_reads(tm
     text = to_json(json.loads(text) | {"members": members})
     buffers[0] = [header, *[zeros] * pieces]
 
-    path = tmp_path / "big.tar"
+    path = on_disk / "big.tar"
     with path.open("wb") as file:
         writer = ShardWriter(Sparse(file, zeros))
         entry = writer.add("sample_0", "big", text, members, buffers.__getitem__)
@@ -176,7 +176,6 @@ def test_a_member_over_8_gib_is_one_plain_tar_entry_and_what_follows_it_reads(tm
     assert huge.offset_data - huge.offset == tarfile.BLOCKSIZE
     with FileIO(path) as file:
         assert StoredSample(file, entry).load(paths={"after"})["after"].tolist() == [0, 1, 2, 3, 4]
-    path.unlink()
 
 
 @pytest.mark.parametrize("size", [0, 1, 8**11 - 1, 8**11, 2**50])

@@ -19,13 +19,15 @@ def test_each_split_is_one_tar_whatever_the_shard_size(out):
     assert [path.partition("-")[0] for path in contents(out / "data")] == ["train/train"]
 
 
-def test_ingests_repack_the_tar_and_readers_keep_their_version(ingest, hub, runs, out, tmp_path):
+def test_ingests_repack_the_tar_and_readers_keep_their_version(stages, hub, runs, out, tmp_path):
     write_runs(runs, range(2))
-    ingest(**SINGLE, hub="me/cfd")
+    stages.ingest(**SINGLE)
+    simshard.push_to_hub("me/cfd", out)
     opened = simshard.open_dataset(out)["train"]
     write_run(runs, "run_0", 99)
     write_runs(runs, [2])
-    ingest(**SINGLE, hub="me/cfd")
+    stages.ingest(**SINGLE)
+    simshard.push_to_hub("me/cfd", out)
 
     copy = simshard.download_from_hub("me/cfd", tmp_path / "copy")
     for folder in (out, tmp_path / "copy"):
@@ -34,4 +36,4 @@ def test_ingests_repack_the_tar_and_readers_keep_their_version(ingest, hub, runs
         assert_same(sample(seed), read)
     assert_same(sample(0), opened[0])
     with pytest.raises(ValueError, match="has the single layout"):
-        ingest()
+        stages.ingest()

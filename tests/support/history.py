@@ -7,12 +7,16 @@ from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.events.worker import EventsWorker
 
+# Holds this worker's `tmp_path` folders, and so tells its flow runs from those of other workers.
+own_folder = None
+
 
 def last_flow_run(last_task):
-    """The newest flow run and its task runs by name, once the task `last_task` has ended."""
+    """Return this worker's newest flow run and its task runs by name, once `last_task` ended."""
     EventsWorker.drain_all()
     with get_client(sync_client=True) as client:
-        (flow_run,) = client.read_flow_runs(sort=FlowRunSort.START_TIME_DESC, limit=1)
+        newest = client.read_flow_runs(sort=FlowRunSort.START_TIME_DESC)
+        flow_run = next(each for each in newest if f"{own_folder}/" in str(each.parameters))
         only = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run.id]))
         for _ in range(600):
             tasks = {run.name: run for run in client.read_task_runs(flow_run_filter=only)}
@@ -23,7 +27,7 @@ def last_flow_run(last_task):
 
 
 def artifacts_of(flow_run):
-    """By kind."""
+    """Return the data of the flow run's artifacts, by kind."""
     only = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run.id]))
     with get_client(sync_client=True) as client:
         found = client.read_artifacts(flow_run_filter=only)

@@ -24,3 +24,7 @@ def tar_requests(hub):
 
 def tar_bytes(hub):
     return sum(each.size for each in tar_requests(hub))
+
+
+def commits(hub):
+    return len(hub.repos["me/cfd"].commits) - 1

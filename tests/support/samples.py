@@ -10,6 +10,8 @@ from simshard.sources.arrays import trees_from_arrays
 
 SHARED = Path(__file__).resolve().parents[3] / "shared" / "data"
 PRESSURE = "Base_2_2/Zone/VertexFields/pressure"
+# A name that would be markup in HTML, Markdown, JSON or a template.
+HOSTILE = '<img src=x> [a](b) "{{1}}"'
 
 
 def shared_data(name):

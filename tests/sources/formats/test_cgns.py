@@ -81,7 +81,7 @@ def test_a_folder_that_would_lose_something_is_refused(runs, spoil, message):
         simshard.read_run(runs / "a")
 
 
-def test_a_plaid_dataset_keeps_its_splits_infos_and_the_meaning_of_its_indices(ingest, runs, out):
+def test_a_plaid_dataset_keeps_its_splits_infos_and_the_meaning_of_its_indices(stages, runs, out):
     for number in range(4):
         saved(runs / f"data/train/sample_{number:09d}", number, steps=2)
     saved(runs / "data/test/sample_000000000", 9)
@@ -93,7 +93,7 @@ def test_a_plaid_dataset_keeps_its_splits_infos_and_the_meaning_of_its_indices(i
     (runs / "problem_definitions/fit.yaml").write_text(yaml.safe_dump(definition))
     cut(runs / "data/train/sample_000000001")
 
-    report = ingest()
+    report = stages.ingest()
     assert [each.run for each in report.quarantined] == ["train/sample_000000001"]
     assert report.warnings[0].endswith("counts 2 samples in test, but 1 are there.")
     dataset = simshard.open_dataset(out)
@@ -102,11 +102,11 @@ def test_a_plaid_dataset_keeps_its_splits_infos_and_the_meaning_of_its_indices(i
 
     shutil.rmtree(runs / "data/train/sample_000000001")
     saved(runs / "data/train/sample_000000001", 1)
-    ingest()
+    stages.ingest()
     dataset = simshard.open_dataset(out)
     indices = dataset.problem_definitions["fit"]["train_split"]["train"]
     assert [dataset["train"][index].run[-1] for index in indices] == ["3", "1", "0"]
-    assert ingest().version == dataset.version
+    assert stages.ingest().version == dataset.version
 
     with pytest.raises(ValueError, match="keeps its own splits"):
-        ingest(splits={"fractions": {"train": 1}})
+        stages.ingest(splits={"fractions": {"train": 1}})

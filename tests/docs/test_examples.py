@@ -7,17 +7,13 @@ import pytest
 from manual import ROOT, blocks
 
 import simshard
-from simshard.cli.demo import write_campaign
-from simshard.config.loader import load_config
-
-torch = pytest.importorskip("torch", reason="torch is not installed")
 
 
 @pytest.fixture
 def beside_the_demo(stages, tmp_path, monkeypatch):
+    torch = pytest.importorskip("torch", reason="torch is not installed")
     monkeypatch.chdir(tmp_path)
-    config = load_config(write_campaign(tmp_path / "simshard-demo"))
-    stages.ingest(**config.model_dump(exclude_unset=True))
+    stages.ingest_demo(tmp_path / "simshard-demo")
     # Other tests are running on the other cores.
     torch.set_num_threads(1)
 

@@ -6,7 +6,6 @@ import sys
 
 import numpy as np
 import pytest
-from commands import run
 from manual import ROOT, blocks, text_of
 
 import simshard
@@ -14,11 +13,10 @@ from simshard.config.loader import load_config
 from simshard.config.section import Section
 
 
-@pytest.fixture(scope="module")
-def beside_the_demo(prefect_server, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("docs")
-    run("demo", cwd=folder)
-    return folder
+@pytest.fixture
+def beside_the_demo(stages, tmp_path):
+    stages.ingest_demo(tmp_path / "simshard-demo")
+    return tmp_path
 
 
 def run_examples(page, folder):
@@ -36,12 +34,14 @@ def test_the_plaid_examples_run(hub, tmp_path):
     run_examples("docs/plaid.md", tmp_path)
 
 
-def test_the_example_reader_and_table_work_together(ingest, reader, runs, out, tmp_path):
+def test_the_example_reader_and_table_work_together(stages, reader, runs, out, tmp_path):
     for number in (1, 2):
         (runs / f"run_00{number}").mkdir()
         np.savetxt(runs / f"run_00{number}" / "probe.txt", np.eye(3) * number)
     (tmp_path / "table.csv").write_text(*blocks("docs/sources.md", "csv"))
-    ingest(reader=reader(*blocks("docs/sources.md", "python")), parameters=tmp_path / "table.csv")
+    stages.ingest(
+        reader=reader(*blocks("docs/sources.md", "python")), parameters=tmp_path / "table.csv"
+    )
     second = simshard.open_dataset(out)["train"][1]
     assert (second["pressure"].tolist(), second["mach"].tolist()) == ([0, 0, 2], [0.8])
 

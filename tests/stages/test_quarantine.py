@@ -1,0 +1,98 @@
+"""When a quarantined run is tried again, and when failures stop an ingest."""
+
+import pytest
+from ingests import NAN, reads, reasons, stored
+from samples import write_run, write_runs
+
+from simshard.cli.commands.inspection import describe_dataset
+from simshard.model.reports import IngestRefusedError
+
+
+def test_a_quarantined_run_is_tried_again_only_when_its_files_or_the_checks_change(
+    stages, counting, runs, out
+):
+    settings = {"reader": counting()}
+    write_runs(runs, range(3))
+    write_run(runs, "nan", 7, pressure=NAN)
+    write_run(runs, "cut", 8).write_bytes(b"PK")
+    write_run(runs, "lost", 9).write_bytes(b"PK")
+    assert set(reasons(stages.ingest(**settings))) == {"cut", "lost", "nan"}
+    assert set(reasons(stages.ingest(**settings))) == {"cut", "lost", "nan"}
+    assert len(reads(runs)) == 6
+
+    write_run(runs, "cut", 8)
+    assert set(reasons(stages.ingest(**settings))) == {"lost", "nan"}
+    assert reads(runs).count("nan") == 1
+
+    report = stages.ingest(**settings, checks={"fields": {"pressure": {"allow_nan": True}}})
+    assert (report.added, report.failed, set(reasons(report))) == (1, 0, {"lost"})
+    assert stored(out)[3:] == ["cut", "nan"]
+
+    (runs / "lost.npz").unlink()
+    assert stages.ingest(**settings).quarantined == describe_dataset(out).quarantined == []
+
+
+def test_more_than_half_failing_commits_nothing_however_often_it_is_run(stages, runs, out):
+    write_runs(runs, [0])
+    stages.ingest()
+    write_runs(runs, [1])
+    write_run(runs, "bad_1", 2, pressure=NAN)
+    write_run(runs, "bad_2", 3, pressure=-NAN)
+    for _ in range(2):
+        with pytest.raises(IngestRefusedError, match=r"2 of 3 runs failed.*Nothing was committed"):
+            stages.ingest()
+        assert stored(out) == ["run_0"]
+    assert len(describe_dataset(out).quarantined) == 2
+    assert stages.ingest(checks={"max_failed_share": 0.7}).added == 1
+
+
+def test_a_lone_failure_does_not_hold_up_the_next_good_run(stages, runs):
+    write_runs(runs, [0])
+    stages.ingest()
+    for number in (1, 2):
+        write_run(runs, f"bad_{number}", number, pressure=NAN)
+        with pytest.raises(IngestRefusedError, match="1 of 1 run failed"):
+            stages.ingest()
+    write_runs(runs, [3])
+    report = stages.ingest()
+    assert (report.added, len(report.quarantined)) == (1, 2)
+
+
+@pytest.mark.parametrize("share", [0.5, 1])
+def test_no_dataset_is_made_of_failures_alone(stages, runs, out, share):
+    write_run(runs, "bad", 0, pressure=NAN)
+    for _ in range(2):
+        with pytest.raises(IngestRefusedError) as caught:
+            stages.ingest(checks={"max_failed_share": share})
+        assert "16 NaN values" in reasons(caught.value)["bad"]
+    assert not (out / "manifest.json").exists()
+
+
+def test_correcting_the_reader_gives_quarantined_runs_another_try(stages, counting, runs):
+    write_runs(runs, range(2))
+    assert stages.ingest(reader=counting("assert path.stem == 'run_0'")).added == 1
+    assert stages.ingest(reader=counting()).added == 1
+
+
+def test_a_duplicate_gets_in_once_its_original_has_changed(stages, runs):
+    write_runs(runs, range(2))
+    write_run(runs, "run_2", 0)
+    assert len(stages.ingest().quarantined) == 1
+    write_run(runs, "run_0", 50)
+    stages.ingest()
+    assert stages.ingest().num_samples == {"train": 3}
+
+
+def test_a_change_to_a_module_beside_the_reader_tries_the_quarantine_again(stages, reader, runs):
+    write_runs(runs, range(2))
+    helper = runs.parent / "limits.py"
+    helper.write_text("BAD = 'run_1'")
+    own = reader(
+        "import numpy, runpy\n"
+        "def read(path):\n"
+        f"    assert path.stem != runpy.run_path({str(helper)!r})['BAD']\n"
+        "    return dict(numpy.load(path))\n"
+    )
+    assert len(stages.ingest(reader=own).quarantined) == 1
+    helper.write_text("BAD = None")
+    assert stages.ingest(reader=own).added == 1
