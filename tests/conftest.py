@@ -107,8 +107,15 @@ def pytest_collection_modifyitems(items):
     )
 
 
-def pytest_collection_finish():
-    gc.freeze()  # or each full collection goes through torch, Prefect and VTK
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector from going through torch, Prefect and VTK again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_sessionfinish(session):

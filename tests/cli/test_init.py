@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from commands import run
+from in_process import invoke
 from manual import blocks
 from samples import sample, write_run, write_runs
 
@@ -37,14 +37,14 @@ def catalog(tmp_path):
 def test_the_command_shows_what_it_found_and_never_overwrites(runs, tmp_path):
     write_runs(runs, range(4), steps=3)
     (tmp_path / "plan.csv").write_text("id;mach\n0;0,5\n1;0,6\n2;0,7\n3;0,8\n")
-    shown = run("init", "runs", cwd=tmp_path).stdout
+    shown = invoke("init", "runs", cwd=tmp_path).stdout
     for words in ("4 in runs", "NumPy .npz", "3 steps, from 0 to 0.5", "16 points, 18 cells"):
         assert words in shown
     assert "pressure (float64)" in shown
     assert "mach (float), from plan.csv" in shown
     written = (tmp_path / "simshard.yaml").read_text()
     assert load_config(tmp_path / "simshard.yaml").parameters.file == tmp_path / "plan.csv"
-    assert "already here" in run("init", "runs", cwd=tmp_path, status=2).stderr
+    assert "already here" in invoke("init", "runs", cwd=tmp_path, status=2).stderr
     assert (tmp_path / "simshard.yaml").read_text() == written
 
 

@@ -1,7 +1,7 @@
 """A mistake on the command line is found before any server starts."""
 
 import pytest
-from commands import run
+from in_process import invoke
 from samples import contents, write_runs
 
 
@@ -30,7 +30,7 @@ def test_a_mistake_is_one_message_and_touches_nothing(runs, tmp_path, arguments,
     (tmp_path / "mine" / "thesis.tex").write_text("precious")
     (tmp_path / "typo.yaml").write_text("runs: runs\nouput: out\n")
     before = contents(tmp_path)
-    done = run(*arguments.split(), cwd=tmp_path, status=status)
+    done = invoke(*arguments.split(), cwd=tmp_path, status=status)
     assert (done.stdout, done.stderr.count("\n")) == ("", 1)
     assert message in done.stderr
     assert contents(tmp_path) == before
@@ -48,5 +48,5 @@ def test_serve_refuses_a_mistake_before_anything_starts(runs, tmp_path, argument
     for name in ("simshard.yaml", "twin.yaml"):
         (tmp_path / name).write_text("runs: runs\noutput: out\n")
     (tmp_path / "cron.yaml").write_text("runs: runs\noutput: b\nschedule: {audit: '61 * * * *'}\n")
-    refused = run("serve", *arguments, cwd=tmp_path, status=2, PREFECT_API_URL=None)
+    refused = invoke("serve", *arguments, cwd=tmp_path, status=2, PREFECT_API_URL=None)
     assert (message in refused.stderr, "Starting" in refused.stderr) == (True, False)

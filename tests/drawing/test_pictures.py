@@ -31,8 +31,9 @@ def colours(png):
     ],
 )
 def test_the_field_is_drawn_in_colour_and_the_same_each_time(drawn):
-    assert colours(sample_picture(drawn)) > 3
-    assert sample_picture(drawn) == sample_picture(drawn)
+    picture = sample_picture(drawn)
+    assert colours(picture) > 3
+    assert sample_picture(drawn) == picture
 
 
 def test_a_sample_without_numbers_has_no_picture():

@@ -17,4 +17,4 @@ def test_a_scheduler_that_is_down_is_named(runs, out, monkeypatch):
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         with pytest.raises(simshard.SimshardError, match=f"scheduler at {address} does not answer"):
-            Stages(runs, out).ingest(cluster=address)
+            Stages(runs, out).ingest(cluster=address, workers=1)

@@ -34,7 +34,7 @@ def own_server(home, tmp_path, runs):
 
 
 def query(home, sql, *values):
-    (database,) = home.glob("**/simshard/prefect/prefect.db")
+    (database,) = home.glob("*/*/simshard/prefect/prefect.db")
     with closing(sqlite3.connect(database)) as connection:
         return connection.execute(sql, values).fetchall()
 

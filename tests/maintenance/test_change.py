@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from commands import run
+from in_process import invoke
 from samples import assert_same, contents, sample, write_run, write_runs
 
 import simshard
@@ -115,11 +115,13 @@ def test_new_changed_and_vanished_fields_are_drift(stages, runs):
 
 def test_the_commands_remove_undo_compact_and_log(stages, out, tmp_path):
     trickle(stages, range(3))
-    assert "Removed 1 run (run_1)" in run("remove", "out", "run_1", cwd=tmp_path).stdout
-    run("remove", "out", "run_1", "--undo", cwd=tmp_path)
+    assert "Removed 1 run (run_1)" in invoke("remove", "out", "run_1", cwd=tmp_path).stdout
+    invoke("remove", "out", "run_1", "--undo", cwd=tmp_path)
     stages.ingest()
     assert stages.ids() == ["run_0", "run_2", "run_1"]
-    compacted = run("compact", "out", "--keep-versions", 4, cwd=tmp_path).stdout
+    compacted = invoke("compact", "out", "--keep-versions", 4, cwd=tmp_path).stdout
     assert "Merged 3 shards into 1.\nPruned 3 old versions" in compacted
-    changes = [line.split("samples  ")[1] for line in run("log", out, cwd=out).stdout.splitlines()]
+    changes = [
+        line.split("samples  ")[1] for line in invoke("log", out, cwd=out).stdout.splitlines()
+    ]
     assert changes == ["compact", "ingest: 1 added", "undo remove", "remove: 1 removed"]

@@ -1,7 +1,7 @@
 """`download` and `download_from_hub`."""
 
 import pytest
-from commands import run
+from in_process import invoke
 from networks import skip_waits, tar_bytes, tar_requests
 from samples import arrays, assert_same, contents, flip, sample
 
@@ -111,7 +111,7 @@ def test_splits_and_positions_are_taken_in_the_order_given(hub, saved, tmp_path)
 
 def test_the_command_downloads_a_tagged_version(hub, saved, tmp_path):
     simshard.push_to_hub("me/cfd", saved)
-    printed = run("download", "me/cfd@v1", "copy", cwd=tmp_path).stdout
+    printed = invoke("download", "me/cfd@v1", "copy", cwd=tmp_path).stdout
     assert "holds 5 samples (train: 4, test: 1;" in printed
     assert contents(tmp_path / "copy", "data/*/*") == contents(saved, "data/*/*")
 

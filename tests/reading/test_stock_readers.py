@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 import webdataset
-from commands import run
+from in_process import invoke
 from samples import assert_same, flip, sample
 
 import simshard
@@ -121,7 +121,7 @@ def test_the_stage_says_when_it_comes_too_late_or_the_shard_is_damaged(shards, o
 
 
 def test_urls_prints_one_splits_shards_in_order(shards, tmp_path):
-    assert run("urls", "out", "--split", "train_500", cwd=tmp_path).stdout.splitlines() == shards
-    listed = json.loads(run("urls", "out", "--json", cwd=tmp_path).stdout)
+    assert invoke("urls", "out", "--split", "train_500", cwd=tmp_path).stdout.splitlines() == shards
+    listed = json.loads(invoke("urls", "out", "--json", cwd=tmp_path).stdout)
     assert (listed["split"], listed["num_samples"], len(listed["urls"])) == ("train", 2, 1)
-    assert "train_500" in run("urls", "out", "--split", "valid", cwd=tmp_path, status=2).stderr
+    assert "train_500" in invoke("urls", "out", "--split", "valid", cwd=tmp_path, status=2).stderr

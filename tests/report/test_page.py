@@ -4,7 +4,7 @@ import re
 from html.parser import HTMLParser
 
 import numpy as np
-from commands import run
+from in_process import invoke
 from samples import HOSTILE, PRESSURE, write_run
 
 
@@ -14,7 +14,7 @@ def test_the_report_is_one_page_in_which_users_text_stays_text(stages, runs, tmp
     write_run(runs, "wild", 50, pressure=np.arange(16) * 1e3, mach=0.5, re=1.0, wing="b")
     (runs / f"{HOSTILE}.npz").write_text("x")
     stages.ingest(splits={"fractions": {"train": 0.6, "test": 0.4}})
-    assert run("report", "out", cwd=tmp_path).stdout == "Wrote out-report.html.\n"
+    assert invoke("report", "out", cwd=tmp_path).stdout == "Wrote out-report.html.\n"
     page = (tmp_path / "out-report.html").read_text()
 
     links = []

@@ -221,7 +221,8 @@ def test_one_case_given_as_the_folder_of_runs_is_said_to_be_one(tmp_path):
 
 def test_finding_runs_and_their_parameters_loads_no_heavy_library():
     code = (
-        "import sys, simshard.sources.runs, simshard.sources.join, simshard.sources.load;"
+        "import sys, simshard.sources.runs, simshard.sources.parameters.join;"
+        "import simshard.sources.load;"
         "print({'pandas', 'pandera', 'vtkmodules', 'openpyxl'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -8,6 +8,7 @@ import time
 import numpy as np
 import pytest
 from commands import run
+from in_process import invoke
 from samples import contents, write_run, write_runs
 
 from simshard.cli.server import watcher
@@ -82,7 +83,7 @@ def test_a_dry_run_says_what_would_happen_and_writes_nothing(stages, runs, tmp_p
         mark(runs / f"{name}.npz")
     (tmp_path / "simshard.yaml").write_text("runs: runs\noutput: out\nfinished: notify\n")
     before = contents(tmp_path)
-    assert run("ingest", "--dry-run", cwd=tmp_path).stdout.splitlines() == [
+    assert invoke("ingest", "--dry-run", cwd=tmp_path).stdout.splitlines() == [
         "Would add: 1 run (run_2).",
         "Would replace: 1 run (run_1).",
         "Unchanged: 1 run.",

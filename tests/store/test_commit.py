@@ -3,6 +3,7 @@
 import errno
 import itertools
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -75,7 +76,9 @@ def assert_the_next_writer_tidies(out):
 
 @pytest.mark.parametrize(("old", "layout"), [(None, "sharded"), (OLD, "sharded"), (OLD, "single")])
 def test_sigkill_at_every_step_leaves_the_old_version_or_the_new(tmp_path, old, layout):
-    seen = []
+    seen, start = [], tmp_path / "start"
+    if old:
+        simshard.save_to_disk(start, sample, {"train": [0, 1]}, layout=layout)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(
         [sys.executable, "-c", KILLER], cwd=Path(__file__).parents[1] / "support", **pipes
@@ -83,7 +86,7 @@ def test_sigkill_at_every_step_leaves_the_old_version_or_the_new(tmp_path, old, 
         for step in itertools.count():
             out = tmp_path / str(step)
             if old:
-                simshard.save_to_disk(out, sample, {"train": [0, 1]}, layout=layout)
+                shutil.copytree(start, out)
             print(step, layout, out, file=killer.stdin, flush=True)
             status = int(killer.stdout.readline())
             seen.append(runs_in(out))
