@@ -30,7 +30,8 @@ HOME = tempfile.mkdtemp(prefix="home-")
 SERVER = SharedServer(SCRATCH / "server", os.environ["SIMSHARD_TESTS_PORT"])
 STANDIN = Hub()
 
-INTEGRATION = Path(__file__).with_name("integration")
+TESTS = Path(__file__).parent
+INTEGRATION = TESTS / "integration"
 # The files that take longest go first, so that none is left to run alone at the end.
 SLOWEST = [
     "test_serve",
@@ -148,6 +149,13 @@ def _no_thread_draws_random_numbers(request):
     blames the strategy that it is drawing at that moment."""
     if request.node.get_closest_marker("hypothesis"):
         _drain_prefect()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _processes_start_quickly():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(TESTS / "support" / "startup"), prepend=os.pathsep)
+        yield
 
 
 @pytest.fixture(autouse=True)

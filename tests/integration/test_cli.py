@@ -7,6 +7,7 @@ import pytest
 from commands import run
 from history import last_flow_run
 from huggingface_hub import snapshot_download
+from in_process import invoke
 from samples import assert_same, contents, shared_data, write_run, write_runs
 
 import simshard
@@ -39,13 +40,13 @@ def test_the_demo_quarantines_two_runs_and_its_advice_works(prefect_server, tmp_
     assert 'run_013: field "temperature" has' in shown
     assert "run_027: it was cut short" in shown
     assert "simshard info simshard-demo/dataset" in shown
-    assert "temperature" in run("info", "simshard-demo/dataset", cwd=tmp_path).stdout
-    assert "Nothing new" in run("demo", cwd=tmp_path).stdout
+    assert "temperature" in invoke("info", "simshard-demo/dataset", cwd=tmp_path).stdout
+    assert "Nothing new" in invoke("demo", cwd=tmp_path).stdout
 
     config = tmp_path / "simshard-demo" / "simshard.yaml"
     config.write_text(config.read_text().replace("end_time: 1.0", "end_time: 0.4"))
-    assert "Runs: 1 added." in run("ingest", cwd=config.parent).stdout
-    info = json.loads(run("info", "--json", "dataset", cwd=config.parent).stdout)
+    assert "Runs: 1 added." in invoke("ingest", cwd=config.parent).stdout
+    info = json.loads(invoke("info", "--json", "dataset", cwd=config.parent).stdout)
     assert (info["version"], sum(info["num_samples"].values())) == (2, 35)
     assert [sorted(each) for each in info["quarantined"]] == [["reason", "run"]]
 
@@ -80,7 +81,7 @@ def test_a_failed_publication_leaves_the_commit_for_publish(prefect_server, hub,
     done = run("ingest", "runs", "out", "--hub", "me/cfd", cwd=tmp_path, status=1, HF_TOKEN="hf_no")
     assert "hf auth login" in done.stderr
     assert "Version 1 is committed" in done.stderr
-    done = run("publish", "out", "me/cfd", "--public", "--json", cwd=tmp_path)
+    done = invoke("publish", "out", "me/cfd", "--public", "--json", cwd=tmp_path)
     assert (json.loads(done.stdout)["version"], hub.repos["me/cfd"].private) == (1, False)
 
 

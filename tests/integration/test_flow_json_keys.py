@@ -1,13 +1,11 @@
-"""The commands that need a Prefect server still print the `--json` keys of release f55d840.
-
-They find the server and the Hub by `PREFECT_API_URL`, `HF_ENDPOINT` and `HF_TOKEN`.
-"""
+"""The commands that need a Prefect server still print the `--json` keys of release f55d840."""
 
 import json
 import os
 
 import httpx2
-from commands import finish, run, start, wait_for
+from commands import finish, start, wait_for
+from in_process import invoke
 from release.released import missing_keys
 
 INGEST = """added replaced unchanged failed waiting drift warnings output version num_samples.train
@@ -21,7 +19,7 @@ EVENT = "payload.text payload.dataset payload.runs.*.run payload.runs.*.reason"
 
 
 def result_of(*arguments, cwd):
-    return json.loads(run(*arguments, "--json", cwd=cwd).stdout)
+    return json.loads(invoke(*arguments, "--json", cwd=cwd).stdout)
 
 
 def ask_server(path, body):

@@ -12,6 +12,7 @@ from uuid import uuid4
 import httpx2
 import pytest
 from commands import WAITING_READER, finish, listening_on, processes_of, run, start, wait_for
+from plain import Stages
 from release.released import missing_keys
 from samples import write_runs
 
@@ -45,6 +46,11 @@ def serving(*arguments, **user):
             print(*process.communicate())
 
 
+def catch_up(runs, out):
+    """Note that no marker is new, or `serve` would begin with an ingest that no test asked for."""
+    Stages(runs, out).ingest(finished="notify")
+
+
 def stop(process, how, user):
     os.killpg(process.pid, how)
     output = finish(process).stderr
@@ -70,6 +76,7 @@ def flow_runs(process, name, **options):
 def test_a_burst_across_a_restart_arrives_once_and_a_schedule_fires(user, runs, out, tmp_path):
     write_runs(runs, range(51))
     (tmp_path / "others").mkdir()
+    catch_up(tmp_path / "others", tmp_path / "other")
     other = "runs: others\noutput: other\nschedule: {ingest: never, audit: %s}\n"
     (tmp_path / "other.yaml").write_text(other % "never")
     with serving("simshard.yaml", "other.yaml", **user) as process:
@@ -128,9 +135,11 @@ def test_a_burst_across_a_restart_arrives_once_and_a_schedule_fires(user, runs, 
     assert sorted(stored) == sorted(f"run_{number}" for number in range(51))
 
 
-def test_no_run_stays_running_after_a_kill_or_ctrl_c(user, runs, tmp_path):
+def test_no_run_stays_running_after_a_kill_or_ctrl_c(user, runs, out, tmp_path):
+    catch_up(runs, out)
     write_runs(runs, [1])
-    mark(runs / "run_1.npz")
+    with (tmp_path / "simshard.yaml").open("a") as config:
+        config.write("finished: {quiet: 1s}\n")  # a marker would start further runs
     (tmp_path / "hold").touch()
     user["PREFECT_SERVER_API_AUTH_STRING"] = PASSWORD
     login = {"auth": tuple(PASSWORD.split(":"))}
@@ -161,11 +170,12 @@ def test_no_run_stays_running_after_a_kill_or_ctrl_c(user, runs, tmp_path):
             assert history.execute(running.format(table)).fetchall() == []
 
 
-def test_the_ui_shows_the_run_its_tasks_and_its_picture(user, runs):
+def test_the_ui_shows_the_run_its_tasks_and_its_picture(user, runs, out):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on the PATH")
     from playwright.sync_api import sync_playwright
 
+    catch_up(runs, out)
     write_runs(runs, [0])
     with serving(**user) as process, sync_playwright() as playwright:
         run("ingest", "runs", "shown", **user)

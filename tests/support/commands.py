@@ -60,7 +60,9 @@ def listening_on(tmp_path):
 
 
 def wait_for(condition):
-    deadline = time.monotonic() + 120
+    """Ask less often as the wait goes on, since asking takes CPU time from what is awaited."""
+    deadline, pause = time.monotonic() + 120, 0.05
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.1)
+        time.sleep(pause)
+        pause = min(1.2 * pause, 1)

@@ -18,11 +18,11 @@ def last_flow_run(last_task):
         newest = client.read_flow_runs(sort=FlowRunSort.START_TIME_DESC)
         flow_run = next(each for each in newest if f"{own_folder}/" in str(each.parameters))
         only = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run.id]))
-        for _ in range(600):
+        for _ in range(300):
             tasks = {run.name: run for run in client.read_task_runs(flow_run_filter=only)}
             if last_task in tasks and all(r.state and r.state.is_final() for r in tasks.values()):
                 return flow_run, tasks
-            time.sleep(0.1)
+            time.sleep(0.2)
     raise AssertionError(f"{last_task} never ended; the tasks are {list(tasks)}")
 
 

@@ -72,7 +72,7 @@ def assert_same(written, read):
 
 
 def contents(folder, pattern="**/*"):
-    files = (path for path in folder.glob(pattern) if path.is_file())
+    files = (path for path in sorted(folder.glob(pattern)) if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
