@@ -41,7 +41,6 @@ SLOWEST = [
     "test_crashes",
     "test_commit",
     "test_examples",
-    "test_docs",
 ]
 
 # Prefect and the Hub client read the environment when they are imported.

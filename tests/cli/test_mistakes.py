@@ -1,6 +1,7 @@
 """A mistake on the command line is found before any server starts."""
 
 import pytest
+from commands import run
 from in_process import invoke
 from samples import contents, write_runs
 
@@ -48,5 +49,5 @@ def test_serve_refuses_a_mistake_before_anything_starts(runs, tmp_path, argument
     for name in ("simshard.yaml", "twin.yaml"):
         (tmp_path / name).write_text("runs: runs\noutput: out\n")
     (tmp_path / "cron.yaml").write_text("runs: runs\noutput: b\nschedule: {audit: '61 * * * *'}\n")
-    refused = invoke("serve", *arguments, cwd=tmp_path, status=2, PREFECT_API_URL=None)
+    refused = run("serve", *arguments, cwd=tmp_path, status=2, PREFECT_API_URL=None)
     assert (message in refused.stderr, "Starting" in refused.stderr) == (True, False)

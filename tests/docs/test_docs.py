@@ -1,49 +1,11 @@
-"""The documentation's examples run, and it names every setting."""
+"""The documentation names every setting, and its configurations and links are sound."""
 
 import re
-import subprocess
-import sys
 
-import numpy as np
-import pytest
 from manual import ROOT, blocks, text_of
 
-import simshard
 from simshard.config.loader import load_config
 from simshard.config.section import Section
-
-
-@pytest.fixture
-def beside_the_demo(stages, tmp_path):
-    stages.ingest_demo(tmp_path / "simshard-demo")
-    return tmp_path
-
-
-def run_examples(page, folder):
-    (folder / "example.py").write_text("\n".join(blocks(page, "python")))
-    subprocess.run([sys.executable, "example.py"], cwd=folder, check=True)
-
-
-def test_python_examples_run(beside_the_demo, hub):
-    for page in ("README.md", "docs/python.md", "docs/format.md", "docs/webdataset.md"):
-        run_examples(page, beside_the_demo)
-
-
-def test_the_plaid_examples_run(hub, tmp_path):
-    pytest.importorskip("plaid", reason="pyplaid is not installed")
-    run_examples("docs/plaid.md", tmp_path)
-
-
-def test_the_example_reader_and_table_work_together(stages, reader, runs, out, tmp_path):
-    for number in (1, 2):
-        (runs / f"run_00{number}").mkdir()
-        np.savetxt(runs / f"run_00{number}" / "probe.txt", np.eye(3) * number)
-    (tmp_path / "table.csv").write_text(*blocks("docs/sources.md", "csv"))
-    stages.ingest(
-        reader=reader(*blocks("docs/sources.md", "python")), parameters=tmp_path / "table.csv"
-    )
-    second = simshard.open_dataset(out)["train"][1]
-    assert (second["pressure"].tolist(), second["mach"].tolist()) == ([0, 0, 2], [0.8])
 
 
 def test_example_configurations_load(tmp_path):

@@ -1,24 +1,66 @@
-"""The training example, and those of the pages on training and remote reading."""
+"""The examples in the documentation and in examples/ run."""
 
 import re
 import runpy
+import shutil
+import subprocess
+import sys
 
+import numpy as np
 import pytest
 from manual import ROOT, blocks
+from plain import Stages
 
 import simshard
+from simshard.cli.demo import write_campaign
+from simshard.config.loader import load_config
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """What `simshard demo` leaves, made without a server."""
+    config = load_config(write_campaign(tmp_path_factory.mktemp("demo")))
+    Stages(config.runs, config.output).ingest(**config.model_dump(exclude_unset=True))
+    return config.output.parent
 
 
 @pytest.fixture
-def beside_the_demo(stages, tmp_path, monkeypatch):
-    torch = pytest.importorskip("torch", reason="torch is not installed")
-    monkeypatch.chdir(tmp_path)
-    stages.ingest_demo(tmp_path / "simshard-demo")
-    # Other tests are running on the other cores.
-    torch.set_num_threads(1)
+def beside_the_demo(demo, tmp_path):
+    shutil.copytree(demo, tmp_path / "simshard-demo")
+    return tmp_path
+
+
+def run_examples(page, folder):
+    (folder / "example.py").write_text("\n".join(blocks(page, "python")))
+    subprocess.run([sys.executable, "example.py"], cwd=folder, check=True)
+
+
+def test_python_examples_run(beside_the_demo, hub):
+    for page in ("README.md", "docs/python.md", "docs/format.md", "docs/webdataset.md"):
+        run_examples(page, beside_the_demo)
+
+
+def test_the_plaid_examples_run(hub, tmp_path):
+    pytest.importorskip("plaid", reason="pyplaid is not installed")
+    run_examples("docs/plaid.md", tmp_path)
+
+
+def test_the_example_reader_and_table_work_together(stages, reader, runs, out, tmp_path):
+    for number in (1, 2):
+        (runs / f"run_00{number}").mkdir()
+        np.savetxt(runs / f"run_00{number}" / "probe.txt", np.eye(3) * number)
+    (tmp_path / "table.csv").write_text(*blocks("docs/sources.md", "csv"))
+    stages.ingest(
+        reader=reader(*blocks("docs/sources.md", "python")), parameters=tmp_path / "table.csv"
+    )
+    second = simshard.open_dataset(out)["train"][1]
+    assert (second["pressure"].tolist(), second["mach"].tolist()) == ([0, 0, 2], [0.8])
 
 
 def test_the_pages_run_and_the_surrogates_loss_falls(beside_the_demo, hub, capsys, monkeypatch):
+    torch = pytest.importorskip("torch", reason="torch is not installed")
+    torch.set_num_threads(1)  # other tests are running on the other cores
+    monkeypatch.chdir(beside_the_demo)
     simshard.push_to_hub("me/demo", "simshard-demo/dataset")
     for page in ("docs/training.md", "docs/remote.md"):
         exec("\n".join(blocks(page, "python")), {})

@@ -1,8 +1,6 @@
 """The pipeline's stages one after another, without Prefect."""
 
 import simshard
-from simshard.cli.demo import write_campaign
-from simshard.config.loader import load_config
 from simshard.config.settings import Config
 from simshard.maintenance import audit, compact, remove, repair
 from simshard.model.handoffs import IngestCounts
@@ -40,10 +38,6 @@ class Stages:
                 verified = list(map(write_and_verify, screening.plans))
                 counts = commit_wave(config, discovery, screening, verified, waves[number:])
             return finish(config, discovery, counts)
-
-    def ingest_demo(self, folder):
-        """Leave in `folder` what `simshard demo` would."""
-        return self.ingest(**load_config(write_campaign(folder)).model_dump(exclude_unset=True))
 
     def preview(self, **settings):
         return preview(self.config(**settings))
