@@ -115,6 +115,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)
         gc.enable()
 
 
@@ -158,6 +159,13 @@ def _processes_start_quickly():
 
 
 @pytest.fixture(autouse=True)
+def _garbage_is_collected_in_the_test_that_left_it():
+    """Or an unclosed file would fail a later test."""
+    yield
+    gc.collect(1)
+
+
+@pytest.fixture(autouse=True)
 def _only_integration_tests_start_servers(request, monkeypatch):
     if request.node.get_closest_marker("integration"):
         monkeypatch.delenv(DATABASE_SETTING)
@@ -185,6 +193,12 @@ def hub(_standin):
     for state in ("repos", "blobs", "parts", "faults", "log"):
         getattr(_standin, state).clear()
     return _standin
+
+
+@pytest.fixture
+def no_card_picture(monkeypatch):
+    """Publish without drawing the card's picture, which takes most of a publication's time."""
+    monkeypatch.setattr("simshard.publishing.publisher.picture_of", lambda *_: None)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The examples in the documentation and in examples/ run."""
 
+import gc
 import re
 import runpy
 import shutil
@@ -36,8 +37,19 @@ def run_examples(page, folder):
 
 
 def test_python_examples_run(beside_the_demo, hub):
-    for page in ("README.md", "docs/python.md", "docs/format.md", "docs/webdataset.md"):
+    for page in ("README.md", "docs/python.md", "docs/format.md"):
         run_examples(page, beside_the_demo)
+
+
+# webdataset leaves its shards to the garbage collector.
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_the_webdataset_examples_run(beside_the_demo, hub, monkeypatch):
+    """In this process, which has imported torch already."""
+    monkeypatch.chdir(beside_the_demo)
+    names = {}
+    exec("\n".join(blocks("docs/webdataset.md", "python")), names)
+    names.clear()
+    gc.collect()
 
 
 def test_the_plaid_examples_run(hub, tmp_path):

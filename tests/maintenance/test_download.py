@@ -9,6 +9,8 @@ import simshard
 from simshard.cli.commands.downloading import run_download
 from simshard.cli.commands.inspection import audit_dataset
 
+pytestmark = pytest.mark.usefixtures("no_card_picture")
+
 
 def build(i):
     return sample(i, side=40, **{name: arrays(i, 40)["pressure"] for name in "abcde"})

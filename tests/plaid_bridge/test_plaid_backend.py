@@ -20,6 +20,8 @@ from plaid.storage.backend_api import BackendModule  # noqa: E402
 from plaid.storage.registry import available_backends, get_backend  # noqa: E402
 
 simshard.register_backend()
+pytestmark = pytest.mark.usefixtures("no_card_picture")
+
 BACKEND = get_backend("webdataset")
 ADVICE = r"simshard\.init_from_disk"
 REFUSED_BY_PLAIDS_WRITER = ["non_ascii_text", "byte_mask", "dtype_differs_between_samples"]

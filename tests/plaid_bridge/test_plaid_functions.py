@@ -22,6 +22,8 @@ from plaid import storage  # noqa: E402
 from plaid.cli.plaidcheck import check_dataset  # noqa: E402
 from plaid.storage.common.bridge import flat_dict_to_sample_dict, to_plaid_sample  # noqa: E402
 
+pytestmark = pytest.mark.usefixtures("no_card_picture")
+
 X = "Base_2_2/Zone/GridCoordinates/CoordinateX"
 DEFINITION = {
     "input_features": [X],

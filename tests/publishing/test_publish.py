@@ -22,6 +22,8 @@ from simshard.publishing import commits as planning
 from simshard.stages.publish import publish
 from simshard.store.names import shard_file
 
+pytestmark = pytest.mark.usefixtures("no_card_picture")
+
 URL = "hf://datasets/me/cfd"
 REPO = Hub(repo="me/cfd")
 
@@ -30,11 +32,6 @@ REPO = Hub(repo="me/cfd")
 def dataset(out):
     simshard.save_to_disk(out, sample, {"train": range(3), "test": [3]}, {"license": "CC-BY-4.0"})
     return out
-
-
-@pytest.fixture(autouse=True)
-def _no_picture(monkeypatch):
-    monkeypatch.setattr("simshard.publishing.publisher.picture_of", lambda *_: None)
 
 
 def runs_at(revision):

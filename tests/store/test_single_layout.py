@@ -6,6 +6,8 @@ from samples import assert_same, contents, sample, write_run, write_runs
 import simshard
 from simshard.cli.commands.inspection import audit_dataset
 
+pytestmark = pytest.mark.usefixtures("no_card_picture")
+
 SINGLE = {"layout": "single"}
 
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from simshard import Sample
 from simshard.sources.arrays import trees_from_arrays
@@ -15,6 +14,8 @@ HOSTILE = '<img src=x> [a](b) "{{1}}"'
 
 
 def shared_data(name):
+    import pytest  # here, since every worker process of a save imports this module
+
     if not (SHARED / name).is_dir():
         pytest.skip(f"../shared/data/{name} is absent")
     return SHARED / name

@@ -20,9 +20,14 @@ import simshard
 from simshard.model.tree import as_text, child, value_of
 
 
+@pytest.fixture(scope="module")
+def originals(tmp_path_factory):
+    return unpacked("openfoam", tmp_path_factory.mktemp("openfoam"))
+
+
 @pytest.fixture
-def cases(tmp_path):
-    return unpacked("openfoam", tmp_path)
+def cases(originals, tmp_path):
+    return shutil.copytree(originals, tmp_path, symlinks=True, dirs_exist_ok=True)
 
 
 def edit(path, old, new):
