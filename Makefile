@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 INSTALL ?= $(VENV)/bin/python -m pip install --quiet --constraint constraints.txt
+# There are more workers than cores, since many tests wait for a server or a timeout.
 # Without bytecode, each of the tests' many processes would compile its modules again.
 PYTEST = PYTHONDONTWRITEBYTECODE= $(VENV)/bin/pytest --dist loadfile --no-loadscope-reorder
 
@@ -12,9 +13,8 @@ demo: $(VENV)/.core
 
 # The tests that need no Prefect server.
 quick: $(VENV)/.test
-	$(PYTEST) --numprocesses 2 --ignore tests/integration -m "not integration"
+	$(PYTEST) --numprocesses 3 --ignore tests/integration -m "not integration"
 
-# More workers than cores, since the integration tests often wait.
 test: $(VENV)/.test
 	$(PYTEST) --numprocesses 4
 

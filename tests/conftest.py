@@ -41,6 +41,9 @@ SLOWEST = [
     "test_crashes",
     "test_commit",
     "test_examples",
+    "test_save",
+    "test_loader",
+    "test_round_trip",
 ]
 
 # Prefect and the Hub client read the environment when they are imported.
