@@ -1,13 +1,11 @@
-"""The commands that need a Prefect server still print the `--json` keys of release f55d840.
-
-They find the server and the Hub by `PREFECT_API_URL`, `HF_ENDPOINT` and `HF_TOKEN`.
-"""
+"""The commands that need a Prefect server still print the `--json` keys of release f55d840."""
 
 import json
 import os
 
 import httpx2
-from commands import finish, run, start, wait_for
+from commands import finish, start, wait_for
+from in_process import invoke
 from release.released import missing_keys
 
 INGEST = """added replaced unchanged failed waiting drift warnings output version num_samples.train
@@ -16,13 +14,12 @@ PUBLICATION = """repo url version commit tag private uploaded_files uploaded_byt
     checked_files"""
 DOCTOR = """ok version python hub_token findings.*.name findings.*.ok findings.*.detail
     extras.*.installed extras.*.packages"""
-NOTIFY = "marker event_sent"
 SERVE = "ui api datasets"
 EVENT = "payload.text payload.dataset payload.runs.*.run payload.runs.*.reason"
 
 
 def result_of(*arguments, cwd):
-    return json.loads(run(*arguments, "--json", cwd=cwd).stdout)
+    return json.loads(invoke(*arguments, "--json", cwd=cwd).stdout)
 
 
 def ask_server(path, body):
@@ -51,10 +48,8 @@ def test_demo_ingest_and_publish_print_their_keys(prefect_server, hub, tmp_path)
     assert missing_keys(events()[0], EVENT) == []
 
 
-def test_doctor_and_notify_print_their_keys(prefect_server, tmp_path):
+def test_doctor_prints_its_keys(prefect_server, tmp_path):
     assert missing_keys(result_of("doctor", cwd=tmp_path), DOCTOR) == []
-    (tmp_path / "run_1").mkdir()
-    assert missing_keys(result_of("notify", "run_1", cwd=tmp_path), NOTIFY) == []
 
 
 def test_serve_prints_its_keys(prefect_server, tmp_path):

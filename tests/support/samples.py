@@ -3,16 +3,19 @@
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from simshard import Sample
 from simshard.sources.arrays import trees_from_arrays
 
 SHARED = Path(__file__).resolve().parents[3] / "shared" / "data"
 PRESSURE = "Base_2_2/Zone/VertexFields/pressure"
+# A name that would be markup in HTML, Markdown, JSON or a template.
+HOSTILE = '<img src=x> [a](b) "{{1}}"'
 
 
 def shared_data(name):
+    import pytest  # here, since every worker process of a save imports this module
+
     if not (SHARED / name).is_dir():
         pytest.skip(f"../shared/data/{name} is absent")
     return SHARED / name
@@ -70,7 +73,7 @@ def assert_same(written, read):
 
 
 def contents(folder, pattern="**/*"):
-    files = (path for path in folder.glob(pattern) if path.is_file())
+    files = (path for path in sorted(folder.glob(pattern)) if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
