@@ -56,8 +56,8 @@ def deployments_of(file: Path, config: Config) -> list[RunnerDeployment]:
             **more,
         )
 
-    upkeep = [deploy(action, "dataset") for action in ("audit", "compact", "publish")]
-    return [deploy("ingest", "config", triggers=[trigger]), *upkeep]
+    maintenance = [deploy(action, "dataset") for action in ("audit", "compact", "publish")]
+    return [deploy("ingest", "config", triggers=[trigger]), *maintenance]
 
 
 def _schedules(file: Path, config: Config, action: str) -> list[Schedule]:

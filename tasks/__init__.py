@@ -2,10 +2,10 @@
 
 from simshard.tasks.fan_out import fan_out
 from simshard.tasks.generation import discover, generate, screen, validate
+from simshard.tasks.maintenance import audit, commit_merge, plan_merge
 from simshard.tasks.monitoring import announcing_failure, monitored
 from simshard.tasks.publication import publish
 from simshard.tasks.shards import commit, verify, write
-from simshard.tasks.upkeep import audit, commit_merge, plan_merge
 
 __all__ = [
     "announcing_failure",

@@ -62,18 +62,18 @@ class Progress:
         update_progress_artifact(self._id, round(percent))
 
 
-def leave_summary(folder: LocalStore, lines: Sequence[str]) -> None:
+def show_summary(folder: LocalStore, lines: Sequence[str]) -> None:
     """Create the artifact that sums up a flow run."""
     text = "\n\n".join(markdown_text(printable(line)) for line in lines[:_MAX_ROWS])
     create_markdown_artifact(text, _key(folder, "summary"), "Summary")
 
 
-def leave_quarantine(folder: LocalStore, quarantined: Sequence[Rejection]) -> None:
+def show_quarantine(folder: LocalStore, quarantined: Sequence[Rejection]) -> None:
     """Create the table of the runs in quarantine, with their reasons."""
     _table(folder, "quarantine", "Runs in quarantine", [each.model_dump() for each in quarantined])
 
 
-def leave_link(folder: LocalStore, publication: Publication) -> None:
+def show_link(folder: LocalStore, publication: Publication) -> None:
     """Create the link to the dataset on the Hub."""
     title = f"Version {publication.version} on the Hub"
     create_link_artifact(
@@ -81,7 +81,7 @@ def leave_link(folder: LocalStore, publication: Publication) -> None:
     )
 
 
-def leave_contents(folder: LocalStore, manifest: Manifest) -> None:
+def show_contents(folder: LocalStore, manifest: Manifest) -> None:
     """Create the tables of a version's shards and statistics, and a picture of one sample."""
     splits = manifest.splits.items()
     shards = [

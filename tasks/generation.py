@@ -6,7 +6,7 @@ from simshard.config.settings import Config
 from simshard.execution import progress
 from simshard.execution.executors import Executor
 from simshard.model.handoffs import Discovery, IngestCounts, Part, RunBatch, Screening
-from simshard.model.wording import size_of
+from simshard.model.wording import format_bytes
 from simshard.stages.discover import discover as discover_runs
 from simshard.stages.generate import generate as generate_part
 from simshard.stages.screen import screen as screen_parts
@@ -37,7 +37,7 @@ def generate(batch: RunBatch, executor: Executor, config: Config) -> Part:
     """Read and encode one batch of runs into a part."""
     part = generate_part(config, batch, executor, is_last_try())
     get_run_logger().info(
-        "Read %d of %d runs, %s", part.num_samples, batch.num_runs, size_of(part.nbytes)
+        "Read %d of %d runs, %s", part.num_samples, batch.num_runs, format_bytes(part.nbytes)
     )
     progress.advance("generate", batch.num_runs)
     return part

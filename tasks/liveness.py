@@ -35,7 +35,7 @@ def close_dead_runs(folder: LocalStore) -> None:
             lock_file.unlink(missing_ok=True)
 
 
-def close_stillborn_runs(
+def close_runs_killed_at_start(
     folder: LocalStore, deployments: list[UUID], suspects: set[UUID]
 ) -> set[UUID]:
     """Close the deployed flow runs that were killed before they made their lock file.

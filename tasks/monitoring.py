@@ -45,12 +45,12 @@ class Monitor:
             _print_if_deployed(lines)
         with _best_effort("its artifacts"):
             quarantine_lines = rejection_lines(quarantined, "In quarantine:", "the table")
-            artifacts.leave_summary(self._folder, lines + quarantine_lines)
-            artifacts.leave_quarantine(self._folder, quarantined)
+            artifacts.show_summary(self._folder, lines + quarantine_lines)
+            artifacts.show_quarantine(self._folder, quarantined)
             if publication:
-                artifacts.leave_link(self._folder, publication)
+                artifacts.show_link(self._folder, publication)
             if not idle and self._folder.current():
-                artifacts.leave_contents(self._folder, self._folder.manifest())
+                artifacts.show_contents(self._folder, self._folder.manifest())
         return report
 
 
@@ -68,9 +68,9 @@ def announcing_failure(dataset: Path) -> Iterator[None]:
         _print_if_deployed(lines)
         with _best_effort("word of its failure"):
             emit(signals.FAILED, folder, f"{flow_run.name} failed. {explain(error)}", failed)
-            artifacts.leave_summary(folder, lines)
+            artifacts.show_summary(folder, lines)
             if failed:
-                artifacts.leave_quarantine(folder, failed)
+                artifacts.show_quarantine(folder, failed)
         raise
 
 

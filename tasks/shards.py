@@ -15,7 +15,7 @@ from simshard.model.handoffs import (
     VerifiedShard,
     WrittenShard,
 )
-from simshard.model.wording import size_of
+from simshard.model.wording import format_bytes
 from simshard.stages.commit import commit_wave
 from simshard.stages.verify import verify as verify_stage
 from simshard.stages.write import write as write_stage
@@ -28,7 +28,7 @@ from simshard.tasks.policy import stage
 def write(plan: ShardPlan, executor: Executor) -> WrittenShard:
     """Write one planned shard."""
     written = write_stage(plan, executor)
-    get_run_logger().info("%d samples, %s", plan.num_samples, size_of(written.shard.tar.size))
+    get_run_logger().info("%d samples, %s", plan.num_samples, format_bytes(written.shard.tar.size))
     progress.advance("write")
     return written
 

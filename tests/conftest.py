@@ -240,7 +240,7 @@ def ingest(ingest_with_workers, monkeypatch):
     injected faults."""
     from simshard.tasks import artifacts
 
-    monkeypatch.setattr(artifacts, "leave_contents", lambda *_: None)
+    monkeypatch.setattr(artifacts, "show_contents", lambda *_: None)
     return partial(ingest_with_workers, workers=0)
 
 
@@ -253,18 +253,14 @@ def stages(runs, out):
 
 
 @pytest.fixture
-def reader(tmp_path, monkeypatch):
+def reader(tmp_path):
     """Write a user's reader, and return the setting that names it."""
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
     def write(source):
         (tmp_path / "my_reader.py").write_text(source)
-        sys.modules.pop("my_reader", None)
         return {"function": "my_reader:read", "folder": tmp_path}
 
-    yield write
-    sys.modules.pop("my_reader", None)
+    return write
 
 
 @pytest.fixture

@@ -4,13 +4,13 @@ from collections.abc import Collection
 from fnmatch import fnmatchcase
 
 from simshard.config.settings import EVERY_SPLIT, Checks, FieldRule
-from simshard.model.tree import names_feature
+from simshard.model.tree import is_path_or_tail
 from simshard.model.wording import did_you_mean
 
 
 def matches(name: str, path: str) -> bool:
     """Return whether `name`, a feature's name or a pattern such as `U_*`, matches `path`."""
-    return names_feature(name, path) or fnmatchcase(path, name) or fnmatchcase(path, f"*/{name}")
+    return is_path_or_tail(name, path) or fnmatchcase(path, name) or fnmatchcase(path, f"*/{name}")
 
 
 def rule_for(checks: Checks, path: str) -> FieldRule:

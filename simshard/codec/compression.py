@@ -35,7 +35,9 @@ def compress(member: MemberInfo, pieces: list[Any]) -> tuple[MemberInfo, list[An
     return packed, streams
 
 
-def expanded(member: MemberInfo, read: Callable[[int, int], Any], offset: int, size: int) -> Array:
+def decompress_range(
+    member: MemberInfo, read: Callable[[int, int], Any], offset: int, size: int
+) -> Array:
     """Decompress a range of the `.npy` that begins and ends at the edges of blocks.
 
     `read(offset, size)` returns the member's stored bytes.
@@ -57,12 +59,12 @@ def expanded(member: MemberInfo, read: Callable[[int, int], Any], offset: int, s
     return result
 
 
-def expanded_whole(member: MemberInfo, content: bytes) -> Array:
+def decompress_member(member: MemberInfo, content: bytes) -> Array:
     """Decompress a whole member from its stored bytes."""
     if len(content) != sum(member["gzip"]):
         raise DamageError(f"the member {member['name']} has the wrong size")
     view = memoryview(content)
-    return expanded(member, lambda at, size: view[at : at + size], 0, member_size(member))
+    return decompress_range(member, lambda at, size: view[at : at + size], 0, member_size(member))
 
 
 def _inflated(stream: memoryview, size: int, name: str) -> Array:

@@ -8,7 +8,7 @@ from pathlib import Path
 from charset_normalizer import CharsetMatch, from_bytes
 
 from simshard.model.errors import UsageError
-from simshard.model.wording import size_of
+from simshard.model.wording import format_bytes
 
 # The lowest rank that decodes wins. The library's own order goes by how much a reading looks like
 # prose, and would take a UTF-8 table of "CO₂" or "k-ω" for Windows-1252.
@@ -30,7 +30,7 @@ def read_bytes(path: Path, max_bytes: int | None = None) -> bytes:
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     if max_bytes and len(data) > max_bytes:
-        raise UsageError(f"{path} is larger than {size_of(max_bytes)}, which is the limit.")
+        raise UsageError(f"{path} is larger than {format_bytes(max_bytes)}, which is the limit.")
     return data
 
 

@@ -9,7 +9,7 @@ from simshard.execution.executors import Executor
 from simshard.maintenance.download import download, unfinished
 from simshard.model.errors import UsageError
 from simshard.model.manifest import Manifest
-from simshard.reading.problem import for_splits, pruned
+from simshard.reading.problem import for_features, for_splits
 from simshard.reading.streams import SplitIds, open_streams
 from simshard.remote.cache import Cache
 from simshard.remote.store import RemoteStore
@@ -49,6 +49,6 @@ def download_part(
     present = {path for name in streams for path in manifest.splits[name].contents.nodes}
     known, kept = one.split.node_types, present & (one.paths or present)
     if kept != known.keys():
-        definitions = pruned(definitions, known, kept)
+        definitions = for_features(definitions, known, kept)
     metadata = metadata.model_copy(update={"problem_definitions": definitions})
     save(folder, streams, metadata, limits, Executor(), overwrite)

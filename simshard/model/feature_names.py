@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from simshard.model.tree import names_feature
+from simshard.model.tree import is_path_or_tail
 from simshard.model.wording import listed
 
 
@@ -12,7 +12,7 @@ def find_path(name: str, paths: Iterable[str]) -> str | None:
     A whole path wins over the paths that end with it. A tail that several paths have is a
     `KeyError`, which lists them.
     """
-    matches = [path for path in paths if names_feature(name, path)]
+    matches = [path for path in paths if is_path_or_tail(name, path)]
     if name in matches:
         return name
     if len(matches) > 1:

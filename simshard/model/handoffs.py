@@ -72,7 +72,7 @@ class ShardPlan(Record):
     next_key: int  # the first key after those of its samples
     items_file: Path
     # If its samples are exactly one part, which need only be renamed: that part's checksum.
-    ready: str | None = None
+    part_checksum: str | None = None
 
     @property
     def name(self) -> str:

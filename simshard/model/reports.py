@@ -5,7 +5,7 @@ from pathlib import Path
 from simshard.model.errors import DamageError, SimshardError
 from simshard.model.handoffs import IngestCounts, Rejection
 from simshard.model.manifest import Record
-from simshard.model.wording import counted, display_path, listed, size_of
+from simshard.model.wording import counted, display_path, format_bytes, listed
 
 
 class Publication(Record):
@@ -139,7 +139,7 @@ class Compaction(DatasetStatus):
         merged = f"Merged {self.merged_shards:,} shards into {self.new_shards:,}."
         pruned = (
             f"Pruned {counted(len(self.pruned_versions), 'old version')}, "
-            f"which freed {size_of(self.freed_bytes)}."
+            f"which freed {format_bytes(self.freed_bytes)}."
         )
         in_use = f"Version {self.version_in_use} is open in a reader, so it and later ones stay."
         return [
@@ -175,7 +175,7 @@ class Audit(Report):
         what = f"{display_path(self.path)}, version {self.version}"
         lines = ["Repaired:", *_damage_lines(self.repaired)] if self.repaired else []
         if self.ok:
-            size = f"{counted(self.num_shards, 'shard')} ({size_of(self.nbytes)})"
+            size = f"{counted(self.num_shards, 'shard')} ({format_bytes(self.nbytes)})"
             samples = counted(self.num_samples, "sample")
             return [*lines, f"{what}: all {samples} in {size} match their checksums."]
         advice = "`simshard verify --repair` rebuilds shards from the runs."

@@ -5,7 +5,7 @@ from typing import Any
 
 from simshard.model.errors import NEEDS_PLAID, UsageError
 from simshard.model.feature_names import check_is_name, find_path, leaf_names
-from simshard.model.tree import Array, Node, names_feature, walk
+from simshard.model.tree import Array, Node, is_path_or_tail, walk
 from simshard.model.wording import counted, did_you_mean, listed
 
 
@@ -80,7 +80,7 @@ class Sample:
 
     def __contains__(self, name: str) -> bool:
         return any(
-            names_feature(name, path) for tree in self.data.values() for path, _ in walk(tree)
+            is_path_or_tail(name, path) for tree in self.data.values() for path, _ in walk(tree)
         )
 
     def __getitem__(self, key: str | tuple[str, float]) -> Array | None:

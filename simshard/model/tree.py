@@ -62,7 +62,7 @@ def value_of(node: Node, name: str) -> Array | None:
     return None if found is None or found[1] is None else np.asarray(found[1])
 
 
-def names_feature(name: str, path: str) -> bool:
+def is_path_or_tail(name: str, path: str) -> bool:
     """Return whether `name` is `path` or a tail of it, such as `p` or `VertexFields/p`."""
     return path == name or path.endswith("/" + name)
 
@@ -108,7 +108,7 @@ def new_tree() -> Node:
     return ["CGNSTree", None, [version], "CGNSTree_t"]
 
 
-def new_clock(time: float) -> Node:
+def new_time_node(time: float) -> Node:
     """Return the `Time` node that PLAID expects in every base."""
     values = [
         data_array("IterationValues", np.array([1], np.int32)),
@@ -125,7 +125,7 @@ def is_bookkeeping(path: str) -> bool:
 
 def new_base(name: str, cell_dim: int, space_dim: int, time: float) -> Node:
     """Return a `CGNSBase_t` node that has only its `Time` node."""
-    return [name, np.array([cell_dim, space_dim], np.int32), [new_clock(time)], "CGNSBase_t"]
+    return [name, np.array([cell_dim, space_dim], np.int32), [new_time_node(time)], "CGNSBase_t"]
 
 
 def with_globals(tree: Node, time: float, values: dict[str, Array]) -> Node:

@@ -23,7 +23,7 @@ def shortened(lines: list[str], limit: int, more: str = "more") -> list[str]:
     return [*lines[:limit], f"and {len(lines) - limit:,} {more}"] if len(lines) > limit else lines
 
 
-def rounded(value: float | None) -> str:
+def format_number(value: float | None) -> str:
     """Return a number to six significant digits for a table's cell, or "" for None."""
     return "" if value is None else f"{value:.6g}"
 
@@ -35,7 +35,7 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     return f' Did you mean "{by_lower_case[matches[0]]}"?' if matches else ""
 
 
-def size_of(nbytes: float) -> str:
+def format_bytes(nbytes: float) -> str:
     """Return a number of bytes in decimal units, as in "1.5 MB"."""
     for unit in ("B", "kB", "MB", "GB"):
         if nbytes < 999.5:

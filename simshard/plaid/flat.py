@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from simshard.model.errors import SampleError
-from simshard.model.tree import Array, Node, is_bookkeeping, new_clock, walk
+from simshard.model.tree import Array, Node, is_bookkeeping, new_time_node, walk
 
 FlatDict = dict[str, Array | None]
 
@@ -121,7 +121,7 @@ def _check_tree(
 
 
 def _check_clock(path: str, value: Any, time: float) -> None:
-    own = new_clock(time)
+    own = new_time_node(time)
     made = {"Time": own[1], **{node[0]: node[1] for node in own[2]}}
     name = path.rpartition("/")[2]
     if name in made and not np.array_equal(value, made[name]):

@@ -9,7 +9,7 @@ import yaml
 from pydantic import HttpUrl
 
 from simshard.model.manifest import Manifest, Record
-from simshard.model.wording import counted, listed, markdown_text, rounded, size_of
+from simshard.model.wording import counted, format_bytes, format_number, listed, markdown_text
 from simshard.publishing.columns import declared_columns
 from simshard.store.names import single_tar
 
@@ -75,7 +75,7 @@ def render_card(
         _table(
             ["split", "samples", "shards", "size"],
             (
-                [name, s.num_samples, len(s.shards), size_of(s.nbytes)]
+                [name, s.num_samples, len(s.shards), format_bytes(s.nbytes)]
                 for name, s in manifest.splits.items()
             ),
         ),
@@ -145,8 +145,8 @@ def _features(manifest: Manifest) -> list[str]:
     for name, split in manifest.splits.items():
         rows = [
             [path, ", ".join(stats.dtypes), stats.num_samples]
-            + [rounded(x) for x in (stats.min, stats.max, stats.mean)]
-            + [rounded(stats.variance and stats.variance**0.5)]
+            + [format_number(x) for x in (stats.min, stats.max, stats.mean)]
+            + [format_number(stats.variance and stats.variance**0.5)]
             for path, stats in split.stats.items()
         ]
         if rows:

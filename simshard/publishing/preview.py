@@ -11,14 +11,14 @@ from simshard.store.shard_reader import StoredSample
 log = logging.getLogger("simshard")
 
 
-def picture_of(location: Store, manifest: Manifest) -> bytes | None:
+def picture_of(store: Store, manifest: Manifest) -> bytes | None:
     """Return a PNG of the first sample, or None if it cannot be drawn."""
     if (split := _first_split(manifest)) is None:
         return None
     from simshard.drawing.sample import stored_picture
 
     try:
-        (picture,) = Lookup(location, split).each([0], stored_picture)
+        (picture,) = Lookup(store, split).each([0], stored_picture)
     except Exception as error:
         # Damage is found again when the shard is sent, and nothing else is worth stopping for.
         log.warning("The card has no picture. %s", describe(error))
@@ -26,10 +26,10 @@ def picture_of(location: Store, manifest: Manifest) -> bytes | None:
     return picture
 
 
-def read_newest(location: Store, manifest: Manifest) -> None:
+def read_newest(store: Store, manifest: Manifest) -> None:
     """Check the last time step of the first split's last sample against its checksums."""
     if split := _first_split(manifest):
-        list(Lookup(location, split).each([split.num_samples - 1], _last_step))
+        list(Lookup(store, split).each([split.num_samples - 1], _last_step))
 
 
 def _first_split(manifest: Manifest) -> SplitManifest | None:

@@ -30,7 +30,7 @@ def _stored_rows(subset: Subset, columns: list[str]) -> list[dict[str, Any]]:
     stored = [name for name in columns if name != "position"]
 
     def read(shard: Shard) -> Any:
-        return read_catalog(subset.lookup.location, [shard], stored).to_pylist()
+        return read_catalog(subset.lookup.store, [shard], stored).to_pylist()
 
     # Over a network, waiting for one file after another would take most of the time.
     with ThreadPoolExecutor(REQUESTS_AT_ONCE if subset.is_remote else 1) as threads:
@@ -98,7 +98,7 @@ def pooled(parts: Iterable[FeatureStats]) -> FeatureStats:
         dtypes=sorted({dtype for part in parts for dtype in part.dtypes}),
         num_samples=sum(part.num_samples for part in parts),
         count=moments.finite,
-        **moments.figures(),
+        **moments.statistics(),
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from simshard.codec.arrays import ArrayLoader
-from simshard.codec.compression import expanded_whole
+from simshard.codec.compression import decompress_member
 from simshard.codec.decode import decode, decode_extras
 from simshard.codec.description import Description, MemberInfo, member_size
 from simshard.codec.flatten import block_of
@@ -115,7 +115,7 @@ def _payload(member: MemberInfo, contents: Mapping[str, Any], meshes: dict[str, 
     content = _content(member, contents)
     header = member["blocks"][0][0]
     if isinstance(content, bytes) and "gzip" in member:
-        payload = expanded_whole(member, content)[header:]
+        payload = decompress_member(member, content)[header:]
     elif isinstance(content, bytes):
         payload = np.frombuffer(content, np.uint8)[header:]
     else:

@@ -27,6 +27,8 @@ class Pipeline(DataPipeline, FluidInterface):  # type: ignore[misc]
 
 
 class RawSamples:
+    """The first stage of a pipeline: each call yields this worker's share of the samples."""
+
     def __init__(
         self,
         view: View,
@@ -63,7 +65,7 @@ def _merged(url: str, *parts: Raw | DamageError) -> Raw | DamageError:
 
 
 def _raw(stored: StoredSample) -> Raw:
-    """A sample as the stock reader gives it, and with any mesh that it shares."""
+    """Return a sample as webdataset's reader gives it, and with any mesh that it shares."""
     raw: Raw = {"__key__": stored.entry["key"], "json": stored.json}
     for number, member in enumerate(stored.description["members"]):
         name = member["name"].lower()

@@ -81,7 +81,7 @@ def _without_times(name: str, known: Collection[str]) -> str:
     return stem if name not in known and stem in known else name
 
 
-def pruned(
+def for_features(
     definitions: Mapping[str, Definition], known: NodeTypes, kept: set[str]
 ) -> dict[str, Definition]:
     """Return the definitions for a copy of the dataset that has only the paths `kept`.

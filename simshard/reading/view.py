@@ -37,7 +37,7 @@ class Subset:
 
     @property
     def is_remote(self) -> bool:
-        return not isinstance(self.lookup.location, LocalStore)
+        return not isinstance(self.lookup.store, LocalStore)
 
     def __len__(self) -> int:
         return self.lookup.split.num_samples if self.positions is None else len(self.positions)

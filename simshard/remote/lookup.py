@@ -35,7 +35,7 @@ class _Fetched(NamedTuple):
 class RemoteLookup(Lookup):
     """Finds and loads a remote split's samples, fetching ahead in a thread."""
 
-    location: RemoteStore
+    store: RemoteStore
 
     def attempts(
         self, positions: Iterable[int], load: Load[T], share: float = 0
@@ -53,7 +53,7 @@ class RemoteLookup(Lookup):
         shard, entry, streamed = sample
         # The cache, or one transfer, may have spoilt it.
         for prefetched, bypass_cache in ((streamed, False), ({}, True)):
-            with RemoteFile(self.location, shard.tar, prefetched, bypass_cache) as file:
+            with RemoteFile(self.store, shard.tar, prefetched, bypass_cache) as file:
                 try:
                     if share == 1 and not prefetched:
                         file.prefetch(*_range_of(entry))
@@ -77,7 +77,7 @@ class RemoteLookup(Lookup):
             # Whoever names features does so to move less, even at the price of more requests.
             enough = shard.num_samples * (0.5 if share == 1 else 0.75)
             wants_most = share * len(entries) > enough and min(gaps, default=0) >= 0
-            if self.location.is_cached(shard.tar):
+            if self.store.is_cached(shard.tar):
                 yield from (_Fetched(shard, entry, {}) for entry in entries)
             elif wants_most and (len(positions) > 1 or share == 1):
                 yield from self._streamed(shard, entries)
@@ -90,7 +90,7 @@ class RemoteLookup(Lookup):
         self, shard: Shard, entries: list[IndexEntry]
     ) -> Iterator[_Fetched | DamageError]:
         """Fetch adjacent samples with one request, as for one of several workers on a shard."""
-        remote, tar, done = self.location, shard.tar, 0
+        remote, tar, done = self.store, shard.tar, 0
         while done < len(entries) and remote.is_cached(tar, *_range_of(entries[done])):
             yield _Fetched(shard, entries[done], {})
             done += 1
@@ -116,7 +116,7 @@ class RemoteLookup(Lookup):
         meshes: dict[int, bytes] = {}
         done = 0
         try:
-            with closing(self.location.stream(shard.tar)) as pieces:
+            with closing(self.store.stream(shard.tar)) as pieces:
                 reader = SequentialReader(pieces, 0)
                 for entry in self._index(shard):
                     start, end = _range_of(entry)
@@ -135,7 +135,7 @@ class RemoteLookup(Lookup):
                     yield _Fetched(shard, entry, {start: data} | prefetched)
                 # Before the last sample, after which the consumer may not come back.
                 with suppress(DamageError):
-                    if self.location.cache:
+                    if self.store.cache:
                         reader.drain()
         except DamageError as error:
             yield from (damage_to(shard, entry, error) for entry in entries[done:])

@@ -16,7 +16,7 @@ from simshard.model.errors import DamageError, UsageError
 from simshard.model.manifest import Manifest
 from simshard.model.paths import local_path
 from simshard.model.reports import Report
-from simshard.model.wording import display_path, rounded, size_of
+from simshard.model.wording import display_path, format_bytes, format_number
 from simshard.report.findings import OUTLIER_DISTANCE, Findings
 from simshard.store.history import list_versions
 from simshard.store.local import LocalStore
@@ -47,7 +47,7 @@ def write_report(dataset: Path, output: Path | None) -> WrittenReport:
     if path.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{path} would be overwritten with a web page. Give a name in .html.")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters.update(png=data_url, size=size_of, number=rounded)
+    environment.filters.update(png=data_url, size=format_bytes, number=format_number)
     template = environment.from_string(files("simshard.report").joinpath("page.html").read_text())
     page = template.render(
         name=name, manifest=manifest, max_rows=_MAX_ROWS, **_template_context(folder, manifest)
@@ -92,7 +92,7 @@ def _range(values: Any) -> str:
     present = values[np.isfinite(values)]
     if not present.size:
         return ""
-    low, high = rounded(present.min()), rounded(present.max())
+    low, high = format_number(present.min()), format_number(present.max())
     return low if low == high else f"{low} to {high}"
 
 

@@ -5,7 +5,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from simshard.model.tree import Node, child, new_clock
+from simshard.model.tree import Node, child, new_time_node
 from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import LazySample, Step
 
@@ -64,7 +64,7 @@ def _tree(steps: dict[str, Step], time: float) -> Node:
             if known and not np.array_equal(known[1], value):
                 name, known = f"{label}_{name}", None
             if not known:
-                whole[2].append(known := [name, value, [new_clock(time)], kind])
+                whole[2].append(known := [name, value, [new_time_node(time)], kind])
             for node in below:
                 _add(known, node, label)
     return whole

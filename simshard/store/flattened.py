@@ -18,7 +18,7 @@ from simshard.codec.npy import check_npy
 from simshard.config.loader import read_yaml
 from simshard.model.errors import DamageError
 from simshard.model.manifest import check_split_name
-from simshard.model.tree import Array, Node, as_characters, child, new_clock, new_tree
+from simshard.model.tree import Array, Node, as_characters, child, new_time_node, new_tree
 from simshard.store.base import MANIFEST, MAX_SAMPLES
 from simshard.store.names import sample_key
 from simshard.store.shard_writer import TRAILER
@@ -147,5 +147,5 @@ def _tree(time: float, values: Values, bare: set[str], types: dict[str, str]) ->
             nodes[parent][2].append(nodes[path])
     for base in nodes[""][2]:
         if base[3] == "CGNSBase_t" and not child(base, "Time"):
-            base[2].append(new_clock(time))
+            base[2].append(new_time_node(time))
     return nodes[""]

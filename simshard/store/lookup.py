@@ -34,15 +34,15 @@ class Lookup:
     It keeps no file open between reads, so it can be pickled, forked and shared.
     """
 
-    def __init__(self, location: Store, split: SplitManifest) -> None:
-        self.location = location
+    def __init__(self, store: Store, split: SplitManifest) -> None:
+        self.store = store
         self.split = split
         sizes = [shard.num_samples for shard in split.shards]
         self.starts = [0, *accumulate(sizes)]
-        self._index = lru_cache(INDEXED_SAMPLES // max([1, *sizes]) + 1)(location.index)
+        self._index = lru_cache(INDEXED_SAMPLES // max([1, *sizes]) + 1)(store.index)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.location, self.split)
+        return type(self), (self.store, self.split)
 
     def each(self, positions: Iterable[int], load: Load[T]) -> Iterator[T]:
         """Yield `load(sample)` for each position, opening a shard once for neighbours in it."""
@@ -70,7 +70,7 @@ class Lookup:
                     yield attempt(shard, entry, file, load, share == 1)
 
     def _open(self, tar: StoredFile) -> RawIOBase:
-        return self.location.open(tar)
+        return self.store.open(tar)
 
     def _groups(
         self, positions: Iterable[int]
@@ -119,9 +119,9 @@ def raising(attempts: Iterable[T | DamageError]) -> Iterator[T]:
 class MappedLookup(Lookup):
     """A lookup that maps its shards into memory, and gives views of them without a copy."""
 
-    def __init__(self, location: LocalStore, split: SplitManifest) -> None:
-        super().__init__(location, split)
-        self._mapped = lru_cache(_MAX_MAPPED)(partial(_map, location))
+    def __init__(self, store: LocalStore, split: SplitManifest) -> None:
+        super().__init__(store, split)
+        self._mapped = lru_cache(_MAX_MAPPED)(partial(_map, store))
 
     def _open(self, tar: StoredFile) -> RawIOBase:
         return InMemory(self._mapped(tar))

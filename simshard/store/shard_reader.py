@@ -10,7 +10,7 @@ import numpy as np
 
 from simshard.codec.arrays import ArrayLoader
 from simshard.codec.checksums import checksum
-from simshard.codec.compression import expanded
+from simshard.codec.compression import decompress_range
 from simshard.codec.decode import decode, decode_extras
 from simshard.codec.description import Description, stored_size
 from simshard.model.errors import DamageError
@@ -88,7 +88,9 @@ class StoredSample:
         """Read a range of a member, as it was before any compression. It is not checked."""
         info, start = self.description["members"][member], self.entry["members"][member]
         if "gzip" in info:
-            return expanded(info, lambda at, length: self._read(start + at, length), offset, size)
+            return decompress_range(
+                info, lambda at, length: self._read(start + at, length), offset, size
+            )
         return self._read(start + offset, size)
 
     def packed(self, member: int) -> bytes:

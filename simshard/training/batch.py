@@ -9,7 +9,7 @@ import numpy as np
 from simshard.model.errors import SampleError, UsageError
 from simshard.model.feature_names import check_is_name, find_path, leaf_names
 from simshard.model.sample import Sample
-from simshard.model.tree import Array, names_feature
+from simshard.model.tree import Array, is_path_or_tail
 from simshard.model.wording import did_you_mean, listed
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ class FeatureDict(dict[str, T]):
         return self[path]
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and any(names_feature(name, path) for path in self)
+        return isinstance(name, str) and any(is_path_or_tail(name, path) for path in self)
 
     def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self else default  # noqa: SIM401

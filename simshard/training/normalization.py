@@ -75,7 +75,7 @@ def _training_view(subset: Subset, definition: Definition) -> View:
             f'normalize=True would learn from the problem\'s test samples in "{names[0]}". '
             'Give the problem its train_split too, and choose with role="test".'
         )
-    lookup = Lookup(subset.lookup.location, splits[names[0]])
+    lookup = Lookup(subset.lookup.store, splits[names[0]])
     whole = View((Subset(subset.manifest, names[0], lookup, subset.verify),))
     return restricted(whole, {"train_split": definition.get("train_split")})
 

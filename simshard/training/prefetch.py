@@ -90,7 +90,7 @@ def _needed_shards(
         for subset, paths in zip(
             items.view.subsets, items.view.paths_by_subset(batcher.paths), strict=True
         ):
-            remote, shards = subset.lookup.location, subset.lookup.split.shards
+            remote, shards = subset.lookup.store, subset.lookup.split.shards
             if not (isinstance(remote, RemoteStore) and _has_room(remote, subset, shards_in_use)):
                 continue
             steps = items.fraction_of_steps if subset is items.view.subsets[0] else 1

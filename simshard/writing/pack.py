@@ -28,8 +28,8 @@ def write_shard(plan: ShardPlan, check_sources: bool = False) -> WrittenShard:
     """
     folder = LocalStore(plan.output)
     items = planned_samples(plan)
-    if plan.ready:
-        unnamed, xxh3 = Path(items[0]["tar"]), plan.ready
+    if plan.part_checksum:
+        unnamed, xxh3 = Path(items[0]["tar"]), plan.part_checksum
         entries = [item["entry"] for item in items]
     else:
         # Its own, in case a worker that was given up for dead is still writing this shard.

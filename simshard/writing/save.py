@@ -81,7 +81,7 @@ class _ShardContents(NamedTuple):
     """The samples of one shard, while they are still in parts."""
 
     samples: list[StagedSample]
-    ready: str | None  # the checksum of their part, if they are exactly one part
+    part_checksum: str | None  # if they are exactly one part
     used_up: set[str]  # the parts that no later shard needs
 
 
@@ -110,16 +110,16 @@ class _Saver:
             for tar in used_up:
                 Path(tar).unlink(missing_ok=True)
 
-        for number, (items, ready, used_up) in enumerate(
+        for number, (items, part_checksum, used_up) in enumerate(
             _cut(parts, ShardSplitter(self.limits, stride))
         ):
             plan = plan_shard(self.folder, number, items, self.limits.layout)
             progress.expect("write", 1, "shards")
-            if ready and isinstance(samples, ById):
+            if part_checksum and isinstance(samples, ById):
                 first = serial_of(items[0]["row"]["key"])
                 again = partial(self._build, builder, samples, first, len(items))
                 future = self.tasks.start(
-                    self._rename, plan.model_copy(update={"ready": ready}), again
+                    self._rename, plan.model_copy(update={"part_checksum": part_checksum}), again
                 )
             else:
                 future = self.tasks.start(self.tasks.executor.run, write_and_verify, plan)

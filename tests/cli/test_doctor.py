@@ -1,4 +1,4 @@
-"""`doctor` proves that the webdataset package reads what simshard writes."""
+"""`simshard doctor`, which also proves that the webdataset package reads what simshard writes."""
 
 import json
 
@@ -9,11 +9,15 @@ from webdataset import tariterators
 from simshard.cli import doctor
 
 
-def test_webdataset_agrees_also_in_its_secure_mode(hub, tmp_path):
+def test_doctor_makes_a_round_trip_in_secure_mode_without_asking_the_hub(hub, tmp_path):
     printed = run("doctor", "--json", cwd=tmp_path, PREFECT_API_URL=None, WDS_SECURE=1).stdout
-    round_trip = json.loads(printed)["findings"][0]
-    assert (round_trip["ok"], hub.log) == (True, [])
-    assert "also by webdataset" in round_trip["detail"]
+    checkup = json.loads(printed)
+    assert (checkup["ok"], checkup["hub_token"], hub.log) == (True, True, [])
+    assert ("plaid" in checkup["extras"], "test" in checkup["extras"]) == (True, False)
+    assert "read back exactly" in printed
+    assert "also by webdataset" in checkup["findings"][0]["detail"]
+    assert hub.token not in printed
+    assert not any(tmp_path.iterdir())
 
 
 def flip_last_bit(data):

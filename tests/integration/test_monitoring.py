@@ -97,9 +97,9 @@ def test_a_run_killed_before_it_left_a_sign_does_not_stay_running(stages, config
                 flows.ingest, None, {"config": {"output": "/b"}}, state=Running()
             ),
         ]
-        suspects = liveness.close_stillborn_runs(LocalStore(out), [deployment], set())
+        suspects = liveness.close_runs_killed_at_start(LocalStore(out), [deployment], set())
         assert client.read_flow_run(killed[0].id).state.is_running()
-        liveness.close_stillborn_runs(LocalStore(out), [deployment], suspects)
+        liveness.close_runs_killed_at_start(LocalStore(out), [deployment], suspects)
         liveness.close_killed_commands(LocalStore(out))
         states = [client.read_flow_run(each.id).state_name for each in killed]
         client.delete_deployment(deployment)

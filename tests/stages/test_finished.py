@@ -165,7 +165,7 @@ def test_the_watcher_wakes_the_flow_until_an_ingest_has_finished(stages, runs, m
     mark(write_run(runs, "run_0", 0))
     with workspace(config := stages.config(**NOTIFY)):
         discover(config)  # and then it is killed
-    watcher.Watcher(config, None).look()
+    watcher.Watcher(config, None).poll()
     stages.ingest(**NOTIFY)
-    watcher.Watcher(config, None).look()
+    watcher.Watcher(config, None).poll()
     assert woken == [1]

@@ -6,7 +6,7 @@ from pathlib import Path
 from simshard.maintenance.partial_download import download_part
 from simshard.model.errors import UsageError
 from simshard.model.manifest import Record
-from simshard.model.wording import counted, listed, size_of
+from simshard.model.wording import counted, format_bytes, listed
 from simshard.reading.streams import open_published
 from simshard.store.local import LocalStore
 
@@ -71,6 +71,6 @@ def download_lines(result: Download) -> list[str]:
     splits = listed(f"{name}: {count:,}" for name, count in result.num_samples.items())
     return [
         f"{result.path} holds {counted(sum(result.num_samples.values()), 'sample')} ({splits}; "
-        f"{size_of(result.nbytes)}) of {result.source}, version {result.source_version}. "
+        f"{format_bytes(result.nbytes)}) of {result.source}, version {result.source_version}. "
         "All match their checksums."
     ]

@@ -34,8 +34,11 @@ def run_ingest(config: Config) -> IngestReport:
 
 
 def _finish_if_idle(config: Config) -> IngestReport | None:
-    """Look at the runs without Prefect, so that neither a mistake nor an idle ingest has to wait
-    for a server."""
+    """Return the report if there is nothing to do, and otherwise None.
+
+    It looks at the runs without Prefect, so that neither a mistake nor an idle ingest has to wait
+    for a server.
+    """
     folder = LocalStore(config.output)
     if is_first := not folder.private.exists():
         # Mistakes are found before the output is made.

@@ -3,7 +3,7 @@
 from simshard.cli.commands.inspection import DatasetFacts, Log
 from simshard.model.manifest import FeatureStats
 from simshard.model.reports import IngestReport, Publication, rejection_lines
-from simshard.model.wording import counted, display_path, listed, rounded, size_of
+from simshard.model.wording import counted, display_path, format_bytes, format_number, listed
 
 _MAX_FEATURES = 40
 
@@ -23,7 +23,7 @@ def publication_lines(publication: Publication) -> list[str]:
     sent = "no file was left to send"
     if publication.uploaded_files:
         sent = f"sent {counted(publication.uploaded_files, 'file')}"
-        sent += f" ({size_of(publication.uploaded_bytes)})"
+        sent += f" ({format_bytes(publication.uploaded_bytes)})"
     if publication.deleted_files:
         sent += f", deleted {counted(publication.deleted_files, 'superseded file')}"
     return [
@@ -37,7 +37,7 @@ def publication_lines(publication: Publication) -> list[str]:
 def info_lines(facts: DatasetFacts) -> list[str]:
     """Return the text of `simshard info`: tables of splits and features, and the quarantine."""
     splits = [
-        [name, f"{count:,}", f"{facts.num_shards[name]:,}", size_of(facts.nbytes[name])]
+        [name, f"{count:,}", f"{facts.num_shards[name]:,}", format_bytes(facts.nbytes[name])]
         for name, count in facts.num_samples.items()
     ]
     by_path: dict[str, list[FeatureStats]] = {}
@@ -82,8 +82,8 @@ def _feature_row(path: str, splits: list[FeatureStats]) -> list[str]:
         path,
         ", ".join(sorted({dtype for stats in splits for dtype in stats.dtypes})),
         f"{sum(stats.num_samples for stats in splits):,}",
-        rounded(low),
-        rounded(high),
+        format_number(low),
+        format_number(high),
     ]
 
 

@@ -148,14 +148,14 @@ def _describe(server: Server, configs: list[Config]) -> tuple[Service, list[str]
 
 def _watch(server: Server, configs: list[Config], deployments: list[UUID]) -> None:
     """Watch the markers and close killed flow runs, for as long as the server is up."""
-    from simshard.tasks.liveness import close_dead_runs, close_stillborn_runs
+    from simshard.tasks.liveness import close_dead_runs, close_runs_killed_at_start
 
     watchers = [Watcher(config, server.address) for config in configs]
     suspects = [set[UUID]() for _ in configs]
     next_tidy = 0.0
     while not isinstance(server, OwnServer) or server.is_up:
         for watcher in watchers:
-            watcher.look()
+            watcher.poll()
         if time.monotonic() > next_tidy:
             next_tidy = time.monotonic() + _TIDY_SECONDS
             for index, config in enumerate(configs):
@@ -163,6 +163,6 @@ def _watch(server: Server, configs: list[Config], deployments: list[UUID]) -> No
                 # The runner says so if the server is away, and this is tried again.
                 with suppress(Exception):
                     close_dead_runs(folder)
-                    suspects[index] = close_stillborn_runs(folder, own, suspects[index])
+                    suspects[index] = close_runs_killed_at_start(folder, own, suspects[index])
         time.sleep(0.5)
     raise SimshardError(f"The Prefect server has ended; {server.log} may say why.")

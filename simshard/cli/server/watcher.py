@@ -30,7 +30,7 @@ class Watcher:
         self._backoff: float = _BACKOFF_SECONDS
         self._next_look = self._next_wake = 0.0
 
-    def look(self) -> None:
+    def poll(self) -> None:
         """List the markers if it is time to, and wake the flow if it has not seen them."""
         if (began := time.monotonic()) < self._next_look:
             return

@@ -24,7 +24,7 @@ class Moments(NamedTuple):
     nan: int = 0
     inf: int = 0
 
-    def figures(self) -> dict[str, float | None]:
+    def statistics(self) -> dict[str, float | None]:
         """Return the min, max, mean and variance for JSON.
 
         Each is None where there is no finite value, or where float64 overflowed.

@@ -79,7 +79,7 @@ def feature_rows(flat: FlatSample) -> list[FeatureRow]:
         else:
             per_block = {index: moments_of(blocks[index].array) for index in set(at)}
             moments = merge([per_block[index] for index in at]) if at else Moments()
-        row = {**labels, **moments.figures(), "finite": moments.finite}
+        row = {**labels, **moments.statistics(), "finite": moments.finite}
         row["nan"], row["inf"] = moments.nan, moments.inf
         rows.append(cast(FeatureRow, row))
     return rows

@@ -15,11 +15,11 @@ from simshard.store.catalog.table import read_catalog
 _ROWS_AT_ONCE = 50_000
 
 
-def split_stats(location: Store, shards: Iterable[Shard]) -> dict[str, FeatureStats]:
+def split_stats(store: Store, shards: Iterable[Shard]) -> dict[str, FeatureStats]:
     """Merge the statistics of each feature over all samples of `shards`."""
     counts = Counter[tuple[str, Kind, str | None]]()
     parts = defaultdict[str, list[Moments]](list)
-    for features in _features(location, shards):
+    for features in _features(store, shards):
         paths, kinds, dtypes = (features.field(n).to_pylist() for n in ("path", "kind", "dtype"))
         counts.update(zip(paths, kinds, dtypes, strict=True))
         numbers = {path: number for number, path in enumerate(dict.fromkeys(paths))}
@@ -42,17 +42,17 @@ def split_stats(location: Store, shards: Iterable[Shard]) -> dict[str, FeatureSt
             dtypes=sorted({dtype for _, dtype, _ in own if dtype}),
             num_samples=sum(count for _, _, count in own),
             count=moments.finite,
-            **moments.figures(),
+            **moments.statistics(),
         )
     return stats
 
 
-def _features(location: Store, shards: Iterable[Shard]) -> Iterator[pa.StructArray]:
+def _features(store: Store, shards: Iterable[Shard]) -> Iterator[pa.StructArray]:
     """Yield the feature rows of a few shards at a time, so that memory stays bounded."""
     waiting: list[pa.StructArray] = []
     count = 0
     for shard in shards:
-        for chunk in read_catalog(location, [shard], ["features"])["features"].chunks:
+        for chunk in read_catalog(store, [shard], ["features"])["features"].chunks:
             waiting.append(chunk.values)
             count += len(chunk.values)
         if count >= _ROWS_AT_ONCE:
@@ -62,8 +62,8 @@ def _features(location: Store, shards: Iterable[Shard]) -> Iterator[pa.StructArr
         yield pa.concat_arrays(waiting)
 
 
-def split_contents(location: Store, shards: Iterable[Shard]) -> Schema:
+def split_contents(store: Store, shards: Iterable[Shard]) -> Schema:
     """Merge the schemas of all samples of `shards`."""
-    columns = (read_catalog(location, [shard], ["contents"])["contents"] for shard in shards)
+    columns = (read_catalog(store, [shard], ["contents"])["contents"] for shard in shards)
     distinct = dict.fromkeys(text for column in columns for text in column.to_pylist())
     return merge_schemas(map(Schema.model_validate_json, distinct))

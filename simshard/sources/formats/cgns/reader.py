@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from simshard.model.errors import SampleError
-from simshard.model.tree import Node, child, children, new_clock, walk
+from simshard.model.tree import Node, child, children, new_time_node, walk
 from simshard.model.wording import listed
 from simshard.sources.formats.cgns.file import load_tree
 from simshard.sources.formats.cgns.sections import regroup_sections
@@ -52,7 +52,7 @@ def _step(
     below = [node for node in tree[2] if node[3] != "CGNSBase_t"]
     for line, clock in zip(lines, clocks, strict=True):
         if not clock or own_time in clock:
-            below.append(line.base_at(clock.get(own_time, 0), new_clock(own_time)))
+            below.append(line.base_at(clock.get(own_time, 0), new_time_node(own_time)))
     return at_time([tree[0], None, below, tree[3]], own_time, time)
 
 
