@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from commands import wait_for
@@ -59,6 +61,9 @@ def test_touch_and_curl_wake_a_process_worker(prefect_server, runs, out, tmp_pat
 
             wait_for(has_completed)
         finally:
+            # Let the shared server answer its last poll, and not be cut off while it holds SQLite.
+            worker.send_signal(signal.SIGSTOP)
+            time.sleep(2)
             worker.kill()  # it sometimes hangs on SIGTERM
             worker.wait()
             for each in deployed:

@@ -1,10 +1,13 @@
-"""The commands that need a Prefect server still print the `--json` keys of release f55d840."""
+"""The commands that need a Prefect server still print the `--json` keys of release f55d840.
+
+Those of `serve` and `notify` are checked in test_serve.py, which has a server of its own.
+"""
 
 import json
 import os
 
 import httpx2
-from commands import finish, start, wait_for
+from commands import wait_for
 from in_process import invoke
 from release.released import missing_keys
 
@@ -14,7 +17,6 @@ PUBLICATION = """repo url version commit tag private uploaded_files uploaded_byt
     checked_files"""
 DOCTOR = """ok version python hub_token findings.*.name findings.*.ok findings.*.detail
     extras.*.installed extras.*.packages"""
-SERVE = "ui api datasets"
 EVENT = "payload.text payload.dataset payload.runs.*.run payload.runs.*.reason"
 
 
@@ -50,29 +52,3 @@ def test_demo_ingest_and_publish_print_their_keys(prefect_server, hub, tmp_path)
 
 def test_doctor_prints_its_keys(prefect_server, tmp_path):
     assert missing_keys(result_of("doctor", cwd=tmp_path), DOCTOR) == []
-
-
-def test_serve_prints_its_keys(prefect_server, tmp_path):
-    (tmp_path / "no-runs").mkdir()
-    (tmp_path / "simshard.yaml").write_text(
-        "runs: no-runs\noutput: released\nschedule: {ingest: never, audit: never, compact: never}\n"
-    )
-    process = start("serve", "--json", cwd=tmp_path)
-    try:
-        lines = []
-        for line in process.stdout:
-            lines.append(line)
-            if line == "}\n":
-                break
-    finally:
-        process.terminate()
-        finish(process)
-    assert missing_keys(json.loads("".join(lines)), SERVE) == []
-
-    # Other tests share the server, and must not find these.
-    query = {"deployments": {"name": {"like_": "released-"}}}
-    wait_for(lambda: ask_server("deployments/filter", query))
-    deployments = ask_server("deployments/filter", query)
-    assert len(deployments) >= 4
-    for each in deployments:
-        httpx2.delete(f"{os.environ['PREFECT_API_URL']}/deployments/{each['id']}", timeout=60)

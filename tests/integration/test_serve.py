@@ -38,7 +38,9 @@ def serving(*arguments, **user):
     process = start("serve", "--port", 0, "--json", *arguments, **user)
     try:
         text = "".join(iter(process.stdout.readline, "}\n")) if process.stdout.read(1) else ""
-        process.api = json.loads(f"{{{text}}}")["api"]
+        service = json.loads(f"{{{text}}}")
+        assert missing_keys(service, "ui api datasets") == []
+        process.api = service["api"]
         yield process
     finally:
         if process.returncode is None:

@@ -14,9 +14,10 @@ import simshard
 from simshard.model.errors import TransientError
 from simshard.publishing import client
 
-# In a process of its own, since the import counts too. The Hub client sets up its own logger.
+# In a process of its own, since the import counts too. Two libraries set up their own loggers.
 PROGRAM = """
 import logging, sys
+import charset_normalizer
 from huggingface_hub import HfApi, get_session
 
 def state():

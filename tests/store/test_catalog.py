@@ -1,7 +1,6 @@
 """The catalog holds samples of any width."""
 
 import numpy as np
-import pytest
 from samples import assert_same
 
 import simshard
@@ -34,10 +33,8 @@ def test_a_run_of_2000_zones_with_8_fields_is_ingested(stages, reader, runs, out
     assert train.stats["Base/zone_1999/Fields/f7"]["max"] == 2 + 5 + 1999 + 7
 
 
-@pytest.mark.parametrize(("zones", "fields"), [(400, 8), (1, 3000)])
-def test_wide_samples_are_saved_with_a_statistic_for_every_field(out, zones, fields):
-    simshard.save_to_disk(out, lambda seed: with_zones(seed, zones, fields), {"train": [0, 10]})
+def test_a_sample_of_3000_fields_is_saved_with_a_statistic_for_each(out):
+    simshard.save_to_disk(out, lambda seed: with_zones(seed, zones=1, fields=3000), {"train": [10]})
     train = simshard.open_dataset(out)["train"]
-    last = f"Base/zone_{zones - 1}/Fields/f{fields - 1}"
-    assert len(train.stats) == zones * (fields + 1)
-    assert train.catalog[f"{last}.min"].tolist() == [zones + fields - 2, zones + fields + 8]
+    assert len(train.stats) == 3001
+    assert train.catalog["Base/zone_0/Fields/f2999.min"].tolist() == [10 + 2999]

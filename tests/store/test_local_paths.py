@@ -1,7 +1,7 @@
 """A URL never becomes a local folder called `s3:`."""
 
 import pytest
-from commands import run
+from in_process import invoke
 from samples import sample, write_runs
 
 import simshard
@@ -39,7 +39,7 @@ def test_the_configuration_refuses_a_url_and_names_the_key(tmp_path, url):
 @pytest.mark.parametrize("command", ["ingest runs", "demo", "compact", "info"])
 def test_commands_refuse_a_url(runs, tmp_path, command):
     write_runs(runs, [0])
-    done = run(*command.split(), "s3://bucket/x", cwd=tmp_path, status=2)
+    done = invoke(*command.split(), "s3://bucket/x", cwd=tmp_path, status=2)
     assert "s3:// is a URL" in done.stderr
 
 
