@@ -34,11 +34,13 @@ def deployments_of(file: Path, config: Config) -> list[RunnerDeployment]:
     job.
     """
     name = dataset_name(LocalStore(config.output))
+    # `notify` names the folder that a run is in, and a nested run's may have any name.
+    folders = signals.ANY_RUNS if "/" in config.pattern else signals.runs_resource(config.runs)
     # It passes no parameter, so nothing that an event says can reach the flow.
     trigger = DeploymentEventTrigger(
         name=f"wake {name}",
         expect={signals.FINISHED},
-        match={"prefect.resource.id": signals.runs_resource(config.runs)},
+        match={"prefect.resource.id": folders},
         within=GATHER,
         schedule_after=GATHER,
     )

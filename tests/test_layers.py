@@ -20,7 +20,7 @@ BELOW = {
     "execution": ["config"],
     "codec": ["config"],
     "store": ["codec"],
-    "sources": ["store"],
+    "sources": ["execution", "store"],
     "checks": ["sources"],
     "drawing": ["store"],
     "report": ["drawing"],

@@ -139,7 +139,7 @@ def check_samples(checks: Checks, samples: Sequence[tuple[Row, Summary]]) -> dic
                 "present": listed(
                     _leaf(each["path"]) for each in present if each["kind"] == "field"
                 ),
-                "last_time": summary["last_time"],
+                "last_time": _number(summary["last_time"]),
                 "end_time": _number(checks.end_time),
             }
         )

@@ -4,20 +4,22 @@ from simshard.config.settings import DEFAULT_SPLIT, EVERY_SPLIT, Config
 from simshard.config.sources import Parameters
 from simshard.model.errors import UsageError
 from simshard.model.wording import counted, did_you_mean, listed
+from simshard.sources.entries import Entry
+from simshard.sources.given_splits import with_given_splits
+from simshard.sources.kinds.choose import open_source
+from simshard.sources.kinds.dataset import dataset_entries, is_plaid_dataset
 from simshard.sources.parameters.join import MAX_LISTED, SourceRows, merge_sources, read_sources
-from simshard.sources.plaid_dataset import dataset_entries, is_plaid_dataset
-from simshard.sources.runs import list_runs
 
 
 def check_settings(config: Config) -> None:
     """Raise `UsageError` for an unknown column or split, or for a fault in the parameters."""
-    sources = (
-        read_sources(config, list_runs(config, config.output), ()) if config.parameters else []
-    )
+    needs_runs = config.parameters or config.checks.required.keys() - {EVERY_SPLIT}
+    entries = open_source(config).entries() if needs_runs else []
+    sources = read_sources(config, entries, ())
     if config.parameters:
         _check_names(config, config.parameters, sources)
         _check_values(config.parameters, sources)
-    _check_splits(config, sources)
+    _check_splits(config, entries, sources)
 
 
 def _check_names(config: Config, parameters: Parameters, sources: list[SourceRows]) -> None:
@@ -65,7 +67,7 @@ def _check_values(parameters: Parameters, sources: list[SourceRows]) -> None:
     raise UsageError("\n".join([*faults, *first.warnings]))
 
 
-def _check_splits(config: Config, sources: list[SourceRows]) -> None:
+def _check_splits(config: Config, entries: list[Entry], sources: list[SourceRows]) -> None:
     rule = config.splits
     names = {DEFAULT_SPLIT}
     if is_plaid_dataset(config.runs):
@@ -78,7 +80,9 @@ def _check_splits(config: Config, sources: list[SourceRows]) -> None:
         rows = (row for source in sources for row in source.table.rows)
         names = {str(row.cells[rule.column]) for row in rows if rule.column in row.cells}
     elif rule:
-        names = set(rule.fractions)
+        names = set(with_given_splits(config, [], ()).names)
+    elif entries:
+        names |= set(with_given_splits(config, entries, ()).names)
     for name in config.checks.required.keys() - names - {EVERY_SPLIT}:
         raise UsageError(
             f'checks.required: there is no split "{name}".{did_you_mean(name, names)} '

@@ -3,13 +3,15 @@
 It runs in the workers, and so imports no pandas.
 """
 
+import math
 from typing import TypedDict
 
 import numpy as np
 
 from simshard.checks.mesh import ConnectivityRange, SizeCheck, measure_mesh
 from simshard.codec.flatten import FlatSample
-from simshard.model.tree import Node
+from simshard.model.tree import GLOBAL, Node
+from simshard.model.wording import listed
 from simshard.store.catalog.rows import FeatureRow
 
 
@@ -17,7 +19,7 @@ class Summary(TypedDict):
     """The facts about one sample that the checks use, as they are stored in a part's notes."""
 
     notes: list[str]  # from its reader
-    last_time: float
+    last_time: float | None  # of the run, whichever steps are kept
     fits: list[SizeCheck]
     reaches: list[ConnectivityRange]
     # By path, where the first such value is, in words.
@@ -26,20 +28,42 @@ class Summary(TypedDict):
 
 
 def summarise(
-    data: dict[float, Node], flat: FlatSample, rows: list[FeatureRow], notes: list[str]
+    data: dict[float, Node],
+    flat: FlatSample,
+    rows: list[FeatureRow],
+    notes: list[str],
+    last_time: float | None,
 ) -> Summary:
     """Measure a sample's mesh, and locate the first NaN and infinity of each feature."""
     size_checks, ranges = measure_mesh(data)
     features = [n for n, each in enumerate(flat.outline.features) if each.kind != "structure"]
     pairs = list(zip(features, rows, strict=True))
     return Summary(
-        notes=notes,
-        last_time=flat.times[-1],
+        notes=[*notes, *_repeated_frames(flat)],
+        last_time=last_time,
         fits=size_checks,
         reaches=ranges,
         first_nan={row["path"]: _first(flat, each, np.isnan) for each, row in pairs if row["nan"]},
         first_inf={row["path"]: _first(flat, each, np.isinf) for each, row in pairs if row["inf"]},
     )
+
+
+def _repeated_frames(flat: FlatSample) -> list[str]:
+    """Return a note if two steps have the same mesh and fields, as a stuck writer leaves them."""
+    # A step's number or time differs even then, and constants are given only once.
+    features = [
+        feature
+        for feature in (flat.outline.features if flat.times[1:] else ())
+        if feature.kind != "structure" and len(feature.at) - feature.at.count(None) > 1
+        if feature.names[0] != GLOBAL or any(math.prod(s.shape) > 1 for s in feature.specs)
+    ]
+    first: dict[tuple[int | None, ...], float] = {}
+    repeats = []
+    for step, time in enumerate(flat.times):
+        if any(each.kind == "field" and each.at[step] is not None for each in features):
+            earlier = first.setdefault(tuple(each.at[step] for each in features), time)
+            repeats += [f"t={time:g} repeats t={earlier:g}"] * (earlier != time)
+    return [f"Steps repeat a frame, value for value: {listed(repeats, 3)}."] if repeats else []
 
 
 def _first(flat: FlatSample, feature: int, test: np.ufunc) -> str:

@@ -45,13 +45,22 @@ class Splits(Section):
     )
     seed: int = Field(default=0, description="The seed of the hash.")
     column: str | None = Field(default=None, description="A parameter that names each run's split.")
+    file: AbsolutePath | None = Field(
+        default=None, description="A JSON or YAML file with named lists of run ids."
+    )
+    lists: dict[SplitName, str] = Field(
+        default={},
+        description="By split, its list in `file`. By default each list is a split of its name.",
+    )
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:
-        if bool(self.fractions) == bool(self.column):
-            raise ValueError("give either fractions or a column")
-        if self.group and self.column:
-            raise ValueError("group goes with fractions, not with a column")
+        if sum(map(bool, (self.fractions, self.column, self.file))) != 1:
+            raise ValueError("give either fractions or a column or a file")
+        if self.group and not self.fractions:
+            raise ValueError("group goes with fractions, not with a column or a file")
+        if self.lists and not self.file:
+            raise ValueError("lists goes with file")
         total = sum(self.fractions.values())
         if self.fractions and not math.isclose(total, 1, abs_tol=0.011):
             raise ValueError(f"the fractions add up to {total:g}, not to 1")
@@ -86,6 +95,10 @@ class Checks(Section):
     )
     end_time: Finite | None = Field(
         default=None, description="A run whose last time is before this one fails."
+    )
+    converged: bool = Field(
+        default=False,
+        description="Whether an OpenFOAM case must have met its own criterion or end time.",
     )
     allow_duplicates: bool = Field(
         default=False, description="Whether a run may equal another, bit for bit."
@@ -197,7 +210,11 @@ class Config(DatasetConfig, SourceConfig):
         ),
     )
     splits: Splits | None = Field(
-        default=None, description="How new runs are assigned to splits. By default all go to train."
+        default=None,
+        description=(
+            "How new runs are assigned to splits. By default a folder such as `test` decides, "
+            "and other runs go to train."
+        ),
     )
     checks: Checks = Field(
         default=Checks(), description="What a run must satisfy to stay out of quarantine."

@@ -2,13 +2,15 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
 from simshard.config.section import AbsolutePath, Finite, Section
 
 ColumnType = Literal["integer", "float", "text"]
+SeriesKind = Literal["time", "parts"]
+OptionalFormat = Literal["matlab", "netcdf", "stl", "zarr"]
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 
@@ -35,6 +37,23 @@ def _check_encoding(name: str) -> str:
     except (LookupError, ValueError):
         raise ValueError(f"{name!r} is not a text encoding such as utf-8 or cp1251") from None
     return name
+
+
+def _check_pattern(pattern: str) -> str:
+    parts = pattern.removeprefix("./").removesuffix("/").split("/")
+    if {"", ".", ".."} & set(parts) or parts[-1] == "**" != parts[0]:
+        raise ValueError(
+            f'{pattern!r} is not a pattern for paths inside runs, such as "geometry_*/load_*"'
+        )
+    return "/".join(parts)
+
+
+def _check_entry(entry: str) -> str:
+    if not re.fullmatch(r"[^:]+:[^/].*", entry):
+        raise ValueError(
+            f"{entry!r} is not of the form file:entry, as in system/controlDict:deltaT"
+        )
+    return entry
 
 
 # `files: "*.vtu"` is a list of one.
@@ -87,12 +106,16 @@ class Parameters(Section):
     id_column: str | None = Field(
         default=None, description="The table's column of run ids. By default it is found."
     )
-    run_file: str | None = Field(
+    run_file: str | list[str] | None = Field(
         default=None,
         description=(
-            "A small JSON, YAML or CSV file in each run's folder. With `{run}` for the "
-            "id, it may also lie beside the run."
+            "The names or patterns of small JSON, YAML or CSV files in each run's folder. With "
+            "`{run}` for the id, one may also lie beside the run."
         ),
+    )
+    openfoam: dict[str, Annotated[str, AfterValidator(_check_entry)]] = Field(
+        default={},
+        description="By parameter, the entry of an OpenFOAM case that has it, as `file:entry`.",
     )
     run_name: Annotated[str, AfterValidator(_check_name_pattern)] | None = Field(
         default=None,
@@ -117,11 +140,16 @@ class Parameters(Section):
 
     @model_validator(mode="after")
     def _has_a_source(self) -> Self:
-        if not (self.file or self.run_file or self.run_name):
-            raise ValueError("say where they are, with file, run_file or run_name")
+        if not (self.file or self.run_file or self.run_name or self.openfoam):
+            raise ValueError("say where they are, with file, run_file or run_name, or openfoam")
         if (self.sheet or self.id_column) and not self.file:
             raise ValueError("sheet and id_column go with file")
         return self
+
+    @property
+    def run_files(self) -> list[str]:
+        """The names in `run_file`, which may be one or a list."""
+        return [self.run_file] if isinstance(self.run_file, str) else self.run_file or []
 
 
 class FieldChoice(Section):
@@ -157,6 +185,47 @@ class Times(Section):
         return self
 
 
+class Samples(Section):
+    """Where the samples lie in a file that holds many. With neither key, a file is one sample."""
+
+    axis: int | str | None = Field(
+        default=None,
+        union_mode="left_to_right",
+        description="The axis that counts the samples: its number, or a dimension's name.",
+    )
+    groups: str | None = Field(
+        default=None, description="A pattern for the groups that each hold a sample."
+    )
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if self.axis is not None and self.groups is not None:
+            raise ValueError("give either axis or groups")
+        return self
+
+    @property
+    def are_many(self) -> bool:
+        """Whether a file holds many samples."""
+        return self.axis is not None or self.groups is not None
+
+
+def _one_or_rule(given: Any) -> Any:
+    if isinstance(given, str) and given != "one":
+        raise ValueError(f'expected one, {{axis: 0}} or {{groups: "*"}}, got {given!r}')
+    return {} if given == "one" else given
+
+
+def _by_pattern(given: Any) -> Any:
+    if isinstance(given, str) and given not in get_args(SeriesKind):
+        raise ValueError(f"expected time or parts, got {given!r}")
+    return {"*": given} if isinstance(given, str) else given
+
+
+def _in_lower_case(given: Any) -> Any:
+    names = [given] if isinstance(given, str) else given
+    return [str(name).lower() for name in names] if isinstance(names, list | tuple) else names
+
+
 def _as_choice(given: Any) -> Any:
     return {"include": given} if isinstance(given, list | str) else given
 
@@ -171,6 +240,27 @@ class ReadOptions(Section):
             "id. By default all."
         ),
     )
+    exclude: Names = Field(
+        default=[],
+        description="The names or patterns of the runs and files that are left out on purpose.",
+    )
+    formats: Annotated[list[OptionalFormat], BeforeValidator(_in_lower_case)] = Field(
+        default=[], description="The optional formats to read: matlab, netcdf, stl or zarr."
+    )
+    samples: Annotated[Samples | None, BeforeValidator(_one_or_rule)] = Field(
+        default=None, description="Where the samples lie in a file that holds many, or `one`."
+    )
+    series: Annotated[dict[str, SeriesKind], BeforeValidator(_by_pattern)] = Field(
+        default={},
+        description=(
+            "What the numbered files and folders in a run are: `time` or `parts`, for all or by "
+            "pattern."
+        ),
+    )
+    post_processing: Names = Field(
+        default=[],
+        description="The names or patterns of the OpenFOAM functions whose tables are stored.",
+    )
     fields: Annotated[FieldChoice, BeforeValidator(_as_choice)] = Field(
         default=FieldChoice(), description="Which fields are kept, and under which names."
     )
@@ -184,8 +274,9 @@ class SourceConfig(ReadOptions):
     """The settings that find the runs and turn each into a sample."""
 
     runs: AbsolutePath = Field(description="The folder of runs, or a PLAID dataset.")
-    pattern: str = Field(
-        default="*", description="Which entries of `runs` are runs, as in `case_*`."
+    pattern: Annotated[str, AfterValidator(_check_pattern)] = Field(
+        default="*",
+        description="Which entries of `runs` are runs, as in `case_*` or `geometry_*/load_*`.",
     )
     reader: Reader | None = Field(
         default=None, description="Your own reader, in place of the built-in ones."
@@ -194,6 +285,17 @@ class SourceConfig(ReadOptions):
         default=None,
         description="Where the parameters are: a table, a file in each run, or the runs' names.",
     )
+
+    @model_validator(mode="after")
+    def _one_way_to_samples(self) -> Self:
+        if self.reader and self.samples and self.samples.are_many:
+            raise ValueError("samples is for the built-in readers. Let yours yield (id, sample)")
+        return self
+
+    @property
+    def splits_file(self) -> Path | None:
+        """Return the file that lists each split's runs, if there is one."""
+        return getattr(getattr(self, "splits", None), "file", None)
 
     @property
     def deciding_parameters(self) -> list[str]:

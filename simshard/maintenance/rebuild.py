@@ -2,18 +2,19 @@
 
 from collections.abc import Collection
 from functools import cached_property
+from pathlib import PurePosixPath
 
 from simshard.codec.extras import encode_extras
 from simshard.codec.flatten import flatten
-from simshard.config.settings import Config, DatasetConfig, Encoding
+from simshard.config.settings import Checks, Config, DatasetConfig, Encoding
 from simshard.execution.executors import Executor
 from simshard.maintenance.salvage import SalvagedSample, salvage
 from simshard.model.errors import UsageError
 from simshard.model.handoffs import Rejection
 from simshard.model.manifest import Shard
-from simshard.sources.entries import Run, as_run
+from simshard.sources.entries import Entry, Run, as_run
+from simshard.sources.kinds.choose import open_source
 from simshard.sources.parameters.join import join_parameters
-from simshard.sources.runs import list_runs
 from simshard.stages.generate import generate, read_notes
 from simshard.stages.stored_runs import origin_of, source_of
 from simshard.stages.validate import RunBatcher
@@ -90,11 +91,14 @@ class Rebuilder:
         rebuilt: dict[str, PackableSample] = {}
         reasons = dict.fromkeys(wanted, "its source is gone.")
         for config in [*self._given, *self._saved] if wanted else []:
-            runs = _runs(config, wanted.keys() - rebuilt.keys())
+            left = wanted.keys() - rebuilt.keys()
             if config.reader and config not in self._given:
                 reason = "it needs your reader. Give simshard.yaml in place of the dataset."
-                reasons |= {run["id"]: reason for run in runs}
+                reasons |= dict.fromkeys(_with_files(config, left), reason)
                 continue
+            # A run has passed its checks once, and its log may be gone since.
+            config = config.model_copy(update={"checks": Checks()})
+            runs = _runs(config, left)
             for batch in RunBatcher(config, self._folder.staged / "parts").batches(
                 runs, self._executor.workers if runs else 1
             ):
@@ -111,11 +115,22 @@ class Rebuilder:
         return rebuilt, reasons
 
 
-def _runs(config: Config, wanted: Collection[str]) -> list[Run]:
+def _entries(config: Config) -> list[Entry]:
     try:
-        entries = list_runs(config, config.output)
+        return open_source(config).entries()
     except UsageError:
         return []  # the folder has been cleaned away
+
+
+def _with_files(config: Config, runs: Collection[str]) -> list[str]:
+    """Return the runs whose files are still there, without running the user's reader."""
+    there = {entry.id for entry in _entries(config.model_copy(update={"reader": None}))}
+    return [run for run in runs if any(str(p) in there for p in (run, *PurePosixPath(run).parents))]
+
+
+def _runs(config: Config, wanted: Collection[str]) -> list[Run]:
+    if not (entries := _entries(config)):
+        return []
     joined = join_parameters(config, entries, ())
     return [
         as_run(entry, joined.values.get(entry.id, {}), joined.problems.get(entry.id))

@@ -63,7 +63,8 @@ def remove(config: DatasetConfig, runs: Collection[str]) -> Removal:
             commit(folder, draft.model_copy(update=update), derived_files)
         quarantined = {run: each for run, each in ledger.quarantined.items() if run not in runs}
         confirmed = {run: each for run, each in ledger.confirmed.items() if run not in runs}
-        write_ledger(folder, Ledger(quarantined=quarantined, confirmed=confirmed))
+        thinned = {run: each for run, each in ledger.thinned.items() if run not in runs}
+        write_ledger(folder, Ledger(quarantined=quarantined, confirmed=confirmed, thinned=thinned))
         return Removal(**dataset_status(config.output), runs=sorted(removing), undone=False)
 
 

@@ -28,6 +28,8 @@ class Discovery(Record):
     metadata_changed: bool
     markers: str | None  # a checksum of the marker files, if runs are waited for
     origins: list[str]  # this folder of runs, and those that it was moved or copied from
+    splits: list[str]  # those that the settings or the folders name
+    unread: list[str]  # the patterns of notable files between the runs
     warnings: list[str]
 
     @property
@@ -120,6 +122,8 @@ class IngestCounts(Record):
     warnings: list[str] = []
     # Runs that were written to while they were read. They count as waiting.
     changed: list[str] = Field(default=[], exclude=True)
+    # The patterns of unread files that look like results. They make one warning at the end.
+    unread: list[str] = Field(default=[], exclude=True)
 
     @property
     def passed(self) -> int:

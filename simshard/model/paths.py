@@ -1,8 +1,10 @@
-"""Paths that users give for local files and folders."""
+"""Paths that users give for local files and folders, and the folder of the cache."""
 
 import re
-from os import PathLike, fspath
+from os import PathLike, environ, fspath
 from pathlib import Path
+
+from platformdirs import user_cache_path
 
 from simshard.model.errors import UsageError
 
@@ -22,3 +24,8 @@ def local_path(path: str | PathLike[str], base: Path | None = None) -> Path:
             "absolute path."
         )
     return ((base or Path()) / Path(path).expanduser()).absolute()
+
+
+def cache_folder() -> Path:
+    """Return the folder for what simshard keeps only to save time."""
+    return Path(environ.get("SIMSHARD_CACHE") or user_cache_path("simshard")).expanduser()

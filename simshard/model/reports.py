@@ -84,7 +84,7 @@ class IngestRefusedError(SimshardError):
 class Preview(Report):
     """The result of a dry run: what an ingest would add, replace or leave.
 
-    No run has been read, so any may yet fail its checks.
+    No run has been read in full, so any may yet fail its checks.
     """
 
     add: list[str]
@@ -93,6 +93,8 @@ class Preview(Report):
     quarantined: list[Rejection]
     removed: list[str]
     unchanged: int
+    read: list[str]  # the patterns of the files
+    not_read: list[str]
     warnings: list[str]
 
     def lines(self) -> list[str]:
@@ -106,6 +108,8 @@ class Preview(Report):
             lines.insert(0, "Nothing would be added or replaced.")
         if self.unchanged:
             lines.append(f"Unchanged: {counted(self.unchanged, 'run')}.")
+        if self.read:
+            lines += [f"Read: {listed(self.read, 30)}.", f"Not read: {listed(self.not_read, 30)}."]
         return [
             *lines,
             *rejection_lines(self.waiting, "Left waiting:", "--json"),

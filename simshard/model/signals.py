@@ -12,6 +12,8 @@ FINISHED = "simshard.finished"
 FAILED = "simshard.failed"
 QUARANTINED = "simshard.quarantined"
 DRIFTED = "simshard.drifted"
+# Matches whatever `runs_resource` returns.
+ANY_RUNS = "simshard.runs.*"
 
 
 def slug(name: str) -> str:

@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
 
-from platformdirs import user_cache_path
 from pydantic import TypeAdapter, ValidationError
 
 from simshard.codec.checksums import checksum_of_json
 from simshard.config.section import Size
 from simshard.model.errors import UsageError
 from simshard.model.manifest import StoredFile
+from simshard.model.paths import cache_folder
 from simshard.store.locks import locked
 
 _DEFAULT_SIZE = "20GB"
@@ -46,7 +46,7 @@ def chosen_cache(cache: str | os.PathLike[str] | bool, size: int | str | None) -
     if cache is False:
         return None
     if cache is True:
-        cache = os.environ.get("SIMSHARD_CACHE") or user_cache_path("simshard")
+        cache = cache_folder()
     if size is None:
         size = os.environ.get("SIMSHARD_CACHE_SIZE") or _DEFAULT_SIZE
     try:

@@ -62,11 +62,20 @@ def trees_from_arrays(named: Mapping[str, Any]) -> dict[float, Node]:
     }
 
 
+def is_mesh_or_time(name: str, ndim: int) -> bool:
+    """Return whether an array is, as it stands, the times, points or cells of one sample."""
+    return (name in _TIME_KEYS and ndim == 1) or (name in (*_POINT_KEYS, *_CELL_KEYS) and ndim == 2)
+
+
 def _take_times(arrays: dict[str, Array]) -> list[float] | None:
     key = next((key for key in _TIME_KEYS if key in arrays and arrays[key].ndim == 1), None)
     if key is None:
         return None
-    values = arrays.pop(key)
+    return checked_times(arrays.pop(key), key)
+
+
+def checked_times(values: Array, key: str) -> list[float]:
+    """Return the array `key` as times, or raise `SampleError` unless it is finite and increases."""
     if values.dtype.kind not in "iuf" or not values.size or not np.isfinite(values).all():
         raise SampleError(f'"{key}" must hold one finite number for each time step')
     times = [float(value) for value in values]

@@ -1,12 +1,20 @@
 """Finds and runs a user's own reader, which is named as `module:function`."""
 
+import ast
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
 from importlib.machinery import PathFinder
+from numbers import Integral
 from pathlib import Path
+from typing import Any
 
+from simshard.codec.checksums import checksum, checksum_of_json
 from simshard.codec.flatten import trees_of
-from simshard.config.sources import Reader
+from simshard.config.sources import Reader, ReadOptions, SourceConfig
+from simshard.model.errors import SampleError, UsageError
+from simshard.model.release import VERSION
 from simshard.model.sample import Sample
 from simshard.sources.arrays import trees_from_arrays
 from simshard.sources.naming import with_cgns_names
@@ -31,6 +39,33 @@ def reader_sources(reader: Reader) -> list[Path]:
     return sorted(file for file in {*files, reader_file(reader)} if file and file.is_file())
 
 
+def reader_checksum(settings: SourceConfig) -> str:
+    """Return a checksum of the release, the user's reader and the read options."""
+    reader = settings.reader
+    own = reader and [reader.function, *(checksum(f.read_bytes()) for f in reader_sources(reader))]
+    return checksum_of_json(
+        [VERSION, own, settings.model_dump(include=set(ReadOptions.model_fields))]
+    )
+
+
+def is_generator(reader: Reader) -> bool:
+    """Return whether the reader's function has a `yield`, by its source and without running it."""
+    file, name = reader_file(reader), reader.function.partition(":")[2]
+    # Importing the reader reports these.
+    with suppress(OSError, SyntaxError, ValueError):
+        for node in reversed(ast.parse(file.read_bytes()).body) if file else ():
+            if isinstance(node, ast.FunctionDef) and node.name == name:
+                return any(map(_yields, node.body))
+    return False
+
+
+def _yields(node: ast.AST) -> bool:
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef):
+        return False
+    is_yield = isinstance(node, ast.Yield | ast.YieldFrom)
+    return is_yield or any(map(_yields, ast.iter_child_nodes(node)))
+
+
 def check_reader(reader: Reader) -> None:
     """Raise `UsageError` unless the reader can be imported."""
     load_reader(reader)
@@ -43,11 +78,41 @@ def load_reader(reader: Reader) -> Callable[[Path], Sample]:
 
     def read(path: Path) -> Sample:
         with code.importable():
-            returned = function(path)
-            if not isinstance(returned, Mapping):
-                # Its attributes may be properties that import too.
-                return Sample(trees_of(returned), extras=getattr(returned, "extras", None))
-            trees = trees_from_arrays(returned)
-        return Sample({time: with_cgns_names(tree) for time, tree in trees.items()})
+            if isinstance(returned := function(path), Iterator):
+                raise UsageError(
+                    f"reader: {reader.function} returns an iterator. For many samples in a file, "
+                    "the function itself must yield them, as with `yield from`."
+                )
+        return _as_sample(code, returned)
 
     return read
+
+
+def yielded_samples(
+    reader: Reader, path: Path
+) -> Generator[tuple[str, Callable[[], Sample]], None, None]:
+    """Yield each id that the reader yields for `path`, with a function that gives its sample."""
+    code = UserCode(reader)
+    function, end = code.load("reader", "function"), object()
+    with code.importable():
+        pairs = iter(function(path))
+    while True:
+        with code.importable():
+            if (pair := next(pairs, end)) is end:
+                return
+        if not (isinstance(pair, tuple | list) and len(pair) == 2):
+            raise SampleError(f"the reader yields a {type(pair).__name__}, and not (id, sample)")
+        name, sample = pair
+        if not isinstance(name, str | Integral) or not all(str(name).split("/")):
+            raise SampleError(f"the reader yields the id {name!r:.40}. Use text or a whole number")
+        yield str(name), partial(_as_sample, code, sample)
+        del pair, sample  # before the next is read
+
+
+def _as_sample(code: UserCode, returned: Any) -> Sample:
+    # Its attributes may be properties that import too.
+    with code.importable():
+        if not isinstance(returned, Mapping):
+            return Sample(trees_of(returned), extras=getattr(returned, "extras", None))
+        trees = trees_from_arrays(returned)
+    return Sample({time: with_cgns_names(tree) for time, tree in trees.items()})

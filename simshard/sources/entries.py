@@ -17,6 +17,7 @@ class Stamp(NamedTuple):
     mark: str  # a checksum of their names, sizes and modification times
     nbytes: int
     modified: float  # the latest of those times
+    written: float  # the same without hidden and empty files, which viewers leave behind
 
 
 class Entry(NamedTuple):
@@ -24,29 +25,50 @@ class Entry(NamedTuple):
 
     id: str
     path: Path
-    # Its split and its index there, if the runs are the samples of a dataset.
-    split: str | None = None
-    number: int | None = None
-    # Only if `path` is a whole dataset and not the run's own.
-    stamp: Stamp | None = None
+    split: str | None = None  # if its source decides that
+    member: str | None = None  # what it is called inside `path`, if that holds many samples
+    stamp: Stamp | None = None  # if its source has taken it already
     problem: str | None = None
     others: tuple[Path, ...] = ()  # its files that are neither `path` nor inside it
+    parent: str | None = None  # the id of the file or folder that it is a member of
+
+    @property
+    def name(self) -> str:
+        """The id of its own file or folder, without the folders above."""
+        return (self.parent or self.id).rpartition("/")[2]
+
+    @property
+    def paths(self) -> list[Path]:
+        """Its own path, followed by its other files."""
+        return [self.path, *self.others]
+
+
+class StoredPlace(TypedDict):
+    """Where a run's sample is in the dataset, and the checksum of its content."""
+
+    split: str
+    position: int
+    content: str
 
 
 class Run(TypedDict):
     """An entry that is ready to be read, in a form that JSON can hold."""
 
     id: str
+    name: str
     path: str
     others: list[str]
     split: str | None
-    number: int | None  # in its split, if `path` is a whole dataset
+    member: str | None
     parameters: dict[str, Value]
     # Of its files and, after a colon, of its row in the table.
     fingerprint: str
     nbytes: int
     modified: float
+    written: float
     problem: str | None
+    # Only if its files are gone, and its stored sample is to get these parameters.
+    stored: StoredPlace | None
 
 
 def run_id(path: Path) -> str:
@@ -60,7 +82,7 @@ def run_id(path: Path) -> str:
 
 def as_run(entry: Entry, parameters: dict[str, Value], problem: str | None) -> Run:
     """Return the entry with its parameters, and with a fingerprint of them and its files."""
-    stamp = entry.stamp or stamp_of(entry.path, *entry.others)
+    stamp = entry.stamp or stamp_of(*entry.paths)
     mark = stamp.mark
     if entry.problem:
         mark = checksum_of_json(entry.problem)
@@ -68,27 +90,24 @@ def as_run(entry: Entry, parameters: dict[str, Value], problem: str | None) -> R
         mark += ":" + checksum_of_json(sorted(parameters.items()))
     return Run(
         id=entry.id,
+        name=entry.name,
         path=str(entry.path),
         others=list(map(str, entry.others)),
         split=entry.split,
-        number=entry.number if entry.stamp else None,
+        member=entry.member,
         parameters=parameters,
         fingerprint=mark,
         nbytes=stamp.nbytes,
         modified=stamp.modified,
+        written=stamp.written,
         problem=entry.problem or problem,
+        stored=None,
     )
 
 
 def files_mark(fingerprint: str) -> str:
     """Return the part of a fingerprint that stands for the files, without the parameters."""
     return fingerprint.partition(":")[0]
-
-
-def has_changed(run: Run) -> bool:
-    """Return whether the run's own files have changed since it was found."""
-    own_files = run["number"] is None
-    return own_files and stamp_of(*paths_of(run)).mark != files_mark(run["fingerprint"])
 
 
 def paths_of(run: Run) -> list[Path]:
@@ -100,21 +119,42 @@ def stamp_of(path: Path, *others: Path) -> Stamp:
     """Return the stamp of these files, and of every file in those that are folders."""
     named = [(path, ""), *((other, other.name) for other in others)]
     files = sorted(file for each, name in named for file in _files(str(each), name, frozenset()))
-    newest = max((modified for _, _, modified in files), default=0)
-    return Stamp(checksum_of_json(files), sum(size for _, size, _ in files), newest / 1e9)
+    contents = [file for file in files if file.size and "/." not in file.name]
+    return Stamp(
+        checksum_of_json([file[:3] for file in files]),
+        sum(file.size for file in files),
+        max((file.time for file in files), default=0),
+        max((file.time for file in contents), default=0),
+    )
 
 
-def _files(path: str, name: str, above: frozenset[int]) -> Iterator[tuple[str, int, int]]:
-    """Yield the name, size and modification time of each file, without following a loop."""
+def file_names(folder: Path) -> list[str]:
+    """Return the relative path of each file in a folder, at any depth, but for hidden ones."""
+    names = (file.name for file in _files(str(folder), "", frozenset()))
+    return sorted(name[1:] for name in names if name and "/." not in name)
+
+
+class _File(NamedTuple):
+    name: str
+    size: int
+    mtime_ns: int
+    # When it was last written. A wrong clock or an archive can put the mtime in the future, but
+    # not the time at which the file system last saw a change.
+    time: float
+
+
+def _files(path: str, name: str, above: frozenset[int]) -> Iterator[_File]:
+    """Yield each file at or below `path`, without following a loop."""
     try:
         status = os.stat(path)  # noqa: PTH116 (a campaign can have millions of files)
         inside = os.listdir(path) if os.path.isdir(path) else None  # noqa: PTH112, PTH208
     except OSError:
         # The reader will meet the same error, and quarantine the run with it.
-        yield name, 0, 0
+        yield _File(name, 0, 0, 0)
         return
     if inside is None:
-        yield name, status.st_size, status.st_mtime_ns
+        time = min(status.st_mtime_ns, status.st_ctime_ns) / 1e9
+        yield _File(name, status.st_size, status.st_mtime_ns, time)
     elif status.st_ino not in above:
         for each in inside:
             yield from _files(f"{path}/{each}", f"{name}/{each}", above | {status.st_ino})

@@ -1,16 +1,10 @@
 """Turns a run that was found into its sample, parameters included."""
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from simshard.codec.checksums import checksum, checksum_of_json
-from simshard.codec.flatten import trees_of
-from simshard.config.sources import ReadOptions, SourceConfig
 from simshard.model.errors import SampleError
-from simshard.model.release import VERSION
 from simshard.model.sample import Sample
 from simshard.model.tree import (
     GLOBAL,
@@ -22,12 +16,9 @@ from simshard.model.tree import (
     text_node,
     with_globals,
 )
-from simshard.sources.custom import load_reader, reader_sources
-from simshard.sources.entries import Run, Value, paths_of
-from simshard.sources.formats.lazy_sample import LazySample
+from simshard.sources.entries import Run, Value
+from simshard.sources.kinds.source import Source
 from simshard.sources.naming import parameter_name
-from simshard.sources.plaid_dataset import DatasetReader
-from simshard.sources.read import read_files, trees
 
 
 class Loaded(NamedTuple):
@@ -36,50 +27,18 @@ class Loaded(NamedTuple):
     sample: Sample
     joined: list[str]  # the names in `Global` that came from the run's parameters
     notes: list[str]  # what the reader could not carry
+    last_time: float | None  # of the run itself, whichever steps are kept. None if not known.
 
 
-def reader_checksum(settings: SourceConfig) -> str:
-    """Return a checksum of the release, the user's reader and the read options."""
-    reader = settings.reader
-    own = reader and [reader.function, *(checksum(f.read_bytes()) for f in reader_sources(reader))]
-    return checksum_of_json(
-        [VERSION, own, settings.model_dump(include=set(ReadOptions.model_fields))]
-    )
+def load(source: Source, run: Run) -> Loaded:
+    """Read a run, and join its parameters to it."""
+    notes: list[str] = []
+    reading = source.read(run, notes)
+    data, joined = with_parameters(reading.data, run["parameters"])
+    return Loaded(Sample(data, run["id"], reading.extras), joined, notes, reading.times[-1])
 
 
-def loader(settings: SourceConfig, first: Run) -> Callable[[Run], Loaded]:
-    """Return a function that reads `first`, or any other run of its batch."""
-    read = _reader(settings, first)
-
-    def load(run: Run) -> Loaded:
-        notes: list[str] = []
-        if read is None:
-            data, extras = read_files(paths_of(run), run["id"], settings, notes), None
-        else:
-            sample = read(run)
-            if not (data := trees_of(sample)):
-                raise SampleError("it has no time steps")
-            extras = getattr(sample, "extras", None)
-            if any(getattr(settings, key) != usual for key, usual in ReadOptions()):
-                data = trees(LazySample.of(data), settings, notes, fit_names=False)
-        data, joined = _with_parameters(data, run["parameters"])
-        return Loaded(Sample(data, run["id"], extras), joined, notes)
-
-    return load
-
-
-def _reader(settings: SourceConfig, first: Run) -> Callable[[Any], Any] | None:
-    """Return the reader of a dataset's samples or the user's own, or None for the built-in."""
-    if first["number"] is not None:
-        dataset = DatasetReader(settings.runs)
-        return lambda run: dataset.read(run["split"], run["number"])
-    if not settings.reader:
-        return None
-    read = load_reader(settings.reader)
-    return lambda run: read(Path(run["path"]))
-
-
-def _with_parameters(
+def with_parameters(
     data: dict[float, Node], parameters: dict[str, Value]
 ) -> tuple[dict[float, Node], list[str]]:
     """Put the parameters into `Global` at the first time, and name those that were added."""

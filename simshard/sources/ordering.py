@@ -1,6 +1,13 @@
-"""Sorts names in the order in which people number things."""
+"""Sorts and groups names by the numbers in them."""
 
 import re
+
+NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?(?:[eE][+-][0-9]+)?")
+
+
+def unnumbered(name: str) -> str:
+    """Return a pattern with `*` for each number in a name: `run_*` for `run_2`."""
+    return NUMBER.sub("*", name)
 
 
 def natural(name: str) -> tuple[list[str | int], str]:

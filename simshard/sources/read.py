@@ -6,34 +6,53 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from simshard.config.sources import ReadOptions, Times
+from simshard.config.loader import validated
+from simshard.config.sources import ReadOptions
 from simshard.model.errors import SampleError, SimshardError, describe
 from simshard.model.sample import Sample
 from simshard.model.tree import GLOBAL, Array, Node, child, new_base, text_node, walk
 from simshard.model.wording import printable
 from simshard.sources.choosing import FieldSelector, chosen_times
-from simshard.sources.combine import combined
 from simshard.sources.entries import run_id
-from simshard.sources.formats.lazy_sample import LazySample, with_missing_globals
-from simshard.sources.gather import CASE_MARKERS, ResultFiles, find_results
+from simshard.sources.formats.lazy_sample import Advice, LazySample, with_missing_globals
 from simshard.sources.naming import with_cgns_names
+from simshard.sources.results.combine import combined
+from simshard.sources.results.gather import CASE_MARKERS, ResultFiles, find_results
+from simshard.sources.results.inventory import inventory_of, samples_advice, unread_warning
+from simshard.sources.results.split_files import shipped_parts, whole_file
 
 NOTES = "ReaderNotes"
 _MALFORMED = (ValueError, LookupError, TypeError, ArithmeticError, RecursionError, re.error)
 
 
-def read_run(path: str | PathLike[str]) -> Sample:
+class Reading(NamedTuple):
+    """What was read of a run."""
+
+    data: dict[float, Node]  # the trees of the wanted steps
+    times: list[float]  # of all its steps, wanted or not
+    extras: Any = None
+
+
+def read_run(
+    path: str | PathLike[str], *, series: str | None = None, formats: Sequence[str] = ()
+) -> Sample:
     """Read one simulation, a file or a folder, in any of the formats of `docs/formats.md`.
 
-    Whatever the reader has to leave out is named in a warning, and in `Global/ReaderNotes`.
+    Whatever the reader has to leave out is named in a warning, and in `Global/ReaderNotes`. A
+    reading that is in doubt gives a warning too.
 
     Parameters
     ----------
     path : str or path-like
         A result file, or the folder of one run.
+    series : {"time", "parts"}, optional
+        What the run's numbered files and folders are.
+    formats : list of str, optional
+        The optional formats to read beside the others: "matlab", "netcdf", "stl" or "zarr".
 
     Returns
     -------
@@ -61,36 +80,28 @@ def read_run(path: str | PathLike[str]) -> Sample:
     >>> sample["pressure"].tolist()
     [1.5, 2.5]
     """
-    path, notes = Path(path), list[str]()
+    given: dict[str, Any] = {"series": series or {}, "formats": formats or []}
+    options, notes = validated(ReadOptions, given, "read_run"), list[str]()
+    path = whole_file(Path(path))
     named = path.resolve() if path.name in ("", "..") else path.absolute()
     run = run_id(named.parent if path.suffix.lower() in CASE_MARKERS else named)
-    data = read_files([path], run, ReadOptions(), notes)
+    paths = shipped_parts(path) or [path]
+    with blaming(path):
+        results = find_results(paths, run, options)
+    data = read_results(results, path, options, notes).data
+    notes += samples_advice(results)
+    notes += unread_warning(inventory_of(paths, run, results, options).notable)
     for note in notes:
         warnings.warn(f"{run}: {note}", stacklevel=2)
     return Sample(data, run)
 
 
-def read_files(
-    paths: Sequence[Path], run: str, settings: ReadOptions, notes: list[str]
-) -> dict[float, Node]:
-    """Return a run's trees by time, and add to `notes` what had to be left out."""
-    with _blaming(paths[0]):
-        sample = _open_results(find_results(paths, run, settings.files), notes)
-        return trees(sample, settings, notes, fit_names=True)
-
-
-def read_ends(
-    paths: Sequence[Path], run: str, notes: list[str]
-) -> tuple[list[str], list[float], dict[float, Node]]:
-    """Return a run's formats, all its times, and the trees of its first and last step."""
-    with _blaming(paths[0]):
-        results, own = find_results(paths, run), list[str]()
-        sample = _open_results(results, own)
-        times = sorted(sample.steps)
-        ends = ReadOptions(times=Times(stride=max(len(times) - 1, 1)))
-        data = trees(sample, ends, own, fit_names=True)
-    notes += own
-    return [result.format for result in results], times, data
+def read_results(
+    results: list[ResultFiles], path: Path, options: ReadOptions, notes: list[str]
+) -> Reading:
+    """Read the results of the run at `path`, and add to `notes` what had to be left out."""
+    with blaming(path):
+        return trees(_open_results(results, notes), options, notes, fit_names=True)
 
 
 def _open_results(results: list[ResultFiles], notes: list[str]) -> LazySample:
@@ -103,14 +114,13 @@ def _open_results(results: list[ResultFiles], notes: list[str]) -> LazySample:
     return combined(samples, notes)
 
 
-def trees(
-    sample: LazySample, settings: ReadOptions, notes: list[str], fit_names: bool
-) -> dict[float, Node]:
+def trees(sample: LazySample, settings: ReadOptions, notes: list[str], fit_names: bool) -> Reading:
     """Read the wanted steps and fields, and store the notes in `Global` at the first time.
 
     This uses `sample` up, to free each step's file data.
     """
-    times = chosen_times(sorted(sample.steps), settings.times)
+    own_times = sorted(sample.steps)
+    times = chosen_times(own_times, settings.times)
     selector = FieldSelector(settings)
     data: dict[float, Node] = {}
     before: dict[str, Array] = {}
@@ -122,13 +132,15 @@ def trees(
         data[time] = with_cgns_names(tree) if fit_names else tree
         if fit_names and len(times) > 1:
             _share(data[time], before)
-    notes[:] = map(printable, dict.fromkeys([*notes, *selector.notes()]))
-    if notes:
+    notes[:] = dict.fromkeys([*notes, *selector.notes()])
+    stored = [printable(note) for note in notes if not isinstance(note, Advice)]
+    notes[:] = map(printable, notes)
+    if stored:
         first = data[times[0]]
         if not (base := child(first, GLOBAL)):
             first[2].append(base := new_base(GLOBAL, 1, 1, times[0]))
-        base[2] = [*(n for n in base[2] if n[0] != NOTES), text_node(NOTES, "\n".join(notes))]
-    return data
+        base[2] = [*(n for n in base[2] if n[0] != NOTES), text_node(NOTES, "\n".join(stored))]
+    return Reading(data, own_times)
 
 
 def _share(tree: Node, before: dict[str, Array]) -> None:
@@ -148,7 +160,7 @@ def _bits(array: Array | None) -> Array:
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def blaming(path: Path) -> Iterator[None]:
     """Turn the errors that a malformed file causes in a parser into a `SampleError`."""
     try:
         yield

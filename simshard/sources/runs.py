@@ -1,10 +1,13 @@
-"""Finds the runs in a folder."""
+"""Finds the files and folders that are runs, at any depth of the folder of runs."""
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from simshard.config.sources import SourceConfig
 from simshard.model.errors import UsageError
@@ -14,63 +17,122 @@ from simshard.sources.custom import reader_file
 from simshard.sources.entries import Entry, run_id
 from simshard.sources.formats.detect import VTK, XDMF, promised_format
 from simshard.sources.formats.openfoam.case import is_case
-from simshard.sources.gather import continued_file, parts_of
+from simshard.sources.formats.zarr_store import is_zarr
 from simshard.sources.ordering import natural
-from simshard.sources.plaid_dataset import dataset_entries, is_plaid_dataset
+from simshard.sources.results.gather import continued_file, is_excluded, parts_of
+from simshard.sources.results.split_files import whole_file
 
 _NEVER_RUNS = ("simshard.yaml", "__pycache__", "lost+found", "Thumbs.db", "__MACOSX")
 _NAME_NO_FILES = (".vtk", ".vtu", ".vtp", ".vti", ".vtr", ".vts")
 
 
+class Folder(NamedTuple):
+    """A folder that the pattern leads through."""
+
+    path: Path
+    inside: list[Path]  # without the output, the configuration's files and what is excluded
+    chosen: list[Path]  # those that match the end of the pattern
+
+
 def list_runs(settings: SourceConfig, output: Path) -> list[Entry]:
     """Return the runs in natural order, without the output and the configuration's files."""
-    if settings.runs == output:
-        raise UsageError(f"{settings.runs} cannot be both the runs and the output.")
-    parameters = settings.parameters
-    modules = [settings.reader, parameters and parameters.pandera]
-    ours = [output, parameters and parameters.file, *(reader_file(m) for m in modules if m)]
-    entries = _find(settings, [path for path in ours if isinstance(path, Path)])
-    if settings.reader and entries and entries[0].stamp:
-        raise UsageError(
-            f"reader: the samples of {settings.runs} have no files of their own to read."
-        )
-    return entries
-
-
-def _find(settings: SourceConfig, excluded: Collection[Path]) -> list[Entry]:
-    folder, pattern = settings.runs, settings.pattern
+    folder = settings.runs
+    if folder == output:
+        raise UsageError(f"{folder} cannot be both the runs and the output.")
     if not folder.is_dir():
         what = "is a file" if folder.exists() else "does not exist"
         raise UsageError(f"{folder} {what}. Give the folder that holds the runs.")
-    if is_plaid_dataset(folder):
-        return [e for e in dataset_entries(folder) if fnmatchcase(e.id.rpartition("/")[2], pattern)]
     if (folder / "meshes" / "mesh_000000000.cgns").is_file() or (
         (folder / "constant").is_dir() and is_case(folder)
     ):
         raise UsageError(f"{folder} is one run. Give the folder that holds the runs.")
+    entries = [entry for each in walk_runs(settings, output) for entry in _runs_in(each, settings)]
+    by_id = {entry.id: entry for entry in _without_aliases(entries, folder)}
+    return [by_id[run] for run in sorted(by_id, key=natural)]
 
-    ours = {p.relative_to(folder).parts[0] for p in excluded if folder in p.parents}
-    ours |= {f"~${name}" for name in ours}  # Excel's lock on an open table
-    paths = [
+
+def walk_runs(settings: SourceConfig, output: Path) -> Iterator[Folder]:
+    """Yield the folder of runs, and each folder below it that may hold runs."""
+    parameters = settings.parameters
+    modules = [reader_file(m) for m in (settings.reader, parameters and parameters.pandera) if m]
+    files = [output, settings.splits_file, parameters and parameters.file, *modules]
+    ours = {path for path in files if isinstance(path, Path)}
+    # In a flat campaign, a folder with one of these in it is no run either.
+    is_flat = "/" not in settings.pattern
+    ours |= {above for path in ours for above in path.parents if is_flat}
+    ours |= {path.with_name(f"~${path.name}") for path in ours if path.name}  # Excel's lock
+
+    def visit(folder: Path, patterns: set[tuple[str, ...]], above: set[Path]) -> Iterator[Folder]:
+        inside = [p for p in visible(folder) if p not in ours and not _is_left_out(p, settings)]
+        patterns |= {each[1:] for each in patterns if each[0] == "**" and each[1:]}
+        ends = [each[0] for each in patterns if not each[1:]]
+        chosen = [p for p in inside if any(_fits(p, end) for end in ends)]
+        yield Folder(folder, inside, chosen)
+        above, taken = above | {folder.resolve()}, set(chosen)
+        for path in () if is_flat else (p for p in inside if p not in taken and p.is_dir()):
+            below = {p[1:] for p in patterns if p[1:] and fnmatchcase(path.name, p[0])}
+            if not (is_case(path) or is_zarr(path)):
+                below |= {each for each in patterns if each[0] == "**"}
+            if below and path.resolve() not in above:
+                yield from visit(path, below, above)
+
+    return visit(settings.runs, {tuple(settings.pattern.split("/"))}, set())
+
+
+def visible(folder: Path) -> list[Path]:
+    """Return a folder's entries in order, but for markers and what no user has put there."""
+    return [
         path
         for path in sorted(folder.iterdir(), key=lambda path: path.name)
-        if not (path.name[0] == "." or path.name in _NEVER_RUNS or path.name in ours)
-        and not (path.name.endswith(MARKER_SUFFIX) or _holds_parameters(path, settings))
+        if not (path.name[0] == "." or path.name in _NEVER_RUNS)
+        and not path.name.endswith(MARKER_SUFFIX)
     ]
-    chosen = [path for path in paths if fnmatchcase(path.name, pattern)]
-    parts = {} if settings.reader else _parts(chosen, paths)
+
+
+def _fits(path: Path, pattern: str) -> bool:
+    return fnmatchcase(path.name, pattern) or fnmatchcase(whole_file(path).name, pattern)
+
+
+def _is_left_out(path: Path, settings: SourceConfig) -> bool:
+    names = settings.parameters.run_files if settings.parameters else []
+    if any(_holds_parameters(path, name, path.parent != settings.runs) for name in names):
+        return True
+    return bool(settings.exclude) and is_excluded(path.relative_to(settings.runs), settings.exclude)
+
+
+def _runs_in(folder: Folder, settings: SourceConfig) -> list[Entry]:
+    if not folder.chosen:
+        return []
+    parts = {} if settings.reader else _parts(folder.chosen, folder.inside)
     # Files that name each other stay runs, so that they are accounted for.
     owned = {
-        _entry_of(part, folder)
+        _entry_of(part, folder.path)
         for path, own in parts.items()
         for part in own
         if path not in parts.get(part, ())
     }
+    above = printable("".join(f"{name}/" for name in folder.path.relative_to(settings.runs).parts))
     by_id = defaultdict(list)
-    for path in chosen:
-        if path not in owned:
-            by_id[_named_run(path, settings.files) or run_id(path)].append(path)
-    return [_entry(run, by_id[run], parts, settings) for run in sorted(by_id, key=natural)]
+    for path in (path for path in folder.chosen if path not in owned):
+        whole = path if settings.reader else whole_file(path)
+        by_id[above + (_named_run(path, settings.files) or run_id(whole))].append(path)
+    return [_entry(run, paths, parts, settings) for run, paths in by_id.items()]
+
+
+def _without_aliases(entries: list[Entry], root: Path) -> list[Entry]:
+    """Leave out the links that lead to another run, or into one, as `latest` may."""
+    resolved, paths = cache(Path.resolve), {entry.path for entry in entries}
+
+    def is_alias(path: Path) -> bool:
+        targets = [resolved(path.parent) / path.name] if path.parent != root else []
+        if path.is_symlink() and path.exists():
+            # Also after one step, since the runs may all be links to somewhere else.
+            step = os.path.normpath(resolved(path.parent) / path.readlink())
+            targets += [Path(step), path.resolve()]
+        inside = (t.relative_to(resolved(root)) for t in targets if resolved(root) in t.parents)
+        return any(root / p in paths and root / p != path for t in inside for p in (t, *t.parents))
+
+    return [entry for entry in entries if not is_alias(entry.path)]
 
 
 def _named_run(path: Path, patterns: list[str]) -> str | None:
@@ -82,13 +144,15 @@ def _named_run(path: Path, patterns: list[str]) -> str | None:
     return None
 
 
-def _holds_parameters(path: Path, settings: SourceConfig) -> bool:
-    """Return whether `path` is a run's own file of parameters, or the folder of those."""
-    name = (settings.parameters and settings.parameters.run_file) or ""
-    first, slash, _ = name.partition("/")
-    if "{run}" not in name or first == "{run}" or path.is_dir() != bool(slash):
-        return False
-    return fnmatchcase(path.name, first.replace("{run}", "*"))
+def _holds_parameters(path: Path, name: str, is_nested: bool) -> bool:
+    """Return whether `path` is the `run_file` called `name`, or the folder of those files."""
+    first, slash, _ = name.replace("../", "").partition("/")
+    if "{run}" in name:
+        is_beside = first not in ("{run}", "*")
+    else:
+        is_beside = not slash and (is_nested or name.startswith("../"))
+    is_named = is_beside and fnmatchcase(path.name, first.replace("{run}", "*"))
+    return is_named and path.is_dir() == bool(slash)
 
 
 def _parts(chosen: list[Path], paths: list[Path]) -> dict[Path, set[Path]]:
@@ -121,7 +185,7 @@ def _entry(
 ) -> Entry:
     others = {*paths[1:], *(part for path in paths for part in parts.get(path, ()))}
     entry = Entry(run, paths[0], others=tuple(sorted(others)))
-    results = (promised_format(path) and not path.is_dir() for path in paths)
+    results = (promised_format(whole_file(path)) and not path.is_dir() for path in paths)
     if len(paths) == 1 or (all(results) and not settings.reader):
         return entry
     problem = (

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from simshard.model.errors import SimshardError
 from simshard.model.handoffs import Discovery, RunBatch
 from simshard.model.wording import counted, listed
+from simshard.sources.entries import files_mark
 from simshard.stages.discover import DiscoveredRuns
 from simshard.stages.stored_runs import StoredRuns
 from simshard.store.state.ledger import Ledger
@@ -31,6 +32,8 @@ def check_accounted_for(
         postponed.update(run["id"] for run in json.loads(batch.file(".runs").read_bytes()))
 
     def has_outcome(run: str) -> bool:
+        if run in fingerprints and ledger.thinned.get(run) == files_mark(fingerprints[run]):
+            return True
         recorded = []
         if run in stored and (source := ledger.confirmed.get(run) or stored[run]["source"]):
             recorded.append(source["fingerprint"])

@@ -16,6 +16,7 @@ from simshard.model.handoffs import (
     VerifiedShard,
 )
 from simshard.model.reports import IngestRefusedError, IngestReport
+from simshard.sources.results.inventory import unread_warning
 from simshard.stages.accounting import check_accounted_for
 from simshard.stages.finished import note_markers
 from simshard.stages.stored_runs import metadata_for, origin_of, stored_runs
@@ -89,7 +90,17 @@ def finish(config: Config, discovery: Discovery, counts: IngestCounts) -> Ingest
     save_settings(folder, origin_of(config), config)
     note_markers(config, discovery, counts)
     shutil.rmtree(folder.parts, ignore_errors=True)
-    return report(config, counts)
+    warnings = list(counts.warnings)
+    if discovery.pending:
+        warnings += unread_warning([*discovery.unread, *counts.unread])
+        warnings += _empty_splits(folder, discovery.splits)
+    return report(config, counts.model_copy(update={"warnings": warnings}))
+
+
+def _empty_splits(folder: LocalStore, names: list[str]) -> list[str]:
+    manifest = folder.current()
+    empty = [name for name in names if manifest and not manifest.num_samples.get(name)]
+    return [f"The split {name} is empty: no run that was stored belongs to it." for name in empty]
 
 
 def report(config: Config, counts: IngestCounts) -> IngestReport:

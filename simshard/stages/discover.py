@@ -1,6 +1,7 @@
 """Discover: list the finished runs that are new or changed since the current version."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypedDict
 
 from simshard.codec.checksums import to_json
@@ -11,11 +12,21 @@ from simshard.model.handoffs import Discovery, Quarantined, Rejection
 from simshard.model.manifest import Manifest
 from simshard.model.reports import Preview
 from simshard.model.wording import listed, printable
-from simshard.sources.entries import Entry, Run, as_run, files_mark
+from simshard.sources.campaign_files import campaign_files, files_between_runs
+from simshard.sources.entries import Entry, Run, Value, as_run, files_mark
+from simshard.sources.given_splits import with_given_splits
+from simshard.sources.kinds.choose import open_source
+from simshard.sources.kinds.dataset import is_plaid_dataset, missing_samples
 from simshard.sources.parameters.join import join_parameters
-from simshard.sources.plaid_dataset import is_plaid_dataset, missing_samples
-from simshard.sources.runs import list_runs
-from simshard.stages.finished import is_being_cleaned, marked_at, markers_in, why_waiting
+from simshard.sources.results.inventory import unread_warning
+from simshard.stages.corrections import correction
+from simshard.stages.finished import (
+    has_lost_files,
+    is_notified_again,
+    marked_at,
+    markers_in,
+    why_waiting,
+)
 from simshard.stages.stored_runs import (
     StoredRuns,
     metadata_for,
@@ -23,6 +34,7 @@ from simshard.stages.stored_runs import (
     settings_checksum,
     stored_runs,
 )
+from simshard.stages.thinning import thinned_warning
 from simshard.store.catalog.rows import RunFingerprint
 from simshard.store.local import LocalStore
 from simshard.store.state.ledger import Ledger, read_ledger
@@ -34,39 +46,58 @@ class DiscoveredRuns(TypedDict):
     runs: list[Run]  # those to be read
     marked: dict[str, float | None]  # for each of those, the time of its marker
     due: list[str]  # every run that was found, but for those that wait or were removed
+    guarded: list[str]  # those to be read that must not replace their sample by a part of it
 
 
 @dataclass
 class _Survey:
     """Every run that was found, sorted by what is to become of it."""
 
+    config: Config
+    entries: list[Entry]
+    has_jobs: bool
     manifest: Manifest | None
     ledger: Ledger
     stored: StoredRuns
+    splits: list[str]
     origins: set[str]
     warnings: list[str]
     pending: DiscoveredRuns = field(
-        default_factory=lambda: DiscoveredRuns(runs=[], marked={}, due=[])
+        default_factory=lambda: DiscoveredRuns(runs=[], marked={}, due=[], guarded=[])
     )
     waiting: dict[str, str] = field(default_factory=dict)
     quarantined: list[Quarantined] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     unchanged: list[str] = field(default_factory=list)
+    thinned: list[str] = field(default_factory=list)
+
+    @cached_property
+    def settings(self) -> str:
+        """The checksum of the settings that could let a quarantined run pass."""
+        return settings_checksum(self.config)
+
+    @cached_property
+    def contents(self) -> set[str | None]:
+        """The checksums of the stored samples' contents, and None."""
+        return {None, *(row["content"] for row in self.stored.values())}
+
+    def known(self, run: str) -> RunFingerprint | None:
+        """Return the state of the files that last gave a run's stored sample."""
+        return self.ledger.confirmed.get(run) or self.stored.get(run, {}).get("source")
 
 
-def find_runs(config: Config) -> list[Entry]:
-    """List the runs, and raise if there is none, unless runs are waited for."""
-    if not (entries := list_runs(config, config.output)) and not config.finished:
+def check_has_runs(config: Config, entries: list[Entry]) -> None:
+    """Raise if there is no run, unless runs are waited for."""
+    if not entries and not config.finished:
         matching = "" if config.pattern == "*" else f' that matches "{config.pattern}"'
         raise SimshardError(f"No run{matching} was found in {config.runs}. Nothing was committed.")
-    return entries
 
 
 def discover(config: Config) -> Discovery:
     """Sort the runs by what is to become of them, and write those to be read to a file."""
     folder = LocalStore(config.output)
     # Taken first, so that a marker that comes during the listing is not counted as seen.
-    markers = markers_in(config.runs) if config.finished else None
+    markers = markers_in(config) if config.finished else None
     survey = _survey(config)
     runs_file = folder.staging / "runs.json"
     folder.write(runs_file, to_json(survey.pending))
@@ -92,6 +123,8 @@ def discover(config: Config) -> Discovery:
         and manifest.metadata != metadata_for(config, manifest, survey.stored),
         markers=markers,
         origins=sorted(survey.origins),
+        splits=survey.splits,
+        unread=files_between_runs(config, survey.entries).notable if survey.pending["runs"] else [],
         warnings=survey.warnings,
     )
 
@@ -102,6 +135,7 @@ def preview(config: Config) -> Preview:
     sound = [run["id"] for run in survey.pending["runs"] if not run["problem"]]
     failing = {each.run: each.reason for each in survey.quarantined}
     failing |= {run["id"]: run["problem"] for run in survey.pending["runs"] if run["problem"]}
+    files = campaign_files(config, survey.entries)
     return Preview(
         add=[run for run in sound if run not in survey.stored],
         replace=[run for run in sound if run in survey.stored],
@@ -109,57 +143,51 @@ def preview(config: Config) -> Preview:
         quarantined=[Rejection(run=run, reason=printable(why)) for run, why in failing.items()],
         removed=survey.removed,
         unchanged=len(survey.unchanged),
-        warnings=survey.warnings,
+        read=files.read,
+        not_read=files.unread,
+        warnings=[*survey.warnings, *unread_warning(files.notable)],
     )
 
 
 def _survey(config: Config) -> _Survey:
-    folder = LocalStore(config.output)
-    entries = find_runs(config)
+    folder, source = LocalStore(config.output), open_source(config)
+    found = source.entries()
     manifest, ledger = folder.current(), read_ledger(folder)
     if manifest and manifest.layout != config.layout:
         raise UsageError(
             f"{config.output} has the {manifest.layout} layout. Set `layout: {manifest.layout}` in "
             "simshard.yaml, or ingest into a new dataset."
         )
-    stored, settings = stored_runs(folder, manifest), settings_checksum(config)
-    removed = set(manifest.removed if manifest else ())
-    contents = {None, *(row["content"] for row in stored.values())}
-    joined = join_parameters(config, entries, {*stored, *removed})
-    whole = is_plaid_dataset(config.runs) and config.pattern == "*"
-    warnings = (missing_samples(config.runs, entries) if whole else []) + joined.warnings
-    survey = _Survey(manifest, ledger, stored, {origin_of(config)}, warnings)
+    stored, removed = stored_runs(folder, manifest), set(manifest.removed if manifest else ())
+    entries, splits, warnings = with_given_splits(config, found, {*stored, *removed})
+    joined = join_parameters(config, entries, {*stored, *removed, *(each.id for each in found)})
+    if is_plaid_dataset(config.runs) and config.pattern == "*":
+        warnings += missing_samples(config.runs, entries)
+    warnings += [*joined.warnings, *_stored_otherwise(entries, stored)]
+    origins = {origin_of(config)}
+    survey = _Survey(
+        config, found, source.has_jobs, manifest, ledger, stored, splits, origins, warnings
+    )
 
-    cleaned = []
-    for entry in entries:
-        if entry.id in removed:
-            survey.removed.append(entry.id)
-            continue
-        run = as_run(entry, joined.values.get(entry.id, {}), joined.problems.get(entry.id))
-        old, quarantined = stored.get(entry.id, {}), ledger.quarantined.get(entry.id)
-        known = ledger.confirmed.get(entry.id) or old.get("source")
-        # A stored run keeps its parameters when its row is taken out of the table.
-        if known and run["fingerprint"] in (known["fingerprint"], files_mark(known["fingerprint"])):
-            survey.origins.add(old["origin"])
-            survey.unchanged.append(entry.id)
-        elif known and old["origin"] in survey.origins and is_being_cleaned(run, known):
-            cleaned.append(entry.id)
-        elif (
-            quarantined
-            and _would_fail_again(quarantined, run, settings)
-            and quarantined.copy_of in contents
-        ):
-            survey.quarantined.append(quarantined)
-        else:
-            _take_if_finished(survey, config, run, known, quarantined)
-    excused = removed | survey.waiting.keys()
-    survey.pending["due"] = [entry.id for entry in entries if entry.id not in excused]
-    if cleaned:
-        survey.unchanged += cleaned
-        survey.warnings.append(
-            f"Files have gone from {listed(cleaned, 3)}, so the stored samples stay as they are. "
-            "To have what is left read in their place, use `simshard notify`."
-        )
+    survey.removed = [entry.id for entry in entries if entry.id in removed]
+    runs = [
+        as_run(entry, joined.values.get(entry.id, {}), joined.problems.get(entry.id))
+        for entry in entries
+        if entry.id not in removed
+    ]
+    # The same files under the same id show where this folder was moved from.
+    origins.update(stored[run["id"]]["origin"] for run in runs if _has_its_files(survey, run))
+    for run in runs:
+        _sort_run(survey, run)
+    gone = sorted(stored.keys() - {entry.id for entry in found})
+    _correct(survey, [*survey.thinned, *gone], joined.in_table)
+    if not (survey.pending["runs"] or survey.quarantined):
+        check_has_runs(config, found)
+    corrected = survey.pending["marked"].keys() | {each.run for each in survey.quarantined}
+    survey.unchanged += [run for run in survey.thinned if run not in corrected]
+    survey.warnings += thinned_warning(survey.thinned)
+    due = dict.fromkeys([*(run["id"] for run in runs), *survey.pending["marked"]])
+    survey.pending["due"] = [run for run in due if run not in survey.waiting]
 
     with_table = any(
         ":" in row["source"]["fingerprint"] for row in stored.values() if row["source"]
@@ -172,25 +200,89 @@ def _survey(config: Config) -> _Survey:
     return survey
 
 
-def _would_fail_again(quarantined: Quarantined, run: Run, settings: str) -> bool:
-    is_same = quarantined.fingerprint == run["fingerprint"] and quarantined.settings == settings
-    return quarantined.accepted and is_same
+def _stored_otherwise(entries: list[Entry], stored: StoredRuns) -> list[str]:
+    """Warn of stored samples that contradict how the runs are now divided and split."""
+    ids = {entry.id for entry in entries}
+    above = {run.rsplit("/", up)[0] for run in ids for up in range(1, run.count("/") + 1)}
+    warnings = []
+    if whole := [run for run in stored if run in above and run not in ids]:
+        warnings.append(
+            f"Stored as one sample, and now divided into several runs: {listed(whole, 3)}. Take "
+            "the old samples out with `simshard remove`, or ingest into a new dataset."
+        )
+    if moved := [
+        e.id for e in entries if e.split and e.id in stored and e.split != stored[e.id]["split"]
+    ]:
+        warnings.append(
+            f"Stored in another split than the one now given: {listed(moved, 3)}. A stored run "
+            "never changes split: to move it, ingest into a new dataset."
+        )
+    return warnings
 
 
-def _take_if_finished(
-    survey: _Survey,
-    config: Config,
-    run: Run,
-    known: RunFingerprint | None,
-    quarantined: Quarantined | None,
-) -> None:
+def _has_its_files(survey: _Survey, run: Run) -> bool:
+    """Return whether a run's files are those that gave its stored sample."""
+    known = survey.known(run["id"])
+    return known is not None and files_mark(known["fingerprint"]) == files_mark(run["fingerprint"])
+
+
+def _sort_run(survey: _Survey, run: Run) -> None:
+    """Add a run to the list of the survey that it belongs in."""
+    name, known = run["id"], survey.known(run["id"])
+    # A stored run keeps its parameters when its row is taken out of the table.
+    if known and run["fingerprint"] in (known["fingerprint"], files_mark(known["fingerprint"])):
+        survey.unchanged.append(name)
+        return
+    if (
+        known
+        and survey.has_jobs
+        and not _has_its_files(survey, run)
+        and not is_notified_again(run, survey.config.runs, known)
+    ):
+        is_from_here = survey.stored[name]["origin"] in survey.origins
+        was_thinned = survey.ledger.thinned.get(name) == files_mark(run["fingerprint"])
+        if was_thinned or (is_from_here and has_lost_files(run, known)):
+            survey.thinned.append(name)
+            return
+        survey.pending["guarded"].append(name)
+    if not _stays_in_quarantine(survey, run):
+        _take_if_finished(survey, run, known)
+
+
+def _correct(survey: _Survey, runs: list[str], table: dict[str, dict[str, Value]]) -> None:
+    """Add those stored runs to the pending ones whose files are gone and whose row has changed."""
+    for name in runs:
+        row, known = survey.stored[name], survey.known(name)
+        if known and name in table and row["origin"] in survey.origins:
+            run = correction(survey.config, row, known, table[name])
+            if run and not _stays_in_quarantine(survey, run):
+                survey.pending["runs"].append(run)
+                survey.pending["marked"][name] = known["marked"]
+
+
+def _stays_in_quarantine(survey: _Survey, run: Run) -> bool:
+    """Add a run to the quarantined ones if it would fail again, and return whether it would."""
+    entry = survey.ledger.quarantined.get(run["id"])
+    if not (entry and entry.accepted and entry.copy_of in survey.contents):
+        return False
+    if is_same := (entry.fingerprint, entry.settings) == (run["fingerprint"], survey.settings):
+        survey.quarantined.append(entry)
+    return is_same
+
+
+def _take_if_finished(survey: _Survey, run: Run, known: RunFingerprint | None) -> None:
     """Add a new or changed run to the pending runs, or to those that wait."""
-    rules = config.finished
-    marked, used = marked_at(run, rules or Finished()), known["marked"] if known else None
+    rules, quarantined = survey.config.finished, survey.ledger.quarantined.get(run["id"])
+    marked = marked_at(run, survey.config.runs, rules or Finished())
+    used = known["marked"] if known else None
     # If only its row or the checks have changed, its files were finished before.
     earlier = [known and known["fingerprint"], quarantined and quarantined.fingerprint]
     read_before = files_mark(run["fingerprint"]) in [files_mark(each) for each in earlier if each]
-    if rules and not read_before and (why := why_waiting(run, rules, marked, used)):
+    if (
+        rules
+        and not read_before
+        and (why := why_waiting(run, rules, marked, used, survey.has_jobs))
+    ):
         survey.waiting[run["id"]] = why
     else:
         survey.pending["runs"].append(run)

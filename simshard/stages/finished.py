@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 from simshard.codec.checksums import checksum_of_json
@@ -11,6 +12,8 @@ from simshard.config.settings import Config
 from simshard.model.handoffs import Discovery, IngestCounts
 from simshard.model.signals import MARKER_SUFFIX
 from simshard.sources.entries import Run
+from simshard.sources.results.split_files import whole_file
+from simshard.sources.runs import walk_runs
 from simshard.stages.stored_runs import origin_of
 from simshard.store.catalog.rows import RunFingerprint
 from simshard.store.local import LocalStore
@@ -19,18 +22,24 @@ from simshard.store.local import LocalStore
 _GRACE_SECONDS = 60
 
 
-def marked_at(run: Run, rules: Finished) -> float | None:
-    """Return the time of the run's newest marker, or None if it has none."""
+def marked_at(run: Run, runs: Path, rules: Finished) -> float | None:
+    """Return the time of the run's newest marker, or None if it has none.
+
+    The marker of a folder below `runs` stands for every run in that folder.
+    """
     path = Path(run["path"])
-    markers = [path.parent / (name + MARKER_SUFFIX) for name in (path.name, run["id"])]
+    above = takewhile(runs.__ne__, path.parents) if runs in path.parents else ()
+    marked = [path, path.with_name(run["name"]), whole_file(path), *above]
+    markers = [each.with_name(each.name + MARKER_SUFFIX) for each in marked]
     times = []
     for marker in [*markers, *([path / rules.marker] if rules.marker else [])]:
         with suppress(OSError):
-            times.append(marker.stat().st_mtime_ns / 1e9)
+            status = marker.stat()
+            times.append(min(status.st_mtime_ns, status.st_ctime_ns) / 1e9)
     return max(times, default=None)
 
 
-def is_being_cleaned(run: Run, known: RunFingerprint) -> bool:
+def has_lost_files(run: Run, known: RunFingerprint) -> bool:
     """Return whether a stored run has only lost files since it was read.
 
     Scratch disks are purged file by file, and what is left may read as a shorter run.
@@ -38,14 +47,21 @@ def is_being_cleaned(run: Run, known: RunFingerprint) -> bool:
     several_files = (
         run["others"] or Path(run["path"]).is_dir() or run["modified"] == known["modified"]
     )
-    has_shrunk = run["nbytes"] < known["nbytes"] and run["modified"] <= known["modified"]
-    if run["split"] is not None or not (several_files and has_shrunk):
-        return False
-    marked = marked_at(run, Finished())
-    return marked is None or marked <= max(known["marked"] or 0, known["modified"])
+    # A recorded time that is in the future says nothing of what came after it.
+    is_untouched = run["written"] <= known["modified"] <= time.time()
+    return bool(several_files) and run["nbytes"] < known["nbytes"] and is_untouched
 
 
-def why_waiting(run: Run, rules: Finished, marked: float | None, used: float | None) -> str | None:
+def is_notified_again(run: Run, runs: Path, known: RunFingerprint) -> bool:
+    """Return whether the user has marked the run's present files, after its sample was stored."""
+    marked = marked_at(run, runs, Finished())
+    before = max(known["marked"] or 0, known["modified"] if known["modified"] <= time.time() else 0)
+    return marked is not None and before < marked and run["modified"] <= marked + _GRACE_SECONDS
+
+
+def why_waiting(
+    run: Run, rules: Finished, marked: float | None, used: float | None, has_jobs: bool
+) -> str | None:
     """Say why the run does not count as finished, or return None if it does.
 
     `used` is the time of the marker under which its stored sample was taken. That marker says
@@ -55,25 +71,30 @@ def why_waiting(run: Run, rules: Finished, marked: float | None, used: float | N
         grace = _GRACE_SECONDS if used is None or marked > used else 0
         if run["modified"] <= marked + grace:
             return None
-    if not run["nbytes"] and run["split"] is None:
+    if not run["nbytes"] and has_jobs:
         return "it is still empty."
     if rules.quiet:
         quiet = time.time() - run["modified"]
         if quiet >= rules.quiet:
             return None
         return f"it has been quiet for {max(quiet, 0):.0f} s of {rules.quiet:g}."
-    if run["split"] is not None:
-        return None  # a sample of a dataset, which no job writes
+    if not has_jobs:
+        return None
     return "it has no marker." if marked is None else "it was written to after its marker."
 
 
-def markers_in(runs: Path) -> str:
-    """Return a checksum of the folder's markers, which changes whenever a run is marked."""
-    markers = []
-    with suppress(OSError), os.scandir(runs) as entries:
-        for entry in (each for each in entries if each.name.endswith(MARKER_SUFFIX)):
-            with suppress(OSError):
-                markers.append((entry.name, entry.stat().st_mtime_ns))
+def markers_in(config: Config) -> str:
+    """Return a checksum of the runs' markers, which changes whenever a run is marked."""
+    folders, markers = [config.runs], []
+    with suppress(OSError):
+        if "/" in config.pattern:
+            folders = [each.path for each in walk_runs(config, config.output)]
+    for folder in folders:
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in (each for each in entries if each.name.endswith(MARKER_SUFFIX)):
+                with suppress(OSError):
+                    name = os.path.relpath(entry, config.runs)
+                    markers.append((name, entry.stat().st_mtime_ns))
     return checksum_of_json(sorted(markers))
 
 

@@ -1,12 +1,11 @@
 """Generate: build each sample of a batch once, and encode it into a part."""
 
 import json
-import traceback
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
+from simshard.checks.convergence import check_converged
 from simshard.checks.summary import Summary, summarise
 from simshard.codec.checksums import to_json
 from simshard.codec.extras import encode_extras
@@ -15,7 +14,6 @@ from simshard.config.settings import Config
 from simshard.execution.executors import Executor, Watch
 from simshard.model.errors import (
     DISK_FULL,
-    SampleError,
     TransientError,
     UsageError,
     WorkerCrashedError,
@@ -25,10 +23,12 @@ from simshard.model.errors import (
     is_transient,
 )
 from simshard.model.handoffs import Part, RunBatch
-from simshard.model.wording import printable
-from simshard.sources.custom import reader_file
-from simshard.sources.entries import Run, has_changed
-from simshard.sources.load import Loaded, loader
+from simshard.sources.entries import Run
+from simshard.sources.failures import why_unreadable
+from simshard.sources.kinds.choose import open_source
+from simshard.sources.kinds.source import Source
+from simshard.sources.load import Loaded, load
+from simshard.stages.corrections import load_corrected
 from simshard.store.files import checksum_of_file
 from simshard.writing.parts import PreparedSample, StagedSample, prepare, writing_part
 
@@ -59,6 +59,7 @@ class PartNotes(TypedDict):
     generated: list[Generated]
     failures: list[Failure]
     changed: list[str]  # while they were read
+    unread: list[str]  # the patterns of files in them that look like results
 
 
 def read_notes(batch: RunBatch) -> PartNotes:
@@ -120,36 +121,44 @@ def _build(
 ) -> PartNotes:
     """Read and encode the runs, in a worker. The `.reading` file names the one in progress."""
     runs: list[Run] = json.loads(batch.file(".runs").read_bytes())
-    load = loader(config, runs[0])
-    notes = PartNotes(xxh3="", generated=[], failures=[], changed=[])
-    with writing_part(batch.file(".tar")) as part:
+    generated, failures = [], []
+    with open_source(config) as source, writing_part(batch.file(".tar")) as part:
         for run in runs:
-            if run["problem"]:
-                notes["failures"].append(Failure(run=run, reason=run["problem"], lasting=True))
-                continue
             batch.file(".reading").write_bytes(run["id"].encode())
-            if run["id"] in culprits:
+            if run["problem"]:
+                outcome: Outcome = Failure(run=run, reason=run["problem"], lasting=True)
+            elif run["id"] in culprits:
                 reason, lasting = culprits[run["id"]]
-                outcome: Outcome = Failure(run=run, reason=reason, lasting=lasting)
+                outcome = Failure(run=run, reason=reason, lasting=lasting)
             else:
-                outcome = _attempt(load, run, config, last_try)
-            # Before the check, since a reader may have mapped the run's files into memory.
-            staged = part.add(outcome[0]) if isinstance(outcome, tuple) else None
-            if has_changed(run):
-                notes["changed"].append(run["id"])
-            elif not isinstance(outcome, tuple):
-                notes["failures"].append(outcome)
-            elif staged:
-                notes["generated"].append(Generated(run=run, staged=staged, summary=outcome[1]))
+                outcome = _attempt(source, run, last_try)
+            if isinstance(outcome, tuple):
+                generated.append(
+                    Generated(run=run, staged=part.add(outcome[0]), summary=outcome[1])
+                )
+            else:
+                failures.append(outcome)
             del outcome  # before the next sample is read
         batch.file(".reading").write_bytes(b"")
-        notes["xxh3"] = part.finish()
-    return notes
+        # After the samples are in the part, since a reader may have mapped files into memory.
+        changed = source.changed([run for run in runs if not (run["problem"] or run["stored"])])
+        return PartNotes(
+            xxh3=part.finish(),
+            generated=[each for each in generated if each["run"]["id"] not in changed],
+            failures=[each for each in failures if each["run"]["id"] not in changed],
+            changed=[run["id"] for run in runs if run["id"] in changed],
+            unread=sorted(source.unread),
+        )
 
 
-def _attempt(load: Callable[[Run], Loaded], run: Run, config: Config, last_try: bool) -> Outcome:
+def _attempt(source: Source, run: Run, last_try: bool) -> Outcome:
+    config = source.config
     try:
-        return _prepare(load(run), config)
+        if run["stored"]:
+            return _prepare(load_corrected(config, run, run["stored"]), config)
+        notes = check_converged(Path(run["path"])) if config.checks.converged else []
+        loaded = load(source, run)
+        return _prepare(loaded._replace(notes=notes + loaded.notes), config)
     except ImportError as error:
         raise UsageError(f"The reader needs a package that is missing: {error}") from error
     except (Exception, SystemExit) as error:
@@ -159,22 +168,12 @@ def _attempt(load: Callable[[Run], Loaded], run: Run, config: Config, last_try: 
         if is_transient(error) and not last_try:
             # Its class may be the reader's own, which the parent process could not unpickle.
             raise TransientError(describe(error)) from error
-        return _failure(run, error, config)
+        reason, lasting = why_unreadable(error, config.reader)
+        return Failure(run=run, reason=reason, lasting=lasting)
 
 
 def _prepare(loaded: Loaded, config: Config) -> tuple[PreparedSample, Summary]:
     sample, flat = loaded.sample, flatten(loaded.sample.data)
     prepared = prepare(flat, str(sample.run), config, encode_extras(sample), loaded.joined)
-    return prepared, summarise(sample.data, flat, prepared.row["features"], loaded.notes)
-
-
-def _failure(run: Run, error: BaseException, config: Config) -> Failure:
-    reason = describe(error).rstrip(".")
-    if not isinstance(error, SampleError):
-        source = config.reader and reader_file(config.reader)
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(source)]
-        where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-        reason = f"it cannot be read: {reason}{where}"
-    # The system's refusals can end with no change to the files.
-    may_pass = is_transient(error) or isinstance(error, MemoryError | PermissionError)
-    return Failure(run=run, reason=printable(reason) + ".", lasting=not may_pass)
+    features = prepared.row["features"]
+    return prepared, summarise(sample.data, flat, features, loaded.notes, loaded.last_time)

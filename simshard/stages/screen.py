@@ -3,9 +3,12 @@
 import json
 import shutil
 from collections.abc import Mapping
+from itertools import accumulate
 
+from simshard.checks.drift import find_drift
+from simshard.checks.outliers import MIN_RUNS, find_outliers
 from simshard.checks.rules import idle_rules
-from simshard.checks.samples import check_duplicates, check_samples
+from simshard.checks.samples import check_samples
 from simshard.config.settings import Config
 from simshard.model.errors import SampleError
 from simshard.model.handoffs import (
@@ -19,8 +22,9 @@ from simshard.model.handoffs import (
 from simshard.model.manifest import Change, Manifest, SplitManifest, split_order
 from simshard.model.reports import IngestRefusedError
 from simshard.model.wording import counted, listed, printable, shortened
+from simshard.sources.entries import files_mark
 from simshard.stages.discover import DiscoveredRuns
-from simshard.stages.drift import find_drift
+from simshard.stages.duplicates import find_duplicates
 from simshard.stages.finished import note_markers
 from simshard.stages.generate import Failure, Generated, read_notes
 from simshard.stages.splits import Groups, assign_split
@@ -31,13 +35,17 @@ from simshard.stages.stored_runs import (
     source_of,
     stored_runs,
 )
+from simshard.stages.thinning import only_loses, thinned_warning
 from simshard.store.catalog.rows import Row
+from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
 from simshard.store.state.ledger import Ledger, read_ledger, rejections, write_ledger
 from simshard.writing.plan import plan_split
 
 _MAX_REJECTIONS = 50
 _MAX_NOTES = 20
+# About how many stored samples of each split the new ones are compared with.
+_COMPARED_SAMPLES = 500
 
 
 def screen(
@@ -66,11 +74,23 @@ def screen(
         for run, each in generated.items()
         if run in stored and stored[run]["checksum"] == _row(each)["checksum"]
     }
-    passed = {run: each for run, each in generated.items() if run not in unchanged}
+    thinned = {
+        run: files_mark(generated[run]["run"]["fingerprint"])
+        for run in pending["guarded"]
+        if base and run in generated and run not in unchanged
+        if only_loses(folder, base, stored[run], generated[run]["staged"])
+    }
+    passed = {r: each for r, each in generated.items() if r not in unchanged and r not in thinned}
+    # The same results under the same id show where this folder was copied from.
+    same = (
+        r for r, e in generated.items() if stored.get(r, {}).get("content") == _row(e)["content"]
+    )
     # A repair that lost a catalog leaves the origin empty.
-    origins = {"", *discovery.origins, *(stored[run]["origin"] for run in unchanged)}
+    origins = {"", *discovery.origins, *(stored[run]["origin"] for run in (*unchanged, *same))}
     reasons = _check(config, passed, stored, origins)
-    duplicates = {} if config.checks.allow_duplicates else _duplicates(passed, stored, reasons)
+    duplicates = (
+        {} if config.checks.allow_duplicates else find_duplicates(config, passed, stored, reasons)
+    )
     copies = {run: _row(passed[run])["content"] for run in duplicates}
     for run, reason in (reasons | duplicates).items():
         failures.append(Failure(run=passed.pop(run)["run"], reason=reason, lasting=True))
@@ -79,6 +99,7 @@ def screen(
     paths = {feature["path"] for each in generated.values() for feature in _row(each)["features"]}
     paths |= {path for split in (base.splits.values() if base else ()) for path in split.stats}
     warnings = [*discovery.warnings, *(idle_rules(config.checks, paths) if paths else ())]
+    warnings += [*thinned_warning(list(thinned)), *_outliers(folder, base, passed)]
     replaced = len(passed.keys() & stored.keys())
     change = Change(
         action="ingest",
@@ -90,17 +111,23 @@ def screen(
     counts = IngestCounts(
         added=before.added + change.added,
         replaced=before.replaced + replaced,
-        unchanged=before.unchanged + len(unchanged),
+        unchanged=before.unchanged + len(unchanged) + len(thinned),
         failed=before.failed + len(news),
         waiting=discovery.waiting + len(changed),
         changed=changed,
+        unread=sorted({*before.unread, *(each for note in notes for each in note["unread"])}),
         drift=before.drift + change.drift,
         warnings=list(dict.fromkeys([*before.warnings, *warnings, *_readers_notes(passed)])),
     )
     cleared = {*discovery.forgotten, *generated}
     kept = {run: entry for run, entry in old.quarantined.items() if run not in cleared}
     confirmed = {run: mark for run, mark in old.confirmed.items() if run not in passed}
-    ledger = Ledger(quarantined=kept | quarantined, confirmed=confirmed | unchanged)
+    reread = {run for run, each in generated.items() if not each["run"]["stored"]}
+    ledger = Ledger(
+        quarantined=kept | quarantined,
+        confirmed=confirmed | unchanged,
+        thinned={run: mark for run, mark in old.thinned.items() if run not in reread} | thinned,
+    )
 
     if (
         counts.failed
@@ -124,6 +151,26 @@ def screen(
 
 def _row(generated: Generated) -> Row:
     return generated["staged"]["row"]
+
+
+def _outliers(
+    folder: LocalStore, base: Manifest | None, passed: Mapping[str, Generated]
+) -> list[str]:
+    """Compare the new samples with each other, and with those in each split's last shards."""
+    shards = []
+    for split in base.splits.values() if base and passed else ():
+        after = accumulate((shard.num_samples for shard in reversed(split.shards)), initial=0)
+        pairs = zip(reversed(split.shards), after, strict=False)
+        shards += [shard for shard, count in pairs if count < _COMPARED_SAMPLES]
+    rows = []
+    for shard in shards:
+        rows += read_catalog(folder, [shard], ["run", "steps", "features"])[
+            -_COMPARED_SAMPLES:
+        ].to_pylist()
+    rows = [row for row in rows if row["run"] not in passed]
+    # Among very few runs, one that is stored already could not be told from the others yet.
+    judged = {*passed, *(row["run"] for row in rows if len(rows) < MIN_RUNS)}
+    return find_outliers([*rows, *map(_row, passed.values())], judged)
 
 
 def _readers_notes(passed: Mapping[str, Generated]) -> list[str]:
@@ -161,27 +208,6 @@ def _check(
         config.checks,
         [(_row(each), each["summary"]) for run, each in candidates.items() if run not in reasons],
     )
-
-
-def _duplicates(
-    candidates: Mapping[str, Generated], stored: StoredRuns, failed: Mapping[str, str]
-) -> dict[str, str]:
-    """Return the reason for each candidate that has the content of another sample."""
-    duplicates: dict[str, str] = {}
-    while True:
-        remaining = {
-            run: each
-            for run, each in candidates.items()
-            if run not in failed and run not in duplicates
-        }
-        # Stored runs go first, so that a new copy never pushes out its original.
-        ordered = sorted(remaining, key=lambda run: run not in stored)
-        staying = [row for run, row in stored.items() if run not in remaining]
-        found = check_duplicates(staying, [_row(remaining[run]) for run in ordered])
-        duplicates |= found
-        # A refused replacement leaves its old sample, which may have a copy among the others.
-        if not found.keys() & stored.keys():
-            return duplicates
 
 
 def _quarantine(

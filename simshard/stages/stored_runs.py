@@ -5,9 +5,9 @@ from typing import Any
 from simshard.codec.checksums import checksum_of_json
 from simshard.config.settings import Config
 from simshard.model.manifest import Manifest, Metadata
-from simshard.sources.entries import Run
-from simshard.sources.load import reader_checksum
-from simshard.sources.plaid_dataset import is_plaid_dataset, plaid_metadata
+from simshard.sources.custom import reader_checksum
+from simshard.sources.entries import Run, stamp_of
+from simshard.sources.kinds.dataset import is_plaid_dataset, plaid_metadata
 from simshard.store.catalog.rows import RunFingerprint
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
@@ -55,5 +55,6 @@ def origin_of(config: Config) -> str:
 def settings_checksum(config: Config) -> str:
     """Return a checksum of every setting that could let a quarantined run pass."""
     checks = config.checks.model_dump(exclude={"max_failed_share"})
-    splits = config.splits and config.splits.model_dump()
-    return checksum_of_json([reader_checksum(config), config.read_timeout, checks, splits])
+    splits = config.splits and config.splits.model_dump(mode="json")
+    lists = config.splits_file and stamp_of(config.splits_file).mark
+    return checksum_of_json([reader_checksum(config), config.read_timeout, checks, splits, lists])

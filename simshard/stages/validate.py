@@ -11,8 +11,9 @@ from simshard.codec.checksums import checksum_of_json, to_json
 from simshard.config.settings import Config, Encoding
 from simshard.execution.executors import Executor
 from simshard.model.handoffs import Discovery, RunBatch
+from simshard.sources.custom import reader_checksum
 from simshard.sources.entries import Run
-from simshard.sources.load import reader_checksum
+from simshard.sources.kinds.choose import open_source
 from simshard.store.local import LocalStore
 
 # Screening holds the summaries of a whole wave in memory.
@@ -44,9 +45,17 @@ class RunBatcher:
     def __init__(self, config: Config, parts: Path) -> None:
         self._parts = parts
         self._folder = LocalStore(config.output)
-        self._max_bytes = config.shard_size
+        # Each batch of such a source reads its file from the start, so there should be few.
+        is_sequential = open_source(config).is_sequential
+        self._max_bytes = config.wave_size if is_sequential else config.shard_size
+        self._batches_per_worker = 1 if is_sequential else _BATCHES_PER_WORKER
         encoding = config.model_dump(include=set(Encoding.model_fields))
-        self._made_by = [reader_checksum(config), encoding, config.read_timeout]
+        self._made_by = [
+            reader_checksum(config),
+            encoding,
+            config.read_timeout,
+            config.checks.converged,
+        ]
 
     def batches(self, runs: list[Run], workers: int) -> list[RunBatch]:
         """Group the runs so that every worker gets several batches.
@@ -59,7 +68,7 @@ class RunBatcher:
         for group in self._finished():
             if all(left.get(run["id"]) == run for run in group):
                 groups.append([left.pop(run["id"]) for run in group])
-        max_runs = math.ceil(len(runs) / (_BATCHES_PER_WORKER * workers))
+        max_runs = math.ceil(len(runs) / (self._batches_per_worker * workers))
         groups += _cut(list(left.values()), self._max_bytes, max_runs)
         return list(map(self._batch, groups))
 

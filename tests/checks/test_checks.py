@@ -18,7 +18,7 @@ from simshard.writing.parts import prepare
 def reason(checked, split="train", **checks):
     flat = flatten(checked.data)
     row = prepare(flat, "run", Encoding(), {}).row | {"split": split}
-    summary = summarise(checked.data, flat, row["features"], [])
+    summary = summarise(checked.data, flat, row["features"], [], flat.times[-1])
     return check_samples(Checks.model_validate(checks), [(row, summary)]).get("run")
 
 

@@ -10,7 +10,7 @@ import yaml
 from samples import PRESSURE, assert_same, contents, sample, shared_data
 
 import simshard
-from simshard.sources import plaid_dataset
+from simshard.sources.kinds import dataset as plaid_dataset
 
 TYPES = {
     "Base": "CGNSBase_t",

@@ -22,7 +22,7 @@ from samples import assert_same, contents, sample, write_run, write_runs
 import simshard
 from simshard.execution import executors
 from simshard.model.errors import WorkerStuckError
-from simshard.sources import load
+from simshard.sources.kinds import folder
 from simshard.store.commit import writing
 from simshard.store.local import LocalStore
 from simshard.writing.derived_files import derived_files
@@ -95,15 +95,15 @@ def test_failing_each_step_in_turn_loses_nothing(stages, runs, out, tmp_path, op
 
 def test_finished_batches_are_kept_also_if_more_runs_have_arrived(stages, runs, out, monkeypatch):
     write_runs(runs, range(0, 16, 2))
-    reads, real = [], load.read_files
+    reads, real = [], folder.read_results
 
-    def read(paths, *rest):
-        reads.append(paths[0].stem)
+    def read(results, path, *rest):
+        reads.append(path.stem)
         if len(reads) == 6:
             raise Death
-        return real(paths, *rest)
+        return real(results, path, *rest)
 
-    monkeypatch.setattr(load, "read_files", read)
+    monkeypatch.setattr(folder, "read_results", read)
     with pytest.raises(Death):
         stages.ingest()
     with writing(LocalStore(out), derived_files):

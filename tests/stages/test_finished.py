@@ -87,6 +87,8 @@ def test_a_dry_run_says_what_would_happen_and_writes_nothing(stages, runs, tmp_p
         "Would add: 1 run (run_2).",
         "Would replace: 1 run (run_1).",
         "Unchanged: 1 run.",
+        "Read: *.npz.",
+        "Not read: none.",
         "Left waiting:",
         "  run_3: it has no marker.",
     ]

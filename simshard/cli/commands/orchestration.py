@@ -13,8 +13,9 @@ from simshard.execution.executors import Watch
 from simshard.model.handoffs import IngestCounts
 from simshard.model.reports import IngestReport, Preview, Publication
 from simshard.sources.custom import check_reader
+from simshard.sources.kinds.choose import open_source
 from simshard.stages.commit import finish
-from simshard.stages.discover import discover, find_runs, preview
+from simshard.stages.discover import check_has_runs, discover, preview
 from simshard.store.commit import check_writable
 from simshard.store.local import LocalStore
 from simshard.store.state.published import is_published
@@ -42,7 +43,7 @@ def _finish_if_idle(config: Config) -> IngestReport | None:
     folder = LocalStore(config.output)
     if is_first := not folder.private.exists():
         # Mistakes are found before the output is made.
-        find_runs(config)
+        check_has_runs(config, open_source(config).entries())
         check_settings(config)
     with workspace(config) as executor:
         discovery = discover(config)

@@ -1,26 +1,43 @@
 """Finds out what a folder of runs holds, by reading a few of them."""
 
+from collections import Counter
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 
 from simshard.checks.mesh import measure_mesh
 from simshard.checks.settings import check_settings
-from simshard.cli.init import guessing
-from simshard.config.settings import Config
-from simshard.config.sources import ColumnType
+from simshard.cli.init.inference import Inference, infer
+from simshard.cli.init.layout import first_middle_last
+from simshard.cli.init.patterns import name_pattern
+from simshard.config.settings import DEFAULT_SPLIT, Config
+from simshard.config.sources import ColumnType, Samples, Times
 from simshard.model.errors import SampleError, SimshardError, UsageError, describe
 from simshard.model.tree import Node, children, holds_fields, walk
 from simshard.model.wording import counted, listed, printable
-from simshard.sources.entries import Entry, Value, as_run, run_id
-from simshard.sources.load import loader
+from simshard.sources.campaign_files import campaign_files
+from simshard.sources.entries import Entry, Value, as_run
+from simshard.sources.given_splits import with_given_splits
+from simshard.sources.kinds.choose import open_source
+from simshard.sources.kinds.dataset import is_plaid_dataset
+from simshard.sources.kinds.folder import FolderSource
 from simshard.sources.parameters.join import merge_sources, read_sources
-from simshard.sources.plaid_dataset import is_plaid_dataset
-from simshard.sources.read import read_ends
-from simshard.sources.runs import list_runs
+from simshard.sources.read import Reading
+from simshard.sources.results.inventory import unread_warning
+
+_INFERRED = {
+    "exclude",
+    "formats",
+    "samples",
+    "series",
+    "post_processing",
+    "times",
+    "splits",
+    "checks",
+}
 
 
 class RunSurvey(BaseModel):
@@ -44,7 +61,13 @@ class Survey(BaseModel):
     pattern: str
     num_runs: int
     looks: list[RunSurvey]
-    parameters: dict[str, str]  # the keys that say where they are
+    layout: str  # in words
+    settings: dict[str, Any]  # what was inferred, besides the pattern and the parameters
+    suggested: dict[str, Any]  # settings that the files alone cannot settle
+    splits: dict[str, int]  # the number of runs in each, if the campaign has splits
+    read: list[str]  # the patterns of the files
+    not_read: list[str]
+    parameters: dict[str, Any]  # the keys that say where they are
     types: dict[str, ColumnType]
     example: str  # one run's parameters, in words
     warnings: list[str]
@@ -54,16 +77,21 @@ def survey(runs: Path, config_file: Path) -> Survey:
     """Guess the settings for a folder of runs, and try them on up to three runs."""
     runs, home = runs.expanduser().resolve(), config_file.absolute().parent.resolve()
     output = home / ("shards" if runs == home / "dataset" else "dataset")
-    config, warnings = Config(runs=runs, output=output), list[str]()
-    if not is_plaid_dataset(runs):
-        config = _guessed(config, home, warnings)
-    if not (entries := list_runs(config, output)):
+    config, warnings = Config(runs=runs, output=output, workers=0), list[str]()
+    inferred = (
+        Inference(config, [], None, {}) if is_plaid_dataset(runs) else infer(config, home, warnings)
+    )
+    config = inferred.config
+    found_runs = open_source(config).entries()
+    entries, _, unlisted = with_given_splits(config, found_runs, ())
+    if not entries:
         raise SimshardError(f"No run was found in {runs}.")
+    warnings += [f"{e.id} would go to quarantine: {e.problem}" for e in entries if e.problem][:5]
 
     looks = []
-    for entry in guessing.first_middle_last(entries):
+    for entry in first_middle_last(inferred.good or [e for e in entries if not e.problem]):
         try:
-            looks.append(_survey_run(entry, config, warnings))
+            looks.append(_survey_run(entry, inferred, warnings))
         except (SampleError, OSError) as error:
             warnings.append(f"{entry.id} would go to quarantine: {describe(error).rstrip('.')}.")
     if not looks:
@@ -84,7 +112,14 @@ def survey(runs: Path, config_file: Path) -> Survey:
             warnings.append(
                 f"{lacking} would go to quarantine, lacking parameters: {listed(found.problems)}."
             )
-    where = config.parameters.model_dump(exclude_defaults=True) if config.parameters else {}
+    where = (
+        config.parameters.model_dump(mode="json", exclude_defaults=True)
+        if config.parameters
+        else {}
+    )
+    files = campaign_files(config, found_runs)
+    warnings += [*unlisted, *unread_warning(files.notable)]
+    has_splits = any(entry.split for entry in entries)
     return Survey(
         config=config_file,
         runs=runs,
@@ -92,41 +127,53 @@ def survey(runs: Path, config_file: Path) -> Survey:
         pattern=config.pattern,
         num_runs=len(entries),
         looks=looks,
-        parameters={key: str(value) for key, value in where.items()},
+        layout=printable(_layout(config, entries, looks)),
+        settings=config.model_dump(mode="json", include=_INFERRED, exclude_defaults=True),
+        suggested=inferred.suggested,
+        splits=Counter(entry.split or DEFAULT_SPLIT for entry in entries if has_splits),
+        read=files.read,
+        not_read=files.unread,
+        parameters=where,
         types={name: kind for source in sources for name, kind in source.table.types.items()},
         example=next((_example(*item) for item in found.values.items()), ""),
         warnings=list(dict.fromkeys(map(printable, warnings))),
     )
 
 
+def _layout(config: Config, entries: list[Entry], looks: list[RunSurvey]) -> str:
+    """Describe the runs, as in "6 runs in geometry_*/load_*, steady"."""
+    paths = list(dict.fromkeys(entry.path for entry in entries))
+    pattern = config.pattern if config.pattern != "*" else name_pattern(paths)
+    files = f"{counted(len(paths), 'file')}, " if any(entry.parent for entry in entries) else ""
+    place = "the dataset" if is_plaid_dataset(config.runs) else files + pattern
+    is_steady = config.times.last == 1 or all(len(each.times) == 1 for each in looks)
+    return f"{counted(len(entries), 'run')} in {place}, {'steady' if is_steady else 'transient'}"
+
+
 def _example(run: str, values: dict[str, Value]) -> str:
     return printable(f"{run} has {listed(f'{name}={value!r}' for name, value in values.items())}")
 
 
-def _guessed(config: Config, home: Path, warnings: list[str]) -> Config:
-    paths, _ = guessing.runs_among(list_runs(config, config.output))
-    if not paths:
-        raise SimshardError(
-            f"Nothing in {config.runs} is in a format that simshard reads. Each of its entries "
-            "should be one run. For another format, name a reader in simshard.yaml."
-        )
-    runs = list({run_id(path): Entry(run_id(path), path) for path in paths}.values())
-    parameters = guessing.parameters_for(runs, [config.runs, home, config.runs.parent], warnings)
-    config = config.model_copy(update={"parameters": parameters})
-    paths, others = guessing.runs_among(list_runs(config, config.output))
-    config = config.model_copy(update={"pattern": guessing.pattern_for(paths, others)})
-    if left := [path.name for path in others if fnmatchcase(path.name, config.pattern)]:
-        warnings.append(f"These are not runs, and would go to quarantine: {listed(left)}.")
-    return config
+def _survey_run(entry: Entry, inferred: Inference, warnings: list[str]) -> RunSurvey:
+    # Any doubt that it is one sample has been told already.
+    config = inferred.config
+    config = config.model_copy(update={"samples": config.samples or Samples()})
 
+    def read(times: Times) -> Reading:
+        with open_source(config.model_copy(update={"times": times})) as source:
+            return source.read(as_run(entry, {}, None), warnings)
 
-def _survey_run(entry: Entry, config: Config, warnings: list[str]) -> RunSurvey:
-    if entry.stamp:
-        run = as_run(entry, {}, None)
-        data = loader(config, run)(run).sample.data
-        formats, times = ["PLAID dataset"], sorted(data)
+    data, times, _ = read(Times(last=1))
+    if config.times.last:
+        times = times[-1:]
+    elif times[1:]:
+        data = read(Times(end=times[0])).data | data
+    if entry.stamp and not entry.parent:
+        formats = ["PLAID dataset"]
+    elif entry.parent and inferred.samples and inferred.samples.known_as:
+        formats = [inferred.samples.known_as]
     else:
-        formats, times, data = read_ends([entry.path, *entry.others], entry.id, warnings)
+        formats = [each.format for each in FolderSource(config).results(entry.paths, entry.name)]
     surveyed = RunSurvey(
         run=entry.id, formats=formats, times=times, zones={}, fields={}, allowances={}
     )

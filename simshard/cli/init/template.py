@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -13,6 +14,15 @@ from simshard.cli.init.survey import RunSurvey, Survey
 from simshard.model.wording import counted, listed, shortened
 
 _MAX_NAMES, _MAX_LINES = 30, 12
+_COMMENTS = {
+    "exclude": "These are not runs.",
+    "formats": "The optional formats that the runs have.",
+    "samples": "Each file holds many samples.",
+    "series": "What the numbered files in a run are: time (its steps) or parts (of one model).",
+    "times": "The cases are steady, so only the last iteration is a result.",
+    "post_processing": "The tables in postProcessing that are stored, with their final values.",
+    "splits": "A file lists the runs of each split. A stored run never changes split.",
+}
 
 
 def survey_lines(survey: Survey) -> list[str]:
@@ -26,13 +36,13 @@ def survey_lines(survey: Survey) -> list[str]:
         for name, (points, cells) in surveyed.zones.items()
     ]
     fields = [f"{holder}: {_by_type(own)}" for holder, own in surveyed.fields.items()]
-    parameters = [
-        f"by its column {v}"
-        if k == "id_column"
-        else f"from {_shown(v, survey) if k == 'file' else v}"
-        for k, v in survey.parameters.items()
-    ]
+    parameters = [_parameter_source(key, value, survey) for key, value in survey.parameters.items()]
+    splits = ", ".join(f"{count:,} in {name}" for name, count in survey.splits.items())
     rows += [
+        ("Layout", survey.layout),
+        *([("Splits", splits)] if splits else []),
+        *([("Read", listed(survey.read, _MAX_NAMES))] if survey.read else []),
+        *([("Not read", listed(survey.not_read, _MAX_NAMES))] if survey.read else []),
         ("Looked at", listed(each.run for each in survey.looks)),
         ("Format", listed(dict.fromkeys(name for each in survey.looks for name in each.formats))),
         *(("Times", each) for each in dict.fromkeys(map(_times, survey.looks))),
@@ -62,6 +72,17 @@ def survey_lines(survey: Survey) -> list[str]:
     return [*lines, "", f"Wrote {survey.config}. Look it over, and then run: simshard ingest"]
 
 
+def _parameter_source(key: str, value: Any, survey: Survey) -> str:
+    if key == "id_column":
+        return f"by its column {value}"
+    if key == "file":
+        return f"from {_shown(value, survey)}"
+    names = (
+        value.values() if isinstance(value, dict) else [value] if isinstance(value, str) else value
+    )
+    return f"from {listed(names)}"
+
+
 def config_text(survey: Survey) -> str:
     """Return the text of a commented `simshard.yaml` for the surveyed runs."""
     return "\n".join(_config_lines(survey)) + "\n"
@@ -76,7 +97,9 @@ def _config_lines(survey: Survey) -> Iterator[str]:
     yield f"\nruns: {_quoted(_shown(survey.runs, survey))}"
     yield f"output: {_quoted(_shown(survey.output, survey))}"
     if survey.pattern != "*":
-        yield f"pattern: {_quoted(survey.pattern)}  # the other entries are not runs"
+        why = "a run's path" if "/" in survey.pattern else "the other entries are not runs"
+        yield f"pattern: {_quoted(survey.pattern)}  # {why}"
+    yield from _inferred_lines(survey)
 
     if len(surveyed.formats) > 1:
         results = counted(len(surveyed.formats), "result")
@@ -87,7 +110,11 @@ def _config_lines(survey: Survey) -> Iterator[str]:
     if survey.parameters:
         yield "parameters:"
         for key, value in survey.parameters.items():
-            yield f"  {key}: {_quoted(_shown(value, survey) if key == 'file' else value)}"
+            if key == "openfoam":
+                yield "  openfoam:  # the entries that differ between the cases"
+                yield from (f"    {_quoted(name)}: {_quoted(each)}" for name, each in value.items())
+            else:
+                yield f"  {key}: {_inline(value, key, survey)}"
         yield "  types:  # integer, float or text"
         yield from (f"    {_quoted(name)}: {kind}" for name, kind in survey.types.items())
         if number := next((name for name, kind in survey.types.items() if kind != "text"), None):
@@ -110,6 +137,8 @@ def _config_lines(survey: Survey) -> Iterator[str]:
 
     yield "\n## A run that fails a check goes to quarantine. NaN and infinity fail by default."
     yield "checks:"
+    if "checks" in survey.settings:
+        yield "  converged: true  # a case must have met its residualControl, or else its endTime"
     yield f"  # required: [{first}]"
     if len(surveyed.times) > 1:
         yield f"  # end_time: {surveyed.times[-1]!r}  # a run that stops sooner fails"
@@ -119,11 +148,38 @@ def _config_lines(survey: Survey) -> Iterator[str]:
             yield f"    {_quoted(name)}: {{{', '.join(f'{key}: true' for key in keys)}}}"
     else:
         yield f"  # fields: {{{first}: {{min: -1e9, max: 1e9}}}}"
-    if "/" not in surveyed.run:  # a PLAID dataset keeps its splits
+    if survey.splits and "splits" not in survey.settings:
+        yield f"\n## The runs keep their own splits: {listed(map(_quoted, survey.splits))}."
+    elif "splits" not in survey.settings | survey.suggested:
         yield "\n## Without splits, every run goes to train. A stored run never changes split."
         yield "# splits: {fractions: {train: 0.8, valid: 0.1, test: 0.1}}"
     yield "\n## Publish to the Hugging Face Hub after each ingest, privately."
     yield "# hub: owner/name"
+
+
+def _inferred_lines(survey: Survey) -> Iterator[str]:
+    """Yield the settings that were inferred and, commented out, those that are only suggested."""
+    for key, comment in _COMMENTS.items():
+        if key in survey.settings:
+            yield f"\n## {comment}"
+            yield f"{key}: {_inline(survey.settings[key], key, survey)}"
+        elif key in survey.suggested:
+            yield f"\n## {comment} The files cannot settle this: set it if it is so."
+            yield f"# {key}: {_inline(survey.suggested[key], key, survey)}"
+
+
+def _inline(value: Any, key: str, survey: Survey) -> str:
+    """Return the value of a setting as YAML on one line."""
+    if key == "series" and list(value) == ["*"]:
+        return str(value["*"])
+    if isinstance(value, dict):
+        items = (f"{_quoted(name)}: {_inline(each, name, survey)}" for name, each in value.items())
+        return f"{{{', '.join(items)}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_quoted, value))}]"
+    if isinstance(value, int):
+        return str(value)
+    return _quoted(_shown(value, survey) if key == "file" else value)
 
 
 def _allowances(survey: Survey) -> dict[str, list[str]]:

@@ -22,11 +22,15 @@ def mark(run: Path) -> Path:
     """Write the marker that says that a run is finished, and return its path.
 
     It lies beside the run, so that the run's own files stay as they are. A link is not followed,
-    since the link is what lies among the runs.
+    since the link is what lies among the runs. One like `latest`, which leads to a run beside it,
+    marks that run too.
     """
     run = Path(os.path.abspath(run.expanduser()))  # noqa: PTH100
     if not run.exists() or not run.name:
         raise UsageError(f"{run} does not exist. Give the run's file or folder.")
+    target = run.parent / run.readlink() if run.is_symlink() else None
+    if target and target.parent.resolve().is_relative_to(run.parent.resolve()):
+        mark(target)
     marker = run.with_name(run.name + signals.MARKER_SUFFIX)
     marker.touch()
     sync(marker)

@@ -22,7 +22,7 @@ from simshard.config.settings import Config
 from simshard.model.errors import SimshardError, UsageError
 from simshard.model.manifest import Record
 from simshard.model.wording import display_path
-from simshard.sources.runs import list_runs
+from simshard.sources.kinds.choose import open_source
 from simshard.store.commit import check_writable
 from simshard.store.local import LocalStore
 
@@ -82,7 +82,7 @@ def _load(files: list[Path]) -> dict[Path, Config]:
     for file, config in configs.items():
         if (other := first.setdefault(config.output, file)) != file:
             raise UsageError(f"{other} and {file} have the same output. Serve only one of them.")
-        list_runs(config, config.output)
+        open_source(config).entries()
         check_settings(config)
         check_writable(LocalStore(config.output))
     return configs

@@ -22,7 +22,7 @@ class Watcher:
     """Polls one dataset's folder of runs for markers that no ingest has seen."""
 
     def __init__(self, config: Config, address: Address) -> None:
-        self._runs = config.runs
+        self._config = config
         self._seen = markers_seen(config)
         self._folder = LocalStore(config.output)
         self._address = address
@@ -34,7 +34,7 @@ class Watcher:
         """List the markers if it is time to, and wake the flow if it has not seen them."""
         if (began := time.monotonic()) < self._next_look:
             return
-        markers, seen = markers_in(self._runs), None
+        markers, seen = markers_in(self._config), None
         with suppress(OSError):
             seen = self._seen.read_text()
         now = time.monotonic()
@@ -44,6 +44,6 @@ class Watcher:
             self._next_wake = max(self._next_wake, now + _LOOK_SECONDS)
         has_changed = markers != self._woken_for
         is_due = markers != seen and (has_changed or now > self._next_wake)
-        if is_due and wake(self._runs, self._address) is None:
+        if is_due and wake(self._config.runs, self._address) is None:
             self._backoff = _BACKOFF_SECONDS if has_changed else 2 * self._backoff
             self._woken_for, self._next_wake = markers, now + self._backoff

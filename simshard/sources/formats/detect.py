@@ -1,7 +1,7 @@
 """Detects a file's format by its content. A suffix that promises another is an error."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,11 +12,15 @@ from simshard.sources.formats.cgns.file import ADF_MARK, linked_files
 from simshard.sources.formats.cgns.reader import read_cgns
 from simshard.sources.formats.exodus.reader import read_exodus
 from simshard.sources.formats.hdf5 import open_hdf5, read_hdf5
-from simshard.sources.formats.lazy_sample import LazySample
+from simshard.sources.formats.labelled import read_labelled, read_netcdf_as_arrays
+from simshard.sources.formats.lazy_sample import Advice, LazySample
+from simshard.sources.formats.matlab import read_matlab
 from simshard.sources.formats.numpy_files import read_npy, read_npz
+from simshard.sources.formats.stl import read_stl
 from simshard.sources.formats.vtk.reader import listed_files, read_vtk
 from simshard.sources.formats.xdmf.document import heavy_files
 from simshard.sources.formats.xdmf.reader import read_xdmf
+from simshard.sources.formats.zarr_store import is_zarr
 
 
 class Format(NamedTuple):
@@ -27,6 +31,9 @@ class Format(NamedTuple):
     read: Callable[[Path, list[str]], LazySample]
     # The other files that one in this format is made of.
     parts: Callable[[Path], list[Path]] = lambda _: []
+    # For an optional format, its name in the setting `formats`. Reading it unasked would change
+    # the samples of campaigns that have such a file beside their results.
+    key: str | None = None
 
 
 CGNS = Format("CGNS", ".cgns .adf", read_cgns, linked_files)
@@ -41,10 +48,21 @@ XDMF = Format("XDMF", ".xdmf .xmf .xdmf2 .xdmf3 .xmf2 .xmf3", read_xdmf, heavy_f
 HDF5 = Format("HDF5", ".h5 .hdf5", read_hdf5)
 NPZ = Format("NumPy .npz", ".npz", read_npz)
 NPY = Format("NumPy .npy", ".npy", lambda path, _: read_npy({"array": path}))
+STL = Format("STL", ".stl", read_stl, key="stl")
+NETCDF = Format("netCDF", ".nc .nc4 .netcdf", read_labelled, key="netcdf")
+ZARR = Format("Zarr", "", read_labelled, key="zarr")
+MATLAB = Format("MATLAB", ".mat", read_matlab, key="matlab")
 
+# How an optional format that is HDF5 underneath is read unasked, and what that loses.
+_AS_HDF5 = {
+    NETCDF: (HDF5._replace(read=read_netcdf_as_arrays), "without its named dimensions"),
+    MATLAB: (HDF5, "with its axes reversed"),
+}
+# By the format that a suffix stands for, the others that may have that suffix too.
+_ALSO = {HDF5: (CGNS, EXODUS, NETCDF, MATLAB), NETCDF: (EXODUS,), MATLAB: (HDF5,)}
 _BY_SUFFIX = {
     suffix: each
-    for each in (CGNS, VTK, EXODUS, XDMF, HDF5, NPZ, NPY)
+    for each in (CGNS, VTK, EXODUS, XDMF, HDF5, NPZ, NPY, STL, NETCDF, MATLAB)
     for suffix in each.suffixes.split()
 }
 _MARKS = [
@@ -52,7 +70,9 @@ _MARKS = [
     (rb"(?i)\s*# vtk DataFile", VTK),
     (rb"(\xef\xbb\xbf)?\s*(<[?!].*)?<VTKFile\b", VTK),
     (rb"(\xef\xbb\xbf)?\s*(<[?!].*)?<Xdmf\b", XDMF),
-    (rb"CDF[\x01\x02\x05]", EXODUS),
+    (rb"CDF[\x01\x02\x05].*\x07num_dim\x00", EXODUS),
+    (rb"CDF[\x01\x02\x05]", NETCDF),
+    (rb"MATLAB [57]\.\d MAT-file", MATLAB),
     (rb"\x93NUMPY", NPY),
     (rb"PK\x03\x04.{26}[^\x00]{1,255}?\.npy", NPZ),
 ]
@@ -66,26 +86,52 @@ class _UnreadError(SampleError):
     """A file is in a format that simshard recognises but does not read."""
 
 
-def formats_of(files: list[Path], notes: list[str]) -> dict[Path, Format]:
+def formats_of(
+    files: list[Path], asked: Collection[str], notes: list[str], has_others: bool
+) -> dict[Path, Format]:
     """Return the format of each result among a run's files.
 
-    The results among a run's files. Beside them, a job's log or a solver's input is no fault.
+    Beside them, a job's log or a solver's input is no fault. An optional format that is not `asked`
+    for counts only in a run that has no other result, here or elsewhere (`has_others`).
     """
-    formats, doubtful = {}, {}
+    formats, unasked, doubtful, damaged = {}, {}, {}, []
     for file in files:
         try:
-            if found := format_of(file):
-                formats[file] = found
-        except SampleError as error:
-            if not (isinstance(error, _UnreadError) or _is_error_log(file)):
+            found = format_of(file)
+        except (SampleError, FileNotFoundError) as error:
+            if _is_unasked(promised_format(file), asked):
+                damaged.append(error)
+            elif isinstance(error, _UnreadError) or _is_error_log(file):
+                doubtful[file] = error
+            else:
                 raise
-            doubtful[file] = error
+            continue
+        if found and not _is_unasked(found, asked):
+            formats[file] = found
+        elif found in _AS_HDF5 and h5py.is_hdf5(file):
+            formats[file], loss = _AS_HDF5[found]
+            notes.append(
+                Advice(
+                    f"A {found.name} file is read as plain HDF5, {loss}. To read it as "
+                    f"{found.name}, set formats: [{found.key}]."
+                )
+            )
+        elif found:
+            unasked[file] = found
+    if not (formats or has_others):
+        if damaged:
+            raise damaged[0]
+        formats = unasked
     for file, reason in doubtful.items():
         # An empty out.e beside mesh.e is a result that was never written.
-        if not formats or promised_format(file) in formats.values():
+        if not (formats or has_others) or promised_format(file) in formats.values():
             raise reason
         notes.append(f"{file.name} is passed over: {reason}.")
     return formats
+
+
+def _is_unasked(kind: Format | None, asked: Collection[str]) -> bool:
+    return kind is not None and kind.key is not None and kind.key not in asked
 
 
 def _is_error_log(path: Path) -> bool:
@@ -101,6 +147,8 @@ def promised_format(path: Path) -> Format | None:
 
 def format_of(path: Path) -> Format | None:
     """Return a file's format, or None if it neither is a result nor is named like one."""
+    if path.is_dir():
+        return ZARR if is_zarr(path) else None
     promised = promised_format(path)
     with path.open("rb") as file:
         head = file.read(1 << 16 if promised else 4096)
@@ -111,7 +159,10 @@ def format_of(path: Path) -> Format | None:
         found = _inside_hdf5(path)
     if promised is VTK and path.suffix == ".series" and head.lstrip().startswith(b"{"):
         return VTK
-    if not promised or found is promised or (promised is HDF5 and found in (CGNS, EXODUS)):
+    # STL has no mark, and an Exodus file may be cut before its own.
+    if (promised, found) in ((STL, None), (EXODUS, NETCDF)) and not h5py.is_hdf5(path):
+        return promised
+    if not promised or found is promised or found in _ALSO.get(promised, ()):
         return found
     if found:
         raise SampleError(f"{path.name} is named like {promised.name}, but holds {found.name}")
@@ -128,4 +179,7 @@ def _inside_hdf5(path: Path) -> Format:
             return CGNS
         if name := next((name for group, name in _UNREAD.items() if group in file), None):
             raise _UnreadError(f"{path.name} is {name}, which is not read. Export it as .vtu")
-        return EXODUS if "num_dim" in file and ("coord" in file or "coordx" in file) else HDF5
+        if "num_dim" in file and ("coord" in file or "coordx" in file):
+            return EXODUS
+        is_netcdf = "_NCProperties" in file.attrs or promised_format(path) is NETCDF
+        return NETCDF if is_netcdf else HDF5

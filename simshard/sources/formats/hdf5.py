@@ -1,20 +1,16 @@
 """Opens HDF5 files for all readers, and reads those that hold plain arrays."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import h5py
-import numpy as np
 
-from simshard.codec.flatten import STORABLE_KINDS
 from simshard.model.errors import SampleError
-from simshard.model.tree import Array, as_characters
-from simshard.model.wording import listed
-from simshard.sources.arrays import trees_from_arrays
 from simshard.sources.formats.lazy_sample import LazySample, referred_file
+from simshard.sources.formats.nested_arrays import ArrayFile, LazyArray, Names
 
 
 @contextmanager
@@ -44,43 +40,26 @@ def values_of(dataset: h5py.Dataset, where: Any = ()) -> Any:
 
 def read_hdf5(path: Path, notes: list[str]) -> LazySample:
     """Read a file's datasets as named arrays, and its attributes and texts as constants."""
-    datasets: dict[tuple[str, ...], Any] = {}
-    attributes: dict[tuple[str, ...], Any] = {}
     with open_hdf5(path) as file:
-        for names, item in _objects(file, path):
-            if is_dataset := isinstance(item, h5py.Dataset):
-                datasets |= _members(names, values_of(item))
-            for key, value in item.attrs.items():
-                own = (*names[:-1], f"{names[-1]}_{key}") if is_dataset else (*names, key)
-                attributes |= _members(own, value)
-    leaves = Counter(names[-1] for names in datasets.keys() | attributes.keys())
-    arrays: dict[str, Array] = {}
-    constants: dict[str, Array] = {}
-    skipped = []
-    for source, target in ((datasets, arrays), (attributes, constants)):
-        for names, value in source.items():
-            name = names[-1] if leaves[names[-1]] == 1 else "_".join(names)
-            while name in arrays or name in constants:
-                name += "_"
-            if (array := _storable(value)) is None:
-                skipped.append("/".join(names))
-            elif array.dtype.kind == "U":
-                constants[name] = as_characters("\n".join(array.ravel()))
-            else:
-                target[name] = array if target is arrays else np.atleast_1d(array)
-    if skipped:
-        notes.append(f"Not carried, being neither numbers nor text: {listed(skipped)}.")
-    if not arrays:
-        raise SampleError(f"{path.name} holds no arrays")
-    sample = LazySample.of(trees_from_arrays(arrays))
-    sample.constants |= constants
-    return sample
+        return arrays_below({(): file}, path).whole(notes)
 
 
-def _objects(file: h5py.File, path: Path) -> Iterator[tuple[tuple[str, ...], Any]]:
+def arrays_below(roots: dict[Names, Any], path: Path) -> ArrayFile:
+    """List the datasets and attributes in and below `roots`, which are groups or datasets."""
+    found = ArrayFile(path.name, {}, {})
+    for names, item in _objects(roots, path):
+        if is_dataset := isinstance(item, h5py.Dataset):
+            found.arrays[names] = LazyArray(item.shape or (), partial(values_of, item))
+        for key, value in item.attrs.items():
+            own = (*names[:-1], f"{names[-1]}_{key}") if is_dataset else (*names, key)
+            found.attributes[own] = value
+    return found
+
+
+def _objects(roots: dict[Names, Any], path: Path) -> Iterator[tuple[Names, Any]]:
     """Yield each dataset and group with its path, and a group once however many links it has."""
     seen = set()
-    waiting: list[tuple[tuple[str, ...], Any]] = [((), file)]
+    waiting = list(reversed(roots.items()))
     while waiting:
         names, item = waiting.pop()
         if item is None:
@@ -93,20 +72,3 @@ def _objects(file: h5py.File, path: Path) -> Iterator[tuple[tuple[str, ...], Any
             seen.add(item.id)
             waiting += [((*names, key), item.get(key)) for key in reversed(list(item))]
         yield names, item
-
-
-def _members(names: tuple[str, ...], value: Any) -> dict[tuple[str, ...], Any]:
-    if not (isinstance(value, np.ndarray | np.void) and value.dtype.names):
-        return {names: value}
-    parts = (_members((*names, member), value[member]) for member in value.dtype.names)
-    return {key: each for part in parts for key, each in part.items()}
-
-
-def _storable(value: Any) -> Array | None:
-    array = np.asarray(value)
-    items = array.ravel().tolist() if array.dtype.kind in "OS" else None
-    if items is not None and all(isinstance(item, str | bytes) for item in items):
-        return np.array(
-            [i.decode(errors="replace") if isinstance(i, bytes) else i for i in items], str
-        )
-    return array if array.dtype.kind in STORABLE_KINDS else None

@@ -28,6 +28,10 @@ Step = Callable[[float], Node]
 TIMESTAMP = re.compile(r"\b\d\d?:\d\d:\d\d|\b\d{4}-\d\d-\d\d|\b\d+/\d\d?/\d{2,4}\b")
 
 
+class Advice(str):
+    """A note that is about the settings and not about the data. It is shown, and not stored."""
+
+
 @dataclass
 class LazySample:
     """A result whose time steps are functions that each return a tree.

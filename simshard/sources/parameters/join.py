@@ -1,6 +1,6 @@
 """Finds each run's parameters, in all the sources that the configuration names."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -9,7 +9,8 @@ from simshard.model.wording import counted, listed
 from simshard.sources.entries import Entry, Value
 from simshard.sources.parameters.declared import Declared
 from simshard.sources.parameters.matching import match
-from simshard.sources.parameters.per_run import from_file, from_name, table_from_runs
+from simshard.sources.parameters.per_run import RunCells, from_case, from_name, table_from_runs
+from simshard.sources.parameters.run_files import RunFiles
 from simshard.sources.parameters.table import Table, TableRow, read_table
 
 MAX_LISTED = 100
@@ -21,6 +22,7 @@ class JoinedParameters(NamedTuple):
     values: dict[str, dict[str, Value]]  # by run id
     problems: dict[str, str]  # by run id, why it has none
     warnings: list[str]
+    in_table: dict[str, dict[str, Value]]  # the table's own, also for runs that are gone
 
 
 class SourceRows(NamedTuple):
@@ -30,6 +32,7 @@ class SourceRows(NamedTuple):
     by_run: dict[str, TableRow]
     problems: dict[str, str]
     warnings: list[str]
+    every_row: dict[str, TableRow] | None = None  # of a table, also for runs that are gone
 
 
 def join_parameters(
@@ -45,24 +48,27 @@ def join_parameters(
 def read_sources(
     settings: SourceConfig, entries: Sequence[Entry], others: Collection[str]
 ) -> list[SourceRows]:
-    """Read the table, the runs' own files and their names, as far as each is configured."""
+    """Read the table, the runs' own files, names and dictionaries, as far as each is configured."""
     if not (parameters := settings.parameters):
         return []
     declared = Declared.by(parameters, settings.deciding_parameters)
     sources = [_from_table(parameters, declared, entries, others)] if parameters.file else []
-    warnings: list[str] = []
-    finders = [
-        parameters.run_file
-        and partial(from_file, parameters.run_file, parameters.encoding, declared, warnings),
-        parameters.run_name and partial(from_name, parameters.run_name),
-    ]
-    for find in finders:
-        if find:
-            table, problems = table_from_runs(find, entries, declared)
-            by_run = {row.id: row for row in table.rows}
-            # One run's file stands for all.
-            sources.append(SourceRows(table, by_run, problems, warnings[:1]))
-            warnings.clear()
+
+    def add(find: Callable[[Entry], RunCells], warnings: Sequence[str] = ()) -> None:
+        table, problems = table_from_runs(find, entries, declared)
+        sources.append(
+            SourceRows(table, {row.id: row for row in table.rows}, problems, [*warnings])
+        )
+
+    if parameters.run_file:
+        files = RunFiles(
+            parameters.run_files, settings.runs, entries, declared, parameters.encoding
+        )
+        add(files.cells, files.warnings[:1])  # one run's file stands for all
+    if parameters.run_name:
+        add(partial(from_name, parameters.run_name))
+    if parameters.openfoam:
+        add(partial(from_case, parameters.openfoam))
     return sources
 
 
@@ -86,9 +92,13 @@ def merge_sources(sources: list[SourceRows], needed: Sequence[str]) -> JoinedPar
                 run, f'it has no parameter "{lacking[0]}", which decides its split.'
             )
     values = {run: own for run, own in values.items() if run not in problems}
-    return JoinedParameters(
-        values, problems, [warning for source in sources for warning in source.warnings]
-    )
+    in_table = {
+        run: source.table.values_of(row)
+        for source in sources
+        for run, row in (source.every_row or {}).items()
+    }
+    warnings = [warning for source in sources for warning in source.warnings]
+    return JoinedParameters(values, problems, warnings, in_table)
 
 
 def _from_table(
@@ -118,4 +128,5 @@ def _from_table(
     if spare := [each for each in rows if each not in used]:
         shown = listed(spare, MAX_LISTED)
         warnings.append(f"{name} has {counted(len(spare), 'row')} without a run: {shown}.")
-    return SourceRows(table, by_run, problems, warnings)
+    every_row = {run: rows[row] for run, row in matches.rows.items()}
+    return SourceRows(table, by_run, problems, warnings, every_row)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,13 +24,31 @@ class Matches(NamedTuple):
 def match(rows: Collection[str], runs: Collection[str]) -> Matches:
     """Match rows to runs by equal ids, then by a looser spelling, and then by number.
 
-    A match counts only where exactly one row fits exactly one run.
+    A match counts only where exactly one row fits exactly one run. A nested run without a row of
+    its own gets that of the nearest folder or file that it is in.
     """
+    found = _match_level(rows, runs, by_number=True)
+    left = {run: run for run in runs if run not in found.rows and run not in found.doubts}
+    while left := {run: above for run, own in left.items() if (above := own.rpartition("/")[0])}:
+        spare = set(rows) - set(found.rows.values())
+        outer = _match_level(spare, set(left.values()), by_number=False)
+        for run, above in list(left.items()):
+            if above in outer.rows:
+                found.rows[run] = outer.rows[left.pop(run)]
+            elif above in outer.doubts:
+                found.doubts[run] = outer.doubts[left.pop(run)]
+    return found
+
+
+def _match_level(rows: Collection[str], runs: Collection[str], by_number: bool) -> Matches:
     found = Matches({run: run for run in runs if run in rows}, {})
-    numbers = _numbers(runs)
+    depth = max((run.count("/") + 1 for run in runs), default=1)
+    tails = [partial(_tail, length) for length in range(depth, 1, -1)]
     rounds: list[tuple[Callable[[str], Hashable], Callable[[str], Hashable]]] = [
+        *((tail, tail) for tail in tails),
+        *([(_loose, lambda run: _loose(run.replace("/", "_")))] if tails else []),
         (_loose, _loose),
-        (_as_number, numbers.get),
+        *([(_as_number, _numbers(runs).get)] if by_number else []),
     ]
     for of_row, of_run in rounds:
         used = {*found.rows.values(), *(row for own, _ in found.doubts.values() for row in own)}
@@ -38,10 +57,27 @@ def match(rows: Collection[str], runs: Collection[str]) -> Matches:
         for key, own in _by_key(waiting, of_run).items():
             if key is not None and key in left:
                 if len(own) == len(left[key]) == 1:
-                    found.rows[own[0]] = left[key][0]
+                    if _have_one_folder(left[key][0], own[0]):
+                        found.rows[own[0]] = left[key][0]
                 else:
                     found.doubts.update(dict.fromkeys(own, (left[key], sorted(own))))
     return found
+
+
+def _names(path: str) -> list[str]:
+    return [_loose(name) for name in path.replace("\\", "/").split("/") if name not in ("", ".")]
+
+
+def _tail(length: int, path: str) -> tuple[str, ...] | None:
+    """Return the last names of a path, if it has that many."""
+    names = _names(path)
+    return tuple(names[-length:]) if len(names) >= length else None
+
+
+def _have_one_folder(row: str, run: str) -> bool:
+    """Return False for a row like `geometry_2/load_1` and a run like `geometry_1/load_1`."""
+    pairs = zip(_names(row)[-2::-1], _names(run)[-2::-1], strict=False)
+    return all(one == other for one, other in pairs)
 
 
 def _by_key(names: Iterable[str], key: Callable[[str], Hashable]) -> dict[Hashable, list[str]]:

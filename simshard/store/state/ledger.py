@@ -19,6 +19,8 @@ class Ledger(Record):
     quarantined: dict[str, Quarantined] = {}
     # By run, files that were touched or copied but still give the stored sample.
     confirmed: dict[str, RunFingerprint] = {}
+    # By run, the mark of files that give only a part of the stored sample, and so are not taken.
+    thinned: dict[str, str] = {}
 
 
 def read_ledger(folder: LocalStore) -> Ledger:
@@ -39,7 +41,10 @@ def write_ledger(folder: LocalStore, ledger: Ledger) -> None:
     if ledger == Ledger():
         (folder.private / _FILE).unlink(missing_ok=True)
     else:
-        folder.write(folder.private / _FILE, ledger.model_dump_json(indent=1).encode())
+        unused = set() if ledger.thinned else {"thinned"}
+        folder.write(
+            folder.private / _FILE, ledger.model_dump_json(indent=1, exclude=unused).encode()
+        )
 
 
 def rejections(quarantined: Mapping[str, Quarantined]) -> list[Rejection]:

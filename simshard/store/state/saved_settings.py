@@ -57,7 +57,6 @@ def load_dataset_config(target: Path) -> DatasetConfig:
 def saved_source_configs(folder: LocalStore) -> list[Config]:
     """Return the saved settings of each folder of runs that was ingested."""
     name = str(folder.private / _FILE)
-    return [
-        validated(Config, {k: source.get(k) for k in _SOURCE_KEYS} | {"output": folder.root}, name)
-        for source in _read(folder).sources.values()
-    ]
+    saved = _read(folder).sources.values()
+    given = ({key: each[key] for key in _SOURCE_KEYS & each.keys()} for each in saved)
+    return [validated(Config, each | {"output": folder.root}, name) for each in given]

@@ -8,7 +8,7 @@ from simshard.sources.formats.openfoam.file import FoamFile, file_at
 from simshard.sources.ordering import natural
 
 _PROCESSORS = re.compile(r"processor(\d+)|processors(\d*)(_\d+-\d+)?")
-_TIME = re.compile(r"-?[0-9]+(\.[0-9]*)?(e[+-]?[0-9]+)?")
+TIME = re.compile(r"-?[0-9]+(\.[0-9]*)?(e[+-]?[0-9]+)?")
 
 
 def is_case(folder: Path) -> bool:
@@ -22,13 +22,26 @@ def is_case(folder: Path) -> bool:
     return any(any(folder.glob(mark)) for mark in marks)
 
 
+def written_times(case: Path) -> list[float]:
+    """Return the times of a case's folders in order, reconstructed or not."""
+    copies = [CaseFolders(case, [case]), CaseFolders.decomposed(case)]
+    return sorted({time for copy in copies if copy for time in copy.times})
+
+
+def is_case_data(name: str) -> bool:
+    """Return whether a file, by its path in the case, is part of the mesh or of a time."""
+    top = name.partition("/")[0]
+    in_folder = "/" in name and bool(TIME.fullmatch(top) or _PROCESSORS.fullmatch(top))
+    return in_folder or (top == "constant" and "/polyMesh/" in name)
+
+
 class CaseFolders:
     """The folders that together hold one copy of the case."""
 
     def __init__(self, case: Path, folders: list[Path]) -> None:
         self._case, self._folders = case, folders
         names = {path.name for folder in folders for path in folder.iterdir() if path.is_dir()}
-        self.times = dict(sorted((float(name), name) for name in names if _TIME.fullmatch(name)))
+        self.times = dict(sorted((float(name), name) for name in names if TIME.fullmatch(name)))
         meshes = [*folders[0].glob("*/polyMesh/faces*"), *folders[0].glob("*/*/polyMesh/faces*")]
         mesh_folders = {path.relative_to(folders[0]).parts[:-2] for path in meshes}
         # The usual region has no name.

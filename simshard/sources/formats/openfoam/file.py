@@ -35,6 +35,7 @@ class FoamFile:
     def __init__(self, text: Tokenizer, path: Path, header: Entries | None = None) -> None:
         self.text, self._path, self._includes = text, path, 0
         self.header = header or {}
+        self.has_conditionals = False  # which are skipped, so that their last branch wins
         if text.peek() == "FoamFile":
             text.take()
             text.expect("{")
@@ -116,6 +117,7 @@ class FoamFile:
             if path := file_at(self._path.parent / name):
                 self._entries(FoamFile.open(path, name).text, scopes, "", depth + 1)
         else:
+            self.has_conditionals |= key in ("#if", "#ifeq")
             line = text.data.find(b"\n", text.position)
             text.position = line if line >= 0 else len(text.data)
 

@@ -58,6 +58,18 @@ def read_vtk(path: Path, notes: list[str]) -> LazySample:
     return LazySample({time or 0.0: partial(_tree, [("", path)], notes)}, timed=time is not None)
 
 
+def read_pieces(paths: list[Path], notes: list[str]) -> LazySample:
+    """Open the files that the ranks of a parallel solver wrote for one step, as one mesh."""
+
+    def tree(time: float) -> Node:
+        whole = _joined("", [part for path in paths for part in _parts(path, "", notes, 0)], notes)
+        drop_ghost_marks(whole.mesh)
+        return tree_of([whole.mesh], whole.values, time)
+
+    time = _own_time(paths[0], 0)
+    return LazySample({time or 0.0: tree}, timed=time is not None)
+
+
 def listed_files(path: Path) -> list[Path]:
     """Return the files that a VTK file lists, if it is of a kind that lists any."""
     if path.suffix == ".series":

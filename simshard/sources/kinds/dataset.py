@@ -1,16 +1,20 @@
 """Reads a PLAID dataset, in any backend, as a source of runs."""
 
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from simshard.config.loader import read_yaml
+from simshard.config.settings import Config
 from simshard.model.errors import NEEDS_PLAID, UsageError
 from simshard.model.manifest import Metadata, check_split_name, split_order
 from simshard.model.sample import Sample
-from simshard.sources.entries import Entry, Stamp, run_id, stamp_of
+from simshard.sources.entries import Entry, Run, Stamp, run_id, stamp_of
+from simshard.sources.kinds.folder import FolderSource, chosen_from
+from simshard.sources.read import Reading
 from simshard.store.catalog.table import read_catalog
 from simshard.store.flattened import flattened_splits, is_flattened
 from simshard.store.local import LocalStore
@@ -50,7 +54,7 @@ def dataset_entries(folder: Path) -> list[Entry]:
     except ValueError as error:
         raise UsageError(f"{folder}: {error}.") from None
     entries = [
-        Entry(f"{split}/{run_id(path)}", path, split, _number(path))
+        Entry(f"{split}/{run_id(path)}", path, split, _index(path))
         for split in names
         for path in found[split]
     ]
@@ -58,13 +62,15 @@ def dataset_entries(folder: Path) -> list[Entry]:
         return entries
     # Samples share files here, so a change to any has them all read again.
     data, constants = (stamp_of(folder / part) for part in ("data", "constants"))
-    stamp = Stamp(data.mark + constants.mark, data.nbytes // max(len(entries), 1), data.modified)
+    stamp = data._replace(
+        mark=data.mark + constants.mark, nbytes=data.nbytes // max(len(entries), 1)
+    )
     return [entry._replace(path=folder, stamp=stamp) for entry in entries]
 
 
-def _number(path: Path) -> int | None:
+def _index(path: Path) -> str | None:
     digits = path.name.removeprefix("sample_")
-    return int(digits) if digits.isdecimal() else None
+    return digits if digits.isdecimal() else None
 
 
 def _own_entries(folder: LocalStore) -> list[Entry]:
@@ -76,20 +82,42 @@ def _own_entries(folder: LocalStore) -> list[Entry]:
             row["run"] if unique else f"{row['split']}/{sample_key(row['position'])}",
             folder.root,
             row["split"],
-            row["position"],
-            stamp=Stamp(row["checksum"], row["nbytes"], 0),
+            str(row["position"]),
+            stamp=Stamp(row["checksum"], row["nbytes"], 0, 0),
         )
         for row in sorted(rows, key=lambda row: split_order(row["split"]))
     ]
 
 
-class DatasetReader:
-    """Reads the samples of a dataset whose runs are not folders of their own."""
+class DatasetSource(FolderSource):
+    """The samples of a PLAID dataset. Only in the cgns backend do they have files of their own."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._backend = _backend(folder)
+    has_jobs = False
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self._folder = config.runs
+        self._backend = _backend(config.runs)
         self._split = lru_cache(self._open)
+
+    def entries(self) -> list[Entry]:
+        if self._folder == self.config.output:
+            raise UsageError(f"{self._folder} cannot be both the runs and the output.")
+        if self.config.reader and self._backend != "cgns":
+            raise UsageError(
+                f"reader: the samples of {self._folder} have no files of their own to read."
+            )
+        entries = dataset_entries(self._folder)
+        return [entry for entry in entries if fnmatchcase(entry.name, self.config.pattern)]
+
+    def read(self, run: Run, notes: list[str]) -> Reading:
+        if self._backend == "cgns":
+            return super().read(run, notes)
+        sample = self._sample(str(run["split"]), int(str(run["member"])))
+        return chosen_from(sample, self.config, notes)
+
+    def changed(self, runs: list[Run]) -> set[str]:
+        return super().changed(runs) if self._backend == "cgns" else set()
 
     def _open(self, split: str) -> Any:
         if self._backend == "simshard":
@@ -102,8 +130,7 @@ class DatasetReader:
         datasets, converters = init_from_disk(self._folder, [split])
         return datasets[split], converters[split]
 
-    def read(self, split: str, number: int) -> Any:
-        """Return the sample with the index `number` in `split`."""
+    def _sample(self, split: str, number: int) -> Any:
         opened = self._split(split)
         if self._backend == "simshard":
             (sample,) = opened.each([number], StoredSample.load)
@@ -130,7 +157,7 @@ def plaid_metadata(folder: Path, positions: Mapping[str, int]) -> Metadata:
     One quarantined run moves every later one up.
     """
     moves = {
-        (entry.split, entry.number): positions[entry.id]
+        (entry.split, int(entry.member) if entry.member else None): positions[entry.id]
         for entry in dataset_entries(folder)
         if entry.id in positions
     }

@@ -1,0 +1,76 @@
+"""Lists, by pattern, which files in the folder of runs are read and which are not."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from simshard.config.settings import Config
+from simshard.model.errors import SimshardError
+from simshard.sources.entries import Entry
+from simshard.sources.formats.openfoam.case import is_case
+from simshard.sources.kinds.dataset import is_plaid_dataset
+from simshard.sources.kinds.folder import FolderSource
+from simshard.sources.ordering import natural
+from simshard.sources.results.gather import is_excluded
+from simshard.sources.results.inventory import (
+    Inventory,
+    file_pattern,
+    inventory_of,
+    is_notable,
+    run_files,
+)
+from simshard.sources.runs import visible, walk_runs
+
+
+def campaign_files(config: Config, entries: Sequence[Entry]) -> Inventory:
+    """Return the files in and between the runs. One run stands for all with the same names.
+
+    What a user's reader or a dataset's backend opens is not known, so nothing is listed for them.
+    """
+    if not _has_built_in_readers(config):
+        return Inventory([], [], [])
+    found, seen = [files_between_runs(config, entries)], set()
+    for entry in {entry.path: entry for entry in entries}.values():
+        patterns = frozenset(file_pattern(name, entry.name) for name in run_files(entry.paths)[1])
+        if patterns not in seen:
+            # Such a run goes to quarantine, with a reason of its own.
+            with suppress(SimshardError, OSError):
+                results = FolderSource(config).results(entry.paths, entry.name)
+                found.append(
+                    inventory_of(entry.paths, entry.name, results, config, config.parameters)
+                )
+                seen.add(patterns)
+    columns = zip(*found, strict=True)
+    return Inventory(*(sorted(set().union(*column), key=natural) for column in columns))
+
+
+def files_between_runs(config: Config, entries: Sequence[Entry]) -> Inventory:
+    """Return what lies in the folder of runs, and belongs to no run."""
+    if not _has_built_in_readers(config):
+        return Inventory([], [], [])
+    folders = list(walk_runs(config, config.output))
+    used = {folder.path for folder in folders}
+    used |= {above for entry in entries for path in entry.others for above in path.parents}
+    used |= {path for entry in entries for path in entry.paths}
+    read, unread, notable = set(), set(), set()
+    for folder in folders:
+        inside, chosen = set(folder.inside), set(folder.chosen)
+        for path in (path for path in visible(folder.path) if path not in used):
+            name = path.relative_to(config.runs)
+            pattern = file_pattern(name.as_posix(), "") + "/" * path.is_dir()
+            if path in inside or is_excluded(name, config.exclude):
+                unread.add(pattern)
+            elif path.is_file():  # one that the configuration names
+                read.add(pattern)
+            if path in inside and path not in chosen and _looks_notable(path):
+                notable.add(pattern)
+    return Inventory(sorted(read), sorted(unread), sorted(notable))
+
+
+def _has_built_in_readers(config: Config) -> bool:
+    return not (config.reader or is_plaid_dataset(config.runs))
+
+
+def _looks_notable(path: Path) -> bool:
+    names = [path, *path.glob("[!.]*")]
+    return any(is_notable(Path(each.name)) for each in names) or (path.is_dir() and is_case(path))

@@ -1,0 +1,22 @@
+"""Words the reason why a run could not be read."""
+
+import traceback
+from pathlib import Path
+
+from simshard.config.sources import Reader
+from simshard.model.errors import SampleError, describe, is_transient
+from simshard.model.wording import printable
+from simshard.sources.custom import reader_file
+
+
+def why_unreadable(error: BaseException, reader: Reader | None) -> tuple[str, bool]:
+    """Return the reason for an error, and whether the same files would fail again."""
+    reason = describe(error).rstrip(".")
+    if not isinstance(error, SampleError):
+        source = reader and reader_file(reader)
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(source)]
+        where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+        reason = f"it cannot be read: {reason}{where}"
+    # The system's refusals can end with no change to the files.
+    may_pass = is_transient(error) or isinstance(error, MemoryError | PermissionError)
+    return printable(reason) + ".", not may_pass

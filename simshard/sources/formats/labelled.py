@@ -1,0 +1,172 @@
+"""Reads netCDF files and Zarr stores through xarray, by the names of their dimensions."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simshard.model.errors import SampleError, UsageError
+from simshard.model.tree import Array
+from simshard.sources.formats.exodus.netcdf import NetCdf
+from simshard.sources.formats.grids import Grid, Variable, gridded_sample
+from simshard.sources.formats.hdf5 import arrays_below, open_hdf5
+from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample
+from simshard.sources.formats.nested_arrays import constants_of
+from simshard.sources.formats.zarr_store import unlabelled_arrays
+from simshard.sources.results.combine import combined
+
+_TIMES = ("time", "t", "times", "valid_time")
+_COMPONENTS = ("component", "components", "comp", "channel", "channels", "variable", "var", "field")
+_PACKING = ("scale_factor", "add_offset", "_Unsigned")
+_MASKS = ("_FillValue", "missing_value")
+_UNWRITTEN = 9.969209968386869e36  # netCDF's own filler for real numbers
+
+
+def read_labelled(path: Path, notes: list[str]) -> LazySample:
+    """Read a netCDF file or a Zarr store. Each of its groups gives zones of its own."""
+    if path.is_dir() and (plain := unlabelled_arrays(path)):
+        return plain.whole(notes)
+    with open_groups(path) as groups:
+        return sample_of_groups(groups, path)
+
+
+@contextmanager
+def open_groups(path: Path) -> Iterator[dict[str, Any]]:
+    """Yield an xarray dataset for each group, by path. No values are read yet."""
+    extra = "zarr" if path.is_dir() else "netcdf"
+    xarray = _xarray(extra)
+    options: dict[str, Any] = {"engine": "zarr", "consolidated": False}
+    if not path.is_dir():
+        NetCdf(path)  # refuses a file that is cut short, in which the library would read zeros
+        options = {"engine": "netcdf4"}
+    try:
+        groups = xarray.open_groups(
+            path.absolute(), decode_times=False, decode_timedelta=False, cache=False, **options
+        )
+        try:
+            yield {name.strip("/"): dataset for name, dataset in groups.items()}
+        finally:
+            for dataset in groups.values():
+                dataset.close()
+    except (RuntimeError, OSError) as error:
+        # The netCDF library's own error numbers are negative.
+        if (getattr(error, "errno", None) or 0) > 0:
+            raise
+        raise SampleError(f"{path.name} is cut short or damaged: {error}") from error
+
+
+def _xarray(extra: str) -> Any:
+    try:
+        import xarray
+
+        __import__({"netcdf": "netCDF4", "zarr": "zarr"}[extra])
+    except ImportError as error:
+        raise UsageError(
+            f"Reading this format needs {error.name}. "
+            f'Install it with: pip install "simshard[{extra}]"'
+        ) from error
+    return xarray
+
+
+def sample_of_groups(groups: dict[str, Any], path: Path) -> LazySample:
+    """Read xarray datasets, given by the names of their groups, as one sample."""
+    filled = {name: dataset for name, dataset in groups.items() if dataset.data_vars}
+    if not filled:
+        raise SampleError(f"{path.name} holds no variables")
+    # A group may use the coordinates of the file's root.
+    root = groups[""].coords if "" in groups else {}
+    samples = {
+        name.replace("/", "_") or "Zone": _sample_of(
+            own.assign_coords({d: root[d] for d in own.dims if d in root and d not in own.coords})
+        )
+        for name, own in filled.items()
+    }
+    sample = combined(samples, [])
+    for dataset in groups.values():
+        # `history` and the like would tell two equal results apart.
+        own = {k: v for k, v in dataset.attrs.items() if not TIMESTAMP.search(str(v))}
+        sample.constants = constants_of(own) | sample.constants
+    return sample
+
+
+def time_dimension(dataset: Any) -> str | None:
+    """Return the dimension that is time, by its name or by the marks of the CF conventions."""
+    for name in dataset.dims:
+        marks = dataset[name].attrs
+        is_marked = marks.get("axis") == "T" or " since " in str(marks.get("units"))
+        if is_marked or name.lower() in _TIMES:
+            return str(name)
+    return None
+
+
+def _sample_of(dataset: Any) -> LazySample:
+    # A file of one step may have its time as a scalar.
+    scalars = [n for n, each in dataset.coords.items() if n.lower() in _TIMES and not each.ndim]
+    if scalars and not time_dimension(dataset):
+        dataset = dataset.expand_dims(scalars[0])
+    time = time_dimension(dataset)
+    bounds = {each.attrs.get("bounds") for each in dataset.variables.values()}
+    grids: dict[frozenset[str], Grid] = {}
+    others: dict[str, Variable] = {}
+    texts: dict[str, Any] = {}
+    # The largest variable gives the main zone its axes.
+    for name, array in sorted(dataset.variables.items(), key=lambda item: -item[1].size):
+        space = [d for d in array.dims if d != time and not _is_component(dataset, d)]
+        if array.dtype.kind not in "biufc":
+            texts[name] = array.values
+        elif name in dataset.dims:
+            continue
+        elif 1 <= len(space) <= 3 and name not in bounds:
+            if (grid := grids.get(frozenset(space))) is None:
+                axes = {d: dataset[d].values for d in space}
+                grid = grids[frozenset(space)] = Grid(
+                    axes, name="_".join(space) if grids else "Zone"
+                )
+            grid.fields[name] = _variable(array, time, list(grid.axes))
+        else:
+            others[name] = _variable(array, time, [])
+    for name in dataset.coords:
+        on_a_grid = any(name in grid.axes for grid in grids.values())
+        if name in dataset.dims and name != time and not on_a_grid and name not in texts:
+            others[name] = _variable(dataset[name].variable, None, [])
+    if time and "units" in dataset[time].attrs:
+        texts["time_units"] = dataset[time].attrs["units"]
+    sample = gridded_sample(dataset[time].values if time else None, list(grids.values()), others)
+    sample.constants |= constants_of(texts)
+    return sample
+
+
+def _is_component(dataset: Any, dimension: str) -> bool:
+    return dimension.lower() in _COMPONENTS or dataset[dimension].dtype.kind not in "iuf"
+
+
+def _variable(array: Any, time: str | None, space: list[str]) -> Variable:
+    timed = time in array.dims
+    values: Array = array.transpose(*[time] * timed, *space, ...).values
+    if values.dtype.kind == "f" and (unwritten := values == np.float32(_UNWRITTEN)).any():
+        values = np.where(unwritten, np.nan, values)
+    remarks = {"Units": "units", "LongName": "long_name"}
+    return Variable(values, timed, {k: str(array.attrs.get(v, "")) for k, v in remarks.items()})
+
+
+def read_netcdf_as_arrays(path: Path, notes: list[str]) -> LazySample:
+    """Read a netCDF-4 file as the plain HDF5 that it also is, but with its values decoded."""
+    with open_hdf5(path) as file:
+        found, values = arrays_below({(): file}, path), {}
+        for names, array in found.arrays.items():
+            values[names] = _decoded(array.read(()), file["/".join(names)].attrs)
+        return found.sample_of(values, notes)
+
+
+def _decoded(values: Any, attributes: Any) -> Any:
+    coding = {key: np.ravel(attributes[key])[0] for key in _PACKING + _MASKS if key in attributes}
+    is_masked = any(np.any(values == coding[key]) for key in _MASKS if key in coding)
+    if np.asarray(values).dtype.kind not in "iuf" or not (is_masked or coding.keys() & _PACKING):
+        return values
+    if "_Unsigned" in coding:
+        coding["_Unsigned"] = np.asarray(coding["_Unsigned"], str).item()
+    xarray = _xarray("netcdf")
+    stored = xarray.DataArray(values, attrs=coding).to_dataset(name="values")
+    return xarray.decode_cf(stored)["values"].values

@@ -1,0 +1,133 @@
+"""Reads MATLAB's `.mat` files as named arrays, in the shapes that MATLAB shows."""
+
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from simshard.model.errors import SampleError, UsageError
+from simshard.sources.formats.hdf5 import open_hdf5, values_of
+from simshard.sources.formats.lazy_sample import LazySample
+from simshard.sources.formats.nested_arrays import ArrayFile, Index, LazyArray, Names, texts_of
+
+_NEEDS_SCIPY = 'Reading .mat files needs SciPy. Install it with: pip install "simshard[matlab]"'
+_NUMBERS = ("double", "single", "logical", "int", "uint")
+_NOT_AN_ARRAY = LazyArray((), lambda _: None)
+
+
+def read_matlab(path: Path, notes: list[str]) -> LazySample:
+    """Read a file's variables, with the fields of a struct as arrays of their own."""
+    with open_matlab(path) as file:
+        return file.whole(notes)
+
+
+@contextmanager
+def open_matlab(path: Path) -> Iterator[ArrayFile]:
+    """List a file's variables. From version 7.3 on, the file is HDF5."""
+    if h5py.is_hdf5(path):
+        with open_hdf5(path) as file:
+            yield ArrayFile(path.name, dict(_in_hdf5(file, ())), {})
+    else:
+        yield ArrayFile(path.name, dict(_in_version_5(path)), {})
+
+
+def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Return the shape of a row, a column or a scalar without its axes of one."""
+    return tuple(size for size in shape if size != 1) if len(shape) == 2 else shape
+
+
+def _in_version_5(path: Path) -> Iterator[tuple[Names, LazyArray]]:
+    with _scipy(path) as io:
+        variables = io.whosmat(path)
+    for name, shape, kind in variables:
+        if kind.startswith(_NUMBERS):
+            load = cache(partial(_load, path, name))
+            yield (name,), LazyArray(_squeezed(shape), partial(_indexed, load))
+        else:
+            values = _load(path, name)
+            yield from ((n, LazyArray(np.shape(v), np.asarray(v).__getitem__)) for n, v in values)
+
+
+def _indexed(load: Any, index: Index) -> Any:
+    ((_, values),) = load()
+    return values[index]
+
+
+def _load(path: Path, name: str) -> list[tuple[Names, Any]]:
+    """Read one variable, as a list of its arrays."""
+
+    def load(typed: bool) -> list[tuple[Names, Any]]:
+        with _scipy(path) as io, warnings.catch_warnings():
+            warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
+            return list(
+                _leaves((name,), io.loadmat(path, variable_names=name, mat_dtype=typed)[name])
+            )
+
+    # MATLAB saves whole numbers as small integers. SciPy restores their type only if it is asked
+    # to, and then drops imaginary parts.
+    saved = load(typed=False)
+    if not any(np.asarray(value).dtype.kind in "iu" for _, value in saved):
+        return saved
+    pairs = zip(saved, load(typed=True), strict=True)
+    return [own if np.iscomplexobj(own[1]) else typed for own, typed in pairs]
+
+
+def _leaves(names: Names, value: Any) -> Iterator[tuple[Names, Any]]:
+    if type(value) is not np.ndarray:
+        yield names, None
+    elif value.dtype.names and value.size == 1:
+        for key in value.dtype.names:
+            yield from _leaves((*names, key), value[key].item())
+    else:
+        yield names, None if value.dtype.hasobject else value.reshape(_squeezed(value.shape))
+
+
+@contextmanager
+def _scipy(path: Path) -> Iterator[Any]:
+    """Yield `scipy.io`, and turn its errors for a damaged file into a `SampleError`."""
+    try:
+        import scipy.io
+    except ImportError as error:
+        raise UsageError(_NEEDS_SCIPY) from error
+    try:
+        yield scipy.io
+    except (scipy.io.matlab.MatReadError, zlib.error, OSError) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise SampleError(f"{path.name} is cut short or damaged: {error}") from error
+
+
+def _in_hdf5(group: h5py.Group, above: Names) -> Iterator[tuple[Names, LazyArray]]:
+    for name, item in group.items():
+        if name.startswith("#"):
+            continue  # MATLAB's own store for cells and objects
+        names, (kind,) = (*above, name), texts_of(item.attrs.get("MATLAB_class", "double"))
+        if isinstance(item, h5py.Group) and "MATLAB_sparse" not in item.attrs:
+            yield from _in_hdf5(item, names)
+        elif isinstance(item, h5py.Group) or "MATLAB_empty" in item.attrs:
+            yield names, _NOT_AN_ARRAY
+        elif kind == "char":
+            rows = [row.astype("<u2").tobytes().decode("utf-16-le") for row in item[()].T]
+            yield names, LazyArray((), np.array("\n".join(rows)).__getitem__)
+        elif kind.startswith(_NUMBERS):
+            yield names, LazyArray(_squeezed(item.shape[::-1]), partial(_transposed, item, kind))
+        else:
+            yield names, _NOT_AN_ARRAY
+
+
+def _transposed(dataset: h5py.Dataset, kind: str, index: Index) -> Any:
+    """Read from a dataset, whose axes are MATLAB's in reverse."""
+    shape = _squeezed(dataset.shape[::-1])
+    if len(shape) < 2:
+        values = values_of(dataset).reshape(shape)[index]
+    else:
+        values = values_of(dataset, (..., *reversed(index))).T
+    if values.dtype.names == ("real", "imag"):
+        return values["real"] + 1j * values["imag"]
+    return values.astype(bool) if kind == "logical" else values

@@ -1,0 +1,120 @@
+"""Reads how an OpenFOAM case was set up, from its dictionaries."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from simshard.model.errors import SampleError
+from simshard.sources.formats.openfoam.file import Entries, FoamFile, file_at, word
+
+_MAX_BYTES = 256_000
+
+
+def dictionary_of(case: Path, name: str) -> Entries:
+    """Return the entries of the file `name` in a case, or none if it has no such file."""
+    path = file_at(case / name)
+    return FoamFile.open(path, name).dictionary() if path else {}
+
+
+def find_entry(entries: Entries, path: str) -> Any:
+    """Return the entry at a path like `boundaryField/inlet/value`, or None."""
+    found: Any = entries
+    for key in path.split("/"):
+        if not isinstance(found, dict):
+            return None
+        found = found.get(key, found.get(f'"{key}"'))
+    return found
+
+
+def number_of(entries: Entries, key: str) -> float | None:
+    """Return an entry that is a plain number, or else None."""
+    try:
+        return float(word(entries, key))
+    except ValueError:
+        return None
+
+
+def is_steady(case: Path) -> bool:
+    """Return whether a case's times are the iterations towards a steady state."""
+    schemes = dictionary_of(case, "system/fvSchemes").get("ddtSchemes")
+    return isinstance(schemes, dict) and word(schemes, "default") in ("steadyState", "localEuler")
+
+
+def residual_limits(case: Path) -> dict[str, float]:
+    """Return the residuals at which a steady case stops, by each field's name or expression."""
+    solution = dictionary_of(case, "system/fvSolution") if is_steady(case) else {}
+    control = find_entry(solution, "SIMPLE/residualControl") or find_entry(
+        solution, "PIMPLE/residualControl"
+    )
+    limits = (
+        {key: number_of(control, key) for key in control if isinstance(control, dict)}
+        if control
+        else {}
+    )
+    return {key.strip('"'): limit for key, limit in limits.items() if limit is not None}
+
+
+def plain_values(items: Any) -> list[str] | None:
+    """Return the words or numbers of an entry, without its dimensions and the word `uniform`.
+
+    It returns None for a dictionary, a field's list, and what only OpenFOAM can work out.
+    """
+    if not isinstance(items, list) or not items:
+        return None
+    # A dimensioned value is [dimensions] and then the value, perhaps after its name again.
+    if len(items) in (2, 3) and isinstance(items[-2], list) and len(items[-2]) in (5, 7):
+        items = items[-1:]
+    items = items[1:] if items[1:] and str(items[0]) in ("uniform", "constant") else items
+    words = list(_flattened(items))
+    if all(isinstance(each, str) and each[0] not in "$#" for each in words):
+        return [each.strip('"') for each in words] or None
+    return None
+
+
+def _flattened(items: list[Any]) -> Iterator[Any]:
+    for item in items:
+        yield from _flattened(item) if isinstance(item, list) else [item]
+
+
+def entry_values(case: Path, name: str, paths: list[str]) -> list[list[str]]:
+    """Return the values of the entries at `paths` in the file `name`, or raise `SampleError`."""
+    if (path := file_at(case / name)) is None:
+        raise SampleError(f"it has no {name}")
+    file = FoamFile.open(path, name)
+    entries, found = file.dictionary(), []
+    if file.has_conditionals:
+        raise SampleError(f"{name} has #if or #ifeq, which only OpenFOAM can work out")
+    for each in paths:
+        if (entry := find_entry(entries, each)) is None:
+            raise SampleError(f"{name} has no entry {each}")
+        if (values := plain_values(entry)) is None:
+            raise SampleError(f"{each} in {name} is not a plain number, word or vector")
+        found.append(values)
+    return found
+
+
+def all_entries(case: Path) -> dict[str, list[str]]:
+    """Return the plain values in a case's dictionaries and initial fields, by `file:entry`."""
+    found: dict[str, list[str]] = {}
+    for folder in ("system", "constant", "0"):
+        for path in sorted([*case.glob(f"{folder}/[!.]*"), *case.glob(f"{folder}/[!.]*/[!.]*")]):
+            name = path.relative_to(case).as_posix()
+            is_dictionary = path.parent.name not in ("polyMesh", "uniform") and not path.suffix
+            if is_dictionary and path.is_file() and path.stat().st_size <= _MAX_BYTES:
+                try:
+                    file = FoamFile.open(path, name)
+                    entries = file.dictionary()
+                except SampleError:
+                    continue
+                if not file.has_conditionals:
+                    found |= {f"{name}:{key}": values for key, values in _leaves(entries, "")}
+    return found
+
+
+def _leaves(entries: Entries, above: str) -> Iterator[tuple[str, list[str]]]:
+    for key, entry in entries.items():
+        path = above + key.strip('"')
+        if isinstance(entry, dict):
+            yield from _leaves(entry, f"{path}/")
+        elif "/" not in key and (values := plain_values(entry)):
+            yield path, values

@@ -1,0 +1,193 @@
+"""Reads the tables that OpenFOAM's functions write over time: forces, probes, residuals."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from simshard.model.errors import SampleError
+from simshard.model.tree import Array
+from simshard.model.wording import listed
+from simshard.sources.formats.openfoam.case import TIME, written_times
+from simshard.sources.formats.openfoam.log import solver_log
+
+_RERUN = re.compile(rf"(.+)_({TIME.pattern})")
+# Copying a case gives its files new times, in any order. Those within this span count as equal.
+_COPY_SECONDS = 60
+_NO_VALUE = "N/A"
+_OUTSIDE_THE_MESH = -1e300  # what such a probe reports
+
+
+class TableFile(NamedTuple):
+    """The part of a table that one run of the solver wrote."""
+
+    start: float
+    is_rerun: bool  # and so written beside the file of an earlier run from the same time
+    path: Path
+
+
+class Table(NamedTuple):
+    """A table's numeric columns, by name, and the time of each row."""
+
+    times: Array
+    columns: dict[str, Array]
+
+
+def find_tables(case: Path, patterns: Sequence[str]) -> dict[tuple[str, str], list[TableFile]]:
+    """Return the files of each table, by function and name, for the functions that match."""
+    root, tables = case / "postProcessing", defaultdict(list)
+    for path in sorted([*root.glob("*/*/[!.]*"), *root.glob("*/*/*/[!.]*")]):
+        function, start = path.parent.parent.relative_to(root).as_posix(), path.parent.name
+        is_wanted = any(fnmatchcase(function, pattern) for pattern in patterns)
+        if is_wanted and TIME.fullmatch(start) and path.is_file():
+            name = path.name.removesuffix(".dat")
+            rerun = _RERUN.fullmatch(name) if name != path.name else None
+            if rerun and (rerun[2] == start or path.with_name(f"{rerun[1]}.dat").exists()):
+                name = rerun[1]
+            is_rerun = name != path.name.removesuffix(".dat")
+            tables[function, name].append(TableFile(float(start), is_rerun, path))
+    return {key: sorted(files) for key, files in tables.items() if _header(files[0].path)}
+
+
+def _header(path: Path) -> list[str]:
+    """Return the comment lines above a table whose first column is time, or else none."""
+    with path.open("rb") as file:
+        lines = []
+        while (line := file.readline(1 << 20)).startswith(b"#"):
+            lines.append(line[1:].decode(errors="replace").strip())
+    return lines if lines and lines[-1].split()[:1] == ["Time"] else []
+
+
+def read_tables(
+    case: Path, patterns: Sequence[str], notes: list[str]
+) -> dict[tuple[str, str], Table]:
+    """Read the tables of the functions that match, as they stand after restarts and reruns."""
+    log, tables = solver_log(case), {}
+    end = log.times[-1] if log and log.times else max(written_times(case), default=0.0)
+    for (function, name), files in find_tables(case, patterns).items():
+        parts = {file: table for file in files if (table := _read(file.path)).columns}
+        if not parts:
+            notes.append(f"postProcessing/{function}: {name} is not carried, having no numbers.")
+            continue
+        table = _spliced(parts, log.start if log else None, end)
+        if (np.diff(table.times) <= 0).any():
+            notes.append(f"postProcessing/{function}: {name} is not carried, as its times repeat.")
+            continue
+        if len(table.times) > 1 and end - table.times[-1] > 1.5 * np.diff(table.times).max():
+            notes.append(f"postProcessing/{function}: {name} ends before the run does.")
+        tables[function, name] = table
+    return tables
+
+
+def _spliced(parts: dict[TableFile, Table], start: float | None, end: float) -> Table:
+    """Join the last run's rows to those of the runs that it continued."""
+    current = [file for file in parts if file.start == start] or list(parts)
+    file = _latest([f for f in current if np.isclose(parts[f].times[-1], end, 1e-5, 0)] or current)
+    times, columns = parts[file]
+    while earlier := [
+        f for f in parts if f.start < file.start and parts[f].columns.keys() == columns.keys()
+    ]:
+        restart = file.start
+        file = _latest([f for f in earlier if parts[f].times[-1] >= restart] or earlier)
+        # A run that died went on beyond the time that the next one started from.
+        rows = (parts[file].times <= restart) & (parts[file].times < times[0])
+        times = np.concatenate([parts[file].times[rows], times])
+        columns = {n: np.concatenate([parts[file].columns[n][rows], c]) for n, c in columns.items()}
+    return Table(times, columns)
+
+
+def _latest(files: list[TableFile]) -> TableFile:
+    """Return the last of the sorted files, unless an earlier one is clearly newer."""
+    times = [file.path.stat().st_mtime + _COPY_SECONDS * rank for rank, file in enumerate(files)]
+    return files[times.index(max(times))]
+
+
+def _read(path: Path) -> Table:
+    # A last line without its end was still being written.
+    *lines, _ = path.read_text(errors="replace").split("\n")
+    lines = [line for line in lines if line.strip() and not line.startswith("#")]
+    rows = [re.findall(r"[^\s()]+", line) for line in lines]
+    # Before the first solution, a vector's residuals are one N/A.
+    kept = [n for n, row in enumerate(rows) if len(row) == len(rows[-1]) or _NO_VALUE not in row]
+    if len({len(rows[n]) for n in kept}) > 1:
+        raise SampleError(f"{path.name} in postProcessing has rows of different lengths")
+    if not kept:
+        return Table(np.empty(0), {})
+    cells = np.array([rows[n] for n in kept])
+    names = _column_names(_header(path), lines[-1], path)
+    numeric = [n for n, cell in enumerate(rows[-1]) if _is_value(cell)]
+    values = cells[(cells[:, numeric] != _NO_VALUE).all(axis=1)][:, numeric].astype(np.float64)
+    columns = dict(zip((names[n] for n in numeric), np.ascontiguousarray(values.T), strict=True))
+    return Table(columns.pop("Time"), columns)
+
+
+def _is_value(cell: str) -> bool:
+    try:
+        return float(cell) != _OUTSIDE_THE_MESH
+    except ValueError:
+        return False
+
+
+def _column_names(header: list[str], line: str, path: Path) -> list[str]:
+    """Return a name for each value in a line, where a vector in brackets has several."""
+    widths = [len(re.findall(r"[^\s()]+", item)) for item in _items(line)]
+    titles = _items(header[-1])
+    words = [word for title in titles for word in _words(title)]
+    if any(each.startswith("Probe") for each in header):
+        titles = ["Time", *(f"{path.name}_probe{n}" for n in range(len(widths) - 1))]
+    elif len(words) == sum(widths):
+        return words
+    if len(titles) != len(widths):
+        raise SampleError(f"the header of {path.name} in postProcessing does not fit its rows")
+    return [
+        name for title, width in zip(titles, widths, strict=True) for name in _named(title, width)
+    ]
+
+
+def _items(line: str) -> list[str]:
+    """Split a line at the spaces that are in no brackets."""
+    return re.findall(r"(?:[^\s()]|\((?:[^()]|\([^()]*\))*\))+", line)
+
+
+def _words(title: str) -> list[str]:
+    return title.strip("()").split() if title.startswith("(") else [title]
+
+
+def _named(title: str, width: int) -> Iterator[str]:
+    """Yield `U_0`, `U_1` for a vector, and `forces_viscous_0` for `forces(pressure viscous)`."""
+    found = re.fullmatch(r"(\w+)\((.*[ ,].*)\)", title)
+    parts = [f"{found[1]}_{part}" for part in re.findall(r"\w+", found[2])] if found else [title]
+    parts = [title] if width % len(parts) else parts
+    size = width // len(parts)
+    return (f"{part}_{n}" if size > 1 else part for part in parts for n in range(size))
+
+
+def table_values(case: Path, patterns: Sequence[str], notes: list[str]) -> dict[str, Array]:
+    """Return each column's final value and history, and each table's times, by name."""
+    tables = read_tables(case, patterns, notes)
+    for pattern in patterns:
+        if not any(fnmatchcase(function, pattern) for function, _ in tables):
+            raise SampleError(
+                f'it has no table in postProcessing for "{pattern}", of post_processing. '
+                f"It has: {listed(dict.fromkeys(f for f, _ in find_tables(case, ['*'])))}"
+            )
+    spellings = {
+        (function, name, column): (column, f"{function}_{column}", f"{function}_{name}_{column}")
+        for (function, name), table in tables.items()
+        for column in ("Time", *table.columns)
+    }
+    taken = Counter(spelling for own in spellings.values() for spelling in own)
+    # The residual of `p` must not pass for that field.
+    taken.update(["Time", *(path.name.removesuffix(".gz") for path in case.glob("0/*"))])
+    values = {}
+    for (function, name, column), own in spellings.items():
+        stored = next((each for each in own if taken[each] == 1), own[-1]).replace("/", "_")
+        table = tables[function, name]
+        if column != "Time":
+            values[stored] = table.columns[column][-1:].copy()
+        values[f"{stored}_history"] = table.columns.get(column, table.times)
+    return values

@@ -1,0 +1,64 @@
+"""Takes samples from xarray's datasets, along a named dimension or by group."""
+
+from pathlib import Path
+from typing import Any
+
+from simshard.config.sources import Samples
+from simshard.model.errors import SampleError
+from simshard.model.wording import listed
+from simshard.sources.formats.labelled import sample_of_groups
+from simshard.sources.formats.lazy_sample import LazySample
+from simshard.sources.formats.stacks.by_group import guess_groups, matching_groups, shared_names
+from simshard.sources.formats.stacks.stack import Guess, Stack, numbered
+
+_SAMPLE_DIMENSIONS = (
+    "batch case ens ensemble member number realisation realization run sample seed sim simulation "
+    "trajectory"
+)
+
+
+def labelled_stack(groups: dict[str, Any], rule: Samples, path: Path) -> Stack:
+    """Return the samples of a netCDF file or a Zarr store, given its open groups."""
+    if rule.groups:
+        members = matching_groups(groups, rule.groups, path.name)
+        shared = {name: groups[name] for name in shared_names(groups, members)}
+
+        def read_group(member: str, notes: list[str]) -> LazySample:
+            inside = {
+                "Zone" + name.removeprefix(member): dataset
+                for name, dataset in groups.items()
+                if f"{name}/".startswith(f"{member}/")
+            }
+            return sample_of_groups(
+                {("root" if n == "" and d.data_vars else n): d for n, d in shared.items()} | inside,
+                path,
+            )
+
+        return Stack(members, read_group)
+
+    sizes = {name: size for dataset in groups.values() for name, size in dataset.sizes.items()}
+    dimension = rule.axis
+    if isinstance(rule.axis, int):
+        arrays = [array for dataset in groups.values() for array in dataset.data_vars.values()]
+        names = max(arrays, key=lambda array: array.size).dims if arrays else ()
+        dimension = names[rule.axis] if -len(names) <= rule.axis < len(names) else None
+    if dimension not in sizes:
+        raise SampleError(
+            f"{path.name} has no dimension {rule.axis}, the samples.axis. It has {listed(sizes)}"
+        )
+
+    def read(member: str, notes: list[str]) -> LazySample:
+        index = {dimension: int(member)}
+        own = {name: each.isel(index, missing_dims="ignore") for name, each in groups.items()}
+        return sample_of_groups(own, path)
+
+    return Stack(numbered(sizes[dimension]), read)
+
+
+def guess_dimension(groups: dict[str, Any]) -> Guess | None:
+    """Return a dimension that is named like a count of samples, or else any numbered groups."""
+    for dataset in groups.values():
+        for name, size in dataset.sizes.items():
+            if name.lower().removesuffix("s") in _SAMPLE_DIMENSIONS.split() and size > 1:
+                return Guess(Samples(axis=name), size, f'the dimension "{name}"')
+    return guess_groups([name for name in groups if name and "/" not in name])

@@ -1,0 +1,128 @@
+"""Finds the splits that a campaign brings itself: in its folders' names, or in a file of lists."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from simshard.config.settings import Config, Splits
+from simshard.config.text import decode_text, read_bytes
+from simshard.model.errors import UsageError
+from simshard.model.manifest import check_split_name
+from simshard.model.wording import counted, did_you_mean, listed
+from simshard.sources.entries import Entry
+from simshard.sources.kinds.dataset import is_plaid_dataset
+from simshard.sources.parameters.matching import match
+from simshard.sources.parameters.nested import Pairs, parse_json, parse_yaml
+from simshard.sources.runs import walk_runs
+
+SPLIT_FOLDERS = ("train", "training", "valid", "val", "validation", "test", "testing")
+_MAX_BYTES = 100_000_000
+
+
+class GivenSplits(NamedTuple):
+    """The entries with their splits, and the names of all splits that should have runs."""
+
+    entries: list[Entry]
+    names: list[str]
+    warnings: list[str]
+
+
+def with_given_splits(config: Config, entries: list[Entry], others: Collection[str]) -> GivenSplits:
+    """Give each entry the split that its folder or its list names.
+
+    `others` are the ids of runs that are known but not among `entries`: a list may name them.
+    """
+    rule = config.splits
+    if rule and rule.file:
+        return _by_lists(rule, rule.file, entries, others)
+    if rule or is_plaid_dataset(config.runs):
+        return GivenSplits(entries, list(rule.fractions) if rule else [], [])
+    entries = [entry._replace(split=folder_split(entry.id.rpartition("/")[0])) for entry in entries]
+    # A split's folder may be empty.
+    folders = walk_runs(config, config.output) if "/" in config.pattern else ()
+    names = {folder_split(each.path.relative_to(config.runs).as_posix()) for each in folders}
+    names |= {entry.split for entry in entries}
+    return GivenSplits(entries, sorted(filter(None, names)), [])
+
+
+def folder_split(path: str) -> str | None:
+    """Return the innermost name in a relative path that is a split's, in lower case."""
+    return next((each for each in path.lower().split("/")[::-1] if each in SPLIT_FOLDERS), None)
+
+
+def lists_in(file: Path) -> dict[str, list[str]]:
+    """Return the lists of ids in a JSON or YAML file, by name."""
+    parse = parse_json if file.suffix.lower() == ".json" else parse_yaml
+    document = parse(decode_text(read_bytes(file, _MAX_BYTES), file), file)
+    lists = [
+        (name, ids)
+        for name, ids in (document if isinstance(document, Pairs) else ())
+        if type(ids) is list and all(isinstance(each, str) for each in ids)
+    ]
+    if len(dict(lists)) < len(lists):
+        raise UsageError(f"{file} has two lists of one name. Join them, or rename one.")
+    return dict(lists)
+
+
+def _by_lists(
+    rule: Splits, file: Path, entries: list[Entry], others: Collection[str]
+) -> GivenSplits:
+    lists = _chosen_lists(rule, file)
+    splits_of = defaultdict(set)
+    for split, ids in lists.items():
+        for each in ids:
+            splits_of[each].add(split)
+    found = match(splits_of, {*(entry.id for entry in entries), *others})
+    if entries and not (found.rows or found.doubts):
+        raise UsageError(
+            f"splits.file: {file} lists none of the runs. It has ids like {listed(splits_of, 3)}, "
+            f"and the runs are {listed((entry.id for entry in entries), 3)}."
+        )
+    kept, unlisted = [], []
+    for entry in entries:
+        if entry.id in found.doubts:
+            ids, runs = found.doubts[entry.id]
+            problem = (
+                f"in {file.name}, {listed(ids)} could mean {listed(runs)}. Write the ids in full."
+            )
+            kept.append(entry._replace(problem=entry.problem or problem))
+        elif entry.id not in found.rows:
+            if entry.problem:  # a file whose samples could not be listed
+                kept.append(entry)
+            else:
+                unlisted.append(entry.id)
+        elif len(own := sorted(splits_of[found.rows[entry.id]])) > 1:
+            problem = f"{file.name} lists it for {' and for '.join(own)}. Leave it in one list."
+            kept.append(entry._replace(problem=entry.problem or problem))
+        else:
+            kept.append(entry._replace(split=own[0]))
+    warnings = []
+    if unlisted:
+        warnings.append(
+            f"Not ingested, since no list of splits.file has them: {listed(unlisted, 5)}."
+        )
+    used = {*found.rows.values(), *(each for ids, _ in found.doubts.values() for each in ids)}
+    if spare := [each for each in splits_of if each not in used]:
+        warnings.append(
+            f"{file.name} has {counted(len(spare), 'id')} without a run: {listed(spare, 5)}."
+        )
+    return GivenSplits(kept, list(lists), warnings)
+
+
+def _chosen_lists(rule: Splits, file: Path) -> dict[str, list[str]]:
+    """Return each split's ids."""
+    if not (lists := lists_in(file)):
+        raise UsageError(
+            f'splits.file: {file} must hold named lists, as in {{"train": ["run_1"]}}.'
+        )
+    for name in (name for name in rule.lists.values() if name not in lists):
+        raise UsageError(
+            f'splits.lists: {file} has no list "{name}".{did_you_mean(name, lists)} '
+            f"Its lists are: {listed(lists, 30)}."
+        )
+    try:
+        names = rule.lists or {check_split_name(name): name for name in lists}
+    except ValueError as error:
+        raise UsageError(f"splits.file: {error}. Name the splits in splits.lists.") from None
+    return {split: lists[name] for split, name in names.items()}

@@ -1,0 +1,1 @@
+"""The kinds of source that runs come from, behind one protocol."""

@@ -1,0 +1,104 @@
+"""A folder of runs, each of which is a file or a folder and becomes one sample."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from simshard.codec.flatten import trees_of
+from simshard.config.settings import Config
+from simshard.config.sources import ReadOptions
+from simshard.model.errors import SampleError, SimshardError
+from simshard.model.sample import Sample
+from simshard.model.wording import listed
+from simshard.sources.custom import load_reader
+from simshard.sources.entries import Entry, Run, paths_of
+from simshard.sources.formats.detect import MATLAB, NETCDF, STL, ZARR
+from simshard.sources.formats.lazy_sample import LazySample
+from simshard.sources.kinds.source import Source
+from simshard.sources.read import Reading, blaming, read_results, trees
+from simshard.sources.results.gather import ResultFiles, find_results
+from simshard.sources.results.inventory import (
+    file_pattern,
+    inventory_of,
+    run_files,
+    samples_advice,
+)
+from simshard.sources.runs import list_runs
+
+_OPTIONAL = {kind.name: kind.key for kind in (MATLAB, NETCDF, STL, ZARR)}
+_MAX_COMPARED = 20
+
+
+class FolderSource(Source):
+    """Runs that the built-in readers, or the user's own, turn into one sample each."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        # By the patterns of a run's files. One run stands for all that have the same.
+        self._advice: dict[frozenset[str], list[str]] = {}
+
+    def entries(self) -> list[Entry]:
+        return list_runs(self.config, self.config.output)
+
+    def read(self, run: Run, notes: list[str]) -> Reading:
+        paths = paths_of(run)
+        if self.config.reader:
+            return chosen_from(self._reader(paths[0]), self.config, notes)
+        results = self.results(paths, run["name"])
+        if not self._has_usual_result(results) and self._others_have_usual_results:
+            raise SampleError(
+                f"unlike other runs, it has only {listed({each.format for each in results})}. "
+                "If that is a result, list it in formats. If this is no run, list it in exclude"
+            )
+        reading = read_results(results, paths[0], self.config, notes)
+        notes += self.account_for(paths, run["name"], results)
+        return reading
+
+    def results(self, paths: list[Path], name: str) -> list[ResultFiles]:
+        """Return the results among a run's files."""
+        with blaming(paths[0]):
+            return find_results(paths, name, self.config)
+
+    def account_for(self, paths: list[Path], name: str, results: list[ResultFiles]) -> list[str]:
+        """Add a run's notable files to `unread`, and return any doubt that it is one sample."""
+        patterns = frozenset(file_pattern(file, name) for file in run_files(paths)[1])
+        if patterns not in self._advice:
+            config = self.config
+            self.unread.update(
+                inventory_of(paths, name, results, config, config.parameters).notable
+            )
+            self._advice[patterns] = [] if config.samples else samples_advice(results)
+        return self._advice[patterns]
+
+    @cached_property
+    def _reader(self) -> Callable[[Path], Sample]:
+        assert self.config.reader
+        return load_reader(self.config.reader)
+
+    def _has_usual_result(self, results: list[ResultFiles]) -> bool:
+        """Return False for a geometry alone, or for an optional format that was not asked for."""
+        asked = {None, *self.config.formats} - {STL.key}
+        return any(_OPTIONAL.get(result.format) in asked for result in results)
+
+    @cached_property
+    def _others_have_usual_results(self) -> bool:
+        entries = list_runs(self.config, self.config.output)
+        for entry in entries[:: len(entries) // _MAX_COMPARED + 1]:
+            with suppress(SimshardError, OSError):
+                if self._has_usual_result(self.results(entry.paths, entry.name)):
+                    return True
+        return False
+
+
+def chosen_from(sample: Any, options: ReadOptions, notes: list[str]) -> Reading:
+    """Return the wanted steps and fields of a sample that is in memory."""
+    if not (data := trees_of(sample)):
+        raise SampleError("it has no time steps")
+    reading, usual = Reading(data, sorted(data)), ReadOptions()
+    if any(
+        getattr(options, k) != getattr(usual, k) for k in ("files", "fields", "times", "float32")
+    ):
+        reading = trees(LazySample.of(data), options, notes, fit_names=False)
+    return reading._replace(extras=getattr(sample, "extras", None))

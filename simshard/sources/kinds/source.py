@@ -1,0 +1,45 @@
+"""Defines `Source`, which is all that the pipeline knows of where runs come from."""
+
+from abc import ABC, abstractmethod
+from functools import cache
+from typing import Self
+
+from simshard.config.settings import Config
+from simshard.sources.entries import Entry, Run, files_mark, paths_of, stamp_of
+from simshard.sources.read import Reading
+
+
+class Source(ABC):
+    """Lists runs, reads one, and tells whether they have changed."""
+
+    # Whether jobs write the runs' files, so that a run may be unfinished, or be purged later.
+    has_jobs = True
+    # Whether reading a run costs as much as reading all those before it in its file.
+    is_sequential = False
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        # The patterns of the files that the runs so far had and that should perhaps be read.
+        self.unread: set[str] = set()
+
+    @abstractmethod
+    def entries(self) -> list[Entry]:
+        """Return an entry for each sample, in order."""
+
+    @abstractmethod
+    def read(self, run: Run, notes: list[str]) -> Reading:
+        """Read one run, and add to `notes` what is left out or in doubt."""
+
+    def changed(self, runs: list[Run]) -> set[str]:
+        """Return the ids of the runs whose files have changed since they were listed."""
+        stamp = cache(stamp_of)
+        return {r["id"] for r in runs if stamp(*paths_of(r)).mark != files_mark(r["fingerprint"])}
+
+    def close(self) -> None:  # noqa: B027 (most sources hold nothing open)
+        """Close any file that is kept open between runs."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

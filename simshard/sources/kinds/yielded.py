@@ -1,0 +1,44 @@
+"""Files whose samples a user's reader yields, as pairs of an id and a sample."""
+
+from collections.abc import Callable, Generator, Iterator
+from pathlib import Path
+
+from simshard.config.settings import Config
+from simshard.model.errors import SampleError
+from simshard.model.sample import Sample
+from simshard.sources.custom import yielded_samples
+from simshard.sources.entries import Entry, Run
+from simshard.sources.kinds.folder import chosen_from
+from simshard.sources.kinds.members import MemberSource
+from simshard.sources.read import Reading
+
+
+class YieldedSource(MemberSource):
+    """Runs the reader once to list a file's ids, and again up to each sample that is wanted."""
+
+    is_sequential = True
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self._running: dict[str, Generator[tuple[str, Callable[[], Sample]], None, None]] = {}
+
+    def members(self, entry: Entry) -> Iterator[str]:
+        assert self.config.reader
+        return (name for name, _ in yielded_samples(self.config.reader, entry.path))
+
+    def read(self, run: Run, notes: list[str]) -> Reading:
+        assert self.config.reader
+        path = run["path"]
+        # It goes on from the last sample. If that does not lead to this one, it starts again.
+        for is_restart in (False, True)[path not in self._running :]:
+            if is_restart:
+                self.close()
+                self._running[path] = yielded_samples(self.config.reader, Path(path))
+            for name, sample in self._running[path]:
+                if name == run["member"]:
+                    return chosen_from(sample(), self.config, notes)
+        raise SampleError("the reader no longer yields its id. It must give the same ids each time")
+
+    def close(self) -> None:
+        while self._running:
+            self._running.popitem()[1].close()

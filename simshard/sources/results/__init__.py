@@ -1,0 +1,1 @@
+"""Finds the results among one run's files, and puts them together."""

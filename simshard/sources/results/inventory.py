@@ -1,0 +1,172 @@
+"""Lists which of a run's files are read and which are not, and what may be read wrongly."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from simshard.config.sources import Parameters, ReadOptions
+from simshard.model.errors import SimshardError
+from simshard.model.wording import listed, printable
+from simshard.sources.entries import file_names
+from simshard.sources.formats.detect import VTK, promised_format
+from simshard.sources.formats.lazy_sample import Advice
+from simshard.sources.formats.openfoam.case import is_case_data
+from simshard.sources.formats.openfoam.tables import find_tables
+from simshard.sources.formats.stacks.opening import STACKABLE, guess_samples
+from simshard.sources.formats.stacks.stack import Guess
+from simshard.sources.ordering import natural, unnumbered
+from simshard.sources.results.gather import (
+    OPENFOAM,
+    ResultFiles,
+    is_excluded,
+    matches,
+    parts_of,
+)
+from simshard.sources.results.split_files import shipped_parts
+
+_RESULTS = ".cas .case .encas .frd .hdf .med .odb .op2 .part .plt .rmed .rst .szplt .vtkhdf .zarr"
+_GEOMETRIES = ".brep .glb .iges .igs .msh .obj .off .ply .step .stp"
+_TABLES = ".csv .dat .parquet .tsv .xls .xlsx .xy"
+_NOTABLE = {*_RESULTS.split(), *_GEOMETRIES.split(), *_TABLES.split()}
+# With more patterns than this, a folder whose files all fare alike is shown as one.
+_MAX_IN_FOLDER = 3
+
+
+class Inventory(NamedTuple):
+    """A run's files by pattern, with `*` for its id and for numbers."""
+
+    read: list[str]
+    unread: list[str]
+    notable: list[str]  # unread, though like a result, a geometry or a table, and not on purpose
+
+
+def inventory_of(
+    paths: Sequence[Path],
+    run: str,
+    results: list[ResultFiles],
+    options: ReadOptions,
+    parameters: Parameters | None = None,
+) -> Inventory:
+    """Sort the files of the run at `paths` by whether `results` or `parameters` read them."""
+    root, names = run_files(paths)
+    used = {os.path.relpath(file, root) for file in _files_read(results, root, options)}
+    is_case = results[0].format == OPENFOAM
+    own = [name.replace("{run}", run) for name in parameters.run_files] if parameters else []
+    own += [entry.partition(":")[0] for entry in parameters.openfoam.values()] if parameters else []
+    wanted = [pattern.replace("{run}", run) for pattern in options.files or ["*"]]
+    read, unread, notable = set(), set(), set()
+    for name in names:
+        path, pattern = Path(name), file_pattern(name, run)
+        is_used = any(str(each) in used for each in (path, *path.parents))
+        if (
+            is_used
+            or _repeats(root / name, root, used)
+            or (is_case and is_case_data(name))
+            or matches(path, own)
+        ):
+            read.add(pattern)
+            continue
+        unread.add(pattern)
+        if is_notable(path) and matches(path, wanted) and not is_excluded(path, options.exclude):
+            notable.add(pattern)
+    return Inventory(_collapsed(read, unread), _collapsed(unread, read), _collapsed(notable, read))
+
+
+def _repeats(file: Path, root: Path, used: set[str]) -> bool:
+    """Return whether a file only lists others that are read."""
+    parts = parts_of(file, VTK) if promised_format(file) is VTK else set()
+    return bool(parts) and all(os.path.relpath(part, root) in used for part in parts)
+
+
+def run_files(paths: Sequence[Path]) -> tuple[Path, list[str]]:
+    """Return the folder that a run's files are named from, and their names."""
+    if paths[0].is_dir() and paths[0].suffix != ".zarr":
+        return paths[0], file_names(paths[0])
+    return paths[0].parent, [os.path.relpath(path, paths[0].parent) for path in paths]
+
+
+def file_pattern(name: str, run: str) -> str:
+    """Return a file's path with `*` for the run's id and for numbers, but with its suffix."""
+    suffix = Path(name).suffix if Path(name).suffix[1:2].isalpha() else ""
+    stem = name.removesuffix(suffix)
+    stem = stem.replace(run, "0") if any(map(str.isdigit, run)) else stem
+    return printable(unnumbered(stem) + suffix)
+
+
+def is_notable(path: Path) -> bool:
+    """Return whether a file is named like a result, a geometry or a table."""
+    plain = Path(path.name.removesuffix(".gz"))
+    if plain.suffix == ".e":  # more often a job's error log than Exodus
+        return False
+    is_output = "postProcessing" in path.parts or ".zarr" in (each.suffix for each in path.parents)
+    return is_output or plain.suffix.lower() in _NOTABLE or bool(promised_format(plain))
+
+
+def _files_read(results: list[ResultFiles], root: Path, options: ReadOptions) -> Iterator[Path]:
+    for file in (file for result in results if result.format != OPENFOAM for file in result.files):
+        yield from (file, *shipped_parts(file), *parts_of(file, promised_format(file)))
+    for table in find_tables(root, options.post_processing).values():
+        yield from (each.path for each in table)
+
+
+def _collapsed(patterns: Iterable[str], others: Collection[str]) -> list[str]:
+    """Return the patterns in order, with one for each large folder that holds none of `others`."""
+    by_folder = defaultdict(list)
+    for pattern in patterns:
+        by_folder[pattern.rpartition("/")[0]].append(pattern)
+    mixed = {"", *(pattern.rpartition("/")[0] for pattern in others)}
+    shown = []
+    for folder, own in by_folder.items():
+        shown += [f"{folder}/*"] if len(own) > _MAX_IN_FOLDER and folder not in mixed else own
+    return sorted(shown, key=natural)
+
+
+def unread_warning(notable: Iterable[str]) -> list[str]:
+    """Return one warning about these unread files, or none if there are none."""
+    if not (patterns := sorted(set(notable), key=natural)):
+        return []
+    keys = {kind.key for each in patterns if (kind := promised_format(Path(each))) and kind.key}
+    ways = [f"formats: [{', '.join(sorted(keys))}]"] if keys else []
+    if any("postProcessing/" in each for each in patterns):
+        ways.append("post_processing")
+    if any(each.endswith((".csv", ".tsv", ".xlsx", ".parquet")) for each in patterns):
+        ways.append("parameters")
+    to_read = f" To read more, set {' or '.join(ways)}." if ways else ""
+    return [
+        f"These look like results, geometry or tables, and are not read: {listed(patterns, 12)}."
+        f"{to_read} To leave them out on purpose, list them in exclude."
+    ]
+
+
+def stack_files(results: list[ResultFiles]) -> list[Path]:
+    """Return the files of a run's only result, if that could hold many samples."""
+    first = results[0]
+    is_stack = len(results) == 1 and first.format in STACKABLE and not first.series
+    return first.files if is_stack and first.files[0].exists() else []
+
+
+def guessed_samples(results: list[ResultFiles], min_axes: int = 3) -> Guess | None:
+    """Return the samples that the first of a run's files to hold many seems to hold."""
+    for result in (each for each in results if each.format in STACKABLE):
+        # Reading the file reports any damage.
+        with suppress(SimshardError, OSError, ValueError, LookupError, TypeError):
+            files = result.files[:1] if result.series else result.files
+            if guess := guess_samples(files, min_axes):
+                return guess
+    return None
+
+
+def samples_advice(results: list[ResultFiles]) -> list[str]:
+    """Return a note if a run that is read as one sample seems to hold many."""
+    if not (guess := guessed_samples(results)):
+        return []
+    what = f"is in the layout of {guess.known_as}" if guess.known_as else "may hold many"
+    return [
+        Advice(
+            f"It is read as one sample, but {what}. To ingest each of its samples, set "
+            f"{guess.setting}. If it is one sample, set samples: one."
+        )
+    ]

@@ -1,0 +1,51 @@
+"""Joins a file that was shipped in parts, as `volume.vtu.00.part` and `volume.vtu.01.part`."""
+
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from simshard.model.errors import SampleError
+from simshard.sources.formats.detect import format_of, promised_format
+from simshard.sources.formats.lazy_sample import LazySample
+
+_PART = re.compile(r"(.+)\.([0-9]+)\.part")
+
+
+def whole_file(path: Path) -> Path:
+    """Return the result file that `path` is a part of, or else `path`."""
+    found = _PART.fullmatch(path.name)
+    return path.with_name(found[1]) if found and promised_format(Path(found[1])) else path
+
+
+def shipped_parts(whole: Path) -> list[Path]:
+    """Return the parts of a file in order, or none if the file itself is there."""
+    if whole.exists():
+        return []
+    parts = [p for p in whole.parent.glob("*.part") if p != whole == whole_file(p)]
+    return sorted(parts, key=_number)
+
+
+def _number(part: Path) -> int:
+    return int(part.suffixes[-2][1:])
+
+
+def read_whole(
+    read: Callable[[Path, list[str]], LazySample], path: Path, notes: list[str]
+) -> LazySample:
+    """Read a file with `read`, through a temporary copy if only its parts are there."""
+    if not (parts := shipped_parts(path)):
+        return read(path, notes)
+    for expected, part in enumerate(parts, min(_number(parts[0]), 1)):
+        if _number(part) != expected:
+            raise SampleError(f"part {expected} of {path.name} is missing, before {part.name}")
+    with TemporaryDirectory(prefix="simshard-") as folder:
+        with (joined := Path(folder, path.name)).open("wb") as target:
+            for part in parts:
+                with part.open("rb") as source:
+                    shutil.copyfileobj(source, target, 1 << 20)
+        format_of(joined)  # refuses parts whose first is missing
+        lazy = read(joined, notes)
+        sample = LazySample.of({time: step(time) for time, step in lazy.steps.items()})
+    return LazySample(sample.steps, lazy.timed, lazy.constants)

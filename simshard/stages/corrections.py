@@ -1,0 +1,78 @@
+"""Gives a stored sample its corrected row of the table, when the run's files are gone."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from simshard.codec.checksums import checksum_of_json
+from simshard.codec.flatten import flatten
+from simshard.config.settings import Config
+from simshard.model.errors import DamageError, SampleError
+from simshard.model.sample import Sample
+from simshard.model.tree import GLOBAL, child, children
+from simshard.sources.entries import Run, StoredPlace, Value, files_mark
+from simshard.sources.load import Loaded, with_parameters
+from simshard.sources.naming import parameter_name
+from simshard.store.catalog.rows import RunFingerprint, content_checksum
+from simshard.store.local import LocalStore
+from simshard.store.lookup import Lookup
+from simshard.store.shard_reader import StoredSample
+
+
+def correction(
+    config: Config, row: Mapping[str, Any], known: RunFingerprint, values: dict[str, Value]
+) -> Run | None:
+    """Return a run that gives a catalog row's sample the table's `values`, unless it has them."""
+    fingerprint = f"{files_mark(known['fingerprint'])}:{checksum_of_json(sorted(values.items()))}"
+    stored = json.loads(row["parameters"])
+    # The catalog leaves out an empty cell, which is NaN.
+    given = {parameter_name(name): v if v == v else None for name, v in values.items()}
+    if fingerprint == known["fingerprint"] or all(
+        repr(stored.get(name)) == repr(value) for name, value in given.items()
+    ):
+        return None
+    deciding = {name: stored.get(parameter_name(name), "") for name in config.deciding_parameters}
+    return Run(
+        id=row["run"],
+        name=row["run"],
+        path="",
+        others=[],
+        split=None,
+        member=None,
+        parameters=values | {name: v for name, v in deciding.items() if name not in values},
+        fingerprint=fingerprint,
+        nbytes=known["nbytes"],
+        modified=known["modified"],
+        written=known["modified"],
+        problem=None,
+        stored=StoredPlace(split=row["split"], position=row["position"], content=row["content"]),
+    )
+
+
+def load_corrected(config: Config, run: Run, place: StoredPlace) -> Loaded:
+    """Read a run's stored sample, with the run's parameters in place of those that it has."""
+    folder = LocalStore(config.output)
+    lookup = Lookup(folder, folder.manifest().splits[place["split"]])
+    try:
+        (sample,) = lookup.each([place["position"]], StoredSample.load)
+    except DamageError as error:
+        raise SampleError(
+            f"its row has changed, but its stored sample is damaged: {error}"
+        ) from None
+    joined = _joined_names(sample, place["content"])
+    replaced = set(joined) & set(map(parameter_name, run["parameters"]))
+    if base := child(sample.data[min(sample.data)], GLOBAL):
+        base[2] = [node for node in base[2] if node[0] not in replaced]
+    data, added = with_parameters(sample.data, run["parameters"])
+    return Loaded(Sample(data, run["id"], sample.extras), [*joined, *added], [], None)
+
+
+def _joined_names(sample: Sample, content: str) -> list[str]:
+    """Return the names in `Global` that were joined to the run, and not read from its files.
+
+    They come last, and are the only ones that the checksum of its content leaves out.
+    """
+    base, flat = child(sample.data[min(sample.data)], GLOBAL), flatten(sample.data)
+    names = [node[0] for node in children(base, "DataArray_t")] if base else []
+    tails = (names[start:] for start in range(len(names) + 1))
+    return next((tail for tail in tails if tail and content_checksum(flat, tail) == content), [])
