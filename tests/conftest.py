@@ -269,3 +269,21 @@ def counting(reader):
     from ingests import COUNTING_READER
 
     return lambda fault="pass": reader(COUNTING_READER.format(fault=fault))
+
+
+@pytest.fixture
+def init(stages, runs, tmp_path, monkeypatch):
+    """What init shows, and the report of an ingest by the file that it wrote."""
+    from simshard.cli.init.survey import survey
+    from simshard.cli.init.template import config_text, survey_lines
+    from simshard.config.loader import load_config
+
+    monkeypatch.chdir(tmp_path)
+
+    def init(edit=lambda text: text):
+        found = survey(runs, Path("simshard.yaml"))
+        found.config.write_text(edit(config_text(found)), "utf-8")
+        settings = load_config(found.config).model_dump(exclude_unset=True)
+        return "\n".join(survey_lines(found)), stages.ingest(**settings)
+
+    return init

@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,23 +10,7 @@ from manual import blocks
 from samples import sample, write_run, write_runs
 
 import simshard
-from simshard.cli.init.survey import survey
-from simshard.cli.init.template import config_text, survey_lines
 from simshard.config.loader import load_config
-
-
-@pytest.fixture
-def init(stages, runs, tmp_path, monkeypatch):
-    """What init shows, and the report of an ingest by the file that it wrote."""
-    monkeypatch.chdir(tmp_path)
-
-    def init(edit=lambda text: text):
-        found = survey(runs, Path("simshard.yaml"))
-        found.config.write_text(edit(config_text(found)), "utf-8")
-        settings = load_config(found.config).model_dump(exclude_unset=True)
-        return "\n".join(survey_lines(found)), stages.ingest(**settings)
-
-    return init
 
 
 def catalog(tmp_path):

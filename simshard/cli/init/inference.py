@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,8 +19,10 @@ from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.stacks.stack import Guess
 from simshard.sources.given_splits import SPLIT_FOLDERS, folder_split, lists_in
 from simshard.sources.kinds.choose import open_source
+from simshard.sources.parameters.declared import Declared
 from simshard.sources.parameters.join import read_sources
 from simshard.sources.parameters.matching import match
+from simshard.sources.parameters.per_run import from_case, table_from_runs
 from simshard.sources.runs import list_runs, visible
 
 
@@ -82,7 +85,11 @@ def _with_case_entries(config: Config, cases: list[Entry]) -> Config:
     if not (entries := differing_entries(cases, taken)):
         return config
     known = config.parameters or Parameters(openfoam=entries)
-    return config.model_copy(update={"parameters": known.model_copy(update={"openfoam": entries})})
+    # OpenFOAM writes the speed 1.0 as 1, and the next case may have 1.5.
+    table, _ = table_from_runs(partial(from_case, entries), cases, Declared({}, {}, []))
+    types = {name: "float" for name, kind in table.types.items() if kind == "integer"}
+    parameters = known.model_copy(update={"openfoam": entries, "types": types})
+    return config.model_copy(update={"parameters": parameters})
 
 
 def _with_splits(

@@ -113,7 +113,7 @@ def survey(runs: Path, config_file: Path) -> Survey:
                 f"{lacking} would go to quarantine, lacking parameters: {listed(found.problems)}."
             )
     where = (
-        config.parameters.model_dump(mode="json", exclude_defaults=True)
+        config.parameters.model_dump(mode="json", exclude={"types"}, exclude_defaults=True)
         if config.parameters
         else {}
     )

@@ -70,7 +70,8 @@ def inventory_of(
             read.add(pattern)
             continue
         unread.add(pattern)
-        if is_notable(path) and matches(path, wanted) and not is_excluded(path, options.exclude):
+        is_wanted = matches(path, wanted) and not is_excluded(path, options.exclude)
+        if is_wanted and is_notable(path):
             notable.add(pattern)
     return Inventory(_collapsed(read, unread), _collapsed(unread, read), _collapsed(notable, read))
 
@@ -110,6 +111,10 @@ def _files_read(results: list[ResultFiles], root: Path, options: ReadOptions) ->
         yield from (file, *shipped_parts(file), *parts_of(file, promised_format(file)))
     for table in find_tables(root, options.post_processing).values():
         yield from (each.path for each in table)
+    # A case that crashed at once has tables with nothing in them.
+    for name in options.post_processing:
+        tables = root.glob(f"postProcessing/{name}/*/*")
+        yield from (path for path in tables if path.is_file() and not path.stat().st_size)
 
 
 def _collapsed(patterns: Iterable[str], others: Collection[str]) -> list[str]:

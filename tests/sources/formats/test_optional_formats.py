@@ -1,0 +1,108 @@
+"""STL, netCDF, Zarr and MATLAB files, as their own libraries write them."""
+
+import sys
+
+import netCDF4
+import numpy as np
+import pytest
+import scipy.io
+import xarray
+from campaigns import counting, write_netcdf
+from meshes import elements_of, points_of, read_noting, zone_of, zones
+from vtk_files import cube, write
+from vtkmodules.util.numpy_support import vtk_to_numpy
+from vtkmodules.vtkFiltersSources import vtkSphereSource
+from vtkmodules.vtkIOGeometry import vtkSTLWriter
+
+import simshard
+from simshard.model.errors import SampleError, UsageError
+
+FORMS = [
+    "NETCDF4",
+    "NETCDF4_CLASSIC",
+    "NETCDF3_CLASSIC",
+    "NETCDF3_64BIT_OFFSET",
+    "NETCDF3_64BIT_DATA",
+]
+
+
+def cut_short(path):
+    path.write_bytes(path.read_bytes()[:-20])
+    return path
+
+
+@pytest.mark.parametrize("form", ["ASCII", "Binary"])
+def test_an_stl_file_is_a_surface_of_shared_points(tmp_path, form):
+    sphere, writer = vtkSphereSource(), vtkSTLWriter()
+    sphere.Update()
+    writer.SetInputData(surface := sphere.GetOutput())
+    writer.SetFileName(str(tmp_path / "a.stl"))
+    getattr(writer, f"SetFileTypeTo{form}")()
+    writer.Write()
+    zone = zone_of(simshard.read_run(tmp_path / "a.stl"))
+    triangles = np.array([nodes for _, nodes in elements_of(zone).values()]) - 1
+    own = vtk_to_numpy(surface.GetPolys().GetConnectivityArray()).reshape(-1, 3)
+    assert len(points_of(zone)) == surface.GetNumberOfPoints()
+    assert np.allclose(points_of(zone)[triangles], vtk_to_numpy(surface.GetPoints().GetData())[own])
+
+    write(cube(), tmp_path / "volume.vtu")
+    sample, warned = read_noting(tmp_path)
+    assert (list(zones(sample)), "a.stl" in warned) == (["Base_3_3/Zone"], True)
+    assert len(zones(simshard.read_run(tmp_path, formats=["stl"]))) == 2
+    with pytest.raises(SampleError, match="cut short"):
+        simshard.read_run(cut_short(tmp_path / "a.stl"))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_packed_and_masked_values_are_decoded_in_every_form(tmp_path, form):
+    write_netcdf(path := tmp_path / "a.nc", form=form)
+    with netCDF4.Dataset(path, "a") as file:
+        file["t2m"][1, 0, 0] = np.ma.masked
+    sample = simshard.read_run(path, formats=["netcdf"])
+    assert sample.times == [0, 0.5]
+    assert np.array_equal(sample["t2m", 0.5], [[np.nan, 280, 281], [282, 283, 284]], equal_nan=True)
+    assert sample["t2m/Units", 0].tobytes() == b"K"
+    with pytest.raises(SampleError, match=r"cut short|truncated"):
+        simshard.read_run(cut_short(path), formats=["netcdf"])
+
+
+def test_without_the_key_netcdf_keeps_its_paths_but_gets_its_true_values(tmp_path):
+    write_netcdf(tmp_path / "a.nc")
+    sample, warned = read_noting(tmp_path / "a.nc")
+    assert sample["Global/t2m", 0][0].tolist() == [273, 274, 275]
+    assert "formats: [netcdf]" in warned
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_zarr_store_goes_by_its_dimensions_names(tmp_path, version):
+    velocity = counting(3, 2, 4, 2)
+    dataset = xarray.Dataset(
+        {"U": (("x", "time", "y", "component"), velocity), "drag": ("time", [1.5, 2.5])},
+        {"time": [10, 20], "x": [0.0, 0.5, 2.0]},
+        {"Re": 100},
+    )
+    packing = {"U": {"dtype": "i2", "scale_factor": 0.5, "_FillValue": -1}}
+    dataset.to_zarr(tmp_path / "a.zarr", zarr_format=version, consolidated=False, encoding=packing)
+    sample = simshard.read_run(tmp_path / "a.zarr")
+    assert np.array_equal(sample["U_1", 20], velocity[:, 1, :, 1])
+    assert sample["CoordinateX", 10][:, 0].tolist() == [0, 0.5, 2]
+    assert (sample["drag", 20], sample["Re", 10]) == (2.5, 100)
+
+
+def test_a_mat_file_is_named_arrays(tmp_path):
+    points = counting(4, 2)
+    given = {"points": points, "p": counting(4), "setup": {"Re": 100.0, "model": "laminar"}}
+    scipy.io.savemat(tmp_path / "a.mat", given, do_compression=True)
+    sample = simshard.read_run(tmp_path / "a.mat")
+    assert np.array_equal(points_of(zone_of(sample)), points)
+    assert (sample["p"].tolist(), sample["Re"]) == ([0, 1, 2, 3], 100)
+    assert sample["model"].tobytes() == b"laminar"
+    with pytest.raises(SampleError, match="cut short"):
+        simshard.read_run(cut_short(tmp_path / "a.mat"))
+
+
+def test_a_missing_extra_is_named(tmp_path, monkeypatch):
+    write_netcdf(tmp_path / "a.nc")
+    monkeypatch.setitem(sys.modules, "xarray", None)
+    with pytest.raises(UsageError, match=r"simshard\[netcdf\]"):
+        simshard.read_run(tmp_path / "a.nc")
