@@ -1,5 +1,6 @@
 """Finds the splits that a campaign brings itself: in its folders' names, or in a file of lists."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
@@ -43,7 +44,24 @@ def with_given_splits(config: Config, entries: list[Entry], others: Collection[s
     folders = walk_runs(config, config.output) if "/" in config.pattern else ()
     names = {folder_split(each.path.relative_to(config.runs).as_posix()) for each in folders}
     names |= {entry.split for entry in entries}
-    return GivenSplits(entries, sorted(filter(None, names)), [])
+    return GivenSplits(entries, sorted(filter(None, names)), _perhaps_held_out(entries))
+
+
+def _perhaps_held_out(entries: list[Entry]) -> list[str]:
+    """Warn of runs that go to train, though their names or their neighbours suggest otherwise."""
+    rest = [e.id for e in entries if not e.split and "train" not in split_words(e.id)]
+    if not any(entry.split for entry in entries):
+        rest = [run for run in rest if split_words(run)] if len(rest) < len(entries) else []
+    text = (
+        f"These go to train, and may be meant for another split: {listed(rest, 3)}. To keep them "
+        "apart, put them in a folder called test or valid, or set splits."
+    )
+    return [text] if rest else []
+
+
+def split_words(name: str) -> list[str]:
+    """Return the words in a name that are those of splits: `test` for `full_test`."""
+    return [word for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_FOLDERS]
 
 
 def folder_split(path: str) -> str | None:

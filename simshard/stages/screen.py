@@ -78,7 +78,7 @@ def screen(
         run: files_mark(generated[run]["run"]["fingerprint"])
         for run in pending["guarded"]
         if base and run in generated and run not in unchanged
-        if only_loses(folder, base, stored[run], generated[run]["staged"])
+        if only_loses(config, base, stored[run], generated[run]["run"], generated[run]["staged"])
     }
     passed = {r: each for r, each in generated.items() if r not in unchanged and r not in thinned}
     # The same results under the same id show where this folder was copied from.

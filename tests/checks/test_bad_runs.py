@@ -1,5 +1,6 @@
 """Runs that did not converge, diverged or repeat themselves, and a case's own tables."""
 
+import gzip
 import shutil
 
 import numpy as np
@@ -122,3 +123,26 @@ def test_the_end_time_is_that_of_the_run_and_not_of_the_steps_kept(stages, runs)
     write_run(runs, "whole", 1, steps=4)
     report = stages.ingest(times={"stride": 2}, checks={"end_time": 0.75})
     assert (list(reasons(report)), stages.ids()) == (["short"], ["whole"])
+
+
+def test_a_compressed_log_counts(stages, sweep):
+    shutil.rmtree(sweep / "run_1/postProcessing")
+    log = sweep / "run_1/log.simpleFoam"
+    log.with_name("log.simpleFoam.gz").write_bytes(gzip.compress(log.read_bytes()))
+    log.unlink()
+    assert "run_1" not in reasons(stages.ingest(**CONVERGED))
+
+
+def test_a_steady_case_must_have_written_its_last_iteration(stages, sweep):
+    edit(sweep / "run_4/system/fvSolution", "residualControl", "unused")
+    (sweep / "run_4/5").rename(sweep / "run_4/3")
+    assert "its last result is at t=3" in reasons(stages.ingest(**CONVERGED))["run_4"]
+
+
+def test_a_table_that_post_process_wrote_afterwards_is_no_rerun(stages, sweep, out):
+    table = sweep / "run_1/postProcessing/drag/0/coefficient.dat"
+    lines = table.read_text().splitlines(keepends=True)
+    header = [line for line in lines if line.startswith("#")]
+    table.with_name("coefficient_0.dat").write_text("".join([*header, lines[-1]]))
+    stages.ingest(post_processing=["drag"], times={"last": 1}, **CONVERGED)
+    assert len(simshard.open_dataset(out)["train"][0]["Cd_history"]) == len(lines) - len(header)

@@ -82,7 +82,7 @@ def test_lists_that_are_named_like_splits_are_the_splits(init, runs):
 def test_files_that_are_named_like_splits_are_not_mixed_silently(init, runs):
     write_run(runs, "darcy_train", 0)
     write_run(runs, "darcy_test", 1)
-    assert "Every run goes to train, darcy_test too" in init()[0]
+    assert "meant for another split: darcy_test" in init()[0]
 
 
 def test_steps_and_parts_in_one_run_are_told_apart(init, runs, tmp_path):
@@ -152,3 +152,43 @@ def test_steps_at_the_top_are_not_taken_for_runs_silently(init, runs):
     for step in (1, 2):
         write(cube(float(step)), runs / f"step_{step}.vtu")
     assert "named like steps" in init()[0]
+
+
+def test_a_folder_beside_the_splits_is_not_trained_on_silently(init, runs):
+    for seed, folder in enumerate(("train", "test_ood")):
+        write_run(runs / folder, "case_1", seed)
+        write_run(runs / folder, "case_2", seed + 10)
+    shown, report = init()
+    assert "meant for another split: test_ood/case_1" in report.warnings[0]
+    assert report.warnings[0] in shown
+
+
+def test_a_column_of_splits_is_found(init, runs, tmp_path):
+    write_runs(runs, range(2))
+    (tmp_path / "plan.csv").write_text("run,set\nrun_0,train\nrun_1,test\n")
+    assert init()[1].num_samples == {"train": 1, "test": 1}
+
+
+def test_a_table_in_each_folder_is_not_taken_for_names_and_values(init, runs):
+    for folder in ("train", "test"):
+        write_runs(runs / folder, (len(folder), 9), side=len(folder))
+        (runs / folder / "params.csv").write_text(f"run,force\nrun_{len(folder)},1\nrun_9,2\n")
+    shown, _ = init()
+    assert ("none found" in shown, "a row for each run of its folder" in shown) == (True, True)
+
+
+def test_a_case_that_has_yet_to_run_is_no_template(init, runs, tmp_path):
+    sweep = unpacked("sweep", tmp_path) / "sweep"
+    for name, copy in (("run_1", "lowRe"), ("run_2", "midRe"), ("base", "highRe")):
+        shutil.copytree(sweep / name, runs / copy)
+        (runs / copy / "0").rename(runs / copy / "0.orig")
+    assert [each.run for each in init()[1].quarantined] == ["highRe"]
+    assert stored(tmp_path)["midRe"][1]["U_inlet_0"] == 0.2
+
+
+def test_cases_that_no_parameter_tells_apart_are_named(init, runs, tmp_path):
+    sweep = unpacked("sweep", tmp_path) / "sweep"
+    for name in ("run_1", "run_2"):
+        shutil.copytree(sweep / name, runs / name)
+        shutil.copy(sweep / "base/0/U", runs / name / "0/U")
+    assert "No parameter tells run_1, run_2 apart" in init()[0]

@@ -225,3 +225,23 @@ def test_a_reader_that_returns_an_iterator_is_told_to_yield(stages, reader, runs
     (runs / "a.txt").touch()
     with pytest.raises(UsageError, match="yield from"):
         stages.ingest(reader=reader("def read(path):\n    return iter([])"))
+
+
+@pytest.mark.parametrize("steps", [3, 4])
+def test_the_times_go_to_the_one_axis_that_fits_them(stages, runs, out, steps):
+    u = counting(2, 4, 4, steps, start=100)
+    scipy.io.savemat(runs / "a.mat", {"u": u, "a": u[..., 0], "t": np.arange(steps) / 2})
+    warnings, sample = stages.ingest(**AXIS).warnings, train(out)[1]
+    assert np.array_equal(sample["a", 0], u[1, ..., 0])
+    if steps == 3:
+        assert (warnings, sample["u", 1].tolist()) == ([], u[1, ..., 2].tolist())
+    else:
+        assert ("not cut into steps" in warnings[0], sample["u"].tolist()) == (True, u[1].tolist())
+
+
+@pytest.mark.parametrize("name", ["n_samples", "sample_id", "traj", "idx"])
+def test_a_dimension_before_time_is_not_taken_for_space_silently(tmp_path, name):
+    xarray.Dataset({"u": ((name, "time", "x"), VALUES)}, {"time": range(4)}).to_netcdf(
+        tmp_path / "a.nc"
+    )
+    assert f"samples: {{axis: {name}}}" in read_noting(tmp_path / "a.nc")[1]

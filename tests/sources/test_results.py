@@ -73,3 +73,16 @@ def test_a_geometry_among_the_runs_is_still_no_sample(stages, runs):
     write_runs(runs, range(2))
     write_stl(runs / "wing.stl")
     assert [each.run for each in stages.ingest().quarantined] == ["wing"]
+
+
+def test_padded_times_of_one_mesh_are_no_ranks(tmp_path):
+    for tenth in range(3):
+        write(cube(float(tenth)), tmp_path / f"flow_00.{tenth}.vtu")
+    assert simshard.read_run(tmp_path).times == [0, 0.1, 0.2]
+
+
+@pytest.mark.parametrize("name", ["alpha_{}.vtu", "mode{}.vtu", "T_{}/out.vtu", "{}00/flow.vtu"])
+def test_one_mesh_does_not_prove_that_files_are_steps(tmp_path, name):
+    for number in (2, 4):
+        write(cube(float(number)), tmp_path / name.format(number))
+    assert "If each is a run, add it to pattern" in read_noting(tmp_path)[1]

@@ -145,3 +145,12 @@ def test_files_dated_in_the_future_are_taken_when_marked(stages, runs):
         assert stages.ingest(finished="notify").waiting == 1
         mark(runs / "run_1.npz")
         assert stages.ingest(finished="notify").version == seed
+
+
+@pytest.mark.parametrize(("times", "lost"), [({"last": 1}, 2), ({"stride": 2}, 0)])
+def test_a_purge_does_not_bring_in_steps_that_were_not_kept(stages, run, times, lost):
+    stages.ingest(times=times)
+    (run / f"step_{lost}.npz").unlink()
+    (run / "notes.txt").write_text("looked at this today\n" * 1000)
+    report = stages.ingest(times=times)
+    assert (report.version, "Files have gone" in report.warnings[0]) == (1, True)

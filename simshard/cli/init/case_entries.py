@@ -52,7 +52,7 @@ def _names(key: str) -> tuple[str, str]:
     """Return a short and a full name: `nu`, or `U_inlet` for the value of U on the inlet."""
     file, _, path = key.partition(":")
     words = [file.rpartition("/")[2], *path.split("/")]
-    if file.startswith("0/") and (words[2:] or words[1] == "internalField"):
+    if file.startswith(("0/", "0.orig/")) and (words[2:] or words[1] == "internalField"):
         short = [word for word in words if word not in ("boundaryField", "value")]
     else:
         short = words[-2:] if words[-1] in ("value", "type", "default") else words[-1:]

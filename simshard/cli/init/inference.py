@@ -1,7 +1,6 @@
 """Puts together the settings that a person would write for a folder of runs."""
 
-import re
-from contextlib import suppress
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,20 +9,18 @@ from simshard.cli.init import reading
 from simshard.cli.init.case_entries import differing_entries
 from simshard.cli.init.layout import runs_among, with_layout
 from simshard.cli.init.parameters import parameters_for
-from simshard.config.settings import Config, Splits
+from simshard.cli.init.splits import with_splits
+from simshard.config.settings import Config
 from simshard.config.sources import Parameters
-from simshard.model.errors import UsageError
 from simshard.model.wording import listed
 from simshard.sources.entries import Entry
 from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.stacks.stack import Guess
-from simshard.sources.given_splits import SPLIT_FOLDERS, folder_split, lists_in
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.parameters.declared import Declared
-from simshard.sources.parameters.join import read_sources
-from simshard.sources.parameters.matching import match
+from simshard.sources.parameters.join import join_parameters, read_sources
 from simshard.sources.parameters.per_run import from_case, table_from_runs
-from simshard.sources.runs import list_runs, visible
+from simshard.sources.runs import list_runs
 
 
 class Inference(NamedTuple):
@@ -58,7 +55,8 @@ def infer(config: Config, home: Path, notes: list[str]) -> Inference:
         cases or entries, config.runs, [config.runs, home, config.runs.parent], notes
     )
     config = _with_case_entries(config.model_copy(update={"parameters": parameters}), cases)
-    config = _with_splits(config, entries, suggested, notes)
+    config = with_splits(config, entries, home, suggested, notes)
+    notes += _alike_cases(config, cases)
     # Again, now that the files of parameters and splits are known to be no runs.
     config = with_layout(config.model_copy(update={"pattern": "*", "exclude": []}), notes)
     return Inference(config, cases, guess, suggested)
@@ -92,37 +90,13 @@ def _with_case_entries(config: Config, cases: list[Entry]) -> Config:
     return config.model_copy(update={"parameters": parameters})
 
 
-def _with_splits(
-    config: Config, entries: list[Entry], suggested: dict[str, Any], notes: list[str]
-) -> Config:
-    """Return the configuration with a file of lists, if those are named like splits."""
-    ids = {entry.id for entry in entries}
-    if any(folder_split(run) for run in ids):
-        return config
-    for file in (
-        each for each in visible(config.runs) if each.suffix in (".json", ".yaml", ".yml")
-    ):
-        with suppress(UsageError, OSError):
-            lists = lists_in(file) if file.stem not in ids else {}
-            names = [name for name, own in lists.items() if match(own, ids).rows]
-            if names and set(lists) <= set(SPLIT_FOLDERS):
-                return config.model_copy(update={"splits": Splits(file=file)})
-            if names:
-                own = {word: name for name in names[::-1] for word in _split_words(name)}
-                suggested["splits"] = {"file": file, "lists": own or {"train": names[0]}}
-                notes.append(
-                    f"Every run goes to train. {file.name} has lists of runs ({listed(names)}): "
-                    "to make them the splits, choose among them in splits.lists."
-                )
-                return config
-    named = sorted(run for run in ids if set(_split_words(run)) - {"train"})
-    if named and any("train" in _split_words(run) for run in ids):
-        notes.append(
-            f"Every run goes to train, {listed(named, 2)} too. To keep the splits apart, put "
-            "the runs in folders called train and test, or set splits."
-        )
-    return config
-
-
-def _split_words(name: str) -> list[str]:
-    return [word for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_FOLDERS]
+def _alike_cases(config: Config, cases: list[Entry]) -> list[str]:
+    """Warn of cases that no parameter tells apart, since what was swept has then been missed."""
+    found = join_parameters(config, cases, ()).values
+    rows = Counter(repr(found.get(case.id)) for case in cases)
+    if not (alike := [case.id for case in cases if rows[repr(found.get(case.id))] > 1]):
+        return []
+    return [
+        f"No parameter tells {listed(alike, 4)} apart. What differs may be in the mesh, or be "
+        "worked out by #eval or #calc. Give it in a table, with parameters.file."
+    ]

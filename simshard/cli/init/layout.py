@@ -30,6 +30,7 @@ from simshard.sources.runs import list_runs, visible
 
 T = TypeVar("T")
 _MAX_DEPTH = 8
+_TEMPLATE = re.compile(r"(?i)templ|base|orig|master|setup|skel|default|blank|clean")
 _ANY_FORMAT = ReadOptions(formats=["matlab", "netcdf", "zarr"])
 
 
@@ -48,7 +49,7 @@ def with_layout(config: Config, notes: list[str]) -> Config:
         kinds = {unnumbered(run.name) for run in nested}
         beside = [run for run in runs if run not in holders and unnumbered(run.name) in kinds]
         if nested:
-            return _without_templates(_with_nested(config, [*nested, *beside], notes))
+            return _without_templates(_with_nested(config, [*nested, *beside], notes), notes)
     if not runs:
         raise SimshardError(
             f"Nothing in {config.runs} is in a format that simshard reads. Each of its entries "
@@ -58,7 +59,7 @@ def with_layout(config: Config, notes: list[str]) -> Config:
     if left := [path.name for path in others if fnmatchcase(path.name, pattern)]:
         notes.append(f"These are not runs, and would go to quarantine: {listed(left)}.")
     notes += _doubts_of_the_top(runs)
-    return _without_templates(config.model_copy(update={"pattern": pattern}))
+    return _without_templates(config.model_copy(update={"pattern": pattern}), notes)
 
 
 def runs_among(entries: Sequence[Entry]) -> tuple[list[Path], list[Path]]:
@@ -199,25 +200,32 @@ def _with_nested(config: Config, runs: list[Path], notes: list[str]) -> Config:
     return config.model_copy(update={"pattern": pattern, "exclude": exclude})
 
 
-def _without_templates(config: Config) -> Config:
-    """Exclude what the runs were copied from: a case that never ran, and is named unlike them."""
+def _without_templates(config: Config, notes: list[str]) -> Config:
+    """Exclude the OpenFOAM case that the runs were copied from."""
     entries = list_runs(config, config.output)
-    kinds = Counter(unnumbered(entry.name) for entry in entries)
     cases = [entry for entry in entries if entry.path.is_dir() and is_case(entry.path)]
-    templates = [
-        glob.escape(entry.path.name)
-        for entry in cases
-        if (kinds[unnumbered(entry.name)] == 1 or unnumbered(entry.name) == entry.name)
-        and all(_is_template(each) for each in cases if each.name == entry.name)
-    ]
-    if len(templates) == len(entries):
+    templates = {name for name in {case.name for case in cases} if _is_template(name, cases)}
+    if all(entry.name in templates for entry in entries):
         return config
-    return config.model_copy(update={"exclude": [*config.exclude, *dict.fromkeys(templates)]})
+    if doubtful := sorted(name for name in templates if not _TEMPLATE.search(name)):
+        notes.append(
+            f"{listed(doubtful)} never ran, and is taken for the template. If it is a run, take "
+            "it out of exclude."
+        )
+    exclude = [*config.exclude, *map(glob.escape, sorted(templates))]
+    return config.model_copy(update={"exclude": exclude})
 
 
-def _is_template(case: Entry) -> bool:
+def _is_template(name: str, cases: list[Entry]) -> bool:
+    """Return whether the cases called `name` never ran, and are named unlike the runs."""
+    kinds = Counter(map(unnumbered, {case.name for case in cases}))
+    if kinds.pop(unnumbered(name)) > 1:
+        return False
+    # Among `highRe` and `lowRe`, one that never ran is a run that has yet to.
+    stands_out = _TEMPLATE.search(name) or all("*" in kind for kind in kinds)
     with suppress(SampleError, OSError):
-        return "template" in case.name.lower() or never_ran(case.path)
+        is_unrun = stands_out and all(never_ran(case.path) for case in cases if case.name == name)
+        return "template" in name.lower() or bool(is_unrun)
     return False
 
 

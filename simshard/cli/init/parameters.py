@@ -123,6 +123,12 @@ def _run_files(runs: Sequence[Entry], root: Path, notes: list[str]) -> dict[str,
         except UsageError as error:
             if isinstance(error, EncodingError) or _LIKELY_NAME.search(name):
                 notes.append(f"{name} may hold parameters, but: {error}")
+        if any(run.name in found.get(name, ()) for run in runs):
+            del found[name]
+            notes.append(
+                f"{name} is not used: it has a row for each run of its folder. Join those tables "
+                "into one, with the runs' paths as ids, and name it in parameters.file."
+            )
     return found
 
 

@@ -21,7 +21,7 @@ _COMMENTS = {
     "series": "What the numbered files in a run are: time (its steps) or parts (of one model).",
     "times": "The cases are steady, so only the last iteration is a result.",
     "post_processing": "The tables in postProcessing that are stored, with their final values.",
-    "splits": "A file lists the runs of each split. A stored run never changes split.",
+    "splits": "The campaign names each run's split. A stored run never changes split.",
 }
 
 

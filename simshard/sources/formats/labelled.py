@@ -18,6 +18,7 @@ from simshard.sources.formats.zarr_store import unlabelled_arrays
 from simshard.sources.results.combine import combined
 
 _TIMES = ("time", "t", "times", "valid_time")
+_STEPS = ("step", "steps", "timestep", "time_step", "lead_time", "forecast_period", "frame")
 _COMPONENTS = ("component", "components", "comp", "channel", "channels", "variable", "var", "field")
 _PACKING = ("scale_factor", "add_offset", "_Unsigned")
 _MASKS = ("_FillValue", "missing_value")
@@ -98,7 +99,7 @@ def time_dimension(dataset: Any) -> str | None:
         is_marked = marks.get("axis") == "T" or " since " in str(marks.get("units"))
         if is_marked or name.lower() in _TIMES:
             return str(name)
-    return None
+    return next((str(name) for name in dataset.dims if name.lower() in _STEPS), None)
 
 
 def _sample_of(dataset: Any) -> LazySample:
@@ -157,7 +158,11 @@ def read_netcdf_as_arrays(path: Path, notes: list[str]) -> LazySample:
         found, values = arrays_below({(): file}, path), {}
         for names, array in found.arrays.items():
             values[names] = _decoded(array.read(()), file["/".join(names)].attrs)
-        return found.sample_of(values, notes)
+        try:
+            return found.sample_of(values, notes)
+        except SampleError as error:
+            cause = str(error).rstrip(".")
+            raise SampleError(f"{cause}. To read it as netCDF, set formats: [netcdf]") from error
 
 
 def _decoded(values: Any, attributes: Any) -> Any:

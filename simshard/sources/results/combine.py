@@ -1,10 +1,11 @@
 """Combines several results of one run, such as a volume and a surface."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 
 import numpy as np
 
+from simshard.model.errors import SampleError
 from simshard.model.tree import Node, child, new_time_node
 from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import LazySample, Step
@@ -15,6 +16,7 @@ def combined(results: dict[str, LazySample], notes: list[str]) -> LazySample:
     if len(results) == 1:
         return next(iter(results.values()))
     timed = {label: result for label, result in results.items() if result.timed}
+    check_time_units(timed.values(), listed(timed, 4))
     _align(list(timed.values()))
     times = sorted({time for each in timed.values() for time in each.steps})
     if len(timed) > 1 and len(times) == sum(len(each.steps) for each in timed.values()):
@@ -35,6 +37,16 @@ def combined(results: dict[str, LazySample], notes: list[str]) -> LazySample:
             same = np.array_equal(whole.constants.get(name, value), value)
             whole.constants[name if same else f"{label}_{name}"] = value
     return whole
+
+
+def check_time_units(results: Iterable[LazySample], names: str) -> None:
+    """Raise `SampleError` if results say that their times mean different things."""
+    stated = (each.constants["time_units"] for each in results if "time_units" in each.constants)
+    if len({units.tobytes() for units in stated}) > 1:
+        raise SampleError(
+            f"{names} count their times in different units, or from different dates. Save them "
+            "with one unit of time, or make each a run with pattern"
+        )
 
 
 def _align(results: list[LazySample]) -> None:

@@ -11,15 +11,24 @@ from simshard.sources.ordering import NUMBER
 
 Kind = Literal["time", "parts", "runs"]
 
+ONE_MESH = "since they have one mesh"
+
 _WORDS: dict[Kind, str] = {
     "time": "t ts time timestep step it iter iteration frame cycle snap snapshot inc increment "
     "dump state chk checkpoint restart plt hour day month year date",
     "parts": "part block patch piece zone region domain component rank proc processor",
     "runs": "run case load lc sample seed design geometry geom geo sim simulation variant member "
-    "config trial realization realisation job re mach aoa angle",
+    "config trial realization realisation job re reynolds mach aoa angle loadcase yaw rpm",
 }
 # A surface that is numbered may be one of several, or one that is followed in time.
 _SURFACES = re.compile(r"(?i)slice|plane|cut|section|surface|blade|wing|body")
+# Steps share a mesh, but so do load cases and modes. These names suggest nothing but output.
+_OUTPUT = re.compile(
+    r"(?i)(^|/|(^|[\W_])(sol\w*|out\w*|res(ult\w*)?|flow\w*|"
+    r"field\w*|data|volume|surface|mesh))[\W_]?$"
+)
+# With this many files, or a counter of this many digits, they are frames whatever their name.
+_MANY_FILES, _COUNTER = 20, re.compile(r"0[0-9]{3,}")
 # A place along an axis, as in `xNormal_m05000` or `z=0.5`.
 POSITION = re.compile(r"(?i)(?:^|[\W_])[xyz](?:normal|plane|cut|slice)?[_=]?[mp-]?$")
 
@@ -37,7 +46,8 @@ def kind_of_word(before: str) -> Kind | None:
     if POSITION.search(before):
         return "parts"
     found = re.search(r"([A-Z]?[a-z]+|[A-Z]+)[\W_]?$", before)
-    word = found[1].lower() if found else ""
+    # A capital T is as often a temperature.
+    word = found[1].lower() if found and found[1] != "T" else ""
     return next(
         (kind for kind, own in _WORDS.items() if {word, word.removesuffix("s")} & set(own.split())),
         None,
@@ -62,10 +72,17 @@ def by_names(names: Sequence[str]) -> Verdict | None:
     folders = {name.split("/")[names[0].count("/", 0, numbers[0].start())] for name in names}
     if not all(map(NUMBER.fullmatch, folders)):
         return Verdict("runs", False, "since each has a folder of its own")
-    only_count = {folder.lstrip("0") or "0" for folder in folders} <= set(
-        map(str, range(len(folders) + 1))
+    # Whole numbers may as well count runs, or be their Reynolds numbers.
+    is_sure = any("." in folder for folder in folders)
+    return Verdict("time", is_sure, "since their folders are named by a number")
+
+
+def are_named_like_frames(names: Sequence[str]) -> bool:
+    """Return whether numbered files are named as a solver names its output at each step."""
+    return len(names) >= _MANY_FILES or all(
+        _COUNTER.fullmatch(found[0]) or _OUTPUT.search(names[0][: found.start()])
+        for found in varying_numbers(names)
     )
-    return Verdict("time", not only_count, "since their folders are named by a number")
 
 
 def by_meshes(first: Node, last: Node, name: str) -> Verdict:
@@ -88,7 +105,7 @@ def by_meshes(first: Node, last: Node, name: str) -> Verdict:
     return Verdict(
         "time",
         not _SURFACES.search(name) or all(map(np.array_equal, one, other)),
-        "since they have one mesh",
+        ONE_MESH,
     )
 
 

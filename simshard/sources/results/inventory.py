@@ -52,21 +52,14 @@ def inventory_of(
 ) -> Inventory:
     """Sort the files of the run at `paths` by whether `results` or `parameters` read them."""
     root, names = run_files(paths)
-    used = {os.path.relpath(file, root) for file in _files_read(results, root, options)}
-    is_case = results[0].format == OPENFOAM
+    used = names_read(root, names, results, options)
     own = [name.replace("{run}", run) for name in parameters.run_files] if parameters else []
     own += [entry.partition(":")[0] for entry in parameters.openfoam.values()] if parameters else []
     wanted = [pattern.replace("{run}", run) for pattern in options.files or ["*"]]
     read, unread, notable = set(), set(), set()
     for name in names:
         path, pattern = Path(name), file_pattern(name, run)
-        is_used = any(str(each) in used for each in (path, *path.parents))
-        if (
-            is_used
-            or _repeats(root / name, root, used)
-            or (is_case and is_case_data(name))
-            or matches(path, own)
-        ):
+        if name in used or matches(path, own):
             read.add(pattern)
             continue
         unread.add(pattern)
@@ -74,6 +67,21 @@ def inventory_of(
         if is_wanted and is_notable(path):
             notable.add(pattern)
     return Inventory(_collapsed(read, unread), _collapsed(unread, read), _collapsed(notable, read))
+
+
+def names_read(
+    root: Path, names: list[str], results: list[ResultFiles], options: ReadOptions
+) -> set[str]:
+    """Return those of the files `names`, in the folder `root`, that `results` are read from."""
+    used = {os.path.relpath(file, root) for file in _files_read(results, root, options)}
+    is_case = results[0].format == OPENFOAM
+    return {
+        name
+        for name in names
+        if any(str(each) in used for each in (name, *Path(name).parents))
+        or (is_case and is_case_data(name))
+        or _repeats(root / name, root, used)
+    }
 
 
 def _repeats(file: Path, root: Path, used: set[str]) -> bool:

@@ -23,16 +23,25 @@ from simshard.sources.formats.lazy_sample import (
     with_missing_globals,
 )
 from simshard.sources.ordering import NUMBER, unnumbered
-from simshard.sources.results.combine import combined
-from simshard.sources.results.evidence import Verdict, by_meshes, by_names, kind_of_word
+from simshard.sources.results.combine import check_time_units, combined
+from simshard.sources.results.evidence import (
+    ONE_MESH,
+    Verdict,
+    are_named_like_frames,
+    by_meshes,
+    by_names,
+    kind_of_word,
+)
 
 Read = Callable[[Path, list[str]], LazySample]
 ReadPieces = Callable[[list[Path], list[str]], LazySample]
 
 _END_OF_A_NAME = re.compile(r"(?<![a-z])(?!(?:t|time)\d)[a-z]+(?!0\.)\d+\.(?=\d)", re.I)
 _STEP_AND_RANK = re.compile(r"(.*?)([0-9]+)\.([0-9]+)(\.[^.]+)", re.S)
+_TIME_FOLLOWS = re.compile(r"(?i)(?<![a-z])(t|time)[_=-]?$")
 _REMEDIES = {
-    "time": "If they are, set series: time. If they are parts of one model, set series: parts.",
+    "time": "If they are, set series: time. If they are parts of one model, set series: parts. "
+    "If each is a run, add it to pattern after a slash.",
     "parts": "If they are parts of one model, set series: parts, and otherwise series: time.",
     "runs": "If each is a run, add it to pattern after a slash, as `simshard init` does. "
     "Otherwise set series to time or parts.",
@@ -44,8 +53,13 @@ def without_run(name: str, run: str) -> str:
 
     An id that is only a number could be a step's, and stays.
     """
-    whole_word = rf"(?<![^\W_]){re.escape(run)}(?![^\W_])[_.-]?"
-    return name if NUMBER.fullmatch(run) else re.sub(whole_word, "", name).strip("_.-")
+    if NUMBER.fullmatch(run):
+        return name
+    return re.sub(_whole_word(run) + "[_.-]?", "", name).strip("_.-")
+
+
+def _whole_word(text: str) -> str:
+    return rf"(?<![^\W_]){re.escape(text)}(?![^\W_])"
 
 
 class _Item(NamedTuple):
@@ -83,7 +97,8 @@ class Series:
     @property
     def pattern(self) -> str:
         """A pattern for the files' paths, which is the same in other runs."""
-        return unnumbered(self._paths[0].replace(self._run, "0")).replace("**", "*")
+        without_id = re.sub(_whole_word(self._run), "0", self._paths[0])
+        return unnumbered(without_id).replace("**", "*")
 
     def read(self, kind: SeriesKind | None, notes: list[str]) -> LazySample:
         """Read the files as `kind`. By default they are steps, if their times allow that."""
@@ -152,7 +167,9 @@ class Series:
             return self._files
         # Times are seldom padded with zeros, and if they are, all ten digits follow the point.
         is_padded = any(re.match("0[0-9]", step) for _, step in steps) and len(ranks) != 10
-        if not is_padded and _compare(*self._files[:2]).kind != "parts":
+        is_padded = is_padded and not _TIME_FOLLOWS.search(next(iter(steps))[0])
+        kind, _, why = _compare(*self._files[:2])
+        if kind != "parts" and (why == ONE_MESH or not is_padded):
             return self._files
         items = []
         for (prefix, step), own in steps.items():
@@ -198,7 +215,13 @@ def _state_one_time(opened: list[_Opened]) -> bool:
 
 
 def _judged(items: list[_Item]) -> Verdict:
-    return by_names([item.name for item in items]) or _compare(items[0], items[-1])
+    names = [item.name for item in items]
+    if verdict := by_names(names):
+        return verdict
+    verdict = _compare(items[0], items[-1])
+    bare = [_END_OF_A_NAME.sub("_", name) for name in names]
+    is_doubtful = verdict.kind == "time" and not are_named_like_frames(bare)
+    return verdict._replace(is_sure=False) if is_doubtful else verdict
 
 
 def _compare(one: _Item, other: _Item) -> Verdict:
@@ -266,8 +289,7 @@ def _as_steps(opened: list[_Opened], notes: list[str]) -> LazySample:
     """Join files as steps, at their own times or else at the numbers in their names."""
     samples = [each.sample for each in opened]
     names = listed((Path(each.item.name).name for each in opened), 4)
-    if len({sample.constants.get("time_units", np.empty(0)).tobytes() for sample in samples}) > 1:
-        raise SampleError(f"{names} count their times in different units, or from different dates")
+    check_time_units(samples, names)
     constants = _constants(samples)
     steps = [step for sample in samples for step in sample.steps.values()]
     if _state_their_times(opened):

@@ -106,3 +106,13 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "xarray", None)
     with pytest.raises(UsageError, match=r"simshard\[netcdf\]"):
         simshard.read_run(tmp_path / "a.nc")
+
+
+@pytest.mark.parametrize("names", [("out_1", "out_2"), ("wind", "rain")])
+def test_times_from_different_dates_are_not_overlaid(tmp_path, names):
+    for month, name in enumerate(names, 1):
+        write_netcdf(tmp_path / f"{name}.nc")
+        with netCDF4.Dataset(tmp_path / f"{name}.nc", "a") as file:
+            file["time"].units = f"hours since 2020-{month:02}-01"
+    with pytest.raises(SampleError, match="from different dates"):
+        simshard.read_run(tmp_path, formats=["netcdf"])

@@ -5,7 +5,12 @@ from pathlib import Path
 
 from simshard.sources.formats.openfoam.case import written_times
 from simshard.sources.formats.openfoam.log import SolverLog, solver_log
-from simshard.sources.formats.openfoam.setup import dictionary_of, number_of, residual_limits
+from simshard.sources.formats.openfoam.setup import (
+    dictionary_of,
+    is_steady,
+    number_of,
+    residual_limits,
+)
 from simshard.sources.formats.openfoam.tables import read_tables
 
 _RESIDUAL_TABLES = ("solverInfo", "residuals")
@@ -24,7 +29,7 @@ def why_not_converged(case: Path) -> str | None:
         return "it never ran: it has no solver's log, and no time but its first"
     times, log = written_times(case), solver_log(case)
     if log:
-        return _by_log(case, log) or _by_results(log, times)
+        return _by_log(case, log) or _by_results(log, times, is_steady(case))
     if limits := residual_limits(case):
         return _by_residuals(case, limits)
     return _short_of_the_end(case, times[-1:])
@@ -60,7 +65,7 @@ def _short_of_the_end(case: Path, times: list[float]) -> str | None:
     return None
 
 
-def _by_results(log: SolverLog, times: list[float]) -> str | None:
+def _by_results(log: SolverLog, times: list[float], is_last_needed: bool) -> str | None:
     """Say how the folders of times contradict the log, if they do."""
     if not log.times:
         return None
@@ -71,7 +76,9 @@ def _by_results(log: SolverLog, times: list[float]) -> str | None:
             f"so its folder {written:g} is left from another run"
         )
     wrote_nothing = log.start is not None and written <= log.start
-    if wrote_nothing or (log.has_converged and written < last - _PRECISION * abs(last)):
+    if wrote_nothing or (
+        (is_last_needed or log.has_converged) and written < last - _PRECISION * abs(last)
+    ):
         return f"{log.path.name} ends at t={last:g}, but its last result is at t={written:g}"
     return None
 

@@ -1,12 +1,15 @@
 """Finds the log of an OpenFOAM case's last solver run, and reads how that run ended."""
 
+import gzip
 import mmap
 import re
+import zlib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from simshard.model.errors import SampleError
 from simshard.sources.formats.openfoam.file import word
 from simshard.sources.formats.openfoam.setup import dictionary_of
 
@@ -47,7 +50,7 @@ def solver_log(case: Path) -> SolverLog | None:
 
 def _runs_in(path: Path, application: str) -> Iterator[tuple[tuple[float, ...], SolverLog]]:
     """Yield each run of a solver in a file, after a key that puts later runs last."""
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+    with _mapped(path) as data:
         starts = [data.find(_START)]
         while starts[-1] >= 0:
             starts.append(data.find(_START, starts[-1] + 1))
@@ -59,6 +62,19 @@ def _runs_in(path: Path, application: str) -> Iterator[tuple[tuple[float, ...], 
             if is_bare or _is_solver(head[len(_START) :].partition("\n")[0].split(), application):
                 tail = data[max(end - _END_BYTES, start) : end].decode(errors="replace")
                 yield (*_date(head), path.stat().st_mtime, start), _parsed(path, head, tail)
+
+
+@contextmanager
+def _mapped(path: Path) -> Iterator[mmap.mmap | bytes]:
+    """Yield a log's bytes. Only a compressed one is read as a whole."""
+    if path.suffix == ".gz":
+        try:
+            yield gzip.decompress(path.read_bytes())
+        except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+            raise SampleError(f"{path.name} is cut short or damaged: {error}") from error
+    else:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            yield data
 
 
 def _is_solver(command: list[str], application: str) -> bool:

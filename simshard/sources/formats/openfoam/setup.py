@@ -96,7 +96,8 @@ def entry_values(case: Path, name: str, paths: list[str]) -> list[list[str]]:
 def all_entries(case: Path) -> dict[str, list[str]]:
     """Return the plain values in a case's dictionaries and initial fields, by `file:entry`."""
     found: dict[str, list[str]] = {}
-    for folder in ("system", "constant", "0"):
+    # A case that is only decomposed often has its initial fields in 0.orig alone.
+    for folder in ("system", "constant", "0" if (case / "0").is_dir() else "0.orig"):
         for path in sorted([*case.glob(f"{folder}/[!.]*"), *case.glob(f"{folder}/[!.]*/[!.]*")]):
             name = path.relative_to(case).as_posix()
             is_dictionary = path.parent.name not in ("polyMesh", "uniform") and not path.suffix

@@ -86,7 +86,10 @@ def read_tables(
 def _spliced(parts: dict[TableFile, Table], start: float | None, end: float) -> Table:
     """Join the last run's rows to those of the runs that it continued."""
     current = [file for file in parts if file.start == start] or list(parts)
-    file = _latest([f for f in current if np.isclose(parts[f].times[-1], end, 1e-5, 0)] or current)
+    current = [f for f in current if np.isclose(parts[f].times[-1], end, 1e-5, 0)] or current
+    file = _latest(
+        [f for f in current if not any(_is_excerpt(parts[f], parts[o]) for o in current)]
+    )
     times, columns = parts[file]
     while earlier := [
         f for f in parts if f.start < file.start and parts[f].columns.keys() == columns.keys()
@@ -98,6 +101,15 @@ def _spliced(parts: dict[TableFile, Table], start: float | None, end: float) -> 
         times = np.concatenate([parts[file].times[rows], times])
         columns = {n: np.concatenate([parts[file].columns[n][rows], c]) for n, c in columns.items()}
     return Table(times, columns)
+
+
+def _is_excerpt(table: Table, whole: Table) -> bool:
+    """Return whether a table repeats some rows of another, as `-postProcess` does afterwards."""
+    if not set(table.times) < set(whole.times) or table.columns.keys() != whole.columns.keys():
+        return False
+    own, other = (np.array([c[-1] for c in each.columns.values()]) for each in (table, whole))
+    # It works from the fields as they were written, with fewer digits.
+    return bool(np.allclose(own, other, rtol=0, atol=1e-3 * np.abs(other).max(initial=0)))
 
 
 def _latest(files: list[TableFile]) -> TableFile:

@@ -1,7 +1,11 @@
 """Takes samples from plain arrays, each at one index of an axis."""
 
 import math
+import re
 from functools import partial
+from typing import Any
+
+import numpy as np
 
 from simshard.config.sources import Samples
 from simshard.model.errors import SampleError
@@ -11,7 +15,7 @@ from simshard.sources.formats.lazy_sample import Advice, LazySample
 from simshard.sources.formats.nested_arrays import ArrayFile, Names
 from simshard.sources.formats.stacks.stack import Guess, Stack, numbered
 
-_COORDINATES = ("t", "x", "y", "z")
+_COORDINATE = re.compile(r"(?i)[txyz]s?|(.*[_-])?(grid|coord\w*)([_-].*)?")
 
 
 def array_stack(file: ArrayFile, axis: int | str) -> Stack:
@@ -24,10 +28,20 @@ def array_stack(file: ArrayFile, axis: int | str) -> Stack:
         raise SampleError(f"{file.name} has no array with an axis {axis}, the samples.axis")
     count = largest[axis]
     axes: dict[Names, int] = {}
+    doubts: list[str] = []
     for names, shape in shapes.items():
         # A list with a value for each sample has no other axis.
         own = 0 if len(shape) == 1 else axis
-        is_coordinate = len(shape) == 1 and names[-1] in _COORDINATES and largest.count(count) > 1
+        is_doubtful = shape == (count,) and largest.count(count) > 1
+        is_coordinate = is_doubtful and _COORDINATE.fullmatch(names[-1])
+        if is_doubtful:
+            taken = "the grid's coordinates" if is_coordinate else "a value for each sample"
+            doubts.append(
+                Advice(
+                    f'"{names[-1]}" is as long as the grid and as the samples. '
+                    f"By its name it is taken for {taken}."
+                )
+            )
         if -len(shape) <= own < len(shape) and shape[own] == count and not is_coordinate:
             axes[names] = own % len(shape)
         elif len(shape) >= len(largest) > 1:
@@ -35,7 +49,7 @@ def array_stack(file: ArrayFile, axis: int | str) -> Stack:
                 f'"{names[-1]}" has shape {shape}, but axis {axis} of the largest array counts '
                 f"{count:,} samples. Save each set of samples in a file of its own"
             )
-    return Stack(numbered(count), partial(_sample, file, axes))
+    return Stack(numbered(count), partial(_sample, file, axes, doubts))
 
 
 def _own_shapes(file: ArrayFile) -> dict[Names, tuple[int, ...]]:
@@ -44,7 +58,10 @@ def _own_shapes(file: ArrayFile) -> dict[Names, tuple[int, ...]]:
     return {n: shape for n, shape in shapes.items() if not is_mesh_or_time(n[-1], len(shape))}
 
 
-def _sample(file: ArrayFile, axes: dict[Names, int], member: str, notes: list[str]) -> LazySample:
+def _sample(
+    file: ArrayFile, axes: dict[Names, int], doubts: list[str], member: str, notes: list[str]
+) -> LazySample:
+    notes += doubts
     values = {
         names: array.read((*[slice(None)] * axes[names], int(member)) if names in axes else ())
         for names, array in file.arrays.items()
@@ -57,8 +74,28 @@ def _sample(file: ArrayFile, axes: dict[Names, int], member: str, notes: list[st
         )
     # In such files, `t` is the usual name of the times.
     if len(shapes.get(("t",), ())) == 1 and ("t",) not in axes and ("time",) not in values:
-        values["time",] = values.pop(("t",))
+        values = _with_time_first(values, notes)
     return file.sample_of(values, notes)
+
+
+def _with_time_first(values: dict[Names, Any], notes: list[str]) -> dict[Names, Any]:
+    """Return the arrays with `t` as their times, if the shapes show which axis that is."""
+    shape, steps = max(map(np.shape, values.values()), key=math.prod), len(values["t",])
+    if shape.count(steps) != 1:
+        notes.append(
+            Advice(
+                f'"t" fits {shape.count(steps)} axes of the shape {shape}, so the samples are not '
+                'cut into steps. For that, call it "time" and put that axis first.'
+            )
+        )
+        return values
+    axis = shape.index(steps)
+    return {
+        ("time",) if names == ("t",) else names: (
+            np.moveaxis(each, axis, 0) if np.shape(each)[: axis + 1] == shape[: axis + 1] else each
+        )
+        for names, each in values.items()
+    }
 
 
 def guess_axis(file: ArrayFile, min_axes: int) -> Guess | None:

@@ -1,19 +1,20 @@
 """Takes samples from xarray's datasets, along a named dimension or by group."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 from simshard.config.sources import Samples
 from simshard.model.errors import SampleError
 from simshard.model.wording import listed
-from simshard.sources.formats.labelled import sample_of_groups
+from simshard.sources.formats.labelled import sample_of_groups, time_dimension
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.stacks.by_group import guess_groups, matching_groups, shared_names
 from simshard.sources.formats.stacks.stack import Guess, Stack, numbered
 
 _SAMPLE_DIMENSIONS = (
     "batch case ens ensemble member number realisation realization run sample seed sim simulation "
-    "trajectory"
+    "traj trajectories trajectory"
 )
 
 
@@ -59,6 +60,19 @@ def guess_dimension(groups: dict[str, Any]) -> Guess | None:
     """Return a dimension that is named like a count of samples, or else any numbered groups."""
     for dataset in groups.values():
         for name, size in dataset.sizes.items():
-            if name.lower().removesuffix("s") in _SAMPLE_DIMENSIONS.split() and size > 1:
+            if _counts_samples(name) and size > 1:
                 return Guess(Samples(axis=name), size, f'the dimension "{name}"')
+    for dataset in groups.values():
+        time = time_dimension(dataset)
+        for name, *later in (each.dims for each in dataset.data_vars.values() if each.dims):
+            # Space seldom comes before time.
+            if time in later and dataset.sizes[name] > 1 and name.lower() not in ("x", "y", "z"):
+                return Guess(Samples(axis=name), dataset.sizes[name], None)
     return guess_groups([name for name in groups if name and "/" not in name])
+
+
+def _counts_samples(dimension: str) -> bool:
+    """Return whether a name is like `sample`, `n_samples` or `sample_id`."""
+    word = re.sub(r"^(n|num|i)_|_?(id|idx|index)$", "", dimension.lower())
+    spellings = {word, word.removesuffix("s"), word.removeprefix("n").removesuffix("s")}
+    return not spellings.isdisjoint(_SAMPLE_DIMENSIONS.split())
