@@ -192,3 +192,12 @@ def test_cases_that_no_parameter_tells_apart_are_named(init, runs, tmp_path):
         shutil.copytree(sweep / name, runs / name)
         shutil.copy(sweep / "base/0/U", runs / name / "0/U")
     assert "No parameter tells run_1, run_2 apart" in init()[0]
+
+
+def test_an_entry_that_needs_openfoam_is_named(init, runs, tmp_path):
+    sweep = unpacked("sweep", tmp_path) / "sweep"
+    for name in ("run_1", "run_6"):
+        shutil.copytree(sweep / name, runs / name)
+        with (runs / name / "constant/transportProperties").open("a") as file:
+            file.write(f"rho #eval{{ 2*{name[-1]} }};\n")
+    assert "work them out: constant/transportProperties:rho" in init()[0]

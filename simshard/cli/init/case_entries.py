@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from simshard.model.wording import listed
 from simshard.sources.entries import Entry
-from simshard.sources.formats.openfoam.setup import all_entries
+from simshard.sources.formats.openfoam.setup import all_entries, plain_values
 from simshard.sources.parameters.sheet import normalize_name
 
 # These say how a case was run, and not what was simulated.
@@ -13,16 +14,26 @@ _BOOKKEEPING = re.compile(
     r"system/decomposeParDict:.*|.*:FoamFile/.*"
     r"|system/controlDict:(start\w+|stopAt|endTime|(.*/)?(write\w+|purgeWrite))"
 )
+_COMPUTED = re.compile("#(eval|calc)")
 _MAX_ENTRIES = 50
 
 
-def differing_entries(cases: Sequence[Entry], taken: Collection[str]) -> dict[str, str]:
+def differing_entries(
+    cases: Sequence[Entry], taken: Collection[str], notes: list[str]
+) -> dict[str, str]:
     """Return, by a name for it that is not `taken`, each entry that differs, as `file:entry`.
 
     A value that is used in several places counts once, in the place where it is likely set.
     """
-    found = [all_entries(case.path) for case in cases]
+    written = [all_entries(case.path) for case in cases]
+    found = [{k: v for k, each in own.items() if (v := plain_values(each))} for own in written]
     shared = [key for key in (found[0] if found else ()) if all(key in own for own in found)]
+    computed = {key for own in written for key, each in own.items() if _COMPUTED.search(str(each))}
+    if lost := sorted(key for key in computed if len({str(own.get(key)) for own in written}) > 1):
+        notes.append(
+            f"These differ between the cases, but only OpenFOAM can work them out: {listed(lost)}. "
+            "To store their values, put them in a table, and name it in parameters.file."
+        )
     sizes = Counter(key.partition(":")[0] for key in shared)
 
     def rank(key: str) -> tuple[int, int]:

@@ -14,7 +14,6 @@ from simshard.config.settings import Config
 from simshard.config.sources import Parameters
 from simshard.model.wording import listed
 from simshard.sources.entries import Entry
-from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.stacks.stack import Guess
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.parameters.declared import Declared
@@ -48,13 +47,12 @@ def infer(config: Config, home: Path, notes: list[str]) -> Inference:
             f"so, set {guess.setting}. If not, set samples: one."
         )
 
-    cases = reading.converged_cases(entries, notes)
-    if any(entry.path.is_dir() and is_case(entry.path) for entry in entries):
+    if cases := reading.cases_to_go_by(entries, notes):
         config = reading.with_openfoam_settings(config, cases, notes)
     parameters = parameters_for(
         cases or entries, config.runs, [config.runs, home, config.runs.parent], notes
     )
-    config = _with_case_entries(config.model_copy(update={"parameters": parameters}), cases)
+    config = _with_case_entries(config.model_copy(update={"parameters": parameters}), cases, notes)
     config = with_splits(config, entries, home, suggested, notes)
     notes += _alike_cases(config, cases)
     # Again, now that the files of parameters and splits are known to be no runs.
@@ -74,13 +72,13 @@ def _runs(config: Config) -> list[Entry]:
     ]
 
 
-def _with_case_entries(config: Config, cases: list[Entry]) -> Config:
+def _with_case_entries(config: Config, cases: list[Entry], notes: list[str]) -> Config:
     taken = (
         [name for source in read_sources(config, cases, ()) for name in source.table.types]
         if cases
         else []
     )
-    if not (entries := differing_entries(cases, taken)):
+    if not (entries := differing_entries(cases, taken, notes)):
         return config
     known = config.parameters or Parameters(openfoam=entries)
     # OpenFOAM writes the speed 1.0 as 1, and the next case may have 1.5.
@@ -97,6 +95,6 @@ def _alike_cases(config: Config, cases: list[Entry]) -> list[str]:
     if not (alike := [case.id for case in cases if rows[repr(found.get(case.id))] > 1]):
         return []
     return [
-        f"No parameter tells {listed(alike, 4)} apart. What differs may be in the mesh, or be "
-        "worked out by #eval or #calc. Give it in a table, with parameters.file."
+        f"No parameter tells {listed(alike, 4)} apart. What differs may be in the mesh. "
+        "Give it in a table, with parameters.file."
     ]

@@ -107,11 +107,12 @@ def samples_in(config: Config, entries: list[Entry]) -> Guess | None:
     return next(filter(None, guesses), None)
 
 
-def converged_cases(entries: Sequence[Entry], notes: list[str]) -> list[Entry]:
-    """Return the OpenFOAM cases that are finished, and name the others in `notes`."""
+def cases_to_go_by(entries: Sequence[Entry], notes: list[str]) -> list[Entry]:
+    """Return the finished OpenFOAM cases or, if none is yet, all. `notes` name the unfinished."""
     cases = [entry for entry in entries if entry.path.is_dir() and is_case(entry.path)]
     good, reasons = [], []
-    for case in cases[:: len(cases) // _MAX_CASES + 1]:
+    cases = cases[:: len(cases) // _MAX_CASES + 1]
+    for case in cases:
         try:
             with blaming(case.path):
                 why = why_not_converged(case.path)
@@ -122,17 +123,17 @@ def converged_cases(entries: Sequence[Entry], notes: list[str]) -> list[Entry]:
         else:
             good.append(case)
     notes += shortened(reasons, 5, "more cases are not finished.")
-    return good
+    return good or cases
 
 
 def with_openfoam_settings(config: Config, cases: list[Entry], notes: list[str]) -> Config:
-    """Return the configuration with the checks, times and tables that suit these finished cases."""
+    """Return the configuration with the checks, times and tables that suit these cases."""
     update: dict[str, Any] = {"checks": Checks(converged=True)}
-    if cases and all(is_steady(case.path) for case in cases):
+    if all(is_steady(case.path) for case in cases):
         update["times"] = Times(last=1)
     functions = [{function for function, _ in find_tables(case.path, ["*"])} for case in cases]
     update["post_processing"] = []
-    for name in sorted(set.intersection(*functions) if cases else ()):
+    for name in sorted(set.intersection(*functions)):
         try:
             for case in first_middle_last(cases):
                 with blaming(case.path):

@@ -93,9 +93,9 @@ def entry_values(case: Path, name: str, paths: list[str]) -> list[list[str]]:
     return found
 
 
-def all_entries(case: Path) -> dict[str, list[str]]:
-    """Return the plain values in a case's dictionaries and initial fields, by `file:entry`."""
-    found: dict[str, list[str]] = {}
+def all_entries(case: Path) -> Entries:
+    """Return the entries in a case's dictionaries and initial fields, by `file:entry`."""
+    found: Entries = {}
     # A case that is only decomposed often has its initial fields in 0.orig alone.
     for folder in ("system", "constant", "0" if (case / "0").is_dir() else "0.orig"):
         for path in sorted([*case.glob(f"{folder}/[!.]*"), *case.glob(f"{folder}/[!.]*/[!.]*")]):
@@ -112,10 +112,10 @@ def all_entries(case: Path) -> dict[str, list[str]]:
     return found
 
 
-def _leaves(entries: Entries, above: str) -> Iterator[tuple[str, list[str]]]:
+def _leaves(entries: Entries, above: str) -> Iterator[tuple[str, Any]]:
     for key, entry in entries.items():
         path = above + key.strip('"')
         if isinstance(entry, dict):
             yield from _leaves(entry, f"{path}/")
-        elif "/" not in key and (values := plain_values(entry)):
-            yield path, values
+        elif "/" not in key:
+            yield path, entry

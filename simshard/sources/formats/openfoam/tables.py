@@ -105,7 +105,9 @@ def _spliced(parts: dict[TableFile, Table], start: float | None, end: float) -> 
 
 def _is_excerpt(table: Table, whole: Table) -> bool:
     """Return whether a table repeats some rows of another, as `-postProcess` does afterwards."""
-    if not set(table.times) < set(whole.times) or table.columns.keys() != whole.columns.keys():
+    # It also has a row for the time that the solver started from.
+    is_among = len(table.times) < len(whole.times) and set(table.times[1:]) <= set(whole.times)
+    if not is_among or table.columns.keys() != whole.columns.keys():
         return False
     own, other = (np.array([c[-1] for c in each.columns.values()]) for each in (table, whole))
     # It works from the fields as they were written, with fewer digits.
