@@ -5,6 +5,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import h5py
 import numpy as np
 
 from benchmarks.measuring import clear, medians, seconds, show
@@ -62,6 +63,21 @@ def _save(folder: Path, build: str, count: int) -> tuple[float, float]:
     return _run(build + save, folder)
 
 
+def _ingest_one_file(scratch: Path) -> tuple[float, float]:
+    """Run `simshard ingest` on an HDF5 file of 200 samples of 20 MB."""
+    (scratch / "runs").mkdir(parents=True)
+    with h5py.File(scratch / "runs" / "all.h5", "w") as file:
+        values = file.create_dataset("u", (200, 20, 500, 500), "f4")
+        for number in range(200):
+            values[number] = np.random.default_rng(number).random(values.shape[1:], "f4")
+    settings = "{runs: runs, output: dataset, samples: {axis: 0}, workers: 2}"
+    (scratch / "simshard.yaml").write_text(settings)
+    command = "[sys.executable, '-m', 'simshard', 'ingest'], cwd=folder"
+    figures = _run(f"import subprocess; subprocess.check_output({command})", scratch)
+    clear(scratch)
+    return figures
+
+
 def _synthetic(folder: Path, shards: int) -> None:
     """The folder's manifest, claiming so many shards of 512 MB."""
 
@@ -98,6 +114,8 @@ def run(scratch: Path) -> None:
         rows.append([what, f"{figures[0]:.2f}", f"{figures[1]:,.0f}"])
 
     add("Save one sample, of one 2,000 MB array", _save(folder, _HUGE, 1))
+    clear(folder)
+    add("Ingest a 4 GB file of 200 samples", _ingest_one_file(scratch / "campaign"))
     add("Save 10,000 small samples", _save(folder, _SMALL, 10_000))
     add("Save 100,000 of them", _save(folder, _SMALL, 100_000))
     opening = "simshard.open_dataset(folder)['train']"
