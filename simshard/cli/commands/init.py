@@ -15,7 +15,7 @@ app = typer.Typer()
 @app.command()
 def init(
     runs: Annotated[
-        Path, typer.Argument(metavar="RUNS", help="A folder in which each entry is one run.")
+        Path, typer.Argument(metavar="RUNS", help="The folder of runs, which may be nested.")
     ],
     as_json: Json = False,
     debug: Debug = False,
