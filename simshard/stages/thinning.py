@@ -53,7 +53,8 @@ def only_loses(
     reordered = _in_fortran_order(new) if has_fewer_steps else set()
     if _checksums(new) - reordered <= _checksums(old):
         return True
-    return _results_written(config, run) <= old_row["source"]["modified"] <= time.time()
+    stored_at: float = old_row["source"]["modified"]
+    return _results_written(config, run) <= stored_at <= time.time()
 
 
 def _results_written(config: Config, run: Run) -> float:
