@@ -15,9 +15,9 @@ from simshard.sources.results.gather import is_excluded
 from simshard.sources.results.inventory import (
     Inventory,
     file_pattern,
+    file_patterns,
     inventory_of,
     is_notable,
-    run_files,
 )
 from simshard.sources.runs import visible, walk_runs
 
@@ -31,7 +31,7 @@ def campaign_files(config: Config, entries: Sequence[Entry]) -> Inventory:
         return Inventory([], [], [])
     found, seen = [files_between_runs(config, entries)], set()
     for entry in {entry.path: entry for entry in entries}.values():
-        patterns = frozenset(file_pattern(name, entry.name) for name in run_files(entry.paths)[1])
+        patterns = file_patterns(entry.paths, entry.name)
         if patterns not in seen:
             # Such a run goes to quarantine, with a reason of its own.
             with suppress(SimshardError, OSError):

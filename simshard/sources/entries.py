@@ -83,11 +83,9 @@ def run_id(path: Path) -> str:
 def as_run(entry: Entry, parameters: dict[str, Value], problem: str | None) -> Run:
     """Return the entry with its parameters, and with a fingerprint of them and its files."""
     stamp = entry.stamp or stamp_of(*entry.paths)
-    mark = stamp.mark
-    if entry.problem:
-        mark = checksum_of_json(entry.problem)
-    elif parameters:
-        mark += ":" + checksum_of_json(sorted(parameters.items()))
+    mark = (
+        checksum_of_json(entry.problem) if entry.problem else fingerprint_of(stamp.mark, parameters)
+    )
     return Run(
         id=entry.id,
         name=entry.name,
@@ -103,6 +101,11 @@ def as_run(entry: Entry, parameters: dict[str, Value], problem: str | None) -> R
         problem=entry.problem or problem,
         stored=None,
     )
+
+
+def fingerprint_of(mark: str, parameters: dict[str, Value]) -> str:
+    """Return the fingerprint of a run whose files have this mark."""
+    return f"{mark}:{checksum_of_json(sorted(parameters.items()))}" if parameters else mark
 
 
 def files_mark(fingerprint: str) -> str:
@@ -134,13 +137,20 @@ def file_names(folder: Path) -> list[str]:
     return sorted(name[1:] for name in names if name and "/." not in name)
 
 
+def written_at(status: os.stat_result) -> float:
+    """Return when a file was last written.
+
+    A wrong clock or an archive can put the mtime in the future, but not the time at which the file
+    system last saw a change.
+    """
+    return min(status.st_mtime_ns, status.st_ctime_ns) / 1e9
+
+
 class _File(NamedTuple):
     name: str
     size: int
     mtime_ns: int
-    # When it was last written. A wrong clock or an archive can put the mtime in the future, but
-    # not the time at which the file system last saw a change.
-    time: float
+    time: float  # when it was last written
 
 
 def _files(path: str, name: str, above: frozenset[int]) -> Iterator[_File]:
@@ -153,8 +163,7 @@ def _files(path: str, name: str, above: frozenset[int]) -> Iterator[_File]:
         yield _File(name, 0, 0, 0)
         return
     if inside is None:
-        time = min(status.st_mtime_ns, status.st_ctime_ns) / 1e9
-        yield _File(name, status.st_size, status.st_mtime_ns, time)
+        yield _File(name, status.st_size, status.st_mtime_ns, written_at(status))
     elif status.st_ino not in above:
         for each in inside:
             yield from _files(f"{path}/{each}", f"{name}/{each}", above | {status.st_ino})

@@ -120,7 +120,7 @@ def _by_lists(
         warnings.append(
             f"Not ingested, since no list of splits.file has them: {listed(unlisted, 5)}."
         )
-    used = {*found.rows.values(), *(each for ids, _ in found.doubts.values() for each in ids)}
+    used = found.used
     if spare := [each for each in splits_of if each not in used]:
         warnings.append(
             f"{file.name} has {counted(len(spare), 'id')} without a run: {listed(spare, 5)}."

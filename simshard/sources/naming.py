@@ -69,3 +69,8 @@ def parameter_name(name: str) -> str:
     if name in ("Time", "ReaderNotes"):  # `Global` has these itself
         return f"{name}~2"
     return cgns_name(name) if "/" in name or len(name) > MAX_NAME_LENGTH else name
+
+
+def as_label(name: str) -> str:
+    """Return the letters and digits of a file's name, with `_` between its words."""
+    return "_".join(re.findall(r"[^\W_]+", name))

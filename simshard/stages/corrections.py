@@ -4,13 +4,12 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from simshard.codec.checksums import checksum_of_json
 from simshard.codec.flatten import flatten
 from simshard.config.settings import Config
 from simshard.model.errors import DamageError, SampleError
 from simshard.model.sample import Sample
 from simshard.model.tree import GLOBAL, child, children
-from simshard.sources.entries import Run, StoredPlace, Value, files_mark
+from simshard.sources.entries import Run, StoredPlace, Value, files_mark, fingerprint_of
 from simshard.sources.load import Loaded, with_parameters
 from simshard.sources.naming import parameter_name
 from simshard.store.catalog.rows import RunFingerprint, content_checksum
@@ -23,7 +22,7 @@ def correction(
     config: Config, row: Mapping[str, Any], known: RunFingerprint, values: dict[str, Value]
 ) -> Run | None:
     """Return a run that gives a catalog row's sample the table's `values`, unless it has them."""
-    fingerprint = f"{files_mark(known['fingerprint'])}:{checksum_of_json(sorted(values.items()))}"
+    fingerprint = fingerprint_of(files_mark(known["fingerprint"]), values)
     stored = json.loads(row["parameters"])
     # The catalog leaves out an empty cell, which is NaN.
     given = {parameter_name(name): v if v == v else None for name, v in values.items()}

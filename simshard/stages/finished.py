@@ -11,7 +11,7 @@ from simshard.config.operation import Finished
 from simshard.config.settings import Config
 from simshard.model.handoffs import Discovery, IngestCounts
 from simshard.model.signals import MARKER_SUFFIX
-from simshard.sources.entries import Run
+from simshard.sources.entries import Run, written_at
 from simshard.sources.results.split_files import whole_file
 from simshard.sources.runs import walk_runs
 from simshard.stages.stored_runs import origin_of
@@ -29,13 +29,12 @@ def marked_at(run: Run, runs: Path, rules: Finished) -> float | None:
     """
     path = Path(run["path"])
     above = takewhile(runs.__ne__, path.parents) if runs in path.parents else ()
-    marked = [path, path.with_name(run["name"]), whole_file(path), *above]
+    marked = {path, path.with_name(run["name"]), whole_file(path), *above}
     markers = [each.with_name(each.name + MARKER_SUFFIX) for each in marked]
     times = []
     for marker in [*markers, *([path / rules.marker] if rules.marker else [])]:
         with suppress(OSError):
-            status = marker.stat()
-            times.append(min(status.st_mtime_ns, status.st_ctime_ns) / 1e9)
+            times.append(written_at(marker.stat()))
     return max(times, default=None)
 
 

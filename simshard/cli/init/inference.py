@@ -52,9 +52,11 @@ def infer(config: Config, home: Path, notes: list[str]) -> Inference:
     parameters = parameters_for(
         cases or entries, config.runs, [config.runs, home, config.runs.parent], notes
     )
-    config = _with_case_entries(config.model_copy(update={"parameters": parameters}), cases, notes)
+    config = config.model_copy(update={"parameters": parameters})
+    if cases:
+        config = _with_case_entries(config, cases, notes)
+        notes += _alike_cases(config, cases)
     config = with_splits(config, entries, home, suggested, notes)
-    notes += _alike_cases(config, cases)
     # Again, now that the files of parameters and splits are known to be no runs.
     config = with_layout(config.model_copy(update={"pattern": "*", "exclude": []}), notes)
     return Inference(config, cases, guess, suggested)
@@ -73,11 +75,7 @@ def _runs(config: Config) -> list[Entry]:
 
 
 def _with_case_entries(config: Config, cases: list[Entry], notes: list[str]) -> Config:
-    taken = (
-        [name for source in read_sources(config, cases, ()) for name in source.table.types]
-        if cases
-        else []
-    )
+    taken = [name for source in read_sources(config, cases, ()) for name in source.table.types]
     if not (entries := differing_entries(cases, taken, notes)):
         return config
     known = config.parameters or Parameters(openfoam=entries)

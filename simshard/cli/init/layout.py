@@ -158,8 +158,7 @@ def _runs_verdict(folder: Path, results: list[ResultFiles]) -> Verdict | None:
     # Folders like `bending` and `torsion`, with a result of one name in each.
     for one, other, *_ in (twins for twins in by_name.values() if twins[1:]):
         with suppress(SimshardError, OSError), blaming(folder):
-            trees = [step(t) for r in (one, other) for t, step in [*r.read([]).steps.items()][:1]]
-            if by_meshes(trees[0], trees[1], "").kind == "time":
+            if by_meshes(one.read([]).first_tree(), other.read([]).first_tree(), "").kind == "time":
                 return Verdict("runs", False, "since its folders have like results in one place")
     return None
 
@@ -204,7 +203,10 @@ def _without_templates(config: Config, notes: list[str]) -> Config:
     """Exclude the OpenFOAM case that the runs were copied from."""
     entries = list_runs(config, config.output)
     cases = [entry for entry in entries if entry.path.is_dir() and is_case(entry.path)]
-    templates = {name for name in {case.name for case in cases} if _is_template(name, cases)}
+    names = {case.name for case in cases}
+    kinds = Counter(map(unnumbered, names))
+    unlike = (name for name in names if kinds[unnumbered(name)] == 1)
+    templates = {name for name in unlike if _is_template(name, kinds.keys(), cases)}
     if all(entry.name in templates for entry in entries):
         return config
     if doubtful := sorted(name for name in templates if not _TEMPLATE.search(name)):
@@ -216,13 +218,11 @@ def _without_templates(config: Config, notes: list[str]) -> Config:
     return config.model_copy(update={"exclude": exclude})
 
 
-def _is_template(name: str, cases: list[Entry]) -> bool:
-    """Return whether the cases called `name` never ran, and are named unlike the runs."""
-    kinds = Counter(map(unnumbered, {case.name for case in cases}))
-    if kinds.pop(unnumbered(name)) > 1:
-        return False
+def _is_template(name: str, kinds: Iterable[str], cases: list[Entry]) -> bool:
+    """Return whether the cases called `name` are a template, among cases named like `kinds`."""
     # Among `highRe` and `lowRe`, one that never ran is a run that has yet to.
-    stands_out = _TEMPLATE.search(name) or all("*" in kind for kind in kinds)
+    others = (kind for kind in kinds if kind != unnumbered(name))
+    stands_out = _TEMPLATE.search(name) or all("*" in kind for kind in others)
     with suppress(SampleError, OSError):
         is_unrun = stands_out and all(never_ran(case.path) for case in cases if case.name == name)
         return "template" in name.lower() or bool(is_unrun)

@@ -44,6 +44,11 @@ class LazySample:
     # For `Global` at the first time that is kept.
     constants: dict[str, Array] = field(default_factory=dict)
 
+    def first_tree(self) -> Node:
+        """Read the first step."""
+        time, step = next(iter(self.steps.items()))
+        return step(time)
+
     @classmethod
     def of(cls, data: dict[float, Node]) -> "LazySample":
         """Wrap trees that are already in memory."""

@@ -20,9 +20,8 @@ from simshard.sources.kinds.source import Source
 from simshard.sources.read import Reading, blaming, read_results, trees
 from simshard.sources.results.gather import ResultFiles, find_results
 from simshard.sources.results.inventory import (
-    file_pattern,
+    file_patterns,
     inventory_of,
-    run_files,
     samples_advice,
 )
 from simshard.sources.runs import list_runs
@@ -63,7 +62,7 @@ class FolderSource(Source):
 
     def account_for(self, paths: list[Path], name: str, results: list[ResultFiles]) -> list[str]:
         """Add a run's notable files to `unread`, and return any doubt that it is one sample."""
-        patterns = frozenset(file_pattern(file, name) for file in run_files(paths)[1])
+        patterns = file_patterns(paths, name)
         if patterns not in self._advice:
             config = self.config
             self.unread.update(

@@ -30,14 +30,19 @@ class YieldedSource(MemberSource):
         assert self.config.reader
         path = run["path"]
         # It goes on from the last sample. If that does not lead to this one, it starts again.
-        for is_restart in (False, True)[path not in self._running :]:
-            if is_restart:
-                self.close()
-                self._running[path] = yielded_samples(self.config.reader, Path(path))
-            for name, sample in self._running[path]:
-                if name == run["member"]:
-                    return chosen_from(sample(), self.config, notes)
-        raise SampleError("the reader no longer yields its id. It must give the same ids each time")
+        if not (sample := self._advance_to(run)):
+            self.close()
+            self._running[path] = yielded_samples(self.config.reader, Path(path))
+            sample = self._advance_to(run)
+        if not sample:
+            raise SampleError(
+                "the reader no longer yields its id. It must give the same ids each time"
+            )
+        return chosen_from(sample(), self.config, notes)
+
+    def _advance_to(self, run: Run) -> Callable[[], Sample] | None:
+        pairs = self._running.get(run["path"], ())
+        return next((sample for name, sample in pairs if name == run["member"]), None)
 
     def close(self) -> None:
         while self._running:

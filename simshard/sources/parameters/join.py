@@ -123,7 +123,7 @@ def _from_table(
             problems[run] = (
                 f"{name} has no row for it. Add one with the id {run}; the ids there are {known}."
             )
-    used = {*matches.rows.values(), *(each for ids, _ in matches.doubts.values() for each in ids)}
+    used = matches.used
     warnings = list(table.warnings)
     if spare := [each for each in rows if each not in used]:
         shown = listed(spare, MAX_LISTED)

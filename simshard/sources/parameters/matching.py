@@ -20,6 +20,11 @@ class Matches(NamedTuple):
     rows: dict[str, str]  # by run, the id of its row
     doubts: dict[str, tuple[list[str], list[str]]]  # by run, the rows and runs that could be meant
 
+    @property
+    def used(self) -> set[str]:
+        """The rows that are a run's, or could be."""
+        return {*self.rows.values(), *(row for rows, _ in self.doubts.values() for row in rows)}
+
 
 def match(rows: Collection[str], runs: Collection[str]) -> Matches:
     """Match rows to runs by equal ids, then by a looser spelling, and then by number.
@@ -51,7 +56,7 @@ def _match_level(rows: Collection[str], runs: Collection[str], by_number: bool) 
         *([(_as_number, _numbers(runs).get)] if by_number else []),
     ]
     for of_row, of_run in rounds:
-        used = {*found.rows.values(), *(row for own, _ in found.doubts.values() for row in own)}
+        used = found.used
         left = _by_key((row for row in rows if row not in used), of_row)
         waiting = (run for run in runs if run not in found.rows and run not in found.doubts)
         for key, own in _by_key(waiting, of_run).items():

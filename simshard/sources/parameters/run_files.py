@@ -1,7 +1,6 @@
 """Reads the parameters in small files that each run has, in its folder or beside it."""
 
 import glob
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import zip_longest
@@ -10,6 +9,7 @@ from pathlib import Path
 from simshard.config.text import decode_parameters, read_bytes
 from simshard.model.errors import UsageError
 from simshard.sources.entries import Entry
+from simshard.sources.naming import as_label
 from simshard.sources.ordering import NUMBER, natural
 from simshard.sources.parameters.cells import has_decimal_commas, is_number
 from simshard.sources.parameters.declared import Declared
@@ -44,7 +44,7 @@ class RunFiles:
         # The samples of one file share its parameters.
         @lru_cache(_MAX_FILES)
         def read(path: Path, own: str) -> dict[str, str]:
-            return read_run_file(path, own, encoding, declared, self.warnings)
+            return _read(path, own, encoding, declared, self.warnings)
 
         for entry in entries:
             try:
@@ -122,13 +122,13 @@ def _labels(files: list[str], run: str) -> list[str]:
         [file.replace(run, "") for file in files],
     )
     for names in spellings:
-        labels = ["_".join(re.findall(r"[^\W_]+", name)) or "run" for name in names]
+        labels = [as_label(name) or "run" for name in names]
         if len(set(labels)) == len(labels):
             return labels
     return files
 
 
-def read_run_file(
+def _read(
     path: Path, own: str, encoding: str | None, declared: Declared, warnings: list[str]
 ) -> dict[str, str]:
     """Return the cells of one small file of parameters, which messages call `own`."""

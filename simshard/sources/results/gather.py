@@ -29,6 +29,7 @@ from simshard.sources.formats.openfoam.reader import read_case
 from simshard.sources.formats.openfoam.tables import table_values
 from simshard.sources.formats.vtk.reader import read_pieces
 from simshard.sources.formats.zarr_store import is_zarr
+from simshard.sources.naming import as_label
 from simshard.sources.ordering import NUMBER, natural, unnumbered
 from simshard.sources.results.evidence import POSITION, by_names
 from simshard.sources.results.series import Series, without_run
@@ -247,7 +248,7 @@ def _grouped(
     for (name, kind, chosen), files in groups.items():
         read = partial(read_whole, kind.read)
         if kind is NPY:
-            read = partial(_read_array, _words(Path(name).stem) or "array")
+            read = partial(_read_array, as_label(Path(name).stem) or "array")
         if files[1:]:
             series = Series(files, root, run, read, read_pieces if kind is VTK else None)
             yield ResultFiles(name, kind.name, partial(series.read, chosen), files, series)
@@ -296,17 +297,13 @@ def _arrays_result(files: list[Path], root: Path, run: str, options: ReadOptions
     return ResultFiles("arrays", NPY.name, read, files)
 
 
-def _words(name: str) -> str:
-    return "_".join(re.findall(r"[^\W_]+", name))
-
-
 def _labelled(results: list[ResultFiles]) -> list[ResultFiles]:
     """Give the results the shortest labels that differ: the stem, the name or the path."""
     paths = [Path(result.label.replace("\0", "")) for result in results]
     labels: list[str] = []
     spellings = [(path.name.rpartition(".")[0], path.name, path.as_posix()) for path in paths]
     for names in zip(*spellings, strict=True):
-        labels = list(map(_words, names))
+        labels = list(map(as_label, names))
         if all(labels) and len(set(labels)) == len(labels):
             break
     return [

@@ -97,6 +97,11 @@ def run_files(paths: Sequence[Path]) -> tuple[Path, list[str]]:
     return paths[0].parent, [os.path.relpath(path, paths[0].parent) for path in paths]
 
 
+def file_patterns(paths: Sequence[Path], run: str) -> frozenset[str]:
+    """Return the patterns of a run's files. Runs that have the same are read alike."""
+    return frozenset(file_pattern(name, run) for name in run_files(paths)[1])
+
+
 def file_pattern(name: str, run: str) -> str:
     """Return a file's path with `*` for the run's id and for numbers, but with its suffix."""
     suffix = Path(name).suffix if Path(name).suffix[1:2].isalpha() else ""

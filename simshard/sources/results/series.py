@@ -227,12 +227,10 @@ def _judged(items: list[_Item]) -> Verdict:
 def _compare(one: _Item, other: _Item) -> Verdict:
     """Judge by two files' meshes. They are opened anew, since their notes are not wanted."""
     try:
-        trees = [
-            step(time) for item in (one, other) for time, step in [*item.open([]).steps.items()][:1]
-        ]
+        first, last = one.open([]).first_tree(), other.open([]).first_tree()
     except SampleError:
         return Verdict("time", False, "for want of other evidence")
-    return by_meshes(trees[0], trees[1], one.name)
+    return by_meshes(first, last, one.name)
 
 
 def _strands(opened: list[_Opened]) -> list[list[_Opened]] | None:

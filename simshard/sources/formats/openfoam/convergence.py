@@ -20,7 +20,7 @@ _PRECISION = 1e-5
 
 def never_ran(case: Path) -> bool:
     """Return whether a case has neither a solver's log nor a time after its first."""
-    return len(written_times(case)) < 2 and not any(written_times(case)) and not solver_log(case)
+    return not any(written_times(case)) and not solver_log(case)
 
 
 def why_not_converged(case: Path) -> str | None:

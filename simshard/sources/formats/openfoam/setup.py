@@ -46,11 +46,7 @@ def residual_limits(case: Path) -> dict[str, float]:
     control = find_entry(solution, "SIMPLE/residualControl") or find_entry(
         solution, "PIMPLE/residualControl"
     )
-    limits = (
-        {key: number_of(control, key) for key in control if isinstance(control, dict)}
-        if control
-        else {}
-    )
+    limits = {key: number_of(control, key) for key in control} if isinstance(control, dict) else {}
     return {key.strip('"'): limit for key, limit in limits.items() if limit is not None}
 
 

@@ -1,6 +1,7 @@
 """Takes samples from the groups of a file, with what lies outside them in every sample."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -89,8 +90,7 @@ def guess_groups(groups: Collection[str]) -> Guess | None:
     patterns = [
         pattern for name in groups if re.fullmatch(r"[\w .=*-]+", pattern := unnumbered(name))
     ]
-    pattern = max(set(patterns), key=patterns.count, default="")
-    count = patterns.count(pattern)
+    pattern, count = next(iter(Counter(patterns).most_common(1)), ("", 0))
     if "*" not in pattern or count < 2:
         return None
     everything = count == len(groups)
