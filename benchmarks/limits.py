@@ -36,7 +36,7 @@ def build(_):
 # The arrays of the small workload, without PLAID's memory and time.
 _SMALL = """
 import numpy as np
-from simshard.sources.arrays import trees_from_arrays
+from simshard.model.meshes.named_arrays import trees_from_arrays
 from simshard.model.tree import walk
 points = np.random.default_rng(0).random((1024, 2))
 named = {"points": points, "triangles": np.arange(1922 * 3, dtype="i4").reshape(-1, 3) % 1024}

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from simshard.model.naming import COMPONENT
 from simshard.model.tree import GLOBAL
 from simshard.model.wording import shortened
-from simshard.sources.naming import COMPONENT
 
 # A sweep over decades has steps of ten. A run that has diverged is much further out.
 _GAP = 100

@@ -1,8 +1,9 @@
 """Checks the configuration against the runs and their parameters, before any heavy read."""
 
-from simshard.config.settings import DEFAULT_SPLIT, EVERY_SPLIT, Config
+from simshard.config.settings import EVERY_SPLIT, Config
 from simshard.config.sources import Parameters
 from simshard.model.errors import UsageError
+from simshard.model.split_names import DEFAULT_SPLIT
 from simshard.model.wording import counted, did_you_mean, listed
 from simshard.sources.entries import Entry
 from simshard.sources.given_splits import with_given_splits

@@ -120,7 +120,9 @@ class ArrayLoader(NamedTuple):
                     raw = fetched[offset - start : offset - start + size]
                 if verify and checksum(raw) != xxh3:
                     raise DamageError(f'"{path}" does not match its checksum')
-                arrays[slot] = _array_from(raw, dtype, shape, fortran, member["fortran"])
+                arrays[slot] = _array_from(
+                    raw, dtype, shape, fortran, member["fortran"], member["dtype"][0] == ">"
+                )
 
 
 def _in_two_threads(
@@ -158,10 +160,16 @@ def _inline_array(digits: str, dtype: str, fortran: bool, *shape: int) -> Array:
 
 
 def _array_from(
-    raw: Any, dtype_name: str, shape: Sequence[int], fortran: bool, stored_fortran: bool
+    raw: Any,
+    dtype_name: str,
+    shape: Sequence[int],
+    fortran: bool,
+    stored_fortran: bool,
+    is_big_endian: bool = False,
 ) -> Array:
     """View stored bytes as the array that was given. Another byte or axis order takes a copy."""
-    dtype, stored_dtype = _given_and_stored_dtype(dtype_name)
+    dtype, little_endian = _given_and_stored_dtype(dtype_name)
+    stored_dtype = dtype if is_big_endian else little_endian
     array: Array | None
     try:
         array = np.ndarray(shape, stored_dtype, raw, 0, None, "F" if stored_fortran else "C")

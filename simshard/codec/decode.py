@@ -8,11 +8,11 @@ from io import BytesIO
 from typing import Any, NamedTuple
 
 from simshard.codec.arrays import ArrayLoader, Fetch, ReadPlan
-from simshard.codec.description import Description, FeatureInfo, member_size, parse_time
+from simshard.codec.description import Description, FeatureInfo, header_of, member_size, parse_time
 from simshard.codec.extras import StoredExtras
 from simshard.codec.members import check_member
 from simshard.codec.skeletons import CACHE_SIZE
-from simshard.model.sample import Sample
+from simshard.model.sample import Keyed, Sample
 from simshard.model.tree import Node
 
 
@@ -81,7 +81,11 @@ def decode(
     for time, skeleton, slots in plan.steps:
         values = dict(zip(plan.features, map(arrays.__getitem__, slots), strict=True))
         (data[time],) = _build_nodes([skeleton], values)
-    return Sample(data, description["run"])
+    sample = Sample(data, description["run"])
+    if "key" in description:
+        headers = {m["name"]: header_of(m) for m in description["members"] if "dtype" in m}
+        sample.keyed = Keyed(description["key"], headers)
+    return sample
 
 
 def _build_nodes(skeletons: list[Node], values: dict[int | None, Any]) -> list[Node]:

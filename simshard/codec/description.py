@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NotRequired, TypedDict
 
+from simshard.codec.npy import parse_header
 from simshard.model.manifest import Kind
 from simshard.model.tree import Node
 
@@ -18,6 +19,7 @@ class MemberInfo(TypedDict):
     dtype: NotRequired[str]
     shape: NotRequired[list[int]]
     fortran: NotRequired[bool]
+    header: NotRequired[str]  # in Latin-1, if it is not the one that `npy_header` makes
     shared: NotRequired[str]
     gzip: NotRequired[list[int]]  # the stored size of its header, and of each block
 
@@ -51,6 +53,7 @@ class Description(TypedDict):
     tree_at: Sequence[int]
     features: list[FeatureInfo]
     members: list[MemberInfo]
+    key: NotRequired[str]  # only of a keyed sample
 
 
 def parse_time(text: str) -> float:
@@ -67,6 +70,30 @@ def member_size(member: MemberInfo) -> int:
 def stored_size(member: MemberInfo) -> int:
     """Return the bytes that the member takes in the tar, after any compression."""
     return sum(member["gzip"]) if "gzip" in member else member_size(member)
+
+
+def header_of(member: MemberInfo) -> bytes:
+    """Return the bytes before a member's first block. An extra has none."""
+    if "header" in member:
+        return member["header"].encode("latin-1")
+    if "dtype" not in member:
+        return b""
+    return npy_header(member["dtype"], member["shape"], member["fortran"])
+
+
+def npy_member(name: str, header: bytes, xxh3: str) -> MemberInfo:
+    """Describe a keyed sample's `.npy` member, which keeps its own header and byte order."""
+    layout = parse_header(header)
+    member = MemberInfo(
+        name=name,
+        dtype=layout.dtype.str,
+        shape=list(layout.shape),
+        fortran=layout.fortran,
+        blocks=[(len(header), layout.nbytes, xxh3)],
+    )
+    if header != header_of(member):
+        member["header"] = header.decode("latin-1")
+    return member
 
 
 def npy_header(dtype: str, shape: list[int], fortran: bool) -> bytes:

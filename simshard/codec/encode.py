@@ -14,12 +14,16 @@ from simshard.codec.description import (
     FeatureInfo,
     MemberInfo,
     npy_header,
+    npy_member,
 )
-from simshard.codec.flatten import ArraySpec, Feature, FlatSample, Outline, block_of
+from simshard.codec.flatten import ArrayBlock, ArraySpec, Feature, FlatSample, Outline, block_of
 from simshard.codec.member_names import member_names
+from simshard.codec.npy import parse_header
 from simshard.codec.skeletons import CACHE_SIZE
 from simshard.config.settings import Encoding
 from simshard.model.errors import SampleError
+from simshard.model.feature_names import feature_of_member
+from simshard.model.sample import Keyed
 
 # Below this size, sharing a mesh array saves too little to be worth a member gone from a sample.
 _MIN_SHARED_BYTES = 16 * 1024
@@ -31,6 +35,7 @@ class Encoded(NamedTuple):
     json: bytes  # the description
     members: list[MemberInfo]
     contents: list[list[Any]]  # for each member, the buffers that make it up
+    key: str | None  # of a keyed sample
 
 
 class _BlockPlan(NamedTuple):
@@ -59,15 +64,29 @@ class _ArrayGroup(NamedTuple):
     arrays: list[int]
 
 
-def encode(flat: FlatSample, run: str, encoding: Encoding, extras: dict[str, bytes]) -> Encoded:
+def encode(
+    flat: FlatSample,
+    run: str,
+    encoding: Encoding,
+    extras: dict[str, bytes],
+    keyed: Keyed | None = None,
+) -> Encoded:
     """Encode a sample as its description and its members.
 
     The buffers are the sample's own memory wherever that is little-endian and contiguous.
     """
     outline, is_gzip = flat.outline, encoding.compression == "gzip"
+    if keyed and is_gzip:
+        raise SampleError("compression would rename the members of a keyed sample. Set it to none")
     features, member_plans = _plan(outline, ".npy.gz" if is_gzip else ".npy")
     members, contents = [], []
     for template, header, feature, blocks, is_shareable in member_plans:
+        if keyed and len(outline.features[feature].names) == len(blocks) == 1:
+            block = flat.blocks[feature][blocks[0].array]
+            info, content = _own_member(outline.features[feature].path, block, keyed)
+            members.append(info)
+            contents.append(content)
+            continue
         info = template.copy()
         info["blocks"] = []
         buffers: list[Any] = [header]
@@ -85,11 +104,7 @@ def encode(flat: FlatSample, run: str, encoding: Encoding, extras: dict[str, byt
         members.append(info)
         contents.append(buffers)
 
-    taken = {"json", *(member["name"].lower() for member in members)} if extras else set()
     for name, data in extras.items():
-        if name.lower() in taken:
-            raise SampleError(f'the extra "{name}" has the name of another member; rename it')
-        taken.add(name.lower())
         members.append({"name": name, "blocks": [(0, len(data), checksum(data))]})
         contents.append([data])
     description = Description(
@@ -100,7 +115,33 @@ def encode(flat: FlatSample, run: str, encoding: Encoding, extras: dict[str, byt
         features=features,
         members=members,
     )
-    return Encoded(to_json(description), members, contents)
+    if keyed:
+        description["key"] = keyed.key
+    if keyed or extras:
+        _check_names(members, keyed is not None)
+    return Encoded(to_json(description), members, contents, keyed.key if keyed else None)
+
+
+def _check_names(members: list[MemberInfo], is_keyed: bool) -> None:
+    """Raise `SampleError` unless WebDataset would find the sample, and each of its members."""
+    if not members:
+        raise SampleError("a keyed sample needs at least one member")
+    taken = set() if is_keyed else {"json"}
+    for name in (member["name"] for member in members):
+        if name.lower() in taken:
+            raise SampleError(f'"{name}" has the name of another member; rename it')
+        taken.add(name.lower())
+
+
+def _own_member(feature: str, block: ArrayBlock, keyed: Keyed) -> tuple[MemberInfo, list[Any]]:
+    """Encode an array of a keyed sample under its own name, and with its header if that fits."""
+    array = block.array
+    own = (each for each in keyed.npy_headers.items() if feature_of_member(each[0]) == feature)
+    name, header = next(own, (f"{feature}.npy", b""))
+    if not header or parse_header(header)[:2] != (array.dtype, array.shape):
+        header = npy_header(array.dtype.str, list(array.shape), array.flags.fnc)
+    raw = array.ravel("F" if parse_header(header).fortran else "C").view(np.uint8)
+    return npy_member(name, header, checksum(raw)), [header, raw]
 
 
 @lru_cache(CACHE_SIZE)

@@ -81,7 +81,7 @@ def trees_of(sample: Any) -> dict[float, Node]:
     data = getattr(sample, "data", None)
     if not isinstance(data, Mapping):
         raise SampleError(
-            "expected a sample, whose .data maps each time to a CGNS tree, "
+            "expected a sample, whose .data maps each time to a CGNS tree, or a dict of arrays, "
             f"but got {type(sample).__name__}"
         )
     return {_time(key): data[key] for key in sorted(data, key=_time)}

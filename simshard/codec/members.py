@@ -3,7 +3,7 @@
 from io import BufferedIOBase
 
 from simshard.codec.checksums import checksum_of_next
-from simshard.codec.description import MemberInfo, npy_header
+from simshard.codec.description import MemberInfo, header_of
 from simshard.model.errors import DamageError
 
 
@@ -13,9 +13,7 @@ def check_member(member: MemberInfo, content: BufferedIOBase) -> None:
     `content` gives the member after any decompression. It is read in small chunks, so a member of
     any size needs little memory.
     """
-    start, header = content.tell(), b""
-    if "dtype" in member:
-        header = npy_header(member["dtype"], member["shape"], member["fortran"])
+    start, header = content.tell(), header_of(member)
     is_intact = content.read(len(header)) == header and all(
         content.tell() == start + offset and checksum_of_next(content, size) == xxh3
         for offset, size, xxh3 in member["blocks"]

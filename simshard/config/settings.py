@@ -19,7 +19,6 @@ from simshard.config.section import AbsolutePath, Duration, Finite, Section, Siz
 from simshard.config.sources import Range, SourceConfig
 from simshard.model.manifest import Layout, SplitName
 
-DEFAULT_SPLIT = "train"
 EVERY_SPLIT = "*"
 
 

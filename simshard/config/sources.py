@@ -273,7 +273,9 @@ class ReadOptions(Section):
 class SourceConfig(ReadOptions):
     """The settings that find the runs and turn each into a sample."""
 
-    runs: AbsolutePath = Field(description="The folder of runs, or a PLAID dataset.")
+    runs: AbsolutePath = Field(
+        description="The folder of runs, a PLAID dataset, or WebDataset shards."
+    )
     pattern: Annotated[str, AfterValidator(_check_pattern)] = Field(
         default="*",
         description="Which entries of `runs` are runs, as in `case_*` or `geometry_*/load_*`.",

@@ -24,6 +24,7 @@ from simshard.model.errors import (
     WorkerCrashedError,
     WorkerLostError,
     WorkerStuckError,
+    describe,
 )
 
 Arguments = TypeVarTuple("Arguments")
@@ -71,22 +72,28 @@ class ProcessExecutor(Executor):
     has_worker_processes = True
 
     def __init__(
-        self, workers: int | None, constructor: Callable[[Any], Any] | None = None
+        self,
+        workers: int | None,
+        constructor: Callable[[Any], Any] | None = None,
+        initializer: Callable[[], object] | None = None,
     ) -> None:
         """Make a pool of `workers` processes, by default one for each core, up to a limit.
 
         A user's `constructor` reaches each worker once, for `construct` to call. Where it is safe,
-        the workers are forked for that: they then import and copy nothing.
+        the workers are forked for that: they then import and copy nothing. Each calls `initializer`
+        as it starts.
         """
         self._workers = workers or min(loky.cpu_count(), _MAX_DEFAULT_WORKERS)
         forks = constructor is not None and can_fork()
         # Neither kind imports the main script again, so it needs no main guard.
         context = multiprocessing.get_context("fork") if forks else loky.backend.get_context("loky")
+        # In one pickle, so that both see the same globals of a script.
+        functions = (constructor, initializer)
         with _blocking_terminal_signals():
             self._pool = pebble.ProcessPool(
                 self.workers,
                 initializer=_start_worker,
-                initargs=(os.getpid(), forks, constructor if forks else _pickled(constructor)),
+                initargs=(os.getpid(), forks, functions if forks else _pickled(functions)),
                 context=context,
             )
             # Asking starts them, while this is still the only thread.
@@ -137,9 +144,8 @@ class ProcessExecutor(Executor):
 
 def construct(key: Any) -> Any:
     """In a worker, call the executor's constructor."""
-    global _constructor
-    if isinstance(_constructor, bytes):
-        _constructor = cloudpickle.loads(_constructor)
+    if isinstance(_constructor, BaseException):
+        raise _constructor
     return _constructor(key)
 
 
@@ -202,9 +208,7 @@ def _call(call: bytes) -> Any:
     return function(*args)
 
 
-def _start_worker(parent: int, is_forked: bool, constructor: Any) -> None:
-    global _constructor
-    _constructor = constructor
+def _start_worker(parent: int, is_forked: bool, functions: Any) -> None:
     if is_forked:
         after_fork()
     # What a user's reader prints must not mix with the results on standard output.
@@ -219,6 +223,23 @@ def _start_worker(parent: int, is_forked: bool, constructor: Any) -> None:
 
     # A busy worker would outlive a killed parent, and write beside the next one.
     threading.Thread(target=watch, daemon=True).start()
+    _set_up_constructor(functions)
+
+
+def _set_up_constructor(functions: Any) -> None:
+    """Call the initializer, and keep the constructor, or else the error, for `construct`.
+
+    The pool would answer an error here by starting the worker again, without end.
+    """
+    global _constructor
+    try:
+        is_pickled = isinstance(functions, bytes)
+        _constructor, initializer = cloudpickle.loads(functions) if is_pickled else functions
+        if initializer:
+            initializer()
+    except (Exception, SystemExit) as error:
+        _constructor = SimshardError(f"a worker could not be set up: {describe(error)}")
+        _constructor.__cause__ = error
 
 
 def _end_with_descendants(*_: object) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Collection
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from simshard.codec.extras import encode_extras
 from simshard.codec.flatten import flatten
 from simshard.config.settings import Checks, Config, DatasetConfig, Encoding
 from simshard.execution.executors import Executor
@@ -77,7 +76,7 @@ class Rebuilder:
         encoding = Encoding(
             share_meshes="shared" in keys, compression="gzip" if "gzip" in keys else "none"
         )
-        row = prepare(flatten(sample.data), salvaged.run, encoding, encode_extras(sample)).row
+        row = prepare(sample, flatten(sample.data), encoding).row
         unknown = RunFingerprint(fingerprint="", nbytes=0, modified=0, marked=None)
         return {**row, "checksum": salvaged.checksum, "source": unknown, "origin": ""}
 

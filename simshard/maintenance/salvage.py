@@ -14,6 +14,7 @@ from simshard.store.catalog.rows import Row
 from simshard.store.catalog.table import read_catalog
 from simshard.store.files import checksum_of_range
 from simshard.store.local import LocalStore
+from simshard.store.names import description_name
 from simshard.store.shard_reader import StoredSample
 from simshard.store.shard_writer import IndexEntry
 
@@ -69,14 +70,14 @@ def _scan(file: FileIO) -> list[IndexEntry]:
     """Rebuild as much of an index as reading needs from the tar's headers, up to any damage."""
     found: dict[str, tarfile.TarInfo] = {}
     file.seek(0)
-    with suppress(tarfile.TarError), tarfile.open(fileobj=file, mode="r:") as tar:
+    with suppress(tarfile.TarError), tarfile.open(fileobj=file, mode="r:", encoding="utf-8") as tar:
         for member in tar:
             found[member.name] = member
     entries = []
     shared: dict[str, int] = {}
     for name, member in found.items():
-        key, _, ending = name.partition(".")
-        if ending != "json":
+        key = name.removesuffix(".json").strip("_")
+        if name not in (description_name(key, True), description_name(key, False)):
             continue
         file.seek(member.offset_data)
         text = file.read(member.size)
@@ -84,7 +85,7 @@ def _scan(file: FileIO) -> list[IndexEntry]:
             description: Description = json.loads(text)
             offsets = []
             for info in description["members"]:
-                own = found.get(f"{key}.{info['name']}")
+                own = found.get(f"{description.get('key', key)}.{info['name']}")
                 offsets.append(own.offset_data if own else shared[info["shared"]])
                 if "shared" in info:
                     shared[info["shared"]] = offsets[-1]

@@ -80,6 +80,10 @@ class DamageError(SimshardError):
     """
 
 
+class NoDatasetError(UsageError):
+    """A folder or URL has no manifest of simshard's."""
+
+
 class TransientError(SimshardError):
     """A step failed, but may succeed if it is tried again."""
 

@@ -1,12 +1,26 @@
 """Finding a feature by its path, or by a tail of its path."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from simshard.model.tree import is_path_or_tail
 from simshard.model.wording import listed
 
 
-def find_path(name: str, paths: Iterable[str]) -> str | None:
+def feature_of_member(name: str) -> str:
+    """Return the feature that a keyed sample's member is: `u` for `U.npy`.
+
+    WebDataset reads member names in lower case.
+    """
+    return name.lower().removesuffix(".npy")
+
+
+def has_path(name: str, paths: Iterable[str]) -> bool:
+    """Return whether `name` stands for at least one of the paths."""
+    member = feature_of_member(name)
+    return any(is_path_or_tail(name, path) or path == member for path in paths)
+
+
+def find_path(name: str, paths: Collection[str]) -> str | None:
     """Return the one path that `name` stands for, or None if it stands for none.
 
     A whole path wins over the paths that end with it. A tail that several paths have is a
@@ -17,6 +31,8 @@ def find_path(name: str, paths: Iterable[str]) -> str | None:
         return name
     if len(matches) > 1:
         raise KeyError(f'"{name}" could be any of {listed(matches)}; give more of the path')
+    if not matches and (member := feature_of_member(name)) in paths:
+        return member
     return matches[0] if matches else None
 
 

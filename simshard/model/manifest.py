@@ -16,7 +16,12 @@ from pydantic import (
 from pydantic_core import to_jsonable_python
 
 FORMAT: Final = "simshard"
-FORMAT_VERSION = 1
+# The newest. A dataset has the oldest version that can describe it.
+FORMAT_VERSION = 2
+_EXTENSIONS_IN_VERSION_1 = (".txt", ".json", ".npy", ".npz", ".png", ".jpg", ".jpeg")
+
+# Where a WebDataset dict has its key.
+KEY: Final = "__key__"
 
 Kind = Literal["field", "mesh", "structure"]
 Layout = Literal["sharded", "single"]
@@ -139,11 +144,25 @@ class NodeType(NamedTuple):
 class Schema(Record):
     """The nodes and tar members that occur in a split.
 
-    Nodes go by path. Members go by name, with each (dtype, ndim) that they have.
+    Nodes go by path. Members go by name, with each (dtype, ndim) that they have. Keyed samples add
+    `__key__` to them.
     """
 
     nodes: dict[str, NodeType] = {}
     members: dict[str, list[tuple[str, int]]] = {}
+
+    @property
+    def has_keyed_samples(self) -> bool:
+        return KEY in self.members
+
+    @property
+    def format_version(self) -> int:
+        """The oldest format version that has such members."""
+        is_old = (
+            f".{name}".lower().endswith(_EXTENSIONS_IN_VERSION_1) or forms
+            for name, forms in self.members.items()
+        )
+        return 1 if all(is_old) else 2
 
 
 class SplitManifest(Record):
@@ -232,7 +251,7 @@ class Manifest(Record):
     """One version of a dataset: its splits, their files, and its metadata."""
 
     format: Literal["simshard"] = FORMAT
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     version: int
     oldest_version: int
     created: str

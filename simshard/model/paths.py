@@ -29,3 +29,8 @@ def local_path(path: str | PathLike[str], base: Path | None = None) -> Path:
 def cache_folder() -> Path:
     """Return the folder for what simshard keeps only to save time."""
     return Path(environ.get("SIMSHARD_CACHE") or user_cache_path("simshard")).expanduser()
+
+
+def is_url(path: object) -> bool:
+    """Return whether `path` is a URL or a `pipe:` command, and so not a local folder."""
+    return isinstance(path, str) and re.match(r"pipe:|([\w+.-]+::)*[\w+.-]+://", path) is not None

@@ -1,12 +1,20 @@
 """`Sample`, which holds one simulation in memory."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from simshard.model.errors import NEEDS_PLAID, UsageError
-from simshard.model.feature_names import check_is_name, find_path, leaf_names
-from simshard.model.tree import Array, Node, is_path_or_tail, walk
+from simshard.model.feature_names import check_is_name, find_path, has_path, leaf_names
+from simshard.model.manifest import KEY
+from simshard.model.tree import Array, Node, walk
 from simshard.model.wording import counted, did_you_mean, listed
+
+
+class Keyed(NamedTuple):
+    """What makes a sample one of WebDataset's own: its key, and its arrays' members."""
+
+    key: str
+    npy_headers: Mapping[str, bytes]  # by the member's name, as it was spelled
 
 
 class Sample:
@@ -16,6 +24,9 @@ class Sample:
     0.5]` is the array at that time. A feature is named by its path, or by any tail of it that only
     one path has. An unknown or ambiguous name, or an unknown time, is a `KeyError`. `"pressure" in
     sample` tells whether any path ends with that name.
+
+    A keyed sample, which was a WebDataset dict, also answers to `"__key__"` and to the names of its
+    members, as in `sample["u.npy"]` and `sample["json"]`.
 
     Parameters
     ----------
@@ -53,6 +64,56 @@ class Sample:
         self.data = data
         self.run = run
         self.extras: Mapping[str, Any] = {} if extras is None else extras
+        self.keyed: Keyed | None = None
+
+    @classmethod
+    def from_arrays(
+        cls,
+        arrays: Mapping[str, Any],
+        run: str | None = None,
+        extras: Mapping[str, Any] | None = None,
+    ) -> "Sample":
+        """Make a sample from named arrays, by the same rules as for an `.npz` file.
+
+        Parameters
+        ----------
+        arrays : mapping
+            `points` and cells such as `triangles` make the mesh, and `time` lists the times. Any
+            other array is a field, and a single number or text is a parameter.
+        run : str, optional
+            The id of the run that the arrays came from.
+        extras : mapping, optional
+            Attachments by file name.
+
+        Returns
+        -------
+        Sample
+            A field on a mesh has a feature for each component, such as `U_0` and `U_1`.
+
+        Raises
+        ------
+        SampleError
+            If the arrays do not fit together.
+
+        Examples
+        --------
+        >>> points = [[0.0, 0.0], [1.0, 0.0]]
+        >>> sample = simshard.Sample.from_arrays({"points": points, "p": [1.5, 2.5]}, run="a")
+        >>> sample["p"], sample["CoordinateX"]
+        (array([1.5, 2.5]), array([0., 1.]))
+        """
+        # Only here, so that reading a dataset does not load the code that builds meshes.
+        from simshard.model.meshes.named_arrays import trees_from_arrays
+        from simshard.model.naming import with_cgns_names
+
+        trees = trees_from_arrays(arrays)
+        return cls({time: with_cgns_names(tree) for time, tree in trees.items()}, run, extras)
+
+    def with_data(self, data: dict[float, Node], run: str | None) -> "Sample":
+        """Internal: return a sample with other trees and run, and this one's extras and key."""
+        sample = Sample(data, run, self.extras)
+        sample.keyed = self.keyed
+        return sample
 
     @property
     def times(self) -> list[float]:
@@ -79,11 +140,11 @@ class Sample:
         return list(dict.fromkeys(path for path, node in nodes if node[3] == "DataArray_t"))
 
     def __contains__(self, name: str) -> bool:
-        return any(
-            is_path_or_tail(name, path) for tree in self.data.values() for path, _ in walk(tree)
-        )
+        if self.keyed and (name == KEY or name in self.extras):
+            return True
+        return has_path(name, (path for tree in self.data.values() for path, _ in walk(tree)))
 
-    def __getitem__(self, key: str | tuple[str, float]) -> Array | None:
+    def __getitem__(self, key: str | tuple[str, float]) -> Any:
         name, times = (key[0], [key[1]]) if isinstance(key, tuple) else (key, self.times)
         check_is_name(name)
         for time in times:
@@ -94,9 +155,12 @@ class Sample:
             }
             if (found := find_path(name, values)) is not None:
                 return values[found]
+        if self.keyed and (name == KEY or name in self.extras):
+            return self.keyed.key if name == KEY else self.extras[name]
         if name in self:
             raise KeyError(f'no feature "{name}" at time {times[0]!r}')
-        raise KeyError(f'no feature "{name}".{did_you_mean(name, leaf_names(self.features))}')
+        known = [*leaf_names(self.features), *(self.extras if self.keyed else ())]
+        raise KeyError(f'no feature "{name}".{did_you_mean(name, known)}')
 
     def to_plaid(self) -> Any:
         """Return the sample as a `plaid.Sample`.
@@ -127,4 +191,6 @@ class Sample:
 
     def __repr__(self) -> str:
         contents = f"{counted(len(self.data), 'time step')}, {counted(len(self.features), 'array')}"
+        if self.keyed:
+            contents = listed([*self.features, *self.extras])
         return f"<Sample {self.run!r}: {contents}>"

@@ -3,7 +3,6 @@
 import json
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -142,6 +141,7 @@ class WebDatasetBackend:
         gen_kwargs: Mapping[str, Mapping[str, Any]] | None = None,
         num_proc: int = 1,
         verbose: bool = False,
+        worker_initializer: Callable[[], object] | None = None,
     ) -> None:
         """Write the generators' samples as a dataset.
 
@@ -156,22 +156,16 @@ class WebDatasetBackend:
                 (folder.root / name).unlink(missing_ok=True)
             for name in _FOLDERS_BY_PLAID:
                 shutil.rmtree(folder.root / name, ignore_errors=True)
-        write = partial(
-            save_to_disk,
+        save_to_disk(
             folder.root,
             infos=metadata.infos,
             pb_defs=metadata.problem_definitions,
             num_proc=num_proc,
             verbose=verbose,
+            generators=generators,
+            gen_kwargs=gen_kwargs,
+            worker_initializer=worker_initializer,
         )
-        if gen_kwargs is None:
-            write(generators=generators)
-            return
-        ids = {
-            split: [(split, key) for shard in gen_kwargs[split]["shards_ids"] for key in shard]
-            for split in generators
-        }
-        write(partial(_construct, generators), ids)
 
     @staticmethod
     def push_local_to_hub(repo_id: str, local_dir: str | Path, num_workers: int = 1) -> None:
@@ -223,11 +217,3 @@ class WebDatasetBackend:
 
 def _flat_samples(stream: Stream) -> Iterator[FlatDict]:
     return (to_flat(sample.data, stream.split.node_types) for sample in stream)
-
-
-def _construct(
-    generators: Mapping[str, Callable[..., Iterable[Any]]],
-    key: tuple[str, Any],
-) -> Any:
-    (sample,) = generators[key[0]](shards_ids=[[key[1]]])
-    return sample

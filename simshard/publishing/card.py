@@ -17,6 +17,12 @@ CARD = "README.md"
 PICTURE = "simshard-preview.png"
 
 _MAX_FEATURES = 200
+_KEYED = "Each sample has the key and the members that it was written with."
+_TREES = (
+    "Each feature is a `.npy` member, with its time steps one after another, and the `json` member "
+    "describes the sample. A mesh that repeats may be only in the first sample of a shard that has "
+    "it."
+)
 # The Hub refuses a card whose licence is not one of its ids. Any other goes as "other".
 _LICENCES = re.compile(
     r"mit|apache-2\.0|bsd-[23]-clause|cc0-1\.0|cc-by-(2\.0|3\.0|4\.0|sa-[34]\.0|nd-4\.0)"
@@ -57,6 +63,7 @@ def render_card(
     production = infos.pop("data_production", None)
     facts = infos | (production if isinstance(production, dict) else {})
     samples = counted(sum(manifest.num_samples.values()), "sample")
+    is_keyed = any(split.contents.has_keyed_samples for split in manifest.splits.values())
     sections = [
         f"# {markdown_text(title)}",
         *(f"![]({_link(url)})" for url in presentation.pictures),
@@ -82,9 +89,7 @@ def render_card(
         *_features(manifest),
         "## Reading",
         *_examples(manifest, repo),
-        "`webdataset` and `datasets` read the shards too. Each feature is a `.npy` member, with "
-        "its time steps one after another, and the `json` member describes the sample. A mesh "
-        "that repeats may be only in the first sample of a shard that has it.",
+        f"`webdataset` and `datasets` read the shards too. {_KEYED if is_keyed else _TREES}",
         f"`datasets` has no exact column for: {markdown_text(listed(left_out, 50))}."
         if left_out
         else "",

@@ -9,25 +9,39 @@ from typing import Any
 import numpy as np
 
 from simshard.codec.extras import IMAGES, extension_of
-from simshard.model.manifest import Manifest
+from simshard.model.manifest import KEY, Manifest
+from simshard.model.tree import GLOBAL
 from simshard.store.catalog.schema import merge_schemas
 
-_BY_EXTENSION = {"txt": "string", "json": "json", **dict.fromkeys(IMAGES, "image")}
+# What `datasets` makes of a member. Others are bytes, but for arrays and packed values.
+_BY_EXTENSION = {
+    **dict.fromkeys(("txt", "text", "transcript"), "string"),
+    **dict.fromkeys(("json", "jsn"), "json"),
+    **dict.fromkeys(("cls", "cls2", "index", "inx", "id"), "int64"),
+    **dict.fromkeys(IMAGES, "image"),
+}
+_STRUCTURED = ("npy", "npz", "ten", "tb", "mp", "msg", "cbor")
 
 
 def declared_columns(manifest: Manifest) -> tuple[list[dict[str, Any]], list[str]]:
     """Return the card's `dataset_info.features`, and the members that no column holds exactly."""
-    columns: list[dict[str, Any]] = [{"name": "json", "dtype": "json"}]
+    schema = merge_schemas(split.contents for split in manifest.splits.values())
+    members = {name: specs for name, specs in schema.members.items() if name != KEY}
+    # A keyed sample's description is no member, and its only base is that of joined parameters.
+    bases = {path for path, node in schema.nodes.items() if node.type == "CGNSBase_t"}
+    if not schema.has_keyed_samples or bases - {GLOBAL}:
+        members = {"json": [], **members}
+    columns: list[dict[str, Any]] = []
     left_out = []
-    members = merge_schemas(split.contents for split in manifest.splits.values()).members
     for name, specs in members.items():
-        if extension_of(name) in _BY_EXTENSION:
-            columns.append({"name": name, "dtype": _BY_EXTENSION[extension_of(name)]})
+        if extension_of(name) not in _STRUCTURED:
+            dtype = _BY_EXTENSION.get(extension_of(name), "binary")
+            columns.append({"name": name, "dtype": dtype})
         elif column := _array_column(specs):
             columns.append({"name": name, **column})
         else:
             left_out.append(name)
-    return columns + [{"name": key, "dtype": "string"} for key in ("__key__", "__url__")], left_out
+    return columns + [{"name": key, "dtype": "string"} for key in (KEY, "__url__")], left_out
 
 
 def _array_column(specs: list[tuple[str, int]]) -> dict[str, Any] | None:

@@ -19,18 +19,27 @@ FIXED_COLUMNS = ["run", "split", "position", "steps", "nbytes"]
 STATISTICS = ("min", "max", "mean", "variance")
 
 
+def check_has_statistics(subset: Subset) -> None:
+    """Raise `UsageError` for ordinary shards, whose values are not known until they are read."""
+    if not subset.lookup.store.has_statistics:
+        raise UsageError(
+            "This needs the statistics of the features, and ordinary shards have none. "
+            "Make a dataset of them with `simshard ingest SHARDS OUTPUT`."
+        )
+
+
 def stored_column(subset: Subset, name: str) -> list[Any]:
     """Return a catalog column for the whole stored split, not only for the subset's samples."""
     return [row[name] for row in _stored_rows(subset, [name])]
 
 
 def _stored_rows(subset: Subset, columns: list[str]) -> list[dict[str, Any]]:
-    from simshard.store.catalog.table import read_catalog
-
+    if "features" in columns:
+        check_has_statistics(subset)
     stored = [name for name in columns if name != "position"]
 
     def read(shard: Shard) -> Any:
-        return read_catalog(subset.lookup.store, [shard], stored).to_pylist()
+        return subset.lookup.rows(shard, stored)
 
     # Over a network, waiting for one file after another would take most of the time.
     with ThreadPoolExecutor(REQUESTS_AT_ONCE if subset.is_remote else 1) as threads:
@@ -72,6 +81,7 @@ def stats_of(view: View) -> dict[str, FeatureStats]:
     """Return each feature's statistics over the view's samples, by path."""
     stats: dict[str, FeatureStats] = {}
     for subset in view.subsets:
+        check_has_statistics(subset)
         own = subset.stats
         if subset.positions is not None:
             by_path = defaultdict(list)

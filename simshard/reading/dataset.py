@@ -1,13 +1,14 @@
 """`open_dataset`, and the `Dataset` that it returns."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from simshard.model.errors import UsageError
+from simshard.model.errors import NoDatasetError, UsageError
 from simshard.model.manifest import Manifest, Metadata, SplitManifest
+from simshard.model.paths import is_url, local_path
 from simshard.model.wording import listed
 from simshard.reading.skipping import OnError
 from simshard.reading.split import Split
@@ -16,8 +17,10 @@ from simshard.store.base import MANIFEST
 from simshard.store.catalog.schema import merge_schemas
 from simshard.store.local import LocalStore
 from simshard.store.lookup import Lookup, MappedLookup
+from simshard.store.tar_paths import is_tar_name, names_shards
 
 if TYPE_CHECKING:
+    from simshard.reading.tars.locations import ShardFinder
     from simshard.remote.store import RemoteStore
 
 
@@ -30,7 +33,7 @@ class Dataset(Mapping[str, Split]):
     Attributes
     ----------
     version : int
-        The version that is open.
+        The version that is open. It is 0 for what simshard did not write.
     infos : dict
         Facts about the dataset, such as `owner` and `license`.
     problem_definitions : dict
@@ -63,12 +66,15 @@ class Dataset(Mapping[str, Split]):
         return len(self._splits)
 
     def __repr__(self) -> str:
+        if not self.version:
+            sizes = listed(f"{name}: {split.size_in_words}" for name, split in self._splits.items())
+            return f"<Dataset; {sizes}>"
         sizes = listed(f"{name}: {len(split):,}" for name, split in self._splits.items())
         return f"<Dataset, version {self.version}; {sizes}>"
 
 
 def open_dataset(
-    path: str | PathLike[str],
+    path: str | PathLike[str] | Sequence[str | PathLike[str]],
     version: int | None = None,
     *,
     verify: bool = True,
@@ -78,14 +84,17 @@ def open_dataset(
     storage_options: Mapping[str, Any] | None = None,
     gopen: bool = False,
 ) -> Dataset:
-    """Open the dataset in a folder or at a URL.
+    """Open the dataset in a folder or at a URL, or ordinary WebDataset shards.
 
-    Only the manifest is read. Samples are read when they are asked for.
+    Only the manifest is read, if there is one. Samples are read when they are asked for.
 
     Parameters
     ----------
-    path : str or path
+    path : str, path or list
         A folder, `hf://datasets/OWNER/NAME[@REVISION]`, `https://...`, or any URL of fsspec's.
+        For ordinary shards: one tar, a pattern such as `shards-{000..099}.tar`, a list of those,
+        or a folder of tars. They have no checksums, and are the split `train` unless their names
+        say otherwise.
     version : int, optional
         The version to open. By default it is the current one.
     verify : bool, default True
@@ -95,8 +104,8 @@ def open_dataset(
         With "skip", iteration, loaders and pipelines warn of a damaged sample, count it and go on.
         Indexing and `Split.read` always raise.
     cache : str, path or bool, default True
-        For a URL: the folder that keeps what was fetched, or False for none. True is
-        `SIMSHARD_CACHE`, or else the user's cache folder.
+        The folder that keeps what was fetched from a URL and the indexes of ordinary shards, or
+        False for none. True is `SIMSHARD_CACHE`, or else the user's cache folder.
     cache_size : int or str, optional
         The cache's limit. By default it is `SIMSHARD_CACHE_SIZE`, or else "20GB".
     storage_options : mapping, optional
@@ -122,15 +131,55 @@ def open_dataset(
     >>> dataset["train"][1]["pressure"]
     array([10., 11., 12.])
     """
-    if is_url(path):
+    options = storage_options or {}
+
+    def finder() -> "ShardFinder":
+        from simshard.reading.tars.locations import ShardFinder
+        from simshard.remote.cache import chosen_cache
+
+        return ShardFinder(on_error, chosen_cache(cache, cache_size), options, gopen)
+
+    if not isinstance(path, str | PathLike) or _names_shards(path):
+        if version is not None:
+            raise UsageError("Ordinary shards have no versions. Leave version out.")
+        locations = [path] if isinstance(path, str | PathLike) else list(path)
+        return Dataset(finder().named(locations), 0, Metadata())
+    try:
+        if not is_url(path):
+            return _local_dataset(path, version, verify, on_error)
         from simshard.remote.cache import chosen_cache
         from simshard.remote.openers import open_transport
         from simshard.remote.store import RemoteStore
 
+        # A dataset is a whole repository, and a folder in one can only hold shards.
+        if re.match(r"hf://datasets/[^/]+/[^/@]+/.", str(path)):
+            raise NoDatasetError(
+                f"{path} is not of the form hf://datasets/OWNER/NAME[@REVISION], and has no shards."
+            )
         disk_cache = chosen_cache(cache, cache_size)
-        transport = open_transport(str(path), version, storage_options or {}, gopen)
-        remote = RemoteStore(transport, disk_cache)
+        remote = RemoteStore(open_transport(str(path), version, options, gopen), disk_cache)
         return remote_dataset(remote, remote.manifest(version), on_error)
+    except NoDatasetError:
+        if version is None and (splits := finder().in_folder(path)):
+            return Dataset(splits, 0, Metadata())
+        raise
+
+
+def _names_shards(path: str | PathLike[str]) -> bool:
+    """Return whether `path` is a tar or a pattern for tars, and so not a folder."""
+    if not is_url(path):
+        return names_shards(local_path(path))
+    url = str(path)
+    if url.startswith("pipe:"):
+        return "{}" not in url and any(is_tar_name(word) for word in re.split(r"[\s'\"?;|]", url))
+    # In a chain of fsspec's, the later URLs are of archives. A repository may have any name.
+    first = re.split(r"::(?![0-9a-fA-F:.]*\])|\?", url)[0]
+    return is_tar_name(first) and not re.fullmatch(r"hf://datasets/[^/]+/[^/]+", first)
+
+
+def _local_dataset(
+    path: str | PathLike[str], version: int | None, verify: bool, on_error: OnError
+) -> Dataset:
     folder = LocalStore(path)
     if version is None and not (folder.root / MANIFEST).exists():
         # Only here, since YAML and the configuration's models take a tenth of a second to load.
@@ -149,11 +198,6 @@ def open_dataset(
             error.add_note(f'For a repository on the Hub, open "hf://datasets/{path}".')
         raise
     return _dataset(partial(Lookup if verify else MappedLookup, folder), manifest, verify, on_error)
-
-
-def is_url(path: object) -> bool:
-    """Return whether `path` is a URL or a `pipe:` command, and so not a local folder."""
-    return isinstance(path, str) and re.match(r"pipe:|([\w+.-]+::)*[\w+.-]+://", path) is not None
 
 
 def remote_dataset(

@@ -87,7 +87,8 @@ def _description(raw: Mapping[str, Any]) -> Description:
     if not isinstance(found, dict) or not found.keys() >= Description.__required_keys__:
         raise UsageError(
             f"{raw.get('__key__')} has no simshard description. decode_samples takes whole "
-            "samples from shards that simshard wrote, before any renaming or batching."
+            "samples from shards that simshard wrote, before any renaming or batching. "
+            "Keyed samples do not need it: webdataset's own decode() gives their members."
         )
     description: Description = found  # type: ignore[assignment]
     return description

@@ -1,23 +1,19 @@
 """A split as the source of a webdataset pipeline."""
 
 import random
-from collections.abc import Iterator
-from io import BytesIO
-from typing import Any
+from collections.abc import Callable, Iterator
+from operator import methodcaller
+from typing import Any, NamedTuple
 
 import numpy as np
 from webdataset import DataPipeline
 from webdataset.compat import FluidInterface
 from webdataset.utils import pytorch_worker_info
 
-from simshard.codec.description import member_size
-from simshard.codec.extras import refuse_unsafe_member
-from simshard.codec.members import check_member
 from simshard.model.errors import DamageError
 from simshard.reading.ranks import Rank, even_ranges
 from simshard.reading.skipping import DamageHandler
 from simshard.reading.view import View
-from simshard.store.shard_reader import StoredSample
 
 Raw = dict[str, Any]
 
@@ -26,33 +22,44 @@ class Pipeline(DataPipeline, FluidInterface):  # type: ignore[misc]
     """What `webdataset.WebDataset` is made of, without its way of opening and sharing shards."""
 
 
+class Readers(NamedTuple):
+    """Which of the ranks, and which of its workers, is reading."""
+
+    rank: int
+    ranks: int
+    worker: int
+    workers: int
+
+
 class RawSamples:
     """The first stage of a pipeline: each call yields this worker's share of the samples."""
 
     def __init__(
         self,
-        view: View,
+        share: Callable[[Readers], Iterator[Raw | DamageError]],
         skips: DamageHandler,
-        shardshuffle: bool,
-        rank: int | None,
-        world_size: int | None,
+        rank: Rank,
     ) -> None:
-        self._view, self._skips, self._shardshuffle = view, skips, shardshuffle
-        self._rank = Rank(rank, world_size)
+        self._share, self._skips, self._rank = share, skips, rank
 
     def __call__(self) -> Iterator[Raw]:
         *_, worker, workers = pytorch_worker_info()
-        rank, ranks = self._rank.find()
-        indices = np.arange(*even_ranges(len(self._view), ranks)[rank])
-        indices = indices[slice(*even_ranges(len(indices), workers)[worker])]
-        first = self._view.subsets[0]
-        if self._shardshuffle:
-            shards = np.split(indices, np.flatnonzero(np.diff(first.shard_numbers(indices))) + 1)
-            random.shuffle(shards)
-            indices = np.concatenate(shards)
-        sides = [s.lookup.attempts(s.stored(indices).tolist(), _raw, 1) for s in self._view.subsets]
-        urls = (first.lookup.split.shards[n].tar.path for n in first.shard_numbers(indices))
-        return self._skips.without_damage(map(_merged, urls, *sides))
+        return self._skips.without_damage(self._share(Readers(*self._rank.find(), worker, workers)))
+
+
+def share_of_view(view: View, shardshuffle: bool, readers: Readers) -> Iterator[Raw | DamageError]:
+    """Yield one reader's share of a view, which is within one sample of the others'."""
+    indices = np.arange(*even_ranges(len(view), readers.ranks)[readers.rank])
+    indices = indices[slice(*even_ranges(len(indices), readers.workers)[readers.worker])]
+    first = view.subsets[0]
+    if shardshuffle:
+        shards = np.split(indices, np.flatnonzero(np.diff(first.shard_numbers(indices))) + 1)
+        random.shuffle(shards)
+        indices = np.concatenate(shards)
+    as_dict = methodcaller("as_dict")
+    sides = [s.lookup.attempts(s.stored(indices).tolist(), as_dict, 1) for s in view.subsets]
+    urls = (first.lookup.split.shards[n].tar.path for n in first.shard_numbers(indices))
+    return map(_merged, urls, *sides)
 
 
 def _merged(url: str, *parts: Raw | DamageError) -> Raw | DamageError:
@@ -62,17 +69,3 @@ def _merged(url: str, *parts: Raw | DamageError) -> Raw | DamageError:
             return part
         merged |= part | merged
     return merged
-
-
-def _raw(stored: StoredSample) -> Raw:
-    """Return a sample as webdataset's reader gives it, and with any mesh that it shares."""
-    raw: Raw = {"__key__": stored.entry["key"], "json": stored.json}
-    for number, member in enumerate(stored.description["members"]):
-        name = member["name"].lower()
-        raw[name] = stored.fetch(number, 0, member_size(member)).tobytes()
-        check_member(member, BytesIO(raw[name]))
-        # The next stage may be webdataset's decoder, which unpickles by extension.
-        refuse_unsafe_member(name.removesuffix(".gz") if "gzip" in member else name, raw[name])
-        if "gzip" in member:
-            raw[name] = stored.packed(number)
-    return raw

@@ -4,6 +4,7 @@ import operator
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 
 import numpy as np
@@ -14,6 +15,7 @@ from simshard.model.tree import Array
 from simshard.model.wording import counted
 from simshard.reading import catalog
 from simshard.reading.loadable import Loadable
+from simshard.reading.ranks import Rank
 from simshard.reading.selection import Times, select_paths
 from simshard.reading.skipping import DamageHandler, OnError
 from simshard.reading.view import View
@@ -23,7 +25,7 @@ from simshard.store.lookup import raising
 if TYPE_CHECKING:
     import pandas
 
-    from simshard.reading.pipeline import Pipeline
+    from simshard.reading.pipeline import Pipeline, Raw, Readers
 
 
 class Split(Sequence[Sample], Loadable):
@@ -157,7 +159,8 @@ class Split(Sequence[Sample], Loadable):
         """
         import pandas
 
-        records = catalog.records(self.view)
+        with_statistics = all(each.lookup.store.has_statistics for each in self.view.subsets)
+        records = catalog.records(self.view, with_statistics)
         return pandas.DataFrame(records, columns=None if records else catalog.FIXED_COLUMNS)
 
     def read(
@@ -308,7 +311,14 @@ class Split(Sequence[Sample], Loadable):
         """
         from simshard.reading.pipeline import Pipeline, RawSamples
 
-        return Pipeline(RawSamples(self.view, self.damage_handler, shardshuffle, rank, world_size))
+        share = partial(self._dicts, shardshuffle)
+        return Pipeline(RawSamples(share, self.damage_handler, Rank(rank, world_size)))
+
+    def _dicts(self, shardshuffle: bool, readers: "Readers") -> Iterator["Raw | DamageError"]:
+        """Yield one reader's share of the samples, as undecoded dicts."""
+        from simshard.reading.pipeline import share_of_view
+
+        return share_of_view(self.view, shardshuffle, readers)
 
     def _splits_and_weights(self) -> tuple[Sequence["Split"], None]:
         return [self], None
@@ -317,8 +327,15 @@ class Split(Sequence[Sample], Loadable):
         """Internal: return `position` counted from the start, or raise `IndexError`."""
         number, size = operator.index(position), len(self)
         if not -size <= number < size:
-            raise IndexError(f"no sample {position} in {self!r}")
+            raise IndexError(
+                f"no sample {position} in <Split {self.name!r}: {counted(size, 'sample')}>"
+            )
         return number % size
 
+    @property
+    def size_in_words(self) -> str:
+        """Internal: return the split's size, as far as it is known without reading anything."""
+        return counted(len(self), "sample")
+
     def __repr__(self) -> str:
-        return f"<Split {self.name!r}: {counted(len(self), 'sample')}>"
+        return f"<Split {self.name!r}: {self.size_in_words}>"

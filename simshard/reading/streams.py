@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from simshard.model.manifest import Manifest
+from simshard.model.paths import is_url
 from simshard.model.sample import Sample
-from simshard.reading.dataset import is_url, remote_dataset
+from simshard.reading.dataset import remote_dataset
 from simshard.reading.selection import paths_with_meshes
 from simshard.reading.split import Split
 from simshard.remote.openers import open_transport

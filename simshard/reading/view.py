@@ -12,7 +12,6 @@ from simshard.model.manifest import FeatureStats, Kind, Manifest
 from simshard.model.sample import Sample
 from simshard.model.tree import Array, Node, child
 from simshard.reading.selection import Times, select_steps
-from simshard.store.local import LocalStore
 from simshard.store.lookup import Lookup
 from simshard.store.shard_reader import StoredSample
 
@@ -37,7 +36,7 @@ class Subset:
 
     @property
     def is_remote(self) -> bool:
-        return not isinstance(self.lookup.store, LocalStore)
+        return self.lookup.store.is_remote
 
     def __len__(self) -> int:
         return self.lookup.split.num_samples if self.positions is None else len(self.positions)
@@ -162,16 +161,18 @@ class View:
 def _merged(*parts: Sample | DamageError) -> Sample | DamageError:
     data: dict[float, Node] = {}
     extras: dict[str, bytes] = {}
-    run = None
+    run = keyed = None
     for part in parts:
         if isinstance(part, DamageError):
             return part
-        run = part.run
+        run, keyed = part.run, keyed or part.keyed
         for time, tree in part.data.items():
             _graft(data.setdefault(time, tree), tree)
         if isinstance(part.extras, StoredExtras):
             extras = part.extras.encoded | extras
-    return Sample(dict(sorted(data.items())), run, StoredExtras(extras))
+    sample = Sample(dict(sorted(data.items())), run, StoredExtras(extras))
+    sample.keyed = keyed
+    return sample
 
 
 def _graft(tree: Node, other: Node) -> None:

@@ -36,11 +36,16 @@ class HubTransport(HttpTransport):
     def __init__(self, repo: str, commit: str, token: str | None) -> None:
         super().__init__(f"{HfApi().endpoint}/datasets/{repo}/resolve/{commit}")
         self.name = repo
-        self._token = token
+        self._commit, self._token = commit, token
 
     def headers(self) -> dict[str, str]:
         token = find_token(self._token)
         return {"Authorization": f"Bearer {token}"} if token else {}
+
+    def files(self) -> list[str]:
+        api = HfApi(token=find_token(self._token))
+        with hub_errors(self.name), hiding_credentials():
+            return api.list_repo_files(self.name, repo_type="dataset", revision=self._commit)
 
 
 def pinned_transport(url: str, version: int | None, token: str | None) -> HubTransport:

@@ -14,7 +14,7 @@ from simshard.model.manifest import Shard
 from simshard.remote.cache import key_of
 from simshard.remote.read_ahead import read_ahead
 from simshard.remote.store import RemoteFile, RemoteStore
-from simshard.store.lookup import Load, Lookup, attempt, damage_to
+from simshard.store.lookup import Load, Lookup, damage_to
 from simshard.store.shard_writer import IndexEntry
 
 T = TypeVar("T")
@@ -59,7 +59,7 @@ class RemoteLookup(Lookup):
                         file.prefetch(*_range_of(entry))
                 except DamageError as error:
                     return damage_to(shard, entry, error)
-                if not isinstance(loaded := attempt(shard, entry, file, load), DamageError):
+                if not isinstance(loaded := self._attempt(shard, entry, file, load), DamageError):
                     break
                 file.drop_cached()
         return loaded

@@ -3,8 +3,8 @@
 import os
 import re
 import threading
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,11 +12,14 @@ from simshard.codec.checksums import CHUNK
 from simshard.model.errors import TransientError, UsageError
 from simshard.model.wording import listed
 from simshard.remote.errors import MissingError
-from simshard.remote.transport import Pieces, Transport, clipped, without_credentials
+from simshard.remote.transport import FileState, Pieces, Transport, clipped, without_credentials
 from simshard.remote.web import HttpTransport
+from simshard.store.tar_paths import MAX_DEPTH
 
 # An object store answers each read with a request of its own.
 _FSSPEC_READ_BYTES = 16 * CHUNK
+# The keys under which file systems say what changes with a file's content.
+_VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "mtime", "CRC")
 _OPT_IN = "If it is one of webdataset's gopen schemes, and you trust it, pass gopen=True."
 
 
@@ -88,9 +91,8 @@ class FsspecTransport(Transport):
         return self._opened[os.getpid()]
 
     def get(self, path: str, start: int, end: int) -> Pieces:
-        filesystem, root, lock = self._filesystem()
-        full = f"{root.rstrip('/')}/{path}" if root else path
-        try:
+        filesystem, _, lock = self._filesystem()
+        with self._finding(path) as full:
             if end - start > _FSSPEC_READ_BYTES:
                 with lock:
                     end = min(end, filesystem.size(full))
@@ -102,6 +104,27 @@ class FsspecTransport(Transport):
                     return
                 start += len(piece)
                 yield piece
+
+    def state(self, path: str) -> FileState:
+        filesystem, _, lock = self._filesystem()
+        with self._finding(path) as full, lock:
+            filesystem.invalidate_cache(full)
+            info = filesystem.info(full)
+        marks = [str(info[key]) for key in _VERSION_KEYS if info.get(key)]
+        return FileState(info["size"], " ".join(marks) or None)
+
+    def files(self) -> list[str]:
+        filesystem, root, lock = self._filesystem()
+        with lock:
+            found = filesystem.find(root, maxdepth=MAX_DEPTH + 1)
+        return [name.removeprefix(root).lstrip("/") for name in found]
+
+    @contextmanager
+    def _finding(self, path: str) -> Iterator[str]:
+        """Yield a file's path in the file system. An empty `path` is the URL's own file."""
+        root = self._filesystem().root
+        try:
+            yield f"{root.rstrip('/')}/{path}" if root and path else root or path
         # An archive says KeyError.
         except (FileNotFoundError, KeyError):
             raise MissingError(f"{path} is missing from {self.name}") from None
@@ -111,7 +134,7 @@ class GopenTransport(Transport):
     """Reads files through webdataset's `gopen` schemes, such as `pipe:`.
 
     A file's path takes the place of `{}` in the URL, or else follows it. A manifest's paths have no
-    character that a shell acts on.
+    character that a shell acts on. An empty path is the URL's own file.
     """
 
     has_ranges = False
@@ -125,6 +148,7 @@ class GopenTransport(Transport):
             raise UsageError(f"webdataset.gopen_schemes has no {scheme}.")
         # The rest may be a command with a password in it.
         self.name = f"the {scheme}: URL"
+        self._url = url
         self._template = url if "{}" in url else f"{url.rstrip('/')}/{{}}"
 
     def get(self, path: str, start: int, end: int) -> Pieces:
@@ -132,9 +156,12 @@ class GopenTransport(Transport):
         from webdataset import gopen
 
         try:
-            stream = gopen(self._template.replace("{}", path))
+            stream = gopen(self._template.replace("{}", path) if path else self._url)
             try:
                 yield from clipped(iter(partial(stream.read, CHUNK), b""), start, end - start)
+                if not path:
+                    # With no size to go by, only the command's status tells a failure from a cut.
+                    stream.close()
             finally:
                 # A command that is cut off fails, and one that failed leaves the data short.
                 with suppress(OSError):
@@ -144,7 +171,9 @@ class GopenTransport(Transport):
         except OSError as error:
             status = re.search(r": (exit -?\d+) ", str(error))
             reason = status[1] if status else error.strerror or type(error).__name__
-            raise TransientError(f"Reading {path} from {self.name} failed: {reason}.") from None
+            raise TransientError(
+                f"Reading {path or 'a shard'} from {self.name} failed: {reason}."
+            ) from None
 
 
 def _refuse_if_secure() -> None:

@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 def read_ahead(
     items: Generator[T, None, None], size_of: Callable[[T], int], limit: int
-) -> Iterator[T]:
+) -> Generator[T, None, None]:
     """Yield `items`, which a thread produces ahead of time.
 
     The thread pauses while the sizes of the waiting items add up to `limit` or more. Its error is

@@ -7,7 +7,7 @@ from threading import Event
 from typing import Any, BinaryIO
 
 from simshard.codec.checksums import Hasher, checksum
-from simshard.model.errors import DamageError, RetryBudget, UsageError, is_transient, retrying
+from simshard.model.errors import DamageError, NoDatasetError, RetryBudget, is_transient, retrying
 from simshard.model.manifest import Manifest, StoredFile
 from simshard.remote.cache import Cache, key_of
 from simshard.remote.errors import MissingError
@@ -24,6 +24,8 @@ _LAYOUT = LocalStore("/")
 
 class RemoteStore(Store):
     """A read-only store that fetches a dataset's files through a transport, with retries."""
+
+    is_remote = True
 
     def __init__(self, transport: Transport, cache: Cache | None = None) -> None:
         self.transport = transport
@@ -57,7 +59,7 @@ class RemoteStore(Store):
             except MissingError:
                 data = b""
             if not data:
-                raise UsageError(f"{self.transport.name} {if_missing}.")
+                raise NoDatasetError(f"{self.transport.name} {if_missing}.")
             return parse_manifest(data, f"{self.transport.name}/{path}", expected=False)
 
         try:
@@ -71,7 +73,7 @@ class RemoteStore(Store):
         A stream that is cut goes on where it stopped. A file that is missing is looked for among
         the retired files.
         """
-        paths = [file.path, _LAYOUT.retired_file(file).relative_to("/").as_posix()]
+        paths = self._places_of(file)
         budget = RetryBudget(DELAYS)
         while start < end:
             before = start
@@ -93,6 +95,12 @@ class RemoteStore(Store):
                 else:
                     budget.wait(error)
 
+    def _places_of(self, file: StoredFile) -> list[str]:
+        return [file.path, _LAYOUT.retired_file(file).relative_to("/").as_posix()]
+
+    def _is_intact(self, file: StoredFile, xxh3: str) -> bool:
+        return xxh3 == file.xxh3
+
     def stream(self, file: StoredFile) -> Pieces:
         """Yield a whole file, unchecked, and cache it if it has the right checksum."""
         if self.cache is None:
@@ -104,7 +112,7 @@ class RemoteStore(Store):
                 hasher.update(piece)
                 entry.write(piece)
                 yield piece
-            if hasher.hexdigest() == file.xxh3:
+            if self._is_intact(file, hasher.hexdigest()):
                 entry.keep()
 
     def is_cached(self, file: StoredFile, start: int = 0, end: int | None = None) -> bool:
@@ -113,6 +121,9 @@ class RemoteStore(Store):
         if cached:
             cached.close()
         return bool(cached)
+
+    def can_cache(self, size: int) -> bool:
+        return self.cache is not None and self.cache.takes(size)
 
     def prefetch(self, file: StoredFile, stop: Event | None = None) -> None:
         """Put a whole file in the cache, if it fits."""
@@ -174,6 +185,12 @@ class RemoteFile(RawIOBase):
         if self._remote.cache:
             for key in self._used:
                 self._remote.cache.drop(key)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
 
     def seek(self, offset: int, whence: int = 0) -> int:
         self._position = offset + (0, self._position, self._file.size)[whence]

@@ -3,9 +3,17 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 Pieces = Generator[bytes, None, None]
+
+
+class FileState(NamedTuple):
+    """What a server says of a file without sending it."""
+
+    size: int | None = None
+    version: str | None = None  # it changes whenever the content does
 
 
 class Transport(ABC):
@@ -23,6 +31,14 @@ class Transport(ABC):
         It may stop early, and never goes beyond `end`. It raises `MissingError` if there is no such
         file.
         """
+
+    def state(self, path: str) -> FileState:
+        """Return what is known of a file, or raise `MissingError`."""
+        return FileState()
+
+    def files(self) -> list[str]:
+        """Return the path of every file, or none if they cannot be listed."""
+        return []
 
 
 def clipped(pieces: Iterable[bytes], skip: int, size: int) -> Iterator[bytes]:

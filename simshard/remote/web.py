@@ -4,15 +4,15 @@ import atexit
 import logging
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import httpx2
 
 from simshard.model.errors import SimshardError, TransientError, UsageError
 from simshard.remote.errors import MissingError, error_for_response
-from simshard.remote.transport import Pieces, Transport, clipped, without_credentials
+from simshard.remote.transport import FileState, Pieces, Transport, clipped, without_credentials
 
 _TIMEOUT_SECONDS = 60
 # The Hub's reasons for a 404 that says nothing about the file.
@@ -72,18 +72,38 @@ class HttpTransport(Transport):
         return self.__dict__ | {"_redirects": {}}
 
     def get(self, path: str, start: int, end: int) -> Pieces:
+        with self._requesting(path, start, end) as response:
+            if response.status_code != 416:
+                skip = start - self._first_byte(response, path, start)
+                pieces = response.iter_bytes()
+                yield from clipped(pieces, skip, end - start)
+                # Only a reply that was read to its end leaves the connection fit for another.
+                next(pieces, None)
+
+    def state(self, path: str) -> FileState:
+        # Not with HEAD, for which a signed URL is not valid.
+        with self._requesting(path, 0, 1) as response:
+            if response.status_code == 416:
+                return FileState(0)
+            self._first_byte(response, path, 0)
+            headers = response.headers
+            if response.status_code == 206:
+                response.read()
+                size = headers["Content-Range"].rpartition("/")[2]
+            else:
+                self.has_ranges = False
+                size = "" if "Content-Encoding" in headers else headers.get("Content-Length", "")
+        modified = headers.get("Last-Modified")
+        # A time counts whole seconds, and a file may change again within this one.
+        version = headers.get("ETag") or (modified if modified != headers.get("Date") else None)
+        return FileState(int(size) if size.isdecimal() else None, version)
+
+    @contextmanager
+    def _requesting(self, path: str, start: int, end: int) -> Iterator[httpx2.Response]:
         range_headers = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
         try:
-            response = self._respond(path, range_headers)
-            try:
-                if response.status_code != 416:
-                    skip = start - self._first_byte(response, path, start)
-                    pieces = response.iter_bytes()
-                    yield from clipped(pieces, skip, end - start)
-                    # Only a reply that was read to its end leaves the connection fit for another.
-                    next(pieces, None)
-            finally:
-                response.close()
+            with closing(self._respond(path, range_headers)) as response:
+                yield response
         except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError) as error:
             # Its message may quote a header.
             kind = type(error).__name__
@@ -102,7 +122,9 @@ class HttpTransport(Transport):
                 response.close()
             # A signed address expires.
             self._redirects.pop(path, None)
-        url = httpx2.URL(self._base._replace(path=f"{self._base.path.rstrip('/')}/{path}").geturl())
+        url = httpx2.URL(
+            self._base._replace(path=f"{self._base.path.rstrip('/')}/{quote(path)}").geturl()
+        )
         response = self._send(url, self.headers() | range_headers)
         if response.is_success and response.url.netloc != url.netloc:
             self._redirects[path] = response.url

@@ -7,9 +7,9 @@ import numpy as np
 
 from simshard.config.sources import ReadOptions, Times
 from simshard.model.errors import SampleError
+from simshard.model.naming import COMPONENT, cgns_name
 from simshard.model.tree import GLOBAL, Array, Node, holds_fields
 from simshard.model.wording import did_you_mean, listed
-from simshard.sources.naming import COMPONENT, cgns_name
 
 # Time steps that were added up miss a round number by a rounding error, also in float32.
 TIME_TOLERANCE = 1e-6

@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from simshard.codec.checksums import checksum, checksum_of_json
-from simshard.codec.flatten import trees_of
+from simshard.codec.given import as_sample
 from simshard.config.sources import Reader, ReadOptions, SourceConfig
 from simshard.model.errors import SampleError, UsageError
+from simshard.model.manifest import KEY
 from simshard.model.release import VERSION
 from simshard.model.sample import Sample
-from simshard.sources.arrays import trees_from_arrays
-from simshard.sources.naming import with_cgns_names
 from simshard.sources.user_code import UserCode
 
 
@@ -72,7 +71,7 @@ def check_reader(reader: Reader) -> None:
 
 
 def load_reader(reader: Reader) -> Callable[[Path], Sample]:
-    """Return the user's function, wrapped so that it gives a sample for named arrays too."""
+    """Return the user's function, wrapped so that it gives a sample for a dict too."""
     code = UserCode(reader)
     function = code.load("reader", "function")
 
@@ -100,6 +99,8 @@ def yielded_samples(
         with code.importable():
             if (pair := next(pairs, end)) is end:
                 return
+        if isinstance(pair, Mapping) and KEY in pair:
+            pair = pair[KEY], pair
         if not (isinstance(pair, tuple | list) and len(pair) == 2):
             raise SampleError(f"the reader yields a {type(pair).__name__}, and not (id, sample)")
         name, sample = pair
@@ -112,7 +113,4 @@ def yielded_samples(
 def _as_sample(code: UserCode, returned: Any) -> Sample:
     # Its attributes may be properties that import too.
     with code.importable():
-        if not isinstance(returned, Mapping):
-            return Sample(trees_of(returned), extras=getattr(returned, "extras", None))
-        trees = trees_from_arrays(returned)
-    return Sample({time: with_cgns_names(tree) for time, tree in trees.items()})
+        return as_sample(returned)

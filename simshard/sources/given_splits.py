@@ -1,6 +1,5 @@
 """Finds the splits that a campaign brings itself: in its folders' names, or in a file of lists."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
@@ -10,14 +9,15 @@ from simshard.config.settings import Config, Splits
 from simshard.config.text import decode_text, read_bytes
 from simshard.model.errors import UsageError
 from simshard.model.manifest import check_split_name
+from simshard.model.split_names import folder_split, split_words
 from simshard.model.wording import counted, did_you_mean, listed
 from simshard.sources.entries import Entry
 from simshard.sources.kinds.dataset import is_plaid_dataset
+from simshard.sources.kinds.shards import holds_shards
 from simshard.sources.parameters.matching import match
 from simshard.sources.parameters.nested import Pairs, parse_json, parse_yaml
 from simshard.sources.runs import walk_runs
 
-SPLIT_FOLDERS = ("train", "training", "valid", "val", "validation", "test", "testing")
 _MAX_BYTES = 100_000_000
 
 
@@ -37,7 +37,7 @@ def with_given_splits(config: Config, entries: list[Entry], others: Collection[s
     rule = config.splits
     if rule and rule.file:
         return _by_lists(rule, rule.file, entries, others)
-    if rule or is_plaid_dataset(config.runs):
+    if rule or is_plaid_dataset(config.runs) or holds_shards(config):
         return GivenSplits(entries, list(rule.fractions) if rule else [], [])
     entries = [entry._replace(split=folder_split(entry.id.rpartition("/")[0])) for entry in entries]
     # A split's folder may be empty.
@@ -57,16 +57,6 @@ def _perhaps_held_out(entries: list[Entry]) -> list[str]:
         "apart, put them in a folder called test or valid, or set splits."
     )
     return [text] if rest else []
-
-
-def split_words(name: str) -> list[str]:
-    """Return the words in a name that are those of splits: `test` for `full_test`."""
-    return [word for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_FOLDERS]
-
-
-def folder_split(path: str) -> str | None:
-    """Return the innermost name in a relative path that is a split's, in lower case."""
-    return next((each for each in path.lower().split("/")[::-1] if each in SPLIT_FOLDERS), None)
 
 
 def lists_in(file: Path) -> dict[str, list[str]]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.naming import parameter_name
 from simshard.model.sample import Sample
 from simshard.model.tree import (
     GLOBAL,
@@ -18,7 +19,6 @@ from simshard.model.tree import (
 )
 from simshard.sources.entries import Run, Value
 from simshard.sources.kinds.source import Source
-from simshard.sources.naming import parameter_name
 
 
 class Loaded(NamedTuple):
@@ -35,7 +35,8 @@ def load(source: Source, run: Run) -> Loaded:
     notes: list[str] = []
     reading = source.read(run, notes)
     data, joined = with_parameters(reading.data, run["parameters"])
-    return Loaded(Sample(data, run["id"], reading.extras), joined, notes, reading.times[-1])
+    sample = (reading.given or Sample({})).with_data(data, run["id"])
+    return Loaded(sample, joined, notes, reading.times[-1])
 
 
 def with_parameters(

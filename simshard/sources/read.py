@@ -13,13 +13,13 @@ import numpy as np
 from simshard.config.loader import validated
 from simshard.config.sources import ReadOptions
 from simshard.model.errors import SampleError, SimshardError, describe
+from simshard.model.naming import with_cgns_names
 from simshard.model.sample import Sample
 from simshard.model.tree import GLOBAL, Array, Node, child, new_base, text_node, walk
 from simshard.model.wording import printable
 from simshard.sources.choosing import FieldSelector, chosen_times
 from simshard.sources.entries import run_id
 from simshard.sources.formats.lazy_sample import Advice, LazySample, with_missing_globals
-from simshard.sources.naming import with_cgns_names
 from simshard.sources.results.combine import combined
 from simshard.sources.results.gather import CASE_MARKERS, ResultFiles, find_results
 from simshard.sources.results.inventory import inventory_of, samples_advice, unread_warning
@@ -34,7 +34,7 @@ class Reading(NamedTuple):
 
     data: dict[float, Node]  # the trees of the wanted steps
     times: list[float]  # of all its steps, wanted or not
-    extras: Any = None
+    given: Sample | None = None  # if it was in memory, for its extras and its key
 
 
 def read_run(

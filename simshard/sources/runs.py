@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from simshard.config.sources import SourceConfig
 from simshard.model.errors import UsageError
+from simshard.model.ordering import natural
 from simshard.model.signals import MARKER_SUFFIX
 from simshard.model.wording import listed, printable
 from simshard.sources.custom import reader_file
@@ -18,7 +19,6 @@ from simshard.sources.entries import Entry, run_id
 from simshard.sources.formats.detect import VTK, XDMF, promised_format
 from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.zarr_store import is_zarr
-from simshard.sources.ordering import natural
 from simshard.sources.results.gather import continued_file, is_excluded, parts_of
 from simshard.sources.results.split_files import whole_file
 

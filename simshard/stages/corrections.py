@@ -4,14 +4,15 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from simshard.codec.extras import encode_extras
 from simshard.codec.flatten import flatten
 from simshard.config.settings import Config
 from simshard.model.errors import DamageError, SampleError
+from simshard.model.naming import parameter_name
 from simshard.model.sample import Sample
 from simshard.model.tree import GLOBAL, child, children
 from simshard.sources.entries import Run, StoredPlace, Value, files_mark, fingerprint_of
 from simshard.sources.load import Loaded, with_parameters
-from simshard.sources.naming import parameter_name
 from simshard.store.catalog.rows import RunFingerprint, content_checksum
 from simshard.store.local import LocalStore
 from simshard.store.lookup import Lookup
@@ -63,7 +64,7 @@ def load_corrected(config: Config, run: Run, place: StoredPlace) -> Loaded:
     if base := child(sample.data[min(sample.data)], GLOBAL):
         base[2] = [node for node in base[2] if node[0] not in replaced]
     data, added = with_parameters(sample.data, run["parameters"])
-    return Loaded(Sample(data, run["id"], sample.extras), [*joined, *added], [], None)
+    return Loaded(sample.with_data(data, run["id"]), [*joined, *added], [], None)
 
 
 def _joined_names(sample: Sample, content: str) -> list[str]:
@@ -74,4 +75,6 @@ def _joined_names(sample: Sample, content: str) -> list[str]:
     base, flat = child(sample.data[min(sample.data)], GLOBAL), flatten(sample.data)
     names = [node[0] for node in children(base, "DataArray_t")] if base else []
     tails = (names[start:] for start in range(len(names) + 1))
-    return next((tail for tail in tails if tail and content_checksum(flat, tail) == content), [])
+    members = encode_extras(sample) if sample.keyed else {}
+    fitting = (tail for tail in tails if tail and content_checksum(flat, tail, members) == content)
+    return next(fitting, [])

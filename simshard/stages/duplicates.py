@@ -1,12 +1,13 @@
-"""Finds the new samples that equal another, and says what to do about each."""
+"""Finds the new samples that equal another or have its key, and says what to do about each."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from simshard.checks.samples import check_duplicates
 from simshard.config.settings import Config
 from simshard.stages.generate import Generated
 from simshard.stages.stored_runs import StoredRuns
+from simshard.store.catalog.rows import Row, is_keyed, own_key_of
 
 
 def find_duplicates(
@@ -51,3 +52,19 @@ def _is_link_beside(link: Path, run: Path) -> bool:
     """Return whether `link`, with or without the run's suffix, is a link and the run is not."""
     names = (link, link.with_name(link.name + run.suffix))
     return any(name.is_symlink() for name in names) and not run.is_symlink()
+
+
+def find_repeated_keys(rows: Sequence[Row], stored: StoredRuns) -> dict[str, str]:
+    """Return the reason for each keyed sample whose key another run has in the same split."""
+    if not (keyed := list(filter(is_keyed, rows))):
+        return {}
+    owners = {(row["split"], own_key_of(row)): run for run, row in stored.items()}
+    reasons = {}
+    for row in keyed:
+        key = own_key_of(row)
+        if (owner := owners.setdefault((row["split"], key), row["run"])) != row["run"]:
+            reasons[row["run"]] = (
+                f'its key "{key}" is also that of {owner} in {row["split"]}. '
+                "Give each sample its own key."
+            )
+    return reasons

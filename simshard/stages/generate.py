@@ -8,7 +8,6 @@ from typing import TypedDict
 from simshard.checks.convergence import check_converged
 from simshard.checks.summary import Summary, summarise
 from simshard.codec.checksums import to_json
-from simshard.codec.extras import encode_extras
 from simshard.codec.flatten import flatten
 from simshard.config.settings import Config
 from simshard.execution.executors import Executor, Watch
@@ -174,6 +173,6 @@ def _attempt(source: Source, run: Run, last_try: bool) -> Outcome:
 
 def _prepare(loaded: Loaded, config: Config) -> tuple[PreparedSample, Summary]:
     sample, flat = loaded.sample, flatten(loaded.sample.data)
-    prepared = prepare(flat, str(sample.run), config, encode_extras(sample), loaded.joined)
+    prepared = prepare(sample, flat, config, loaded.joined)
     features = prepared.row["features"]
     return prepared, summarise(sample.data, flat, features, loaded.notes, loaded.last_time)

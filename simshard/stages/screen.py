@@ -24,7 +24,7 @@ from simshard.model.reports import IngestRefusedError
 from simshard.model.wording import counted, listed, printable, shortened
 from simshard.sources.entries import files_mark
 from simshard.stages.discover import DiscoveredRuns
-from simshard.stages.duplicates import find_duplicates
+from simshard.stages.duplicates import find_duplicates, find_repeated_keys
 from simshard.stages.finished import note_markers
 from simshard.stages.generate import Failure, Generated, read_notes
 from simshard.stages.splits import Groups, assign_split
@@ -204,6 +204,9 @@ def _check(
             row["split"] = assign_split(each["run"], config.splits, old.get("split"), of_group)
         except SampleError as error:
             reasons[run] = str(error)
+    reasons |= find_repeated_keys(
+        [_row(each) for run, each in candidates.items() if run not in reasons], stored
+    )
     return reasons | check_samples(
         config.checks,
         [(_row(each), each["summary"]) for run, each in candidates.items() if run not in reasons],

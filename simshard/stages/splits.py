@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from simshard.codec.checksums import checksum_of_json
-from simshard.config.settings import DEFAULT_SPLIT, Splits
+from simshard.config.settings import Splits
 from simshard.model.errors import SampleError
 from simshard.model.manifest import check_split_name
+from simshard.model.naming import parameter_name
+from simshard.model.split_names import DEFAULT_SPLIT
 from simshard.model.wording import listed
 from simshard.sources.entries import Run
-from simshard.sources.naming import parameter_name
 
 
 def split_by_hash(key: str, rule: Splits) -> str:

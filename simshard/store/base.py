@@ -4,11 +4,12 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from io import RawIOBase
+from threading import Event
 
 from pydantic import ValidationError
 
 from simshard.codec.checksums import checksum
-from simshard.model.errors import DamageError, SimshardError, UsageError
+from simshard.model.errors import DamageError, NoDatasetError, SimshardError
 from simshard.model.manifest import FORMAT, FORMAT_VERSION, Manifest, Shard, StoredFile
 from simshard.store.shard_writer import IndexEntry
 
@@ -25,6 +26,17 @@ _MIN_BYTES_IN_TAR, _MIN_BYTES_IN_INDEX = 1024, 100
 
 class Store(ABC):
     """A place that holds a dataset's files."""
+
+    # Whether a read has so much waiting in it that several should be made at once.
+    is_remote = False
+    has_statistics = True
+
+    def can_cache(self, size: int) -> bool:
+        """Return whether `prefetch` can keep this many bytes at hand."""
+        return False
+
+    def prefetch(self, file: StoredFile, stop: Event | None = None) -> None:  # noqa: B027
+        """Put a whole file in the cache, if there is one and it fits."""
 
     @abstractmethod
     def open(self, file: StoredFile) -> RawIOBase:
@@ -69,7 +81,7 @@ def parse_manifest(data: bytes, name: str, expected: bool) -> Manifest:
     except ValueError as error:
         raise DamageError(f"{name} is not valid JSON: {error}.") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        kind = DamageError if expected else UsageError
+        kind = DamageError if expected else NoDatasetError
         raise kind(f"{name} is not the manifest of a simshard dataset.")
     found = document.get("format_version")
     if isinstance(found, int) and found > FORMAT_VERSION:

@@ -125,6 +125,7 @@ def next_manifest(
         )
     version = base.version + 1 if base else 1
     return Manifest(
+        format_version=max((s.contents.format_version for s in splits.values()), default=1),
         version=version,
         oldest_version=kept.oldest_version if kept else version,
         created=datetime.now(UTC).isoformat(timespec="seconds"),

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from simshard.model.errors import DamageError, UsageError
+from simshard.model.errors import DamageError, NoDatasetError, UsageError
 from simshard.model.manifest import Manifest, StoredFile
 from simshard.model.paths import local_path
 from simshard.model.wording import listed
@@ -94,7 +94,7 @@ class LocalStore(Store):
                 why = "it is a file. Give the dataset's folder"
             elif self.private.is_dir():
                 why = "nothing has been committed to it yet"
-            raise UsageError(f"{self.root} is not a simshard dataset: {why}.")
+            raise NoDatasetError(f"{self.root} is not a simshard dataset: {why}.")
         return current
 
     def manifest(self, version: int | None = None) -> Manifest:

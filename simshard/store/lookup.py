@@ -34,6 +34,8 @@ class Lookup:
     It keeps no file open between reads, so it can be pickled, forked and shared.
     """
 
+    sample_type: Callable[..., StoredSample] = StoredSample
+
     def __init__(self, store: Store, split: SplitManifest) -> None:
         self.store = store
         self.split = split
@@ -67,7 +69,28 @@ class Lookup:
                 continue
             with file:
                 for entry in entries:
-                    yield attempt(shard, entry, file, load, share == 1)
+                    yield self._attempt(shard, entry, file, load, share == 1)
+
+    def _attempt(
+        self,
+        shard: Shard,
+        entry: IndexEntry,
+        file: RawIOBase,
+        load: Load[T],
+        all_is_wanted: bool = False,
+    ) -> T | DamageError:
+        """Load one sample from an open shard, or return the error that names its damage."""
+        try:
+            return load(self.sample_type(file, entry, all_is_wanted))
+        except DamageError as error:
+            return damage_to(shard, entry, error)
+
+    def rows(self, shard: Shard, columns: list[str]) -> list[dict[str, Any]]:
+        """Return these columns of a shard's catalog."""
+        from simshard.store.catalog.table import read_catalog
+
+        rows: list[dict[str, Any]] = read_catalog(self.store, [shard], columns).to_pylist()
+        return rows
 
     def _open(self, tar: StoredFile) -> RawIOBase:
         return self.store.open(tar)
@@ -91,16 +114,6 @@ class Lookup:
             problem = str(error)
             return (DamageError(f"{shard.tar.path}: position {p}: {problem}") for p in positions)
         return [(shard, [index[position - first] for position in positions])]
-
-
-def attempt(
-    shard: Shard, entry: IndexEntry, file: RawIOBase, load: Load[T], all_is_wanted: bool = False
-) -> T | DamageError:
-    """Load one sample from an open shard, or return the error that names its damage."""
-    try:
-        return load(StoredSample(file, entry, all_is_wanted))
-    except DamageError as error:
-        return damage_to(shard, entry, error)
 
 
 def damage_to(shard: Shard, entry: IndexEntry, error: DamageError) -> DamageError:

@@ -12,6 +12,14 @@ def sample_key(serial: int) -> str:
     return f"sample_{serial:09d}"
 
 
+def description_name(key: str, is_keyed: bool) -> str:
+    """Return the name of a sample's description in the tar, given its `sample_key`.
+
+    A keyed sample's is no member: WebDataset's readers pass over a name like `__name__`.
+    """
+    return f"__{key}__" if is_keyed else f"{key}.json"
+
+
 def serial_of(key: str) -> int:
     """Return the serial number in a sample's key."""
     return int(key.removeprefix("sample_"))

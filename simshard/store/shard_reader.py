@@ -4,7 +4,8 @@ import json
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from io import FileIO, RawIOBase
+from io import BytesIO, FileIO, RawIOBase
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,11 @@ from simshard.codec.arrays import ArrayLoader
 from simshard.codec.checksums import checksum
 from simshard.codec.compression import decompress_range
 from simshard.codec.decode import decode, decode_extras
-from simshard.codec.description import Description, stored_size
+from simshard.codec.description import Description, member_size, stored_size
+from simshard.codec.extras import check_arrays, is_pickle
+from simshard.codec.members import check_member
 from simshard.model.errors import DamageError
+from simshard.model.manifest import KEY
 from simshard.model.sample import Sample
 from simshard.model.tree import Array
 from simshard.store.shard_writer import BLOCK, IndexEntry
@@ -28,7 +32,7 @@ _ONE_READ_BYTES = 1 << 18
 
 def sample_label(entry: IndexEntry) -> str:
     """Name a sample in a message, by its key and its run."""
-    return f"{entry['key']} (run {entry['run']})"
+    return entry["key"] if entry["key"] == entry["run"] else f"{entry['key']} (run {entry['run']})"
 
 
 @contextmanager
@@ -62,10 +66,14 @@ class StoredSample:
         self._buffered: Array | None = None
         if all_is_wanted and self._descriptor is not None and self._size <= _ONE_READ_BYTES:
             self._buffered = self._read(self._start, self._size)
-        self.json = self._read(self._start + BLOCK, entry["json_size"]).tobytes()
-        if checksum(self.json) != entry["json_xxh3"]:
+        self.description = self._describe()
+
+    def _describe(self) -> Description:
+        self.json = self._read(self._start + BLOCK, self.entry["json_size"]).tobytes()
+        if checksum(self.json) != self.entry["json_xxh3"]:
             raise DamageError("its description does not match its checksum")
-        self.description: Description = json.loads(self.json)
+        description: Description = json.loads(self.json)
+        return description
 
     def load(
         self,
@@ -93,7 +101,26 @@ class StoredSample:
             )
         return self._read(start + offset, size)
 
-    def packed(self, member: int) -> bytes:
+    def as_dict(self) -> dict[str, Any]:
+        """Return the sample as webdataset's reader gives it, checked, and with any shared mesh."""
+        own_key = self.description.get("key")
+        raw: dict[str, Any] = (
+            {KEY: own_key} if own_key else {KEY: self.entry["key"], "json": self.json}
+        )
+        for number, member in enumerate(self.description["members"]):
+            name, content = (
+                member["name"].lower(),
+                self.fetch(number, 0, member_size(member)).tobytes(),
+            )
+            check_member(member, BytesIO(content))
+            # The next stage may be webdataset's decoder, which unpickles by extension.
+            if is_pickle(name):
+                raise DamageError(f'"{name}" is a kind of member that simshard never stores')
+            check_arrays(name.removesuffix(".gz") if "gzip" in member else name, content)
+            raw[name] = self._packed(number) if "gzip" in member else content
+        return raw
+
+    def _packed(self, member: int) -> bytes:
         """Read a whole member as it lies in the tar, perhaps compressed. It is not checked."""
         size = stored_size(self.description["members"][member])
         return self._read(self.entry["members"][member], size).tobytes()

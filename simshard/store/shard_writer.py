@@ -7,6 +7,7 @@ from typing import Any, BinaryIO, TypedDict
 from simshard.codec.checksums import Hasher, checksum
 from simshard.codec.description import MemberInfo, stored_size
 from simshard.store.files import forget_cached
+from simshard.store.names import description_name
 
 BLOCK = tarfile.BLOCKSIZE
 TRAILER = bytes(2 * BLOCK)
@@ -38,16 +39,22 @@ def tar_header(name: str, size: int) -> bytes:
     That format holds sizes beyond 8 GiB in the one block, where PAX would add a meta member.
     Filling in a template is ten times quicker than tarfile.
     """
-    text = name.encode("ascii")
+    text = name.encode()
+    if len(text) > tarfile.LENGTH_NAME:
+        # The name then takes blocks of its own.
+        info = tarfile.TarInfo(name)
+        info.size = size
+        return info.tobuf(tarfile.GNU_FORMAT, "utf-8")
     digits = b"%011o\0" % size if size < 8**11 else b"\x80" + size.to_bytes(11)
     total = b"%06o\0 " % (_TEMPLATE_SUM + sum(text) + sum(digits))
     pieces = text.ljust(100, b"\0"), _TEMPLATE[100:124], digits, _TEMPLATE[136:148], total
     return b"".join(pieces) + _TEMPLATE[156:]
 
 
-def size_in_tar(size: int) -> int:
+def size_in_tar(size: int, name: str = "") -> int:
     """Return the bytes that a file of this size takes in a tar, with its header and padding."""
-    return BLOCK + size + -size % BLOCK
+    is_long = len(name.encode()) > tarfile.LENGTH_NAME
+    return (len(tar_header(name, size)) if is_long else BLOCK) + size + -size % BLOCK
 
 
 class ShardWriter:
@@ -73,20 +80,21 @@ class ShardWriter:
         description: bytes,
         members: list[MemberInfo],
         content: Callable[[int], Iterable[Any]],
+        own_key: str | None,
     ) -> IndexEntry:
         """Append a sample, and return its index entry.
 
         `content(n)` gives the buffers of its member n. It is not called for a shared member that
-        the shard already holds.
+        the shard already holds. The members of a keyed sample go under its `own_key`.
         """
         start = self.size
         self._sample.reset()
-        self._add_file(f"{key}.json", len(description), [description])
+        self._add_file(description_name(key, own_key is not None), len(description), [description])
         offsets = []
         for number, member in enumerate(members):
             offset = self._shared.get(member.get("shared", ""))
             if offset is None:
-                name = f"{key}.{member['name']}"
+                name = f"{own_key or key}.{member['name']}"
                 offset = self._add_file(name, stored_size(member), content(number))
                 if "shared" in member:
                     self._shared[member["shared"]] = offset
@@ -112,8 +120,9 @@ class ShardWriter:
         return self._whole.hexdigest()
 
     def _add_file(self, name: str, size: int, buffers: Iterable[Any]) -> int:
-        offset = self.size + BLOCK
-        self._small.append(tar_header(name, size))
+        header = tar_header(name, size)
+        offset = self.size + len(header)
+        self._small.append(header)
         if size < _PIECE // 4:
             self._small += buffers
         else:
@@ -121,7 +130,7 @@ class ShardWriter:
             for buffer in buffers:
                 self._write(buffer)
         self._small.append(bytes(-size % BLOCK))
-        self.size += size_in_tar(size)
+        self.size = offset + size + -size % BLOCK
         if len(self._small) > 256:
             self._write_small()
         return offset

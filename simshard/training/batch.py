@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from simshard.model.errors import SampleError, UsageError
-from simshard.model.feature_names import check_is_name, find_path, leaf_names
+from simshard.model.feature_names import check_is_name, find_path, has_path, leaf_names
 from simshard.model.sample import Sample
-from simshard.model.tree import Array, is_path_or_tail
+from simshard.model.tree import Array
 from simshard.model.wording import did_you_mean, listed
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ class FeatureDict(dict[str, T]):
 
     def __missing__(self, name: str) -> T:
         check_is_name(name)
-        if (path := find_path(name, self)) is None:
+        if (path := find_path(name, list(self))) is None:
             leaves = leaf_names(self)
             raise KeyError(
                 f'no feature "{name}" among {listed(leaves)}.{did_you_mean(name, leaves)}'
@@ -30,7 +30,7 @@ class FeatureDict(dict[str, T]):
         return self[path]
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and any(is_path_or_tail(name, path) for path in self)
+        return isinstance(name, str) and has_path(name, self)
 
     def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self else default  # noqa: SIM401

@@ -84,7 +84,10 @@ class Batcher:
             )
         }
         if self.starts[-1] and options.collate and not wanted:
-            raise UsageError("The split has no field or mesh array among the features to load.")
+            raise UsageError(
+                "The split has no field or mesh array among the features to load. "
+                "With collate=None, batches have whole samples with their extras."
+            )
         self.paths = list(wanted) if options.collate else list(chosen)
         self._timed = {
             p for s in self.sources if options.collate for p in s.time_dependent(self.paths)

@@ -11,7 +11,7 @@ from simshard.model.errors import UsageError
 from simshard.model.manifest import FeatureStats
 from simshard.model.tree import GLOBAL, Array
 from simshard.model.wording import listed
-from simshard.reading.catalog import pooled, stats_of
+from simshard.reading.catalog import check_has_statistics, pooled, stats_of
 from simshard.reading.problem import Definition, restricted
 from simshard.reading.view import Subset, View
 from simshard.store.lookup import Lookup
@@ -57,6 +57,7 @@ def _identity(subset: Subset) -> Hashable:
 
 def _training_view(subset: Subset, definition: Definition) -> View:
     """Return the training samples of the dataset that the subset is from."""
+    check_has_statistics(subset)
     splits = subset.manifest.splits
     candidates = [
         [name for name in definition.get("train_split") or () if name in splits],

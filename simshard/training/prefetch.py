@@ -14,7 +14,7 @@ from simshard.model.errors import DamageError
 from simshard.model.manifest import StoredFile
 from simshard.model.tree import Array
 from simshard.reading.view import Subset
-from simshard.remote.store import RemoteStore
+from simshard.store.base import Store
 from simshard.training.batcher import Batcher, BatchPlan
 
 _MAX_FETCHES = 4
@@ -22,7 +22,7 @@ _MAX_FETCHES = 4
 
 class _NeededShard(NamedTuple):
     first_use: int  # the index, among the rank's items, of the first one in the shard
-    remote: RemoteStore
+    remote: Store
     tar: StoredFile
 
 
@@ -91,7 +91,7 @@ def _needed_shards(
             items.view.subsets, items.view.paths_by_subset(batcher.paths), strict=True
         ):
             remote, shards = subset.lookup.store, subset.lookup.split.shards
-            if not (isinstance(remote, RemoteStore) and _has_room(remote, subset, shards_in_use)):
+            if not _has_room(remote, subset, shards_in_use):
                 continue
             steps = items.fraction_of_steps if subset is items.view.subsets[0] else 1
             share = subset.fraction_read(None if batcher.reads_all else paths, steps)
@@ -102,12 +102,10 @@ def _needed_shards(
                     yield _NeededShard(int(indices[first]), remote, shards[number].tar)
 
 
-def _has_room(remote: RemoteStore, subset: Subset, shards_in_use: int | None) -> bool:
+def _has_room(remote: Store, subset: Subset, shards_in_use: int | None) -> bool:
     """Return whether the cache holds both the shards in use and those being fetched.
 
     Otherwise they would evict one another.
     """
     sizes = sorted((shard.tar.size for shard in subset.lookup.split.shards), reverse=True)
-    return remote.cache is not None and remote.cache.takes(
-        sum(sizes[: shards_in_use and 2 * shards_in_use])
-    )
+    return remote.can_cache(sum(sizes[: shards_in_use and 2 * shards_in_use]))

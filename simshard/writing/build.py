@@ -1,18 +1,20 @@
 """Builds the samples of `save_to_disk` into parts."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import count
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from simshard.codec.extras import encode_extras
-from simshard.codec.flatten import flatten, trees_of
+from simshard.codec.flatten import flatten
+from simshard.codec.given import as_sample
 from simshard.config.settings import Sharding
 from simshard.model.errors import DamageError, SampleError, describe
+from simshard.model.manifest import KEY
 from simshard.model.wording import printable
 from simshard.store.names import sample_key
 from simshard.writing.parts import PreparedSample, StagedSample, prepare, writing_part
@@ -27,6 +29,15 @@ class BuiltPart(NamedTuple):
 
     samples: list[StagedSample]
     xxh3: str
+
+
+class GeneratorCall(NamedTuple):
+    """One of the calls of a generator that together give a split."""
+
+    number: int
+    argument: Any
+    first: int  # how many ids the earlier calls have
+    num_ids: int
 
 
 @dataclass(frozen=True)
@@ -64,10 +75,31 @@ class PartBuilder:
 
         return self._write(map(take, range(first, first + limit)), first)
 
-    def _prepare(self, sample: Any, default_run: object, position: int) -> PreparedSample:
-        run = getattr(sample, "run", None) or default_run
-        run = printable(f"{self.split}/{position}" if run is None else str(run))
-        prepared = prepare(flatten(trees_of(sample)), run, self.limits, encode_extras(sample))
+    def by_call(self, generator: Callable[[Any], Any], call: GeneratorCall) -> list[BuiltPart]:
+        """Take all the samples of one call of a generator.
+
+        Their positions are not known yet, so a sample without a run id is named as if each call
+        yielded one for each id.
+        """
+        which = f"{self.split}, list {call.number} of shards_ids"
+        with _blaming(which):
+            source = iter(generator(call.argument))
+
+        def take(number: int) -> PreparedSample | None:
+            with _blaming(f"{which}, sample {number}"):
+                sample = next(source, _END)
+                run = None if number < call.num_ids else f"{self.split}/{call.number}-{number}"
+                return None if sample is _END else self._prepare(sample, run, call.first + number)
+
+        return self._write(map(take, count()), call.first)
+
+    def _prepare(self, given: Any, default_run: object, position: int) -> PreparedSample:
+        sample = as_sample(given)
+        if isinstance(given, Mapping) and not sample.keyed:
+            _check_is_named_arrays(given)
+        run = sample.run or default_run
+        sample.run = printable(f"{self.split}/{position}" if run is None else str(run))
+        prepared = prepare(sample, flatten(sample.data), self.limits)
         prepared.row["split"], prepared.row["key"] = self.split, sample_key(position)
         return prepared
 
@@ -95,6 +127,13 @@ class PartBuilder:
                     reported, reported_at = position, time.monotonic()
             self.tick(position - reported)
             return [*built, BuiltPart(staged, part.finish())] if part else []
+
+
+def _check_is_named_arrays(given: Mapping[Any, Any]) -> None:
+    """Refuse a WebDataset dict that has lost its key, whose members would become parameters."""
+    for name, value in given.items():
+        if isinstance(value, bytes) or str(name).lower().endswith(".npy"):
+            raise SampleError(f'"{name}" looks like a member, but the dict has no "{KEY}". Add one')
 
 
 @contextmanager

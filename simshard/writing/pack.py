@@ -88,4 +88,5 @@ def _copy(item: PackableSample, source: FileIO, writer: ShardWriter, check: bool
         stored.json,
         members,
         lambda number: chunks(source, entry["members"][number], stored_size(members[number])),
+        stored.description.get("key"),
     )

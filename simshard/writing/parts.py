@@ -8,8 +8,10 @@ from typing import NamedTuple, TypedDict
 from simshard.codec.checksums import CHUNK, checksum
 from simshard.codec.description import member_size, stored_size
 from simshard.codec.encode import Encoded, encode
+from simshard.codec.extras import encode_extras
 from simshard.codec.flatten import FlatSample
 from simshard.config.settings import Encoding
+from simshard.model.sample import Sample
 from simshard.store.catalog.rows import Row, content_checksum, feature_rows, parameters_of
 from simshard.store.catalog.schema import schema_of
 from simshard.store.names import sample_key
@@ -42,14 +44,14 @@ class PreparedSample(NamedTuple):
 
 
 def prepare(
-    flat: FlatSample,
-    run: str,
-    encoding: Encoding,
-    extras: dict[str, bytes],
-    joined: Collection[str] = (),
+    sample: Sample, flat: FlatSample, encoding: Encoding, joined: Collection[str] = ()
 ) -> PreparedSample:
-    """Encode a sample and compute its catalog row, which has no split or key yet."""
-    encoded = encode(flat, run, encoding, extras)
+    """Encode a sample, given its flattened trees, and compute its catalog row.
+
+    The row has no split or key yet.
+    """
+    run, extras = str(sample.run), encode_extras(sample)
+    encoded = encode(flat, run, encoding, extras, sample.keyed)
     row = Row(
         run=run,
         split="",
@@ -57,17 +59,21 @@ def prepare(
         origin=None,
         source=None,
         checksum=checksum(encoded.json),
-        content=content_checksum(flat, joined),
+        content=content_checksum(flat, joined, extras if sample.keyed else {}),
         nbytes=sum(map(member_size, encoded.members)),
         steps=len(flat.times),
-        parameters=parameters_of(flat),
+        parameters=parameters_of(flat, None if encoded.key == run else encoded.key),
         contents=schema_of(flat.outline, encoded),
         features=feature_rows(flat),
     )
     members = encoded.members
-    own = [len(encoded.json), *(stored_size(m) for m in members if "shared" not in m)]
+    size = size_in_tar(len(encoded.json)) + sum(
+        size_in_tar(stored_size(m), f"{encoded.key}.{m['name']}")
+        for m in members
+        if "shared" not in m
+    )
     shared = {m["shared"]: size_in_tar(stored_size(m)) for m in members if "shared" in m}
-    return PreparedSample(encoded, row, sum(map(size_in_tar, own)), shared)
+    return PreparedSample(encoded, row, size, shared)
 
 
 class PartWriter:
@@ -86,6 +92,7 @@ class PartWriter:
             sample.encoded.json,
             sample.encoded.members,
             sample.encoded.contents.__getitem__,
+            sample.encoded.key,
         )
         self._count += 1
         return StagedSample(

@@ -9,12 +9,15 @@ from functools import partial
 from io import BufferedReader
 from itertools import groupby, zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 from simshard.codec.checksums import checksum
 from simshard.codec.description import Description, MemberInfo, stored_size
+from simshard.codec.member_names import split_name
 from simshard.codec.members import check_member
 from simshard.model.errors import DamageError, TransientError, retrying
 from simshard.model.handoffs import ShardPlan, VerifiedShard, WrittenShard
+from simshard.store.catalog.rows import is_keyed, own_key_of
 from simshard.store.files import checksum_of_file, forget_cached
 from simshard.store.local import LocalStore
 from simshard.writing.pack import write_shard
@@ -60,24 +63,55 @@ def _checksum_on_disk(path: Path) -> str:
 def _find_difference(path: Path, planned: list[PackableSample]) -> str | None:
     """Say how the tar's samples differ from the planned ones, or return None.
 
-    Files are grouped by WebDataset's rule: neighbours whose names agree up to the first dot.
+    Files are grouped by WebDataset's rule: neighbours whose names have the same key.
     """
     try:
-        with path.open("rb") as file, tarfile.open(fileobj=file, mode="r:") as tar:
+        with (
+            path.open("rb") as file,
+            tarfile.open(fileobj=file, mode="r:", encoding="utf-8") as tar,
+        ):
             checker = _SampleChecker(file)
-            groups = groupby(_headers_in(tar), lambda header: header.name.partition(".")[0])
-            for sample, group in zip_longest(planned, groups):
+            for sample, group in zip_longest(planned, _samples_in(tar)):
                 if sample is None:
                     return "it holds more samples than were planned"
                 row = sample["row"]
+                expected = (row["key"], own_key_of(row) if is_keyed(row) else row["key"])
                 # tarfile ends without an error where a tar is cut at a header.
-                if group is None or group[0] != row["key"]:
+                if group is None or (group.serial_key, group.key) != expected:
                     return f"{row['key']} (run {row['run']}) is missing"
-                if member := checker.find_wrong_member(list(group[1]), row["checksum"]):
+                if member := checker.find_wrong_member(group, row["checksum"]):
                     return f"{row['key']} (run {row['run']}) differs in {member}"
     except tarfile.TarError as error:
         return f"it is not a readable tar ({error})"
     return None
+
+
+class _Files(NamedTuple):
+    """The files of one sample in a tar."""
+
+    serial_key: str
+    key: str
+    members: list[tarfile.TarInfo]
+    description: tarfile.TarInfo | None  # only if that is no member, as in a keyed sample
+
+
+def _samples_in(tar: tarfile.TarFile) -> Iterator[_Files]:
+    description = None
+    for key, group in groupby(_headers_in(tar), lambda header: _split(header)[0]):
+        headers = list(group)
+        if description is None and not _split(headers[0])[1] and len(headers) == 1:
+            description = headers[0]
+        else:
+            yield _Files(
+                description.name.strip("_") if description else key, key, headers, description
+            )
+            description = None
+    if description:
+        yield _Files(description.name, description.name, [], description)
+
+
+def _split(header: tarfile.TarInfo) -> tuple[str, str]:
+    return split_name(header.name) or (header.name, "")
 
 
 def _headers_in(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
@@ -96,19 +130,20 @@ class _SampleChecker:
         self._file = file
         self._shared: set[str] = set()  # the ids of the shared members that were found so far
 
-    def find_wrong_member(self, headers: list[tarfile.TarInfo], expected: str) -> str | None:
+    def find_wrong_member(self, files: _Files, expected: str) -> str | None:
         """Name a member that is damaged, missing, repeated or not described, or return None.
 
         `expected` is the description's checksum, and the description holds those of the arrays.
         All were taken in memory, when the sample was built.
         """
         by_name: dict[str, tarfile.TarInfo] = {}
-        for header in headers:
-            name = header.name.partition(".")[2]
+        for header in files.members:
+            name = _split(header)[1]
             # WebDataset lower-cases the names, and refuses a sample that has one twice.
             if by_name.setdefault(name.lower(), header) is not header:
                 return f"{name}, which it has twice"
-        text = self._read(by_name.pop("json")) if "json" in by_name else b""
+        described = files.description or by_name.pop("json", None)
+        text = self._read(described) if described else b""
         if checksum(text) != expected:
             return "its description"
         description: Description = json.loads(text)

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -20,13 +20,14 @@ from simshard.model.manifest import Change, Metadata, SplitManifest
 from simshard.model.wording import listed
 from simshard.store.commit import commit, next_manifest, replacing
 from simshard.store.local import LocalStore
-from simshard.store.names import serial_of
-from simshard.writing.build import BuiltPart, PartBuilder
+from simshard.store.names import sample_key, serial_of
+from simshard.writing.build import BuiltPart, GeneratorCall, PartBuilder
 from simshard.writing.derived_files import derived_files
 from simshard.writing.pack import write_shard
 from simshard.writing.parts import StagedSample
 from simshard.writing.plan import ShardSplitter, plan_shard
 from simshard.writing.read_back import ReadBackError, verify_shard, write_and_verify
+from simshard.writing.repeats import Repeats
 
 # A split is cut into this many strides, whatever the number of workers, or into more if their
 # catalog rows would take too much memory.
@@ -45,15 +46,26 @@ class ById:
     ids: Sequence[Any]
 
 
+@dataclass
+class ByCalls:
+    """A split's samples, which calls of a generator yield in any workers."""
+
+    generator: Callable[[Any], Iterable[Any]]
+    calls: Sequence[GeneratorCall]
+
+
+Samples = ById | ByCalls | Iterable[Any]
+
+
 def save(
     folder: LocalStore,
-    splits: Mapping[str, ById | Iterable[Any]],
+    splits: Mapping[str, Samples],
     metadata: Metadata,
     limits: Sharding,
     executor: Executor,
     overwrite: bool,
-) -> None:
-    """Replace the folder's dataset with these splits, in one commit.
+) -> Repeats:
+    """Replace the folder's dataset with these splits, in one commit, and return what repeats.
 
     The samples of a plain iterable are built one after another, in this process.
     """
@@ -75,6 +87,7 @@ def save(
             "splits": {name: draft.splits.get(name, SplitManifest()) for name in splits},
         }
         commit(folder, draft.model_copy(update=whole), derived_files)
+    return saver.repeats
 
 
 class _ShardContents(NamedTuple):
@@ -90,14 +103,17 @@ class _Saver:
     folder: LocalStore
     limits: Sharding
     tasks: TaskGroup
+    repeats: Repeats = field(default_factory=Repeats)
 
-    def save(self, split: str, samples: ById | Iterable[Any]) -> list[VerifiedShard]:
+    def save(self, split: str, samples: Samples) -> list[VerifiedShard]:
         """Write and verify one split's shards, each while later samples are being built."""
         builder = PartBuilder(self.folder.staged, split, self.limits, None, self.tasks.tick)
         stride = None
         if isinstance(samples, ById):
             stride = min(math.ceil(len(samples.ids) / _STRIDES), _MAX_STRIDE) or 1
             parts = self._parts_by_id(builder, samples, stride)
+        elif isinstance(samples, ByCalls):
+            parts = self._parts_by_calls(builder, samples)
         else:
             parts = _parts_in_turn(builder, iter(samples))
         shards: list[VerifiedShard] = []
@@ -113,6 +129,8 @@ class _Saver:
         for number, (items, part_checksum, used_up) in enumerate(
             _cut(parts, ShardSplitter(self.limits, stride))
         ):
+            for item in items:
+                self.repeats.add(item["row"])
             plan = plan_shard(self.folder, number, items, self.limits.layout)
             progress.expect("write", 1, "shards")
             if part_checksum and isinstance(samples, ById):
@@ -138,9 +156,31 @@ class _Saver:
             size, builder = stride, replace(builder, stride=stride)
         else:
             size = min(math.ceil(total / (_BATCHES_PER_WORKER * workers)), _MAX_SAMPLES_IN_BATCH)
+        firsts = range(0, total, size)
+        return self._in_order(partial(self._build, builder, samples, at, size) for at in firsts)
+
+    def _parts_by_calls(self, builder: PartBuilder, samples: ByCalls) -> Iterator[BuiltPart]:
+        def build(call: GeneratorCall) -> list[BuiltPart]:
+            try:
+                return self.tasks.executor.run(builder.by_call, samples.generator, call)
+            except WorkerLostError as error:
+                raise SampleError(
+                    f"{builder.split}: {error} in list {call.number} of shards_ids."
+                ) from None
+
+        # A call may yield any number of samples, so only here are their positions known.
+        positions = count()
+        for part in self._in_order(partial(build, call) for call in samples.calls):
+            for sample in part.samples:
+                sample["row"]["key"] = sample_key(next(positions))
+            yield part
+
+    def _in_order(self, jobs: Iterable[Callable[[], list[BuiltPart]]]) -> Iterator[BuiltPart]:
+        """Yield each job's parts in turn, while the next jobs keep the workers busy."""
+        workers = self.tasks.executor.workers
         building: deque[Future[list[BuiltPart]]] = deque()
-        for first in range(0, total, size):
-            building.append(self.tasks.start(self._build, builder, samples, first, size))
+        for job in jobs:
+            building.append(self.tasks.start(job))
             if len(building) > (workers if workers > 1 else 0):
                 yield from self.tasks.result(building.popleft())
         while building:

@@ -1,6 +1,9 @@
 """`save_to_disk`, which checks PLAID's arguments and passes them to the writer."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import accumulate
 from os import PathLike
 from typing import Any, Literal
 
@@ -10,8 +13,16 @@ from simshard.execution import progress
 from simshard.execution.executors import Executor, ProcessExecutor, construct, stopping
 from simshard.model.errors import UsageError
 from simshard.model.manifest import Layout, Metadata, check_split_name
+from simshard.model.wording import listed
 from simshard.store.local import LocalStore
-from simshard.writing.save import ById, save
+from simshard.writing.build import GeneratorCall
+from simshard.writing.save import ByCalls, ById, Samples, save
+
+_LISTS = "shards_ids"
+_IN_TURN = (
+    "The generators run in this process, and num_proc only packs the shards. To run them in "
+    'parallel, give gen_kwargs={split: {"shards_ids": [ids, ids, ...]}}.'
+)
 
 
 def save_to_disk(
@@ -25,7 +36,9 @@ def save_to_disk(
     verbose: bool = False,
     overwrite: bool = False,
     *,
-    generators: Mapping[str, Callable[[], Iterable[Any]]] | None = None,
+    generators: Mapping[str, Callable[..., Iterable[Any]]] | None = None,
+    gen_kwargs: Mapping[str, Mapping[str, Any]] | None = None,
+    worker_initializer: Callable[[], object] | None = None,
     layout: Layout = "sharded",
     shard_size: int | str = "512MB",
     share_meshes: bool = True,
@@ -41,8 +54,9 @@ def save_to_disk(
     output_folder : str or path
         A new or empty folder, or a dataset if `overwrite` is set.
     sample_constructor : callable, optional
-        Takes an id and returns a sample: anything whose `.data` maps time to a CGNS tree. It is
-        called once for each id, and again only if its shard does not read back.
+        Takes an id and returns a sample: a dict of named arrays, a WebDataset dict with a
+        `__key__`, or anything whose `.data` maps time to a CGNS tree. It is called once for each
+        id, and again only if its shard does not read back.
     ids : mapping, optional
         A sequence of ids for each split, as in `{"train": range(100)}`.
     infos : dict or plaid.Infos, optional
@@ -60,7 +74,13 @@ def save_to_disk(
         committed.
     generators : mapping, optional
         In place of `sample_constructor` and `ids`: for each split, a function that yields its
-        samples. It runs once, in this process.
+        samples. Without `shards_ids` it runs once, in this process.
+    gen_kwargs : mapping, optional
+        For each split, the keyword arguments of its generator. If `shards_ids` is among them, as a
+        list of lists of ids, the generator is called with `shards_ids=[ids]` for each list, in the
+        workers. The samples are in the order of the lists.
+    worker_initializer : callable, optional
+        It is called once in each process that builds samples, before the first.
     layout : {"sharded", "single"}, default "sharded"
         "single" writes one tar for each split, and ignores `shard_size`.
     shard_size : int or str, default "512MB"
@@ -75,7 +95,7 @@ def save_to_disk(
     UsageError
         If an argument is wrong, or the folder cannot be used.
     SampleError
-        If the constructor fails, or a sample cannot be stored.
+        If the constructor fails, a sample cannot be stored, or a key repeats in a split.
 
     Examples
     --------
@@ -83,6 +103,14 @@ def save_to_disk(
     >>> simshard.save_to_disk("small", simshard.read_run, ids, infos={"license": "mit"})
     >>> simshard.open_dataset("small")
     <Dataset, version 1; train: 2, test: 1>
+
+    WebDataset's own samples keep their keys and members:
+
+    >>> def build(number):
+    ...     return {"__key__": f"s{number}", "u.npy": np.ones(3), "cls": number}
+    >>> simshard.save_to_disk("keyed", build, {"train": range(4)})
+    >>> simshard.open_dataset("keyed")["train"][3]["cls"]
+    3
 
     With a generator:
 
@@ -104,19 +132,34 @@ def save_to_disk(
         "compression": compression,
     }
     limits = validated(Sharding, sharding, "save_to_disk")
-    if generators is None:
-        splits: dict[str, Any] = _by_id(sample_constructor, ids, in_workers=num_proc > 1)
+    if not (worker_initializer is None or callable(worker_initializer)):
+        raise UsageError("worker_initializer must be a function without arguments.")
+    splits: dict[str, Samples]
+    if generators is None and gen_kwargs is None:
+        constructor, splits = sample_constructor, _by_id(sample_constructor, ids, num_proc > 1)
     elif sample_constructor is None and ids is None:
-        splits = _generated(generators)
+        constructor, splits = _generated(generators, gen_kwargs or {}, num_proc > 1)
     else:
-        raise UsageError("Give either generators, or sample_constructor and ids.")
+        raise UsageError(
+            "Give either generators, or sample_constructor and ids. gen_kwargs is for generators."
+        )
     try:
         splits = {check_split_name(str(name)): samples for name, samples in splits.items()}
     except ValueError as error:
         raise UsageError(f"{error}.") from None
-    executor = ProcessExecutor(num_proc, sample_constructor) if num_proc > 1 else Executor()
+    is_parallel = [num_proc > 1 and isinstance(each, ById | ByCalls) for each in splits.values()]
+    executor = Executor()
+    if num_proc > 1:
+        if not any(is_parallel):
+            warnings.warn(_IN_TURN, stacklevel=2)
+        initializer = worker_initializer if any(is_parallel) else None
+        executor = ProcessExecutor(num_proc, constructor, initializer)
     with stopping(executor), progress.showing(verbose):
-        save(LocalStore(output_folder), splits, metadata, limits, executor, overwrite)
+        if worker_initializer and not all(is_parallel):
+            worker_initializer()
+        repeats = save(LocalStore(output_folder), splits, metadata, limits, executor, overwrite)
+    if repeats.warning:
+        warnings.warn(repeats.warning, stacklevel=2)
 
 
 def _plain(value: Any) -> Any:
@@ -135,7 +178,7 @@ def _definitions(pb_defs: Any) -> Any:
     return {name: _plain(each) for name, each in plain.items()}
 
 
-def _by_id(constructor: Any, ids: Any, in_workers: bool) -> dict[str, ById]:
+def _by_id(constructor: Any, ids: Any, in_workers: bool) -> dict[str, Samples]:
     if not callable(constructor):
         raise UsageError(
             "sample_constructor must be a function from an id to a sample. "
@@ -144,18 +187,65 @@ def _by_id(constructor: Any, ids: Any, in_workers: bool) -> dict[str, ById]:
     if not isinstance(ids, Mapping) or not ids:
         raise UsageError('ids must map each split to its ids, as in {"train": range(100)}.')
     for split, keys in ids.items():
-        if isinstance(keys, str) or not (hasattr(keys, "__len__") and hasattr(keys, "__getitem__")):
+        if not _is_sequence(keys):
             raise UsageError(f"ids[{split!r}] must be a sequence, not {type(keys).__name__}.")
     build = construct if in_workers else constructor
     return {split: ById(build, list(keys)) for split, keys in ids.items()}
 
 
-def _generated(generators: Any) -> dict[str, Iterator[Any]]:
-    def samples(generator: Callable[[], Iterable[Any]]) -> Iterator[Any]:
-        yield from generator()
+def _is_sequence(value: Any) -> bool:
+    is_sized = hasattr(value, "__len__") and hasattr(value, "__getitem__")
+    return is_sized and not isinstance(value, str)
 
+
+def _generated(
+    generators: Any, gen_kwargs: Any, in_workers: bool
+) -> tuple[Callable[[Any], Any] | None, dict[str, Samples]]:
+    """Return the function that the workers are to call, if they have work, and the splits."""
     if not (
         isinstance(generators, Mapping) and generators and all(map(callable, generators.values()))
     ):
         raise UsageError("generators must map each split to a function that yields its samples.")
-    return {split: samples(generator) for split, generator in generators.items()}
+    if not isinstance(gen_kwargs, Mapping) or not all(
+        split in generators and isinstance(each, Mapping) for split, each in gen_kwargs.items()
+    ):
+        raise UsageError(
+            f"gen_kwargs must map splits of generators ({listed(generators)}) to keyword "
+            f'arguments, as in {{"train": {{"{_LISTS}": [[0, 1], [2, 3]]}}}}.'
+        )
+    bound: dict[str, Callable[..., Iterable[Any]]] = {}
+    call = partial(_call_generator, bound)
+    splits: dict[str, Samples] = {}
+    for split, generator in generators.items():
+        arguments = dict(gen_kwargs.get(split, {}))
+        if _LISTS in arguments:
+            calls = _calls(split, arguments.pop(_LISTS))
+            bound[split] = partial(generator, **arguments)
+            splits[split] = ByCalls(construct if in_workers else call, calls)
+        else:
+            splits[split] = _lazily(partial(generator, **arguments))
+    return call if bound else None, splits
+
+
+def _calls(split: str, lists: Any) -> list[GeneratorCall]:
+    if not (_is_sequence(lists) and all(map(_is_sequence, lists))):
+        raise UsageError(
+            f"gen_kwargs[{split!r}][{_LISTS!r}] must be a list of lists of ids, "
+            "as in [[0, 1], [2, 3]]."
+        )
+    firsts = accumulate(map(len, lists), initial=0)
+    return [
+        GeneratorCall(number, (split, ids), first, len(ids))
+        for number, (ids, first) in enumerate(zip(lists, firsts, strict=False))
+    ]
+
+
+def _call_generator(
+    generators: Mapping[str, Callable[..., Iterable[Any]]], argument: tuple[str, Any]
+) -> Iterable[Any]:
+    split, ids = argument
+    return generators[split](shards_ids=[ids])
+
+
+def _lazily(generator: Callable[[], Iterable[Any]]) -> Iterator[Any]:
+    yield from generator()

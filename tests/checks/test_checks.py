@@ -11,13 +11,14 @@ from simshard.checks.summary import summarise
 from simshard.codec.flatten import flatten
 from simshard.config.settings import Checks, Encoding
 from simshard.model.errors import SampleError
+from simshard.model.sample import Sample
 from simshard.model.tree import as_characters, child, data_array, walk
 from simshard.writing.parts import prepare
 
 
 def reason(checked, split="train", **checks):
     flat = flatten(checked.data)
-    row = prepare(flat, "run", Encoding(), {}).row | {"split": split}
+    row = prepare(Sample(checked.data, "run"), flat, Encoding()).row | {"split": split}
     summary = summarise(checked.data, flat, row["features"], [], flat.times[-1])
     return check_samples(Checks.model_validate(checks), [(row, summary)]).get("run")
 
@@ -232,6 +233,7 @@ def test_a_rule_that_matches_no_field_is_reported(stages, runs):
 def test_a_transposed_array_is_no_duplicate():
     square = np.arange(9.0).reshape(3, 3)
     rows = [
-        prepare(flatten({0: tree_of(u=u)}), "run", Encoding(), {}).row for u in (square, square.T)
+        prepare(Sample({}, "run"), flatten({0: tree_of(u=u)}), Encoding()).row
+        for u in (square, square.T)
     ]
     assert rows[0]["content"] != rows[1]["content"]

@@ -1,6 +1,7 @@
 """Files attached to samples."""
 
 import io
+import json
 import pickle
 
 import numpy as np
@@ -71,16 +72,35 @@ def deep_png():
     return buffer.getvalue()
 
 
+def test_bytes_are_stored_under_any_extension_and_text_and_labels_are_encoded(out):
+    given = {"geo.stl": b"solid", "probes.csv": "t,p\n", "case.yaml": b"a: 1", "label.cls": 3}
+    train = save(out, given | {"log.txt.gz": "é", "depth.png": deep_png(), "bad.json": b"{"})
+    extras = train[0].extras
+    assert [extras[name] for name in given] == [b"solid", b"t,p\n", b"a: 1", 3]
+    assert (extras["log.txt.gz"], extras["depth.png"].tolist()) == ("é", [[999, 999]] * 2)
+    with pytest.raises(simshard.SampleError, match=r'"bad.json" cannot be decoded as .json'):
+        extras["bad.json"]
+    assert next(iter(train.webdataset()))["bad.json"] == b"{"
+
+
+@pytest.mark.parametrize(
+    ("name", "version"), [("a.txt", 1), ("a.JPG", 1), ("a.stl", 2), ("a.txt.gz", 2)]
+)
+def test_only_an_extra_that_version_1_lacks_raises_the_format_version(out, name, version):
+    save(out, {name: b""})
+    assert json.loads((out / "manifest.json").read_bytes())["format_version"] == version
+
+
 @pytest.mark.parametrize(
     ("extras", "message"),
     [
         *(({f"model.{e}": b""}, "Pickle and torch") for e in ("pkl", "pickle", "pyd", "pth", "pt")),
-        ({"model.pkl.gz": b""}, "must end in one of"),
+        ({"model.PKL.gz": b""}, "Pickle and torch"),
+        ({"table.csv": [1, 2]}, "no encoder for that extension, so give bytes or text"),
+        ({"label.cls": 2.5}, "cannot be stored as .cls"),
         ({"a.npy": np.array([{}], dtype=object)}, "allow_pickle"),
         ({"a.npz": {"x": np.array([{}], dtype=object)}}, "allow_pickle"),
         ({"a.npy": pickle.dumps([1])}, "cannot be stored as .npy"),
-        ({"a.png": deep_png()}, "more than 8 bits"),
-        ({"a.json": b"not JSON"}, "cannot be stored as .json"),
         ({"../a.txt": ""}, "needs a name"),
         ({"json": {}}, "name of another member"),
         ({"a.txt": "", "A.txt": ""}, "name of another member"),

@@ -127,9 +127,11 @@ def test_a_join_matches_steps_by_their_times(train, out):
 def test_a_join_that_would_lose_or_confuse_samples_is_refused(train, tmp_path):
     few = derived(tmp_path / "few", [4, 1])
     assert [each["drag"] for each in train.join(few, missing="drop")] == [2, 8]
+    with pytest.warns(UserWarning, match="the same run id"):
+        twice = derived(tmp_path / "twice", [*range(6), 1])
     for other, message in [
         (few, "lacks 4 runs: 0, 2, 3, 5"),
-        (derived(tmp_path / "twice", [*range(6), 1]), 'the run "1" twice'),
+        (twice, 'the run "1" twice'),
         (derived(tmp_path / "other", range(6), mach=0.0), r'"Global/mach", with other .* run 1'),
         ({"train": few}, "takes a split"),
     ]:

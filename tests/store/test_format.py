@@ -156,7 +156,7 @@ class Sparse:
 def test_a_member_over_8_gib_is_one_plain_tar_entry_and_what_follows_it_reads(on_disk):
     zeros, pieces = bytes(1 << 20), 8200
     data = {0.0: tree_of(huge=np.zeros(1, np.uint8), after=np.arange(5.0))}
-    text, members, buffers = encode(flatten(data), "big", encoding=Encoding(), extras={})
+    text, members, buffers, _ = encode(flatten(data), "big", encoding=Encoding(), extras={})
     size = len(zeros) * pieces
     header = npy_header("|u1", [size], False)
     members[0].update(shape=[size], blocks=[(len(header), size, "unread")])
@@ -166,7 +166,7 @@ def test_a_member_over_8_gib_is_one_plain_tar_entry_and_what_follows_it_reads(on
     path = on_disk / "big.tar"
     with path.open("wb") as file:
         writer = ShardWriter(Sparse(file, zeros))
-        entry = writer.add("sample_0", "big", text, members, buffers.__getitem__)
+        entry = writer.add("sample_0", "big", text, members, buffers.__getitem__, None)
         writer.finish()
 
     with tarfile.open(path) as tar:

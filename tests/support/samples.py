@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from simshard import Sample
-from simshard.sources.arrays import trees_from_arrays
+from simshard.model.meshes.named_arrays import trees_from_arrays
 
 SHARED = Path(__file__).resolve().parents[3] / "shared" / "data"
 PRESSURE = "Base_2_2/Zone/VertexFields/pressure"

@@ -38,7 +38,7 @@ def ingest(
         Path,
         typer.Argument(
             metavar="[CONFIG | RUNS]",
-            help="A configuration file, or a folder in which each entry is one run.",
+            help="A configuration file, a folder in which each entry is one run, or tar shards.",
         ),
     ] = Path("simshard.yaml"),
     output: Annotated[Path | None, typer.Argument(help="The dataset's folder.")] = None,
@@ -71,6 +71,7 @@ def ingest(
         from simshard.cli.commands.orchestration import preview_ingest, run_ingest
         from simshard.config.loader import load_config, validated
         from simshard.config.settings import Config
+        from simshard.store.tar_paths import names_shards
 
         flags: dict[str, Any] = {
             "output": output and local_path(output),
@@ -82,6 +83,8 @@ def ingest(
         flags = {key: value for key, value in flags.items() if value is not None}
         if output and not (source.is_file() and source.suffix in (".yaml", ".yml")):
             config = validated(Config, {"runs": source, **flags}, "simshard ingest")
+        elif names_shards(source):
+            raise UsageError(f"Give the dataset's folder too: simshard ingest '{source}' OUTPUT.")
         elif source.is_file():
             config = load_config(source, flags)
         else:

@@ -13,14 +13,14 @@ from simshard.cli.init.patterns import nested_patterns, pattern_for
 from simshard.config.settings import Config
 from simshard.config.sources import ReadOptions
 from simshard.model.errors import SampleError, SimshardError
+from simshard.model.ordering import unnumbered
+from simshard.model.split_names import SPLIT_FOLDERS
 from simshard.model.wording import listed
 from simshard.sources.entries import Entry, run_id
 from simshard.sources.formats.detect import NPY, STL, promised_format
 from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.openfoam.convergence import never_ran
 from simshard.sources.formats.zarr_store import is_zarr
-from simshard.sources.given_splits import SPLIT_FOLDERS
-from simshard.sources.ordering import unnumbered
 from simshard.sources.read import blaming
 from simshard.sources.results.evidence import Verdict, by_meshes, by_names
 from simshard.sources.results.gather import NoResultsError, ResultFiles, find_results

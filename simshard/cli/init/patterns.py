@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import Path
 
-from simshard.sources.given_splits import SPLIT_FOLDERS
+from simshard.model.split_names import SPLIT_FOLDERS
 from simshard.sources.results.split_files import whole_file
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from simshard.config.settings import Config, Splits
 from simshard.model.errors import UsageError
+from simshard.model.split_names import SPLIT_FOLDERS, folder_split, split_words
 from simshard.model.wording import listed
 from simshard.sources.entries import Entry
-from simshard.sources.given_splits import SPLIT_FOLDERS, folder_split, lists_in, split_words
+from simshard.sources.given_splits import lists_in
 from simshard.sources.parameters.join import join_parameters
 from simshard.sources.parameters.matching import match
 from simshard.sources.runs import visible

@@ -13,9 +13,10 @@ from simshard.checks.settings import check_settings
 from simshard.cli.init.inference import Inference, infer
 from simshard.cli.init.layout import first_middle_last
 from simshard.cli.init.patterns import name_pattern
-from simshard.config.settings import DEFAULT_SPLIT, Config
+from simshard.config.settings import Config
 from simshard.config.sources import ColumnType, Samples, Times
 from simshard.model.errors import SampleError, SimshardError, UsageError, describe
+from simshard.model.split_names import DEFAULT_SPLIT
 from simshard.model.tree import Node, children, holds_fields, walk
 from simshard.model.wording import counted, listed, printable
 from simshard.sources.campaign_files import campaign_files
@@ -24,6 +25,7 @@ from simshard.sources.given_splits import with_given_splits
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.kinds.dataset import is_plaid_dataset
 from simshard.sources.kinds.folder import FolderSource
+from simshard.sources.kinds.shards import holds_shards
 from simshard.sources.parameters.join import merge_sources, read_sources
 from simshard.sources.read import Reading
 from simshard.sources.results.inventory import unread_warning
@@ -78,9 +80,8 @@ def survey(runs: Path, config_file: Path) -> Survey:
     runs, home = runs.expanduser().resolve(), config_file.absolute().parent.resolve()
     output = home / ("shards" if runs == home / "dataset" else "dataset")
     config, warnings = Config(runs=runs, output=output, workers=0), list[str]()
-    inferred = (
-        Inference(config, [], None, {}) if is_plaid_dataset(runs) else infer(config, home, warnings)
-    )
+    is_dataset = is_plaid_dataset(runs) or holds_shards(config)
+    inferred = Inference(config, [], None, {}) if is_dataset else infer(config, home, warnings)
     config = inferred.config
     found_runs = open_source(config).entries()
     entries, _, unlisted = with_given_splits(config, found_runs, ())
@@ -143,6 +144,8 @@ def survey(runs: Path, config_file: Path) -> Survey:
 def _layout(config: Config, entries: list[Entry], looks: list[RunSurvey]) -> str:
     """Describe the runs, as in "6 runs in geometry_*/load_*, steady"."""
     paths = list(dict.fromkeys(entry.path for entry in entries))
+    if holds_shards(config):
+        return f"{counted(len(entries), 'run')} in {counted(len(paths), 'WebDataset shard')}"
     pattern = config.pattern if config.pattern != "*" else name_pattern(paths)
     files = f"{counted(len(paths), 'file')}, " if any(entry.parent for entry in entries) else ""
     place = "the dataset" if is_plaid_dataset(config.runs) else files + pattern
@@ -163,12 +166,15 @@ def _survey_run(entry: Entry, inferred: Inference, warnings: list[str]) -> RunSu
         with open_source(config.model_copy(update={"times": times})) as source:
             return source.read(as_run(entry, {}, None), warnings)
 
-    data, times, _ = read(Times(last=1))
+    is_shard = holds_shards(config)
+    data, times, _ = read(Times() if is_shard else Times(last=1))
     if config.times.last:
         times = times[-1:]
     elif times[1:]:
         data = read(Times(end=times[0])).data | data
-    if entry.stamp and not entry.parent:
+    if is_shard:
+        formats = ["WebDataset"]
+    elif entry.stamp and not entry.parent:
         formats = ["PLAID dataset"]
     elif entry.parent and inferred.samples and inferred.samples.known_as:
         formats = [inferred.samples.known_as]
@@ -182,11 +188,12 @@ def _survey_run(entry: Entry, inferred: Inference, warnings: list[str]) -> RunSu
             for zone in children(base, "Zone_t"):
                 points, cells, _ = np.reshape(zone[1], (-1, 3)).prod(axis=0).tolist()
                 surveyed.zones[printable(f"{base[0]}/{zone[0]}")] = points, cells
-        for _, holder in walk(tree):
+        for holder in [tree] if is_shard else (n for _, n in walk(tree) if holds_fields(n)):
             for name, value, _, _ in children(holder, "DataArray_t"):
-                if value is not None and holds_fields(holder):
+                if value is not None:
                     dtype = "text" if value.dtype.kind in "SU" else value.dtype.name
-                    surveyed.fields.setdefault(printable(holder[0]), {})[printable(name)] = dtype
+                    group = "Arrays" if is_shard else printable(holder[0])
+                    surveyed.fields.setdefault(group, {})[printable(name)] = dtype
     for name, key in dict.fromkeys(_needed_allowances(data)):
         surveyed.allowances.setdefault(printable(name), []).append(key)
     return surveyed

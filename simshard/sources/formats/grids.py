@@ -8,6 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.cells import index_array
+from simshard.model.meshes.mesh import Remarks
+from simshard.model.meshes.named_arrays import checked_times
+from simshard.model.meshes.zones import grid_location
 from simshard.model.tree import (
     GLOBAL,
     Array,
@@ -18,11 +22,7 @@ from simshard.model.tree import (
     new_tree,
     text_node,
 )
-from simshard.sources.arrays import checked_times
 from simshard.sources.formats.lazy_sample import LazySample
-from simshard.sources.meshes.cells import index_array
-from simshard.sources.meshes.mesh import Remarks
-from simshard.sources.meshes.zones import grid_location
 
 # The axes that are known by name, in the order of CoordinateX, CoordinateY and CoordinateZ.
 _DIRECTIONS = {"x": 0, "lon": 0, "longitude": 0, "y": 1, "lat": 1, "latitude": 1, "z": 2}

@@ -8,9 +8,9 @@ import numpy as np
 
 from simshard.codec.flatten import STORABLE_KINDS
 from simshard.model.errors import SampleError
+from simshard.model.meshes.named_arrays import trees_from_arrays
 from simshard.model.tree import Array, as_characters
 from simshard.model.wording import listed
-from simshard.sources.arrays import trees_from_arrays
 from simshard.sources.formats.lazy_sample import LazySample
 
 # The groups that hold an array, and its own name.

@@ -9,8 +9,8 @@ from typing import IO
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.named_arrays import trees_from_arrays
 from simshard.model.tree import Array
-from simshard.sources.arrays import trees_from_arrays
 from simshard.sources.formats.lazy_sample import LazySample
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.cells import CellBlock, Cells
+from simshard.model.meshes.mesh import Mesh, Region
+from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Array
 from simshard.sources.formats.lazy_sample import LazySample, check_not_truncated
-from simshard.sources.meshes.cells import CellBlock, Cells
-from simshard.sources.meshes.mesh import Mesh, Region
-from simshard.sources.meshes.zones import tree_of
 
 _HEADER = 84
 _FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])

@@ -6,10 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from simshard.codec.flatten import trees_of
+from simshard.codec.given import as_sample
 from simshard.config.settings import Config
 from simshard.config.sources import ReadOptions
-from simshard.model.errors import SampleError, SimshardError
+from simshard.model.errors import SampleError, SimshardError, UsageError
 from simshard.model.sample import Sample
 from simshard.model.wording import listed
 from simshard.sources.custom import load_reader
@@ -28,6 +28,7 @@ from simshard.sources.runs import list_runs
 
 _OPTIONAL = {kind.name: kind.key for kind in (MATLAB, NETCDF, STL, ZARR)}
 _MAX_COMPARED = 20
+_SELECTING = ("files", "fields", "times", "float32")
 
 
 class FolderSource(Source):
@@ -91,13 +92,15 @@ class FolderSource(Source):
         return False
 
 
-def chosen_from(sample: Any, options: ReadOptions, notes: list[str]) -> Reading:
+def chosen_from(given: Any, options: ReadOptions, notes: list[str]) -> Reading:
     """Return the wanted steps and fields of a sample that is in memory."""
-    if not (data := trees_of(sample)):
+    sample = as_sample(given)
+    if not (data := sample.data):
         raise SampleError("it has no time steps")
     reading, usual = Reading(data, sorted(data)), ReadOptions()
-    if any(
-        getattr(options, k) != getattr(usual, k) for k in ("files", "fields", "times", "float32")
-    ):
+    changed = [key for key in _SELECTING if getattr(options, key) != getattr(usual, key)]
+    if sample.keyed and (unusable := [key for key in changed if key != "files"]):
+        raise UsageError(f"{listed(unusable)}: a keyed sample's members are stored as they are.")
+    if changed and not sample.keyed:
         reading = trees(LazySample.of(data), options, notes, fit_names=False)
-    return reading._replace(extras=getattr(sample, "extras", None))
+    return reading._replace(given=sample.with_data({}, sample.run))

@@ -38,7 +38,12 @@ class MemberSource(FolderSource):
         """Yield the name of each sample in a file."""
 
     def entries(self) -> list[Entry]:
-        files = [each._replace(stamp=stamp_of(*each.paths)) for each in super().entries()]
+        listed_files = self.list_members(super().entries())
+        return [entry for file, members in listed_files for entry in _expanded(file, members)]
+
+    def list_members(self, files: list[Entry]) -> list[tuple[Entry, Members | None]]:
+        """Return each file with its stamp, and its samples unless it has a problem already."""
+        files = [each._replace(stamp=stamp_of(*each.paths)) for each in files]
         made_by = reader_checksum(self.config)
         found = {each.id: _recall(each, made_by) for each in files if not each.problem}
         if new := [each for each in files if not each.problem and not found[each.id]]:
@@ -49,7 +54,7 @@ class MemberSource(FolderSource):
             look = partial(self._look_into, executor, made_by)
             with ThreadPoolExecutor(executor.workers) as threads, stopping(executor):
                 found |= zip((each.id for each in new), threads.map(look, new), strict=True)
-        return [entry for each in files for entry in _expanded(each, found.get(each.id))]
+        return [(each, found.get(each.id)) for each in files]
 
     def _look_into(self, executor: Executor, made_by: str, entry: Entry) -> Members:
         """List a file's samples in a worker, since a damaged file may crash or hang a library."""

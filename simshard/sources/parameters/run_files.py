@@ -8,9 +8,9 @@ from pathlib import Path
 
 from simshard.config.text import decode_parameters, read_bytes
 from simshard.model.errors import UsageError
+from simshard.model.naming import as_label
+from simshard.model.ordering import NUMBER, natural
 from simshard.sources.entries import Entry
-from simshard.sources.naming import as_label
-from simshard.sources.ordering import NUMBER, natural
 from simshard.sources.parameters.cells import has_decimal_commas, is_number
 from simshard.sources.parameters.declared import Declared
 from simshard.sources.parameters.delimited import split

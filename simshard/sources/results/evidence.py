@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from simshard.model.ordering import NUMBER
 from simshard.model.tree import Array, Node, children, holds_fields, walk
-from simshard.sources.ordering import NUMBER
 
 Kind = Literal["time", "parts", "runs"]
 

@@ -12,6 +12,8 @@ from typing import NamedTuple, get_args
 
 from simshard.config.sources import OptionalFormat, ReadOptions, SeriesKind
 from simshard.model.errors import SampleError
+from simshard.model.naming import as_label
+from simshard.model.ordering import NUMBER, natural, unnumbered
 from simshard.model.wording import listed
 from simshard.sources.formats.cgns.reader import read_sample_folder
 from simshard.sources.formats.detect import (
@@ -29,8 +31,6 @@ from simshard.sources.formats.openfoam.reader import read_case
 from simshard.sources.formats.openfoam.tables import table_values
 from simshard.sources.formats.vtk.reader import read_pieces
 from simshard.sources.formats.zarr_store import is_zarr
-from simshard.sources.naming import as_label
-from simshard.sources.ordering import NUMBER, natural, unnumbered
 from simshard.sources.results.evidence import POSITION, by_names
 from simshard.sources.results.series import Series, without_run
 from simshard.sources.results.split_files import read_whole, whole_file

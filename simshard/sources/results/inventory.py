@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from simshard.config.sources import Parameters, ReadOptions
 from simshard.model.errors import SimshardError
+from simshard.model.ordering import natural, unnumbered
 from simshard.model.wording import listed, printable
 from simshard.sources.entries import file_names
 from simshard.sources.formats.detect import VTK, promised_format
@@ -17,7 +18,6 @@ from simshard.sources.formats.openfoam.case import is_case_data
 from simshard.sources.formats.openfoam.tables import find_tables
 from simshard.sources.formats.stacks.opening import STACKABLE, guess_samples
 from simshard.sources.formats.stacks.stack import Guess
-from simshard.sources.ordering import natural, unnumbered
 from simshard.sources.results.gather import (
     OPENFOAM,
     ResultFiles,

@@ -13,6 +13,7 @@ import numpy as np
 
 from simshard.config.sources import SeriesKind
 from simshard.model.errors import SampleError
+from simshard.model.ordering import NUMBER, unnumbered
 from simshard.model.tree import Array, Node
 from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import (
@@ -22,7 +23,6 @@ from simshard.sources.formats.lazy_sample import (
     by_time,
     with_missing_globals,
 )
-from simshard.sources.ordering import NUMBER, unnumbered
 from simshard.sources.results.combine import check_time_units, combined
 from simshard.sources.results.evidence import (
     ONE_MESH,

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
@@ -12,7 +12,7 @@ from typing_extensions import TypedDict  # pydantic needs this one before Python
 from simshard.codec.checksums import checksum, checksum_of_json
 from simshard.codec.flatten import FlatSample, Outline
 from simshard.codec.skeletons import CACHE_SIZE
-from simshard.model.manifest import Kind
+from simshard.model.manifest import KEY, Kind
 from simshard.model.tree import GLOBAL, Array, as_text
 from simshard.model.wording import printable
 from simshard.store.catalog.moments import Moments, merge, moments_of
@@ -102,15 +102,29 @@ def _row_templates(outline: Outline) -> list[_RowTemplate]:
     return templates
 
 
-def parameters_of(flat: FlatSample) -> str:
-    """Return, as JSON, each single number or short text in `Global` that is constant in time."""
-    found = {}
+def parameters_of(flat: FlatSample, other_key: str | None = None) -> str:
+    """Return, as JSON, each single number or short text in `Global` that is constant in time.
+
+    A keyed sample whose key is not its run's id gives that as `other_key`.
+    """
+    found: dict[str, Any] = {KEY: other_key} if other_key else {}
     for feature, blocks in zip(flat.outline.features, flat.blocks, strict=True):
         if feature.kind == "field" and len(blocks) == 1 and feature.names[:-1] == (GLOBAL,):
             value = _scalar(blocks[0].array)
             if value is not None:
                 found[printable(feature.names[-1])] = value
     return json.dumps(found)
+
+
+def is_keyed(row: Row) -> bool:
+    """Return whether the row is a keyed sample's."""
+    return f'"{KEY}":[]' in row["contents"]
+
+
+def own_key_of(row: Mapping[str, Any]) -> str:
+    """Return the WebDataset key in a keyed sample's row."""
+    key: str = json.loads(row["parameters"]).get(KEY, row["run"])
+    return key
 
 
 def _scalar(array: Array) -> Any:
@@ -122,14 +136,18 @@ def _scalar(array: Array) -> Any:
     return array.item() if array.size == 1 and array.dtype.kind in "biu" else None
 
 
-def content_checksum(flat: FlatSample, joined: Collection[str]) -> str:
+def content_checksum(
+    flat: FlatSample, joined: Collection[str], members: Mapping[str, bytes]
+) -> str:
     """Return a checksum of a sample's times and values, by which duplicates are found.
 
     The run's id and the parameters `joined` from a table are left out: a result file that was
-    copied under another name is a duplicate, although its row differs.
+    copied under another name is a duplicate, although its row differs. `members` are a keyed
+    sample's extras, which may be all that it has.
     """
     outline, numbers = _content_outline(flat.outline, frozenset(joined))
     sums = [block.xxh3 for number in numbers for block in flat.blocks[number].values()]
+    sums += [name.lower() + checksum(data) for name, data in members.items()]
     return checksum((outline + "".join(sums)).encode())
 
 

@@ -1,16 +1,14 @@
 """The schema of a split: its nodes and members, which PLAID's files and the card must declare."""
 
-import io
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from simshard.codec.checksums import to_json
-from simshard.codec.extras import extension_of
 from simshard.codec.flatten import Outline
-from simshard.model.manifest import NodeType, Schema
+from simshard.codec.keyed import is_npy
+from simshard.codec.npy import check_npy
+from simshard.model.manifest import KEY, NodeType, Schema
 from simshard.model.tree import walk
 from simshard.model.wording import printable
 
@@ -29,11 +27,13 @@ def schema_of(outline: Outline, encoded: "Encoded") -> str:
         name = member["name"]
         if "dtype" in member:
             members.append((name, ((member["dtype"], len(member["shape"])),)))
-        elif extension_of(name) == "npy":
-            array = np.load(io.BytesIO(content[0]))
-            members.append((name, ((array.dtype.str, array.ndim),)))
+        elif is_npy(name):
+            (layout,) = check_npy(content[0])
+            members.append((name, ((layout.dtype.str, len(layout.shape)),)))
         else:
             members.append((name, ()))
+    if encoded.key is not None:
+        members.append((KEY, ()))
     first_specs = [feature.specs[0] if feature.specs else None for feature in outline.features]
     forms = [(spec.dtype, len(spec.shape)) if spec else (None, 0) for spec in first_specs]
     return _as_json(outline.trees, tuple(forms), tuple(members))

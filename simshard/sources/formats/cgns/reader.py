@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.zones import grid_location
 from simshard.model.tree import Node, child, children, new_time_node, walk
 from simshard.model.wording import listed
 from simshard.sources.formats.cgns.file import load_tree
 from simshard.sources.formats.cgns.sections import regroup_sections
 from simshard.sources.formats.cgns.steps import Timeline, times_of
 from simshard.sources.formats.lazy_sample import LazySample, at_time, by_time
-from simshard.sources.meshes.zones import grid_location
 
 _CLOCKS = ("CGNSBase_t", "BaseIterativeData_t", "DataArray_t")
 

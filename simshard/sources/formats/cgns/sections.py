@@ -9,6 +9,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.cells import POLYHEDRA, CellBlock, by_type, index_array, section
+from simshard.model.meshes.elements import dimension_of
+from simshard.model.meshes.ragged import Ragged, counted_rows, record_starts
+from simshard.model.meshes.zones import grid_location, location_of, point_set
 from simshard.model.tree import (
     ELEMENT_TYPES,
     Array,
@@ -22,10 +26,6 @@ from simshard.model.tree import (
     value_of,
     walk,
 )
-from simshard.sources.meshes.cells import POLYHEDRA, CellBlock, by_type, index_array, section
-from simshard.sources.meshes.elements import dimension_of
-from simshard.sources.meshes.ragged import Ragged, counted_rows, record_starts
-from simshard.sources.meshes.zones import grid_location, location_of, point_set
 
 _WIDTHS = {code: n for code, name in enumerate(ELEMENT_TYPES) if (n := nodes_per_element(name))}
 _REBUILT = ("ElementRange", "ElementConnectivity", "ElementStartOffset")

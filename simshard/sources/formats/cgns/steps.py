@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from simshard.model.meshes.zones import grid_location
+from simshard.model.ordering import natural
 from simshard.model.tree import Array, Node, as_text, child, children, text_node, text_of, value_of
 from simshard.model.wording import listed
-from simshard.sources.meshes.zones import grid_location
-from simshard.sources.ordering import natural
 
 _BY_STEP = ("FlowSolution_t", "GridCoordinates_t", "DiscreteData_t")
 

@@ -6,18 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from simshard.model.errors import SampleError
-from simshard.model.tree import Array
-from simshard.sources.formats.exodus.netcdf import NetCdf
-from simshard.sources.meshes.cells import POLYGONS, POLYHEDRA, CellBlock
-from simshard.sources.meshes.elements import (
+from simshard.model.meshes.cells import POLYGONS, POLYHEDRA, CellBlock
+from simshard.model.meshes.elements import (
     BEYOND_CORNERS,
     SIZES,
     element_name,
     nodes_of,
     shape_of,
 )
-from simshard.sources.meshes.ragged import Ragged
-from simshard.sources.meshes.shapes import in_cgns_order
+from simshard.model.meshes.ragged import Ragged
+from simshard.model.meshes.shapes import in_cgns_order
+from simshard.model.tree import Array
+from simshard.sources.formats.exodus.netcdf import NetCdf
 
 # By the first three letters of the element type, which is all that Exodus looks at.
 _SHAPES = {

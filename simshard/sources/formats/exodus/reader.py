@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.cells import Cells
+from simshard.model.meshes.elements import dimension_of
+from simshard.model.meshes.mesh import Fields, Mesh, Region, Remarks
+from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Array, Node, as_text
 from simshard.model.wording import listed
 from simshard.sources.formats.exodus.mesh import count_of, element_blocks, side_faces
 from simshard.sources.formats.exodus.netcdf import NetCdf, is_unwritten
 from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample, by_time
-from simshard.sources.meshes.cells import Cells
-from simshard.sources.meshes.elements import dimension_of
-from simshard.sources.meshes.mesh import Fields, Mesh, Region, Remarks
-from simshard.sources.meshes.zones import tree_of
 
 _UNCARRIED = {
     r"vals_(edge|face|eset|fset|blob).*": "variables on edges, faces or blobs",

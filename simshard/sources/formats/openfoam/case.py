@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from simshard.model.errors import SampleError
+from simshard.model.ordering import natural
 from simshard.sources.formats.openfoam.file import FoamFile, file_at
-from simshard.sources.ordering import natural
 
 _PROCESSORS = re.compile(r"processor(\d+)|processors(\d*)(_\d+-\d+)?")
 TIME = re.compile(r"-?[0-9]+(\.[0-9]*)?(e[+-]?[0-9]+)?")

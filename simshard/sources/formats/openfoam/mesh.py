@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.cells import POLYHEDRA, CellBlock, Cells, polygon_blocks
+from simshard.model.meshes.ragged import Ragged
+from simshard.model.meshes.shapes import narrowed
 from simshard.model.tree import Array
 from simshard.sources.formats.openfoam.case import CaseFolders
 from simshard.sources.formats.openfoam.file import Entries, FoamFile, word
-from simshard.sources.meshes.cells import POLYHEDRA, CellBlock, Cells, polygon_blocks
-from simshard.sources.meshes.ragged import Ragged
-from simshard.sources.meshes.shapes import narrowed
 
 # By element: its triangles, its quadrilaterals, and the size of the face that it stands on.
 _SHAPES = {"HEXA_8": (0, 6, 4), "PENTA_6": (2, 3, 3), "PYRA_5": (4, 1, 4), "TETRA_4": (4, 0, 3)}

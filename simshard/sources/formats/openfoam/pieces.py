@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.ragged import Ragged
+from simshard.model.meshes.shapes import narrowed
 from simshard.model.tree import Array
 from simshard.sources.formats.openfoam.case import CaseFolders
 from simshard.sources.formats.openfoam.file import word
 from simshard.sources.formats.openfoam.mesh import Patch, PolyMesh
-from simshard.sources.meshes.ragged import Ragged
-from simshard.sources.meshes.shapes import narrowed
 
 
 class Addresses(NamedTuple):

@@ -7,6 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.cells import Cells
+from simshard.model.meshes.mesh import InternalFaces, Mesh, Region
+from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Array, Node
 from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import LazySample, Step
@@ -20,9 +23,6 @@ from simshard.sources.formats.openfoam.fields import (
 from simshard.sources.formats.openfoam.mesh import PolyMesh, cells_of, read_pieces
 from simshard.sources.formats.openfoam.pieces import Addresses, addresses_of, gathered, whole_mesh
 from simshard.sources.formats.openfoam.uniform import uniform_text
-from simshard.sources.meshes.cells import Cells
-from simshard.sources.meshes.mesh import InternalFaces, Mesh, Region
-from simshard.sources.meshes.zones import tree_of
 
 _BOUNDARIES = {
     "wall": "BCWall",

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.ragged import Ragged
 from simshard.model.tree import Array
-from simshard.sources.meshes.ragged import Ragged
 
 WIDTHS = {"label": 1, "scalar": 1, "sphericalTensor": 1, "vector": 3, "symmTensor": 6, "tensor": 9}
 _BLANK = re.compile(rb"(?:\s+|//[^\n]*|/\*.*?\*/)++", re.S)

@@ -9,8 +9,8 @@ import numpy as np
 
 from simshard.config.sources import Samples
 from simshard.model.errors import SampleError
+from simshard.model.meshes.named_arrays import is_mesh_or_time
 from simshard.model.wording import listed
-from simshard.sources.arrays import is_mesh_or_time
 from simshard.sources.formats.lazy_sample import Advice, LazySample
 from simshard.sources.formats.nested_arrays import ArrayFile, Names
 from simshard.sources.formats.stacks.stack import Guess, Stack, numbered

@@ -11,12 +11,12 @@ import h5py
 
 from simshard.config.sources import Samples
 from simshard.model.errors import SampleError
+from simshard.model.ordering import natural, unnumbered
 from simshard.model.wording import listed
 from simshard.sources.formats.hdf5 import arrays_below
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.nested_arrays import ArrayFile, Names
 from simshard.sources.formats.stacks.stack import Guess, Stack
-from simshard.sources.ordering import natural, unnumbered
 
 
 def matching_groups(groups: Collection[str], pattern: str, name: str) -> list[str]:

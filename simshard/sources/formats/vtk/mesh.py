@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from simshard.model.errors import SampleError
-from simshard.model.tree import Array, as_characters
-from simshard.sources.meshes.cells import POLYHEDRA, CellBlock, Cells, polygon_blocks
-from simshard.sources.meshes.elements import CORNERS, SIZES, VTK_ORDER
-from simshard.sources.meshes.mesh import COMPONENT_NAMES, Fields, Mesh
-from simshard.sources.meshes.ragged import Ragged
-from simshard.sources.meshes.shapes import (
+from simshard.model.meshes.cells import POLYHEDRA, CellBlock, Cells, polygon_blocks
+from simshard.model.meshes.elements import CORNERS, SIZES, VTK_ORDER
+from simshard.model.meshes.mesh import COMPONENT_NAMES, Fields, Mesh
+from simshard.model.meshes.ragged import Ragged
+from simshard.model.meshes.shapes import (
     chain,
     grid_cells,
     grid_points,
@@ -19,6 +18,7 @@ from simshard.sources.meshes.shapes import (
     narrowed,
     right_handed,
 )
+from simshard.model.tree import Array, as_characters
 
 # By VTK's cell type. From 68 on they are Lagrange and Bezier cells, of any order.
 _SHAPES = {

@@ -16,6 +16,9 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.mesh import Fields, Mesh
+from simshard.model.meshes.pieces import GHOSTS, drop_ghost_marks, joined, without_ghosts
+from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Node
 from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import LazySample, by_time, existing_file, referred_file
@@ -29,9 +32,6 @@ from simshard.sources.formats.vtk.file import (
 )
 from simshard.sources.formats.vtk.mesh import component_names, fields_of, mesh_of
 from simshard.sources.formats.xml import read_xml
-from simshard.sources.meshes.mesh import Fields, Mesh
-from simshard.sources.meshes.pieces import GHOSTS, drop_ghost_marks, joined, without_ghosts
-from simshard.sources.meshes.zones import tree_of
 
 _IN_PIECES = ("PUnstructuredGrid", "PPolyData")
 _IN_EXTENTS = ("PImageData", "PRectilinearGrid", "PStructuredGrid")

@@ -7,12 +7,10 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from simshard.model.errors import SampleError
-from simshard.model.tree import Array
-from simshard.sources.formats.xdmf.document import Document, setting, sizes_of
-from simshard.sources.meshes.cells import POLYHEDRA, CellBlock, Cells, polygon_blocks
-from simshard.sources.meshes.elements import CORNERS, SIZES, VTK_ORDER
-from simshard.sources.meshes.ragged import Ragged, counted_rows, record_starts
-from simshard.sources.meshes.shapes import (
+from simshard.model.meshes.cells import POLYHEDRA, CellBlock, Cells, polygon_blocks
+from simshard.model.meshes.elements import CORNERS, SIZES, VTK_ORDER
+from simshard.model.meshes.ragged import Ragged, counted_rows, record_starts
+from simshard.model.meshes.shapes import (
     chain,
     grid_cells,
     grid_points,
@@ -20,6 +18,8 @@ from simshard.sources.meshes.shapes import (
     narrowed,
     right_handed,
 )
+from simshard.model.tree import Array
+from simshard.sources.formats.xdmf.document import Document, setting, sizes_of
 
 # By the first three letters of a topology's name, which ends in its size unless it is linear.
 _SHAPES = {"edg": "BAR", "tri": "TRI", "qua": "QUAD", "tet": "TETRA", "pyr": "PYRA"}

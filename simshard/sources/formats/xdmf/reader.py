@@ -10,13 +10,13 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.cells import Cells
+from simshard.model.meshes.mesh import Fields, Mesh, Region
+from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Array, Node
 from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample, by_time
 from simshard.sources.formats.xdmf.document import Document, NotCarriedError, setting, sizes_of
 from simshard.sources.formats.xdmf.mesh import cells_of, points_of
-from simshard.sources.meshes.cells import Cells
-from simshard.sources.meshes.mesh import Fields, Mesh, Region
-from simshard.sources.meshes.zones import tree_of
 
 _MAX_DEPTH = 32
 _INFORMATION = "Information"

@@ -4,6 +4,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from simshard.model.meshes.cells import Cells, index_array
+from simshard.model.meshes.mesh import COMPONENT_NAMES, Fields, Mesh, Region, Remarks
+from simshard.model.meshes.shapes import narrowed
 from simshard.model.tree import (
     GLOBAL,
     Array,
@@ -14,9 +17,6 @@ from simshard.model.tree import (
     new_tree,
     text_node,
 )
-from simshard.sources.meshes.cells import Cells, index_array
-from simshard.sources.meshes.mesh import COMPONENT_NAMES, Fields, Mesh, Region, Remarks
-from simshard.sources.meshes.shapes import narrowed
 
 _MAX_COMPONENTS = 9
 _LOCATIONS = {2: "FaceCenter", 1: "EdgeCenter", 0: "UserDefined"}

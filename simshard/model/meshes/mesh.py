@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from simshard.model.meshes.cells import Cells
 from simshard.model.tree import Array
-from simshard.sources.meshes.cells import Cells
 
 Fields = dict[str, Array]
 # What a file says in words about a node, by the name of the descriptor that it becomes.

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.cells import POLYHEDRA, CellBlock, Cells
+from simshard.model.meshes.mesh import Fields, Mesh
+from simshard.model.meshes.ragged import Ragged
+from simshard.model.meshes.shapes import narrowed
 from simshard.model.tree import Array
 from simshard.model.wording import listed
-from simshard.sources.meshes.cells import POLYHEDRA, CellBlock, Cells
-from simshard.sources.meshes.mesh import Fields, Mesh
-from simshard.sources.meshes.ragged import Ragged
-from simshard.sources.meshes.shapes import narrowed
 
 # VTK's marks, by bit. The lowest says that another piece owns the point or cell.
 GHOSTS = "vtkGhostType"

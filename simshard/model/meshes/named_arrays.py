@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.cells import CellBlock, Cells
+from simshard.model.meshes.mesh import Fields, Mesh
+from simshard.model.meshes.zones import components, tree_of
 from simshard.model.tree import Array, Node, as_characters, nodes_per_element
-from simshard.sources.meshes.cells import CellBlock, Cells
-from simshard.sources.meshes.mesh import Fields, Mesh
-from simshard.sources.meshes.zones import components, tree_of
 
 _TIME_KEYS = ("time", "times")
 _POINT_KEYS = ("points", "nodes")
@@ -24,7 +24,7 @@ _CELL_KEYS = {
 
 def trees_from_arrays(named: Mapping[str, Any]) -> dict[float, Node]:
     """Return a tree for each time, from arrays of times, points, cells and fields."""
-    arrays = {str(name): np.asanyarray(value) for name, value in named.items()}
+    arrays = {str(name): _as_array(name, value) for name, value in named.items()}
     if not arrays:
         raise SampleError("it holds no arrays")
     clock = _take_times(arrays)
@@ -60,6 +60,14 @@ def trees_from_arrays(named: Mapping[str, Any]) -> dict[float, Node]:
         time: tree_of(meshes[step : step + 1], scalars[step], time)
         for step, time in enumerate(times)
     }
+
+
+def _as_array(name: str, value: Any) -> Array:
+    try:
+        array: Array = np.asanyarray(value)
+    except ValueError as error:
+        raise SampleError(f'"{name}" is not an array: {error}') from error
+    return array
 
 
 def is_mesh_or_time(name: str, ndim: int) -> bool:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.cells import POLYHEDRA, CellBlock, Cells
+from simshard.model.meshes.elements import SIZES, element_name, mirrored, shape_of, to_cgns
+from simshard.model.meshes.ragged import Ragged
 from simshard.model.tree import Array
-from simshard.sources.meshes.cells import POLYHEDRA, CellBlock, Cells
-from simshard.sources.meshes.elements import SIZES, element_name, mirrored, shape_of, to_cgns
-from simshard.sources.meshes.ragged import Ragged
 
 # Three directions through an element that are right-handed in CGNS's order, as corners' weights.
 _AXES = {

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simshard.model.meshes.elements import dimension_of
+from simshard.model.meshes.ragged import Ragged
 from simshard.model.tree import ELEMENT_TYPES, Array, Node, data_array
-from simshard.sources.meshes.elements import dimension_of
-from simshard.sources.meshes.ragged import Ragged
 
 POLYGONS, POLYHEDRA = "NGON_n", "NFACE_n"
 

@@ -1,0 +1,1 @@
+"""Reads ordinary WebDataset shards, which have no manifest, index or checksums."""

@@ -1,0 +1,203 @@
+"""Ordinary WebDataset shards as a source: each sample is a run, and keeps its key and members."""
+
+import re
+from collections.abc import Generator, Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePath
+
+from simshard.codec.keyed import sample_of_dict
+from simshard.config.settings import Config
+from simshard.model.errors import DamageError, SampleError, SimshardError, UsageError
+from simshard.model.manifest import KEY
+from simshard.model.split_names import DEFAULT_SPLIT
+from simshard.model.wording import listed, printable
+from simshard.sources.entries import Entry, Run, files_mark, stamp_of
+from simshard.sources.formats.detect import NPY, NPZ, STL, format_of, promised_format
+from simshard.sources.kinds.folder import chosen_from
+from simshard.sources.kinds.members import MemberSource
+from simshard.sources.kinds.shard_ids import RunIds, has_key_as_id, shard_mark
+from simshard.sources.read import Reading
+from simshard.sources.results.gather import is_excluded, matches
+from simshard.sources.runs import visible
+from simshard.store.local import LocalStore
+from simshard.store.tar_paths import (
+    MAX_DEPTH,
+    OWN_SHARDS,
+    is_own_shard,
+    is_tar_name,
+    local_shards,
+    names_shards,
+    split_of_shard,
+)
+from simshard.store.tars import TarSample, skipped_note, unpacked, walk_tar
+
+_RENAMED = "Its key is that of an earlier sample too, so it is stored under this longer one."
+
+
+def holds_shards(config: Config) -> bool:
+    """Return whether the configuration's runs are WebDataset shards.
+
+    A folder's are if `pattern` names tars, or if it has tars and nothing that could be a run.
+    """
+    if not config.runs.is_dir():
+        return names_shards(config.runs)
+    if config.reader:
+        return False
+    if is_tar_name(config.pattern):
+        return True
+    # A campaign that was packed into an archive, and deleted, does not become one of shards.
+    return _has_only_shards(config.runs, config, MAX_DEPTH) and not _has_other_samples(config)
+
+
+def _has_only_shards(folder: Path, config: Config, depth: int) -> bool:
+    has_shards = False
+    try:
+        for path in visible(folder):
+            if path == config.output or is_excluded(path.relative_to(config.runs), config.exclude):
+                continue
+            if path.is_dir():
+                if not (depth and _has_only_shards(path, config, depth - 1)):
+                    return False
+            elif not is_tar_name(path.name):
+                if promised_format(path) or format_of(path):
+                    return False
+                continue
+            has_shards = True
+    except (SimshardError, OSError):
+        return False
+    return has_shards
+
+
+def _has_other_samples(config: Config) -> bool:
+    manifest = LocalStore(config.output).current()
+    splits = [split for split in manifest.splits.values() if split.shards] if manifest else []
+    return bool(splits) and not any(split.contents.has_keyed_samples for split in splits)
+
+
+class ShardSource(MemberSource):
+    """Reads the samples of shards. The last shard stays open, since a gzipped one cannot seek."""
+
+    has_jobs = False
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self._walk: Generator[TarSample, None, None] | None = None
+        self._last = ("", 0)  # the path and the start of the sample that the walk has reached
+        self._skipped: list[str] = []
+
+    def entries(self) -> list[Entry]:
+        if self.config.reader:
+            raise UsageError("reader: shards are read by simshard. Give your reader a folder.")
+        shards = self.list_members(self._shards())
+        ids, entries = RunIds(self.config.output), []
+        for shard, members in shards:
+            assert shard.stamp
+            stamp = shard.stamp._replace(mark=shard_mark(shard.id) + shard.stamp.mark)
+            name = re.sub(r"(?i)\.(tar(\.gz)?|tgz)$", "", shard.id)
+            for member in members.names if members else ():
+                start, nbytes, key = member.split(" ", 2)
+                run = ids.take(printable(key), shard.id, name, shard.split)
+                own_stamp = stamp._replace(nbytes=int(nbytes))
+                entries.append(shard._replace(id=run, member=start, parent=name, stamp=own_stamp))
+            if problem := shard.problem or (members and members.problem):
+                entries.append(shard._replace(problem=problem))
+        return entries
+
+    def _shards(self) -> list[Entry]:
+        """Return an entry for each shard, whose id is its path."""
+        config = self.config
+        root, files = local_shards(config.runs)
+        names = {
+            file.relative_to(root): file for file in files if config.output not in file.parents
+        }
+        chosen = {
+            name: file
+            for name, file in names.items()
+            if matches(name, [config.pattern]) and not is_excluded(name, config.exclude)
+        }
+        if chosen and not any(file.exists() for file in chosen.values()):
+            raise UsageError(f"No shard was found: {listed(chosen.values(), 3)}.")
+        splits = {name: split_of_shard(f"{root.name}/{name}") for name in chosen}
+        has_splits = any(splits.values()) and not config.splits
+        return [
+            Entry(
+                printable(str(name)),
+                file,
+                split=(splits[name] or DEFAULT_SPLIT) if has_splits else None,
+                problem=None if file.exists() else "the pattern names it, but it does not exist.",
+            )
+            for name, file in chosen.items()
+        ]
+
+    def members(self, entry: Entry) -> Iterator[str]:
+        """Yield each sample's start, size and key. A damaged shard gives none."""
+        with entry.path.open("rb") as file:
+            try:
+                yield from [
+                    f"{start} {sum(member.size for member in members)} {key}"
+                    for key, start, members in walk_tar(unpacked(file), [], headers_only=True)
+                ]
+            except DamageError as error:
+                raise SampleError(str(error)) from None
+
+    def read(self, run: Run, notes: list[str]) -> Reading:
+        try:
+            sample = self._sample_at(run["path"], int(str(run["member"])))
+            members = {n: c for n, c in sample.contents.items() if self._is_wanted(sample.key, n)}
+            is_kept = has_key_as_id(run["id"], sample.key, run["split"])
+            given = sample_of_dict({KEY: sample.key if is_kept else run["id"], **members})
+        except DamageError as error:
+            raise SampleError(f"{Path(run['path']).name}: {error}") from None
+        notes += [] if is_kept else [_RENAMED]
+        notes += [skipped_note(self._skipped)] if self._skipped else []
+        notes += [OWN_SHARDS] if is_own_shard(run["path"]) and "json" in members else []
+        notes += _results_note(members)
+        return chosen_from(given, self.config, notes)
+
+    def _is_wanted(self, key: str, member: str) -> bool:
+        def is_named(patterns: list[str]) -> bool:
+            names = (member.lower(), PurePath(f"{key}.{member}").name.lower())
+            return any(fnmatchcase(name, each.lower()) for name in names for each in patterns)
+
+        files, exclude = self.config.files, self.config.exclude
+        return (not files or is_named(files)) and not is_named(exclude)
+
+    def _sample_at(self, path: str, start: int) -> TarSample:
+        last_path, last_start = self._last
+        if self._walk is None or path != last_path or start <= last_start:
+            self.close()
+            self._walk = self._walk_from(path, start)
+        self._last = path, start
+        self._skipped.clear()
+        if not (sample := next((each for each in self._walk if each.start == start), None)):
+            self.close()
+            raise DamageError("it has changed since its samples were listed")
+        return sample
+
+    def _walk_from(self, path: str, start: int) -> Generator[TarSample, None, None]:
+        with Path(path).open("rb") as file:
+            plain = unpacked(file)
+            plain.seek(start)
+            yield from walk_tar(plain, self._skipped)
+
+    def changed(self, runs: list[Run]) -> set[str]:
+        marks = {path: stamp_of(Path(path)).mark for path in {run["path"] for run in runs}}
+        return {
+            r["id"] for r in runs if not files_mark(r["fingerprint"]).endswith(marks[r["path"]])
+        }
+
+    def close(self) -> None:
+        if self._walk:
+            self._walk.close()
+        self._walk = None
+
+
+def _results_note(members: dict[str, bytes]) -> list[str]:
+    """Return a note if members are a solver's results, as in an archive of runs."""
+    formats = {promised_format(Path(f"key.{name}")) for name in members} - {NPY, NPZ, STL}
+    names = sorted(each.name for each in formats if each)
+    text = (
+        f"Its {listed(names)} members are stored as files, and not read. If the tars are archives "
+        "of runs, unpack them and ingest the folder."
+    )
+    return [text] if names else []
