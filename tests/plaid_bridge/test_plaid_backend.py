@@ -221,6 +221,25 @@ def test_the_backend_takes_plain_generators_and_never_clears_a_dataset(out):
     assert through_plaid(out)[0].get_global("mach") == 0.1
 
 
+def test_the_backend_calls_generators_by_list_in_workers_that_it_sets_up(out):
+    state = {}
+
+    def generator(shards_ids):
+        (ids,) = shards_ids
+        return [build(state["first"] + each + len(ids)) for each in ids]
+
+    BACKEND.generate_to_disk(
+        out,
+        {"train": generator},
+        None,
+        gen_kwargs={"train": {"shards_ids": [[3, 2], [0]]}},
+        num_proc=2,
+        worker_initializer=lambda: state.update(first=10),
+    )
+    assert [each.get_global("mach") for each in through_plaid(out)] == [15.1, 14.1, 11.1]
+    assert not state
+
+
 def test_a_partial_download_keeps_the_ids_that_plaids_definitions_use(hub, saved, tmp_path):
     storage.push_to_hub("me/cfd", saved)
     storage.download_from_hub("me/cfd", tmp_path / "part", split_ids={"train": [1, 2]})

@@ -157,6 +157,7 @@ def test_a_cut_anywhere_is_an_error_and_gives_no_partial_sample(runs, is_gzipped
         skipping = train(shard, on_error="skip")
         with pytest.warns(UserWarning, match="Skipped"):
             found = members_of(skipping.webdataset())
+        with pytest.warns(UserWarning, match="Skipped"):
             assert keys(skipping[:]) == keys(found)
         assert found == expected[: len(found)]
 
@@ -199,6 +200,7 @@ def test_a_damaged_array_spoils_only_its_sample(runs):
     split = train(runs, on_error="skip")
     with pytest.warns(UserWarning, match="s0001"):
         assert keys(split) == keys(split.webdataset()) == ["s0000", "s0002"]
+    with pytest.warns(UserWarning, match="s0001"):
         (batch,) = split.loader(shuffle=False)
     assert batch.valid.tolist() == [True, False, True]
 

@@ -176,7 +176,7 @@ def test_datasets_gets_every_member(out, tmp_path):
 
     save(out, [keyed(number) for number in range(2)])
     rows = datasets.load_dataset(str(out), split="train", streaming=True, cache_dir=tmp_path / "hf")
-    assert members_of(rows) == [keyed(n) | {"u.npy": keyed(n)["u.npy"].tolist()} for n in range(2)]
+    np.testing.assert_equal(members_of(rows), [keyed(0), keyed(1)])
 
 
 READER = """
