@@ -10,7 +10,7 @@ from pathlib import Path
 
 os.environ.update(DO_NOT_TRACK="1", HF_HUB_OFFLINE="1", HF_DATASETS_DISABLE_PROGRESS_BARS="1")
 
-from benchmarks import compression, flows, limits, peers, storage, streaming
+from benchmarks import compression, flows, limits, ordinary_shards, peers, storage, streaming
 
 logging.disable(logging.INFO)  # which importing PLAID switches on
 # Imports are not timed.
@@ -28,6 +28,7 @@ SECTIONS = {
     "scale": flows.scale,
     "stream": streaming.run,
     "limits": limits.run,
+    "shards": ordinary_shards.run,
     "compression": compression.run,
 }
 

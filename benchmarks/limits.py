@@ -50,7 +50,7 @@ def build(number):
 """
 
 
-def _run(statement: str, folder: Path) -> tuple[float, float]:
+def in_new_process(statement: str, folder: Path) -> tuple[float, float]:
     """Its seconds, imports included, and the peak MB of its largest process."""
     program = _PROGRAM.format(statement=statement)
     said = subprocess.check_output([sys.executable, "-c", program, folder], text=True).split()
@@ -60,7 +60,7 @@ def _run(statement: str, folder: Path) -> tuple[float, float]:
 def _save(folder: Path, build: str, count: int) -> tuple[float, float]:
     clear(folder)
     save = f"simshard.save_to_disk(folder, build, {{'train': range({count})}}, num_proc=2)"
-    return _run(build + save, folder)
+    return in_new_process(build + save, folder)
 
 
 def _ingest_one_file(scratch: Path) -> tuple[float, float]:
@@ -73,7 +73,7 @@ def _ingest_one_file(scratch: Path) -> tuple[float, float]:
     settings = "{runs: runs, output: dataset, samples: {axis: 0}, workers: 2}"
     (scratch / "simshard.yaml").write_text(settings)
     command = "[sys.executable, '-m', 'simshard', 'ingest'], cwd=folder"
-    figures = _run(f"import subprocess; subprocess.check_output({command})", scratch)
+    figures = in_new_process(f"import subprocess; subprocess.check_output({command})", scratch)
     clear(scratch)
     return figures
 
@@ -119,10 +119,13 @@ def run(scratch: Path) -> None:
     add("Save 10,000 small samples", _save(folder, _SMALL, 10_000))
     add("Save 100,000 of them", _save(folder, _SMALL, 100_000))
     opening = "simshard.open_dataset(folder)['train']"
-    add("Open those and read one", sorted(_run(f"{opening}[77_777]", folder) for _ in range(5))[2])
+    add(
+        "Open those and read one",
+        sorted(in_new_process(f"{opening}[77_777]", folder) for _ in range(5))[2],
+    )
     written = _add_one_run(folder, scratch / "runs")
     _synthetic(folder, 20_000)
-    add("Open a manifest of 20,000 shards (10 TB)", _run(opening, folder))
+    add("Open a manifest of 20,000 shards (10 TB)", in_new_process(opening, folder))
     clear(folder)
     starts = {
         what: partial(seconds, partial(subprocess.check_output, [sys.executable, *arguments]))
