@@ -4,9 +4,15 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from simshard.model.errors import NEEDS_PLAID, UsageError
-from simshard.model.feature_names import check_is_name, find_path, has_path, leaf_names
+from simshard.model.feature_names import (
+    check_is_name,
+    feature_of_member,
+    find_path,
+    has_path,
+    leaf_names,
+)
 from simshard.model.manifest import KEY
-from simshard.model.tree import Array, Node, walk
+from simshard.model.tree import Array, Node, walk, with_globals
 from simshard.model.wording import counted, did_you_mean, listed
 
 
@@ -147,6 +153,10 @@ class Sample:
     def __getitem__(self, key: str | tuple[str, float]) -> Any:
         name, times = (key[0], [key[1]]) if isinstance(key, tuple) else (key, self.times)
         check_is_name(name)
+        if self.keyed and (name == KEY or name in self.extras):
+            return self.keyed.key if name == KEY else self.extras[name]
+        if self.keyed and name.lower() in map(str.lower, self.keyed.npy_headers):
+            name = feature_of_member(name)
         for time in times:
             if time not in self.data:
                 raise KeyError(f"no time {time!r}; the times are {listed(self.times)}")
@@ -155,8 +165,6 @@ class Sample:
             }
             if (found := find_path(name, values)) is not None:
                 return values[found]
-        if self.keyed and (name == KEY or name in self.extras):
-            return self.keyed.key if name == KEY else self.extras[name]
         if name in self:
             raise KeyError(f'no feature "{name}" at time {times[0]!r}')
         known = [*leaf_names(self.features), *(self.extras if self.keyed else ())]
@@ -168,7 +176,8 @@ class Sample:
         Returns
         -------
         plaid.Sample
-            It shares this sample's trees, which are not copied.
+            It shares this sample's trees, which are not copied. A keyed sample's arrays become
+            globals.
 
         Raises
         ------
@@ -187,6 +196,10 @@ class Sample:
             raise UsageError(NEEDS_PLAID) from error
         sample = plaid.Sample()
         sample.data.update(self.data)
+        for time, (name, value, nodes, label) in self.data.items() if self.keyed else ():
+            arrays = {node[0]: node[1] for node in nodes if node[3] == "DataArray_t"}
+            bases = [node for node in nodes if node[0] not in arrays]
+            sample.data[time] = with_globals([name, value, bases, label], time, arrays)
         return sample
 
     def __repr__(self) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from simshard.codec.checksums import to_json
 from simshard.model.errors import NEEDS_PLAID, UsageError
+from simshard.model.sample import Sample
 from simshard.model.wording import listed
 from simshard.plaid import hub
 from simshard.plaid.flat import FlatDict, to_flat
@@ -75,10 +76,10 @@ class FlatSplit:
         return len(self.split)
 
     def __iter__(self) -> Iterator[FlatDict]:
-        return (to_flat(sample.data, self.split.node_types) for sample in self.split)
+        return (_as_flat(sample, self.split) for sample in self.split)
 
     def __getitem__(self, idx: int) -> FlatDict:
-        return to_flat(self.split.read(self.position(idx)).data, self.split.node_types)
+        return _as_flat(self.split.read(self.position(idx)), self.split)
 
 
 def _ids_file(path: str | Path, version: int) -> Path:
@@ -207,7 +208,7 @@ class WebDatasetBackend:
             None if features is None else set(features),
             indexers,
         )
-        return to_flat(sample.data, dataset.split.node_types)
+        return _as_flat(sample, dataset.split)
 
     @staticmethod
     def sample_to_var_sample_dict(sample: FlatDict) -> FlatDict:
@@ -216,4 +217,13 @@ class WebDatasetBackend:
 
 
 def _flat_samples(stream: Stream) -> Iterator[FlatDict]:
-    return (to_flat(sample.data, stream.split.node_types) for sample in stream)
+    return (_as_flat(sample, stream.split) for sample in stream)
+
+
+def _as_flat(sample: Sample, split: Split) -> FlatDict:
+    if sample.keyed:
+        raise UsageError(
+            "PLAID's converter cannot read keyed samples, whose arrays are in no CGNS base. "
+            "Use simshard.open_dataset, and each sample's to_plaid()."
+        )
+    return to_flat(sample.data, split.node_types)

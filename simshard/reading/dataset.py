@@ -17,7 +17,7 @@ from simshard.store.base import MANIFEST
 from simshard.store.catalog.schema import merge_schemas
 from simshard.store.local import LocalStore
 from simshard.store.lookup import Lookup, MappedLookup
-from simshard.store.tar_paths import is_tar_name, names_shards
+from simshard.store.tar_paths import expand_braces, is_tar_name, names_shards, shard_in_command
 
 if TYPE_CHECKING:
     from simshard.reading.tars.locations import ShardFinder
@@ -169,9 +169,9 @@ def _names_shards(path: str | PathLike[str]) -> bool:
     """Return whether `path` is a tar or a pattern for tars, and so not a folder."""
     if not is_url(path):
         return names_shards(local_path(path))
-    url = str(path)
+    url = expand_braces(str(path))[0]
     if url.startswith("pipe:"):
-        return "{}" not in url and any(is_tar_name(word) for word in re.split(r"[\s'\"?;|]", url))
+        return "{}" not in url and shard_in_command(url) is not None
     # In a chain of fsspec's, the later URLs are of archives. A repository may have any name.
     first = re.split(r"::(?![0-9a-fA-F:.]*\])|\?", url)[0]
     return is_tar_name(first) and not re.fullmatch(r"hf://datasets/[^/]+/[^/]+", first)

@@ -14,7 +14,6 @@ from simshard.model.wording import listed
 from simshard.remote.errors import MissingError
 from simshard.remote.transport import FileState, Pieces, Transport, clipped, without_credentials
 from simshard.remote.web import HttpTransport
-from simshard.store.tar_paths import MAX_DEPTH
 
 # An object store answers each read with a request of its own.
 _FSSPEC_READ_BYTES = 16 * CHUNK
@@ -116,7 +115,7 @@ class FsspecTransport(Transport):
     def files(self) -> list[str]:
         filesystem, root, lock = self._filesystem()
         with lock:
-            found = filesystem.find(root, maxdepth=MAX_DEPTH + 1)
+            found = filesystem.find(root)
         return [name.removeprefix(root).lstrip("/") for name in found]
 
     @contextmanager

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import cache
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 import httpx2
 
@@ -122,9 +122,7 @@ class HttpTransport(Transport):
                 response.close()
             # A signed address expires.
             self._redirects.pop(path, None)
-        url = httpx2.URL(
-            self._base._replace(path=f"{self._base.path.rstrip('/')}/{quote(path)}").geturl()
-        )
+        url = httpx2.URL(self._base._replace(path=f"{self._base.path.rstrip('/')}/{path}").geturl())
         response = self._send(url, self.headers() | range_headers)
         if response.is_success and response.url.netloc != url.netloc:
             self._redirects[path] = response.url

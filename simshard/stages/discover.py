@@ -163,7 +163,7 @@ def _survey(config: Config) -> _Survey:
     joined = join_parameters(config, entries, {*stored, *removed, *(each.id for each in found)})
     if is_plaid_dataset(config.runs) and config.pattern == "*":
         warnings += missing_samples(config.runs, entries)
-    warnings += [*joined.warnings, *_stored_otherwise(entries, stored)]
+    warnings += [*source.warnings, *joined.warnings, *_stored_otherwise(entries, stored)]
     origins = {origin_of(config)}
     survey = _Survey(
         config, found, source.has_jobs, manifest, ledger, stored, splits, origins, warnings

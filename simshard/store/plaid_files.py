@@ -84,8 +84,7 @@ def _variables(nodes: dict[str, NodeType]) -> dict[str, Any]:
 
 def _types(nodes: dict[str, NodeType]) -> dict[str, str]:
     types = {_PLACEHOLDER: "DataArray_t", "CGNSLibraryVersion": "CGNSLibraryVersion_t"}
-    tops = (path for path, node in nodes.items() if "/" not in path and node.type != "DataArray_t")
-    for base in (path for path in tops if not is_bookkeeping(path)):
+    for base in (path for path in nodes if "/" not in path and not is_bookkeeping(path)):
         # PLAID gives every base a clock, whether or not it had one.
         types[f"{base}/Time"] = "BaseIterativeData_t"
         types[f"{base}/Time/IterationValues"] = types[f"{base}/Time/TimeValues"] = "DataArray_t"

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -11,12 +11,13 @@ from braceexpand import braceexpand
 
 from simshard.model.errors import UsageError
 from simshard.model.ordering import natural
-from simshard.model.split_names import folder_split, split_words
+from simshard.model.split_names import DEFAULT_SPLIT, folder_split, split_words
+from simshard.model.wording import listed
 from simshard.store.names import is_shard_file
 
 _MAX_SHARDS = 1_000_000
-# How many folders deep a folder of shards is searched.
-MAX_DEPTH = 3
+# Those that cannot be read count too, so that they give an error and are not passed over.
+TAR_SUFFIX = re.compile(r"\.(tar(\.(gz|bz2|xz|zst|lz4))?|tgz|txz|tbz2)$", re.I)
 OWN_SHARDS = (
     "These look like shards of a simshard dataset. As ordinary shards they give raw members, and "
     "lack any shared mesh. Give the folder with manifest.json instead."
@@ -25,7 +26,12 @@ OWN_SHARDS = (
 
 def is_tar_name(name: str) -> bool:
     """Return whether a name, or a pattern for names, ends like a shard's."""
-    return name.lower().endswith((".tar", ".tar.gz", ".tgz"))
+    return TAR_SUFFIX.search(name) is not None
+
+
+def shard_in_command(url: str) -> str | None:
+    """Return the word of a `pipe:` command that names a shard, if one does."""
+    return next(filter(is_tar_name, re.split(r"""[\s'"?;|<]""", url.removeprefix("pipe:"))), None)
 
 
 def is_own_shard(name: str) -> bool:
@@ -57,7 +63,7 @@ def local_shards(path: Path) -> tuple[Path, list[Path]]:
     A shard that is named outright or by braces may be missing.
     """
     if os.path.isdir(path):  # noqa: PTH112
-        names = (file.relative_to(path).as_posix() for file in _files_below(path, MAX_DEPTH))
+        names = (file.relative_to(path).as_posix() for file in _files_below(path, set()))
         return path, [path / name for name in shards_among(names)]
     if os.path.exists(path):  # noqa: PTH110
         return path.parent, [path]
@@ -72,25 +78,46 @@ def local_shards(path: Path) -> tuple[Path, list[Path]]:
 def shards_among(names: Iterable[str]) -> list[str]:
     """Return the shards among a folder's relative paths, in order.
 
-    What is left of a simshard dataset without its manifest has none.
+    A folder has none if it holds a simshard dataset, or what is left of one.
     """
     names = [name for name in names if "/." not in f"/{name}"]
-    return [] if any(map(is_shard_file, names)) else sorted(filter(is_tar_name, names), key=natural)
+    if any(is_shard_file("/".join(name.split("/")[-3:])) for name in names):
+        return []
+    return sorted(filter(is_tar_name, names), key=natural)
 
 
-def _files_below(folder: Path, depth: int) -> Iterable[Path]:
-    for path in folder.glob("[!.]*"):
-        if not path.is_dir():
-            yield path
-        elif depth:
-            yield from _files_below(path, depth - 1)
+def _files_below(folder: Path, seen: set[Path]) -> Iterable[Path]:
+    """Yield the files, without going through a link to a folder that was `seen` already."""
+    if (real := folder.resolve()) not in seen:
+        seen.add(real)
+        for path in sorted(folder.glob("[!.]*"), key=Path.is_symlink):
+            yield from _files_below(path, seen) if path.is_dir() else [path]
 
 
-def split_of_shard(path: str) -> str | None:
-    """Return the split that a shard's folder or name says: `test` for `test/0.tar`, `test-0.tar`.
+def splits_of_shards(paths: Sequence[str]) -> tuple[list[str | None], list[str]]:
+    """Return the split that each shard's name or folder says, and warnings of what is in doubt.
 
-    `path` starts with the name of the folder that all the shards are in.
+    Each path starts with the name of the folder that all are in. If none says one, all are None.
     """
-    folders, _, name = path.rpartition("/")
-    words = set(split_words(name))
-    return folder_split(folders) or (words.pop() if len(words) == 1 else None)
+    splits, conflicting = [], []
+    for path in paths:
+        folders, _, name = path.rpartition("/")
+        by_folder, words = folder_split(folders), set(split_words(name))
+        by_name = words.pop() if len(words) == 1 else None
+        splits.append(by_name or by_folder)
+        if by_name and by_folder and by_name != by_folder:
+            conflicting.append(path)
+    if not any(splits):
+        return splits, []
+    warnings = []
+    if conflicting:
+        warnings.append(
+            f"These go to the split in their names, not their folder's: {listed(conflicting, 3)}. "
+            "If that is wrong, rename them."
+        )
+    if unnamed := [path for path, split in zip(paths, splits, strict=True) if not split]:
+        warnings.append(
+            f"These go to {DEFAULT_SPLIT}, since unlike the other shards they name no split: "
+            f"{listed(unnamed, 3)}. If that is wrong, rename them or leave them out."
+        )
+    return [split or DEFAULT_SPLIT for split in splits], warnings

@@ -12,7 +12,7 @@ from simshard.codec.checksums import CHUNK
 from simshard.codec.keyed import is_npy
 from simshard.codec.member_names import split_name
 from simshard.codec.npy import read_header
-from simshard.model.errors import DamageError
+from simshard.model.errors import DamageError, SampleError
 from simshard.model.wording import listed, printable
 from simshard.store.shard_writer import BLOCK, TRAILER
 
@@ -68,7 +68,9 @@ def walk_tar(
     """Yield the samples from the tar's present position, and add other files to `skipped`.
 
     It raises `DamageError` where tarfile would end without a word. A sample is yielded only once
-    what follows it has been seen, so one that has lost a member to a cut never is.
+    what follows it has been seen, so one that has lost a member to a cut never is. Files that are
+    out of order are a `SampleError`: the samples before them may not be whole, so it is not damage
+    that could be skipped.
     """
     file = _Watched(plain)
     try:
@@ -110,7 +112,7 @@ def _samples(file: _Watched, skipped: list[str], headers_only: bool) -> Iterator
     for header, key, name in _members(file, skipped):
         if sample is None or key != sample.key:
             if key in names and name.lower() not in names[key]:
-                raise DamageError(
+                raise SampleError(
                     f'the files of "{key}" are not next to each other, so it would be read as '
                     "several samples. Pack it again with tar --sort=name"
                 )

@@ -22,6 +22,7 @@ from simshard.writing.plan import ShardSplitter
 
 _END = object()
 _TICK_SECONDS = 0.1
+_MEMBER_SUFFIXES = (".npy", ".npz", ".json", ".txt", ".cls", ".png", ".jpg", ".jpeg")
 
 
 class BuiltPart(NamedTuple):
@@ -132,7 +133,7 @@ class PartBuilder:
 def _check_is_named_arrays(given: Mapping[Any, Any]) -> None:
     """Refuse a WebDataset dict that has lost its key, whose members would become parameters."""
     for name, value in given.items():
-        if isinstance(value, bytes) or str(name).lower().endswith(".npy"):
+        if isinstance(value, bytes) or str(name).lower().endswith(_MEMBER_SUFFIXES):
             raise SampleError(f'"{name}" looks like a member, but the dict has no "{KEY}". Add one')
 
 

@@ -240,6 +240,14 @@ def test_the_backend_calls_generators_by_list_in_workers_that_it_sets_up(out):
     assert not state
 
 
+def test_keyed_samples_become_globals_or_are_refused_by_name(out):
+    simshard.save_to_disk(out, lambda _: {"__key__": "a", "u.npy": [1.0, 2.0]}, {"train": [0]})
+    splits, converters = simshard.init_from_disk(out)
+    assert converters["train"].to_plaid(splits["train"], 0).get_global("u").tolist() == [1, 2]
+    with pytest.raises(simshard.UsageError, match="cannot read keyed samples"):
+        through_plaid(out)
+
+
 def test_a_partial_download_keeps_the_ids_that_plaids_definitions_use(hub, saved, tmp_path):
     storage.push_to_hub("me/cfd", saved)
     storage.download_from_hub("me/cfd", tmp_path / "part", split_ids={"train": [1, 2]})

@@ -85,6 +85,7 @@ def test_a_list_one_tar_a_glob_and_a_folder_are_read(shards, runs, web):
     for given in (runs, str(runs), runs.as_uri(), runs / "*.tar", tuple(shards)):
         assert keys(train(given)) == KEYS
     assert keys(train(shards[2])) == KEYS[8:]
+    assert keys(train(f"{web.url}/{{shards-000.tar,shards-001.tar}}")) == KEYS[:8]
     mixed = [f"{web.url}/shards-002.tar?signature=secret", f"{runs}/shards-{{001,000}}.tar"]
     assert keys(train(mixed)) == [*KEYS[8:], *KEYS[4:8], *KEYS[:4]]
     assert next(iter(train(mixed).webdataset()))["__url__"] == f"{web.url}/shards-002.tar"
@@ -106,10 +107,25 @@ def test_shards_on_the_hub_are_read(shards, hub):
 def test_names_of_splits_keep_shards_apart(runs):
     for number, name in enumerate(["train-%03d.tar", "val_%03d.tar", "test/%03d.tar", "x%03d.tar"]):
         write_shards((runs / name).parent, [keyed(number)], name=Path(name).name)
-    for given in (runs, runs.as_uri(), sorted(runs.rglob("*.tar"))):
-        found = {name: keys(split) for name, split in simshard.open_dataset(given).items()}
+    (runs / "latest").symlink_to("test")
+    files = sorted(runs.glob("*.tar")) + sorted(runs.glob("test/*"))
+    for given in (runs, runs.as_uri(), files, [f"pipe:cat {file}" for file in files]):
+        with pytest.warns(UserWarning, match=r"go to train, since .* no split: runs/x000.tar\."):
+            dataset = simshard.open_dataset(given, gopen="pipe" in str(given)[:7])
+        found = {name: keys(split) for name, split in dataset.items()}
         assert found == {"train": ["s0000", "s0003"], "test": ["s0002"], "val": ["s0001"]}
     assert list(simshard.open_dataset(runs / "test")) == ["test"]
+    (runs / "val_000.tar").rename(runs / "test" / "val_000.tar")
+    with pytest.warns(UserWarning, match="not their folder's: test/val_000.tar"):
+        assert list(simshard.open_dataset(runs / "test")) == ["test", "val"]
+
+
+def test_no_shard_of_a_folder_is_passed_over(shards, runs):
+    write_shards(runs / "x/y/z/deep/down", [keyed(10)])
+    assert keys(train(runs)) == [*KEYS, "s0010"]
+    gnu_tar(runs / "other.tar.xz", {"a.cls": b"1"})
+    with pytest.raises(simshard.DamageError, match=r"other.tar.xz: it is not a tar, plain or gz"):
+        len(train(runs))
 
 
 @pytest.mark.parametrize("kind", ["gnu", "pax", "ustar"])
@@ -180,7 +196,6 @@ def test_a_tar_that_webdataset_would_misread_is_refused(shards, runs):
         "after its end at byte": whole[:at] + bytes(512) + whole[at + 512 :],
         "damaged header": whole[:at] + b"x" + whole[at + 1 :],
         "not a tar": b"<html>Sign in</html>" * 99,
-        "not next to each other": dict.fromkeys(["a.cls", "b.cls", "a.txt"], b"1"),
         'the member "cls" twice': dict.fromkeys(["a.cls", "a.CLS"], b"1"),
     }
     for message, content in broken.items():
@@ -191,6 +206,15 @@ def test_a_tar_that_webdataset_would_misread_is_refused(shards, runs):
         for read in (len, keys):
             with pytest.raises(simshard.DamageError, match=message):
                 read(train(shards[0]))
+
+
+def test_files_out_of_order_are_an_error_that_cannot_be_skipped(runs):
+    tar = gnu_tar(runs / "a.tar", dict.fromkeys(["a.cls", "b.cls", "a.txt"], b"1"))
+    for read in (len, keys):
+        with pytest.raises(simshard.SampleError, match=r'a.tar: the files of "a" are not next'):
+            read(train(tar, on_error="skip"))
+    gnu_tar(tar, {"x/a.cls": b"1", "b.cls": b"2", "y/a.cls": b"3"}, "--transform=s,./,,")
+    assert [(each.run, each["cls"]) for each in train(tar)] == [("a", 1), ("b", 2), ("a", 3)]
 
 
 def test_a_damaged_array_spoils_only_its_sample(runs):
@@ -361,6 +385,8 @@ def test_a_dataset_is_never_taken_for_ordinary_shards(tmp_path):
     assert simshard.open_dataset(folder).version == 1
     with pytest.warns(UserWarning, match="shards of a simshard dataset"):
         simshard.open_dataset(folder / "data" / "train")
+    with pytest.raises(simshard.UsageError, match="not a simshard dataset"):
+        simshard.open_dataset(tmp_path)
     (folder / "manifest.json").unlink()
     shutil.rmtree(folder / "versions")
     with pytest.raises(simshard.UsageError, match="not a simshard dataset"):

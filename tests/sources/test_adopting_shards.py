@@ -28,6 +28,7 @@ def test_keys_and_members_are_kept_and_a_second_ingest_adds_only_the_new(
         return runs / name.replace("%03d", numbers) if numbers else runs
 
     (runs / "README.md").write_text("Wings")
+    (runs / "logs").mkdir()
     shards = write_shards(runs, map(keyed, range(12)), name=name)
     later = shards[2].rename(runs.parent / "later")
     report = stages.ingest(runs=source(1))
@@ -67,9 +68,7 @@ def test_a_key_in_several_shards_loses_no_sample_whatever_comes_and_goes(stages,
     first = numbered_from_0(runs, "m", 0)
     numbered_from_0(runs, "n", 10)
     report = stages.ingest()
-    assert any(
-        "n-000/0, n-000/1: Its key is that of an earlier" in each for each in report.warnings
-    )
+    assert any("n-000/0, n-000/1: Another sample of its split" in each for each in report.warnings)
     first.unlink()
     numbered_from_0(runs, "a", 20)
     report = stages.ingest()
@@ -83,7 +82,28 @@ def test_shards_go_to_the_split_in_their_names_where_keys_may_start_again(stages
     test, train = numbered_from_0(runs, "test", 0), numbered_from_0(runs, "train", 10)
     assert stages.ingest().num_samples == {"train": 2, "test": 2}
     assert (stored(out, "test"), stored(out)) == (by_webdataset([test]), by_webdataset([train]))
-    assert stages.ingest().version == 1
+    assert (stages.ids(), stages.ingest().version) == (["0", "1"], 1)
+    numbered_from_0(runs, "dev", 20)
+    assert any("name no split: runs/dev-000.tar" in each for each in stages.ingest().warnings)
+
+
+@pytest.mark.parametrize(("per_shard", "suffix"), [(8, ""), (3, ""), (4, ".gz")])
+def test_keys_follow_their_samples_when_the_shards_are_written_again(
+    stages, runs, out, per_shard, suffix
+):
+    shards = write_shards(runs, map(keyed, range(8)))
+    stages.ingest()
+    for shard in shards:
+        shard.unlink()
+    samples = [keyed(number, cls=7) if number % 2 else keyed(number) for number in range(8)]
+    shards = write_shards(runs, samples, per_shard, f"shards-%03d.tar{suffix}")
+    for shard in shards:
+        os.utime(shard, (1, 1))
+    report = stages.ingest()
+    assert (report.added, report.replaced, report.quarantined) == (0, 4, [])
+    assert stored(out) == by_webdataset(shards)
+    # The samples that did not change have moved too.
+    assert stages.preview().unchanged == 8
 
 
 def test_a_changed_shard_replaces_only_its_changed_samples(stages, runs, out):
@@ -161,7 +181,7 @@ def test_a_dataset_of_keyed_samples_can_be_ingested_again(stages, runs, out, tmp
 def test_an_archive_in_a_campaign_is_not_taken_for_a_shard(stages, runs):
     write_runs(runs, range(2))
     gnu_tar(runs / "backup.tar", {"run_0.vtu": b"<VTKFile>"})
-    assert list(reasons(stages.ingest(checks=ANY_FAILURES))) == ["backup"]
+    assert "If the tars are WebDataset" in reasons(stages.ingest(checks=ANY_FAILURES))["backup"]
     for run in runs.glob("*.npz"):
         run.unlink()
     stages.ingest(checks=ANY_FAILURES)
@@ -177,6 +197,7 @@ def test_settings_that_cannot_apply_are_refused(stages, runs, reader):
     (shard,) = write_shards(runs, [keyed(0)])
     for settings, message in [
         ({"float32": True}, "float32: a keyed sample's members are stored as they are"),
+        ({"compression": "gzip"}, "compression: the members of shards are stored as they are"),
         ({"runs": shard, "reader": reader("def read(path): pass")}, "Give your reader a folder"),
         ({"runs": runs / "other-{0..3}.tar"}, "No shard was found"),
     ]:

@@ -81,6 +81,12 @@ def test_arrays_and_their_bytes_stay_exact_also_in_a_copy(out, tmp_path):
     assert contents(tmp_path / "copy" / "data") == contents(out / "data")
 
 
+def test_a_members_own_name_wins_over_a_features(out):
+    arrays = {"json.npy": np.ones(1), "u.npy.npy": np.zeros(1)}
+    read = save(out, [keyed(1, **arrays)])[0]
+    np.testing.assert_equal({name: read[name] for name in keyed(1, **arrays)}, keyed(1, **arrays))
+
+
 def test_a_changed_array_is_what_a_copy_gets(out, tmp_path):
     read = save(out, [keyed(1)])[0]
     read.data[0.0][2][0][1] = np.arange(3)
@@ -130,6 +136,7 @@ def test_a_sample_that_would_not_read_back_is_refused(out, changes, message):
         ({"__key__": "a"}, {}, "at least one member"),
         ({"u.npy": np.ones(2)}, {}, 'no "__key__"'),
         ({"json": {}}, {}, 'add "__key__"'),
+        ({"cls": 3, "img.png": np.ones((2, 2))}, {}, 'no "__key__"'),
         ({"p": [[1], [1, 2]]}, {}, '"p" is not an array'),
         (keyed(0), {"compression": "gzip"}, "compression would rename"),
     ],

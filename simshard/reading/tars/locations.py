@@ -25,7 +25,7 @@ from simshard.store.tar_paths import (
     expand_braces,
     is_own_shard,
     local_shards,
-    split_of_shard,
+    splits_of_shards,
 )
 
 if TYPE_CHECKING:
@@ -60,7 +60,9 @@ class ShardFinder:
             raise UsageError("No shard was given.")
         # From the name of the folder that all are in.
         above = dirname(dirname(os.path.commonprefix([shard.name for shard in shards])))  # noqa: RUF071
-        return self._splits([(shard.name.removeprefix(above), shard) for shard in shards])
+        return self._splits(
+            [(shard.name.removeprefix(above).lstrip("/"), shard) for shard in shards]
+        )
 
     def in_folder(self, folder: Location) -> dict[str, Split]:
         """Return the splits of the shards in a folder, which are none if it has none."""
@@ -86,10 +88,13 @@ class ShardFinder:
 
     def _splits(self, shards: list[_Named]) -> dict[str, Split]:
         by_split = defaultdict(list)
-        for path, shard in shards:
-            by_split[split_of_shard(path) or DEFAULT_SPLIT].append(shard)
+        splits, doubts = splits_of_shards([path for path, _ in shards])
+        for split, (_, shard) in zip(splits, shards, strict=True):
+            by_split[split or DEFAULT_SPLIT].append(shard)
         if any(is_own_shard(path) for path, _ in shards):
-            warnings.warn(OWN_SHARDS, stacklevel=4)
+            doubts.append(OWN_SHARDS)
+        for doubt in doubts:
+            warnings.warn(doubt, stacklevel=4)
         return {
             name: TarSplit(name, by_split[name], self._cache, self._on_error)
             for name in sorted(by_split, key=split_order)

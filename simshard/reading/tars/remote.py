@@ -10,7 +10,7 @@ from itertools import islice
 from posixpath import split
 from threading import Event
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, urlsplit
 from uuid import uuid4
 
 from simshard.codec.checksums import checksum_of_json
@@ -23,7 +23,7 @@ from simshard.remote.openers import open_transport
 from simshard.remote.read_ahead import read_ahead
 from simshard.remote.store import RemoteFile, RemoteStore
 from simshard.remote.transport import FileState, Pieces, Transport, without_credentials
-from simshard.store.tar_paths import shards_among
+from simshard.store.tar_paths import shard_in_command, shards_among
 from simshard.store.tars import is_gzipped, walk_tar
 
 _READ_AHEAD_BYTES = 16 << 20
@@ -55,10 +55,7 @@ class RemoteShard(ShardFile):
         self._state: FileState | None = None
         # Without a version, nothing that was cached before is known to be current.
         self._unique = uuid4().hex
-        # A command may have a password anywhere in it.
-        named = re.search(r"[^\s/'\"]+\.(tar(\.gz)?|tgz)\b", url)
-        is_url = re.match(r"[\w+.:-]+://", url)
-        self.name = without_credentials(url) if is_url else named[0] if named else transport.name
+        self.name = _name_of(url) or transport.name
 
     def _known(self) -> FileState:
         if self._state is None:
@@ -116,6 +113,15 @@ class RemoteShard(ShardFile):
     def drop_cached(self) -> None:
         if self._store.cache and self._state and (file := self._file()):
             self._store.cache.drop(key_of(file))
+
+
+def _name_of(url: str) -> str | None:
+    """Return a URL without its credentials.
+
+    Of a command, which may have a password anywhere, it is only the shard that it names.
+    """
+    shard = shard_in_command(url) if url.startswith("pipe:") else url
+    return without_credentials(shard) if shard else None
 
 
 class _Stream(RawIOBase):
@@ -182,7 +188,7 @@ class ShardOpener:
         elif re.match("https?://", url, re.I) and not self._gopen:
             parts = urlsplit(url)
             folder, name = split(parts.path)
-            base, path = parts._replace(path=folder).geturl(), unquote(name)
+            base, path = parts._replace(path=folder).geturl(), name
         return RemoteShard(self._transport(base), path, url, self._cache)
 
     def shards_in(self, url: str) -> Iterator[tuple[str, RemoteShard]]:
@@ -193,6 +199,7 @@ class ShardOpener:
         transport = self._transport(base)
         for path in shards_among(retrying(transport.files)):
             if path.startswith(inside):
-                shard = RemoteShard(transport, path, f"{base}/{path}", self._cache)
+                asked = quote(path) if base.startswith("hf:") else path
+                shard = RemoteShard(transport, asked, f"{base}/{path}", self._cache)
                 shard.name = f"{transport.name}/{path}"
                 yield path.removeprefix(inside), shard

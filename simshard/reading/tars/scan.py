@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from simshard.codec.checksums import checksum, checksum_of_json, to_json
 from simshard.codec.keyed import feature_layout, is_npy
-from simshard.model.errors import DamageError
+from simshard.model.errors import DamageError, SampleError
 from simshard.model.feature_names import feature_of_member
 from simshard.reading.tars.files import ShardFile
 from simshard.remote.cache import Cache
@@ -100,6 +100,8 @@ def _scan(shard: ShardFile, identity: str) -> Scan:
             size = plain.tell()
     except DamageError as error:
         problem = str(error)
+    except SampleError as error:
+        raise SampleError(f"{shard.name}: {error}.") from None
     features = _features(samples)
     return Scan(identity, len(samples), size, gzipped, skipped, features, _packed(samples), problem)
 

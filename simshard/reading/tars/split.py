@@ -9,7 +9,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from simshard.codec.keyed import sample_of_members
-from simshard.model.errors import DamageError
+from simshard.model.errors import DamageError, SampleError
 from simshard.model.sample import Sample
 from simshard.model.wording import counted, printable
 from simshard.reading.skipping import DamageHandler, OnError
@@ -99,6 +99,8 @@ class TarSplit(Split):
             except DamageError as error:
                 shard.drop_cached()
                 yield _shard_error(shard, str(error))
+            except SampleError as error:
+                raise SampleError(f"{shard.name}: {error}.") from None
             else:
                 self._warn(shard, not is_empty, skipped)
 

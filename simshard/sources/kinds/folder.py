@@ -25,6 +25,7 @@ from simshard.sources.results.inventory import (
     samples_advice,
 )
 from simshard.sources.runs import list_runs
+from simshard.store.tar_paths import is_tar_name
 
 _OPTIONAL = {kind.name: kind.key for kind in (MATLAB, NETCDF, STL, ZARR)}
 _MAX_COMPARED = 20
@@ -46,6 +47,11 @@ class FolderSource(Source):
         paths = paths_of(run)
         if self.config.reader:
             return chosen_from(self._reader(paths[0]), self.config, notes)
+        if is_tar_name(paths[0].name) and paths[0].is_file():
+            raise SampleError(
+                f"{paths[0].name} is a tar among other runs. If the tars are WebDataset shards, "
+                'ingest a pattern such as "runs/*.tar". If this is no run, list it in exclude'
+            )
         results = self.results(paths, run["name"])
         if not self._has_usual_result(results) and self._others_have_usual_results:
             raise SampleError(

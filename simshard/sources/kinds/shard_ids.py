@@ -1,5 +1,6 @@
 """Gives each sample of a set of shards a run id: its key, unless that is taken."""
 
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
@@ -9,6 +10,7 @@ from simshard.codec.checksums import checksum_of_json
 from simshard.model.errors import DamageError
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
+from simshard.store.state.ledger import read_ledger
 
 _MARK_LENGTH = 16
 
@@ -34,31 +36,51 @@ class RunIds:
     Shards are often each numbered from 0, and a new one must not replace an old one's samples.
     """
 
-    def __init__(self, output: Path) -> None:
-        self._owners: dict[str, _Owner] = {}
+    def __init__(self, output: Path, keys: Mapping[str, Container[str]]) -> None:
+        """Read the stored ids. `keys` are those that each shard has now, by its name."""
+        self._keys = {shard_mark(shard): own for shard, own in keys.items()}
+        self._owners = _stored_owners(LocalStore(output))
         self._taken: set[str] = set()
-        folder = LocalStore(output)
-        manifest = folder.current()
-        for shard in manifest.shards if manifest else ():
-            # A repair needs ids too.
-            with suppress(DamageError):
-                for row in read_catalog(folder, [shard], ["run", "source"]).to_pylist():
-                    mark = row["source"]["fingerprint"][:_MARK_LENGTH] if row["source"] else ""
-                    self._owners[row["run"]] = _Owner(mark, shard.split)
+        names = {shard_mark(shard): f"{shard}/" for shard in keys}
+        stored = [(run, owner.mark) for run, owner in self._owners.items() if owner.mark in names]
+        with_repeats = {mark for run, mark in stored if run.startswith(names[mark])}
+        # The shards that have been adopted before, and whose keys were all their own.
+        self._without_repeats = {mark for _, mark in stored} - with_repeats
 
-    def take(self, key: str, shard: str, prefix: str, split: str | None) -> str:
-        """Return the id for a key of a shard: the key, or else it after its split or `prefix`."""
+    def take(self, key: str, shard: str, split: str | None) -> str:
+        """Return the id for a key of a shard: the key, or else it after its split or shard."""
         mark, first = shard_mark(shard), self._owners.get(key)
         is_first_in_split = first and split and first.split != split
-        usual = [key, *([f"{split}/{key}"] if is_first_in_split else []), f"{prefix}/{key}"]
-        free = [run for run in usual if run not in self._taken]
-        own = (run for run in free if run in self._owners and self._owners[run].mark == mark)
-        unused = (
-            run
-            for run in chain(free, (f"{prefix}/{number}/{key}" for number in count(2)))
-            if run not in self._taken and self._owners.get(run, _Owner("", None)).mark in ("", mark)
-        )
-        run = next(chain(own, unused))
+        usual = [key, *([f"{split}/{key}"] if is_first_in_split else []), f"{shard}/{key}"]
+        own = (run for run in usual if run in self._owners and self._owners[run].mark == mark)
+        numbered = (f"{shard}/{number}/{key}" for number in count(2))
+        free = (run for run in chain(usual, numbered) if self._is_free(run, key, mark, split))
+        run = next(each for each in chain(own, free) if each not in self._taken)
         self._taken.add(run)
-        self._owners[run] = _Owner(mark, split or (first.split if first and run == key else None))
+        self._owners[run] = _Owner(mark, split)
         return run
+
+    def _is_free(self, run: str, key: str, mark: str, split: str | None) -> bool:
+        """Return whether the shard with this mark may have an id, and replace any sample of it."""
+        owner = self._owners.get(run)
+        if owner is None or owner.mark in ("", mark):
+            return True
+        if not has_key_as_id(run, key, split) or split not in (None, owner.split):
+            return False
+        # The shards were written again, and the key has moved from one to another.
+        if owner.mark in self._keys:
+            return key not in self._keys[owner.mark]
+        return mark in self._without_repeats
+
+
+def _stored_owners(folder: LocalStore) -> dict[str, _Owner]:
+    owners = {}
+    manifest, confirmed = folder.current(), read_ledger(folder).confirmed
+    for shard in manifest.shards if manifest else ():
+        # A repair needs ids too.
+        with suppress(DamageError):
+            for row in read_catalog(folder, [shard], ["run", "source"]).to_pylist():
+                source = confirmed.get(row["run"]) or row["source"]
+                mark = source["fingerprint"][:_MARK_LENGTH] if source else ""
+                owners[row["run"]] = _Owner(mark, shard.split)
+    return owners

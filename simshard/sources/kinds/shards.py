@@ -1,6 +1,6 @@
 """Ordinary WebDataset shards as a source: each sample is a run, and keeps its key and members."""
 
-import re
+from collections import defaultdict
 from collections.abc import Generator, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
@@ -8,8 +8,7 @@ from pathlib import Path, PurePath
 from simshard.codec.keyed import sample_of_dict
 from simshard.config.settings import Config
 from simshard.model.errors import DamageError, SampleError, SimshardError, UsageError
-from simshard.model.manifest import KEY
-from simshard.model.split_names import DEFAULT_SPLIT
+from simshard.model.manifest import KEY, split_order
 from simshard.model.wording import listed, printable
 from simshard.sources.entries import Entry, Run, files_mark, stamp_of
 from simshard.sources.formats.detect import NPY, NPZ, STL, format_of, promised_format
@@ -21,17 +20,22 @@ from simshard.sources.results.gather import is_excluded, matches
 from simshard.sources.runs import visible
 from simshard.store.local import LocalStore
 from simshard.store.tar_paths import (
-    MAX_DEPTH,
     OWN_SHARDS,
+    TAR_SUFFIX,
     is_own_shard,
     is_tar_name,
     local_shards,
     names_shards,
-    split_of_shard,
+    splits_of_shards,
 )
 from simshard.store.tars import TarSample, skipped_note, unpacked, walk_tar
 
-_RENAMED = "Its key is that of an earlier sample too, so it is stored under this longer one."
+# It ends a walk through links that lead in a circle.
+_MAX_DEPTH = 8
+_RENAMED = (
+    "Another sample of its split has its key, so it is stored under this longer one. If it was "
+    "meant to replace a sample of a shard that is gone, ingest into a new dataset."
+)
 
 
 def holds_shards(config: Config) -> bool:
@@ -46,7 +50,7 @@ def holds_shards(config: Config) -> bool:
     if is_tar_name(config.pattern):
         return True
     # A campaign that was packed into an archive, and deleted, does not become one of shards.
-    return _has_only_shards(config.runs, config, MAX_DEPTH) and not _has_other_samples(config)
+    return _has_only_shards(config.runs, config, _MAX_DEPTH) and not _has_other_samples(config)
 
 
 def _has_only_shards(folder: Path, config: Config, depth: int) -> bool:
@@ -54,6 +58,8 @@ def _has_only_shards(folder: Path, config: Config, depth: int) -> bool:
     try:
         for path in visible(folder):
             if path == config.output or is_excluded(path.relative_to(config.runs), config.exclude):
+                continue
+            if path.is_dir() and not visible(path):
                 continue
             if path.is_dir():
                 if not (depth and _has_only_shards(path, config, depth - 1)):
@@ -88,17 +94,28 @@ class ShardSource(MemberSource):
     def entries(self) -> list[Entry]:
         if self.config.reader:
             raise UsageError("reader: shards are read by simshard. Give your reader a folder.")
-        shards = self.list_members(self._shards())
-        ids, entries = RunIds(self.config.output), []
-        for shard, members in shards:
+        if self.config.compression != "none":
+            raise UsageError("compression: the members of shards are stored as they are.")
+        listed_shards = self.list_members(self._shards())
+        samples = {
+            shard.id: [name.split(" ", 2) for name in members.names] if members else []
+            for shard, members in listed_shards
+        }
+        names = {shard.id: TAR_SUFFIX.sub("", shard.id) for shard, _ in listed_shards}
+        keys: dict[str, set[str]] = defaultdict(set)
+        for shard, members in listed_shards:
+            # What a damaged shard holds is not known.
+            if members and not members.problem:
+                keys[names[shard.id]].update(printable(key) for *_, key in samples[shard.id])
+        ids, entries = RunIds(self.config.output, keys), []
+        for shard, members in listed_shards:
             assert shard.stamp
-            stamp = shard.stamp._replace(mark=shard_mark(shard.id) + shard.stamp.mark)
-            name = re.sub(r"(?i)\.(tar(\.gz)?|tgz)$", "", shard.id)
-            for member in members.names if members else ():
-                start, nbytes, key = member.split(" ", 2)
-                run = ids.take(printable(key), shard.id, name, shard.split)
-                own_stamp = stamp._replace(nbytes=int(nbytes))
-                entries.append(shard._replace(id=run, member=start, parent=name, stamp=own_stamp))
+            name = names[shard.id]
+            mark = shard_mark(name) + shard.stamp.mark
+            for start, nbytes, key in samples[shard.id]:
+                run = ids.take(printable(key), name, shard.split)
+                stamp = shard.stamp._replace(mark=mark, nbytes=int(nbytes))
+                entries.append(shard._replace(id=run, member=start, parent=name, stamp=stamp))
             if problem := shard.problem or (members and members.problem):
                 entries.append(shard._replace(problem=problem))
         return entries
@@ -117,17 +134,20 @@ class ShardSource(MemberSource):
         }
         if chosen and not any(file.exists() for file in chosen.values()):
             raise UsageError(f"No shard was found: {listed(chosen.values(), 3)}.")
-        splits = {name: split_of_shard(f"{root.name}/{name}") for name in chosen}
-        has_splits = any(splits.values()) and not config.splits
-        return [
+        splits: list[str | None] = [None] * len(chosen)
+        if not config.splits:
+            splits, self.warnings = splits_of_shards([f"{root.name}/{name}" for name in chosen])
+        shards = [
             Entry(
                 printable(str(name)),
                 file,
-                split=(splits[name] or DEFAULT_SPLIT) if has_splits else None,
+                split,
                 problem=None if file.exists() else "the pattern names it, but it does not exist.",
             )
-            for name, file in chosen.items()
+            for (name, file), split in zip(chosen.items(), splits, strict=True)
         ]
+        # Where keys start again in each split, the training samples get the plain ids.
+        return sorted(shards, key=lambda shard: split_order(shard.split or ""))
 
     def members(self, entry: Entry) -> Iterator[str]:
         """Yield each sample's start, size and key. A damaged shard gives none."""

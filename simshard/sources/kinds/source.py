@@ -21,6 +21,7 @@ class Source(ABC):
         self.config = config
         # The patterns of the files that the runs so far had and that should perhaps be read.
         self.unread: set[str] = set()
+        self.warnings: list[str] = []  # of what `entries` had to infer
 
     @abstractmethod
     def entries(self) -> list[Entry]:
