@@ -66,11 +66,9 @@ def prepare(
         contents=schema_of(flat.outline, encoded),
         features=feature_rows(flat),
     )
-    members = encoded.members
+    members, key = encoded.members, encoded.key or ""
     size = size_in_tar(len(encoded.json)) + sum(
-        size_in_tar(stored_size(m), f"{encoded.key}.{m['name']}")
-        for m in members
-        if "shared" not in m
+        size_in_tar(stored_size(m), f"{key}.{m['name']}") for m in members if "shared" not in m
     )
     shared = {m["shared"]: size_in_tar(stored_size(m)) for m in members if "shared" in m}
     return PreparedSample(encoded, row, size, shared)

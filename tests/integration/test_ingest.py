@@ -3,9 +3,11 @@
 import shutil
 import threading
 
+import pytest
 from history import last_flow_run
 from ingests import reasons, stored
 from samples import assert_same, contents, sample, write_runs
+from shards import by_webdataset, keyed, write_shards
 
 import simshard
 
@@ -28,6 +30,17 @@ def test_every_stage_is_a_named_task_that_completes(ingest_with_workers, runs, o
         *(f"{stage} train-00000{n}" for stage in ("write", "verify") for n in (0, 1)),
     }
     assert all(task.state.is_completed() for task in tasks.values())
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_ordinary_shards_go_through_the_same_flow(ingest_with_workers, runs, out):
+    shards = write_shards(runs, map(keyed, range(10)), name="%03d.tar.gz")
+    report = ingest_with_workers(runs=runs / "{000..002}.tar.gz", workers=2, shard_samples=6)
+
+    assert (report.added, report.version, report.quarantined) == (10, 1, [])
+    assert by_webdataset(sorted(out.glob("data/train/*.tar"))) == by_webdataset(shards)
+    _, tasks = last_flow_run("commit")
+    assert {"discover", "write train-000001", "verify train-000001"} <= set(tasks)
 
 
 def test_the_number_of_task_runs_follows_the_shards_and_not_the_samples(ingest, runs, tmp_path):
