@@ -169,11 +169,13 @@ def _names_shards(path: str | PathLike[str]) -> bool:
     """Return whether `path` is a tar or a pattern for tars, and so not a folder."""
     if not is_url(path):
         return names_shards(local_path(path))
-    url = expand_braces(str(path))[0]
+    url = str(path)
     if url.startswith("pipe:"):
-        return "{}" not in url and shard_in_command(url) is not None
+        # Such a command gives one file of a dataset at a time, perhaps out of an archive.
+        is_for_dataset = re.search(r"\{\}|[:\s]tar\s", url)
+        return not is_for_dataset and shard_in_command(expand_braces(url)[0]) is not None
     # In a chain of fsspec's, the later URLs are of archives. A repository may have any name.
-    first = re.split(r"::(?![0-9a-fA-F:.]*\])|\?", url)[0]
+    first = re.split(r"::(?![0-9a-fA-F:.]*\])|\?", expand_braces(url)[0])[0]
     return is_tar_name(first) and not re.fullmatch(r"hf://datasets/[^/]+/[^/]+", first)
 
 

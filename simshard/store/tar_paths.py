@@ -78,12 +78,14 @@ def local_shards(path: Path) -> tuple[Path, list[Path]]:
 def shards_among(names: Iterable[str]) -> list[str]:
     """Return the shards among a folder's relative paths, in order.
 
-    A folder has none if it holds a simshard dataset, or what is left of one.
+    Those of a simshard dataset in it, or of what is left of one, do not count.
     """
     names = [name for name in names if "/." not in f"/{name}"]
-    if any(is_shard_file("/".join(name.split("/")[-3:])) for name in names):
-        return []
-    return sorted(filter(is_tar_name, names), key=natural)
+    tails = {name: "/".join(name.split("/")[-3:]) for name in names}
+    datasets = tuple(
+        {name.removesuffix(tail) for name, tail in tails.items() if is_shard_file(tail)}
+    )
+    return sorted((n for n in names if is_tar_name(n) and not n.startswith(datasets)), key=natural)
 
 
 def _files_below(folder: Path, seen: set[Path]) -> Iterable[Path]:

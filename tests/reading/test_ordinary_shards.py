@@ -383,6 +383,10 @@ def test_a_dataset_is_never_taken_for_ordinary_shards(tmp_path):
     folder = tmp_path / "odd{1,2}.tar"
     simshard.save_to_disk(folder, sample, {"train": [0]})
     assert simshard.open_dataset(folder).version == 1
+    archive = tmp_path / ".all.tar"
+    subprocess.run(["tar", "-C", folder, "-cf", archive, "."], check=True)
+    for url in (f"pipe:tar -xOf {archive} .", f"tar://.::{archive}", f"pipe:cat '{folder}'/{{}}"):
+        assert simshard.open_dataset(url, gopen="pipe" in url[:4]).version == 1
     with pytest.warns(UserWarning, match="shards of a simshard dataset"):
         simshard.open_dataset(folder / "data" / "train")
     with pytest.raises(simshard.UsageError, match="not a simshard dataset"):

@@ -106,6 +106,13 @@ def test_keys_follow_their_samples_when_the_shards_are_written_again(
     assert stages.preview().unchanged == 8
 
 
+def test_the_dataset_may_lie_in_the_folder_of_shards(stages, runs):
+    for count in (4, 8):
+        write_shards(runs, map(keyed, range(count)))
+        assert stages.ingest(output=runs / "dataset").added == 4
+    assert len(simshard.open_dataset(runs)["train"]) == 8
+
+
 def test_a_changed_shard_replaces_only_its_changed_samples(stages, runs, out):
     write_shards(runs, map(keyed, range(3)))
     stages.ingest()
