@@ -4,6 +4,7 @@ The header and each block are gzip streams of their own, one after another. To a
 is one file, and a window of time is still one range.
 """
 
+import gzip
 import zlib
 from bisect import bisect_right
 from collections.abc import Callable
@@ -18,6 +19,8 @@ from simshard.codec.npy import MAX_DEFLATE_RATIO
 from simshard.model.errors import DamageError
 from simshard.model.tree import Array
 
+# What reading a gzip file raises if it is cut short or damaged.
+GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
 _GZIP = 31  # zlib's code for that wrapping
 # Level 6 saves about 1% more, and takes three times as long.
 _LEVEL = 1

@@ -4,13 +4,13 @@ import gzip
 import io
 import json
 import re
-import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 
+from simshard.codec.compression import GZIP_ERRORS
 from simshard.codec.member_names import check_extra_name, check_member_name
 from simshard.codec.npy import NpyLayout, check_npy, check_npz
 from simshard.model.errors import DamageError, SampleError, describe
@@ -140,7 +140,7 @@ def _array_layouts(name: str, data: bytes) -> list[NpyLayout]:
         return []
     try:
         return check(gzip.decompress(data) if _is_gzipped(name) else data)
-    except (ValueError, BadZipFile, gzip.BadGzipFile, EOFError, zlib.error) as error:
+    except (ValueError, BadZipFile, *GZIP_ERRORS) as error:
         raise DamageError(f'"{name}" is not a valid .{extension_of(name)}: {error}') from None
 
 

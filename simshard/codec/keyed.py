@@ -13,17 +13,12 @@ import numpy as np
 from simshard.codec.extras import StoredExtras, encode_member
 from simshard.codec.flatten import STORABLE_KINDS
 from simshard.codec.member_names import check_key, check_member_name
-from simshard.codec.npy import NpyLayout, checked_layout, read_header
+from simshard.codec.npy import NpyLayout, checked_layout, is_npy, read_header
 from simshard.model.errors import DamageError, SampleError
 from simshard.model.feature_names import feature_of_member
 from simshard.model.manifest import KEY
 from simshard.model.sample import Keyed, Sample
 from simshard.model.tree import Node
-
-
-def is_npy(name: str) -> bool:
-    """Return whether a member is named like an uncompressed array."""
-    return name.lower().rpartition(".")[2] == "npy"
 
 
 def feature_layout(name: str, header: bytes, size: int) -> NpyLayout | None:

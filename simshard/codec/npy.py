@@ -31,6 +31,11 @@ class NpyLayout(NamedTuple):
         return math.prod(self.shape) * self.dtype.itemsize
 
 
+def is_npy(name: str) -> bool:
+    """Return whether a member is named like an uncompressed array."""
+    return name.lower().rpartition(".")[2] == "npy"
+
+
 def read_header(file: IO[bytes], size: int) -> bytes:
     """Read what would be the header of an `.npy` of `size` bytes, without parsing it."""
     prefix = file.read(min(size, _PREFIX_BYTES))

@@ -34,3 +34,8 @@ def cache_folder() -> Path:
 def is_url(path: object) -> bool:
     """Return whether `path` is a URL or a `pipe:` command, and so not a local folder."""
     return isinstance(path, str) and re.match(r"pipe:|([\w+.-]+::)*[\w+.-]+://", path) is not None
+
+
+def chained_urls(url: str) -> list[str]:
+    """Split a chain of fsspec's at each "::", except in the brackets of an IPv6 address."""
+    return re.split(r"::(?![0-9a-fA-F:.]*\])", url)

@@ -77,6 +77,11 @@ def as_text(characters: Array) -> str:
     return characters.tobytes().decode(errors="replace")
 
 
+def dtype_label(dtype: np.dtype[Any]) -> str:
+    """Return a dtype's name as statistics and summaries give it: `text` for any string."""
+    return "text" if dtype.kind in "SU" else dtype.name
+
+
 def data_array(name: str, value: Array) -> Node:
     """Return a new `DataArray_t` node."""
     return [name, value, [], "DataArray_t"]

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from simshard.model.errors import NoDatasetError, UsageError
 from simshard.model.manifest import Manifest, Metadata, SplitManifest
-from simshard.model.paths import is_url, local_path
+from simshard.model.paths import chained_urls, is_url, local_path
 from simshard.model.wording import listed
 from simshard.reading.skipping import OnError
 from simshard.reading.split import Split
 from simshard.reading.view import Subset, View
 from simshard.store.base import MANIFEST
-from simshard.store.catalog.schema import merge_schemas
+from simshard.store.catalog.schema import dataset_schema
 from simshard.store.local import LocalStore
 from simshard.store.lookup import Lookup, MappedLookup
 from simshard.store.tar_paths import expand_braces, is_tar_name, names_shards, shard_in_command
@@ -175,7 +175,7 @@ def _names_shards(path: str | PathLike[str]) -> bool:
         is_for_dataset = re.search(r"\{\}|[:\s]tar\s", url)
         return not is_for_dataset and shard_in_command(expand_braces(url)[0]) is not None
     # In a chain of fsspec's, the later URLs are of archives. A repository may have any name.
-    first = re.split(r"::(?![0-9a-fA-F:.]*\])|\?", expand_braces(url)[0])[0]
+    first = chained_urls(expand_braces(url)[0])[0].partition("?")[0]
     return is_tar_name(first) and not re.fullmatch(r"hf://datasets/[^/]+/[^/]+", first)
 
 
@@ -215,7 +215,7 @@ def remote_dataset(
 def _dataset(
     lookup: Callable[[SplitManifest], Lookup], manifest: Manifest, verify: bool, on_error: OnError
 ) -> Dataset:
-    nodes = merge_schemas(split.contents for split in manifest.splits.values()).nodes
+    nodes = dataset_schema(manifest).nodes
     types = {path: node.type for path, node in nodes.items()}
     splits = {
         name: Split(name, View((Subset(manifest, name, lookup(split), verify),)), types, on_error)

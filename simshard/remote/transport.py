@@ -1,10 +1,11 @@
 """The interface for fetching a remote dataset's files, and helpers for its implementations."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import urlsplit
+
+from simshard.model.paths import chained_urls
 
 Pieces = Generator[bytes, None, None]
 
@@ -60,5 +61,4 @@ def without_credentials(url: str) -> str:
         host = parts.netloc.rpartition("@")[2]
         return f"{parts.scheme}://{host}{parts.path}" if "://" in link else link
 
-    # fsspec chains URLs with "::", which an IPv6 address has in its brackets.
-    return "::".join(map(cleaned, re.split(r"::(?![0-9a-fA-F:.]*\])", url))).rstrip("/")
+    return "::".join(map(cleaned, chained_urls(url))).rstrip("/")

@@ -108,10 +108,8 @@ class StoredSample:
             {KEY: own_key} if own_key else {KEY: self.entry["key"], "json": self.json}
         )
         for number, member in enumerate(self.description["members"]):
-            name, content = (
-                member["name"].lower(),
-                self.fetch(number, 0, member_size(member)).tobytes(),
-            )
+            name = member["name"].lower()
+            content = self.fetch(number, 0, member_size(member)).tobytes()
             check_member(member, BytesIO(content))
             # The next stage may be webdataset's decoder, which unpickles by extension.
             if is_pickle(name):

@@ -9,14 +9,13 @@ from io import BufferedReader
 from typing import IO, Any, NamedTuple, cast
 
 from simshard.codec.checksums import CHUNK
-from simshard.codec.keyed import is_npy
+from simshard.codec.compression import GZIP_ERRORS
 from simshard.codec.member_names import split_name
-from simshard.codec.npy import read_header
+from simshard.codec.npy import is_npy, read_header
 from simshard.model.errors import DamageError, SampleError
 from simshard.model.wording import listed, printable
 from simshard.store.shard_writer import BLOCK, TRAILER
 
-GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
 # WebDataset keeps such names for what is not a sample.
 _META = re.compile(r"__[^/]*__($|/)")
 # A size is only a header's word, so room is made for this much at a time.
@@ -53,6 +52,16 @@ def is_gzipped(file: BufferedReader) -> bool:
 def unpacked(file: BufferedReader) -> IO[bytes]:
     """Return the plain tar in a file that is at its start, and may be gzipped."""
     return cast(IO[bytes], gzip.GzipFile(fileobj=file)) if is_gzipped(file) else file
+
+
+def headers_in(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+    """Yield the headers of a tar that was just opened, without keeping them."""
+    # Opening reads the first header, and may have met the end already.
+    if tar.firstmember:  # type: ignore[attr-defined]
+        while header := tar.next():
+            # tarfile would keep every header, and a tar can have millions.
+            tar.members.clear()  # type: ignore[attr-defined]
+            yield header
 
 
 def skipped_note(names: list[str]) -> str:
@@ -137,21 +146,16 @@ def _samples(file: _Watched, skipped: list[str], headers_only: bool) -> Iterator
 def _members(file: _Watched, skipped: list[str]) -> Iterator[tuple[tarfile.TarInfo, str, str]]:
     """Yield each member's header, key and name, with the file at the start of its content."""
     with tarfile.open(fileobj=cast(Any, file), mode="r:", encoding="utf-8") as tar:
-        # Opening reads the first header, and may have met the end already.
-        header = tar.next() if tar.firstmember else None  # type: ignore[attr-defined]
-        while header:
-            # tarfile would keep every header.
-            tar.members.clear()  # type: ignore[attr-defined]
+        for header in headers_in(tar):
             if header.issparse():
                 raise DamageError(f'"{header.name}" is sparse. Pack it again without --sparse')
-            named = split_name(header.name)
             if header.isdir() or _META.match(header.name):
-                pass
-            elif header.isreg() and named and not named[1].startswith("__"):
+                continue
+            named = split_name(header.name)
+            if header.isreg() and named and not named[1].startswith("__"):
                 yield header, *named
             else:
                 skipped.append(header.name)
-            header = tar.next()
 
 
 def _check_end(file: _Watched) -> None:

@@ -3,7 +3,6 @@
 import gzip
 import json
 import tarfile
-import zlib
 from collections.abc import Iterator
 from functools import partial
 from io import BufferedReader
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simshard.codec.checksums import checksum
+from simshard.codec.compression import GZIP_ERRORS
 from simshard.codec.description import Description, MemberInfo, stored_size
 from simshard.codec.member_names import split_name
 from simshard.codec.members import check_member
@@ -20,6 +20,7 @@ from simshard.model.handoffs import ShardPlan, VerifiedShard, WrittenShard
 from simshard.store.catalog.rows import is_keyed, own_key_of
 from simshard.store.files import checksum_of_file, forget_cached
 from simshard.store.local import LocalStore
+from simshard.store.tars import headers_in
 from simshard.writing.pack import write_shard
 from simshard.writing.parts import PackableSample
 from simshard.writing.plan import planned_samples
@@ -97,7 +98,9 @@ class _Files(NamedTuple):
 
 def _samples_in(tar: tarfile.TarFile) -> Iterator[_Files]:
     description = None
-    for key, group in groupby(_headers_in(tar), lambda header: _split(header)[0]):
+    # Regular files are all that WebDataset reads.
+    files = filter(tarfile.TarInfo.isreg, headers_in(tar))
+    for key, group in groupby(files, lambda header: _split(header)[0]):
         headers = list(group)
         if description is None and not _split(headers[0])[1] and len(headers) == 1:
             description = headers[0]
@@ -112,15 +115,6 @@ def _samples_in(tar: tarfile.TarFile) -> Iterator[_Files]:
 
 def _split(header: tarfile.TarInfo) -> tuple[str, str]:
     return split_name(header.name) or (header.name, "")
-
-
-def _headers_in(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
-    """Yield the headers of the regular files, which are all that WebDataset reads."""
-    while header := tar.next():
-        # tarfile would keep every header, and a single tar can have millions.
-        tar.members.clear()  # type: ignore[attr-defined]
-        if header.isreg():
-            yield header
 
 
 class _SampleChecker:
@@ -160,7 +154,7 @@ class _SampleChecker:
         content = gzip.GzipFile(fileobj=self._file) if "gzip" in member else self._file
         try:
             check_member(member, content)
-        except (DamageError, gzip.BadGzipFile, EOFError, zlib.error):
+        except (DamageError, *GZIP_ERRORS):
             return False
         return header.size == stored_size(member)
 

@@ -17,7 +17,7 @@ from simshard.config.settings import Config
 from simshard.config.sources import ColumnType, Samples, Times
 from simshard.model.errors import SampleError, SimshardError, UsageError, describe
 from simshard.model.split_names import DEFAULT_SPLIT
-from simshard.model.tree import Node, children, holds_fields, walk
+from simshard.model.tree import Node, children, dtype_label, holds_fields, walk
 from simshard.model.wording import counted, listed, printable
 from simshard.sources.campaign_files import campaign_files
 from simshard.sources.entries import Entry, Value, as_run
@@ -191,7 +191,7 @@ def _survey_run(entry: Entry, inferred: Inference, warnings: list[str]) -> RunSu
         for holder in [tree] if is_shard else (n for _, n in walk(tree) if holds_fields(n)):
             for name, value, _, _ in children(holder, "DataArray_t"):
                 if value is not None:
-                    dtype = "text" if value.dtype.kind in "SU" else value.dtype.name
+                    dtype = dtype_label(value.dtype)
                     group = "Arrays" if is_shard else printable(holder[0])
                     surveyed.fields.setdefault(group, {})[printable(name)] = dtype
     for name, key in dict.fromkeys(_needed_allowances(data)):

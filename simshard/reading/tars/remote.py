@@ -187,8 +187,8 @@ class ShardOpener:
             base, path = found.groups()
         elif re.match("https?://", url, re.I) and not self._gopen:
             parts = urlsplit(url)
-            folder, name = split(parts.path)
-            base, path = parts._replace(path=folder).geturl(), name
+            folder, path = split(parts.path)
+            base = parts._replace(path=folder).geturl()
         return RemoteShard(self._transport(base), path, url, self._cache)
 
     def shards_in(self, url: str) -> Iterator[tuple[str, RemoteShard]]:

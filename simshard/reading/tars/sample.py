@@ -5,16 +5,18 @@ from collections.abc import Mapping
 from io import RawIOBase
 from typing import Any
 
+from simshard.codec.compression import GZIP_ERRORS
 from simshard.codec.description import ArrayInfo, Description, FeatureInfo, MemberInfo, npy_member
 from simshard.codec.extras import check_arrays, is_pickle
-from simshard.codec.keyed import feature_layout, is_npy, tree_of_members
+from simshard.codec.keyed import feature_layout, tree_of_members
+from simshard.codec.npy import is_npy
 from simshard.model.errors import DamageError
 from simshard.model.feature_names import feature_of_member
 from simshard.model.manifest import KEY
 from simshard.model.tree import Array
 from simshard.store.shard_reader import StoredSample
 from simshard.store.shard_writer import BLOCK, IndexEntry
-from simshard.store.tars import GZIP_ERRORS, TarSample
+from simshard.store.tars import TarSample
 
 CHANGED = "it has changed since its headers were scanned. Open it again"
 

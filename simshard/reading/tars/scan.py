@@ -8,7 +8,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from simshard.codec.checksums import checksum, checksum_of_json, to_json
-from simshard.codec.keyed import feature_layout, is_npy
+from simshard.codec.keyed import feature_layout
+from simshard.codec.npy import is_npy
 from simshard.model.errors import DamageError, SampleError
 from simshard.model.feature_names import feature_of_member
 from simshard.reading.tars.files import ShardFile

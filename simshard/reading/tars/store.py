@@ -10,6 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from simshard.codec.checksums import CHUNK, checksum_of_json
+from simshard.codec.compression import GZIP_ERRORS
 from simshard.model.errors import DamageError
 from simshard.model.manifest import (
     FeatureStats,
@@ -21,6 +22,7 @@ from simshard.model.manifest import (
     SplitManifest,
     StoredFile,
 )
+from simshard.model.tree import dtype_label
 from simshard.reading.tars.files import ShardFile
 from simshard.reading.tars.sample import CHANGED, ScannedSample, entry_of
 from simshard.reading.tars.scan import FeatureCount, Scan
@@ -29,7 +31,7 @@ from simshard.remote.cache import Cache
 from simshard.store.base import Store
 from simshard.store.lookup import Lookup
 from simshard.store.shard_writer import IndexEntry
-from simshard.store.tars import GZIP_ERRORS, unpacked
+from simshard.store.tars import unpacked
 
 Scanned = tuple[ShardFile, Scan]
 
@@ -192,10 +194,9 @@ def scanned_view(name: str, scanned: Sequence[Scanned], cache: Cache | None) -> 
 
 def _without_statistics(counts: list[FeatureCount]) -> FeatureStats:
     """Return what the loader needs of a feature's statistics: its dtypes and its size."""
-    dtypes = (np.dtype(each.dtype) for each in counts)
     return FeatureStats(
         kind="field",
-        dtypes=sorted({"text" if dtype.kind in "SU" else dtype.name for dtype in dtypes}),
+        dtypes=sorted({dtype_label(np.dtype(each.dtype)) for each in counts}),
         num_samples=sum(each.num_samples for each in counts),
         count=sum(each.num_values for each in counts),
         min=None,

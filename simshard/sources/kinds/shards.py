@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Generator, Iterator
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from simshard.codec.keyed import sample_of_dict
 from simshard.config.settings import Config
@@ -175,8 +175,9 @@ class ShardSource(MemberSource):
         return chosen_from(given, self.config, notes)
 
     def _is_wanted(self, key: str, member: str) -> bool:
+        names = (member.lower(), f"{key}.{member}".rpartition("/")[2].lower())
+
         def is_named(patterns: list[str]) -> bool:
-            names = (member.lower(), PurePath(f"{key}.{member}").name.lower())
             return any(fnmatchcase(name, each.lower()) for name in names for each in patterns)
 
         files, exclude = self.config.files, self.config.exclude

@@ -13,7 +13,7 @@ from simshard.codec.checksums import checksum, checksum_of_json
 from simshard.codec.flatten import FlatSample, Outline
 from simshard.codec.skeletons import CACHE_SIZE
 from simshard.model.manifest import KEY, Kind
-from simshard.model.tree import GLOBAL, Array, as_text
+from simshard.model.tree import GLOBAL, Array, as_text, dtype_label
 from simshard.model.wording import printable
 from simshard.store.catalog.moments import Moments, merge, moments_of
 
@@ -94,9 +94,7 @@ def _row_templates(outline: Outline) -> list[_RowTemplate]:
             # Statistics of node numbers mean nothing, and connectivity is often the largest array.
             skipped = "iu" if feature.kind == "mesh" else ""
             at = [i for i in feature.at if i is not None and dtypes[i].kind not in skipped]
-            dtype = None
-            if dtypes:
-                dtype = "text" if dtypes[0].kind in "SU" else dtypes[0].name
+            dtype = dtype_label(dtypes[0]) if dtypes else None
             labels = {"path": printable(feature.path), "kind": feature.kind, "dtype": dtype}
             templates.append(_RowTemplate(number, labels, at))
     return templates

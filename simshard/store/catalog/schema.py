@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from simshard.codec.checksums import to_json
 from simshard.codec.flatten import Outline
-from simshard.codec.keyed import is_npy
-from simshard.codec.npy import check_npy
-from simshard.model.manifest import KEY, NodeType, Schema
+from simshard.codec.npy import check_npy, is_npy
+from simshard.model.manifest import KEY, Manifest, NodeType, Schema
 from simshard.model.tree import walk
 from simshard.model.wording import printable
 
@@ -65,3 +64,8 @@ def merge_schemas(schemas: Iterable[Schema]) -> Schema:
         for name, forms in schema.members.items():
             members[name] = sorted({*members.get(name, ()), *forms})
     return Schema(nodes=nodes, members=members)
+
+
+def dataset_schema(manifest: Manifest) -> Schema:
+    """Merge the schemas of all of a dataset's splits."""
+    return merge_schemas(split.contents for split in manifest.splits.values())

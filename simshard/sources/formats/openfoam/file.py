@@ -2,10 +2,10 @@
 
 import gzip
 import re
-import zlib
 from pathlib import Path
 from typing import Any
 
+from simshard.codec.compression import GZIP_ERRORS
 from simshard.model.errors import SampleError
 from simshard.sources.formats.openfoam.text import WIDTHS, Tokenizer
 
@@ -49,7 +49,7 @@ class FoamFile:
         data = path.read_bytes()
         try:
             data = gzip.decompress(data) if path.suffix == ".gz" else data
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        except GZIP_ERRORS as error:
             raise SampleError(f"{name} is cut short or damaged: {error}") from error
         if not data.strip():
             raise SampleError(f"{name} is empty")

@@ -3,12 +3,12 @@
 import gzip
 import mmap
 import re
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from simshard.codec.compression import GZIP_ERRORS
 from simshard.model.errors import SampleError
 from simshard.sources.formats.openfoam.file import word
 from simshard.sources.formats.openfoam.setup import dictionary_of
@@ -70,7 +70,7 @@ def _mapped(path: Path) -> Iterator[mmap.mmap | bytes]:
     if path.suffix == ".gz":
         try:
             yield gzip.decompress(path.read_bytes())
-        except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        except GZIP_ERRORS as error:
             raise SampleError(f"{path.name} is cut short or damaged: {error}") from error
     else:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
