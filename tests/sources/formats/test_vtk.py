@@ -314,8 +314,8 @@ def test_entities_never_reach_vtk(tmp_path):
 
 
 def test_without_vtk_the_error_is_of_the_set_up_and_says_what_to_install(tmp_path, monkeypatch):
-    path = write(cube(), tmp_path / "a.vtu")
-    monkeypatch.setitem(sys.modules, "vtkmodules", None)
+    path = write(cube(), tmp_path / "a.vtk")
+    monkeypatch.setitem(sys.modules, "vtkmodules.vtkIOLegacy", None)
     with pytest.raises(UsageError, match=r'pip install "simshard\[vtk\]"'):
         simshard.read_run(path)
 

@@ -1,43 +1,43 @@
 """Converts VTK's datasets to meshes."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from simshard.model.errors import SampleError
-from simshard.model.meshes.cells import POLYHEDRA, CellBlock, Cells, polygon_blocks
-from simshard.model.meshes.elements import CORNERS, SIZES, VTK_ORDER
+from simshard.model.meshes.cells import Cells
 from simshard.model.meshes.mesh import COMPONENT_NAMES, Fields, Mesh
+from simshard.model.meshes.pieces import without_ghosts
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.shapes import (
-    chain,
     grid_cells,
     grid_points,
-    in_cgns_order,
     narrowed,
-    right_handed,
 )
 from simshard.model.tree import Array, as_characters
+from simshard.sources.formats.vtk.cells import cells_of
+from simshard.sources.formats.vtk.parts import NamedMesh
 
-# By VTK's cell type. From 68 on they are Lagrange and Bezier cells, of any order.
-_SHAPES = {
-    code: shape
-    for shape, codes in {
-        "BAR": (3, 21, 68, 75),
-        "TRI": (5, 22, 34, 69, 76),
-        "QUAD": (8, 9, 23, 28, 30, 70, 77),
-        "TETRA": (10, 24, 71, 78),
-        "PYRA": (14, 27, 37),
-        "PENTA": (13, 26, 31, 32, 73, 80),
-        "HEXA": (11, 12, 25, 29, 33, 72, 79),
-    }.items()
-    for code in codes
-}
-_CHAINS = {1: ("NODE", 1), 2: ("NODE", 1), 4: ("BAR_2", 2), 6: ("TRI_3", 3)}
-_EMPTY, _POLYGON, _PIXEL, _VOXEL, _CUBIC_LINE, _POLYHEDRON = 0, 7, 8, 11, 35, 42
-_PRISMS = (15, 16)
-_FIRST_LAGRANGE, _FIRST_BEZIER = 68, 75
+
+def parts_of_object(data: Any, name: str, notes: list[str]) -> Iterator[NamedMesh]:
+    """Yield the mesh of a data object, or those of its blocks, which a legacy file can hold."""
+    if data.IsA("vtkMultiBlockDataSet"):
+        for index in range(data.GetNumberOfBlocks()):
+            if (block := data.GetBlock(index)) is not None:
+                yield from parts_of_object(
+                    block, data.GetMetaData(index).Get(data.NAME()) or "", notes
+                )
+    else:
+        mesh = without_ghosts(mesh_of(data, notes))
+        yield NamedMesh(name, mesh, values_of_object(data, notes))
+
+
+def values_of_object(data: Any, notes: list[str]) -> Fields:
+    for name, names in component_names(data.GetFieldData()).items():
+        notes.append(f'The components of "{name}" are numbered. They were {names.splitlines()}.')
+    return fields_of(data.GetFieldData(), of_mesh=False)
 
 
 def mesh_of(data: Any, notes: list[str]) -> Mesh:
@@ -144,53 +144,9 @@ def _cells(data: Any, points: Array, notes: list[str]) -> Cells:
         # Before VTK 9.6, GetCellTypes did something else.
         newer = hasattr(data, "GetDistinctCellTypes")
         types = _numbers(data.GetCellTypes() if newer else data.GetCellTypesArray())
-    blocks: list[CellBlock] = []
-    faces: list[Ragged] = []
-    for code in map(int, np.unique(types)):
-        ids = np.flatnonzero(types == code)
-        if code == _POLYHEDRON or code in _PRISMS:
-            own, cells = _polyhedra(data, ids) if code == _POLYHEDRON else _prisms(rows, ids)
-            first = 1 + sum(len(each.sizes) for each in faces)
-            blocks.append(CellBlock(POLYHEDRA, ids, Ragged(cells.values + first, cells.offsets)))
-            faces.append(own)
-        else:
-            blocks += (right_handed(block, points) for block in _blocks(code, ids, rows, notes))
-    return Cells(blocks, Ragged.joined(faces) if faces else None)
-
-
-def _blocks(code: int, ids: Array, rows: Ragged, notes: list[str]) -> Iterator[CellBlock]:
-    if code in _CHAINS:
-        yield chain(*_CHAINS[code], ids, rows.take(ids))
-    elif code == _POLYGON:
-        yield from polygon_blocks(ids, rows.take(ids))
-    elif code == _CUBIC_LINE:
-        yield CellBlock("BAR_4", ids, rows.table(ids, 4))
-    elif code == _EMPTY:
-        notes.append("Its empty cells, which have no points, are left out with their values.")
-    elif code not in _SHAPES:
-        raise SampleError(f"it has cells of VTK's type {code}, which CGNS cannot hold")
-    else:
-        shape, sizes = _SHAPES[code], rows.sizes[ids]
-        for size in map(int, np.unique(sizes)):
-            own = ids[sizes == size]
-            nodes = rows.table(own, size)
-            if code in (_PIXEL, _VOXEL):
-                nodes = nodes[:, [0, 1, 3, 2, 4, 5, 7, 6][:size]]
-            # Beyond order 2, and for control points, only the corners are where CGNS has nodes.
-            other = code >= _FIRST_BEZIER or (code >= _FIRST_LAGRANGE and size not in SIZES[shape])
-            yield in_cgns_order(shape, own, nodes, VTK_ORDER, notes, other * CORNERS[shape])
+    return cells_of(types, rows, partial(_polyhedra, data), points, notes)
 
 
 def _polyhedra(data: Any, ids: Array) -> tuple[Ragged, Ragged]:
     """Return the polyhedra's faces, and each cell's faces counted from 0."""
     return _rows(data.GetPolyhedronFaces()), _rows(data.GetPolyhedronFaceLocations()).take(ids)
-
-
-def _prisms(rows: Ragged, ids: Array) -> tuple[Ragged, Ragged]:
-    """Return the same as `_polyhedra`, for prisms over a pentagon or a hexagon."""
-    n = int(rows.sizes[ids[0]]) // 2
-    sides = [corner for i in range(n) for corner in (i, (i + 1) % n, (i + 1) % n + n, i + n)]
-    columns = [*range(n - 1, -1, -1), *range(n, 2 * n), *sides]
-    sizes = np.tile([n, n, *[4] * n], len(ids))
-    faces = Ragged.of(rows.table(ids, 2 * n)[:, columns].ravel(), sizes)
-    return faces, Ragged.of(narrowed(np.arange(len(sizes))), np.full(len(ids), n + 2))

@@ -4,33 +4,34 @@ Files that list other files are parsed here and not by VTK, so that a missing on
 """
 
 import json
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
 
-import numpy as np
-
 from simshard.model.errors import SampleError
-from simshard.model.meshes.mesh import Fields, Mesh
-from simshard.model.meshes.pieces import GHOSTS, drop_ghost_marks, joined, without_ghosts
+from simshard.model.meshes.pieces import GHOSTS, drop_ghost_marks
 from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Node
 from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import LazySample, by_time, existing_file, referred_file
 from simshard.sources.formats.vtk.file import (
-    TIME_NAMES,
     check_whole,
-    ends_inside_a_line,
     load,
     names_a_time,
     xml_type,
 )
-from simshard.sources.formats.vtk.mesh import component_names, fields_of, mesh_of
+from simshard.sources.formats.vtk.legacy import legacy_parts, legacy_time
+from simshard.sources.formats.vtk.mesh import fields_of, mesh_of, parts_of_object, values_of_object
+from simshard.sources.formats.vtk.parts import (
+    INSIDE,
+    NamedMesh,
+    joined_pieces,
+    time_among,
+    tree_of_parts,
+)
 from simshard.sources.formats.xml import read_xml
 
 _IN_PIECES = ("PUnstructuredGrid", "PPolyData")
@@ -38,16 +39,6 @@ _IN_EXTENTS = ("PImageData", "PRectilinearGrid", "PStructuredGrid")
 _IN_BLOCKS = ("vtkMultiBlockDataSet", "vtkPartitionedDataSet", "vtkPartitionedDataSetCollection")
 _LISTS = (*_IN_PIECES, *_IN_EXTENTS, *_IN_BLOCKS, "Collection")
 _MAX_DEPTH = 8
-# Between the names of a block and of those that hold it.
-_INSIDE = "\0"
-
-
-class _NamedMesh(NamedTuple):
-    """One part of a model: its name, its mesh, and the values that lie on no mesh."""
-
-    name: str
-    mesh: Mesh
-    values: Fields
 
 
 def read_vtk(path: Path, notes: list[str]) -> LazySample:
@@ -62,7 +53,9 @@ def read_pieces(paths: list[Path], notes: list[str]) -> LazySample:
     """Open the files that the ranks of a parallel solver wrote for one step, as one mesh."""
 
     def tree(time: float) -> Node:
-        whole = _joined("", [part for path in paths for part in _parts(path, "", notes, 0)], notes)
+        whole = joined_pieces(
+            "", [part for path in paths for part in _parts(path, "", notes, 0)], notes
+        )
         drop_ghost_marks(whole.mesh)
         return tree_of([whole.mesh], whole.values, time)
 
@@ -121,39 +114,28 @@ def _own_time(path: Path, depth: int) -> float | None:
     if xml_type(path) in _LISTS:
         files = [file for file in listed_files(path)[:1] if file.is_file() and depth < _MAX_DEPTH]
         return _own_time(files[0], depth + 1) if files else None
-    if names_a_time(path):
-        values = fields_of(load(path, arrays=False).GetFieldData(), of_mesh=False)
-        for name in TIME_NAMES:
-            if name in values and values[name].size == 1 and values[name].dtype.kind in "fiu":
-                return float(values[name].item())
-    return None
+    if xml_type(path) is None:
+        return legacy_time(path)
+    return (
+        time_among(fields_of(load(path, arrays=False).GetFieldData(), of_mesh=False))
+        if names_a_time(path)
+        else None
+    )
 
 
 def _tree(files: list[tuple[str, Path]], notes: list[str], time: float) -> Node:
     parts = [part for name, file in files for part in _parts(file, name, notes, 0)]
-    meshes = [part.mesh for part in parts if len(part.mesh.points)]
-    if not meshes:
-        raise SampleError(f"{listed(file.name for _, file in files)} holds no points")
-    values: Fields = {}
-    leaves = Counter(part.name.rpartition(_INSIDE)[2] for part in parts)
-    for number, (name, mesh, own) in enumerate(parts):
-        drop_ghost_marks(mesh)
-        if len(parts) > 1:
-            leaf = name.rpartition(_INSIDE)[2]
-            name = leaf if leaves[leaf] == 1 else name.replace(_INSIDE, "_")
-            mesh.name = name or f"block_{number}"
-        for key, value in own.items():
-            same = key not in values or values[key].tobytes() == value.tobytes()
-            values[key if same else f"{mesh.name}_{key}"] = value
-    return tree_of(meshes, values, time)
+    return tree_of_parts(parts, listed(file.name for _, file in files), time)
 
 
-def _parts(path: Path, name: str, notes: list[str], depth: int) -> list[_NamedMesh]:
+def _parts(path: Path, name: str, notes: list[str], depth: int) -> list[NamedMesh]:
     kind = xml_type(path)
     if kind not in _LISTS:
-        if kind is None and ends_inside_a_line(path):
-            notes.append(f"{path.name} has no line end after its last number, which may be cut.")
-        return list(_parts_of(load(path), name, notes))
+        return (
+            list(parts_of_object(load(path), name, notes))
+            if kind
+            else legacy_parts(path, name, notes)
+        )
     if depth > _MAX_DEPTH:
         raise SampleError(f"{path.name} lists files that list it again")
     root = read_xml(path)
@@ -166,7 +148,7 @@ def _parts(path: Path, name: str, notes: list[str], depth: int) -> list[_NamedMe
         for fields in (mesh.point_fields, mesh.cell_fields):
             if GHOSTS in fields:
                 fields[GHOSTS] &= 0xFE
-        return [_NamedMesh(name, mesh, _values(data, notes))]
+        return [NamedMesh(name, mesh, values_of_object(data, notes))]
     parts = _listed_parts(root, path, name, notes, depth)
     own = {array.get("Name", "") for data in root.iter("FieldData") for array in data}
     if lost := own.difference(*(part.values for part in parts)):
@@ -176,46 +158,13 @@ def _parts(path: Path, name: str, notes: list[str], depth: int) -> list[_NamedMe
 
 def _listed_parts(
     item: Element, path: Path, name: str, notes: list[str], depth: int
-) -> list[_NamedMesh]:
+) -> list[NamedMesh]:
     if file := _file_in(item):
         return _parts(existing_file(file, path), name, notes, depth + 1)
     parts = []
     for each in item:
         if each.tag != "FieldData":
-            inner = _INSIDE.join(filter(None, [name, each.get("name")]))
+            inner = INSIDE.join(filter(None, [name, each.get("name")]))
             parts += _listed_parts(each, path, inner, notes, depth)
     in_pieces = item.tag in (*_IN_PIECES, "vtkPartitionedDataSet", "Piece", "Partitions")
-    return [_joined(name, parts, notes)] if in_pieces and parts else parts
-
-
-def _joined(name: str, pieces: list[_NamedMesh], notes: list[str]) -> _NamedMesh:
-    values, differing = {}, []
-    for key in dict.fromkeys(key for piece in pieces for key in piece.values):
-        own = [piece.values[key] for piece in pieces if key in piece.values]
-        values[key] = own[0]
-        if any(each.tobytes() != own[0].tobytes() for each in own):
-            values[key] = np.concatenate(own)
-            differing.append(key)
-    if differing:
-        notes.append(
-            f"Its pieces have their own {listed(differing)}, on neither points nor cells. "
-            "They are put end to end, with any values of ghost cells."
-        )
-    return _NamedMesh(name, joined([piece.mesh for piece in pieces], notes), values)
-
-
-def _parts_of(data: Any, name: str, notes: list[str]) -> Iterator[_NamedMesh]:
-    """Yield the mesh of a data object, or those of its blocks, which a legacy file can hold."""
-    if data.IsA("vtkMultiBlockDataSet"):
-        for index in range(data.GetNumberOfBlocks()):
-            if (block := data.GetBlock(index)) is not None:
-                yield from _parts_of(block, data.GetMetaData(index).Get(data.NAME()) or "", notes)
-    else:
-        mesh = without_ghosts(mesh_of(data, notes))
-        yield _NamedMesh(name, mesh, _values(data, notes))
-
-
-def _values(data: Any, notes: list[str]) -> Fields:
-    for name, names in component_names(data.GetFieldData()).items():
-        notes.append(f'The components of "{name}" are numbered. They were {names.splitlines()}.')
-    return fields_of(data.GetFieldData(), of_mesh=False)
+    return [joined_pieces(name, parts, notes)] if in_pieces and parts else parts

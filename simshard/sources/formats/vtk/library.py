@@ -1,0 +1,49 @@
+"""Imports the VTK library, which is an extra, and raises its complaints as errors."""
+
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from simshard.model.errors import SampleError, UsageError
+
+# VTK has one place for its messages in a process.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+def vtk_module(name: str, what: str) -> Any:
+    """Import one of `vtkmodules`, or raise `UsageError` to say that reading `what` needs it."""
+    try:
+        return import_module(f"vtkmodules.{name}")
+    except ImportError as error:
+        raise UsageError(
+            f'Reading {what} needs VTK. Install it with: pip install "simshard[vtk]" ({error})'
+        ) from error
+
+
+@contextmanager
+def complaints_raised(path: Path) -> Iterator[None]:
+    """Capture VTK's messages during the block, and raise the first as a `SampleError`."""
+    from vtkmodules.vtkCommonCore import vtkLogger, vtkOutputWindow, vtkStringOutputWindow
+
+    with _ONE_AT_A_TIME:
+        window, usual = vtkStringOutputWindow(), vtkOutputWindow.GetInstance()
+        # VTK has no getter for stderr alone. This is the same unless it also logs to a file.
+        verbosity = vtkLogger.GetCurrentVerbosityCutoff()
+        vtkOutputWindow.SetInstance(window)
+        vtkLogger.SetStderrVerbosity(vtkLogger.VERBOSITY_OFF)
+        try:
+            yield
+        finally:
+            vtkOutputWindow.SetInstance(usual)
+            vtkLogger.SetStderrVerbosity(verbosity)
+    output = window.GetOutput()
+    output = output.decode(errors="replace") if isinstance(output, bytes) else output
+    for complaint in re.split(r"(?m)^.*: In .*, line \d+\n", output):
+        # A newer minor version of the format is only a remark.
+        if complaint.strip() and "with older reader version" not in complaint:
+            cause = re.sub(r"^\w+ \(0x\w+\): ", "", " ".join(complaint.split()))[:200]
+            raise SampleError(f"{path.name} is cut short or damaged. VTK says: {cause}")
