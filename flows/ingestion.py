@@ -6,11 +6,14 @@ from prefect import flow
 
 from simshard import tasks
 from simshard.config.settings import Config
+from simshard.execution.executors import Executor
 from simshard.flows.arguments import load_unattended_config, run_namer
 from simshard.flows.publication import publish_if_asked
-from simshard.model.handoffs import IngestCounts
+from simshard.model.errors import OutOfMemoryError
+from simshard.model.handoffs import Discovery, IngestCounts, Part, Screening, VerifiedShard
 from simshard.model.reports import IngestReport
 from simshard.stages.commit import finish, report
+from simshard.stages.generate import set_aside
 from simshard.writing.workspace import next_in_line, workspace
 
 
@@ -57,11 +60,26 @@ def ingest(config: Config | Path) -> IngestReport:
             waves = tasks.validate(settings, discovery, executor)
             for number, wave in enumerate(waves, 1):
                 parts = tasks.fan_out(tasks.generate, wave, executor, settings)
-                screening = tasks.screen(settings, discovery, parts, counts)
-                written = tasks.fan_out(tasks.write, screening.plans, executor)
-                verified = tasks.fan_out(tasks.verify, written, executor)
+                screening, verified = _write_wave(settings, discovery, parts, counts, executor)
                 counts = tasks.commit(settings, discovery, screening, verified, waves[number:])
             result = finish(settings, discovery, counts)
         publication = publish_if_asked(settings) if result.version else None
         result = result.model_copy(update={"publication": publication})
         return monitor.conclude(result, publication, idle=not discovery.has_work)
+
+
+def _write_wave(
+    config: Config,
+    discovery: Discovery,
+    parts: list[Part],
+    counts: IngestCounts,
+    executor: Executor,
+) -> tuple[Screening, list[VerifiedShard]]:
+    """Screen a wave, and write and verify its shards: again without any run that does not fit."""
+    while True:
+        screening = tasks.screen(config, discovery, parts, counts)
+        try:
+            written = tasks.fan_out(tasks.write, screening.plans, executor)
+            return screening, tasks.fan_out(tasks.verify, written, executor)
+        except OutOfMemoryError as error:
+            set_aside(parts, error)

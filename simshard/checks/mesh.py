@@ -1,7 +1,7 @@
 """Measures a sample's arrays against its mesh."""
 
 from collections.abc import Iterator
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from simshard.model.tree import (
     Array,
     Node,
     as_text,
+    child,
     children,
     nodes_per_element,
     value_of,
@@ -43,10 +44,12 @@ class ConnectivityRange(TypedDict):
 def measure_mesh(data: dict[float, Node]) -> tuple[list[SizeCheck], list[ConnectivityRange]]:
     """Return the size of each array on a mesh, and the range of each connectivity.
 
-    Each is measured at the first time at which it is wrong, or else at its last time.
+    Each is measured at the first time at which it is wrong. A connectivity that steps share is
+    gone through once.
     """
     size_checks: dict[str, SizeCheck] = {}
     ranges: dict[str, ConnectivityRange] = {}
+    latest: dict[str, list[object]] = {}  # by zone, what its ranges were last worked out from
     for time in sorted(data):
         for base in children(data[time], "CGNSBase_t"):
             for zone in children(base, "Zone_t"):
@@ -61,11 +64,21 @@ def measure_mesh(data: dict[float, Node]) -> tuple[list[SizeCheck], list[Connect
                     known = size_checks.get(size_check["path"])
                     if known is None or known["size"] == known["expected"]:
                         size_checks[size_check["path"]] = size_check
+                if latest.get(path) == (topology := _topology(zone, sizes)):
+                    continue
+                latest[path] = topology
                 for found in _connectivity_ranges(zone, int(sizes[:, 0].prod()), path, float(time)):
                     seen = ranges.get(found["path"])
                     if seen is None or 1 <= seen["low"] <= seen["high"] <= seen["limit"]:
                         ranges[found["path"]] = found
     return list(size_checks.values()), list(ranges.values())
+
+
+def _topology(zone: Node, sizes: Array) -> list[object]:
+    """Return a list that is equal for the steps that have the same sizes and share their cells."""
+    values = (node[1] for each in children(zone, "Elements_t") for node in (each, *each[2]))
+    # Two numbers are a section's type or its range, of which each step may have its own copy.
+    return [sizes.tolist(), *(np.ravel(v).tolist() if np.size(v) <= 2 else id(v) for v in values)]
 
 
 def _size_checks(zone: Node, sizes: Array, path: str, time: float) -> Iterator[SizeCheck]:
@@ -88,7 +101,7 @@ def _size_checks(zone: Node, sizes: Array, path: str, time: float) -> Iterator[S
         if count is not None and (width := nodes_per_element(element)):
             names = f"{section[0]}/ElementConnectivity"
             basis = f"{count:,} elements of {width} points"
-            yield size_check(names, connectivity.size, count * width, basis)
+            yield size_check(names, int(np.size(connectivity)), count * width, basis)
 
 
 def _extent(holder: Node, sizes: Array) -> tuple[int, str] | None:
@@ -110,17 +123,17 @@ def _extent(holder: Node, sizes: Array) -> tuple[int, str] | None:
     return int(counts.prod()), "points" if location == "Vertex" else "cells"
 
 
-def _sections(zone: Node) -> Iterator[tuple[Node, str, Array, int | None]]:
-    """Yield each section with its element type, its connectivity and any element count."""
+def _sections(zone: Node) -> Iterator[tuple[Node, str, Any, int | None]]:
+    """Yield each section with its element type, its connectivity unread, and any element count."""
     for section in children(zone, "Elements_t"):
-        connectivity = value_of(section, "ElementConnectivity")
+        _, connectivity, _, _ = child(section, "ElementConnectivity") or [None] * 4
         if connectivity is not None and section[1] is not None:
             span = value_of(section, "ElementRange")
             count = None if span is None else int(span.flat[1]) - int(span.flat[0]) + 1
             yield (
                 section,
                 _element_type(np.asarray(section[1]).flat[0]),
-                connectivity.ravel(),
+                connectivity,
                 count,
             )
 
@@ -136,7 +149,8 @@ def _connectivity_ranges(
 ) -> Iterator[ConnectivityRange]:
     for section, element, connectivity, _ in _sections(zone):
         limit, unit = num_points, "point"
-        numbers = _without_markers(connectivity, element, value_of(section, "ElementStartOffset"))
+        starts = value_of(section, "ElementStartOffset")
+        numbers = _without_markers(np.asarray(connectivity).ravel(), element, starts)
         if element == "NFACE_n":
             # Cells made of faces, whose sign is their orientation.
             spans = (value_of(each, "ElementRange") for each in children(zone, "Elements_t"))

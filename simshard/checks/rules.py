@@ -4,13 +4,15 @@ from collections.abc import Collection
 from fnmatch import fnmatchcase
 
 from simshard.config.settings import EVERY_SPLIT, Checks, FieldRule
+from simshard.model.feature_names import stored_names
 from simshard.model.tree import is_path_or_tail
 from simshard.model.wording import did_you_mean
 
 
 def matches(name: str, path: str) -> bool:
     """Return whether `name`, a feature's name or a pattern such as `U_*`, matches `path`."""
-    return is_path_or_tail(name, path) or fnmatchcase(path, name) or fnmatchcase(path, f"*/{name}")
+    is_named = any(is_path_or_tail(each, path) for each in (name, *stored_names(name)))
+    return is_named or fnmatchcase(path, name) or fnmatchcase(path, f"*/{name}")
 
 
 def rule_for(checks: Checks, path: str) -> FieldRule:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from simshard.codec.blocks import STORABLE_KINDS
 from simshard.codec.checksums import checksum
 from simshard.codec.description import FeatureInfo, MemberInfo
-from simshard.codec.flatten import STORABLE_KINDS
 from simshard.model.errors import DamageError
 from simshard.model.tree import Array
 
@@ -34,7 +34,7 @@ class _StoredArray(NamedTuple):
     fortran: bool
 
 
-class _MemberRange(NamedTuple):
+class MemberRange(NamedTuple):
     """Arrays that are neighbours in one member, and so are fetched with one read."""
 
     path: str
@@ -51,7 +51,7 @@ class ReadPlan:
     def __init__(self) -> None:
         # For each slot, its array if the description itself holds that.
         self.inline: list[Array | None] = [None]
-        self.ranges: list[_MemberRange] = []
+        self.ranges: list[MemberRange] = []
 
     def add(self, feature: FeatureInfo, indices: Iterable[int]) -> dict[int | None, int]:
         """Plan to load the feature's arrays at these increasing indices, and return their slots."""
@@ -66,7 +66,7 @@ class ReadPlan:
                 continue
             self.inline.append(None)
             if following != (info["member"], info["block"]):
-                self.ranges.append(_MemberRange(feature["path"], info["member"], []))
+                self.ranges.append(MemberRange(feature["path"], info["member"], []))
             self.ranges[-1].arrays.append(_StoredArray(slot, info["block"], dtype, shape, fortran))
             following = info["member"], info["block"] + 1
         return slots
@@ -95,7 +95,7 @@ class ArrayLoader(NamedTuple):
             self._load(arrays, plan.ranges)
         return arrays
 
-    def _pieces(self, ranges: list[_MemberRange]) -> Iterator[tuple[int, _MemberRange]]:
+    def _pieces(self, ranges: list[MemberRange]) -> Iterator[tuple[int, MemberRange]]:
         """Cut long ranges between their arrays, and yield each piece with its size."""
         for path, member, stored in ranges:
             first = piece_size = 0
@@ -103,10 +103,10 @@ class ArrayLoader(NamedTuple):
                 _, size, _ = self.members[member]["blocks"][array.block]
                 piece_size += size
                 if piece_size >= _PIECE_BYTES or count == len(stored):
-                    yield piece_size, _MemberRange(path, member, stored[first:count])
+                    yield piece_size, MemberRange(path, member, stored[first:count])
                     first, piece_size = count, 0
 
-    def _load(self, arrays: list[Any], ranges: Iterable[_MemberRange]) -> None:
+    def _load(self, arrays: list[Any], ranges: Iterable[MemberRange]) -> None:
         members, fetch, verify, _ = self
         for path, number, stored in ranges:
             member = members[number]
@@ -126,7 +126,7 @@ class ArrayLoader(NamedTuple):
 
 
 def _in_two_threads(
-    load: Callable[[Iterator[_MemberRange]], None], ranges: list[_MemberRange]
+    load: Callable[[Iterator[MemberRange]], None], ranges: list[MemberRange]
 ) -> None:
     """Share the ranges between this thread and one more.
 

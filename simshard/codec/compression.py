@@ -7,13 +7,14 @@ is one file, and a window of time is still one range.
 import gzip
 import zlib
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from simshard.codec.checksums import checksum, checksum_of_json
+from simshard.codec.blocks import Spool, SpooledBlock, block_of, bytes_of
+from simshard.codec.checksums import CHUNK, checksum_of_json
 from simshard.codec.description import MemberInfo, member_size
 from simshard.codec.npy import MAX_DEFLATE_RATIO
 from simshard.model.errors import DamageError
@@ -26,16 +27,35 @@ _GZIP = 31  # zlib's code for that wrapping
 _LEVEL = 1
 
 
-def compress(member: MemberInfo, pieces: list[Any]) -> tuple[MemberInfo, list[Any]]:
+def compress(member: MemberInfo, pieces: list[Any], spool: Spool) -> tuple[MemberInfo, list[Any]]:
     """Compress a member's header and blocks, and return its new description and the streams.
 
     Blocks and checksums still describe the `.npy`, so they come from the arrays in memory.
     """
-    streams = [zlib.compress(piece, _LEVEL, _GZIP) for piece in pieces]
+    blocks = [spool.keep(block_of(_deflated(piece), False)) for piece in bytes_of(pieces)]
+    streams = [each if isinstance(each, SpooledBlock) else each.raw for each in blocks]
     packed: MemberInfo = {**member, "gzip": list(map(len, streams))}
     if "shared" in member:
-        packed["shared"] = checksum_of_json(list(map(checksum, streams)))
+        packed["shared"] = checksum_of_json([block.xxh3 for block in blocks])
     return packed, streams
+
+
+def _deflated(piece: Any) -> Array:
+    return np.frombuffer(zlib.compress(piece, _LEVEL, _GZIP), np.uint8)
+
+
+def inflated_chunks(stream: Iterable[Any], name: str) -> Iterator[bytes]:
+    """Decompress the stream of one block of the member `name`, a chunk at a time."""
+    inflater = zlib.decompressobj(_GZIP)
+    try:
+        for packed in stream:
+            while chunk := inflater.decompress(packed, CHUNK):
+                yield chunk
+                packed = inflater.unconsumed_tail
+    except zlib.error as error:
+        raise DamageError(f"{name} cannot be decompressed: {error}") from None
+    if not inflater.eof:
+        raise DamageError(f"{name} does not decompress to its size")
 
 
 def decompress_range(

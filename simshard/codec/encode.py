@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from simshard.codec.blocks import Block, Spool, SpooledBlock, block_of
 from simshard.codec.checksums import checksum, checksum_of_json, to_json
 from simshard.codec.compression import compress
 from simshard.codec.description import (
@@ -16,7 +17,7 @@ from simshard.codec.description import (
     npy_header,
     npy_member,
 )
-from simshard.codec.flatten import ArrayBlock, ArraySpec, Feature, FlatSample, Outline, block_of
+from simshard.codec.flatten import ArraySpec, Feature, FlatSample, Outline
 from simshard.codec.member_names import member_names
 from simshard.codec.npy import parse_header
 from simshard.codec.skeletons import CACHE_SIZE
@@ -34,7 +35,7 @@ class Encoded(NamedTuple):
 
     json: bytes  # the description
     members: list[MemberInfo]
-    contents: list[list[Any]]  # for each member, the buffers that make it up
+    contents: list[list[Any]]  # for each member, its buffers, as `bytes_of` takes them
     key: str | None  # of a keyed sample
 
 
@@ -69,7 +70,8 @@ def encode(
     run: str,
     encoding: Encoding,
     extras: dict[str, bytes],
-    keyed: Keyed | None = None,
+    keyed: Keyed | None,
+    spool: Spool,
 ) -> Encoded:
     """Encode a sample as its description and its members.
 
@@ -93,14 +95,14 @@ def encode(
         for index, offset, size, becomes_row_major in blocks:
             block = flat.blocks[feature][index]
             if becomes_row_major:
-                block = block_of(block.array, fortran=False)
+                block = spool.keep(block_of(np.ascontiguousarray(block.array), fortran=False))
             info["blocks"].append((offset, size, block.xxh3))
-            buffers.append(block.raw)
+            buffers.append(block if isinstance(block, SpooledBlock) else block.raw)
         if is_shareable and encoding.share_meshes:
             content = [info["dtype"], info["shape"], info["fortran"], info["blocks"]]
             info["shared"] = checksum_of_json(content)
         if is_gzip:
-            info, buffers = compress(info, buffers)
+            info, buffers = compress(info, buffers, spool)
         members.append(info)
         contents.append(buffers)
 
@@ -133,7 +135,7 @@ def _check_names(members: list[MemberInfo], is_keyed: bool) -> None:
         taken.add(name.lower())
 
 
-def _own_member(feature: str, block: ArrayBlock, keyed: Keyed) -> tuple[MemberInfo, list[Any]]:
+def _own_member(feature: str, block: Block, keyed: Keyed) -> tuple[MemberInfo, list[Any]]:
     """Encode an array of a keyed sample under its own name, and with its header if that fits."""
     array = block.array
     own = (each for each in keyed.npy_headers.items() if feature_of_member(each[0]) == feature)

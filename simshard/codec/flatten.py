@@ -1,7 +1,6 @@
 """Takes a sample apart into its outline, which similar samples share, and its arrays' bytes."""
 
 import math
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,17 +9,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simshard.codec.checksums import checksum
+from simshard.codec.blocks import (
+    STORABLE_KINDS,
+    Block,
+    SpooledBlock,
+    block_of,
+    is_fortran,
+    little_endian,
+)
 from simshard.codec.skeletons import CACHE_SIZE, Listing, Names, listing_of, skeletons_of
 from simshard.model.errors import SampleError
 from simshard.model.manifest import Kind
 from simshard.model.tree import Array, Node
 
-# Booleans, numbers, strings and dates: whatever is the same value wherever its bytes go.
-STORABLE_KINDS = "biufcSUmM"
 # Structural arrays up to this size lie in the description.
 _INLINE_BYTES = 256
-_LITTLE = "<|=" if sys.byteorder == "little" else "<|"
 
 
 class ArraySpec(NamedTuple):
@@ -30,14 +33,6 @@ class ArraySpec(NamedTuple):
     shape: tuple[int, ...]
     fortran: bool
     inline: bytes | None  # its bytes, if they lie in the description and not in a member
-
-
-class ArrayBlock(NamedTuple):
-    """An array that goes into a member."""
-
-    array: Array
-    raw: Array  # its little-endian bytes
-    xxh3: str
 
 
 class Feature(NamedTuple):
@@ -73,7 +68,7 @@ class FlatSample(NamedTuple):
     times: list[float]
     outline: Outline
     # For each feature, its blocks by the index of the array. Inline arrays have none.
-    blocks: list[dict[int, ArrayBlock]]
+    blocks: list[dict[int, Block]]
 
 
 def trees_of(sample: Any) -> dict[float, Node]:
@@ -123,7 +118,7 @@ _shared_outline = lru_cache(CACHE_SIZE)(Outline)
 
 def _flatten_feature(
     names: Names, kind: Kind, values: list[Any]
-) -> tuple[Feature, dict[int, ArrayBlock]]:
+) -> tuple[Feature, dict[int, Block]]:
     """Find the distinct arrays among a node's values, of which there is one for each step."""
     if len(values) == 1 and values[0] is not None:
         spec, block = _flatten_array(values[0], names, kind)
@@ -131,7 +126,7 @@ def _flatten_feature(
     # A mesh that stands still is often one object at every step, and is then hashed only once.
     by_identity: dict[int, int | None] = {id(None): None}
     by_content: dict[tuple[ArraySpec, str | None], int] = {}
-    blocks: dict[int, ArrayBlock] = {}
+    blocks: dict[int, Block] = {}
     for value in values:
         if id(value) not in by_identity:
             spec, block = _flatten_array(value, names, kind)
@@ -143,16 +138,18 @@ def _flatten_feature(
     return Feature(names, kind, at, tuple([spec for spec, _ in by_content])), blocks
 
 
-def _flatten_array(value: Any, names: Names, kind: Kind) -> tuple[ArraySpec, ArrayBlock | None]:
+def _flatten_array(value: Any, names: Names, kind: Kind) -> tuple[ArraySpec, Block | None]:
+    if type(value) is SpooledBlock:
+        return ArraySpec(value.dtype.str, value.shape, value.fortran, None), value
     array = value if type(value) is np.ndarray else _as_array(value, names)
-    dtype, fortran = array.dtype, array.ndim > 1 and array.flags.fnc
+    dtype, fortran = array.dtype, is_fortran(array)
     if dtype.kind not in STORABLE_KINDS or not dtype.itemsize:
         raise SampleError(
             f'"{"/".join(names)}" has dtype {dtype}; only booleans, numbers, fixed-width strings '
             "and dates can be stored"
         )
     if kind == "structure" and array.nbytes <= _INLINE_BYTES:
-        inline = _little_endian(array).tobytes("F" if fortran else "C")
+        inline = little_endian(array).tobytes("F" if fortran else "C")
         return ArraySpec(dtype.str, array.shape, fortran, inline), None
     return ArraySpec(dtype.str, array.shape, fortran, None), block_of(array, fortran)
 
@@ -165,14 +162,3 @@ def _as_array(value: Any, names: Names) -> Array:
         return np.asarray(value)
     except ValueError as error:
         raise SampleError(f'"{path}" is not an array: {error}') from error
-
-
-def block_of(array: Array, fortran: bool) -> ArrayBlock:
-    """Lay an array out as little-endian bytes in the given order, and checksum them."""
-    raw = _little_endian(array).ravel("F" if fortran else "C").view(np.uint8)
-    return ArrayBlock(array, raw, checksum(raw))
-
-
-def _little_endian(array: Array) -> Array:
-    dtype = array.dtype
-    return array if dtype.byteorder in _LITTLE else array.astype(dtype.newbyteorder("<"))

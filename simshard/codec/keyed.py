@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from simshard.codec.blocks import STORABLE_KINDS
 from simshard.codec.extras import StoredExtras, encode_member
-from simshard.codec.flatten import STORABLE_KINDS
 from simshard.codec.member_names import check_key, check_member_name
 from simshard.codec.npy import NpyLayout, checked_layout, is_npy, read_header
 from simshard.model.errors import DamageError, SampleError

@@ -182,8 +182,9 @@ class DatasetConfig(Sharding):
     workers: NonNegativeInt | None = Field(
         default=None,
         description=(
-            "The number of worker processes: by default one per core, up to 16. With 0 "
-            "the work is done in the calling process, even if `cluster` is set."
+            "The number of worker processes: by default one per core, up to 16, and no more than "
+            "the memory has room for. With 0 the work is done in the calling process, "
+            "even if `cluster` is set."
         ),
     )
     cluster: Cluster | None = Field(

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
 from simshard.drawing.canvas import MAX_MAGNITUDE, label, new_figure, to_png
+from simshard.drawing.thinning import thinned
 from simshard.model.sample import Sample
 from simshard.model.tree import (
     ELEMENT_TYPES,
@@ -20,6 +21,7 @@ from simshard.model.tree import (
     walk,
 )
 from simshard.store.shard_reader import StoredSample
+from simshard.store.streaming import lazy_step
 
 _MAX_POINTS = 40_000
 _MAX_FACES = 100_000
@@ -34,9 +36,11 @@ class _Field(NamedTuple):
 
 
 def stored_picture(stored: StoredSample) -> bytes | None:
-    """Return `sample_picture` of a stored sample, reading only its last time step."""
-    steps = len(stored.description["times"])
-    return sample_picture(stored.load([steps - 1])) if steps else None
+    """Return `sample_picture` of a stored sample, reading only what that shows."""
+    if not (steps := len(stored.description["times"])):
+        return None
+    last = lazy_step(stored, steps - 1)
+    return sample_picture(Sample({t: thinned(tree) for t, tree in last.data.items()}, last.run))
 
 
 def sample_picture(sample: Sample) -> bytes | None:
@@ -111,6 +115,7 @@ def _numbers(holder: Node) -> Iterator[tuple[str, Array]]:
     """Yield the name and the values, as float64, of each numeric array directly under a node."""
     for name, value, _, _ in children(holder, "DataArray_t"):
         if value is not None and value.dtype.kind in "biufc" and value.size > 1:
+            value = np.asarray(value)
             with np.errstate(over="ignore"):
                 yield name, (abs(value) if value.dtype.kind == "c" else value).astype(np.float64)
 
@@ -158,7 +163,7 @@ def _cells(zone: Node, num_points: int) -> tuple[list[Array], bool]:
     by_dimension: dict[int, list[Array]] = {}
     for section in children(zone, "Elements_t"):
         _, header, _, _ = section
-        code = -1 if header is None else int(header.flat[0])
+        code = -1 if header is None else int(np.ravel(header)[0])
         element = ELEMENT_TYPES[code] if 0 <= code < len(ELEMENT_TYPES) else ""
         shape, width = element.partition("_")[0], nodes_per_element(element)
         numbers = value_of(section, "ElementConnectivity")

@@ -18,6 +18,7 @@ import pebble
 import psutil
 
 from simshard.execution.forking import after_fork, can_fork
+from simshard.execution.memory import workers_that_fit
 from simshard.model.errors import (
     SimshardError,
     UsageError,
@@ -25,7 +26,9 @@ from simshard.model.errors import (
     WorkerLostError,
     WorkerStuckError,
     describe,
+    log,
 )
+from simshard.model.wording import counted
 
 Arguments = TypeVarTuple("Arguments")
 T = TypeVar("T")
@@ -59,6 +62,9 @@ class Executor:
         """Return `function(*args)`. Only an executor with worker processes enforces `watch`."""
         return function(*args)
 
+    def fit_to(self, step_bytes: int) -> None:
+        """Use no more workers than can each hold this many bytes, unless their number was given."""
+
     def stop(self) -> None:
         """End the work in progress."""
 
@@ -77,13 +83,14 @@ class ProcessExecutor(Executor):
         constructor: Callable[[Any], Any] | None = None,
         initializer: Callable[[], object] | None = None,
     ) -> None:
-        """Make a pool of `workers` processes, by default one for each core, up to a limit.
+        """Make a pool of `workers` processes, by default one for each core that has memory.
 
         A user's `constructor` reaches each worker once, for `construct` to call. Where it is safe,
         the workers are forked for that: they then import and copy nothing. Each calls `initializer`
         as it starts.
         """
-        self._workers = workers or min(loky.cpu_count(), _MAX_DEFAULT_WORKERS)
+        self._workers = workers or min(loky.cpu_count(), _MAX_DEFAULT_WORKERS, workers_that_fit(0))
+        self._is_default = not workers
         forks = constructor is not None and can_fork()
         # Neither kind imports the main script again, so it needs no main guard.
         context = multiprocessing.get_context("fork") if forks else loky.backend.get_context("loky")
@@ -106,6 +113,14 @@ class ProcessExecutor(Executor):
     @property
     def workers(self) -> int:
         return self._workers
+
+    def fit_to(self, step_bytes: int) -> None:
+        if self._is_default and (fitting := workers_that_fit(step_bytes)) < self._workers:
+            log.warning(
+                "The memory has room for %s with runs of this size. To use more, set workers.",
+                counted(fitting, "worker"),
+            )
+            self._workers = fitting
 
     def run(
         self, function: Callable[[*Arguments], T], *args: *Arguments, watch: Watch | None = None

@@ -12,6 +12,7 @@ from simshard.store.files import checksum_of_range
 from simshard.store.local import LocalStore
 from simshard.store.shard_reader import StoredSample, sample_label
 from simshard.store.shard_writer import IndexEntry
+from simshard.store.streaming import check_sample
 
 
 def manifest_damage(folder: LocalStore, manifest: Manifest) -> list[Damage]:
@@ -72,7 +73,7 @@ def _is_intact(file: FileIO, entry: IndexEntry) -> bool:
     try:
         # Its own bytes are whole, but a mesh that it shares lies among another sample's.
         if any(offset < entry["start"] for offset in entry["members"]):
-            StoredSample(file, entry).load()
+            check_sample(StoredSample(file, entry))
     except DamageError:
         return False
     return True

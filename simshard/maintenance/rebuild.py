@@ -4,6 +4,7 @@ from collections.abc import Collection
 from functools import cached_property
 from pathlib import PurePosixPath
 
+from simshard.codec.blocks import Spool
 from simshard.codec.flatten import flatten
 from simshard.config.settings import Checks, Config, DatasetConfig, Encoding
 from simshard.execution.executors import Executor
@@ -21,6 +22,7 @@ from simshard.store.catalog.rows import Row, RunFingerprint
 from simshard.store.local import LocalStore
 from simshard.store.shard_reader import StoredSample
 from simshard.store.state.saved_settings import saved_source_configs
+from simshard.store.streaming import load_in_steps
 from simshard.writing.parts import PackableSample, prepare
 
 
@@ -69,14 +71,15 @@ class Rebuilder:
         The row has no fingerprint, so the next ingest reads its run again, if it is there.
         """
         assert salvaged.entry
-        with self._folder.open(shard.tar) as file:
+        self._folder.staged.mkdir(parents=True, exist_ok=True)
+        with self._folder.open(shard.tar) as file, Spool(self._folder.staged) as spool:
             stored = StoredSample(file, salvaged.entry)
-            sample = stored.load()
-        keys = {key for member in stored.description["members"] for key in member}
-        encoding = Encoding(
-            share_meshes="shared" in keys, compression="gzip" if "gzip" in keys else "none"
-        )
-        row = prepare(sample, flatten(sample.data), encoding).row
+            sample = load_in_steps(stored, spool)
+            keys = {key for member in stored.description["members"] for key in member}
+            encoding = Encoding(
+                share_meshes="shared" in keys, compression="gzip" if "gzip" in keys else "none"
+            )
+            row = prepare(sample, flatten(sample.data), encoding, spool).row
         unknown = RunFingerprint(fingerprint="", nbytes=0, modified=0, marked=None)
         return {**row, "checksum": salvaged.checksum, "source": unknown, "origin": ""}
 

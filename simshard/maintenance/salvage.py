@@ -17,6 +17,7 @@ from simshard.store.local import LocalStore
 from simshard.store.names import description_name
 from simshard.store.shard_reader import StoredSample
 from simshard.store.shard_writer import IndexEntry
+from simshard.store.streaming import check_sample
 
 
 class SalvagedSample(NamedTuple):
@@ -44,7 +45,7 @@ def salvage(folder: LocalStore, shard: Shard) -> list[SalvagedSample]:
             entries = _scan(file)
         for entry in entries:
             with suppress(DamageError, OSError):
-                StoredSample(file, entry).load()
+                check_sample(StoredSample(file, entry))
                 whole[entry["json_xxh3"] + entry["key"]] = entry
     if rows:
         return [

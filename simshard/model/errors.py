@@ -6,7 +6,8 @@ An error's type decides whether a step is retried, and the command's exit status
 import errno
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -106,6 +107,35 @@ class WorkerCrashedError(WorkerLostError):
 
 class WorkerStuckError(WorkerLostError):
     """A worker process made no progress, and was stopped."""
+
+
+class OutOfMemoryError(SimshardError):
+    """The memory ran out while one run was being handled."""
+
+    def __init__(self, run: str, reason: str) -> None:
+        super().__init__(run, reason)
+        self.run, self.reason = run, reason
+
+    def __str__(self) -> str:
+        return f"{self.run}: {self.reason}"
+
+
+def lack_of_memory(action: str, error: MemoryError) -> str:
+    """Return the reason for a run that the memory ran out for, while it was `action`."""
+    detail = f" ({error})" if str(error) else ""
+    return (
+        f"the memory ran out while it was {action}{detail}. Keep fewer fields, or use fewer "
+        "workers or a machine with more memory."
+    )
+
+
+@contextmanager
+def out_of_memory_for(run: str, action: str) -> Iterator[None]:
+    """Turn a `MemoryError` inside the block into an `OutOfMemoryError` that names the run."""
+    try:
+        yield
+    except MemoryError as error:
+        raise OutOfMemoryError(run, lack_of_memory(action, error)) from None
 
 
 _TRANSIENT_ERRNOS = {errno.EIO, errno.ESTALE, errno.EBUSY, errno.EAGAIN, errno.EMFILE, errno.ENFILE}

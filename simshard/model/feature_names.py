@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
+from simshard.model.naming import cgns_name
 from simshard.model.tree import is_path_or_tail
 from simshard.model.wording import listed
 
@@ -14,10 +15,27 @@ def feature_of_member(name: str) -> str:
     return name.lower().removesuffix(".npy")
 
 
+def stored_names(name: str) -> list[str]:
+    """Return what a solver's name may have become, if CGNS cannot hold it as it is.
+
+    The second is for a name that another one took first. A slash may be part of the name, as in
+    `U [m/s]`, or come after the nodes above it.
+    """
+    above, slash, leaf = name.rpartition("/")
+    own = [("", name), *[(above + slash, leaf)] * bool(slash)]
+    return [
+        start + cgns_name(end + repeat)
+        for start, end in own
+        if cgns_name(end) != end
+        for repeat in ("", "~2")
+    ]
+
+
 def has_path(name: str, paths: Iterable[str]) -> bool:
     """Return whether `name` stands for at least one of the paths."""
     member = feature_of_member(name)
-    return any(is_path_or_tail(name, path) or path == member for path in paths)
+    names = [name, *stored_names(name)]
+    return any(path == member or any(is_path_or_tail(n, path) for n in names) for path in paths)
 
 
 def find_path(name: str, paths: Collection[str]) -> str | None:
@@ -29,6 +47,9 @@ def find_path(name: str, paths: Collection[str]) -> str | None:
     matches = [path for path in paths if is_path_or_tail(name, path)]
     if name in matches:
         return name
+    if not matches:
+        names = stored_names(name)
+        matches = [path for path in paths if any(is_path_or_tail(n, path) for n in names)]
     if len(matches) > 1:
         raise KeyError(f'"{name}" could be any of {listed(matches)}; give more of the path')
     if not matches and (member := feature_of_member(name)) in paths:

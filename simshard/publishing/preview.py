@@ -6,7 +6,7 @@ from simshard.model.errors import describe
 from simshard.model.manifest import Manifest, SplitManifest
 from simshard.store.base import Store
 from simshard.store.lookup import Lookup
-from simshard.store.shard_reader import StoredSample
+from simshard.store.streaming import check_last_step
 
 log = logging.getLogger("simshard")
 
@@ -29,12 +29,8 @@ def picture_of(store: Store, manifest: Manifest) -> bytes | None:
 def read_newest(store: Store, manifest: Manifest) -> None:
     """Check the last time step of the first split's last sample against its checksums."""
     if split := _first_split(manifest):
-        list(Lookup(store, split).each([split.num_samples - 1], _last_step))
+        list(Lookup(store, split).each([split.num_samples - 1], check_last_step))
 
 
 def _first_split(manifest: Manifest) -> SplitManifest | None:
     return next((split for split in manifest.splits.values() if split.num_samples), None)
-
-
-def _last_step(stored: StoredSample) -> None:
-    stored.load(range(len(stored.description["times"]))[-1:])

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from simshard.codec.arrays import ArrayLoader
+from simshard.codec.blocks import block_of
 from simshard.codec.compression import decompress_member
 from simshard.codec.decode import decode, decode_extras
 from simshard.codec.description import Description, MemberInfo, member_size
-from simshard.codec.flatten import block_of
 from simshard.model.errors import DamageError, UsageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Array

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import SupportsIndex
 
-from simshard.model.feature_names import feature_of_member, leaf_names
+from simshard.model.feature_names import feature_of_member, leaf_names, stored_names
 from simshard.model.wording import counted, did_you_mean
 
 Times = slice | SupportsIndex | Iterable[SupportsIndex]
@@ -20,6 +20,9 @@ def select_paths(features: Iterable[str], known: Collection[str]) -> set[str]:
     for name in [features] if isinstance(features, str) else features:
         found = {path for path in known if f"/{name}/" in f"/{path}/"}
         found = found or {path for path in known if path == feature_of_member(name)}
+        if not found:
+            stored = stored_names(name)
+            found = {path for path in known if any(f"/{n}/" in f"/{path}/" for n in stored)}
         if not found:
             spellings = known if "/" in name else leaf_names(known)
             raise KeyError(f'no feature "{name}".{did_you_mean(name, spellings)}')

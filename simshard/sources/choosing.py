@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from simshard.config.sources import ReadOptions, Times
 from simshard.model.errors import SampleError
+from simshard.model.lazy_array import lazily
 from simshard.model.naming import COMPONENT, cgns_name
 from simshard.model.tree import GLOBAL, Array, Node, holds_fields
 from simshard.model.wording import did_you_mean, listed
@@ -115,14 +118,8 @@ class FieldSelector:
             or dtype.itemsize <= narrow.itemsize
         ):
             return value
-        try:
-            with np.errstate(over="raise"):
-                return value.astype(narrow)
-        except FloatingPointError:
-            raise SampleError(
-                f'"{name}" has values beyond float32. Leave it out with fields.exclude, '
-                "or do without float32"
-            ) from None
+        narrowed: Array = lazily(partial(_as_narrow, name, narrow), value, narrow)
+        return narrowed
 
     def notes(self) -> list[str]:
         """Return a note for each configured name that matched no field.
@@ -140,6 +137,17 @@ class FieldSelector:
             for name in names
             if name not in self._used
         ]
+
+
+def _as_narrow(name: str, dtype: np.dtype[Any], value: Array) -> Array:
+    try:
+        with np.errstate(over="raise"):
+            return value.astype(dtype)
+    except FloatingPointError:
+        raise SampleError(
+            f'"{name}" has values beyond float32. Leave it out with fields.exclude, '
+            "or do without float32"
+        ) from None
 
 
 def _is_single(value: Array | None) -> bool:

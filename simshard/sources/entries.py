@@ -131,6 +131,13 @@ def stamp_of(path: Path, *others: Path) -> Stamp:
     )
 
 
+def largest_file_size(*paths: Path) -> int:
+    """Return the size of the largest of these files, and of the files in those that are folders."""
+    return max(
+        (file.size for path in paths for file in _files(str(path), "", frozenset())), default=0
+    )
+
+
 def file_names(folder: Path) -> list[str]:
     """Return the relative path of each file in a folder, at any depth, but for hidden ones."""
     names = (file.name for file in _files(str(folder), "", frozenset()))

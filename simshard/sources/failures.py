@@ -4,13 +4,15 @@ import traceback
 from pathlib import Path
 
 from simshard.config.sources import Reader
-from simshard.model.errors import SampleError, describe, is_transient
+from simshard.model.errors import SampleError, describe, is_transient, lack_of_memory
 from simshard.model.wording import printable
 from simshard.sources.custom import reader_file
 
 
 def why_unreadable(error: BaseException, reader: Reader | None) -> tuple[str, bool]:
     """Return the reason for an error, and whether the same files would fail again."""
+    if isinstance(error, MemoryError):
+        return printable(lack_of_memory("read", error)), False
     reason = describe(error).rstrip(".")
     if not isinstance(error, SampleError):
         source = reader and reader_file(reader)
@@ -18,5 +20,5 @@ def why_unreadable(error: BaseException, reader: Reader | None) -> tuple[str, bo
         where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
         reason = f"it cannot be read: {reason}{where}"
     # The system's refusals can end with no change to the files.
-    may_pass = is_transient(error) or isinstance(error, MemoryError | PermissionError)
+    may_pass = is_transient(error) or isinstance(error, PermissionError)
     return printable(reason) + ".", not may_pass

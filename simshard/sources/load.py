@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simshard.codec.blocks import Spool
 from simshard.model.errors import SampleError
 from simshard.model.naming import parameter_name
 from simshard.model.sample import Sample
@@ -30,10 +31,10 @@ class Loaded(NamedTuple):
     last_time: float | None  # of the run itself, whichever steps are kept. None if not known.
 
 
-def load(source: Source, run: Run) -> Loaded:
+def load(source: Source, run: Run, spool: Spool) -> Loaded:
     """Read a run, and join its parameters to it."""
     notes: list[str] = []
-    reading = source.read(run, notes)
+    reading = source.read(run, notes, spool)
     data, joined = with_parameters(reading.data, run["parameters"])
     sample = (reading.given or Sample({})).with_data(data, run["id"])
     return Loaded(sample, joined, notes, reading.times[-1])

@@ -8,14 +8,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from simshard.codec.blocks import Spool
 from simshard.config.loader import validated
 from simshard.config.sources import ReadOptions
 from simshard.model.errors import SampleError, SimshardError, describe
+from simshard.model.lazy_array import with_arrays_loaded
 from simshard.model.naming import with_cgns_names
 from simshard.model.sample import Sample
-from simshard.model.tree import GLOBAL, Array, Node, child, new_base, text_node, walk
+from simshard.model.tree import GLOBAL, Node, child, new_base, text_node
 from simshard.model.wording import printable
 from simshard.sources.choosing import FieldSelector, chosen_times
 from simshard.sources.entries import run_id
@@ -65,7 +65,7 @@ def read_run(
     SampleError
         If the run is damaged, or in no format that simshard reads.
     UsageError
-        If its format needs a package that is not installed, as VTK files do.
+        If its format needs a package that is not installed, as legacy `.vtk` files do.
     OSError
         If the path is missing or cannot be opened.
 
@@ -88,7 +88,7 @@ def read_run(
     paths = shipped_parts(path) or [path]
     with blaming(path):
         results = find_results(paths, run, options)
-    data = read_results(results, path, options, notes).data
+    data = read_results(results, path, options, notes, Spool()).data
     notes += samples_advice(results)
     notes += unread_warning(inventory_of(paths, run, results, options).notable)
     for note in notes:
@@ -97,11 +97,11 @@ def read_run(
 
 
 def read_results(
-    results: list[ResultFiles], path: Path, options: ReadOptions, notes: list[str]
+    results: list[ResultFiles], path: Path, options: ReadOptions, notes: list[str], spool: Spool
 ) -> Reading:
     """Read the results of the run at `path`, and add to `notes` what had to be left out."""
     with blaming(path):
-        return trees(_open_results(results, notes), options, notes, fit_names=True)
+        return trees(_open_results(results, notes), options, notes, spool, fit_names=True)
 
 
 def _open_results(results: list[ResultFiles], notes: list[str]) -> LazySample:
@@ -114,24 +114,31 @@ def _open_results(results: list[ResultFiles], notes: list[str]) -> LazySample:
     return combined(samples, notes)
 
 
-def trees(sample: LazySample, settings: ReadOptions, notes: list[str], fit_names: bool) -> Reading:
+def trees(
+    sample: LazySample, settings: ReadOptions, notes: list[str], spool: Spool, fit_names: bool
+) -> Reading:
     """Read the wanted steps and fields, and store the notes in `Global` at the first time.
 
-    This uses `sample` up, to free each step's file data.
+    Each step goes into `spool` before the next is read. This uses `sample` up, to free each step's
+    file data.
     """
     own_times = sorted(sample.steps)
     times = chosen_times(own_times, settings.times)
     selector = FieldSelector(settings)
-    data: dict[float, Node] = {}
-    before: dict[str, Array] = {}
-    for time in times:
+
+    def read_step(time: float) -> Node:
         tree = sample.steps.pop(time)(time)
-        if not data:
+        if time == times[0]:
             tree = with_missing_globals(tree, time, sample.constants)
+        # Two statements, so that nothing holds the fields that were left out while others load.
         tree = selector.tree(tree)
-        data[time] = with_cgns_names(tree) if fit_names else tree
-        if fit_names and len(times) > 1:
-            _share(data[time], before)
+        tree = with_arrays_loaded(tree)
+        return with_cgns_names(tree) if fit_names else tree
+
+    data: dict[float, Node] = {}
+    for time in times:
+        spool.make_room()
+        data[time] = spool.add(read_step(time))
     notes[:] = dict.fromkeys([*notes, *selector.notes()])
     stored = [printable(note) for note in notes if not isinstance(note, Advice)]
     notes[:] = map(printable, notes)
@@ -141,22 +148,6 @@ def trees(sample: LazySample, settings: ReadOptions, notes: list[str], fit_names
             first[2].append(base := new_base(GLOBAL, 1, 1, times[0]))
         base[2] = [*(n for n in base[2] if n[0] != NOTES), text_node(NOTES, "\n".join(stored))]
     return Reading(data, own_times)
-
-
-def _share(tree: Node, before: dict[str, Array]) -> None:
-    """Reuse the arrays that equal those `before`, so that a repeated mesh is in memory once."""
-    for path, node in walk(tree):
-        value, known = node[1], before.get(path)
-        if value is None or value is known or value.nbytes < 1024:
-            continue
-        alike = known is not None and (known.dtype, known.shape) == (value.dtype, value.shape)
-        if alike and np.array_equal(_bits(known), _bits(value)):
-            node[1] = known
-        before[path] = node[1]
-
-
-def _bits(array: Array | None) -> Array:
-    return np.ravel(array).view(np.uint8)  # type: ignore[arg-type]
 
 
 @contextmanager

@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
+from simshard.codec.blocks import Spool
 from simshard.codec.extras import encode_extras
 from simshard.codec.flatten import flatten
 from simshard.config.settings import Config
@@ -16,7 +18,7 @@ from simshard.sources.load import Loaded, with_parameters
 from simshard.store.catalog.rows import RunFingerprint, content_checksum
 from simshard.store.local import LocalStore
 from simshard.store.lookup import Lookup
-from simshard.store.shard_reader import StoredSample
+from simshard.store.streaming import load_in_steps
 
 
 def correction(
@@ -49,12 +51,12 @@ def correction(
     )
 
 
-def load_corrected(config: Config, run: Run, place: StoredPlace) -> Loaded:
+def load_corrected(config: Config, run: Run, place: StoredPlace, spool: Spool) -> Loaded:
     """Read a run's stored sample, with the run's parameters in place of those that it has."""
     folder = LocalStore(config.output)
     lookup = Lookup(folder, folder.manifest().splits[place["split"]])
     try:
-        (sample,) = lookup.each([place["position"]], StoredSample.load)
+        (sample,) = lookup.each([place["position"]], partial(load_in_steps, spool=spool))
     except DamageError as error:
         raise SampleError(
             f"its row has changed, but its stored sample is damaged: {error}"

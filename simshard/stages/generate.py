@@ -7,12 +7,14 @@ from typing import TypedDict
 
 from simshard.checks.convergence import check_converged
 from simshard.checks.summary import Summary, summarise
+from simshard.codec.blocks import Spool
 from simshard.codec.checksums import to_json
 from simshard.codec.flatten import flatten
 from simshard.config.settings import Config
 from simshard.execution.executors import Executor, Watch
 from simshard.model.errors import (
     DISK_FULL,
+    OutOfMemoryError,
     TransientError,
     UsageError,
     WorkerCrashedError,
@@ -20,6 +22,7 @@ from simshard.model.errors import (
     WorkerStuckError,
     describe,
     is_transient,
+    out_of_memory_for,
 )
 from simshard.model.handoffs import Part, RunBatch
 from simshard.sources.entries import Run
@@ -81,10 +84,28 @@ def generate(config: Config, batch: RunBatch, executor: Executor, last_try: bool
     return Part(batch=batch, num_samples=len(notes["generated"]), nbytes=nbytes)
 
 
+def set_aside(parts: list[Part], error: OutOfMemoryError) -> None:
+    """Turn the run that a later stage had no memory for into a failure in its part's notes.
+
+    The error is raised again if its run is none of the parts', but was stored before.
+    """
+    for part in parts:
+        notes = read_notes(part.batch)
+        for each in notes["generated"]:
+            if each["run"]["id"] == error.run:
+                notes["generated"].remove(each)
+                notes["failures"].append(
+                    Failure(run=each["run"], reason=error.reason, lasting=False)
+                )
+                part.batch.file(".notes").write_bytes(to_json(notes))
+                return
+    raise error
+
+
 def _build_despite_crashes(
     config: Config, batch: RunBatch, executor: Executor, last_try: bool
 ) -> PartNotes:
-    """Build the part again and again, without the runs that hang or kill a worker."""
+    """Build the part again and again, without the runs that hang, kill or swamp a worker."""
     suspects: set[str] = set()
     culprits: dict[str, tuple[str, bool]] = {}
     marker = batch.file(".reading")
@@ -93,6 +114,8 @@ def _build_despite_crashes(
         try:
             watch = Watch(marker, config.read_timeout)
             return executor.run(_build, config, batch, culprits, last_try, watch=watch)
+        except OutOfMemoryError as error:
+            culprits[error.run] = error.reason, False
         except WorkerLostError as error:
             if not (run := marker.read_bytes().decode()):
                 raise
@@ -124,20 +147,21 @@ def _build(
     with open_source(config) as source, writing_part(batch.file(".tar")) as part:
         for run in runs:
             batch.file(".reading").write_bytes(run["id"].encode())
-            if run["problem"]:
-                outcome: Outcome = Failure(run=run, reason=run["problem"], lasting=True)
-            elif run["id"] in culprits:
-                reason, lasting = culprits[run["id"]]
-                outcome = Failure(run=run, reason=reason, lasting=lasting)
-            else:
-                outcome = _attempt(source, run, last_try)
-            if isinstance(outcome, tuple):
-                generated.append(
-                    Generated(run=run, staged=part.add(outcome[0]), summary=outcome[1])
-                )
-            else:
-                failures.append(outcome)
-            del outcome  # before the next sample is read
+            with Spool(batch.stem.parent) as spool:
+                if run["problem"]:
+                    outcome: Outcome = Failure(run=run, reason=run["problem"], lasting=True)
+                elif run["id"] in culprits:
+                    reason, lasting = culprits[run["id"]]
+                    outcome = Failure(run=run, reason=reason, lasting=lasting)
+                else:
+                    outcome = _attempt(source, run, spool, last_try)
+                if isinstance(outcome, tuple):
+                    with out_of_memory_for(run["id"], "written"):
+                        staged = part.add(outcome[0])
+                    generated.append(Generated(run=run, staged=staged, summary=outcome[1]))
+                else:
+                    failures.append(outcome)
+                del outcome  # before the next sample is read
         batch.file(".reading").write_bytes(b"")
         # After the samples are in the part, since a reader may have mapped files into memory.
         changed = source.changed([run for run in runs if not (run["problem"] or run["stored"])])
@@ -150,14 +174,14 @@ def _build(
         )
 
 
-def _attempt(source: Source, run: Run, last_try: bool) -> Outcome:
+def _attempt(source: Source, run: Run, spool: Spool, last_try: bool) -> Outcome:
     config = source.config
     try:
         if run["stored"]:
-            return _prepare(load_corrected(config, run, run["stored"]), config)
+            return _prepare(load_corrected(config, run, run["stored"], spool), config, spool)
         notes = check_converged(Path(run["path"])) if config.checks.converged else []
-        loaded = load(source, run)
-        return _prepare(loaded._replace(notes=notes + loaded.notes), config)
+        loaded = load(source, run, spool)
+        return _prepare(loaded._replace(notes=notes + loaded.notes), config, spool)
     except ImportError as error:
         raise UsageError(f"The reader needs a package that is missing: {error}") from error
     except (Exception, SystemExit) as error:
@@ -171,8 +195,8 @@ def _attempt(source: Source, run: Run, last_try: bool) -> Outcome:
         return Failure(run=run, reason=reason, lasting=lasting)
 
 
-def _prepare(loaded: Loaded, config: Config) -> tuple[PreparedSample, Summary]:
+def _prepare(loaded: Loaded, config: Config, spool: Spool) -> tuple[PreparedSample, Summary]:
     sample, flat = loaded.sample, flatten(loaded.sample.data)
-    prepared = prepare(sample, flat, config, loaded.joined)
+    prepared = prepare(sample, flat, config, spool, loaded.joined)
     features = prepared.row["features"]
     return prepared, summarise(sample.data, flat, features, loaded.notes, loaded.last_time)

@@ -12,7 +12,7 @@ from simshard.config.settings import Config, Encoding
 from simshard.execution.executors import Executor
 from simshard.model.handoffs import Discovery, RunBatch
 from simshard.sources.custom import reader_checksum
-from simshard.sources.entries import Run
+from simshard.sources.entries import Run, largest_file_size, paths_of
 from simshard.sources.kinds.choose import open_source
 from simshard.store.local import LocalStore
 
@@ -20,6 +20,8 @@ from simshard.store.local import LocalStore
 _MAX_RUNS_IN_WAVE = 20_000
 # Enough batches that the workers finish at about the same time.
 _BATCHES_PER_WORKER = 4
+# A step may have many files, as in OpenFOAM, but seldom more bytes than this many of the largest.
+_FILES_IN_STEP = 10
 
 
 def validate(config: Config, discovery: Discovery, executor: Executor) -> list[list[RunBatch]]:
@@ -29,6 +31,8 @@ def validate(config: Config, discovery: Discovery, executor: Executor) -> list[l
     """
     check_settings(config)
     runs: list[Run] = json.loads(discovery.runs_file.read_bytes())["runs"]
+    if runs:
+        executor.fit_to(_step_bytes(max(runs, key=lambda run: run["nbytes"])))
     batcher = RunBatcher(config, LocalStore(config.output).parts)
     cut = _cut(runs, config.wave_size, _MAX_RUNS_IN_WAVE)
     waves = [batcher.batches(wave, executor.workers) for wave in cut]
@@ -37,6 +41,12 @@ def validate(config: Config, discovery: Discovery, executor: Executor) -> list[l
         if file.stem not in wanted:
             file.unlink(missing_ok=True)
     return waves or [[]]
+
+
+def _step_bytes(run: Run) -> int:
+    """Estimate the memory that one step of a run takes, from the sizes of its files."""
+    largest = largest_file_size(*paths_of(run)) if run["path"] else run["nbytes"]
+    return min(run["nbytes"], _FILES_IN_STEP * largest)
 
 
 class RunBatcher:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from simshard.codec.flatten import STORABLE_KINDS
+from simshard.codec.blocks import STORABLE_KINDS
 from simshard.codec.npy import check_npy
 from simshard.config.loader import read_yaml
 from simshard.model.errors import DamageError

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from io import BytesIO, FileIO, RawIOBase
 from typing import Any
 
@@ -94,12 +95,14 @@ class StoredSample:
 
     def fetch(self, member: int, offset: int, size: int) -> Array:
         """Read a range of a member, as it was before any compression. It is not checked."""
-        info, start = self.description["members"][member], self.entry["members"][member]
+        info = self.description["members"][member]
         if "gzip" in info:
-            return decompress_range(
-                info, lambda at, length: self._read(start + at, length), offset, size
-            )
-        return self._read(start + offset, size)
+            return decompress_range(info, partial(self.read_stored, member), offset, size)
+        return self.read_stored(member, offset, size)
+
+    def read_stored(self, member: int, offset: int, size: int) -> Array:
+        """Read a range of a member as it lies in the tar, perhaps compressed. It is not checked."""
+        return self._read(self.entry["members"][member] + offset, size)
 
     def as_dict(self) -> dict[str, Any]:
         """Return the sample as webdataset's reader gives it, checked, and with any shared mesh."""
@@ -115,13 +118,10 @@ class StoredSample:
             if is_pickle(name):
                 raise DamageError(f'"{name}" is a kind of member that simshard never stores')
             check_arrays(name.removesuffix(".gz") if "gzip" in member else name, content)
-            raw[name] = self._packed(number) if "gzip" in member else content
+            if "gzip" in member:
+                content = self.read_stored(number, 0, stored_size(member)).tobytes()
+            raw[name] = content
         return raw
-
-    def _packed(self, member: int) -> bytes:
-        """Read a whole member as it lies in the tar, perhaps compressed. It is not checked."""
-        size = stored_size(self.description["members"][member])
-        return self._read(self.entry["members"][member], size).tobytes()
 
     def _read(self, offset: int, size: int) -> Array:
         if self._buffered is not None and offset >= self._start:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
 
+from simshard.codec.blocks import Spool
 from simshard.codec.flatten import flatten
 from simshard.codec.given import as_sample
 from simshard.config.settings import Sharding
@@ -100,7 +101,7 @@ class PartBuilder:
             _check_is_named_arrays(given)
         run = sample.run or default_run
         sample.run = printable(f"{self.split}/{position}" if run is None else str(run))
-        prepared = prepare(sample, flatten(sample.data), self.limits)
+        prepared = prepare(sample, flatten(sample.data), self.limits, Spool())
         prepared.row["split"], prepared.row["key"] = self.split, sample_key(position)
         return prepared
 

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from simshard.codec.checksums import CHUNK, checksum, to_json
 from simshard.codec.description import stored_size
-from simshard.model.errors import DamageError
+from simshard.model.errors import DamageError, out_of_memory_for
 from simshard.model.handoffs import ShardPlan, WrittenShard
 from simshard.model.manifest import Shard, StoredFile
 from simshard.store.catalog.table import to_parquet
@@ -16,6 +16,7 @@ from simshard.store.local import LocalStore
 from simshard.store.names import shard_file, single_tar
 from simshard.store.shard_reader import StoredSample, naming_damage
 from simshard.store.shard_writer import TRAILER, IndexEntry, ShardWriter
+from simshard.store.streaming import check_sample
 from simshard.writing.parts import PackableSample
 from simshard.writing.plan import planned_samples
 
@@ -64,7 +65,9 @@ def _pack(items: list[PackableSample], path: Path, check: bool) -> tuple[list[In
         writer = ShardWriter(file, write_back=True)
         for tar, neighbours in groupby(items, key=lambda item: item["tar"]):
             with _source(tar) as source:
-                entries += [_copy(item, source, writer, check) for item in neighbours]
+                for item in neighbours:
+                    with out_of_memory_for(item["row"]["run"], "written"):
+                        entries.append(_copy(item, source, writer, check))
         return entries, writer.finish()
 
 
@@ -80,7 +83,7 @@ def _copy(item: PackableSample, source: FileIO, writer: ShardWriter, check: bool
     with naming_damage(item["tar"], entry):
         stored = StoredSample(source, entry)
         if check:
-            stored.load()
+            check_sample(stored)
     members = stored.description["members"]
     return writer.add(
         item["row"]["key"],

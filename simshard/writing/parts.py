@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
+from simshard.codec.blocks import Spool, bytes_of
 from simshard.codec.checksums import CHUNK, checksum
 from simshard.codec.description import member_size, stored_size
 from simshard.codec.encode import Encoded, encode
@@ -35,7 +36,7 @@ class StagedSample(PackableSample):
 
 
 class PreparedSample(NamedTuple):
-    """A sample that is encoded in memory, with its catalog row and its sizes in a tar."""
+    """A sample that is encoded, with its catalog row and its sizes in a tar."""
 
     encoded: Encoded
     row: Row
@@ -44,14 +45,14 @@ class PreparedSample(NamedTuple):
 
 
 def prepare(
-    sample: Sample, flat: FlatSample, encoding: Encoding, joined: Collection[str] = ()
+    sample: Sample, flat: FlatSample, encoding: Encoding, spool: Spool, joined: Collection[str] = ()
 ) -> PreparedSample:
     """Encode a sample, given its flattened trees, and compute its catalog row.
 
-    The row has no split or key yet.
+    The row has no split or key yet. `spool` must stay open until the sample is written.
     """
     run, extras = str(sample.run), encode_extras(sample)
-    encoded = encode(flat, run, encoding, extras, sample.keyed)
+    encoded = encode(flat, run, encoding, extras, sample.keyed, spool)
     row = Row(
         run=run,
         split="",
@@ -89,7 +90,7 @@ class PartWriter:
             sample.row["run"],
             sample.encoded.json,
             sample.encoded.members,
-            sample.encoded.contents.__getitem__,
+            lambda number: bytes_of(sample.encoded.contents[number]),
             sample.encoded.key,
         )
         self._count += 1

@@ -15,7 +15,7 @@ from simshard.codec.compression import GZIP_ERRORS
 from simshard.codec.description import Description, MemberInfo, stored_size
 from simshard.codec.member_names import split_name
 from simshard.codec.members import check_member
-from simshard.model.errors import DamageError, TransientError, retrying
+from simshard.model.errors import DamageError, TransientError, out_of_memory_for, retrying
 from simshard.model.handoffs import ShardPlan, VerifiedShard, WrittenShard
 from simshard.store.catalog.rows import is_keyed, own_key_of
 from simshard.store.files import checksum_of_file, forget_cached
@@ -80,7 +80,9 @@ def _find_difference(path: Path, planned: list[PackableSample]) -> str | None:
                 # tarfile ends without an error where a tar is cut at a header.
                 if group is None or (group.serial_key, group.key) != expected:
                     return f"{row['key']} (run {row['run']}) is missing"
-                if member := checker.find_wrong_member(group, row["checksum"]):
+                with out_of_memory_for(row["run"], "read back"):
+                    member = checker.find_wrong_member(group, row["checksum"])
+                if member:
                     return f"{row['key']} (run {row['run']}) differs in {member}"
     except tarfile.TarError as error:
         return f"it is not a readable tar ({error})"

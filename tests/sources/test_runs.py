@@ -12,6 +12,7 @@ from samples import arrays, assert_same, write_run, write_runs
 from vtk_files import CUBE, cube, grid, listing, with_fields, write
 
 import simshard
+from simshard.codec.blocks import Spool
 from simshard.config.sources import ReadOptions, SourceConfig
 from simshard.model.tree import as_text
 from simshard.sources.custom import reader_checksum
@@ -312,7 +313,7 @@ def test_a_name_that_is_a_field_and_a_component_is_not_guessed_at(tmp_path):
 
     def kept(**fields):
         options = ReadOptions(fields=fields)
-        reading = read_results(find_results([path], "a", options), path, options, [])
+        reading = read_results(find_results([path], "a", options), path, options, [], Spool())
         sample = simshard.Sample(reading.data)
         return [each.rpartition("/")[2] for each in sample.features if "/U" in each]
 

@@ -9,8 +9,8 @@ from simshard.model.errors import SampleError
 
 
 def test_the_logger_and_window_are_restored_after_a_good_and_a_bad_file(tmp_path):
-    good, bad = write(cube(), tmp_path / "good.vtu"), tmp_path / "bad.vtu"
-    bad.write_text('<VTKFile type="UnstructuredGrid"><Piece></VTKFile>')
+    good, bad = write(cube(), tmp_path / "good.vtk"), tmp_path / "bad.vtk"
+    bad.write_bytes(good.read_bytes().replace(b"POINTS", b"PINTS"))
     window, usual = vtkOutputWindow.GetInstance(), vtkLogger.GetCurrentVerbosityCutoff()
     vtkLogger.SetStderrVerbosity(vtkLogger.VERBOSITY_WARNING)
     try:

@@ -16,6 +16,7 @@ from samples import arrays, assert_same, contents, sample, tree_of
 from webdataset.tariterators import group_by_keys, tar_file_expander
 
 import simshard
+from simshard.codec.blocks import Spool
 from simshard.codec.checksums import to_json
 from simshard.codec.description import npy_header
 from simshard.codec.encode import encode
@@ -156,7 +157,7 @@ class Sparse:
 def test_a_member_over_8_gib_is_one_plain_tar_entry_and_what_follows_it_reads(on_disk):
     zeros, pieces = bytes(1 << 20), 8200
     data = {0.0: tree_of(huge=np.zeros(1, np.uint8), after=np.arange(5.0))}
-    text, members, buffers, _ = encode(flatten(data), "big", encoding=Encoding(), extras={})
+    text, members, buffers, _ = encode(flatten(data), "big", Encoding(), {}, None, Spool())
     size = len(zeros) * pieces
     header = npy_header("|u1", [size], False)
     members[0].update(shape=[size], blocks=[(len(header), size, "unread")])

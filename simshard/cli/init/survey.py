@@ -13,6 +13,7 @@ from simshard.checks.settings import check_settings
 from simshard.cli.init.inference import Inference, infer
 from simshard.cli.init.layout import first_middle_last
 from simshard.cli.init.patterns import name_pattern
+from simshard.codec.blocks import Spool
 from simshard.config.settings import Config
 from simshard.config.sources import ColumnType, Samples, Times
 from simshard.model.errors import SampleError, SimshardError, UsageError, describe
@@ -164,7 +165,7 @@ def _survey_run(entry: Entry, inferred: Inference, warnings: list[str]) -> RunSu
 
     def read(times: Times) -> Reading:
         with open_source(config.model_copy(update={"times": times})) as source:
-            return source.read(as_run(entry, {}, None), warnings)
+            return source.read(as_run(entry, {}, None), warnings, Spool())
 
     is_shard = holds_shards(config)
     data, times, _ = read(Times() if is_shard else Times(last=1))

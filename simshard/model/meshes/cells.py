@@ -106,6 +106,8 @@ class Cells:
     blocks: list[CellBlock]
     faces: Ragged | None = None  # of the polyhedra
     shape: tuple[int, ...] | None = None  # the points along each axis, if it was a structured grid
+    # Whether `sections` may renumber the blocks in place. They are most of a large mesh's memory.
+    owns_blocks: bool = False
 
     def __post_init__(self) -> None:
         # CGNS numbers a zone's cells before its boundary faces.
@@ -124,7 +126,13 @@ class Cells:
     @cached_property
     def moved(self) -> bool:
         """Return whether sorting changed the order of the cells."""
-        return not np.array_equal(self.order, np.arange(len(self.order)))
+        start = 0
+        for _, ids, _ in self.blocks:
+            # Within a block they never decrease, but the parts of a strip repeat one.
+            if (ids[0], ids[-1]) != (start, start + len(ids) - 1) or (ids[1:] == ids[:-1]).any():
+                return True
+            start += len(ids)
+        return False
 
     @cached_property
     def numbers(self) -> Array:
@@ -153,7 +161,8 @@ class Cells:
         for block in blocks:
             values = block.values.astype(np.promote_types(block.values.dtype, np.int32), copy=False)
             shift = np.sign(values) * total if block.element == POLYHEDRA else 1
-            sections.append(section(block.with_values(values + shift), first, self.moved))
+            values = np.add(values, shift, out=values if self.owns_blocks else None)
+            sections.append(section(block.with_values(values), first, self.moved))
             first += len(block.ids)
         if self.faces and self.faces.values.size:
             faces = Ragged(self.faces.values + 1, self.faces.offsets)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from simshard.model.meshes.cells import Cells
 from simshard.model.tree import Array
 
+# A reader may give a `LazyArray` for any of the arrays, which `np.asarray` loads.
 Fields = dict[str, Array]
 # What a file says in words about a node, by the name of the descriptor that it becomes.
 Remarks = dict[str, str]

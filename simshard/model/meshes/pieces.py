@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.lazy_array import concatenated
 from simshard.model.meshes.cells import POLYHEDRA, CellBlock, Cells
 from simshard.model.meshes.mesh import Fields, Mesh
 from simshard.model.meshes.ragged import Ragged
@@ -54,6 +55,7 @@ def joined(pieces: Sequence[Mesh], notes: list[str]) -> Mesh:
         return pieces[0]
     points = np.concatenate([piece.points for piece in pieces])
     fields = _concatenated([piece.point_fields for piece in pieces])
+    fields = {name: np.asarray(value) for name, value in fields.items()}
     borrowed = fields[GHOSTS] & 1 if GHOSTS in fields else np.zeros(len(points), np.uint8)
     source = _sources([piece.points for piece in pieces], borrowed)
     kept = source == np.arange(len(points))
@@ -112,7 +114,7 @@ def _concatenated(pieces: list[Fields]) -> Fields:
     partial = [name for name in names if any(name not in fields for fields in pieces)]
     if lacking := [name for name in partial if name != GHOSTS]:
         raise SampleError(f"only some of its pieces have {listed(lacking)}")
-    return {n: np.concatenate([each[n] for each in pieces]) for n in names if n not in partial}
+    return {n: concatenated([each[n] for each in pieces]) for n in names if n not in partial}
 
 
 def _used(blocks: list[CellBlock], faces: Ragged | None, count: int) -> Array:

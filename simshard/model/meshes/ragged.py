@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
@@ -30,6 +31,8 @@ class Ragged(NamedTuple):
     @classmethod
     def joined(cls, parts: Sequence["Ragged"]) -> "Ragged":
         """Return the rows of all `parts`, one after another."""
+        if len(parts) == 1:
+            return parts[0]
         values = np.concatenate([part.values for part in parts])
         return cls.of(values, np.concatenate([part.sizes for part in parts]))
 
@@ -42,10 +45,11 @@ class Ragged(NamedTuple):
         return self.cut(self.values, self.offsets[rows], self.sizes[rows])
 
     def table(self, rows: Array, width: int) -> Array:
-        """Return the first `width` values of each of `rows`, as a 2-D array."""
-        if len(rows) == len(self.offsets) - 1 and self.values.size == len(rows) * width:
-            return self.values.reshape(-1, width)[rows]
-        return self.values[self.offsets[rows][:, None] + np.arange(width)]
+        """Return the first `width` values of each of `rows`, as a 2-D array that may be a view."""
+        is_all = len(rows) == len(self.offsets) - 1 and (rows[1:] > rows[:-1]).all()
+        if not len(rows) or (is_all and self.values.size == len(rows) * width):
+            return self.values[: len(rows) * width].reshape(-1, width)
+        return sliding_window_view(self.values, width)[self.offsets[rows]]
 
     def reversed(self, which: Array) -> "Ragged":
         """Reverse the rows that the mask `which` selects, keeping each one's first value first."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -18,13 +19,18 @@ _AXES = {
     "PENTA": [[-1, 1, 0, -1, 1, 0], [-1, 0, 1, -1, 0, 1], [-1, -1, -1, 1, 1, 1]],
     "HEXA": [[-1, 1, 1, -1] * 2, [-1, -1, 1, 1] * 2, [-1] * 4 + [1] * 4],
 }
-_CELLS_AT_ONCE = 1 << 16
+_CELLS_AT_ONCE = 1 << 12
+
+
+def index_dtype(largest: int) -> np.dtype[Any]:
+    """Return int32 if that holds indices up to `largest`, which halves a mesh, or else int64."""
+    return np.dtype(np.int32 if largest < 2**31 - 1 else np.int64)
 
 
 def narrowed(indices: Array) -> Array:
-    """Return indices as int32 if that holds them, which halves a mesh, or else as int64."""
-    fits = not indices.size or max(int(indices.max()), -int(indices.min())) < 2**31 - 1
-    return indices.astype(np.int32 if fits else np.int64, copy=False)
+    """Return indices in the narrowest `index_dtype` that holds them."""
+    largest = max(int(indices.max()), -int(indices.min())) if indices.size else 0
+    return indices.astype(index_dtype(largest), copy=False)
 
 
 def in_cgns_order(
@@ -63,17 +69,26 @@ def right_handed(block: CellBlock, points: Array) -> CellBlock:
             )
     if shape not in _AXES or points.shape[1] != 3:
         return block
-    weights = np.array(_AXES[shape], np.float64)
-    inverted = np.zeros(len(values), bool)
-    with np.errstate(all="ignore"):
-        for start in range(0, len(values), _CELLS_AT_ONCE):
-            rows = slice(start, start + _CELLS_AT_ONCE)
-            axes = np.tensordot(weights, points[values[rows, : weights.shape[1]].T], 1)
-            inverted[rows] = (np.cross(axes[0], axes[1]) * axes[2]).sum(axis=1) < 0
+    inverted = _are_inverted(values, points, np.array(_AXES[shape], np.float64))
     if inverted.any():
         values = values.copy()
         values[inverted] = values[inverted][:, mirrored(shape, values.shape[1])]
     return block.with_values(values)
+
+
+@np.errstate(all="ignore")
+def _are_inverted(nodes: Array, points: Array, weights: Array) -> Array:
+    """Return which cells are left-handed. They go in batches that stay in the cache."""
+    columns = np.ascontiguousarray(points.T)
+    inverted = np.empty(len(nodes), bool)
+    for start in range(0, len(nodes), _CELLS_AT_ONCE):
+        rows = slice(start, start + _CELLS_AT_ONCE)
+        corners = nodes[rows, : weights.shape[1]].T.astype(np.intp, order="C")
+        # The indices are checked already, and "wrap" is quicker than another check.
+        x, y, z = (weights @ column.take(corners, mode="wrap") for column in columns)
+        volume = (y[0] * z[1] - z[0] * y[1]) * x[2] + (z[0] * x[1] - x[0] * z[1]) * y[2]
+        inverted[rows] = volume + (x[0] * y[1] - y[0] * x[1]) * z[2] < 0
+    return inverted
 
 
 def chain(element: str, width: int, ids: Array, rows: Ragged) -> CellBlock:
@@ -108,3 +123,10 @@ def grid_points(axes: Sequence[Array]) -> Array:
     """Return the points of a grid from each axis's coordinates, with the first axis fastest."""
     grids = np.meshgrid(*axes[::-1], indexing="ij", copy=False)
     return np.stack(grids[::-1], axis=-1).reshape(-1, len(axes))
+
+
+def image_points(extent: Array, origin: Array, spacing: Array, direction: Array) -> Array:
+    """Return the points of an evenly spaced grid. `extent` has each axis's first and last index."""
+    steps = zip(extent, spacing, strict=True)
+    points = grid_points([np.arange(low, high + 1) * step for (low, high), step in steps])
+    return points @ direction.T + origin  # type: ignore[no-any-return]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from simshard.model.lazy_array import lazily
 from simshard.model.meshes.cells import Cells, index_array
 from simshard.model.meshes.mesh import COMPONENT_NAMES, Fields, Mesh, Region, Remarks
 from simshard.model.meshes.shapes import narrowed
@@ -18,7 +19,7 @@ from simshard.model.tree import (
     text_node,
 )
 
-_MAX_COMPONENTS = 9
+MAX_COMPONENTS = 9
 _LOCATIONS = {2: "FaceCenter", 1: "EdgeCenter", 0: "UserDefined"}
 
 
@@ -44,10 +45,12 @@ def components(name: str, value: Array) -> list[Node]:
 
     A field of more than nine components stays whole.
     """
-    if value.ndim == 1 or not 0 < np.prod(value.shape[1:]) <= _MAX_COMPONENTS:
+    if value.ndim == 1 or not 0 < np.prod(value.shape[1:]) <= MAX_COMPONENTS:
         return [data_array(name, value)]
     return [
-        data_array("_".join([name, *map(str, index)]), np.ascontiguousarray(value[:, *index]))
+        data_array(
+            "_".join([name, *map(str, index)]), lazily(np.ascontiguousarray, value[:, *index])
+        )
         for index in np.ndindex(value.shape[1:])
     ]
 

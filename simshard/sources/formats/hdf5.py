@@ -1,5 +1,6 @@
 """Opens HDF5 files for all readers, and reads those that hold plain arrays."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -7,23 +8,43 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.lazy_array import LazyArray
+from simshard.model.tree import Array
 from simshard.sources.formats.lazy_sample import LazySample, referred_file
-from simshard.sources.formats.nested_arrays import ArrayFile, LazyArray, Names
+from simshard.sources.formats.nested_arrays import ArrayFile, ArrayInFile, Names
+
+_MIN_LAZY_VALUES = 4096
+# How much of a dataset is read at once, and of all the datasets of a file.
+_MIN_SLAB_BYTES, _MAX_SLAB_BYTES = 1 << 20, 128 << 20
 
 
 @contextmanager
 def open_hdf5(path: Path) -> Iterator[h5py.File]:
     """Open an HDF5 file for reading, and turn damage into a `SampleError`."""
     try:
-        # Without locking, which many cluster file systems lack.
-        with h5py.File(path, "r", locking=False) as file:
+        with _opened(path) as file:
             yield file
     except (OSError, RuntimeError) as error:
         if getattr(error, "errno", None):
             raise
         raise SampleError(f"{path.name} is not a whole HDF5 file: {error}") from error
+
+
+def _opened(path: Path) -> h5py.File:
+    """Open a file without locking, which many cluster file systems lack.
+
+    If this process has the file open already, HDF5 insists on the locking that it has there.
+    """
+    for locking in (False, "best-effort"):
+        try:
+            return h5py.File(path, "r", locking=locking)
+        except OSError as error:
+            if not re.search("locking.* don't match", str(error)):
+                raise
+    return h5py.File(path, "r", locking=True)
 
 
 def values_of(dataset: h5py.Dataset, where: Any = ()) -> Any:
@@ -39,9 +60,54 @@ def values_of(dataset: h5py.Dataset, where: Any = ()) -> Any:
 
 
 def read_hdf5(path: Path, notes: list[str]) -> LazySample:
-    """Read a file's datasets as named arrays, and its attributes and texts as constants."""
+    """Open a file's datasets as named arrays, with its attributes and texts as constants.
+
+    A large dataset is read when it is wanted, and one step at a time.
+    """
     with open_hdf5(path) as file:
-        return arrays_below({(): file}, path).whole(notes)
+        found = arrays_below({(): file}, path)
+        large = {names: item for names in found.arrays if _is_large(item := file["/".join(names)])}
+        values = {
+            names: _Dataset(path, names, large[names], _MAX_SLAB_BYTES // len(large))
+            if names in large
+            else each.read(())
+            for names, each in found.arrays.items()
+        }
+        return found.sample_of(values, notes)
+
+
+def _is_large(dataset: h5py.Dataset) -> bool:
+    return dataset.dtype.kind in "biufc" and (dataset.size or 0) >= _MIN_LAZY_VALUES
+
+
+class _Dataset(LazyArray):
+    """A dataset that is read whole, or as `[step, ...]`, without its file staying open."""
+
+    def __init__(self, path: Path, names: Names, dataset: h5py.Dataset, slab_bytes: int) -> None:
+        self._read = partial(_read_dataset, path, "/".join(names))
+        super().__init__(dataset.shape, dataset.dtype, partial(self._read, ()))
+        # HDF5 decompresses a whole chunk for any step in it, so such steps are read together.
+        step_bytes = self.nbytes // len(self)
+        wanted = max(dataset.chunks[0] if dataset.chunks else 1, _MIN_SLAB_BYTES // step_bytes)
+        self._depth = max(min(wanted, slab_bytes // step_bytes), 1)
+        self._slab: tuple[int, Array] | None = None
+
+    def __getitem__(self, index: Any) -> LazyArray:
+        if isinstance(index, tuple) and type(index[0]) is int and index[1:] == (...,):
+            return LazyArray(self.shape[1:], self.dtype, partial(self._step, index[0]))
+        return super().__getitem__(index)
+
+    def _step(self, step: int) -> Array:
+        first = step - step % self._depth
+        if self._slab is None or self._slab[0] != first:
+            self._slab = None  # freed before the next is read
+            self._slab = first, self._read(slice(first, first + self._depth))
+        return np.array(self._slab[1][step - first])
+
+
+def _read_dataset(path: Path, name: str, where: Any) -> Array:
+    with open_hdf5(path) as file:
+        return np.asarray(values_of(file[name], where))
 
 
 def arrays_below(roots: dict[Names, Any], path: Path) -> ArrayFile:
@@ -49,7 +115,7 @@ def arrays_below(roots: dict[Names, Any], path: Path) -> ArrayFile:
     found = ArrayFile(path.name, {}, {})
     for names, item in _objects(roots, path):
         if is_dataset := isinstance(item, h5py.Dataset):
-            found.arrays[names] = LazyArray(item.shape or (), partial(values_of, item))
+            found.arrays[names] = ArrayInFile(item.shape or (), partial(values_of, item))
         for key, value in item.attrs.items():
             own = (*names[:-1], f"{names[-1]}_{key}") if is_dataset else (*names, key)
             found.attributes[own] = value

@@ -1,15 +1,16 @@
 """Defines `LazySample`, which every reader returns, and the helpers that readers share."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.named_arrays import NamedArrays
 from simshard.model.tree import (
     GLOBAL,
     Array,
@@ -63,6 +64,16 @@ class LazySample:
             timed=list(data) != [0],
             constants={node[0]: node[1] for node in values if node[0] not in varying},
         )
+
+    @classmethod
+    def of_arrays(cls, named: Mapping[str, Any]) -> "LazySample":
+        """Wrap named arrays, of which any `LazyArray` is read with the steps that need it."""
+        arrays = NamedArrays(named)
+        steps = {time: partial(arrays.tree, step) for step, time in enumerate(arrays.times)}
+        constants = arrays.constants
+        if len(steps) == 1:
+            constants = {name: value for name, value in constants.items() if name == "time"}
+        return cls(dict(steps), timed=arrays.times != [0], constants=constants)
 
 
 def at_time(tree: Node, own_time: float, time: float) -> Node:

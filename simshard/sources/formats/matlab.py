@@ -14,11 +14,11 @@ import numpy as np
 from simshard.model.errors import SampleError, UsageError
 from simshard.sources.formats.hdf5 import open_hdf5, values_of
 from simshard.sources.formats.lazy_sample import LazySample
-from simshard.sources.formats.nested_arrays import ArrayFile, Index, LazyArray, Names, texts_of
+from simshard.sources.formats.nested_arrays import ArrayFile, ArrayInFile, Index, Names, texts_of
 
 _NEEDS_SCIPY = 'Reading .mat files needs SciPy. Install it with: pip install "simshard[matlab]"'
 _NUMBERS = ("double", "single", "logical", "int", "uint")
-_NOT_AN_ARRAY = LazyArray((), lambda _: None)
+_NOT_AN_ARRAY = ArrayInFile((), lambda _: None)
 
 
 def read_matlab(path: Path, notes: list[str]) -> LazySample:
@@ -42,16 +42,16 @@ def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(size for size in shape if size != 1) if len(shape) == 2 else shape
 
 
-def _in_version_5(path: Path) -> Iterator[tuple[Names, LazyArray]]:
+def _in_version_5(path: Path) -> Iterator[tuple[Names, ArrayInFile]]:
     with _scipy(path) as io:
         variables = io.whosmat(path)
     for name, shape, kind in variables:
         if kind.startswith(_NUMBERS):
             load = cache(partial(_load, path, name))
-            yield (name,), LazyArray(_squeezed(shape), partial(_indexed, load))
+            yield (name,), ArrayInFile(_squeezed(shape), partial(_indexed, load))
         else:
             values = _load(path, name)
-            yield from ((n, LazyArray(np.shape(v), np.asarray(v).__getitem__)) for n, v in values)
+            yield from ((n, ArrayInFile(np.shape(v), np.asarray(v).__getitem__)) for n, v in values)
 
 
 def _indexed(load: Any, index: Index) -> Any:
@@ -103,7 +103,7 @@ def _scipy(path: Path) -> Iterator[Any]:
         raise SampleError(f"{path.name} is cut short or damaged: {error}") from error
 
 
-def _in_hdf5(group: h5py.Group, above: Names) -> Iterator[tuple[Names, LazyArray]]:
+def _in_hdf5(group: h5py.Group, above: Names) -> Iterator[tuple[Names, ArrayInFile]]:
     for name, item in group.items():
         if name.startswith("#"):
             continue  # MATLAB's own store for cells and objects
@@ -114,9 +114,9 @@ def _in_hdf5(group: h5py.Group, above: Names) -> Iterator[tuple[Names, LazyArray
             yield names, _NOT_AN_ARRAY
         elif kind == "char":
             rows = [row.astype("<u2").tobytes().decode("utf-16-le") for row in item[()].T]
-            yield names, LazyArray((), np.array("\n".join(rows)).__getitem__)
+            yield names, ArrayInFile((), np.array("\n".join(rows)).__getitem__)
         elif kind.startswith(_NUMBERS):
-            yield names, LazyArray(_squeezed(item.shape[::-1]), partial(_transposed, item, kind))
+            yield names, ArrayInFile(_squeezed(item.shape[::-1]), partial(_transposed, item, kind))
         else:
             yield names, _NOT_AN_ARRAY
 

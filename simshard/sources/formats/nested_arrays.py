@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simshard.codec.flatten import STORABLE_KINDS
+from simshard.codec.blocks import STORABLE_KINDS
 from simshard.model.errors import SampleError
-from simshard.model.meshes.named_arrays import trees_from_arrays
+from simshard.model.lazy_array import LazyArray
 from simshard.model.tree import Array, as_characters
 from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import LazySample
@@ -19,7 +19,7 @@ Names = tuple[str, ...]
 Index = tuple[slice | int, ...]
 
 
-class LazyArray(NamedTuple):
+class ArrayInFile(NamedTuple):
     """An array in a file, which is read whole or at one index of an axis."""
 
     shape: tuple[int, ...]
@@ -30,7 +30,7 @@ class ArrayFile(NamedTuple):
     """A file's arrays, which are not read yet, and its attributes."""
 
     name: str
-    arrays: dict[Names, LazyArray]
+    arrays: dict[Names, ArrayInFile]
     attributes: dict[Names, Any]
 
     def whole(self, notes: list[str]) -> LazySample:
@@ -59,7 +59,7 @@ class ArrayFile(NamedTuple):
             notes.append(f"Not carried, being neither numbers nor text: {listed(skipped)}.")
         if not arrays:
             raise SampleError(f"{self.name} holds no arrays")
-        sample = LazySample.of(trees_from_arrays(arrays))
+        sample = LazySample.of_arrays(arrays)
         sample.constants |= constants
         return sample
 
@@ -92,7 +92,10 @@ def _with_members_apart(values: Mapping[Names, Any]) -> dict[Names, Any]:
     return found
 
 
-def _storable(value: Any) -> Array | None:
+def _storable(value: Any) -> Any:
+    """Return a value as an array of numbers or text, or None if it is neither."""
+    if isinstance(value, LazyArray):
+        return value
     array = np.asarray(value)
     items = array.ravel().tolist() if array.dtype.kind in "OST" else None
     if items is not None and all(isinstance(item, str | bytes) for item in items):

@@ -9,7 +9,6 @@ from typing import IO
 import numpy as np
 
 from simshard.model.errors import SampleError
-from simshard.model.meshes.named_arrays import trees_from_arrays
 from simshard.model.tree import Array
 from simshard.sources.formats.lazy_sample import LazySample
 
@@ -25,7 +24,7 @@ def read_npz(path: Path, notes: list[str]) -> LazySample:
                     arrays |= _arrays(file, name, f'"{name}" in {path.name}')
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise SampleError(f"{path.name} is cut short, damaged or not an .npz: {error}") from error
-    return LazySample.of(trees_from_arrays(arrays))
+    return LazySample.of_arrays(arrays)
 
 
 def read_npy(paths: Mapping[str, Path]) -> LazySample:
@@ -34,7 +33,7 @@ def read_npy(paths: Mapping[str, Path]) -> LazySample:
     for name, path in paths.items():
         with path.open("rb") as file:
             arrays |= _arrays(file, name, path.name)
-    return LazySample.of(trees_from_arrays(arrays))
+    return LazySample.of_arrays(arrays)
 
 
 def _arrays(file: IO[bytes], name: str, where: str) -> dict[str, Array]:

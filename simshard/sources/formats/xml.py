@@ -12,6 +12,16 @@ _MAX_DEPTH = 100
 _BUILT_IN_ENTITIES = {"lt": 1, "gt": 1, "amp": 1, "quot": 1, "apos": 1}
 
 
+def ends_early(error: expat.ExpatError) -> bool:
+    """Return whether the parser's complaint is that the file ends too soon."""
+    return expat.ErrorString(error.code) in (
+        expat.errors.XML_ERROR_NO_ELEMENTS,
+        expat.errors.XML_ERROR_UNCLOSED_TOKEN,
+        expat.errors.XML_ERROR_UNCLOSED_CDATA_SECTION,
+        expat.errors.XML_ERROR_PARTIAL_CHAR,
+    )
+
+
 def read_xml(path: Path) -> Element:
     """Return a file's root element, with no namespace prefixes on the tags."""
     data = path.read_bytes()
@@ -52,5 +62,6 @@ def read_xml(path: Path) -> Element:
     try:
         parser.Parse(data.lstrip(b" \t\r\n"), True)
     except expat.ExpatError as error:
-        raise SampleError(f"{path.name} is cut short or is not XML: {error}") from error
+        problem = "is cut short" if ends_early(error) else "is not well-formed XML"
+        raise SampleError(f"{path.name} {problem}: {error}") from error
     return builder.close()

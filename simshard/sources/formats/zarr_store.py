@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from simshard.model.errors import SampleError, UsageError
-from simshard.sources.formats.nested_arrays import ArrayFile, LazyArray
+from simshard.sources.formats.nested_arrays import ArrayFile, ArrayInFile
 
 _NEEDS_ZARR = 'Reading Zarr stores needs zarr. Install it with: pip install "simshard[zarr]"'
 
@@ -37,5 +37,5 @@ def unlabelled_arrays(path: Path) -> ArrayFile | None:
             raise SampleError(f'"{name}" in {path.name} is pickled, and such data is never loaded')
         dimensions = metadata.get("dimension_names") or item.attrs.get("_ARRAY_DIMENSIONS")
         labelled &= bool(dimensions) or not item.shape
-        found.arrays[names] = LazyArray(item.shape, item.__getitem__)
+        found.arrays[names] = ArrayInFile(item.shape, item.__getitem__)
     return None if labelled else found

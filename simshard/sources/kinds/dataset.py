@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from simshard.codec.blocks import Spool
 from simshard.config.loader import read_yaml
 from simshard.config.settings import Config
 from simshard.model.errors import NEEDS_PLAID, UsageError
@@ -21,7 +22,7 @@ from simshard.store.local import LocalStore
 from simshard.store.lookup import Lookup
 from simshard.store.names import sample_key
 from simshard.store.plaid_files import read_metadata
-from simshard.store.shard_reader import StoredSample
+from simshard.store.streaming import load_in_steps
 
 
 def is_plaid_dataset(folder: Path) -> bool:
@@ -110,11 +111,11 @@ class DatasetSource(FolderSource):
         entries = dataset_entries(self._folder)
         return [entry for entry in entries if fnmatchcase(entry.name, self.config.pattern)]
 
-    def read(self, run: Run, notes: list[str]) -> Reading:
+    def read(self, run: Run, notes: list[str], spool: Spool) -> Reading:
         if self._backend == "cgns":
-            return super().read(run, notes)
-        sample = self._sample(str(run["split"]), int(str(run["member"])))
-        return chosen_from(sample, self.config, notes)
+            return super().read(run, notes, spool)
+        sample = self._sample(str(run["split"]), int(str(run["member"])), spool)
+        return chosen_from(sample, self.config, notes, spool)
 
     def changed(self, runs: list[Run]) -> set[str]:
         return super().changed(runs) if self._backend == "cgns" else set()
@@ -130,10 +131,10 @@ class DatasetSource(FolderSource):
         datasets, converters = init_from_disk(self._folder, [split])
         return datasets[split], converters[split]
 
-    def _sample(self, split: str, number: int) -> Any:
+    def _sample(self, split: str, number: int, spool: Spool) -> Any:
         opened = self._split(split)
         if self._backend == "simshard":
-            (sample,) = opened.each([number], StoredSample.load)
+            (sample,) = opened.each([number], partial(load_in_steps, spool=spool))
             return sample
         if self._backend == "webdataset":
             return Sample(opened.trees(number))

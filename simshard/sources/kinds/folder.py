@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from simshard.codec.blocks import Spool
 from simshard.codec.given import as_sample
 from simshard.config.settings import Config
 from simshard.config.sources import ReadOptions
@@ -43,10 +44,10 @@ class FolderSource(Source):
     def entries(self) -> list[Entry]:
         return list_runs(self.config, self.config.output)
 
-    def read(self, run: Run, notes: list[str]) -> Reading:
+    def read(self, run: Run, notes: list[str], spool: Spool) -> Reading:
         paths = paths_of(run)
         if self.config.reader:
-            return chosen_from(self._reader(paths[0]), self.config, notes)
+            return chosen_from(self._reader(paths[0]), self.config, notes, spool)
         if is_tar_name(paths[0].name) and paths[0].is_file():
             raise SampleError(
                 f"{paths[0].name} is a tar among other runs. If the tars are WebDataset shards, "
@@ -58,7 +59,7 @@ class FolderSource(Source):
                 f"unlike other runs, it has only {listed({each.format for each in results})}. "
                 "If that is a result, list it in formats. If this is no run, list it in exclude"
             )
-        reading = read_results(results, paths[0], self.config, notes)
+        reading = read_results(results, paths[0], self.config, notes, spool)
         notes += self.account_for(paths, run["name"], results)
         return reading
 
@@ -98,7 +99,7 @@ class FolderSource(Source):
         return False
 
 
-def chosen_from(given: Any, options: ReadOptions, notes: list[str]) -> Reading:
+def chosen_from(given: Any, options: ReadOptions, notes: list[str], spool: Spool) -> Reading:
     """Return the wanted steps and fields of a sample that is in memory."""
     sample = as_sample(given)
     if not (data := sample.data):
@@ -108,5 +109,5 @@ def chosen_from(given: Any, options: ReadOptions, notes: list[str]) -> Reading:
     if sample.keyed and (unusable := [key for key in changed if key != "files"]):
         raise UsageError(f"{listed(unusable)}: a keyed sample's members are stored as they are.")
     if changed and not sample.keyed:
-        reading = trees(LazySample.of(data), options, notes, fit_names=False)
+        reading = trees(LazySample.of(data), options, notes, spool, fit_names=False)
     return reading._replace(given=sample.with_data({}, sample.run))

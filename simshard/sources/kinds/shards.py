@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from simshard.codec.blocks import Spool
 from simshard.codec.keyed import sample_of_dict
 from simshard.config.settings import Config
 from simshard.model.errors import DamageError, SampleError, SimshardError, UsageError
@@ -160,7 +161,7 @@ class ShardSource(MemberSource):
             except DamageError as error:
                 raise SampleError(str(error)) from None
 
-    def read(self, run: Run, notes: list[str]) -> Reading:
+    def read(self, run: Run, notes: list[str], spool: Spool) -> Reading:
         try:
             sample = self._sample_at(run["path"], int(str(run["member"])))
             members = {n: c for n, c in sample.contents.items() if self._is_wanted(sample.key, n)}
@@ -172,7 +173,7 @@ class ShardSource(MemberSource):
         notes += [skipped_note(self._skipped)] if self._skipped else []
         notes += [OWN_SHARDS] if is_own_shard(run["path"]) and "json" in members else []
         notes += _results_note(members)
-        return chosen_from(given, self.config, notes)
+        return chosen_from(given, self.config, notes, spool)
 
     def _is_wanted(self, key: str, member: str) -> bool:
         names = (member.lower(), f"{key}.{member}".rpartition("/")[2].lower())

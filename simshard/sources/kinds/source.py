@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from functools import cache
 from typing import Self
 
+from simshard.codec.blocks import Spool
 from simshard.config.settings import Config
 from simshard.sources.entries import Entry, Run, files_mark, paths_of, stamp_of
 from simshard.sources.read import Reading
@@ -28,8 +29,11 @@ class Source(ABC):
         """Return an entry for each sample, in order."""
 
     @abstractmethod
-    def read(self, run: Run, notes: list[str]) -> Reading:
-        """Read one run, and add to `notes` what is left out or in doubt."""
+    def read(self, run: Run, notes: list[str], spool: Spool) -> Reading:
+        """Read one run, and add to `notes` what is left out or in doubt.
+
+        The trees may refer to arrays in `spool`.
+        """
 
     def changed(self, runs: list[Run]) -> set[str]:
         """Return the ids of the runs whose files have changed since they were listed."""

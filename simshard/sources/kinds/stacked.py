@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
+from simshard.codec.blocks import Spool
 from simshard.config.settings import Config
 from simshard.model.errors import SampleError
 from simshard.model.wording import listed
@@ -27,11 +28,13 @@ class StackedSource(MemberSource):
         with self:
             yield from self._open(entry.paths, entry.name).members
 
-    def read(self, run: Run, notes: list[str]) -> Reading:
+    def read(self, run: Run, notes: list[str], spool: Spool) -> Reading:
         paths = paths_of(run)
         stack = self._open(paths, run["name"])
         with blaming(paths[0]):
-            return trees(stack.read(str(run["member"]), notes), self.config, notes, fit_names=True)
+            return trees(
+                stack.read(str(run["member"]), notes), self.config, notes, spool, fit_names=True
+            )
 
     def close(self) -> None:
         self._stacks.clear()

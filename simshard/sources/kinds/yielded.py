@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 
+from simshard.codec.blocks import Spool
 from simshard.config.settings import Config
 from simshard.model.errors import SampleError
 from simshard.model.sample import Sample
@@ -26,7 +27,7 @@ class YieldedSource(MemberSource):
         assert self.config.reader
         return (name for name, _ in yielded_samples(self.config.reader, entry.path))
 
-    def read(self, run: Run, notes: list[str]) -> Reading:
+    def read(self, run: Run, notes: list[str], spool: Spool) -> Reading:
         assert self.config.reader
         path = run["path"]
         # It goes on from the last sample. If that does not lead to this one, it starts again.
@@ -38,7 +39,7 @@ class YieldedSource(MemberSource):
             raise SampleError(
                 "the reader no longer yields its id. It must give the same ids each time"
             )
-        return chosen_from(sample(), self.config, notes)
+        return chosen_from(sample(), self.config, notes, spool)
 
     def _advance_to(self, run: Run) -> Callable[[], Sample] | None:
         pairs = self._running.get(run["path"], ())

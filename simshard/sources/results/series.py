@@ -118,6 +118,7 @@ class Series:
                 return combined(parts, notes)
         if kind is None and not _state_their_times(opened):
             self._advise(items, notes)
+            self._advise_of_ranks(items, notes)
         return _as_steps(opened, notes)
 
     def verdict(self) -> Verdict:
@@ -153,18 +154,44 @@ class Series:
                 stem = stem[: found.start()].rstrip("_.-") + stem[found.end() :]
         return stem.replace("/", "_")
 
-    def _by_step(self) -> list[_Item]:
-        """Return an item for each file, or for each step if they are like `sol_0000.1.vtu`."""
+    def _ranks_by_step(self) -> dict[tuple[str, str], dict[int, Path]]:
+        """Return the files by prefix and step, and rank, if they are like `sol_0000.1.vtu`."""
         found = {file: _STEP_AND_RANK.fullmatch(name) for file, name in self._bare.items()}
         steps: dict[tuple[str, str], dict[int, Path]] = defaultdict(dict)
         for file, match in found.items():
             if match is None or int(match[3]) in steps[match[1], match[2]]:
-                return self._files
+                return {}
             steps[match[1], match[2]][int(match[3])] = file
         ranks = sorted({rank for own in steps.values() for rank in own})
         is_counted = ranks[1:] and ranks[0] in (0, 1) and ranks[-1] - ranks[0] < len(ranks)
-        if not is_counted or len({prefix for prefix, _ in steps}) > 1:
+        return steps if is_counted and len({prefix for prefix, _ in steps}) == 1 else {}
+
+    def _advise_of_ranks(self, items: list[_Item], notes: list[str]) -> None:
+        """Say how a name like `sol_0001.2` was taken, since it may be a time or a step and rank."""
+        steps = self._ranks_by_step()
+        counts = {len(ranks) for ranks in steps.values()}
+        if len(items) < len(self._files):
+            how = (
+                f"{len(items)} steps of {max(counts)} ranks each. If their numbers are times with "
+                "a fraction, list the files in a .pvd"
+            )
+        # Times go through all ten digits before the number in front of the point changes.
+        elif len(steps) > 1 and len(counts) == 1 and counts != {10}:
+            how = (
+                f"steps at t={listed((f'{item.numbers[-1]:g}' for item in items), 4)}, but are "
+                "named like the ranks of a parallel run. If they are, list each step's in a .pvtu"
+            )
+        else:
+            return
+        notes.append(
+            Advice(f"The files {self.pattern} are read as {how}. Otherwise set series: time.")
+        )
+
+    def _by_step(self) -> list[_Item]:
+        """Return an item for each file, or for each step if the files are the ranks of steps."""
+        if not (steps := self._ranks_by_step()):
             return self._files
+        ranks = sorted({rank for own in steps.values() for rank in own})
         # Times are seldom padded with zeros, and if they are, all ten digits follow the point.
         is_padded = any(re.match("0[0-9]", step) for _, step in steps) and len(ranks) != 10
         is_padded = is_padded and not _TIME_FOLLOWS.search(next(iter(steps))[0])

@@ -2,13 +2,17 @@
 
 import re
 import shutil
+import weakref
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
 from simshard.model.errors import SampleError
+from simshard.model.lazy_array import lazily
+from simshard.model.tree import Array, Node, walk
 from simshard.sources.formats.detect import format_of, promised_format
-from simshard.sources.formats.lazy_sample import LazySample
+from simshard.sources.formats.lazy_sample import LazySample, Step
 
 _PART = re.compile(r"(.+)\.([0-9]+)\.part")
 
@@ -40,12 +44,31 @@ def read_whole(
     for expected, part in enumerate(parts, min(_number(parts[0]), 1)):
         if _number(part) != expected:
             raise SampleError(f"part {expected} of {path.name} is missing, before {part.name}")
-    with TemporaryDirectory(prefix="simshard-") as folder:
-        with (joined := Path(folder, path.name)).open("wb") as target:
+    copy = _JoinedCopy(path.name, parts)
+    format_of(copy.path)  # refuses parts whose first is missing
+    sample = read(copy.path, notes)
+    sample.steps = {time: partial(copy.tree, step) for time, step in sample.steps.items()}
+    return sample
+
+
+class _JoinedCopy:
+    """A temporary file of all the parts. It lasts while a step or an array may still be read."""
+
+    def __init__(self, name: str, parts: list[Path]) -> None:
+        folder = mkdtemp(prefix="simshard-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self.path = Path(folder, name)
+        with self.path.open("wb") as target:
             for part in parts:
                 with part.open("rb") as source:
                     shutil.copyfileobj(source, target, 1 << 20)
-        format_of(joined)  # refuses parts whose first is missing
-        lazy = read(joined, notes)
-        sample = LazySample.of({time: step(time) for time, step in lazy.steps.items()})
-    return LazySample(sample.steps, lazy.timed, lazy.constants)
+
+    def tree(self, step: Step, time: float) -> Node:
+        """Read a step, and make its lazy arrays refer to this copy."""
+        tree = step(time)
+        for _, node in walk(tree):
+            node[1] = lazily(self._unchanged, node[1])
+        return tree
+
+    def _unchanged(self, value: Array) -> Array:
+        return value

@@ -217,3 +217,14 @@ def test_a_variable_that_a_step_lacks_is_refused(tmp_path, form, dtype):
         file["time_whole"][2] = 2
     with pytest.raises(simshard.SimshardError, match='"u" was not written at t=2'):
         simshard.read_run(path)
+
+
+@pytest.mark.parametrize("form", ["NETCDF3_64BIT_OFFSET", "NETCDF4"])
+def test_one_share_is_known_by_its_name_or_by_its_dimensions(tmp_path, form):
+    with netCDF4.Dataset(two_blocks(tmp_path / "renamed.e", form), "a") as file:
+        file.createDimension("num_processors", 4)
+        file.createDimension("num_procs_file", 1)
+    for path in (tmp_path / "renamed.e", two_blocks(tmp_path / "out.e.4.1", form)):
+        with pytest.raises(simshard.SimshardError, match="one processor's share of 4"):
+            simshard.read_run(path)
+    assert simshard.read_run(two_blocks(tmp_path / "alone.e.1.0", form)).times == [0.5, 1.5]

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from meshes import (
+    OUTWARD_FACES,
     elements_of,
     members_of,
     read_noting,
@@ -203,3 +204,19 @@ def test_polyhedra_that_only_their_faces_parents_give(tmp_path, first):
     assert volumes(zone_of(sample)) == pytest.approx([1 / 6, 1 / 3])
     one, other = sample["Elements_NFACE_n/ElementRange"].ravel()
     assert sample["faces/ParentElements"][:2].tolist() == [[one, other], [one, 0]]
+
+
+def sides_of_a_cube(*sides):
+    faces = section("walls", 7, 2, 1 + len(sides), [0] * 4 * len(sides))
+    faces[2].append(data_array("ParentElements", numbers([[1, 0]] * len(sides))))
+    faces[2].append(data_array("ParentElementsPosition", numbers([[side, 0] for side in sides])))
+    return section("cube", 17, 1, 1, range(1, 9)), faces
+
+
+def test_faces_that_are_given_only_as_sides_of_their_cells_get_their_points(tmp_path):
+    zone = zone_of(simshard.read_run(write(tmp_path, *sides_of_a_cube(6, 5, 4, 3, 2, 1))))
+    faces = ["".join(map(str, nodes)) for _, nodes in list(elements_of(zone).values())[1:]]
+    assert faces[::-1] == OUTWARD_FACES["HEXA"].split()
+    (tmp_path / "a.cgns").unlink()
+    with pytest.raises(simshard.SimshardError, match="side 7 of a HEXA_8, which has no such side"):
+        simshard.read_run(write(tmp_path, *sides_of_a_cube(7)))

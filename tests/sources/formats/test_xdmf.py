@@ -164,7 +164,7 @@ LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12))
         ("", '<xi:include xpointer="element(/1/1/1)"/>', "include each other"),
         ("", '<xi:include xpointer="element(/1/1/1/3)"/>', "go in a circle"),
         ("", field("p", item([1, 2, 3])), '"p" has 3 values for 8 points'),
-        ("", "<Attribute", "cut short or is not XML"),
+        ("", "<Attribute", "is not well-formed XML"),
         ("", "<a>" * 200, "nested more than 100 deep"),
     ],
     ids=range(11),
@@ -210,3 +210,12 @@ def test_two_attributes_of_one_name_are_both_kept(tmp_path):
     fields = field("p", item([1] * 8)) + field("p", item([2] * 8))
     sample, warned = read_noting(write(tmp_path, f"<Grid>{MESH}{fields}</Grid>"))
     assert (sample["p"][0], sample["p~2"][0], '"p" again' in warned) == (1, 2, True)
+
+
+def test_the_format_may_be_spelt_hdf5_and_text_may_have_the_exponents_of_fortran(tmp_path):
+    with h5py.File(tmp_path / "heavy.h5", "w") as file:
+        file["p"] = np.arange(8.0)
+    heavy = field("p", '<DataItem Dimensions="8" Format="HDF5">heavy.h5:/p</DataItem>')
+    write(tmp_path, f"<Grid>{MESH}{heavy}{field('q', item(['0.25-100', '1D0'] * 4))}</Grid>")
+    sample = simshard.read_run(tmp_path)
+    assert (sample["p"].tolist(), sample["q"].tolist()) == (list(range(8)), [2.5e-101, 1] * 4)

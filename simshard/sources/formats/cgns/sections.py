@@ -26,6 +26,7 @@ from simshard.model.tree import (
     value_of,
     walk,
 )
+from simshard.sources.formats.cgns.parents import with_points_of_parents
 
 _WIDTHS = {code: n for code, name in enumerate(ELEMENT_TYPES) if (n := nodes_per_element(name))}
 _REBUILT = ("ElementRange", "ElementConnectivity", "ElementStartOffset")
@@ -83,6 +84,8 @@ def _add_cells_of_parents(zone: Node) -> None:
 def _regroup(zone: Node) -> Array | None:
     """Regroup one zone. Return the new element numbers by old number, if any differs."""
     old = [(node, list(_blocks(node))) for node in children(zone, "Elements_t")]
+    given = [block for _, own in old for block in own]
+    old = [(node, [with_points_of_parents(node, b, given) for b in own]) for node, own in old]
     blocks = by_type(block for _, own in old for block in own)
     if not blocks:
         return None

@@ -42,6 +42,7 @@ class NetCdf:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.variables: dict[str, Variable] = {}
+        self.dimensions: dict[str, int] = {}
         self.texts: dict[str, str] = {}  # the file's own text attributes
         with path.open("rb") as file:
             self._classic = file.read(3) == b"CDF"
@@ -53,6 +54,8 @@ class NetCdf:
                 for name, item in file.items():
                     if isinstance(item, h5py.Dataset):
                         self.variables[name] = Variable(item.shape, _texts(item), item.dtype)
+                        if item.is_scale:
+                            self.dimensions[name] = item.size
 
     def read(self, name: str, step: int | None = None) -> Array:
         """Read a whole variable, or one step along its first axis."""
@@ -75,7 +78,8 @@ class NetCdf:
     def _read_header(self, header: "_Header") -> int:
         """Read a classic header, and return the size of one step of all record variables."""
         records = header.count()
-        sizes = [(header.name(), header.count())[1] for _ in header.entries()]
+        self.dimensions = {header.name(): header.count() for _ in header.entries()}
+        sizes = list(self.dimensions.values())
         self.texts = header.attributes()
         for _ in header.entries():
             name = header.name()

@@ -29,6 +29,10 @@ _UNCARRIED = {
 }
 # By the prefix of a kind of set: the word in its variables' names, and its name if it has none.
 _SETS = {"ns": ("nset", "nodeset"), "ss": ("sset", "sideset"), "els": ("elset", "elementset")}
+# The end of the name of one processor's share: the number of processors, and its own.
+_SHARE = re.compile(
+    r"(?i)\.(?:e|exo|ex2|exii|exoii|g|gen|nem|par)(?:-s\.?[0-9]+)?\.([0-9]+)\.[0-9]+$"
+)
 _FILE_NAME = re.compile(r"\w\.(e|exo|ex2|exii|g|gen)\b")
 
 
@@ -37,6 +41,7 @@ def read_exodus(path: Path, notes: list[str]) -> LazySample:
     file = NetCdf(path)
     if not {"coord", "coordx"} & file.variables.keys():
         raise SampleError(f"{path.name} is netCDF but not Exodus II: it has no coordinates")
+    _check_is_whole(file)
     lost = [
         what
         for name, what in _UNCARRIED.items()
@@ -51,6 +56,14 @@ def read_exodus(path: Path, notes: list[str]) -> LazySample:
     if not times.size:
         return LazySample({0.0: partial(model.tree, None)}, timed=False)
     return LazySample(by_time(times, [partial(model.tree, n) for n in range(times.size)], notes))
+
+
+def _check_is_whole(file: NetCdf) -> None:
+    """Raise `SampleError` if a file's dimensions, or else its name, show it to be a share."""
+    name, by_name = file.path.name, _SHARE.search(file.path.name)
+    shares = file.dimensions.get("num_processors", int(by_name[1]) if by_name else 1)
+    if file.dimensions.get("num_procs_file", 1) < shares:
+        raise SampleError(f"{name} is one processor's share of {shares}. Join the shares with epu")
 
 
 def _remarks(file: NetCdf) -> Remarks:

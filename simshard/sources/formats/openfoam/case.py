@@ -1,6 +1,7 @@
 """Finds an OpenFOAM case's files, in the case itself or in a folder for each processor."""
 
 import re
+from bisect import bisect_right
 from pathlib import Path
 
 from simshard.model.errors import SampleError
@@ -44,14 +45,10 @@ class CaseFolders:
         self.times = dict(sorted((float(name), name) for name in names if TIME.fullmatch(name)))
         meshes = [*folders[0].glob("*/polyMesh/faces*"), *folders[0].glob("*/*/polyMesh/faces*")]
         mesh_folders = {path.relative_to(folders[0]).parts[:-2] for path in meshes}
+        holders = {"constant", *self.times.values()}
         # The usual region has no name.
-        self.regions = sorted(
-            {
-                "".join(parts[1:])
-                for parts in mesh_folders
-                if parts[0] in ("constant", *self.times.values())
-            }
-        )
+        self.regions = sorted({"".join(parts[1:]) for parts in mesh_folders if parts[0] in holders})
+        self._written: dict[str, list[float]] = {}  # by file, the times that have it
 
     @classmethod
     def decomposed(cls, case: Path) -> "CaseFolders | None":
@@ -94,5 +91,11 @@ class CaseFolders:
 
         A mesh is written only when it changes.
         """
-        earlier = (own for when, own in reversed(self.times.items()) if when <= time)
-        return next((own for own in earlier if file_at(self._folders[0] / own / name)), "constant")
+        if name not in self._written:
+            first = self._folders[0]
+            self._written[name] = [
+                t for t, own in self.times.items() if file_at(first / own / name)
+            ]
+        written = self._written[name]
+        count = bisect_right(written, time)
+        return self.times[written[count - 1]] if count else "constant"

@@ -8,7 +8,9 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
-from simshard.sources.formats.openfoam.file import Entries, FoamFile, word
+from simshard.model.wording import listed
+from simshard.sources.formats.openfoam.directives import UNKNOWN, Entries
+from simshard.sources.formats.openfoam.file import FoamFile, word
 from simshard.sources.formats.openfoam.mesh import Patch, PolyMesh
 from simshard.sources.formats.openfoam.text import WIDTHS
 
@@ -30,6 +32,8 @@ class FoamField(NamedTuple):
     inside: Array
     patches: list[tuple[Patch, Array]]
     unknown: list[str]  # the patches whose value is there but cannot be worked out
+    coupled: list[str]  # those whose values lie on faces that only the running solver has
+    skipped: list[str]  # the directives that could not be obeyed
     dimensions: str
     conditions: dict[str, str]  # their types, by patch
 
@@ -39,20 +43,30 @@ def read_field(file: FoamFile, mesh: PolyMesh, location: str, kind: str) -> Foam
     entries, name = file.dictionary(), file.text.name
     width = WIDTHS[kind[0].lower() + kind[1:]]
     counts = {"vol": mesh.num_cells, "surface": len(mesh.neighbour), "point": mesh.num_points}
+    skipped = [each.text for each in file.skipped]
     only_inside = "::" in file.kind
     for key in ["value"] if only_inside else ["internalField", "boundaryField"]:
         if key not in entries:
-            raise SampleError(f"{name} is cut short: it has no {key}")
+            unread = f"unless in {listed(skipped)}, which is not read"
+            raise SampleError(
+                f"{name} has no {key}, {unread if skipped else 'and may be cut short'}"
+            )
     given = entries["value" if only_inside else "internalField"]
     inside = _values(given, counts[location], width, name, file.text.scalar)
-    field = FoamField(inside, [], [], _dimensions(entries.get("dimensions", [])), {})
+    field = FoamField(inside, [], [], [], skipped, _dimensions(entries.get("dimensions", [])), {})
     for patch in () if only_inside else mesh.patches:
         own = next(_conditions(entries["boundaryField"], patch), {})
         condition, cells = word(own, "type") or patch.kind, mesh.owner[patch.faces]
         field.conditions[patch.name] = condition
         if location == "point":
             continue
+        if patch.kind.startswith("nonConformal") and not len(cells):
+            last = (own.get("value") or [None])[-1]
+            field.coupled.extend([patch.name] * (isinstance(last, np.ndarray) and last.size > 0))
+            continue
         try:
+            if condition == UNKNOWN:
+                raise UnknownValueError(name)
             if "value" in own and condition != "empty":
                 where = f'"{patch.name}" in {name}'
                 values = _values(own["value"], len(cells), width, where, file.text.scalar)
@@ -77,11 +91,12 @@ def _dimensions(items: list[Any]) -> str:
 
 
 def _conditions(conditions: Entries, patch: Patch) -> Iterator[Entries]:
-    """Yield a patch's conditions in OpenFOAM's order: by name, by group, by the last pattern."""
+    """Yield a patch's conditions in OpenFOAM's order: by name, the last group, the last pattern."""
     groups = next(
         (each for each in patch.entries.get("inGroups", ()) if isinstance(each, list)), []
     )
-    keys = [patch.name, f'"{patch.name}"', *groups, patch.kind]
+    by_group = [key for key in reversed(conditions) if key in (*groups, patch.kind)]
+    keys = [patch.name, f'"{patch.name}"', *by_group]
     if patch.kind != "empty":
         patterns = (key for key in reversed(conditions) if key.startswith('"'))
         keys += (key for key in patterns if re.fullmatch(key[1:-1], patch.name))

@@ -1,5 +1,7 @@
 """Reads an OpenFOAM mesh, which is a list of faces with the cells on either side of each."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,8 @@ from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.shapes import narrowed
 from simshard.model.tree import Array
 from simshard.sources.formats.openfoam.case import CaseFolders
-from simshard.sources.formats.openfoam.file import Entries, FoamFile, word
+from simshard.sources.formats.openfoam.directives import Entries
+from simshard.sources.formats.openfoam.file import FoamFile, word
 
 # By element: its triangles, its quadrilaterals, and the size of the face that it stands on.
 _SHAPES = {"HEXA_8": (0, 6, 4), "PENTA_6": (2, 3, 3), "PYRA_5": (4, 1, 4), "TETRA_4": (4, 0, 3)}
@@ -29,7 +32,8 @@ class Patch(NamedTuple):
         return word(self.entries, "type")
 
 
-class PolyMesh(NamedTuple):
+@dataclass
+class PolyMesh:
     """A mesh as OpenFOAM stores it: faces, the cells on their two sides, and patches."""
 
     faces: Ragged
@@ -37,11 +41,11 @@ class PolyMesh(NamedTuple):
     neighbour: Array
     patches: list[Patch]
 
-    @property
+    @cached_property
     def num_cells(self) -> int:
         return int(max(self.owner.max(initial=-1), self.neighbour.max(initial=-1))) + 1
 
-    @property
+    @cached_property
     def num_points(self) -> int:
         return int(self.faces.values.max(initial=-1)) + 1
 

@@ -1,5 +1,6 @@
 """Reads an OpenFOAM case, with each region as a zone and each patch as a boundary."""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -185,7 +186,7 @@ class _CaseReader:
     ) -> None:
         files = self.folders.files(path)
         if not (found := FIELD_CLASS.fullmatch(files[0].kind)):
-            if not files[0].text.peek():
+            if not (files[0].kind or files[0].text.peek()):
                 raise SampleError(f"{path} is cut short: it has no values")
             self._notes.append(f'"{name}" is not carried: it is not a field of the mesh.')
             return
@@ -196,10 +197,7 @@ class _CaseReader:
             read_field(f, piece, location, found[2])
             for f, piece in zip(files, topology.pieces, strict=True)
         ]
-        if unknown := dict.fromkeys(patch for field in fields for patch in field.unknown):
-            self._notes.append(
-                f"{path} on {listed(unknown)} is not carried: only OpenFOAM can work it out."
-            )
+        self._notes += _left_out(path, fields)
         mesh.field_remarks[_LOCATIONS[location], name] = {"Dimensions": fields[0].dimensions}
         for own, region in patches.items():
             if condition := fields[0].conditions.get(own):
@@ -218,6 +216,19 @@ class _CaseReader:
         for patch in whole.patches:
             if patch.name in patches and known[patch.faces].all():
                 patches[patch.name].fields[name] = values[patch.faces].copy()
+
+
+def _left_out(path: str, fields: list[FoamField]) -> Iterator[str]:
+    """Yield a note for each kind of thing that a field's files have and the sample does not."""
+    if unknown := dict.fromkeys(patch for field in fields for patch in field.unknown):
+        yield f"{path} on {listed(unknown)} is not carried: only OpenFOAM can work it out."
+    if coupled := dict.fromkeys(patch for field in fields for patch in field.coupled):
+        yield (
+            f"Values on {listed(coupled)} are not carried: a non-conformal coupling has faces "
+            "only while the solver runs."
+        )
+    if skipped := dict.fromkeys(text for field in fields for text in field.skipped):
+        yield f"{path} is read without {listed(skipped)}, which may change its values."
 
 
 def _on_faces(fields: list[FoamField], topology: _Topology, is_flux: bool) -> tuple[Array, Array]:

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from simshard.model.errors import SampleError
-from simshard.sources.formats.openfoam.file import Entries, FoamFile, file_at, word
+from simshard.model.wording import listed
+from simshard.sources.formats.openfoam.directives import UNKNOWN, Entries
+from simshard.sources.formats.openfoam.file import FoamFile, file_at, word
 
 _MAX_BYTES = 256_000
 
@@ -78,15 +80,27 @@ def entry_values(case: Path, name: str, paths: list[str]) -> list[list[str]]:
         raise SampleError(f"it has no {name}")
     file = FoamFile.open(path, name)
     entries, found = file.dictionary(), []
-    if file.has_conditionals:
-        raise SampleError(f"{name} has #if or #ifeq, which only OpenFOAM can work out")
+    skipped = listed(each.text for each in file.skipped)
     for each in paths:
         if (entry := find_entry(entries, each)) is None:
-            raise SampleError(f"{name} has no entry {each}")
+            unread = f", unless in {skipped}, which is not read" if skipped else ""
+            raise SampleError(f"{name} has no entry {each}{unread}")
+        if doubt := _doubt_about(entry, file):
+            raise SampleError(f"{each} in {name} {doubt}")
         if (values := plain_values(entry)) is None:
             raise SampleError(f"{each} in {name} is not a plain number, word or vector")
         found.append(values)
     return found
+
+
+def _doubt_about(entry: Any, file: FoamFile) -> str | None:
+    """Say why an entry's value may not be the one that OpenFOAM used, or return None."""
+    if isinstance(entry, list) and any(isinstance(i, str) and i == UNKNOWN for i in entry):
+        return "depends on an #if that only OpenFOAM can work out"
+    for text, earlier in file.skipped:
+        if any(entry is each for _, each in _leaves(earlier, "")):
+            return f"may be replaced by {text}, which is not read"
+    return None
 
 
 def all_entries(case: Path) -> Entries:
@@ -103,8 +117,8 @@ def all_entries(case: Path) -> Entries:
                     entries = file.dictionary()
                 except SampleError:
                     continue
-                if not file.has_conditionals:
-                    found |= {f"{name}:{key}": values for key, values in _leaves(entries, "")}
+                for key, values in _leaves(entries, ""):
+                    found[f"{name}:{key}"] = [UNKNOWN] if _doubt_about(values, file) else values
     return found
 
 

@@ -8,10 +8,15 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.tree import Array
+from simshard.sources.formats.text_numbers import parse_numbers
 
 WIDTHS = {"label": 1, "scalar": 1, "sphericalTensor": 1, "vector": 3, "symmTensor": 6, "tensor": 9}
 _BLANK = re.compile(rb"(?:\s+|//[^\n]*|/\*.*?\*/)++", re.S)
-_TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"|#\{.*?#\}|\$\{[^}]*\}|[;(){}\[\]]|[^\s;(){}\[\]"]+', re.S)
+_TOKEN = re.compile(
+    rb'"(?:[^"\\]|\\.)*+"|#\{.*?#\}|\$\{(?:[^{}]|\{[^{}]*+\})*+\}|[;(){}\[\]]|[^\s;(){}\[\]"]+',
+    re.S,
+)
+_LINE_END = re.compile(rb"[ \t\r]*(?:\n|//|/\*|\Z)")
 _END_OF_ROWS = re.compile(rb"\)\s*\)")
 _NO_BRACKETS = bytes.maketrans(b"()", b"  ")
 
@@ -40,7 +45,12 @@ class Tokenizer:
 
     def damaged(self, what: str) -> SampleError:
         """Return an error that names the file and the current byte."""
-        return SampleError(f"{self.name} is cut short or damaged at byte {self.position:,}: {what}")
+        problem = "is cut short" if self.position >= len(self.data) else "cannot be parsed"
+        return SampleError(f"{self.name} {problem} at byte {self.position:,}: {what}")
+
+    @property
+    def is_at_line_end(self) -> bool:
+        return _LINE_END.match(self.data, self.position) is not None
 
     def peek(self) -> str:
         """Return the next token without consuming it, or "" at the end."""
@@ -58,7 +68,8 @@ class Tokenizer:
             return found[0].decode(errors="replace")
         if may_end and self.position == len(self.data):
             return ""
-        raise self.damaged("it ends too soon")
+        self.position = len(self.data)
+        raise self.damaged("it ends inside an entry, a list, a comment or quotes")
 
     def expect(self, token: str) -> None:
         """Consume the next token, which must be `token`."""
@@ -125,9 +136,8 @@ class Tokenizer:
 
     def _parsed(self, text: bytes, kind: str) -> Array:
         text = re.sub(rb"//[^\n]*|/\*.*?\*/", b" ", text) if b"/" in text else text
-        text = text.translate(_NO_BRACKETS).strip()
-        dtype: Any = np.int64 if kind == "label" else np.float64
+        dtype = np.dtype(np.int64 if kind == "label" else np.float64)
         try:
-            return np.fromstring(text, dtype, sep=" ") if text else np.empty(0, dtype)
-        except (ValueError, DeprecationWarning) as error:
+            return parse_numbers(text.translate(_NO_BRACKETS), dtype)
+        except ValueError as error:
             raise self.damaged("a list holds something that is not a number") from error

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from simshard.model.errors import SampleError
-from simshard.sources.formats.nested_arrays import ArrayFile, Index, LazyArray
+from simshard.sources.formats.nested_arrays import ArrayFile, ArrayInFile, Index
 
 _BLOCK = 1 << 24
 
@@ -42,14 +42,14 @@ def open_npz(path: Path, opened: ExitStack) -> ArrayFile:
     return found
 
 
-def _lazy(file: IO[bytes], name: str) -> LazyArray:
+def _lazy(file: IO[bytes], name: str) -> ArrayInFile:
     headers = np.lib.format
     is_old = headers.read_magic(file) == (1, 0)
     read = headers.read_array_header_1_0 if is_old else headers.read_array_header_2_0
     shape, fortran, dtype = read(file)
     if dtype.hasobject:
         raise SampleError(f"{name} is not a plain array, and pickled objects are never loaded")
-    return LazyArray(shape, partial(_read, file, name, file.tell(), shape, fortran, dtype))
+    return ArrayInFile(shape, partial(_read, file, name, file.tell(), shape, fortran, dtype))
 
 
 def _read(

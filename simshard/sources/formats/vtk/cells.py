@@ -8,7 +8,7 @@ from simshard.model.errors import SampleError
 from simshard.model.meshes.cells import POLYHEDRA, CellBlock, Cells, polygon_blocks
 from simshard.model.meshes.elements import CORNERS, SIZES, VTK_ORDER
 from simshard.model.meshes.ragged import Ragged
-from simshard.model.meshes.shapes import chain, in_cgns_order, narrowed, right_handed
+from simshard.model.meshes.shapes import chain, in_cgns_order, index_dtype, narrowed, right_handed
 from simshard.model.tree import Array
 
 # By VTK's cell type. From 68 on they are Lagrange and Bezier cells, of any order.
@@ -26,7 +26,7 @@ _SHAPES = {
     for code in codes
 }
 _CHAINS = {1: ("NODE", 1), 2: ("NODE", 1), 4: ("BAR_2", 2), 6: ("TRI_3", 3)}
-_EMPTY, _POLYGON, _PIXEL, _VOXEL, _CUBIC_LINE, _POLYHEDRON = 0, 7, 8, 11, 35, 42
+_EMPTY, _POLYGON, _PIXEL, _VOXEL, _CUBIC_LINE, POLYHEDRON = 0, 7, 8, 11, 35, 42
 _PRISMS = (15, 16)
 _FIRST_LAGRANGE, _FIRST_BEZIER = 68, 75
 
@@ -37,19 +37,26 @@ Polyhedra = Callable[[Array], tuple[Ragged, Ragged]]
 def cells_of(
     types: Array, rows: Ragged, polyhedra: Polyhedra, points: Array, notes: list[str]
 ) -> Cells:
-    """Return the cells that have these types, and these rows of points."""
+    """Return the cells that have these types, and these rows of points, which are used up."""
     blocks: list[CellBlock] = []
     faces: list[Ragged] = []
-    for code in map(int, np.unique(types)):
-        ids = np.flatnonzero(types == code)
-        if code == _POLYHEDRON or code in _PRISMS:
-            own, cells = polyhedra(ids) if code == _POLYHEDRON else _prisms(rows, ids)
+    for code, ids in _groups(types, np.arange(len(types), dtype=index_dtype(len(types)))):
+        if code == POLYHEDRON or code in _PRISMS:
+            own, cells = polyhedra(ids) if code == POLYHEDRON else _prisms(rows, ids)
             first = 1 + sum(len(each.sizes) for each in faces)
             blocks.append(CellBlock(POLYHEDRA, ids, Ragged(cells.values + first, cells.offsets)))
             faces.append(own)
         else:
             blocks += (right_handed(block, points) for block in _blocks(code, ids, rows, notes))
-    return Cells(blocks, Ragged.joined(faces) if faces else None)
+    return Cells(blocks, Ragged.joined(faces) if faces else None, owns_blocks=True)
+
+
+def _groups(keys: Array, ids: Array) -> Iterator[tuple[int, Array]]:
+    """Yield each distinct key in order, with its ids. One key for all costs no sort or copy."""
+    if keys.size and keys.min() == keys.max():
+        yield int(keys[0]), ids
+    else:
+        yield from ((int(key), ids[keys == key]) for key in np.unique(keys))
 
 
 def _blocks(code: int, ids: Array, rows: Ragged, notes: list[str]) -> Iterator[CellBlock]:
@@ -64,9 +71,8 @@ def _blocks(code: int, ids: Array, rows: Ragged, notes: list[str]) -> Iterator[C
     elif code not in _SHAPES:
         raise SampleError(f"it has cells of VTK's type {code}, which CGNS cannot hold")
     else:
-        shape, sizes = _SHAPES[code], rows.sizes[ids]
-        for size in map(int, np.unique(sizes)):
-            own = ids[sizes == size]
+        shape = _SHAPES[code]
+        for size, own in _groups(rows.sizes[ids], ids):
             nodes = rows.table(own, size)
             if code in (_PIXEL, _VOXEL):
                 nodes = nodes[:, [0, 1, 3, 2, 4, 5, 7, 6][:size]]

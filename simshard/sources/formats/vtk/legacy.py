@@ -1,60 +1,110 @@
-"""Reads legacy `.vtk` files, with the VTK library."""
+"""Reads legacy `.vtk` files with the VTK library, and makes up for what that gets wrong."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.mesh import Fields
+from simshard.model.wording import listed
+from simshard.sources.formats.text_numbers import FORTRAN_EXPONENT
 from simshard.sources.formats.vtk.library import complaints_raised, vtk_module
-from simshard.sources.formats.vtk.mesh import fields_of, parts_of_object
+from simshard.sources.formats.vtk.mesh import fields_of, parts_of_object, values_of_object
 from simshard.sources.formats.vtk.parts import TIME_NAMES, NamedMesh, time_among
+from simshard.sources.formats.vtk.xml_file import head_of
 
 _ARRAYS = ("Scalars", "Vectors", "Normals", "Tensors", "ColorScalars", "TCoords", "Fields")
-_HEAD, _TAIL = 1 << 16, 256
+# The version's line, the title, the format, and the first keyword.
+_HEADER = re.compile(rb"(?i)\s*#[^\n]*\n[^\n]*\n\s*(ASCII|BINARY)\s+(\w+)")
+# A line that begins a section, or declares an array: by its role, or as one of a `FIELD`.
+_DECLARATION = re.compile(
+    rb"(?i)\n[ \t]*+(?:(DATASET|POINT_DATA|CELL_DATA)\s"
+    rb"|(?:SCALARS|COLOR_SCALARS|VECTORS|NORMALS|TENSORS6?|TEXTURE_COORDINATES)[ \t]+(\S+)"
+    rb"|(\S{1,256}+) ++[0-9]++ ++[0-9]++ ++(?!nan|inf)[a-z]{3})"
+)
+_SIGN_AFTER_A_DIGIT = re.compile(rb"[-+](?<=[0-9.dD].)[0-9]")
+_LINE_OF_NUMBERS = re.compile(rb"(?im)^(?:[-+.0-9de \t\r]|nan|inf)++$")
 
 
 def legacy_parts(path: Path, name: str, notes: list[str]) -> list[NamedMesh]:
     """Return the file's mesh, or those of its blocks."""
-    if _ends_inside_a_line(path):
-        notes.append(f"{path.name} has no line end after its last number, which may be cut.")
-    return list(parts_of_object(_load(path), name, notes))
+    return list(parts_of_object(_load(path, notes), name, notes))
+
+
+def has_only_field_data(path: Path) -> bool:
+    """Return whether a legacy file holds arrays on no mesh, as the format allows."""
+    header = _HEADER.match(head_of(path))
+    return header is not None and header[2].upper() == b"FIELD"
+
+
+def legacy_field_data(path: Path, notes: list[str]) -> Fields:
+    """Return the arrays of a file that `has_only_field_data`."""
+    return values_of_object(_load(path, notes), notes)
 
 
 def legacy_time(path: Path) -> float | None:
     """Return the time that the file states, if its start names an array that may hold it."""
-    if not re.search(rf"(?m)^({'|'.join(TIME_NAMES)})\b".encode(), _head(path)):
+    if not re.search(rf"(?m)^({'|'.join(TIME_NAMES)})\b".encode(), head_of(path)):
         return None
-    return time_among(fields_of(_load(path).GetFieldData(), of_mesh=False))
+    return time_among(fields_of(_load(path, []).GetFieldData(), of_mesh=False))
 
 
-def _load(path: Path) -> Any:
-    module = vtk_module("vtkIOLegacy", "legacy .vtk files")
+def _load(path: Path, notes: list[str]) -> Any:
+    module, corrected = vtk_module("vtkIOLegacy", "legacy .vtk files"), _inspect(path, notes)
     with complaints_raised(path):
-        reader = module.vtkGenericDataObjectReader()
+        is_field_data = has_only_field_data(path)
+        reader = (
+            module.vtkDataObjectReader if is_field_data else module.vtkGenericDataObjectReader
+        )()
         for each in _ARRAYS:
             getattr(reader, f"ReadAll{each}On")()
         reader.SetFileName(str(path))
-        if _ends_inside_a_line(path):
-            # VTK would take the end of the file for a number, and make up all the rest.
-            text = path.read_bytes() + b"\n"
+        if corrected:
             reader.ReadFromInputStringOn()
-            reader.SetInputString(text, len(text))
+            reader.SetInputString(corrected, len(corrected))
         reader.Update()
         data = reader.GetOutputDataObject(0)
     if data is None:
         raise SampleError(f"{path.name} is cut short, or holds no VTK dataset")
-    _check_legacy(path, data)
+    _check_has_more_than_points(path, data)
     return data
 
 
-def _ends_inside_a_line(path: Path) -> bool:
-    """Return whether a legacy ASCII file has no white space after its last value."""
-    is_text = re.match(rb"(?i)\s*#[^\n]*\n[^\n]*\n\s*ASCII", _head(path))
-    return bool(is_text) and not _tail(path)[-1:].isspace()
+def _inspect(path: Path, notes: list[str]) -> bytes | None:
+    """Note what VTK will lose of a file, and return a corrected text if VTK would misread it."""
+    content = path.read_bytes()
+    if repeated := _repeated_names(content):
+        notes.append(
+            f"{path.name} has several arrays called {listed(repeated)}. Only one of each is read."
+        )
+    header = _HEADER.match(content)
+    if not header or header[1].upper() != b"ASCII":
+        return None
+    text = content
+    if _SIGN_AFTER_A_DIGIT.search(text, header.end()):
+        text = _LINE_OF_NUMBERS.sub(lambda line: FORTRAN_EXPONENT.sub(b"e", line[0]), text)
+    if not text[-1:].isspace():
+        notes.append(f"{path.name} has no line end after its last number, which may be cut.")
+        # VTK would take the end of the file for a number, and make up all the rest.
+        text += b"\n"
+    return None if text is content else text
 
 
-def _check_legacy(path: Path, data: Any) -> None:
-    """Raise `SampleError` for a legacy file that has points and nothing else.
+def _repeated_names(content: bytes) -> list[str]:
+    """Return the names that several arrays of one section have."""
+    counts: Counter[tuple[int, bytes]] = Counter()
+    section = 0
+    for keyword, by_role, in_field in _DECLARATION.findall(content):
+        section += bool(keyword)
+        counts[section, by_role or in_field] += not keyword
+    names = (name for (_, name), count in counts.items() if count > 1)
+    return list(dict.fromkeys(unquote(name) for name in names))
+
+
+def _check_has_more_than_points(path: Path, data: Any) -> None:
+    """Raise `SampleError` for a file that has points and nothing else.
 
     The format has no end mark, and VTK takes the end of any section for the end.
     """
@@ -62,15 +112,4 @@ def _check_legacy(path: Path, data: Any) -> None:
         data.IsA("vtkDataSet") and data.GetNumberOfPoints() and not data.GetNumberOfCells()
     )
     if only_points and not data.GetPointData().GetNumberOfArrays():
-        raise SampleError(f"{path.name} is cut short: it has points and nothing else")
-
-
-def _head(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(_HEAD)
-
-
-def _tail(path: Path) -> bytes:
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - _TAIL, 0))
-        return file.read()
+        raise SampleError(f"{path.name} has points and nothing else, and so may be cut short")

@@ -12,6 +12,7 @@ from simshard.model.errors import SampleError, UsageError
 
 # VTK has one place for its messages in a process.
 _ONE_AT_A_TIME = threading.Lock()
+_ENDS_EARLY = re.compile(r"(?i)premature|EOF|end of file|error reading|cannot read|could not read")
 
 
 def vtk_module(name: str, what: str) -> Any:
@@ -46,4 +47,5 @@ def complaints_raised(path: Path) -> Iterator[None]:
         # A newer minor version of the format is only a remark.
         if complaint.strip() and "with older reader version" not in complaint:
             cause = re.sub(r"^\w+ \(0x\w+\): ", "", " ".join(complaint.split()))[:200]
-            raise SampleError(f"{path.name} is cut short or damaged. VTK says: {cause}")
+            may_be_cut = "may be cut short" if _ENDS_EARLY.search(cause) else "cannot be read"
+            raise SampleError(f"{path.name} {may_be_cut}. VTK says: {cause}")

@@ -14,11 +14,12 @@ from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.shapes import (
     grid_cells,
     grid_points,
+    image_points,
     narrowed,
 )
 from simshard.model.tree import Array, as_characters
 from simshard.sources.formats.vtk.cells import cells_of
-from simshard.sources.formats.vtk.parts import NamedMesh
+from simshard.sources.formats.vtk.parts import NamedMesh, numbered_components
 
 
 def parts_of_object(data: Any, name: str, notes: list[str]) -> Iterator[NamedMesh]:
@@ -36,7 +37,7 @@ def parts_of_object(data: Any, name: str, notes: list[str]) -> Iterator[NamedMes
 
 def values_of_object(data: Any, notes: list[str]) -> Fields:
     for name, names in component_names(data.GetFieldData()).items():
-        notes.append(f'The components of "{name}" are numbered. They were {names.splitlines()}.')
+        notes.append(numbered_components(name, names))
     return fields_of(data.GetFieldData(), of_mesh=False)
 
 
@@ -118,10 +119,8 @@ def _points(data: Any) -> Array:
         return np.empty((0, 3), np.float32)
     if data.IsA("vtkImageData"):
         extent = np.reshape(data.GetExtent(), (3, 2))
-        steps = zip(extent, data.GetSpacing(), strict=True)
-        points = grid_points([np.arange(low, high + 1) * step for (low, high), step in steps])
         direction = np.reshape(data.GetDirectionMatrix().GetData(), (3, 3))
-        return points @ direction.T + data.GetOrigin()  # type: ignore[no-any-return]
+        return image_points(extent, data.GetOrigin(), data.GetSpacing(), direction)
     if data.IsA("vtkRectilinearGrid"):
         return grid_points([_numbers(getattr(data, f"Get{x}Coordinates")()) for x in "XYZ"])
     return _numbers(data.GetPoints().GetData())

@@ -33,6 +33,11 @@ def time_among(values: Fields) -> float | None:
     return None
 
 
+def numbered_components(name: str, component_names: str) -> str:
+    """Return the note for field data whose components have names, which are not stored."""
+    return f'The components of "{name}" are numbered. They were {component_names.splitlines()}.'
+
+
 def tree_of_parts(parts: list[NamedMesh], source: str, time: float) -> Node:
     """Return a tree with a zone for each part. `source` names their files in an error."""
     meshes = [part.mesh for part in parts if len(part.mesh.points)]

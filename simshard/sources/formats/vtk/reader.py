@@ -1,7 +1,4 @@
-"""Reads the VTK family of formats.
-
-Files that list other files are parsed here and not by VTK, so that a missing one is an error.
-"""
+"""Reads the VTK family of formats, and follows the files that list other files."""
 
 import json
 from collections import defaultdict
@@ -12,26 +9,25 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from simshard.model.errors import SampleError
-from simshard.model.meshes.pieces import GHOSTS, drop_ghost_marks
+from simshard.model.meshes.pieces import drop_ghost_marks
 from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Node
 from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import LazySample, by_time, existing_file, referred_file
-from simshard.sources.formats.vtk.file import (
-    check_whole,
-    load,
-    names_a_time,
-    xml_type,
+from simshard.sources.formats.vtk.legacy import (
+    has_only_field_data,
+    legacy_field_data,
+    legacy_parts,
+    legacy_time,
 )
-from simshard.sources.formats.vtk.legacy import legacy_parts, legacy_time
-from simshard.sources.formats.vtk.mesh import fields_of, mesh_of, parts_of_object, values_of_object
 from simshard.sources.formats.vtk.parts import (
     INSIDE,
     NamedMesh,
     joined_pieces,
-    time_among,
     tree_of_parts,
 )
+from simshard.sources.formats.vtk.xml_file import xml_type
+from simshard.sources.formats.vtk.xml_mesh import parallel_grid, xml_part, xml_time
 from simshard.sources.formats.xml import read_xml
 
 _IN_PIECES = ("PUnstructuredGrid", "PPolyData")
@@ -114,16 +110,12 @@ def _own_time(path: Path, depth: int) -> float | None:
     if xml_type(path) in _LISTS:
         files = [file for file in listed_files(path)[:1] if file.is_file() and depth < _MAX_DEPTH]
         return _own_time(files[0], depth + 1) if files else None
-    if xml_type(path) is None:
-        return legacy_time(path)
-    return (
-        time_among(fields_of(load(path, arrays=False).GetFieldData(), of_mesh=False))
-        if names_a_time(path)
-        else None
-    )
+    return xml_time(path) if xml_type(path) else legacy_time(path)
 
 
 def _tree(files: list[tuple[str, Path]], notes: list[str], time: float) -> Node:
+    if len(files) == 1 and has_only_field_data(files[0][1]):
+        return tree_of([], legacy_field_data(files[0][1], notes), time)
     parts = [part for name, file in files for part in _parts(file, name, notes, 0)]
     return tree_of_parts(parts, listed(file.name for _, file in files), time)
 
@@ -131,24 +123,13 @@ def _tree(files: list[tuple[str, Path]], notes: list[str], time: float) -> Node:
 def _parts(path: Path, name: str, notes: list[str], depth: int) -> list[NamedMesh]:
     kind = xml_type(path)
     if kind not in _LISTS:
-        return (
-            list(parts_of_object(load(path), name, notes))
-            if kind
-            else legacy_parts(path, name, notes)
-        )
+        return [xml_part(path, name, notes)] if kind else legacy_parts(path, name, notes)
     if depth > _MAX_DEPTH:
         raise SampleError(f"{path.name} lists files that list it again")
     root = read_xml(path)
     if kind in _IN_EXTENTS:
-        # VTK puts the pieces of a grid together, and its overlaps are then ghosts no longer.
-        for piece in root.iter("Piece"):
-            check_whole(existing_file(piece.get("Source", ""), path))
-        data = load(path)
-        mesh = mesh_of(data, notes)
-        for fields in (mesh.point_fields, mesh.cell_fields):
-            if GHOSTS in fields:
-                fields[GHOSTS] &= 0xFE
-        return [NamedMesh(name, mesh, values_of_object(data, notes))]
+        sources = [existing_file(piece.get("Source", ""), path) for piece in root.iter("Piece")]
+        return [parallel_grid(path, sources, name, notes)]
     parts = _listed_parts(root, path, name, notes, depth)
     own = {array.get("Name", "") for data in root.iter("FieldData") for array in data}
     if lost := own.difference(*(part.values for part in parts)):

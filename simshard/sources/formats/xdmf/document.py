@@ -13,6 +13,7 @@ from simshard.model.errors import SampleError
 from simshard.model.tree import Array
 from simshard.sources.formats.hdf5 import open_hdf5, values_of
 from simshard.sources.formats.lazy_sample import existing_file, referred_file
+from simshard.sources.formats.text_numbers import FORTRAN_EXPONENT
 from simshard.sources.formats.xdmf.xpointer import XPointerFinder
 from simshard.sources.formats.xml import read_xml
 
@@ -101,7 +102,7 @@ class Document:
 
     def _stored(self, item: Element, slab: Array | None) -> Array:
         home, text, sizes = self._homes[item], (item.text or "").strip(), sizes_of(item)
-        form, kind = setting(item, "Format", default="xml"), setting(item, "NumberType", "DataType")
+        form, kind = _format_of(item), setting(item, "NumberType", "DataType")
         if form == "hdf":
             file, name, own = _hdf5_address(text)
             with open_hdf5(existing_file(file, home)) as opened:
@@ -128,18 +129,24 @@ class Document:
             values = values.astype(dtype.newbyteorder("="), copy=False)
         else:
             # Text is cut to single precision only where the file asks for that.
-            values = np.array(text.split(), _KINDS[kind] + setting(item, "Precision", default="8"))
+            words = FORTRAN_EXPONENT.sub(b"e", text.encode()).decode().split()
+            values = np.array(words, _KINDS[kind] + setting(item, "Precision", default="8"))
             if values.size < math.prod(sizes):
                 raise SampleError(f"{home.name} has {values.size:,} values for the shape {sizes}")
         values = _shaped(values, sizes)
         return values[_slices(slab, values.shape)] if slab is not None else values
 
 
+def _format_of(item: Element) -> str:
+    form = setting(item, "Format", default="xml")
+    return "hdf" if form in ("hdf5", "h5") else form
+
+
 def heavy_files(path: Path) -> list[Path]:
     """Return the HDF5, binary and included files that an XDMF file names."""
     names = set()
     for item in read_xml(path).iter():
-        form, text = setting(item, "Format"), (item.text or "").strip()
+        form, text = _format_of(item), (item.text or "").strip()
         if item.tag == "include":
             names.add(item.get("href", ""))
         elif form in ("hdf", "binary") and not item.get("Reference"):
