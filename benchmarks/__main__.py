@@ -10,7 +10,16 @@ from pathlib import Path
 
 os.environ.update(DO_NOT_TRACK="1", HF_HUB_OFFLINE="1", HF_DATASETS_DISABLE_PROGRESS_BARS="1")
 
-from benchmarks import compression, flows, limits, ordinary_shards, peers, storage, streaming
+from benchmarks import (
+    compression,
+    flows,
+    limits,
+    ordinary_shards,
+    peers,
+    readers,
+    storage,
+    streaming,
+)
 
 logging.disable(logging.INFO)  # which importing PLAID switches on
 # Imports are not timed.
@@ -28,6 +37,8 @@ SECTIONS = {
     "scale": flows.scale,
     "stream": streaming.run,
     "limits": limits.run,
+    "readers": readers.speed,
+    "memory": readers.memory,
     "shards": ordinary_shards.run,
     "compression": compression.run,
 }
@@ -36,7 +47,7 @@ parser = argparse.ArgumentParser(description="Print tables of medians and ratios
 parser.add_argument(
     "sections", nargs="*", help=f"of {', '.join(SECTIONS)}; floor is peers without the others"
 )
-parser.add_argument("--scratch", type=Path, help="a folder on the disk to measure, with 10 GB free")
+parser.add_argument("--scratch", type=Path, help="a folder on the disk to measure, with 15 GB free")
 arguments = parser.parse_args()
 if unknown := set(arguments.sections) - SECTIONS.keys():
     parser.error(f"there is no section {', '.join(unknown)}")
