@@ -10,7 +10,7 @@ from simshard.config.section import AbsolutePath, Finite, Section
 
 ColumnType = Literal["integer", "float", "text"]
 SeriesKind = Literal["time", "parts"]
-OptionalFormat = Literal["matlab", "netcdf", "stl", "zarr"]
+OptionalFormat = Literal["ensight", "matlab", "netcdf", "stl", "tecplot", "vtkhdf", "zarr"]
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 
@@ -245,7 +245,11 @@ class ReadOptions(Section):
         description="The names or patterns of the runs and files that are left out on purpose.",
     )
     formats: Annotated[list[OptionalFormat], BeforeValidator(_in_lower_case)] = Field(
-        default=[], description="The optional formats to read: matlab, netcdf, stl or zarr."
+        default=[],
+        description=(
+            "The optional formats to read beside other results: ensight, matlab, netcdf, stl, "
+            "tecplot, vtkhdf or zarr."
+        ),
     )
     samples: Annotated[Samples | None, BeforeValidator(_one_or_rule)] = Field(
         default=None, description="Where the samples lie in a file that holds many, or `one`."

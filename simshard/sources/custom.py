@@ -17,6 +17,7 @@ from simshard.model.errors import SampleError, UsageError
 from simshard.model.manifest import KEY
 from simshard.model.release import VERSION
 from simshard.model.sample import Sample
+from simshard.sources.formats.plugins import reader_versions
 from simshard.sources.user_code import UserCode
 
 
@@ -39,12 +40,11 @@ def reader_sources(reader: Reader) -> list[Path]:
 
 
 def reader_checksum(settings: SourceConfig) -> str:
-    """Return a checksum of the release, the user's reader and the read options."""
+    """Return a checksum of the release, the user's and the installed readers, and the options."""
     reader = settings.reader
     own = reader and [reader.function, *(checksum(f.read_bytes()) for f in reader_sources(reader))]
-    return checksum_of_json(
-        [VERSION, own, settings.model_dump(include=set(ReadOptions.model_fields))]
-    )
+    options = settings.model_dump(include=set(ReadOptions.model_fields))
+    return checksum_of_json([VERSION, own, options, *reader_versions()])
 
 
 def is_generator(reader: Reader) -> bool:

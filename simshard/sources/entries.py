@@ -1,6 +1,7 @@
 """Describes a run as it is found, and tells whether its files have changed."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, TypedDict
@@ -76,7 +77,7 @@ def run_id(path: Path) -> str:
 
     A folder has no suffix: `mach_0.8` and `mach_0.9` are two runs.
     """
-    name = path.name.removesuffix(".series")
+    name = re.sub(r"\.series$|(?<=\.cas)\.h5$", "", path.name)
     return printable(path.name if path.is_dir() else Path(name).stem)
 
 

@@ -52,7 +52,8 @@ def read_run(
     series : {"time", "parts"}, optional
         What the run's numbered files and folders are.
     formats : list of str, optional
-        The optional formats to read beside the others: "matlab", "netcdf", "stl" or "zarr".
+        The optional formats to read beside the others: "ensight", "matlab", "netcdf", "stl",
+        "tecplot", "vtkhdf" or "zarr".
 
     Returns
     -------

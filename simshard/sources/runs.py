@@ -16,7 +16,7 @@ from simshard.model.signals import MARKER_SUFFIX
 from simshard.model.wording import listed, printable
 from simshard.sources.custom import reader_file
 from simshard.sources.entries import Entry, run_id
-from simshard.sources.formats.detect import VTK, XDMF, promised_format
+from simshard.sources.formats.detect import ENSIGHT, FLUENT, VTK, XDMF, promised_format
 from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.zarr_store import is_zarr
 from simshard.sources.results.gather import continued_file, is_excluded, parts_of
@@ -160,7 +160,7 @@ def _parts(chosen: list[Path], paths: list[Path]) -> dict[Path, set[Path]]:
     parts: dict[Path, set[Path]] = defaultdict(set)
     for path in chosen:
         kind = promised_format(path)
-        if kind in (VTK, XDMF) and path.suffix.lower() not in _NAME_NO_FILES:
+        if kind in (VTK, XDMF, ENSIGHT, FLUENT) and path.suffix.lower() not in _NAME_NO_FILES:
             parts[path] = parts_of(path, kind)
             if kind is VTK and not parts[path]:
                 parts[path] = _namesakes(path, paths)

@@ -281,11 +281,17 @@ def test_a_step_that_its_list_leaves_out_is_said_and_not_read(tmp_path):
     assert "sol_2.vtu: not read" in warned
 
 
-@pytest.mark.parametrize(("group", "name"), [("VTKHDF", "VTKHDF"), ("INFOS_GENERALES", "MED")])
-def test_meshes_in_hdf5_that_are_not_read_do_not_pass_for_arrays(tmp_path, group, name):
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [
+        (["INFOS_GENERALES"], "is MED, which is not read"),
+        (["meshes", "settings/Origin"], "is Fluent's"),
+    ],
+)
+def test_meshes_in_hdf5_that_are_not_read_do_not_pass_for_arrays(tmp_path, groups, message):
     with h5py.File(tmp_path / "a.hdf", "w") as file:
-        file[f"{group}/Points"] = CUBE
-    with pytest.raises(simshard.SimshardError, match=f"is {name}, which is not read"):
+        file.update({f"{group}/Points": CUBE for group in groups})
+    with pytest.raises(simshard.SimshardError, match=message):
         simshard.read_run(tmp_path)
     write(cube(), tmp_path / "b.vtu")
     assert "a.hdf is passed over" in read_noting(tmp_path)[1]

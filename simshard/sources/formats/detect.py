@@ -2,12 +2,17 @@
 
 import re
 from collections.abc import Callable, Collection
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import h5py
 
 from simshard.model.errors import SampleError
+from simshard.sources.formats.adapters.ensight import read_ensight
+from simshard.sources.formats.adapters.ensight_case import named_files
+from simshard.sources.formats.adapters.fluent import CASE, DATA, data_files, read_fluent
+from simshard.sources.formats.adapters.vtkhdf import read_vtkhdf
 from simshard.sources.formats.cgns.file import ADF_MARK, linked_files
 from simshard.sources.formats.cgns.reader import read_cgns
 from simshard.sources.formats.exodus.reader import read_exodus
@@ -16,7 +21,9 @@ from simshard.sources.formats.labelled import read_labelled, read_netcdf_as_arra
 from simshard.sources.formats.lazy_sample import Advice, LazySample
 from simshard.sources.formats.matlab import read_matlab
 from simshard.sources.formats.numpy_files import read_npy, read_npz
+from simshard.sources.formats.plugins import installed_readers, read_with_plugin
 from simshard.sources.formats.stl import read_stl
+from simshard.sources.formats.tecplot.reader import read_tecplot
 from simshard.sources.formats.vtk.reader import listed_files, read_vtk
 from simshard.sources.formats.xdmf.document import heavy_files
 from simshard.sources.formats.xdmf.reader import read_xdmf
@@ -52,6 +59,11 @@ STL = Format("STL", ".stl", read_stl, key="stl")
 NETCDF = Format("netCDF", ".nc .nc4 .netcdf", read_labelled, key="netcdf")
 ZARR = Format("Zarr", "", read_labelled, key="zarr")
 MATLAB = Format("MATLAB", ".mat", read_matlab, key="matlab")
+FLUENT = Format("Fluent", f"{CASE} {DATA}", read_fluent, data_files)
+ENSIGHT = Format("EnSight", ".case .encas", read_ensight, named_files, key="ensight")
+TECPLOT = Format("Tecplot", ".tec", read_tecplot, key="tecplot")
+VTKHDF = Format("VTKHDF", ".vtkhdf", read_vtkhdf, key="vtkhdf")
+OPTIONAL = (ENSIGHT, MATLAB, NETCDF, STL, TECPLOT, VTKHDF, ZARR)
 
 # How an optional format that is HDF5 underneath is read unasked, and what that loses.
 _AS_HDF5 = {
@@ -59,12 +71,14 @@ _AS_HDF5 = {
     MATLAB: (HDF5, "with its axes reversed"),
 }
 # By the format that a suffix stands for, the others that may have that suffix too.
-_ALSO = {HDF5: (CGNS, EXODUS, NETCDF, MATLAB), NETCDF: (EXODUS,), MATLAB: (HDF5,)}
+_IN_HDF5 = (HDF5, CGNS, EXODUS, NETCDF, MATLAB, VTKHDF)
+_ALSO = {HDF5: _IN_HDF5, FLUENT: _IN_HDF5, NETCDF: (EXODUS,), MATLAB: (HDF5,)}
 _BY_SUFFIX = {
     suffix: each
-    for each in (CGNS, VTK, EXODUS, XDMF, HDF5, NPZ, NPY, STL, NETCDF, MATLAB)
+    for each in (CGNS, VTK, EXODUS, XDMF, HDF5, NPZ, NPY, FLUENT, *OPTIONAL)
     for suffix in each.suffixes.split()
 }
+_COMMENTS = rb"(?:\xef\xbb\xbf|\s|#[^\n]*+)*+"
 _MARKS = [
     (rb".{4}" + ADF_MARK, CGNS),
     (rb"(?i)\s*# vtk DataFile", VTK),
@@ -75,11 +89,13 @@ _MARKS = [
     (rb"MATLAB [57]\.\d MAT-file", MATLAB),
     (rb"\x93NUMPY", NPY),
     (rb"PK\x03\x04.{26}[^\x00]{1,255}?\.npy", NPZ),
+    (_COMMENTS + rb"FORMAT" + _COMMENTS + rb"type:\s*(?i:ensight)", ENSIGHT),
+    (_COMMENTS + rb"(?i:(TITLE|FILETYPE)\s*=[^\0]*?\s)??(?i:VARIABLES\s*=)", TECPLOT),
 ]
 
 
 # By a group at the top of an HDF5 file. As plain arrays, these would lose their meshes.
-_UNREAD = {"VTKHDF": "VTKHDF", "INFOS_GENERALES": "MED"}
+_UNREAD = {"INFOS_GENERALES": "MED"}
 
 
 class _UnreadError(SampleError):
@@ -142,7 +158,14 @@ def _is_error_log(path: Path) -> bool:
 
 def promised_format(path: Path) -> Format | None:
     """Return the format that the file's suffix stands for, without opening it."""
-    return _BY_SUFFIX.get(path.suffix.lower())
+    name = path.name.lower()
+    built_in = FLUENT if path.name.endswith((CASE, DATA)) else _BY_SUFFIX.get(path.suffix.lower())
+    return built_in or next((_plugin(s) for s in installed_readers() if name.endswith(s)), None)
+
+
+@cache
+def _plugin(suffix: str) -> Format:
+    return Format(f"{suffix} (by an installed reader)", suffix, partial(read_with_plugin, suffix))
 
 
 def format_of(path: Path) -> Format | None:
@@ -154,6 +177,8 @@ def format_of(path: Path) -> Format | None:
         head = file.read(1 << 16 if promised else 4096)
     if promised and not head:
         raise SampleError(f"{path.name} is empty")
+    if promised and promised not in _BY_SUFFIX.values():
+        return promised  # only the installed reader knows its content
     found = next((each for mark, each in _MARKS if re.match(mark, head, re.S)), None)
     if not found and h5py.is_hdf5(path):
         found = _inside_hdf5(path)
@@ -179,6 +204,12 @@ def _inside_hdf5(path: Path) -> Format:
             return CGNS
         if name := next((name for group, name in _UNREAD.items() if group in file), None):
             raise _UnreadError(f"{path.name} is {name}, which is not read. Export it as .vtu")
+        if "VTKHDF" in file:
+            return VTKHDF
+        if "settings/Origin" in file and ("meshes" in file or "results" in file):
+            if promised_format(path) is FLUENT:
+                return FLUENT
+            raise _UnreadError(f"{path.name} is Fluent's, of which only {CASE} and {DATA} are read")
         if "num_dim" in file and ("coord" in file or "coordx" in file):
             return EXODUS
         is_netcdf = "_NCProperties" in file.attrs or promised_format(path) is NETCDF

@@ -48,15 +48,17 @@ def _opened(path: Path) -> h5py.File:
 
 
 def values_of(dataset: h5py.Dataset, where: Any = ()) -> Any:
-    """Read from a dataset, after checking that the sources of a virtual one exist.
+    """Read from a dataset, after `check_sources`."""
+    check_sources(dataset)
+    return dataset[where]
 
-    HDF5 itself would fill in for a missing source, and say nothing.
-    """
+
+def check_sources(dataset: h5py.Dataset) -> None:
+    """Raise `SampleError` if a source of a virtual dataset is missing, which HDF5 would fill in."""
     for source in dataset.virtual_sources() if dataset.is_virtual else ():
         path = Path(dataset.file.filename)
         if source.file_name != "." and not referred_file(source.file_name, path).is_file():
             raise SampleError(f"{path.name} refers to {source.file_name}, which is not there")
-    return dataset[where]
 
 
 def read_hdf5(path: Path, notes: list[str]) -> LazySample:
@@ -113,7 +115,7 @@ def _read_dataset(path: Path, name: str, where: Any) -> Array:
 def arrays_below(roots: dict[Names, Any], path: Path) -> ArrayFile:
     """List the datasets and attributes in and below `roots`, which are groups or datasets."""
     found = ArrayFile(path.name, {}, {})
-    for names, item in _objects(roots, path):
+    for names, item in objects_below(roots, path):
         if is_dataset := isinstance(item, h5py.Dataset):
             found.arrays[names] = ArrayInFile(item.shape or (), partial(values_of, item))
         for key, value in item.attrs.items():
@@ -122,7 +124,7 @@ def arrays_below(roots: dict[Names, Any], path: Path) -> ArrayFile:
     return found
 
 
-def _objects(roots: dict[Names, Any], path: Path) -> Iterator[tuple[Names, Any]]:
+def objects_below(roots: dict[Names, Any], path: Path) -> Iterator[tuple[Names, Any]]:
     """Yield each dataset and group with its path, and a group once however many links it has."""
     seen = set()
     waiting = list(reversed(roots.items()))

@@ -15,7 +15,7 @@ from simshard.model.sample import Sample
 from simshard.model.wording import listed
 from simshard.sources.custom import load_reader
 from simshard.sources.entries import Entry, Run, paths_of
-from simshard.sources.formats.detect import MATLAB, NETCDF, STL, ZARR
+from simshard.sources.formats.detect import OPTIONAL, STL
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.kinds.source import Source
 from simshard.sources.read import Reading, blaming, read_results, trees
@@ -28,7 +28,7 @@ from simshard.sources.results.inventory import (
 from simshard.sources.runs import list_runs
 from simshard.store.tar_paths import is_tar_name
 
-_OPTIONAL = {kind.name: kind.key for kind in (MATLAB, NETCDF, STL, ZARR)}
+_OPTIONAL = {kind.name: kind.key for kind in OPTIONAL}
 _MAX_COMPARED = 20
 _SELECTING = ("files", "fields", "times", "float32")
 

@@ -8,9 +8,9 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
-from simshard.config.sources import OptionalFormat, ReadOptions, SeriesKind
+from simshard.config.sources import ReadOptions, SeriesKind
 from simshard.model.errors import SampleError
 from simshard.model.naming import as_label
 from simshard.model.ordering import NUMBER, natural, unnumbered
@@ -111,11 +111,8 @@ def _formats(files: list[Path], options: ReadOptions, notes: list[str]) -> dict[
     wholes = list(dict.fromkeys(map(whole_file, files)))
     in_parts = set(wholes) - set(files)
     # No earlier reading of a file of many samples has to be kept.
-    asked = (
-        get_args(OptionalFormat)
-        if options.samples and options.samples.are_many
-        else options.formats
-    )
+    are_many = options.samples and options.samples.are_many
+    asked = [*options.formats, *(("matlab", "netcdf", "stl", "zarr") if are_many else ())]
     found = formats_of([f for f in wholes if f not in in_parts], asked, notes, bool(in_parts))
     kinds = {f: promised_format(f) if f in in_parts else found.get(f) for f in wholes}
     return {file: kind for file, kind in kinds.items() if kind}

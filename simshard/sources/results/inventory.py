@@ -27,7 +27,7 @@ from simshard.sources.results.gather import (
 )
 from simshard.sources.results.split_files import shipped_parts
 
-_RESULTS = ".cas .case .encas .frd .hdf .med .odb .op2 .part .plt .rmed .rst .szplt .vtkhdf .zarr"
+_RESULTS = ".cas .frd .hdf .med .odb .op2 .part .plt .rmed .rst .szplt .zarr"
 _GEOMETRIES = ".brep .glb .iges .igs .msh .obj .off .ply .step .stp"
 _TABLES = ".csv .dat .parquet .tsv .xls .xlsx .xy"
 _NOTABLE = {*_RESULTS.split(), *_GEOMETRIES.split(), *_TABLES.split()}

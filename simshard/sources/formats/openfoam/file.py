@@ -43,7 +43,7 @@ class FoamFile:
             data = gzip.decompress(data) if path.suffix == ".gz" else data
         except GZIP_ERRORS as error:
             raise SampleError(f"{name} is cut short or damaged: {error}") from error
-        if not data.strip():
+        if not data or data.isspace():
             raise SampleError(f"{name} is empty")
         return cls(Tokenizer(data, name), path)
 

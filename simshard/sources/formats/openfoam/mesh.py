@@ -17,7 +17,10 @@ from simshard.sources.formats.openfoam.file import FoamFile, word
 
 # By element: its triangles, its quadrilaterals, and the size of the face that it stands on.
 _SHAPES = {"HEXA_8": (0, 6, 4), "PENTA_6": (2, 3, 3), "PYRA_5": (4, 1, 4), "TETRA_4": (4, 0, 3)}
-_CELLS_AT_ONCE = 1 << 16
+_CELLS_AT_ONCE = 1 << 12
+# A face's points in order and then its first again, as seen from outside a cell. The rows are for
+# a triangle and a quadrilateral that the cell owns, and for two that its neighbour owns.
+_TURNS = np.array([[0, 1, 2, 0, 1], [0, 1, 2, 3, 0], [0, 2, 1, 0, 2], [0, 3, 2, 1, 0]])
 
 
 class Patch(NamedTuple):
@@ -61,7 +64,7 @@ def read_pieces(folders: CaseFolders, folder: str, boundary: str) -> list[PolyMe
 
 def _piece(faces: FoamFile, owner: FoamFile, neighbour: FoamFile, boundary: FoamFile) -> PolyMesh:
     if faces.kind == "faceCompactList":
-        offsets = faces.text.numbers("label").astype(np.int64)
+        offsets = faces.text.numbers("label")
         rows = Ragged(
             narrowed(faces.text.numbers("label")), offsets if offsets.size else np.zeros(1, int)
         )
@@ -93,17 +96,15 @@ def cells_of(mesh: PolyMesh) -> Cells:
 
     A cell that is no hexahedron, wedge, pyramid or tetrahedron is a polyhedron.
     """
-    cell = np.concatenate([mesh.owner, mesh.neighbour])
-    numbers = np.arange(1, len(mesh.owner) + 1)
-    signed = np.concatenate([numbers, -numbers[: len(mesh.neighbour)]])
-    faces = Ragged.of(signed[np.argsort(cell, kind="stable")], np.bincount(cell))
-    sizes = mesh.faces.sizes[abs(signed) - 1]
-    with_three, with_four = (np.bincount(cell, sizes == size) for size in (3, 4))
+    faces, face_sizes = _faces_of_cells(mesh), mesh.faces.sizes
+    sizes = faces.sizes
+    with_three, with_four = (_count_by_cell(mesh, face_sizes == size) for size in (3, 4))
+    del face_sizes
 
     blocks, left = [], np.ones(mesh.num_cells, bool)
     for element, (triangles, quads, _) in _SHAPES.items():
-        fits = (with_three == triangles) & (with_four == quads) & (faces.sizes == triangles + quads)
-        candidates = np.flatnonzero(fits)
+        fits = (with_three == triangles) & (with_four == quads) & (sizes == triangles + quads)
+        candidates = narrowed(np.flatnonzero(fits))
         for start in range(0, len(candidates), _CELLS_AT_ONCE):
             ids = candidates[start : start + _CELLS_AT_ONCE]
             nodes = _corners(element, faces.table(ids, triangles + quads), mesh.faces)
@@ -117,7 +118,21 @@ def cells_of(mesh: PolyMesh) -> Cells:
 
     outer = np.arange(len(mesh.neighbour), len(mesh.owner))
     blocks += polygon_blocks(mesh.num_cells + np.arange(len(outer)), mesh.faces.take(outer))
-    return Cells(blocks, mesh.faces.take(used - 1))
+    return Cells(blocks, mesh.faces.take(used - 1), owns_blocks=True)
+
+
+def _faces_of_cells(mesh: PolyMesh) -> Ragged:
+    """Return each cell's faces, counted from 1, and negative where it is their neighbour."""
+    order = narrowed(np.argsort(np.concatenate([mesh.owner, mesh.neighbour]), kind="stable"))
+    signed = np.where(order < len(mesh.owner), order + 1, len(mesh.owner) - 1 - order)
+    return Ragged.of(signed, _count_by_cell(mesh, np.ones(len(mesh.owner), bool)))
+
+
+def _count_by_cell(mesh: PolyMesh, chosen: Array) -> Array:
+    """Return how many of the chosen faces each cell has."""
+    owned = np.bincount(mesh.owner[chosen], minlength=mesh.num_cells)
+    others = mesh.neighbour[chosen[: len(mesh.neighbour)]]
+    return narrowed(owned + np.bincount(others, minlength=mesh.num_cells))
 
 
 def _corners(element: str, signed: Array, faces: Ragged) -> Array:
@@ -126,18 +141,17 @@ def _corners(element: str, signed: Array, faces: Ragged) -> Array:
     First comes a base that faces into the cell, and then, above each of its corners, the other end
     of the edge that leaves it.
     """
-    numbers, cells = abs(signed) - 1, np.arange(len(signed))
+    # The cells go along the last axis, so that each step is one long run for the processor.
+    signed = np.ascontiguousarray(signed.T)
+    numbers: Array = abs(signed) - 1
     starts = faces.offsets[numbers]
     sizes = faces.offsets[numbers + 1] - starts
-    # Each face's points as seen from outside the cell. A triangle repeats its first.
-    turns = (np.arange(5) * np.sign(signed)[..., None]) % sizes[..., None]
-    loops = faces.values[starts[..., None] + turns]
-    size = _SHAPES[element][2]
-    base = loops[cells, (sizes == size).argmax(axis=1), size:0:-1]
-    begin, end = (loops[..., part].reshape(len(cells), -1) for part in (slice(4), slice(1, 5)))
-    leaves = (end[..., None] != base[:, None]).all(axis=2)
-    above = []
-    for corner in range(size if element in ("HEXA_8", "PENTA_6") else 1):
-        edge = leaves & (begin == base[:, corner, None])
-        above.append(np.where(edge.any(axis=1), end[cells, edge.argmax(axis=1)], -1))
-    return np.column_stack([base, *above])
+    turns = _TURNS.T.take(sizes - 3 + 2 * (signed < 0), axis=1)
+    loops = faces.values.take(starts + turns)  # by position, face and cell
+    size, cells = _SHAPES[element][2], np.arange(signed.shape[1])
+    base = loops[size:0:-1, (sizes == size).argmax(axis=0), cells]
+    begin, end = (loops[part].reshape(-1, len(cells)) for part in (slice(4), slice(1, 5)))
+    leaving = np.where(np.logical_and.reduce([end != corner for corner in base]), end + 1, 0)
+    uprights = base[: size if element in ("HEXA_8", "PENTA_6") else 1]
+    above = [(leaving * (begin == corner)).max(axis=0) - 1 for corner in uprights]
+    return np.column_stack([*base, *above])

@@ -7,6 +7,7 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.meshes.ragged import Ragged
+from simshard.model.meshes.shapes import narrowed
 from simshard.model.tree import Array
 from simshard.sources.formats.text_numbers import parse_numbers
 
@@ -106,7 +107,7 @@ class Tokenizer:
             values = self._parsed(self._until(_END_OF_ROWS if nested else re.compile(rb"\)")), kind)
         if values.size % width or (count is not None and values.size != count * width):
             raise self.damaged(f"a list of {count} {kind}s has {values.size:,} numbers")
-        values = values.astype(values.dtype.newbyteorder("="))
+        values = values.astype(values.dtype.newbyteorder("="), copy=not values.flags.writeable)
         return values.reshape(-1, width) if width > 1 else values
 
     def rows(self) -> Ragged:
@@ -120,6 +121,7 @@ class Tokenizer:
             return Ragged.of(values, np.array(list(map(len, each)), np.int64))
         # Each row is its length, a bracket, which is marked with -1, and its labels.
         stream = self._parsed(self._until(_END_OF_ROWS).replace(b"(", b" -1 "), "label")
+        stream = narrowed(stream)
         marks = np.flatnonzero(stream == -1)
         rows = Ragged.of(np.delete(stream, np.concatenate([marks - 1, marks])), stream[marks - 1])
         if len(marks) != count or rows.offsets[-1] != rows.values.size:

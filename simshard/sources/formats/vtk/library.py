@@ -12,7 +12,9 @@ from simshard.model.errors import SampleError, UsageError
 
 # VTK has one place for its messages in a process.
 _ONE_AT_A_TIME = threading.Lock()
-_ENDS_EARLY = re.compile(r"(?i)premature|EOF|end of file|error reading|cannot read|could not read")
+_ENDS_EARLY = re.compile(
+    r"(?i)premature|read failed|EOF|end of file|error reading|cannot read|could not read"
+)
 
 
 def vtk_module(name: str, what: str) -> Any:
@@ -26,8 +28,11 @@ def vtk_module(name: str, what: str) -> Any:
 
 
 @contextmanager
-def complaints_raised(path: Path) -> Iterator[None]:
-    """Capture VTK's messages during the block, and raise the first as a `SampleError`."""
+def complaints_raised(path: Path, harmless: str = "with older reader version") -> Iterator[None]:
+    """Capture VTK's messages during the block, and raise the first as a `SampleError`.
+
+    Those that match `harmless` are passed over: by default, the remark on a newer minor version.
+    """
     from vtkmodules.vtkCommonCore import vtkLogger, vtkOutputWindow, vtkStringOutputWindow
 
     with _ONE_AT_A_TIME:
@@ -44,8 +49,7 @@ def complaints_raised(path: Path) -> Iterator[None]:
     output = window.GetOutput()
     output = output.decode(errors="replace") if isinstance(output, bytes) else output
     for complaint in re.split(r"(?m)^.*: In .*, line \d+\n", output):
-        # A newer minor version of the format is only a remark.
-        if complaint.strip() and "with older reader version" not in complaint:
+        if complaint.strip() and not re.search(harmless, complaint):
             cause = re.sub(r"^\w+ \(0x\w+\): ", "", " ".join(complaint.split()))[:200]
             may_be_cut = "may be cut short" if _ENDS_EARLY.search(cause) else "cannot be read"
             raise SampleError(f"{path.name} {may_be_cut}. VTK says: {cause}")

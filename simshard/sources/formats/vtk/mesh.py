@@ -19,17 +19,24 @@ from simshard.model.meshes.shapes import (
 )
 from simshard.model.tree import Array, as_characters
 from simshard.sources.formats.vtk.cells import cells_of
-from simshard.sources.formats.vtk.parts import NamedMesh, numbered_components
+from simshard.sources.formats.vtk.parts import NamedMesh, joined_pieces, numbered_components
 
 
 def parts_of_object(data: Any, name: str, notes: list[str]) -> Iterator[NamedMesh]:
-    """Yield the mesh of a data object, or those of its blocks, which a legacy file can hold."""
-    if data.IsA("vtkMultiBlockDataSet"):
-        for index in range(data.GetNumberOfBlocks()):
-            if (block := data.GetBlock(index)) is not None:
-                yield from parts_of_object(
-                    block, data.GetMetaData(index).Get(data.NAME()) or "", notes
-                )
+    """Yield the mesh of a data object, or those of its blocks. Partitions are joined."""
+    if data.IsA("vtkMultiBlockDataSet") or data.IsA("vtkPartitionedDataSetCollection"):
+        is_collection = data.IsA("vtkPartitionedDataSetCollection")
+        count = data.GetNumberOfPartitionedDataSets() if is_collection else data.GetNumberOfBlocks()
+        for index in range(count):
+            block = data.GetPartitionedDataSet(index) if is_collection else data.GetBlock(index)
+            if block is not None:
+                own_name = _text(data.GetMetaData(index).Get(data.NAME()) or "")
+                yield from parts_of_object(block, own_name, notes)
+    elif data.IsA("vtkPartitionedDataSet"):
+        partitions = filter(None, map(data.GetPartition, range(data.GetNumberOfPartitions())))
+        if pieces := [part for each in partitions for part in parts_of_object(each, name, notes)]:
+            whole = joined_pieces(name, pieces, notes)
+            yield whole._replace(values=whole.values | values_of_object(data, notes))
     else:
         mesh = without_ghosts(mesh_of(data, notes))
         yield NamedMesh(name, mesh, values_of_object(data, notes))

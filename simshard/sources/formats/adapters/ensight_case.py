@@ -1,0 +1,169 @@
+"""Parses an EnSight case file, which names the files of the geometry and of each variable."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+from simshard.model.errors import SampleError
+from simshard.sources.formats.lazy_sample import existing_file, referred_file
+
+_WORDS = re.compile(r'"([^"]*)"|(\S+)')
+_VARIABLE = re.compile(r"(complex )?(scalar|vector|tensor a?symm) per (node|element|measured node)")
+_MAX_STEPS = 1_000_000
+
+
+class TimeSet(NamedTuple):
+    """The times of some files, and the numbers that stand for the asterisks in their names."""
+
+    times: list[float]
+    numbers: list[int]
+
+
+class Item(NamedTuple):
+    """One line that names files or gives a constant, such as `scalar per node: 1 p p.***`."""
+
+    kind: str  # what is before the colon
+    name: str
+    words: list[str]  # the names of its files, or the constant's value at each step
+    time_set: TimeSet | None
+    is_in_file_set: bool  # whose files each hold many steps
+
+    def step_at(self, time: float) -> int | None:
+        """Return its step at `time`, or None if it has others but not that one."""
+        times = self.time_set.times if self.time_set else []
+        return 0 if len(times) < 2 else times.index(time) if time in times else None
+
+    def files(self, step: int) -> list[str]:
+        """Return the names of its files at one of its steps."""
+        numbers = self.time_set.numbers if self.time_set else []
+        if not numbers:
+            return self.words
+        return [re.sub(r"\*+", lambda s: f"{numbers[step]:0{len(s[0])}}", w) for w in self.words]
+
+
+class Case(NamedTuple):
+    """What a case file lists."""
+
+    is_gold: bool
+    geometry: list[Item]
+    variables: list[Item]
+    constants: list[Item]
+    unread: list[str]  # the kinds of line and the sections that VTK passes over
+    times: list[float]
+
+
+class _Sets(NamedTuple):
+    """A case's time sets and file sets, by their numbers."""
+
+    times: dict[str, TimeSet]
+    files: dict[str, list[int]]  # for each step, the number in the name of the file that has it
+
+
+def parse_case(path: Path) -> Case:
+    """Parse a case file, or raise `SampleError`."""
+    lines = _lines(path)
+    sets = _Sets(_time_sets(lines.pop("TIME", []), path), _file_sets(lines.pop("FILE", [])))
+    is_gold = any("gold" in " ".join(words).lower() for _, words in lines.pop("FORMAT", []))
+    case = Case(is_gold, [], [], [], [], [])
+    for kind, words in [*lines.pop("GEOMETRY", []), *lines.pop("VARIABLE", [])]:
+        if kind in ("model", "measured"):
+            case.geometry.append(_item(kind, words, 1, sets, is_named=False))
+        elif _VARIABLE.fullmatch(kind):
+            is_complex = kind.startswith("complex")  # its line ends with a frequency
+            case.variables.append(
+                _item(kind, words[: -1 if is_complex else None], 1 + is_complex, sets)
+            )
+        elif kind == "constant per case":
+            has_set = words[0].isdecimal() and len(words) > 2
+            case.constants.append(_item(kind, words, len(words) - 1 - has_set, sets))
+        else:
+            case.unread.append(kind)
+    if not case.geometry:
+        raise SampleError(f"{path.name} names no geometry, and so may be cut short")
+    case.unread.extend(lines)
+    items = [*case.geometry, *case.variables, *case.constants]
+    clocks = [item.time_set.times for item in items if item.time_set]
+    # A set of one time is that of something which does not change.
+    case.times.extend(
+        sorted({t for own in [c for c in clocks if c[1:]] or clocks[-1:] for t in own})
+    )
+    return case
+
+
+def named_files(path: Path) -> list[Path]:
+    """Return the files that a case file names, at all of its times."""
+    case = parse_case(path)
+    names = (
+        name
+        for item in [*case.geometry, *case.variables]
+        for step in range(len(item.time_set.times) if item.time_set else 1)
+        for name in item.files(step)
+    )
+    return [referred_file(name, path) for name in dict.fromkeys(names)]
+
+
+def _lines(path: Path) -> dict[str, list[tuple[str, list[str]]]]:
+    """Return, by section, each line's key and words. A line with no key continues the last."""
+    sections: dict[str, list[tuple[str, list[str]]]] = defaultdict(list)
+    section = ""
+    for line in path.read_text("utf-8-sig", "surrogateescape").splitlines():
+        key, colon, rest = line.partition("#")[0].strip().partition(":")
+        words = [quoted or plain for quoted, plain in _WORDS.findall(rest if colon else key)]
+        if colon:
+            sections[section].append((" ".join(key.lower().split()), words))
+        elif re.fullmatch("[A-Z_]+", key):
+            section = key
+        elif sections.get(section):
+            sections[section][-1][1].extend(words)
+    return sections
+
+
+def _time_sets(lines: list[tuple[str, list[str]]], path: Path) -> dict[str, TimeSet]:
+    settings: dict[str, dict[str, list[str]]] = defaultdict(dict)
+    number = "1"
+    for key, words in lines:
+        number = words[0] if key == "time set" else number
+        settings[number][key] = words
+    time_sets = {}
+    for number, own in settings.items():
+        for key in ("time values", "filename numbers"):
+            for name in own.get(f"{key} file", ()):
+                own[key] = existing_file(name, path).read_text().split()
+        times, count = list(map(float, own.get("time values", []))), int(own["number of steps"][0])
+        start, step = (
+            int(own.get(f"filename {key}", ["1"])[0]) for key in ("start number", "increment")
+        )
+        numbers = list(map(int, own.get("filename numbers", [])))
+        numbers = numbers or [start + step * index for index in range(len(times))]
+        if not len(times) == len(set(times)) == len(numbers) == count:
+            raise SampleError(
+                f"time set {number} in {path.name} should have {count:,} steps, and has "
+                f"{len(set(times)):,} different times and {len(numbers):,} file numbers"
+            )
+        time_sets[number] = TimeSet(times, numbers)
+    return time_sets
+
+
+def _file_sets(lines: list[tuple[str, list[str]]]) -> dict[str, list[int]]:
+    file_sets: dict[str, list[int]] = defaultdict(list)
+    number, index = "1", 0
+    for key, words in lines:
+        number = words[0] if key == "file set" else number
+        index = int(words[0]) if key == "filename index" else index
+        file_sets[number] += [index] * min(int(words[0]), _MAX_STEPS) * (key == "number of steps")
+    return file_sets
+
+
+def _item(kind: str, words: list[str], count: int, sets: _Sets, is_named: bool = True) -> Item:
+    """Parse a line that ends with `count` words, after its time set, file set and name if any."""
+    if "change_coords_only" in words:
+        words = words[: words.index("change_coords_only")]
+    numbers = words[: len(words) - count - is_named]
+    # Without a time set of its own, a name with asterisks has the only one.
+    implied = next(iter(sets.times.values()), None) if "*" in words[-1] else None
+    time_set = sets.times.get(numbers[0]) if numbers else implied
+    if time_set and numbers[1:]:
+        time_set = time_set._replace(numbers=sets.files.get(numbers[1], []))
+    name = words[len(numbers)] if is_named else ""
+    return Item(kind, name, words[-count:], time_set, is_in_file_set=len(numbers) > 1)

@@ -1,0 +1,52 @@
+"""Reads VTKHDF files, with every step."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from simshard.model.tree import Node
+from simshard.model.wording import listed
+from simshard.sources.formats.hdf5 import check_sources, objects_below, open_hdf5
+from simshard.sources.formats.lazy_sample import LazySample, by_time
+from simshard.sources.formats.vtk.library import complaints_raised, vtk_module
+from simshard.sources.formats.vtk.mesh import parts_of_object
+from simshard.sources.formats.vtk.parts import tree_of_parts
+
+_HOLDERS = ("PointData", "CellData", "FieldData")
+
+
+def read_vtkhdf(path: Path, notes: list[str]) -> LazySample:
+    """Find a file's times and the names of its arrays. VTK reads each step when it is wanted."""
+    module = vtk_module("vtkIOHDF", "VTKHDF files")
+    names: set[str] = set()
+    times: list[float] = []
+    with open_hdf5(path) as file:
+        # This also refuses a link or a virtual dataset that leads nowhere, which VTK fills in.
+        for above, item in objects_below({(): file["VTKHDF"]}, path):
+            if isinstance(item, h5py.Dataset):
+                check_sources(item)
+                names |= {above[-1]} if above[-2:-1] and above[-2] in _HOLDERS else set()
+                if above[-2:] == ("Steps", "Values") and not times:
+                    times = np.ravel(item).tolist()
+    steps = [partial(_tree, module, path, names, notes, n) for n in range(len(times) or 1)]
+    return LazySample(by_time(times or [0], steps, notes), timed=bool(times))
+
+
+def _tree(
+    module: Any, path: Path, names: set[str], notes: list[str], step: int, time: float
+) -> Node:
+    with complaints_raised(path):
+        reader = module.vtkHDFReader()
+        reader.SetFileName(str(path))
+        reader.SetStep(step)
+        reader.Update()
+    parts = list(parts_of_object(reader.GetOutputDataObject(0), "", notes))
+    holders = (
+        own for _, mesh, values in parts for own in (mesh.point_fields, mesh.cell_fields, values)
+    )
+    if lost := names.difference(*holders):
+        notes.append(f"Not carried, since VTK does not read them: {listed(sorted(lost))}.")
+    return tree_of_parts(parts, path.name, time)

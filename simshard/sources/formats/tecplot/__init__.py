@@ -1,0 +1,1 @@
+"""Reads Tecplot's ASCII files."""

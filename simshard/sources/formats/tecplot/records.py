@@ -1,0 +1,86 @@
+"""Finds the records of a Tecplot ASCII file, and reads the numbers that follow a zone's."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from simshard.model.errors import SampleError
+from simshard.model.tree import Array
+from simshard.sources.formats.text_numbers import parse_numbers
+
+_KEYWORD = re.compile(
+    rb"(?i)(?:\xef\xbb\xbf)?\s*"
+    rb"(TITLE|FILETYPE|VARIABLES|ZONE|TEXT|GEOMETRY|CUSTOMLABELS|DATASETAUXDATA|VARAUXDATA)\b"
+)
+_NUMBERS = re.compile(rb"(?i)[\s,]*(?:[-+.0-9*]|nan|inf|$)")
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_SETTING = re.compile(rf"(AUXDATA\s+)?([\w.]+)\s*=\s*({_QUOTED}|\([^)]*\)|\[[^]]*\]|[^\s,]+)", re.I)
+_REPEATED = re.compile(rb"(?<!\S)([0-9]+)\*(\S+)")
+
+
+@dataclass
+class Record:
+    """A keyword, the text up to the next keyword, and where the lines of numbers are."""
+
+    keyword: str
+    text: str
+    data: list[range] = field(default_factory=list)
+
+    def settings(self, auxiliary: bool = False) -> dict[str, str]:
+        """Return its `name=value` pairs with the names in capitals, or else its `AUXDATA`."""
+        return {
+            name if auxiliary else name.upper(): unquoted(value)
+            for mark, name, value in _SETTING.findall(self.text)
+            if auxiliary == bool(mark or self.keyword.endswith("AUXDATA"))
+        }
+
+    def words(self) -> list[str]:
+        """Return the names after its equals sign, with or without quotes."""
+        return list(
+            map(unquoted, re.findall(rf"{_QUOTED}|'[^']*'|[^\s,]+", self.text.partition("=")[2]))
+        )
+
+
+def unquoted(text: str) -> str:
+    """Return text without the quotes around it, if it has any."""
+    return text[1:-1].replace('\\"', '"').strip() if text[0] in "\"'" else text
+
+
+def records_of(path: Path) -> list[Record]:
+    """Go through a file's lines, and return its records without their numbers."""
+    records, end = [Record("", "")], 0
+    with path.open("rb") as file:
+        for line in file:
+            start, end, data = end, end + len(line), records[-1].data
+            if _NUMBERS.match(line):
+                is_next = bool(data) and data[-1].stop == start
+                if is_next or line.strip():
+                    data.append(range(data.pop().start if is_next else start, end))
+            elif keyword := _KEYWORD.match(line):
+                text = line[keyword.end() :].decode(errors="replace")
+                records.append(Record(keyword[1].decode().upper(), text))
+            elif not line.lstrip(b"\xef\xbb\xbf \t").startswith(b"#"):
+                if data and records[-1].keyword == "ZONE":
+                    raise SampleError(
+                        f"{path.name} has {line.strip()[:40]!r} among a zone's numbers"
+                    )
+                records[-1].text += line.decode(errors="replace")
+    return records[1:]
+
+
+def text_of(path: Path, zone: Record) -> bytes:
+    """Return a zone's lines of numbers, with spaces for commas."""
+    with path.open("rb") as file:
+        parts = [(file.seek(span.start), file.read(len(span)))[1] for span in zone.data]
+    return b"".join(parts).replace(b",", b" ")
+
+
+def numbers_in(text: bytes, at_most: int) -> Array:
+    """Parse a zone's numbers, where `3*0.5` stands for three of them."""
+    if b"*" in text:
+        if sum(int(count) for count, _ in _REPEATED.findall(text)) > at_most:
+            raise ValueError("a number is repeated more often than the zone has values")
+        text = _REPEATED.sub(lambda found: (found[2] + b" ") * int(found[1]), text)
+    return parse_numbers(text, np.dtype(np.float64))
