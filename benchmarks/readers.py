@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from vtkmodules.vtkIOGeometry import vtkOpenFOAMReader
 
 import simshard
@@ -80,9 +81,13 @@ def _new_run(folder: Path) -> Path:
 
 
 def _upkeep(folder: Path) -> list[list[str]]:
-    """Measure the commands that go through a stored sample, and a repair that has lost its row."""
+    """Measure the commands that go through a large sample: also to merge it, and to repair it."""
+    np.savez(folder / "runs" / "small.npz", u=np.ones(3))
+    (folder / "simshard.yaml").write_text("runs: runs\noutput: dataset\nshard_size: 10 GB")
+    _command(folder, "ingest")
     figures = {name: _command(folder, name, "dataset") for name in ("verify", "report", "compact")}
-    next(folder.glob("dataset/index/train/*.parquet")).unlink()
+    (catalog,) = folder.glob("dataset/index/train/*.parquet")
+    catalog.unlink()
     figures["verify --repair"] = _command(folder, "verify", "dataset", "--repair")
     return [
         [f"`{name}` of that", "", f"{s:.0f}", f"{mb:,.0f}"] for name, (s, mb) in figures.items()

@@ -9,6 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
 
+_ROWS_AT_ONCE = 1 << 18
+
 
 class Ragged(NamedTuple):
     """Rows of unequal length, as one flat array and the offsets of the rows in it."""
@@ -39,6 +41,14 @@ class Ragged(NamedTuple):
     @property
     def sizes(self) -> Array:
         return np.diff(self.offsets)
+
+    @property
+    def common_size(self) -> int | None:
+        """Return the size of the rows if all have the same, without listing them all."""
+        starts = range(0, len(self.offsets) - 1, _ROWS_AT_ONCE)
+        batches = (np.diff(self.offsets[start : start + _ROWS_AT_ONCE + 1]) for start in starts)
+        extremes = {int(size) for sizes in batches for size in (sizes.min(), sizes.max())}
+        return extremes.pop() if len(extremes) == 1 else None
 
     def take(self, rows: Array) -> "Ragged":
         """Return only these rows, in this order."""

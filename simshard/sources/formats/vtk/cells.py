@@ -71,8 +71,8 @@ def _blocks(code: int, ids: Array, rows: Ragged, notes: list[str]) -> Iterator[C
     elif code not in _SHAPES:
         raise SampleError(f"it has cells of VTK's type {code}, which CGNS cannot hold")
     else:
-        shape = _SHAPES[code]
-        for size, own in _groups(rows.sizes[ids], ids):
+        shape, common = _SHAPES[code], rows.common_size
+        for size, own in [(common, ids)] if common else _groups(rows.sizes[ids], ids):
             nodes = rows.table(own, size)
             if code in (_PIXEL, _VOXEL):
                 nodes = nodes[:, [0, 1, 3, 2, 4, 5, 7, 6][:size]]
