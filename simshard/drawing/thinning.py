@@ -31,7 +31,9 @@ def thinned(node: Node) -> Node:
     """Return a tree in which a large zone is a cloud of points, and a large array is coarser."""
     name, value, below, label = node
     if label == "Zone_t" and sum(_nbytes(each[1]) for _, each in walk(node)) > _MAX_BYTES:
-        return [name, None, list(_clouds(node)), "UserDefinedData_t"]
+        # The solutions are for a field that has no one value at each point or cell.
+        solutions = map(thinned, children(node, "FlowSolution_t"))
+        return [name, None, [*_clouds(node), *solutions], "UserDefinedData_t"]
     if _nbytes(value) > _MAX_BYTES:
         value = _coarser(value)
     return [name, value, list(map(thinned, below)), label]

@@ -31,7 +31,7 @@ def validate(config: Config, discovery: Discovery, executor: Executor) -> list[l
     """
     check_settings(config)
     runs: list[Run] = json.loads(discovery.runs_file.read_bytes())["runs"]
-    if runs:
+    if len(runs) > 1:
         executor.fit_to(_step_bytes(max(runs, key=lambda run: run["nbytes"])))
     batcher = RunBatcher(config, LocalStore(config.output).parts)
     cut = _cut(runs, config.wave_size, _MAX_RUNS_IN_WAVE)

@@ -11,7 +11,7 @@ from simshard.codec.blocks import MAX_HELD_BYTES, Spool
 from simshard.codec.checksums import Hasher
 from simshard.codec.compression import inflated_chunks
 from simshard.codec.decode import decode, decode_extras
-from simshard.codec.description import member_size
+from simshard.codec.description import header_of, member_size
 from simshard.model.errors import DamageError
 from simshard.model.lazy_array import LazyArray
 from simshard.model.sample import Sample
@@ -25,6 +25,8 @@ _READ_BYTES = 16 << 20
 def check_sample(stored: StoredSample) -> None:
     """Raise `DamageError` unless all the arrays and extras of a sample match their checksums."""
     for number, member in enumerate(stored.description["members"]):
+        if "gzip" in member:
+            stored.fetch(number, 0, len(header_of(member)))  # gzip's own checksum covers the header
         for block in range(len(member["blocks"])):
             _check_block(stored, number, block)
 

@@ -1,12 +1,13 @@
 """Packs planned samples into a shard, with its index and its catalog."""
 
+from collections.abc import Iterator
 from io import FileIO
 from itertools import groupby
 from pathlib import Path
 from uuid import uuid4
 
 from simshard.codec.checksums import CHUNK, checksum, to_json
-from simshard.codec.description import stored_size
+from simshard.codec.description import header_of, stored_size
 from simshard.model.errors import DamageError, out_of_memory_for
 from simshard.model.handoffs import ShardPlan, WrittenShard
 from simshard.model.manifest import Shard, StoredFile
@@ -85,11 +86,19 @@ def _copy(item: PackableSample, source: FileIO, writer: ShardWriter, check: bool
         if check:
             check_sample(stored)
     members = stored.description["members"]
+
+    def content(number: int) -> Iterator[bytes]:
+        member, start = members[number], entry["members"][number]
+        # No checksum covers an array's header, but the description says what it must be.
+        header = header_of(member) if check and "gzip" not in member else b""
+        yield header
+        yield from chunks(source, start + len(header), stored_size(member) - len(header))
+
     return writer.add(
         item["row"]["key"],
         entry["run"],
         stored.json,
         members,
-        lambda number: chunks(source, entry["members"][number], stored_size(members[number])),
+        content,
         stored.description.get("key"),
     )

@@ -1,6 +1,7 @@
 """Damage is named, and rebuilt from the runs."""
 
 import shutil
+import tarfile
 
 import pytest
 from commands import run
@@ -111,3 +112,16 @@ def test_an_older_versions_copy_does_not_hide_damage(stages, runs, out, layout):
     assert stages.ids(version=1) == ["run_0"]
     next(out.glob("data/**/*.tar")).unlink()
     assert not stages.audit().ok
+
+
+@pytest.mark.parametrize("compression", ["none", "gzip"])
+def test_a_damaged_header_of_an_array_is_repaired(stages, runs, out, compression):
+    write_runs(runs, range(2))
+    stages.ingest(compression=compression)
+    (shard,) = out.glob("data/train/*.tar")
+    whole = shard.read_bytes()
+    with tarfile.open(shard) as tar:
+        member = next(each for each in tar if "pressure.npy" in each.name)
+    flip(shard, member.offset_data + 12)
+    stages.repair()
+    assert [each.read_bytes() for each in out.glob("data/train/*.tar")] == [whole]

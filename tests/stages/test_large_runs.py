@@ -109,7 +109,7 @@ def test_hdf5_steps_and_fields_that_are_left_out_are_not_read(stages, runs, monk
     reads, read = [], hdf5._read_dataset
     monkeypatch.setattr(hdf5, "_read_dataset", lambda *args: reads.append(args[1:]) or read(*args))
     stages.ingest(fields={"include": ["p"]}, times={"last": 1})
-    assert reads == [("points", ()), ("triangles", ()), ("p", slice(5, 6))]
+    assert reads == [(("points",), ()), (("triangles",), ()), (("p",), slice(5, 6))]
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip"])

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +69,7 @@ def read_hdf5(path: Path, notes: list[str]) -> LazySample:
     """
     with open_hdf5(path) as file:
         found = arrays_below({(): file}, path)
-        large = {names: item for names in found.arrays if _is_large(item := file["/".join(names)])}
+        large = {names: item for names in found.arrays if _is_large(item := _below(file, names))}
         values = {
             names: _Dataset(path, names, large[names], _MAX_SLAB_BYTES // len(large))
             if names in large
@@ -76,6 +77,10 @@ def read_hdf5(path: Path, notes: list[str]) -> LazySample:
             for names, each in found.arrays.items()
         }
         return found.sample_of(values, notes)
+
+
+def _below(file: h5py.File, names: Names) -> Any:
+    return reduce(getitem, names, file)
 
 
 def _is_large(dataset: h5py.Dataset) -> bool:
@@ -86,7 +91,7 @@ class _Dataset(LazyArray):
     """A dataset that is read whole, or as `[step, ...]`, without its file staying open."""
 
     def __init__(self, path: Path, names: Names, dataset: h5py.Dataset, slab_bytes: int) -> None:
-        self._read = partial(_read_dataset, path, "/".join(names))
+        self._read = partial(_read_dataset, path, names)
         super().__init__(dataset.shape, dataset.dtype, partial(self._read, ()))
         # HDF5 decompresses a whole chunk for any step in it, so such steps are read together.
         step_bytes = self.nbytes // len(self)
@@ -107,9 +112,9 @@ class _Dataset(LazyArray):
         return np.array(self._slab[1][step - first])
 
 
-def _read_dataset(path: Path, name: str, where: Any) -> Array:
+def _read_dataset(path: Path, names: Names, where: Any) -> Array:
     with open_hdf5(path) as file:
-        return np.asarray(values_of(file[name], where))
+        return np.asarray(values_of(_below(file, names), where))
 
 
 def arrays_below(roots: dict[Names, Any], path: Path) -> ArrayFile:

@@ -8,11 +8,19 @@ import numpy as np
 from simshard.model.tree import Array
 
 # Fortran writes 1D-5 in double precision, and drops the letter from an exponent of three digits.
-FORTRAN_EXPONENT = re.compile(rb"(?<=[0-9.])(?:[dD](?=[-+]?[0-9])|(?=[-+][0-9]{3}(?!\S)))")
+_LETTER_D = re.compile(rb"(?<=[0-9.])[dD](?=[-+]?[0-9])")
+_NO_LETTER = re.compile(rb"\.[0-9]*+(?=[-+][0-9]{3}(?![0-9.eE]))")
+# In columns of a fixed width, a minus sign may be all that is between two numbers.
+_NO_SPACE = re.compile(rb"(?<=[0-9.])(?=-)")
 _LEADING_PLUS = re.compile(rb"(?<!\S)\+")
 _SPACE = re.compile(rb"\s")
 # The words of a text take several times its memory.
 _CHUNK = 1 << 19
+
+
+def from_fortran(text: bytes) -> bytes:
+    """Return the numbers in a text as C would write them."""
+    return _NO_SPACE.sub(b" ", _NO_LETTER.sub(rb"\g<0>e", _LETTER_D.sub(b"e", text)))
 
 
 def parse_numbers(text: bytes, dtype: np.dtype[Any]) -> Array:
@@ -25,7 +33,7 @@ def parse_numbers(text: bytes, dtype: np.dtype[Any]) -> Array:
         try:
             parts.append(_parsed(chunk, dtype))
         except ValueError:
-            parts.append(_parsed(_LEADING_PLUS.sub(b"", FORTRAN_EXPONENT.sub(b"e", chunk)), dtype))
+            parts.append(_parsed(_LEADING_PLUS.sub(b"", from_fortran(chunk)), dtype))
     return np.concatenate(parts)
 
 
@@ -40,4 +48,7 @@ def _parsed(text: bytes, dtype: np.dtype[Any]) -> Array:
     ends = pa.py_buffer(np.array([0, len(text)], np.int32))
     words = pc.ascii_split_whitespace(pa.StringArray.from_buffers(1, ends, pa.py_buffer(text)))
     numbers = words.values.cast(pa.from_numpy_dtype(dtype))
-    return np.frombuffer(numbers.buffers()[1], dtype, len(numbers))
+    values = np.frombuffer(numbers.buffers()[1], dtype, len(numbers))
+    if dtype == np.float32 and np.isinf(values).any() and b"inf" not in text.lower():
+        raise ValueError("a number is too large for it")
+    return values

@@ -91,6 +91,21 @@ def test_an_ensight_file_that_is_cut_short_is_refused(tmp_path, form, name, lost
         simshard.read_run(case)
 
 
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [
+        (" 0.12345-100", "the number 0.12345-100, which VTK would misread"),
+        ("*" * 12, "would misread"),
+        (" 9.00000e+00\n 1.00000e+00", "has 4 values, and its parts need 3"),
+    ],
+)
+def test_ensight_values_that_vtk_would_misread_are_refused(tmp_path, last, message):
+    case, values = ensight(tmp_path), tmp_path / "a.p1"
+    values.write_text(values.read_text().replace(" 9.00000e+00", last))
+    with pytest.raises(SampleError, match=message):
+        simshard.read_run(case)
+
+
 def test_an_ensight_file_of_many_steps_must_have_them_all(tmp_path):
     case, steps = ensight(tmp_path), tmp_path / "a.steps"
     text = case.read_text().replace("1 p a.p*", "1 1 p a.steps")
@@ -150,6 +165,10 @@ def test_vtkhdf_keeps_every_step(tmp_path):
             steps[f"{name}Offsets"] = np.zeros(3, int)
     sample = simshard.read_run(path)
     assert {time: sample["p", time].item() for time in sample.times} == {0.1: 5, 0.2: 6, 0.4: 7}
+
+
+def test_a_vtkhdf_file_of_one_step_may_state_its_time(tmp_path):
+    assert simshard.read_run(vtkhdf(cube(TimeValue=[7.5]), tmp_path / "a.vtkhdf")).times == [7.5]
 
 
 def test_the_partitions_of_vtkhdf_are_joined_and_its_blocks_are_zones(tmp_path):

@@ -33,9 +33,14 @@ OBEYED = [
     "on 0;\n#if $on\nq 6;\n#else\nq 5;\n#endif",
     "q 5;\n#if off // a remark\nq 6;\n#endif",
     "#if no\nq 6;\n#elif no\nq 7;\n#elif yes\nq 5;\n#elif yes\nq 8;\n#else\nq 9;\n#endif",
-    'm "a";\n#ifeq $m a\n#ifeq 1 1.0\nq 5;\n#else\nq 6;\n#endif\n#else\nq 7;\n#endif',
+    'm "a";\n#ifeq $m a\n#ifeq 1 1\nq 5;\n#else\nq 6;\n#endif\n#else\nq 7;\n#endif',
     "#ifeq a b\n#if true\nq 6;\n#else\nq 7;\n#endif\n#else\nq 5;\n#endif",
     '#if #calc "1 < 2"\nother 1;\n#else\nother 2;\n#endif\nq 5;',
+    "a x;\n#ifeq $a x// a remark\nq 5// another\n;\n#else// more\nq 6;\n#endif",
+    "#if 0.3\nq 6;\n#else\nq 5;\n#endif",
+    "q 6;\n#remove\n(\nq\n)\n#default q 5;",
+    "d {q 6;}\nq 5;\n#inputMode protect\n$d;",
+    'q 6;\n#includeIfPresent "$FOAM_CASE/system/five"',
     "q 5;\n#default q 6;",
     "#default q 5;",
     "#inputMode protect\nq 5;\nq 6;\n#inputMode merge",
@@ -49,12 +54,16 @@ OBEYED = [
 
 
 @pytest.mark.parametrize("text", OBEYED)
-def test_a_directive_is_obeyed(case, text):
+def test_a_directive_is_obeyed(case, text, monkeypatch):
+    monkeypatch.chdir(case.parent)
+    case = Path(case.name)
     (case / "system/five").write_text("q 5;")
     assert simshard.read_run(with_p(case, text))["CellCenterFields/p"].tolist() == [5, 5]
 
 
-@pytest.mark.parametrize("test", ['#if #calc "1 < 2"', "#ifeq $FROM_THE_SHELL a", "#if ${{1<2}}"])
+@pytest.mark.parametrize(
+    "test", ['#if #calc "1 < 2"', "#ifeq $FROM_THE_SHELL a", "#if ${{1<2}}", "#ifeq 1 1.0"]
+)
 def test_a_value_under_a_condition_that_cannot_be_worked_out_is_left_out(case, test):
     sample, notes = read_noting(with_p(case, f"q 4;\n{test}\nq 5;\n#else\nother 6;\n#endif"))
     assert "p" not in sample
@@ -67,7 +76,14 @@ def test_a_value_under_a_condition_that_cannot_be_worked_out_is_left_out(case, t
 
 
 @pytest.mark.parametrize(
-    "text", ['#include "absent"', '#includeEtc "site/x"', "#codeStream\n{\ncode #{ os << 1; #};\n}"]
+    "text",
+    [
+        '#include "absent"',
+        '#includeEtc "site/x"',
+        '#sinclude "$SITE/x"',
+        "#other",
+        "#codeStream\n{\ncode #{ os << 1; #};\n}",
+    ],
 )
 def test_a_directive_that_cannot_be_obeyed_is_named(case, text):
     sample, notes = read_noting(with_p(case, f"q 1;\n{text}"))

@@ -48,6 +48,12 @@ def legacy(folder, data):
 def test_a_legacy_file_may_have_the_exponents_of_fortran(tmp_path):
     data = "SCALARS u1-100 double\nLOOKUP_TABLE default\n1.0D+00 0.25-100 -3\n"
     assert simshard.read_run(legacy(tmp_path, data))["u1-100"].tolist() == [1, 2.5e-101, -3]
+    for kind, text, values in (
+        ("double", "1.5D2 2 3", [150, 2, 3]),
+        ("int", "1-200 3", [1, -200, 3]),
+    ):
+        path = legacy(tmp_path, f"SCALARS u {kind}\nLOOKUP_TABLE default\n{text}\n")
+        assert simshard.read_run(path)["u"].tolist() == values
 
 
 def test_a_name_is_repeated_only_within_one_section_of_a_legacy_file(tmp_path):

@@ -26,11 +26,13 @@ def read(tmp_path):
     "text",
     [
         HEADER + "ZONE N=3, E=1, F=FEPOINT, ET=TRIANGLE\n0 0 7\n1 0 7\n0 1 25\n1 2 3\n",
-        HEADER + "ZONE N=3 E=1 ZONETYPE=FETriangle\n0 0 7\n1 0 7\n0 1 25\n1 2 3",
+        HEADER + "ZONE N=3 E=1 ZONETYPE=FETriangle\n0 0 7\n1 0 7\n0 1 25\n1 2 3\n",
         HEADER + f"ZONE {TRIANGLE}\n0, 1, 3*0, 1,\n# a remark\n\n2*7 0.25D+2\n1 2 3\n",
         '\ufeff# by hand\r\nvariables = "x [m]"\r\n"CoordinateY"\r\n"p"\r\nzone t="a, b=c"\r\n'
         f" Nodes=3, Elements=1, ZoneType=FETRIANGLE\r\n DataPacking=Block\r\n"
         f"{POINTS}7 7 25\r\n1 2 3\r\n",
+        'TITLE="a" VARIABLES=X Y p ZONE N=\n3, E=1 F=FEBLOCK ET=TRIANGLE DT=(3*SINGLE)\n'
+        f"{POINTS}7 7 25\n1 2 3\n",
         f"VARIABLES=X Y q p\nZONE {TRIANGLE} PASSIVEVARLIST=[3]\n{POINTS}7 7 25\n1 2 3\n",
     ],
 )
@@ -61,8 +63,16 @@ def test_solution_times_are_steps_that_may_share_a_mesh(read):
     assert (sample["Mach"].item(), sample["t=1_Cd"].item()) == (0.3, 5)
 
 
-def test_an_ordered_zone_has_its_cell_centred_values(read):
-    header = "VARIABLES=X Y p q\nZONE I=3 J=2 DATAPACKING=BLOCK VARLOCATION=([3-4]=CELLCENTERED)\n"
+@pytest.mark.parametrize(
+    "where",
+    [
+        "[3-4]=CELLCENTERED",
+        "[1,2]=NODAL,3=CELLCENTERED, 4=CellCentered",
+        "NODAL NODAL CELLCENTERED CELLCENTERED",
+    ],
+)
+def test_an_ordered_zone_has_its_cell_centred_values(read, where):
+    header = f"VARIABLES=X Y p q\nZONE I=3 J=2 DATAPACKING=BLOCK VARLOCATION=({where})\n"
     sample = read(header + "0 1 2 0 1 2\n0 0 0 1 1 1\n7 8\n9 10\n")
     assert (sample["CellCenterFields/p"].tolist(), sample["q"].tolist()) == ([7, 8], [9, 10])
     assert sample["GridShape"].tolist() == [3, 2, 1]
@@ -76,12 +86,26 @@ def test_polyhedra_have_their_faces_turned_outwards(read):
     assert volumes(zone_of(read(header + points + faces))) == pytest.approx([1 / 6, 1 / 3])
 
 
-def test_what_is_rounded_or_left_out_is_said(tmp_path):
-    text = HEADER + f'TEXT X=1 Y=2 T="label"\nZONE I=2 F=POINT\n0 0 {1 / 3}\n1 0 1\n'
+@pytest.mark.parametrize("value", [4500000.125, 1e300, 1e-60])
+def test_without_a_stated_type_no_digit_is_lost(read, value):
+    assert read(HEADER + f"ZONE I=2 F=POINT\n0 0 {value}\n1 0 1\n")["p"].tolist() == [value, 1]
+
+
+def test_what_is_left_out_or_in_doubt_is_said(tmp_path):
+    text = 'VARIABLES="x" "T" "Y(OH)"\nTEXT X=1 Y=2 T="label"\nZONE I=2 F=POINT\n0 0 1\n1 0 1'
     (tmp_path / "a.tec").write_text(text)
     notes = read_noting(tmp_path)[1]
-    assert "without DT they are single precision" in notes
+    assert 'in doubt, and are taken to be "x" as x, "Y(OH)" as y' in notes
     assert "Not carried from Tecplot: its TEXT" in notes
+    assert "no line end after its last number" in notes
+
+
+def test_a_static_zone_is_at_every_time_and_a_strand_may_have_several_zones(read):
+    zones_ = [("'the wall'", 0, 0), ("a1", 1, 1), ("b1", 1, 1), ("a2", 1, 2), ("b2", 1, 2)]
+    line = "ZONE T={} STRANDID={} SOLUTIONTIME={} I=2 F=POINT\n0 0 1\n1 0 1\n"
+    sample = read(HEADER + "".join(line.format(*each) for each in zones_))
+    assert sample.times == [1, 2]
+    assert [zone[0] for zone in zones(sample, 2).values()] == ["the wall", "a1", "b1"]
 
 
 @pytest.mark.parametrize(
@@ -94,6 +118,7 @@ def test_what_is_rounded_or_left_out_is_said(tmp_path):
         ("ZONE I=4\n0 1 2 3\n0 0 0 0\n5 6 7 8\n", "Give it a DATAPACKING"),
         ("ZONE ZONETYPE=FEPOLYGON\n", "FEPOLYGON, which is not read"),
         (f"ZONE {TRIANGLE} VARSHARELIST=([1]=1)\n", "does not come before it"),
+        ("ZONE I=1 F=POINT DT=(SINGLE SINGLE BYTE)\n0 0 300", "300, which its DT cannot hold"),
         ("", "has no ZONE"),
     ],
 )

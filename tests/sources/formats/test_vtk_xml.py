@@ -2,6 +2,7 @@
 
 import base64
 import itertools
+import re
 import subprocess
 import sys
 import zlib
@@ -210,6 +211,8 @@ VALUES, SIZE = np.array([1, 2.5e-101, 3]).tobytes(), (24).to_bytes(4, "little")
         ),
         array("p", "<![CDATA[1 2.5e-101 3]]>"),
         array("p", encoded(SIZE, VALUES), form="binary"),
+        array("p", encoded((28).to_bytes(4, "little"), VALUES), form="binary"),
+        array("p", "1 2.5e-101 3").replace('format="ascii"', ""),
         array("p", "\n ".join(encoded(SIZE + VALUES).rstrip("=")), form="binary"),
     ],
 )
@@ -224,6 +227,7 @@ def test_values_as_other_writers_spell_them_are_the_same(tmp_path, data):
         (piece(array("p", "1 2")), '"p" in a.vtu has 2 values, and should have 3'),
         (piece(array("p", "1 2 3 4", NumberOfComponents=3)), "has 4 values, and should have 9"),
         (piece(array("p", "1 ****** 3")), r"has a word that is no float64.*\*\*\*"),
+        (piece(array("p", "1 1e300 3", "Float32")), "no float32: a number is too large"),
         (piece(array("p", "1 2.5 3", "Int32")), "no int32.*2.5"),
         (piece(array("p", "1 2 3", "Real")), 'has the type "Real"'),
         (
@@ -257,6 +261,20 @@ def test_a_compressed_block_that_is_damaged_or_too_long_is_refused(tmp_path):
         data = piece(array("p", encoded(header, block), form="binary"))
         with pytest.raises(SampleError, match=r'"p" in a\.vtu .*compressed'):
             simshard.read_run(by_hand(tmp_path, data, root='compressor="vtkZLibDataCompressor"'))
+
+
+def test_numbers_in_fixed_columns_need_no_space_before_a_minus(tmp_path):
+    path = by_hand(tmp_path, piece(array("p", "1.0E+00-0.25-100-2.0")), root='version=""')
+    assert simshard.read_run(path)["p"].tolist() == [1, -2.5e-101, -2]
+
+
+def test_the_ghost_levels_of_an_old_file_are_ghosts(tmp_path):
+    data = grid(CUBE, (5, [0, 1, 2]), (5, [0, 2, 3]))
+    with_fields(data, cells={"vtkGhostLevels": np.array([0, 2], "u1"), "p": [5.0, 6.0]})
+    path = write(data, tmp_path / "a.vtu", DataMode=0)
+    path.write_text(re.sub('(<VTKFile[^>]*version=)"[^"]*"', r'\1"0.1"', path.read_text()))
+    assert simshard.read_run(path)["p"].tolist() == [5]
+    assert_read_as_vtk_does(path)
 
 
 def test_two_arrays_of_one_name_are_both_kept(tmp_path):

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from simshard.model.errors import SampleError
-from simshard.model.tree import Node
+from simshard.model.meshes.pieces import GHOSTS
+from simshard.model.tree import Array, Node
 from simshard.model.wording import listed
 from simshard.sources.formats.adapters.ensight_case import Case, Item, parse_case
 from simshard.sources.formats.lazy_sample import LazySample, existing_file
@@ -24,6 +25,10 @@ from simshard.sources.formats.vtk.parts import NamedMesh, tree_of_parts
 
 # A line of words in an ASCII file, and not of numbers.
 _KEYWORD = re.compile(rb"(?im)^[ \t]*(?!nan|inf)([a-z][^\r\n]*)")
+# Fortran's exponents, and its asterisks for a number that is too wide.
+_MISREAD = re.compile(
+    rb"\n *+([-+]?[0-9]*+\.[0-9]*+(?:[dD][-+]?[0-9]+|[-+][0-9]{3})|\*{10,12})\r?\n"
+)
 _IDS = re.compile(rb"(node|element) id (?:given|ignore)")
 _ELEMENTS = re.compile(rb"(?:g_)?(?:point|(?:bar|tria|quad|tetra|pyramid|penta|hexa)(\d+))\s*")
 
@@ -34,6 +39,9 @@ def read_ensight(path: Path, notes: list[str]) -> LazySample:
     module = vtk_module("vtkIOEnSight", "EnSight files")
     for item in (each for each in [*case.geometry, *case.variables] if each.is_in_file_set):
         _check_steps_are_there(item, path)
+    counts = Counter((item.name, item.kind.endswith("element")) for item in case.variables)
+    if twice := [name for (name, _), count in counts.items() if count > 1]:
+        notes.append(f"It has several variables called {listed(twice)}. Only the last is read.")
     if case.unread:
         notes.append(f"Not carried from EnSight: its {listed(dict.fromkeys(case.unread))}.")
     steps = {time: partial(_tree, module, path, case, notes, time) for time in case.times or [0.0]}
@@ -66,8 +74,8 @@ def _tree(
         elif not found:
             notes.append(f'"{item.name}" is not carried: VTK finds no values of it.')
         for file in files if case.is_gold else ():
-            defined = sum(np.count_nonzero(~np.isnan(own[name])) for own, name in found)
-            _check_variable(file, item, int(defined) // len(files))
+            has_ghosts = any(GHOSTS in mesh.cell_fields for _, mesh, _ in parts)
+            _check_variable(file, item, [own[name] for own, name in found], has_ghosts)
     _add_constants(parts, case, own_time)
     return tree_of_parts(parts, path.name, time)
 
@@ -103,7 +111,13 @@ def _ascii_step(file: Path, item: Item) -> bytes | None:
     """Return the content of an ASCII file of one step. VTK notices the end of a binary one."""
     with file.open("rb") as opened:
         is_text = b"\0" not in opened.read(4096)
-    return file.read_bytes() if is_text and not item.is_in_file_set else None
+    if not is_text or item.is_in_file_set:
+        return None
+    if found := _MISREAD.search(content := file.read_bytes()):
+        raise SampleError(
+            f"{file.name} has the number {found[1].decode()}, which VTK would misread"
+        )
+    return content
 
 
 def _check_geometry(file: Path, item: Item, is_gold: bool) -> None:
@@ -125,12 +139,16 @@ def _check_geometry(file: Path, item: Item, is_gold: bool) -> None:
         )
 
 
-def _check_variable(file: Path, item: Item, count: int) -> None:
-    """Raise `SampleError` if an ASCII file has fewer values than the `count` that VTK gave."""
-    if not (content := _ascii_step(file, item)) or "measured" in item.kind:
+def _check_variable(file: Path, item: Item, read: list[Array], has_ghosts: bool) -> None:
+    """Raise `SampleError` unless an ASCII file has a line for each value that was `read`."""
+    if not (content := _ascii_step(file, item)) or "measured" in item.kind or not read:
         return
     body = content.partition(b"\n")[2]
     # One number follows each "part", and the others are values.
-    room = len(_KEYWORD.sub(b"", body).split()) - len(re.findall(rb"(?m)^\s*part\s*$", body))
-    if room < count:
-        raise _cut_short(file, f"it has {room:,} values, and its parts need {count:,}")
+    lines = len(re.findall(rb"(?m)^[ \t]*\S", _KEYWORD.sub(b"", body)))
+    lines -= len(re.findall(rb"(?m)^\s*part\s*$", body))
+    needed = sum(int(np.count_nonzero(~np.isnan(each))) for each in read) // len(item.words)
+    if lines < needed:
+        raise _cut_short(file, f"it has {lines:,} lines of values, and its parts need {needed:,}")
+    if lines > needed and not (has_ghosts or re.search(rb"(?i)undef|partial|nan", body)):
+        raise SampleError(f"{file.name} has {lines:,} values, and its parts need {needed:,}")

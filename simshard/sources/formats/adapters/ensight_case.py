@@ -9,7 +9,9 @@ from simshard.model.errors import SampleError
 from simshard.sources.formats.lazy_sample import existing_file, referred_file
 
 _WORDS = re.compile(r'"([^"]*)"|(\S+)')
-_VARIABLE = re.compile(r"(complex )?(scalar|vector|tensor a?symm) per (node|element|measured node)")
+_VARIABLE = re.compile(
+    r"(complex )?(scalar|vector|tensor a?symm?) per (node|element|measured node)"
+)
 _MAX_STEPS = 1_000_000
 
 
@@ -24,7 +26,7 @@ class Item(NamedTuple):
     """One line that names files or gives a constant, such as `scalar per node: 1 p p.***`."""
 
     kind: str  # what is before the colon
-    name: str
+    name: str  # empty for a geometry
     words: list[str]  # the names of its files, or the constant's value at each step
     time_set: TimeSet | None
     is_in_file_set: bool  # whose files each hold many steps
@@ -32,7 +34,8 @@ class Item(NamedTuple):
     def step_at(self, time: float) -> int | None:
         """Return its step at `time`, or None if it has others but not that one."""
         times = self.time_set.times if self.time_set else []
-        return 0 if len(times) < 2 else times.index(time) if time in times else None
+        is_steady = not times or (len(times) == 1 and not self.name)
+        return 0 if is_steady else times.index(time) if time in times else None
 
     def files(self, step: int) -> list[str]:
         """Return the names of its files at one of its steps."""
@@ -83,11 +86,10 @@ def parse_case(path: Path) -> Case:
         raise SampleError(f"{path.name} names no geometry, and so may be cut short")
     case.unread.extend(lines)
     items = [*case.geometry, *case.variables, *case.constants]
-    clocks = [item.time_set.times for item in items if item.time_set]
-    # A set of one time is that of something which does not change.
-    case.times.extend(
-        sorted({t for own in [c for c in clocks if c[1:]] or clocks[-1:] for t in own})
-    )
+    clocks = {(bool(item.name), *item.time_set.times) for item in items if item.time_set}
+    # A geometry that has one time is there at all the others.
+    own = {time for is_named, *times in clocks if is_named or times[1:] for time in times}
+    case.times.extend(sorted(own or {time for _, *times in clocks for time in times}))
     return case
 
 

@@ -13,7 +13,7 @@ from simshard.sources.formats.hdf5 import check_sources, objects_below, open_hdf
 from simshard.sources.formats.lazy_sample import LazySample, by_time
 from simshard.sources.formats.vtk.library import complaints_raised, vtk_module
 from simshard.sources.formats.vtk.mesh import parts_of_object
-from simshard.sources.formats.vtk.parts import tree_of_parts
+from simshard.sources.formats.vtk.parts import TIME_NAMES, time_among, tree_of_parts
 
 _HOLDERS = ("PointData", "CellData", "FieldData")
 
@@ -31,6 +31,11 @@ def read_vtkhdf(path: Path, notes: list[str]) -> LazySample:
                 names |= {above[-1]} if above[-2:-1] and above[-2] in _HOLDERS else set()
                 if above[-2:] == ("Steps", "Values") and not times:
                     times = np.ravel(item).tolist()
+        stated = file["VTKHDF"].get("FieldData", {})
+        own_time = time_among(
+            {name: np.asarray(stated[name]) for name in TIME_NAMES if name in stated}
+        )
+    times = times or ([] if own_time is None else [own_time])
     steps = [partial(_tree, module, path, names, notes, n) for n in range(len(times) or 1)]
     return LazySample(by_time(times or [0], steps, notes), timed=bool(times))
 

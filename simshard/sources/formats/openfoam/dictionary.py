@@ -59,7 +59,9 @@ class Parser:
             elif key.startswith("#"):
                 self._directive(key, text, scopes, depth)
             elif key.startswith("$") and isinstance(found := lookup(key, scopes), dict):
-                _merge(scopes[-1], self._if_known(found))
+                _merge(scopes[-1], self._if_known(found), self._mode)
+            elif key.startswith("$") and text.peek() == ";":
+                self.skipped.append(Skipped(key, {}))
             elif key != ";":
                 self._entry(key, text, scopes, self._mode, depth)
         return scopes[-1]
@@ -89,7 +91,7 @@ class Parser:
             self._conditional(key, text, scopes)
         elif key in ("#include", "#includeIfPresent", "#sinclude"):
             self._included(key, text, scopes, depth)
-        elif key == "#inputMode":
+        elif key == "#inputMode" and all(self._branches):
             self._mode = _INPUT_MODES.get(text.take().rstrip(";"), "merge")
         elif key == "#remove":
             self._remove(arguments(text, at_most=1), scopes[-1])
@@ -97,9 +99,11 @@ class Parser:
             text.expect("{")
             self._items(text, scopes, "}", depth + 1)
             self.skipped.append(Skipped(key, dict(scopes[-1])))
+        elif text.is_at_line_end and not key.startswith("#include"):
+            self.skipped.append(Skipped(key, {}))
         elif (rest := " ".join(arguments(text))).endswith('/setConstraintTypes"'):
             types = {name: {"type": [name]} for name in _CONSTRAINTS.split()}
-            _merge(scopes[-1], self._if_known(types))
+            _merge(scopes[-1], self._if_known(types), self._mode)
         elif key != "#message":
             self.skipped.append(Skipped(f"{key} {rest}".strip()[:100], {}))
 
@@ -133,8 +137,8 @@ class Parser:
         name = re.sub(r"\$\w+|\$\{[^}]*\}", expanded, name)
         if included := self._include(name):
             self.entries(included, scopes, "", depth + 1)
-        elif key == "#include":
-            self.skipped.append(Skipped(f'#include "{name}"', dict(scopes[-1])))
+        elif key == "#include" or "$" in re.sub(r"\$\{?FOAM_CASE", "", name):
+            self.skipped.append(Skipped(f'{key} "{name}"', dict(scopes[-1])))
 
     def _remove(self, names: list[str], own: Entries) -> None:
         for name in names:
@@ -179,10 +183,12 @@ class Parser:
         return self.entries(text, [*scopes, {}], "}", depth)
 
 
-def _merge(target: Entries, entries: Entries) -> None:
-    """Add entries to a dictionary, and merge those that are dictionaries in both."""
+def _merge(target: Entries, entries: Entries, mode: str) -> None:
+    """Add entries to a dictionary, by the input mode for those that it has already."""
     for key, entry in entries.items():
-        if isinstance(entry, dict) and isinstance(target.get(key), dict):
-            _merge(merged := dict(target[key]), entry)
+        if mode == "keep" and key in target:
+            continue
+        if mode == "merge" and isinstance(entry, dict) and isinstance(target.get(key), dict):
+            _merge(merged := dict(target[key]), entry, mode)
             entry = merged
         target[key] = entry

@@ -37,31 +37,43 @@ def lookup(macro: str, scopes: list[Entries]) -> Any:
 def condition(directive: str, text: Tokenizer, scopes: list[Entries]) -> bool | None:
     """Read the condition of `#if`, `#elif` or `#ifeq`. It is None if only OpenFOAM can tell."""
     tokens = arguments(text, at_most=2 if directive == "#ifeq" else None)
-    values = [_first_word(token, scopes) for token in tokens]
-    if not values or None in values:
+    words = [word for token in tokens if (word := _first_word(token, scopes)) is not None]
+    if len(words) < len(tokens) or len(words) < 1 + (directive == "#ifeq"):
         return None
-    if directive == "#ifeq":
-        return values[0] == values[1] if len(values) == 2 else None
-    return bool(values[0]) if isinstance(values[0], float) else _SWITCHES.get(str(values[0]))
+    first, last = _number(words[0]), _number(words[-1])
+    if directive != "#ifeq":
+        return _SWITCHES.get(words[0]) if first is None else abs(first) > 0.5
+    # OpenFOAM's versions differ on whether 1 equals 1.0.
+    return (
+        None
+        if words[0] != words[1] and first is not None and first == last
+        else words[0] == words[1]
+    )
 
 
-def _first_word(token: str, scopes: list[Entries]) -> str | float | None:
-    """Return a token, or the start of the entry that it names, as a number or a bare word."""
+def _first_word(token: str, scopes: list[Entries]) -> str | None:
+    """Return a token, or the start of the entry that it names, without quotes."""
     found = lookup(token, scopes) if token.startswith("$") else [token]
     first = found[0] if found and isinstance(found, list) else None
-    if not isinstance(first, str) or first[0] in "$#({[":
-        return None
+    return first.strip('"') if isinstance(first, str) and first[0] not in "$#({[" else None
+
+
+def _number(word: str) -> float | None:
     try:
-        return float(first)
+        return float(word)
     except ValueError:
-        return first.strip('"')
+        return None
 
 
 def arguments(text: Tokenizer, at_most: int | None = None) -> list[str]:
-    """Read the tokens up to the end of the line, and beyond it while a bracket is open."""
+    """Read the tokens from the next to the end of its line, and on while a bracket is open."""
     tokens: list[str] = []
     depth = 0
-    while depth or not (text.is_at_line_end or text.peek() in ")}" or len(tokens) == at_most):
+    while (
+        depth
+        or not tokens
+        or not (text.is_at_line_end or text.peek() in ")}" or len(tokens) == at_most)
+    ):
         tokens.append(token := text.take())
         depth += (token in "({") - (token in ")}")
     return tokens

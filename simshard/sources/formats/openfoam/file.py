@@ -79,7 +79,7 @@ class FoamFile:
         return self._parser.skipped
 
     def _included(self, name: str) -> Tokenizer | None:
-        case = next((p for p in self._path.parents if (p / "system").is_dir()), Path())
+        case = next((p for p in self._path.absolute().parents if (p / "system").is_dir()), Path())
         name = re.sub(r"^(<case>|\$\{?FOAM_CASE\}?)", lambda _: str(case), name)
         name = re.sub(r"^<(system|constant)>", lambda found: f"{case}/{found[1]}", name)
         path = file_at(self._path.parent / name)

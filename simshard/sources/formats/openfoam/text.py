@@ -14,7 +14,8 @@ from simshard.sources.formats.text_numbers import parse_numbers
 WIDTHS = {"label": 1, "scalar": 1, "sphericalTensor": 1, "vector": 3, "symmTensor": 6, "tensor": 9}
 _BLANK = re.compile(rb"(?:\s+|//[^\n]*|/\*.*?\*/)++", re.S)
 _TOKEN = re.compile(
-    rb'"(?:[^"\\]|\\.)*+"|#\{.*?#\}|\$\{(?:[^{}]|\{[^{}]*+\})*+\}|[;(){}\[\]]|[^\s;(){}\[\]"]+',
+    rb'"(?:[^"\\]|\\.)*+"|#\{.*?#\}|\$\{(?:[^{}]|\{[^{}]*+\})*+\}|[;(){}\[\]]'
+    rb'|(?:[^\s;(){}\[\]"/]++|/(?![/*]))++',
     re.S,
 )
 _LINE_END = re.compile(rb"[ \t\r]*(?:\n|//|/\*|\Z)")
@@ -63,8 +64,7 @@ class Tokenizer:
         """Consume and return the next token. The end gives "" if it `may_end`, or an error."""
         if blank := _BLANK.match(self.data, self.position):
             self.position = blank.end()
-        found = _TOKEN.match(self.data, self.position)
-        if found and not found[0].startswith(b"/*"):
+        if found := _TOKEN.match(self.data, self.position):
             self.position = found.end()
             return found[0].decode(errors="replace")
         if may_end and self.position == len(self.data):

@@ -4,6 +4,7 @@ VTK's reader is not used. Without a word, it drops shared variables, misplaces t
 with passive or cell-centred ones, and misreads `3*7` and `1D2`.
 """
 
+import os
 import re
 from collections import Counter, defaultdict
 from functools import lru_cache, partial
@@ -16,9 +17,9 @@ from simshard.model.meshes.mesh import Fields, Mesh
 from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Array, Node, as_characters
 from simshard.model.wording import listed
-from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample
+from simshard.sources.formats.lazy_sample import TIMESTAMP, Advice, LazySample
 from simshard.sources.formats.tecplot.records import records_of
-from simshard.sources.formats.tecplot.zone import Zone, ZoneData
+from simshard.sources.formats.tecplot.zone import Zone
 
 # As in `X`, `CoordinateX`, `x-coordinate`, `X [m]` and `x/c`.
 _COORDINATE = re.compile(r"(?i)(?:coord(?:inate)?[ _]?)?([xyz])(?:[ _-]?coord\w*|\s*[(\[].*|/\w+)?")
@@ -36,9 +37,18 @@ def read_tecplot(path: Path, notes: list[str]) -> LazySample:
         raise SampleError(f"{path.name} lists other VARIABLES for its later zones")
     if unread := [key for key in _UNREAD if any(record.keyword == key for record in records)]:
         notes.append(f"Not carried from Tecplot: its {listed(unread)}.")
+    with path.open("rb") as opened:
+        opened.seek(-1, os.SEEK_END)
+        if not opened.read().isspace():
+            notes.append(
+                Advice(f"{path.name} has no line end after its last number, which may be cut.")
+            )
     file = _File([Zone(path, each, n, len(names)) for n, each in enumerate(headers)], names, notes)
     by_time = defaultdict(list)
+    has_strands = any(zone.strand for zone in file.zones)
     for zone in file.zones:
+        # Among zones that change with time, strand 0 marks those that do not.
+        zone.time = None if has_strands and zone.strand == 0 else zone.time
         by_time[zone.time].append(zone)
     steady = by_time.pop(None, [])
     steps = {time or 0.0: steady + zones for time, zones in by_time.items()} or {0.0: steady}
@@ -65,7 +75,7 @@ class _File:
     """The zones of a file, which may take their values and their cells from earlier ones."""
 
     def __init__(self, zones: list[Zone], names: list[str], notes: list[str]) -> None:
-        self.zones, self._notes = zones, notes
+        self.zones = zones
         seen: Counter[str] = Counter()
         self._names = []
         for name in names:
@@ -77,8 +87,12 @@ class _File:
             if (found := _COORDINATE.fullmatch(name))
         ]
         self._axes = dict(reversed(axes))  # the first variable for each axis
+        first = min(self._axes.values(), default=0)
+        if self._axes != {axis: first + n for n, axis in enumerate("xyz"[: len(self._axes)])}:
+            chosen = listed(f'"{names[n]}" as {axis}' for axis, n in sorted(self._axes.items()))
+            notes.append(f"Its coordinates are in doubt, and are taken to be {chosen}.")
         # A step's zones, and those that they share with, are read once for that step.
-        self._data = lru_cache(4)(partial(_read, zones, notes))
+        self._data = lru_cache(4)(lambda index: zones[index].read())
 
     def tree(self, zones: list[Zone], time: float) -> Node:
         """Return the tree of the zones of one time."""
@@ -95,7 +109,9 @@ class _File:
     def _name(self, zone: Zone, number: int) -> str:
         """Return a zone's name, which must not change with time as its title often does."""
         if zone.time is not None and zone.strand:
-            zone = next(other for other in self.zones if other.strand == zone.strand)
+            strand = [other for other in self.zones if other.strand == zone.strand]
+            place = [other for other in strand if other.time == zone.time].index(zone)
+            zone = strand[place] if strand[place].time == strand[0].time else zone
         elif zone.time is not None and sum(other.name == zone.name for other in self.zones) == 1:
             is_transient = len({other.time for other in self.zones} - {None}) > 1
             return f"Zone_{number}" if is_transient or not zone.name else zone.name
@@ -127,7 +143,3 @@ class _File:
             raise zone.error(f"has no X, Y or Z on its points, but only {listed(self._names)}")
         zeros = np.zeros_like(next(iter(columns.values())), np.float32)
         return np.array([columns.get(axis, zeros) for axis in "xyz"]).T
-
-
-def _read(zones: list[Zone], notes: list[str], index: int) -> ZoneData:
-    return zones[index].read(notes)

@@ -15,7 +15,9 @@ _KEYWORD = re.compile(
     rb"(TITLE|FILETYPE|VARIABLES|ZONE|TEXT|GEOMETRY|CUSTOMLABELS|DATASETAUXDATA|VARAUXDATA)\b"
 )
 _NUMBERS = re.compile(rb"(?i)[\s,]*(?:[-+.0-9*]|nan|inf|$)")
-_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_QUOTED = r'"(?:[^"\\]|\\.)*"' + r"|'[^']*'"
+# A record that begins on the line of the one before it.
+_NEXT = re.compile(rf"(?i){_QUOTED}|\b(VARIABLES(?=\s*=)|ZONE(?=\s+\w+\s*=))")
 _SETTING = re.compile(rf"(AUXDATA\s+)?([\w.]+)\s*=\s*({_QUOTED}|\([^)]*\)|\[[^]]*\]|[^\s,]+)", re.I)
 _REPEATED = re.compile(rb"(?<!\S)([0-9]+)\*(\S+)")
 
@@ -38,9 +40,7 @@ class Record:
 
     def words(self) -> list[str]:
         """Return the names after its equals sign, with or without quotes."""
-        return list(
-            map(unquoted, re.findall(rf"{_QUOTED}|'[^']*'|[^\s,]+", self.text.partition("=")[2]))
-        )
+        return list(map(unquoted, re.findall(rf"{_QUOTED}|[^\s,]+", self.text.partition("=")[2])))
 
 
 def unquoted(text: str) -> str:
@@ -54,13 +54,15 @@ def records_of(path: Path) -> list[Record]:
     with path.open("rb") as file:
         for line in file:
             start, end, data = end, end + len(line), records[-1].data
-            if _NUMBERS.match(line):
+            # A header may go on in the next line, also after an equals sign.
+            is_header = not data and (b"=" in line or records[-1].text.rstrip().endswith("="))
+            if not is_header and _NUMBERS.match(line):
                 is_next = bool(data) and data[-1].stop == start
                 if is_next or line.strip():
                     data.append(range(data.pop().start if is_next else start, end))
             elif keyword := _KEYWORD.match(line):
                 text = line[keyword.end() :].decode(errors="replace")
-                records.append(Record(keyword[1].decode().upper(), text))
+                records += _records_in(keyword[1].decode(), text)
             elif not line.lstrip(b"\xef\xbb\xbf \t").startswith(b"#"):
                 if data and records[-1].keyword == "ZONE":
                     raise SampleError(
@@ -68,6 +70,16 @@ def records_of(path: Path) -> list[Record]:
                     )
                 records[-1].text += line.decode(errors="replace")
     return records[1:]
+
+
+def _records_in(keyword: str, text: str) -> list[Record]:
+    """Return the record that begins a line, and any that follow it there."""
+    if found := next((each for each in _NEXT.finditer(text) if each[1]), None):
+        return [
+            Record(keyword.upper(), text[: found.start()]),
+            *_records_in(found[1], text[found.end() :]),
+        ]
+    return [Record(keyword.upper(), text)]
 
 
 def text_of(path: Path, zone: Record) -> bytes:

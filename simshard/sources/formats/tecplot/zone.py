@@ -32,6 +32,10 @@ _DTYPES = {
 }
 # Each puts other numbers among a zone's values, or gives its columns another meaning.
 _UNREAD = ("NV", "FACENEIGHBORCONNECTIONS", "NUMCONNECTEDBOUNDARYFACES")
+# Eight significant digits, or an exponent of 38 or more.
+_BEYOND_SINGLE = re.compile(
+    rb"[1-9](?:\.?[0-9]){7}|[-+eEdD]0?(?:3[89]|[4-9][0-9]|[1-9][0-9]{2})\b(?!\.)"
+)
 
 
 class ZoneData(NamedTuple):
@@ -53,18 +57,14 @@ class Zone:
             if "SOLUTIONTIME" in settings
             else None
         )
-        self.strand = self._number("STRANDID")
+        self.strand = self._number("STRANDID") if "STRANDID" in settings else None
         kind = (settings.get("ZONETYPE") or settings.get("ET", "ORDERED")).removeprefix("FE")
         self._element = _ELEMENTS.get(kind)
         for key in (key for key in _UNREAD if settings.get(key, "0") != "0"):
             raise self.error(f"has {key}, which is not read")
         if not self._element and kind != "ORDERED":
             raise self.error(f"is of the type FE{kind}, which is not read")
-        located = re.findall(r"\[([^]]*)\]\s*=\s*CELLCENTERED", settings.get("VARLOCATION", ""))
-        self.on_cells = {n for each in located for n in _indices(each, num_variables)}
-        if "[" not in settings.get("VARLOCATION", "["):
-            places = re.findall(r"\w+", settings["VARLOCATION"])
-            self.on_cells = {n for n, place in enumerate(places) if place == "CELLCENTERED"}
+        self.on_cells = _cell_centred(settings.get("VARLOCATION", ""), num_variables)
         # By variable, the zone that has its values. `D` is the older spelling.
         shares = re.findall(r"\[([^]]*)\](?:\s*=\s*(\d+))?", settings.get("VARSHARELIST", ""))
         shares.append((settings.get("D", ""), ""))
@@ -80,8 +80,8 @@ class Zone:
             raise self.error("shares with a zone that does not come before it")
         passive = _indices(settings.get("PASSIVEVARLIST", ""), num_variables)
         self._own = [n for n in range(num_variables) if n not in passive and n not in self.shared]
-        self._dtypes = [_DTYPES[name] for name in re.findall(r"\w+", settings.get("DT", ""))]
-        self._dtypes += ["f4"] * (num_variables - len(self._dtypes))
+        types = re.findall(r"(?:(\d{1,4})\*)?([A-Z]+)", settings.get("DT", ""))
+        self._dtypes = [_DTYPES[name] for count, name in types for _ in range(int(count or 1))]
 
     def error(self, problem: str) -> SampleError:
         """Return an error that names the zone and its file."""
@@ -98,7 +98,7 @@ class Zone:
         sizes[0] = self._number("I") or found // max(len(self._own), 1)
         return math.prod(sizes), math.prod(max(size - 1, 1) for size in sizes)
 
-    def read(self, notes: list[str]) -> ZoneData:
+    def read(self) -> ZoneData:
         """Read the numbers that follow the header."""
         text = text_of(self._path, self.record)
         at_most = sum(self._counts()) * (len(self._own) + 8) + 4 * self._number("TOTALNUMFACENODES")
@@ -115,11 +115,26 @@ class Zone:
             columns = list(values.reshape(points, len(sizes)).T)
         else:
             columns = np.split(values, np.cumsum(sizes)[:-1]) if sizes else []
-        if "DT" not in self._settings and re.search(rb"\.[0-9]{9}0*[1-9]", text[:100_000]):
-            notes.append("Its numbers have many digits, but without DT they are single precision.")
-        with np.errstate(over="ignore"):
-            own = {n: c.astype(self._dtypes[n]) for n, c in zip(self._own, columns, strict=True)}
+        # Tecplot's default is single precision, which would round what has more digits.
+        default = (
+            "f8"
+            if len(self._dtypes) <= max(self._own, default=0) and _BEYOND_SINGLE.search(text)
+            else "f4"
+        )
+        dtypes = dict(enumerate(self._dtypes))
+        own = {
+            n: self._cast(c, dtypes.get(n, default))
+            for n, c in zip(self._own, columns, strict=True)
+        }
         return ZoneData(own, narrowed(connectivity.astype(np.int64)))
+
+    def _cast(self, column: Array, dtype: str) -> Array:
+        with np.errstate(all="ignore"):
+            cast = column.astype(dtype)
+        is_lost = np.isinf(cast) & np.isfinite(column) if cast.dtype.kind == "f" else cast != column
+        if is_lost.any():
+            raise self.error(f"has the value {column[is_lost][0]:g}, which its DT cannot hold")
+        return cast
 
     def _connectivity_size(self, cells: int) -> int:
         if not self._element or self.cells_from != self.index:
@@ -162,6 +177,14 @@ class Zone:
             raise self.error("has faces that do not fit its points and cells")
         rows = Ragged.of(narrowed(signed[np.argsort(owners, kind="stable")]), np.bincount(owners))
         return Cells([CellBlock(POLYHEDRA, np.arange(count), rows)], Ragged.of(nodes - 1, sizes))
+
+
+def _cell_centred(locations: str, count: int) -> set[int]:
+    """Return the variables that `VARLOCATION` puts on the cells, by number or else by position."""
+    if "=" not in locations:
+        return {n for n, place in enumerate(re.findall(r"\w+", locations)) if place != "NODAL"}
+    named = re.findall(r"([-0-9,\s]+)\]?\s*=\s*CELL", locations)
+    return {n for each in named for n in _indices(each, count)}
 
 
 def _indices(text: str, count: int) -> set[int]:

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from simshard.model.errors import SampleError
 from simshard.model.meshes.mesh import Fields
 from simshard.model.wording import listed
-from simshard.sources.formats.text_numbers import FORTRAN_EXPONENT
+from simshard.sources.formats.text_numbers import from_fortran
 from simshard.sources.formats.vtk.library import complaints_raised, vtk_module
 from simshard.sources.formats.vtk.mesh import fields_of, parts_of_object, values_of_object
 from simshard.sources.formats.vtk.parts import TIME_NAMES, NamedMesh, time_among
@@ -24,8 +24,8 @@ _DECLARATION = re.compile(
     rb"|(?:SCALARS|COLOR_SCALARS|VECTORS|NORMALS|TENSORS6?|TEXTURE_COORDINATES)[ \t]+(\S+)"
     rb"|(\S{1,256}+) ++[0-9]++ ++[0-9]++ ++(?!nan|inf)[a-z]{3})"
 )
-_SIGN_AFTER_A_DIGIT = re.compile(rb"[-+](?<=[0-9.dD].)[0-9]")
-_LINE_OF_NUMBERS = re.compile(rb"(?im)^(?:[-+.0-9de \t\r]|nan|inf)++$")
+_LIKE_FORTRAN = re.compile(rb"[-+dD](?<=[0-9.].)[-+0-9]")
+_LINE_OF_NUMBERS = re.compile(rb"(?im)^[-+.0-9de \t\r]++$")
 
 
 def legacy_parts(path: Path, name: str, notes: list[str]) -> list[NamedMesh]:
@@ -83,8 +83,8 @@ def _inspect(path: Path, notes: list[str]) -> bytes | None:
     if not header or header[1].upper() != b"ASCII":
         return None
     text = content
-    if _SIGN_AFTER_A_DIGIT.search(text, header.end()):
-        text = _LINE_OF_NUMBERS.sub(lambda line: FORTRAN_EXPONENT.sub(b"e", line[0]), text)
+    if _LIKE_FORTRAN.search(text, header.end()):
+        text = _LINE_OF_NUMBERS.sub(lambda line: from_fortran(line[0]), text)
     if not text[-1:].isspace():
         notes.append(f"{path.name} has no line end after its last number, which may be cut.")
         # VTK would take the end of the file for a number, and make up all the rest.

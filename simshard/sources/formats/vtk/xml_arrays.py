@@ -10,6 +10,7 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.lazy_array import LazyArray
+from simshard.model.meshes.pieces import GHOSTS
 from simshard.model.meshes.shapes import index_dtype
 from simshard.model.meshes.zones import MAX_COMPONENTS
 from simshard.model.tree import Array, as_characters
@@ -38,7 +39,8 @@ class XmlArray:
         self.name, self._file, self._tag = name, file, tag
         self.components = max(int(tag.get("NumberOfComponents") or 1), 1)
         self._type = tag.get("type", "")
-        self._is_text = tag.get("format", "").lower() == "ascii"
+        form = tag.get("format", "appended" if "offset" in tag.attrib else "ascii").lower()
+        self._is_text, self._is_inline = form == "ascii", form == "binary"
         if self._type not in (*_NUMBERS, "String", "Bit"):
             raise self._error(f'has the type "{self._type}", which is not one of VTK\'s')
 
@@ -96,7 +98,7 @@ class XmlArray:
     def _read(self, count: int, width: int, dtype: np.dtype[Any], by_column: bool) -> Array:
         if not count:
             return np.empty((0, width), dtype)
-        with self._chunks(self._dtype()) as (size, stored, chunks):
+        with self._chunks(self._dtype(), count * width) as (size, stored, chunks):
             if size is not None:
                 self._check_count(size // stored.itemsize, count * width)
             # Before any room is made for values that the file cannot have.
@@ -143,9 +145,12 @@ class XmlArray:
 
     @contextmanager
     def _chunks(
-        self, dtype: np.dtype[Any], text_dtype: np.dtype[Any] | None = None
+        self, dtype: np.dtype[Any], count: int = 0, text_dtype: np.dtype[Any] | None = None
     ) -> Iterator[tuple[int | None, np.dtype[Any], Iterator[bytes]]]:
-        """Yield the data's size if that is stated, the dtype of its bytes, and those in chunks."""
+        """Yield the data's size if that is stated, the dtype of its bytes, and those in chunks.
+
+        `count` is the number of values that it should have, if that is known.
+        """
         try:
             with self._file.path.open("rb") as file:
                 if self._is_text:
@@ -153,23 +158,23 @@ class XmlArray:
                     text = FileRanges(file, self._file.texts[self._tag])
                     yield None, dtype, text_chunks(text, dtype)
                 else:
-                    size, chunks = self._binary_chunks(file)
+                    size, chunks = self._binary_chunks(file, count * dtype.itemsize)
                     yield size, self._in_file_order(dtype), chunks
         except DataError as error:
             raise self._error(str(error)) from error
 
-    def _binary_chunks(self, file: BinaryIO) -> tuple[int, Iterator[bytes]]:
+    def _binary_chunks(self, file: BinaryIO, expected: int) -> tuple[int, Iterator[bytes]]:
         root, appended = self._file.root, self._file.appended
         header = self._in_file_order(_NUMBERS[root.get("header_type", "UInt32")])
-        if self._tag.get("format", "").lower() == "binary":
+        if self._is_inline:
             inline = Base64(FileRanges(file, self._file.texts[self._tag]))
-            return binary_chunks(inline, header, self._compressor)
-        offset = self._tag.get("offset", "").strip()
+            return binary_chunks(inline, header, self._compressor, expected)
+        offset = self._tag.get("offset", "").strip().removeprefix("+")
         if not offset.isdecimal() or appended is None:
             raise DataError("is neither ascii nor binary, and has no place in appended data")
         data = FileRanges(file, [appended[int(offset) :]])
         is_raw = next(root.iter("AppendedData")).get("encoding") == "raw"
-        return binary_chunks(data if is_raw else Base64(data), header, self._compressor)
+        return binary_chunks(data if is_raw else Base64(data), header, self._compressor, expected)
 
     def _in_file_order(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
         is_big = self._file.root.get("byte_order") == "BigEndian"
@@ -177,6 +182,13 @@ class XmlArray:
 
     def _error(self, problem: str) -> SampleError:
         return SampleError(f'the array "{self.name}" in {self._file.path.name} {problem}')
+
+
+class _GhostLevels(XmlArray):
+    """The marks of ghosts before version 2 of the format, where any level but 0 is a ghost."""
+
+    def numbers(self, count: int, by_column: bool = False) -> Array:
+        return (super().numbers(count) > 0).astype(_BYTE)
 
 
 def arrays_in(file: XmlFile, holders: Iterable[Element], notes: list[str]) -> dict[str, XmlArray]:
@@ -191,7 +203,10 @@ def arrays_in(file: XmlFile, holders: Iterable[Element], notes: list[str]) -> di
             name = f"{given}~{repeat}"
         if name != given:
             notes.append(f'It has several arrays called "{given}". A later one is "{name}".')
-        found[name] = XmlArray(file, tag, name)
+        if (name, tag.get("type")) == ("vtkGhostLevels", "UInt8") and file.version < (2,):
+            found[GHOSTS] = _GhostLevels(file, tag, name)
+        else:
+            found[name] = XmlArray(file, tag, name)
     return found
 
 

@@ -92,9 +92,12 @@ def text_chunks(text: Stream, dtype: np.dtype[Any]) -> Iterator[bytes]:
 
 
 def binary_chunks(
-    data: Stream, header: np.dtype[Any], compressor: str | None
+    data: Stream, header: np.dtype[Any], compressor: str | None, expected: int
 ) -> tuple[int, Iterator[bytes]]:
-    """Read the header of binary data, and return the size that it gives, and the chunks."""
+    """Read the header of binary data, and return the size that it gives, and the chunks.
+
+    `expected` is the size that the data should have, or 0 if that is unknown.
+    """
 
     def numbers(count: int) -> list[int]:
         content = b"".join(_exactly(data, count * header.itemsize))
@@ -102,6 +105,9 @@ def binary_chunks(
 
     if not compressor:
         (size,) = numbers(1)
+        # Some writers count the header too, or the letters of base64.
+        if expected and size in (expected + header.itemsize, -(-expected // 3) * 4):
+            size = expected
         return size, _exactly(data, size)
     if compressor not in _DECOMPRESSORS:
         raise DataError(f"is compressed by {compressor}. Only zlib, LZ4 and LZMA are read")

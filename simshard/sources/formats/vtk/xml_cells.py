@@ -37,8 +37,7 @@ def read_cells(file: XmlFile, piece: Element, tag: str, num_points: int) -> Cell
     if tag in POLY_DATA:
         return CellList(np.full(count, POLY_DATA[tag], np.uint8), rows)
     types = arrays["types"].numbers(count)
-    version = tuple(map(int, file.root.get("version", "0.1").split(".")))
-    if version < (2, 1):
+    if file.version < (2, 1):
         # That version swapped the last two upright edges. Other orders keep only their corners.
         old = np.flatnonzero(types == _LAGRANGE_HEXAHEDRON)
         first = rows.offsets[old][rows.offsets[old + 1] - rows.offsets[old] == 27] + 18

@@ -24,6 +24,10 @@ class XmlFile(NamedTuple):
     appended: range | None  # from the start of the appended data to the end of the file
 
     @property
+    def version(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall("[0-9]+", self.root.get("version", ""))))
+
+    @property
     def dataset(self) -> Element:
         """Return the tag that holds the pieces, such as `UnstructuredGrid`."""
         kind = self.root.get("type", "")

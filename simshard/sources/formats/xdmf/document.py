@@ -13,7 +13,7 @@ from simshard.model.errors import SampleError
 from simshard.model.tree import Array
 from simshard.sources.formats.hdf5 import open_hdf5, values_of
 from simshard.sources.formats.lazy_sample import existing_file, referred_file
-from simshard.sources.formats.text_numbers import FORTRAN_EXPONENT
+from simshard.sources.formats.text_numbers import from_fortran
 from simshard.sources.formats.xdmf.xpointer import XPointerFinder
 from simshard.sources.formats.xml import read_xml
 
@@ -129,7 +129,7 @@ class Document:
             values = values.astype(dtype.newbyteorder("="), copy=False)
         else:
             # Text is cut to single precision only where the file asks for that.
-            words = FORTRAN_EXPONENT.sub(b"e", text.encode()).decode().split()
+            words = from_fortran(text.encode()).decode().split()
             values = np.array(words, _KINDS[kind] + setting(item, "Precision", default="8"))
             if values.size < math.prod(sizes):
                 raise SampleError(f"{home.name} has {values.size:,} values for the shape {sizes}")
