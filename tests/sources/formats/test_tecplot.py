@@ -27,7 +27,7 @@ def read(tmp_path):
     [
         HEADER + "ZONE N=3, E=1, F=FEPOINT, ET=TRIANGLE\n0 0 7\n1 0 7\n0 1 25\n1 2 3\n",
         HEADER + "ZONE N=3 E=1 ZONETYPE=FETriangle\n0 0 7\n1 0 7\n0 1 25\n1 2 3\n",
-        HEADER + f"ZONE {TRIANGLE}\n0, 1, 3*0, 1,\n# a remark\n\n2*7 0.25D+2\n1 2 3\n",
+        HEADER + f"ZONE {TRIANGLE}\n0, 1, 3*0, 1, # y\n# a remark\n\n2*7 0.25D+2\n1 2 3\n",
         '\ufeff# by hand\r\nvariables = "x [m]"\r\n"CoordinateY"\r\n"p"\r\nzone t="a, b=c"\r\n'
         f" Nodes=3, Elements=1, ZoneType=FETRIANGLE\r\n DataPacking=Block\r\n"
         f"{POINTS}7 7 25\r\n1 2 3\r\n",

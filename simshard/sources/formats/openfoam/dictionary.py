@@ -101,7 +101,9 @@ class Parser:
             self.skipped.append(Skipped(key, dict(scopes[-1])))
         elif text.is_at_line_end and not key.startswith("#include"):
             self.skipped.append(Skipped(key, {}))
-        elif (rest := " ".join(arguments(text))).endswith('/setConstraintTypes"'):
+        elif (rest := " ".join(arguments(text, 1 if key == "#includeEtc" else None))).endswith(
+            '/setConstraintTypes"'
+        ):
             types = {name: {"type": [name]} for name in _CONSTRAINTS.split()}
             _merge(scopes[-1], self._if_known(types), self._mode)
         elif key != "#message":

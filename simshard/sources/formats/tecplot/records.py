@@ -83,10 +83,10 @@ def _records_in(keyword: str, text: str) -> list[Record]:
 
 
 def text_of(path: Path, zone: Record) -> bytes:
-    """Return a zone's lines of numbers, with spaces for commas."""
+    """Return a zone's lines of numbers, with spaces for commas and without comments."""
     with path.open("rb") as file:
         parts = [(file.seek(span.start), file.read(len(span)))[1] for span in zone.data]
-    return b"".join(parts).replace(b",", b" ")
+    return re.sub(rb"#[^\n]*", b"", b"".join(parts)).replace(b",", b" ")
 
 
 def numbers_in(text: bytes, at_most: int) -> Array:
