@@ -106,17 +106,72 @@ def test_ensight_values_that_vtk_would_misread_are_refused(tmp_path, last, messa
         simshard.read_run(case)
 
 
-def test_an_ensight_file_of_many_steps_must_have_them_all(tmp_path):
-    case, steps = ensight(tmp_path), tmp_path / "a.steps"
+def many_steps(form, *steps):
+    """Return the content of a file that holds `steps`, which are those of files of one step."""
+    marks = ("BEGIN TIME STEP", "END TIME STEP")
+    begin, end = (lines(mark).encode() if form == "ascii" else binary(mark) for mark in marks)
+    return b"".join(begin + step + end for step in steps)
+
+
+@pytest.mark.parametrize("form", ["ascii", "binary"])
+def test_only_some_ensight_files_may_hold_many_steps_and_must_have_them_all(tmp_path, form):
+    case, steps = ensight(tmp_path, form=form), tmp_path / "a.steps"
     text = case.read_text().replace("1 p a.p*", "1 1 p a.steps")
     case.write_text(text + "FILE\nfile set: 1\nnumber of steps: 2\n")
-    own = [f"BEGIN TIME STEP\n{(tmp_path / f'a.p{n}').read_text()}END TIME STEP\n" for n in (2, 1)]
-    steps.write_text("".join(own))
+    own = [(tmp_path / f"a.p{n}").read_bytes() for n in (2, 1)]
+    steps.write_bytes(many_steps(form, *own))
     sample = simshard.read_run(case)
     assert [sample["p", time][0] for time in (0.1, 0.7)] == [2, 1]
-    steps.write_text(own[0])
-    with pytest.raises(SampleError, match="cut short: it has 1 whole steps of 2"):
+    assert sample["q", 5][0] == 2
+    steps.write_bytes(many_steps(form, *own)[:-90])
+    with pytest.raises(SampleError, match=r"a\.steps is cut short: it has 1 whole steps"):
         simshard.read_run(case)
+    steps.write_bytes(own[0])
+    with pytest.raises(SampleError, match='has no "BEGIN TIME STEP"'):
+        simshard.read_run(case)
+    case.write_text(text + "FILE\nfile set: 1\nnumber of steps: 1\n")
+    with pytest.raises(SampleError, match="has 1 steps, and its time set has 2"):
+        simshard.read_run(case)
+
+
+def test_an_ensight_file_set_may_span_files(tmp_path):
+    case = ensight(tmp_path)
+    own = [(tmp_path / f"a.p{n}").read_bytes() for n in range(3)]
+    (tmp_path / "s4").write_bytes(many_steps("ascii", *own[:2]))
+    (tmp_path / "s7").write_bytes(many_steps("ascii", own[2]))
+    case.write_text(
+        "FORMAT\ntype: ensight gold\nGEOMETRY\nmodel: a.geo\nVARIABLE\nscalar per node: 1 1 p s*\n"
+        "TIME\ntime set: 1\nnumber of steps: 3\ntime values: 1 2 3\nFILE\nfile set: 1\n"
+        "filename index: 4\nnumber of steps: 2\nfilename index: 7\nnumber of steps: 1\n"
+    )
+    sample = simshard.read_run(case)
+    assert [sample["p", time][0] for time in (1, 2, 3)] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("form", ["ascii", "binary"])
+def test_an_ensight_geometry_that_only_moves_keeps_its_cells(tmp_path, form):
+    case = ensight(tmp_path, form=form)
+    (tmp_path / "a.geo").rename(tmp_path / "a.geo0")
+    moved = ["a", "b", "node id off", "element id off", "part", 1, "wing", "coordinates", 3]
+    moved += [0.0, 4.0, *[0.0] * 3, 1.0, *[0.0] * 3]
+    content = lines(*moved).encode() if form == "ascii" else binary("C Binary", *moved)
+    (tmp_path / "a.geo1").write_bytes(content)
+    case.write_text(case.read_text().replace("a.geo", "1 a.geo* change_coords_only 0"))
+    sample = simshard.read_run(case)
+    assert [sample["CoordinateX", time][1] for time in sample.times] == [1, 4, 4]
+    last = simshard.Sample({5: sample.data[5]})
+    assert last["Elements_TRI_3/ElementConnectivity"].tolist() == [1, 2, 3]
+
+
+def test_ensight_variables_keep_names_that_vtk_misreads(tmp_path):
+    case = ensight(tmp_path)
+    (tmp_path / "a.p2").rename(tmp_path / "my values")
+    case.write_text(
+        "FORMAT\ntype: ensight gold\nGEOMETRY\nmodel: a.geo\nVARIABLE\n"
+        'scalar per node: 2nd_moment "my values"\ncomplex scalar per node: z a.p0 a.p1 50\n'
+    )
+    sample = simshard.read_run(case)
+    assert (sample["2nd_moment"][0], sample["z_0"][0], sample["z_1"][0]) == (2, 0, 1)
 
 
 def test_what_an_ensight_case_lacks_or_has_beyond_vtk_is_named(tmp_path):

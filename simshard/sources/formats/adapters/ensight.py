@@ -1,15 +1,15 @@
 """Reads an EnSight case, with each part as a zone.
 
-VTK drops the constants, fills in a variable at times that it lacks, and reads zeros past the end of
-an ASCII file. All three are made up for here.
+VTK is given one step at a time, as a steady case. Given the whole case, it fills in a variable at
+times that it lacks, and never returns if only some files hold many steps. It also drops the
+constants, and reads zeros past the end of an ASCII file. Both are made up for here.
 """
 
 import re
 from collections import Counter
 from functools import partial
-from mmap import ACCESS_READ, mmap
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from simshard.model.meshes.pieces import GHOSTS
 from simshard.model.tree import Array, Node
 from simshard.model.wording import listed
 from simshard.sources.formats.adapters.ensight_case import Case, Item, parse_case
-from simshard.sources.formats.lazy_sample import LazySample, existing_file
+from simshard.sources.formats.adapters.ensight_steps import StepFile, StepFiles
+from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.vtk.library import complaints_raised, vtk_module
 from simshard.sources.formats.vtk.mesh import parts_of_object
 from simshard.sources.formats.vtk.parts import NamedMesh, tree_of_parts
@@ -32,58 +33,114 @@ _MISREAD = re.compile(
 _IDS = re.compile(rb"(node|element) id (?:given|ignore)")
 _ELEMENTS = re.compile(rb"(?:g_)?(?:point|(?:bar|tria|quad|tetra|pyramid|penta|hexa)(\d+))\s*")
 
+_Step = tuple[Item, int]
+_Files = tuple[Item, list[StepFile]]
+
 
 def read_ensight(path: Path, notes: list[str]) -> LazySample:
     """Find a case's times. VTK reads each step when it is wanted."""
     case = parse_case(path)
-    module = vtk_module("vtkIOEnSight", "EnSight files")
-    for item in (each for each in [*case.geometry, *case.variables] if each.is_in_file_set):
-        _check_steps_are_there(item, path)
-    counts = Counter((item.name, item.kind.endswith("element")) for item in case.variables)
+    reader = _Reader(path, case, notes)
+    counts = Counter((item.name, item.is_on_cells) for item in case.variables)
     if twice := [name for (name, _), count in counts.items() if count > 1]:
         notes.append(f"It has several variables called {listed(twice)}. Only the last is read.")
     if case.unread:
         notes.append(f"Not carried from EnSight: its {listed(dict.fromkeys(case.unread))}.")
-    steps = {time: partial(_tree, module, path, case, notes, time) for time in case.times or [0.0]}
+    steps = {time: partial(reader.tree, time) for time in case.times or [0.0]}
     steady = (item for item in case.constants if len(item.words) == 1)
     constants = {item.name: np.array(item.words, np.float64) for item in steady}
     return LazySample(dict(steps), timed=bool(case.times), constants=constants)
 
 
-def _tree(
-    module: Any, path: Path, case: Case, notes: list[str], own_time: float, time: float
-) -> Node:
-    for item in case.geometry:
-        for file in _files(item, own_time, path):
-            _check_geometry(file, item, case.is_gold)
-    variables = [(item, _files(item, own_time, path)) for item in case.variables]
-    with complaints_raised(path):
-        reader = module.vtkGenericEnSightReader()
-        reader.SetCaseFileName(str(path))
-        reader.UpdateInformation()
-        reader.UpdateTimeStep(own_time)
-    parts = list(parts_of_object(reader.GetOutputDataObject(0), "", notes))
-    for item, files in variables:
-        on_cells = item.kind.endswith("element")
-        holders = [mesh.cell_fields if on_cells else mesh.point_fields for _, mesh, _ in parts]
-        names = [item.name, *[f"{item.name}_r", f"{item.name}_i"] * item.kind.startswith("complex")]
-        found = [(own, name) for own in holders for name in names if name in own]
-        if not files:
-            for own, name in found:
-                del own[name]
-        elif not found:
-            notes.append(f'"{item.name}" is not carried: VTK finds no values of it.')
-        for file in files if case.is_gold else ():
+class _Reader:
+    """Reads the steps of one case."""
+
+    def __init__(self, path: Path, case: Case, notes: list[str]) -> None:
+        self.path, self.case, self.notes = path, case, notes
+        self.module = vtk_module("vtkIOEnSight", "EnSight files")
+        self.files = StepFiles(path, case)
+
+    def tree(self, own_time: float, time: float) -> Node:
+        """Read the step at `own_time`, as a tree at `time`."""
+        model = self.case.model
+        geometry = [(item, item.latest_step(own_time)) for item in self.case.geometry]
+        variables = [
+            (item, step)
+            for item in self.case.variables
+            if (step := item.step_at(own_time)) is not None
+        ]
+        if model.cells_step is None or model.cells_step == model.latest_step(own_time):
+            parts = self._parts(geometry, variables)
+        else:
+            with_cells = [(item, model.cells_step if item is model else s) for item, s in geometry]
+            parts = self._parts(with_cells, variables)
+            self._move_points(parts, self._parts(geometry, []))
+        _add_constants(parts, self.case, own_time)
+        return tree_of_parts(parts, self.path.name, time)
+
+    def _parts(self, geometry: list[_Step], variables: list[_Step]) -> list[NamedMesh]:
+        """Write a steady case of these steps, have VTK read it, and check what it read."""
+        is_checked = not self.files.is_binary  # VTK notices the end of a binary file
+        with TemporaryDirectory(prefix="simshard-ensight-") as name:
+            folder = Path(name)
+            shapes = [(item, self.files.put_in(folder, item, step)) for item, step in geometry]
+            values = [(item, self.files.put_in(folder, item, step)) for item, step in variables]
+            if is_checked:
+                for item, files in shapes:
+                    _check_geometry(files[0], item, self.case.is_gold)
+            (folder / "step.case").write_text(_steady_case(self.case.is_gold, shapes, values))
+            with complaints_raised(self.path):
+                reader = self.module.vtkGenericEnSightReader()
+                reader.SetCaseFileName(str(folder / "step.case"))
+                reader.Update()
+            parts = list(parts_of_object(reader.GetOutputDataObject(0), "", self.notes))
             has_ghosts = any(GHOSTS in mesh.cell_fields for _, mesh, _ in parts)
-            _check_variable(file, item, [own[name] for own, name in found], has_ghosts)
-    _add_constants(parts, case, own_time)
-    return tree_of_parts(parts, path.name, time)
+            for number, (item, files) in enumerate(values):
+                if not (read := _rename(parts, _alias(number), item)):
+                    self.notes.append(f'"{item.name}" is not carried: VTK finds no values of it.')
+                elif is_checked:
+                    for file in files:
+                        _check_variable(file, item, read, self.case.is_gold, has_ghosts)
+        return parts
+
+    def _move_points(self, parts: list[NamedMesh], moved: list[NamedMesh]) -> None:
+        """Give `parts` the points of `moved`, which may have no cells."""
+        if [len(part.mesh.points) for part in parts] != [len(part.mesh.points) for part in moved]:
+            raise SampleError(
+                f'{self.path.name} says "change_coords_only", and its parts or their numbers of '
+                "nodes change"
+            )
+        for part, other in zip(parts, moved, strict=True):
+            part.mesh.points = other.mesh.points
 
 
-def _files(item: Item, time: float, case: Path) -> list[Path]:
-    """Return an item's files at `time`, which must be there, or none if it lacks that time."""
-    step = item.step_at(time)
-    return [] if step is None else [existing_file(name, case) for name in item.files(step)]
+def _alias(number: int) -> str:
+    """Return a variable's name for VTK, which misreads a name with a space or a leading digit."""
+    return f"simshard{number}"
+
+
+def _steady_case(is_gold: bool, geometry: list[_Files], variables: list[_Files]) -> str:
+    """Return the text of a case file that has no times."""
+    lines = ["FORMAT", "type: ensight gold" if is_gold else "type: ensight", "GEOMETRY"]
+    lines += [f"{item.kind}: {files[0].path.name}" for item, files in geometry]
+    lines.append("VARIABLE")
+    for number, (item, files) in enumerate(variables):
+        names = " ".join(file.path.name for file in files)
+        frequency = " 1.0" if item.is_complex else ""
+        lines.append(f"{item.kind}: {_alias(number)} {names}{frequency}")
+    return "\n".join(lines) + "\n"
+
+
+def _rename(parts: list[NamedMesh], alias: str, item: Item) -> list[Array]:
+    """Give a variable its own name in each part, and return its arrays."""
+    arrays = []
+    for _, mesh, _ in parts:
+        fields = mesh.cell_fields if item.is_on_cells else mesh.point_fields
+        for ending in ("", "_r", "_i"):  # VTK splits a complex vector in two
+            if alias + ending in fields:
+                arrays.append(fields.pop(alias + ending))
+                fields[item.name + ending] = arrays[-1]
+    return arrays
 
 
 def _add_constants(parts: list[NamedMesh], case: Case, time: float) -> None:
@@ -93,36 +150,23 @@ def _add_constants(parts: list[NamedMesh], case: Case, time: float) -> None:
             parts[0].values[item.name] = np.array([item.words[step]], np.float64)
 
 
-def _cut_short(file: Path, why: str) -> SampleError:
-    return SampleError(f"{file.name} is cut short: {why}")
+def _cut_short(file: StepFile, why: str) -> SampleError:
+    return SampleError(f"{file.source.name} is cut short: {why}")
 
 
-def _check_steps_are_there(item: Item, case: Path) -> None:
-    """Raise `SampleError` if the files of a file set lack a step, which VTK would seek forever."""
-    steps = range(len(item.time_set.times) if item.time_set else 1)
-    for name, count in Counter(name for step in steps for name in item.files(step)).items():
-        file = existing_file(name, case)
-        with file.open("rb") as opened, mmap(opened.fileno(), 0, access=ACCESS_READ) as content:
-            if (found := len(re.findall(b"END TIME STEP", content))) < count:
-                raise _cut_short(file, f"it has {found:,} whole steps of {count:,}")
-
-
-def _ascii_step(file: Path, item: Item) -> bytes | None:
-    """Return the content of an ASCII file of one step. VTK notices the end of a binary one."""
-    with file.open("rb") as opened:
-        is_text = b"\0" not in opened.read(4096)
-    if not is_text or item.is_in_file_set:
-        return None
-    if found := _MISREAD.search(content := file.read_bytes()):
+def _ascii_content(file: StepFile) -> bytes:
+    """Return the content of an ASCII file, unless it has a number that VTK would misread."""
+    if found := _MISREAD.search(content := file.path.read_bytes()):
         raise SampleError(
-            f"{file.name} has the number {found[1].decode()}, which VTK would misread"
+            f"{file.source.name} has the number {found[1].decode()}, which VTK would misread"
         )
     return content
 
 
-def _check_geometry(file: Path, item: Item, is_gold: bool) -> None:
+def _check_geometry(file: StepFile, item: Item, is_gold: bool) -> None:
     """Raise `SampleError` if the last list of nodes or elements in an ASCII file is not whole."""
-    if not (content := _ascii_step(file, item)) or not is_gold or item.kind != "model":
+    content = _ascii_content(file)
+    if not is_gold or item.kind != "model":
         return
     *_, last = _KEYWORD.finditer(content)
     count, *numbers = content[last.end() :].split() or [b"1"]
@@ -139,9 +183,12 @@ def _check_geometry(file: Path, item: Item, is_gold: bool) -> None:
         )
 
 
-def _check_variable(file: Path, item: Item, read: list[Array], has_ghosts: bool) -> None:
+def _check_variable(
+    file: StepFile, item: Item, read: list[Array], is_gold: bool, has_ghosts: bool
+) -> None:
     """Raise `SampleError` unless an ASCII file has a line for each value that was `read`."""
-    if not (content := _ascii_step(file, item)) or "measured" in item.kind or not read:
+    content = _ascii_content(file)
+    if not is_gold or "measured" in item.kind:
         return
     body = content.partition(b"\n")[2]
     # One number follows each "part", and the others are values.
@@ -151,4 +198,4 @@ def _check_variable(file: Path, item: Item, read: list[Array], has_ghosts: bool)
     if lines < needed:
         raise _cut_short(file, f"it has {lines:,} lines of values, and its parts need {needed:,}")
     if lines > needed and not (has_ghosts or re.search(rb"(?i)undef|partial|nan", body)):
-        raise SampleError(f"{file.name} has {lines:,} values, and its parts need {needed:,}")
+        raise SampleError(f"{file.source.name} has {lines:,} values, and its parts need {needed:,}")

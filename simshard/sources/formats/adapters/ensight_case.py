@@ -30,12 +30,35 @@ class Item(NamedTuple):
     words: list[str]  # the names of its files, or the constant's value at each step
     time_set: TimeSet | None
     is_in_file_set: bool  # whose files each hold many steps
+    cells_step: int | None  # the step that has the cells, if only the coordinates change
+
+    @property
+    def is_complex(self) -> bool:
+        return self.kind.startswith("complex")
+
+    @property
+    def is_on_cells(self) -> bool:
+        return self.kind.endswith("element")
 
     def step_at(self, time: float) -> int | None:
         """Return its step at `time`, or None if it has others but not that one."""
         times = self.time_set.times if self.time_set else []
-        is_steady = not times or (len(times) == 1 and not self.name)
-        return 0 if is_steady else times.index(time) if time in times else None
+        if not times:
+            return 0
+        return times.index(time) if time in times else None
+
+    def latest_step(self, time: float) -> int:
+        """Return its last step up to `time`, or its first. A geometry stays until it changes."""
+        times = self.time_set.times if self.time_set else []
+        earlier = [step for step, own in enumerate(times) if own <= time]
+        return max(earlier, key=times.__getitem__, default=0)
+
+    def place_in_file(self, step: int) -> int:
+        """Return how many steps come before `step` in the file that has it."""
+        if not self.is_in_file_set or not self.time_set:
+            return 0
+        numbers = self.time_set.numbers
+        return numbers[:step].count(numbers[step])
 
     def files(self, step: int) -> list[str]:
         """Return the names of its files at one of its steps."""
@@ -55,6 +78,11 @@ class Case(NamedTuple):
     unread: list[str]  # the kinds of line and the sections that VTK passes over
     times: list[float]
 
+    @property
+    def model(self) -> Item:
+        """The geometry of the parts, and not that of measured particles."""
+        return next(item for item in self.geometry if item.kind == "model")
+
 
 class _Sets(NamedTuple):
     """A case's time sets and file sets, by their numbers."""
@@ -73,19 +101,21 @@ def parse_case(path: Path) -> Case:
         if kind in ("model", "measured"):
             case.geometry.append(_item(kind, words, 1, sets, is_named=False))
         elif _VARIABLE.fullmatch(kind):
-            is_complex = kind.startswith("complex")  # its line ends with a frequency
-            case.variables.append(
-                _item(kind, words[: -1 if is_complex else None], 1 + is_complex, sets)
-            )
+            if kind.startswith("complex"):  # it has two files, and then a frequency
+                case.variables.append(_item(kind, words[:-1], 2, sets))
+            else:
+                case.variables.append(_item(kind, words, 1, sets))
         elif kind == "constant per case":
             has_set = words[0].isdecimal() and len(words) > 2
             case.constants.append(_item(kind, words, len(words) - 1 - has_set, sets))
         else:
             case.unread.append(kind)
-    if not case.geometry:
+    if not any(item.kind == "model" for item in case.geometry):
         raise SampleError(f"{path.name} names no geometry, and so may be cut short")
     case.unread.extend(lines)
     items = [*case.geometry, *case.variables, *case.constants]
+    for item in items:
+        _check_file_set(item, path)
     clocks = {(bool(item.name), *item.time_set.times) for item in items if item.time_set}
     # A geometry that has one time is there at all the others.
     own = {time for is_named, *times in clocks if is_named or times[1:] for time in times}
@@ -103,6 +133,17 @@ def named_files(path: Path) -> list[Path]:
         for name in item.files(step)
     )
     return [referred_file(name, path) for name in dict.fromkeys(names)]
+
+
+def _check_file_set(item: Item, path: Path) -> None:
+    """Raise `SampleError` unless an item's file set has a step for each of its times."""
+    if item.is_in_file_set and item.time_set:
+        steps, times = len(item.time_set.numbers), len(item.time_set.times)
+        if steps < times:
+            raise SampleError(
+                f"the file set of {item.words[0]} in {path.name} has {steps:,} steps, and its "
+                f"time set has {times:,}"
+            )
 
 
 def _lines(path: Path) -> dict[str, list[tuple[str, list[str]]]]:
@@ -151,16 +192,22 @@ def _file_sets(lines: list[tuple[str, list[str]]]) -> dict[str, list[int]]:
     file_sets: dict[str, list[int]] = defaultdict(list)
     number, index = "1", 0
     for key, words in lines:
-        number = words[0] if key == "file set" else number
-        index = int(words[0]) if key == "filename index" else index
-        file_sets[number] += [index] * min(int(words[0]), _MAX_STEPS) * (key == "number of steps")
+        if key == "file set":
+            number = words[0]
+        elif key == "filename index":
+            index = int(words[0])
+        elif key == "number of steps":
+            file_sets[number] += [index] * min(int(words[0]), _MAX_STEPS)
     return file_sets
 
 
 def _item(kind: str, words: list[str], count: int, sets: _Sets, is_named: bool = True) -> Item:
     """Parse a line that ends with `count` words, after its time set, file set and name if any."""
+    cells_step = None
     if "change_coords_only" in words:
-        words = words[: words.index("change_coords_only")]
+        place = words.index("change_coords_only")
+        cells_step = int(words[-1]) if words[place + 1 :] else 0
+        words = words[:place]
     numbers = words[: len(words) - count - is_named]
     # Without a time set of its own, a name with asterisks has the only one.
     implied = next(iter(sets.times.values()), None) if "*" in words[-1] else None
@@ -168,4 +215,4 @@ def _item(kind: str, words: list[str], count: int, sets: _Sets, is_named: bool =
     if time_set and numbers[1:]:
         time_set = time_set._replace(numbers=sets.files.get(numbers[1], []))
     name = words[len(numbers)] if is_named else ""
-    return Item(kind, name, words[-count:], time_set, is_in_file_set=len(numbers) > 1)
+    return Item(kind, name, words[-count:], time_set, len(numbers) > 1, cells_step)
