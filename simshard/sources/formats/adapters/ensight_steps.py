@@ -43,7 +43,7 @@ class StepFiles:
             source = existing_file(name, self._path)
             target = folder / f"f{len(list(folder.iterdir()))}_{_plain(source.name)}"
             if _BEGIN in _start_of(source):
-                self._copy_step(source, item.place_in_file(step), target)
+                self._copy_step(source, item, step, target)
             elif item.place_in_file(step):
                 raise SampleError(f'{source.name} is in a file set, and has no "BEGIN TIME STEP"')
             else:
@@ -51,7 +51,8 @@ class StepFiles:
             made.append(StepFile(source, target))
         return made
 
-    def _copy_step(self, source: Path, place: int, target: Path) -> None:
+    def _copy_step(self, source: Path, item: Item, step: int, target: Path) -> None:
+        place = item.place_in_file(step)
         with source.open("rb") as opened, mmap(opened.fileno(), 0, access=ACCESS_READ) as content:
             if source not in self._spans:
                 self._spans[source] = self._find_steps(content)
@@ -62,7 +63,8 @@ class StepFiles:
                     f"and the case asks for step {place + 1:,}"
                 )
             with target.open("wb") as copy:
-                if self.is_binary:  # a geometry names its kind of binary once, before all steps
+                # A geometry names its kind of binary once, before all steps.
+                if self.is_binary and not item.name:
                     copy.write(content[: content.find(_BEGIN) - self._margin])
                 copy.write(content[spans[place]])
 
