@@ -174,6 +174,16 @@ def test_ensight_variables_keep_names_that_vtk_misreads(tmp_path):
     assert (sample["2nd_moment"][0], sample["z_0"][0], sample["z_1"][0]) == (2, 0, 1)
 
 
+def test_ensight_6_is_refused_and_measured_particles_are_named(tmp_path):
+    case = ensight(tmp_path)
+    text = case.read_text()
+    case.write_text(text.replace("VARIABLE\n", "measured: a.mgeo\nVARIABLE\n"))
+    assert "Not carried from EnSight: its measured particles" in read_noting(case)[1]
+    case.write_text(text.replace("ensight gold", "ensight"))
+    with pytest.raises(SampleError, match="EnSight 6 format, whose values VTK misreads"):
+        simshard.read_run(case)
+
+
 def test_what_an_ensight_case_lacks_or_has_beyond_vtk_is_named(tmp_path):
     case = ensight(tmp_path)
     case.write_text(case.read_text().replace("TIME\n", "constant per part: area a.area\nTIME\n"))

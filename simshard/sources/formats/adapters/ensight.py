@@ -1,4 +1,4 @@
-"""Reads an EnSight case, with each part as a zone.
+"""Reads an EnSight Gold case, with each part as a zone.
 
 VTK is given one step at a time, as a steady case. Given the whole case, it fills in a variable at
 times that it lacks, and never returns if only some files hold many steps. It also drops the
@@ -33,13 +33,15 @@ _MISREAD = re.compile(
 _IDS = re.compile(rb"(node|element) id (?:given|ignore)")
 _ELEMENTS = re.compile(rb"(?:g_)?(?:point|(?:bar|tria|quad|tetra|pyramid|penta|hexa)(\d+))\s*")
 
-_Step = tuple[Item, int]
-_Files = tuple[Item, list[StepFile]]
-
 
 def read_ensight(path: Path, notes: list[str]) -> LazySample:
     """Find a case's times. VTK reads each step when it is wanted."""
     case = parse_case(path)
+    if not case.is_gold:
+        raise SampleError(
+            f"{path.name} is in the EnSight 6 format, whose values VTK misreads. "
+            "Export it as EnSight Gold"
+        )
     reader = _Reader(path, case, notes)
     counts = Counter((item.name, item.is_on_cells) for item in case.variables)
     if twice := [name for (name, _), count in counts.items() if count > 1]:
@@ -63,32 +65,29 @@ class _Reader:
     def tree(self, own_time: float, time: float) -> Node:
         """Read the step at `own_time`, as a tree at `time`."""
         model = self.case.model
-        geometry = [(item, item.latest_step(own_time)) for item in self.case.geometry]
+        own_step = model.latest_step(own_time)
         variables = [
             (item, step)
             for item in self.case.variables
             if (step := item.step_at(own_time)) is not None
         ]
-        if model.cells_step is None or model.cells_step == model.latest_step(own_time):
-            parts = self._parts(geometry, variables)
-        else:
-            with_cells = [(item, model.cells_step if item is model else s) for item, s in geometry]
-            parts = self._parts(with_cells, variables)
-            self._move_points(parts, self._parts(geometry, []))
+        cells_step = own_step if model.cells_step is None else model.cells_step
+        parts = self._parts(cells_step, variables)
+        if cells_step != own_step:
+            self._move_points(parts, self._parts(own_step, []))
         _add_constants(parts, self.case, own_time)
         return tree_of_parts(parts, self.path.name, time)
 
-    def _parts(self, geometry: list[_Step], variables: list[_Step]) -> list[NamedMesh]:
+    def _parts(self, model_step: int, variables: list[tuple[Item, int]]) -> list[NamedMesh]:
         """Write a steady case of these steps, have VTK read it, and check what it read."""
         is_checked = not self.files.is_binary  # VTK notices the end of a binary file
         with TemporaryDirectory(prefix="simshard-ensight-") as name:
             folder = Path(name)
-            shapes = [(item, self.files.put_in(folder, item, step)) for item, step in geometry]
+            [geometry] = self.files.put_in(folder, self.case.model, model_step)
             values = [(item, self.files.put_in(folder, item, step)) for item, step in variables]
             if is_checked:
-                for item, files in shapes:
-                    _check_geometry(files[0], item, self.case.is_gold)
-            (folder / "step.case").write_text(_steady_case(self.case.is_gold, shapes, values))
+                _check_geometry(geometry)
+            (folder / "step.case").write_text(_steady_case(geometry, values))
             with complaints_raised(self.path):
                 reader = self.module.vtkGenericEnSightReader()
                 reader.SetCaseFileName(str(folder / "step.case"))
@@ -100,7 +99,7 @@ class _Reader:
                     self.notes.append(f'"{item.name}" is not carried: VTK finds no values of it.')
                 elif is_checked:
                     for file in files:
-                        _check_variable(file, item, read, self.case.is_gold, has_ghosts)
+                        _check_variable(file, item, read, has_ghosts)
         return parts
 
     def _move_points(self, parts: list[NamedMesh], moved: list[NamedMesh]) -> None:
@@ -119,10 +118,9 @@ def _alias(number: int) -> str:
     return f"simshard{number}"
 
 
-def _steady_case(is_gold: bool, geometry: list[_Files], variables: list[_Files]) -> str:
+def _steady_case(geometry: StepFile, variables: list[tuple[Item, list[StepFile]]]) -> str:
     """Return the text of a case file that has no times."""
-    lines = ["FORMAT", "type: ensight gold" if is_gold else "type: ensight", "GEOMETRY"]
-    lines += [f"{item.kind}: {files[0].path.name}" for item, files in geometry]
+    lines = ["FORMAT", "type: ensight gold", "GEOMETRY", f"model: {geometry.path.name}"]
     lines.append("VARIABLE")
     for number, (item, files) in enumerate(variables):
         names = " ".join(file.path.name for file in files)
@@ -163,11 +161,9 @@ def _ascii_content(file: StepFile) -> bytes:
     return content
 
 
-def _check_geometry(file: StepFile, item: Item, is_gold: bool) -> None:
+def _check_geometry(file: StepFile) -> None:
     """Raise `SampleError` if the last list of nodes or elements in an ASCII file is not whole."""
     content = _ascii_content(file)
-    if not is_gold or item.kind != "model":
-        return
     *_, last = _KEYWORD.finditer(content)
     count, *numbers = content[last.end() :].split() or [b"1"]
     with_ids = _IDS.findall(content[:1000])
@@ -183,13 +179,9 @@ def _check_geometry(file: StepFile, item: Item, is_gold: bool) -> None:
         )
 
 
-def _check_variable(
-    file: StepFile, item: Item, read: list[Array], is_gold: bool, has_ghosts: bool
-) -> None:
+def _check_variable(file: StepFile, item: Item, read: list[Array], has_ghosts: bool) -> None:
     """Raise `SampleError` unless an ASCII file has a line for each value that was `read`."""
     content = _ascii_content(file)
-    if not is_gold or "measured" in item.kind:
-        return
     body = content.partition(b"\n")[2]
     # One number follows each "part", and the others are values.
     lines = len(re.findall(rb"(?m)^[ \t]*\S", _KEYWORD.sub(b"", body)))

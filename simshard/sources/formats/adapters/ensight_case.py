@@ -9,9 +9,7 @@ from simshard.model.errors import SampleError
 from simshard.sources.formats.lazy_sample import existing_file, referred_file
 
 _WORDS = re.compile(r'"([^"]*)"|(\S+)')
-_VARIABLE = re.compile(
-    r"(complex )?(scalar|vector|tensor a?symm?) per (node|element|measured node)"
-)
+_VARIABLE = re.compile(r"(complex )?(scalar|vector|tensor a?symm?) per (node|element)")
 _MAX_STEPS = 1_000_000
 
 
@@ -72,16 +70,11 @@ class Case(NamedTuple):
     """What a case file lists."""
 
     is_gold: bool
-    geometry: list[Item]
+    model: Item  # the geometry
     variables: list[Item]
     constants: list[Item]
-    unread: list[str]  # the kinds of line and the sections that VTK passes over
+    unread: list[str]  # the kinds of line and the sections that are passed over
     times: list[float]
-
-    @property
-    def model(self) -> Item:
-        """The geometry of the parts, and not that of measured particles."""
-        return next(item for item in self.geometry if item.kind == "model")
 
 
 class _Sets(NamedTuple):
@@ -96,31 +89,33 @@ def parse_case(path: Path) -> Case:
     lines = _lines(path)
     sets = _Sets(_time_sets(lines.pop("TIME", []), path), _file_sets(lines.pop("FILE", [])))
     is_gold = any("gold" in " ".join(words).lower() for _, words in lines.pop("FORMAT", []))
-    case = Case(is_gold, [], [], [], [], [])
+    models, variables, constants, unread = [], [], [], []
     for kind, words in [*lines.pop("GEOMETRY", []), *lines.pop("VARIABLE", [])]:
-        if kind in ("model", "measured"):
-            case.geometry.append(_item(kind, words, 1, sets, is_named=False))
+        if kind == "model":
+            models.append(_item(kind, words, 1, sets, is_named=False))
         elif _VARIABLE.fullmatch(kind):
             if kind.startswith("complex"):  # it has two files, and then a frequency
-                case.variables.append(_item(kind, words[:-1], 2, sets))
+                variables.append(_item(kind, words[:-1], 2, sets))
             else:
-                case.variables.append(_item(kind, words, 1, sets))
+                variables.append(_item(kind, words, 1, sets))
         elif kind == "constant per case":
             has_set = words[0].isdecimal() and len(words) > 2
-            case.constants.append(_item(kind, words, len(words) - 1 - has_set, sets))
+            constants.append(_item(kind, words, len(words) - 1 - has_set, sets))
         else:
-            case.unread.append(kind)
-    if not any(item.kind == "model" for item in case.geometry):
+            unread.append("measured particles" if "measured" in kind else kind)
+    if not models:
         raise SampleError(f"{path.name} names no geometry, and so may be cut short")
-    case.unread.extend(lines)
-    items = [*case.geometry, *case.variables, *case.constants]
+    items = [models[-1], *variables, *constants]
     for item in items:
         _check_file_set(item, path)
-    clocks = {(bool(item.name), *item.time_set.times) for item in items if item.time_set}
-    # A geometry that has one time is there at all the others.
-    own = {time for is_named, *times in clocks if is_named or times[1:] for time in times}
-    case.times.extend(sorted(own or {time for _, *times in clocks for time in times}))
-    return case
+    return Case(is_gold, models[-1], variables, constants, [*unread, *lines], _times(items))
+
+
+def _times(items: list[Item]) -> list[float]:
+    """Return the times of all items. A geometry that has one time is there at all the others."""
+    timed = [(item, item.time_set.times) for item in items if item.time_set]
+    own = {time for item, times in timed if item.name or len(times) > 1 for time in times}
+    return sorted(own or {time for _, times in timed for time in times})
 
 
 def named_files(path: Path) -> list[Path]:
@@ -128,7 +123,7 @@ def named_files(path: Path) -> list[Path]:
     case = parse_case(path)
     names = (
         name
-        for item in [*case.geometry, *case.variables]
+        for item in [case.model, *case.variables]
         for step in range(len(item.time_set.times) if item.time_set else 1)
         for name in item.files(step)
     )
