@@ -60,6 +60,9 @@ os.environ.update(
     HF_TOKEN=STANDIN.token,
     HF_UPDATE_DOWNLOAD_COUNTS="0",
     PREFECT_API_URL=SERVER.url,
+    # SQLite refuses a new flow run whenever another worker writes at that moment. On a busy
+    # machine, that can outlast the 5 retries that the client makes by default.
+    PREFECT_CLIENT_MAX_RETRIES="8",
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
     PREFECT_HOME=f"{HOME}/prefect",
     PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
