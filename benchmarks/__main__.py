@@ -11,6 +11,7 @@ from pathlib import Path
 os.environ.update(DO_NOT_TRACK="1", HF_HUB_OFFLINE="1", HF_DATASETS_DISABLE_PROGRESS_BARS="1")
 
 from benchmarks import (
+    clouds,
     compression,
     flows,
     limits,
@@ -39,6 +40,7 @@ SECTIONS = {
     "limits": limits.run,
     "readers": readers.speed,
     "memory": readers.memory,
+    "clouds": clouds.run,
     "shards": ordinary_shards.run,
     "compression": compression.run,
 }

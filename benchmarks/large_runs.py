@@ -4,7 +4,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
+from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray, vtk_to_numpy
 from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonDataModel import VTK_HEXAHEDRON, vtkCellArray, vtkUnstructuredGrid
 from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridWriter
@@ -53,9 +53,10 @@ def _write_vtu(grid: vtkUnstructuredGrid, path: Path) -> None:
     writer.Write()
 
 
-def write_volume(path: Path, side: int) -> None:
+def write_volume(path: Path, side: int, run: int = 0) -> None:
     """Write a `.vtu` of hexahedra with three cell fields, as a car's published volume has."""
-    grid, random = _grid(side), np.random.default_rng(0)
+    grid, random = _grid(side), np.random.default_rng(run)
+    vtk_to_numpy(grid.GetPoints().GetData())[:, 0] *= 1 + run / 10
     for name, shape in {"pMean": (), "UMean": (3,), "nutMean": ()}.items():
         _add(grid.GetCellData(), name, random.random((side**3, *shape), np.float32))
     _write_vtu(grid, path)

@@ -18,7 +18,7 @@ from simshard.writing.workspace import next_in_line, workspace
 
 
 @flow(name="simshard-ingest", flow_run_name=run_namer("ingest"), persist_result=False)
-def ingest(config: Config | Path) -> IngestReport:
+def ingest(config: Config | Path, reread: bool = False) -> IngestReport:
     """Add the runs that are new or changed, and publish if a Hub repository is configured.
 
     Parameters
@@ -27,6 +27,8 @@ def ingest(config: Config | Path) -> IngestReport:
         The path of a `simshard.yaml`, or a loaded configuration. With a path, only runs that are
         marked as finished are taken, and the flow ends at once if another ingest is already
         waiting for the dataset.
+    reread : bool, default False
+        Also read the runs again whose samples were made by another recipe.
 
     Returns
     -------
@@ -45,6 +47,8 @@ def ingest(config: Config | Path) -> IngestReport:
     settings, queues = (
         (load_unattended_config(config), True) if isinstance(config, Path) else (config, False)
     )
+    # The ingest that is next in line would not read the outdated runs.
+    queues = queues and not reread
     with tasks.monitored(settings.output, ["generate", "write", "verify"]) as monitor:
         queue_lock = next_in_line(settings) if queues else None
         if queues and not queue_lock:
@@ -56,7 +60,7 @@ def ingest(config: Config | Path) -> IngestReport:
         with workspace(settings) as executor:
             if queue_lock:
                 queue_lock.release()
-            discovery = tasks.discover(settings)
+            discovery = tasks.discover(settings, reread)
             waves = tasks.validate(settings, discovery, executor)
             for number, wave in enumerate(waves, 1):
                 parts = tasks.fan_out(tasks.generate, wave, executor, settings)

@@ -24,10 +24,11 @@ Each run is one triangle, with a pressure at two times and the parameter `mach`.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from simshard.model.errors import DamageError, SampleError, SimshardError, UsageError
+from simshard.model.errors import DamageError, Reject, SampleError, SimshardError, UsageError
 from simshard.model.release import VERSION as __version__
 
 if TYPE_CHECKING:
+    from simshard import transforms
     from simshard.model.sample import Sample
     from simshard.plaid.backend import register_backend
     from simshard.plaid.converter import init_from_disk
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from simshard.training.batch import Batch
     from simshard.training.loader import Loader
     from simshard.training.mixture import mix
+    from simshard.transforms.user_functions import all_steps
     from simshard.writing.save_to_disk import save_to_disk
 
 __all__ = [
@@ -46,12 +48,14 @@ __all__ = [
     "DamageError",
     "Dataset",
     "Loader",
+    "Reject",
     "Sample",
     "SampleError",
     "SimshardError",
     "Split",
     "UsageError",
     "__version__",
+    "all_steps",
     "decode_samples",
     "download_from_hub",
     "init_from_disk",
@@ -62,6 +66,7 @@ __all__ = [
     "read_run",
     "register_backend",
     "save_to_disk",
+    "transforms",
 ]
 
 # Imported on first use, so that a reader never pays for the writer's libraries.
@@ -71,6 +76,7 @@ _MODULES = {
     "Loader": "training.loader",
     "Sample": "model.sample",
     "Split": "reading.split",
+    "all_steps": "transforms.user_functions",
     "decode_samples": "reading.decoding",
     "download_from_hub": "plaid.hub",
     "init_from_disk": "plaid.converter",
@@ -85,6 +91,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "transforms":
+        return import_module("simshard.transforms")
     if name not in _MODULES:
         raise AttributeError(f"module 'simshard' has no attribute {name!r}")
     return getattr(import_module(f"simshard.{_MODULES[name]}"), name)

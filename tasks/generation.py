@@ -15,9 +15,9 @@ from simshard.tasks.policy import is_last_try, stage
 
 
 @stage("discover")
-def discover(config: Config) -> Discovery:
-    """Find the runs that are finished, and new or changed."""
-    discovery = discover_runs(config)
+def discover(config: Config, reread: bool) -> Discovery:
+    """Find the runs that are finished, and new or changed, or with `reread` outdated."""
+    discovery = discover_runs(config, reread)
     counts = discovery.found, discovery.pending, discovery.waiting
     get_run_logger().info("%d runs: %d new or changed, and %d not finished", *counts)
     progress.expect("generate", discovery.pending, "runs")

@@ -9,6 +9,7 @@ import tempfile
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 from hub_standin import Hub
@@ -262,6 +263,17 @@ def reader(tmp_path):
     def write(source):
         (tmp_path / "my_reader.py").write_text(source)
         return {"function": "my_reader:read", "folder": tmp_path}
+
+    return write
+
+
+@pytest.fixture
+def own_code(tmp_path):
+    """Write a user's module `mine`, and return the setting that names one of its functions."""
+
+    def write(source, name="f"):
+        (tmp_path / "mine.py").write_text("import numpy as np\nimport simshard\n" + dedent(source))
+        return {"function": f"mine:{name}", "folder": tmp_path}
 
     return write
 

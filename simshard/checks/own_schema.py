@@ -8,7 +8,7 @@ import pandas as pd
 from pandera.errors import SchemaErrors
 
 from simshard.checks.failures import validation_on
-from simshard.config.sources import Reader
+from simshard.config.user_functions import UserFunction
 from simshard.model.errors import UsageError
 from simshard.sources.entries import Value
 from simshard.sources.parameters.declared import respell
@@ -16,7 +16,7 @@ from simshard.sources.user_code import UserCode
 
 
 def schema_faults(
-    reader: Reader,
+    reader: UserFunction,
     values: Mapping[str, Mapping[str, Value]],
     locations: Mapping[str, str],
     id_column: str,
@@ -53,7 +53,7 @@ def schema_faults(
     return []
 
 
-def _load(code: UserCode, reader: Reader) -> Any:
+def _load(code: UserCode, reader: UserFunction) -> Any:
     schema = code.load("parameters.pandera", "schema")
     with code.importable():
         schema = schema.to_schema() if hasattr(schema, "to_schema") else schema

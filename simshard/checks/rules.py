@@ -41,3 +41,12 @@ def idle_rules(checks: Checks, paths: Collection[str]) -> list[str]:
         for name in checks.fields
         if not any(matches(name, path) for path in paths)
     ]
+
+
+def idle_acceptances(checks: Checks, runs: Collection[str]) -> list[str]:
+    """Return a warning for each id in `checks.accept` that no run has."""
+    return [
+        f'checks.accept: there is no run "{run}".{did_you_mean(run, runs)}'
+        for run in checks.accept
+        if run not in runs
+    ]

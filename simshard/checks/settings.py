@@ -9,24 +9,31 @@ from simshard.sources.entries import Entry
 from simshard.sources.given_splits import with_given_splits
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.kinds.dataset import dataset_entries, is_plaid_dataset
+from simshard.sources.kinds.parent import is_simshard_dataset
 from simshard.sources.parameters.join import MAX_LISTED, SourceRows, merge_sources, read_sources
+from simshard.store.local import LocalStore
 
 
 def check_settings(config: Config) -> None:
     """Raise `UsageError` for an unknown column or split, or for a fault in the parameters."""
+    if config.deciding_parameters and not (config.parameters or is_simshard_dataset(config.runs)):
+        raise UsageError("splits by a column or a group need a table: set parameters.")
     needs_runs = config.parameters or config.checks.required.keys() - {EVERY_SPLIT}
     entries = open_source(config).entries() if needs_runs else []
     sources = read_sources(config, entries, ())
     if config.parameters:
-        _check_names(config, config.parameters, sources)
+        _check_names(config, config.parameters, sources, entries)
         _check_values(config.parameters, sources)
     _check_splits(config, entries, sources)
 
 
-def _check_names(config: Config, parameters: Parameters, sources: list[SourceRows]) -> None:
+def _check_names(
+    config: Config, parameters: Parameters, sources: list[SourceRows], entries: list[Entry]
+) -> None:
     if not all(source.table.types for source in sources):
         return  # No run has its own parameters, and each will be told so.
     columns = list(dict.fromkeys(name for source in sources for name in source.table.types))
+    columns += {name for entry in entries for name in entry.parameters}.difference(columns)
     splits = config.splits
     named: dict[str, list[str | None]] = {
         "parameters.types": list(parameters.types),
@@ -71,15 +78,15 @@ def _check_values(parameters: Parameters, sources: list[SourceRows]) -> None:
 def _check_splits(config: Config, entries: list[Entry], sources: list[SourceRows]) -> None:
     rule = config.splits
     names = {DEFAULT_SPLIT}
-    if is_plaid_dataset(config.runs):
-        if rule:
-            raise UsageError(
-                f"splits: {config.runs} is a PLAID dataset, which keeps its own splits."
-            )
+    if is_simshard_dataset(config.runs) and not rule:
+        manifest = LocalStore(config.runs).current()
+        names = set(manifest.splits if manifest else config.checks.required)
+    elif is_plaid_dataset(config.runs) and not rule:
         names = {str(entry.split) for entry in dataset_entries(config.runs)}
     elif rule and rule.column:
         rows = (row for source in sources for row in source.table.rows)
         names = {str(row.cells[rule.column]) for row in rows if rule.column in row.cells}
+        names |= {str(value) for entry in entries for value in entry.parameters.values()}
     elif rule:
         names = set(with_given_splits(config, [], ()).names)
     elif entries:

@@ -32,8 +32,8 @@ def main(
 ) -> None:
     """Turn finished physics simulations into an exact, verified WebDataset.
 
-    Exit status: 0 done, also with runs in quarantine; 1 failed, or damage found; 2 wrong usage or
-    configuration.
+    Exit status: 0 done, also with runs in quarantine; 1 failed, or damage or a failing sample
+    found; 2 wrong usage or configuration.
     """
     # Else the collector spends over a second on Prefect's modules, as they load and at the exit.
     gc.set_threshold(20_000)

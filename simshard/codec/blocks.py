@@ -113,7 +113,7 @@ class Spool(ExitStack):
         copy = [name, value, [self.add(child, path) for child in children], label]
         is_plain = type(value) is np.ndarray and value.dtype.kind in STORABLE_KINDS
         if is_plain and value.nbytes >= _MIN_SPOOLED_BYTES:
-            if path not in self._latest or not _are_same(self._latest[path], value):
+            if path not in self._latest or not are_same(self._latest[path], value):
                 self._latest[path] = value
                 self._held_bytes += value.nbytes
             copy[1] = self._latest[path]
@@ -144,7 +144,7 @@ class Spool(ExitStack):
         return self._spooled[key]
 
 
-def _are_same(one: Array, other: Array) -> bool:
+def are_same(one: Array, other: Array) -> bool:
     """Return whether two arrays are the same bit for bit, and in the same order."""
     forms = {(each.dtype.str, each.shape, is_fortran(each)) for each in (one, other)}
     if one is other or len(forms) > 1:

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from simshard.model.paths import local_path
-from simshard.model.wording import did_you_mean
+from simshard.model.wording import did_you_mean, listed
 
 
 def _absolute(path: Path, info: ValidationInfo) -> Path:
@@ -39,6 +39,12 @@ def seconds_in(duration: Any) -> Any:
     return float(found[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[found[2][0]]
 
 
+def as_list(given: Any) -> Any:
+    """Take a text for a list of one, as in `files: "*.vtu"`."""
+    return [given] if isinstance(given, str) else given
+
+
+Names = Annotated[list[str], BeforeValidator(as_list)]
 Duration = Annotated[float, Field(gt=0, lt=1e9), BeforeValidator(seconds_in)]
 AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
 Size = Annotated[ByteSize, AfterValidator(_check_size)]
@@ -63,6 +69,6 @@ class Section(BaseModel):
         valid = list(cls.model_fields)
         if unknown := [str(key) for key in given if key not in valid]:
             hints = " ".join(f'unknown key "{key}".{did_you_mean(key, valid)}' for key in unknown)
-            raise ValueError(f"{hints} The keys here are: {', '.join(valid)}")
+            raise ValueError(f"{hints} The keys here are: {listed(valid, len(valid))}")
         # A key whose contents were all commented out means the default.
         return {key: value for key, value in given.items() if value is not None}

@@ -15,8 +15,9 @@ from pydantic import (
 
 from simshard.config.hub import Hub
 from simshard.config.operation import Cluster, Finished, Retention, Schedule, notify_or_rules
-from simshard.config.section import AbsolutePath, Duration, Finite, Section, Size
+from simshard.config.section import AbsolutePath, Duration, Finite, Names, Section, Size, as_list
 from simshard.config.sources import Range, SourceConfig
+from simshard.config.user_functions import UserFunction
 from simshard.model.manifest import Layout, SplitName
 
 EVERY_SPLIT = "*"
@@ -99,6 +100,10 @@ class Checks(Section):
         default=False,
         description="Whether an OpenFOAM case must have met its own criterion or end time.",
     )
+    functions: Annotated[list[UserFunction], BeforeValidator(as_list)] = Field(
+        default=[], description="Your own checks, as `module:function`, which raise `Reject`."
+    )
+    accept: Names = Field(default=[], description="The ids of runs to store despite the checks.")
     allow_duplicates: bool = Field(
         default=False, description="Whether a run may equal another, bit for bit."
     )
@@ -228,8 +233,7 @@ class Config(DatasetConfig, SourceConfig):
         description="An ingest commits its runs in waves of at most this many source bytes.",
     )
 
-    @model_validator(mode="after")
-    def _columns_need_a_table(self) -> Self:
-        if self.splits and (self.splits.column or self.splits.group) and not self.parameters:
-            raise ValueError("splits by a column or a group need a table: set parameters")
-        return self
+    @property
+    def user_functions(self) -> list[UserFunction]:
+        """Return the user's functions that the workers call, which include the checks."""
+        return [*self.recipe_functions, *self.checks.functions]

@@ -6,18 +6,14 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
-from simshard.config.section import AbsolutePath, Finite, Section
+from simshard.config.section import AbsolutePath, Finite, Names, Section, as_list
+from simshard.config.transforms import Transform
+from simshard.config.user_functions import UserFunction
 
 ColumnType = Literal["integer", "float", "text"]
 SeriesKind = Literal["time", "parts"]
 OptionalFormat = Literal["ensight", "matlab", "netcdf", "stl", "tecplot", "vtkhdf", "zarr"]
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
-
-
-def _check_function(name: str) -> str:
-    if not re.fullmatch(r"\w+(\.\w+)*:\w+", name) or name.partition(":")[0].endswith(".py"):
-        raise ValueError(f"{name!r} is not of the form module:function, as in my_reader:read")
-    return name
 
 
 def _check_name_pattern(pattern: str) -> str:
@@ -54,28 +50,6 @@ def _check_entry(entry: str) -> str:
             f"{entry!r} is not of the form file:entry, as in system/controlDict:deltaT"
         )
     return entry
-
-
-# `files: "*.vtu"` is a list of one.
-Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
-
-
-class Reader(Section):
-    """A function or schema in the user's own code, and the folder to import it from."""
-
-    shorthand = "function"
-
-    function: Annotated[str, AfterValidator(_check_function)] = Field(
-        description="The function or schema, as `module:name`."
-    )
-    folder: AbsolutePath = Field(
-        default=Path(),
-        validate_default=True,
-        description=(
-            "Where the module is looked for, before the installed packages. By default "
-            "the configuration's folder."
-        ),
-    )
 
 
 class Range(Section):
@@ -134,7 +108,7 @@ class Parameters(Section):
     ranges: dict[str, Range] = Field(
         default={}, description="By parameter, the values that are allowed."
     )
-    pandera: Reader | None = Field(
+    pandera: UserFunction | None = Field(
         default=None, description="Your own pandera schema for the parameters, as `module:name`."
     )
 
@@ -278,18 +252,24 @@ class SourceConfig(ReadOptions):
     """The settings that find the runs and turn each into a sample."""
 
     runs: AbsolutePath = Field(
-        description="The folder of runs, a PLAID dataset, or WebDataset shards."
+        description="The folder of runs, a simshard or PLAID dataset, or WebDataset shards."
     )
     pattern: Annotated[str, AfterValidator(_check_pattern)] = Field(
         default="*",
         description="Which entries of `runs` are runs, as in `case_*` or `geometry_*/load_*`.",
     )
-    reader: Reader | None = Field(
+    reader: UserFunction | None = Field(
         default=None, description="Your own reader, in place of the built-in ones."
     )
     parameters: Parameters | None = Field(
         default=None,
         description="Where the parameters are: a table, a file in each run, or the runs' names.",
+    )
+    where: str | None = Field(
+        default=None, description="The condition that a sample of a dataset in `runs` must meet."
+    )
+    transforms: Annotated[list[Transform], BeforeValidator(as_list)] = Field(
+        default=[], description="The built-in transforms and your functions, which run in order."
     )
 
     @model_validator(mode="after")
@@ -297,6 +277,16 @@ class SourceConfig(ReadOptions):
         if self.reader and self.samples and self.samples.are_many:
             raise ValueError("samples is for the built-in readers. Let yours yield (id, sample)")
         return self
+
+    @property
+    def recipe_functions(self) -> list[UserFunction]:
+        """Return the user's functions that decide a sample's content."""
+        return list(filter(None, [self.reader, *(each.function for each in self.transforms)]))
+
+    @property
+    def user_functions(self) -> list[UserFunction]:
+        """Return the user's functions that the workers call."""
+        return self.recipe_functions
 
     @property
     def splits_file(self) -> Path | None:

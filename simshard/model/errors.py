@@ -65,6 +65,24 @@ class SampleError(SimshardError, ValueError):
     """
 
 
+class Reject(SampleError):
+    """Raised by your check, transform or reader to put a run in quarantine.
+
+    Its message is the run's reason, word for word.
+
+    Examples
+    --------
+    >>> def positive_pressure(sample):
+    ...     if sample["pressure"].min() <= 0:
+    ...         raise simshard.Reject("the pressure is not positive")
+    >>> try:
+    ...     positive_pressure(simshard.read_run("run_0.npz"))
+    ... except simshard.Reject as error:
+    ...     print(error)
+    the pressure is not positive
+    """
+
+
 class DamageError(SimshardError):
     """A dataset's file is missing, or is not what was written.
 

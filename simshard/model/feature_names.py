@@ -38,18 +38,21 @@ def has_path(name: str, paths: Iterable[str]) -> bool:
     return any(path == member or any(is_path_or_tail(n, path) for n in names) for path in paths)
 
 
+def matching_paths(name: str, paths: Collection[str]) -> list[str]:
+    """Return the paths that `name` stands for. A whole path wins over those that end with it."""
+    matches = [path for path in paths if is_path_or_tail(name, path)]
+    if name in matches:
+        return [name]
+    names = [] if matches else stored_names(name)
+    return matches or [path for path in paths if any(is_path_or_tail(n, path) for n in names)]
+
+
 def find_path(name: str, paths: Collection[str]) -> str | None:
     """Return the one path that `name` stands for, or None if it stands for none.
 
-    A whole path wins over the paths that end with it. A tail that several paths have is a
-    `KeyError`, which lists them.
+    A tail that several paths have is a `KeyError`, which lists them.
     """
-    matches = [path for path in paths if is_path_or_tail(name, path)]
-    if name in matches:
-        return name
-    if not matches:
-        names = stored_names(name)
-        matches = [path for path in paths if any(is_path_or_tail(n, path) for n in names)]
+    matches = matching_paths(name, paths)
     if len(matches) > 1:
         raise KeyError(f'"{name}" could be any of {listed(matches)}; give more of the path')
     if not matches and (member := feature_of_member(name)) in paths:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from simshard.model.manifest import Change, Layout, Record, Shard
+from simshard.model.manifest import Change, Layout, Parent, Recipe, Record, Shard
 
 
 class Rejection(Record):
@@ -23,6 +23,9 @@ class Discovery(Record):
     found: int
     pending: int
     waiting: int
+    withdrawn: int  # samples to take out, since the parent dataset no longer gives them
+    parent: Parent | None
+    gone: list[str]  # outdated runs whose files are no longer there
     runs_file: Path
     forgotten: list[str]  # quarantined runs that are gone, or back to what the dataset holds
     metadata_changed: bool
@@ -35,7 +38,7 @@ class Discovery(Record):
     @property
     def has_work(self) -> bool:
         """Whether the ingest has anything to read or to commit."""
-        return bool(self.pending or self.forgotten or self.metadata_changed)
+        return bool(self.pending or self.withdrawn or self.forgotten or self.metadata_changed)
 
 
 class RunBatch(Record):
@@ -116,6 +119,7 @@ class IngestCounts(Record):
     added: int = 0
     replaced: int = 0
     unchanged: int = 0
+    removed: int = 0
     failed: int = 0
     waiting: int = 0
     drift: list[str] = []
@@ -154,6 +158,8 @@ class Screening(Record):
     parts: list[Part]
     base_version: int
     plans: list[ShardPlan]
+    dropped: list[Shard]  # those that lose a sample
+    recipes: dict[str, Recipe]  # of the new samples, by id
     ledger_file: Path
     change: Change
     rejections: list[Rejection]  # some of those that are new

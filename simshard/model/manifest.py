@@ -173,6 +173,7 @@ class SplitManifest(Record):
     shards: list[Shard] = []
     stats: dict[str, FeatureStats] = {}
     contents: Schema = Schema()
+    recipes: dict[str, int] = {}  # by a recipe's id, how many of the samples it made
 
     @property
     def nbytes(self) -> int:
@@ -247,6 +248,26 @@ class Change(Record):
         return f"{self.action}: {done}" if done else self.action
 
 
+class Recipe(Record):
+    """All that decides a sample's content, as data. Nothing that it names is run on its word."""
+
+    settings: dict[str, Any]  # the reader, selections and transforms that are not the default
+    code: dict[str, str] = {}  # by each function of the user's, a checksum of its code
+
+
+class Parent(Record):
+    """The dataset that another is derived from, at the version that the samples came from."""
+
+    name: str  # of its folder. The path is not published
+    version: int
+    created: str
+
+    @property
+    def summary(self) -> str:
+        """The parent in a few words."""
+        return f"version {self.version} of {self.name}, committed {self.created}"
+
+
 class Manifest(Record):
     """One version of a dataset: its splits, their files, and its metadata."""
 
@@ -260,6 +281,8 @@ class Manifest(Record):
     metadata: Metadata
     removed: list[str] = []  # run ids that no ingest takes again
     splits: dict[SplitName, SplitManifest]
+    recipes: dict[str, Recipe] = {}  # by id
+    parent: Parent | None = None
 
     @property
     def num_samples(self) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """The result of each operation, as a record for `--json` and as lines of text."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from simshard.model.errors import DamageError, SimshardError
@@ -48,10 +49,34 @@ class DatasetStatus(Report):
         ]
 
 
-class IngestReport(DatasetStatus, IngestCounts):
+class Outdated(Record):
+    """How many samples were made by another recipe than today's, and the keys that differ."""
+
+    outdated: int = 0
+    outdated_keys: list[str] = []
+
+    def outdated_lines(self, gone: Sequence[str] = ()) -> list[str]:
+        """Return what to tell a person. `gone` are the outdated runs that cannot be read again."""
+        if not self.outdated:
+            return []
+        line = (
+            f"Outdated: {counted(self.outdated, 'sample')}, made with other settings for "
+            f"{listed(self.outdated_keys, 20)}."
+        )
+        if len(gone) < self.outdated:
+            line += " To read their runs again: simshard ingest --reread"
+        cannot = (
+            f"The files of {listed(gone, 20)} are gone, wholly or in part, so they stay outdated. "
+            "Bring the files back, or take the samples out with `simshard remove`."
+        )
+        return [line, cannot] if gone else [line]
+
+
+class IngestReport(DatasetStatus, IngestCounts, Outdated):
     """The result of an ingest."""
 
     quarantined: list[Rejection]
+    gone: list[str] = []  # outdated runs whose files are no longer there
     publication: Publication | None = None
 
     def lines(self) -> list[str]:
@@ -59,6 +84,7 @@ class IngestReport(DatasetStatus, IngestCounts):
             "added": self.added,
             "replaced": self.replaced,
             "unchanged": self.unchanged,
+            "removed": self.removed,
             "quarantined": self.failed,
         }
         done = ", ".join(f"{count:,} {what}" for what, count in outcomes.items() if count)
@@ -68,6 +94,7 @@ class IngestReport(DatasetStatus, IngestCounts):
         return [
             first,
             *super().lines(),
+            *self.outdated_lines(self.gone),
             *(f"drift: {each}" for each in self.drift),
             *(f"warning: {each}" for each in self.warnings),
         ]
@@ -81,7 +108,7 @@ class IngestRefusedError(SimshardError):
         self.quarantined = quarantined or []
 
 
-class Preview(Report):
+class Preview(Report, Outdated):
     """The result of a dry run: what an ingest would add, replace or leave.
 
     No run has been read in full, so any may yet fail its checks.
@@ -89,6 +116,8 @@ class Preview(Report):
 
     add: list[str]
     replace: list[str]
+    remove: list[str]  # those that the parent dataset no longer gives
+    gone: list[str]
     waiting: list[Rejection]
     quarantined: list[Rejection]
     removed: list[str]
@@ -98,7 +127,12 @@ class Preview(Report):
     warnings: list[str]
 
     def lines(self) -> list[str]:
-        by_name = {"Would add": self.add, "Would replace": self.replace, "Removed": self.removed}
+        by_name = {
+            "Would add": self.add,
+            "Would replace": self.replace,
+            "Would remove": self.remove,
+            "Removed": self.removed,
+        }
         lines = [
             f"{what}: {counted(len(runs), 'run')} ({listed(runs, 20)})."
             for what, runs in by_name.items()
@@ -112,6 +146,7 @@ class Preview(Report):
             lines += [f"Read: {listed(self.read, 30)}.", f"Not read: {listed(self.not_read, 30)}."]
         return [
             *lines,
+            *self.outdated_lines(self.gone),
             *rejection_lines(self.waiting, "Left waiting:", "--json"),
             *rejection_lines(self.quarantined, "In quarantine, or would be:", "--json"),
             *(f"warning: {each}" for each in self.warnings),

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from simshard.model.errors import NEEDS_PLAID, UsageError
+import numpy as np
+
+from simshard.model.errors import NEEDS_PLAID, SampleError, UsageError
 from simshard.model.feature_names import (
     check_is_name,
     feature_of_member,
@@ -12,7 +14,10 @@ from simshard.model.feature_names import (
     leaf_names,
 )
 from simshard.model.manifest import KEY
-from simshard.model.tree import Array, Node, walk, with_globals
+from simshard.model.meshes import editing
+from simshard.model.meshes.named_arrays import trees_from_arrays
+from simshard.model.naming import with_cgns_names
+from simshard.model.tree import Node, walk, with_globals
 from simshard.model.wording import counted, did_you_mean, listed
 
 
@@ -29,7 +34,12 @@ class Sample:
     `sample["pressure"]` is a feature's array at the first time that has it, and `sample["pressure",
     0.5]` is the array at that time. A feature is named by its path, or by any tail of it that only
     one path has. An unknown or ambiguous name, or an unknown time, is a `KeyError`. `"pressure" in
-    sample` tells whether any path ends with that name.
+    sample` tells whether any path ends with that name. `sample["U"]` is a new array with the
+    components `U_0`, `U_1` and so on along its last axis.
+
+    `sample["Cp"] = array` replaces a field, or adds one on the points, the cells or the patch that
+    its size fits. A single number or text goes to `Global`. With several time steps, give the time
+    too, as in `sample["Cp", 0.5] = array`. `del sample["p"]` removes a field at every time.
 
     A keyed sample, which was a WebDataset dict, also answers to `"__key__"` and to the names of its
     members, as in `sample["u.npy"]` and `sample["json"]`.
@@ -59,6 +69,10 @@ class Sample:
     array([1., 2.])
     >>> "density" in sample
     False
+    >>> sample = simshard.Sample.from_arrays({"points": [[0.0, 0.0], [1.0, 0.0]]})
+    >>> sample["U"] = [[1.0, 2.0], [3.0, 4.0]]
+    >>> sample["VertexFields/U_1"], sample["U"].shape
+    (array([2., 4.]), (2, 2))
     """
 
     def __init__(
@@ -108,10 +122,6 @@ class Sample:
         >>> sample["p"], sample["CoordinateX"]
         (array([1.5, 2.5]), array([0., 1.]))
         """
-        # Only here, so that reading a dataset does not load the code that builds meshes.
-        from simshard.model.meshes.named_arrays import trees_from_arrays
-        from simshard.model.naming import with_cgns_names
-
         trees = trees_from_arrays(arrays)
         return cls({time: with_cgns_names(tree) for time, tree in trees.items()}, run, extras)
 
@@ -148,7 +158,9 @@ class Sample:
     def __contains__(self, name: str) -> bool:
         if self.keyed and (name == KEY or name in self.extras):
             return True
-        return has_path(name, (path for tree in self.data.values() for path, _ in walk(tree)))
+        if has_path(name, (path for tree in self.data.values() for path, _ in walk(tree))):
+            return True
+        return any(editing.has_vector(tree, name) for tree in self.data.values())
 
     def __getitem__(self, key: str | tuple[str, float]) -> Any:
         name, times = (key[0], [key[1]]) if isinstance(key, tuple) else (key, self.times)
@@ -158,17 +170,93 @@ class Sample:
         if self.keyed and name.lower() in map(str.lower, self.keyed.npy_headers):
             name = feature_of_member(name)
         for time in times:
-            if time not in self.data:
-                raise KeyError(f"no time {time!r}; the times are {listed(self.times)}")
-            values: dict[str, Array | None] = {
-                path: node[1] for path, node in walk(self.data[time])
-            }
-            if (found := find_path(name, values)) is not None:
-                return values[found]
-        if name in self:
-            raise KeyError(f'no feature "{name}" at time {times[0]!r}')
+            nodes = dict(walk(self._tree(time)))
+            if (found := find_path(name, nodes)) is not None:
+                return self._value_of(found, editing.Field([nodes[found]]))
+        for time in times:
+            if vector := editing.find_vector(self.data[time], name):
+                return self._value_of(*vector)
+        raise self._unknown(name, times)
+
+    def __setitem__(self, key: str | tuple[str, float], value: Any) -> None:
+        name, times = self._to_change(key)
+        is_single = isinstance(value, str) or np.size(value) == 1
+        # A parameter is kept at the first time alone.
+        if times[1:] and (not is_single or name in Sample({t: self.data[t] for t in times[1:]})):
+            raise SampleError(
+                f"the sample has {len(times):,} time steps, so say which one is meant, as in "
+                f'sample["{name}", {times[0]!r}] = ...'
+            )
+        tree = editing.copy_of(self._tree(times[0]))
+        editing.set_field(tree, times[0], name, value)
+        self.data = self.data | {times[0]: tree}
+
+    def __delitem__(self, key: str | tuple[str, float]) -> None:
+        name, times = self._to_change(key)
+        trees = {time: editing.copy_of(self._tree(time)) for time in times}
+        if not [time for time, tree in trees.items() if editing.delete_field(tree, name)]:
+            raise self._unknown(name, times)
+        self.data = self.data | trees
+
+    def _to_change(self, key: str | tuple[str, float]) -> tuple[str, list[float]]:
+        name, times = (key[0], [key[1]]) if isinstance(key, tuple) else (key, self.times)
+        check_is_name(name)
+        if self.keyed:
+            raise UsageError("A keyed sample's members are stored as they are, and cannot change.")
+        if not times:
+            raise SampleError("the sample has no time steps")
+        return name, times
+
+    def _tree(self, time: float) -> Node:
+        if time not in self.data:
+            raise KeyError(f"no time {time!r}; the times are {listed(self.times)}")
+        return self.data[time]
+
+    def _value_of(self, path: str, field: editing.Field) -> Any:
+        return editing.whole_vector(path, field) if field.shape else field.value()
+
+    def _unknown(self, name: str, times: list[float]) -> KeyError:
+        if name in self and len(times) < len(self.data):
+            return KeyError(f'no feature "{name}" at time {times[0]!r}')
         known = [*leaf_names(self.features), *(self.extras if self.keyed else ())]
-        raise KeyError(f'no feature "{name}".{did_you_mean(name, known)}')
+        return KeyError(f'no feature "{name}".{did_you_mean(name, known)}')
+
+    def to_pyvista(self, time: float | None = None) -> Any:
+        """Return one time step as PyVista's blocks, to plot or to filter.
+
+        Parameters
+        ----------
+        time : float, optional
+            The time of the step. By default it is the last.
+
+        Returns
+        -------
+        pyvista.MultiBlock
+            A block for each zone and for each of its patches, with their fields, and vectors
+            whole. The values in `Global` are field data. All arrays are copies.
+
+        Raises
+        ------
+        UsageError
+            If PyVista is not installed.
+
+        Examples
+        --------
+        >>> sample = simshard.open_dataset("dataset")["train"][0]
+        >>> sample["predicted", 0.5] = sample["pressure", 0.5] + 1
+        >>> sample.to_pyvista()["Zone"]["predicted"].tolist()
+        [4.0, 5.0, 6.0]
+        """
+        try:
+            import pyvista
+        except ImportError as error:
+            raise UsageError(
+                'This needs PyVista. Install it with: pip install "simshard[pyvista]"'
+            ) from error
+        from simshard.model.vtk.blocks import multi_block
+
+        tree = self._tree(self.times[-1] if time is None else time)
+        return pyvista.wrap(multi_block(tree, self.data[self.times[0]]))
 
     def to_plaid(self) -> Any:
         """Return the sample as a `plaid.Sample`.

@@ -11,6 +11,7 @@ from pydantic import HttpUrl
 from simshard.model.manifest import Manifest, Record
 from simshard.model.wording import counted, format_bytes, format_number, listed, markdown_text
 from simshard.publishing.columns import declared_columns
+from simshard.store.catalog.recipes import recorded_recipes
 from simshard.store.names import single_tar
 
 CARD = "README.md"
@@ -86,6 +87,7 @@ def render_card(
                 for name, s in manifest.splits.items()
             ),
         ),
+        *_recipes(manifest),
         *_features(manifest),
         "## Reading",
         *_examples(manifest, repo),
@@ -143,6 +145,19 @@ def _shards_of(split: str, manifest: Manifest, exact: bool) -> str | list[str]:
 
 def _link(url: HttpUrl) -> str:
     return f"<{quote(str(url), safe=':/?#@!$&*+,;=%')}>"
+
+
+def _recipes(manifest: Manifest) -> list[str]:
+    recipes, parent = recorded_recipes(manifest), manifest.parent
+    sections = [f"It is derived from {markdown_text(parent.summary)}."] if parent else []
+    for recipe in recipes:
+        lines = "\n".join(f"- {markdown_text(line)}" for line in recipe.lines())
+        sections += [f"{markdown_text(recipe.heading())}:", lines]
+    if recipes and (
+        rest := sum(manifest.num_samples.values()) - sum(r.num_samples for r in recipes)
+    ):
+        sections.append(f"No recipe is recorded for {counted(rest, 'sample')}.")
+    return ["## How it was made", *sections] if sections else []
 
 
 def _features(manifest: Manifest) -> list[str]:

@@ -1,6 +1,5 @@
 """Rows, statistics and joins of a view, computed from its catalog without reading a shard."""
 
-import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,9 +13,7 @@ from simshard.model.manifest import FeatureStats, Shard
 from simshard.model.wording import counted, listed
 from simshard.reading.view import REQUESTS_AT_ONCE, Subset, View
 from simshard.store.catalog.moments import Moments, merge
-
-FIXED_COLUMNS = ["run", "split", "position", "steps", "nbytes"]
-STATISTICS = ("min", "max", "mean", "variance")
+from simshard.store.catalog.records import FIXED_COLUMNS, STATISTICS, record_of
 
 
 def check_has_statistics(subset: Subset) -> None:
@@ -58,23 +55,21 @@ def rows(subset: Subset, columns: list[str]) -> list[dict[str, Any]]:
 def records(view: View, with_statistics: bool = True) -> list[dict[str, Any]]:
     """Return the rows of `Split.catalog`. In a join, the first subset's value of a column wins."""
     columns = [*FIXED_COLUMNS, "parameters", *(["features"] if with_statistics else [])]
-    first, *others = (list(map(_record, rows(subset, columns))) for subset in view.subsets)
+    first, *others = (
+        list(map(record_of, rows(subset, [*columns, *_columns_of_ingest(subset)])))
+        for subset in view.subsets
+    )
     for other in others:
         for record, more in zip(first, other, strict=True):
             record |= more | record
     return first
 
 
-def _record(row: dict[str, Any]) -> dict[str, Any]:
-    record = {column: row[column] for column in FIXED_COLUMNS}
-    parameters = json.loads(row["parameters"])
-    for name, value in parameters.items():
-        record[f"Global/{name}" if name in FIXED_COLUMNS else name] = value
-    for feature in row.get("features", ()):
-        path = feature["path"]
-        if feature["finite"] and path.removeprefix("Global/") not in parameters:
-            record |= {f"{path}.{key}": feature[key] for key in STATISTICS}
-    return record
+def _columns_of_ingest(subset: Subset) -> list[str]:
+    """Return `accepted` for an ingested split, and `recipe` if its samples differ in that."""
+    split = subset.lookup.split
+    is_mixed = split.num_samples not in split.recipes.values()
+    return ["accepted", *["recipe"] * is_mixed] if split.recipes else []
 
 
 def stats_of(view: View) -> dict[str, FeatureStats]:

@@ -19,7 +19,8 @@ from simshard.reading.ranks import Rank
 from simshard.reading.selection import Times, select_paths
 from simshard.reading.skipping import DamageHandler, OnError
 from simshard.reading.view import View
-from simshard.reading.where import matching
+from simshard.store.catalog.records import FIXED_COLUMNS, STATISTICS
+from simshard.store.catalog.where import matching
 from simshard.store.lookup import raising
 
 if TYPE_CHECKING:
@@ -161,7 +162,7 @@ class Split(Sequence[Sample], Loadable):
 
         with_statistics = all(each.lookup.store.has_statistics for each in self.view.subsets)
         records = catalog.records(self.view, with_statistics)
-        return pandas.DataFrame(records, columns=None if records else catalog.FIXED_COLUMNS)
+        return pandas.DataFrame(records, columns=None if records else FIXED_COLUMNS)
 
     def read(
         self,
@@ -236,7 +237,7 @@ class Split(Sequence[Sample], Loadable):
         """
         if not isinstance(condition, str):
             raise UsageError('where takes a condition as text, such as "mach > 0.8".')
-        with_statistics = re.search("|".join(catalog.STATISTICS), condition) is not None
+        with_statistics = re.search("|".join(STATISTICS), condition) is not None
         view = self.view.take(matching(condition, catalog.records(self.view, with_statistics)))
         return Split(self.name, view, self.node_types, self.damage_handler.on_error)
 

@@ -22,6 +22,7 @@ from simshard.store.history import list_versions
 from simshard.store.local import LocalStore
 from simshard.store.lookup import Lookup
 from simshard.store.state.ledger import read_ledger, rejections
+from simshard.store.state.recipe_status import recipe_status
 
 _MAX_CHARTS = 24
 _MAX_PAIRED = 4
@@ -84,6 +85,7 @@ def _template_context(folder: LocalStore, manifest: Manifest) -> dict[str, Any]:
         "outlier_distance": OUTLIER_DISTANCE,
         "pictures": {row: _picture(folder, manifest, found, row) for row in shown},
         "quarantined": rejections(read_ledger(folder).quarantined),
+        "status": recipe_status(folder, manifest),
         "versions": list_versions(folder, manifest),
     }
 

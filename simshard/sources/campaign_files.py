@@ -9,7 +9,7 @@ from simshard.model.errors import SimshardError
 from simshard.model.ordering import natural
 from simshard.sources.entries import Entry
 from simshard.sources.formats.openfoam.case import is_case
-from simshard.sources.kinds.dataset import is_plaid_dataset
+from simshard.sources.kinds.dataset import is_dataset
 from simshard.sources.kinds.folder import FolderSource
 from simshard.sources.kinds.shards import holds_shards
 from simshard.sources.results.gather import is_excluded
@@ -69,7 +69,7 @@ def files_between_runs(config: Config, entries: Sequence[Entry]) -> Inventory:
 
 
 def _has_built_in_readers(config: Config) -> bool:
-    return not (config.reader or is_plaid_dataset(config.runs) or holds_shards(config))
+    return not (config.reader or is_dataset(config.runs) or holds_shards(config))
 
 
 def _looks_notable(path: Path) -> bool:

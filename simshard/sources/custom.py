@@ -1,55 +1,40 @@
 """Finds and runs a user's own reader, which is named as `module:function`."""
 
 import ast
-import sys
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from importlib.machinery import PathFinder
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from simshard.codec.checksums import checksum, checksum_of_json
 from simshard.codec.given import as_sample
-from simshard.config.sources import Reader, ReadOptions, SourceConfig
+from simshard.config.settings import Config
+from simshard.config.user_functions import UserFunction
 from simshard.model.errors import SampleError, UsageError
 from simshard.model.manifest import KEY
 from simshard.model.release import VERSION
 from simshard.model.sample import Sample
+from simshard.sources.code_files import files_beside, module_file
 from simshard.sources.formats.plugins import reader_versions
 from simshard.sources.user_code import UserCode
+from simshard.store.catalog.recipes import recipe_settings
 
 
-def reader_file(reader: Reader) -> Path | None:
-    """Return the source file of the reader's module, without running it."""
-    search: list[str] | None = [str(reader.folder), *sys.path]
-    spec = None
-    for name in reader.function.partition(":")[0].split("."):
-        if not search or (spec := PathFinder.find_spec(name, search)) is None:
-            return None
-        search = list(spec.submodule_search_locations or ())
-    return Path(spec.origin) if spec and spec.origin else None
+def reading_checksum(config: Config) -> str:
+    """Return a checksum of the release, the installed readers, the recipe and all the user's code.
+
+    It changes more readily than the recipe, since it only decides what is tried again.
+    """
+    files = sorted({file for function in config.user_functions for file in files_beside(function)})
+    code = [checksum(file.read_bytes()) for file in files]
+    return checksum_of_json([VERSION, recipe_settings(config), code, *reader_versions()])
 
 
-def reader_sources(reader: Reader) -> list[Path]:
-    """Return the reader's file, and those of the modules and packages in its folder."""
-    packages = (marker.parent for marker in reader.folder.glob("*/__init__.py"))
-    files = {*reader.folder.glob("*.py"), *(f for each in packages for f in each.rglob("*.py"))}
-    return sorted(file for file in {*files, reader_file(reader)} if file and file.is_file())
-
-
-def reader_checksum(settings: SourceConfig) -> str:
-    """Return a checksum of the release, the user's and the installed readers, and the options."""
-    reader = settings.reader
-    own = reader and [reader.function, *(checksum(f.read_bytes()) for f in reader_sources(reader))]
-    options = settings.model_dump(include=set(ReadOptions.model_fields))
-    return checksum_of_json([VERSION, own, options, *reader_versions()])
-
-
-def is_generator(reader: Reader) -> bool:
+def is_generator(reader: UserFunction) -> bool:
     """Return whether the reader's function has a `yield`, by its source and without running it."""
-    file, name = reader_file(reader), reader.function.partition(":")[2]
+    file, name = module_file(reader), reader.function.partition(":")[2]
     # Importing the reader reports these.
     with suppress(OSError, SyntaxError, ValueError):
         for node in reversed(ast.parse(file.read_bytes()).body) if file else ():
@@ -65,12 +50,7 @@ def _yields(node: ast.AST) -> bool:
     return is_yield or any(map(_yields, ast.iter_child_nodes(node)))
 
 
-def check_reader(reader: Reader) -> None:
-    """Raise `UsageError` unless the reader can be imported."""
-    load_reader(reader)
-
-
-def load_reader(reader: Reader) -> Callable[[Path], Sample]:
+def load_reader(reader: UserFunction) -> Callable[[Path], Sample]:
     """Return the user's function, wrapped so that it gives a sample for a dict too."""
     code = UserCode(reader)
     function = code.load("reader", "function")
@@ -88,7 +68,7 @@ def load_reader(reader: Reader) -> Callable[[Path], Sample]:
 
 
 def yielded_samples(
-    reader: Reader, path: Path
+    reader: UserFunction, path: Path
 ) -> Generator[tuple[str, Callable[[], Sample]], None, None]:
     """Yield each id that the reader yields for `path`, with a function that gives its sample."""
     code = UserCode(reader)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
@@ -32,6 +32,8 @@ class Entry(NamedTuple):
     problem: str | None = None
     others: tuple[Path, ...] = ()  # its files that are neither `path` nor inside it
     parent: str | None = None  # the id of the file or folder that it is a member of
+    # Those that decide its split, if its sample has them already.
+    parameters: Mapping[str, Value] = {}
 
     @property
     def name(self) -> str:
@@ -45,11 +47,12 @@ class Entry(NamedTuple):
 
 
 class StoredPlace(TypedDict):
-    """Where a run's sample is in the dataset, and the checksum of its content."""
+    """Where a run's sample is in the dataset, the checksum of its content, and its recipe."""
 
     split: str
     position: int
     content: str
+    recipe: str | None
 
 
 class Run(TypedDict):
@@ -94,7 +97,7 @@ def as_run(entry: Entry, parameters: dict[str, Value], problem: str | None) -> R
         others=list(map(str, entry.others)),
         split=entry.split,
         member=entry.member,
-        parameters=parameters,
+        parameters={**entry.parameters, **parameters},
         fingerprint=mark,
         nbytes=stamp.nbytes,
         modified=stamp.modified,

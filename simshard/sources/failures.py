@@ -3,22 +3,31 @@
 import traceback
 from pathlib import Path
 
-from simshard.config.sources import Reader
-from simshard.model.errors import SampleError, describe, is_transient, lack_of_memory
+from simshard.config.user_functions import UserFunction
+from simshard.model.errors import (
+    DamageError,
+    Reject,
+    SampleError,
+    describe,
+    is_transient,
+    lack_of_memory,
+)
 from simshard.model.wording import printable
-from simshard.sources.custom import reader_file
+from simshard.sources.code_files import module_file
 
 
-def why_unreadable(error: BaseException, reader: Reader | None) -> tuple[str, bool]:
+def why_unreadable(error: BaseException, reader: UserFunction | None) -> tuple[str, bool]:
     """Return the reason for an error, and whether the same files would fail again."""
     if isinstance(error, MemoryError):
         return printable(lack_of_memory("read", error)), False
+    if isinstance(error, Reject):
+        return printable(str(error)) or "the reader rejects it.", True
     reason = describe(error).rstrip(".")
     if not isinstance(error, SampleError):
-        source = reader and reader_file(reader)
+        source = reader and module_file(reader)
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(source)]
         where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
         reason = f"it cannot be read: {reason}{where}"
-    # The system's refusals can end with no change to the files.
-    may_pass = is_transient(error) or isinstance(error, PermissionError)
+    # The system's refusals can end with no change to the files, and a parent can be repaired.
+    may_pass = is_transient(error) or isinstance(error, PermissionError | DamageError)
     return printable(reason) + ".", not may_pass

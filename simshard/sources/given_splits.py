@@ -12,7 +12,7 @@ from simshard.model.manifest import check_split_name
 from simshard.model.split_names import folder_split, split_words
 from simshard.model.wording import counted, did_you_mean, listed
 from simshard.sources.entries import Entry
-from simshard.sources.kinds.dataset import is_plaid_dataset
+from simshard.sources.kinds.dataset import is_dataset
 from simshard.sources.kinds.shards import holds_shards
 from simshard.sources.parameters.matching import match
 from simshard.sources.parameters.nested import Pairs, parse_json, parse_yaml
@@ -37,7 +37,7 @@ def with_given_splits(config: Config, entries: list[Entry], others: Collection[s
     rule = config.splits
     if rule and rule.file:
         return _by_lists(rule, rule.file, entries, others)
-    if rule or is_plaid_dataset(config.runs) or holds_shards(config):
+    if rule or is_dataset(config.runs) or holds_shards(config):
         return GivenSplits(entries, list(rule.fractions) if rule else [], [])
     entries = [entry._replace(split=folder_split(entry.id.rpartition("/")[0])) for entry in entries]
     # A split's folder may be empty.

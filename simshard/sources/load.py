@@ -20,6 +20,7 @@ from simshard.model.tree import (
 )
 from simshard.sources.entries import Run, Value
 from simshard.sources.kinds.source import Source
+from simshard.sources.read import StepChange
 
 
 class Loaded(NamedTuple):
@@ -31,11 +32,23 @@ class Loaded(NamedTuple):
     last_time: float | None  # of the run itself, whichever steps are kept. None if not known.
 
 
-def load(source: Source, run: Run, spool: Spool) -> Loaded:
-    """Read a run, and join its parameters to it."""
+def load(source: Source, run: Run, spool: Spool, transform: StepChange | None) -> Loaded:
+    """Read a run, and join its parameters to it, before any `transform` gets its first step."""
     notes: list[str] = []
-    reading = source.read(run, notes, spool)
-    data, joined = with_parameters(reading.data, run["parameters"])
+    joined: list[str] | None = None
+
+    def join_and_transform(tree: Node, time: float) -> Node:
+        nonlocal joined
+        assert transform
+        if joined is None:
+            first, joined = with_parameters({time: tree}, run["parameters"])
+            tree = first[time]
+        return transform(tree, time)
+
+    reading = source.read(run, notes, spool, transform and join_and_transform)
+    data = reading.data
+    if joined is None:
+        data, joined = with_parameters(data, run["parameters"])
     sample = (reading.given or Sample({})).with_data(data, run["id"])
     return Loaded(sample, joined, notes, reading.times[-1])
 

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -26,6 +26,8 @@ from simshard.sources.results.inventory import inventory_of, samples_advice, unr
 from simshard.sources.results.split_files import shipped_parts, whole_file
 
 NOTES = "ReaderNotes"
+# Takes each step and its time in turn, and returns what is to be stored. It applies `float32` too.
+StepChange = Callable[[Node, float], Node]
 _MALFORMED = (ValueError, LookupError, TypeError, ArithmeticError, RecursionError, re.error)
 
 
@@ -89,7 +91,7 @@ def read_run(
     paths = shipped_parts(path) or [path]
     with blaming(path):
         results = find_results(paths, run, options)
-    data = read_results(results, path, options, notes, Spool()).data
+    data = read_results(results, path, options, notes, Spool(), None).data
     notes += samples_advice(results)
     notes += unread_warning(inventory_of(paths, run, results, options).notable)
     for note in notes:
@@ -98,11 +100,16 @@ def read_run(
 
 
 def read_results(
-    results: list[ResultFiles], path: Path, options: ReadOptions, notes: list[str], spool: Spool
+    results: list[ResultFiles],
+    path: Path,
+    options: ReadOptions,
+    notes: list[str],
+    spool: Spool,
+    change: StepChange | None,
 ) -> Reading:
     """Read the results of the run at `path`, and add to `notes` what had to be left out."""
     with blaming(path):
-        return trees(_open_results(results, notes), options, notes, spool, fit_names=True)
+        return trees(_open_results(results, notes), options, notes, spool, change, fit_names=True)
 
 
 def _open_results(results: list[ResultFiles], notes: list[str]) -> LazySample:
@@ -116,16 +123,21 @@ def _open_results(results: list[ResultFiles], notes: list[str]) -> LazySample:
 
 
 def trees(
-    sample: LazySample, settings: ReadOptions, notes: list[str], spool: Spool, fit_names: bool
+    sample: LazySample,
+    settings: ReadOptions,
+    notes: list[str],
+    spool: Spool,
+    change: StepChange | None,
+    fit_names: bool,
 ) -> Reading:
     """Read the wanted steps and fields, and store the notes in `Global` at the first time.
 
-    Each step goes into `spool` before the next is read. This uses `sample` up, to free each step's
-    file data.
+    Each step goes through `change` and into `spool` before the next is read. This uses `sample` up,
+    to free each step's file data.
     """
     own_times = sorted(sample.steps)
     times = chosen_times(own_times, settings.times)
-    selector = FieldSelector(settings)
+    selector = FieldSelector(settings.model_copy(update={"float32": False}) if change else settings)
 
     def read_step(time: float) -> Node:
         tree = sample.steps.pop(time)(time)
@@ -134,7 +146,8 @@ def trees(
         # Two statements, so that nothing holds the fields that were left out while others load.
         tree = selector.tree(tree)
         tree = with_arrays_loaded(tree)
-        return with_cgns_names(tree) if fit_names else tree
+        tree = with_cgns_names(tree) if fit_names else tree
+        return change(tree, time) if change else tree
 
     data: dict[float, Node] = {}
     for time in times:

@@ -14,7 +14,7 @@ from simshard.model.errors import UsageError
 from simshard.model.ordering import natural
 from simshard.model.signals import MARKER_SUFFIX
 from simshard.model.wording import listed, printable
-from simshard.sources.custom import reader_file
+from simshard.sources.code_files import module_file
 from simshard.sources.entries import Entry, run_id
 from simshard.sources.formats.detect import ENSIGHT, FLUENT, VTK, XDMF, promised_format
 from simshard.sources.formats.openfoam.case import is_case
@@ -54,7 +54,8 @@ def list_runs(settings: SourceConfig, output: Path) -> list[Entry]:
 def walk_runs(settings: SourceConfig, output: Path) -> Iterator[Folder]:
     """Yield the folder of runs, and each folder below it that may hold runs."""
     parameters = settings.parameters
-    modules = [reader_file(m) for m in (settings.reader, parameters and parameters.pandera) if m]
+    code = [*settings.user_functions, parameters and parameters.pandera]
+    modules = [module_file(each) for each in code if each]
     files = [output, settings.splits_file, parameters and parameters.file, *modules]
     ours = {path for path in files if isinstance(path, Path)}
     # In a flat campaign, a folder with one of these in it is no run either.

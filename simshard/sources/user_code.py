@@ -3,6 +3,7 @@
 import importlib
 import sys
 import threading
+import traceback
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from simshard.config.sources import Reader
+from simshard.config.user_functions import UserFunction
 from simshard.model.errors import UsageError, describe
 from simshard.model.wording import did_you_mean
 from simshard.sources.entries import Stamp, stamp_of
@@ -35,13 +36,13 @@ _imports_by_folder: dict[Path, _Imports] = {}
 
 
 class UserCode:
-    """The modules in a reader's folder, which the process can see only inside `importable`.
+    """The modules in a function's folder, which the process can see only inside `importable`.
 
     They are imported once, and again only after one of them has been edited.
     """
 
-    def __init__(self, reader: Reader) -> None:
-        self._reader, self._folder = reader, reader.folder
+    def __init__(self, function: UserFunction) -> None:
+        self._function, self._folder = function, function.folder
         files = [*self._folder.glob("*.py"), *self._folder.glob("*/__init__.py")]
         names = {file.relative_to(self._folder).parts[0].removesuffix(".py") for file in files}
         self._names = names - _NEVER_HIDDEN
@@ -97,15 +98,18 @@ class UserCode:
 
     def load(self, key: str, noun: str) -> Any:
         """Import the function or schema. An error names the configuration's `key`."""
-        module_name, _, name = self._reader.function.partition(":")
+        module_name, _, name = self._function.function.partition(":")
         try:
             with self.importable():
                 module = importlib.import_module(module_name)
                 function = getattr(module, name, None)
         except (Exception, SystemExit) as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            own = [each for each in frames if Path(each.filename).parent == self._folder]
+            where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
             raise UsageError(
                 f"{key}: cannot import {module_name} from {self._folder} or the installed "
-                f"packages: {describe(error)}"
+                f"packages: {describe(error)}{where}"
             ) from error
         if not callable(function):
             defined = (each for each, value in vars(module).items() if callable(value))

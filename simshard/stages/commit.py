@@ -15,14 +15,23 @@ from simshard.model.handoffs import (
     ShardPlan,
     VerifiedShard,
 )
-from simshard.model.reports import IngestRefusedError, IngestReport
+from simshard.model.reports import IngestRefusedError, IngestReport, Outdated
+from simshard.model.wording import listed
 from simshard.sources.results.inventory import unread_warning
 from simshard.stages.accounting import check_accounted_for
 from simshard.stages.finished import note_markers
-from simshard.stages.stored_runs import metadata_for, origin_of, stored_runs
+from simshard.stages.stored_runs import (
+    checks_checksum,
+    metadata_for,
+    origin_of,
+    recipe_of,
+    stored_runs,
+)
+from simshard.store.catalog.recipes import SavedRecipes, differing_keys
 from simshard.store.commit import commit, next_manifest, recover
 from simshard.store.local import LocalStore
 from simshard.store.state.ledger import Ledger, read_ledger, rejections, write_ledger
+from simshard.store.state.recipe_status import RecipeStatus, recipe_status
 from simshard.store.state.saved_settings import save_settings
 from simshard.writing.derived_files import derived_files
 
@@ -57,21 +66,33 @@ def commit_wave(
     folder = LocalStore(config.output)
     if needs_commit(folder, screening.base_version, screening.plans, verified):
         base = folder.current()
-        draft = next_manifest(folder, base, verified, config.layout)
+        draft = next_manifest(
+            folder, base, verified, config.layout, screening.dropped, recipes=screening.recipes
+        )
         stored = stored_runs(folder.including_staged(), draft)
         ledger = Ledger.model_validate_json(screening.ledger_file.read_bytes())
         check_accounted_for(discovery, stored, ledger, screening.counts.changed, later_waves)
         # The ledger goes first: after a crash in between, a run that passed is simply new again.
         write_ledger(folder, ledger)
-        save_settings(folder, origin_of(config), config)
+        _save_settings(config, discovery)
         metadata = metadata_for(config, base, stored)
-        if verified or (base and base.metadata != metadata):
-            update = {"metadata": metadata, "change": screening.change}
+        if verified or screening.dropped or (base and base.metadata != metadata):
+            update = {
+                "metadata": metadata,
+                "change": screening.change,
+                "parent": discovery.parent or draft.parent,
+            }
             commit(folder, draft.model_copy(update=update), derived_files)
     for part in screening.parts:
         for file in folder.parts.glob(f"{part.batch.stem.name}.*"):
             file.unlink()
     return screening.counts
+
+
+def _save_settings(config: Config, discovery: Discovery) -> None:
+    recipe = recipe_of(config)
+    now = SavedRecipes(assumed=recipe, latest=recipe, checks=checks_checksum(config))
+    save_settings(LocalStore(config.output), config, origin_of(config), discovery.origins, now)
 
 
 def dataset_status(output: Path) -> dict[str, Any]:
@@ -87,14 +108,15 @@ def dataset_status(output: Path) -> dict[str, Any]:
 def finish(config: Config, discovery: Discovery, counts: IngestCounts) -> IngestReport:
     """End an ingest, after its last wave or in place of any, and return its report."""
     folder = LocalStore(config.output)
-    save_settings(folder, origin_of(config), config)
+    _save_settings(config, discovery)
     note_markers(config, discovery, counts)
     shutil.rmtree(folder.parts, ignore_errors=True)
     warnings = list(counts.warnings)
     if discovery.pending:
         warnings += unread_warning([*discovery.unread, *counts.unread])
         warnings += _empty_splits(folder, discovery.splits)
-    return report(config, counts.model_copy(update={"warnings": warnings}))
+    result = report(config, counts.model_copy(update={"warnings": warnings}))
+    return result.model_copy(update={"gone": discovery.gone})
 
 
 def _empty_splits(folder: LocalStore, names: list[str]) -> list[str]:
@@ -105,10 +127,25 @@ def _empty_splits(folder: LocalStore, names: list[str]) -> list[str]:
 
 def report(config: Config, counts: IngestCounts) -> IngestReport:
     """Return an ingest's report, or raise if every run failed and there is no dataset."""
-    quarantined = rejections(read_ledger(LocalStore(config.output)).quarantined)
+    folder = LocalStore(config.output)
+    quarantined = rejections(read_ledger(folder).quarantined)
     result = IngestReport(
         **counts.model_dump(), **dataset_status(config.output), quarantined=quarantined
     )
+    if manifest := folder.current():
+        result = _with_recipe_status(result, recipe_status(folder, manifest))
     if not (result.version or result.waiting or config.finished):
         raise IngestRefusedError("Every run failed. Nothing was committed.", quarantined)
     return result
+
+
+def _with_recipe_status(result: IngestReport, status: RecipeStatus) -> IngestReport:
+    update = status.model_dump(include=set(Outdated.model_fields))
+    keys = {key for each in status.recipes for key in differing_keys(each, status.recipes[0])}
+    if keys and result.passed and not status.outdated:
+        mixed = (
+            f"The dataset also has samples from another folder of runs, made with other settings "
+            f"for {listed(sorted(keys), 20)}."
+        )
+        update["warnings"] = [*result.warnings, mixed]
+    return result.model_copy(update=update)

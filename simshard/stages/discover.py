@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypedDict
 
+from simshard.checks.rules import idle_acceptances
 from simshard.codec.checksums import to_json
 from simshard.config.operation import Finished
 from simshard.config.settings import Config
@@ -16,10 +17,10 @@ from simshard.sources.campaign_files import campaign_files, files_between_runs
 from simshard.sources.entries import Entry, Run, Value, as_run, files_mark
 from simshard.sources.given_splits import with_given_splits
 from simshard.sources.kinds.choose import open_source
-from simshard.sources.kinds.dataset import is_plaid_dataset, missing_samples
+from simshard.sources.kinds.dataset import dataset_warnings
+from simshard.sources.kinds.source import Source
 from simshard.sources.parameters.join import join_parameters
 from simshard.sources.results.inventory import unread_warning
-from simshard.stages.corrections import correction
 from simshard.stages.finished import (
     has_lost_files,
     is_notified_again,
@@ -27,17 +28,22 @@ from simshard.stages.finished import (
     markers_in,
     why_waiting,
 )
+from simshard.stages.samples.corrections import correction
 from simshard.stages.stored_runs import (
     StoredRuns,
+    checks_checksum,
     metadata_for,
     origin_of,
+    recipe_of,
     settings_checksum,
     stored_runs,
 )
 from simshard.stages.thinning import thinned_warning
+from simshard.store.catalog.recipes import RecipeBook
 from simshard.store.catalog.rows import RunFingerprint
 from simshard.store.local import LocalStore
 from simshard.store.state.ledger import Ledger, read_ledger
+from simshard.store.state.saved_settings import saved_recipes
 
 
 class DiscoveredRuns(TypedDict):
@@ -47,6 +53,7 @@ class DiscoveredRuns(TypedDict):
     marked: dict[str, float | None]  # for each of those, the time of its marker
     due: list[str]  # every run that was found, but for those that wait or were removed
     guarded: list[str]  # those to be read that must not replace their sample by a part of it
+    withdrawn: list[str]  # stored runs that the parent dataset no longer gives
 
 
 @dataclass
@@ -55,7 +62,8 @@ class _Survey:
 
     config: Config
     entries: list[Entry]
-    has_jobs: bool
+    source: Source
+    reread: bool
     manifest: Manifest | None
     ledger: Ledger
     stored: StoredRuns
@@ -63,13 +71,15 @@ class _Survey:
     origins: set[str]
     warnings: list[str]
     pending: DiscoveredRuns = field(
-        default_factory=lambda: DiscoveredRuns(runs=[], marked={}, due=[], guarded=[])
+        default_factory=lambda: DiscoveredRuns(runs=[], marked={}, due=[], guarded=[], withdrawn=[])
     )
     waiting: dict[str, str] = field(default_factory=dict)
     quarantined: list[Quarantined] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     unchanged: list[str] = field(default_factory=list)
     thinned: list[str] = field(default_factory=list)
+    outdated: dict[str, list[str]] = field(default_factory=dict)  # by run, the keys that differ
+    gone: list[str] = field(default_factory=list)  # those of them that cannot be read again
 
     @cached_property
     def settings(self) -> str:
@@ -90,15 +100,19 @@ def check_has_runs(config: Config, entries: list[Entry]) -> None:
     """Raise if there is no run, unless runs are waited for."""
     if not entries and not config.finished:
         matching = "" if config.pattern == "*" else f' that matches "{config.pattern}"'
+        matching += f" with {config.where}" if config.where else ""
         raise SimshardError(f"No run{matching} was found in {config.runs}. Nothing was committed.")
 
 
-def discover(config: Config) -> Discovery:
-    """Sort the runs by what is to become of them, and write those to be read to a file."""
+def discover(config: Config, reread: bool = False) -> Discovery:
+    """Sort the runs by what is to become of them, and write those to be read to a file.
+
+    With `reread`, those include the runs whose samples are outdated.
+    """
     folder = LocalStore(config.output)
     # Taken first, so that a marker that comes during the listing is not counted as seen.
     markers = markers_in(config) if config.finished else None
-    survey = _survey(config)
+    survey = _survey(config, reread)
     runs_file = folder.staging / "runs.json"
     folder.write(runs_file, to_json(survey.pending))
 
@@ -113,6 +127,9 @@ def discover(config: Config) -> Discovery:
         found=len(outstanding) + len(settled),
         pending=len(survey.pending["runs"]),
         waiting=len(survey.waiting),
+        withdrawn=len(survey.pending["withdrawn"]),
+        parent=survey.source.parent,
+        gone=survey.gone,
         runs_file=runs_file,
         forgotten=[
             run
@@ -129,16 +146,21 @@ def discover(config: Config) -> Discovery:
     )
 
 
-def preview(config: Config) -> Preview:
+def preview(config: Config, reread: bool = False) -> Preview:
     """Say what an ingest would do. It writes nothing, and takes no lock."""
-    survey = _survey(config)
+    survey = _survey(config, reread)
     sound = [run["id"] for run in survey.pending["runs"] if not run["problem"]]
     failing = {each.run: each.reason for each in survey.quarantined}
     failing |= {run["id"]: run["problem"] for run in survey.pending["runs"] if run["problem"]}
     files = campaign_files(config, survey.entries)
+    outdated = [survey.outdated[run] for run in survey.outdated.keys() - sound]
     return Preview(
         add=[run for run in sound if run not in survey.stored],
         replace=[run for run in sound if run in survey.stored],
+        remove=survey.pending["withdrawn"],
+        outdated=len(outdated),
+        outdated_keys=sorted({key for keys in outdated for key in keys}),
+        gone=survey.gone,
         waiting=[Rejection(run=run, reason=why) for run, why in survey.waiting.items()],
         quarantined=[Rejection(run=run, reason=printable(why)) for run, why in failing.items()],
         removed=survey.removed,
@@ -149,7 +171,7 @@ def preview(config: Config) -> Preview:
     )
 
 
-def _survey(config: Config) -> _Survey:
+def _survey(config: Config, reread: bool) -> _Survey:
     folder, source = LocalStore(config.output), open_source(config)
     found = source.entries()
     manifest, ledger = folder.current(), read_ledger(folder)
@@ -161,12 +183,15 @@ def _survey(config: Config) -> _Survey:
     stored, removed = stored_runs(folder, manifest), set(manifest.removed if manifest else ())
     entries, splits, warnings = with_given_splits(config, found, {*stored, *removed})
     joined = join_parameters(config, entries, {*stored, *removed, *(each.id for each in found)})
-    if is_plaid_dataset(config.runs) and config.pattern == "*":
-        warnings += missing_samples(config.runs, entries)
-    warnings += [*source.warnings, *joined.warnings, *_stored_otherwise(entries, stored)]
+    warnings += [
+        *dataset_warnings(config),
+        *source.warnings,
+        *joined.warnings,
+        *_stored_otherwise(entries, stored),
+    ]
     origins = {origin_of(config)}
     survey = _Survey(
-        config, found, source.has_jobs, manifest, ledger, stored, splits, origins, warnings
+        config, found, source, reread, manifest, ledger, stored, splits, origins, warnings
     )
 
     survey.removed = [entry.id for entry in entries if entry.id in removed]
@@ -177,12 +202,15 @@ def _survey(config: Config) -> _Survey:
     ]
     # The same files under the same id show where this folder was moved from.
     origins.update(stored[run["id"]]["origin"] for run in runs if _has_its_files(survey, run))
+    _compare_with_saved(survey)
     for run in runs:
         _sort_run(survey, run)
-    gone = sorted(stored.keys() - {entry.id for entry in found})
+    gone = sorted(stored.keys() - {entry.id for entry in found} - {*survey.pending["withdrawn"]})
+    survey.gone = [run for run in sorted([*gone, *survey.thinned]) if run in survey.outdated]
     _correct(survey, [*survey.thinned, *gone], joined.in_table)
     if not (survey.pending["runs"] or survey.quarantined):
         check_has_runs(config, found)
+    survey.warnings += idle_acceptances(config.checks, {*stored, *removed, *(e.id for e in found)})
     corrected = survey.pending["marked"].keys() | {each.run for each in survey.quarantined}
     survey.unchanged += [run for run in survey.thinned if run not in corrected]
     survey.warnings += thinned_warning(survey.thinned)
@@ -198,6 +226,23 @@ def _survey(config: Config) -> _Survey:
             "have none. Give the table with --parameters, or in simshard.yaml."
         )
     return survey
+
+
+def _compare_with_saved(survey: _Survey) -> None:
+    """Find this source's stored runs that are withdrawn or outdated, and warn of changed checks."""
+    config, recipe = survey.config, recipe_of(survey.config)
+    book = RecipeBook(survey.manifest, saved_recipes(LocalStore(config.output)))
+    own = {run: row for run, row in survey.stored.items() if row["origin"] in survey.origins}
+    survey.pending["withdrawn"] = survey.source.withdrawn(own)
+    for run in own.keys() - {*survey.pending["withdrawn"]}:
+        if keys := book.changed_keys(own[run], recipe):
+            survey.outdated[run] = keys
+    earlier = {book.saved[origin].checks for origin in survey.origins if origin in book.saved}
+    if own and earlier - {None, checks_checksum(config)}:
+        survey.warnings.append(
+            "The checks have changed, and an ingest applies them only to the runs that it reads. "
+            "To apply them to the stored samples: simshard check"
+        )
 
 
 def _stored_otherwise(entries: list[Entry], stored: StoredRuns) -> list[str]:
@@ -231,11 +276,16 @@ def _sort_run(survey: _Survey, run: Run) -> None:
     name, known = run["id"], survey.known(run["id"])
     # A stored run keeps its parameters when its row is taken out of the table.
     if known and run["fingerprint"] in (known["fingerprint"], files_mark(known["fingerprint"])):
-        survey.unchanged.append(name)
+        if name in survey.outdated and _stays_in_quarantine(survey, run):
+            return
+        if name in survey.outdated and survey.reread:
+            _take_if_finished(survey, run, known)
+        else:
+            survey.unchanged.append(name)
         return
     if (
         known
-        and survey.has_jobs
+        and survey.source.has_jobs
         and not _has_its_files(survey, run)
         and not is_notified_again(run, survey.config.runs, known)
     ):
@@ -244,7 +294,9 @@ def _sort_run(survey: _Survey, run: Run) -> None:
         if was_thinned or (is_from_here and has_lost_files(run, known)):
             survey.thinned.append(name)
             return
-        survey.pending["guarded"].append(name)
+        # Another recipe may well give a smaller sample from the same results.
+        if name not in survey.outdated or run["nbytes"] < known["nbytes"]:
+            survey.pending["guarded"].append(name)
     if not _stays_in_quarantine(survey, run):
         _take_if_finished(survey, run, known)
 
@@ -281,7 +333,7 @@ def _take_if_finished(survey: _Survey, run: Run, known: RunFingerprint | None) -
     if (
         rules
         and not read_before
-        and (why := why_waiting(run, rules, marked, used, survey.has_jobs))
+        and (why := why_waiting(run, rules, marked, used, survey.source.has_jobs))
     ):
         survey.waiting[run["id"]] = why
     else:

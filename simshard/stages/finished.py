@@ -11,10 +11,12 @@ from simshard.config.operation import Finished
 from simshard.config.settings import Config
 from simshard.model.handoffs import Discovery, IngestCounts
 from simshard.model.signals import MARKER_SUFFIX
-from simshard.sources.entries import Run, written_at
+from simshard.sources.entries import Run, stamp_of, written_at
+from simshard.sources.kinds.parent import is_simshard_dataset
 from simshard.sources.results.split_files import whole_file
 from simshard.sources.runs import walk_runs
 from simshard.stages.stored_runs import origin_of
+from simshard.store.base import MANIFEST
 from simshard.store.catalog.rows import RunFingerprint
 from simshard.store.local import LocalStore
 
@@ -83,7 +85,12 @@ def why_waiting(
 
 
 def markers_in(config: Config) -> str:
-    """Return a checksum of the runs' markers, which changes whenever a run is marked."""
+    """Return a checksum of the runs' markers, which changes whenever a run is marked.
+
+    A parent dataset's marker is its manifest, which each commit replaces.
+    """
+    if is_simshard_dataset(config.runs):
+        return stamp_of(config.runs / MANIFEST).mark
     folders, markers = [config.runs], []
     with suppress(OSError):
         if "/" in config.pattern:

@@ -2,19 +2,17 @@
 
 import json
 from contextlib import suppress
-from pathlib import Path
-from typing import TypedDict
+from typing import Any, NotRequired, TypedDict
 
-from simshard.checks.convergence import check_converged
-from simshard.checks.summary import Summary, summarise
+from simshard.checks.summary import Summary
 from simshard.codec.blocks import Spool
 from simshard.codec.checksums import to_json
-from simshard.codec.flatten import flatten
 from simshard.config.settings import Config
 from simshard.execution.executors import Executor, Watch
 from simshard.model.errors import (
     DISK_FULL,
     OutOfMemoryError,
+    Reject,
     TransientError,
     UsageError,
     WorkerCrashedError,
@@ -28,11 +26,11 @@ from simshard.model.handoffs import Part, RunBatch
 from simshard.sources.entries import Run
 from simshard.sources.failures import why_unreadable
 from simshard.sources.kinds.choose import open_source
-from simshard.sources.kinds.source import Source
-from simshard.sources.load import Loaded, load
-from simshard.stages.corrections import load_corrected
+from simshard.stages.samples.builder import BuiltSample, SampleBuilder
+from simshard.stages.stored_runs import recipe_of
+from simshard.store.catalog.recipes import recipe_id
 from simshard.store.files import checksum_of_file
-from simshard.writing.parts import PreparedSample, StagedSample, prepare, writing_part
+from simshard.writing.parts import StagedSample, writing_part
 
 
 class Generated(TypedDict):
@@ -41,6 +39,7 @@ class Generated(TypedDict):
     run: Run
     staged: StagedSample
     summary: Summary
+    waived: list[str]  # the checks that it failed in the worker, if checks.accept names it
 
 
 class Failure(TypedDict):
@@ -49,15 +48,16 @@ class Failure(TypedDict):
     run: Run
     reason: str
     lasting: bool  # whether the same files would fail again
-
-
-Outcome = tuple[PreparedSample, Summary] | Failure
+    is_verbatim: NotRequired[
+        bool
+    ]  # whether the reason is the user's own, to which nothing is added
 
 
 class PartNotes(TypedDict):
     """What became of each run of a batch. It is saved as JSON beside the part."""
 
     xxh3: str
+    recipe: dict[str, Any]  # as it was when the worker began
     generated: list[Generated]
     failures: list[Failure]
     changed: list[str]  # while they were read
@@ -144,21 +144,29 @@ def _build(
     """Read and encode the runs, in a worker. The `.reading` file names the one in progress."""
     runs: list[Run] = json.loads(batch.file(".runs").read_bytes())
     generated, failures = [], []
+    recipe = recipe_of(config)
     with open_source(config) as source, writing_part(batch.file(".tar")) as part:
+        builder = SampleBuilder(source, recipe_id(recipe))
         for run in runs:
             batch.file(".reading").write_bytes(run["id"].encode())
             with Spool(batch.stem.parent) as spool:
                 if run["problem"]:
-                    outcome: Outcome = Failure(run=run, reason=run["problem"], lasting=True)
+                    outcome: BuiltSample | Failure = Failure(
+                        run=run, reason=run["problem"], lasting=True
+                    )
                 elif run["id"] in culprits:
                     reason, lasting = culprits[run["id"]]
                     outcome = Failure(run=run, reason=reason, lasting=lasting)
                 else:
-                    outcome = _attempt(source, run, spool, last_try)
-                if isinstance(outcome, tuple):
+                    outcome = _attempt(builder, run, spool, last_try)
+                if isinstance(outcome, BuiltSample):
                     with out_of_memory_for(run["id"], "written"):
-                        staged = part.add(outcome[0])
-                    generated.append(Generated(run=run, staged=staged, summary=outcome[1]))
+                        staged = part.add(outcome.prepared)
+                    generated.append(
+                        Generated(
+                            run=run, staged=staged, summary=outcome.summary, waived=outcome.waived
+                        )
+                    )
                 else:
                     failures.append(outcome)
                 del outcome  # before the next sample is read
@@ -167,6 +175,7 @@ def _build(
         changed = source.changed([run for run in runs if not (run["problem"] or run["stored"])])
         return PartNotes(
             xxh3=part.finish(),
+            recipe=recipe.model_dump(),
             generated=[each for each in generated if each["run"]["id"] not in changed],
             failures=[each for each in failures if each["run"]["id"] not in changed],
             changed=[run["id"] for run in runs if run["id"] in changed],
@@ -174,14 +183,11 @@ def _build(
         )
 
 
-def _attempt(source: Source, run: Run, spool: Spool, last_try: bool) -> Outcome:
-    config = source.config
+def _attempt(
+    builder: SampleBuilder, run: Run, spool: Spool, last_try: bool
+) -> BuiltSample | Failure:
     try:
-        if run["stored"]:
-            return _prepare(load_corrected(config, run, run["stored"], spool), config, spool)
-        notes = check_converged(Path(run["path"])) if config.checks.converged else []
-        loaded = load(source, run, spool)
-        return _prepare(loaded._replace(notes=notes + loaded.notes), config, spool)
+        return builder.build(run, spool)
     except ImportError as error:
         raise UsageError(f"The reader needs a package that is missing: {error}") from error
     except (Exception, SystemExit) as error:
@@ -191,12 +197,7 @@ def _attempt(source: Source, run: Run, spool: Spool, last_try: bool) -> Outcome:
         if is_transient(error) and not last_try:
             # Its class may be the reader's own, which the parent process could not unpickle.
             raise TransientError(describe(error)) from error
-        reason, lasting = why_unreadable(error, config.reader)
-        return Failure(run=run, reason=reason, lasting=lasting)
-
-
-def _prepare(loaded: Loaded, config: Config, spool: Spool) -> tuple[PreparedSample, Summary]:
-    sample, flat = loaded.sample, flatten(loaded.sample.data)
-    prepared = prepare(sample, flat, config, spool, loaded.joined)
-    features = prepared.row["features"]
-    return prepared, summarise(sample.data, flat, features, loaded.notes, loaded.last_time)
+        reason, lasting = why_unreadable(error, builder.config.reader)
+        return Failure(
+            run=run, reason=reason, lasting=lasting, is_verbatim=isinstance(error, Reject)
+        )

@@ -19,7 +19,7 @@ from simshard.model.handoffs import (
     Screening,
     ShardPlan,
 )
-from simshard.model.manifest import Change, Manifest, SplitManifest, split_order
+from simshard.model.manifest import Change, Manifest, Recipe, Shard, SplitManifest, split_order
 from simshard.model.reports import IngestRefusedError
 from simshard.model.wording import counted, listed, printable, shortened
 from simshard.sources.entries import files_mark
@@ -36,11 +36,13 @@ from simshard.stages.stored_runs import (
     stored_runs,
 )
 from simshard.stages.thinning import only_loses, thinned_warning
+from simshard.store.catalog.recipes import RecipeBook, recipe_id
 from simshard.store.catalog.rows import Row
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
 from simshard.store.state.ledger import Ledger, read_ledger, rejections, write_ledger
-from simshard.writing.plan import plan_split
+from simshard.store.state.saved_settings import saved_recipes
+from simshard.writing.plan import plan_split, shards_with
 
 _MAX_REJECTIONS = 50
 _MAX_NOTES = 20
@@ -61,6 +63,8 @@ def screen(
     stored = stored_runs(folder, base)
     notes = [read_notes(part.batch) for part in parts]
     pending: DiscoveredRuns = json.loads(discovery.runs_file.read_bytes())
+    withdrawn = {run: stored.pop(run) for run in pending["withdrawn"] if run in stored}
+    recipes = {recipe_id(each): each for each in (Recipe(**note["recipe"]) for note in notes)}
     by_id = {each["run"]["id"]: each for note in notes for each in note["generated"]}
     # In the order of discovery, so that the shards do not depend on the batches.
     generated = {run: by_id[run] for run in pending["marked"] if run in by_id}
@@ -69,10 +73,17 @@ def screen(
     changed = [*before.changed, *(run for note in notes for run in note["changed"])]
     failures = [failure for note in notes for failure in note["failures"]]
 
+    equal = {
+        r for r, e in generated.items() if stored.get(r, {}).get("checksum") == _row(e)["checksum"]
+    }
+    # One that another recipe has made again is stored again, for its row to say so.
+    book = RecipeBook(base, saved_recipes(folder))
     unchanged = {
         run: source_of(each["run"], pending["marked"][run])
         for run, each in generated.items()
-        if run in stored and stored[run]["checksum"] == _row(each)["checksum"]
+        if run in equal
+        if each["run"]["stored"]
+        or not book.changed_keys(stored[run], recipes[str(_row(each)["recipe"])])
     }
     thinned = {
         run: files_mark(generated[run]["run"]["fingerprint"])
@@ -87,10 +98,7 @@ def screen(
     )
     # A repair that lost a catalog leaves the origin empty.
     origins = {"", *discovery.origins, *(stored[run]["origin"] for run in (*unchanged, *same))}
-    reasons = _check(config, passed, stored, origins)
-    duplicates = (
-        {} if config.checks.allow_duplicates else find_duplicates(config, passed, stored, reasons)
-    )
+    reasons, duplicates = _check(config, passed, stored, origins)
     copies = {run: _row(passed[run])["content"] for run in duplicates}
     for run, reason in (reasons | duplicates).items():
         failures.append(Failure(run=passed.pop(run)["run"], reason=reason, lasting=True))
@@ -100,18 +108,21 @@ def screen(
     paths |= {path for split in (base.splits.values() if base else ()) for path in split.stats}
     warnings = [*discovery.warnings, *(idle_rules(config.checks, paths) if paths else ())]
     warnings += [*thinned_warning(list(thinned)), *_outliers(folder, base, passed)]
-    replaced = len(passed.keys() & stored.keys())
+    warnings += _staying_warning(failures, stored)
+    replaced = len(passed.keys() & stored.keys() - equal)
     change = Change(
         action="ingest",
-        added=len(passed) - replaced,
+        added=len(passed.keys() - stored.keys()),
         replaced=replaced,
+        removed=len(withdrawn),
         drift=find_drift(base.splits if base else {}, map(_row, passed.values())),
     )
     news = {run: entry for run, entry in quarantined.items() if _is_news(entry, old)}
     counts = IngestCounts(
         added=before.added + change.added,
         replaced=before.replaced + replaced,
-        unchanged=before.unchanged + len(unchanged) + len(thinned),
+        unchanged=before.unchanged + len(unchanged) + len(thinned) + len(equal & passed.keys()),
+        removed=before.removed + len(withdrawn),
         failed=before.failed + len(news),
         waiting=discovery.waiting + len(changed),
         changed=changed,
@@ -119,9 +130,13 @@ def screen(
         drift=before.drift + change.drift,
         warnings=list(dict.fromkeys([*before.warnings, *warnings, *_readers_notes(passed)])),
     )
-    cleared = {*discovery.forgotten, *generated}
+    cleared = {*discovery.forgotten, *generated, *withdrawn}
     kept = {run: entry for run, entry in old.quarantined.items() if run not in cleared}
-    confirmed = {run: mark for run, mark in old.confirmed.items() if run not in passed}
+    confirmed = {
+        run: mark
+        for run, mark in old.confirmed.items()
+        if run not in passed and run not in withdrawn
+    }
     reread = {run for run, each in generated.items() if not each["run"]["stored"]}
     ledger = Ledger(
         quarantined=kept | quarantined,
@@ -138,10 +153,13 @@ def screen(
 
     ledger_file = folder.staged / "ledger.json"
     folder.write(ledger_file, ledger.model_dump_json().encode())
+    plans, dropped = _plans(config, base, stored, passed, withdrawn)
     return Screening(
         parts=parts,
         base_version=base.version if base else 0,
-        plans=_plans(config, base, stored, passed),
+        plans=plans,
+        dropped=dropped,
+        recipes=recipes,
         ledger_file=ledger_file,
         change=change,
         rejections=rejections(news)[:_MAX_REJECTIONS],
@@ -185,8 +203,11 @@ def _readers_notes(passed: Mapping[str, Generated]) -> list[str]:
 
 def _check(
     config: Config, candidates: Mapping[str, Generated], stored: StoredRuns, origins: set[str]
-) -> dict[str, str]:
-    """Give each candidate's row its origin and split, and return the reasons of those that fail."""
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Give each candidate's row its origin and split, and return the reasons of those that fail.
+
+    The reasons of the duplicates come second. A run in `checks.accept` gets them in its row.
+    """
     reasons = {}
     groups, origin = Groups(config.splits, stored.values()), origin_of(config)
     for run, each in candidates.items():
@@ -207,10 +228,32 @@ def _check(
     reasons |= find_repeated_keys(
         [_row(each) for run, each in candidates.items() if run not in reasons], stored
     )
-    return reasons | check_samples(
+    failed = check_samples(
         config.checks,
         [(_row(each), each["summary"]) for run, each in candidates.items() if run not in reasons],
     )
+    accepted = candidates.keys() & config.checks.accept
+    reasons |= {run: reason for run, reason in failed.items() if run not in accepted}
+    duplicates = {}
+    if not config.checks.allow_duplicates:
+        duplicates = find_duplicates(config, candidates, stored, reasons)
+    for run in accepted:
+        waived = [*candidates[run]["waived"], failed.get(run), duplicates.pop(run, None)]
+        # A correction reads no files, so what was waived of those still stands.
+        earlier = candidates[run]["run"]["stored"] and stored[run]["accepted"]
+        _row(candidates[run])["accepted"] = (
+            earlier or printable(" ".join(filter(None, waived))) or None
+        )
+    return reasons, duplicates
+
+
+def _staying_warning(failures: list[Failure], stored: StoredRuns) -> list[str]:
+    """Say of the runs that the user's code has rejected what the other reasons say themselves."""
+    runs = [f["run"]["id"] for f in failures if f.get("is_verbatim") and f["run"]["id"] in stored]
+    text = (
+        f"The earlier results of {listed(runs)} stay in the dataset, though they are now rejected."
+    )
+    return [text] if runs else []
 
 
 def _quarantine(
@@ -220,7 +263,8 @@ def _quarantine(
     quarantined = {}
     for failure in failures:
         run = failure["run"]
-        stays = " Its earlier result stays in the dataset." if run["id"] in stored else ""
+        says_more = run["id"] in stored and not failure.get("is_verbatim")
+        stays = " Its earlier result stays in the dataset." if says_more else ""
         quarantined[run["id"]] = Quarantined(
             run=run["id"],
             reason=printable(failure["reason"] + stays),
@@ -269,17 +313,27 @@ def _refuse(
 
 
 def _plans(
-    config: Config, base: Manifest | None, stored: StoredRuns, passed: Mapping[str, Generated]
-) -> list[ShardPlan]:
-    plans = []
-    for name in sorted({_row(each)["split"] for each in passed.values()}, key=split_order):
+    config: Config,
+    base: Manifest | None,
+    stored: StoredRuns,
+    passed: Mapping[str, Generated],
+    withdrawn: StoredRuns,
+) -> tuple[list[ShardPlan], list[Shard]]:
+    """Return the shards to write, and the stored ones that lose a sample."""
+    plans, dropped = [], []
+    names = {row["split"] for row in (*map(_row, passed.values()), *withdrawn.values())}
+    for name in sorted(names, key=split_order):
         samples = {run: e["staged"] for run, e in passed.items() if _row(e)["split"] == name}
+        split = (base.splits if base else {}).get(name, SplitManifest())
+        removals = {row["position"] for row in withdrawn.values() if row["split"] == name}
         plans += plan_split(
             LocalStore(config.output),
             name,
-            (base.splits if base else {}).get(name, SplitManifest()),
+            split,
             {stored[run]["position"]: each for run, each in samples.items() if run in stored},
             [each for run, each in samples.items() if run not in stored],
+            removals,
             config,
         )
-    return plans
+        dropped += shards_with(split, removals)
+    return plans, dropped

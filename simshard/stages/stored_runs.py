@@ -4,17 +4,30 @@ from typing import Any
 
 from simshard.codec.checksums import checksum_of_json
 from simshard.config.settings import Config
-from simshard.model.manifest import Manifest, Metadata
-from simshard.sources.custom import reader_checksum
+from simshard.model.manifest import Manifest, Metadata, Recipe
+from simshard.sources.code_files import code_checksum
+from simshard.sources.custom import reading_checksum
 from simshard.sources.entries import Run, stamp_of
-from simshard.sources.kinds.dataset import is_plaid_dataset, plaid_metadata
+from simshard.sources.kinds.dataset import inherited_metadata, is_plaid_dataset
+from simshard.store.catalog.recipes import recipe_settings
 from simshard.store.catalog.rows import RunFingerprint
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
 
 StoredRuns = dict[str, dict[str, Any]]
 
-_COLUMNS = ["run", "split", "position", "origin", "source", "checksum", "content", "parameters"]
+_COLUMNS = [
+    "run",
+    "split",
+    "position",
+    "origin",
+    "source",
+    "checksum",
+    "content",
+    "parameters",
+    "recipe",
+    "accepted",
+]
 
 
 def stored_runs(folder: LocalStore, manifest: Manifest | None) -> StoredRuns:
@@ -28,7 +41,7 @@ def metadata_for(config: Config, base: Manifest | None, stored: StoredRuns) -> M
     metadata = base.metadata if base else Metadata()
     if is_plaid_dataset(config.runs):
         positions = {run: row["position"] for run, row in stored.items()}
-        source = plaid_metadata(config.runs, positions)
+        source = inherited_metadata(config, positions)
         metadata = Metadata(
             infos=metadata.infos | source.infos,
             problem_definitions=metadata.problem_definitions | source.problem_definitions,
@@ -54,7 +67,20 @@ def origin_of(config: Config) -> str:
 
 def settings_checksum(config: Config) -> str:
     """Return a checksum of every setting that could let a quarantined run pass."""
-    checks = config.checks.model_dump(exclude={"max_failed_share"})
+    checks = config.checks.model_dump(mode="json", exclude={"max_failed_share"})
     splits = config.splits and config.splits.model_dump(mode="json")
     lists = config.splits_file and stamp_of(config.splits_file).mark
-    return checksum_of_json([reader_checksum(config), config.read_timeout, checks, splits, lists])
+    return checksum_of_json([reading_checksum(config), config.read_timeout, checks, splits, lists])
+
+
+def recipe_of(config: Config) -> Recipe:
+    """Return the recipe by which the configuration makes samples today."""
+    code = {each.function: code_checksum(each) for each in config.recipe_functions}
+    return Recipe(settings=recipe_settings(config), code=code)
+
+
+def checks_checksum(config: Config) -> str:
+    """Return a checksum of the checks that a stored sample could fail."""
+    apart = {"max_failed_share", "allow_other_folder", "accept", "functions"}
+    code = [(each.function, code_checksum(each)) for each in config.checks.functions]
+    return checksum_of_json([config.checks.model_dump(exclude=apart, exclude_defaults=True), code])

@@ -11,7 +11,7 @@ from simshard.codec.checksums import checksum_of_json, to_json
 from simshard.config.settings import Config, Encoding
 from simshard.execution.executors import Executor
 from simshard.model.handoffs import Discovery, RunBatch
-from simshard.sources.custom import reader_checksum
+from simshard.sources.custom import reading_checksum
 from simshard.sources.entries import Run, largest_file_size, paths_of
 from simshard.sources.kinds.choose import open_source
 from simshard.store.local import LocalStore
@@ -61,10 +61,10 @@ class RunBatcher:
         self._batches_per_worker = 1 if is_sequential else _BATCHES_PER_WORKER
         encoding = config.model_dump(include=set(Encoding.model_fields))
         self._made_by = [
-            reader_checksum(config),
+            reading_checksum(config),
             encoding,
             config.read_timeout,
-            config.checks.converged,
+            config.checks.model_dump(mode="json", include={"converged", "functions", "accept"}),
         ]
 
     def batches(self, runs: list[Run], workers: int) -> list[RunBatch]:

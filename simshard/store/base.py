@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from io import RawIOBase
 from threading import Event
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -63,7 +64,12 @@ class Store(ABC):
 
 def manifest_bytes(manifest: Manifest) -> bytes:
     """Encode a manifest. Its last key is the checksum of what comes before that key."""
-    body = manifest.model_dump_json().encode().removesuffix(b"}")
+    # Without these keys where they are empty, so that an older manifest keeps its bytes.
+    empty: dict[str, Any] = {
+        key: True for key in ("recipes", "parent") if not getattr(manifest, key)
+    }
+    empty["splits"] = {name: {"recipes"} for name, s in manifest.splits.items() if not s.recipes}
+    body = manifest.model_dump_json(exclude=empty).encode().removesuffix(b"}")
     return _sealed(body) + b"\n"
 
 

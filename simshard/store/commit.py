@@ -15,10 +15,10 @@ from pathlib import Path
 
 from simshard.model.errors import DamageError, UsageError
 from simshard.model.handoffs import VerifiedShard
-from simshard.model.manifest import Layout, Manifest, Metadata, Shard, SplitManifest
+from simshard.model.manifest import Layout, Manifest, Metadata, Recipe, Shard, SplitManifest
 from simshard.model.wording import listed
 from simshard.store.base import MANIFEST, manifest_bytes
-from simshard.store.catalog.statistics import split_contents, split_stats
+from simshard.store.catalog.statistics import split_contents, split_recipes, split_stats
 from simshard.store.files import sync
 from simshard.store.local import LocalStore
 from simshard.store.locks import locked
@@ -97,11 +97,13 @@ def next_manifest(
     dropped: Collection[Shard] = (),
     *,
     afresh: bool = False,
+    recipes: Mapping[str, Recipe] | None = None,
 ) -> Manifest:
     """Return the manifest of the version after `base`.
 
     The `dropped` shards are left out, and each verified shard replaces any shard of its number.
-    With `afresh`, nothing of `base` is kept but the count of versions.
+    With `afresh`, nothing of `base` is kept but the count of versions. `recipes` are those of
+    the new samples.
     """
     kept = None if afresh else base
     splits = dict(kept.splits) if kept else {}
@@ -122,7 +124,10 @@ def next_manifest(
             shards=ordered,
             stats=split_stats(folder.including_staged(), ordered),
             contents=split_contents(folder.including_staged(), ordered),
+            recipes=split_recipes(folder.including_staged(), ordered),
         )
+    known = {**(kept.recipes if kept else {}), **(recipes or {})}
+    used = {name for split in splits.values() for name in split.recipes}
     version = base.version + 1 if base else 1
     return Manifest(
         format_version=max((s.contents.format_version for s in splits.values()), default=1),
@@ -133,6 +138,8 @@ def next_manifest(
         metadata=kept.metadata if kept else Metadata(),
         removed=kept.removed if kept else [],
         splits=splits,
+        recipes={name: recipe for name, recipe in known.items() if name in used},
+        parent=kept.parent if kept else None,
     )
 
 

@@ -66,6 +66,8 @@ def prepare(
         parameters=parameters_of(flat, None if encoded.key == run else encoded.key),
         contents=schema_of(flat.outline, encoded),
         features=feature_rows(flat),
+        recipe=None,
+        accepted=None,
     )
     members, key = encoded.members, encoded.key or ""
     size = size_in_tar(len(encoded.json)) + sum(

@@ -1,7 +1,7 @@
 """Decides which samples go into which shard."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import accumulate
 
 from simshard.codec.checksums import to_json
@@ -113,27 +113,44 @@ def plan_split(
     split: SplitManifest,
     replacements: Mapping[int, StagedSample],
     additions: Sequence[StagedSample],
+    removals: Collection[int],
     limits: Sharding,
 ) -> list[ShardPlan]:
     """Plan the shards that an ingest writes for one split.
 
-    Each shard in which a position is replaced is packed again, and new shards follow the last. A
-    single tar is packed again for additions too.
+    Each shard in which a position is replaced or removed is packed again, and new shards follow the
+    last. A single tar is packed again for additions too.
     """
     plans = []
     additions = _keyed(additions, name, split.next_key)
     appended: Sequence[PackableSample] = []
     if limits.layout == "single" and split.shards:
         appended, additions = additions, []
-    starts = accumulate((shard.num_samples for shard in split.shards), initial=0)
-    for shard, start in zip(split.shards, starts, strict=False):
-        if appended or any(start <= at < start + shard.num_samples for at in replacements):
+    touched = set(shards_with(split, [*replacements, *removals]))
+    for shard, start in _with_starts(split):
+        if appended or shard in touched:
             items = [
                 in_place_of(replacements[position], item) if position in replacements else item
                 for position, item in enumerate(stored_items(folder, shard), start)
+                if position not in removals
             ]
-            plans.append(plan_shard(folder, shard.number, [*items, *appended], limits.layout))
+            if items := [*items, *appended]:
+                plans.append(plan_shard(folder, shard.number, items, limits.layout))
     first = split.shards[-1].number + 1 if split.shards else 0
     for number, samples in enumerate(fill_shards(additions, limits), first):
         plans.append(plan_shard(folder, number, samples, limits.layout))
     return plans
+
+
+def shards_with(split: SplitManifest, positions: Collection[int]) -> list[Shard]:
+    """Return the split's shards that hold any of these positions."""
+    return [
+        shard
+        for shard, start in _with_starts(split)
+        if any(start <= at < start + shard.num_samples for at in positions)
+    ]
+
+
+def _with_starts(split: SplitManifest) -> Iterator[tuple[Shard, int]]:
+    starts = accumulate((shard.num_samples for shard in split.shards), initial=0)
+    return zip(split.shards, starts, strict=False)

@@ -60,7 +60,6 @@ def test_a_flag_overrides_its_own_key_only(load):
         (BASE + "hub: cfd", "OWNER/NAME"),
         (BASE + "reader: my_reader.py:read", "module:function"),
         (BASE + "splits: {fractions: {train: 80, test: 20}}", "add up to 100"),
-        (BASE + "splits: {column: set}", "need a table"),
         (BASE + "splits: {group: wing}", "either fractions or a column"),
         (BASE + "checks: {fields: {p: {min: 2, max: 1}}}", "is above max"),
         (BASE + "pattern: !!python/object/apply:os.getcwd []", "line 3: could not determine"),

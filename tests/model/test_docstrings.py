@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import simshard
+from simshard import transforms
 from simshard.plaid.converter import Converter
 from simshard.training.mixture import Mixture
 
@@ -23,6 +24,7 @@ RETURNED = (simshard.Dataset, simshard.Split, simshard.Loader, simshard.Batch, M
 def public_api():
     """Each exported name, and each method and property that is not marked as internal."""
     found = {name: getattr(simshard, name) for name in simshard.__all__ if name != "__version__"}
+    found |= {f"transforms.{name}": getattr(transforms, name) for name in transforms.__all__}
     for cls in (simshard.Sample, *RETURNED):
         found[cls.__name__] = cls
         for name, member in inspect.getmembers(cls):

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import yaml
 from data.make_release import arrays_of, parameters_of, shards_of
+from in_process import invoke
 from release.released import unpack
 
 import simshard
@@ -32,10 +33,10 @@ def comparable(shards):
     """Tars and indexes are compared by their bytes, and catalogs by their rows.
 
     Parquet's bytes depend on pyarrow's version. A row's `origin` is a checksum of the path of the
-    folder of runs, so it differs for the runs that a test adds.
+    folder of runs, so it differs for the runs that a test adds. The release had no `recipe`.
     """
     return [
-        shard | {"catalog": [row | {"origin": None} for row in shard["catalog"]]}
+        shard | {"catalog": [row | {"origin": None, "recipe": None} for row in shard["catalog"]]}
         for shard in shards
     ]
 
@@ -164,7 +165,7 @@ def test_a_new_dataset_from_the_same_runs_has_the_released_bytes(
 ):
     def splits_of_manifest():
         splits = json.loads((out / "manifest.json").read_bytes())["splits"]
-        return {name: split | {"shards": None} for name, split in splits.items()}
+        return {name: split | {"shards": None, "recipes": None} for name, split in splits.items()}
 
     released = splits_of_manifest()
     shutil.rmtree(out)
@@ -177,3 +178,23 @@ def test_a_new_dataset_from_the_same_runs_has_the_released_bytes(
     stages.ingest(**settings)
     assert comparable(shards_of(out)) == comparable(expected["stored"])
     assert splits_of_manifest() == released
+
+
+def test_its_samples_count_as_made_by_its_saved_settings(expected, settings, stages, runs, out):
+    shown = invoke("info", out, cwd=out).stdout
+    assert "Recipe assumed from the saved settings, of 13 samples" in shown
+    changed = settings | {"float32": True}
+    ingests = (changed, changed, settings, changed)
+    assert [stages.ingest(**each).outdated for each in ingests] == [13, 13, 0, 13]
+
+    for shard in expected["stored"]:
+        (out / shard["tar"][0]).unlink()
+    assert stages.repair().ok
+    assert shards_of(out) == expected["stored"]
+
+    add_spare_runs(runs)
+    assert stages.ingest(**changed).outdated == 12
+    recorded = [row.get("recipe") for shard in shards_of(out) for row in shard["catalog"]]
+    assert (recorded.count(None), len(set(recorded))) == (12, 2)
+    assert "No recipe is recorded for 12 samples" in (out / "README.md").read_text()
+    assert stages.ingest(**changed, reread=True).outdated == 0

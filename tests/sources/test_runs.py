@@ -15,7 +15,7 @@ import simshard
 from simshard.codec.blocks import Spool
 from simshard.config.sources import ReadOptions, SourceConfig
 from simshard.model.tree import as_text
-from simshard.sources.custom import reader_checksum
+from simshard.sources.custom import reading_checksum
 from simshard.sources.read import read_results
 from simshard.sources.results.gather import find_results
 from simshard.sources.runs import list_runs
@@ -192,7 +192,7 @@ def test_a_choice_that_would_spoil_a_run_quarantines_it(stages, runs, settings, 
     with pytest.raises(simshard.SimshardError) as refused:
         stages.ingest(**settings)
     assert message in refused.value.quarantined[0].reason
-    assert reader_checksum(stages.config(**settings)) != reader_checksum(stages.config())
+    assert reading_checksum(stages.config(**settings)) != reading_checksum(stages.config())
 
 
 def test_empty_cut_and_mislabelled_files_are_quarantined_with_the_cause(stages, runs, tmp_path):
@@ -319,7 +319,7 @@ def test_a_name_that_is_a_field_and_a_component_is_not_guessed_at(tmp_path):
 
     def kept(**fields):
         options = ReadOptions(fields=fields)
-        reading = read_results(find_results([path], "a", options), path, options, [], Spool())
+        reading = read_results(find_results([path], "a", options), path, options, [], Spool(), None)
         sample = simshard.Sample(reading.data)
         return [each.rpartition("/")[2] for each in sample.features if "/U" in each]
 

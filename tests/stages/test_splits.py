@@ -125,3 +125,9 @@ def test_groups_that_are_set_later_count_the_runs_that_are_stored(stages, runs, 
     report = stages.ingest(parameters=table, splits={"fractions": {"test": 1}, "group": "wing"})
     assert report.num_samples == {"train": 3, "test": 1}
     assert 'group "b" is already spread over test, train' in report.quarantined[0].reason
+
+
+def test_splits_by_a_column_need_parameters(stages, runs):
+    write_runs(runs, [1])
+    with pytest.raises(simshard.UsageError, match="need a table"):
+        stages.ingest(splits={"column": "set"})

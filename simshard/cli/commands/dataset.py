@@ -1,5 +1,7 @@
 """Commands that look at a dataset, or maintain it."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +9,7 @@ import typer
 
 from simshard.cli.commands.options import DatasetFolder, Debug, Json
 from simshard.cli.output import command
+from simshard.model.errors import UsageError
 
 app = typer.Typer()
 
@@ -16,8 +19,8 @@ DatasetOrConfig = Annotated[
 
 
 @app.command()
-def info(dataset: DatasetFolder, as_json: Json = False, debug: Debug = False) -> None:
-    """Show a dataset's splits, features and quarantine."""
+def info(dataset: DatasetOrConfig, as_json: Json = False, debug: Debug = False) -> None:
+    """Show a dataset's splits, features, recipes and quarantine."""
     with command(as_json, debug) as show:
         from simshard.cli.commands import inspection, summaries
 
@@ -72,6 +75,65 @@ def verify(
         result = repair_dataset(config) if repair else inspection.audit_dataset(config.output)
         show(result, result.lines())
     raise typer.Exit(0 if result.ok else 1)
+
+
+@app.command()
+def check(
+    config: Annotated[Path, typer.Argument(help="The configuration with the checks.")] = Path(
+        "simshard.yaml"
+    ),
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Apply today's checks to the stored samples, and list those that fail. It changes nothing."""
+    with command(as_json, debug) as show, redirect_stdout(sys.stderr):
+        from simshard.config.loader import load_config
+        from simshard.maintenance.check import check
+
+        if config.is_dir():
+            raise UsageError(f"{config} is a folder. Give the simshard.yaml that has the checks.")
+        result = check(load_config(config))
+        show(result, result.lines())
+    raise typer.Exit(0 if result.ok else 1)
+
+
+@app.command()
+def diff(
+    dataset: DatasetFolder,
+    first: Annotated[int, typer.Argument(metavar="FROM", help="A version's number.")],
+    second: Annotated[int, typer.Argument(metavar="TO", help="Another version's number.")],
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Name the runs, fields and settings that differ between two versions."""
+    with command(as_json, debug) as show:
+        from simshard.maintenance.diff import diff
+        from simshard.store.local import LocalStore
+
+        result = diff(LocalStore(dataset), first, second)
+        show(result, result.lines())
+
+
+@app.command()
+def export(
+    dataset: Annotated[str, typer.Argument(help="The dataset's folder, or its URL.")],
+    run: Annotated[str, typer.Argument(help="The run's id.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="RUN.vtm by default.")
+    ] = None,
+    split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Needed only if several splits have the id.")
+    ] = None,
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Write a stored sample for ParaView, with its patches as blocks and its times as a series."""
+    with command(as_json, debug) as show:
+        from simshard.maintenance.export import export
+        from simshard.reading.dataset import open_dataset
+
+        result = export(open_dataset(dataset), run, split, output)
+        show(result, result.lines())
 
 
 @app.command()

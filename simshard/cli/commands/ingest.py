@@ -62,6 +62,9 @@ def ingest(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what would be added, replaced or left waiting.")
     ] = False,
+    reread: Annotated[
+        bool, typer.Option("--reread", help="Also bring samples of an older recipe up to date.")
+    ] = False,
     as_json: Json = False,
     debug: Debug = False,
 ) -> None:
@@ -99,10 +102,10 @@ def ingest(
             shared = config.hub.model_copy(update={"private": False})
             config = config.model_copy(update={"hub": shared})
         if dry_run:
-            preview = preview_ingest(config)
+            preview = preview_ingest(config, reread)
             show(preview, preview.lines())
         else:
-            report = run_ingest(config)
+            report = run_ingest(config, reread)
             show(report, summaries.ingest_lines(report))
 
 

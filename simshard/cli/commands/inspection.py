@@ -5,15 +5,16 @@ from typing import Any
 
 from simshard.model.errors import UsageError
 from simshard.model.handoffs import Rejection
-from simshard.model.manifest import FeatureStats, Record
+from simshard.model.manifest import FeatureStats, Parent, Record
 from simshard.model.reports import Audit
 from simshard.model.wording import listed
 from simshard.store.history import Version, list_versions
 from simshard.store.local import LocalStore
 from simshard.store.state.ledger import read_ledger, rejections
+from simshard.store.state.recipe_status import RecipeStatus, recipe_status
 
 
-class DatasetFacts(Record):
+class DatasetFacts(RecipeStatus):
     """The result of `simshard info`."""
 
     path: Path
@@ -27,6 +28,7 @@ class DatasetFacts(Record):
     problem_definitions: list[str]
     quarantined: list[Rejection]
     removed: list[str]
+    parent: Parent | None
 
 
 class Log(Record):
@@ -56,11 +58,23 @@ def list_shards(path: Path, name: str | None) -> ShardList:
 
 
 def describe_dataset(path: Path) -> DatasetFacts:
-    """Return a dataset's splits, features and quarantine, without reading a shard."""
+    """Return a dataset's splits, features, recipes and quarantine, without reading a shard.
+
+    Samples are outdated by the last ingest's recipe or, if `path` is a configuration, by its own.
+    """
+    wanted = {}
+    if path.is_file() and path.suffix in (".yaml", ".yml"):
+        from simshard.config.loader import load_config
+        from simshard.stages.stored_runs import origin_of, recipe_of
+
+        config = load_config(path)
+        path, wanted = config.output, {origin_of(config): recipe_of(config)}
     folder = LocalStore(path)
     manifest = folder.manifest()
     splits = manifest.splits.items()
     return DatasetFacts(
+        **dict(recipe_status(folder, manifest, wanted)),
+        parent=manifest.parent,
         path=folder.root,
         version=manifest.version,
         created=manifest.created,

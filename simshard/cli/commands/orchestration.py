@@ -12,10 +12,10 @@ from simshard.execution import progress
 from simshard.execution.executors import Watch
 from simshard.model.handoffs import IngestCounts
 from simshard.model.reports import IngestReport, Preview, Publication
-from simshard.sources.custom import check_reader
 from simshard.sources.kinds.choose import open_source
 from simshard.stages.commit import finish
 from simshard.stages.discover import check_has_runs, discover, preview
+from simshard.stages.samples.builder import import_user_code
 from simshard.store.commit import check_writable
 from simshard.store.local import LocalStore
 from simshard.store.state.published import is_published
@@ -23,7 +23,7 @@ from simshard.store.state.run_locks import holding_command_lock, stale_run_locks
 from simshard.writing.workspace import workspace
 
 
-def run_ingest(config: Config) -> IngestReport:
+def run_ingest(config: Config, reread: bool = False) -> IngestReport:
     """Run the ingest flow, unless there is nothing to do."""
     with ExitStack() as terminal:
         if config.workers == 0:
@@ -31,10 +31,10 @@ def run_ingest(config: Config) -> IngestReport:
             # would draw over a debugger's prompt.
             terminal.enter_context(redirect_stdout(sys.stderr))
             terminal.enter_context(progress.showing(False))
-        return _finish_if_idle(config) or _run_ingest_flow(config)
+        return _finish_if_idle(config, reread) or _run_ingest_flow(config, reread)
 
 
-def _finish_if_idle(config: Config) -> IngestReport | None:
+def _finish_if_idle(config: Config, reread: bool) -> IngestReport | None:
     """Return the report if there is nothing to do, and otherwise None.
 
     It looks at the runs without Prefect, so that neither a mistake nor an idle ingest has to wait
@@ -46,22 +46,22 @@ def _finish_if_idle(config: Config) -> IngestReport | None:
         check_has_runs(config, open_source(config).entries())
         check_settings(config)
     with workspace(config) as executor:
-        discovery = discover(config)
+        discovery = discover(config, reread)
         unpublished = config.hub and folder.current() and not is_published(folder, config.hub)
         if not (discovery.has_work or unpublished or stale_run_locks(folder)):
             counts = IngestCounts(waiting=discovery.waiting, warnings=discovery.warnings)
             return finish(config, discovery, counts)
         if not is_first:
             check_settings(config)
-        # In a worker, since importing a reader may crash or hang. Not on a cluster, whose jobs
-        # would have to queue twice: the flow's first batch reports the same errors.
-        if config.reader and discovery.pending and not config.cluster:
+        # In a worker, since importing the user's code may crash or hang. Not on a cluster, whose
+        # jobs would have to queue twice: the flow's first batch reports the same errors.
+        if config.user_functions and discovery.pending and not config.cluster:
             watch = Watch(discovery.runs_file, config.read_timeout)
-            executor.run(check_reader, config.reader, watch=watch)
+            executor.run(import_user_code, config, watch=watch)
     return None
 
 
-def _run_ingest_flow(config: Config) -> IngestReport:
+def _run_ingest_flow(config: Config, reread: bool) -> IngestReport:
     folder = LocalStore(config.output)
     # If the lock's file is left behind, the next ingest tidies the history even with nothing new.
     with holding_command_lock(folder), prefect_server() as server:
@@ -70,14 +70,14 @@ def _run_ingest_flow(config: Config) -> IngestReport:
 
         server.wait_until_ready()
         close_killed_commands(folder)
-        return flows.ingest(config)
+        return flows.ingest(config, reread)
 
 
-def preview_ingest(config: Config) -> Preview:
+def preview_ingest(config: Config, reread: bool) -> Preview:
     """Say what an ingest would do, and write nothing."""
     check_writable(LocalStore(config.output))
     check_settings(config)
-    return preview(config)
+    return preview(config, reread)
 
 
 def run_publish(dataset: Path, hub: Hub) -> Publication:

@@ -48,6 +48,7 @@ def info_lines(facts: DatasetFacts) -> list[str]:
     if len(rows) > _MAX_FEATURES:
         rows[_MAX_FEATURES:] = [[f"and {len(rows) - _MAX_FEATURES:,} more, which --json lists"]]
     about = {key: facts.infos.get(key) for key in ("owner", "license")}
+    about["derived from"] = facts.parent and facts.parent.summary
     about["removed"] = facts.removed and listed(facts.removed)
     about["problem definitions"] = ", ".join(facts.problem_definitions)
     return [
@@ -58,11 +59,20 @@ def info_lines(facts: DatasetFacts) -> list[str]:
         "",
         *_table([["feature", "dtype", "samples", "min", "max"], *rows]),
         "",
+        *_recipe_lines(facts),
+        *rejection_lines(facts.accepted, "Accepted despite the checks:", "--json"),
         *(
             rejection_lines(facts.quarantined, "In quarantine:", "--json")
             or ["Nothing is in quarantine."]
         ),
     ]
+
+
+def _recipe_lines(facts: DatasetFacts) -> list[str]:
+    lines = []
+    for recipe in facts.recipes:
+        lines += [f"{recipe.heading()}:", *(f"  {line}" for line in recipe.lines())]
+    return [*lines, *facts.outdated_lines(), ""] if lines else []
 
 
 def log_lines(log: Log) -> list[str]:

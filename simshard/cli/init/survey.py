@@ -165,7 +165,7 @@ def _survey_run(entry: Entry, inferred: Inference, warnings: list[str]) -> RunSu
 
     def read(times: Times) -> Reading:
         with open_source(config.model_copy(update={"times": times})) as source:
-            return source.read(as_run(entry, {}, None), warnings, Spool())
+            return source.read(as_run(entry, {}, None), warnings, Spool(), None)
 
     is_shard = holds_shards(config)
     data, times, _ = read(Times() if is_shard else Times(last=1))

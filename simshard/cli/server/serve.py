@@ -23,6 +23,7 @@ from simshard.model.errors import SimshardError, UsageError
 from simshard.model.manifest import Record
 from simshard.model.wording import display_path
 from simshard.sources.kinds.choose import open_source
+from simshard.sources.kinds.parent import is_simshard_dataset
 from simshard.store.commit import check_writable
 from simshard.store.local import LocalStore
 
@@ -82,9 +83,13 @@ def _load(files: list[Path]) -> dict[Path, Config]:
     for file, config in configs.items():
         if (other := first.setdefault(config.output, file)) != file:
             raise UsageError(f"{other} and {file} have the same output. Serve only one of them.")
+        check_writable(LocalStore(config.output))
+    # A dataset that another is derived from may have no version yet. This marks it as one.
+    for parent in {config.runs for config in configs.values()} & first.keys():
+        LocalStore(parent).private.mkdir(parents=True, exist_ok=True)
+    for config in configs.values():
         open_source(config).entries()
         check_settings(config)
-        check_writable(LocalStore(config.output))
     return configs
 
 
@@ -131,6 +136,8 @@ def _describe(server: Server, configs: list[Config]) -> tuple[Service, list[str]
             conditions.append(f"when it holds {rules.marker}")
         if rules and rules.quiet:
             conditions.append(f"after {rules.quiet:g} s without a change")
+        if is_simshard_dataset(config.runs):
+            conditions = ["after each commit to that dataset"]
         times = config.schedule.model_dump(exclude={"timezone"}).items()
         scheduled = [
             f'{action} at "{when}"' if is_cron(when) else f"{action} every {when}"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simshard.model.meshes.elements import dimension_of
+from simshard.model.meshes.elements import CORNERS, dimension_of, shape_of
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.tree import ELEMENT_TYPES, Array, Node, data_array
 
@@ -31,6 +31,18 @@ class CellBlock(NamedTuple):
     @property
     def values(self) -> Array:
         return self.nodes.values if isinstance(self.nodes, Ragged) else self.nodes
+
+    @property
+    def rows(self) -> Ragged:
+        """Return each cell's nodes."""
+        return self.nodes if isinstance(self.nodes, Ragged) else Ragged.of_table(self.nodes)
+
+    @property
+    def corners(self) -> Ragged:
+        """Return each cell's nodes, without those between the corners of a curved cell."""
+        if isinstance(self.nodes, Ragged):
+            return self.nodes
+        return Ragged.of_table(self.nodes[:, : CORNERS[shape_of(self.element)]])
 
     def with_values(self, values: Array) -> "CellBlock":
         """Return the same cells with another connectivity of the same shape."""

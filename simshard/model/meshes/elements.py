@@ -36,7 +36,25 @@ SIZES = {
     "PENTA": (6, 15, 18),
     "HEXA": (8, 20, 27),
 }
-_MIRRORED_CORNERS = {"TETRA": "0213", "PYRA": "03214", "PENTA": "021354", "HEXA": "03214765"}
+_MIRRORED_CORNERS = {
+    "BAR": "10",
+    "TRI": "021",
+    "QUAD": "0321",
+    "TETRA": "0213",
+    "PYRA": "03214",
+    "PENTA": "021354",
+    "HEXA": "03214765",
+}
+# The corners of each side of an element, anticlockwise as seen from outside.
+_SIDES = {
+    "TRI": "01 12 20",
+    "QUAD": "01 12 23 30",
+    "TETRA": "021 013 123 203",
+    "PYRA": "0321 014 124 234 304",
+    "PENTA": "0143 1254 2035 021 345",
+    "HEXA": "0321 0154 1265 2376 0473 4567",
+}
+_SHAPES_OF_SIDES = {2: "BAR", 3: "TRI", 4: "QUAD"}
 
 
 def shape_of(element: str) -> str:
@@ -73,3 +91,14 @@ def mirrored(shape: str, size: int) -> list[int]:
     """Return the columns that turn an element inside out."""
     own = nodes_of(shape)
     return [own.index(node) for node in nodes_of(shape, corners=_MIRRORED_CORNERS[shape])[:size]]
+
+
+@cache
+def sides_of(shape: str, size: int) -> list[tuple[str, list[int]]]:
+    """Return the element type and the columns of each side of an element with `size` nodes."""
+    own, sides = nodes_of(shape)[:size], []
+    for corners in _SIDES[shape].split():
+        side = _SHAPES_OF_SIDES[len(corners)]
+        columns = [own.index(node) for node in nodes_of(side, corners=corners) if node in own]
+        sides.append((element_name(side, len(columns)), columns))
+    return sides

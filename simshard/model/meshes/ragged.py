@@ -38,6 +38,11 @@ class Ragged(NamedTuple):
         values = np.concatenate([part.values for part in parts])
         return cls.of(values, np.concatenate([part.sizes for part in parts]))
 
+    @classmethod
+    def of_table(cls, table: Array) -> "Ragged":
+        """Return the rows of a 2-D array."""
+        return cls(table.ravel(), np.arange(len(table) + 1) * table.shape[1])
+
     @property
     def sizes(self) -> Array:
         return np.diff(self.offsets)
@@ -50,9 +55,21 @@ class Ragged(NamedTuple):
         extremes = {int(size) for sizes in batches for size in (sizes.min(), sizes.max())}
         return extremes.pop() if len(extremes) == 1 else None
 
+    @property
+    def following(self) -> Array:
+        """Return the value after each value, where a row's last is followed by its first."""
+        following = np.roll(self.values, -1)
+        following[self.offsets[1:] - 1] = self.values[self.offsets[:-1]]
+        return following
+
+    def sums(self, values: Array) -> Array:
+        """Add up, by row, an array that has an entry for each value. No row may be empty."""
+        return np.add.reduceat(values, self.offsets[:-1])
+
     def take(self, rows: Array) -> "Ragged":
         """Return only these rows, in this order."""
-        return self.cut(self.values, self.offsets[rows], self.sizes[rows])
+        starts = self.offsets[rows]
+        return self.cut(self.values, starts, self.offsets[1:][rows] - starts)
 
     def table(self, rows: Array, width: int) -> Array:
         """Return the first `width` values of each of `rows`, as a 2-D array that may be a view."""

@@ -30,7 +30,7 @@ def tree_of(meshes: Iterable[Mesh], values: Fields, time: float) -> Node:
         space = mesh.points.shape[1]
         dimension = mesh.cells.dimension or space
         name = f"Base_{dimension}_{space}"
-        bases.setdefault(name, new_base(name, dimension, space, time))[2].append(_zone(mesh))
+        bases.setdefault(name, new_base(name, dimension, space, time))[2].append(zone_of(mesh))
     # PLAID reads a tree's time from its bases, so every tree needs one.
     if values or not bases:
         bases[GLOBAL] = new_base(GLOBAL, 1, 1, time)
@@ -70,7 +70,8 @@ def location_of(dimension: int, highest: int | None) -> str:
     return "CellCenter" if dimension == highest else _LOCATIONS[dimension]
 
 
-def _zone(mesh: Mesh) -> Node:
+def zone_of(mesh: Mesh) -> Node:
+    """Return the `Zone_t` node of a mesh."""
     cells = mesh.cells
     columns = zip("XYZ", np.ascontiguousarray(mesh.points.T), strict=False)
     coordinates = [data_array(f"Coordinate{axis}", column) for axis, column in columns]

@@ -1,8 +1,8 @@
-"""Reads a PLAID dataset, in any backend, as a source of runs."""
+"""Reads a PLAID dataset, in one of PLAID's own backends, as a source of runs."""
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from functools import lru_cache, partial
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -13,21 +13,24 @@ from simshard.config.settings import Config
 from simshard.model.errors import NEEDS_PLAID, UsageError
 from simshard.model.manifest import Metadata, check_split_name, split_order
 from simshard.model.sample import Sample
-from simshard.sources.entries import Entry, Run, Stamp, run_id, stamp_of
+from simshard.model.wording import listed
+from simshard.sources.entries import Entry, Run, run_id, stamp_of
 from simshard.sources.kinds.folder import FolderSource, chosen_from
-from simshard.sources.read import Reading
-from simshard.store.catalog.table import read_catalog
-from simshard.store.flattened import flattened_splits, is_flattened
-from simshard.store.local import LocalStore
-from simshard.store.lookup import Lookup
+from simshard.sources.kinds.parent import ParentSource, is_simshard_dataset
+from simshard.sources.read import Reading, StepChange
+from simshard.store.flattened import flattened_splits
 from simshard.store.names import sample_key
 from simshard.store.plaid_files import read_metadata
-from simshard.store.streaming import load_in_steps
 
 
 def is_plaid_dataset(folder: Path) -> bool:
     """Return whether the folder has PLAID's `infos.yaml` and `data/`."""
     return (folder / "infos.yaml").is_file() and (folder / "data").is_dir()
+
+
+def is_dataset(folder: Path) -> bool:
+    """Return whether the folder is a dataset of simshard's or of PLAID's, and so holds no runs."""
+    return is_simshard_dataset(folder) or is_plaid_dataset(folder)
 
 
 def _backend(folder: Path) -> str:
@@ -36,14 +39,12 @@ def _backend(folder: Path) -> str:
         raise UsageError(f"{folder} is a PLAID dataset in the unknown backend {backend!r}.")
     if backend in ("zarr", "hf_datasets") and find_spec("plaid") is None:
         raise UsageError(f"{folder} is in PLAID's {backend} backend. {NEEDS_PLAID}")
-    return "simshard" if backend == "webdataset" and not is_flattened(folder) else str(backend)
+    return str(backend)
 
 
 def dataset_entries(folder: Path) -> list[Entry]:
     """Return an entry for every sample, in order, with the training splits first."""
     backend = _backend(folder)
-    if backend == "simshard":
-        return _own_entries(LocalStore(folder))
     if backend in ("cgns", "zarr"):
         splits = [path for path in (folder / "data").glob("[!.]*") if path.is_dir()]
         found = {split.name: sorted(split.glob("sample_*")) for split in splits}
@@ -74,22 +75,6 @@ def _index(path: Path) -> str | None:
     return digits if digits.isdecimal() else None
 
 
-def _own_entries(folder: LocalStore) -> list[Entry]:
-    columns = ["run", "split", "position", "checksum", "nbytes"]
-    rows = read_catalog(folder, folder.manifest().shards, columns).to_pylist()
-    unique = len({row["run"] for row in rows}) == len(rows)
-    return [
-        Entry(
-            row["run"] if unique else f"{row['split']}/{sample_key(row['position'])}",
-            folder.root,
-            row["split"],
-            str(row["position"]),
-            stamp=Stamp(row["checksum"], row["nbytes"], 0, 0),
-        )
-        for row in sorted(rows, key=lambda row: split_order(row["split"]))
-    ]
-
-
 class DatasetSource(FolderSource):
     """The samples of a PLAID dataset. Only in the cgns backend do they have files of their own."""
 
@@ -109,21 +94,20 @@ class DatasetSource(FolderSource):
                 f"reader: the samples of {self._folder} have no files of their own to read."
             )
         entries = dataset_entries(self._folder)
+        if self.config.splits:
+            entries = [entry._replace(split=None) for entry in entries]
         return [entry for entry in entries if fnmatchcase(entry.name, self.config.pattern)]
 
-    def read(self, run: Run, notes: list[str], spool: Spool) -> Reading:
+    def read(self, run: Run, notes: list[str], spool: Spool, change: StepChange | None) -> Reading:
         if self._backend == "cgns":
-            return super().read(run, notes, spool)
-        sample = self._sample(str(run["split"]), int(str(run["member"])), spool)
-        return chosen_from(sample, self.config, notes, spool)
+            return super().read(run, notes, spool, change)
+        sample = self._sample(run["id"].partition("/")[0], int(str(run["member"])))
+        return chosen_from(sample, self.config, notes, spool, change)
 
     def changed(self, runs: list[Run]) -> set[str]:
         return super().changed(runs) if self._backend == "cgns" else set()
 
     def _open(self, split: str) -> Any:
-        if self._backend == "simshard":
-            location = LocalStore(self._folder)
-            return Lookup(location, location.manifest().splits[split])
         if self._backend == "webdataset":
             return flattened_splits(self._folder)[split]
         from plaid.storage import init_from_disk
@@ -131,18 +115,27 @@ class DatasetSource(FolderSource):
         datasets, converters = init_from_disk(self._folder, [split])
         return datasets[split], converters[split]
 
-    def _sample(self, split: str, number: int, spool: Spool) -> Any:
+    def _sample(self, split: str, number: int) -> Any:
         opened = self._split(split)
-        if self._backend == "simshard":
-            (sample,) = opened.each([number], partial(load_in_steps, spool=spool))
-            return sample
         if self._backend == "webdataset":
             return Sample(opened.trees(number))
         dataset, converter = opened
         return converter.to_plaid(dataset, number)
 
 
-def missing_samples(folder: Path, entries: list[Entry]) -> list[str]:
+def dataset_warnings(config: Config) -> list[str]:
+    """Return the warnings about a dataset in `runs`: of samples it lacks, and what is not kept."""
+    if not is_plaid_dataset(config.runs):
+        return []
+    warnings = []
+    if config.pattern == "*" and not is_simshard_dataset(config.runs):
+        warnings += _missing_samples(config.runs, dataset_entries(config.runs))
+    if config.splits and (names := read_metadata(config.runs).problem_definitions):
+        warnings.append(f"With new splits, the problem definitions are not kept: {listed(names)}.")
+    return warnings
+
+
+def _missing_samples(folder: Path, entries: list[Entry]) -> list[str]:
     """Return a warning for each split whose size is not the one in `infos.yaml`."""
     promised = read_yaml(folder / "infos.yaml").get("num_samples") or {}
     return [
@@ -152,14 +145,18 @@ def missing_samples(folder: Path, entries: list[Entry]) -> list[str]:
     ]
 
 
-def plaid_metadata(folder: Path, positions: Mapping[str, int]) -> Metadata:
-    """Return the infos and problem definitions, with sample indices moved to `positions`.
+def inherited_metadata(config: Config, positions: Mapping[str, int]) -> Metadata:
+    """Return the source's infos and problem definitions, with indices moved to `positions`.
 
-    One quarantined run moves every later one up.
+    One quarantined run moves every later one up. With new splits, no definition holds any more.
     """
-    moves = {
-        (entry.split, int(entry.member) if entry.member else None): positions[entry.id]
-        for entry in dataset_entries(folder)
-        if entry.id in positions
-    }
-    return read_metadata(folder).renumbered(moves)
+    metadata = read_metadata(config.runs)
+    if config.splits or not metadata.problem_definitions:
+        return Metadata(infos=metadata.infos)
+    places: dict[str, tuple[str | None, int | None]]
+    if is_simshard_dataset(config.runs):
+        places = {run: (r["split"], r["position"]) for run, r in ParentSource(config).rows.items()}
+    else:
+        entries = dataset_entries(config.runs)
+        places = {e.id: (e.split, int(e.member) if e.member else None) for e in entries}
+    return metadata.renumbered({places[run]: positions[run] for run in places if run in positions})

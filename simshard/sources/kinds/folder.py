@@ -18,7 +18,7 @@ from simshard.sources.entries import Entry, Run, paths_of
 from simshard.sources.formats.detect import OPTIONAL, STL
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.kinds.source import Source
-from simshard.sources.read import Reading, blaming, read_results, trees
+from simshard.sources.read import Reading, StepChange, blaming, read_results, trees
 from simshard.sources.results.gather import ResultFiles, find_results
 from simshard.sources.results.inventory import (
     file_patterns,
@@ -44,10 +44,10 @@ class FolderSource(Source):
     def entries(self) -> list[Entry]:
         return list_runs(self.config, self.config.output)
 
-    def read(self, run: Run, notes: list[str], spool: Spool) -> Reading:
+    def read(self, run: Run, notes: list[str], spool: Spool, change: StepChange | None) -> Reading:
         paths = paths_of(run)
         if self.config.reader:
-            return chosen_from(self._reader(paths[0]), self.config, notes, spool)
+            return chosen_from(self._reader(paths[0]), self.config, notes, spool, change)
         if is_tar_name(paths[0].name) and paths[0].is_file():
             raise SampleError(
                 f"{paths[0].name} is a tar among other runs. If the tars are WebDataset shards, "
@@ -59,7 +59,7 @@ class FolderSource(Source):
                 f"unlike other runs, it has only {listed({each.format for each in results})}. "
                 "If that is a result, list it in formats. If this is no run, list it in exclude"
             )
-        reading = read_results(results, paths[0], self.config, notes, spool)
+        reading = read_results(results, paths[0], self.config, notes, spool, change)
         notes += self.account_for(paths, run["name"], results)
         return reading
 
@@ -99,15 +99,18 @@ class FolderSource(Source):
         return False
 
 
-def chosen_from(given: Any, options: ReadOptions, notes: list[str], spool: Spool) -> Reading:
+def chosen_from(
+    given: Any, options: ReadOptions, notes: list[str], spool: Spool, change: StepChange | None
+) -> Reading:
     """Return the wanted steps and fields of a sample that is in memory."""
     sample = as_sample(given)
     if not (data := sample.data):
         raise SampleError("it has no time steps")
     reading, usual = Reading(data, sorted(data)), ReadOptions()
     changed = [key for key in _SELECTING if getattr(options, key) != getattr(usual, key)]
+    changed += ["transforms"] if change else []
     if sample.keyed and (unusable := [key for key in changed if key != "files"]):
         raise UsageError(f"{listed(unusable)}: a keyed sample's members are stored as they are.")
     if changed and not sample.keyed:
-        reading = trees(LazySample.of(data), options, notes, spool, fit_names=False)
+        reading = trees(LazySample.of(data), options, notes, spool, change, fit_names=False)
     return reading._replace(given=sample.with_data({}, sample.run))

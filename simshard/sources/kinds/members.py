@@ -17,7 +17,7 @@ from simshard.execution.executors import Executor, ProcessExecutor, Watch, stopp
 from simshard.model.errors import UsageError, WorkerLostError
 from simshard.model.paths import cache_folder
 from simshard.model.wording import listed, printable
-from simshard.sources.custom import reader_checksum
+from simshard.sources.custom import reading_checksum
 from simshard.sources.entries import Entry, Stamp, stamp_of
 from simshard.sources.failures import why_unreadable
 from simshard.sources.kinds.folder import FolderSource
@@ -44,7 +44,7 @@ class MemberSource(FolderSource):
     def list_members(self, files: list[Entry]) -> list[tuple[Entry, Members | None]]:
         """Return each file with its stamp, and its samples unless it has a problem already."""
         files = [each._replace(stamp=stamp_of(*each.paths)) for each in files]
-        made_by = reader_checksum(self.config)
+        made_by = reading_checksum(self.config)
         found = {each.id: _recall(each, made_by) for each in files if not each.problem}
         if new := [each for each in files if not each.problem and not found[each.id]]:
             workers = self.config.workers

@@ -16,7 +16,7 @@ from simshard.sources.formats.detect import NPY, NPZ, STL, format_of, promised_f
 from simshard.sources.kinds.folder import chosen_from
 from simshard.sources.kinds.members import MemberSource
 from simshard.sources.kinds.shard_ids import RunIds, has_key_as_id, shard_mark
-from simshard.sources.read import Reading
+from simshard.sources.read import Reading, StepChange
 from simshard.sources.results.gather import is_excluded, matches
 from simshard.sources.runs import visible
 from simshard.store.local import LocalStore
@@ -161,7 +161,7 @@ class ShardSource(MemberSource):
             except DamageError as error:
                 raise SampleError(str(error)) from None
 
-    def read(self, run: Run, notes: list[str], spool: Spool) -> Reading:
+    def read(self, run: Run, notes: list[str], spool: Spool, change: StepChange | None) -> Reading:
         try:
             sample = self._sample_at(run["path"], int(str(run["member"])))
             members = {n: c for n, c in sample.contents.items() if self._is_wanted(sample.key, n)}
@@ -173,7 +173,7 @@ class ShardSource(MemberSource):
         notes += [skipped_note(self._skipped)] if self._skipped else []
         notes += [OWN_SHARDS] if is_own_shard(run["path"]) and "json" in members else []
         notes += _results_note(members)
-        return chosen_from(given, self.config, notes, spool)
+        return chosen_from(given, self.config, notes, spool, change)
 
     def _is_wanted(self, key: str, member: str) -> bool:
         names = (member.lower(), f"{key}.{member}".rpartition("/")[2].lower())

@@ -1,13 +1,15 @@
 """Defines `Source`, which is all that the pipeline knows of where runs come from."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from functools import cache
 from typing import Self
 
 from simshard.codec.blocks import Spool
 from simshard.config.settings import Config
+from simshard.model.manifest import Parent
 from simshard.sources.entries import Entry, Run, files_mark, paths_of, stamp_of
-from simshard.sources.read import Reading
+from simshard.sources.read import Reading, StepChange
 
 
 class Source(ABC):
@@ -29,7 +31,7 @@ class Source(ABC):
         """Return an entry for each sample, in order."""
 
     @abstractmethod
-    def read(self, run: Run, notes: list[str], spool: Spool) -> Reading:
+    def read(self, run: Run, notes: list[str], spool: Spool, change: StepChange | None) -> Reading:
         """Read one run, and add to `notes` what is left out or in doubt.
 
         The trees may refer to arrays in `spool`.
@@ -39,6 +41,15 @@ class Source(ABC):
         """Return the ids of the runs whose files have changed since they were listed."""
         stamp = cache(stamp_of)
         return {r["id"] for r in runs if stamp(*paths_of(r)).mark != files_mark(r["fingerprint"])}
+
+    @property
+    def parent(self) -> Parent | None:
+        """The dataset and version that the entries are of, if the source is a simshard dataset."""
+        return None
+
+    def withdrawn(self, runs: Collection[str]) -> list[str]:
+        """Return which of these stored runs are to leave the dataset. Purged files remove none."""
+        return []
 
     def close(self) -> None:  # noqa: B027 (most sources hold nothing open)
         """Close any file that is kept open between runs."""

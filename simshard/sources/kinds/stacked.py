@@ -12,7 +12,7 @@ from simshard.sources.entries import Entry, Run, paths_of
 from simshard.sources.formats.stacks.opening import STACKABLE, open_stack
 from simshard.sources.formats.stacks.stack import Stack
 from simshard.sources.kinds.members import MemberSource
-from simshard.sources.read import Reading, blaming, trees
+from simshard.sources.read import Reading, StepChange, blaming, trees
 from simshard.sources.results.inventory import stack_files
 
 
@@ -28,12 +28,17 @@ class StackedSource(MemberSource):
         with self:
             yield from self._open(entry.paths, entry.name).members
 
-    def read(self, run: Run, notes: list[str], spool: Spool) -> Reading:
+    def read(self, run: Run, notes: list[str], spool: Spool, change: StepChange | None) -> Reading:
         paths = paths_of(run)
         stack = self._open(paths, run["name"])
         with blaming(paths[0]):
             return trees(
-                stack.read(str(run["member"]), notes), self.config, notes, spool, fit_names=True
+                stack.read(str(run["member"]), notes),
+                self.config,
+                notes,
+                spool,
+                change,
+                fit_names=True,
             )
 
     def close(self) -> None:

@@ -42,7 +42,9 @@ def join_parameters(
 
     `others` are the ids of runs that are known but not among `entries`: a row may be theirs.
     """
-    return merge_sources(read_sources(settings, entries, others), settings.deciding_parameters)
+    own = {name for entry in entries for name in entry.parameters}
+    needed = [name for name in settings.deciding_parameters if name not in own]
+    return merge_sources(read_sources(settings, entries, others), needed)
 
 
 def read_sources(

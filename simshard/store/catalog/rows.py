@@ -59,6 +59,8 @@ class Row(TypedDict):
     parameters: str
     contents: str
     features: list[FeatureRow]
+    recipe: str | None
+    accepted: str | None
 
 
 class _RowTemplate(NamedTuple):

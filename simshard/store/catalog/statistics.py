@@ -67,3 +67,9 @@ def split_contents(store: Store, shards: Iterable[Shard]) -> Schema:
     columns = (read_catalog(store, [shard], ["contents"])["contents"] for shard in shards)
     distinct = dict.fromkeys(text for column in columns for text in column.to_pylist())
     return merge_schemas(map(Schema.model_validate_json, distinct))
+
+
+def split_recipes(store: Store, shards: Iterable[Shard]) -> dict[str, int]:
+    """Count the samples of `shards` that each recipe made."""
+    recipes = read_catalog(store, shards, ["recipe"])["recipe"]
+    return dict(Counter(recipes.drop_null().to_pylist()))

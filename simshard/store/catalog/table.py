@@ -12,6 +12,8 @@ from simshard.model.manifest import Shard
 from simshard.store.base import Store
 from simshard.store.catalog.rows import Row
 
+# A file has these columns only if a row needs them, so an older one can be rebuilt byte for byte.
+_OPTIONAL = ("recipe", "accepted")
 _FEATURE = pa.struct(
     [
         *((name, pa.string()) for name in ("path", "kind", "dtype")),
@@ -35,6 +37,7 @@ _SCHEMA = pa.schema(
         *((name, pa.int64()) for name in ("nbytes", "steps")),
         *((name, pa.string()) for name in ("parameters", "contents")),
         ("features", pa.list_(pa.field("element", _FEATURE))),
+        *((name, pa.string()) for name in _OPTIONAL),
     ]
 )
 _POSITION = pa.field("position", pa.int64())
@@ -43,7 +46,9 @@ _POSITION = pa.field("position", pa.int64())
 def to_parquet(rows: Sequence[Row]) -> bytes:
     """Encode one shard's rows as a Parquet file."""
     sink = io.BytesIO()
-    pyarrow.parquet.write_table(pa.Table.from_pylist(rows, _SCHEMA), sink, compression="zstd")
+    table = pa.Table.from_pylist(rows, _SCHEMA)
+    unused = [name for name in _OPTIONAL if table[name].null_count == len(rows)]
+    pyarrow.parquet.write_table(table.drop_columns(unused), sink, compression="zstd")
     # Otherwise Arrow keeps tens of MB for each thread that has come here.
     pa.default_memory_pool().release_unused()
     return sink.getvalue()
@@ -63,10 +68,13 @@ def read_catalog(
     tables, counts = [], Counter[str]()
     for shard in shards:
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(store.read(shard.catalog)))
-        table = file.read(stored, use_threads=False)
+        absent = set(_OPTIONAL) - set(file.schema_arrow.names)
+        table = file.read([name for name in stored if name not in absent], use_threads=False)
+        for name in absent.intersection(stored):
+            table = table.append_column(name, pa.nulls(shard.num_samples, pa.string()))
         if _POSITION.name in names:
             positions = np.arange(shard.num_samples, dtype=np.int64) + counts[shard.split]
             table = table.append_column(_POSITION, pa.array(positions))
         counts[shard.split] += shard.num_samples
-        tables.append(table)
+        tables.append(table.select(names))
     return pa.concat_tables(tables or [_SCHEMA.append(_POSITION).empty_table()]).select(names)

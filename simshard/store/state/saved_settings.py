@@ -3,6 +3,7 @@
 They stay local. Anyone may have written them, so no code that they name is ever run.
 """
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from simshard.config.loader import load_config, validated
 from simshard.config.settings import Config, DatasetConfig, Encoding
 from simshard.config.sources import SourceConfig
 from simshard.model.errors import DamageError
-from simshard.model.manifest import Record
+from simshard.model.manifest import Recipe, Record
+from simshard.store.catalog.recipes import SavedRecipes, recipe_settings
 from simshard.store.local import LocalStore
 
 _FILE = "settings.json"
@@ -23,6 +25,7 @@ _SOURCE_KEYS = {*SourceConfig.model_fields, *Encoding.model_fields, "splits", "r
 class _SavedSettings(Record):
     upkeep: dict[str, Any] = {}
     sources: dict[str, dict[str, Any]] = {}  # by origin
+    recipes: dict[str, SavedRecipes] = {}  # by origin
 
 
 def _read(folder: LocalStore) -> _SavedSettings:
@@ -34,12 +37,25 @@ def _read(folder: LocalStore) -> _SavedSettings:
         raise DamageError(f"{folder.private / _FILE} is damaged. Delete it.") from None
 
 
-def save_settings(folder: LocalStore, origin: str, config: Config) -> None:
-    """Record an ingest's settings, beside those of other folders of runs."""
-    old = _read(folder)
+def save_settings(
+    folder: LocalStore, config: Config, origin: str, moved_from: Iterable[str], now: SavedRecipes
+) -> None:
+    """Record an ingest's settings and recipe, beside those of other folders of runs."""
+    old, recipes = _read(folder), saved_recipes(folder)
+    for each in {origin, *moved_from}:
+        assumed = recipes.get(each, now).assumed
+        # The code of the first settings was not recorded, and counts as what is first seen.
+        code = {
+            n: xxh3 for n, xxh3 in now.latest.code.items() if n == assumed.settings.get("reader")
+        }
+        update = {"assumed": Recipe(settings=assumed.settings, code=code | assumed.code)}
+        recipes[each] = now.model_copy(
+            update=update | {"moved_to": None if each == origin else origin}
+        )
     new = _SavedSettings(
         upkeep=config.model_dump(mode="json", include=_DATASET_KEYS),
         sources=old.sources | {origin: config.model_dump(mode="json", include=_SOURCE_KEYS)},
+        recipes=recipes,
     )
     if new != old:
         folder.write(folder.private / _FILE, new.model_dump_json(indent=1).encode())
@@ -56,7 +72,19 @@ def load_dataset_config(target: Path) -> DatasetConfig:
 
 def saved_source_configs(folder: LocalStore) -> list[Config]:
     """Return the saved settings of each folder of runs that was ingested."""
-    name = str(folder.private / _FILE)
-    saved = _read(folder).sources.values()
-    given = ({key: each[key] for key in _SOURCE_KEYS & each.keys()} for each in saved)
-    return [validated(Config, each | {"output": folder.root}, name) for each in given]
+    return [_as_config(folder, each) for each in _read(folder).sources.values()]
+
+
+def saved_recipes(folder: LocalStore) -> dict[str, SavedRecipes]:
+    """Return the recipes of each folder of runs, by origin. Older files have only its settings."""
+    saved = _read(folder)
+    recipes = dict(saved.recipes)
+    for origin in saved.sources.keys() - recipes.keys():
+        recipe = Recipe(settings=recipe_settings(_as_config(folder, saved.sources[origin])))
+        recipes[origin] = SavedRecipes(assumed=recipe, latest=recipe)
+    return recipes
+
+
+def _as_config(folder: LocalStore, saved: dict[str, Any]) -> Config:
+    given = {key: saved[key] for key in _SOURCE_KEYS & saved.keys()}
+    return validated(Config, given | {"output": folder.root}, str(folder.private / _FILE))

@@ -108,5 +108,6 @@ def test_a_plaid_dataset_keeps_its_splits_infos_and_the_meaning_of_its_indices(s
     assert [dataset["train"][index].run[-1] for index in indices] == ["3", "1", "0"]
     assert stages.ingest().version == dataset.version
 
-    with pytest.raises(ValueError, match="keeps its own splits"):
-        stages.ingest(splits={"fractions": {"train": 1}})
+    report = stages.ingest(output=out.with_name("anew"), splits={"fractions": {"every": 1}})
+    assert report.num_samples == {"every": 5}
+    assert "With new splits, the problem definitions are not kept: fit." in report.warnings

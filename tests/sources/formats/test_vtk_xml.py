@@ -324,7 +324,7 @@ def test_an_array_that_is_left_out_is_not_read(tmp_path):
     data = array("p", "1 2 3") + array("U", "unreadable", NumberOfComponents=3)
     options = ReadOptions(fields={"include": ["p"]}, float32=True)
     reading = trees(
-        read_vtk(by_hand(tmp_path, piece(data)), []), options, [], Spool(), fit_names=True
+        read_vtk(by_hand(tmp_path, piece(data)), []), options, [], Spool(), None, fit_names=True
     )
     assert simshard.Sample(reading.data)["p"].dtype == np.float32
 

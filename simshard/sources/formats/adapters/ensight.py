@@ -16,11 +16,11 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.meshes.pieces import GHOSTS
 from simshard.model.tree import Array, Node
+from simshard.model.vtk.library import complaints_raised, vtk_module
 from simshard.model.wording import listed
 from simshard.sources.formats.adapters.ensight_case import Case, Item, parse_case
 from simshard.sources.formats.adapters.ensight_steps import StepFile, StepFiles
 from simshard.sources.formats.lazy_sample import LazySample
-from simshard.sources.formats.vtk.library import complaints_raised, vtk_module
 from simshard.sources.formats.vtk.mesh import parts_of_object
 from simshard.sources.formats.vtk.parts import NamedMesh, tree_of_parts
 
@@ -59,7 +59,7 @@ class _Reader:
 
     def __init__(self, path: Path, case: Case, notes: list[str]) -> None:
         self.path, self.case, self.notes = path, case, notes
-        self.module = vtk_module("vtkIOEnSight", "EnSight files")
+        self.module = vtk_module("vtkIOEnSight", "Reading EnSight files")
         self.files = StepFiles(path, case)
 
     def tree(self, own_time: float, time: float) -> Node:

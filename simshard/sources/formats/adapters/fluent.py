@@ -20,11 +20,11 @@ from simshard.model.meshes.mesh import Mesh
 from simshard.model.meshes.zones import tree_of
 from simshard.model.ordering import natural
 from simshard.model.tree import Array, Node
+from simshard.model.vtk.library import complaints_raised, vtk_module
 from simshard.model.wording import listed
 from simshard.sources.formats.hdf5 import open_hdf5
 from simshard.sources.formats.lazy_sample import Advice, LazySample, by_time
 from simshard.sources.formats.nested_arrays import texts_of
-from simshard.sources.formats.vtk.library import complaints_raised, vtk_module
 from simshard.sources.formats.vtk.mesh import mesh_of
 
 CASE, DATA = ".cas.h5", ".dat.h5"
@@ -81,7 +81,7 @@ def _flow_time(data: Path) -> float:
 
 
 def _zones(case: Path, notes: list[str]) -> list[_Zone]:
-    module = vtk_module("vtkIOFLUENTCFF", "Fluent's files")
+    module = vtk_module("vtkIOFLUENTCFF", "Reading Fluent's files")
     with open_hdf5(case) as file:
         cells, faces = (file[f"meshes/1/{kind}/zoneTopology"] for kind in ("cells", "faces"))
         ends = zip(

@@ -8,10 +8,10 @@ import h5py
 import numpy as np
 
 from simshard.model.tree import Node
+from simshard.model.vtk.library import complaints_raised, vtk_module
 from simshard.model.wording import listed
 from simshard.sources.formats.hdf5 import check_sources, objects_below, open_hdf5
 from simshard.sources.formats.lazy_sample import LazySample, by_time
-from simshard.sources.formats.vtk.library import complaints_raised, vtk_module
 from simshard.sources.formats.vtk.mesh import parts_of_object
 from simshard.sources.formats.vtk.parts import TIME_NAMES, time_among, tree_of_parts
 
@@ -20,7 +20,7 @@ _HOLDERS = ("PointData", "CellData", "FieldData")
 
 def read_vtkhdf(path: Path, notes: list[str]) -> LazySample:
     """Find a file's times and the names of its arrays. VTK reads each step when it is wanted."""
-    module = vtk_module("vtkIOHDF", "VTKHDF files")
+    module = vtk_module("vtkIOHDF", "Reading VTKHDF files")
     names: set[str] = set()
     times: list[float] = []
     with open_hdf5(path) as file:

@@ -4,31 +4,26 @@ That can renumber the elements, so whatever names an element is renumbered with 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.meshes.cells import POLYHEDRA, CellBlock, by_type, index_array, section
 from simshard.model.meshes.elements import dimension_of
-from simshard.model.meshes.ragged import Ragged, counted_rows, record_starts
+from simshard.model.meshes.ragged import Ragged
+from simshard.model.meshes.sections import blocks_of, element_type_of
 from simshard.model.meshes.zones import grid_location, location_of, point_set
 from simshard.model.tree import (
-    ELEMENT_TYPES,
     Array,
     Node,
     as_text,
     child,
     children,
-    data_array,
-    nodes_per_element,
     text_of,
-    value_of,
     walk,
 )
 from simshard.sources.formats.cgns.parents import with_points_of_parents
 
-_WIDTHS = {code: n for code, name in enumerate(ELEMENT_TYPES) if (n := nodes_per_element(name))}
 _REBUILT = ("ElementRange", "ElementConnectivity", "ElementStartOffset")
 _PARENTS = ("ParentElements", "ParentData")
 
@@ -42,7 +37,7 @@ def regroup_sections(base: Node, keep_names: bool) -> None:
     for zone in children(base, "Zone_t"):
         if not keep_names and np.ravel(base[1])[0] == 3:
             _add_cells_of_parents(zone)
-        types = [_type_of(each) for each in children(zone, "Elements_t")]
+        types = [element_type_of(each) for each in children(zone, "Elements_t")]
         plain = "MIXED" not in types and len(set(types)) == len(types)
         if types and not (keep_names and plain) and (numbers := _regroup(zone)) is not None:
             renumbered[zone[0]] = numbers
@@ -61,9 +56,9 @@ def _add_cells_of_parents(zone: Node) -> None:
     sections = children(zone, "Elements_t")
     parents = [next(filter(None, (child(each, n) for n in _PARENTS)), None) for each in sections]
     sides = [node for node in parents if node]
-    if {_type_of(each) for each in sections} != {"NGON_n"} or len(sides) < len(sections):
+    if {element_type_of(each) for each in sections} != {"NGON_n"} or len(sides) < len(sections):
         return
-    faces = np.concatenate([block.ids + 1 for each in sections for block in _blocks(each)])
+    faces = np.concatenate([block.ids + 1 for each in sections for block in blocks_of(each)])
     cells = np.concatenate([node[1][:, :2] for node in sides]).ravel()
     if cells.size != 2 * faces.size or not cells.any():
         raise SampleError(f'the ParentElements of zone "{zone[0]}" do not fit its faces')
@@ -83,7 +78,7 @@ def _add_cells_of_parents(zone: Node) -> None:
 
 def _regroup(zone: Node) -> Array | None:
     """Regroup one zone. Return the new element numbers by old number, if any differs."""
-    old = [(node, list(_blocks(node))) for node in children(zone, "Elements_t")]
+    old = [(node, list(blocks_of(node))) for node in children(zone, "Elements_t")]
     given = [block for _, own in old for block in own]
     old = [(node, [with_points_of_parents(node, b, given) for b in own]) for node, own in old]
     blocks = by_type(block for _, own in old for block in own)
@@ -166,50 +161,3 @@ def _mapped(old: Array, numbers: Array) -> Array:
             f"but they go from 1 to {len(numbers) - 1:,}"
         )
     return numbers[old].astype(old.dtype)
-
-
-def _type_of(node: Node) -> str:
-    code = int(np.ravel(node[1])[0])
-    if not 2 <= code < len(ELEMENT_TYPES):
-        raise SampleError(f'section "{node[0]}" has the unknown element type {code}')
-    return ELEMENT_TYPES[code]
-
-
-def _blocks(node: Node) -> Iterator[CellBlock]:
-    element, span = _type_of(node), value_of(node, "ElementRange")
-    if span is None:
-        raise SampleError(f'section "{node[0]}" has no ElementRange')
-    first, last = (int(end) for end in span.ravel()[:2])
-    if last < first:
-        return
-    stream = np.ravel((child(node, "ElementConnectivity") or data_array("", span[:0]))[1])
-    offsets = value_of(node, "ElementStartOffset")
-    if width := nodes_per_element(element):
-        count = stream.size / width
-    elif element == "MIXED":
-        starts = offsets[:-1] if offsets is not None else _mixed_starts(stream)
-        count = len(starts)
-    else:
-        # Before CGNS 4, each polygon had its size before it.
-        rows = counted_rows(stream) if offsets is None else Ragged(stream, offsets)
-        count = len(rows.sizes)
-    if count != last - first + 1 or (offsets is not None and offsets[-1] != stream.size):
-        raise SampleError(
-            f'section "{node[0]}" should have {last - first + 1:,} {element} elements, '
-            f"which its {stream.size:,} numbers are not"
-        )
-    ids = np.arange(first - 1, last)
-    if element != "MIXED":
-        yield CellBlock(element, ids, stream.reshape(-1, width) if width else rows)
-        return
-    codes = stream[starts]
-    for code in np.unique(codes):
-        if code not in _WIDTHS:
-            raise SampleError(f'section "{node[0]}" has the unknown element type {code}')
-        own = codes == code
-        nodes = stream[starts[own][:, None] + np.arange(1, _WIDTHS[code] + 1)]
-        yield CellBlock(ELEMENT_TYPES[code], ids[own], nodes)
-
-
-def _mixed_starts(stream: Array) -> Array:
-    return record_starts(stream, lambda values, position: _WIDTHS[values[position]] + 1)

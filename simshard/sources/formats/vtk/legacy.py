@@ -8,9 +8,9 @@ from urllib.parse import unquote
 
 from simshard.model.errors import SampleError
 from simshard.model.meshes.mesh import Fields
+from simshard.model.vtk.library import complaints_raised, vtk_module
 from simshard.model.wording import listed
 from simshard.sources.formats.text_numbers import from_fortran
-from simshard.sources.formats.vtk.library import complaints_raised, vtk_module
 from simshard.sources.formats.vtk.mesh import fields_of, parts_of_object, values_of_object
 from simshard.sources.formats.vtk.parts import TIME_NAMES, NamedMesh, time_among
 from simshard.sources.formats.vtk.xml_file import head_of
@@ -52,7 +52,10 @@ def legacy_time(path: Path) -> float | None:
 
 
 def _load(path: Path, notes: list[str]) -> Any:
-    module, corrected = vtk_module("vtkIOLegacy", "legacy .vtk files"), _inspect(path, notes)
+    module, corrected = (
+        vtk_module("vtkIOLegacy", "Reading legacy .vtk files"),
+        _inspect(path, notes),
+    )
     with complaints_raised(path):
         is_field_data = has_only_field_data(path)
         reader = (

@@ -18,12 +18,12 @@ _ENDS_EARLY = re.compile(
 
 
 def vtk_module(name: str, what: str) -> Any:
-    """Import one of `vtkmodules`, or raise `UsageError` to say that reading `what` needs it."""
+    """Import one of `vtkmodules`, or raise `UsageError` to say that `what` needs it."""
     try:
         return import_module(f"vtkmodules.{name}")
     except ImportError as error:
         raise UsageError(
-            f'Reading {what} needs VTK. Install it with: pip install "simshard[vtk]" ({error})'
+            f'{what} needs VTK. Install it with: pip install "simshard[vtk]" ({error})'
         ) from error
 
 

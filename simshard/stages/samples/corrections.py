@@ -13,6 +13,7 @@ from simshard.model.errors import DamageError, SampleError
 from simshard.model.naming import parameter_name
 from simshard.model.sample import Sample
 from simshard.model.tree import GLOBAL, child, children
+from simshard.model.wording import listed
 from simshard.sources.entries import Run, StoredPlace, Value, files_mark, fingerprint_of
 from simshard.sources.load import Loaded, with_parameters
 from simshard.store.catalog.rows import RunFingerprint, content_checksum
@@ -47,14 +48,26 @@ def correction(
         modified=known["modified"],
         written=known["modified"],
         problem=None,
-        stored=StoredPlace(split=row["split"], position=row["position"], content=row["content"]),
+        stored=StoredPlace(
+            split=row["split"],
+            position=row["position"],
+            content=row["content"],
+            recipe=row["recipe"],
+        ),
     )
 
 
 def load_corrected(config: Config, run: Run, place: StoredPlace, spool: Spool) -> Loaded:
     """Read a run's stored sample, with the run's parameters in place of those that it has."""
     folder = LocalStore(config.output)
-    lookup = Lookup(folder, folder.manifest().splits[place["split"]])
+    manifest = folder.manifest()
+    recipe = manifest.recipes.get(place["recipe"] or "")
+    if recipe and (functions := recipe.code.keys() - {recipe.settings.get("reader")}):
+        raise SampleError(
+            f"its row has changed, but its files are gone, and {listed(sorted(functions))} may "
+            "have used the old values. Bring the files back, or restore the row"
+        )
+    lookup = Lookup(folder, manifest.splits[place["split"]])
     try:
         (sample,) = lookup.each([place["position"]], partial(load_in_steps, spool=spool))
     except DamageError as error:

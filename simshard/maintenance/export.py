@@ -1,0 +1,143 @@
+"""Export: write a stored sample as files that ParaView opens."""
+
+import html
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
+
+from simshard.execution import progress
+from simshard.model.errors import SimshardError, UsageError
+from simshard.model.paths import local_path
+from simshard.model.reports import Report
+from simshard.model.tree import GLOBAL, Node
+from simshard.model.vtk.blocks import multi_block
+from simshard.model.vtk.grids import vtk_class
+from simshard.model.wording import did_you_mean, display_path, escape_control_chars, listed
+from simshard.reading import catalog
+from simshard.reading.dataset import Dataset
+from simshard.reading.split import Split
+
+_STEP = "step_{:06d}"
+
+
+class Export(Report):
+    """The result of `simshard export`."""
+
+    path: Path  # the file to open
+    run: str
+    split: str
+    times: list[float]
+
+    def lines(self) -> list[str]:
+        steps = f"a series of {len(self.times):,} time steps" if self.times[1:] else "one time step"
+        return [
+            f"Wrote {self.run} as {steps}. Open {display_path(self.path)} in ParaView, and "
+            f"keep the folder {self.path.stem} beside it."
+        ]
+
+
+def export(dataset: Dataset, run: str, split_name: str | None, output: Path | None) -> Export:
+    """Write a run's sample, a step at a time. One of several steps gets a `.pvd` for the `.vtm`."""
+    path = local_path(output or "./" + re.sub(r"[^\w.-]|^\.", "_", run) + ".vtm")
+    if path.suffix not in (".vtm", ".pvd"):
+        raise UsageError(f"{path} is to hold VTK's blocks. Give a name in .vtm or .pvd.")
+    split, position, count = _find(dataset, run, split_name)
+    vtk_class("vtkIOXML", "vtkXMLMultiBlockDataWriter")  # before anything is deleted
+    _clear_earlier_export(path)
+    progress.expect("write", count, "steps")
+    is_series = count > 1 or path.suffix == ".pvd"
+    files: dict[float, Path] = {}
+    for number, (time, tree, first) in enumerate(_steps(split, position, count)):
+        files[time] = path.with_suffix("") / f"{_STEP.format(number)}.vtm" if is_series else path
+        _write(tree, first, files[time])
+        progress.advance("write")
+    if is_series:
+        path = path.with_suffix(".pvd")
+        _write_series(files, path)
+    return Export(path=path, run=run, split=split.name, times=list(files))
+
+
+def _find(dataset: Dataset, run: str, name: str | None) -> tuple[Split, int, int]:
+    """Return the split and the position of a run, and its number of steps."""
+    if name is not None and name not in dataset:
+        raise UsageError(f'There is no split "{name}". The splits are: {listed(dataset, 30)}.')
+    rows = [
+        (split, row)
+        for split in dataset.values()
+        if name in (None, split.name)
+        for row in catalog.rows(split.view.subsets[0], ["run", "position", "steps"])
+    ]
+    if not (found := [(split, row) for split, row in rows if row["run"] == run]):
+        runs = [row["run"] for _, row in rows]
+        raise UsageError(
+            f'There is no run "{run}".{did_you_mean(run, runs)} The runs are: {listed(runs)}.'
+        )
+    if len(splits := dict.fromkeys(split.name for split, _ in found)) > 1:
+        raise UsageError(f'The run "{run}" is in {listed(splits)}. Choose with --split.')
+    split, row = found[0]
+    if not row["steps"]:
+        raise SimshardError(f"{run} has no time steps, so there is nothing to export.")
+    return split, row["position"], row["steps"]
+
+
+def _steps(split: Split, position: int, count: int) -> Iterator[tuple[float, Node, Node]]:
+    """Yield each step's time and tree, and the first step's `Global`, which has the parameters."""
+    first = None
+    for step in range(count):
+        sample = split.read(position, times=[step])
+        ((time, tree),) = sample.data.items()
+        first = first or [*tree[:2], [base for base in tree[2] if base[0] == GLOBAL], tree[3]]
+        yield time, tree, first
+
+
+def _clear_earlier_export(path: Path) -> None:
+    """Make room for the folder that goes with the file, or raise if that is someone else's."""
+    folder = path.with_suffix("")
+    if not path.parent.is_dir():
+        raise UsageError(f"There is no folder {path.parent}.")
+    if not folder.exists():
+        return
+    own = re.compile(
+        rf"{re.escape(folder.name)}_\d+\.vt[us]|step_\d+(\.vtm|/step_\d+_\d+\.vt[us])?"
+    )
+    names = (each.relative_to(folder).as_posix() for each in folder.rglob("*"))
+    if not folder.is_dir() or folder.is_symlink() or not all(map(own.fullmatch, names)):
+        raise UsageError(
+            f"The blocks of {path.name} would go into {folder}, which is something else. "
+            "Choose another name with --output."
+        )
+    shutil.rmtree(folder)
+
+
+def _write(tree: Node, first: Node, path: Path) -> None:
+    path.parent.mkdir(exist_ok=True)
+    writer = vtk_class("vtkIOXML", "vtkXMLMultiBlockDataWriter")()
+    writer.SetFileName(str(path))
+    writer.SetInputData(_with_names_escaped(multi_block(tree, first)))
+    writer.SetHeaderTypeToUInt64()
+    if not writer.Write() or writer.GetErrorCode():
+        raise SimshardError(
+            f"VTK could not write {path}. Is the disk full, or the folder read-only?"
+        )
+
+
+def _with_names_escaped(blocks: Any) -> Any:
+    """Escape the arrays' names, which VTK's writer puts into its XML as they are."""
+    for block in map(blocks.GetBlock, range(blocks.GetNumberOfBlocks())):
+        for data in (block.GetPointData(), block.GetCellData(), block.GetFieldData()):
+            for array in map(data.GetAbstractArray, range(data.GetNumberOfArrays())):
+                array.SetName(html.escape(escape_control_chars(array.GetName())))
+    return blocks
+
+
+def _write_series(files: dict[float, Path], path: Path) -> None:
+    root = Element("VTKFile", type="Collection", version="1.0")
+    collection = SubElement(root, "Collection")
+    for time, file in files.items():
+        name = file.relative_to(path.parent).as_posix()
+        SubElement(collection, "DataSet", timestep=repr(time), file=name)
+    indent(root)
+    ElementTree(root).write(path, "utf-8", xml_declaration=True)

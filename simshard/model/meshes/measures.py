@@ -1,0 +1,151 @@
+"""Works out the sizes, centroids and area vectors of cells. Curved cells count by their corners."""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from simshard.model.meshes.cells import POLYHEDRA, CellBlock
+from simshard.model.meshes.elements import dimension_of, shape_of
+from simshard.model.meshes.ragged import Ragged
+from simshard.model.meshes.zone_view import ZoneView
+from simshard.model.tree import Array
+
+# Every other solid is a hexahedron in which some corners coincide.
+_AS_HEXAHEDRON = {
+    "TETRA": [0, 1, 2, 2, 3, 3, 3, 3],
+    "PYRA": [0, 1, 2, 3, 4, 4, 4, 4],
+    "PENTA": [0, 1, 2, 2, 3, 4, 5, 5],
+    "HEXA": [0, 1, 2, 3, 4, 5, 6, 7],
+}
+
+
+class Measures(NamedTuple):
+    """The measures of some cells, in float64."""
+
+    sizes: Array  # a volume is negative if the cell is inside out
+    centres: Array  # (cells, 3)
+    # (cells, 3): a polygon's area vector, a line's vector from start to end, and None for solids.
+    vectors: Array | None = None
+
+
+def _quadrature() -> tuple[Array, Array]:
+    """Return a hexahedron's shape functions and their derivatives, at Gauss's eight points.
+
+    That rule is exact for its volume and centroid, also if its faces are warped.
+    """
+    corners = np.array(
+        [[x, y, z] for z in (-1, 1) for x, y in ((-1, -1), (1, -1), (1, 1), (-1, 1))]
+    )
+    gauss = np.array(list(product((-1, 1), repeat=3))) / np.sqrt(3)
+    factors = (1 + gauss[:, None] * corners) / 2  # by point, corner and axis
+    values = factors.prod(axis=2)
+    slopes = [values / factors[..., axis] * corners[:, axis] / 2 for axis in range(3)]
+    return values, np.concatenate(slopes)
+
+
+_SHAPE_FUNCTIONS, _DERIVATIVES = _quadrature()
+
+
+def measure(zone: ZoneView, chunk: CellBlock) -> Measures:
+    """Measure a chunk of a zone's elements."""
+    if chunk.element == POLYHEDRA:
+        return _polyhedra(zone.points, outward_faces(zone, chunk), chunk.rows)
+    if dimension_of(chunk.element) == 3:
+        return _solids(zone.points, chunk.values[:, _AS_HEXAHEDRON[shape_of(chunk.element)]])
+    if dimension_of(chunk.element) == 2:
+        return _polygons(zone.points, chunk.corners)
+    start, end = zone.points[chunk.values[:, :2].T].astype(np.float64)
+    return Measures(np.linalg.norm(end - start, axis=1), (start + end) / 2, end - start)
+
+
+def _solids(points: Array, corners: Array) -> Measures:
+    # The cells go along the last axis, so that each step is one long run for the processor.
+    corners = corners.T.astype(np.intp, order="C")
+    absolute = [column.take(corners).astype(np.float64, copy=False) for column in points.T]
+    # From the first corner, or a small cell far from the origin would lose its digits.
+    relative = [each - each[0] for each in absolute]
+    x, y, z = ((_DERIVATIVES @ each).reshape(3, 8, -1) for each in relative)
+    jacobians = (y[0] * z[1] - z[0] * y[1]) * x[2]
+    jacobians += (z[0] * x[1] - x[0] * z[1]) * y[2]
+    jacobians += (x[0] * y[1] - y[0] * x[1]) * z[2]
+    volumes = jacobians.sum(axis=0)
+    weights = _SHAPE_FUNCTIONS.T @ _divided(jacobians, volumes, 1 / 8)
+    pairs = zip(absolute, relative, strict=True)
+    centres = [whole[0] + np.einsum("ij,ij->j", weights, offsets) for whole, offsets in pairs]
+    return Measures(volumes, np.column_stack(centres))
+
+
+class _Fans(NamedTuple):
+    """Polygons as triangles, each of which joins an edge to the mean of its polygon's points."""
+
+    means: Array  # by polygon
+    vectors: Array  # by triangle, its area vector
+    offsets: Array  # by triangle, from the mean to its centroid
+
+
+def _fans(points: Array, polygons: Ragged) -> _Fans:
+    start, end = (points[each].astype(np.float64) for each in (polygons.values, polygons.following))
+    means = polygons.sums(start) / polygons.sizes[:, None]
+    middle = np.repeat(means, polygons.sizes, axis=0)
+    start, end = start - middle, end - middle
+    return _Fans(means, np.cross(start, end) / 2, (start + end) / 3)
+
+
+def _polygons(points: Array, polygons: Ragged) -> Measures:
+    fans = _fans(points, polygons)
+    vectors = polygons.sums(fans.vectors)
+    # Signed, so that a polygon need not be convex.
+    weights = _dot(fans.vectors, np.repeat(vectors, polygons.sizes, axis=0))[:, None]
+    shift = _divided(polygons.sums(weights * fans.offsets), polygons.sums(weights), 0)
+    return Measures(np.linalg.norm(vectors, axis=1), fans.means + shift, vectors)
+
+
+def _polyhedra(points: Array, faces: Ragged, polyhedra: Ragged) -> Measures:
+    """Add up the tetrahedra between each triangle of a cell's faces and a point in the cell."""
+    fans = _fans(points, faces)
+    triangles = Ragged(faces.values, faces.offsets[polyhedra.offsets])
+    apexes = polyhedra.sums(fans.means) / polyhedra.sizes[:, None]
+    to_faces = fans.means - np.repeat(apexes, polyhedra.sizes, axis=0)
+    to_triangles = np.repeat(to_faces, faces.sizes, axis=0) + fans.offsets
+    parts = _dot(fans.vectors, to_triangles)[:, None] / 3
+    volumes = triangles.sums(parts)
+    shift = _divided(triangles.sums(parts * to_triangles * 0.75), volumes, 0)
+    return Measures(volumes[:, 0], apexes + shift)
+
+
+def outward_faces(zone: ZoneView, chunk: CellBlock) -> Ragged:
+    """Return the faces of a chunk of polyhedra, all facing out, or all in if a cell is inside out.
+
+    Some writers turn a cell's faces any way. Those are then turned away from the cell's middle.
+    """
+    polyhedra = chunk.rows
+    faces = zone.faces_of_polyhedra(polyhedra)
+    # If the faces agree, they go along each edge once in each direction, and this cancels.
+    start, end = scrambled(faces.values), scrambled(faces.following)
+    edges = scrambled(start + 2 * end) - scrambled(end + 2 * start)
+    disagree = np.repeat(polyhedra.sums(faces.sums(edges)) != 0, polyhedra.sizes)
+    if not disagree.any():
+        return faces
+    _, centres, vectors = _polygons(zone.points, faces)
+    middles = polyhedra.sums(centres) / polyhedra.sizes[:, None]
+    away = centres - np.repeat(middles, polyhedra.sizes, axis=0)
+    return faces.reversed(disagree & (_dot(away, np.asarray(vectors)) < 0))
+
+
+def scrambled(numbers: Array) -> Array:
+    """Hash each integer to 64 bits, by SplitMix64. A sum of these identifies a set of numbers."""
+    bits = numbers.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(bits ^ (bits >> np.uint64(31)))
+
+
+def _dot(one: Array, other: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->i", one, other))
+
+
+def _divided(dividend: Array, divisor: Array, otherwise: float) -> Array:
+    """Divide, with `otherwise` for the cells that have collapsed to nothing."""
+    result = np.full(dividend.shape, otherwise, np.float64)
+    return np.asarray(np.divide(dividend, divisor, out=result, where=divisor != 0))

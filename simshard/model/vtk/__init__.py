@@ -1,0 +1,1 @@
+"""Turns samples into the objects of the VTK library, which is an extra."""

@@ -1,0 +1,157 @@
+"""Turns one time step into VTK's blocks: one for each zone, and one for each of its patches."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from simshard.model.meshes.cells import POLYHEDRA, CellBlock
+from simshard.model.meshes.editing import copy_of, vectors_among
+from simshard.model.meshes.faces import find, outer_faces
+from simshard.model.meshes.patches import INTERFACE, Patch, patches_of
+from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView, in_chunks, zones_in
+from simshard.model.tree import GLOBAL, Array, Node, child, children, holds_fields, walk
+from simshard.model.vtk.grids import unstructured_grid, vtk_array, vtk_class, vtk_points
+
+_OTHER_ELEMENTS = "OtherElements"
+
+
+def multi_block(tree: Node, first: Node) -> Any:
+    """Return a step as a `vtkMultiBlockDataSet`. The `first` step has the run's parameters."""
+    zones = zones_in(copy_of(tree))
+    names = [zone.name for zone in zones]
+    blocks = {}
+    for zone in zones:
+        name = zone.name if names.count(zone.name) == 1 else zone.path
+        blocks[name] = _zone_block(zone)
+        for patch, block in _patch_blocks(zone):
+            own = patch if len(zones) == 1 else f"{name}/{patch}"
+            while own in blocks:
+                own += "_"
+            blocks[own] = block
+    blocks = blocks or {GLOBAL: vtk_class("vtkCommonDataModel", "vtkUnstructuredGrid")()}
+    # A keyed sample has its arrays at the root.
+    holders = [tree, *filter(None, (child(each, GLOBAL) for each in (first, tree)))]
+    values = {node[0]: node for each in holders for node in children(each, "DataArray_t")}
+    _add_fields(next(iter(blocks.values())).GetFieldData(), values)
+
+    made = vtk_class("vtkCommonDataModel", "vtkMultiBlockDataSet")()
+    for number, (name, block) in enumerate(blocks.items()):
+        made.SetBlock(number, block)
+        made.GetMetaData(number).Set(made.NAME(), name)
+    return made
+
+
+def _zone_block(zone: ZoneView) -> Any:
+    if zone.is_structured:
+        block = vtk_class("vtkCommonDataModel", "vtkStructuredGrid")()
+        block.SetDimensions([*zone.shapes[POINTS], 1, 1][:3])
+        block.SetPoints(vtk_points(zone.points))
+    else:
+        cells = zone.cells or [_as_cells(np.arange(zone.num_points))]
+        block = unstructured_grid(zone, cells, None)
+    point_fields, cell_fields = zone.fields(POINTS), zone.fields(CELLS)
+    _add_fields(block.GetPointData(), point_fields)
+    _add_fields(block.GetCellData(), cell_fields)
+    _add_fields(block.GetFieldData(), _unplaced(zone, [point_fields, cell_fields]))
+    return block
+
+
+def _unplaced(zone: ZoneView, placed: list[FieldNodes]) -> FieldNodes:
+    """Return the fields that lie on no points or elements, such as fluxes through inner faces."""
+    placed = [*placed, *(patch.fields for patch in patches_of(zone))]
+    # A view's nodes are copies, but have the same list of children as their originals.
+    taken = {id(node[2]) for fields in placed for node in fields.values()}
+    return {
+        f"{path}/{name}": [f"{path}/{name}", value, below, label]
+        for path, holder in walk(zone.node)
+        if holds_fields(holder)
+        for name, value, below, label in children(holder, "DataArray_t")
+        if id(below) not in taken
+    }
+
+
+def _as_cells(points: Array) -> CellBlock:
+    return CellBlock("NODE", np.arange(len(points)), points[:, None] + 1)
+
+
+def _patch_blocks(zone: ZoneView) -> Iterator[tuple[str, Any]]:
+    patches = [patch for patch in patches_of(zone) if patch.kind != INTERFACE]
+    for patch in [*patches, *_other_elements(zone, patches)]:
+        cells, rows = _cells_of(zone, patch)
+        if not cells:
+            continue
+        used = [zone.points_of_cells(chunk).values for chunk in in_chunks(cells)]
+        points, first = np.unique(
+            patch.members if patch.of_points else np.concatenate(used), return_index=True
+        )
+        block = unstructured_grid(zone, cells, points)
+        _add_fields(block.GetPointData(), zone.fields(POINTS), points)
+        if rows is None:
+            _add_fields(block.GetPointData(), patch.fields, first)
+        else:
+            if not patch.of_points and (own := find(zone.cell_ids, patch.members[rows])).min() >= 0:
+                _add_fields(block.GetCellData(), zone.fields(CELLS), own)
+            _add_fields(block.GetCellData(), patch.fields, rows)
+        yield patch.name, block
+
+
+def _cells_of(zone: ZoneView, patch: Patch) -> tuple[list[CellBlock], Array | None]:
+    """Return a patch's elements, and the row of its fields for each, unless those are on points."""
+    if patch.faces is not None:
+        rows = np.arange(len(patch.faces))
+        return [
+            CellBlock("QUAD_4" if zone.dimension == 3 else "BAR_2", rows, patch.faces + 1)
+        ], rows
+    if patch.of_points:
+        among = np.zeros(zone.num_points, bool)
+        among[patch.members] = True
+        faces = outer_faces(zone, among) if patch.kind and zone.dimension > 1 else []
+        faces = [each.with_values(each.values + 1) for each in faces if among[each.values].all()]
+        return faces or [_as_cells(np.unique(patch.members))], None
+    ids, rows = np.unique(patch.members, return_index=True)
+    blocks = [block.take(np.flatnonzero(np.isin(block.ids, ids))) for block in zone.elements]
+    blocks = [block for block in blocks if len(block.ids)]
+    known = np.isin(ids, np.concatenate([ids[:0], *(block.ids for block in blocks)]))
+    return blocks, rows[known]
+
+
+def _other_elements(zone: ZoneView, patches: list[Patch]) -> list[Patch]:
+    """Return as a patch any elements that are no cell, no polyhedron's face and in no patch."""
+    if zone.is_structured or not zone.elements:
+        return []
+    shown = [zone.cell_ids, *(patch.members for patch in patches if not patch.of_points)]
+    shown += [abs(block.values) - 1 for block in zone.elements if block.element == POLYHEDRA]
+    ids = np.concatenate([block.ids for block in zone.elements])
+    others = ids[~np.isin(ids, np.concatenate(shown))]
+    return [Patch(_OTHER_ELEMENTS, "", "", False, others, {})] if others.size else []
+
+
+def _add_fields(data: Any, fields: FieldNodes, rows: Array | slice = slice(None)) -> None:
+    """Add these rows of the fields to VTK's point, cell or field data, with vectors whole."""
+    arrays = {name: node[1] for name, node in fields.items() if node[1] is not None}
+    for name, vector in vectors_among(list(fields.values())).items():
+        if name not in arrays and all(node[0] in arrays for node in vector.nodes):
+            for node in vector.nodes:
+                del arrays[node[0]]
+            arrays[name] = vector.value()
+    for name, value in arrays.items():
+        for array in _arrays(name, np.atleast_1d(value)[rows], data.IsA("vtkDataSetAttributes")):
+            data.AddArray(array)
+
+
+def _arrays(name: str, values: Array, is_on_mesh: bool) -> Iterator[Any]:
+    if values.dtype.kind == "c":
+        yield vtk_array(values.real, f"{name}_real")
+        yield vtk_array(values.imag, f"{name}_imag")
+    elif values.dtype.kind in "biuf" and values.size:
+        yield vtk_array(values, name)
+    elif values.size:
+        is_text = values.dtype == "S1" and not is_on_mesh
+        array = vtk_class("vtkCommonCore", "vtkStringArray")()
+        array.SetName(name)
+        array.SetNumberOfComponents(1 if is_text else values[0].size)
+        for each in [values.tobytes()] if is_text else values.ravel():
+            text = each.decode(errors="replace") if isinstance(each, bytes) else str(each)
+            array.InsertNextValue(text)
+        yield array

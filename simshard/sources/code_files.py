@@ -1,0 +1,103 @@
+"""Finds the files of a user's function and checksums its code, without running any of it."""
+
+import ast
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.machinery import PathFinder
+from importlib.util import resolve_name
+from pathlib import Path
+
+from simshard.codec.checksums import checksum, checksum_of_json
+from simshard.config.user_functions import UserFunction
+
+# With one of these, a module can reach a function that it never names.
+_REFLECTION = {"globals", "locals", "vars", "eval", "exec", "getattr", "__name__"}
+
+
+def module_file(function: UserFunction) -> Path | None:
+    """Return the source file of the function's module."""
+    return _find(function.function.partition(":")[0], [str(function.folder), *sys.path])
+
+
+def _find(module: str, folders: list[str]) -> Path | None:
+    search, spec = folders, None
+    for name in module.split("."):
+        if not search or (spec := PathFinder.find_spec(name, search)) is None:
+            return None
+        search = list(spec.submodule_search_locations or ())
+    return Path(spec.origin) if spec and spec.origin else None
+
+
+def files_beside(function: UserFunction) -> list[Path]:
+    """Return the function's file, and those of all the modules and packages in its folder."""
+    packages = (marker.parent for marker in function.folder.glob("*/__init__.py"))
+    files = {*function.folder.glob("*.py"), *(f for each in packages for f in each.rglob("*.py"))}
+    return sorted(file for file in {*files, module_file(function)} if file and file.is_file())
+
+
+def code_checksum(function: UserFunction) -> str:
+    """Return a checksum of the code that the function can run.
+
+    That is its module, and what this imports from its package or its folder. Comments, layout and
+    the module's unrelated functions do not count, so editing a check outdates no sample.
+    """
+    first, _, name = function.function.partition(":")
+    texts, imported, waiting = {}, set[str](), [first]
+    while waiting:
+        module = waiting.pop()
+        is_own = module.partition(".")[0] == first.partition(".")[0]
+        file = _find(module, [str(function.folder), *(sys.path if is_own else ())])
+        if module in texts or not file:
+            continue
+        try:
+            tree = ast.parse(file.read_bytes())
+        except (SyntaxError, ValueError):
+            texts[module] = checksum(file.read_bytes())  # compiled, or the import will report it
+            continue
+        texts[module] = ast.unparse(tree)
+        package = module if file.stem == "__init__" else module.rpartition(".")[0]
+        names = set(_imports(tree, package))
+        imported |= names - {module}
+        waiting += [*names, *filter(None, [module.rpartition(".")[0]])]
+    # Another module that imports this one may call any of its functions.
+    if first in texts and first not in imported:
+        with suppress(SyntaxError):
+            texts[first] = ast.unparse(_reachable(ast.parse(texts[first]), name))
+    return checksum_of_json(sorted(texts.items()))[:16]
+
+
+def _imports(tree: ast.Module, package: str) -> Iterator[str]:
+    """Yield all that may be a module among what a module imports."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (each.name for each in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            with suppress(ImportError):
+                module = resolve_name("." * node.level + (node.module or ""), package)
+                yield from (module, *(f"{module}.{each.name}" for each in node.names))
+
+
+def _reachable(tree: ast.Module, name: str) -> ast.Module:
+    """Return a module without the plain functions that neither `name` nor its other code names."""
+    body = [node for node in tree.body if not _is_main_block(node)]
+    spare = [node for node in body if _is_plain_function(node) and node.name != name]  # type: ignore[attr-defined]
+    while True:
+        kept = [node for node in body if node not in spare]
+        used = {each.id for node in kept for each in ast.walk(node) if isinstance(each, ast.Name)}
+        unused = [] if used & _REFLECTION else [n for n in spare if n.name not in used]  # type: ignore[attr-defined]
+        if unused == spare:
+            return ast.Module(kept, [])
+        spare = unused
+
+
+def _is_main_block(node: ast.stmt) -> bool:
+    is_guard = isinstance(node, ast.If) and not node.orelse
+    return is_guard and ast.unparse(node).startswith("if __name__ == '__main__':")
+
+
+def _is_plain_function(node: ast.stmt) -> bool:
+    """Return whether defining it does nothing else. A decorator may put it in a registry."""
+    return isinstance(node, ast.FunctionDef) and all(
+        ast.unparse(each).endswith("all_steps") for each in node.decorator_list
+    )

@@ -1,0 +1,192 @@
+"""Reads a simshard dataset as the source of another, which is then derived from it."""
+
+import json
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+from simshard.codec.blocks import MAX_HELD_BYTES, Spool
+from simshard.codec.decode import decode_extras
+from simshard.codec.description import member_size, parse_time
+from simshard.config.loader import read_yaml
+from simshard.config.settings import Config
+from simshard.model.errors import SampleError, UsageError
+from simshard.model.manifest import Manifest, Parent, split_order
+from simshard.model.naming import parameter_name
+from simshard.model.tree import GLOBAL, Node, walk
+from simshard.model.wording import did_you_mean, listed, printable
+from simshard.sources.entries import Entry, Run, Stamp, files_mark
+from simshard.sources.formats.lazy_sample import LazySample, at_time
+from simshard.sources.kinds.folder import chosen_from
+from simshard.sources.kinds.source import Source
+from simshard.sources.read import Reading, StepChange, trees
+from simshard.store.base import MANIFEST
+from simshard.store.catalog.records import FIXED_COLUMNS, record_of
+from simshard.store.catalog.table import read_catalog
+from simshard.store.catalog.where import matching
+from simshard.store.flattened import is_flattened
+from simshard.store.local import LocalStore
+from simshard.store.lookup import Lookup
+from simshard.store.names import sample_key
+from simshard.store.shard_reader import StoredSample
+
+_COLUMNS = [*FIXED_COLUMNS, "checksum", "parameters", "recipe", "accepted"]
+
+
+def is_simshard_dataset(folder: Path) -> bool:
+    """Return whether simshard has written to the folder, if only to begin its first version."""
+    if LocalStore(folder).private.is_dir():
+        return True
+    if not ((folder / "infos.yaml").is_file() and (folder / "data").is_dir()):
+        return False
+    backend = read_yaml(folder / "infos.yaml").get("storage_backend")
+    return backend == "webdataset" and ((folder / MANIFEST).exists() or not is_flattened(folder))
+
+
+class ParentSource(Source):
+    """The samples of one version of a dataset, which is kept from pruning while this lives."""
+
+    has_jobs = False
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self._folder = LocalStore(config.runs)
+        self._lookup = lru_cache(self._open)
+
+    @cached_property
+    def _manifest(self) -> Manifest | None:
+        is_unborn = self._folder.private.is_dir() and not self._folder.current()
+        return None if is_unborn else self._folder.manifest()
+
+    @cached_property
+    def rows(self) -> dict[str, dict[str, Any]]:
+        """The short columns of each sample's catalog row, by its id, with training splits first."""
+        shards = self._manifest.shards if self._manifest else []
+        rows = read_catalog(self._folder, shards, _COLUMNS).to_pylist()
+        unique = len({row["run"] for row in rows}) == len(rows)
+        return {
+            row["run"] if unique else f"{row['split']}/{sample_key(row['position'])}": row
+            for row in sorted(rows, key=lambda row: split_order(row["split"]))
+        }
+
+    @cached_property
+    def _wanted(self) -> list[str]:
+        """The ids of the samples that meet `where`."""
+        if not (self.config.where and self._manifest):
+            return list(self.rows)
+        table = read_catalog(self._folder, self._manifest.shards, [*_COLUMNS, "features"])
+        rows = table.to_pylist()
+        found = (rows[index] for index in matching(self.config.where, list(map(record_of, rows))))
+        places = {(row["split"], row["position"]) for row in found}
+        return [run for run, row in self.rows.items() if (row["split"], row["position"]) in places]
+
+    @property
+    def parent(self) -> Parent | None:
+        if not (manifest := self._manifest):
+            return None
+        name = printable(self.config.runs.name)
+        return Parent(name=name, version=manifest.version, created=manifest.created)
+
+    def entries(self) -> list[Entry]:
+        config = self.config
+        if config.runs == config.output:
+            raise UsageError(f"{config.runs} cannot be both the runs and the output.")
+        if config.reader:
+            raise UsageError(
+                f"reader: the samples of {config.runs} have no files of their own to read."
+            )
+        self._check_deciding_parameters()
+        entries = [
+            entry
+            for entry in map(self._entry, self._wanted)
+            if fnmatchcase(entry.id if "/" in config.pattern else entry.name, config.pattern)
+            if not any(fnmatchcase(entry.id, pattern) for pattern in config.exclude)
+        ]
+        if len({self.rows[entry.id]["recipe"] for entry in entries} - {None}) > 1:
+            self.warnings.append(
+                f"The samples of {config.runs} were made by several recipes, so those here differ "
+                "too. `simshard info` on it shows them."
+            )
+        return entries
+
+    def _check_deciding_parameters(self) -> None:
+        names = [] if self.config.parameters or not self.rows else self.config.deciding_parameters
+        for name in names:
+            known = {
+                key: None for row in self.rows.values() for key in json.loads(row["parameters"])
+            }
+            if parameter_name(name) not in known:
+                raise UsageError(
+                    f'splits: {self.config.runs} has no parameter "{name}".'
+                    f"{did_you_mean(name, known)} Its parameters are: {listed(known, 30)}."
+                )
+
+    def _entry(self, run: str) -> Entry:
+        row, names = self.rows[run], self.config.deciding_parameters
+        stored = json.loads(row["parameters"]) if names else {}
+        own = {
+            name: stored[parameter_name(name)] for name in names if parameter_name(name) in stored
+        }
+        lacking = [] if self.config.parameters else [name for name in names if name not in own]
+        return Entry(
+            run,
+            self._folder.root,
+            None if self.config.splits else row["split"],
+            stamp=Stamp(row["checksum"], row["nbytes"], 0, 0),
+            problem=f'it has no parameter "{lacking[0]}", which decides its split.'
+            if lacking
+            else None,
+            parameters=own,
+        )
+
+    def withdrawn(self, runs: Collection[str]) -> list[str]:
+        wanted = set(self._wanted)
+        return [run for run in runs if run not in wanted] if self._manifest else []
+
+    def changed(self, runs: list[Run]) -> set[str]:
+        marks = {run: row["checksum"] for run, row in self.rows.items()}
+        return {run["id"] for run in runs if marks.get(run["id"]) != files_mark(run["fingerprint"])}
+
+    def read(self, run: Run, notes: list[str], spool: Spool, change: StepChange | None) -> Reading:
+        # By its id, since a commit after the listing may have moved it.
+        if not (row := self.rows.get(run["id"])):
+            raise SampleError(f"it is no longer in {self.config.runs}")
+
+        def read(stored: StoredSample) -> Reading:
+            description = stored.description
+            size = sum(map(member_size, description["members"]))
+            if len(description["times"]) < 2 or size <= MAX_HELD_BYTES:
+                return chosen_from(stored.load(), self.config, notes, spool, change)
+            reading = trees(_in_steps(stored), self.config, notes, spool, change, fit_names=False)
+            given = stored.load([], [])
+            given.extras = decode_extras(description, stored.fetch, verify=True)
+            return reading._replace(given=given)
+
+        (reading,) = self._lookup(row["split"]).each([row["position"]], read)
+        return reading
+
+    def _open(self, split: str) -> Lookup:
+        assert self._manifest
+        return Lookup(self._folder, self._manifest.splits[split])
+
+
+def _in_steps(stored: StoredSample) -> LazySample:
+    """Return a stored sample whose steps are read only when they are wanted."""
+    times = list(map(parse_time, stored.description["times"]))
+
+    def step(number: int, time: float) -> Node:
+        return at_time(stored.load([number]).data[times[number]], times[number], time)
+
+    constant = {
+        feature["path"]
+        for feature in stored.description["features"]
+        if feature["path"].rpartition("/")[0] == GLOBAL and feature["kind"] == "field"
+        if set(feature["at"][1:]) == {None}
+    }
+    first = stored.load([0], constant).data[times[0]]
+    return LazySample(
+        {time: partial(step, number) for number, time in enumerate(times)},
+        constants={node[0]: node[1] for path, node in walk(first) if path in constant},
+    )

@@ -1,0 +1,1 @@
+"""Makes the sample of one run, in a worker."""

@@ -1,0 +1,139 @@
+"""What the built-in transforms share: their interface, the cache, and the building of zones."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from simshard.codec.blocks import are_same
+from simshard.model.errors import SampleError
+from simshard.model.meshes.editing import copy_of
+from simshard.model.meshes.zone_view import CELLS, POINTS, SOLUTIONS, FieldNodes, ZoneView, zones_in
+from simshard.model.meshes.zones import grid_location
+from simshard.model.tree import Array, Node, child, children, new_base, text_of, walk
+
+T = TypeVar("T")
+
+# The descriptor that marks a field of `geometry`, since those cannot be averaged like others.
+MEASURE = "Measure"
+SIZE, CENTRE, NORMAL = "size", "centre", "normal"
+_OF_THE_MESH = ("Elements_t", "GridCoordinates_t", "ZoneBC_t", "ZoneGridConnectivity_t")
+_INDICES = ("IndexArray_t", "IndexRange_t")
+
+
+class BuiltIn(ABC):
+    """A built-in transform, for the steps of one run. It keeps what it worked out for a mesh."""
+
+    def __init__(self, notes: list[str]) -> None:
+        self.notes = notes
+        self._cache: dict[str, tuple[list[tuple[str, Array]], Any]] = {}
+
+    def __call__(self, tree: Node, time: float) -> Node:
+        """Return the transformed step, and leave the given one as it is."""
+        tree = copy_of(tree)
+        if not (zones := zones_in(tree)):
+            raise SampleError("it has no mesh")
+        self.change(tree, time, zones)
+        return tree
+
+    @abstractmethod
+    def change(self, tree: Node, time: float, zones: list[ZoneView]) -> None:
+        """Transform a step in place."""
+
+    def once(self, key: str, zones: Iterable[ZoneView], compute: Callable[[], T]) -> T:
+        """Return `compute()`, or its last result for `key` if the zones' meshes are the same."""
+        arrays = [item for zone in zones for item in _mesh_arrays(zone)]
+        if key not in self._cache or not _is_same_mesh(self._cache[key][0], arrays):
+            self._cache.pop(key, None)  # before another takes as much memory
+            self._cache[key] = arrays, compute()
+        result: T = self._cache[key][1]
+        return result
+
+    def note(self, *texts: str) -> None:
+        """Tell the user, once, of something that was left out or had to be inferred."""
+        self.notes += [text for text in texts if text not in self.notes]
+
+
+def _mesh_arrays(zone: ZoneView) -> list[tuple[str, Array]]:
+    """Return the arrays that make up a zone's points, elements and patches, with their paths."""
+    arrays = [(zone.path, zone.node[1])]
+    for part in zone.node[2]:
+        for path, (_, value, _, label) in walk([None, None, [part]]):
+            if value is not None and (part[3] in _OF_THE_MESH or label in _INDICES):
+                arrays += [(path, value)] * (label != "Descriptor_t")
+    return [(path, np.asarray(value)) for path, value in arrays]
+
+
+def _is_same_mesh(old: list[tuple[str, Array]], new: list[tuple[str, Array]]) -> bool:
+    return len(old) == len(new) and all(
+        path == other_path and are_same(array, other)
+        for (path, array), (other_path, other) in zip(old, new, strict=True)
+    )
+
+
+def measure_of(node: Node) -> str:
+    """Return which of `geometry`'s fields a node is, or "" for any other."""
+    return text_of(node, MEASURE)
+
+
+def without_measures(fields: FieldNodes) -> FieldNodes:
+    """Return the fields without those of `geometry`, which are not true of another mesh."""
+    return {name: node for name, node in fields.items() if not measure_of(node)}
+
+
+def with_values(node: Node, values: Array) -> Node:
+    """Return a field with other values, and its name and descriptors."""
+    name, _, below, label = node
+    return [name, values, below, label]
+
+
+def location_for(zone: ZoneView, at: Literal["points", "cells"] | None) -> str:
+    """Return the location that `at` names. By default it is the cells if they have fields."""
+    if at == "cells" and not zone.dimension:
+        raise SampleError(f'zone "{zone.path}" has no cells')
+    return CELLS if at == "cells" or (at is None and zone.fields(CELLS)) else POINTS
+
+
+def add_fields(zone: ZoneView, location: str, nodes: Iterable[Node]) -> None:
+    """Add fields with a row for each point or cell to a zone, or raise if a name is taken."""
+    taken = zone.fields(location)
+    for node in nodes:
+        if node[0] in taken:
+            raise SampleError(
+                f'it has a field "{node[0]}" already. Give that another name with fields.rename'
+            )
+        if not (holders := [each for each in zone.solutions(location) if not child(each, "Rind")]):
+            name = SOLUTIONS[location] + "~2" * bool(child(zone.node, SOLUTIONS[location]))
+            holders = [[name, None, [grid_location(location)], "FlowSolution_t"]]
+            zone.node[2] += holders
+        holders[0][2].append(with_values(node, zone.shaped(node[1], location)))
+
+
+def remove_fields(zone: ZoneView, location: str, nodes: Iterable[Node]) -> None:
+    """Remove fields that the zone's view gave, and any holder that they leave empty."""
+    # A view's nodes are copies, but have the same list of children as their originals.
+    gone = {id(node[2]) for node in nodes}
+    for holder in zone.solutions(location):
+        holder[2] = [node for node in holder[2] if id(node[2]) not in gone]
+        if not children(holder, "DataArray_t"):
+            zone.node[2] = [node for node in zone.node[2] if node is not holder]
+
+
+def replace_zones(
+    tree: Node, time: float, old: list[ZoneView], new: list[tuple[int, int, Node]]
+) -> None:
+    """Take zones out of a step, and put others in, each with its cell and space dimensions."""
+    gone = {id(zone.node) for zone in old}
+    for base in children(tree, "CGNSBase_t"):
+        had_zones = bool(children(base, "Zone_t"))
+        base[2] = [node for node in base[2] if id(node) not in gone]
+        if had_zones and not children(base, "Zone_t"):
+            tree[2] = [node for node in tree[2] if node is not base]
+    for dimension, space, zone in new:
+        name = f"Base_{dimension}_{space}"
+        if not (target := child(tree, name)):
+            tree[2].append(target := new_base(name, dimension, space, time))
+        while child(target, zone[0]):
+            zone[0] += "_"
+        target[2].append(zone)

@@ -1,0 +1,98 @@
+"""The transform `point_cloud`, which keeps shuffled points or cell centres, and no cells."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from simshard.config.transforms import PointCloudOptions
+from simshard.model.meshes.cells import Cells
+from simshard.model.meshes.editing import copy_of
+from simshard.model.meshes.mesh import Mesh
+from simshard.model.meshes.patches import patches_of
+from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView
+from simshard.model.meshes.zones import zone_of
+from simshard.model.tree import Array, Node
+from simshard.model.wording import listed
+from simshard.transforms.averaging import Averager, can_be_averaged, on_points
+from simshard.transforms.base import (
+    CENTRE,
+    BuiltIn,
+    add_fields,
+    location_for,
+    measure_of,
+    replace_zones,
+    with_values,
+)
+from simshard.transforms.measuring import measures_of
+
+# The descriptor that says that a zone's points are in random order, and how many there were.
+SHUFFLED = "Shuffled"
+
+
+class _Cloud(NamedTuple):
+    rows: Array  # of the zone's points or cells, in the cloud's order
+    node: Node  # the cloud's zone, without fields
+
+
+class PointCloud(BuiltIn):
+    """Replaces each zone by a cloud, with one permutation for all its arrays and steps."""
+
+    def __init__(self, options: PointCloudOptions, notes: list[str]) -> None:
+        super().__init__(notes)
+        self._options = options
+        # By zone, as its first step decided, so that a field that comes later changes nothing.
+        self._locations: dict[str, str] = {}
+
+    def change(self, tree: Node, time: float, zones: list[ZoneView]) -> None:
+        new = []
+        for zone in zones:
+            location = self._locations.setdefault(zone.path, location_for(zone, self._options.at))
+            rows, node = self.once(zone.path, [zone], partial(self._cloud, zone, location))
+            view, fields = ZoneView(zone.base, copy_of(node)), self._fields(zone, location)
+            add_fields(view, POINTS, (with_values(each, each[1][rows]) for each in fields.values()))
+            new.append((zone.space, zone.space, view.node))
+            if patches := [patch.name for patch in patches_of(zone) if patch.fields]:
+                self.note(f"point_cloud leaves out the values on {listed(patches)}.")
+        replace_zones(tree, time, zones, new)
+
+    def _cloud(self, zone: ZoneView, location: str) -> _Cloud:
+        if location == CELLS:
+            axes = list(measures_of(zone).centres.T[: zone.space])
+        else:
+            axes = list(zone.coordinates.values())
+        count = len(axes[0])
+        kept = max(round(count * self._options.keep), 1)
+        # numpy never changes what this generator gives, so a repair gets the same bytes.
+        rows = np.random.RandomState(self._options.seed).permutation(count)[:kept]
+        mesh = Mesh(np.stack([axis[rows] for axis in axes]).T, Cells([]), name=zone.name)
+        mesh.remarks[SHUFFLED] = f"{len(rows)} of {count}"
+        return _Cloud(rows, zone_of(mesh))
+
+    def _fields(self, zone: ZoneView, location: str) -> FieldNodes:
+        """Return the fields at `location`, with those of the other location averaged onto it."""
+        own, others = (
+            {name: node for name, node in zone.fields(each).items() if measure_of(node) != CENTRE}
+            for each in (location, POINTS if location == CELLS else CELLS)
+        )
+        if not (others := {name: node for name, node in others.items() if name not in own}):
+            return own
+        averager = self.once(f"{zone.path}/averager", [zone], partial(Averager, zone))
+        if location == POINTS:
+            moved = on_points(averager, others)
+        else:
+            usable = (each for each in others.values() if can_be_averaged(each))
+            moved = {
+                node[0]: with_values(node, averager.to_cells(node[1]))
+                for node in usable
+                if not measure_of(node)
+            }
+        where = "cells" if location == CELLS else "points"
+        if moved and not self._options.at:
+            self.note(
+                f"point_cloud takes the {where}, and averages {listed(moved)} onto them. "
+                "To choose, set its key `at`."
+            )
+        if lost := [name for name in others if name not in moved]:
+            self.note(f"point_cloud leaves out {listed(lost)}, which are not on the {where}.")
+        return own | moved

@@ -1,0 +1,156 @@
+"""The transform `surface`, which makes a mesh of its own from some patches or the boundary."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from simshard.config.transforms import SurfaceOptions
+from simshard.model.meshes.cells import Cells
+from simshard.model.meshes.editing import copy_of
+from simshard.model.meshes.faces import find, flat_axis
+from simshard.model.meshes.mesh import Mesh, Region
+from simshard.model.meshes.patches import INTERFACE, Patch, patches_of
+from simshard.model.meshes.shapes import narrowed
+from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView
+from simshard.model.meshes.zones import zone_of
+from simshard.model.naming import COMPONENT
+from simshard.model.tree import Array, Node, text_of
+from simshard.model.wording import listed
+from simshard.transforms.base import (
+    BuiltIn,
+    add_fields,
+    replace_zones,
+    with_values,
+    without_measures,
+)
+from simshard.transforms.boundaries import (
+    FLAT_AXIS,
+    Faces,
+    check_has_faces,
+    faceless_notes,
+    faces_of,
+    is_domain,
+    rows_in,
+)
+from simshard.transforms.naming import Named, named_in
+
+
+class _Surface(NamedTuple):
+    """The surface of one zone, without fields."""
+
+    faces: Faces
+    points: Array  # which of the zone's it has
+    dimension: int
+    node: Node
+
+
+class Surface(BuiltIn):
+    """Replaces a step's zones by the named patches and zones, or by the domain's boundary."""
+
+    def __init__(self, options: SurfaceOptions, notes: list[str]) -> None:
+        super().__init__(notes)
+        self._names = options.patches
+
+    def change(self, tree: Node, time: float, zones: list[ZoneView]) -> None:
+        if self._names:
+            chosen = named_in(zones, self._names)
+        else:
+            domains = [zone for zone in zones if is_domain(zone, zones)]
+            chosen = [Named(zone, None) for zone in domains or zones]
+            if left := [zone.name for zone in zones if domains and zone not in domains]:
+                self.note(f"surface leaves out the zones {listed(left)}. To keep one, name it.")
+        new, found = [], []
+        for zone, patches in chosen:
+            surface = self.once(zone.path, [zone], partial(self._surface, zone, patches, zones))
+            if surface:
+                view = ZoneView(zone.base, copy_of(surface.node))
+                add_fields(view, POINTS, self._point_fields(zone, surface.points))
+                add_fields(view, CELLS, self._face_fields(zone, surface.faces))
+                new.append((surface.dimension, zone.space, view.node))
+                found.append(surface.faces)
+        check_has_faces(found, self._names)
+        replace_zones(tree, time, zones, new)
+
+    def _surface(
+        self, zone: ZoneView, patches: list[Patch] | None, zones: list[ZoneView]
+    ) -> _Surface | None:
+        faces = faces_of(zone, patches, zones)
+        self.note(*faceless_notes(zone, patches, faces))
+        return _as_surface(zone, patches, faces, is_domain(zone, zones)) if faces.blocks else None
+
+    def _point_fields(self, zone: ZoneView, points: Array) -> Iterator[Node]:
+        own = [each for each in patches_of(zone) if each.of_points and each.faces is None]
+        sources = []
+        for patch in (patch for patch in own if patch.fields):
+            members, first = np.unique(patch.members, return_index=True)
+            sources.append((patch.fields, np.append(first, -1)[find(members, points)]))
+        whole = without_measures(zone.fields(POINTS))
+        return self._gathered(whole, points, sources)
+
+    def _face_fields(self, zone: ZoneView, faces: Faces) -> Iterator[Node]:
+        own = [each for each in patches_of(zone) if not each.of_points or each.faces is not None]
+        sources = [(patch.fields, rows_in(zone, patch, faces)) for patch in own if patch.fields]
+        whole = without_measures(zone.fields(CELLS))
+        # Without any field on a patch, it is plain where the values come from.
+        if sources and (beside := _not_covered(whole, sources, len(faces.cells))):
+            self.note(
+                f"surface takes {_vectors(beside)} from the cells beside some faces, which have no "
+                "values of their own."
+            )
+        return self._gathered(whole, faces.cells, sources)
+
+    def _gathered(
+        self, whole: FieldNodes, rows: Array, sources: list[tuple[FieldNodes, Array]]
+    ) -> Iterator[Node]:
+        """Yield each field with a patch's own values where it has them, and else the zone's."""
+        sources = [each for each in [(whole, rows), *sources] if (each[1] >= 0).any()]
+        names = dict.fromkeys([*whole, *(name for fields, _ in sources for name in fields)])
+        incomplete = []
+        for name in names:
+            having = [(fields[name], at) for fields, at in sources if name in fields]
+            if not having or not np.logical_or.reduce([at >= 0 for _, at in having]).all():
+                incomplete.append(name)
+                continue
+            dtype = np.result_type(*(node[1] for node, _ in having))
+            values = np.empty((len(rows), *having[0][0][1].shape[1:]), dtype)
+            for node, at in having:
+                values[at >= 0] = node[1][at[at >= 0]]
+            yield with_values(having[0][0], values)
+        if incomplete:
+            self.note(f"surface leaves out {_vectors(incomplete)}, which a part of it lacks.")
+
+
+def _not_covered(
+    names: FieldNodes, sources: list[tuple[FieldNodes, Array]], count: int
+) -> list[str]:
+    def is_covered(name: str) -> bool:
+        masks = [rows >= 0 for fields, rows in sources if name in fields]
+        return bool(np.logical_or.reduce([np.zeros(count, bool), *masks]).all())
+
+    return [name for name in names if not is_covered(name)]
+
+
+def _vectors(names: list[str]) -> str:
+    """List fields, with a vector once for all its components."""
+    return listed(dict.fromkeys(parts[1] for name in names if (parts := COMPONENT.fullmatch(name))))
+
+
+def _as_surface(
+    zone: ZoneView, patches: list[Patch] | None, faces: Faces, of_domain: bool
+) -> _Surface:
+    points = np.unique(np.concatenate([block.values.ravel() for block in faces.blocks]))
+    blocks = [
+        each.with_values(narrowed(np.searchsorted(points, each.values))) for each in faces.blocks
+    ]
+    coordinates = np.column_stack([axis[points] for axis in zone.coordinates.values()])
+    mesh = Mesh(coordinates, Cells(blocks), name=zone.name)
+    for patch in patches or [each for each in patches_of(zone) if each.kind != INTERFACE]:
+        members = np.flatnonzero(rows_in(zone, patch, faces) >= 0)
+        # A solution on some faces is a patch too, but no part that a user has named.
+        if members.size and not patch.name.endswith("CenterFields"):
+            mesh.regions.append(Region(patch.name, members))
+    axis = flat_axis(zone) if zone.dimension == 2 and of_domain else None
+    mesh.remarks[FLAT_AXIS] = text_of(zone.node, FLAT_AXIS, "None" if axis is None else "XYZ"[axis])
+    return _Surface(faces, points, mesh.cells.dimension or 1, zone_of(mesh))

@@ -1,0 +1,111 @@
+"""Setting and deleting a sample's fields, and reading vectors whole."""
+
+import numpy as np
+import pytest
+from meshes import read_noting, unpacked
+from samples import assert_same, sample
+from shapes import box, one_cell, sample_of
+
+import simshard
+from simshard import SampleError
+
+
+@pytest.fixture(scope="module")
+def case(tmp_path_factory):
+    return unpacked("ramp", tmp_path_factory.mktemp("ramp")) / "runs" / "case_01"
+
+
+def test_a_new_field_goes_where_its_size_fits():
+    made = sample_of(box())
+    made["a"], made["b"], made["c"] = np.zeros(125), np.zeros((64, 3)), np.zeros(16)
+    made["Cd"], made["solver"], made["Global/history"] = 0.3, "simple", np.zeros(125)
+    made["stress"] = np.arange(64 * 9).reshape(64, 3, 3)
+    for path in (
+        "VertexFields/a",
+        "CellCenterFields/b_2",
+        "floor/c",
+        "Global/history",
+        "stress_2_1",
+    ):
+        assert path in made
+    assert (made["Global/Cd"].tolist(), made["solver"].tobytes()) == ([0.3], b"simple")
+    assert made["stress"][1].tolist() == [[9, 10, 11], [12, 13, 14], [15, 16, 17]]
+    assert made["stress_2"][1].tolist() == [15, 16, 17]
+
+
+def test_a_size_that_fits_nowhere_or_twice_is_refused_with_the_places():
+    made = sample_of(box())
+    with pytest.raises(SampleError, match=r'\(7,\), which fits nowhere.*\(125,\).*"Global/x"'):
+        made["x"] = np.zeros(7)
+    with pytest.raises(SampleError, match=r"cannot replace Base_3_3/Zone/VertexFields/T \(125,\)"):
+        made["T"] = np.zeros(64)
+    with pytest.raises(SampleError, match="is in no zone"):
+        made["Wing/x"] = np.zeros(64)
+    other = box()
+    other.name = "Wing"
+    twice = sample_of(box(), other)
+    with pytest.raises(SampleError, match='"Base_3_3/Zone/CellCenterFields/x", "Base_3_3/Wing/'):
+        twice["x"] = np.zeros(64)
+    twice["Wing/x"] = np.zeros(64)
+    assert "Wing/CellCenterFields/x" in twice
+    assert_same(made, sample_of(box()))
+
+
+def test_a_vector_is_read_set_and_deleted_whole(case):
+    made = read_noting(case)[0]
+    velocity = made["CellCenterFields/U", 48]
+    assert velocity.shape == (128, 3)
+    assert np.array_equal(velocity[:, 1], made["CellCenterFields/U_1", 48])
+    with pytest.raises(KeyError, match="could be any of"):
+        made["U"]
+    made["U", 48] = 2 * velocity  # only the cells' has this size
+    assert np.array_equal(made["CellCenterFields/U", 48], 2 * velocity)
+    assert made["CellCenterFields/U_0/Dimensions", 48].tobytes() == b"[0 1 -1 0 0 0 0]"
+    made["CellCenterFields/U", 48] = velocity[:, :2]
+    with pytest.raises(KeyError, match="at time 48"):
+        made["CellCenterFields/U_2", 48]
+    del made["CellCenterFields/U"]
+    assert not [path for path in made.features if "CellCenterFields/U" in path]
+    assert "ramp/U" in made
+    with pytest.raises(KeyError, match='no feature "CellCenterFields/U"'):
+        del made["CellCenterFields/U"]
+
+
+def test_a_parameter_is_not_lost_to_a_field_of_its_name():
+    made = sample_of(box(), U=2.0, inlet_0=1.0, inlet_1=0.5)
+    with pytest.raises(SampleError, match="cannot replace Global/U"):
+        made["U"] = np.zeros((125, 3))
+    made["VertexFields/U"] = np.ones((125, 3))
+    assert (made["U"].tolist(), made["VertexFields/U"].shape) == ([2.0], (125, 3))
+    made["inlet"] = 2 * made["inlet"]
+    assert (made["inlet"].tolist(), made["inlet_1"].tolist()) == ([2.0, 1.0], [1.0])
+
+
+def test_with_several_steps_a_field_needs_its_time_and_no_other_step_changes():
+    made, before = sample(0, steps=3), sample(0, steps=3)
+    with pytest.raises(SampleError, match=r'3 time steps.*sample\["pressure", 0.0\]'):
+        made["pressure"] = made["pressure"] * 2
+    made["mach"] = 0.8
+    made["CoordinateX", 0.25] = made["CoordinateX"] + 1
+    assert np.array_equal(made["CoordinateX", 0.5], before["CoordinateX"])
+    assert np.array_equal(made["CoordinateX", 0.25], before["CoordinateX"] + 1)
+    made["energy", 0.25] = 1.0
+    with pytest.raises(SampleError, match="say which one"):
+        made["energy"] = 2.0
+
+
+def test_what_is_set_is_a_copy_and_is_stored_under_a_name_that_fits(out):
+    made, buffer = sample_of(one_cell("TETRA_4")), np.zeros(4)
+    made["Δp [N per m²]"] = buffer
+    buffer += 1
+    with pytest.raises(SampleError, match="masked"):
+        made["m"] = np.ma.masked_array(buffer)
+    simshard.save_to_disk(out, lambda _: made, {"train": [0]})
+    assert simshard.open_dataset(out)["train"][0]["Δp [N per m²]"].tolist() == [0, 0, 0, 0]
+
+
+def test_a_field_of_a_grid_keeps_its_axes():
+    made = simshard.transforms.grid(sample_of(box()), [4, 3, 2])
+    made["U"] = values = np.arange(4 * 3 * 2 * 3).reshape(4, 3, 2, 3)
+    assert np.array_equal(made["VertexFields/U_1"], values[..., 1])
+    assert np.array_equal(made["U"], values)
