@@ -8,6 +8,7 @@ import numpy as np
 from simshard.config.transforms import PointCloudOptions
 from simshard.model.meshes.cells import Cells
 from simshard.model.meshes.editing import copy_of
+from simshard.model.meshes.measures import scrambled
 from simshard.model.meshes.mesh import Mesh
 from simshard.model.meshes.patches import patches_of
 from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView
@@ -50,7 +51,8 @@ class PointCloud(BuiltIn):
             location = self._locations.setdefault(zone.path, location_for(zone, self._options.at))
             rows, node = self.once(zone.path, [zone], partial(self._cloud, zone, location))
             view, fields = ZoneView(zone.base, copy_of(node)), self._fields(zone, location)
-            add_fields(view, POINTS, (with_values(each, each[1][rows]) for each in fields.values()))
+            shuffled = (with_values(each, each[1].take(rows, axis=0)) for each in fields.values())
+            add_fields(view, POINTS, shuffled)
             new.append((zone.space, zone.space, view.node))
             if patches := [patch.name for patch in patches_of(zone) if patch.fields]:
                 self.note(f"point_cloud leaves out the values on {listed(patches)}.")
@@ -63,9 +65,8 @@ class PointCloud(BuiltIn):
             axes = list(zone.coordinates.values())
         count = len(axes[0])
         kept = max(round(count * self._options.keep), 1)
-        # numpy never changes what this generator gives, so a repair gets the same bytes.
-        rows = np.random.RandomState(self._options.seed).permutation(count)[:kept]
-        mesh = Mesh(np.stack([axis[rows] for axis in axes]).T, Cells([]), name=zone.name)
+        rows = _permutation(count, self._options.seed)[:kept]
+        mesh = Mesh(np.stack([axis.take(rows) for axis in axes]).T, Cells([]), name=zone.name)
         mesh.remarks[SHUFFLED] = f"{len(rows)} of {count}"
         return _Cloud(rows, zone_of(mesh))
 
@@ -96,3 +97,15 @@ class PointCloud(BuiltIn):
         if lost := [name for name in others if name not in moved]:
             self.note(f"point_cloud leaves out {listed(lost)}, which are not on the {where}.")
         return own | moved
+
+
+def _permutation(count: int, seed: int) -> Array:
+    """Return the numbers below `count` in the order of their hashes.
+
+    Unlike numpy's shuffles, that is the same with every release, which a repair relies on.
+    """
+    numbers, low_bits = np.arange(count, dtype=np.uint64), np.uint64(2 ** count.bit_length() - 1)
+    # Each number goes into the low bits of its hash, since sorting is quicker than `argsort`.
+    keys = scrambled(numbers + scrambled(np.array([seed]))) & ~low_bits | numbers
+    keys.sort()
+    return np.asarray(keys & low_bits).view(np.int64)

@@ -179,6 +179,6 @@ def point_cloud(
     --------
     >>> cloud = simshard.transforms.point_cloud(simshard.read_run("run_0.npz"))
     >>> cloud["CoordinateY"], cloud["pressure"]
-    (array([1., 0., 0.]), array([2., 1., 0.]))
+    (array([0., 1., 0.]), array([1., 2., 0.]))
     """
     return _apply("point_cloud", sample, keep=keep, at=at, seed=seed)

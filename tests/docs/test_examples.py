@@ -37,7 +37,7 @@ def run_examples(page, folder):
 
 
 def test_python_examples_run(beside_the_demo, hub):
-    for page in ("README.md", "docs/python.md", "docs/format.md"):
+    for page in ("README.md", "docs/python.md", "docs/format.md", "docs/transforms.md"):
         run_examples(page, beside_the_demo)
 
 

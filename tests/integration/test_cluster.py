@@ -12,6 +12,8 @@ from commands import processes_of, run, wait_for
 from plain import Stages
 from samples import contents, write_runs
 
+import simshard
+
 # Notes the Dask worker that it runs under. It waits in run_3 until `go` is there.
 READER = """
 import ctypes, numpy, os, time
@@ -24,6 +26,14 @@ def read(path):
         ctypes.string_at(0)
     return dict(numpy.load(path))
 """
+TRANSFORM = """
+import os
+def f(sample):
+    if sample.run == "run_1":
+        raise simshard.Reject("not this")
+    sample["worker"] = os.getppid()
+    return sample
+"""
 LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
@@ -33,7 +43,9 @@ def same_as_a_local_run(runs, out):
     return contents(out / "data") == contents(local.out / "data")
 
 
-def test_a_killed_worker_changes_no_byte(ingest_with_workers, reader, runs, out, tmp_path):
+def test_a_killed_worker_changes_no_byte_and_transforms_run_there(
+    ingest_with_workers, reader, own_code, runs, out, tmp_path
+):
     write_runs(runs, range(10))
     file, dask = tmp_path / "scheduler.json", [sys.executable, "-m", "dask"]
     with ExitStack() as stack:
@@ -63,6 +75,13 @@ def test_a_killed_worker_changes_no_byte(ingest_with_workers, reader, runs, out,
         killer.join()
         survivor = psutil.Process(int((tmp_path / "read-run_3").read_text()))
         assert [each for each in survivor.children() if "popen_loky" in str(each.cmdline())] == []
+
+        function = own_code(TRANSFORM)
+        derived = {"runs": out, "output": tmp_path / "edges", "checks": {"functions": [function]}}
+        edges = ingest_with_workers(cluster=address, transforms=["surface", function], **derived)
+        assert [(each.run, each.reason) for each in edges.quarantined] == [("run_1", "not this")]
+        sample = simshard.open_dataset(tmp_path / "edges")["train"][0]
+        assert (sample["worker"], sample["pressure"].shape) == (survivor.pid, (12,))
     assert {int(each.read_text()) for each in tmp_path.glob("read-*")} <= workers
     assert [(each.run, "Segmentation" in each.reason) for each in report.quarantined] == [
         ("run_9", True)

@@ -137,6 +137,20 @@ def test_a_burst_across_a_restart_arrives_once_and_a_schedule_fires(user, runs, 
     assert sorted(stored) == sorted(f"run_{number}" for number in range(51))
 
 
+def test_a_commit_to_a_parent_wakes_its_derived_dataset(user, runs, out, tmp_path):
+    config = (
+        "runs: out\noutput: edges\ntransforms: [surface]\nworkers: 0\nschedule: {ingest: never}"
+    )
+    (tmp_path / "edges.yaml").write_text(config)
+    catch_up(runs, out)
+    catch_up(out, tmp_path / "edges")
+    write_runs(runs, [1])
+    with serving("edges.yaml", **user):
+        Stages(runs, out).ingest()
+        wait_for((tmp_path / "edges" / "versions" / "000001.json").exists)
+    assert simshard.open_dataset(tmp_path / "edges")["train"][0]["pressure"].shape == (12,)
+
+
 def test_no_run_stays_running_after_a_kill_or_ctrl_c(user, runs, out, tmp_path):
     catch_up(runs, out)
     write_runs(runs, [1])

@@ -314,6 +314,15 @@ def test_a_cloud_is_shuffled_with_its_fields_in_step(kind):
         assert_same(point_cloud(mesh), cloud)
 
 
+def test_the_order_of_a_cloud_favours_no_point_and_never_changes():
+    line = sample_of(Mesh(np.arange(50.0)[:, None], Cells([])))
+    orders = np.array([point_cloud(line, seed=seed)["CoordinateX"] for seed in range(400)], int)
+    # Each point is among the first ten in a fifth of them: 80, with a deviation of 8.
+    assert abs(np.bincount(orders[:, :10].ravel()) - 80).max() < 30
+    # A repair of a stored cloud needs the same order.
+    assert orders[0, :6].tolist() == [14, 5, 7, 34, 33, 40]
+
+
 def steps(*scales):
     """A box at each scale, read anew at each step, whose field is the step's number."""
     meshes = [box() for _ in scales]

@@ -28,6 +28,12 @@ class CellBlock(NamedTuple):
         nodes = self.nodes.take(rows) if isinstance(self.nodes, Ragged) else self.nodes[rows]
         return CellBlock(self.element, self.ids[rows], nodes)
 
+    def between(self, start: int, end: int) -> "CellBlock":
+        """Return the block of only this range of rows, without a copy where it can."""
+        if isinstance(self.nodes, Ragged):
+            return self.take(np.arange(start, min(end, len(self.ids))))
+        return CellBlock(self.element, self.ids[start:end], self.nodes[start:end])
+
     @property
     def values(self) -> Array:
         return self.nodes.values if isinstance(self.nodes, Ragged) else self.nodes

@@ -135,10 +135,13 @@ def outward_faces(zone: ZoneView, chunk: CellBlock) -> Ragged:
 
 def scrambled(numbers: Array) -> Array:
     """Hash each integer to 64 bits, by SplitMix64. A sum of these identifies a set of numbers."""
-    bits = numbers.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(bits ^ (bits >> np.uint64(31)))
+    bits = numbers.astype(np.uint64)
+    bits += np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    bits ^= bits >> np.uint64(31)
+    return bits
 
 
 def _dot(one: Array, other: Array) -> Array:

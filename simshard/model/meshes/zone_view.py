@@ -17,8 +17,9 @@ from simshard.model.tree import Array, Node, child, children, text_of, value_of
 POINTS, CELLS = "Vertex", "CellCenter"
 SOLUTIONS = {POINTS: "VertexFields", CELLS: "CellCenterFields"}
 POINT_SETS = ("PointList", "PointRange", "ElementList", "ElementRange")
-# Few enough that the arrays worked out for them stay in the processor's cache.
-_CELLS_AT_ONCE = 1 << 12
+# Few enough that the arrays worked out for them stay in the processor's cache, and that BLAS
+# multiplies them in one thread, since the other cores have workers of their own.
+_CELLS_AT_ONCE = 1 << 10
 
 # Field nodes by name, whose values have a row for each point or cell.
 FieldNodes = dict[str, Node]
@@ -37,7 +38,7 @@ def in_chunks(blocks: Iterable[CellBlock]) -> Iterator[CellBlock]:
     """
     for block in blocks:
         for start in range(0, len(block.ids), _CELLS_AT_ONCE):
-            chunk = block.take(np.arange(start, min(start + _CELLS_AT_ONCE, len(block.ids))))
+            chunk = block.between(start, start + _CELLS_AT_ONCE)
             yield chunk if block.element == POLYHEDRA else chunk.with_values(chunk.values - 1)
 
 
