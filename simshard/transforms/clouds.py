@@ -106,6 +106,9 @@ def _permutation(count: int, seed: int) -> Array:
     """
     numbers, low_bits = np.arange(count, dtype=np.uint64), np.uint64(2 ** count.bit_length() - 1)
     # Each number goes into the low bits of its hash, since sorting is quicker than `argsort`.
-    keys = scrambled(numbers + scrambled(np.array([seed]))) & ~low_bits | numbers
+    keys = scrambled(numbers + scrambled(np.array([seed])))
+    keys &= ~low_bits
+    keys |= numbers
     keys.sort()
-    return np.asarray(keys & low_bits).view(np.int64)
+    keys &= low_bits
+    return keys.view(np.int64)

@@ -49,9 +49,11 @@ def measures_of(zone: ZoneView) -> Measures:
     vectors = np.empty((count, 3)) if zone.dimension < 3 else None
     for chunk in in_chunks(zone.cells):
         own = measure(zone, chunk)
-        sizes[chunk.ids], centres[chunk.ids] = abs(own.sizes), own.centres
+        first, last = chunk.ids[[0, -1]]
+        rows = slice(first, last + 1) if last - first + 1 == len(chunk.ids) else chunk.ids
+        sizes[rows], centres[rows] = abs(own.sizes), own.centres
         if vectors is not None:
-            vectors[chunk.ids] = own.vectors
+            vectors[rows] = own.vectors
     return Measures(sizes, centres, vectors)
 
 

@@ -93,6 +93,17 @@ def test_a_frustum_has_its_centroid_and_not_the_mean_of_its_corners():
     close(measured["centre_2"] - 1e6, 17 / 28)
 
 
+def test_thin_cells_far_from_the_origin_are_measured_well_in_float32():
+    mesh = box("mixed")
+    mesh.points = (mesh.points * [1, 1, 1e-3] @ SHEAR + 50).astype("f4")
+    narrow = geometry(sample_of(mesh))
+    mesh.points = mesh.points.astype("f8")
+    wide = geometry(sample_of(mesh))
+    assert narrow["volume"].dtype == narrow["centre"].dtype == "f4"
+    close(narrow["volume"], wide["volume"], rtol=1e-3)
+    close(narrow["centre"], wide["centre"], rtol=1e-5)
+
+
 def test_a_polygon_and_a_polyhedron_need_not_be_convex():
     outline = np.array([[0, 0], [3, 0], [3, 1], [1, 1], [1, 3], [0, 3.0]])
     polygon = CellBlock("NGON_n", np.arange(1), Ragged.of_table(np.arange(6)[None]))

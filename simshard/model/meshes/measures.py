@@ -21,7 +21,7 @@ _AS_HEXAHEDRON = {
 
 
 class Measures(NamedTuple):
-    """The measures of some cells, in float64."""
+    """The measures of some cells."""
 
     sizes: Array  # a volume is negative if the cell is inside out
     centres: Array  # (cells, 3)
@@ -41,7 +41,7 @@ def _quadrature() -> tuple[Array, Array]:
     factors = (1 + gauss[:, None] * corners) / 2  # by point, corner and axis
     values = factors.prod(axis=2)
     slopes = [values / factors[..., axis] * corners[:, axis] / 2 for axis in range(3)]
-    return values, np.concatenate(slopes)
+    return values, np.stack(slopes)
 
 
 _SHAPE_FUNCTIONS, _DERIVATIVES = _quadrature()
@@ -62,18 +62,19 @@ def measure(zone: ZoneView, chunk: CellBlock) -> Measures:
 def _solids(points: Array, corners: Array) -> Measures:
     # The cells go along the last axis, so that each step is one long run for the processor.
     corners = corners.T.astype(np.intp, order="C")
-    absolute = [column.take(corners).astype(np.float64, copy=False) for column in points.T]
-    # From the first corner, or a small cell far from the origin would lose its digits.
-    relative = [each - each[0] for each in absolute]
-    x, y, z = ((_DERIVATIVES @ each).reshape(3, 8, -1) for each in relative)
+    relative = points.T.take(corners, axis=1)  # by axis, corner and cell
+    # From the first corner, so that a small cell far from the origin keeps its digits. The points'
+    # own precision is then enough.
+    first = relative[:, 0].copy()
+    relative -= first[:, None]
+    x, y, z = _DERIVATIVES.astype(points.dtype) @ relative[:, None]
     jacobians = (y[0] * z[1] - z[0] * y[1]) * x[2]
     jacobians += (z[0] * x[1] - x[0] * z[1]) * y[2]
     jacobians += (x[0] * y[1] - y[0] * x[1]) * z[2]
     volumes = jacobians.sum(axis=0)
-    weights = _SHAPE_FUNCTIONS.T @ _divided(jacobians, volumes, 1 / 8)
-    pairs = zip(absolute, relative, strict=True)
-    centres = [whole[0] + np.einsum("ij,ij->j", weights, offsets) for whole, offsets in pairs]
-    return Measures(volumes, np.column_stack(centres))
+    weights = _SHAPE_FUNCTIONS.T.astype(points.dtype) @ jacobians
+    offsets = _divided(np.einsum("cn,acn->an", weights, relative), volumes)
+    return Measures(volumes, (first + offsets).T)
 
 
 class _Fans(NamedTuple):
@@ -97,7 +98,7 @@ def _polygons(points: Array, polygons: Ragged) -> Measures:
     vectors = polygons.sums(fans.vectors)
     # Signed, so that a polygon need not be convex.
     weights = _dot(fans.vectors, np.repeat(vectors, polygons.sizes, axis=0))[:, None]
-    shift = _divided(polygons.sums(weights * fans.offsets), polygons.sums(weights), 0)
+    shift = _divided(polygons.sums(weights * fans.offsets), polygons.sums(weights))
     return Measures(np.linalg.norm(vectors, axis=1), fans.means + shift, vectors)
 
 
@@ -110,7 +111,7 @@ def _polyhedra(points: Array, faces: Ragged, polyhedra: Ragged) -> Measures:
     to_triangles = np.repeat(to_faces, faces.sizes, axis=0) + fans.offsets
     parts = _dot(fans.vectors, to_triangles)[:, None] / 3
     volumes = triangles.sums(parts)
-    shift = _divided(triangles.sums(parts * to_triangles * 0.75), volumes, 0)
+    shift = _divided(triangles.sums(parts * to_triangles * 0.75), volumes)
     return Measures(volumes[:, 0], apexes + shift)
 
 
@@ -148,7 +149,6 @@ def _dot(one: Array, other: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->i", one, other))
 
 
-def _divided(dividend: Array, divisor: Array, otherwise: float) -> Array:
-    """Divide, with `otherwise` for the cells that have collapsed to nothing."""
-    result = np.full(dividend.shape, otherwise, np.float64)
-    return np.asarray(np.divide(dividend, divisor, out=result, where=divisor != 0))
+def _divided(dividend: Array, divisor: Array) -> Array:
+    """Divide, with 0 for the cells that have collapsed to nothing."""
+    return np.asarray(dividend / np.where(divisor, divisor, np.inf))

@@ -19,7 +19,7 @@ SOLUTIONS = {POINTS: "VertexFields", CELLS: "CellCenterFields"}
 POINT_SETS = ("PointList", "PointRange", "ElementList", "ElementRange")
 # Few enough that the arrays worked out for them stay in the processor's cache, and that BLAS
 # multiplies them in one thread, since the other cores have workers of their own.
-_CELLS_AT_ONCE = 1 << 10
+_CELLS_AT_ONCE = 1 << 11
 
 # Field nodes by name, whose values have a row for each point or cell.
 FieldNodes = dict[str, Node]
@@ -118,24 +118,28 @@ class ZoneView:
         return [block for block in self.elements if dimension_of(block.element) == dimension]
 
     @cached_property
-    def cell_ids(self) -> Array:
-        """Return the element id of each cell, in the order of the cell fields."""
+    def _cell_blocks(self) -> list[CellBlock]:
         blocks = self.elements_of(self.dimension) if self.dimension else []
-        ids = np.concatenate([np.empty(0, np.int64), *(block.ids for block in blocks)])
-        if self.dimension and len(ids) != self.num_cells:
+        if blocks and (count := sum(len(block.ids) for block in blocks)) != self.num_cells:
             raise SampleError(
                 f'zone "{self.path}" should have {self.num_cells:,} cells, but its sections have '
-                f"{len(ids):,} elements of dimension {self.dimension}"
+                f"{count:,} elements of dimension {self.dimension}"
             )
+        return blocks
+
+    @cached_property
+    def cell_ids(self) -> Array:
+        """Return the element id of each cell, in the order of the cell fields."""
+        ids = np.concatenate([np.empty(0, np.int64), *(block.ids for block in self._cell_blocks)])
         return np.sort(ids, kind="stable")
 
     @cached_property
     def cells(self) -> list[CellBlock]:
         """Return the elements of the highest dimension, with their rows in a cell field as ids."""
-        ids, blocks = self.cell_ids, self.elements_of(self.dimension) if self.dimension else []
-        if not blocks or ids[-1] == len(ids) - 1:
+        blocks = self._cell_blocks
+        if all(block.ids[-1] < self.num_cells for block in blocks):
             return blocks
-        return [block._replace(ids=np.searchsorted(ids, block.ids)) for block in blocks]
+        return [block._replace(ids=np.searchsorted(self.cell_ids, block.ids)) for block in blocks]
 
     def faces_of_polyhedra(self, polyhedra: Ragged) -> Ragged:
         """Return the points, from 0, of each face of each polyhedron, turned as its sign says."""
