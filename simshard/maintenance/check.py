@@ -80,6 +80,7 @@ def check(config: Config) -> CheckReport:
     book = RecipeBook(manifest, saved_recipes(folder))
     rows: list[Row] = []
     reasons: dict[str, list[str]] = {}
+    unchecked: set[str] = set()  # those for which a check broke, which no ingest would accept
     no_end, paths = [], {path for split in manifest.splits.values() for path in split.stats}
     progress.expect("verify", sum(manifest.num_samples.values()), "samples")
     for some, examined in _examine_all(config, folder, manifest):
@@ -91,6 +92,7 @@ def check(config: Config) -> CheckReport:
         failed = check_samples(checks, summaries)
         for row, each in zip(some, examined, strict=True):
             own = [*each.reasons, *filter(None, [failed.get(row["run"])])]
+            unchecked.update([] if each.summary else [row["run"]])
             reasons.setdefault(row["run"], []).extend(own)
             rows.append({**row, "features": [], "contents": ""})
         progress.advance("verify", len(some))
@@ -99,10 +101,12 @@ def check(config: Config) -> CheckReport:
     unconverged, no_files = _convergence(config, rows) if checks.converged else ({}, [])
     for run, reason in (*unconverged.items(), *duplicates.items()):
         reasons[run].append(reason)
-    warnings = [*idle_rules(checks, paths), *idle_acceptances(checks, reasons)]
+    known = {*reasons, *manifest.removed, *read_ledger(folder).quarantined}
+    warnings = [*idle_rules(checks, paths), *idle_acceptances(checks, known)]
     if no_end and checks.end_time is not None:
         warnings.append(
-            f"checks.end_time is not applied to {listed(no_end, 3)}, for their `times`."
+            f"checks.end_time is not applied to {listed(no_end, 3)}: `times` or a transform "
+            "may have changed their last time."
         )
     if no_files:
         warnings.append(
@@ -110,14 +114,15 @@ def check(config: Config) -> CheckReport:
             "cases that gave their samples."
         )
     found = [Rejection(run=run, reason=printable(own[0])) for run, own in reasons.items() if own]
-    failing = [each for each in found if each.run not in checks.accept]
+    accepted = set(checks.accept) - unchecked
+    failing = [each for each in found if each.run not in accepted]
     return CheckReport(
         ok=not failing,
         path=folder.root,
         version=manifest.version,
         num_samples=len(rows),
         failed=failing,
-        accepted=[each for each in found if each.run in checks.accept],
+        accepted=[each for each in found if each.run in accepted],
         warnings=warnings,
     )
 
@@ -165,7 +170,10 @@ def _examine(config: Config, shard: Shard, positions: range) -> tuple[list[Row],
 def _keeps_last_step(book: RecipeBook, row: Row) -> bool:
     """Return whether a sample's last time is its run's, which is what `end_time` is about."""
     recipe = book.recipe_of(row)
-    return not (recipe and {"end", "stride"} & set(recipe.settings.get("times", ())))
+    if not recipe:
+        return True
+    may_retime = recipe.code.keys() - {recipe.settings.get("reader")}
+    return not (may_retime or {"end", "stride"} & set(recipe.settings.get("times", ())))
 
 
 def _convergence(config: Config, rows: list[Row]) -> tuple[dict[str, str], list[str]]:

@@ -25,6 +25,8 @@ class Discovery(Record):
     waiting: int
     withdrawn: int  # samples to take out, since the parent dataset no longer gives them
     parent: Parent | None
+    # By each origin that the parent has had, its version now and a checksum of that version.
+    parent_marks: dict[str, tuple[int, str]]
     gone: list[str]  # outdated runs whose files are no longer there
     runs_file: Path
     forgotten: list[str]  # quarantined runs that are gone, or back to what the dataset holds

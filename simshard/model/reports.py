@@ -66,8 +66,8 @@ class Outdated(Record):
         if len(gone) < self.outdated:
             line += " To read their runs again: simshard ingest --reread"
         cannot = (
-            f"The files of {listed(gone, 20)} are gone, wholly or in part, so they stay outdated. "
-            "Bring the files back, or take the samples out with `simshard remove`."
+            f"These stay outdated, since their files are gone, wholly or in part, or are no longer "
+            f"among the runs: {listed(gone, 20)}. Bring them back, or use `simshard remove`."
         )
         return [line, cannot] if gone else [line]
 

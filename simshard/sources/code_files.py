@@ -1,6 +1,8 @@
 """Finds the files of a user's function and checksums its code, without running any of it."""
 
 import ast
+import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,6 +15,7 @@ from simshard.config.user_functions import UserFunction
 
 # With one of these, a module can reach a function that it never names.
 _REFLECTION = {"globals", "locals", "vars", "eval", "exec", "getattr", "__name__"}
+_MAX_FOLDER_DEPTH = 3
 
 
 def module_file(function: UserFunction) -> Path | None:
@@ -40,14 +43,15 @@ def code_checksum(function: UserFunction) -> str:
     """Return a checksum of the code that the function can run.
 
     That is its module, and what this imports from its package or its folder. Comments, layout and
-    the module's unrelated functions do not count, so editing a check outdates no sample.
+    the module's unrelated functions and constants do not count, so a check beside it can be edited.
     """
     first, _, name = function.function.partition(":")
     texts, imported, waiting = {}, set[str](), [first]
+    folders = [str(function.folder)]
     while waiting:
         module = waiting.pop()
         is_own = module.partition(".")[0] == first.partition(".")[0]
-        file = _find(module, [str(function.folder), *(sys.path if is_own else ())])
+        file = _find(module, [*folders, *(sys.path if is_own else ())])
         if module in texts or not file:
             continue
         try:
@@ -56,6 +60,7 @@ def code_checksum(function: UserFunction) -> str:
             texts[module] = checksum(file.read_bytes())  # compiled, or the import will report it
             continue
         texts[module] = ast.unparse(tree)
+        folders += _added_to_path(tree, file) if "sys.path" in texts[module] else []
         package = module if file.stem == "__init__" else module.rpartition(".")[0]
         names = set(_imports(tree, package))
         imported |= names - {module}
@@ -65,6 +70,23 @@ def code_checksum(function: UserFunction) -> str:
         with suppress(SyntaxError):
             texts[first] = ast.unparse(_reachable(ast.parse(texts[first]), name))
     return checksum_of_json(sorted(texts.items()))[:16]
+
+
+def _added_to_path(tree: ast.Module, file: Path) -> list[str]:
+    """Return the folders that a module may add to `sys.path`: those that its texts spell out."""
+    constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    texts = {
+        each
+        for each in constants
+        if isinstance(each, str) and re.fullmatch(r"[\w./ -]{1,200}", each)
+    }
+    folders = {file.parent, file.parent.parent}
+    for _ in range(_MAX_FOLDER_DEPTH):
+        below = {
+            each / name for each in folders for text in texts for name in (text, text.lstrip("/"))
+        }
+        folders |= {each.resolve() for each in below if os.path.isdir(each)}  # noqa: PTH112 (it never raises)
+    return sorted(map(str, folders))
 
 
 def _imports(tree: ast.Module, package: str) -> Iterator[str]:
@@ -79,13 +101,15 @@ def _imports(tree: ast.Module, package: str) -> Iterator[str]:
 
 
 def _reachable(tree: ast.Module, name: str) -> ast.Module:
-    """Return a module without the plain functions that neither `name` nor its other code names."""
+    """Return a module without the functions and constants that the function `name` cannot reach."""
     body = [node for node in tree.body if not _is_main_block(node)]
-    spare = [node for node in body if _is_plain_function(node) and node.name != name]  # type: ignore[attr-defined]
+    spare = {node: own for node in body if (own := _only_defines(node)) and own != name}
     while True:
         kept = [node for node in body if node not in spare]
         used = {each.id for node in kept for each in ast.walk(node) if isinstance(each, ast.Name)}
-        unused = [] if used & _REFLECTION else [n for n in spare if n.name not in used]  # type: ignore[attr-defined]
+        unused = (
+            {} if used & _REFLECTION else {n: own for n, own in spare.items() if own not in used}
+        )
         if unused == spare:
             return ast.Module(kept, [])
         spare = unused
@@ -96,8 +120,12 @@ def _is_main_block(node: ast.stmt) -> bool:
     return is_guard and ast.unparse(node).startswith("if __name__ == '__main__':")
 
 
-def _is_plain_function(node: ast.stmt) -> bool:
-    """Return whether defining it does nothing else. A decorator may put it in a registry."""
-    return isinstance(node, ast.FunctionDef) and all(
-        ast.unparse(each).endswith("all_steps") for each in node.decorator_list
-    )
+def _only_defines(node: ast.stmt) -> str | None:
+    """Return the name of a function or constant whose definition does nothing else, or None."""
+    match node:
+        case ast.Assign(targets=[ast.Name(name)], value=ast.Constant()):
+            return name
+        # Another decorator may put it in a registry.
+        case ast.FunctionDef(name=name, decorator_list=decorators):
+            return name if all(ast.unparse(d).endswith("all_steps") for d in decorators) else None
+    return None

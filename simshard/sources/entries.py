@@ -135,6 +135,12 @@ def stamp_of(path: Path, *others: Path) -> Stamp:
     )
 
 
+def bytes_written_by(time: float, *paths: Path) -> int:
+    """Return the size of those files, at or below these paths, that are no newer than `time`."""
+    files = (file for path in paths for file in _files(str(path), "", frozenset()))
+    return sum(file.size for file in files if file.time <= time)
+
+
 def largest_file_size(*paths: Path) -> int:
     """Return the size of the largest of these files, and of the files in those that are folders."""
     return max(

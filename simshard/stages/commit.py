@@ -92,7 +92,10 @@ def commit_wave(
 def _save_settings(config: Config, discovery: Discovery) -> None:
     recipe = recipe_of(config)
     now = SavedRecipes(assumed=recipe, latest=recipe, checks=checks_checksum(config))
-    save_settings(LocalStore(config.output), config, origin_of(config), discovery.origins, now)
+    ingested = dict.fromkeys(discovery.origins, now)
+    for origin, mark in discovery.parent_marks.items():
+        ingested[origin] = now.model_copy(update={"parent": mark})
+    save_settings(LocalStore(config.output), config, origin_of(config), ingested)
 
 
 def dataset_status(output: Path) -> dict[str, Any]:
@@ -144,8 +147,9 @@ def _with_recipe_status(result: IngestReport, status: RecipeStatus) -> IngestRep
     keys = {key for each in status.recipes for key in differing_keys(each, status.recipes[0])}
     if keys and result.passed and not status.outdated:
         mixed = (
-            f"The dataset also has samples from another folder of runs, made with other settings "
-            f"for {listed(sorted(keys), 20)}."
+            "The dataset also has samples that are not known to come from these runs, "
+            "made with other settings for "
+            f"{listed(sorted(keys), 20)}."
         )
         update["warnings"] = [*result.warnings, mixed]
     return result.model_copy(update=update)

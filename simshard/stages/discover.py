@@ -1,5 +1,6 @@
 """Discover: list the finished runs that are new or changed since the current version."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypedDict
@@ -21,7 +22,9 @@ from simshard.sources.kinds.dataset import dataset_warnings
 from simshard.sources.kinds.source import Source
 from simshard.sources.parameters.join import join_parameters
 from simshard.sources.results.inventory import unread_warning
+from simshard.stages.comparison import Comparison, compare, origins_of_parent, splits_by_rule
 from simshard.stages.finished import (
+    has_all_its_files,
     has_lost_files,
     is_notified_again,
     marked_at,
@@ -31,19 +34,15 @@ from simshard.stages.finished import (
 from simshard.stages.samples.corrections import correction
 from simshard.stages.stored_runs import (
     StoredRuns,
-    checks_checksum,
     metadata_for,
     origin_of,
-    recipe_of,
     settings_checksum,
     stored_runs,
 )
 from simshard.stages.thinning import thinned_warning
-from simshard.store.catalog.recipes import RecipeBook
 from simshard.store.catalog.rows import RunFingerprint
 from simshard.store.local import LocalStore
 from simshard.store.state.ledger import Ledger, read_ledger
-from simshard.store.state.saved_settings import saved_recipes
 
 
 class DiscoveredRuns(TypedDict):
@@ -54,6 +53,7 @@ class DiscoveredRuns(TypedDict):
     due: list[str]  # every run that was found, but for those that wait or were removed
     guarded: list[str]  # those to be read that must not replace their sample by a part of it
     withdrawn: list[str]  # stored runs that the parent dataset no longer gives
+    made_otherwise: list[str]  # those of the guarded that today's recipe may not have made
 
 
 @dataclass
@@ -69,17 +69,19 @@ class _Survey:
     stored: StoredRuns
     splits: list[str]
     origins: set[str]
+    comparison: Comparison
     warnings: list[str]
     pending: DiscoveredRuns = field(
-        default_factory=lambda: DiscoveredRuns(runs=[], marked={}, due=[], guarded=[], withdrawn=[])
+        default_factory=lambda: DiscoveredRuns(
+            runs=[], marked={}, due=[], guarded=[], withdrawn=[], made_otherwise=[]
+        )
     )
     waiting: dict[str, str] = field(default_factory=dict)
     quarantined: list[Quarantined] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     unchanged: list[str] = field(default_factory=list)
     thinned: list[str] = field(default_factory=list)
-    outdated: dict[str, list[str]] = field(default_factory=dict)  # by run, the keys that differ
-    gone: list[str] = field(default_factory=list)  # those of them that cannot be read again
+    gone: list[str] = field(default_factory=list)  # outdated runs that cannot be read again
 
     @cached_property
     def settings(self) -> str:
@@ -90,10 +92,6 @@ class _Survey:
     def contents(self) -> set[str | None]:
         """The checksums of the stored samples' contents, and None."""
         return {None, *(row["content"] for row in self.stored.values())}
-
-    def known(self, run: str) -> RunFingerprint | None:
-        """Return the state of the files that last gave a run's stored sample."""
-        return self.ledger.confirmed.get(run) or self.stored.get(run, {}).get("source")
 
 
 def check_has_runs(config: Config, entries: list[Entry]) -> None:
@@ -122,13 +120,14 @@ def discover(config: Config, reread: bool = False) -> Discovery:
         *(each.run for each in survey.quarantined),
     }
     settled, source = {*survey.unchanged, *survey.removed}, printable(str(config.runs))
-    manifest = survey.manifest
+    manifest, mark = survey.manifest, survey.source.mark
     return Discovery(
         found=len(outstanding) + len(settled),
         pending=len(survey.pending["runs"]),
         waiting=len(survey.waiting),
         withdrawn=len(survey.pending["withdrawn"]),
         parent=survey.source.parent,
+        parent_marks=dict.fromkeys(origins_of_parent(survey.source), mark) if mark else {},
         gone=survey.gone,
         runs_file=runs_file,
         forgotten=[
@@ -153,7 +152,9 @@ def preview(config: Config, reread: bool = False) -> Preview:
     failing = {each.run: each.reason for each in survey.quarantined}
     failing |= {run["id"]: run["problem"] for run in survey.pending["runs"] if run["problem"]}
     files = campaign_files(config, survey.entries)
-    outdated = [survey.outdated[run] for run in survey.outdated.keys() - sound]
+    outdated = [
+        survey.comparison.outdated[run] for run in survey.comparison.outdated.keys() - sound
+    ]
     return Preview(
         add=[run for run in sound if run not in survey.stored],
         replace=[run for run in sound if run in survey.stored],
@@ -181,39 +182,52 @@ def _survey(config: Config, reread: bool) -> _Survey:
             "simshard.yaml, or ingest into a new dataset."
         )
     stored, removed = stored_runs(folder, manifest), set(manifest.removed if manifest else ())
-    entries, splits, warnings = with_given_splits(config, found, {*stored, *removed})
-    joined = join_parameters(config, entries, {*stored, *removed, *(each.id for each in found)})
-    warnings += [
-        *dataset_warnings(config),
-        *source.warnings,
-        *joined.warnings,
-        *_stored_otherwise(entries, stored),
-    ]
-    origins = {origin_of(config)}
-    survey = _Survey(
-        config, found, source, reread, manifest, ledger, stored, splits, origins, warnings
-    )
-
-    survey.removed = [entry.id for entry in entries if entry.id in removed]
+    others = {*stored, *removed, *source.left_out}
+    entries, splits, warnings = with_given_splits(config, found, others)
+    known_ids = {*others, *(each.id for each in found)}
+    joined = join_parameters(config, entries, known_ids)
     runs = [
         as_run(entry, joined.values.get(entry.id, {}), joined.problems.get(entry.id))
         for entry in entries
         if entry.id not in removed
     ]
     # The same files under the same id show where this folder was moved from.
-    origins.update(stored[run["id"]]["origin"] for run in runs if _has_its_files(survey, run))
-    _compare_with_saved(survey)
+    same = (run["id"] for run in runs if _has_its_files(run, _known(ledger, stored, run["id"])))
+    origins = {origin_of(config), *origins_of_parent(source), *(stored[r]["origin"] for r in same)}
+    comparison = compare(source, manifest, stored, origins)
+    # A derived dataset is cheap to make anew, so there a changed rule is worth a warning too.
+    given = splits_by_rule(config, runs) if source.parent else {e.id: e.split for e in entries}
+    warnings += [*dataset_warnings(config), *source.warnings, *joined.warnings]
+    warnings += [*_stored_otherwise(given, stored), *comparison.warnings]
+    survey = _Survey(
+        config,
+        found,
+        source,
+        reread,
+        manifest,
+        ledger,
+        stored,
+        splits,
+        origins,
+        comparison,
+        warnings,
+    )
+
+    survey.removed = [entry.id for entry in entries if entry.id in removed]
+    survey.pending["withdrawn"] = comparison.withdrawn
     for run in runs:
         _sort_run(survey, run)
     gone = sorted(stored.keys() - {entry.id for entry in found} - {*survey.pending["withdrawn"]})
-    survey.gone = [run for run in sorted([*gone, *survey.thinned]) if run in survey.outdated]
+    survey.gone = [
+        run for run in sorted([*gone, *survey.thinned]) if run in survey.comparison.outdated
+    ]
     _correct(survey, [*survey.thinned, *gone], joined.in_table)
     if not (survey.pending["runs"] or survey.quarantined):
         check_has_runs(config, found)
-    survey.warnings += idle_acceptances(config.checks, {*stored, *removed, *(e.id for e in found)})
+    survey.warnings += idle_acceptances(config.checks, known_ids)
     corrected = survey.pending["marked"].keys() | {each.run for each in survey.quarantined}
     survey.unchanged += [run for run in survey.thinned if run not in corrected]
-    survey.warnings += thinned_warning(survey.thinned)
+    survey.warnings += thinned_warning(survey.thinned, comparison.made_otherwise)
     due = dict.fromkeys([*(run["id"] for run in runs), *survey.pending["marked"]])
     survey.pending["due"] = [run for run in due if run not in survey.waiting]
 
@@ -228,26 +242,12 @@ def _survey(config: Config, reread: bool) -> _Survey:
     return survey
 
 
-def _compare_with_saved(survey: _Survey) -> None:
-    """Find this source's stored runs that are withdrawn or outdated, and warn of changed checks."""
-    config, recipe = survey.config, recipe_of(survey.config)
-    book = RecipeBook(survey.manifest, saved_recipes(LocalStore(config.output)))
-    own = {run: row for run, row in survey.stored.items() if row["origin"] in survey.origins}
-    survey.pending["withdrawn"] = survey.source.withdrawn(own)
-    for run in own.keys() - {*survey.pending["withdrawn"]}:
-        if keys := book.changed_keys(own[run], recipe):
-            survey.outdated[run] = keys
-    earlier = {book.saved[origin].checks for origin in survey.origins if origin in book.saved}
-    if own and earlier - {None, checks_checksum(config)}:
-        survey.warnings.append(
-            "The checks have changed, and an ingest applies them only to the runs that it reads. "
-            "To apply them to the stored samples: simshard check"
-        )
+def _stored_otherwise(splits: Mapping[str, str | None], stored: StoredRuns) -> list[str]:
+    """Warn of stored samples that contradict how the runs are now divided and split.
 
-
-def _stored_otherwise(entries: list[Entry], stored: StoredRuns) -> list[str]:
-    """Warn of stored samples that contradict how the runs are now divided and split."""
-    ids = {entry.id for entry in entries}
+    `splits` has each run's, if that is given.
+    """
+    ids = splits.keys()
     above = {run.rsplit("/", up)[0] for run in ids for up in range(1, run.count("/") + 1)}
     warnings = []
     if whole := [run for run in stored if run in above and run not in ids]:
@@ -256,7 +256,7 @@ def _stored_otherwise(entries: list[Entry], stored: StoredRuns) -> list[str]:
             "the old samples out with `simshard remove`, or ingest into a new dataset."
         )
     if moved := [
-        e.id for e in entries if e.split and e.id in stored and e.split != stored[e.id]["split"]
+        r for r, own in splits.items() if own and r in stored and own != stored[r]["split"]
     ]:
         warnings.append(
             f"Stored in another split than the one now given: {listed(moved, 3)}. A stored run "
@@ -265,28 +265,27 @@ def _stored_otherwise(entries: list[Entry], stored: StoredRuns) -> list[str]:
     return warnings
 
 
-def _has_its_files(survey: _Survey, run: Run) -> bool:
+def _known(ledger: Ledger, stored: StoredRuns, run: str) -> RunFingerprint | None:
+    """Return the state of the files that last gave a run's stored sample."""
+    return ledger.confirmed.get(run) or stored.get(run, {}).get("source")
+
+
+def _has_its_files(run: Run, known: RunFingerprint | None) -> bool:
     """Return whether a run's files are those that gave its stored sample."""
-    known = survey.known(run["id"])
     return known is not None and files_mark(known["fingerprint"]) == files_mark(run["fingerprint"])
 
 
 def _sort_run(survey: _Survey, run: Run) -> None:
     """Add a run to the list of the survey that it belongs in."""
-    name, known = run["id"], survey.known(run["id"])
+    name, known = run["id"], _known(survey.ledger, survey.stored, run["id"])
     # A stored run keeps its parameters when its row is taken out of the table.
     if known and run["fingerprint"] in (known["fingerprint"], files_mark(known["fingerprint"])):
-        if name in survey.outdated and _stays_in_quarantine(survey, run):
-            return
-        if name in survey.outdated and survey.reread:
-            _take_if_finished(survey, run, known)
-        else:
-            survey.unchanged.append(name)
+        _sort_unchanged_run(survey, run, known)
         return
     if (
         known
         and survey.source.has_jobs
-        and not _has_its_files(survey, run)
+        and not _has_its_files(run, known)
         and not is_notified_again(run, survey.config.runs, known)
     ):
         is_from_here = survey.stored[name]["origin"] in survey.origins
@@ -295,16 +294,32 @@ def _sort_run(survey: _Survey, run: Run) -> None:
             survey.thinned.append(name)
             return
         # Another recipe may well give a smaller sample from the same results.
-        if name not in survey.outdated or run["nbytes"] < known["nbytes"]:
+        is_made_otherwise = name in survey.comparison.made_otherwise
+        if not (is_made_otherwise and has_all_its_files(run, known)):
             survey.pending["guarded"].append(name)
+            survey.pending["made_otherwise"] += [name] * is_made_otherwise
     if not _stays_in_quarantine(survey, run):
         _take_if_finished(survey, run, known)
+
+
+def _sort_unchanged_run(survey: _Survey, run: Run, known: RunFingerprint) -> None:
+    """Leave a run that has not changed, unless it is to be read again for its recipe."""
+    name, comparison = run["id"], survey.comparison
+    # A recipe that is only assumed may be wrong, until the run has given the same sample again.
+    is_unproven = name in comparison.assumed and name not in survey.ledger.confirmed
+    is_due = name in comparison.outdated or is_unproven
+    if is_due and _stays_in_quarantine(survey, run):
+        return
+    if is_due and survey.reread:
+        _take_if_finished(survey, run, known)
+    else:
+        survey.unchanged.append(name)
 
 
 def _correct(survey: _Survey, runs: list[str], table: dict[str, dict[str, Value]]) -> None:
     """Add those stored runs to the pending ones whose files are gone and whose row has changed."""
     for name in runs:
-        row, known = survey.stored[name], survey.known(name)
+        row, known = survey.stored[name], _known(survey.ledger, survey.stored, name)
         if known and name in table and row["origin"] in survey.origins:
             run = correction(survey.config, row, known, table[name])
             if run and not _stays_in_quarantine(survey, run):

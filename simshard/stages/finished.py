@@ -11,7 +11,7 @@ from simshard.config.operation import Finished
 from simshard.config.settings import Config
 from simshard.model.handoffs import Discovery, IngestCounts
 from simshard.model.signals import MARKER_SUFFIX
-from simshard.sources.entries import Run, stamp_of, written_at
+from simshard.sources.entries import Run, bytes_written_by, paths_of, stamp_of, written_at
 from simshard.sources.kinds.parent import is_simshard_dataset
 from simshard.sources.results.split_files import whole_file
 from simshard.sources.runs import walk_runs
@@ -51,6 +51,12 @@ def has_lost_files(run: Run, known: RunFingerprint) -> bool:
     # A recorded time that is in the future says nothing of what came after it.
     is_untouched = run["written"] <= known["modified"] <= time.time()
     return bool(several_files) and run["nbytes"] < known["nbytes"] and is_untouched
+
+
+def has_all_its_files(run: Run, known: RunFingerprint) -> bool:
+    """Return whether a stored run's files have only been copied, touched or added to."""
+    untouched = bytes_written_by(known["modified"], *paths_of(run))
+    return bool(known["nbytes"]) and known["nbytes"] in (run["nbytes"], untouched)
 
 
 def is_notified_again(run: Run, runs: Path, known: RunFingerprint) -> bool:

@@ -107,7 +107,10 @@ def screen(
     paths = {feature["path"] for each in generated.values() for feature in _row(each)["features"]}
     paths |= {path for split in (base.splits.values() if base else ()) for path in split.stats}
     warnings = [*discovery.warnings, *(idle_rules(config.checks, paths) if paths else ())]
-    warnings += [*thinned_warning(list(thinned)), *_outliers(folder, base, passed)]
+    warnings += [
+        *thinned_warning(list(thinned), pending["made_otherwise"]),
+        *_outliers(folder, base, passed),
+    ]
     warnings += _staying_warning(failures, stored)
     replaced = len(passed.keys() & stored.keys() - equal)
     change = Change(

@@ -9,6 +9,7 @@ from simshard.sources.code_files import code_checksum
 from simshard.sources.custom import reading_checksum
 from simshard.sources.entries import Run, stamp_of
 from simshard.sources.kinds.dataset import inherited_metadata, is_plaid_dataset
+from simshard.sources.kinds.parent import is_simshard_dataset
 from simshard.store.catalog.recipes import recipe_settings
 from simshard.store.catalog.rows import RunFingerprint
 from simshard.store.catalog.table import read_catalog
@@ -76,11 +77,13 @@ def settings_checksum(config: Config) -> str:
 def recipe_of(config: Config) -> Recipe:
     """Return the recipe by which the configuration makes samples today."""
     code = {each.function: code_checksum(each) for each in config.recipe_functions}
-    return Recipe(settings=recipe_settings(config), code=code)
+    # In a dataset, `exclude` can only name samples, and not files inside them.
+    own = config.model_copy(update={"exclude": []}) if is_simshard_dataset(config.runs) else config
+    return Recipe(settings=recipe_settings(own), code=code)
 
 
 def checks_checksum(config: Config) -> str:
     """Return a checksum of the checks that a stored sample could fail."""
-    apart = {"max_failed_share", "allow_other_folder", "accept", "functions"}
+    apart = {"max_failed_share", "allow_other_folder", "functions"}
     code = [(each.function, code_checksum(each)) for each in config.checks.functions]
     return checksum_of_json([config.checks.model_dump(exclude=apart, exclude_defaults=True), code])

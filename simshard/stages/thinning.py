@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +21,16 @@ from simshard.store.shard_reader import StoredSample
 from simshard.writing.parts import StagedSample
 
 
-def thinned_warning(runs: list[str]) -> list[str]:
-    """Return the warning about the runs that have lost files, or none if there are none."""
-    text = (
-        f"Files have gone from {listed(runs, 3)}, so the stored samples stay as they are. "
-        "To have what is left read in their place, use `simshard notify`."
-    )
-    return [text] if runs else []
+def thinned_warning(runs: list[str], unsure: Collection[str]) -> list[str]:
+    """Return the warnings about the runs that have lost files, or for the `unsure` may have."""
+    lost, others = ([run for run in runs if (run in unsure) == each] for each in (False, True))
+    remedy = "stay as they are. To have what is left read in their place, use `simshard notify`."
+    texts = {
+        f"Files have gone from {listed(lost, 3)}, so the stored samples {remedy}": lost,
+        f"The files of {listed(others, 3)} have changed, and give less than before. The recipe may "
+        f"do that, but so may a loss of files. So the stored samples {remedy}": others,
+    }
+    return [text for text, own in texts.items() if own]
 
 
 def only_loses(

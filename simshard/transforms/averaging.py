@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from simshard.model.meshes.patches import patches_of
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView, in_chunks
 from simshard.model.tree import Array, Node
@@ -95,6 +96,11 @@ class CellsToPoints(BuiltIn):
             if both := [name for name in moved if name in own]:
                 self.note(
                     f"cells_to_points keeps the values of {listed(both)} that the points had."
+                )
+            if patches := [each.name for each in patches_of(zone) if each.fields.keys() & moved]:
+                self.note(
+                    f"cells_to_points does not use the values on {listed(patches)}. For those of a "
+                    "wall, put surface before it."
                 )
             if unused := int((averager.cells_at_points == 0).sum()):
                 self.note(f"cells_to_points gives NaN at {counted(unused, 'point')} in no cell.")

@@ -9,9 +9,11 @@ import numpy as np
 from simshard.codec.blocks import are_same
 from simshard.model.errors import SampleError
 from simshard.model.meshes.editing import copy_of
+from simshard.model.meshes.patches import patches_of
 from simshard.model.meshes.zone_view import CELLS, POINTS, SOLUTIONS, FieldNodes, ZoneView, zones_in
 from simshard.model.meshes.zones import grid_location
-from simshard.model.tree import Array, Node, child, children, new_base, text_of, walk
+from simshard.model.tree import Array, Node, child, children, holds_fields, new_base, text_of, walk
+from simshard.model.wording import listed
 
 T = TypeVar("T")
 
@@ -53,6 +55,15 @@ class BuiltIn(ABC):
     def note(self, *texts: str) -> None:
         """Tell the user, once, of something that was left out or had to be inferred."""
         self.notes += [text for text in texts if text not in self.notes]
+
+    def note_lost_fields(self, name: str, zone: ZoneView) -> None:
+        """Tell of the fields that a transform leaves out for being on neither points nor cells."""
+        kept = {id(holder) for location in SOLUTIONS for holder in zone.solutions(location)}
+        holders = (each for each in zone.node[2] if holds_fields(each) and id(each) not in kept)
+        lost = [holder[0] for holder in holders if children(holder, "DataArray_t")]
+        lost += [patch.name for patch in patches_of(zone) if patch.fields]
+        if lost:
+            self.note(f"{name} leaves out the values on {listed(dict.fromkeys(lost))}.")
 
 
 def _mesh_arrays(zone: ZoneView) -> list[tuple[str, Array]]:

@@ -32,12 +32,11 @@ class Faces(NamedTuple):
 def is_domain(zone: ZoneView, zones: list[ZoneView]) -> bool:
     """Return whether a zone has a boundary, and is not a surface itself.
 
-    VTK gives a 2-D mesh three coordinates. So a flat zone counts, if no other zone has volume.
+    VTK gives a 2-D mesh three coordinates. So a zone counts if the whole sample lies in one plane.
     """
     if zone.dimension != 2 or zone.space == 2:
         return zone.dimension == zone.space > 1
-    is_surface = child(zone.node, FLAT_AXIS) or any(each.dimension == 3 for each in zones)
-    return not is_surface and flat_axis(zone) is not None
+    return not child(zone.node, FLAT_AXIS) and flat_axis(zones) is not None
 
 
 def faces_of(zone: ZoneView, patches: list[Patch] | None, zones: list[ZoneView]) -> Faces:

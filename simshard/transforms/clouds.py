@@ -10,7 +10,6 @@ from simshard.model.meshes.cells import Cells
 from simshard.model.meshes.editing import copy_of
 from simshard.model.meshes.measures import scrambled
 from simshard.model.meshes.mesh import Mesh
-from simshard.model.meshes.patches import patches_of
 from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView
 from simshard.model.meshes.zones import zone_of
 from simshard.model.tree import Array, Node
@@ -54,8 +53,7 @@ class PointCloud(BuiltIn):
             shuffled = (with_values(each, each[1].take(rows, axis=0)) for each in fields.values())
             add_fields(view, POINTS, shuffled)
             new.append((zone.space, zone.space, view.node))
-            if patches := [patch.name for patch in patches_of(zone) if patch.fields]:
-                self.note(f"point_cloud leaves out the values on {listed(patches)}.")
+            self.note_lost_fields("point_cloud", zone)
         replace_zones(tree, time, zones, new)
 
     def _cloud(self, zone: ZoneView, location: str) -> _Cloud:

@@ -42,6 +42,22 @@ class _Target(NamedTuple):
         edges = (np.minimum(start, end) * len(self.points) + np.maximum(start, end))[start != end]
         return not (np.unique(start if self.is_lines else edges, return_counts=True)[1] % 2).any()
 
+    def closed_parts(self) -> list["_Target"]:
+        """Return those of its connected parts that are closed. Two bodies may overlap."""
+        labels, faces = np.arange(len(self.points)), self.faces
+        while True:
+            own = labels[faces.values]
+            least = np.minimum.reduceat(own, faces.offsets[:-1])
+            if np.array_equal(own, lowered := np.repeat(least, faces.sizes)):
+                break
+            np.minimum.at(labels, own, lowered)
+            while not np.array_equal(labels, shorter := labels[labels]):
+                labels = shorter
+        order = np.argsort(least, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(least[order])) + 1)
+        parts = (_Target(self.points, faces.take(rows)) for rows in groups)
+        return [part for part in parts if part.is_closed]
+
 
 class Distance(BuiltIn):
     """Adds the distance to every zone that is not itself the surface. It is negative inside."""
@@ -86,24 +102,36 @@ def _merged(named: list[Named], found: list[Faces], names: list[str]) -> _Target
 
 def _field(zone: ZoneView, location: str, target: _Target) -> Array:
     points = (measures_of(zone).centres if location == CELLS else zone.points).astype(np.float64)
+    axis = flat_axis([zone]) if target.is_lines else None
     if not target.is_lines:
-        surface = _poly_data(*target)
-        distances = _unsigned(surface, points)
-        is_inside = _inside_surface(surface, points) if target.is_closed else False
-    elif (axis := flat_axis(zone)) is None:
+        distances = _unsigned(_triangles(*target), points)
+    elif axis is None:
         raise SampleError(f'the distance to lines needs a flat mesh, and "{zone.path}" is not')
     else:
         distances = _unsigned(_wall_through(target, axis), points * (np.arange(3) != axis))
-        is_inside = _inside_loops(target, points, axis) if target.is_closed else False
+    is_inside = np.zeros(len(points), bool)
+    for part in target.closed_parts():
+        is_inside |= (
+            _inside_surface(part, points) if axis is None else _inside_loops(part, points, axis)
+        )
     return np.where(is_inside & (distances > 0), -distances, distances).astype(zone.float_dtype)
 
 
-def _poly_data(points: Array, faces: Ragged | None = None) -> Any:
+def _poly_data(points: Array) -> Any:
     made = vtk_class("vtkCommonDataModel", "vtkPolyData")()
     made.SetPoints(vtk_points(points))
-    if faces:
-        made.SetPolys(cell_array(faces))
     return made
+
+
+def _triangles(points: Array, faces: Ragged) -> Any:
+    """Return faces as VTK's triangles, since a ray can slip past the edge of a warped polygon."""
+    used, indices = np.unique(faces.values, return_inverse=True)
+    polygons = _poly_data(points[used])
+    polygons.SetPolys(cell_array(Ragged(indices, faces.offsets)))
+    cutter = vtk_class("vtkFiltersCore", "vtkTriangleFilter")()
+    cutter.SetInputData(polygons)
+    cutter.Update()
+    return cutter.GetOutput()
 
 
 def _wall_through(lines: _Target, axis: int) -> Any:
@@ -112,7 +140,7 @@ def _wall_through(lines: _Target, axis: int) -> Any:
     points = np.concatenate([lines.points, lines.points])
     height = np.median(np.linalg.norm(np.diff(lines.points[ends], axis=1), axis=-1))
     points[:count, axis], points[count:, axis] = -height, height
-    return _poly_data(points, Ragged.of_table(np.column_stack([ends, ends[:, ::-1] + count])))
+    return _triangles(points, Ragged.of_table(np.column_stack([ends, ends[:, ::-1] + count])))
 
 
 def _unsigned(surface: Any, points: Array) -> Array:
@@ -124,14 +152,20 @@ def _unsigned(surface: Any, points: Array) -> Array:
     return abs(numpy_array(distances))
 
 
-def _inside_surface(surface: Any, points: Array) -> Array:
+def _inside_surface(surface: _Target, points: Array) -> Array:
+    corners = surface.points[surface.faces.values]
+    is_inside = ((points > corners.min(axis=0)) & (points < corners.max(axis=0))).all(axis=1)
+    if not is_inside.any():
+        return np.asarray(is_inside)
     selector = vtk_class("vtkFiltersModeling", "vtkSelectEnclosedPoints")()
-    selector.SetInputData(_poly_data(points))
-    selector.SetSurfaceData(surface)
+    selector.SetInputData(_poly_data(points[is_inside]))
+    selector.SetSurfaceData(_triangles(*surface))
     # A fraction of the surface's size. The default would blur a boundary layer.
     selector.SetTolerance(1e-10)
     selector.Update()
-    return numpy_array(selector.GetOutput().GetPointData().GetArray("SelectedPoints")).astype(bool)
+    selected = numpy_array(selector.GetOutput().GetPointData().GetArray("SelectedPoints"))
+    is_inside[np.flatnonzero(is_inside)] = selected
+    return np.asarray(is_inside)
 
 
 def _inside_loops(lines: _Target, points: Array, axis: int) -> Array:

@@ -124,7 +124,7 @@ def distance(
 
 
 def grid(sample: Sample, shape: Sequence[int], bounds: Sequence[Any] = ()) -> Sample:
-    """Resample the fields on a regular grid, with a `mask` of the points in the mesh. Needs VTK.
+    """Resample the fields on a regular grid, with a `mask` of the points in the mesh.
 
     Parameters
     ----------

@@ -33,13 +33,8 @@ class Geometry(BuiltIn):
         for zone, fields in zip(zones, found, strict=True):
             remove_fields(zone, CELLS, filter(measure_of, zone.fields(CELLS).values()))
             add_fields(zone, CELLS, fields)
-            if any(_is_curved(block.element) for block in zone.cells):
+            if zone.is_curved:
                 self.note("geometry measures curved cells as if their edges were straight.")
-
-
-def _is_curved(element: str) -> bool:
-    linear = ("BAR_2", "TRI_3", "QUAD_4", "TETRA_4", "PYRA_5", "PENTA_6", "HEXA_8")
-    return element not in linear and not element.endswith("_n")
 
 
 def measures_of(zone: ZoneView) -> Measures:
@@ -81,7 +76,7 @@ def _normals(zone: ZoneView, vectors: Array) -> Array | None:
     if zone.dimension == 2:
         return vectors
     given = text_of(zone.node, FLAT_AXIS)
-    axis = "XYZ".index(given) if given in ("X", "Y", "Z") else flat_axis(zone)
+    axis = "XYZ".index(given) if given in ("X", "Y", "Z") else flat_axis([zone])
     return None if axis is None else np.cross(vectors, np.eye(3)[axis])
 
 

@@ -151,6 +151,6 @@ def _as_surface(
         # A solution on some faces is a patch too, but no part that a user has named.
         if members.size and not patch.name.endswith("CenterFields"):
             mesh.regions.append(Region(patch.name, members))
-    axis = flat_axis(zone) if zone.dimension == 2 and of_domain else None
+    axis = flat_axis([zone]) if zone.dimension == 2 and of_domain else None
     mesh.remarks[FLAT_AXIS] = text_of(zone.node, FLAT_AXIS, "None" if axis is None else "XYZ"[axis])
     return _Surface(faces, points, mesh.cells.dimension or 1, zone_of(mesh))

@@ -119,6 +119,21 @@ def test_check_says_what_it_cannot_judge(stages, tmp_path, out):
     ]
 
 
+def test_check_and_ingest_agree_on_a_broken_check_and_on_changed_times(stages, three, own_code):
+    first_step = own_code("""
+        @simshard.all_steps
+        def f(sample):
+            return simshard.Sample({0.0: sample.data[0]})
+        def broken(sample):
+            sample["absent"]
+    """)
+    settings = {"transforms": [first_step], "checks": {"end_time": 0.5}}
+    assert stages.ingest(**settings).added == 3
+    assert check(stages.config(**settings)).ok
+    checks = {"functions": [first_step | {"function": "mine:broken"}], "accept": ["run_1"]}
+    assert len(check(stages.config(checks=checks)).failed) == 3
+
+
 def test_an_unconverged_case_can_be_accepted(stages, tmp_path, out):
     runs = unpacked("ramp", tmp_path / "ramp") / "runs"
     stages.ingest(runs=runs, checks={"converged": True, "accept": ["case_04"]})

@@ -179,6 +179,27 @@ def test_a_prediction_can_be_set_on_a_sample_and_looked_at(kind):
         made.to_pyvista(3)
 
 
+def test_components_with_letters_are_shown_whole_too():
+    names = [
+        "displ_x",
+        "displ_y",
+        "displ_z",
+        "VelocityX",
+        "VelocityY",
+        "StressXX",
+        "StressXY",
+        "flux",
+    ]
+    made = sample_of(one_cell("TETRA_4"))
+    for number, name in enumerate(names):
+        made[name] = np.full(4, number)
+    data = made.to_pyvista()["Zone"].point_data
+    assert {name: data[name][0].tolist() for name in data if name not in names} == {
+        "displ": [0, 1, 2],
+        "Velocity": [3, 4],
+    }
+
+
 def test_any_name_and_dtype_is_shown(tmp_path):
     made = simshard.transforms.point_cloud(sample_of(one_cell("TETRA_4")))
     name = 'a "b" <c> & d'

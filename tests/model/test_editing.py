@@ -81,6 +81,14 @@ def test_a_parameter_is_not_lost_to_a_field_of_its_name():
     assert (made["inlet"].tolist(), made["inlet_1"].tolist()) == ([2.0, 1.0], [1.0])
 
 
+def test_a_lone_name_with_a_zero_is_no_vector():
+    made = sample_of(box(), p_0=1e5)
+    made["k_0"] = np.ones(125)
+    assert ("p" in made, "k" in made) == (False, False)
+    made["p"], made["k"] = 2.0, np.zeros((125, 1))
+    assert (made["p_0"], made["k_0"].all(), made["k"].shape) == (1e5, True, (125,))
+
+
 def test_with_several_steps_a_field_needs_its_time_and_no_other_step_changes():
     made, before = sample(0, steps=3), sample(0, steps=3)
     with pytest.raises(SampleError, match=r'3 time steps.*sample\["pressure", 0.0\]'):

@@ -198,3 +198,19 @@ def test_its_samples_count_as_made_by_its_saved_settings(expected, settings, sta
     assert (recorded.count(None), len(set(recorded))) == (12, 2)
     assert "No recipe is recorded for 12 samples" in (out / "README.md").read_text()
     assert stages.ingest(**changed, reread=True).outdated == 0
+
+
+def test_a_reread_finds_out_whether_the_saved_settings_made_them(expected, settings, stages, out):
+    assert (stages.preview(**settings).outdated, stages.ingest(**settings).version) == (0, 2)
+    report = stages.ingest(**settings, reread=True)
+    assert (report.unchanged, report.version) == (13, 2)
+    assert stages.ingest(**settings, reread=True).unchanged == 0
+
+    # As the release left it after a change of settings, which it saved and did not follow.
+    (out / ".simshard" / "quarantine.json").unlink()
+    saved = json.loads((out / ".simshard" / "settings.json").read_text())
+    del saved["recipes"]
+    for source in saved["sources"].values():
+        source["float32"] = True
+    (out / ".simshard" / "settings.json").write_text(json.dumps(saved))
+    assert stages.ingest(**settings, float32=True, reread=True).replaced == 13

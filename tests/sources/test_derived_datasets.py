@@ -32,7 +32,7 @@ def test_transforms_selections_a_filter_and_splits_apply_without_the_runs(derive
     shutil.rmtree(runs)
     before = contents(out)
     report = derived.ingest(
-        where="mach > 0.15",
+        where="mach\N{NO-BREAK SPACE}> 0.15",
         exclude=["run_5"],
         times={"last": 1},
         float32=True,
@@ -93,6 +93,33 @@ def test_samples_from_elsewhere_are_not_removed_and_a_moved_parent_is_followed(
     archive.remove("run_0")
     assert derived.ingest(runs=archive.out.rename(tmp_path / "moved")).removed == 1
     assert derived.ids()[:2] == ["extra", "run_1"]
+
+
+def test_a_sample_in_common_lets_no_parent_remove_those_of_another(archive, derived, tmp_path):
+    low, high = (Stages(archive.out, tmp_path / name) for name in ("low", "high"))
+    low.ingest(where="mach <= 0.3")
+    high.ingest(where="mach >= 0.3")
+    derived.ingest(runs=low.out)
+    for _ in range(2):
+        report = derived.ingest(runs=high.out)
+        assert (report.removed, len(derived.ids())) == (0, 6)
+        assert "high does not give run_0, run_1, run_2. They stay" in report.warnings[0]
+
+
+def test_a_parent_that_was_moved_and_read_again_is_still_followed(archive, derived, tmp_path):
+    derived.ingest()
+    archive.remove("run_0")
+    archive.ingest(float32=True, reread=True)
+    report = derived.ingest(runs=archive.out.rename(tmp_path / "moved"))
+    assert (report.replaced, report.removed) == (5, 1)
+    assert "Taken out, since moved no longer gives them: run_0." in report.warnings
+
+
+def test_exclude_takes_samples_out_and_a_new_rule_for_splits_is_not_ignored(derived):
+    derived.ingest(where="accepted is None")
+    report = derived.ingest(exclude=["run_1"], splits={"column": "wing"})
+    assert (report.removed, report.outdated) == (1, 0)
+    assert report.warnings[0].startswith("Stored in another split than the one now given")
 
 
 def test_a_commit_during_the_ingest_gives_no_run_another_runs_sample(archive, derived, monkeypatch):
@@ -159,8 +186,10 @@ def test_a_wrong_filter_or_column_is_named_and_removes_nothing(archive, derived)
         derived.ingest(where="mahc > 0")
     with pytest.raises(UsageError, match="is not allowed"):
         derived.ingest(where="__import__('os').getpid()")
+    with pytest.raises(simshard.SimshardError, match="all that came from it would be removed"):
+        derived.ingest(where="mach > 9", finished="notify")
     with pytest.raises(simshard.SimshardError, match="No run with mach > 9 was found"):
-        derived.ingest(where="mach > 9")
+        derived.ingest(where="mach > 9", output=derived.out.with_name("new"))
     with pytest.raises(UsageError, match=r'no parameter "wng". Did you mean "wing"'):
         derived.ingest(splits={"column": "wng"})
     with pytest.raises(UsageError, match="filters the catalog of a simshard dataset"):

@@ -87,7 +87,7 @@ def test_a_reread_names_the_runs_that_are_gone_or_fail(stages, runs, out):
     late = {"times": {"start": 0.5}}
     for report in (stages.ingest(**late, reread=True), stages.ingest(**late)):
         assert (report.outdated, report.gone, list(reasons(report))) == (2, ["run_2"], ["run_5"])
-        assert "The files of run_2 are gone" in report.lines()[3]
+        assert "among the runs: run_2. Bring" in report.lines()[3]
     assert [count for _, count in steps(out)] == [2, 4, 2, 2, 2]
 
 
@@ -96,6 +96,30 @@ def test_a_touched_run_is_not_taken_for_a_purged_one_under_a_leaner_recipe(stage
     stages.ingest()
     (runs / "a" / "notes.log").write_text("looked at it")
     assert stages.ingest(**STRIDE, reread=True).replaced == 1
+
+
+def test_a_purged_run_keeps_its_sample_under_another_recipe_too(stages, runs, out):
+    for step in range(4):
+        write_run(runs / "a", f"flow_{step}", step)
+    stages.ingest()
+    (runs / "a" / "flow_3.npz").unlink()
+    (runs / "a" / "plot.png").write_bytes(bytes(100_000))
+    for _ in range(2):
+        report = stages.ingest(float32=True, reread=True)
+        assert "but so may a loss of files" in report.warnings[0]
+        assert (steps(out), report.outdated) == ([("a", 4)], 1)
+
+
+def test_runs_that_were_restored_elsewhere_can_be_read_again(stages, runs, out, tmp_path):
+    write_runs(runs, [1, 2], steps=4)
+    stages.ingest()
+    shutil.copytree(runs, tmp_path / "restored", copy_function=shutil.copy)
+    (tmp_path / "s.yaml").write_text("runs: restored\noutput: out\ntimes: {stride: 2}")
+    assert info(tmp_path / "s.yaml")["outdated"] == 2
+    settings = {"runs": tmp_path / "restored", "reread": True, **STRIDE}
+    report = stages.ingest(**settings, checks={"max_failed_share": 1})
+    assert "checks.allow_other_folder" in reasons(report)["run_1"]
+    assert stages.ingest(**settings, checks={"allow_other_folder": True}).replaced == 2
 
 
 def test_an_interrupted_reread_goes_on_where_it_stopped(stages, runs, out, counting, monkeypatch):
@@ -129,10 +153,14 @@ def test_an_edit_of_the_code_outdates_its_samples(stages, runs, out, own_code):
 
 MODULE = """
 from helpers import scale
+import sys
+sys.path.insert(0, str(Path(__file__).parent / "lib" / "deep"))
+import below
 RHO = 1.2
+LIMIT = 100
 def used(x): return x * RHO
 def f(sample): return scale(used(sample))
-def check(sample): return 1
+def check(sample): return 1 < LIMIT
 if __name__ == "__main__": check(0)
 """
 
@@ -144,15 +172,17 @@ if __name__ == "__main__": check(0)
         ("mine.py", "x * RHO", "x / RHO", True),
         ("helpers/__init__.py", "inner", "inner, other", True),
         ("helpers/inner.py", "2", "3", True),
+        ("lib/deep/below.py", "2", "3", True),
+        ("mine.py", "100", "50", False),
         ("mine.py", "1.2", "1.2  # kg/m3", False),
         ("mine.py", "return 1", "return 2", False),
         ("train.py", "2", "3", False),
     ],
 )
 def test_only_code_that_the_function_can_run_counts(tmp_path, file, old, new, counts):
-    (tmp_path / "helpers").mkdir()
     files = {"mine.py": MODULE, "helpers/__init__.py": "from . import inner", "train.py": "n = 2"}
-    for name, text in (files | {"helpers/inner.py": "n = 2"}).items():
+    for name, text in (files | {"helpers/inner.py": "n = 2", "lib/deep/below.py": "n = 2"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     function = UserFunction(function="mine:f", folder=tmp_path)
     before = code_checksum(function)
@@ -171,7 +201,7 @@ def test_a_moved_folder_keeps_its_samples_and_another_is_said_to_differ(
     write_runs(tmp_path / "other", [3], steps=4)
     report = stages.ingest(runs=tmp_path / "other", **STRIDE)
     assert (report.outdated, len(report.warnings)) == (0, 1)
-    assert "another folder of runs, made with other settings for times.stride" in report.warnings[0]
+    assert "come from these runs, made with other settings for times.stride" in report.warnings[0]
 
 
 @pytest.mark.parametrize("lost", ["*.tar", "*.tar and *.parquet"])

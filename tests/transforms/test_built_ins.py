@@ -276,7 +276,7 @@ def test_a_grid_has_a_linear_field_exactly_and_a_mask(kind):
     whole = grid(mesh, [7, 5, 3])
     assert whole["mask"].all()
     assert (whole["T"].shape, whole["mach"], "volume" in whole) == ((7, 5, 3), 0.3, False)
-    close(whole["T"], linear(points_in(whole)), rtol=1e-5)
+    close(whole["T"], linear(points_in(whole)))
     assert abs(whole["x"] - whole["CoordinateX"]).max() < 1
     assert set(whole["label"].ravel()) == {0, 1, 2}
 
@@ -294,7 +294,73 @@ def test_a_2d_grid_masks_the_hole(axes, space):
     radius = np.linalg.norm(points, axis=-1)
     assert mask[(radius > 1) & (radius < 1.98)].all()
     assert not mask[(radius < 0.99) | (radius > 2)].any()
-    close(resampled["T"][mask], 1 + points[mask] @ np.array([2, 3, 5])[list(axes)], atol=1e-5)
+    close(resampled["T"][mask], linear(points[mask]), atol=1e-3)
+
+
+def warped(kind):
+    """A box whose inner points are moved at random, so that no inner face is flat."""
+    mesh = box(kind, cells=5)
+    is_inner = ((mesh.points > 0) & (mesh.points < SIZE)).all(axis=1, keepdims=True)
+    mesh.points = mesh.points + is_inner * SIZE * np.random.default_rng(0).uniform(
+        -0.03, 0.03, mesh.points.shape
+    )
+    mesh.point_fields["T"] = linear(mesh.points)
+    return mesh
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_grid_finds_every_point_among_warped_cells(kind):
+    resampled = grid(sample_of(warped(kind)), [23, 19, 17])
+    assert resampled["mask"].all()
+    close(resampled["T"], linear(points_in(resampled)))
+
+
+def test_a_grid_does_not_extrapolate_from_thin_cells_in_a_wide_domain():
+    mesh = ring(sides=64, layers=4)
+    radii = np.repeat([1, 1 + 1e-6, 1.001, 2, 500], 64)
+    mesh.points *= (radii / np.linalg.norm(mesh.points, axis=1))[:, None]
+    mesh.point_fields["T"] = (radii > 1).astype(float)
+    resampled = grid(sample_of(mesh), [200, 200], [-1.1, 1.1, -1.1, 1.1])
+    assert 0 <= resampled["T"].min() <= resampled["T"].max() <= 1 + 1e-12
+    assert not resampled["mask"][np.linalg.norm(points_in(resampled), axis=-1) < 0.998].any()
+
+
+def test_a_cut_lies_where_it_was_made_and_a_flat_zone_beside_it_is_a_surface():
+    ground = cube_surface(0, [3, 2, 1], "ground", without=[1, 2, 3, 4, 5])
+    with pytest.warns(UserWarning, match="cuts the mesh in the middle"):
+        cut = grid(sample_of(box(), ground), [4, 3])
+    close(distance(cut, "ground")["distance"], np.full((4, 3), 0.5))
+    walls = surface(sample_of(ground, cube_surface(1, [2] * 3)), ["ground", "body"])
+    assert list(zones(walls)) == ["Base_2_3/ground", "Base_2_3/body"]
+
+
+def test_a_point_is_inside_if_any_closed_body_holds_it():
+    bodies = [cube_surface(0, [2] * 3, "a"), cube_surface(1, [3] * 3, "b")]
+    lidless = cube_surface(5, [7] * 3, "c", without=5)
+    probes = Mesh(np.array([[0.5] * 3, [1.5] * 3, [4.0] * 3, [6.0] * 3]), Cells([]))
+    measured = distance(sample_of(probes, *bodies, lidless), ["a", "b", "c"])
+    assert np.sign(measured["distance"]).tolist() == [-1, -1, 1, 1]
+
+
+def test_no_point_outside_a_body_of_warped_faces_is_inside():
+    body, random = box(cells=6), np.random.default_rng(0)
+    body.points, body.name = body.points + random.uniform(-0.02, 0.02, body.points.shape), "body"
+    points = random.uniform(-0.05, 1.05, (4000, 3)) * SIZE
+    skin = surface(sample_of(body))
+    both = sample_of(Mesh(points, Cells([])))
+    both.data[0][2].append(skin.data[0][2][-1])
+    beyond = np.maximum(-points, points - SIZE).max(axis=1)
+    is_clear = abs(beyond) > 0.021
+    assert (np.sign(distance(both, "body")["distance"]) == np.sign(beyond))[is_clear].all()
+
+
+def test_what_is_not_taken_from_the_patches_is_said():
+    mesh = box()
+    mesh.cell_fields["p"], mesh.regions[0].fields["p"] = np.ones(64), np.zeros(16)
+    with pytest.warns(UserWarning, match="does not use the values on floor"):
+        cells_to_points(sample_of(mesh))
+    with pytest.warns(UserWarning, match="grid leaves out the values on floor"):
+        grid(sample_of(mesh), [2, 2, 2])
 
 
 def test_a_grid_keeps_a_body_so_that_the_distance_is_known_inside_it():

@@ -62,13 +62,13 @@ def describe_dataset(path: Path) -> DatasetFacts:
 
     Samples are outdated by the last ingest's recipe or, if `path` is a configuration, by its own.
     """
-    wanted = {}
+    wanted = None
     if path.is_file() and path.suffix in (".yaml", ".yml"):
         from simshard.config.loader import load_config
         from simshard.stages.stored_runs import origin_of, recipe_of
 
         config = load_config(path)
-        path, wanted = config.output, {origin_of(config): recipe_of(config)}
+        path, wanted = config.output, (origin_of(config), recipe_of(config))
     folder = LocalStore(path)
     manifest = folder.manifest()
     splits = manifest.splits.items()

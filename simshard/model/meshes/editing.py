@@ -64,7 +64,11 @@ def vectors_among(nodes: list[Node]) -> dict[str, Field]:
     found: dict[str, Field] = {}
     for (name, _), group in sorted(groups.items(), key=lambda item: item[0][1]):
         shape = tuple(max(numbers) + 1 for numbers in zip(*group, strict=True))
-        if len(group) == math.prod(shape) and len({np.shape(n[1]) for n in group.values()}) == 1:
+        # A lone `p_0` is a total or a reference value.
+        if (
+            1 < len(group) == math.prod(shape)
+            and len({np.shape(n[1]) for n in group.values()}) == 1
+        ):
             found.setdefault(name, Field([group[index] for index in sorted(group)], shape))
     return found
 
@@ -195,6 +199,8 @@ def _replace(tree: Node, path: str, old: Field, value: Array) -> None:
 
 def _split(name: str, value: Array, rank: int) -> list[Node]:
     """Split a field into components, which are on the axes after the first `rank`."""
+    if value.size == math.prod(value.shape[:rank]):
+        return [data_array(name, value.reshape(value.shape[:rank]))]
     nodes = components(name, value.reshape(math.prod(value.shape[:rank]), *value.shape[rank:]))
     return [
         data_array(own, rows.reshape(value.shape[:rank] + rows.shape[1:]))

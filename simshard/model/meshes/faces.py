@@ -1,6 +1,6 @@
 """Finds the faces of a zone's cells that have no cell on their other side."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -12,10 +12,16 @@ from simshard.model.meshes.zone_view import ZoneView, in_chunks
 from simshard.model.tree import Array
 
 
-def flat_axis(zone: ZoneView) -> int | None:
-    """Return the axis along which a zone does not extend, or None. Of several, the last."""
-    extents = np.ptp(zone.points, axis=0)
-    flat = np.flatnonzero(extents <= 1e-7 * extents.max())
+def extent_of(zones: Sequence[ZoneView]) -> Array:
+    """Return the lowest and the highest coordinate of some zones, for each of three axes."""
+    bounds = np.concatenate([zone.bounds for zone in zones], axis=1)
+    return np.column_stack([bounds.min(axis=1), bounds.max(axis=1)])
+
+
+def flat_axis(zones: Sequence[ZoneView]) -> int | None:
+    """Return the axis across the plane that all the zones lie in, or None. Of several, the last."""
+    lengths = np.ptp(extent_of(zones), axis=1)
+    flat = np.flatnonzero(lengths <= 1e-7 * lengths.max())
     return int(flat[-1]) if flat.size else None
 
 

@@ -92,6 +92,11 @@ class ZoneView:
         return points
 
     @cached_property
+    def bounds(self) -> Array:
+        """Return the lowest and the highest coordinate, for each of three axes."""
+        return np.column_stack([self.points.min(axis=0), self.points.max(axis=0)]).astype(float)
+
+    @cached_property
     def elements(self) -> list[CellBlock]:
         """Return the elements of all dimensions. Their ids count from 0, and points from 1."""
         if self.is_structured:
@@ -140,6 +145,12 @@ class ZoneView:
         if all(block.ids[-1] < self.num_cells for block in blocks):
             return blocks
         return [block._replace(ids=np.searchsorted(self.cell_ids, block.ids)) for block in blocks]
+
+    @property
+    def is_curved(self) -> bool:
+        """Return whether any cell has nodes between its corners."""
+        tables = (block for block in self.cells if not isinstance(block.nodes, Ragged))
+        return any(block.values.shape[1] > CORNERS[shape_of(block.element)] for block in tables)
 
     def faces_of_polyhedra(self, polyhedra: Ragged) -> Ragged:
         """Return the points, from 0, of each face of each polyhedron, turned as its sign says."""

@@ -1,5 +1,6 @@
 """Turns one time step into VTK's blocks: one for each zone, and one for each of its patches."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ from simshard.model.tree import GLOBAL, Array, Node, child, children, holds_fiel
 from simshard.model.vtk.grids import unstructured_grid, vtk_array, vtk_class, vtk_points
 
 _OTHER_ELEMENTS = "OtherElements"
+_FIRST_OF_VECTOR = re.compile(r"(.+?)(?:_[xX]|(?<![XYZ])X)")
 
 
 def multi_block(tree: Node, first: Node) -> Any:
@@ -135,9 +137,24 @@ def _add_fields(data: Any, fields: FieldNodes, rows: Array | slice = slice(None)
             for node in vector.nodes:
                 del arrays[node[0]]
             arrays[name] = vector.value()
-    for name, value in arrays.items():
+    for name, value in (_lettered_vectors(arrays) | arrays).items():
         for array in _arrays(name, np.atleast_1d(value)[rows], data.IsA("vtkDataSetAttributes")):
             data.AddArray(array)
+
+
+def _lettered_vectors(arrays: dict[str, Array]) -> dict[str, Array]:
+    """Return the vectors whose components a solver calls `displ_x` or `VelocityX`, and so on."""
+    vectors = {}
+    for name, first in arrays.items():
+        if found := _FIRST_OF_VECTOR.fullmatch(name):
+            letters = "xyz" if name.endswith("x") else "XYZ"
+            parts = [arrays.get(name[:-1] + letter) for letter in letters]
+            whole = [
+                each for each in parts if each is not None and np.shape(each) == np.shape(first)
+            ]
+            if parts[1] is not None and len(whole) > 1 and np.ndim(first) == 1:
+                vectors[found[1]] = np.column_stack(whole)
+    return vectors
 
 
 def _arrays(name: str, values: Array, is_on_mesh: bool) -> Iterator[Any]:

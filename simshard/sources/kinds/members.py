@@ -14,7 +14,7 @@ from typing import NamedTuple
 from simshard.codec.checksums import checksum_of_json, to_json
 from simshard.config.settings import Config
 from simshard.execution.executors import Executor, ProcessExecutor, Watch, stopping
-from simshard.model.errors import UsageError, WorkerLostError
+from simshard.model.errors import Reject, UsageError, WorkerLostError
 from simshard.model.paths import cache_folder
 from simshard.model.wording import listed, printable
 from simshard.sources.custom import reading_checksum
@@ -85,6 +85,7 @@ def _list(
     except (Exception, SystemExit) as error:
         reason, is_lasting = why_unreadable(error, config.reader)
         after = f'after its sample "{names[-1]}", ' if names else ""
+        after = "" if isinstance(error, Reject) else after
         # A reader's error may be put right in a package that it imports.
         return Members(names, printable(after + reason)), is_lasting and not config.reader
     if twice := [name for name, count in Counter(names).items() if count > 1]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from simshard.codec.blocks import MAX_HELD_BYTES, Spool
+from simshard.codec.checksums import checksum
 from simshard.codec.decode import decode_extras
 from simshard.codec.description import member_size, parse_time
 from simshard.config.loader import read_yaml
@@ -22,7 +23,7 @@ from simshard.sources.formats.lazy_sample import LazySample, at_time
 from simshard.sources.kinds.folder import chosen_from
 from simshard.sources.kinds.source import Source
 from simshard.sources.read import Reading, StepChange, trees
-from simshard.store.base import MANIFEST
+from simshard.store.base import MANIFEST, manifest_bytes
 from simshard.store.catalog.records import FIXED_COLUMNS, record_of
 from simshard.store.catalog.table import read_catalog
 from simshard.store.catalog.where import matching
@@ -73,14 +74,20 @@ class ParentSource(Source):
 
     @cached_property
     def _wanted(self) -> list[str]:
-        """The ids of the samples that meet `where`."""
+        """The ids of the samples that meet `where`, and that `exclude` does not name."""
+        runs = [
+            run for run in self.rows if not any(fnmatchcase(run, p) for p in self.config.exclude)
+        ]
         if not (self.config.where and self._manifest):
-            return list(self.rows)
+            return runs
         table = read_catalog(self._folder, self._manifest.shards, [*_COLUMNS, "features"])
-        rows = table.to_pylist()
-        found = (rows[index] for index in matching(self.config.where, list(map(record_of, rows))))
-        places = {(row["split"], row["position"]) for row in found}
-        return [run for run, row in self.rows.items() if (row["split"], row["position"]) in places]
+        # A condition on `accepted` must also hold while no run is.
+        records = [{"accepted": None} | record_of(row) for row in table.to_pylist()]
+        found = (records[index] for index in matching(self.config.where, records))
+        places = {(each["split"], each["position"]) for each in found}
+        return [
+            run for run in runs if (self.rows[run]["split"], self.rows[run]["position"]) in places
+        ]
 
     @property
     def parent(self) -> Parent | None:
@@ -88,6 +95,17 @@ class ParentSource(Source):
             return None
         name = printable(self.config.runs.name)
         return Parent(name=name, version=manifest.version, created=manifest.created)
+
+    @property
+    def mark(self) -> tuple[int, str] | None:
+        manifest = self._manifest
+        return (manifest.version, checksum(manifest_bytes(manifest))) if manifest else None
+
+    def has_been(self, mark: tuple[int, str]) -> bool:
+        version, xxh3 = mark
+        if not self._manifest or version not in self._folder.history(self._manifest):
+            return False
+        return checksum(manifest_bytes(self._folder.manifest(version))) == xxh3
 
     def entries(self) -> list[Entry]:
         config = self.config
@@ -102,8 +120,8 @@ class ParentSource(Source):
             entry
             for entry in map(self._entry, self._wanted)
             if fnmatchcase(entry.id if "/" in config.pattern else entry.name, config.pattern)
-            if not any(fnmatchcase(entry.id, pattern) for pattern in config.exclude)
         ]
+        self.left_out = list(self.rows.keys() - {entry.id for entry in entries})
         if len({self.rows[entry.id]["recipe"] for entry in entries} - {None}) > 1:
             self.warnings.append(
                 f"The samples of {config.runs} were made by several recipes, so those here differ "

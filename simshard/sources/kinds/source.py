@@ -25,6 +25,7 @@ class Source(ABC):
         # The patterns of the files that the runs so far had and that should perhaps be read.
         self.unread: set[str] = set()
         self.warnings: list[str] = []  # of what `entries` had to infer
+        self.left_out: list[str] = []  # the ids of runs that `entries` has filtered out
 
     @abstractmethod
     def entries(self) -> list[Entry]:
@@ -46,6 +47,15 @@ class Source(ABC):
     def parent(self) -> Parent | None:
         """The dataset and version that the entries are of, if the source is a simshard dataset."""
         return None
+
+    @property
+    def mark(self) -> tuple[int, str] | None:
+        """A parent's version with a checksum of it, by which it is known again after a move."""
+        return None
+
+    def has_been(self, mark: tuple[int, str]) -> bool:
+        """Return whether the source is a dataset that has this version in its history."""
+        return False
 
     def withdrawn(self, runs: Collection[str]) -> list[str]:
         """Return which of these stored runs are to leave the dataset. Purged files remove none."""

@@ -36,6 +36,7 @@ class SavedRecipes(Record):
     assumed: Recipe  # the first that is known, for the samples that record none
     latest: Recipe
     checks: str | None = None  # a checksum of the latest
+    parent: tuple[int, str] | None = None  # of a dataset: its version then, and a checksum of it
     moved_to: str | None = None  # the origin under which its runs were last found
 
 

@@ -48,6 +48,8 @@ def matching(condition: str, rows: list[dict[str, Any]]) -> list[int]:
 
     try:
         text = _QUOTED.sub(as_name, condition).strip().replace("\n", " ")
+        # Any other kind of space, as from a web page, unless it is in quoted text.
+        text = re.sub(rf"{_QUOTED.pattern}|\s", lambda found: found[1] or " ", text)
         columns = dict.fromkeys(key for row in rows for key in row)
         term = _Compiler(columns, quoted).term(ast.parse(text, mode="eval").body)
         return [index for index, row in enumerate(rows) if _truth(term(row))]

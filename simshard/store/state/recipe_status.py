@@ -1,7 +1,5 @@
 """Works out how a dataset's samples were made, and which of them are outdated."""
 
-from collections.abc import Mapping
-
 from simshard.model.errors import DamageError, log
 from simshard.model.handoffs import Rejection
 from simshard.model.manifest import Manifest, Recipe
@@ -20,11 +18,11 @@ class RecipeStatus(Outdated):
 
 
 def recipe_status(
-    folder: LocalStore, manifest: Manifest, wanted: Mapping[str, Recipe] | None = None
+    folder: LocalStore, manifest: Manifest, wanted: tuple[str, Recipe] | None = None
 ) -> RecipeStatus:
     """Compare each sample's recipe with the latest of its folder of runs, or the `wanted` one.
 
-    `wanted` goes by origin.
+    `wanted` is the origin and the recipe of a configuration.
     """
     rows = []
     for shard in manifest.shards:
@@ -33,9 +31,12 @@ def recipe_status(
             rows += table.to_pylist()
         except DamageError as error:
             log.warning("warning: %s, so its samples are not counted as outdated.", error)
-    book, latest = RecipeBook(manifest, saved_recipes(folder)), dict(wanted or {})
+    book, latest = RecipeBook(manifest, saved_recipes(folder)), dict([wanted] if wanted else [])
     for origin, saved in book.saved.items():
-        latest.setdefault(origin, (wanted or {}).get(saved.moved_to or origin, saved.latest))
+        now_at = saved.moved_to or origin
+        # A folder that no ingest has seen is most likely one that was moved.
+        is_meant = wanted and (wanted[0] == now_at or wanted[0] not in book.saved)
+        latest[origin] = wanted[1] if wanted and is_meant else saved.latest
     keys = [
         book.changed_keys(row, latest[row["origin"]]) for row in rows if row["origin"] in latest
     ]

@@ -3,7 +3,7 @@
 They stay local. Anyone may have written them, so no code that they name is ever run.
 """
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,20 +38,21 @@ def _read(folder: LocalStore) -> _SavedSettings:
 
 
 def save_settings(
-    folder: LocalStore, config: Config, origin: str, moved_from: Iterable[str], now: SavedRecipes
+    folder: LocalStore, config: Config, origin: str, ingested: Mapping[str, SavedRecipes]
 ) -> None:
-    """Record an ingest's settings and recipe, beside those of other folders of runs."""
+    """Record an ingest's settings, and its recipe for each origin that its runs have had."""
     old, recipes = _read(folder), saved_recipes(folder)
-    for each in {origin, *moved_from}:
-        assumed = recipes.get(each, now).assumed
-        # The code of the first settings was not recorded, and counts as what is first seen.
-        code = {
-            n: xxh3 for n, xxh3 in now.latest.code.items() if n == assumed.settings.get("reader")
+    for each, now in ingested.items():
+        before = recipes.get(each, now)
+        # The reader of the first settings had no checksum, and counts as what is first seen.
+        settings, code = before.assumed.settings, now.latest.code
+        first = {name: code[name] for name in code if name == settings.get("reader")}
+        update = {
+            "assumed": Recipe(settings=settings, code=first | before.assumed.code),
+            "parent": now.parent or before.parent,
+            "moved_to": None if each == origin else origin,
         }
-        update = {"assumed": Recipe(settings=assumed.settings, code=code | assumed.code)}
-        recipes[each] = now.model_copy(
-            update=update | {"moved_to": None if each == origin else origin}
-        )
+        recipes[each] = now.model_copy(update=update)
     new = _SavedSettings(
         upkeep=config.model_dump(mode="json", include=_DATASET_KEYS),
         sources=old.sources | {origin: config.model_dump(mode="json", include=_SOURCE_KEYS)},

@@ -1,0 +1,157 @@
+"""Finds the cell that holds each point of a regular grid, and the weights to interpolate there.
+
+Each cell is cut into simplices, which join an edge to the middle of its face and of the cell. Two
+cells cut a warped face alike, so they leave no gap. VTK's search misplaces points in such cells.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from simshard.model.meshes.cells import POLYHEDRA, CellBlock
+from simshard.model.meshes.elements import CORNERS, shape_of, sides_of
+from simshard.model.meshes.ragged import Ragged
+from simshard.model.meshes.zone_view import ZoneView, in_chunks
+from simshard.model.tree import Array
+
+# Of a simplex's size: how far outside it a point on the boundary may lie.
+_TOLERANCE = 1e-3
+_PAIRS_AT_ONCE = 1 << 18
+
+
+class Located(NamedTuple):
+    """Where some of a grid's points lie in one zone."""
+
+    rows: Array  # those points, counted with the first axis fastest
+    cells: Array  # for each, the cell that holds it
+    # For each, its simplex: the two points of an edge, then in 2-D a face, and in 3-D a solid too.
+    simplices: Array
+    weights: Array  # of those corners
+    faces: Ragged  # the points of the faces that the simplices name
+    solids: Ragged  # the faces of the solids that they name
+
+    def interpolated(self, values: Array) -> Array:
+        """Return a point field at the grid's points. A linear field comes out exactly."""
+        corners = _corners(values, self.simplices, self.faces, self.solids)
+        return np.asarray(
+            sum((each.T * w).T for each, w in zip(corners, self.weights.T, strict=True))
+        )
+
+    def nearest(self, values: Array) -> Array:
+        """Return a point field's value at a corner of the cell that is near each grid point."""
+        ends = self.weights[:, :2].argmax(axis=1)
+        return np.asarray(values[self.simplices[np.arange(len(ends)), ends]])
+
+
+def _corners(values: Array, simplices: Array, faces: Ragged, solids: Ragged) -> list[Array]:
+    """Return the values at each corner of the simplices. In a middle, that is a mean."""
+    wide = np.promote_types(values.dtype, np.float64)
+    of_faces = (faces.sums(values[faces.values].astype(wide)).T / faces.sizes).T
+    of_solids = (solids.sums(of_faces).T / solids.sizes).T
+    sources = (values, values, of_faces, of_solids)
+    return [each[column] for each, column in zip(sources, simplices.T, strict=False)]
+
+
+def locate(zone: ZoneView, lines: dict[int, Array]) -> Located | None:
+    """Locate a grid, which has the coordinates `lines` along as many axes as the cells have."""
+    points = zone.points[:, list(lines)]
+    found, depths = [], []
+    for chunk in in_chunks(zone.cells):
+        corners = zone.points_of_cells(chunk)
+        own = points[corners.values]
+        low, high = (each.reduceat(own, corners.offsets[:-1]) for each in (np.minimum, np.maximum))
+        _, counts = _ranges(low, high, lines)
+        if (rows := np.flatnonzero(counts.all(axis=1))).size:
+            located, depth = _in_chunk(zone, chunk.take(rows), points, lines)
+            found.append(located)
+            depths.append(depth)
+    return _deepest(found, np.concatenate(depths)) if sum(map(len, depths)) else None
+
+
+def _ranges(low: Array, high: Array, lines: dict[int, Array]) -> tuple[Array, Array]:
+    """Return, by box and axis, the first grid line that crosses the box, and how many do."""
+    margin = _TOLERANCE * (high.astype(np.float64) - low)
+    lows, highs, axes = (low - margin).T, (high + margin).T, list(enumerate(lines.values()))
+    firsts = np.column_stack([np.searchsorted(line, lows[n], "left") for n, line in axes])
+    ends = np.column_stack([np.searchsorted(line, highs[n], "right") for n, line in axes])
+    return firsts, ends - firsts
+
+
+def _faces_of(zone: ZoneView, chunk: CellBlock) -> tuple[Ragged, Array]:
+    """Return the cells' faces, and how many each has. A flat cell is its own face."""
+    if chunk.element == POLYHEDRA:
+        return zone.faces_of_polyhedra(chunk.rows), chunk.rows.sizes
+    if zone.dimension < 3:
+        return chunk.corners, np.ones(len(chunk.ids), np.int64)
+    shape = shape_of(chunk.element)
+    sides = [columns for _, columns in sides_of(shape, CORNERS[shape])]
+    sizes = np.tile(list(map(len, sides)), len(chunk.ids))
+    faces = Ragged.of(chunk.values[:, np.concatenate(sides)].ravel(), sizes)
+    return faces, np.full(len(chunk.ids), len(sides))
+
+
+def _in_chunk(
+    zone: ZoneView, chunk: CellBlock, points: Array, lines: dict[int, Array]
+) -> tuple[Located, Array]:
+    """Return every grid point in a simplex of these cells, and its least weight there."""
+    faces, counts = _faces_of(zone, chunk)
+    solids = Ragged.of(np.arange(counts.sum()), counts)
+    face_numbers = np.repeat(solids.values, faces.sizes)
+    owners = np.repeat(np.arange(len(counts)), counts)[face_numbers]
+    simplices = np.column_stack([faces.values, faces.following, face_numbers, owners])
+    simplices = simplices[:, : len(lines) + 1]
+    corners = np.stack(_corners(points, simplices, faces, solids), axis=1).astype(np.float64)
+    firsts, sizes = _ranges(corners.min(axis=1), corners.max(axis=1), lines)
+
+    usable = np.flatnonzero(sizes.all(axis=1))
+    edges = corners[usable, 1:] - corners[usable, :1]
+    is_whole = np.linalg.det(edges) != 0
+    usable, inverses = usable[is_whole], np.linalg.inv(edges[is_whole])
+    shape = [len(line) for line in lines.values()]
+    hits = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, len(lines) + 1)))]
+    for which, indices in _pairs(firsts[usable], sizes[usable]):
+        at = np.column_stack([line[n] for line, n in zip(lines.values(), indices, strict=True)])
+        weights = np.einsum("ni,nij->nj", at - corners[usable[which], 0], inverses[which])
+        weights = np.column_stack([1 - weights.sum(axis=1), weights])
+        is_in = weights.min(axis=1) >= -_TOLERANCE
+        rows = np.ravel_multi_index([each[is_in] for each in indices], shape, order="F")
+        hits.append((rows, usable[which[is_in]], weights[is_in]))
+    rows, numbers, weights = map(np.concatenate, zip(*hits, strict=True))
+    located = Located(rows, chunk.ids[owners[numbers]], simplices[numbers], weights, faces, solids)
+    return located, weights.min(axis=1)
+
+
+def _pairs(firsts: Array, sizes: Array) -> Iterator[tuple[Array, list[Array]]]:
+    """Yield, some at a time, each box's number with the indices of each grid point in that box."""
+    counts = sizes.prod(axis=1)
+    ends = np.cumsum(counts)
+    for start in range(0, counts.sum(), _PAIRS_AT_ONCE):
+        numbers = np.arange(start, min(start + _PAIRS_AT_ONCE, ends[-1]))
+        which = np.searchsorted(ends, numbers, "right")
+        rest, indices = numbers - (ends - counts)[which], []
+        for first, size in zip(firsts[which].T, sizes[which].T, strict=True):
+            rest, index = np.divmod(rest, size)
+            indices.append(first + index)
+        yield which, indices
+
+
+def _deepest(found: list[Located], depths: Array) -> Located:
+    """Join the chunks, and keep for each grid point the simplex that it lies deepest in."""
+    simplices, before = [], np.zeros(4, np.int64)
+    for each in found:
+        simplices.append(each.simplices + before[: each.simplices.shape[1]])
+        before[2:] += len(each.faces.sizes), len(each.solids.sizes)
+    rows = np.concatenate([each.rows for each in found])
+    order = np.lexsort([-depths, rows])
+    best = order[np.diff(rows[order], prepend=-1) != 0]
+    # A point that is just outside gets the value at the boundary, and none is extrapolated.
+    weights = np.concatenate([each.weights for each in found])[best].clip(0)
+    return Located(
+        rows[best],
+        np.concatenate([each.cells for each in found])[best],
+        np.concatenate(simplices)[best],
+        weights / weights.sum(axis=1, keepdims=True),
+        Ragged.joined([each.faces for each in found]),
+        Ragged.joined([each.solids for each in found]),
+    )
