@@ -11,7 +11,6 @@ from pathlib import Path
 os.environ.update(DO_NOT_TRACK="1", HF_HUB_OFFLINE="1", HF_DATASETS_DISABLE_PROGRESS_BARS="1")
 
 from benchmarks import (
-    clouds,
     compression,
     flows,
     limits,
@@ -20,6 +19,7 @@ from benchmarks import (
     readers,
     storage,
     streaming,
+    transforms,
 )
 
 logging.disable(logging.INFO)  # which importing PLAID switches on
@@ -40,7 +40,8 @@ SECTIONS = {
     "limits": limits.run,
     "readers": readers.speed,
     "memory": readers.memory,
-    "clouds": clouds.run,
+    "clouds": transforms.clouds,
+    "transforms": transforms.built_ins,
     "shards": ordinary_shards.run,
     "compression": compression.run,
 }

@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Mapping
 from itertools import accumulate
+from typing import Any
 
 from simshard.checks.drift import find_drift
 from simshard.checks.outliers import MIN_RUNS, find_outliers
@@ -76,22 +77,15 @@ def screen(
     equal = {
         r for r, e in generated.items() if stored.get(r, {}).get("checksum") == _row(e)["checksum"]
     }
-    # One that another recipe has made again is stored again, for its row to say so.
     book = RecipeBook(base, saved_recipes(folder))
     unchanged = {
         run: source_of(each["run"], pending["marked"][run])
         for run, each in generated.items()
-        if run in equal
-        if each["run"]["stored"]
-        or not book.changed_keys(stored[run], recipes[str(_row(each)["recipe"])])
+        if run in equal and not _has_new_recipe(each, stored[run], book, recipes)
     }
-    thinned = {
-        run: files_mark(generated[run]["run"]["fingerprint"])
-        for run in pending["guarded"]
-        if base and run in generated and run not in unchanged
-        if only_loses(config, base, stored[run], generated[run]["run"], generated[run]["staged"])
-    }
-    passed = {r: each for r, each in generated.items() if r not in unchanged and r not in thinned}
+    differing = {run: each for run, each in generated.items() if run not in unchanged}
+    thinned = _thinned(config, base, stored, differing, pending) if base else {}
+    passed = {run: each for run, each in differing.items() if run not in thinned}
     # The same results under the same id show where this folder was copied from.
     same = (
         r for r, e in generated.items() if stored.get(r, {}).get("content") == _row(e)["content"]
@@ -107,11 +101,8 @@ def screen(
     paths = {feature["path"] for each in generated.values() for feature in _row(each)["features"]}
     paths |= {path for split in (base.splits.values() if base else ()) for path in split.stats}
     warnings = [*discovery.warnings, *(idle_rules(config.checks, paths) if paths else ())]
-    warnings += [
-        *thinned_warning(list(thinned), pending["made_otherwise"]),
-        *_outliers(folder, base, passed),
-    ]
-    warnings += _staying_warning(failures, stored)
+    warnings += thinned_warning(list(thinned), pending["made_otherwise"])
+    warnings += [*_outliers(folder, base, passed), *_staying_warning(failures, stored)]
     replaced = len(passed.keys() & stored.keys() - equal)
     change = Change(
         action="ingest",
@@ -172,6 +163,35 @@ def screen(
 
 def _row(generated: Generated) -> Row:
     return generated["staged"]["row"]
+
+
+def _has_new_recipe(
+    generated: Generated,
+    old_row: Mapping[str, Any],
+    book: RecipeBook,
+    recipes: Mapping[str, Recipe],
+) -> bool:
+    """Return whether another recipe made a sample, so that even an equal one needs a new row."""
+    if generated["run"]["stored"]:
+        return False  # a correction keeps the sample's own
+    return bool(book.changed_keys(old_row, recipes[str(_row(generated)["recipe"])]))
+
+
+def _thinned(
+    config: Config,
+    base: Manifest,
+    stored: StoredRuns,
+    generated: Mapping[str, Generated],
+    pending: DiscoveredRuns,
+) -> dict[str, str]:
+    """Return the mark of each guarded run's files, if they give only a part of its sample."""
+    guarded = {run: generated[run] for run in pending["guarded"] if run in generated}
+    made_otherwise = set(pending["made_otherwise"])
+    return {
+        run: files_mark(each["run"]["fingerprint"])
+        for run, each in guarded.items()
+        if only_loses(config, base, stored[run], each["run"], each["staged"], run in made_otherwise)
+    }
 
 
 def _outliers(

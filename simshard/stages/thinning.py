@@ -34,12 +34,18 @@ def thinned_warning(runs: list[str], unsure: Collection[str]) -> list[str]:
 
 
 def only_loses(
-    config: Config, base: Manifest, old_row: Mapping[str, Any], run: Run, staged: StagedSample
+    config: Config,
+    base: Manifest,
+    old_row: Mapping[str, Any],
+    run: Run,
+    staged: StagedSample,
+    is_made_otherwise: bool,
 ) -> bool:
     """Return whether a run's new sample has less than the stored one, and nothing new.
 
     Nothing is new if none of its results has been written since, or if the stored sample has all
     its arrays. Those are compared by checksum, since they may now have other times and paths.
+    That tells nothing if another recipe made the stored sample.
     """
     lookup = Lookup(LocalStore(config.output), base.splits[old_row["split"]])
     try:
@@ -56,6 +62,8 @@ def only_loses(
     reordered = _in_fortran_order(new) if has_fewer_steps else set()
     if _checksums(new) - reordered <= _checksums(old):
         return True
+    if is_made_otherwise and config.reader and paths_of(run)[0].is_dir():
+        return True  # nor is it known which files the reader takes, so the sample is kept
     stored_at: float = old_row["source"]["modified"]
     return _results_written(config, run) <= stored_at <= time.time()
 

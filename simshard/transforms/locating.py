@@ -5,6 +5,7 @@ cells cut a warped face alike, so they leave no gap. VTK's search misplaces poin
 """
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +56,7 @@ def _corners(values: Array, simplices: Array, faces: Ragged, solids: Ragged) -> 
 
 def locate(zone: ZoneView, lines: dict[int, Array]) -> Located | None:
     """Locate a grid, which has the coordinates `lines` along as many axes as the cells have."""
-    points = zone.points[:, list(lines)]
+    points = np.ascontiguousarray(zone.points[:, list(lines)], np.float64)
     found, depths = [], []
     for chunk in in_chunks(zone.cells):
         corners = zone.points_of_cells(chunk)
@@ -71,7 +72,7 @@ def locate(zone: ZoneView, lines: dict[int, Array]) -> Located | None:
 
 def _ranges(low: Array, high: Array, lines: dict[int, Array]) -> tuple[Array, Array]:
     """Return, by box and axis, the first grid line that crosses the box, and how many do."""
-    margin = _TOLERANCE * (high.astype(np.float64) - low)
+    margin = _TOLERANCE * (high - low)
     lows, highs, axes = (low - margin).T, (high + margin).T, list(enumerate(lines.values()))
     firsts = np.column_stack([np.searchsorted(line, lows[n], "left") for n, line in axes])
     ends = np.column_stack([np.searchsorted(line, highs[n], "right") for n, line in axes])
@@ -101,20 +102,20 @@ def _in_chunk(
     owners = np.repeat(np.arange(len(counts)), counts)[face_numbers]
     simplices = np.column_stack([faces.values, faces.following, face_numbers, owners])
     simplices = simplices[:, : len(lines) + 1]
-    corners = np.stack(_corners(points, simplices, faces, solids), axis=1).astype(np.float64)
-    firsts, sizes = _ranges(corners.min(axis=1), corners.max(axis=1), lines)
+    corners = _corners(points, simplices, faces, solids)
+    firsts, sizes = _ranges(reduce(np.minimum, corners), reduce(np.maximum, corners), lines)
 
-    usable = np.flatnonzero(sizes.all(axis=1))
-    edges = corners[usable, 1:] - corners[usable, :1]
+    usable = np.flatnonzero(reduce(np.minimum, sizes.T))
+    edges = np.stack([(each - corners[0])[usable] for each in corners[1:]], axis=1)
     is_whole = np.linalg.det(edges) != 0
     usable, inverses = usable[is_whole], np.linalg.inv(edges[is_whole])
     shape = [len(line) for line in lines.values()]
     hits = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, len(lines) + 1)))]
     for which, indices in _pairs(firsts[usable], sizes[usable]):
         at = np.column_stack([line[n] for line, n in zip(lines.values(), indices, strict=True)])
-        weights = np.einsum("ni,nij->nj", at - corners[usable[which], 0], inverses[which])
-        weights = np.column_stack([1 - weights.sum(axis=1), weights])
-        is_in = weights.min(axis=1) >= -_TOLERANCE
+        weights = np.einsum("ni,nij->nj", at - corners[0][usable[which]], inverses[which])
+        weights = np.column_stack([1 - sum(weights.T), weights])
+        is_in = reduce(np.minimum, weights.T) >= -_TOLERANCE
         rows = np.ravel_multi_index([each[is_in] for each in indices], shape, order="F")
         hits.append((rows, usable[which[is_in]], weights[is_in]))
     rows, numbers, weights = map(np.concatenate, zip(*hits, strict=True))

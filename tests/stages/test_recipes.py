@@ -98,14 +98,17 @@ def test_a_touched_run_is_not_taken_for_a_purged_one_under_a_leaner_recipe(stage
     assert stages.ingest(**STRIDE, reread=True).replaced == 1
 
 
-def test_a_purged_run_keeps_its_sample_under_another_recipe_too(stages, runs, out):
+@pytest.mark.parametrize("is_own", [False, True])
+def test_a_purged_run_keeps_its_sample_under_another_recipe_too(stages, runs, out, reader, is_own):
+    source = "import simshard\nread = lambda path: simshard.read_run(path, series='time')"
+    settings = {"reader": reader(source)} if is_own else {}
     for step in range(4):
         write_run(runs / "a", f"flow_{step}", step)
-    stages.ingest()
+    stages.ingest(**settings)
     (runs / "a" / "flow_3.npz").unlink()
     (runs / "a" / "plot.png").write_bytes(bytes(100_000))
     for _ in range(2):
-        report = stages.ingest(float32=True, reread=True)
+        report = stages.ingest(**settings, float32=True, reread=True)
         assert "but so may a loss of files" in report.warnings[0]
         assert (steps(out), report.outdated) == ([("a", 4)], 1)
 

@@ -1,4 +1,4 @@
-"""From large volumes to shuffled clouds of cell centres, beside NVIDIA's PhysicsNeMo.
+"""The speed of the transforms, and of making clouds of cell centres beside NVIDIA's PhysicsNeMo.
 
 That peer needs an environment of its own, whose Python PHYSICSNEMO_PYTHON names.
 """
@@ -11,8 +11,9 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import simshard.transforms
 from benchmarks import large_runs
-from benchmarks.measuring import ROUNDS, apart, bytes_in, clear, show
+from benchmarks.measuring import ROUNDS, apart, bytes_in, clear, seconds, show
 
 RUNS, SIDE = 4, 160
 
@@ -50,7 +51,7 @@ print(json.dumps([elapsed, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrs
 """
 
 
-def run(scratch: Path) -> None:
+def clouds(scratch: Path) -> None:
     files, output = [scratch / f"volume_{number}.vtu" for number in range(RUNS)], scratch / "out"
     for number, file in enumerate(files):
         apart(partial(large_runs.write_volume, file, SIDE, number))
@@ -71,3 +72,17 @@ def run(scratch: Path) -> None:
         elapsed, peak, size = map(statistics.median, zip(*rounds, strict=True))
         rows.append([name, f"{elapsed:.1f}", f"{peak:,.0f}", f"{size:,.0f}"])
     show("Clouds of cell centres", ["", "seconds", "peak MB of a worker", "MB written"], rows)
+
+
+def _transform_seconds(file: Path, name: str, *arguments: object) -> float:
+    sample = simshard.read_run(file)
+    return seconds(partial(getattr(simshard.transforms, name), sample, *arguments))
+
+
+def built_ins(scratch: Path) -> None:
+    """Time each built-in once, on a volume of a million hexahedra that is in memory."""
+    apart(partial(large_runs.write_volume, file := scratch / "volume.vtu", 100))
+    calls = [("surface",), ("geometry",), ("cells_to_points",), ("point_cloud",)]
+    calls += [("grid", [128] * 3), ("distance", "Zone")]
+    rows = [[call[0], f"{apart(partial(_transform_seconds, file, *call)):.1f}"] for call in calls]
+    show("Built-in transforms", ["", "seconds"], rows)
