@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from simshard.model.paths import local_path
-from simshard.model.wording import did_you_mean, listed
+from simshard.model.wording import did_you_mean
 
 
 def _absolute(path: Path, info: ValidationInfo) -> Path:
@@ -69,6 +69,6 @@ class Section(BaseModel):
         valid = list(cls.model_fields)
         if unknown := [str(key) for key in given if key not in valid]:
             hints = " ".join(f'unknown key "{key}".{did_you_mean(key, valid)}' for key in unknown)
-            raise ValueError(f"{hints} The keys here are: {listed(valid, len(valid))}")
+            raise ValueError(f"{hints} The keys here are: {', '.join(valid)}")
         # A key whose contents were all commented out means the default.
         return {key: value for key, value in given.items() if value is not None}

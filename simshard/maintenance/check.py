@@ -17,13 +17,13 @@ from simshard.codec.flatten import flatten
 from simshard.config.settings import EVERY_SPLIT, Config
 from simshard.execution import progress
 from simshard.execution.executors import Executor, ProcessExecutor, stopping
+from simshard.maintenance.regenerate import entries_on_disk
 from simshard.model.errors import SampleError, UsageError
 from simshard.model.handoffs import Rejection
 from simshard.model.manifest import Manifest, Shard, SplitManifest
 from simshard.model.reports import Report, rejection_lines
 from simshard.model.wording import counted, display_path, listed, printable
 from simshard.sources.entries import files_mark, stamp_of
-from simshard.sources.kinds.choose import open_source
 from simshard.store.catalog.recipes import RecipeBook
 from simshard.store.catalog.rows import Row
 from simshard.store.catalog.table import read_catalog
@@ -172,18 +172,12 @@ def _keeps_last_step(book: RecipeBook, row: Row) -> bool:
     recipe = book.recipe_of(row)
     if not recipe:
         return True
-    may_retime = recipe.code.keys() - {recipe.settings.get("reader")}
-    return not (may_retime or {"end", "stride"} & set(recipe.settings.get("times", ())))
+    return not (recipe.user_transforms or {"end", "stride"} & set(recipe.settings.get("times", ())))
 
 
 def _convergence(config: Config, rows: list[Row]) -> tuple[dict[str, str], list[str]]:
     """Return the reason of each case that did not converge, and the runs that cannot be judged."""
-    try:
-        # Without the user's reader, which need not run for this.
-        entries = open_source(config.model_copy(update={"reader": None})).entries()
-    except UsageError:
-        entries = []
-    by_id = {entry.id: entry for entry in entries}
+    by_id = {entry.id: entry for entry in entries_on_disk(config)}
     confirmed = read_ledger(LocalStore(config.output)).confirmed
     reasons, unknown = {}, []
     for row in rows:

@@ -173,9 +173,14 @@ def _entries(config: Config) -> list[Entry]:
         return []  # the folder has been cleaned away
 
 
+def entries_on_disk(config: Config) -> list[Entry]:
+    """Return what the folder of runs still has, without running the user's reader."""
+    return _entries(config.model_copy(update={"reader": None}))
+
+
 def _with_files(config: Config, runs: Collection[str]) -> list[str]:
-    """Return the runs whose files are still there, without running the user's reader."""
-    there = {entry.id for entry in _entries(config.model_copy(update={"reader": None}))}
+    """Return the runs whose files are still there."""
+    there = {entry.id for entry in entries_on_disk(config)}
     return [run for run in runs if any(str(p) in there for p in (run, *PurePosixPath(run).parents))]
 
 

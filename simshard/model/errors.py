@@ -6,8 +6,10 @@ An error's type decides whether a step is retried, and the command's exit status
 import errno
 import logging
 import time
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -206,6 +208,13 @@ def describe(error: BaseException) -> str:
     if isinstance(error, SimshardError):
         return str(error)
     return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def last_own_line(error: BaseException, is_own: Callable[[Path], bool]) -> str:
+    """Return " (file.py, line 3)" for where an error last came through a user's file, or ""."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [each for each in frames if is_own(Path(each.filename))]
+    return f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
 
 
 def explain(error: BaseException) -> str:

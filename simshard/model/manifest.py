@@ -254,6 +254,11 @@ class Recipe(Record):
     settings: dict[str, Any]  # the reader, selections and transforms that are not the default
     code: dict[str, str] = {}  # by each function of the user's, a checksum of its code
 
+    @property
+    def user_transforms(self) -> set[str]:
+        """The names of the user's functions among the transforms."""
+        return self.code.keys() - {self.settings.get("reader")}
+
 
 class Parent(Record):
     """The dataset that another is derived from, at the version that the samples came from."""

@@ -1,8 +1,5 @@
 """Words the reason why a run could not be read."""
 
-import traceback
-from pathlib import Path
-
 from simshard.config.user_functions import UserFunction
 from simshard.model.errors import (
     DamageError,
@@ -11,6 +8,7 @@ from simshard.model.errors import (
     describe,
     is_transient,
     lack_of_memory,
+    last_own_line,
 )
 from simshard.model.wording import printable
 from simshard.sources.code_files import module_file
@@ -25,8 +23,7 @@ def why_unreadable(error: BaseException, reader: UserFunction | None) -> tuple[s
     reason = describe(error).rstrip(".")
     if not isinstance(error, SampleError):
         source = reader and module_file(reader)
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(source)]
-        where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+        where = last_own_line(error, lambda file: file == source)
         reason = f"it cannot be read: {reason}{where}"
     # The system's refusals can end with no change to the files, and a parent can be repaired.
     may_pass = is_transient(error) or isinstance(error, PermissionError | DamageError)

@@ -3,7 +3,6 @@
 import importlib
 import sys
 import threading
-import traceback
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from simshard.config.user_functions import UserFunction
-from simshard.model.errors import UsageError, describe
+from simshard.model.errors import UsageError, describe, last_own_line
 from simshard.model.wording import did_you_mean
 from simshard.sources.entries import Stamp, stamp_of
 
@@ -104,9 +103,7 @@ class UserCode:
                 module = importlib.import_module(module_name)
                 function = getattr(module, name, None)
         except (Exception, SystemExit) as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            own = [each for each in frames if Path(each.filename).parent == self._folder]
-            where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+            where = last_own_line(error, lambda file: file.parent == self._folder)
             raise UsageError(
                 f"{key}: cannot import {module_name} from {self._folder} or the installed "
                 f"packages: {describe(error)}{where}"

@@ -74,8 +74,11 @@ def _withdrawn(
             f"{parent} has no sample to take, so all that came from it would be removed. Nothing "
             "was changed. Check where, pattern and exclude, or use `simshard remove`."
         )
-    warnings = [f"Taken out, since {parent.name} no longer gives them: {listed(withdrawn, 20)}."]
-    warnings *= bool(withdrawn)
+    warnings = []
+    if withdrawn:
+        warnings.append(
+            f"Taken out, since {parent.name} no longer gives them: {listed(withdrawn, 20)}."
+        )
     # A repair that lost a catalog leaves the origin empty.
     doubtful = {"", *origins}.difference(certain)
     if staying := [run for run in lacking if stored[run]["origin"] in doubtful]:

@@ -48,9 +48,7 @@ class Failure(TypedDict):
     run: Run
     reason: str
     lasting: bool  # whether the same files would fail again
-    is_verbatim: NotRequired[
-        bool
-    ]  # whether the reason is the user's own, to which nothing is added
+    is_verbatim: NotRequired[bool]  # whether the reason is the user's own, so nothing is added
 
 
 class PartNotes(TypedDict):

@@ -55,10 +55,10 @@ def rows_in(zone: ZoneView, patch: Patch, faces: Faces) -> Array:
         own, wanted = patch.members, faces.elements
     else:
         own, wanted = face_keys(Ragged.of_table(patch.faces)), face_keys(faces.corners)
-    return _rows(own, wanted)
+    return first_rows(own, wanted)
 
 
-def _rows(own: Array, wanted: Array) -> Array:
+def first_rows(own: Array, wanted: Array) -> Array:
     """Return where each wanted value first is in `own`, or -1."""
     ordered, first = np.unique(own, return_index=True)
     return np.asarray(np.append(first, -1)[find(ordered, wanted)])

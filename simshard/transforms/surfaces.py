@@ -9,7 +9,7 @@ import numpy as np
 from simshard.config.transforms import SurfaceOptions
 from simshard.model.meshes.cells import Cells
 from simshard.model.meshes.editing import copy_of
-from simshard.model.meshes.faces import find, flat_axis
+from simshard.model.meshes.faces import flat_axis
 from simshard.model.meshes.mesh import Mesh, Region
 from simshard.model.meshes.patches import INTERFACE, Patch, patches_of
 from simshard.model.meshes.shapes import narrowed
@@ -31,6 +31,7 @@ from simshard.transforms.boundaries import (
     check_has_faces,
     faceless_notes,
     faces_of,
+    first_rows,
     is_domain,
     rows_in,
 )
@@ -82,10 +83,7 @@ class Surface(BuiltIn):
 
     def _point_fields(self, zone: ZoneView, points: Array) -> Iterator[Node]:
         own = [each for each in patches_of(zone) if each.of_points and each.faces is None]
-        sources = []
-        for patch in (patch for patch in own if patch.fields):
-            members, first = np.unique(patch.members, return_index=True)
-            sources.append((patch.fields, np.append(first, -1)[find(members, points)]))
+        sources = [(each.fields, first_rows(each.members, points)) for each in own if each.fields]
         whole = without_measures(zone.fields(POINTS))
         return self._gathered(whole, points, sources)
 

@@ -1,14 +1,20 @@
 """Calls a user's transform or check on a sample, and says where in their code it failed."""
 
-import traceback
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from simshard.config.user_functions import UserFunction
-from simshard.model.errors import DISK_FULL, Reject, SampleError, UsageError, describe, is_transient
+from simshard.model.errors import (
+    DISK_FULL,
+    Reject,
+    SampleError,
+    UsageError,
+    describe,
+    is_transient,
+    last_own_line,
+)
 from simshard.model.lazy_array import LazyArray
 from simshard.model.meshes.editing import Field
 from simshard.model.sample import Sample
@@ -118,18 +124,12 @@ class LoadedFunction:
             if is_machines or is_transient(error):
                 raise
             when = "" if self.needs_all_steps else f" at t={times[0]:g}"
-            problem = f"{self.name} failed{when}: {_described(error)}{self._where(error)}"
+            own = files_beside(self._function)
+            where = last_own_line(error, lambda file: file in own)
+            problem = f"{self.name} failed{when}: {_described(error)}{where}"
             # No other run would fare better with a package missing.
             kind = UsageError if isinstance(error, UsageError | ImportError) else SampleError
             raise kind(problem) from error
-
-    def _where(self, error: BaseException) -> str:
-        """Return the last line of the user's own code that an error came through."""
-        own = set(map(str, files_beside(self._function)))
-        frames = [
-            each for each in traceback.extract_tb(error.__traceback__) if each.filename in own
-        ]
-        return f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
 
 
 def _described(error: BaseException) -> str:

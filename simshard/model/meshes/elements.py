@@ -45,8 +45,8 @@ _MIRRORED_CORNERS = {
     "PENTA": "021354",
     "HEXA": "03214765",
 }
-# The corners of each side of an element, anticlockwise as seen from outside.
-_SIDES = {
+# The corners of each side, anticlockwise from outside. The sides are in CGNS's order.
+SIDES = {
     "TRI": "01 12 20",
     "QUAD": "01 12 23 30",
     "TETRA": "021 013 123 203",
@@ -97,7 +97,7 @@ def mirrored(shape: str, size: int) -> list[int]:
 def sides_of(shape: str, size: int) -> list[tuple[str, list[int]]]:
     """Return the element type and the columns of each side of an element with `size` nodes."""
     own, sides = nodes_of(shape)[:size], []
-    for corners in _SIDES[shape].split():
+    for corners in SIDES[shape].split():
         side = _SHAPES_OF_SIDES[len(corners)]
         columns = [own.index(node) for node in nodes_of(side, corners=corners) if node in own]
         sides.append((element_name(side, len(columns)), columns))

@@ -62,7 +62,7 @@ def load_corrected(config: Config, run: Run, place: StoredPlace, spool: Spool) -
     folder = LocalStore(config.output)
     manifest = folder.manifest()
     recipe = manifest.recipes.get(place["recipe"] or "")
-    if recipe and (functions := recipe.code.keys() - {recipe.settings.get("reader")}):
+    if recipe and (functions := recipe.user_transforms):
         raise SampleError(
             f"its row has changed, but its files are gone, and {listed(sorted(functions))} may "
             "have used the old values. Bring the files back, or restore the row"

@@ -4,18 +4,8 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.meshes.cells import CellBlock
-from simshard.model.meshes.elements import CORNERS, SIZES, nodes_of, shape_of
+from simshard.model.meshes.elements import CORNERS, SIDES, SIZES, nodes_of, shape_of
 from simshard.model.tree import Array, Node, value_of
-
-# The corners of each side of a cell, in the order in which CGNS numbers the sides.
-_SIDES = {
-    "TRI": "01 12 20",
-    "QUAD": "01 12 23 30",
-    "TETRA": "021 013 123 203",
-    "PYRA": "0321 014 124 234 304",
-    "PENTA": "0143 1254 2035 021 345",
-    "HEXA": "0321 0154 1265 2376 0473 4567",
-}
 
 
 def with_points_of_parents(section: Node, block: CellBlock, cells: list[CellBlock]) -> CellBlock:
@@ -27,7 +17,7 @@ def with_points_of_parents(section: Node, block: CellBlock, cells: list[CellBloc
     numbers, sides = parents[block.ids - first].T
     nodes = block.nodes.copy()
     is_blank = ~nodes.any(axis=1)
-    for own in (each for each in cells if shape_of(each.element) in _SIDES and len(each.ids)):
+    for own in (each for each in cells if shape_of(each.element) in SIDES and len(each.ids)):
         rows = np.minimum(np.searchsorted(own.ids, numbers - 1), len(own.ids) - 1)
         is_child = is_blank & (own.ids[rows] == numbers - 1)
         for side in np.unique(sides[is_child]):
@@ -50,7 +40,7 @@ def _columns(cells: CellBlock, side: int, faces: CellBlock, name: str) -> list[i
     """Return where the cells have the nodes of one of their sides, counted from 1."""
     shape, face = shape_of(cells.element), shape_of(faces.element)
     width, face_width = cells.values.shape[1], faces.values.shape[1]
-    corners = dict(enumerate(_SIDES[shape].split(), 1)).get(side, "")
+    corners = dict(enumerate(SIDES[shape].split(), 1)).get(side, "")
     if len(corners) == CORNERS[face] and width in SIZES[shape] and face_width in SIZES[face]:
         own, wanted = nodes_of(shape)[:width], nodes_of(face, corners=corners)[:face_width]
         if set(wanted) <= set(own):
