@@ -11,6 +11,7 @@ from pathlib import Path
 os.environ.update(DO_NOT_TRACK="1", HF_HUB_OFFLINE="1", HF_DATASETS_DISABLE_PROGRESS_BARS="1")
 
 from benchmarks import (
+    batches,
     compression,
     flows,
     limits,
@@ -42,6 +43,8 @@ SECTIONS = {
     "memory": readers.memory,
     "clouds": transforms.clouds,
     "transforms": transforms.built_ins,
+    "points": batches.points,
+    "windows": batches.windows,
     "shards": ordinary_shards.run,
     "compression": compression.run,
 }

@@ -4,20 +4,26 @@ from collections.abc import Collection
 from fnmatch import fnmatchcase
 
 from simshard.config.settings import EVERY_SPLIT, Checks, FieldRule
-from simshard.model.feature_names import stored_names
-from simshard.model.tree import is_path_or_tail
+from simshard.model.feature_names import paths_matching
 from simshard.model.wording import did_you_mean
 
 
-def matches(name: str, path: str) -> bool:
-    """Return whether `name`, a feature's name or a pattern such as `U_*`, matches `path`."""
-    is_named = any(is_path_or_tail(each, path) for each in (name, *stored_names(name)))
-    return is_named or fnmatchcase(path, name) or fnmatchcase(path, f"*/{name}")
+def _matching(name: str, paths: tuple[str, ...]) -> list[str]:
+    """Return the paths that a name stands for. Failing that, `U_[01]` is a choice of characters."""
+    found = paths_matching(name, paths)
+    if not found and "[" in name:
+        return [path for path in paths if fnmatchcase(f"/{path}", f"*/{name}")]
+    return found
 
 
-def rule_for(checks: Checks, path: str) -> FieldRule:
-    """Combine the rules that match `path` into the narrowest range, with every allowance."""
-    rules = [rule for name, rule in checks.fields.items() if matches(name, path)]
+def rules_for(checks: Checks, paths: tuple[str, ...]) -> dict[str, FieldRule]:
+    """Return the rule for each of a sample's features."""
+    matched = [(rule, set(_matching(name, paths))) for name, rule in checks.fields.items()]
+    return {path: _combined([rule for rule, own in matched if path in own]) for path in paths}
+
+
+def _combined(rules: list[FieldRule]) -> FieldRule:
+    """Combine rules into the narrowest range, with every allowance."""
     return FieldRule.model_construct(
         min=max((rule.min for rule in rules if rule.min is not None), default=None),
         max=min((rule.max for rule in rules if rule.max is not None), default=None),
@@ -30,7 +36,7 @@ def rule_for(checks: Checks, path: str) -> FieldRule:
 def missing_features(checks: Checks, split: str, paths: Collection[str]) -> list[str]:
     """Return the names that are required in `split` and match none of `paths`."""
     required = [*checks.required.get(EVERY_SPLIT, ()), *checks.required.get(split, ())]
-    return [name for name in required if not any(matches(name, path) for path in paths)]
+    return [name for name in required if not _matching(name, tuple(paths))]
 
 
 def idle_rules(checks: Checks, paths: Collection[str]) -> list[str]:
@@ -39,7 +45,7 @@ def idle_rules(checks: Checks, paths: Collection[str]) -> list[str]:
     return [
         f"checks.fields.{name} matches no field, so it checked nothing.{did_you_mean(name, leaves)}"
         for name in checks.fields
-        if not any(matches(name, path) for path in paths)
+        if not _matching(name, tuple(paths))
     ]
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pandera.pandas as pa
 
 from simshard.checks.failures import failing_rows
-from simshard.checks.rules import missing_features, rule_for
+from simshard.checks.rules import missing_features, rules_for
 from simshard.checks.summary import Summary
 from simshard.config.settings import Checks
 from simshard.model.wording import counted, listed
@@ -105,12 +105,14 @@ _DUPLICATES = {
 
 def check_samples(checks: Checks, samples: Sequence[tuple[Row, Summary]]) -> dict[str, str]:
     """Return, by run, the reason why it fails. Each row's split must be decided already."""
-    rule = cache(partial(rule_for, checks))
+    rules_of = cache(partial(rules_for, checks))
     values, sizes, ranges, runs = [], [], [], []
     for row, summary in samples:
         run = {"run": row["run"]}
+        paths = [each["path"] for each in (*row["features"], *summary["fits"])]
+        rules = rules_of(tuple(dict.fromkeys(paths)))
         for feature in row["features"]:
-            path, limits = feature["path"], rule(feature["path"])
+            path, limits = feature["path"], rules[feature["path"]]
             values.append(
                 {
                     **run,
@@ -126,7 +128,7 @@ def check_samples(checks: Checks, samples: Sequence[tuple[Row, Summary]]) -> dic
                 }
             )
         for size in summary["fits"]:
-            allowed = rule(size["path"]).allow_any_size
+            allowed = rules[size["path"]].allow_any_size
             sizes.append({**run, **size, "name": _leaf(size["path"]), "allow_any_size": allowed})
         ranges += [{**run, **each} for each in summary["reaches"]]
         present = [feature for feature in row["features"] if feature["dtype"]]

@@ -9,6 +9,9 @@ import xxhash
 
 # How many bytes are read or written at a time.
 CHUNK = 1 << 20
+# A smaller array is read whole, even for a few of its points.
+MIN_CHUNKED_BYTES = 64 * 1024
+_CHUNK_DIGITS = 16
 
 Hasher = xxhash.xxh3_128
 # Takes anything that exposes its bytes.
@@ -25,6 +28,26 @@ def to_json(value: object) -> bytes:
 def checksum_of_json(value: object) -> str:
     """Return the checksum of a value's JSON."""
     return checksum(to_json(value))
+
+
+def chunk_size(nbytes: int) -> int:
+    """Return the size of the chunks in which an array of `nbytes` can be checked.
+
+    It is a power of two near the size at which all the checksums take as much as one chunk.
+    """
+    return max(1 << (_CHUNK_DIGITS * nbytes).bit_length() // 2, 4096)
+
+
+def chunk_checksums(data: Any, size: int) -> str:
+    """Return the first digits of the checksum of each chunk of `size` bytes, as one text."""
+    view = memoryview(data)
+    starts = range(0, len(view), size)
+    return "".join([checksum(view[at : at + size])[:_CHUNK_DIGITS] for at in starts])
+
+
+def matches_chunks(data: Any, size: int, first: int, checksums: str) -> bool:
+    """Return whether `data` is whole chunks of an array, from chunk number `first` on."""
+    return checksums.startswith(chunk_checksums(data, size), first * _CHUNK_DIGITS)
 
 
 def checksum_of_next(file: BinaryIO | BufferedIOBase, size: int) -> str:

@@ -1,10 +1,12 @@
 """The JSON member that describes a sample. `docs/format.md` explains each key."""
 
+import json
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 from simshard.codec.npy import parse_header
+from simshard.codec.skeletons import CACHE_SIZE
 from simshard.model.manifest import Kind
 from simshard.model.tree import Node
 
@@ -22,6 +24,9 @@ class MemberInfo(TypedDict):
     header: NotRequired[str]  # in Latin-1, if it is not the one that `npy_header` makes
     shared: NotRequired[str]
     gzip: NotRequired[list[int]]  # the stored size of its header, and of each block
+    # Of a shuffled array: the size of its chunks, and for each block its chunks' checksums.
+    chunk_size: NotRequired[int]
+    chunks: NotRequired[list[str]]
 
 
 class ArrayInfo(TypedDict):
@@ -54,6 +59,20 @@ class Description(TypedDict):
     features: list[FeatureInfo]
     members: list[MemberInfo]
     key: NotRequired[str]  # only of a keyed sample
+
+
+def parse_description(text: bytes) -> Description:
+    """Parse a description. Those of similar samples share all but their `run` and `members`."""
+    start, end = text.find(b',"times":['), text.rfind(b',"members":[')
+    if not 0 < start < end:
+        return cast(Description, json.loads(text))
+    own = json.loads(text[:start] + text[end:])
+    return cast(Description, own | _parse_outline(text[start + 1 : end]))
+
+
+@lru_cache(CACHE_SIZE)
+def _parse_outline(text: bytes) -> Any:
+    return json.loads(b"{%s}" % text)
 
 
 def parse_time(text: str) -> float:

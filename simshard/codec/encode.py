@@ -6,8 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simshard.codec.blocks import Block, Spool, SpooledBlock, block_of
-from simshard.codec.checksums import checksum, checksum_of_json, to_json
+from simshard.codec.blocks import Block, Spool, SpooledBlock, block_of, bytes_of
+from simshard.codec.checksums import (
+    MIN_CHUNKED_BYTES,
+    checksum,
+    checksum_of_json,
+    chunk_checksums,
+    chunk_size,
+    to_json,
+)
 from simshard.codec.compression import compress
 from simshard.codec.description import (
     ArrayInfo,
@@ -20,11 +27,12 @@ from simshard.codec.description import (
 from simshard.codec.flatten import ArraySpec, Feature, FlatSample, Outline
 from simshard.codec.member_names import member_names
 from simshard.codec.npy import parse_header
-from simshard.codec.skeletons import CACHE_SIZE
+from simshard.codec.skeletons import CACHE_SIZE, Names
 from simshard.config.settings import Encoding
 from simshard.model.errors import SampleError
 from simshard.model.feature_names import feature_of_member
 from simshard.model.sample import Keyed
+from simshard.model.tree import SHUFFLED
 
 # Below this size, sharing a mesh array saves too little to be worth a member gone from a sample.
 _MIN_SHARED_BYTES = 16 * 1024
@@ -56,6 +64,7 @@ class _MemberPlan(NamedTuple):
     feature: int
     blocks: list[_BlockPlan]
     is_shareable: bool
+    is_shuffled: bool  # whether it is an array of a cloud whose points are in random order
 
 
 class _ArrayGroup(NamedTuple):
@@ -82,7 +91,7 @@ def encode(
         raise SampleError("compression would rename the members of a keyed sample. Set it to none")
     features, member_plans = _plan(outline, ".npy.gz" if is_gzip else ".npy")
     members, contents = [], []
-    for template, header, feature, blocks, is_shareable in member_plans:
+    for template, header, feature, blocks, is_shareable, is_shuffled in member_plans:
         if keyed and len(outline.features[feature].names) == len(blocks) == 1:
             block = flat.blocks[feature][blocks[0].array]
             info, content = _own_member(outline.features[feature].path, block, keyed)
@@ -103,6 +112,9 @@ def encode(
             info["shared"] = checksum_of_json(content)
         if is_gzip:
             info, buffers = compress(info, buffers, spool)
+        elif is_shuffled and max(block.size for block in blocks) >= MIN_CHUNKED_BYTES:
+            info["chunk_size"] = size = chunk_size(sum(block.size for block in blocks))
+            info["chunks"] = [chunk_checksums(raw, size) for raw in bytes_of(buffers[1:])]
         members.append(info)
         contents.append(buffers)
 
@@ -165,8 +177,9 @@ def _plan(outline: Outline, suffix: str) -> tuple[list[FeatureInfo], list[_Membe
         features.append({"path": feature.path, "kind": feature.kind, "arrays": arrays, "at": at})
 
     names = member_names(tuple([outline.features[group.feature].names for group in groups]), suffix)
+    clouds = {each.names[:2] for each in outline.features if each.names[2:] == (SHUFFLED,)}
     members = [
-        _plan_member(name, outline.features[group.feature], group)
+        _plan_member(name, outline.features[group.feature], group, clouds)
         for name, group in zip(names, groups, strict=True)
     ]
     return features, members
@@ -202,7 +215,9 @@ def _array_info(spec: ArraySpec) -> ArrayInfo:
     return info
 
 
-def _plan_member(name: str, feature: Feature, group: _ArrayGroup) -> _MemberPlan:
+def _plan_member(
+    name: str, feature: Feature, group: _ArrayGroup, clouds: set[Names]
+) -> _MemberPlan:
     specs = [feature.specs[index] for index in group.arrays]
     dtype, fortran = _stored_dtype(specs[0].dtype), specs[0].fortran and len(specs) == 1
     shapes = [spec.shape or (1,) for spec in specs]
@@ -220,4 +235,11 @@ def _plan_member(name: str, feature: Feature, group: _ArrayGroup) -> _MemberPlan
         blocks.append(_BlockPlan(index, offset, size, spec.fortran and not fortran))
         offset += size
     is_shareable = feature.kind == "mesh" and offset >= _MIN_SHARED_BYTES
-    return _MemberPlan(info, header, group.feature, blocks, is_shareable)
+    return _MemberPlan(
+        info,
+        header,
+        group.feature,
+        blocks,
+        is_shareable,
+        feature.names[:2] in clouds and not fortran,
+    )

@@ -11,7 +11,9 @@ from simshard.model.feature_names import (
     feature_of_member,
     find_path,
     has_path,
+    is_global,
     leaf_names,
+    warn_of_vectors,
 )
 from simshard.model.manifest import KEY
 from simshard.model.meshes import editing
@@ -35,7 +37,7 @@ class Sample:
     0.5]` is the array at that time. A feature is named by its path, or by any tail of it that only
     one path has. An unknown or ambiguous name, or an unknown time, is a `KeyError`. `"pressure" in
     sample` tells whether any path ends with that name. `sample["U"]` is a new array with the
-    components `U_0`, `U_1` and so on along its last axis.
+    components `U_0`, `U_1` and so on along its last axis, and so is `sample["U_*"]`.
 
     `sample["Cp"] = array` replaces a field, or adds one on the points, the cells or the patch that
     its size fits. A single number or text goes to `Global`. With several time steps, give the time
@@ -160,7 +162,7 @@ class Sample:
             return True
         if has_path(name, (path for tree in self.data.values() for path, _ in walk(tree))):
             return True
-        return any(editing.has_vector(tree, name) for tree in self.data.values())
+        return any(editing.fields_in(tree, name) for tree in self.data.values())
 
     def __getitem__(self, key: str | tuple[str, float]) -> Any:
         name, times = (key[0], [key[1]]) if isinstance(key, tuple) else (key, self.times)
@@ -172,10 +174,13 @@ class Sample:
         for time in times:
             nodes = dict(walk(self._tree(time)))
             if (found := find_path(name, nodes)) is not None:
-                return self._value_of(found, editing.Field([nodes[found]]))
+                if is_global(found):
+                    others = editing.fields_in(self.data[time], name).keys() - {found}
+                    warn_of_vectors(name, found, sorted(others))
+                return nodes[found][1]
         for time in times:
-            if vector := editing.find_vector(self.data[time], name):
-                return self._value_of(*vector)
+            if field := editing.only_field(name, editing.fields_in(self.data[time], name)):
+                return self._value_of(*field)
         raise self._unknown(name, times)
 
     def __setitem__(self, key: str | tuple[str, float], value: Any) -> None:

@@ -12,6 +12,8 @@ Array = NDArray[Any]
 Node = list[Any]
 
 GLOBAL = "Global"
+# The descriptor that says that a zone's points are in random order, as in "400 of 4000".
+SHUFFLED = "Shuffled"
 
 # CGNS's ElementType_t, in the order of its codes.
 ELEMENT_TYPES = tuple(

@@ -4,11 +4,13 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NoReturn
 
 from simshard.model.errors import DamageError, UsageError
+from simshard.model.feature_names import is_global
 from simshard.model.sample import Sample
-from simshard.model.tree import Node, is_bookkeeping
+from simshard.model.tree import Node, is_bookkeeping, walk
 from simshard.reading.selection import Times, select_steps
 from simshard.reading.skipping import DamageHandler, OnError
 from simshard.reading.split import Split
+from simshard.reading.view import add_parameters
 from simshard.store.flattened import FlattenedSplit
 from simshard.store.names import sample_key
 
@@ -34,10 +36,15 @@ class ForeignSplit(Split):
             except DamageError as error:
                 yield error
                 continue
-            if times is not None:
-                steps = [steps[step] for step in select_steps(times, len(steps))]
-            data = {time: tree if paths is None else _pruned(tree, paths) for time, tree in steps}
-            yield Sample(data, f"{self.name}/{sample_key(position)}")
+            if paths is not None:
+                steps = [(time, _pruned(tree, paths)) for time, tree in steps]
+            chosen = range(len(steps)) if times is None else select_steps(times, len(steps))
+            sample = Sample(dict(steps[n] for n in chosen), f"{self.name}/{sample_key(position)}")
+            if chosen and chosen[0]:
+                first, *later = (_globals_of(tree) for _, tree in steps)
+                if parameters := first.difference(*later):
+                    add_parameters(sample, steps[0][1], parameters)
+            yield sample
 
     @property
     def view(self) -> NoReturn:  # type: ignore[override]
@@ -45,6 +52,10 @@ class ForeignSplit(Split):
             "This dataset has no catalog or statistics, since simshard did not write it. "
             "Convert it with `simshard ingest`."
         )
+
+
+def _globals_of(tree: Node) -> set[str]:
+    return {path for path, node in walk(tree) if is_global(path) and node[3] == "DataArray_t"}
 
 
 def _pruned(node: Node, paths: Collection[str], prefix: str = "") -> Node:

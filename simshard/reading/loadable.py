@@ -32,10 +32,19 @@ class Loadable:
         role: Literal["train", "test"] | None = None,
         window: int | None = None,
         stride: int = 1,
-        normalize: bool | Mapping[str, Mapping[str, Any]] = False,
+        normalize: "bool | SplitLike | Mapping[str, Mapping[str, Any]]" = False,
         collate: Literal["pad", "concat"] | None = "pad",
         transform: "Callable[[Batch], Any] | None" = None,
         shuffle_shards: int | None = 4,
+        times: int | slice | None = None,
+        time_range: tuple[float | None, float | None] | None = None,
+        gap: int = 1,
+        points: int | Mapping[str, int] | None = None,
+        pieces: bool = False,
+        scaling: Literal["standard", "minmax"] = "standard",
+        channel_axis: Mapping[str, int | None] | None = None,
+        pin_memory: bool = False,
+        persistent_workers: bool = False,
     ) -> "Loader":
         """Return a loader that yields batches for training.
 
@@ -67,12 +76,12 @@ class Loadable:
         role : {"train", "test"}, optional
             Whether to load the problem's `train_split` or `test_split`, if both have this split.
         window : int, optional
-            Make an item of every `window` consecutive time steps.
+            Make an item of every `window` time steps.
         stride : int, default 1
             The number of steps from the start of one window to the start of the next.
-        normalize : bool or mapping, default False
-            Standardise floating-point fields and the parameters: with True by the statistics of the
-            training split, or else by the given `Split.stats`.
+        normalize : bool, Split or mapping, default False
+            Scale each channel of the floating-point fields, and the parameters: with True by the
+            statistics of the training split, or else by those of a split, or by its `stats`.
         collate : {"pad", "concat", None}, default "pad"
             Pad the items to one shape and give masks, concatenate them and give offsets, or leave
             them as `batch.samples`.
@@ -80,6 +89,25 @@ class Loadable:
             It is applied to each batch in its worker, and the loader yields its result.
         shuffle_shards : int or None, default 4
             How many shards have their items mixed at a time. None mixes all.
+        times : int or slice, optional
+            Use only these steps of each sample, as in `Split.read`. One step has no time axis.
+        time_range : pair of float, optional
+            Use only the steps from the first of these times to the second. Either may be None.
+        gap : int, default 1
+            The number of steps from one step of a window to the next.
+        points : int or mapping, optional
+            Give each item this many random points of each zone, or of each zone that is named.
+        pieces : bool, default False
+            With `points`, cut each item into pieces of at most that size, which together have each
+            point once.
+        scaling : {"standard", "minmax"}, default "standard"
+            Normalise to a mean of 0 and a deviation of 1, or to a range from 0 to 1.
+        channel_axis : mapping, optional
+            For an array that lies on no mesh, by name: the axis of its channels, or None for none.
+        pin_memory : bool, default False
+            Give batches of tensors in pinned memory, which go to a GPU sooner. It needs PyTorch.
+        persistent_workers : bool, default False
+            Keep the workers, and what they have cached, from one epoch to the next.
 
         Returns
         -------
@@ -121,5 +149,14 @@ class Loadable:
             "collate": collate,
             "transform": transform,
             "shuffle_shards": shuffle_shards,
+            "times": times,
+            "time_range": time_range,
+            "gap": gap,
+            "points": points,
+            "pieces": pieces,
+            "scaling": scaling,
+            "channel_axis": channel_axis,
+            "pin_memory": pin_memory,
+            "persistent_workers": persistent_workers,
         }
         return Loader(*self._splits_and_weights(), options)

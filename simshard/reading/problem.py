@@ -53,7 +53,7 @@ def inputs_and_outputs(definition: Definition, known: NodeTypes) -> list[set[str
     return [inputs, outputs]
 
 
-def _entries(names: Iterable[str], known: Collection[str]) -> list[set[str]]:
+def _entries(names: Iterable[str], known: NodeTypes) -> list[set[str]]:
     """Return the paths that each name selects.
 
     PLAID's lists also name the nodes above a feature. Those are left out, since they would select
@@ -71,7 +71,7 @@ def _has_arrays(paths: Iterable[str], known: NodeTypes) -> bool:
     return any(known[path] in ("DataArray_t", "IndexArray_t") for path in paths)
 
 
-def _paths_of(name: str, known: Collection[str]) -> set[str]:
+def _paths_of(name: str, known: NodeTypes) -> set[str]:
     return select_paths([_without_times(name, known)], known)
 
 

@@ -1,33 +1,68 @@
 """Turning the arguments `features` and `times` into paths and step numbers."""
 
 import operator
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from typing import SupportsIndex
 
-from simshard.model.feature_names import feature_of_member, leaf_names, stored_names
-from simshard.model.wording import counted, did_you_mean
+from simshard.model.feature_names import (
+    feature_of_member,
+    fields_matching,
+    fields_named,
+    is_global,
+    leaf_names,
+    stored_names,
+)
+from simshard.model.wording import counted, did_you_mean, listed
 
 Times = slice | SupportsIndex | Iterable[SupportsIndex]
 
 
-def select_paths(features: Iterable[str], known: Collection[str]) -> set[str]:
-    """Return every known path that one of `features` selects.
+def select_paths(features: Iterable[str], known: Mapping[str, str]) -> set[str]:
+    """Return every path that one of `features` selects, given each node's type by its path.
 
-    A name selects each path that has it as consecutive components, so a node selects all that is
-    below it. Unlike in `find_path`, it may select many. One that selects none is a `KeyError`.
+    A name selects all the arrays and vectors that it stands for, and also any node that has the
+    name, with all that is below it. One that selects nothing is a `KeyError`.
     """
+    arrays = _array_paths(known)
     selected: set[str] = set()
     for name in [features] if isinstance(features, str) else features:
-        found = {path for path in known if f"/{name}/" in f"/{path}/"}
+        found = _at_or_below([name], known)
         found = found or {path for path in known if path == feature_of_member(name)}
-        if not found:
-            stored = stored_names(name)
-            found = {path for path in known if any(f"/{n}/" in f"/{path}/" for n in stored)}
+        found = found or _at_or_below(stored_names(name), known)
+        fields = fields_named(name, arrays) if found else fields_matching(name, arrays)
+        added = {path for field in fields.values() for path in field.paths} - found
+        if added:
+            found |= {path for path in known if {path, path.rpartition("/")[0]} & added}
         if not found:
             spellings = known if "/" in name else leaf_names(known)
             raise KeyError(f'no feature "{name}".{did_you_mean(name, spellings)}')
         selected |= found
     return selected
+
+
+def _array_paths(known: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple([path for path, label in known.items() if label == "DataArray_t"])
+
+
+def _at_or_below(names: list[str], known: Iterable[str]) -> set[str]:
+    return {path for name in names for path in known if f"/{name}/" in f"/{path}/"}
+
+
+def warn_of_shared_names(features: Iterable[str], known: Mapping[str, str]) -> None:
+    """Warn of each of `features` that is the name of both a parameter and a field."""
+    arrays = _array_paths(known)
+    for name in [features] if isinstance(features, str) else features:
+        found = fields_named(name, arrays)
+        parameters = [path for path in found if is_global(path)]
+        if parameters and (fields := [path for path in found if not is_global(path)]):
+            tails = ["/".join(path.split("/")[-2:]) for path in fields]
+            warnings.warn(
+                f'"{name}" is both a parameter and a field, so both are read. To read or to get '
+                f"only one, write {parameters[0]} for the parameter, or for the field "
+                f"{listed(tails, 3)}.",
+                stacklevel=3,
+            )
 
 
 def select_steps(times: Times, count: int) -> Sequence[int]:

@@ -3,8 +3,8 @@
 import operator
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 
 import numpy as np
@@ -14,9 +14,10 @@ from simshard.model.sample import Sample
 from simshard.model.tree import Array
 from simshard.model.wording import counted
 from simshard.reading import catalog
+from simshard.reading.arrays.clouds import CloudReader
 from simshard.reading.loadable import Loadable
 from simshard.reading.ranks import Rank
-from simshard.reading.selection import Times, select_paths
+from simshard.reading.selection import Times, select_paths, warn_of_shared_names
 from simshard.reading.skipping import DamageHandler, OnError
 from simshard.reading.view import View
 from simshard.store.catalog.records import FIXED_COLUMNS, STATISTICS
@@ -169,8 +170,11 @@ class Split(Sequence[Sample], Loadable):
         position: SupportsIndex,
         features: Iterable[str] | None = None,
         times: Times | None = None,
+        *,
+        points: int | Mapping[str, int] | None = None,
+        seed: int | None = None,
     ) -> Sample:
-        """Read one sample, or only some of its features and time steps.
+        """Read one sample, or only some of its features, time steps and points.
 
         Parameters
         ----------
@@ -178,14 +182,21 @@ class Split(Sequence[Sample], Loadable):
             The sample's position in this split. A negative one counts from the end.
         features : iterable of str, optional
             Read only these. Each is a path or any consecutive components of one, such as `pressure`
-            or `GridCoordinates`. The mesh is read only if it is named.
+            or `GridCoordinates`, a vector such as `U`, or a pattern such as `U_*`. The mesh is read
+            only if it is named.
         times : int, slice or iterable of int, optional
             Read only these steps, counted from 0. They are step numbers, not time values.
+        points : int or mapping, optional
+            Read this many random points of each zone, or of each that the mapping names. They are
+            its cells' centres if any of its cell fields is read.
+        seed : int, optional
+            It decides the points. By default they are new at each call.
 
         Returns
         -------
         Sample
-            With `features` or `times` it has no extras. Parameters are only in step 0.
+            With any of these arguments it has no extras. Its first step has the parameters. With
+            `points`, each zone is a cloud with coordinates, and the fields keep their paths.
 
         Raises
         ------
@@ -203,9 +214,19 @@ class Split(Sequence[Sample], Loadable):
         >>> sample.times, sample["pressure"], "CoordinateX" in sample
         ([0.5], array([23., 24., 25.]), False)
         """
-        paths = None if features is None else select_paths(features, self.node_types)
+        names = [features] if isinstance(features, str) else list(features or ())
+        paths = None if features is None else select_paths(names, self.node_types)
+        warn_of_shared_names(names, self.node_types)
+        if points is not None:
+            return self._clouds.read(self.checked(position), names, paths, times, points, seed)
+        if seed is not None:
+            raise UsageError("seed decides which points are read, so it needs points.")
         (sample,) = self.scan([self.checked(position)], paths, times)
         return sample
+
+    @cached_property
+    def _clouds(self) -> CloudReader:
+        return CloudReader(self.view, self.node_types)
 
     def where(self, condition: str) -> "Split":
         """Return a split of the samples whose row of the catalog meets a condition.

@@ -1,6 +1,6 @@
 """Which stored samples a split stands for, after any filters and joins."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,9 +8,10 @@ import numpy as np
 from simshard.codec.description import parse_time
 from simshard.codec.extras import StoredExtras
 from simshard.model.errors import DamageError
+from simshard.model.feature_names import is_global
 from simshard.model.manifest import FeatureStats, Kind, Manifest
 from simshard.model.sample import Sample
-from simshard.model.tree import Array, Node, child
+from simshard.model.tree import GLOBAL, Array, Node, child, new_base, walk
 from simshard.reading.selection import Times, select_steps
 from simshard.store.lookup import Lookup
 from simshard.store.shard_reader import StoredSample
@@ -132,7 +133,7 @@ class View:
                 steps = None if times is None else select_steps(times, count)
                 sample = stored.load(steps, wanted, subset.verify)
                 selected[:] = sample.data
-                return sample
+                return _with_parameters(sample, stored, steps, wanted, subset.verify)
 
             def load_other(stored: StoredSample) -> Sample:
                 own_times = list(map(parse_time, stored.description["times"]))
@@ -142,6 +143,8 @@ class View:
                 # Only a whole sample comes with its extras.
                 is_whole = times is None and wanted is None
                 sample = stored.load(None if is_whole else steps, wanted, subset.verify)
+                if not is_whole:
+                    sample = _with_parameters(sample, stored, steps, wanted, subset.verify)
                 read = own_times if is_whole else [own_times[step] for step in steps]
                 trees = dict(zip(read, sample.data.values(), strict=False))
                 sample.data = {time: trees[time] for time in selected if time in trees}
@@ -156,6 +159,38 @@ class View:
         indices = list(indices)
         parts = [None] * len(self.subsets) if paths is None else self.paths_by_subset(paths)
         return map(_merged, *map(read, self.subsets, parts))
+
+
+def _with_parameters(
+    sample: Sample,
+    stored: StoredSample,
+    steps: Sequence[int] | None,
+    wanted: Collection[str] | None,
+    verify: bool,
+) -> Sample:
+    """Give a sample that lacks step 0 the wanted values in `Global` that only that step has."""
+    if not steps or steps[0] == 0:
+        return sample
+    parameters = {
+        path
+        for feature in stored.description["features"]
+        if is_global(path := feature["path"]) and feature["kind"] == "field"
+        if (wanted is None or path in wanted) and feature["at"][0] is not None
+        if feature["at"].count(None) == len(feature["at"]) - 1
+    }
+    if parameters:
+        (first,) = stored.load([0], parameters, verify).data.values()
+        add_parameters(sample, first, parameters)
+    return sample
+
+
+def add_parameters(sample: Sample, source: Node, paths: Collection[str]) -> None:
+    """Put the nodes of `source` that are at these paths in `Global` into a sample's first step."""
+    time, tree = next(iter(sample.data.items()))
+    nodes = {node[0]: node for path, node in walk(source) if path in paths}
+    if not (base := child(tree, GLOBAL)):
+        tree[2].append(base := new_base(GLOBAL, 1, 1, time))
+    base[2] = [*(node for node in base[2] if node[0] not in nodes), *nodes.values()]
 
 
 def _merged(*parts: Sample | DamageError) -> Sample | DamageError:

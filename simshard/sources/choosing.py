@@ -1,7 +1,6 @@
 """Applies the settings `times`, `fields` and `float32` to a run."""
 
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from simshard.config.sources import ReadOptions, Times
 from simshard.model.errors import SampleError
+from simshard.model.feature_names import fits_pattern
 from simshard.model.lazy_array import lazily
 from simshard.model.naming import COMPONENT, cgns_name
 from simshard.model.tree import GLOBAL, Array, Node, holds_fields
@@ -93,19 +93,8 @@ class FieldSelector:
                 )
 
     def _matches(self, patterns: list[str], names: list[str], folder: str) -> bool:
-        """Return whether any pattern matches any of a field's names, and record which do.
-
-        Brackets stand for themselves, since units are often written in them.
-        """
-        found = {
-            pattern
-            for pattern in patterns
-            for name in names
-            if fnmatchcase(
-                f"/{folder}{name}" if "/" in pattern else name,
-                "*/" * ("/" in pattern) + pattern.replace("[", "[[]"),
-            )
-        }
+        """Return whether any pattern matches any of a field's names, and record which do."""
+        found = {each for each in patterns if any(fits_pattern(each, folder, n) for n in names)}
         self._used |= found
         return bool(found)
 

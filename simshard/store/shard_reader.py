@@ -1,10 +1,9 @@
 """Reads one sample from a tar, at the offsets that its index entry gives."""
 
-import json
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from io import BytesIO, FileIO, RawIOBase
 from typing import Any
 
@@ -14,7 +13,7 @@ from simshard.codec.arrays import ArrayLoader
 from simshard.codec.checksums import checksum
 from simshard.codec.compression import decompress_range
 from simshard.codec.decode import decode, decode_extras
-from simshard.codec.description import Description, member_size, stored_size
+from simshard.codec.description import Description, member_size, parse_description, stored_size
 from simshard.codec.extras import check_arrays, is_pickle
 from simshard.codec.members import check_member
 from simshard.model.errors import DamageError
@@ -25,7 +24,7 @@ from simshard.store.shard_writer import BLOCK, IndexEntry
 
 # A size is only the description's word. Room for more than this is made only once the last byte
 # has been seen.
-_TRUSTED_BYTES = 1 << 28
+TRUSTED_BYTES = 1 << 28
 _BEYOND_ANY_FILE = 1 << 62
 # Up to this size, copying a sample's members costs less than a read for each.
 _ONE_READ_BYTES = 1 << 18
@@ -55,7 +54,7 @@ class InMemory(RawIOBase):
 class StoredSample:
     """A sample in an open, unbuffered tar.
 
-    Only its description is read until more is asked for, unless it is small and `all_is_wanted`.
+    Nothing is read until it is asked for, unless it is small and `all_is_wanted`.
     """
 
     def __init__(self, file: RawIOBase, entry: IndexEntry, all_is_wanted: bool = False) -> None:
@@ -67,14 +66,19 @@ class StoredSample:
         self._buffered: Array | None = None
         if all_is_wanted and self._descriptor is not None and self._size <= _ONE_READ_BYTES:
             self._buffered = self._read(self._start, self._size)
-        self.description = self._describe()
 
-    def _describe(self) -> Description:
-        self.json = self._read(self._start + BLOCK, self.entry["json_size"]).tobytes()
-        if checksum(self.json) != self.entry["json_xxh3"]:
+    @cached_property
+    def json(self) -> bytes:
+        """The description's bytes, checked."""
+        text = self._read(self._start + BLOCK, self.entry["json_size"]).tobytes()
+        if checksum(text) != self.entry["json_xxh3"]:
             raise DamageError("its description does not match its checksum")
-        description: Description = json.loads(self.json)
-        return description
+        return text
+
+    @cached_property
+    def description(self) -> Description:
+        """The description. Whoever has it already may set it. It must not be changed."""
+        return parse_description(self.json)
 
     def load(
         self,
@@ -99,6 +103,14 @@ class StoredSample:
         if "gzip" in info:
             return decompress_range(info, partial(self.read_stored, member), offset, size)
         return self.read_stored(member, offset, size)
+
+    def fetch_into(self, member: int, offset: int, raw: Array) -> None:
+        """Fill `raw` with what `fetch` gives. From a file, that takes no further copy."""
+        start = self.entry["members"][member] + offset
+        is_plain = "gzip" not in self.description["members"][member] and self._buffered is None
+        is_in_file = self._descriptor is not None and 0 <= start < _BEYOND_ANY_FILE
+        if not (is_plain and is_in_file and self._read_into(raw, start) == len(raw)):
+            raw[:] = self.fetch(member, offset, len(raw))
 
     def read_stored(self, member: int, offset: int, size: int) -> Array:
         """Read a range of a member as it lies in the tar, perhaps compressed. It is not checked."""
@@ -138,7 +150,7 @@ class StoredSample:
         return raw
 
     def _read_file(self, offset: int, size: int) -> Array:
-        if size > _TRUSTED_BYTES:
+        if size > TRUSTED_BYTES:
             self._read(offset + size - 1, 1)
         raw = np.empty(size, np.uint8)
         filled = self._read_into(raw, offset)

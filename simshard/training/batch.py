@@ -1,39 +1,22 @@
-"""`Batch`, and the two ways to collate arrays that differ in size."""
+"""`Batch`, the items of one training step."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from simshard.model.errors import SampleError, UsageError
-from simshard.model.feature_names import check_is_name, find_path, has_path, leaf_names
+from simshard.model.errors import UsageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Array
-from simshard.model.wording import did_you_mean, listed
-
-T = TypeVar("T")
+from simshard.model.wording import listed
+from simshard.reading.arrays.clouds import coordinates_of, zone_of
+from simshard.reading.selection import select_paths
+from simshard.training.shapes.features import FeatureDict, OffsetDict
+from simshard.training.shapes.geometry import INTERIOR
+from simshard.training.shapes.nodes import Context, Nodes
 
 NEEDS_TORCH = "This needs PyTorch. Install it with: pip install torch"
-
-
-class FeatureDict(dict[str, T]):
-    """A dict by path that also finds a feature by an unambiguous tail of its path."""
-
-    def __missing__(self, name: str) -> T:
-        check_is_name(name)
-        if (path := find_path(name, list(self))) is None:
-            leaves = leaf_names(self)
-            raise KeyError(
-                f'no feature "{name}" among {listed(leaves)}.{did_you_mean(name, leaves)}'
-            )
-        return self[path]
-
-    def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and has_path(name, self)
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else default  # noqa: SIM401
 
 
 @dataclass
@@ -42,7 +25,11 @@ class Batch:
 
     Get one from a `Loader`; the constructor is not public. `batch[name]` is `batch.arrays[name]`,
     and `len(batch)` is the number of items. The dicts below have paths as keys, and also take any
-    unambiguous tail of a path.
+    unambiguous tail of a path. `batch["U"]` is a new array with the components `U_0`, `U_1` and so
+    on along its last axis.
+
+    `points`, `edge_index` and `node_types` read the mesh when they are first asked for, whether or
+    not it is among the features.
 
     Attributes
     ----------
@@ -66,6 +53,8 @@ class Batch:
         With "concat": for each feature, item `i` is `offsets[i]:offsets[i + 1]` on the node axis.
     samples : list of Sample
         With `collate=None`: the items as samples. There are then no arrays.
+    context : object
+        Internal: what the batch needs to find its items' meshes.
 
     Examples
     --------
@@ -86,8 +75,9 @@ class Batch:
     inputs: FeatureDict[Any] = field(default_factory=FeatureDict)
     outputs: FeatureDict[Any] = field(default_factory=FeatureDict)
     masks: FeatureDict[Any] = field(default_factory=FeatureDict)
-    offsets: FeatureDict[Any] = field(default_factory=FeatureDict)
+    offsets: FeatureDict[Any] = field(default_factory=OffsetDict)
     samples: list[Sample] = field(default_factory=list)
+    context: Context = field(default_factory=Context)
 
     def __len__(self) -> int:
         return len(self.runs)
@@ -100,6 +90,206 @@ class Batch:
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.arrays)
+
+    @property
+    def points(self) -> Any:
+        """The positions of the fields' values, with the coordinates on the last axis.
+
+        They are the cells' centres for cell fields. They have a time axis only if the mesh moves.
+
+        Examples
+        --------
+        >>> train = simshard.open_dataset("dataset")["train"]
+        >>> batch = next(iter(train.loader(features="pressure")))
+        >>> batch.points.shape
+        (4, 3, 2)
+        """
+        return self._nodes().positions().array
+
+    @property
+    def weights(self) -> Any:
+        """For each item, N / k: how many of the run's points each of its points stands for.
+
+        It is 1 without `points=`.
+
+        Examples
+        --------
+        >>> clouds = map(simshard.transforms.point_cloud, simshard.open_dataset("dataset")["test"])
+        >>> simshard.save_to_disk("clouds", generators={"test": lambda: clouds})
+        >>> test = simshard.open_dataset("clouds")["test"]
+        >>> next(iter(test.loader(points=2))).weights
+        array([1.5, 1.5])
+        """
+        nodes, weights = self._nodes(), self.context.weights
+        return weights[nodes.place().zone] if weights else nodes.converted(np.ones(len(self)))
+
+    @property
+    def indices(self) -> Any:
+        """With `points=`, the index of each point among those that its sample has.
+
+        Examples
+        --------
+        >>> clouds = map(simshard.transforms.point_cloud, simshard.open_dataset("dataset")["test"])
+        >>> simshard.save_to_disk("clouds", generators={"test": lambda: clouds})
+        >>> test = simshard.open_dataset("clouds")["test"]
+        >>> batch = next(iter(test.loader(points=2, shuffle=False)))
+        >>> batch["pressure"][0, 0].tolist() == test[0]["pressure"][batch.indices[0]].tolist()
+        True
+        """
+        if not self.context.indices:
+            raise UsageError("Only the batches of a loader with points= have indices.")
+        return self.context.indices[self._nodes().place().zone]
+
+    @property
+    def edge_index(self) -> Any:
+        """With `collate="concat"`, the edges as (2, edges), each in both directions.
+
+        The nodes are those of `points`, counted from 0 across the batch. Points are joined along
+        the edges of their cells, and cells across their faces.
+
+        Examples
+        --------
+        >>> test = simshard.open_dataset("dataset")["test"]
+        >>> next(iter(test.loader(collate="concat"))).edge_index
+        array([[0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5],
+               [1, 2, 0, 2, 0, 1, 4, 5, 3, 5, 3, 4]])
+        """
+        return self._nodes().edges()
+
+    @property
+    def node_types(self) -> Any:
+        """For each of `points`, the index in `node_type_names` of the boundary that it lies on.
+
+        Examples
+        --------
+        >>> test = simshard.open_dataset("dataset")["test"]
+        >>> next(iter(test.loader(collate="concat"))).node_types
+        array([0, 0, 0, 0, 0, 0])
+        """
+        return self._nodes().types()
+
+    @property
+    def node_type_names(self) -> list[str]:
+        """The name `interior`, and then those of all the dataset's boundaries, sorted.
+
+        Examples
+        --------
+        >>> next(iter(simshard.open_dataset("dataset")["test"].loader())).node_type_names
+        ['interior']
+        """
+        return [INTERIOR, *self._nodes().geometry.boundaries]
+
+    def part(self, name: str) -> "Batch":
+        """Return the batch with only the features below one node, and those that lie in no zone.
+
+        Parameters
+        ----------
+        name : str
+            A zone such as `wing`, or a group of fields such as `CellCenterFields`.
+
+        Returns
+        -------
+        Batch
+            It shares this batch's arrays.
+
+        Examples
+        --------
+        >>> batch = next(iter(simshard.open_dataset("dataset")["test"].loader()))
+        >>> list(batch.part("VertexFields"))
+        ['Base_2_2/Zone/VertexFields/pressure', 'Global/mach']
+        """
+        types = self._nodes().geometry.forms.types
+        kept = select_paths([name], types)
+        zones = sorted({zone for path in kept if (zone := zone_of(path, types))})
+        if self.context.indices:
+            kept.update(path for zone in zones for path in coordinates_of(zone, types))
+        narrowed: dict[str, Any] = {
+            key: type(own)({p: a for p, a in own.items() if p in kept or not zone_of(p, types)})
+            for key, own in vars(self).items()
+            if isinstance(own, FeatureDict)
+        }
+        return replace(self, context=replace(self.context, zones=zones, from_mesh={}), **narrowed)
+
+    def stack(self, names: Iterable[str], channels_first: bool | None = None) -> Any:
+        """Return features as the channels of one array.
+
+        Parameters
+        ----------
+        names : iterable of str
+            The features, in the order of their channels. `"points"` stands for `batch.points`. A
+            parameter is repeated at every point, and what has no time axis at every step.
+        channels_first : bool, optional
+            Put the channels before the points. By default they are so on a grid, as in (item,
+            channel, height, width), and otherwise last. A time axis comes before both.
+
+        Returns
+        -------
+        array or tensor
+            Its dtype is that of the floating-point fields, if there are any.
+
+        Raises
+        ------
+        KeyError
+            If a name is unknown or ambiguous.
+        UsageError
+            If the fields do not lie on the same points.
+
+        Examples
+        --------
+        >>> batch = next(iter(simshard.open_dataset("dataset")["train"].loader(times=-1)))
+        >>> batch.stack(["points", "mach", "pressure"]).shape
+        (4, 3, 4)
+        """
+        return self._nodes().stack(names, channels_first)
+
+    def to_pyg(self, x: Iterable[str] | None = None, y: Iterable[str] | None = None) -> Any:
+        """With `collate="concat"`, return the items as a batch of torch_geometric's graphs.
+
+        Parameters
+        ----------
+        x, y : iterable of str, optional
+            The features to `stack` as the nodes' inputs and targets. By default they are the
+            problem's. Without a problem, `x` is every field on the nodes and every parameter
+            that is not in `y`.
+
+        Returns
+        -------
+        torch_geometric.data.Batch
+            It has `x`, `y`, `pos`, `edge_index`, `node_type` and `valid`. The nodes are on the
+            first axis, and any steps on the second. A `y` of parameters has a row for each graph.
+
+        Raises
+        ------
+        UsageError
+            If torch_geometric is not installed, or the loader pads.
+
+        Examples
+        --------
+        >>> import torch_geometric
+        >>> test = simshard.open_dataset("dataset")["test"]
+        >>> graphs = next(iter(test.loader(collate="concat"))).to_pyg("mach", "pressure")
+        >>> graphs.num_graphs, tuple(graphs.x.shape), tuple(graphs.y.shape)
+        (2, (6, 1), (6, 2, 1))
+        """
+        try:
+            from torch_geometric import data
+        except ImportError as error:
+            raise UsageError(
+                "This needs torch_geometric. Install it with: pip install torch_geometric"
+            ) from error
+        batch = self.to()
+        nodes, kinds = batch._nodes(), ("field", "mesh")
+        y = nodes.usable(batch.outputs, kinds, ()) if y is None else y
+        if x is None and batch.inputs:
+            x = nodes.usable(batch.inputs, kinds, ())
+        elif x is None:
+            x = nodes.usable(batch.arrays, ["field"], y)
+        return data.Batch.from_data_list([data.Data(**each) for each in nodes.graphs(x, y)])
+
+    def _nodes(self) -> Nodes:
+        if self.samples:
+            raise UsageError("With collate=None, a batch has only its samples.")
+        return Nodes(self.context, self.arrays, self.offsets, self.valid)
 
     def to(self, device: Any = None, dtype: Any = None, *, non_blocking: bool = False) -> "Batch":
         """Return a batch that has torch tensors in place of the arrays.
@@ -146,11 +336,27 @@ class Batch:
             wanted = dtype if tensor.is_floating_point() else None
             return tensor.to(device, wanted, non_blocking=non_blocking)
 
-        return converted(self, moved)
+        batch = converted(self, moved)
+        batch.context.float_dtype = dtype or batch.context.float_dtype
+        return TensorBatch(**{each.name: getattr(batch, each.name) for each in fields(batch)})
 
     def __repr__(self) -> str:
         shapes = (f"{path.rpartition('/')[2]}: {tuple(self[path].shape)}" for path in self)
         return f"<Batch of {len(self)}; {listed(shapes) if self.arrays else 'samples'}>"
+
+
+@Mapping.register
+class TensorBatch(Batch):
+    """A batch of tensors.
+
+    Lightning's `self.log` takes the batch size from the values of a mapping, and finds none in
+    anything else that can be iterated over. Only a batch of tensors is registered as one, since
+    torch's DataLoader would make a dict of it.
+    """
+
+    def values(self) -> list[Any]:
+        """Internal: return what Lightning is to take the batch size from."""
+        return [self.valid]
 
 
 def fits_torch(array: Array) -> bool:
@@ -166,58 +372,13 @@ def converted(batch: Batch, convert: Callable[[Any], Any]) -> Batch:
     done: dict[int, Any] = {}
 
     def once(value: Any) -> Any:
+        if isinstance(value, Batch | Context):
+            return replace(value, **{e.name: once(getattr(value, e.name)) for e in fields(value)})
         if isinstance(value, dict):
-            return FeatureDict({path: once(each) for path, each in value.items()})
+            return type(value)({path: once(each) for path, each in value.items()})
         if id(value) not in done:
-            done[id(value)] = value if isinstance(value, list) else convert(value)
+            done[id(value)] = convert(value) if hasattr(value, "shape") else value
         return done[id(value)]
 
-    return replace(batch, **{each.name: once(getattr(batch, each.name)) for each in fields(batch)})
-
-
-def padded(items: Sequence[Sequence[Array]], steps: int, like: Array) -> tuple[Array, Array]:
-    """Return the items as one array of shape (item, step, ...), and its mask.
-
-    Each axis is padded with zeros to its largest size, and the mask is false at the padding.
-    """
-    arrays, dtype = _arrays_and_dtype(items, like)
-    shape = (len(items), steps, *np.max([array.shape for array in arrays], axis=0))
-    values, mask = np.zeros(shape, dtype), np.zeros(shape, bool)
-    for number, item in enumerate(items):
-        for step, array in enumerate(item):
-            index: Any = (number, step, *map(slice, array.shape))
-            values[index], mask[index] = array, True
-    return values, mask
-
-
-def concatenated(items: Sequence[Sequence[Array]], steps: int, like: Array) -> tuple[Array, Array]:
-    """Return the items as one array of shape (step, nodes of all items, ...), and offsets.
-
-    Item `i` is `offsets[i]:offsets[i + 1]` on the second axis.
-    """
-    arrays, dtype = _arrays_and_dtype(items, like)
-    if len({array.shape[1:] for array in arrays}) > 1:
-        raise SampleError('differs in size beyond its first axis. Use collate="pad"')
-    if any(len(item) not in (0, steps) for item in items):
-        raise SampleError('differs in its number of time steps. Use window, or collate="pad"')
-    if any(len(array) != len(item[0]) for item in items for array in item):
-        raise SampleError('changes its size in time. Use window=1, or collate="pad"')
-    offsets = np.cumsum([0, *(len(item[0]) if item else 0 for item in items)])
-    values = np.empty((steps, offsets[-1], *arrays[0].shape[1:]), dtype)
-    for number, item in enumerate(items):
-        for step, array in enumerate(item):
-            values[step, offsets[number] : offsets[number + 1]] = array
-    return values, offsets
-
-
-def _arrays_and_dtype(
-    items: Sequence[Sequence[Array]], like: Array
-) -> tuple[list[Array], np.dtype[Any]]:
-    """Return all arrays of the items, and a native dtype that holds them.
-
-    `like` is an empty array that stands in if no item has the feature.
-    """
-    arrays = [array for item in items for array in item] or [like]
-    if len({array.ndim for array in arrays}) > 1:
-        raise SampleError("differs in its number of dimensions. Use collate=None")
-    return arrays, np.result_type(*{array.dtype for array in arrays}).newbyteorder("=")
+    result: Batch = once(batch)
+    return result

@@ -1,23 +1,35 @@
 """Reading the items of a batch, and collating them."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import accumulate, chain
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from simshard.model.errors import DamageError, SampleError, UsageError
+from simshard.model.manifest import FeatureStats
+from simshard.model.sample import Sample
 from simshard.model.tree import Array
 from simshard.model.wording import listed
+from simshard.reading.arrays.clouds import PointPlan, plan_points, read_cloud
+from simshard.reading.arrays.opened import Steps
+from simshard.reading.arrays.points import Draw
+from simshard.reading.arrays.reader import ArrayReader, Item, Request
 from simshard.reading.problem import find_definition, inputs_and_outputs, restricted
-from simshard.reading.selection import select_paths
+from simshard.reading.selection import select_paths, warn_of_shared_names
 from simshard.reading.skipping import DamageHandler
 from simshard.reading.view import REQUESTS_AT_ONCE, View
-from simshard.training.batch import Batch, concatenated, padded
-from simshard.training.items import ItemData, ItemReader
-from simshard.training.normalization import Scale, scales, training_stats
+from simshard.training.batch import Batch
+from simshard.training.items import Items, Position, SplitItems
+from simshard.training.normalization import Statistics
 from simshard.training.options import LoaderOptions
+from simshard.training.shapes.collate import Room, concatenated, padded
+from simshard.training.shapes.forms import Forms
+from simshard.training.shapes.geometry import Geometry
+from simshard.training.shapes.nodes import Context
 
 _NUMBERS = ("bool", "int", "uint", "float", "complex")
 
@@ -44,10 +56,28 @@ class BatchPlan(NamedTuple):
     numbers: list[int]  # of its items, counted through all splits
     # Items beyond this many are copies that only pad the batch.
     num_valid: int
+    # With each item's index in the epoch's order, the epoch decides its points.
+    epoch: int
+    turns: list[int]
+
+
+class BatchResult(NamedTuple):
+    """A batch, or what the transform made of it, with what the loader has to report."""
+
+    batch: Any
+    damage: list[DamageError]  # of the samples that were skipped
+    notes: set[str]
+
+
+class _ReadItem(NamedTuple):
+    number: int
+    source: int
+    item: Item
+    sample: Sample | None = None  # with `collate=None`
 
 
 class Batcher:
-    """Makes the batch for a plan. It keeps no state between batches, so any worker can."""
+    """Makes the batch for a plan. No batch depends on an earlier one, so any worker can."""
 
     def __init__(self, splits: Sequence[SplitLike], options: LoaderOptions) -> None:
         self._options = options
@@ -60,122 +90,226 @@ class Batcher:
             restricted(s.view, each, options.role)
             for s, each in zip(splits, definitions, strict=True)
         ]
-        self.sources = [ItemReader(view, options.window, options.stride) for view in views]
-        self.starts = [0, *accumulate(map(len, self.sources))]
-
+        readers = list(map(ArrayReader, views))
         subsets = [subset for view in views for subset in view.subsets]
         self.is_remote = any(subset.is_remote for subset in subsets)
-        stored_stats = {
-            path: s for subset in subsets for path, s in subset.stats.items() if s.dtypes
-        }
+
         known = {path: label for split in splits for path, label in split.node_types.items()}
         roles = [inputs_and_outputs(each, known) for each in definitions if each]
         self._inputs, self._outputs = ({p for role in roles for p in role[n]} for n in (0, 1))
         self.reads_all = options.features is None and not roles
         chosen = self._inputs | self._outputs | select_paths(options.features or (), known)
-        # A test split may withhold the outputs, and its batches then lack them.
-        wanted = {
-            path: stats
-            for path, stats in stored_stats.items()
-            if (
-                all(d.startswith(_NUMBERS) for d in stats.dtypes)
-                if self.reads_all
-                else path in chosen
-            )
-        }
-        if self.starts[-1] and options.collate and not wanted:
+        warn_of_shared_names(options.features or (), known)
+        wanted = self._stored_among(chosen, views)
+        self._points: PointPlan | None = None
+        if options.points is not None and any(map(len, views)):
+            wanted = self._plan_points(readers, known, wanted)
+        counts = self._points.counts if self._points else {}
+        places = self._points.places if self._points else {}
+
+        self.items = Items([SplitItems(reader, options, counts) for reader in readers])
+        if len(self.items) and options.collate and not wanted:
             raise UsageError(
                 "The split has no field or mesh array among the features to load. "
                 "With collate=None, batches have whole samples with their extras."
             )
-        self.paths = list(wanted) if options.collate else list(chosen)
-        self._timed = {
-            p for s in self.sources if options.collate for p in s.time_dependent(self.paths)
-        }
+        self.paths = list(wanted) if options.collate or self._points else list(chosen)
+        self._timed = self.items.time_dependent(self.paths) if options.collate else set()
+        is_whole = self.reads_all and not (options.window or options.has_range or self._points)
+        self._requests = [
+            Request(
+                [sorted(own) for own in view.paths_by_subset(self.paths)],
+                self._timed,
+                is_strict=not self.reads_all,
+                is_whole=is_whole,
+                places=places,
+            )
+            for view in views
+        ]
         nodes = {
             path: n for subset in subsets for path, n in subset.lookup.split.contents.nodes.items()
         }
-        self._empty = {p: np.empty((0,) * max(nodes[p].ndim, 1), nodes[p].dtype) for p in wanted}
+        ndims = {path: 1 if path in places else max(nodes[path].ndim, 1) for path in wanted}
+        self._empty = {path: np.empty((0,) * ndims[path], nodes[path].dtype) for path in wanted}
 
-        self.scales: dict[str, Scale | None] = dict.fromkeys(wanted)
-        if options.normalize is not False:
-            given = options.normalize
-            training = training_stats(views, definitions) if given is True else given
-            # A prediction of what this split withholds is still turned back into its units.
-            withheld = {path: training[path] for path in chosen & training.keys()}
-            self.scales |= dict.fromkeys(withheld) | scales(withheld | wanted, training)
+        forms = Forms(readers, known, options.channel_axis or {}, places)
+        self.geometry = Geometry(self.items, forms, options.collate == "pad")
+        self.statistics = Statistics(views, definitions, forms, options, all(self._may_skip))
+        self.scales = self.statistics.scales(wanted, chosen)
 
-    def __getitem__(self, plan: BatchPlan) -> tuple[Any, list[DamageError]]:
-        """Return the batch, and the errors of those of its samples that were skipped."""
+    def _stored_among(self, chosen: set[str], views: Sequence[View]) -> dict[str, FeatureStats]:
+        """Return the chosen features that the splits have, or by default all their numbers.
+
+        A test split may withhold the outputs, and its batches then lack them.
+        """
+        subsets = (subset for view in views for subset in view.subsets)
+        stored = {path: s for subset in subsets for path, s in subset.stats.items() if s.dtypes}
+        if not self.reads_all:
+            return {path: stats for path, stats in stored.items() if path in chosen}
+        return {p: s for p, s in stored.items() if all(d.startswith(_NUMBERS) for d in s.dtypes)}
+
+    def _plan_points(
+        self,
+        readers: list[ArrayReader],
+        known: Mapping[str, str],
+        wanted: Mapping[str, FeatureStats],
+    ) -> dict[str, FeatureStats]:
+        """Decide where points are taken, and return the features that can be had with them."""
+        names = self._options.features or ()
+        plan = self._points = plan_points(self._options.points, readers, known, wanted, names)
+        for note in plan.notes:
+            warnings.warn(note, stacklevel=5)
+        subsets = (subset for reader in readers for subset in reader.view.subsets)
+        stored = {path: stats for subset in subsets for path, stats in subset.stats.items()}
+        return {path: s for path, s in stored.items() if path in plan.places or path in plan.others}
+
+    @property
+    def fraction_of_points(self) -> float:
+        """About how much of each array that it needs an epoch reads."""
+        if self._points is None or self._options.pieces:
+            return 1
+        return self._points.fraction_read
+
+    def __getitem__(self, plan: BatchPlan) -> BatchResult:
+        room = Room(len(plan.numbers)) if self._options.collate == "pad" else None
+        read = partial(self._read, plan.epoch, room)
+        arguments = range(len(plan.numbers)), plan.numbers, plan.turns
         if self.is_remote:
             with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
-                attempts = list(threads.map(self._read, plan.numbers))
+                attempts = list(threads.map(read, *arguments))
         else:
-            attempts = list(map(self._read, plan.numbers))
+            attempts = list(map(read, *arguments))
         valid = np.array([not isinstance(each, DamageError) for each in attempts])
         valid[plan.num_valid :] = False
         damage = [e for e in attempts[: plan.num_valid] if isinstance(e, DamageError)]
-        # A copy replaces a damaged sample, so that no rank runs out of batches before another.
-        whole = [each for each in attempts if not isinstance(each, DamageError)]
-        filler = whole[0] if whole else self._any_item()
-        sources, items = zip(
-            *(filler if isinstance(e, DamageError) else e for e in attempts), strict=True
-        )
-        batch = self._collated(items, valid, np.array(sources))
-        return self._options.transform(batch) if self._options.transform else batch, damage
+        items = [each for each in attempts if not isinstance(each, DamageError)]
+        if len(items) < len(attempts):
+            # A copy replaces a damaged sample, so that no rank runs out of batches before another.
+            filler, room = items[0] if items else self._any_item(), None
+            items = [filler if isinstance(each, DamageError) else each for each in attempts]
+        batch = self._collated(items, valid, room)
+        notes = {note for each in items for note in each.item.notes}
+        transform = self._options.transform
+        return BatchResult(transform(batch) if transform else batch, damage, notes)
 
-    def _read(self, number: int) -> tuple[int, ItemData] | DamageError:
-        source = int(np.searchsorted(self.starts, number, "right")) - 1
-        items, number = self.sources[source], number - self.starts[source]
+    def _read(
+        self, epoch: int, room: Room | None, slot: int, number: int, turn: int
+    ) -> _ReadItem | DamageError:
+        """Read an item into its slot of the room, or return its damage if that may be skipped."""
+        source, position = self.items.locate(number)
+        reader, draw = self.items.sources[source].reader, None
+        if self._points:
+            # The pieces of a sample are cut from one order of its points, which is never new.
+            key = (source, position.index) if position.piece else (epoch, turn)
+            draw = Draw(self._points.counts, (self._options.seed, *key), position.piece)
+        found: Item | tuple[Sample, set[str]] | DamageError
         if self._options.collate:
-            is_whole = self.reads_all and not self._options.window
-            item = items.read_arrays(number, self.paths, self._timed, is_whole)
+            allocate = partial(room.allocate, slot) if room else None
+            found = reader.read(
+                position.index, position.steps, self._requests[source], draw, allocate
+            )
         else:
-            item = items.read_sample(number, None if self.reads_all else self.paths)
-        if isinstance(item, DamageError) and not self._may_skip[source]:
-            raise item
-        return item if isinstance(item, DamageError) else (source, item)
+            found = self._read_sample(reader, position, draw)
+        if isinstance(found, DamageError):
+            if self._may_skip[source]:
+                return found
+            raise found
+        if isinstance(found, Item):
+            return _ReadItem(number, source, self._scaled(found))
+        sample, notes = found
+        return _ReadItem(
+            number,
+            source,
+            Item(str(sample.run), np.array(sample.times, float), {}, {}, notes),
+            sample,
+        )
 
-    def _any_item(self) -> tuple[int, ItemData]:
+    def _read_sample(
+        self, reader: ArrayReader, position: Position, draw: Draw | None
+    ) -> tuple[Sample, set[str]] | DamageError:
+        if self._points and draw:
+            return read_cloud(reader, position.index, position.steps, self._points, draw)
+        steps = position.steps if self._options.window or self._options.has_range else None
+        paths = None if self.reads_all else self.paths
+        (sample,) = reader.view.attempts([position.index], paths, steps)
+        return sample if isinstance(sample, DamageError) else (sample, set())
+
+    def _scaled(self, item: Item) -> Item:
+        for path, steps in item.values.items():
+            try:
+                item.values[path] = scale.apply(steps) if (scale := self.scales[path]) else steps
+            except SampleError as error:
+                raise SampleError(f'Run {item.run}: "{path}" {error}.') from None
+        return item
+
+    def _any_item(self) -> _ReadItem:
         """Return any item that can be read, trying the first of each shard before the rest."""
-        firsts = [0, *accumulate(count for each in self.sources for count in each.per_shard)][:-1]
-        for number in chain(firsts, range(self.starts[-1])):
-            if not isinstance(found := self._read(number), DamageError):
+        sizes = (count for each in self.items.sources for count in each.per_shard)
+        for number in chain([0, *accumulate(sizes)][:-1], range(len(self.items))):
+            if not isinstance(found := self._read(0, None, 0, number, 0), DamageError):
                 return found
         raise DamageError(f"No sample can be read. The last: {found}")
 
-    def _collated(self, items: Sequence[ItemData], valid: Array, sources: Array) -> Batch:
-        steps = max(len(item.times) for item in items)
-        times = np.array(
-            [item.times + [np.nan] * (steps - len(item.times)) for item in items], float
+    def _collated(self, read: Sequence[_ReadItem], valid: Array, room: Room | None) -> Batch:
+        items = [each.item for each in read]
+        times = np.full((len(items), max(len(item.times) for item in items)), np.nan)
+        for row, item in zip(times, items, strict=True):
+            row[: len(item.times)] = item.times
+        batch = Batch(
+            [item.run for item in items], valid, times, np.array([e.source for e in read])
         )
-        batch = Batch([item.run for item in items], valid, times, sources)
+        batch.context = Context(self.geometry, [each.number for each in read])
         if self._options.collate is None:
-            batch.samples = [item.sample for item in items if item.sample is not None]
+            batch.samples = [each.sample for each in read if each.sample is not None]
             return batch
-        pads = self._options.collate == "pad"
         for path in self.paths:
-            scale, is_timed = self.scales.get(path), path in self._timed
-            arrays = [_scaled(item.values.get(path, []), scale) for item in items]
-            (empty,) = _scaled([self._empty[path]], scale)
             try:
-                values, mask_or_offsets = (padded if pads else concatenated)(
-                    arrays, steps if is_timed else 1, empty
-                )
+                self._add(batch, path, items, room)
             except SampleError as error:
                 raise SampleError(
                     f'Among the runs {listed(batch.runs)}, "{path}" {error}.'
                 ) from None
-            if pads:
-                batch.arrays[path] = values if is_timed else values[:, 0]
-                batch.masks[path] = mask_or_offsets if is_timed else mask_or_offsets[:, 0]
-            else:
-                batch.arrays[path] = values if is_timed else values[0]
-                batch.offsets[path] = mask_or_offsets
         batch.inputs.update((p, a) for p, a in batch.arrays.items() if p in self._inputs)
         batch.outputs.update((p, a) for p, a in batch.arrays.items() if p in self._outputs)
+        for place in self._points.counts if self._points else ():
+            rows = [item.rows.get(place) for item in items]
+            batch.context.weights[place.zone] = np.array(
+                [each.weight if each else 0.0 for each in rows]
+            )
+            numbers = [[each.numbers] if each else [] for each in rows]
+            batch.context.indices[place.zone], _ = self._joined(
+                numbers, None, np.empty(0, np.int64)
+            )
         return batch
 
+    def _add(self, batch: Batch, path: str, items: Sequence[Item], room: Room | None) -> None:
+        """Collate one feature, and add it to the batch."""
+        values = [item.values.get(path, []) for item in items]
+        is_timed = path in self._timed
+        if not is_timed and any(len(each) > 1 for each in values):
+            is_timed = True
+            pairs = zip(values, items, strict=True)
+            values = [[*own] * len(i.times) if len(own) == 1 else own for own, i in pairs]
+        steps = batch.times.shape[1] if is_timed else None
+        if room and (whole := room.filled(path, values)) is not None:
+            array = whole if is_timed else whole[:, 0]
+            extents = np.ones(array.shape, bool)
+        else:
+            like = self._empty[path]
+            like = (
+                like.astype(np.promote_types(like.dtype, np.float32)) if self.scales[path] else like
+            )
+            array, extents = self._joined(values, steps, like)
+        batch.arrays[path] = array
+        (batch.masks if self._options.collate == "pad" else batch.offsets)[path] = extents
+        batch.context.timed += [path] * is_timed
 
-def _scaled(arrays: list[Array], scale: Scale | None) -> list[Array]:
-    return list(map(scale.apply, arrays)) if scale else arrays
+    def _joined(
+        self, values: Sequence[Steps], steps: int | None, like: Array
+    ) -> tuple[Array, Array]:
+        """Return the items as one array, with its mask or offsets. `steps` gives a time axis."""
+        if self._options.collate == "pad":
+            array, mask = padded(values, 1 if steps is None else steps, like)
+            return (array[:, 0], mask[:, 0]) if steps is None else (array, mask)
+        array, offsets = concatenated(values, 1 if steps is None else steps, like)
+        return array[0] if steps is None else array, offsets

@@ -1,56 +1,112 @@
-"""Numbering and reading a split's items, which are its samples or windows of their steps."""
+"""Numbering the items of splits: their samples, windows of their steps, or pieces of those."""
 
 import json
 import warnings
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Collection, Sequence
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import accumulate
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from simshard.codec.arrays import ReadPlan
-from simshard.codec.description import FeatureInfo, parse_time
 from simshard.model.errors import DamageError, SampleError, UsageError
-from simshard.model.sample import Sample
 from simshard.model.tree import GLOBAL, Array
-from simshard.model.wording import counted, printable
+from simshard.model.wording import counted
+from simshard.reading.arrays.layout import Layout, Place
+from simshard.reading.arrays.opened import OpenSample
+from simshard.reading.arrays.points import size_of
+from simshard.reading.arrays.reader import ArrayReader
 from simshard.reading.catalog import stored_column
-from simshard.reading.view import Subset, View
+from simshard.reading.view import REQUESTS_AT_ONCE, Subset
+from simshard.store.lookup import raising
 from simshard.store.shard_reader import StoredSample
+from simshard.training.options import LoaderOptions
+
+T = TypeVar("T")
 
 
-class ItemData(NamedTuple):
-    """One item as it was read: its arrays, or with `collate=None` its sample."""
+class Position(NamedTuple):
+    """Where an item is in its split."""
 
-    run: str
-    times: list[float]
-    # By path: an array for each time, or just one for a feature without a time axis.
-    values: dict[str, list[Array]]
-    sample: Sample | None = None
+    index: int  # type: ignore[assignment]  # of its sample in the view
+    steps: range
+    piece: tuple[int, int] | None  # its index among the sample's pieces, and their number
 
 
-class ItemReader:
-    """Numbers the items of a view, and reads them by number."""
+class SplitItems:
+    """Numbers the items of one split. `counts` is how many points to take of each place."""
 
-    def __init__(self, view: View, window: int | None, stride: int) -> None:
-        self.view, self._window, self._stride = view, window, stride
-        first = view.subsets[0]
-        steps = np.array(stored_column(first, "steps"), np.int64)
-        self._is_transient = bool(window or (steps > 1).any())
-        steps = steps[first.stored(np.arange(len(view)))]
-        counts = np.maximum((steps - window) // stride + 1, 0) if window else np.ones_like(steps)
-        if short := int((counts == 0).sum()):
-            message = f"{counted(short, 'sample')} of {first.split} "
-            message += f"{'has' if short == 1 else 'have'} fewer time steps than window={window}"
-            if short == len(view):
-                raise UsageError(f"{message}. The longest has {steps.max()}.")
-            warnings.warn(f"{message}, and will not be read.", stacklevel=2)
-        read = np.minimum(counts * window, steps) if window else steps
-        self.fraction_of_steps = float(read.sum() / steps.sum()) if steps.any() else 1
-        self.starts = np.concatenate([[0], np.cumsum(counts)])
-        per_shard = np.bincount(first.shard_numbers(np.arange(len(view))), counts)
+    def __init__(
+        self, reader: ArrayReader, options: LoaderOptions, counts: Mapping[Place, int]
+    ) -> None:
+        self.reader, self.view, self._options = reader, reader.view, options
+        first = self.view.subsets[0]
+        stored = np.array(stored_column(first, "steps"), np.int64)
+        self._is_transient = bool(options.window or (stored > 1).any())
+        self._is_transient &= bool(options.window) or not isinstance(options.times, int)
+        stored = stored[first.stored(np.arange(len(self.view)))]
+        self._steps = list(map(cache(options.steps_among), stored.tolist()))
+        if options.time_range:
+            chosen = self._of_each(lambda _, layout: options.steps_between(layout.times))
+            # A damaged sample keeps an item, so that it is reported when it is read.
+            self._steps = [range(options.span) if each is None else each for each in chosen]
+        lengths = np.array(list(map(len, self._steps)), np.int64)
+        windows = np.minimum(lengths, 1) if options.has_range else np.ones_like(lengths)
+        if options.window:
+            windows = np.maximum((lengths - options.span) // options.stride + 1, 0)
+        self._warn_of_short_samples(int((windows == 0).sum()), lengths)
+        self._pieces = np.ones_like(windows)
+        if options.pieces:
+            self._pieces = self._count_pieces(counts)
+        read = np.minimum(windows * options.window, lengths) if options.window else lengths
+        self.fraction_of_steps = float(read.sum() / stored.sum()) if stored.any() else 1
+        self.starts = np.concatenate([[0], np.cumsum(windows * self._pieces)])
+        per_shard = np.bincount(first.shard_numbers(np.arange(len(stored))), np.diff(self.starts))
         self.per_shard = [int(count) for count in per_shard if count]
+
+    def _warn_of_short_samples(self, short: int, lengths: Array) -> None:
+        if not short:
+            return
+        options = self._options
+        message = f"{counted(short, 'sample')} of {self.view.subsets[0].split} "
+        message += "has" if short == 1 else "have"
+        message += (
+            f" fewer time steps than window={options.window}" if options.window else " no step"
+        )
+        message += f" needs with gap={options.gap}" * (options.gap > 1)
+        message += " in the chosen range" * options.has_range
+        if short == len(lengths):
+            raise UsageError(
+                f"{message}." + f" The longest has {lengths.max()}." * bool(options.window)
+            )
+        warnings.warn(f"{message}, and will not be read.", stacklevel=2)
+
+    def _of_each(self, work: Callable[[int, Layout], T], subset: int = 0) -> list[T | None]:
+        """Return `work(index, layout)` for each sample, or None for a damaged one."""
+
+        def attempt(index: int) -> T | None:
+            found = self.reader.attempt(subset, index, lambda sample: work(index, sample.layout))
+            return None if isinstance(found, DamageError) else found
+
+        if not self.view.subsets[subset].is_remote:
+            return list(map(attempt, range(len(self.view))))
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
+            return list(threads.map(attempt, range(len(self.view))))
+
+    def _count_pieces(self, counts: Mapping[Place, int]) -> Array:
+        """Return, for each sample, into how many pieces its largest zone must be cut."""
+
+        def count(_: int, layout: Layout) -> int:
+            zones = ((zone, place) for place in counts for zone in layout.sizes_of(place.zone))
+            return max(
+                (-(-size_of(zone, place) // counts[place]) for zone, place in zones), default=1
+            )
+
+        found = [self._of_each(count, subset) for subset in range(len(self.view.subsets))]
+        return np.array([max(each or 1 for each in own) for own in zip(*found, strict=True)], int)
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -59,10 +115,19 @@ class ItemReader:
         """Return the index in the view of the sample that each item is from."""
         return np.searchsorted(self.starts, numbers, "right") - 1
 
+    def locate(self, number: int) -> Position:
+        """Return which sample, steps and piece an item is."""
+        options, index = self._options, int(self.starts.searchsorted(number, "right")) - 1
+        pieces, steps = int(self._pieces[index]), self._steps[index]
+        window, piece = divmod(number - int(self.starts[index]), pieces)
+        if options.window:
+            steps = steps[window * options.stride :][: options.span : options.gap]
+        return Position(index, steps, (piece, pieces) if options.pieces else None)
+
     def time_dependent(self, paths: Collection[str]) -> set[str]:
         """Return the paths that need a time axis in a batch.
 
-        That is none if all samples have one step and there is no window, and otherwise all but the
+        That is none if all items have one step and there is no window, and otherwise all but the
         parameters and a static mesh.
         """
         found: set[str] = set()
@@ -71,44 +136,66 @@ class ItemReader:
             if self._is_transient and (
                 is_first or max(stored_column(subset, "steps"), default=0) > 1
             ):
+                own &= subset.stats.keys()
                 found |= own - _parameters(subset, own) - _static_meshes(subset, own)
         return found
 
-    def read_sample(self, number: int, paths: Collection[str] | None) -> ItemData | DamageError:
-        """Read an item as a `Sample`, or return its error if it is damaged."""
-        index, steps = self._locate(number)
-        (sample,) = self.view.attempts([index], paths, steps if self._window else None)
-        if isinstance(sample, DamageError):
-            return sample
-        return ItemData(str(sample.run), sample.times, {}, sample)
 
-    def read_arrays(
-        self, number: int, paths: Collection[str], timed: Collection[str], is_whole: bool
-    ) -> ItemData | DamageError:
-        """Read an item as arrays by path, or return its error if it is damaged.
+class Items:
+    """The items of all of a loader's splits, which are numbered through."""
 
-        The paths in `timed` get an array for each time. `is_whole` says that all of the sample is
-        wanted, so that it can be fetched at once.
+    def __init__(self, sources: Sequence[SplitItems]) -> None:
+        self.sources = sources
+        self.starts = [0, *accumulate(map(len, sources))]
+
+    def __len__(self) -> int:
+        return self.starts[-1]
+
+    def locate(self, number: int) -> tuple[int, Position]:
+        """Return the index of an item's split, and where the item is in it."""
+        source = bisect_right(self.starts, number) - 1
+        return source, self.sources[source].locate(number - self.starts[source])
+
+    def time_dependent(self, paths: Collection[str]) -> set[str]:
+        """Return the paths that need a time axis in any of the splits."""
+        return {path for source in self.sources for path in source.time_dependent(paths)}
+
+    def first_array(self, number: int, path: str) -> Array:
+        """Return a feature's array at an item's first step. It is empty if there is none."""
+
+        def read(sample: OpenSample, step: int) -> Array | None:
+            track = sample.layout.track(path)
+            return track and sample.steps(track, [track.indices[step]])[0]
+
+        found = self.from_mesh(number, path, read)
+        return np.empty(0) if not found or found[0] is None else found[0].ravel()
+
+    def from_mesh(self, number: int, path: str, work: Callable[[OpenSample, int], T]) -> list[T]:
+        """Return `work(sample, step)` for each step of an item, if it has the mesh array at `path`.
+
+        Steps that have the same mesh share one result.
         """
-        index, steps = self._locate(number)
-        item: ItemData | None = None
-        for subset, own in zip(self.view.subsets, self.view.paths_by_subset(paths), strict=True):
-            if item and not own:
-                continue
-            times = item.times if item else steps
-            load = partial(_read_item, times=times, paths=own, timed=timed, verify=subset.verify)
-            (part,) = subset.lookup.attempts(subset.each_stored([index]), load, float(is_whole))
-            if isinstance(part, DamageError):
-                return part
-            item = item._replace(values=item.values | part.values) if item else part
-        assert item
-        return item
+        source, (index, steps, _) = self.locate(number)
+        reader = self.sources[source].reader
 
-    def _locate(self, number: int) -> tuple[int, slice]:
-        """Return the index of an item's sample, and the item's steps in it."""
-        index = int(self.sample_indices(np.array(number)))
-        first = (number - int(self.starts[index])) * self._stride
-        return index, slice(first, first + self._window if self._window else None)
+        def at_times(times: Array, sample: OpenSample) -> list[T]:
+            if not sample.layout.track(path):
+                return []
+            own = np.maximum(sample.layout.times.searchsorted(times, "right") - 1, 0).tolist()
+            firsts = sample.layout.mesh_steps("/".join(path.split("/")[:2]), own)
+            try:
+                results = {step: work(sample, step) for step in set(firsts)}
+            except SampleError as error:
+                raise SampleError(f"Run {sample.stored.description['run']}: {error}.") from None
+            return [results[step] for step in firsts]
+
+        times = _raised(reader.attempt(0, index, lambda sample: sample.layout.times[steps]))
+        subsets = (n for n, own in enumerate(reader.view.paths_by_subset([path])) if own)
+        return _raised(reader.attempt(next(subsets, 0), index, lambda s: at_times(times, s)))
+
+
+def _raised(result: T | DamageError) -> T:
+    return next(raising([result]))
 
 
 def _parameters(subset: Subset, paths: Collection[str]) -> set[str]:
@@ -136,65 +223,3 @@ def _static_meshes(subset: Subset, paths: Collection[str]) -> set[str]:
         if not isinstance(found, DamageError):
             return {path for path in meshes if path.rpartition("/")[0] not in found}
     return meshes
-
-
-def _read_item(
-    stored: StoredSample,
-    times: slice | list[float],
-    paths: Collection[str],
-    timed: Collection[str],
-    verify: bool,
-) -> ItemData:
-    """Read one item's arrays from a stored sample.
-
-    For a view's first subset, `times` is a slice of the steps. For the others it is the times of
-    those steps.
-    """
-    description = stored.description
-    stored_times = list(map(parse_time, description["times"]))
-    times = stored_times[times] if isinstance(times, slice) else times
-    step_at = {time: step for step, time in enumerate(stored_times)}
-    steps = [step_at.get(time) for time in times]
-    wanted = ReadPlan()
-    slots: dict[str, list[int]] = {}
-    for feature in description["features"]:
-        path = printable(feature["path"])
-        if path not in paths or path in slots or not feature["arrays"] or not steps:
-            continue
-        where = f'Run {description["run"]}: "{path}"'
-        indices = []
-        is_parameter = path not in timed and path.startswith(GLOBAL + "/")
-        for time, index in zip(times, _array_indices(feature, steps, is_parameter), strict=True):
-            if index is None:
-                raise SampleError(
-                    f"{where} changes in time, but has no value at t={time:g}. "
-                    "Leave it out with features=, or take the samples with collate=None."
-                )
-            indices.append(index)
-        if path not in timed and len(set(indices)) > 1:
-            raise SampleError(
-                f"{where} changes in time, unlike in the split's first sample, so it has no time "
-                "axis. Leave it out with features=, or take the samples with collate=None."
-            )
-        slot_of = wanted.add(feature, sorted(set(indices)))
-        slots[path] = [slot_of[index] for index in (indices if path in timed else indices[:1])]
-    arrays = stored.loader(verify).load(wanted)
-    values = {path: [np.atleast_1d(arrays[slot]) for slot in own] for path, own in slots.items()}
-    return ItemData(description["run"], times, values)
-
-
-def _array_indices(
-    feature: FeatureInfo, steps: Sequence[int | None], is_parameter: bool
-) -> list[int | None]:
-    """Return which of the feature's stored arrays applies at each step, or None if none does.
-
-    A value that is there from the first step and never changes applies at all times, and a mesh
-    applies until the next one. A parameter has no time, so it may be stored at any step.
-    """
-    at = feature["at"]
-    if len(feature["arrays"]) == 1 and (is_parameter or at[0] is not None):
-        return [0] * len(steps)
-    if feature["kind"] == "mesh":
-        last = None
-        at = [last := last if index is None else index for index in at]
-    return [None if step is None else at[step] for step in steps]

@@ -1,28 +1,36 @@
 """`Loader`, which tracks the position in an epoch and yields the batches from there on."""
 
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import NonNegativeInt
 
 from simshard.codec.checksums import checksum, checksum_of_json
 from simshard.config.loader import validated
-from simshard.model.errors import DamageError, UsageError
+from simshard.model.errors import UsageError
 from simshard.model.manifest import Record
-from simshard.model.wording import counted
+from simshard.model.wording import counted, listed
 from simshard.reading.ranks import Rank
 from simshard.reading.skipping import DamageHandler
 from simshard.training import order
-from simshard.training.batch import FeatureDict
-from simshard.training.batcher import Batcher, BatchPlan, SplitLike
+from simshard.training.batcher import Batcher, BatchPlan, BatchResult, SplitLike
 from simshard.training.options import LoaderOptions
+from simshard.training.scales import along_axis, components_last, joined, unscaled
+from simshard.training.shapes.features import field_called
+from simshard.training.shapes.stacking import POSITIONS, paths_to_stack
 
-# The arguments that the order of an epoch depends on.
-_ORDERING = {"shuffle", "seed", "shuffle_shards", "window", "stride"}
+if TYPE_CHECKING:
+    from simshard.training.workers import Workers
+
+# The arguments that the items of an epoch and their order depend on.
+_ORDERING = ("shuffle", "seed", "shuffle_shards", "window", "stride")
+# More of them, with the values at which a state leaves them out.
+_ORDERING_DEFAULTS = {"times": None, "time_range": None, "gap": 1, "points": None, "pieces": False}
 
 
 class _State(Record):
@@ -79,7 +87,7 @@ class Loader:
         self._options = options = validated(LoaderOptions, arguments, "loader")
         self._rank = Rank(options.rank, options.world_size)
         self._batcher = Batcher(splits, options)
-        sizes = list(map(len, self._batcher.sources))
+        sizes = list(map(len, self._batcher.items.sources))
         self._counts = order.apportioned(sum(sizes), weights) if weights else sizes
         shares = zip(splits, sizes, self._counts, weights or (), strict=False)
         for split, size, count, weight in shares:
@@ -94,6 +102,11 @@ class Loader:
         self._iteration = self._new_iteration(0, self._whole)
         self._damage_handler = DamageHandler("skip")
         self._data = self._fingerprint()
+        self._workers: Workers | None = None
+        self._said: set[str] = set()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_workers": None}
 
     def __len__(self) -> int:
         """Return the number of batches in a whole epoch, which is the same on every rank."""
@@ -119,6 +132,11 @@ class Loader:
         1
         """
         return self._iteration.epoch
+
+    @property
+    def sampler(self) -> "Loader":
+        """Internal: the loader itself, since Lightning calls `set_epoch` only on a `sampler`."""
+        return self
 
     @property
     def skipped(self) -> int:
@@ -165,26 +183,37 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         self.set_epoch(self.epoch + self._iteration.is_over)
-        return self._iterate(self._iteration)
+        return self._iterate()
 
-    def _iterate(self, iteration: _Iteration) -> Iterator[Any]:
-        for batch, damage in self._batches(iteration):
+    def _iterate(self) -> Iterator[Any]:
+        # Lightning sets the epoch after it has made the iterator, and before the first batch.
+        self.set_epoch(self.epoch + self._iteration.is_over)
+        iteration = self._iteration
+        for batch, damage, notes in self._batches(iteration):
             for error in damage:
                 self._damage_handler.handle(error)
+            for note in sorted(notes - self._said):
+                self._said.add(note)
+                warnings.warn(note, stacklevel=2)
             iteration.batches_yielded += 1
             yield batch
         if self._iteration is iteration:
             self.set_epoch(iteration.epoch + 1)
 
-    def _batches(self, iteration: _Iteration) -> Iterator[tuple[Any, list[DamageError]]]:
+    def _batches(self, iteration: _Iteration) -> Iterator[BatchResult]:
         options, batcher, size = self._options, self._batcher, self._options.batch_size
         shuffle = order.Shuffle(options.seed, options.shuffle_shards) if options.shuffle else None
-        shards = [source.per_shard for source in batcher.sources]
+        shards = [source.per_shard for source in batcher.items.sources]
         items = order.epoch_order(shards, self._counts, shuffle, iteration.epoch)
         indices, num_own = iteration.partition.indices_for_rank(iteration.spans, iteration.rank)
         rank_items = items[indices]
         plans: Iterator[BatchPlan] = (
-            BatchPlan(rank_items[at : at + size].tolist(), num_own - at)
+            BatchPlan(
+                rank_items[at : at + size].tolist(),
+                num_own - at,
+                iteration.epoch,
+                indices[at : at + size].tolist(),
+            )
             for at in range(0, len(rank_items), size)
         )
         if batcher.is_remote:
@@ -194,12 +223,22 @@ class Loader:
             plans = prefetching(
                 plans, batcher, rank_items, all_items, shuffle.shards if shuffle else 1
             )
-        if not options.num_workers:
+        if not options.num_workers and not options.pin_memory:
             return map(batcher.__getitem__, plans)
-        from simshard.training.workers import in_workers
+        from simshard.training.workers import Workers
 
         key = options.seed, iteration.epoch, iteration.rank, order.total_length(iteration.spans)
-        return in_workers(batcher, plans, options.num_workers, key)
+        workers = self._workers or Workers(batcher, options)
+        self._workers = workers if options.persistent_workers else None
+        return workers.batches(plans, key)
+
+    def _ordering(self) -> dict[str, Any]:
+        """Return the arguments that a state from the middle of an epoch is valid for."""
+        found = {name: getattr(self._options, name) for name in _ORDERING}
+        for name, default in _ORDERING_DEFAULTS.items():
+            if (value := getattr(self._options, name)) != default:
+                found[name] = repr(value)
+        return found
 
     def state_dict(self) -> dict[str, Any]:
         """Return the loader's position after the batches that it has yielded so far.
@@ -229,7 +268,7 @@ class Loader:
         return _State(
             epoch=iteration.epoch + iteration.is_over,
             remaining=None if iteration.is_over or spans == self._whole else spans,
-            options=self._options.model_dump(include=_ORDERING),
+            options=self._ordering(),
             data=self._data,
         ).model_dump(mode="json")
 
@@ -247,7 +286,7 @@ class Loader:
         ------
         UsageError
             If it is not a loader's state, or is from the middle of an epoch that had other samples
-            or another `shuffle`, `seed`, `shuffle_shards`, `window` or `stride`.
+            or other arguments for its items or their order.
 
         Examples
         --------
@@ -264,8 +303,9 @@ class Loader:
         if saved.remaining is not None:
             middle = f"The state is from the middle of epoch {saved.epoch}"
             otherwise = f"or begin the next epoch with set_epoch({saved.epoch + 1})"
-            for name in sorted(_ORDERING):
-                if (was := saved.options.get(name)) != getattr(self._options, name):
+            theirs, ours = _ORDERING_DEFAULTS | saved.options, _ORDERING_DEFAULTS | self._ordering()
+            for name in sorted(ours):
+                if (was := theirs.get(name)) != ours[name]:
                     raise UsageError(f"{middle}, with {name}={was}. Pass the same, {otherwise}.")
             if saved.data != self._data:
                 raise UsageError(
@@ -278,15 +318,19 @@ class Loader:
         spans = self._whole if saved.remaining is None else saved.remaining
         self._iteration = self._new_iteration(saved.epoch, spans)
 
-    def denormalize(self, name: str, values: Any) -> Any:
+    def denormalize(
+        self, name: str | Iterable[str], values: Any, *, axis: int | None = None
+    ) -> Any:
         """Convert normalised values of a feature, such as a prediction, back to the stored units.
 
         Parameters
         ----------
-        name : str
-            The feature's path, or an unambiguous tail of it.
+        name : str or iterable of str
+            A feature, named as in a batch, or the features that were given to `Batch.stack`.
         values : array or tensor
-            The normalised values, in any shape.
+            The normalised values. Any channels are where `batch[name]` has them.
+        axis : int, optional
+            The axis of the channels, if they are stacked. For a list, the default is the last.
 
         Returns
         -------
@@ -307,12 +351,56 @@ class Loader:
         >>> loader.denormalize("pressure", normalised)
         array([40., 41., 42.])
         """
-        scale = FeatureDict(self._batcher.scales)[name]
-        return values * scale.deviation + scale.mean if scale else values
+        scales, forms = self._batcher.scales, self._batcher.geometry.forms
+        if isinstance(name, str) and axis is None:
+            paths, shape = field_called(name, tuple(scales))
+            return unscaled(values, joined([scales[path] for path in paths], shape), name)
+        paths = paths_to_stack(name, tuple(scales), forms)
+        if POSITIONS in paths:
+            raise KeyError(f'"{POSITIONS}" are not normalised; name only the other channels')
+        own = forms.of(paths)
+        scale = along_axis(
+            [(scales[path], own.get(path)) for path in paths], values, -1 if axis is None else axis
+        )
+        return unscaled(values, scale, listed([name] if isinstance(name, str) else name))
+
+    def difference_stats(self, name: str) -> dict[str, Any]:
+        """Return the statistics of a feature's change from one step of a window to the next.
+
+        They are those of the training split, for this loader's `gap` and range of time, and in the
+        units of its batches. The first call reads the feature in that split.
+
+        Parameters
+        ----------
+        name : str
+            A feature, named as in a batch.
+
+        Returns
+        -------
+        dict
+            The `min`, `max`, `mean` and `variance`. Each is a number, or an array with one for each
+            channel that broadcasts against `batch[name]`.
+
+        Raises
+        ------
+        KeyError
+            If the name is ambiguous, or not that of one of the loader's features.
+        UsageError
+            If the training split has no two such steps.
+
+        Examples
+        --------
+        >>> simshard.open_dataset("dataset")["test"].loader(window=2).difference_stats("pressure")
+        {'min': 3.0, 'max': 3.0, 'mean': 3.0, 'variance': 0.0}
+        """
+        paths, shape = field_called(name, tuple(scales := self._batcher.scales))
+        found = self._batcher.statistics.of_differences({path: scales[path] for path in paths})
+        whole = {key: components_last([each[key] for each in found], shape) for key in found[0]}
+        return {key: value if value.ndim else value.item() for key, value in whole.items()}
 
     def _fingerprint(self) -> str:
         """Return a checksum of the samples to load, which is equal for copies of a dataset."""
-        subsets = [source.view.subsets[0] for source in self._batcher.sources]
+        subsets = [source.view.subsets[0] for source in self._batcher.items.sources]
         tars = [[shard.tar.xxh3 for shard in subset.lookup.split.shards] for subset in subsets]
         chosen = [
             checksum(subset.stored(np.arange(len(subset))).astype("<i8")) for subset in subsets
@@ -320,5 +408,8 @@ class Loader:
         return checksum_of_json([tars, chosen, self._counts])
 
     def __repr__(self) -> str:
-        items = counted(sum(self._counts), "window" if self._options.window else "sample")
+        items = counted(
+            sum(self._counts),
+            "piece" if self._options.pieces else "window" if self._options.window else "sample",
+        )
         return f"<Loader: {items}, {len(self):,} batches a rank; at epoch {self.epoch}>"

@@ -81,7 +81,9 @@ def _needed_shards(
 
     The others are read by ranges.
     """
-    for items, (start, stop) in zip(batcher.sources, pairwise(batcher.starts), strict=True):
+    for items, (start, stop) in zip(
+        batcher.items.sources, pairwise(batcher.items.starts), strict=True
+    ):
         indices = np.flatnonzero((start <= rank_items) & (rank_items < stop))
         own = items.sample_indices(rank_items[indices] - start)
         read = np.unique(
@@ -95,6 +97,7 @@ def _needed_shards(
                 continue
             steps = items.fraction_of_steps if subset is items.view.subsets[0] else 1
             share = subset.fraction_read(None if batcher.reads_all else paths, steps)
+            share *= batcher.fraction_of_points
             counts = np.bincount(subset.shard_numbers(read), minlength=len(shards))
             numbers, firsts = np.unique(subset.shard_numbers(own), return_index=True)
             for number, first in zip(numbers, firsts, strict=True):

@@ -8,11 +8,11 @@ import numpy as np
 from simshard.config.transforms import PointCloudOptions
 from simshard.model.meshes.cells import Cells
 from simshard.model.meshes.editing import copy_of
-from simshard.model.meshes.measures import scrambled
+from simshard.model.meshes.measures import measures_of, scrambled
 from simshard.model.meshes.mesh import Mesh
 from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView
 from simshard.model.meshes.zones import zone_of
-from simshard.model.tree import Array, Node
+from simshard.model.tree import SHUFFLED, Array, Node
 from simshard.model.wording import listed
 from simshard.transforms.averaging import Averager, can_be_averaged, on_points
 from simshard.transforms.base import (
@@ -24,10 +24,6 @@ from simshard.transforms.base import (
     replace_zones,
     with_values,
 )
-from simshard.transforms.measuring import measures_of
-
-# The descriptor that says that a zone's points are in random order, and how many there were.
-SHUFFLED = "Shuffled"
 
 
 class _Cloud(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 from simshard.config.transforms import DistanceOptions
 from simshard.model.errors import SampleError
 from simshard.model.meshes.faces import flat_axis
+from simshard.model.meshes.measures import measures_of
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.zone_view import CELLS, ZoneView
 from simshard.model.naming import cgns_name
@@ -21,7 +22,6 @@ from simshard.transforms.boundaries import (
     faces_of,
     is_domain,
 )
-from simshard.transforms.measuring import measures_of
 from simshard.transforms.naming import Named, named_in
 
 

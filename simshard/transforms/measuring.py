@@ -6,8 +6,8 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.meshes.faces import flat_axis
-from simshard.model.meshes.measures import Measures, measure
-from simshard.model.meshes.zone_view import CELLS, ZoneView, in_chunks
+from simshard.model.meshes.measures import measures_of
+from simshard.model.meshes.zone_view import CELLS, ZoneView
 from simshard.model.meshes.zones import components
 from simshard.model.tree import Array, Node, text_node, text_of
 from simshard.transforms.base import (
@@ -35,21 +35,6 @@ class Geometry(BuiltIn):
             add_fields(zone, CELLS, fields)
             if zone.is_curved:
                 self.note("geometry measures curved cells as if their edges were straight.")
-
-
-def measures_of(zone: ZoneView) -> Measures:
-    """Measure all of a zone's cells, in the precision of its coordinates."""
-    count, dtype = zone.num_cells, zone.float_dtype
-    sizes, centres = np.empty(count, dtype), np.empty((count, 3), dtype, order="F")
-    vectors = np.empty((count, 3)) if zone.dimension < 3 else None
-    for chunk in in_chunks(zone.cells):
-        own = measure(zone, chunk)
-        first, last = chunk.ids[[0, -1]]
-        rows = slice(first, last + 1) if last - first + 1 == len(chunk.ids) else chunk.ids
-        sizes[rows], centres[rows] = abs(own.sizes), own.centres
-        if vectors is not None:
-            vectors[rows] = own.vectors
-    return Measures(sizes, centres, vectors)
 
 
 def _fields(zone: ZoneView) -> list[Node]:

@@ -85,7 +85,7 @@ def _copy(item: PackableSample, source: FileIO, writer: ShardWriter, check: bool
         stored = StoredSample(source, entry)
         if check:
             check_sample(stored)
-    members = stored.description["members"]
+        members = stored.description["members"]
 
     def content(number: int) -> Iterator[bytes]:
         member, start = members[number], entry["members"][number]

@@ -104,15 +104,27 @@ def test_a_moving_mesh_has_a_time_axis_and_is_never_taken_for_a_still_one(tmp_pa
     batch = whole(saved(tmp_path / "a", moving(0), moving(1, ())), window=3)
     assert batch["CoordinateX"][:, :, 0].tolist() == [[0, 1, 2], [0, 0, 0]]
     assert (batch["CoordinateY"].ndim, batch["ElementConnectivity"].ndim) == (3, 2)
+    later = saved(tmp_path / "b", moving(0, ()), moving(1))
     with pytest.raises(ValueError, match=r'Run 1: ".*CoordinateX" changes in time, unlike'):
-        whole(saved(tmp_path / "b", moving(0, ()), moving(1)))
+        whole(later, features="CoordinateX")
+    with pytest.warns(UserWarning, match="The mesh changes in time in some samples"):
+        assert whole(later)["CoordinateX"][:, :, 0].tolist() == [[0, 0, 0], [0, 1, 2]]
+    with pytest.warns(UserWarning, match="The mesh changes in time in some samples"):
+        points = whole(later, features="pressure").points
+    assert points[:, :, 0, 0].tolist() == [[0, 0, 0], [0, 1, 2]]
 
 
 def test_a_field_is_never_made_up_for_a_step_that_lacks_it(out):
     gappy = sample(0, steps=3)
     gappy.data[0.25] = sample(0, steps=3, pressure=None).data[0.25]
+    split = saved(out, gappy)
     with pytest.raises(ValueError, match=r"pressure.* has no value at t=0\.25"):
-        whole(saved(out, gappy))
+        whole(split, features="pressure")
+    with pytest.warns(UserWarning, match='"pressure" has no value at some times'):
+        assert whole(split).masks["pressure"][0].sum(axis=1).tolist() == [16, 0, 16]
+    with pytest.warns(UserWarning, match='"pressure" has no value at some times'):
+        values = whole(split, collate="concat")["pressure"]
+    assert np.isnan(values).sum(axis=1).tolist() == [0, 16, 0]
 
 
 def test_a_problem_gives_its_inputs_outputs_and_samples(dataset):
@@ -218,5 +230,7 @@ def test_a_field_of_the_last_step_alone_is_not_copied_to_earlier_ones(out):
     late.data[0.5] = sample(0, wear=np.ones(16), drag=2.0).data[0]
     split = saved(out, late)
     with pytest.raises(ValueError, match=r"wear.* has no value at t=0\."):
-        whole(split)
+        whole(split, features="wear")
+    with pytest.warns(UserWarning, match='"wear" has no value at some times'):
+        assert whole(split).masks["wear"][0].any(axis=1).tolist() == [False, False, True]
     assert whole(split, features="drag")["drag"].tolist() == [[2]]

@@ -4,25 +4,30 @@ The functions that change a tree do so in place, so give them a `copy_of` it.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from simshard.model import feature_names
 from simshard.model.errors import SampleError
-from simshard.model.feature_names import find_path, matching_paths
+from simshard.model.feature_names import (
+    FieldPaths,
+    ambiguous,
+    fields_matching,
+    fields_named,
+    is_global,
+)
 from simshard.model.meshes.patches import patches_of
 from simshard.model.meshes.zone_view import SOLUTIONS, zones_in
 from simshard.model.meshes.zones import components, grid_location
-from simshard.model.naming import COMPONENT, cgns_name
+from simshard.model.naming import cgns_name
 from simshard.model.tree import (
     GLOBAL,
     Array,
     Node,
     as_characters,
     child,
-    children,
     data_array,
     is_path_or_tail,
     new_base,
@@ -54,60 +59,51 @@ def copy_of(node: Node) -> Node:
 
 def vectors_among(nodes: list[Node]) -> dict[str, Field]:
     """Return, by name, the vectors and tensors whose components are all among these arrays."""
-    groups: dict[tuple[str, int], dict[tuple[int, ...], Node]] = defaultdict(dict)
-    for node in nodes:
-        if node[1] is not None and (parts := COMPONENT.fullmatch(node[0])):
-            index = tuple(map(int, parts[2][1::2]))
-            # `S_0_1` is a component of the tensor `S`, and also of its row `S_0`.
-            for rank in range(1, len(index) + 1):
-                groups[node[0][: -2 * rank], rank][index[-rank:]] = node
-    found: dict[str, Field] = {}
-    for (name, _), group in sorted(groups.items(), key=lambda item: item[0][1]):
-        shape = tuple(max(numbers) + 1 for numbers in zip(*group, strict=True))
-        # A lone `p_0` is a total or a reference value.
-        if (
-            1 < len(group) == math.prod(shape)
-            and len({np.shape(n[1]) for n in group.values()}) == 1
-        ):
-            found.setdefault(name, Field([group[index] for index in sorted(group)], shape))
-    return found
+    arrays = {node[0]: node for node in nodes if node[1] is not None}
+    return _with_nodes(feature_names.vectors_among(arrays), arrays)
 
 
-def find_vector(tree: Node, name: str) -> tuple[str, Field] | None:
-    """Return the path and the components of the one vector that `name` stands for, or None."""
-    vectors = _vectors_in(tree)
-    path = find_path(name, vectors)
-    return None if path is None else (path, vectors[path])
+def _with_nodes(fields: Mapping[str, FieldPaths], arrays: dict[str, Node]) -> dict[str, Field]:
+    """Return the fields with their nodes, except vectors whose components differ in shape."""
+    found = {
+        path: Field([arrays[each] for each in paths], shape)
+        for path, (paths, shape) in fields.items()
+    }
+    return {
+        path: field
+        for path, field in found.items()
+        if len({None if node[1] is None else np.shape(node[1]) for node in field.nodes}) == 1
+        and not (field.shape and field.nodes[0][1] is None)
+    }
 
 
-def has_vector(tree: Node, name: str) -> bool:
-    """Return whether `name` stands for at least one vector."""
-    return bool(matching_paths(name, _vectors_in(tree)))
+def fields_in(
+    tree: Node,
+    name: str,
+    rule: Callable[[str, tuple[str, ...]], Mapping[str, FieldPaths]] = fields_matching,
+) -> dict[str, Field]:
+    """Return, by path, the arrays and vectors of a tree that `name` stands for."""
+    arrays = {path: node for path, node in walk(tree) if node[3] == "DataArray_t"}
+    return _with_nodes(rule(name, tuple(arrays)), arrays)
+
+
+def only_field(name: str, fields: dict[str, Field]) -> tuple[str, Field] | None:
+    """Return the one of the fields, with its path, or None if there is none."""
+    if len(fields) > 1:
+        raise ambiguous(name, fields)
+    return next(iter(fields.items()), None)
 
 
 def whole_vector(path: str, field: Field) -> Array:
     """Return a vector's value. One of parameters, such as an inlet's velocity, has one axis."""
     value: Array = field.value()
-    return value[0] if _is_global(path) and np.shape(field.nodes[0][1]) == (1,) else value
+    return value[0] if is_global(path) and np.shape(field.nodes[0][1]) == (1,) else value
 
 
-def _vectors_in(tree: Node) -> dict[str, Field]:
-    return {
-        f"{path}/{name}": field
-        for path, holder in walk(tree)
-        for name, field in vectors_among(children(holder, "DataArray_t")).items()
-    }
-
-
-def _matches(tree: Node, name: str) -> dict[str, Field]:
-    """Return the arrays that `name` stands for or, if there are none, the vectors."""
-    arrays = {path: Field([node]) for path, node in walk(tree) if node[3] == "DataArray_t"}
-    fields = arrays if matching_paths(name, arrays) else _vectors_in(tree)
-    return {path: fields[path] for path in matching_paths(name, fields)}
-
-
-def _is_global(path: str) -> bool:
-    return path.rpartition("/")[0] == GLOBAL
+def _arrays_first(name: str, fields: dict[str, Field]) -> dict[str, Field]:
+    """Return the arrays that have the name itself or, if there are none, all the fields."""
+    named = feature_names.matching_paths(name, fields)
+    return {path: fields[path] for path in named if not fields[path].shape} or fields
 
 
 def _holder_of(tree: Node, path: str) -> Node:
@@ -117,10 +113,10 @@ def _holder_of(tree: Node, path: str) -> Node:
 
 def delete_field(tree: Node, name: str) -> bool:
     """Delete the one array or vector that `name` stands for, and return whether there was one."""
-    matches = _matches(tree, name)
-    if (path := find_path(name, matches)) is None:
+    if not (found := only_field(name, _arrays_first(name, fields_in(tree, name)))):
         return False
-    holder, gone = _holder_of(tree, path), set(map(id, matches[path].nodes))
+    path, field = found
+    holder, gone = _holder_of(tree, path), set(map(id, field.nodes))
     holder[2] = [node for node in holder[2] if id(node) not in gone]
     return True
 
@@ -137,10 +133,12 @@ class _Place(NamedTuple):
 
 def set_field(tree: Node, time: float, name: str, given: Any) -> None:
     """Replace the field that `name` stands for, or add one where its size fits."""
-    value, matches = _as_value(name, given), _matches(tree, name)
+    # No pattern, so that a new field `T*` does not replace `T`.
+    matches = _arrays_first(name, fields_in(tree, name, fields_named))
+    value = _as_value(name, given)
     fitting = [path for path, field in matches.items() if _can_replace(path, field, value)]
     if len(fitting) > 1:
-        raise KeyError(f'"{name}" could be any of {listed(fitting)}; give more of the path')
+        raise ambiguous(name, fitting)
     if fitting:
         _replace(tree, fitting[0], matches[fitting[0]], value)
     elif matches:
@@ -173,7 +171,7 @@ def _can_replace(path: str, field: Field, value: Array) -> bool:
     old = field.nodes[0][1]
     if old is None:
         return True
-    if _is_global(path):
+    if is_global(path):
         # A parameter is not to be lost to a field that happens to have its name.
         is_parameter = _is_single(np.asarray(old))
         return not is_parameter or (value.shape == field.shape or _is_single(value))
@@ -182,9 +180,9 @@ def _can_replace(path: str, field: Field, value: Array) -> bool:
 
 def _replace(tree: Node, path: str, old: Field, value: Array) -> None:
     holder, name = _holder_of(tree, path), path.rpartition("/")[2]
-    if _is_global(path) and value.shape == old.shape:
+    if is_global(path) and value.shape == old.shape:
         new = components(name, value[None])
-    elif _is_global(path) or old.nodes[0][1] is None:
+    elif is_global(path) or old.nodes[0][1] is None:
         new = [data_array(name, value)]
     else:
         new = _split(name, value, np.ndim(old.nodes[0][1]))

@@ -65,11 +65,11 @@ def outer_faces(zone: ZoneView, among: Array | None = None) -> list[CellBlock]:
                 yield chunk
 
     # Two passes, since all the faces of a volume would take several times its memory.
-    keys = [face_keys(side.corners) for chunk in cells() for side in _sides(zone, chunk)]
-    single = _single(np.concatenate([np.empty(0, np.uint64), *keys]))
+    keys = [face_keys(side.corners) for chunk in cells() for side in sides_of_cells(zone, chunk)]
+    single = single_keys(np.concatenate([np.empty(0, np.uint64), *keys]))
     keys_of_sides, found = iter(keys), []
     for chunk in cells() if single.size else ():
-        for side in _sides(zone, chunk):
+        for side in sides_of_cells(zone, chunk):
             is_outer = find(single, next(keys_of_sides)) >= 0
             if among is not None:
                 is_outer &= all_among(side.corners, among)
@@ -86,14 +86,14 @@ def find(ordered: Array, wanted: Array) -> Array:
     return np.where(ordered[positions] == wanted, positions, -1)
 
 
-def _single(keys: Array) -> Array:
+def single_keys(keys: Array) -> Array:
     """Return, in order, the keys that occur once and are not 0. `keys` is sorted in place."""
     keys.sort()
     differs = np.concatenate([[True], keys[1:] != keys[:-1], [True]])[: len(keys) + 1]
     return np.asarray(keys[differs[1:] & differs[:-1] & (keys != 0)])
 
 
-def _sides(zone: ZoneView, chunk: CellBlock) -> Iterator[CellBlock]:
+def sides_of_cells(zone: ZoneView, chunk: CellBlock) -> Iterator[CellBlock]:
     """Yield all the sides of a chunk's cells, each with its cell as its id."""
     if chunk.element == POLYHEDRA:
         owners = np.repeat(chunk.ids, chunk.rows.sizes)

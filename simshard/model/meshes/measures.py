@@ -8,7 +8,7 @@ import numpy as np
 from simshard.model.meshes.cells import POLYHEDRA, CellBlock
 from simshard.model.meshes.elements import dimension_of, shape_of
 from simshard.model.meshes.ragged import Ragged
-from simshard.model.meshes.zone_view import ZoneView
+from simshard.model.meshes.zone_view import ZoneView, in_chunks
 from simshard.model.tree import Array
 
 # Every other solid is a hexahedron in which some corners coincide.
@@ -45,6 +45,21 @@ def _quadrature() -> tuple[Array, Array]:
 
 
 _SHAPE_FUNCTIONS, _DERIVATIVES = _quadrature()
+
+
+def measures_of(zone: ZoneView) -> Measures:
+    """Measure all of a zone's cells, in the precision of its coordinates."""
+    count, dtype = zone.num_cells, zone.float_dtype
+    sizes, centres = np.empty(count, dtype), np.empty((count, 3), dtype, order="F")
+    vectors = np.empty((count, 3)) if zone.dimension < 3 else None
+    for chunk in in_chunks(zone.cells):
+        own = measure(zone, chunk)
+        first, last = chunk.ids[[0, -1]]
+        rows = slice(first, last + 1) if last - first + 1 == len(chunk.ids) else chunk.ids
+        sizes[rows], centres[rows] = abs(own.sizes), own.centres
+        if vectors is not None:
+            vectors[rows] = own.vectors
+    return Measures(sizes, centres, vectors)
 
 
 def measure(zone: ZoneView, chunk: CellBlock) -> Measures:

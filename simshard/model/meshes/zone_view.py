@@ -205,21 +205,23 @@ class ZoneView:
 
     def _fitting(self, holder: Node, location: str) -> FieldNodes:
         """Return the arrays of a holder that fit the zone, flattened and without ghost layers."""
-        shape, found = self.shapes[location], {}
-        count, rind = math.prod(shape), value_of(holder, "Rind")
-        for name, value, below, label in children(holder, "DataArray_t"):
-            if value is None or not count:
-                continue
-            value = np.asarray(value)
-            if rind is not None and value.ndim >= len(shape):
-                layers = zip(rind.ravel()[::2], shape, strict=False)
-                value = value[tuple(slice(first, first + size) for first, size in layers)]
-            if value.shape[: len(shape)] == shape:
-                rows = value.reshape(count, *value.shape[len(shape) :], order="F")
-                found[name] = [name, rows, below, label]
-            elif value.size == count:
-                found[name] = [name, value.ravel(order="F"), below, label]
-        return found
+        return {
+            name: [name, rows, below, label]
+            for name, value, below, label in children(holder, "DataArray_t")
+            if value is not None and (rows := self.rows(value, holder, location)) is not None
+        }
+
+    def rows(self, value: Array, holder: Node, location: str) -> Array | None:
+        """Return a holder's array with a row for each point or cell, or None if it does not fit."""
+        shape, value = self.shapes[location], np.asarray(value)
+        if not (count := math.prod(shape)):
+            return None
+        if (rind := value_of(holder, "Rind")) is not None and value.ndim >= len(shape):
+            layers = zip(rind.ravel()[::2], shape, strict=False)
+            value = value[tuple(slice(first, first + size) for first, size in layers)]
+        if value.shape[: len(shape)] == shape:
+            return value.reshape(count, *value.shape[len(shape) :], order="F")
+        return value.ravel(order="F") if value.size == count else None
 
 
 def _at_most_quadratic(block: CellBlock) -> CellBlock:

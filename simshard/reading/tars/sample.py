@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
+from functools import cached_property
 from io import RawIOBase
 from typing import Any
 
@@ -62,7 +63,8 @@ class ScannedSample(StoredSample):
         self._scanned = entry["scanned"]
         super().__init__(file, entry, all_is_wanted)
 
-    def _describe(self) -> Description:
+    @cached_property
+    def description(self) -> Description:
         members: list[MemberInfo] = []
         features: list[FeatureInfo] = []
         numbered = []
@@ -99,6 +101,9 @@ class ScannedSample(StoredSample):
         if (zlib.crc32(raw[:BLOCK].data), npy_header) != (scanned.header_crc, scanned.content):
             raise DamageError(CHANGED)
         return raw[BLOCK + offset :]
+
+    def fetch_into(self, member: int, offset: int, raw: Array) -> None:
+        raw[:] = self.fetch(member, offset, len(raw))
 
     def as_dict(self) -> dict[str, Any]:
         members = enumerate(self._scanned.members)

@@ -1,0 +1,164 @@
+"""How fast the loader gives an item, with checksums on, beside readers that check nothing.
+
+PhysicsNeMo needs an environment of its own, whose Python PHYSICSNEMO_PYTHON names.
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+import simshard
+import simshard.training.loader
+import simshard.transforms
+from benchmarks.measuring import ROUNDS, apart, medians, seconds, show
+
+CLOUDS, CLOUD_POINTS = 4, 4_096_000
+BATCH = 8
+
+# Each program defines `reader(folder, k)`, which returns a function that reads every sample once.
+_OURS = """
+import simshard
+
+def reader(folder, k):
+    loader = simshard.open_dataset(folder)["train"].loader(1, points=k)
+    return lambda: [(batch.points, batch["U"], batch["p"], batch["nut"]) for batch in loader]
+"""
+_PEER = """
+from physicsnemo.datapipes.readers.mesh import MeshReader
+
+def reader(folder, k):
+    meshes = MeshReader(folder, subsample_n_points=k)
+    return lambda: [meshes[number] for number in range(len(meshes))]
+"""
+_WRITE_PEER = """
+import sys, numpy, torch
+from physicsnemo.mesh import Mesh
+arrays = {name: torch.from_numpy(each) for name, each in numpy.load(sys.argv[1]).items()}
+Mesh(points=arrays.pop("points"), point_data=arrays).save(sys.argv[2])
+"""
+_MEASURE = """
+import json, os, pathlib, statistics, sys, time
+{program}
+folder, k, is_cold = sys.argv[1], int(sys.argv[2]), sys.argv[3] == "cold"
+files = [path for path in pathlib.Path(folder).rglob("*") if path.is_file()]
+
+def bytes_read():
+    return int(open("/proc/self/io").read().split()[1])
+
+for path in files:
+    path.read_bytes()
+read, times, sizes = reader(folder, k), [], []
+for _ in range(20):
+    for path in files if is_cold else ():
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    before, began = bytes_read(), time.perf_counter()
+    count = len(read())
+    times.append((time.perf_counter() - began) / count)
+    sizes.append((bytes_read() - before) / count)
+print(json.dumps([statistics.median(times), sizes[0]]))
+"""
+
+
+def _cloud_arrays(number: int) -> dict[str, np.ndarray]:
+    shapes = {"points": (3,), "U": (3,), "p": (), "nut": ()}
+    random = np.random.default_rng(number)
+    return {name: random.random((CLOUD_POINTS, *s), np.float32) for name, s in shapes.items()}
+
+
+def _cloud(number: int) -> simshard.Sample:
+    return simshard.transforms.point_cloud(simshard.Sample.from_arrays(_cloud_arrays(number)))
+
+
+def points(scratch: Path) -> None:
+    apart(partial(simshard.save_to_disk, scratch / "ours", _cloud, {"train": range(CLOUDS)}))
+    programs = {"simshard": (sys.executable, _OURS, "ours")}
+    if peer := os.environ.get("PHYSICSNEMO_PYTHON"):
+        programs["`MeshReader`"] = (peer, _PEER, "peer")
+        for number in range(CLOUDS):
+            np.savez(file := scratch / "cloud.npz", **_cloud_arrays(number))
+            subprocess.check_call([peer, "-c", _WRITE_PEER, file, scratch / f"peer/{number}.pmsh"])
+    else:
+        print("PHYSICSNEMO_PYTHON is not set, so the peer is left out.", file=sys.stderr)
+    os.sync()
+    rows = []
+    for k, cache in ((4096, "warm"), (200_000, "warm"), (200_000, "cold")):
+        figures: dict[str, list[list[float]]] = {name: [] for name in programs}
+        for _ in range(ROUNDS - 2):
+            for name, (python, program, folder) in programs.items():
+                command = [python, "-c", _MEASURE.format(program=program), folder, str(k), cache]
+                printed = subprocess.check_output(command, cwd=scratch, text=True)
+                figures[name].append(json.loads(printed.splitlines()[-1]))
+        times = [f"{statistics.median(t for t, _ in own) * 1e3:.2f}" for own in figures.values()]
+        read = max(size for _, size in figures["simshard"])
+        rows.append([f"{k:,}, {cache} cache", *times, f"{k * 32 / 1e3:,.0f}", f"{read / 1e3:,.0f}"])
+    title = f"Points of a cloud of {CLOUD_POINTS:,}, in ms an item"
+    show(title, ["", *programs, "kB used", "kB that simshard reads in its first epoch"], rows)
+
+
+def _series(shape: tuple[int, ...], number: int) -> np.ndarray:
+    return np.random.default_rng(number).random(shape, np.float32)
+
+
+def _sample(shape: tuple[int, ...], number: int) -> simshard.Sample:
+    return simshard.Sample.from_arrays({"time": np.arange(shape[0]), "u": _series(shape, number)})
+
+
+def _write(folder: Path, count: int, shape: tuple[int, ...]) -> None:
+    simshard.save_to_disk(folder / "ours", partial(_sample, shape), {"train": range(count)})
+    values = np.stack([_series(shape, number) for number in range(count)])
+    np.save(folder / "u.npy", values)
+    with h5py.File(folder / "u.h5", "w") as file:
+        file["u"] = values
+
+
+def _epoch_of_ours(folder: Path, window: int | None) -> float:
+    """Time a new loader's first epoch, in which it has nothing cached."""
+    train = simshard.open_dataset(folder / "ours")["train"]
+    loader = train.loader(BATCH, features="u", window=window, shuffle_shards=None)
+    return seconds(lambda: sum(len(batch["u"]) for batch in loader))
+
+
+def _epoch_of_peer(open_array: Callable, window: int | None) -> float:
+    """Time an epoch of the same items, which are stacked into batches from one open array."""
+    array = open_array()
+    length = window or array.shape[1]
+    starts = array.shape[1] - length + 1
+    order = np.random.default_rng(0).permutation(len(array) * starts).tolist()
+    items = [divmod(number, starts) for number in order]
+    batches = [items[at : at + BATCH] for at in range(0, len(items), BATCH)]
+    return seconds(
+        lambda: sum(len(np.stack([array[n, s : s + length] for n, s in each])) for each in batches)
+    )
+
+
+def windows(scratch: Path) -> None:
+    rows = []
+    for what, count, shape, window in [
+        ("A window of 2 steps of a 128 x 128 grid", 64, (100, 128, 128), 2),
+        ("A window of 10 steps of it", 64, (100, 128, 128), 10),
+        ("A trajectory of 201 x 1,024", 800, (201, 1024), None),
+    ]:
+        if not (folder := scratch / str(count)).exists():
+            apart(partial(_write, folder, count, shape))
+            os.sync()
+        mapped = partial(np.load, folder / "u.npy", mmap_mode="r")
+        epochs = {
+            "simshard": partial(_epoch_of_ours, folder, window),
+            "memmap": partial(_epoch_of_peer, mapped, window),
+            "h5py": partial(_epoch_of_peer, lambda f=folder: h5py.File(f / "u.h5")["u"], window),
+        }
+        ours, memmap, hdf5 = medians({n: partial(apart, e) for n, e in epochs.items()}).values()
+        items = count * (shape[0] - window + 1 if window else 1)
+        times = [f"{each / items * 1e6:,.0f}" for each in (ours, memmap, hdf5)]
+        rows.append([what, *times, f"{ours / memmap:.1f}", f"{ours / hdf5:.2f}"])
+    columns = ["", "simshard", "`np.memmap`", "h5py", "to `np.memmap`", "to h5py"]
+    show("Batches from a warm cache, in µs an item", columns, rows)

@@ -1,0 +1,217 @@
+"""What the argument `points` means for a split, and samples that have only some of their points."""
+
+import operator
+import secrets
+import warnings
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simshard.model.errors import DamageError, UsageError
+from simshard.model.meshes.zone_view import CELLS, POINTS
+from simshard.model.meshes.zones import grid_location
+from simshard.model.sample import Sample
+from simshard.model.tree import (
+    SHUFFLED,
+    Node,
+    child,
+    children,
+    data_array,
+    is_path_or_tail,
+    new_base,
+    text_node,
+)
+from simshard.model.wording import did_you_mean, listed
+from simshard.reading.arrays.layout import Place
+from simshard.reading.arrays.points import READS_WHOLE, Draw
+from simshard.reading.arrays.reader import ArrayReader, Item, Request
+from simshard.reading.selection import Times, select_paths, select_steps
+from simshard.reading.view import View
+from simshard.store.lookup import raising
+
+Points = int | Mapping[str, int]
+
+_AXES = ("CoordinateX", "CoordinateY", "CoordinateZ")
+
+
+class PointPlan(NamedTuple):
+    """How many points to take where, and the features that can be had with them."""
+
+    counts: dict[Place, int]
+    places: dict[str, Place]  # of each field and coordinate, by path
+    others: list[str]  # the paths that lie in no zone, and are read whole
+    notes: list[str]
+    fraction_read: float  # of the arrays, going by the first sample
+
+
+def checked_points(points: Any) -> Points:
+    """Return the argument `points` with plain integers, or raise `UsageError`."""
+    given = points if isinstance(points, Mapping) else {"": points}
+    try:
+        counts = {zone: operator.index(count) for zone, count in given.items()}
+        is_valid = min(counts.values()) > 0 and all(isinstance(zone, str) for zone in counts)
+    except (TypeError, ValueError):
+        is_valid = False
+    if not is_valid or any(count is True for count in given.values()):
+        raise UsageError(
+            f'points is a positive integer, or one for each zone as in {{"wing": 4096}}; '
+            f"got {points!r}."
+        )
+    return counts if isinstance(points, Mapping) else counts[""]
+
+
+def zone_of(path: str, types: Mapping[str, str]) -> str | None:
+    """Return the path of the zone that a feature is in, or None."""
+    zone = "/".join(path.split("/")[:2])
+    return zone if types.get(zone) == "Zone_t" else None
+
+
+def coordinates_of(zone: str, types: Mapping[str, str]) -> list[str]:
+    """Return the paths of a zone's coordinates."""
+    return [path for axis in _AXES if (path := f"{zone}/GridCoordinates/{axis}") in types]
+
+
+def plan_points(
+    points: Points,
+    readers: Sequence[ArrayReader],
+    types: Mapping[str, str],
+    paths: Collection[str],
+    names: Iterable[str],
+) -> PointPlan:
+    """Decide which of the selected `paths` are read at which points. `names` selected them.
+
+    A zone gives its cells if any of its cell fields is selected, and otherwise its points.
+    """
+    in_zones = [path for path in paths if zone_of(path, types)]
+    zones = [zone for zone, label in types.items() if label == "Zone_t"]
+    coordinates = {path: zone for zone in zones for path in coordinates_of(zone, types)}
+    found: dict[str, Place | None] = {}
+    fields, cloud_sizes = set(), {}
+    for reader in readers:
+        for path, layout in reader.examples({*in_zones, *coordinates} - found.keys()):
+            found[path] = layout.place_of(path)
+            if (track := layout.track(path)) and track.info["kind"] == "field":
+                fields.add(path)
+            if (view := layout.zone(zone_of(path, types) or "", 0)) and child(view.node, SHUFFLED):
+                cloud_sizes[zone_of(path, types)] = view.num_points
+    selected = {place for path in in_zones if (place := found.get(path))}
+    meshes = list(dict.fromkeys(zone for path, zone in coordinates.items() if found.get(path)))
+    if not meshes:
+        raise UsageError("points= needs a mesh or a cloud, and this split has no coordinates.")
+    if isinstance(points, int):
+        used = [zone for zone in meshes if zone in {place.zone for place in selected}]
+        by_zone = dict.fromkeys(used or meshes, points)
+    else:
+        by_zone = {zone: count for name, count in points.items() for zone in _zones(name, meshes)}
+    chosen = {z: Place(z, CELLS if Place(z, CELLS) in selected else POINTS) for z in by_zone}
+    places = {p: chosen[zone] for p, zone in coordinates.items() if zone in chosen and found.get(p)}
+    places |= {
+        path: place
+        for path in in_zones
+        if path in fields and (place := found[path]) and chosen.get(place.zone) == place
+    }
+    others = [path for path in paths if not zone_of(path, types)]
+    where = listed(chosen.values())
+    for name in names:
+        own = select_paths([name], types) & found.keys()
+        if own and not own & places.keys():
+            raise UsageError(
+                f'points= takes {where}, and "{name}" has no value for each of those. Read it '
+                "apart, or bring the fields to the same points with the transform point_cloud."
+            )
+    kept = {path.rpartition("/")[2] for path in places}
+    lost = sorted({path.rpartition("/")[2] for path in fields.intersection(in_zones)} - kept)
+    notes = [f"points= takes {where}, and leaves out {listed(lost)}."] if lost else []
+    sizes = [cloud_sizes.get(zone, 0) for zone in by_zone]
+    fraction = min(sum(by_zone.values()) / sum(sizes), 1) if all(sizes) else 1
+    counts = {chosen[zone]: count for zone, count in by_zone.items()}
+    return PointPlan(counts, places, others, notes, fraction)
+
+
+def _zones(name: str, zones: list[str]) -> list[str]:
+    if not (found := [zone for zone in zones if is_path_or_tail(name, zone)]):
+        known = [zone.rpartition("/")[2] for zone in zones]
+        raise UsageError(
+            f'points: there is no zone "{name}" among {listed(known)}.{did_you_mean(name, known)}'
+        )
+    return found
+
+
+class CloudReader:
+    """Reads samples for `Split.read(points=...)`, and gives each warning once."""
+
+    def __init__(self, view: View, types: Mapping[str, str]) -> None:
+        self._reader, self._types = ArrayReader(view), types
+        self._said: set[str] = set()
+
+    def read(
+        self,
+        index: int,
+        names: list[str],
+        paths: Collection[str] | None,
+        times: Times | None,
+        points: Any,
+        seed: int | None,
+    ) -> Sample:
+        """Read some points of a sample. `paths` are what `names` select, or None for all."""
+        if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
+            raise UsageError(f"seed is an integer from 0; got {seed!r}.")
+        wanted = [path for path in self._types if paths is None or path in paths]
+        plan = plan_points(checked_points(points), [self._reader], self._types, wanted, names)
+        (count,) = raising([self._reader.attempt(0, index, lambda each: len(each.layout.times))])
+        steps = range(count) if times is None else select_steps(times, count)
+        draw = Draw(plan.counts, (secrets.randbits(64) if seed is None else int(seed), index))
+        ((sample, notes),) = raising([read_cloud(self._reader, index, steps, plan, draw)])
+        for note in sorted({*plan.notes, *notes} - self._said):
+            self._said.add(note)
+            warnings.warn(note, stacklevel=3)
+        return sample
+
+
+def read_cloud(
+    reader: ArrayReader, index: int, steps: Sequence[int], plan: PointPlan, draw: Draw
+) -> tuple[Sample, set[str]] | DamageError:
+    """Read steps of a sample, with a cloud of the drawn points in the place of each zone.
+
+    With the sample come the notes for the user.
+    """
+    (sample,) = reader.view.attempts([index], plan.others, steps)
+    if isinstance(sample, DamageError):
+        return sample
+    paths = [sorted(own) for own in reader.view.paths_by_subset(plan.places)]
+    item = reader.read(index, steps, Request(paths, plan.places, False, places=plan.places), draw)
+    if isinstance(item, DamageError):
+        return item
+    for step, (time, tree) in enumerate(sample.data.items()):
+        for base in children(tree, "CGNSBase_t"):
+            base[2] = [node for node in base[2] if node[3] != "Zone_t"]
+        for place in item.rows:
+            paths_there = [path for path, own in plan.places.items() if own == place]
+            name, space = place.zone.partition("/")[0], sum(map(_is_coordinate, paths_there))
+            if not (own_base := child(tree, name)):
+                tree[2].append(own_base := new_base(name, space, space, time))
+            own_base[2].append(_cloud(item, step, place, paths_there))
+    return sample, item.notes & {READS_WHOLE}
+
+
+def _is_coordinate(path: str) -> bool:
+    return path.split("/")[2] == "GridCoordinates"
+
+
+def _cloud(item: Item, step: int, place: Place, paths: list[str]) -> Node:
+    """Return a zone whose points are the chosen points or cells. Its fields keep their paths."""
+    rows, holders = item.rows[place], dict[str, Node]()
+    for path in paths:
+        if path in item.values and (value := item.values[path][step]) is not None:
+            *_, holder, name = path.split("/")
+            new = [holder, None, [grid_location(POINTS)], "FlowSolution_t"]
+            new = [holder, None, [], "GridCoordinates_t"] if _is_coordinate(path) else new
+            holders.setdefault(holder, new)[2].append(data_array(name, value.copy()))
+    below = [
+        text_node("ZoneType", "Unstructured", "ZoneType_t"),
+        *holders.values(),
+        text_node(SHUFFLED, f"{len(rows.numbers)} of {rows.original_size}"),
+    ]
+    return [place.zone.partition("/")[2], np.array([[len(rows.numbers), 0, 0]]), below, "Zone_t"]

@@ -1,0 +1,1 @@
+"""Giving the arrays of a batch the shapes that models take."""

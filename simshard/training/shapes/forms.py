@@ -1,0 +1,122 @@
+"""Which axes of a feature are points or a grid, and which are its channels."""
+
+import math
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from simshard.model.errors import UsageError
+from simshard.model.meshes.zones import MAX_COMPONENTS
+from simshard.reading.arrays.clouds import zone_of
+from simshard.reading.arrays.layout import Layout, Place
+from simshard.reading.arrays.reader import ArrayReader
+from simshard.reading.selection import select_paths
+
+# An axis that is this short is taken for the components of a vector without a warning.
+_MAX_VECTOR = 3
+# And one that is longer than this is taken for an axis of the grid without one.
+_MAX_DOUBTFUL = 16
+
+
+class Form(NamedTuple):
+    """How one step of a feature is laid out, going by the first sample that has it."""
+
+    shape: tuple[int, ...]
+    channel_axes: tuple[int, ...]  # counted from the end, and so negative
+    kind: str  # "field" or "mesh"
+    place: Place | None = None
+    is_grid: bool = False
+    is_in_zone: bool = False
+    doubt: str = ""  # what to warn of, where the channels had to be guessed
+
+    @property
+    def num_channels(self) -> int:
+        return math.prod(self.shape[axis] for axis in self.channel_axes)
+
+    @property
+    def is_parameter(self) -> bool:
+        """Whether it is one number, or a few, for the whole sample."""
+        return not self.is_in_zone and len(self.shape) == len(self.channel_axes)
+
+
+class Forms:
+    """Finds the forms of features when they are first needed.
+
+    `sampled` has the place of each path of which only some points are loaded.
+    """
+
+    def __init__(
+        self,
+        readers: Sequence[ArrayReader],
+        types: Mapping[str, str],
+        channel_axis: Mapping[str, int | None],
+        sampled: Mapping[str, Place],
+    ) -> None:
+        self.types, self.sampled, self._readers = types, sampled, readers
+        self._given = {
+            path: axis for name, axis in channel_axis.items() for path in select_paths(name, types)
+        }
+        self._found: dict[str, Form | None] = {}
+
+    def of(self, paths: Iterable[str], others: Iterable[ArrayReader] = ()) -> dict[str, Form]:
+        """Return the forms of those paths that the loader's splits, or else `others`, have."""
+        paths = list(paths)
+        for reader in (*self._readers, *others):
+            if missing := [path for path in paths if path not in self._found]:
+                self._found |= {p: self._form(p, layout) for p, layout in reader.examples(missing)}
+        return {path: form for path in paths if (form := self._found.get(path))}
+
+    def warn_of_guesses(self, paths: Iterable[str]) -> None:
+        """Warn, once, of each of these features whose channels are in doubt."""
+        for path, form in self.of(paths).items():
+            if form.doubt:
+                self._found[path] = form._replace(doubt="")
+                warnings.warn(form.doubt, stacklevel=3)
+
+    def _form(self, path: str, layout: Layout) -> Form:
+        shape, place, track = layout.shape_of(path), layout.place_of(path), layout.track(path)
+        assert track
+        kind, name = track.info["kind"], path.rpartition("/")[2]
+        if zone_of(path, self.types):
+            zone = place and layout.zone(place.zone, 0)
+            rank = min(len(zone.shapes[place.location]), len(shape)) if place and zone else 1
+            axes = tuple(range(rank - len(shape), 0))
+            if path in self.sampled:
+                return Form((0, *shape[rank:]), axes, kind, self.sampled[path], is_in_zone=True)
+            return Form(shape, axes, kind, place, bool(zone and zone.is_structured), True)
+        axes, doubt = _guess_channels(name, shape)
+        if path in self._given:
+            axis, doubt = self._given[path], ""
+            if axis is not None and not -len(shape) <= axis < len(shape):
+                raise UsageError(
+                    f'channel_axis: "{name}" has the shape {shape}, and no axis {axis}.'
+                )
+            axes = () if axis is None else (axis % len(shape) - len(shape),)
+        return Form(shape, axes, kind, is_grid=len(axes) < len(shape), doubt=doubt)
+
+
+def _guess_channels(name: str, shape: tuple[int, ...]) -> tuple[tuple[int, ...], str]:
+    """Return the channel axes of an array that lies on no mesh, and any doubt about them.
+
+    They are short axes at its end, or else a short one at its start.
+    """
+    if len(shape) == 1:
+        return (-1,) if shape[0] <= MAX_COMPONENTS else (), ""
+    if len(shape) > 2 and shape[-1] == shape[-2] <= _MAX_VECTOR < min(shape[:-2]):
+        return (-2, -1), ""
+    ends = [(-1, shape[-1], shape[:-1]), (0, shape[0], shape[1:])]
+    for axis, size, others in ends:
+        # A flat grid may have a third axis of one point.
+        if size <= _MAX_VECTOR and size < min((n for n in others if n > 1), default=size + 1):
+            return (axis or -len(shape),), ""
+    for axis, size, others in ends:
+        if size <= _MAX_DOUBTFUL and 2 * size <= min(others):
+            are_channels = size <= MAX_COMPONENTS
+            meaning = "channels" if are_channels else "an axis of the grid"
+            doubt = (
+                f'"{name}" has the shape {shape}, and its {"last" if axis else "first"} axis is '
+                f'taken for {meaning}. Say which it is: channel_axis={{"{name}": {axis}}} for '
+                f'channels, or {{"{name}": None}} for none.'
+            )
+            return (axis or -len(shape),) if are_channels else (), doubt
+    return (), ""

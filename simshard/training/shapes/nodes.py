@@ -1,0 +1,177 @@
+"""`Nodes`, which puts a batch's features together with the mesh that they lie on."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from simshard.model.errors import UsageError
+from simshard.model.meshes.zone_view import POINTS
+from simshard.model.tree import Array
+from simshard.reading.arrays.clouds import coordinates_of
+from simshard.reading.arrays.layout import Place
+from simshard.training.shapes.features import library_of
+from simshard.training.shapes.geometry import Geometry
+from simshard.training.shapes.stacking import POSITIONS, Channels, paths_to_stack, stacked
+
+
+@dataclass
+class Context:
+    """What a batch knows of its items besides their arrays."""
+
+    geometry: Geometry | None = None
+    numbers: list[int] = field(default_factory=list)  # of the items, in their loader
+    timed: list[str] = field(default_factory=list)  # the paths that have a time axis
+    # With `points`, by zone: each item's weight, and the indices of its points.
+    weights: dict[str, Any] = field(default_factory=dict)
+    indices: dict[str, Any] = field(default_factory=dict)
+    zones: list[str] = field(default_factory=list)  # those that `Batch.part` has chosen
+    float_dtype: Any = None  # as it was given to `Batch.to`
+    from_mesh: dict[str, Any] = field(default_factory=dict)  # what has been asked for so far
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The geometry leads to the whole dataset, and to any credentials for it.
+        return vars(self) | {"geometry": None}
+
+
+class Nodes:
+    """The points or cells of a batch. What it gives is of the kind of `valid`: array or tensor."""
+
+    def __init__(
+        self, context: Context, arrays: Mapping[str, Any], offsets: Mapping[str, Any], valid: Any
+    ) -> None:
+        if context.geometry is None:
+            raise UsageError(
+                "A batch that was pickled, or that a transform put inside something else, has no "
+                "way to its dataset. Take what you need of it before that."
+            )
+        self.geometry, self._forms = context.geometry, context.geometry.forms
+        self._context, self._arrays, self._offsets, self._valid = context, arrays, offsets, valid
+
+    def place(self, paths: Iterable[str] = ()) -> Place:
+        """Return where the fields at these paths lie, or else all the batch's fields."""
+        return self.geometry.place_of(list(paths) or self._arrays, self._context.zones)
+
+    def converted(self, array: Array) -> Any:
+        """Return an array as `Batch.to` has made the others."""
+        if isinstance(self._valid, np.ndarray):
+            return array
+        tensor = library_of(self._valid).as_tensor(array)
+        dtype = self._context.float_dtype if tensor.is_floating_point() else None
+        return tensor.to(self._valid.device, dtype)
+
+    def positions(self, paths: Iterable[str] = ()) -> Channels:
+        """Return the positions of the fields at these paths, or else of all the batch's fields."""
+        place, known = self.place(paths), self._context.from_mesh
+        axes = self._forms.of(coordinates_of(place.zone, self._forms.types))
+        if not axes:
+            raise UsageError(f"No sample of the split has the coordinates of {place.zone}.")
+        first, form = next(iter(axes.items()))
+        form = form._replace(shape=(*form.shape, len(axes)), channel_axes=(-1,), place=place)
+        are_loaded = axes.keys() <= self._arrays.keys()
+        if are_loaded and (place.location == POINTS or self._forms.sampled):
+            own = [self._arrays[path] for path in axes]
+            array = library_of(own[0]).stack(own, -1)
+            return self._channels(first)._replace(name=POSITIONS, array=array, form=form)
+        if (key := str(place)) not in known:
+            array, is_timed, offsets = self.geometry.positions(self._context.numbers, place)
+            known[key] = {"array": self.converted(array), "is_timed": is_timed}
+            known[key]["offsets"] = None if self.geometry.pads else offsets
+        return Channels(POSITIONS, form=form, **known[key])
+
+    def types(self) -> Any:
+        """Return the number of each node's boundary."""
+        known = self._context.from_mesh
+        if "types" not in known:
+            types = self.geometry.node_types(self._context.numbers, self.place())
+            known["types"] = self.converted(types)
+        return known["types"]
+
+    def edges(self) -> Any:
+        """Return the edges of all items, with their nodes counted across the batch."""
+        known = self._context.from_mesh
+        if "edges" not in known:
+            edges, starts = self._graphs()
+            shifted = [own + start for own, start in zip(edges, starts, strict=False)]
+            known["edges"] = self.converted(np.concatenate(shifted, axis=1))
+        return known["edges"]
+
+    def _graphs(self) -> tuple[list[Array], list[int]]:
+        """Return each item's edges, counted from its own first node, and the nodes' offsets."""
+        if self.geometry.pads:
+            raise UsageError('A batch of graphs needs a loader with collate="concat".')
+        edges, sizes = self.geometry.edges(self._context.numbers, self.place())
+        return edges, [0, *np.cumsum(sizes).tolist()]
+
+    def stack(self, names: Iterable[str], channels_first: bool | None) -> Any:
+        """Return the named features as the channels of one array."""
+        parts = self._parts(names)
+        place = next((part.form.place for part in parts if part.form.place), None)
+        grid = place and self.geometry.grid_shape(self._context.numbers, place)
+        return stacked(parts, channels_first, grid)
+
+    def _paths(self, names: Iterable[str]) -> list[str]:
+        return paths_to_stack(names, tuple(self._arrays), self._forms)
+
+    def _parts(self, names: Iterable[str]) -> list[Channels]:
+        paths = self._paths(names)
+        self._forms.warn_of_guesses(paths)
+        # The positions go with the fields that they are stacked with.
+        on_mesh = [path for path, form in self._forms.of(paths).items() if form.place]
+        return [self.positions(on_mesh) if p == POSITIONS else self._channels(p) for p in paths]
+
+    def _channels(self, path: str) -> Channels:
+        if not (form := self._forms.of([path]).get(path)):
+            raise UsageError(f'No sample that can be read has "{path}", so it cannot be stacked.')
+        offsets = None if self.geometry.pads else self._offsets[path]
+        name, is_timed = path.rpartition("/")[2], path in self._context.timed
+        return Channels(name, self._arrays[path], form, is_timed, offsets)
+
+    def usable(
+        self, paths: Iterable[str], kinds: Sequence[str], without: Iterable[str]
+    ) -> list[str]:
+        """Return those of the paths that are parameters, or have a value for each node.
+
+        `without` names features to leave out.
+        """
+        place, taken = self.place(), self._paths(without) if without else []
+        return [
+            path
+            for path, form in self._forms.of(paths).items()
+            if path not in taken and "S" not in str(self._arrays[path].dtype)
+            if form.is_parameter or (form.place == place and form.kind in kinds)
+        ]
+
+    def graphs(self, x: Iterable[str], y: Iterable[str]) -> list[dict[str, Any]]:
+        """Return, for each item, the attributes of a torch_geometric graph."""
+        edges, starts = self._graphs()
+        positions = self.positions()
+        by_node = {"pos": _by_node([positions], positions), "node_type": self.types().reshape(-1)}
+        by_item = {"valid": self._valid}
+        if x:
+            by_node["x"] = _by_node(self._parts(x), positions)
+        if y and all(part.form.is_parameter for part in self._parts(y)):
+            by_item["y"] = _by_node(self._parts(y), None)
+        elif y:
+            by_node["y"] = _by_node(self._parts(y), positions)
+        return [
+            {key: values[start:end] for key, values in by_node.items()}
+            | {key: values[item : item + 1] for key, values in by_item.items()}
+            | {"edge_index": self.converted(edges[item].copy())}
+            for item, (start, end) in enumerate(pairwise(starts))
+        ]
+
+
+def _by_node(parts: list[Channels], positions: Channels | None) -> Any:
+    """Return stacked features as (node, channel), or as (node, step, channel)."""
+    is_timed = any(part.is_timed for part in parts)
+    if positions:
+        # An array of no channels makes sure of the nodes, and brings parameters to them.
+        still = positions.array[0] if positions.is_timed else positions.array
+        parts = [*parts, positions._replace(array=still[..., :0], is_timed=False)]
+    values = stacked(parts, False, None)
+    if is_timed:
+        return values.reshape(len(values), -1, values.shape[-1]).swapaxes(0, 1)
+    return values.reshape(-1, values.shape[-1])

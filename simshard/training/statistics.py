@@ -1,0 +1,123 @@
+"""Statistics that the catalog does not have: of each channel, and of differences between steps.
+
+They take a pass over the samples, whose result is kept in the cache folder.
+"""
+
+import json
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache, partial
+
+import numpy as np
+
+from simshard.codec.checksums import checksum, checksum_of_json, to_json
+from simshard.model.errors import DamageError, SampleError
+from simshard.model.tree import Array
+from simshard.model.wording import counted, listed
+from simshard.reading.arrays.layout import Track
+from simshard.reading.arrays.opened import OpenSample
+from simshard.reading.arrays.reader import ArrayReader
+from simshard.reading.view import Subset, View
+from simshard.remote.cache import Cache, chosen_cache
+from simshard.remote.store import RemoteStore
+from simshard.store.catalog.moments import merge, moments_of
+from simshard.training.options import LoaderOptions
+
+# By path, the axes of a feature's arrays that are channels.
+Axes = Mapping[str, tuple[int, ...]]
+# By path, a list of tables with a row of `Moments` for each channel.
+Tables = dict[str, list[Array]]
+
+log = logging.getLogger("simshard")
+
+
+def identity(subset: Subset) -> str:
+    """Return a checksum that is equal for the same samples, however often they were opened."""
+    tars = [shard.tar.xxh3 for shard in subset.lookup.split.shards]
+    return checksum_of_json([tars, checksum(subset.stored(np.arange(len(subset))).astype("<i8"))])
+
+
+def merged(tables: list[Array]) -> list[Array]:
+    """Merge tables into one for each number of channels that occurs among them."""
+    groups = ([t for t in tables if len(t) == size] for size in sorted(set(map(len, tables))))
+    return [np.array(list(map(merge, np.stack(group, 1))), float) for group in groups]
+
+
+def measure(subset: Subset, axes: Axes, may_skip: bool, steps: LoaderOptions | None) -> Tables:
+    """Return the statistics of each channel of the values, over all times.
+
+    With `steps`, they are those of the differences between the steps of such a loader's windows.
+    """
+    chosen = steps and [repr(steps.times), steps.time_range, steps.gap]
+    key = checksum_of_json(["statistics", identity(subset), sorted(axes.items()), chosen])
+    store = subset.lookup.store
+    cache = store.cache if isinstance(store, RemoteStore) else chosen_cache(True, None)
+    if cache and (known := _cached(cache, key)) is not None:
+        return known
+    log.info("Reading %s for the statistics of %s.", counted(len(subset), "sample"), listed(axes))
+    tables: Tables = {path: [] for path in axes}
+    reader = ArrayReader(View((subset,)))
+    for index in range(len(subset)):
+        found = reader.attempt(0, index, partial(_of_sample, axes, steps))
+        if not isinstance(found, DamageError):
+            tables = {path: merged(own + found[path]) for path, own in tables.items()}
+        elif may_skip:
+            cache = None
+        else:
+            raise found
+    if cache:
+        text = to_json({path: [table.tolist() for table in own] for path, own in tables.items()})
+        cache.put(key, checksum(text).encode() + b"\n" + text)
+    return tables
+
+
+def _cached(cache: Cache, key: str) -> Tables | None:
+    with suppress(OSError):
+        if file := cache.open(key):
+            with file:
+                xxh3, _, text = file.read().partition(b"\n")
+            if xxh3 == checksum(text).encode():
+                return {path: list(map(np.array, own)) for path, own in json.loads(text).items()}
+    return None
+
+
+def _of_sample(axes: Axes, steps: LoaderOptions | None, sample: OpenSample) -> Tables:
+    tables: Tables = {path: [] for path in axes}
+    for path, own in axes.items():
+        if track := sample.layout.track(path):
+            arrays = _differences(sample, track, steps) if steps else _values(sample, track)
+            tables[path] = merged([_table(array, own) for array in arrays])
+    return tables
+
+
+def _array(sample: OpenSample, track: Track, index: int) -> Array:
+    return np.asarray(sample.steps(track, [index])[0])
+
+
+def _values(sample: OpenSample, track: Track) -> Iterator[Array]:
+    return (_array(sample, track, index) for index in track.info["at"] if index is not None)
+
+
+def _differences(sample: OpenSample, track: Track, options: LoaderOptions) -> Iterator[Array]:
+    times = sample.layout.times
+    steps = options.steps_between(times) if options.time_range else options.steps_among(len(times))
+    indices = [track.indices[step] for step in steps]
+    read = lru_cache(2)(partial(_array, sample, track))
+    for earlier, later in zip(indices, indices[options.gap :], strict=False):
+        if earlier is not None and later is not None:
+            before, after = read(earlier), read(later)
+            if before.shape != after.shape:
+                raise SampleError(
+                    f'Run {sample.stored.description["run"]}: "{track.info["path"]}" changes its '
+                    "size in time, so its steps have no difference."
+                )
+            yield after.astype(np.promote_types(after.dtype, np.float64)) - before
+
+
+def _table(array: Array, axes: tuple[int, ...]) -> Array:
+    axes = axes if all(-axis <= array.ndim for axis in axes) else ()
+    moved = np.moveaxis(array, axes, range(len(axes)))
+    return np.array(
+        [moments_of(moved[(*n, ...)]) for n in np.ndindex(moved.shape[: len(axes)])], float
+    )
