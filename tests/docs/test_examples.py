@@ -87,3 +87,33 @@ def test_the_pages_run_and_the_surrogates_loss_falls(beside_the_demo, hub, capsy
     monkeypatch.setenv("WORLD_SIZE", "10")
     runpy.run_path(ROOT / "examples" / "train_surrogate.py")["main"](epochs=1)
     assert re.search(r"training loss [\d.]+, test loss [\d.]+", capsys.readouterr().out)
+
+
+@pytest.fixture(scope="module")
+def derived_datasets(demo, tmp_path_factory):
+    """The demo's dataset, and those that the page on models derives from it."""
+    folder = tmp_path_factory.mktemp("models")
+    shutil.copytree(demo, folder / "simshard-demo")
+    for text in blocks("docs/models.md", "yaml"):
+        (folder / "simshard.yaml").write_text(text)
+        config = load_config(folder / "simshard.yaml")
+        Stages(config.runs, config.output).ingest(**config.model_dump(exclude_unset=True))
+    return folder
+
+
+def test_the_page_on_models_runs(derived_datasets, monkeypatch):
+    pytest.importorskip("torch", reason="torch is not installed")
+    monkeypatch.chdir(derived_datasets)
+    exec("\n".join(blocks("docs/models.md", "python")), {})
+
+
+@pytest.mark.filterwarnings("ignore:.*LeafSpec")
+@pytest.mark.parametrize("name", ["train_grid", "train_graph", "train_points"])
+def test_a_models_loss_falls(name, derived_datasets, capsys, monkeypatch):
+    torch = pytest.importorskip("torch", reason="torch is not installed")
+    torch.set_num_threads(1)
+    monkeypatch.chdir(derived_datasets)
+    monkeypatch.setattr(sys, "argv", [name])
+    runpy.run_path(f"{ROOT}/examples/{name}.py", run_name="__main__")
+    losses = re.findall(r"epoch \d+: loss (\S+)", capsys.readouterr().out)
+    assert float(losses[-1]) < float(losses[0]) / 2, losses

@@ -122,7 +122,7 @@ def test_a_join_matches_steps_by_their_times(train, out):
     assert train.join(later).read(0, "wear", 1)["wear", 0.25][0] == 0
     with pytest.raises(ValueError, match=r'wear" changes in time, but has no value at t=0\.'):
         list(train.join(later).loader(window=2, features="wear"))
-    with pytest.warns(UserWarning, match='"wear" has no value at some times'):
+    with pytest.warns(UserWarning, match="Some steps have no value for .*wear"):
         batch = next(iter(train.join(later).loader(window=2, shuffle=False)))
     assert batch.masks["wear"][0].all(axis=1).tolist() == [False, True]
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from batches import whole
 from samples import PRESSURE, arrays, sample
 
 import simshard
@@ -33,11 +34,6 @@ def dataset(tmp_path_factory):
     ids = {"train": range(3), "test": [3], "withheld": [4]}
     simshard.save_to_disk(root, build, ids, pb_defs={"fit": FIT})
     return simshard.open_dataset(root)
-
-
-def whole(split, **options):
-    (batch,) = split.loader(100, shuffle=False, **options)
-    return batch
 
 
 def saved(out, *samples):
@@ -120,9 +116,9 @@ def test_a_field_is_never_made_up_for_a_step_that_lacks_it(out):
     split = saved(out, gappy)
     with pytest.raises(ValueError, match=r"pressure.* has no value at t=0\.25"):
         whole(split, features="pressure")
-    with pytest.warns(UserWarning, match='"pressure" has no value at some times'):
+    with pytest.warns(UserWarning, match="Some steps have no value for .*pressure"):
         assert whole(split).masks["pressure"][0].sum(axis=1).tolist() == [16, 0, 16]
-    with pytest.warns(UserWarning, match='"pressure" has no value at some times'):
+    with pytest.warns(UserWarning, match="Some steps have no value for .*pressure"):
         values = whole(split, collate="concat")["pressure"]
     assert np.isnan(values).sum(axis=1).tolist() == [0, 16, 0]
 
@@ -231,6 +227,6 @@ def test_a_field_of_the_last_step_alone_is_not_copied_to_earlier_ones(out):
     split = saved(out, late)
     with pytest.raises(ValueError, match=r"wear.* has no value at t=0\."):
         whole(split, features="wear")
-    with pytest.warns(UserWarning, match='"wear" has no value at some times'):
+    with pytest.warns(UserWarning, match="Some steps have no value for .*wear"):
         assert whole(split).masks["wear"][0].any(axis=1).tolist() == [False, False, True]
     assert whole(split, features="drag")["drag"].tolist() == [[2]]

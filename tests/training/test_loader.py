@@ -44,11 +44,6 @@ def train(root):
     return simshard.open_dataset(root)["train"]
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch", reason="torch is not installed")
-
-
 def runs_of(batches):
     return [run for b in batches for run, valid in zip(b.runs, b.valid, strict=True) if valid]
 

@@ -68,13 +68,14 @@ class Layout:
         """Return a feature's track, or None if the sample has no value for it.
 
         A value that is there from the first step and never changes applies at all times, and a
-        mesh applies until the next one. A parameter has no time, so it may be stored at any step.
+        mesh applies until the next one. A parameter or a mesh that has no time axis may be stored
+        at any step.
         """
         if (track := self._tracks.get((path, is_timed))) or not (info := self._infos.get(path)):
             return track
         indices = info["at"]
-        is_parameter = is_global(path) and not is_timed
-        if len(info["arrays"]) == 1 and (is_parameter or indices[0] is not None):
+        is_timeless = not is_timed and (is_global(path) or info["kind"] == "mesh")
+        if len(info["arrays"]) == 1 and (is_timeless or indices[0] is not None):
             indices = [0] * len(indices)
         elif info["kind"] == "mesh":
             indices = _held(indices)

@@ -9,6 +9,7 @@ import numpy as np
 from simshard.codec.description import Description
 from simshard.model.errors import DamageError, SampleError
 from simshard.model.tree import Array
+from simshard.model.wording import listed
 from simshard.reading.arrays.cache import MemoryCache
 from simshard.reading.arrays.layout import Layout, Place, Track
 from simshard.reading.arrays.opened import OpenSample, Steps
@@ -111,6 +112,7 @@ class ArrayReader:
         `steps` counts those of the view's first subset. The others give theirs at the same times.
         """
         item: Item | None = None
+        incomplete: set[str] = set()
 
         def read_part(paths: Sequence[str], sample: OpenSample) -> Item:
             times = sample.layout.times
@@ -123,6 +125,8 @@ class ArrayReader:
                 if not (track := sample.layout.track(path, path in request.timed)):
                     continue
                 indices = _indices(part, path, track, own_steps, request)
+                if None in indices:
+                    incomplete.add(path.rpartition("/")[2])
                 if draw and (place := request.places.get(path)):
                     part.values[path] = _points(
                         sample, track, indices, own_steps, place, draw, part
@@ -140,6 +144,12 @@ class ArrayReader:
                     return found
                 item = found
         assert item
+        if incomplete:
+            item.notes.add(
+                f"Some steps have no value for {listed(sorted(incomplete))}. There they are false "
+                'in batch.masks, or NaN with collate="concat". Leave those steps out with times=, '
+                "or the features with features=."
+            )
         return item
 
 
@@ -151,16 +161,10 @@ def _indices(
     # A value that holds at all of a joined sample's times also holds at those that it lacks.
     otherwise = 0 if len(track.info["arrays"]) == 1 and at[0] == 0 else None
     indices = [otherwise if step is None else at[step] for step in steps]
-    if None in indices:
-        if request.is_strict:
-            raise SampleError(
-                f'Run {item.run}: "{path}" changes in time, but has no value at '
-                f"t={item.times[indices.index(None)]:g}. Leave that step out with times=, or the "
-                "feature with features=."
-            )
-        item.notes.add(
-            f'"{path.rpartition("/")[2]}" has no value at some times. There it is false in '
-            'batch.masks, or NaN with collate="concat". Leave those steps out with times=, or the '
+    if None in indices and request.is_strict:
+        raise SampleError(
+            f'Run {item.run}: "{path}" changes in time, but has no value at '
+            f"t={item.times[indices.index(None)]:g}. Leave that step out with times=, or the "
             "feature with features=."
         )
     if path in request.timed:

@@ -139,7 +139,7 @@ class Nodes:
         place, taken = self.place(), self._paths(without) if without else []
         return [
             path
-            for path, form in self._forms.of(paths).items()
+            for path, form in self._forms.of(sorted(paths)).items()
             if path not in taken and "S" not in str(self._arrays[path].dtype)
             if form.is_parameter or (form.place == place and form.kind in kinds)
         ]

@@ -29,9 +29,11 @@ class Channels(NamedTuple):
 def paths_to_stack(names: Iterable[str], paths: tuple[str, ...], forms: Forms) -> list[str]:
     """Return the paths that the names stand for, in the order of their channels.
 
-    Values on a patch count only if a name stands for nothing else.
+    Those of a pattern are in alphabetical order. Values on a patch count only if a name stands for
+    nothing else.
     """
-    found = []
+    # Splits may list their features in other orders, and a model needs one.
+    found, paths = [], tuple(sorted(paths))
     for name in [names] if isinstance(names, str) else names:
         check_is_name(name)
         if not (fields := dict(fields_matching(name, paths))):
@@ -81,6 +83,7 @@ def stacked(
     if channels_first:
         arrays = [library.moveaxis(array, -1, 2) for array in arrays]
     result = library.concatenate(arrays, 2 if channels_first else -1)
+    result = np.ascontiguousarray(result) if library is np else result.contiguous()
     if grid:
         shape = (result.shape[2], *grid) if channels_first else (*grid, result.shape[-1])
         result = result.reshape(*front, *shape)
@@ -93,15 +96,15 @@ def _with_channels_last(part: Channels, field: Channels | None) -> Any:
     _, array, form, is_timed, offsets = part
     array = array if offsets is None else array[None]
     array = array if is_timed else array[:, None]
-    if form.is_parameter and offsets is not None:
-        if len(set(np.diff(_as_tuple(offsets)))) > 1:
-            raise UsageError(f'"{part.name}" has not as many values in each item of the batch.')
-        array = array.reshape(1, array.shape[1], len(offsets) - 1, -1)
-        sizes = np.diff(_as_tuple(field.offsets)) if field else 1
-        return array[:, :, np.repeat(np.arange(len(offsets) - 1), sizes)]
     if form.is_parameter:
         rank = len(field.form.shape) - len(field.form.channel_axes) if field else 0
-        return array.reshape(*array.shape[:2], *[1] * rank, -1)
+        if offsets is None:
+            return array.reshape(*array.shape[:2], *[1] * rank, -1)
+        if len(set(np.diff(_as_tuple(offsets)))) > 1:
+            raise UsageError(f'"{part.name}" has not as many values in each item of the batch.')
+        array = array.reshape(1, array.shape[1], len(offsets) - 1, *[1] * (rank - 1), -1)
+        sizes = np.diff(_as_tuple(field.offsets)) if field else 1
+        return array[:, :, np.repeat(np.arange(len(offsets) - 1), sizes)]
     count = len(form.channel_axes)
     if offsets is not None and -len(form.shape) in form.channel_axes:
         raise UsageError(f'"{part.name}" has its channels first, and so needs collate="pad".')
