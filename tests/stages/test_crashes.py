@@ -163,7 +163,8 @@ def test_only_the_run_that_hangs_or_crashes_its_worker_is_quarantined(reader, ru
 import ctypes, numpy, os, signal
 def read(path):
     once = path.parent.parent / "killed"
-    if path.stem == "run_1":
+    # Again after a SIGCONT, which the system sends if the shell that began the tests ends.
+    while path.stem == "run_1":
         os.kill(os.getpid(), signal.SIGSTOP)
     if path.stem == "run_3":
         ctypes.string_at(0)
