@@ -45,6 +45,7 @@ SLOWEST = [
     "test_save",
     "test_loader",
     "test_round_trip",
+    "test_catalog",
 ]
 
 # Prefect and the Hub client read the environment when they are imported.
