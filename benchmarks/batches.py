@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import h5py
 import numpy as np
@@ -18,10 +19,28 @@ import numpy as np
 import simshard
 import simshard.training.loader
 import simshard.transforms
-from benchmarks.measuring import ROUNDS, apart, medians, seconds, show
+from benchmarks.measuring import ROUNDS, apart, clear, medians, seconds, show
 
 CLOUDS, CLOUD_POINTS = 4, 4_096_000
 BATCH = 8
+
+
+class Case(NamedTuple):
+    samples: int
+    shape: tuple[int, ...]  # of a field, with its steps first
+    fields: list[str]
+    window: int | None
+
+    @property
+    def items(self) -> int:
+        return self.samples * (self.shape[0] - self.window + 1 if self.window else 1)
+
+
+CASES = {
+    "2 steps of a 128 x 128 grid, 1 field": Case(32, (100, 128, 128), ["u"], 2),
+    "5 steps of it, 3 fields": Case(32, (100, 128, 128), ["u", "v", "p"], 5),
+    "A trajectory of 201 x 1,024": Case(800, (201, 1024), ["u"], None),
+}
 
 # Each program defines `reader(folder, k)`, which returns a function that reads every sample once.
 _OURS = """
@@ -104,61 +123,69 @@ def points(scratch: Path) -> None:
     show(title, ["", *programs, "kB used", "kB that simshard reads in its first epoch"], rows)
 
 
-def _series(shape: tuple[int, ...], number: int) -> np.ndarray:
-    return np.random.default_rng(number).random(shape, np.float32)
+def _series(case: Case, number: int) -> dict[str, np.ndarray]:
+    random = np.random.default_rng(number)
+    return {name: random.random(case.shape, np.float32) for name in case.fields}
 
 
-def _sample(shape: tuple[int, ...], number: int) -> simshard.Sample:
-    return simshard.Sample.from_arrays({"time": np.arange(shape[0]), "u": _series(shape, number)})
+def _sample(case: Case, number: int) -> simshard.Sample:
+    return simshard.Sample.from_arrays({"time": np.arange(case.shape[0]), **_series(case, number)})
 
 
-def _write(folder: Path, count: int, shape: tuple[int, ...]) -> None:
-    simshard.save_to_disk(folder / "ours", partial(_sample, shape), {"train": range(count)})
-    values = np.stack([_series(shape, number) for number in range(count)])
-    np.save(folder / "u.npy", values)
-    with h5py.File(folder / "u.h5", "w") as file:
-        file["u"] = values
+def _write(folder: Path, case: Case) -> None:
+    simshard.save_to_disk(folder / "ours", partial(_sample, case), {"train": range(case.samples)})
+    samples = [_series(case, number) for number in range(case.samples)]
+    with h5py.File(folder / "all.h5", "w") as file:
+        for name in case.fields:
+            file[name] = values = np.stack([each[name] for each in samples])
+            np.save(folder / f"{name}.npy", values)
 
 
-def _epoch_of_ours(folder: Path, window: int | None) -> float:
+def _epoch_of_ours(folder: Path, case: Case) -> float:
     """Time a new loader's first epoch, in which it has nothing cached."""
     train = simshard.open_dataset(folder / "ours")["train"]
-    loader = train.loader(BATCH, features="u", window=window, shuffle_shards=None)
-    return seconds(lambda: sum(len(batch["u"]) for batch in loader))
+    loader = train.loader(BATCH, features=case.fields, window=case.window, shuffle_shards=None)
+    return seconds(lambda: sum(len(batch[name]) for batch in loader for name in case.fields))
 
 
-def _epoch_of_peer(open_array: Callable, window: int | None) -> float:
-    """Time an epoch of the same items, which are stacked into batches from one open array."""
-    array = open_array()
-    length = window or array.shape[1]
-    starts = array.shape[1] - length + 1
-    order = np.random.default_rng(0).permutation(len(array) * starts).tolist()
-    items = [divmod(number, starts) for number in order]
-    batches = [items[at : at + BATCH] for at in range(0, len(items), BATCH)]
-    return seconds(
-        lambda: sum(len(np.stack([array[n, s : s + length] for n, s in each])) for each in batches)
-    )
+def _mapped(folder: Path, case: Case) -> list:
+    return [np.load(folder / f"{name}.npy", mmap_mode="r") for name in case.fields]
+
+
+def _in_hdf5(folder: Path, case: Case) -> list:
+    return list(map(h5py.File(folder / "all.h5").get, case.fields))
+
+
+def _epoch_of_peer(open_arrays: Callable, folder: Path, case: Case) -> float:
+    """Time an epoch of the same items, which are copied into batches from arrays that stay open."""
+    arrays, length = open_arrays(folder, case), case.window or case.shape[0]
+    order = np.random.default_rng(0).permutation(case.items).tolist()
+    items = [divmod(number, case.items // case.samples) for number in order]
+
+    def batch(array: np.ndarray, at: int) -> np.ndarray:
+        values = np.empty((BATCH, length, *case.shape[1:]), np.float32)
+        for slot, (number, start) in enumerate(items[at : at + BATCH]):
+            values[slot] = array[number, start : start + length]
+        return values
+
+    starts = range(0, len(items), BATCH)
+    return seconds(lambda: sum(map(len, ([batch(each, at) for each in arrays] for at in starts))))
 
 
 def windows(scratch: Path) -> None:
-    rows = []
-    for what, count, shape, window in [
-        ("A window of 2 steps of a 128 x 128 grid", 64, (100, 128, 128), 2),
-        ("A window of 10 steps of it", 64, (100, 128, 128), 10),
-        ("A trajectory of 201 x 1,024", 800, (201, 1024), None),
-    ]:
-        if not (folder := scratch / str(count)).exists():
-            apart(partial(_write, folder, count, shape))
-            os.sync()
-        mapped = partial(np.load, folder / "u.npy", mmap_mode="r")
+    rows, folder = [], scratch / "case"
+    for what, case in CASES.items():
+        clear(folder)
+        apart(partial(_write, folder, case))
+        os.sync()
         epochs = {
-            "simshard": partial(_epoch_of_ours, folder, window),
-            "memmap": partial(_epoch_of_peer, mapped, window),
-            "h5py": partial(_epoch_of_peer, lambda f=folder: h5py.File(f / "u.h5")["u"], window),
+            "simshard": _epoch_of_ours,
+            "memmap": partial(_epoch_of_peer, _mapped),
+            "h5py": partial(_epoch_of_peer, _in_hdf5),
         }
-        ours, memmap, hdf5 = medians({n: partial(apart, e) for n, e in epochs.items()}).values()
-        items = count * (shape[0] - window + 1 if window else 1)
-        times = [f"{each / items * 1e6:,.0f}" for each in (ours, memmap, hdf5)]
+        runs = {name: partial(apart, partial(each, folder, case)) for name, each in epochs.items()}
+        ours, memmap, hdf5 = medians(runs).values()
+        times = [f"{each / case.items * 1e6:,.0f}" for each in (ours, memmap, hdf5)]
         rows.append([what, *times, f"{ours / memmap:.1f}", f"{ours / hdf5:.2f}"])
     columns = ["", "simshard", "`np.memmap`", "h5py", "to `np.memmap`", "to h5py"]
     show("Batches from a warm cache, in µs an item", columns, rows)

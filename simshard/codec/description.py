@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NotRequired, TypedDict, cast
 
+from pydantic_core import from_json
+
 from simshard.codec.npy import parse_header
 from simshard.codec.skeletons import CACHE_SIZE
 from simshard.model.manifest import Kind
@@ -66,7 +68,8 @@ def parse_description(text: bytes) -> Description:
     start, end = text.find(b',"times":['), text.rfind(b',"members":[')
     if not 0 < start < end:
         return cast(Description, json.loads(text))
-    own = json.loads(text[:start] + text[end:])
+    # The run's id may have lone surrogates, which only `json` reads. The members are the most.
+    own = json.loads(text[:start] + b"}") | from_json(b"{" + text[end + 1 :], cache_strings="keys")
     return cast(Description, own | _parse_outline(text[start + 1 : end]))
 
 

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
@@ -26,6 +27,8 @@ Load = Callable[[StoredSample], T]
 INDEXED_SAMPLES = 200_000
 # Each mapped shard holds a file descriptor, and so does an evicted one while an array of it lives.
 _MAX_MAPPED = 64
+# Twice as many as a loader mixes by default.
+_MAX_OPEN = 8
 
 
 class Lookup:
@@ -70,6 +73,11 @@ class Lookup:
             with file:
                 for entry in entries:
                     yield self._attempt(shard, entry, file, load, share == 1)
+
+    def attempt(self, position: int, load: Load[T], share: float = 0) -> T | DamageError:
+        """Return what `attempts` gives for one position."""
+        (result,) = self.attempts([position], load, share)
+        return result
 
     def _attempt(
         self,
@@ -127,6 +135,38 @@ def raising(attempts: Iterable[T | DamageError]) -> Iterator[T]:
         if isinstance(each, DamageError):
             raise each
         yield each
+
+
+class _OpenShard:
+    """An open tar with its index. It is closed once nobody refers to it."""
+
+    def __init__(self, file: RawIOBase, index: list[IndexEntry]) -> None:
+        self.file, self.index = file, index
+        weakref.finalize(self, file.close)
+
+
+class OpenLookup(Lookup):
+    """A lookup for many small reads from a folder, which keeps the latest shards open."""
+
+    def __init__(self, store: Store, split: SplitManifest) -> None:
+        super().__init__(store, split)
+        self._shard = lru_cache(_MAX_OPEN)(partial(_open_shard, store, split.shards, self._index))
+
+    def attempt(self, position: int, load: Load[T], share: float = 0) -> T | DamageError:
+        number = bisect_right(self.starts, position) - 1
+        try:
+            opened = self._shard(number)
+        except DamageError:
+            return super().attempt(position, load, share)  # which names the sample
+        entry = opened.index[position - self.starts[number]]
+        return self._attempt(self.split.shards[number], entry, opened.file, load, share == 1)
+
+
+def _open_shard(
+    store: Store, shards: list[Shard], index: Callable[[Shard], list[IndexEntry]], number: int
+) -> _OpenShard:
+    entries = index(shards[number])
+    return _OpenShard(store.open(shards[number].tar), entries)
 
 
 class MappedLookup(Lookup):

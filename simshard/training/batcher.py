@@ -215,7 +215,11 @@ class Batcher:
                 return found
             raise found
         if isinstance(found, Item):
-            return _ReadItem(number, source, self._scaled(found))
+            return _ReadItem(
+                number,
+                source,
+                self._scaled(found) if self._options.normalize is not False else found,
+            )
         sample, notes = found
         return _ReadItem(
             number,

@@ -64,6 +64,7 @@ class SplitItems:
         read = np.minimum(windows * options.window, lengths) if options.window else lengths
         self.fraction_of_steps = float(read.sum() / stored.sum()) if stored.any() else 1
         self.starts = np.concatenate([[0], np.cumsum(windows * self._pieces)])
+        self._first_items: list[int] = self.starts.tolist()
         per_shard = np.bincount(first.shard_numbers(np.arange(len(stored))), np.diff(self.starts))
         self.per_shard = [int(count) for count in per_shard if count]
 
@@ -117,9 +118,9 @@ class SplitItems:
 
     def locate(self, number: int) -> Position:
         """Return which sample, steps and piece an item is."""
-        options, index = self._options, int(self.starts.searchsorted(number, "right")) - 1
+        options, index = self._options, bisect_right(self._first_items, number) - 1
         pieces, steps = int(self._pieces[index]), self._steps[index]
-        window, piece = divmod(number - int(self.starts[index]), pieces)
+        window, piece = divmod(number - self._first_items[index], pieces)
         if options.window:
             steps = steps[window * options.stride :][: options.span : options.gap]
         return Position(index, steps, (piece, pieces) if options.pieces else None)

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -98,7 +99,7 @@ class LoaderOptions(Record):
             raise ValueError("normalize needs arrays, and collate=None keeps the samples as stored")
         return self
 
-    @property
+    @cached_property
     def span(self) -> int:
         """How many steps a window reaches over."""
         return ((self.window or 1) - 1) * self.gap + 1

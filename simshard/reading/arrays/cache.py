@@ -25,12 +25,12 @@ class MemoryCache(Generic[T]):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._limit,)
 
-    def get(self, key: Hashable, make: Callable[[], tuple[T, int]]) -> T:
-        """Return the value for a key. If there is none, `make` gives it, with its size."""
+    def get(self, key: Hashable, make: Callable[..., tuple[T, int]], *arguments: Any) -> T:
+        """Return a key's value. If there is none, `make(*arguments)` gives it, and its size."""
         with self._lock:
             entry = self._entries.get(key)
         if entry is None:
-            entry = make()
+            entry = make(*arguments)
             with self._lock:
                 self._entries[key] = entry
         return entry[0]

@@ -37,6 +37,7 @@ class Series(NamedTuple):
 
     member: int
     dtype: np.dtype[Any]
+    dtype_name: str
     shape: tuple[int, ...]
     nbytes: int  # of one array
 
@@ -195,4 +196,4 @@ def _series_of(feature: FeatureInfo) -> Series | None:
         return None
     dtype, shape = np.dtype(first["dtype"]), tuple(first["shape"]) or (1,)
     nbytes = math.prod(shape) * dtype.itemsize
-    return Series(first["member"], dtype, shape, nbytes) if min(shape) > 0 else None
+    return Series(first["member"], dtype, first["dtype"], shape, nbytes) if min(shape) > 0 else None

@@ -46,7 +46,7 @@ class OpenSample(NamedTuple):
         member = self.stored.description["members"][series.member]
         _, size, _ = member["blocks"][indices[0]]
         is_credible = size <= TRUSTED_BYTES or size < self.stored.entry["end"]
-        return is_credible and (size, member["dtype"]) == (series.nbytes, series.dtype.str)
+        return is_credible and (size, member["dtype"]) == (series.nbytes, series.dtype_name)
 
     def _fill(self, values: Array, path: str, series: Series, indices: list[int]) -> None:
         """Read each run of neighbouring blocks straight into its place, and check it there."""

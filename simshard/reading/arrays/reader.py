@@ -15,9 +15,12 @@ from simshard.reading.arrays.layout import Layout, Place, Track
 from simshard.reading.arrays.opened import OpenSample, Steps
 from simshard.reading.arrays.points import Draw, Rows, choose_rows, read_rows
 from simshard.reading.view import View
+from simshard.store.lookup import Lookup, OpenLookup
 from simshard.store.shard_reader import StoredSample
 
 T = TypeVar("T")
+# Gives the array to read a feature into, from its path, shape and dtype.
+AllocateFeature = Callable[[str, tuple[int, ...], np.dtype[Any]], Array]
 
 MESH_MOVES = (
     "The mesh changes in time in some samples, but not in the split's first. It has a time axis "
@@ -58,32 +61,38 @@ class ArrayReader:
         self._described = MemoryCache[tuple[Description, Layout]](_DESCRIPTION_BYTES)
         self._derived = MemoryCache[Array](_DERIVED_BYTES)
         self._latest: dict[int, Layout] = {}
+        # The other kinds of lookup map their shards, or fetch them.
+        self._lookups = [
+            OpenLookup(own.store, own.split) if type(own) is Lookup else own
+            for own in (subset.lookup for subset in view.subsets)
+        ]
 
     def attempt(
         self, subset: int, index: int, work: Callable[[OpenSample], T], is_whole: bool = False
     ) -> T | DamageError:
         """Return `work(sample)` for a sample in one of the view's subsets, or its damage."""
-        (position,) = self.view.subsets[subset].each_stored([index])
+        positions = self.view.subsets[subset].positions
+        position = index if positions is None else int(positions[index])
         return self._attempt_stored(subset, position, work, is_whole)
 
     def _attempt_stored(
         self, subset: int, position: int, work: Callable[[OpenSample], T], is_whole: bool = False
     ) -> T | DamageError:
-        own = self.view.subsets[subset]
-
-        def describe(stored: StoredSample) -> tuple[tuple[Description, Layout], int]:
-            layout = self._latest.get(subset)
-            if layout is None or layout.features is not stored.description["features"]:
-                layout = self._latest[subset] = Layout(stored.description)
-            return (stored.description, layout), stored.entry["json_size"] + 2048
-
         def load(stored: StoredSample) -> T:
-            described = self._described.get((subset, position), partial(describe, stored))
-            stored.description, layout = described
-            return work(OpenSample(stored, layout, own.verify, self._derived))
+            key = subset, position
+            stored.description, layout = self._described.get(key, self._describe, subset, stored)
+            return work(OpenSample(stored, layout, self.view.subsets[subset].verify, self._derived))
 
-        (result,) = own.lookup.attempts([position], load, float(is_whole))
-        return result
+        return self._lookups[subset].attempt(position, load, is_whole)
+
+    def _describe(
+        self, subset: int, stored: StoredSample
+    ) -> tuple[tuple[Description, Layout], int]:
+        """Return a sample's description and layout, and what they count for in the cache."""
+        layout = self._latest.get(subset)
+        if layout is None or layout.features is not stored.description["features"]:
+            layout = self._latest[subset] = Layout(stored.description)
+        return (stored.description, layout), stored.entry["json_size"] + 2048
 
     def examples(self, paths: Iterable[str]) -> Iterator[tuple[str, Layout]]:
         """Yield each path with the layout of the first stored sample that has a value there."""
@@ -105,52 +114,63 @@ class ArrayReader:
         steps: Sequence[int],
         request: Request,
         draw: Draw | None = None,
-        allocate: Callable[[str, tuple[int, ...], np.dtype[Any]], Array] | None = None,
+        allocate: AllocateFeature | None = None,
     ) -> Item | DamageError:
         """Read steps of a sample, or return its error if it is damaged.
 
         `steps` counts those of the view's first subset. The others give theirs at the same times.
         """
         item: Item | None = None
-        incomplete: set[str] = set()
-
-        def read_part(paths: Sequence[str], sample: OpenSample) -> Item:
-            times = sample.layout.times
-            own_steps: Sequence[int | None] = steps
-            if item:
-                step_at = {time: step for step, time in enumerate(times.tolist())}
-                own_steps = [step_at.get(time) for time in item.times.tolist()]
-            part = item or Item(sample.stored.description["run"], times[steps], {}, {}, set())
-            for path in paths if steps else ():
-                if not (track := sample.layout.track(path, path in request.timed)):
-                    continue
-                indices = _indices(part, path, track, own_steps, request)
-                if None in indices:
-                    incomplete.add(path.rpartition("/")[2])
-                if draw and (place := request.places.get(path)):
-                    part.values[path] = _points(
-                        sample, track, indices, own_steps, place, draw, part
-                    )
-                else:
-                    part.values[path] = sample.steps(
-                        track, indices, partial(allocate, path) if allocate else np.empty
-                    )
-            return part
-
         for subset, paths in enumerate(request.paths):
             if paths or not item:
-                found = self.attempt(subset, index, partial(read_part, paths), request.is_whole)
+                read = partial(_read_part, item, steps, paths, request, draw, allocate)
+                found = self.attempt(subset, index, read, request.is_whole)
                 if isinstance(found, DamageError):
                     return found
                 item = found
         assert item
-        if incomplete:
-            item.notes.add(
-                f"Some steps have no value for {listed(sorted(incomplete))}. There they are false "
-                'in batch.masks, or NaN with collate="concat". Leave those steps out with times=, '
-                "or the features with features=."
-            )
         return item
+
+
+def _read_part(
+    item: Item | None,
+    steps: Sequence[int | None],
+    paths: Sequence[str],
+    request: Request,
+    draw: Draw | None,
+    allocate: AllocateFeature | None,
+    sample: OpenSample,
+) -> Item:
+    """Read a sample's features into a new item, or add those of a joined sample to an item."""
+    layout, incomplete = sample.layout, set()
+    if item:
+        step_at = {time: step for step, time in enumerate(layout.times.tolist())}
+        steps = [step_at.get(time) for time in item.times.tolist()]
+    else:
+        item = Item(sample.stored.description["run"], layout.times[_as_index(steps)], {}, {}, set())
+    for path in paths if steps else ():
+        if not (track := layout.track(path, path in request.timed)):
+            continue
+        indices = _indices(item, path, track, steps, request)
+        if None in indices:
+            incomplete.add(path.rpartition("/")[2])
+        if draw and (place := request.places.get(path)):
+            item.values[path] = _points(sample, track, indices, steps, place, draw, item)
+        else:
+            item.values[path] = sample.steps(
+                track, indices, partial(allocate, path) if allocate else np.empty
+            )
+    if incomplete:
+        item.notes.add(
+            f"Some steps have no value for {listed(sorted(incomplete))}. There they are false in "
+            'batch.masks, or NaN with collate="concat". Leave those steps out with times=, or the '
+            "features with features=."
+        )
+    return item
+
+
+def _as_index(steps: Sequence[int | None]) -> Any:
+    return slice(steps.start, steps.stop, steps.step) if isinstance(steps, range) else steps
 
 
 def _indices(
@@ -158,9 +178,13 @@ def _indices(
 ) -> list[int | None]:
     """Return which of a feature's arrays applies at each step, or the one that applies at all."""
     at = track.indices
-    # A value that holds at all of a joined sample's times also holds at those that it lacks.
-    otherwise = 0 if len(track.info["arrays"]) == 1 and at[0] == 0 else None
-    indices = [otherwise if step is None else at[step] for step in steps]
+    indices: list[int | None]
+    if isinstance(steps, range):
+        indices = at[_as_index(steps)]
+    else:
+        # A value that holds at all of a joined sample's times also holds at those that it lacks.
+        otherwise = 0 if len(track.info["arrays"]) == 1 and at[0] == 0 else None
+        indices = [otherwise if step is None else at[step] for step in steps]
     if None in indices and request.is_strict:
         raise SampleError(
             f'Run {item.run}: "{path}" changes in time, but has no value at '
