@@ -5,7 +5,6 @@ PhysicsNeMo needs an environment of its own, whose Python PHYSICSNEMO_PYTHON nam
 
 import json
 import os
-import statistics
 import subprocess
 import sys
 from collections.abc import Callable
@@ -19,7 +18,7 @@ import numpy as np
 import simshard
 import simshard.training.loader
 import simshard.transforms
-from benchmarks.measuring import ROUNDS, apart, clear, medians, seconds, show
+from benchmarks.measuring import apart, clear, medians, seconds, show
 
 CLOUDS, CLOUD_POINTS = 4, 4_096_000
 BATCH = 8
@@ -48,42 +47,48 @@ import simshard
 
 def reader(folder, k):
     loader = simshard.open_dataset(folder)["train"].loader(1, points=k)
-    return lambda: [(batch.points, batch["U"], batch["p"], batch["nut"]) for batch in loader]
+    return lambda: [len([b.points, b["U"], b["p"], b["nut"]]) for b in loader]
 """
 _PEER = """
 from physicsnemo.datapipes.readers.mesh import MeshReader
 
 def reader(folder, k):
     meshes = MeshReader(folder, subsample_n_points=k)
-    return lambda: [meshes[number] for number in range(len(meshes))]
+    return lambda: [len(meshes[number]) for number in range(len(meshes))]
 """
 _WRITE_PEER = """
 import sys, numpy, torch
 from physicsnemo.mesh import Mesh
-arrays = {name: torch.from_numpy(each) for name, each in numpy.load(sys.argv[1]).items()}
-Mesh(points=arrays.pop("points"), point_data=arrays).save(sys.argv[2])
+for number, file in enumerate(sys.argv[1:]):
+    arrays = {name: torch.from_numpy(each) for name, each in numpy.load(file).items()}
+    Mesh(points=arrays.pop("points"), point_data=arrays).save(f"peer/{number}.pmsh")
 """
 _MEASURE = """
 import json, os, pathlib, statistics, sys, time
 {program}
-folder, k, is_cold = sys.argv[1], int(sys.argv[2]), sys.argv[3] == "cold"
-files = [path for path in pathlib.Path(folder).rglob("*") if path.is_file()]
+files = [path for path in pathlib.Path(sys.argv[1]).rglob("*") if path.is_file()]
 
 def bytes_read():
     return int(open("/proc/self/io").read().split()[1])
 
-for path in files:
-    path.read_bytes()
-read, times, sizes = reader(folder, k), [], []
-for _ in range(20):
-    for path in files if is_cold else ():
-        with path.open("rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    before, began = bytes_read(), time.perf_counter()
+def measure(k, cache):
+    for path in files:
+        path.read_bytes()
+    before = bytes_read()
+    read, times = reader(sys.argv[1], k), []
     count = len(read())
-    times.append((time.perf_counter() - began) / count)
-    sizes.append((bytes_read() - before) / count)
-print(json.dumps([statistics.median(times), sizes[0]]))
+    size = (bytes_read() - before) / count
+    for _ in range(20):
+        for path in files if cache == "cold" else ():
+            with path.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        began = time.perf_counter()
+        read()
+        times.append((time.perf_counter() - began) / count)
+    return statistics.median(times), size
+
+reader(sys.argv[1], 1)()  # for its imports
+print(json.dumps([measure(*case) for case in json.loads(sys.argv[2])]))
 """
 
 
@@ -102,23 +107,25 @@ def points(scratch: Path) -> None:
     programs = {"simshard": (sys.executable, _OURS, "ours")}
     if peer := os.environ.get("PHYSICSNEMO_PYTHON"):
         programs["`MeshReader`"] = (peer, _PEER, "peer")
-        for number in range(CLOUDS):
-            np.savez(file := scratch / "cloud.npz", **_cloud_arrays(number))
-            subprocess.check_call([peer, "-c", _WRITE_PEER, file, scratch / f"peer/{number}.pmsh"])
+        files = [scratch / f"{number}.npz" for number in range(CLOUDS)]
+        for number, file in enumerate(files):
+            np.savez(file, **_cloud_arrays(number))
+        subprocess.check_call([peer, "-c", _WRITE_PEER, *files], cwd=scratch)
     else:
         print("PHYSICSNEMO_PYTHON is not set, so the peer is left out.", file=sys.stderr)
     os.sync()
-    rows = []
-    for k, cache in ((4096, "warm"), (200_000, "warm"), (200_000, "cold")):
-        figures: dict[str, list[list[float]]] = {name: [] for name in programs}
-        for _ in range(ROUNDS - 2):
-            for name, (python, program, folder) in programs.items():
-                command = [python, "-c", _MEASURE.format(program=program), folder, str(k), cache]
-                printed = subprocess.check_output(command, cwd=scratch, text=True)
-                figures[name].append(json.loads(printed.splitlines()[-1]))
-        times = [f"{statistics.median(t for t, _ in own) * 1e3:.2f}" for own in figures.values()]
-        read = max(size for _, size in figures["simshard"])
-        rows.append([f"{k:,}, {cache} cache", *times, f"{k * 32 / 1e3:,.0f}", f"{read / 1e3:,.0f}"])
+    cases = [(4096, "warm"), (200_000, "warm"), (200_000, "cold")]
+    rounds: dict[str, list] = {name: [] for name in programs}
+    for _ in range(3):
+        for name, (python, program, folder) in programs.items():
+            command = [python, "-c", _MEASURE.format(program=program), folder, json.dumps(cases)]
+            printed = subprocess.check_output(command, cwd=scratch, text=True)
+            rounds[name].append(json.loads(printed.splitlines()[-1]))
+    figures, rows = [np.median(each, axis=0) for each in rounds.values()], []
+    for number, (k, cache) in enumerate(cases):
+        times = [f"{own[number, 0] * 1e3:.2f}" for own in figures]
+        sizes = [f"{size / 1e3:,.0f}" for size in (k * 32, figures[0][number, 1])]
+        rows.append([f"{k:,}, {cache} cache", *times, *sizes])
     title = f"Points of a cloud of {CLOUD_POINTS:,}, in ms an item"
     show(title, ["", *programs, "kB used", "kB that simshard reads in its first epoch"], rows)
 

@@ -45,10 +45,9 @@ def main(path="simshard-demo/dataset", epochs=5):
     for epoch in range(epochs):
         total = 0.0
         for batch in loader:
+            # x and y are (node, step, channel).
             graph = batch.to(torch.float32).to_pyg(x=FEATURES, y=["temperature"])
-            predicted = model(
-                graph.x[:, 0], graph.pos, graph.edge_index
-            )  # x: (node, step, channel)
+            predicted = model(graph.x[:, 0], graph.pos, graph.edge_index)
             change = (graph.y[:, 1] - graph.y[:, 0]) / deviation
             loss = torch.nn.functional.mse_loss(predicted, change)
             optimizer.zero_grad()

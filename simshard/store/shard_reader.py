@@ -57,6 +57,9 @@ class StoredSample:
     Nothing is read until it is asked for, unless it is small and `all_is_wanted`.
     """
 
+    # Whether a member's bytes can be read without anything around them.
+    reads_directly = True
+
     def __init__(self, file: RawIOBase, entry: IndexEntry, all_is_wanted: bool = False) -> None:
         self._file = file
         self._content = file.content if type(file) is InMemory else None
@@ -104,13 +107,17 @@ class StoredSample:
             return decompress_range(info, partial(self.read_stored, member), offset, size)
         return self.read_stored(member, offset, size)
 
-    def fetch_into(self, member: int, offset: int, raw: Array) -> None:
-        """Fill `raw` with what `fetch` gives. From a file, that takes no further copy."""
-        start = self.entry["members"][member] + offset
+    def fetch_into(self, member: int, offset: int, buffers: list[Array]) -> None:
+        """Fill the buffers in turn with what `fetch` gives. From a file, that takes no copy."""
+        start, size = self.entry["members"][member] + offset, sum(map(len, buffers))
         is_plain = "gzip" not in self.description["members"][member] and self._buffered is None
-        is_in_file = self._descriptor is not None and 0 <= start < _BEYOND_ANY_FILE
-        if not (is_plain and is_in_file and self._read_into(raw, start) == len(raw)):
-            raw[:] = self.fetch(member, offset, len(raw))
+        file = self._descriptor if is_plain and self.reads_directly else None
+        is_in_file = file is not None and 0 <= start < _BEYOND_ANY_FILE
+        if is_in_file and os.preadv(file, buffers, start) == size:  # type: ignore[arg-type]
+            return
+        rest = self.fetch(member, offset, size)
+        for buffer in buffers:
+            buffer[:], rest = rest[: len(buffer)], rest[len(buffer) :]
 
     def read_stored(self, member: int, offset: int, size: int) -> Array:
         """Read a range of a member as it lies in the tar, perhaps compressed. It is not checked."""

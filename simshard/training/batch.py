@@ -120,8 +120,7 @@ class Batch:
         >>> next(iter(test.loader(points=2))).weights
         array([1.5, 1.5])
         """
-        nodes, weights = self._nodes(), self.context.weights
-        return weights[nodes.place().zone] if weights else nodes.converted(np.ones(len(self)))
+        return self._nodes().weights()
 
     @property
     def indices(self) -> Any:
@@ -136,9 +135,7 @@ class Batch:
         >>> batch["pressure"][0, 0].tolist() == test[0]["pressure"][batch.indices[0]].tolist()
         True
         """
-        if not self.context.indices:
-            raise UsageError("Only the batches of a loader with points= have indices.")
-        return self.context.indices[self._nodes().place().zone]
+        return self._nodes().indices()
 
     @property
     def edge_index(self) -> Any:
@@ -201,7 +198,7 @@ class Batch:
         types = self._nodes().geometry.forms.types
         kept = select_paths([name], types)
         zones = sorted({zone for path in kept if (zone := zone_of(path, types))})
-        if self.context.indices:
+        if self.context.rows:
             kept.update(path for zone in zones for path in coordinates_of(zone, types))
         narrowed: dict[str, Any] = {
             key: type(own)({p: a for p, a in own.items() if p in kept or not zone_of(p, types)})
@@ -369,16 +366,16 @@ def converted(batch: Batch, convert: Callable[[Any], Any]) -> Batch:
 
     An array that is also among the inputs or outputs is converted only once.
     """
-    done: dict[int, Any] = {}
-
-    def once(value: Any) -> Any:
-        if isinstance(value, Batch | Context):
-            return replace(value, **{e.name: once(getattr(value, e.name)) for e in fields(value)})
-        if isinstance(value, dict):
-            return type(value)({path: once(each) for path, each in value.items()})
-        if id(value) not in done:
-            done[id(value)] = convert(value) if hasattr(value, "shape") else value
-        return done[id(value)]
-
-    result: Batch = once(batch)
+    result: Batch = _converted(batch, convert, {})
     return result
+
+
+def _converted(value: Any, convert: Callable[[Any], Any], done: dict[int, Any]) -> Any:
+    if isinstance(value, Batch | Context):
+        own = {e.name: _converted(getattr(value, e.name), convert, done) for e in fields(value)}
+        return replace(value, **own)
+    if isinstance(value, dict):
+        return type(value)({key: _converted(each, convert, done) for key, each in value.items()})
+    if id(value) not in done:
+        done[id(value)] = convert(value) if hasattr(value, "shape") else value
+    return done[id(value)]

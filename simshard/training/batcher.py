@@ -15,6 +15,7 @@ from simshard.model.sample import Sample
 from simshard.model.tree import Array
 from simshard.model.wording import listed
 from simshard.reading.arrays.clouds import PointPlan, plan_points, read_cloud
+from simshard.reading.arrays.layout import Place
 from simshard.reading.arrays.opened import Steps
 from simshard.reading.arrays.points import Draw
 from simshard.reading.arrays.reader import ArrayReader, Item, Request
@@ -26,10 +27,11 @@ from simshard.training.batch import Batch
 from simshard.training.items import Items, Position, SplitItems
 from simshard.training.normalization import Statistics
 from simshard.training.options import LoaderOptions
-from simshard.training.shapes.collate import Room, concatenated, padded
+from simshard.training.shapes.collate import concatenated, padded
 from simshard.training.shapes.forms import Forms
 from simshard.training.shapes.geometry import Geometry
 from simshard.training.shapes.nodes import Context
+from simshard.training.shapes.room import Buffers, Room
 
 _NUMBERS = ("bool", "int", "uint", "float", "complex")
 
@@ -80,7 +82,7 @@ class Batcher:
     """Makes the batch for a plan. No batch depends on an earlier one, so any worker can."""
 
     def __init__(self, splits: Sequence[SplitLike], options: LoaderOptions) -> None:
-        self._options = options
+        self._options, self._buffers = options, Buffers()
         self._may_skip = [split.damage_handler.on_error == "skip" for split in splits]
         definitions = [
             {} if options.problem is None else find_definition(options.problem, split.view)
@@ -104,8 +106,8 @@ class Batcher:
         self._points: PointPlan | None = None
         if options.points is not None and any(map(len, views)):
             wanted = self._plan_points(readers, known, wanted)
-        counts = self._points.counts if self._points else {}
-        places = self._points.places if self._points else {}
+        counts: dict[Place, int] = self._points.counts if self._points else {}
+        places: dict[str, Place] = self._points.places if self._points else {}
 
         self.items = Items([SplitItems(reader, options, counts) for reader in readers])
         if len(self.items) and options.collate and not wanted:
@@ -171,7 +173,7 @@ class Batcher:
         return self._points.fraction_read
 
     def __getitem__(self, plan: BatchPlan) -> BatchResult:
-        room = Room(len(plan.numbers)) if self._options.collate == "pad" else None
+        room = Room(len(plan.numbers), self._buffers) if self._options.collate == "pad" else None
         read = partial(self._read, plan.epoch, room)
         arguments = range(len(plan.numbers)), plan.numbers, plan.turns
         if self.is_remote:
@@ -275,15 +277,11 @@ class Batcher:
                 ) from None
         batch.inputs.update((p, a) for p, a in batch.arrays.items() if p in self._inputs)
         batch.outputs.update((p, a) for p, a in batch.arrays.items() if p in self._outputs)
-        for place in self._points.counts if self._points else ():
-            rows = [item.rows.get(place) for item in items]
-            batch.context.weights[place.zone] = np.array(
-                [each.weight if each else 0.0 for each in rows]
-            )
-            numbers = [[each.numbers] if each else [] for each in rows]
-            batch.context.indices[place.zone], _ = self._joined(
-                numbers, None, np.empty(0, np.int64)
-            )
+        batch.context.rows = (
+            {place: [item.rows.get(place) for item in items] for place in self._points.counts}
+            if self._points
+            else {}
+        )
         return batch
 
     def _add(self, batch: Batch, path: str, items: Sequence[Item], room: Room | None) -> None:
@@ -295,9 +293,8 @@ class Batcher:
             pairs = zip(values, items, strict=True)
             values = [[*own] * len(i.times) if len(own) == 1 else own for own, i in pairs]
         steps = batch.times.shape[1] if is_timed else None
-        if room and (whole := room.filled(path, values)) is not None:
-            array = whole if is_timed else whole[:, 0]
-            extents = np.ones(array.shape, bool)
+        if room and (filled := room.filled(path, values)):
+            array, extents = filled if is_timed else (each[:, 0] for each in filled)
         else:
             like = self._empty[path]
             like = (

@@ -230,3 +230,15 @@ def test_a_field_of_the_last_step_alone_is_not_copied_to_earlier_ones(out):
     with pytest.warns(UserWarning, match="Some steps have no value for .*wear"):
         assert whole(split).masks["wear"][0].any(axis=1).tolist() == [False, False, True]
     assert whole(split, features="drag")["drag"].tolist() == [[2]]
+
+
+def test_a_batchs_memory_is_reused_only_once_nothing_refers_to_it(out, torch):
+    grids = (simshard.Sample.from_arrays({"u": np.full((400, 400), n)}) for n in range(10))
+    kept, addresses = [], set()
+    for number, batch in enumerate(saved(out, *grids).loader(1, shuffle=False)):
+        addresses.add(batch["u"].ctypes.data)
+        assert batch.masks["u"].all()
+        batch.masks["u"][:] = False
+        kept += [batch["u"][0, 5:]] * (number == 0) + [batch.to()["u"][0].T] * (number == 1)
+    assert [float(each.max()) for each in kept] == [0, 1]
+    assert len(addresses) <= 4

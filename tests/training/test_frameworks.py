@@ -10,6 +10,7 @@ import pytest
 from samples import sample
 
 import simshard
+from simshard.transforms import point_cloud
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:This process.*is multi-threaded"),
@@ -86,6 +87,12 @@ def test_lightning_resumes_from_its_checkpoint(train, fit, tmp_path, steps, limi
     epoch, batches = divmod(steps, limit or 6)
     expected = {n: runs[4 * batches * (n == epoch) :] for n, runs in seen.items() if n >= epoch}
     assert rest == expected
+
+
+def test_lightning_can_go_through_a_batch_to_change_its_precision(saved, fit):
+    clouds = saved(*(point_cloud(sample(n, number=float(n))) for n in range(4)))
+    seen, _ = fit(clouds.loader(2, points=5), max_epochs=1, precision="64-true")
+    assert sorted(seen[0]) == list("0123")
 
 
 def process_and_draws(batch):

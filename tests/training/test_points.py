@@ -53,6 +53,14 @@ def test_positions_and_fields_are_in_step(large, k):
     assert_in_step(whole(simshard.open_dataset(large, verify=False)["train"], points=k), train)
 
 
+@pytest.mark.parametrize("k", [3, 511, 1024, 1500, 16_999])
+def test_a_range_is_right_wherever_it_lies_in_the_chunks(saved, k):
+    train = saved(point_cloud(points(17_000)))
+    stored = train[0]["p"]
+    batch = whole(simshard.mix([train] * 40), points=k, features="p")
+    assert (batch["p"] == stored[batch.indices]).all()
+
+
 def test_few_bytes_are_fetched_and_no_whole_shard(large, hub, tmp_path):
     local = simshard.open_dataset(large)["train"]
     remote = simshard.open_dataset(hub.serve(large), cache=tmp_path)["train"]

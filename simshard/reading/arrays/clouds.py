@@ -212,6 +212,6 @@ def _cloud(item: Item, step: int, place: Place, paths: list[str]) -> Node:
     below = [
         text_node("ZoneType", "Unstructured", "ZoneType_t"),
         *holders.values(),
-        text_node(SHUFFLED, f"{len(rows.numbers)} of {rows.original_size}"),
+        text_node(SHUFFLED, f"{rows.num_chosen} of {rows.original_size}"),
     ]
-    return [place.zone.partition("/")[2], np.array([[len(rows.numbers), 0, 0]]), below, "Zone_t"]
+    return [place.zone.partition("/")[2], np.array([[rows.num_chosen, 0, 0]]), below, "Zone_t"]

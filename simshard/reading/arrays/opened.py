@@ -61,34 +61,43 @@ class OpenSample(NamedTuple):
                 continue
             run = raw[first * size : end * size]
             own = blocks[indices[first] : indices[first] + end - first]
-            self.stored.fetch_into(series.member, own[0][0], run)
+            self.stored.fetch_into(series.member, own[0][0], [run])
             if self.verify:
                 view = run.data
                 found = [checksum(view[at : at + size]) for at in range(0, len(view), size)]
                 if found != [xxh3 for _, _, xxh3 in own]:
                     raise DamageError(f'"{path}" does not match its checksum')
 
-    def has_chunks(self, feature: FeatureInfo, index: int) -> bool:
-        """Return whether `rows` can read parts of this array."""
-        info = feature["arrays"][index]
-        return "member" in info and "chunks" in self.stored.description["members"][info["member"]]
+    def has_chunks(self, series: Series) -> bool:
+        """Return whether `rows` can read parts of these arrays."""
+        return "chunks" in self.stored.description["members"][series.member]
 
-    def rows(self, feature: FeatureInfo, index: int, ranges: Sequence[range]) -> Array:
-        """Read ranges of an array's rows. Only the chunks that they lie in are read and checked."""
-        info = feature["arrays"][index]
+    def rows(
+        self, feature: FeatureInfo, index: int, ranges: list[tuple[int, int]], out: Array
+    ) -> None:
+        """Read ranges of an array's rows into `out`. Only the chunks that they lie in are read."""
+        info, raw = feature["arrays"][index], out.reshape(-1).view(np.uint8)
         member = self.stored.description["members"][info["member"]]
         offset, size, _ = member["blocks"][info["block"]]
-        chunk, row_bytes, parts = member["chunk_size"], size // info["shape"][0], []
-        for rows in ranges:
-            start, end = rows.start * row_bytes, rows.stop * row_bytes
+        chunk, row_bytes = member["chunk_size"], size // info["shape"][0]
+        for start, end in [
+            (low * row_bytes, high * row_bytes) for low, high in ranges if low < high
+        ]:
+            own, raw = raw[: end - start], raw[end - start :]
+            # The chunks at either end have other rows too, and go to buffers of their own.
             first, last = start - start % chunk, min(end + -end % chunk, size)
-            raw = self.stored.fetch(info["member"], offset + first, last - first)
-            checksums = member["chunks"][info["block"]]
-            if self.verify and not matches_chunks(raw, chunk, first // chunk, checksums):
-                raise DamageError(f'"{feature["path"]}" does not match its checksum')
-            parts.append(raw[start - first : end - first])
-        joined = np.concatenate(parts) if parts[1:] else parts[0]
-        return joined.view(member["dtype"]).reshape(-1, *info["shape"][1:])
+            inner = min(start + -start % chunk, last)
+            outer = max(end - end % chunk, inner)
+            head, tail = np.empty(inner - first, np.uint8), np.empty(last - outer, np.uint8)
+            parts = [head, own[inner - start : outer - start], tail]
+            self.stored.fetch_into(info["member"], offset + first, parts)
+            for at, part in zip((first, inner, outer), parts, strict=True) if self.verify else ():
+                if len(part) and not matches_chunks(
+                    part, chunk, at // chunk, member["chunks"][info["block"]]
+                ):
+                    raise DamageError(f'"{feature["path"]}" does not match its checksum')
+            own[: inner - start] = head[start - first : end - first]
+            own[outer - start :] = tail[: max(end - outer, 0)]
 
     def from_mesh(
         self, zone: str, step: int, work: Callable[..., Array], *arguments: Hashable, moves: bool

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from simshard.model.meshes.graphs import positions_of
 from simshard.model.meshes.zone_view import CELLS, ZoneView
 from simshard.model.tree import SHUFFLED, Array, text_of
 from simshard.reading.arrays.layout import Place, Track
-from simshard.reading.arrays.opened import OpenSample
+from simshard.reading.arrays.opened import Allocate, OpenSample, Steps
 
 READS_WHOLE = (
     "points= reads the whole of each array in this dataset. To read only the chosen points, make "
@@ -33,15 +33,27 @@ class Draw(NamedTuple):
 class Rows(NamedTuple):
     """The points or cells that were chosen in one zone."""
 
-    numbers: Array  # in the zone's arrays, flattened
-    ranges: list[range] | None  # the same numbers, if the zone is shuffled
+    chosen: list[tuple[int, int]] | Array  # ranges if the zone is shuffled, or else the numbers
     size: int  # the number of points or cells that the zone has
     original_size: int  # and that it had before `point_cloud` thinned it
 
     @property
+    def numbers(self) -> Array:
+        """Their indices in the zone's arrays, flattened."""
+        if isinstance(self.chosen, list):
+            return np.concatenate([np.arange(*each) for each in self.chosen])
+        return self.chosen
+
+    @property
+    def num_chosen(self) -> int:
+        if isinstance(self.chosen, list):
+            return sum(stop - start for start, stop in self.chosen)
+        return len(self.chosen)
+
+    @property
     def weight(self) -> float:
         """How many of the run's points each chosen one stands for."""
-        return self.original_size / len(self.numbers) if len(self.numbers) else 0
+        return self.original_size / self.num_chosen if self.num_chosen else 0.0
 
 
 def size_of(zone: ZoneView, place: Place) -> int:
@@ -64,34 +76,59 @@ def choose_rows(zone: ZoneView, place: Place, draw: Draw) -> Rows:
     bits = np.random.PCG64(np.random.SeedSequence([*draw.key, *place.zone.encode()]))
     if shuffled := re.fullmatch(r"(\d+) of (\d+)", text_of(zone.node, SHUFFLED)):
         shift = 0 if draw.piece or stop == size else int(bits.random_raw()) % size
-        ranges = [range(start + shift, min(stop + shift, size)), range(stop + shift - size)]
-        ranges = ranges if ranges[1] else ranges[:1]
-        numbers = np.concatenate([np.arange(each.start, each.stop) for each in ranges])
-        return Rows(numbers, ranges, size, int(shuffled[2]) if int(shuffled[1]) == size else size)
+        ranges = [(start + shift, min(stop + shift, size)), (0, max(stop + shift - size, 0))]
+        return Rows(ranges, size, int(shuffled[2]) if int(shuffled[1]) == size else size)
     if start == stop:
-        return Rows(np.arange(0), None, size, size)
+        return Rows(np.arange(0), size, size)
     keys = bits.random_raw(size)
     numbers = np.argpartition(keys, [start, stop - 1])[start:stop]
-    return Rows(numbers[np.argsort(keys[numbers])], None, size, size)
+    return Rows(numbers[np.argsort(keys[numbers])], size, size)
 
 
 def read_rows(
     sample: OpenSample,
     track: Track,
-    index: int,
-    step: int,
+    indices: list[Any],
+    steps: Sequence[int],
     place: Place,
     rows: Rows,
+    allocate: Allocate,
     notes: set[str],
-) -> Array:
-    """Read the chosen rows of one array. For cells, a coordinate is that of their centres."""
-    path, info = track.info["path"], track.info["arrays"][index]
-    is_direct = info["shape"][:1] == [rows.size] and sample.has_chunks(track.info, index)
-    if rows.ranges and is_direct:
-        return sample.rows(track.info, index, rows.ranges)
-    nbytes = math.prod(info["shape"]) * np.dtype(info["dtype"]).itemsize
-    if not rows.ranges or nbytes >= MIN_CHUNKED_BYTES:
+) -> Steps:
+    """Read the chosen rows of a feature's arrays at these indices, of which any may be None."""
+    series, ranges = track.series, rows.chosen if isinstance(rows.chosen, list) else None
+    if series and ranges and series.shape[0] == rows.size and sample.has_chunks(series):
+        values = allocate((len(indices), rows.num_chosen, *series.shape[1:]), series.dtype)
+        for step, index in enumerate(indices):
+            if step and index == indices[step - 1]:
+                values[step] = values[step - 1]
+            elif index is not None:
+                sample.rows(track.info, index, ranges, values[step])
+        if None in indices:
+            return [None if index is None else values[step] for step, index in enumerate(indices)]
+        return values
+    first = track.info["arrays"][0]
+    if (
+        not ranges
+        or math.prod(first["shape"]) * np.dtype(first["dtype"]).itemsize >= MIN_CHUNKED_BYTES
+    ):
         notes.add(READS_WHOLE)
+    # A cell's centre moves along one axis also when its corners move along another.
+    keys = (
+        range(len(indices)) if track.info["kind"] == "mesh" and place.location == CELLS else indices
+    )
+    read: dict[Any, Array] = {}
+    for key, index, step in zip(keys, indices, steps, strict=False):
+        if index is not None and key not in read:
+            read[key] = _of_whole(sample, track, index, step, place, rows)
+    return [read.get(key) for key in keys]
+
+
+def _of_whole(
+    sample: OpenSample, track: Track, index: int, step: int, place: Place, rows: Rows
+) -> Array:
+    """Read an array whole, and take the rows. For cells, a coordinate is that of their centres."""
+    path = track.info["path"]
     zone = sample.layout.zone(place.zone, step)
     values: Any = None
     if track.info["kind"] == "mesh" and place.location == CELLS:

@@ -154,12 +154,15 @@ def _read_part(
         indices = _indices(item, path, track, steps, request)
         if None in indices:
             incomplete.add(path.rpartition("/")[2])
+        room = partial(allocate, path) if allocate else np.empty
         if draw and (place := request.places.get(path)):
-            item.values[path] = _points(sample, track, indices, steps, place, draw, item)
-        else:
-            item.values[path] = sample.steps(
-                track, indices, partial(allocate, path) if allocate else np.empty
+            own_steps = [step or 0 for step in steps[: len(indices)]]
+            rows = _chosen(item, layout, own_steps[0], place, draw)
+            item.values[path] = read_rows(
+                sample, track, indices, own_steps, place, rows, room, item.notes
             )
+        else:
+            item.values[path] = sample.steps(track, indices, room)
     if incomplete:
         item.notes.add(
             f"Some steps have no value for {listed(sorted(incomplete))}. There they are false in "
@@ -204,28 +207,10 @@ def _indices(
     return indices
 
 
-def _points(
-    sample: OpenSample,
-    track: Track,
-    indices: list[int | None],
-    steps: Sequence[int | None],
-    place: Place,
-    draw: Draw,
-    item: Item,
-) -> Steps:
-    """Read the item's points of a feature, and choose them if this is the first in its zone."""
+def _chosen(item: Item, layout: Layout, step: int, place: Place, draw: Draw) -> Rows:
+    """Return the item's points in a zone, and choose them if this is its first feature there."""
     if place not in item.rows:
-        if not (zone := sample.layout.zone(place.zone, steps[0] or 0)):
+        if not (zone := layout.zone(place.zone, step)):
             raise SampleError(f'Run {item.run}: "{place.zone}" does not say how large it is.')
         item.rows[place] = choose_rows(zone, place, draw)
-    rows = item.rows[place]
-    if track.info["kind"] == "mesh" and not rows.ranges:
-        # A cell's centre moves along one axis also when its corners move along another.
-        keys: list[Any] = list(range(len(indices)))
-    else:
-        keys = indices
-    read: dict[Any, Array] = {}
-    for key, index, step in zip(keys, indices, steps, strict=False):
-        if index is not None and key not in read:
-            read[key] = read_rows(sample, track, index, step or 0, place, rows, item.notes)
-    return [read.get(key) for key in keys]
+    return item.rows[place]

@@ -59,6 +59,8 @@ def webdataset_dict(key: str, contents: Mapping[str, bytes]) -> dict[str, Any]:
 class ScannedSample(StoredSample):
     """A sample whose description is made from its headers. Its arrays cannot be verified."""
 
+    reads_directly = False  # since each read checks the headers too
+
     def __init__(self, file: RawIOBase, entry: ScannedEntry, all_is_wanted: bool = False) -> None:
         self._scanned = entry["scanned"]
         super().__init__(file, entry, all_is_wanted)
@@ -101,9 +103,6 @@ class ScannedSample(StoredSample):
         if (zlib.crc32(raw[:BLOCK].data), npy_header) != (scanned.header_crc, scanned.content):
             raise DamageError(CHANGED)
         return raw[BLOCK + offset :]
-
-    def fetch_into(self, member: int, offset: int, raw: Array) -> None:
-        raw[:] = self.fetch(member, offset, len(raw))
 
     def as_dict(self) -> dict[str, Any]:
         members = enumerate(self._scanned.members)

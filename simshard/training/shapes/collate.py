@@ -10,26 +10,6 @@ from simshard.model.tree import Array
 from simshard.reading.arrays.opened import Steps
 
 
-class Room:
-    """The arrays of a padded batch, which its items are read straight into if they are alike."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._arrays: dict[str, Array] = {}
-
-    def allocate(self, item: int, path: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-        """Return an item's part of the batch's array, or a new array if it does not fit there."""
-        if (whole := self._arrays.get(path)) is None:
-            whole = self._arrays.setdefault(path, np.empty((self._size, *shape), dtype))
-        fits = (whole.shape[1:], whole.dtype) == (shape, dtype)
-        return whole[item] if fits else np.empty(shape, dtype)
-
-    def filled(self, path: str, items: Sequence[Steps]) -> Array | None:
-        """Return a feature's array if every item has been read into it, or else None."""
-        whole = self._arrays.get(path)
-        return whole if all(getattr(item, "base", item) is whole for item in items) else None
-
-
 def padded(items: Sequence[Steps], steps: int, like: Array) -> tuple[Array, Array]:
     """Return the items as one array of shape (item, step, ...), and its mask.
 

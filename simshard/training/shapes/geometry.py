@@ -84,7 +84,11 @@ class Geometry:
     def node_types(self, numbers: Sequence[int], place: Place) -> Array:
         """Return each node's boundary, as an index into `INTERIOR` and the `boundaries`."""
         found = self._constant(numbers, place, node_types_of, self.boundaries)
-        values, _ = self._collated(found, np.empty(0, np.int64), "batch.node_types")
+        return self.joined(found, "batch.node_types")
+
+    def joined(self, found: list[list[Array]], name: str) -> Array:
+        """Collate an array of integers for each item, as the batch's own arrays are."""
+        values, _ = self._collated(found, np.empty(0, np.int64), name)
         return values[:, 0] if self.pads else values[0]
 
     def edges(self, numbers: Sequence[int], place: Place) -> tuple[list[Array], Array]:

@@ -12,6 +12,7 @@ from simshard.model.meshes.zone_view import POINTS
 from simshard.model.tree import Array
 from simshard.reading.arrays.clouds import coordinates_of
 from simshard.reading.arrays.layout import Place
+from simshard.reading.arrays.points import Rows
 from simshard.training.shapes.features import library_of
 from simshard.training.shapes.geometry import Geometry
 from simshard.training.shapes.stacking import POSITIONS, Channels, paths_to_stack, stacked
@@ -24,9 +25,8 @@ class Context:
     geometry: Geometry | None = None
     numbers: list[int] = field(default_factory=list)  # of the items, in their loader
     timed: list[str] = field(default_factory=list)  # the paths that have a time axis
-    # With `points`, by zone: each item's weight, and the indices of its points.
-    weights: dict[str, Any] = field(default_factory=dict)
-    indices: dict[str, Any] = field(default_factory=dict)
+    # With `points`, those that each item has. None is for an item that lacks the zone.
+    rows: dict[Place, list[Rows | None]] = field(default_factory=dict)
     zones: list[str] = field(default_factory=list)  # those that `Batch.part` has chosen
     float_dtype: Any = None  # as it was given to `Batch.to`
     from_mesh: dict[str, Any] = field(default_factory=dict)  # what has been asked for so far
@@ -80,6 +80,23 @@ class Nodes:
             known[key] = {"array": self.converted(array), "is_timed": is_timed}
             known[key]["offsets"] = None if self.geometry.pads else offsets
         return Channels(POSITIONS, form=form, **known[key])
+
+    def weights(self) -> Any:
+        """Return how many of the run's points each of an item's points stands for."""
+        if not self._context.rows:
+            return self.converted(np.ones(len(self._valid)))
+        rows = self._context.rows[self.place()]
+        return self.converted(np.array([each.weight if each else 0.0 for each in rows]))
+
+    def indices(self) -> Any:
+        """Return the index of each point among those of its sample."""
+        if not self._context.rows:
+            raise UsageError("Only the batches of a loader with points= have indices.")
+        known, place = self._context.from_mesh, self.place()
+        if "indices" not in known:
+            numbers = [[each.numbers] if each else [] for each in self._context.rows[place]]
+            known["indices"] = self.converted(self.geometry.joined(numbers, "batch.indices"))
+        return known["indices"]
 
     def types(self) -> Any:
         """Return the number of each node's boundary."""
