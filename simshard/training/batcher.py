@@ -268,6 +268,7 @@ class Batcher:
         if self._options.collate is None:
             batch.samples = [each.sample for each in read if each.sample is not None]
             return batch
+        batch.arrays.buffers = self._buffers
         for path in self.paths:
             try:
                 self._add(batch, path, items, room)

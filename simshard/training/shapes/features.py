@@ -14,6 +14,7 @@ from simshard.model.feature_names import (
     leaf_names,
 )
 from simshard.model.wording import did_you_mean, listed
+from simshard.training.shapes.room import Buffers
 
 T = TypeVar("T")
 
@@ -46,13 +47,21 @@ def field_called(name: str, paths: tuple[str, ...]) -> FieldPaths:
 class FeatureDict(dict[str, T]):
     """A dict of arrays by path, which also finds one by its name, and gives a vector whole."""
 
+    buffers: Buffers | None = None  # where whole vectors get their memory
+
     def __missing__(self, name: str) -> T:
         paths, shape = field_called(name, tuple(self))
-        return self._whole([self[path] for path in paths], shape) if shape else self[paths[0]]
+        return self.whole(paths, shape) if shape else self[paths[0]]
 
-    def _whole(self, components: list[Any], shape: tuple[int, ...]) -> T:
-        stacked: Any = library_of(components[0]).stack(components, -1)
-        whole: T = stacked.reshape(*stacked.shape[:-1], *shape)
+    def whole(self, paths: list[str], shape: tuple[int, ...]) -> T:
+        """Internal: return the arrays at these paths as one, with `shape` as its last axes."""
+        components: list[Any] = [self[path] for path in paths]
+        first, out = components[0], None
+        if self.buffers and all(type(each) is np.ndarray for each in components):
+            out = self.buffers.empty(
+                tuple(paths), (*first.shape, len(paths)), np.result_type(*components)
+            )
+        whole: T = library_of(first).stack(components, -1, out=out).reshape(*first.shape, *shape)
         return whole
 
     def __contains__(self, name: object) -> bool:
@@ -71,6 +80,5 @@ class FeatureDict(dict[str, T]):
 class OffsetDict(FeatureDict[T]):
     """The offsets of a batch. Those of a vector are those of any of its components."""
 
-    def _whole(self, components: list[Any], shape: tuple[int, ...]) -> T:
-        offsets: T = components[0]
-        return offsets
+    def whole(self, paths: list[str], shape: tuple[int, ...]) -> T:
+        return self[paths[0]]

@@ -13,7 +13,7 @@ from simshard.model.tree import Array
 from simshard.reading.arrays.clouds import coordinates_of
 from simshard.reading.arrays.layout import Place
 from simshard.reading.arrays.points import Rows
-from simshard.training.shapes.features import library_of
+from simshard.training.shapes.features import FeatureDict, library_of
 from simshard.training.shapes.geometry import Geometry
 from simshard.training.shapes.stacking import POSITIONS, Channels, paths_to_stack, stacked
 
@@ -40,7 +40,7 @@ class Nodes:
     """The points or cells of a batch. What it gives is of the kind of `valid`: array or tensor."""
 
     def __init__(
-        self, context: Context, arrays: Mapping[str, Any], offsets: Mapping[str, Any], valid: Any
+        self, context: Context, arrays: FeatureDict[Any], offsets: Mapping[str, Any], valid: Any
     ) -> None:
         if context.geometry is None:
             raise UsageError(
@@ -72,8 +72,7 @@ class Nodes:
         form = form._replace(shape=(*form.shape, len(axes)), channel_axes=(-1,), place=place)
         are_loaded = axes.keys() <= self._arrays.keys()
         if are_loaded and (place.location == POINTS or self._forms.sampled):
-            own = [self._arrays[path] for path in axes]
-            array = library_of(own[0]).stack(own, -1)
+            array = self._arrays.whole(list(axes), (len(axes),))
             return self._channels(first)._replace(name=POSITIONS, array=array, form=form)
         if (key := str(place)) not in known:
             array, is_timed, offsets = self.geometry.positions(self._context.numbers, place)

@@ -23,13 +23,13 @@ class Buffers:
     """
 
     def __init__(self) -> None:
-        self._free = defaultdict[Hashable, deque[Array]](partial(deque, maxlen=1))
+        self._free = defaultdict[Hashable, deque[Array]](partial(deque, maxlen=2))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()
 
     def empty(self, key: Hashable, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-        """Return an array to fill. One free buffer is kept for each `key`."""
+        """Return an array to fill. Two free buffers are kept for each `key`."""
         size, free = math.prod(shape) * dtype.itemsize, self._free[key]
         if size < _MIN_REUSED_BYTES:
             return np.empty(shape, dtype)
