@@ -3,11 +3,11 @@
 PhysicsNeMo needs an environment of its own, whose Python PHYSICSNEMO_PYTHON names.
 """
 
-import json
 import os
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +20,7 @@ import simshard.training.loader
 import simshard.transforms
 from benchmarks.measuring import apart, clear, medians, seconds, show
 
-CLOUDS, CLOUD_POINTS = 4, 4_096_000
+CLOUDS, CLOUD_POINTS, EPOCHS = 4, 4_096_000, 100
 BATCH = 8
 
 
@@ -63,33 +63,36 @@ for number, file in enumerate(sys.argv[1:]):
     arrays = {name: torch.from_numpy(each) for name, each in numpy.load(file).items()}
     Mesh(points=arrays.pop("points"), point_data=arrays).save(f"peer/{number}.pmsh")
 """
+# It times an epoch for each line of its input, so that the contenders can take quick turns.
 _MEASURE = """
-import json, os, pathlib, statistics, sys, time
+import functools, os, pathlib, sys, time
 {program}
 files = [path for path in pathlib.Path(sys.argv[1]).rglob("*") if path.is_file()]
+readers = functools.cache(functools.partial(reader, sys.argv[1]))
 
 def bytes_read():
     return int(open("/proc/self/io").read().split()[1])
 
-def measure(k, cache):
-    for path in files:
-        path.read_bytes()
-    before = bytes_read()
-    read, times = reader(sys.argv[1], k), []
-    count = len(read())
-    size = (bytes_read() - before) / count
-    for _ in range(20):
-        for path in files if cache == "cold" else ():
-            with path.open("rb") as file:
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        began = time.perf_counter()
-        read()
-        times.append((time.perf_counter() - began) / count)
-    return statistics.median(times), size
-
+for path in files:
+    path.read_bytes()
 reader(sys.argv[1], 1)()  # for its imports
-print(json.dumps([measure(*case) for case in json.loads(sys.argv[2])]))
+for line in sys.stdin:
+    k, cache = line.split()
+    for path in files if cache == "cold" else ():
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    before, began = bytes_read(), time.perf_counter()
+    count = len(readers(int(k))())
+    elapsed = time.perf_counter() - began
+    print("took", elapsed / count, (bytes_read() - before) / count, flush=True)
 """
+
+
+def _epoch(process: subprocess.Popen, k: int, cache: str) -> list[float]:
+    """Return the seconds and the bytes that an item took."""
+    print(k, cache, file=process.stdin, flush=True)
+    answer = next(line for line in process.stdout if line.startswith("took"))
+    return list(map(float, answer.split()[1:]))
 
 
 def _cloud_arrays(number: int) -> dict[str, np.ndarray]:
@@ -114,18 +117,23 @@ def points(scratch: Path) -> None:
     else:
         print("PHYSICSNEMO_PYTHON is not set, so the peer is left out.", file=sys.stderr)
     os.sync()
-    cases = [(4096, "warm"), (200_000, "warm"), (200_000, "cold")]
-    rounds: dict[str, list] = {name: [] for name in programs}
-    for _ in range(3):
-        for name, (python, program, folder) in programs.items():
-            command = [python, "-c", _MEASURE.format(program=program), folder, json.dumps(cases)]
-            printed = subprocess.check_output(command, cwd=scratch, text=True)
-            rounds[name].append(json.loads(printed.splitlines()[-1]))
-    figures, rows = [np.median(each, axis=0) for each in rounds.values()], []
-    for number, (k, cache) in enumerate(cases):
-        times = [f"{own[number, 0] * 1e3:.2f}" for own in figures]
-        sizes = [f"{size / 1e3:,.0f}" for size in (k * 32, figures[0][number, 1])]
-        rows.append([f"{k:,}, {cache} cache", *times, *sizes])
+    rows, pipes = [], {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with ExitStack() as stack:
+        processes = [
+            stack.enter_context(
+                subprocess.Popen(
+                    [python, "-c", _MEASURE.format(program=program), scratch / folder], **pipes
+                )
+            )
+            for python, program, folder in programs.values()
+        ]
+        for k, cache in [(4096, "warm"), (200_000, "warm"), (200_000, "cold")]:
+            figures = np.array(
+                [[_epoch(each, k, cache) for each in processes] for _ in range(EPOCHS)]
+            )
+            times = [f"{each * 1e3:.2f}" for each in np.median(figures[..., 0], axis=0)]
+            sizes = [f"{size / 1e3:,.0f}" for size in (k * 32, figures[0, 0, 1])]
+            rows.append([f"{k:,}, {cache} cache", *times, *sizes])
     title = f"Points of a cloud of {CLOUD_POINTS:,}, in ms an item"
     show(title, ["", *programs, "kB used", "kB that simshard reads in its first epoch"], rows)
 
