@@ -9,11 +9,9 @@ from simshard.model.wording import did_you_mean
 
 
 def _matching(name: str, paths: tuple[str, ...]) -> list[str]:
-    """Return the paths that a name stands for. Failing that, `U_[01]` is a choice of characters."""
-    found = paths_matching(name, paths)
-    if not found and "[" in name:
-        return [path for path in paths if fnmatchcase(f"/{path}", f"*/{name}")]
-    return found
+    """Return the paths that a name stands for, or else those that fit it as a shell's pattern."""
+    whole = (path for path in paths if fnmatchcase(f"/{path}", f"*/{name}"))
+    return paths_matching(name, paths) or list(whole)
 
 
 def rules_for(checks: Checks, paths: tuple[str, ...]) -> dict[str, FieldRule]:

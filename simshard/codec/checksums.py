@@ -1,6 +1,7 @@
 """Checksums, and the one spelling of JSON whose bytes they cover."""
 
 import json
+import math
 from collections.abc import Callable
 from io import BufferedIOBase
 from typing import Any, BinaryIO
@@ -30,11 +31,13 @@ def checksum_of_json(value: object) -> str:
     return checksum(to_json(value))
 
 
-def chunk_size(nbytes: int) -> int:
-    """Return the size of the chunks in which an array of `nbytes` can be checked.
+def chunk_size(block_sizes: list[int]) -> int:
+    """Return the size of the chunks in which a member's blocks can be checked.
 
-    It is a power of two near the size at which all the checksums take as much as one chunk.
+    For one block, it is a power of two near the size at which all the checksums take as much as one
+    chunk. A read of one step pays for the checksums of all, and a read of all for a chunk of each.
     """
+    nbytes = math.isqrt(max(block_sizes) * sum(block_sizes))
     return max(1 << (_CHUNK_DIGITS * nbytes).bit_length() // 2, 4096)
 
 

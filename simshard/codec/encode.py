@@ -113,7 +113,7 @@ def encode(
         if is_gzip:
             info, buffers = compress(info, buffers, spool)
         elif is_shuffled and max(block.size for block in blocks) >= MIN_CHUNKED_BYTES:
-            info["chunk_size"] = size = chunk_size(sum(block.size for block in blocks))
+            info["chunk_size"] = size = chunk_size([block.size for block in blocks])
             info["chunks"] = [chunk_checksums(raw, size) for raw in bytes_of(buffers[1:])]
         members.append(info)
         contents.append(buffers)

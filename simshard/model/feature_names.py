@@ -24,7 +24,7 @@ class FieldPaths(NamedTuple):
     shape: tuple[int, ...] = ()  # of the components
 
 
-def vectors_among(paths: Iterable[str]) -> dict[str, FieldPaths]:
+def vectors_among(paths: Collection[str]) -> dict[str, FieldPaths]:
     """Return, by path, the vectors and tensors whose components are all among `paths`."""
     groups: dict[tuple[str, int], dict[tuple[int, ...], str]] = defaultdict(dict)
     for path in paths:
@@ -35,6 +35,9 @@ def vectors_among(paths: Iterable[str]) -> dict[str, FieldPaths]:
                 groups[path[: -2 * rank], rank][index[-rank:]] = path
     found: dict[str, FieldPaths] = {}
     for (stem, _), group in sorted(groups.items(), key=lambda item: item[0][1]):
+        # A grid's field is split however many components it has.
+        while (len(group) - 1,) in group and len(group) > 9 and f"{stem}_{len(group)}" in paths:
+            group[len(group),] = f"{stem}_{len(group)}"
         shape = tuple(max(numbers) + 1 for numbers in zip(*group, strict=True))
         # A lone `p_0` is a total or a reference value.
         if 1 < len(group) == math.prod(shape):

@@ -177,7 +177,7 @@ class Sample:
                 if is_global(found):
                     others = editing.fields_in(self.data[time], name).keys() - {found}
                     warn_of_vectors(name, found, sorted(others))
-                return nodes[found][1]
+                return self._value_of(found, editing.Field([nodes[found]]))
         for time in times:
             if field := editing.only_field(name, editing.fields_in(self.data[time], name)):
                 return self._value_of(*field)

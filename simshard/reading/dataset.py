@@ -104,8 +104,8 @@ def open_dataset(
         With "skip", iteration, loaders and pipelines warn of a damaged sample, count it and go on.
         Indexing and `Split.read` always raise.
     cache : str, path or bool, default True
-        The folder that keeps what was fetched from a URL and the indexes of ordinary shards, or
-        False for none. True is `SIMSHARD_CACHE`, or else the user's cache folder.
+        The folder that keeps what was fetched from a URL, the indexes of ordinary shards and a
+        loader's statistics, or False for none. True is `SIMSHARD_CACHE`, or else the user's own.
     cache_size : int or str, optional
         The cache's limit. By default it is `SIMSHARD_CACHE_SIZE`, or else "20GB".
     storage_options : mapping, optional
@@ -146,7 +146,7 @@ def open_dataset(
         return Dataset(finder().named(locations), 0, Metadata())
     try:
         if not is_url(path):
-            return _local_dataset(path, version, verify, on_error)
+            return _local_dataset(path, version, verify, on_error, (cache, cache_size))
         from simshard.remote.cache import chosen_cache
         from simshard.remote.openers import open_transport
         from simshard.remote.store import RemoteStore
@@ -180,7 +180,11 @@ def _names_shards(path: str | PathLike[str]) -> bool:
 
 
 def _local_dataset(
-    path: str | PathLike[str], version: int | None, verify: bool, on_error: OnError
+    path: str | PathLike[str],
+    version: int | None,
+    verify: bool,
+    on_error: OnError,
+    cache: tuple[Any, Any],
 ) -> Dataset:
     folder = LocalStore(path)
     if version is None and not (folder.root / MANIFEST).exists():
@@ -199,7 +203,9 @@ def _local_dataset(
         if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@.+)?", str(path)) and not folder.root.exists():
             error.add_note(f'For a repository on the Hub, open "hf://datasets/{path}".')
         raise
-    return _dataset(partial(Lookup if verify else MappedLookup, folder), manifest, verify, on_error)
+    return _dataset(
+        partial(Lookup if verify else MappedLookup, folder), manifest, verify, on_error, cache
+    )
 
 
 def remote_dataset(
@@ -213,12 +219,21 @@ def remote_dataset(
 
 
 def _dataset(
-    lookup: Callable[[SplitManifest], Lookup], manifest: Manifest, verify: bool, on_error: OnError
+    lookup: Callable[[SplitManifest], Lookup],
+    manifest: Manifest,
+    verify: bool,
+    on_error: OnError,
+    cache: tuple[Any, Any] = (False, None),
 ) -> Dataset:
     nodes = dataset_schema(manifest).nodes
     types = {path: node.type for path, node in nodes.items()}
     splits = {
-        name: Split(name, View((Subset(manifest, name, lookup(split), verify),)), types, on_error)
+        name: Split(
+            name,
+            View((Subset(manifest, name, lookup(split), verify, cache=cache),)),
+            types,
+            on_error,
+        )
         for name, split in manifest.splits.items()
     }
     return Dataset(splits, manifest.version, manifest.metadata)

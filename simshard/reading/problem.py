@@ -10,7 +10,7 @@ from simshard.model.wording import listed
 from simshard.reading.selection import select_paths
 from simshard.reading.view import View
 
-_FEATURES = ("input_features", "output_features")
+ROLE_KEYS = ("input_features", "output_features")
 _ROLES = ("train", "test")
 
 Definition = Mapping[str, Any]
@@ -29,7 +29,7 @@ def find_definition(problem: Any, view: View) -> Definition:
             )
         problem = known[problem]
     if not isinstance(problem, Mapping) or not all(
-        isinstance(problem.get(key), list | tuple) for key in _FEATURES
+        isinstance(problem.get(key), list | tuple) for key in ROLE_KEYS
     ):
         raise UsageError(
             "problem is the name of a problem definition, or a mapping with the lists "
@@ -40,11 +40,11 @@ def find_definition(problem: Any, view: View) -> Definition:
 
 def inputs_and_outputs(definition: Definition, known: NodeTypes) -> list[set[str]]:
     """Return two sets: the paths of the definition's inputs, and those of its outputs."""
-    given, wanted = (_entries(definition[key], known) for key in _FEATURES)
+    given, wanted = (_entries(definition[key], known) for key in ROLE_KEYS)
     outputs = set[str]().union(*wanted)
     # A node above an output does not make an input of it.
     inputs = set[str]().union(*(each if each <= outputs else each - outputs for each in given))
-    for key, paths in zip(_FEATURES, (inputs, outputs), strict=True):
+    for key, paths in zip(ROLE_KEYS, (inputs, outputs), strict=True):
         if definition[key] and not _has_arrays(paths, known):
             raise UsageError(
                 f"The problem's {key}, {listed(definition[key])}, give no field or mesh array. "
@@ -95,7 +95,7 @@ def for_features(
         except (KeyError, TypeError, UsageError):
             # It does not describe the whole dataset either, and is copied as it is.
             continue
-        for key, paths in zip(_FEATURES, roles, strict=True):
+        for key, paths in zip(ROLE_KEYS, roles, strict=True):
             if paths and not _has_arrays(paths & kept, known):
                 del result[title]
                 break

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,8 @@ class Subset:
     verify: bool
     # For each sample of the view, its position in the stored split. None is all of them.
     positions: Array | None = None
+    # For a folder, the arguments `cache` and `cache_size` of `open_dataset`.
+    cache: tuple[Any, Any] = (True, None)
 
     @property
     def stats(self) -> dict[str, FeatureStats]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from simshard.config.sources import ReadOptions, Times
 from simshard.model.errors import SampleError
-from simshard.model.feature_names import fits_pattern
+from simshard.model.feature_names import fits_pattern, vectors_among
 from simshard.model.lazy_array import lazily
 from simshard.model.naming import COMPONENT, cgns_name
 from simshard.model.tree import GLOBAL, Array, Node, holds_fields
@@ -71,6 +71,10 @@ class FieldSelector:
             stem, component = name[:-2], name[-2:]
         elif component and f"{name}_0" in siblings:
             self._refuse_if_named(name, stem)
+        elif not component and name[-2:].isdigit():
+            vectors = vectors_among(siblings).items()
+            stem = next((s for s, v in vectors if name in v.paths and s not in siblings), name)
+            component = name.removeprefix(stem)
         self._seen[stem] = None
         names = [name, stem, cgns_name(name)]
         is_parameter = folder == f"{GLOBAL}/" and _is_single(value)

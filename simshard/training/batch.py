@@ -1,6 +1,6 @@
 """`Batch`, the items of one training step."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -195,7 +195,7 @@ class Batch:
         >>> list(batch.part("VertexFields"))
         ['Base_2_2/Zone/VertexFields/pressure', 'Global/mach']
         """
-        types = self._nodes().geometry.forms.types
+        types = self._nodes().geometry.specs.types
         kept = select_paths([name], types)
         zones = sorted({zone for path in kept if (zone := zone_of(path, types))})
         if self.context.rows:
@@ -342,14 +342,24 @@ class Batch:
         return f"<Batch of {len(self)}; {listed(shapes) if self.arrays else 'samples'}>"
 
 
-@Mapping.register
+@MutableMapping.register
 class TensorBatch(Batch):
     """A batch of tensors.
 
     Lightning's `self.log` takes the batch size from the values of a mapping, and finds none in
-    anything else that can be iterated over. Only a batch of tensors is registered as one, since
-    torch's DataLoader would make a dict of it.
+    anything else that can be iterated over. Torch copies a mutable mapping and updates the copy,
+    where it would make a dict of any other.
     """
+
+    def items(self) -> Iterable[tuple[str, Any]]:
+        """Internal: return the paths with their tensors."""
+        return self.arrays.items()
+
+    def update(self, tensors: Mapping[str, Any]) -> None:
+        """Internal: replace tensors, but not in a batch that this is a copy of."""
+        for key in ("arrays", "inputs", "outputs"):
+            own = getattr(self, key)
+            setattr(self, key, FeatureDict({path: tensors.get(path, own[path]) for path in own}))
 
     def values(self) -> list[Any]:
         """Internal: return what Lightning is to take the batch size from."""

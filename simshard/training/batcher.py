@@ -19,7 +19,7 @@ from simshard.reading.arrays.layout import Place
 from simshard.reading.arrays.opened import Steps
 from simshard.reading.arrays.points import Draw
 from simshard.reading.arrays.reader import ArrayReader, Item, Request
-from simshard.reading.problem import find_definition, inputs_and_outputs, restricted
+from simshard.reading.problem import ROLE_KEYS, find_definition, inputs_and_outputs, restricted
 from simshard.reading.selection import select_paths, warn_of_shared_names
 from simshard.reading.skipping import DamageHandler
 from simshard.reading.view import REQUESTS_AT_ONCE, View
@@ -28,10 +28,10 @@ from simshard.training.items import Items, Position, SplitItems
 from simshard.training.normalization import Statistics
 from simshard.training.options import LoaderOptions
 from simshard.training.shapes.collate import concatenated, padded
-from simshard.training.shapes.forms import Forms
 from simshard.training.shapes.geometry import Geometry
+from simshard.training.shapes.memory import BatchMemory, Buffers
 from simshard.training.shapes.nodes import Context
-from simshard.training.shapes.room import Buffers, Room
+from simshard.training.shapes.specs import FeatureSpecs
 
 _NUMBERS = ("bool", "int", "uint", "float", "complex")
 
@@ -60,7 +60,7 @@ class BatchPlan(NamedTuple):
     num_valid: int
     # With each item's index in the epoch's order, the epoch decides its points.
     epoch: int
-    turns: list[int]
+    order_indices: list[int]
 
 
 class BatchResult(NamedTuple):
@@ -101,7 +101,8 @@ class Batcher:
         self._inputs, self._outputs = ({p for role in roles for p in role[n]} for n in (0, 1))
         self.reads_all = options.features is None and not roles
         chosen = self._inputs | self._outputs | select_paths(options.features or (), known)
-        warn_of_shared_names(options.features or (), known)
+        named = (name for each in definitions for key in ROLE_KEYS for name in each.get(key, ()))
+        warn_of_shared_names(dict.fromkeys([*(options.features or ()), *named]), known)
         wanted = self._stored_among(chosen, views)
         self._points: PointPlan | None = None
         if options.points is not None and any(map(len, views)):
@@ -122,7 +123,7 @@ class Batcher:
             Request(
                 [sorted(own) for own in view.paths_by_subset(self.paths)],
                 self._timed,
-                is_strict=not self.reads_all,
+                strict=chosen,
                 is_whole=is_whole,
                 places=places,
             )
@@ -134,9 +135,9 @@ class Batcher:
         ndims = {path: 1 if path in places else max(nodes[path].ndim, 1) for path in wanted}
         self._empty = {path: np.empty((0,) * ndims[path], nodes[path].dtype) for path in wanted}
 
-        forms = Forms(readers, known, options.channel_axis or {}, places)
-        self.geometry = Geometry(self.items, forms, options.collate == "pad")
-        self.statistics = Statistics(views, definitions, forms, options, all(self._may_skip))
+        specs = FeatureSpecs(readers, known, options.channel_axis or {}, places)
+        self.geometry = Geometry(self.items, specs, options.collate == "pad")
+        self.statistics = Statistics(views, definitions, specs, options, all(self._may_skip))
         self.scales = self.statistics.scales(wanted, chosen)
 
     def _stored_among(self, chosen: set[str], views: Sequence[View]) -> dict[str, FeatureStats]:
@@ -173,9 +174,13 @@ class Batcher:
         return self._points.fraction_read
 
     def __getitem__(self, plan: BatchPlan) -> BatchResult:
-        room = Room(len(plan.numbers), self._buffers) if self._options.collate == "pad" else None
-        read = partial(self._read, plan.epoch, room)
-        arguments = range(len(plan.numbers)), plan.numbers, plan.turns
+        memory = (
+            BatchMemory(len(plan.numbers), self._buffers)
+            if self._options.collate == "pad"
+            else None
+        )
+        read = partial(self._read, plan.epoch, memory)
+        arguments = range(len(plan.numbers)), plan.numbers, plan.order_indices
         if self.is_remote:
             with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
                 attempts = list(threads.map(read, *arguments))
@@ -187,26 +192,26 @@ class Batcher:
         items = [each for each in attempts if not isinstance(each, DamageError)]
         if len(items) < len(attempts):
             # A copy replaces a damaged sample, so that no rank runs out of batches before another.
-            filler, room = items[0] if items else self._any_item(), None
+            filler, memory = items[0] if items else self._any_item(), None
             items = [filler if isinstance(each, DamageError) else each for each in attempts]
-        batch = self._collated(items, valid, room)
+        batch = self._collated(items, valid, memory)
         notes = {note for each in items for note in each.item.notes}
         transform = self._options.transform
         return BatchResult(transform(batch) if transform else batch, damage, notes)
 
     def _read(
-        self, epoch: int, room: Room | None, slot: int, number: int, turn: int
+        self, epoch: int, memory: BatchMemory | None, slot: int, number: int, order_index: int
     ) -> _ReadItem | DamageError:
-        """Read an item into its slot of the room, or return its damage if that may be skipped."""
+        """Read an item into its slot of the memory, or return its damage if that may be skipped."""
         source, position = self.items.locate(number)
         reader, draw = self.items.sources[source].reader, None
         if self._points:
             # The pieces of a sample are cut from one order of its points, which is never new.
-            key = (source, position.index) if position.piece else (epoch, turn)
+            key = (source, position.index) if position.piece else (epoch, order_index)
             draw = Draw(self._points.counts, (self._options.seed, *key), position.piece)
         found: Item | tuple[Sample, set[str]] | DamageError
         if self._options.collate:
-            allocate = partial(room.allocate, slot) if room else None
+            allocate = partial(memory.allocate, slot) if memory else None
             found = reader.read(
                 position.index, position.steps, self._requests[source], draw, allocate
             )
@@ -256,7 +261,9 @@ class Batcher:
                 return found
         raise DamageError(f"No sample can be read. The last: {found}")
 
-    def _collated(self, read: Sequence[_ReadItem], valid: Array, room: Room | None) -> Batch:
+    def _collated(
+        self, read: Sequence[_ReadItem], valid: Array, memory: BatchMemory | None
+    ) -> Batch:
         items = [each.item for each in read]
         times = np.full((len(items), max(len(item.times) for item in items)), np.nan)
         for row, item in zip(times, items, strict=True):
@@ -271,7 +278,7 @@ class Batcher:
         batch.arrays.buffers = self._buffers
         for path in self.paths:
             try:
-                self._add(batch, path, items, room)
+                self._add(batch, path, items, memory)
             except SampleError as error:
                 raise SampleError(
                     f'Among the runs {listed(batch.runs)}, "{path}" {error}.'
@@ -285,7 +292,9 @@ class Batcher:
         )
         return batch
 
-    def _add(self, batch: Batch, path: str, items: Sequence[Item], room: Room | None) -> None:
+    def _add(
+        self, batch: Batch, path: str, items: Sequence[Item], memory: BatchMemory | None
+    ) -> None:
         """Collate one feature, and add it to the batch."""
         values = [item.values.get(path, []) for item in items]
         is_timed = path in self._timed
@@ -294,7 +303,7 @@ class Batcher:
             pairs = zip(values, items, strict=True)
             values = [[*own] * len(i.times) if len(own) == 1 else own for own, i in pairs]
         steps = batch.times.shape[1] if is_timed else None
-        if room and (filled := room.filled(path, values)):
+        if memory and (filled := memory.filled(path, values)):
             array, extents = filled if is_timed else (each[:, 0] for each in filled)
         else:
             like = self._empty[path]
@@ -304,6 +313,9 @@ class Batcher:
             array, extents = self._joined(values, steps, like)
         batch.arrays[path] = array
         (batch.masks if self._options.collate == "pad" else batch.offsets)[path] = extents
+        for own, item in zip(values, items, strict=True):
+            if not len(own) or (isinstance(own, list) and any(each is None for each in own)):
+                batch.context.lacking[path] = item.run
         batch.context.timed += [path] * is_timed
 
     def _joined(

@@ -57,7 +57,7 @@ class SplitItems:
         windows = np.minimum(lengths, 1) if options.has_range else np.ones_like(lengths)
         if options.window:
             windows = np.maximum((lengths - options.span) // options.stride + 1, 0)
-        self._warn_of_short_samples(int((windows == 0).sum()), lengths)
+        self._report_short_samples(int((windows == 0).sum()), lengths)
         self._pieces = np.ones_like(windows)
         if options.pieces:
             self._pieces = self._count_pieces(counts)
@@ -68,21 +68,20 @@ class SplitItems:
         per_shard = np.bincount(first.shard_numbers(np.arange(len(stored))), np.diff(self.starts))
         self.per_shard = [int(count) for count in per_shard if count]
 
-    def _warn_of_short_samples(self, short: int, lengths: Array) -> None:
+    def _report_short_samples(self, short: int, lengths: Array) -> None:
         if not short:
             return
         options = self._options
+        lack = f"fewer time steps than window={options.window}" if options.window else "no step"
+        if options.gap > 1:
+            lack += f" needs with gap={options.gap}"
+        if options.has_range:
+            lack += " in the chosen range"
         message = f"{counted(short, 'sample')} of {self.view.subsets[0].split} "
-        message += "has" if short == 1 else "have"
-        message += (
-            f" fewer time steps than window={options.window}" if options.window else " no step"
-        )
-        message += f" needs with gap={options.gap}" * (options.gap > 1)
-        message += " in the chosen range" * options.has_range
+        message += f"{'has' if short == 1 else 'have'} {lack}"
         if short == len(lengths):
-            raise UsageError(
-                f"{message}." + f" The longest has {lengths.max()}." * bool(options.window)
-            )
+            longest = f" The longest has {lengths.max()}." if options.window else ""
+            raise UsageError(f"{message}.{longest}")
         warnings.warn(f"{message}, and will not be read.", stacklevel=2)
 
     def _of_each(self, work: Callable[[int, Layout], T], subset: int = 0) -> list[T | None]:

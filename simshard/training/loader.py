@@ -78,6 +78,9 @@ class Loader:
     (2, [3, 1])
     """
 
+    # Lightning looks for this in whatever has a `sampler`.
+    batch_sampler = None
+
     def __init__(
         self,
         splits: Sequence[SplitLike],
@@ -103,7 +106,7 @@ class Loader:
         self._damage_handler = DamageHandler("skip")
         self._data = self._fingerprint()
         self._workers: Workers | None = None
-        self._said: set[str] = set()
+        self._warned: set[str] = set()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_workers": None}
@@ -192,8 +195,8 @@ class Loader:
         for batch, damage, notes in self._batches(iteration):
             for error in damage:
                 self._damage_handler.handle(error)
-            for note in sorted(notes - self._said):
-                self._said.add(note)
+            for note in sorted(notes - self._warned):
+                self._warned.add(note)
                 warnings.warn(note, stacklevel=2)
             iteration.batches_yielded += 1
             yield batch
@@ -351,14 +354,14 @@ class Loader:
         >>> loader.denormalize("pressure", normalised)
         array([40., 41., 42.])
         """
-        scales, forms = self._batcher.scales, self._batcher.geometry.forms
+        scales, specs = self._batcher.scales, self._batcher.geometry.specs
         if isinstance(name, str) and axis is None:
             paths, shape = field_called(name, tuple(scales))
             return unscaled(values, joined([scales[path] for path in paths], shape), name)
-        paths = paths_to_stack(name, tuple(scales), forms)
+        paths = paths_to_stack(name, tuple(scales))
         if POSITIONS in paths:
             raise KeyError(f'"{POSITIONS}" are not normalised; name only the other channels')
-        own = forms.of(paths)
+        own = specs.of(paths)
         scale = along_axis(
             [(scales[path], own.get(path)) for path in paths], values, -1 if axis is None else axis
         )

@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -17,10 +18,11 @@ from simshard.reading.arrays.reader import ArrayReader
 from simshard.reading.catalog import check_has_statistics, pooled, stats_of
 from simshard.reading.problem import Definition, restricted
 from simshard.reading.view import Subset, View
-from simshard.store.lookup import Lookup
+from simshard.store.catalog.moments import Moments
+from simshard.store.catalog.records import STATISTICS
 from simshard.training.options import LoaderOptions
 from simshard.training.scales import Scale
-from simshard.training.shapes.forms import Form, Forms
+from simshard.training.shapes.specs import FeatureSpec, FeatureSpecs
 from simshard.training.statistics import Tables, identity, measure, merged
 
 
@@ -31,15 +33,15 @@ class Statistics:
         self,
         views: Sequence[View],
         definitions: Sequence[Definition],
-        forms: Forms,
+        specs: FeatureSpecs,
         options: LoaderOptions,
         may_skip: bool,
     ) -> None:
         self._views, self._definitions = views, definitions
-        self._forms, self._options, self._may_skip = forms, options, may_skip
+        self._specs, self._options, self._may_skip = specs, options, may_skip
 
     @cached_property
-    def _training(self) -> dict[str, list[tuple[Subset, FeatureStats]]]:
+    def _training(self) -> dict[str, dict[Subset, FeatureStats]]:
         """By path, the distinct sets of training samples that have it, with their statistics."""
         given = self._options.normalize
         subsets = (
@@ -55,7 +57,7 @@ class Statistics:
                 for path in stats.keys() - taken:
                     by_path[path][samples] = subset, stats[path]
                 taken.update(stats)
-        return {path: list(each.values()) for path, each in by_path.items()}
+        return {path: dict(each.values()) for path, each in by_path.items()}
 
     def scales(
         self, wanted: Mapping[str, FeatureStats], chosen: Collection[str]
@@ -64,48 +66,47 @@ class Statistics:
 
         Meshes keep their shape, and integer fields, which are usually labels, keep their values.
         """
-        if (given := self._options.normalize) is False:
+        given = self._options.normalize
+        if given is False:
             return dict.fromkeys(wanted)
-        is_given = isinstance(given, dict)
-        training = (
-            given if is_given else {p: pooled(s for _, s in e) for p, e in self._training.items()}
-        )
+        training, readers = given, []
+        if not isinstance(given, dict):
+            training = {path: pooled(own.values()) for path, own in self._training.items()}
+            readers = self._readers(self._training)
         # A prediction of what this split withholds is still turned back into its units.
         wanted = {**{path: training[path] for path in training if path in chosen}, **wanted}
         fields = [path for path, own in wanted.items() if own.kind == "field"]
-        subsets = {} if is_given else {id(s): s for e in self._training.values() for s, _ in e}
-        forms = self._forms.of(fields, (ArrayReader(View((each,))) for each in subsets.values()))
-        moments: dict[str, Array] = {}
-        for path in fields:
-            is_parameter = is_global(path) and (path not in forms or forms[path].is_parameter)
-            stats = training.get(path)
-            if _any_of(
-                (stats or wanted[path]).dtypes,
-                ("float", "int", "uint") if is_parameter else ("float",),
-            ):
-                if stats is None or stats.mean is None or stats.variance is None:
-                    raise UsageError(
-                        f'"{path}" cannot be normalised: the training split has no figures.'
-                    )
-                figures = stats.min, stats.max, stats.mean, stats.variance
-                moments[path] = np.array([stats.count, *figures, 0, 0], float)
-        self._forms.warn_of_guesses(moments)
-        several = {p: forms[p] for p in moments if p in forms and forms[p].num_channels > 1}
-        if several and is_given:
-            warnings.warn(
-                f"A split's stats do not tell the channels of {listed(several)} apart, so those "
-                "are scaled alike. To scale each by itself, give the split itself as normalize.",
-                stacklevel=2,
-            )
-        elif several:
-            for path, tables in self._measure(several, None).items():
-                # An axis whose length varies, as that of a history, is no axis of channels.
-                if list(map(len, tables)) == [several[path].num_channels]:
-                    moments[path] = _shaped(tables[0], several[path])
+        specs = self._specs.of(fields, readers)
+        moments = {
+            path: _as_moments(path, training.get(path))
+            for path in fields
+            if _is_scaled(path, training.get(path, wanted[path]), specs.get(path))
+        }
+        self._specs.warn_of_guesses(moments)
+        several = {p: spec for p, spec in specs.items() if p in moments and spec.num_channels > 1}
+        by_channel = self._of_channels(several)
+        for path in several.keys() - by_channel.keys():
+            # Integers whose number varies are labels, and no parameters.
+            if not isinstance(given, dict) and not _is_float(training[path]):
+                del moments[path]
+        moments |= by_channel
         return dict.fromkeys(wanted) | {path: self._scale(each) for path, each in moments.items()}
 
+    def _of_channels(self, specs: Mapping[str, FeatureSpec]) -> dict[str, Array]:
+        """Return the statistics of each channel of these features, where they can be had."""
+        if not specs:
+            return {}
+        if not isinstance(self._options.normalize, dict):
+            return self._measure(specs, None)
+        warnings.warn(
+            f"A split's stats do not tell the channels of {listed(specs)} apart, so those are "
+            "scaled alike. To scale each by itself, give the split itself as normalize.",
+            stacklevel=2,
+        )
+        return {}
+
     def _scale(self, moments: Array) -> Scale:
-        _, low, high, mean, variance, _, _ = np.nan_to_num(np.moveaxis(moments, -1, 0))
+        low, high, mean, variance = _columns(np.nan_to_num(moments)).values()
         shift, divisor = (
             (low, high - low) if self._options.scaling == "minmax" else (mean, np.sqrt(variance))
         )
@@ -113,50 +114,77 @@ class Statistics:
 
     def of_differences(self, scales: Mapping[str, Scale | None]) -> list[dict[str, Any]]:
         """Return the statistics of the differences between steps, for each feature so scaled."""
-        found, forms = [], self._forms.of(scales)
-        self._forms.warn_of_guesses(scales)
-        tables = self._measure(forms, self._options)
+        found, specs = [], self._specs.of(scales, self._readers(scales))
+        self._specs.warn_of_guesses(scales)
+        moments = self._measure(specs, self._options)
         for path, scale in scales.items():
-            if list(map(len, tables.get(path, []))) != [
-                forms[path].num_channels if path in forms else 0
-            ]:
+            if path not in moments:
                 raise UsageError(
                     f'The training split has no two steps of "{path}" that are '
                     f"{self._options.gap} apart, or its channels differ between samples."
                 )
-            _, low, high, mean, variance, _, _ = np.moveaxis(
-                _shaped(tables[path][0], forms[path]), -1, 0
-            )
-            divisor = scale.divisor if scale else 1
+            divisor, columns = scale.divisor if scale else 1, _columns(moments[path])
             found.append(
-                {
-                    "min": low / divisor,
-                    "max": high / divisor,
-                    "mean": mean / divisor,
-                    "variance": variance / divisor**2,
-                }
+                {key: each / divisor ** (1 + (key == "variance")) for key, each in columns.items()}
             )
         return found
 
-    def _measure(self, forms: Mapping[str, Form], steps: LoaderOptions | None) -> Tables:
-        """Go through each set of training samples once, for all the features that it has."""
-        subsets = {id(s): s for path in forms for s, _ in self._training.get(path, ())}
+    def _readers(self, paths: Iterable[str]) -> list[ArrayReader]:
+        return [ArrayReader(View((subset,))) for subset in self._subsets_with(paths)]
+
+    def _subsets_with(self, paths: Iterable[str]) -> list[Subset]:
+        return list(dict.fromkeys(each for path in paths for each in self._training.get(path, ())))
+
+    def _measure(
+        self, specs: Mapping[str, FeatureSpec], steps: LoaderOptions | None
+    ) -> dict[str, Array]:
+        """Go through each set of training samples once, for all the features that it has.
+
+        The result lacks a feature whose number of channels varies, as the length of a history does.
+        """
         tables: Tables = defaultdict(list)
-        for subset in subsets.values():
+        for subset in self._subsets_with(specs):
             axes = {
-                path: form.channel_axes
-                for path, form in forms.items()
-                if any(each is subset for each, _ in self._training.get(path, ()))
+                p: f.channel_axes for p, f in specs.items() if subset in self._training.get(p, ())
             }
             for path, own in measure(subset, axes, self._may_skip, steps).items():
                 tables[path] = merged(tables[path] + own)
-        return tables
+        return {
+            path: _shaped(own[0], specs[path])
+            for path, own in tables.items()
+            if list(map(len, own)) == [specs[path].num_channels]
+        }
 
 
-def _shaped(table: Array, form: Form) -> Array:
-    """Return a table of channels with its rows on the form's channel axes."""
-    axes = range(min(form.channel_axes, default=0), 0)
-    return table.reshape(*(form.shape[a] if a in form.channel_axes else 1 for a in axes), -1)
+def _is_scaled(path: str, stats: FeatureStats, spec: FeatureSpec | None) -> bool:
+    if spec and not spec.is_in_zone and not spec.shape[0]:
+        return False
+    is_parameter = is_global(path) and (spec is None or spec.is_parameter)
+    return _is_float(stats) or (is_parameter and any("int" in dtype for dtype in stats.dtypes))
+
+
+def _is_float(stats: FeatureStats) -> bool:
+    return any(dtype.startswith("float") for dtype in stats.dtypes)
+
+
+def _columns(moments: Array) -> dict[str, Array]:
+    """Return the min, max, mean and variance of an array whose last axis is `Moments`."""
+    return {key: moments[..., Moments._fields.index(key)] for key in STATISTICS}
+
+
+def _as_moments(path: str, stats: FeatureStats | None) -> Array:
+    """Return a feature's stored statistics as a row of `Moments`."""
+    if stats is None or stats.mean is None or stats.variance is None:
+        raise UsageError(
+            f'"{path}" cannot be normalised: the training split has no statistics of it.'
+        )
+    return np.array(Moments(stats.count, **stats.model_dump(include=set(STATISTICS))), float)
+
+
+def _shaped(table: Array, spec: FeatureSpec) -> Array:
+    """Return a table of channels with its rows on the spec's channel axes."""
+    axes = range(min(spec.channel_axes, default=0), 0)
+    return table.reshape(*(spec.shape[a] if a in spec.channel_axes else 1 for a in axes), -1)
 
 
 def _training_subsets(view: View, definition: Definition) -> list[Subset]:
@@ -180,18 +208,14 @@ def _training_view(subset: Subset, definition: Definition) -> View:
     names = next(filter(None, candidates), [])
     if len(names) != 1:
         raise UsageError(
-            f"normalize=True cannot tell which of {listed(splits)} is the training split. "
-            "Pass that split or its stats instead, as in normalize=split or normalize=split.stats."
+            f"It is not clear which of {listed(splits)} is the training split. "
+            "Pass that split or its stats, as in normalize=split or normalize=split.stats."
         )
     if not candidates[0] and names[0] in (definition.get("test_split") or ()):
         raise UsageError(
             f'normalize=True would learn from the problem\'s test samples in "{names[0]}". '
             'Give the problem its train_split too, and choose with role="test".'
         )
-    lookup = Lookup(subset.lookup.store, splits[names[0]])
-    whole = View((Subset(subset.manifest, names[0], lookup, subset.verify),))
+    lookup = type(subset.lookup)(subset.lookup.store, splits[names[0]])
+    whole = View((replace(subset, split=names[0], lookup=lookup, positions=None),))
     return restricted(whole, {"train_split": definition.get("train_split")})
-
-
-def _any_of(dtypes: Iterable[str], kinds: tuple[str, ...]) -> bool:
-    return any(dtype.startswith(kinds) for dtype in dtypes)

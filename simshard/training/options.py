@@ -122,6 +122,9 @@ class LoaderOptions(Record):
     def steps_between(self, times: Array) -> range:
         """Return the steps whose times are in `time_range`."""
         start, end = self.time_range or (None, None)
-        start = -np.inf if start is None else start - _TIME_TOLERANCE * abs(start)
-        end = np.inf if end is None else end + _TIME_TOLERANCE * abs(end)
+        start, end = -np.inf if start is None else start, np.inf if end is None else end
+        # Times such as the seconds since 1970 are large, and yet close together.
+        slack = np.diff(times).min(initial=end - start if end > start else np.inf) / 100
+        start -= min(_TIME_TOLERANCE * abs(start), slack)
+        end += min(_TIME_TOLERANCE * abs(end), slack)
         return range(int(times.searchsorted(start)), int(times.searchsorted(end, "right")))

@@ -8,7 +8,7 @@ import numpy as np
 from simshard.model.errors import SampleError, UsageError
 from simshard.model.tree import Array
 from simshard.reading.arrays.opened import Steps
-from simshard.training.shapes.forms import Form
+from simshard.training.shapes.specs import FeatureSpec
 
 
 class Scale(NamedTuple):
@@ -58,15 +58,15 @@ def joined(scales: Sequence[Scale | None], shape: tuple[int, ...]) -> Scale | No
 
 
 def along_axis(
-    features: Sequence[tuple[Scale | None, Form | None]], values: Any, axis: int
+    features: Sequence[tuple[Scale | None, FeatureSpec | None]], values: Any, axis: int
 ) -> Scale:
     """Return the scale of stacked features, whose channels are along one axis of `values`."""
     parts = [
         [
-            np.broadcast_to(each.ravel(), form.num_channels if form else each.size)
+            np.broadcast_to(each.ravel(), spec.num_channels if spec else each.size)
             for each in scale or _UNCHANGED
         ]
-        for scale, form in features
+        for scale, spec in features
     ]
     shift, divisor = (np.concatenate(each) for each in zip(*parts, strict=True))
     shape = tuple(np.shape(values))

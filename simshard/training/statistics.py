@@ -52,7 +52,7 @@ def measure(subset: Subset, axes: Axes, may_skip: bool, steps: LoaderOptions | N
     chosen = steps and [repr(steps.times), steps.time_range, steps.gap]
     key = checksum_of_json(["statistics", identity(subset), sorted(axes.items()), chosen])
     store = subset.lookup.store
-    cache = store.cache if isinstance(store, RemoteStore) else chosen_cache(True, None)
+    cache = store.cache if isinstance(store, RemoteStore) else chosen_cache(*subset.cache)
     if cache and (known := _cached(cache, key)) is not None:
         return known
     log.info("Reading %s for the statistics of %s.", counted(len(subset), "sample"), listed(axes))

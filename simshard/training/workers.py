@@ -29,7 +29,7 @@ class _Task(NamedTuple):
     key: tuple[int, ...]  # of the worker's random generators in that iteration
 
 
-class _Maker:
+class _SeededBatcher:
     """The DataLoader's dataset. It seeds a worker at the start of each iteration."""
 
     def __init__(self, batcher: Batcher) -> None:
@@ -51,13 +51,13 @@ class Workers:
     def __init__(self, batcher: Batcher, options: LoaderOptions) -> None:
         self._batcher, self._options = batcher, options
         self._sampler, self._iteration = _Sampler(), 0
-        maker: Any = _Maker(batcher)
+        dataset: Any = _SeededBatcher(batcher)
         self._loader = DataLoader(
-            maker,
+            dataset,
             None,
             sampler=self._sampler,
             num_workers=options.num_workers,
-            collate_fn=_Parcel,
+            collate_fn=_WorkerResult,
             pin_memory=options.pin_memory,
             persistent_workers=options.persistent_workers,
             # Without a generator, the DataLoader would draw from the one that the training uses.
@@ -68,8 +68,8 @@ class Workers:
         """Yield the batch of each plan in order. `key` seeds the workers."""
         self._iteration = iteration = self._iteration + 1
         self._sampler.tasks = (_Task(plan, iteration, key) for plan in plans)
-        for parcel in self._loader:
-            result = parcel.opened()
+        for sent in self._loader:
+            result = sent.opened()
             if isinstance(batch := result.batch, Batch):
                 batch.context.geometry = self._batcher.geometry
                 result = result._replace(batch=batch.to() if self._options.pin_memory else batch)
@@ -95,7 +95,7 @@ class _SharedArray:
         self.tensor, self.shape = torch.from_numpy(array), array.shape
 
 
-class _Parcel:
+class _WorkerResult:
     """A result on its way from a worker."""
 
     def __init__(self, result: Any) -> None:
@@ -104,7 +104,7 @@ class _Parcel:
     def opened(self) -> BatchResult:
         return _with_arrays(self._result, _unpacked)
 
-    def pin_memory(self) -> "_Parcel":
+    def pin_memory(self) -> "_WorkerResult":
         """Pin the tensors. The DataLoader calls this, in a thread of its own if it has workers."""
         batch, damage, notes = self.opened()
         batch = converted(batch.to(), _pinned) if isinstance(batch, Batch) else _pinned(batch)

@@ -222,3 +222,39 @@ def test_differences_follow_the_gap_the_range_and_the_normalisation(saved):
             assert found[key] == pytest.approx(figure(change, axis=0))
     with pytest.raises(ValueError, match="no two steps"):
         saved(sample(0)).loader().difference_stats("pressure")
+
+
+def test_a_range_of_large_times_is_exact(saved):
+    times = 1.7e9 + 60 * np.arange(100)
+    train = saved(simshard.Sample.from_arrays({"time": times, "u": np.ones((100, 12))}))
+    assert whole(train, time_range=(times[50], times[51])).times.tolist() == [[*times[50:52]]]
+
+
+def test_the_training_split_decides_which_axes_are_channels(out):
+    def rows(count):
+        values = np.random.default_rng(count).normal(0, [1, 1000, 1], (count, 3))
+        return simshard.Sample.from_arrays({"v": values, "label": np.arange(count % 9 + 1) % 3})
+
+    simshard.save_to_disk(out, rows, {"train": [40, 30], "test": [2, 31]})
+    dataset = simshard.open_dataset(out, cache=out.parent / "own cache")
+    train, test = (dataset[name].loader(normalize=True) for name in ("train", "test"))
+    assert (train.denormalize("v", np.ones(3)) == test.denormalize("v", np.ones(3))).all()
+    assert next(iter(test))["label"].dtype.kind == "i"
+    assert any((out.parent / "own cache").iterdir())
+
+
+def test_what_a_sample_lacks_is_not_stacked(saved):
+    velocity = np.ones((16, 3))
+    train = saved(sample(0, U=velocity[:, :2]), sample(1, extra=2.0, U=velocity))
+    for batch in (whole(train), next(iter(train.loader(1, shuffle=False)))):
+        with pytest.raises(ValueError, match='Run 0 has no "Global/extra"'):
+            batch.stack(["pressure", "extra"])
+    with pytest.raises(ValueError, match=r"lack a component.*U_2 \(16,\)"):
+        whole(train, collate="concat")["U"]
+
+
+def test_a_parameter_does_not_overflow_a_narrow_field(saved):
+    train = saved(sample(0, half=np.ones(16, np.float16), Re=1e6))
+    assert whole(train).stack(["half", "Re"])[0, 0].tolist() == [1, 1e6]
+    with pytest.raises(ValueError, match="for arrays on no mesh"):
+        train.loader(channel_axis={"half": None})

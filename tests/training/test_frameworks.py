@@ -16,6 +16,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:This process.*is multi-threaded"),
     pytest.mark.filterwarnings("ignore:This DataLoader will create"),
     pytest.mark.filterwarnings("ignore:.*LeafSpec"),
+    pytest.mark.filterwarnings("ignore:You defined a `validation_step`"),
 ]
 
 
@@ -41,15 +42,18 @@ def fit(torch, tmp_path):
             self.log("number", batch["number"].mean(), on_step=False, on_epoch=True)
             return (self.weight * batch.points).mean()
 
+        def validation_step(self, batch):
+            self.log("validated", batch["number"].mean())
+
         def configure_optimizers(self):
             return torch.optim.SGD(self.parameters(), 0.1)
 
-    def fit(loader, checkpoint=None, **options):
+    def fit(loader, checkpoint=None, validation=None, **options):
         quiet = dict.fromkeys(
             ["logger", "enable_progress_bar", "enable_model_summary", "enable_checkpointing"], False
         )
         trainer = lightning.Trainer(default_root_dir=tmp_path, **quiet | options)
-        trainer.fit(model := Model(), loader, ckpt_path=checkpoint)
+        trainer.fit(model := Model(), loader, validation, ckpt_path=checkpoint)
         return model.seen, trainer
 
     return fit
@@ -71,8 +75,17 @@ def test_lightning_moves_the_epoch_on_when_it_cuts_one_short(train, fit):
 
 @pytest.mark.parametrize("collate", ["pad", "concat"])
 def test_lightning_weighs_a_logged_value_by_the_number_of_items(train, fit, collate):
-    _, trainer = fit(train.loader(10, shuffle=False, collate=collate), max_epochs=1)
-    assert trainer.callback_metrics["number"].item() == pytest.approx(np.mean(range(22)))
+    training, validation = (train.loader(10, shuffle=False, collate=collate) for _ in range(2))
+    _, trainer = fit(training, validation=validation, max_epochs=1)
+    for name in ("number", "validated"):
+        assert trainer.callback_metrics[name].item() == pytest.approx(np.mean(range(22)))
+
+
+def test_a_batch_of_tensors_passes_through_torchs_own_loader(train, torch):
+    batch = next(iter(train.loader(4))).to()
+    (passed,) = torch.utils.data.DataLoader([batch], batch_size=None)
+    assert (passed.runs, passed.points.shape) == (batch.runs, (4, 16, 2))
+    assert torch.equal(passed["pressure"], batch["pressure"])
 
 
 @pytest.mark.filterwarnings("ignore:Be aware that when using `ckpt_path`")

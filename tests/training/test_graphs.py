@@ -144,3 +144,17 @@ def test_what_gives_no_graph_says_why(saved):
         with pytest.raises(ValueError, match=message):
             _ = batch.edge_index
     assert len(graph(mesh).part("CellCenterFields").points) == 64
+
+
+def test_a_new_mesh_has_its_own_edges_and_inherits_no_boundary(saved):
+    same, finer = box(cells=2), box(cells=4)
+    same.regions = finer.regions = []
+    steps = [sample_of(mesh).data[0] for mesh in (box(cells=2), same, finer)]
+    train = saved(simshard.Sample(dict(enumerate(steps))))
+    assert [graph(train, times=n, features="T").node_types.sum() for n in range(3)] == [9, 9, 0]
+
+    quads = sample(0, triangles=None, quads=np.array([[0, 1, 5, 4]]))
+    changing = saved(simshard.Sample({0: sample(0).data[0], 1: quads.data[0]}))
+    assert len(pairs(graph(changing, window=1, features="pressure"))) == 33 + 4
+    with pytest.raises(ValueError, match="cells of a sample change in time"):
+        _ = graph(changing, window=2, features="pressure").edge_index

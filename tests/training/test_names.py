@@ -61,7 +61,9 @@ def test_a_pattern_without_a_slash_does_not_reach_into_the_nodes_above(stages, r
     write_run(runs, "a", 0, V=np.ones(16), U=VELOCITY)
     write_run(runs, "b", 1, V=np.ones(16), U=VELOCITY + 1)
     # `V*` would fit VertexFields, and brackets that name nothing are still a choice of characters.
-    report = stages.ingest(checks={"fields": {"V*": {"max": 1}, "U_[0]": {"max": 30}}})
+    report = stages.ingest(
+        checks={"fields": {"V*": {"max": 1}, "U_[0]": {"max": 30}}, "required": ["*Fields*"]}
+    )
     assert [each.run for each in report.quarantined] == ["b"]
 
 
@@ -75,6 +77,8 @@ def test_a_name_of_both_a_parameter_and_a_field_loads_both_and_says_so(saved):
         assert np.ravel(both["VertexFields/U"]).tolist() == VELOCITY.ravel().tolist()
         with pytest.warns(UserWarning, match="this gives the parameter"):
             assert both["U"].item() == both["Global/U"].item() == 2.5
+    with pytest.warns(UserWarning, match="both are read"):
+        train.loader(problem={"input_features": ["U"], "output_features": ["pressure"]})
     with pytest.raises(KeyError, match="could be any of Global/U"):
         whole(train).stack(["U"])
 
@@ -108,7 +112,9 @@ def test_the_default_loader_masks_the_flux_that_openfoam_lacks_at_the_start(save
     assert whole(train, features="phi", times=slice(1, None)).masks["InternalFaceFields/phi"].all()
     last = whole(train, times=-1, features=["U", "p"])
     assert (last.stack(["U", "p"])[0, :, :3] == case["CellCenterFields/U", 0.02]).all()
-    assert (last.part("CellCenterFields")["p"][0] == case["CellCenterFields/p", 0.02]).all()
+    assert (last["p"][0] == case["CellCenterFields/p", 0.02]).all()
+    assert (last["U"][0] == case["CellCenterFields/U", 0.02]).all()
+    assert 0 < len(last.part("walls")["U"][0]) < len(last["U"][0])
 
 
 def assert_loads(split):
@@ -141,3 +147,11 @@ def test_the_default_loader_takes_what_real_solvers_wrote(name, saved):
 def test_arrays_with_other_numbers_of_axes_are_padded_too(saved):
     samples = (simshard.Sample.from_arrays({"q": np.ones(shape)}) for shape in [(20,), (20, 12)])
     assert whole(saved(*samples)).masks["q"].sum(axis=(1, 2)).tolist() == [20, 240]
+
+
+def test_a_vector_of_more_than_ten_components_is_whole(stages, runs, out):
+    write_run(runs, "a", 0, c_99=np.ones(16), **{f"c_{n}": np.full(16, n) for n in range(12)})
+    stages.ingest(fields=["c"])
+    train = simshard.open_dataset(out)["train"]
+    assert "c_99" not in train[0]
+    assert train.read(0, "c")["c"][0].tolist() == whole(train)["c_*"][0, 0].tolist() == [*range(12)]

@@ -232,6 +232,8 @@ def test_each_zone_has_its_own_points_and_weight(saved):
         12,
         3,
     )
+    with pytest.raises(ValueError, match="has taken none of the points of Base_3_3/Zone"):
+        _ = whole(train, points={"wing": 12}, features="wing").part("Zone").weights
     pieces = whole(train, points=20, pieces=True)
     assert pieces.part("wing").masks["T"].sum(axis=1).tolist() == [12] * 4
 
@@ -256,3 +258,38 @@ def test_joined_labels_are_taken_at_the_same_points(saved):
 def test_points_need_coordinates(saved):
     with pytest.raises(ValueError, match="needs a mesh or a cloud"):
         saved(simshard.Sample.from_arrays({"u": np.ones((20, 20))})).loader(points=5)
+
+
+def test_a_field_that_samples_have_in_different_places_is_not_dropped(saved):
+    on_cells = sample(0, pressure=np.ones(18))
+    on_points = simshard.Sample(point_cloud(on_cells).data)
+    for split in (saved(on_cells, on_points), simshard.mix([saved(on_cells), saved(on_points)])):
+        with pytest.raises(ValueError, match='Some samples have "pressure" on their points'):
+            split.loader(points=5, features="pressure")
+
+
+def test_a_cloud_of_a_thinned_cloud_keeps_the_runs_size(saved):
+    train = saved(point_cloud(point_cloud(points(300), keep=0.5), seed=1))
+    assert whole(train, points=10).weights.tolist() == [30]
+
+
+def test_a_cloud_that_grows_in_time_is_read_in_chunks_too(saved):
+    steps = {float(n): point_cloud(points(20_000 + 9 * n)).data[0] for n in range(2)}
+    batch = whole(saved(simshard.Sample(steps)), points=100, window=1)
+    assert (batch["U"] == 2 * batch.points).all()
+    assert batch.weights.tolist() == [200, 200.09]
+
+
+@pytest.mark.filterwarnings(READS_WHOLE)
+def test_the_coordinates_that_points_bring_may_move_in_a_later_sample(saved):
+    moving = sample(1, steps=2, points=np.random.default_rng(0).random((2, 16, 2)))
+    with pytest.warns(UserWarning, match="The mesh changes in time"):
+        batch = whole(saved(sample(0, steps=2), moving), points=5, features="pressure")
+    assert (batch.points[1, 1, :, 0] == moving["CoordinateX", 0.25][batch.indices[1]]).all()
+
+
+def test_a_lost_shard_is_damage_and_no_lack_of_coordinates(saved):
+    train = saved(point_cloud(points(10)))
+    next(train.folder.glob("data/train/*")).unlink()
+    with pytest.raises(simshard.DamageError, match="is missing"):
+        train.loader(points=3)

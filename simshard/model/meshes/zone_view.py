@@ -1,6 +1,7 @@
 """Reads a zone's points, cells and fields as flat arrays, whether it is structured or not."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -12,7 +13,7 @@ from simshard.model.meshes.elements import CORNERS, SIZES, dimension_of, element
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.sections import blocks_of
 from simshard.model.meshes.shapes import grid_cells
-from simshard.model.tree import Array, Node, child, children, text_of, value_of
+from simshard.model.tree import SHUFFLED, Array, Node, child, children, text_of, value_of
 
 POINTS, CELLS = "Vertex", "CellCenter"
 SOLUTIONS = {POINTS: "VertexFields", CELLS: "CellCenterFields"}
@@ -77,6 +78,13 @@ class ZoneView:
     def space(self) -> int:
         """Return the number of coordinates."""
         return len(self.coordinates)
+
+    @property
+    def points_before_thinning(self) -> int | None:
+        """Return how many points a shuffled cloud was chosen from, or None for another zone."""
+        if not (said := re.fullmatch(r"(\d+) of (\d+)", text_of(self.node, SHUFFLED))):
+            return None
+        return int(said[2]) if int(said[1]) == self.num_points else self.num_points
 
     @property
     def float_dtype(self) -> np.dtype[np.floating]:

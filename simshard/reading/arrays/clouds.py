@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simshard.model.errors import DamageError, UsageError
+from simshard.model.feature_names import leaf_names
 from simshard.model.meshes.zone_view import CELLS, POINTS
 from simshard.model.meshes.zones import grid_location
 from simshard.model.sample import Sample
@@ -24,7 +25,8 @@ from simshard.model.tree import (
     text_node,
 )
 from simshard.model.wording import did_you_mean, listed
-from simshard.reading.arrays.layout import Place
+from simshard.reading import catalog
+from simshard.reading.arrays.layout import Layout, Place
 from simshard.reading.arrays.points import READS_WHOLE, Draw
 from simshard.reading.arrays.reader import ArrayReader, Item, Request
 from simshard.reading.selection import Times, select_paths, select_steps
@@ -33,6 +35,7 @@ from simshard.store.lookup import raising
 
 Points = int | Mapping[str, int]
 
+_ADVICE = "Read them apart, or bring them to the same points with the transform point_cloud."
 _AXES = ("CoordinateX", "CoordinateY", "CoordinateZ")
 
 
@@ -56,7 +59,7 @@ def checked_points(points: Any) -> Points:
         is_valid = False
     if not is_valid or any(count is True for count in given.values()):
         raise UsageError(
-            f'points is a positive integer, or one for each zone as in {{"wing": 4096}}; '
+            f'give a positive integer of points, or one for each zone as in {{"wing": 4096}}; '
             f"got {points!r}."
         )
     return counts if isinstance(points, Mapping) else counts[""]
@@ -68,9 +71,9 @@ def zone_of(path: str, types: Mapping[str, str]) -> str | None:
     return zone if types.get(zone) == "Zone_t" else None
 
 
-def coordinates_of(zone: str, types: Mapping[str, str]) -> list[str]:
-    """Return the paths of a zone's coordinates."""
-    return [path for axis in _AXES if (path := f"{zone}/GridCoordinates/{axis}") in types]
+def coordinates_of(zone: str, paths: Collection[str]) -> list[str]:
+    """Return those of the paths that are a zone's coordinates."""
+    return [path for axis in _AXES if (path := f"{zone}/GridCoordinates/{axis}") in paths]
 
 
 def plan_points(
@@ -84,20 +87,43 @@ def plan_points(
 
     A zone gives its cells if any of its cell fields is selected, and otherwise its points.
     """
-    in_zones = [path for path in paths if zone_of(path, types)]
     zones = [zone for zone, label in types.items() if label == "Zone_t"]
     coordinates = {path: zone for zone in zones for path in coordinates_of(zone, types)}
-    found: dict[str, Place | None] = {}
-    fields, cloud_sizes = set(), {}
+    in_zones = [path for path in paths if zone_of(path, types)]
+    layouts: dict[str, Layout] = {}
     for reader in readers:
-        for path, layout in reader.examples({*in_zones, *coordinates} - found.keys()):
-            found[path] = layout.place_of(path)
-            if (track := layout.track(path)) and track.info["kind"] == "field":
-                fields.add(path)
-            if (view := layout.zone(zone_of(path, types) or "", 0)) and child(view.node, SHUFFLED):
-                cloud_sizes[zone_of(path, types)] = view.num_points
+        layouts.update(reader.examples({*in_zones, *coordinates} - layouts.keys()))
+    found = {path: layout.place_of(path) for path, layout in layouts.items()}
+    coordinates = {path: zone for path, zone in coordinates.items() if found.get(path)}
     selected = {place for path in in_zones if (place := found.get(path))}
-    meshes = list(dict.fromkeys(zone for path, zone in coordinates.items() if found.get(path)))
+    counts = _counts(points, list(dict.fromkeys(coordinates.values())), selected)
+
+    chosen = {place.zone: place for place in counts}
+    fields = [path for path in in_zones if path in layouts and layouts[path].is_field(path)]
+    places = {path: chosen[zone] for path, zone in coordinates.items() if zone in chosen}
+    places |= {path: place for path in fields if (place := found[path]) and place in counts}
+    where = listed(counts)
+    for name in names:
+        own = select_paths([name], types) & found.keys()
+        if own and not own & places.keys():
+            raise UsageError(
+                f'points= takes {where}, and "{name}" has no value for each of those. {_ADVICE}'
+            )
+    _check_namesakes(
+        [path for path in fields if found[path] and path not in places], places, readers
+    )
+    lost = sorted(set(leaf_names(fields)) - set(leaf_names(places)))
+    notes = [f"points= takes {where}, and leaves out {listed(lost)}."] if lost else []
+
+    views = [layouts[coordinates_of(zone, layouts)[0]].zone(zone, 0) for zone in chosen]
+    sizes = [view.num_points if view and view.points_before_thinning else 0 for view in views]
+    fraction = min(sum(counts.values()) / sum(sizes), 1) if all(sizes) else 1
+    others = [path for path in paths if not zone_of(path, types)]
+    return PointPlan(counts, places, others, notes, fraction)
+
+
+def _counts(points: Points, meshes: list[str], selected: set[Place]) -> dict[Place, int]:
+    """Return how many points to take where, given the places of the selected features."""
     if not meshes:
         raise UsageError("points= needs a mesh or a cloud, and this split has no coordinates.")
     if isinstance(points, int):
@@ -105,29 +131,32 @@ def plan_points(
         by_zone = dict.fromkeys(used or meshes, points)
     else:
         by_zone = {zone: count for name, count in points.items() for zone in _zones(name, meshes)}
-    chosen = {z: Place(z, CELLS if Place(z, CELLS) in selected else POINTS) for z in by_zone}
-    places = {p: chosen[zone] for p, zone in coordinates.items() if zone in chosen and found.get(p)}
-    places |= {
-        path: place
-        for path in in_zones
-        if path in fields and (place := found[path]) and chosen.get(place.zone) == place
+    return {
+        Place(zone, CELLS if Place(zone, CELLS) in selected else POINTS): count
+        for zone, count in by_zone.items()
     }
-    others = [path for path in paths if not zone_of(path, types)]
-    where = listed(chosen.values())
-    for name in names:
-        own = select_paths([name], types) & found.keys()
-        if own and not own & places.keys():
-            raise UsageError(
-                f'points= takes {where}, and "{name}" has no value for each of those. Read it '
-                "apart, or bring the fields to the same points with the transform point_cloud."
-            )
-    kept = {path.rpartition("/")[2] for path in places}
-    lost = sorted({path.rpartition("/")[2] for path in fields.intersection(in_zones)} - kept)
-    notes = [f"points= takes {where}, and leaves out {listed(lost)}."] if lost else []
-    sizes = [cloud_sizes.get(zone, 0) for zone in by_zone]
-    fraction = min(sum(by_zone.values()) / sum(sizes), 1) if all(sizes) else 1
-    counts = {chosen[zone]: count for zone, count in by_zone.items()}
-    return PointPlan(counts, places, others, notes, fraction)
+
+
+def _check_namesakes(
+    dropped: list[str], kept: Iterable[str], readers: Sequence[ArrayReader]
+) -> None:
+    """Raise if a field is left out for one of the same name, which some of its samples lack."""
+    by_name = {(*path.split("/")[:2], path.rpartition("/")[2]): path for path in kept}
+    pairs = [
+        (path, namesake)
+        for path in dropped
+        if (namesake := by_name.get((*path.split("/")[:2], path.rpartition("/")[2])))
+    ]
+    for reader in readers if pairs else ():
+        for parts in zip(
+            *(catalog.rows(each, ["run", "features"]) for each in reader.view.subsets), strict=True
+        ):
+            own = {feature["path"] for row in parts for feature in row["features"]}
+            if lost := [path for path, namesake in pairs if path in own and namesake not in own]:
+                raise UsageError(
+                    f'Some samples have "{leaf_names(lost)[0]}" on their points, as {parts[0]["run"]} '
+                    f"does, and others on their cells. points= takes only one of those. {_ADVICE}"
+                )
 
 
 def _zones(name: str, zones: list[str]) -> list[str]:
@@ -144,7 +173,7 @@ class CloudReader:
 
     def __init__(self, view: View, types: Mapping[str, str]) -> None:
         self._reader, self._types = ArrayReader(view), types
-        self._said: set[str] = set()
+        self._warned: set[str] = set()
 
     def read(
         self,
@@ -164,8 +193,8 @@ class CloudReader:
         steps = range(count) if times is None else select_steps(times, count)
         draw = Draw(plan.counts, (secrets.randbits(64) if seed is None else int(seed), index))
         ((sample, notes),) = raising([read_cloud(self._reader, index, steps, plan, draw)])
-        for note in sorted({*plan.notes, *notes} - self._said):
-            self._said.add(note)
+        for note in sorted({*plan.notes, *notes} - self._warned):
+            self._warned.add(note)
             warnings.warn(note, stacklevel=3)
         return sample
 
@@ -181,7 +210,7 @@ def read_cloud(
     if isinstance(sample, DamageError):
         return sample
     paths = [sorted(own) for own in reader.view.paths_by_subset(plan.places)]
-    item = reader.read(index, steps, Request(paths, plan.places, False, places=plan.places), draw)
+    item = reader.read(index, steps, Request(paths, plan.places, (), places=plan.places), draw)
     if isinstance(item, DamageError):
         return item
     for step, (time, tree) in enumerate(sample.data.items()):

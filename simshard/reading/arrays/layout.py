@@ -1,7 +1,7 @@
 """`Layout`: which array each feature has at each step, and which zone it lies on."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simshard.codec.arrays import ReadPlan
+from simshard.codec.checksums import checksum
 from simshard.codec.description import Description, FeatureInfo, parse_time
 from simshard.model.errors import SampleError
 from simshard.model.feature_names import is_global
@@ -17,7 +18,10 @@ from simshard.model.meshes.zone_view import CELLS, POINTS, ZoneView
 from simshard.model.tree import Node, children
 from simshard.model.wording import printable
 
-_MESH_PARTS = ("ZoneType_t", "GridCoordinates_t", "Elements_t", "ZoneBC_t")
+# Gives what is to stand for a feature's array, from that array's index.
+Value = Callable[[FeatureInfo, int], Any]
+
+_MESH_PARTS = ("ZoneType_t", "GridCoordinates_t", "Elements_t")
 # The beginnings of the names of little-endian numbers.
 _PLAIN_DTYPES = {order + kind for order in "<|" for kind in "biufc"}
 
@@ -63,6 +67,7 @@ class Layout:
         self._trees, self._tree_at = description["trees"], description["tree_at"]
         self._infos = {printable(f["path"]): f for f in reversed(self.features) if f["arrays"]}
         self._tracks: dict[tuple[str, bool], Track] = {}
+        self._mesh_keys: dict[tuple[str, int], str] = {}
         self._views: dict[tuple[str, int], ZoneView | None] = {}
 
     def track(self, path: str, is_timed: bool = True) -> Track | None:
@@ -82,6 +87,10 @@ class Layout:
             indices = _held(indices)
         track = self._tracks[path, is_timed] = Track(info, indices, _series_of(info))
         return track
+
+    def is_field(self, path: str) -> bool:
+        """Return whether a feature is a field, and no part of the mesh."""
+        return self._infos[path]["kind"] == "field"
 
     def shape_of(self, path: str) -> tuple[int, ...]:
         """Return the shape of a feature's first array. A single number has one axis."""
@@ -147,26 +156,43 @@ class Layout:
 
     def mesh_steps(self, zone: str, steps: list[int]) -> list[int]:
         """Return, for each of the steps, the first of them at which a zone has the same mesh."""
-        arrays = (info for path, info in self._infos.items() if path.startswith(zone + "/"))
-        changing = [_held(i["at"]) for i in arrays if i["kind"] == "mesh" and i["arrays"][1:]]
-        firsts: dict[tuple[int | None, ...], int] = {}
-        return [firsts.setdefault(tuple(at[step] for at in changing), step) for step in steps]
+        firsts: dict[str, int] = {}
+        for step in steps:
+            if (zone, step) not in self._mesh_keys:
+                self._mesh_keys[zone, step] = checksum(
+                    repr(self.mesh(zone, step, _index_itself)).encode()
+                )
+        return [firsts.setdefault(self._mesh_keys[zone, step], step) for step in steps]
 
-    def mesh(self, zone: str, step: int, value: Callable[[FeatureInfo, int], Any]) -> Node:
+    def mesh(self, zone: str, step: int, value: Value) -> Node:
         """Return a zone's node with only the mesh that applies at a step, and its boundaries.
 
         `value` gives what is to stand for one of a feature's arrays.
         """
-        (name, number, _, label), own_step = next(self._appearances(zone, step))
-        node = self._node([name, number, [], label], own_step, value)
-        for part in _MESH_PARTS:
-            if any(children(each.get(zone, node), part) for each in self._skeletons):
-                having = ((children(s, part), at) for s, at in self._appearances(zone, step))
-                skeletons, at = next((each for each in having if each[0]), ([], step))
-                node[2] += [self._node(skeleton, at, value) for skeleton in skeletons]
+        node = self._zone_with(zone, step, _MESH_PARTS, value)
+        boundaries, at = self._latest(zone, step, "ZoneBC_t")
+        # Those of another step hold only for the same cells.
+        cells = (self._zone_with(zone, each, ["Elements_t"], _index_itself) for each in (step, at))
+        if at == step or next(cells) == next(cells):
+            node[2] += [self._node(skeleton, at, value) for skeleton in boundaries]
         return node
 
-    def _node(self, skeleton: Node, step: int, value: Callable[[FeatureInfo, int], Any]) -> Node:
+    def _zone_with(self, zone: str, step: int, labels: Iterable[str], value: Value) -> Node:
+        (name, number, _, label), own_step = next(self._appearances(zone, step))
+        node = self._node([name, number, [], label], own_step, value)
+        for skeletons, at in (self._latest(zone, step, each) for each in labels):
+            node[2] += [self._node(skeleton, at, value) for skeleton in skeletons]
+        return node
+
+    def _latest(self, zone: str, step: int, label: str) -> tuple[list[Node], int]:
+        """Return a zone's children of one type, from the nearest step that has any, and that."""
+        if any(zone in each and children(each[zone], label) for each in self._skeletons):
+            for skeleton, at in self._appearances(zone, step):
+                if found := children(skeleton, label):
+                    return found, at
+        return [], step
+
+    def _node(self, skeleton: Node, step: int, value: Value) -> Node:
         name, number, below, label = skeleton
         own = None
         if number is not None and (feature := self.features[number])["kind"] != "field":
@@ -180,6 +206,10 @@ def _held(indices: list[int | None]) -> list[int | None]:
     """Return the indices with each gap filled by the one before it."""
     last = None
     return [last := last if index is None else index for index in indices]
+
+
+def _index_itself(feature: FeatureInfo, index: int) -> int:
+    return index
 
 
 def _inline_value(feature: FeatureInfo, index: int) -> Any:

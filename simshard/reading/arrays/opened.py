@@ -8,7 +8,7 @@ import numpy as np
 
 from simshard.codec.arrays import ReadPlan
 from simshard.codec.checksums import checksum, matches_chunks
-from simshard.codec.description import FeatureInfo
+from simshard.codec.description import ArrayInfo, FeatureInfo
 from simshard.model.errors import DamageError
 from simshard.model.meshes.zone_view import ZoneView
 from simshard.model.tree import Array
@@ -68,9 +68,10 @@ class OpenSample(NamedTuple):
                 if found != [xxh3 for _, _, xxh3 in own]:
                     raise DamageError(f'"{path}" does not match its checksum')
 
-    def has_chunks(self, series: Series) -> bool:
-        """Return whether `rows` can read parts of these arrays."""
-        return "chunks" in self.stored.description["members"][series.member]
+    def chunked_dtype(self, info: ArrayInfo) -> str | None:
+        """Return the dtype in which `rows` reads parts of an array, or None if it cannot."""
+        member = self.stored.description["members"][info["member"]] if "member" in info else None
+        return member["dtype"] if member and "chunks" in member else None
 
     def rows(
         self, feature: FeatureInfo, index: int, ranges: list[tuple[int, int]], out: Array

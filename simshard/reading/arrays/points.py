@@ -1,7 +1,6 @@
 """Choosing some of a zone's points or cells, and reading the values there."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from simshard.codec.checksums import MIN_CHUNKED_BYTES
 from simshard.model.errors import SampleError
 from simshard.model.meshes.graphs import positions_of
 from simshard.model.meshes.zone_view import CELLS, ZoneView
-from simshard.model.tree import SHUFFLED, Array, text_of
+from simshard.model.tree import Array
 from simshard.reading.arrays.layout import Place, Track
 from simshard.reading.arrays.opened import Allocate, OpenSample, Steps
 
@@ -74,10 +73,10 @@ def choose_rows(zone: ZoneView, place: Place, draw: Draw) -> Rows:
         start, stop = -(-index * size // pieces), -(-(index + 1) * size // pieces)
     # numpy promises the same raw bits in every release, but not the same choices.
     bits = np.random.PCG64(np.random.SeedSequence([*draw.key, *place.zone.encode()]))
-    if shuffled := re.fullmatch(r"(\d+) of (\d+)", text_of(zone.node, SHUFFLED)):
+    if original_size := zone.points_before_thinning:
         shift = 0 if draw.piece or stop == size else int(bits.random_raw()) % size
         ranges = [(start + shift, min(stop + shift, size)), (0, max(stop + shift - size, 0))]
-        return Rows(ranges, size, int(shuffled[2]) if int(shuffled[1]) == size else size)
+        return Rows(ranges, size, original_size)
     if start == stop:
         return Rows(np.arange(0), size, size)
     keys = bits.random_raw(size)
@@ -96,9 +95,12 @@ def read_rows(
     notes: set[str],
 ) -> Steps:
     """Read the chosen rows of a feature's arrays at these indices, of which any may be None."""
-    series, ranges = track.series, rows.chosen if isinstance(rows.chosen, list) else None
-    if series and ranges and series.shape[0] == rows.size and sample.has_chunks(series):
-        values = allocate((len(indices), rows.num_chosen, *series.shape[1:]), series.dtype)
+    ranges = rows.chosen if isinstance(rows.chosen, list) else None
+    infos = [track.info["arrays"][index] for index in set(indices) - {None}]
+    shapes: set[tuple[Any, ...]] = {(sample.chunked_dtype(info), *info["shape"]) for info in infos}
+    dtype, *shape = shapes.pop() if len(shapes) == 1 else [None]
+    if ranges and dtype and shape[:1] == [rows.size]:
+        values = allocate((len(indices), rows.num_chosen, *shape[1:]), np.dtype(dtype))
         for step, index in enumerate(indices):
             if step and index == indices[step - 1]:
                 values[step] = values[step - 1]

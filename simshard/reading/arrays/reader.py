@@ -36,8 +36,7 @@ class Request(NamedTuple):
 
     paths: Sequence[Sequence[str]]  # for each of the view's subsets
     timed: Collection[str]  # those that get an array for each step
-    # Whether a feature that lacks a step, or changes unexpectedly, is an error.
-    is_strict: bool
+    strict: Collection[str]  # those for which a missing step or an unexpected change is an error
     is_whole: bool = False  # whether all of the sample is wanted, and so can be fetched at once
     places: Mapping[str, Place] = {}  # of those paths of which only some points are wanted
 
@@ -99,14 +98,19 @@ class ArrayReader:
         for number, own in enumerate(self.view.paths_by_subset(list(paths))):
             subset = self.view.subsets[number]
             missing = {path for path in own & subset.stats.keys() if subset.stats[path].dtypes}
+            damage = []
             for position in range(subset.lookup.starts[-1]):
                 if not missing:
                     break
                 layout = self._attempt_stored(number, position, lambda sample: sample.layout)
-                if not isinstance(layout, DamageError):
+                if isinstance(layout, DamageError):
+                    damage.append(layout)
+                else:
                     found = {path for path in missing if layout.track(path)}
                     missing -= found
                     yield from ((path, layout) for path in found)
+            if len(damage) == subset.lookup.starts[-1] > 0:
+                raise damage[0]
 
     def read(
         self,
@@ -154,15 +158,15 @@ def _read_part(
         indices = _indices(item, path, track, steps, request)
         if None in indices:
             incomplete.add(path.rpartition("/")[2])
-        room = partial(allocate, path) if allocate else np.empty
+        own_part = partial(allocate, path) if allocate else np.empty
         if draw and (place := request.places.get(path)):
             own_steps = [step or 0 for step in steps[: len(indices)]]
             rows = _chosen(item, layout, own_steps[0], place, draw)
             item.values[path] = read_rows(
-                sample, track, indices, own_steps, place, rows, room, item.notes
+                sample, track, indices, own_steps, place, rows, own_part, item.notes
             )
         else:
-            item.values[path] = sample.steps(track, indices, room)
+            item.values[path] = sample.steps(track, indices, own_part)
     if incomplete:
         item.notes.add(
             f"Some steps have no value for {listed(sorted(incomplete))}. There they are false in "
@@ -188,7 +192,7 @@ def _indices(
         # A value that holds at all of a joined sample's times also holds at those that it lacks.
         otherwise = 0 if len(track.info["arrays"]) == 1 and at[0] == 0 else None
         indices = [otherwise if step is None else at[step] for step in steps]
-    if None in indices and request.is_strict:
+    if None in indices and path in request.strict:
         raise SampleError(
             f'Run {item.run}: "{path}" changes in time, but has no value at '
             f"t={item.times[indices.index(None)]:g}. Leave that step out with times=, or the "
@@ -198,7 +202,7 @@ def _indices(
         return indices
     if len(set(indices)) == 1:
         return indices[:1]
-    if request.is_strict:
+    if path in request.strict:
         raise SampleError(
             f'Run {item.run}: "{path}" changes in time, unlike in the split\'s first sample, so it '
             "has no time axis. Leave it out with features=, or take the samples with collate=None."

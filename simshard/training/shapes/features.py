@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from simshard.model.errors import UsageError
 from simshard.model.feature_names import (
     FieldPaths,
     check_is_name,
@@ -12,9 +13,11 @@ from simshard.model.feature_names import (
     find_path,
     has_path,
     leaf_names,
+    paths_matching,
 )
+from simshard.model.meshes.zone_view import SOLUTIONS
 from simshard.model.wording import did_you_mean, listed
-from simshard.training.shapes.room import Buffers
+from simshard.training.shapes.memory import Buffers
 
 T = TypeVar("T")
 
@@ -34,10 +37,22 @@ def unknown_feature(name: str, paths: tuple[str, ...]) -> KeyError:
     return KeyError(f'no feature "{name}" among {listed(leaves)}.{did_you_mean(name, leaves)}')
 
 
+def without_patches(name: str, paths: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the paths that a name stands for, less those on a patch if it has the whole zone's."""
+    found = paths_matching(name, paths)
+    whole = [path for path in found if _holder(path) in SOLUTIONS.values()]
+    zones = tuple({"/".join(path.split("/")[:2]) + "/" for path in whole})
+    return tuple(path for path in found if path in whole or not path.startswith(zones))
+
+
+def _holder(path: str) -> str:
+    return path.rpartition("/")[0].rpartition("/")[2]
+
+
 def field_called(name: str, paths: tuple[str, ...]) -> FieldPaths:
     """Return the one array or vector that a name stands for, or raise `KeyError`."""
     check_is_name(name)
-    if found := find_field(name, paths):
+    if found := find_field(name, without_patches(name, paths)):
         return found[1]
     if path := find_path(name, paths):
         return FieldPaths([path])
@@ -57,6 +72,9 @@ class FeatureDict(dict[str, T]):
         """Internal: return the arrays at these paths as one, with `shape` as its last axes."""
         components: list[Any] = [self[path] for path in paths]
         first, out = components[0], None
+        if any(each.shape != first.shape for each in components):
+            shapes = map("{} {}".format, leaf_names(paths), (tuple(e.shape) for e in components))
+            raise UsageError(f"Some samples lack a component: the batch has {listed(shapes)}.")
         if self.buffers and all(type(each) is np.ndarray for each in components):
             out = self.buffers.empty(
                 tuple(paths), (*first.shape, len(paths)), np.result_type(*components)

@@ -18,7 +18,7 @@ from simshard.reading.arrays.points import size_of
 from simshard.reading.arrays.reader import MESH_MOVES
 from simshard.training.items import Items
 from simshard.training.shapes.collate import concatenated, padded
-from simshard.training.shapes.forms import Forms
+from simshard.training.shapes.specs import FeatureSpecs
 
 INTERIOR = "interior"
 
@@ -26,14 +26,14 @@ INTERIOR = "interior"
 class Geometry:
     """The meshes of a loader's items. What is worked out from one is kept for all that share it."""
 
-    def __init__(self, items: Items, forms: Forms, pads: bool) -> None:
-        self._items, self.forms, self.pads = items, forms, pads
+    def __init__(self, items: Items, specs: FeatureSpecs, pads: bool) -> None:
+        self._items, self.specs, self.pads = items, specs, pads
         self._moves: dict[str, bool] = {}
 
     @cached_property
     def boundaries(self) -> tuple[str, ...]:
         """The name of every boundary in the loader's datasets, in order."""
-        paths = (path for path, label in self.forms.types.items() if label == "BC_t")
+        paths = (path for path, label in self.specs.types.items() if label == "BC_t")
         return tuple(sorted({path.rpartition("/")[2] for path in paths}))
 
     def place_of(self, paths: Collection[str], zones: Collection[str]) -> Place:
@@ -41,9 +41,9 @@ class Geometry:
 
         Without fields it is in `zones`, or else in that of the mesh arrays, or in the only one.
         """
-        types = self.forms.types
-        forms = self.forms.of(path for path in paths if zone_of(path, types))
-        fields = {path: form.place for path, form in forms.items() if form.kind == "field"}
+        types = self.specs.types
+        specs = self.specs.of(path for path in paths if zone_of(path, types))
+        fields = {path: spec.place for path, spec in specs.items() if spec.kind == "field"}
         places = {place for place in fields.values() if place}
         if fields and not places:
             raise UsageError(
@@ -51,8 +51,8 @@ class Geometry:
                 "own. To train on a patch, make a dataset of it with the transform surface."
             )
         if not places:
-            zones = zones or {zone_of(path, types) or "" for path in forms or types} - {""}
-            sampled = {place for place in self.forms.sampled.values() if place.zone in zones}
+            zones = zones or {zone_of(path, types) or "" for path in specs or types} - {""}
+            sampled = {place for place in self.specs.sampled.values() if place.zone in zones}
             places = sampled or {Place(zone, POINTS) for zone in zones}
         if len(places) > 1:
             first = next((path for path, place in fields.items() if place), f"{min(places).zone}/x")
@@ -69,7 +69,7 @@ class Geometry:
         """Return the positions, whether they have a time axis, and their mask or offsets."""
         found = self._from_meshes(numbers, place, positions_of, moves=True)
         if place.zone not in self._moves:
-            paths = coordinates_of(place.zone, self.forms.types)
+            paths = coordinates_of(place.zone, self.specs.types)
             self._moves[place.zone] = bool(self._items.time_dependent(paths))
         is_timed = self._moves[place.zone]
         if not is_timed and any(map(_changes, found)):
@@ -101,7 +101,7 @@ class Geometry:
     def grid_shape(self, numbers: Sequence[int], place: Place) -> tuple[int, ...] | None:
         """Return the shape of a VTK or XDMF grid, whose arrays are flat, if all items have one."""
         path = f"{place.zone}/GridShape"
-        if not self.pads or self.forms.sampled or path not in self.forms.types:
+        if not self.pads or self.specs.sampled or path not in self.specs.types:
             return None
         shapes = {tuple(self._items.first_array(number, path).tolist()) for number in numbers}
         if len(shapes) > 1:
@@ -115,7 +115,7 @@ class Geometry:
     def _constant(
         self, numbers: Sequence[int], place: Place, work: Callable[..., Array], *more: Hashable
     ) -> list[list[Array]]:
-        if self.forms.sampled:
+        if self.specs.sampled:
             raise UsageError("With points=, a batch has no cells, and so no edges or node types.")
         found = self._from_meshes(numbers, place, work, *more, moves=False)
         if any(map(_changes, found)):
@@ -131,7 +131,7 @@ class Geometry:
         moves: bool,
     ) -> list[list[Array]]:
         """Return the result for each step of each item. An item that lacks the zone has none."""
-        (path, *_) = coordinates_of(place.zone, self.forms.types)
+        (path, *_) = coordinates_of(place.zone, self.specs.types)
         return [
             self._items.from_mesh(
                 number,

@@ -27,6 +27,7 @@ class Context:
     timed: list[str] = field(default_factory=list)  # the paths that have a time axis
     # With `points`, those that each item has. None is for an item that lacks the zone.
     rows: dict[Place, list[Rows | None]] = field(default_factory=dict)
+    lacking: dict[str, str] = field(default_factory=dict)  # by path, a run that lacks a value
     zones: list[str] = field(default_factory=list)  # those that `Batch.part` has chosen
     float_dtype: Any = None  # as it was given to `Batch.to`
     from_mesh: dict[str, Any] = field(default_factory=dict)  # what has been asked for so far
@@ -47,12 +48,15 @@ class Nodes:
                 "A batch that was pickled, or that a transform put inside something else, has no "
                 "way to its dataset. Take what you need of it before that."
             )
-        self.geometry, self._forms = context.geometry, context.geometry.forms
+        self.geometry, self._specs = context.geometry, context.geometry.specs
         self._context, self._arrays, self._offsets, self._valid = context, arrays, offsets, valid
 
     def place(self, paths: Iterable[str] = ()) -> Place:
         """Return where the fields at these paths lie, or else all the batch's fields."""
-        return self.geometry.place_of(list(paths) or self._arrays, self._context.zones)
+        place = self.geometry.place_of(list(paths) or self._arrays, self._context.zones)
+        if self._context.rows and place not in self._context.rows:
+            raise UsageError(f"points= has taken none of {place}.")
+        return place
 
     def converted(self, array: Array) -> Any:
         """Return an array as `Batch.to` has made the others."""
@@ -65,20 +69,20 @@ class Nodes:
     def positions(self, paths: Iterable[str] = ()) -> Channels:
         """Return the positions of the fields at these paths, or else of all the batch's fields."""
         place, known = self.place(paths), self._context.from_mesh
-        axes = self._forms.of(coordinates_of(place.zone, self._forms.types))
+        axes = self._specs.of(coordinates_of(place.zone, self._specs.types))
         if not axes:
             raise UsageError(f"No sample of the split has the coordinates of {place.zone}.")
-        first, form = next(iter(axes.items()))
-        form = form._replace(shape=(*form.shape, len(axes)), channel_axes=(-1,), place=place)
+        first, spec = next(iter(axes.items()))
+        spec = spec._replace(shape=(*spec.shape, len(axes)), channel_axes=(-1,), place=place)
         are_loaded = axes.keys() <= self._arrays.keys()
-        if are_loaded and (place.location == POINTS or self._forms.sampled):
+        if are_loaded and (place.location == POINTS or self._specs.sampled):
             array = self._arrays.whole(list(axes), (len(axes),))
-            return self._channels(first)._replace(name=POSITIONS, array=array, form=form)
+            return self._channels(first)._replace(name=POSITIONS, array=array, spec=spec)
         if (key := str(place)) not in known:
             array, is_timed, offsets = self.geometry.positions(self._context.numbers, place)
             known[key] = {"array": self.converted(array), "is_timed": is_timed}
             known[key]["offsets"] = None if self.geometry.pads else offsets
-        return Channels(POSITIONS, form=form, **known[key])
+        return Channels(POSITIONS, spec=spec, **known[key])
 
     def weights(self) -> Any:
         """Return how many of the run's points each of an item's points stands for."""
@@ -124,26 +128,32 @@ class Nodes:
     def stack(self, names: Iterable[str], channels_first: bool | None) -> Any:
         """Return the named features as the channels of one array."""
         parts = self._parts(names)
-        place = next((part.form.place for part in parts if part.form.place), None)
+        place = next((part.spec.place for part in parts if part.spec.place), None)
         grid = place and self.geometry.grid_shape(self._context.numbers, place)
         return stacked(parts, channels_first, grid)
 
     def _paths(self, names: Iterable[str]) -> list[str]:
-        return paths_to_stack(names, tuple(self._arrays), self._forms)
+        return paths_to_stack(names, tuple(self._arrays))
 
     def _parts(self, names: Iterable[str]) -> list[Channels]:
         paths = self._paths(names)
-        self._forms.warn_of_guesses(paths)
+        if path := next((path for path in paths if path in self._context.lacking), None):
+            raise UsageError(
+                f'Run {self._context.lacking[path]} has no "{path}", or not at every step, so that '
+                "cannot be stacked. Leave out the feature, those runs with where, or those steps "
+                "with times=."
+            )
+        self._specs.warn_of_guesses(paths)
         # The positions go with the fields that they are stacked with.
-        on_mesh = [path for path, form in self._forms.of(paths).items() if form.place]
+        on_mesh = [path for path, spec in self._specs.of(paths).items() if spec.place]
         return [self.positions(on_mesh) if p == POSITIONS else self._channels(p) for p in paths]
 
     def _channels(self, path: str) -> Channels:
-        if not (form := self._forms.of([path]).get(path)):
+        if not (spec := self._specs.of([path]).get(path)):
             raise UsageError(f'No sample that can be read has "{path}", so it cannot be stacked.')
         offsets = None if self.geometry.pads else self._offsets[path]
         name, is_timed = path.rpartition("/")[2], path in self._context.timed
-        return Channels(name, self._arrays[path], form, is_timed, offsets)
+        return Channels(name, self._arrays[path], spec, is_timed, offsets)
 
     def usable(
         self, paths: Iterable[str], kinds: Sequence[str], without: Iterable[str]
@@ -155,9 +165,9 @@ class Nodes:
         place, taken = self.place(), self._paths(without) if without else []
         return [
             path
-            for path, form in self._forms.of(sorted(paths)).items()
+            for path, spec in self._specs.of(sorted(paths)).items()
             if path not in taken and "S" not in str(self._arrays[path].dtype)
-            if form.is_parameter or (form.place == place and form.kind in kinds)
+            if spec.is_parameter or (spec.place == place and spec.kind in kinds)
         ]
 
     def graphs(self, x: Iterable[str], y: Iterable[str]) -> list[dict[str, Any]]:
@@ -168,7 +178,7 @@ class Nodes:
         by_item = {"valid": self._valid}
         if x:
             by_node["x"] = _by_node(self._parts(x), positions)
-        if y and all(part.form.is_parameter for part in self._parts(y)):
+        if y and all(part.spec.is_parameter for part in self._parts(y)):
             by_item["y"] = _by_node(self._parts(y), None)
         elif y:
             by_node["y"] = _by_node(self._parts(y), positions)

@@ -9,8 +9,8 @@ import numpy as np
 from simshard.model.errors import UsageError
 from simshard.model.feature_names import ambiguous, check_is_name, fields_matching, fields_named
 from simshard.model.wording import listed
-from simshard.training.shapes.features import field_called, library_of
-from simshard.training.shapes.forms import Form, Forms
+from simshard.training.shapes.features import field_called, library_of, without_patches
+from simshard.training.shapes.specs import FeatureSpec
 
 # The name that stands for `batch.points`, unless a feature has it.
 POSITIONS = "points"
@@ -21,12 +21,12 @@ class Channels(NamedTuple):
 
     name: str
     array: Any
-    form: Form
+    spec: FeatureSpec
     is_timed: bool
     offsets: Any  # with "concat"
 
 
-def paths_to_stack(names: Iterable[str], paths: tuple[str, ...], forms: Forms) -> list[str]:
+def paths_to_stack(names: Iterable[str], paths: tuple[str, ...]) -> list[str]:
     """Return the paths that the names stand for, in the order of their channels.
 
     Those of a pattern are in alphabetical order. Values on a patch count only if a name stands for
@@ -36,12 +36,9 @@ def paths_to_stack(names: Iterable[str], paths: tuple[str, ...], forms: Forms) -
     found, paths = [], tuple(sorted(paths))
     for name in [names] if isinstance(names, str) else names:
         check_is_name(name)
-        if not (fields := dict(fields_matching(name, paths))):
+        if not (fields := fields_matching(name, without_patches(name, paths))):
             found += [POSITIONS] if name == POSITIONS else field_called(name, paths).paths
             continue
-        own = forms.of(field.paths[0] for field in fields.values())
-        on_patches = {path for path, form in own.items() if form.is_in_zone and not form.place}
-        fields = {p: f for p, f in fields.items() if f.paths[0] not in on_patches} or fields
         if len(fields) > 1 and fields_named(name, paths):
             raise ambiguous(name, fields)
         found += [path for field in fields.values() for path in field.paths]
@@ -58,28 +55,30 @@ def stacked(
     A parameter is repeated at every node, and what has no time axis at every step.
     """
     library, pads = library_of(parts[0].array), parts[0].offsets is None
-    fields = [part for part in parts if not part.form.is_parameter]
+    fields = [part for part in parts if not part.spec.is_parameter]
     arrays = [_with_channels_last(part, fields[0] if fields else None) for part in parts]
-    own = [a for a, part in zip(arrays, parts, strict=True) if not part.form.is_parameter]
+    own = [a for a, part in zip(arrays, parts, strict=True) if not part.spec.is_parameter]
     layouts = {
-        (p.form.place, a.shape[2:-1], _as_tuple(p.offsets))
+        (p.spec.place, a.shape[2:-1], _as_tuple(p.offsets))
         for a, p in zip(own, fields, strict=True)
     }
     if len({layout[1:] for layout in layouts}) > 1 or len({p for p, _, _ in layouts if p}) > 1:
         shapes = (
             f"{part.name} {tuple(part.array.shape)}"
-            + f" on {part.form.place}" * bool(part.form.place)
+            + f" on {part.spec.place}" * bool(part.spec.place)
             for part in fields
         )
         raise UsageError(f"These do not lie on the same points: {listed(shapes)}.")
     nodes = tuple((own or arrays)[0].shape[2:-1])
     front = arrays[0].shape[0], max(array.shape[1] for array in arrays)
-    # A parameter in float64 is not to widen the fields.
+    # A parameter in float64 is not to widen the fields, nor to overflow their float16.
     floats = [array for array in own if _is_float(array) and array.shape[-1]]
     dtype = _common_dtype(floats or [array for array in arrays if array.shape[-1]])
+    if floats and len(fields) < len(parts):
+        dtype = library.promote_types(dtype, library.float32)
     arrays = [library.broadcast_to(_cast(a, dtype), (*front, *nodes, a.shape[-1])) for a in arrays]
     if channels_first is None:
-        channels_first = pads and bool(grid or any(part.form.is_grid for part in fields))
+        channels_first = pads and bool(grid or any(part.spec.is_grid for part in fields))
     if channels_first:
         arrays = [library.moveaxis(array, -1, 2) for array in arrays]
     result = library.concatenate(arrays, 2 if channels_first else -1)
@@ -93,11 +92,11 @@ def stacked(
 
 def _with_channels_last(part: Channels, field: Channels | None) -> Any:
     """Return an array as (item, step, nodes or grid, channel). With "concat" it is one item."""
-    _, array, form, is_timed, offsets = part
+    _, array, spec, is_timed, offsets = part
     array = array if offsets is None else array[None]
     array = array if is_timed else array[:, None]
-    if form.is_parameter:
-        rank = len(field.form.shape) - len(field.form.channel_axes) if field else 0
+    if spec.is_parameter:
+        rank = len(field.spec.shape) - len(field.spec.channel_axes) if field else 0
         if offsets is None:
             return array.reshape(*array.shape[:2], *[1] * rank, -1)
         if len(set(np.diff(_as_tuple(offsets)))) > 1:
@@ -105,10 +104,10 @@ def _with_channels_last(part: Channels, field: Channels | None) -> Any:
         array = array.reshape(1, array.shape[1], len(offsets) - 1, *[1] * (rank - 1), -1)
         sizes = np.diff(_as_tuple(field.offsets)) if field else 1
         return array[:, :, np.repeat(np.arange(len(offsets) - 1), sizes)]
-    count = len(form.channel_axes)
-    if offsets is not None and -len(form.shape) in form.channel_axes:
+    count = len(spec.channel_axes)
+    if offsets is not None and -len(spec.shape) in spec.channel_axes:
         raise UsageError(f'"{part.name}" has its channels first, and so needs collate="pad".')
-    array = library_of(array).moveaxis(array, form.channel_axes, tuple(range(-count, 0)))
+    array = library_of(array).moveaxis(array, spec.channel_axes, tuple(range(-count, 0)))
     rank = array.ndim - count
     return array.reshape(*array.shape[:rank], math.prod(array.shape[rank:]))
 

@@ -44,7 +44,7 @@ class Buffers:
         return array.reshape(shape)
 
 
-class Room:
+class BatchMemory:
     """The arrays of a padded batch, which its items are read straight into if they are alike."""
 
     def __init__(self, size: int, buffers: Buffers) -> None:

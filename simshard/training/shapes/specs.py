@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from simshard.model.errors import UsageError
 from simshard.model.meshes.zones import MAX_COMPONENTS
+from simshard.model.wording import listed
 from simshard.reading.arrays.clouds import zone_of
 from simshard.reading.arrays.layout import Layout, Place
 from simshard.reading.arrays.reader import ArrayReader
@@ -18,7 +19,7 @@ _MAX_VECTOR = 3
 _MAX_DOUBTFUL = 16
 
 
-class Form(NamedTuple):
+class FeatureSpec(NamedTuple):
     """How one step of a feature is laid out, going by the first sample that has it."""
 
     shape: tuple[int, ...]
@@ -39,8 +40,8 @@ class Form(NamedTuple):
         return not self.is_in_zone and len(self.shape) == len(self.channel_axes)
 
 
-class Forms:
-    """Finds the forms of features when they are first needed.
+class FeatureSpecs:
+    """Finds the specs of features when they are first needed.
 
     `sampled` has the place of each path of which only some points are loaded.
     """
@@ -56,24 +57,33 @@ class Forms:
         self._given = {
             path: axis for name, axis in channel_axis.items() for path in select_paths(name, types)
         }
-        self._found: dict[str, Form | None] = {}
+        if on_mesh := [path for path in self._given if zone_of(path, types)]:
+            raise UsageError(
+                f"channel_axis is for arrays on no mesh, and not for {listed(on_mesh)}."
+            )
+        self._found: dict[str, FeatureSpec | None] = {}
 
-    def of(self, paths: Iterable[str], others: Iterable[ArrayReader] = ()) -> dict[str, Form]:
-        """Return the forms of those paths that the loader's splits, or else `others`, have."""
+    def of(
+        self, paths: Iterable[str], training: Iterable[ArrayReader] = ()
+    ) -> dict[str, FeatureSpec]:
+        """Return the specs of those paths that any sample has.
+
+        The `training` samples come first, so that the loaders of all splits scale alike.
+        """
         paths = list(paths)
-        for reader in (*self._readers, *others):
+        for reader in (*training, *self._readers):
             if missing := [path for path in paths if path not in self._found]:
-                self._found |= {p: self._form(p, layout) for p, layout in reader.examples(missing)}
-        return {path: form for path in paths if (form := self._found.get(path))}
+                self._found |= {p: self._spec(p, layout) for p, layout in reader.examples(missing)}
+        return {path: spec for path in paths if (spec := self._found.get(path))}
 
     def warn_of_guesses(self, paths: Iterable[str]) -> None:
         """Warn, once, of each of these features whose channels are in doubt."""
-        for path, form in self.of(paths).items():
-            if form.doubt:
-                self._found[path] = form._replace(doubt="")
-                warnings.warn(form.doubt, stacklevel=3)
+        for path, spec in self.of(paths).items():
+            if spec.doubt:
+                self._found[path] = spec._replace(doubt="")
+                warnings.warn(spec.doubt, stacklevel=3)
 
-    def _form(self, path: str, layout: Layout) -> Form:
+    def _spec(self, path: str, layout: Layout) -> FeatureSpec:
         shape, place, track = layout.shape_of(path), layout.place_of(path), layout.track(path)
         assert track
         kind, name = track.info["kind"], path.rpartition("/")[2]
@@ -82,8 +92,10 @@ class Forms:
             rank = min(len(zone.shapes[place.location]), len(shape)) if place and zone else 1
             axes = tuple(range(rank - len(shape), 0))
             if path in self.sampled:
-                return Form((0, *shape[rank:]), axes, kind, self.sampled[path], is_in_zone=True)
-            return Form(shape, axes, kind, place, bool(zone and zone.is_structured), True)
+                return FeatureSpec(
+                    (0, *shape[rank:]), axes, kind, self.sampled[path], is_in_zone=True
+                )
+            return FeatureSpec(shape, axes, kind, place, bool(zone and zone.is_structured), True)
         axes, doubt = _guess_channels(name, shape)
         if path in self._given:
             axis, doubt = self._given[path], ""
@@ -92,7 +104,7 @@ class Forms:
                     f'channel_axis: "{name}" has the shape {shape}, and no axis {axis}.'
                 )
             axes = () if axis is None else (axis % len(shape) - len(shape),)
-        return Form(shape, axes, kind, is_grid=len(axes) < len(shape), doubt=doubt)
+        return FeatureSpec(shape, axes, kind, is_grid=len(axes) < len(shape), doubt=doubt)
 
 
 def _guess_channels(name: str, shape: tuple[int, ...]) -> tuple[tuple[int, ...], str]:
