@@ -56,7 +56,8 @@ def fits_pattern(pattern: str, folder: str, name: str) -> bool:
     return fnmatchcase(name, literal)
 
 
-def fields_named(name: str, paths: Collection[str]) -> dict[str, FieldPaths]:
+@lru_cache(256)
+def fields_named(name: str, paths: tuple[str, ...]) -> Mapping[str, FieldPaths]:
     """Return, by path, the arrays and then the vectors that have this name. It is no pattern."""
     found = {path: FieldPaths([path]) for path in matching_paths(name, paths)}
     if name in found:

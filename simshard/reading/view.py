@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from simshard.codec.checksums import checksum
 from simshard.codec.description import parse_time
 from simshard.codec.extras import StoredExtras
 from simshard.model.errors import DamageError
@@ -53,6 +54,10 @@ class Subset:
         """Return the same positions as `stored`, lazily and for any iterable."""
         positions = self.positions
         return indices if positions is None else (int(positions[index]) for index in indices)
+
+    def checksum_of_positions(self) -> str:
+        """Return a checksum of which stored samples these are, and of their order."""
+        return checksum(self.stored(np.arange(len(self))).astype("<i8"))
 
     def shard_numbers(self, indices: Array) -> Array:
         """Return each sample's shard, as an index into the stored split's list of shards."""

@@ -1,6 +1,5 @@
 """Reading the items of a batch, and collating them."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -10,30 +9,27 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from simshard.model.errors import DamageError, SampleError, UsageError
-from simshard.model.manifest import FeatureStats
 from simshard.model.sample import Sample
 from simshard.model.tree import Array
 from simshard.model.wording import listed
-from simshard.reading.arrays.clouds import PointPlan, plan_points, read_cloud
+from simshard.reading.arrays.clouds import read_cloud
 from simshard.reading.arrays.layout import Place
 from simshard.reading.arrays.opened import Steps
 from simshard.reading.arrays.points import Draw
 from simshard.reading.arrays.reader import ArrayReader, Item, Request
-from simshard.reading.problem import ROLE_KEYS, find_definition, inputs_and_outputs, restricted
-from simshard.reading.selection import select_paths, warn_of_shared_names
+from simshard.reading.problem import find_definition, restricted
 from simshard.reading.skipping import DamageHandler
 from simshard.reading.view import REQUESTS_AT_ONCE, View
 from simshard.training.batch import Batch
 from simshard.training.items import Items, Position, SplitItems
 from simshard.training.normalization import Statistics
 from simshard.training.options import LoaderOptions
+from simshard.training.selection import select_features
 from simshard.training.shapes.collate import concatenated, padded
 from simshard.training.shapes.geometry import Geometry
 from simshard.training.shapes.memory import BatchMemory, Buffers
 from simshard.training.shapes.nodes import Context
 from simshard.training.shapes.specs import FeatureSpecs
-
-_NUMBERS = ("bool", "int", "uint", "float", "complex")
 
 
 class SplitLike(Protocol):
@@ -97,16 +93,8 @@ class Batcher:
         self.is_remote = any(subset.is_remote for subset in subsets)
 
         known = {path: label for split in splits for path, label in split.node_types.items()}
-        roles = [inputs_and_outputs(each, known) for each in definitions if each]
-        self._inputs, self._outputs = ({p for role in roles for p in role[n]} for n in (0, 1))
-        self.reads_all = options.features is None and not roles
-        chosen = self._inputs | self._outputs | select_paths(options.features or (), known)
-        named = (name for each in definitions for key in ROLE_KEYS for name in each.get(key, ()))
-        warn_of_shared_names(dict.fromkeys([*(options.features or ()), *named]), known)
-        wanted = self._stored_among(chosen, views)
-        self._points: PointPlan | None = None
-        if options.points is not None and any(map(len, views)):
-            wanted = self._plan_points(readers, known, wanted)
+        selection = select_features(readers, definitions, known, options)
+        wanted, chosen, self._inputs, self._outputs, self.reads_all, self._points = selection
         counts: dict[Place, int] = self._points.counts if self._points else {}
         places: dict[str, Place] = self._points.places if self._points else {}
 
@@ -140,32 +128,6 @@ class Batcher:
         self.statistics = Statistics(views, definitions, specs, options, all(self._may_skip))
         self.scales = self.statistics.scales(wanted, chosen)
 
-    def _stored_among(self, chosen: set[str], views: Sequence[View]) -> dict[str, FeatureStats]:
-        """Return the chosen features that the splits have, or by default all their numbers.
-
-        A test split may withhold the outputs, and its batches then lack them.
-        """
-        subsets = (subset for view in views for subset in view.subsets)
-        stored = {path: s for subset in subsets for path, s in subset.stats.items() if s.dtypes}
-        if not self.reads_all:
-            return {path: stats for path, stats in stored.items() if path in chosen}
-        return {p: s for p, s in stored.items() if all(d.startswith(_NUMBERS) for d in s.dtypes)}
-
-    def _plan_points(
-        self,
-        readers: list[ArrayReader],
-        known: Mapping[str, str],
-        wanted: Mapping[str, FeatureStats],
-    ) -> dict[str, FeatureStats]:
-        """Decide where points are taken, and return the features that can be had with them."""
-        names = self._options.features or ()
-        plan = self._points = plan_points(self._options.points, readers, known, wanted, names)
-        for note in plan.notes:
-            warnings.warn(note, stacklevel=5)
-        subsets = (subset for reader in readers for subset in reader.view.subsets)
-        stored = {path: stats for subset in subsets for path, stats in subset.stats.items()}
-        return {path: s for path, s in stored.items() if path in plan.places or path in plan.others}
-
     @property
     def fraction_of_points(self) -> float:
         """About how much of each array that it needs an epoch reads."""
@@ -174,11 +136,8 @@ class Batcher:
         return self._points.fraction_read
 
     def __getitem__(self, plan: BatchPlan) -> BatchResult:
-        memory = (
-            BatchMemory(len(plan.numbers), self._buffers)
-            if self._options.collate == "pad"
-            else None
-        )
+        pads = self._options.collate == "pad"
+        memory = BatchMemory(len(plan.numbers), self._buffers) if pads else None
         read = partial(self._read, plan.epoch, memory)
         arguments = range(len(plan.numbers)), plan.numbers, plan.order_indices
         if self.is_remote:
@@ -222,18 +181,10 @@ class Batcher:
                 return found
             raise found
         if isinstance(found, Item):
-            return _ReadItem(
-                number,
-                source,
-                self._scaled(found) if self._options.normalize is not False else found,
-            )
+            return _ReadItem(number, source, self._scaled(found))
         sample, notes = found
-        return _ReadItem(
-            number,
-            source,
-            Item(str(sample.run), np.array(sample.times, float), {}, {}, notes),
-            sample,
-        )
+        item = Item(str(sample.run), np.array(sample.times, float), {}, {}, notes)
+        return _ReadItem(number, source, item, sample)
 
     def _read_sample(
         self, reader: ArrayReader, position: Position, draw: Draw | None
@@ -248,7 +199,8 @@ class Batcher:
     def _scaled(self, item: Item) -> Item:
         for path, steps in item.values.items():
             try:
-                item.values[path] = scale.apply(steps) if (scale := self.scales[path]) else steps
+                if scale := self.scales[path]:
+                    item.values[path] = scale.apply(steps)
             except SampleError as error:
                 raise SampleError(f'Run {item.run}: "{path}" {error}.') from None
         return item
@@ -285,11 +237,8 @@ class Batcher:
                 ) from None
         batch.inputs.update((p, a) for p, a in batch.arrays.items() if p in self._inputs)
         batch.outputs.update((p, a) for p, a in batch.arrays.items() if p in self._outputs)
-        batch.context.rows = (
-            {place: [item.rows.get(place) for item in items] for place in self._points.counts}
-            if self._points
-            else {}
-        )
+        for place in self._points.counts if self._points else ():
+            batch.context.rows[place] = [item.rows.get(place) for item in items]
         return batch
 
     def _add(

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from pydantic import NonNegativeInt
 
-from simshard.codec.checksums import checksum, checksum_of_json
+from simshard.codec.checksums import checksum_of_json
 from simshard.config.loader import validated
 from simshard.model.errors import UsageError
 from simshard.model.manifest import Record
@@ -405,9 +404,7 @@ class Loader:
         """Return a checksum of the samples to load, which is equal for copies of a dataset."""
         subsets = [source.view.subsets[0] for source in self._batcher.items.sources]
         tars = [[shard.tar.xxh3 for shard in subset.lookup.split.shards] for subset in subsets]
-        chosen = [
-            checksum(subset.stored(np.arange(len(subset))).astype("<i8")) for subset in subsets
-        ]
+        chosen = [subset.checksum_of_positions() for subset in subsets]
         return checksum_of_json([tars, chosen, self._counts])
 
     def __repr__(self) -> str:

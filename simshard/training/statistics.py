@@ -35,7 +35,7 @@ log = logging.getLogger("simshard")
 def identity(subset: Subset) -> str:
     """Return a checksum that is equal for the same samples, however often they were opened."""
     tars = [shard.tar.xxh3 for shard in subset.lookup.split.shards]
-    return checksum_of_json([tars, checksum(subset.stored(np.arange(len(subset))).astype("<i8"))])
+    return checksum_of_json([tars, subset.checksum_of_positions()])
 
 
 def merged(tables: list[Array]) -> list[Array]:

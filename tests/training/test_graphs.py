@@ -1,6 +1,7 @@
 """Edges, node types and torch_geometric's batches."""
 
 import pickle
+from copy import deepcopy
 from unittest import mock
 
 import numpy as np
@@ -143,7 +144,7 @@ def test_what_gives_no_graph_says_why(saved):
     ]:
         with pytest.raises(ValueError, match=message):
             _ = batch.edge_index
-    assert len(graph(mesh).part("CellCenterFields").points) == 64
+    assert len(deepcopy(graph(mesh)).part("CellCenterFields").points) == 64
 
 
 def test_a_new_mesh_has_its_own_edges_and_inherits_no_boundary(saved):

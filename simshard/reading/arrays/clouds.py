@@ -153,9 +153,10 @@ def _check_namesakes(
         ):
             own = {feature["path"] for row in parts for feature in row["features"]}
             if lost := [path for path, namesake in pairs if path in own and namesake not in own]:
+                name, run = leaf_names(lost)[0], parts[0]["run"]
                 raise UsageError(
-                    f'Some samples have "{leaf_names(lost)[0]}" on their points, as {parts[0]["run"]} '
-                    f"does, and others on their cells. points= takes only one of those. {_ADVICE}"
+                    f'Some samples have "{name}" on their points, as run {run} does, and others on '
+                    f"their cells. points= takes only one of those. {_ADVICE}"
                 )
 
 

@@ -1,6 +1,7 @@
 """`Nodes`, which puts a batch's features together with the mesh that they lie on."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -35,6 +36,9 @@ class Context:
     def __getstate__(self) -> dict[str, Any]:
         # The geometry leads to the whole dataset, and to any credentials for it.
         return vars(self) | {"geometry": None}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Context":
+        return Context(**deepcopy(self.__getstate__(), memo) | {"geometry": self.geometry})
 
 
 class Nodes:

@@ -1,0 +1,54 @@
+"""Which features a loader reads, by its `features`, `problem` and `points`."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from simshard.model.manifest import FeatureStats
+from simshard.reading.arrays.clouds import PointPlan, plan_points
+from simshard.reading.arrays.reader import ArrayReader
+from simshard.reading.problem import ROLE_KEYS, Definition, inputs_and_outputs
+from simshard.reading.selection import select_paths, warn_of_shared_names
+from simshard.training.options import LoaderOptions
+
+_NUMBERS = ("bool", "int", "uint", "float", "complex")
+
+
+class Selection(NamedTuple):
+    """The features of a loader."""
+
+    # By path, those that are loaded. A test split may withhold the outputs, and then lacks them.
+    loaded: dict[str, FeatureStats]
+    named: set[str]  # the paths that `features` and the problem stand for
+    inputs: set[str]
+    outputs: set[str]
+    reads_all: bool  # whether neither was given, so that all numbers are loaded
+    points: PointPlan | None
+
+
+def select_features(
+    readers: Sequence[ArrayReader],
+    definitions: Sequence[Definition],
+    types: Mapping[str, str],
+    options: LoaderOptions,
+) -> Selection:
+    """Decide what to load, given each split's problem definition, which may be empty."""
+    features = options.features or []
+    roles = [inputs_and_outputs(each, types) for each in definitions if each]
+    inputs, outputs = ({path for role in roles for path in role[side]} for side in (0, 1))
+    named = inputs | outputs | select_paths(features, types)
+    in_roles = (name for each in definitions for key in ROLE_KEYS for name in each.get(key, ()))
+    warn_of_shared_names(dict.fromkeys([*features, *in_roles]), types)
+
+    subsets = (subset for reader in readers for subset in reader.view.subsets)
+    stored = {path: s for subset in subsets for path, s in subset.stats.items() if s.dtypes}
+    reads_all = options.features is None and not roles
+    numbers = {p for p, s in stored.items() if all(each.startswith(_NUMBERS) for each in s.dtypes)}
+    paths, plan = numbers if reads_all else named & stored.keys(), None
+    if options.points is not None and any(len(reader.view) for reader in readers):
+        plan = plan_points(options.points, readers, types, sorted(paths), features)
+        paths = {*plan.places, *plan.others}
+        for note in plan.notes:
+            warnings.warn(note, stacklevel=5)
+    loaded = {path: stats for path, stats in stored.items() if path in paths}
+    return Selection(loaded, named, inputs, outputs, reads_all, plan)
