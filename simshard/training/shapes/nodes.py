@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -38,7 +38,7 @@ class Context:
         return vars(self) | {"geometry": None}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Context":
-        return Context(**deepcopy(self.__getstate__(), memo) | {"geometry": self.geometry})
+        return replace(Context(**deepcopy(self.__getstate__(), memo)), geometry=self.geometry)
 
 
 class Nodes:
