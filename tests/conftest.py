@@ -61,6 +61,9 @@ os.environ.update(
     HF_HUB_DISABLE_XET="1",
     HF_TOKEN=STANDIN.token,
     HF_UPDATE_DOWNLOAD_COUNTS="0",
+    HF_XET_CLIENT_RETRY_BASE_DELAY="1ms",
+    HF_XET_CLIENT_RETRY_MAX_DURATION="200ms",
+    HF_XET_TELEMETRY_ENABLED="0",
     PREFECT_API_URL=SERVER.url,
     # SQLite refuses a new flow run whenever another worker writes at that moment. On a busy
     # machine, that can outlast the 5 retries that the client makes by default.
@@ -198,8 +201,7 @@ def _standin():
 
 @pytest.fixture
 def hub(_standin):
-    for state in ("repos", "blobs", "parts", "faults", "log"):
-        getattr(_standin, state).clear()
+    _standin.reset()
     return _standin
 
 

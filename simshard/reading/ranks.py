@@ -28,6 +28,11 @@ class Rank:
             self._in_group = distributed.get_rank(), distributed.get_world_size()
         return self._given or self._in_group or _from_environment()
 
+    def on_this_node(self) -> int:
+        """Return how many ranks this node has: `LOCAL_WORLD_SIZE`, or else all of them."""
+        given, world_size = os.environ.get("LOCAL_WORLD_SIZE", ""), self.find()[1]
+        return int(given) if given.isdecimal() and 0 < int(given) < world_size else world_size
+
     def __getstate__(self) -> dict[str, object]:
         # A worker that is spawned is in no process group.
         self.find()

@@ -32,6 +32,7 @@ class HubTransport(HttpTransport):
     """Reads the files of a Hub repository at one revision."""
 
     advice = LOGIN
+    signs_ranges = True
 
     def __init__(self, repo: str, commit: str, token: str | None) -> None:
         super().__init__(f"{HfApi().endpoint}/datasets/{repo}/resolve/{commit}")

@@ -122,6 +122,9 @@ class RemoteStore(Store):
             cached.close()
         return bool(cached)
 
+    def keep_cached(self, file: StoredFile) -> bool:
+        return self.is_cached(file)
+
     def can_cache(self, size: int) -> bool:
         return self.cache is not None and self.cache.takes(size)
 

@@ -3,6 +3,7 @@
 import atexit
 import logging
 import os
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import cache
@@ -15,6 +16,8 @@ from simshard.remote.errors import MissingError, error_for_response
 from simshard.remote.transport import FileState, Pieces, Transport, clipped, without_credentials
 
 _TIMEOUT_SECONDS = 60
+# What a storage host answers once a signature has expired, or is for another range.
+_EXPIRED = (400, 401, 403, 404, 410)
 # The Hub's reasons for a 404 that says nothing about the file.
 _GONE = {"RepoNotFound": "repository", "RevisionNotFound": "revision"}
 
@@ -56,20 +59,24 @@ class HttpTransport(Transport):
     """Reads the files under an `http://` or `https://` URL, and remembers their redirects."""
 
     advice = 'Give credentials with storage_options={"headers": ...}.'
+    # Whether a redirect is known to be valid only for the range that was asked for.
+    signs_ranges = False
 
     def __init__(self, url: str, headers: Mapping[str, str] | None = None) -> None:
         self.name = without_credentials(url)
         self._base = urlsplit(url)
         self._given_headers = dict(headers or {})
         # Where a file was redirected to. The Hub counts each redirect against a rate limit.
-        self._redirects: dict[str, httpx2.URL] = {}
+        self._redirects: dict[str, httpx2.Request] = {}
+        # By process and path, since a fork may copy a lock that is held.
+        self._resolving: dict[tuple[int, str], threading.Lock] = {}
 
     def headers(self) -> dict[str, str]:
-        """Return the headers for the dataset's own host, which a remembered redirect lacks."""
+        """Return the headers for the dataset's own host."""
         return self._given_headers
 
     def __getstate__(self) -> dict[str, object]:
-        return self.__dict__ | {"_redirects": {}}
+        return self.__dict__ | {"_redirects": {}, "_resolving": {}}
 
     def get(self, path: str, start: int, end: int) -> Pieces:
         with self._requesting(path, start, end) as response:
@@ -91,7 +98,7 @@ class HttpTransport(Transport):
                 response.read()
                 size = headers["Content-Range"].rpartition("/")[2]
             else:
-                self.has_ranges = False
+                self.has_ranges &= "Range" not in response.request.headers
                 size = "" if "Content-Encoding" in headers else headers.get("Content-Length", "")
         modified = headers.get("Last-Modified")
         # A time counts whole seconds, and a file may change again within this one.
@@ -100,9 +107,8 @@ class HttpTransport(Transport):
 
     @contextmanager
     def _requesting(self, path: str, start: int, end: int) -> Iterator[httpx2.Response]:
-        range_headers = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
         try:
-            with closing(self._respond(path, range_headers)) as response:
+            with closing(self._respond(path, {"Range": f"bytes={start}-{end - 1}"})) as response:
                 yield response
         except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError) as error:
             # Its message may quote a header.
@@ -112,27 +118,46 @@ class HttpTransport(Transport):
             reason = str(error).rstrip(".") or type(error).__name__
             raise TransientError(f"{self.name} cannot be reached: {reason}.") from None
 
-    def _respond(self, path: str, range_headers: dict[str, str]) -> httpx2.Response:
+    def _respond(self, path: str, byte_range: dict[str, str]) -> httpx2.Response:
         """Request a file from where it was last redirected to, or else from its own URL."""
-        if redirect := self._redirects.get(path):
-            with suppress(httpx2.RequestError):
-                response = self._send(redirect, range_headers)
-                if response.is_success:
+        if known := self._redirects.get(path):
+            with suppress(httpx2.ConnectError):
+                response = _follow(known, byte_range)
+                if response.status_code not in _EXPIRED:
                     return response
                 response.close()
-            # A signed address expires.
-            self._redirects.pop(path, None)
-        url = httpx2.URL(self._base._replace(path=f"{self._base.path.rstrip('/')}/{path}").geturl())
-        response = self._send(url, self.headers() | range_headers)
-        if response.is_success and response.url.netloc != url.netloc:
-            self._redirects[path] = response.url
+        if known or self.signs_ranges:
+            # Without a range, so that the redirect serves all ranges, and all threads.
+            with self._resolving.setdefault((os.getpid(), path), threading.Lock()):
+                is_due = self._redirects.get(path) is known
+                own_reply = self._resolve(path, {}) if is_due else None
+        else:
+            own_reply = self._resolve(path, byte_range)
+        if own_reply:
+            return own_reply
+        response = _follow(self._redirects[path], byte_range)
+        if response.status_code == 403:
+            response.close()
+            raise TransientError(f"The storage behind {self.name} answered 403 for {path}.")
         return response
 
-    def _send(self, url: httpx2.URL, headers: dict[str, str]) -> httpx2.Response:
+    def _resolve(self, path: str, byte_range: dict[str, str]) -> httpx2.Response | None:
+        """Request a file's own URL. Return the reply, or remember its redirect to another host."""
+        url = httpx2.URL(self._base._replace(path=f"{self._base.path.rstrip('/')}/{path}").geturl())
+        headers = self.headers() | byte_range | {"Accept-Encoding": "identity"}
         client = _client_of(os.getpid())
         request = client.build_request("GET", url, headers=headers, timeout=_TIMEOUT_SECONDS)
-        with hiding_credentials():
-            return client.send(request, stream=True, follow_redirects=True)
+        for _ in range(client.max_redirects):
+            with hiding_credentials():
+                response = client.send(request, stream=True)
+            if response.next_request is None:
+                return response
+            # Read to its end, it leaves the connection fit for another request.
+            response.read()
+            if (request := response.next_request).url.netloc != url.netloc:
+                self._redirects[path] = request
+                return None
+        raise SimshardError(f"{self.name} redirects {path} in a circle.")
 
     def _first_byte(self, response: httpx2.Response, path: str, start: int) -> int:
         """Return the offset in the file at which the reply begins, or raise if it is an error."""
@@ -149,8 +174,18 @@ class HttpTransport(Transport):
             )
         if status != 206:
             # Some servers that have ranges answer so when the range is the whole file.
-            self.has_ranges &= not start
+            self.has_ranges &= not (start and "Range" in response.request.headers)
             return 0
         if not response.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
             raise SimshardError(f"{self.name} sent another range of {path} than was asked for.")
         return start
+
+
+def _follow(redirect: httpx2.Request, byte_range: dict[str, str]) -> httpx2.Response:
+    """Request a range from the address of a redirect."""
+    request = httpx2.Request(
+        "GET", redirect.url, headers=redirect.headers, extensions=redirect.extensions
+    )
+    request.headers.update(byte_range)
+    with hiding_credentials():
+        return _client_of(os.getpid()).send(request, stream=True, follow_redirects=True)

@@ -39,6 +39,10 @@ class Store(ABC):
     def prefetch(self, file: StoredFile, stop: Event | None = None) -> None:  # noqa: B027
         """Put a whole file in the cache, if there is one and it fits."""
 
+    def keep_cached(self, file: StoredFile) -> bool:
+        """Put off the eviction of a prefetched file, and return whether it is in the cache."""
+        return False
+
     @abstractmethod
     def open(self, file: StoredFile) -> RawIOBase:
         """Open a file for reading at any offset, or raise a `DamageError` if it is missing."""

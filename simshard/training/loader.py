@@ -194,13 +194,17 @@ class Loader:
         for batch, damage, notes in self._batches(iteration):
             for error in damage:
                 self._damage_handler.handle(error)
-            for note in sorted(notes - self._warned):
-                self._warned.add(note)
-                warnings.warn(note, stacklevel=2)
+            for note in sorted(notes):
+                self._warn_once(note)
             iteration.batches_yielded += 1
             yield batch
         if self._iteration is iteration:
             self.set_epoch(iteration.epoch + 1)
+
+    def _warn_once(self, note: str) -> None:
+        if note not in self._warned:
+            self._warned.add(note)
+            warnings.warn(note, stacklevel=3)
 
     def _batches(self, iteration: _Iteration) -> Iterator[BatchResult]:
         options, batcher, size = self._options, self._batcher, self._options.batch_size
@@ -219,12 +223,12 @@ class Loader:
             for at in range(0, len(rank_items), size)
         )
         if batcher.is_remote:
-            from simshard.training.prefetch import prefetching
+            from simshard.training.prefetch import Prefetcher
 
-            all_items = items[order.indices_in(iteration.spans)]
-            plans = prefetching(
-                plans, batcher, rank_items, all_items, shuffle.shards if shuffle else 1
+            prefetcher = Prefetcher(
+                batcher, shuffle.shards if shuffle else 1, self._rank, self._warn_once
             )
+            plans = prefetcher.ahead_of(plans, rank_items, items[order.indices_in(iteration.spans)])
         if not options.num_workers and not options.pin_memory:
             return map(batcher.__getitem__, plans)
         from simshard.training.workers import Workers

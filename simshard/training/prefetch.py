@@ -1,114 +1,177 @@
 """Fetching remote shards into the cache, ahead of the batches that need them."""
 
+import math
 import threading
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from simshard.model.errors import DamageError
 from simshard.model.manifest import StoredFile
 from simshard.model.tree import Array
+from simshard.reading.ranks import Rank
 from simshard.reading.view import Subset
 from simshard.store.base import Store
 from simshard.training.batcher import Batcher, BatchPlan
 
 _MAX_FETCHES = 4
+# Eviction takes a tenth of the cache at once, and that must not reach the shards in use.
+_HEADROOM = 1.25
+# A shard that will not stay in the cache is fetched only by a rank that reads this much of it.
+_MIN_OWN_SHARE = 5 / 6
+_EVICTED = (
+    "A shard left the cache while the loader still needed it, so its samples are fetched again. "
+    "If other jobs share the cache, raise cache_size or SIMSHARD_CACHE_SIZE, or give each its own."
+)
 
 
-class _NeededShard(NamedTuple):
-    first_use: int  # the index, among the rank's items, of the first one in the shard
+@dataclass
+class _NeededShard:
+    """A shard to fetch whole, and the indices of the first and last of the rank's items in it."""
+
     remote: Store
     tar: StoredFile
+    first_use: int
+    last_use: int
+    fetched: Future[None] = field(default_factory=Future)
+    was_cached: bool = False
 
 
-def prefetching(
-    plans: Iterable[BatchPlan],
-    batcher: Batcher,
-    rank_items: Array,
-    all_items: Array,
-    shards_in_use: int | None,
-) -> Iterator[BatchPlan]:
-    """Yield each plan once its shards are in the cache, and fetch later shards meanwhile.
+class Prefetcher:
+    """Keeps one rank's next shards in a cache that it shares with the other ranks of its node.
 
-    `rank_items` are the items of all the plans, and `all_items` those of all ranks. `shards_in_use`
-    is how many shards are mixed at a time, or None for all.
+    `shards_in_use` is how many shards are mixed at a time, or None for all.
     """
-    needs = sorted(
-        _needed_shards(batcher, rank_items, all_items, shards_in_use),
-        key=lambda need: need.first_use,
-    )
-    indices = [need.first_use for need in needs]
-    stop = threading.Event()
-    slots = threading.Semaphore(_MAX_FETCHES)
-    fetches: list[Future[None]] = []
 
-    def fetch(need: _NeededShard, done: Future[None]) -> None:
+    def __init__(
+        self, batcher: Batcher, shards_in_use: int | None, rank: Rank, warn: Callable[[str], None]
+    ) -> None:
+        self._batcher, self._shards_in_use, self._rank = batcher, shards_in_use, rank
+        self._warn = warn
+        self._stop = threading.Event()
+        self._slots = threading.Semaphore(_MAX_FETCHES)
+        subsets = [each for items in batcher.items.sources for each in items.view.subsets]
+        sizes = [_sizes(subset) for subset in subsets if subset.is_remote]
+        self._total_bytes = sum(map(sum, sizes))
+        # Each rank has the shards in use, and as many that are being fetched.
+        at_once = sum(sum(each[: shards_in_use and 2 * shards_in_use]) for each in sizes)
+        self._room = min(self._total_bytes, math.ceil(at_once * rank.on_this_node() * _HEADROOM))
+
+    def ahead_of(
+        self, plans: Iterable[BatchPlan], rank_items: Array, all_items: Array
+    ) -> Iterator[BatchPlan]:
+        """Yield each plan once its shards are in the cache, and fetch later shards meanwhile.
+
+        `rank_items` are the items of all the plans, and `all_items` those of all ranks.
+        """
+        needs = sorted(self._needed_shards(rank_items, all_items), key=lambda need: need.first_use)
+        if cramped := [need for need in needs if not need.remote.can_cache(self._room)]:
+            needs = [need for need in needs if need.remote.can_cache(self._room)]
+            # Without a cache, or with one that cannot be written, there is nothing to set.
+            if any(need.remote.can_cache(0) for need in cramped):
+                self._warn(self._advice())
+        first_uses = [need.first_use for need in needs]
+        held: list[_NeededShard] = []
+        index = started = 0
+        try:
+            for plan in plans:
+                held = [need for need in held if need.last_use >= index]
+                self._keep_cached(held)
+                index += len(plan.numbers)
+                ahead = bisect_left(first_uses, index) + (self._shards_in_use or _MAX_FETCHES)
+                for need in needs[started:ahead]:
+                    held.append(need)
+                    # An executor's threads would keep the program from ending.
+                    threading.Thread(target=self._fetch, args=(need,), daemon=True).start()
+                started = ahead
+                for need in held:
+                    if need.first_use < index:
+                        need.fetched.result()
+                yield plan
+        finally:
+            self._stop.set()
+
+    def _fetch(self, need: _NeededShard) -> None:
         try:
             # Reading its samples meets the damage again, and names them.
-            with slots, suppress(DamageError):
-                need.remote.prefetch(need.tar, stop)
+            with self._slots, suppress(DamageError):
+                need.remote.prefetch(need.tar, self._stop)
+                need.was_cached = need.remote.keep_cached(need.tar)
         except Exception as error:
-            done.set_exception(error)
+            need.fetched.set_exception(error)
         else:
-            done.set_result(None)
+            need.fetched.set_result(None)
 
-    index = ready = 0
-    try:
-        for plan in plans:
-            index += len(plan.numbers)
-            needed = bisect_left(indices, index)
-            for need in needs[len(fetches) : needed + (shards_in_use or _MAX_FETCHES)]:
-                fetches.append(Future())
-                # An executor's threads would keep the program from ending.
-                threading.Thread(target=fetch, args=(need, fetches[-1]), daemon=True).start()
-            for each in fetches[ready:needed]:
-                each.result()
-            ready = needed
-            yield plan
-    finally:
-        stop.set()
+    def _keep_cached(self, held: list[_NeededShard]) -> None:
+        """Mark the shards as used, or those that wait would be evicted before the spent ones."""
+        # With all shards mixed, they all fit, and there may be thousands.
+        for need in held if self._shards_in_use else ():
+            if need.was_cached and not need.remote.keep_cached(need.tar):
+                self._warn(_EVICTED)
 
-
-def _needed_shards(
-    batcher: Batcher, rank_items: Array, all_items: Array, shards_in_use: int | None
-) -> Iterator[_NeededShard]:
-    """Yield the shards of which the rest of the epoch reads more than half.
-
-    The others are read by ranges.
-    """
-    for items, (start, stop) in zip(
-        batcher.items.sources, pairwise(batcher.items.starts), strict=True
-    ):
-        indices = np.flatnonzero((start <= rank_items) & (rank_items < stop))
-        own = items.sample_indices(rank_items[indices] - start)
-        read = np.unique(
-            items.sample_indices(all_items[(start <= all_items) & (all_items < stop)] - start)
+    def _advice(self) -> str:
+        ranks, world_size = self._rank.on_this_node(), self._rank.find()[1]
+        who = f"the {ranks} ranks that share it" if ranks > 1 else "this loader"
+        advice = (
+            f"The cache is too small for the shards of {who}, so samples are fetched one by one, "
+            f"which is slower. Set cache_size or SIMSHARD_CACHE_SIZE to "
+            f"{math.ceil(self._room / 1e9)}GB or more, or lower shuffle_shards."
         )
-        for subset, paths in zip(
-            items.view.subsets, items.view.paths_by_subset(batcher.paths), strict=True
+        if 1 < ranks == world_size:
+            advice += " If the ranks are on several nodes, set LOCAL_WORLD_SIZE to those of one."
+        return advice
+
+    def _needed_shards(self, rank_items: Array, all_items: Array) -> Iterator[_NeededShard]:
+        """Yield the shards that are worth fetching whole. The others are read by ranges."""
+        batcher = self._batcher
+        for items, (start, stop) in zip(
+            batcher.items.sources, pairwise(batcher.items.starts), strict=True
         ):
-            remote, shards = subset.lookup.store, subset.lookup.split.shards
-            if not _has_room(remote, subset, shards_in_use):
-                continue
-            steps = items.fraction_of_steps if subset is items.view.subsets[0] else 1
-            share = subset.fraction_read(None if batcher.reads_all else paths, steps)
-            share *= batcher.fraction_of_points
-            counts = np.bincount(subset.shard_numbers(read), minlength=len(shards))
-            numbers, firsts = np.unique(subset.shard_numbers(own), return_index=True)
-            for number, first in zip(numbers, firsts, strict=True):
-                if share * counts[number] > shards[number].num_samples / 2:
-                    yield _NeededShard(int(indices[first]), remote, shards[number].tar)
+            indices = np.flatnonzero((start <= rank_items) & (rank_items < stop))
+            own = items.sample_indices(rank_items[indices] - start)
+            read = items.sample_indices(
+                all_items[(start <= all_items) & (all_items < stop)] - start
+            )
+            for subset, paths in zip(
+                items.view.subsets, items.view.paths_by_subset(batcher.paths), strict=True
+            ):
+                steps = items.fraction_of_steps if subset is items.view.subsets[0] else 1
+                share = subset.fraction_read(None if batcher.reads_all else paths, steps)
+                is_whole = self._worth_fetching(
+                    subset, share * batcher.fraction_of_points, own, read
+                )
+                remote, shards = subset.lookup.store, subset.lookup.split.shards
+                of_item = subset.shard_numbers(own)
+                numbers, firsts = np.unique(of_item, return_index=True)
+                _, from_end = np.unique(of_item[::-1], return_index=True)
+                uses = zip(numbers, indices[firsts], indices[::-1][from_end], strict=True)
+                for number, first, last in uses:
+                    if is_whole[number]:
+                        yield _NeededShard(remote, shards[number].tar, int(first), int(last))
+
+    def _worth_fetching(self, subset: Subset, share: float, own: Array, read: Array) -> Array:
+        """Return for each shard whether to fetch it whole.
+
+        `own` are the samples of this rank, `read` those of all ranks, and `share` is the part of a
+        sample's bytes that is read.
+        """
+        shards = subset.lookup.split.shards
+        own_counts, counts = (
+            np.bincount(subset.shard_numbers(np.unique(samples)), minlength=len(shards))
+            for samples in (own, read)
+        )
+        is_mostly_read = share * counts > np.array([shard.num_samples for shard in shards]) / 2
+        if subset.lookup.store.can_cache(self._total_bytes):
+            return is_mostly_read
+        # Two ranks read a shard at opposite ends of the epoch, so each would fetch it.
+        return is_mostly_read & (own_counts >= _MIN_OWN_SHARE * counts)
 
 
-def _has_room(remote: Store, subset: Subset, shards_in_use: int | None) -> bool:
-    """Return whether the cache holds both the shards in use and those being fetched.
-
-    Otherwise they would evict one another.
-    """
-    sizes = sorted((shard.tar.size for shard in subset.lookup.split.shards), reverse=True)
-    return remote.can_cache(sum(sizes[: shards_in_use and 2 * shards_in_use]))
+def _sizes(subset: Subset) -> list[int]:
+    """Return the sizes of a subset's shards, largest first."""
+    return sorted((shard.tar.size for shard in subset.lookup.split.shards), reverse=True)

@@ -1,6 +1,7 @@
-"""Loopback stand-in for the dataset-repo routes that huggingface_hub 2.8 calls (plain LFS, no Xet).
+"""Loopback stand-in for the dataset-repo routes that huggingface_hub 2.8 calls, over LFS and Xet.
 
-Written from the *client's* source: it shows what the client does, not what the real Hub does.
+Written from the *client's* source: it shows what the client does, not what the real Hub does. The
+quotas are the Hub's documented ones, and the signing of ranges is what others have measured there.
 Everything lives in memory. Two ports: the API, and "storage" (pre-signed URLs, redirect target).
 
     with Hub() as hub:            # hub.url -> HF_ENDPOINT (set it before importing huggingface_hub)
@@ -11,6 +12,11 @@ Everything lives in memory. Two ports: the API, and "storage" (pre-signed URLs, 
         hub.fail("POST", "/commit/", then=function)            # called first, as the request waits
         hub.serve(folder)                                      # its URL on a plain web server
         hub.log                                                # [Request]
+        hub.signing_key += 1                                   # every signed URL expires
+        hub.xet_folder = folder                                # where Xet's files are taken from
+
+Xet's chunks are not put together again: a file whose SHA-256 the client announces is taken from
+`xet_folder`. So an upload over Xet shows the client's errors and retries, and not its bytes.
 """
 
 import base64
@@ -18,18 +24,25 @@ import hashlib
 import json
 import re
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 LFS_SPEC = "https://git-lfs.github.com/spec/v1"
 LFS_SUFFIXES = (".tar", ".npy", ".npz", ".gz", ".zst", ".parquet", ".h5")
 REPO = r"(?P<rid>[^/]+/[^/]+?)"
 API = "/api/datasets/" + REPO
 REV = r"/(?P<rev>[^/]+)"
+# Requests in five minutes, on a free account.
+QUOTAS, QUOTA_SECONDS = {"resolvers": 5000, "api": 1000}, 300
 ROUTES = [
+    ("GET", API + "/xet-write-token" + REV, "xet_token"),
+    ("GET", r"/v1/chunks/.*", "xet_chunk"),
+    ("POST", r"/v1/xorbs/.*", "xet_xorb"),
+    ("POST", r"(?:/v1)?/shards", "xet_shard"),
     ("POST", "/api/repos/create", "create"),
     ("POST", "/api/validate-yaml", "validate"),
     ("POST", API + "/preupload" + REV, "preupload"),
@@ -72,6 +85,8 @@ class Refusal(Exception):
 @dataclass
 class Repo:
     private: bool
+    algorithm: str = "sha1"  # of git's object ids
+    is_gated: bool = False
     commits: dict = field(default_factory=dict)  # sha -> {path: bytes (regular) | str (LFS sha256)}
     branches: dict = field(default_factory=dict)
     tags: dict = field(default_factory=dict)
@@ -83,27 +98,45 @@ class Repo:
         return sha, self.commits[sha]
 
     def add(self, branch, files):
-        sha = hashlib.sha1(repr((len(self.commits), sorted(files.items()))).encode()).hexdigest()
+        sha = git_oid(repr((len(self.commits), sorted(files.items()))).encode(), self.algorithm)
         self.commits[sha], self.branches[branch] = files, sha
         return sha
 
 
-def git_oid(data):
-    return hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
+def git_oid(data, algorithm="sha1"):
+    return hashlib.new(algorithm, b"blob %d\0" % len(data) + data).hexdigest()
 
 
 class Server(ThreadingHTTPServer):
-    request_queue_size = 64
+    request_queue_size = 256
 
 
 class Hub:
     def __init__(self, token="hf_standin", page_size=1000, part_size=8 << 20):
         self.token, self.page_size, self.part_size = token, page_size, part_size
-        self.repos, self.blobs, self.parts, self.faults, self.log = {}, {}, {}, [], []
+        self.reset()
         self.sites = []
         self.lock = threading.Lock()
         self.servers = [Server(("127.0.0.1", 0), Handler) for _ in range(2)]
         self.url, self.storage = (f"http://127.0.0.1:{s.server_port}" for s in self.servers)
+
+    def reset(self):
+        self.repos, self.blobs, self.parts, self.faults, self.log = {}, {}, {}, [], []
+        self.latency, self.signing_key, self.xet_folder = 0, 0, None
+        self.quotas, self.counted = dict(QUOTAS), {kind: [] for kind in QUOTAS}
+        self.max_card_bytes = 1_000_000
+
+    def count(self, path):
+        """Count a request against its quota, or refuse it."""
+        kind = "api" if path.startswith("/api/") else "resolvers" if "/resolve/" in path else None
+        if kind:
+            times, now = self.counted[kind], time.monotonic()
+            if times and now - times[0] > QUOTA_SECONDS:
+                times.clear()
+            if len(times) >= self.quotas[kind]:
+                limit = f'"{kind}";r=0;t={int(times[0] + QUOTA_SECONDS - now) + 1}'
+                raise Refusal(429, "Too many requests", headers={"RateLimit": limit})
+            times.append(now)
 
     def __enter__(self):
         for server in self.servers:
@@ -129,6 +162,7 @@ class Hub:
         skip=0,
         status=None,
         headers=None,
+        message="injected fault",
         after=False,
         cut=None,
         corrupt=False,
@@ -144,6 +178,7 @@ class Hub:
                 "skip": skip,
                 "status": status,
                 "headers": headers,
+                "message": message,
                 "after": after,
                 "cut": cut,
                 "corrupt": corrupt,
@@ -192,13 +227,14 @@ class Handler(BaseHTTPRequestHandler):
             fault = hub.take_fault(self.command, url.path)
         if fault.get("then"):
             fault["then"]()
+        time.sleep(hub.latency)
         is_spoilt = fault.get("status") or fault.get("drop")
         with hub.lock:
             try:
                 if not is_spoilt or fault["after"]:
                     status, headers, body = self.route(url.path)
                 if is_spoilt:
-                    raise Refusal(fault["status"], "injected fault", headers=fault["headers"])
+                    raise Refusal(fault["status"], fault["message"], headers=fault["headers"])
             except Refusal as refusal:
                 status, headers, body = refusal.reply
             if not isinstance(body, bytes):
@@ -225,6 +261,7 @@ class Handler(BaseHTTPRequestHandler):
     do_GET = do_HEAD = do_POST = do_PUT = serve
 
     def route(self, path):
+        self.hub.count(path)
         for methods, pattern, name in ROUTES:
             if self.command in methods.split("|") and (match := re.fullmatch(pattern, path)):
                 args = {k: unquote(v) for k, v in match.groupdict().items() if v is not None}
@@ -250,18 +287,20 @@ class Handler(BaseHTTPRequestHandler):
         if repo is None or (repo.private and not self.authorised()):
             # Always send the code: the client takes a bare 401 for a missing repo only on https.
             raise Refusal(404 if self.authorised() else 401, "Repository not found", "RepoNotFound")
+        self.algorithm = repo.algorithm
         return repo
 
     def entry(self, path, value):
         if isinstance(value, bytes):
-            return {"type": "file", "path": path, "size": len(value), "oid": git_oid(value)}
+            oid = git_oid(value, self.algorithm)
+            return {"type": "file", "path": path, "size": len(value), "oid": oid}
         size = len(self.hub.blobs[value])
         pointer = f"version {LFS_SPEC}\noid sha256:{value}\nsize {size}\n".encode()
         return {
             "type": "file",
             "path": path,
             "size": size,
-            "oid": git_oid(pointer),
+            "oid": git_oid(pointer, self.algorithm),
             "lfs": {"oid": value, "size": size, "pointerSize": len(pointer)},
         }
 
@@ -284,7 +323,31 @@ class Handler(BaseHTTPRequestHandler):
         return reply
 
     def on_validate(self):
-        return {"errors": [], "warnings": []}  # validates nothing
+        if len(self.json["content"]) > self.hub.max_card_bytes:
+            return 413, {"Content-Type": "text/plain"}, b"Payload Too Large"
+        return {"errors": [], "warnings": []}
+
+    def on_xet_token(self, rid, rev):
+        self.repo(rid, write=True)
+        expiry, url = int(time.time()) + 900, self.hub.storage
+        named = {"Cas-Url": url, "Access-Token": "xet", "Token-Expiration": expiry}
+        headers = {f"X-Xet-{name}": value for name, value in named.items()}
+        return 200, headers, {"accessToken": "xet", "exp": expiry, "casUrl": url}
+
+    def on_xet_chunk(self):
+        raise Refusal(404, "no such chunk")
+
+    def on_xet_xorb(self):
+        return {"was_inserted": True}
+
+    def on_xet_shard(self):
+        for path in self.hub.xet_folder.rglob("*"):
+            if path.is_file():
+                digest = hashlib.sha256(content := path.read_bytes()).digest()
+                # The client sends a hash as four little-endian words.
+                if b"".join(digest[at : at + 8][::-1] for at in range(0, 32, 8)) in self.body:
+                    self.hub.blobs[digest.hex()] = content
+        return {"result": 1}
 
     def on_preupload(self, rid, rev):
         _, files = self.repo(rid, write=True).at(rev)
@@ -297,7 +360,7 @@ class Handler(BaseHTTPRequestHandler):
                     "path": path,
                     "uploadMode": "lfs" if lfs else "regular",
                     "shouldIgnore": False,
-                    "oid": git_oid(old) if isinstance(old, bytes) else old,
+                    "oid": git_oid(old, self.algorithm) if isinstance(old, bytes) else old,
                 }
             )
         return {"files": reply}
@@ -441,16 +504,20 @@ class Handler(BaseHTTPRequestHandler):
     def on_resolve(self, rid, rev, path):
         sha, files = self.repo(rid).at(rev)
         headers = {"X-Repo-Commit": sha}
+        if self.hub.repos[rid].is_gated:
+            message = f"Access to dataset {rid} is restricted. You must have access to it."
+            raise Refusal(403 if self.authorised() else 401, message, "GatedRepo")
         if path not in files:
             raise Refusal(404, "Entry not found", "EntryNotFound", headers)
         value = files[path]
         if isinstance(value, bytes):
-            return self.ranged(value, {**headers, "ETag": f'"{git_oid(value)}"'})
+            return self.ranged(value, {**headers, "ETag": f'"{git_oid(value, self.algorithm)}"'})
+        signed = f"key={self.hub.signing_key}&range={quote(self.headers.get('Range', ''))}"
         return (
             302,
             {
                 **headers,
-                "Location": f"{self.hub.storage}/blob/{value}",
+                "Location": f"{self.hub.storage}/blob/{value}?{signed}",
                 "X-Linked-Etag": f'"{value}"',
                 "X-Linked-Size": len(self.hub.blobs[value]),
             },
@@ -458,6 +525,11 @@ class Handler(BaseHTTPRequestHandler):
         )
 
     def on_blob(self, oid):
+        if self.query.get("key") != [str(self.hub.signing_key)]:
+            raise Refusal(403, "Request has expired")
+        # A URL that was resolved with a range serves no other.
+        if "range" in self.query and self.query["range"] != [self.headers.get("Range")]:
+            raise Refusal(403, "Auth failed: invalid range")
         if oid not in self.hub.blobs:
             raise Refusal(404, "no such object")
         return self.ranged(self.hub.blobs[oid], {"ETag": f'"{oid}"'})

@@ -30,6 +30,10 @@ class ShardFile(ABC):
     def prefetch(self, stop: Event | None) -> None:  # noqa: B027
         """Put the file in the cache, if it is far away."""
 
+    def keep_cached(self) -> bool:
+        """Put off the eviction of the file, and return whether it is in the cache."""
+        return False
+
     def drop_cached(self) -> None:  # noqa: B027
         """Drop any copy of the file from the cache, since something in it was wrong."""
 

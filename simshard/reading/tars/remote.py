@@ -110,6 +110,10 @@ class RemoteShard(ShardFile):
         if file := self._file():
             self._store.prefetch(file, stop)
 
+    def keep_cached(self) -> bool:
+        file = self._file()
+        return file is not None and self._store.keep_cached(file)
+
     def drop_cached(self) -> None:
         if self._store.cache and self._state and (file := self._file()):
             self._store.cache.drop(key_of(file))

@@ -77,6 +77,10 @@ class ScannedStore(Store):
                 if not self._has_copy(scan):
                     _unpack(shard, scan, self._cache, stop or Event())
 
+    def keep_cached(self, file: StoredFile) -> bool:
+        shard, scan = self._shards[file]
+        return self._has_copy(scan) or shard.keep_cached()
+
     def drop_cached(self, file: StoredFile) -> None:
         """Drop a shard's copies from the cache, since something in it was wrong."""
         shard, scan = self._shards[file]
