@@ -66,8 +66,10 @@ def _schedules(file: Path, config: Config, action: str) -> list[Schedule]:
     when = getattr(config.schedule, action)
     if when == NEVER:
         return []
-    if action == "publish" and config.hub is None:
-        raise UsageError(f"{file}: schedule.publish needs a repository: set hub.")
+    if action == "publish" and config.destination is None:
+        raise UsageError(
+            f"{file}: schedule.publish needs a repository or a bucket: set hub or bucket."
+        )
     if not is_cron(when):
         return [Interval(seconds_in(when), anchor_date=_ANCHOR, slug=action)]
     try:

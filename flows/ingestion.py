@@ -19,7 +19,7 @@ from simshard.writing.workspace import next_in_line, workspace
 
 @flow(name="simshard-ingest", flow_run_name=run_namer("ingest"), persist_result=False)
 def ingest(config: Config | Path, reread: bool = False) -> IngestReport:
-    """Add the runs that are new or changed, and publish if a Hub repository is configured.
+    """Add the runs that are new or changed, and publish if `hub` or `bucket` is configured.
 
     Parameters
     ----------

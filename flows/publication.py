@@ -1,10 +1,11 @@
-"""The flow that publishes a dataset's current version to the Hub."""
+"""The flow that publishes a dataset's current version to the Hub or to a bucket."""
 
 from pathlib import Path
 
 from prefect import flow
 
 from simshard import tasks
+from simshard.config.bucket import Bucket
 from simshard.config.hub import Hub
 from simshard.config.settings import DatasetConfig
 from simshard.flows.arguments import dataset_config_from, run_namer
@@ -16,20 +17,22 @@ from simshard.store.state.published import note_published
 
 
 @flow(name="simshard-publish", flow_run_name=run_namer("publish"), persist_result=False)
-def publish(dataset: Path, hub: Hub | None = None) -> Publication:
-    """Upload what the Hub repository lacks of the current version, and check its files.
+def publish(dataset: Path, hub: Hub | None = None, bucket: Bucket | None = None) -> Publication:
+    """Upload what the repository or bucket lacks of the current version, and check its files.
 
     Parameters
     ----------
     dataset : Path
-        A configuration file that names the repository, or the dataset's folder.
+        A configuration file that names the destination, or the dataset's folder.
     hub : Hub, optional
-        The repository, in place of the configured one. A folder needs it.
+        The repository, in place of the configured destination.
+    bucket : Bucket, optional
+        The bucket, likewise. A folder needs one of the two.
 
     Returns
     -------
     Publication
-        The repository's URL, the commit and its tag, and how much was sent.
+        The URL, any commit and tag, and how much was sent.
 
     Examples
     --------
@@ -41,17 +44,22 @@ def publish(dataset: Path, hub: Hub | None = None) -> Publication:
     """
     config = dataset_config_from(dataset)
     with tasks.monitored(config.output, ["publish"]) as monitor:
-        publication = publish_if_asked(config.model_copy(update={"hub": hub or config.hub}))
-        if publication is None:
-            raise UsageError(f"{dataset} names no repository. Add `hub: OWNER/NAME` to it.")
+        if hub and bucket:
+            raise UsageError("Give either hub or bucket.")
+        given = {"hub": hub, "bucket": bucket} if hub or bucket else {}
+        if (publication := publish_if_asked(config.model_copy(update=given))) is None:
+            raise UsageError(
+                f"{dataset} names no repository or bucket. Add `hub: OWNER/NAME` or "
+                "`bucket: s3://BUCKET/PREFIX` to it."
+            )
         monitor.conclude(DatasetStatus(**dataset_status(config.output)), publication)
         return publication
 
 
 def publish_if_asked(config: DatasetConfig) -> Publication | None:
-    """Publish and record the current version, or return None if no repository is configured."""
-    if config.hub is None:
+    """Publish and record the current version, or return None if no destination is configured."""
+    if config.destination is None:
         return None
-    publication = tasks.publish(config.output, config.hub)
-    note_published(LocalStore(config.output), config.hub, publication.version)
+    publication = tasks.publish(config.output, config.destination, config.retention)
+    note_published(LocalStore(config.output), config.destination, publication.version)
     return publication

@@ -45,7 +45,7 @@ def audit(dataset: Path) -> Audit | DatasetStatus:
 
 @flow(name="simshard-compact", flow_run_name=run_namer("compact"), persist_result=False)
 def compact(dataset: Path) -> Compaction | DatasetStatus:
-    """Merge small shards, prune old versions, and publish the result if the Hub is configured.
+    """Merge small shards, prune old versions, and publish the result if that is configured.
 
     Parameters
     ----------
@@ -74,4 +74,6 @@ def compact(dataset: Path) -> Compaction | DatasetStatus:
             written = tasks.fan_out(tasks.write, merging.plans, executor)
             verified = tasks.fan_out(tasks.verify, written, executor)
             result = tasks.commit_merge(config, merging, verified)
-        return monitor.conclude(result, publish_if_asked(config) if verified else None)
+        # Publishing is also what prunes a bucket.
+        publication = publish_if_asked(config) if verified or config.bucket else None
+        return monitor.conclude(result, publication)

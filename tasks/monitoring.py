@@ -47,7 +47,8 @@ class Monitor:
             quarantine_lines = rejection_lines(quarantined, "In quarantine:", "the table")
             artifacts.show_summary(self._folder, lines + quarantine_lines)
             artifacts.show_quarantine(self._folder, quarantined)
-            if publication:
+            # A browser cannot open a bucket's URL.
+            if publication and publication.url.startswith("http"):
                 artifacts.show_link(self._folder, publication)
             if not idle and self._folder.current():
                 artifacts.show_contents(self._folder, self._folder.manifest())

@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from textwrap import dedent
@@ -49,9 +50,12 @@ SLOWEST = [
 ]
 
 # Prefect and the Hub client read the environment when they are imported.
-for _name in [name for name in os.environ if name.startswith("PREFECT_")]:
+for _name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_"))]:
     del os.environ[_name]
 os.environ.update(
+    AWS_CONFIG_FILE=f"{HOME}/aws/config",
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_SHARED_CREDENTIALS_FILE=f"{HOME}/aws/credentials",
     DO_NOT_TRACK="1",
     HF_DATASETS_DISABLE_PROGRESS_BARS="1",
     HF_ENDPOINT=STANDIN.url,
@@ -205,10 +209,32 @@ def hub(_standin):
     return _standin
 
 
+@pytest.fixture(scope="session")
+def _s3_server():
+    from s3_server import S3
+
+    with S3() as server:
+        yield server
+
+
+@pytest.fixture
+def s3(_s3_server, monkeypatch):
+    """An S3 server with the empty bucket `team`, which the environment points to."""
+    import s3fs
+
+    _s3_server.reset()
+    for name, value in _s3_server.variables.items():
+        monkeypatch.setenv(name, value)
+    retries = {"max_retries": 5, "backoff": {"init_backoff": timedelta(milliseconds=1), "base": 2}}
+    monkeypatch.setattr("simshard.publishing.bucket.credentials._RETRIES", retries)
+    yield _s3_server
+    s3fs.S3FileSystem.clear_instance_cache()
+
+
 @pytest.fixture
 def no_card_picture(monkeypatch):
     """Publish without drawing the card's picture, which takes most of a publication's time."""
-    monkeypatch.setattr("simshard.publishing.publisher.picture_of", lambda *_: None)
+    monkeypatch.setattr("simshard.publishing.hub.repository.picture_of", lambda *_: None)
 
 
 @pytest.fixture

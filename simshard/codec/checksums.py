@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable
-from io import BufferedIOBase
+from io import BufferedIOBase, RawIOBase
 from typing import Any, BinaryIO
 
 import xxhash
@@ -53,7 +53,7 @@ def matches_chunks(data: Any, size: int, first: int, checksums: str) -> bool:
     return checksums.startswith(chunk_checksums(data, size), first * _CHUNK_DIGITS)
 
 
-def checksum_of_next(file: BinaryIO | BufferedIOBase, size: int) -> str:
+def checksum_of_next(file: BinaryIO | BufferedIOBase | RawIOBase, size: int) -> str:
     """Return the checksum of the next `size` bytes of a file, or of those that are left."""
     hasher = Hasher()
     while size and (chunk := file.read(min(size, CHUNK))):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from simshard.config.section import Section
+from simshard.config.section import BlockName, Section
 
 
 def check_repo(repo: str) -> str:
@@ -17,16 +17,6 @@ def check_repo(repo: str) -> str:
     return repo
 
 
-def _check_block_name(name: str) -> str:
-    # Not quoted: it may be the token itself.
-    if not re.fullmatch(r"[a-z0-9-]+", name):
-        raise ValueError(
-            "give the name of a Prefect Secret block, which has lower-case letters, digits and "
-            "dashes. The token itself does not belong in the configuration"
-        )
-    return name
-
-
 class Hub(Section):
     """The Hugging Face repository that the dataset is published to."""
 
@@ -36,6 +26,11 @@ class Hub(Section):
         description="The dataset repository, as OWNER/NAME."
     )
     private: bool = Field(default=True, description="Whether a new repository is private.")
-    token_secret: Annotated[str, AfterValidator(_check_block_name)] | None = Field(
+    token_secret: BlockName | None = Field(
         default=None, description="The name of the Prefect Secret block that holds the token."
     )
+
+    @property
+    def name(self) -> str:
+        """Return the destination's name in messages."""
+        return self.repo

@@ -44,6 +44,17 @@ def as_list(given: Any) -> Any:
     return [given] if isinstance(given, str) else given
 
 
+def _check_block_name(name: str) -> str:
+    # Not quoted: it may be the secret itself.
+    if not re.fullmatch(r"[a-z0-9-]+", name):
+        raise ValueError(
+            "give the name of a Prefect Secret block, which has lower-case letters, digits and "
+            "dashes. The secret itself does not belong in the configuration"
+        )
+    return name
+
+
+BlockName = Annotated[str, AfterValidator(_check_block_name)]
 Names = Annotated[list[str], BeforeValidator(as_list)]
 Duration = Annotated[float, Field(gt=0, lt=1e9), BeforeValidator(seconds_in)]
 AbsolutePath = Annotated[Path, AfterValidator(_absolute)]

@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from simshard.config.bucket import Bucket
 from simshard.config.hub import Hub
 from simshard.config.operation import Cluster, Finished, Retention, Schedule, notify_or_rules
 from simshard.config.section import AbsolutePath, Duration, Finite, Names, Section, Size, as_list
@@ -179,10 +180,15 @@ class DatasetConfig(Sharding):
 
     output: AbsolutePath = Field(description="The dataset's folder.")
     retention: Retention = Field(
-        default=Retention(versions=10, days=30), description="Which old versions `compact` keeps."
+        default=Retention(versions=10, days=30),
+        description="Which old versions `compact` keeps, and a bucket.",
     )
     hub: Hub | None = Field(
         default=None, description="The Hugging Face repository to publish to after each ingest."
+    )
+    bucket: Bucket | None = Field(
+        default=None,
+        description="The object storage to publish to after each ingest, in place of `hub`.",
     )
     workers: NonNegativeInt | None = Field(
         default=None,
@@ -195,6 +201,19 @@ class DatasetConfig(Sharding):
     cluster: Cluster | None = Field(
         default=None, description="The Dask cluster that reads the runs and writes the shards."
     )
+
+    @model_validator(mode="after")
+    def _one_destination(self) -> Self:
+        if self.hub and self.bucket:
+            raise ValueError(
+                "give either hub or bucket. `simshard publish` can send the dataset to the other"
+            )
+        return self
+
+    @property
+    def destination(self) -> Hub | Bucket | None:
+        """Return where the dataset is published to, if anywhere."""
+        return self.hub or self.bucket
 
 
 class Config(DatasetConfig, SourceConfig):

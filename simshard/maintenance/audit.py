@@ -1,28 +1,47 @@
 """Audit: check every byte of the current version."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
 from simshard.execution import progress
 from simshard.maintenance.damage import manifest_damage, shard_damage
 from simshard.model.manifest import Manifest
 from simshard.model.reports import Audit, Damage
+from simshard.remote.store import RemoteStore
+from simshard.store.base import Store
 from simshard.store.local import LocalStore
+
+_STREAMS_AT_ONCE = 4
 
 
 def audit(folder: LocalStore) -> Audit:
     """Check every file of the current version. It only reads, so ingests can go on meanwhile."""
     manifest = folder.manifest()
-    damage = manifest_damage(folder, manifest)
+    damage = manifest_damage(folder, manifest) + _damage_to_shards(folder, manifest)
+    return audit_report(folder.root, manifest, damage)
+
+
+def audit_remote(remote: RemoteStore, manifest: Manifest) -> Audit:
+    """Check every file of a published version. `remote` must have no cache."""
+    return audit_report(remote.transport.name, manifest, _damage_to_shards(remote, manifest))
+
+
+def _damage_to_shards(store: Store, manifest: Manifest) -> list[Damage]:
     progress.expect("verify", len(manifest.shards), "shards")
-    for shard in manifest.shards:
-        damage += shard_damage(folder, shard)
-        progress.advance("verify")
-    return audit_report(folder, manifest, damage)
+    damage = []
+    with ThreadPoolExecutor(_STREAMS_AT_ONCE if store.is_remote else 1) as threads:
+        for found in threads.map(partial(shard_damage, store), manifest.shards):
+            damage += found
+            progress.advance("verify")
+    return damage
 
 
-def audit_report(folder: LocalStore, manifest: Manifest, damage: list[Damage]) -> Audit:
+def audit_report(path: Path | str, manifest: Manifest, damage: list[Damage]) -> Audit:
     """Return the report on a version in which this damage was found."""
     return Audit(
         ok=not damage,
-        path=folder.root,
+        path=path,
         version=manifest.version,
         num_samples=sum(manifest.num_samples.values()),
         num_shards=len(manifest.shards),

@@ -1,14 +1,13 @@
 """Finds the damaged files of a dataset, and the samples that they affect."""
 
-import os
-from io import FileIO
+from io import RawIOBase
 
+from simshard.codec.checksums import checksum_of_next
 from simshard.model.errors import DamageError, explain
 from simshard.model.manifest import Manifest, Shard
 from simshard.model.reports import Damage
-from simshard.store.base import MANIFEST
+from simshard.store.base import MANIFEST, Store
 from simshard.store.catalog.table import read_catalog
-from simshard.store.files import checksum_of_range
 from simshard.store.local import LocalStore
 from simshard.store.shard_reader import StoredSample, sample_label
 from simshard.store.shard_writer import IndexEntry
@@ -27,7 +26,7 @@ def manifest_damage(folder: LocalStore, manifest: Manifest) -> list[Damage]:
     return [Damage(file=MANIFEST, problem=problem)]
 
 
-def shard_damage(folder: LocalStore, shard: Shard) -> list[Damage]:
+def shard_damage(store: Store, shard: Shard) -> list[Damage]:
     """Check a shard's three files, and name the samples that any damage affects.
 
     The index and the catalog both list the samples, so either can name them if the other is lost.
@@ -36,11 +35,11 @@ def shard_damage(folder: LocalStore, shard: Shard) -> list[Damage]:
     entries: list[IndexEntry] = []
     rows = []
     try:
-        entries = folder.index(shard)
+        entries = store.index(shard)
     except (DamageError, OSError) as error:
         problems[shard.index.path] = explain(error)
     try:
-        rows = read_catalog(folder, [shard], ["key", "run"]).to_pylist()
+        rows = read_catalog(store, [shard], ["key", "run"]).to_pylist()
     except (DamageError, OSError) as error:
         problems[shard.catalog.path] = explain(error)
     every = list(map(sample_label, entries or rows))
@@ -51,12 +50,13 @@ def shard_damage(folder: LocalStore, shard: Shard) -> list[Damage]:
 
     tar = shard.tar
     try:
-        with folder.open(tar) as file:
-            size = os.fstat(file.fileno()).st_size
-            if checksum_of_range(file, 0, size) == tar.xxh3:
-                return found
-            # If each sample is whole, the damage is in the tar's end, which follows the last.
-            hit = [sample_label(e) for e in entries if not _is_intact(file, e)] or every[-1:]
+        size = store.size_of(tar)
+        if size == tar.size and store.checksum_of(tar) == tar.xxh3:
+            return found
+        with store.open(tar) as file:
+            hit = [sample_label(e) for e in entries if e["end"] > size or not _is_intact(file, e)]
+        # If each sample is whole, the damage is in the tar's end, which follows the last.
+        hit = hit or every[-1:]
         problem = f"{tar.path} does not match its checksum"
         if size != tar.size:
             problem = f"{tar.path} has {size:,} bytes instead of {tar.size:,}"
@@ -67,8 +67,9 @@ def shard_damage(folder: LocalStore, shard: Shard) -> list[Damage]:
     return [*found, Damage(file=tar.path, problem=problem, samples=hit if entries else every)]
 
 
-def _is_intact(file: FileIO, entry: IndexEntry) -> bool:
-    if checksum_of_range(file, entry["start"], entry["end"] - entry["start"]) != entry["xxh3"]:
+def _is_intact(file: RawIOBase, entry: IndexEntry) -> bool:
+    file.seek(entry["start"])
+    if checksum_of_next(file, entry["end"] - entry["start"]) != entry["xxh3"]:
         return False
     try:
         # Its own bytes are whole, but a mesh that it shares lies among another sample's.

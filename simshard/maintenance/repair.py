@@ -52,7 +52,7 @@ def repair(config: DatasetConfig) -> Audit:
                 folder, draft.model_copy(update={"change": Change(action="repair")}), derived_files
             )
         after = audit_report(
-            folder, folder.committed(), [each for each in found if each.file in left]
+            folder.root, folder.committed(), [each for each in found if each.file in left]
         )
     repaired = [each for each in found if each.file not in left]
     return after.model_copy(update={"repaired": repaired, "lost": lost})

@@ -18,6 +18,7 @@ BACKOFF_SECONDS = [1.0, 3.0, 9.0]
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 NEEDS_PLAID = "This needs PLAID. Install it with: pip install pyplaid"
 _MAX_WAITS = 8
+_LONG_DELAY_SECONDS = 20
 
 log = logging.getLogger("simshard")
 
@@ -182,7 +183,9 @@ class RetryBudget:
             log.warning("%s Waiting %.0f s, as it asks.", error, error.seconds)
             time.sleep(error.seconds)
         elif is_transient(error) and self._delays:
-            time.sleep(self._delays.pop(0))
+            if (delay := self._delays.pop(0)) >= _LONG_DELAY_SECONDS:
+                log.warning("%s Trying again in %.0f s.", describe(error), delay)
+            time.sleep(delay)
         elif isinstance(error, RetryAfterError):
             # A loop around this one must not begin the waits again.
             raise TransientError(str(error)) from error

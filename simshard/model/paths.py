@@ -20,8 +20,8 @@ def local_path(path: str | PathLike[str], base: Path | None = None) -> Path:
     if url := _URL.match(fspath(path)):
         raise UsageError(
             f"{url[1]}:// is a URL, but this must be a local path. To put a dataset in a bucket, "
-            "write it to a folder and copy that. For a folder with that very name, give its "
-            "absolute path."
+            "write it to a folder and use `simshard publish`. For a folder with that very name, "
+            "give its absolute path."
         )
     return ((base or Path()) / Path(path).expanduser()).absolute()
 

@@ -10,18 +10,19 @@ from simshard.model.wording import counted, display_path, format_bytes, listed
 
 
 class Publication(Record):
-    """The result of publishing a version to the Hub."""
+    """The result of publishing a version. A bucket has no commit, tag or visibility."""
 
     repo: str
     url: str
     version: int
-    commit: str
-    tag: str
-    private: bool
+    commit: str | None = None
+    tag: str | None = None
+    private: bool | None = None
     uploaded_files: int
     uploaded_bytes: int
     deleted_files: int
     checked_files: int
+    pruned_versions: list[int] = []
 
 
 class Report(Record):
@@ -201,7 +202,7 @@ class Audit(Report):
     """The result of verifying a dataset, and of any repair."""
 
     ok: bool
-    path: Path
+    path: Path | str  # a folder, or a URL
     version: int
     num_samples: int
     num_shards: int
@@ -218,7 +219,9 @@ class Audit(Report):
             samples = counted(self.num_samples, "sample")
             return [*lines, f"{what}: all {samples} in {size} match their checksums."]
         advice = "`simshard verify --repair` rebuilds shards from the runs."
-        if self.lost:
+        if isinstance(self.path, str):
+            advice = "Delete those files there, and publish again from the dataset's folder."
+        elif self.lost:
             advice = "Mend that and repair again, or take those runs out with `simshard remove`."
         return [
             *lines,

@@ -52,10 +52,10 @@ def printable(text: str) -> str:
     return text.encode("utf-8", "backslashreplace").decode()
 
 
-def display_path(path: Path) -> Path:
-    """Return `path` relative to the current folder if it is below that, or else unchanged."""
+def display_path(path: Path | str) -> Path | str:
+    """Return `path` relative to the current folder if it is below that. A URL stays as it is."""
     here = Path.cwd()
-    return path.relative_to(here) if here in path.parents else path
+    return path.relative_to(here) if isinstance(path, Path) and here in path.parents else path
 
 
 def escape_control_chars(text: str) -> str:

@@ -1,1 +1,1 @@
-"""Publishes a dataset to the Hugging Face Hub, with its card."""
+"""Publishes a dataset to the Hugging Face Hub or to a bucket, and writes its card."""

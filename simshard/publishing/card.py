@@ -18,6 +18,8 @@ CARD = "README.md"
 PICTURE = "simshard-preview.png"
 
 _MAX_FEATURES = 200
+# The Hub refuses a large card, and a shard's name takes about 50 bytes.
+MAX_NAMED_SHARDS = 500
 _KEYED = "Each sample has the key and the members that it was written with."
 _TREES = (
     "Each feature is a `.npy` member, with its time steps one after another, and the `json` member "
@@ -96,16 +98,24 @@ def render_card(
         if left_out
         else "",
     ]
-    header = _header(manifest, presentation, columns, exact=repo is not None)
+    header = _header(manifest, presentation, columns, is_published=repo is not None)
     return Card(header, "\n\n".join(filter(None, sections)))
 
 
+def names_shards(manifest: Manifest) -> bool:
+    """Return whether a repository's card names each shard. Otherwise it has a pattern for them."""
+    return manifest.layout == "single" or len(manifest.shards) <= MAX_NAMED_SHARDS
+
+
 def _header(
-    manifest: Manifest, presentation: Presentation, columns: list[Any], exact: bool
+    manifest: Manifest, presentation: Presentation, columns: list[Any], is_published: bool
 ) -> dict[str, Any]:
     licence = str(manifest.metadata.infos.get("license", "unknown")).lower()
     files = [
-        {"split": _datasets_split_names(manifest)[name], "path": _shards_of(name, manifest, exact)}
+        {
+            "split": _datasets_split_names(manifest)[name],
+            "path": _shards_of(name, manifest, is_published),
+        }
         for name, split in manifest.splits.items()
         if split.shards
     ]
@@ -133,14 +143,14 @@ def _datasets_split_names(manifest: Manifest) -> dict[str, str]:
     return words
 
 
-def _shards_of(split: str, manifest: Manifest, exact: bool) -> str | list[str]:
-    """Return the paths of a split's shards if `exact`, or else a pattern for them.
-
-    During a long publication, a pattern would match the shards of two versions.
-    """
-    if exact:
+def _shards_of(split: str, manifest: Manifest, is_published: bool) -> str | list[str]:
+    """Return the paths of a split's shards, or a pattern for them."""
+    if not is_published:
+        return single_tar(split) if manifest.layout == "single" else f"data/{split}/**/*.tar"
+    if names_shards(manifest):
         return [shard.tar.path for shard in manifest.splits[split].shards]
-    return single_tar(split) if manifest.layout == "single" else f"data/{split}/**/*.tar"
+    # Only simshard's own names, since a repository may have other tars.
+    return f"data/{split}/**/{split}-{'[0-9]' * 6}*-{'[0-9a-f]' * 16}.tar"
 
 
 def _link(url: HttpUrl) -> str:

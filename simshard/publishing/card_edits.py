@@ -22,8 +22,7 @@ def with_edits(card: Card, existing: bytes) -> bytes:
     """Return the text of `card`, with the keys and paragraphs that people added to `existing`."""
     old, header, body = _split(_text(existing))
     if (merged := _merged_header(card.header, old)) != old:
-        comments = "".join(re.findall(r"^#.*\n", header, re.M))
-        header = f"---\n{comments}{yaml.safe_dump(merged, sort_keys=False)}---\n"
+        header = _rewritten(header, merged)
     before, added, after = body, [], ""
     if found := _OURS.search(body):
         before, after = body[: found.start()], body[found.end() :]
@@ -33,14 +32,40 @@ def with_edits(card: Card, existing: bytes) -> bytes:
     return "\n\n".join(filter(None, parts)).encode() + b"\n"
 
 
+def with_files_at(existing: bytes, url: str) -> bytes:
+    """Return a card with `url` in front of the default configuration's paths that have none."""
+
+    def moved(files: Any) -> Any:
+        if isinstance(files, list):
+            return list(map(moved, files))
+        if isinstance(files, dict):
+            return files | {"path": moved(files.get("path"))}
+        return f"{url}/{files}" if isinstance(files, str) and "://" not in files else files
+
+    keys, header, body = _split(_text(existing))
+    for config in _default_configs(keys):
+        config["data_files"] = moved(config.get("data_files"))
+    return (_rewritten(header, keys) + body).encode()
+
+
 def has_own_default(existing: bytes) -> bool:
     """Return whether a card that simshard never wrote names files for the default configuration."""
     keys, _, body = _split(_text(existing))
-    configs = keys.get("configs")
     return not _OURS.search(body) and any(
-        isinstance(each, dict) and _is_default(each) and each.keys() & {"data_files", "data_dir"}
-        for each in (configs if isinstance(configs, list) else [configs])
+        each.keys() & {"data_files", "data_dir"} for each in _default_configs(keys)
     )
+
+
+def _default_configs(keys: dict[str, Any]) -> list[dict[str, Any]]:
+    configs = keys.get("configs")
+    listed = configs if isinstance(configs, list) else [configs]
+    return [each for each in listed if isinstance(each, dict) and _is_default(each)]
+
+
+def _rewritten(header: str, keys: dict[str, Any]) -> str:
+    """Return the text of a header with these keys, and with the comments of the old one."""
+    comments = "".join(re.findall(r"^#.*\n", header, re.M))
+    return f"---\n{comments}{yaml.safe_dump(keys, sort_keys=False)}---\n"
 
 
 def _is_default(config: dict[str, Any]) -> bool:

@@ -10,7 +10,7 @@ from simshard.store.files import write_atomically
 from simshard.store.local import LocalStore
 
 
-def hub_state(folder: LocalStore) -> Path:
+def publishing_state(folder: LocalStore) -> Path:
     """Return the folder in which a dataset keeps its state for publishing."""
     return folder.private / "hub"
 
@@ -23,11 +23,11 @@ def identity(manifest: Manifest) -> str:
 
 def remember(folder: LocalStore, manifest: Manifest) -> None:
     """Note a version that was published or downloaded, since the history may be pruned."""
-    note = hub_state(folder) / "versions" / identity(manifest)
+    note = publishing_state(folder) / "versions" / identity(manifest)
     # A dataset that we may only read can still be published.
     with suppress(OSError):
         if not note.exists():
-            write_atomically(note, b"", hub_state(folder))
+            write_atomically(note, b"", publishing_state(folder))
 
 
 def descends_from(folder: LocalStore, ours: Manifest, theirs: Manifest) -> bool:
@@ -37,4 +37,4 @@ def descends_from(folder: LocalStore, ours: Manifest, theirs: Manifest) -> bool:
     with suppress(SimshardError, OSError):
         if identity(folder.parse(folder.version_file(theirs.version))) == identity(theirs):
             return True
-    return (hub_state(folder) / "versions" / identity(theirs)).exists()
+    return (publishing_state(folder) / "versions" / identity(theirs)).exists()

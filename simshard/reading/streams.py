@@ -30,14 +30,14 @@ class Stream:
         return self.split.scan(self.ids, self.paths)
 
 
-def open_published(repo_id: str) -> tuple[RemoteStore, Manifest]:
+def open_published(repo_id: str, version: int | None = None) -> tuple[RemoteStore, Manifest]:
     """Return the store and the manifest of a published dataset, without a cache.
 
     `repo_id` is OWNER/NAME, perhaps with @REVISION, or a URL.
     """
     url = repo_id if is_url(repo_id) else f"hf://datasets/{repo_id}"
-    remote = RemoteStore(open_transport(url, None, {}, gopen=False))
-    return remote, remote.manifest()
+    remote = RemoteStore(open_transport(url, version, {}, gopen=False))
+    return remote, remote.manifest(version)
 
 
 def open_streams(

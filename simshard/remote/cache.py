@@ -7,6 +7,7 @@ trusted: whoever reads an entry checks it, and drops it if it is wrong.
 import logging
 import os
 import re
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from io import FileIO
@@ -68,7 +69,8 @@ class Cache:
         """Open an entry and mark it as recently used, or return None if it is not there."""
         path = self._path(key)
         with suppress(OSError):
-            os.utime(path)
+            # The file system's own clock may tick only every 10 ms.
+            os.utime(path, ns=(time.time_ns(),) * 2)
         try:
             return path.open("rb")
         except OSError:

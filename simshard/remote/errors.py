@@ -21,21 +21,42 @@ LOGIN = "Run `hf auth login`, or set HF_TOKEN, with a token that has access to i
 # 412 is a commit that came in between: perhaps our own, whose reply was lost.
 _RETRIED_STATUSES = (408, 412, 429)
 _MAX_WAIT_SECONDS = 900
+_GATED = (
+    "The repository is gated. Ask for access on its page, and then read it with a token of that "
+    "account that may read gated repositories."
+)
+_FULL = (
+    "The account's storage is full, and old revisions count too. Delete files of old versions "
+    "under Settings > Storage of a repository, squash its history, or get more storage. The next "
+    "publication sends only what is missing."
+)
+_TOO_LARGE = (
+    "The Hub found the request too large. If it was the card, shorten your own text in README.md, "
+    "or the infos. If it was a shard, make the dataset with a smaller shard_size."
+)
+_ABOUT_STORAGE = re.compile(r"storage (limit|quota|space|patterns)|quota.*storage", re.I)
 
 
 class MissingError(DamageError):
     """The server has no such file."""
 
 
-def error_for_response(response: httpx2.Response, message: str, advice: str) -> SimshardError:
-    """Return the error for an unsuccessful HTTP response: a transient one if a retry may help.
+def error_for_status(
+    status: int, headers: httpx2.Headers, message: str, advice: str
+) -> SimshardError:
+    """Return the error for an unsuccessful HTTP reply: a transient one if a retry may help.
 
     `advice` is added to the message if the status may mean that access was denied.
     """
-    status = response.status_code
+    if headers.get("X-Error-Code") == "GatedRepo":
+        return SimshardError(f"{message} {_GATED}")
+    if status == 507 or (status < 500 and status != 429 and _ABOUT_STORAGE.search(message)):
+        return SimshardError(f"{message} {_FULL}")
+    if status == 413:
+        return SimshardError(f"{message} {_TOO_LARGE}")
     if status not in _RETRIED_STATUSES and status < 500:
         return SimshardError(f"{message} {advice}" if status in (401, 403, 404) else message)
-    seconds = _retry_after(response.headers)
+    seconds = _retry_after(headers)
     if seconds is None:
         return TransientError(message)
     if seconds > _MAX_WAIT_SECONDS:
@@ -74,9 +95,12 @@ def hub_errors(repo: str) -> Iterator[None]:
             if isinstance(raised, OSError) and raised.errno:
                 raise
             cause = "" if error is raised else f" {describe(error)}"
-            raise SimshardError(f"The Hub client failed on {repo}: {raised}{cause}") from raised
+            advice = f" {_FULL}" if _ABOUT_STORAGE.search(str(raised)) else ""
+            raise SimshardError(
+                f"The Hub client failed on {repo}: {raised}{cause}{advice}"
+            ) from raised
         status = response.status_code
         detail = getattr(error, "server_message", None) or response.reason_phrase or "no reason"
         message = f"The Hub answered {status} for {repo}: {detail.splitlines()[0].rstrip('.')}."
         advice = f"Check the name. If it is private: {LOGIN}" if status == 404 else LOGIN
-        raise error_for_response(response, message, advice) from raised
+        raise error_for_status(status, response.headers, message, advice) from raised

@@ -28,6 +28,12 @@ def find_token(given: str | None) -> str | None:
     return token or None
 
 
+def authorization(given: str | None) -> dict[str, str]:
+    """Return the header with the token that `find_token` finds, if there is one."""
+    token = find_token(given)
+    return {"Authorization": f"Bearer {token}"} if token else {}
+
+
 class HubTransport(HttpTransport):
     """Reads the files of a Hub repository at one revision."""
 
@@ -40,8 +46,7 @@ class HubTransport(HttpTransport):
         self._commit, self._token = commit, token
 
     def headers(self) -> dict[str, str]:
-        token = find_token(self._token)
-        return {"Authorization": f"Bearer {token}"} if token else {}
+        return authorization(self._token)
 
     def files(self) -> list[str]:
         api = HfApi(token=find_token(self._token))

@@ -1,25 +1,19 @@
-"""Chooses the transport for a URL, and has the transports that use fsspec and webdataset."""
+"""Chooses the transport for a URL, and has the one that uses webdataset."""
 
 import os
 import re
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from simshard.codec.checksums import CHUNK
 from simshard.model.errors import TransientError, UsageError
 from simshard.model.wording import listed
 from simshard.remote.errors import MissingError
-from simshard.remote.transport import FileState, Pieces, Transport, clipped, without_credentials
+from simshard.remote.filesystems import FsspecTransport
+from simshard.remote.transport import Pieces, Transport, clipped
 from simshard.remote.web import HttpTransport
-
-# An object store answers each read with a request of its own.
-_FSSPEC_READ_BYTES = 16 * CHUNK
-# The keys under which file systems say what changes with a file's content.
-_VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "mtime", "CRC")
-_OPT_IN = "If it is one of webdataset's gopen schemes, and you trust it, pass gopen=True."
 
 
 def open_transport(
@@ -49,84 +43,6 @@ def _only_option(key: str, options: Mapping[str, Any]) -> Any:
     if others := options.keys() - {key}:
         raise UsageError(f"For this URL, storage_options takes only {key}, not {listed(others)}.")
     return options.get(key)
-
-
-class _Opened(NamedTuple):
-    """An fsspec file system, the dataset's path in it, and the lock to hold while reading."""
-
-    filesystem: Any
-    root: str
-    lock: AbstractContextManager[Any]
-
-
-class FsspecTransport(Transport):
-    """Reads files from any file system that fsspec knows, such as `s3://` or `zip://`."""
-
-    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
-        self.name = without_credentials(url)
-        self._url, self._options = url, dict(options)
-        self._opened: dict[int, _Opened] = {}
-        try:
-            self._filesystem()
-        except ImportError as error:
-            raise UsageError(f"{self.name} needs another package: {error}") from None
-        except ValueError as error:
-            raise UsageError(f"fsspec cannot open {self.name}: {error}. {_OPT_IN}") from None
-
-    def __getstate__(self) -> dict[str, object]:
-        return self.__dict__ | {"_opened": {}}
-
-    def _filesystem(self) -> _Opened:
-        """Return this process's own file system, since few survive a fork."""
-        import fsspec
-        from fsspec.implementations.local import LocalFileSystem
-
-        if os.getpid() not in self._opened:
-            filesystem, root = fsspec.url_to_fs(self._url, **self._options)
-            # Others may have one file or connection for all threads, as an archive does.
-            is_safe = filesystem.async_impl or isinstance(filesystem, LocalFileSystem)
-            lock = nullcontext() if is_safe else threading.Lock()
-            self._opened.setdefault(os.getpid(), _Opened(filesystem, root, lock))
-        return self._opened[os.getpid()]
-
-    def get(self, path: str, start: int, end: int) -> Pieces:
-        filesystem, _, lock = self._filesystem()
-        with self._finding(path) as full:
-            if end - start > _FSSPEC_READ_BYTES:
-                with lock:
-                    end = min(end, filesystem.size(full))
-            while start < end:
-                stop = min(end, start + _FSSPEC_READ_BYTES)
-                with lock:
-                    piece = filesystem.cat_file(full, start=start, end=stop)[: stop - start]
-                if not piece:
-                    return
-                start += len(piece)
-                yield piece
-
-    def state(self, path: str) -> FileState:
-        filesystem, _, lock = self._filesystem()
-        with self._finding(path) as full, lock:
-            filesystem.invalidate_cache(full)
-            info = filesystem.info(full)
-        marks = [str(info[key]) for key in _VERSION_KEYS if info.get(key)]
-        return FileState(info["size"], " ".join(marks) or None)
-
-    def files(self) -> list[str]:
-        filesystem, root, lock = self._filesystem()
-        with lock:
-            found = filesystem.find(root)
-        return [name.removeprefix(root).lstrip("/") for name in found]
-
-    @contextmanager
-    def _finding(self, path: str) -> Iterator[str]:
-        """Yield a file's path in the file system. An empty `path` is the URL's own file."""
-        root = self._filesystem().root
-        try:
-            yield f"{root.rstrip('/')}/{path}" if root and path else root or path
-        # An archive says KeyError.
-        except (FileNotFoundError, KeyError):
-            raise MissingError(f"{path} is missing from {self.name}") from None
 
 
 class GopenTransport(Transport):

@@ -1,13 +1,22 @@
 """A dataset behind a transport, with reads that resume and that go through the cache."""
 
+import sys
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 from io import RawIOBase
 from threading import Event
 from typing import Any, BinaryIO
 
 from simshard.codec.checksums import Hasher, checksum
-from simshard.model.errors import DamageError, NoDatasetError, RetryBudget, is_transient, retrying
+from simshard.model.errors import (
+    DamageError,
+    NoDatasetError,
+    RetryBudget,
+    SimshardError,
+    is_transient,
+    retrying,
+)
 from simshard.model.manifest import Manifest, StoredFile
 from simshard.remote.cache import Cache, key_of
 from simshard.remote.errors import MissingError
@@ -20,6 +29,44 @@ DELAYS = [0.2, 1.0, 3.0, 9.0, 20.0, 30.0, 60.0]
 _MAX_DOCUMENT_BYTES = 1 << 28
 # Where things are in a dataset's folder, which a server may offer as it is.
 _LAYOUT = LocalStore("/")
+RETIRED = _LAYOUT.retired.relative_to("/").as_posix()
+
+
+def version_path(version: int) -> str:
+    """Return the path in a dataset of a version's copy of its manifest."""
+    return _LAYOUT.version_file(version).relative_to("/").as_posix()
+
+
+def retired_path(file: StoredFile) -> str:
+    """Return where a file is looked for if it is not at its own path."""
+    return _LAYOUT.retired_file(file).relative_to("/").as_posix()
+
+
+def unsized_stream(transport: Transport, path: str) -> Pieces:
+    """Yield a whole file of unknown size. After a failure it is read again from its start."""
+    budget, yielded, count = RetryBudget(DELAYS), Hasher(), 0
+    while True:
+        before, repeated, offset = count, Hasher(), 0
+        try:
+            with closing(transport.get(path, 0, sys.maxsize)) as pieces:
+                for piece in pieces:
+                    old = piece[: max(0, count - offset)]
+                    repeated.update(old)
+                    offset += len(piece)
+                    if old and offset >= count and repeated.digest() != yielded.digest():
+                        break
+                    if new := piece[len(old) :]:
+                        yielded.update(new)
+                        count += len(new)
+                        yield new
+                else:
+                    if offset == count:
+                        return
+            raise SimshardError(f"{transport.name} gave other bytes when it was read again.")
+        except Exception as error:
+            if count > before and is_transient(error):
+                budget = RetryBudget(DELAYS)
+            budget.wait(error)
 
 
 class RemoteStore(Store):
@@ -30,6 +77,7 @@ class RemoteStore(Store):
     def __init__(self, transport: Transport, cache: Cache | None = None) -> None:
         self.transport = transport
         self.cache = cache
+        self._retired: set[StoredFile] = set()  # those that were missing from their own path
 
     def document(self, path: str) -> bytes:
         """Return the bytes of a small file whose size is not known, without the cache."""
@@ -47,8 +95,9 @@ class RemoteStore(Store):
         current = self._manifest(MANIFEST, f"is not a simshard dataset: it has no {MANIFEST}")
         if version is None or version == current.version:
             return current
-        path = _LAYOUT.version_file(version).relative_to("/").as_posix()
-        return self._manifest(path, f"has no version {version}; it is at {current.version}")
+        return self._manifest(
+            version_path(version), f"has no version {version}; it is at {current.version}"
+        )
 
     def _manifest(self, path: str, if_missing: str) -> Manifest:
         """Fetch a manifest, and once more if it is damaged. `if_missing` ends the error's text."""
@@ -89,6 +138,7 @@ class RemoteStore(Store):
                     raise MissingError(
                         f"{file.path} is missing from {self.transport.name}"
                     ) from None
+                self._retired.add(file)
             except Exception as error:
                 if start > before and is_transient(error):
                     budget = RetryBudget(DELAYS)
@@ -96,7 +146,21 @@ class RemoteStore(Store):
                     budget.wait(error)
 
     def _places_of(self, file: StoredFile) -> list[str]:
-        return [file.path, _LAYOUT.retired_file(file).relative_to("/").as_posix()]
+        places = [file.path, retired_path(file)]
+        return places[::-1] if file in self._retired else places
+
+    def size_of(self, file: StoredFile) -> int:
+        for path in self._places_of(file):
+            with suppress(MissingError):
+                size = retrying(partial(self.transport.state, path), DELAYS).size
+                return file.size if size is None else size
+        raise MissingError(f"{file.path} is missing from {self.transport.name}")
+
+    def checksum_of(self, file: StoredFile) -> str:
+        hasher = Hasher()
+        for piece in self.chunks(file, 0, file.size):
+            hasher.update(piece)
+        return hasher.hexdigest()
 
     def _is_intact(self, file: StoredFile, xxh3: str) -> bool:
         return xxh3 == file.xxh3

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from simshard.model.errors import SimshardError, TransientError, UsageError
-from simshard.remote.errors import MissingError, error_for_response
+from simshard.remote.errors import MissingError, error_for_status
 from simshard.remote.transport import FileState, Pieces, Transport, clipped, without_credentials
 
 _TIMEOUT_SECONDS = 60
@@ -169,8 +169,8 @@ class HttpTransport(Transport):
                 )
             raise MissingError(f"{path} is missing from {self.name}")
         if not response.is_success:
-            raise error_for_response(
-                response, f"{self.name} answered {status} for {path}.", self.advice
+            raise error_for_status(
+                status, response.headers, f"{self.name} answered {status} for {path}.", self.advice
             )
         if status != 206:
             # Some servers that have ranges answer so when the range is the whole file.

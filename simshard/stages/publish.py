@@ -1,41 +1,56 @@
-"""The publish stage puts a dataset's current version on the Hub."""
+"""The publish stage puts a dataset's current version on the Hub or in a bucket."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from simshard.config.bucket import Bucket
 from simshard.config.hub import Hub
-from simshard.execution import progress
+from simshard.config.operation import Retention
 from simshard.model.errors import DamageError, SimshardError
 from simshard.model.reports import Publication
+from simshard.publishing.bucket.prefix import Prefix
 from simshard.publishing.card import Presentation
-from simshard.publishing.client import RepoClient
 from simshard.publishing.conflicts import ConflictError
-from simshard.publishing.lineage import hub_state
-from simshard.publishing.publisher import Publisher
+from simshard.publishing.hub.client import RepoClient
+from simshard.publishing.hub.repository import Repository
+from simshard.publishing.lineage import publishing_state
+from simshard.publishing.publisher import publish_to
 from simshard.store.files import write_atomically
 from simshard.store.local import LocalStore
 from simshard.store.locks import locked
+
+_THREADS = 5
 
 
 def publish(
     dataset: Path,
     hub: Hub,
     presentation: Presentation | None = None,
-    threads: int = 5,
+    threads: int = _THREADS,
     token: str | None = None,
 ) -> Publication:
-    """Publish the dataset's current version, and return what was sent.
+    """Publish the dataset's current version to the Hub, and return what was sent.
 
     Without a `token`, that of the environment or the login is used.
     """
     folder = LocalStore(dataset)
     with noting_local_version(folder), _one_at_a_time(folder):
         client = RepoClient(hub.repo, token)
-        publisher = Publisher(
-            client, folder, _merged_presentation(folder, hub, presentation), threads, progress
-        )
-        return publisher.publish(hub.private)
+        card = _merged_presentation(folder, hub, presentation)
+        return publish_to(Repository(client, hub.private, card, folder, threads))
+
+
+def publish_to_bucket(
+    dataset: Path, bucket: Bucket, retention: Retention, variables: Mapping[str, str] | None = None
+) -> Publication:
+    """Publish the dataset's current version to a bucket, prune there, and return what was sent.
+
+    `variables` hold credentials, in place of those of the usual places.
+    """
+    folder = LocalStore(dataset)
+    with noting_local_version(folder), _one_at_a_time(folder):
+        return publish_to(Prefix(bucket, variables or {}, retention, folder, _THREADS))
 
 
 def _merged_presentation(folder: LocalStore, hub: Hub, given: Presentation | None) -> Presentation:
@@ -43,7 +58,7 @@ def _merged_presentation(folder: LocalStore, hub: Hub, given: Presentation | Non
 
     What is not given, as by an ingest, stays on the card as it was last given.
     """
-    saved = hub_state(folder) / f"card-{hub.repo.replace('/', '--')}.json"
+    saved = publishing_state(folder) / f"card-{hub.repo.replace('/', '--')}.json"
     merged = Presentation()
     with suppress(OSError, ValueError):
         merged = Presentation.model_validate_json(saved.read_bytes())
@@ -72,7 +87,7 @@ def noting_local_version(folder: LocalStore) -> Iterator[None]:
     except SimshardError as error:
         error.add_note(
             f"Version {version} is committed in {folder.root}, and the next ingest or "
-            "publish takes it to the Hub."
+            "publish sends it."
         )
         raise
 
@@ -86,6 +101,6 @@ def _one_at_a_time(folder: LocalStore) -> Iterator[None]:
     with ExitStack() as stack:
         # A dataset that we may only read can still be published.
         with suppress(OSError):
-            hub_state(folder).mkdir(parents=True, exist_ok=True)
-            stack.enter_context(locked(hub_state(folder) / "lock"))
+            publishing_state(folder).mkdir(parents=True, exist_ok=True)
+            stack.enter_context(locked(publishing_state(folder) / "lock"))
         yield

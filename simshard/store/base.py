@@ -1,6 +1,7 @@
 """The base class of local and remote stores, and the bytes of `manifest.json`."""
 
 import json
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from io import RawIOBase
@@ -9,7 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from simshard.codec.checksums import checksum
+from simshard.codec.checksums import checksum, checksum_of_next
 from simshard.model.errors import DamageError, NoDatasetError, SimshardError
 from simshard.model.manifest import FORMAT, FORMAT_VERSION, Manifest, Shard, StoredFile
 from simshard.store.shard_writer import IndexEntry
@@ -54,6 +55,16 @@ class Store(ABC):
         if checksum(data) != file.xxh3:
             raise DamageError(f"{file.path} does not match its checksum")
         return data
+
+    def size_of(self, file: StoredFile) -> int:
+        """Return the size that a file really has."""
+        with self.open(file) as opened:
+            return opened.seek(0, os.SEEK_END)
+
+    def checksum_of(self, file: StoredFile) -> str:
+        """Return the checksum that a file of the right size really has, without any cache."""
+        with self.open(file) as opened:
+            return checksum_of_next(opened, file.size)
 
     def index(self, shard: Shard) -> list[IndexEntry]:
         """Read a shard's index, which has an entry for each of its samples."""

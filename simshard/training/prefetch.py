@@ -165,11 +165,11 @@ class Prefetcher:
             np.bincount(subset.shard_numbers(np.unique(samples)), minlength=len(shards))
             for samples in (own, read)
         )
-        is_mostly_read = share * counts > np.array([shard.num_samples for shard in shards]) / 2
-        if subset.lookup.store.can_cache(self._total_bytes):
-            return is_mostly_read
-        # Two ranks read a shard at opposite ends of the epoch, so each would fetch it.
-        return is_mostly_read & (own_counts >= _MIN_OWN_SHARE * counts)
+        is_whole: Array = share * counts > np.array([shard.num_samples for shard in shards]) / 2
+        if not subset.lookup.store.can_cache(self._total_bytes):
+            # Two ranks read a shard at opposite ends of the epoch, so each would fetch it.
+            is_whole &= own_counts >= _MIN_OWN_SHARE * counts
+        return is_whole
 
 
 def _sizes(subset: Subset) -> list[int]:

@@ -3,6 +3,7 @@
 import pytest
 from history import last_flow_run
 from huggingface_hub import HfApi, snapshot_download
+from in_process import invoke
 from networks import commits, head
 from prefect import get_client
 from prefect.blocks.system import Secret
@@ -71,3 +72,44 @@ def test_the_token_can_be_a_prefect_secret_and_is_recorded_nowhere(
     assert "hub-token" in recorded
     assert "is at http" in recorded
     assert hub.token not in recorded + repr(contents(out)) + repr(head(hub))
+
+
+def test_an_ingest_publishes_to_a_bucket_with_a_blocks_credentials(
+    s3, ingest, runs, out, monkeypatch
+):
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(name)
+    write_runs(runs, range(2))
+    bucket = {"url": "s3://team/cfd", "credentials_secret": "bucket-keys"}
+    with pytest.raises(simshard.SimshardError, match="no Secret block called bucket-keys"):
+        ingest(bucket=bucket)
+
+    Secret(value=s3.variables).save("bucket-keys")
+    s3.fail("PUT", "manifest", status=503, times=12)
+    report = ingest(bucket=bucket)
+    assert (report.publication.version, "manifest.json" in s3.objects()) == (1, True)
+    flow_run, tasks = last_flow_run("publish s3://team/cfd")
+    assert tasks["publish s3://team/cfd"].run_count == 2
+    APILogWorker.drain_all()
+    with get_client(sync_client=True) as client:
+        ids = {"any_": [flow_run.id]}
+        logs = client.read_logs(LogFilter(flow_run_id=ids))
+        artifacts = client.read_artifacts(flow_run_filter=FlowRunFilter(id=ids))
+    recorded = repr([report, flow_run, tasks, logs, artifacts, contents(out), s3.objects()])
+    assert "is at s3://team/cfd" in recorded
+    assert ("AKIATESTKEY" in recorded, "test-secret-key" in recorded) == (False, False)
+
+
+def test_the_command_publishes_to_a_url_or_the_configured_bucket_and_compact_prunes_it(
+    s3, prefect_server, stages, runs, out, tmp_path
+):
+    config = tmp_path / "simshard.yaml"
+    config.write_text("runs: runs\noutput: out\nbucket: s3://team/cfd/\nworkers: 0\n")
+    for seed, arguments in enumerate([["out", "s3://team/cfd"], [config.name]]):
+        write_run(runs, "run", seed)
+        stages.ingest()
+        said = invoke("publish", *arguments, cwd=tmp_path).stdout
+        assert f"Version {seed + 1} is published at s3://team/cfd: sent 4 files" in said
+    config.write_text(config.read_text() + "retention: {versions: 1}\n")
+    flows.compact(config)
+    assert [path for path in s3.objects() if "versions" in path] == ["versions/000002.json"]

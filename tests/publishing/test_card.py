@@ -2,20 +2,25 @@
 
 import io
 import re
+from contextlib import suppress
+from itertools import groupby
 
 import PIL.Image
 import pytest
 import yaml
+from fsspec.utils import glob_translate
 from markdown_it import MarkdownIt
 from networks import head, skip_waits
 from samples import PRESSURE, assert_same, sample
 
 import simshard
 from simshard.config.hub import Hub
-from simshard.publishing import commits
-from simshard.publishing.card import Card
+from simshard.publishing.card import Card, Presentation, render_card
 from simshard.publishing.card_edits import with_edits
+from simshard.publishing.hub import commits
 from simshard.stages.publish import publish
+from simshard.store.local import LocalStore
+from simshard.store.names import shard_file
 
 URL = "hf://datasets/me/cfd"
 # datasets leaves its files to the garbage collector.
@@ -50,18 +55,20 @@ def test_the_card_describes_the_dataset_and_its_examples_run(hub, out, datasets,
     assert "pressure" in capsys.readouterr().out
 
 
+def seen_by_datasets(datasets, revision):
+    try:
+        rows = datasets.load_dataset("me/cfd", split="train", revision=revision, streaming=True)
+        return "".join(row["json"]["run"] for row in rows)
+    except FileNotFoundError:
+        return ""
+
+
 def test_datasets_sees_the_old_version_or_the_new_at_every_commit(hub, out, datasets, monkeypatch):
     monkeypatch.setattr(commits, "MAX_FILES", 8)
     for ids in ([0, 1], [2, 3, 4]):
         simshard.save_to_disk(out, sample, {"train": ids}, shard_size=1, overwrite=True)
         simshard.push_to_hub("me/cfd", out)
-    seen = []
-    for commit in list(hub.repos["me/cfd"].commits)[1:]:
-        try:
-            rows = datasets.load_dataset("me/cfd", split="train", revision=commit, streaming=True)
-            seen.append("".join(row["json"]["run"] for row in rows))
-        except FileNotFoundError:
-            seen.append("")
+    seen = [seen_by_datasets(datasets, commit) for commit in list(hub.repos["me/cfd"].commits)[1:]]
     assert seen == ["", "01", "01", "01", "234", "234"]
 
 
@@ -140,3 +147,55 @@ def test_a_users_text_stays_text_on_the_card(out):
     assert yaml.safe_load(header)["license"] == "other"
     html = MarkdownIt("commonmark").enable("table").render(body)
     assert html.count(" ".join(text.split()).replace("<", "&lt;").replace(">", "&gt;")) == 3
+
+
+def test_the_card_of_20_000_shards_is_small_and_its_pattern_takes_just_them(out):
+    simshard.save_to_disk(out, sample, {"train": [0]})
+    manifest = LocalStore(out).manifest()
+    train = manifest.splits["train"]
+    paths = [shard_file("train", number, f"{number:032x}"[::-1], "tar") for number in range(20_000)]
+    (one,) = train.shards
+    shards = [one.model_copy(update={"tar": one.tar.model_copy(update={"path": p})}) for p in paths]
+    large = manifest.model_copy(
+        update={"splits": {"train": train.model_copy(update={"shards": shards})}}
+    )
+    made = render_card(large, "me/cfd", Presentation())
+    assert len(made.as_bytes()) < 5000
+    pattern = re.compile(glob_translate(made.header["configs"][0]["data_files"][0]["path"]))
+    others = ["data/train/mine.tar", "data/train/train-000001.tar", one.index.path]
+    assert list(filter(pattern.match, sorted(paths + others))) == paths
+
+
+@pytest.mark.parametrize("stop_at", [None, 1, 3])
+def test_with_patterns_too_datasets_sees_one_version_at_every_commit(
+    hub, out, datasets, monkeypatch, no_card_picture, stop_at
+):
+    monkeypatch.setattr(commits, "MAX_FILES", 7)
+    monkeypatch.setattr("simshard.publishing.card.MAX_NAMED_SHARDS", 2)
+    versions = ["012", "345", "67", "890"] if stop_at is None else ["012", "345"]
+    for runs in versions:
+        simshard.save_to_disk(
+            out, sample, {"train": list(map(int, runs))}, shard_size=1, overwrite=True
+        )
+        if stop_at and runs == "345":
+            hub.fail("POST", "/commit/", skip=stop_at, status=400)
+            with pytest.raises(simshard.SimshardError, match="400"):
+                simshard.push_to_hub("me/cfd", out)
+        simshard.push_to_hub("me/cfd", out)
+    repo = hub.repos["me/cfd"]
+    seen = [seen_by_datasets(datasets, commit) for commit in list(repo.commits)[1:]]
+    assert [runs for runs, _ in groupby(seen)] == ["", *versions]
+    assert [seen_by_datasets(datasets, tag) for tag in repo.tags] == versions
+    assert not any(b"cfd@" in repo.at(tag)[1]["README.md"] for tag in repo.tags)
+
+
+def test_a_version_whose_card_was_never_written_gets_no_tag(hub, out, monkeypatch, no_card_picture):
+    monkeypatch.setattr(commits, "MAX_FILES", 7)
+    monkeypatch.setattr("simshard.publishing.card.MAX_NAMED_SHARDS", 2)
+    for first in (0, 3, 6):
+        ids = {"train": range(first, first + 3)}
+        simshard.save_to_disk(out, sample, ids, shard_size=1, overwrite=True)
+        hub.fail("POST", "/commit/", skip=3, status=400, times=first == 3)
+        with suppress(simshard.SimshardError):
+            simshard.push_to_hub("me/cfd", out)
+    assert list(hub.repos["me/cfd"].tags) == ["v1", "v3"]

@@ -18,7 +18,7 @@ from simshard.cli.commands import hub as hub_commands
 from simshard.config.hub import Hub
 from simshard.config.loader import validated
 from simshard.model.errors import is_transient
-from simshard.publishing import commits as planning
+from simshard.publishing.hub import commits as planning
 from simshard.stages.publish import publish
 from simshard.store.names import shard_file
 
@@ -155,7 +155,8 @@ def test_after_a_kill_mid_upload_only_the_rest_is_sent(hub, dataset):
     code = f"import simshard; simshard.push_to_hub('me/cfd', {str(dataset)!r})"
     # Drawing would take most of this test's time.
     code = (
-        "from simshard.publishing import publisher; publisher.picture_of = lambda *_: None;" + code
+        "from simshard.publishing.hub import repository as r; r.picture_of = lambda *_: None;"
+        + code
     )
     with subprocess.Popen([sys.executable, "-c", code]) as publisher:
         hub.fail("PUT", "/blob/", skip=1, drop=True, then=publisher.kill)

@@ -12,7 +12,7 @@ from samples import sample
 
 import simshard
 from simshard.model.errors import TransientError
-from simshard.publishing import client
+from simshard.publishing.hub import client
 
 # In a process of its own, since the import counts too. Two libraries set up their own loggers.
 PROGRAM = """

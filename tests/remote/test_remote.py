@@ -46,7 +46,7 @@ def copy(root, out):
 @pytest.fixture(autouse=True)
 def waits(monkeypatch, tmp_path):
     monkeypatch.setenv("SIMSHARD_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("simshard.publishing.publisher.picture_of", lambda *_: None)
+    monkeypatch.setattr("simshard.publishing.hub.repository.picture_of", lambda *_: None)
     return skip_waits(monkeypatch)
 
 

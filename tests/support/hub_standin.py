@@ -31,6 +31,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
+from faults_by_request import Faults
+
 LFS_SPEC = "https://git-lfs.github.com/spec/v1"
 LFS_SUFFIXES = (".tar", ".npy", ".npz", ".gz", ".zst", ".parquet", ".h5")
 REPO = r"(?P<rid>[^/]+/[^/]+?)"
@@ -111,7 +113,7 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 256
 
 
-class Hub:
+class Hub(Faults):
     def __init__(self, token="hf_standin", page_size=1000, part_size=8 << 20):
         self.token, self.page_size, self.part_size = token, page_size, part_size
         self.reset()
@@ -152,50 +154,6 @@ class Hub:
     def serve(self, folder, ranges=True):
         self.sites.append((folder, ranges))
         return f"{self.url}/web/{len(self.sites) - 1}"
-
-    def fail(
-        self,
-        method,
-        pattern,
-        *,
-        times=1,
-        skip=0,
-        status=None,
-        headers=None,
-        message="injected fault",
-        after=False,
-        cut=None,
-        corrupt=False,
-        drop=False,
-        then=None,
-    ):
-        """Spoil the next `times` matching requests, after letting `skip` of them through."""
-        self.faults.append(
-            {
-                "method": method,
-                "pattern": pattern,
-                "times": times,
-                "skip": skip,
-                "status": status,
-                "headers": headers,
-                "message": message,
-                "after": after,
-                "cut": cut,
-                "corrupt": corrupt,
-                "drop": drop,
-                "then": then,
-            }
-        )
-
-    def take_fault(self, method, path):
-        for fault in self.faults:
-            if fault["times"] and fault["method"] == method and re.search(fault["pattern"], path):
-                if fault["skip"]:
-                    fault["skip"] -= 1
-                    continue
-                fault["times"] -= 1
-                return fault
-        return {}
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -7,24 +7,28 @@ from typing import Annotated
 
 import typer
 
-from simshard.cli.commands.options import DatasetFolder, Debug, Json
+from simshard.cli.commands.options import DatasetFolder, DatasetOrConfig, Debug, Json
 from simshard.cli.output import command
 from simshard.model.errors import UsageError
+from simshard.model.paths import is_url
 
 app = typer.Typer()
 
-DatasetOrConfig = Annotated[
-    Path, typer.Argument(metavar="DATASET", help="The dataset's folder, or its simshard.yaml.")
+DatasetAnywhere = Annotated[
+    str, typer.Argument(metavar="DATASET", help="The dataset's folder, simshard.yaml or URL.")
 ]
 
 
 @app.command()
-def info(dataset: DatasetOrConfig, as_json: Json = False, debug: Debug = False) -> None:
+def info(dataset: DatasetAnywhere, as_json: Json = False, debug: Debug = False) -> None:
     """Show a dataset's splits, features, recipes and quarantine."""
     with command(as_json, debug) as show:
         from simshard.cli.commands import inspection, summaries
 
-        facts = inspection.describe_dataset(dataset)
+        if is_url(dataset):
+            facts = inspection.describe_published(dataset)
+        else:
+            facts = inspection.describe_dataset(Path(dataset))
         show(facts, summaries.info_lines(facts))
 
 
@@ -58,7 +62,7 @@ def report(
 
 @app.command()
 def verify(
-    dataset: DatasetOrConfig,
+    dataset: DatasetAnywhere,
     repair: Annotated[
         bool, typer.Option("--repair", help="Rebuild what is damaged from the runs.")
     ] = False,
@@ -71,8 +75,13 @@ def verify(
         from simshard.maintenance.repair import repair as repair_dataset
         from simshard.store.state.saved_settings import load_dataset_config
 
-        config = load_dataset_config(dataset)
-        result = repair_dataset(config) if repair else inspection.audit_dataset(config.output)
+        if is_url(dataset) and repair:
+            raise UsageError("--repair needs the dataset's folder. Publish it again afterwards.")
+        if is_url(dataset):
+            result = inspection.audit_published(dataset)
+        else:
+            config = load_dataset_config(Path(dataset))
+            result = repair_dataset(config) if repair else inspection.audit_dataset(config.output)
         show(result, result.lines())
     raise typer.Exit(0 if result.ok else 1)
 
@@ -188,7 +197,7 @@ def compact(
 
 @app.command()
 def urls(
-    dataset: DatasetFolder,
+    dataset: Annotated[str, typer.Argument(help="The dataset's folder, or its URL in a bucket.")],
     split: Annotated[
         str | None, typer.Option(metavar="NAME", help="By default train, or the only split.")
     ] = None,

@@ -22,10 +22,15 @@ class Download(Record):
 
 
 def run_download(
-    repo: str, path: Path, splits: list[str], features: list[str], overwrite: bool
+    repo: str,
+    path: Path,
+    splits: list[str],
+    features: list[str],
+    overwrite: bool,
+    version: int | None = None,
 ) -> Download:
     """Copy a published dataset, or the given splits and features of it, into a folder."""
-    remote, manifest = open_published(repo)
+    remote, manifest = open_published(repo, version)
     folder = LocalStore(path)
     split_ids = _split_ids(splits, manifest.num_samples) if splits else None
     try:

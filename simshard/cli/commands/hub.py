@@ -1,41 +1,39 @@
-"""Commands that talk to the Hub, and the one that checks whether they can."""
+"""Commands that publish and download, and the one that checks the installation."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from simshard.cli.commands.options import DatasetFolder, Debug, Json, Public
+from simshard.cli.commands.options import DatasetOrConfig, Debug, Json, Public
 from simshard.cli.output import command
+from simshard.model.paths import local_path
 
 app = typer.Typer()
 
 
 @app.command()
 def publish(
-    dataset: DatasetFolder,
-    repo: Annotated[str, typer.Argument(metavar="OWNER/NAME", help="The Hub repository.")],
+    dataset: DatasetOrConfig,
+    destination: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[OWNER/NAME | URL]",
+            help="A Hub repository, or s3://BUCKET/PREFIX. By default that of simshard.yaml.",
+        ),
+    ] = None,
     public: Public = False,
     as_json: Json = False,
     debug: Debug = False,
 ) -> None:
-    """Publish a dataset to the Hugging Face Hub."""
+    """Publish a dataset to the Hugging Face Hub, or to a bucket."""
     with command(as_json, debug) as show:
         from simshard.cli.commands.orchestration import run_publish
+        from simshard.cli.commands.publishing import tried_destination
         from simshard.cli.commands.summaries import publication_lines
-        from simshard.config.hub import Hub
-        from simshard.config.loader import validated
-        from simshard.model.errors import TransientError
-        from simshard.publishing.client import RepoClient
-        from simshard.stages.publish import noting_local_version
-        from simshard.store.local import LocalStore
 
-        hub = validated(Hub, {"repo": repo, "private": not public}, "simshard publish")
-        # This tries the token before a server is waited for. The flow has the patience for outages.
-        with noting_local_version(LocalStore(dataset)), suppress(TransientError):
-            RepoClient(repo, None).create(hub.private)
-        publication = run_publish(dataset, hub)
+        dataset = local_path(dataset)
+        publication = run_publish(dataset, tried_destination(dataset, destination, public))
         show(publication, publication_lines(publication))
 
 
@@ -43,7 +41,9 @@ def publish(
 def download(
     repo: Annotated[
         str,
-        typer.Argument(metavar="OWNER/NAME", help="The Hub repository, perhaps @v3, or a URL."),
+        typer.Argument(
+            metavar="OWNER/NAME", help="The Hub repository, perhaps @v3, or a URL such as s3://..."
+        ),
     ],
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new or empty folder.")],
     split: Annotated[
@@ -57,6 +57,9 @@ def download(
         list[str] | None,
         typer.Option(metavar="NAME", help="Only this feature, and its mesh. Can be repeated."),
     ] = None,
+    version: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="An earlier version.")
+    ] = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace the dataset that the folder holds.")
     ] = False,
@@ -67,7 +70,7 @@ def download(
     with command(as_json, debug) as show:
         from simshard.cli.commands.downloading import download_lines, run_download
 
-        result = run_download(repo, folder, split or [], feature or [], overwrite)
+        result = run_download(repo, folder, split or [], feature or [], overwrite, version)
         show(result, download_lines(result))
 
 

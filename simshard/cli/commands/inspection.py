@@ -5,9 +5,11 @@ from typing import Any
 
 from simshard.model.errors import UsageError
 from simshard.model.handoffs import Rejection
-from simshard.model.manifest import FeatureStats, Parent, Record
+from simshard.model.manifest import FeatureStats, Manifest, Parent, Record, SplitManifest
+from simshard.model.paths import is_url
 from simshard.model.reports import Audit
 from simshard.model.wording import listed
+from simshard.store.catalog.recipes import recorded_recipes
 from simshard.store.history import Version, list_versions
 from simshard.store.local import LocalStore
 from simshard.store.state.ledger import read_ledger, rejections
@@ -17,7 +19,7 @@ from simshard.store.state.recipe_status import RecipeStatus, recipe_status
 class DatasetFacts(RecipeStatus):
     """The result of `simshard info`."""
 
-    path: Path
+    path: Path | str  # a folder, or a URL
     version: int
     created: str
     num_samples: dict[str, int]
@@ -46,15 +48,31 @@ class ShardList(Record):
     urls: list[str]
 
 
-def list_shards(path: Path, name: str | None) -> ShardList:
-    """Return the paths of a split's shards: by default of the only split, or else of `train`."""
-    folder = LocalStore(path)
-    splits = folder.manifest().splits
+def list_shards(dataset: str, name: str | None) -> ShardList:
+    """Return the paths or URLs of a split's shards, for a folder or a bucket."""
+    if is_url(dataset):
+        from simshard.config.bucket import Bucket
+        from simshard.config.loader import validated
+        from simshard.publishing.bucket.layout import object_of
+        from simshard.reading.streams import open_published
+
+        url = validated(Bucket, {"url": dataset}, "simshard urls").url
+        name, split = _chosen_split(open_published(url)[1], name)
+        urls = [f"{url}/{object_of(shard.tar)}" for shard in split.shards]
+    else:
+        folder = LocalStore(dataset)
+        name, split = _chosen_split(folder.manifest(), name)
+        urls = [str(folder.root / shard.tar.path) for shard in split.shards]
+    return ShardList(split=name, num_samples=split.num_samples, urls=urls)
+
+
+def _chosen_split(manifest: Manifest, name: str | None) -> tuple[str, SplitManifest]:
+    """Return a split with its name: by default the only split, or else `train`."""
+    splits = manifest.splits
     name = name or (next(iter(splits)) if len(splits) == 1 else "train")
     if name not in splits:
         raise UsageError(f'There is no split "{name}". Choose with --split: {listed(splits, 30)}.')
-    urls = [str(folder.root / shard.tar.path) for shard in splits[name].shards]
-    return ShardList(split=name, num_samples=splits[name].num_samples, urls=urls)
+    return name, splits[name]
 
 
 def describe_dataset(path: Path) -> DatasetFacts:
@@ -71,11 +89,27 @@ def describe_dataset(path: Path) -> DatasetFacts:
         path, wanted = config.output, (origin_of(config), recipe_of(config))
     folder = LocalStore(path)
     manifest = folder.manifest()
+    status = recipe_status(folder, manifest, wanted)
+    return _facts(folder.root, manifest, status, rejections(read_ledger(folder).quarantined))
+
+
+def describe_published(url: str) -> DatasetFacts:
+    """Return what the manifest at a URL says. The quarantine is not published."""
+    from simshard.reading.streams import open_published
+
+    remote, manifest = open_published(url)
+    status = RecipeStatus(recipes=recorded_recipes(manifest), accepted=[])
+    return _facts(remote.transport.name, manifest, status, [])
+
+
+def _facts(
+    path: Path | str, manifest: Manifest, status: RecipeStatus, quarantined: list[Rejection]
+) -> DatasetFacts:
     splits = manifest.splits.items()
     return DatasetFacts(
-        **dict(recipe_status(folder, manifest, wanted)),
+        **dict(status),
         parent=manifest.parent,
-        path=folder.root,
+        path=path,
         version=manifest.version,
         created=manifest.created,
         num_samples=manifest.num_samples,
@@ -84,7 +118,7 @@ def describe_dataset(path: Path) -> DatasetFacts:
         features={name: split.stats for name, split in splits},
         infos=manifest.metadata.infos,
         problem_definitions=list(manifest.metadata.problem_definitions),
-        quarantined=rejections(read_ledger(folder).quarantined),
+        quarantined=quarantined,
         removed=manifest.removed,
     )
 
@@ -94,6 +128,14 @@ def audit_dataset(path: Path) -> Audit:
     from simshard.maintenance.audit import audit
 
     return audit(LocalStore(path))
+
+
+def audit_published(url: str) -> Audit:
+    """Fetch every byte of the current version at a URL, and return any damage."""
+    from simshard.maintenance.audit import audit_remote
+    from simshard.reading.streams import open_published
+
+    return audit_remote(*open_published(url))
 
 
 def read_log(path: Path) -> Log:

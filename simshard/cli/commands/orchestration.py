@@ -6,6 +6,7 @@ from pathlib import Path
 
 from simshard.checks.settings import check_settings
 from simshard.cli.server.connection import prefect_server
+from simshard.config.bucket import Bucket
 from simshard.config.hub import Hub
 from simshard.config.settings import Config
 from simshard.execution import progress
@@ -47,7 +48,8 @@ def _finish_if_idle(config: Config, reread: bool) -> IngestReport | None:
         check_settings(config)
     with workspace(config) as executor:
         discovery = discover(config, reread)
-        unpublished = config.hub and folder.current() and not is_published(folder, config.hub)
+        destination = config.destination
+        unpublished = destination and folder.current() and not is_published(folder, destination)
         if not (discovery.has_work or unpublished or stale_run_locks(folder)):
             counts = IngestCounts(waiting=discovery.waiting, warnings=discovery.warnings)
             return finish(config, discovery, counts)
@@ -80,12 +82,12 @@ def preview_ingest(config: Config, reread: bool) -> Preview:
     return preview(config, reread)
 
 
-def run_publish(dataset: Path, hub: Hub) -> Publication:
-    """Run the publish flow."""
-    folder = LocalStore(dataset)
-    folder.manifest()
+def run_publish(dataset: Path, destination: Hub | Bucket) -> Publication:
+    """Run the publish flow on a dataset's folder or configuration file."""
     with prefect_server() as server:
         from simshard import flows
 
         server.wait_until_ready()
-        return flows.publish(folder.root, hub)
+        if isinstance(destination, Hub):
+            return flows.publish(dataset, hub=destination)
+        return flows.publish(dataset, bucket=destination)

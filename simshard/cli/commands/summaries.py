@@ -26,10 +26,14 @@ def publication_lines(publication: Publication) -> list[str]:
         sent += f" ({format_bytes(publication.uploaded_bytes)})"
     if publication.deleted_files:
         sent += f", deleted {counted(publication.deleted_files, 'superseded file')}"
+    if publication.pruned_versions:
+        sent += f", pruned {counted(len(publication.pruned_versions), 'old version')}"
+    where = publication.url
+    if publication.tag:
+        visibility = "private" if publication.private else "public"
+        where += f" ({visibility}), with the tag {publication.tag}"
     return [
-        f"Version {publication.version} is published at {publication.url} "
-        f"({'private' if publication.private else 'public'}), with the tag {publication.tag}: "
-        f"{sent}, "
+        f"Version {publication.version} is published at {where}: {sent}, "
         f"checked {publication.checked_files:,}."
     ]
 
@@ -51,6 +55,9 @@ def info_lines(facts: DatasetFacts) -> list[str]:
     about["derived from"] = facts.parent and facts.parent.summary
     about["removed"] = facts.removed and listed(facts.removed)
     about["problem definitions"] = ", ".join(facts.problem_definitions)
+    no_quarantine = "Nothing is in quarantine."
+    if isinstance(facts.path, str):
+        no_quarantine = "For quarantined, accepted and outdated runs, give the dataset's folder."
     return [
         f"{display_path(facts.path)}: version {facts.version}, committed {facts.created}",
         *(f"{key}: {value}" for key, value in about.items() if value),
@@ -61,10 +68,7 @@ def info_lines(facts: DatasetFacts) -> list[str]:
         "",
         *_recipe_lines(facts),
         *rejection_lines(facts.accepted, "Accepted despite the checks:", "--json"),
-        *(
-            rejection_lines(facts.quarantined, "In quarantine:", "--json")
-            or ["Nothing is in quarantine."]
-        ),
+        *(rejection_lines(facts.quarantined, "In quarantine:", "--json") or [no_quarantine]),
     ]
 
 

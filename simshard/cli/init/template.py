@@ -155,6 +155,7 @@ def _config_lines(survey: Survey) -> Iterator[str]:
         yield "# splits: {fractions: {train: 0.8, valid: 0.1, test: 0.1}}"
     yield "\n## Publish to the Hugging Face Hub after each ingest, privately."
     yield "# hub: owner/name"
+    yield "## For S3, Google Cloud Storage or Azure, write bucket: s3://BUCKET/PREFIX instead."
 
 
 def _inferred_lines(survey: Survey) -> Iterator[str]:

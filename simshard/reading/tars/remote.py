@@ -1,7 +1,6 @@
 """A shard at a URL, read through the same transports and cache as a dataset."""
 
 import re
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from functools import partial
@@ -21,7 +20,7 @@ from simshard.remote.cache import Cache, key_of
 from simshard.remote.errors import MissingError
 from simshard.remote.openers import open_transport
 from simshard.remote.read_ahead import read_ahead
-from simshard.remote.store import RemoteFile, RemoteStore
+from simshard.remote.store import DELAYS, RemoteFile, RemoteStore, unsized_stream
 from simshard.remote.transport import FileState, Pieces, Transport, without_credentials
 from simshard.store.tar_paths import shard_in_command, shards_among
 from simshard.store.tars import is_gzipped, walk_tar
@@ -60,7 +59,7 @@ class RemoteShard(ShardFile):
     def _known(self) -> FileState:
         if self._state is None:
             try:
-                self._state = retrying(partial(self._store.transport.state, self._path))
+                self._state = retrying(partial(self._store.transport.state, self._path), DELAYS)
             except MissingError:
                 raise DamageError("it is missing") from None
         return self._state
@@ -78,7 +77,7 @@ class RemoteShard(ShardFile):
     def stream(self, headers_only: bool = False) -> BufferedReader:
         store, file = self._store, self._file()
         if file is None:
-            return BufferedReader(_Stream(partial(store.transport.get, self._path, 0, sys.maxsize)))
+            return BufferedReader(_Stream(partial(unsized_stream, store.transport, self._path)))
         if store.is_cached(file):
             return BufferedReader(store.open(file), 1 << 16)
         if headers_only and self._has_large_members(file):

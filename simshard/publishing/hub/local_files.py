@@ -1,37 +1,46 @@
 """Compares a version's files with a repository's, and prepares them for upload.
 
 The Hub has one hash of each file: SHA-256 for a large file, and git's blob id for a small one.
+A repository's blob ids are made with SHA-1 or with SHA-256.
 """
 
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from io import BufferedReader
-from typing import BinaryIO
 
 from huggingface_hub import CommitOperationAdd, RepoFile
 from huggingface_hub.lfs import UploadInfo
 
-from simshard.codec.checksums import Hasher, to_json
-from simshard.model.errors import DamageError
+from simshard.codec.checksums import to_json
 from simshard.model.manifest import Manifest, StoredFile
-from simshard.publishing.lineage import hub_state
-from simshard.store.files import chunks, write_atomically
+from simshard.publishing.lineage import publishing_state
+from simshard.publishing.transfers import open_checked
+from simshard.store.files import write_atomically
 from simshard.store.local import LocalStore
+
+_LARGE = "sha256"
 
 
 def has_content(remote: RepoFile | None, data: bytes) -> bool:
     """Return whether a file in the repository has exactly these bytes, going by its hash."""
     if remote is None:
         return False
-    hasher = _hasher(remote.lfs is not None, len(data))
+    hasher = _hasher(_kind_of(remote), len(data))
     hasher.update(data)
     return hasher.hexdigest() == _hash_of(remote)
 
 
-def _hasher(is_large: bool, size: int) -> "hashlib._Hash":
-    return hashlib.sha256() if is_large else hashlib.sha1(b"blob %d\0" % size)
+def _kind_of(remote: RepoFile) -> str:
+    """Return which kind of hash the Hub has of a file."""
+    if remote.lfs:
+        return _LARGE
+    return "git256" if len(remote.blob_id) == 64 else "git"
+
+
+def _hasher(kind: str, size: int) -> "hashlib._Hash":
+    algorithm = hashlib.sha1 if kind == "git" else hashlib.sha256
+    return algorithm(b"" if kind == _LARGE else b"blob %d\0" % size)
 
 
 def _hash_of(remote: RepoFile) -> str:
@@ -45,7 +54,7 @@ class LocalFiles:
         self._folder = folder
         self.stored = {file.path: file for file in manifest.files}
         # The Hub's hashes are slow to compute, so they are saved under each file's xxh3.
-        self._hashes_file = hub_state(folder) / "hashes.json"
+        self._hashes_file = publishing_state(folder) / "hashes.json"
         self._hashes: dict[str, str] = {}
         with suppress(OSError, ValueError, AttributeError):
             ours = {file.xxh3 for file in manifest.files}
@@ -68,47 +77,25 @@ class LocalFiles:
     def _matches(self, remote: RepoFile | None, stored: StoredFile) -> bool:
         if remote is None or remote.size != stored.size:
             return False
-        is_large = remote.lfs is not None
-        if self._hashes.get(_key(stored, is_large)) == _hash_of(remote):
-            return True
-        with BufferedReader(self._folder.open(stored)) as file:
-            self._hashes.pop(_key(stored, is_large), None)
-            return self._checked_hash(stored, file, is_large) == _hash_of(remote)
+        key = f"{stored.xxh3}-{_kind_of(remote)}"
+        if self._hashes.get(key) != _hash_of(remote):
+            hasher = _hasher(_kind_of(remote), stored.size)
+            with open_checked(self._folder, stored, hasher):
+                self._hashes[key] = hasher.hexdigest()
+        return self._hashes[key] == _hash_of(remote)
 
     @contextmanager
     def addition(self, path: str) -> Iterator[CommitOperationAdd]:
-        """Check a file, and yield the operation that adds it to a commit.
-
-        The operation has the open file, since the next version's commit may move the file or take
-        its name.
-        """
+        """Check a file, and yield the operation that adds it to a commit."""
         stored = self.stored[path]
-        with BufferedReader(self._folder.open(stored)) as file:
-            sha256 = bytes.fromhex(self._checked_hash(stored, file, True))
-            file.seek(0)
+        key = f"{stored.xxh3}-{_LARGE}"
+        hasher = None if key in self._hashes else _hasher(_LARGE, stored.size)
+        with open_checked(self._folder, stored, hasher) as file:
+            if hasher:
+                self._hashes[key] = hasher.hexdigest()
             # Given the file at once, the client would hash it again at every try.
             addition = CommitOperationAdd(path, b"")
             addition.path_or_fileobj = file
+            sha256 = bytes.fromhex(self._hashes[key])
             addition.upload_info = UploadInfo(stored.size, file.peek(512)[:512], sha256)
             yield addition
-
-    def _checked_hash(self, stored: StoredFile, file: BinaryIO, is_large: bool) -> str:
-        """Return a file's Hub hash, after checking the file, so that damage is never published."""
-        key, xxh3_hasher = _key(stored, is_large), Hasher()
-        hub_hasher = None if key in self._hashes else _hasher(is_large, stored.size)
-        for piece in chunks(file, 0, stored.size + 1):
-            xxh3_hasher.update(piece)
-            if hub_hasher:
-                hub_hasher.update(piece)
-        if xxh3_hasher.hexdigest() != stored.xxh3:
-            raise DamageError(
-                f"{stored.path} does not match its checksum, so it was not published. "
-                f"`simshard verify {self._folder.root}` names the samples."
-            )
-        if hub_hasher:
-            self._hashes[key] = hub_hasher.hexdigest()
-        return self._hashes[key]
-
-
-def _key(stored: StoredFile, is_large: bool) -> str:
-    return f"{stored.xxh3}-{'sha256' if is_large else 'git'}"

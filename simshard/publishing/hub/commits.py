@@ -30,11 +30,11 @@ def plan_commits(lacking: Collection[str], superseded: Collection[str]) -> list[
     if len(early) <= room:
         switched, room, early = early + switched, room - len(early), []
     switch = Commit(switched, removed + late[:room], True)
+    # The other commits are one short, which leaves room for a card.
     return [
-        # One short, which leaves room for a card.
         *(Commit(paths, [], False) for paths in _batches(early, MAX_FILES - 1)),
         *([switch] if switch.added or switch.deleted else []),
-        *(Commit([], paths, False) for paths in _batches(late[room:], MAX_FILES)),
+        *(Commit([], paths, False) for paths in _batches(late[room:], MAX_FILES - 1)),
     ]
 
 

@@ -1,5 +1,7 @@
 """Wraps the Hub client's calls on one repository, with timeouts and simshard's errors."""
 
+import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -7,13 +9,26 @@ from io import BufferedReader
 from typing import NamedTuple, TypeVar
 
 import httpx2
-from huggingface_hub import CommitOperation, CommitOperationAdd, HfApi, RepoFile, get_session
+from huggingface_hub import (
+    CommitOperation,
+    CommitOperationAdd,
+    HfApi,
+    RepoFile,
+    get_session,
+    hf_raise_for_status,
+)
 
-from simshard.model.errors import BACKOFF_SECONDS, SimshardError, TransientError, retrying
+from simshard.model.errors import (
+    BACKOFF_SECONDS,
+    RetryAfterError,
+    SimshardError,
+    TransientError,
+    retrying,
+)
 from simshard.publishing.card import CARD
-from simshard.publishing.local_files import has_content
-from simshard.remote.errors import LOGIN, hub_errors
-from simshard.remote.hub import HubTransport, find_token
+from simshard.publishing.hub.local_files import has_content
+from simshard.remote.errors import LOGIN, error_for_status, hub_errors
+from simshard.remote.hub import HubTransport, authorization, find_token
 from simshard.remote.store import RemoteStore
 from simshard.remote.web import hiding_credentials
 
@@ -21,6 +36,8 @@ T = TypeVar("T")
 
 # Between two bytes. The client's own default is to wait for ever.
 _TIMEOUT_SECONDS = 300
+# hf_xet does not pass on how long its storage asks us to wait.
+_XET_WAIT_SECONDS = 60
 
 
 class Head(NamedTuple):
@@ -90,9 +107,10 @@ class RepoClient:
 
         def send() -> None:
             _rewind([addition])
-            self._api.preupload_lfs_files(
-                self.repo, [addition], repo_type="dataset", free_memory=False
-            )
+            with self._xet_errors():
+                self._api.preupload_lfs_files(
+                    self.repo, [addition], repo_type="dataset", free_memory=False
+                )
 
         self._call(send, BACKOFF_SECONDS)
 
@@ -104,13 +122,14 @@ class RepoClient:
 
         def send() -> str:
             _rewind(operations)
-            return self._api.create_commit(
-                self.repo,
-                operations,
-                commit_message=message,
-                repo_type="dataset",
-                parent_commit=parent,
-            ).oid
+            with self._xet_errors(), self._card_errors(operations):
+                return self._api.create_commit(
+                    self.repo,
+                    operations,
+                    commit_message=message,
+                    repo_type="dataset",
+                    parent_commit=parent,
+                ).oid
 
         return self._call(send)
 
@@ -118,6 +137,46 @@ class RepoClient:
         """Tag a commit. A tag of that name that exists is left as it is."""
         tag = partial(self._api.create_tag, self.repo, repo_type="dataset", exist_ok=True)
         self._call(lambda: tag(tag=name, revision=commit))
+
+    @contextmanager
+    def _xet_errors(self) -> Iterator[None]:
+        """Translate the errors of hf_xet, which have a reply's status only in their text."""
+        try:
+            yield
+        except OSError as error:
+            if error.errno or isinstance(error, httpx2.HTTPError):
+                raise
+            found = re.search(r"HTTP status [\w ]+ \((\d{3}) ([\w ]*)", str(error))
+            if not found and isinstance(error, ConnectionError | TimeoutError):
+                raise TransientError("The Hub's Xet storage cannot be reached.") from None
+            if not found:
+                raise
+            status = int(found[1])
+            message = f"The Hub answered {status} for an upload to {self.repo}: {found[2]}."
+            if status < 500:
+                # The Hub's own reply says why, or for how long.
+                self._repeat("GET", f"datasets/{self.repo}/xet-write-token/main")
+            if status == 429:
+                raise RetryAfterError(message, _XET_WAIT_SECONDS) from None
+            raise error_for_status(status, httpx2.Headers(), message, LOGIN) from None
+
+    @contextmanager
+    def _card_errors(self, operations: Sequence[CommitOperation]) -> Iterator[None]:
+        """Find out why the Hub refused a card. The client parses that reply before its status."""
+        try:
+            yield
+        except json.JSONDecodeError:
+            for each in operations:
+                card = getattr(each, "path_or_fileobj", None)
+                if each.path_in_repo == CARD and isinstance(card, bytes):
+                    asked = {"content": card.decode(), "repoType": "dataset"}
+                    self._repeat("POST", "validate-yaml", asked)
+            raise
+
+    def _repeat(self, method: str, route: str, body: dict[str, str] | None = None) -> None:
+        """Repeat a request whose reply the client did not pass on, and raise if it fails again."""
+        url, headers = f"{self._api.endpoint}/api/{route}", authorization(self._token)
+        hf_raise_for_status(get_session().request(method, url, json=body, headers=headers))
 
 
 @contextmanager

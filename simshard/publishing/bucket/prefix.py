@@ -1,0 +1,210 @@
+"""Takes a prefix in a bucket to a version.
+
+Objects are named after their content, and mean nothing until `manifest.json` names them. So the one
+step that counts is its conditional write. A version's tag is its copy in `versions/`.
+"""
+
+import logging
+from collections.abc import Mapping
+
+from simshard.config.bucket import Bucket
+from simshard.config.operation import Retention
+from simshard.model.errors import DamageError, SimshardError, TransientError, UsageError
+from simshard.model.manifest import Manifest
+from simshard.model.reports import Publication
+from simshard.model.wording import listed
+from simshard.publishing.bucket.checked_objects import CheckedObjects
+from simshard.publishing.bucket.client import BucketClient, ConditionError, Document, StoredObject
+from simshard.publishing.bucket.layout import FOLDERS, object_of, versions_among
+from simshard.publishing.bucket.retention import plan_pruning
+from simshard.publishing.conflicts import conflict
+from simshard.publishing.destination import Destination
+from simshard.publishing.transfers import open_checked
+from simshard.remote.store import RemoteStore, version_path
+from simshard.store.base import MANIFEST, manifest_bytes, parse_manifest
+from simshard.store.local import LocalStore
+from simshard.store.names import is_single_tar
+
+log = logging.getLogger("simshard")
+
+
+class Prefix(Destination):
+    """A prefix in a bucket of S3, Google Cloud Storage or Azure."""
+
+    kind = "prefix"
+
+    # Of the present attempt.
+    _objects: dict[str, StoredObject]
+    _old: Document | None  # the manifest that was there
+    _new: bytes
+    _is_conditional: bool
+    _unchecked: list[str]
+
+    def __init__(
+        self,
+        bucket: Bucket,
+        variables: Mapping[str, str],
+        retention: Retention,
+        folder: LocalStore,
+        threads: int,
+    ) -> None:
+        super().__init__(bucket.url, folder, threads)
+        self._bucket, self._retention = bucket, retention
+        self._client = BucketClient(bucket.url, variables)
+        self._files = {object_of(file): file for file in self.manifest.files}
+        self._checked = CheckedObjects(folder, bucket.url)
+
+    def refresh(self) -> bool:
+        # Listed first, since another writer makes the manifest before the version's copy.
+        self._objects = self._client.listing(FOLDERS)
+        self._old = self._client.document(MANIFEST)
+        if not self._old and (versions := versions_among(self._objects)):
+            found = f"{self.name} has lost its {MANIFEST}."
+            raise conflict(self, found, f"Restore it by copying {version_path(versions[-1])}")
+        return self._old is not None
+
+    def published(self) -> Manifest:
+        data = self._old.data if self._old else b""
+        return parse_manifest(data, f"{self.name}/{MANIFEST}", expected=False)
+
+    def tag_name(self, version: int) -> str:
+        return version_path(version)
+
+    def has_tag(self, version: int) -> bool:
+        return version_path(version) in self._objects
+
+    def plan(self, theirs: Manifest | None, is_ours: bool) -> list[str]:
+        singles = (file.path for file in self.manifest.files if is_single_tar(file.path))
+        if in_the_way := [path for path in singles if path in self._objects]:
+            found = (
+                f"{self.name} has {listed(in_the_way)}, which simshard did not publish there and "
+                "readers would take for ours."
+            )
+            raise conflict(self, found, "Move them away")
+        # Whoever published these has read them back.
+        for path in map(object_of, theirs.files if theirs else ()):
+            if path in self._objects:
+                self._checked.etags.setdefault(path, self._objects[path].etag)
+        self._unchecked = [path for path in self._files if not self._is_checked(path)]
+        self._new = self._old.data if self._old and is_ours else manifest_bytes(self.manifest)
+        if is_ours:
+            return self._unchecked
+        self._is_conditional = self._client.has_conditional_writes()
+        if not (self._is_conditional or self._bucket.allow_unconditional_writes):
+            raise UsageError(
+                f"The store of {self.name} has no conditional writes, so two publishers could "
+                "overwrite each other's version unnoticed. If only one ever publishes there, set "
+                "bucket.allow_unconditional_writes in simshard.yaml, and publish with that file."
+            )
+        return [*self._unchecked, MANIFEST]
+
+    def _has_size(self, path: str) -> bool:
+        return path in self._objects and self._objects[path].size == self._files[path].size
+
+    def _is_checked(self, path: str) -> bool:
+        return self._has_size(path) and self._checked.etags.get(path) == self._objects[path].etag
+
+    def _reads_back(self, path: str, etag: str) -> bool:
+        """Read a whole object, and note it if it has its checksum."""
+        try:
+            is_right = self.reader().checksum_of(self._files[path]) == self._files[path].xxh3
+        except DamageError:
+            return False
+        if is_right:
+            self._checked.add(path, etag)
+            self.transfers.gains.add(path)
+        return is_right
+
+    def _is_there(self, path: str) -> bool:
+        """Return whether an object is right, reading it unless it has been checked before."""
+        if self._is_checked(path):
+            return True
+        return self._has_size(path) and self._reads_back(path, self._objects[path].etag)
+
+    def tag_earlier(self, earlier: Manifest) -> None:
+        self._client.put(version_path(earlier.version), manifest_bytes(earlier))
+
+    def switch(self) -> bool:
+        with self.transfers.in_threads(self._send, self._unchecked) as sent:
+            for path, nbytes in sent:
+                self.transfers.count(path, nbytes)
+        if self._old and self._old.data == self._new:
+            return bool(self._unchecked)
+        try:
+            self._replace_manifest()
+        except ConditionError:
+            # After a lost reply, the second try fails against the first.
+            if not self._has_our_manifest():
+                raise
+        self.transfers.count(MANIFEST, len(self._new))
+        return True
+
+    def _send(self, path: str) -> tuple[str, int | None]:
+        """Upload a file and read it back. Return its path, and its size unless it was there."""
+        if self._is_there(path):
+            return path, None
+        stored = self._files[path]
+        with open_checked(self.folder, stored) as file:
+            etag = self._client.upload(path, file, stored.size)
+        if not self._reads_back(path, etag):
+            raise TransientError(f"{path} arrived altered at {self.name}.")
+        # Now, in case another file's failure ends this attempt.
+        self.transfers.sent[path] = stored.size
+        return path, stored.size
+
+    def _replace_manifest(self) -> None:
+        if self._is_conditional:
+            self._client.replace(MANIFEST, self._new, self._old)
+        elif self._client.document(MANIFEST) == self._old:
+            self._client.put(MANIFEST, self._new)
+        else:
+            raise ConditionError(f"Another writer has changed {self.name} meanwhile.")
+
+    def _has_our_manifest(self) -> bool:
+        found = self._client.document(MANIFEST)
+        return found is not None and found.data == self._new
+
+    def differences(self) -> list[str]:
+        self._objects = self._client.listing(FOLDERS)
+        wrong = [path for path in self._files if not self._is_there(path)]
+        return wrong if self._has_our_manifest() else [*wrong, MANIFEST]
+
+    def reader(self) -> RemoteStore:
+        return RemoteStore(self._client)
+
+    def tag(self) -> None:
+        self._client.put(version_path(self.manifest.version), self._new)
+        self._objects |= self._client.listing(["versions"])
+
+    def finish(self) -> Publication:
+        self._checked.keep_only(self._files)
+        pruned = self._prune()
+        return Publication(
+            repo=self.name,
+            url=self.name,
+            version=self.manifest.version,
+            uploaded_files=len(self.transfers.sent),
+            uploaded_bytes=sum(self.transfers.sent.values()),
+            deleted_files=len(self.transfers.deleted),
+            checked_files=len(self._files) + 1,
+            pruned_versions=pruned,
+        )
+
+    def _prune(self) -> list[int]:
+        """Delete the versions that retention does not keep, and return them.
+
+        They go oldest first and before their objects, so every version that is left can be opened.
+        """
+        pruned = []
+        try:
+            versions, objects = plan_pruning(
+                self._client, self._objects, self.manifest, self._retention
+            )
+            for version in versions:
+                self._client.delete([version_path(version)])
+                pruned.append(version)
+            self._client.delete(objects)
+            self.transfers.deleted.update(objects)
+        except SimshardError as error:
+            log.warning("The version is published, but old ones were not pruned. %s", error)
+        return pruned

@@ -1,0 +1,63 @@
+"""Prunes a bucket's old versions, and the objects that only they needed."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise, takewhile
+from typing import NamedTuple
+
+from simshard.config.operation import Retention
+from simshard.model.manifest import Manifest
+from simshard.publishing.bucket.client import BucketClient, StoredObject
+from simshard.publishing.bucket.layout import is_content, versions_among
+from simshard.remote.store import RemoteStore, retired_path, version_path
+from simshard.store.base import parse_manifest
+
+# A younger object that no version names may belong to a publication that is under way.
+_ABANDONED_AFTER = timedelta(days=7)
+
+
+class Pruning(NamedTuple):
+    """The versions and the objects that retention does not keep."""
+
+    versions: list[int]
+    objects: list[str]
+
+
+def plan_pruning(
+    client: BucketClient,
+    objects: Mapping[str, StoredObject],
+    current: Manifest,
+    retention: Retention,
+) -> Pruning:
+    """Return what to delete of `objects`, the listing of a bucket that is at `current`."""
+
+    def named_by(version: int) -> set[str]:
+        path = version_path(version)
+        data = RemoteStore(client).document(path)
+        return _names(parse_manifest(data, f"{client.name}/{path}", expected=True))
+
+    now, versions = datetime.now(UTC), versions_among(objects)
+    history = [version for version in versions if version <= current.version]
+    surplus = max(len(history) - retention.versions, 0)
+    # A version's age counts from when the next one replaced it here, where its readers are.
+    replaced = {
+        version: objects[version_path(successor)].modified
+        for version, successor in list(pairwise(history))[:surplus]
+    }
+    cutoff = now - timedelta(days=retention.days)
+    pruned = list(takewhile(lambda each: not retention.days or replaced[each] <= cutoff, replaced))
+
+    unused = set(filter(is_content, objects)) - _names(current)
+    spent = {path for path in unused if now - objects[path].modified > _ABANDONED_AFTER}
+    for version in pruned:
+        if spent != unused:
+            spent |= unused & named_by(version)
+    for version in versions[len(pruned) :]:
+        if spent and version != current.version:
+            spent -= named_by(version)
+    return Pruning(pruned, sorted(spent))
+
+
+def _names(manifest: Manifest) -> set[str]:
+    """Return every name that a reader of this version may try."""
+    return {name for file in manifest.files for name in (file.path, retired_path(file))}

@@ -1,0 +1,138 @@
+"""Reads files through fsspec, and sorts the errors of its file systems."""
+
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import Any, NamedTuple
+
+import httpx2
+
+from simshard.codec.checksums import CHUNK
+from simshard.model.errors import SimshardError, TransientError, UsageError
+from simshard.remote.errors import MissingError, error_for_status
+from simshard.remote.transport import FileState, Pieces, Transport, without_credentials
+
+# An object store answers each read with a request of its own.
+_FSSPEC_READ_BYTES = 16 * CHUNK
+# The keys under which file systems say what changes with a file's content.
+_VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "mtime", "CRC")
+_CREDENTIALS = "Check the credentials, in the usual places or in storage_options."
+_LASTING = (ValueError, TypeError, NotImplementedError, IsADirectoryError, NotADirectoryError)
+_OPT_IN = "If it is one of webdataset's gopen schemes, and you trust it, pass gopen=True."
+
+
+class _Opened(NamedTuple):
+    """An fsspec file system, the dataset's path in it, and the lock to hold while reading."""
+
+    filesystem: Any
+    root: str
+    lock: AbstractContextManager[Any]
+
+
+class FsspecTransport(Transport):
+    """Reads files from any file system that fsspec knows, such as `s3://` or `zip://`."""
+
+    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
+        self.name = without_credentials(url)
+        self._url, self._options = url, dict(options)
+        self._opened: dict[int, _Opened] = {}
+        try:
+            self._filesystem()
+        except ImportError as error:
+            raise UsageError(f"{self.name} needs another package: {error}") from None
+        except ValueError as error:
+            raise UsageError(f"fsspec cannot open {self.name}: {error}. {_OPT_IN}") from None
+
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__ | {"_opened": {}}
+
+    def _filesystem(self) -> _Opened:
+        """Return this process's own file system, since few survive a fork."""
+        import fsspec
+        from fsspec.implementations.local import LocalFileSystem
+
+        if os.getpid() not in self._opened:
+            filesystem, root = fsspec.url_to_fs(self._url, **self._options)
+            # Others may have one file or connection for all threads, as an archive does.
+            is_safe = filesystem.async_impl or isinstance(filesystem, LocalFileSystem)
+            lock = nullcontext() if is_safe else threading.Lock()
+            self._opened.setdefault(os.getpid(), _Opened(filesystem, root, lock))
+        return self._opened[os.getpid()]
+
+    def get(self, path: str, start: int, end: int) -> Pieces:
+        for at in range(start, end, _FSSPEC_READ_BYTES):
+            size = min(end - at, _FSSPEC_READ_BYTES)
+            try:
+                with self._using(path) as (filesystem, full):
+                    piece = filesystem.cat_file(full, start=at, end=at + size)[:size]
+            except _BeyondEndError:
+                return
+            if piece:
+                yield piece
+            if len(piece) < size:
+                return
+
+    def state(self, path: str) -> FileState:
+        with self._using(path) as (filesystem, full):
+            filesystem.invalidate_cache(full)
+            info = filesystem.info(full)
+        marks = [str(info[key]) for key in _VERSION_KEYS if info.get(key)]
+        return FileState(info["size"], " ".join(marks) or None)
+
+    def files(self) -> list[str]:
+        with suppress(MissingError), self._using("") as (filesystem, root):
+            return [name.removeprefix(root).lstrip("/") for name in filesystem.find(root)]
+        return []
+
+    @contextmanager
+    def _using(self, path: str) -> Iterator[tuple[Any, str]]:
+        """Yield the file system and a file's path in it. An empty `path` is the URL's own file."""
+        try:
+            filesystem, root, lock = self._filesystem()
+            with lock:
+                yield filesystem, f"{root.rstrip('/')}/{path}" if root and path else root or path
+        # An archive says KeyError.
+        except (FileNotFoundError, KeyError):
+            raise MissingError(f"{path} is missing from {self.name}") from None
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise _error_for(error, f"Reading {path or 'a file'} from {self.name} failed") from None
+
+
+class _BeyondEndError(SimshardError):
+    """A range begins at the end of its file, or after it."""
+
+
+def _error_for(error: Exception, failure: str) -> SimshardError:
+    """Return simshard's error for a file system's, whose text may quote a signed URL.
+
+    Each has exceptions of its own for an outage, so one is transient unless it is known not to be.
+    """
+    status, kind = _status_of(error), type(error).__name__
+    reason = f"the server answered {status}" if status else kind
+    if not status and isinstance(error, OSError) and error.errno and error.errno > 0:
+        reason = os.strerror(error.errno)
+    message = f"{failure}: {reason}."
+    if status == 416:
+        return _BeyondEndError(message)
+    if isinstance(error, PermissionError) or re.search("Credential|Authentication", kind):
+        return SimshardError(f"{message} {_CREDENTIALS}")
+    if status:
+        return error_for_status(status, httpx2.Headers(), message, _CREDENTIALS)
+    return SimshardError(message) if isinstance(error, _LASTING) else TransientError(message)
+
+
+def _status_of(error: BaseException | None) -> int | None:
+    """Return the HTTP status behind an error of botocore, aiohttp, gcsfs or Azure's client."""
+    while error:
+        response = getattr(error, "response", None)
+        said = response.get("ResponseMetadata", {}) if isinstance(response, dict) else {}
+        named = (getattr(error, name, None) for name in ("status", "status_code", "code"))
+        for status in (said.get("HTTPStatusCode"), *named):
+            if isinstance(status, int) and 400 <= status < 600:
+                return status
+        error = error.__cause__
+    return None
