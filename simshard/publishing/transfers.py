@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from io import BufferedReader
+from io import BufferedReader, FileIO
 from typing import Protocol, TypeVar
 
 from simshard.codec.checksums import Hasher
@@ -57,13 +57,12 @@ class Transfers:
 @contextmanager
 def open_checked(
     folder: LocalStore, stored: StoredFile, other_hash: _Hash | None = None
-) -> Iterator[BufferedReader]:
+) -> Iterator["BufferedReader[FileIO]"]:
     """Check a file, so that damage is never published, and yield it open at its start.
 
     It stays open, since the next version's commit may move the file or take its name.
     `other_hash` is fed with its bytes on the way.
     """
-    file: BufferedReader
     with BufferedReader(folder.open(stored)) as file:
         hasher = Hasher()
         for piece in chunks(file, 0, stored.size + 1):

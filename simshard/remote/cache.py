@@ -101,12 +101,16 @@ class Cache:
             entry.discard()
 
     @contextmanager
-    def fetch_lock(self, key: str) -> Iterator[None]:
-        """Keep other processes from fetching the same file at the same time."""
+    def fetch_lock(self, key: str, is_small: bool = False) -> Iterator[None]:
+        """Keep other processes from fetching the same file at the same time.
+
+        Files share a few locks. Small ones have their own, so that they never wait for a shard.
+        """
+        name = "simshard-small.lock" if is_small else "simshard.lock"
         with ExitStack() as stack:
             with self.ignoring_errors():
                 self._path(key).parent.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(locked(self._path(key).with_name("simshard.lock")))
+                stack.enter_context(locked(self._path(key).with_name(name)))
             yield
 
     @contextmanager

@@ -203,6 +203,13 @@ class RemoteStore(Store):
 
     def read(self, file: StoredFile) -> bytes:
         """Return a whole file, checked against its checksum."""
+        if self.cache and not self.is_cached(file):
+            # All ranks want every catalog at once, and the Hub counts their requests.
+            with self.cache.fetch_lock(key_of(file), is_small=True):
+                return self._read(file)
+        return self._read(file)
+
+    def _read(self, file: StoredFile) -> bytes:
         # The cache, or one transfer, may have spoilt it.
         for bypass_cache in (False, True):
             with RemoteFile(self, file, bypass_cache=bypass_cache) as opened:

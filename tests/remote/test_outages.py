@@ -66,7 +66,7 @@ def test_a_denial_is_not_retried_and_quotes_no_credential(s3, shard, waits):
 FLAKY = """
 import pathlib, sys
 mark, first, then = map(pathlib.Path, sys.argv[1:])
-sys.stdout.buffer.write(then.read_bytes() if mark.exists() else first.read_bytes()[:9000])
+sys.stdout.buffer.write(then.read_bytes() if mark.exists() else first.read_bytes()[:5_000_000])
 sys.stdout.flush()
 if not mark.exists():
     mark.touch()
@@ -76,7 +76,7 @@ if not mark.exists():
 
 @pytest.mark.parametrize("is_same", [True, False])
 def test_a_command_that_fails_is_run_again_and_must_give_the_same(tmp_path, waits, is_same):
-    for name, side in (("first", 4), ("other", 5)):
+    for name, side in (("first", 300), ("other", 301)):
         simshard.save_to_disk(tmp_path / name, partial(sample, side=side), {"train": range(3)})
     first, other = (next(tmp_path.glob(f"{name}/data/*/*")) for name in ("first", "other"))
     (tmp_path / "flaky.py").write_text(FLAKY)

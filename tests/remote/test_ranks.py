@@ -1,6 +1,7 @@
 """What training asks of the Hub's quotas, and of a cache that several ranks share."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from itertools import zip_longest
 
 import pytest
@@ -117,3 +118,14 @@ def test_a_shard_that_something_else_evicts_is_noticed(hub, root, tmp_path):
     shutil.rmtree(tmp_path / "cache", ignore_errors=True)
     with pytest.warns(UserWarning, match="left the cache"):
         assert next(batches).runs == ["1"]
+
+
+def test_ranks_that_start_together_fetch_each_catalog_once(hub, root, tmp_path):
+    url, hub.latency = hub.serve(root), 0.01
+
+    def start(_):
+        return simshard.open_dataset(url, cache=tmp_path)["train"].loader()
+
+    with ThreadPoolExecutor(RANKS) as threads:
+        list(threads.map(start, range(RANKS)))
+    assert sum(each.path.endswith(".parquet") for each in hub.log) == SHARDS
