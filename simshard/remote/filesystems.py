@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import httpx2
 
 from simshard.codec.checksums import CHUNK
-from simshard.model.errors import SimshardError, TransientError, UsageError
+from simshard.model.errors import SimshardError, TransientError, UsageError, describe
 from simshard.remote.errors import MissingError, error_for_status
 from simshard.remote.transport import FileState, Pieces, Transport, without_credentials
 
@@ -107,14 +107,13 @@ class _BeyondEndError(SimshardError):
 
 
 def _error_for(error: Exception, failure: str) -> SimshardError:
-    """Return simshard's error for a file system's, whose text may quote a signed URL.
+    """Return simshard's error for a file system's, without any URL's password or query.
 
     Each has exceptions of its own for an outage, so one is transient unless it is known not to be.
     """
     status, kind = _status_of(error), type(error).__name__
-    reason = f"the server answered {status}" if status else kind
-    if not status and isinstance(error, OSError) and error.errno and error.errno > 0:
-        reason = os.strerror(error.errno)
+    said = re.sub(r"\?\S+|[^\s/]+@", "", describe(error).splitlines()[0]).rstrip(".")
+    reason = f"the server answered {status}" if status else said
     message = f"{failure}: {reason}."
     if status == 416:
         return _BeyondEndError(message)
