@@ -60,6 +60,6 @@ def publish_if_asked(config: DatasetConfig) -> Publication | None:
     """Publish and record the current version, or return None if no destination is configured."""
     if config.destination is None:
         return None
-    publication = tasks.publish(config.output, config.destination, config.retention)
+    publication = tasks.publish(config.output, config.destination, config.chosen_retention)
     note_published(LocalStore(config.output), config.destination, publication.version)
     return publication

@@ -20,7 +20,9 @@ from simshard.tasks.policy import stage
 
 
 @stage("publish {destination.name}")
-def publish(dataset: Path, destination: Hub | Bucket, retention: Retention) -> Publication:
+def publish(
+    dataset: Path, destination: Hub | Bucket, retention: Retention | None = None
+) -> Publication:
     """Publish the current version, with the credentials of a Secret block if one is configured."""
     if isinstance(destination, Hub):
         with noting_local_version(LocalStore(dataset)):

@@ -98,6 +98,9 @@ class Retention(Section):
     )
 
 
+DEFAULT_RETENTION = Retention(versions=10, days=30)
+
+
 def _check_word(word: str) -> str:
     if not re.fullmatch(r"[\w.,:-]+", word, re.ASCII):
         raise ValueError(f"{word!r} goes into a job script, so it must be one plain word")

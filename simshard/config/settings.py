@@ -15,7 +15,14 @@ from pydantic import (
 
 from simshard.config.bucket import Bucket
 from simshard.config.hub import Hub
-from simshard.config.operation import Cluster, Finished, Retention, Schedule, notify_or_rules
+from simshard.config.operation import (
+    DEFAULT_RETENTION,
+    Cluster,
+    Finished,
+    Retention,
+    Schedule,
+    notify_or_rules,
+)
 from simshard.config.section import AbsolutePath, Duration, Finite, Names, Section, Size, as_list
 from simshard.config.sources import Range, SourceConfig
 from simshard.config.user_functions import UserFunction
@@ -180,7 +187,7 @@ class DatasetConfig(Sharding):
 
     output: AbsolutePath = Field(description="The dataset's folder.")
     retention: Retention = Field(
-        default=Retention(versions=10, days=30),
+        default=DEFAULT_RETENTION,
         description="Which old versions `compact` keeps, and a bucket.",
     )
     hub: Hub | None = Field(
@@ -209,6 +216,11 @@ class DatasetConfig(Sharding):
                 "give either hub or bucket. `simshard publish` can send the dataset to the other"
             )
         return self
+
+    @property
+    def chosen_retention(self) -> Retention | None:
+        """Return the retention if the user has set it, and None if it is only the default."""
+        return self.retention if "retention" in self.model_fields_set else None
 
     @property
     def destination(self) -> Hub | Bucket | None:

@@ -42,7 +42,7 @@ class Destination(ABC):
 
     @abstractmethod
     def plan(self, theirs: Manifest | None, is_ours: bool) -> list[str]:
-        """Return the paths to send, or raise `ConflictError`. It changes nothing.
+        """Return the paths to send, or raise `ConflictError`. It changes nothing that readers see.
 
         `theirs` is the published manifest, and `is_ours` says whether that is of this same version.
         """

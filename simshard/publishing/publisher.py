@@ -18,14 +18,14 @@ log = logging.getLogger("simshard")
 
 def publish_to(destination: Destination) -> Publication:
     """Send what the destination lacks, switch it to our version, check it, and tag the version."""
-    gains = destination.transfers.gains
+    finished_steps = destination.transfers.finished_steps
     while True:
-        before = len(gains)
+        before = len(finished_steps)
         try:
             return _attempt(destination)
         except TransientError as error:
             # A long publication may fail often, as long as it gets further each time.
-            if len(gains) == before:
+            if len(finished_steps) == before:
                 raise
             log.warning("Going on with the publication. %s", error)
 

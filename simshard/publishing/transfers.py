@@ -30,19 +30,17 @@ class Transfers:
         self.sent: dict[str, int] = {}  # the bytes, by path
         self.deleted: set[str] = set()
         # The commits or files that no later attempt has to repeat.
-        self.gains: set[str] = set()
+        self.finished_steps: set[str] = set()
 
     def expect(self, paths: list[str]) -> None:
         """Add the paths that are new to the progress bar's total."""
         progress.expect("publish", len(set(paths) - self._expected), "files")
         self._expected.update(paths)
 
-    def count(self, path: str, nbytes: int | None) -> None:
-        """Count a file as done. `nbytes` is None if it turned out to be there already."""
+    def advance(self, path: str) -> None:
+        """Count a file as done on the progress bar, once."""
         progress.advance("publish", path not in self._done)
         self._done.add(path)
-        if nbytes is not None:
-            self.sent[path] = nbytes
 
     @contextmanager
     def in_threads(self, send: Callable[[str], T], paths: Iterable[str]) -> Iterator[Iterator[T]]:

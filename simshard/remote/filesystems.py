@@ -2,7 +2,10 @@
 
 import os
 import re
+import tarfile
 import threading
+import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple
@@ -10,7 +13,14 @@ from typing import Any, NamedTuple
 import httpx2
 
 from simshard.codec.checksums import CHUNK
-from simshard.model.errors import SimshardError, TransientError, UsageError, describe
+from simshard.model.errors import (
+    DamageError,
+    SimshardError,
+    TransientError,
+    UsageError,
+    describe,
+    retrying,
+)
 from simshard.remote.errors import MissingError, error_for_status
 from simshard.remote.transport import FileState, Pieces, Transport, without_credentials
 
@@ -19,7 +29,7 @@ _FSSPEC_READ_BYTES = 16 * CHUNK
 # The keys under which file systems say what changes with a file's content.
 _VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "mtime", "CRC")
 _CREDENTIALS = "Check the credentials, in the usual places or in storage_options."
-_LASTING = (ValueError, TypeError, NotImplementedError, IsADirectoryError, NotADirectoryError)
+_PERMANENT = (ValueError, TypeError, NotImplementedError, IsADirectoryError, NotADirectoryError)
 _OPT_IN = "If it is one of webdataset's gopen schemes, and you trust it, pass gopen=True."
 
 
@@ -38,12 +48,19 @@ class FsspecTransport(Transport):
         self.name = without_credentials(url)
         self._url, self._options = url, dict(options)
         self._opened: dict[int, _Opened] = {}
+        retrying(self._connect)
+
+    def _connect(self) -> None:
         try:
             self._filesystem()
         except ImportError as error:
             raise UsageError(f"{self.name} needs another package: {error}") from None
         except ValueError as error:
             raise UsageError(f"fsspec cannot open {self.name}: {error}. {_OPT_IN}") from None
+        except (FileNotFoundError, MemoryError):
+            raise
+        except Exception as error:
+            raise _error_for(error, f"Opening {self.name} failed") from None
 
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_opened": {}}
@@ -115,13 +132,15 @@ def _error_for(error: Exception, failure: str) -> SimshardError:
     said = re.sub(r"\?\S+|[^\s/]+@", "", describe(error).splitlines()[0]).rstrip(".")
     reason = f"the server answered {status}" if status else said
     message = f"{failure}: {reason}."
+    if isinstance(error, zipfile.BadZipFile | tarfile.TarError | zlib.error):
+        return DamageError(message)
     if status == 416:
         return _BeyondEndError(message)
     if isinstance(error, PermissionError) or re.search("Credential|Authentication", kind):
         return SimshardError(f"{message} {_CREDENTIALS}")
     if status:
         return error_for_status(status, httpx2.Headers(), message, _CREDENTIALS)
-    return SimshardError(message) if isinstance(error, _LASTING) else TransientError(message)
+    return SimshardError(message) if isinstance(error, _PERMANENT) else TransientError(message)
 
 
 def _status_of(error: BaseException | None) -> int | None:

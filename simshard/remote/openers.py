@@ -73,12 +73,14 @@ class GopenTransport(Transport):
         try:
             stream = gopen(self._template.replace("{}", path) if path else self._url)
             try:
-                yield from clipped(iter(partial(stream.read, CHUNK), b""), start, end - start)
-                if not path:
-                    # With no size to go by, only the command's status tells a failure from a cut.
+                for piece in clipped(iter(partial(stream.read, CHUNK), b""), start, end - start):
+                    start += len(piece)
+                    yield piece
+                if start < end:
+                    # Only the command's status tells a failure from a file that ends here.
                     stream.close()
             finally:
-                # A command that is cut off fails, and one that failed leaves the data short.
+                # A command that is cut off fails.
                 with suppress(OSError):
                     stream.close()
         except FileNotFoundError:

@@ -25,7 +25,7 @@ from simshard.store.base import MANIFEST, Store, parse_manifest
 from simshard.store.local import LocalStore
 
 # A training run has more to lose than a command, so it waits longer for the network to return.
-DELAYS = [0.2, 1.0, 3.0, 9.0, 20.0, 30.0, 60.0]
+READ_BACKOFF_SECONDS = [0.2, 1.0, 3.0, 9.0, 20.0, 30.0, 60.0]
 _MAX_DOCUMENT_BYTES = 1 << 28
 # Where things are in a dataset's folder, which a server may offer as it is.
 _LAYOUT = LocalStore("/")
@@ -44,7 +44,7 @@ def retired_path(file: StoredFile) -> str:
 
 def unsized_stream(transport: Transport, path: str) -> Pieces:
     """Yield a whole file of unknown size. After a failure it is read again from its start."""
-    budget, yielded, count = RetryBudget(DELAYS), Hasher(), 0
+    budget, yielded, count = RetryBudget(READ_BACKOFF_SECONDS), Hasher(), 0
     while True:
         before, repeated, offset = count, Hasher(), 0
         try:
@@ -65,7 +65,7 @@ def unsized_stream(transport: Transport, path: str) -> Pieces:
             raise SimshardError(f"{transport.name} gave other bytes when it was read again.")
         except Exception as error:
             if count > before and is_transient(error):
-                budget = RetryBudget(DELAYS)
+                budget = RetryBudget(READ_BACKOFF_SECONDS)
             budget.wait(error)
 
 
@@ -123,7 +123,7 @@ class RemoteStore(Store):
         the retired files.
         """
         paths = self._places_of(file)
-        budget = RetryBudget(DELAYS)
+        budget = RetryBudget(READ_BACKOFF_SECONDS)
         while start < end:
             before = start
             try:
@@ -141,7 +141,7 @@ class RemoteStore(Store):
                 self._retired.add(file)
             except Exception as error:
                 if start > before and is_transient(error):
-                    budget = RetryBudget(DELAYS)
+                    budget = RetryBudget(READ_BACKOFF_SECONDS)
                 else:
                     budget.wait(error)
 
@@ -152,7 +152,7 @@ class RemoteStore(Store):
     def size_of(self, file: StoredFile) -> int:
         for path in self._places_of(file):
             with suppress(MissingError):
-                size = retrying(partial(self.transport.state, path), DELAYS).size
+                size = retrying(partial(self.transport.state, path), READ_BACKOFF_SECONDS).size
                 return file.size if size is None else size
         raise MissingError(f"{file.path} is missing from {self.transport.name}")
 

@@ -68,6 +68,7 @@ class HttpTransport(Transport):
         self._given_headers = dict(headers or {})
         # Where a file was redirected to. The Hub counts each redirect against a rate limit.
         self._redirects: dict[str, httpx2.Request] = {}
+        self._served_directly: set[str] = set()
         # By process and path, since a fork may copy a lock that is held.
         self._resolving: dict[tuple[int, str], threading.Lock] = {}
 
@@ -108,7 +109,7 @@ class HttpTransport(Transport):
     @contextmanager
     def _requesting(self, path: str, start: int, end: int) -> Iterator[httpx2.Response]:
         try:
-            with closing(self._respond(path, {"Range": f"bytes={start}-{end - 1}"})) as response:
+            with closing(self._respond(path, start, end)) as response:
                 yield response
         except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError) as error:
             # Its message may quote a header.
@@ -118,31 +119,46 @@ class HttpTransport(Transport):
             reason = str(error).rstrip(".") or type(error).__name__
             raise TransientError(f"{self.name} cannot be reached: {reason}.") from None
 
-    def _respond(self, path: str, byte_range: dict[str, str]) -> httpx2.Response:
+    def _respond(self, path: str, start: int, end: int) -> httpx2.Response:
         """Request a file from where it was last redirected to, or else from its own URL."""
+        byte_range = {"Range": f"bytes={start}-{end - 1}"}
         if known := self._redirects.get(path):
             with suppress(httpx2.ConnectError):
                 response = _follow(known, byte_range)
                 if response.status_code not in _EXPIRED:
                     return response
                 response.close()
-        if known or self.signs_ranges:
-            # Without a range, so that the redirect serves all ranges, and all threads.
-            with self._resolving.setdefault((os.getpid(), path), threading.Lock()):
-                is_due = self._redirects.get(path) is known
-                own_reply = self._resolve(path, {}) if is_due else None
-        else:
-            own_reply = self._resolve(path, byte_range)
-        if own_reply:
-            return own_reply
-        response = _follow(self._redirects[path], byte_range)
+        found: httpx2.Request | httpx2.Response | None = None
+        if (known or self.signs_ranges) and path not in self._served_directly:
+            found = self._resolve_for_all(path, known)
+        # A whole file is no answer to a range in its middle.
+        if isinstance(found, httpx2.Response) and found.is_success and start:
+            found.close()
+            found = None
+        found = found or self._resolve(path, byte_range)
+        if isinstance(found, httpx2.Response):
+            return found
+        response = _follow(found, byte_range)
         if response.status_code == 403:
             response.close()
             raise TransientError(f"The storage behind {self.name} answered 403 for {path}.")
         return response
 
-    def _resolve(self, path: str, byte_range: dict[str, str]) -> httpx2.Response | None:
-        """Request a file's own URL. Return the reply, or remember its redirect to another host."""
+    def _resolve_for_all(
+        self, path: str, expired: httpx2.Request | None
+    ) -> httpx2.Request | httpx2.Response:
+        """Resolve a file without a range, so that its redirect serves all ranges and threads."""
+        with self._resolving.setdefault((os.getpid(), path), threading.Lock()):
+            if (newest := self._redirects.get(path)) and newest is not expired:
+                return newest
+            found = self._resolve(path, {})
+            if isinstance(found, httpx2.Response) and found.is_success:
+                self._served_directly.add(path)
+                self._redirects.pop(path, None)
+            return found
+
+    def _resolve(self, path: str, byte_range: dict[str, str]) -> httpx2.Request | httpx2.Response:
+        """Request a file's own URL. Return the reply, or remember and return its redirect."""
         url = httpx2.URL(self._base._replace(path=f"{self._base.path.rstrip('/')}/{path}").geturl())
         headers = self.headers() | byte_range | {"Accept-Encoding": "identity"}
         client = _client_of(os.getpid())
@@ -156,7 +172,8 @@ class HttpTransport(Transport):
             response.read()
             if (request := response.next_request).url.netloc != url.netloc:
                 self._redirects[path] = request
-                return None
+                self._served_directly.discard(path)
+                return request
         raise SimshardError(f"{self.name} redirects {path} in a circle.")
 
     def _first_byte(self, response: httpx2.Response, path: str, start: int) -> int:
@@ -174,7 +191,7 @@ class HttpTransport(Transport):
             )
         if status != 206:
             # Some servers that have ranges answer so when the range is the whole file.
-            self.has_ranges &= not (start and "Range" in response.request.headers)
+            self.has_ranges &= not start
             return 0
         if not response.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
             raise SimshardError(f"{self.name} sent another range of {path} than was asked for.")

@@ -42,10 +42,14 @@ def publish(
 
 
 def publish_to_bucket(
-    dataset: Path, bucket: Bucket, retention: Retention, variables: Mapping[str, str] | None = None
+    dataset: Path,
+    bucket: Bucket,
+    retention: Retention | None,
+    variables: Mapping[str, str] | None = None,
 ) -> Publication:
     """Publish the dataset's current version to a bucket, prune there, and return what was sent.
 
+    Without a `retention`, the bucket keeps the one that it was last given.
     `variables` hold credentials, in place of those of the usual places.
     """
     folder = LocalStore(dataset)

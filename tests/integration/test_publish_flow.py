@@ -15,6 +15,7 @@ import simshard
 from simshard import flows
 from simshard.cli.commands.summaries import publication_lines
 from simshard.config.hub import Hub
+from simshard.store.state.saved_settings import load_dataset_config
 
 
 def test_publishing_again_sends_only_the_change_and_keeps_foreign_files(
@@ -90,6 +91,9 @@ def test_an_ingest_publishes_to_a_bucket_with_a_blocks_credentials(
     assert (report.publication.version, "manifest.json" in s3.objects()) == (1, True)
     flow_run, tasks = last_flow_run("publish s3://team/cfd")
     assert tasks["publish s3://team/cfd"].run_count == 2
+    # The default is no choice, and must not replace what the bucket was told.
+    assert ".simshard/retention.json" not in s3.objects()
+    assert load_dataset_config(out).chosen_retention is None
     APILogWorker.drain_all()
     with get_client(sync_client=True) as client:
         ids = {"any_": [flow_run.id]}

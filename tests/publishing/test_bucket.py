@@ -6,6 +6,7 @@ import sys
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from simshard.publishing.bucket import client
 from simshard.publishing.conflicts import ConflictError
 from simshard.stages.publish import publish_to_bucket
 from simshard.store.names import shard_file
+from simshard.store.state.saved_settings import load_dataset_config
 
 URL = "s3://team/cfd"
 
@@ -42,9 +44,10 @@ def save(folder, ids, **options):
     return folder
 
 
-def publish(folder, versions=10, days=0, variables=None, **settings):
+def publish(folder, versions=None, days=0, variables=None, **settings):
     """With the retries of the task."""
-    bucket, retention = Bucket(**{"url": URL} | settings), Retention(versions=versions, days=days)
+    bucket = Bucket(**{"url": URL} | settings)
+    retention = Retention(versions=versions, days=days) if versions else None
     return retrying(lambda: publish_to_bucket(folder, bucket, retention, variables))
 
 
@@ -70,7 +73,11 @@ def test_only_what_is_missing_is_sent_and_an_idle_publication_reads_no_shard(s3,
 
     s3.log.clear()
     assert publish(out).uploaded_files == 0
-    assert {each.path for each in s3.log} == {"/team", "/team/cfd/manifest.json"}
+    assert {each.path for each in s3.log} == {
+        "/team",
+        "/team/cfd/manifest.json",
+        "/team/cfd/.simshard/retention.json",
+    }
     assert {each.method for each in s3.log} == {"GET"}
 
     write_run(runs, "run_2", 2)
@@ -120,6 +127,7 @@ def test_files_are_sent_side_by_side_and_a_large_one_in_parts(s3, out, monkeypat
         ("PUT", "manifest", {"status": 409, "message": "ConditionalRequestConflict"}),
         ("PUT", "manifest", {"status": 500, "after": True}),
         ("PUT", "manifest", {"drop": True, "after": True}),
+        ("PUT", "versions/000002", {"corrupt": True}),
         ("PUT", "versions/000002", {"status": 500, "times": 8}),
     ],
 )
@@ -129,6 +137,7 @@ def test_a_fault_or_a_lost_reply_anywhere_ends_in_one_new_version(s3, out, metho
     s3.log.clear()
     assert publish(save(out, [1, 2])).version == 2
     assert (s3.faults[0]["times"], runs_at(1), runs_at()) == (0, "0", "12")
+    assert s3.objects()["versions/000002.json"] == s3.objects()["manifest.json"]
     assert manifest_writes(s3).count(200) == (0 if fault.get("after") and "mani" in path else 1)
     assert [path for path in s3.objects() if path.startswith(("v", "."))] == [
         "versions/000001.json",
@@ -141,6 +150,32 @@ def test_an_upload_that_always_arrives_altered_is_never_named(s3, dataset):
     with pytest.raises(simshard.SimshardError, match=r"train-000001.*arrived altered"):
         publish(dataset)
     assert "manifest.json" not in s3.objects()
+
+
+def test_a_manifest_that_arrives_altered_is_written_again(s3, dataset):
+    s3.fail("PUT", "manifest", corrupt=True)
+    publish(dataset)
+    assert (manifest_writes(s3), runs_at()) == ([200, 200], "012")
+
+
+def test_a_copy_that_mends_an_object_does_not_trust_its_own_bad_upload(s3, dataset, tmp_path):
+    publish(dataset)
+    simshard.download_from_hub(URL, tmp_path / "copy")
+    s3.delete(tars(s3)[0])
+    s3.fail("PUT", r"\.tar", corrupt=True)
+    assert publish(tmp_path / "copy").uploaded_files == 1
+    assert {path: s3.objects()[path] for path in tars(s3)} == contents(dataset, "data/*/*")
+
+
+def test_a_copy_reads_back_only_what_was_written_after_the_manifest(s3, dataset, tmp_path):
+    publish(dataset)
+    simshard.download_from_hub(URL, tmp_path / "copy")
+    s3.let_days_pass(1)
+    s3.put(path := tars(s3)[0], s3.objects()[path][::-1])
+    s3.log.clear()
+    assert publish(tmp_path / "copy").uploaded_files == 1
+    assert not any("000001" in each.path for each in s3.log)
+    assert runs_at() == "012"
 
 
 def test_a_damaged_shard_is_never_sent(s3, dataset):
@@ -270,8 +305,53 @@ def test_retention_prunes_versions_by_count_and_age_and_only_their_objects(s3, o
     with pytest.raises(simshard.UsageError, match="no version 1"):
         runs_at(1)
     assert publish(out, versions=1).pruned_versions == [2]
-    assert len(s3.objects()) == len(foreign) + 2 + 3 * len(contents(out, "data/**/*.tar"))
+    assert len(s3.objects()) == len(foreign) + 3 + 3 * len(contents(out, "data/**/*.tar"))
     assert (runs_at(), foreign.keys() <= s3.objects().keys()) == ("03", True)
+
+
+@pytest.mark.parametrize(("chosen", "pruned"), [(1000, []), (None, [1])])
+def test_a_copy_without_settings_prunes_as_the_bucket_was_told(s3, out, tmp_path, chosen, pruned):
+    for number in range(11):
+        publish(save(out, [number]), versions=chosen)
+    s3.let_days_pass(31)
+    copy = tmp_path / "copy"
+    simshard.download_from_hub(URL, copy)
+    assert load_dataset_config(copy).chosen_retention is None
+    assert publish(copy).pruned_versions == pruned
+
+
+@pytest.mark.parametrize("is_too_late", [False, True])
+def test_pruning_spares_or_names_what_a_racing_version_takes_up_again(
+    s3, out, tmp_path, caplog, is_too_late
+):
+    for ids in ([0], [1]):
+        publish(save(out, ids))
+    other = tmp_path / "other"
+    simshard.download_from_hub(URL, other)
+    save(other, [0])
+    # The first deletion is that of the old version, and the second that of its objects.
+    s3.fail("POST", "^/team$", skip=is_too_late, then=lambda: publish(other, versions=5))
+    publish(out, versions=1)
+    assert ("Publish it again" in caplog.text) == is_too_late
+    assert (publish(other).uploaded_files, runs_at()) == (3 * is_too_late, "0")
+
+
+def test_without_conditions_a_version_that_lands_during_our_upload_stays(s3, out, tmp_path):
+    s3.ignored_headers = ["If-None-Match", "If-Match"]
+    accepting = partial(publish, allow_unconditional_writes=True)
+    s3.fail("PUT", r"\.tar", then=partial(accepting, save(tmp_path / "theirs", [7])))
+    with pytest.raises(ConflictError):
+        accepting(save(out, [0]))
+    assert runs_at() == "7"
+
+
+def test_an_odd_name_or_a_key_with_a_line_break_is_named(s3, dataset, monkeypatch):
+    s3.put("data//notes.csv", b"")
+    with pytest.raises(simshard.SimshardError, match=r"the name 'cfd/data//notes\.csv'"):
+        publish(dataset)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "AKIATESTKEY\r")
+    with pytest.raises(simshard.UsageError, match="line break"):
+        publish(dataset)
 
 
 def test_another_publications_uploads_stay_for_a_week(s3, dataset):

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+import zipfile
 from functools import partial
 
 import pytest
@@ -95,3 +96,28 @@ def test_a_command_that_fails_is_run_again_and_must_give_the_same(tmp_path, wait
     else:
         with pytest.raises(simshard.SimshardError, match="other bytes"):
             list(train)
+
+
+def test_a_failing_command_is_an_outage_and_not_damage_to_skip(out, waits):
+    simshard.save_to_disk(out, sample, {"train": range(3)})
+    # It ends its output before its status is known.
+    command = f"case {{}} in *.tar) exec >&-; sleep 0.05; exit 7;; *) cat {out}/{{}};; esac"
+    train = simshard.open_dataset(f"pipe:{command}", gopen=True, cache=False, on_error="skip")
+    with pytest.raises(simshard.SimshardError, match="exit 7"):
+        list(train["train"])
+    assert sum(waits) > 120
+
+
+def test_an_archive_in_s3_outlasts_an_outage_and_its_damage_is_no_outage(s3, out, tmp_path, waits):
+    simshard.save_to_disk(out, sample, {"train": range(3)})
+    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
+        for path, data in contents(out).items():
+            archive.writestr(path, data)
+    data = (tmp_path / "all.zip").read_bytes()
+    s3.put("all.zip", data.replace(sample(2)["pressure"].tobytes(), bytes(16 * 8)))
+    s3.fail("HEAD", "", status=503, times=2)
+    url, options = f"zip://::{URL}/all.zip", {"s3": NO_RETRIES}
+    train = simshard.open_dataset(url, cache=False, storage_options=options)["train"]
+    with pytest.raises(simshard.DamageError):
+        list(train)
+    assert 0 < sum(waits) <= 4

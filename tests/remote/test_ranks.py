@@ -65,6 +65,18 @@ def test_a_403_from_the_storage_is_retried_but_not_for_ever(hub, published):
         published[4]
 
 
+@pytest.mark.parametrize("at_first", [True, False])
+def test_a_mirror_that_serves_files_itself_is_asked_for_ranges(hub, published, at_first):
+    if not at_first:
+        published[0]
+        hub.signing_key += 1
+    hub.redirects = False
+    hub.log.clear()
+    for position in range(10, 20):
+        assert_same(sample(position), published[position])
+    assert [each.range for each in resolves(hub)].count(None) == 1
+
+
 def test_the_hubs_https_address_costs_one_refusal(hub, published):
     options = {"headers": {"Authorization": f"Bearer {hub.token}"}}
     url = f"{hub.url}/datasets/me/cfd/resolve/main"

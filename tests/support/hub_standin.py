@@ -127,6 +127,7 @@ class Hub(Faults):
         self.latency, self.signing_key, self.xet_folder = 0, 0, None
         self.quotas, self.counted = dict(QUOTAS), {kind: [] for kind in QUOTAS}
         self.max_card_bytes = 1_000_000
+        self.redirects = True  # a mirror may serve large files itself
 
     def count(self, path):
         """Count a request against its quota, or refuse it."""
@@ -470,6 +471,8 @@ class Handler(BaseHTTPRequestHandler):
         value = files[path]
         if isinstance(value, bytes):
             return self.ranged(value, {**headers, "ETag": f'"{git_oid(value, self.algorithm)}"'})
+        if not self.hub.redirects:
+            return self.ranged(self.hub.blobs[value], headers)
         signed = f"key={self.hub.signing_key}&range={quote(self.headers.get('Range', ''))}"
         return (
             302,

@@ -29,11 +29,11 @@ def publish(
     """Publish a dataset to the Hugging Face Hub, or to a bucket."""
     with command(as_json, debug) as show:
         from simshard.cli.commands.orchestration import run_publish
-        from simshard.cli.commands.publishing import tried_destination
+        from simshard.cli.commands.publishing import checked_destination
         from simshard.cli.commands.summaries import publication_lines
 
         dataset = local_path(dataset)
-        publication = run_publish(dataset, tried_destination(dataset, destination, public))
+        publication = run_publish(dataset, checked_destination(dataset, destination, public))
         show(publication, publication_lines(publication))
 
 

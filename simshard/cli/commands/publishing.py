@@ -14,7 +14,7 @@ from simshard.store.local import LocalStore
 from simshard.store.state.saved_settings import load_dataset_config
 
 
-def tried_destination(dataset: Path, given: str | None, public: bool) -> Hub | Bucket:
+def checked_destination(dataset: Path, given: str | None, public: bool) -> Hub | Bucket:
     """Return the `given` destination, or else the configured one, after trying its credentials.
 
     So a mistake does not wait for a Prefect server. The flow has the patience for outages.

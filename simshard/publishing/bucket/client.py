@@ -10,6 +10,7 @@ from uuid import uuid4
 from simshard.codec.checksums import CHUNK
 from simshard.model.errors import SimshardError, TransientError
 from simshard.publishing.bucket.credentials import open_store
+from simshard.publishing.bucket.layout import PROBE
 from simshard.remote.errors import MissingError
 from simshard.remote.transport import Pieces, Transport
 
@@ -17,6 +18,7 @@ _PART_BYTES = 8 << 20
 _PARTS_AT_ONCE = 4
 # S3 takes 10,000.
 _MAX_PARTS = 9000
+_MAX_WRITES = 3
 
 
 class StoredObject(NamedTuple):
@@ -32,6 +34,7 @@ class Document(NamedTuple):
 
     data: bytes
     condition: dict[str, str]
+    modified: datetime
 
 
 class ConditionError(TransientError):
@@ -68,7 +71,9 @@ class BucketClient(Transport):
         with suppress(MissingError), self._errors(f"read {path} from"):
             reply = self._store.get(path)
             marks = {"e_tag": reply.meta["e_tag"], "version": reply.meta["version"]}
-            return Document(bytes(reply.bytes()), {key: v for key, v in marks.items() if v})
+            condition = {key: value for key, value in marks.items() if value}
+            modified = reply.meta["last_modified"]
+            return Document(bytes(reply.bytes()), condition, modified)
         return None
 
     def upload(self, path: str, file: BinaryIO, size: int) -> str:
@@ -78,17 +83,25 @@ class BucketClient(Transport):
             result = self._store.put(path, file, chunk_size=part, max_concurrency=_PARTS_AT_ONCE)
         return _bare(result["e_tag"])
 
-    def put(self, path: str, data: bytes) -> None:
-        """Store a small object, whatever is there."""
-        self._put(path, data, "overwrite")
+    def put(self, path: str, data: bytes) -> Document:
+        """Store a small object, whatever is there, and return what is there afterwards."""
+        return self._put(path, data, "overwrite")
 
     def replace(self, path: str, data: bytes, old: Document | None) -> None:
         """Store a small object if `old` is still what is there, or raise `ConditionError`."""
         self._put(path, data, old.condition if old else "create")
 
-    def _put(self, path: str, data: bytes, mode: Any) -> None:
-        with self._errors(f"write {path} to"):
-            self._store.put(path, data, mode=mode, use_multipart=False)
+    def _put(self, path: str, data: bytes, mode: Any) -> Document:
+        """Store a small object and read it back, and again if it arrived altered."""
+        for _ in range(_MAX_WRITES):
+            with self._errors(f"write {path} to"):
+                etag = self._store.put(path, data, mode=mode, use_multipart=False)["e_tag"]
+            if found := self.document(path):
+                # With another ETag it is a later writer's.
+                if found.data == data or found.condition.get("e_tag") != etag:
+                    return found
+                mode = mode if mode == "overwrite" else found.condition
+        raise TransientError(f"{path} arrived altered at {self.name}.")
 
     def delete(self, paths: list[str]) -> None:
         """Delete objects. It may stop at one that somebody else has deleted."""
@@ -97,13 +110,10 @@ class BucketClient(Transport):
 
     def has_conditional_writes(self) -> bool:
         """Try both kinds of condition on an object of its own. Some stores ignore them silently."""
-        path = f".simshard/probe-{uuid4().hex}"
+        path = f"{PROBE}{uuid4().hex}"
         try:
-            self.put(path, b"first")
-            first = self.document(path)
-            self.put(path, b"second")
-            second = self.document(path)
-            if not (first and first.condition and second):
+            first, second = self.put(path, b"first"), self.put(path, b"second")
+            if not first.condition:
                 return False
             for wrong in (None, first):
                 with suppress(ConditionError):
@@ -147,11 +157,15 @@ def _error_for(text: str, failure: str) -> SimshardError:
         return TransientError(f"{failure}: no access token was given. Check the credentials.")
     if "Received redirect" in text:
         return SimshardError(f"{failure}: the bucket is in another region. Set AWS_REGION.")
+    if odd := re.search(r'invalid path: .*?"(.*)"', text):
+        return SimshardError(f"{failure}: obstore cannot handle the name {odd[1]!r}. Rename it.")
     if denied := re.search(r"DeleteObjects request failed.*\(code: (\w+)\)", text):
         return SimshardError(f"{failure}: the store answered {denied[1]}.")
     if not (found := re.search(r"status code: (\d{3})", text)):
-        reason = "timed out" if "timed out" in text else "cannot be reached"
-        return TransientError(f"{failure}: the store {reason}.")
+        reason = "the store timed out" if "timed out" in text else "the store cannot be reached"
+        if not re.search("HTTP error|timed out|body", text):
+            reason = "the request got no valid answer. Check the endpoint and the credentials"
+        return TransientError(f"{failure}: {reason}.")
     status = int(found[1])
     code = named[1] if (named := re.search(r"<Code>([\w.]+)</Code>", text)) else ""
     message = f"{failure}: the store answered {status}{f' ({code})' if code else ''}."

@@ -1,6 +1,7 @@
 """Opens a bucket with obstore, with the credentials of a Prefect block or of the usual places."""
 
 import os
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from importlib.util import find_spec
@@ -86,12 +87,17 @@ def _s3_options(config: dict[str, str]) -> dict[str, Any]:
                 "There are no credentials for S3. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
                 "or AWS_PROFILE, or name a Prefect block in bucket.credentials_secret."
             )
-        credentials.get_frozen_credentials()
+        parts = credentials.get_frozen_credentials()
     except (BotoCoreError, ClientError) as error:
         raise SimshardError(f"The credentials for S3 cannot be loaded: {error}") from None
     except ValueError:
         # Its message quotes the endpoint, which may hold a password.
         raise UsageError("The S3 endpoint is not a URL such as https://s3.example.org.") from None
+    if re.search(r"[^ -~]", "".join(filter(None, parts))):
+        raise UsageError(
+            "A credential for S3 has a line break or another character that no key has. Was it "
+            "set from a file with Windows line endings?"
+        )
 
     def current_keys() -> dict[str, Any]:
         keys = credentials.get_frozen_credentials()

@@ -7,7 +7,9 @@ from simshard.model.manifest import StoredFile
 from simshard.remote.store import RETIRED, retired_path
 from simshard.store.names import is_shard_file, is_single_tar
 
-FOLDERS = ("versions", "data", "index", RETIRED)
+FOLDERS = ("versions", "data", "index", ".simshard")
+RETENTION = ".simshard/retention.json"
+PROBE = ".simshard/probe-"
 
 
 def object_of(file: StoredFile) -> str:
@@ -21,7 +23,9 @@ def versions_among(paths: Iterable[str]) -> list[int]:
     return sorted(int(each[1]) for each in found if each)
 
 
-def is_content(path: str) -> bool:
-    """Return whether simshard named this object after its content. No other is ever pruned."""
+def is_prunable(path: str) -> bool:
+    """Return whether this is a shard's file or a probe. No other object is ever deleted."""
     is_single = re.fullmatch(rf"{re.escape(RETIRED)}/data/[0-9a-f]{{32}}\.tar", path)
-    return bool(is_single) or is_shard_file(path.removeprefix(f"{RETIRED}/"))
+    return (
+        bool(is_single) or path.startswith(PROBE) or is_shard_file(path.removeprefix(f"{RETIRED}/"))
+    )

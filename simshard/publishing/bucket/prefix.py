@@ -6,6 +6,7 @@ step that counts is its conditional write. A version's tag is its copy in `versi
 
 import logging
 from collections.abc import Mapping
+from datetime import datetime
 
 from simshard.config.bucket import Bucket
 from simshard.config.operation import Retention
@@ -16,7 +17,7 @@ from simshard.model.wording import listed
 from simshard.publishing.bucket.checked_objects import CheckedObjects
 from simshard.publishing.bucket.client import BucketClient, ConditionError, Document, StoredObject
 from simshard.publishing.bucket.layout import FOLDERS, object_of, versions_among
-from simshard.publishing.bucket.retention import plan_pruning
+from simshard.publishing.bucket.retention import plan_pruning, retention_in_force
 from simshard.publishing.conflicts import conflict
 from simshard.publishing.destination import Destination
 from simshard.publishing.transfers import open_checked
@@ -44,7 +45,7 @@ class Prefix(Destination):
         self,
         bucket: Bucket,
         variables: Mapping[str, str],
-        retention: Retention,
+        retention: Retention | None,
         folder: LocalStore,
         threads: int,
     ) -> None:
@@ -81,10 +82,8 @@ class Prefix(Destination):
                 "readers would take for ours."
             )
             raise conflict(self, found, "Move them away")
-        # Whoever published these has read them back.
-        for path in map(object_of, theirs.files if theirs else ()):
-            if path in self._objects:
-                self._checked.etags.setdefault(path, self._objects[path].etag)
+        if theirs and self._old:
+            self._trust_files_of(theirs, self._old.modified)
         self._unchecked = [path for path in self._files if not self._is_checked(path)]
         self._new = self._old.data if self._old and is_ours else manifest_bytes(self.manifest)
         if is_ours:
@@ -97,6 +96,14 @@ class Prefix(Destination):
                 "bucket.allow_unconditional_writes in simshard.yaml, and publish with that file."
             )
         return [*self._unchecked, MANIFEST]
+
+    def _trust_files_of(self, theirs: Manifest, published: datetime) -> None:
+        """Count a version's objects as checked by its publisher, unless they were written later."""
+        for path in map(object_of, theirs.files):
+            found = self._objects.get(path)
+            # `published` has whole seconds.
+            if found and found.modified.replace(microsecond=0) <= published:
+                self._checked.etags.setdefault(path, found.etag)
 
     def _has_size(self, path: str) -> bool:
         return path in self._objects and self._objects[path].size == self._files[path].size
@@ -112,10 +119,10 @@ class Prefix(Destination):
             return False
         if is_right:
             self._checked.add(path, etag)
-            self.transfers.gains.add(path)
+            self.transfers.finished_steps.add(path)
         return is_right
 
-    def _is_there(self, path: str) -> bool:
+    def _check_or_read_back(self, path: str) -> bool:
         """Return whether an object is right, reading it unless it has been checked before."""
         if self._is_checked(path):
             return True
@@ -126,8 +133,8 @@ class Prefix(Destination):
 
     def switch(self) -> bool:
         with self.transfers.in_threads(self._send, self._unchecked) as sent:
-            for path, nbytes in sent:
-                self.transfers.count(path, nbytes)
+            for path in sent:
+                self.transfers.advance(path)
         if self._old and self._old.data == self._new:
             return bool(self._unchecked)
         try:
@@ -136,21 +143,23 @@ class Prefix(Destination):
             # After a lost reply, the second try fails against the first.
             if not self._has_our_manifest():
                 raise
-        self.transfers.count(MANIFEST, len(self._new))
+        self.transfers.sent[MANIFEST] = len(self._new)
+        self.transfers.advance(MANIFEST)
         return True
 
-    def _send(self, path: str) -> tuple[str, int | None]:
-        """Upload a file and read it back. Return its path, and its size unless it was there."""
-        if self._is_there(path):
-            return path, None
+    def _send(self, path: str) -> str:
+        """Upload a file unless it is there, read it back, and return its path."""
+        if self._check_or_read_back(path):
+            return path
         stored = self._files[path]
+        # From now on the object is ours, and nobody else has checked it.
+        self._checked.add(path, "unchecked")
         with open_checked(self.folder, stored) as file:
             etag = self._client.upload(path, file, stored.size)
         if not self._reads_back(path, etag):
             raise TransientError(f"{path} arrived altered at {self.name}.")
-        # Now, in case another file's failure ends this attempt.
         self.transfers.sent[path] = stored.size
-        return path, stored.size
+        return path
 
     def _replace_manifest(self) -> None:
         if self._is_conditional:
@@ -166,7 +175,7 @@ class Prefix(Destination):
 
     def differences(self) -> list[str]:
         self._objects = self._client.listing(FOLDERS)
-        wrong = [path for path in self._files if not self._is_there(path)]
+        wrong = [path for path in self._files if not self._check_or_read_back(path)]
         return wrong if self._has_our_manifest() else [*wrong, MANIFEST]
 
     def reader(self) -> RemoteStore:
@@ -197,14 +206,28 @@ class Prefix(Destination):
         """
         pruned = []
         try:
-            versions, objects = plan_pruning(
-                self._client, self._objects, self.manifest, self._retention
-            )
+            retention = retention_in_force(self._client, self._retention)
+            versions, objects = plan_pruning(self._client, self._objects, self.manifest, retention)
             for version in versions:
                 self._client.delete([version_path(version)])
                 pruned.append(version)
-            self._client.delete(objects)
-            self.transfers.deleted.update(objects)
+            self._delete_unless_overtaken(objects)
         except SimshardError as error:
             log.warning("The version is published, but old ones were not pruned. %s", error)
         return pruned
+
+    def _delete_unless_overtaken(self, objects: list[str]) -> None:
+        """Delete objects, unless there is a newer version, which may have taken some up again."""
+        if not (objects and self._has_our_manifest()):
+            return
+        self._client.delete(objects)
+        self.transfers.deleted.update(objects)
+        if not self._has_our_manifest():
+            newer = self.reader().manifest()
+            if lost := set(map(object_of, newer.files)).intersection(objects):
+                log.warning(
+                    "Version %d came to %s during the pruning, and has lost %s. Publish it again.",
+                    newer.version,
+                    self.name,
+                    listed(lost),
+                )

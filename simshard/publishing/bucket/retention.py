@@ -5,10 +5,13 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from simshard.config.operation import Retention
+from pydantic import ValidationError
+
+from simshard.config.operation import DEFAULT_RETENTION, Retention
+from simshard.model.errors import DamageError
 from simshard.model.manifest import Manifest
 from simshard.publishing.bucket.client import BucketClient, StoredObject
-from simshard.publishing.bucket.layout import is_content, versions_among
+from simshard.publishing.bucket.layout import RETENTION, is_prunable, versions_among
 from simshard.remote.store import RemoteStore, retired_path, version_path
 from simshard.store.base import parse_manifest
 
@@ -21,6 +24,23 @@ class Pruning(NamedTuple):
 
     versions: list[int]
     objects: list[str]
+
+
+def retention_in_force(client: BucketClient, chosen: Retention | None) -> Retention:
+    """Save the `chosen` retention in the bucket, or without one return what was saved.
+
+    So a copy of the dataset that knows no settings does not prune by the default.
+    """
+    saved = client.document(RETENTION)
+    if chosen:
+        data = chosen.model_dump_json().encode()
+        if not saved or saved.data != data:
+            client.put(RETENTION, data)
+        return chosen
+    try:
+        return Retention.model_validate_json(saved.data) if saved else DEFAULT_RETENTION
+    except ValidationError:
+        raise DamageError(f"{client.name}/{RETENTION} is not valid. Set retention.") from None
 
 
 def plan_pruning(
@@ -47,15 +67,15 @@ def plan_pruning(
     cutoff = now - timedelta(days=retention.days)
     pruned = list(takewhile(lambda each: not retention.days or replaced[each] <= cutoff, replaced))
 
-    unused = set(filter(is_content, objects)) - _names(current)
-    spent = {path for path in unused if now - objects[path].modified > _ABANDONED_AFTER}
+    unused = set(filter(is_prunable, objects)) - _names(current)
+    deletable = {path for path in unused if now - objects[path].modified > _ABANDONED_AFTER}
     for version in pruned:
-        if spent != unused:
-            spent |= unused & named_by(version)
+        if deletable != unused:
+            deletable |= unused & named_by(version)
     for version in versions[len(pruned) :]:
-        if spent and version != current.version:
-            spent -= named_by(version)
-    return Pruning(pruned, sorted(spent))
+        if deletable and version != current.version:
+            deletable -= named_by(version)
+    return Pruning(pruned, sorted(deletable))
 
 
 def _names(manifest: Manifest) -> set[str]:

@@ -191,16 +191,20 @@ class Repository(Destination):
             with self.transfers.in_threads(prepare, stored) as uploads:
                 for addition in uploads:
                     additions.append(addition)
-                    self.transfers.count(addition.path_in_repo, addition.upload_info.size)
+                    self._count(addition.path_in_repo, addition.upload_info.size)
             operations: list[CommitOperation] = [*additions]
             operations += map(CommitOperationDelete, planned.deleted)
             parent = self._commit_id
             self._commit_id = self._client.commit(operations, parent, message)
         for path in documents.keys() & planned.added:
-            self.transfers.count(path, len(self._documents[path]))
+            self._count(path, len(self._documents[path]))
         self.transfers.deleted.update(planned.deleted)
         if not planned.is_switch and self._commit_id != parent:
-            self.transfers.gains.add(self._commit_id)
+            self.transfers.finished_steps.add(self._commit_id)
+
+    def _count(self, path: str, nbytes: int) -> None:
+        self.transfers.sent[path] = nbytes
+        self.transfers.advance(path)
 
     def differences(self) -> list[str]:
         files = self._client.files_at(self._commit_id)

@@ -20,7 +20,7 @@ from simshard.remote.cache import Cache, key_of
 from simshard.remote.errors import MissingError
 from simshard.remote.openers import open_transport
 from simshard.remote.read_ahead import read_ahead
-from simshard.remote.store import DELAYS, RemoteFile, RemoteStore, unsized_stream
+from simshard.remote.store import READ_BACKOFF_SECONDS, RemoteFile, RemoteStore, unsized_stream
 from simshard.remote.transport import FileState, Pieces, Transport, without_credentials
 from simshard.store.tar_paths import shard_in_command, shards_among
 from simshard.store.tars import is_gzipped, walk_tar
@@ -59,7 +59,9 @@ class RemoteShard(ShardFile):
     def _known(self) -> FileState:
         if self._state is None:
             try:
-                self._state = retrying(partial(self._store.transport.state, self._path), DELAYS)
+                self._state = retrying(
+                    partial(self._store.transport.state, self._path), READ_BACKOFF_SECONDS
+                )
             except MissingError:
                 raise DamageError("it is missing") from None
         return self._state

@@ -53,8 +53,9 @@ def save_settings(
             "moved_to": None if each == origin else origin,
         }
         recipes[each] = now.model_copy(update=update)
+    upkeep = _DATASET_KEYS - (set() if config.chosen_retention else {"retention"})
     new = _SavedSettings(
-        upkeep=config.model_dump(mode="json", include=_DATASET_KEYS),
+        upkeep=config.model_dump(mode="json", include=upkeep),
         sources=old.sources | {origin: config.model_dump(mode="json", include=_SOURCE_KEYS)},
         recipes=recipes,
     )
