@@ -36,7 +36,7 @@ def test_the_configuration_refuses_a_url_and_names_the_key(tmp_path, url):
         load_config(tmp_path / "simshard.yaml")
 
 
-@pytest.mark.parametrize("command", ["ingest runs", "demo", "compact", "info"])
+@pytest.mark.parametrize("command", ["ingest runs", "demo", "compact", "log"])
 def test_commands_refuse_a_url(runs, tmp_path, command):
     write_runs(runs, [0])
     done = invoke(*command.split(), "s3://bucket/x", cwd=tmp_path, status=2)
