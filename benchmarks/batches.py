@@ -17,7 +17,7 @@ import numpy as np
 
 import simshard
 import simshard.training.loader
-import simshard.transforms
+from benchmarks.clouds import cloud, cloud_arrays
 from benchmarks.measuring import apart, clear, medians, seconds, show
 
 CLOUDS, CLOUD_POINTS, EPOCHS = 4, 4_096_000, 100
@@ -95,24 +95,15 @@ def _epoch(process: subprocess.Popen, k: int, cache: str) -> list[float]:
     return list(map(float, answer.split()[1:]))
 
 
-def _cloud_arrays(number: int) -> dict[str, np.ndarray]:
-    shapes = {"points": (3,), "U": (3,), "p": (), "nut": ()}
-    random = np.random.default_rng(number)
-    return {name: random.random((CLOUD_POINTS, *s), np.float32) for name, s in shapes.items()}
-
-
-def _cloud(number: int) -> simshard.Sample:
-    return simshard.transforms.point_cloud(simshard.Sample.from_arrays(_cloud_arrays(number)))
-
-
 def points(scratch: Path) -> None:
-    apart(partial(simshard.save_to_disk, scratch / "ours", _cloud, {"train": range(CLOUDS)}))
+    build = partial(cloud, CLOUD_POINTS)
+    apart(partial(simshard.save_to_disk, scratch / "ours", build, {"train": range(CLOUDS)}))
     programs = {"simshard": (sys.executable, _OURS, "ours")}
     if peer := os.environ.get("PHYSICSNEMO_PYTHON"):
         programs["`MeshReader`"] = (peer, _PEER, "peer")
         files = [scratch / f"{number}.npz" for number in range(CLOUDS)]
         for number, file in enumerate(files):
-            np.savez(file, **_cloud_arrays(number))
+            np.savez(file, **cloud_arrays(CLOUD_POINTS, number))
         subprocess.check_call([peer, "-c", _WRITE_PEER, *files], cwd=scratch)
     else:
         print("PHYSICSNEMO_PYTHON is not set, so the peer is left out.", file=sys.stderr)

@@ -5,12 +5,11 @@ import os
 import subprocess
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 import simshard
-import simshard.transforms
+from benchmarks.clouds import cloud
 from benchmarks.measuring import clear, seconds, show
 
 RANKS, LATENCY_SECONDS = 8, 0.05
@@ -30,16 +29,11 @@ CASES = {
 }
 
 
-def _cloud(number: int) -> simshard.Sample:
-    shapes = {"points": (3,), "U": (3,), "p": (), "nut": ()}
-    random = np.random.default_rng(number)
-    arrays = {name: random.random((POINTS, *s), np.float32) for name, s in shapes.items()}
-    return simshard.transforms.point_cloud(simshard.Sample.from_arrays(arrays))
-
-
 def _publish() -> None:
     ids = {"train": range(SHARDS * PER_SHARD)}
-    simshard.save_to_disk("dataset", _cloud, ids, shard_size=SHARD_BYTES, num_proc=2)
+    simshard.save_to_disk(
+        "dataset", partial(cloud, POINTS), ids, shard_size=SHARD_BYTES, num_proc=2
+    )
     simshard.push_to_hub("me/cfd", "dataset", num_workers=5)
 
 

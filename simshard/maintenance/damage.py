@@ -2,12 +2,12 @@
 
 from io import RawIOBase
 
-from simshard.codec.checksums import checksum_of_next
 from simshard.model.errors import DamageError, explain
 from simshard.model.manifest import Manifest, Shard
 from simshard.model.reports import Damage
 from simshard.store.base import MANIFEST, Store
 from simshard.store.catalog.table import read_catalog
+from simshard.store.files import checksum_of_range
 from simshard.store.local import LocalStore
 from simshard.store.shard_reader import StoredSample, sample_label
 from simshard.store.shard_writer import IndexEntry
@@ -68,8 +68,7 @@ def shard_damage(store: Store, shard: Shard) -> list[Damage]:
 
 
 def _is_intact(file: RawIOBase, entry: IndexEntry) -> bool:
-    file.seek(entry["start"])
-    if checksum_of_next(file, entry["end"] - entry["start"]) != entry["xxh3"]:
+    if checksum_of_range(file, entry["start"], entry["end"] - entry["start"]) != entry["xxh3"]:
         return False
     try:
         # Its own bytes are whole, but a mesh that it shares lies among another sample's.

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from io import RawIOBase
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
@@ -17,7 +18,7 @@ def chunks(file: BinaryIO, offset: int, size: int) -> Iterator[bytes]:
         yield piece
 
 
-def checksum_of_range(file: BinaryIO, offset: int, size: int) -> str:
+def checksum_of_range(file: BinaryIO | RawIOBase, offset: int, size: int) -> str:
     """Return the checksum of a range of an open file."""
     file.seek(offset)
     return checksum_of_next(file, size)

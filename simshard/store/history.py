@@ -1,5 +1,6 @@
 """Lists a dataset's versions, and prunes the old ones."""
 
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
@@ -30,19 +31,34 @@ def list_versions(folder: LocalStore, current: Manifest) -> list[Version]:
     return [Version.model_validate(each, from_attributes=True) for each in manifests]
 
 
+def expired_versions(
+    history: list[int], retention: Retention, began: Callable[[int], datetime]
+) -> Iterator[int]:
+    """Yield the versions that `retention` does not keep, oldest first.
+
+    `began` gives the time at which a version became the current one.
+    """
+    cutoff = datetime.now(UTC) - timedelta(days=retention.days)
+    for version, successor in list(pairwise(history))[: max(len(history) - retention.versions, 0)]:
+        # A version's age counts from when it stopped being current.
+        if began(successor) > cutoff:
+            return
+        yield version
+
+
 def prune(folder: LocalStore, current: Manifest, retention: Retention) -> Pruned:
     """Delete the versions that `retention` does not keep. The caller holds the writer's lock.
 
     Versions go oldest first, and then the files that none names any more, so every version that is
     left can be opened, wherever this stops.
     """
+
+    def began(version: int) -> datetime:
+        return datetime.fromisoformat(_read(folder, current, version).created)
+
     history = folder.history(current)
-    cutoff = datetime.now(UTC) - timedelta(days=retention.days)
     pruned, in_use, nbytes = [], None, 0
-    for version, successor in list(pairwise(history))[: max(len(history) - retention.versions, 0)]:
-        # A version's age counts from when it stopped being current.
-        if datetime.fromisoformat(_read(folder, current, successor).created) > cutoff:
-            break
+    for version in expired_versions(history, retention, began):
         file = folder.version_file(version)
         if (lock := try_lock(file)) is None:
             in_use = version

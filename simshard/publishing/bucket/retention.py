@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from pydantic import ValidationError
@@ -14,6 +13,7 @@ from simshard.publishing.bucket.client import BucketClient, StoredObject
 from simshard.publishing.bucket.layout import RETENTION, is_prunable, versions_among
 from simshard.remote.store import RemoteStore, retired_path, version_path
 from simshard.store.base import parse_manifest
+from simshard.store.history import expired_versions
 
 # A younger object that no version names may belong to a publication that is under way.
 _ABANDONED_AFTER = timedelta(days=7)
@@ -56,16 +56,13 @@ def plan_pruning(
         data = RemoteStore(client).document(path)
         return _names(parse_manifest(data, f"{client.name}/{path}", expected=True))
 
+    def began(version: int) -> datetime:
+        # Here, where its readers are. The store's clock may be ahead of ours.
+        return min(objects[version_path(version)].modified, now)
+
     now, versions = datetime.now(UTC), versions_among(objects)
     history = [version for version in versions if version <= current.version]
-    surplus = max(len(history) - retention.versions, 0)
-    # A version's age counts from when the next one replaced it here, where its readers are.
-    replaced = {
-        version: objects[version_path(successor)].modified
-        for version, successor in list(pairwise(history))[:surplus]
-    }
-    cutoff = now - timedelta(days=retention.days)
-    pruned = list(takewhile(lambda each: not retention.days or replaced[each] <= cutoff, replaced))
+    pruned = list(expired_versions(history, retention, began))
 
     unused = set(filter(is_prunable, objects)) - _names(current)
     deletable = {path for path in unused if now - objects[path].modified > _ABANDONED_AFTER}
