@@ -50,7 +50,7 @@ class SplitItems:
         stored = stored[first.stored(np.arange(len(self.view)))]
         self._steps = list(map(cache(options.steps_among), stored.tolist()))
         if options.time_range:
-            chosen = self._of_each(lambda _, layout: options.steps_between(layout.times))
+            chosen = self._of_each(lambda layout: options.steps_between(layout.times))
             # A damaged sample keeps an item, so that it is reported when it is read.
             self._steps = [range(options.span) if each is None else each for each in chosen]
         lengths = np.array(list(map(len, self._steps)), np.int64)
@@ -84,11 +84,11 @@ class SplitItems:
             raise UsageError(f"{message}.{longest}")
         warnings.warn(f"{message}, and will not be read.", stacklevel=2)
 
-    def _of_each(self, work: Callable[[int, Layout], T], subset: int = 0) -> list[T | None]:
-        """Return `work(index, layout)` for each sample, or None for a damaged one."""
+    def _of_each(self, work: Callable[[Layout], T], subset: int = 0) -> list[T | None]:
+        """Return `work(layout)` for each sample, or None for a damaged one."""
 
         def attempt(index: int) -> T | None:
-            found = self.reader.attempt(subset, index, lambda sample: work(index, sample.layout))
+            found = self.reader.attempt(subset, index, lambda sample: work(sample.layout))
             return None if isinstance(found, DamageError) else found
 
         if not self.view.subsets[subset].is_remote:
@@ -99,7 +99,7 @@ class SplitItems:
     def _count_pieces(self, counts: Mapping[Place, int]) -> Array:
         """Return, for each sample, into how many pieces its largest zone must be cut."""
 
-        def count(_: int, layout: Layout) -> int:
+        def count(layout: Layout) -> int:
             zones = ((zone, place) for place in counts for zone in layout.sizes_of(place.zone))
             return max(
                 (-(-size_of(zone, place) // counts[place]) for zone, place in zones), default=1

@@ -125,7 +125,7 @@ class Hub(Faults):
     def reset(self):
         self.repos, self.blobs, self.parts, self.faults, self.log = {}, {}, {}, [], []
         self.latency, self.signing_key, self.xet_folder = 0, 0, None
-        self.quotas, self.counted = dict(QUOTAS), {kind: [] for kind in QUOTAS}
+        self.counted = {kind: [] for kind in QUOTAS}
         self.max_card_bytes = 1_000_000
         self.redirects = True  # a mirror may serve large files itself
 
@@ -136,7 +136,7 @@ class Hub(Faults):
             times, now = self.counted[kind], time.monotonic()
             if times and now - times[0] > QUOTA_SECONDS:
                 times.clear()
-            if len(times) >= self.quotas[kind]:
+            if len(times) >= QUOTAS[kind]:
                 limit = f'"{kind}";r=0;t={int(times[0] + QUOTA_SECONDS - now) + 1}'
                 raise Refusal(429, "Too many requests", headers={"RateLimit": limit})
             times.append(now)

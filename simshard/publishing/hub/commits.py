@@ -17,6 +17,11 @@ class Commit(NamedTuple):
     # Whether readers see another version after it. Those before only add, and those after tidy.
     is_switch: bool
 
+    @property
+    def is_early(self) -> bool:
+        """Whether it comes before the switch."""
+        return bool(self.added) and not self.is_switch
+
 
 def plan_commits(lacking: Collection[str], superseded: Collection[str]) -> list[Commit]:
     """Return the commits that add the `lacking` paths and delete the `superseded` ones.

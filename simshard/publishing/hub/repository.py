@@ -143,39 +143,35 @@ class Repository(Destination):
             self._client.tag(version_tag(earlier.version), self._head.commit)
 
     def switch(self) -> bool:
-        has_switched = False
         try:
             for planned in self._commits:
-                has_switched |= planned.is_switch
                 documents = {p: self._documents[p] for p in planned.added if p in self._documents}
-                if card := self._card_for(planned, has_switched or not planned.added):
+                if card := self._card_for(planned):
                     documents[CARD] = card
                 self._commit(planned, documents)
         finally:
             self._local.save_hashes()
         return bool(self._commits)
 
-    def _card_for(self, planned: Commit, has_switched: bool) -> bytes | None:
+    def _card_for(self, planned: Commit) -> bytes | None:
         """Return the card with which `datasets` sees one version after this commit.
 
         None is whatever card the plan leaves. Patterns would match the shards of two versions, so
         until the last commit they point to the commit that the publication began at.
         """
-        is_last = planned is self._commits[-1]
-        if has_switched and names_shards(self.manifest):
+        if not planned.is_early and names_shards(self.manifest):
             return None
-        if is_last:
+        if planned is self._commits[-1]:
             return self._documents[CARD]
         if self._theirs is None:
             return with_edits(_PLACEHOLDER_CARD, self._old_card)
-        if not has_switched and names_shards(self._theirs):
+        if planned.is_early and names_shards(self._theirs):
             return None
         return with_files_at(self._old_card, f"hf://datasets/{self.name}@{self._head.commit}")
 
     def _commit(self, planned: Commit, documents: dict[str, bytes]) -> None:
         """Upload one commit's files in threads, and make the commit."""
-        is_early = bool(planned.added) and not planned.is_switch
-        verb = "Add shards for" if is_early else "Remove shards superseded by"
+        verb = "Add shards for" if planned.is_early else "Remove shards superseded by"
         message = f"{'Publish' if planned.is_switch else verb} version {self.manifest.version}"
         additions = [CommitOperationAdd(*document) for document in documents.items()]
         with ExitStack() as files:
