@@ -216,7 +216,8 @@ class Split(Sequence[Sample], Loadable):
         """
         names = [features] if isinstance(features, str) else list(features or ())
         paths = None if features is None else select_paths(names, self.node_types)
-        warn_of_shared_names(names, self.node_types)
+        if names:
+            warn_of_shared_names(names, self.node_types)
         if points is not None:
             return self._clouds.read(self.checked(position), names, paths, times, points, seed)
         if seed is not None:

@@ -77,21 +77,23 @@ class Prefetcher:
                 self._warn(self._advice())
         first_uses = [need.first_use for need in needs]
         held: list[_NeededShard] = []
-        index = started = 0
+        index = ready = started = 0
         try:
             for plan in plans:
-                held = [need for need in held if need.last_use >= index]
-                self._keep_cached(held)
+                # With all shards mixed, they all fit, and there may be thousands.
+                if self._shards_in_use:
+                    held = [need for need in held if need.last_use >= index]
+                    self._keep_cached(held)
                 index += len(plan.numbers)
-                ahead = bisect_left(first_uses, index) + (self._shards_in_use or _MAX_FETCHES)
+                needed = bisect_left(first_uses, index)
+                ahead = needed + (self._shards_in_use or _MAX_FETCHES)
                 for need in needs[started:ahead]:
                     held.append(need)
                     # An executor's threads would keep the program from ending.
                     threading.Thread(target=self._fetch, args=(need,), daemon=True).start()
-                started = ahead
-                for need in held:
-                    if need.first_use < index:
-                        need.fetched.result()
+                for need in needs[ready:needed]:
+                    need.fetched.result()
+                ready, started = needed, ahead
                 yield plan
         finally:
             self._stop.set()
@@ -109,8 +111,7 @@ class Prefetcher:
 
     def _keep_cached(self, held: list[_NeededShard]) -> None:
         """Mark the shards as used, or those that wait would be evicted before the spent ones."""
-        # With all shards mixed, they all fit, and there may be thousands.
-        for need in held if self._shards_in_use else ():
+        for need in held:
             if need.was_cached and not need.remote.keep_cached(need.tar):
                 self._warn(_EVICTED)
 

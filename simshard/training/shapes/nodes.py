@@ -182,10 +182,12 @@ class Nodes:
         by_item = {"valid": self._valid}
         if x:
             by_node["x"] = _by_node(self._parts(x), positions)
-        if y and all(part.spec.is_parameter for part in self._parts(y)):
-            by_item["y"] = _by_node(self._parts(y), None)
-        elif y:
-            by_node["y"] = _by_node(self._parts(y), positions)
+        if y:
+            parts = self._parts(y)
+            if all(part.spec.is_parameter for part in parts):
+                by_item["y"] = _by_node(parts, None)
+            else:
+                by_node["y"] = _by_node(parts, positions)
         return [
             {key: values[start:end] for key, values in by_node.items()}
             | {key: values[item : item + 1] for key, values in by_item.items()}
