@@ -21,7 +21,6 @@ from simshard.model.manifest import Manifest
 from simshard.model.reports import Publication
 from simshard.model.wording import markdown_text, printable
 from simshard.store.local import LocalStore
-from simshard.store.lookup import Lookup
 from simshard.store.state.run_locks import dataset_name
 
 _MAX_ROWS = 1000
@@ -99,12 +98,11 @@ def show_contents(folder: LocalStore, manifest: Manifest) -> None:
     _table(folder, "statistics", f"Field statistics of version {manifest.version}", fields)
     # Imported late: matplotlib takes half a second.
     from simshard.drawing.canvas import data_url
-    from simshard.drawing.sample import stored_picture
+    from simshard.drawing.sample import overview
 
-    for split in [split for _, split in splits if split.num_samples][:1]:
+    for name, split in [each for each in splits if each[1].num_samples][:1]:
         with suppress(DamageError):
-            (png,) = Lookup(folder, split).each([split.num_samples - 1], stored_picture)
-            if png:
+            if png := overview(folder, manifest, name, split.num_samples - 1):
                 image = f"![A sample]({data_url(png)})"
                 create_markdown_artifact(image, _key(folder, "picture"), "The last sample")
 

@@ -23,7 +23,7 @@ BELOW = {
     "sources": ["execution", "store"],
     "transforms": ["sources"],
     "checks": ["transforms"],
-    "drawing": ["store"],
+    "drawing": ["transforms"],
     "report": ["drawing"],
     "remote": ["store"],
     "publishing": ["drawing", "execution", "remote"],

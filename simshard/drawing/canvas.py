@@ -3,30 +3,40 @@
 import base64
 import io
 
+import numpy as np
+import PIL.Image
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 # Beyond this, the arithmetic of an axis or a colour scale overflows.
 MAX_MAGNITUDE = 1e150
+DPI = 120
 
 
-def new_figure(width: float, height: float) -> Figure:
-    """Return an empty figure of this size in inches."""
-    return Figure(figsize=(width, height), dpi=100, layout="constrained")
+def new_figure(width: int, height: int) -> Figure:
+    """Return an empty figure of this size in pixels."""
+    return Figure(figsize=(width / DPI, height / DPI), dpi=DPI, facecolor="white")
 
 
-def label(text: str) -> str:
+def label(text: str, length: int = 44) -> str:
     """Return a name as a label: shortened, not read as mathematics, and in glyphs that exist."""
     shown = "".join(c if " " <= c < "\u0500" and c.isprintable() else "?" for c in text)
-    return (shown if len(shown) <= 48 else f"...{shown[-45:]}").replace("$", r"\$")
+    if len(shown) > length:
+        shown = f"{shown[: length // 2 - 1]}...{shown[2 - length // 2 :]}"
+    return shown.replace("$", r"\$")
 
 
-def to_png(figure: Figure) -> bytes:
-    """Return a figure as a PNG.
+def to_image(figure: Figure) -> PIL.Image.Image:
+    """Render a figure."""
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()  # type: ignore[no-untyped-call]
+    return PIL.Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")  # type: ignore[no-untyped-call]
 
-    matplotlib's version is left out, so that the same picture has the same bytes.
-    """
+
+def to_png(image: PIL.Image.Image) -> bytes:
+    """Encode an image. The same image gives the same bytes."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", metadata={"Software": None})
+    image.save(buffer, format="png")
     return buffer.getvalue()
 
 

@@ -1,177 +1,139 @@
-"""Draws one field of a sample, at its last time step."""
+"""Chooses what to draw of a stored sample: its main fields and its walls, or one given field."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
 
-import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
-
-from simshard.drawing.canvas import MAX_MAGNITUDE, label, new_figure, to_png
-from simshard.drawing.thinning import thinned
-from simshard.model.sample import Sample
-from simshard.model.tree import (
-    ELEMENT_TYPES,
-    Array,
-    Node,
-    as_text,
-    children,
-    nodes_per_element,
-    value_of,
-    walk,
-)
+from simshard.drawing.canvas import to_png
+from simshard.drawing.fields import PATCH, Part, domains_of, part_with, rank, walls_of
+from simshard.drawing.panels import Picture, sheet_of
+from simshard.drawing.statistics import Statistics, spread
+from simshard.drawing.steps import StepPainter, leaf_of, subject_of, tree_at
+from simshard.drawing.views import Framing
+from simshard.model.errors import SampleError
+from simshard.model.manifest import Manifest
+from simshard.model.tree import Node
+from simshard.model.wording import listed
+from simshard.store.base import Store
+from simshard.store.lookup import Lookup
 from simshard.store.shard_reader import StoredSample
-from simshard.store.streaming import lazy_step
 
-_MAX_POINTS = 40_000
-_MAX_FACES = 100_000
-_CORNERS = {"TRI": 3, "QUAD": 4, "TETRA": 4, "PYRA": 5, "PENTA": 6, "HEXA": 8, "BAR": 2}
+_MAX_FIELDS, _MAX_WALL_FIELDS, _MAX_PARTS = 6, 3, 3
+_MAX_TIMES = 3
 
 
-class _Field(NamedTuple):
-    name: str
-    values: Array
-    points: Array | None = None  # where each value lies
-    faces: list[Array] | None = None  # or else, for each section, its faces' corner positions
+class Drawing(NamedTuple):
+    """The pictures of one sample, and sentences on what they leave out."""
+
+    pictures: list[Picture]
+    notes: list[str]
 
 
-def stored_picture(stored: StoredSample) -> bytes | None:
-    """Return `sample_picture` of a stored sample, reading only what that shows."""
-    if not (steps := len(stored.description["times"])):
-        return None
-    last = lazy_step(stored, steps - 1)
-    return sample_picture(Sample({t: thinned(tree) for t, tree in last.data.items()}, last.run))
+class Painter:
+    """Draws samples of one dataset, all with the same cameras and colour scales."""
+
+    def __init__(self, store: Store, manifest: Manifest) -> None:
+        self._statistics = Statistics.sampled(store, manifest)
+        self._framing = Framing(self._statistics)
+
+    def main_fields(self, stored: StoredSample, brief: bool) -> Drawing:
+        """Draw the main fields and the walls or, without a mesh, the other arrays.
+
+        If `brief`, only the first field has every view and time.
+        """
+        painter = StepPainter(stored, self._statistics, self._framing)
+        steps, pictures = spread(len(painter.times), _MAX_TIMES).tolist(), []
+        if steps:
+            pictures = self._parts(painter, domains_of, steps, _MAX_FIELDS, brief)
+            pictures += self._parts(painter, walls_of, steps[-1:], _MAX_WALL_FIELDS, brief)
+            pictures = pictures or self._arrays(painter, steps, brief)
+        return _finished(painter, pictures)
+
+    def one_field(self, stored: StoredSample, path: str) -> Drawing:
+        """Draw the field that has the array at `path`: on its mesh, or else as an array."""
+        painter = StepPainter(stored, self._statistics, self._framing)
+        at = next(each["at"] for each in stored.description["features"] if each["path"] == path)
+        having = [step for step, index in enumerate(at) if index is not None]
+        steps = [having[index] for index in spread(len(having), _MAX_TIMES)]
+        pictures: list[Picture] = []
+        with painter.noting("the mesh"):
+            for step in steps:
+                if found := part_with(painter.tree(step), path):
+                    pictures += painter.field(*found, step, step == steps[-1], is_asked_for=True)
+        return _finished(painter, pictures or painter.array(path, steps, is_asked_for=True))
+
+    def _parts(
+        self,
+        painter: StepPainter,
+        find: Callable[[Node], list[Part]],
+        steps: list[int],
+        limit: int,
+        brief: bool,
+    ) -> list[Picture]:
+        """Draw up to `limit` fields in all, of the parts that `find` gives for the last step."""
+        parts_at = cache(lambda step: {part.name: part for part in find(painter.tree(step))})
+        parts: list[Part] = []
+        with painter.noting("the mesh"):
+            parts = list(parts_at(steps[-1]).values())
+        drawn: dict[tuple[int, int, int], list[Picture]] = {}
+        for number, part in enumerate(parts):
+            names = [n for n in part.field_names if self._statistics.varies(part.paths_of(n))]
+            names = names or part.field_names[: part.is_domain]
+            count = limit // min(len(parts), _MAX_PARTS) if number < _MAX_PARTS else 0
+            count = min(count, sum(not part.is_minor(name) for name in names) or 1)
+            _note_left_out(painter, (subject_of(part, name) for name in names[count:]))
+            with painter.noting(part.name or "the mesh"):
+                # By step, since a mesh may move. The last first, since a large one allows no more.
+                for step in reversed(steps):
+                    own, is_last = parts_at(step).get(part.name), step == steps[-1]
+                    for index, name in enumerate(names[:count]):
+                        is_full = not brief or (part.is_domain and number == index == 0)
+                        if own and own.columns_of(name) and (is_full or is_last):
+                            pictures = painter.field(own, name, step, is_full and is_last)
+                            drawn[number, index, step] = pictures
+        return [picture for key in sorted(drawn) for picture in drawn[key]]
+
+    def _arrays(self, painter: StepPainter, steps: list[int], brief: bool) -> list[Picture]:
+        # An array that does not change may be in the first step alone.
+        arrays = painter.arrays(steps[0]) | painter.arrays(steps[-1])
+        paths = sorted((p for p in arrays if arrays[p].size > 1), key=lambda p: rank(leaf_of(p)))
+        paths = [path for path in paths if self._statistics.varies([[path]])] or paths[:1]
+        _note_left_out(painter, map(leaf_of, paths[_MAX_FIELDS:]))
+        pictures = []
+        for number, path in enumerate(paths[:_MAX_FIELDS]):
+            own = painter.array(path, steps)
+            pictures += own[-1:] if brief and number else own
+        return pictures
 
 
-def sample_picture(sample: Sample) -> bytes | None:
-    """Return a PNG of one field, or None if the sample has no numbers to draw.
+def overview(store: Store, manifest: Manifest, split: str, position: int) -> bytes | None:
+    """Return one PNG with a sample's brief pictures, or None if it has nothing to draw."""
+    painter = Painter(store, manifest)
 
-    A field that varies is preferred.
-    """
-    time = sample.times[-1]
-    found = None
-    for field in _fields(sample.data[time]):
-        finite = field.values[np.isfinite(field.values)]
-        if finite.size and abs(finite).max() < MAX_MAGNITUDE:
-            if finite.min() < finite.max():
-                found = field
-                break
-            found = found or field
-    if found is None:
-        return None
-    figure = new_figure(5.6, 4.2)
-    axes = figure.add_subplot(title=f"{label(str(sample.run))}, t = {time:g}")
-    if drawn := _draw(axes, found):
-        figure.colorbar(drawn, label=label(found.name))
-    else:
-        axes.set_ylabel(label(found.name))
-    return to_png(figure)
+    def draw(stored: StoredSample) -> bytes | None:
+        pictures = painter.main_fields(stored, brief=True).pictures
+        return to_png(sheet_of(stored.entry["run"], pictures)) if pictures else None
+
+    (png,) = Lookup(store, manifest.splits[split]).each([position], draw)
+    return png
 
 
-def _draw(axes: Axes, field: _Field) -> Any:
-    """Draw a field, and return the artist that needs a colour bar, if there is one.
-
-    A body is seen along its thinnest axis.
-    """
-    values = field.values
-    if field.points is None:
-        while values.ndim > 2:
-            values = values[len(values) // 2]
-        if values.ndim == 2:
-            every = [slice(None, None, size // 1000 + 1) for size in values.shape]
-            return axes.imshow(values[tuple(every)], aspect="auto")
-        axes.plot(np.arange(values.size)[_thinned(values.size)], values[_thinned(values.size)])
-        return None
-    extent = np.ptp(field.points, axis=0)
-    if np.count_nonzero(extent) < 2:
-        some = np.argsort(field.points[:, extent.argmax()])[_thinned(values.size)]
-        axes.plot(field.points[some, extent.argmax()], values[some])
-        return None
-    depth = 2 - int(extent[::-1].argmin())
-    plane = [axis for axis in range(3) if axis != depth]
-    axes.set(xlabel="xyz"[plane[0]], ylabel="xyz"[plane[1]])
-    if extent[plane].max() < 20 * extent[plane].min():
-        axes.set_aspect("equal")
-    if field.faces:
-        order = np.argsort(field.points[:, depth], kind="stable")
-        outlines = [outline for section in field.faces for outline in section[..., plane]]
-        faces = PolyCollection(
-            [outlines[at] for at in order], array=values[order], antialiased=False
-        )
-        axes.add_collection(faces)
-        axes.autoscale_view()
-        return faces
-    some = np.argsort(field.points[:, depth], kind="stable")[_thinned(values.size)]
-    size = min(80.0, max(2.0, 40_000 / some.size))
-    x, y = field.points[some][:, plane].T
-    return axes.scatter(x, y, c=values[some], s=size, linewidths=0)
+def wall_paths(stored: StoredSample) -> set[str]:
+    """Return the paths of the arrays that a sample's walls have at its last time."""
+    steps = len(stored.description["times"])
+    with suppress(SampleError):
+        parts = walls_of(tree_at(stored, steps - 1)) if steps else []
+        fields = (own for part in parts for piece in part.pieces for own in piece.fields.values())
+        return {column.path for columns in fields for column in columns if column.location == PATCH}
+    return set()
 
 
-def _thinned(count: int) -> slice:
-    return slice(None, None, count // _MAX_POINTS + 1)
+def _note_left_out(painter: StepPainter, names: Iterable[str]) -> None:
+    if left := list(names):
+        painter.notes.append(f"Not drawn: {listed(left)}.")
 
 
-def _numbers(holder: Node) -> Iterator[tuple[str, Array]]:
-    """Yield the name and the values, as float64, of each numeric array directly under a node."""
-    for name, value, _, _ in children(holder, "DataArray_t"):
-        if value is not None and value.dtype.kind in "biufc" and value.size > 1:
-            value = np.asarray(value)
-            with np.errstate(over="ignore"):
-                yield name, (abs(value) if value.dtype.kind == "c" else value).astype(np.float64)
-
-
-def _fields(tree: Node) -> Iterator[_Field]:
-    """Yield the fields that could be drawn: first those on a mesh, and then any other array."""
-    nodes = [tree, *(node for _, node in walk(tree))]
-    kinds = [kind for _, _, _, kind in nodes]
-    for node, kind in zip(nodes, kinds, strict=True):
-        if kind == "Zone_t":
-            yield from _on_mesh(node)
-    for node, kind in zip(nodes, kinds, strict=True):
-        if kind not in ("GridCoordinates_t", "Elements_t", "BaseIterativeData_t"):
-            yield from (_Field(name, values) for name, values in _numbers(node))
-
-
-def _on_mesh(zone: Node) -> Iterator[_Field]:
-    grids = children(zone, "GridCoordinates_t")[:1]
-    columns = [values.ravel("F") for grid in grids for _, values in _numbers(grid)][:3]
-    if len({column.size for column in columns}) != 1 or not np.isfinite(columns).all():
-        return
-    points = np.column_stack([*columns, *[np.zeros(columns[0].size)] * (3 - len(columns))])
-    cells, is_surface = _cells(zone, len(points))
-    count = sum(map(len, cells))
-    faces = [points[each] for each in cells] if is_surface and count <= _MAX_FACES else None
-    for solution in children(zone, "FlowSolution_t"):
-        marker = value_of(solution, "GridLocation")
-        on_points = marker is None or as_text(marker) == "Vertex"
-        for name, values in _numbers(solution):
-            values = values.ravel("F")
-            if values.size != (len(points) if on_points else count):
-                continue
-            if on_points and not faces:
-                yield _Field(name, values, points)
-                continue
-            if on_points:
-                with np.errstate(all="ignore"):
-                    values = np.concatenate([values[each].mean(axis=1) for each in cells])
-            centres = np.concatenate([points[each].mean(axis=1) for each in cells])
-            yield _Field(name, values, centres, faces)
-
-
-def _cells(zone: Node, num_points: int) -> tuple[list[Array], bool]:
-    """Return the corners in each section of the highest dimension, and whether that is 2."""
-    by_dimension: dict[int, list[Array]] = {}
-    for section in children(zone, "Elements_t"):
-        _, header, _, _ = section
-        code = -1 if header is None else int(np.ravel(header)[0])
-        element = ELEMENT_TYPES[code] if 0 <= code < len(ELEMENT_TYPES) else ""
-        shape, width = element.partition("_")[0], nodes_per_element(element)
-        numbers = value_of(section, "ElementConnectivity")
-        if shape not in _CORNERS or not width or numbers is None or numbers.size % width:
-            continue
-        if numbers.size and 1 <= numbers.min() <= numbers.max() <= num_points:
-            corners = numbers.reshape(-1, width)[:, : _CORNERS[shape]].astype(np.int64) - 1
-            dimension = {"BAR": 1, "TRI": 2, "QUAD": 2}.get(shape, 3)
-            by_dimension.setdefault(dimension, []).append(corners)
-    highest = max(by_dimension, default=0)
-    return by_dimension.get(highest, []), highest == 2
+def _finished(painter: StepPainter, pictures: list[Picture]) -> Drawing:
+    notes = painter.notes or ["It has no field to draw."] * (not pictures)
+    return Drawing(pictures, list(dict.fromkeys(notes)))

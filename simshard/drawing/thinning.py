@@ -1,143 +1,188 @@
-"""Thins out the large arrays of a stored step, so that drawing it takes little memory."""
+"""Reads only some of a large zone: a coarser grid, or a cloud with a point for some cells."""
 
 import math
-from collections.abc import Iterator
-from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from simshard.model.lazy_array import LazyArray
+from simshard.drawing.fields import Piece, coordinates_of, values_at
+from simshard.drawing.shapes import Shape
+from simshard.drawing.statistics import spread
+from simshard.model.meshes.cells import POLYHEDRA
 from simshard.model.meshes.elements import dimension_of
-from simshard.model.tree import (
-    ELEMENT_TYPES,
-    Array,
-    Node,
-    child,
-    children,
-    data_array,
-    nodes_per_element,
-    text_of,
-    walk,
-)
-from simshard.store.streaming import StoredArray
-
-_MAX_BYTES = 16 << 20
-_POINTS = 40_000
-_PIXELS = 1000
+from simshard.model.meshes.sections import element_type_of
+from simshard.model.meshes.zone_view import CELLS, POINTS, ZoneView
+from simshard.model.tree import Array, Node, child, children, data_array, nodes_per_element
 
 
-def thinned(node: Node) -> Node:
-    """Return a tree in which a large zone is a cloud of points, and a large array is coarser."""
-    name, value, below, label = node
-    if label == "Zone_t" and sum(_nbytes(each[1]) for _, each in walk(node)) > _MAX_BYTES:
-        # The solutions are for a field that has no one value at each point or cell.
-        solutions = map(thinned, children(node, "FlowSolution_t"))
-        return [name, None, [*_clouds(node), *solutions], "UserDefinedData_t"]
-    if _nbytes(value) > _MAX_BYTES:
-        value = _coarser(value)
-    return [name, value, list(map(thinned, below)), label]
+class Reduced(NamedTuple):
+    """A zone that fits in memory, with the rows of its points and cells in the stored one."""
+
+    zone: ZoneView
+    points: Array | None = None
+    cells: Array | None = None
+
+    def as_stored(self, shape: Shape) -> Shape:
+        """Return a shape of this zone, with the stored zone's rows in it."""
+        if self.points is None or self.cells is None:
+            return shape
+        return shape._replace(ends=self.points[shape.ends], cells=self.cells[shape.cells])
 
 
-def _nbytes(value: Any) -> int:
-    return 0 if value is None else int(value.nbytes)
+def some_of(count: int, limit: int) -> Array:
+    """Return up to `limit` indices below `count`. Even steps would form stripes on a grid."""
+    if count <= limit:
+        return np.arange(count)
+    if count < 4 * limit:
+        return np.sort(np.random.default_rng(0).choice(count, limit, replace=False))
+    return np.unique(np.random.default_rng(0).integers(count, size=limit))
 
 
-def _every(count: int, limit: int) -> Array:
-    return np.arange(0, count, count // limit + 1)
-
-
-def _coarser(array: StoredArray) -> LazyArray:
-    """Return a line or an image of an array: its middle slice, if it has more than two axes."""
-    limit = _PIXELS if array.ndim > 1 else _POINTS
-    middle = [np.array(size // 2) for size in array.shape[:-2]]
-    axes = [_every(size, limit) for size in array.shape[-2:]]
-    indices = (*middle, *np.ix_(*axes))
-    return LazyArray(list(map(len, axes)), array.dtype, partial(array.take, indices))
-
-
-def _at(array: StoredArray, positions: Array) -> Array:
-    """Return some values of a mesh's array, which CGNS counts in Fortran's order."""
-    return array.take(np.unravel_index(positions, array.shape, "F"))
-
-
-def _clouds(zone: Node) -> Iterator[Node]:
-    """Yield a zone of some points with their fields, and one of some cells with theirs."""
-    grids = children(zone, "GridCoordinates_t")[:1]
-    columns = [n for grid in grids for n in children(grid, "DataArray_t") if n[1] is not None]
-    if len({value.size for _, value, _, _ in columns}) != 1:
-        return
-    for solution in children(zone, "FlowSolution_t"):
-        count = columns[0][1].size
-        chosen = _every(count, _POINTS)
-        points: Any = partial(np.asarray, chosen)
-        if text_of(solution, "GridLocation", "Vertex") != "Vertex":
-            count = math.prod(np.reshape(zone[1], (-1, 3))[:, 1].tolist())
-            chosen = _every(count, _POINTS)
-            points = cache(partial(_a_point_of_each, zone, chosen, columns[0][1]))
-        coordinates = [
-            data_array(name, _lazy_at(value, len(chosen), points)) for name, value, _, _ in columns
-        ]
-        fields = [
-            data_array(name, _lazy_at(value, len(chosen), partial(np.asarray, chosen)))
-            for name, value, _, _ in children(solution, "DataArray_t")
-            if value is not None and value.size == count
-        ]
-        below = [["", None, coordinates, "GridCoordinates_t"], ["", None, fields, "FlowSolution_t"]]
-        yield [solution[0], None, below, "Zone_t"]
-
-
-def _lazy_at(array: StoredArray, count: int, positions: Any) -> Any:
-    return LazyArray([count], array.dtype, lambda: _at(array, positions()))
-
-
-def _a_point_of_each(zone: Node, cells: Array, coordinate: StoredArray) -> Array:
-    """Return the index of one corner of each of some cells. One that is not found is at point 0."""
-    if text_of(zone, "ZoneType") == "Structured":
-        shape = [max(size - 1, 1) for size in coordinate.shape]
-        corners = np.unravel_index(cells % math.prod(shape), shape, "F")
-        return np.asarray(np.ravel_multi_index(corners, coordinate.shape, order="F"))
-    sections = [(_element_of(each), each) for each in children(zone, "Elements_t")]
-    highest = max((dimension_of(element) for element, _ in sections), default=0)
-    points, first = np.ones(len(cells), np.int64), 0
-    for element, section in sections:
-        if dimension_of(element) == highest:
-            low, high = _span(section)
-            inside = (first <= cells) & (cells <= first + high - low)
-            points[inside] = _first_values(section, cells[inside] - first)
-            if element == "NFACE_n":
-                points[inside] = _first_points(sections, abs(points[inside]))
-            first += high - low + 1
-    return np.clip(points - 1, 0, coordinate.size - 1)
-
-
-def _first_points(sections: list[tuple[str, Node]], faces: Array) -> Array:
-    points = np.ones(len(faces), np.int64)
-    for element, section in sections:
-        low, high = _span(section)
-        if element != "NFACE_n" and (inside := (low <= faces) & (faces <= high)).any():
-            points[inside] = _first_values(section, faces[inside] - low)
+def points_at(zone: ZoneView, rows: Array) -> Array:
+    """Read some of a zone's points, as (points, 3)."""
+    points = np.zeros((len(rows), 3))
+    for axis, column in enumerate(coordinates_of(zone)):
+        points[:, axis] = column.at(rows)
     return points
 
 
-def _element_of(section: Node) -> str:
-    return ELEMENT_TYPES[int(np.ravel(section[1])[0])]
+def dimension_of_cells(zone: ZoneView) -> int:
+    """Return what `zone.dimension` does, without reading the cells."""
+    if zone.is_structured:
+        return zone.dimension
+    return max((each.dimension for each in _sections(zone)), default=0)
 
 
-def _span(section: Node) -> list[int]:
-    """Return the numbers of a section's first and last elements."""
-    return list(map(int, np.ravel(_value(section, "ElementRange"))[:2]))
+def coarser_grid(zone: ZoneView, limit: int) -> Reduced:
+    """Return a structured zone with about `limit` of its points. A cell stands for a block."""
+    shape = zone.shapes[POINTS]
+    step = 1
+    while math.prod(min(size, -(-size // step) + 1) for size in shape) > max(
+        limit, 3 ** len(shape)
+    ):
+        step += 1 + step // 8
+    axes = [spread(size, -(-size // step) + 1) for size in shape]
+    middles = [(each[:-1] + each[1:]) // 2 if len(each) > 1 else each for each in axes]
+    points = np.ravel_multi_index(np.ix_(*axes), shape, order="F")
+    cells = np.ravel_multi_index(np.ix_(*middles), zone.shapes[CELLS], order="F")
+    coordinates = [
+        data_array(f"Coordinate{axis}", column.at(points))
+        for axis, column in zip("XYZ", coordinates_of(zone), strict=False)
+    ]
+    below = [*children(zone.node, "ZoneType_t"), ["", None, coordinates, "GridCoordinates_t"]]
+    sizes = np.array([[len(each), len(each) - 1, 0] for each in axes])
+    coarse = ZoneView(zone.base, [zone.name, sizes, below, "Zone_t"])
+    return Reduced(coarse, np.ravel(points, "F"), np.ravel(cells, "F"))
 
 
-def _first_values(section: Node, rows: Array) -> Array:
-    """Return the first point of some of a section's elements, or the first face of polyhedra."""
-    element, connectivity = _element_of(section), _value(section, "ElementConnectivity")
-    if (offsets := _value(section, "ElementStartOffset")) is not None:
-        starts = _at(offsets, rows) + (element == "MIXED")
-    else:
-        starts = rows * (nodes_per_element(element) or 0)
-    return connectivity.take(np.unravel_index(starts, connectivity.shape))  # type: ignore[no-any-return]
+def cloud_of(pieces: list[Piece], limit: int) -> list[Shape]:
+    """Return, for each piece of one zone, some points, or a corner of some cells or faces."""
+    zone = pieces[0].zone
+    sections = [] if zone.is_structured else _sections(zone)
+    counts = [len(each.patch.members) if each.patch else zone.num_cells for each in pieces]
+    chosen = [
+        _choose(piece, sections, max(limit * count // max(sum(counts), 1), 1) if count else limit)
+        for piece, count in zip(pieces, counts, strict=True)
+    ]
+    # All at once, since each read goes through a whole array.
+    rows, elements = (np.concatenate([each[at] for each in chosen]) for at in (0, 1))
+    rows[elements > 0] = _first_points(sections, elements[elements > 0])
+    rows = np.clip(rows, 0, zone.num_points - 1)
+    starts = np.cumsum([len(each.points) for each in chosen])[:-1]
+    return [
+        Shape(
+            points,
+            np.column_stack([own, own]),
+            np.zeros(len(own)),
+            np.arange(len(own))[:, None],
+            each.cells,
+            each.members,
+            np.full(len(own), -1),
+        )
+        for each, own, points in zip(
+            chosen, np.split(rows, starts), np.split(points_at(zone, rows), starts), strict=True
+        )
+    ]
+
+
+class _Section(NamedTuple):
+    """An `Elements_t` node, with the numbers of its first and last elements."""
+
+    node: Node
+    element: str
+    dimension: int
+    first: int
+    last: int
+
+    def first_values(self, numbers: Array) -> Array:
+        """Read the first point of some elements, or the first face of polyhedra."""
+        rows = numbers - self.first
+        if (offsets := _value(self.node, "ElementStartOffset")) is not None:
+            starts = _integers_at(offsets, rows) + (self.element == "MIXED")
+        else:
+            starts = rows * (nodes_per_element(self.element) or 0)
+        return abs(_integers_at(_value(self.node, "ElementConnectivity"), starts))
+
+
+class _Chosen(NamedTuple):
+    """Some points of a piece, or some elements. Each array has -1 where it does not apply."""
+
+    points: Array
+    elements: Array  # their numbers, from 1
+    cells: Array
+    members: Array
+
+
+def _choose(piece: Piece, sections: list[_Section], limit: int) -> _Chosen:
+    zone, patch = piece.zone, piece.patch
+    highest = max((each.dimension for each in sections), default=0)
+    if patch:
+        members = patch.members if patch.faces is None else patch.faces[:, 0]
+        rows = some_of(len(members), limit)
+        none = np.full(len(rows), -1)
+        if patch.of_points or zone.is_structured:
+            return _Chosen(members[rows], none, none, rows)
+        return _Chosen(none, members[rows] + 1, none, rows)
+    rows = some_of(zone.num_cells if highest else zone.num_points, limit)
+    none = np.full(len(rows), -1)
+    if not highest:
+        return _Chosen(rows, none, none, none)
+    own = [each for each in sections if each.dimension == highest]
+    starts = np.cumsum([0, *(each.last - each.first + 1 for each in own)])
+    which = np.minimum(np.searchsorted(starts, rows, "right"), len(own)) - 1
+    numbers = np.array([each.first for each in own])[which] + rows - starts[which]
+    return _Chosen(none, numbers, rows, none)
+
+
+def _sections(zone: ZoneView) -> list[_Section]:
+    """Return a zone's sections, in the order of their elements' numbers."""
+    sections = []
+    for node in children(zone.node, "Elements_t"):
+        span, connectivity = _value(node, "ElementRange"), _value(node, "ElementConnectivity")
+        if span is not None and connectivity is not None and connectivity.size:
+            element = kind = element_type_of(node)
+            if element == "MIXED":  # its first element stands for all
+                kind = element_type_of([node[0], _integers_at(connectivity, np.zeros(1, int))])
+            first, last = map(int, np.ravel(span)[:2])
+            sections.append(_Section(node, element, dimension_of(kind), first, last))
+    return sorted(sections, key=lambda section: section.first)
+
+
+def _first_points(sections: list[_Section], numbers: Array) -> Array:
+    """Return the row of one corner of each of these elements."""
+    numbers, points = numbers.copy(), np.ones(len(numbers), np.int64)
+    # Polyhedra first, since they lead to faces.
+    for section in sorted(sections, key=lambda each: each.element != POLYHEDRA):
+        if (inside := (section.first <= numbers) & (numbers <= section.last)).any():
+            found = numbers if section.element == POLYHEDRA else points
+            found[inside] = section.first_values(numbers[inside])
+    return points - 1
+
+
+def _integers_at(array: Any, positions: Array) -> Array:
+    return values_at(array, np.unravel_index(positions, array.shape)).astype(np.int64)
 
 
 def _value(node: Node, name: str) -> Any:
+    """Return a child's value without reading it."""
     return (child(node, name) or [None, None])[1]

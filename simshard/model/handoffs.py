@@ -113,6 +113,8 @@ class Quarantined(Record):
     copy_of: str | None = None
     # False while it keeps good runs from being committed.
     accepted: bool = True
+    # Its parameters and any results that were read, for the report's charts.
+    numbers: dict[str, float] = {}
 
 
 class IngestCounts(Record):

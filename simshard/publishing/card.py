@@ -70,7 +70,7 @@ def render_card(
     sections = [
         f"# {markdown_text(title)}",
         *(f"![]({_link(url)})" for url in presentation.pictures),
-        f"![A field of the first sample]({PICTURE})" if has_picture else "",
+        f"![The main fields of the first sample]({PICTURE})" if has_picture else "",
         markdown_text(description or ""),
         *map(markdown_text, re.split(r"\n\s*\n", presentation.description or "")),
         *(f"Paper: {_link(url)}" for url in presentation.papers),

@@ -3,7 +3,7 @@
 import logging
 
 from simshard.model.errors import describe
-from simshard.model.manifest import Manifest, SplitManifest
+from simshard.model.manifest import Manifest
 from simshard.store.base import Store
 from simshard.store.lookup import Lookup
 from simshard.store.streaming import check_last_step
@@ -12,25 +12,25 @@ log = logging.getLogger("simshard")
 
 
 def picture_of(store: Store, manifest: Manifest) -> bytes | None:
-    """Return a PNG of the first sample, or None if it cannot be drawn."""
+    """Return a PNG of the first sample's main fields, or None if it cannot be drawn."""
     if (split := _first_split(manifest)) is None:
         return None
-    from simshard.drawing.sample import stored_picture
+    from simshard.drawing.sample import overview
 
     try:
-        (picture,) = Lookup(store, split).each([0], stored_picture)
+        return overview(store, manifest, split, 0)
     except Exception as error:
         # Damage is found again when the shard is sent, and nothing else is worth stopping for.
         log.warning("The card has no picture. %s", describe(error))
         return None
-    return picture
 
 
 def read_newest(store: Store, manifest: Manifest) -> None:
     """Check the last time step of the first split's last sample against its checksums."""
-    if split := _first_split(manifest):
+    if name := _first_split(manifest):
+        split = manifest.splits[name]
         list(Lookup(store, split).each([split.num_samples - 1], check_last_step))
 
 
-def _first_split(manifest: Manifest) -> SplitManifest | None:
-    return next((split for split in manifest.splits.values() if split.num_samples), None)
+def _first_split(manifest: Manifest) -> str | None:
+    return next((name for name, split in manifest.splits.items() if split.num_samples), None)

@@ -1,20 +1,28 @@
-"""Gathers a dataset's parameters, field statistics and outliers from its catalog alone."""
+"""Gathers a dataset's parameters, results, field statistics and outliers, without its shards."""
 
 import json
+import re
 from collections import Counter, defaultdict
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
+from simshard.drawing.statistics import OUTLIER_DISTANCE, Statistics, distances
+from simshard.model.handoffs import Quarantined
 from simshard.model.manifest import Manifest
 from simshard.model.tree import GLOBAL, Array
+from simshard.report.charts import Variable
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
 
-STATISTICS = ("min", "mean", "max")
-# In robust standard deviations from the median. Parameter studies have long tails of their own.
-OUTLIER_DISTANCE = 6
-_MIN_SAMPLES_FOR_OUTLIERS = 8
+_QUANTITY = "(stress|strain|disp|deflection|temp|pressure|velocity)"
+_NAME_OF_A_RESULT = re.compile(
+    r"^c_?[dlms]([fr]|\([fr]\)|_\w+|roll|pitch|yaw)?$"
+    r"|(?<![a-z])(drag|lift)(?![a-z])|downforce|efficiency|pressure.?(drop|loss)|compliance"
+    rf"|deflection|mises|nusselt|strouhal|(max|peak).?{_QUANTITY}|{_QUANTITY}[a-z]*.?(max|peak)",
+    re.I,
+)
 
 
 class Outlier(NamedTuple):
@@ -29,12 +37,14 @@ class Outlier(NamedTuple):
 
 
 class Findings:
-    """The parameters and field statistics of all samples, as columns.
+    """The single numbers and the field statistics of all samples, as columns.
 
     Every array has a value for each sample of every split, and NaN where the sample has none.
     """
 
-    def __init__(self, folder: LocalStore, manifest: Manifest) -> None:
+    def __init__(
+        self, folder: LocalStore, manifest: Manifest, quarantined: Mapping[str, Quarantined]
+    ) -> None:
         columns = ["run", "split", "position", "parameters", "features"]
         table = read_catalog(folder, manifest.shards, columns)
         self.runs: list[str] = table["run"].to_pylist()
@@ -44,52 +54,45 @@ class Findings:
             name: np.array([each == name for each in self.split_of], bool)
             for name in manifest.splits
         }
-        self.numbers: dict[str, Array] = defaultdict(self._blank)
+        self.statistics = Statistics(table["features"])
+        self.num_quarantined = len(quarantined)
         self.texts: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
-        self.fields: dict[str, dict[str, Array]] = {}
+        numbers: dict[str, Array] = defaultdict(lambda: np.full(len(self.runs), np.nan))
         for row, parameters in enumerate(map(json.loads, table["parameters"].to_pylist())):
             for name, value in parameters.items():
                 if isinstance(value, str):
                     self.texts[name][value, self.split_of[row]] += 1
                 else:
-                    self.numbers[name][row] = value
-        for row, features in enumerate(table["features"]):
-            for feature in features.as_py():
-                self._add(row, feature)
+                    numbers[name][row] = value
+        self.parameters: list[Variable] = []
+        self.results: list[Variable] = []
+        for name, values in numbers.items():
+            own = [entry.numbers.get(name, np.nan) for entry in quarantined.values()]
+            kind = self.results if self._is_result(name, manifest) else self.parameters
+            kind.append(Variable(name, values, np.array(own, float)))
+        self.field_paths = [
+            path
+            for path in self.statistics.field_paths
+            if path.removeprefix(f"{GLOBAL}/") not in numbers
+        ]
 
-    def _blank(self) -> Array:
-        return np.full(len(self.runs), np.nan)
-
-    def _add(self, row: int, feature: dict[str, Any]) -> None:
-        path = feature["path"]
-        is_parameter = path.removeprefix(f"{GLOBAL}/") in self.numbers
-        if feature["kind"] == "field" and feature["finite"] and not is_parameter:
-            if path not in self.fields:
-                self.fields[path] = {statistic: self._blank() for statistic in STATISTICS}
-            for statistic, values in self.fields[path].items():
-                values[row] = np.nan if feature[statistic] is None else feature[statistic]
+    def _is_result(self, name: str, manifest: Manifest) -> bool:
+        """Go by the problem definitions, or else by having a history or a result's usual name."""
+        for role in ("output_features", "input_features"):
+            for definition in manifest.metadata.problem_definitions.values():
+                if any(each in (name, f"{GLOBAL}/{name}") for each in definition.get(role) or ()):
+                    return role == "output_features"
+        has_history = f"{GLOBAL}/{name}_history" in self.statistics.columns
+        return has_history or bool(_NAME_OF_A_RESULT.search(name))
 
     def outliers(self) -> list[Outlier]:
         """Return the most extreme outlier of each sample that has one, the farthest first."""
         worst: dict[int, Outlier] = {}
-        for path, statistics in self.fields.items():
-            for statistic, values in statistics.items():
-                distances, median = _distances(values)
-                for row in map(int, np.flatnonzero(distances > OUTLIER_DISTANCE)):
-                    found = Outlier(distances[row], row, path, statistic, values[row], median)
-                    worst[row] = max(found, worst.get(row, found))
+        for path in self.field_paths:
+            rounding = self.statistics.rounding(path)
+            for statistic, values in self.statistics.columns[path]._asdict().items():
+                found, median = distances(values, rounding)
+                for row in map(int, np.flatnonzero(found > OUTLIER_DISTANCE)):
+                    outlier = Outlier(found[row], row, path, statistic, values[row], median)
+                    worst[row] = max(outlier, worst.get(row, outlier))
         return sorted(worst.values(), reverse=True)
-
-
-def _distances(values: Array) -> tuple[Array, float]:
-    """Return the distances from the median in robust standard deviations, and the median."""
-    present = values[np.isfinite(values)]
-    if present.size < _MIN_SAMPLES_FOR_OUTLIERS:
-        return np.zeros(values.size), np.nan
-    with np.errstate(all="ignore"):
-        median = float(np.median(present))
-        deviations = abs(present - median)
-        # Where most values are equal, the median deviation is 0 and the mean one stands in.
-        spread = 1.4826 * np.median(deviations) or 1.2533 * deviations.mean()
-        # Differences in the last digits of float32 are rounding, however regular the rest is.
-        return abs(values - median) / max(spread, 1e-6 * abs(median), 1e-300), median

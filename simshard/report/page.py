@@ -2,32 +2,29 @@
 
 from collections import Counter
 from importlib.resources import files
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
 
-from simshard.drawing import charts
-from simshard.drawing.canvas import data_url
-from simshard.drawing.sample import stored_picture
-from simshard.model.errors import DamageError, UsageError
+from simshard.drawing.canvas import data_url, to_png
+from simshard.drawing.statistics import OUTLIER_DISTANCE
+from simshard.model.errors import UsageError
 from simshard.model.manifest import Manifest
 from simshard.model.paths import local_path
 from simshard.model.reports import Report
 from simshard.model.wording import display_path, format_bytes, format_number
-from simshard.report.findings import OUTLIER_DISTANCE, Findings
+from simshard.report import charts, sections
+from simshard.report.findings import Findings
+from simshard.report.samples import Samples
+from simshard.store.catalog.schema import dataset_schema
 from simshard.store.history import list_versions
 from simshard.store.local import LocalStore
-from simshard.store.lookup import Lookup
 from simshard.store.state.ledger import read_ledger, rejections
 from simshard.store.state.recipe_status import recipe_status
 
-_MAX_CHARTS = 24
-_MAX_PAIRED = 4
 _MAX_ROWS = 200
-_PICTURES_OF_OUTLIERS = 3
 
 
 class WrittenReport(Report):
@@ -48,7 +45,7 @@ def write_report(dataset: Path, output: Path | None) -> WrittenReport:
     if path.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{path} would be overwritten with a web page. Give a name in .html.")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters.update(png=data_url, size=format_bytes, number=format_number)
+    environment.filters.update(png=to_png, url=data_url, size=format_bytes, number=format_number)
     template = environment.from_string(files("simshard.report").joinpath("page.html").read_text())
     page = template.render(
         name=name, manifest=manifest, max_rows=_MAX_ROWS, **_template_context(folder, manifest)
@@ -59,32 +56,29 @@ def write_report(dataset: Path, output: Path | None) -> WrittenReport:
 
 def _template_context(folder: LocalStore, manifest: Manifest) -> dict[str, Any]:
     """Return the tables, charts and pictures that the template shows."""
-    found = Findings(folder, manifest)
-    varying = {k: v for k, v in found.numbers.items() if np.nanmin(v) < np.nanmax(v)}
-    paired = dict(islice(varying.items(), _MAX_PAIRED))
-    outliers = found.outliers()
-    firsts = [int(mask.argmax()) for mask in found.splits.values() if mask.any()]
-    shown = dict.fromkeys([*firsts, *(each.row for each in outliers[:_PICTURES_OF_OUTLIERS])])
+    quarantined = read_ledger(folder).quarantined
+    found = Findings(folder, manifest, quarantined)
+    samples, outliers = Samples(folder, manifest, found), found.outliers()
+
+    def ranges(variables: list[charts.Variable]) -> dict[str, list[str]]:
+        masks = found.splits.values()
+        return {each.name: [_range(each.values[mask]) for mask in masks] for each in variables}
+
     return {
         "found": found,
-        "ranges": {
-            name: [_range(values[mask]) for mask in found.splits.values()]
-            for name, values in found.numbers.items()
-        },
-        "texts": {name: _commonest(counts) for name, counts in found.texts.items()},
-        "coverage": [
-            charts.histograms({name: values}, found.splits)
-            for name, values in islice(varying.items(), _MAX_CHARTS)
-        ],
-        "pairs": charts.pairs(paired, found.splits) if len(paired) > 1 else None,
-        "fields": {
-            path: charts.histograms(statistics, found.splits)
-            for path, statistics in islice(found.fields.items(), _MAX_CHARTS)
-        },
+        "colours": dict(zip(found.splits, charts.colours(len(found.splits)), strict=True)),
+        "samples": samples.typical(),
+        "result_ranges": ranges(found.results),
+        "results": sections.results(found),
+        "parameter_ranges": ranges(found.parameters),
+        "texts": {name: _commonest(counts, found) for name, counts in found.texts.items()},
+        "coverage": sections.coverage(found),
+        "pairs": sections.pairs(found),
+        "fields": sections.fields(found, dataset_schema(manifest), samples.wall_paths()),
         "outliers": outliers,
         "outlier_distance": OUTLIER_DISTANCE,
-        "pictures": {row: _picture(folder, manifest, found, row) for row in shown},
-        "quarantined": rejections(read_ledger(folder).quarantined),
+        "drawn_outliers": samples.outliers(outliers),
+        "quarantined": rejections(quarantined),
         "status": recipe_status(folder, manifest),
         "versions": list_versions(folder, manifest),
     }
@@ -98,22 +92,10 @@ def _range(values: Any) -> str:
     return low if low == high else f"{low} to {high}"
 
 
-def _commonest(counts: Counter[tuple[str, str]]) -> dict[str, Any]:
+def _commonest(counts: Counter[tuple[str, str]], found: Findings) -> dict[str, Any]:
     totals = Counter[str]()
     for (value, _), count in counts.items():
         totals[value] += count
-    return {
-        "values": [value for value, _ in totals.most_common(12)],
-        "distinct": len(totals),
-        "counts": counts,
-    }
-
-
-def _picture(folder: LocalStore, manifest: Manifest, found: Findings, row: int) -> bytes | str:
-    """Return a PNG of the sample in a row of the findings, or a sentence on why there is none."""
-    lookup = Lookup(folder, manifest.splits[found.split_of[row]])
-    try:
-        (png,) = lookup.each([found.positions[row]], stored_picture)
-    except DamageError as error:
-        return str(error)
-    return png or "It has no field to draw."
+    commonest = [value for value, _ in totals.most_common(12)]
+    rows = {value: [counts[value, split] for split in found.splits] for value in commonest}
+    return {"rows": rows, "distinct": len(totals)}

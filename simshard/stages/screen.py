@@ -1,6 +1,7 @@
 """Screen: check the summaries, quarantine, and give each good sample its split and shard."""
 
 import json
+import math
 import shutil
 from collections.abc import Mapping
 from itertools import accumulate
@@ -21,9 +22,10 @@ from simshard.model.handoffs import (
     ShardPlan,
 )
 from simshard.model.manifest import Change, Manifest, Recipe, Shard, SplitManifest, split_order
+from simshard.model.naming import parameter_name
 from simshard.model.reports import IngestRefusedError
 from simshard.model.wording import counted, listed, printable, shortened
-from simshard.sources.entries import files_mark
+from simshard.sources.entries import Run, files_mark
 from simshard.stages.discover import DiscoveredRuns
 from simshard.stages.duplicates import find_duplicates, find_repeated_keys
 from simshard.stages.finished import note_markers
@@ -96,7 +98,7 @@ def screen(
     copies = {run: _row(passed[run])["content"] for run in duplicates}
     for run, reason in (reasons | duplicates).items():
         failures.append(Failure(run=passed.pop(run)["run"], reason=reason, lasting=True))
-    quarantined = _quarantine(config, failures, stored, copies)
+    quarantined = _quarantine(config, failures, stored, copies, generated)
 
     paths = {feature["path"] for each in generated.values() for feature in _row(each)["features"]}
     paths |= {path for split in (base.splits.values() if base else ()) for path in split.stats}
@@ -280,7 +282,11 @@ def _staying_warning(failures: list[Failure], stored: StoredRuns) -> list[str]:
 
 
 def _quarantine(
-    config: Config, failures: list[Failure], stored: StoredRuns, copies: Mapping[str, str]
+    config: Config,
+    failures: list[Failure],
+    stored: StoredRuns,
+    copies: Mapping[str, str],
+    generated: Mapping[str, Generated],
 ) -> dict[str, Quarantined]:
     settings = settings_checksum(config)
     quarantined = {}
@@ -295,8 +301,16 @@ def _quarantine(
             fingerprint=run["fingerprint"],
             settings=settings if failure["lasting"] else None,
             copy_of=copies.get(run["id"]),
+            numbers=_numbers_of(run, generated.get(run["id"])),
         )
     return quarantined
+
+
+def _numbers_of(run: Run, generated: Generated | None) -> dict[str, float]:
+    """Return a run's numeric parameters and, if it could be read, its own single numbers."""
+    values = {parameter_name(name): value for name, value in run["parameters"].items()}
+    values |= json.loads(_row(generated)["parameters"]) if generated else {}
+    return {n: v for n, v in values.items() if isinstance(v, int | float) and math.isfinite(v)}
 
 
 def _is_news(entry: Quarantined, old: Ledger) -> bool:

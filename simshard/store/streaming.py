@@ -88,6 +88,7 @@ class StoredArray(LazyArray):
         plan.inline, plan.ranges = [None], [where._replace(arrays=[array._replace(slot=0)])]
         super().__init__(array.shape, array.dtype, lambda: stored.loader(True).load(plan)[0])
         self._member = stored.description["members"][where.member]
+        self.checksum: str = self._member["blocks"][array.block][2]
         self._chunks = partial(_chunks, stored, where.member, array.block)
 
     def take(self, indices: tuple[Array, ...]) -> Array:

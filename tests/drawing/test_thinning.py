@@ -1,41 +1,45 @@
 """A large sample is drawn from some of its values, each at its own place."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
+from bodies import block, structured
 from meshes import unpacked
-from samples import flip
+from samples import arrays, flip, square
 
 import simshard
-from simshard.drawing import sample as drawing
-from simshard.drawing import thinning
-from simshard.model.tree import data_array, text_node
+from simshard.drawing import arrays as drawing_arrays
+from simshard.drawing import bodies, steps
+from simshard.drawing.fields import domains_of, walls_of
 from simshard.store import streaming
-from simshard.store.local import LocalStore
 from simshard.store.lookup import Lookup
 
 
 @pytest.fixture
-def drawn(out, monkeypatch):
-    """Return a function that stores a sample, and returns the field that its picture shows."""
+def small_limits(monkeypatch):
     monkeypatch.setattr(streaming, "_READ_BYTES", 1001)
-    for name, value in {"_MAX_BYTES": 500, "_POINTS": 20, "_PIXELS": 20}.items():
-        monkeypatch.setattr(thinning, name, value)
-    fields = []
-    monkeypatch.setattr(drawing, "_draw", lambda _, field: fields.append(field))
+    monkeypatch.setattr(bodies, "MAX_CELLS", 10)
+    monkeypatch.setattr(bodies, "THINNED_POINTS", 19)
+    monkeypatch.setattr(drawing_arrays, "_MAX_PIXELS", 10)
 
-    def draw(sample=None, **options):
-        if sample:
-            simshard.save_to_disk(out, lambda _: sample, {"train": [0]}, **options)
-        folder = LocalStore(out)
-        list(Lookup(folder, folder.manifest().splits["train"]).each([0], drawing.stored_picture))
-        return fields.pop()
 
-    return draw
+def cloud_of(studio, field, find=domains_of):
+    """The points that stand for the last step's mesh, and a field's value at each."""
+
+    def read(stored):
+        (part,) = find(steps.tree_at(stored, len(stored.description["times"]) - 1))
+        shape = bodies.Body(part).surface
+        return shape.points, shape.values(part, field)[:, 0]
+
+    return Lookup(studio.folder, studio.folder.manifest().splits["train"]).attempt(0, read)
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip"])
 @pytest.mark.parametrize("on_cells", [False, True])
-def test_a_field_on_a_mesh_is_drawn_at_some_of_its_points(drawn, compression, on_cells):
+def test_a_field_on_a_mesh_is_drawn_at_some_of_its_points(
+    studio, small_limits, compression, on_cells
+):
     random = np.random.default_rng(0)
     points = random.random((500, 2))
     cells = {
@@ -43,42 +47,57 @@ def test_a_field_on_a_mesh_is_drawn_at_some_of_its_points(drawn, compression, on
         "quads": random.integers(0, 500, (90, 4)),
     }
     where = np.concatenate([each[:, 0] for each in cells.values()]) if on_cells else slice(None)
-    sample = simshard.Sample.from_arrays({"points": points, **cells, "x": points[where, 0]})
-    field = drawn(sample, compression=compression)
-    assert 15 < len(field.values) <= 20
-    assert field.values.tolist() == field.points[:, 0].tolist()
+    studio.store({"points": points, **cells, "x": points[where, 0]}, compression=compression)
+    drawn, values = cloud_of(studio, "x")
+    assert 15 < len(values) <= 20
+    assert values.tolist() == drawn[:, 0].tolist()
+    assert list(studio.draw()) == ["x: thinned"]
 
 
-def test_polyhedra_are_drawn_at_one_of_their_corners(drawn, tmp_path):
+def test_polyhedra_and_walls_are_drawn_at_one_of_their_corners(studio, small_limits, tmp_path):
     sample = simshard.read_run(unpacked("openfoam", tmp_path) / "ascii")
-    field = drawn(sample)
-    centres = np.column_stack([sample[f"CellCenterFields/C_{n}", 0.02] for n in range(3)])[::2]
     corners = np.column_stack([sample[f"Coordinate{axis}"] for axis in "XYZ"])
-    sizes = sample["CellCenterFields/V", 0.02][::2] ** (1 / 3)
-    assert (np.linalg.norm(field.points - centres, axis=1) < 2 * sizes).all()
-    assert {tuple(point) for point in field.points} <= set(map(tuple, corners))
+    size = sample["CellCenterFields/V", 0.02].max() ** (1 / 3)
+    studio.store(sample)
+    for find in (domains_of, walls_of):
+        points, distances = cloud_of(studio, "C", find)
+        assert (abs(np.linalg.norm(points, axis=1) - distances) < 2 * size).all()
+        assert len(points) > 5
+        assert {tuple(point) for point in points} <= set(map(tuple, corners))
 
 
-def test_a_structured_zone_is_drawn_in_its_own_order(drawn):
-    x, y = (np.asfortranarray(each, float) for each in np.indices((30, 20)))
-    coordinates = [data_array("CoordinateX", x), data_array("CoordinateY", y)]
-    location = text_node("GridLocation", "CellCenter", "GridLocation_t")
-    below = [
-        text_node("ZoneType", "Structured", "ZoneType_t"),
-        ["GridCoordinates", None, coordinates, "GridCoordinates_t"],
-        ["Fields", None, [location, data_array("y", y[:-1, :-1].copy())], "FlowSolution_t"],
-    ]
-    zone = ["Zone", np.array([[30, 29, 0], [20, 19, 0]]), below, "Zone_t"]
-    tree = ["CGNSTree", None, [["Base", np.array([2, 2]), [zone], "CGNSBase_t"]], "CGNSTree_t"]
-    field = drawn(simshard.Sample({0: tree}))
-    assert field.values.tolist() == field.points[:, 1].tolist()
+def test_a_structured_zone_becomes_a_coarser_grid(studio, small_limits, monkeypatch):
+    monkeypatch.setattr(bodies, "THINNED_POINTS", 200)
+    seen = studio.store(structured((30, 20), ghosts=1)).draw()["i: thinned"]
+    assert 10 < len(np.unique(seen.values.round())) < 20
+    assert abs(seen.values - seen.places[:, 0]).max() <= 2
+    assert len(seen.pixels) * seen.camera.pixel.prod() == pytest.approx(29 * 19, rel=0.01)
 
 
-def test_an_array_is_drawn_coarser_and_is_still_checked(drawn, out):
-    values = np.random.default_rng(0).random((5, 50, 30))
-    field = drawn(simshard.Sample.from_arrays({"u": values}))
-    assert field.values.tolist() == values[2, ::3, ::2].tolist()
+def test_an_array_is_drawn_coarser_and_is_still_checked(studio, small_limits, out):
+    values = np.random.default_rng(0).random((5, 28, 19))
+    seen = studio.store({"u": values}).draw()["u[2, :, :]"]
+    assert seen.values.tolist() == values[2, ::3, ::2].tolist()
     (shard,) = out.glob("data/train/*.tar")
     flip(shard, shard.stat().st_size // 4)
     with pytest.raises(simshard.DamageError, match="checksum"):
-        drawn()
+        studio.draw()
+
+
+def test_drawing_stops_when_it_has_read_its_share_and_says_so(studio, monkeypatch):
+    points, triangles = square(20)
+    monkeypatch.setattr(steps, "MAX_READ_BYTES", points.nbytes + triangles.nbytes + 5000)
+    assert list(studio.store(arrays(0, side=20, steps=3)).draw()) == ["pressure: t = 0.5"]
+    assert studio.notes == ["The sample is too large to draw all of the mesh."]
+
+
+def test_no_array_of_a_large_mesh_is_held_whole(studio, small_limits, monkeypatch):
+    monkeypatch.setattr(streaming, "_READ_BYTES", 50_000)
+    mesh = block(*[np.arange(60.0)] * 3)
+    studio.store(mesh | {"x": mesh["points"][:, 0]})
+    tracemalloc.start()
+    try:
+        cloud_of(studio, "x")
+        assert tracemalloc.get_traced_memory()[1] < mesh["points"][:, 0].nbytes / 2
+    finally:
+        tracemalloc.stop()

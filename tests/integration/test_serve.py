@@ -209,4 +209,4 @@ def test_the_ui_shows_the_run_its_tasks_and_its_picture(user, runs, out):
         page.get_by_text("picture-shown").click()
         picture = page.get_by_alt_text("A sample").first
         picture.wait_for()
-        assert picture.evaluate("image => image.decode().then(() => image.naturalWidth)") == 560
+        assert picture.evaluate("image => image.decode().then(() => image.naturalWidth)") == 500

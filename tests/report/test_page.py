@@ -1,11 +1,56 @@
 """`simshard report`."""
 
+import html
 import re
+import shutil
 from html.parser import HTMLParser
 
+import campaigns
 import numpy as np
+import pytest
 from in_process import invoke
-from samples import HOSTILE, PRESSURE, write_run
+from samples import HOSTILE, PRESSURE, flip, write_run
+
+from simshard.report import charts, sections
+from simshard.report.page import write_report
+
+SPLITS = ("train", "validation", "test", "test_out_of_distribution")
+
+
+def sections_of(page):
+    return dict(re.findall(r"<h2>(.*?)</h2>(.*?)(?=<h2>|$)", page, re.S))
+
+
+def described(section):
+    return [html.unescape(text) for text in re.findall(r'<img alt="(.*?)"', section)]
+
+
+def outliers_in(section):
+    return re.findall(r'data-column="Run">(\w+)', section)
+
+
+@pytest.fixture
+def report(out, tmp_path):
+    return lambda: sections_of(write_report(out, tmp_path / "page.html").path.read_text())
+
+
+@pytest.fixture
+def figures(monkeypatch):
+    """The figure of each chart, which is then not rendered."""
+    made = []
+    monkeypatch.setattr(charts, "to_image", made.append)
+    monkeypatch.setattr(charts, "to_png", lambda _: b"")
+    return made
+
+
+def plot(figures, across, up):
+    found = (axes for figure in figures for axes in figure.axes)
+    return next(axes for axes in found if (axes.get_xlabel(), axes.get_ylabel()) == (across, up))
+
+
+def crosses(axes):
+    to_data = axes.transAxes + axes.transData.inverted()
+    return to_data.transform(np.asarray(axes.collections[-1].get_offsets()))
 
 
 def test_the_report_is_one_page_in_which_users_text_stays_text(stages, runs, tmp_path):
@@ -24,10 +69,137 @@ def test_the_report_is_one_page_in_which_users_text_stays_text(stages, runs, tmp
     )
     parser.feed(page)
     assert (len(links) >= 6, {link[:22] for link in links}) == (True, {"data:image/png;base64,"})
-    sections = dict(re.findall(r"<h2>(.*?)</h2>(.*?)(?=<h2>|$)", page, re.S))
-    assert "&lt;img src=x&gt;" in sections["Parameter coverage"]
-    assert PRESSURE in sections["Field distributions"]
-    assert re.findall(r"<tr><td>(\w+)", sections["Outliers"]) == ["wild"]
-    assert "wild, in" in sections["Samples"]
-    assert "&lt;img src=x&gt;" in sections["Quarantine"]
-    assert "ingest: 13 added" in sections["History"]
+    found = sections_of(page)
+    assert "&lt;img src=x&gt;" in found["Parameter coverage"]
+    assert PRESSURE in found["Field distributions"]
+    assert outliers_in(found["Outliers"]) == ["wild"]
+    assert "wild, in" in found["Outliers"]
+    assert described(found["Outliers"]) == ["pressure", "pressure, own scale"]
+    assert "&lt;img src=x&gt;" in found["Quarantine"]
+    assert "1 run in quarantine had no parameters" in found["Results"]
+    assert "ingest: 13 added" in found["History"]
+
+
+def test_the_page_fits_a_phone_and_a_desktop_and_its_legend_has_every_split(
+    stages, runs, out, tmp_path
+):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    for number in range(24):
+        long = {"a_field_with_a_name_of_32_letter": np.arange(16.0) * (1 + 1e4 * (number == 5))}
+        name = f"{'long' * 20}_{number}"
+        write_run(runs, name, number, **long, **{"w" * 32: number / 7, "shape": "x" * 200})
+    (runs / f"{'broken' * 20}.npz").write_text("x")
+    stages.ingest(splits={"fractions": dict.fromkeys(SPLITS, 0.25)})
+    path = write_report(out, tmp_path / "page.html").path
+    with sync_playwright() as playwright:
+        offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        page = playwright.chromium.launch(executable_path=chromium, args=offline).new_page()
+        page.goto(path.as_uri())
+        for width in (390, 800, 1280):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") == width
+            # Their text is 15 pixels high.
+            sizes = page.evaluate("[...document.images].map(i => i.width / i.naturalWidth)")
+            assert min(sizes) > 0.6
+        assert set(SPLITS) <= set(page.locator(".legend").first.inner_text().split())
+
+
+def test_a_sweeps_results_are_charted_with_its_quarantined_runs(init, runs, figures, tmp_path):
+    campaigns.openfoam(runs)
+    init()
+    found = sections_of(write_report(tmp_path / "dataset", tmp_path / "a.html").path.read_text())
+    assert described(found["Results"])[:2] == ["Cd against nu", "Cd against U_inlet_0"]
+    assert described(found["Parameter coverage"])[:2] == [
+        "Histogram of nu",
+        "Histogram of U_inlet_0",
+    ]
+    axes = plot(figures, "U_inlet_0", "Cd")
+    bottom = axes.get_ylim()[0]
+    assert crosses(axes) == pytest.approx(np.array([[0.4, bottom], [0.5, bottom]]))
+    charted = [path.split("/", 2)[-1] for path in described(found["Field distributions"])]
+    assert {"CellCenterFields/p", "plates/p"} <= set(charted)
+    assert not {"CellCenterFields/U_2", "plates/U_0", "plates/phi"} & set(charted)
+    assert re.search("Zero everywhere.*plates/U_0", found["Field distributions"])
+    assert "p on the walls" in described(found["Samples"])
+
+
+def test_the_walls_get_charts_however_many_fields_come_first(init, runs, tmp_path, monkeypatch):
+    campaigns.openfoam(runs)
+    init()
+    monkeypatch.setattr(sections, "_MAX_CHARTS", 2)
+    found = sections_of(write_report(tmp_path / "dataset", tmp_path / "a.html").path.read_text())
+    charted = described(found["Field distributions"])
+    assert charted == ["Base_3_3/Zone/CellCenterFields/p", "Base_3_3/Zone/plates/p"]
+    assert re.search("No chart for .*inlet/p", found["Field distributions"])
+
+
+def test_a_quarantined_result_is_marked_at_its_value_unless_it_is_far_out(
+    stages, runs, figures, report
+):
+    for number in range(6):
+        write_run(runs, f"run_{number}", number, angle=float(number), Cd=1 + number / 10)
+    for name, drag in (("near", 1.8), ("wild", 1e80)):
+        write_run(runs, name, 9, pressure=np.full(16, np.nan), angle=2.5, Cd=drag)
+    stages.ingest()
+    report()
+    axes = plot(figures, "angle", "Cd")
+    assert crosses(axes) == pytest.approx(np.array([[2.5, 1.8], [2.5, axes.get_ylim()[1]]]))
+    assert axes.get_ylim()[1] < 2
+
+
+@pytest.mark.parametrize("count", [5, 9])
+def test_every_parameter_is_in_a_scatter_plot_on_its_own_scale(
+    stages, runs, figures, report, count
+):
+    random = np.random.default_rng(0)
+    for number in range(20):
+        others = {f"x{index}": random.random() for index in range(count - 1)}
+        write_run(runs, f"run_{number}", number, **others, Re=10 ** (4 + number / 10), Cd=number)
+    stages.ingest()
+    found = report()
+    pairs = [each for each in described(found["Parameter coverage"]) if " against " in each]
+    assert len({name for pair in pairs for name in pair.split(" against ")}) == count
+    assert (len(pairs), "too many" in found["Parameter coverage"]) in ((10, False), (8, True))
+    axes = plot(figures, f"x{count - 2}", "Re")
+    assert (axes.get_xscale(), axes.get_yscale()) == ("linear", "log")
+    assert plot(figures, "Re", "Cd").get_xscale() == "log"
+
+
+def test_rounding_is_no_outlier_but_a_small_field_can_have_one(stages, runs, figures, report):
+    random = np.random.default_rng(0)
+    for number in range(12):
+        wave = np.tile([1.0, -1], 8) * (1 + number / 100)
+        wave[:2] = (3e-17 * (number == 3), 0)
+        velocity = np.column_stack([1 + random.random(16), wave * 1e-18 * (number == 4)])
+        permeability = (1 + random.random(16)) * (1e-13 if number == 7 else 1e-15)
+        fields = {"pressure": np.roll(wave, -2), "U": velocity, "permeability": permeability}
+        write_run(runs, f"run_{number}", number, **fields)
+    stages.ingest()
+    found = report()
+    assert outliers_in(found["Outliers"]) == ["run_7"]
+    assert re.search(r"rounding: \S+/U_1\.", found["Field distributions"])
+
+
+def test_the_top_of_a_sweep_over_decades_is_no_outlier(stages, runs, figures, report):
+    for number, load in enumerate([*np.geomspace(1, 1000, 30), 1e6]):
+        write_run(runs, f"run_{number}", number, pressure=np.linspace(1, 2, 16) * load)
+    stages.ingest()
+    assert outliers_in(report()["Outliers"]) == ["run_30"]
+
+
+def test_a_damaged_sample_gets_a_sentence_in_place_of_its_pictures(stages, runs, out, report):
+    write_run(runs, "only", 0, side=40)
+    stages.ingest()
+    (shard,) = out.glob("data/train/*.tar")
+    flip(shard, shard.stat().st_size // 2)
+    assert "does not match its checksum" in report()["Samples"]
+
+
+def test_a_dataset_whose_samples_were_all_removed_has_a_report(stages, runs, report):
+    write_run(runs, "only", 0)
+    stages.ingest()
+    stages.remove("only")
+    assert "There are none." in report()["Samples"]

@@ -27,7 +27,7 @@ from simshard.sources.results.evidence import Verdict, by_names
 from simshard.sources.results.gather import ResultFiles
 from simshard.sources.results.inventory import file_pattern, guessed_samples, run_files
 
-_NEEDS = {"matlab": "scipy", "netcdf": "xarray", "zarr": "xarray"}
+_NEEDS = {"netcdf": "xarray", "zarr": "xarray"}
 _MAX_CASES = 200
 
 

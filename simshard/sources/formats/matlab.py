@@ -11,12 +11,11 @@ from typing import Any
 import h5py
 import numpy as np
 
-from simshard.model.errors import SampleError, UsageError
+from simshard.model.errors import SampleError
 from simshard.sources.formats.hdf5 import open_hdf5, values_of
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.nested_arrays import ArrayFile, ArrayInFile, Index, Names, texts_of
 
-_NEEDS_SCIPY = 'Reading .mat files needs SciPy. Install it with: pip install "simshard[matlab]"'
 _NUMBERS = ("double", "single", "logical", "int", "uint")
 _NOT_AN_ARRAY = ArrayInFile((), lambda _: None)
 
@@ -91,10 +90,8 @@ def _leaves(names: Names, value: Any) -> Iterator[tuple[Names, Any]]:
 @contextmanager
 def _scipy(path: Path) -> Iterator[Any]:
     """Yield `scipy.io`, and turn its errors for a damaged file into a `SampleError`."""
-    try:
-        import scipy.io
-    except ImportError as error:
-        raise UsageError(_NEEDS_SCIPY) from error
+    import scipy.io  # late, since it takes a quarter of a second
+
     try:
         yield scipy.io
     except (scipy.io.matlab.MatReadError, zlib.error, OSError) as error:

@@ -1,0 +1,65 @@
+"""Draws an array that lies on no mesh: as curves, as an image, or as a few slices."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from simshard.drawing.fields import values_at
+from simshard.drawing.panels import Picture, Title, array_picture, own_scale, plot_picture
+from simshard.drawing.statistics import Scale, spread
+from simshard.model.tree import Array
+
+_MAX_PIXELS, _MAX_POINTS = 500, 5000
+# An axis up to this size holds components or channels, and is no side of an image.
+_MAX_CHANNELS = 4
+MAX_SLICES = 3
+
+
+def array_pictures(title: Title, array: Any, scale: Scale | None, slices: int) -> Iterator[Picture]:
+    """Yield pictures of up to `slices` slices, each of which says its indices."""
+    shape = array.shape
+    shown = _shown_axes(shape)
+    indices = [spread(size, _MAX_POINTS if len(shown) == 1 else _MAX_PIXELS) for size in shape]
+    others = [axis for axis in range(len(shape)) if axis not in shown]
+    for axis in others:
+        indices[axis] = np.array([0 if shape[axis] <= _MAX_CHANNELS else shape[axis] // 2])
+    varied = max(others, key=lambda axis: shape[axis], default=None)
+    if varied is not None and shape[varied] > 1 and (slices > 1 or len(shown) == 1):
+        indices[varied] = spread(shape[varied], _MAX_CHANNELS if len(shown) == 1 else slices)
+    values = values_at(array, np.ix_(*indices))
+    scale = scale or own_scale(values)
+    named = {}
+    for number in range(1 if varied is None else len(indices[varied])):
+        at: list[Any] = [slice(None) if axis in shown else 0 for axis in range(len(shape))]
+        if varied is not None:
+            at[varied] = number
+        words = [":" if axis in shown else str(indices[axis][i]) for axis, i in enumerate(at)]
+        named[f"[{', '.join(words)}]"] = values[tuple(at)]
+    if len(shown) == 1:
+        curves = {name: _curve(indices[shown[0]], each) for name, each in named.items()}
+        yield plot_picture(title, curves, "index", scale)
+        return
+    for name, image in named.items():
+        own = title._replace(subject=title.subject + name * bool(others))
+        yield array_picture(own, image, [shape[axis] for axis in shown], scale)
+
+
+def history_picture(title: Title, times: Array, values: Array) -> Picture:
+    """Plot a single number over time."""
+    return plot_picture(title, {"": _curve(times, values)}, "time", own_scale(values))
+
+
+def _curve(across: Array, values: Array) -> Array:
+    return np.column_stack([across, values])[None]
+
+
+def _shown_axes(shape: tuple[int, ...]) -> list[int]:
+    """Return the two axes of an image, or else the one of a curve."""
+    long = [axis for axis, size in enumerate(shape) if size > _MAX_CHANNELS]
+    if len(long) < 2:
+        return [int(np.argmax(shape))]
+    # Space is often square, beside an axis of time that may come first or last.
+    squares = [list(pair) for pair in pairwise(long) if shape[pair[0]] == shape[pair[1]]]
+    return squares[-1] if squares else long[-2:]

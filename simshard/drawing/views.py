@@ -1,0 +1,146 @@
+"""Chooses the views of a body, and keeps them the same from one sample to the next."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from simshard.drawing.bodies import Body
+from simshard.drawing.camera import Camera, grown, longest_axis
+from simshard.drawing.fields import Part, coordinates_of
+from simshard.drawing.raster import Raster, rasterize
+from simshard.drawing.shapes import Shape
+from simshard.drawing.statistics import Statistics
+from simshard.model.tree import Array, text_of, walk
+
+_MARGIN = 1.2
+# A body that is smaller than this share of the common frame gets one of its own.
+_MIN_SHARE = 0.1
+
+
+class View:
+    """One way to look at a body. Without a camera, it is a plot of the values along an axis."""
+
+    def __init__(self, name: str, body: Body, shape: Shape, camera: Camera | None) -> None:
+        self.name, self.body, self.shape, self.camera = name, body, shape, camera
+
+    @cached_property
+    def raster(self) -> Raster:
+        assert self.camera
+        return rasterize(self.body, self.shape, self.camera)
+
+
+class Framing:
+    """The frames that a dataset's samples share.
+
+    A domain's is the box around all samples. That of the walls or of a close-up comes from the
+    first sample that is drawn. A sample that does not fit gets its own.
+    """
+
+    def __init__(self, statistics: Statistics) -> None:
+        self._statistics = statistics
+        self._frames: dict[tuple[str, str], Array] = {}
+
+    def views(self, part: Part) -> list[View]:
+        """Return the views of a part, with the one that tells most last."""
+        body = Body(part)
+        own = body.surface.box
+        common = self._common_box(part)
+        domain = own if common is None else common
+        if part.is_domain:
+            self._frames.setdefault((part.name, "whole"), domain)
+        whole, remark = self._frame(part, "whole", own)
+        surface, flat = body.surface, body.flat_axes
+
+        def camera(box: Array) -> Camera:
+            if not flat:
+                return Camera.oblique(box, domain)
+            return Camera.facing(_moved(box, flat[-1], own[0, flat[-1]]), flat[-1])
+
+        views = [] if len(flat) > 1 else [View(remark, body, surface, camera(whole))]
+        if len(flat) > 1 or (flat and body.dimension == 1):
+            return [*views, View("", body, surface, None)]
+        if (close := body.fine_box()) is not None:
+            close, _ = self._frame(part, "close", grown(_not_too_thin(close, flat), _MARGIN))
+        if flat:
+            return (
+                views if close is None else [*views, View("close-up", body, surface, camera(close))]
+            )
+        # A piece of a solid cloud would be only a smaller box of points.
+        has_skin = not surface.is_cloud or body.dimension < 3
+        if close is not None and has_skin and len((inside := _within(surface, close)).corners):
+            box, remark = self._frame(part, "close surface", inside.box.clip(*close))
+            views.append(
+                View(", ".join(filter(None, ["close-up", remark])), body, inside, camera(box))
+            )
+        if body.dimension < 3:
+            return views
+        axis = _axis_of_cut(domain)
+        position = _round_middle((own if close is None else close)[:, axis])
+        box = _moved(whole if close is None else close, axis, position)
+        name = f"cut at {axis_names(part)[axis]} = {position:.6g}"
+        cut = View(name, body, body.cut(axis, position), Camera.facing(box, axis))
+        return [cut, *views] if part.may_be_a_structure and close is None else [*views, cut]
+
+    def _common_box(self, part: Part) -> Array | None:
+        """Return the box around a part's zones in all samples but the outliers."""
+        box = np.zeros((2, 3))
+        columns = [coordinates_of(piece.zone) for piece in part.pieces]
+        for axis in range(min(map(len, columns))):
+            if not (scale := self._statistics.scale([[each[axis].path] for each in columns])):
+                return None
+            box[:, axis] = scale.low, scale.high
+        return box
+
+    def _frame(self, part: Part, view: str, own: Array) -> tuple[Array, str]:
+        """Return the box to show, and a remark if that is not the one of the other samples."""
+        common = self._frames.setdefault((part.name, view), grown(own, _MARGIN))
+        size = np.ptp(common, axis=0).max()
+        overhang = max((common[0] - own[0]).max(), (own[1] - common[1]).max())
+        if overhang <= 0.02 * size and np.ptp(own, axis=0).max() >= _MIN_SHARE * size:
+            return common, ""
+        return grown(own, _MARGIN), "own frame"
+
+
+def axis_names(part: Part) -> list[str]:
+    """Return what the three axes are called: x, y and z, or a grid's own names."""
+    nodes = {node[0]: node for _, node in walk(part.pieces[0].zone.node)}
+    found = (nodes.get(f"Coordinate{axis}") for axis in "XYZ")
+    return [
+        text_of(node, "AxisName", axis) if node else axis
+        for node, axis in zip(found, "xyz", strict=True)
+    ]
+
+
+def _axis_of_cut(box: Array) -> int:
+    """Return the axis along which the 3-D camera looks, or the thickness of a plate."""
+    lengths = np.ptp(box, axis=0)
+    if 5 * lengths.min() < np.median(lengths):
+        return int(lengths.argmin())
+    return 1 if longest_axis(box) == 0 else 0
+
+
+def _round_middle(ends: Array) -> float:
+    """Return a round number near the middle of a range."""
+    low, high = map(float, ends)
+    digits = 1 - math.floor(math.log10(high - low)) if high > low else 300
+    return round((low + high) / 2, digits) + 0.0
+
+
+def _moved(box: Array, axis: int, position: float) -> Array:
+    moved = box.copy()
+    moved[:, axis] = position
+    return moved
+
+
+def _not_too_thin(box: Array, flat: list[int]) -> Array:
+    """Widen a box, so that it shows something on either side of a thin body."""
+    half = np.maximum(np.ptp(box, axis=0), 0.4 * np.ptp(box, axis=0).max()) / 2
+    half[flat] = 0
+    return np.asarray(box.mean(axis=0) + np.array([-half, half]))
+
+
+def _within(shape: Shape, box: Array) -> Shape:
+    """Return the facets that have a corner in a box, so that nothing in front of it hides them."""
+    is_inside = ((box[0] <= shape.points) & (shape.points <= box[1])).all(axis=1)
+    return shape.take(is_inside[shape.corners].any(axis=1))

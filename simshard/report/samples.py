@@ -1,0 +1,78 @@
+"""Chooses the samples that the report draws, and reads them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from simshard.drawing.sample import Drawing, Painter, wall_paths
+from simshard.drawing.statistics import spread
+from simshard.model.errors import DamageError
+from simshard.model.manifest import Manifest
+from simshard.model.wording import format_number
+from simshard.report.findings import Findings, Outlier
+from simshard.store.local import LocalStore
+from simshard.store.lookup import Lookup
+from simshard.store.shard_reader import StoredSample
+
+T = TypeVar("T")
+
+_MIN_SAMPLES, _MAX_SAMPLES = 3, 4
+_MAX_OUTLIERS = 3
+
+
+class DrawnSample(NamedTuple):
+    """A sample's pictures, under a heading."""
+
+    heading: str
+    drawing: Drawing
+
+
+class Samples:
+    """Draws samples by their rows in the findings. A damaged one gets a sentence instead."""
+
+    def __init__(self, folder: LocalStore, manifest: Manifest, found: Findings) -> None:
+        self._folder, self._manifest, self._found = folder, manifest, found
+        self._painter = Painter(folder, manifest) if found.runs else None
+
+    def typical(self) -> list[DrawnSample]:
+        """Draw the first sample of each split, and others if there are few splits."""
+        if not self._painter:
+            return []
+        rows = [int(mask.argmax()) for mask in self._found.splits.values() if mask.any()]
+        others = spread(len(self._found.runs), _MIN_SAMPLES).tolist()
+        count = min(max(len(rows), _MIN_SAMPLES), _MAX_SAMPLES)
+        rows = list(dict.fromkeys([*rows, *others[::-1]]))[:count]
+        return [
+            self._drawn(row, "", partial(self._painter.main_fields, brief=row != rows[0]))
+            for row in sorted(rows)
+        ]
+
+    def outliers(self, outliers: list[Outlier]) -> list[DrawnSample]:
+        """Draw, for each of the farthest outliers, the field that made it one."""
+        if not self._painter:
+            return []
+        return [
+            self._drawn(
+                each.row,
+                f": the {each.statistic} of {each.path.rpartition('/')[2]} is "
+                f"{format_number(each.value)}, and usually {format_number(each.median)}",
+                partial(self._painter.one_field, path=each.path),
+            )
+            for each in outliers[:_MAX_OUTLIERS]
+        ]
+
+    def wall_paths(self) -> set[str]:
+        """Return the paths of the fields that the first sample has on its walls."""
+        paths = self._attempt(0, wall_paths) if self._found.runs else set()
+        return set() if isinstance(paths, DamageError) else paths
+
+    def _drawn(self, row: int, remark: str, draw: Callable[[StoredSample], Drawing]) -> DrawnSample:
+        drawing = self._attempt(row, draw)
+        if isinstance(drawing, DamageError):
+            drawing = Drawing([], [str(drawing)])
+        heading = f"{self._found.runs[row]}, in {self._found.split_of[row]}{remark}"
+        return DrawnSample(heading, drawing)
+
+    def _attempt(self, row: int, read: Callable[[StoredSample], T]) -> T | DamageError:
+        split = self._manifest.splits[self._found.split_of[row]]
+        return Lookup(self._folder, split).attempt(self._found.positions[row], read)

@@ -1,0 +1,173 @@
+"""Chooses the charts of each section of the report, and says what they leave out."""
+
+import re
+from collections.abc import Iterable
+from itertools import combinations, pairwise, zip_longest
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from simshard.drawing.fields import rank
+from simshard.drawing.statistics import NOISE
+from simshard.model.manifest import Schema
+from simshard.model.wording import counted, listed
+from simshard.report import charts
+from simshard.report.charts import Variable
+from simshard.report.findings import Findings
+
+_MAX_CHARTS = 24
+_MAX_PAIRED = 7
+_PARAMETERS_OF_A_RESULT = 6
+_FIELDS_AS_RESULTS = 3
+_MAX_LISTED = 200
+
+
+class Chart(NamedTuple):
+    """A PNG, and a text that says what it shows."""
+
+    description: str
+    png: bytes
+
+
+class Section(NamedTuple):
+    """Some charts, and sentences about them."""
+
+    charts: list[Chart]
+    notes: list[str]
+
+
+def coverage(found: Findings) -> Section:
+    """Chart the histogram of each parameter that varies."""
+    varying, masks = _varying(found.parameters), list(found.splits.values())
+    drawn = [
+        Chart(f"Histogram of {each.name}", charts.histograms({each.name: each.values}, masks))
+        for each in varying[:_MAX_CHARTS]
+    ]
+    return Section(drawn, _named("No chart for", (each.name for each in varying[_MAX_CHARTS:])))
+
+
+def pairs(found: Findings) -> Section:
+    """Chart the parameters against each other, which shows the gaps in a design."""
+    varying = _varying(found.parameters)
+    chosen, notes = list(combinations(varying, 2)), []
+    if len(varying) > _MAX_PAIRED:
+        chosen = list(pairwise(varying))[:_MAX_CHARTS]
+        notes = [
+            f"{len(varying):,} parameters vary, which is too many to show every pair. Each is "
+            "shown against the next.",
+            *_named("No chart for", (each.name for each in varying[_MAX_CHARTS + 1 :])),
+        ]
+    return Section([_scatter(found, *pair) for pair in chosen], notes)
+
+
+def results(found: Findings) -> Section:
+    """Chart each result against the parameters. Without results, the fields' peaks stand in."""
+    parameters, notes = _varying(found.parameters), []
+    shown = _varying(found.results)
+    largest = max((np.nanmedian(abs(each.values)) for each in shown), default=0)
+    noise = [each.name for each in shown if np.nanmax(abs(each.values)) < NOISE * largest]
+    shown = sorted(
+        (each for each in shown if each.name not in noise),
+        key=lambda each: not re.fullmatch("c_?[dl]|drag|lift", each.name, re.I),
+    )
+    if not shown and (shown := _varying(_field_results(found))[: 2 * _FIELDS_AS_RESULTS]):
+        notes.append("No single number is known as a result, so the fields' statistics stand in.")
+    if not parameters or not shown:
+        lacking = "result" if parameters else "numeric parameter"
+        return Section([], [f"No {lacking} varies from sample to sample."])
+    count = min(len(parameters), _PARAMETERS_OF_A_RESULT)
+    if count < len(parameters):
+        notes.append(
+            f"Each result is shown against the {count} of the {len(parameters):,} parameters with "
+            "which it has the strongest rank correlation."
+        )
+    limit = _MAX_CHARTS // count
+    drawn = [
+        _scatter(found, parameter, result)
+        for result in shown[:limit]
+        for parameter in _most_related(parameters, result, count)
+    ]
+    notes += _named("No chart for", (each.name for each in shown[limit:]))
+    notes += _named("Zero but for rounding:", noise)
+    is_placed = np.isfinite([each.quarantined for each in parameters]).any(axis=0)
+    if unplaced := int((~is_placed).sum()):
+        notes.append(f"{counted(unplaced, 'run')} in quarantine had no parameters to be marked at.")
+    return Section(drawn, notes)
+
+
+def fields(found: Findings, schema: Schema, walls: set[str]) -> Section:
+    """Chart the statistics of the fields that differ between samples. `walls` are their paths."""
+    statistics, masks = found.statistics, list(found.splits.values())
+    zero = [path for path in found.field_paths if statistics.is_zero(path)]
+    same = [path for path in found.field_paths if _is_always_the_same(found, path)]
+    same = [path for path in same if path not in zero] if len(found.runs) > 1 else []
+    groups: dict[str, list[str]] = {"domain": [], "wall": [], "other": []}
+    for path in _by_rank(set(found.field_paths) - {*zero, *same}, found):
+        groups["wall" if path in walls else _place(path, schema)].append(path)
+    # In turn, so that the walls have charts however many fields the domain has.
+    chosen = [p for pair in zip_longest(groups["domain"], groups["wall"]) for p in pair if p]
+    chosen = [*chosen, *groups["other"]][:_MAX_CHARTS]
+    ordered = [path for group in groups.values() for path in group]
+    drawn = [
+        Chart(path, charts.histograms(statistics.columns[path]._asdict(), masks))
+        for path in ordered
+        if path in chosen
+    ]
+    notes = [
+        *_named("No chart for", (path for path in ordered if path not in chosen)),
+        *_named("Zero everywhere, but for rounding:", zero),
+        *_named("With the same statistics in every sample:", same),
+    ]
+    return Section(drawn, notes)
+
+
+def _varying(variables: Iterable[Variable]) -> list[Variable]:
+    return [each for each in variables if np.nanmin(each.values) < np.nanmax(each.values)]
+
+
+def _named(start: str, names: Iterable[str]) -> list[str]:
+    """Return a sentence that lists the names, if there are any."""
+    return [f"{start} {listed(own, _MAX_LISTED)}."] if (own := list(names)) else []
+
+
+def _scatter(found: Findings, across: Variable, up: Variable) -> Chart:
+    png = charts.scatter(across, up, list(found.splits.values()))
+    return Chart(f"{up.name} against {across.name}", png)
+
+
+def _most_related(parameters: list[Variable], result: Variable, count: int) -> list[Variable]:
+    """Return the `count` parameters that have most to do with a result, in their own order."""
+    ranks = pd.DataFrame(dict(enumerate(each.values for each in parameters))).rank()
+    with np.errstate(all="ignore"):
+        strengths = ranks.corrwith(pd.Series(result.values).rank()).abs().fillna(0)
+    return [parameters[index] for index in sorted(strengths.nlargest(count).index)]
+
+
+def _field_results(found: Findings) -> Iterable[Variable]:
+    """Yield the greatest magnitude and the mean of each field, the main ones first."""
+    none = np.full(found.num_quarantined, np.nan)
+    for path in _by_rank(found.field_paths, found):
+        columns, name = found.statistics.columns[path], path.rpartition("/")[2]
+        for title, values in ((f"max |{name}|", columns.sizes), (f"mean {name}", columns.mean)):
+            if np.nanmax(values) - np.nanmin(values) > found.statistics.rounding(path):
+                yield Variable(title, values, none)
+
+
+def _is_always_the_same(found: Findings, path: str) -> bool:
+    columns = np.array(found.statistics.columns[path])
+    differences = np.nanmax(columns, axis=1) - np.nanmin(columns, axis=1)
+    return bool(differences.max() <= found.statistics.rounding(path))
+
+
+def _by_rank(paths: Iterable[str], found: Findings) -> list[str]:
+    """Sort fields with the likeliest to matter first, and otherwise as the samples have them."""
+    order = {path: number for number, path in enumerate(found.field_paths)}
+    return sorted(paths, key=lambda path: (rank(path.rpartition("/")[2]), order[path]))
+
+
+def _place(path: str, schema: Schema) -> str:
+    """Return whether a field is on a whole zone, or elsewhere."""
+    holder = schema.nodes.get(path.rpartition("/")[0])
+    is_whole = holder and holder.type in ("FlowSolution_t", "DiscreteData_t")
+    return "domain" if is_whole else "other"
