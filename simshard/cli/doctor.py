@@ -147,10 +147,17 @@ def _token() -> str:
 
 def _extras() -> dict[str, Extra]:
     packages: dict[str, list[str]] = {}
+    included: dict[str, list[str]] = {}
     for requirement in metadata.requires("simshard") or ():
-        found = re.match(r"([\w.-]+).*extra == ['\"]([\w-]+)", requirement)
-        if found and found[2] not in _FOR_DEVELOPERS:
-            packages.setdefault(found[2], []).append(found[1])
+        found = re.match(r"([\w.-]+)(?:\[(.*?)\])?.*extra == ['\"]([\w-]+)", requirement)
+        if found and found[3] not in _FOR_DEVELOPERS:
+            if found[1] == "simshard":
+                included[found[3]] = found[2].split(",")
+            else:
+                packages.setdefault(found[3], []).append(found[1])
+    # simshard is on no index, so an extra that includes another lists that one's packages.
+    for extra, others in included.items():
+        packages.setdefault(extra, []).extend(name for each in others for name in packages[each])
     return {
         extra: Extra(installed=all(map(_is_installed, names)), packages=names)
         for extra, names in packages.items()

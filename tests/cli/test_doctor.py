@@ -46,3 +46,9 @@ def test_the_round_trip_fails_if_webdataset_disagrees(monkeypatch, what):
     assert [finding.ok for finding in checkup.findings] == [False, True, True]
     assert not checkup.ok
     assert f"webdataset reads other {what}" in checkup.findings[0].detail
+
+
+def test_the_advice_for_an_extra_names_only_packages_that_an_index_has():
+    extras = doctor._extras()
+    assert extras["pyvista"].packages == ["pyvista", "vtk"]
+    assert not any("simshard" in extra.packages for extra in extras.values())
