@@ -13,8 +13,8 @@ _MAX_SHOWN = 20
 def find_drift(splits: Mapping[str, SplitManifest], rows: Iterable[Row]) -> list[str]:
     """Describe the fields of new samples that are new, missing or of another dtype.
 
-    It goes by split, since a test split may withhold fields. An empty split goes by its first
-    sample.
+    It goes by split, since a test split may withhold fields. An empty split goes by the fields
+    of its first sample, whose mesh need not have the same kinds of cells as the others.
     """
     known: dict[str, dict[str, list[str]]] = {}
     always: dict[str, set[str]] = {}
@@ -24,10 +24,15 @@ def find_drift(splits: Mapping[str, SplitManifest], rows: Iterable[Row]) -> list
             known[name] = {path: stats.dtypes for path, stats in fields.items()}
             always[name] = {p for p, s in fields.items() if s.num_samples == split.num_samples}
 
+    with_samples = set(known)
     found = defaultdict(list)
     for row in rows:
         name = row["split"]
-        own = {each["path"]: each["dtype"] for each in row["features"] if each["dtype"]}
+        own = {
+            each["path"]: each["dtype"]
+            for each in row["features"]
+            if each["dtype"] and (name in with_samples or each["kind"] == "field")
+        }
         before = known.setdefault(name, {path: [dtype] for path, dtype in own.items()})
         for path, dtype in own.items():
             if path not in before:

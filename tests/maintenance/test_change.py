@@ -113,6 +113,12 @@ def test_new_changed_and_vanished_fields_are_drift(stages, runs):
     ]
 
 
+def test_in_a_first_ingest_other_kinds_of_cells_are_no_drift(stages, runs):
+    write_runs(runs, [0])
+    write_run(runs, "run_1", 1, triangles=None, quads=np.array([[0, 1, 5, 4]]), swirl=np.ones(16))
+    assert stages.ingest().drift == ['"Base_2_2/Zone/VertexFields/swirl" is new in train (run_1).']
+
+
 def test_the_commands_remove_undo_compact_and_log(stages, out, tmp_path):
     trickle(stages, range(3))
     assert "Removed 1 run (run_1)" in invoke("remove", "out", "run_1", cwd=tmp_path).stdout
