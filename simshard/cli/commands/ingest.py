@@ -10,6 +10,7 @@ from simshard.cli.commands.options import Debug, Json, Public
 from simshard.cli.output import as_text, command
 from simshard.model.errors import UsageError
 from simshard.model.paths import local_path
+from simshard.model.wording import listed
 
 app = typer.Typer()
 
@@ -138,20 +139,25 @@ def serve(
 
 @app.command()
 def notify(
-    run: Annotated[Path, typer.Argument(help="The run's file or folder.")],
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN...", help="Each run's file or folder.")
+    ],
     as_json: Json = False,
     debug: Debug = False,
 ) -> None:
-    """Mark a run as finished, and wake the flow."""
+    """Mark runs as finished, and wake the flow."""
     with command(as_json, debug) as show:
-        from simshard.cli.server.notify import mark, wake
+        from simshard.cli.server.notify import mark_all, wake
 
-        marker = mark(run)
-        if problem := wake(marker.parent.resolve()):
+        markers = mark_all(runs)
+        folders = dict.fromkeys(marker.parent.resolve() for marker in markers)
+        # A server that did not take one event is not waited for again.
+        if problem := next(filter(None, map(wake, folders)), None):
             logging.getLogger("simshard").warning(
                 "warning: no event was sent: %s. The marker is enough: `simshard serve` or the "
                 "next ingest will find it.",
                 problem,
             )
-        result = {"marker": str(marker), "event_sent": problem is None}
-        show(result, [f"Marked {marker.stem} as finished."])
+        paths = list(map(str, markers))
+        result = {"marker": paths[0], "markers": paths, "event_sent": problem is None}
+        show(result, [f"Marked {listed(marker.stem for marker in markers)} as finished."])

@@ -1,4 +1,4 @@
-"""Marks a run as finished, and wakes the ingest flow."""
+"""Marks runs as finished, and wakes the ingest flow."""
 
 import base64
 import json
@@ -13,9 +13,26 @@ from uuid import uuid4
 from simshard.cli.server.address import Address, configured, served
 from simshard.model import signals
 from simshard.model.errors import UsageError
+from simshard.model.wording import listed
 from simshard.store.files import sync
 
 _TIMEOUT_SECONDS = 0.7
+
+
+def mark_all(runs: list[Path]) -> list[Path]:
+    """Mark several runs, or none if one of them does not exist, and return their markers.
+
+    A wildcard such as `runs/*` also gives the markers of earlier runs, which are skipped.
+    """
+    paths = dict.fromkeys(Path(os.path.abspath(run.expanduser())) for run in runs)  # noqa: PTH100
+    if missing := [path for path in paths if not path.exists() or not path.name]:
+        raise UsageError(
+            f"{listed(missing)} {'does' if len(missing) == 1 else 'do'} not exist. Give each run's "
+            "file or folder. Nothing was marked."
+        )
+    if not (markers := [mark(path) for path in paths if path.suffix != signals.MARKER_SUFFIX]):
+        raise UsageError(f"{runs[0]} is a marker. Give the run's file or folder.")
+    return markers
 
 
 def mark(run: Path) -> Path:
@@ -25,10 +42,7 @@ def mark(run: Path) -> Path:
     since the link is what lies among the runs. One like `latest`, which leads to a run beside it,
     marks that run too.
     """
-    run = Path(os.path.abspath(run.expanduser()))  # noqa: PTH100
-    if not run.exists() or not run.name:
-        raise UsageError(f"{run} does not exist. Give the run's file or folder.")
-    target = run.parent / run.readlink() if run.is_symlink() else None
+    target = Path(os.path.normpath(run.parent / run.readlink())) if run.is_symlink() else None
     if target and target.parent.resolve().is_relative_to(run.parent.resolve()):
         mark(target)
     marker = run.with_name(run.name + signals.MARKER_SUFFIX)
