@@ -3,18 +3,30 @@
 A deployed flow is given the path of `simshard.yaml`, and reads it anew at each run.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Annotated
 
 from prefect.runtime import flow_run
+from pydantic import Field
 
 from simshard import tasks
-from simshard.config.loader import load_config
+from simshard.config.loader import load_config, output_named_in
 from simshard.config.operation import Finished
 from simshard.config.settings import Config, DatasetConfig
 from simshard.model.errors import SimshardError
 from simshard.store.state.saved_settings import load_dataset_config
+
+# In this variable `simshard serve` tells its flow runs each configuration's dataset, as JSON.
+SERVED_VARIABLE = "_SIMSHARD_SERVED"
+
+# The description is for the form in Prefect's UI.
+DatasetPath = Annotated[
+    Path, Field(description="The absolute path of the dataset's simshard.yaml, or of its folder.")
+]
 
 
 def load_unattended_config(file: Path) -> Config:
@@ -22,14 +34,14 @@ def load_unattended_config(file: Path) -> Config:
 
     Nobody is there to say that the runs have finished, so they must say it themselves.
     """
-    with tasks.announcing_failure(file):
+    with _announcing_failure(file):
         config = load_config(file)
     return config.model_copy(update={"finished": config.finished or Finished()})
 
 
 def dataset_config_from(dataset: Path) -> DatasetConfig:
     """Load the settings of a dataset's folder or configuration file, announcing any failure."""
-    with tasks.announcing_failure(dataset):
+    with _announcing_failure(dataset):
         return load_dataset_config(dataset)
 
 
@@ -38,10 +50,27 @@ def run_namer(action: str) -> Callable[[], str]:
 
     def name() -> str:
         given = flow_run.parameters.get("config") or flow_run.parameters["dataset"]
-        with suppress(SimshardError):
-            given = given if isinstance(given, DatasetConfig) else load_dataset_config(Path(given))
-        return (
-            f"{action} {(given.output if isinstance(given, DatasetConfig) else Path(given)).name}"
-        )
+        output = given.output if isinstance(given, DatasetConfig) else _dataset_of(Path(given))
+        return f"{action} {output.name}"
 
     return name
+
+
+@contextmanager
+def _announcing_failure(given: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        tasks.announce_failure(_dataset_of(given), error)
+        raise
+
+
+def _dataset_of(given: Path) -> Path:
+    """Return the dataset's folder that a flow's argument stands for, even if it does not load.
+
+    Otherwise the alerts on that dataset would miss the failure.
+    """
+    with suppress(SimshardError, OSError):
+        return load_dataset_config(given).output
+    served = json.loads(os.environ.get(SERVED_VARIABLE, "{}"))
+    return Path(served.get(str(given)) or output_named_in(given) or given.resolve())

@@ -1,8 +1,11 @@
 """The flow that turns finished runs into a verified, committed and published dataset."""
 
 from pathlib import Path
+from typing import Annotated
 
 from prefect import flow
+from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from simshard import tasks
 from simshard.config.settings import Config
@@ -16,17 +19,38 @@ from simshard.stages.commit import finish, report
 from simshard.stages.generate import set_aside
 from simshard.writing.workspace import next_in_line, workspace
 
+_NOT_NEXT = "Another ingest is next in line, and will take any new runs."
+_HELD = (
+    "An ingest was cancelled while this one waited, so any new runs are left for the next "
+    "notification or schedule."
+)
 
-@flow(name="simshard-ingest", flow_run_name=run_namer("ingest"), persist_result=False)
-def ingest(config: Config | Path, reread: bool = False) -> IngestReport:
+
+@flow(
+    name="simshard-ingest",
+    description="Adds the finished runs that are new or changed, and publishes if configured.",
+    flow_run_name=run_namer("ingest"),
+    persist_result=False,
+)
+def ingest(
+    # The form in Prefect's UI offers only the path.
+    config: Annotated[
+        SkipJsonSchema[Config] | Path,
+        Field(description="The absolute path of the dataset's simshard.yaml."),
+    ],
+    reread: Annotated[
+        bool,
+        Field(description="Also read the runs again whose samples were made with other settings."),
+    ] = False,
+) -> IngestReport:
     """Add the runs that are new or changed, and publish if `hub` or `bucket` is configured.
 
     Parameters
     ----------
     config : Path or Config
         The path of a `simshard.yaml`, or a loaded configuration. With a path, only runs that are
-        marked as finished are taken, and the flow ends at once if another ingest is already
-        waiting for the dataset.
+        marked as finished are taken, one or two that fail do not fail the flow, and it ends at
+        once if another ingest is already waiting for the dataset.
     reread : bool, default False
         Also read the runs again whose samples were made by another recipe.
 
@@ -44,32 +68,35 @@ def ingest(config: Config | Path, reread: bool = False) -> IngestReport:
         report = flows.ingest("simshard.yaml")
         print(report.added, report.version)
     """
-    settings, queues = (
+    settings, unattended = (
         (load_unattended_config(config), True) if isinstance(config, Path) else (config, False)
     )
     # The ingest that is next in line would not read the outdated runs.
-    queues = queues and not reread
-    with tasks.monitored(settings.output, ["generate", "write", "verify"]) as monitor:
+    queues = unattended and not reread
+    with tasks.monitored(settings.output, ["generate", "write", "verify"], creates=True) as monitor:
         queue_lock = next_in_line(settings) if queues else None
         if queues and not queue_lock:
-            counts = IngestCounts(
-                warnings=["Another ingest is next in line, and will take any new runs."]
-            )
-            return monitor.conclude(report(settings, counts), idle=True)
+            result = report(settings, IngestCounts(warnings=[_NOT_NEXT]))
+            return monitor.conclude_ingest(result, idle=True, headline="left to the next in line")
         counts = IngestCounts()
         with workspace(settings) as executor:
             if queue_lock:
                 queue_lock.release()
+                if tasks.is_held_by_cancel():
+                    result = report(settings, IngestCounts(warnings=[_HELD]))
+                    return monitor.conclude_ingest(result, idle=True, headline="held by a cancel")
             discovery = tasks.discover(settings, reread)
             waves = tasks.validate(settings, discovery, executor)
             for number, wave in enumerate(waves, 1):
                 parts = tasks.fan_out(tasks.generate, wave, executor, settings)
-                screening, verified = _write_wave(settings, discovery, parts, counts, executor)
+                screening, verified = _write_wave(
+                    settings, discovery, parts, counts, unattended, executor
+                )
                 counts = tasks.commit(settings, discovery, screening, verified, waves[number:])
             result = finish(settings, discovery, counts)
         publication = publish_if_asked(settings) if result.version else None
         result = result.model_copy(update={"publication": publication})
-        return monitor.conclude(result, publication, idle=not discovery.has_work)
+        return monitor.conclude_ingest(result, idle=not discovery.has_work)
 
 
 def _write_wave(
@@ -77,11 +104,12 @@ def _write_wave(
     discovery: Discovery,
     parts: list[Part],
     counts: IngestCounts,
+    unattended: bool,
     executor: Executor,
 ) -> tuple[Screening, list[VerifiedShard]]:
     """Screen a wave, and write and verify its shards: again without any run that does not fit."""
     while True:
-        screening = tasks.screen(config, discovery, parts, counts)
+        screening = tasks.screen(config, discovery, parts, counts, unattended)
         try:
             written = tasks.fan_out(tasks.write, screening.plans, executor)
             return screening, tasks.fan_out(tasks.verify, written, executor)

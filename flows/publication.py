@@ -1,14 +1,15 @@
 """The flow that publishes a dataset's current version to the Hub or to a bucket."""
 
-from pathlib import Path
+from typing import Annotated
 
 from prefect import flow
+from pydantic import Field
 
 from simshard import tasks
 from simshard.config.bucket import Bucket
 from simshard.config.hub import Hub
 from simshard.config.settings import DatasetConfig
-from simshard.flows.arguments import dataset_config_from, run_namer
+from simshard.flows.arguments import DatasetPath, dataset_config_from, run_namer
 from simshard.model.errors import UsageError
 from simshard.model.reports import DatasetStatus, Publication
 from simshard.stages.commit import dataset_status
@@ -16,8 +17,21 @@ from simshard.store.local import LocalStore
 from simshard.store.state.published import note_published
 
 
-@flow(name="simshard-publish", flow_run_name=run_namer("publish"), persist_result=False)
-def publish(dataset: Path, hub: Hub | None = None, bucket: Bucket | None = None) -> Publication:
+@flow(
+    name="simshard-publish",
+    description="Sends the dataset's current version to the Hub or to a bucket.",
+    flow_run_name=run_namer("publish"),
+    persist_result=False,
+)
+def publish(
+    dataset: DatasetPath,
+    hub: Annotated[
+        Hub | None, Field(description="A Hub repository, in place of the configured destination.")
+    ] = None,
+    bucket: Annotated[
+        Bucket | None, Field(description="A bucket, in place of the configured destination.")
+    ] = None,
+) -> Publication:
     """Upload what the repository or bucket lacks of the current version, and check its files.
 
     Parameters

@@ -1,19 +1,22 @@
 """The flows that audit and compact a dataset."""
 
-from pathlib import Path
-
 from prefect import flow
 
 from simshard import tasks
-from simshard.flows.arguments import dataset_config_from, run_namer
+from simshard.flows.arguments import DatasetPath, dataset_config_from, run_namer
 from simshard.flows.publication import publish_if_asked
 from simshard.model.reports import Audit, Compaction, DatasetStatus
 from simshard.stages.commit import dataset_status
 from simshard.writing.workspace import workspace
 
 
-@flow(name="simshard-audit", flow_run_name=run_namer("audit"), persist_result=False)
-def audit(dataset: Path) -> Audit | DatasetStatus:
+@flow(
+    name="simshard-audit",
+    description="Checks every byte of the dataset against its checksum, and fails on damage.",
+    flow_run_name=run_namer("audit"),
+    persist_result=False,
+)
+def audit(dataset: DatasetPath) -> Audit | DatasetStatus:
     """Check every byte against its checksum, and fail if there is damage.
 
     Parameters
@@ -24,7 +27,7 @@ def audit(dataset: Path) -> Audit | DatasetStatus:
     Returns
     -------
     Audit or DatasetStatus
-        What was checked, or only the status if the dataset has no version yet.
+        What was checked, or only the status if a configuration's dataset has no version yet.
 
     Examples
     --------
@@ -37,14 +40,19 @@ def audit(dataset: Path) -> Audit | DatasetStatus:
     config = dataset_config_from(dataset)
     with tasks.monitored(config.output, ["verify"]) as monitor:
         if not (before := DatasetStatus(**dataset_status(config.output))).version:
-            return monitor.conclude(before, idle=True)
-        result = tasks.audit(config)
+            return monitor.conclude(before, idle=True, headline="no version yet")
+        result = tasks.audit(config, dataset if dataset.is_file() else None)
         result.check()
         return monitor.conclude(result)
 
 
-@flow(name="simshard-compact", flow_run_name=run_namer("compact"), persist_result=False)
-def compact(dataset: Path) -> Compaction | DatasetStatus:
+@flow(
+    name="simshard-compact",
+    description="Merges small shards, prunes old versions, and publishes if that is configured.",
+    flow_run_name=run_namer("compact"),
+    persist_result=False,
+)
+def compact(dataset: DatasetPath) -> Compaction | DatasetStatus:
     """Merge small shards, prune old versions, and publish the result if that is configured.
 
     Parameters
@@ -55,7 +63,7 @@ def compact(dataset: Path) -> Compaction | DatasetStatus:
     Returns
     -------
     Compaction or DatasetStatus
-        What was merged and pruned, or only the status if the dataset has no version yet.
+        What was merged and pruned, or the status if a configuration's dataset has no version yet.
 
     Examples
     --------
@@ -68,7 +76,7 @@ def compact(dataset: Path) -> Compaction | DatasetStatus:
     config = dataset_config_from(dataset)
     with tasks.monitored(config.output, ["write", "verify"]) as monitor:
         if not (before := DatasetStatus(**dataset_status(config.output))).version:
-            return monitor.conclude(before, idle=True)
+            return monitor.conclude(before, idle=True, headline="no version yet")
         with workspace(config) as executor:
             merging = tasks.plan_merge(config)
             written = tasks.fan_out(tasks.write, merging.plans, executor)

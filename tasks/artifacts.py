@@ -1,5 +1,6 @@
 """Creates the artifacts that a flow run shows in Prefect's UI."""
 
+import re
 import threading
 import time
 from collections import Counter
@@ -64,8 +65,18 @@ class Progress:
 
 def show_summary(folder: LocalStore, lines: Sequence[str]) -> None:
     """Create the artifact that sums up a flow run."""
-    text = "\n\n".join(markdown_text(printable(line)) for line in lines[:_MAX_ROWS])
-    create_markdown_artifact(text, _key(folder, "summary"), "Summary")
+    text = "".join(_as_markdown(printable(line)) for line in lines[:_MAX_ROWS])
+    create_markdown_artifact(text.strip(), _key(folder, "summary"), "Summary")
+
+
+def _as_markdown(line: str) -> str:
+    """Return a report's line as a paragraph or, if it is indented, as a list item or a command."""
+    if line.startswith("  simshard "):
+        fence = "```" + max(re.findall("`+", line), key=len, default="")
+        return f"\n\n{fence}\n{line.strip()}\n{fence}"
+    if line.startswith("  "):
+        return f"\n{'  ' if line.startswith('    ') else ''}- {markdown_text(line)}"
+    return f"\n\n{markdown_text(line)}"
 
 
 def show_quarantine(folder: LocalStore, quarantined: Sequence[Rejection]) -> None:

@@ -5,22 +5,24 @@ from collections.abc import Sequence
 from prefect.events import emit_event
 
 from simshard.model.handoffs import Rejection
-from simshard.model.reports import rejection_lines
 from simshard.model.wording import printable
 from simshard.store.local import LocalStore
 from simshard.store.state.run_locks import dataset_name
 
 _MAX_RUNS = 50
 _MAX_TEXT_LENGTH = 2000
+_END_LENGTH = 500
 
 
 def emit(event: str, folder: LocalStore, text: str, runs: Sequence[Rejection] = ()) -> None:
     """Emit an event about a dataset.
 
-    Its payload has a whole message for a person, made of `text` and `runs`, and the same runs for a
-    program.
+    Its payload has `text` for a person, and the `runs` that it is about for a program.
     """
-    lines = [f"{folder.root.name}: {text}", *rejection_lines(list(runs), "", "`simshard info`")[1:]]
+    text = printable(f"{folder.root.name}: {text}")
+    if len(text) > _MAX_TEXT_LENGTH:
+        # The end may say what to do.
+        text = f"{text[: _MAX_TEXT_LENGTH - _END_LENGTH - 5]}\n...\n{text[-_END_LENGTH:]}"
     emit_event(
         event,
         resource={
@@ -28,7 +30,7 @@ def emit(event: str, folder: LocalStore, text: str, runs: Sequence[Rejection] = 
             "prefect.resource.name": printable(folder.root.name),
         },
         payload={
-            "text": printable("\n".join(lines))[:_MAX_TEXT_LENGTH],
+            "text": text,
             "dataset": printable(str(folder.root)),
             "runs": [
                 {"run": each.run, "reason": each.reason[:_MAX_TEXT_LENGTH]}

@@ -45,10 +45,10 @@ def generate(batch: RunBatch, executor: Executor, config: Config) -> Part:
 
 @stage("screen")
 def screen(
-    config: Config, discovery: Discovery, parts: list[Part], before: IngestCounts
+    config: Config, discovery: Discovery, parts: list[Part], before: IngestCounts, unattended: bool
 ) -> Screening:
     """Decide which runs of a wave pass, and plan their shards."""
-    screening = screen_parts(config, discovery, parts, before)
+    screening = screen_parts(config, discovery, parts, before, unattended)
     log, counts = get_run_logger(), screening.counts
     log.info("So far %d runs passed and %d failed", counts.passed, counts.failed)
     for warning in [*counts.warnings, *screening.change.drift]:

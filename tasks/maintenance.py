@@ -1,5 +1,7 @@
 """The tasks that audit and compact a dataset."""
 
+from pathlib import Path
+
 from prefect import get_run_logger
 
 from simshard.config.settings import DatasetConfig
@@ -13,9 +15,9 @@ from simshard.tasks.policy import stage
 
 
 @stage("check every byte")
-def audit(config: DatasetConfig) -> Audit:
-    """Check every byte of the current version against its checksums."""
-    return audit_folder(LocalStore(config.output))
+def audit(config: DatasetConfig, config_file: Path | None) -> Audit:
+    """Check every byte of the current version against its checksums, and record any damage."""
+    return audit_folder(LocalStore(config.output), config_file)
 
 
 @stage("find small shards")

@@ -2,19 +2,30 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
+from uuid import UUID
 
-from prefect import get_run_logger
+from prefect import get_client, get_run_logger
+from prefect.exceptions import TerminationSignal
 from prefect.runtime import deployment, flow_run
+from prefect.states import Completed
 
 from simshard.execution import progress
 from simshard.model import signals
-from simshard.model.errors import describe, explain
-from simshard.model.reports import Publication, Report, rejection_lines
-from simshard.model.wording import escape_control_chars
+from simshard.model.errors import SimshardError, describe, explain
+from simshard.model.handoffs import Rejection
+from simshard.model.reports import (
+    DatasetStatus,
+    IngestReport,
+    Publication,
+    Report,
+    rejection_lines,
+)
+from simshard.model.wording import escape_control_chars, printable
+from simshard.stages.commit import dataset_status
 from simshard.store.commit import check_writable
 from simshard.store.local import LocalStore
 from simshard.store.state.ledger import read_ledger, rejections
@@ -25,6 +36,8 @@ from simshard.tasks.liveness import close_dead_runs
 
 R = TypeVar("R", bound=Report)
 
+_STOPPED = "What was committed is whole, and the next run takes up the work."
+
 
 class Monitor:
     """Records the outcome of a flow run on one dataset."""
@@ -32,10 +45,17 @@ class Monitor:
     def __init__(self, folder: LocalStore) -> None:
         self._folder = folder
 
-    def conclude(self, report: R, publication: Publication | None = None, idle: bool = False) -> R:
+    def conclude(
+        self,
+        report: R,
+        publication: Publication | None = None,
+        idle: bool = False,
+        headline: str | None = None,
+    ) -> R:
         """Record the report in the run's artifacts, and return it.
 
         An `idle` run, of which a schedule makes many, does not repeat the dataset's contents.
+        A `headline` is added to the run's name, which is all that the list of flow runs shows.
         """
         lines = report.lines()
         if publication:
@@ -43,6 +63,9 @@ class Monitor:
         quarantined = rejections(read_ledger(self._folder).quarantined)
         if not idle:
             _print_if_deployed(lines)
+        if headline:
+            with _best_effort("its name"), get_client(sync_client=True) as client:
+                client.set_flow_run_name(UUID(flow_run.id), f"{flow_run.name}: {headline}")
         with _best_effort("its artifacts"):
             quarantine_lines = rejection_lines(quarantined, "In quarantine:", "the table")
             artifacts.show_summary(self._folder, lines + quarantine_lines)
@@ -54,37 +77,41 @@ class Monitor:
                 artifacts.show_contents(self._folder, self._folder.manifest())
         return report
 
+    def conclude_ingest(
+        self, report: IngestReport, idle: bool, headline: str | None = None
+    ) -> IngestReport:
+        """Record an ingest's report, and return what the flow must return.
+
+        That is its final state, whose message is the last line of the log. Prefect gives the
+        flow's caller the report in it.
+        """
+        self.conclude(report, report.publication, idle, headline or report.headline())
+        named = "".join(f"{line[0].upper()}{line[1:]}. " for line in report.named_runs())
+        version = f"Version {report.version}." if report.version else "No version yet."
+        message = printable(f"{named or 'Nothing new. '}{version}")
+        return cast(IngestReport, Completed(message=message, data=report))
+
+
+def announce_failure(dataset: Path, error: Exception) -> None:
+    """Emit the failure event for a dataset, and leave the error as the flow run's summary."""
+    folder, failed = LocalStore(dataset), getattr(error, "quarantined", [])
+    with _best_effort("word of its failure"):
+        emit(signals.FAILED, folder, f"{flow_run.name} failed. {explain(error)}", failed)
+    _record_early_end(folder, f"It failed. {explain(error)}".splitlines(), failed)
+
 
 @contextmanager
-def announcing_failure(dataset: Path) -> Iterator[None]:
-    """If the body raises, emit the failure event and record the error before passing it on."""
-    folder = LocalStore(dataset)
-    try:
-        yield
-    except Exception as error:
-        lines, failed = (
-            f"It failed. {explain(error)}".splitlines(),
-            getattr(error, "quarantined", []),
-        )
-        _print_if_deployed(lines)
-        with _best_effort("word of its failure"):
-            emit(signals.FAILED, folder, f"{flow_run.name} failed. {explain(error)}", failed)
-            artifacts.show_summary(folder, lines)
-            if failed:
-                artifacts.show_quarantine(folder, failed)
-        raise
+def monitored(dataset: Path, stages: Sequence[str], creates: bool = False) -> Iterator[Monitor]:
+    """Hold the flow run's lock, track its progress and record a failure or cancel; yield a monitor.
 
-
-@contextmanager
-def monitored(dataset: Path, stages: Sequence[str]) -> Iterator[Monitor]:
-    """Hold the flow run's lock, track its progress and announce its failure; yield its monitor.
-
-    `stages` are those that count towards the progress.
+    `stages` are those that count towards the progress. Only a flow that `creates` the dataset may
+    make its folder.
     """
     folder = LocalStore(dataset)
-    with announcing_failure(dataset):
+    try:
         check_writable(folder)
-        with holding_run_lock(folder, flow_run.id):
+        has_folder = creates or folder.root.exists()
+        with holding_run_lock(folder, flow_run.id) if has_folder else nullcontext():
             with _best_effort("the end of earlier runs"):
                 close_dead_runs(folder)
             bar = artifacts.Progress(folder, stages)
@@ -95,6 +122,33 @@ def monitored(dataset: Path, stages: Sequence[str]) -> Iterator[Monitor]:
                 progress.tracker.reset(token)
             with _best_effort("its progress"):
                 bar.show(100)
+    except Exception as error:
+        announce_failure(dataset, error)
+        raise
+    except (TerminationSignal, KeyboardInterrupt):
+        _record_early_end(folder, [f"It was cancelled. {_STOPPED}"])
+        raise
+
+
+def _record_early_end(
+    folder: LocalStore, lines: list[str], failed: Sequence[Rejection] = ()
+) -> None:
+    """Leave these lines as the summary, with the dataset's state and its whole quarantine."""
+    quarantined = {each.run: each for each in failed}
+    # What ended the run may be that these cannot be read.
+    with suppress(SimshardError, OSError):
+        for each in rejections(read_ledger(folder).quarantined):
+            quarantined.setdefault(each.run, each)
+    with suppress(SimshardError, OSError):
+        status = DatasetStatus(**dataset_status(folder.root))
+        # A failed audit has said it all, down to the same command.
+        if status.version and status.lines()[-1] not in lines:
+            lines = [*lines, *status.lines()]
+    _print_if_deployed(lines)
+    with _best_effort("its summary"):
+        artifacts.show_summary(folder, lines)
+        if quarantined:
+            artifacts.show_quarantine(folder, list(quarantined.values()))
 
 
 @contextmanager

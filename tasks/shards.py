@@ -15,6 +15,7 @@ from simshard.model.handoffs import (
     VerifiedShard,
     WrittenShard,
 )
+from simshard.model.reports import rejection_lines
 from simshard.model.wording import format_bytes
 from simshard.stages.commit import commit_wave
 from simshard.stages.verify import verify as verify_stage
@@ -54,7 +55,8 @@ def commit(
     counts = commit_wave(config, discovery, screening, verified, later_waves)
     folder = LocalStore(config.output)
     if screening.rejections:
-        emit(signals.QUARANTINED, folder, "runs went to quarantine.", screening.rejections)
+        lines = rejection_lines(screening.rejections, "runs went to quarantine.", "`simshard info`")
+        emit(signals.QUARANTINED, folder, "\n".join(lines), screening.rejections)
     if screening.change.drift:
         emit(signals.DRIFTED, folder, "\n  ".join(["fields drifted.", *screening.change.drift]))
     return counts

@@ -57,16 +57,12 @@ def as_text(result: Any, lines: list[str], as_json: bool) -> str:
 
 
 def _fail(error: Exception, status: int, as_json: bool) -> NoReturn:
-    from simshard.model.reports import rejection_lines
-
     message = explain(error)
     if not isinstance(error, SimshardError | OSError):
         message += "\nThis was not expected; --debug shows where it came from."
-    quarantined = getattr(error, "quarantined", [])
-    lines = [*rejection_lines(quarantined, "Failed:", "--json"), f"error: {message}"]
-    print(escape_control_chars("\n".join(lines)), file=sys.stderr)
+    print(escape_control_chars(f"error: {message}"), file=sys.stderr)
     if as_json:
-        rejections = [each.model_dump() for each in quarantined]
+        rejections = [each.model_dump() for each in getattr(error, "quarantined", [])]
         print(json.dumps({"error": message, "quarantined": rejections}, indent=2))
     raise typer.Exit(status)
 

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from simshard.config.settings import Config
+from simshard.config.settings import Config, DatasetConfig
 from simshard.config.text import decode_text, read_bytes
 from simshard.model.errors import UsageError
 
@@ -127,6 +127,20 @@ def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
         both = isinstance(value, dict) and isinstance(settings.get(key), dict)
         settings[key] = settings[key] | value if both else value
     return validated(Config, settings, str(path), path.absolute().parent)
+
+
+def output_named_in(path: Path) -> Path | None:
+    """Return the dataset's folder that a configuration names, even if the rest is broken."""
+    with suppress(UsageError, OSError, yaml.YAMLError):
+        try:
+            settings = read_yaml(path, typed=True)
+        except UsageError:
+            text = read_bytes(path, _MAX_BYTES).decode("utf-8-sig", "replace")
+            line = re.search(r"(?m)^output *: .*", text)
+            settings = yaml.load(line[0], _Loader) if line else {}
+        given = {"output": settings.get("output")}
+        return validated(DatasetConfig, given, str(path), path.absolute().parent).output
+    return None
 
 
 def validated(model: type[Model], settings: Any, origin: str, folder: Path | None = None) -> Model:

@@ -7,24 +7,29 @@ from pathlib import Path
 from simshard.execution import progress
 from simshard.maintenance.damage import manifest_damage, shard_damage
 from simshard.model.manifest import Manifest
-from simshard.model.reports import Audit, Damage
+from simshard.model.reports import Audit, Damage, KnownDamage
 from simshard.remote.store import RemoteStore
 from simshard.store.base import Store
 from simshard.store.local import LocalStore
+from simshard.store.state.known_damage import record_damage
 
 _STREAMS_AT_ONCE = 4
 
 
-def audit(folder: LocalStore) -> Audit:
-    """Check every file of the current version. It only reads, so ingests can go on meanwhile."""
+def audit(folder: LocalStore, config_file: Path | None = None) -> Audit:
+    """Check every file of the current version, and record any damage.
+
+    It takes no lock, so ingests can go on meanwhile. `config_file` is for the advice on a repair.
+    """
     manifest = folder.manifest()
     damage = manifest_damage(folder, manifest) + _damage_to_shards(folder, manifest)
-    return audit_report(folder.root, manifest, damage)
+    return audit_report(folder.root, manifest, record_damage(folder, manifest, damage, config_file))
 
 
 def audit_remote(remote: RemoteStore, manifest: Manifest) -> Audit:
     """Check every file of a published version. `remote` must have no cache."""
-    return audit_report(remote.transport.name, manifest, _damage_to_shards(remote, manifest))
+    found = KnownDamage(damage=_damage_to_shards(remote, manifest))
+    return audit_report(remote.transport.name, manifest, found)
 
 
 def _damage_to_shards(store: Store, manifest: Manifest) -> list[Damage]:
@@ -37,14 +42,14 @@ def _damage_to_shards(store: Store, manifest: Manifest) -> list[Damage]:
     return damage
 
 
-def audit_report(path: Path | str, manifest: Manifest, damage: list[Damage]) -> Audit:
+def audit_report(path: Path | str, manifest: Manifest, found: KnownDamage) -> Audit:
     """Return the report on a version in which this damage was found."""
     return Audit(
-        ok=not damage,
+        ok=not found.damage,
         path=path,
         version=manifest.version,
         num_samples=sum(manifest.num_samples.values()),
         num_shards=len(manifest.shards),
         nbytes=sum(shard.tar.size for shard in manifest.shards),
-        damage=damage,
+        **dict(found),
     )

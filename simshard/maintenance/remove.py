@@ -64,7 +64,16 @@ def remove(config: DatasetConfig, runs: Collection[str]) -> Removal:
         quarantined = {run: each for run, each in ledger.quarantined.items() if run not in runs}
         confirmed = {run: each for run, each in ledger.confirmed.items() if run not in runs}
         thinned = {run: each for run, each in ledger.thinned.items() if run not in runs}
-        write_ledger(folder, Ledger(quarantined=quarantined, confirmed=confirmed, thinned=thinned))
+        in_a_row = [run for run in ledger.failed_in_a_row if run not in runs]
+        write_ledger(
+            folder,
+            Ledger(
+                quarantined=quarantined,
+                confirmed=confirmed,
+                thinned=thinned,
+                failed_in_a_row=in_a_row,
+            ),
+        )
         return Removal(**dataset_status(config.output), runs=sorted(removing), undone=False)
 
 

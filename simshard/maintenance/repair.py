@@ -1,28 +1,34 @@
 """Repair: rebuild the shards that an audit finds damaged."""
 
+from pathlib import Path
+
 from simshard.config.settings import DatasetConfig
 from simshard.maintenance.audit import audit, audit_report
 from simshard.maintenance.rebuild import Rebuilder
 from simshard.model.errors import DamageError
 from simshard.model.handoffs import Rejection, VerifiedShard
 from simshard.model.manifest import Change, Shard
-from simshard.model.reports import Audit
+from simshard.model.reports import UNKNOWN_RUNS, Audit
 from simshard.store.base import manifest_bytes
 from simshard.store.commit import commit, next_manifest
 from simshard.store.files import sync
 from simshard.store.local import LocalStore
+from simshard.store.state.known_damage import record_damage
 from simshard.writing.derived_files import derived_files
 from simshard.writing.plan import plan_shard
 from simshard.writing.read_back import write_and_verify
 from simshard.writing.workspace import workspace
 
 
-def repair(config: DatasetConfig) -> Audit:
-    """Audit the dataset, and rebuild each damaged shard whose samples can all be had again."""
+def repair(config: DatasetConfig, config_file: Path | None = None) -> Audit:
+    """Audit the dataset, and rebuild each damaged shard whose samples can all be had again.
+
+    `config_file` is where `config` came from, for the advice on what is left.
+    """
     folder = LocalStore(config.output)
     folder.committed()
     with workspace(config) as executor:
-        found, base = audit(folder).damage, folder.committed()
+        found, base = audit(folder, config_file).damage, folder.committed()
         damaged = {damage.file for damage in found}
         rebuilder = Rebuilder(config, executor)
         changed: list[VerifiedShard] = []
@@ -32,7 +38,7 @@ def repair(config: DatasetConfig) -> Audit:
             try:
                 items, missing = rebuilder.items(shard)
             except DamageError as error:
-                missing = [Rejection(run="unknown runs", reason=str(error))]
+                missing = [Rejection(run=UNKNOWN_RUNS, reason=str(error))]
             if missing:
                 lost += missing
                 left.update(file.path for file in shard.files)
@@ -51,9 +57,8 @@ def repair(config: DatasetConfig) -> Audit:
             commit(
                 folder, draft.model_copy(update={"change": Change(action="repair")}), derived_files
             )
-        after = audit_report(
-            folder.root, folder.committed(), [each for each in found if each.file in left]
-        )
+        now, remaining = folder.committed(), [each for each in found if each.file in left]
+        after = audit_report(folder.root, now, record_damage(folder, now, remaining, config_file))
     repaired = [each for each in found if each.file not in left]
     return after.model_copy(update={"repaired": repaired, "lost": lost})
 

@@ -9,6 +9,9 @@ from pydantic import Field
 
 from simshard.model.manifest import Change, Layout, Parent, Recipe, Record, Shard
 
+# How many runs of each outcome an ingest's report names.
+MAX_NAMED_RUNS = 20
+
 
 class Rejection(Record):
     """A run that was not taken, and the reason."""
@@ -23,6 +26,7 @@ class Discovery(Record):
     found: int
     pending: int
     waiting: int
+    first_waiting: list[str]  # at most `MAX_NAMED_RUNS`
     withdrawn: int  # samples to take out, since the parent dataset no longer gives them
     parent: Parent | None
     # By each origin that the parent has had, its version now and a checksum of that version.
@@ -130,6 +134,8 @@ class IngestCounts(Record):
     changed: list[str] = Field(default=[], exclude=True)
     # The patterns of unread files that look like results. They make one warning at the end.
     unread: list[str] = Field(default=[], exclude=True)
+    # By the name of a count, such as "added", the first `MAX_NAMED_RUNS` of its runs.
+    first_runs: dict[str, list[str]] = Field(default={}, exclude=True)
 
     @property
     def passed(self) -> int:

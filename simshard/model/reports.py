@@ -1,12 +1,20 @@
 """The result of each operation, as a record for `--json` and as lines of text."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
+
+from pydantic import Field
 
 from simshard.model.errors import DamageError, SimshardError
 from simshard.model.handoffs import IngestCounts, Rejection
 from simshard.model.manifest import Record
 from simshard.model.wording import counted, display_path, format_bytes, listed
+
+# Stands for the runs of a shard whose damage hides which they are.
+UNKNOWN_RUNS = "unknown runs"
+_MAX_DAMAGED_FILES = 10
+_MAX_RUNS_IN_COMMAND = 200
 
 
 class Publication(Record):
@@ -33,7 +41,37 @@ class Report(Record):
         raise NotImplementedError
 
 
-class DatasetStatus(Report):
+class Damage(Record):
+    """A file that is missing or damaged, and the samples that this affects."""
+
+    file: str
+    problem: str
+    samples: list[str] = []
+
+
+class KnownDamage(Record):
+    """The damage that an audit has found in a dataset, and that is not repaired yet."""
+
+    damage: list[Damage] = []
+    # What a repair must be given: the dataset's folder or its configuration. None at a URL.
+    repair_with: Path | None = Field(default=None, exclude=True)
+
+    def damage_lines(self) -> list[str]:
+        """Return the first damaged files and the command that repairs them, or no lines."""
+        if not self.damage:
+            return []
+        found = _damage_lines(self.damage, _MAX_DAMAGED_FILES)
+        return [
+            "The last audit found damage, which is not repaired:",
+            *found,
+            *self._how_to_repair(),
+        ]
+
+    def _how_to_repair(self) -> list[str]:
+        return ["To rebuild it from the runs:", _command("verify", "--repair", self.repair_with)]
+
+
+class DatasetStatus(Report, KnownDamage):
     """A dataset's version and size after an operation. Version 0 is before the first commit."""
 
     output: Path
@@ -46,7 +84,8 @@ class DatasetStatus(Report):
         sizes = listed(f"{name} {count:,}" for name, count in self.num_samples.items())
         total = counted(sum(self.num_samples.values()), "sample")
         return [
-            f"{display_path(self.output)} is at version {self.version}, with {total} ({sizes})."
+            f"{display_path(self.output)} is at version {self.version}, with {total} ({sizes}).",
+            *self.damage_lines(),
         ]
 
 
@@ -80,20 +119,46 @@ class IngestReport(DatasetStatus, IngestCounts, Outdated):
     gone: list[str] = []  # outdated runs whose files are no longer there
     publication: Publication | None = None
 
-    def lines(self) -> list[str]:
-        outcomes = {
+    def outcomes(self) -> dict[str, int]:
+        """Return how many runs had each outcome, without the outcomes that none had."""
+        counts = {
             "added": self.added,
             "replaced": self.replaced,
             "unchanged": self.unchanged,
             "removed": self.removed,
             "quarantined": self.failed,
+            "waiting": self.waiting,
         }
-        done = ", ".join(f"{count:,} {what}" for what, count in outcomes.items() if count)
+        return {what: count for what, count in counts.items() if count}
+
+    def headline(self) -> str:
+        """Return the outcome in a few words, as in "3 added, 1 waiting, version 7"."""
+        words = [f"{count:,} {what}" for what, count in self.outcomes().items()]
+        if self.outcomes().keys() <= {"waiting"}:
+            words.insert(0, "nothing new")
+        elif self.added or self.replaced or self.removed:
+            words.append(f"version {self.version}")
+        return ", ".join([*words, "still damaged"] if self.damage else words)
+
+    def named_runs(self) -> list[str]:
+        """Return a line for each outcome that names its first runs, as in "added: a, b"."""
+        lines = []
+        for what, count in self.outcomes().items():
+            if runs := self.first_runs.get(what):
+                rest = f" and {count - len(runs):,} more" if count > len(runs) else ""
+                lines.append(f"{what}: {', '.join(runs)}{rest}")
+        return lines
+
+    def lines(self) -> list[str]:
+        done = ", ".join(
+            f"{n:,} {what}" for what, n in self.outcomes().items() if what != "waiting"
+        )
         first = f"Runs: {done}." if done else "Nothing new."
         if self.waiting:
             first += f" {counted(self.waiting, 'run')} not finished yet."
         return [
             first,
+            *(f"  {line}" for line in self.named_runs()),
             *super().lines(),
             *self.outdated_lines(self.gone),
             *(f"drift: {each}" for each in self.drift),
@@ -102,11 +167,14 @@ class IngestReport(DatasetStatus, IngestCounts, Outdated):
 
 
 class IngestRefusedError(SimshardError):
-    """Too many of an ingest's runs failed."""
+    """Too many of an ingest's runs failed. Its text names the first of them, with the reasons."""
 
     def __init__(self, message: str, quarantined: list[Rejection] | None = None) -> None:
         super().__init__(message)
         self.quarantined = quarantined or []
+
+    def __str__(self) -> str:
+        return "\n".join(rejection_lines(self.quarantined, self.args[0]) or self.args)
 
 
 class Preview(Report, Outdated):
@@ -190,15 +258,7 @@ class Compaction(DatasetStatus):
         ]
 
 
-class Damage(Record):
-    """A file that is missing or damaged, and the samples that this affects."""
-
-    file: str
-    problem: str
-    samples: list[str] = []
-
-
-class Audit(Report):
+class Audit(Report, KnownDamage):
     """The result of verifying a dataset, and of any repair."""
 
     ok: bool
@@ -207,51 +267,71 @@ class Audit(Report):
     num_samples: int
     num_shards: int
     nbytes: int
-    damage: list[Damage]
     repaired: list[Damage] = []
     lost: list[Rejection] = []  # runs that a repair could not rebuild
 
-    def lines(self) -> list[str]:
+    def lines(self, max_files: int | None = None) -> list[str]:
         what = f"{display_path(self.path)}, version {self.version}"
         lines = ["Repaired:", *_damage_lines(self.repaired)] if self.repaired else []
         if self.ok:
             size = f"{counted(self.num_shards, 'shard')} ({format_bytes(self.nbytes)})"
             samples = counted(self.num_samples, "sample")
             return [*lines, f"{what}: all {samples} in {size} match their checksums."]
-        advice = "`simshard verify --repair` rebuilds shards from the runs."
-        if isinstance(self.path, str):
-            advice = "Delete those files there, and publish again from the dataset's folder."
-        elif self.lost:
-            advice = "Mend that and repair again, or take those runs out with `simshard remove`."
         return [
             *lines,
             f"{what}, is damaged:",
-            *_damage_lines(self.damage),
+            *_damage_lines(self.damage, max_files),
             *rejection_lines(self.lost, "Cannot be rebuilt:", "--json"),
-            advice,
+            *self._advice(),
+        ]
+
+    def _advice(self) -> list[str]:
+        if isinstance(self.path, str):
+            return ["Delete those files there, and publish again from the dataset's folder."]
+        if not self.lost:
+            return self._how_to_repair()
+        again = ["Mend that, and repair again:", _command("verify", "--repair", self.repair_with)]
+        runs = [each.run for each in self.lost]
+        if UNKNOWN_RUNS in runs:
+            return again
+        if len(runs) > _MAX_RUNS_IN_COMMAND:
+            return [*again, "Or give all those runs to `simshard remove`."]
+        # Without the dashes, such an id would be taken for an option.
+        dashes = ["--"] if any(run.startswith("-") for run in runs) else []
+        return [
+            *again,
+            "Or take those runs out:",
+            _command("remove", self.repair_with, *dashes, *runs),
         ]
 
     def check(self) -> None:
         """Raise `DamageError`, with the report as its message, unless the dataset is whole."""
         if not self.ok:
-            raise DamageError("\n".join(self.lines()))
+            raise DamageError("\n".join(self.lines(_MAX_DAMAGED_FILES)))
 
 
-def _damage_lines(found: list[Damage]) -> list[str]:
+def _command(*arguments: object) -> str:
+    """Return an indented command line that a shell takes as it is."""
+    return f"  simshard {shlex.join(map(str, arguments))}"
+
+
+def _damage_lines(found: list[Damage], max_files: int | None = None) -> list[str]:
     lines = []
-    for damage in found:
+    for damage in found[:max_files]:
         lines.append(f"  {damage.problem}")
         if damage.samples:
             lines.append(f"    affected: {listed(damage.samples, 20)}")
+    if rest := len(found) - len(found[:max_files]):
+        lines.append(f"  and {counted(rest, 'more file')}")
     return lines
 
 
-def rejection_lines(rejections: list[Rejection], heading: str, full_list: str) -> list[str]:
+def rejection_lines(rejections: list[Rejection], heading: str, full_list: str = "") -> list[str]:
     """Return a heading and the first ten rejections, or no lines if there are none.
 
     `full_list` names where the rest can be found, such as `--json`.
     """
     lines = [f"  {each.run}: {each.reason}" for each in rejections[:10]]
     if rest := len(rejections) - len(lines):
-        lines.append(f"  and {rest:,} more, which {full_list} lists")
+        lines.append(f"  and {rest:,} more{f', which {full_list} lists' if full_list else ''}")
     return [heading, *lines] if lines else []

@@ -1,5 +1,6 @@
 """Sends a publication's files in threads, and counts them over all its attempts."""
 
+import shlex
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
@@ -70,7 +71,7 @@ def open_checked(
         if hasher.hexdigest() != stored.xxh3:
             raise DamageError(
                 f"{stored.path} does not match its checksum, so it was not published. "
-                f"`simshard verify {folder.root}` names the samples."
+                f"`simshard verify {shlex.quote(str(folder.root))}` names the samples."
             )
         file.seek(0)
         yield file

@@ -8,6 +8,7 @@ from typing import Any
 from simshard.config.settings import Config
 from simshard.model.errors import SimshardError
 from simshard.model.handoffs import (
+    MAX_NAMED_RUNS,
     Discovery,
     IngestCounts,
     RunBatch,
@@ -30,6 +31,7 @@ from simshard.stages.stored_runs import (
 from simshard.store.catalog.recipes import SavedRecipes, differing_keys
 from simshard.store.commit import commit, next_manifest, recover
 from simshard.store.local import LocalStore
+from simshard.store.state.known_damage import known_damage
 from simshard.store.state.ledger import Ledger, read_ledger, rejections, write_ledger
 from simshard.store.state.recipe_status import RecipeStatus, recipe_status
 from simshard.store.state.saved_settings import save_settings
@@ -100,8 +102,10 @@ def _save_settings(config: Config, discovery: Discovery) -> None:
 
 def dataset_status(output: Path) -> dict[str, Any]:
     """Return the fields of a `DatasetStatus`, for the reports that extend it."""
-    manifest = LocalStore(output).current()
+    folder = LocalStore(output)
+    manifest = folder.current()
     return {
+        **dict(known_damage(folder, manifest)),
         "output": output,
         "version": manifest.version if manifest else 0,
         "num_samples": manifest.num_samples if manifest else {},
@@ -118,7 +122,9 @@ def finish(config: Config, discovery: Discovery, counts: IngestCounts) -> Ingest
     if discovery.pending:
         warnings += unread_warning([*discovery.unread, *counts.unread])
         warnings += _empty_splits(folder, discovery.splits)
-    result = report(config, counts.model_copy(update={"warnings": warnings}))
+    waiting = [*discovery.first_waiting, *counts.changed][:MAX_NAMED_RUNS]
+    update = {"warnings": warnings, "first_runs": counts.first_runs | {"waiting": waiting}}
+    result = report(config, counts.model_copy(update=update))
     return result.model_copy(update={"gone": discovery.gone})
 
 
@@ -132,9 +138,7 @@ def report(config: Config, counts: IngestCounts) -> IngestReport:
     """Return an ingest's report, or raise if every run failed and there is no dataset."""
     folder = LocalStore(config.output)
     quarantined = rejections(read_ledger(folder).quarantined)
-    result = IngestReport(
-        **counts.model_dump(), **dataset_status(config.output), quarantined=quarantined
-    )
+    result = IngestReport(**dict(counts), **dataset_status(config.output), quarantined=quarantined)
     if manifest := folder.current():
         result = _with_recipe_status(result, recipe_status(folder, manifest))
     if not (result.version or result.waiting or config.finished):

@@ -10,7 +10,7 @@ from simshard.codec.checksums import to_json
 from simshard.config.operation import Finished
 from simshard.config.settings import Config
 from simshard.model.errors import SimshardError, UsageError
-from simshard.model.handoffs import Discovery, Quarantined, Rejection
+from simshard.model.handoffs import MAX_NAMED_RUNS, Discovery, Quarantined, Rejection
 from simshard.model.manifest import Manifest
 from simshard.model.reports import Preview
 from simshard.model.wording import listed, printable
@@ -125,6 +125,7 @@ def discover(config: Config, reread: bool = False) -> Discovery:
         found=len(outstanding) + len(settled),
         pending=len(survey.pending["runs"]),
         waiting=len(survey.waiting),
+        first_waiting=list(survey.waiting)[:MAX_NAMED_RUNS],
         withdrawn=len(survey.pending["withdrawn"]),
         parent=survey.source.parent,
         parent_marks=dict.fromkeys(origins_of_parent(survey.source), mark) if mark else {},

@@ -2,8 +2,8 @@
 
 import json
 import shutil
-from collections.abc import Mapping
-from itertools import accumulate
+from collections.abc import Iterable, Mapping
+from itertools import accumulate, chain, islice
 from typing import Any
 
 from simshard.checks.drift import find_drift
@@ -13,6 +13,7 @@ from simshard.checks.samples import check_samples
 from simshard.config.settings import Config
 from simshard.model.errors import SampleError
 from simshard.model.handoffs import (
+    MAX_NAMED_RUNS,
     Discovery,
     IngestCounts,
     Part,
@@ -47,17 +48,23 @@ from simshard.writing.plan import plan_split, shards_with
 
 _MAX_REJECTIONS = 50
 _MAX_NOTES = 20
+# When nobody watches, runs come a few at a time, and so few failures say nothing of the settings.
+_TOLERATED_FAILURES = 2
 # About how many stored samples of each split the new ones are compared with.
 _COMPARED_SAMPLES = 500
 
 
 def screen(
-    config: Config, discovery: Discovery, parts: list[Part], before: IngestCounts
+    config: Config,
+    discovery: Discovery,
+    parts: list[Part],
+    before: IngestCounts,
+    unattended: bool = False,
 ) -> Screening:
     """Check one wave's samples, and plan its shards.
 
     `before` has the counts of the ingest's earlier waves. If too many runs have failed, it raises
-    an `IngestRefusedError`.
+    an `IngestRefusedError`. For an `unattended` ingest, one or two are not too many.
     """
     folder = LocalStore(config.output)
     base, old = folder.current(), read_ledger(folder)
@@ -103,24 +110,28 @@ def screen(
     warnings = [*discovery.warnings, *(idle_rules(config.checks, paths) if paths else ())]
     warnings += thinned_warning(list(thinned), pending["made_otherwise"])
     warnings += [*_outliers(folder, base, passed), *_staying_warning(failures, stored)]
-    replaced = len(passed.keys() & stored.keys() - equal)
+    added = [run for run in passed if run not in stored]
+    replaced = [run for run in passed if run in stored and run not in equal]
     change = Change(
         action="ingest",
-        added=len(passed.keys() - stored.keys()),
-        replaced=replaced,
+        added=len(added),
+        replaced=len(replaced),
         removed=len(withdrawn),
         drift=find_drift(base.splits if base else {}, map(_row, passed.values())),
     )
     news = {run: entry for run, entry in quarantined.items() if _is_news(entry, old)}
     counts = IngestCounts(
         added=before.added + change.added,
-        replaced=before.replaced + replaced,
+        replaced=before.replaced + change.replaced,
         unchanged=before.unchanged + len(unchanged) + len(thinned) + len(equal & passed.keys()),
         removed=before.removed + len(withdrawn),
         failed=before.failed + len(news),
         waiting=discovery.waiting + len(changed),
         changed=changed,
         unread=sorted({*before.unread, *(each for note in notes for each in note["unread"])}),
+        first_runs=_first_runs(
+            before, added=added, replaced=replaced, removed=withdrawn, quarantined=news
+        ),
         drift=before.drift + change.drift,
         warnings=list(dict.fromkeys([*before.warnings, *warnings, *_readers_notes(passed)])),
     )
@@ -132,18 +143,24 @@ def screen(
         if run not in passed and run not in withdrawn
     }
     reread = {run for run, each in generated.items() if not each["run"]["stored"]}
+    in_a_row = [run for run in old.failed_in_a_row if run in kept or run in quarantined]
+    in_a_row = list(dict.fromkeys([*in_a_row, *news]))
     ledger = Ledger(
         quarantined=kept | quarantined,
         confirmed=confirmed | unchanged,
         thinned={run: mark for run, mark in old.thinned.items() if run not in reread} | thinned,
+        failed_in_a_row=[] if counts.passed > before.passed else in_a_row,
     )
 
-    if (
-        counts.failed
-        and counts.failed / (counts.failed + counts.passed) > config.checks.max_failed_share
-    ):
+    # Runs that come one at a time show a wrong setting only together.
+    streak = in_a_row if unattended and news and not counts.passed else []
+    if why := _too_many_failed(config, counts, len(streak), unattended):
         note_markers(config, discovery, counts)
-        raise _refuse(config, old, quarantined, counts, before, holds_back=bool(passed) or not base)
+        holds_back = bool(passed) or not (base or unattended)
+        recorded = _record_refusal(folder, old, quarantined, ledger.failed_in_a_row, holds_back)
+        outcome = "Nothing more was committed" if before.passed else "Nothing was committed"
+        failed = {run: recorded[run] for run in (*streak, *quarantined)}
+        raise IngestRefusedError(f"{why}. {outcome}.", rejections(failed))
 
     ledger_file = folder.staged / "ledger.json"
     folder.write(ledger_file, ledger.model_dump_json().encode())
@@ -159,6 +176,14 @@ def screen(
         rejections=rejections(news)[:_MAX_REJECTIONS],
         counts=counts,
     )
+
+
+def _first_runs(before: IngestCounts, **runs: Iterable[str]) -> dict[str, list[str]]:
+    """Return, by outcome, the first runs of the earlier waves and this one."""
+    return {
+        what: list(islice(chain(before.first_runs.get(what, []), ids), MAX_NAMED_RUNS))
+        for what, ids in runs.items()
+    }
 
 
 def _row(generated: Generated) -> Row:
@@ -305,34 +330,46 @@ def _is_news(entry: Quarantined, old: Ledger) -> bool:
     return not (earlier and earlier.accepted and earlier.fingerprint == entry.fingerprint)
 
 
-def _refuse(
-    config: Config,
+def _too_many_failed(
+    config: Config, counts: IngestCounts, in_a_row: int, unattended: bool
+) -> str | None:
+    """Say why the failures stop the ingest, or return None if they do not.
+
+    `in_a_row` counts the failures of earlier ingests too, if no run has passed since.
+    """
+    failed, limit = max(counts.failed, in_a_row), config.checks.max_failed_share
+    total = failed + counts.passed
+    # A limit of 0 says that no failure is ordinary.
+    tolerated = _TOLERATED_FAILURES if unattended and limit else 0
+    if failed <= tolerated or failed / total <= limit:
+        return None
+    what = f"{failed:,} of {counted(total, 'run')} failed"
+    if failed > counts.failed:
+        what = f"The last {failed:,} runs all failed"
+    return f"{what}, and checks.max_failed_share allows {limit:.0%}"
+
+
+def _record_refusal(
+    folder: LocalStore,
     old: Ledger,
     quarantined: dict[str, Quarantined],
-    counts: IngestCounts,
-    before: IngestCounts,
+    in_a_row: list[str],
     holds_back: bool,
-) -> IngestRefusedError:
-    """Record the failures, and return the error that stops the ingest.
+) -> dict[str, Quarantined]:
+    """Record the failures of an ingest that stops, and return the whole quarantine.
 
     If good runs were held back, these failures count again next time: otherwise running the same
     command twice would get past the limit.
     """
-    folder = LocalStore(config.output)
-    recorded = {
+    recorded = old.quarantined | {
         run: entry.model_copy(update={"accepted": not (holds_back and _is_news(entry, old))})
         for run, entry in quarantined.items()
     }
-    write_ledger(folder, old.model_copy(update={"quarantined": old.quarantined | recorded}))
+    update = {"quarantined": recorded, "failed_in_a_row": in_a_row}
+    write_ledger(folder, old.model_copy(update=update))
     # The fix may be in a package that the reader imports, which a part's name does not cover.
     shutil.rmtree(folder.parts, ignore_errors=True)
-    outcome = "Nothing more was committed" if before.passed else "Nothing was committed"
-    limit = f"{config.checks.max_failed_share:.0%}"
-    return IngestRefusedError(
-        f"{counts.failed:,} of {counted(counts.failed + counts.passed, 'run')} failed, and "
-        f"checks.max_failed_share allows {limit}. {outcome}.",
-        rejections(recorded),
-    )
+    return recorded
 
 
 def _plans(

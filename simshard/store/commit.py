@@ -23,6 +23,7 @@ from simshard.store.files import sync
 from simshard.store.local import LocalStore
 from simshard.store.locks import locked
 from simshard.store.names import is_shard_file, is_single_tar
+from simshard.store.state.known_damage import forget_damage
 from simshard.store.state.ledger import Ledger, write_ledger
 
 DerivedFiles = Callable[[Manifest], Mapping[str, bytes]]
@@ -149,11 +150,13 @@ def commit(folder: LocalStore, manifest: Manifest, derived_files: DerivedFiles) 
     Its new files must be staged and synced, or already in place.
     """
     changed: set[Path] = set()
+    written = set()
     for file in manifest.files:
         staged, target = folder.staged / file.path, folder.root / file.path
         if staged.exists():
             target = folder.incoming_file(file) if is_single_tar(file.path) else target
             _move(staged, target)
+            written.add(file.path)
         elif not (target.exists() or folder.incoming_file(file).exists()):
             raise DamageError(f"{file.path} is missing, so nothing was committed")
         changed.update((target.parent, target.parent.parent))
@@ -161,6 +164,7 @@ def commit(folder: LocalStore, manifest: Manifest, derived_files: DerivedFiles) 
         sync(directory)
     folder.write(folder.root / MANIFEST, manifest_bytes(manifest))
     recover(folder, derived_files)
+    forget_damage(folder, manifest, written)
 
 
 def recover(folder: LocalStore, derived_files: DerivedFiles) -> None:

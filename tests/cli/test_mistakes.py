@@ -21,6 +21,11 @@ from samples import contents, write_runs
         ("ingest typo.yaml", 2, 'Did you mean "output"'),
         ("info mine", 2, "not a simshard dataset"),
         ("publish absent me/cfd", 2, "no such folder"),
+        ("publish absent", 2, "no such folder"),
+        ("verify absent", 2, "no such folder"),
+        ("verify absent --repair", 2, "no such folder"),
+        ("compact absent", 2, "no such folder"),
+        ("compact absent.yaml", 2, "absent.yaml: No such file"),
         ("demo mine", 2, "holds other files"),
     ],
 )
@@ -35,6 +40,7 @@ def test_a_mistake_is_one_message_and_touches_nothing(runs, tmp_path, arguments,
     assert (done.stdout, done.stderr.count("\n")) == ("", 1)
     assert message in done.stderr
     assert contents(tmp_path) == before
+    assert list(tmp_path.glob("absent*")) == []
 
 
 @pytest.mark.parametrize(

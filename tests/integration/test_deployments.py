@@ -56,7 +56,8 @@ def test_touch_and_curl_wake_a_process_worker(prefect_server, runs, out, tmp_pat
             def has_completed():
                 found = (each for each in client.read_flow_runs() if each.work_pool_name)
                 return any(
-                    each.name == "ingest out" and each.state.is_completed() for each in found
+                    each.name.startswith("ingest out: 1 added") and each.state.is_completed()
+                    for each in found
                 )
 
             wait_for(has_completed)

@@ -23,7 +23,10 @@ def test_every_stage_is_a_named_task_that_completes(ingest_with_workers, runs, o
     assert contents(runs) == before
     assert list(contents(out / ".simshard")) == ["lock", "settings.json"]
     flow_run, tasks = last_flow_run("commit")
-    assert (flow_run.name, flow_run.state.is_completed()) == ("ingest out", True)
+    assert (flow_run.name, flow_run.state.is_completed()) == (
+        "ingest out: 3 added, version 1",
+        True,
+    )
     assert set(tasks) == {
         *("discover", "validate", "screen", "commit"),
         *(f"generate run_{n}" for n in (1, 2, 10)),

@@ -72,7 +72,8 @@ def listing(process, kind, **options):
 
 
 def flow_runs(process, name, **options):
-    return [each for each in listing(process, "flow_runs", **options) if each["name"] == name]
+    found = listing(process, "flow_runs", **options)
+    return [each for each in found if each["name"].partition(":")[0] == name]
 
 
 def test_a_burst_across_a_restart_arrives_once_and_a_schedule_fires(user, runs, out, tmp_path):
@@ -184,6 +185,46 @@ def test_no_run_stays_running_after_a_kill_or_ctrl_c(user, runs, out, tmp_path):
         running = "select name from {} where state_type in ('RUNNING', 'CANCELLING')"
         for table in ("flow_run", "task_run"):
             assert history.execute(running.format(table)).fetchall() == []
+
+
+def test_a_cancel_holds_old_runs_go_and_a_lost_configuration_is_its_datasets(
+    user, runs, out, tmp_path
+):
+    catch_up(runs, out)
+    write_runs(runs, [1])
+    with (tmp_path / "simshard.yaml").open("a") as config:
+        config.write("finished: {quiet: 1s}\n")  # a marker would start further runs
+    (tmp_path / "hold").touch()
+    with serving(**user) as process:
+        (ingest,) = (d for d in listing(process, "deployments") if "config" in d["parameters"])
+
+        def set_state(flow_run, state):
+            url = f"{process.api}/flow_runs/{flow_run['id']}/set_state"
+            post(url, {"state": {"type": state}})
+
+        def states():
+            return sorted(
+                (each["state_type"], each["name"]) for each in listing(process, "flow_runs")
+            )
+
+        long_ago = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2020-01-01T00:00Z"}}
+        old = {"flow_id": ingest["flow_id"], "name": "old", "state": long_ago}
+        set_state(post(f"{process.api}/flow_runs/", old).json(), "CANCELLED")
+        create = f"{process.api}/deployments/{ingest['id']}/create_flow_run"
+        first = post(create, {}).json()
+        wait_for((tmp_path / "held").exists)
+        post(create, {})
+        set_state(first, "CANCELLING")
+        ended = [("CANCELLED", "ingest out"), ("COMPLETED", "ingest out: held by a cancel")]
+        wait_for(lambda: states() == ended)
+        left = [
+            each for each in listing(process, "artifacts") if each["flow_run_id"] == first["id"]
+        ]
+        assert any(str(each["data"]).startswith("It was cancelled.") for each in left)
+
+        (tmp_path / "simshard.yaml").unlink()
+        post(create, {})
+        wait_for(lambda: states() == [*ended, ("FAILED", "ingest out")])
 
 
 def test_the_ui_shows_the_run_its_tasks_and_its_picture(user, runs, out):

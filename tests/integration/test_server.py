@@ -41,10 +41,14 @@ def query(home, sql, *values):
 
 def recorded(home, tmp_path):
     """The state of each flow run into the test's dataset, and of each of their task runs."""
-    name = f"ingest {tmp_path.name}"
+    name = f"ingest {tmp_path.name}:*"
     tasks = "select t.name, t.state_type from task_run t join flow_run f on f.id = t.flow_run_id"
-    flows = query(home, "select state_type from flow_run where name = ? order by start_time", name)
-    return [state for (state,) in flows], dict(query(home, f"{tasks} where f.name = ?", name))
+    flows = query(
+        home, "select state_type from flow_run where name || ':' glob ? order by start_time", name
+    )
+    return [state for (state,) in flows], dict(
+        query(home, f"{tasks} where f.name || ':' glob ?", name)
+    )
 
 
 def reads(tmp_path):
@@ -114,7 +118,7 @@ def test_the_server_of_the_active_profile_is_used(prefect_server, runs, tmp_path
         f'active = "lab"\n[profiles.lab]\nPREFECT_API_URL = "{os.environ["PREFECT_API_URL"]}"\n'
     )
     run("ingest", "runs", "by_profile", cwd=tmp_path, PREFECT_API_URL=None, PREFECT_HOME=tmp_path)
-    assert last_flow_run("commit")[0].name == "ingest by_profile"
+    assert last_flow_run("commit")[0].name == "ingest by_profile: 1 added, version 1"
     assert not (tmp_path / "prefect.db").exists()
 
 

@@ -4,6 +4,8 @@ import json
 import os
 import socket
 import time
+from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -104,7 +106,8 @@ def test_notify_succeeds_with_a_warning_if_the_server_is_down_or_mute(runs, list
             port.listen()
         url = f"http://127.0.0.1:{port.getsockname()[1]}/api"
         done = run("notify", "run_0.npz", "--json", cwd=runs, PREFECT_API_URL=url)
-    assert json.loads(done.stdout) == {"marker": str(runs / "run_0.npz.done"), "event_sent": False}
+    marker = str(runs / "run_0.npz.done")
+    assert json.loads(done.stdout) == {"marker": marker, "markers": [marker], "event_sent": False}
     assert done.stderr.startswith(f"warning: no event was sent: {url} did not")
 
 
@@ -167,7 +170,30 @@ def test_the_watcher_wakes_the_flow_until_an_ingest_has_finished(stages, runs, m
     mark(write_run(runs, "run_0", 0))
     with workspace(config := stages.config(**NOTIFY)):
         discover(config)  # and then it is killed
-    watcher.Watcher(config, None).poll()
+    watcher.Watcher(config, None, lambda _: False).poll()
     stages.ingest(**NOTIFY)
-    watcher.Watcher(config, None).poll()
+    watcher.Watcher(config, None, lambda _: False).poll()
     assert woken == [1]
+
+
+def test_after_a_cancel_the_watcher_waits_for_another_marker(stages, runs, monkeypatch):
+    woken, cancels = [], []
+    monkeypatch.setattr(watcher, "wake", lambda *_: woken.append(1))
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(watcher, "time", clock)
+
+    def wakes_in(polls):
+        woken.clear()
+        for _ in range(polls):
+            clock.now += 3600
+            watching.poll()
+        return len(woken)
+
+    config = stages.config(**NOTIFY)
+    watching = watcher.Watcher(config, None, lambda since: any(at > since for at in cancels))
+    mark(write_run(runs, "run_0", 0))
+    assert wakes_in(2) == 2
+    cancels.append(datetime.now(UTC))
+    assert wakes_in(3) == 0
+    mark(write_run(runs, "run_1", 1))
+    assert wakes_in(2) == 2

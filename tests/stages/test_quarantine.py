@@ -96,3 +96,52 @@ def test_a_change_to_a_module_beside_the_reader_tries_the_quarantine_again(stage
     assert len(stages.ingest(reader=own).quarantined) == 1
     helper.write_text("BAD = None")
     assert stages.ingest(reader=own).added == 1
+
+
+def arrive(stages, *names, **settings):
+    """Ingest these runs as `serve` would. Those whose name starts with "bad" fail."""
+    for name in names:
+        seed = len(list(stages.runs.glob("*.npz")))
+        write_run(stages.runs, name, seed, **({"pressure": NAN} if name[:3] == "bad" else {}))
+        (stages.runs / f"{name}.done").touch()
+    return stages.ingest(unattended=True, finished="notify", **settings)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5])
+def test_unattended_one_or_two_bad_runs_stop_nothing(stages, out, share):
+    arrivals = ["bad_0", "a", "bad_1", "bad_2", "b", "bad_3", "bad_4 bad_5 c", "bad_6 bad_7"]
+    for names in map(str.split, arrivals):
+        report = arrive(stages, *names, checks={"max_failed_share": share})
+        assert report.added + report.failed == len(names)
+    assert (stored(out), len(report.quarantined)) == (["a", "b", "c"], 8)
+
+
+@pytest.mark.parametrize("before", [[], ["a"]])
+def test_unattended_runs_that_all_fail_stop_it_though_they_come_one_by_one(stages, out, before):
+    for name in (*before, "bad_0", "bad_1"):
+        arrive(stages, name)
+    for count in range(3, 7):
+        with pytest.raises(IngestRefusedError, match=f"The last {count} runs all failed") as caught:
+            arrive(stages, f"bad_{count - 1}")
+        assert list(reasons(caught.value)) == [f"bad_{number}" for number in range(count)]
+        assert 'bad_0: field "pressure" has 16 NaN values' in str(caught.value)
+        assert arrive(stages).failed == 0
+    assert (arrive(stages, "b").added, arrive(stages, "bad_9").failed) == (1, 1)
+    assert stored(out) == [*before, "b"]
+
+
+def test_unattended_a_run_that_has_left_the_quarantine_no_longer_counts(stages, runs):
+    for name in ("a", "bad_0", "bad_1"):
+        arrive(stages, name)
+    (runs / "bad_0.npz").unlink()
+    assert arrive(stages, "bad_2").failed == 1
+    stages.remove("bad_1")
+    assert arrive(stages, "bad_3").failed == 1
+
+
+def test_unattended_the_limit_holds_for_many_failures_and_at_its_ends(stages):
+    assert arrive(stages, "bad_0", "bad_1", "bad_2", checks={"max_failed_share": 1}).failed == 3
+    with pytest.raises(IngestRefusedError, match="1 of 2 runs failed"):
+        arrive(stages, "a", "bad_3", checks={"max_failed_share": 0})
+    with pytest.raises(IngestRefusedError, match="3 of 4 runs failed"):
+        arrive(stages, "bad_4", "bad_5")

@@ -48,7 +48,8 @@ def test_changed_settings_are_told_until_the_runs_are_read_again(stages, runs, o
     write_runs(runs, [0], steps=4)
     for report in (stages.ingest(**STRIDE), stages.ingest(**STRIDE)):
         assert (report.outdated, report.outdated_keys) == (3, ["times.stride"])
-        assert "3 samples, made with other settings for times.stride" in report.lines()[2]
+        assert "3 samples, made with other settings for times.stride" in report.outdated_lines()[0]
+        assert report.outdated_lines()[0] in report.lines()
     assert (info(out)["outdated"], info(out)["outdated_keys"]) == (3, ["times.stride"])
     assert [(r["settings"], r["num_samples"]) for r in info(out)["recipes"]] == [
         ({}, 3),
@@ -87,7 +88,7 @@ def test_a_reread_names_the_runs_that_are_gone_or_fail(stages, runs, out):
     late = {"times": {"start": 0.5}}
     for report in (stages.ingest(**late, reread=True), stages.ingest(**late)):
         assert (report.outdated, report.gone, list(reasons(report))) == (2, ["run_2"], ["run_5"])
-        assert "among the runs: run_2. Bring" in report.lines()[3]
+        assert "among the runs: run_2. Bring" in report.lines()[3 + len(report.named_runs())]
     assert [count for _, count in steps(out)] == [2, 4, 2, 2, 2]
 
 

@@ -27,14 +27,14 @@ class Stages:
         """What the commands use when they are given only the dataset's folder."""
         return load_dataset_config(self.out).model_copy(update={"workers": 0})
 
-    def ingest(self, reread=False, **settings):
+    def ingest(self, reread=False, unattended=False, **settings):
         config, counts = self.config(**settings), IngestCounts()
         with workspace(config) as executor:
             discovery = discover(config, reread)
             waves = validate(config, discovery, executor)
             for number, wave in enumerate(waves, 1):
                 parts = [generate(config, batch, executor, last_try=True) for batch in wave]
-                screening = screen(config, discovery, parts, counts)
+                screening = screen(config, discovery, parts, counts, unattended)
                 verified = list(map(write_and_verify, screening.plans))
                 counts = commit_wave(config, discovery, screening, verified, waves[number:])
             return finish(config, discovery, counts)

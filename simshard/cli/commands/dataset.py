@@ -81,7 +81,11 @@ def verify(
             result = inspection.audit_published(dataset)
         else:
             config = load_dataset_config(Path(dataset))
-            result = repair_dataset(config) if repair else inspection.audit_dataset(config.output)
+            file = Path(dataset) if Path(dataset).is_file() else None
+            if repair:
+                result = repair_dataset(config, file)
+            else:
+                result = inspection.audit_dataset(config.output, file)
         show(result, result.lines())
     raise typer.Exit(0 if result.ok else 1)
 

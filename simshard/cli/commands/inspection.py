@@ -7,16 +7,17 @@ from simshard.model.errors import UsageError
 from simshard.model.handoffs import Rejection
 from simshard.model.manifest import FeatureStats, Manifest, Parent, Record, SplitManifest
 from simshard.model.paths import is_url
-from simshard.model.reports import Audit
+from simshard.model.reports import Audit, KnownDamage
 from simshard.model.wording import listed
 from simshard.store.catalog.recipes import recorded_recipes
 from simshard.store.history import Version, list_versions
 from simshard.store.local import LocalStore
+from simshard.store.state.known_damage import known_damage
 from simshard.store.state.ledger import read_ledger, rejections
 from simshard.store.state.recipe_status import RecipeStatus, recipe_status
 
 
-class DatasetFacts(RecipeStatus):
+class DatasetFacts(RecipeStatus, KnownDamage):
     """The result of `simshard info`."""
 
     path: Path | str  # a folder, or a URL
@@ -90,7 +91,8 @@ def describe_dataset(path: Path) -> DatasetFacts:
     folder = LocalStore(path)
     manifest = folder.manifest()
     status = recipe_status(folder, manifest, wanted)
-    return _facts(folder.root, manifest, status, rejections(read_ledger(folder).quarantined))
+    facts = _facts(folder.root, manifest, status, rejections(read_ledger(folder).quarantined))
+    return facts.model_copy(update=dict(known_damage(folder, manifest)))
 
 
 def describe_published(url: str) -> DatasetFacts:
@@ -123,11 +125,11 @@ def _facts(
     )
 
 
-def audit_dataset(path: Path) -> Audit:
+def audit_dataset(path: Path, config_file: Path | None = None) -> Audit:
     """Check every byte of a dataset's current version, and return any damage."""
     from simshard.maintenance.audit import audit
 
-    return audit(LocalStore(path))
+    return audit(LocalStore(path), config_file)
 
 
 def audit_published(url: str) -> Audit:

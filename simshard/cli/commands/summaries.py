@@ -3,6 +3,7 @@
 from simshard.cli.commands.inspection import DatasetFacts, Log
 from simshard.model.manifest import FeatureStats
 from simshard.model.reports import IngestReport, Publication, rejection_lines
+from simshard.model.tree import GLOBAL
 from simshard.model.wording import counted, display_path, format_bytes, format_number, listed
 
 _MAX_FEATURES = 40
@@ -48,9 +49,6 @@ def info_lines(facts: DatasetFacts) -> list[str]:
     for features in facts.features.values():
         for path, stats in features.items():
             by_path.setdefault(path, []).append(stats)
-    rows = [_feature_row(path, stats) for path, stats in by_path.items()]
-    if len(rows) > _MAX_FEATURES:
-        rows[_MAX_FEATURES:] = [[f"and {len(rows) - _MAX_FEATURES:,} more, which --json lists"]]
     about = {key: facts.infos.get(key) for key in ("owner", "license")}
     about["derived from"] = facts.parent and facts.parent.summary
     about["removed"] = facts.removed and listed(facts.removed)
@@ -61,10 +59,11 @@ def info_lines(facts: DatasetFacts) -> list[str]:
     return [
         f"{display_path(facts.path)}: version {facts.version}, committed {facts.created}",
         *(f"{key}: {value}" for key, value in about.items() if value),
+        *facts.damage_lines(),
         "",
         *_table([["split", "samples", "shards", "size"], *splits]),
         "",
-        *_table([["feature", "dtype", "samples", "min", "max"], *rows]),
+        *_table([["feature", "dtype", "samples", "min", "max"], *_feature_rows(by_path)]),
         "",
         *_recipe_lines(facts),
         *rejection_lines(facts.accepted, "Accepted despite the checks:", "--json"),
@@ -87,6 +86,24 @@ def log_lines(log: Log) -> list[str]:
         lines.append(f"{each.version:>4}  {each.created}  {total:>14}  {each.change.summary}")
         lines += [f"      drift: {drift}" for drift in each.change.drift]
     return lines
+
+
+def _feature_rows(by_path: dict[str, list[FeatureStats]]) -> list[list[str]]:
+    """Return every parameter and single result, then some series of results, then some fields."""
+    scalars, series, fields, meshes = (list[list[str]]() for _ in range(4))
+    for path, splits in by_path.items():
+        if not path.startswith(f"{GLOBAL}/"):
+            group = fields if splits[0].kind == "field" else meshes
+        else:
+            group = scalars if all(each.count <= each.num_samples for each in splits) else series
+        group.append(_feature_row(path, splits))
+    return [*scalars, *_first_rows(series), *_first_rows([*fields, *meshes])]
+
+
+def _first_rows(rows: list[list[str]]) -> list[list[str]]:
+    if len(rows) <= _MAX_FEATURES:
+        return rows
+    return [*rows[:_MAX_FEATURES], [f"and {len(rows) - _MAX_FEATURES:,} more, which --json lists"]]
 
 
 def _feature_row(path: str, splits: list[FeatureStats]) -> list[str]:

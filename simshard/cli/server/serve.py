@@ -2,6 +2,7 @@
 
 import errno
 import ipaddress
+import json
 import logging
 import os
 import socket
@@ -56,8 +57,10 @@ def serve(
         raise UsageError(f"--host and --port are for a new server, but {other.shown} is in use.")
     listen = partial(_listen, _checked_address(host or "127.0.0.1"), port)
     from simshard.cli.server.runner import RunnerThread
+    from simshard.flows.arguments import SERVED_VARIABLE
     from simshard.flows.deployments import deployments_of
 
+    os.environ[SERVED_VARIABLE] = json.dumps({str(f): str(c.output) for f, c in configs.items()})
     deployments = [deployments_of(file, config) for file, config in configs.items()]
     with prefect_server(listen) as server, suppress(KeyboardInterrupt):
         server.wait_until_ready()
@@ -154,10 +157,16 @@ def _describe(server: Server, configs: list[Config]) -> tuple[Service, list[str]
 
 
 def _watch(server: Server, configs: list[Config], deployments: list[UUID]) -> None:
-    """Watch the markers and close killed flow runs, for as long as the server is up."""
+    """Watch the markers and tidy the history, for as long as the server is up."""
+    from simshard.tasks.cancellation import is_cancelled_since
+    from simshard.tasks.history import prune_history
     from simshard.tasks.liveness import close_dead_runs, close_runs_killed_at_start
 
-    watchers = [Watcher(config, server.address) for config in configs]
+    # Each dataset has four deployments, and the first is its ingest.
+    watchers = [
+        Watcher(config, server.address, partial(is_cancelled_since, ingest))
+        for config, ingest in zip(configs, deployments[::4], strict=True)
+    ]
     suspects = [set[UUID]() for _ in configs]
     next_tidy = 0.0
     while not isinstance(server, OwnServer) or server.is_up:
@@ -171,5 +180,8 @@ def _watch(server: Server, configs: list[Config], deployments: list[UUID]) -> No
                 with suppress(Exception):
                     close_dead_runs(folder)
                     suspects[index] = close_runs_killed_at_start(folder, own, suspects[index])
+            if isinstance(server, OwnServer):
+                with suppress(Exception):
+                    prune_history()
         time.sleep(0.5)
     raise SimshardError(f"The Prefect server has ended; {server.log} may say why.")

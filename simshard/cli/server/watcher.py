@@ -4,7 +4,9 @@ A compute node cannot reach a server on loopback, and a restart loses events.
 """
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 
 from simshard.cli.server.address import Address
 from simshard.cli.server.notify import wake
@@ -19,14 +21,21 @@ _BACKOFF_SECONDS = 40
 
 
 class Watcher:
-    """Polls one dataset's folder of runs for markers that no ingest has seen."""
+    """Polls one dataset's folder of runs for markers that no ingest has seen.
 
-    def __init__(self, config: Config, address: Address) -> None:
+    After an ingest was cancelled, it waits for the markers to change.
+    """
+
+    def __init__(
+        self, config: Config, address: Address, is_cancelled_since: Callable[[datetime], bool]
+    ) -> None:
+        self._is_cancelled_since = is_cancelled_since
         self._config = config
         self._seen = markers_seen(config)
         self._folder = LocalStore(config.output)
         self._address = address
         self._woken_for: str | None = None
+        self._woken_at = datetime.now(UTC)  # when it first woke the flow for those markers
         self._backoff: float = _BACKOFF_SECONDS
         self._next_look = self._next_wake = 0.0
 
@@ -44,6 +53,15 @@ class Watcher:
             self._next_wake = max(self._next_wake, now + _LOOK_SECONDS)
         has_changed = markers != self._woken_for
         is_due = markers != seen and (has_changed or now > self._next_wake)
-        if is_due and wake(self._config.runs, self._address) is None:
+        if is_due and not has_changed and self._is_held():
+            self._next_wake = now + _BACKOFF_SECONDS
+        elif is_due and wake(self._config.runs, self._address) is None:
+            self._woken_at = datetime.now(UTC) if has_changed else self._woken_at
             self._backoff = _BACKOFF_SECONDS if has_changed else 2 * self._backoff
             self._woken_for, self._next_wake = markers, now + self._backoff
+
+    def _is_held(self) -> bool:
+        # The runner says so if the server is away, and this is asked again.
+        with suppress(Exception):
+            return self._is_cancelled_since(self._woken_at)
+        return True

@@ -21,6 +21,8 @@ class Ledger(Record):
     confirmed: dict[str, RunFingerprint] = {}
     # By run, the mark of files that give only a part of the stored sample, and so are not taken.
     thinned: dict[str, str] = {}
+    # The runs that have gone to quarantine since a run last passed, oldest first.
+    failed_in_a_row: list[str] = []
 
 
 def read_ledger(folder: LocalStore) -> Ledger:
@@ -41,7 +43,7 @@ def write_ledger(folder: LocalStore, ledger: Ledger) -> None:
     if ledger == Ledger():
         (folder.private / _FILE).unlink(missing_ok=True)
     else:
-        unused = set() if ledger.thinned else {"thinned"}
+        unused = {key for key in ("thinned", "failed_in_a_row") if not getattr(ledger, key)}
         folder.write(
             folder.private / _FILE, ledger.model_dump_json(indent=1, exclude=unused).encode()
         )

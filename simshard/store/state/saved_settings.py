@@ -64,10 +64,14 @@ def save_settings(
 
 
 def load_dataset_config(target: Path) -> DatasetConfig:
-    """Load the settings from a configuration file, or those saved in a dataset's folder."""
-    if target.is_file():
-        return load_config(target)
+    """Load the settings from a configuration file, or those saved in a dataset's folder.
+
+    A path that is neither is an error, since it is most likely mistyped.
+    """
     folder = LocalStore(target)
+    if target.is_file() or (target.suffix in (".yaml", ".yml") and not folder.root.exists()):
+        return load_config(target)
+    folder.committed()
     given = {key: value for key, value in _read(folder).upkeep.items() if key in _DATASET_KEYS}
     return validated(DatasetConfig, given | {"output": folder.root}, str(folder.private / _FILE))
 
