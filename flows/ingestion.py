@@ -77,14 +77,14 @@ def ingest(
         queue_lock = next_in_line(settings) if queues else None
         if queues and not queue_lock:
             result = report(settings, IngestCounts(warnings=[_NOT_NEXT]))
-            return monitor.conclude_ingest(result, idle=True, headline="left to the next in line")
+            return monitor.give_way(result, "left to the next in line")
         counts = IngestCounts()
         with workspace(settings) as executor:
             if queue_lock:
                 queue_lock.release()
                 if tasks.is_held_by_cancel():
                     result = report(settings, IngestCounts(warnings=[_HELD]))
-                    return monitor.conclude_ingest(result, idle=True, headline="held by a cancel")
+                    return monitor.give_way(result, "held by a cancel")
             discovery = tasks.discover(settings, reread)
             waves = tasks.validate(settings, discovery, executor)
             for number, wave in enumerate(waves, 1):

@@ -60,6 +60,24 @@ class Monitor:
         lines = report.lines()
         if publication:
             lines.append(f"Version {publication.version} is published at {publication.url}")
+        self._record(lines, publication, idle, headline)
+        return report
+
+    def conclude_ingest(self, report: IngestReport, idle: bool) -> IngestReport:
+        """Record an ingest's report, and return what the flow must return."""
+        self.conclude(report, report.publication, idle, report.headline())
+        named = "".join(f"{line[0].upper()}{line[1:]}. " for line in report.named_runs())
+        version = f"Version {report.version}." if report.version else "No version yet."
+        return _completed(report, f"{named or 'No run was added. '}{version}")
+
+    def give_way(self, report: IngestReport, headline: str) -> IngestReport:
+        """Record an ingest that has not looked at the runs, for the reason in its warnings."""
+        self._record([*report.warnings, *DatasetStatus.lines(report)], None, True, headline)
+        return _completed(report, " ".join(report.warnings))
+
+    def _record(
+        self, lines: list[str], publication: Publication | None, idle: bool, headline: str | None
+    ) -> None:
         quarantined = rejections(read_ledger(self._folder).quarantined)
         if not idle:
             _print_if_deployed(lines)
@@ -75,21 +93,14 @@ class Monitor:
                 artifacts.show_link(self._folder, publication)
             if not idle and self._folder.current():
                 artifacts.show_contents(self._folder, self._folder.manifest())
-        return report
 
-    def conclude_ingest(
-        self, report: IngestReport, idle: bool, headline: str | None = None
-    ) -> IngestReport:
-        """Record an ingest's report, and return what the flow must return.
 
-        That is its final state, whose message is the last line of the log. Prefect gives the
-        flow's caller the report in it.
-        """
-        self.conclude(report, report.publication, idle, headline or report.headline())
-        named = "".join(f"{line[0].upper()}{line[1:]}. " for line in report.named_runs())
-        version = f"Version {report.version}." if report.version else "No version yet."
-        message = printable(f"{named or 'Nothing new. '}{version}")
-        return cast(IngestReport, Completed(message=message, data=report))
+def _completed(report: R, message: str) -> R:
+    """Return a flow's final state, whose message is the last line of its log.
+
+    When a flow returns this, Prefect gives the flow's caller the report in it.
+    """
+    return cast(R, Completed(message=printable(message), data=report))
 
 
 def announce_failure(dataset: Path, error: Exception) -> None:
@@ -126,7 +137,7 @@ def monitored(dataset: Path, stages: Sequence[str], creates: bool = False) -> It
         announce_failure(dataset, error)
         raise
     except (TerminationSignal, KeyboardInterrupt):
-        _record_early_end(folder, [f"It was cancelled. {_STOPPED}"])
+        _record_early_end(folder, [f"It was cancelled or interrupted. {_STOPPED}"])
         raise
 
 

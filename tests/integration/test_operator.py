@@ -7,7 +7,7 @@ import pytest
 from history import artifacts_of, last_flow_run
 from ingests import NAN
 from markdown_it import MarkdownIt
-from prefect import get_client
+from prefect import flow, get_client
 from prefect.client.schemas.actions import ArtifactCreate
 from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
 from prefect.flow_engine import run_flow
@@ -103,6 +103,14 @@ def test_the_name_the_summary_and_the_state_say_what_an_ingest_did(config, runs)
     assert last_flow_run("commit")[0].name == "ingest out: nothing new, 1 waiting"
 
 
+def test_a_users_flow_gets_the_report_of_an_ingest(config):
+    @flow
+    def campaign():
+        return flows.ingest(config).version, flows.ingest(config, return_state=True).result().added
+
+    assert campaign() == (0, 0)
+
+
 def test_any_failure_shows_the_earlier_quarantine_and_damage(stages, config, runs, out):
     write_runs(runs, [0])
     write_run(runs, "earlier", 1, pressure=NAN)
@@ -122,10 +130,12 @@ def test_any_failure_shows_the_earlier_quarantine_and_damage(stages, config, run
     assert command in MarkdownIt().render(left["summary"])
 
 
-@pytest.mark.parametrize("flow", [flows.audit, flows.compact, flows.publish], ids=lambda f: f.name)
-def test_a_mistyped_path_fails_and_creates_nothing(prefect_server, events, tmp_path, flow):
+@pytest.mark.parametrize(
+    "upkeep", [flows.audit, flows.compact, flows.publish], ids=lambda f: f.name
+)
+def test_a_mistyped_path_fails_and_creates_nothing(prefect_server, events, tmp_path, upkeep):
     with pytest.raises(simshard.UsageError, match=r"typo is not a simshard dataset"):
-        flow(tmp_path / "typo")
+        upkeep(tmp_path / "typo")
     assert (list(tmp_path.iterdir()), events[0][0]) == ([], "simshard.failed")
 
 
@@ -156,14 +166,14 @@ def test_the_forms_offer_paths_and_describe_every_field():
     ingest = parameter_schema(flows.ingest)
     types = {name: field["type"] for name, field in ingest.properties.items()}
     assert (types, ingest.definitions) == ({"config": "string", "reread": "boolean"}, {})
-    for flow in (flows.ingest, flows.audit, flows.compact, flows.publish):
-        assert all(field["description"] for field in parameter_schema(flow).properties.values())
+    for each in (flows.ingest, flows.audit, flows.compact, flows.publish):
+        assert all(field["description"] for field in parameter_schema(each).properties.values())
 
 
 def test_only_simshards_own_old_and_ended_runs_are_pruned(client):
-    def make(flow, days, state=None):
+    def make(of, days, state=None):
         when = Scheduled(scheduled_time=datetime.now(UTC) - timedelta(days=days))
-        run = client.create_flow_run(flow, state=when)
+        run = client.create_flow_run(of, state=when)
         if state:
             client.set_flow_run_state(run.id, state, force=True)
         client.create_artifact(ArtifactCreate(key="old", data="x", flow_run_id=run.id))

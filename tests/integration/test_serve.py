@@ -204,7 +204,9 @@ def test_a_cancel_holds_old_runs_go_and_a_lost_configuration_is_its_datasets(
 
         def states():
             return sorted(
-                (each["state_type"], each["name"]) for each in listing(process, "flow_runs")
+                (each["state_type"], each["name"])
+                for each in listing(process, "flow_runs")
+                if not each["auto_scheduled"]
             )
 
         long_ago = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2020-01-01T00:00Z"}}
@@ -220,7 +222,7 @@ def test_a_cancel_holds_old_runs_go_and_a_lost_configuration_is_its_datasets(
         left = [
             each for each in listing(process, "artifacts") if each["flow_run_id"] == first["id"]
         ]
-        assert any(str(each["data"]).startswith("It was cancelled.") for each in left)
+        assert any(str(each["data"]).startswith("It was cancelled") for each in left)
 
         (tmp_path / "simshard.yaml").unlink()
         post(create, {})
