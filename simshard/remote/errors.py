@@ -50,10 +50,6 @@ def error_for_status(
     """
     if headers.get("X-Error-Code") == "GatedRepo":
         return SimshardError(f"{message} {_GATED}")
-    if status == 507 or (status < 500 and status != 429 and _ABOUT_STORAGE.search(message)):
-        return SimshardError(f"{message} {_FULL}")
-    if status == 413:
-        return SimshardError(f"{message} {_TOO_LARGE}")
     if status not in _RETRIED_STATUSES and status < 500:
         return SimshardError(f"{message} {advice}" if status in (401, 403, 404) else message)
     seconds = _retry_after(headers)
@@ -74,6 +70,17 @@ def _retry_after(headers: httpx2.Headers) -> float | None:
     # The Hub's own header: no request remains, for so many seconds.
     spent = re.search(r"\br=0\s*;\s*t=(\d+)", headers.get("RateLimit", ""))
     return float(spent[1]) if spent else None
+
+
+def hub_error_for_status(
+    status: int, headers: httpx2.Headers, message: str, advice: str
+) -> SimshardError:
+    """Return the error for an unsuccessful reply of the Hub, with advice about its limits."""
+    if status == 507 or (status < 500 and status != 429 and _ABOUT_STORAGE.search(message)):
+        return SimshardError(f"{message} {_FULL}")
+    if status == 413:
+        return SimshardError(f"{message} {_TOO_LARGE}")
+    return error_for_status(status, headers, message, advice)
 
 
 @contextmanager
@@ -103,4 +110,4 @@ def hub_errors(repo: str) -> Iterator[None]:
         detail = getattr(error, "server_message", None) or response.reason_phrase or "no reason"
         message = f"The Hub answered {status} for {repo}: {detail.splitlines()[0].rstrip('.')}."
         advice = f"Check the name. If it is private: {LOGIN}" if status == 404 else LOGIN
-        raise error_for_status(status, response.headers, message, advice) from raised
+        raise hub_error_for_status(status, response.headers, message, advice) from raised

@@ -107,6 +107,11 @@ def test_a_full_quota_says_that_old_revisions_count(hub, dataset, request, metho
     assert (full in message, "old revisions count" in message, "login" in message) == (1, 1, 0)
 
 
+def test_a_507_is_a_full_quota_and_is_not_retried(hub, dataset, waits):
+    hub.fail("POST", "/commit/", status=507, times=100)
+    assert ("old revisions count" in refusal(dataset), waits) == (True, [])
+
+
 @pytest.mark.parametrize("route", ["validate-yaml", "/commit/"])
 def test_a_413_says_what_to_make_smaller(hub, dataset, route):
     if route == "validate-yaml":

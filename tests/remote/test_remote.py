@@ -237,6 +237,16 @@ def test_a_server_that_names_a_time_is_left_alone_until_then(hub, root, waits):
         train[0]
 
 
+def test_another_server_gets_no_advice_about_the_hubs_limits(hub, root, waits):
+    train = train_at(hub.serve(root), cache=False)
+    hub.fail("GET", r"\.tar", status=507, times=2)
+    assert_whole(train)
+    assert waits == [0.2, 1]
+    hub.fail("GET", r"\.tar", status=413)
+    with pytest.raises(simshard.SimshardError, match=r"answered 413 for \S+\.tar\.$"):
+        train[0]
+
+
 def test_an_outage_is_an_error_even_where_damage_is_skipped(hub, root):
     hub.fail("GET", r"000001.*\.tar", status=503, times=100)
     read = []

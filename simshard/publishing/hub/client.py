@@ -27,7 +27,7 @@ from simshard.model.errors import (
 )
 from simshard.publishing.card import CARD
 from simshard.publishing.hub.local_files import has_content
-from simshard.remote.errors import LOGIN, error_for_status, hub_errors
+from simshard.remote.errors import LOGIN, hub_error_for_status, hub_errors
 from simshard.remote.hub import HubTransport, authorization, find_token
 from simshard.remote.store import RemoteStore
 from simshard.remote.web import hiding_credentials
@@ -158,7 +158,7 @@ class RepoClient:
                 self._repeat("GET", f"datasets/{self.repo}/xet-write-token/main")
             if status == 429:
                 raise RetryAfterError(message, _XET_WAIT_SECONDS) from None
-            raise error_for_status(status, httpx2.Headers(), message, LOGIN) from None
+            raise hub_error_for_status(status, httpx2.Headers(), message, LOGIN) from None
 
     @contextmanager
     def _card_errors(self, operations: Sequence[CommitOperation]) -> Iterator[None]:
