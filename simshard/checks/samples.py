@@ -13,8 +13,8 @@ from simshard.checks.failures import failing_rows
 from simshard.checks.rules import missing_features, rules_for
 from simshard.checks.summary import Summary
 from simshard.config.settings import Checks
+from simshard.model.ordering import TIME_TOLERANCE
 from simshard.model.wording import counted, listed
-from simshard.sources.choosing import TIME_TOLERANCE
 from simshard.store.catalog.rows import FeatureRow, Row
 
 _MAX_FINDINGS = 3

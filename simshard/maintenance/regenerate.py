@@ -14,13 +14,20 @@ from simshard.maintenance.salvage import SalvagedSample
 from simshard.model.errors import UsageError
 from simshard.model.manifest import Recipe
 from simshard.model.wording import listed
+from simshard.sources.choosing import widened
 from simshard.sources.entries import Entry, Run, as_run
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.parameters.join import join_parameters
 from simshard.stages.generate import generate, read_notes
 from simshard.stages.stored_runs import origin_of, recipe_of, source_of
 from simshard.stages.validate import RunBatcher
-from simshard.store.catalog.recipes import RECIPE_KEYS, RecipeBook, differing_keys, recipe_settings
+from simshard.store.catalog.recipes import (
+    RECIPE_KEYS,
+    RecipeBook,
+    differing_keys,
+    recipe_id,
+    recipe_settings,
+)
 from simshard.store.local import LocalStore
 from simshard.store.state.saved_settings import saved_recipes, saved_source_configs
 from simshard.writing.parts import PackableSample
@@ -80,6 +87,25 @@ class Regenerator:
         if lacking:
             reason = _needs_code(lacking, recipe, config, is_given=bool(self._given))
             return {}, dict.fromkeys(_with_files(config, [each.run for each in samples]), reason)
+        today = recipe_of(config)
+        rebuilt, reasons = self._in_each_encoding(config, samples)
+        if config.times.start or config.times.end:
+            wider = config.model_copy(update={"times": widened(config.times)})
+            left = [each for each in samples if each.run not in rebuilt]
+            rebuilt |= self._in_each_encoding(wider, left)[0]
+        for sample in rebuilt.values():
+            # Not the worker's, which may have had the wider times.
+            row = sample["row"]
+            row["recipe"] = recipe_id(today)
+            row["recipe"] = row["recipe"] if self._book.records(row) else None
+        if edited := differing_keys(recipe, today):
+            reason = f"the {listed(edited)} has changed since it was made. Restore that code."
+            reasons |= {run: reason for run in reasons if reasons[run] == _DIFFERS}
+        return rebuilt, reasons
+
+    def _in_each_encoding(
+        self, config: Config, samples: list[SalvagedSample]
+    ) -> tuple[dict[str, PackableSample], dict[str, str]]:
         rebuilt: dict[str, PackableSample] = {}
         reasons: dict[str, str] = {}
         for encoded, candidates in _encodings(config, samples):
@@ -89,9 +115,6 @@ class Regenerator:
                 if each.run not in rebuilt and reasons.get(each.run, _DIFFERS) == _DIFFERS
             }
             self._read(encoded, wanted, rebuilt, reasons)
-        if edited := differing_keys(recipe, recipe_of(config)):
-            reason = f"the {listed(edited)} has changed since it was made. Restore that code."
-            reasons |= {run: reason for run in reasons if reasons[run] == _DIFFERS}
         return rebuilt, reasons
 
     def _read(
@@ -115,7 +138,6 @@ class Regenerator:
                 reasons[run["id"]] = _DIFFERS
                 if row["checksum"] == wanted[run["id"]]:
                     row["source"], row["origin"] = source_of(run, None), origin_of(config)
-                    row["recipe"] = row["recipe"] if self._book.records(row) else None
                     rebuilt[run["id"]] = each["staged"]
 
 

@@ -11,21 +11,41 @@ from simshard.model.errors import SampleError
 from simshard.model.feature_names import fits_pattern, vectors_among
 from simshard.model.lazy_array import lazily
 from simshard.model.naming import COMPONENT, cgns_name
+from simshard.model.ordering import TIME_TOLERANCE, steps_between
 from simshard.model.tree import GLOBAL, Array, Node, holds_fields
 from simshard.model.wording import did_you_mean, listed
 
-# Time steps that were added up miss a round number by a rounding error, also in float32.
-TIME_TOLERANCE = 1e-6
+
+class ExactTimes(Times):
+    """A choice of times whose `start` and `end` allow for no rounding."""
+
+
+def widened(wanted: Times) -> ExactTimes:
+    """Return the choice as the first release made it, to repair the samples that it stored.
+
+    That allowed one part in a million at each end, however close together the steps were.
+    """
+    start, end = wanted.start, wanted.end
+    return ExactTimes.model_construct(
+        start=start and start - TIME_TOLERANCE * abs(start),
+        end=end and end + TIME_TOLERANCE * abs(end),
+        stride=wanted.stride,
+        last=wanted.last,
+    )
 
 
 def chosen_times(times: Sequence[float], wanted: Times) -> list[float]:
     """Return those of the sorted `times` that are wanted, or raise if there is none."""
-    start = -np.inf if wanted.start is None else wanted.start - TIME_TOLERANCE * abs(wanted.start)
-    end = np.inf if wanted.end is None else wanted.end + TIME_TOLERANCE * abs(wanted.end)
-    if not (inside := [time for time in times if start <= time <= end]):
+    start = -np.inf if wanted.start is None else wanted.start
+    end = np.inf if wanted.end is None else wanted.end
+    if isinstance(wanted, ExactTimes):
+        inside = [time for time in times if start <= time <= end]
+    else:
+        inside = [times[step] for step in steps_between(times, start, end)]
+    if not inside:
         raise SampleError(
-            f"its times go from {times[0]:g} to {times[-1]:g}, and none is between times.start "
-            "and times.end"
+            f"its times go from {times[0]:.12g} to {times[-1]:.12g}, and none is between "
+            "times.start and times.end"
         )
     return inside[:: wanted.stride][-(wanted.last or 0) :]
 

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from simshard.model.errors import DamageError, SampleError, UsageError
+from simshard.model.ordering import steps_between
 from simshard.model.tree import GLOBAL, Array
 from simshard.model.wording import counted
 from simshard.reading.arrays.layout import Layout, Place
@@ -49,8 +50,8 @@ class SplitItems:
         self._is_transient &= bool(options.window) or not isinstance(options.times, int)
         stored = stored[first.stored(np.arange(len(self.view)))]
         self._steps = list(map(cache(options.steps_among), stored.tolist()))
-        if options.time_range:
-            chosen = self._of_each(lambda layout: options.steps_between(layout.times))
+        if time_range := options.time_range:
+            chosen = self._of_each(lambda layout: steps_between(layout.times, *time_range))
             # A damaged sample keeps an item, so that it is reported when it is read.
             self._steps = [range(options.span) if each is None else each for each in chosen]
         lengths = np.array(list(map(len, self._steps)), np.int64)

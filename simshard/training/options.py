@@ -5,16 +5,11 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Literal, Self
 
-import numpy as np
 from pydantic import NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from simshard.model.manifest import FeatureStats, Record
-from simshard.model.tree import Array
 from simshard.reading.arrays.clouds import checked_points
 from simshard.reading.view import View
-
-# Time steps that were added up miss a round number by a rounding error.
-_TIME_TOLERANCE = 1e-6
 
 
 class LoaderOptions(Record):
@@ -118,13 +113,3 @@ class LoaderOptions(Record):
                 else range(0)
             )
         return range(count)[self.times or slice(None)]
-
-    def steps_between(self, times: Array) -> range:
-        """Return the steps whose times are in `time_range`."""
-        start, end = self.time_range or (None, None)
-        start, end = -np.inf if start is None else start, np.inf if end is None else end
-        # Times such as the seconds since 1970 are large, and yet close together.
-        slack = np.diff(times).min(initial=end - start if end > start else np.inf) / 100
-        start -= min(_TIME_TOLERANCE * abs(start), slack)
-        end += min(_TIME_TOLERANCE * abs(end), slack)
-        return range(int(times.searchsorted(start)), int(times.searchsorted(end, "right")))

@@ -154,6 +154,28 @@ def test_fields_times_and_precision_are_as_configured(stages, runs, out):
     assert note in " ".join(report.warnings)
 
 
+EPOCH = 1_700_000_000
+
+
+@pytest.mark.parametrize(
+    ("times", "start", "end", "steps"),
+    [
+        (EPOCH + 60.0 * np.arange(9), EPOCH + 120, EPOCH + 240, [2, 3, 4]),
+        (EPOCH + 60.0 * np.arange(9), EPOCH + 125, EPOCH + 235, [3]),
+        (EPOCH + np.array([0.0, 60, 86_400, 86_460]), EPOCH + 300, None, [2, 3]),
+        # Rounding is allowed for, also where the first steps are tiny.
+        (np.float32([0, 1e-9, 0.3, 0.7, 0.8, 0.9]), 0.7, 0.8, [3, 4]),
+        (np.float32([0.7]), 0.7, 0.7, [0]),
+    ],
+)
+def test_a_range_of_times_allows_for_rounding_and_no_more(
+    stages, runs, out, times, start, end, steps
+):
+    write_run(runs, "a", 0, steps=len(times), time=times)
+    stages.ingest(times={"start": start, "end": end})
+    assert train(out)[0].times == times[steps].tolist()
+
+
 def test_steps_that_are_not_wanted_are_not_read(stages, runs, out, tmp_path):
     shutil.move(unpacked("openfoam", tmp_path) / "binary", runs)
     (runs / "binary/0.01/p").write_bytes(b"")
