@@ -20,18 +20,19 @@ def conflict(destination: Destination, found: str, remedy: str) -> ConflictError
     )
 
 
-def published_ancestor(destination: Destination) -> Manifest | None:
-    """Refresh the destination, and return its manifest, or None if it has none.
+def published_ancestor(destination: Destination) -> tuple[Manifest | None, bool]:
+    """Refresh the destination. Return its manifest, if any, and whether that is of our version.
 
     Raise `ConflictError` unless our version descends from it, and its tag is free or already ours.
     """
-    name, ours, theirs = destination.name, destination.manifest, None
+    name, ours, theirs, is_ours = destination.name, destination.manifest, None, False
     if destination.refresh():
         try:
             theirs = destination.published()
         except (UsageError, DamageError) as error:
             raise conflict(destination, str(error), "Restore that file") from None
-        if not descends_from(destination.folder, ours, theirs):
+        is_ours = identity(theirs) == identity(ours)
+        if not (is_ours or descends_from(destination.folder, ours, theirs)):
             raise conflict(
                 destination,
                 f"{name} holds a version {theirs.version}, made at {theirs.created}, that this "
@@ -39,7 +40,7 @@ def published_ancestor(destination: Destination) -> Manifest | None:
                 f"Get it with `simshard download {shlex.quote(name)} FOLDER` and add your runs "
                 "there",
             )
-    if destination.has_tag(ours.version) and not (theirs and identity(theirs) == identity(ours)):
+    if destination.has_tag(ours.version) and not is_ours:
         found = f"{name} has {destination.tag_name(ours.version)}, of another version."
         raise conflict(destination, found, "Delete it")
-    return theirs
+    return theirs, is_ours

@@ -31,10 +31,11 @@ def remember(folder: LocalStore, manifest: Manifest) -> None:
 
 
 def descends_from(folder: LocalStore, ours: Manifest, theirs: Manifest) -> bool:
-    """Return whether `theirs` is our version, or one that this folder had earlier."""
+    """Return whether `theirs` is a version that this folder had before ours."""
     if theirs.version >= ours.version:
-        return identity(theirs) == identity(ours)
+        return False
+    wanted = identity(theirs)
     with suppress(SimshardError, OSError):
-        if identity(folder.parse(folder.version_file(theirs.version))) == identity(theirs):
+        if identity(folder.parse(folder.version_file(theirs.version))) == wanted:
             return True
-    return (publishing_state(folder) / "versions" / identity(theirs)).exists()
+    return (publishing_state(folder) / "versions" / wanted).exists()

@@ -10,7 +10,7 @@ from simshard.model.reports import Publication
 from simshard.model.wording import listed
 from simshard.publishing.conflicts import published_ancestor
 from simshard.publishing.destination import Destination
-from simshard.publishing.lineage import identity, remember
+from simshard.publishing.lineage import remember
 from simshard.publishing.preview import read_newest
 
 log = logging.getLogger("simshard")
@@ -32,8 +32,7 @@ def publish_to(destination: Destination) -> Publication:
 
 def _attempt(destination: Destination) -> Publication:
     ours = destination.manifest
-    theirs = published_ancestor(destination)
-    is_ours = theirs is not None and identity(theirs) == identity(ours)
+    theirs, is_ours = published_ancestor(destination)
     lacking = destination.plan(theirs, is_ours)
     if theirs and not is_ours and not destination.has_tag(theirs.version):
         destination.tag_earlier(theirs)
