@@ -83,7 +83,7 @@ def check(config: Config) -> CheckReport:
     unchecked: set[str] = set()  # those for which a check broke, which no ingest would accept
     no_end, paths = [], {path for split in manifest.splits.values() for path in split.stats}
     progress.expect("verify", sum(manifest.num_samples.values()), "samples")
-    for some, examined in _examine_all(config, folder, manifest):
+    for some, examined in _examine_all(config, manifest):
         summaries = [(r, e.summary) for r, e in zip(some, examined, strict=True) if e.summary]
         for row, summary in summaries:
             if not _keeps_last_step(book, row):
@@ -127,9 +127,7 @@ def check(config: Config) -> CheckReport:
     )
 
 
-def _examine_all(
-    config: Config, folder: LocalStore, manifest: Manifest
-) -> Iterator[tuple[list[Row], list[_Examined]]]:
+def _examine_all(config: Config, manifest: Manifest) -> Iterator[tuple[list[Row], list[_Examined]]]:
     """Yield some rows at a time, with what the workers have found in their samples."""
     executor = Executor() if config.workers == 0 else ProcessExecutor(config.workers)
     groups = [

@@ -18,6 +18,11 @@ from simshard.model.wording import counted, did_you_mean, listed
 Times = slice | SupportsIndex | Iterable[SupportsIndex]
 
 
+def names_in(features: Iterable[str] | None) -> list[str]:
+    """Return the argument `features` as a list. It may be a single name."""
+    return [features] if isinstance(features, str) else list(() if features is None else features)
+
+
 def select_paths(features: Iterable[str], known: Mapping[str, str]) -> set[str]:
     """Return every path that one of `features` selects, given each node's type by its path.
 
@@ -26,7 +31,7 @@ def select_paths(features: Iterable[str], known: Mapping[str, str]) -> set[str]:
     """
     arrays = _array_paths(known)
     selected: set[str] = set()
-    for name in [features] if isinstance(features, str) else features:
+    for name in names_in(features):
         found = _at_or_below([name], known)
         found = found or {path for path in known if path == feature_of_member(name)}
         found = found or _at_or_below(stored_names(name), known)
@@ -52,7 +57,7 @@ def _at_or_below(names: list[str], known: Iterable[str]) -> set[str]:
 def warn_of_shared_names(features: Iterable[str], known: Mapping[str, str]) -> None:
     """Warn of each of `features` that is the name of both a parameter and a field."""
     arrays = _array_paths(known)
-    for name in [features] if isinstance(features, str) else features:
+    for name in names_in(features):
         found = fields_named(name, arrays)
         parameters = [path for path in found if is_global(path)]
         if parameters and (fields := [path for path in found if not is_global(path)]):
@@ -87,7 +92,7 @@ def paths_with_meshes(features: Iterable[str] | None, types: Mapping[str, str]) 
 
     Without features it returns None, which stands for everything.
     """
-    names = [features] if isinstance(features, str) else list(features or ())
+    names = names_in(features)
     if not names:
         return None
     # PLAID's lists of features have `<path>_times` beside each path.

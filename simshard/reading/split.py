@@ -17,7 +17,7 @@ from simshard.reading import catalog
 from simshard.reading.arrays.clouds import CloudReader
 from simshard.reading.loadable import Loadable
 from simshard.reading.ranks import Rank
-from simshard.reading.selection import Times, select_paths, warn_of_shared_names
+from simshard.reading.selection import Times, names_in, select_paths, warn_of_shared_names
 from simshard.reading.skipping import DamageHandler, OnError
 from simshard.reading.view import View
 from simshard.store.catalog.records import FIXED_COLUMNS, STATISTICS
@@ -214,7 +214,7 @@ class Split(Sequence[Sample], Loadable):
         >>> sample.times, sample["pressure"], "CoordinateX" in sample
         ([0.5], array([23., 24., 25.]), False)
         """
-        names = [features] if isinstance(features, str) else list(features or ())
+        names = names_in(features)
         paths = None if features is None else select_paths(names, self.node_types)
         if names:
             warn_of_shared_names(names, self.node_types)

@@ -7,7 +7,7 @@ from simshard.model.manifest import Manifest
 from simshard.model.paths import is_url
 from simshard.model.sample import Sample
 from simshard.reading.dataset import remote_dataset
-from simshard.reading.selection import paths_with_meshes
+from simshard.reading.selection import names_in, paths_with_meshes
 from simshard.reading.split import Split
 from simshard.remote.openers import open_transport
 from simshard.remote.store import RemoteStore
@@ -51,7 +51,7 @@ def open_streams(
     if split_ids is None:
         split_ids = {name: range(len(split)) for name, split in dataset.items()}
     # An iterator would be used up by the first split.
-    names = [features] if isinstance(features, str) else list(features or ())
+    names = names_in(features)
     streams = {}
     for name, ids in split_ids.items():
         split = dataset[name]

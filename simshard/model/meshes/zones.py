@@ -81,7 +81,7 @@ def zone_of(mesh: Mesh) -> Node:
         *([name, header, list(nodes), label] for name, header, nodes, label in cells.sections),
         *_solutions(mesh),
         *_regions(mesh),
-        *_descriptors(mesh.remarks),
+        *descriptors(mesh.remarks),
     ]
     if cells.shape:
         below.append(index_array("GridShape", np.array(cells.shape, np.int64)))
@@ -89,7 +89,8 @@ def zone_of(mesh: Mesh) -> Node:
     return [mesh.name, np.array([[len(mesh.points), count, 0]], np.int64), below, "Zone_t"]
 
 
-def _descriptors(remarks: Remarks) -> list[Node]:
+def descriptors(remarks: Remarks) -> list[Node]:
+    """Return a `Descriptor_t` node for each remark that has any text."""
     return [text_node(name, text) for name, text in remarks.items() if text]
 
 
@@ -100,7 +101,7 @@ def _described(mesh: Mesh, location: str, fields: Fields) -> Iterator[Node]:
         names = remarks.get(COMPONENT_NAMES, "").split("\n")
         for number, node in enumerate(nodes):
             own = {COMPONENT_NAMES: names[number]} if len(names) == len(nodes) else {}
-            node[2] += _descriptors(remarks | own)
+            node[2] += descriptors(remarks | own)
             yield node
 
 
@@ -161,7 +162,7 @@ def _regions(mesh: Mesh) -> Iterator[Node]:
     for region in _with_point_cells_as_sets(mesh):
         dimension, where = _location_nodes(region, mesh.cells)
         if region.boundary:
-            below = [*where, *_descriptors(region.remarks)]
+            below = [*where, *descriptors(region.remarks)]
             boundaries.append([region.name, as_characters(region.boundary), below, "BC_t"])
             where = [list(where[0]), text_node("BCRegionName", region.name)]
         if region.fields or not region.boundary:

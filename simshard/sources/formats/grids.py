@@ -11,7 +11,7 @@ from simshard.model.errors import SampleError
 from simshard.model.meshes.cells import index_array
 from simshard.model.meshes.mesh import Remarks
 from simshard.model.meshes.named_arrays import checked_times
-from simshard.model.meshes.zones import grid_location
+from simshard.model.meshes.zones import descriptors, grid_location
 from simshard.model.tree import (
     GLOBAL,
     Array,
@@ -107,23 +107,24 @@ class Grid:
             raise SampleError(f'"{name}" has shape {values.shape}, and its grid has {self.shape}')
         for index in np.ndindex(values.shape[rank:]):
             own = np.ascontiguousarray(values[..., *index])
-            yield ["_".join([name, *map(str, index)]), own, _texts(variable.remarks), "DataArray_t"]
+            yield [
+                "_".join([name, *map(str, index)]),
+                own,
+                descriptors(variable.remarks),
+                "DataArray_t",
+            ]
 
     def _condition(self, boundary: Boundary, step: int) -> Node:
         members = np.nonzero(np.broadcast_to(boundary.mask.at(step), self.shape))
         below = [
             grid_location("Vertex"),
             index_array("PointList", np.array(members, np.int32) + 1),
-            *_texts(boundary.remarks),
+            *descriptors(boundary.remarks),
         ]
         if boundary.values:
             values = data_array("values", np.atleast_1d(boundary.values.at(step)))
             below.append(["Data", None, [values], "UserDefinedData_t"])
         return [boundary.name, as_characters(boundary.kind), below, "BC_t"]
-
-
-def _texts(remarks: Remarks) -> list[Node]:
-    return [text_node(name, text) for name, text in remarks.items() if text]
 
 
 def gridded_sample(

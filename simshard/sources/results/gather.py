@@ -94,10 +94,15 @@ def find_results(paths: Sequence[Path], run: str, options: ReadOptions) -> list[
     return [first._replace(read=read), *results[1:]]
 
 
+def wanted_files(run: str, options: ReadOptions) -> list[str]:
+    """Return the patterns that the setting `files` gives for one run."""
+    return [pattern.replace("{run}", run) for pattern in options.files or ["*"]]
+
+
 def _chosen(folder: Path, run: str, options: ReadOptions) -> list[Path]:
     """Return the files in a run's folder that `files` and `exclude` leave."""
     names = {file: file.relative_to(folder) for file in _inside(folder, 0)}
-    wanted = [pattern.replace("{run}", run) for pattern in options.files or ["*"]]
+    wanted = wanted_files(run, options)
     return [
         file
         for file, name in names.items()
@@ -119,7 +124,7 @@ def _formats(files: list[Path], options: ReadOptions, notes: list[str]) -> dict[
 
 
 def _no_results(path: Path, run: str, options: ReadOptions) -> NoResultsError:
-    patterns = [each.replace("{run}", run) for each in options.files]
+    patterns = wanted_files(run, options) if options.files else []
     matching = f" that matches {listed(patterns)}" if patterns else ""
     what = f"holds no file{matching}" if path.is_dir() else "is not"
     if not patterns and any(map(is_case, path.glob("*/"))):

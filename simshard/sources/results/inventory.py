@@ -24,6 +24,7 @@ from simshard.sources.results.gather import (
     is_excluded,
     matches,
     parts_of,
+    wanted_files,
 )
 from simshard.sources.results.split_files import shipped_parts
 
@@ -55,7 +56,7 @@ def inventory_of(
     used = names_read(root, names, results, options)
     own = [name.replace("{run}", run) for name in parameters.run_files] if parameters else []
     own += [entry.partition(":")[0] for entry in parameters.openfoam.values()] if parameters else []
-    wanted = [pattern.replace("{run}", run) for pattern in options.files or ["*"]]
+    wanted = wanted_files(run, options)
     read, unread, notable = set(), set(), set()
     for name in names:
         path, pattern = Path(name), file_pattern(name, run)
