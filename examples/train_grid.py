@@ -2,7 +2,7 @@
 
     python examples/train_grid.py [DATASET]
 
-docs/models.md says how to make the dataset. This needs PyTorch and Lightning.
+docs/training.md says how to make the dataset. This needs PyTorch and Lightning.
 """
 
 import sys

@@ -2,7 +2,7 @@
 
     python examples/train_points.py [DATASET]
 
-docs/models.md says how to make the dataset. This needs PyTorch.
+docs/training.md says how to make the dataset. This needs PyTorch.
 """
 
 import sys

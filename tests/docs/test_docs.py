@@ -27,6 +27,21 @@ def test_every_key_of_the_configuration_is_documented():
     assert keys_of(Section) - set(re.findall(r"\w+", quoted)) == set()
 
 
+def test_the_readme_leads_to_every_page():
+    listed = re.findall(
+        r"\]\((docs/[^)#]+\.md)\)", text_of("README.md").split("## Documentation")[1]
+    )
+    assert sorted(listed) == sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))
+
+
+def test_every_page_that_the_code_names_is_there():
+    folders = ("simshard", "flows", "tasks", "examples", "benchmarks", "deployments")
+    code = " ".join(text_of(file) for name in folders for file in (ROOT / name).rglob("*.py"))
+    pages = set(re.findall(r"docs/[\w-]+\.md", code))
+    assert pages
+    assert [page for page in pages if not (ROOT / page).is_file()] == []
+
+
 def test_every_relative_link_leads_to_a_file_and_a_heading():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for path, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text_of(page)):

@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 import pytest
+from ingests import reasons
 from manual import ROOT, blocks
 from plain import Stages
 
@@ -37,8 +38,9 @@ def run_examples(page, folder):
 
 
 def test_python_examples_run(beside_the_demo, hub):
-    for page in ("README.md", "docs/python.md", "docs/format.md", "docs/transforms.md"):
-        run_examples(page, beside_the_demo)
+    run_examples("README.md", beside_the_demo)
+    for page in ("convert", "python", "format", "transforms"):
+        run_examples(f"docs/{page}.md", beside_the_demo)
 
 
 # webdataset leaves its shards to the garbage collector.
@@ -57,16 +59,20 @@ def test_the_plaid_examples_run(hub, tmp_path):
     run_examples("docs/plaid.md", tmp_path)
 
 
-def test_the_example_reader_and_table_work_together(stages, reader, runs, out, tmp_path):
-    for number in (1, 2):
-        (runs / f"run_00{number}").mkdir()
-        np.savetxt(runs / f"run_00{number}" / "probe.txt", np.eye(3) * number)
-    (tmp_path / "table.csv").write_text(*blocks("docs/sources.md", "csv"))
-    stages.ingest(
-        reader=reader(*blocks("docs/sources.md", "python")), parameters=tmp_path / "table.csv"
-    )
-    second = simshard.open_dataset(out)["train"][1]
-    assert (second["pressure"].tolist(), second["mach"].tolist()) == ([0, 0, 2], [0.8])
+def test_the_example_reader_transform_check_and_table_work_together(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for number, pressure in ((1, -1), (2, 101325)):
+        (folder := tmp_path / "runs" / f"run_00{number}").mkdir(parents=True)
+        np.savetxt(folder / "probe.txt", np.diag([1, 1, pressure]))
+    (tmp_path / "parameters.csv").write_text(*blocks("docs/parameters.md", "csv"))
+    (tmp_path / "my_code.py").write_text("\n".join(blocks("docs/own-code.md", "python")))
+    (tmp_path / "simshard.yaml").write_text(*blocks("docs/own-code.md", "yaml"))
+    config = load_config(tmp_path / "simshard.yaml")
+    report = Stages(config.runs, config.output).ingest(**config.model_dump(exclude_unset=True))
+    assert reasons(report) == {"run_001": "the pressure is negative"}
+    (second,) = simshard.open_dataset(config.output)["train"]
+    assert (second["pressure"].tolist(), second["mach"].tolist()) == ([0, 0, 101325], [0.8])
+    assert second["Cp"] == pytest.approx([-1 / 0.448, -1 / 0.448, 0])
 
 
 def test_the_pages_run_and_the_surrogates_loss_falls(beside_the_demo, hub, capsys, monkeypatch):
@@ -74,7 +80,7 @@ def test_the_pages_run_and_the_surrogates_loss_falls(beside_the_demo, hub, capsy
     torch.set_num_threads(1)  # other tests are running on the other cores
     monkeypatch.chdir(beside_the_demo)
     simshard.push_to_hub("me/demo", "simshard-demo/dataset")
-    for page in ("docs/training.md", "docs/remote.md"):
+    for page in ("docs/loader.md", "docs/publish.md", "docs/remote.md"):
         exec("\n".join(blocks(page, "python")), {})
 
     runpy.run_path(ROOT / "examples" / "train_surrogate.py")["main"](epochs=3)
@@ -91,20 +97,20 @@ def test_the_pages_run_and_the_surrogates_loss_falls(beside_the_demo, hub, capsy
 
 @pytest.fixture(scope="module")
 def derived_datasets(demo, tmp_path_factory):
-    """The demo's dataset, and those that the page on models derives from it."""
+    """The demo's dataset, and those that the page on training derives from it."""
     folder = tmp_path_factory.mktemp("models")
     shutil.copytree(demo, folder / "simshard-demo")
-    for text in blocks("docs/models.md", "yaml"):
+    for text in blocks("docs/training.md", "yaml"):
         (folder / "simshard.yaml").write_text(text)
         config = load_config(folder / "simshard.yaml")
         Stages(config.runs, config.output).ingest(**config.model_dump(exclude_unset=True))
     return folder
 
 
-def test_the_page_on_models_runs(derived_datasets, monkeypatch):
+def test_the_page_on_training_runs(derived_datasets, monkeypatch):
     pytest.importorskip("torch", reason="torch is not installed")
     monkeypatch.chdir(derived_datasets)
-    exec("\n".join(blocks("docs/models.md", "python")), {})
+    exec("\n".join(blocks("docs/training.md", "python")), {})
 
 
 @pytest.mark.filterwarnings("ignore:.*LeafSpec")
