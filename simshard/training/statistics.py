@@ -13,6 +13,7 @@ import numpy as np
 
 from simshard.codec.checksums import checksum, checksum_of_json, to_json
 from simshard.model.errors import DamageError, SampleError
+from simshard.model.ordering import steps_between
 from simshard.model.tree import Array
 from simshard.model.wording import counted, listed
 from simshard.reading.arrays.layout import Track
@@ -100,8 +101,8 @@ def _values(sample: OpenSample, track: Track) -> Iterator[Array]:
 
 
 def _differences(sample: OpenSample, track: Track, options: LoaderOptions) -> Iterator[Array]:
-    times = sample.layout.times
-    steps = options.steps_between(times) if options.time_range else options.steps_among(len(times))
+    times, time_range = sample.layout.times, options.time_range
+    steps = steps_between(times, *time_range) if time_range else options.steps_among(len(times))
     indices = [track.indices[step] for step in steps]
     read = lru_cache(2)(partial(_array, sample, track))
     for earlier, later in zip(indices, indices[options.gap :], strict=False):

@@ -209,7 +209,8 @@ def test_one_step_has_no_time_axis_and_a_sample_outside_the_range_is_named(saved
 
 def test_differences_follow_the_gap_the_range_and_the_normalisation(saved):
     train = saved(squares(5), squares(7))
-    for options in ({}, {"gap": 2, "times": slice(1, None), "normalize": True}):
+    later = {"gap": 2, "times": slice(1, None), "normalize": True}
+    for options in ({}, later, {"time_range": (0.25, 0.75)}):
         loader = train.loader(100, window=2, **options)
         change = np.diff(next(iter(loader))["U"], axis=1).reshape(-1, 2)
         found = loader.difference_stats("U")
