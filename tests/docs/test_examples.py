@@ -3,12 +3,14 @@
 import gc
 import re
 import runpy
+import shlex
 import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from in_process import invoke
 from ingests import reasons
 from manual import ROOT, blocks
 from plain import Stages
@@ -93,6 +95,16 @@ def test_the_pages_run_and_the_surrogates_loss_falls(beside_the_demo, hub, capsy
     monkeypatch.setenv("WORLD_SIZE", "10")
     runpy.run_path(ROOT / "examples" / "train_surrogate.py")["main"](epochs=1)
     assert re.search(r"training loss [\d.]+, test loss [\d.]+", capsys.readouterr().out)
+
+
+def test_the_documented_downloads_give_all_and_a_part(beside_the_demo, hub):
+    simshard.push_to_hub("me/demo", beside_the_demo / "simshard-demo/dataset")
+    for line in blocks("docs/publish.md", "sh")[-1].splitlines():
+        invoke(*shlex.split(line)[1:], cwd=beside_the_demo)
+    whole, part = (simshard.open_dataset(beside_the_demo / name) for name in ("whole", "part"))
+    assert sum(map(len, whole.values())) == 34
+    assert (len(part["train"]), len(part["test"])) == (11, len(whole["test"]))
+    assert ("temperature" in part["test"][0], "speed" in part["test"][0]) == (True, False)
 
 
 @pytest.fixture(scope="module")
