@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from simshard.drawing.fields import values_at
 from simshard.drawing.panels import Picture, Title, array_picture, own_scale, plot_picture
 from simshard.drawing.statistics import Scale, spread
+from simshard.drawing.stored import values_at
 from simshard.model.tree import Array
 
 _MAX_PIXELS, _MAX_POINTS = 500, 5000

@@ -9,11 +9,11 @@ from scipy.spatial import KDTree
 
 from simshard.drawing.fields import Part, Piece
 from simshard.drawing.shapes import Shape, cut_cells, cut_faces, facets_of
+from simshard.drawing.stored import dimension_of_cells
 from simshard.drawing.thinning import (
     Reduced,
     cloud_of,
     coarser_grid,
-    dimension_of_cells,
     points_at,
     some_of,
 )
@@ -43,7 +43,8 @@ def mesh_arrays(part: Part) -> Iterator[Array]:
 class Body:
     """The geometry of a part at one time.
 
-    A mesh that is one cell thick, as OpenFOAM has it for a 2-D case, counts as flat.
+    A mesh that is one cell thick, as OpenFOAM has it for a 2-D case, counts as flat if
+    `flatten` is true.
 
     Attributes
     ----------
@@ -55,7 +56,7 @@ class Body:
         Whether only some of its cells or points were read.
     """
 
-    def __init__(self, part: Part) -> None:
+    def __init__(self, part: Part, flatten: bool = True) -> None:
         zones = {piece.zone.path: piece.zone for piece in part.pieces}
         sizes = {path: zone.num_cells or zone.num_points for path, zone in zones.items()}
         total = sum(sizes.values())
@@ -66,7 +67,9 @@ class Body:
         is_cloud = not self.dimension
         self.dimension -= not part.is_domain and self.dimension > 1
         are_grids = part.is_domain and all(zone.is_structured for zone in zones.values())
-        self._layer = _single_layer(list(zones.values())) if self.dimension > 1 else None
+        self._layer = (
+            _single_layer(list(zones.values())) if flatten and self.dimension > 1 else None
+        )
         self._solids: list[Reduced] = []
         if is_cloud or (self.is_thinned and not are_grids):
             shapes = self._clouds(part, limits)
@@ -80,6 +83,10 @@ class Body:
         self.dimension = (
             self._dimension_of_cloud() if is_cloud else self.dimension - bool(self._layer)
         )
+
+    @property
+    def is_flattened(self) -> bool:
+        return self._layer is not None
 
     @cached_property
     def flat_axes(self) -> list[int]:

@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simshard.drawing.canvas import MAX_MAGNITUDE
 from simshard.drawing.statistics import LETTERED_COMPONENT
+from simshard.drawing.stored import dimension_of_cells, is_numeric, values_at
 from simshard.model.errors import SampleError
 from simshard.model.feature_names import vectors_among
 from simshard.model.meshes.patches import Patch, patches_of
 from simshard.model.meshes.zone_view import CELLS, POINT_SETS, POINTS, ZoneView
 from simshard.model.tree import Array, Node, as_text, child, children, text_of, value_of, walk
 from simshard.model.wording import listed
-from simshard.store.streaming import StoredArray
 
 # The location of a field that has a value for each member of a patch.
 PATCH = "patch"
@@ -31,6 +30,11 @@ _WELL_KNOWN = re.compile(
 _MINOR = re.compile(
     r"^((?-i:C|V)|centre|area|normals?|volume|mask|vtk.*)$|residual|(^|_)ids?$|_history$|coord",
     re.I,
+)
+
+# A row of one, as `S_0` or `SX`, or one in a plane. The shear stress on a wall is a vector.
+_OF_A_TENSOR = re.compile(
+    r"_\d$|(^.|_|[a-z](?=[XYZ]))[xyzXYZ]$|^(?i:(?!.*(shear|wall|principal)).*(stress|strain|sigma))"
 )
 
 
@@ -76,6 +80,12 @@ class Part(NamedTuple):
         )
 
     @property
+    def has_lower_cells(self) -> bool:
+        """Whether a zone also has fields on cells of a lower dimension, such as shells."""
+        names = ("FaceCenterFields", "EdgeCenterFields")
+        return any(child(piece.zone.node, name) for piece in self.pieces for name in names)
+
+    @property
     def field_names(self) -> list[str]:
         """The names of the fields, the likeliest to matter first."""
         names = dict.fromkeys(name for piece in self.pieces for name in piece.fields)
@@ -98,29 +108,17 @@ class Part(NamedTuple):
 
 def rank(name: str) -> tuple[bool, bool, bool]:
     """Return a sort key that puts solutions first, and then a tensor's later components."""
-    is_later_component = bool(re.search(r"_(\d_)?[1-9]$|_[1-9]_\d$|_?(x[yz]|[yz][xyz])$", name))
+    is_later_component = bool(re.search(r"_(\d_)?[1-9]$|_[1-9]_\d$|(?i:x[yz]|[yz][xyz])$", name))
     return bool(_MINOR.search(name)), is_later_component, not _WELL_KNOWN.search(name)
 
 
-def is_numeric(array: Any) -> bool:
-    """Return whether a node's value is an array of numbers."""
-    return array is not None and array.dtype.kind in "biufc" and array.size > 0
-
-
-def values_at(array: Any, indices: tuple[Array, ...]) -> Array:
-    """Read some values as float64, with NaN for those that cannot be drawn."""
-    values = array.take(indices) if isinstance(array, StoredArray) else array[indices]
-    with np.errstate(all="ignore"):
-        values = (abs(values) if values.dtype.kind == "c" else values).astype(np.float64)
-        return np.where(abs(values) < MAX_MAGNITUDE, values, np.nan)
-
-
 def domains_of(tree: Node) -> list[Part]:
-    """Return the zones that have fields, as one part for each base and set of fields."""
+    """Return the zones that have fields, as one part for each dimension and set of fields."""
     groups = defaultdict(list)
     for zone in _zones(tree):
         if fields := _zone_fields(zone):
-            groups[zone.base, frozenset(fields)].append(Piece(zone, None, fields))
+            key = zone.base, dimension_of_cells(zone), frozenset(fields)
+            groups[key].append(Piece(zone, None, fields))
     parts = {}
     for pieces in groups.values():
         name = listed((each.zone.name for each in pieces), 2) if len(groups) > 1 else ""
@@ -216,18 +214,20 @@ def _columns(path: str, holder: Node, location: str, shape: tuple[int, ...]) -> 
 def _as_fields(columns: dict[str, Column]) -> Iterator[tuple[str, list[Column]]]:
     """Yield each vector of two or three components once, and every other array as it is."""
     vectors = {name: each.paths for name, each in vectors_among(columns).items()}
-    # A tensor's rows are no vectors.
-    vectors = {n: own for n, own in vectors.items() if len(own) <= 3 and n[:-2] not in vectors}
     lettered = defaultdict(list)
     for name in columns:
-        if (found := LETTERED_COMPONENT.fullmatch(name)) and not re.search("_[xyz]{2}$", name):
+        if found := LETTERED_COMPONENT.fullmatch(name):
             lettered[found[1]].append(name)
-    vectors |= {name: own for name, own in lettered.items() if 2 <= len(own) <= 3}
+    vectors = {
+        name: own
+        for name, own in (vectors | lettered).items()
+        if 2 <= len(own) <= 3 and name not in columns and not _OF_A_TENSOR.search(name)
+    }
     owners = {component: name for name, own in vectors.items() for component in own}
     for name, column in columns.items():
         if name not in owners:
             yield name, [column]
-        elif name == vectors[owners[name]][0] and owners[name] not in columns:
+        elif name == vectors[owners[name]][0]:
             yield owners[name], [columns[each] for each in vectors[owners[name]]]
 
 

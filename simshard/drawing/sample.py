@@ -8,13 +8,14 @@ from typing import NamedTuple
 from simshard.drawing.canvas import to_png
 from simshard.drawing.fields import PATCH, Part, domains_of, part_with, rank, walls_of
 from simshard.drawing.panels import Picture, sheet_of
-from simshard.drawing.statistics import Statistics, spread
-from simshard.drawing.steps import StepPainter, leaf_of, subject_of, tree_at
+from simshard.drawing.statistics import Scale, Statistics, any_zone, spread
+from simshard.drawing.steps import StepPainter, leaf_of, subject_of
+from simshard.drawing.stored import tree_at
 from simshard.drawing.views import Framing
 from simshard.model.errors import SampleError
 from simshard.model.manifest import Manifest
 from simshard.model.tree import Node
-from simshard.model.wording import listed
+from simshard.model.wording import format_number, listed, printable
 from simshard.store.base import Store
 from simshard.store.lookup import Lookup
 from simshard.store.shard_reader import StoredSample
@@ -40,7 +41,7 @@ class Painter:
     def main_fields(self, stored: StoredSample, brief: bool) -> Drawing:
         """Draw the main fields and the walls or, without a mesh, the other arrays.
 
-        If `brief`, only the first field has every view and time.
+        If `brief`, only the first field has several views and times.
         """
         painter = StepPainter(stored, self._statistics, self._framing)
         steps, pictures = spread(len(painter.times), _MAX_TIMES).tolist(), []
@@ -50,17 +51,29 @@ class Painter:
             pictures = pictures or self._arrays(painter, steps, brief)
         return _finished(painter, pictures)
 
-    def one_field(self, stored: StoredSample, path: str) -> Drawing:
-        """Draw the field that has the array at `path`: on its mesh, or else as an array."""
+    def one_field(self, stored: StoredSample, path: str, extreme: float | None = None) -> Drawing:
+        """Draw the field that has the array at `path`: on its mesh, or else as an array.
+
+        `extreme` is a value of it to look for. Its step is drawn, and a note says if it is hidden.
+        """
         painter = StepPainter(stored, self._statistics, self._framing)
-        at = next(each["at"] for each in stored.description["features"] if each["path"] == path)
-        having = [step for step, index in enumerate(at) if index is not None]
+        paths = [each["path"] for each in stored.description["features"]]
+        path = next(each for each in paths if path in (printable(each), any_zone(printable(each))))
+        having = painter.steps_of(path)
         steps = [having[index] for index in spread(len(having), _MAX_TIMES)]
+        main = None if extreme is None or len(having) < 2 else painter.step_with(path, extreme)
+        main = steps[-1] if main is None else main
+        steps = steps if main in steps else [steps[0], main, steps[-1]]
         pictures: list[Picture] = []
         with painter.noting("the mesh"):
             for step in steps:
                 if found := part_with(painter.tree(step), path):
-                    pictures += painter.field(*found, step, step == steps[-1], is_asked_for=True)
+                    pictures += painter.field(*found, step, step == main, is_asked_for=True)
+        if pictures and extreme is not None and not _is_shown(extreme, painter.shown):
+            painter.notes.append(
+                f"These views do not show the value {format_number(extreme)}, which is hidden or "
+                "too small to see. To find it, use simshard export."
+            )
         return _finished(painter, pictures or painter.array(path, steps, is_asked_for=True))
 
     def _parts(
@@ -83,6 +96,10 @@ class Painter:
             count = limit // min(len(parts), _MAX_PARTS) if number < _MAX_PARTS else 0
             count = min(count, sum(not part.is_minor(name) for name in names) or 1)
             _note_left_out(painter, (subject_of(part, name) for name in names[count:]))
+            if part.is_domain and part.has_lower_cells:
+                painter.notes.append(
+                    "Not drawn: a zone's cells of a lower dimension than the rest."
+                )
             with painter.noting(part.name or "the mesh"):
                 # By step, since a mesh may move. The last first, since a large one allows no more.
                 for step in reversed(steps):
@@ -95,8 +112,7 @@ class Painter:
         return [picture for key in sorted(drawn) for picture in drawn[key]]
 
     def _arrays(self, painter: StepPainter, steps: list[int], brief: bool) -> list[Picture]:
-        # An array that does not change may be in the first step alone.
-        arrays = painter.arrays(steps[0]) | painter.arrays(steps[-1])
+        arrays = painter.arrays(steps[-1])
         paths = sorted((p for p in arrays if arrays[p].size > 1), key=lambda p: rank(leaf_of(p)))
         paths = [path for path in paths if self._statistics.varies([[path]])] or paths[:1]
         _note_left_out(painter, map(leaf_of, paths[_MAX_FIELDS:]))
@@ -120,13 +136,23 @@ def overview(store: Store, manifest: Manifest, split: str, position: int) -> byt
 
 
 def wall_paths(stored: StoredSample) -> set[str]:
-    """Return the paths of the arrays that a sample's walls have at its last time."""
+    """Return the paths, for `any_zone`, of the arrays that a sample's walls have at its end."""
     steps = len(stored.description["times"])
     with suppress(SampleError):
         parts = walls_of(tree_at(stored, steps - 1)) if steps else []
         fields = (own for part in parts for piece in part.pieces for own in piece.fields.values())
-        return {column.path for columns in fields for column in columns if column.location == PATCH}
+        return {any_zone(c.path) for columns in fields for c in columns if c.location == PATCH}
     return set()
+
+
+def _is_shown(value: float, shown: list[Scale]) -> bool:
+    """Return whether a picture's values, which may be a vector's magnitudes, nearly reach this."""
+    slack = 0.05 * max(each.high - each.low for each in shown)
+    return any(
+        each.low - slack <= value <= each.high + slack
+        or 0 <= each.low <= -value <= each.high + slack
+        for each in shown
+    )
 
 
 def _note_left_out(painter: StepPainter, names: Iterable[str]) -> None:

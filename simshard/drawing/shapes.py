@@ -73,6 +73,14 @@ class Shape(NamedTuple):
         """Return the same facets, as belonging to this piece of their part."""
         return self._replace(pieces=np.full(len(self.corners), number))
 
+    def differs_across(self, part: Part, field: str) -> bool:
+        """Return whether a field has other values on the two sides of this cut."""
+        if all(columns[0].location != POINTS for columns in part.columns_of(field)):
+            return False
+        sides = (self._replace(shares=np.full_like(self.shares, share)) for share in (0, 1))
+        one, other = (np.nan_to_num(side.values(part, field)) for side in sides)
+        return bool(abs(one - other).max() > 0.01 * np.ptp([one, other]))
+
     def values(self, part: Part, field: str) -> Array:
         """Read a field at each corner of each facet: a vector's magnitude, and NaN for none."""
         values = np.full(self.corners.shape, np.nan)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,8 +23,8 @@ OUTLIER_DISTANCE = 6
 _MIN_SAMPLES_FOR_OUTLIERS = 8
 # A share of a quantity's size. Differences in the last digits of float32 are rounding.
 _ROUNDING = 1e-6
-# A share of the largest field's size, below which values of both signs are rounding too.
-NOISE = 1e-12
+# More zones than this are the blocks of one domain.
+_MAX_ZONES = 8
 _SAMPLES_FOR_SCALES = 2000
 _MIN_SHARDS, _MAX_SHARDS = 8, 200
 # `VelocityX` and `disp_x`, beside the `U_0` that simshard's own readers write.
@@ -53,22 +54,29 @@ class Scale(NamedTuple):
 
 
 class Statistics:
-    """The statistics of the fields and coordinates in some rows of the catalog, by path."""
+    """The statistics of the fields and coordinates in some rows of the catalog.
+
+    `columns` has them by path. Zones that are many, or that differ from sample to sample, are
+    merged, and have `*` for their name.
+    """
 
     def __init__(self, features: pa.ChunkedArray) -> None:
-        rows = pc.list_parent_indices(features).to_numpy()
-        table = pa.Table.from_struct_array(pc.list_flatten(features))
-        values = np.array([table[name].to_numpy() for name in Columns._fields], float)
-        is_field = pc.equal(table["kind"], "field").to_numpy()
+        frame = pa.Table.from_struct_array(pc.list_flatten(features)).to_pandas(categories=["path"])
+        frame["row"] = pc.list_parent_indices(features).to_numpy()
+        frame = frame.dropna(subset="min")
+        numbers = list(Columns._fields)
+        frame[numbers] = frame[numbers].astype(float).clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)
         self.columns: dict[str, Columns] = {}
         self.field_paths: list[str] = []
-        paths = table["path"].to_pandas()
-        for path, own in paths.groupby(paths, sort=False).indices.items():
-            if np.isfinite(values[0, own]).any():
-                columns = np.full((len(values), len(features)), np.nan)
-                columns[:, rows[own]] = values[:, own].clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)
-                self.columns[path] = Columns(*columns)
-                self.field_paths += [path] * bool(is_field[own[0]])
+        self._of_all_zones: dict[str, Columns] = {}
+        for pattern, own in frame.groupby(frame["path"].map(any_zone), sort=False, observed=True):
+            self._of_all_zones[pattern] = merged = _columns_of(own, len(features))
+            by_path = own.groupby("path", sort=False, observed=True)
+            found = {pattern: merged}
+            if by_path.ngroups <= _MAX_ZONES and by_path.size().max() == own["row"].nunique():
+                found = {path: _columns_of(rows, len(features)) for path, rows in by_path}
+            self.columns |= found
+            self.field_paths += list(found) * (own["kind"].iloc[0] == "field")
         # By quantity, so that `U_2` on a wall is measured against all of `U`.
         self._sizes: dict[str, float] = defaultdict(float)
         for path in self.field_paths:
@@ -89,9 +97,9 @@ class Statistics:
 
     def rounding(self, path: str) -> float:
         """Return the size up to which a field's values, and their differences, mean nothing."""
-        low, _, high = self.columns[path]
-        has_both_signs = np.nanmin(low) < 0 < np.nanmax(high)
-        return max(_ROUNDING * self._sizes[_quantity(path)], NOISE * self._largest * has_both_signs)
+        low, _, high = self._of_all_zones[any_zone(path)]
+        noise = noise_level(np.nanmin(low), np.nanmax(high), self._largest)
+        return max(_ROUNDING * self._sizes[_quantity(path)], noise)
 
     def is_zero(self, path: str) -> bool:
         """Return whether a field is zero in every sample, but for rounding."""
@@ -101,7 +109,7 @@ class Statistics:
         """Return whether a field is not uniform in some sample. See `bounds` for `pieces`."""
         if (bounds := self.bounds(pieces)) is None:
             return True
-        rounding = max(self.rounding(p) for paths in pieces for p in paths if p in self.columns)
+        rounding = max(self.rounding(p) for paths in pieces for p in paths if self._knows(p))
         return bool((bounds.max > bounds.min + rounding).any())
 
     def scale(self, pieces: Sequence[Sequence[str]]) -> Scale | None:
@@ -125,12 +133,12 @@ class Statistics:
         """Return bounds on a field in each sample that has it, or None if none has.
 
         `pieces` has, for each zone or patch, the path of the field or those of its components. A
-        vector counts by its magnitude.
+        vector counts by its magnitude, and a field by its values in all zones of its base.
         """
         found = []
-        for paths in pieces:
-            if all(path in self.columns for path in paths):
-                components = np.array([self.columns[path] for path in paths])
+        for paths in {tuple(map(any_zone, each)) for each in pieces}:
+            if all(map(self._knows, paths)):
+                components = np.array([self._of_all_zones[path] for path in paths])
                 found.append(components[0] if len(paths) == 1 else _magnitude(components))
         if not found:
             return None
@@ -138,6 +146,43 @@ class Statistics:
         merged = np.array([np.fmin.reduce(lows), np.fmax.reduce(means), np.fmax.reduce(highs)])
         merged = merged[:, np.isfinite(merged).all(axis=0)]
         return Columns(*merged) if merged.size else None
+
+    def span(self, paths: Sequence[str]) -> tuple[float, float] | None:
+        """Return the range of a coordinate of some zones, in all samples but the outliers."""
+        keys = {path if path in self.columns else any_zone(path) for path in paths}
+        if not keys <= self.columns.keys():
+            return None
+        lows, _, highs = np.swapaxes([self.columns[key] for key in keys], 0, 1)
+        low, high = _usual(np.fmin.reduce(lows)), _usual(np.fmax.reduce(highs))
+        return float(np.nanmin(low)), float(np.nanmax(high))
+
+    def _knows(self, path: str) -> bool:
+        return any_zone(path) in self._of_all_zones
+
+
+def any_zone(path: str) -> str:
+    """Return a path with `*` for its zone's name, if it leads into a zone."""
+    base, *rest = path.split("/")
+    return "/".join([base, "*", *rest[1:]]) if len(rest) > 2 else path
+
+
+def noise_level(low: float, high: float, largest: float) -> float:
+    """Return the size of the noise in a number that should be zero, beside the `largest` one.
+
+    Noise has both signs. It is tiny in itself too, since the two may be in different units.
+    """
+    return min(1e-14, 1e-12 * largest) if low < 0 < high else 0.0
+
+
+def _columns_of(features: pd.DataFrame, count: int) -> Columns:
+    """Merge the rows of a field's zones, for each of `count` samples."""
+    rows, weights = features["row"].to_numpy(), features["finite"].to_numpy(float)
+    low, high = np.full((2, count), np.nan)
+    np.fmin.at(low, rows, features["min"].to_numpy())
+    np.fmax.at(high, rows, features["max"].to_numpy())
+    shares = weights / np.bincount(rows, weights)[rows]
+    mean = np.bincount(rows, shares * features["mean"].to_numpy(), count)
+    return Columns(low, np.where(np.isnan(low), np.nan, mean), high)
 
 
 def spread(count: int, limit: int) -> Array:

@@ -11,18 +11,21 @@ from simshard.codec.description import parse_time
 from simshard.drawing.arrays import MAX_SLICES, array_pictures, history_picture
 from simshard.drawing.bodies import mesh_arrays
 from simshard.drawing.camera import longest_axis
-from simshard.drawing.fields import Part, is_numeric, values_at
+from simshard.drawing.fields import Part
 from simshard.drawing.panels import Picture, Title, mesh_picture, own_scale, plot_picture
 from simshard.drawing.shapes import Shape
 from simshard.drawing.statistics import Scale, Statistics, spread
+from simshard.drawing.stored import is_numeric, tree_at, values_at
 from simshard.drawing.thinning import some_of
 from simshard.drawing.views import Framing, View, axis_names
 from simshard.model.errors import SampleError
+from simshard.model.meshes.zone_view import CELLS
 from simshard.model.tree import Array, Node, walk
 from simshard.store.shard_reader import StoredSample
-from simshard.store.streaming import StoredArray, lazy_step
+from simshard.store.streaming import StoredArray
 
 _MAX_PLOTTED_FACETS, _MAX_PLOTTED_TIMES = 5000, 500
+_MAX_SEARCHED_STEPS = 1000
 # Of one sample. An array is read to its end, since only then is its checksum known.
 MAX_READ_BYTES = 4_000_000_000
 
@@ -41,7 +44,11 @@ class StepPainter:
         self.notes: list[str] = []
         self._read_bytes = 0
         # Of the latest mesh only. One that stands still is the same at every step.
-        self._views: tuple[Any, list[View]] = (None, [])
+        self._mesh: Any = None
+        self._views: dict[bool, list[View]] = {}
+        self._features = {each["path"]: each for each in stored.description["features"]}
+        # The least and the greatest value of each picture on a mesh.
+        self.shown: list[Scale] = []
 
     @contextmanager
     def noting(self, what: str) -> Iterator[None]:
@@ -60,7 +67,9 @@ class StepPainter:
 
         One that `is_asked_for` is drawn however dull, and also on its own scale if it needs that.
         """
-        views, names, pictures = self._views_of(part), axis_names(part), []
+        views, names, pictures = self._views_of(part, flatten=True), axis_names(part), []
+        if views[0].body.is_flattened and views[0].shape.differs_across(part, field):
+            views = self._views_of(part, flatten=False)  # a plate in bending, say
         common = self._statistics.scale(part.paths_of(field))
         for view in views if all_views else views[-1:]:
             if view.camera:
@@ -72,8 +81,12 @@ class StepPainter:
             own = own_scale(values)
             # A wall at rest, or the state that a solver starts from.
             is_dull = own.low == own.high and (not part.is_domain or step < len(self.times) - 1)
-            if not np.isfinite(values).any() or (is_dull and not is_asked_for):
+            if not np.isfinite(values).any():
+                self.notes.append(f"A view of {subject_of(part, field)} has no value to draw.")
                 continue
+            if is_dull and not is_asked_for:
+                continue
+            self.shown.append(own)
             details = [self._time(step), view.name, "thinned" * view.body.is_thinned]
             title = Title(subject_of(part, field), ", ".join(filter(None, details)))
             if not view.camera:
@@ -91,12 +104,27 @@ class StepPainter:
 
     def arrays(self, step: int) -> dict[str, Any]:
         """Return a step's numeric fields by path, without reading them."""
-        features = self._stored.description["features"]
-        fields = {feature["path"] for feature in features if feature["kind"] == "field"}
-        return {p: array for p, array in _numeric_arrays(self.tree(step)).items() if p in fields}
+        arrays = _numeric_arrays(self.tree(step)).items()
+        return {p: array for p, array in arrays if self._features[p]["kind"] == "field"}
+
+    def steps_of(self, path: str) -> list[int]:
+        """Return the steps that have an array of their own at this path."""
+        return [step for step, index in enumerate(self._features[path]["at"]) if index is not None]
+
+    def step_with(self, path: str, value: float) -> int | None:
+        """Return the first step whose array has this value, unless the search is too long."""
+        read = 0
+        for step in self.steps_of(path)[:_MAX_SEARCHED_STEPS]:
+            array = _numeric_arrays(tree_at(self._stored, step))[path]
+            if (read := read + array.nbytes) > MAX_READ_BYTES / 4:
+                break
+            if any((each == value).any() for each in array.pieces()):
+                return step
+        return None
 
     def array(self, path: str, steps: list[int], is_asked_for: bool = False) -> list[Picture]:
         """Draw an array without a mesh, at those of the steps that have it."""
+        steps = steps if len(self.steps_of(path)) > 1 else self.steps_of(path)
         arrays = {step: own[path] for step in steps if path in (own := self.arrays(step))}
         scale = None if is_asked_for else self._statistics.scale([[path]])
         if all(array.size == 1 for array in arrays.values()):
@@ -121,15 +149,16 @@ class StepPainter:
         numbers = values_at(values, (np.arange(len(times)),))
         return [history_picture(Title(leaf_of(path), ""), np.array(times), numbers)]
 
-    def _views_of(self, part: Part) -> list[View]:
+    def _views_of(self, part: Part, flatten: bool) -> list[View]:
         arrays = list(mesh_arrays(part))
         marks = [a.checksum if isinstance(a, StoredArray) else a.tobytes() for a in arrays]
         places = [(piece.zone.path, piece.patch and piece.patch.name) for piece in part.pieces]
-        if self._views[0] != (places, marks):
+        if self._mesh != (places, marks):
+            self._mesh, self._views = (places, marks), {}
+        if flatten not in self._views:
             self._count(arrays)
-            self._views = (None, [])  # before another takes as much memory
-            self._views = (places, marks), self._framing.views(part)
-        return self._views[1]
+            self._views[flatten] = self._framing.views(part, flatten)
+        return self._views[flatten]
 
     def _count(self, arrays: list[Any]) -> None:
         nbytes = sum(array.nbytes for array in arrays)
@@ -141,12 +170,6 @@ class StepPainter:
         return f"t = {self.times[step]:.8g}" if len(self.times) > 1 else ""
 
 
-def tree_at(stored: StoredSample, step: int) -> Node:
-    """Return the tree of one step, whose arrays are not read yet."""
-    (tree,) = lazy_step(stored, step).data.values()
-    return tree
-
-
 def leaf_of(path: str) -> str:
     """Return the name at the end of a path."""
     return path.rpartition("/")[2]
@@ -154,8 +177,10 @@ def leaf_of(path: str) -> str:
 
 def subject_of(part: Part, field: str) -> str:
     """Return what a picture of a field is called, as in "|U| on the walls"."""
-    name = f"|{field}|" if len(part.columns_of(field)[0]) > 1 else field
-    return f"{name} on {part.name}" if part.name else name
+    columns = part.columns_of(field)[0]
+    name = f"|{field}|" if len(columns) > 1 else field
+    where = "next to" if columns[0].location == CELLS and not part.is_domain else "on"
+    return f"{name} {where} {part.name}" if part.name else name
 
 
 def _numeric_arrays(tree: Node) -> dict[str, Any]:

@@ -1,18 +1,16 @@
 """Reads only some of a large zone: a coarser grid, or a cloud with a point for some cells."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from simshard.drawing.fields import Piece, coordinates_of, values_at
+from simshard.drawing.fields import Piece, coordinates_of
 from simshard.drawing.shapes import Shape
 from simshard.drawing.statistics import spread
-from simshard.model.meshes.cells import POLYHEDRA
-from simshard.model.meshes.elements import dimension_of
-from simshard.model.meshes.sections import element_type_of
+from simshard.drawing.stored import Section, first_points, sections_of
 from simshard.model.meshes.zone_view import CELLS, POINTS, ZoneView
-from simshard.model.tree import Array, Node, child, children, data_array, nodes_per_element
+from simshard.model.tree import Array, children, data_array
 
 
 class Reduced(NamedTuple):
@@ -46,13 +44,6 @@ def points_at(zone: ZoneView, rows: Array) -> Array:
     return points
 
 
-def dimension_of_cells(zone: ZoneView) -> int:
-    """Return what `zone.dimension` does, without reading the cells."""
-    if zone.is_structured:
-        return zone.dimension
-    return max((each.dimension for each in _sections(zone)), default=0)
-
-
 def coarser_grid(zone: ZoneView, limit: int) -> Reduced:
     """Return a structured zone with about `limit` of its points. A cell stands for a block."""
     shape = zone.shapes[POINTS]
@@ -78,7 +69,7 @@ def coarser_grid(zone: ZoneView, limit: int) -> Reduced:
 def cloud_of(pieces: list[Piece], limit: int) -> list[Shape]:
     """Return, for each piece of one zone, some points, or a corner of some cells or faces."""
     zone = pieces[0].zone
-    sections = [] if zone.is_structured else _sections(zone)
+    sections = [] if zone.is_structured else sections_of(zone)
     counts = [len(each.patch.members) if each.patch else zone.num_cells for each in pieces]
     chosen = [
         _choose(piece, sections, max(limit * count // max(sum(counts), 1), 1) if count else limit)
@@ -86,7 +77,7 @@ def cloud_of(pieces: list[Piece], limit: int) -> list[Shape]:
     ]
     # All at once, since each read goes through a whole array.
     rows, elements = (np.concatenate([each[at] for each in chosen]) for at in (0, 1))
-    rows[elements > 0] = _first_points(sections, elements[elements > 0])
+    rows[elements > 0] = first_points(sections, elements[elements > 0])
     rows = np.clip(rows, 0, zone.num_points - 1)
     starts = np.cumsum([len(each.points) for each in chosen])[:-1]
     return [
@@ -105,25 +96,6 @@ def cloud_of(pieces: list[Piece], limit: int) -> list[Shape]:
     ]
 
 
-class _Section(NamedTuple):
-    """An `Elements_t` node, with the numbers of its first and last elements."""
-
-    node: Node
-    element: str
-    dimension: int
-    first: int
-    last: int
-
-    def first_values(self, numbers: Array) -> Array:
-        """Read the first point of some elements, or the first face of polyhedra."""
-        rows = numbers - self.first
-        if (offsets := _value(self.node, "ElementStartOffset")) is not None:
-            starts = _integers_at(offsets, rows) + (self.element == "MIXED")
-        else:
-            starts = rows * (nodes_per_element(self.element) or 0)
-        return abs(_integers_at(_value(self.node, "ElementConnectivity"), starts))
-
-
 class _Chosen(NamedTuple):
     """Some points of a piece, or some elements. Each array has -1 where it does not apply."""
 
@@ -133,7 +105,7 @@ class _Chosen(NamedTuple):
     members: Array
 
 
-def _choose(piece: Piece, sections: list[_Section], limit: int) -> _Chosen:
+def _choose(piece: Piece, sections: list[Section], limit: int) -> _Chosen:
     zone, patch = piece.zone, piece.patch
     highest = max((each.dimension for each in sections), default=0)
     if patch:
@@ -152,37 +124,3 @@ def _choose(piece: Piece, sections: list[_Section], limit: int) -> _Chosen:
     which = np.minimum(np.searchsorted(starts, rows, "right"), len(own)) - 1
     numbers = np.array([each.first for each in own])[which] + rows - starts[which]
     return _Chosen(none, numbers, rows, none)
-
-
-def _sections(zone: ZoneView) -> list[_Section]:
-    """Return a zone's sections, in the order of their elements' numbers."""
-    sections = []
-    for node in children(zone.node, "Elements_t"):
-        span, connectivity = _value(node, "ElementRange"), _value(node, "ElementConnectivity")
-        if span is not None and connectivity is not None and connectivity.size:
-            element = kind = element_type_of(node)
-            if element == "MIXED":  # its first element stands for all
-                kind = element_type_of([node[0], _integers_at(connectivity, np.zeros(1, int))])
-            first, last = map(int, np.ravel(span)[:2])
-            sections.append(_Section(node, element, dimension_of(kind), first, last))
-    return sorted(sections, key=lambda section: section.first)
-
-
-def _first_points(sections: list[_Section], numbers: Array) -> Array:
-    """Return the row of one corner of each of these elements."""
-    numbers, points = numbers.copy(), np.ones(len(numbers), np.int64)
-    # Polyhedra first, since they lead to faces.
-    for section in sorted(sections, key=lambda each: each.element != POLYHEDRA):
-        if (inside := (section.first <= numbers) & (numbers <= section.last)).any():
-            found = numbers if section.element == POLYHEDRA else points
-            found[inside] = section.first_values(numbers[inside])
-    return points - 1
-
-
-def _integers_at(array: Any, positions: Array) -> Array:
-    return values_at(array, np.unravel_index(positions, array.shape)).astype(np.int64)
-
-
-def _value(node: Node, name: str) -> Any:
-    """Return a child's value without reading it."""
-    return (child(node, name) or [None, None])[1]

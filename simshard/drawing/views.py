@@ -39,16 +39,16 @@ class Framing:
 
     def __init__(self, statistics: Statistics) -> None:
         self._statistics = statistics
-        self._frames: dict[tuple[str, str], Array] = {}
+        self._frames: dict[tuple[str, str], list[Array]] = {}
 
-    def views(self, part: Part) -> list[View]:
+    def views(self, part: Part, flatten: bool) -> list[View]:
         """Return the views of a part, with the one that tells most last."""
-        body = Body(part)
+        body = Body(part, flatten)
         own = body.surface.box
         common = self._common_box(part)
         domain = own if common is None else common
         if part.is_domain:
-            self._frames.setdefault((part.name, "whole"), domain)
+            self._frames.setdefault((part.name, "whole"), [domain])
         whole, remark = self._frame(part, "whole", own)
         surface, flat = body.surface, body.flat_axes
 
@@ -87,19 +87,24 @@ class Framing:
         box = np.zeros((2, 3))
         columns = [coordinates_of(piece.zone) for piece in part.pieces]
         for axis in range(min(map(len, columns))):
-            if not (scale := self._statistics.scale([[each[axis].path] for each in columns])):
+            if not (span := self._statistics.span([each[axis].path for each in columns])):
                 return None
-            box[:, axis] = scale.low, scale.high
+            box[:, axis] = span
         return box
 
     def _frame(self, part: Part, view: str, own: Array) -> tuple[Array, str]:
         """Return the box to show, and a remark if that is not the one of the other samples."""
-        common = self._frames.setdefault((part.name, view), grown(own, _MARGIN))
-        size = np.ptp(common, axis=0).max()
-        overhang = max((common[0] - own[0]).max(), (own[1] - common[1]).max())
-        if overhang <= 0.02 * size and np.ptp(own, axis=0).max() >= _MIN_SHARE * size:
-            return common, ""
-        return grown(own, _MARGIN), "own frame"
+        frames = self._frames.setdefault((part.name, view), [])
+        if not any(_fits(own, frame) for frame in frames):
+            frames.append(grown(own, _MARGIN))
+        number = next(n for n, frame in enumerate(frames) if _fits(own, frame))
+        return frames[number], "own frame" if number else ""
+
+
+def _fits(box: Array, frame: Array) -> bool:
+    size = np.ptp(frame, axis=0).max()
+    overhang = max((frame[0] - box[0]).max(), (box[1] - frame[1]).max())
+    return bool(overhang <= 0.02 * size and np.ptp(box, axis=0).max() >= _MIN_SHARE * size)
 
 
 def axis_names(part: Part) -> list[str]:

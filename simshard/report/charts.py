@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle, islice
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
@@ -13,12 +13,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from simshard.drawing.canvas import MAX_MAGNITUDE, label, new_figure, to_image, to_png
+from simshard.drawing.statistics import distances
 from simshard.drawing.thinning import some_of
 from simshard.model.tree import Array
 
 _WIDTH, _HEIGHT = 440, 330
 _MAX_POINTS = 5000
 _BINS = 24
+# In robust standard deviations. A sample beyond this would squeeze the others into a line.
+_FAR = 50
 
 
 class Variable(NamedTuple):
@@ -38,6 +41,7 @@ def colours(count: int) -> list[str]:
 def is_logarithmic(values: Array) -> bool:
     """Return whether values span decades, and are spread more evenly on a logarithmic axis."""
     distinct = np.unique(values[abs(values) < MAX_MAGNITUDE])
+    distinct = distinct[distinct != 0]  # a sweep over decades may begin with none at all
     if len(distinct) < 3 or not 0 < 20 * distinct[0] <= distinct[-1]:
         return False
 
@@ -66,13 +70,15 @@ def histograms(columns: Mapping[str, Array], splits: Sequence[Array]) -> bytes:
 def scatter(across: Variable, up: Variable, splits: Sequence[Array]) -> bytes:
     """Return a PNG of one variable against another, with a cross for each quarantined run.
 
-    A run that lacks the value of `up` is on the lower edge, and one far from the rest on an edge.
+    A run that lacks the value of `up` is on the lower edge, and one far from the rest on an edge. A
+    sample is then a diamond.
     """
     figure = new_figure(_WIDTH, _HEIGHT)
     axes = _axes(figure, (0.21, 0.18, 0.73, 0.74), across.name, up.name)
+    is_far = distances(up.values)[0] > _FAR
     _set_scale(axes, axes.xaxis, across.values)
-    _set_scale(axes, axes.yaxis, up.values)
-    drawable = (abs(across.values) < MAX_MAGNITUDE) & (abs(up.values) < MAX_MAGNITUDE)
+    _set_scale(axes, axes.yaxis, up.values[~is_far])
+    drawable = (abs(across.values) < MAX_MAGNITUDE) & (abs(up.values) < MAX_MAGNITUDE) & ~is_far
     largest = np.clip(6000 / max(drawable.sum(), 1), 5, 44)
     # The small splits go on top and are drawn smaller, so that points on a grid hide no others.
     pairs = sorted(zip(splits, colours(len(splits)), strict=True), key=lambda each: -each[0].sum())
@@ -81,7 +87,8 @@ def scatter(across: Variable, up: Variable, splits: Sequence[Array]) -> bytes:
         rows = rows[some_of(len(rows), _MAX_POINTS)]
         size = largest * 0.6 ** min(order, 2)
         axes.scatter(across.values[rows], up.values[rows], size, colour, linewidths=0)
-    _mark_quarantined(axes, across.quarantined, up.quarantined)
+    marks = [(across.values[m & is_far], up.values[m & is_far], colour, "D") for m, colour in pairs]
+    _mark(axes, [*marks, (across.quarantined, up.quarantined, "black", "x")])
     return to_png(to_image(figure))
 
 
@@ -98,15 +105,19 @@ def _axes(figure: Figure, place: tuple[float, ...], across: str, up: str) -> Axe
 
 
 def _set_scale(axes: Axes, axis: Axis, values: Array) -> None:
-    if is_logarithmic(values):
-        (axes.set_xscale if axis is axes.xaxis else axes.set_yscale)("log")
+    set_scale = axes.set_xscale if axis is axes.xaxis else axes.set_yscale
+    if not is_logarithmic(values):
+        axis.set_major_locator(MaxNLocator(3))
+        # Long numbers would run into the name of the upright axis, so that may have an offset.
+        name: Literal["x", "y"] = "x" if axis is axes.xaxis else "y"
+        axes.ticklabel_format(axis=name, scilimits=(-2, 4), useOffset=name == "y")
+    elif (values == 0).any():
+        set_scale("symlog", linthresh=10 ** np.floor(np.log10(values[values > 0].min())))
+        axis.get_major_locator().set_params(numticks=5)  # type: ignore[call-arg]
+    else:
+        set_scale("log")
         axis.set_major_locator(LogLocator(numticks=5))
         axis.set_minor_formatter(NullFormatter())
-    else:
-        axis.set_major_locator(MaxNLocator(3))
-        axes.ticklabel_format(
-            axis="x" if axis is axes.xaxis else "y", scilimits=(-2, 4), useOffset=False
-        )
 
 
 def _histogram(axes: Axes, values: Array, splits: Sequence[Array]) -> None:
@@ -114,7 +125,8 @@ def _histogram(axes: Axes, values: Array, splits: Sequence[Array]) -> None:
     low, high = (values[drawable].min(), values[drawable].max()) if drawable.any() else (0, 0)
     _set_scale(axes, axes.xaxis, values)
     if is_logarithmic(values):
-        edges = np.geomspace(low, high, _BINS + 1)
+        edges = np.geomspace(values[values > 0].min(), high, _BINS + bool(low))
+        edges = edges if low else np.r_[0, edges]
     else:
         margin = 0 if high - low > max(1e-9 * abs(high), 1e-200) else (abs(high) or 1) / 100
         edges = np.linspace(low - margin, high + margin, _BINS + 1)
@@ -127,27 +139,28 @@ def _histogram(axes: Axes, values: Array, splits: Sequence[Array]) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(3, integer=True))
 
 
-def _mark_quarantined(axes: Axes, across: Array, up: Array) -> None:
-    known = np.flatnonzero(np.isfinite(across))[:_MAX_POINTS]
-    if not known.size:
-        return
-    marks = np.column_stack([across[known], up[known]]).clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)
+def _mark(axes: Axes, groups: list[tuple[Array, Array, str, str]]) -> None:
+    """Draw marks by their places, colour and marker. Those that lie far out go on an edge."""
+    places = [np.column_stack([across, up])[np.isfinite(across)] for across, up, _, _ in groups]
+    places = [each[:_MAX_POINTS].clip(-MAX_MAGNITUDE, MAX_MAGNITUDE) for each in places]
+    marks = np.concatenate(places)
+    usual = axes.dataLim.get_points()
     axes.autoscale_view()
-
-    def on_axes() -> Array:
-        """Return the marks as shares of the width and the height."""
-        columns = zip(marks.T, (axes.xaxis, axes.yaxis), strict=True)
-        shares = []
-        for values, axis in columns:
-            low, high = axis.get_transform().transform(axis.get_view_interval())
-            shares.append((axis.get_transform().transform(values) - low) / (high - low))
-        return np.column_stack(shares)
-
     # The axes grow to hold those that are near, but a diverged run must not squeeze the rest.
-    is_near = abs(on_axes() - 0.5) < 2.5
-    usual = axes.dataLim.get_points().mean(axis=0)
-    if np.isfinite(usual).all():
-        axes.update_datalim(np.where(is_near, marks, usual))
+    if len(marks) and np.isfinite(usual).all():
+        is_near = abs(_as_shares(axes, marks) - 0.5) < 2.5
+        axes.update_datalim(np.where(is_near, marks, usual.mean(axis=0)))
         axes.autoscale_view()
-    x, y = np.nan_to_num(on_axes()).clip(0, 1).T
-    axes.scatter(x, y, 44, "black", marker="x", transform=axes.transAxes, clip_on=False, zorder=3)
+    for own, (_, _, colour, marker) in zip(places, groups, strict=True):
+        if len(own):
+            x, y = np.nan_to_num(_as_shares(axes, own)).clip(0, 1).T
+            axes.scatter(x, y, 44, colour, marker=marker, transform=axes.transAxes, clip_on=False)
+
+
+def _as_shares(axes: Axes, places: Array) -> Array:
+    """Return places as shares of the width and the height of the axes."""
+    shares = []
+    for values, axis in zip(places.T, (axes.xaxis, axes.yaxis), strict=True):
+        low, high = axis.get_transform().transform(axis.get_view_interval())
+        shares.append((axis.get_transform().transform(values) - low) / (high - low))
+    return np.column_stack(shares)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simshard.drawing.statistics import OUTLIER_DISTANCE, Statistics, distances
+from simshard.drawing.statistics import OUTLIER_DISTANCE, Statistics, distances, noise_level
 from simshard.model.handoffs import Quarantined
 from simshard.model.manifest import Manifest
 from simshard.model.tree import GLOBAL, Array
@@ -16,6 +16,8 @@ from simshard.report.charts import Variable
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
 
+# What an outlier has for a statistic, if it is a single number.
+OF_A_RESULT = "value"
 _QUANTITY = "(stress|strain|disp|deflection|temp|pressure|velocity)"
 _NAME_OF_A_RESULT = re.compile(
     r"^c_?[dlms]([fr]|\([fr]\)|_\w+|roll|pitch|yaw)?$"
@@ -85,14 +87,26 @@ class Findings:
         has_history = f"{GLOBAL}/{name}_history" in self.statistics.columns
         return has_history or bool(_NAME_OF_A_RESULT.search(name))
 
+    def noise_in(self, result: Variable) -> float:
+        """Return the size up to which a result is only rounding."""
+        largest = max(np.nanmedian(abs(each.values)) for each in self.results)
+        return noise_level(np.nanmin(result.values), np.nanmax(result.values), largest)
+
     def outliers(self) -> list[Outlier]:
         """Return the most extreme outlier of each sample that has one, the farthest first."""
+        columns = [
+            (path, statistic, values, self.statistics.rounding(path))
+            for path in self.field_paths
+            for statistic, values in self.statistics.columns[path]._asdict().items()
+        ]
+        columns += [
+            (f"{GLOBAL}/{each.name}", OF_A_RESULT, each.values, self.noise_in(each))
+            for each in self.results
+        ]
         worst: dict[int, Outlier] = {}
-        for path in self.field_paths:
-            rounding = self.statistics.rounding(path)
-            for statistic, values in self.statistics.columns[path]._asdict().items():
-                found, median = distances(values, rounding)
-                for row in map(int, np.flatnonzero(found > OUTLIER_DISTANCE)):
-                    outlier = Outlier(found[row], row, path, statistic, values[row], median)
-                    worst[row] = max(outlier, worst.get(row, outlier))
+        for path, statistic, values, rounding in columns:
+            found, median = distances(values, rounding)
+            for row in map(int, np.flatnonzero(found > OUTLIER_DISTANCE)):
+                outlier = Outlier(found[row], row, path, statistic, values[row], median)
+                worst[row] = max(outlier, worst.get(row, outlier))
         return sorted(worst.values(), reverse=True)

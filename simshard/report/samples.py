@@ -6,10 +6,10 @@ from typing import NamedTuple, TypeVar
 
 from simshard.drawing.sample import Drawing, Painter, wall_paths
 from simshard.drawing.statistics import spread
-from simshard.model.errors import DamageError
+from simshard.model.errors import DamageError, describe
 from simshard.model.manifest import Manifest
 from simshard.model.wording import format_number
-from simshard.report.findings import Findings, Outlier
+from simshard.report.findings import OF_A_RESULT, Findings, Outlier
 from simshard.store.local import LocalStore
 from simshard.store.lookup import Lookup
 from simshard.store.shard_reader import StoredSample
@@ -48,18 +48,21 @@ class Samples:
         ]
 
     def outliers(self, outliers: list[Outlier]) -> list[DrawnSample]:
-        """Draw, for each of the farthest outliers, the field that made it one."""
+        """Draw, for each of the farthest outliers, the field that made it one, if one did."""
         if not self._painter:
             return []
-        return [
-            self._drawn(
-                each.row,
-                f": the {each.statistic} of {each.path.rpartition('/')[2]} is "
-                f"{format_number(each.value)}, and usually {format_number(each.median)}",
-                partial(self._painter.one_field, path=each.path),
+        drawn = []
+        for row, path, statistic, value, median in (each[1:] for each in outliers[:_MAX_OUTLIERS]):
+            remark = (
+                f": the {statistic} of {path.rpartition('/')[2]} is {format_number(value)}, "
+                f"and usually {format_number(median)}"
             )
-            for each in outliers[:_MAX_OUTLIERS]
-        ]
+            extreme = None if statistic == "mean" else value
+            draw = partial(self._painter.one_field, path=path, extreme=extreme)
+            if statistic == OF_A_RESULT:
+                draw = partial(self._painter.main_fields, brief=True)
+            drawn.append(self._drawn(row, remark, draw))
+        return drawn
 
     def wall_paths(self) -> set[str]:
         """Return the paths of the fields that the first sample has on its walls."""
@@ -67,7 +70,11 @@ class Samples:
         return set() if isinstance(paths, DamageError) else paths
 
     def _drawn(self, row: int, remark: str, draw: Callable[[StoredSample], Drawing]) -> DrawnSample:
-        drawing = self._attempt(row, draw)
+        try:
+            drawing = self._attempt(row, draw)
+        except Exception as error:
+            # Any tree can be stored, and one that cannot be drawn must not cost the whole report.
+            drawing = Drawing([], [f"It could not be drawn. {describe(error)}"])
         if isinstance(drawing, DamageError):
             drawing = Drawing([], [str(drawing)])
         heading = f"{self._found.runs[row]}, in {self._found.split_of[row]}{remark}"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from simshard.drawing.fields import rank
-from simshard.drawing.statistics import NOISE
+from simshard.drawing.statistics import any_zone
 from simshard.model.manifest import Schema
 from simshard.model.wording import counted, listed
 from simshard.report import charts
@@ -65,8 +65,7 @@ def results(found: Findings) -> Section:
     """Chart each result against the parameters. Without results, the fields' peaks stand in."""
     parameters, notes = _varying(found.parameters), []
     shown = _varying(found.results)
-    largest = max((np.nanmedian(abs(each.values)) for each in shown), default=0)
-    noise = [each.name for each in shown if np.nanmax(abs(each.values)) < NOISE * largest]
+    noise = [each.name for each in shown if np.nanmax(abs(each.values)) < found.noise_in(each)]
     shown = sorted(
         (each for each in shown if each.name not in noise),
         key=lambda each: not re.fullmatch("c_?[dl]|drag|lift", each.name, re.I),
@@ -101,10 +100,15 @@ def fields(found: Findings, schema: Schema, walls: set[str]) -> Section:
     statistics, masks = found.statistics, list(found.splits.values())
     zero = [path for path in found.field_paths if statistics.is_zero(path)]
     same = [path for path in found.field_paths if _is_always_the_same(found, path)]
-    same = [path for path in same if path not in zero] if len(found.runs) > 1 else []
+    same = [path for path in same if path not in zero]
+    holders = {any_zone(path): schema.nodes.get(path.rpartition("/")[0]) for path in schema.nodes}
     groups: dict[str, list[str]] = {"domain": [], "wall": [], "other": []}
     for path in _by_rank(set(found.field_paths) - {*zero, *same}, found):
-        groups["wall" if path in walls else _place(path, schema)].append(path)
+        holder = holders.get(any_zone(path))
+        is_whole = holder and holder.type in ("FlowSolution_t", "DiscreteData_t")
+        groups["wall" if any_zone(path) in walls else "domain" if is_whole else "other"].append(
+            path
+        )
     # In turn, so that the walls have charts however many fields the domain has.
     chosen = [p for pair in zip_longest(groups["domain"], groups["wall"]) for p in pair if p]
     chosen = [*chosen, *groups["other"]][:_MAX_CHARTS]
@@ -147,8 +151,12 @@ def _most_related(parameters: list[Variable], result: Variable, count: int) -> l
 def _field_results(found: Findings) -> Iterable[Variable]:
     """Yield the greatest magnitude and the mean of each field, the main ones first."""
     none = np.full(found.num_quarantined, np.nan)
+    taken = set()
     for path in _by_rank(found.field_paths, found):
         columns, name = found.statistics.columns[path], path.rpartition("/")[2]
+        if name in taken:
+            continue  # the same on a patch, or in another zone
+        taken.add(name)
         for title, values in ((f"max |{name}|", columns.sizes), (f"mean {name}", columns.mean)):
             if np.nanmax(values) - np.nanmin(values) > found.statistics.rounding(path):
                 yield Variable(title, values, none)
@@ -157,17 +165,11 @@ def _field_results(found: Findings) -> Iterable[Variable]:
 def _is_always_the_same(found: Findings, path: str) -> bool:
     columns = np.array(found.statistics.columns[path])
     differences = np.nanmax(columns, axis=1) - np.nanmin(columns, axis=1)
-    return bool(differences.max() <= found.statistics.rounding(path))
+    is_in_several = np.isfinite(columns[0]).sum() > 1
+    return bool(is_in_several and differences.max() <= found.statistics.rounding(path))
 
 
 def _by_rank(paths: Iterable[str], found: Findings) -> list[str]:
     """Sort fields with the likeliest to matter first, and otherwise as the samples have them."""
     order = {path: number for number, path in enumerate(found.field_paths)}
     return sorted(paths, key=lambda path: (rank(path.rpartition("/")[2]), order[path]))
-
-
-def _place(path: str, schema: Schema) -> str:
-    """Return whether a field is on a whole zone, or elsewhere."""
-    holder = schema.nodes.get(path.rpartition("/")[0])
-    is_whole = holder and holder.type in ("FlowSolution_t", "DiscreteData_t")
-    return "domain" if is_whole else "other"

@@ -93,19 +93,25 @@ class StoredArray(LazyArray):
 
     def take(self, indices: tuple[Array, ...]) -> Array:
         """Return the values at some indices, of which there is an array for each axis."""
-        dtype = np.dtype(self._member["dtype"])
         flat = np.ravel_multi_index(
             indices, self.shape, order="F" if self._member["fortran"] else "C"
         )
         wanted, inverse = np.unique(flat, return_inverse=True)
-        found, start, rest = np.empty(len(wanted), dtype), 0, b""
+        found, start = np.empty(len(wanted), self._member["dtype"]), 0
+        for values in self.pieces():
+            first, end = np.searchsorted(wanted, [start, start + values.size])
+            found[first:end] = values[wanted[first:end] - start]
+            start += values.size
+        return found[inverse].reshape(np.shape(flat))
+
+    def pieces(self) -> Iterator[Array]:
+        """Yield all the values, some at a time, in the order in which they are stored."""
+        dtype, rest = np.dtype(self._member["dtype"]), b""
         for chunk in self._chunks():
             data = rest + bytes(chunk)
             values = np.frombuffer(data, dtype, len(data) // dtype.itemsize)
-            first, end = np.searchsorted(wanted, [start, start + values.size])
-            found[first:end] = values[wanted[first:end] - start]
-            start, rest = start + values.size, data[values.nbytes :]
-        return found[inverse].reshape(np.shape(flat))
+            rest = data[values.nbytes :]
+            yield values
 
 
 def lazy_step(stored: StoredSample, step: int) -> Sample:

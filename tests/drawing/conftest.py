@@ -46,10 +46,10 @@ class Studio:
         self.painter = Painter(self.folder, self.folder.manifest())
         return self
 
-    def draw(self, position=0, path=None, brief=False):
+    def draw(self, position=0, path=None, brief=False, extreme=None):
         def draw(stored):
             if path:
-                return self.painter.one_field(stored, path)
+                return self.painter.one_field(stored, path, extreme)
             return self.painter.main_fields(stored, brief)
 
         (drawing,) = Lookup(self.folder, self.folder.manifest().splits["train"]).each(

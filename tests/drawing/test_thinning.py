@@ -12,6 +12,7 @@ import simshard
 from simshard.drawing import arrays as drawing_arrays
 from simshard.drawing import bodies, steps
 from simshard.drawing.fields import domains_of, walls_of
+from simshard.drawing.stored import tree_at
 from simshard.store import streaming
 from simshard.store.lookup import Lookup
 
@@ -28,7 +29,7 @@ def cloud_of(studio, field, find=domains_of):
     """The points that stand for the last step's mesh, and a field's value at each."""
 
     def read(stored):
-        (part,) = find(steps.tree_at(stored, len(stored.description["times"]) - 1))
+        (part,) = find(tree_at(stored, len(stored.description["times"]) - 1))
         shape = bodies.Body(part).surface
         return shape.points, shape.values(part, field)[:, 0]
 

@@ -9,8 +9,11 @@ import campaigns
 import numpy as np
 import pytest
 from in_process import invoke
-from samples import HOSTILE, PRESSURE, flip, write_run
+from samples import HOSTILE, PRESSURE, flip, sample, write_run
 
+import simshard
+from simshard import Sample
+from simshard.model.tree import child
 from simshard.report import charts, sections
 from simshard.report.page import write_report
 
@@ -203,3 +206,33 @@ def test_a_dataset_whose_samples_were_all_removed_has_a_report(stages, runs, rep
     stages.ingest()
     stages.remove("only")
     assert "There are none." in report()["Samples"]
+
+
+def test_a_diverged_result_is_an_outlier_and_does_not_flatten_its_chart(
+    stages, runs, figures, report
+):
+    for number, viscosity in enumerate([0, *np.geomspace(1e-6, 0.1, 11)]):
+        drag = 1e6 if number == 4 else 1 + number / 10
+        write_run(runs, f"run_{number}", number, viscosity=viscosity, Cd=drag)
+    stages.ingest()
+    found = report()
+    assert (outliers_in(found["Outliers"]), described(found["Outliers"])) == (
+        ["run_4"],
+        ["pressure"],
+    )
+    axes = plot(figures, "viscosity", "Cd")
+    assert (axes.get_ylim()[1] < 3, axes.get_xscale()) == (True, "symlog")
+    assert crosses(axes)[0, 1] == pytest.approx(axes.get_ylim()[1])
+
+
+def test_zones_that_differ_between_samples_count_as_one(out, figures, report):
+    def named(number):
+        made = sample(0, pressure=np.arange(16.0) * (1000 if number == 3 else 1 + number / 100))
+        child(child(made.data[0], "Base_2_2"), "Zone")[0] = f"case_{number}"
+        return Sample(made.data, f"run_{number}")
+
+    simshard.save_to_disk(out, named, {"train": range(10)})
+    found = report()
+    assert described(found["Field distributions"]) == ["Base_2_2/*/VertexFields/pressure"]
+    assert outliers_in(found["Outliers"]) == ["run_3"]
+    assert "pressure, own scale" in described(found["Outliers"])

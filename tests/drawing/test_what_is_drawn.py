@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from bodies import beam, block, far_field, structured
 from meshes import read_noting, unpacked
-from samples import PRESSURE, arrays, square
+from samples import PRESSURE, arrays, sample, square
 
 import simshard
 from simshard.drawing.camera import HEIGHT, WIDTH
+from simshard.model.tree import child, children, walk
 
 
 def area_of(seen):
@@ -33,6 +34,15 @@ def test_a_vector_on_points_is_drawn_by_its_magnitude(studio, names):
     assert list(drawn) == ["|U|"]
     assert drawn["|U|"].values == pytest.approx(5 * drawn["|U|"].places[:, 0], abs=1e-5)
     assert drawn["|U|"].scale[:2] == (0, 5)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["SXX", "SXY", "SYY"], ["sigma_x", "sigma_y"], ["tau_xx", "tau_xy"], ["Ux", "Uy", "U"]],
+)
+def test_what_only_looks_like_a_vector_is_drawn_as_it_is(studio, names):
+    fields = dict(zip(names, np.random.default_rng(0).random((3, 16)), strict=False))
+    assert set(studio.store(arrays(0, pressure=None, **fields)).draw()) == set(names)
 
 
 def test_a_tensors_components_are_no_vector(studio):
@@ -87,26 +97,26 @@ def test_a_structured_zone_is_drawn_in_its_own_order(studio, shape, ghosts):
 
 
 def test_a_two_dimensional_openfoam_case_is_flat_and_its_walls_are_curves(studio, tmp_path):
-    sample, _ = read_noting(unpacked("ramp", tmp_path) / "runs" / "case_01")
-    last = sample.times[-1]
-    drawn = studio.store(simshard.Sample({last: sample.data[last]})).draw(brief=True)
+    case, _ = read_noting(unpacked("ramp", tmp_path) / "runs" / "case_01")
+    last = case.times[-1]
+    drawn = studio.store(simshard.Sample({last: case.data[last]})).draw(brief=True)
     # The walls are at rest, so their velocity has no picture.
     assert list(drawn) == ["|U|", "p", "p on the walls"]
     assert np.unique(drawn["p"].values.round(11)) == pytest.approx(
-        np.unique(sample["CellCenterFields/p", last].round(11))
+        np.unique(case["CellCenterFields/p", last].round(11))
     )
     curves = drawn["p on the walls"].values
     assert list(curves) == ["ramp", "top"]
     x, p = curves["ramp"][np.argsort(curves["ramp"][:, 0, 0]), 0].T
     assert (x, p) == (
         pytest.approx(np.arange(16) / 4 + 1 / 8),
-        pytest.approx(sample["ramp/p", last]),
+        pytest.approx(case["ramp/p", last]),
     )
 
     inlet = studio.draw(path="Base_3_3/Zone/inlet/p")["p on inlet"].values["inlet"]
-    assert sorted(inlet[:, 0, 1]) == sorted(sample["inlet/p", last])
+    assert sorted(inlet[:, 0, 1]) == sorted(case["inlet/p", last])
     faces = studio.draw(path="Base_3_3/Zone/InternalFaceFields/phi")["phi: own scale"].values
-    assert faces["[:]"][0, :, 1].tolist() == sample["InternalFaceFields/phi", last].tolist()
+    assert faces["[:]"][0, :, 1].tolist() == case["InternalFaceFields/phi", last].tolist()
 
 
 def test_a_transient_is_drawn_at_three_times_and_follows_a_mesh_that_moves(studio):
@@ -183,3 +193,57 @@ def test_a_single_number_is_drawn_over_time(studio):
 def test_a_broken_mesh_is_named_and_its_field_is_drawn_without_it(studio):
     assert list(studio.store(arrays(0, triangles=np.array([[0, 1, 99]]))).draw()) == ["pressure"]
     assert "name points that it lacks" in studio.notes[0]
+
+
+def test_a_plate_of_one_layer_is_flat_only_for_a_field_that_is_the_same_on_both_sides(studio):
+    mesh = block(np.linspace(0, 1, 9), np.linspace(0, 1, 5), [-0.01, 0.01])
+    x, _, z = mesh["points"].T
+    drawn = studio.store(mesh | {"T": x, "bending": (1 - x) * z * 100}).draw()
+    assert (drawn["T"].camera.axes, drawn["bending"].camera.axes) == ((0, 1), None)
+    assert drawn["bending"].values.max() == pytest.approx(1, abs=0.01)
+
+
+def test_a_small_displacement_is_not_taken_for_rounding_beside_a_large_stress(studio):
+    wave = np.sin(np.arange(16))
+    drawn = studio.store(arrays(0, pressure=2e11 * wave, displacement=1e-7 * wave)).draw()
+    assert list(drawn) == ["pressure", "displacement"]
+
+
+def test_an_outliers_extreme_is_drawn_at_its_time_or_is_said_to_be_hidden(studio):
+    mesh = block(*[np.arange(9.0)] * 3)
+    values = np.tile(mesh["points"][:, 0], (9, 1))
+    values[2, 2 * 81 + 2 * 9 + 8], values[6, 2 * 81 + 2 * 9 + 2] = 500, -500
+    studio.store(mesh | {"time": np.arange(9), "T": values})
+    drawn = studio.draw(path="Base_3_3/Zone/VertexFields/T", extreme=500)
+    assert (drawn["T: t = 2"].values.max() > 450, studio.notes) == (True, [])
+    assert "T: t = 6" in studio.draw(path="Base_3_3/Zone/VertexFields/T", extreme=-500)
+    assert "do not show the value -500" in studio.notes[0]
+
+
+def zone_of(sample, time=0):
+    return next(node for _, node in walk(sample.data[time]) if node[3] == "Zone_t")
+
+
+def test_a_mesh_and_a_field_that_only_the_first_step_has_hold_at_all_times(studio):
+    x, y = square(4)[0].T
+    given = simshard.Sample.from_arrays(arrays(0, steps=2, pressure=[x, 2 * x], k=y))
+    (fields,) = children(later := zone_of(given, 0.25), "FlowSolution_t")
+    later[2], fields[2] = [fields], [node for node in fields[2] if node[0] != "k"]
+    drawn = studio.store(given).draw()
+    for name, axis, factor in (("pressure: t = 0.25", 0, 2), ("k: t = 0.25", 1, 1)):
+        assert drawn[name].values == pytest.approx(factor * drawn[name].places[:, axis], abs=1e-5)
+
+
+def test_zones_that_are_named_after_their_runs_share_a_scale_and_a_frame(studio):
+    given = [sample(0, pressure=np.arange(16.0) * size) for size in (1, 2)]
+    zone_of(given[0])[0], zone_of(given[1])[0] = "one", "two"
+    studio.store(*given)
+    assert [studio.draw(n)["pressure"].scale[:2] for n in (0, 1)] == [(0, 30), (0, 30)]
+
+
+def test_a_solid_and_a_beam_in_one_base_are_drawn_apart(studio):
+    solid = simshard.Sample.from_arrays(beam() | {"T": np.arange(176.0)})
+    line = {"points": np.eye(3), "lines": np.array([[0, 1], [1, 2]]), "T": np.arange(3.0)}
+    rod = zone_of(simshard.Sample.from_arrays(line))
+    child(solid.data[0], "Base_3_3")[2].append(["rod", *rod[1:]])
+    assert {"T on Zone", "T on rod"} <= set(studio.store(solid).draw())
