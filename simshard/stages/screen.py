@@ -154,8 +154,10 @@ def screen(
         failed_in_a_row=[] if counts.passed > before.passed else in_a_row,
     )
 
+    # A lasting failure is tried again only after a change, which may be as wrong as what it mends.
+    fails_again = any(quarantined[run].settings for run in quarantined.keys() & in_a_row)
     # Runs that come one at a time show a wrong setting only together.
-    streak = in_a_row if unattended and news and not counts.passed else []
+    streak = in_a_row if unattended and (news or fails_again) and not counts.passed else []
     if why := _too_many_failed(config, counts, len(streak), unattended):
         note_markers(config, discovery, counts)
         holds_back = bool(passed) or not (base or unattended)

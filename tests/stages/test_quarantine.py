@@ -145,3 +145,11 @@ def test_unattended_the_limit_holds_for_many_failures_and_at_its_ends(stages):
         arrive(stages, "a", "bad_3", checks={"max_failed_share": 0})
     with pytest.raises(IngestRefusedError, match="3 of 4 runs failed"):
         arrive(stages, "bad_4", "bad_5")
+
+
+def test_unattended_a_correction_that_is_wrong_too_stops_it_again(stages, out):
+    for field, names in {"presure": "abc", "pressur": ""}.items():
+        with pytest.raises(IngestRefusedError, match=f"(?s)3 runs.*{field}"):
+            arrive(stages, *names, checks={"required": [field]})
+        assert arrive(stages, checks={"required": [field]}).failed == 0
+    assert arrive(stages, checks={"required": ["pressure"]}).added == 3
