@@ -1,5 +1,7 @@
 """The flows that audit and compact a dataset."""
 
+from pathlib import Path
+
 from prefect import flow
 
 from simshard import tasks
@@ -7,6 +9,7 @@ from simshard.flows.arguments import DatasetPath, dataset_config_from, run_namer
 from simshard.flows.publication import publish_if_asked
 from simshard.model.reports import Audit, Compaction, DatasetStatus
 from simshard.stages.commit import dataset_status
+from simshard.store.local import LocalStore
 from simshard.writing.workspace import workspace
 
 
@@ -39,8 +42,8 @@ def audit(dataset: DatasetPath) -> Audit | DatasetStatus:
     """
     config = dataset_config_from(dataset)
     with tasks.monitored(config.output, ["verify"]) as monitor:
-        if not (before := DatasetStatus(**dataset_status(config.output))).version:
-            return monitor.conclude(before, idle=True, headline="no version yet")
+        if empty := _status_if_empty(config.output):
+            return monitor.conclude(empty, idle=True, headline="no version yet")
         result = tasks.audit(config, dataset if dataset.is_file() else None)
         result.check()
         return monitor.conclude(result)
@@ -75,8 +78,8 @@ def compact(dataset: DatasetPath) -> Compaction | DatasetStatus:
     """
     config = dataset_config_from(dataset)
     with tasks.monitored(config.output, ["write", "verify"]) as monitor:
-        if not (before := DatasetStatus(**dataset_status(config.output))).version:
-            return monitor.conclude(before, idle=True, headline="no version yet")
+        if empty := _status_if_empty(config.output):
+            return monitor.conclude(empty, idle=True, headline="no version yet")
         with workspace(config) as executor:
             merging = tasks.plan_merge(config)
             written = tasks.fan_out(tasks.write, merging.plans, executor)
@@ -85,3 +88,15 @@ def compact(dataset: DatasetPath) -> Compaction | DatasetStatus:
         # Publishing is also what prunes a bucket.
         publication = publish_if_asked(config) if verified or config.bucket else None
         return monitor.conclude(result, publication)
+
+
+def _status_if_empty(output: Path) -> DatasetStatus | None:
+    """Return the status of a dataset that has no version yet, and None if it has one.
+
+    A folder that neither `serve` nor an ingest has begun is an error: it is most likely mistyped.
+    """
+    folder = LocalStore(output)
+    if not folder.private.is_dir():
+        folder.committed()
+    status = DatasetStatus(**dataset_status(output))
+    return None if status.version else status

@@ -121,8 +121,8 @@ def monitored(dataset: Path, stages: Sequence[str], creates: bool = False) -> It
     folder = LocalStore(dataset)
     try:
         check_writable(folder)
-        has_folder = creates or folder.root.exists()
-        with holding_run_lock(folder, flow_run.id) if has_folder else nullcontext():
+        is_dataset = creates or folder.private.is_dir() or folder.current()
+        with holding_run_lock(folder, flow_run.id) if is_dataset else nullcontext():
             with _best_effort("the end of earlier runs"):
                 close_dead_runs(folder)
             bar = artifacts.Progress(folder, stages)

@@ -51,6 +51,7 @@ def test_an_ingest_leaves_every_artifact(ingest_with_workers, hub, runs):
 
 
 def test_the_upkeep_flows_compact_publish_and_fail_on_damage(stages, config, hub, runs, out):
+    flows.ingest(config)
     assert flows.audit(config).version == flows.compact(config).version == 0
     for number in range(2):
         write_runs(runs, [number])

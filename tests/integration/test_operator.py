@@ -18,6 +18,7 @@ from samples import flip, write_run, write_runs
 
 import simshard
 from simshard import flows
+from simshard.cli.server import serve
 from simshard.config.loader import load_config
 from simshard.flows.deployments import deployments_of
 from simshard.tasks import artifacts
@@ -139,9 +140,20 @@ def test_a_mistyped_path_fails_and_creates_nothing(prefect_server, events, tmp_p
     assert (list(tmp_path.iterdir()), events[0][0]) == ([], "simshard.failed")
 
 
-def test_a_dataset_without_a_version_is_idle_and_is_not_created(config, out):
-    assert (flows.audit(config).version, flows.compact(config).version) == (0, 0)
+@pytest.mark.parametrize("upkeep", [flows.audit, flows.compact], ids=lambda f: f.name)
+def test_a_mistyped_output_fails_and_creates_nothing(config, events, out, upkeep):
+    with pytest.raises(simshard.UsageError, match="there is no such folder"):
+        upkeep(config)
     assert not out.exists()
+    out.mkdir()  # like the mount point of a disk that is not mounted
+    with pytest.raises(simshard.UsageError, match="out is not a simshard dataset"):
+        upkeep(config)
+    assert (list(out.iterdir()), events) == ([], [("simshard.failed", str(out), [])] * 2)
+
+
+def test_a_dataset_that_serve_has_yet_to_fill_is_idle(config):
+    serve._load([config])
+    assert (flows.audit(config).version, flows.compact(config).version) == (0, 0)
 
 
 @pytest.mark.parametrize("fault", ["shard_sise: 1MB", "checks: {required: [p"])

@@ -93,6 +93,9 @@ def _load(files: list[Path]) -> dict[Path, Config]:
     for config in configs.values():
         open_source(config).entries()
         check_settings(config)
+    # By this an audit tells a dataset that is yet to be filled from a mistyped path.
+    for output in first:
+        LocalStore(output).private.mkdir(parents=True, exist_ok=True)
     return configs
 
 
