@@ -94,6 +94,8 @@ class Outdated(Record):
 
     outdated: int = 0
     outdated_keys: list[str] = []
+    # The configuration with today's recipe, if it is known and is all that an ingest needs.
+    reread_with: Path | None = Field(default=None, exclude=True)
 
     def outdated_lines(self, gone: Sequence[str] = ()) -> list[str]:
         """Return what to tell a person. `gone` are the outdated runs that cannot be read again."""
@@ -104,7 +106,10 @@ class Outdated(Record):
             f"{listed(self.outdated_keys, 20)}."
         )
         if len(gone) < self.outdated:
-            line += " To read their runs again: simshard ingest --reread"
+            how = "repeat the ingest with --reread, or with reread in Prefect's UI."
+            if self.reread_with:
+                how = _command("ingest", self.reread_with, "--reread").strip()
+            line += f" To read their runs again: {how}"
         cannot = (
             f"These stay outdated, since their files are gone, wholly or in part, or are no longer "
             f"among the runs: {listed(gone, 20)}. Bring them back, or use `simshard remove`."

@@ -72,6 +72,21 @@ def test_what_does_not_decide_a_sample_outdates_none(stages, runs):
     assert stages.ingest(**others, checks={"end_time": 0}).outdated == 0
 
 
+def test_the_advice_for_outdated_samples_names_their_configuration(stages, runs, out, tmp_path):
+    write_runs(runs, [1], steps=4)
+    stages.ingest()
+    (tmp_path / "my wing.yaml").write_text("runs: runs\noutput: out\ntimes: {stride: 2}")
+
+    def advice(*arguments):
+        text = invoke(*arguments, cwd=tmp_path).stdout
+        return text.partition("To read their runs again: ")[2].splitlines()[0]
+
+    for arguments in (["info"], ["ingest", "--dry-run"], ["ingest"]):
+        assert advice(*arguments, "my wing.yaml") == "simshard ingest 'my wing.yaml' --reread"
+    for arguments in (["info"], ["ingest", "my wing.yaml"]):
+        assert advice(*arguments, "out").startswith("repeat the ingest with --reread")
+
+
 def test_a_reread_that_gives_the_same_sample_still_updates_its_recipe(stages, runs):
     write_runs(runs, [1, 2])
     stages.ingest()

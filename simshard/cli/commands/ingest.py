@@ -102,11 +102,13 @@ def ingest(
                 raise UsageError("--public needs a repository: add --hub OWNER/NAME.")
             shared = config.hub.model_copy(update={"private": False})
             config = config.model_copy(update={"hub": shared})
+        # With these, the file alone would mean another dataset or other samples.
+        advice = {"reread_with": None if output or parameters else source}
         if dry_run:
-            preview = preview_ingest(config, reread)
+            preview = preview_ingest(config, reread).model_copy(update=advice)
             show(preview, preview.lines())
         else:
-            report = run_ingest(config, reread)
+            report = run_ingest(config, reread).model_copy(update=advice)
             show(report, summaries.ingest_lines(report))
 
 

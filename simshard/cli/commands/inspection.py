@@ -81,18 +81,18 @@ def describe_dataset(path: Path) -> DatasetFacts:
 
     Samples are outdated by the last ingest's recipe or, if `path` is a configuration, by its own.
     """
-    wanted = None
+    file, wanted = None, None
     if path.is_file() and path.suffix in (".yaml", ".yml"):
         from simshard.config.loader import load_config
         from simshard.stages.stored_runs import origin_of, recipe_of
 
         config = load_config(path)
-        path, wanted = config.output, (origin_of(config), recipe_of(config))
+        file, path, wanted = path, config.output, (origin_of(config), recipe_of(config))
     folder = LocalStore(path)
     manifest = folder.manifest()
     status = recipe_status(folder, manifest, wanted)
     facts = _facts(folder.root, manifest, status, rejections(read_ledger(folder).quarantined))
-    return facts.model_copy(update=dict(known_damage(folder, manifest)))
+    return facts.model_copy(update=dict(known_damage(folder, manifest), reread_with=file))
 
 
 def describe_published(url: str) -> DatasetFacts:
