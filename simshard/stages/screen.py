@@ -163,8 +163,10 @@ def screen(
         holds_back = bool(passed) or not (base or unattended)
         recorded = _record_refusal(folder, old, quarantined, ledger.failed_in_a_row, holds_back)
         outcome = "Nothing more was committed" if before.passed else "Nothing was committed"
+        if passed:
+            outcome += f". Passed, but held back: {listed(passed, MAX_NAMED_RUNS)}"
         failed = {run: recorded[run] for run in (*streak, *quarantined)}
-        raise IngestRefusedError(f"{why}. {outcome}.", rejections(failed))
+        raise IngestRefusedError(f"{why}. {outcome}. Failed:", rejections(failed))
 
     ledger_file = folder.staged / "ledger.json"
     folder.write(ledger_file, ledger.model_dump_json().encode())

@@ -143,7 +143,7 @@ def test_unattended_the_limit_holds_for_many_failures_and_at_its_ends(stages):
     assert arrive(stages, "bad_0", "bad_1", "bad_2", checks={"max_failed_share": 1}).failed == 3
     with pytest.raises(IngestRefusedError, match="1 of 2 runs failed"):
         arrive(stages, "a", "bad_3", checks={"max_failed_share": 0})
-    with pytest.raises(IngestRefusedError, match="3 of 4 runs failed"):
+    with pytest.raises(IngestRefusedError, match=r"3 of 4 runs failed.*held back: a\. Failed:\n"):
         arrive(stages, "bad_4", "bad_5")
 
 
