@@ -18,7 +18,6 @@ from samples import flip, write_run, write_runs
 
 import simshard
 from simshard import flows
-from simshard.cli.server import serve
 from simshard.config.loader import load_config
 from simshard.flows.deployments import deployments_of
 from simshard.tasks import artifacts
@@ -151,8 +150,8 @@ def test_a_mistyped_output_fails_and_creates_nothing(config, events, out, upkeep
     assert (list(out.iterdir()), events) == ([], [("simshard.failed", str(out), [])] * 2)
 
 
-def test_a_dataset_that_serve_has_yet_to_fill_is_idle(config):
-    serve._load([config])
+def test_a_dataset_that_is_yet_to_be_filled_is_idle(config):
+    flows.ingest(config)
     assert (flows.audit(config).version, flows.compact(config).version) == (0, 0)
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import sqlite3
 import time
 from contextlib import closing, contextmanager
@@ -136,6 +137,18 @@ def test_a_burst_across_a_restart_arrives_once_and_a_schedule_fires(user, runs, 
         assert "50 added" in stop(process, signal.SIGINT, user)
     stored = simshard.open_dataset(out)["train"].catalog["run"]
     assert sorted(stored) == sorted(f"run_{number}" for number in range(51))
+
+
+def test_serve_begins_its_dataset_unless_it_is_refused(user, out):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        run("serve", "--port", taken.getsockname()[1], status=2, **user)
+    assert not out.exists()
+    with serving(**user) as process:
+        assert out.is_dir()
+        (audit,) = (d for d in listing(process, "deployments") if d["entrypoint"].endswith("audit"))
+        post(f"{process.api}/deployments/{audit['id']}/create_flow_run", {})
+        idle = "audit out: no version yet"
+        wait_for(lambda: idle in [each["name"] for each in flow_runs(process, "audit out")])
 
 
 def test_a_commit_to_a_parent_wakes_its_derived_dataset(user, runs, out, tmp_path):

@@ -64,6 +64,9 @@ def serve(
     deployments = [deployments_of(file, config) for file, config in configs.items()]
     with prefect_server(listen) as server, suppress(KeyboardInterrupt):
         server.wait_until_ready()
+        # By this an audit tells a dataset that is yet to be filled from a mistyped path.
+        for config in configs.values():
+            LocalStore(config.output).private.mkdir(parents=True, exist_ok=True)
         notice = announce(server.address.url) if isinstance(server, OwnServer) else None
         runner_thread = RunnerThread([each for four in deployments for each in four])
         try:
@@ -93,9 +96,6 @@ def _load(files: list[Path]) -> dict[Path, Config]:
     for config in configs.values():
         open_source(config).entries()
         check_settings(config)
-    # By this an audit tells a dataset that is yet to be filled from a mistyped path.
-    for output in first:
-        LocalStore(output).private.mkdir(parents=True, exist_ok=True)
     return configs
 
 
