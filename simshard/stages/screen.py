@@ -154,15 +154,19 @@ def screen(
         failed_in_a_row=[] if counts.passed > before.passed else in_a_row,
     )
 
+    # A lasting failure is tried again only after a change, which may be as wrong as what it mends.
+    fails_again = any(quarantined[run].settings for run in quarantined.keys() & in_a_row)
     # Runs that come one at a time show a wrong setting only together.
-    streak = in_a_row if unattended and news and not counts.passed else []
+    streak = in_a_row if unattended and (news or fails_again) and not counts.passed else []
     if why := _too_many_failed(config, counts, len(streak), unattended):
         note_markers(config, discovery, counts)
         holds_back = bool(passed) or not (base or unattended)
         recorded = _record_refusal(folder, old, quarantined, ledger.failed_in_a_row, holds_back)
         outcome = "Nothing more was committed" if before.passed else "Nothing was committed"
+        if passed:
+            outcome += f". Passed, but held back: {listed(passed, MAX_NAMED_RUNS)}"
         failed = {run: recorded[run] for run in (*streak, *quarantined)}
-        raise IngestRefusedError(f"{why}. {outcome}.", rejections(failed))
+        raise IngestRefusedError(f"{why}. {outcome}. Failed:", rejections(failed))
 
     ledger_file = folder.staged / "ledger.json"
     folder.write(ledger_file, ledger.model_dump_json().encode())
