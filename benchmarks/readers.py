@@ -99,6 +99,8 @@ def memory(scratch: Path) -> None:
     for side in (220, 340):
         apart(partial(large_runs.write_volume, _new_run(folder) / "volume.vtu", side))
         rows.append([f"A `.vtu` of {side**3 / 1e6:.0f} million cells", *_ingest(folder)])
+        seconds, peak = _command(folder, "report", "dataset")
+        rows.append(["`report` of that", "", f"{seconds:.0f}", f"{peak:,.0f}"])
         rows.append(["The same, keeping one field", *_ingest(folder, "fields: {include: [pMean]}")])
     for name, write in SERIES.items():
         for steps in (25, 250):

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simshard.drawing.statistics import LETTERED_COMPONENT
-from simshard.drawing.stored import dimension_of_cells, is_numeric, values_at
+from simshard.drawing.stored import dimension_of_cells, is_numeric, sections_of, values_at
 from simshard.model.errors import SampleError
 from simshard.model.feature_names import vectors_among
+from simshard.model.meshes.cells import POLYGONS
 from simshard.model.meshes.patches import Patch, patches_of
 from simshard.model.meshes.zone_view import CELLS, POINT_SETS, POINTS, ZoneView
 from simshard.model.tree import Array, Node, as_text, child, children, text_of, value_of, walk
@@ -28,7 +29,7 @@ _WELL_KNOWN = re.compile(
 )
 # These describe the mesh or the solver more than the solution.
 _MINOR = re.compile(
-    r"^((?-i:C|V)|centre|area|normals?|volume|mask|vtk.*)$|residual|(^|_)ids?$|_history$|coord",
+    r"^((?-i:C)|centre|area|normals?|volume|mask|vtk.*)$|residual|(^|_)ids?$|_history$|coord",
     re.I,
 )
 
@@ -81,9 +82,13 @@ class Part(NamedTuple):
 
     @property
     def has_lower_cells(self) -> bool:
-        """Whether a zone also has fields on cells of a lower dimension, such as shells."""
-        names = ("FaceCenterFields", "EdgeCenterFields")
-        return any(child(piece.zone.node, name) for piece in self.pieces for name in names)
+        """Whether a zone also has cells of a lower dimension, such as shells, and no boundaries."""
+        for zone in (piece.zone for piece in self.pieces if not _boundaries(piece.zone)):
+            # Polygons may be the faces of polyhedra.
+            dimensions = [each.dimension for each in sections_of(zone) if each.element != POLYGONS]
+            if dimensions and min(dimensions) < dimension_of_cells(zone):
+                return True
+        return False
 
     @property
     def field_names(self) -> list[str]:

@@ -89,7 +89,7 @@ class Findings:
 
     def noise_in(self, result: Variable) -> float:
         """Return the size up to which a result is only rounding."""
-        largest = max(np.nanmedian(abs(each.values)) for each in self.results)
+        largest = max(float(np.nanmedian(abs(each.values))) for each in self.results)
         return noise_level(np.nanmin(result.values), np.nanmax(result.values), largest)
 
     def outliers(self) -> list[Outlier]:

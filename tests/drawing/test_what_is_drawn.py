@@ -247,3 +247,8 @@ def test_a_solid_and_a_beam_in_one_base_are_drawn_apart(studio):
     rod = zone_of(simshard.Sample.from_arrays(line))
     child(solid.data[0], "Base_3_3")[2].append(["rod", *rod[1:]])
     assert {"T on Zone", "T on rod"} <= set(studio.store(solid).draw())
+
+
+def test_shells_that_are_left_out_of_a_solid_zone_are_named(studio):
+    studio.store(beam() | {"quads": np.array([[0, 4, 20, 16]]), "T": np.arange(176.0)}).draw()
+    assert studio.notes == ["Not drawn: a zone's cells of a lower dimension than the rest."]

@@ -29,7 +29,8 @@ def test_publishing_again_sends_only_the_change_and_keeps_foreign_files(
     theirs = {"path_or_fileobj": b"theirs", "path_in_repo": "data/extra/paper.tar"}
     HfApi().upload_file(**theirs, repo_id="me/cfd", repo_type="dataset")
     write_run(runs, "run_2", 99)
-    assert ingest(**settings).publication.uploaded_files == 5  # a shard's three, manifest and card
+    # A shard's three, the manifest, the card, and its picture, whose scale covers the new values.
+    assert ingest(**settings).publication.uploaded_files == 6
     assert "data/extra/paper.tar" in head(hub)
     copy = snapshot_download("me/cfd", repo_type="dataset", local_dir=tmp_path / "copy")
     assert len(list((tmp_path / "copy").glob("data/train/*"))) == 2
