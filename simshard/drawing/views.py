@@ -118,9 +118,9 @@ def axis_names(part: Part) -> list[str]:
 
 
 def _axis_of_cut(box: Array) -> int:
-    """Return the axis along which the 3-D camera looks, or the thickness of a plate."""
+    """Return the axis along which the 3-D camera looks, or the thickness of a flattish body."""
     lengths = np.ptp(box, axis=0)
-    if 5 * lengths.min() < np.median(lengths):
+    if 2.5 * lengths.min() < np.median(lengths):
         return int(lengths.argmin())
     return 1 if longest_axis(box) == 0 else 0
 

@@ -18,6 +18,8 @@ from simshard.store.local import LocalStore
 
 # What an outlier has for a statistic, if it is a single number.
 OF_A_RESULT = "value"
+# A smaller difference from the median makes no outlier, however well the other samples agree.
+_MIN_SHARE_OF_RANGE = 0.01
 _QUANTITY = "(stress|strain|disp|deflection|temp|pressure|velocity)"
 _NAME_OF_A_RESULT = re.compile(
     r"^c_?[dlms]([fr]|\([fr]\)|_\w+|roll|pitch|yaw)?$"
@@ -92,10 +94,16 @@ class Findings:
         largest = max(float(np.nanmedian(abs(each.values))) for each in self.results)
         return noise_level(np.nanmin(result.values), np.nanmax(result.values), largest)
 
+    def _least_deviation(self, path: str) -> float:
+        """Return the deviation that stands in where samples agree more closely than that."""
+        low, _, high = self.statistics.columns[path]
+        visible = _MIN_SHARE_OF_RANGE * float(np.nanmedian(high - low)) / OUTLIER_DISTANCE
+        return max(visible, self.statistics.rounding(path))
+
     def outliers(self) -> list[Outlier]:
         """Return the most extreme outlier of each sample that has one, the farthest first."""
         columns = [
-            (path, statistic, values, self.statistics.rounding(path))
+            (path, statistic, values, self._least_deviation(path))
             for path in self.field_paths
             for statistic, values in self.statistics.columns[path]._asdict().items()
         ]

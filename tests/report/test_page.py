@@ -179,6 +179,7 @@ def test_rounding_is_no_outlier_but_a_small_field_can_have_one(stages, runs, fig
         velocity = np.column_stack([1 + random.random(16), wave * 1e-18 * (number == 4)])
         permeability = (1 + random.random(16)) * (1e-13 if number == 7 else 1e-15)
         fields = {"pressure": np.roll(wave, -2), "U": velocity, "permeability": permeability}
+        fields["T"] = np.linspace(0, 1 + 1e-3 * (number == 5) + 1e-5 * number, 16)
         write_run(runs, f"run_{number}", number, **fields)
     stages.ingest()
     found = report()
