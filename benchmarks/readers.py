@@ -101,7 +101,9 @@ def memory(scratch: Path) -> None:
         rows.append([f"A `.vtu` of {side**3 / 1e6:.0f} million cells", *_ingest(folder)])
         seconds, peak = _command(folder, "report", "dataset")
         rows.append(["`report` of that", "", f"{seconds:.0f}", f"{peak:,.0f}"])
-        rows.append(["The same, keeping one field", *_ingest(folder, "fields: {include: [pMean]}")])
+        rows.append(
+            ["Its ingest, keeping one field", *_ingest(folder, "fields: {include: [pMean]}")]
+        )
     for name, write in SERIES.items():
         for steps in (25, 250):
             apart(partial(write, _new_run(folder), steps))
