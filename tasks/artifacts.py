@@ -111,9 +111,9 @@ def show_contents(folder: LocalStore, manifest: Manifest) -> None:
     from simshard.drawing.canvas import data_url
     from simshard.drawing.sample import overview
 
-    for name, split in [each for each in splits if each[1].num_samples][:1]:
+    if name := manifest.first_filled_split:
         with suppress(DamageError):
-            if png := overview(folder, manifest, name, split.num_samples - 1):
+            if png := overview(folder, manifest, name, manifest.num_samples[name] - 1):
                 image = f"![A sample]({data_url(png)})"
                 create_markdown_artifact(image, _key(folder, "picture"), "The last sample")
 

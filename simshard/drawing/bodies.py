@@ -18,7 +18,7 @@ from simshard.drawing.thinning import (
     some_of,
 )
 from simshard.model.errors import SampleError
-from simshard.model.meshes.faces import outer_faces
+from simshard.model.meshes.faces import flat_axes, outer_faces
 from simshard.model.meshes.zone_view import ZoneView, in_chunks
 from simshard.model.tree import Array, Node, children, walk
 from simshard.transforms.boundaries import faces_of, first_rows, rows_in
@@ -91,8 +91,7 @@ class Body:
     @cached_property
     def flat_axes(self) -> list[int]:
         """The axes along which it has no extent."""
-        lengths = np.ptp(self.surface.box, axis=0)
-        return np.flatnonzero(lengths <= 1e-7 * lengths.max()).tolist()
+        return flat_axes(np.ptp(self.surface.box, axis=0))
 
     @cached_property
     def tree(self) -> KDTree:
@@ -215,7 +214,7 @@ def _single_layer(zones: list[ZoneView]) -> tuple[int, float] | None:
     low, high = points.min(axis=0), points.max(axis=0)
     off_the_planes = np.minimum(points - low, high - points).max(axis=0)
     axes = np.flatnonzero(off_the_planes <= 1e-4 * (high - low))
-    if len(axes) != 1 or high[axes[0]] - low[axes[0]] <= 1e-7 * (high - low).max():
+    if len(axes) != 1 or axes[0] in flat_axes(high - low):
         return None
     return int(axes[0]), float(low[axes[0]] + high[axes[0]]) / 2
 

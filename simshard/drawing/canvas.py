@@ -2,9 +2,11 @@
 
 import base64
 import io
+from collections.abc import Iterable
 
 import numpy as np
 import PIL.Image
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
@@ -16,6 +18,16 @@ DPI = 120
 def new_figure(width: int, height: int) -> Figure:
     """Return an empty figure of this size in pixels."""
     return Figure(figsize=(width / DPI, height / DPI), dpi=DPI, facecolor="white")
+
+
+def new_axes(figure: Figure, place: Iterable[float]) -> Axes:
+    """Add axes with small tick labels. `place` is left, bottom, width and height, as shares."""
+    left, bottom, width, height = place
+    axes = figure.add_axes((left, bottom, width, height))
+    axes.tick_params(labelsize=9)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.get_offset_text().set_fontsize(9)
+    return axes
 
 
 def label(text: str, length: int = 44) -> str:

@@ -14,7 +14,7 @@ from simshard.drawing.stored import dimension_of_cells, is_numeric, sections_of,
 from simshard.model.errors import SampleError
 from simshard.model.feature_names import vectors_among
 from simshard.model.meshes.cells import POLYGONS
-from simshard.model.meshes.patches import Patch, patches_of
+from simshard.model.meshes.patches import Patch, boundaries_of, patches_of
 from simshard.model.meshes.zone_view import CELLS, POINT_SETS, POINTS, ZoneView
 from simshard.model.tree import Array, Node, as_text, child, children, text_of, value_of, walk
 from simshard.model.wording import listed
@@ -77,13 +77,13 @@ class Part(NamedTuple):
         """Whether it has neither the walls of a flow nor the form of a grid."""
         zones = [piece.zone for piece in self.pieces]
         return not any(
-            zone.is_structured or any(map(_is_wall, _boundaries(zone))) for zone in zones
+            zone.is_structured or any(map(_is_wall, boundaries_of(zone))) for zone in zones
         )
 
     @property
     def has_lower_cells(self) -> bool:
         """Whether a zone also has cells of a lower dimension, such as shells, and no boundaries."""
-        for zone in (piece.zone for piece in self.pieces if not _boundaries(piece.zone)):
+        for zone in (piece.zone for piece in self.pieces if not boundaries_of(piece.zone)):
             # Polygons may be the faces of polyhedra.
             dimensions = [each.dimension for each in sections_of(zone) if each.element != POLYGONS]
             if dimensions and min(dimensions) < dimension_of_cells(zone):
@@ -137,7 +137,7 @@ def walls_of(tree: Node) -> list[Part]:
     groups = defaultdict(list)
     for zone in _zones(tree):
         inside = _zone_fields(zone)
-        for node in filter(_is_wall, _boundaries(zone)):
+        for node in filter(_is_wall, boundaries_of(zone)):
             if piece := _patch_piece(zone, node):
                 groups[zone.base].append(
                     piece._replace(fields=piece.fields | _lacking(piece, inside))
@@ -151,7 +151,7 @@ def part_with(tree: Node, path: str) -> tuple[Part, str] | None:
 
     def patches() -> Iterator[Part]:
         for zone in _zones(tree):
-            for node in [*_boundaries(zone), *zone.node[2]]:
+            for node in [*boundaries_of(zone), *zone.node[2]]:
                 holders = (f"{own}/" for own, _ in _holders(zone, node))
                 if path.startswith(tuple(holders)) and (piece := _patch_piece(zone, node)):
                     yield Part(node[0], [piece])
@@ -166,9 +166,7 @@ def part_with(tree: Node, path: str) -> tuple[Part, str] | None:
 
 def coordinates_of(zone: ZoneView) -> list[Column]:
     """Return a zone's X, Y and Z, as far as it has them."""
-    holder = child(zone.node, "GridCoordinates")
-    holder = holder or next(iter(children(zone.node, "GridCoordinates_t")), None)
-    if holder is None:
+    if (holder := zone.coordinates_node) is None:
         return []
     columns = _columns(f"{zone.path}/{holder[0]}", holder, POINTS, zone.shapes[POINTS])
     axes = "".join(axis for axis in "XYZ" if f"Coordinate{axis}" in columns)
@@ -234,10 +232,6 @@ def _as_fields(columns: dict[str, Column]) -> Iterator[tuple[str, list[Column]]]
             yield name, [column]
         elif name == vectors[owners[name]][0]:
             yield owners[name], [columns[each] for each in vectors[owners[name]]]
-
-
-def _boundaries(zone: ZoneView) -> list[Node]:
-    return [node for each in children(zone.node, "ZoneBC_t") for node in children(each, "BC_t")]
 
 
 def _is_wall(boundary: Node) -> bool:

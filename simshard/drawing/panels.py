@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from simshard.drawing.camera import HEIGHT, WIDTH, Camera
-from simshard.drawing.canvas import label, new_figure, to_image
+from simshard.drawing.canvas import label, new_axes, new_figure, to_image
 from simshard.drawing.raster import Raster
 from simshard.drawing.statistics import Scale
 from simshard.model.tree import Array
@@ -143,11 +143,7 @@ def _figure(title: Title, place: tuple[int, int, int, int]) -> tuple[Figure, Axe
 
 
 def _axes(figure: Figure, place: tuple[int, int, int, int]) -> Axes:
-    axes = figure.add_axes(tuple(np.divide(place, (PICTURE_WIDTH, PICTURE_HEIGHT) * 2)))
-    axes.tick_params(labelsize=9)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.get_offset_text().set_fontsize(9)
-    return axes
+    return new_axes(figure, np.divide(place, (PICTURE_WIDTH, PICTURE_HEIGHT) * 2))
 
 
 def _name_axes(figure: Figure, across: str, up: str) -> None:

@@ -9,10 +9,11 @@ from simshard.drawing.canvas import to_png
 from simshard.drawing.fields import PATCH, Part, domains_of, part_with, rank, walls_of
 from simshard.drawing.panels import Picture, sheet_of
 from simshard.drawing.statistics import Scale, Statistics, any_zone, spread
-from simshard.drawing.steps import StepPainter, leaf_of, subject_of
+from simshard.drawing.steps import StepPainter, subject_of
 from simshard.drawing.stored import tree_at
 from simshard.drawing.views import Framing
 from simshard.model.errors import SampleError
+from simshard.model.feature_names import leaf_name
 from simshard.model.manifest import Manifest
 from simshard.model.tree import Node
 from simshard.model.wording import format_number, listed, printable
@@ -113,9 +114,9 @@ class Painter:
 
     def _arrays(self, painter: StepPainter, steps: list[int], brief: bool) -> list[Picture]:
         arrays = painter.arrays(steps[-1])
-        paths = sorted((p for p in arrays if arrays[p].size > 1), key=lambda p: rank(leaf_of(p)))
+        paths = sorted((p for p in arrays if arrays[p].size > 1), key=lambda p: rank(leaf_name(p)))
         paths = [path for path in paths if self._statistics.varies([[path]])] or paths[:1]
-        _note_left_out(painter, map(leaf_of, paths[_MAX_FIELDS:]))
+        _note_left_out(painter, map(leaf_name, paths[_MAX_FIELDS:]))
         pictures = []
         for number, path in enumerate(paths[:_MAX_FIELDS]):
             own = painter.array(path, steps)

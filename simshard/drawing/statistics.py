@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from simshard.drawing.canvas import MAX_MAGNITUDE
+from simshard.model.feature_names import leaf_name
 from simshard.model.manifest import Manifest
 from simshard.model.naming import COMPONENT
 from simshard.model.tree import Array
@@ -232,6 +233,6 @@ def _magnitude(components: Array) -> Array:
 
 def _quantity(path: str) -> str:
     """Return a field's name without its place, and without the mark of a component."""
-    name = path.rpartition("/")[2]
+    name = leaf_name(path)
     found = LETTERED_COMPONENT.fullmatch(name) or COMPONENT.fullmatch(name)
     return found[1] if found else name

@@ -19,6 +19,7 @@ from simshard.drawing.stored import is_numeric, tree_at, values_at
 from simshard.drawing.thinning import some_of
 from simshard.drawing.views import Framing, View, axis_names
 from simshard.model.errors import SampleError
+from simshard.model.feature_names import leaf_name
 from simshard.model.meshes.zone_view import CELLS
 from simshard.model.tree import Array, Node, walk
 from simshard.store.shard_reader import StoredSample
@@ -130,10 +131,10 @@ class StepPainter:
         if all(array.size == 1 for array in arrays.values()):
             return self._history(path)
         pictures: list[Picture] = []
-        with self.noting(leaf_of(path)):
+        with self.noting(leaf_name(path)):
             for step, array in reversed(arrays.items()):
                 self._count([array])
-                title = Title(leaf_of(path), self._time(step))
+                title = Title(leaf_name(path), self._time(step))
                 title = _on_own_scale(title) if is_asked_for else title
                 pictures[:0] = array_pictures(title, array, scale, MAX_SLICES // len(arrays))
         return pictures
@@ -147,7 +148,7 @@ class StepPainter:
             return []
         values = np.array([np.ravel(found[time])[0] for time in times])  # type: ignore[arg-type]
         numbers = values_at(values, (np.arange(len(times)),))
-        return [history_picture(Title(leaf_of(path), ""), np.array(times), numbers)]
+        return [history_picture(Title(leaf_name(path), ""), np.array(times), numbers)]
 
     def _views_of(self, part: Part, flatten: bool) -> list[View]:
         arrays = list(mesh_arrays(part))
@@ -168,11 +169,6 @@ class StepPainter:
 
     def _time(self, step: int) -> str:
         return f"t = {self.times[step]:.8g}" if len(self.times) > 1 else ""
-
-
-def leaf_of(path: str) -> str:
-    """Return the name at the end of a path."""
-    return path.rpartition("/")[2]
 
 
 def subject_of(part: Part, field: str) -> str:

@@ -190,6 +190,11 @@ def check_is_name(key: object) -> None:
         raise TypeError(f"a feature is named by a string, not by {key!r}")
 
 
+def leaf_name(path: str) -> str:
+    """Return the name at the end of a path."""
+    return path.rpartition("/")[2]
+
+
 def leaf_names(paths: Iterable[str]) -> list[str]:
     """Return the last component of each path, which is what messages list and suggest."""
-    return [path.rpartition("/")[2] for path in paths]
+    return list(map(leaf_name, paths))

@@ -294,6 +294,11 @@ class Manifest(Record):
         return {name: split.num_samples for name, split in self.splits.items()}
 
     @property
+    def first_filled_split(self) -> str | None:
+        """The name of the first split that has samples."""
+        return next((name for name, split in self.splits.items() if split.num_samples), None)
+
+    @property
     def shards(self) -> list[Shard]:
         return [shard for split in self.splits.values() for shard in split.shards]
 

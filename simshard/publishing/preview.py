@@ -13,7 +13,7 @@ log = logging.getLogger("simshard")
 
 def picture_of(store: Store, manifest: Manifest) -> bytes | None:
     """Return a PNG of the first sample's main fields, or None if it cannot be drawn."""
-    if (split := _first_split(manifest)) is None:
+    if (split := manifest.first_filled_split) is None:
         return None
     from simshard.drawing.sample import overview
 
@@ -27,10 +27,6 @@ def picture_of(store: Store, manifest: Manifest) -> bytes | None:
 
 def read_newest(store: Store, manifest: Manifest) -> None:
     """Check the last time step of the first split's last sample against its checksums."""
-    if name := _first_split(manifest):
+    if name := manifest.first_filled_split:
         split = manifest.splits[name]
         list(Lookup(store, split).each([split.num_samples - 1], check_last_step))
-
-
-def _first_split(manifest: Manifest) -> str | None:
-    return next((name for name, split in manifest.splits.items() if split.num_samples), None)

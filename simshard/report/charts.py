@@ -12,7 +12,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from simshard.drawing.canvas import MAX_MAGNITUDE, label, new_figure, to_image, to_png
+from simshard.drawing.canvas import MAX_MAGNITUDE, label, new_axes, new_figure, to_image, to_png
 from simshard.drawing.statistics import distances
 from simshard.drawing.thinning import some_of
 from simshard.model.tree import Array
@@ -93,13 +93,10 @@ def scatter(across: Variable, up: Variable, splits: Sequence[Array]) -> bytes:
 
 
 def _axes(figure: Figure, place: tuple[float, ...], across: str, up: str) -> Axes:
-    axes = figure.add_axes((place[0], place[1], place[2], place[3]))
+    axes = new_axes(figure, place)
     axes.set_xlabel(label(across, 30), size=10, labelpad=2)
     axes.set_ylabel(label(up, 26), size=10)
     axes.yaxis.set_label_coords((0.055 - place[0]) / place[2], 0.5)
-    axes.tick_params(labelsize=9)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.get_offset_text().set_fontsize(9)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from simshard.drawing.sample import Drawing, Painter, wall_paths
 from simshard.drawing.statistics import spread
 from simshard.model.errors import DamageError, describe
+from simshard.model.feature_names import leaf_name
 from simshard.model.manifest import Manifest
 from simshard.model.wording import format_number
 from simshard.report.findings import OF_A_RESULT, Findings, Outlier
@@ -54,7 +55,7 @@ class Samples:
         drawn = []
         for row, path, statistic, value, median in (each[1:] for each in outliers[:_MAX_OUTLIERS]):
             remark = (
-                f": the {statistic} of {path.rpartition('/')[2]} is {format_number(value)}, "
+                f": the {statistic} of {leaf_name(path)} is {format_number(value)}, "
                 f"and usually {format_number(median)}"
             )
             extreme = None if statistic == "mean" else value

@@ -10,6 +10,7 @@ import pandas as pd
 
 from simshard.drawing.fields import rank
 from simshard.drawing.statistics import any_zone
+from simshard.model.feature_names import leaf_name
 from simshard.model.manifest import Schema
 from simshard.model.wording import counted, listed
 from simshard.report import charts
@@ -153,7 +154,7 @@ def _field_results(found: Findings) -> Iterable[Variable]:
     none = np.full(found.num_quarantined, np.nan)
     taken = set()
     for path in _by_rank(found.field_paths, found):
-        columns, name = found.statistics.columns[path], path.rpartition("/")[2]
+        columns, name = found.statistics.columns[path], leaf_name(path)
         if name in taken:
             continue  # the same on a patch, or in another zone
         taken.add(name)
@@ -172,4 +173,4 @@ def _is_always_the_same(found: Findings, path: str) -> bool:
 def _by_rank(paths: Iterable[str], found: Findings) -> list[str]:
     """Sort fields with the likeliest to matter first, and otherwise as the samples have them."""
     order = {path: number for number, path in enumerate(found.field_paths)}
-    return sorted(paths, key=lambda path: (rank(path.rpartition("/")[2]), order[path]))
+    return sorted(paths, key=lambda path: (rank(leaf_name(path)), order[path]))

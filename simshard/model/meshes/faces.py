@@ -20,9 +20,13 @@ def extent_of(zones: Sequence[ZoneView]) -> Array:
 
 def flat_axis(zones: Sequence[ZoneView]) -> int | None:
     """Return the axis across the plane that all the zones lie in, or None. Of several, the last."""
-    lengths = np.ptp(extent_of(zones), axis=1)
-    flat = np.flatnonzero(lengths <= 1e-7 * lengths.max())
-    return int(flat[-1]) if flat.size else None
+    flat = flat_axes(np.ptp(extent_of(zones), axis=1))
+    return flat[-1] if flat else None
+
+
+def flat_axes(lengths: Array) -> list[int]:
+    """Return the axes along which a box with these sides has no extent, but for rounding."""
+    return np.flatnonzero(lengths <= 1e-7 * lengths.max()).tolist()
 
 
 def face_keys(faces: Ragged) -> Array:

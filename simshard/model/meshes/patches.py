@@ -33,7 +33,7 @@ def patches_of(zone: ZoneView) -> list[Patch]:
     """Return a zone's boundaries, then its other regions, then its interfaces to other zones."""
     regions = [node for node in zone.node[2] if node[3] in _HOLDERS]
     patches = []
-    for node in _below(zone, "ZoneBC_t", "BC_t"):
+    for node in boundaries_of(zone):
         own = [each for each in regions if text_of(each, "BCRegionName") == node[0]]
         data = [each for _, each in walk(node) if each[3] in ("BCData_t", "UserDefinedData_t")]
         kind = "BCGeneral" if node[1] is None else as_text(node[1]).strip("\0 ")
@@ -42,6 +42,11 @@ def patches_of(zone: ZoneView) -> list[Patch]:
     links = _below(zone, "ZoneGridConnectivity_t", "GridConnectivity1to1_t", "GridConnectivity_t")
     patches += [_patch(zone, node, INTERFACE, []) for node in links if not _is_periodic(node)]
     return [patch for patch in patches if patch]
+
+
+def boundaries_of(zone: ZoneView) -> list[Node]:
+    """Return a zone's `BC_t` nodes."""
+    return list(_below(zone, "ZoneBC_t", "BC_t"))
 
 
 def _below(zone: ZoneView, group: str, *labels: str) -> Iterator[Node]:

@@ -63,11 +63,16 @@ class ZoneView:
         self.shapes: dict[str, tuple[int, ...]] = {POINTS: tuple(points), CELLS: tuple(cells)}
         self.num_points, self.num_cells = math.prod(points), math.prod(cells)
 
+    @property
+    def coordinates_node(self) -> Node | None:
+        """Return the node that holds the coordinates: `GridCoordinates`, or the first such."""
+        first = next(iter(children(self.node, "GridCoordinates_t")), None)
+        return child(self.node, "GridCoordinates") or first
+
     @cached_property
     def coordinates(self) -> dict[str, Array]:
         """Return the points' coordinates by the letter of their axis."""
-        holder = next(iter(children(self.node, "GridCoordinates_t")), None)
-        holder = child(self.node, "GridCoordinates") or holder
+        holder = self.coordinates_node
         arrays = self._fitting(holder, POINTS) if holder else {}
         found = {axis: arrays[name][1] for axis in "XYZ" if (name := f"Coordinate{axis}") in arrays}
         if "".join(found) not in ("X", "XY", "XYZ"):
