@@ -75,7 +75,10 @@ class Statistics:
             by_path = own.groupby("path", sort=False, observed=True)
             found = {pattern: merged}
             if by_path.ngroups <= _MAX_ZONES and by_path.size().max() == own["row"].nunique():
-                found = {path: _columns_of(rows, len(features)) for path, rows in by_path}
+                found = {
+                    path: merged if by_path.ngroups == 1 else _columns_of(rows, len(features))
+                    for path, rows in by_path
+                }
             self.columns |= found
             self.field_paths += list(found) * (own["kind"].iloc[0] == "field")
         # By quantity, so that `U_2` on a wall is measured against all of `U`.

@@ -23,7 +23,7 @@ from simshard.model.feature_names import leaf_name
 from simshard.model.meshes.zone_view import CELLS
 from simshard.model.tree import Array, Node, walk
 from simshard.store.shard_reader import StoredSample
-from simshard.store.streaming import StoredArray
+from simshard.store.streaming import StoredArray, lazy_step
 
 _MAX_PLOTTED_FACETS, _MAX_PLOTTED_TIMES = 5000, 500
 _MAX_SEARCHED_STEPS = 1000
@@ -116,7 +116,8 @@ class StepPainter:
         """Return the first step whose array has this value, unless the search is too long."""
         read = 0
         for step in self.steps_of(path)[:_MAX_SEARCHED_STEPS]:
-            array = _numeric_arrays(tree_at(self._stored, step))[path]
+            (tree,) = lazy_step(self._stored, step).data.values()
+            array = _numeric_arrays(tree)[path]
             if (read := read + array.nbytes) > MAX_READ_BYTES / 4:
                 break
             if any((each == value).any() for each in array.pieces()):

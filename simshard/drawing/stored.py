@@ -82,7 +82,9 @@ def sections_of(zone: ZoneView) -> list[Section]:
         if span is not None and connectivity is not None and connectivity.size:
             element = kind = element_type_of(node)
             if element == "MIXED":  # its first element stands for all
-                kind = element_type_of([node[0], _integers_at(connectivity, np.zeros(1, int))])
+                is_stored = isinstance(connectivity, StoredArray)
+                start = connectivity.first_value if is_stored else connectivity
+                kind = element_type_of([node[0], start])
             first, last = map(int, np.ravel(span)[:2])
             sections.append(Section(node, element, dimension_of(kind), first, last))
     return sorted(sections, key=lambda section: section.first)

@@ -95,9 +95,9 @@ class Framing:
     def _frame(self, part: Part, view: str, own: Array) -> tuple[Array, str]:
         """Return the box to show, and a remark if that is not the one of the other samples."""
         frames = self._frames.setdefault((part.name, view), [])
-        if not any(_fits(own, frame) for frame in frames):
+        number = next((n for n, frame in enumerate(frames) if _fits(own, frame)), len(frames))
+        if number == len(frames):
             frames.append(grown(own, _MARGIN))
-        number = next(n for n, frame in enumerate(frames) if _fits(own, frame))
         return frames[number], "own frame" if number else ""
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -91,8 +92,11 @@ class Findings:
 
     def noise_in(self, result: Variable) -> float:
         """Return the size up to which a result is only rounding."""
-        largest = max(float(np.nanmedian(abs(each.values))) for each in self.results)
-        return noise_level(np.nanmin(result.values), np.nanmax(result.values), largest)
+        return noise_level(np.nanmin(result.values), np.nanmax(result.values), self._largest_result)
+
+    @cached_property
+    def _largest_result(self) -> float:
+        return max(float(np.nanmedian(abs(each.values))) for each in self.results)
 
     def _least_deviation(self, path: str) -> float:
         """Return the deviation that stands in where samples agree more closely than that."""

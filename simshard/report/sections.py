@@ -143,6 +143,8 @@ def _scatter(found: Findings, across: Variable, up: Variable) -> Chart:
 
 def _most_related(parameters: list[Variable], result: Variable, count: int) -> list[Variable]:
     """Return the `count` parameters that have most to do with a result, in their own order."""
+    if len(parameters) <= count:
+        return parameters
     ranks = pd.DataFrame(dict(enumerate(each.values for each in parameters))).rank()
     with np.errstate(all="ignore"):
         strengths = ranks.corrwith(pd.Series(result.values).rank()).abs().fillna(0)

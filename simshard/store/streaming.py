@@ -1,7 +1,7 @@
 """Goes through a stored sample of any size in little memory: to check, copy or draw it."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -103,6 +103,11 @@ class StoredArray(LazyArray):
             found[first:end] = values[wanted[first:end] - start]
             start += values.size
         return found[inverse].reshape(np.shape(flat))
+
+    @cached_property
+    def first_value(self) -> Array:
+        """The first value, as an array of one. It is kept, since a read goes through them all."""
+        return self.take((np.zeros(1, int),) * self.ndim)
 
     def pieces(self) -> Iterator[Array]:
         """Yield all the values, some at a time, in the order in which they are stored."""
