@@ -9,8 +9,7 @@ from simshard.model.errors import DamageError
 from simshard.model.handoffs import Rejection, VerifiedShard
 from simshard.model.manifest import Change, Shard
 from simshard.model.reports import UNKNOWN_RUNS, Audit
-from simshard.store.base import manifest_bytes
-from simshard.store.commit import commit, next_manifest
+from simshard.store.commit import commit, next_manifest, restore_manifest_copy
 from simshard.store.files import sync
 from simshard.store.local import LocalStore
 from simshard.store.state.known_damage import record_damage
@@ -46,7 +45,7 @@ def repair(config: DatasetConfig, config_file: Path | None = None) -> Audit:
             verified = write_and_verify(plan_shard(folder, shard.number, items, base.layout))
             _put_back(folder, shard, verified.shard)
             changed += [verified] if verified.shard != shard else []
-        folder.write(folder.version_file(base.version), manifest_bytes(base))
+        restore_manifest_copy(folder)
         # A lost catalog cannot be had again byte for byte, so it takes a new version, whose
         # statistics need every other catalog of the split.
         unmended = left & damaged

@@ -162,9 +162,38 @@ def commit(folder: LocalStore, manifest: Manifest, derived_files: DerivedFiles) 
         changed.update((target.parent, target.parent.parent))
     for directory in filter(Path.exists, (*sorted(changed), folder.root, folder.root.parent)):
         sync(directory)
+    # From here on, only its copy says which files the outgoing version has.
+    restore_manifest_copy(folder)
     folder.write(folder.root / MANIFEST, manifest_bytes(manifest))
     recover(folder, derived_files)
     forget_damage(folder, manifest, written)
+
+
+def restore_manifest_copy(folder: LocalStore) -> None:
+    """Write the current version's file in `versions/` again if it is damaged.
+
+    A whole one is left alone, since readers hold their locks on it.
+    """
+    if current := folder.current():
+        copy = folder.version_file(current.version)
+        try:
+            folder.parse(copy)
+        except (DamageError, FileNotFoundError):
+            folder.write(copy, manifest_bytes(current))
+
+
+def _check_against_copy(folder: LocalStore, current: Manifest) -> None:
+    """Refuse a manifest that came from elsewhere, by which this dataset's shards look unused."""
+    copy = folder.version_file(current.version)
+    try:
+        committed = folder.parse(copy)
+    except DamageError:
+        return  # The manifest matches its own checksum, so it is the copy that is wrong.
+    if committed != current:
+        raise DamageError(
+            f"{folder.root / MANIFEST} differs from its copy, {copy}. Nothing was changed. "
+            "One of them is from another dataset: copy the right one over the other."
+        )
 
 
 def recover(folder: LocalStore, derived_files: DerivedFiles) -> None:
@@ -178,6 +207,8 @@ def recover(folder: LocalStore, derived_files: DerivedFiles) -> None:
         )
     # A version's own file is written last, so it marks the commit as finished.
     if current is None or current.version in versions:
+        if current:
+            _check_against_copy(folder, current)
         _clear_unnamed(folder, current, None)
         shutil.rmtree(folder.incoming, ignore_errors=True)
         return

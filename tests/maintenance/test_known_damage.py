@@ -8,8 +8,9 @@ import shutil
 import pytest
 from commands import run
 from in_process import invoke
-from samples import arrays, flip, write_run, write_runs
+from samples import arrays, contents, flip, write_run, write_runs
 
+import simshard
 from simshard.cli.commands.inspection import describe_dataset
 from simshard.model.errors import DamageError
 from simshard.model.reports import Audit, Damage
@@ -137,3 +138,44 @@ def test_the_error_of_an_audit_is_short_and_ends_with_the_command(out):
     with pytest.raises(DamageError, match="and 4,990 more files") as caught:
         Audit(ok=False, path=out, damage=damage, repair_with=out, **sizes).check()
     assert advice(str(caught.value).splitlines()[-1]) == [["verify", "--repair", str(out)]]
+
+
+@pytest.mark.parametrize("writer", ["ingest", "repair"])
+def test_a_damaged_copy_of_the_manifest_is_mended_and_stops_no_writer(
+    stages, shard, runs, out, writer
+):
+    copy = out / "versions" / "000001.json"
+    whole = copy.read_bytes()
+    flip(copy, 200)
+    assert stages.audit().damage == describe_dataset(out).damage != []
+    write_runs(runs, [2])
+    assert getattr(stages, writer)().damage == describe_dataset(out).damage == []
+    assert copy.read_bytes() == whole
+    write_runs(runs, [3])
+    assert stages.ingest().num_samples == {"train": 4}
+
+
+@pytest.mark.parametrize("writer", ["ingest", "repair", "compact"])
+def test_the_manifest_of_another_dataset_makes_no_writer_delete_shards(
+    stages, shard, runs, out, writer
+):
+    other = (out / "manifest.json").read_bytes()
+    shutil.rmtree(out)
+    write_runs(runs, [2])
+    stages.ingest()
+    (out / "manifest.json").write_bytes(other)
+    assert "manifest.json" in [each.file for each in stages.audit().damage]
+    before = contents(out)
+    with pytest.raises(DamageError, match=r"differs from its copy, .*000001\.json\. Nothing was"):
+        getattr(stages, writer)()
+    assert contents(out) == before
+    shutil.copy(out / "versions" / "000001.json", out / "manifest.json")
+    assert (stages.audit().ok, stages.ingest().num_samples) == (True, {"train": 3})
+
+
+def test_a_repair_leaves_a_readers_version_safe_from_pruning(stages, shard, runs, out):
+    opened = simshard.open_dataset(out)
+    stages.repair()
+    write_runs(runs, [2])
+    stages.ingest()
+    assert stages.compact(retention={"versions": 1, "days": 0}).version_in_use == opened.version
