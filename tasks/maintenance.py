@@ -16,7 +16,7 @@ from simshard.tasks.policy import stage
 
 @stage("check every byte")
 def audit(config: DatasetConfig, config_file: Path | None) -> Audit:
-    """Check every byte of the current version against its checksums, and record any damage."""
+    """Check every byte of every kept version against its checksums, and record any damage."""
     return audit_folder(LocalStore(config.output), config_file)
 
 

@@ -27,6 +27,7 @@ from simshard.model.reports import (
 from simshard.model.wording import escape_control_chars, printable
 from simshard.stages.commit import dataset_status
 from simshard.store.commit import check_writable
+from simshard.store.integrity.damage import recording_damage
 from simshard.store.local import LocalStore
 from simshard.store.state.ledger import read_ledger, rejections
 from simshard.store.state.run_locks import holding_run_lock
@@ -128,7 +129,8 @@ def monitored(dataset: Path, stages: Sequence[str], creates: bool = False) -> It
             bar = artifacts.Progress(folder, stages)
             token = progress.tracker.set(bar)
             try:
-                yield Monitor(folder)
+                with recording_damage(folder):
+                    yield Monitor(folder)
             finally:
                 progress.tracker.reset(token)
             with _best_effort("its progress"):

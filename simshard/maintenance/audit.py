@@ -1,15 +1,21 @@
-"""Audit: check every byte of the current version."""
+"""Audit: check every byte of a dataset."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 from simshard.execution import progress
-from simshard.maintenance.damage import manifest_damage, shard_damage
 from simshard.model.manifest import Manifest
 from simshard.model.reports import Audit, Damage, KnownDamage
 from simshard.remote.store import RemoteStore
 from simshard.store.base import Store
+from simshard.store.integrity.damage import (
+    bookkeeping_damage,
+    manifest_damage,
+    older_shard_damage,
+    older_shards,
+    shard_damage,
+)
 from simshard.store.local import LocalStore
 from simshard.store.state.known_damage import record_damage
 
@@ -17,28 +23,43 @@ _STREAMS_AT_ONCE = 4
 
 
 def audit(folder: LocalStore, config_file: Path | None = None) -> Audit:
-    """Check every file of the current version, and record any damage.
+    """Check every file of every kept version, and record any damage.
 
     It takes no lock, so ingests can go on meanwhile. `config_file` is for the advice on a repair.
     """
     manifest = folder.manifest()
-    damage = manifest_damage(folder, manifest) + _damage_to_shards(folder, manifest)
+    # By a manifest that is not this folder's, every shard would seem lost.
+    damage = manifest_damage(folder) or [
+        *damage_to_shards(folder, manifest),
+        *bookkeeping_damage(folder, manifest),
+        *_damage_to_history(folder, manifest),
+    ]
     return audit_report(folder.root, manifest, record_damage(folder, manifest, damage, config_file))
 
 
 def audit_remote(remote: RemoteStore, manifest: Manifest) -> Audit:
     """Check every file of a published version. `remote` must have no cache."""
-    found = KnownDamage(damage=_damage_to_shards(remote, manifest))
+    found = KnownDamage(damage=damage_to_shards(remote, manifest))
     return audit_report(remote.transport.name, manifest, found)
 
 
-def _damage_to_shards(store: Store, manifest: Manifest) -> list[Damage]:
+def damage_to_shards(store: Store, manifest: Manifest) -> list[Damage]:
+    """Check every file of one version's shards."""
     progress.expect("verify", len(manifest.shards), "shards")
     damage = []
     with ThreadPoolExecutor(_STREAMS_AT_ONCE if store.is_remote else 1) as threads:
         for found in threads.map(partial(shard_damage, store), manifest.shards):
             damage += found
             progress.advance("verify")
+    return damage
+
+
+def _damage_to_history(folder: LocalStore, manifest: Manifest) -> list[Damage]:
+    shards, damage = older_shards(folder, manifest), []
+    progress.expect("verify", len(shards), "shards")
+    for shard, versions in shards.items():
+        damage += older_shard_damage(folder, manifest, shard, versions)
+        progress.advance("verify")
     return damage
 
 

@@ -39,8 +39,7 @@ def download(remote: RemoteStore, manifest: Manifest, folder: LocalStore, overwr
             if file not in present or not _is_whole(folder.root / file.path, file)
         ]
         for file, path in zip(lacking, _fetch_all(remote, lacking, folder), strict=True):
-            (folder.staged / file.path).parent.mkdir(parents=True, exist_ok=True)
-            path.replace(folder.staged / file.path)
+            folder.move(path, folder.staged / file.path)
         remember(folder, manifest)
         version = max(manifest.version, base.version + 1 if base else 1)
         own = {"version": version, "oldest_version": version, "change": Change(action="download")}

@@ -34,7 +34,7 @@ class Rebuilder:
         samples = [each for each in salvage(self._folder, shard) if each.run not in without]
         damaged = [each for each in samples if not (each.entry and each.row)]
         rebuilt, reasons = self._regenerator.regenerate(damaged)
-        tar = str(self._folder.root / shard.tar.path)
+        tar = str(self._folder.locate(shard.tar))
         items, lost = [], []
         for salvaged in samples:
             if salvaged.run in rebuilt:

@@ -1,16 +1,19 @@
-"""Repair: rebuild the shards that an audit finds damaged."""
+"""Repair: rebuild what an audit finds damaged, and give up the history that cannot be rebuilt."""
 
 from pathlib import Path
 
 from simshard.config.settings import DatasetConfig
-from simshard.maintenance.audit import audit, audit_report
+from simshard.maintenance.audit import audit_report, damage_to_shards
 from simshard.maintenance.rebuild import Rebuilder
 from simshard.model.errors import DamageError
 from simshard.model.handoffs import Rejection, VerifiedShard
-from simshard.model.manifest import Change, Shard
-from simshard.model.reports import UNKNOWN_RUNS, Audit
-from simshard.store.commit import commit, next_manifest, restore_manifest_copy
+from simshard.model.manifest import Change, Manifest, Shard
+from simshard.model.reports import UNKNOWN_RUNS, Audit, Damage
+from simshard.store.base import MANIFEST, manifest_bytes
+from simshard.store.commit import commit, next_manifest, only_writer
 from simshard.store.files import sync
+from simshard.store.integrity.damage import bookkeeping_damage, older_shard_damage, older_shards
+from simshard.store.integrity.ownership import fitting_copy
 from simshard.store.local import LocalStore
 from simshard.store.state.known_damage import record_damage
 from simshard.writing.derived_files import derived_files
@@ -25,50 +28,125 @@ def repair(config: DatasetConfig, config_file: Path | None = None) -> Audit:
     `config_file` is where `config` came from, for the advice on what is left.
     """
     folder = LocalStore(config.output)
-    folder.committed()
+    small = _restore_manifest(folder)
+    # Listed first, since every writer begins by mending the current version's copy.
+    small += bookkeeping_damage(folder, folder.committed())
     with workspace(config) as executor:
-        found, base = audit(folder, config_file).damage, folder.committed()
-        damaged = {damage.file for damage in found}
+        given_up = []
+        for damage in bookkeeping_damage(folder, folder.committed()):
+            folder.set_aside(folder.root / damage.file)
+            given_up += damage.versions
         rebuilder = Rebuilder(config, executor)
-        changed: list[VerifiedShard] = []
-        lost: list[Rejection] = []
-        left: set[str] = set()
-        for shard in (s for s in base.shards if any(file.path in damaged for file in s.files)):
-            try:
-                items, missing = rebuilder.items(shard)
-            except DamageError as error:
-                missing = [Rejection(run=UNKNOWN_RUNS, reason=str(error))]
-            if missing:
-                lost += missing
-                left.update(file.path for file in shard.files)
-                continue
-            verified = write_and_verify(plan_shard(folder, shard.number, items, base.layout))
-            _put_back(folder, shard, verified.shard)
-            changed += [verified] if verified.shard != shard else []
-        restore_manifest_copy(folder)
-        # A lost catalog cannot be had again byte for byte, so it takes a new version, whose
-        # statistics need every other catalog of the split.
-        unmended = left & damaged
-        stuck = {shard.split for shard in base.shards if shard.catalog.path in unmended}
-        left.update(s.catalog.path for name in stuck for s in base.splits[name].shards)
-        if changed := [each for each in changed if each.plan.split not in stuck]:
-            draft = next_manifest(folder, base, changed, base.layout)
-            commit(
-                folder, draft.model_copy(update={"change": Change(action="repair")}), derived_files
-            )
-        now, remaining = folder.committed(), [each for each in found if each.file in left]
+        found = damage_to_shards(folder, folder.committed())
+        remaining, lost = _repair_current(folder, rebuilder, found)
+        now = folder.committed()
+        older, unmended = _repair_history(folder, rebuilder, now)
+        # While the current version lacks samples, an older one may be the last that has them.
+        for version in {v for damage in unmended for v in damage.versions} if not lost else ():
+            folder.set_aside(folder.version_file(version))
+            given_up.append(version)
+        remaining += unmended if lost else []
         after = audit_report(folder.root, now, record_damage(folder, now, remaining, config_file))
-    repaired = [each for each in found if each.file not in left]
-    return after.model_copy(update={"repaired": repaired, "lost": lost})
+    repaired = [
+        *(_as_repaired(folder, damage) for damage in small if not damage.versions),
+        *(damage for damage in found if damage not in remaining),
+        *older,
+    ]
+    update = {"repaired": repaired, "lost": lost, "lost_versions": sorted(given_up)}
+    return after.model_copy(update=update)
 
 
-def _put_back(folder: LocalStore, old: Shard, new: Shard) -> None:
-    """Move rebuilt files that have the original bytes over the damaged ones.
+def _restore_manifest(folder: LocalStore) -> list[Damage]:
+    """Put the latest copy in place of a lost or damaged manifest, if the shard files fit it."""
+    try:
+        folder.committed()
+        return []
+    except DamageError:
+        if not folder.versions():
+            raise
+    with only_writer(folder):
+        try:
+            folder.committed()
+            return []
+        except DamageError as error:
+            copy = fitting_copy(folder)
+            if copy is None or copy.version != folder.versions()[-1]:
+                raise
+            if (folder.root / MANIFEST).exists():
+                folder.set_aside(folder.root / MANIFEST)
+            folder.write(folder.root / MANIFEST, manifest_bytes(copy))
+            return [Damage(file=MANIFEST, problem=str(error))]
 
-    They keep their names, which mends older versions and open readers too.
+
+def _as_repaired(folder: LocalStore, damage: Damage) -> Damage:
+    """Say what became of a damaged file in `.simshard/`, which nothing can rebuild."""
+    if not damage.file.startswith(folder.private.name):
+        return damage
+    problem = (
+        f"{damage.file} was damaged, and is now in {folder.aside.relative_to(folder.root)}. "
+        "The next ingest writes it anew."
+    )
+    return damage.model_copy(update={"problem": problem})
+
+
+def _repair_current(
+    folder: LocalStore, rebuilder: Rebuilder, found: list[Damage]
+) -> tuple[list[Damage], list[Rejection]]:
+    """Rebuild the current version's damaged shards. Return what is left, and the runs it lacks."""
+    base, damaged = folder.committed(), {damage.file for damage in found}
+    changed: list[VerifiedShard] = []
+    lost: list[Rejection] = []
+    left: set[str] = set()
+    for shard in (s for s in base.shards if any(file.path in damaged for file in s.files)):
+        verified, missing = _rebuild(folder, rebuilder, base, shard)
+        if verified is None:
+            lost += missing
+            left.update(file.path for file in shard.files)
+        elif verified.shard != shard:
+            changed.append(verified)
+    # A lost catalog cannot be had again byte for byte, so it takes a new version, whose
+    # statistics need every other catalog of the split.
+    unmended = left & damaged
+    stuck = {shard.split for shard in base.shards if shard.catalog.path in unmended}
+    left.update(s.catalog.path for name in stuck for s in base.splits[name].shards)
+    if changed := [verified for verified in changed if verified.plan.split not in stuck]:
+        draft = next_manifest(folder, base, changed, base.layout)
+        commit(folder, draft.model_copy(update={"change": Change(action="repair")}), derived_files)
+    return [damage for damage in found if damage.file in left], lost
+
+
+def _repair_history(
+    folder: LocalStore, rebuilder: Rebuilder, current: Manifest
+) -> tuple[list[Damage], list[Damage]]:
+    """Rebuild the damaged shards of older versions. Return what was mended, and what was not."""
+    mended, unmended = [], []
+    for shard, versions in older_shards(folder, current).items():
+        if found := older_shard_damage(folder, current, shard, versions):
+            _rebuild(folder, rebuilder, current, shard)
+            left = older_shard_damage(folder, current, shard, versions)
+            mended += [damage for damage in found if damage.file not in {d.file for d in left}]
+            unmended += left
+    return mended, unmended
+
+
+def _rebuild(
+    folder: LocalStore, rebuilder: Rebuilder, current: Manifest, shard: Shard
+) -> tuple[VerifiedShard | None, list[Rejection]]:
+    """Write a shard again and return it, or else return the runs that this would need.
+
+    Files that have the original bytes go over the damaged ones at once. They keep their names,
+    which mends other versions and open readers too.
     """
-    for file in set(old.files) & set(new.files):
-        target = folder.root / file.path
-        target.parent.mkdir(parents=True, exist_ok=True)
-        (folder.staged / file.path).replace(target)
+    try:
+        items, missing = rebuilder.items(shard)
+    except DamageError as error:
+        return None, [Rejection(run=UNKNOWN_RUNS, reason=str(error))]
+    if missing:
+        return None, missing
+    verified = write_and_verify(plan_shard(folder, shard.number, items, current.layout))
+    in_use = set(current.files)
+    for file in set(shard.files) & set(verified.shard.files):
+        target = folder.root / file.path if file in in_use else folder.retired_file(file)
+        folder.move(folder.staged / file.path, target)
         sync(target.parent)
+    return verified, []

@@ -74,7 +74,6 @@ class Part(Record):
 class ShardPlan(Record):
     """A shard that is yet to be written. `items_file` lists its samples."""
 
-    output: Path
     split: str
     number: int
     layout: Layout
@@ -88,6 +87,11 @@ class ShardPlan(Record):
     @property
     def name(self) -> str:
         return f"{self.split}-{self.number:06d}"
+
+    @property
+    def staged(self) -> Path:
+        """The writer's own folder for new files, where the shard is written."""
+        return self.items_file.parent
 
 
 class WrittenShard(Record):

@@ -47,10 +47,11 @@ class Damage(Record):
     file: str
     problem: str
     samples: list[str] = []
+    versions: list[int] = []  # those that it affects, if they are only older ones
 
 
 class KnownDamage(Record):
-    """The damage that an audit has found in a dataset, and that is not repaired yet."""
+    """The damage that has been found in a dataset, and that is not repaired yet."""
 
     damage: list[Damage] = []
     # What a repair must be given: the dataset's folder or its configuration. None at a URL.
@@ -62,13 +63,16 @@ class KnownDamage(Record):
             return []
         found = _damage_lines(self.damage, _MAX_DAMAGED_FILES)
         return [
-            "The last audit found damage, which is not repaired:",
+            "Damage was found, and is not repaired:",
             *found,
             *self._how_to_repair(),
         ]
 
     def _how_to_repair(self) -> list[str]:
-        return ["To rebuild it from the runs:", _command("verify", "--repair", self.repair_with)]
+        heading = "To repair it:"
+        if any(damage.versions for damage in self.damage):
+            heading = "To repair it, and give up the older versions that cannot be rebuilt:"
+        return [heading, _command("verify", "--repair", self.repair_with)]
 
 
 class DatasetStatus(Report, KnownDamage):
@@ -274,17 +278,25 @@ class Audit(Report, KnownDamage):
     nbytes: int
     repaired: list[Damage] = []
     lost: list[Rejection] = []  # runs that a repair could not rebuild
+    lost_versions: list[int] = []  # older versions that a repair has given up
 
     def lines(self, max_files: int | None = None) -> list[str]:
         what = f"{display_path(self.path)}, version {self.version}"
         lines = ["Repaired:", *_damage_lines(self.repaired)] if self.repaired else []
+        if self.lost_versions:
+            lines.append(
+                f"History lost: {_versions(self.lost_versions)} could not be rebuilt, and can no "
+                "longer be opened. The manifests of such versions are in .simshard/set-aside."
+            )
         if self.ok:
             size = f"{counted(self.num_shards, 'shard')} ({format_bytes(self.nbytes)})"
             samples = counted(self.num_samples, "sample")
             return [*lines, f"{what}: all {samples} in {size} match their checksums."]
         return [
             *lines,
-            f"{what}, is damaged:",
+            f"{what}, is whole, but its history is damaged:"
+            if all(damage.versions for damage in self.damage)
+            else f"{what}, is damaged:",
             *_damage_lines(self.damage, max_files),
             *rejection_lines(self.lost, "Cannot be rebuilt:", "--json"),
             *self._advice(),
@@ -293,6 +305,8 @@ class Audit(Report, KnownDamage):
     def _advice(self) -> list[str]:
         if isinstance(self.path, str):
             return ["Delete those files there, and publish again from the dataset's folder."]
+        if any(damage.file == "manifest.json" for damage in self.damage):
+            return []  # The problem says how to get the right one back, which no repair can know.
         if not self.lost:
             return self._how_to_repair()
         again = ["Mend that, and repair again:", _command("verify", "--repair", self.repair_with)]
@@ -320,10 +334,16 @@ def _command(*arguments: object) -> str:
     return f"  simshard {shlex.join(map(str, arguments))}"
 
 
+def _versions(numbers: list[int]) -> str:
+    return f"{'version' if len(numbers) == 1 else 'versions'} {listed(numbers, 20)}"
+
+
 def _damage_lines(found: list[Damage], max_files: int | None = None) -> list[str]:
     lines = []
     for damage in found[:max_files]:
         lines.append(f"  {damage.problem}")
+        if damage.versions:
+            lines.append(f"    needed only by {_versions(damage.versions)}")
         if damage.samples:
             lines.append(f"    affected: {listed(damage.samples, 20)}")
     if rest := len(found) - len(found[:max_files]):

@@ -1,4 +1,4 @@
-"""Merges a new card into the one that a repository has, keeping what people added.
+"""Merges a new card into the one that a repository or a folder has, keeping what people added.
 
 simshard's text lies between two comments. The second lists a hash of each paragraph, which shows
 any paragraph that somebody put between them. Such a paragraph moves to just after them.
@@ -20,7 +20,29 @@ _HEADER = re.compile(r"\s*---\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.S)
 
 def with_edits(card: Card, existing: bytes) -> bytes:
     """Return the text of `card`, with the keys and paragraphs that people added to `existing`."""
-    old, header, body = _split(_text(existing))
+    return _merged(card, *_split(_text(existing))).encode()
+
+
+def with_local_edits(card: Card, replaced: Card, existing: bytes) -> bytes:
+    """Return the text of `card` for a dataset's folder, where it follows the card `replaced`.
+
+    Bytes that are not UTF-8 are kept as they are.
+    """
+    keys, header, body = _split(_text(existing, "surrogateescape"))
+    # The earlier version's licence is no person's choice.
+    if keys.get("license") == replaced.header["license"] != card.header["license"]:
+        keys["license"] = card.header["license"]
+        header = _rewritten(header, keys)
+    if not _OURS.search(body):
+        # Without the comments, only its text tells which paragraphs are simshard's.
+        ours = {*_paragraphs(card.body), *_paragraphs(replaced.body)}
+        theirs = [paragraph for paragraph in _paragraphs(body) if paragraph not in ours]
+        body = "\n\n".join([_BEGIN, _END.format(""), *theirs])
+    return _merged(card, keys, header, body).encode(errors="surrogateescape")
+
+
+def _merged(card: Card, old: dict[str, Any], header: str, body: str) -> str:
+    """Put `card` into an existing one, which has the keys `old`, their text and a body."""
     if (merged := _merged_header(card.header, old)) != old:
         header = _rewritten(header, merged)
     before, added, after = body, [], ""
@@ -29,7 +51,7 @@ def with_edits(card: Card, existing: bytes) -> bytes:
         added = [each for each in _paragraphs(found[1]) if _hash(each) not in found[2].split()]
     end = _END.format(" ".join(map(_hash, _paragraphs(card.body))))
     parts = (part.strip("\n") for part in (header, before, _BEGIN, card.body, end, *added, after))
-    return "\n\n".join(filter(None, parts)).encode() + b"\n"
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def with_files_at(existing: bytes, url: str) -> bytes:
@@ -72,8 +94,8 @@ def _is_default(config: dict[str, Any]) -> bool:
     return bool(config.get("config_name", "default") == "default")
 
 
-def _text(card: bytes) -> str:
-    return card.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+def _text(card: bytes, errors: str = "replace") -> str:
+    return card.decode("utf-8-sig", errors).replace("\r\n", "\n")
 
 
 def _split(text: str) -> tuple[dict[str, Any], str, str]:
@@ -115,4 +137,4 @@ def _paragraphs(text: str) -> list[str]:
 
 
 def _hash(paragraph: str) -> str:
-    return checksum(paragraph.strip().encode())[:8]
+    return checksum(paragraph.strip().encode(errors="surrogateescape"))[:8]

@@ -1,6 +1,5 @@
 """Commit: make a wave's verified shards the next version."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -29,7 +28,8 @@ from simshard.stages.stored_runs import (
     stored_runs,
 )
 from simshard.store.catalog.recipes import SavedRecipes, differing_keys
-from simshard.store.commit import commit, next_manifest, recover
+from simshard.store.commit import commit, next_manifest
+from simshard.store.integrity.recovery import recover
 from simshard.store.local import LocalStore
 from simshard.store.state.known_damage import known_damage
 from simshard.store.state.ledger import Ledger, read_ledger, rejections, write_ledger
@@ -87,7 +87,7 @@ def commit_wave(
             commit(folder, draft.model_copy(update=update), derived_files)
     for part in screening.parts:
         for file in folder.parts.glob(f"{part.batch.stem.name}.*"):
-            file.unlink()
+            folder.delete(file)
     return screening.counts
 
 
@@ -117,7 +117,7 @@ def finish(config: Config, discovery: Discovery, counts: IngestCounts) -> Ingest
     folder = LocalStore(config.output)
     _save_settings(config, discovery)
     note_markers(config, discovery, counts)
-    shutil.rmtree(folder.parts, ignore_errors=True)
+    folder.delete(folder.parts)
     warnings = list(counts.warnings)
     if discovery.pending:
         warnings += unread_warning([*discovery.unread, *counts.unread])
@@ -138,9 +138,12 @@ def report(config: Config, counts: IngestCounts) -> IngestReport:
     """Return an ingest's report, or raise if every run failed and there is no dataset."""
     folder = LocalStore(config.output)
     quarantined = rejections(read_ledger(folder).quarantined)
+    manifest = folder.current()
+    # First, since it may meet damage, which the report then shows.
+    status = recipe_status(folder, manifest) if manifest else None
     result = IngestReport(**dict(counts), **dataset_status(config.output), quarantined=quarantined)
-    if manifest := folder.current():
-        result = _with_recipe_status(result, recipe_status(folder, manifest))
+    if status:
+        result = _with_recipe_status(result, status)
     if not (result.version or result.waiting or config.finished):
         raise IngestRefusedError("Every run failed. Nothing was committed.", quarantined)
     return result

@@ -1,34 +1,39 @@
 """Moves a dataset from one version to the next.
 
 The one step that counts is the replacement of `manifest.json`. What comes before it adds files that
-no version names, and what comes after it is derived from the manifest. `recover` undoes the first
-and finishes the second, so a writer may die anywhere.
+only the commit's note names, and what comes after it is derived from the manifest. `recover` undoes
+the first and finishes the second, so a writer may die anywhere.
 """
 
-import logging
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from functools import partial
+from functools import cache
 from pathlib import Path
 
-from simshard.model.errors import DamageError, UsageError
+from simshard.codec.checksums import checksum
+from simshard.model.errors import DamageError, UsageError, log
 from simshard.model.handoffs import VerifiedShard
 from simshard.model.manifest import Layout, Manifest, Metadata, Recipe, Shard, SplitManifest
 from simshard.model.wording import listed
 from simshard.store.base import MANIFEST, manifest_bytes
 from simshard.store.catalog.statistics import split_contents, split_recipes, split_stats
 from simshard.store.files import sync
+from simshard.store.integrity.claim import claiming
+from simshard.store.integrity.damage import recording_damage
+from simshard.store.integrity.ownership import (
+    CommitNote,
+    checked_inventory,
+    manifest_checksum,
+    note_file,
+)
+from simshard.store.integrity.recovery import DerivedFiles, recover
 from simshard.store.local import LocalStore
 from simshard.store.locks import locked
-from simshard.store.names import is_shard_file, is_single_tar
+from simshard.store.names import is_single_tar
 from simshard.store.state.known_damage import forget_damage
 from simshard.store.state.ledger import Ledger, write_ledger
-
-DerivedFiles = Callable[[Manifest], Mapping[str, bytes]]
-
-log = logging.getLogger("simshard")
 
 
 def check_writable(folder: LocalStore) -> None:
@@ -47,16 +52,31 @@ def check_writable(folder: LocalStore) -> None:
 
 
 @contextmanager
-def writing(folder: LocalStore, derived_files: DerivedFiles) -> Iterator[None]:
-    """Lock the dataset as its only writer, and recover from any earlier writer's crash.
+def only_writer(folder: LocalStore) -> Iterator[None]:
+    """Wait for any other writer, and be the dataset's only one.
 
-    It waits for another writer. The system releases the lock if this process dies.
+    The lock frees itself when its process dies. The claim holds where the lock does not reach.
     """
-    check_writable(folder)
+
+    @cache
+    def warn_once() -> None:
+        log.warning("Waiting for another writer of %s to finish.", folder.root)
+
     folder.private.mkdir(parents=True, exist_ok=True)
-    warn = partial(log.warning, "Waiting for another writer of %s to finish.", folder.root)
-    with locked(folder.private / "lock", on_wait=warn):
-        shutil.rmtree(folder.staged, ignore_errors=True)
+    with locked(folder.private / "lock", on_wait=warn_once), claiming(folder, warn_once):
+        for left_behind in folder.staging.glob("next*"):
+            folder.delete(left_behind)
+        try:
+            yield
+        finally:
+            shutil.rmtree(folder.staged, ignore_errors=True)
+
+
+@contextmanager
+def writing(folder: LocalStore, derived_files: DerivedFiles) -> Iterator[None]:
+    """Be the dataset's only writer, recover from an earlier one's crash, and record any damage."""
+    check_writable(folder)
+    with only_writer(folder), recording_damage(folder):
         recover(folder, derived_files)
         try:
             yield
@@ -66,14 +86,9 @@ def writing(folder: LocalStore, derived_files: DerivedFiles) -> Iterator[None]:
                 shutil.rmtree(folder.staged, ignore_errors=True)
                 recover(folder, derived_files)
             raise
-        _clear_staging(folder)
-
-
-def _clear_staging(folder: LocalStore) -> None:
-    """Delete the staging files, except the parts from which an interrupted ingest resumes."""
-    if not any(folder.parts.glob("*")):
-        shutil.rmtree(folder.staging, ignore_errors=True)
-    shutil.rmtree(folder.staged, ignore_errors=True)
+        # An interrupted ingest resumes from its parts.
+        if not any(folder.parts.glob("*")):
+            folder.delete(folder.staging)
 
 
 @contextmanager
@@ -87,7 +102,7 @@ def replacing(
             raise UsageError(f"{folder.root} holds a dataset. Replace it with overwrite=True.")
         yield base
         write_ledger(folder, Ledger())
-        shutil.rmtree(folder.parts, ignore_errors=True)
+        folder.delete(folder.parts)
 
 
 def next_manifest(
@@ -149,133 +164,25 @@ def commit(folder: LocalStore, manifest: Manifest, derived_files: DerivedFiles) 
 
     Its new files must be staged and synced, or already in place.
     """
-    changed: set[Path] = set()
-    written = set()
-    for file in manifest.files:
-        staged, target = folder.staged / file.path, folder.root / file.path
-        if staged.exists():
-            target = folder.incoming_file(file) if is_single_tar(file.path) else target
-            _move(staged, target)
-            written.add(file.path)
-        elif not (target.exists() or folder.incoming_file(file).exists()):
-            raise DamageError(f"{file.path} is missing, so nothing was committed")
-        changed.update((target.parent, target.parent.parent))
-    for directory in filter(Path.exists, (*sorted(changed), folder.root, folder.root.parent)):
-        sync(directory)
-    # From here on, only its copy says which files the outgoing version has.
-    restore_manifest_copy(folder)
-    folder.write(folder.root / MANIFEST, manifest_bytes(manifest))
-    recover(folder, derived_files)
-    forget_damage(folder, manifest, written)
-
-
-def restore_manifest_copy(folder: LocalStore) -> None:
-    """Write the current version's file in `versions/` again if it is damaged.
-
-    A whole one is left alone, since readers hold their locks on it.
-    """
-    if current := folder.current():
-        copy = folder.version_file(current.version)
-        try:
-            folder.parse(copy)
-        except (DamageError, FileNotFoundError):
-            folder.write(copy, manifest_bytes(current))
-
-
-def _check_against_copy(folder: LocalStore, current: Manifest) -> None:
-    """Refuse a manifest that came from elsewhere, by which this dataset's shards look unused."""
-    copy = folder.version_file(current.version)
-    try:
-        committed = folder.parse(copy)
-    except DamageError:
-        return  # The manifest matches its own checksum, so it is the copy that is wrong.
-    if committed != current:
-        raise DamageError(
-            f"{folder.root / MANIFEST} differs from its copy, {copy}. Nothing was changed. "
-            "One of them is from another dataset: copy the right one over the other."
-        )
-
-
-def recover(folder: LocalStore, derived_files: DerivedFiles) -> None:
-    """Make the folder match its manifest, by finishing or undoing an interrupted commit."""
     current = folder.current()
-    versions = folder.versions()
-    if current and versions and versions[-1] > current.version:
-        raise DamageError(
-            f"{folder.root / MANIFEST} is older than {folder.version_file(versions[-1])}. "
-            "Copy that file over it."
-        )
-    # A version's own file is written last, so it marks the commit as finished.
-    if current is None or current.version in versions:
-        if current:
-            _check_against_copy(folder, current)
-        _clear_unnamed(folder, current, None)
-        shutil.rmtree(folder.incoming, ignore_errors=True)
-        return
-
-    previous = folder.parse(folder.version_file(versions[-1])) if versions else None
-    has_history = current.oldest_version < current.version
-    _clear_unnamed(folder, current, previous if has_history else None)
-    _swap_single_tars(folder, current, previous, has_history)
-    # A file that has come back needs no retired copy, which would hide damage to it.
-    for file in set(current.files) - set(previous.files if previous else ()):
-        folder.retired_file(file).unlink(missing_ok=True)
-    derived = derived_files(current)
-    for path in derived_files(previous).keys() - derived.keys() if previous else ():
-        (folder.root / path).unlink(missing_ok=True)
-        # PLAID takes every folder in constants/ for a split.
-        with suppress(OSError):
-            (folder.root / path).parent.rmdir()
-    for path, data in derived.items():
-        if not (view := folder.root / path).is_file() or view.read_bytes() != data:
-            folder.write(view, data)
-    if not has_history:
-        shutil.rmtree(folder.retired, ignore_errors=True)
-        for version in versions:
-            folder.version_file(version).unlink()
-    folder.write(folder.version_file(current.version), manifest_bytes(current))
-
-
-def _clear_unnamed(folder: LocalStore, current: Manifest | None, previous: Manifest | None) -> None:
-    """Retire the shard files that only `previous` names, and delete those that nothing names."""
-    named, retiring = ({f.path for f in m.files} if m else set() for m in (current, previous))
-    for found in [*folder.root.glob("data/*/**/*"), *folder.root.glob("index/*/**/*")]:
-        path = found.relative_to(folder.root).as_posix()
-        if path in named or not is_shard_file(path):
-            continue
-        if path in retiring:
-            _move(found, folder.retired / path)
-            sync((folder.retired / path).parent)
-        else:
-            found.unlink()
-        if not any(found.parent.iterdir()):
-            found.parent.rmdir()
-
-
-def _swap_single_tars(
-    folder: LocalStore, current: Manifest, previous: Manifest | None, retire: bool
-) -> None:
-    """Move the current version's tars to `data/{split}.tar`, and retire or delete the old ones.
-
-    Until then, readers find the new tars in the incoming folder.
-    """
-    new, old = (
-        {f.path: f for f in m.files if is_single_tar(f.path)} if m else {}
-        for m in (current, previous)
-    )
-    waiting = {path: file for path, file in new.items() if folder.incoming_file(file).exists()}
-    for path, file in old.items():
-        if (path in waiting or path not in new) and (folder.root / path).exists():
-            if retire and file != new.get(path):
-                _move(folder.root / path, folder.retired_file(file))
-                sync(folder.retired_file(file).parent)
-            elif path not in new:
-                (folder.root / path).unlink()
-    for path, file in waiting.items():
-        _move(folder.incoming_file(file), folder.root / path)
-        sync(folder.root / "data")
-
-
-def _move(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    source.replace(target)
+    found = checked_inventory(folder, current)
+    if current and not found.is_finished:
+        # From here on, only its copy says which files the outgoing version has.
+        folder.write(folder.version_file(current.version), manifest_bytes(current))
+    staged = folder.staged
+    new = [file for file in manifest.files if (staged / file.path).exists()]
+    for file in set(manifest.files).difference(new):
+        if not ((folder.root / file.path).exists() or folder.incoming_file(file).exists()):
+            raise DamageError(f"{file.path} is missing, so nothing was committed")
+    data, added = manifest_bytes(manifest), [*found.uncommitted, *(file.path for file in new)]
+    note = CommitNote(before=manifest_checksum(folder), after=checksum(data), added=added)
+    folder.write(note_file(folder), note.model_dump_json().encode())
+    for file in new:
+        target = folder.incoming_file(file) if is_single_tar(file.path) else folder.root / file.path
+        folder.move(staged / file.path, target)
+    changed = {folder.root / above for path in added for above in Path(path).parents}
+    for directory in filter(Path.exists, (*changed, folder.incoming, folder.root.parent)):
+        sync(directory)
+    folder.write(folder.root / MANIFEST, data)
+    recover(folder, derived_files)
+    forget_damage(folder, manifest, set(added))

@@ -1,5 +1,7 @@
 """Checksums of files, and writes that survive a crash."""
 
+import errno
+import fcntl
 import os
 from collections.abc import Iterator
 from io import RawIOBase
@@ -34,9 +36,24 @@ def sync(path: Path) -> None:
     """Flush a file, or a folder's list of entries, to the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        if not _flush_drive(descriptor):
+            os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _flush_drive(descriptor: int) -> bool:
+    """On macOS, whose `fsync` stops at the drive's cache, flush that too. Return whether it did."""
+    if (full_sync := getattr(fcntl, "F_FULLFSYNC", None)) is None:
+        return False
+    try:
+        fcntl.fcntl(descriptor, full_sync)
+    except OSError as error:
+        # Network file systems do not have it.
+        if error.errno in (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY):
+            return False
+        raise
+    return True
 
 
 def forget_cached(descriptor: int, offset: int = 0, size: int = 0) -> None:
@@ -54,10 +71,15 @@ def write_atomically(path: Path, data: bytes, scratch: Path) -> None:
 
     `scratch` takes the temporary file, so a crash leaves none behind among the dataset's files.
     """
-    scratch.mkdir(parents=True, exist_ok=True)
     path.parent.mkdir(parents=True, exist_ok=True)
+    write_temporary(data, scratch).replace(path)
+    sync(path.parent)
+
+
+def write_temporary(data: bytes, scratch: Path) -> Path:
+    """Write and sync a new file in the folder `scratch`, and return its path."""
+    scratch.mkdir(parents=True, exist_ok=True)
     temporary = scratch / f"{uuid4().hex}.tmp"
     temporary.write_bytes(data)
     sync(temporary)
-    temporary.replace(path)
-    sync(path.parent)
+    return temporary

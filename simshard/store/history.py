@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 from simshard.config.operation import Retention
+from simshard.model.errors import DamageError
 from simshard.model.handoffs import Pruned
 from simshard.model.manifest import Change, Manifest, Record
 from simshard.store.files import sync
@@ -22,7 +23,7 @@ class Version(Record):
 
 
 def _read(folder: LocalStore, current: Manifest, version: int) -> Manifest:
-    return current if version == current.version else folder.parse(folder.version_file(version))
+    return current if version == current.version else folder.read_version(version)
 
 
 def list_versions(folder: LocalStore, current: Manifest) -> list[Version]:
@@ -56,6 +57,10 @@ def prune(folder: LocalStore, current: Manifest, retention: Retention) -> Pruned
     def began(version: int) -> datetime:
         return datetime.fromisoformat(_read(folder, current, version).created)
 
+    # An old version may hold the last copy of what the current one has lost.
+    for named in current.files:
+        if not (folder.root / named.path).exists():
+            raise DamageError(f"{named.path} is missing, so no version was pruned.")
     history = folder.history(current)
     pruned, in_use, nbytes = [], None, 0
     for version in expired_versions(history, retention, began):
@@ -65,7 +70,7 @@ def prune(folder: LocalStore, current: Manifest, retention: Retention) -> Pruned
             break
         try:
             nbytes += file.stat().st_size
-            file.unlink()
+            folder.delete(file)
         finally:
             lock.release()
         pruned.append(version)
@@ -76,5 +81,5 @@ def prune(folder: LocalStore, current: Manifest, retention: Retention) -> Pruned
     for file in [path for path in folder.retired.rglob("*") if path.is_file()]:
         if file not in needed:
             nbytes += file.stat().st_size
-            file.unlink()
+            folder.delete(file)
     return Pruned(versions=pruned, nbytes=nbytes, in_use=in_use)

@@ -1,33 +1,46 @@
 """A dataset in a local folder: where each file is, and which versions there are."""
 
-from contextlib import suppress
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from io import FileIO
-from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from uuid import uuid4
 
 from simshard.model.errors import DamageError, NoDatasetError, UsageError
 from simshard.model.manifest import Manifest, StoredFile
 from simshard.model.paths import local_path
 from simshard.model.wording import listed
 from simshard.store.base import MANIFEST, Store, parse_manifest
-from simshard.store.files import write_atomically
+from simshard.store.files import sync, write_temporary
 from simshard.store.locks import HeldLock, try_lock
 from simshard.store.names import is_single_tar
+
+
+class _Writer(NamedTuple):
+    """The paths of this process as a dataset's writer."""
+
+    root: Path  # the dataset's folder, by way of the claim
+    staged: Path
+
+
+# By a dataset's folder. Each stage makes a `LocalStore` of its own, in any thread.
+_writers: dict[Path, _Writer] = {}
 
 
 class LocalStore(Store):
     """A dataset's folder. Making one touches nothing on the disk."""
 
-    def __init__(self, root: str | PathLike[str]) -> None:
+    def __init__(self, root: str | os.PathLike[str]) -> None:
         self.root = local_path(root)
         self.private = self.root / ".simshard"
         self.retired = self.private / "retired"
         self.incoming = self.private / "incoming"
         self.staging = self.private / "staging"
         self.parts = self.staging / "parts"
-        # Laid out like the dataset, so that a commit moves each file to the same path.
-        self.staged = self.staging / "next"
+        self.aside = self.private / "set-aside"
         self._staged_first = False
         self._pins: dict[int, HeldLock | None] = {}
 
@@ -51,6 +64,31 @@ class LocalStore(Store):
             with suppress(OSError):
                 self._pins[version] = try_lock(self.version_file(each), shared=True)
                 return
+
+    @property
+    def staged(self) -> Path:
+        """The writer's own folder for new files, which is laid out like the dataset."""
+        writer = _writers.get(self.root)
+        return writer.staged if writer else self.staging / "next"
+
+    @contextmanager
+    def claimed(self, claim: Path) -> Iterator[None]:
+        """Let this process write, move and delete only for as long as the folder `claim` exists.
+
+        Each such path goes into `claim` and out again by `..`, so the system makes that check in
+        the same call as the change.
+        """
+        way_out = os.path.relpath(self.root.resolve(), claim.resolve())
+        _writers[self.root] = _Writer(claim / way_out, self.staging / f"next-{claim.name}")
+        try:
+            yield
+        finally:
+            del _writers[self.root]
+
+    def through_claim(self, path: Path) -> Path:
+        """Return the path by which the writer changes a file of this dataset."""
+        writer = _writers.get(self.root)
+        return writer.root / path.relative_to(self.root) if writer else path
 
     def including_staged(self) -> "LocalStore":
         """Return the writer's view, which also finds the files that are staged."""
@@ -76,14 +114,19 @@ class LocalStore(Store):
                 return self.parse(self.root / MANIFEST)
             except DamageError as error:
                 if kept:
-                    error.add_note(f"Restore it by copying {self.version_file(kept[-1])}.")
+                    error.add_note(self._how_to_restore(kept[-1]))
                 raise
         if kept:
-            raise DamageError(
-                f"{self.root} has lost its {MANIFEST}. "
-                f"Restore it by copying {self.version_file(kept[-1])}."
-            )
+            lost = DamageError(f"{self.root} has lost its {MANIFEST}.")
+            lost.add_note(self._how_to_restore(kept[-1]))
+            raise lost
         return None
+
+    def _how_to_restore(self, latest: int) -> str:
+        return (
+            f"Restore it by copying {self.version_file(latest)}. A repair does that:"
+            f"\n  simshard verify --repair {shlex.quote(str(self.root))}"
+        )
 
     def committed(self) -> Manifest:
         """Return the current version's manifest, or raise if this is not a dataset."""
@@ -107,7 +150,18 @@ class LocalStore(Store):
         kept = self.history(current)
         if version not in kept:
             raise UsageError(f"{self.root} has no version {version}; it has {listed(kept)}.")
-        return self.parse(self.version_file(version))
+        return self.read_version(version)
+
+    def read_version(self, version: int) -> Manifest:
+        """Read a version's copy in `versions/`, or raise `DamageError`."""
+        path = self.version_file(version)
+        try:
+            manifest = self.parse(path)
+        except FileNotFoundError:
+            raise DamageError(f"{path} is missing.") from None
+        if manifest.version != version:
+            raise DamageError(f"{path} holds version {manifest.version}.")
+        return manifest
 
     def history(self, current: Manifest) -> list[int]:
         """List the versions that can be opened, oldest first."""
@@ -125,6 +179,14 @@ class LocalStore(Store):
     def retired_file(self, file: StoredFile) -> Path:
         """Return where a file is kept once only older versions name it."""
         return self.retired / (f"data/{file.xxh3}.tar" if is_single_tar(file.path) else file.path)
+
+    def locate(self, file: StoredFile) -> Path | None:
+        """Return where a file of any kept version lies, or None if it is missing."""
+        places = [self.root / file.path, self.retired_file(file)]
+        if is_single_tar(file.path):
+            # Its name may be another version's.
+            places = [self.incoming_file(file), *reversed(places)]
+        return next((path for path in places if path.exists()), None)
 
     def open(self, file: StoredFile) -> FileIO:
         """Open a file of any kept version."""
@@ -151,4 +213,31 @@ class LocalStore(Store):
 
     def write(self, path: Path, data: bytes) -> None:
         """Replace a file of this dataset in one step, and sync it."""
-        write_atomically(path, data, self.staging)
+        scratch = self.staged if self.root in _writers else self.staging
+        self.move(write_temporary(data, scratch), path)
+        sync(path.parent)
+
+    def move(self, source: Path, target: Path) -> None:
+        """Rename a file of this dataset, over any file at `target`."""
+        target.parent.mkdir(parents=True, exist_ok=True)
+        self.through_claim(source).replace(target)
+
+    def delete(self, path: Path) -> None:
+        """Delete a file of this dataset, or a folder with its content, if it is there."""
+        with suppress(FileNotFoundError):
+            if path.is_dir() and not path.is_symlink():
+                # Not `rmtree`, which opens the folder once and would then outlive the claim.
+                for entry in path.iterdir():
+                    self.delete(entry)
+                # NFS keeps a deleted file under another name while it is open.
+                with suppress(OSError):
+                    self.through_claim(path).rmdir()
+            else:
+                self.through_claim(path).unlink()
+
+    def set_aside(self, path: Path) -> None:
+        """Move a file out of the dataset to where nothing reads or deletes it."""
+        target = self.aside / path.name
+        if target.exists():
+            target = target.with_stem(f"{target.stem}.{uuid4().hex[:8]}")
+        self.move(path, target)

@@ -1,19 +1,29 @@
-"""File locks, all by `flock`. The system frees a lock when the process that holds it dies.
+"""File locks, by `flock`. The system frees a lock when the process that holds it dies.
 
 Every lock opens its file anew, so the threads of one process exclude each other too. On a file
 system without `flock`, taking a lock raises an `OSError` that says so.
+
+On GPFS, `flock` stays within one machine, while record locks reach the others. So on Linux a
+shared lock is a record lock as well. An exclusive one is not, because on SMB the two would exclude
+each other. Writers have their claim for that (`integrity/claim.py`).
 """
 
 import errno
 import fcntl
 import os
+import struct
+import sys
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+# The kernel's own "not supported", which Cray's DVS lets out. The C library has no text for it.
+_ENOTSUPP = 524
+_UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, _ENOTSUPP)
+# Linux's `struct flock`: type, whence, start, length and process. Zeros mean the whole file.
+_RECORD_LOCK = struct.Struct("hhqqi4x")
 
 
 class HeldLock:
@@ -63,9 +73,30 @@ def try_lock(path: Path, *, shared: bool = False) -> HeldLock | None:
     """
     descriptor = os.open(path, os.O_RDONLY if shared else os.O_RDWR)
     lock = HeldLock(descriptor)
-    return (
-        lock if _try_flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX, path) else None
-    )
+    if shared:
+        if not _try_flock(descriptor, fcntl.LOCK_SH, path):
+            return None
+        _add_record_lock(descriptor)
+    elif _has_record_lock(descriptor) or not _try_flock(descriptor, fcntl.LOCK_EX, path):
+        return None
+    return lock
+
+
+def _add_record_lock(descriptor: int) -> None:
+    """Take a shared record lock that lasts as long as the descriptor, if the system has those."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, _RECORD_LOCK.pack(fcntl.F_RDLCK, 0, 0, 0, 0))
+
+
+def _has_record_lock(descriptor: int) -> bool:
+    """Return whether another has a record lock on the file."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            wanted = _RECORD_LOCK.pack(fcntl.F_WRLCK, 0, 0, 0, 0)
+            found = _RECORD_LOCK.unpack(fcntl.fcntl(descriptor, fcntl.F_OFD_GETLK, wanted))
+            return bool(found[0] != fcntl.F_UNLCK)
+    return False
 
 
 def create_locked(path: Path, content: bytes = b"") -> HeldLock:
@@ -105,8 +136,9 @@ def _flock(descriptor: int, operation: int, path: Path) -> None:
     except OSError as error:
         if error.errno not in _UNSUPPORTED:
             raise
+        cause = "not supported, as on Cray's DVS" if error.errno == _ENOTSUPP else error.strerror
         message = (
-            f"The file system has no working flock ({error.strerror}). Use another disk, or mount "
+            f"The file system has no working flock ({cause}). Use another disk, or mount "
             "Lustre with -o flock and NFS with its lock service"
         )
         raise OSError(error.errno, message, str(path)) from None

@@ -2,9 +2,24 @@
 
 from simshard.model.manifest import Manifest
 from simshard.publishing.card import CARD, Presentation, render_card
+from simshard.publishing.card_edits import with_local_edits
+from simshard.store.local import LocalStore
 from simshard.store.plaid_files import plaid_files
 
 
-def derived_files(manifest: Manifest) -> dict[str, bytes]:
-    """Return the content of PLAID's metadata files and of the card, by path."""
-    return {**plaid_files(manifest), CARD: render_card(manifest, None, Presentation()).as_bytes()}
+def derived_files(
+    folder: LocalStore, current: Manifest, previous: Manifest | None
+) -> dict[str, bytes | None]:
+    """Return the content of PLAID's metadata files and of the card, by path.
+
+    A file that only `previous` had gets None. The card keeps what the user has added to it.
+    """
+    file = folder.root / CARD
+    existing = file.read_bytes() if file.is_file() else b""
+    card = render_card(current, None, Presentation())
+    replaced = render_card(previous, None, Presentation()) if previous and existing else card
+    return {
+        **dict.fromkeys(plaid_files(previous) if previous else ()),
+        **plaid_files(current),
+        CARD: with_local_edits(card, replaced, existing),
+    }

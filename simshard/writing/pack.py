@@ -12,8 +12,7 @@ from simshard.model.errors import DamageError, out_of_memory_for
 from simshard.model.handoffs import ShardPlan, WrittenShard
 from simshard.model.manifest import Shard, StoredFile
 from simshard.store.catalog.table import to_parquet
-from simshard.store.files import chunks, sync
-from simshard.store.local import LocalStore
+from simshard.store.files import chunks, sync, write_atomically
 from simshard.store.names import shard_file, single_tar
 from simshard.store.shard_reader import StoredSample, naming_damage
 from simshard.store.shard_writer import TRAILER, IndexEntry, ShardWriter
@@ -28,7 +27,6 @@ def write_shard(plan: ShardPlan, check_sources: bool = False) -> WrittenShard:
     Members are copied unchecked, since the read-back checks them. Once that has failed,
     `check_sources` finds out whether the damage was there before the copy.
     """
-    folder = LocalStore(plan.output)
     items = planned_samples(plan)
     if plan.part_checksum:
         unnamed, xxh3 = Path(items[0]["tar"]), plan.part_checksum
@@ -41,13 +39,13 @@ def write_shard(plan: ShardPlan, check_sources: bool = False) -> WrittenShard:
     path = shard_file(plan.split, plan.number, xxh3, "tar")
     if plan.layout == "single":
         path = single_tar(plan.split)
-    (folder.staged / path).parent.mkdir(parents=True, exist_ok=True)
-    unnamed.replace(folder.staged / path)
+    (plan.staged / path).parent.mkdir(parents=True, exist_ok=True)
+    unnamed.replace(plan.staged / path)
 
     def stage(data: bytes, suffix: str) -> StoredFile:
         digest = checksum(data)
         path = shard_file(plan.split, plan.number, digest, suffix)
-        folder.write(folder.staged / path, data)
+        write_atomically(plan.staged / path, data, plan.staged)
         return StoredFile(path=path, size=len(data), xxh3=digest)
 
     shard = Shard(

@@ -90,7 +90,6 @@ def plan_shard(
     samples = [PackableSample(tar=i["tar"], entry=i["entry"], row=i["row"]) for i in items]
     file.write_bytes(to_json(samples))
     return ShardPlan(
-        output=folder.root,
         split=split,
         number=number,
         layout=layout,

@@ -19,7 +19,6 @@ from simshard.model.errors import DamageError, TransientError, out_of_memory_for
 from simshard.model.handoffs import ShardPlan, VerifiedShard, WrittenShard
 from simshard.store.catalog.rows import is_keyed, own_key_of
 from simshard.store.files import checksum_of_file, forget_cached
-from simshard.store.local import LocalStore
 from simshard.store.tars import headers_in
 from simshard.writing.pack import write_shard
 from simshard.writing.parts import PackableSample
@@ -36,7 +35,7 @@ def verify_shard(written: WrittenShard) -> VerifiedShard:
     A shard that fails is deleted, and the next call writes it again before it reads.
     """
     plan, shard = written.plan, written.shard
-    staged = LocalStore(plan.output).staged
+    staged = plan.staged
     if not all((staged / file.path).exists() for file in shard.files):
         shard = write_shard(plan, check_sources=True).shard
     altered = [file for file in shard.files if _checksum_on_disk(staged / file.path) != file.xxh3]

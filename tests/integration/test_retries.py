@@ -49,7 +49,7 @@ def test_a_run_that_crashes_its_reader_is_quarantined_alone(ingest_with_workers,
 def test_a_shard_that_fails_read_back_is_rewritten_by_the_retry(ingest, runs, out, monkeypatch):
     def write_badly(plan):
         written = pack.write_shard(plan)
-        flip(out / ".simshard/staging/next" / written.shard.tar.path, -1400)
+        flip(plan.staged / written.shard.tar.path, -1400)
         return written
 
     write_runs(runs, range(2))
@@ -84,11 +84,11 @@ def test_after_a_failure_finished_parts_are_reused_unless_they_are_damaged(
 def test_a_commit_that_is_retried_makes_one_version(ingest, runs, out, monkeypatch):
     real, failed = commit.derived_files, []
 
-    def views_failing_once(manifest):
+    def views_failing_once(folder, manifest, previous):
         if not failed:
             failed.append(manifest.version)
             raise TimeoutError
-        return real(manifest)
+        return real(folder, manifest, previous)
 
     write_runs(runs, range(2))
     monkeypatch.setattr(commit, "derived_files", views_failing_once)

@@ -77,7 +77,9 @@ def test_damage_is_forgotten_once_it_is_gone(stages, shard, runs, out, how):
             write_run(runs, "run_0", seed)
             assert stages.ingest(shard_samples=1).replaced == 1
     assert describe_dataset(out).damage == []
-    assert stages.audit().ok
+    # The version before still has the damaged shard.
+    older = [[1]] if how in ("remove", "replace") else []
+    assert [damage.versions for damage in stages.audit().damage] == older
 
 
 def test_a_repair_that_lacks_a_run_keeps_the_damage_and_says_how_to_remove_it(stages, runs, out):

@@ -82,6 +82,7 @@ def test_what_cannot_be_rebuilt_is_named_and_can_be_removed(stages, files, runs)
     with pytest.raises(simshard.DamageError, match=r"run_1 cannot be rebuilt.*Nothing was removed"):
         stages.remove("run_0")
     stages.remove("run_0", "run_1")
+    assert stages.repair().lost_versions == [1]
     assert (stages.audit().ok, stages.ids()) == (True, ["run_2", "run_3"])
 
 

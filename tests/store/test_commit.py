@@ -1,6 +1,7 @@
 """A reader sees the old version or the new, wherever the writer fails or dies."""
 
 import errno
+import fcntl
 import itertools
 import os
 import shutil
@@ -16,6 +17,7 @@ from samples import contents, sample
 import simshard
 from simshard.cli.commands.inspection import audit_dataset
 from simshard.store.commit import writing
+from simshard.store.files import sync
 from simshard.store.local import LocalStore
 from simshard.writing.derived_files import derived_files
 
@@ -67,10 +69,12 @@ def assert_the_next_writer_tidies(out):
     if manifest := folder.current():
         expected |= {file.path for file in manifest.files} | {
             "manifest.json",
-            *derived_files(manifest),
+            *derived_files(folder, manifest, None),
         }
         expected.add(f"versions/{manifest.version:06d}.json")
-        assert (out / "infos.yaml").read_bytes() == derived_files(manifest)["infos.yaml"]
+        assert (out / "infos.yaml").read_bytes() == derived_files(folder, manifest, None)[
+            "infos.yaml"
+        ]
     assert set(contents(out)) == expected
 
 
@@ -137,6 +141,28 @@ def test_every_file_and_folder_is_synced_before_the_manifest_names_it(on_disk, m
     needed = [out, out / "manifest.json", *out.glob("data/**/*"), *out.glob("index/**/*")]
     assert len(needed) == 12
     assert [path for path in needed if path.stat().st_ino not in at_commit] == []
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"), [(None, ["drive"]), (errno.ENOTSUP, ["fsync"]), (errno.EIO, ["error"])]
+)
+def test_on_macos_a_sync_flushes_the_drive_where_it_can(tmp_path, monkeypatch, code, expected):
+    calls = []
+
+    def control(descriptor, command):
+        assert command == 51
+        if code:
+            raise OSError(code, os.strerror(code))
+        calls.append("drive")
+
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", control)
+    monkeypatch.setattr(os, "fsync", lambda _: calls.append("fsync"))
+    try:
+        sync(tmp_path)
+    except OSError:
+        calls.append("error")
+    assert calls == expected
 
 
 def test_a_second_writer_waits_for_the_first(out):

@@ -93,7 +93,7 @@ def test_the_umask_decides_whether_a_group_can_share_the_lock(tmp_path):
         os.umask(umask)
 
 
-@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, 524])
 def test_without_flock_a_writer_is_told_why_and_readers_work(out, tmp_path, monkeypatch, code):
     simshard.save_to_disk(out, sample, {"train": [0]})
     before = contents(out)
@@ -105,6 +105,7 @@ def test_without_flock_a_writer_is_told_why_and_readers_work(out, tmp_path, monk
     with pytest.raises(OSError, match="has no working flock") as caught:
         simshard.save_to_disk(out, sample, {"train": [1]}, overwrite=True)
     assert str(out) in explain(caught.value)
+    assert "Unknown error" not in explain(caught.value)
     assert (is_transient(caught.value), contents(out)) == (False, before)
     assert_same(sample(0), simshard.open_dataset(out)["train"][0])
     remote = simshard.open_dataset(f"file://{out}", cache=tmp_path / "cache")

@@ -120,7 +120,7 @@ def spoil_writes(monkeypatch, times, spoil):
     def write_badly(plan, **options):
         written = pack.write_shard(plan, **options)
         if len(spoilt) < times:
-            spoilt.append(plan.output / ".simshard/staging/next" / written.shard.tar.path)
+            spoilt.append(plan.staged / written.shard.tar.path)
             spoil(spoilt[-1])
         return written
 
@@ -205,7 +205,7 @@ def test_parts_that_become_shards_are_not_copied_and_equal_those_that_are(tmp_pa
 def test_a_renamed_part_that_fails_read_back_is_built_again(out, monkeypatch):
     def write_badly(plan):
         written = pack.write_shard(plan)
-        flip(out / ".simshard/staging/next" / written.shard.tar.path, -1400)
+        flip(written.plan.staged / written.shard.tar.path, -1400)
         return written
 
     monkeypatch.setattr(save, "write_shard", write_badly)

@@ -1,7 +1,7 @@
 """Commands that look at a dataset, or maintain it."""
 
 import sys
-from contextlib import redirect_stdout
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +17,14 @@ app = typer.Typer()
 DatasetAnywhere = Annotated[
     str, typer.Argument(metavar="DATASET", help="The dataset's folder, simshard.yaml or URL.")
 ]
+
+
+def _recording_damage(dataset: Path | str) -> AbstractContextManager[None]:
+    """Record the damage that a command meets in a dataset's folder, and advise its repair."""
+    from simshard.store.integrity.damage import recording_damage
+    from simshard.store.local import LocalStore
+
+    return nullcontext() if is_url(dataset) else recording_damage(LocalStore(dataset))
 
 
 @app.command()
@@ -38,7 +46,8 @@ def log(dataset: DatasetFolder, as_json: Json = False, debug: Debug = False) -> 
     with command(as_json, debug) as show:
         from simshard.cli.commands import inspection, summaries
 
-        versions = inspection.read_log(dataset)
+        with _recording_damage(dataset):
+            versions = inspection.read_log(dataset)
         show(versions, summaries.log_lines(versions))
 
 
@@ -56,7 +65,8 @@ def report(
     with command(as_json, debug) as show:
         from simshard.report.page import write_report
 
-        written = write_report(dataset, output)
+        with _recording_damage(dataset):
+            written = write_report(dataset, output)
         show(written, written.lines())
 
 
@@ -69,18 +79,18 @@ def verify(
     as_json: Json = False,
     debug: Debug = False,
 ) -> None:
-    """Check every byte of a dataset's shards, indexes and catalog."""
+    """Check every byte of a dataset, and of the older versions that it keeps."""
     with command(as_json, debug) as show:
         from simshard.cli.commands import inspection
         from simshard.maintenance.repair import repair as repair_dataset
-        from simshard.store.state.saved_settings import load_dataset_config
+        from simshard.store.state.saved_settings import config_for_repair
 
         if is_url(dataset) and repair:
             raise UsageError("--repair needs the dataset's folder. Publish it again afterwards.")
         if is_url(dataset):
             result = inspection.audit_published(dataset)
         else:
-            config = load_dataset_config(Path(dataset))
+            config = config_for_repair(Path(dataset))
             file = Path(dataset) if Path(dataset).is_file() else None
             if repair:
                 result = repair_dataset(config, file)
@@ -105,7 +115,9 @@ def check(
 
         if config.is_dir():
             raise UsageError(f"{config} is a folder. Give the simshard.yaml that has the checks.")
-        result = check(load_config(config))
+        settings = load_config(config)
+        with _recording_damage(settings.output):
+            result = check(settings)
         show(result, result.lines())
     raise typer.Exit(0 if result.ok else 1)
 
@@ -123,7 +135,8 @@ def diff(
         from simshard.maintenance.diff import diff
         from simshard.store.local import LocalStore
 
-        result = diff(LocalStore(dataset), first, second)
+        with _recording_damage(dataset):
+            result = diff(LocalStore(dataset), first, second)
         show(result, result.lines())
 
 
@@ -145,7 +158,8 @@ def export(
         from simshard.maintenance.export import export
         from simshard.reading.dataset import open_dataset
 
-        result = export(open_dataset(dataset), run, split, output)
+        with _recording_damage(dataset):
+            result = export(open_dataset(dataset), run, split, output)
         show(result, result.lines())
 
 

@@ -126,7 +126,7 @@ def _facts(
 
 
 def audit_dataset(path: Path, config_file: Path | None = None) -> Audit:
-    """Check every byte of a dataset's current version, and return any damage."""
+    """Check every byte of a dataset's kept versions, and return any damage."""
     from simshard.maintenance.audit import audit
 
     return audit(LocalStore(path), config_file)

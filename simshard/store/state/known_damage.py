@@ -1,4 +1,4 @@
-"""Remembers the damage that an audit found, until it is repaired or its files leave the dataset."""
+"""Remembers the damage that was found, until it is repaired or its files leave the dataset."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from simshard.codec.checksums import checksum
 from simshard.config.loader import load_config
 from simshard.model.errors import SimshardError
 from simshard.model.manifest import Manifest, Record
@@ -20,7 +21,7 @@ _FILE = "damage.json"
 
 class _Findings(Record):
     damage: list[Damage] = []
-    # By damaged file, what it should hold, since a later version may give its name to other bytes.
+    # By damaged file, its `_contents`. The finding lapses when they change.
     contents: dict[str, str] = {}
     config_file: Path | None = None  # the configuration that an audit was given
 
@@ -29,42 +30,64 @@ def record_damage(
     folder: LocalStore, manifest: Manifest, damage: list[Damage], config_file: Path | None
 ) -> KnownDamage:
     """Replace the record by what an audit of this version has found, and return that."""
-    contents = _contents(manifest)
     findings = _Findings(
         damage=damage,
-        contents={each.file: contents[each.file] for each in damage if each.file in contents},
+        contents=_contents(folder, manifest, damage),
         config_file=config_file.absolute() if config_file else _read(folder).config_file,
     )
     _write(folder, findings)
     return _with_advice(folder, findings)
 
 
+def add_damage(folder: LocalStore, manifest: Manifest, damage: list[Damage]) -> KnownDamage:
+    """Add to the record what was found in some of the files, and return all that is known."""
+    found = [*_still_in(folder, _read(folder), manifest).damage, *damage]
+    return record_damage(folder, manifest, list({one.file: one for one in found}.values()), None)
+
+
 def known_damage(folder: LocalStore, manifest: Manifest | None) -> KnownDamage:
-    """Return the recorded damage that is in this version's files."""
+    """Return the recorded damage that is still in the dataset, whose current version this is."""
     if manifest is None:
         return KnownDamage()
-    return _with_advice(folder, _still_in(_read(folder), manifest))
+    return _with_advice(folder, _still_in(folder, _read(folder), manifest))
 
 
 def forget_damage(folder: LocalStore, manifest: Manifest, rewritten: Collection[str]) -> None:
     """After a commit, drop the damage of the files that it has left out or `rewritten`."""
     if (findings := _read(folder)).damage:
-        _write(folder, _still_in(findings, manifest, rewritten))
+        _write(folder, _still_in(folder, findings, manifest, rewritten))
 
 
-def _contents(manifest: Manifest) -> dict[str, str]:
-    checksums = {file.path: file.xxh3 for file in manifest.files}
-    return checksums | {MANIFEST: f"version {manifest.version}"}
+def _contents(folder: LocalStore, manifest: Manifest, damage: list[Damage]) -> dict[str, str]:
+    """Return, by damaged file, a text that changes when the file leaves the dataset or is replaced.
+
+    For a shard's file that is what it should hold, since a later version may give its name to
+    other bytes.
+    """
+    wanted = {file.path: file.xxh3 for file in manifest.files} if damage else {}
+    contents = {}
+    for found in damage:
+        if found.versions:
+            if any(folder.version_file(version).exists() for version in found.versions):
+                contents[found.file] = "kept"
+        elif found.file in wanted:
+            contents[found.file] = wanted[found.file]
+        elif found.file == MANIFEST:
+            contents[found.file] = f"version {manifest.version}"
+        elif found.file.startswith(("versions/", f"{folder.private.name}/")):
+            with suppress(OSError):
+                contents[found.file] = checksum((folder.root / found.file).read_bytes())
+    return contents
 
 
 def _still_in(
-    findings: _Findings, manifest: Manifest, rewritten: Collection[str] = ()
+    folder: LocalStore, findings: _Findings, manifest: Manifest, rewritten: Collection[str] = ()
 ) -> _Findings:
-    now = _contents(manifest) if findings.damage else {}
+    now = _contents(folder, manifest, findings.damage)
     damage = [
-        each
-        for each in findings.damage
-        if each.file not in rewritten and findings.contents.get(each.file) == now.get(each.file)
+        found
+        for found in findings.damage
+        if found.file not in rewritten and findings.contents.get(found.file) == now.get(found.file)
     ]
     return findings.model_copy(update={"damage": damage})
 
@@ -76,7 +99,7 @@ def _read(folder: LocalStore) -> _Findings:
         return _Findings()
     except ValidationError:
         path = f"{folder.private.name}/{_FILE}"
-        return _Findings(damage=[Damage(file=path, problem=f"its record, {path}, cannot be read")])
+        return _Findings(damage=[Damage(file=_FILE, problem=f"its record, {path}, cannot be read")])
 
 
 def _write(folder: LocalStore, findings: _Findings) -> None:

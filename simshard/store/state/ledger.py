@@ -10,7 +10,7 @@ from simshard.model.manifest import Record
 from simshard.store.catalog.rows import RunFingerprint
 from simshard.store.local import LocalStore
 
-_FILE = "quarantine.json"
+LEDGER_FILE = "quarantine.json"
 
 
 class Ledger(Record):
@@ -27,7 +27,7 @@ class Ledger(Record):
 
 def read_ledger(folder: LocalStore) -> Ledger:
     """Read the dataset's ledger, which is empty if it has no file."""
-    path = folder.private / _FILE
+    path = folder.private / LEDGER_FILE
     try:
         return Ledger.model_validate_json(path.read_bytes())
     except FileNotFoundError:
@@ -41,11 +41,11 @@ def read_ledger(folder: LocalStore) -> Ledger:
 def write_ledger(folder: LocalStore, ledger: Ledger) -> None:
     """Replace the dataset's ledger. An empty one has no file."""
     if ledger == Ledger():
-        (folder.private / _FILE).unlink(missing_ok=True)
+        folder.delete(folder.private / LEDGER_FILE)
     else:
         unused = {key for key in ("thinned", "failed_in_a_row") if not getattr(ledger, key)}
         folder.write(
-            folder.private / _FILE, ledger.model_dump_json(indent=1, exclude=unused).encode()
+            folder.private / LEDGER_FILE, ledger.model_dump_json(indent=1, exclude=unused).encode()
         )
 
 

@@ -6,6 +6,7 @@ from simshard.model.manifest import Manifest, Recipe
 from simshard.model.reports import Outdated
 from simshard.store.catalog.recipes import RecipeBook, RecipeUse, recorded_recipes
 from simshard.store.catalog.table import read_catalog
+from simshard.store.integrity.damage import note_damage
 from simshard.store.local import LocalStore
 from simshard.store.state.saved_settings import saved_recipes
 
@@ -30,6 +31,7 @@ def recipe_status(
             table = read_catalog(folder, [shard], ["run", "origin", "recipe", "accepted"])
             rows += table.to_pylist()
         except DamageError as error:
+            note_damage(folder, error)
             log.warning("warning: %s, so its samples are not counted as outdated.", error)
     book, latest = RecipeBook(manifest, saved_recipes(folder)), dict([wanted] if wanted else [])
     for origin, saved in book.saved.items():

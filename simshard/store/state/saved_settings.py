@@ -17,7 +17,7 @@ from simshard.model.manifest import Recipe, Record
 from simshard.store.catalog.recipes import SavedRecipes, recipe_settings
 from simshard.store.local import LocalStore
 
-_FILE = "settings.json"
+SETTINGS_FILE = "settings.json"
 _DATASET_KEYS = {"shard_size", "shard_samples", "retention"}
 _SOURCE_KEYS = {*SourceConfig.model_fields, *Encoding.model_fields, "splits", "read_timeout"}
 
@@ -30,11 +30,11 @@ class _SavedSettings(Record):
 
 def _read(folder: LocalStore) -> _SavedSettings:
     try:
-        return _SavedSettings.model_validate_json((folder.private / _FILE).read_bytes())
+        return _SavedSettings.model_validate_json((folder.private / SETTINGS_FILE).read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         return _SavedSettings()
     except ValidationError:
-        raise DamageError(f"{folder.private / _FILE} is damaged. Delete it.") from None
+        raise DamageError(f"{folder.private / SETTINGS_FILE} is damaged. Delete it.") from None
 
 
 def save_settings(
@@ -60,7 +60,7 @@ def save_settings(
         recipes=recipes,
     )
     if new != old:
-        folder.write(folder.private / _FILE, new.model_dump_json(indent=1).encode())
+        folder.write(folder.private / SETTINGS_FILE, new.model_dump_json(indent=1).encode())
 
 
 def load_dataset_config(target: Path) -> DatasetConfig:
@@ -73,7 +73,17 @@ def load_dataset_config(target: Path) -> DatasetConfig:
         return load_config(target)
     folder.committed()
     given = {key: value for key, value in _read(folder).upkeep.items() if key in _DATASET_KEYS}
-    return validated(DatasetConfig, given | {"output": folder.root}, str(folder.private / _FILE))
+    return validated(
+        DatasetConfig, given | {"output": folder.root}, str(folder.private / SETTINGS_FILE)
+    )
+
+
+def config_for_repair(target: Path) -> DatasetConfig:
+    """Load the settings as `load_dataset_config` does, or the defaults if damage prevents that."""
+    try:
+        return load_dataset_config(target)
+    except DamageError:
+        return DatasetConfig(output=LocalStore(target).root)
 
 
 def saved_source_configs(folder: LocalStore) -> list[Config]:
@@ -93,4 +103,4 @@ def saved_recipes(folder: LocalStore) -> dict[str, SavedRecipes]:
 
 def _as_config(folder: LocalStore, saved: dict[str, Any]) -> Config:
     given = {key: saved[key] for key in _SOURCE_KEYS & saved.keys()}
-    return validated(Config, given | {"output": folder.root}, str(folder.private / _FILE))
+    return validated(Config, given | {"output": folder.root}, str(folder.private / SETTINGS_FILE))

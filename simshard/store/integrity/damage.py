@@ -1,0 +1,186 @@
+"""Finds the damaged files of a dataset, and the samples that they affect."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from io import RawIOBase
+from pathlib import Path
+
+from simshard.model.errors import DamageError, SimshardError, explain
+from simshard.model.manifest import Manifest, Shard
+from simshard.model.reports import Damage, KnownDamage
+from simshard.store.base import MANIFEST, Store
+from simshard.store.catalog.table import read_catalog
+from simshard.store.files import checksum_of_range
+from simshard.store.integrity.ownership import checked_inventory, whole_copy
+from simshard.store.local import LocalStore
+from simshard.store.shard_reader import StoredSample, sample_label
+from simshard.store.shard_writer import IndexEntry
+from simshard.store.state.known_damage import add_damage
+from simshard.store.state.ledger import LEDGER_FILE, read_ledger
+from simshard.store.state.saved_settings import SETTINGS_FILE, saved_recipes
+from simshard.store.streaming import check_sample
+
+
+@contextmanager
+def recording_damage(folder: LocalStore) -> Iterator[None]:
+    """Record the damage that ends the block, and add the command that repairs it to the error."""
+    try:
+        yield
+    except DamageError as error:
+        is_advised = "simshard verify --repair" in explain(error)
+        if not is_advised and (lines := note_damage(folder, error).damage_lines()):
+            error.add_note("\n".join(lines))
+        raise
+
+
+def note_damage(folder: LocalStore, error: DamageError) -> KnownDamage:
+    """Check the files that an error names, record their damage, and return all that is known.
+
+    It leaves the other shards to an audit, since reading them may take hours.
+    """
+    text = str(error)
+
+    def is_named(shard: Shard) -> bool:
+        return any(file.path in text for file in shard.files)
+
+    with suppress(SimshardError, OSError):
+        manifest = folder.committed()
+        # By a manifest that is not this folder's, every shard would seem lost.
+        checked_inventory(folder, manifest)
+        found = [damage for damage in bookkeeping_damage(folder, manifest) if damage.file in text]
+        for shard in filter(is_named, manifest.shards):
+            found += shard_damage(folder, shard)
+        for shard, versions in older_shards(folder, manifest).items() if not found else ():
+            if is_named(shard):
+                found += older_shard_damage(folder, manifest, shard, versions)
+        if found:
+            return add_damage(folder, manifest, found)
+    return KnownDamage()
+
+
+def manifest_damage(folder: LocalStore) -> list[Damage]:
+    """Check that the manifest belongs to the folder, as every writer does."""
+    problems: list[str] = []
+    # A writer at work may show a state that never was, but not the same one twice in a row.
+    while len(problems) < 2 or problems[-1] != problems[-2]:
+        try:
+            checked_inventory(folder, folder.current())
+            return []
+        except DamageError as error:
+            problems.append(str(error))
+    return [Damage(file=MANIFEST, problem=problems[-1].replace(" Nothing was changed.", ""))]
+
+
+def bookkeeping_damage(folder: LocalStore, manifest: Manifest) -> list[Damage]:
+    """Check the small files that commands need: the versions' copies, the ledger, the settings."""
+
+    def check(path: Path, read: Callable[[], object], versions: list[int]) -> list[Damage]:
+        try:
+            read()
+        except DamageError as error:
+            # One that a compaction has pruned meanwhile is not damaged.
+            if path.exists():
+                return [Damage(file=_name(folder, path), problem=str(error), versions=versions)]
+        return []
+
+    found = check(folder.private / LEDGER_FILE, partial(read_ledger, folder), [])
+    found += check(folder.private / SETTINGS_FILE, partial(saved_recipes, folder), [])
+    for version in folder.versions():
+        if version >= manifest.oldest_version:
+            lost = [version] if version != manifest.version else []
+            read = partial(folder.read_version, version)
+            found += check(folder.version_file(version), read, lost)
+    return found
+
+
+def older_shards(folder: LocalStore, manifest: Manifest) -> dict[Shard, list[int]]:
+    """Return the shards that only older versions have, each with the numbers of those versions."""
+    current, shards = set(manifest.shards), dict[Shard, list[int]]()
+    for version in folder.history(manifest)[:-1]:
+        older = whole_copy(folder, version)
+        for shard in older.shards if older else ():
+            if shard not in current:
+                shards.setdefault(shard, []).append(version)
+    return shards
+
+
+def older_shard_damage(
+    folder: LocalStore, manifest: Manifest, shard: Shard, versions: list[int]
+) -> list[Damage]:
+    """Check a shard that only these older versions have. Its files are named where they lie."""
+    found = shard_damage(folder, shard)
+    kept = [version for version in versions if folder.version_file(version).exists()]
+    current = set(manifest.files) if found else ()
+    places = {
+        file.path: _name(folder, folder.retired_file(file))
+        for file in shard.files
+        if file not in current
+    }
+    return [
+        Damage(
+            file=places[damage.file],
+            problem=damage.problem.replace(damage.file, places[damage.file]),
+            samples=damage.samples,
+            versions=kept,
+        )
+        for damage in found
+        if kept and damage.file in places
+    ]
+
+
+def _name(folder: LocalStore, path: Path) -> str:
+    return path.relative_to(folder.root).as_posix()
+
+
+def shard_damage(store: Store, shard: Shard) -> list[Damage]:
+    """Check a shard's three files, and name the samples that any damage affects.
+
+    The index and the catalog both list the samples, so either can name them if the other is lost.
+    """
+    problems = {}
+    entries: list[IndexEntry] = []
+    rows = []
+    try:
+        entries = store.index(shard)
+    except (DamageError, OSError) as error:
+        problems[shard.index.path] = explain(error)
+    try:
+        rows = read_catalog(store, [shard], ["key", "run"]).to_pylist()
+    except (DamageError, OSError) as error:
+        problems[shard.catalog.path] = explain(error)
+    every = list(map(sample_label, entries or rows))
+    found = [
+        Damage(file=path, problem=f"{problem} (it belongs to {shard.tar.path})", samples=every)
+        for path, problem in problems.items()
+    ]
+
+    tar = shard.tar
+    try:
+        size = store.size_of(tar)
+        if size == tar.size and store.checksum_of(tar) == tar.xxh3:
+            return found
+        with store.open(tar) as file:
+            hit = [sample_label(e) for e in entries if e["end"] > size or not _is_intact(file, e)]
+        # If each sample is whole, the damage is in the tar's end, which follows the last.
+        hit = hit or every[-1:]
+        problem = f"{tar.path} does not match its checksum"
+        if size != tar.size:
+            problem = f"{tar.path} has {size:,} bytes instead of {tar.size:,}"
+    except DamageError as error:
+        problem, hit = str(error), every
+    except OSError as error:
+        problem, hit = f"{tar.path} cannot be read: {error.strerror}", every
+    return [*found, Damage(file=tar.path, problem=problem, samples=hit if entries else every)]
+
+
+def _is_intact(file: RawIOBase, entry: IndexEntry) -> bool:
+    if checksum_of_range(file, entry["start"], entry["end"] - entry["start"]) != entry["xxh3"]:
+        return False
+    try:
+        # Its own bytes are whole, but a mesh that it shares lies among another sample's.
+        if any(offset < entry["start"] for offset in entry["members"]):
+            check_sample(StoredSample(file, entry))
+    except DamageError:
+        return False
+    return True

@@ -1,0 +1,174 @@
+"""Decides whether a manifest belongs to its folder, and whose each shard file is. It only reads.
+
+A manifest is proven to belong by its copy in `versions/`, or by the note that a commit writes
+before it begins. Without either, as in a copy from the Hub, the files themselves must bear it out.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from simshard.codec.checksums import checksum
+from simshard.model.errors import DamageError
+from simshard.model.manifest import Manifest, Record
+from simshard.model.wording import counted, listed
+from simshard.store.base import MANIFEST
+from simshard.store.local import LocalStore
+from simshard.store.names import is_shard_file
+
+
+class CommitNote(Record):
+    """What a commit is about to do. It stays in `.simshard/` until the commit is finished."""
+
+    # The checksums of `manifest.json`. There is none before the first commit.
+    before: str | None
+    after: str
+    added: list[str]  # the paths of the files that it moves into the dataset
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """How the files in `data/` and `index/` differ from those that a manifest names."""
+
+    is_finished: bool  # whether the manifest has its copy, which a commit writes last
+    is_own_commit: bool  # whether the commit's note names this manifest as its result
+    missing: list[str]
+    misplaced: list[str]  # named by the manifest, but among the retired files
+    uncommitted: list[str]  # moved in by a commit that never replaced the manifest
+    outgoing: list[str]  # named only by earlier versions
+    unknown: list[str]  # named as simshard names its files, but by no version
+
+    @property
+    def unnamed(self) -> list[str]:
+        """The files that the manifest does not name."""
+        return [*self.unknown, *self.outgoing, *self.uncommitted]
+
+
+def note_file(folder: LocalStore) -> Path:
+    """Return the path of the commit's note."""
+    return folder.private / "commit.json"
+
+
+def manifest_checksum(folder: LocalStore) -> str | None:
+    """Return the checksum of `manifest.json` as it is now, or None if there is none."""
+    with suppress(FileNotFoundError):
+        return checksum((folder.root / MANIFEST).read_bytes())
+    return None
+
+
+def whole_copy(folder: LocalStore, version: int) -> Manifest | None:
+    """Return a version's manifest from `versions/`, or None if that is missing or damaged."""
+    with suppress(DamageError):
+        return folder.read_version(version)
+    return None
+
+
+def checked_inventory(folder: LocalStore, current: Manifest | None) -> Inventory:
+    """Compare the folder with its manifest, and raise `DamageError` unless that belongs to it."""
+    inventory = take_inventory(folder, current)
+    if problem := _why_foreign(folder, current, inventory):
+        raise DamageError(f"{problem}. Nothing was changed. {_advice(folder, current, inventory)}")
+    return inventory
+
+
+def take_inventory(folder: LocalStore, manifest: Manifest | None) -> Inventory:
+    """Sort the folder's shard files by whose they are, if `manifest` is the current one."""
+    note, now = _read_note(folder), manifest_checksum(folder)
+    is_own_commit = note is not None and note.after == now
+    named = {file.path: file for file in manifest.files} if manifest else {}
+    present = set(_files_in(folder.root))
+    absent = {path: folder.locate(named[path]) for path in sorted(named.keys() - present)}
+    unnamed = set(filter(is_shard_file, present - named.keys()))
+    uncommitted = unnamed.intersection(note.added if note and note.before == now else ())
+    unknown = unnamed - uncommitted
+    # Only our own commit may cut the history off, and then it disposes of those versions too.
+    oldest = 0 if is_own_commit or manifest is None else manifest.oldest_version
+    for version in reversed(folder.versions()):
+        is_earlier = manifest is not None and oldest <= version < manifest.version
+        if unknown and is_earlier and (earlier := whole_copy(folder, version)):
+            unknown -= {file.path for file in earlier.files}
+    return Inventory(
+        is_finished=manifest is not None and whole_copy(folder, manifest.version) == manifest,
+        is_own_commit=is_own_commit,
+        missing=[path for path, found in absent.items() if found is None],
+        misplaced=[
+            path for path, found in absent.items() if found == folder.retired_file(named[path])
+        ],
+        uncommitted=sorted(uncommitted),
+        outgoing=sorted(unnamed - uncommitted - unknown),
+        unknown=sorted(unknown),
+    )
+
+
+def _files_in(root: Path) -> Iterator[str]:
+    for found in [*root.glob("data/*.tar"), *root.glob("data/*/**/*"), *root.glob("index/*/**/*")]:
+        yield found.relative_to(root).as_posix()
+
+
+def _read_note(folder: LocalStore) -> CommitNote | None:
+    with suppress(FileNotFoundError, ValidationError):
+        return CommitNote.model_validate_json(note_file(folder).read_bytes())
+    return None
+
+
+def _why_foreign(folder: LocalStore, current: Manifest | None, files: Inventory) -> str | None:
+    """Say what shows that the manifest is not this folder's, or return None."""
+    path, unnamed = folder.root / MANIFEST, [*files.unknown, *files.outgoing]
+    if current is None:
+        return f"{folder.root} has {_some(unnamed)}, but no {MANIFEST}" if unnamed else None
+    if rivals := _rival_copies(folder, current):
+        if rivals[-1] == current.version:
+            return f"{path} differs from its copy, {folder.version_file(current.version)}"
+        return f"{path} is older than {folder.version_file(rivals[-1])}"
+    is_proven = files.is_finished or files.is_own_commit
+    versions = folder.versions()
+    has_other_history = not is_proven and versions and current.version not in versions
+    if files.missing and (unnamed or has_other_history):
+        return f"{path} does not fit the folder, which lacks {_some(files.missing)}"
+    if files.unknown and not is_proven:
+        return f"{path} does not fit the folder, which also has {_some(files.unknown)}"
+    return None
+
+
+def _rival_copies(folder: LocalStore, current: Manifest) -> list[int]:
+    """List the versions whose whole copies contradict that `current` is the latest."""
+    later = (version for version in folder.versions() if version >= current.version)
+    return [version for version in later if whole_copy(folder, version) not in (None, current)]
+
+
+def _some(paths: list[str]) -> str:
+    return f"{counted(len(paths), 'file')} ({listed(paths, 3)})"
+
+
+def fitting_copy(folder: LocalStore) -> Manifest | None:
+    """Return the newest manifest in `versions/` that accounts for the folder's shard files."""
+    for version in reversed(folder.versions()):
+        if copy := whole_copy(folder, version):
+            files = take_inventory(folder, copy)
+            if not (files.unknown or files.misplaced or len(files.missing) == len(copy.files) > 0):
+                return copy
+    return None
+
+
+def _advice(folder: LocalStore, current: Manifest | None, files: Inventory) -> str:
+    """Say how to get the right manifest back."""
+    rivals = _rival_copies(folder, current) if current else []
+    fitting = fitting_copy(folder)
+    if fitting and fitting != current and (rivals or not files.is_finished):
+        copy = folder.version_file(fitting.version)
+        return f"Get this folder's own manifest back by copying {copy} over {MANIFEST}."
+    if rivals and not (files.missing or files.unknown):
+        copies = listed(str(folder.version_file(version)) for version in rivals)
+        return f"The folder's files fit {MANIFEST}, so move {copies} out of the folder."
+    restore = (
+        f"Put this folder's own {MANIFEST} back, from a backup or from where it was published."
+    )
+    if current is None:
+        return f"{restore} Or write to another folder."
+    if files.is_finished:
+        unnamed = _some([*files.unknown, *files.outgoing])
+        return f"{restore} If this one is right, move the other {unnamed} out, and repair."
+    return f"{restore} If this one is right, copy it to {folder.version_file(current.version)}."
