@@ -21,7 +21,7 @@ from simshard.store.catalog.table import read_catalog
 
 # In robust standard deviations from the median. Parameter studies have long tails of their own.
 OUTLIER_DISTANCE = 6
-_MIN_SAMPLES_FOR_OUTLIERS = 8
+MIN_SAMPLES_FOR_OUTLIERS = 8
 # A share of a quantity's size. Differences in the last digits of float32 are rounding.
 _ROUNDING = 1e-6
 # More zones than this are the blocks of one domain.
@@ -201,7 +201,7 @@ def distances(values: Array, rounding: float = 0) -> tuple[Array, float]:
     among the logarithms too.
     """
     present = values[np.isfinite(values)]
-    if present.size < _MIN_SAMPLES_FOR_OUTLIERS:
+    if present.size < MIN_SAMPLES_FOR_OUTLIERS:
         return np.zeros(values.size), np.nan
     with np.errstate(all="ignore"):
         median = float(np.median(present))

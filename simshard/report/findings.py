@@ -104,6 +104,12 @@ class Findings:
         visible = _MIN_SHARE_OF_RANGE * float(np.nanmedian(high - low)) / OUTLIER_DISTANCE
         return max(visible, self.statistics.rounding(path))
 
+    def sample_counts(self) -> dict[str, int]:
+        """Return, by path, how many samples have each field and each result."""
+        values = {path: self.statistics.columns[path].mean for path in self.field_paths}
+        values |= {f"{GLOBAL}/{result.name}": result.values for result in self.results}
+        return {path: int(np.isfinite(own).sum()) for path, own in values.items()}
+
     def outliers(self) -> list[Outlier]:
         """Return the most extreme outlier of each sample that has one, the farthest first."""
         columns = [

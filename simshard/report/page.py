@@ -10,30 +10,34 @@ import numpy as np
 
 from simshard.drawing.canvas import data_url, to_png
 from simshard.drawing.statistics import OUTLIER_DISTANCE
-from simshard.model.errors import UsageError
+from simshard.model.errors import DamageError, UsageError
 from simshard.model.manifest import Manifest
 from simshard.model.paths import local_path
-from simshard.model.reports import Report
+from simshard.model.reports import KnownDamage, Report
 from simshard.model.wording import display_path, format_bytes, format_number
 from simshard.report import charts, sections
 from simshard.report.findings import Findings
 from simshard.report.samples import Samples
+from simshard.report.wrapping import wrapped
 from simshard.store.catalog.schema import dataset_schema
 from simshard.store.history import list_versions
+from simshard.store.integrity.damage import note_damage
 from simshard.store.local import LocalStore
+from simshard.store.state.known_damage import known_damage
 from simshard.store.state.ledger import read_ledger, rejections
 from simshard.store.state.recipe_status import recipe_status
+from simshard.store.state.saved_settings import saved_recipes
 
 _MAX_ROWS = 200
 
 
-class WrittenReport(Report):
-    """The result of `simshard report`: where the page is."""
+class WrittenReport(Report, KnownDamage):
+    """The result of `simshard report`: where the page is, and the damage that it shows."""
 
     path: Path
 
     def lines(self) -> list[str]:
-        return [f"Wrote {display_path(self.path)}."]
+        return [f"Wrote {display_path(self.path)}.", *self.damage_lines()]
 
 
 def write_report(dataset: Path, output: Path | None) -> WrittenReport:
@@ -45,13 +49,15 @@ def write_report(dataset: Path, output: Path | None) -> WrittenReport:
     if path.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{path} would be overwritten with a web page. Give a name in .html.")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters.update(png=to_png, url=data_url, size=format_bytes, number=format_number)
-    template = environment.from_string(files("simshard.report").joinpath("page.html").read_text())
-    page = template.render(
-        name=name, manifest=manifest, max_rows=_MAX_ROWS, **_template_context(folder, manifest)
+    environment.filters.update(
+        png=to_png, url=data_url, size=format_bytes, number=format_number, wrapped=wrapped
     )
+    template = environment.from_string(files("simshard.report").joinpath("page.html").read_text())
+    context = _template_context(folder, manifest)
+    page = template.render(name=name, manifest=manifest, max_rows=_MAX_ROWS, **context)
+    damage = context["damage"]
     path.write_text(page, encoding="utf-8", errors="backslashreplace")
-    return WrittenReport(path=path)
+    return WrittenReport(path=path, damage=damage.damage, repair_with=damage.repair_with)
 
 
 def _template_context(folder: LocalStore, manifest: Manifest) -> dict[str, Any]:
@@ -76,12 +82,23 @@ def _template_context(folder: LocalStore, manifest: Manifest) -> dict[str, Any]:
         "pairs": sections.pairs(found),
         "fields": sections.fields(found, dataset_schema(manifest), samples.wall_paths()),
         "outliers": outliers,
+        "outlier_notes": sections.outlier_notes(found, bool(outliers)),
         "outlier_distance": OUTLIER_DISTANCE,
         "drawn_outliers": samples.outliers(outliers),
         "quarantined": rejections(quarantined),
+        "was_ingested": bool(saved_recipes(folder)),
         "status": recipe_status(folder, manifest),
         "versions": list_versions(folder, manifest),
+        "damage": _damage(folder, manifest, samples),  # last, after all reading
     }
+
+
+def _damage(folder: LocalStore, manifest: Manifest, samples: Samples) -> KnownDamage:
+    """Record the damage that reading the samples has met, and return all that is known."""
+    met = DamageError("\n".join(map(str, samples.errors.values())))
+    if samples.errors and (found := note_damage(folder, met)).damage:
+        return found
+    return known_damage(folder, manifest)
 
 
 def _range(values: Any) -> str:

@@ -29,11 +29,15 @@ class DrawnSample(NamedTuple):
 
 
 class Samples:
-    """Draws samples by their rows in the findings. A damaged one gets a sentence instead."""
+    """Draws samples by their rows in the findings.
+
+    A damaged one gets a sentence instead, and its error goes into `errors`, by row.
+    """
 
     def __init__(self, folder: LocalStore, manifest: Manifest, found: Findings) -> None:
         self._folder, self._manifest, self._found = folder, manifest, found
         self._painter = Painter(folder, manifest) if found.runs else None
+        self.errors: dict[int, DamageError] = {}
 
     def typical(self) -> list[DrawnSample]:
         """Draw the first sample of each split, and others if there are few splits."""
@@ -83,4 +87,7 @@ class Samples:
 
     def _attempt(self, row: int, read: Callable[[StoredSample], T]) -> T | DamageError:
         split = self._manifest.splits[self._found.split_of[row]]
-        return Lookup(self._folder, split).attempt(self._found.positions[row], read)
+        result = Lookup(self._folder, split).attempt(self._found.positions[row], read)
+        if isinstance(result, DamageError):
+            self.errors[row] = result
+        return result

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from simshard.drawing.fields import rank
-from simshard.drawing.statistics import any_zone
+from simshard.drawing.statistics import MIN_SAMPLES_FOR_OUTLIERS, any_zone
 from simshard.model.feature_names import leaf_name
 from simshard.model.manifest import Schema
 from simshard.model.wording import counted, listed
@@ -64,6 +64,8 @@ def pairs(found: Findings) -> Section:
 
 def results(found: Findings) -> Section:
     """Chart each result against the parameters. Without results, the fields' peaks stand in."""
+    if len(found.runs) < 2:
+        return Section([], ["It takes at least two samples to see how a result varies."])
     parameters, notes = _varying(found.parameters), []
     shown = _varying(found.results)
     noise = [each.name for each in shown if np.nanmax(abs(each.values)) < found.noise_in(each)]
@@ -125,6 +127,20 @@ def fields(found: Findings, schema: Schema, walls: set[str]) -> Section:
         *_named("With the same statistics in every sample:", same),
     ]
     return Section(drawn, notes)
+
+
+def outlier_notes(found: Findings, has_outliers: bool) -> list[str]:
+    """Say what could not be searched for outliers, and whether the rest has none."""
+    least, counts = MIN_SAMPLES_FOR_OUTLIERS, found.sample_counts()
+    if len(found.runs) < least:
+        return [f"Not searched: it takes at least {least} samples, and this has {len(found.runs)}."]
+    if not counts:
+        return ["Not searched: the samples have no numeric field or result."]
+    rare = [path for path, count in counts.items() if count < least]
+    notes = _named(f"Not searched, since fewer than {least} samples have them:", rare)
+    if not has_outliers and len(rare) < len(counts):
+        notes.append("The other fields and results have none." if rare else "None.")
+    return notes
 
 
 def _varying(variables: Iterable[Variable]) -> list[Variable]:

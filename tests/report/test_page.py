@@ -9,7 +9,7 @@ import campaigns
 import numpy as np
 import pytest
 from in_process import invoke
-from samples import HOSTILE, PRESSURE, flip, sample, write_run
+from samples import HOSTILE, PRESSURE, flip, sample, write_run, write_runs
 
 import simshard
 from simshard import Sample
@@ -19,8 +19,24 @@ from simshard.report.page import write_report
 
 SPLITS = ("train", "validation", "test", "test_out_of_distribution")
 
+# Returns the numbers, dates and sizes on the page that lie on more than one line.
+BROKEN_NUMBERS = r"""() => {
+    const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), broken = [];
+    while (walker.nextNode()) {
+        for (const found of walker.currentNode.data.matchAll(/-?\d[\d.,:eT+-]*( kB)?/g)) {
+            const range = new Range();
+            range.setStart(walker.currentNode, found.index);
+            range.setEnd(walker.currentNode, found.index + found[0].length);
+            const tops = [...range.getClientRects()].map(box => box.top);
+            if (new Set(tops).size > 1) broken.push(found[0]);
+        }
+    }
+    return broken;
+}"""
+
 
 def sections_of(page):
+    page = page.replace("<wbr>", "")
     return dict(re.findall(r"<h2>(.*?)</h2>(.*?)(?=<h2>|$)", page, re.S))
 
 
@@ -44,6 +60,25 @@ def figures(monkeypatch):
     monkeypatch.setattr(charts, "to_image", made.append)
     monkeypatch.setattr(charts, "to_png", lambda _: b"")
     return made
+
+
+@pytest.fixture
+def browser():
+    """A page in Chromium, which reaches no network."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        yield playwright.chromium.launch(executable_path=chromium, args=offline).new_page()
+
+
+def assert_fits(browser, width):
+    """Neither the page nor any of its tables must be scrolled sideways."""
+    assert browser.evaluate("document.documentElement.scrollWidth") == width
+    excess = "tables => tables.map(table => table.offsetWidth - table.parentNode.clientWidth)"
+    assert max(browser.locator("table").evaluate_all(excess)) <= 0, width
 
 
 def plot(figures, across, up):
@@ -84,30 +119,39 @@ def test_the_report_is_one_page_in_which_users_text_stays_text(stages, runs, tmp
 
 
 def test_the_page_fits_a_phone_and_a_desktop_and_its_legend_has_every_split(
-    stages, runs, out, tmp_path
+    stages, runs, out, tmp_path, browser
 ):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on the PATH")
-    from playwright.sync_api import sync_playwright
-
     for number in range(24):
         long = {"a_field_with_a_name_of_32_letter": np.arange(16.0) * (1 + 1e4 * (number == 5))}
         name = f"{'long' * 20}_{number}"
         write_run(runs, name, number, **long, **{"w" * 32: number / 7, "shape": "x" * 200})
     (runs / f"{'broken' * 20}.npz").write_text("x")
     stages.ingest(splits={"fractions": dict.fromkeys(SPLITS, 0.25)})
-    path = write_report(out, tmp_path / "page.html").path
-    with sync_playwright() as playwright:
-        offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-        page = playwright.chromium.launch(executable_path=chromium, args=offline).new_page()
-        page.goto(path.as_uri())
-        for width in (390, 800, 1280):
-            page.set_viewport_size({"width": width, "height": 800})
-            assert page.evaluate("document.documentElement.scrollWidth") == width
-            # Their text is 15 pixels high.
-            sizes = page.evaluate("[...document.images].map(i => i.width / i.naturalWidth)")
-            assert min(sizes) > 0.6
-        assert set(SPLITS) <= set(page.locator(".legend").first.inner_text().split())
+    browser.goto(write_report(out, tmp_path / "page.html").path.as_uri())
+    for width in (390, 800, 920, 1280):
+        browser.set_viewport_size({"width": width, "height": 800})
+        assert_fits(browser, width)
+        # Their text is 15 pixels high.
+        sizes = browser.evaluate("[...document.images].map(i => i.width / i.naturalWidth)")
+        assert min(sizes) > 0.6
+    assert set(SPLITS) <= set(browser.locator(".legend").first.inner_text().split())
+
+
+def test_no_number_is_broken_across_lines(stages, runs, out, tmp_path, figures, browser):
+    for number in range(16):
+        shear = -1.234567e-7 * np.arange(1, 17) * (1 + number / 50 + 100 * (number == 5))
+        numbers = {"nu": -1.234567e-7 * (number + 1), "Re": 1234567.0 * (number + 1)}
+        write_run(runs, f"wing_sweep_case_{number}", number, wallShearStress_z=shear, **numbers)
+    write_run(runs, "low", 99, k=np.full(16, -1.234567e-7))
+    checks = {"fields": {"k": {"min": -1e-9}}}
+    stages.ingest(splits={"fractions": dict.fromkeys(SPLITS, 0.25)}, checks=checks)
+    browser.goto(write_report(out, tmp_path / "page.html").path.as_uri())
+    text = browser.inner_text("body")
+    assert all(part in text for part in ("to -1.23457e-07", "usually -", "-1e-09", " kB"))
+    for width in range(345, 1300, 35):
+        browser.set_viewport_size({"width": width, "height": 800})
+        assert (width, browser.evaluate(BROKEN_NUMBERS)) == (width, [])
+        assert_fits(browser, width)
 
 
 def test_a_sweeps_results_are_charted_with_its_quarantined_runs(init, runs, figures, tmp_path):
@@ -202,11 +246,92 @@ def test_a_damaged_sample_gets_a_sentence_in_place_of_its_pictures(stages, runs,
     assert "does not match its checksum" in report()["Samples"]
 
 
+@pytest.mark.parametrize("files", ["data/train/*.tar", "index/train/*.json"])
+def test_damage_that_the_report_meets_is_recorded_and_shown_at_its_top(
+    stages, runs, out, tmp_path, figures, files
+):
+    write_run(runs, HOSTILE, 0, side=40)
+    stages.ingest()
+    (file,) = out.glob(files)
+    whole = file.read_bytes()
+    flip(file, len(whole) // 2)
+    command = f"simshard verify --repair {out}"
+    assert command in invoke("report", "out", cwd=tmp_path).stdout
+    page = (tmp_path / "out-report.html").read_text()
+    (heading, section), *_ = sections_of(page).items()
+    assert (heading, page.index("<h2>") < page.index("<table")) == ("Damage", True)
+    assert all(part in section for part in (file.name, command, "&lt;img src=x&gt;"))
+    assert command in invoke("info", "out", cwd=tmp_path).stdout
+
+    assert stages.repair().ok
+    assert invoke("report", "out", cwd=tmp_path).stdout == "Wrote out-report.html.\n"
+    assert "Damage" not in sections_of((tmp_path / "out-report.html").read_text())
+
+
+def test_known_damage_is_shown_though_the_report_reads_none_of_it(
+    stages, runs, out, figures, report
+):
+    write_runs(runs, range(6))
+    stages.ingest(shard_samples=1)
+    shard = sorted(out.glob("data/train/*.tar"))[1]
+    shard.unlink()
+    assert "Damage" not in report()
+    stages.audit()
+    assert shard.name in report()["Damage"]
+
+
+@pytest.mark.parametrize(("count", "has_looked"), [(1, False), (7, False), (8, True)])
+def test_too_few_samples_are_not_said_to_have_no_outliers(
+    stages, runs, figures, report, count, has_looked
+):
+    for number in range(count):
+        write_run(runs, f"run_{number}", number, pressure=np.linspace(1, 2 + number / 10, 16))
+    stages.ingest()
+    section = report()["Outliers"]
+    assert ("None." in section, "at least 8 samples" in section) == (has_looked, not has_looked)
+
+
+def test_what_too_few_samples_have_is_named_as_not_searched_for_outliers(
+    stages, runs, figures, report
+):
+    for number in range(9):
+        rare = {"k": np.arange(16.0) * 1000**number, "Cd": 1000.0**number} if number < 3 else {}
+        pressure = np.linspace(1, 2 + number / 10, 16)
+        write_run(runs, f"run_{number}", number, pressure=pressure, **rare)
+    stages.ingest()
+    section = report()["Outliers"]
+    assert "None." not in section
+    assert re.search(r"fewer than 8 samples have them: \S+/k, Global/Cd\.", section)
+
+
+def test_samples_without_numbers_are_not_said_to_have_no_outliers(out, figures, report):
+    simshard.save_to_disk(out, lambda key: {"__key__": key, "txt": "a"}, {"train": range(9)})
+    assert "no numeric field or result" in report()["Outliers"]
+
+
+def test_only_a_folder_that_was_ingested_into_says_that_its_quarantine_is_empty(
+    stages, runs, out, figures, report
+):
+    write_run(runs, "only", 0)
+    stages.ingest()
+    assert "Nothing is in quarantine." in report()["Quarantine"]
+    shutil.rmtree(out / ".simshard")  # as in a download
+    assert "Not known" in report()["Quarantine"]
+
+
+def test_a_single_sample_is_not_said_to_have_nothing_that_varies(stages, runs, figures, report):
+    write_run(runs, "only", 0, mach=0.5, Cd=1.0)
+    stages.ingest()
+    assert "at least two samples" in report()["Results"]
+
+
 def test_a_dataset_whose_samples_were_all_removed_has_a_report(stages, runs, report):
     write_run(runs, "only", 0)
     stages.ingest()
     stages.remove("only")
-    assert "There are none." in report()["Samples"]
+    found = report()
+    assert "There are none." in found["Samples"]
+    assert list(found) == ["Samples", "Quarantine", "History"]
 
 
 def test_a_diverged_result_is_an_outlier_and_does_not_flatten_its_chart(
