@@ -11,6 +11,7 @@ from webdataset.compat import FluidInterface
 from webdataset.utils import pytorch_worker_info
 
 from simshard.model.errors import DamageError
+from simshard.reading.portable import Portable
 from simshard.reading.ranks import Rank, even_ranges
 from simshard.reading.skipping import DamageHandler
 from simshard.reading.view import View
@@ -20,6 +21,13 @@ Raw = dict[str, Any]
 
 class Pipeline(DataPipeline, FluidInterface):  # type: ignore[misc]
     """What `webdataset.WebDataset` is made of, without its way of opening and sharing shards."""
+
+    def __getstate__(self) -> Portable:
+        return Portable(vars(self))
+
+    def __setstate__(self, state: Portable | dict[str, Any]) -> None:
+        # `copy.copy`, which adds each stage, does not pickle the state.
+        self.__dict__.update(state.value if isinstance(state, Portable) else state)
 
 
 class Readers(NamedTuple):

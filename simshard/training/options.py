@@ -9,6 +9,7 @@ from pydantic import NonNegativeInt, PositiveInt, field_validator, model_validat
 
 from simshard.model.manifest import FeatureStats, Record
 from simshard.reading.arrays.clouds import checked_points
+from simshard.reading.portable import Portable
 from simshard.reading.view import View
 
 
@@ -93,6 +94,10 @@ class LoaderOptions(Record):
         if self.normalize is not False and self.collate is None:
             raise ValueError("normalize needs arrays, and collate=None keeps the samples as stored")
         return self
+
+    def __getstate__(self) -> dict[Any, Any]:
+        fields = vars(self) | {"transform": Portable(self.transform)}
+        return super().__getstate__() | {"__dict__": fields}
 
     @cached_property
     def span(self) -> int:
