@@ -2,22 +2,20 @@
 
 import logging
 import multiprocessing
-import shlex
-import shutil
-import signal
-import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple
 from uuid import uuid4
 
-from simshard.config.operation import Cluster, Slurm
+from simshard.config.operation import Cluster
 from simshard.execution.executors import Executor, ProcessExecutor, Watch
+from simshard.execution.slurm import SlurmJobs, slurm_jobs
+from simshard.execution.worker import STOPPED
 from simshard.model.errors import SimshardError, UsageError, WorkerLostError
 from simshard.model.release import VERSION
 
@@ -29,6 +27,8 @@ log = logging.getLogger("simshard")
 _CONNECT_SECONDS = 10
 # On a Dask worker: for each of its threads, whose child process it has, and that child.
 _children: dict[int, tuple[str, Executor]] = {}
+_ended_sessions: set[str] = set()
+_children_lock = threading.Lock()
 
 
 class ClusterExecutor(Executor):
@@ -52,6 +52,7 @@ class ClusterExecutor(Executor):
         self._lock = threading.Lock()
         self._closing = ExitStack()
         self._client: Any = None
+        self._jobs: SlurmJobs | None = None
         self._stopped = threading.Event()
 
     @property
@@ -67,18 +68,24 @@ class ClusterExecutor(Executor):
         return self._workers or 1
 
     def run(
-        self, function: Callable[[*Arguments], T], *args: *Arguments, watch: Watch | None = None
+        self,
+        function: Callable[[*Arguments], T],
+        *args: *Arguments,
+        watch: Watch | None = None,
+        fresh: bool = False,
     ) -> T:
         from distributed import KilledWorker
 
         client = self._connected()
-        call = _Call(VERSION, self._session, self._private, function, args, watch)
+        call = _Call(VERSION, self._session, self._private, function, args, watch, fresh)
         try:
             future = client.submit(call.isolated, pure=False)
             while not self._stopped.is_set():
                 with suppress(TimeoutError):
                     future.exception(timeout=0.5)
                     break
+                if self._jobs:
+                    self._jobs.check()
             else:
                 raise CancelledError
             result: T = future.result()
@@ -86,7 +93,7 @@ class ClusterExecutor(Executor):
             raise WorkerLostError("each Dask worker that took it was lost") from None
         except CancelledError:
             if self._stopped.is_set():
-                raise SimshardError("The work was stopped.") from None
+                raise SimshardError(STOPPED) from None
             raise SimshardError("The connection to the Dask scheduler was lost.") from None
         return result
 
@@ -100,10 +107,12 @@ class ClusterExecutor(Executor):
 
         with self._lock:
             if self._stopped.is_set():
-                raise SimshardError("The work was stopped.")
+                raise SimshardError(STOPPED)
             if self._client is None:
-                slurm, address = self._cluster.slurm, self._cluster.address
-                target = self._closing.enter_context(self._submit(slurm)) if slurm else address
+                target = address = self._cluster.address
+                if slurm := self._cluster.slurm:
+                    self._jobs = self._closing.enter_context(slurm_jobs(slurm, self._private))
+                    target = self._jobs.cluster
                 try:
                     client = Client(target, timeout=_CONNECT_SECONDS, set_as_default=False)
                 except OSError as error:
@@ -127,39 +136,6 @@ class ClusterExecutor(Executor):
         with suppress(Exception):  # the cluster may be what failed
             client.run(_end_session, self._session, on_error="ignore")
 
-    def _submit(self, slurm: Slurm) -> Any:
-        """Start a scheduler, submit the SLURM jobs of its workers, and return the cluster."""
-        interrupt = signal.getsignal(signal.SIGINT)
-        from dask_jobqueue import SLURMCluster
-
-        # The import takes Ctrl-C for itself, and would exit with status 0.
-        signal.signal(signal.SIGINT, interrupt)
-        if not shutil.which("sbatch"):
-            raise UsageError("cluster.slurm needs the command sbatch, which is not on the PATH.")
-        scratch = self._private / "staging" / "dask"
-        scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
-        cluster = SLURMCluster(
-            name="simshard",
-            job_name="simshard",
-            cores=slurm.cores,
-            processes=1,
-            memory=f"{int(slurm.memory)}B",
-            walltime=slurm.walltime,
-            queue=slurm.queue,
-            account=slurm.account,
-            interface=slurm.interface,
-            python=shlex.quote(sys.executable),
-            log_directory=str(self._private / "slurm-logs"),
-            # Whoever reaches a Dask scheduler can run code, so it gets keys of its own.
-            security=True,
-            shared_temp_directory=str(scratch),
-            scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            worker_extra_args=["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
-        )
-        # Unlike a fixed scale, this replaces a job that reaches its walltime.
-        cluster.adapt(minimum_jobs=slurm.jobs, maximum_jobs=slurm.jobs)
-        return cluster
-
 
 @dataclass
 class _Call:
@@ -171,6 +147,7 @@ class _Call:
     function: Callable[..., Any]
     args: tuple[Any, ...]
     watch: Watch | None
+    fresh: bool
 
     def isolated(self) -> Any:
         """Make the call in a child process of the Dask worker.
@@ -185,18 +162,56 @@ class _Call:
                 f"A Dask worker cannot see {self.private.parent}. "
                 "The dataset and the runs must be at the same paths on every machine."
             )
-        # A child keeps the modules that it has imported, and the next ingest's reader may differ.
-        session, child = _children.get(threading.get_ident(), ("", Executor()))
-        if session != self.session:
-            child.stop()
-            # Dask starts its workers as daemons, which may have no children.
-            multiprocessing.current_process().daemon = False
-            child = ProcessExecutor(1)
-            _children[threading.get_ident()] = self.session, child
-        return child.run(self.function, *self.args, watch=self.watch)
+        with _stopping_if_cancelled(child := self._child()):
+            return child.run(self.function, *self.args, watch=self.watch, fresh=self.fresh)
+
+    def _child(self) -> Executor:
+        """Return this thread's child process for the session, unless the session has ended."""
+        with _children_lock:
+            # The call may have been waiting in the Dask worker's queue.
+            if self.session in _ended_sessions:
+                raise SimshardError(STOPPED)
+            # A child keeps the modules that it has imported, and the next reader may differ.
+            session, child = _children.get(threading.get_ident(), ("", Executor()))
+            if session != self.session:
+                child.stop()
+                # Dask starts its workers as daemons, which may have no children.
+                multiprocessing.current_process().daemon = False
+                child = ProcessExecutor(1)
+                _children[threading.get_ident()] = self.session, child
+            return child
+
+
+@contextmanager
+def _stopping_if_cancelled(child: Executor) -> Iterator[None]:
+    """Stop this thread's child process if the current Dask task is cancelled.
+
+    That is the only sign that an ingest was killed, and that its dataset is unlocked.
+    """
+    from distributed import get_worker
+
+    worker, thread, done = get_worker(), threading.get_ident(), threading.Event()
+    task = worker.state.tasks[worker.get_current_task()]
+
+    def watch() -> None:
+        while not done.wait(0.2):
+            if task.state == "cancelled":
+                with _children_lock:
+                    _children[thread] = "", child
+                    child.stop()
+                return
+
+    (watcher := threading.Thread(target=watch, daemon=True)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        watcher.join()
 
 
 def _end_session(ended: str) -> None:
-    for session, child in list(_children.values()):
-        if session == ended:
-            child.stop()
+    with _children_lock:
+        _ended_sessions.add(ended)
+        for session, child in _children.values():
+            if session == ended:
+                child.stop()

@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from simshard.checks.summary import Summary
 from simshard.codec.blocks import Spool
@@ -54,12 +54,20 @@ class Failure(TypedDict):
 class PartNotes(TypedDict):
     """What became of each run of a batch. It is saved as JSON beside the part."""
 
-    xxh3: str
+    checksums: dict[str, str]  # of each tar, by its suffix. A crash leaves a batch with several
     recipe: dict[str, Any]  # as it was when the worker began
     generated: list[Generated]
     failures: list[Failure]
     changed: list[str]  # while they were read
     unread: list[str]  # the patterns of files in them that look like results
+
+
+class _Piece(NamedTuple):
+    """The runs of a batch, from `start` up to `stop`, that one call reads into one tar."""
+
+    start: int
+    stop: int
+    fresh: bool = False  # whether it needs a worker that has read nothing else
 
 
 def read_notes(batch: RunBatch) -> PartNotes:
@@ -78,7 +86,7 @@ def generate(config: Config, batch: RunBatch, executor: Executor, last_try: bool
     if notes is None:
         notes = _build_despite_crashes(config, batch, executor, last_try)
         batch.file(".notes").write_bytes(to_json(notes))
-    nbytes = batch.file(".tar").stat().st_size
+    nbytes = sum(batch.file(suffix).stat().st_size for suffix in notes["checksums"])
     return Part(batch=batch, num_samples=len(notes["generated"]), nbytes=nbytes)
 
 
@@ -103,50 +111,94 @@ def set_aside(parts: list[Part], error: OutOfMemoryError) -> None:
 def _build_despite_crashes(
     config: Config, batch: RunBatch, executor: Executor, last_try: bool
 ) -> PartNotes:
-    """Build the part again and again, without the runs that hang, kill or swamp a worker."""
-    suspects: set[str] = set()
+    """Build the part, without the runs that hang, kill or swamp a worker.
+
+    A worker may die of what an earlier run left behind. So the run that it was reading is read
+    alone in a fresh worker, and is blamed only if that fails too. Otherwise that reading is kept.
+    """
     culprits: dict[str, tuple[str, bool]] = {}
-    marker = batch.file(".reading")
-    while True:
+    marker, built = batch.file(".reading"), []
+    pending = [_Piece(0, batch.num_runs)]
+    while pending:
+        start, stop, fresh = piece = pending.pop(0)
         marker.write_bytes(b"")
         try:
             watch = Watch(marker, config.read_timeout)
-            return executor.run(_build, config, batch, culprits, last_try, watch=watch)
+            arguments = config, batch, piece, culprits, last_try
+            built.append(executor.run(_build, *arguments, watch=watch, fresh=fresh))
         except OutOfMemoryError as error:
             culprits[error.run] = error.reason, False
+            pending.insert(0, piece)
         except WorkerLostError as error:
-            if not (run := marker.read_bytes().decode()):
-                raise
-            if isinstance(error, WorkerStuckError):
-                culprits[run] = f"while reading it, {error}. Check it, or raise read_timeout.", True
-            # Once may be the machine's doing. Twice is the run's.
-            elif run in suspects:
-                reason = f"while reading it, {error}, twice. Check its files."
-                culprits[run] = reason, isinstance(error, WorkerCrashedError)
-            suspects.add(run)
+            run = marker.read_bytes().decode()
+            ids = [listed["id"] for listed in _runs_of(batch)]
+            if run not in ids[start:stop]:
+                if fresh:
+                    raise
+                pending.insert(0, piece._replace(fresh=True))
+            elif fresh and stop - start == 1:
+                culprits[run] = _blame(error)
+                pending.insert(0, _Piece(start, stop))
+            else:
+                at = ids.index(run)
+                pieces = _Piece(start, at), _Piece(at, at + 1, fresh=True), _Piece(at + 1, stop)
+                pending[:0] = [smaller for smaller in pieces if smaller.start < smaller.stop]
+    return _joined(built)
+
+
+def _blame(error: WorkerLostError) -> tuple[str, bool]:
+    """Return the reason for a run that cost a fresh worker its life, and whether it is lasting."""
+    reason = f"while reading it, {error}, also when it was read alone."
+    if isinstance(error, WorkerStuckError):
+        return f"{reason} Check it, or raise read_timeout.", True
+    return f"{reason} Check its files.", isinstance(error, WorkerCrashedError)
+
+
+def _joined(pieces: list[PartNotes]) -> PartNotes:
+    """Return the notes of a batch, given those of its pieces."""
+    notes, *rest = pieces
+    for piece in rest:
+        if piece["recipe"] != notes["recipe"]:
+            raise TransientError("Your code was edited while a batch of runs was being read.")
+        notes["checksums"] |= piece["checksums"]
+        notes["generated"] += piece["generated"]
+        notes["failures"] += piece["failures"]
+        notes["changed"] += piece["changed"]
+        notes["unread"] = sorted({*notes["unread"], *piece["unread"]})
+    return notes
 
 
 def _finished(batch: RunBatch) -> PartNotes | None:
     """Return the notes of the batch's part if it can be reused, and otherwise None."""
-    with suppress(FileNotFoundError, ValueError):
+    with suppress(FileNotFoundError, KeyError, ValueError):
         notes = read_notes(batch)
         lasting = all(failure["lasting"] for failure in notes["failures"])
-        if lasting and checksum_of_file(batch.file(".tar")) == notes["xxh3"]:
+        tars = notes["checksums"].items()
+        if lasting and all(checksum_of_file(batch.file(suffix)) == xxh3 for suffix, xxh3 in tars):
             return notes
     return None
 
 
+def _runs_of(batch: RunBatch) -> list[Run]:
+    runs: list[Run] = json.loads(batch.file(".runs").read_bytes())
+    return runs
+
+
 def _build(
-    config: Config, batch: RunBatch, culprits: dict[str, tuple[str, bool]], last_try: bool
+    config: Config,
+    batch: RunBatch,
+    piece: _Piece,
+    culprits: dict[str, tuple[str, bool]],
+    last_try: bool,
 ) -> PartNotes:
     """Read and encode the runs, in a worker. The `.reading` file names the one in progress."""
-    runs: list[Run] = json.loads(batch.file(".runs").read_bytes())
+    runs = _runs_of(batch)[piece.start : piece.stop]
+    suffix = f".tar-{piece.start}" if piece.start else ".tar"
     generated, failures = [], []
     recipe = recipe_of(config)
-    with open_source(config) as source, writing_part(batch.file(".tar")) as part:
+    with open_source(config) as source, writing_part(batch.file(suffix)) as part:
         builder = SampleBuilder(source, recipe_id(recipe))
         for run in runs:
-            batch.file(".reading").write_bytes(run["id"].encode())
             with Spool(batch.stem.parent) as spool:
                 if run["problem"]:
                     outcome: BuiltSample | Failure = Failure(
@@ -156,6 +208,7 @@ def _build(
                     reason, lasting = culprits[run["id"]]
                     outcome = Failure(run=run, reason=reason, lasting=lasting)
                 else:
+                    batch.file(".reading").write_bytes(run["id"].encode())
                     outcome = _attempt(builder, run, spool, last_try)
                 if isinstance(outcome, BuiltSample):
                     with out_of_memory_for(run["id"], "written"):
@@ -172,7 +225,7 @@ def _build(
         # After the samples are in the part, since a reader may have mapped files into memory.
         changed = source.changed([run for run in runs if not (run["problem"] or run["stored"])])
         return PartNotes(
-            xxh3=part.finish(),
+            checksums={suffix: part.finish()},
             recipe=recipe.model_dump(),
             generated=[each for each in generated if each["run"]["id"] not in changed],
             failures=[each for each in failures if each["run"]["id"] not in changed],

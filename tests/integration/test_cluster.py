@@ -1,7 +1,6 @@
 """Generate, write and verify on a Dask cluster."""
 
 import json
-import os
 import subprocess
 import sys
 import threading
@@ -11,6 +10,7 @@ import psutil
 from commands import processes_of, run, wait_for
 from plain import Stages
 from samples import contents, write_runs
+from slurm_standin import SlurmStandIn
 
 import simshard
 
@@ -92,29 +92,19 @@ def test_a_killed_worker_changes_no_byte_and_transforms_run_there(
 def test_slurm_jobs_are_submitted_for_the_work_and_cancelled_after_it(
     prefect_server, runs, out, tmp_path
 ):
-    """SLURM's two commands are stand-ins, which run the real job script on this machine."""
     write_runs(runs, range(4))
-    scripts = {
-        "sbatch": f'cp "$1" {tmp_path}/job; setsid bash {tmp_path}/job > {tmp_path}/log 2>&1 &'
-        'echo "Submitted batch job $!"',
-        "scancel": f'kill -- "-$1"; touch {tmp_path}/cancelled',
-    }
-    (tmp_path / "bin").mkdir()
-    for name, text in scripts.items():
-        (tmp_path / "bin" / name).write_text(f"#!/bin/bash\n{text}\n")
-        (tmp_path / "bin" / name).chmod(0o755)
+    slurm = SlurmStandIn(tmp_path / "slurm")
     (tmp_path / "simshard.yaml").write_text(
         "runs: runs\noutput: out\nshard_samples: 3\ncluster:\n"
         "  slurm: {jobs: 1, cores: 1, memory: 4GB, queue: short, interface: lo}\n"
     )
-    user = {"cwd": tmp_path, "PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "TEST_MARK": tmp_path}
+    user = {"cwd": tmp_path, "PATH": slurm.path, "TEST_MARK": tmp_path}
     run("ingest", **user)
-    job = (tmp_path / "job").read_text()
+    job = slurm.script()
     assert ("#SBATCH -p short" in job, "tls://127.0.0.1:" in job) == (True, True)
-    assert (tmp_path / "cancelled").exists()
+    assert slurm.cancelled() == slurm.jobs()
     assert same_as_a_local_run(runs, out)
     wait_for(lambda: not processes_of(tmp_path))
 
-    (tmp_path / "job").unlink()
     assert run("ingest", **user).stdout.startswith("Nothing new.")
-    assert not (tmp_path / "job").exists()
+    assert len(slurm.jobs()) == 1

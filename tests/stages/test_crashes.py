@@ -174,11 +174,10 @@ def read(path):
     return dict(numpy.load(path))
 """)
     stages = Stages(runs, out)
-    # With room for a worker's start on a busy machine.
-    options = {"reader": own, "workers": 1, "read_timeout": "8s"}
+    options = {"reader": own, "workers": 1, "read_timeout": "3s"}
     report = stages.ingest(**options)
     stuck, crashed = report.quarantined
-    assert (stuck.run, "stuck for 8 s" in stuck.reason) == ("run_1", True)
+    assert (stuck.run, "stuck for 3 s" in stuck.reason) == ("run_1", True)
     assert (crashed.run, "Segmentation fault" in crashed.reason) == ("run_3", True)
     assert (report.added, stages.preview(**options).add) == (7, [])
 
