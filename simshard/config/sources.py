@@ -258,6 +258,9 @@ class SourceConfig(ReadOptions):
         default="*",
         description="Which entries of `runs` are runs, as in `case_*` or `geometry_*/load_*`.",
     )
+    shared_folders: Annotated[list[AbsolutePath], BeforeValidator(as_list)] = Field(
+        default=[], description="The folders outside `runs` from which runs may take raw data."
+    )
     reader: UserFunction | None = Field(
         default=None, description="Your own reader, in place of the built-in ones."
     )

@@ -9,6 +9,7 @@ from simshard.model.errors import SimshardError
 from simshard.model.ordering import natural
 from simshard.sources.entries import Entry
 from simshard.sources.formats.openfoam.case import is_case
+from simshard.sources.formats.references import within_runs
 from simshard.sources.kinds.dataset import is_dataset
 from simshard.sources.kinds.folder import FolderSource
 from simshard.sources.kinds.shards import holds_shards
@@ -35,7 +36,7 @@ def campaign_files(config: Config, entries: Sequence[Entry]) -> Inventory:
         patterns = file_patterns(entry.paths, entry.name)
         if patterns not in seen:
             # Such a run goes to quarantine, with a reason of its own.
-            with suppress(SimshardError, OSError):
+            with suppress(SimshardError, OSError), within_runs(config, *entry.paths):
                 results = FolderSource(config).results(entry.paths, entry.name)
                 found.append(
                     inventory_of(entry.paths, entry.name, results, config, config.parameters)

@@ -29,7 +29,8 @@ def reading_checksum(config: Config) -> str:
     """
     files = sorted({file for function in config.user_functions for file in files_beside(function)})
     code = [checksum(file.read_bytes()) for file in files]
-    return checksum_of_json([VERSION, recipe_settings(config), code, *reader_versions()])
+    folders = map(str, config.shared_folders)
+    return checksum_of_json([VERSION, recipe_settings(config), code, *reader_versions(), *folders])
 
 
 def is_generator(reader: UserFunction) -> bool:

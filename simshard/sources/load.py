@@ -18,7 +18,8 @@ from simshard.model.tree import (
     text_node,
     with_globals,
 )
-from simshard.sources.entries import Run, Value
+from simshard.sources.entries import Run, Value, paths_of
+from simshard.sources.formats.references import within_runs
 from simshard.sources.kinds.source import Source
 from simshard.sources.read import StepChange
 
@@ -45,7 +46,8 @@ def load(source: Source, run: Run, spool: Spool, transform: StepChange | None) -
             tree = first[time]
         return transform(tree, time)
 
-    reading = source.read(run, notes, spool, transform and join_and_transform)
+    with within_runs(source.config, *paths_of(run)):
+        reading = source.read(run, notes, spool, transform and join_and_transform)
     data = reading.data
     if joined is None:
         data, joined = with_parameters(data, run["parameters"])

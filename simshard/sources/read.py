@@ -14,12 +14,14 @@ from simshard.config.sources import ReadOptions
 from simshard.model.errors import SampleError, SimshardError, describe
 from simshard.model.lazy_array import with_arrays_loaded
 from simshard.model.naming import with_cgns_names
+from simshard.model.paths import local_path
 from simshard.model.sample import Sample
 from simshard.model.tree import GLOBAL, Node, child, new_base, text_node
 from simshard.model.wording import printable
 from simshard.sources.choosing import FieldSelector, chosen_times
 from simshard.sources.entries import run_id
 from simshard.sources.formats.lazy_sample import Advice, LazySample, with_missing_globals
+from simshard.sources.formats.references import confined_to
 from simshard.sources.results.combine import combined
 from simshard.sources.results.gather import CASE_MARKERS, ResultFiles, find_results
 from simshard.sources.results.inventory import inventory_of, samples_advice, unread_warning
@@ -40,7 +42,11 @@ class Reading(NamedTuple):
 
 
 def read_run(
-    path: str | PathLike[str], *, series: str | None = None, formats: Sequence[str] = ()
+    path: str | PathLike[str],
+    *,
+    series: str | None = None,
+    formats: Sequence[str] = (),
+    shared_folders: Sequence[str | PathLike[str]] = (),
 ) -> Sample:
     """Read one simulation, a file or a folder, in any of the formats of `docs/formats.md`.
 
@@ -56,6 +62,9 @@ def read_run(
     formats : list of str, optional
         The optional formats to read beside the others: "ensight", "matlab", "netcdf", "stl",
         "tecplot", "vtkhdf" or "zarr".
+    shared_folders : list of str or path-like, optional
+        The folders from which the run may take raw data, such as an OpenFOAM `#include`, beside its
+        own. A result in one of the formats, such as a shared mesh, may lie anywhere.
 
     Returns
     -------
@@ -66,7 +75,8 @@ def read_run(
     Raises
     ------
     SampleError
-        If the run is damaged, or in no format that simshard reads.
+        If the run is damaged, is in no format that simshard reads, or takes raw data from
+        elsewhere.
     UsageError
         If its format needs a package that is not installed, as legacy `.vtk` files do.
     OSError
@@ -89,11 +99,13 @@ def read_run(
     named = path.resolve() if path.name in ("", "..") else path.absolute()
     run = run_id(named.parent if path.suffix.lower() in CASE_MARKERS else named)
     paths = shipped_parts(path) or [path]
-    with blaming(path):
-        results = find_results(paths, run, options)
-    data = read_results(results, path, options, notes, Spool(), None).data
-    notes += samples_advice(results)
-    notes += unread_warning(inventory_of(paths, run, results, options).notable)
+    shared = [shared_folders] if isinstance(shared_folders, str | PathLike) else shared_folders
+    with confined_to([path if path.is_dir() else path.parent, *map(local_path, shared)], paths):
+        with blaming(path):
+            results = find_results(paths, run, options)
+        data = read_results(results, path, options, notes, Spool(), None).data
+        notes += samples_advice(results)
+        notes += unread_warning(inventory_of(paths, run, results, options).notable)
     for note in notes:
         warnings.warn(f"{run}: {note}", stacklevel=2)
     return Sample(data, run)

@@ -18,6 +18,7 @@ from simshard.sources.code_files import module_file
 from simshard.sources.entries import Entry, run_id
 from simshard.sources.formats.detect import ENSIGHT, FLUENT, VTK, XDMF, promised_format
 from simshard.sources.formats.openfoam.case import is_case
+from simshard.sources.formats.references import within_runs
 from simshard.sources.formats.zarr_store import is_zarr
 from simshard.sources.results.gather import continued_file, is_excluded, parts_of
 from simshard.sources.results.split_files import whole_file
@@ -104,7 +105,7 @@ def _is_left_out(path: Path, settings: SourceConfig) -> bool:
 def _runs_in(folder: Folder, settings: SourceConfig) -> list[Entry]:
     if not folder.chosen:
         return []
-    parts = {} if settings.reader else _parts(folder.chosen, folder.inside)
+    parts = {} if settings.reader else _parts(folder.chosen, folder.inside, settings)
     # Files that name each other stay runs, so that they are accounted for.
     owned = {
         _entry_of(part, folder.path)
@@ -156,13 +157,14 @@ def _holds_parameters(path: Path, name: str, is_nested: bool) -> bool:
     return is_named and path.is_dir() == bool(slash)
 
 
-def _parts(chosen: list[Path], paths: list[Path]) -> dict[Path, set[Path]]:
+def _parts(chosen: list[Path], paths: list[Path], settings: SourceConfig) -> dict[Path, set[Path]]:
     """Return, by file, the others that it is made of. Those are no runs of their own."""
     parts: dict[Path, set[Path]] = defaultdict(set)
     for path in chosen:
         kind = promised_format(path)
         if kind in (VTK, XDMF, ENSIGHT, FLUENT) and path.suffix.lower() not in _NAME_NO_FILES:
-            parts[path] = parts_of(path, kind)
+            with within_runs(settings, path):
+                parts[path] = parts_of(path, kind)
             if kind is VTK and not parts[path]:
                 parts[path] = _namesakes(path, paths)
     for path in (path for path in paths if path.name[-1].isdigit()):

@@ -22,6 +22,7 @@ from simshard.model.tree import Node, children, dtype_label, holds_fields, walk
 from simshard.model.wording import counted, listed, printable
 from simshard.sources.campaign_files import campaign_files
 from simshard.sources.entries import Entry, Value, as_run
+from simshard.sources.formats.references import confined_to, within_runs
 from simshard.sources.given_splits import with_given_splits
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.kinds.dataset import is_plaid_dataset
@@ -79,6 +80,11 @@ class Survey(BaseModel):
 def survey(runs: Path, config_file: Path) -> Survey:
     """Guess the settings for a folder of runs, and try them on up to three runs."""
     runs, home = runs.expanduser().resolve(), config_file.absolute().parent.resolve()
+    with confined_to([runs], [path for path in runs.glob("*") if path.is_symlink()]):
+        return _survey(runs, home, config_file)
+
+
+def _survey(runs: Path, home: Path, config_file: Path) -> Survey:
     output = home / ("shards" if runs == home / "dataset" else "dataset")
     config, warnings = Config(runs=runs, output=output, workers=0), list[str]()
     is_dataset = is_plaid_dataset(runs) or holds_shards(config)
@@ -164,7 +170,10 @@ def _survey_run(entry: Entry, inferred: Inference, warnings: list[str]) -> RunSu
     config = config.model_copy(update={"samples": config.samples or Samples()})
 
     def read(times: Times) -> Reading:
-        with open_source(config.model_copy(update={"times": times})) as source:
+        with (
+            open_source(config.model_copy(update={"times": times})) as source,
+            within_runs(config, *entry.paths),
+        ):
             return source.read(as_run(entry, {}, None), warnings, Spool(), None)
 
     is_shard = holds_shards(config)

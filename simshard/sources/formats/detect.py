@@ -22,9 +22,10 @@ from simshard.sources.formats.lazy_sample import Advice, LazySample
 from simshard.sources.formats.matlab import read_matlab
 from simshard.sources.formats.numpy_files import read_npy, read_npz
 from simshard.sources.formats.plugins import installed_readers, read_with_plugin
+from simshard.sources.formats.references import check_inside
 from simshard.sources.formats.stl import read_stl
 from simshard.sources.formats.tecplot.reader import read_tecplot
-from simshard.sources.formats.vtk.reader import listed_files, read_vtk
+from simshard.sources.formats.vtk.reader import VTK_MARK, listed_files, read_vtk
 from simshard.sources.formats.xdmf.document import heavy_files
 from simshard.sources.formats.xdmf.reader import read_xdmf
 from simshard.sources.formats.zarr_store import is_zarr
@@ -81,8 +82,7 @@ _BY_SUFFIX = {
 _COMMENTS = rb"(?:\xef\xbb\xbf|\s|#[^\n]*+)*+"
 _MARKS = [
     (rb".{4}" + ADF_MARK, CGNS),
-    (rb"(?i)\s*# vtk DataFile", VTK),
-    (rb"(\xef\xbb\xbf)?\s*(<[?!].*)?<VTKFile\b", VTK),
+    (VTK_MARK, VTK),
     (rb"(\xef\xbb\xbf)?\s*(<[?!].*)?<Xdmf\b", XDMF),
     (rb"CDF[\x01\x02\x05].*\x07num_dim\x00", EXODUS),
     (rb"CDF[\x01\x02\x05]", NETCDF),
@@ -191,6 +191,7 @@ def format_of(path: Path) -> Format | None:
         return found
     if found:
         raise SampleError(f"{path.name} is named like {promised.name}, but holds {found.name}")
+    check_inside(path, path.name)  # before the error quotes it
     start = head[:24].decode("ascii", "backslashreplace")
     raise SampleError(
         f"{path.name} is named like {promised.name}, but is cut short or something else: "

@@ -14,9 +14,13 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.lazy_array import LazyArray
 from simshard.model.tree import Array
-from simshard.sources.formats.lazy_sample import LazySample, referred_file
+from simshard.sources.formats.hdf5_references import check_references
+from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.nested_arrays import ArrayFile, ArrayInFile, Names
+from simshard.sources.formats.references import referred_file
 
+# The signature comes first, or after a user's block of 512 bytes times a power of two.
+HDF5_MARK = rb"(.{512})*?\x89HDF\r\n\x1a\n"
 _MIN_LAZY_VALUES = 4096
 # How much of a dataset is read at once, and of all the datasets of a file.
 _MIN_SLAB_BYTES, _MAX_SLAB_BYTES = 1 << 20, 128 << 20
@@ -24,7 +28,18 @@ _MIN_SLAB_BYTES, _MAX_SLAB_BYTES = 1 << 20, 128 << 20
 
 @contextmanager
 def open_hdf5(path: Path) -> Iterator[h5py.File]:
-    """Open an HDF5 file for reading, and turn damage into a `SampleError`."""
+    """Open an HDF5 file for reading, and turn damage into a `SampleError`.
+
+    Every HDF5 file goes through here before any library reads its values, since it is refused if it
+    takes raw bytes from outside the folder of runs.
+    """
+    check_references(path, _open_unchecked)
+    with _open_unchecked(path) as file:
+        yield file
+
+
+@contextmanager
+def _open_unchecked(path: Path) -> Iterator[h5py.File]:
     try:
         with _opened(path) as file:
             yield file

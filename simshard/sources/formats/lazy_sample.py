@@ -123,27 +123,6 @@ def by_time(times: Iterable[float], steps: Sequence[T], notes: list[str]) -> dic
     return {time: steps[last[time]] for time in sorted(last)}
 
 
-def referred_file(name: str, source: Path) -> Path:
-    """Return the local path that a name in the file `source` points to. A URL is refused."""
-    if "://" in name:
-        raise SampleError(f"{source.name} refers to {name}, and only local files are read")
-    path = source.parent / name.strip().replace("\\", "/")
-    beside = source.parent / path.name
-    # A solver's absolute paths go stale when its results are moved or copied.
-    is_absolute = name.strip().startswith(("/", "\\")) or name.strip()[1:2] == ":"
-    return beside if is_absolute and beside.is_file() else path
-
-
-def existing_file(name: str, source: Path) -> Path:
-    """Return the file that `source` names, or raise `SampleError` if it is missing or empty."""
-    path = referred_file(name, source)
-    if not path.is_file():
-        raise SampleError(f"{source.name} refers to {name}, which is not there")
-    if not path.stat().st_size:
-        raise SampleError(f"{path.name} is empty")
-    return path
-
-
 def check_not_truncated(path: Path, size: int, end: int) -> None:
     """Raise `SampleError` if a file of `size` bytes has a header that points beyond its end."""
     if end > size:

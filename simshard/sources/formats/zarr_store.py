@@ -4,6 +4,7 @@ from pathlib import Path
 
 from simshard.model.errors import SampleError, UsageError
 from simshard.sources.formats.nested_arrays import ArrayFile, ArrayInFile
+from simshard.sources.formats.references import check_links_below
 
 _NEEDS_ZARR = 'Reading Zarr stores needs zarr. Install it with: pip install "simshard[zarr]"'
 
@@ -16,12 +17,13 @@ def is_zarr(folder: Path) -> bool:
 def unlabelled_arrays(path: Path) -> ArrayFile | None:
     """List a store's arrays, or return None if all name their dimensions, as xarray needs.
 
-    A store is refused if reading one of its arrays would run code.
+    A store is refused if reading one of its arrays would run code, or take bytes from elsewhere.
     """
     try:
         import zarr
     except ImportError as error:
         raise UsageError(_NEEDS_ZARR) from error
+    check_links_below(path, is_zarr)
     root = zarr.open(path.absolute(), mode="r", use_consolidated=False)
     items = {"array": root} if isinstance(root, zarr.Array) else {"": root}
     if isinstance(root, zarr.Group):

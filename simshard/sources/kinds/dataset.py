@@ -15,6 +15,7 @@ from simshard.model.manifest import Metadata, check_split_name, split_order
 from simshard.model.sample import Sample
 from simshard.model.wording import listed
 from simshard.sources.entries import Entry, Run, run_id, stamp_of
+from simshard.sources.formats.references import check_if_linked, check_links_below, within_runs
 from simshard.sources.kinds.folder import FolderSource, chosen_from
 from simshard.sources.kinds.parent import ParentSource, is_simshard_dataset
 from simshard.sources.read import Reading, StepChange
@@ -93,10 +94,20 @@ class DatasetSource(FolderSource):
             raise UsageError(
                 f"reader: the samples of {self._folder} have no files of their own to read."
             )
+        self._check_links()
         entries = dataset_entries(self._folder)
         if self.config.splits:
             entries = [entry._replace(split=None) for entry in entries]
         return [entry for entry in entries if fnmatchcase(entry.name, self.config.pattern)]
+
+    def _check_links(self) -> None:
+        """Check the files that are raw bytes. CGNS, Arrow and tar files show what they are."""
+        stores = ["problem_definitions", "constants", *["data"] * (self._backend == "zarr")]
+        with within_runs(self.config):
+            check_if_linked(self._folder / "infos.yaml", self._folder)
+            for store in filter(Path.is_dir, map(self._folder.joinpath, stores)):
+                check_if_linked(store, self._folder)
+                check_links_below(store)
 
     def read(self, run: Run, notes: list[str], spool: Spool, change: StepChange | None) -> Reading:
         if self._backend == "cgns":

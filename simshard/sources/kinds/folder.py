@@ -17,6 +17,7 @@ from simshard.sources.custom import load_reader
 from simshard.sources.entries import Entry, Run, paths_of
 from simshard.sources.formats.detect import OPTIONAL, STL
 from simshard.sources.formats.lazy_sample import LazySample
+from simshard.sources.formats.references import within_runs
 from simshard.sources.kinds.source import Source
 from simshard.sources.read import Reading, StepChange, blaming, read_results, trees
 from simshard.sources.results.gather import ResultFiles, find_results
@@ -65,7 +66,7 @@ class FolderSource(Source):
 
     def results(self, paths: list[Path], name: str) -> list[ResultFiles]:
         """Return the results among a run's files."""
-        with blaming(paths[0]):
+        with blaming(paths[0]), within_runs(self.config, *paths):
             return find_results(paths, name, self.config)
 
     def account_for(self, paths: list[Path], name: str, results: list[ResultFiles]) -> list[str]:

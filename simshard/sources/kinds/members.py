@@ -20,6 +20,7 @@ from simshard.model.wording import listed, printable
 from simshard.sources.custom import reading_checksum
 from simshard.sources.entries import Entry, Stamp, stamp_of
 from simshard.sources.failures import why_unreadable
+from simshard.sources.formats.references import within_runs
 from simshard.sources.kinds.folder import FolderSource
 
 
@@ -77,9 +78,10 @@ def _list(
     """Return a file's samples, and whether the same file would give the same again."""
     names: list[str] = []
     try:
-        for name in kind(config).members(entry):
-            names.append(name)
-            progress.touch()
+        with within_runs(config, *entry.paths):
+            for name in kind(config).members(entry):
+                names.append(name)
+                progress.touch()
     except UsageError:
         raise
     except (Exception, SystemExit) as error:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from simshard.config.sources import Parameters, SourceConfig
 from simshard.model.wording import counted, listed
 from simshard.sources.entries import Entry, Value
+from simshard.sources.formats.references import within_runs
 from simshard.sources.parameters.declared import Declared
 from simshard.sources.parameters.matching import match
 from simshard.sources.parameters.per_run import RunCells, from_case, from_name, table_from_runs
@@ -44,7 +45,8 @@ def join_parameters(
     """
     own = {name for entry in entries for name in entry.parameters}
     needed = [name for name in settings.deciding_parameters if name not in own]
-    return merge_sources(read_sources(settings, entries, others), needed)
+    with within_runs(settings):
+        return merge_sources(read_sources(settings, entries, others), needed)
 
 
 def read_sources(

@@ -7,10 +7,11 @@ from itertools import zip_longest
 from pathlib import Path
 
 from simshard.config.text import decode_parameters, read_bytes
-from simshard.model.errors import UsageError
+from simshard.model.errors import SampleError, UsageError
 from simshard.model.naming import as_label
 from simshard.model.ordering import NUMBER, natural
 from simshard.sources.entries import Entry
+from simshard.sources.formats.references import check_if_linked, confined_to
 from simshard.sources.parameters.cells import has_decimal_commas, is_number
 from simshard.sources.parameters.declared import Declared
 from simshard.sources.parameters.delimited import split
@@ -52,6 +53,8 @@ class RunFiles:
                 files = {own: read(path, own) for path, own in found.items()}
             except UsageError as error:
                 self._files[entry.id] = error
+            except SampleError as error:
+                self._files[entry.id] = UsageError(f"{error}.")
             else:
                 self._files[entry.id] = files
                 self._clashing |= _clashes(list(files.values()))
@@ -86,6 +89,9 @@ def _find(name: str, root: Path, entry: Entry) -> dict[Path, str]:
                     raise UsageError(
                         f"{name} matches {len(found):,} files. The limit is {_MAX_FILES}."
                     )
+                with confined_to([root], [entry.path]):
+                    for path in found:
+                        check_if_linked(path, folder)
                 return found
     hint = "" if folders else ' A run that is a file needs a name like "{run}.json".'
     raise UsageError(

@@ -13,6 +13,7 @@ from simshard.model.lazy_array import lazily
 from simshard.model.tree import Array, Node, walk
 from simshard.sources.formats.detect import format_of, promised_format
 from simshard.sources.formats.lazy_sample import LazySample, Step
+from simshard.sources.formats.references import check_inside, confined_to
 
 _PART = re.compile(r"(.+)\.([0-9]+)\.part")
 
@@ -44,8 +45,10 @@ def read_whole(
     for expected, part in enumerate(parts, min(_number(parts[0]), 1)):
         if _number(part) != expected:
             raise SampleError(f"part {expected} of {path.name} is missing, before {part.name}")
+        check_inside(part, part.name)
     copy = _JoinedCopy(path.name, parts)
-    format_of(copy.path)  # refuses parts whose first is missing
+    with confined_to([copy.path.parent]):
+        format_of(copy.path)  # refuses parts whose first is missing
     sample = read(copy.path, notes)
     sample.steps = {time: partial(copy.tree, step) for time, step in sample.steps.items()}
     return sample

@@ -13,6 +13,7 @@ from simshard.config.settings import Config
 from simshard.model.errors import SampleError
 from simshard.sources.custom import load_reader
 from simshard.sources.entries import Run
+from simshard.sources.formats.references import within_runs
 from simshard.sources.kinds.source import Source
 from simshard.sources.load import Loaded, load
 from simshard.stages.samples.corrections import load_corrected
@@ -63,7 +64,8 @@ class SampleBuilder:
         notes = []
         if self.config.checks.converged and not run["stored"]:
             try:
-                notes = check_converged(Path(run["path"]))
+                with within_runs(self.config, path := Path(run["path"])):
+                    notes = check_converged(path)
             except SampleError as error:
                 fail(error)
         sample, joined, read_notes, last_time = self._load(run, spool)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simshard.model.errors import SampleError
-from simshard.sources.formats.lazy_sample import existing_file, referred_file
+from simshard.sources.formats.references import existing_file, referred_file
 
 _WORDS = re.compile(r'"([^"]*)"|(\S+)')
 _VARIABLE = re.compile(r"(complex )?(scalar|vector|tensor a?symm?) per (node|element)")

@@ -10,13 +10,18 @@ from typing import NamedTuple
 
 from simshard.model.errors import SampleError
 from simshard.sources.formats.adapters.ensight_case import Case, Item
-from simshard.sources.formats.lazy_sample import existing_file
+from simshard.sources.formats.references import existing_file
 
 _BEGIN, _END = b"BEGIN TIME STEP", b"END TIME STEP"
 # Words fill a line of this many bytes in a binary file.
 _LINE = 80
 # Fortran writes a record's length before and after it.
 _RECORD_LENGTH = 4
+# The start of a geometry or a variable, in binary and as text.
+_MARK = (
+    rb"(?i)(.{4})?((C|Fortran) Binary|BEGIN TIME STEP)|(.{80}|.{92})part[ \0]"
+    rb"|([^\n]*\n){1,2} *(node id |part\s+\d)"
+)
 
 
 class StepFile(NamedTuple):
@@ -32,7 +37,7 @@ class StepFiles:
     def __init__(self, path: Path, case: Case) -> None:
         self._path = path
         self._spans: dict[Path, list[slice]] = {}
-        start = _start_of(existing_file(case.model.files(0)[0], path)).lower()
+        start = _start_of(existing_file(case.model.files(0)[0], path, _MARK)).lower()
         self._margin = _RECORD_LENGTH if start.startswith(b"fortran binary", _RECORD_LENGTH) else 0
         self.is_binary = start.startswith((b"c binary", b"fortran binary"), self._margin)
 
@@ -40,7 +45,7 @@ class StepFiles:
         """Make the files of one step of `item` in `folder`, under names that VTK can parse."""
         made = []
         for name in item.files(step):
-            source = existing_file(name, self._path)
+            source = existing_file(name, self._path, _MARK)
             target = folder / f"f{len(list(folder.iterdir()))}_{_plain(source.name)}"
             if _BEGIN in _start_of(source):
                 self._copy_step(source, item, step, target)

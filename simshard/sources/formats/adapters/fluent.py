@@ -94,7 +94,8 @@ def _zones(case: Path, notes: list[str]) -> list[_Zone]:
     # Under another name, so that VTK finds no data file to read beside it.
     with TemporaryDirectory() as folder, complaints_raised(case, harmless=r"(?i)data file|\.dat"):
         (alone := Path(folder, f"mesh{CASE}")).symlink_to(case.absolute())
-        reader = module.vtkFLUENTCFFReader()
+        with open_hdf5(alone):  # from here, its links may lead to other files
+            reader = module.vtkFLUENTCFFReader()
         reader.SetFileName(str(alone))
         reader.Update()
     output = reader.GetOutput()

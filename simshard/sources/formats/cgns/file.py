@@ -12,7 +12,7 @@ from simshard.model.errors import SampleError
 from simshard.model.tree import Array, Node, children
 from simshard.sources.formats.cgns.adf import AdfFile
 from simshard.sources.formats.hdf5 import open_hdf5
-from simshard.sources.formats.lazy_sample import referred_file
+from simshard.sources.formats.references import referred_file
 
 ADF_MARK = b"ADF Database Version"
 _MAX_DEPTH = 64

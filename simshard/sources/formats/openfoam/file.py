@@ -9,6 +9,9 @@ from simshard.model.errors import SampleError
 from simshard.sources.formats.openfoam.dictionary import Parser, Skipped
 from simshard.sources.formats.openfoam.directives import Entries
 from simshard.sources.formats.openfoam.text import Tokenizer
+from simshard.sources.formats.references import check_inside
+
+_HEADER = re.compile(rb"(?:\s|//[^\n]*+|/\*.*?\*/)*+FoamFile\b", re.S)
 
 
 def file_at(path: Path) -> Path | None:
@@ -45,6 +48,8 @@ class FoamFile:
             raise SampleError(f"{name} is cut short or damaged: {error}") from error
         if not data or data.isspace():
             raise SampleError(f"{name} is empty")
+        if not _HEADER.match(data):
+            check_inside(path, "an #include" if name.startswith("/") else name)
         return cls(Tokenizer(data, name), path)
 
     def blocks(self) -> list["FoamFile"]:

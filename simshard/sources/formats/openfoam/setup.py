@@ -8,6 +8,7 @@ from simshard.model.errors import SampleError
 from simshard.model.wording import listed
 from simshard.sources.formats.openfoam.directives import UNKNOWN, Entries
 from simshard.sources.formats.openfoam.file import FoamFile, file_at, word
+from simshard.sources.formats.references import confined_to
 
 _MAX_BYTES = 256_000
 
@@ -78,8 +79,9 @@ def entry_values(case: Path, name: str, paths: list[str]) -> list[list[str]]:
     """Return the values of the entries at `paths` in the file `name`, or raise `SampleError`."""
     if (path := file_at(case / name)) is None:
         raise SampleError(f"it has no {name}")
-    file = FoamFile.open(path, name)
-    entries, found = file.dictionary(), []
+    with confined_to([], [case]):
+        file = FoamFile.open(path, name)
+        entries, found = file.dictionary(), []
     skipped = listed(each.text for each in file.skipped)
     for each in paths:
         if (entry := find_entry(entries, each)) is None:

@@ -13,7 +13,8 @@ from simshard.model.meshes.pieces import drop_ghost_marks
 from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Node
 from simshard.model.wording import listed
-from simshard.sources.formats.lazy_sample import LazySample, by_time, existing_file, referred_file
+from simshard.sources.formats.lazy_sample import LazySample, by_time
+from simshard.sources.formats.references import check_inside, existing_file, referred_file
 from simshard.sources.formats.vtk.legacy import (
     has_only_field_data,
     legacy_field_data,
@@ -30,6 +31,7 @@ from simshard.sources.formats.vtk.xml_file import xml_type
 from simshard.sources.formats.vtk.xml_mesh import parallel_grid, xml_part, xml_time
 from simshard.sources.formats.xml import read_xml
 
+VTK_MARK = rb"(?i:\s*# vtk DataFile)|(\xef\xbb\xbf)?\s*(<[?!].*)?<VTKFile\b"
 _IN_PIECES = ("PUnstructuredGrid", "PPolyData")
 _IN_EXTENTS = ("PImageData", "PRectilinearGrid", "PStructuredGrid")
 _IN_BLOCKS = ("vtkMultiBlockDataSet", "vtkPartitionedDataSet", "vtkPartitionedDataSetCollection")
@@ -91,7 +93,7 @@ def _series(path: Path, notes: list[str]) -> LazySample:
         raise SampleError(f"{path.name} lists no files")
     by_part = defaultdict(list)
     for time, part, file in entries:
-        by_part[part].append((time or 0.0, existing_file(file, path)))
+        by_part[part].append((time or 0.0, existing_file(file, path, VTK_MARK)))
     steps: dict[float, list[tuple[str, Path]]] = defaultdict(list)
     for (name, number), files in by_part.items():
         label = name or (f"part_{number}" if len(by_part) > 1 else "")
@@ -109,6 +111,8 @@ def _series(path: Path, notes: list[str]) -> LazySample:
 def _own_time(path: Path, depth: int) -> float | None:
     if xml_type(path) in _LISTS:
         files = [file for file in listed_files(path)[:1] if file.is_file() and depth < _MAX_DEPTH]
+        for file in files:
+            check_inside(file, f'"{file.name}" in {path.name}', VTK_MARK)
         return _own_time(files[0], depth + 1) if files else None
     return xml_time(path) if xml_type(path) else legacy_time(path)
 
@@ -128,7 +132,9 @@ def _parts(path: Path, name: str, notes: list[str], depth: int) -> list[NamedMes
         raise SampleError(f"{path.name} lists files that list it again")
     root = read_xml(path)
     if kind in _IN_EXTENTS:
-        sources = [existing_file(piece.get("Source", ""), path) for piece in root.iter("Piece")]
+        sources = [
+            existing_file(piece.get("Source", ""), path, VTK_MARK) for piece in root.iter("Piece")
+        ]
         return [parallel_grid(path, sources, name, notes)]
     parts = _listed_parts(root, path, name, notes, depth)
     own = {array.get("Name", "") for data in root.iter("FieldData") for array in data}
@@ -141,7 +147,7 @@ def _listed_parts(
     item: Element, path: Path, name: str, notes: list[str], depth: int
 ) -> list[NamedMesh]:
     if file := _file_in(item):
-        return _parts(existing_file(file, path), name, notes, depth + 1)
+        return _parts(existing_file(file, path, VTK_MARK), name, notes, depth + 1)
     parts = []
     for each in item:
         if each.tag != "FieldData":

@@ -11,12 +11,14 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
-from simshard.sources.formats.hdf5 import open_hdf5, values_of
-from simshard.sources.formats.lazy_sample import existing_file, referred_file
+from simshard.sources.formats.hdf5 import HDF5_MARK, open_hdf5, values_of
+from simshard.sources.formats.references import existing_file, referred_file
 from simshard.sources.formats.text_numbers import from_fortran
 from simshard.sources.formats.xdmf.xpointer import XPointerFinder
 from simshard.sources.formats.xml import read_xml
 
+# An included file may be a whole document, or one element of it.
+_MARK = rb"(\xef\xbb\xbf)?\s*(<[?!].*)?<(Xdmf|Grid|Topology|Geometry|DataItem)\b"
 _MAX_DEPTH = 32
 _MAX_INCLUDED = 1_000_000
 _KINDS = {"float": "f", "int": "i", "uint": "u", "char": "i", "uchar": "u"}
@@ -59,7 +61,8 @@ class Document:
     def _followed(self, element: Element, depth: int) -> Iterator[Element]:
         home, pointer = self._homes[element], element.get("Reference")
         if element.tag == "include":
-            home = existing_file(element.attrib["href"], home) if element.get("href") else home
+            name = element.get("href")
+            home = existing_file(name, home, _MARK) if name else home
             pointer = element.get("xpointer", "/*")
         elif pointer is None:
             yield element
@@ -105,7 +108,7 @@ class Document:
         form, kind = _format_of(item), setting(item, "NumberType", "DataType")
         if form == "hdf":
             file, name, own = _hdf5_address(text)
-            with open_hdf5(existing_file(file, home)) as opened:
+            with open_hdf5(existing_file(file, home, HDF5_MARK)) as opened:
                 if not isinstance(dataset := opened.get(name), h5py.Dataset):
                     raise SampleError(f'{file} has no dataset "{name}", which {home.name} names')
                 direct = slab is not None and own is None and slab.shape[1] == dataset.ndim

@@ -1,0 +1,92 @@
+"""Finds the other files that HDF5 would read for a file, and checks those of raw bytes."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+from h5py import h5d, h5l, h5o
+
+from simshard.model.errors import SampleError
+from simshard.sources.formats.references import check_inside, cleared_files
+
+# h5py cuts the name of a file of external storage to this length.
+_MAX_NAME_BYTES = 255
+_Opener = Callable[[Path], AbstractContextManager[h5py.File]]
+
+
+class _References(NamedTuple):
+    """The names of other files in one HDF5 file."""
+
+    raw: dict[Path, str]  # external storage, each with the name of a dataset that has it
+    linked: set[str]  # the targets of external links, and the sources of virtual datasets
+
+
+def check_references(path: Path, opener: _Opener) -> None:
+    """Apply `check_inside` to the external storage of a file, and of all that it links to.
+
+    The whole file is checked at once, since netCDF4 and VTK read it with an HDF5 of their own.
+    """
+    waiting, cleared, seen = [path], cleared_files(), set()
+    while waiting:
+        file = waiting.pop()
+        # Not the file's own real path: HDF5 looks for relative names beside a symbolic link too.
+        file = file.parent.resolve() / file.name
+        if file in cleared or file in seen:
+            continue
+        seen.add(file)
+        status = file.stat()
+        found = _references(file, opener, (status.st_ino, status.st_size, status.st_ctime_ns))
+        for raw, dataset in found.raw.items():
+            start = "" if raw.is_absolute() else ", which HDF5 takes from the current folder,"
+            check_inside(raw, f'the external storage of "{dataset}" in {file.name}{start}')
+        places = {place for name in found.linked for place in _places(name, file)}
+        waiting += [place for place in places if place.is_file() and h5py.is_hdf5(place)]
+    cleared |= seen
+
+
+def _places(name: str, source: Path) -> Iterator[Path]:
+    """Yield each path at which HDF5 may look for an HDF5 file that `source` names."""
+    prefixes = ":".join(os.environ.get(key, "") for key in ("HDF5_EXT_PREFIX", "HDF5_VDS_PREFIX"))
+    folders = prefixes.replace("${ORIGIN}", f"{source.parent}/").split(":")
+    for folder in (source.parent, source.resolve().parent, Path(), *folders):
+        yield Path(folder, name)
+        if name.startswith("/"):
+            yield Path(folder, Path(name).name)
+
+
+@lru_cache(16)
+def _references(path: Path, opener: _Opener, _state: object) -> _References:
+    """List a file's references. A file of many samples, or a shared mesh, is searched only once."""
+    found = _References({}, set())
+    with opener(path) as file:
+        links: list[tuple[bytes, int]] = []
+        file.id.links.visit(lambda name, info: links.append((name, info.type)), info=True)
+        for name, kind in links:
+            if kind == h5l.TYPE_EXTERNAL:
+                found.linked.add(os.fsdecode(file.id.links.get_val(name)[0]))
+            elif kind == h5l.TYPE_HARD and isinstance(
+                item := h5o.open(file.id, name), h5d.DatasetID
+            ):
+                _add_storage(item, name.decode(errors="replace"), path, found)
+    return found
+
+
+def _add_storage(dataset: Any, name: str, path: Path, found: _References) -> None:
+    layout = dataset.get_create_plist()
+    for number in range(layout.get_external_count()):
+        raw = layout.get_external(number)[0]
+        if len(raw) >= _MAX_NAME_BYTES:
+            raise SampleError(
+                f'the external storage of "{name}" in {path.name} has too long a name'
+            )
+        prefix = dataset.get_access_plist().get_efile_prefix()
+        found.raw[Path(os.fsdecode(prefix), os.fsdecode(raw))] = name
+    for number in range(layout.get_virtual_count() if layout.get_layout() == h5d.VIRTUAL else 0):
+        source = layout.get_virtual_filename(number)
+        if "%b" in source.replace("%%", ""):
+            raise SampleError(f'"{name}" in {path.name} names its sources by a pattern, {source}')
+        found.linked.add(source.replace("%%", "%"))
