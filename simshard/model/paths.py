@@ -1,4 +1,4 @@
-"""Paths that users give for local files and folders, and the folder of the cache."""
+"""Local paths: those that users give, the cache's, and keeping them out of published texts."""
 
 import re
 from os import PathLike, environ, fspath
@@ -10,6 +10,26 @@ from simshard.model.errors import UsageError
 
 # `Path` turns the "//" of a URL into one slash. fsspec chains URLs with "::".
 _URL = re.compile(r"(?:[\w+.-]+::)*([A-Za-z][\w+.-]+):(?:/|$)")
+# How a path starts that is not relative to a run: from the root, a home, far above, or a drive.
+_START = (
+    r"(?:/(?=[^\s/])|(?<!:)//+\w|file:/|~(?:[a-z]\w*)?/|\$\{?HOME\}?/|\.\./\.\./"
+    r"|[A-Z]:[\\/]|\\\\\w)"
+)
+# In quotes, a path may have spaces. Otherwise it goes on while the next word has a slash.
+_LOCAL_PATH = re.compile(
+    rf"""(?<="){_START}[^"\n]*|(?<='){_START}[^'\n]*"""
+    rf"""|(?:(?<![^\s`(\[=,:])|(?<=\\n)){_START}\S*(?:(?<![,;]) \S+[/\\]\S*)*(?<![.,;:)'"])"""
+)
+
+
+def has_local_path(text: str) -> bool:
+    """Return whether a text says where something is on this machine."""
+    return _LOCAL_PATH.search(text) is not None
+
+
+def without_local_paths(text: str) -> str:
+    """Return a text as it may be published, with `<path>` for each local path."""
+    return _LOCAL_PATH.sub("<path>", text)
 
 
 def local_path(path: str | PathLike[str], base: Path | None = None) -> Path:

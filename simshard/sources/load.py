@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simshard.codec.blocks import Spool
+from simshard.config.settings import PathKeepingConfig
 from simshard.model.errors import SampleError
 from simshard.model.naming import parameter_name
 from simshard.model.sample import Sample
@@ -21,7 +22,7 @@ from simshard.model.tree import (
 from simshard.sources.entries import Run, Value, paths_of
 from simshard.sources.formats.references import within_runs
 from simshard.sources.kinds.source import Source
-from simshard.sources.read import StepChange
+from simshard.sources.read import NOTES_KEEP_PATHS, StepChange, with_publishable_notes
 
 
 class Loaded(NamedTuple):
@@ -46,9 +47,13 @@ def load(source: Source, run: Run, spool: Spool, transform: StepChange | None) -
             tree = first[time]
         return transform(tree, time)
 
-    with within_runs(source.config, *paths_of(run)):
-        reading = source.read(run, notes, spool, transform and join_and_transform)
-    data = reading.data
+    token = NOTES_KEEP_PATHS.set(isinstance(source.config, PathKeepingConfig))
+    try:
+        with within_runs(source.config, *paths_of(run)):
+            reading = source.read(run, notes, spool, transform and join_and_transform)
+        data = with_publishable_notes(reading.data)
+    finally:
+        NOTES_KEEP_PATHS.reset(token)
     if joined is None:
         data, joined = with_parameters(data, run["parameters"])
     sample = (reading.given or Sample({})).with_data(data, run["id"])

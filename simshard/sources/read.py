@@ -4,9 +4,12 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from simshard.codec.blocks import Spool
 from simshard.config.loader import validated
@@ -14,9 +17,9 @@ from simshard.config.sources import ReadOptions
 from simshard.model.errors import SampleError, SimshardError, describe
 from simshard.model.lazy_array import with_arrays_loaded
 from simshard.model.naming import with_cgns_names
-from simshard.model.paths import local_path
+from simshard.model.paths import has_local_path, local_path, without_local_paths
 from simshard.model.sample import Sample
-from simshard.model.tree import GLOBAL, Node, child, new_base, text_node
+from simshard.model.tree import GLOBAL, Node, as_text, child, new_base, text_node
 from simshard.model.wording import printable
 from simshard.sources.choosing import FieldSelector, chosen_times
 from simshard.sources.entries import run_id
@@ -28,6 +31,8 @@ from simshard.sources.results.inventory import inventory_of, samples_advice, unr
 from simshard.sources.results.split_files import shipped_parts, whole_file
 
 NOTES = "ReaderNotes"
+# True while a repair makes a sample as earlier releases did. A user's reader may call `read_run`.
+NOTES_KEEP_PATHS = ContextVar("notes_keep_paths", default=False)
 # Takes each step and its time in turn, and returns what is to be stored. It applies `float32` too.
 StepChange = Callable[[Node, float], Node]
 _MALFORMED = (ValueError, LookupError, TypeError, ArithmeticError, RecursionError, re.error)
@@ -108,7 +113,24 @@ def read_run(
         notes += unread_warning(inventory_of(paths, run, results, options).notable)
     for note in notes:
         warnings.warn(f"{run}: {note}", stacklevel=2)
-    return Sample(data, run)
+    return Sample(with_publishable_notes(data), run)
+
+
+def with_publishable_notes(data: dict[float, Node]) -> dict[float, Node]:
+    """Return a sample's trees without any local path in its reader's notes."""
+    tree = data[time := min(data)]
+    base = child(tree, GLOBAL)
+    notes = base and child(base, NOTES)
+    if not (base and notes and notes[3] == "Descriptor_t") or NOTES_KEEP_PATHS.get():
+        return data
+    if not has_local_path(text := as_text(np.asarray(notes[1]))):
+        return data
+    cleaned = _replaced(base, notes, text_node(NOTES, without_local_paths(text)))
+    return {**data, time: _replaced(tree, base, cleaned)}
+
+
+def _replaced(parent: Node, old: Node, new: Node) -> Node:
+    return [*parent[:2], [new if node is old else node for node in parent[2]], parent[3]]
 
 
 def read_results(

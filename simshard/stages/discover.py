@@ -199,6 +199,8 @@ def _survey(config: Config, reread: bool) -> _Survey:
     # A derived dataset is cheap to make anew, so there a changed rule is worth a warning too.
     given = splits_by_rule(config, runs) if source.parent else {e.id: e.split for e in entries}
     warnings += [*dataset_warnings(config), *source.warnings, *joined.warnings]
+    if absolute := [name for name in config.exclude if name.startswith(("/", "~/"))]:
+        warnings.append(f"exclude: {listed(absolute)} matches nothing. Write it relative to runs.")
     warnings += [*_stored_otherwise(given, stored), *comparison.warnings]
     survey = _Survey(
         config,

@@ -24,6 +24,7 @@ from simshard.model.handoffs import (
 )
 from simshard.model.manifest import Change, Manifest, Recipe, Shard, SplitManifest, split_order
 from simshard.model.naming import parameter_name
+from simshard.model.paths import without_local_paths
 from simshard.model.reports import IngestRefusedError
 from simshard.model.wording import counted, listed, printable, shortened
 from simshard.sources.entries import Run, files_mark
@@ -40,7 +41,7 @@ from simshard.stages.stored_runs import (
     stored_runs,
 )
 from simshard.stages.thinning import only_loses, thinned_warning
-from simshard.store.catalog.recipes import RecipeBook, recipe_id
+from simshard.store.catalog.recipes import RecipeBook, published_recipe, recipe_id
 from simshard.store.catalog.rows import Row
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
@@ -176,7 +177,7 @@ def screen(
         base_version=base.version if base else 0,
         plans=plans,
         dropped=dropped,
-        recipes=recipes,
+        recipes={name: published_recipe(recipe) for name, recipe in recipes.items()},
         ledger_file=ledger_file,
         change=change,
         rejections=rejections(news)[:_MAX_REJECTIONS],
@@ -295,9 +296,8 @@ def _check(
         waived = [*candidates[run]["waived"], failed.get(run), duplicates.pop(run, None)]
         # A correction reads no files, so what was waived of those still stands.
         earlier = candidates[run]["run"]["stored"] and stored[run]["accepted"]
-        _row(candidates[run])["accepted"] = (
-            earlier or printable(" ".join(filter(None, waived))) or None
-        )
+        reason = earlier or printable(" ".join(filter(None, waived)))
+        _row(candidates[run])["accepted"] = without_local_paths(reason) or None
     return reasons, duplicates
 
 

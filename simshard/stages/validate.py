@@ -8,7 +8,7 @@ from pathlib import Path
 
 from simshard.checks.settings import check_settings
 from simshard.codec.checksums import checksum_of_json, to_json
-from simshard.config.settings import Config, Encoding
+from simshard.config.settings import Config, Encoding, PathKeepingConfig
 from simshard.execution.executors import Executor
 from simshard.model.handoffs import Discovery, RunBatch
 from simshard.sources.custom import reading_checksum
@@ -64,6 +64,7 @@ class RunBatcher:
             reading_checksum(config),
             encoding,
             config.read_timeout,
+            isinstance(config, PathKeepingConfig),
             config.checks.model_dump(mode="json", include={"converged", "functions", "accept"}),
         ]
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from simshard.config.sources import Parameters, SourceConfig
+from simshard.model.paths import has_local_path
 from simshard.model.wording import counted, listed
 from simshard.sources.entries import Entry, Value
 from simshard.sources.formats.references import within_runs
@@ -102,6 +103,12 @@ def merge_sources(sources: list[SourceRows], needed: Sequence[str]) -> JoinedPar
         for run, row in (source.every_row or {}).items()
     }
     warnings = [warning for source in sources for warning in source.warnings]
+    texts = {item for own in values.values() for item in own.items() if isinstance(item[1], str)}
+    if paths := sorted({name for name, text in texts if has_local_path(str(text))}):
+        warnings.append(
+            f"These parameters hold local paths, which are stored as they are and would be "
+            f"published: {listed(paths)}."
+        )
     return JoinedParameters(values, problems, warnings, in_table)
 
 

@@ -2,12 +2,13 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from simshard.codec.checksums import checksum
+from simshard.codec.checksums import checksum, checksum_of_json
 from simshard.config.sources import ReadOptions, SourceConfig
 from simshard.model.manifest import Manifest, Recipe, Record
+from simshard.model.paths import has_local_path
 from simshard.model.wording import counted
 
 RECIPE_KEYS = (*ReadOptions.model_fields, "reader", "transforms")
@@ -41,7 +42,7 @@ class SavedRecipes(Record):
 
 
 def recipe_settings(config: SourceConfig) -> dict[str, Any]:
-    """Return the settings that decide a sample's content, without paths.
+    """Return the settings that decide a sample's content, without the folders of code.
 
     Defaults are left out, so that a key which a later release adds changes no recipe.
     """
@@ -56,6 +57,37 @@ def recipe_settings(config: SourceConfig) -> dict[str, Any]:
 def recipe_id(recipe: Recipe) -> str:
     """Return the name by which catalog rows refer to a recipe."""
     return checksum(json.dumps([recipe.settings, recipe.code], sort_keys=True).encode())[:12]
+
+
+def published_recipe(recipe: Recipe) -> Recipe:
+    """Return a recipe as a manifest may have it, with a stand-in for each text that has a path.
+
+    It keeps the id of the original, which stays in the dataset's saved settings.
+    """
+    return Recipe(settings=_with_texts(recipe.settings, _stand_in), code=recipe.code)
+
+
+def _stand_in(text: str) -> str:
+    # The checksum tells two paths apart, so that an edit of one still counts as a change.
+    return f"<path {checksum_of_json(text)[:8]}>" if has_local_path(text) else text
+
+
+def with_paths_of(recipe: Recipe, originals: Iterable[Recipe]) -> Recipe:
+    """Return a published recipe with those of its paths put back that `originals` have."""
+    texts: dict[str, str] = {}
+    for original in originals:
+        _with_texts(original.settings, lambda text: texts.setdefault(_stand_in(text), text))
+    settings = _with_texts(recipe.settings, lambda text: texts.get(text, text))
+    return Recipe(settings=settings, code=recipe.code)
+
+
+def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """Return JSON data with `change` applied to each text and key."""
+    if isinstance(value, dict):
+        return {change(key): _with_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def flat_settings(recipe: Recipe) -> dict[str, Any]:
@@ -77,7 +109,7 @@ def differing_keys(old: Recipe, new: Recipe) -> list[str]:
     common = old.code.keys() & new.code.keys()
     before, after = (
         flat_settings(Recipe(settings=each.settings, code={n: each.code[n] for n in common}))
-        for each in (old, new)
+        for each in map(published_recipe, (old, new))
     )
     return sorted(key for key in {*before, *after} if before.get(key) != after.get(key))
 
@@ -86,7 +118,7 @@ def recorded_recipes(manifest: Manifest) -> list[RecipeUse]:
     """Return the recipes that a version's samples record, from its manifest alone."""
     counts = sum((Counter(split.recipes) for split in manifest.splits.values()), Counter[str]())
     return [
-        RecipeUse(**recipe.model_dump(), id=name, num_samples=counts[name])
+        RecipeUse(**published_recipe(recipe).model_dump(), id=name, num_samples=counts[name])
         for name, recipe in manifest.recipes.items()
     ]
 
@@ -95,7 +127,10 @@ class RecipeBook:
     """Tells by which recipe the sample of a catalog row was made."""
 
     def __init__(self, manifest: Manifest | None, saved: Mapping[str, SavedRecipes]) -> None:
-        self._recorded, self.saved = manifest.recipes if manifest else {}, saved
+        self.saved = saved
+        originals = [recipe for own in saved.values() for recipe in (own.assumed, own.latest)]
+        recorded = manifest.recipes if manifest else {}
+        self._recorded = {name: with_paths_of(own, originals) for name, own in recorded.items()}
 
     @property
     def all_recipes(self) -> list[Recipe]:

@@ -1,0 +1,205 @@
+"""Nothing that simshard writes into a published file names a local folder."""
+
+import io
+import shutil
+from pathlib import Path
+
+import campaigns
+import pyarrow.parquet
+import pytest
+from huggingface_hub import snapshot_download
+from meshes import unpacked
+from networks import head
+from samples import contents, flip, write_run, write_runs
+from shards import keyed, write_shards
+
+import simshard
+from simshard.model.paths import without_local_paths
+from simshard.model.tree import text_node
+
+HOME = "/home/bob"
+# No such pattern can match, and each went into the recipe or the notes.
+PATTERNS = {
+    "exclude": [f"{HOME}/runs/junk", "~/runs/junk"],
+    "series": {f"{HOME}/*.vtu": "time"},
+}
+FIELDS = {"fields": {"exclude": [f"{HOME}/p"], "rename": {f"{HOME}/q": "q"}}}
+
+
+def readable(name, data):
+    """A file's bytes, with a catalog's uncompressed."""
+    if not name.endswith(".parquet"):
+        return data
+    table = pyarrow.parquet.read_table(io.BytesIO(data))
+    return data + repr([table.to_pylist(), table.schema.metadata]).encode()
+
+
+def naming_a_folder(files, tmp_path):
+    assert {"manifest.json", "README.md", "infos.yaml"} <= files.keys()
+    # The card escapes some characters. The last name alone would be found in any spelling.
+    folders = [HOME, "runs/junk", f"{Path.home()}/", tmp_path.name, tmp_path.parent.name]
+    texts = {name: readable(name, data).replace(b"\\", b"") for name, data in files.items()}
+    return [name for name, text in texts.items() if any(f.encode() in text for f in folders)]
+
+
+def published(out):
+    local = (".simshard/", "versions/")
+    return {name: data for name, data in contents(out).items() if not name.startswith(local)}
+
+
+def with_a_job_log(runs, tmp_path):
+    (runs / "r1").mkdir()
+    write_run(runs / "r1", "a", 0)
+    (runs / "r1/job.e").write_text(f"{HOME}/job.sh: line 3: a warning")
+
+
+def with_a_lost_include(runs, tmp_path):
+    shutil.copytree(unpacked("openfoam", tmp_path / "cases") / "ascii", runs / "r1")
+    with (runs / "r1/0.02/p").open("a") as file:
+        file.write(f'#include "{tmp_path}/my setup/gone"\n')
+
+
+def with_a_table(runs, tmp_path):
+    write_run(runs, "r1", 0)
+    (tmp_path / "table.csv").write_text("run,speed\nr1,0.5\n")
+    (tmp_path / "r1.json").write_text('{"load": 2}')
+    (tmp_path / "splits.json").write_text('{"train": ["r1"]}')
+    return {
+        "parameters": {"file": tmp_path / "table.csv", "run_file": f"{tmp_path}/{{run}}.json"},
+        "splits": {"file": tmp_path / "splits.json"},
+        "shared_folders": [tmp_path],
+    }
+
+
+def with_own_code(runs, tmp_path):
+    write_run(runs, "r1", 0)
+    (tmp_path / "mine.py").write_text(
+        "import simshard\n"
+        "def read(path): return simshard.read_run(path)\n"
+        "def change(sample): return sample\n"
+        "def check(sample): raise simshard.Reject(f'It differs from {__file__}, and is odd.')\n"
+    )
+    read, change, check = (
+        {"function": f"mine:{name}", "folder": tmp_path} for name in ("read", "change", "check")
+    )
+    checks = {"functions": [check], "accept": ["r1"]}
+    return {"reader": read, "transforms": [change], "checks": checks}
+
+
+def stacked(runs, tmp_path):
+    campaigns.pdebench(runs)
+    return {"samples": {"axis": 0}}
+
+
+def nested(runs, tmp_path):
+    campaigns.nested(runs)
+    return {"pattern": "*/load_*", "transforms": ["surface", "geometry"]}
+
+
+def in_parts(runs, tmp_path):
+    campaigns.cars(runs)
+
+
+def netcdf(runs, tmp_path):
+    campaigns.weather(runs)
+    return {"formats": ["netcdf"]}
+
+
+def shards(runs, tmp_path):
+    write_shards(runs, map(keyed, range(3)))
+    return {"runs": runs / "*.tar", "fields": {}}
+
+
+def parent(runs, tmp_path):
+    """Its notes have a path, as those of an earlier release may."""
+    with_a_job_log(runs, tmp_path)
+    with pytest.warns(UserWarning, match=HOME):
+        sample = simshard.read_run(runs / "r1")
+    (base,) = (node for node in sample.data[0][2] if node[0] == "Global")
+    base[2][-1] = text_node("ReaderNotes", f"It lacks {HOME}/x.")
+    simshard.save_to_disk(tmp_path / "parent", lambda _: sample, {"train": [0]})
+    return {"runs": tmp_path / "parent", "fields": {}}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "source",
+    [
+        *(with_a_job_log, with_a_lost_include, with_a_table, with_own_code),
+        *(stacked, nested, in_parts, netcdf, shards, parent),
+    ],
+)
+def test_no_published_byte_names_a_folder(stages, runs, out, tmp_path, source):
+    report = stages.ingest(**PATTERNS | FIELDS | (source(runs, tmp_path) or {}))
+    assert report.added
+    assert not report.quarantined
+    assert naming_a_folder(published(out), tmp_path) == []
+
+
+def test_nothing_on_the_hub_names_a_folder(stages, runs, out, tmp_path, hub):
+    with_a_lost_include(runs, tmp_path)
+    stages.ingest(**PATTERNS)
+    simshard.push_to_hub("me/cfd", out)
+    assert "simshard-preview.png" in head(hub)
+    folder = Path(snapshot_download("me/cfd", repo_type="dataset", local_dir=tmp_path / "copy"))
+    assert (
+        naming_a_folder({name: (folder / name).read_bytes() for name in head(hub)}, tmp_path) == []
+    )
+
+
+def test_read_run_warns_with_the_path_and_stores_the_note_without(runs, tmp_path):
+    with_a_lost_include(runs, tmp_path)
+    with pytest.warns(UserWarning, match="my setup/gone"):
+        sample = simshard.read_run(runs / "r1")
+    assert b'without #include "<path>", which may' in sample["ReaderNotes"].tobytes()
+
+
+def test_a_path_in_the_recipe_outdates_samples_only_when_it_changes(stages, runs):
+    write_runs(runs, range(2))
+    assert f"exclude: {HOME}/a matches nothing" in " ".join(
+        stages.ingest(exclude=f"{HOME}/a").warnings
+    )
+    assert stages.ingest(exclude=f"{HOME}/a").outdated == 0
+    assert stages.ingest(exclude=f"{HOME}/b").outdated == 2
+
+
+def damage(out):
+    (shard,) = out.glob("data/train/*.tar")
+    whole = shard.read_bytes()
+    flip(shard, whole.rindex(b"\x93NUMPY") + 130)
+    return shard, whole
+
+
+def test_a_repair_uses_a_name_that_only_looks_like_a_path(stages, runs, out):
+    campaigns.write(campaigns.cube(), runs / "a.vtu")
+    (runs / "a.vtu").write_bytes((runs / "a.vtu").read_bytes().replace(b'"p"', b'"/fluid/p"'))
+    stages.ingest(fields={"rename": {"/fluid/p": "pressure"}})
+    assert "pressure" in simshard.open_dataset(out)["train"][0]
+    shard, whole = damage(out)
+    stages.repair()
+    assert shard.read_bytes() == whole
+
+
+def test_paths_among_the_parameters_are_the_users_data_and_are_pointed_out(stages, runs, tmp_path):
+    write_run(runs, "r1", 0)
+    (tmp_path / "table.csv").write_text(f"run,mesh,unit\nr1,{HOME}/fine.msh,m/s\n")
+    report = stages.ingest(parameters=tmp_path / "table.csv")
+    assert "would be published: mesh." in " ".join(report.warnings)
+
+
+@pytest.mark.parametrize(
+    ("text", "cleaned"),
+    [
+        ("see /home/bob/a.txt, and ~/b.", "see <path>, and <path>."),
+        ("in /home/bob/My Runs/r1 twice", "in <path> twice"),
+        ('#include "/home/bob/my old setup" is gone', '#include "<path>" is gone'),
+        (r"it starts with 'error\n/home/bob/ru'", r"it starts with 'error\n<path>'"),
+        (r"(C:\Users\bob\a), \\host\bob\a", "(<path>), <path>"),
+        ("file:///home/bob/a, node:/scratch/bob, x=$HOME/a", "<path>, node:<path>, x=<path>"),
+        ("../../../home/bob/a; //home/bob", "<path>; <path>"),
+        ("0/U in m/s, 1 / 2, (a)/b, */junk, {run}/a, <case>/a, https://example.org/a", None),
+        ('#include "../system/a" $FOAM_CASE/a', None),
+    ],
+)
+def test_what_counts_as_a_local_path(text, cleaned):
+    assert without_local_paths(text) == (cleaned or text)
