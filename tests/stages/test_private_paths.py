@@ -15,7 +15,7 @@ from shards import keyed, write_shards
 
 import simshard
 from simshard.model.paths import without_local_paths
-from simshard.model.tree import text_node
+from simshard.model.tree import text_node, walk
 
 HOME = "/home/bob"
 # No such pattern can match, and each went into the recipe or the notes.
@@ -43,8 +43,12 @@ def naming_a_folder(files, tmp_path):
 
 
 def published(out):
-    local = (".simshard/", "versions/")
-    return {name: data for name, data in contents(out).items() if not name.startswith(local)}
+    local = (".simshard/", "versions/", ".cache/")
+    files = {name: data for name, data in contents(out).items() if not name.startswith(local)}
+    # A shard has small arrays, such as the notes, in an encoding of their own.
+    samples = [sample for split in simshard.open_dataset(out).values() for sample in split]
+    nodes = (node for sample in samples for tree in sample.data.values() for _, node in walk(tree))
+    return files | {"samples": b" ".join(n[1].tobytes() for n in nodes if n[1] is not None)}
 
 
 def with_a_job_log(runs, tmp_path):
@@ -141,10 +145,8 @@ def test_nothing_on_the_hub_names_a_folder(stages, runs, out, tmp_path, hub):
     stages.ingest(**PATTERNS)
     simshard.push_to_hub("me/cfd", out)
     assert "simshard-preview.png" in head(hub)
-    folder = Path(snapshot_download("me/cfd", repo_type="dataset", local_dir=tmp_path / "copy"))
-    assert (
-        naming_a_folder({name: (folder / name).read_bytes() for name in head(hub)}, tmp_path) == []
-    )
+    snapshot_download("me/cfd", repo_type="dataset", local_dir=tmp_path / "copy")
+    assert naming_a_folder(published(tmp_path / "copy"), tmp_path) == []
 
 
 def test_read_run_warns_with_the_path_and_stores_the_note_without(runs, tmp_path):
