@@ -52,7 +52,7 @@ def _places(name: str, source: Path) -> Iterator[Path]:
     """Yield each path at which HDF5 may look for an HDF5 file that `source` names."""
     prefixes = ":".join(os.environ.get(key, "") for key in ("HDF5_EXT_PREFIX", "HDF5_VDS_PREFIX"))
     folders = prefixes.replace("${ORIGIN}", f"{source.parent}/").split(":")
-    for folder in (source.parent, source.resolve().parent, Path(), *folders):
+    for folder in (source.parent, source.resolve().parent, Path(), *map(Path, folders)):
         yield Path(folder, name)
         if name.startswith("/"):
             yield Path(folder, Path(name).name)
