@@ -23,6 +23,7 @@ from simshard.remote.errors import MissingError
 from simshard.remote.transport import Pieces, Transport
 from simshard.store.base import MANIFEST, Store, parse_manifest
 from simshard.store.local import LocalStore
+from simshard.store.names import is_single_tar
 
 # A training run has more to lose than a command, so it waits longer for the network to return.
 READ_BACKOFF_SECONDS = [0.2, 1.0, 3.0, 9.0, 20.0, 30.0, 60.0]
@@ -30,6 +31,7 @@ _MAX_DOCUMENT_BYTES = 1 << 28
 # Where things are in a dataset's folder, which a server may offer as it is.
 _LAYOUT = LocalStore("/")
 RETIRED = _LAYOUT.retired.relative_to("/").as_posix()
+SPARE = ".spare"
 
 
 def version_path(version: int) -> str:
@@ -37,9 +39,13 @@ def version_path(version: int) -> str:
     return _LAYOUT.version_file(version).relative_to("/").as_posix()
 
 
-def retired_path(file: StoredFile) -> str:
-    """Return where a file is looked for if it is not at its own path."""
-    return _LAYOUT.retired_file(file).relative_to("/").as_posix()
+def places_of(file: StoredFile) -> list[str]:
+    """Return every path at which a reader looks for a file, in order.
+
+    The last two follow the file's content, and a bucket has it at one of those.
+    """
+    places = [file.path, _LAYOUT.retired_file(file).relative_to("/").as_posix()]
+    return [*places, places[-1] + SPARE] if is_single_tar(file.path) else places
 
 
 def unsized_stream(transport: Transport, path: str) -> Pieces:
@@ -146,8 +152,8 @@ class RemoteStore(Store):
                     budget.wait(error)
 
     def _places_of(self, file: StoredFile) -> list[str]:
-        places = [file.path, retired_path(file)]
-        return places[::-1] if file in self._retired else places
+        own, *others = places_of(file)
+        return [*others, own] if file in self._retired else [own, *others]
 
     def size_of(self, file: StoredFile) -> int:
         for path in self._places_of(file):

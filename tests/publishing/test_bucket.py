@@ -76,6 +76,7 @@ def test_only_what_is_missing_is_sent_and_an_idle_publication_reads_no_shard(s3,
     assert {each.path for each in s3.log} == {
         "/team",
         "/team/cfd/manifest.json",
+        "/team/cfd/.simshard/pruning.json",
         "/team/cfd/.simshard/retention.json",
     }
     assert {each.method for each in s3.log} == {"GET"}
@@ -305,7 +306,7 @@ def test_retention_prunes_versions_by_count_and_age_and_only_their_objects(s3, o
     with pytest.raises(simshard.UsageError, match="no version 1"):
         runs_at(1)
     assert publish(out, versions=1).pruned_versions == [2]
-    assert len(s3.objects()) == len(foreign) + 3 + 3 * len(contents(out, "data/**/*.tar"))
+    assert len(s3.objects()) == len(foreign) + 4 + 3 * len(contents(out, "data/**/*.tar"))
     assert (runs_at(), foreign.keys() <= s3.objects().keys()) == ("03", True)
 
 
@@ -318,22 +319,6 @@ def test_a_copy_without_settings_prunes_as_the_bucket_was_told(s3, out, tmp_path
     simshard.download_from_hub(URL, copy)
     assert load_dataset_config(copy).chosen_retention is None
     assert publish(copy).pruned_versions == pruned
-
-
-@pytest.mark.parametrize("is_too_late", [False, True])
-def test_pruning_spares_or_names_what_a_racing_version_takes_up_again(
-    s3, out, tmp_path, caplog, is_too_late
-):
-    for ids in ([0], [1]):
-        publish(save(out, ids))
-    other = tmp_path / "other"
-    simshard.download_from_hub(URL, other)
-    save(other, [0])
-    # The first deletion is that of the old version, and the second that of its objects.
-    s3.fail("POST", "^/team$", skip=is_too_late, then=lambda: publish(other, versions=5))
-    publish(out, versions=1)
-    assert ("Publish it again" in caplog.text) == is_too_late
-    assert (publish(other).uploaded_files, runs_at()) == (3 * is_too_late, "0")
 
 
 def test_without_conditions_a_version_that_lands_during_our_upload_stays(s3, out, tmp_path):

@@ -51,13 +51,16 @@ class S3(Faults):
 
     def reset(self):
         self.faults, self.log, self.ignored_headers = [], [], []
+        # Called with each request's method, path and key id, as the request waits.
+        self.on_request = lambda *_: None
         s3_backends.reset()
         self._backend = s3_backends[DEFAULT_ACCOUNT_ID]["aws"]
         self._backend.create_bucket(BUCKET, "us-east-1")
 
     def objects(self, prefix="cfd/"):
-        keys = self._backend.get_bucket(BUCKET).keys
-        return {k.removeprefix(prefix): keys[k].value for k in list(keys) if k.startswith(prefix)}
+        with self._lock:
+            keys = self._backend.get_bucket(BUCKET).keys
+            return {k.removeprefix(prefix): keys[k].value for k in keys if k.startswith(prefix)}
 
     def put(self, path, data):
         self._backend.put_object(BUCKET, f"cfd/{path}", data)
@@ -76,6 +79,8 @@ class S3(Faults):
     def _serve(self, environ, start_response):
         request = Request(environ)
         body = request.get_data()
+        key_id = request.headers.get("Authorization", "").partition("=")[2].partition("/")[0]
+        self.on_request(request.method, request.path, key_id)
         with self._lock:
             fault = self.take_fault(request.method, request.path)
         if fault.get("then"):
@@ -90,7 +95,6 @@ class S3(Faults):
                 # As S3 does, it quotes the request's credentials.
                 said = f"<Code>{fault['message']}</Code><S>{request.headers['Authorization']}</S>"
                 response = Response(f"<Error>{said}</Error>", fault["status"] or 500)
-            key_id = request.headers.get("Authorization", "").partition("=")[2].partition("/")[0]
             self.log.append(Logged(request.method, request.path, response.status_code, key_id))
         if fault.get("drop"):
             environ["werkzeug.socket"].shutdown(socket.SHUT_RDWR)

@@ -1,20 +1,30 @@
 """The names of a dataset's objects in a bucket, which are those that a remote reader tries."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from simshard.model.manifest import StoredFile
-from simshard.remote.store import RETIRED, retired_path
-from simshard.store.names import is_shard_file, is_single_tar
+from simshard.remote.store import RETIRED, SPARE, places_of
+from simshard.store.names import is_shard_file
 
-FOLDERS = ("versions", "data", "index", ".simshard")
+FILE_FOLDERS = ("data", "index", ".simshard")
+CLAIMS = ".simshard/pruning.json"
 RETENTION = ".simshard/retention.json"
 PROBE = ".simshard/probe-"
 
 
-def object_of(file: StoredFile) -> str:
-    """Return the name of a file's object. It follows the content, so no version replaces it."""
-    return retired_path(file) if is_single_tar(file.path) else file.path
+def object_of(file: StoredFile, avoided: Container[str] = ()) -> str:
+    """Return the name of a file's object: the usual one, or the spare one if that is `avoided`.
+
+    Both follow the content, so no version replaces the object.
+    """
+    usual, spare = places_of(file)[-2:]
+    return spare if usual in avoided else usual
+
+
+def shared_name(path: str) -> str:
+    """Return what the usual and the spare name of a file's object have in common."""
+    return path.removeprefix(f"{RETIRED}/").removesuffix(SPARE)
 
 
 def versions_among(paths: Iterable[str]) -> list[int]:
@@ -25,7 +35,6 @@ def versions_among(paths: Iterable[str]) -> list[int]:
 
 def is_prunable(path: str) -> bool:
     """Return whether this is a shard's file or a probe. No other object is ever deleted."""
-    is_single = re.fullmatch(rf"{re.escape(RETIRED)}/data/[0-9a-f]{{32}}\.tar", path)
-    return (
-        bool(is_single) or path.startswith(PROBE) or is_shard_file(path.removeprefix(f"{RETIRED}/"))
-    )
+    single = rf"{re.escape(RETIRED)}/data/[0-9a-f]{{32}}\.tar({re.escape(SPARE)})?"
+    is_single = re.fullmatch(single, path) is not None
+    return is_single or path.startswith(PROBE) or is_shard_file(path.removeprefix(f"{RETIRED}/"))

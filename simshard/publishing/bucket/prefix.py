@@ -7,16 +7,18 @@ step that counts is its conditional write. A version's tag is its copy in `versi
 import logging
 from collections.abc import Mapping
 from datetime import datetime
+from functools import cache
 
 from simshard.config.bucket import Bucket
 from simshard.config.operation import Retention
 from simshard.model.errors import DamageError, SimshardError, TransientError, UsageError
-from simshard.model.manifest import Manifest
+from simshard.model.manifest import Manifest, StoredFile
 from simshard.model.reports import Publication
 from simshard.model.wording import listed
 from simshard.publishing.bucket.checked_objects import CheckedObjects
+from simshard.publishing.bucket.claims import claimed_objects, delete_under_claim
 from simshard.publishing.bucket.client import BucketClient, ConditionError, Document, StoredObject
-from simshard.publishing.bucket.layout import FOLDERS, object_of, versions_among
+from simshard.publishing.bucket.layout import FILE_FOLDERS, object_of, versions_among
 from simshard.publishing.bucket.retention import plan_pruning, retention_in_force
 from simshard.publishing.conflicts import conflict
 from simshard.publishing.destination import Destination
@@ -38,7 +40,7 @@ class Prefix(Destination):
     _objects: dict[str, StoredObject]
     _old: Document | None  # the manifest that was there
     _new: bytes
-    _is_conditional: bool
+    _files: dict[str, StoredFile]  # by the name of the object
     _unchecked: list[str]
 
     def __init__(
@@ -52,13 +54,17 @@ class Prefix(Destination):
         super().__init__(bucket.url, folder, threads)
         self._bucket, self._retention = bucket, retention
         self._client = BucketClient(bucket.url, variables)
-        self._files = {object_of(file): file for file in self.manifest.files}
+        self._is_conditional = cache(self._client.has_conditional_writes)
         self._checked = CheckedObjects(folder, bucket.url)
 
     def refresh(self) -> bool:
         # Listed first, since another writer makes the manifest before the version's copy.
-        self._objects = self._client.listing(FOLDERS)
+        self._objects = self._client.listing(["versions"])
+        # In this order, each deletion shows in the listing, has a claim, or fails our switch.
         self._old = self._client.document(MANIFEST)
+        claimed = claimed_objects(self._client)
+        self._objects |= self._client.listing(FILE_FOLDERS)
+        self._files = {object_of(file, claimed): file for file in self.manifest.files}
         if not self._old and (versions := versions_among(self._objects)):
             found = f"{self.name} has lost its {MANIFEST}."
             raise conflict(self, found, f"Restore it by copying {version_path(versions[-1])}")
@@ -88,8 +94,7 @@ class Prefix(Destination):
         self._new = self._old.data if self._old and is_ours else manifest_bytes(self.manifest)
         if is_ours:
             return self._unchecked
-        self._is_conditional = self._client.has_conditional_writes()
-        if not (self._is_conditional or self._bucket.allow_unconditional_writes):
+        if not (self._is_conditional() or self._bucket.allow_unconditional_writes):
             raise UsageError(
                 f"The store of {self.name} has no conditional writes, so two publishers could "
                 "overwrite each other's version unnoticed. If only one ever publishes there, set "
@@ -113,8 +118,10 @@ class Prefix(Destination):
 
     def _reads_back(self, path: str, etag: str) -> bool:
         """Read a whole object, and note it if it has its checksum."""
+        # By the object's own name, since a reader would try the file's other name too.
+        file = self._files[path].model_copy(update={"path": path})
         try:
-            is_right = self.reader().checksum_of(self._files[path]) == self._files[path].xxh3
+            is_right = self.reader().checksum_of(file) == file.xxh3
         except DamageError:
             return False
         if is_right:
@@ -141,7 +148,7 @@ class Prefix(Destination):
             self._replace_manifest()
         except ConditionError:
             # After a lost reply, the second try fails against the first.
-            if not self._has_our_manifest():
+            if not self._our_manifest():
                 raise
         self.transfers.sent[MANIFEST] = len(self._new)
         self.transfers.advance(MANIFEST)
@@ -162,21 +169,22 @@ class Prefix(Destination):
         return path
 
     def _replace_manifest(self) -> None:
-        if self._is_conditional:
+        if self._is_conditional():
             self._client.replace(MANIFEST, self._new, self._old)
         elif self._client.document(MANIFEST) == self._old:
             self._client.put(MANIFEST, self._new)
         else:
             raise ConditionError(f"Another writer has changed {self.name} meanwhile.")
 
-    def _has_our_manifest(self) -> bool:
+    def _our_manifest(self) -> Document | None:
+        """Return the bucket's manifest if it is ours, with any line breaks that pruners added."""
         found = self._client.document(MANIFEST)
-        return found is not None and found.data == self._new
+        return found if found and found.data.rstrip() == self._new.rstrip() else None
 
     def differences(self) -> list[str]:
-        self._objects = self._client.listing(FOLDERS)
+        self._objects = self._client.listing(["versions", *FILE_FOLDERS])
         wrong = [path for path in self._files if not self._check_or_read_back(path)]
-        return wrong if self._has_our_manifest() else [*wrong, MANIFEST]
+        return wrong if self._our_manifest() else [*wrong, MANIFEST]
 
     def reader(self) -> RemoteStore:
         return RemoteStore(self._client)
@@ -218,16 +226,11 @@ class Prefix(Destination):
 
     def _delete_unless_overtaken(self, objects: list[str]) -> None:
         """Delete objects, unless there is a newer version, which may have taken some up again."""
-        if not (objects and self._has_our_manifest()):
+        if not (objects and (manifest := self._our_manifest())):
             return
-        self._client.delete(objects)
+        if self._is_conditional():
+            objects = delete_under_claim(self._client, objects, manifest)
+        else:
+            # Only one folder may publish to such a store.
+            self._client.delete(objects)
         self.transfers.deleted.update(objects)
-        if not self._has_our_manifest():
-            newer = self.reader().manifest()
-            if lost := set(map(object_of, newer.files)).intersection(objects):
-                log.warning(
-                    "Version %d came to %s during the pruning, and has lost %s. Publish it again.",
-                    newer.version,
-                    self.name,
-                    listed(lost),
-                )

@@ -11,7 +11,7 @@ from simshard.model.errors import DamageError
 from simshard.model.manifest import Manifest
 from simshard.publishing.bucket.client import BucketClient, StoredObject
 from simshard.publishing.bucket.layout import RETENTION, is_prunable, versions_among
-from simshard.remote.store import RemoteStore, retired_path, version_path
+from simshard.remote.store import RemoteStore, places_of, version_path
 from simshard.store.base import parse_manifest
 from simshard.store.history import expired_versions
 
@@ -77,4 +77,4 @@ def plan_pruning(
 
 def _names(manifest: Manifest) -> set[str]:
     """Return every name that a reader of this version may try."""
-    return {name for file in manifest.files for name in (file.path, retired_path(file))}
+    return {name for file in manifest.files for name in places_of(file)}
