@@ -1,6 +1,7 @@
 """Publication to object storage, with the real obstore and s3fs against moto on loopback."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -445,6 +446,57 @@ def test_another_url_is_refused_and_not_quoted(url):
     with pytest.raises(simshard.UsageError, match="give s3://BUCKET/PREFIX") as caught:
         validated(Bucket, {"url": url}, "simshard.yaml")
     assert "hush" not in str(caught.value)
+
+
+@pytest.fixture
+def gcloud_file(s3, tmp_path, monkeypatch):
+    """Where gcloud keeps its credentials. Any request would go to the loopback server."""
+    for name in [name for name in os.environ if name.startswith("GOOGLE_")]:
+        monkeypatch.delenv(name)
+    endpoint = s3.variables["AWS_ENDPOINT_URL"]
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("GOOGLE_BASE_URL", endpoint)
+    for name in ("GCE_METADATA_HOST", "GCE_METADATA_ROOT", "GCE_METADATA_IP"):
+        monkeypatch.setenv(name, endpoint.removeprefix("http://"))
+    monkeypatch.setattr("simshard.publishing.bucket.credentials.find_spec", bool)
+    (folder := tmp_path / ".config/gcloud").mkdir(parents=True)
+    return folder / "application_default_credentials.json"
+
+
+SERVICE_ACCOUNT = {"type": "service_account", "private_key_id": "1", "client_email": "a@b.test"}
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+@pytest.mark.parametrize(
+    ("content", "fault"),
+    [
+        ({"type": "impersonated_service_account"}, "their type is impersonated_service_account"),
+        ({"type": "external_account", "audience": "hush"}, "their type is external_account"),
+        ({"type": "authorized_user", "refresh_token": "hush"}, "their file is damaged"),
+        (SERVICE_ACCOUNT | {"private_key": "hush"}, "their file is damaged"),
+        ("hush", "their file is damaged"),
+    ],
+)
+def test_google_credentials_that_obstore_cannot_use_are_named_and_not_quoted(
+    s3, gcloud_file, monkeypatch, content, fault, is_named
+):
+    if is_named:
+        gcloud_file = gcloud_file.with_name("other.json")
+        monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(gcloud_file))
+    gcloud_file.write_text(json.dumps(content))
+    with pytest.raises(simshard.UsageError, match=f"obstore.*{fault}.*gcloud auth") as caught:
+        client.BucketClient("gs://team/cfd", {})
+    assert ("hush" in "".join(traceback.format_exception(caught.value)), s3.log) == (False, [])
+
+
+def test_a_missing_file_of_google_credentials_is_named(gcloud_file):
+    with pytest.raises(simshard.UsageError, match="credentials: their file is missing"):
+        client.BucketClient("gs://team/cfd", {"GOOGLE_APPLICATION_CREDENTIALS": str(gcloud_file)})
+
+
+def test_another_wrong_setting_for_google_is_not_blamed_on_the_credentials(gcloud_file):
+    with pytest.raises(simshard.UsageError, match=r"settings for gs://team/cfd .*google_colour"):
+        client.BucketClient("gs://team/cfd", {"GOOGLE_COLOUR": "red"})
 
 
 def test_mistakes_are_named_before_a_server_starts(s3, dataset, monkeypatch):

@@ -43,10 +43,27 @@ def open_store(url: str, variables: Mapping[str, str]) -> "ObjectStore":
         store: ObjectStore = from_url(url, **options)
     except (BaseError, ValueError) as error:
         reason = str(error).splitlines()[0].rstrip(".")
+        if scheme == "gs" and (fault := _fault_of_google_credentials(reason)):
+            raise UsageError(
+                f"obstore, which publishes to {url}, cannot use your Google credentials: {fault}. "
+                "Run `gcloud auth application-default login` without impersonation, or set "
+                "GOOGLE_APPLICATION_CREDENTIALS to the key file of a service account."
+            ) from None
         for value in filter(None, variables.values()):
             reason = reason.replace(value, "...")
         raise UsageError(f"The settings for {url} are not valid: {reason}.") from None
     return store
+
+
+def _fault_of_google_credentials(reason: str) -> str | None:
+    """Return what obstore found wrong with them, if anything. Its own text may quote a key."""
+    if kind := re.search(r"unknown variant `([a-z_]+)`", reason):
+        return f"their type is {kind[1]}, and it takes only authorized_user and service_account"
+    if "Unable to open service account file" in reason:
+        return "their file is missing, or cannot be read"
+    if re.search("service account|GCP credential|CryptoProvider|pem file|RSA key", reason):
+        return "their file is damaged or incomplete"
+    return None
 
 
 def _s3_options(config: dict[str, str]) -> dict[str, Any]:
