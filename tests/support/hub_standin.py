@@ -1,4 +1,4 @@
-"""Loopback stand-in for the dataset-repo routes that huggingface_hub 2.8 calls, over LFS and Xet.
+"""Loopback stand-in for the dataset-repo routes that huggingface_hub 2.9 calls, over LFS and Xet.
 
 Written from the *client's* source: it shows what the client does, not what the real Hub does. The
 quotas are the Hub's documented ones, and the signing of ranges is what others have measured there.
@@ -13,10 +13,9 @@ Everything lives in memory. Two ports: the API, and "storage" (pre-signed URLs, 
         hub.serve(folder)                                      # its URL on a plain web server
         hub.log                                                # [Request]
         hub.signing_key += 1                                   # every signed URL expires
-        hub.xet_folder = folder                                # where Xet's files are taken from
+        hub.repos[name].is_xet_v2 = True                       # large files have only a Xet hash
 
-Xet's chunks are not put together again: a file whose SHA-256 the client announces is taken from
-`xet_folder`. So an upload over Xet shows the client's errors and retries, and not its bytes.
+A file that comes over Xet is put together from the chunks that arrived. It is served over HTTP.
 """
 
 import base64
@@ -32,9 +31,10 @@ from typing import NamedTuple
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from faults_by_request import Faults
+from xet_formats import chunks_of, files_of
 
 LFS_SPEC = "https://git-lfs.github.com/spec/v1"
-LFS_SUFFIXES = (".tar", ".npy", ".npz", ".gz", ".zst", ".parquet", ".h5")
+LFS_SUFFIXES = (".tar", ".npy", ".npz", ".gz", ".zst", ".parquet", ".h5", ".png")
 REPO = r"(?P<rid>[^/]+/[^/]+?)"
 API = "/api/datasets/" + REPO
 REV = r"/(?P<rev>[^/]+)"
@@ -43,7 +43,7 @@ QUOTAS, QUOTA_SECONDS = {"resolvers": 5000, "api": 1000}, 300
 ROUTES = [
     ("GET", API + "/xet-write-token" + REV, "xet_token"),
     ("GET", r"/v1/chunks/.*", "xet_chunk"),
-    ("POST", r"/v1/xorbs/.*", "xet_xorb"),
+    ("POST", r"/v1/xorbs/[^/]+/(?P<xorb>\w+)", "xet_xorb"),
     ("POST", r"(?:/v1)?/shards", "xet_shard"),
     ("POST", "/api/repos/create", "create"),
     ("POST", "/api/validate-yaml", "validate"),
@@ -89,7 +89,8 @@ class Repo:
     private: bool
     algorithm: str = "sha1"  # of git's object ids
     is_gated: bool = False
-    commits: dict = field(default_factory=dict)  # sha -> {path: bytes (regular) | str (LFS sha256)}
+    is_xet_v2: bool = False
+    commits: dict = field(default_factory=dict)  # sha -> {path: bytes (regular) | str (its blob)}
     branches: dict = field(default_factory=dict)
     tags: dict = field(default_factory=dict)
 
@@ -118,13 +119,16 @@ class Hub(Faults):
         self.token, self.page_size, self.part_size = token, page_size, part_size
         self.reset()
         self.sites = []
+        # They outlast a reset, since the client remembers which it has sent.
+        self.xorbs = {}
         self.lock = threading.Lock()
         self.servers = [Server(("127.0.0.1", 0), Handler) for _ in range(2)]
         self.url, self.storage = (f"http://127.0.0.1:{s.server_port}" for s in self.servers)
 
     def reset(self):
         self.repos, self.blobs, self.parts, self.faults, self.log = {}, {}, {}, [], []
-        self.latency, self.signing_key, self.xet_folder = 0, 0, None
+        self.latency, self.signing_key = 0, 0
+        self.xet_hashes = {}  # by SHA-256
         self.counted = {kind: [] for kind in QUOTAS}
         self.max_card_bytes = 1_000_000
         self.redirects = True  # a mirror may serve large files itself
@@ -246,7 +250,7 @@ class Handler(BaseHTTPRequestHandler):
         if repo is None or (repo.private and not self.authorised()):
             # Always send the code: the client takes a bare 401 for a missing repo only on https.
             raise Refusal(404 if self.authorised() else 401, "Repository not found", "RepoNotFound")
-        self.algorithm = repo.algorithm
+        self.algorithm, self.is_xet_v2 = repo.algorithm, repo.is_xet_v2
         return repo
 
     def entry(self, path, value):
@@ -255,13 +259,16 @@ class Handler(BaseHTTPRequestHandler):
             return {"type": "file", "path": path, "size": len(value), "oid": oid}
         size = len(self.hub.blobs[value])
         pointer = f"version {LFS_SPEC}\noid sha256:{value}\nsize {size}\n".encode()
-        return {
+        entry = {
             "type": "file",
             "path": path,
             "size": size,
             "oid": git_oid(pointer, self.algorithm),
-            "lfs": {"oid": value, "size": size, "pointerSize": len(pointer)},
         }
+        if self.is_xet_v2:
+            return entry | {"xetHash": value}
+        lfs = {"oid": value, "size": size, "pointerSize": len(pointer)}
+        return entry | {"lfs": lfs, "xetHash": self.hub.xet_hashes.get(value)}
 
     def entries(self, files):
         folders = {p[:i] for p in files for i, c in enumerate(p) if c == "/"}
@@ -296,16 +303,15 @@ class Handler(BaseHTTPRequestHandler):
     def on_xet_chunk(self):
         raise Refusal(404, "no such chunk")
 
-    def on_xet_xorb(self):
+    def on_xet_xorb(self, xorb):
+        self.hub.xorbs[xorb] = list(chunks_of(self.body))
         return {"was_inserted": True}
 
     def on_xet_shard(self):
-        for path in self.hub.xet_folder.rglob("*"):
-            if path.is_file():
-                digest = hashlib.sha256(content := path.read_bytes()).digest()
-                # The client sends a hash as four little-endian words.
-                if b"".join(digest[at : at + 8][::-1] for at in range(0, 32, 8)) in self.body:
-                    self.hub.blobs[digest.hex()] = content
+        for xet_hash, content in files_of(self.body, self.hub.xorbs):
+            sha256 = hashlib.sha256(content).hexdigest()
+            self.hub.blobs[xet_hash] = self.hub.blobs[sha256] = content
+            self.hub.xet_hashes[sha256] = xet_hash
         return {"result": 1}
 
     def on_preupload(self, rid, rev):
@@ -314,6 +320,13 @@ class Handler(BaseHTTPRequestHandler):
         for item in self.json["files"]:
             path, old = item["path"], files.get(item["path"])
             lfs = path.endswith(LFS_SUFFIXES) or item["size"] > 10 << 20
+            if lfs and self.is_xet_v2:
+                if not self.json.get("supportsXetUploadMode"):
+                    raise Refusal(400, "This repository takes large files only over Xet")
+                reply.append(
+                    {"path": path, "uploadMode": "xet", "shouldIgnore": False, "xetHash": old}
+                )
+                continue
             reply.append(
                 {
                     "path": path,
@@ -381,6 +394,8 @@ class Handler(BaseHTTPRequestHandler):
             elif key == "file":
                 files[value["path"]] = base64.b64decode(value["content"])
             elif key == "lfsFile":
+                if (value["algo"] == "xet") != repo.is_xet_v2:
+                    raise Refusal(400, "This repository has another kind of hash")
                 if value["oid"] not in self.hub.blobs:
                     raise Refusal(400, "LFS pointer to a file that does not exist")
                 files[value["path"]] = value["oid"]

@@ -1,18 +1,21 @@
 """Compares a version's files with a repository's, and prepares them for upload.
 
-The Hub has one hash of each file: SHA-256 for a large file, and git's blob id for a small one.
-A repository's blob ids are made with SHA-1 or with SHA-256.
+The Hub has a hash of each file's content. For a small file it is git's blob id, made with SHA-1 or
+with SHA-256. For a large file it is SHA-256, or in a Xet V2 repository only the Xet hash.
 """
 
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from tempfile import TemporaryFile
+from typing import IO
 
 from huggingface_hub import CommitOperationAdd, RepoFile
 from huggingface_hub.lfs import UploadInfo
 
 from simshard.codec.checksums import to_json
+from simshard.model.errors import UsageError
 from simshard.model.manifest import Manifest, StoredFile
 from simshard.publishing.lineage import publishing_state
 from simshard.publishing.transfers import open_checked
@@ -20,12 +23,18 @@ from simshard.store.files import write_atomically
 from simshard.store.local import LocalStore
 
 _LARGE = "sha256"
+_XET = "xet"
 
 
 def has_content(remote: RepoFile | None, data: bytes) -> bool:
     """Return whether a file in the repository has exactly these bytes, going by its hash."""
     if remote is None:
         return False
+    if _kind_of(remote) == _XET:
+        with TemporaryFile() as file:
+            file.write(data)
+            file.seek(0)
+            return _xet_hash(file) == _hash_of(remote)
     hasher = _hasher(_kind_of(remote), len(data))
     hasher.update(data)
     return hasher.hexdigest() == _hash_of(remote)
@@ -35,6 +44,8 @@ def _kind_of(remote: RepoFile) -> str:
     """Return which kind of hash the Hub has of a file."""
     if remote.lfs:
         return _LARGE
+    if remote.xet_hash:
+        return _XET
     return "git256" if len(remote.blob_id) == 64 else "git"
 
 
@@ -43,8 +54,19 @@ def _hasher(kind: str, size: int) -> "hashlib._Hash":
     return algorithm(b"" if kind == _LARGE else b"blob %d\0" % size)
 
 
+def _xet_hash(file: IO[bytes]) -> str:
+    """Return the Xet hash of a file that is open at its start."""
+    try:
+        from hf_xet import hash_files
+    except ImportError:
+        raise UsageError("A Xet V2 repository needs hf_xet: pip install hf_xet") from None
+    # hf_xet takes only a path, and the next version's commit may give the file's own to another.
+    (hashed,) = hash_files([f"/dev/fd/{file.fileno()}"])
+    return str(hashed.hash)
+
+
 def _hash_of(remote: RepoFile) -> str:
-    return remote.lfs.sha256 if remote.lfs else remote.blob_id
+    return remote.lfs.sha256 if remote.lfs else remote.xet_hash or remote.blob_id
 
 
 class LocalFiles:
@@ -77,11 +99,12 @@ class LocalFiles:
     def _matches(self, remote: RepoFile | None, stored: StoredFile) -> bool:
         if remote is None or remote.size != stored.size:
             return False
-        key = f"{stored.xxh3}-{_kind_of(remote)}"
+        kind = _kind_of(remote)
+        key = f"{stored.xxh3}-{kind}"
         if self._hashes.get(key) != _hash_of(remote):
-            hasher = _hasher(_kind_of(remote), stored.size)
-            with open_checked(self._folder, stored, hasher):
-                self._hashes[key] = hasher.hexdigest()
+            hasher = None if kind == _XET else _hasher(kind, stored.size)
+            with open_checked(self._folder, stored, hasher) as file:
+                self._hashes[key] = hasher.hexdigest() if hasher else _xet_hash(file)
         return self._hashes[key] == _hash_of(remote)
 
     @contextmanager
