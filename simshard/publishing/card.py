@@ -18,8 +18,6 @@ CARD = "README.md"
 PICTURE = "simshard-preview.png"
 
 _MAX_FEATURES = 200
-# The Hub refuses a large card, and a shard's name takes about 50 bytes.
-MAX_NAMED_SHARDS = 500
 _KEYED = "Each sample has the key and the members that it was written with."
 _TREES = (
     "Each feature is a `.npy` member, with its time steps one after another, and the `json` member "
@@ -102,11 +100,6 @@ def render_card(
     return Card(header, "\n\n".join(filter(None, sections)))
 
 
-def names_shards(manifest: Manifest) -> bool:
-    """Return whether a repository's card names each shard. Otherwise it has a pattern for them."""
-    return manifest.layout == "single" or len(manifest.shards) <= MAX_NAMED_SHARDS
-
-
 def _header(
     manifest: Manifest, presentation: Presentation, columns: list[Any], is_published: bool
 ) -> dict[str, Any]:
@@ -143,12 +136,15 @@ def _datasets_split_names(manifest: Manifest) -> dict[str, str]:
     return words
 
 
-def _shards_of(split: str, manifest: Manifest, is_published: bool) -> str | list[str]:
-    """Return the paths of a split's shards, or a pattern for them."""
+def _shards_of(split: str, manifest: Manifest, is_published: bool) -> str:
+    """Return one pattern for all of a split's shards.
+
+    From a list of paths, the Hub would build a WebDataset snippet that reads only the first.
+    """
+    if manifest.layout == "single":
+        return single_tar(split)
     if not is_published:
-        return single_tar(split) if manifest.layout == "single" else f"data/{split}/**/*.tar"
-    if names_shards(manifest):
-        return [shard.tar.path for shard in manifest.splits[split].shards]
+        return f"data/{split}/**/*.tar"
     # Only simshard's own names, since a repository may have other tars.
     return f"data/{split}/**/{split}-{'[0-9]' * 6}*-{'[0-9a-f]' * 16}.tar"
 

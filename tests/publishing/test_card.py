@@ -1,6 +1,7 @@
 """The dataset card."""
 
 import io
+import json
 import re
 from contextlib import suppress
 from itertools import groupby
@@ -9,6 +10,7 @@ import PIL.Image
 import pytest
 import yaml
 from fsspec.utils import glob_translate
+from huggingface_hub import HfFileSystem
 from markdown_it import MarkdownIt
 from networks import head, skip_waits
 from samples import PRESSURE, assert_same, sample
@@ -44,7 +46,7 @@ def test_the_card_describes_the_dataset_and_its_examples_run(hub, out, datasets,
     stats = simshard.open_dataset(out)["train"].stats[PRESSURE]
     assert f"| {stats['mean']:.6g} | {stats['variance'] ** 0.5:.6g} |" in body
     (picture,) = re.findall(r'<img src="(.*?)"', MarkdownIt().render(body))
-    with PIL.Image.open(io.BytesIO(head(hub)[picture])) as image:
+    with PIL.Image.open(io.BytesIO(hub.blobs[head(hub)[picture]])) as image:
         assert len(image.getcolors(1 << 24)) > 20
 
     names = {}
@@ -63,13 +65,50 @@ def seen_by_datasets(datasets, revision):
         return ""
 
 
-def test_datasets_sees_the_old_version_or_the_new_at_every_commit(hub, out, datasets, monkeypatch):
-    monkeypatch.setattr(commits, "MAX_FILES", 8)
-    for ids in ([0, 1], [2, 3, 4]):
-        simshard.save_to_disk(out, sample, {"train": ids}, shard_size=1, overwrite=True)
+def header_at(hub, revision):
+    return yaml.safe_load(hub.repos["me/cfd"].at(revision)[1]["README.md"].split(b"---\n")[1])
+
+
+def shards_in_the_hubs_snippet(hub):
+    """Return the files by split that the Hub's WebDataset snippet reads.
+
+    The Hub globs a split's only pattern, or else the first that matches exactly one file.
+    """
+    filesystem, shards = HfFileSystem(skip_instance_cache=True), {}
+    for files in header_at(hub, "main")["configs"][0]["data_files"]:
+        pattern = files["path"] if isinstance(files["path"], str) else files["path"][0]
+        found = filesystem.glob(f"{URL}/{pattern}")
+        shards[files["split"]] = [path.removeprefix("datasets/me/cfd/") for path in found]
+    return shards
+
+
+@pytest.mark.parametrize("layout", ["sharded", "single"])
+def test_the_hubs_snippet_reads_every_shard_of_the_version(hub, out, layout, no_card_picture):
+    for train in (range(2), range(2, 5)):
+        ids = {"train": train, "train_2": [7, 8], "test": [9]}
+        simshard.save_to_disk(out, sample, ids, shard_size=1, overwrite=True, layout=layout)
         simshard.push_to_hub("me/cfd", out)
-    seen = [seen_by_datasets(datasets, commit) for commit in list(hub.repos["me/cfd"].commits)[1:]]
-    assert seen == ["", "01", "01", "01", "234", "234"]
+        head(hub)["data/train/mine.tar"] = b"not a shard"
+        splits = LocalStore(out).manifest().splits.items()
+        expected = {name: [shard.tar.path for shard in split.shards] for name, split in splits}
+        assert shards_in_the_hubs_snippet(hub) == expected
+
+
+@pytest.mark.parametrize(("ids", "seen"), [(None, ["01"]), ([2, 3, 4], ["01", "234"])])
+def test_a_card_that_lists_its_shards_gets_patterns(
+    hub, out, datasets, monkeypatch, no_card_picture, ids, seen
+):
+    simshard.save_to_disk(out, sample, {"train": [0, 1]}, shard_size=1)
+    simshard.push_to_hub("me/cfd", out)
+    paths = json.dumps(shards_in_the_hubs_snippet(hub)["train"]).encode()
+    head(hub)["README.md"] = re.sub(rb"(?<=path: ).*", paths, head(hub)["README.md"])
+    monkeypatch.setattr(commits, "MAX_FILES", 8)
+    if ids:
+        simshard.save_to_disk(out, sample, {"train": ids}, shard_size=1, overwrite=True)
+    simshard.push_to_hub("me/cfd", out)
+    history = [seen_by_datasets(datasets, sha) for sha in list(hub.repos["me/cfd"].commits)[1:]]
+    assert [runs for runs, _ in groupby(history)] == seen
+    assert len(shards_in_the_hubs_snippet(hub)["train"]) == len(seen[-1])
 
 
 def test_every_split_gets_a_name_of_its_own_that_datasets_takes(out, datasets):
@@ -167,11 +206,10 @@ def test_the_card_of_20_000_shards_is_small_and_its_pattern_takes_just_them(out)
 
 
 @pytest.mark.parametrize("stop_at", [None, 1, 3])
-def test_with_patterns_too_datasets_sees_one_version_at_every_commit(
+def test_datasets_sees_one_version_at_every_commit_and_its_own_at_a_tag(
     hub, out, datasets, monkeypatch, no_card_picture, stop_at
 ):
     monkeypatch.setattr(commits, "MAX_FILES", 7)
-    monkeypatch.setattr("simshard.publishing.card.MAX_NAMED_SHARDS", 2)
     versions = ["012", "345", "67", "890"] if stop_at is None else ["012", "345"]
     for runs in versions:
         simshard.save_to_disk(
@@ -191,7 +229,6 @@ def test_with_patterns_too_datasets_sees_one_version_at_every_commit(
 
 def test_a_version_whose_card_was_never_written_gets_no_tag(hub, out, monkeypatch, no_card_picture):
     monkeypatch.setattr(commits, "MAX_FILES", 7)
-    monkeypatch.setattr("simshard.publishing.card.MAX_NAMED_SHARDS", 2)
     for first in (0, 3, 6):
         ids = {"train": range(first, first + 3)}
         simshard.save_to_disk(out, sample, ids, shard_size=1, overwrite=True)

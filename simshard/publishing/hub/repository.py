@@ -9,7 +9,7 @@ from simshard.model.errors import DamageError
 from simshard.model.manifest import Manifest
 from simshard.model.reports import Publication
 from simshard.model.wording import listed
-from simshard.publishing.card import CARD, PICTURE, Card, Presentation, names_shards, render_card
+from simshard.publishing.card import CARD, PICTURE, Card, Presentation, render_card
 from simshard.publishing.card_edits import has_own_default, with_edits, with_files_at
 from simshard.publishing.conflicts import conflict
 from simshard.publishing.destination import Destination
@@ -50,7 +50,6 @@ class Repository(Destination):
     def __init__(
         self,
         client: RepoClient,
-        private: bool,
         presentation: Presentation,
         folder: LocalStore,
         threads: int,
@@ -58,7 +57,7 @@ class Repository(Destination):
         super().__init__(client.repo, folder, threads)
         self._client, self._presentation = client, presentation
         self._local = LocalFiles(folder, self.manifest)
-        self._url = client.create(private)
+        self._url = client.create()
 
     def refresh(self) -> bool:
         self._head = self._client.head()
@@ -131,8 +130,7 @@ class Repository(Destination):
         try:
             if wrong := [file.path for file in earlier.files if sizes.get(file.path) != file.size]:
                 raise DamageError(f"{listed(wrong)}: missing, or of another size")
-            strays = set(filter(is_shard_file, sizes)) - _paths_of(earlier)
-            if strays and not names_shards(earlier):
+            if set(filter(is_shard_file, sizes)) - _paths_of(earlier):
                 raise DamageError("Its publication ended before its card was written")
             read_newest(self.reader(), earlier)
         except DamageError as error:
@@ -146,27 +144,21 @@ class Repository(Destination):
         try:
             for planned in self._commits:
                 documents = {p: self._documents[p] for p in planned.added if p in self._documents}
-                if card := self._card_for(planned):
-                    documents[CARD] = card
-                self._commit(planned, documents)
+                self._commit(planned, documents | {CARD: self._card_for(planned)})
         finally:
             self._local.save_hashes()
         return bool(self._commits)
 
-    def _card_for(self, planned: Commit) -> bytes | None:
+    def _card_for(self, planned: Commit) -> bytes:
         """Return the card with which `datasets` sees one version after this commit.
 
-        None is whatever card the plan leaves. Patterns would match the shards of two versions, so
-        until the last commit they point to the commit that the publication began at.
+        Its patterns would match the shards of two versions, so until the last commit they point to
+        the commit that the publication began at.
         """
-        if not planned.is_early and names_shards(self.manifest):
-            return None
         if planned is self._commits[-1]:
             return self._documents[CARD]
         if self._theirs is None:
             return with_edits(_PLACEHOLDER_CARD, self._old_card)
-        if planned.is_early and names_shards(self._theirs):
-            return None
         return with_files_at(self._old_card, f"hf://datasets/{self.name}@{self._head.commit}")
 
     def _commit(self, planned: Commit, documents: dict[str, bytes]) -> None:
