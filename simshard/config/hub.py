@@ -25,7 +25,10 @@ class Hub(Section):
     repo: Annotated[str, AfterValidator(check_repo)] = Field(
         description="The dataset repository, as OWNER/NAME."
     )
-    private: bool = Field(default=True, description="Whether a new repository is private.")
+    private: bool = Field(
+        default=True,
+        description="Whether a new repository is private, and a public one is refused.",
+    )
     token_secret: BlockName | None = Field(
         default=None, description="The name of the Prefect Secret block that holds the token."
     )

@@ -26,11 +26,16 @@ _WRITTEN_BY_PLAID = ("infos.yaml", "variable_schema.yaml", "cgns_types.yaml")
 _FOLDERS_BY_PLAID = ("constants", "problem_definitions")
 
 
-def register_backend() -> None:
+def register_backend(*, private: bool = True) -> None:
     """Let the functions of `plaid.storage` write and read `backend="webdataset"`.
 
     It adds simshard to PLAID's table of backends. PLAID has no plugin hook, so call it in each
     program.
+
+    Parameters
+    ----------
+    private : bool, default True
+        As in `push_to_hub`, for PLAID's function of that name, which has no such argument.
 
     Raises
     ------
@@ -49,7 +54,7 @@ def register_backend() -> None:
         from plaid.storage.registry import BACKENDS
     except ImportError as error:
         raise UsageError(NEEDS_PLAID) from error
-    BACKENDS[WebDatasetBackend.name] = WebDatasetBackend
+    BACKENDS[WebDatasetBackend.name] = WebDatasetBackend if private else _PublicBackend
 
 
 class FlatSplit:
@@ -94,6 +99,7 @@ class WebDatasetBackend:
     """The implementation of PLAID's `BackendModule`. Only `plaid.storage` calls it."""
 
     name = "webdataset"
+    private = True
 
     @staticmethod
     def download_from_hub(
@@ -168,13 +174,14 @@ class WebDatasetBackend:
             worker_initializer=worker_initializer,
         )
 
-    @staticmethod
-    def push_local_to_hub(repo_id: str, local_dir: str | Path, num_workers: int = 1) -> None:
+    @classmethod
+    def push_local_to_hub(cls, repo_id: str, local_dir: str | Path, num_workers: int = 1) -> None:
         """Publish the dataset in a folder."""
-        hub.push_to_hub(repo_id, local_dir, num_workers)
+        hub.push_to_hub(repo_id, local_dir, num_workers, private=cls.private)
 
-    @staticmethod
+    @classmethod
     def configure_dataset_card(
+        cls,
         repo_id: str,
         infos: Any,
         local_dir: str | Path | None = None,
@@ -192,7 +199,7 @@ class WebDatasetBackend:
         if local_dir is None:
             raise UsageError("The webdataset backend needs local_dir to write the card.")
         card_options = (pretty_name, dataset_long_description, illustration_urls, arxiv_paper_urls)
-        hub.push_to_hub(repo_id, local_dir, 1, viewer, *card_options)
+        hub.push_to_hub(repo_id, local_dir, 1, viewer, *card_options, private=cls.private)
 
     @staticmethod
     def to_var_sample_dict(
@@ -214,6 +221,12 @@ class WebDatasetBackend:
     def sample_to_var_sample_dict(sample: FlatDict) -> FlatDict:
         """Return a streamed sample unchanged, since it is a flat dict already."""
         return sample
+
+
+class _PublicBackend(WebDatasetBackend):
+    """The backend of a program that publishes to public repositories."""
+
+    private = False
 
 
 def _flat_samples(stream: Stream) -> Iterator[FlatDict]:

@@ -52,12 +52,13 @@ def push_to_hub(
     arxiv_paper_urls : sequence of str, optional
         The URLs of papers for the card.
     private : bool, default True
-        Whether a new repository is private. An existing one keeps its visibility.
+        Whether a new repository is private, and a public one is refused. An existing repository
+        keeps its visibility.
 
     Raises
     ------
     UsageError
-        If an argument is wrong.
+        If an argument is wrong, or the repository is public and `private` is true.
     SimshardError
         If the publication fails, or the repository has a version that this folder did not grow
         from.

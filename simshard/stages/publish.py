@@ -36,9 +36,9 @@ def publish(
     """
     folder = LocalStore(dataset)
     with noting_local_version(folder), _one_at_a_time(folder):
-        client = RepoClient(hub.repo, token)
+        client = RepoClient(hub.repo, token, hub.private)
         card = _merged_presentation(folder, hub, presentation)
-        return publish_to(Repository(client, hub.private, card, folder, threads))
+        return publish_to(Repository(client, card, folder, threads))
 
 
 def publish_to_bucket(

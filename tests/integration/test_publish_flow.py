@@ -37,6 +37,19 @@ def test_publishing_again_sends_only_the_change_and_keeps_foreign_files(
     assert_same(sample(99), simshard.open_dataset(copy)["train"][2])
 
 
+def test_flows_publish_to_a_public_repository_only_if_the_settings_say_so(hub, ingest, runs, out):
+    HfApi().create_repo("me/cfd", repo_type="dataset", private=False)
+    write_runs(runs, range(2))
+    with pytest.raises(simshard.UsageError, match=r"hub\.private: false") as caught:
+        ingest(hub="me/cfd")
+    assert "Version 1 is committed" in caught.value.__notes__[0]
+    with pytest.raises(simshard.UsageError, match="public repository"):
+        flows.publish(out, Hub(repo="me/cfd"))
+    assert (commits(hub), hub.blobs) == (0, {})
+    publication = ingest(hub={"repo": "me/cfd", "private": False}).publication
+    assert (publication.version, publication.private, commits(hub)) == (1, False, 1)
+
+
 @pytest.mark.parametrize("landed", [False, True])
 def test_a_commit_that_fails_or_whose_reply_is_lost_is_published_once(
     hub, prefect_server, out, landed

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from huggingface_hub import HfApi
 from samples import PRESSURE, arrays, sample, shared_data, write_run
 
 import simshard
@@ -17,7 +18,7 @@ from plaid import storage  # noqa: E402
 from plaid.cli.plaidcheck import check_dataset  # noqa: E402
 from plaid.infos import Infos  # noqa: E402
 from plaid.storage.backend_api import BackendModule  # noqa: E402
-from plaid.storage.registry import available_backends, get_backend  # noqa: E402
+from plaid.storage.registry import BACKENDS, available_backends, get_backend  # noqa: E402
 
 simshard.register_backend()
 pytestmark = pytest.mark.usefixtures("no_card_picture")
@@ -189,6 +190,17 @@ def test_plaids_hub_functions_round_trip(hub, saved, tmp_path):
     assert [differences(build(i), next(read)) for i in (2, 0)] == [[], []]
     with pytest.raises(ValueError, match="needs local_dir"):
         BACKEND.configure_dataset_card("me/cfd", None)
+
+
+def test_plaids_push_needs_a_backend_that_allows_a_public_repository(hub, saved, monkeypatch):
+    HfApi().create_repo("me/cfd", repo_type="dataset", private=False)
+    with pytest.raises(simshard.UsageError, match=r"private=False to .* register_backend"):
+        storage.push_to_hub("me/cfd", saved)
+    assert (len(hub.repos["me/cfd"].commits), hub.blobs) == (1, {})
+    monkeypatch.setitem(BACKENDS, "webdataset", BACKEND)
+    simshard.register_backend(private=False)
+    storage.push_to_hub("me/cfd", saved)
+    assert list(hub.repos["me/cfd"].tags) == ["v1"]
 
 
 def test_plaid_reads_and_checks_an_ingested_dataset_as_it_grows(stages, hub, runs, out):

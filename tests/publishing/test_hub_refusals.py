@@ -32,9 +32,8 @@ def dataset(out, waits):
 
 
 @pytest.fixture
-def xet(hub, dataset, monkeypatch):
+def xet(hub, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_XET", False)
-    hub.xet_folder = dataset
     return hub
 
 
@@ -134,7 +133,7 @@ def test_a_gated_repository_says_to_ask_for_access(hub, dataset, monkeypatch, ha
 
 
 def test_a_repository_with_sha256_object_ids_takes_versions(hub, dataset):
-    HfApi().create_repo("me/cfd", repo_type="dataset")
+    HfApi().create_repo("me/cfd", repo_type="dataset", private=True)
     hub.repos["me/cfd"].algorithm = "sha256"
     head(hub)["README.md"] = b"Ours."
     for _ in range(2):

@@ -91,7 +91,7 @@ def test_a_stalled_hub_times_out_after_another_threads_call_has_ended(hub, monke
     with ThreadPoolExecutor(1) as thread:
         late = thread.submit(repo._call, create_late)
         assert started.wait(60)
-        repo.create(private=True)
+        repo.create()
         hub.fail("POST", "/repos/create", drop=True, then=lambda: stall.wait(60))
         resume.set()
         with pytest.raises(TransientError, match="timed out"):

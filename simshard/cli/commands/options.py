@@ -11,4 +11,6 @@ DatasetOrConfig = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks and Prefect's log.")]
-Public = Annotated[bool, typer.Option("--public", help="Make a new Hub repository public.")]
+Public = Annotated[
+    bool, typer.Option("--public", help="Allow a public Hub repository, and make a new one public.")
+]

@@ -36,7 +36,9 @@ def checked_destination(dataset: Path, given: str | None, public: bool) -> Hub |
         destination = destination.model_copy(update={"private": False})
     with noting_local_version(LocalStore(config.output)), suppress(TransientError):
         if isinstance(destination, Hub) and not destination.token_secret:
-            RepoClient(destination.repo, None).create(destination.private)
+            client = RepoClient(destination.repo, None, destination.private)
+            client.create()
+            client.checked_info()
         if isinstance(destination, Bucket) and not destination.credentials_secret:
             BucketClient(destination.url, {}).listing(["versions"])
     return destination

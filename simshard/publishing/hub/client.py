@@ -12,6 +12,7 @@ import httpx2
 from huggingface_hub import (
     CommitOperation,
     CommitOperationAdd,
+    DatasetInfo,
     HfApi,
     RepoFile,
     get_session,
@@ -23,6 +24,7 @@ from simshard.model.errors import (
     RetryAfterError,
     SimshardError,
     TransientError,
+    UsageError,
     retrying,
 )
 from simshard.publishing.card import CARD
@@ -50,10 +52,10 @@ class Head(NamedTuple):
 
 
 class RepoClient:
-    """Talks to one dataset repository on the Hub."""
+    """Talks to one dataset repository on the Hub, which may be public only if not `private`."""
 
-    def __init__(self, repo: str, token: str | None) -> None:
-        self.repo = repo
+    def __init__(self, repo: str, token: str | None, private: bool = True) -> None:
+        self.repo, self._private = repo, private
         if find_token(token) is None:
             raise SimshardError(f"There is no Hub token to publish {repo} with. {LOGIN}")
         # A login's token is looked up for each request, since it may be renewed.
@@ -69,14 +71,26 @@ class RepoClient:
 
         return retrying(attempt, delays)
 
-    def create(self, private: bool) -> str:
+    def create(self) -> str:
         """Create the repository unless it exists, and return its URL."""
         create = partial(self._api.create_repo, self.repo, repo_type="dataset", exist_ok=True)
-        return str(self._call(lambda: create(private=private)))
+        return str(self._call(lambda: create(private=self._private)))
+
+    def checked_info(self) -> DatasetInfo:
+        """Return the latest commit and the visibility, or refuse a public repository."""
+        info = self._call(lambda: self._api.dataset_info(self.repo, expand=["sha", "private"]))
+        if self._private and not info.private:
+            raise UsageError(
+                f"{self.repo} is a public repository, so nothing is sent to it. To let anyone read "
+                "the dataset, pass --public, set hub.private: false in simshard.yaml, or give "
+                "private=False to push_to_hub or register_backend. Otherwise make the repository "
+                "private, or name another."
+            )
+        return info
 
     def head(self) -> Head:
-        """Return the repository's present state."""
-        info = self._call(lambda: self._api.dataset_info(self.repo, expand=["sha", "private"]))
+        """Return the repository's present state, with which each attempt to publish begins."""
+        info = self.checked_info()
         refs = self._call(lambda: self._api.list_repo_refs(self.repo, repo_type="dataset"))
         tags = {tag.name: tag.target_commit for tag in refs.tags}
         return Head(str(info.sha), bool(info.private), self.files_at(str(info.sha)), tags)
