@@ -62,7 +62,10 @@ def scale(scratch: Path) -> None:
             _write_runs(scratch / "runs", range(written, count), 1024)
             elapsed = timed("-m", "simshard", "ingest")
             time.sleep(10)  # the server records task runs a little after they end
-            tasks = httpx2.post(f"{url}/api/task_runs/count", json={}).raise_for_status().json()
+            (password,) = scratch.glob("prefect/simshard-*/password-*")
+            login = tuple(password.read_text().strip().split(":"))
+            answer = httpx2.post(f"{url}/api/task_runs/count", json={}, auth=login)
+            tasks = answer.raise_for_status().json()
             shards = len(list(scratch.glob("dataset/data/*/*.tar")))
             rows.append([f"{count:,}", f"{elapsed:.1f}", shards, tasks - counted])
             written, counted = count, tasks

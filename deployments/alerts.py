@@ -1,6 +1,9 @@
 """Forward simshard's failures, quarantines and drift to a webhook, as {"text": "..."}.
 
-PREFECT_API_URL=http://127.0.0.1:4200/api WEBHOOK_URL=https://chat.example/hook python alerts.py
+PASSWORD_FILE is the file that `simshard serve` names when it starts:
+
+    export PREFECT_API_URL=http://127.0.0.1:4200/api PREFECT_API_AUTH_STRING="$(cat PASSWORD_FILE)"
+    WEBHOOK_URL=https://chat.example/hook python alerts.py
 """
 
 import os

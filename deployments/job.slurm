@@ -20,13 +20,16 @@ fi
 touch "$RUN.done"
 
 # The event only wakes the flow sooner. Its resource ends in the name of the folder of runs, in
-# lower case, with a dash for whatever is not a letter or digit.
+# lower case, with a dash for whatever is not a letter or digit. It needs the server's password
+# in PREFECT_API_AUTH_STRING: for `simshard serve`, the line in the file that it names.
 if [ -n "${PREFECT_API_URL:-}" ]; then
     event='[{"id": "%s", "occurred": "%s", "event": "simshard.finished",
              "resource": {"prefect.resource.id": "simshard.runs.runs"}}]'
-    # The password goes through a pipe, where other users cannot see it.
+    # The password goes through a pipe, where other users cannot see it. curl wants \ and " escaped.
+    login=${PREFECT_API_AUTH_STRING:-:}
+    login=${login//\\/\\\\}
     curl --silent --show-error --fail --max-time 5 "$PREFECT_API_URL/events" \
-        --config <(printf 'user = "%s"' "${PREFECT_API_AUTH_STRING:-:}") \
+        --config <(printf 'user = "%s"' "${login//\"/\\\"}") \
         --header 'Content-Type: application/json' \
         --data "$(printf "$event" "$(cat /proc/sys/kernel/random/uuid)" "$(date -u +%FT%TZ)")" ||
         echo "No event was sent. The marker is enough." >&2

@@ -1,11 +1,14 @@
 # The flows of `simshard serve`, for a work pool. From this folder:
 #
+#   export PREFECT_API_URL=https://prefect.example/api
+#   export PREFECT_API_AUTH_STRING="$(cat PASSWORD_FILE)"
 #   export SIMSHARD_CONFIG=/absolute/path/to/simshard.yaml
 #   prefect work-pool create simshard --type process
 #   prefect deploy --all
 #   prefect worker start --pool simshard
 #
-# The worker needs simshard installed, and the runs and the dataset at the same paths.
+# The worker needs simshard installed, and the runs and the dataset at the same paths. It runs
+# whatever the server tells it to, so give the server a password: PREFECT_SERVER_API_AUTH_STRING.
 name: simshard
 pull: []
 

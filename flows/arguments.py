@@ -25,7 +25,8 @@ SERVED_VARIABLE = "_SIMSHARD_SERVED"
 
 # The description is for the form in Prefect's UI.
 DatasetPath = Annotated[
-    Path, Field(description="The absolute path of the dataset's simshard.yaml, or of its folder.")
+    Path,
+    Field(description="The absolute path of the simshard.yaml, or of the dataset's folder."),
 ]
 
 

@@ -79,8 +79,14 @@ def _as_markdown(line: str) -> str:
 
 
 def show_quarantine(folder: LocalStore, quarantined: Sequence[Rejection]) -> None:
-    """Create the table of the runs in quarantine, with their reasons."""
-    _table(folder, "quarantine", "Runs in quarantine", [each.model_dump() for each in quarantined])
+    """Create the list of the runs in quarantine, with their reasons."""
+    # Not a table, in which the UI does not wrap a long reason.
+    items = (
+        f"- **{markdown_text(printable(held.run))}**: {markdown_text(printable(held.reason))}"
+        for held in quarantined[:_MAX_ROWS]
+    )
+    title = _counted("Runs in quarantine", len(quarantined))
+    create_markdown_artifact("\n".join(items) or "None.", _key(folder, "quarantine"), title)
 
 
 def show_link(folder: LocalStore, publication: Publication) -> None:
@@ -119,9 +125,11 @@ def show_contents(folder: LocalStore, manifest: Manifest) -> None:
 
 
 def _table(folder: LocalStore, what: str, title: str, rows: list[dict[str, Any]]) -> None:
-    if len(rows) > _MAX_ROWS:
-        title += f" ({_MAX_ROWS:,} of {len(rows):,})"
-    create_table_artifact(rows[:_MAX_ROWS], _key(folder, what), title)
+    create_table_artifact(rows[:_MAX_ROWS], _key(folder, what), _counted(title, len(rows)))
+
+
+def _counted(title: str, rows: int) -> str:
+    return f"{title} ({_MAX_ROWS:,} of {rows:,})" if rows > _MAX_ROWS else title
 
 
 def _key(folder: LocalStore, what: str) -> str:

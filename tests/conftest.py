@@ -37,6 +37,7 @@ INTEGRATION = TESTS / "integration"
 # The files that take longest go first, so that none is left to run alone at the end.
 SLOWEST = [
     "test_serve",
+    "test_access",
     "test_server",
     "test_deployments",
     "test_retries",

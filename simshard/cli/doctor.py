@@ -118,19 +118,16 @@ def _check_with_webdataset(shards: list[Path]) -> None:
 
 
 def _prefect() -> str:
-    from prefect.settings import get_current_settings
-
-    from simshard.cli.server.address import served
+    from simshard.cli.server.address import find_server
     from simshard.cli.server.connection import prefect_server
-    from simshard.remote.transport import without_credentials
 
-    if not (url := get_current_settings().api.url):
-        if running := served():
-            return f"commands use that of `simshard serve`, {running.shown}"
+    if not (address := find_server()):
         return "none is configured, so each command starts its own"
     with prefect_server() as server:
         server.wait_until_ready()
-    return f"{without_credentials(url)} answers"
+    if address.password_file:
+        return f"commands use that of `simshard serve`, {address.shown}"
+    return f"{address.shown} answers"
 
 
 def _token() -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from commands import run, wait_for
-from history import artifacts_of, last_flow_run
+from history import artifacts_of, last_flow_run, quarantine_in
 from markdown_it import MarkdownIt
 from prefect import get_client
 from prefect.states import Crashed, Running
@@ -41,8 +41,8 @@ def test_an_ingest_leaves_every_artifact(ingest_with_workers, hub, runs):
     summary = MarkdownIt().render(left["summary"])
     assert "Runs: 2 added, 1 quarantined." in summary
     assert ("&lt;img src=x&gt; [a](b)" in summary, "<img" in summary) == (True, False)
-    (held,) = json.loads(left["quarantine"])
-    assert (held["run"], "npz" in held["reason"]) == (HOSTILE, True)
+    ((held, reason),) = quarantine_in(left).items()
+    assert (held, "npz" in reason) == (HOSTILE, True)
     assert [row["samples"] for row in json.loads(left["shards"])] == [2]
     stats = {row["feature"]: row for row in json.loads(left["statistics"])}
     assert stats[PRESSURE]["max"] == max(arrays(i)["pressure"].max() for i in range(2))

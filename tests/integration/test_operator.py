@@ -1,10 +1,9 @@
 """What an operator reads in Prefect's UI, and which dataset a failure is filed under."""
 
-import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from history import artifacts_of, last_flow_run
+from history import artifacts_of, last_flow_run, quarantine_in
 from ingests import NAN
 from markdown_it import MarkdownIt
 from prefect import flow, get_client
@@ -126,7 +125,7 @@ def test_any_failure_shows_the_earlier_quarantine_and_damage(stages, config, run
     with pytest.raises(simshard.SimshardError):
         flows.ingest(config=stages.config())
     left = artifacts_of(last_flow_run("screen")[0])
-    assert [each["run"] for each in json.loads(left["quarantine"])] == ["later", "earlier"]
+    assert list(quarantine_in(left)) == ["later", "earlier"]
     assert command in MarkdownIt().render(left["summary"])
 
 

@@ -2,23 +2,22 @@
 
 import json
 import os
-import shutil
 import signal
 import socket
 import sqlite3
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing
 from uuid import uuid4
 
 import httpx2
 import pytest
-from commands import WAITING_READER, finish, listening_on, processes_of, run, start, wait_for
+from commands import WAITING_READER, finish, listening_on, processes_of, run, wait_for
 from plain import Stages
 from release.released import missing_keys
 from samples import write_runs
+from serving import flow_runs, listing, post, serving
 
 import simshard
-from simshard.cli.server.address import Address
 from simshard.cli.server.notify import mark, wake
 
 PASSWORD = "lab:secret"
@@ -34,21 +33,6 @@ def user(prefect_server, tmp_path, runs):
     return {"cwd": tmp_path, "PREFECT_HOME": home, "PREFECT_API_URL": None, "TEST_MARK": tmp_path}
 
 
-@contextmanager
-def serving(*arguments, **user):
-    process = start("serve", "--port", 0, "--json", *arguments, **user)
-    try:
-        text = "".join(iter(process.stdout.readline, "}\n")) if process.stdout.read(1) else ""
-        service = json.loads(f"{{{text}}}")
-        assert missing_keys(service, "ui api datasets") == []
-        process.api = service["api"]
-        yield process
-    finally:
-        if process.returncode is None:
-            process.terminate()
-            print(*process.communicate())
-
-
 def catch_up(runs, out):
     """Note that no marker is new, or `serve` would begin with an ingest that no test asked for."""
     Stages(runs, out).ingest(finished="notify")
@@ -59,22 +43,6 @@ def stop(process, how, user):
     output = finish(process).stderr
     assert processes_of(user["cwd"]) == []
     return output
-
-
-def post(url, body, **options):
-    """503 is how the server asks for another try while SQLite is busy."""
-    while (answer := httpx2.post(url, json=body, timeout=60, **options)).status_code == 503:
-        time.sleep(0.2)
-    return answer.raise_for_status()
-
-
-def listing(process, kind, **options):
-    return post(f"{process.api}/{kind}/filter", {}, **options).json()
-
-
-def flow_runs(process, name, **options):
-    found = listing(process, "flow_runs", **options)
-    return [each for each in found if each["name"].partition(":")[0] == name]
 
 
 def test_a_burst_across_a_restart_arrives_once_and_a_schedule_fires(user, runs, out, tmp_path):
@@ -99,7 +67,7 @@ def test_a_burst_across_a_restart_arrives_once_and_a_schedule_fires(user, runs, 
         assert notified.stderr == ""
         assert missing_keys(json.loads(notified.stdout), "marker event_sent") == []
         for number in range(1, 25):
-            wake(mark(runs / f"run_{number}.npz").parent, Address(process.api))
+            wake(mark(runs / f"run_{number}.npz").parent, process.address)
         stop(process, signal.SIGTERM, user)
 
     assert "warning: no event was sent" in run("notify", "runs/run_25.npz", **user).stderr
@@ -109,7 +77,7 @@ def test_a_burst_across_a_restart_arrives_once_and_a_schedule_fires(user, runs, 
     (tmp_path / "other.yaml").write_text(other % "20s")
     with serving("simshard.yaml", "other.yaml", **user) as process:
         for number in range(40, 50):
-            wake(mark(runs / f"run_{number}.npz").parent, Address(process.api))
+            wake(mark(runs / f"run_{number}.npz").parent, process.address)
         meddling = {
             "id": str(uuid4()),
             "event": "simshard.finished",
@@ -172,15 +140,15 @@ def test_no_run_stays_running_after_a_kill_or_ctrl_c(user, runs, out, tmp_path):
         config.write("finished: {quiet: 1s}\n")  # a marker would start further runs
     (tmp_path / "hold").touch()
     user["PREFECT_SERVER_API_AUTH_STRING"] = PASSWORD
-    login = {"auth": tuple(PASSWORD.split(":"))}
     ours = {"config": str(tmp_path / "simshard.yaml")}
 
     def begin_a_run(process):
         (tmp_path / "held").unlink(missing_ok=True)
-        (ingest,) = (d for d in listing(process, "deployments", **login) if d["parameters"] == ours)
+        (ingest,) = (d for d in listing(process, "deployments") if d["parameters"] == ours)
         url = f"{process.api}/deployments/{ingest['id']}/create_flow_run"
-        assert httpx2.post(url, json={}).status_code == 401
-        answer = post(url, {}, **login)
+        assert process.address.auth == PASSWORD
+        assert httpx2.post(url.replace(f"{PASSWORD}@", ""), json={}).status_code == 401
+        answer = post(url, {})
         wait_for((tmp_path / "held").exists)
         return answer.json()["id"]
 
@@ -191,7 +159,7 @@ def test_no_run_stays_running_after_a_kill_or_ctrl_c(user, runs, out, tmp_path):
         wait_for(lambda: not processes_of(tmp_path))
     with serving(**user) as process:
         begin_a_run(process)
-        states = {each["id"]: each["state_type"] for each in listing(process, "flow_runs", **login)}
+        states = {each["id"]: each["state_type"] for each in listing(process, "flow_runs")}
         assert states[killed] == "CRASHED"
         stop(process, signal.SIGINT, user)
     with closing(sqlite3.connect(user["PREFECT_HOME"] / "prefect.db")) as history:
@@ -240,29 +208,3 @@ def test_a_cancel_holds_old_runs_go_and_a_lost_configuration_is_its_datasets(
         (tmp_path / "simshard.yaml").unlink()
         post(create, {})
         wait_for(lambda: states() == [*ended, ("FAILED", "ingest out")])
-
-
-def test_the_ui_shows_the_run_its_tasks_and_its_picture(user, runs, out):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on the PATH")
-    from playwright.sync_api import sync_playwright
-
-    catch_up(runs, out)
-    write_runs(runs, [0])
-    with serving(**user) as process, sync_playwright() as playwright:
-        run("ingest", "runs", "shown", **user)
-        (flow_run,) = flow_runs(process, "ingest shown")
-        ui = process.api.removesuffix("/api")
-        offline = [
-            "--disable-background-networking",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        ]
-        page = playwright.chromium.launch(executable_path=chromium, args=offline).new_page()
-        page.set_default_timeout(90_000)
-        page.goto(f"{ui}/v2/runs/flow-run/{flow_run['id']}?tab=TaskRuns")
-        page.get_by_text("verify train-000000").first.wait_for()
-        page.get_by_role("tab", name="Artifacts").click()
-        page.get_by_text("picture-shown").click()
-        picture = page.get_by_alt_text("A sample").first
-        picture.wait_for()
-        assert picture.evaluate("image => image.decode().then(() => image.naturalWidth)") == 500

@@ -6,6 +6,7 @@ import socket
 import sqlite3
 from contextlib import closing, suppress
 
+import httpx2
 import pytest
 from commands import WAITING_READER, finish, listening_on, processes_of, run, start, wait_for
 from history import last_flow_run
@@ -86,14 +87,20 @@ def test_own_server_keeps_the_whole_history_and_leaves_no_process(own_server, ho
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupt_stops_everything_and_leaves_no_run_running(own_server, home, tmp_path, stop):
+    stale = set(home.glob("**/password-*"))  # of a command that another test killed
     process = held_in_generate(own_server, home, tmp_path)
     assert listening_on(tmp_path) == {"127.0.0.1"}
+    (password,) = set(home.glob("**/password-*")) - stale
+    url = f"http://127.0.0.1:{password.name.removeprefix('password-')}/api/flows/count"
+    login = tuple(password.read_text().strip().split(":"))
+    assert [httpx2.post(url, auth=auth).status_code for auth in (None, login)] == [401, 200]
     os.killpg(process.pid, stop)
     assert "Interrupted" in finish(process, 130).stderr
     assert processes_of(tmp_path) == []
     flows, tasks = recorded(home, tmp_path)
     assert flows == ["CRASHED"]
     assert "RUNNING" not in tasks.values()
+    assert not password.exists()
 
 
 def test_after_sigkill_server_and_workers_end_and_the_next_ingest_resumes(

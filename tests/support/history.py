@@ -1,7 +1,10 @@
 """What a Prefect server recorded."""
 
+import html
+import re
 import time
 
+from markdown_it import MarkdownIt
 from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.client.schemas.sorting import FlowRunSort
@@ -24,6 +27,13 @@ def last_flow_run(last_task):
                 return flow_run, tasks
             time.sleep(0.2)
     raise AssertionError(f"{last_task} never ended; the tasks are {list(tasks)}")
+
+
+def quarantine_in(artifacts):
+    """Return each run's reason, as the quarantine's artifact shows it once it is rendered."""
+    page = MarkdownIt().render(artifacts["quarantine"])
+    items = re.findall("<li><strong>([^<]*)</strong>: ([^<]*)</li>", page)
+    return {html.unescape(run): html.unescape(reason) for run, reason in items}
 
 
 def artifacts_of(flow_run):

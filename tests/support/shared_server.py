@@ -40,7 +40,7 @@ class SharedServer:
 
     def copy_empty_database(self, home):
         """Make `home` the home of another server, which then has nothing to migrate."""
-        home.mkdir(parents=True)
+        home.mkdir(mode=0o755, parents=True)
         shutil.copy(self._empty_database, home / "prefect.db")
         return home
 

@@ -121,7 +121,8 @@ def serve(
         ),
     ] = None,
     host: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Beyond 127.0.0.1 it needs a password.")
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Beyond 127.0.0.1 it needs a password of your own."),
     ] = None,
     port: Annotated[
         int | None, typer.Option(metavar="N", min=0, max=65535, help="4200 by default, if free.")
@@ -149,7 +150,7 @@ def notify(
 ) -> None:
     """Mark runs as finished, and wake the flow."""
     with command(as_json, debug) as show:
-        from simshard.cli.server.notify import mark_all, wake
+        from simshard.cli.server.notify import mark_all, unserved_warning, wake
 
         markers = mark_all(runs)
         folders = dict.fromkeys(marker.parent.resolve() for marker in markers)
@@ -160,6 +161,8 @@ def notify(
                 "next ingest will find it.",
                 problem,
             )
+        if warning := unserved_warning(markers):
+            logging.getLogger("simshard").warning("warning: %s", warning)
         paths = list(map(str, markers))
         result = {"marker": paths[0], "markers": paths, "event_sent": problem is None}
         show(result, [f"Marked {listed(marker.stem for marker in markers)} as finished."])

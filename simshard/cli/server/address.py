@@ -1,25 +1,30 @@
-"""Finds a Prefect server without importing Prefect, which takes seconds."""
+"""Finds a Prefect server and its password, if possible without importing Prefect, which is slow."""
 
 import json
 import os
 import socket
+import stat
 import tomllib
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
 
+from simshard.model.errors import SimshardError
 from simshard.store.locks import HeldLock, create_locked, is_locked
 
 
-class Address(NamedTuple):
+@dataclass(frozen=True)
+class Address:
     """The URL of a Prefect server's API, with its password or API key."""
 
     url: str
-    auth: str | None = None  # user:password
-    key: str | None = None
+    auth: str | None = field(default=None, repr=False)  # user:password
+    key: str | None = field(default=None, repr=False)
+    password_file: Path | None = None  # only for a server that simshard started on this machine
 
     @property
     def shown(self) -> str:
@@ -34,44 +39,127 @@ def server_home() -> Path:
     return Path(home).expanduser().absolute()
 
 
-def _notice() -> Path:
-    """Return the file in which `simshard serve` announces its server."""
+def private_folder(*, create: bool = False) -> Path:
+    """Return the folder for the addresses and passwords of this user's servers on this machine.
+
+    Raise if another user could change it or the database beside it, and so make us run their code.
+    """
+    home = server_home()
     # A home folder may be shared by machines, and loopback is not.
-    return server_home() / f"simshard-serve-{socket.gethostname()}.json"
+    private = home / f"simshard-{socket.gethostname()}"
+    for folder, forbidden in ((home, 0o022), (private, 0o077)):
+        if create:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+        if status.st_uid != os.geteuid() or status.st_mode & forbidden:
+            raise SimshardError(
+                f"{folder} is open to other users ({stat.filemode(status.st_mode)}, owner "
+                f"{status.st_uid}), who could take over a Prefect server that keeps its files "
+                "there. Set PREFECT_HOME to a new folder, or make this one yours with mode 700."
+            )
+    return private
 
 
-def announce(url: str) -> HeldLock:
-    """Let this user's other commands find the server, for as long as the returned lock is held."""
-    return create_locked(_notice(), json.dumps({"url": url}).encode())
+def announce(runs: list[Path], own_server: Address | None) -> HeldLock:
+    """Tell this user's other commands of the folders of runs and the server, until released."""
+    folder = private_folder(create=True)
+    for file in folder.glob("serve-*.json"):
+        if not is_locked(file):
+            file.unlink(missing_ok=True)
+    notice: dict[str, Any] = {"runs": runs}
+    if own_server:
+        notice |= {"url": own_server.url, "password_file": own_server.password_file}
+    text = json.dumps(notice, default=str)
+    return create_locked(folder / f"serve-{os.getpid()}.json", text.encode())
 
 
-def served() -> Address | None:
-    """Return the server that a running `simshard serve` started on this machine, if any."""
+def _notices() -> list[dict[str, Any]]:
+    """Return what each running `simshard serve` of this user has announced on this machine."""
+    notices = []
+    with suppress(OSError, SimshardError):
+        for file in sorted(private_folder().glob("serve-*.json")):
+            with suppress(OSError, ValueError):
+                if is_locked(file):
+                    notices.append(json.loads(file.read_bytes()))
+    return notices
+
+
+def served_folders() -> list[Path]:
+    """Return the folders of runs that this user's `simshard serve` commands watch."""
+    return [Path(runs) for notice in _notices() for runs in notice["runs"]]
+
+
+def served() -> list[Address]:
+    """Return the servers that `simshard serve` started and that still run."""
+    addresses = []
+    for notice in _notices():
+        if "url" in notice:
+            file = Path(notice["password_file"])
+            with suppress(OSError):
+                auth = file.read_text().removesuffix("\n")
+                addresses.append(Address(notice["url"], auth, password_file=file))
+    return addresses
+
+
+def find_server() -> Address | None:
+    """Return the server that Prefect's settings name, or else that of `simshard serve`, if any.
+
+    The password of `serve` goes only to the address that it listens on.
+    """
+    settings = prefect_settings()
+    if not (url := settings.get("PREFECT_API_URL")):
+        return next(iter(served()), None)
+    # `localhost` may also lead to ::1, where another user can listen on the same port.
+    numeric = url.rstrip("/").replace("//localhost:", "//127.0.0.1:")
+    named = Address(
+        url,
+        settings.get("PREFECT_API_AUTH_STRING") or None,
+        settings.get("PREFECT_API_KEY") or None,
+    )
+    return next((address for address in served() if address.url == numeric), named)
+
+
+def prefect_settings() -> dict[str, str]:
+    """Return Prefect's settings by the names of their variables.
+
+    Raise if another user's file could choose the server, as one in `/tmp` would for whoever works
+    there.
+    """
+    files = _settings_files()
+    home = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser()
+    named = os.environ.get("PREFECT_PROFILES_PATH")
+    profiles = Path(named).expanduser() if named else home / "profiles.toml"
+    if not os.environ.get("PREFECT_API_URL"):
+        for file in files if named else [*files, profiles]:
+            _check_owner(file)
+    if files:
+        from prefect.settings import Settings
+
+        return Settings().to_environment_variables()
+    profile = {}
     with suppress(OSError, ValueError, KeyError):
-        if is_locked(_notice()):
-            return Address(json.loads(_notice().read_bytes())["url"], password())
-    return None
+        content = tomllib.loads(profiles.read_text())
+        profile = content["profiles"][os.environ.get("PREFECT_PROFILE") or content["active"]]
+    return {name: str(value) for name, value in profile.items()} | dict(os.environ)
 
 
-def password() -> str | None:
-    """Return the `user:password` that is set for Prefect's client or server, if any."""
-    return _setting("PREFECT_API_AUTH_STRING") or _setting("PREFECT_SERVER_API_AUTH_STRING")
+def _settings_files() -> list[Path]:
+    """Return the files in the working folder from which Prefect takes settings."""
+    files = [Path("prefect.toml")] if Path("prefect.toml").is_file() else []
+    with suppress(OSError):
+        # It may be a pipe from a password manager, which only Prefect should open.
+        if Path(".env").is_fifo() or b"prefect_" in Path(".env").read_bytes().lower():
+            files.append(Path(".env"))
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        if tomllib.loads(Path("pyproject.toml").read_text("utf-8"))["tool"]["prefect"]:
+            files.append(Path("pyproject.toml"))
+    return files
 
 
-def configured() -> Address | None:
-    """Return the server that `PREFECT_API_URL` names, if it is set."""
-    url = _setting("PREFECT_API_URL")
-    return Address(url, password(), _setting("PREFECT_API_KEY")) if url else None
-
-
-def _setting(name: str) -> str | None:
-    """Return a Prefect setting from the environment, or else from the active profile."""
-    if name in os.environ:
-        return os.environ[name] or None
-    home = Path(os.environ.get("PREFECT_HOME") or "~/.prefect")
-    file = Path(os.environ.get("PREFECT_PROFILES_PATH") or home / "profiles.toml").expanduser()
-    with suppress(OSError, ValueError, KeyError):
-        profiles = tomllib.loads(file.read_text())
-        active = os.environ.get("PREFECT_PROFILE") or profiles["active"]
-        return str(profiles["profiles"][active][name])
-    return None
+def _check_owner(file: Path) -> None:
+    with suppress(OSError):
+        if {file.lstat().st_uid, file.stat().st_uid} - {os.geteuid(), 0}:
+            raise SimshardError(
+                f"{file.absolute()} belongs to another user, and Prefect would take its server "
+                "from that file. Use a folder of your own, or name the server in PREFECT_API_URL."
+            )

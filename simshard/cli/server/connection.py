@@ -5,18 +5,21 @@ That is the configured server, that of `simshard serve`, or else one started for
 
 import logging
 import os
+import secrets
 import select
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
+from urllib.parse import urlsplit
 from uuid import UUID
 
-from simshard.cli.server.address import Address, password, served, server_home
+from simshard.cli.server.address import Address, find_server, prefect_settings, private_folder
 from simshard.model.errors import SimshardError
 
 log = logging.getLogger("simshard")
@@ -44,24 +47,23 @@ def prefect_server(listen: Callable[[], socket.socket] | None = None) -> Iterato
     A server that is started here is stopped at the end. It takes the socket that `listen` gives, or
     any port on loopback.
     """
-    from prefect import settings
-
-    # A site's HTTP proxy cannot reach this machine's loopback.
-    os.environ["no_proxy"] = ",".join(
-        filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"])
-    )
-    api = settings.get_current_settings().api
-    if api.url:
-        auth, key = (each and each.get_secret_value() for each in (api.auth_string, api.key))
-        yield _OtherServer(Address(api.url, auth or None, key or None))
-        return
-    found = served()
+    found = find_server()
     server = _OtherServer(found) if found else OwnServer(listen or _any_port)
-    using: dict[Any, Any] = {
-        settings.PREFECT_API_URL: server.address.url,
-        settings.PREFECT_API_AUTH_STRING: server.address.auth,
-    }
+    address = server.address
+    # A site's HTTP proxy cannot reach this machine's loopback, and must not see our password.
+    direct = urlsplit(address.url).hostname if address.password_file else "127.0.0.1"
+    os.environ["no_proxy"] = ",".join(
+        filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), direct])
+    )
     try:
+        from prefect import settings
+
+        using: dict[Any, Any] = {
+            settings.PREFECT_API_URL: address.url,
+            settings.PREFECT_API_AUTH_STRING: address.auth,
+            # The runner's own web server has no password.
+            settings.PREFECT_RUNNER_SERVER_ENABLE: False,
+        }
         with settings.temporary_settings(using):
             from simshard.tasks.policy import started
 
@@ -95,8 +97,8 @@ class _OtherServer:
             if problem := client.api_healthcheck():
                 raise SimshardError(
                     f"The Prefect server at {self.address.shown} does not answer: {problem}. Start "
-                    "it, or unset PREFECT_API_URL (also in your Prefect profile) and simshard "
-                    "starts its own."
+                    "it, or unset PREFECT_API_URL (also in your Prefect profile or prefect.toml) "
+                    "and simshard starts its own."
                 )
             try:
                 client.read_flows(limit=1)
@@ -109,41 +111,70 @@ class _OtherServer:
 
 
 class OwnServer:
-    """A Prefect server in a child process, which is started at once."""
+    """A Prefect server in a child process, which is started at once.
+
+    Its random password ends with it, so one that is later sent to its old port is worth nothing.
+    """
 
     def __init__(self, listen: Callable[[], socket.socket]) -> None:
-        home = server_home()
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        private = private_folder(create=True)
+        home = private.parent
         self.log = home / "simshard-server.log"
         self._ready = False
+        chosen = prefect_settings().get("PREFECT_SERVER_API_AUTH_STRING")
+        auth = chosen or f"simshard:{secrets.token_hex(16)}"
         # Bound here and inherited, so that no other process can take the port in between.
-        with listen() as listener, self.log.open("ab") as errors:
-            host, port = listener.getsockname()[:2]
-            host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-            self.address = Address(
-                f"http://{f'[{host}]' if ':' in host else host}:{port}/api", password()
-            )
-            settings = {
-                "PREFECT_HOME": str(home),
-                "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-                "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
-                "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
-                "PREFECT_UI_API_URL": "/api",  # wherever a tunnel leads it
-                # Otherwise Prefect copies its UI into site-packages, which may be read-only.
-                "PREFECT_UI_STATIC_DIRECTORY": str(home / "ui"),
-            }
-            script = Path(__file__).with_name("process.py")
+        self._listener = listen()
+        host, port = self._listener.getsockname()[:2]
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        url = f"http://{f'[{host}]' if ':' in host else host}:{port}/api"
+        self._password_file = private / f"password-{port}"
+        self._password_file.touch(mode=0o600)
+        self._password_file.write_text(f"{auth}\n")
+        self.address = Address(url, auth, password_file=self._password_file)
+        settings = {
+            "PREFECT_HOME": str(home),
+            "PREFECT_SERVER_API_AUTH_STRING": auth,
+            "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": "",
+            "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+            "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+            "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
+            "PREFECT_UI_API_URL": "/api",  # wherever a tunnel leads it
+            # Otherwise Prefect copies its UI into site-packages, which may be read-only.
+            "PREFECT_UI_STATIC_DIRECTORY": str(home / "ui"),
+        }
+        script = Path(__file__).with_name("process.py")
+        with self.log.open("ab") as errors:
+            # The database holds the user's Secret blocks, and the key to them.
+            for file in (self.log, *home.glob("prefect.db*")):
+                with suppress(FileNotFoundError):
+                    file.chmod(0o600)
             self._process = subprocess.Popen(
-                [sys.executable, "-P", script, str(listener.fileno())],
+                [sys.executable, "-P", script, str(self._listener.fileno())],
                 env=os.environ | settings,
                 cwd=home,
-                pass_fds=[listener.fileno()],
+                umask=0o077,
+                pass_fds=[self._listener.fileno()],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 # Ctrl-C must not reach it before the run's last states have.
                 start_new_session=True,
             )
+        self._stopped = threading.Event()
+        self._keeper = threading.Thread(target=self._keep_port, daemon=True)
+        self._keeper.start()
+
+    def _keep_port(self) -> None:
+        """Hold the port until `stop`, and hang up on callers if the server has died.
+
+        Otherwise another user could listen there, and hand flow runs to our runner.
+        """
+        with self._listener as listener:
+            while not self._stopped.wait(0.2):
+                while self._process.poll() is not None and select.select([listener], [], [], 0)[0]:
+                    with suppress(OSError):
+                        listener.accept()[0].close()
 
     @property
     def is_up(self) -> bool:
@@ -152,7 +183,11 @@ class OwnServer:
 
     def wait_until_ready(self) -> None:
         """Wait until the server serves, or raise an error that names its log."""
-        log.info("Starting a Prefect server, with its UI at %s", self.address.url[: -len("/api")])
+        log.info(
+            "Starting a Prefect server, with its UI at %s and its password in %s",
+            self.address.url.removesuffix("/api"),
+            self._password_file,
+        )
         assert self._process.stdout
         readable, _, _ = select.select([self._process.stdout], [], [], _START_SECONDS)
         if not readable or not self._process.stdout.readline():
@@ -164,6 +199,9 @@ class OwnServer:
 
     def stop(self) -> None:
         """Ask the server to stop, and kill it if it takes too long."""
+        self._password_file.unlink(missing_ok=True)
+        self._stopped.set()
+        self._keeper.join()
         try:
             # Closing its standard input is the signal to stop.
             self._process.communicate(timeout=_STOP_SECONDS)

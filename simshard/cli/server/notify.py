@@ -10,13 +10,14 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from uuid import uuid4
 
-from simshard.cli.server.address import Address, configured, served
+from simshard.cli.server.address import Address, find_server, served_folders
 from simshard.model import signals
-from simshard.model.errors import UsageError
+from simshard.model.errors import SimshardError, UsageError, describe
 from simshard.model.wording import listed
 from simshard.store.files import sync
 
 _TIMEOUT_SECONDS = 0.7
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 def mark_all(runs: list[Path]) -> list[Path]:
@@ -52,12 +53,34 @@ def mark(run: Path) -> Path:
     return marker
 
 
+def unserved_warning(markers: list[Path]) -> str | None:
+    """Return a warning if `simshard serve` runs here and some markers are outside its folders."""
+    served = served_folders()
+
+    def is_served(run: Path) -> bool:
+        # A link may lead into the folder of runs, or from there to another disk.
+        places = {*(path.resolve() for path in (run, *run.parents)), *run.parent.resolve().parents}
+        return not places.isdisjoint(served)
+
+    runs = [marker.with_suffix("") for marker in markers]
+    if not served or not (outside := [run for run in runs if not is_served(run)]):
+        return None
+    return (
+        f"`simshard serve` will not take {listed(outside)}: on this machine it serves only the "
+        f"runs in {listed(served)}."
+    )
+
+
 def wake(runs: Path, address: Address | None = None) -> str | None:
     """Send the event that wakes the flow for a folder of runs. Return None, or why it failed.
 
     Not even a name lookup that hangs can hold the job up.
     """
-    if not (address := address or configured() or served()):
+    try:
+        address = address or find_server()
+    except (SimshardError, OSError, ValueError) as error:
+        return describe(error).rstrip(".")
+    if not address:
         return "no Prefect server is known on this machine"
     problems: list[str | None] = [f"{address.shown} did not answer in {_TIMEOUT_SECONDS} s"]
 
@@ -84,12 +107,12 @@ def _post(address: Address, runs: Path) -> None:
     url = address.url.rstrip("/") + "/events"
     request = urllib.request.Request(url, json.dumps([event]).encode(), method="POST")
     request.add_header("Content-Type", "application/json")
-    if address.key:
-        request.add_unredirected_header("Authorization", f"Bearer {address.key}")
-    elif address.auth:
+    if address.auth:
         secret = base64.b64encode(address.auth.encode()).decode()
         request.add_unredirected_header("Authorization", f"Basic {secret}")
-    # A site's HTTP proxy cannot reach this machine's loopback.
-    is_local = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
+    elif address.key:
+        request.add_unredirected_header("Authorization", f"Bearer {address.key}")
+    # A site's HTTP proxy cannot reach this machine's loopback, and must not see our password.
+    is_local = address.password_file or urlsplit(url).hostname in _LOOPBACK
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({} if is_local else None))
     opener.open(request, timeout=30).close()

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import uvicorn
 
+from simshard.cli.server.retries import retrying_while_busy
 from simshard.store.locks import locked
 
 
@@ -46,7 +47,11 @@ def main(descriptor: int) -> None:
             self.should_exit = True
 
     config = uvicorn.Config(
-        create_app(final=True), log_level="warning", timeout_graceful_shutdown=5
+        retrying_while_busy(create_app(final=True)),
+        log_level="warning",
+        timeout_graceful_shutdown=5,
+        # Another page must not frame the UI of a user who is logged in.
+        headers=[("X-Frame-Options", "DENY")],
     )
     Server(config).run([socket.socket(fileno=descriptor)])
 

@@ -28,12 +28,14 @@ class RunnerThread:
         self.registered = threading.Event()
         self._deployments = deployments
         self._stopping = threading.Event()
+        self._pause_schedules = True
         context = contextvars.copy_context()
         self._thread = threading.Thread(target=context.run, args=(self._main,), daemon=True)
         self._thread.start()
 
-    def stop(self) -> None:
-        """Stop the runs in progress, and pause the schedules."""
+    def stop(self, *, pause_schedules: bool) -> None:
+        """Stop the runs in progress. Pausing the schedules needs a server that answers."""
+        self._pause_schedules = pause_schedules
         self._stopping.set()
         self._thread.join(_STOP_SECONDS)
 
@@ -66,5 +68,6 @@ class RunnerThread:
         while not running.done() and not (self._stopping.is_set() and runner.started):
             await asyncio.wait([running], timeout=0.2)
         if not running.done():
+            runner.pause_on_shutdown = self._pause_schedules
             await runner.astop()
         await running

@@ -5,6 +5,7 @@ import ipaddress
 import json
 import logging
 import os
+import shlex
 import socket
 import time
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from pathlib import Path
 from uuid import UUID
 
 from simshard.checks.settings import check_settings
-from simshard.cli.server.address import announce, configured, served
+from simshard.cli.server.address import announce, find_server, prefect_settings, served
 from simshard.cli.server.connection import OwnServer, Server, prefect_server
 from simshard.cli.server.watcher import Watcher
 from simshard.config.loader import load_config
@@ -27,6 +28,7 @@ from simshard.sources.kinds.choose import open_source
 from simshard.sources.kinds.parent import is_simshard_dataset
 from simshard.store.commit import check_writable
 from simshard.store.local import LocalStore
+from simshard.store.locks import HeldLock
 
 log = logging.getLogger("simshard")
 
@@ -40,6 +42,7 @@ class Service(Record):
     ui: str
     api: str
     datasets: list[Path]
+    password_file: Path | None
 
 
 def serve(
@@ -53,7 +56,7 @@ def serve(
     `on_ready` is called once the deployments are registered, with the result and its lines of text.
     """
     configs = _load(files)
-    if (host or port is not None) and (other := configured() or served()):
+    if (other := find_server()) and (host or port is not None):
         raise UsageError(f"--host and --port are for a new server, but {other.shown} is in use.")
     listen = partial(_listen, _checked_address(host or "127.0.0.1"), port)
     from simshard.cli.server.runner import RunnerThread
@@ -67,7 +70,7 @@ def serve(
         # By this an audit tells a dataset that is yet to be filled from a mistyped path.
         for config in configs.values():
             LocalStore(config.output).private.mkdir(parents=True, exist_ok=True)
-        notice = announce(server.address.url) if isinstance(server, OwnServer) else None
+        notice = _announce(server, list(configs.values()))
         runner_thread = RunnerThread([each for four in deployments for each in four])
         try:
             runner_thread.registered.wait()
@@ -79,7 +82,7 @@ def serve(
             log.info("Stopping.")
             if notice:
                 notice.release()
-            runner_thread.stop()
+            runner_thread.stop(pause_schedules=not _has_ended(server))
 
 
 def _load(files: list[Path]) -> dict[Path, Config]:
@@ -100,19 +103,19 @@ def _load(files: list[Path]) -> dict[Path, Config]:
 
 
 def _checked_address(host: str) -> str:
-    """Return the IP address of `host`, and refuse one beyond loopback without a password."""
+    """Return the IP address of `host`. One beyond loopback needs a password of the user's."""
     try:
         address = str(
             socket.getaddrinfo(host, 0, socket.AF_INET6 if ":" in host else socket.AF_INET)[0][4][0]
         )
     except (OSError, UnicodeError):
         raise UsageError(f"--host: {host!r} is not an address of this machine.") from None
-    user, _, secret = os.environ.get("PREFECT_SERVER_API_AUTH_STRING", "").partition(":")
+    user, _, secret = prefect_settings().get("PREFECT_SERVER_API_AUTH_STRING", "").partition(":")
     if not ipaddress.ip_address(address).is_loopback and not (user and secret):
         raise UsageError(
-            f"--host {host} would let anyone on the network run code as you. Set "
-            "PREFECT_SERVER_API_AUTH_STRING to user:password, or stay on loopback and use an SSH "
-            "tunnel."
+            f"--host {host} opens the server to other machines, which need a password that lasts. "
+            "Set PREFECT_SERVER_API_AUTH_STRING to user:password, or stay on loopback and use an "
+            "SSH tunnel."
         )
     return address
 
@@ -128,6 +131,16 @@ def _listen(host: str, port: int | None) -> socket.socket:
         raise UsageError(f"Cannot listen on {host}, port {port or _DEFAULT_PORT}: {why}.") from None
 
 
+def _announce(server: Server, configs: list[Config]) -> HeldLock | None:
+    runs = [config.runs.resolve() for config in configs]
+    if isinstance(server, OwnServer):
+        return announce(runs, server.address)
+    # With another's server, `serve` works without a home folder that it can use.
+    with suppress(OSError, SimshardError):
+        return announce(runs, None)
+    return None
+
+
 def _describe(server: Server, configs: list[Config]) -> tuple[Service, list[str]]:
     from prefect.settings import get_current_settings
 
@@ -136,6 +149,9 @@ def _describe(server: Server, configs: list[Config]) -> tuple[Service, list[str]
     if server.address.key:
         ui = get_current_settings().ui_url or ui
     lines = [f"The Prefect UI is at {ui}"]
+    if password_file := server.address.password_file:
+        command = f"cat {shlex.quote(str(password_file))}"
+        lines.append(f"  To log in, paste the whole line that this prints: {command}")
     for config in configs:
         rules, conditions = config.finished, ["after `simshard notify RUN` or `touch RUN.done`"]
         if rules and rules.marker:
@@ -155,7 +171,8 @@ def _describe(server: Server, configs: list[Config]) -> tuple[Service, list[str]
             f"  A run is taken {', or '.join(conditions)}.",
             f"  Scheduled: {', '.join(scheduled) or 'nothing'}.",
         ]
-    service = Service(ui=ui, api=api, datasets=[config.output for config in configs])
+    datasets = [config.output for config in configs]
+    service = Service(ui=ui, api=api, datasets=datasets, password_file=password_file)
     return service, [*lines, "Ctrl-C stops it."]
 
 
@@ -172,7 +189,7 @@ def _watch(server: Server, configs: list[Config], deployments: list[UUID]) -> No
     ]
     suspects = [set[UUID]() for _ in configs]
     next_tidy = 0.0
-    while not isinstance(server, OwnServer) or server.is_up:
+    while not _has_ended(server):
         for watcher in watchers:
             watcher.poll()
         if time.monotonic() > next_tidy:
@@ -187,4 +204,19 @@ def _watch(server: Server, configs: list[Config], deployments: list[UUID]) -> No
                 with suppress(Exception):
                     prune_history()
         time.sleep(0.5)
-    raise SimshardError(f"The Prefect server has ended; {server.log} may say why.")
+    if isinstance(server, OwnServer):
+        raise SimshardError(f"The Prefect server has ended; {server.log} may say why.")
+    raise SimshardError(
+        f"The `simshard serve` that ran the server at {server.address.shown} has ended. Start this "
+        "one again, or give one `serve` all the configurations."
+    )
+
+
+def _has_ended(server: Server) -> bool:
+    """Return whether a server that simshard started is gone.
+
+    The runner must not wait for it, since it would obey whoever listens on that port next.
+    """
+    if isinstance(server, OwnServer):
+        return not server.is_up
+    return bool(server.address.password_file) and server.address not in served()
