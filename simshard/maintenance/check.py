@@ -24,6 +24,7 @@ from simshard.model.manifest import Manifest, Shard, SplitManifest
 from simshard.model.reports import Report, rejection_lines
 from simshard.model.wording import counted, display_path, listed, printable
 from simshard.sources.entries import files_mark, stamp_of
+from simshard.sources.formats.references import within_runs
 from simshard.store.catalog.recipes import RecipeBook
 from simshard.store.catalog.rows import Row
 from simshard.store.catalog.table import read_catalog
@@ -184,8 +185,9 @@ def _convergence(config: Config, rows: list[Row]) -> tuple[dict[str, str], list[
             is_same = (
                 entry and known and stamp_of(*entry.paths).mark == files_mark(known["fingerprint"])
             )
-            if not (entry and is_same) or check_converged(entry.path):
-                unknown.append(row["run"])
+            with within_runs(config):
+                if not (entry and is_same) or check_converged(entry.path):
+                    unknown.append(row["run"])
         except SampleError as error:
             reasons[row["run"]] = f"{error}."
     return reasons, unknown

@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import PurePosixPath
 
 from simshard.config.loader import validated
-from simshard.config.settings import Checks, Config, DatasetConfig
+from simshard.config.settings import Checks, Config, DatasetConfig, PathKeepingConfig
 from simshard.config.sources import SourceConfig
 from simshard.config.user_functions import UserFunction
 from simshard.execution.executors import Executor
@@ -27,6 +27,7 @@ from simshard.store.catalog.recipes import (
     differing_keys,
     recipe_id,
     recipe_settings,
+    with_paths_of,
 )
 from simshard.store.local import LocalStore
 from simshard.store.state.saved_settings import saved_recipes, saved_source_configs
@@ -74,10 +75,11 @@ class Regenerator:
     def _recipes_to_try(self, sample: SalvagedSample, config: Config) -> list[Recipe]:
         """Return the sample's own recipe if it records one, or else each that it may have."""
         recipe = self._book.recipe_of(sample.row) if sample.row else None
+        today = Recipe(settings=recipe_settings(config))
         if recipe and sample.row and sample.row["recipe"]:
-            return [recipe]
+            return [with_paths_of(recipe, [today])]
         likely = [recipe] if recipe else self._book.all_recipes
-        return [*likely, Recipe(settings=recipe_settings(config))]
+        return [*likely, today]
 
     def _by_recipe(
         self, config: Config, recipe: Recipe, samples: list[SalvagedSample]
@@ -89,10 +91,9 @@ class Regenerator:
             return {}, dict.fromkeys(_with_files(config, [each.run for each in samples]), reason)
         today = recipe_of(config)
         rebuilt, reasons = self._in_each_encoding(config, samples)
-        if config.times.start or config.times.end:
-            wider = config.model_copy(update={"times": widened(config.times)})
-            left = [each for each in samples if each.run not in rebuilt]
-            rebuilt |= self._in_each_encoding(wider, left)[0]
+        for earlier in _earlier_readings(config):
+            left = [s for s in samples if s.run not in rebuilt and s.run in reasons]
+            rebuilt |= self._in_each_encoding(earlier, left)[0]
         for sample in rebuilt.values():
             # Not the worker's, which may have had the wider times.
             row = sample["row"]
@@ -139,6 +140,13 @@ class Regenerator:
                 if row["checksum"] == wanted[run["id"]]:
                     row["source"], row["origin"] = source_of(run, None), origin_of(config)
                     rebuilt[run["id"]] = each["staged"]
+
+
+def _earlier_readings(config: Config) -> Iterator[Config]:
+    """Yield the configuration as earlier releases understood it."""
+    yield (keeping := PathKeepingConfig.model_construct(**dict(config)))
+    if config.times.start or config.times.end:
+        yield keeping.model_copy(update={"times": widened(config.times)})
 
 
 def _with_recipe(

@@ -41,7 +41,7 @@ from simshard.stages.stored_runs import (
     stored_runs,
 )
 from simshard.stages.thinning import only_loses, thinned_warning
-from simshard.store.catalog.recipes import RecipeBook, published_recipe, recipe_id
+from simshard.store.catalog.recipes import RecipeBook, recipe_id
 from simshard.store.catalog.rows import Row
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
@@ -177,7 +177,7 @@ def screen(
         base_version=base.version if base else 0,
         plans=plans,
         dropped=dropped,
-        recipes={name: published_recipe(recipe) for name, recipe in recipes.items()},
+        recipes=recipes,
         ledger_file=ledger_file,
         change=change,
         rejections=rejections(news)[:_MAX_REJECTIONS],

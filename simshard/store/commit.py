@@ -18,6 +18,7 @@ from simshard.model.handoffs import VerifiedShard
 from simshard.model.manifest import Layout, Manifest, Metadata, Recipe, Shard, SplitManifest
 from simshard.model.wording import listed
 from simshard.store.base import MANIFEST, manifest_bytes
+from simshard.store.catalog.recipes import published_recipe
 from simshard.store.catalog.statistics import split_contents, split_recipes, split_stats
 from simshard.store.files import sync
 from simshard.store.integrity.claim import claiming
@@ -154,7 +155,7 @@ def next_manifest(
         metadata=kept.metadata if kept else Metadata(),
         removed=kept.removed if kept else [],
         splits=splits,
-        recipes={name: recipe for name, recipe in known.items() if name in used},
+        recipes={name: published_recipe(own) for name, own in known.items() if name in used},
         parent=kept.parent if kept else None,
     )
 

@@ -16,6 +16,7 @@ from simshard.codec.given import as_sample
 from simshard.config.settings import Sharding
 from simshard.model.errors import DamageError, SampleError, describe
 from simshard.model.manifest import KEY
+from simshard.model.paths import has_local_path
 from simshard.model.wording import printable
 from simshard.store.names import sample_key
 from simshard.writing.parts import PreparedSample, StagedSample, prepare, writing_part
@@ -62,7 +63,9 @@ class PartBuilder:
 
         def build(position: int, key: Any) -> PreparedSample:
             with _blaming(f"{self.split}, id {key!s:.200}"):
-                run = key if isinstance(key, str | Integral) else None
+                # A run's id is published.
+                is_name = isinstance(key, str | Integral) and not has_local_path(str(key))
+                run = key if is_name else None
                 return self._prepare(constructor(key), run, position)
 
         return self._write((build(position, key) for position, key in enumerate(ids, first)), first)

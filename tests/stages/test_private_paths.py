@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import campaigns
+import numpy as np
 import pyarrow.parquet
 import pytest
 from huggingface_hub import snapshot_download
@@ -180,6 +181,47 @@ def test_a_repair_uses_a_name_that_only_looks_like_a_path(stages, runs, out):
     shard, whole = damage(out)
     stages.repair()
     assert shard.read_bytes() == whole
+
+
+@pytest.fixture
+def stored_with_paths(stages, runs, out, tmp_path, monkeypatch):
+    """Ingest as release a4c73ae did, with paths in the recipe and in the notes."""
+    with_a_job_log(runs, tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr("simshard.store.commit.published_recipe", lambda recipe: recipe)
+        patch.setattr("simshard.sources.read.without_local_paths", str)
+        stages.ingest(**PATTERNS | FIELDS)
+    assert len(naming_a_folder(published(out), tmp_path)) == 2  # the manifest and the shard
+
+
+@pytest.mark.usefixtures("stored_with_paths")
+def test_samples_with_paths_are_not_outdated_and_are_repaired(stages, runs, out):
+    report = stages.ingest(**PATTERNS | FIELDS)
+    assert (report.outdated, report.version) == (0, 1)
+    shard, whole = damage(out)
+    write_run(runs, "r2", 1)
+    stages.repair()
+    assert shard.read_bytes() == whole
+    assert stages.ingest(**PATTERNS | FIELDS).outdated == 0
+    assert HOME not in (out / "manifest.json").read_text()
+    flip(shard, whole.rindex(b"\x93NUMPY") + 130)
+    stages.repair()
+    assert shard.read_bytes() == whole
+
+
+@pytest.mark.usefixtures("stored_with_paths")
+def test_any_commit_takes_the_paths_out_of_a_recipe(stages, runs, out, tmp_path, monkeypatch):
+    write_run(runs, "r2", 1)
+    with monkeypatch.context() as patch:
+        patch.setattr("simshard.store.commit.published_recipe", lambda recipe: recipe)
+        stages.ingest(**PATTERNS | FIELDS)
+    stages.remove("r1")
+    assert naming_a_folder(published(out), tmp_path) == []
+
+
+def test_save_to_disk_takes_no_path_for_a_runs_id(runs, out, tmp_path):
+    simshard.save_to_disk(out, lambda _: {"u": np.ones(3)}, {"train": [f"{runs}/r1.npz"]})
+    assert naming_a_folder(published(out), tmp_path) == []
 
 
 def test_paths_among_the_parameters_are_the_users_data_and_are_pointed_out(stages, runs, tmp_path):

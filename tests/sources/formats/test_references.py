@@ -17,6 +17,7 @@ from vtk_files import cube, listing, write
 
 import simshard
 from simshard import SampleError
+from simshard.maintenance.check import check
 from simshard.model.reports import IngestRefusedError
 
 REFUSED = "which is outside the folder of runs"
@@ -433,6 +434,12 @@ def test_a_link_does_not_open_up_a_folder_above_the_runs_or_one_like_tmp(
     hdf5_storage(folder, folder / "private")
     (runs / "a.h5").symlink_to(folder / "a.h5")
     assert REFUSED in failures(stages)
+
+
+def test_check_follows_includes_within_the_folder_of_runs(stages, runs, run):
+    settings = openfoam_control(run, runs / "common") | {"exclude": "common"}
+    stages.ingest(**settings)
+    assert check(stages.config(**settings)).failed == []
 
 
 def test_a_plaid_dataset_takes_no_infos_from_outside(stages, runs, elsewhere):
