@@ -111,7 +111,7 @@ def discover(config: Config, reread: bool = False) -> Discovery:
     # Taken first, so that a marker that comes during the listing is not counted as seen.
     markers = markers_in(config) if config.finished else None
     survey = _survey(config, reread)
-    runs_file = folder.staging / "runs.json"
+    runs_file = folder.staged / "runs.json"
     folder.write(runs_file, to_json(survey.pending))
 
     outstanding = {

@@ -2,7 +2,6 @@
 
 import json
 import math
-import shutil
 from collections.abc import Iterable, Mapping
 from itertools import accumulate, chain, islice
 from typing import Any
@@ -386,7 +385,7 @@ def _record_refusal(
     update = {"quarantined": recorded, "failed_in_a_row": in_a_row}
     write_ledger(folder, old.model_copy(update=update))
     # The fix may be in a package that the reader imports, which a part's name does not cover.
-    shutil.rmtree(folder.parts, ignore_errors=True)
+    folder.delete(folder.parts)
     return recorded
 
 

@@ -33,13 +33,14 @@ def validate(config: Config, discovery: Discovery, executor: Executor) -> list[l
     runs: list[Run] = json.loads(discovery.runs_file.read_bytes())["runs"]
     if len(runs) > 1:
         executor.fit_to(_step_bytes(max(runs, key=lambda run: run["nbytes"])))
-    batcher = RunBatcher(config, LocalStore(config.output).parts)
+    folder = LocalStore(config.output)
+    batcher = RunBatcher(config, folder.parts)
     cut = _cut(runs, config.wave_size, _MAX_RUNS_IN_WAVE)
     waves = [batcher.batches(wave, executor.workers) for wave in cut]
     wanted = {batch.stem.name for wave in waves for batch in wave}
-    for file in LocalStore(config.output).parts.glob("*"):
+    for file in folder.parts.glob("*"):
         if file.stem not in wanted:
-            file.unlink(missing_ok=True)
+            folder.delete(file)
     return waves or [[]]
 
 

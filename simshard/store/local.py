@@ -109,24 +109,27 @@ class LocalStore(Store):
         """Return the current version's manifest, or None if none was ever committed."""
         # Listed first, since a writer at work makes the manifest before the version's own file.
         kept = self.versions()
-        if (self.root / MANIFEST).is_file():
-            try:
+        try:
+            if (self.root / MANIFEST).is_file():
                 return self.parse(self.root / MANIFEST)
-            except DamageError as error:
-                if kept:
-                    error.add_note(self._how_to_restore(kept[-1]))
-                raise
-        if kept:
-            lost = DamageError(f"{self.root} has lost its {MANIFEST}.")
-            lost.add_note(self._how_to_restore(kept[-1]))
-            raise lost
+            if kept:
+                raise DamageError(f"{self.root} has lost its {MANIFEST}.")
+        except DamageError as error:
+            if kept:
+                how = f"Restore it by copying {self.version_file(kept[-1])}. A repair does that:"
+                error.add_note(f"{how}\n{self._repair_command}")
+            raise
         return None
 
-    def _how_to_restore(self, latest: int) -> str:
-        return (
-            f"Restore it by copying {self.version_file(latest)}. A repair does that:"
-            f"\n  simshard verify --repair {shlex.quote(str(self.root))}"
-        )
+    @property
+    def _repair_command(self) -> str:
+        return f"  simshard verify --repair {shlex.quote(str(self.root))}"
+
+    def damaged_record(self, name: str) -> DamageError:
+        """Return the error for a file in `.simshard/` that cannot be read."""
+        error = DamageError(f"{self.private / name} is damaged.")
+        error.add_note(f"A repair sets it aside:\n{self._repair_command}")
+        return error
 
     def committed(self) -> Manifest:
         """Return the current version's manifest, or raise if this is not a dataset."""

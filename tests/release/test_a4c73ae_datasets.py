@@ -3,7 +3,6 @@
 `data/make_release_a4c73ae.py` describes the archive, and `a4c73ae.unpack` the change made to it.
 """
 
-import gc
 import os
 import shutil
 
@@ -195,7 +194,6 @@ def test_they_grow_and_compact_to_the_released_bytes(expected, ingest, tmp_path)
         assert (report.unchanged, report.failed, report.outdated) == (0, 0, 0)
         assert_has_shards(tmp_path / name, expected["grown"][name])
 
-    gc.collect()  # a version that is open in this process is not pruned
     # Given only the folder, a compaction goes by the saved `shard_samples` and `retention`.
     for name in CONFIGS:
         pruned = result_of(f"compact {name}", tmp_path)["pruned_versions"]

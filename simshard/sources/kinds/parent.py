@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection
 from fnmatch import fnmatchcase
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +54,7 @@ class ParentSource(Source):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._folder = LocalStore(config.runs)
-        self._lookup = lru_cache(self._open)
+        self._lookups: dict[str, Lookup] = {}
 
     @cached_property
     def _manifest(self) -> Manifest | None:
@@ -185,9 +185,11 @@ class ParentSource(Source):
         (reading,) = self._lookup(row["split"]).each([row["position"]], read)
         return reading
 
-    def _open(self, split: str) -> Lookup:
+    def _lookup(self, split: str) -> Lookup:
         assert self._manifest
-        return Lookup(self._folder, self._manifest.splits[split])
+        if split not in self._lookups:
+            self._lookups[split] = Lookup(self._folder, self._manifest.splits[split])
+        return self._lookups[split]
 
 
 def _in_steps(stored: StoredSample) -> LazySample:

@@ -17,6 +17,7 @@ from simshard.model.wording import listed
 from simshard.sources.entries import Run, StoredPlace, Value, files_mark, fingerprint_of
 from simshard.sources.load import Loaded, with_parameters
 from simshard.store.catalog.rows import RunFingerprint, content_checksum
+from simshard.store.integrity.damage import note_damage
 from simshard.store.local import LocalStore
 from simshard.store.lookup import Lookup
 from simshard.store.streaming import load_in_steps
@@ -71,6 +72,7 @@ def load_corrected(config: Config, run: Run, place: StoredPlace, spool: Spool) -
     try:
         (sample,) = lookup.each([place["position"]], partial(load_in_steps, spool=spool))
     except DamageError as error:
+        note_damage(folder, error)
         raise SampleError(
             f"its row has changed, but its stored sample is damaged: {error}"
         ) from None

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from pydantic import ValidationError
 
-from simshard.model.errors import DamageError
 from simshard.model.handoffs import Quarantined, Rejection
 from simshard.model.manifest import Record
 from simshard.store.catalog.rows import RunFingerprint
@@ -33,9 +32,7 @@ def read_ledger(folder: LocalStore) -> Ledger:
     except FileNotFoundError:
         return Ledger()
     except ValidationError:
-        raise DamageError(
-            f"{path} is damaged. Delete it, and the next ingest tries the quarantined runs again."
-        ) from None
+        raise folder.damaged_record(LEDGER_FILE) from None
 
 
 def write_ledger(folder: LocalStore, ledger: Ledger) -> None:

@@ -34,7 +34,7 @@ def _read(folder: LocalStore) -> _SavedSettings:
     except (FileNotFoundError, NotADirectoryError):
         return _SavedSettings()
     except ValidationError:
-        raise DamageError(f"{folder.private / SETTINGS_FILE} is damaged. Delete it.") from None
+        raise folder.damaged_record(SETTINGS_FILE) from None
 
 
 def save_settings(
