@@ -91,7 +91,7 @@ import pathlib, time
 from simshard.execution.executors import ProcessExecutor, Watch, stopping
 
 def read():
-    time.sleep(0.6)  # until the watch has begun
+    time.sleep(2.2)  # until the watch has begun
     print("reading", flush=True)
     while not pathlib.Path("resumed").exists():
         time.sleep(0.01)
@@ -99,7 +99,7 @@ def read():
     return "read"
 
 with stopping(ProcessExecutor(1)) as executor:
-    print(executor.run(read, watch=Watch(pathlib.Path("marker"), 4)))
+    print(executor.run(read, watch=Watch(pathlib.Path("marker"), 5)))
 """
 
 
@@ -110,7 +110,7 @@ def test_the_time_for_which_a_job_is_suspended_does_not_count(tmp_path):
     with subprocess.Popen(command, cwd=tmp_path, start_new_session=True, **pipes) as job:
         assert job.stderr.readline() == "reading\n"
         os.killpg(job.pid, signal.SIGSTOP)
-        time.sleep(4.5)
+        time.sleep(5)
         (tmp_path / "resumed").touch()
         os.killpg(job.pid, signal.SIGCONT)
         stdout, stderr = job.communicate()
