@@ -61,10 +61,12 @@ class MemberSource(FolderSource):
         """List a file's samples in a worker, since a damaged file may crash or hang a library."""
         with NamedTemporaryFile(prefix="simshard-") as file:
             watch = Watch(Path(file.name), self.config.read_timeout)
+            arguments = type(self), self.config, entry, watch.file
             try:
-                members, is_lasting = executor.run(
-                    _list, type(self), self.config, entry, watch.file, watch=watch
-                )
+                try:
+                    members, is_lasting = executor.run(_list, *arguments, watch=watch)
+                except WorkerLostError:  # perhaps of what another file left behind
+                    members, is_lasting = executor.run(_list, *arguments, watch=watch, fresh=True)
             except WorkerLostError as error:
                 return Members([], f"while listing its samples, {error}. Check its files.")
         if is_lasting:
