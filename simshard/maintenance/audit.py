@@ -10,11 +10,11 @@ from simshard.model.reports import Audit, Damage, KnownDamage
 from simshard.remote.store import RemoteStore
 from simshard.store.base import Store
 from simshard.store.integrity.damage import (
-    bookkeeping_damage,
     manifest_damage,
     older_shard_damage,
-    older_shards,
+    read_history,
     shard_damage,
+    state_damage,
 )
 from simshard.store.local import LocalStore
 from simshard.store.state.known_damage import record_damage
@@ -31,9 +31,11 @@ def audit(folder: LocalStore, config_file: Path | None = None) -> Audit:
     # By a manifest that is not this folder's, every shard would seem lost.
     damage = manifest_damage(folder) or [
         *damage_to_shards(folder, manifest),
-        *bookkeeping_damage(folder, manifest),
         *_damage_to_history(folder, manifest),
+        *state_damage(folder),
     ]
+    if damage and folder.committed().oldest_version > manifest.version:
+        return audit(folder, config_file)  # The whole dataset was replaced meanwhile.
     return audit_report(folder.root, manifest, record_damage(folder, manifest, damage, config_file))
 
 
@@ -55,10 +57,10 @@ def damage_to_shards(store: Store, manifest: Manifest) -> list[Damage]:
 
 
 def _damage_to_history(folder: LocalStore, manifest: Manifest) -> list[Damage]:
-    shards, damage = older_shards(folder, manifest), []
+    damage, shards = read_history(folder, manifest)
     progress.expect("verify", len(shards), "shards")
     for shard, versions in shards.items():
-        damage += older_shard_damage(folder, manifest, shard, versions)
+        damage += older_shard_damage(folder, shard, versions)
         progress.advance("verify")
     return damage
 

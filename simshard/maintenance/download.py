@@ -77,7 +77,9 @@ def _fetch(remote: RemoteStore, file: StoredFile, path: Path, stop: threading.Ev
         if stop.is_set():
             return
         hasher = Hasher()
-        with path.open("a+b") as saved:
+        path.touch()
+        # Not appending: a writer that was taken for dead then only writes the same bytes again.
+        with path.open("r+b") as saved:
             for piece in chunks(saved, 0, file.size + 1):
                 hasher.update(piece)
             with closing(remote.chunks(file, saved.tell(), file.size)) as pieces:

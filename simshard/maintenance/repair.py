@@ -12,8 +12,9 @@ from simshard.model.reports import UNKNOWN_RUNS, Audit, Damage
 from simshard.store.base import MANIFEST, manifest_bytes
 from simshard.store.commit import commit, next_manifest, only_writer
 from simshard.store.files import sync
-from simshard.store.integrity.damage import bookkeeping_damage, older_shard_damage, older_shards
-from simshard.store.integrity.ownership import fitting_copy
+from simshard.store.history import unneeded_files
+from simshard.store.integrity.damage import older_shard_damage, read_history, state_damage
+from simshard.store.integrity.ownership import advice_without_copy, fitting_copy
 from simshard.store.local import LocalStore
 from simshard.store.state.known_damage import record_damage
 from simshard.writing.derived_files import derived_files
@@ -28,32 +29,32 @@ def repair(config: DatasetConfig, config_file: Path | None = None) -> Audit:
     `config_file` is where `config` came from, for the advice on what is left.
     """
     folder = LocalStore(config.output)
-    small = _restore_manifest(folder)
-    # Listed first, since every writer begins by mending the current version's copy.
-    small += bookkeeping_damage(folder, folder.committed())
+    repaired = _restore_manifest(folder)
+    # Noted first, since every writer begins by mending this copy.
+    repaired += _damage_to_own_copy(folder)
     with workspace(config) as executor:
-        given_up = []
-        for damage in bookkeeping_damage(folder, folder.committed()):
-            folder.set_aside(folder.root / damage.file)
-            given_up += damage.versions
+        repaired += [_set_record_aside(folder, damage) for damage in state_damage(folder)]
         rebuilder = Rebuilder(config, executor)
         found = damage_to_shards(folder, folder.committed())
         remaining, lost = _repair_current(folder, rebuilder, found)
         now = folder.committed()
-        older, unmended = _repair_history(folder, rebuilder, now)
+        mended, unmended = _repair_history(folder, rebuilder, now)
+        repaired += [damage for damage in found if damage not in remaining] + mended
         # While the current version lacks samples, an older one may be the last that has them.
-        for version in {v for damage in unmended for v in damage.versions} if not lost else ():
-            folder.set_aside(folder.version_file(version))
-            given_up.append(version)
+        given_up = [] if lost else _give_up(folder, now, unmended)
         remaining += unmended if lost else []
         after = audit_report(folder.root, now, record_damage(folder, now, remaining, config_file))
-    repaired = [
-        *(_as_repaired(folder, damage) for damage in small if not damage.versions),
-        *(damage for damage in found if damage not in remaining),
-        *older,
-    ]
-    update = {"repaired": repaired, "lost": lost, "lost_versions": sorted(given_up)}
-    return after.model_copy(update=update)
+    return after.model_copy(update={"repaired": repaired, "lost": lost, "lost_versions": given_up})
+
+
+def _give_up(folder: LocalStore, current: Manifest, unmended: list[Damage]) -> list[int]:
+    """Set aside the versions that this damage affects, with their files, and list them."""
+    versions = sorted({version for damage in unmended for version in damage.versions})
+    for version in versions:
+        folder.set_aside(folder.version_file(version))
+    for file in unneeded_files(folder, current) if versions else ():
+        folder.set_aside(file)
+    return versions
 
 
 def _restore_manifest(folder: LocalStore) -> list[Damage]:
@@ -71,17 +72,26 @@ def _restore_manifest(folder: LocalStore) -> list[Damage]:
         except DamageError as error:
             copy = fitting_copy(folder)
             if copy is None or copy.version != folder.versions()[-1]:
-                raise
+                raise DamageError(f"{error} {advice_without_copy(folder)}") from None
             if (folder.root / MANIFEST).exists():
                 folder.set_aside(folder.root / MANIFEST)
             folder.write(folder.root / MANIFEST, manifest_bytes(copy))
             return [Damage(file=MANIFEST, problem=str(error))]
 
 
-def _as_repaired(folder: LocalStore, damage: Damage) -> Damage:
-    """Say what became of a damaged file in `.simshard/`, which nothing can rebuild."""
-    if not damage.file.startswith(folder.private.name):
-        return damage
+def _damage_to_own_copy(folder: LocalStore) -> list[Damage]:
+    version = folder.committed().version
+    try:
+        if version in folder.versions():
+            folder.read_version(version)
+    except DamageError as error:
+        return [Damage(file=f"versions/{folder.version_file(version).name}", problem=str(error))]
+    return []
+
+
+def _set_record_aside(folder: LocalStore, damage: Damage) -> Damage:
+    """Move a damaged file of `.simshard/` away, since nothing can rebuild it, and say so."""
+    folder.set_aside(folder.root / damage.file)
     problem = (
         f"{damage.file} was damaged, and is now in {folder.aside.relative_to(folder.root)}. "
         "The next ingest writes it anew."
@@ -119,11 +129,12 @@ def _repair_history(
     folder: LocalStore, rebuilder: Rebuilder, current: Manifest
 ) -> tuple[list[Damage], list[Damage]]:
     """Rebuild the damaged shards of older versions. Return what was mended, and what was not."""
-    mended, unmended = [], []
-    for shard, versions in older_shards(folder, current).items():
-        if found := older_shard_damage(folder, current, shard, versions):
+    mended = []
+    unmended, shards = read_history(folder, current)
+    for shard, versions in shards.items():
+        if found := older_shard_damage(folder, shard, versions):
             _rebuild(folder, rebuilder, current, shard)
-            left = older_shard_damage(folder, current, shard, versions)
+            left = older_shard_damage(folder, shard, versions)
             mended += [damage for damage in found if damage.file not in {d.file for d in left}]
             unmended += left
     return mended, unmended

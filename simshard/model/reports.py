@@ -286,7 +286,7 @@ class Audit(Report, KnownDamage):
         if self.lost_versions:
             lines.append(
                 f"History lost: {_versions(self.lost_versions)} could not be rebuilt, and can no "
-                "longer be opened. The manifests of such versions are in .simshard/set-aside."
+                "longer be opened. What is left is in .simshard/set-aside, until you delete it."
             )
         if self.ok:
             size = f"{counted(self.num_shards, 'shard')} ({format_bytes(self.nbytes)})"

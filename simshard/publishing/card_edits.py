@@ -16,6 +16,21 @@ _BEGIN = "<!-- simshard rewrites what follows at each publication. Add your text
 _END = "<!-- end of simshard's part: {} -->"
 _OURS = re.compile(rf"{re.escape(_BEGIN)}(.*?){_END.format('([0-9a-f ]*)')}", re.S)
 _HEADER = re.compile(r"\s*---\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.S)
+_ENTRY_START = re.compile(r"^(?=[^\s#-])", re.M)
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves a date as text, so that a mistyped one does not spoil the header."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes no anchors, since those of two entries would have the same names."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
 
 
 def with_edits(card: Card, existing: bytes) -> bytes:
@@ -85,9 +100,29 @@ def _default_configs(keys: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _rewritten(header: str, keys: dict[str, Any]) -> str:
-    """Return the text of a header with these keys, and with the comments of the old one."""
-    comments = "".join(re.findall(r"^#.*\n", header, re.M))
-    return f"---\n{comments}{yaml.safe_dump(keys, sort_keys=False)}---\n"
+    """Return the text of a header with these keys. Those that stay keep their text and comments."""
+    found = _HEADER.match(header)
+    comments, *entries = _ENTRY_START.split((found and found[1]) or "")
+    texts = {}
+    for entry in entries:
+        if (old := _keys_in(entry)) and old.items() <= keys.items():
+            texts[next(iter(old))] = entry
+        else:
+            comments += "".join(re.findall(r"^#.*\n", entry, re.M))
+    written = (
+        texts.get(key) or yaml.dump({key: value}, Dumper=_Dumper, sort_keys=False)
+        for key, value in keys.items()
+    )
+    return f"---\n{comments}{''.join(written)}---\n"
+
+
+def _keys_in(text: str) -> dict[str, Any] | None:
+    """Parse YAML, or return None if it is not a mapping."""
+    try:
+        keys = yaml.load(text, _Loader) or {}
+    except (yaml.YAMLError, ValueError):
+        return None
+    return keys if isinstance(keys, dict) else None
 
 
 def _is_default(config: dict[str, Any]) -> bool:
@@ -100,13 +135,8 @@ def _text(card: bytes, errors: str = "replace") -> str:
 
 def _split(text: str) -> tuple[dict[str, Any], str, str]:
     """Split a card into its YAML header's keys, that header's text, and the body."""
-    if found := _HEADER.match(text):
-        try:
-            keys = yaml.safe_load(found[1] or "") or {}
-        except yaml.YAMLError:
-            keys = None
-        if isinstance(keys, dict):
-            return keys, found[0].lstrip(), text[found.end() :]
+    if (found := _HEADER.match(text)) and (keys := _keys_in(found[1] or "")) is not None:
+        return keys, found[0].lstrip(), text[found.end() :]
     return {}, "", text
 
 

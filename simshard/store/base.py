@@ -105,18 +105,22 @@ def parse_manifest(data: bytes, name: str, expected: bool) -> Manifest:
         kind = DamageError if expected else NoDatasetError
         raise kind(f"{name} is not the manifest of a simshard dataset.")
     found = document.get("format_version")
+    is_sealed = _sealed(data.rpartition(_SEAL)[0]) == data.rstrip()
     if isinstance(found, int) and found > FORMAT_VERSION:
-        raise SimshardError(
+        newer = (
             f"{name} has format version {found}, and this simshard reads up to "
             f"{FORMAT_VERSION}. Upgrade simshard."
         )
+        if is_sealed:
+            raise SimshardError(newer)
+        raise DamageError(f"{newer} But it may be damaged, since it does not match its checksum.")
     try:
         manifest = Manifest.model_validate(document)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
         raise DamageError(f"{name} is not a valid manifest: {where}: {first['msg']}.") from None
-    if _sealed(data.rpartition(_SEAL)[0]) != data.rstrip():
+    if not is_sealed:
         raise DamageError(f"{name} does not match its checksum: it was edited or damaged.")
     if claim := next(_absurd_claims(manifest), None):
         raise DamageError(f"{name} claims {claim}, which cannot be true.")

@@ -27,7 +27,7 @@ from simshard.store.integrity.ownership import (
     CommitNote,
     checked_inventory,
     manifest_checksum,
-    note_file,
+    write_note,
 )
 from simshard.store.integrity.recovery import DerivedFiles, recover
 from simshard.store.local import LocalStore
@@ -177,7 +177,7 @@ def commit(folder: LocalStore, manifest: Manifest, derived_files: DerivedFiles) 
             raise DamageError(f"{file.path} is missing, so nothing was committed")
     data, added = manifest_bytes(manifest), [*found.uncommitted, *(file.path for file in new)]
     note = CommitNote(before=manifest_checksum(folder), after=checksum(data), added=added)
-    folder.write(note_file(folder), note.model_dump_json().encode())
+    write_note(folder, note)
     for file in new:
         target = folder.incoming_file(file) if is_single_tar(file.path) else folder.root / file.path
         folder.move(staged / file.path, target)

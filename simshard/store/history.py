@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
+from pathlib import Path
 
 from simshard.config.operation import Retention
 from simshard.model.errors import DamageError
@@ -11,6 +12,7 @@ from simshard.model.manifest import Change, Manifest, Record
 from simshard.store.files import sync
 from simshard.store.local import LocalStore
 from simshard.store.locks import try_lock
+from simshard.store.state.known_damage import known_damage
 
 
 class Version(Record):
@@ -57,13 +59,12 @@ def prune(folder: LocalStore, current: Manifest, retention: Retention) -> Pruned
     def began(version: int) -> datetime:
         return datetime.fromisoformat(_read(folder, current, version).created)
 
-    # An old version may hold the last copy of what the current one has lost.
-    for named in current.files:
-        if not (folder.root / named.path).exists():
-            raise DamageError(f"{named.path} is missing, so no version was pruned.")
     history = folder.history(current)
+    expired = list(expired_versions(history, retention, began))
+    if expired:
+        _check_whole(folder, current)
     pruned, in_use, nbytes = [], None, 0
-    for version in expired_versions(history, retention, began):
+    for version in expired:
         file = folder.version_file(version)
         if (lock := try_lock(file)) is None:
             in_use = version
@@ -76,10 +77,24 @@ def prune(folder: LocalStore, current: Manifest, retention: Retention) -> Pruned
         pruned.append(version)
     sync(folder.version_file(current.version).parent)
 
-    kept = (_read(folder, current, version) for version in history[len(pruned) : -1])
-    needed = {folder.retired_file(file) for manifest in kept for file in manifest.files}
-    for file in [path for path in folder.retired.rglob("*") if path.is_file()]:
-        if file not in needed:
-            nbytes += file.stat().st_size
-            folder.delete(file)
+    if unneeded := unneeded_files(folder, current):
+        _check_whole(folder, current)
+    for file in unneeded:
+        nbytes += file.stat().st_size
+        folder.delete(file)
     return Pruned(versions=pruned, nbytes=nbytes, in_use=in_use)
+
+
+def unneeded_files(folder: LocalStore, current: Manifest) -> list[Path]:
+    """List the retired files that no kept version names."""
+    kept = (_read(folder, current, version) for version in folder.history(current)[:-1])
+    needed = {folder.retired_file(file) for manifest in kept for file in manifest.files}
+    return [path for path in folder.retired.rglob("*") if path.is_file() and path not in needed]
+
+
+def _check_whole(folder: LocalStore, current: Manifest) -> None:
+    """Refuse to prune while an old version may hold the last copy of what the current one lost."""
+    damaged = {damage.file for damage in known_damage(folder, current).damage}
+    for file in current.files:
+        if file.path in damaged or folder.size_of(file) != file.size:
+            raise DamageError(f"{file.path} is damaged, so no version was pruned.")

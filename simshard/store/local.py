@@ -103,7 +103,8 @@ class LocalStore(Store):
     def versions(self) -> list[int]:
         """List the versions that have a file in `versions/`, oldest first."""
         files = (self.root / "versions").glob("*.json")
-        return sorted(int(file.stem) for file in files if file.stem.isdecimal())
+        stems = (file.stem for file in files if file.stem.isdecimal())
+        return sorted(int(stem) for stem in stems if stem == f"{int(stem):06d}")
 
     def current(self) -> Manifest | None:
         """Return the current version's manifest, or None if none was ever committed."""
@@ -116,7 +117,8 @@ class LocalStore(Store):
                 raise DamageError(f"{self.root} has lost its {MANIFEST}.")
         except DamageError as error:
             if kept:
-                how = f"Restore it by copying {self.version_file(kept[-1])}. A repair does that:"
+                how = f"Restore it by copying {self.version_file(kept[-1])}, if that is its copy."
+                how += " A repair checks that, and does it:"
                 error.add_note(f"{how}\n{self._repair_command}")
             raise
         return None
@@ -159,7 +161,7 @@ class LocalStore(Store):
         """Read a version's copy in `versions/`, or raise `DamageError`."""
         path = self.version_file(version)
         try:
-            manifest = self.parse(path)
+            manifest = parse_manifest(path.read_bytes(), str(path), expected=True)
         except FileNotFoundError:
             raise DamageError(f"{path} is missing.") from None
         if manifest.version != version:
@@ -240,7 +242,9 @@ class LocalStore(Store):
 
     def set_aside(self, path: Path) -> None:
         """Move a file out of the dataset to where nothing reads or deletes it."""
-        target = self.aside / path.name
+        target = self.aside / path.relative_to(
+            self.private if self.private in path.parents else self.root
+        )
         if target.exists():
             target = target.with_stem(f"{target.stem}.{uuid4().hex[:8]}")
         self.move(path, target)

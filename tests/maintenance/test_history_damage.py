@@ -4,9 +4,11 @@ import json
 
 import pytest
 from in_process import invoke
-from samples import contents, flip, write_run, write_runs
+from samples import contents, flip, sample, write_run, write_runs
 
+import simshard
 from simshard.cli.commands.inspection import describe_dataset
+from simshard.maintenance import audit
 from simshard.model.errors import DamageError, explain
 
 
@@ -63,18 +65,22 @@ def test_without_its_run_the_repair_gives_that_version_up_and_says_so(stages, da
     assert "version 3, is whole, but its history is damaged" in printed
     assert "needed only by version 1" in printed
     assert "History lost: version 1 " in invoke("verify", "--repair", dataset, cwd=runs).stdout
-    assert list(contents(dataset / ".simshard/set-aside")) == ["000001.json"]
     assert stages.ids(2) == ["run_1"]
     assert_nothing_is_blocked(stages, dataset)
+    # The version's manifest, tar, index and catalog outlive the compaction.
+    aside = [name.partition("/")[0] for name in contents(dataset / ".simshard/set-aside")]
+    assert aside == ["retired", "retired", "retired", "versions"]
 
 
 @pytest.mark.parametrize("command", ["log", "report", "compact"])
-@pytest.mark.parametrize("how", ["cut", "another version"])
+@pytest.mark.parametrize("how", ["cut", "another version", "a later format"])
 def test_a_damaged_copy_of_an_older_manifest_is_shown_and_freed(
     stages, dataset, runs, command, how
 ):
     other = (dataset / "versions/000002.json").read_bytes()
-    (dataset / "versions/000001.json").write_bytes(other[:6] if how == "cut" else other)
+    later = other.replace(b'"format_version":1', b'"format_version":5')
+    spoilt = {"cut": other[:6], "another version": other, "a later format": later}[how]
+    (dataset / "versions/000001.json").write_bytes(spoilt)
     failed = invoke(command, dataset, cwd=runs.parent, status=1)
     assert failed.stderr.splitlines()[-1] == f"  simshard verify --repair {dataset}"
     (damage,) = describe_dataset(dataset).damage
@@ -135,3 +141,14 @@ def test_damage_that_a_writer_meets_is_recorded_with_its_repair(stages, runs, ou
         getattr(stages, writer)()
     assert explain(caught.value).splitlines()[-1] == f"  simshard verify --repair {out}"
     assert [out / damage.file for damage in describe_dataset(out).damage] == [file]
+
+
+def test_an_audit_beside_an_overwrite_finds_no_damage(stages, dataset, monkeypatch):
+    def overwrite_first(folder):
+        monkeypatch.undo()
+        simshard.save_to_disk(dataset, sample, {"train": [5]}, overwrite=True)
+        return []
+
+    monkeypatch.setattr(audit, "manifest_damage", overwrite_first)
+    result = stages.audit()
+    assert (result.ok, result.version) == (True, 4)

@@ -2,13 +2,16 @@
 
 import re
 import shutil
+from unittest.mock import Mock
 
 import pytest
 from in_process import invoke
+from plain import Stages
 from samples import contents, flip, sample, write_runs
 
 import simshard
 from simshard.model.errors import DamageError
+from simshard.store.integrity import recovery
 
 WRITERS = {
     "ingest": lambda stages: stages.ingest(),
@@ -118,18 +121,26 @@ def test_a_shard_that_no_version_names_is_set_aside(stages, dataset, tmp_path, c
     (dataset / "data/train").mkdir(exist_ok=True)
     shutil.copy(stray, dataset / "data/train")
     stages.compact(retention={"versions": 1})
-    assert contents(dataset / ".simshard/set-aside") == {stray.name: stray.read_bytes()}
+    assert contents(dataset / ".simshard/set-aside") == {
+        f"data/train/{stray.name}": stray.read_bytes()
+    }
     assert not (dataset / "data/train" / stray.name).exists()
     assert "Moved 1 file that no version names" in caplog.text
 
 
-def test_no_version_is_pruned_while_the_current_one_lacks_a_file(stages, runs, out):
+@pytest.mark.parametrize("how", ["missing", "cut", "known to be altered"])
+def test_no_version_is_pruned_while_the_current_one_is_damaged(stages, runs, out, how):
     for number in range(2):
         write_runs(runs, [number])
         stages.ingest()
     stages.compact()
-    next(out.glob("data/train/*.tar")).unlink()
-    with pytest.raises(DamageError, match="is missing, so no version was pruned"):
+    (tar,) = out.glob("data/train/*.tar")
+    if how == "known to be altered":
+        flip(tar, 600)
+        stages.audit()
+    else:
+        tar.unlink() if how == "missing" else tar.write_bytes(b"")
+    with pytest.raises(DamageError, match=tar.name):
         stages.compact(retention={"versions": 1})
     assert stages.ids(2) == ["run_0", "run_1"]
 
@@ -156,7 +167,54 @@ def test_a_repair_restores_the_manifest_from_its_copy(stages, dataset, how):
     assert manifest.read_bytes() == whole
 
 
-def test_a_repair_does_not_restore_a_copy_that_lacks_shards(stages, dataset):
+@pytest.mark.parametrize("copy", ["lost", "damaged"])
+def test_without_its_copy_the_way_back_to_an_older_version_keeps_every_tar(stages, dataset, copy):
+    tars = set(contents(dataset, "**/*.tar").values())
     (dataset / "manifest.json").unlink()
-    (dataset / "versions/000002.json").unlink()
+    latest = dataset / "versions/000002.json"
+    latest.unlink() if copy == "lost" else flip(latest, 200)
     assert_every_writer_stops(stages, "has lost its manifest.json")
+    printed = invoke("verify", "--repair", dataset, cwd=stages.runs, status=1).stderr
+    assert re.search(r"go back to version 1 by copying \S*000001.json", printed)
+    shutil.copy(dataset / "versions/000001.json", dataset / "manifest.json")
+    assert stages.repair().ok
+    stages.compact(retention={"versions": 1})
+    assert (stages.audit().ok, stages.ids()) == (True, ["run_0"])
+    assert set(contents(dataset, "**/*.tar").values()) == tars
+
+
+def test_the_manifest_of_a_copy_that_went_its_own_way_stops_every_writer(stages, runs, out):
+    write_runs(runs, range(2))
+    stages.ingest(shard_samples=1)
+    copy = shutil.copytree(out, out.with_name("copy"))
+    Stages(runs, copy).remove("run_1")
+    shutil.copy(copy / "manifest.json", out)
+    assert_every_writer_stops(stages, r"by copying \S*000001.json")
+
+
+def test_a_commit_that_stood_is_not_undone_by_the_old_manifest(stages, dataset, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(recovery, "_finish", Mock(side_effect=OSError("The disk is gone")))
+        with pytest.raises(OSError, match="gone"):
+            WRITERS["save"](stages)
+    shutil.copy(dataset / "versions/000002.json", dataset / "manifest.json")
+    assert_every_writer_stops(stages, "does not fit the folder")
+
+
+def test_a_backup_that_is_restored_over_a_later_single_tar_is_not_advised_away(stages, runs, out):
+    write_runs(runs, [0])
+    stages.ingest(layout="single")
+    backup = shutil.copytree(out, out.with_name("backup"))
+    write_runs(runs, range(1, 9))
+    stages.ingest(layout="single")
+    shutil.copytree(backup, out, dirs_exist_ok=True)
+    assert_every_writer_stops(stages, r"If this one is right, move \S*000002.json out")
+    (out / "versions/000002.json").unlink()
+    assert (stages.repair().ok, stages.ids()) == (True, ["run_0"])
+
+
+def test_files_that_only_look_like_simshards_block_nothing(stages, dataset):
+    shutil.copy(dataset / "versions/000001.json", dataset / "versions/7.json")
+    (dataset / ".simshard/writer/free").rmdir()
+    (dataset / ".simshard/writer/.DS_Store").touch()
+    assert stages.compact(retention={"versions": 1}).num_samples == {"train": 2}

@@ -37,3 +37,13 @@ def test_an_earlier_versions_licence_is_not_taken_for_the_users(out):
     assert "license: mit" in (out / "README.md").read_text()
     simshard.save_to_disk(out, sample, {"train": [0]}, overwrite=True)
     assert "license: unknown" in (out / "README.md").read_text()
+
+
+def test_the_users_header_keys_keep_their_text_also_with_a_mistyped_date(out):
+    own = "release: 1.10  # not 1.1\ncollected: 2026-02-30\nby:\n  # the first\n  - Müller\n"
+    simshard.save_to_disk(out, sample, {"train": [0]})
+    readme = out / "README.md"
+    readme.write_bytes(readme.read_bytes().replace(b"---\n", f"---\n{own}".encode(), 1))
+    simshard.save_to_disk(out, sample, {"train": [0], "test": [1]}, overwrite=True)
+    _, header, _ = readme.read_bytes().decode().split("---\n")
+    assert (own in header, "split: test" in header) == (True, True)

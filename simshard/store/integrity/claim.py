@@ -90,6 +90,8 @@ def _try_to_take(claim: Path) -> bool:
 
 def _create(claim: Path) -> bool:
     """Make the first claim together with its parent, so that only one writer can."""
+    for litter in filter(Path.is_file, claim.parent.glob("*")):  # such as .DS_Store
+        litter.unlink()
     draft = claim.parent.with_name(f".writer-{claim.name}")
     (draft / claim.name).mkdir(parents=True)
     try:

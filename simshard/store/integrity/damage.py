@@ -1,10 +1,10 @@
 """Finds the damaged files of a dataset, and the samples that they affect."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from io import RawIOBase
 from pathlib import Path
+from typing import NamedTuple
 
 from simshard.model.errors import DamageError, SimshardError, explain
 from simshard.model.manifest import Manifest, Shard
@@ -12,7 +12,7 @@ from simshard.model.reports import Damage, KnownDamage
 from simshard.store.base import MANIFEST, Store
 from simshard.store.catalog.table import read_catalog
 from simshard.store.files import checksum_of_range
-from simshard.store.integrity.ownership import checked_inventory, whole_copy
+from simshard.store.integrity.ownership import checked_inventory
 from simshard.store.local import LocalStore
 from simshard.store.shard_reader import StoredSample, sample_label
 from simshard.store.shard_writer import IndexEntry
@@ -48,12 +48,12 @@ def note_damage(folder: LocalStore, error: DamageError) -> KnownDamage:
         manifest = folder.committed()
         # By a manifest that is not this folder's, every shard would seem lost.
         checked_inventory(folder, manifest)
-        found = [damage for damage in bookkeeping_damage(folder, manifest) if damage.file in text]
-        for shard in filter(is_named, manifest.shards):
-            found += shard_damage(folder, shard)
-        for shard, versions in older_shards(folder, manifest).items() if not found else ():
-            if is_named(shard):
-                found += older_shard_damage(folder, manifest, shard, versions)
+        found = [d for s in filter(is_named, manifest.shards) for d in shard_damage(folder, s)]
+        if not found:
+            history = read_history(folder, manifest)
+            found = [damage for damage in history.damage if damage.file in text]
+            for shard in filter(is_named, history.shards):
+                found += older_shard_damage(folder, shard, history.shards[shard])
         if found:
             return add_damage(folder, manifest, found)
     return KnownDamage()
@@ -72,46 +72,49 @@ def manifest_damage(folder: LocalStore) -> list[Damage]:
     return [Damage(file=MANIFEST, problem=problems[-1].replace(" Nothing was changed.", ""))]
 
 
-def bookkeeping_damage(folder: LocalStore, manifest: Manifest) -> list[Damage]:
-    """Check the small files that commands need: the versions' copies, the ledger, the settings."""
-
-    def check(path: Path, read: Callable[[], object], versions: list[int]) -> list[Damage]:
+def state_damage(folder: LocalStore) -> list[Damage]:
+    """Check the files in `.simshard/` that commands cannot do without."""
+    found = []
+    for name, read in {LEDGER_FILE: read_ledger, SETTINGS_FILE: saved_recipes}.items():
         try:
-            read()
+            read(folder)
         except DamageError as error:
-            # One that a compaction has pruned meanwhile is not damaged.
-            if path.exists():
-                return [Damage(file=_name(folder, path), problem=str(error), versions=versions)]
-        return []
-
-    found = check(folder.private / LEDGER_FILE, partial(read_ledger, folder), [])
-    found += check(folder.private / SETTINGS_FILE, partial(saved_recipes, folder), [])
-    for version in folder.versions():
-        if version >= manifest.oldest_version:
-            lost = [version] if version != manifest.version else []
-            read = partial(folder.read_version, version)
-            found += check(folder.version_file(version), read, lost)
+            found.append(Damage(file=_name(folder, folder.private / name), problem=str(error)))
     return found
 
 
-def older_shards(folder: LocalStore, manifest: Manifest) -> dict[Shard, list[int]]:
-    """Return the shards that only older versions have, each with the numbers of those versions."""
-    current, shards = set(manifest.shards), dict[Shard, list[int]]()
-    for version in folder.history(manifest)[:-1]:
-        older = whole_copy(folder, version)
-        for shard in older.shards if older else ():
-            if shard not in current:
-                shards.setdefault(shard, []).append(version)
-    return shards
+class History(NamedTuple):
+    """What the copies in `versions/` show."""
+
+    damage: list[Damage]  # to the copies themselves
+    shards: dict[Shard, list[int]]  # those that only older versions have, with their numbers
 
 
-def older_shard_damage(
-    folder: LocalStore, manifest: Manifest, shard: Shard, versions: list[int]
-) -> list[Damage]:
+def read_history(folder: LocalStore, manifest: Manifest) -> History:
+    """Read the copies of the manifests of this version's history."""
+    current, history = set(manifest.shards), History([], {})
+    for version in (v for v in folder.versions() if v >= manifest.oldest_version):
+        try:
+            shards = folder.read_version(version).shards
+        except DamageError as error:
+            # One that a compaction has pruned meanwhile is not damaged.
+            if (copy := folder.version_file(version)).exists():
+                lost = [] if version == manifest.version else [version]
+                damage = Damage(file=_name(folder, copy), problem=str(error), versions=lost)
+                history.damage.append(damage)
+            continue
+        for shard in [s for s in shards if s not in current] if version < manifest.version else ():
+            history.shards.setdefault(shard, []).append(version)
+    return history
+
+
+def older_shard_damage(folder: LocalStore, shard: Shard, versions: list[int]) -> list[Damage]:
     """Check a shard that only these older versions have. Its files are named where they lie."""
-    found = shard_damage(folder, shard)
-    kept = [version for version in versions if folder.version_file(version).exists()]
-    current = set(manifest.files) if found else ()
+    if not (found := shard_damage(folder, shard)):
+        return []
+    # A writer may have pruned or replaced those versions meanwhile.
+    now = folder.committed()
+    kept, current = sorted(set(versions).intersection(folder.history(now))), set(now.files)
     places = {
         file.path: _name(folder, folder.retired_file(file))
         for file in shard.files

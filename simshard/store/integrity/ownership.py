@@ -13,11 +13,16 @@ from pydantic import ValidationError
 
 from simshard.codec.checksums import checksum
 from simshard.model.errors import DamageError
-from simshard.model.manifest import Manifest, Record
+from simshard.model.manifest import Manifest, Record, StoredFile
 from simshard.model.wording import counted, listed
 from simshard.store.base import MANIFEST
+from simshard.store.files import checksum_of_file
 from simshard.store.local import LocalStore
-from simshard.store.names import is_shard_file
+from simshard.store.names import is_shard_file, is_single_tar
+
+_FROM_BACKUP = (
+    f"Put this folder's own {MANIFEST} back, from a backup or from where it was published."
+)
 
 
 class CommitNote(Record):
@@ -26,7 +31,7 @@ class CommitNote(Record):
     # The checksums of `manifest.json`. There is none before the first commit.
     before: str | None
     after: str
-    added: list[str]  # the paths of the files that it moves into the dataset
+    added: list[str]  # the files that it moves in, for as long as it may be undone
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,11 @@ class Inventory:
 def note_file(folder: LocalStore) -> Path:
     """Return the path of the commit's note."""
     return folder.private / "commit.json"
+
+
+def write_note(folder: LocalStore, note: CommitNote) -> None:
+    """Replace the commit's note."""
+    folder.write(note_file(folder), note.model_dump_json().encode())
 
 
 def manifest_checksum(folder: LocalStore) -> str | None:
@@ -76,10 +86,11 @@ def checked_inventory(folder: LocalStore, current: Manifest | None) -> Inventory
 
 def take_inventory(folder: LocalStore, manifest: Manifest | None) -> Inventory:
     """Sort the folder's shard files by whose they are, if `manifest` is the current one."""
-    note, now = _read_note(folder), manifest_checksum(folder)
+    note, now = read_note(folder), manifest_checksum(folder)
     is_own_commit = note is not None and note.after == now
     named = {file.path: file for file in manifest.files} if manifest else {}
     present = set(_files_in(folder.root))
+    present -= {path for path in present & named.keys() if _is_displaced(folder, named[path])}
     absent = {path: folder.locate(named[path]) for path in sorted(named.keys() - present)}
     unnamed = set(filter(is_shard_file, present - named.keys()))
     uncommitted = unnamed.intersection(note.added if note and note.before == now else ())
@@ -108,7 +119,18 @@ def _files_in(root: Path) -> Iterator[str]:
         yield found.relative_to(root).as_posix()
 
 
-def _read_note(folder: LocalStore) -> CommitNote | None:
+def _is_displaced(folder: LocalStore, file: StoredFile) -> bool:
+    """Return whether a single tar is retired, and another version's tar has its name."""
+    if not (is_single_tar(file.path) and folder.locate(file) == folder.retired_file(file)):
+        return False
+    home = folder.root / file.path
+    with suppress(FileNotFoundError):
+        return home.stat().st_size != file.size or checksum_of_file(home) != file.xxh3
+    return True
+
+
+def read_note(folder: LocalStore) -> CommitNote | None:
+    """Return the commit's note, or None if there is none that can be read."""
     with suppress(FileNotFoundError, ValidationError):
         return CommitNote.model_validate_json(note_file(folder).read_bytes())
     return None
@@ -128,8 +150,8 @@ def _why_foreign(folder: LocalStore, current: Manifest | None, files: Inventory)
     has_other_history = not is_proven and versions and current.version not in versions
     if files.missing and (unnamed or has_other_history):
         return f"{path} does not fit the folder, which lacks {_some(files.missing)}"
-    if files.unknown and not is_proven:
-        return f"{path} does not fit the folder, which also has {_some(files.unknown)}"
+    if unnamed and not is_proven:
+        return f"{path} does not fit the folder, which also has {_some(unnamed)}"
     return None
 
 
@@ -148,7 +170,11 @@ def fitting_copy(folder: LocalStore) -> Manifest | None:
     for version in reversed(folder.versions()):
         if copy := whole_copy(folder, version):
             files = take_inventory(folder, copy)
-            if not (files.unknown or files.misplaced or len(files.missing) == len(copy.files) > 0):
+            is_gone = files.missing and len(files.missing) == len(copy.files)
+            # A single tar's name says nothing of its content.
+            tars = ((folder.locate(file), file) for file in copy.files if is_single_tar(file.path))
+            differs = any(path and path.stat().st_size != file.size for path, file in tars)
+            if not (files.unknown or files.misplaced or is_gone or differs):
                 return copy
     return None
 
@@ -157,18 +183,31 @@ def _advice(folder: LocalStore, current: Manifest | None, files: Inventory) -> s
     """Say how to get the right manifest back."""
     rivals = _rival_copies(folder, current) if current else []
     fitting = fitting_copy(folder)
-    if fitting and fitting != current and (rivals or not files.is_finished):
+    if fitting and fitting != current and (fitting.version in rivals or not files.is_finished):
         copy = folder.version_file(fitting.version)
         return f"Get this folder's own manifest back by copying {copy} over {MANIFEST}."
-    if rivals and not (files.missing or files.unknown):
-        copies = listed(str(folder.version_file(version)) for version in rivals)
-        return f"The folder's files fit {MANIFEST}, so move {copies} out of the folder."
-    restore = (
-        f"Put this folder's own {MANIFEST} back, from a backup or from where it was published."
-    )
     if current is None:
-        return f"{restore} Or write to another folder."
-    if files.is_finished:
-        unnamed = _some([*files.unknown, *files.outgoing])
-        return f"{restore} If this one is right, move the other {unnamed} out, and repair."
-    return f"{restore} If this one is right, copy it to {folder.version_file(current.version)}."
+        return f"{_FROM_BACKUP} Or write to another folder."
+    if rivals:
+        copies = listed(str(folder.version_file(version)) for version in rivals)
+        confirm = f"move {copies} out of the folder"
+    elif files.is_finished:
+        confirm = f"move the other {_some([*files.unknown, *files.outgoing])} out, and repair"
+    else:
+        confirm = f"copy it to {folder.version_file(current.version)} (make that folder first)"
+    if fitting == current:
+        return f"The folder's files fit {MANIFEST}, so {confirm}."
+    return f"{_FROM_BACKUP} If this one is right, {confirm}."
+
+
+def advice_without_copy(folder: LocalStore) -> str:
+    """Say what is left to do if the manifest is lost, and its copy cannot take its place."""
+    advice = f"No copy in versions/ can take its place. {_FROM_BACKUP}"
+    for version in reversed(folder.versions()):
+        if (copy := whole_copy(folder, version)) and not take_inventory(folder, copy).missing:
+            return (
+                f"{advice} Or go back to version {version} by copying "
+                f"{folder.version_file(version)} over it, and repair again. "
+                f"Later shards then move to {folder.aside}."
+            )
+    return advice

@@ -8,7 +8,13 @@ from simshard.model.manifest import Manifest
 from simshard.model.wording import counted
 from simshard.store.base import manifest_bytes
 from simshard.store.files import sync
-from simshard.store.integrity.ownership import checked_inventory, note_file, whole_copy
+from simshard.store.integrity.ownership import (
+    checked_inventory,
+    note_file,
+    read_note,
+    whole_copy,
+    write_note,
+)
 from simshard.store.local import LocalStore
 from simshard.store.names import is_single_tar
 
@@ -27,8 +33,11 @@ def recover(folder: LocalStore, derived_files: DerivedFiles) -> None:
     keeps_history = not (
         files.is_own_commit and current and current.oldest_version == current.version
     )
+    if files.is_own_commit and (note := read_note(folder)) and note.added:
+        # The commit stands. Even if the old manifest is put back, it must not be undone.
+        write_note(folder, note.model_copy(update={"added": []}))
     for path in files.uncommitted:
-        folder.delete(folder.root / path)
+        (folder.set_aside if files.missing else folder.delete)(folder.root / path)
     for path in files.outgoing:
         if keeps_history:
             folder.move(folder.root / path, folder.retired / path)
@@ -44,13 +53,15 @@ def recover(folder: LocalStore, derived_files: DerivedFiles) -> None:
         with suppress(OSError):
             folder.through_claim(emptied).rmdir()
     if current:
-        for file in current.files if files.misplaced else ():
-            if file.path in files.misplaced:
-                folder.move(folder.retired_file(file), folder.root / file.path)
-        if files.is_finished:
-            _swap_single_tars(folder, current, None, keeps_history)
-        else:
+        for file in (file for file in current.files if file.path in files.misplaced):
+            if (folder.root / file.path).exists():
+                folder.set_aside(folder.root / file.path)
+            folder.move(folder.retired_file(file), folder.root / file.path)
+        if files.outgoing or folder.incoming.exists() or not files.is_finished:
             _finish(folder, current, derived_files, keeps_history)
+        # The copy marks the end. A whole one is left alone, since readers hold their locks on it.
+        if not files.is_finished:
+            folder.write(folder.version_file(current.version), manifest_bytes(current))
     folder.delete(folder.incoming)
     folder.delete(note_file(folder))
 
@@ -58,7 +69,7 @@ def recover(folder: LocalStore, derived_files: DerivedFiles) -> None:
 def _finish(
     folder: LocalStore, current: Manifest, derived_files: DerivedFiles, keeps_history: bool
 ) -> None:
-    """Do what follows the replacement of the manifest. Its copy comes last, and marks the end."""
+    """Do what follows the replacement of the manifest."""
     earlier = [version for version in folder.versions() if version < current.version]
     previous = whole_copy(folder, earlier[-1]) if earlier else None
     _swap_single_tars(folder, current, previous, keeps_history)
@@ -79,7 +90,6 @@ def _finish(
         folder.delete(folder.retired)
         for version in earlier:
             folder.delete(folder.version_file(version))
-    folder.write(folder.version_file(current.version), manifest_bytes(current))
 
 
 def _swap_single_tars(
@@ -95,6 +105,8 @@ def _swap_single_tars(
     )
     waiting = {path: file for path, file in new.items() if folder.incoming_file(file).exists()}
     for path, file in old.items():
+        if folder.retired_file(file).exists():
+            continue  # The name has passed on already.
         if (path in waiting or path not in new) and (folder.root / path).exists():
             if retire and file != new.get(path):
                 folder.move(folder.root / path, folder.retired_file(file))
