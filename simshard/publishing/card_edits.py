@@ -23,7 +23,7 @@ class _Loader(yaml.SafeLoader):
     """Leaves a date as text, so that a mistyped one does not spoil the header."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 
 
 class _Dumper(yaml.SafeDumper):

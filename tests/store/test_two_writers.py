@@ -9,12 +9,15 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Event
+from types import SimpleNamespace
 
 import pytest
 from commands import wait_for
 from samples import sample, write_runs
 
 import simshard
+from simshard.maintenance.download import _fetch
 from simshard.store.commit import writing
 from simshard.store.integrity import claim
 from simshard.store.local import LocalStore
@@ -127,3 +130,19 @@ def test_a_record_lock_keeps_a_readers_version_where_flock_does_not(stages, runs
     assert stages.compact(retention={"versions": 1}).version_in_use == opened.version
     del opened
     assert 1 in stages.compact(retention={"versions": 1}).pruned_versions
+
+
+def test_a_download_that_resumes_late_does_not_spoil_the_file_that_another_finished(out, tmp_path):
+    simshard.save_to_disk(out, sample, {"train": [0]})
+    tar, path = LocalStore(out).committed().shards[0].tar, tmp_path / "fetched"
+    whole = (out / tar.path).read_bytes()
+
+    def at_once(file, start, end):
+        yield whole[start:end]
+
+    def late(file, start, end):
+        _fetch(SimpleNamespace(chunks=at_once), tar, path, Event())
+        yield whole[start:end]
+
+    _fetch(SimpleNamespace(chunks=late), tar, path, Event())
+    assert path.read_bytes() == whole
