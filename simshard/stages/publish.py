@@ -91,7 +91,7 @@ def noting_local_version(folder: LocalStore) -> Iterator[None]:
     except SimshardError as error:
         error.add_note(
             f"Version {version} is committed in {folder.root}, and the next ingest or "
-            "publish sends it."
+            "publish tries again."
         )
         raise
 

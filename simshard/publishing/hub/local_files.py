@@ -57,7 +57,7 @@ def _hasher(kind: str, size: int) -> "hashlib._Hash":
 def _xet_hash(file: IO[bytes]) -> str:
     """Return the Xet hash of a file that is open at its start."""
     try:
-        from hf_xet import hash_files
+        from hf_xet import hash_files  # type: ignore[import-untyped]
     except ImportError:
         raise UsageError("A Xet V2 repository needs hf_xet: pip install hf_xet") from None
     # hf_xet takes only a path, and the next version's commit may give the file's own to another.
