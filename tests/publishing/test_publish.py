@@ -6,13 +6,12 @@ import threading
 import traceback
 
 import pytest
-import typer
 from huggingface_hub import HfApi
+from in_process import invoke
 from networks import commits, head, skip_waits
 from samples import assert_same, contents, flip, sample, write_run, write_runs
 
 import simshard
-from simshard.cli.commands import hub as hub_commands
 from simshard.config.hub import Hub
 from simshard.config.loader import validated
 from simshard.model.errors import is_transient
@@ -84,16 +83,13 @@ def test_a_repo_that_was_made_public_before_a_retry_gets_no_commit(hub, dataset,
     assert commits(hub) == 0
 
 
-def test_the_command_refuses_a_public_repo_before_it_starts_a_server(
-    hub, dataset, monkeypatch, capsys
-):
+def test_the_command_refuses_a_public_repo_before_it_starts_a_server(hub, dataset, monkeypatch):
     HfApi().create_repo("me/cfd", repo_type="dataset", private=False)
     monkeypatch.setattr("simshard.cli.commands.orchestration.run_publish", None)
-    with pytest.raises(typer.Exit):
-        hub_commands.publish(dataset, "me/cfd")
-    assert "me/cfd is a public repository" in capsys.readouterr().err
+    refused = invoke("publish", dataset, "me/cfd", cwd=dataset, status=2)
+    assert "me/cfd is a public repository" in refused.stderr
     monkeypatch.setattr("simshard.cli.commands.orchestration.run_publish", publish)
-    hub_commands.publish(dataset, "me/cfd", public=True)
+    invoke("publish", dataset, "me/cfd", "--public", cwd=dataset)
     assert commits(hub) == 1
 
 
@@ -344,9 +340,7 @@ def test_a_repositorys_own_default_configuration_is_a_conflict(hub, dataset):
     assert b"table.csv" in head(hub)["README.md"]
 
 
-def test_the_command_tries_the_token_before_it_starts_a_server(hub, dataset, monkeypatch, capsys):
+def test_the_command_tries_the_token_before_it_starts_a_server(hub, dataset, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_wrong")
     monkeypatch.setattr("simshard.cli.commands.orchestration.run_publish", None)
-    with pytest.raises(typer.Exit):
-        hub_commands.publish(dataset, "me/cfd")
-    assert "answered 401" in capsys.readouterr().err
+    assert "answered 401" in invoke("publish", dataset, "me/cfd", cwd=dataset, status=1).stderr
