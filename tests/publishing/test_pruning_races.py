@@ -11,6 +11,7 @@ from itertools import count
 from math import inf
 
 import pytest
+from in_process import invoke
 from networks import skip_waits
 from samples import sample
 
@@ -199,13 +200,15 @@ def test_a_second_pruner_never_takes_the_name_that_the_first_left(s3, tmp_path):
 
 
 @pytest.mark.parametrize("layout", ["sharded", "single"])
-def test_spare_objects_are_pruned_like_any_other(s3, tmp_path, layout):
+def test_spare_objects_are_listed_and_pruned_like_any_other(s3, tmp_path, layout):
     pruner, publisher = two_copies(tmp_path, layout)
     before = s3.objects().keys()
     s3.fail(*DELETION, skip=2, then=lambda: publish(publisher))
     assert publish(pruner, versions=1).deleted_files == 3
     spares = {path for path in s3.objects().keys() - before if "retired" in path}
     assert (len(spares), current_run()) == (3, "0")
+    (url,) = invoke("urls", URL, cwd=tmp_path).stdout.split()
+    assert url.removeprefix(f"{URL}/") in spares
     publish(save(publisher, 1, layout), versions=1)
     assert spares.isdisjoint(s3.objects())
 

@@ -54,12 +54,14 @@ def list_shards(dataset: str, name: str | None) -> ShardList:
     if is_url(dataset):
         from simshard.config.bucket import Bucket
         from simshard.config.loader import validated
-        from simshard.publishing.bucket.layout import object_of
+        from simshard.publishing.bucket.layout import stored_objects
         from simshard.reading.streams import open_published
 
         url = validated(Bucket, {"url": dataset}, "simshard urls").url
-        name, split = _chosen_split(open_published(url)[1], name)
-        urls = [f"{url}/{object_of(shard.tar)}" for shard in split.shards]
+        remote, manifest = open_published(url)
+        name, split = _chosen_split(manifest, name)
+        tars = (shard.tar for shard in split.shards)
+        urls = [f"{url}/{path}" for path in stored_objects(tars, set(remote.transport.files()))]
     else:
         folder = LocalStore(dataset)
         name, split = _chosen_split(folder.manifest(), name)

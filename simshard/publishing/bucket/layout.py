@@ -22,6 +22,12 @@ def object_of(file: StoredFile, avoided: Container[str] = ()) -> str:
     return spare if usual in avoided else usual
 
 
+def stored_objects(files: Iterable[StoredFile], listing: Container[str]) -> list[str]:
+    """Return the names of the files' objects. Where a spare is listed, the usual one may go."""
+    names = (places_of(file)[-2:] for file in files)
+    return [spare if spare in listing else usual for usual, spare in names]
+
+
 def shared_name(path: str) -> str:
     """Return what the usual and the spare name of a file's object have in common."""
     return path.removeprefix(f"{RETIRED}/").removesuffix(SPARE)
