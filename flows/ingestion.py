@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from prefect import flow
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from simshard import tasks
 from simshard.config.settings import Config
 from simshard.execution.executors import Executor
-from simshard.flows.arguments import load_unattended_config, run_namer
+from simshard.flows.arguments import load_unattended_config
+from simshard.flows.calling import dataset_flow
 from simshard.flows.publication import publish_if_asked
 from simshard.model.errors import OutOfMemoryError
 from simshard.model.handoffs import Discovery, IngestCounts, Part, Screening, VerifiedShard
@@ -26,11 +26,8 @@ _HELD = (
 )
 
 
-@flow(
-    name="simshard-ingest",
-    description="Adds the finished runs that are new or changed, and publishes if configured.",
-    flow_run_name=run_namer("ingest"),
-    persist_result=False,
+@dataset_flow(
+    "ingest", "Adds the finished runs that are new or changed, and publishes if configured."
 )
 def ingest(
     # The form in Prefect's UI offers only the path.

@@ -2,14 +2,14 @@
 
 from typing import Annotated
 
-from prefect import flow
 from pydantic import Field
 
 from simshard import tasks
 from simshard.config.bucket import Bucket
 from simshard.config.hub import Hub
 from simshard.config.settings import DatasetConfig
-from simshard.flows.arguments import DatasetPath, dataset_config_from, run_namer
+from simshard.flows.arguments import DatasetPath, dataset_config_from
+from simshard.flows.calling import dataset_flow
 from simshard.model.errors import UsageError
 from simshard.model.reports import DatasetStatus, Publication
 from simshard.stages.commit import dataset_status
@@ -17,12 +17,7 @@ from simshard.store.local import LocalStore
 from simshard.store.state.published import note_published
 
 
-@flow(
-    name="simshard-publish",
-    description="Sends the dataset's current version to the Hub or to a bucket.",
-    flow_run_name=run_namer("publish"),
-    persist_result=False,
-)
+@dataset_flow("publish", "Sends the dataset's current version to the Hub or to a bucket.")
 def publish(
     dataset: DatasetPath,
     hub: Annotated[

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from prefect import flow
-
 from simshard import tasks
-from simshard.flows.arguments import DatasetPath, dataset_config_from, run_namer
+from simshard.flows.arguments import DatasetPath, dataset_config_from
+from simshard.flows.calling import dataset_flow
 from simshard.flows.publication import publish_if_asked
 from simshard.model.reports import Audit, Compaction, DatasetStatus
 from simshard.stages.commit import dataset_status
@@ -13,11 +12,8 @@ from simshard.store.local import LocalStore
 from simshard.writing.workspace import workspace
 
 
-@flow(
-    name="simshard-audit",
-    description="Checks every byte of the dataset against its checksum, and fails on damage.",
-    flow_run_name=run_namer("audit"),
-    persist_result=False,
+@dataset_flow(
+    "audit", "Checks every byte of the dataset against its checksum, and fails on damage."
 )
 def audit(dataset: DatasetPath) -> Audit | DatasetStatus:
     """Check every byte against its checksum, and fail if there is damage.
@@ -49,11 +45,8 @@ def audit(dataset: DatasetPath) -> Audit | DatasetStatus:
         return monitor.conclude(result)
 
 
-@flow(
-    name="simshard-compact",
-    description="Merges small shards, prunes old versions, and publishes if that is configured.",
-    flow_run_name=run_namer("compact"),
-    persist_result=False,
+@dataset_flow(
+    "compact", "Merges small shards, prunes old versions, and publishes if that is configured."
 )
 def compact(dataset: DatasetPath) -> Compaction | DatasetStatus:
     """Merge small shards, prune old versions, and publish the result if that is configured.

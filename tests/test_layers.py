@@ -34,10 +34,11 @@ BELOW = {
     "maintenance": ["reading", "stages"],
     "plaid": ["maintenance"],
     "tasks": ["maintenance"],
-    "flows": ["tasks"],
+    "server": ["tasks"],
+    "flows": ["server"],
     "cli": ["flows", "plaid", "report", "training"],
 }
-
+KNOW_PREFECT = {"tasks", "server", "flows", "cli"}
 
 # `Split.loader()` is the one call that goes upwards.
 UPWARDS = {("simshard.reading.loadable", "training")}
@@ -82,7 +83,7 @@ def test_imports_run_one_way_and_only_the_top_knows_prefect():
         for name in imports(module):
             if name in FILES and (module, layer_of(name)) not in UPWARDS:
                 assert layer_of(name) in reachable(layer), (module, name)
-            assert not name.startswith("prefect") or layer in ("flows", "tasks", "cli"), module
+            assert not name.startswith("prefect") or layer in KNOW_PREFECT, module
 
 
 def test_no_modules_import_each_other():

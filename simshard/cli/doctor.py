@@ -118,8 +118,8 @@ def _check_with_webdataset(shards: list[Path]) -> None:
 
 
 def _prefect() -> str:
-    from simshard.cli.server.address import find_server
-    from simshard.cli.server.connection import prefect_server
+    from simshard.server.address import find_server
+    from simshard.server.connection import prefect_server
 
     if not (address := find_server()):
         return "none is configured, so each command starts its own"

@@ -1,9 +1,12 @@
 """Which server a command chooses, who gets its password, and whose files may have a say."""
 
 import base64
+import grp
 import os
+import pwd
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
 from commands import run
@@ -11,7 +14,7 @@ from in_process import invoke
 from samples import write_runs
 
 from simshard import SimshardError
-from simshard.cli.server.address import Address, announce, find_server, private_folder
+from simshard.server.address import Address, announce, find_server, private_folder
 
 SETTINGS_FILES = {
     "prefect.toml": '[api]\nurl = "{url}"\nauth_string = "lab:secret"\n',
@@ -139,12 +142,51 @@ def test_a_home_that_is_open_to_others_is_neither_believed_nor_used(fault, serve
     if fault == "foreign":
         give_away(home)
     elif fault == "writable":
-        home.chmod(0o775)
+        home.chmod(0o757)
     else:
         private_folder().chmod(0o755)
     assert find_server() is None
     with pytest.raises(SimshardError, match="is open to other users"):
         private_folder(create=True)
+
+
+@pytest.fixture
+def accounts(home, monkeypatch):
+    """A user with a private group, which may write to the home, as after `umask 002; mkdir`."""
+    home.chmod(0o775)
+    gid = home.stat().st_gid
+    accounts = SimpleNamespace(
+        user=SimpleNamespace(pw_name="ada", pw_uid=os.geteuid(), pw_gid=gid),
+        other=SimpleNamespace(pw_name="bob", pw_uid=os.geteuid() + 1, pw_gid=gid + 1),
+        groups={gid: SimpleNamespace(gr_name="ada", gr_mem=["ada"])},
+        attributes=[],
+    )
+    monkeypatch.setattr(pwd, "getpwuid", lambda _: accounts.user)
+    monkeypatch.setattr(pwd, "getpwall", lambda: [accounts.user, accounts.other])
+    monkeypatch.setattr(grp, "getgrgid", accounts.groups.__getitem__)
+    monkeypatch.setattr(os, "listxattr", lambda _: accounts.attributes, raising=False)
+    return accounts
+
+
+def test_the_users_private_group_may_write_to_the_home(served, accounts):
+    assert find_server() == served
+
+
+@pytest.mark.parametrize("sharing", ["member", "primary group", "team", "unknown group", "ACL"])
+def test_a_group_that_may_hold_others_may_not_write_to_the_home(sharing, accounts):
+    (group,) = accounts.groups.values()
+    if sharing == "member":
+        group.gr_mem.append("bob")
+    elif sharing == "primary group":
+        accounts.other.pw_gid = accounts.user.pw_gid
+    elif sharing == "team":
+        group.gr_name = "staff"
+    elif sharing == "unknown group":
+        accounts.groups.clear()
+    else:
+        accounts.attributes.append("system.posix_acl_access")
+    with pytest.raises(SimshardError, match="is open to other users"):
+        private_folder()
 
 
 def test_notify_names_the_runs_outside_every_served_folder(served, runs, tmp_path):

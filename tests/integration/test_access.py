@@ -22,7 +22,7 @@ from shared_server import DATABASE_SETTING
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
-from simshard.cli.server.connection import OwnServer
+from simshard.server.connection import OwnServer
 
 REASON = "The solver wrote nonsense. " * 12 + "Mend the mesh."
 READER = f"""

@@ -8,7 +8,7 @@ import httpx2
 from commands import start
 from release.released import missing_keys
 
-from simshard.cli.server.address import Address
+from simshard.server.address import Address
 
 
 @contextmanager

@@ -5,7 +5,6 @@ from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 
 from simshard.checks.settings import check_settings
-from simshard.cli.server.connection import prefect_server
 from simshard.config.bucket import Bucket
 from simshard.config.hub import Hub
 from simshard.config.settings import Config
@@ -13,6 +12,7 @@ from simshard.execution import progress
 from simshard.execution.executors import Watch
 from simshard.model.handoffs import IngestCounts
 from simshard.model.reports import IngestReport, Preview, Publication
+from simshard.server.connection import prefect_server
 from simshard.sources.kinds.choose import open_source
 from simshard.stages.commit import finish
 from simshard.stages.discover import check_has_runs, discover, preview

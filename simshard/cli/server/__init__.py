@@ -1,1 +1,1 @@
-"""The Prefect server that commands use, `simshard serve` and `simshard notify`."""
+"""`simshard serve` and `simshard notify`."""

@@ -10,10 +10,10 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from uuid import uuid4
 
-from simshard.cli.server.address import Address, find_server, served_folders
 from simshard.model import signals
 from simshard.model.errors import SimshardError, UsageError, describe
 from simshard.model.wording import listed
+from simshard.server.address import Address, find_server, served_folders
 from simshard.store.files import sync
 
 _TIMEOUT_SECONDS = 0.7

@@ -15,8 +15,6 @@ from pathlib import Path
 from uuid import UUID
 
 from simshard.checks.settings import check_settings
-from simshard.cli.server.address import announce, find_server, prefect_settings, served
-from simshard.cli.server.connection import OwnServer, Server, prefect_server
 from simshard.cli.server.watcher import Watcher
 from simshard.config.loader import load_config
 from simshard.config.operation import NEVER, is_cron
@@ -24,6 +22,8 @@ from simshard.config.settings import Config
 from simshard.model.errors import SimshardError, UsageError
 from simshard.model.manifest import Record
 from simshard.model.wording import display_path
+from simshard.server.address import announce, find_server, prefect_settings, served
+from simshard.server.connection import OwnServer, Server, prefect_server
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.kinds.parent import is_simshard_dataset
 from simshard.store.commit import check_writable

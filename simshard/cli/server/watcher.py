@@ -8,9 +8,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from simshard.cli.server.address import Address
 from simshard.cli.server.notify import wake
 from simshard.config.settings import Config
+from simshard.server.address import Address
 from simshard.stages.finished import markers_in, markers_seen
 from simshard.store.local import LocalStore
 from simshard.store.state.run_locks import has_running_flow

@@ -1,6 +1,6 @@
-"""Provides the Prefect server for one command.
+"""Provides the Prefect server for one command, or for one call of a flow.
 
-That is the configured server, that of `simshard serve`, or else one started for the command.
+That is the configured server, that of `simshard serve`, or else one started for the purpose.
 """
 
 import logging
@@ -13,14 +13,15 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 from uuid import UUID
 
-from simshard.cli.server.address import Address, find_server, prefect_settings, private_folder
 from simshard.model.errors import SimshardError
+from simshard.server.address import Address, find_server, prefect_settings, private_folder
 
 log = logging.getLogger("simshard")
 
@@ -50,12 +51,12 @@ def prefect_server(listen: Callable[[], socket.socket] | None = None) -> Iterato
     found = find_server()
     server = _OtherServer(found) if found else OwnServer(listen or _any_port)
     address = server.address
-    # A site's HTTP proxy cannot reach this machine's loopback, and must not see our password.
-    direct = urlsplit(address.url).hostname if address.password_file else "127.0.0.1"
-    os.environ["no_proxy"] = ",".join(
-        filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), direct])
-    )
-    try:
+    with ExitStack() as cleanup:
+        if isinstance(server, OwnServer):
+            cleanup.callback(server.stop)
+        # A site's HTTP proxy cannot reach this machine's loopback, and must not see our password.
+        direct = urlsplit(address.url).hostname if address.password_file else "127.0.0.1"
+        cleanup.enter_context(_without_proxy(direct))
         from prefect import settings
 
         using: dict[Any, Any] = {
@@ -64,19 +65,29 @@ def prefect_server(listen: Callable[[], socket.socket] | None = None) -> Iterato
             # The runner's own web server has no password.
             settings.PREFECT_RUNNER_SERVER_ENABLE: False,
         }
-        with settings.temporary_settings(using):
-            from simshard.tasks.policy import started
+        cleanup.enter_context(settings.temporary_settings(using))
+        from simshard.tasks.policy import started
 
-            task_runs: set[UUID] = set()
-            started.set(task_runs)
-            try:
-                yield server
-            finally:
-                if isinstance(server, OwnServer) and server.is_up:
-                    _wait_until_recorded(task_runs)
+        task_runs: set[UUID] = set()
+        cleanup.callback(started.reset, started.set(task_runs))
+        try:
+            yield server
+        finally:
+            if isinstance(server, OwnServer) and server.is_up:
+                _wait_until_recorded(task_runs)
+
+
+@contextmanager
+def _without_proxy(host: str | None) -> Iterator[None]:
+    before = os.environ.get("no_proxy")
+    os.environ["no_proxy"] = ",".join(filter(None, [before or os.environ.get("NO_PROXY"), host]))
+    try:
+        yield
     finally:
-        if isinstance(server, OwnServer):
-            server.stop()
+        if before is None:
+            os.environ.pop("no_proxy", None)
+        else:
+            os.environ["no_proxy"] = before
 
 
 def _any_port() -> socket.socket:
@@ -210,6 +221,17 @@ class OwnServer:
             self._process.communicate()
 
 
+def flush_history() -> None:
+    """Send the events and logs that are queued, and close their connections to the server."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    # In the thread of an event loop, such as a notebook's, `drain_all` would not wait.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(EventsWorker.drain_all, timeout=_RECORD_SECONDS).result()
+        thread.submit(APILogWorker.drain_all, timeout=_RECORD_SECONDS).result()
+
+
 def _wait_until_recorded(task_runs: set[UUID]) -> None:
     """Wait until the server has the final state of each task run.
 
@@ -217,11 +239,8 @@ def _wait_until_recorded(task_runs: set[UUID]) -> None:
     """
     from prefect import get_client
     from prefect.client.schemas.filters import TaskRunFilter, TaskRunFilterId
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
 
-    EventsWorker.drain_all(timeout=_RECORD_SECONDS)
-    APILogWorker.drain_all(timeout=_RECORD_SECONDS)
+    flush_history()
     waiting = set(task_runs)
     deadline = time.monotonic() + _RECORD_SECONDS
     with get_client(sync_client=True) as client:

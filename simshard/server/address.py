@@ -1,7 +1,9 @@
 """Finds a Prefect server and its password, if possible without importing Prefect, which is slow."""
 
+import grp
 import json
 import os
+import pwd
 import socket
 import stat
 import tomllib
@@ -51,13 +53,35 @@ def private_folder(*, create: bool = False) -> Path:
         if create:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.stat()
-        if status.st_uid != os.geteuid() or status.st_mode & forbidden:
+        access = status.st_mode & forbidden
+        if access == stat.S_IWGRP and _has_private_group(folder):
+            access = 0
+        if status.st_uid != os.geteuid() or access:
             raise SimshardError(
                 f"{folder} is open to other users ({stat.filemode(status.st_mode)}, owner "
                 f"{status.st_uid}), who could take over a Prefect server that keeps its files "
                 "there. Set PREFECT_HOME to a new folder, or make this one yours with mode 700."
             )
     return private
+
+
+def _has_private_group(folder: Path) -> bool:
+    """Return whether the folder's permissions for its group apply to this user alone."""
+    gid = folder.stat().st_gid
+    try:
+        user, group = pwd.getpwuid(os.geteuid()), grp.getgrgid(gid)
+    except KeyError:
+        return False
+    # With an ACL, those permissions also stand for the users and groups that it names.
+    with suppress(AttributeError, OSError):
+        if any("acl" in name and "default" not in name for name in os.listxattr(folder)):
+            return False
+    return (
+        # A directory service may not list its users, so a team's group can look empty.
+        (group.gr_name, gid) == (user.pw_name, user.pw_gid)
+        and set(group.gr_mem) <= {user.pw_name}
+        and all(other.pw_uid == user.pw_uid for other in pwd.getpwall() if other.pw_gid == gid)
+    )
 
 
 def announce(runs: list[Path], own_server: Address | None) -> HeldLock:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import uvicorn
 
-from simshard.cli.server.retries import retrying_while_busy
+from simshard.server.retries import retrying_while_busy
 from simshard.store.locks import locked
 
 
