@@ -3,9 +3,11 @@
 import io
 import json
 import logging
+import math
 import os
 import signal
 import sys
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,6 +19,9 @@ from simshard.model.errors import SimshardError, UsageError, explain
 from simshard.model.wording import escape_control_chars
 
 Show = Callable[[Any, list[str]], None]
+
+# A signal that comes again within this time is the same request to stop.
+_REPEAT_SECONDS = 1
 
 
 @contextmanager
@@ -102,6 +107,22 @@ def _set_up_process(debug: bool) -> None:
         os.environ.setdefault(name, value)
     # A batch system ends a job with SIGTERM, which deserves the same clean stop as Ctrl-C.
     for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
+        _interrupt_on(stop)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
-        signal.signal(signal.SIGHUP, signal.default_int_handler)
+        _interrupt_on(signal.SIGHUP)
+
+
+def _interrupt_on(number: signal.Signals) -> None:
+    """Raise `KeyboardInterrupt` for a signal, unless it has just done so.
+
+    `timeout` sends each signal twice, and the second would cut the cleanup short.
+    """
+    last = -math.inf
+
+    def interrupt(*_: object) -> None:
+        nonlocal last
+        if (now := time.monotonic()) - last >= _REPEAT_SECONDS:
+            last = now
+            raise KeyboardInterrupt
+
+    signal.signal(number, interrupt)

@@ -2,10 +2,10 @@
 
 import pickle
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from queue import LifoQueue
-from typing import Any, TypeVar, TypeVarTuple
+from typing import Any, TypeVar, TypeVarTuple, cast
 
 import cloudpickle
 import loky
@@ -14,7 +14,7 @@ from simshard.execution.forking import after_fork, can_fork
 from simshard.execution.memory import workers_that_fit
 from simshard.execution.worker import Watch as Watch
 from simshard.execution.worker import Worker
-from simshard.model.errors import SimshardError, UsageError, describe, log
+from simshard.model.errors import OutOfMemoryError, SimshardError, UsageError, describe, log
 from simshard.model.wording import counted
 
 Arguments = TypeVarTuple("Arguments")
@@ -46,7 +46,8 @@ class Executor:
         """Return `function(*args)`.
 
         An executor with worker processes enforces `watch`, and with `fresh` uses a process that
-        has made no call before.
+        has made no call before. A call that raises `OutOfMemoryError` is made again in such a
+        process, since an earlier call may have leaked the memory.
         """
         return function(*args)
 
@@ -54,7 +55,10 @@ class Executor:
         """Use no more workers than can each hold this many bytes, unless their number was given."""
 
     def stop(self) -> None:
-        """End the work in progress. No worker is running when this returns."""
+        """End the work in progress. No worker is running when this returns.
+
+        If it is interrupted, another call finishes the job.
+        """
 
 
 class ProcessExecutor(Executor):
@@ -113,12 +117,13 @@ class ProcessExecutor(Executor):
         call = _pickled((function, args))
         worker = self._idle.get()
         try:
-            if fresh:
-                worker.kill()
-            result: T = worker.call(call, watch)
+            if not fresh:
+                with suppress(OutOfMemoryError):
+                    return cast(T, worker.call(call, watch))
+            worker.kill()
+            return cast(T, worker.call(call, watch))
         finally:
             self._idle.put(worker)
-        return result
 
     def stop(self) -> None:
         for worker in self._pool:
@@ -149,7 +154,21 @@ def stopping(executor: Executor) -> Iterator[Executor]:
     try:
         yield executor
     finally:
+        _stop_despite_interrupts(executor)
+
+
+def _stop_despite_interrupts(executor: Executor) -> None:
+    """Stop the executor, and only then raise any interrupt that has arrived meanwhile.
+
+    Signals often come in pairs. A worker that was spared would keep its caller's thread waiting.
+    """
+    try:
         executor.stop()
+    except Exception:
+        raise
+    except BaseException:  # a KeyboardInterrupt, or what Prefect raises for SIGTERM
+        _stop_despite_interrupts(executor)
+        raise
 
 
 def _set_up_worker(is_forked: bool, functions: Any) -> None:

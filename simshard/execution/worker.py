@@ -19,6 +19,7 @@ import loky.backend.resource_tracker
 import psutil
 
 from simshard.model.errors import (
+    OutOfMemoryError,
     SimshardError,
     WorkerCrashedError,
     WorkerLostError,
@@ -83,6 +84,8 @@ class Worker:
             raise SimshardError(STOPPED) if self._is_stopped else _death(process.exitcode)
         result, remote_traceback = pickle.loads(reply)
         if remote_traceback:
+            if isinstance(result, OutOfMemoryError):
+                self.kill()  # what it has leaked would fail the next call too
             raise result from RemoteTraceback(remote_traceback)
         return result
 
@@ -159,18 +162,18 @@ def _death(exit_code: int | None) -> WorkerLostError:
 def _kill_with_descendants(pid: int) -> None:
     """Kill a process and all that it started.
 
-    A reader that hangs is often waiting for a converter that it started.
+    A reader that hangs is often waiting for a converter that it started. The process is killed
+    last, so that after an interrupt a second call still finds its descendants.
     """
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(pid)
-        try:
+        with suppress(Exception):
             if pid != os.getpid():
                 process.suspend()  # or it would go on when its converter dies
             for descendant in process.children(recursive=True):
                 with suppress(psutil.Error):
                     descendant.kill()
-        finally:
-            process.kill()
+        process.kill()
 
 
 def _serve(pipe: Connection, parent: int, set_up: Callable[[], None]) -> None:

@@ -113,8 +113,9 @@ def _build_despite_crashes(
 ) -> PartNotes:
     """Build the part, without the runs that hang, kill or swamp a worker.
 
-    A worker may die of what an earlier run left behind. So the run that it was reading is read
-    alone in a fresh worker, and is blamed only if that fails too. Otherwise that reading is kept.
+    A worker may die, or lack memory, because of what an earlier run left behind. So the run that it
+    was reading is read alone in a fresh worker, and is blamed only if that fails too. Otherwise
+    that reading is kept.
     """
     culprits: dict[str, tuple[str, bool]] = {}
     marker, built = batch.file(".reading"), []
@@ -126,10 +127,7 @@ def _build_despite_crashes(
             watch = Watch(marker, config.read_timeout)
             arguments = config, batch, piece, culprits, last_try
             built.append(executor.run(_build, *arguments, watch=watch, fresh=fresh))
-        except OutOfMemoryError as error:
-            culprits[error.run] = error.reason, False
-            pending.insert(0, piece)
-        except WorkerLostError as error:
+        except (WorkerLostError, OutOfMemoryError) as error:
             run = marker.read_bytes().decode()
             ids = [listed["id"] for listed in _runs_of(batch)]
             if run not in ids[start:stop]:
@@ -146,8 +144,10 @@ def _build_despite_crashes(
     return _joined(built)
 
 
-def _blame(error: WorkerLostError) -> tuple[str, bool]:
-    """Return the reason for a run that cost a fresh worker its life, and whether it is lasting."""
+def _blame(error: WorkerLostError | OutOfMemoryError) -> tuple[str, bool]:
+    """Return the reason for a run that a fresh worker failed on, and whether it is lasting."""
+    if isinstance(error, OutOfMemoryError):
+        return error.reason, False
     reason = f"while reading it, {error}, also when it was read alone."
     if isinstance(error, WorkerStuckError):
         return f"{reason} Check it, or raise read_timeout.", True
@@ -249,6 +249,8 @@ def _attempt(
             # Its class may be the reader's own, which the parent process could not unpickle.
             raise TransientError(describe(error)) from error
         reason, lasting = why_unreadable(error, builder.config.reader)
+        if isinstance(error, MemoryError):
+            raise OutOfMemoryError(run["id"], reason) from None
         return Failure(
             run=run, reason=reason, lasting=lasting, is_verbatim=isinstance(error, Reject)
         )

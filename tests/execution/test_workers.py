@@ -14,7 +14,7 @@ from commands import wait_for
 
 import simshard
 from simshard.execution.executors import ProcessExecutor, Watch, stopping
-from simshard.model.errors import WorkerCrashedError, WorkerStuckError
+from simshard.model.errors import OutOfMemoryError, WorkerCrashedError, WorkerStuckError
 
 
 def has_ended(pid):
@@ -74,6 +74,49 @@ def test_stopping_ends_the_running_call_and_refuses_the_waiting_one(tmp_path):
             wait_for(noted.read_text)
         assert has_ended(int(noted.read_text()))
         assert [str(call.exception()) for call in calls] == ["The work was stopped."] * 2
+
+
+@pytest.mark.parametrize("step", ["suspend", "children", "kill"])
+def test_interrupts_do_not_cut_the_stopping_short(tmp_path, monkeypatch, step):
+    def convert():
+        with subprocess.Popen(["sleep", "60"]) as converter:
+            (tmp_path / f"{os.getpid()} {converter.pid}").touch()
+
+    real, interrupts = getattr(psutil.Process, step), [KeyboardInterrupt] * 3
+
+    def interrupted(*args, **kwargs):
+        if interrupts:
+            raise interrupts.pop()
+        return real(*args, **kwargs)
+
+    with ThreadPoolExecutor(2) as threads, stopping(ProcessExecutor(2)) as executor:
+        for _ in range(2):
+            threads.submit(executor.run, convert)
+        wait_for(lambda: len(list(tmp_path.iterdir())) == 2)
+        workers, converters = zip(*(file.name.split() for file in tmp_path.iterdir()), strict=True)
+        monkeypatch.setattr(psutil.Process, step, interrupted)
+        with pytest.raises(KeyboardInterrupt), stopping(executor):
+            pass
+        monkeypatch.undo()
+        assert [has_ended(int(pid)) for pid in workers] == [True, True]
+        for pid in map(int, converters):
+            with suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):
+                psutil.Process(pid).wait(5)
+            assert has_ended(pid)
+
+
+def test_a_call_that_lacks_memory_is_made_again_in_a_fresh_worker():
+    def leak():
+        os.environ["LEAKED"] = "yes"
+
+    def write():
+        if "LEAKED" in os.environ:
+            raise OutOfMemoryError("run_1", "the memory ran out.")
+        return "written"
+
+    with stopping(ProcessExecutor(1)) as executor:
+        executor.run(leak)
+        assert executor.run(write) == "written"
 
 
 def test_an_error_that_cannot_be_unpickled_arrives_as_text():

@@ -1,4 +1,4 @@
-"""A run is blamed for a crash or a hang only if it also causes one alone, in a fresh worker."""
+"""A run is blamed for a worker's failure only if it also causes one alone, in a fresh worker."""
 
 import pytest
 from plain import Stages
@@ -41,6 +41,13 @@ def test_a_run_is_not_blamed_for_what_an_earlier_one_left_behind(reader, runs, o
     assert (report.added, report.quarantined) == (4, [])
     assert (runs.parent / "reads").read_text() == "0123" + "01" + "0123"
     assert contents(out / "data") == contents(calm.out / "data")
+
+
+def test_a_run_is_not_blamed_for_the_memory_that_an_earlier_one_leaked(reader, runs, out):
+    own = reader(SPOILING.format(failure="raise MemoryError"))
+    (runs.parent / "spoil").touch()
+    report = Stages(runs, out).ingest(reader=own, workers=1)
+    assert (report.added, report.quarantined) == (4, [])
 
 
 def test_a_repair_does_not_blame_it_either(reader, runs, out):
