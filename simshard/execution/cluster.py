@@ -100,7 +100,12 @@ class ClusterExecutor(Executor):
     def stop(self) -> None:
         self._stopped.set()
         with self._lock:
+            # An ExitStack drops a step that is interrupted, and a second call must make up for it.
+            if self._client is not None:
+                self._end_work(self._client)
             self._closing.close()
+            if self._jobs:
+                self._jobs.cancel()
 
     def _connected(self) -> Any:
         from distributed import Client
@@ -120,7 +125,6 @@ class ClusterExecutor(Executor):
                         f"The Dask scheduler at {address} does not answer: {error}."
                     ) from error
                 self._closing.callback(client.close)
-                self._closing.callback(self._end_work, client)
                 if not client.nthreads():
                     log.info("Waiting for a Dask worker.")
                 self._client = client

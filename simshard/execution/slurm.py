@@ -26,7 +26,9 @@ _TICK_SECONDS = 0.5
 # squeue is asked only while a job has no worker: soon at first, and then this rarely.
 _MAX_QUERY_SECONDS = 30
 # How long a job may run, which is not to wait in the queue, without a worker that is connected.
+# It is also how long squeue may fail while no job has a worker.
 _CONNECT_SECONDS = 600
+_ANSWER_SECONDS = 60  # for squeue, which can hang
 _LOG_LINES = 20
 _SUBMITTED = re.compile(r"(?:batch job |^(?=\d+(?:;|$)))(\d+)(?:(?: on cluster |;)(\S+))?", re.M)
 _FORGOTTEN = "unlisted"  # stands for the state of a job that SLURM no longer lists
@@ -59,6 +61,8 @@ class SlurmJobs:
         self._jobs: list[_Job] = []
         self._options: list[str] = []  # for the commands to reach the cluster that has the jobs
         self._failure: str | None = None
+        self._squeue_error: str | None = None  # if the last query failed
+        self._seconds_in_doubt = 0.0  # with neither an answer from squeue nor any worker
         self._have_connected = _record_connections(cluster.scheduler)
 
     def check(self) -> None:
@@ -71,32 +75,33 @@ class SlurmJobs:
         self._report(next(filter(None, (self._submit() for _ in range(count))), None))
 
     def supervise(self, stopped: threading.Event) -> None:
-        """Follow the jobs until `stopped` is set, or none is left."""
+        """Follow the jobs until `stopped` is set, or there is no hope of a worker."""
         # The ticks are counted, since a clock runs on while the ingest is suspended.
         waited, pause = 0.0, _TICK_SECONDS
         try:
-            while self._jobs and not stopped.wait(_TICK_SECONDS):
+            while not self._failure and not stopped.wait(_TICK_SECONDS):
                 absent = self._without_worker()
                 waited = waited + _TICK_SECONDS if absent else 0
                 if waited >= pause:
                     states = self._states(absent)
                     losses = [self._follow(job, states.get(job.id), waited) for job in absent]
                     self._report(next(filter(None, losses), None))
+                    self._limit_doubt(waited)
                     waited, pause = 0, min(1.5 * pause, _MAX_QUERY_SECONDS)
         except Exception as error:
             self._failure = f"The SLURM jobs cannot be followed: {describe(error)}"
 
     def cancel(self) -> None:
-        """Cancel every job."""
-        for job in self._jobs:
+        """Cancel every job that has not been cancelled yet."""
+        for job in list(self._jobs):
             _command("scancel", *self._options, job.id)
+            self._jobs.remove(job)
 
     def _submit(self) -> str | None:
         """Submit a job, and return the reason if it is refused."""
         result = _command("sbatch", str(self._script))
         if result.returncode or not (match := _SUBMITTED.search(result.stdout)):
-            said = (result.stderr + result.stdout).strip() or f"exit status {result.returncode}"
-            return f"SLURM refused a job: {said}"
+            return f"SLURM refused a job: {_complaint(result)}"
         self._jobs.append(_Job(match[1]))
         self._options = [f"--clusters={match[2]}"] if match[2] else []
         return None
@@ -106,15 +111,23 @@ class SlurmJobs:
         connected = set(map(_job_of, list(self.cluster.scheduler.workers.values())))
         for job in self._jobs:
             if job.id in connected:
-                job.seconds_without_worker = 0
+                job.seconds_without_worker = self._seconds_in_doubt = 0
         return [job for job in self._jobs if job.id not in connected]
 
     def _states(self, jobs: list[_Job]) -> dict[str, str]:
         """Return each job's state by its id, or nothing if SLURM does not answer."""
         ids = [job.id for job in jobs]
         options = ["--noheader", "--states=all", "--format=%i %T", f"--jobs={','.join(ids)}"]
-        result = _command("squeue", *self._options, *options)
-        if result.returncode and "Invalid job id" not in result.stderr:
+        try:
+            result = _command("squeue", *self._options, *options, timeout=_ANSWER_SECONDS)
+            has_failed = result.returncode and "Invalid job id" not in result.stderr
+            error = _complaint(result) if has_failed else None
+        except subprocess.TimeoutExpired:
+            error = f"it timed out after {_ANSWER_SECONDS} s"
+        if error and not self._squeue_error:
+            log.warning("squeue failed, and is tried again: %s", error)
+        self._squeue_error = error
+        if error:
             return {}
         listed = re.findall(r"^\s*(\d+) (\w+)", result.stdout, re.M)
         return dict.fromkeys(ids, _FORGOTTEN) | dict(listed)
@@ -134,6 +147,18 @@ class SlurmJobs:
         if job.id in self._have_connected:
             return self._submit()
         return f"The SLURM job {job.id} {outcome}. {self._log_of(job)}"
+
+    def _limit_doubt(self, seconds: float) -> None:
+        """Count the `seconds` before a query, and give up if nothing has shown life for long."""
+        self._seconds_in_doubt = self._seconds_in_doubt + seconds if self._squeue_error else 0
+        has_no_worker = self._jobs and self._without_worker() == self._jobs
+        if has_no_worker and self._seconds_in_doubt > _CONNECT_SECONDS:
+            job = self._jobs[0]
+            self._failure = (
+                f"No worker was connected for {_CONNECT_SECONDS} s, and squeue keeps failing: "
+                f"{self._squeue_error}\nThe state of the SLURM job {job.id} is unknown. "
+                + self._log_of(job)
+            )
 
     def _report(self, loss: str | None) -> None:
         """Warn of a lost job, or make it the failure if no other is left."""
@@ -257,7 +282,11 @@ def _job_of(worker: Any) -> str:
     return str(worker.name).removeprefix("simshard-").partition("-")[0]
 
 
-def _command(*words: str) -> subprocess.CompletedProcess[str]:
+def _complaint(result: subprocess.CompletedProcess[str]) -> str:
+    return (result.stderr + result.stdout).strip() or f"exit status {result.returncode}"
+
+
+def _command(*words: str, timeout: float | None = None) -> subprocess.CompletedProcess[str]:
     # A user's defaults for squeue could hide a job, which would then seem to have ended.
     environment = {key: value for key, value in os.environ.items() if not key.startswith("SQUEUE_")}
     return subprocess.run(
@@ -267,4 +296,5 @@ def _command(*words: str) -> subprocess.CompletedProcess[str]:
         text=True,
         errors="replace",
         env=environment,
+        timeout=timeout,
     )

@@ -6,6 +6,7 @@ import socket
 import ssl
 import stat
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -40,6 +41,11 @@ def on_slurm(jobs=1):
 
 
 def configured(**options):
+    # The import sets defaults, which would be undone with the options. It also takes Ctrl-C.
+    interrupt = signal.getsignal(signal.SIGINT)
+    import dask_jobqueue  # noqa: F401
+
+    signal.signal(signal.SIGINT, interrupt)
     return dask.config.set({f"jobqueue.slurm.{key}": value for key, value in options.items()})
 
 
@@ -68,6 +74,60 @@ def test_a_job_that_runs_for_long_without_a_worker_is_cancelled(standin, runs, o
         pytest.raises(simshard.SimshardError, match=r"(?s)did not connect.*mounting"),
     ):
         Stages(runs, out).ingest(**on_slurm())
+    assert standin.cancelled() == standin.jobs()
+
+
+@pytest.mark.parametrize(
+    ("squeue", "said"),
+    [("echo 'squeue: denied' >&2; exit 1", "squeue: denied"), ("exec sleep 600", "timed out")],
+)
+def test_an_ingest_without_workers_gives_up_if_squeue_keeps_failing(
+    standin, runs, out, monkeypatch, caplog, squeue, said
+):
+    monkeypatch.setattr(slurm, "_CONNECT_SECONDS", 1)
+    monkeypatch.setattr(slurm, "_ANSWER_SECONDS", 0.5)
+    (standin.folder / "bin/squeue").write_text(f"#!/bin/sh\n{squeue}\n")
+    with (
+        configured(job_script_prologue=["echo mounting", "sleep 600"]),
+        pytest.raises(simshard.SimshardError, match=rf"(?s)No worker.*{said}.*mounting"),
+    ):
+        Stages(runs, out).ingest(**on_slurm())
+    assert caplog.text.count(said) == 1
+    assert standin.cancelled() == standin.jobs()
+    try_lock(out / ".simshard/lock").release()
+
+
+def test_a_failing_squeue_does_not_end_an_ingest_that_has_a_worker(standin, runs, out, monkeypatch):
+    (standin.folder / "down").touch()
+    # Only the first job gets as far as its worker.
+    prologue = [f"mkdir '{standin.folder}/first' || sleep 600"]
+    with (
+        configured(job_script_prologue=prologue),
+        workspace(Stages(runs, out).config(**on_slurm(jobs=2))) as executor,
+    ):
+        assert executor.run(abs, -1) == 1
+        before = standin.queries()
+        monkeypatch.setattr(slurm, "_CONNECT_SECONDS", 0)
+        wait_for(lambda: standin.queries() > before + 2)
+        assert executor.run(time.sleep, 1) is None
+
+
+def test_an_interrupt_while_the_jobs_are_cancelled_spares_none(standin, runs, out, monkeypatch):
+    real, interrupts = slurm._command, [KeyboardInterrupt]
+
+    def interrupted(*words, **options):
+        if words[0] == "scancel" and interrupts:
+            raise interrupts.pop()
+        return real(*words, **options)
+
+    monkeypatch.setattr(slurm, "_command", interrupted)
+    config = Stages(runs, out).config(**on_slurm(jobs=2))
+    with (
+        configured(job_script_prologue=["sleep 60; exit"]),
+        pytest.raises(KeyboardInterrupt),
+        workspace(config) as executor,
+    ):
+        assert executor.workers == 2
     assert standin.cancelled() == standin.jobs()
 
 

@@ -24,6 +24,7 @@ exec bash job > "$(log o)" 2> "$(log e)"
 """,
     "squeue": """
 echo >> queries
+[[ -e down ]] && { echo "Unable to contact slurm controller" >&2; exit 1; }
 ids=${*: -1}
 for id in $(tr , ' ' <<< "${ids#--jobs=}"); do
     [[ $(cut -d ' ' -f 3 /proc/$id/stat 2> /dev/null) == [RSD] ]] || continue
@@ -37,7 +38,10 @@ done
 
 
 class SlurmStandIn:
-    """Put `path` in PATH. Jobs stay in the queue for as long as the file `hold` exists."""
+    """Put `path` in PATH. Jobs stay in the queue for as long as the file `hold` exists.
+
+    While the file `down` exists, squeue fails.
+    """
 
     def __init__(self, folder):
         self.folder, self.hold = folder, folder / "hold"
