@@ -11,20 +11,32 @@ from simshard.model.errors import UsageError
 # `Path` turns the "//" of a URL into one slash. fsspec chains URLs with "::".
 _URL = re.compile(r"(?:[\w+.-]+::)*([A-Za-z][\w+.-]+):(?:/|$)")
 # How a path starts that is not relative to a run: from the root, a home, far above, or a drive.
+# A slash before a short word alone, as in "m /s", is part of a unit.
 _START = (
-    r"(?:/(?=[^\s/])|(?<!:)//+\w|file:/|~(?:[a-z]\w*)?/|\$\{?HOME\}?/|\.\./\.\./"
-    r"|[A-Z]:[\\/]|\\\\\w)"
+    r"(?:/(?=[^\s/])(?!\w{1,3}\b(?!\S*(?: \S+)?/))|(?<!:)//+\w|file:/|~(?:[a-z]\w*)?/"
+    r"|\$\{?HOME\}?/|\.\./\.\./|[A-Z]:[\\/]|\\\\\w)"
 )
+# What it comes after: anything but the first part of a relative path, or else "\n" or "-I".
+_BEFORE = r"""(?:(?<![\w/\\.*?)\]}~%"'-])(?<![a-z]>)|(?<=\\n)|(?<=(?<!\w)-[A-Za-z]))"""
 # In quotes, a path may have spaces. Otherwise it goes on while the next word has a slash.
 _LOCAL_PATH = re.compile(
     rf"""(?<="){_START}[^"\n]*|(?<='){_START}[^'\n]*"""
-    rf"""|(?:(?<![^\s`(\[=,:])|(?<=\\n)){_START}\S*(?:(?<![,;]) \S+[/\\]\S*)*(?<![.,;:)'"])"""
+    rf"""|{_BEFORE}{_START}\S*(?:(?<![,;]) \S+[/\\]\S*)*(?<![.,;:)}}'"])"""
 )
+_WILDCARD_BEFORE_FOLDER = re.compile(r"[*?\[].*\w.*[/\\]")
 
 
 def has_local_path(text: str) -> bool:
     """Return whether a text says where something is on this machine."""
     return _LOCAL_PATH.search(text) is not None
+
+
+def may_name_a_folder(pattern: str) -> bool:
+    """Return whether a pattern for files could say where something is on this machine.
+
+    A wildcard at its start may stand for the root, as in `*/home/bob/junk`.
+    """
+    return has_local_path(pattern) or _WILDCARD_BEFORE_FOLDER.match(pattern) is not None
 
 
 def without_local_paths(text: str) -> str:

@@ -17,7 +17,7 @@ from simshard.config.sources import ReadOptions
 from simshard.model.errors import SampleError, SimshardError, describe
 from simshard.model.lazy_array import with_arrays_loaded
 from simshard.model.naming import with_cgns_names
-from simshard.model.paths import has_local_path, local_path, without_local_paths
+from simshard.model.paths import local_path, without_local_paths
 from simshard.model.sample import Sample
 from simshard.model.tree import GLOBAL, Node, as_text, child, new_base, text_node
 from simshard.model.wording import printable
@@ -33,6 +33,11 @@ from simshard.sources.results.split_files import shipped_parts, whole_file
 NOTES = "ReaderNotes"
 # True while a repair makes a sample as earlier releases did. A user's reader may call `read_run`.
 NOTES_KEEP_PATHS = ContextVar("notes_keep_paths", default=False)
+# The notes that quote only names inside a file, such as "/fields/u". They are known by their words,
+# since those of a parent dataset come as text.
+_NAMES_OBJECTS = re.compile(
+    r'[Nn]ot carried|^fields\.\w+: |has several \w+ called |^(It has|The components of) "'
+)
 # Takes each step and its time in turn, and returns what is to be stored. It applies `float32` too.
 StepChange = Callable[[Node, float], Node]
 _MALFORMED = (ValueError, LookupError, TypeError, ArithmeticError, RecursionError, re.error)
@@ -123,9 +128,11 @@ def with_publishable_notes(data: dict[float, Node]) -> dict[float, Node]:
     notes = base and child(base, NOTES)
     if not (base and notes and notes[3] == "Descriptor_t") or NOTES_KEEP_PATHS.get():
         return data
-    if not has_local_path(text := as_text(np.asarray(notes[1]))):
+    lines = as_text(np.asarray(notes[1])).split("\n")
+    kept = [line if _NAMES_OBJECTS.search(line) else without_local_paths(line) for line in lines]
+    if kept == lines:
         return data
-    cleaned = _replaced(base, notes, text_node(NOTES, without_local_paths(text)))
+    cleaned = _replaced(base, notes, text_node(NOTES, "\n".join(kept)))
     return {**data, time: _replaced(tree, base, cleaned)}
 
 

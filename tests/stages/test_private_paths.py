@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import campaigns
+import h5py
 import numpy as np
 import pyarrow.parquet
 import pytest
@@ -19,12 +20,11 @@ from simshard.model.paths import without_local_paths
 from simshard.model.tree import text_node, walk
 
 HOME = "/home/bob"
-# No such pattern can match, and each went into the recipe or the notes.
+# No such pattern can match, and each went into the recipe.
 PATTERNS = {
-    "exclude": [f"{HOME}/runs/junk", "~/runs/junk"],
+    "exclude": [f"{HOME}/runs/junk", "~/runs/junk", f"*{HOME}/j2", f"*{HOME[1:]}/*", f"{{{HOME}}}"],
     "series": {f"{HOME}/*.vtu": "time"},
 }
-FIELDS = {"fields": {"exclude": [f"{HOME}/p"], "rename": {f"{HOME}/q": "q"}}}
 
 
 def readable(name, data):
@@ -112,7 +112,7 @@ def netcdf(runs, tmp_path):
 
 def shards(runs, tmp_path):
     write_shards(runs, map(keyed, range(3)))
-    return {"runs": runs / "*.tar", "fields": {}}
+    return {"runs": runs / "*.tar"}
 
 
 def parent(runs, tmp_path):
@@ -123,7 +123,7 @@ def parent(runs, tmp_path):
     (base,) = (node for node in sample.data[0][2] if node[0] == "Global")
     base[2][-1] = text_node("ReaderNotes", f"It lacks {HOME}/x.")
     simshard.save_to_disk(tmp_path / "parent", lambda _: sample, {"train": [0]})
-    return {"runs": tmp_path / "parent", "fields": {}}
+    return {"runs": tmp_path / "parent"}
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -135,7 +135,7 @@ def parent(runs, tmp_path):
     ],
 )
 def test_no_published_byte_names_a_folder(stages, runs, out, tmp_path, source):
-    report = stages.ingest(**PATTERNS | FIELDS | (source(runs, tmp_path) or {}))
+    report = stages.ingest(**PATTERNS | (source(runs, tmp_path) or {}))
     assert report.added
     assert not report.quarantined
     assert naming_a_folder(published(out), tmp_path) == []
@@ -166,6 +166,30 @@ def test_a_path_in_the_recipe_outdates_samples_only_when_it_changes(stages, runs
     assert stages.ingest(exclude=f"{HOME}/b").outdated == 2
 
 
+def test_names_inside_a_file_are_published_as_they_are(stages, runs, out):
+    with h5py.File(runs / "a.h5", "w") as file:
+        file["sims/1/u"] = np.arange(3.0)
+    fields = {"exclude": ["/fields/u"]}
+    stages.ingest(samples={"groups": "sims/*"}, fields=fields, exclude=["*/junk", "old/a/*"])
+    files = published(out)
+    assert b'it has no field "/fields/u"' in files["samples"]
+    for name in (b'"/fields/u"', b'"*/junk"', b'"old/a/*"'):
+        assert name in files["manifest.json"]
+    assert b"path " not in files["manifest.json"]
+
+
+def test_a_note_keeps_the_name_of_what_is_not_carried(runs):
+    (runs / "a.xmf").write_text(
+        '<Xdmf><Domain><Grid><Topology TopologyType="Triangle"><DataItem DataType="Int" '
+        'Dimensions="1 3">0 1 2</DataItem></Topology><Geometry GeometryType="XY"><DataItem '
+        'Dimensions="3 2">0 0 1 0 0 1</DataItem></Geometry><Attribute Name="/fields/flux" '
+        'Center="Face"><DataItem Dimensions="1">1</DataItem></Attribute></Grid></Domain></Xdmf>'
+    )
+    with pytest.warns(UserWarning, match="not carried"):
+        sample = simshard.read_run(runs / "a.xmf")
+    assert sample["ReaderNotes"].tobytes().startswith(b'"/fields/flux" is not carried')
+
+
 def damage(out):
     (shard,) = out.glob("data/train/*.tar")
     whole = shard.read_bytes()
@@ -190,19 +214,19 @@ def stored_with_paths(stages, runs, out, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("simshard.store.commit.published_recipe", lambda recipe: recipe)
         patch.setattr("simshard.sources.read.without_local_paths", str)
-        stages.ingest(**PATTERNS | FIELDS)
+        stages.ingest(**PATTERNS)
     assert len(naming_a_folder(published(out), tmp_path)) == 2  # the manifest and the shard
 
 
 @pytest.mark.usefixtures("stored_with_paths")
 def test_samples_with_paths_are_not_outdated_and_are_repaired(stages, runs, out):
-    report = stages.ingest(**PATTERNS | FIELDS)
+    report = stages.ingest(**PATTERNS)
     assert (report.outdated, report.version) == (0, 1)
     shard, whole = damage(out)
     write_run(runs, "r2", 1)
     stages.repair()
     assert shard.read_bytes() == whole
-    assert stages.ingest(**PATTERNS | FIELDS).outdated == 0
+    assert stages.ingest(**PATTERNS).outdated == 0
     assert HOME not in (out / "manifest.json").read_text()
     flip(shard, whole.rindex(b"\x93NUMPY") + 130)
     stages.repair()
@@ -214,7 +238,7 @@ def test_any_commit_takes_the_paths_out_of_a_recipe(stages, runs, out, tmp_path,
     write_run(runs, "r2", 1)
     with monkeypatch.context() as patch:
         patch.setattr("simshard.store.commit.published_recipe", lambda recipe: recipe)
-        stages.ingest(**PATTERNS | FIELDS)
+        stages.ingest(**PATTERNS)
     stages.remove("r1")
     assert naming_a_folder(published(out), tmp_path) == []
 
@@ -241,6 +265,14 @@ def test_paths_among_the_parameters_are_the_users_data_and_are_pointed_out(stage
         (r"(C:\Users\bob\a), \\host\bob\a", "(<path>), <path>"),
         ("file:///home/bob/a, node:/scratch/bob, x=$HOME/a", "<path>, node:<path>, x=<path>"),
         ("../../../home/bob/a; //home/bob", "<path>; <path>"),
+        ("{/home/bob/x}", "{<path>}"),
+        ("a|/home/bob/x", "a|<path>"),
+        ("x;/home/bob/y", "x;<path>"),
+        ("-I/home/bob/inc", "-I<path>"),
+        ("run 2>/p/bob", "run 2><path>"),
+        ('"/my setup/gone"', '"<path>"'),
+        ("in m /s", None),
+        ("in N-m/rad/s", None),
         ("0/U in m/s, 1 / 2, (a)/b, */junk, {run}/a, <case>/a, https://example.org/a", None),
         ('#include "../system/a" $FOAM_CASE/a', None),
     ],

@@ -106,8 +106,8 @@ def merge_sources(sources: list[SourceRows], needed: Sequence[str]) -> JoinedPar
     texts = {item for own in values.values() for item in own.items() if isinstance(item[1], str)}
     if paths := sorted({name for name, text in texts if has_local_path(str(text))}):
         warnings.append(
-            f"These parameters hold local paths, which are stored as they are and would be "
-            f"published: {listed(paths)}."
+            "If these parameters are local paths, note that they are stored as they are and "
+            f"would be published: {listed(paths)}."
         )
     return JoinedParameters(values, problems, warnings, in_table)
 

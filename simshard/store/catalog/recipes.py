@@ -8,10 +8,12 @@ from typing import Any
 from simshard.codec.checksums import checksum, checksum_of_json
 from simshard.config.sources import ReadOptions, SourceConfig
 from simshard.model.manifest import Manifest, Recipe, Record
-from simshard.model.paths import has_local_path
+from simshard.model.paths import may_name_a_folder
 from simshard.model.wording import counted
 
 RECIPE_KEYS = (*ReadOptions.model_fields, "reader", "transforms")
+# The others name fields, groups, patches and functions, and so are never paths.
+_FILE_KEYS = ("files", "exclude", "series", "post_processing")
 
 
 class RecipeUse(Recipe):
@@ -60,25 +62,30 @@ def recipe_id(recipe: Recipe) -> str:
 
 
 def published_recipe(recipe: Recipe) -> Recipe:
-    """Return a recipe as a manifest may have it, with a stand-in for each text that has a path.
+    """Return a recipe as a manifest may have it, with a stand-in for each pattern with a path.
 
     It keeps the id of the original, which stays in the dataset's saved settings.
     """
-    return Recipe(settings=_with_texts(recipe.settings, _stand_in), code=recipe.code)
+    return Recipe(settings=_with_patterns(recipe.settings, _stand_in), code=recipe.code)
 
 
 def _stand_in(text: str) -> str:
     # The checksum tells two paths apart, so that an edit of one still counts as a change.
-    return f"<path {checksum_of_json(text)[:8]}>" if has_local_path(text) else text
+    return f"<path {checksum_of_json(text)[:8]}>" if may_name_a_folder(text) else text
 
 
 def with_paths_of(recipe: Recipe, originals: Iterable[Recipe]) -> Recipe:
     """Return a published recipe with those of its paths put back that `originals` have."""
     texts: dict[str, str] = {}
     for original in originals:
-        _with_texts(original.settings, lambda text: texts.setdefault(_stand_in(text), text))
-    settings = _with_texts(recipe.settings, lambda text: texts.get(text, text))
+        _with_patterns(original.settings, lambda text: texts.setdefault(_stand_in(text), text))
+    settings = _with_patterns(recipe.settings, lambda text: texts.get(text, text))
     return Recipe(settings=settings, code=recipe.code)
+
+
+def _with_patterns(settings: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
+    """Return the settings with `change` applied to each pattern that selects files."""
+    return settings | {k: _with_texts(settings[k], change) for k in _FILE_KEYS if k in settings}
 
 
 def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
