@@ -113,7 +113,7 @@ class Regenerator:
             wanted = {
                 each.run: each.checksum
                 for each in candidates
-                if each.run not in rebuilt and reasons.get(each.run, _DIFFERS) == _DIFFERS
+                if each.run not in rebuilt and reasons.get(each.run, _DIFFERS).startswith(_DIFFERS)
             }
             self._read(encoded, wanted, rebuilt, reasons)
         return rebuilt, reasons
@@ -126,7 +126,13 @@ class Regenerator:
         reasons: dict[str, str],
     ) -> None:
         """Read runs, given each one's stored checksum, and add each to `rebuilt` or `reasons`."""
-        if not (runs := _runs(config, wanted) if wanted else []):
+        entries = _entries(config) if wanted else []
+        # A file whose samples cannot be listed has one entry, which says why.
+        problems = {entry.id: entry.problem for entry in entries if entry.problem}
+        for run_id in wanted if problems else ():
+            for file in problems.keys() & map(str, PurePosixPath(run_id).parents):
+                reasons[run_id] = problems[file]
+        if not (runs := _runs(config, entries, wanted)):
             return
         batcher = RunBatcher(config, self._folder.staged / "parts")
         for batch in batcher.batches(runs, self._executor.workers):
@@ -136,7 +142,9 @@ class Regenerator:
             reasons |= dict.fromkeys(notes["changed"], "it changed while it was being read.")
             for each in notes["generated"]:
                 run, row = each["run"], each["staged"]["row"]
-                reasons[run["id"]] = _DIFFERS
+                # A stored note may quote a file that is not read without this setting.
+                refused = (note for note in each["summary"]["notes"] if "shared_folders" in note)
+                reasons[run["id"]] = " ".join([_DIFFERS, *refused])
                 if row["checksum"] == wanted[run["id"]]:
                     row["source"], row["origin"] = source_of(run, None), origin_of(config)
                     rebuilt[run["id"]] = each["staged"]
@@ -214,8 +222,8 @@ def _with_files(config: Config, runs: Collection[str]) -> list[str]:
     return [run for run in runs if any(str(p) in there for p in (run, *PurePosixPath(run).parents))]
 
 
-def _runs(config: Config, wanted: Collection[str]) -> list[Run]:
-    if not (entries := _entries(config)):
+def _runs(config: Config, entries: list[Entry], wanted: Collection[str]) -> list[Run]:
+    if not entries:
         return []
     joined = join_parameters(config, entries, ())
     return [

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import h5py
 from h5py import h5d, h5l, h5o
 
 from simshard.model.errors import SampleError
-from simshard.sources.formats.references import check_inside, cleared_files
+from simshard.sources.formats.references import Reference, check_inside, cleared_files
 
 # h5py cuts the name of a file of external storage to this length.
 _MAX_NAME_BYTES = 255
@@ -21,7 +21,7 @@ _Opener = Callable[[Path], AbstractContextManager[h5py.File]]
 class _References(NamedTuple):
     """The names of other files in one HDF5 file."""
 
-    raw: dict[Path, str]  # external storage, each with the name of a dataset that has it
+    raw: dict[Path, tuple[str, str]]  # external storage: its name there, and a dataset that has it
     linked: set[str]  # the targets of external links, and the sources of virtual datasets
 
 
@@ -40,12 +40,17 @@ def check_references(path: Path, opener: _Opener) -> None:
         seen.add(file)
         status = file.stat()
         found = _references(file, opener, (status.st_ino, status.st_size, status.st_ctime_ns))
-        for raw, dataset in found.raw.items():
+        for raw, (written, dataset) in found.raw.items():
             start = "" if raw.is_absolute() else ", which HDF5 takes from the current folder,"
-            check_inside(raw, f'the external storage of "{dataset}" in {file.name}{start}')
+            name = f'the external storage of "{dataset}" in {file.name}{start}'
+            check_inside(raw, name, None, Reference(file, partial(_storage, written)))
         places = {place for name in found.linked for place in _places(name, file)}
         waiting += [place for place in places if place.is_file() and h5py.is_hdf5(place)]
     cleared |= seen
+
+
+def _storage(name: str, source: Path) -> Path:
+    return source.parent / name
 
 
 def _places(name: str, source: Path) -> Iterator[Path]:
@@ -84,7 +89,7 @@ def _add_storage(dataset: Any, name: str, path: Path, found: _References) -> Non
                 f'the external storage of "{name}" in {path.name} has too long a name'
             )
         prefix = dataset.get_access_plist().get_efile_prefix()
-        found.raw[Path(os.fsdecode(prefix), os.fsdecode(raw))] = name
+        found.raw[Path(os.fsdecode(prefix), os.fsdecode(raw))] = os.fsdecode(raw), name
     for number in range(layout.get_virtual_count() if layout.get_layout() == h5d.VIRTUAL else 0):
         source = layout.get_virtual_filename(number)
         if "%b" in source.replace("%%", ""):

@@ -2,7 +2,8 @@
 
 Whoever wrote a run can make it name, or link to, any file that the user can read. A file that shows
 by its content that it is a result may lie anywhere, as a shared mesh does. Any other is raw bytes,
-and must lie inside the folder of runs once all symbolic links are followed.
+and once all symbolic links are followed it must lie inside the folder of runs, or with the result
+that names it.
 """
 
 import os
@@ -11,7 +12,9 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from functools import partial
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,8 +28,16 @@ class _Bounds(NamedTuple):
     """Where raw bytes may come from."""
 
     folders: tuple[Path, ...]  # the folder of runs, and then any others that the user gave
-    runs: tuple[Path, ...]  # each of which may be a link to somewhere else
+    runs: tuple[Path, ...]  # each of which may be a link to a folder somewhere else
     cleared: set[Path]  # the files whose references are known to stay inside
+
+
+class Reference(NamedTuple):
+    """A name of another file that a result holds."""
+
+    source: Path  # the result
+    locate: Callable[[Path], Path]  # gives the named file for the result at some path
+    folder: Callable[[Path], Path] = attrgetter("parent")  # and this, the folder of its files
 
 
 _BOUNDS: ContextVar[_Bounds | None] = ContextVar("bounds", default=None)
@@ -67,23 +78,49 @@ def _real(path: Path) -> Path:
 
 def _allowed_folders() -> Iterator[Path]:
     bounds = _bounds()
-    given = list(map(_real, bounds.folders))
-    yield from given
+    yield from map(_real, bounds.folders)
     # In a nested campaign, the link may be a folder on the way to the run.
     above = (p for run in bounds.runs for p in run.parents if set(bounds.folders) & set(p.parents))
-    for run in filter(Path.exists, map(_real, chain(bounds.runs, above))):
-        home = run if run.is_dir() else run.parent
-        # Or a link to ".." or into /tmp would open up all that is there.
-        is_above = any(home in folder.parents for folder in given[:1])
-        if not (is_above or home.stat().st_mode & stat.S_ISVTX):
-            yield home
+    yield from filter(_may_hold_a_run, map(_real, chain(bounds.runs, above)))
 
 
-def check_inside(path: Path, name: str, mark: bytes | None = None) -> None:
+def _may_hold_a_run(folder: Path) -> bool:
+    """Return whether a real path is a folder, but none above the runs or open to all like /tmp."""
+    is_above = any(folder in _real(runs).parents for runs in _bounds().folders[:1])
+    return folder.is_dir() and not (is_above or folder.stat().st_mode & stat.S_ISVTX)
+
+
+def _own_folder(real: Path, reference: Reference | None) -> Iterator[Path]:
+    """Yield the folder where a result really lies, if from there too its name leads to `real`.
+
+    So a run that links to someone's result cannot swap the files beside it for others of theirs.
+    """
+    if reference:
+        source = _real(reference.source)
+        folder = reference.folder(source)
+        if _real(reference.locate(source)) == real and _may_hold_a_run(folder):
+            yield folder
+
+
+def is_linked_along(path: Path, others: Sequence[Path]) -> bool:
+    """Return whether `path` and some others link to files with the same names and arrangement.
+
+    That is what `cp -rs` makes.
+    """
+    real = _real(path)
+    twins = {other: real.parent / os.path.relpath(other, path.parent) for other in others}
+    is_alike = all(_real(other) == _real(twin) for other, twin in twins.items())
+    return bool(others) and is_alike and real.name == path.name and _may_hold_a_run(real.parent)
+
+
+def check_inside(
+    path: Path, name: str, mark: bytes | None = None, reference: Reference | None = None
+) -> None:
     """Raise `SampleError` unless a file lies inside the folder of runs, or is a result.
 
     `name` is what the error calls it. `mark` is an expression for the start of a result of the
-    expected format. Hidden files, such as `.ssh/id_rsa`, are inside no folder.
+    expected format. With the `reference` to it, the file may also lie in or below the folder of the
+    result that names it. Hidden files, such as `.ssh/id_rsa`, are inside no folder.
     """
     if mark is not None:
         with path.open("rb") as file:
@@ -91,7 +128,8 @@ def check_inside(path: Path, name: str, mark: bytes | None = None) -> None:
                 return
     real = _real(path)
     place = "outside the folder of runs"
-    for folder in (folder for folder in _allowed_folders() if folder in real.parents):
+    folders = chain(_allowed_folders(), _own_folder(real, reference))
+    for folder in (folder for folder in folders if folder in real.parents):
         if "/." not in f"/{real.relative_to(folder)}":
             return
         place = "hidden"
@@ -119,12 +157,18 @@ def check_links_below(store: Path, is_store: Callable[[Path], bool] = lambda _: 
         for path in filter(Path.exists, found):
             if path.is_symlink() and is_store(path):
                 stores.append(path)
-            elif path.is_symlink():
+            elif path.is_symlink() and not _is_in_its_place(path, store, is_store):
                 with confined_to([], stores):
                     check_inside(path, str(path.relative_to(store.parent)))
             if path.is_dir() and (real := _real(path)) not in seen:
                 seen.add(real)
                 waiting.append(path)
+
+
+def _is_in_its_place(path: Path, store: Path, is_store: Callable[[Path], bool]) -> bool:
+    """Return whether a link in `store` leads to the same place in another store."""
+    inner, real = path.relative_to(store).parts, _real(path).parts
+    return real[-len(inner) :] == inner and is_store(Path(*real[: -len(inner)]))
 
 
 def referred_file(name: str, source: Path) -> Path:
@@ -145,5 +189,6 @@ def existing_file(name: str, source: Path, mark: bytes | None = None) -> Path:
         raise SampleError(f"{source.name} refers to {name}, which is not there")
     if not path.stat().st_size:
         raise SampleError(f"{path.name} is empty")
-    check_inside(path, f'"{name}" in {source.name}', mark)
+    reference = Reference(source, partial(referred_file, name))
+    check_inside(path, f'"{name}" in {source.name}', mark, reference)
     return path

@@ -11,7 +11,8 @@ from simshard.model.errors import SampleError, UsageError
 from simshard.model.naming import as_label
 from simshard.model.ordering import NUMBER, natural
 from simshard.sources.entries import Entry
-from simshard.sources.formats.references import check_if_linked, confined_to
+from simshard.sources.formats.detect import promised_format
+from simshard.sources.formats.references import check_if_linked, confined_to, is_linked_along
 from simshard.sources.parameters.cells import has_decimal_commas, is_number
 from simshard.sources.parameters.declared import Declared
 from simshard.sources.parameters.delimited import split
@@ -19,6 +20,7 @@ from simshard.sources.parameters.nested import Pairs, flatten_cells, parse_json,
 from simshard.sources.parameters.per_run import RunCells
 from simshard.sources.parameters.sheet import Line, normalize_name
 from simshard.sources.parameters.table import TableRow, check_points
+from simshard.sources.results.gather import visible_files
 
 _MAX_BYTES, _MAX_VALUES, _MAX_FILES = 256_000, 1_000, 50
 
@@ -91,12 +93,29 @@ def _find(name: str, root: Path, entry: Entry) -> dict[Path, str]:
                     )
                 with confined_to([root], [entry.path]):
                     for path in found:
-                        check_if_linked(path, folder)
+                        try:
+                            check_if_linked(path, folder)
+                        except SampleError:
+                            if not _lies_with_results(path, name, entry):
+                                raise
                 return found
     hint = "" if folders else ' A run that is a file needs a name like "{run}.json".'
     raise UsageError(
         f"it has no {name.replace('{run}', entry.name)}, the parameters.run_file.{hint}"
     )
+
+
+def _lies_with_results(path: Path, name: str, entry: Entry) -> bool:
+    """Return whether a link that `name` matches leads to where all the run's results really lie."""
+    files = [f for own in entry.paths for f in (visible_files(own) if own.is_dir() else [own])]
+    others = [file for file in files if file != path]
+    if not is_linked_along(path, list(filter(promised_format, others)) or others):
+        return False
+    if not ({"*", "?"} & set(name) or ("{run}" in name and entry.path in path.parents)):
+        return True
+    # Here the run chooses the name, so it must be a copy of that whole folder.
+    there = path.resolve().parent.glob("[!.]*")
+    return all((path.parent / file.name).exists() for file in there)
 
 
 def _clashes(files: list[dict[str, str]]) -> set[str]:

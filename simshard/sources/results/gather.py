@@ -101,7 +101,7 @@ def wanted_files(run: str, options: ReadOptions) -> list[str]:
 
 def _chosen(folder: Path, run: str, options: ReadOptions) -> list[Path]:
     """Return the files in a run's folder that `files` and `exclude` leave."""
-    names = {file: file.relative_to(folder) for file in _inside(folder, 0)}
+    names = {file: file.relative_to(folder) for file in visible_files(folder)}
     wanted = wanted_files(run, options)
     return [
         file
@@ -203,14 +203,15 @@ def _normalized(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
-def _inside(folder: Path, depth: int) -> Iterator[Path]:
+def visible_files(folder: Path, depth: int = 0) -> Iterator[Path]:
+    """Yield the files and stores in a run's folder that could be its results."""
     for path in sorted(folder.iterdir(), key=lambda path: natural(path.name)):
         if path.name.startswith("."):
             continue
         if path.is_file() or is_zarr(path) or (promised_format(path) and not path.exists()):
             yield path
         elif path.is_dir() and depth < _MAX_DEPTH:
-            yield from _inside(path, depth + 1)
+            yield from visible_files(path, depth + 1)
 
 
 def matches(path: Path, patterns: Iterable[str]) -> bool:

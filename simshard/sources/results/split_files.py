@@ -45,7 +45,8 @@ def read_whole(
     for expected, part in enumerate(parts, min(_number(parts[0]), 1)):
         if _number(part) != expected:
             raise SampleError(f"part {expected} of {path.name} is missing, before {part.name}")
-        check_inside(part, part.name)
+        if whole_file(real := part.resolve()) == real:  # or else it is a result's, like any other
+            check_inside(part, part.name)
     copy = _JoinedCopy(path.name, parts)
     with confined_to([copy.path.parent]):
         format_of(copy.path)  # refuses parts whose first is missing

@@ -10,7 +10,7 @@ import zarr
 from campaigns import ship_in_parts, write_netcdf
 from ingests import reasons
 from meshes import unpacked
-from samples import write_run
+from samples import flip, write_run
 from test_adapters import ensight, fluent_case, fluent_data, vtkhdf
 from test_exodus import two_blocks
 from vtk_files import cube, listing, write
@@ -74,9 +74,10 @@ def hdf5_storage(run, raw):
 
 
 def hdf5_link_to_storage(run, raw):
-    move_out(arrays(raw.with_name("b.h5")), "x", raw)
+    (linked := raw.parent / "other/b.h5").parent.mkdir()
+    move_out(arrays(linked), "x", raw)
     with h5py.File(run / "a.h5", "w") as file:
-        file["x"] = h5py.ExternalLink(str(raw.with_name("b.h5")), "x")
+        file["x"] = h5py.ExternalLink(str(linked), "x")
 
 
 def virtual(path, source):
@@ -434,6 +435,171 @@ def test_a_link_does_not_open_up_a_folder_above_the_runs_or_one_like_tmp(
     hdf5_storage(folder, folder / "private")
     (runs / "a.h5").symlink_to(folder / "a.h5")
     assert REFUSED in failures(stages)
+
+
+def linked_copy(source, target):
+    """Do what `cp -rs` does."""
+    shutil.copytree(source, target, copy_function=os.symlink, dirs_exist_ok=True)
+
+
+def own_include(run, raw):
+    foam_case(run)
+    (run / "0.02/include").mkdir()
+    (run / "0.02/include/start").write_text("other 1;")
+    add_include(run / "0.02/p", "include/start")
+
+
+def include_by_case(run, raw):
+    own_include(run, raw)
+    add_include(run / "0.02/p", "$FOAM_CASE/0.02/include/start")
+
+
+def own_parameters(run, raw, name="own.json"):
+    write_run(run, "a", 0)
+    (run / "own.json").write_text('{"speed": 5}')
+    return {"parameters": {"run_file": name}}
+
+
+def parameters_by_pattern(run, raw):
+    return own_parameters(run, raw, "*.json")
+
+
+def parameters_of_a_case(run, raw):
+    foam_case(run)
+    (run / "own.json").write_text('{"speed": 5}')
+    return {"parameters": {"run_file": "own.json"}}
+
+
+def own_chunks(run, raw):
+    zarr.create_array(run / "a.zarr", name="x", data=np.arange(3.0))
+    return {"formats": ["zarr"]}
+
+
+def own_parts(run, raw):
+    ship_in_parts(write(cube(), run / "a.vtu"))
+
+
+@pytest.mark.parametrize(
+    "way",
+    [
+        *(hdf5_storage, xdmf_binary, ensight_times, own_include, include_by_case, own_chunks),
+        *(own_parts, own_parameters, parameters_by_pattern, parameters_of_a_case),
+    ],
+)
+def test_a_run_whose_files_are_all_links_has_its_own_raw_bytes(stages, run, elsewhere, way):
+    (real := elsewhere / "r1").mkdir()
+    settings = way(real, real / "x.raw") or {}
+    linked_copy(real, run)
+    assert failures(stages, **settings) == ""
+    assert stages.ids() == ["r1"]
+
+
+def test_runs_that_are_linked_files_have_their_parameters_beside_them(stages, runs, elsewhere):
+    write_run(elsewhere, "r1", 0)
+    (elsewhere / "r1.json").write_text('{"speed": 5}')
+    linked_copy(elsewhere, runs)
+    assert failures(stages, parameters={"run_file": "{run}.json"}) == ""
+
+
+def test_a_result_in_a_linked_folder_has_the_raw_bytes_beside_it(stages, runs, run, elsewhere):
+    xdmf_binary(elsewhere, elsewhere / "x.raw")
+    (run / "out").symlink_to(elsewhere)
+    own_include(case := runs / "r2", None)
+    link_out(case / "0.02", elsewhere.with_name("template"))
+    assert failures(stages) == ""
+    assert stages.ids() == ["r1", "r2"]
+
+
+# Each of these links a run to a result in `home`, and tries to get `home/secret.json` with it.
+
+
+def swapped_binary(run, home):
+    xdmf_binary(home, home / "x.raw")
+    (run / "a.xmf").symlink_to(home / "a.xmf")
+    (run / "x.raw").symlink_to(home / "secret.json")
+
+
+def swapped_binary_of_a_file(run, home):
+    run.rmdir()
+    swapped_binary(run.parent, home)
+    return {"pattern": "*.xmf"}
+
+
+def named_by_another_result(run, home):
+    (run / "mesh.h5").symlink_to(arrays(home / "mesh.h5"))
+    xdmf(run / "a.xmf", f'<DataItem Format="Binary" Dimensions="3">{home}/secret.json</DataItem>')
+
+
+def named_by_an_include(run, home, text='#include "{}"'):
+    foam_case(run)
+    add_include(run / "0.02/p", "../system/own")
+    add_include(run / "0.02/p", "$chosen")
+    link_out(run / "0.02/p", home / "p")
+    (run / "system/own").write_text(text.format(home / "secret.json"))
+
+
+def named_by_a_macro(run, home):
+    named_by_an_include(run, home, 'chosen "{}";')
+
+
+def renamed_parameters(run, home):
+    (run / "a.h5").symlink_to(arrays(home / "a.h5"))
+    (run / "own.json").symlink_to(home / "secret.json")
+    return {"parameters": {"run_file": "own.json"}}
+
+
+def chosen_parameters(run, home, name="*.json"):
+    (home / "letters").mkdir()
+    (run / "a.h5").symlink_to(arrays(home / "a.h5"))
+    (run / "secret.json").symlink_to(home / "secret.json")
+    return {"parameters": {"run_file": name}}
+
+
+def parameters_by_id(run, home):
+    return chosen_parameters(run.rename(run.with_name("secret")), home, "{run}.json")
+
+
+def parameters_by_id_of_a_file(run, home):
+    run.rmdir()
+    run.with_name("secret.h5").symlink_to(arrays(home / "a.h5"))
+    run.with_name("secret.json").symlink_to(home / "secret.json")
+    return {"parameters": {"run_file": "{run}.json"}}
+
+
+def parameters_for_own_results(run, home):
+    write_run(run, "own", 0)
+    return chosen_parameters(run, home, "secret.json")
+
+
+@pytest.mark.parametrize(
+    "way",
+    [
+        *(swapped_binary, swapped_binary_of_a_file, named_by_another_result, named_by_an_include),
+        *(named_by_a_macro, renamed_parameters, chosen_parameters, parameters_by_id),
+        *(parameters_by_id_of_a_file, parameters_for_own_results),
+    ],
+)
+def test_a_link_to_a_result_gives_no_other_file_beside_it(stages, run, elsewhere, way):
+    (elsewhere / "secret.json").write_text('{"token": 1234567}')
+    assert f"secret.json, {REFUSED}" in failures(stages, **way(run, elsewhere) or {})
+
+
+def quoted_log(run, raw):
+    write_run(run, "a", 0)
+    raw.write_text("a warning")
+    (run / "job.e").symlink_to(raw)
+
+
+@pytest.mark.parametrize("way", [xdmf_binary, stacked, run_file, openfoam_parameter, quoted_log])
+def test_a_repair_that_lacks_only_a_shared_folder_says_so(stages, run, elsewhere, way):
+    settings = way(run, elsewhere / "private") or {}
+    stages.ingest(**settings, shared_folders=[elsewhere])
+    (shard,) = stages.out.glob("data/train/*.tar")
+    whole = shard.read_bytes()
+    flip(shard, whole.rindex(b"\x93NUMPY") + 130)
+    assert "shared_folders" in repr(stages.repair(**settings, shared_folders=[]))
+    stages.repair(**settings, shared_folders=[elsewhere])
+    assert shard.read_bytes() == whole
 
 
 def test_check_follows_includes_within_the_folder_of_runs(stages, runs, run):

@@ -35,9 +35,13 @@ class Skipped(NamedTuple):
 
 
 class Parser:
-    """Parses the entries of one file. `include` opens a file that it names, if that is there."""
+    """Parses the entries of one file.
 
-    def __init__(self, include: Callable[[str], Tokenizer | None]) -> None:
+    `include` opens a file that it names, if that is there. It is given the name, and the text that
+    spells that name out, or None if macros made it.
+    """
+
+    def __init__(self, include: Callable[[str, Tokenizer | None], Tokenizer | None]) -> None:
         self.skipped: list[Skipped] = []
         self._include, self._includes = include, 0
         self._mode = "merge"
@@ -127,7 +131,7 @@ class Parser:
             arguments(text)
 
     def _included(self, key: str, text: Tokenizer, scopes: list[Entries], depth: int) -> None:
-        name = text.take().strip('"')
+        written = text.take().strip('"')
         self._includes += 1
         if self._includes > _MAX_INCLUDES:
             raise text.damaged("its includes go in a circle")
@@ -136,8 +140,8 @@ class Parser:
             found = lookup(macro[0], scopes)
             return str(found[0]).strip('"') if found and isinstance(found, list) else macro[0]
 
-        name = re.sub(r"\$\w+|\$\{[^}]*\}", expanded, name)
-        if included := self._include(name):
+        name = re.sub(r"\$\w+|\$\{[^}]*\}", expanded, written)
+        if included := self._include(name, text if name == written else None):
             self.entries(included, scopes, "", depth + 1)
         elif key == "#include" or "$" in re.sub(r"\$\{?FOAM_CASE", "", name):
             self.skipped.append(Skipped(f'{key} "{name}"', dict(scopes[-1])))

@@ -2,6 +2,7 @@
 
 import gzip
 import re
+from functools import partial
 from pathlib import Path
 
 from simshard.codec.compression import GZIP_ERRORS
@@ -9,7 +10,7 @@ from simshard.model.errors import SampleError
 from simshard.sources.formats.openfoam.dictionary import Parser, Skipped
 from simshard.sources.formats.openfoam.directives import Entries
 from simshard.sources.formats.openfoam.text import Tokenizer
-from simshard.sources.formats.references import check_inside
+from simshard.sources.formats.references import Reference, check_inside
 
 _HEADER = re.compile(rb"(?:\s|//[^\n]*+|/\*.*?\*/)*+FoamFile\b", re.S)
 
@@ -30,6 +31,7 @@ class FoamFile:
 
     def __init__(self, text: Tokenizer, path: Path, header: Entries | None = None) -> None:
         self.text, self._path, self._parser = text, path, Parser(self._included)
+        self._sources = {text: path}  # of this text, and of those that it has included
         self.header = header or {}
         if text.peek() == "FoamFile":
             text.take()
@@ -39,7 +41,7 @@ class FoamFile:
         text.set_format(word(self.header, "format"), word(self.header, "arch"))
 
     @classmethod
-    def open(cls, path: Path, name: str) -> "FoamFile":
+    def open(cls, path: Path, name: str, reference: Reference | None = None) -> "FoamFile":
         """Read a file, which may be compressed. Errors call it `name`."""
         data = path.read_bytes()
         try:
@@ -49,7 +51,7 @@ class FoamFile:
         if not data or data.isspace():
             raise SampleError(f"{name} is empty")
         if not _HEADER.match(data):
-            check_inside(path, "an #include" if name.startswith("/") else name)
+            check_inside(path, "an #include" if name.startswith("/") else name, None, reference)
         return cls(Tokenizer(data, name), path)
 
     def blocks(self) -> list["FoamFile"]:
@@ -83,9 +85,28 @@ class FoamFile:
         """Return the directives so far that could not be obeyed."""
         return self._parser.skipped
 
-    def _included(self, name: str) -> Tokenizer | None:
-        case = next((p for p in self._path.absolute().parents if (p / "system").is_dir()), Path())
-        name = re.sub(r"^(<case>|\$\{?FOAM_CASE\}?)", lambda _: str(case), name)
-        name = re.sub(r"^<(system|constant)>", lambda found: f"{case}/{found[1]}", name)
-        path = file_at(self._path.parent / name)
-        return FoamFile.open(path, name).text if path else None
+    def _included(self, name: str, holder: Tokenizer | None) -> Tokenizer | None:
+        name_here = _with_case(name, self._path)
+        if not (path := file_at(self._path.parent / name_here)):
+            return None
+        locate = partial(_included_file, name)
+        reference = holder and Reference(self._sources[holder], locate, _case_or_folder)
+        text = FoamFile.open(path, name_here, reference).text
+        self._sources[text] = path
+        return text
+
+
+def _with_case(name: str, source: Path) -> str:
+    """Return a name in the file `source` with the folder of its case put in."""
+    case = next((p for p in source.absolute().parents if (p / "system").is_dir()), Path())
+    name = re.sub(r"^(<case>|\$\{?FOAM_CASE\}?)", lambda _: str(case), name)
+    return re.sub(r"^<(system|constant)>", lambda found: f"{case}/{found[1]}", name)
+
+
+def _case_or_folder(source: Path) -> Path:
+    return next((p for p in source.parents if file_at(p / "system/controlDict")), source.parent)
+
+
+def _included_file(name: str, source: Path) -> Path:
+    path = source.parent / _with_case(name, source)
+    return file_at(path) or path
