@@ -1,5 +1,6 @@
 """Opens HDF5 files for all readers, and reads those that hold plain arrays."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -84,7 +85,8 @@ def read_hdf5(path: Path, notes: list[str]) -> LazySample:
     """
     with open_hdf5(path) as file:
         found = arrays_below({(): file}, path)
-        large = {names: item for names in found.arrays if _is_large(item := _below(file, names))}
+        many = (n for n, own in found.arrays.items() if math.prod(own.shape) >= _MIN_LAZY_VALUES)
+        large = {n: item for n in many if (item := _below(file, n)).dtype.kind in "biufc"}
         values = {
             names: _Dataset(path, names, large[names], _MAX_SLAB_BYTES // len(large))
             if names in large
@@ -96,10 +98,6 @@ def read_hdf5(path: Path, notes: list[str]) -> LazySample:
 
 def _below(file: h5py.File, names: Names) -> Any:
     return reduce(getitem, names, file)
-
-
-def _is_large(dataset: h5py.Dataset) -> bool:
-    return dataset.dtype.kind in "biufc" and (dataset.size or 0) >= _MIN_LAZY_VALUES
 
 
 class _Dataset(LazyArray):
@@ -138,7 +136,8 @@ def arrays_below(roots: dict[Names, Any], path: Path) -> ArrayFile:
     for names, item in objects_below(roots, path):
         if is_dataset := isinstance(item, h5py.Dataset):
             found.arrays[names] = ArrayInFile(item.shape or (), partial(values_of, item))
-        for key, value in item.attrs.items():
+        attributes = item.attrs  # which are slow to list, even if there are none
+        for key, value in attributes.items() if attributes else ():
             own = (*names[:-1], f"{names[-1]}_{key}") if is_dataset else (*names, key)
             found.attributes[own] = value
     return found
