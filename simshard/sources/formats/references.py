@@ -157,7 +157,7 @@ def check_links_below(store: Path, is_store: Callable[[Path], bool] = lambda _: 
         for path in filter(Path.exists, found):
             if path.is_symlink() and is_store(path):
                 stores.append(path)
-            elif path.is_symlink() and not _is_in_its_place(path, store, is_store):
+            elif path.is_symlink() and not is_in_its_place(path, store, is_store):
                 with confined_to([], stores):
                     check_inside(path, str(path.relative_to(store.parent)))
             if path.is_dir() and (real := _real(path)) not in seen:
@@ -165,8 +165,8 @@ def check_links_below(store: Path, is_store: Callable[[Path], bool] = lambda _: 
                 waiting.append(path)
 
 
-def _is_in_its_place(path: Path, store: Path, is_store: Callable[[Path], bool]) -> bool:
-    """Return whether a link in `store` leads to the same place in another store."""
+def is_in_its_place(path: Path, store: Path, is_store: Callable[[Path], bool]) -> bool:
+    """Return whether a link in a store or a case leads to the same place in another."""
     inner, real = path.relative_to(store).parts, _real(path).parts
     return real[-len(inner) :] == inner and is_store(Path(*real[: -len(inner)]))
 

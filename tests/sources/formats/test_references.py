@@ -449,6 +449,12 @@ def own_include(run, raw):
     add_include(run / "0.02/p", "include/start")
 
 
+def include_among_the_fields(run, raw):
+    foam_case(run)
+    (run / "0.02/start").write_text("other 1;")
+    add_include(run / "0.02/p", "start")
+
+
 def include_by_case(run, raw):
     own_include(run, raw)
     add_include(run / "0.02/p", "$FOAM_CASE/0.02/include/start")
@@ -484,6 +490,7 @@ def own_parts(run, raw):
     [
         *(hdf5_storage, xdmf_binary, ensight_times, own_include, include_by_case, own_chunks),
         *(own_parts, own_parameters, parameters_by_pattern, parameters_of_a_case),
+        include_among_the_fields,
     ],
 )
 def test_a_run_whose_files_are_all_links_has_its_own_raw_bytes(stages, run, elsewhere, way):

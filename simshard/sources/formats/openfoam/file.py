@@ -10,7 +10,7 @@ from simshard.model.errors import SampleError
 from simshard.sources.formats.openfoam.dictionary import Parser, Skipped
 from simshard.sources.formats.openfoam.directives import Entries
 from simshard.sources.formats.openfoam.text import Tokenizer
-from simshard.sources.formats.references import Reference, check_inside
+from simshard.sources.formats.references import Reference, check_inside, is_in_its_place
 
 _HEADER = re.compile(rb"(?:\s|//[^\n]*+|/\*.*?\*/)*+FoamFile\b", re.S)
 
@@ -41,17 +41,11 @@ class FoamFile:
         text.set_format(word(self.header, "format"), word(self.header, "arch"))
 
     @classmethod
-    def open(cls, path: Path, name: str, reference: Reference | None = None) -> "FoamFile":
-        """Read a file, which may be compressed. Errors call it `name`."""
-        data = path.read_bytes()
-        try:
-            data = gzip.decompress(data) if path.suffix == ".gz" else data
-        except GZIP_ERRORS as error:
-            raise SampleError(f"{name} is cut short or damaged: {error}") from error
-        if not data or data.isspace():
-            raise SampleError(f"{name} is empty")
-        if not _HEADER.match(data):
-            check_inside(path, "an #include" if name.startswith("/") else name, None, reference)
+    def open(cls, path: Path, name: str) -> "FoamFile":
+        """Read one of a case's own files, which may be compressed. Errors call it `name`."""
+        data = _content(path, name)
+        if not (_HEADER.match(data) or is_in_its_place(path, _case_or_folder(path), _has_control)):
+            check_inside(path, name)
         return cls(Tokenizer(data, name), path)
 
     def blocks(self) -> list["FoamFile"]:
@@ -89,11 +83,25 @@ class FoamFile:
         name_here = _with_case(name, self._path)
         if not (path := file_at(self._path.parent / name_here)):
             return None
-        locate = partial(_included_file, name)
-        reference = holder and Reference(self._sources[holder], locate, _case_or_folder)
-        text = FoamFile.open(path, name_here, reference).text
+        if not _HEADER.match(data := _content(path, name_here)):
+            locate = partial(_included_file, name)
+            source = self._sources[holder] if holder else None
+            reference = Reference(source, locate, _case_or_folder) if source else None
+            check_inside(path, "an #include" if name_here[0] == "/" else name, None, reference)
+        text = FoamFile(Tokenizer(data, name_here), path).text
         self._sources[text] = path
         return text
+
+
+def _content(path: Path, name: str) -> bytes:
+    data = path.read_bytes()
+    try:
+        data = gzip.decompress(data) if path.suffix == ".gz" else data
+    except GZIP_ERRORS as error:
+        raise SampleError(f"{name} is cut short or damaged: {error}") from error
+    if not data or data.isspace():
+        raise SampleError(f"{name} is empty")
+    return data
 
 
 def _with_case(name: str, source: Path) -> str:
@@ -103,8 +111,12 @@ def _with_case(name: str, source: Path) -> str:
     return re.sub(r"^<(system|constant)>", lambda found: f"{case}/{found[1]}", name)
 
 
+def _has_control(folder: Path) -> bool:
+    return file_at(folder / "system/controlDict") is not None
+
+
 def _case_or_folder(source: Path) -> Path:
-    return next((p for p in source.parents if file_at(p / "system/controlDict")), source.parent)
+    return next(filter(_has_control, source.parents), source.parent)
 
 
 def _included_file(name: str, source: Path) -> Path:
