@@ -78,12 +78,13 @@ def test_a_batch_that_was_read_in_pieces_is_reused_unless_one_is_damaged(reader,
         assert reads_to_resume() == "0123"
 
 
-def test_a_file_of_many_samples_is_not_blamed_while_they_are_listed(reader, runs, out):
+@pytest.mark.parametrize("failure", [CRASH, "raise MemoryError"])
+def test_a_file_of_many_samples_is_not_blamed_while_they_are_listed(reader, runs, out, failure):
     own = reader(f"""
 import ctypes, numpy, os
 def read(path):
     if path.stem == "run_1" and os.environ.get("LAST") == "run_0":
-        {CRASH}
+        {failure}
     os.environ["LAST"] = path.stem
     yield "only", dict(numpy.load(path))
 """)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from simshard.codec.checksums import checksum_of_json, to_json
 from simshard.config.settings import Config
 from simshard.execution.executors import Executor, ProcessExecutor, Watch, stopping
-from simshard.model.errors import Reject, UsageError, WorkerLostError
+from simshard.model.errors import OutOfMemoryError, Reject, UsageError, WorkerLostError
 from simshard.model.paths import cache_folder
 from simshard.model.wording import listed, printable
 from simshard.sources.custom import reading_checksum
@@ -69,6 +69,8 @@ class MemberSource(FolderSource):
                     members, is_lasting = executor.run(_list, *arguments, watch=watch, fresh=True)
             except WorkerLostError as error:
                 return Members([], f"while listing its samples, {error}. Check its files.")
+            except OutOfMemoryError as error:
+                return Members([], error.reason)
         if is_lasting:
             _remember(entry, made_by, members)
         return members
@@ -88,6 +90,8 @@ def _list(
         raise
     except (Exception, SystemExit) as error:
         reason, is_lasting = why_unreadable(error, config.reader)
+        if isinstance(error, MemoryError):
+            raise OutOfMemoryError(entry.id, reason) from None  # so that a fresh worker tries
         after = f'after its sample "{names[-1]}", ' if names else ""
         after = "" if isinstance(error, Reject) else after
         # A reader's error may be put right in a package that it imports.
