@@ -107,7 +107,7 @@ def _header(
     files = [
         {
             "split": _datasets_split_names(manifest)[name],
-            "path": _shards_of(name, manifest, is_published),
+            "path": shard_pattern(name, manifest, is_published),
         }
         for name, split in manifest.splits.items()
         if split.shards
@@ -136,7 +136,7 @@ def _datasets_split_names(manifest: Manifest) -> dict[str, str]:
     return words
 
 
-def _shards_of(split: str, manifest: Manifest, is_published: bool) -> str:
+def shard_pattern(split: str, manifest: Manifest, is_published: bool) -> str:
     """Return one pattern for all of a split's shards.
 
     From a list of paths, the Hub would build a WebDataset snippet that reads only the first.
@@ -146,7 +146,10 @@ def _shards_of(split: str, manifest: Manifest, is_published: bool) -> str:
     if not is_published:
         return f"data/{split}/**/*.tar"
     # Only simshard's own names, since a repository may have other tars.
-    return f"data/{split}/**/{split}-{'[0-9]' * 6}*-{'[0-9a-f]' * 16}.tar"
+    start, end = f"{split}-{'[0-9]' * 6}", f"-{'[0-9a-f]' * 16}.tar"
+    if all(shard.tar.path.count("/") == 2 for shard in manifest.splits[split].shards):
+        return f"data/{split}/{start}{end}"
+    return f"data/{split}/**/{start}*{end}"
 
 
 def _link(url: HttpUrl) -> str:

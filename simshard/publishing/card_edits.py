@@ -93,6 +93,12 @@ def has_own_default(existing: bytes) -> bool:
     )
 
 
+def splits_in_default(existing: bytes) -> set[str]:
+    """Return the folders in `data/` that a card's default configuration takes files from."""
+    keys, _, _ = _split(_text(existing))
+    return set(re.findall(r"\bdata/([^/]+)/", str(_default_configs(keys))))
+
+
 def _default_configs(keys: dict[str, Any]) -> list[dict[str, Any]]:
     configs = keys.get("configs")
     listed = configs if isinstance(configs, list) else [configs]

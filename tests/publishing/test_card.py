@@ -10,7 +10,7 @@ import PIL.Image
 import pytest
 import yaml
 from fsspec.utils import glob_translate
-from huggingface_hub import HfFileSystem
+from huggingface_hub import HfFileSystem, upload_file
 from markdown_it import MarkdownIt
 from networks import head, skip_waits
 from samples import PRESSURE, assert_same, sample
@@ -20,9 +20,11 @@ from simshard.config.hub import Hub
 from simshard.publishing.card import Card, Presentation, render_card
 from simshard.publishing.card_edits import with_edits
 from simshard.publishing.hub import commits
+from simshard.publishing.hub.client import RepoClient
 from simshard.stages.publish import publish
 from simshard.store.local import LocalStore
 from simshard.store.names import shard_file
+from simshard.writing import pack
 
 URL = "hf://datasets/me/cfd"
 # datasets leaves its files to the garbage collector.
@@ -236,3 +238,66 @@ def test_a_version_whose_card_was_never_written_gets_no_tag(hub, out, monkeypatc
         with suppress(simshard.SimshardError):
             simshard.push_to_hub("me/cfd", out)
     assert list(hub.repos["me/cfd"].tags) == ["v1", "v3"]
+
+
+def upload_copies(out, *forms):
+    """Put copies of the first shard into the repository, at paths made from its name."""
+    tar = min(out.glob("data/train/*.tar"))
+    paths = [form.format(tar.name, tar.name.removeprefix("train")) for form in forms]
+    for path in paths:
+        upload_file(path_or_fileobj=tar, path_in_repo=path, repo_id="me/cfd", repo_type="dataset")
+    return paths
+
+
+def test_a_persons_copies_of_shards_are_neither_read_nor_deleted(
+    hub, out, datasets, no_card_picture
+):
+    simshard.save_to_disk(out, sample, {"train": [0]})
+    simshard.push_to_hub("me/cfd", out)
+    own = upload_copies(
+        out, "data/train/backup/{0}", "data/train/train-000000-old{1}", "data/extra/extra{1}"
+    )
+    simshard.save_to_disk(out, sample, {"train": [1]}, overwrite=True)
+    simshard.push_to_hub("me/cfd", out)
+    assert (set(own) <= head(hub).keys(), seen_by_datasets(datasets, "v2")) == (True, "1")
+
+
+def test_a_tar_that_the_pattern_for_many_shards_would_take_is_a_conflict(hub, out, monkeypatch):
+    simshard.save_to_disk(out, sample, {"train": [0]})
+    simshard.push_to_hub("me/cfd", out)
+    (own,) = upload_copies(out, "data/train/backup/{0}")
+    monkeypatch.setattr(pack, "shard_file", lambda split, _, *rest: shard_file(split, 9000, *rest))
+    simshard.save_to_disk(out, sample, {"train": [1]}, overwrite=True)
+    with pytest.raises(simshard.SimshardError, match=f"{own}, which `datasets` would read"):
+        simshard.push_to_hub("me/cfd", out)
+
+
+def test_a_dropped_splits_shards_go_also_after_an_interruption(
+    hub, out, monkeypatch, no_card_picture
+):
+    simshard.save_to_disk(out, sample, {"train": [0], "test": range(1, 5)}, shard_size=1)
+    simshard.push_to_hub("me/cfd", out)
+    monkeypatch.setattr(commits, "MAX_FILES", 7)
+    simshard.save_to_disk(out, sample, {"train": [0]}, overwrite=True)
+    hub.fail("POST", "/commit/", skip=1, status=400)
+    with pytest.raises(simshard.SimshardError, match="400"):
+        simshard.push_to_hub("me/cfd", out)
+    assert b'"version":2' in head(hub)["manifest.json"]
+    assert any(path.startswith("data/test/") for path in head(hub))
+    simshard.push_to_hub("me/cfd", out)
+    assert not any(path.startswith(("data/test/", "index/test/")) for path in head(hub))
+
+
+def test_a_repository_that_is_made_public_midway_gets_no_more(hub, out, monkeypatch):
+    def commit_and_open(client, *args):
+        made = real(client, *args)
+        hub.repos["me/cfd"].private = False
+        return made
+
+    real = RepoClient.commit
+    monkeypatch.setattr(RepoClient, "commit", commit_and_open)
+    monkeypatch.setattr(commits, "MAX_FILES", 7)
+    simshard.save_to_disk(out, sample, {"train": range(6)}, shard_size=1)
+    with pytest.raises(simshard.UsageError, match="is a public repository"):
+        simshard.push_to_hub("me/cfd", out)
+    assert len(hub.repos["me/cfd"].commits) == 2

@@ -73,7 +73,7 @@ def ingest(
     with command(as_json, debug) as show:
         from simshard.cli.commands import summaries
         from simshard.cli.commands.orchestration import preview_ingest, run_ingest
-        from simshard.config.loader import load_config, validated
+        from simshard.config.loader import load_config, read_yaml, validated
         from simshard.config.settings import Config
         from simshard.store.tar_paths import names_shards
 
@@ -90,6 +90,9 @@ def ingest(
         elif names_shards(source):
             raise UsageError(f"Give the dataset's folder too: simshard ingest '{source}' OUTPUT.")
         elif source.is_file():
+            named = read_yaml(source, typed=True).get("hub") if hub else None
+            if isinstance(named, dict) and named.get("repo", hub) != hub:
+                flags["hub"]["private"] = True  # The file's choice is for its own repository.
             config = load_config(source, flags)
         else:
             what = "is a folder" if source.is_dir() else "does not exist"

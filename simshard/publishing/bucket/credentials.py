@@ -61,6 +61,8 @@ def _fault_of_google_credentials(reason: str) -> str | None:
         return f"their type is {kind[1]}, and it takes only authorized_user and service_account"
     if "Unable to open service account file" in reason:
         return "their file is missing, or cannot be read"
+    if "may be provided" in reason:
+        return "they are given both as a file and as a key"
     if re.search("service account|GCP credential|CryptoProvider|pem file|RSA key", reason):
         return "their file is damaged or incomplete"
     return None

@@ -1,16 +1,24 @@
 """Takes a Hub repository to a version, with commits and tags."""
 
 import logging
+import re
+from collections.abc import Iterable
 from contextlib import ExitStack
 
+from fsspec.utils import glob_translate
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, RepoFile
 
 from simshard.model.errors import DamageError
 from simshard.model.manifest import Manifest
 from simshard.model.reports import Publication
 from simshard.model.wording import listed
-from simshard.publishing.card import CARD, PICTURE, Card, Presentation, render_card
-from simshard.publishing.card_edits import has_own_default, with_edits, with_files_at
+from simshard.publishing.card import CARD, PICTURE, Card, Presentation, render_card, shard_pattern
+from simshard.publishing.card_edits import (
+    has_own_default,
+    splits_in_default,
+    with_edits,
+    with_files_at,
+)
 from simshard.publishing.conflicts import conflict
 from simshard.publishing.destination import Destination
 from simshard.publishing.hub.client import Head, RepoClient
@@ -80,6 +88,7 @@ class Repository(Destination):
         self._kept = {*self._local.stored, *self._documents, *([PICTURE] if is_ours else [])}
         lacking = self._lacking(files)
         self._check_overwriting([path for path in lacking if path in files])
+        self._check_patterns(files)
         self._commits = plan_commits(lacking, self._superseded(files))
         return lacking
 
@@ -107,7 +116,27 @@ class Repository(Destination):
     def _superseded(self, files: dict[str, RepoFile]) -> list[str]:
         """Return the paths that simshard put there, and that our version does not have."""
         previous = _paths_of(self._theirs)
-        return [p for p in files if p not in self._kept and (is_shard_file(p) or p in previous)]
+        ours = previous | self._shard_files(files)
+        return [path for path in files if path in ours and path not in self._kept]
+
+    def _shard_files(self, paths: Iterable[str]) -> set[str]:
+        """Return the paths with a shard file's name in this dataset's splits.
+
+        Others may be copied from another dataset. The card has the splits of the version before a
+        publication that was interrupted.
+        """
+        splits = {*self.manifest.splits, *splits_in_default(self._old_card)}
+        splits.update(self._theirs.splits if self._theirs else ())
+        return {path for path in paths if is_shard_file(path) and path.split("/")[1] in splits}
+
+    def _check_patterns(self, files: dict[str, RepoFile]) -> None:
+        """Raise `ConflictError` if the card's patterns would take somebody's tar for a shard."""
+        others = [path for path in files if path not in self._kept and not is_shard_file(path)]
+        for split in self.manifest.splits:
+            pattern = re.compile(glob_translate(shard_pattern(split, self.manifest, True)))
+            if taken := sorted(set(filter(pattern.match, others)) - _paths_of(self._theirs)):
+                found = f"{self.name} has {listed(taken)}, which `datasets` would read as shards."
+                raise conflict(self, found, "Move them out of data/ there")
 
     def _check_overwriting(self, replaced: list[str]) -> None:
         """Raise `ConflictError` if we would replace somebody's file or default configuration."""
@@ -130,7 +159,7 @@ class Repository(Destination):
         try:
             if wrong := [file.path for file in earlier.files if sizes.get(file.path) != file.size]:
                 raise DamageError(f"{listed(wrong)}: missing, or of another size")
-            if set(filter(is_shard_file, sizes)) - _paths_of(earlier):
+            if self._shard_files(sizes) - _paths_of(earlier):
                 raise DamageError("Its publication ended before its card was written")
             read_newest(self.reader(), earlier)
         except DamageError as error:
@@ -143,6 +172,8 @@ class Repository(Destination):
     def switch(self) -> bool:
         try:
             for planned in self._commits:
+                if planned is not self._commits[0]:
+                    self._client.checked_info()  # It may have been made public meanwhile.
                 documents = {p: self._documents[p] for p in planned.added if p in self._documents}
                 self._commit(planned, documents | {CARD: self._card_for(planned)})
         finally:
