@@ -1,6 +1,5 @@
 """The result of each operation, as a record for `--json` and as lines of text."""
 
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +8,14 @@ from pydantic import Field
 from simshard.model.errors import DamageError, SimshardError
 from simshard.model.handoffs import IngestCounts, Rejection
 from simshard.model.manifest import Record
-from simshard.model.wording import counted, display_path, format_bytes, listed
+from simshard.model.wording import (
+    command_line,
+    counted,
+    display_path,
+    format_bytes,
+    listed,
+    repair_command,
+)
 
 # Stands for the runs of a shard whose damage hides which they are.
 UNKNOWN_RUNS = "unknown runs"
@@ -72,7 +78,7 @@ class KnownDamage(Record):
         heading = "To repair it:"
         if any(damage.versions for damage in self.damage):
             heading = "To repair it, and give up the older versions that cannot be rebuilt:"
-        return [heading, _command("verify", "--repair", self.repair_with)]
+        return [heading, repair_command(self.repair_with)]
 
 
 class DatasetStatus(Report, KnownDamage):
@@ -112,7 +118,7 @@ class Outdated(Record):
         if len(gone) < self.outdated:
             how = "repeat the ingest with --reread, or with reread in Prefect's UI."
             if self.reread_with:
-                how = _command("ingest", self.reread_with, "--reread").strip()
+                how = command_line("ingest", self.reread_with, "--reread").strip()
             line += f" To read their runs again: {how}"
         cannot = (
             f"These stay outdated, since their files are gone, wholly or in part, or are no longer "
@@ -309,7 +315,7 @@ class Audit(Report, KnownDamage):
             return []  # The problem says how to get the right one back, which no repair can know.
         if not self.lost:
             return self._how_to_repair()
-        again = ["Mend that, and repair again:", _command("verify", "--repair", self.repair_with)]
+        again = ["Mend that, and repair again:", repair_command(self.repair_with)]
         runs = [each.run for each in self.lost]
         if UNKNOWN_RUNS in runs:
             return again
@@ -320,18 +326,13 @@ class Audit(Report, KnownDamage):
         return [
             *again,
             "Or take those runs out:",
-            _command("remove", self.repair_with, *dashes, *runs),
+            command_line("remove", self.repair_with, *dashes, *runs),
         ]
 
     def check(self) -> None:
         """Raise `DamageError`, with the report as its message, unless the dataset is whole."""
         if not self.ok:
             raise DamageError("\n".join(self.lines(_MAX_DAMAGED_FILES)))
-
-
-def _command(*arguments: object) -> str:
-    """Return an indented command line that a shell takes as it is."""
-    return f"  simshard {shlex.join(map(str, arguments))}"
 
 
 def _versions(numbers: list[int]) -> str:

@@ -1,6 +1,7 @@
 """Helpers that format numbers, lists and a user's text for messages."""
 
 import re
+import shlex
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
@@ -9,6 +10,16 @@ from pathlib import Path
 def counted(number: int, noun: str) -> str:
     """Return a number with its noun, as in "1 run" or "1,200 runs"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def command_line(*arguments: object) -> str:
+    """Return an indented command line that a shell takes as it is."""
+    return f"  simshard {shlex.join(map(str, arguments))}"
+
+
+def repair_command(dataset: object) -> str:
+    """Return the command line that repairs a dataset."""
+    return command_line("verify", "--repair", dataset)
 
 
 def listed(names: Iterable[object], limit: int = 8) -> str:

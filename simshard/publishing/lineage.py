@@ -36,6 +36,6 @@ def descends_from(folder: LocalStore, ours: Manifest, theirs: Manifest) -> bool:
         return False
     wanted = identity(theirs)
     with suppress(SimshardError, OSError):
-        if identity(folder.parse(folder.version_file(theirs.version))) == wanted:
+        if identity(folder.read_version(theirs.version)) == wanted:
             return True
     return (publishing_state(folder) / "versions" / wanted).exists()

@@ -10,7 +10,7 @@ import numpy as np
 
 from simshard.drawing.canvas import data_url, to_png
 from simshard.drawing.statistics import OUTLIER_DISTANCE
-from simshard.model.errors import DamageError, UsageError
+from simshard.model.errors import UsageError
 from simshard.model.manifest import Manifest
 from simshard.model.paths import local_path
 from simshard.model.reports import KnownDamage, Report
@@ -95,8 +95,7 @@ def _template_context(folder: LocalStore, manifest: Manifest) -> dict[str, Any]:
 
 def _damage(folder: LocalStore, manifest: Manifest, samples: Samples) -> KnownDamage:
     """Record the damage that reading the samples has met, and return all that is known."""
-    met = DamageError("\n".join(map(str, samples.errors.values())))
-    if samples.errors and (found := note_damage(folder, met)).damage:
+    if samples.errors and (found := note_damage(folder, *samples.errors.values())).damage:
         return found
     return known_damage(folder, manifest)
 

@@ -22,13 +22,9 @@ from simshard.store.catalog.recipes import published_recipe
 from simshard.store.catalog.statistics import split_contents, split_recipes, split_stats
 from simshard.store.files import sync
 from simshard.store.integrity.claim import claiming
+from simshard.store.integrity.commit_note import CommitNote, manifest_checksum, write_note
 from simshard.store.integrity.damage import recording_damage
-from simshard.store.integrity.ownership import (
-    CommitNote,
-    checked_inventory,
-    manifest_checksum,
-    write_note,
-)
+from simshard.store.integrity.ownership import checked_inventory
 from simshard.store.integrity.recovery import DerivedFiles, recover
 from simshard.store.local import LocalStore
 from simshard.store.locks import locked

@@ -77,7 +77,8 @@ def prune(folder: LocalStore, current: Manifest, retention: Retention) -> Pruned
         pruned.append(version)
     sync(folder.version_file(current.version).parent)
 
-    if unneeded := unneeded_files(folder, current):
+    unneeded = unneeded_files(folder, current)
+    if unneeded and not expired:
         _check_whole(folder, current)
     for file in unneeded:
         nbytes += file.stat().st_size

@@ -1,7 +1,6 @@
 """A dataset in a local folder: where each file is, and which versions there are."""
 
 import os
-import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import FileIO
@@ -12,7 +11,7 @@ from uuid import uuid4
 from simshard.model.errors import DamageError, NoDatasetError, UsageError
 from simshard.model.manifest import Manifest, StoredFile
 from simshard.model.paths import local_path
-from simshard.model.wording import listed
+from simshard.model.wording import listed, repair_command
 from simshard.store.base import MANIFEST, Store, parse_manifest
 from simshard.store.files import sync, write_temporary
 from simshard.store.locks import HeldLock, try_lock
@@ -109,28 +108,24 @@ class LocalStore(Store):
     def current(self) -> Manifest | None:
         """Return the current version's manifest, or None if none was ever committed."""
         # Listed first, since a writer at work makes the manifest before the version's own file.
-        kept = self.versions()
+        kept, path = self.versions(), self.root / MANIFEST
         try:
-            if (self.root / MANIFEST).is_file():
-                return self.parse(self.root / MANIFEST)
+            if path.is_file():
+                return parse_manifest(path.read_bytes(), str(path), expected=bool(kept))
             if kept:
                 raise DamageError(f"{self.root} has lost its {MANIFEST}.")
         except DamageError as error:
             if kept:
                 how = f"Restore it by copying {self.version_file(kept[-1])}, if that is its copy."
                 how += " A repair checks that, and does it:"
-                error.add_note(f"{how}\n{self._repair_command}")
+                error.add_note(f"{how}\n{repair_command(self.root)}")
             raise
         return None
-
-    @property
-    def _repair_command(self) -> str:
-        return f"  simshard verify --repair {shlex.quote(str(self.root))}"
 
     def damaged_record(self, name: str) -> DamageError:
         """Return the error for a file in `.simshard/` that cannot be read."""
         error = DamageError(f"{self.private / name} is damaged.")
-        error.add_note(f"A repair sets it aside:\n{self._repair_command}")
+        error.add_note(f"A repair sets it aside:\n{repair_command(self.root)}")
         return error
 
     def committed(self) -> Manifest:
@@ -172,10 +167,6 @@ class LocalStore(Store):
         """List the versions that can be opened, oldest first."""
         older = (v for v in self.versions() if current.oldest_version <= v < current.version)
         return [*older, current.version]
-
-    def parse(self, path: Path) -> Manifest:
-        """Read and check one of this dataset's manifest files."""
-        return parse_manifest(path.read_bytes(), str(path), expected=bool(self.versions()))
 
     def incoming_file(self, file: StoredFile) -> Path:
         """Return where a single tar waits, during a commit, for its name to be free."""

@@ -52,10 +52,9 @@ def files_of(out):
 def assert_every_writer_stops(stages, advice):
     before = files_of(stages.out)
     for write in WRITERS.values():
-        with pytest.raises(DamageError, match=f"(?s){advice}") as caught:
+        with pytest.raises(DamageError, match=f"(?s){advice}"):
             write(stages)
         assert files_of(stages.out) == before
-    return str(caught.value)
 
 
 def assert_verify_says(stages, advice):

@@ -71,7 +71,7 @@ def _try_to_take(claim: Path) -> bool:
     """Rename the claim's folder to `claim`, unless a living writer has it or is quicker."""
     try:
         # A copy over another copy of the dataset can leave several.
-        found = [path for path in sorted(claim.parent.glob("[!.]*")) if path.is_dir()]
+        found = _claims_beside(claim)
         if not found:
             return _create(claim)
         if any(map(_is_held, found)):
@@ -88,6 +88,10 @@ def _try_to_take(claim: Path) -> bool:
     return True
 
 
+def _claims_beside(claim: Path) -> list[Path]:
+    return sorted(filter(Path.is_dir, claim.parent.glob("[!.]*")))
+
+
 def _create(claim: Path) -> bool:
     """Make the first claim together with its parent, so that only one writer can."""
     for litter in filter(Path.is_file, claim.parent.glob("*")):  # such as .DS_Store
@@ -98,7 +102,7 @@ def _create(claim: Path) -> bool:
         draft.rename(claim.parent)
     except OSError:
         shutil.rmtree(draft)
-        if any(path.is_dir() for path in claim.parent.glob("[!.]*")):
+        if _claims_beside(claim):
             return False
         raise
     return True

@@ -34,12 +34,12 @@ def recording_damage(folder: LocalStore) -> Iterator[None]:
         raise
 
 
-def note_damage(folder: LocalStore, error: DamageError) -> KnownDamage:
-    """Check the files that an error names, record their damage, and return all that is known.
+def note_damage(folder: LocalStore, *errors: DamageError) -> KnownDamage:
+    """Check the files that the errors name, record their damage, and return all that is known.
 
     It leaves the other shards to an audit, since reading them may take hours.
     """
-    text = str(error)
+    text = "\n".join(map(str, errors))
 
     def is_named(shard: Shard) -> bool:
         return any(file.path in text for file in shard.files)

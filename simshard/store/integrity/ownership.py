@@ -9,29 +9,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import ValidationError
-
-from simshard.codec.checksums import checksum
 from simshard.model.errors import DamageError
-from simshard.model.manifest import Manifest, Record, StoredFile
+from simshard.model.manifest import Manifest, StoredFile
 from simshard.model.wording import counted, listed
 from simshard.store.base import MANIFEST
 from simshard.store.files import checksum_of_file
+from simshard.store.integrity.commit_note import manifest_checksum, read_note
 from simshard.store.local import LocalStore
 from simshard.store.names import is_shard_file, is_single_tar
 
 _FROM_BACKUP = (
     f"Put this folder's own {MANIFEST} back, from a backup or from where it was published."
 )
-
-
-class CommitNote(Record):
-    """What a commit is about to do. It stays in `.simshard/` until the commit is finished."""
-
-    # The checksums of `manifest.json`. There is none before the first commit.
-    before: str | None
-    after: str
-    added: list[str]  # the files that it moves in, for as long as it may be undone
 
 
 @dataclass(frozen=True)
@@ -50,23 +39,6 @@ class Inventory:
     def unnamed(self) -> list[str]:
         """The files that the manifest does not name."""
         return [*self.unknown, *self.outgoing, *self.uncommitted]
-
-
-def note_file(folder: LocalStore) -> Path:
-    """Return the path of the commit's note."""
-    return folder.private / "commit.json"
-
-
-def write_note(folder: LocalStore, note: CommitNote) -> None:
-    """Replace the commit's note."""
-    folder.write(note_file(folder), note.model_dump_json().encode())
-
-
-def manifest_checksum(folder: LocalStore) -> str | None:
-    """Return the checksum of `manifest.json` as it is now, or None if there is none."""
-    with suppress(FileNotFoundError):
-        return checksum((folder.root / MANIFEST).read_bytes())
-    return None
 
 
 def whole_copy(folder: LocalStore, version: int) -> Manifest | None:
@@ -129,19 +101,12 @@ def _is_displaced(folder: LocalStore, file: StoredFile) -> bool:
     return True
 
 
-def read_note(folder: LocalStore) -> CommitNote | None:
-    """Return the commit's note, or None if there is none that can be read."""
-    with suppress(FileNotFoundError, ValidationError):
-        return CommitNote.model_validate_json(note_file(folder).read_bytes())
-    return None
-
-
 def _why_foreign(folder: LocalStore, current: Manifest | None, files: Inventory) -> str | None:
     """Say what shows that the manifest is not this folder's, or return None."""
     path, unnamed = folder.root / MANIFEST, [*files.unknown, *files.outgoing]
     if current is None:
         return f"{folder.root} has {_some(unnamed)}, but no {MANIFEST}" if unnamed else None
-    if rivals := _rival_copies(folder, current):
+    if rivals := _rival_copies(folder, current, files):
         if rivals[-1] == current.version:
             return f"{path} differs from its copy, {folder.version_file(current.version)}"
         return f"{path} is older than {folder.version_file(rivals[-1])}"
@@ -155,9 +120,10 @@ def _why_foreign(folder: LocalStore, current: Manifest | None, files: Inventory)
     return None
 
 
-def _rival_copies(folder: LocalStore, current: Manifest) -> list[int]:
+def _rival_copies(folder: LocalStore, current: Manifest, files: Inventory) -> list[int]:
     """List the versions whose whole copies contradict that `current` is the latest."""
-    later = (version for version in folder.versions() if version >= current.version)
+    first = current.version + 1 if files.is_finished else current.version
+    later = (version for version in folder.versions() if version >= first)
     return [version for version in later if whole_copy(folder, version) not in (None, current)]
 
 
@@ -181,7 +147,7 @@ def fitting_copy(folder: LocalStore) -> Manifest | None:
 
 def _advice(folder: LocalStore, current: Manifest | None, files: Inventory) -> str:
     """Say how to get the right manifest back."""
-    rivals = _rival_copies(folder, current) if current else []
+    rivals = _rival_copies(folder, current, files) if current else []
     fitting = fitting_copy(folder)
     if fitting and fitting != current and (fitting.version in rivals or not files.is_finished):
         copy = folder.version_file(fitting.version)

@@ -8,13 +8,8 @@ from simshard.model.manifest import Manifest
 from simshard.model.wording import counted
 from simshard.store.base import manifest_bytes
 from simshard.store.files import sync
-from simshard.store.integrity.ownership import (
-    checked_inventory,
-    note_file,
-    read_note,
-    whole_copy,
-    write_note,
-)
+from simshard.store.integrity.commit_note import note_file, read_note, write_note
+from simshard.store.integrity.ownership import checked_inventory, whole_copy
 from simshard.store.local import LocalStore
 from simshard.store.names import is_single_tar
 

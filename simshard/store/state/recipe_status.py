@@ -25,14 +25,16 @@ def recipe_status(
 
     `wanted` is the origin and the recipe of a configuration.
     """
-    rows = []
+    rows, errors = [], []
     for shard in manifest.shards:
         try:
             table = read_catalog(folder, [shard], ["run", "origin", "recipe", "accepted"])
             rows += table.to_pylist()
         except DamageError as error:
-            note_damage(folder, error)
+            errors.append(error)
             log.warning("warning: %s, so its samples are not counted as outdated.", error)
+    if errors:
+        note_damage(folder, *errors)
     book, latest = RecipeBook(manifest, saved_recipes(folder)), dict([wanted] if wanted else [])
     for origin, saved in book.saved.items():
         now_at = saved.moved_to or origin
