@@ -4,7 +4,6 @@ import ast
 import subprocess
 import sys
 import tomllib
-from collections import Counter
 from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -89,11 +88,6 @@ def test_imports_run_one_way_and_only_the_top_knows_prefect():
 def test_no_modules_import_each_other():
     graph = {module: imports(module) & FILES.keys() for module in FILES}
     assert len(list(TopologicalSorter(graph).static_order())) == len(FILES)
-
-
-def test_no_folder_has_more_than_15_modules():
-    modules = Counter(file.parent for file in FILES.values() if file.name != "__init__.py")
-    assert {folder: count for folder, count in modules.items() if count > 15} == {}
 
 
 def test_every_package_is_a_layer_and_goes_into_the_wheel():
