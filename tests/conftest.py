@@ -221,13 +221,19 @@ def _s3_server():
 @pytest.fixture
 def s3(_s3_server, monkeypatch):
     """An S3 server with the empty bucket `team`, which the environment points to."""
+    import obstore.store
     import s3fs
 
     _s3_server.reset()
     for name, value in _s3_server.variables.items():
         monkeypatch.setenv(name, value)
-    retries = {"max_retries": 5, "backoff": {"init_backoff": timedelta(milliseconds=1), "base": 2}}
-    monkeypatch.setattr("simshard.publishing.bucket.credentials._RETRIES", retries)
+    from_url = obstore.store.from_url
+
+    def with_short_waits(url, *, retry_config, **options):
+        backoff = {"init_backoff": timedelta(milliseconds=1), "base": 2}
+        return from_url(url, retry_config=retry_config | {"backoff": backoff}, **options)
+
+    monkeypatch.setattr(obstore.store, "from_url", with_short_waits)
     yield _s3_server
     s3fs.S3FileSystem.clear_instance_cache()
 

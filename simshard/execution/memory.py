@@ -33,7 +33,11 @@ def _limits() -> Iterator[int]:
 
 def _limit_files() -> Iterator[Path]:
     """Yield the file of the memory limit for each group that this process is in, at any level."""
-    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
+    try:
+        lines = _OWN_GROUPS.read_text().splitlines()
+    except FileNotFoundError:  # only Linux has control groups
+        return
+    for line in lines:
         _, controllers, name = line.split(":", 2)
         group = Path(name.lstrip("/"))
         for folder in (group, *group.parents):

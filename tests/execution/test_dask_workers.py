@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import ExitStack
+from unittest import mock
 
 import psutil
 import pytest
@@ -14,7 +15,6 @@ import simshard
 from simshard.config.operation import Cluster
 from simshard.execution import cluster
 from simshard.execution.executors import stopping
-from simshard.model.release import VERSION
 
 LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 INGEST = """
@@ -50,12 +50,17 @@ def test_a_fresh_worker_has_made_no_call(client, tmp_path):
 
 
 def test_a_call_that_begins_after_its_ingest_has_ended_writes_nothing(client, tmp_path):
-    late = cluster._Call(VERSION, "over", tmp_path, (tmp_path / "late").touch, (), None, False)
-    client.wait_for_workers(1)
-    client.run(cluster._end_session, "over")
+    written, address = tmp_path / "written", Cluster(address=client.scheduler.address)
+    with (
+        mock.patch.object(Client, "submit", autospec=True, side_effect=Client.submit) as submit,
+        stopping(cluster.ClusterExecutor(address, 1, tmp_path)) as executor,
+    ):
+        executor.run(written.touch)
+    written.unlink()
+    _, same_task = submit.call_args.args
     with pytest.raises(simshard.SimshardError, match="stopped"):
-        client.submit(late.isolated).result()
-    assert not (tmp_path / "late").exists()
+        client.submit(same_task).result()
+    assert not written.exists()
 
 
 def test_the_work_of_an_ingest_that_is_killed_ends_too(client, tmp_path):

@@ -3,15 +3,18 @@
 import socket
 
 import pytest
+from distributed import Client
 from plain import Stages
 from samples import write_runs
 
 import simshard
-from simshard.execution import cluster
 
 
 def test_a_scheduler_that_is_down_is_named(runs, out, monkeypatch):
-    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.5)
+    def impatient(address, timeout, **options):
+        return Client(address, timeout=timeout / 20, **options)
+
+    monkeypatch.setattr("distributed.Client", impatient)
     write_runs(runs, [0])
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

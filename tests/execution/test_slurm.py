@@ -5,11 +5,13 @@ import signal
 import socket
 import ssl
 import stat
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import dask
 import pytest
@@ -25,12 +27,37 @@ from simshard.execution.tls import new_keys
 from simshard.store.locks import try_lock
 from simshard.writing.workspace import workspace
 
+# Seconds. A job has ten minutes to connect, and squeue is asked at least twice a minute.
+TOO_LONG = 700
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The clock by which jobs are supervised. The seconds in `skip` pass 1000 times as fast."""
+    clock, supervise = SimpleNamespace(skip=0), slurm.SlurmJobs.supervise
+
+    def supervise_by_the_clock(jobs, stopped):
+        def wait(seconds):
+            if clock.skip > 0:
+                clock.skip -= seconds
+                seconds /= 1000
+            return stopped.wait(seconds)
+
+        supervise(jobs, SimpleNamespace(wait=wait))
+
+    monkeypatch.setattr(slurm.SlurmJobs, "supervise", supervise_by_the_clock)
+    return clock
+
+
+def let_pass(clock, seconds):
+    clock.skip = seconds
+    wait_for(lambda: clock.skip <= 0)
+
 
 @pytest.fixture
 def standin(tmp_path, runs, monkeypatch):
     standin = SlurmStandIn(tmp_path / "slurm")
     monkeypatch.setenv("PATH", standin.path)
-    monkeypatch.setattr(slurm, "_MAX_QUERY_SECONDS", 0.5)
     write_runs(runs, [0])
     return standin
 
@@ -67,8 +94,8 @@ def test_jobs_that_end_without_a_worker_end_the_ingest_with_a_log(standin, runs,
     assert len(standin.jobs()) == 2
 
 
-def test_a_job_that_runs_for_long_without_a_worker_is_cancelled(standin, runs, out, monkeypatch):
-    monkeypatch.setattr(slurm, "_CONNECT_SECONDS", 1)
+def test_a_job_that_runs_for_long_without_a_worker_is_cancelled(standin, runs, out, clock):
+    clock.skip = TOO_LONG
     with (
         configured(job_script_prologue=["echo mounting", "sleep 600"]),
         pytest.raises(simshard.SimshardError, match=r"(?s)did not connect.*mounting"),
@@ -82,10 +109,14 @@ def test_a_job_that_runs_for_long_without_a_worker_is_cancelled(standin, runs, o
     [("echo 'squeue: denied' >&2; exit 1", "squeue: denied"), ("exec sleep 600", "timed out")],
 )
 def test_an_ingest_without_workers_gives_up_if_squeue_keeps_failing(
-    standin, runs, out, monkeypatch, caplog, squeue, said
+    standin, runs, out, clock, monkeypatch, caplog, squeue, said
 ):
-    monkeypatch.setattr(slurm, "_CONNECT_SECONDS", 1)
-    monkeypatch.setattr(slurm, "_ANSWER_SECONDS", 0.5)
+    def impatient(command, timeout=None, run=subprocess.run, **options):
+        return run(command, timeout=timeout and timeout / 2000, **options)
+
+    if said == "timed out":
+        monkeypatch.setattr(subprocess, "run", impatient)
+    clock.skip = TOO_LONG
     (standin.folder / "bin/squeue").write_text(f"#!/bin/sh\n{squeue}\n")
     with (
         configured(job_script_prologue=["echo mounting", "sleep 600"]),
@@ -97,7 +128,7 @@ def test_an_ingest_without_workers_gives_up_if_squeue_keeps_failing(
     try_lock(out / ".simshard/lock").release()
 
 
-def test_a_failing_squeue_does_not_end_an_ingest_that_has_a_worker(standin, runs, out, monkeypatch):
+def test_a_failing_squeue_does_not_end_an_ingest_that_has_a_worker(standin, runs, out, clock):
     (standin.folder / "down").touch()
     # Only the first job gets as far as its worker.
     prologue = [f"mkdir '{standin.folder}/first' || sleep 600"]
@@ -107,20 +138,20 @@ def test_a_failing_squeue_does_not_end_an_ingest_that_has_a_worker(standin, runs
     ):
         assert executor.run(abs, -1) == 1
         before = standin.queries()
-        monkeypatch.setattr(slurm, "_CONNECT_SECONDS", 0)
-        wait_for(lambda: standin.queries() > before + 2)
+        let_pass(clock, TOO_LONG)
+        assert standin.queries() > before + 2
         assert executor.run(time.sleep, 1) is None
 
 
 def test_an_interrupt_while_the_jobs_are_cancelled_spares_none(standin, runs, out, monkeypatch):
-    real, interrupts = slurm._command, [KeyboardInterrupt]
+    real, interrupts = subprocess.run, [KeyboardInterrupt]
 
-    def interrupted(*words, **options):
+    def interrupted(words, **options):
         if words[0] == "scancel" and interrupts:
             raise interrupts.pop()
-        return real(*words, **options)
+        return real(words, **options)
 
-    monkeypatch.setattr(slurm, "_command", interrupted)
+    monkeypatch.setattr(subprocess, "run", interrupted)
     config = Stages(runs, out).config(**on_slurm(jobs=2))
     with (
         configured(job_script_prologue=["sleep 60; exit"]),
@@ -132,7 +163,7 @@ def test_an_interrupt_while_the_jobs_are_cancelled_spares_none(standin, runs, ou
 
 
 def test_a_queued_job_is_waited_for_and_one_that_ends_is_replaced(
-    standin, runs, out, monkeypatch, caplog
+    standin, runs, out, clock, caplog
 ):
     standin.limit(1)
     standin.hold.touch()
@@ -140,11 +171,10 @@ def test_a_queued_job_is_waited_for_and_one_that_ends_is_replaced(
         ThreadPoolExecutor(1) as thread,
         workspace(Stages(runs, out).config(**on_slurm(jobs=2))) as executor,
     ):
-        with monkeypatch.context() as patch:
-            patch.setattr(slurm, "_CONNECT_SECONDS", 0)
-            assert executor.workers == 2
-            call = thread.submit(executor.run, os.getenv, "SLURM_JOB_ID")
-            wait_for(lambda: standin.queries() >= 3)
+        assert executor.workers == 2
+        call = thread.submit(executor.run, os.getenv, "SLURM_JOB_ID")
+        let_pass(clock, TOO_LONG)
+        assert standin.queries() >= 3
         assert "QOSMaxSubmitJobPerUserLimit\nThe ingest goes on" in caplog.text
         standin.hold.unlink()
         first = call.result()
@@ -152,6 +182,7 @@ def test_a_queued_job_is_waited_for_and_one_that_ends_is_replaced(
 
         standin.limit(2)
         os.killpg(int(first), signal.SIGKILL)  # as at its walltime
+        wait_for(lambda: let_pass(clock, 30) or len(standin.jobs()) == 2)
         assert executor.run(os.getenv, "SLURM_JOB_ID") == standin.jobs()[1]
 
 

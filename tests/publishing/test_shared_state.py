@@ -6,7 +6,9 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx2
 import pytest
+from huggingface_hub import HfApi
 from networks import skip_waits
 from samples import sample
 
@@ -56,6 +58,19 @@ def stall():
     event.set()
 
 
+@pytest.fixture
+def short_timeouts(monkeypatch):
+    """A request that has a timeout gives up after 2 s. One that has none still waits for ever."""
+    send = httpx2.HTTPTransport.handle_request
+
+    def send_impatiently(transport, request):
+        timeouts = request.extensions["timeout"]
+        request.extensions["timeout"] = timeouts | {"read": timeouts["read"] and 2}
+        return send(transport, request)
+
+    monkeypatch.setattr(httpx2.HTTPTransport, "handle_request", send_impatiently)
+
+
 def test_importing_publishing_and_reading_leave_loggers_and_session_alone(hub, dataset):
     assert subprocess.check_output([sys.executable, "-c", PROGRAM, dataset]) == b"3\n"
 
@@ -78,20 +93,22 @@ def test_a_read_that_ends_leaves_another_threads_password_hidden(hub, dataset, c
     assert (caplog.text.count("/manifest.json"), "secret" in caplog.text) == (2, False)
 
 
-def test_a_stalled_hub_times_out_after_another_threads_call_has_ended(hub, monkeypatch, stall):
-    monkeypatch.setattr(client, "_TIMEOUT_SECONDS", 1)
-    repo = client.RepoClient("me/cfd", None)
-    started, resume = threading.Event(), threading.Event()
+def test_a_stalled_hub_times_out_after_another_threads_call_has_ended(
+    hub, monkeypatch, stall, short_timeouts
+):
+    create, started, resume = HfApi.create_repo, threading.Event(), threading.Event()
 
-    def create_late():
-        started.set()
-        resume.wait(60)
-        return repo._api.create_repo("me/other", repo_type="dataset")
+    def create_late(api, repo, **options):
+        if repo == "me/late":
+            started.set()
+            resume.wait(60)
+        return create(api, repo, **options)
 
+    monkeypatch.setattr(HfApi, "create_repo", create_late)
     with ThreadPoolExecutor(1) as thread:
-        late = thread.submit(repo._call, create_late)
+        late = thread.submit(client.RepoClient("me/late", None).create)
         assert started.wait(60)
-        repo.create()
+        client.RepoClient("me/cfd", None).create()
         hub.fail("POST", "/repos/create", drop=True, then=lambda: stall.wait(60))
         resume.set()
         with pytest.raises(TransientError, match="timed out"):
@@ -100,9 +117,8 @@ def test_a_stalled_hub_times_out_after_another_threads_call_has_ended(hub, monke
 
 @pytest.mark.parametrize(("method", "path"), [("PUT", "/blob/"), ("GET", "/tree/")])
 def test_a_publication_outlasts_a_request_that_is_never_answered(
-    hub, dataset, monkeypatch, caplog, stall, method, path
+    hub, dataset, monkeypatch, caplog, stall, short_timeouts, method, path
 ):
-    monkeypatch.setattr(client, "_TIMEOUT_SECONDS", 2)
     skip_waits(monkeypatch)
     monkeypatch.setattr(logging.getLogger("huggingface_hub"), "propagate", True)
     hub.fail(method, path, drop=True, then=lambda: stall.wait(60))

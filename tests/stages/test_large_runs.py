@@ -1,6 +1,7 @@
 """A run that is too large to hold goes through a spool, and gives the same bytes."""
 
 import shutil
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -14,7 +15,6 @@ from simshard.codec import blocks
 from simshard.execution import memory
 from simshard.execution.executors import ProcessExecutor, stopping
 from simshard.model.errors import OutOfMemoryError
-from simshard.sources.formats import hdf5
 from simshard.stages.discover import discover
 from simshard.stages.samples import builder
 from simshard.stages.validate import validate
@@ -45,15 +45,15 @@ def no_room(monkeypatch):
     return from_now_on
 
 
-def transient(seed=0):
+def transient(seed=0, points=POINTS):
     random = np.random.default_rng(seed)
     return {
         "time": np.arange(STEPS) / 2,
-        "points": random.random((POINTS, 2)),
-        "triangles": random.integers(0, POINTS, (2000, 3)),
-        "p": random.random((STEPS, POINTS)),
-        "U": random.random((STEPS, POINTS, 2)).astype(">f4"),
-        "modes": np.asfortranarray(random.random((POINTS, 12))),
+        "points": random.random((points, 2)),
+        "triangles": random.integers(0, points, (2000, 3)),
+        "p": random.random((STEPS, points)),
+        "U": random.random((STEPS, points, 2)).astype(">f4"),
+        "modes": np.asfortranarray(random.random((points, 12))),
         "drag": random.random(STEPS),
         "mach": 0.3,
     }
@@ -95,21 +95,27 @@ def test_the_checks_see_a_spooled_step(stages, runs, no_room):
 
 
 @pytest.mark.parametrize("options", [{}, {"chunks": True, "compression": "gzip"}])
-def test_hdf5_that_is_read_by_step_gives_what_the_arrays_do(tmp_path, monkeypatch, options):
-    monkeypatch.setattr(hdf5, "_MAX_SLAB_BYTES", 1_000_000)
-    values = transient() | {"points": np.random.default_rng(0).random((STEPS, POINTS, 2))}
+def test_hdf5_that_is_read_by_step_gives_what_the_arrays_do(tmp_path, options):
+    points = 30_000  # about a megabyte is read at once: four steps of p, and then the last two
+    moving = np.random.default_rng(0).random((STEPS, points, 2))
+    values = transient(points=points) | {"points": moving}
     values = {name: np.array(values[name], order="C") for name in sorted(values)}
     path = write_hdf5(tmp_path / "a.h5", values, **options)
     assert_same(simshard.Sample.from_arrays(values), simshard.read_run(path))
 
 
 def test_hdf5_steps_and_fields_that_are_left_out_are_not_read(stages, runs, monkeypatch):
-    monkeypatch.setattr(hdf5, "_MIN_SLAB_BYTES", 0)
-    write_hdf5(runs / "a.h5", transient())
-    reads, read = [], hdf5._read_dataset
-    monkeypatch.setattr(hdf5, "_read_dataset", lambda *args: reads.append(args[1:]) or read(*args))
+    write_hdf5(runs / "a.h5", transient(points=70_000))  # so large that a step is read by itself
+    reads, read = [], h5py.Dataset.__getitem__
+
+    def noting(dataset, where):
+        if dataset.size > STEPS:
+            reads.append((dataset.name, where))
+        return read(dataset, where)
+
+    monkeypatch.setattr(h5py.Dataset, "__getitem__", noting)
     stages.ingest(fields={"include": ["p"]}, times={"last": 1})
-    assert reads == [(("points",), ()), (("triangles",), ()), (("p",), slice(5, 6))]
+    assert reads == [("/points", ()), ("/triangles", ()), ("/p", slice(5, 6))]
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip"])
@@ -186,8 +192,16 @@ def groups(tmp_path, monkeypatch):
     usage = psutil.virtual_memory()._replace(available=100 * 10**9)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: usage)
     monkeypatch.setattr("loky.cpu_count", lambda: 8)
-    monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "own")
-    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
+    read_text = Path.read_text
+
+    def read_from_the_folder(file, *args, **options):
+        if file == Path("/proc/self/cgroup"):
+            file = tmp_path / "own"
+        elif file.is_relative_to("/sys/fs/cgroup"):
+            file = tmp_path / file.relative_to("/sys/fs/cgroup")
+        return read_text(file, *args, **options)
+
+    monkeypatch.setattr(Path, "read_text", read_from_the_folder)
     return tmp_path
 
 
