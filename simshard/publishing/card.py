@@ -8,11 +8,12 @@ from urllib.parse import quote
 import yaml
 from pydantic import HttpUrl
 
-from simshard.model.manifest import Manifest, Record
+from simshard.model.manifest import Manifest
 from simshard.model.wording import counted, format_bytes, format_number, listed, markdown_text
 from simshard.publishing.columns import declared_columns
 from simshard.store.catalog.recipes import recorded_recipes
 from simshard.store.names import single_tar
+from simshard.store.state.small_files import Presentation
 
 CARD = "README.md"
 PICTURE = "simshard-preview.png"
@@ -30,16 +31,6 @@ _LICENCES = re.compile(
     r"|cc-by-nc-((sa-|nd-)?[34]\.0)|gpl-[23]\.0|lgpl-(2\.1|3\.0)|agpl-3\.0|mpl-2\.0|odbl|odc-by"
     r"|pddl|etalab-2\.0|cdla-permissive-[12]\.0|cdla-sharing-1\.0|unlicense|unknown"
 )
-
-
-class Presentation(Record):
-    """The title, text and links that a user adds to the card, and whether the viewer is on."""
-
-    viewer: bool | None = None
-    title: str | None = None
-    description: str | None = None
-    pictures: list[HttpUrl] = []
-    papers: list[HttpUrl] = []
 
 
 class Card(NamedTuple):

@@ -6,7 +6,6 @@ from pathlib import Path
 from simshard.codec.checksums import checksum
 from simshard.model.errors import SimshardError
 from simshard.model.manifest import Manifest
-from simshard.store.files import write_atomically
 from simshard.store.local import LocalStore
 
 
@@ -27,7 +26,7 @@ def remember(folder: LocalStore, manifest: Manifest) -> None:
     # A dataset that we may only read can still be published.
     with suppress(OSError):
         if not note.exists():
-            write_atomically(note, b"", publishing_state(folder))
+            folder.write(note, b"")
 
 
 def descends_from(folder: LocalStore, ours: Manifest, theirs: Manifest) -> bool:

@@ -10,15 +10,14 @@ from simshard.config.operation import Retention
 from simshard.model.errors import DamageError, SimshardError
 from simshard.model.reports import Publication
 from simshard.publishing.bucket.prefix import Prefix
-from simshard.publishing.card import Presentation
 from simshard.publishing.conflicts import ConflictError
 from simshard.publishing.hub.client import RepoClient
 from simshard.publishing.hub.repository import Repository
 from simshard.publishing.lineage import publishing_state
 from simshard.publishing.publisher import publish_to
-from simshard.store.files import write_atomically
 from simshard.store.local import LocalStore
 from simshard.store.locks import locked
+from simshard.store.state.small_files import PRESENTATION, Presentation
 
 _THREADS = 5
 
@@ -62,18 +61,13 @@ def _merged_presentation(folder: LocalStore, hub: Hub, given: Presentation | Non
 
     What is not given, as by an ingest, stays on the card as it was last given.
     """
-    saved = publishing_state(folder) / f"card-{hub.repo.replace('/', '--')}.json"
-    merged = Presentation()
-    with suppress(OSError, ValueError):
-        merged = Presentation.model_validate_json(saved.read_bytes())
+    saved = PRESENTATION.named(hub.repo.replace("/", "--"))
+    merged = saved.read(folder)
     if given:
         merged = merged.model_copy(
             update={key: getattr(given, key) for key in given.model_fields_set}
         )
-        with suppress(OSError):
-            write_atomically(
-                saved, merged.model_dump_json(exclude={"viewer"}).encode(), saved.parent
-            )
+        saved.write_if_possible(folder, merged.model_copy(update={"viewer": None}))
     return merged
 
 

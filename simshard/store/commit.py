@@ -22,7 +22,7 @@ from simshard.store.catalog.recipes import published_recipe
 from simshard.store.catalog.statistics import split_contents, split_recipes, split_stats
 from simshard.store.files import sync
 from simshard.store.integrity.claim import claiming
-from simshard.store.integrity.commit_note import CommitNote, manifest_checksum, write_note
+from simshard.store.integrity.commit_note import COMMIT_NOTE, CommitNote, manifest_checksum
 from simshard.store.integrity.damage import recording_damage
 from simshard.store.integrity.ownership import checked_inventory
 from simshard.store.integrity.recovery import DerivedFiles, recover
@@ -173,7 +173,7 @@ def commit(folder: LocalStore, manifest: Manifest, derived_files: DerivedFiles) 
             raise DamageError(f"{file.path} is missing, so nothing was committed")
     data, added = manifest_bytes(manifest), [*found.uncommitted, *(file.path for file in new)]
     note = CommitNote(before=manifest_checksum(folder), after=checksum(data), added=added)
-    write_note(folder, note)
+    COMMIT_NOTE.write(folder, note)
     for file in new:
         target = folder.incoming_file(file) if is_single_tar(file.path) else folder.root / file.path
         folder.move(staged / file.path, target)

@@ -12,7 +12,7 @@ from simshard.model.manifest import Change, Manifest, Record
 from simshard.store.files import sync
 from simshard.store.local import LocalStore
 from simshard.store.locks import try_lock
-from simshard.store.state.known_damage import known_damage
+from simshard.store.state.known_damage import KNOWN_DAMAGE, known_damage
 
 
 class Version(Record):
@@ -95,7 +95,9 @@ def unneeded_files(folder: LocalStore, current: Manifest) -> list[Path]:
 
 def _check_whole(folder: LocalStore, current: Manifest) -> None:
     """Refuse to prune while an old version may hold the last copy of what the current one lost."""
-    damaged = {damage.file for damage in known_damage(folder, current).damage}
+    damaged = {damage.file: damage.problem for damage in known_damage(folder, current).damage}
+    if KNOWN_DAMAGE.name in damaged:
+        raise DamageError(damaged[KNOWN_DAMAGE.name])
     for file in current.files:
         if file.path in damaged or folder.size_of(file) != file.size:
             raise DamageError(f"{file.path} is damaged, so no version was pruned.")

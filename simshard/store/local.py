@@ -209,7 +209,8 @@ class LocalStore(Store):
 
     def write(self, path: Path, data: bytes) -> None:
         """Replace a file of this dataset in one step, and sync it."""
-        scratch = self.staged if self.root in _writers else self.staging
+        # Others keep out of the staging folder, which a writer may clear at any time.
+        scratch = self.staged if self.root in _writers else self.private
         self.move(write_temporary(data, scratch), path)
         sync(path.parent)
 
@@ -231,11 +232,12 @@ class LocalStore(Store):
             else:
                 self.through_claim(path).unlink()
 
-    def set_aside(self, path: Path) -> None:
-        """Move a file out of the dataset to where nothing reads or deletes it."""
+    def set_aside(self, path: Path) -> Path:
+        """Move a file out of the dataset to where nothing reads or deletes it, and return that."""
         target = self.aside / path.relative_to(
             self.private if self.private in path.parents else self.root
         )
         if target.exists():
             target = target.with_stem(f"{target.stem}.{uuid4().hex[:8]}")
         self.move(path, target)
+        return target

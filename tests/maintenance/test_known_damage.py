@@ -118,7 +118,7 @@ def test_a_dataset_that_cannot_be_written_is_still_audited(stages, shard, out, m
         raise OSError(errno.EROFS, "Read-only file system")
 
     # Permissions would not stop root.
-    monkeypatch.setattr("simshard.store.state.known_damage.write_atomically", refuse)
+    monkeypatch.setattr("simshard.store.local.LocalStore.write", refuse)
     spoil(shard)
     assert advice("\n".join(stages.audit().lines())) == [["verify", "--repair", str(out)]]
 
@@ -130,7 +130,7 @@ def test_a_clean_audit_writes_nothing(stages, shard, out):
 
 def test_a_record_that_cannot_be_read_is_not_taken_for_none(stages, shard, out):
     (out / ".simshard" / "damage.json").write_text("{")
-    assert "damage.json, cannot be read" in invoke("info", out, cwd=out).stdout
+    assert "damage.json is damaged" in invoke("info", out, cwd=out).stdout
     assert (stages.audit().ok, describe_dataset(out).damage) == (True, [])
 
 

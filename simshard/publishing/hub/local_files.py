@@ -5,22 +5,19 @@ with SHA-256. For a large file it is SHA-256, or in a Xet V2 repository only the
 """
 
 import hashlib
-import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from tempfile import TemporaryFile
 from typing import IO
 
 from huggingface_hub import CommitOperationAdd, RepoFile
 from huggingface_hub.lfs import UploadInfo
 
-from simshard.codec.checksums import to_json
 from simshard.model.errors import UsageError
 from simshard.model.manifest import Manifest, StoredFile
-from simshard.publishing.lineage import publishing_state
 from simshard.publishing.transfers import open_checked
-from simshard.store.files import write_atomically
 from simshard.store.local import LocalStore
+from simshard.store.state.small_files import HUB_HASHES
 
 _LARGE = "sha256"
 _XET = "xet"
@@ -76,19 +73,12 @@ class LocalFiles:
         self._folder = folder
         self.stored = {file.path: file for file in manifest.files}
         # The Hub's hashes are slow to compute, so they are saved under each file's xxh3.
-        self._hashes_file = publishing_state(folder) / "hashes.json"
-        self._hashes: dict[str, str] = {}
-        with suppress(OSError, ValueError, AttributeError):
-            ours = {file.xxh3 for file in manifest.files}
-            saved = json.loads(self._hashes_file.read_bytes()).items()
-            self._hashes = {key: value for key, value in saved if key.partition("-")[0] in ours}
+        ours, saved = {file.xxh3 for file in manifest.files}, HUB_HASHES.read(folder)
+        self._hashes = {key: saved[key] for key in saved if key.partition("-")[0] in ours}
 
     def save_hashes(self) -> None:
         """Save the hashes for the next publication, if the folder can be written."""
-        with suppress(OSError):
-            write_atomically(
-                self._hashes_file, to_json(self._hashes.copy()), self._hashes_file.parent
-            )
+        HUB_HASHES.write_if_possible(self._folder, self._hashes.copy())
 
     def lacking_in(self, remote: Mapping[str, RepoFile]) -> list[str]:
         """Return the paths that the repository does not have, or has with other content."""

@@ -12,7 +12,7 @@ from simshard.model.errors import DamageError
 from simshard.model.manifest import Manifest
 from simshard.model.reports import Publication
 from simshard.model.wording import listed
-from simshard.publishing.card import CARD, PICTURE, Card, Presentation, render_card, shard_pattern
+from simshard.publishing.card import CARD, PICTURE, Card, render_card, shard_pattern
 from simshard.publishing.card_edits import (
     has_own_default,
     splits_in_default,
@@ -31,6 +31,7 @@ from simshard.store.base import MANIFEST, manifest_bytes
 from simshard.store.local import LocalStore
 from simshard.store.names import is_shard_file
 from simshard.store.plaid_files import plaid_files
+from simshard.store.state.small_files import Presentation
 
 # Without a card that names files, `datasets` would take whichever shards have arrived.
 _PLACEHOLDER_CARD = Card(

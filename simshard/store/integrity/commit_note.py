@@ -1,14 +1,12 @@
 """The note in which a commit says what it is about to do, so that recovery can tell its files."""
 
 from contextlib import suppress
-from pathlib import Path
-
-from pydantic import ValidationError
 
 from simshard.codec.checksums import checksum
 from simshard.model.manifest import Record
 from simshard.store.base import MANIFEST
 from simshard.store.local import LocalStore
+from simshard.store.state.file import StateFile
 
 
 class CommitNote(Record):
@@ -20,21 +18,13 @@ class CommitNote(Record):
     added: list[str]  # the files that it moves in, for as long as it may be undone
 
 
-def note_file(folder: LocalStore) -> Path:
-    """Return the path of the commit's note."""
-    return folder.private / "commit.json"
-
-
-def read_note(folder: LocalStore) -> CommitNote | None:
-    """Return the commit's note, or None if there is none that can be read."""
-    with suppress(FileNotFoundError, ValidationError):
-        return CommitNote.model_validate_json(note_file(folder).read_bytes())
-    return None
-
-
-def write_note(folder: LocalStore, note: CommitNote) -> None:
-    """Replace the commit's note."""
-    folder.write(note_file(folder), note.model_dump_json().encode())
+COMMIT_NOTE = StateFile[CommitNote | None](
+    "commit.json",
+    CommitNote,
+    empty=None,
+    holds="the list of files that an interrupted commit was adding",
+    without_it="such files are set aside and not deleted",
+)
 
 
 def manifest_checksum(folder: LocalStore) -> str | None:

@@ -12,10 +12,12 @@ from simshard.model.reports import Damage, KnownDamage
 from simshard.store.base import MANIFEST, Store
 from simshard.store.catalog.table import read_catalog
 from simshard.store.files import checksum_of_range
+from simshard.store.integrity.commit_note import COMMIT_NOTE
 from simshard.store.integrity.ownership import checked_inventory
 from simshard.store.local import LocalStore
 from simshard.store.shard_reader import StoredSample, sample_label
 from simshard.store.shard_writer import IndexEntry
+from simshard.store.state import small_files
 from simshard.store.state.known_damage import add_damage
 from simshard.store.state.ledger import LEDGER_FILE, read_ledger
 from simshard.store.state.saved_settings import SETTINGS_FILE, saved_recipes
@@ -80,6 +82,10 @@ def state_damage(folder: LocalStore) -> list[Damage]:
             read(folder)
         except DamageError as error:
             found.append(Damage(file=_name(folder, folder.private / name), problem=str(error)))
+    for kind in (COMMIT_NOTE, *small_files.KINDS):
+        for file in kind.present(folder):
+            if problem := file.problem(folder):
+                found.append(Damage(file=_name(folder, file.path(folder)), problem=problem))
     return found
 
 

@@ -14,7 +14,7 @@ from simshard.model.manifest import Manifest, StoredFile
 from simshard.model.wording import counted, listed
 from simshard.store.base import MANIFEST
 from simshard.store.files import checksum_of_file
-from simshard.store.integrity.commit_note import manifest_checksum, read_note
+from simshard.store.integrity.commit_note import COMMIT_NOTE, manifest_checksum
 from simshard.store.local import LocalStore
 from simshard.store.names import is_shard_file, is_single_tar
 
@@ -58,7 +58,7 @@ def checked_inventory(folder: LocalStore, current: Manifest | None) -> Inventory
 
 def take_inventory(folder: LocalStore, manifest: Manifest | None) -> Inventory:
     """Sort the folder's shard files by whose they are, if `manifest` is the current one."""
-    note, now = read_note(folder), manifest_checksum(folder)
+    note, now = COMMIT_NOTE.read(folder), manifest_checksum(folder)
     is_own_commit = note is not None and note.after == now
     named = {file.path: file for file in manifest.files} if manifest else {}
     present = set(_files_in(folder.root))

@@ -8,7 +8,7 @@ from simshard.model.manifest import Manifest
 from simshard.model.wording import counted
 from simshard.store.base import manifest_bytes
 from simshard.store.files import sync
-from simshard.store.integrity.commit_note import note_file, read_note, write_note
+from simshard.store.integrity.commit_note import COMMIT_NOTE
 from simshard.store.integrity.ownership import checked_inventory, whole_copy
 from simshard.store.local import LocalStore
 from simshard.store.names import is_single_tar
@@ -28,9 +28,9 @@ def recover(folder: LocalStore, derived_files: DerivedFiles) -> None:
     keeps_history = not (
         files.is_own_commit and current and current.oldest_version == current.version
     )
-    if files.is_own_commit and (note := read_note(folder)) and note.added:
+    if files.is_own_commit and (note := COMMIT_NOTE.read(folder)) and note.added:
         # The commit stands. Even if the old manifest is put back, it must not be undone.
-        write_note(folder, note.model_copy(update={"added": []}))
+        COMMIT_NOTE.write(folder, note.model_copy(update={"added": []}))
     for path in files.uncommitted:
         (folder.set_aside if files.missing else folder.delete)(folder.root / path)
     for path in files.outgoing:
@@ -58,7 +58,7 @@ def recover(folder: LocalStore, derived_files: DerivedFiles) -> None:
         if not files.is_finished:
             folder.write(folder.version_file(current.version), manifest_bytes(current))
     folder.delete(folder.incoming)
-    folder.delete(note_file(folder))
+    COMMIT_NOTE.write(folder, None)
 
 
 def _finish(

@@ -4,19 +4,15 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from simshard.codec.checksums import checksum
 from simshard.config.loader import load_config
-from simshard.model.errors import SimshardError
+from simshard.model.errors import DamageError, SimshardError
 from simshard.model.manifest import Manifest, Record
 from simshard.model.reports import Damage, KnownDamage
 from simshard.store.base import MANIFEST
-from simshard.store.files import write_atomically
 from simshard.store.local import LocalStore
+from simshard.store.state.file import StateFile
 from simshard.store.state.saved_settings import saved_source_configs
-
-_FILE = "damage.json"
 
 
 class _Findings(Record):
@@ -24,6 +20,15 @@ class _Findings(Record):
     # By damaged file, its `_contents`. The finding lapses when they change.
     contents: dict[str, str] = {}
     config_file: Path | None = None  # the configuration that an audit was given
+
+
+KNOWN_DAMAGE = StateFile[_Findings](
+    "damage.json",
+    _Findings,
+    empty=_Findings(),
+    holds="the damage that had been found in the dataset",
+    without_it="no version is pruned until simshard verify has checked the dataset again",
+)
 
 
 def record_damage(
@@ -94,23 +99,14 @@ def _still_in(
 
 def _read(folder: LocalStore) -> _Findings:
     try:
-        return _Findings.model_validate_json((folder.private / _FILE).read_bytes())
-    except OSError:
-        return _Findings()
-    except ValidationError:
-        path = f"{folder.private.name}/{_FILE}"
-        return _Findings(damage=[Damage(file=_FILE, problem=f"its record, {path}, cannot be read")])
+        return KNOWN_DAMAGE.require(folder)
+    except DamageError as error:
+        # This finding stands for those that were lost, so only an audit of all files ends it.
+        return _Findings(damage=[Damage(file=KNOWN_DAMAGE.name, problem=str(error))])
 
 
 def _write(folder: LocalStore, findings: _Findings) -> None:
-    # A dataset that we may only read can still be audited.
-    with suppress(OSError):
-        if findings.damage:
-            # Not by way of the staging folder: an audit takes no lock, and a writer clears that.
-            data = findings.model_dump_json(indent=1).encode()
-            write_atomically(folder.private / _FILE, data, folder.private)
-        else:
-            (folder.private / _FILE).unlink(missing_ok=True)
+    KNOWN_DAMAGE.write_if_possible(folder, findings if findings.damage else _Findings())
 
 
 def _with_advice(folder: LocalStore, findings: _Findings) -> KnownDamage:

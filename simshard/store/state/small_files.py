@@ -1,0 +1,74 @@
+"""The kinds of file in `.simshard/` that need no logic of their own."""
+
+from typing import Annotated
+
+from pydantic import HttpUrl, NonNegativeInt, StringConstraints
+
+from simshard.model.manifest import Record
+from simshard.store.state.file import StateFile
+
+_Checksum = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
+_LinesOfPairs = Annotated[str, StringConstraints(pattern=r"^(\S+/\S+ .*\n)*$")]
+
+
+class Presentation(Record):
+    """The title, text and links that a user adds to the card, and whether the viewer is on."""
+
+    viewer: bool | None = None
+    title: str | None = None
+    description: str | None = None
+    pictures: list[HttpUrl] = []
+    papers: list[HttpUrl] = []
+
+
+# Named by the origin of a folder of runs.
+MARKERS_SEEN = StateFile[str](
+    "markers-*",
+    _Checksum,
+    empty="",
+    holds="a checksum of the markers of finished runs that an ingest has seen",
+    without_it="serve starts one more ingest",
+    is_json=False,
+)
+# Named by a version, since the next commit writes PLAID's files anew, by position.
+PLAID_IDS = StateFile[dict[str, list[int]]](
+    "plaid-ids-*.json",
+    dict[str, list[NonNegativeInt]],
+    empty={},
+    holds="the ids that the samples of this partial download have on the Hub",
+    without_it="PLAID numbers them from 0, until you download them again",
+)
+PUBLISHED = StateFile[str](
+    "published",
+    _Checksum,
+    empty="",
+    holds="a checksum of the version that was last published, and of its destination",
+    without_it="the next ingest asks the destination what it has",
+    is_json=False,
+)
+# Named by a repository.
+PRESENTATION = StateFile[Presentation](
+    "hub/card-*.json",
+    Presentation,
+    empty=Presentation(),
+    holds="the title, description and links that you gave the dataset's card",
+    without_it="the next publication leaves them out, unless you give them again",
+)
+# By a file's xxh3 and the kind of hash.
+HUB_HASHES = StateFile[dict[str, str]](
+    "hub/hashes.json",
+    dict[str, str],
+    empty={},
+    holds="the hashes by which the Hub knows the dataset's files",
+    without_it="the next publication computes them again",
+)
+# Named by a checksum of the bucket's URL. Each line has a path and an ETag.
+CHECKED_OBJECTS = StateFile[str](
+    "hub/bucket-*.txt",
+    _LinesOfPairs,
+    empty="",
+    holds="a list of the bucket's objects that were read back and found right",
+    without_it="the next publication reads back those that no published version has",
+    is_json=False,
+)
+KINDS = (MARKERS_SEEN, PLAID_IDS, PUBLISHED, PRESENTATION, HUB_HASHES, CHECKED_OBJECTS)
