@@ -65,7 +65,7 @@ class Rebuilder:
             encoding = Encoding(
                 share_meshes="shared" in keys, compression="gzip" if "gzip" in keys else "none"
             )
-            row = prepare(sample, flatten(sample.data), encoding, spool).row
+            _, row = prepare(sample, flatten(sample.data), encoding, spool)
         unknown = RunFingerprint(fingerprint="", nbytes=0, modified=0, marked=None)
         split = self._folder.committed().splits[shard.split]
         row["recipe"] = next((r for r, n in split.recipes.items() if n == split.num_samples), None)

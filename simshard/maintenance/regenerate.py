@@ -18,7 +18,8 @@ from simshard.sources.choosing import widened
 from simshard.sources.entries import Entry, Run, as_run
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.parameters.join import join_parameters
-from simshard.stages.generate import generate, read_notes
+from simshard.stages.generate import generate
+from simshard.stages.part_table import read_table
 from simshard.stages.stored_runs import origin_of, recipe_of, source_of
 from simshard.stages.validate import RunBatcher
 from simshard.store.catalog.recipes import (
@@ -137,17 +138,19 @@ class Regenerator:
         batcher = RunBatcher(config, self._folder.staged / "parts")
         for batch in batcher.batches(runs, self._executor.workers):
             generate(config, batch, self._executor, last_try=True)
-            notes = read_notes(batch)
-            reasons |= {each["run"]["id"]: each["reason"] for each in notes["failures"]}
-            reasons |= dict.fromkeys(notes["changed"], "it changed while it was being read.")
-            for each in notes["generated"]:
-                run, row = each["run"], each["staged"]["row"]
+            for result in read_table(batch).results:
+                run = result.run
+                if result.state != "read":
+                    reasons[run["id"]] = result.reason or "it changed while it was being read."
+                    continue
+                assert result.staged
+                assert result.summary
                 # A stored note may quote a file that is not read without this setting.
-                refused = (note for note in each["summary"]["notes"] if "shared_folders" in note)
+                refused = (note for note in result.summary["notes"] if "shared_folders" in note)
                 reasons[run["id"]] = " ".join([_DIFFERS, *refused])
-                if row["checksum"] == wanted[run["id"]]:
+                if (row := result.row)["checksum"] == wanted[run["id"]]:
                     row["source"], row["origin"] = source_of(run, None), origin_of(config)
-                    rebuilt[run["id"]] = each["staged"]
+                    rebuilt[run["id"]] = result.staged
 
 
 def _earlier_readings(config: Config) -> Iterator[Config]:

@@ -2,11 +2,9 @@
 
 import json
 from contextlib import suppress
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from typing import NamedTuple
 
-from simshard.checks.summary import Summary
 from simshard.codec.blocks import Spool
-from simshard.codec.checksums import to_json
 from simshard.config.settings import Config
 from simshard.execution.executors import Executor, Watch
 from simshard.model.errors import (
@@ -26,40 +24,12 @@ from simshard.model.handoffs import Part, RunBatch
 from simshard.sources.entries import Run
 from simshard.sources.failures import why_unreadable
 from simshard.sources.kinds.choose import open_source
-from simshard.stages.samples.builder import BuiltSample, SampleBuilder
+from simshard.stages.part_table import PartTable, RunResult, read_table, write_table
+from simshard.stages.samples.builder import SampleBuilder
 from simshard.stages.stored_runs import recipe_of
 from simshard.store.catalog.recipes import recipe_id
 from simshard.store.files import checksum_of_file
-from simshard.writing.parts import StagedSample, writing_part
-
-
-class Generated(TypedDict):
-    """A run that was read into a part."""
-
-    run: Run
-    staged: StagedSample
-    summary: Summary
-    waived: list[str]  # the checks that it failed in the worker, if checks.accept names it
-
-
-class Failure(TypedDict):
-    """A run that cannot be stored, and why."""
-
-    run: Run
-    reason: str
-    lasting: bool  # whether the same files would fail again
-    is_verbatim: NotRequired[bool]  # whether the reason is the user's own, so nothing is added
-
-
-class PartNotes(TypedDict):
-    """What became of each run of a batch. It is saved as JSON beside the part."""
-
-    checksums: dict[str, str]  # of each tar, by its suffix. A crash leaves a batch with several
-    recipe: dict[str, Any]  # as it was when the worker began
-    generated: list[Generated]
-    failures: list[Failure]
-    changed: list[str]  # while they were read
-    unread: list[str]  # the patterns of files in them that look like results
+from simshard.writing.parts import PartWriter, writing_part
 
 
 class _Piece(NamedTuple):
@@ -70,47 +40,39 @@ class _Piece(NamedTuple):
     fresh: bool = False  # whether it needs a worker that has read nothing else
 
 
-def read_notes(batch: RunBatch) -> PartNotes:
-    """Read the notes of a batch that has been generated."""
-    notes: PartNotes = json.loads(batch.file(".notes").read_bytes())
-    return notes
-
-
 def generate(config: Config, batch: RunBatch, executor: Executor, last_try: bool) -> Part:
     """Read a batch's runs into a part, unless an earlier try left a whole one.
 
-    A run that fails becomes a failure in the part's notes, and the batch goes on. A transient error
-    is raised for the caller to retry, until the `last_try`.
+    A run that fails is recorded in the part's table, and the batch goes on. A transient error is
+    raised for the caller to retry, until the `last_try`.
     """
-    notes = _finished(batch)
-    if notes is None:
-        notes = _build_despite_crashes(config, batch, executor, last_try)
-        batch.file(".notes").write_bytes(to_json(notes))
-    nbytes = sum(batch.file(suffix).stat().st_size for suffix in notes["checksums"])
-    return Part(batch=batch, num_samples=len(notes["generated"]), nbytes=nbytes)
+    table = _finished(batch)
+    if table is None:
+        table = _build_despite_crashes(config, batch, executor, last_try)
+        write_table(batch, table)
+    nbytes = sum(batch.file(suffix).stat().st_size for suffix in table.checksums)
+    num_samples = sum(result.state == "read" for result in table.results)
+    return Part(batch=batch, num_samples=num_samples, nbytes=nbytes)
 
 
 def set_aside(parts: list[Part], error: OutOfMemoryError) -> None:
-    """Turn the run that a later stage had no memory for into a failure in its part's notes.
+    """Turn the run that a later stage had no memory for into a failure in its part's table.
 
     The error is raised again if its run is none of the parts', but was stored before.
     """
     for part in parts:
-        notes = read_notes(part.batch)
-        for each in notes["generated"]:
-            if each["run"]["id"] == error.run:
-                notes["generated"].remove(each)
-                notes["failures"].append(
-                    Failure(run=each["run"], reason=error.reason, lasting=False)
-                )
-                part.batch.file(".notes").write_bytes(to_json(notes))
+        table = read_table(part.batch)
+        for result in table.results:
+            if result.state == "read" and result.run["id"] == error.run:
+                result.fail(error.reason, lasting=False)
+                write_table(part.batch, table)
                 return
     raise error
 
 
 def _build_despite_crashes(
     config: Config, batch: RunBatch, executor: Executor, last_try: bool
-) -> PartNotes:
+) -> PartTable:
     """Build the part, without the runs that hang, kill or swamp a worker.
 
     A worker may die, or lack memory, because of what an earlier run left behind. So the run that it
@@ -154,28 +116,26 @@ def _blame(error: WorkerLostError | OutOfMemoryError) -> tuple[str, bool]:
     return f"{reason} Check its files.", isinstance(error, WorkerCrashedError)
 
 
-def _joined(pieces: list[PartNotes]) -> PartNotes:
-    """Return the notes of a batch, given those of its pieces."""
-    notes, *rest = pieces
+def _joined(pieces: list[PartTable]) -> PartTable:
+    """Return the table of a batch, given those of its pieces."""
+    table, *rest = pieces
     for piece in rest:
-        if piece["recipe"] != notes["recipe"]:
+        if piece.recipe != table.recipe:
             raise TransientError("Your code was edited while a batch of runs was being read.")
-        notes["checksums"] |= piece["checksums"]
-        notes["generated"] += piece["generated"]
-        notes["failures"] += piece["failures"]
-        notes["changed"] += piece["changed"]
-        notes["unread"] = sorted({*notes["unread"], *piece["unread"]})
-    return notes
+        table.checksums |= piece.checksums
+        table.results += piece.results
+        table.unread = sorted({*table.unread, *piece.unread})
+    return table
 
 
-def _finished(batch: RunBatch) -> PartNotes | None:
-    """Return the notes of the batch's part if it can be reused, and otherwise None."""
-    with suppress(FileNotFoundError, KeyError, ValueError):
-        notes = read_notes(batch)
-        lasting = all(failure["lasting"] for failure in notes["failures"])
-        tars = notes["checksums"].items()
+def _finished(batch: RunBatch) -> PartTable | None:
+    """Return the table of the batch's part if it can be reused, and otherwise None."""
+    with suppress(FileNotFoundError, KeyError, TypeError, ValueError):
+        table = read_table(batch)
+        lasting = all(result.lasting for result in table.results if result.state == "failed")
+        tars = table.checksums.items()
         if lasting and all(checksum_of_file(batch.file(suffix)) == xxh3 for suffix, xxh3 in tars):
-            return notes
+            return table
     return None
 
 
@@ -190,55 +150,37 @@ def _build(
     piece: _Piece,
     culprits: dict[str, tuple[str, bool]],
     last_try: bool,
-) -> PartNotes:
+) -> PartTable:
     """Read and encode the runs, in a worker. The `.reading` file names the one in progress."""
     runs = _runs_of(batch)[piece.start : piece.stop]
     suffix = f".tar-{piece.start}" if piece.start else ".tar"
-    generated, failures = [], []
-    recipe = recipe_of(config)
+    recipe, results = recipe_of(config), [RunResult(run) for run in runs]
     with open_source(config) as source, writing_part(batch.file(suffix)) as part:
         builder = SampleBuilder(source, recipe_id(recipe))
-        for run in runs:
-            with Spool(batch.stem.parent) as spool:
-                if run["problem"]:
-                    outcome: BuiltSample | Failure = Failure(
-                        run=run, reason=run["problem"], lasting=True
-                    )
-                elif run["id"] in culprits:
-                    reason, lasting = culprits[run["id"]]
-                    outcome = Failure(run=run, reason=reason, lasting=lasting)
-                else:
-                    batch.file(".reading").write_bytes(run["id"].encode())
-                    outcome = _attempt(builder, run, spool, last_try)
-                if isinstance(outcome, BuiltSample):
-                    with out_of_memory_for(run["id"], "written"):
-                        staged = part.add(outcome.prepared)
-                    generated.append(
-                        Generated(
-                            run=run, staged=staged, summary=outcome.summary, waived=outcome.waived
-                        )
-                    )
-                else:
-                    failures.append(outcome)
-                del outcome  # before the next sample is read
+        for run, result in zip(runs, results, strict=True):
+            if run["problem"]:
+                result.fail(run["problem"])
+            elif run["id"] in culprits:
+                result.fail(*culprits[run["id"]])
+            else:
+                batch.file(".reading").write_bytes(run["id"].encode())
+                with Spool(batch.stem.parent) as spool:
+                    _read_into(part, builder, result, spool, last_try)
         batch.file(".reading").write_bytes(b"")
         # After the samples are in the part, since a reader may have mapped files into memory.
         changed = source.changed([run for run in runs if not (run["problem"] or run["stored"])])
-        return PartNotes(
-            checksums={suffix: part.finish()},
-            recipe=recipe.model_dump(),
-            generated=[each for each in generated if each["run"]["id"] not in changed],
-            failures=[each for each in failures if each["run"]["id"] not in changed],
-            changed=[run["id"] for run in runs if run["id"] in changed],
-            unread=sorted(source.unread),
-        )
+        for result in results:
+            if result.run["id"] in changed:
+                result.state = "changed"
+        return PartTable({suffix: part.finish()}, recipe, results, sorted(source.unread))
 
 
-def _attempt(
-    builder: SampleBuilder, run: Run, spool: Spool, last_try: bool
-) -> BuiltSample | Failure:
+def _read_into(
+    part: PartWriter, builder: SampleBuilder, result: RunResult, spool: Spool, last_try: bool
+) -> None:
+    """Add a run's sample to the part, or else record in its result why it has none."""
     try:
-        return builder.build(run, spool)
+        encoded, row = builder.build(result, spool)
     except ImportError as error:
         raise UsageError(f"The reader needs a package that is missing: {error}") from error
     except (Exception, SystemExit) as error:
@@ -250,7 +192,9 @@ def _attempt(
             raise TransientError(describe(error)) from error
         reason, lasting = why_unreadable(error, builder.config.reader)
         if isinstance(error, MemoryError):
-            raise OutOfMemoryError(run["id"], reason) from None
-        return Failure(
-            run=run, reason=reason, lasting=lasting, is_verbatim=isinstance(error, Reject)
-        )
+            raise OutOfMemoryError(result.run["id"], reason) from None
+        result.fail(reason, lasting)
+        result.is_verbatim = isinstance(error, Reject)
+    else:
+        with out_of_memory_for(result.run["id"], "written"):
+            result.staged = part.add(encoded, row)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 from simshard.codec.blocks import Spool
+from simshard.codec.encode import Encoded
 from simshard.codec.flatten import flatten
 from simshard.codec.given import as_sample
 from simshard.config.settings import Sharding
@@ -18,8 +19,9 @@ from simshard.model.errors import DamageError, SampleError, describe
 from simshard.model.manifest import KEY
 from simshard.model.paths import has_local_path
 from simshard.model.wording import printable
+from simshard.store.catalog.rows import Row
 from simshard.store.names import sample_key
-from simshard.writing.parts import PreparedSample, StagedSample, prepare, writing_part
+from simshard.writing.parts import StagedSample, prepare, sizes_in_tar, writing_part
 from simshard.writing.plan import ShardSplitter
 
 _END = object()
@@ -61,7 +63,7 @@ class PartBuilder:
     ) -> list[BuiltPart]:
         """Build `constructor(id)` for each id. `first` is the first one's position."""
 
-        def build(position: int, key: Any) -> PreparedSample:
+        def build(position: int, key: Any) -> tuple[Encoded, Row]:
             with _blaming(f"{self.split}, id {key!s:.200}"):
                 # A run's id is published.
                 is_name = isinstance(key, str | Integral) and not has_local_path(str(key))
@@ -73,7 +75,7 @@ class PartBuilder:
     def in_turn(self, source: Iterator[Any], first: int, limit: int) -> list[BuiltPart]:
         """Take up to `limit` samples from an iterator. `first` is the first one's position."""
 
-        def take(position: int) -> PreparedSample | None:
+        def take(position: int) -> tuple[Encoded, Row] | None:
             with _blaming(f"{self.split}, sample {position}"):
                 sample = next(source, _END)
                 return None if sample is _END else self._prepare(sample, None, position)
@@ -90,7 +92,7 @@ class PartBuilder:
         with _blaming(which):
             source = iter(generator(call.argument))
 
-        def take(number: int) -> PreparedSample | None:
+        def take(number: int) -> tuple[Encoded, Row] | None:
             with _blaming(f"{which}, sample {number}"):
                 sample = next(source, _END)
                 run = None if number < call.num_ids else f"{self.split}/{call.number}-{number}"
@@ -98,17 +100,19 @@ class PartBuilder:
 
         return self._write(map(take, count()), call.first)
 
-    def _prepare(self, given: Any, default_run: object, position: int) -> PreparedSample:
+    def _prepare(self, given: Any, default_run: object, position: int) -> tuple[Encoded, Row]:
         sample = as_sample(given)
         if isinstance(given, Mapping) and not sample.keyed:
             _check_is_named_arrays(given)
         run = sample.run or default_run
         sample.run = printable(f"{self.split}/{position}" if run is None else str(run))
-        prepared = prepare(sample, flatten(sample.data), self.limits, Spool())
-        prepared.row["split"], prepared.row["key"] = self.split, sample_key(position)
-        return prepared
+        encoded, row = prepare(sample, flatten(sample.data), self.limits, Spool())
+        row["split"], row["key"] = self.split, sample_key(position)
+        return encoded, row
 
-    def _write(self, samples: Iterable[PreparedSample | None], position: int) -> list[BuiltPart]:
+    def _write(
+        self, samples: Iterable[tuple[Encoded, Row] | None], position: int
+    ) -> list[BuiltPart]:
         splitter = ShardSplitter(self.limits, self.stride)
         built: list[BuiltPart] = []
         staged: list[StagedSample] = []
@@ -118,13 +122,13 @@ class PartBuilder:
             for sample in samples:
                 if sample is None:
                     break
-                if splitter.starts_shard(position, sample.size, sample.shared) or not part:
+                if splitter.starts_shard(position, *sizes_in_tar(sample[0])) or not part:
                     if part:
                         built.append(BuiltPart(staged, part.finish()))
                     stack.close()
                     path = self.folder / f"{self.split}-{position}-{uuid4().hex}.part"
                     part, staged = stack.enter_context(writing_part(path, bool(self.stride))), []
-                staged.append(part.add(sample))
+                staged.append(part.add(*sample))
                 del sample  # before the next one is built
                 position += 1
                 if time.monotonic() - reported_at > _TICK_SECONDS:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
 from simshard.codec.blocks import Spool, bytes_of
 from simshard.codec.checksums import CHUNK, checksum
@@ -35,18 +35,9 @@ class StagedSample(PackableSample):
     shared: dict[str, int]
 
 
-class PreparedSample(NamedTuple):
-    """A sample that is encoded, with its catalog row and its sizes in a tar."""
-
-    encoded: Encoded
-    row: Row
-    size: int
-    shared: dict[str, int]
-
-
 def prepare(
     sample: Sample, flat: FlatSample, encoding: Encoding, spool: Spool, joined: Collection[str] = ()
-) -> PreparedSample:
+) -> tuple[Encoded, Row]:
     """Encode a sample, given its flattened trees, and compute its catalog row.
 
     The row has no split or key yet. `spool` must stay open until the sample is written.
@@ -69,12 +60,16 @@ def prepare(
         recipe=None,
         accepted=None,
     )
+    return encoded, row
+
+
+def sizes_in_tar(encoded: Encoded) -> tuple[int, dict[str, int]]:
+    """Return the size of a sample's own members in a tar, and that of each one that it shares."""
     members, key = encoded.members, encoded.key or ""
     size = size_in_tar(len(encoded.json)) + sum(
         size_in_tar(stored_size(m), f"{key}.{m['name']}") for m in members if "shared" not in m
     )
-    shared = {m["shared"]: size_in_tar(stored_size(m)) for m in members if "shared" in m}
-    return PreparedSample(encoded, row, size, shared)
+    return size, {m["shared"]: size_in_tar(stored_size(m)) for m in members if "shared" in m}
 
 
 class PartWriter:
@@ -85,20 +80,19 @@ class PartWriter:
         self._writer = writer
         self._count = 0
 
-    def add(self, sample: PreparedSample) -> StagedSample:
+    def add(self, encoded: Encoded, row: Row) -> StagedSample:
         """Append a sample, under its own key if it has one already."""
         entry = self._writer.add(
-            sample.row["key"] or sample_key(self._count),
-            sample.row["run"],
-            sample.encoded.json,
-            sample.encoded.members,
-            lambda number: bytes_of(sample.encoded.contents[number]),
-            sample.encoded.key,
+            row["key"] or sample_key(self._count),
+            row["run"],
+            encoded.json,
+            encoded.members,
+            lambda number: bytes_of(encoded.contents[number]),
+            encoded.key,
         )
         self._count += 1
-        return StagedSample(
-            tar=str(self._path), entry=entry, row=sample.row, size=sample.size, shared=sample.shared
-        )
+        size, shared = sizes_in_tar(encoded)
+        return StagedSample(tar=str(self._path), entry=entry, row=row, size=size, shared=shared)
 
     def finish(self) -> str:
         """End the part, and return its checksum."""

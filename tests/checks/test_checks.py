@@ -19,7 +19,7 @@ from simshard.writing.parts import prepare
 
 def reason(checked, split="train", **checks):
     flat = flatten(checked.data)
-    row = prepare(Sample(checked.data, "run"), flat, Encoding(), Spool()).row | {"split": split}
+    row = prepare(Sample(checked.data, "run"), flat, Encoding(), Spool())[1] | {"split": split}
     summary = summarise(checked.data, flat, row["features"], [], flat.times[-1])
     return check_samples(Checks.model_validate(checks), [(row, summary)]).get("run")
 
@@ -234,7 +234,7 @@ def test_a_rule_that_matches_no_field_is_reported(stages, runs):
 def test_a_transposed_array_is_no_duplicate():
     square = np.arange(9.0).reshape(3, 3)
     rows = [
-        prepare(Sample({}, "run"), flatten({0: tree_of(u=u)}), Encoding(), Spool()).row
+        prepare(Sample({}, "run"), flatten({0: tree_of(u=u)}), Encoding(), Spool())[1]
         for u in (square, square.T)
     ]
     assert rows[0]["content"] != rows[1]["content"]

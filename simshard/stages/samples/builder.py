@@ -2,12 +2,12 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from simshard.checks.convergence import check_converged
 from simshard.checks.functions import load_checks, rejections_of
-from simshard.checks.summary import Summary, summarise
+from simshard.checks.summary import summarise
 from simshard.codec.blocks import Spool
+from simshard.codec.encode import Encoded
 from simshard.codec.flatten import flatten
 from simshard.config.settings import Config
 from simshard.model.errors import SampleError
@@ -16,18 +16,12 @@ from simshard.sources.entries import Run
 from simshard.sources.formats.references import within_runs
 from simshard.sources.kinds.source import Source
 from simshard.sources.load import Loaded, load
+from simshard.stages.part_table import RunResult
 from simshard.stages.samples.corrections import load_corrected
+from simshard.store.catalog.rows import Row
 from simshard.transforms.pipeline import Pipeline, load_transforms
 from simshard.transforms.user_functions import LoadedFunction
-from simshard.writing.parts import PreparedSample, prepare
-
-
-class BuiltSample(NamedTuple):
-    """A run's encoded sample, with what the remaining checks need to know of it."""
-
-    prepared: PreparedSample
-    summary: Summary
-    waived: list[str]  # the reasons for which it would have failed, but for checks.accept
+from simshard.writing.parts import prepare
 
 
 def import_user_code(config: Config) -> None:
@@ -52,14 +46,14 @@ class SampleBuilder:
     def _checks(self) -> list[LoadedFunction]:
         return load_checks(self.config.checks)
 
-    def build(self, run: Run, spool: Spool) -> BuiltSample:
-        """Return the run's sample, or raise the reason why it cannot be stored."""
-        waived: list[str] = []
+    def build(self, result: RunResult, spool: Spool) -> tuple[Encoded, Row]:
+        """Return a run's encoded sample with its row, and fill in the rest of its result."""
+        run = result.run
 
         def fail(error: SampleError) -> None:
             if run["id"] not in self.config.checks.accept:
                 raise error
-            waived.append(f"{str(error).rstrip('.')}.")
+            result.waived.append(f"{str(error).rstrip('.')}.")
 
         notes = []
         if self.config.checks.converged and not run["stored"]:
@@ -72,11 +66,11 @@ class SampleBuilder:
         for rejection in rejections_of(sample, self._checks):
             fail(rejection)
         flat = flatten(sample.data)
-        prepared = prepare(sample, flat, self.config, spool, joined)
-        prepared.row["recipe"] = run["stored"]["recipe"] if run["stored"] else self._recipe
-        features = prepared.row["features"]
-        summary = summarise(sample.data, flat, features, [*notes, *read_notes], last_time)
-        return BuiltSample(prepared, summary, waived)
+        encoded, row = prepare(sample, flat, self.config, spool, joined)
+        row["recipe"] = run["stored"]["recipe"] if run["stored"] else self._recipe
+        notes += read_notes
+        result.summary = summarise(sample.data, flat, row["features"], notes, last_time)
+        return encoded, row
 
     def _load(self, run: Run, spool: Spool) -> Loaded:
         if run["stored"]:
