@@ -5,14 +5,14 @@ from pathlib import Path
 
 from simshard.checks.samples import check_duplicates
 from simshard.config.settings import Config
-from simshard.stages.generate import Generated
+from simshard.stages.part_table import RunResult
 from simshard.stages.stored_runs import StoredRuns
 from simshard.store.catalog.rows import Row, is_keyed, own_key_of
 
 
 def find_duplicates(
     config: Config,
-    candidates: Mapping[str, Generated],
+    candidates: Mapping[str, RunResult],
     stored: StoredRuns,
     failed: Mapping[str, str],
 ) -> dict[str, str]:
@@ -27,7 +27,7 @@ def find_duplicates(
         # Stored runs go first, so that a new copy never pushes out its original.
         ordered = sorted(remaining, key=lambda run: run not in stored)
         staying = [row for run, row in stored.items() if run not in remaining]
-        found = check_duplicates(staying, [remaining[run]["staged"]["row"] for run in ordered])
+        found = check_duplicates(staying, [remaining[run].row for run in ordered])
         duplicates |= found
         # A refused replacement leaves its old sample, which may have a copy among the others.
         if not found.keys() & stored.keys():
@@ -35,7 +35,7 @@ def find_duplicates(
 
 
 def _stored_as_links(
-    config: Config, runs: Collection[str], candidates: Mapping[str, Generated], stored: StoredRuns
+    config: Config, runs: Collection[str], candidates: Mapping[str, RunResult], stored: StoredRuns
 ) -> dict[str, str]:
     """Return a reason for each duplicate whose original is only a link, such as `latest`."""
     originals = {row["content"]: run for run, row in stored.items()} if runs else {}
@@ -43,8 +43,8 @@ def _stored_as_links(
         run: f"it is stored under the name of the link {link}. Keep its files, and take that "
         f"sample out with `simshard remove`."
         for run in runs
-        if (link := originals.get(candidates[run]["staged"]["row"]["content"]))
-        and _is_link_beside(config.runs / link, Path(candidates[run]["run"]["path"]))
+        if (link := originals.get(candidates[run].row["content"]))
+        and _is_link_beside(config.runs / link, Path(candidates[run].run["path"]))
     }
 
 

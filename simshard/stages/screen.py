@@ -30,7 +30,7 @@ from simshard.sources.entries import Run, files_mark
 from simshard.stages.discover import DiscoveredRuns
 from simshard.stages.duplicates import find_duplicates, find_repeated_keys
 from simshard.stages.finished import note_markers
-from simshard.stages.generate import Failure, Generated, read_notes
+from simshard.stages.part_table import RunResult, read_table
 from simshard.stages.splits import Groups, assign_split
 from simshard.stages.stored_runs import (
     StoredRuns,
@@ -71,24 +71,25 @@ def screen(
     folder = LocalStore(config.output)
     base, old = folder.current(), read_ledger(folder)
     stored = stored_runs(folder, base)
-    notes = [read_notes(part.batch) for part in parts]
+    tables = [read_table(part.batch) for part in parts]
+    results = [result for table in tables for result in table.results]
     pending: DiscoveredRuns = json.loads(discovery.runs_file.read_bytes())
     withdrawn = {run: stored.pop(run) for run in pending["withdrawn"] if run in stored}
-    recipes = {recipe_id(each): each for each in (Recipe(**note["recipe"]) for note in notes)}
-    by_id = {each["run"]["id"]: each for note in notes for each in note["generated"]}
+    recipes = {recipe_id(table.recipe): table.recipe for table in tables}
+    by_id = {result.run["id"]: result for result in results if result.state == "read"}
     # In the order of discovery, so that the shards do not depend on the batches.
     generated = {run: by_id[run] for run in pending["marked"] if run in by_id}
     for run, each in generated.items():
-        _row(each)["source"] = source_of(each["run"], pending["marked"][run])
-    changed = [*before.changed, *(run for note in notes for run in note["changed"])]
-    failures = [failure for note in notes for failure in note["failures"]]
+        _row(each)["source"] = source_of(each.run, pending["marked"][run])
+    changed = [*before.changed, *(r.run["id"] for r in results if r.state == "changed")]
+    failures = [result for result in results if result.state == "failed"]
 
     equal = {
         r for r, e in generated.items() if stored.get(r, {}).get("checksum") == _row(e)["checksum"]
     }
     book = RecipeBook(base, saved_recipes(folder))
     unchanged = {
-        run: source_of(each["run"], pending["marked"][run])
+        run: source_of(each.run, pending["marked"][run])
         for run, each in generated.items()
         if run in equal and not _has_new_recipe(each, stored[run], book, recipes)
     }
@@ -104,7 +105,7 @@ def screen(
     reasons, duplicates = _check(config, passed, stored, origins)
     copies = {run: _row(passed[run])["content"] for run in duplicates}
     for run, reason in (reasons | duplicates).items():
-        failures.append(Failure(run=passed.pop(run)["run"], reason=reason, lasting=True))
+        failures.append(passed.pop(run).fail(reason))
     quarantined = _quarantine(config, failures, stored, copies, generated)
 
     paths = {feature["path"] for each in generated.values() for feature in _row(each)["features"]}
@@ -130,7 +131,7 @@ def screen(
         failed=before.failed + len(news),
         waiting=discovery.waiting + len(changed),
         changed=changed,
-        unread=sorted({*before.unread, *(each for note in notes for each in note["unread"])}),
+        unread=sorted({*before.unread, *(each for table in tables for each in table.unread)}),
         first_runs=_first_runs(
             before, added=added, replaced=replaced, removed=withdrawn, quarantined=news
         ),
@@ -144,7 +145,7 @@ def screen(
         for run, mark in old.confirmed.items()
         if run not in passed and run not in withdrawn
     }
-    reread = {run for run, each in generated.items() if not each["run"]["stored"]}
+    reread = {run for run, each in generated.items() if not each.run["stored"]}
     in_a_row = [run for run in old.failed_in_a_row if run in kept or run in quarantined]
     in_a_row = list(dict.fromkeys([*in_a_row, *news]))
     ledger = Ledger(
@@ -192,18 +193,18 @@ def _first_runs(before: IngestCounts, **runs: Iterable[str]) -> dict[str, list[s
     }
 
 
-def _row(generated: Generated) -> Row:
-    return generated["staged"]["row"]
+def _row(generated: RunResult) -> Row:
+    return generated.row
 
 
 def _has_new_recipe(
-    generated: Generated,
+    generated: RunResult,
     old_row: Mapping[str, Any],
     book: RecipeBook,
     recipes: Mapping[str, Recipe],
 ) -> bool:
     """Return whether another recipe made a sample, so that even an equal one needs a new row."""
-    if generated["run"]["stored"]:
+    if generated.run["stored"]:
         return False  # a correction keeps the sample's own
     return bool(book.changed_keys(old_row, recipes[str(_row(generated)["recipe"])]))
 
@@ -212,21 +213,21 @@ def _thinned(
     config: Config,
     base: Manifest,
     stored: StoredRuns,
-    generated: Mapping[str, Generated],
+    generated: Mapping[str, RunResult],
     pending: DiscoveredRuns,
 ) -> dict[str, str]:
     """Return the mark of each guarded run's files, if they give only a part of its sample."""
     guarded = {run: generated[run] for run in pending["guarded"] if run in generated}
     made_otherwise = set(pending["made_otherwise"])
     return {
-        run: files_mark(each["run"]["fingerprint"])
+        run: files_mark(each.run["fingerprint"])
         for run, each in guarded.items()
-        if only_loses(config, base, stored[run], each["run"], each["staged"], run in made_otherwise)
+        if only_loses(config, base, stored[run], each.run, each.staged, run in made_otherwise)
     }
 
 
 def _outliers(
-    folder: LocalStore, base: Manifest | None, passed: Mapping[str, Generated]
+    folder: LocalStore, base: Manifest | None, passed: Mapping[str, RunResult]
 ) -> list[str]:
     """Compare the new samples with each other, and with those in each split's last shards."""
     shards = []
@@ -245,18 +246,18 @@ def _outliers(
     return find_outliers([*rows, *map(_row, passed.values())], judged)
 
 
-def _readers_notes(passed: Mapping[str, Generated]) -> list[str]:
+def _readers_notes(passed: Mapping[str, RunResult]) -> list[str]:
     """List each of the readers' notes once, with the runs that it is about."""
     runs: dict[str, list[str]] = {}
     for run, each in passed.items():
-        for note in each["summary"]["notes"]:
+        for note in each.summary["notes"]:
             runs.setdefault(note, []).append(run)
     lines = [printable(f"{listed(ids, 3)}: {note}") for note, ids in runs.items()]
     return shortened(lines, _MAX_NOTES, "more notes of readers.")
 
 
 def _check(
-    config: Config, candidates: Mapping[str, Generated], stored: StoredRuns, origins: set[str]
+    config: Config, candidates: Mapping[str, RunResult], stored: StoredRuns, origins: set[str]
 ) -> tuple[dict[str, str], dict[str, str]]:
     """Give each candidate's row its origin and split, and return the reasons of those that fail.
 
@@ -276,7 +277,7 @@ def _check(
                     "run with checks.allow_other_folder."
                 )
             of_group = groups.splits_of(row)
-            row["split"] = assign_split(each["run"], config.splits, old.get("split"), of_group)
+            row["split"] = assign_split(each.run, config.splits, old.get("split"), of_group)
         except SampleError as error:
             reasons[run] = str(error)
     reasons |= find_repeated_keys(
@@ -284,7 +285,7 @@ def _check(
     )
     failed = check_samples(
         config.checks,
-        [(_row(each), each["summary"]) for run, each in candidates.items() if run not in reasons],
+        [(_row(each), each.summary) for run, each in candidates.items() if run not in reasons],
     )
     accepted = candidates.keys() & config.checks.accept
     reasons |= {run: reason for run, reason in failed.items() if run not in accepted}
@@ -292,17 +293,17 @@ def _check(
     if not config.checks.allow_duplicates:
         duplicates = find_duplicates(config, candidates, stored, reasons)
     for run in accepted:
-        waived = [*candidates[run]["waived"], failed.get(run), duplicates.pop(run, None)]
+        waived = [*candidates[run].waived, failed.get(run), duplicates.pop(run, None)]
         # A correction reads no files, so what was waived of those still stands.
-        earlier = candidates[run]["run"]["stored"] and stored[run]["accepted"]
+        earlier = candidates[run].run["stored"] and stored[run]["accepted"]
         reason = earlier or printable(" ".join(filter(None, waived)))
         _row(candidates[run])["accepted"] = without_local_paths(reason) or None
     return reasons, duplicates
 
 
-def _staying_warning(failures: list[Failure], stored: StoredRuns) -> list[str]:
+def _staying_warning(failures: list[RunResult], stored: StoredRuns) -> list[str]:
     """Say of the runs that the user's code has rejected what the other reasons say themselves."""
-    runs = [f["run"]["id"] for f in failures if f.get("is_verbatim") and f["run"]["id"] in stored]
+    runs = [f.run["id"] for f in failures if f.is_verbatim and f.run["id"] in stored]
     text = (
         f"The earlier results of {listed(runs)} stay in the dataset, though they are now rejected."
     )
@@ -311,30 +312,30 @@ def _staying_warning(failures: list[Failure], stored: StoredRuns) -> list[str]:
 
 def _quarantine(
     config: Config,
-    failures: list[Failure],
+    failures: list[RunResult],
     stored: StoredRuns,
     copies: Mapping[str, str],
-    generated: Mapping[str, Generated],
+    generated: Mapping[str, RunResult],
 ) -> dict[str, Quarantined]:
     settings = settings_checksum(config)
     quarantined = {}
     for failure in failures:
-        run = failure["run"]
-        says_more = run["id"] in stored and not failure.get("is_verbatim")
+        run = failure.run
+        says_more = run["id"] in stored and not failure.is_verbatim
         stays = " Its earlier result stays in the dataset." if says_more else ""
         quarantined[run["id"]] = Quarantined(
             run=run["id"],
-            reason=printable(failure["reason"] + stays),
+            reason=printable(failure.reason + stays),
             source=printable(str(config.runs)),
             fingerprint=run["fingerprint"],
-            settings=settings if failure["lasting"] else None,
+            settings=settings if failure.lasting else None,
             copy_of=copies.get(run["id"]),
             numbers=_numbers_of(run, generated.get(run["id"])),
         )
     return quarantined
 
 
-def _numbers_of(run: Run, generated: Generated | None) -> dict[str, float]:
+def _numbers_of(run: Run, generated: RunResult | None) -> dict[str, float]:
     """Return a run's numeric parameters and, if it could be read, its own single numbers."""
     values = {parameter_name(name): value for name, value in run["parameters"].items()}
     values |= json.loads(_row(generated)["parameters"]) if generated else {}
@@ -393,14 +394,14 @@ def _plans(
     config: Config,
     base: Manifest | None,
     stored: StoredRuns,
-    passed: Mapping[str, Generated],
+    passed: Mapping[str, RunResult],
     withdrawn: StoredRuns,
 ) -> tuple[list[ShardPlan], list[Shard]]:
     """Return the shards to write, and the stored ones that lose a sample."""
     plans, dropped = [], []
     names = {row["split"] for row in (*map(_row, passed.values()), *withdrawn.values())}
     for name in sorted(names, key=split_order):
-        samples = {run: e["staged"] for run, e in passed.items() if _row(e)["split"] == name}
+        samples = {run: e.staged for run, e in passed.items() if _row(e)["split"] == name}
         split = (base.splits if base else {}).get(name, SplitManifest())
         removals = {row["position"] for row in withdrawn.values() if row["split"] == name}
         plans += plan_split(
