@@ -45,6 +45,7 @@ def publish_to_bucket(
     bucket: Bucket,
     retention: Retention | None,
     variables: Mapping[str, str] | None = None,
+    threads: int = _THREADS,
 ) -> Publication:
     """Publish the dataset's current version to a bucket, prune there, and return what was sent.
 
@@ -53,7 +54,7 @@ def publish_to_bucket(
     """
     folder = LocalStore(dataset)
     with noting_local_version(folder), _one_at_a_time(folder):
-        return publish_to(Prefix(bucket, variables or {}, retention, folder, _THREADS))
+        return publish_to(Prefix(bucket, variables or {}, retention, folder, threads))
 
 
 def _merged_presentation(folder: LocalStore, hub: Hub, given: Presentation | None) -> Presentation:

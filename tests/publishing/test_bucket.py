@@ -106,9 +106,8 @@ def test_a_reader_sees_the_old_version_or_the_new_at_every_write(s3, out, layout
         runs_at(3)
 
 
-def test_files_are_sent_side_by_side_and_a_large_one_in_parts(s3, out, monkeypatch):
-    monkeypatch.setattr(client, "_PART_BYTES", 5 << 20)
-    large = {"noise": np.random.default_rng(0).random(1_500_000)}
+def test_files_are_sent_side_by_side_and_a_large_one_in_parts(s3, out):
+    large = {"noise": np.random.default_rng(0).random(2_200_000)}  # three parts of up to 8 MiB
     simshard.save_to_disk(out, lambda i: sample(i, **large), {"train": [0], "test": [1]})
     parts = threading.Barrier(6, timeout=60)
     s3.fail("PUT", r"\.tar", times=6, then=parts.wait)
@@ -191,9 +190,9 @@ KILLED = """
 import pathlib, sys
 from simshard.config.bucket import Bucket
 from simshard.config.operation import Retention
-from simshard.stages import publish
-publish._THREADS = 1
-publish.publish_to_bucket(pathlib.Path(sys.argv[1]), Bucket(url="s3://team/cfd"), Retention())
+from simshard.stages.publish import publish_to_bucket
+bucket = Bucket(url="s3://team/cfd")
+publish_to_bucket(pathlib.Path(sys.argv[1]), bucket, Retention(), threads=1)
 """
 
 

@@ -32,9 +32,8 @@ DELETION = ("POST", "^/team$")
 
 
 @pytest.fixture(autouse=True)
-def _one_request_at_a_time(monkeypatch):
+def _no_waits(monkeypatch):
     skip_waits(monkeypatch)
-    monkeypatch.setattr("simshard.stages.publish._THREADS", 1)
 
 
 @pytest.fixture(autouse=True)
@@ -53,8 +52,9 @@ def save(folder, run, layout="sharded"):
 
 
 def publish(folder, versions=9, variables=None):
-    retention = Retention(versions=versions, days=0)
-    return retrying(lambda: publish_to_bucket(folder, Bucket(url=URL), retention, variables))
+    """Publish with one request at a time, so that the requests have an order."""
+    bucket, retention = Bucket(url=URL), Retention(versions=versions, days=0)
+    return retrying(lambda: publish_to_bucket(folder, bucket, retention, variables, threads=1))
 
 
 def two_copies(tmp_path, layout="sharded"):
