@@ -15,6 +15,7 @@ from textwrap import dedent
 import pytest
 from hub_standin import Hub
 from hypothesis import HealthCheck, settings
+from networks import skip_waits
 from scratch import make_scratch
 from shared_server import DATABASE_SETTING, NO_DATABASE, SharedServer, free_port
 
@@ -37,6 +38,7 @@ INTEGRATION = TESTS / "integration"
 # The files that take longest go first, so that none is left to run alone at the end.
 SLOWEST = [
     "test_serve",
+    "test_served_datasets",
     "test_access",
     "test_server",
     "test_deployments",
@@ -263,7 +265,13 @@ def out(tmp_path):
 
 
 @pytest.fixture
-def ingest_with_workers(prefect_server, runs, out):
+def task_waits(monkeypatch):
+    """Prefect retries a task at once. This list gets the seconds that it would have waited."""
+    return skip_waits(monkeypatch, ["prefect.task_engine"])
+
+
+@pytest.fixture
+def ingest_with_workers(prefect_server, task_waits, runs, out):
     """Run the real flow from `runs` to `out`, with the given settings."""
     from simshard import flows
     from simshard.config.settings import Config

@@ -15,9 +15,8 @@ import httpx2
 import pytest
 from commands import finish, processes_of, run, wait_for
 from manual import ROOT
-from plain import Stages
 from samples import write_runs
-from serving import flow_runs, listing, post, serving
+from serving import catch_up, deployment, flow_runs, post, serving, start_run
 from shared_server import DATABASE_SETTING
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
@@ -40,7 +39,7 @@ def new_user(prefect_server, folder):
     (folder / "runs").mkdir()
     (folder / "picky.py").write_text(READER)
     (folder / "simshard.yaml").write_text(CONFIG)
-    Stages(folder / "runs", folder / "out").ingest(finished="notify")  # or `serve` begins with one
+    catch_up(folder / "runs", folder / "out")
     home = prefect_server.copy_empty_database(folder / "prefect")
     (home / "prefect.db").chmod(0o644)
     unset = dict.fromkeys(["PREFECT_API_URL", DATABASE_SETTING])
@@ -73,11 +72,6 @@ def ingested(server, user):
     done = run("ingest", "--debug", **user)
     assert "Starting a Prefect server" not in done.stderr
     return flow_runs(server, "ingest out")[0] | {"printed": done.stdout + done.stderr}
-
-
-def deployment(server, flow):
-    (found,) = (d for d in listing(server, "deployments") if d["entrypoint"].endswith(flow))
-    return found["id"]
 
 
 def test_every_route_but_the_health_checks_needs_the_password(server):
@@ -127,7 +121,7 @@ def test_no_foreign_page_may_call_or_frame_it(server):
 
 def test_the_runner_opens_only_its_control_port_which_has_tokens(server, user):
     (serve,) = (process for process in processes_of(user["cwd"]) if process.pid == server.pid)
-    post(f"{server.api}/deployments/{deployment(server, 'compact')}/create_flow_run", {})
+    start_run(server, deployment(server, "compact"))
     wait_for(
         lambda: [r for r in flow_runs(server, "compact out") if r["state_type"] == "COMPLETED"]
     )
@@ -191,7 +185,7 @@ def test_the_job_script_sends_its_event_with_the_password(server, tmp_path):
 
 
 def test_starting_a_flow_waits_for_a_busy_database(server, user):
-    url = f"{server.api}/deployments/{deployment(server, 'audit')}/create_flow_run"
+    url = f"{server.api}/deployments/{deployment(server, 'audit')['id']}/create_flow_run"
     later = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2200-01-01T00:00Z"}}
     with (
         closing(sqlite3.connect(user["PREFECT_HOME"] / "prefect.db", timeout=60)) as database,

@@ -26,7 +26,9 @@ def test_touch_and_curl_wake_a_process_worker(prefect_server, runs, out, tmp_pat
     (tmp_path / "simshard.yaml").write_text("runs: runs\noutput: out\nworkers: 1\n")
     # Without the ingest's schedule, so that only the event can start it.
     project = (DEPLOYMENTS / "prefect.yaml").read_text()
-    (tmp_path / "prefect.yaml").write_text(project.replace("- interval: 600", "[]", 1))
+    project = project.replace("- interval: 600", "[]", 1)
+    # No later event is to be waited for.
+    (tmp_path / "prefect.yaml").write_text(project.replace("after: 20", "after: 0"))
     options = {
         "cwd": tmp_path,
         "env": os.environ | {"SIMSHARD_CONFIG": f"{tmp_path}/simshard.yaml"},

@@ -52,7 +52,7 @@ def test_flows_publish_to_a_public_repository_only_if_the_settings_say_so(hub, i
 
 @pytest.mark.parametrize("landed", [False, True])
 def test_a_commit_that_fails_or_whose_reply_is_lost_is_published_once(
-    hub, prefect_server, out, landed
+    hub, prefect_server, task_waits, out, landed
 ):
     simshard.save_to_disk(out, sample, {"train": range(3), "test": [3]})
     hub.fail("POST", "/commit/", status=504, after=landed)

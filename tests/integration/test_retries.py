@@ -27,12 +27,13 @@ def test_a_transient_error_is_retried_and_bad_data_is_not(ingest, counting, runs
 
 
 def test_an_error_that_outlasts_the_retries_quarantines_until_the_next_ingest(
-    ingest, counting, runs
+    ingest, counting, runs, task_waits
 ):
     write_runs(runs, range(2))
     settings = {"reader": counting("if path.stem == 'run_0' and tries < 5: raise TimeoutError")}
     assert list(reasons(ingest(**settings))) == ["run_0"]
     assert reads(runs).count("run_0") == 4
+    assert len(task_waits) == 3
     assert ingest(**settings).added == 1
 
 

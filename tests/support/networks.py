@@ -4,11 +4,11 @@ import time
 from types import SimpleNamespace
 
 
-def skip_waits(monkeypatch):
+def skip_waits(monkeypatch, modules=("simshard.model.errors", "huggingface_hub.utils._http")):
     """Retries go on at once. The list that is returned gets the seconds that each would wait."""
     waits = []
     clock = SimpleNamespace(**vars(time) | {"sleep": waits.append})
-    for module in ("simshard.model.errors", "huggingface_hub.utils._http"):
+    for module in modules:
         monkeypatch.setattr(f"{module}.time", clock)
     return waits
 

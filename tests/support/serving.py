@@ -1,14 +1,47 @@
 """Running `simshard serve`, and calling its server."""
 
 import json
+import os
+import subprocess
+import sys
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx2
-from commands import start
+from commands import start, wait_for
+from plain import Stages
 from release.released import missing_keys
 
 from simshard.server.address import Address
+
+# A user's program. Its calls of flows must leave its settings as they were, and no server behind.
+PROGRAM = """
+import asyncio, os, psutil
+from concurrent.futures import ThreadPoolExecutor
+from prefect import Flow
+from prefect.settings import get_current_settings
+from simshard import flows
+
+before = dict(os.environ), get_current_settings()
+{calls}
+assert (dict(os.environ), get_current_settings()) == before
+assert [child for child in psutil.Process().children() if child.net_connections()] == []
+"""
+
+
+def run_program(calls, *, cwd, **environment):
+    """Run `calls` in a user's program, and return what it prints. A variable of None is unset."""
+    variables = {name: str(value) for name, value in (os.environ | environment).items() if value}
+    command = [sys.executable, "-c", PROGRAM.format(calls=calls)]
+    done = subprocess.run(command, cwd=cwd, env=variables, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
+    return done.stdout
+
+
+def catch_up(runs, out):
+    """Note that no marker is new, or `serve` would begin with an ingest that no test asked for."""
+    Stages(runs, out).ingest(finished="notify")
 
 
 @contextmanager
@@ -39,3 +72,32 @@ def listing(process, kind):
 
 def flow_runs(process, name):
     return [run for run in listing(process, "flow_runs") if run["name"].partition(":")[0] == name]
+
+
+def deployment(process, flow, dataset="out"):
+    (found,) = (
+        deployed
+        for deployed in listing(process, "deployments")
+        if deployed["entrypoint"].endswith(flow) and deployed["name"].startswith(f"{dataset}-")
+    )
+    return found
+
+
+def runs_of(process, deployed):
+    """Return a deployment's flow runs, the earliest first."""
+    only = {"deployments": {"id": {"any_": [deployed["id"]]}}, "sort": "EXPECTED_START_TIME_ASC"}
+    return post(f"{process.api}/flow_runs/filter", only).json()
+
+
+def start_run(process, deployed):
+    return post(f"{process.api}/deployments/{deployed['id']}/create_flow_run", {}).json()
+
+
+def bring_forward(process, deployed):
+    """Wait until the deployment has a run, make its first one due now, and return it as it was."""
+    wait_for(lambda: runs_of(process, deployed))
+    first = runs_of(process, deployed)[0]
+    if first["state_type"] == "SCHEDULED":
+        due = {"type": "SCHEDULED", "state_details": {"scheduled_time": str(datetime.now(UTC))}}
+        post(f"{process.api}/flow_runs/{first['id']}/set_state", {"state": due})
+    return first
