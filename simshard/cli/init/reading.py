@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from simshard.cli.init.layout import first_middle_last
@@ -14,18 +13,21 @@ from simshard.config.sources import Times
 from simshard.model.errors import SampleError, SimshardError
 from simshard.model.wording import shortened
 from simshard.sources.entries import Entry
-from simshard.sources.formats.detect import NPY, format_of, promised_format
+from simshard.sources.formats.detect import NPY
 from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.openfoam.convergence import why_not_converged
 from simshard.sources.formats.openfoam.setup import is_steady
 from simshard.sources.formats.openfoam.tables import find_tables, table_values
 from simshard.sources.formats.stacks.stack import Guess
-from simshard.sources.formats.zarr_store import is_zarr
 from simshard.sources.kinds.folder import FolderSource
 from simshard.sources.read import blaming
 from simshard.sources.results.evidence import Verdict, by_names
 from simshard.sources.results.gather import ResultFiles
-from simshard.sources.results.inventory import file_pattern, guessed_samples, run_files
+from simshard.sources.results.inventory import (
+    file_pattern,
+    guessed_samples,
+    optional_formats,
+)
 
 _NEEDS = {"netcdf": "xarray", "zarr": "xarray"}
 _MAX_CASES = 200
@@ -34,7 +36,7 @@ _MAX_CASES = 200
 def with_formats_and_series(config: Config, entries: list[Entry], notes: list[str]) -> Config:
     """Return the configuration with the runs' optional formats, and what their numbers mean."""
     looked = first_middle_last(entries)
-    formats = sorted({key for entry in looked for key in _optional_formats(entry)})
+    formats = sorted({key for entry in looked for key in optional_formats(entry.paths)})
     for key in [key for key in formats if key in _NEEDS and not find_spec(_NEEDS[key])]:
         formats.remove(key)
         notes.append(f"To read its {key} files, install simshard[{key}] and set formats: [{key}].")
@@ -62,19 +64,6 @@ def _series_doubt(pattern: str, kind: str, why: str) -> str:
         f"The files {pattern} are taken for {taken}, {reason}. Otherwise set series to {other} "
         "or, if each is a run, add their name to pattern after a slash."
     )
-
-
-def _optional_formats(entry: Entry) -> Iterator[str]:
-    if entry.path.is_dir() and is_case(entry.path):
-        return
-    root, names = run_files(entry.paths)
-    if any(map(is_zarr, {root / above for name in names for above in Path(name, "_").parents})):
-        yield "zarr"
-    for name in {file_pattern(name, entry.name): name for name in names}.values():
-        with suppress(SampleError, OSError):
-            is_named = promised_format(Path(name)) or not entry.path.is_dir()
-            if is_named and (kind := format_of(root / name)) and kind.key:
-                yield kind.key
 
 
 def _results(config: Config, entry: Entry) -> list[ResultFiles]:

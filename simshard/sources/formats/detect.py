@@ -17,8 +17,8 @@ from simshard.sources.formats.cgns.file import ADF_MARK, linked_files
 from simshard.sources.formats.cgns.reader import read_cgns
 from simshard.sources.formats.exodus.reader import read_exodus
 from simshard.sources.formats.hdf5 import open_hdf5, read_hdf5
-from simshard.sources.formats.labelled import read_labelled, read_netcdf_as_arrays
-from simshard.sources.formats.lazy_sample import Advice, LazySample
+from simshard.sources.formats.labelled import read_labelled
+from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.matlab import read_matlab
 from simshard.sources.formats.numpy_files import read_npy, read_npz
 from simshard.sources.formats.plugins import installed_readers, read_with_plugin
@@ -39,8 +39,8 @@ class Format(NamedTuple):
     read: Callable[[Path, list[str]], LazySample]
     # The other files that one in this format is made of.
     parts: Callable[[Path], list[Path]] = lambda _: []
-    # For an optional format, its name in the setting `formats`. Reading it unasked would change
-    # the samples of campaigns that have such a file beside their results.
+    # The name in the setting `formats` of an optional format. Such a file often lies beside a
+    # run's results, as an input or a second export.
     key: str | None = None
 
 
@@ -66,11 +66,6 @@ TECPLOT = Format("Tecplot", ".tec", read_tecplot, key="tecplot")
 VTKHDF = Format("VTKHDF", ".vtkhdf", read_vtkhdf, key="vtkhdf")
 OPTIONAL = (ENSIGHT, MATLAB, NETCDF, STL, TECPLOT, VTKHDF, ZARR)
 
-# How an optional format that is HDF5 underneath is read unasked, and what that loses.
-_AS_HDF5 = {
-    NETCDF: (HDF5._replace(read=read_netcdf_as_arrays), "without its named dimensions"),
-    MATLAB: (HDF5, "with its axes reversed"),
-}
 # By the format that a suffix stands for, the others that may have that suffix too.
 _IN_HDF5 = (HDF5, CGNS, EXODUS, NETCDF, MATLAB, VTKHDF)
 _ALSO = {HDF5: _IN_HDF5, FLUENT: _IN_HDF5, NETCDF: (EXODUS,), MATLAB: (HDF5,)}
@@ -124,14 +119,6 @@ def formats_of(
             continue
         if found and not _is_unasked(found, asked):
             formats[file] = found
-        elif found in _AS_HDF5 and h5py.is_hdf5(file):
-            formats[file], loss = _AS_HDF5[found]
-            notes.append(
-                Advice(
-                    f"A {found.name} file is read as plain HDF5, {loss}. To read it as "
-                    f"{found.name}, set formats: [{found.key}]."
-                )
-            )
         elif found:
             unasked[file] = found
     if not (formats or has_others):

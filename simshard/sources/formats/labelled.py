@@ -11,7 +11,6 @@ from simshard.model.errors import SampleError, UsageError
 from simshard.model.tree import Array
 from simshard.sources.formats.exodus.netcdf import NetCdf
 from simshard.sources.formats.grids import Grid, Variable, gridded_sample
-from simshard.sources.formats.hdf5 import arrays_below, open_hdf5
 from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample
 from simshard.sources.formats.nested_arrays import constants_of
 from simshard.sources.formats.zarr_store import unlabelled_arrays
@@ -20,8 +19,6 @@ from simshard.sources.results.combine import combined
 _TIMES = ("time", "t", "times", "valid_time")
 _STEPS = ("step", "steps", "timestep", "time_step", "lead_time", "forecast_period", "frame")
 _COMPONENTS = ("component", "components", "comp", "channel", "channels", "variable", "var", "field")
-_PACKING = ("scale_factor", "add_offset", "_Unsigned")
-_MASKS = ("_FillValue", "missing_value")
 _UNWRITTEN = 9.969209968386869e36  # netCDF's own filler for real numbers
 
 
@@ -150,28 +147,3 @@ def _variable(array: Any, time: str | None, space: list[str]) -> Variable:
         values = np.where(unwritten, np.nan, values)
     remarks = {"Units": "units", "LongName": "long_name"}
     return Variable(values, timed, {k: str(array.attrs.get(v, "")) for k, v in remarks.items()})
-
-
-def read_netcdf_as_arrays(path: Path, notes: list[str]) -> LazySample:
-    """Read a netCDF-4 file as the plain HDF5 that it also is, but with its values decoded."""
-    with open_hdf5(path) as file:
-        found, values = arrays_below({(): file}, path), {}
-        for names, array in found.arrays.items():
-            values[names] = _decoded(array.read(()), file["/".join(names)].attrs)
-        try:
-            return found.sample_of(values, notes)
-        except SampleError as error:
-            cause = str(error).rstrip(".")
-            raise SampleError(f"{cause}. To read it as netCDF, set formats: [netcdf]") from error
-
-
-def _decoded(values: Any, attributes: Any) -> Any:
-    coding = {key: np.ravel(attributes[key])[0] for key in _PACKING + _MASKS if key in attributes}
-    is_masked = any(np.any(values == coding[key]) for key in _MASKS if key in coding)
-    if np.asarray(values).dtype.kind not in "iuf" or not (is_masked or coding.keys() & _PACKING):
-        return values
-    if "_Unsigned" in coding:
-        coding["_Unsigned"] = np.asarray(coding["_Unsigned"], str).item()
-    xarray = _xarray("netcdf")
-    stored = xarray.DataArray(values, attrs=coding).to_dataset(name="values")
-    return xarray.decode_cf(stored)["values"].values

@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simshard.config.sources import Parameters, ReadOptions
-from simshard.model.errors import SimshardError
+from simshard.model.errors import SampleError, SimshardError
 from simshard.model.ordering import natural, unnumbered
 from simshard.model.wording import listed, printable
 from simshard.sources.entries import file_names
-from simshard.sources.formats.detect import VTK, promised_format
+from simshard.sources.formats.detect import VTK, format_of, promised_format
 from simshard.sources.formats.lazy_sample import Advice
-from simshard.sources.formats.openfoam.case import is_case_data
+from simshard.sources.formats.openfoam.case import is_case, is_case_data
 from simshard.sources.formats.openfoam.tables import find_tables
 from simshard.sources.formats.stacks.opening import STACKABLE, guess_samples
 from simshard.sources.formats.stacks.stack import Guess
+from simshard.sources.formats.zarr_store import is_zarr
 from simshard.sources.results.gather import (
     OPENFOAM,
     ResultFiles,
@@ -96,6 +97,21 @@ def run_files(paths: Sequence[Path]) -> tuple[Path, list[str]]:
     if paths[0].is_dir() and paths[0].suffix != ".zarr":
         return paths[0], file_names(paths[0])
     return paths[0].parent, [os.path.relpath(path, paths[0].parent) for path in paths]
+
+
+def optional_formats(paths: Sequence[Path]) -> Iterator[str]:
+    """Yield the key of each optional format that the run at `paths` has a file of."""
+    is_folder = paths[0].is_dir()
+    if is_folder and is_case(paths[0]):
+        return
+    root, names = run_files(paths)
+    if any(map(is_zarr, {root / above for name in names for above in Path(name, "_").parents})):
+        yield "zarr"
+    for name in {file_pattern(name, paths[0].stem): name for name in names}.values():
+        with suppress(SampleError, OSError):
+            is_named = promised_format(Path(name)) or not is_folder
+            if is_named and (kind := format_of(root / name)) and kind.key:
+                yield kind.key
 
 
 def file_patterns(paths: Sequence[Path], run: str) -> frozenset[str]:

@@ -2,6 +2,7 @@
 
 import sys
 
+import h5py
 import netCDF4
 import numpy as np
 import pytest
@@ -66,11 +67,32 @@ def test_packed_and_masked_values_are_decoded_in_every_form(tmp_path, form):
         simshard.read_run(cut_short(path), formats=["netcdf"])
 
 
-def test_without_the_key_netcdf_keeps_its_paths_but_gets_its_true_values(tmp_path):
-    write_netcdf(tmp_path / "a.nc")
-    sample, warned = read_noting(tmp_path / "a.nc")
-    assert sample["Global/t2m", 0][0].tolist() == [273, 274, 275]
-    assert "formats: [netcdf]" in warned
+def write_matlab_73(path, start=0):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        file["u"] = counting(2, 3, start=start).T
+        file["u"].attrs["MATLAB_class"] = np.bytes_("double")
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file")
+
+
+@pytest.mark.parametrize("suffix", ["", ".h5"])
+def test_what_is_hdf5_underneath_is_read_as_what_it_is(tmp_path, suffix):
+    write_netcdf(tmp_path / f"a.nc{suffix}")
+    sample, warned = read_noting(tmp_path / f"a.nc{suffix}")
+    assert (sample.times, sample["t2m", 0][0].tolist(), warned) == ([0, 0.5], [273, 274, 275], "")
+    write_matlab_73(tmp_path / f"a.mat{suffix}")
+    sample, warned = read_noting(tmp_path / f"a.mat{suffix}")
+    assert (sample["u"].tolist(), warned) == ([[0, 1, 2], [3, 4, 5]], "")
+
+
+def test_beside_other_results_it_is_optional_as_in_its_other_forms(tmp_path):
+    write(cube(), tmp_path / "volume.vtu")
+    write_matlab_73(tmp_path / "setup.mat")
+    sample, warned = read_noting(tmp_path)
+    assert "Global/u" not in sample
+    assert "setup.mat" in warned
+    assert "formats: [matlab]" in warned
+    assert simshard.read_run(tmp_path, formats=["matlab"])["u"].shape == (2, 3)
 
 
 @pytest.mark.parametrize("version", [2, 3])

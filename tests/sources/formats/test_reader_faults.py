@@ -29,7 +29,7 @@ def test_a_case_gives_its_values_or_names_the_cause(case):
     values, allowed = EXPECTED[case]["values"], EXPECTED[case]["or"]
     if values:
         sample, notes = read_noting(FOLDER / case)
-        assert not notes or "formats: [netcdf]" in notes
+        assert not notes
         for name, expected in values.items():
             np.testing.assert_array_equal(sample[name], np.array(expected, float))
     elif allowed == "error":
