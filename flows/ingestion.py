@@ -8,19 +8,27 @@ from pydantic.json_schema import SkipJsonSchema
 
 from simshard import tasks
 from simshard.config.settings import Config
-from simshard.execution.executors import Executor
 from simshard.flows.arguments import load_unattended_config
 from simshard.flows.calling import dataset_flow
+from simshard.flows.order import Tasks, run_stages
 from simshard.flows.publication import publish_if_asked
-from simshard.model.errors import OutOfMemoryError
-from simshard.model.handoffs import Discovery, IngestCounts, Part, Screening, VerifiedShard
+from simshard.model.handoffs import IngestCounts, IngestOptions
 from simshard.model.reports import IngestReport
-from simshard.stages.commit import finish, report
-from simshard.stages.generate import set_aside
+from simshard.stages.commit import report
 from simshard.writing.workspace import next_in_line, workspace
 
+_TASKS = Tasks(
+    discover=tasks.discover,
+    validate=tasks.validate,
+    generate=tasks.generate,
+    screen=tasks.screen,
+    write=tasks.write,
+    verify=tasks.verify,
+    commit=tasks.commit,
+    fan_out=tasks.fan_out,
+)
 _NOT_NEXT = "Another ingest is next in line, and will take any new runs."
-_HELD = (
+_CANCELLED = (
     "An ingest was cancelled while this one waited, so any new runs are left for the next "
     "notification or schedule."
 )
@@ -68,6 +76,7 @@ def ingest(
     settings, unattended = (
         (load_unattended_config(config), True) if isinstance(config, Path) else (config, False)
     )
+    options = IngestOptions(reread=reread, unattended=unattended)
     # The ingest that is next in line would not read the outdated runs.
     queues = unattended and not reread
     with tasks.monitored(settings.output, ["generate", "write", "verify"], creates=True) as monitor:
@@ -75,40 +84,13 @@ def ingest(
         if queues and not queue_lock:
             result = report(settings, IngestCounts(warnings=[_NOT_NEXT]))
             return monitor.give_way(result, "left to the next in line")
-        counts = IngestCounts()
         with workspace(settings) as executor:
             if queue_lock:
                 queue_lock.release()
                 if tasks.is_held_by_cancel():
-                    result = report(settings, IngestCounts(warnings=[_HELD]))
+                    result = report(settings, IngestCounts(warnings=[_CANCELLED]))
                     return monitor.give_way(result, "held by a cancel")
-            discovery = tasks.discover(settings, reread)
-            waves = tasks.validate(settings, discovery, executor)
-            for number, wave in enumerate(waves, 1):
-                parts = tasks.fan_out(tasks.generate, wave, executor, settings)
-                screening, verified = _write_wave(
-                    settings, discovery, parts, counts, unattended, executor
-                )
-                counts = tasks.commit(settings, discovery, screening, verified, waves[number:])
-            result = finish(settings, discovery, counts)
+            result = run_stages(_TASKS, settings, options, executor)
         publication = publish_if_asked(settings) if result.version else None
         result = result.model_copy(update={"publication": publication})
-        return monitor.conclude_ingest(result, idle=not discovery.has_work)
-
-
-def _write_wave(
-    config: Config,
-    discovery: Discovery,
-    parts: list[Part],
-    counts: IngestCounts,
-    unattended: bool,
-    executor: Executor,
-) -> tuple[Screening, list[VerifiedShard]]:
-    """Screen a wave, and write and verify its shards: again without any run that does not fit."""
-    while True:
-        screening = tasks.screen(config, discovery, parts, counts, unattended)
-        try:
-            written = tasks.fan_out(tasks.write, screening.plans, executor)
-            return screening, tasks.fan_out(tasks.verify, written, executor)
-        except OutOfMemoryError as error:
-            set_aside(parts, error)
+        return monitor.conclude_ingest(result)

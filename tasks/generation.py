@@ -5,7 +5,14 @@ from prefect import get_run_logger
 from simshard.config.settings import Config
 from simshard.execution import progress
 from simshard.execution.executors import Executor
-from simshard.model.handoffs import Discovery, IngestCounts, Part, RunBatch, Screening
+from simshard.model.handoffs import (
+    Discovery,
+    IngestCounts,
+    IngestOptions,
+    Part,
+    RunBatch,
+    Screening,
+)
 from simshard.model.wording import format_bytes
 from simshard.stages.discover import discover as discover_runs
 from simshard.stages.generate import generate as generate_part
@@ -15,9 +22,9 @@ from simshard.tasks.policy import is_last_try, stage
 
 
 @stage("discover")
-def discover(config: Config, reread: bool) -> Discovery:
+def discover(config: Config, options: IngestOptions) -> Discovery:
     """Find the runs that are finished, and new or changed, or with `reread` outdated."""
-    discovery = discover_runs(config, reread)
+    discovery = discover_runs(config, options)
     counts = discovery.found, discovery.pending, discovery.waiting
     get_run_logger().info("%d runs: %d new or changed, and %d not finished", *counts)
     progress.expect("generate", discovery.pending, "runs")
@@ -45,10 +52,10 @@ def generate(batch: RunBatch, executor: Executor, config: Config) -> Part:
 
 @stage("screen")
 def screen(
-    config: Config, discovery: Discovery, parts: list[Part], before: IngestCounts, unattended: bool
+    config: Config, discovery: Discovery, parts: list[Part], before: IngestCounts
 ) -> Screening:
     """Decide which runs of a wave pass, and plan their shards."""
-    screening = screen_parts(config, discovery, parts, before, unattended)
+    screening = screen_parts(config, discovery, parts, before)
     log, counts = get_run_logger(), screening.counts
     log.info("So far %d runs passed and %d failed", counts.passed, counts.failed)
     for warning in [*counts.warnings, *screening.change.drift]:

@@ -64,9 +64,9 @@ class Monitor:
         self._record(lines, publication, idle, headline)
         return report
 
-    def conclude_ingest(self, report: IngestReport, idle: bool) -> IngestReport:
+    def conclude_ingest(self, report: IngestReport) -> IngestReport:
         """Record an ingest's report, and return what the flow must return."""
-        self.conclude(report, report.publication, idle, report.headline())
+        self.conclude(report, report.publication, report.was_idle, report.headline())
         named = "".join(f"{line[0].upper()}{line[1:]}. " for line in report.named_runs())
         version = f"Version {report.version}." if report.version else "No version yet."
         return _completed(report, f"{named or 'No run was added. '}{version}")

@@ -20,9 +20,17 @@ class Rejection(Record):
     reason: str
 
 
+class IngestOptions(Record):
+    """What one ingest is asked for, beyond its configuration."""
+
+    reread: bool = False  # also read the runs whose samples are outdated
+    unattended: bool = False  # nobody watches, so one or two failures do not stop it
+
+
 class Discovery(Record):
     """What the discover stage found in the folder of runs."""
 
+    options: IngestOptions
     found: int
     pending: int
     waiting: int

@@ -133,6 +133,7 @@ class IngestReport(DatasetStatus, IngestCounts, Outdated):
     quarantined: list[Rejection]
     gone: list[str] = []  # outdated runs whose files are no longer there
     publication: Publication | None = None
+    was_idle: bool = Field(default=True, exclude=True)  # it had nothing to read or to commit
 
     def outcomes(self) -> dict[str, int]:
         """Return how many runs had each outcome, without the outcomes that none had."""

@@ -125,7 +125,7 @@ def finish(config: Config, discovery: Discovery, counts: IngestCounts) -> Ingest
     waiting = [*discovery.first_waiting, *counts.changed][:MAX_NAMED_RUNS]
     update = {"warnings": warnings, "first_runs": counts.first_runs | {"waiting": waiting}}
     result = report(config, counts.model_copy(update=update))
-    return result.model_copy(update={"gone": discovery.gone})
+    return result.model_copy(update={"gone": discovery.gone, "was_idle": not discovery.has_work})
 
 
 def _empty_splits(folder: LocalStore, names: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ from simshard.codec.checksums import to_json
 from simshard.config.operation import Finished
 from simshard.config.settings import Config
 from simshard.model.errors import SimshardError, UsageError
-from simshard.model.handoffs import MAX_NAMED_RUNS, Discovery, Quarantined, Rejection
+from simshard.model.handoffs import MAX_NAMED_RUNS, Discovery, IngestOptions, Quarantined, Rejection
 from simshard.model.manifest import Manifest
 from simshard.model.reports import Preview
 from simshard.model.wording import listed, printable
@@ -102,7 +102,7 @@ def check_has_runs(config: Config, entries: list[Entry]) -> None:
         raise SimshardError(f"No run{matching} was found in {config.runs}. Nothing was committed.")
 
 
-def discover(config: Config, reread: bool = False) -> Discovery:
+def discover(config: Config, options: IngestOptions) -> Discovery:
     """Sort the runs by what is to become of them, and write those to be read to a file.
 
     With `reread`, those include the runs whose samples are outdated.
@@ -110,7 +110,7 @@ def discover(config: Config, reread: bool = False) -> Discovery:
     folder = LocalStore(config.output)
     # Taken first, so that a marker that comes during the listing is not counted as seen.
     markers = markers_in(config) if config.finished else None
-    survey = _survey(config, reread)
+    survey = _survey(config, options.reread)
     runs_file = folder.staged / "runs.json"
     folder.write(runs_file, to_json(survey.pending))
 
@@ -122,6 +122,7 @@ def discover(config: Config, reread: bool = False) -> Discovery:
     settled, source = {*survey.unchanged, *survey.removed}, printable(str(config.runs))
     manifest, mark = survey.manifest, survey.source.mark
     return Discovery(
+        options=options,
         found=len(outstanding) + len(settled),
         pending=len(survey.pending["runs"]),
         waiting=len(survey.waiting),
@@ -146,9 +147,9 @@ def discover(config: Config, reread: bool = False) -> Discovery:
     )
 
 
-def preview(config: Config, reread: bool = False) -> Preview:
+def preview(config: Config, options: IngestOptions) -> Preview:
     """Say what an ingest would do. It writes nothing, and takes no lock."""
-    survey = _survey(config, reread)
+    survey = _survey(config, options.reread)
     sound = [run["id"] for run in survey.pending["runs"] if not run["problem"]]
     failing = {each.run: each.reason for each in survey.quarantined}
     failing |= {run["id"]: run["problem"] for run in survey.pending["runs"] if run["problem"]}

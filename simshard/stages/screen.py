@@ -61,14 +61,13 @@ def screen(
     discovery: Discovery,
     parts: list[Part],
     before: IngestCounts,
-    unattended: bool = False,
 ) -> Screening:
     """Check one wave's samples, and plan its shards.
 
     `before` has the counts of the ingest's earlier waves. If too many runs have failed, it raises
     an `IngestRefusedError`. For an `unattended` ingest, one or two are not too many.
     """
-    folder = LocalStore(config.output)
+    folder, unattended = LocalStore(config.output), discovery.options.unattended
     base, old = folder.current(), read_ledger(folder)
     stored = stored_runs(folder, base)
     tables = [read_table(part.batch) for part in parts]

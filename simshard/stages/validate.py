@@ -8,9 +8,10 @@ from pathlib import Path
 
 from simshard.checks.settings import check_settings
 from simshard.codec.checksums import checksum_of_json, to_json
-from simshard.config.settings import Config, Encoding, PathKeepingConfig
+from simshard.config.settings import Config, Encoding
 from simshard.execution.executors import Executor
 from simshard.model.handoffs import Discovery, RunBatch
+from simshard.model.release import VERSION
 from simshard.sources.custom import reading_checksum
 from simshard.sources.entries import Run, largest_file_size, paths_of
 from simshard.sources.kinds.choose import open_source
@@ -62,10 +63,10 @@ class RunBatcher:
         self._batches_per_worker = 1 if is_sequential else _BATCHES_PER_WORKER
         encoding = config.model_dump(include=set(Encoding.model_fields))
         self._made_by = [
+            VERSION,
             reading_checksum(config),
             encoding,
             config.read_timeout,
-            isinstance(config, PathKeepingConfig),
             config.checks.model_dump(mode="json", include={"converged", "functions", "accept"}),
         ]
 

@@ -2,7 +2,6 @@
 
 import shutil
 
-import plain
 import pytest
 from in_process import invoke
 from ingests import reasons
@@ -11,6 +10,7 @@ from samples import assert_same, contents, flip, sample, write_run
 
 import simshard
 from simshard import UsageError
+from simshard.flows.order import Tasks
 from simshard.sources.kinds import parent
 from simshard.store.local import LocalStore
 
@@ -122,16 +122,12 @@ def test_exclude_takes_samples_out_and_a_new_rule_for_splits_is_not_ignored(deri
     assert report.warnings[0].startswith("Stored in another split than the one now given")
 
 
-def test_a_commit_during_the_ingest_gives_no_run_another_runs_sample(archive, derived, monkeypatch):
-    real = plain.validate
-
+def test_a_commit_during_the_ingest_gives_no_run_another_runs_sample(archive, derived):
     def validate(*arguments):
-        monkeypatch.undo()
         archive.remove("run_0")
-        return real(*arguments)
+        return Tasks().validate(*arguments)
 
-    monkeypatch.setattr(plain, "validate", validate)
-    report = derived.ingest()
+    report = derived.ingest(tasks=Tasks(validate=validate))
     assert (report.added, report.waiting, report.quarantined) == (5, 1, [])
     stored = (simshard.open_dataset(each.out)["train"] for each in (archive, derived))
     for pair in zip(*stored, strict=True):

@@ -9,6 +9,7 @@ from samples import write_runs
 
 import simshard
 from simshard.model.errors import TransientError, UsageError
+from simshard.model.handoffs import IngestOptions
 from simshard.stages.discover import discover
 from simshard.stages.generate import generate
 from simshard.stages.validate import validate
@@ -157,6 +158,6 @@ def test_a_readers_own_kind_of_lost_connection_is_retried_from_a_worker(stages, 
     write_runs(runs, [0])
     config = stages.config(reader=write_code(tmp_path / "code", own=source), workers=1)
     with workspace(config) as executor:
-        ((batch,),) = validate(config, discover(config), executor)
+        ((batch,),) = validate(config, discover(config, IngestOptions()), executor)
         with pytest.raises(TransientError, match="Lost: no licence server"):
             generate(config, batch, executor, last_try=False)

@@ -2,9 +2,10 @@
 
 import pytest
 from plain import Stages
-from samples import contents, flip, write_runs
+from samples import contents, flip, write_run, write_runs
 
 from simshard.execution.executors import Executor
+from simshard.model.handoffs import IngestOptions
 from simshard.stages.discover import discover
 from simshard.stages.generate import generate
 from simshard.stages.validate import validate
@@ -15,7 +16,7 @@ SPOILING = """
 import ctypes, numpy, os, time
 def read(path):
     with open(path.parents[1] / "reads", "a") as log:
-        log.write(path.stem[-1])
+        log.write(path.stem[-1] if path.stem.startswith("run") else "")
     if path.stem == "run_0" and (path.parents[1] / "spoil").exists():
         os.environ["SPOILT"] = "yes"
     if path.stem == "run_1" and "SPOILT" in os.environ:
@@ -26,9 +27,11 @@ CRASH, HANG = "ctypes.string_at(0)", "time.sleep(600)"
 
 
 @pytest.fixture(autouse=True)
-def one_batch(monkeypatch, runs):
-    monkeypatch.setattr("simshard.stages.validate._BATCHES_PER_WORKER", 1)
+def one_batch(runs):
+    """A worker gets four batches, so with twelve more runs the first four are one."""
     write_runs(runs, range(4))
+    for number in range(4, 16):
+        write_run(runs, f"spare_{number}", number)
 
 
 @pytest.mark.parametrize("failure", [CRASH, HANG])
@@ -38,7 +41,7 @@ def test_a_run_is_not_blamed_for_what_an_earlier_one_left_behind(reader, runs, o
     calm.ingest(**settings)
     (runs.parent / "spoil").touch()
     report = Stages(runs, out).ingest(workers=1, **settings)
-    assert (report.added, report.quarantined) == (4, [])
+    assert (report.added, report.quarantined) == (16, [])
     assert (runs.parent / "reads").read_text() == "0123" + "01" + "0123"
     assert contents(out / "data") == contents(calm.out / "data")
 
@@ -47,7 +50,7 @@ def test_a_run_is_not_blamed_for_the_memory_that_an_earlier_one_leaked(reader, r
     own = reader(SPOILING.format(failure="raise MemoryError"))
     (runs.parent / "spoil").touch()
     report = Stages(runs, out).ingest(reader=own, workers=1)
-    assert (report.added, report.quarantined) == (4, [])
+    assert (report.added, report.quarantined) == (16, [])
 
 
 def test_a_repair_does_not_blame_it_either(reader, runs, out):
@@ -66,7 +69,7 @@ def test_a_batch_that_was_read_in_pieces_is_reused_unless_one_is_damaged(reader,
 
     def reads_to_resume():
         (runs.parent / "reads").write_text("")
-        ((batch,),) = validate(config, discover(config, False), executor)
+        ((batch, *_),) = validate(config, discover(config, IngestOptions()), executor)
         assert generate(config, batch, executor, last_try=True).num_samples == 4
         return (runs.parent / "reads").read_text()
 
@@ -89,4 +92,4 @@ def read(path):
     yield "only", dict(numpy.load(path))
 """)
     report = Stages(runs, out).ingest(reader=own, workers=1)
-    assert (report.added, report.quarantined) == (4, [])
+    assert (report.added, report.quarantined) == (16, [])

@@ -15,6 +15,7 @@ from samples import contents, write_run, write_runs
 
 from simshard.cli.server import watcher
 from simshard.cli.server.notify import mark
+from simshard.model.handoffs import IngestOptions
 from simshard.stages.discover import discover
 from simshard.writing.workspace import workspace
 
@@ -169,7 +170,7 @@ def test_the_watcher_wakes_the_flow_until_an_ingest_has_finished(stages, runs, m
     monkeypatch.setattr(watcher, "wake", lambda *_: woken.append(1))
     mark(write_run(runs, "run_0", 0))
     with workspace(config := stages.config(**NOTIFY)):
-        discover(config)  # and then it is killed
+        discover(config, IngestOptions())  # and then it is killed
     watcher.Watcher(config, None, lambda _: False).poll()
     stages.ingest(**NOTIFY)
     watcher.Watcher(config, None, lambda _: False).poll()

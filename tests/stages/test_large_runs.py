@@ -15,6 +15,7 @@ from simshard.codec import blocks
 from simshard.execution import memory
 from simshard.execution.executors import ProcessExecutor, stopping
 from simshard.model.errors import OutOfMemoryError
+from simshard.model.handoffs import IngestOptions
 from simshard.stages.discover import discover
 from simshard.stages.samples import builder
 from simshard.stages.validate import validate
@@ -229,5 +230,5 @@ def test_default_workers_fit_the_job_and_the_largest_run(
         file.truncate(1_500_000_000)
     config = stages.config()
     with workspace(config), stopping(ProcessExecutor(given)) as executor:
-        validate(config, discover(config), executor)
+        validate(config, discover(config, IngestOptions()), executor)
         assert executor.workers == expected

@@ -1,17 +1,13 @@
-"""The pipeline's stages one after another, without Prefect."""
+"""Ingests and maintains a dataset in the test's process, without Prefect."""
 
 import simshard
 from simshard.config.settings import Config
+from simshard.flows.order import Tasks, run_stages
 from simshard.maintenance import audit, compact, remove, repair
-from simshard.model.handoffs import IngestCounts
-from simshard.stages.commit import commit_wave, finish
-from simshard.stages.discover import discover, preview
-from simshard.stages.generate import generate
-from simshard.stages.screen import screen
-from simshard.stages.validate import validate
+from simshard.model.handoffs import IngestOptions
+from simshard.stages.discover import preview
 from simshard.store.local import LocalStore
 from simshard.store.state.saved_settings import load_dataset_config
-from simshard.writing.read_back import write_and_verify
 from simshard.writing.workspace import workspace
 
 
@@ -27,20 +23,16 @@ class Stages:
         """What the commands use when they are given only the dataset's folder."""
         return load_dataset_config(self.out).model_copy(update={"workers": 0})
 
-    def ingest(self, reread=False, unattended=False, **settings):
-        config, counts = self.config(**settings), IngestCounts()
+    def ingest(self, reread=False, unattended=False, tasks=None, **settings):
+        config, options = (
+            self.config(**settings),
+            IngestOptions(reread=reread, unattended=unattended),
+        )
         with workspace(config) as executor:
-            discovery = discover(config, reread)
-            waves = validate(config, discovery, executor)
-            for number, wave in enumerate(waves, 1):
-                parts = [generate(config, batch, executor, last_try=True) for batch in wave]
-                screening = screen(config, discovery, parts, counts, unattended)
-                verified = list(map(write_and_verify, screening.plans))
-                counts = commit_wave(config, discovery, screening, verified, waves[number:])
-            return finish(config, discovery, counts)
+            return run_stages(tasks or Tasks(), config, options, executor)
 
     def preview(self, **settings):
-        return preview(self.config(**settings))
+        return preview(self.config(**settings), IngestOptions())
 
     def remove(self, *runs):
         return remove.remove(self.saved_config(), runs)

@@ -27,8 +27,9 @@ def demo(
         from simshard.cli.commands import summaries
         from simshard.cli.commands.orchestration import run_ingest
         from simshard.config.loader import load_config
+        from simshard.model.handoffs import IngestOptions
 
-        report = run_ingest(load_config(demo.write_campaign(local_path(folder))))
+        report = run_ingest(load_config(demo.write_campaign(local_path(folder))), IngestOptions())
         steps = demo.next_steps(folder, {each.run for each in report.quarantined})
         show(report, [*summaries.ingest_lines(report), *steps])
 
@@ -75,6 +76,7 @@ def ingest(
         from simshard.cli.commands.orchestration import preview_ingest, run_ingest
         from simshard.config.loader import load_config, read_yaml, validated
         from simshard.config.settings import Config
+        from simshard.model.handoffs import IngestOptions
         from simshard.store.tar_paths import names_shards
 
         flags: dict[str, Any] = {
@@ -107,11 +109,12 @@ def ingest(
             config = config.model_copy(update={"hub": shared})
         # With these, the file alone would mean another dataset or other samples.
         advice = {"reread_with": None if output or parameters else source}
+        options = IngestOptions(reread=reread)
         if dry_run:
-            preview = preview_ingest(config, reread).model_copy(update=advice)
+            preview = preview_ingest(config, options).model_copy(update=advice)
             show(preview, preview.lines())
         else:
-            report = run_ingest(config, reread).model_copy(update=advice)
+            report = run_ingest(config, options).model_copy(update=advice)
             show(report, summaries.ingest_lines(report))
 
 

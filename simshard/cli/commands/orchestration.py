@@ -10,7 +10,7 @@ from simshard.config.hub import Hub
 from simshard.config.settings import Config
 from simshard.execution import progress
 from simshard.execution.executors import Watch
-from simshard.model.handoffs import IngestCounts
+from simshard.model.handoffs import IngestCounts, IngestOptions
 from simshard.model.reports import IngestReport, Preview, Publication
 from simshard.server.connection import prefect_server
 from simshard.sources.kinds.choose import open_source
@@ -24,7 +24,7 @@ from simshard.store.state.run_locks import holding_command_lock, stale_run_locks
 from simshard.writing.workspace import workspace
 
 
-def run_ingest(config: Config, reread: bool = False) -> IngestReport:
+def run_ingest(config: Config, options: IngestOptions) -> IngestReport:
     """Run the ingest flow, unless there is nothing to do."""
     with ExitStack() as terminal:
         if config.workers == 0:
@@ -32,10 +32,10 @@ def run_ingest(config: Config, reread: bool = False) -> IngestReport:
             # would draw over a debugger's prompt.
             terminal.enter_context(redirect_stdout(sys.stderr))
             terminal.enter_context(progress.showing(False))
-        return _finish_if_idle(config, reread) or _run_ingest_flow(config, reread)
+        return _finish_if_idle(config, options) or _run_ingest_flow(config, options)
 
 
-def _finish_if_idle(config: Config, reread: bool) -> IngestReport | None:
+def _finish_if_idle(config: Config, options: IngestOptions) -> IngestReport | None:
     """Return the report if there is nothing to do, and otherwise None.
 
     It looks at the runs without Prefect, so that neither a mistake nor an idle ingest has to wait
@@ -47,7 +47,7 @@ def _finish_if_idle(config: Config, reread: bool) -> IngestReport | None:
         check_has_runs(config, open_source(config).entries())
         check_settings(config)
     with workspace(config) as executor:
-        discovery = discover(config, reread)
+        discovery = discover(config, options)
         destination = config.destination
         unpublished = destination and folder.current() and not is_published(folder, destination)
         if not (discovery.has_work or unpublished or stale_run_locks(folder)):
@@ -63,31 +63,31 @@ def _finish_if_idle(config: Config, reread: bool) -> IngestReport | None:
     return None
 
 
-def _run_ingest_flow(config: Config, reread: bool) -> IngestReport:
+def _run_ingest_flow(config: Config, options: IngestOptions) -> IngestReport:
     folder = LocalStore(config.output)
     # If the lock's file is left behind, the next ingest tidies the history even with nothing new.
     with holding_command_lock(folder), prefect_server() as server:
-        from simshard import flows
+        from simshard.flows import ingest
         from simshard.tasks.liveness import close_killed_commands
 
         server.wait_until_ready()
         close_killed_commands(folder)
-        return flows.ingest(config, reread)
+        return ingest(config, options.reread)
 
 
-def preview_ingest(config: Config, reread: bool) -> Preview:
+def preview_ingest(config: Config, options: IngestOptions) -> Preview:
     """Say what an ingest would do, and write nothing."""
     check_writable(LocalStore(config.output))
     check_settings(config)
-    return preview(config, reread)
+    return preview(config, options)
 
 
 def run_publish(dataset: Path, destination: Hub | Bucket) -> Publication:
     """Run the publish flow on a dataset's folder or configuration file."""
     with prefect_server() as server:
-        from simshard import flows
+        from simshard.flows import publish
 
         server.wait_until_ready()
         if isinstance(destination, Hub):
-            return flows.publish(dataset, hub=destination)
-        return flows.publish(dataset, bucket=destination)
+            return publish(dataset, hub=destination)
+        return publish(dataset, bucket=destination)

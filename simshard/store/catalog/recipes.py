@@ -137,21 +137,21 @@ class RecipeBook:
         self.saved = saved
         originals = [recipe for own in saved.values() for recipe in (own.assumed, own.latest)]
         recorded = manifest.recipes if manifest else {}
-        self._recorded = {name: with_paths_of(own, originals) for name, own in recorded.items()}
+        self.recorded = {name: with_paths_of(own, originals) for name, own in recorded.items()}
 
     @property
     def all_recipes(self) -> list[Recipe]:
         """Every recipe that a sample of the dataset may have."""
-        return [*self._recorded.values(), *(each.assumed for each in self.saved.values())]
+        return [*self.recorded.values(), *(each.assumed for each in self.saved.values())]
 
     def records(self, row: Mapping[str, Any]) -> bool:
         """Return whether the row names one of the manifest's recipes."""
-        return row["recipe"] in self._recorded
+        return row["recipe"] in self.recorded
 
     def recipe_of(self, row: Mapping[str, Any]) -> Recipe | None:
         """Return the row's own recipe, or else that of its folder of runs, or else None."""
         if self.records(row):
-            return self._recorded[row["recipe"]]
+            return self.recorded[row["recipe"]]
         return self.saved[row["origin"]].assumed if row["origin"] in self.saved else None
 
     def changed_keys(self, row: Mapping[str, Any], wanted: Recipe) -> list[str]:

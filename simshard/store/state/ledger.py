@@ -1,6 +1,7 @@
 """The ledger: the runs in quarantine, and those that were read again and found unchanged."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -22,6 +23,10 @@ class Ledger(Record):
     thinned: dict[str, str] = {}
     # The runs that have gone to quarantine since a run last passed, oldest first.
     failed_in_a_row: list[str] = []
+
+    def source_of(self, row: Mapping[str, Any]) -> RunFingerprint | None:
+        """Return the state of the files that last gave a catalog row's sample."""
+        return self.confirmed.get(row["run"]) or row["source"]
 
 
 def read_ledger(folder: LocalStore) -> Ledger:
