@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from simshard.model.naming import COMPONENT
+from simshard.model.feature_names import names_of
 from simshard.model.tree import GLOBAL
 from simshard.model.wording import shortened
 
@@ -39,13 +39,13 @@ def find_outliers(rows: Iterable[Mapping[str, Any]], new: Collection[str]) -> li
 def _sizes(row: Mapping[str, Any]) -> dict[str, float]:
     """Return the largest magnitude of each field, and of each vector as a whole."""
     sizes: dict[str, float] = {}
+    owners = names_of(feature["path"] for feature in row["features"]).owners
     for feature in row["features"]:
         path = feature["path"]
         is_parameter = path.startswith(f"{GLOBAL}/") and feature["finite"] <= row["steps"]
         if feature["max"] is None or is_parameter:
             continue
-        found = COMPONENT.fullmatch(path)
-        stem = path[:-1] if path[:-1].endswith("/Coordinate") else found[1] if found else path
+        stem = owners[path].path if path in owners else path
         if size := max(abs(feature["min"]), abs(feature["max"])):
             sizes[stem] = max(size, sizes.get(stem, 0))
     return sizes

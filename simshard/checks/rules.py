@@ -1,23 +1,27 @@
 """Finds the rules in `checks` that apply to a feature."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 
 from simshard.config.settings import EVERY_SPLIT, Checks, FieldRule
-from simshard.model.feature_names import paths_matching
+from simshard.model.feature_names import NameIndex, leaf_names, names_of
 from simshard.model.wording import did_you_mean
 
 
-def _matching(name: str, paths: tuple[str, ...]) -> list[str]:
+def _matching(name: str, names: NameIndex) -> list[str]:
     """Return the paths that a name stands for, or else those that fit it as a shell's pattern."""
-    whole = (path for path in paths if fnmatchcase(f"/{path}", f"*/{name}"))
-    return paths_matching(name, paths) or list(whole)
+    whole = (path for path in names.types if fnmatchcase(f"/{path}", f"*/{name}"))
+    return names.arrays(name) or list(whole)
 
 
 def rules_for(checks: Checks, paths: tuple[str, ...]) -> dict[str, FieldRule]:
     """Return the rule for each of a sample's features."""
-    matched = [(rule, set(_matching(name, paths))) for name, rule in checks.fields.items()]
-    return {path: _combined([rule for rule, own in matched if path in own]) for path in paths}
+    names, rules = names_of(paths), defaultdict(list)
+    for name, rule in checks.fields.items():
+        for path in _matching(name, names):
+            rules[path].append(rule)
+    return {path: _combined(rules[path]) for path in paths}
 
 
 def _combined(rules: list[FieldRule]) -> FieldRule:
@@ -34,16 +38,17 @@ def _combined(rules: list[FieldRule]) -> FieldRule:
 def missing_features(checks: Checks, split: str, paths: Collection[str]) -> list[str]:
     """Return the names that are required in `split` and match none of `paths`."""
     required = [*checks.required.get(EVERY_SPLIT, ()), *checks.required.get(split, ())]
-    return [name for name in required if not _matching(name, tuple(paths))]
+    names = names_of(paths)
+    return [name for name in required if not _matching(name, names)]
 
 
 def idle_rules(checks: Checks, paths: Collection[str]) -> list[str]:
     """Return a warning for each rule that matches nothing, since it is probably mistyped."""
-    leaves = {path.rpartition("/")[2] for path in paths}
+    names, leaves = names_of(paths), set(leaf_names(paths))
     return [
         f"checks.fields.{name} matches no field, so it checked nothing.{did_you_mean(name, leaves)}"
         for name in checks.fields
-        if not _matching(name, tuple(paths))
+        if not _matching(name, names)
     ]
 
 

@@ -1,39 +1,210 @@
-"""What a name stands for: in `fields`, `checks`, `read`, a sample and a batch alike.
-
-A name is a tail of an array's path, or of the path that a vector's components have before their
-numbers. Failing that, it is a pattern with `*` and `?`.
-"""
+"""`NameIndex`, which says what a name stands for in a sample, a batch, a check or anywhere."""
 
 import math
+import re
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
-from simshard.model.naming import COMPONENT, cgns_name
-from simshard.model.tree import GLOBAL, is_path_or_tail
-from simshard.model.wording import listed
+from simshard.model.naming import cgns_name
+from simshard.model.tree import GLOBAL
+from simshard.model.wording import did_you_mean, listed
+
+_ARRAY = "DataArray_t"
+_HOLDERS_OF_WHOLE_ZONES = ("VertexFields", "CellCenterFields", "FlowSolution")
+_NUMBERED = re.compile(r"(.+?)((?:_[0-9])+)", re.S)
+_FIRST_LETTERED = re.compile(r"(.*?[^/])([_ .-]?)([xX])", re.S)
 
 
 class FieldPaths(NamedTuple):
-    """The path of one array, or those of a vector's or tensor's components, in order."""
+    """One array, or a vector or tensor whose components are arrays of their own."""
 
-    paths: list[str]
+    path: str
+    arrays: tuple[str, ...]  # the path itself, or those of the components in order
     shape: tuple[int, ...] = ()  # of the components
 
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """Use `arrays` instead."""
+        return self.arrays
 
-def vectors_among(paths: Collection[str]) -> dict[str, FieldPaths]:
-    """Return, by path, the vectors and tensors whose components are all among `paths`."""
+    @property
+    def is_lettered(self) -> bool:
+        """Whether it is a vector with components such as `displ_x`, and not `U_0`."""
+        return bool(self.shape) and self.arrays[0].endswith(("x", "X"))
+
+
+class NameIndex:
+    """Finds arrays and vectors by name. A lookup takes the same time however many there are.
+
+    `types` has the CGNS type of each node by its path. Get one from `names_of`, so that similar
+    samples share it.
+    """
+
+    def __init__(self, types: Mapping[str, str]) -> None:
+        self.types = types
+        self._preferred: dict[str, list[FieldPaths]] = {}
+
+    def resolve(self, name: str) -> list[FieldPaths]:
+        """Return every array and vector that a name stands for.
+
+        A name is a whole path, or else the end of one, or else a zone and a field, as `wing/p`, or
+        else a pattern. It stands for a lettered vector only if nothing else has it.
+        """
+        return self._fitting(name) if self.is_pattern(name) else self._named(name)
+
+    def is_pattern(self, name: str) -> bool:
+        """Return whether a name has `*` or `?`, and nothing is called so."""
+        return ("*" in name or "?" in name) and not self._named(name)
+
+    def arrays(self, name: str) -> list[str]:
+        """Return the path of every array that a name stands for."""
+        return [path for field in self.resolve(name) for path in field.arrays]
+
+    def preferred(self, name: str) -> list[FieldPaths]:
+        """Return what a name stands for, without the patches of a zone that has it as a whole.
+
+        If it stands for no array, return the other nodes that have the name.
+        """
+        if name not in self._preferred:
+            if not (found := self.resolve(name)):
+                nodes = [name] if name in self.types else self.nodes(name)
+                return [FieldPaths(path, (path,)) for path in nodes]
+            whole = {field.path for field in found if _is_on_whole_zone(field.path)}
+            zones = set(map(_zone_of, whole))
+            self._preferred[name] = [
+                field for field in found if field.path in whole or _zone_of(field.path) not in zones
+            ]
+        return self._preferred[name]
+
+    def one(self, name: str) -> FieldPaths:
+        """Return the one array or vector that a name stands for, or raise `KeyError`.
+
+        A whole zone's field goes before its patches', and an array before vectors of its name.
+        """
+        check_is_name(name)
+        if not (found := self.preferred(name)):
+            raise self.unknown(name)
+        if len(found) == 1:
+            return found[0]
+        arrays = [field for field in found if not field.shape]
+        if len(arrays) != 1 or self.is_pattern(name):
+            raise ambiguous(name, (field.path for field in found))
+        if is_global(arrays[0].path):
+            vector = next(field for field in found if field.shape)
+            warnings.warn(
+                f'"{name}" is both a parameter and a field, and this gives the parameter. '
+                f'Write "{arrays[0].path}" for that, or "{short_path(vector.path)}" for the field.',
+                stacklevel=4,
+            )
+        return arrays[0]
+
+    def nodes(self, name: str) -> list[str]:
+        """Return the paths of the nodes, of any type, that end with a name."""
+        return _look_up(name, self._node_tails)
+
+    def below(self, path: str) -> Iterator[str]:
+        """Yield a path, and those of all the nodes below it."""
+        yield path
+        for child in self._children.get(path, ()):
+            yield from self.below(child)
+
+    def unknown(self, name: str) -> KeyError:
+        """Return the error for a name that stands for nothing."""
+        known = dict.fromkeys(self._fields if "/" in name else leaf_names(self._fields))
+        hint = did_you_mean(name, known) or f" There are: {listed(known)}."
+        return KeyError(f'no feature "{name}".{hint}')
+
+    @cached_property
+    def vectors(self) -> dict[str, FieldPaths]:
+        """The vectors and tensors by path, with tensors after their rows.
+
+        Components form none if an array has its path.
+        """
+        arrays = dict.fromkeys(path for path, label in self.types.items() if label == _ARRAY)
+        found: dict[str, FieldPaths] = {}
+        for vector in (*_numbered_vectors(arrays), *_lettered_vectors(arrays)):
+            if vector.path not in arrays:
+                found.setdefault(vector.path, vector)
+        return found
+
+    @cached_property
+    def owners(self) -> dict[str, FieldPaths]:
+        """For the path of each component, its whole vector or tensor."""
+        return {path: vector for vector in self.vectors.values() for path in vector.arrays}
+
+    @cached_property
+    def _fields(self) -> dict[str, FieldPaths]:
+        arrays = (path for path, label in self.types.items() if label == _ARRAY)
+        return {path: FieldPaths(path, (path,)) for path in arrays} | self.vectors
+
+    @cached_property
+    def _field_tails(self) -> dict[str, list[str]]:
+        return _grouped((tail, path) for path in self._fields for tail in _tails(path))
+
+    @cached_property
+    def _node_tails(self) -> dict[str, list[str]]:
+        return _grouped((tail, path) for path in self.types for tail in _tails(path))
+
+    @cached_property
+    def _fields_by_zone(self) -> dict[str, list[str]]:
+        return _grouped(
+            (f"{zone}/{leaf_name(path)}", path)
+            for path in self._fields
+            if path.count("/") > 2
+            for zone in _tails(_zone_of(path))
+        )
+
+    @cached_property
+    def _children(self) -> dict[str, list[str]]:
+        return _grouped((path.rpartition("/")[0], path) for path in self.types if "/" in path)
+
+    def _named(self, name: str) -> list[FieldPaths]:
+        paths = [name] if name in self._fields else _look_up(name, self._field_tails)
+        if not paths and "/" in name:
+            paths = _look_up(name, self._fields_by_zone)
+        found = [self._fields[path] for path in paths]
+        return [field for field in found if not field.is_lettered] or found
+
+    def _fitting(self, pattern: str) -> list[FieldPaths]:
+        """Return what fits a pattern. If all of a vector's components do, they come as it."""
+        fits = {path for path in self._fields if fits_pattern(pattern, *_folder_and_leaf(path))}
+        fits = {path for path in fits if not self._fields[path].is_lettered} or fits
+        found = {path: self._fields[path] for path in fits - self.vectors.keys()}
+        for vector in self.vectors.values():
+            if vector.path in fits or fits.issuperset(vector.arrays):
+                found |= dict.fromkeys(vector.arrays, vector)
+        return list(dict.fromkeys(found[path] for path in self._fields if path in found))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A batch that goes to another process leaves the tables behind.
+        return names_of, (self.types,)
+
+
+def names_of(paths: Iterable[str]) -> NameIndex:
+    """Return the index of some arrays' paths, or of any nodes if given their types by path."""
+    if isinstance(paths, Mapping):
+        return _shared_names(tuple(paths), tuple(paths.values()))
+    return _shared_names(tuple(paths), None)
+
+
+@lru_cache(32)
+def _shared_names(paths: tuple[str, ...], types: tuple[str, ...] | None) -> NameIndex:
+    return NameIndex(dict(zip(paths, types or [_ARRAY] * len(paths), strict=True)))
+
+
+def _numbered_vectors(paths: Mapping[str, None]) -> Iterator[FieldPaths]:
+    """Yield the vectors that have components such as `U_0`, and then the tensors."""
     groups: dict[tuple[str, int], dict[tuple[int, ...], str]] = defaultdict(dict)
     for path in paths:
-        if parts := COMPONENT.fullmatch(path):
+        if path[-2:-1] == "_" and (parts := _NUMBERED.fullmatch(path)):
             index = tuple(map(int, parts[2][1::2]))
             # `S_0_1` is a component of the tensor `S`, and also of its row `S_0`.
             for rank in range(1, len(index) + 1):
                 groups[path[: -2 * rank], rank][index[-rank:]] = path
-    found: dict[str, FieldPaths] = {}
     for (stem, _), group in sorted(groups.items(), key=lambda item: item[0][1]):
         # A grid's field is split however many components it has.
         while (len(group) - 1,) in group and len(group) > 9 and f"{stem}_{len(group)}" in paths:
@@ -41,8 +212,78 @@ def vectors_among(paths: Collection[str]) -> dict[str, FieldPaths]:
         shape = tuple(max(numbers) + 1 for numbers in zip(*group, strict=True))
         # A lone `p_0` is a total or a reference value.
         if 1 < len(group) == math.prod(shape):
-            found.setdefault(stem, FieldPaths([group[index] for index in sorted(group)], shape))
-    return found
+            yield FieldPaths(stem, tuple(group[index] for index in sorted(group)), shape)
+
+
+def _lettered_vectors(paths: Mapping[str, None]) -> Iterator[FieldPaths]:
+    """Yield the vectors that have an x, a y and perhaps a z, as `displ_x` or `VelocityX`."""
+    for path in paths:
+        if path.endswith(("x", "X")) and (parts := _FIRST_LETTERED.fullmatch(path)):
+            stem, gap, x = parts.groups()
+            axes = "xyz" if x == "x" else "XYZ"
+            arrays = tuple(stem + gap + axis for axis in axes if stem + gap + axis in paths)
+            # `SXX` and `SXY` belong to a tensor, whose order the names do not give.
+            is_row = stem[-1] in axes and stem[:-1].endswith(gap)
+            is_row = is_row and stem[:-1] + x + gap + x in paths
+            if stem + gap + axes[1] in paths and not is_row:
+                yield FieldPaths(stem, arrays, (len(arrays),))
+
+
+def _look_up(name: str, table: Mapping[str, list[str]]) -> list[str]:
+    """Return the paths that a table has for a name, or else for what it was stored as."""
+    if name in table:
+        return table[name]
+    paths = [path for stored in _stored_names(name) for path in table.get(stored, ())]
+    member = feature_of_member(name)
+    return paths or [path for path in table.get(member, ()) if path == member]
+
+
+def _stored_names(name: str) -> list[str]:
+    """Return what a solver's name may have become, if CGNS cannot hold it as it is.
+
+    A slash may be part of the name, as in `U [m/s]`, or come after the nodes above it. `~2` marks
+    a name that another took first. A long name is cut shorter for a component's number.
+    """
+    names = [
+        folder + cgns_name(leaf + repeat + number).removesuffix(number)
+        for folder, leaf in (("", name), _folder_and_leaf(name))
+        for number in ("", "_0", "_0_0")
+        if cgns_name(leaf + number) != leaf + number
+        for repeat in ("", "~2")
+    ]
+    return list(dict.fromkeys(names))
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for key, path in pairs:
+        groups.setdefault(key, []).append(path)
+    return groups
+
+
+def _tails(path: str) -> Iterator[str]:
+    while path:
+        yield path
+        path = path.partition("/")[2]
+
+
+def _folder_and_leaf(path: str) -> tuple[str, str]:
+    above, slash, leaf = path.rpartition("/")
+    return above + slash, leaf
+
+
+def _zone_of(path: str) -> str:
+    return "/".join(path.split("/")[:2])
+
+
+def _is_on_whole_zone(path: str) -> bool:
+    return leaf_name(path.rpartition("/")[0]).startswith(_HOLDERS_OF_WHOLE_ZONES)
+
+
+def vectors_among(paths: Iterable[str]) -> dict[str, Any]:
+    """Return the numbered vectors. Use `names_of(paths).vectors` instead."""
+    vectors = names_of(list(paths)).vectors.items()
+    return {path: vector for path, vector in vectors if not vector.is_lettered}
 
 
 def fits_pattern(pattern: str, folder: str, name: str) -> bool:
@@ -56,79 +297,20 @@ def fits_pattern(pattern: str, folder: str, name: str) -> bool:
     return fnmatchcase(name, literal)
 
 
-@lru_cache(256)
-def fields_named(name: str, paths: tuple[str, ...]) -> Mapping[str, FieldPaths]:
-    """Return, by path, the arrays and then the vectors that have this name. It is no pattern."""
-    found = {path: FieldPaths([path]) for path in matching_paths(name, paths)}
-    if name in found:
-        return found
-    for path, vector in vectors_among(paths).items():
-        # By a component's name, since a long name is shortened differently with its number.
-        first = vector.paths[0]
-        if path not in paths and matching_paths(name + first.removeprefix(path), [first]):
-            found[path] = vector
-    return {name: found[name]} if name in found else found
+def ambiguous(name: str, paths: Iterable[str]) -> KeyError:
+    """Return the error for a name that stands for several paths, where one is wanted."""
+    return KeyError(f'"{name}" could be any of {listed(paths)}; give more of the path')
 
 
-@lru_cache(256)
-def fields_matching(name: str, paths: tuple[str, ...]) -> Mapping[str, FieldPaths]:
-    """Return the arrays and vectors that have this name, or else that fit it as a pattern.
-
-    Where a pattern fits all of a vector's components, they come as that vector.
-    """
-    if (found := fields_named(name, paths)) or not {"*", "?"} & set(name):
-        return found
-
-    def fits(path: str) -> bool:
-        folder, slash, leaf = path.rpartition("/")
-        return fits_pattern(name, folder + slash, leaf)
-
-    owners = {path: (path, FieldPaths([path])) for path in paths if fits(path)}
-    # Tensors come after their rows, and so take their place.
-    for path, vector in vectors_among(paths).items():
-        if path not in paths and (fits(path) or all(map(fits, vector.paths))):
-            owners |= dict.fromkeys(vector.paths, (path, vector))
-    return dict(owners[path] for path in paths if path in owners)
-
-
-def paths_matching(name: str, paths: tuple[str, ...]) -> list[str]:
-    """Return the path of every array that a name or a pattern stands for."""
-    return [path for field in fields_matching(name, paths).values() for path in field.paths]
-
-
-def find_field(name: str, paths: tuple[str, ...]) -> tuple[str, FieldPaths] | None:
-    """Return the one array or vector that `name` stands for, with its path, or None.
-
-    Several are a `KeyError`, except that an array with the name goes before vectors.
-    """
-    found = fields_matching(name, paths)
-    if len(found) > 1:
-        if (path := find_path(name, paths)) is None:
-            raise ambiguous(name, found)
-        warn_of_vectors(name, path, [each for each in found if each != path])
-        return path, found[path]
-    return next(iter(found.items()), None)
-
-
-def warn_of_vectors(name: str, path: str, vectors: list[str]) -> None:
-    """Warn that `name` gives the parameter at `path`, although these vectors have its name."""
-    if vectors and is_global(path):
-        tail = "/".join(vectors[0].split("/")[-2:])
-        warnings.warn(
-            f'"{name}" is both a parameter and a field, and this gives the parameter. '
-            f'Write "{path}" for that, or "{tail}" for the field.',
-            stacklevel=4,
-        )
+def check_is_name(key: object) -> None:
+    """Raise `TypeError` unless a key in square brackets is a string."""
+    if not isinstance(key, str):
+        raise TypeError(f"a feature is named by a string, not by {key!r}")
 
 
 def is_global(path: str) -> bool:
     """Return whether a path is that of a value which lies on no mesh."""
     return path.rpartition("/")[0] == GLOBAL
-
-
-def ambiguous(name: str, paths: Iterable[str]) -> KeyError:
-    """Return the error for a name that stands for several paths, where one is wanted."""
-    return KeyError(f'"{name}" could be any of {listed(paths)}; give more of the path')
 
 
 def feature_of_member(name: str) -> str:
@@ -139,55 +321,9 @@ def feature_of_member(name: str) -> str:
     return name.lower().removesuffix(".npy")
 
 
-def stored_names(name: str) -> list[str]:
-    """Return what a solver's name may have become, if CGNS cannot hold it as it is.
-
-    The second is for a name that another one took first. A slash may be part of the name, as in
-    `U [m/s]`, or come after the nodes above it.
-    """
-    above, slash, leaf = name.rpartition("/")
-    own = [("", name), *[(above + slash, leaf)] * bool(slash)]
-    return [
-        start + cgns_name(end + repeat)
-        for start, end in own
-        if cgns_name(end) != end
-        for repeat in ("", "~2")
-    ]
-
-
-def has_path(name: str, paths: Iterable[str]) -> bool:
-    """Return whether `name` stands for at least one of the paths."""
-    member = feature_of_member(name)
-    names = [name, *stored_names(name)]
-    return any(path == member or any(is_path_or_tail(n, path) for n in names) for path in paths)
-
-
-def matching_paths(name: str, paths: Collection[str]) -> list[str]:
-    """Return the paths that `name` stands for. A whole path wins over those that end with it."""
-    matches = [path for path in paths if is_path_or_tail(name, path)]
-    if name in matches:
-        return [name]
-    names = [] if matches else stored_names(name)
-    return matches or [path for path in paths if any(is_path_or_tail(n, path) for n in names)]
-
-
-def find_path(name: str, paths: Collection[str]) -> str | None:
-    """Return the one path that `name` stands for, or None if it stands for none.
-
-    A tail that several paths have is a `KeyError`, which lists them.
-    """
-    matches = matching_paths(name, paths)
-    if len(matches) > 1:
-        raise ambiguous(name, matches)
-    if not matches and (member := feature_of_member(name)) in paths:
-        return member
-    return matches[0] if matches else None
-
-
-def check_is_name(key: object) -> None:
-    """Raise `TypeError` unless a key in square brackets is a string."""
-    if not isinstance(key, str):
-        raise TypeError(f"a feature is named by a string, not by {key!r}")
+def short_path(path: str) -> str:
+    """Return a path's last two names, as in `VertexFields/p`."""
+    return "/".join(path.split("/")[-2:])
 
 
 def leaf_name(path: str) -> str:

@@ -6,21 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simshard.model.errors import NEEDS_PLAID, SampleError, UsageError
-from simshard.model.feature_names import (
-    check_is_name,
-    feature_of_member,
-    find_path,
-    has_path,
-    is_global,
-    leaf_names,
-    warn_of_vectors,
-)
+from simshard.model.feature_names import FieldPaths, check_is_name, feature_of_member, names_of
 from simshard.model.manifest import KEY
 from simshard.model.meshes import editing
 from simshard.model.meshes.named_arrays import trees_from_arrays
 from simshard.model.naming import with_cgns_names
 from simshard.model.tree import Node, walk, with_globals
-from simshard.model.wording import counted, did_you_mean, listed
+from simshard.model.tree_index import TreeIndex, value_of_field
+from simshard.model.wording import counted, listed
 
 
 class Keyed(NamedTuple):
@@ -35,9 +28,10 @@ class Sample:
 
     `sample["pressure"]` is a feature's array at the first time that has it, and `sample["pressure",
     0.5]` is the array at that time. A feature is named by its path, or by any tail of it that only
-    one path has. An unknown or ambiguous name, or an unknown time, is a `KeyError`. `"pressure" in
-    sample` tells whether any path ends with that name. `sample["U"]` is a new array with the
-    components `U_0`, `U_1` and so on along its last axis, and so is `sample["U_*"]`.
+    one path has. A whole zone's field goes before its patches'. An unknown or ambiguous name, or an
+    unknown time, is a `KeyError`. `"pressure" in sample` tells whether anything has that name.
+    `sample["U"]` is a new array with the components `U_0`, `U_1` or `U_x`, `U_y` and so on along
+    its last axis, and so is `sample["U_*"]`.
 
     `sample["Cp"] = array` replaces a field, or adds one on the points, the cells or the patch that
     its size fits. A single number or text goes to `Global`. With several time steps, give the time
@@ -87,6 +81,10 @@ class Sample:
         self.run = run
         self.extras: Mapping[str, Any] = {} if extras is None else extras
         self.keyed: Keyed | None = None
+        self._indexes: dict[float, TreeIndex] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_indexes": {}}
 
     @classmethod
     def from_arrays(
@@ -160,28 +158,18 @@ class Sample:
     def __contains__(self, name: str) -> bool:
         if self.keyed and (name == KEY or name in self.extras):
             return True
-        if has_path(name, (path for tree in self.data.values() for path, _ in walk(tree))):
-            return True
-        return any(editing.fields_in(tree, name) for tree in self.data.values())
+        return isinstance(name, str) and self._first_with(name, self.times) is not None
 
     def __getitem__(self, key: str | tuple[str, float]) -> Any:
-        name, times = (key[0], [key[1]]) if isinstance(key, tuple) else (key, self.times)
-        check_is_name(name)
+        name, times = self._name_and_times(key)
         if self.keyed and (name == KEY or name in self.extras):
             return self.keyed.key if name == KEY else self.extras[name]
         if self.keyed and name.lower() in map(str.lower, self.keyed.npy_headers):
             name = feature_of_member(name)
-        for time in times:
-            nodes = dict(walk(self._tree(time)))
-            if (found := find_path(name, nodes)) is not None:
-                if is_global(found):
-                    others = editing.fields_in(self.data[time], name).keys() - {found}
-                    warn_of_vectors(name, found, sorted(others))
-                return self._value_of(found, editing.Field([nodes[found]]))
-        for time in times:
-            if field := editing.only_field(name, editing.fields_in(self.data[time], name)):
-                return self._value_of(*field)
-        raise self._unknown(name, times)
+        if not (index := self._first_with(name, times)):
+            raise self._unknown(name, times)
+        field = index.one(name)
+        return self._value_of(field.path, editing.Field(index.nodes(field), field.shape))
 
     def __setitem__(self, key: str | tuple[str, float], value: Any) -> None:
         name, times = self._to_change(key)
@@ -194,18 +182,22 @@ class Sample:
             )
         tree = editing.copy_of(self._tree(times[0]))
         editing.set_field(tree, times[0], name, value)
-        self.data = self.data | {times[0]: tree}
+        self.data, self._indexes = self.data | {times[0]: tree}, {}
 
     def __delitem__(self, key: str | tuple[str, float]) -> None:
         name, times = self._to_change(key)
         trees = {time: editing.copy_of(self._tree(time)) for time in times}
         if not [time for time, tree in trees.items() if editing.delete_field(tree, name)]:
             raise self._unknown(name, times)
-        self.data = self.data | trees
+        self.data, self._indexes = self.data | trees, {}
 
-    def _to_change(self, key: str | tuple[str, float]) -> tuple[str, list[float]]:
+    def _name_and_times(self, key: str | tuple[str, float]) -> tuple[str, list[float]]:
         name, times = (key[0], [key[1]]) if isinstance(key, tuple) else (key, self.times)
         check_is_name(name)
+        return name, times
+
+    def _to_change(self, key: str | tuple[str, float]) -> tuple[str, list[float]]:
+        name, times = self._name_and_times(key)
         if self.keyed:
             raise UsageError("A keyed sample's members are stored as they are, and cannot change.")
         if not times:
@@ -217,14 +209,29 @@ class Sample:
             raise KeyError(f"no time {time!r}; the times are {listed(self.times)}")
         return self.data[time]
 
+    def _first_with(self, name: str, times: list[float]) -> TreeIndex | None:
+        """Return the index of the first of these times at which a name stands for something."""
+        had_indexes, by_pattern = bool(self._indexes), None
+        for time in times:
+            index = self._indexes.get(time)
+            if not (index and index.is_current(self._tree(time), name)):
+                index = self._indexes[time] = TreeIndex(self._tree(time))
+            if index.has(name):
+                if not index.names.is_pattern(name):
+                    return index
+                by_pattern = by_pattern or index
+        if had_indexes and not by_pattern:
+            self._indexes = {}  # A node may have been given this name since.
+            return self._first_with(name, times)
+        return by_pattern
+
     def _value_of(self, path: str, field: editing.Field) -> Any:
-        return editing.whole_vector(path, field) if field.shape else field.value()
+        return value_of_field(FieldPaths(path, (), field.shape), field.nodes)
 
     def _unknown(self, name: str, times: list[float]) -> KeyError:
-        if name in self and len(times) < len(self.data):
+        if len(times) < len(self.data) and name in self:
             return KeyError(f'no feature "{name}" at time {times[0]!r}')
-        known = [*leaf_names(self.features), *(self.extras if self.keyed else ())]
-        return KeyError(f'no feature "{name}".{did_you_mean(name, known)}')
+        return names_of([*self.features, *(self.extras if self.keyed else ())]).unknown(name)
 
     def to_pyvista(self, time: float | None = None) -> Any:
         """Return one time step as PyVista's blocks, to plot or to filter.

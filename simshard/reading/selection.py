@@ -5,15 +5,8 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import SupportsIndex
 
-from simshard.model.feature_names import (
-    feature_of_member,
-    fields_matching,
-    fields_named,
-    is_global,
-    leaf_names,
-    stored_names,
-)
-from simshard.model.wording import counted, did_you_mean, listed
+from simshard.model.feature_names import is_global, names_of, short_path
+from simshard.model.wording import counted, listed
 
 Times = slice | SupportsIndex | Iterable[SupportsIndex]
 
@@ -29,43 +22,25 @@ def select_paths(features: Iterable[str], known: Mapping[str, str]) -> set[str]:
     A name selects all the arrays and vectors that it stands for, and also any node that has the
     name, with all that is below it. One that selects nothing is a `KeyError`.
     """
-    arrays = _array_paths(known)
-    selected: set[str] = set()
+    names, selected = names_of(known), set[str]()
     for name in names_in(features):
-        found = _at_or_below([name], known)
-        found = found or {path for path in known if path == feature_of_member(name)}
-        found = found or _at_or_below(stored_names(name), known)
-        fields = fields_named(name, arrays) if found else fields_matching(name, arrays)
-        added = {path for field in fields.values() for path in field.paths} - found
-        if added:
-            found |= {path for path in known if {path, path.rpartition("/")[0]} & added}
-        if not found:
-            spellings = known if "/" in name else leaf_names(known)
-            raise KeyError(f'no feature "{name}".{did_you_mean(name, spellings)}')
-        selected |= found
+        if not (found := [*names.nodes(name), *names.arrays(name)]):
+            raise names.unknown(name)
+        selected.update(path for above in found for path in names.below(above))
     return selected
-
-
-def _array_paths(known: Mapping[str, str]) -> tuple[str, ...]:
-    return tuple([path for path, label in known.items() if label == "DataArray_t"])
-
-
-def _at_or_below(names: list[str], known: Iterable[str]) -> set[str]:
-    return {path for name in names for path in known if f"/{name}/" in f"/{path}/"}
 
 
 def warn_of_shared_names(features: Iterable[str], known: Mapping[str, str]) -> None:
     """Warn of each of `features` that is the name of both a parameter and a field."""
-    arrays = _array_paths(known)
+    names = names_of(known)
     for name in names_in(features):
-        found = fields_named(name, arrays)
+        found = [] if names.is_pattern(name) else [field.path for field in names.resolve(name)]
         parameters = [path for path in found if is_global(path)]
         if parameters and (fields := [path for path in found if not is_global(path)]):
-            tails = ["/".join(path.split("/")[-2:]) for path in fields]
             warnings.warn(
                 f'"{name}" is both a parameter and a field, so both are read. To read or to get '
                 f"only one, write {parameters[0]} for the parameter, or for the field "
-                f"{listed(tails, 3)}.",
+                f"{listed(map(short_path, fields), 3)}.",
                 stacklevel=3,
             )
 

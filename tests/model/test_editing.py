@@ -56,9 +56,8 @@ def test_a_vector_is_read_set_and_deleted_whole(case):
     velocity = made["CellCenterFields/U", 48]
     assert velocity.shape == (128, 3)
     assert np.array_equal(velocity[:, 1], made["CellCenterFields/U_1", 48])
-    with pytest.raises(KeyError, match="could be any of"):
-        made["U"]
-    made["U", 48] = 2 * velocity  # only the cells' has this size
+    assert np.array_equal(made["U", 48], velocity)
+    made["U", 48] = 2 * velocity
     assert np.array_equal(made["CellCenterFields/U", 48], 2 * velocity)
     assert made["CellCenterFields/U_0/Dimensions", 48].tobytes() == b"[0 1 -1 0 0 0 0]"
     made["CellCenterFields/U", 48] = velocity[:, :2]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import simshard
-from simshard.model.feature_names import find_path
+from simshard.model.feature_names import names_of
 
 PATHS = ["Base/Inlet/p", "Base/Outlet/p", "Base/Inlet/rho", "Copy/Base/Inlet/p"]
 
@@ -20,7 +20,7 @@ PATHS = ["Base/Inlet/p", "Base/Outlet/p", "Base/Inlet/rho", "Copy/Base/Inlet/p"]
     ],
 )
 def test_a_name_is_a_whole_path_or_else_a_tail_of_whole_components(name, path):
-    assert find_path(name, PATHS) == path
+    assert names_of(PATHS).arrays(name) == ([path] if path else [])
 
 
 def test_an_ambiguous_name_lists_its_paths_everywhere(out):

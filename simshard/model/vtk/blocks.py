@@ -1,13 +1,13 @@
 """Turns one time step into VTK's blocks: one for each zone, and one for each of its patches."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from simshard.model.feature_names import names_of
 from simshard.model.meshes.cells import POLYHEDRA, CellBlock
-from simshard.model.meshes.editing import copy_of, vectors_among
+from simshard.model.meshes.editing import copy_of
 from simshard.model.meshes.faces import find, outer_faces
 from simshard.model.meshes.patches import INTERFACE, Patch, patches_of
 from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView, in_chunks, zones_in
@@ -15,7 +15,6 @@ from simshard.model.tree import GLOBAL, Array, Node, child, children, holds_fiel
 from simshard.model.vtk.grids import unstructured_grid, vtk_array, vtk_class, vtk_points
 
 _OTHER_ELEMENTS = "OtherElements"
-_FIRST_OF_VECTOR = re.compile(r"(.+?)(?:_[xX]|(?<![XYZ])X)")
 
 
 def multi_block(tree: Node, first: Node) -> Any:
@@ -132,29 +131,16 @@ def _other_elements(zone: ZoneView, patches: list[Patch]) -> list[Patch]:
 def _add_fields(data: Any, fields: FieldNodes, rows: Array | slice = slice(None)) -> None:
     """Add these rows of the fields to VTK's point, cell or field data, with vectors whole."""
     arrays = {name: node[1] for name, node in fields.items() if node[1] is not None}
-    for name, vector in vectors_among(list(fields.values())).items():
-        if name not in arrays and all(node[0] in arrays for node in vector.nodes):
-            for node in vector.nodes:
-                del arrays[node[0]]
-            arrays[name] = vector.value()
-    for name, value in (_lettered_vectors(arrays) | arrays).items():
+    for name, vector in names_of(arrays.keys()).vectors.items():
+        parts = [arrays.get(path) for path in vector.arrays]
+        if all(part is not None and np.shape(part) == np.shape(parts[0]) for part in parts):
+            arrays[name] = np.stack(parts, axis=-1)
+            # Lettered components are the solver's own names, so they stay beside their vector.
+            for path in () if vector.is_lettered else vector.arrays:
+                del arrays[path]
+    for name, value in arrays.items():
         for array in _arrays(name, np.atleast_1d(value)[rows], data.IsA("vtkDataSetAttributes")):
             data.AddArray(array)
-
-
-def _lettered_vectors(arrays: dict[str, Array]) -> dict[str, Array]:
-    """Return the vectors whose components a solver calls `displ_x` or `VelocityX`, and so on."""
-    vectors = {}
-    for name, first in arrays.items():
-        if found := _FIRST_OF_VECTOR.fullmatch(name):
-            letters = "xyz" if name.endswith("x") else "XYZ"
-            parts = [arrays.get(name[:-1] + letter) for letter in letters]
-            whole = [
-                each for each in parts if each is not None and np.shape(each) == np.shape(first)
-            ]
-            if parts[1] is not None and len(whole) > 1 and np.ndim(first) == 1:
-                vectors[found[1]] = np.column_stack(whole)
-    return vectors
 
 
 def _arrays(name: str, values: Array, is_on_mesh: bool) -> Iterator[Any]:

@@ -8,12 +8,12 @@ from itertools import pairwise
 from typing import Any
 
 from simshard.model.errors import UsageError
-from simshard.model.feature_names import find_path, leaf_names
+from simshard.model.feature_names import ambiguous, leaf_names, names_of
 from simshard.model.wording import did_you_mean, listed
+from simshard.store.catalog.records import STATISTICS
 
-Row = Mapping[str, Any]
 # None is a value that the sample lacks, and a condition on it is neither true nor false.
-Term = Callable[[Row], Any]
+Term = Callable[[Mapping[str, Any]], Any]
 
 _QUOTED = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`""")
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
@@ -71,8 +71,7 @@ class _Compiler:
             case ast.Constant(value=bool() | int() | float() | str() as value):
                 return lambda _: value
             case ast.Name() | ast.Attribute():
-                column = self._column(self._name(node))
-                return lambda row: row.get(column)
+                return self._column(self._name(node))
             case ast.BoolOp(op, values):
                 return _combined(isinstance(op, ast.Or), list(map(self.term, values)))
             case ast.UnaryOp(ast.Not(), operand):
@@ -93,9 +92,9 @@ class _Compiler:
             case ast.Is() | ast.IsNot(), ast.Constant(value=None):
                 return lambda row: (one(row) is None) == isinstance(op, ast.Is)
             case ast.In() | ast.NotIn(), ast.List(items) | ast.Tuple(items) | ast.Set(items):
-                among = _combined(True, [self._comparison(ast.Eq(), left, each) for each in items])
-                if items and all(isinstance(each, ast.Constant) for each in items):
-                    among = _member(one, [self.term(each)({}) for each in items])
+                among = _combined(True, [self._comparison(ast.Eq(), left, item) for item in items])
+                if items and all(isinstance(item, ast.Constant) for item in items):
+                    among = _member(one, [self.term(item)({}) for item in items])
                 return among if isinstance(op, ast.In) else _negated(among)
         if type(op) not in _COMPARISONS:
             raise UsageError("`in` takes a list in brackets, and `is` takes only None.")
@@ -110,21 +109,29 @@ class _Compiler:
                 return f"{self._name(owner)}.{name}"
         raise UsageError(f"{ast.unparse(node)} is not allowed. {_ALLOWED}")
 
-    def _column(self, name: str) -> str:
+    def _column(self, name: str) -> Term:
         for spelling in (name, name.removeprefix("Global/")):
             if spelling in self._columns or not self._columns:
-                return spelling
-        try:
-            column = find_path(name, self._columns)
-        except KeyError as error:
-            raise UsageError(f"{error.args[0]}, in backticks.") from None
-        if column is None:
+                return operator.methodcaller("get", spelling)
+        feature, dot, statistic = name.rpartition(".")
+        suffix = dot + statistic if dot and statistic in STATISTICS else ""
+        features = [key.removesuffix(suffix) for key in self._columns if key.endswith(suffix)]
+        if not (found := names_of(features).preferred(feature if suffix else name)):
             leaves = leaf_names(self._columns)
             raise UsageError(
                 f'there is no column "{name}".{did_you_mean(name, leaves)} '
                 f"The columns are {listed(leaves, 20)}. Text goes in quotes."
             )
-        return column
+        if len(found) > 1:
+            error = ambiguous(name, (field.path + suffix for field in found))
+            raise UsageError(f"{error.args[0]}, in backticks.")
+        columns = [path + suffix for path in found[0].arrays]
+        if len(columns) > 1 and suffix not in (".min", ".max"):
+            raise UsageError(
+                f'"{name}" is not one number. Name a component: {listed(leaf_names(columns))}.'
+            )
+        extreme = min if suffix == ".min" else max
+        return lambda row: extreme((row[key] for key in columns if key in row), default=None)
 
 
 def _truth(value: Any) -> bool | None:
@@ -141,7 +148,7 @@ def _negated(term: Term) -> Term:
 def _combined(decisive: bool, terms: list[Term]) -> Term:
     """Join terms with `or` if `decisive` is True, or with `and` if it is False."""
 
-    def combined(row: Row) -> bool | None:
+    def combined(row: Mapping[str, Any]) -> bool | None:
         truths = [_truth(term(row)) for term in terms]
         return decisive if decisive in truths else None if None in truths else not decisive
 

@@ -1,22 +1,13 @@
 """The dicts of a batch, which find a feature by its name."""
 
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from simshard.model.errors import UsageError
-from simshard.model.feature_names import (
-    FieldPaths,
-    check_is_name,
-    fields_matching,
-    find_field,
-    find_path,
-    has_path,
-    leaf_names,
-    paths_matching,
-)
-from simshard.model.meshes.zone_view import SOLUTIONS
-from simshard.model.wording import did_you_mean, listed
+from simshard.model.feature_names import NameIndex, check_is_name, leaf_names, names_of
+from simshard.model.wording import listed
 from simshard.training.shapes.memory import Buffers
 
 T = TypeVar("T")
@@ -31,51 +22,39 @@ def library_of(array: Any) -> Any:
     return torch
 
 
-def unknown_feature(name: str, paths: tuple[str, ...]) -> KeyError:
-    """Return the error for a name that stands for none of the paths."""
-    leaves = list(dict.fromkeys(leaf_names(paths)))
-    return KeyError(f'no feature "{name}" among {listed(leaves)}.{did_you_mean(name, leaves)}')
-
-
-def without_patches(name: str, paths: tuple[str, ...]) -> tuple[str, ...]:
-    """Return the paths that a name stands for, less those on a patch if it has the whole zone's."""
-    found = paths_matching(name, paths)
-    whole = [path for path in found if _holder(path) in SOLUTIONS.values()]
-    zones = tuple({"/".join(path.split("/")[:2]) + "/" for path in whole})
-    return tuple(path for path in found if path in whole or not path.startswith(zones))
-
-
-def _holder(path: str) -> str:
-    return path.rpartition("/")[0].rpartition("/")[2]
-
-
-def field_called(name: str, paths: tuple[str, ...]) -> FieldPaths:
-    """Return the one array or vector that a name stands for, or raise `KeyError`."""
-    check_is_name(name)
-    if found := find_field(name, without_patches(name, paths)):
-        return found[1]
-    if path := find_path(name, paths):
-        return FieldPaths([path])
-    raise unknown_feature(name, paths)
+def field_called(name: str, paths: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[int, ...]]:
+    """Use `names_of(paths).one(name)` instead."""
+    return names_of(paths).one(name)[1:]
 
 
 class FeatureDict(dict[str, T]):
     """A dict of arrays by path, which also finds one by its name, and gives a vector whole."""
 
     buffers: Buffers | None = None  # where whole vectors get their memory
+    _names: NameIndex | None = None
+
+    def _names_for(self, name: str) -> NameIndex:
+        """Return the index of the keys, which is made again if they have changed."""
+        if self._names and len(self._names.types) == len(self):
+            paths = {path for field in self._names.preferred(name) for path in field.arrays}
+            if paths and paths <= self.keys():
+                return self._names
+        self._names = names_of(self.keys())
+        return self._names
 
     def __missing__(self, name: str) -> T:
-        paths, shape = field_called(name, tuple(self))
+        check_is_name(name)
+        _, paths, shape = self._names_for(name).one(name)
         return self.whole(paths, shape) if shape else self[paths[0]]
 
-    def whole(self, paths: list[str], shape: tuple[int, ...]) -> T:
-        """Internal: return the arrays at these paths as one, with `shape` as its last axes."""
+    def whole(self, paths: Sequence[str], shape: tuple[int, ...]) -> T:
+        """Return the arrays at these paths as one, with `shape` as its last axes."""
         components: list[Any] = [self[path] for path in paths]
         first, out = components[0], None
-        if any(each.shape != first.shape for each in components):
+        if any(array.shape != first.shape for array in components):
             shapes = map("{} {}".format, leaf_names(paths), (tuple(e.shape) for e in components))
             raise UsageError(f"Some samples lack a component: the batch has {listed(shapes)}.")
-        if self.buffers and all(type(each) is np.ndarray for each in components):
+        if self.buffers and all(type(array) is np.ndarray for array in components):
             out = self.buffers.empty(
                 tuple(paths), (*first.shape, len(paths)), np.result_type(*components)
             )
@@ -83,13 +62,7 @@ class FeatureDict(dict[str, T]):
         return whole
 
     def __contains__(self, name: object) -> bool:
-        if not isinstance(name, str):
-            return False
-        return (
-            super().__contains__(name)
-            or has_path(name, self)
-            or bool(fields_matching(name, tuple(self)))
-        )
+        return isinstance(name, str) and bool(self._names_for(name).preferred(name))
 
     def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self else default  # noqa: SIM401
@@ -98,5 +71,5 @@ class FeatureDict(dict[str, T]):
 class OffsetDict(FeatureDict[T]):
     """The offsets of a batch. Those of a vector are those of any of its components."""
 
-    def whole(self, paths: list[str], shape: tuple[int, ...]) -> T:
+    def whole(self, paths: Sequence[str], shape: tuple[int, ...]) -> T:
         return self[paths[0]]

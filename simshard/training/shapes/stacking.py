@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simshard.model.errors import UsageError
-from simshard.model.feature_names import ambiguous, check_is_name, fields_matching, fields_named
+from simshard.model.feature_names import ambiguous, check_is_name, names_of
 from simshard.model.wording import listed
-from simshard.training.shapes.features import field_called, library_of, without_patches
+from simshard.training.shapes.features import library_of
 from simshard.training.shapes.specs import FeatureSpec
 
 # The name that stands for `batch.points`, unless a feature has it.
@@ -32,16 +32,18 @@ def paths_to_stack(names: Iterable[str], paths: tuple[str, ...]) -> list[str]:
     Those of a pattern are in alphabetical order. Values on a patch count only if a name stands for
     nothing else.
     """
-    # Splits may list their features in other orders, and a model needs one.
-    found, paths = [], tuple(sorted(paths))
+    index, found = names_of(paths), []
     for name in [names] if isinstance(names, str) else names:
         check_is_name(name)
-        if not (fields := fields_matching(name, without_patches(name, paths))):
-            found += [POSITIONS] if name == POSITIONS else field_called(name, paths).paths
-            continue
-        if len(fields) > 1 and fields_named(name, paths):
-            raise ambiguous(name, fields)
-        found += [path for field in fields.values() for path in field.paths]
+        if not (fields := index.preferred(name)):
+            found += [POSITIONS] if name == POSITIONS else index.one(name).arrays
+        elif len(fields) > 1 and not index.is_pattern(name):
+            raise ambiguous(name, (field.path for field in fields))
+        else:
+            # Splits may list their features in other orders, and a model needs one.
+            runs = [field.arrays for field in fields if not field.is_lettered]
+            runs += [(path,) for field in fields if field.is_lettered for path in field.arrays]
+            found += [path for run in sorted(runs) for path in run]
     if not found:
         raise UsageError('stack takes a list of features, as in stack(["p", "U"]).')
     return found
