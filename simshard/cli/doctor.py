@@ -22,7 +22,7 @@ _FOR_DEVELOPERS = ("test", "lint", "bench")
 _FIELD_MEMBER = "base__field.npy"
 
 
-class Finding(Record):
+class Diagnosis(Record):
     """The outcome of one check."""
 
     name: str
@@ -43,7 +43,7 @@ class Checkup(Record):
     ok: bool
     version: str
     python: str
-    findings: list[Finding]
+    findings: list[Diagnosis]
     extras: dict[str, Extra]
     hub_token: bool
 
@@ -62,11 +62,11 @@ def examine() -> Checkup:
     )
 
 
-def _finding(name: str, check: Callable[[], str]) -> Finding:
+def _finding(name: str, check: Callable[[], str]) -> Diagnosis:
     try:
-        return Finding(name=name, ok=True, detail=check())
+        return Diagnosis(name=name, ok=True, detail=check())
     except Exception as error:
-        return Finding(name=name, ok=False, detail=describe(error))
+        return Diagnosis(name=name, ok=False, detail=describe(error))
 
 
 def _sample(number: int) -> Sample:

@@ -19,11 +19,11 @@ _HEADER = re.compile(r"\s*---\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.S)
 _ENTRY_START = re.compile(r"^(?=[^\s#-])", re.M)
 
 
-class _Loader(yaml.SafeLoader):
+class _HeaderLoader(yaml.SafeLoader):
     """Leaves a date as text, so that a mistyped one does not spoil the header."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+_HeaderLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -125,7 +125,7 @@ def _rewritten(header: str, keys: dict[str, Any]) -> str:
 def _keys_in(text: str) -> dict[str, Any] | None:
     """Parse YAML, or return None if it is not a mapping."""
     try:
-        keys = yaml.load(text, _Loader) or {}
+        keys = yaml.load(text, _HeaderLoader) or {}
     except (yaml.YAMLError, ValueError):
         return None
     return keys if isinstance(keys, dict) else None

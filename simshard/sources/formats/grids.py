@@ -28,7 +28,7 @@ from simshard.sources.formats.lazy_sample import LazySample
 _DIRECTIONS = {"x": 0, "lon": 0, "longitude": 0, "y": 1, "lat": 1, "latitude": 1, "z": 2}
 
 
-class Variable(NamedTuple):
+class GridVariable(NamedTuple):
     """An array of one sample. Its axes are time if it is `timed`, the grid's, and components."""
 
     values: Array
@@ -45,8 +45,8 @@ class Boundary(NamedTuple):
 
     name: str
     kind: str  # its CGNS BCType
-    mask: Variable  # true on the boundary, in a shape that broadcasts to the grid's
-    values: Variable | None
+    mask: GridVariable  # true on the boundary, in a shape that broadcasts to the grid's
+    values: GridVariable | None
     remarks: Remarks
 
 
@@ -55,7 +55,7 @@ class Grid:
     """The coordinates along each axis, in the order of the arrays' axes, and what lies on them."""
 
     axes: dict[str, Array]
-    fields: dict[str, Variable] = field(default_factory=dict)
+    fields: dict[str, GridVariable] = field(default_factory=dict)
     boundaries: list[Boundary] = field(default_factory=list)
     name: str = "Zone"
 
@@ -101,7 +101,7 @@ class Grid:
         steady = {name: each for name, each in self.fields.items() if not each.timed}
         return {name: list(self._components(name, each, 0)) for name, each in steady.items()}
 
-    def _components(self, name: str, variable: Variable, step: int) -> Iterator[Node]:
+    def _components(self, name: str, variable: GridVariable, step: int) -> Iterator[Node]:
         values, rank = variable.at(step), len(self.axes)
         if values.shape[:rank] != self.shape:
             raise SampleError(f'"{name}" has shape {values.shape}, and its grid has {self.shape}')
@@ -128,7 +128,7 @@ class Grid:
 
 
 def gridded_sample(
-    times: Array | None, grids: Sequence[Grid], others: Mapping[str, Variable]
+    times: Array | None, grids: Sequence[Grid], others: Mapping[str, GridVariable]
 ) -> LazySample:
     """Return a sample with a zone for each grid. `others` lie on no grid, and go to `Global`."""
     clock = [0.0] if times is None else checked_times(times, "time")
@@ -145,7 +145,9 @@ def gridded_sample(
     )
 
 
-def _tree(grids: Sequence[Grid], values: Mapping[str, Variable], step: int, time: float) -> Node:
+def _tree(
+    grids: Sequence[Grid], values: Mapping[str, GridVariable], step: int, time: float
+) -> Node:
     bases: dict[str, Node] = {}
     for grid in grids:
         rank = len(grid.axes)

@@ -17,7 +17,7 @@ from simshard.model.lazy_array import LazyArray
 from simshard.model.tree import Array
 from simshard.sources.formats.hdf5_references import check_references
 from simshard.sources.formats.lazy_sample import LazySample
-from simshard.sources.formats.nested_arrays import ArrayFile, ArrayInFile, Names
+from simshard.sources.formats.nested_arrays import ArrayFile, ArrayInFile, ArrayPath
 from simshard.sources.formats.references import referred_file
 
 # The signature comes first, or after a user's block of 512 bytes times a power of two.
@@ -88,7 +88,7 @@ def read_hdf5(path: Path, notes: list[str]) -> LazySample:
         many = (n for n, own in found.arrays.items() if math.prod(own.shape) >= _MIN_LAZY_VALUES)
         large = {n: item for n in many if (item := _below(file, n)).dtype.kind in "biufc"}
         values = {
-            names: _Dataset(path, names, large[names], _MAX_SLAB_BYTES // len(large))
+            names: _LazyDataset(path, names, large[names], _MAX_SLAB_BYTES // len(large))
             if names in large
             else each.read(())
             for names, each in found.arrays.items()
@@ -96,14 +96,16 @@ def read_hdf5(path: Path, notes: list[str]) -> LazySample:
         return found.sample_of(values, notes)
 
 
-def _below(file: h5py.File, names: Names) -> Any:
+def _below(file: h5py.File, names: ArrayPath) -> Any:
     return reduce(getitem, names, file)
 
 
-class _Dataset(LazyArray):
+class _LazyDataset(LazyArray):
     """A dataset that is read whole, or as `[step, ...]`, without its file staying open."""
 
-    def __init__(self, path: Path, names: Names, dataset: h5py.Dataset, slab_bytes: int) -> None:
+    def __init__(
+        self, path: Path, names: ArrayPath, dataset: h5py.Dataset, slab_bytes: int
+    ) -> None:
         self._read = partial(_read_dataset, path, names)
         super().__init__(dataset.shape, dataset.dtype, partial(self._read, ()))
         # HDF5 decompresses a whole chunk for any step in it, so such steps are read together.
@@ -125,12 +127,12 @@ class _Dataset(LazyArray):
         return np.array(self._slab[1][step - first])
 
 
-def _read_dataset(path: Path, names: Names, where: Any) -> Array:
+def _read_dataset(path: Path, names: ArrayPath, where: Any) -> Array:
     with open_hdf5(path) as file:
         return np.asarray(values_of(_below(file, names), where))
 
 
-def arrays_below(roots: dict[Names, Any], path: Path) -> ArrayFile:
+def arrays_below(roots: dict[ArrayPath, Any], path: Path) -> ArrayFile:
     """List the datasets and attributes in and below `roots`, which are groups or datasets."""
     found = ArrayFile(path.name, {}, {})
     for names, item in objects_below(roots, path):
@@ -143,7 +145,7 @@ def arrays_below(roots: dict[Names, Any], path: Path) -> ArrayFile:
     return found
 
 
-def objects_below(roots: dict[Names, Any], path: Path) -> Iterator[tuple[Names, Any]]:
+def objects_below(roots: dict[ArrayPath, Any], path: Path) -> Iterator[tuple[ArrayPath, Any]]:
     """Yield each dataset and group with its path, and a group once however many links it has."""
     seen = set()
     waiting = list(reversed(roots.items()))

@@ -10,7 +10,7 @@ import numpy as np
 from simshard.model.errors import SampleError, UsageError
 from simshard.model.tree import Array
 from simshard.sources.formats.exodus.netcdf import NetCdf
-from simshard.sources.formats.grids import Grid, Variable, gridded_sample
+from simshard.sources.formats.grids import Grid, GridVariable, gridded_sample
 from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample
 from simshard.sources.formats.nested_arrays import constants_of
 from simshard.sources.formats.zarr_store import unlabelled_arrays
@@ -107,7 +107,7 @@ def _sample_of(dataset: Any) -> LazySample:
     time = time_dimension(dataset)
     bounds = {each.attrs.get("bounds") for each in dataset.variables.values()}
     grids: dict[frozenset[str], Grid] = {}
-    others: dict[str, Variable] = {}
+    others: dict[str, GridVariable] = {}
     texts: dict[str, Any] = {}
     # The largest variable gives the main zone its axes.
     for name, array in sorted(dataset.variables.items(), key=lambda item: -item[1].size):
@@ -140,10 +140,10 @@ def _is_component(dataset: Any, dimension: str) -> bool:
     return dimension.lower() in _COMPONENTS or dataset[dimension].dtype.kind not in "iuf"
 
 
-def _variable(array: Any, time: str | None, space: list[str]) -> Variable:
+def _variable(array: Any, time: str | None, space: list[str]) -> GridVariable:
     timed = time in array.dims
     values: Array = array.transpose(*[time] * timed, *space, ...).values
     if values.dtype.kind == "f" and (unwritten := values == np.float32(_UNWRITTEN)).any():
         values = np.where(unwritten, np.nan, values)
     remarks = {"Units": "units", "LongName": "long_name"}
-    return Variable(values, timed, {k: str(array.attrs.get(v, "")) for k, v in remarks.items()})
+    return GridVariable(values, timed, {k: str(array.attrs.get(v, "")) for k, v in remarks.items()})

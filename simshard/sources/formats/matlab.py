@@ -14,7 +14,13 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.sources.formats.hdf5 import open_hdf5, values_of
 from simshard.sources.formats.lazy_sample import LazySample
-from simshard.sources.formats.nested_arrays import ArrayFile, ArrayInFile, Index, Names, texts_of
+from simshard.sources.formats.nested_arrays import (
+    ArrayFile,
+    ArrayInFile,
+    ArrayPath,
+    Index,
+    texts_of,
+)
 
 _NUMBERS = ("double", "single", "logical", "int", "uint")
 _NOT_AN_ARRAY = ArrayInFile((), lambda _: None)
@@ -41,7 +47,7 @@ def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(size for size in shape if size != 1) if len(shape) == 2 else shape
 
 
-def _in_version_5(path: Path) -> Iterator[tuple[Names, ArrayInFile]]:
+def _in_version_5(path: Path) -> Iterator[tuple[ArrayPath, ArrayInFile]]:
     with _scipy(path) as io:
         variables = io.whosmat(path)
     for name, shape, kind in variables:
@@ -58,10 +64,10 @@ def _indexed(load: Any, index: Index) -> Any:
     return values[index]
 
 
-def _load(path: Path, name: str) -> list[tuple[Names, Any]]:
+def _load(path: Path, name: str) -> list[tuple[ArrayPath, Any]]:
     """Read one variable, as a list of its arrays."""
 
-    def load(typed: bool) -> list[tuple[Names, Any]]:
+    def load(typed: bool) -> list[tuple[ArrayPath, Any]]:
         with _scipy(path) as io, warnings.catch_warnings():
             warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
             return list(
@@ -77,7 +83,7 @@ def _load(path: Path, name: str) -> list[tuple[Names, Any]]:
     return [own if np.iscomplexobj(own[1]) else typed for own, typed in pairs]
 
 
-def _leaves(names: Names, value: Any) -> Iterator[tuple[Names, Any]]:
+def _leaves(names: ArrayPath, value: Any) -> Iterator[tuple[ArrayPath, Any]]:
     if type(value) is not np.ndarray:
         yield names, None
     elif value.dtype.names and value.size == 1:
@@ -100,7 +106,7 @@ def _scipy(path: Path) -> Iterator[Any]:
         raise SampleError(f"{path.name} is cut short or damaged: {error}") from error
 
 
-def _in_hdf5(group: h5py.Group, above: Names) -> Iterator[tuple[Names, ArrayInFile]]:
+def _in_hdf5(group: h5py.Group, above: ArrayPath) -> Iterator[tuple[ArrayPath, ArrayInFile]]:
     for name, item in group.items():
         if name.startswith("#"):
             continue  # MATLAB's own store for cells and objects

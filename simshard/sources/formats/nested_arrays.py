@@ -14,7 +14,7 @@ from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import LazySample
 
 # The groups that hold an array, and its own name.
-Names = tuple[str, ...]
+ArrayPath = tuple[str, ...]
 # Empty for a whole array, or else full slices and then one integer.
 Index = tuple[slice | int, ...]
 
@@ -30,14 +30,14 @@ class ArrayFile(NamedTuple):
     """A file's arrays, which are not read yet, and its attributes."""
 
     name: str
-    arrays: dict[Names, ArrayInFile]
-    attributes: dict[Names, Any]
+    arrays: dict[ArrayPath, ArrayInFile]
+    attributes: dict[ArrayPath, Any]
 
     def whole(self, notes: list[str]) -> LazySample:
         """Read the file as one sample."""
         return self.sample_of({names: each.read(()) for names, each in self.arrays.items()}, notes)
 
-    def sample_of(self, values: Mapping[Names, Any], notes: list[str]) -> LazySample:
+    def sample_of(self, values: Mapping[ArrayPath, Any], notes: list[str]) -> LazySample:
         """Return a sample of `values` as named arrays, with attributes and texts as constants."""
         datasets, attributes = _with_members_apart(values), _with_members_apart(self.attributes)
         leaves = Counter(names[-1] for names in datasets.keys() | attributes.keys())
@@ -81,9 +81,9 @@ def _as_constant(array: Array) -> Array:
     return as_characters("\n".join(array.ravel())) if is_text else np.atleast_1d(array)
 
 
-def _with_members_apart(values: Mapping[Names, Any]) -> dict[Names, Any]:
+def _with_members_apart(values: Mapping[ArrayPath, Any]) -> dict[ArrayPath, Any]:
     """Return the values, with each member of a compound type as a value of its own."""
-    found: dict[Names, Any] = {}
+    found: dict[ArrayPath, Any] = {}
     for names, value in values.items():
         if isinstance(value, np.ndarray | np.void) and value.dtype.names:
             found |= _with_members_apart({(*names, key): value[key] for key in value.dtype.names})

@@ -24,7 +24,7 @@ _FROM_BACKUP = (
 
 
 @dataclass(frozen=True)
-class Inventory:
+class ShardInventory:
     """How the files in `data/` and `index/` differ from those that a manifest names."""
 
     is_finished: bool  # whether the manifest has its copy, which a commit writes last
@@ -48,7 +48,7 @@ def whole_copy(folder: LocalStore, version: int) -> Manifest | None:
     return None
 
 
-def checked_inventory(folder: LocalStore, current: Manifest | None) -> Inventory:
+def checked_inventory(folder: LocalStore, current: Manifest | None) -> ShardInventory:
     """Compare the folder with its manifest, and raise `DamageError` unless that belongs to it."""
     inventory = take_inventory(folder, current)
     if problem := _why_foreign(folder, current, inventory):
@@ -56,7 +56,7 @@ def checked_inventory(folder: LocalStore, current: Manifest | None) -> Inventory
     return inventory
 
 
-def take_inventory(folder: LocalStore, manifest: Manifest | None) -> Inventory:
+def take_inventory(folder: LocalStore, manifest: Manifest | None) -> ShardInventory:
     """Sort the folder's shard files by whose they are, if `manifest` is the current one."""
     note, now = COMMIT_NOTE.read(folder), manifest_checksum(folder)
     is_own_commit = note is not None and note.after == now
@@ -73,7 +73,7 @@ def take_inventory(folder: LocalStore, manifest: Manifest | None) -> Inventory:
         is_earlier = manifest is not None and oldest <= version < manifest.version
         if unknown and is_earlier and (earlier := whole_copy(folder, version)):
             unknown -= {file.path for file in earlier.files}
-    return Inventory(
+    return ShardInventory(
         is_finished=manifest is not None and whole_copy(folder, manifest.version) == manifest,
         is_own_commit=is_own_commit,
         missing=[path for path, found in absent.items() if found is None],
@@ -101,7 +101,7 @@ def _is_displaced(folder: LocalStore, file: StoredFile) -> bool:
     return True
 
 
-def _why_foreign(folder: LocalStore, current: Manifest | None, files: Inventory) -> str | None:
+def _why_foreign(folder: LocalStore, current: Manifest | None, files: ShardInventory) -> str | None:
     """Say what shows that the manifest is not this folder's, or return None."""
     path, unnamed = folder.root / MANIFEST, [*files.unknown, *files.outgoing]
     if current is None:
@@ -120,7 +120,7 @@ def _why_foreign(folder: LocalStore, current: Manifest | None, files: Inventory)
     return None
 
 
-def _rival_copies(folder: LocalStore, current: Manifest, files: Inventory) -> list[int]:
+def _rival_copies(folder: LocalStore, current: Manifest, files: ShardInventory) -> list[int]:
     """List the versions whose whole copies contradict that `current` is the latest."""
     first = current.version + 1 if files.is_finished else current.version
     later = (version for version in folder.versions() if version >= first)
@@ -145,7 +145,7 @@ def fitting_copy(folder: LocalStore) -> Manifest | None:
     return None
 
 
-def _advice(folder: LocalStore, current: Manifest | None, files: Inventory) -> str:
+def _advice(folder: LocalStore, current: Manifest | None, files: ShardInventory) -> str:
     """Say how to get the right manifest back."""
     rivals = _rival_copies(folder, current, files) if current else []
     fitting = fitting_copy(folder)

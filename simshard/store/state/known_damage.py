@@ -15,17 +15,17 @@ from simshard.store.state.file import StateFile
 from simshard.store.state.saved_settings import saved_source_configs
 
 
-class _Findings(Record):
+class _DamageRecord(Record):
     damage: list[Damage] = []
     # By damaged file, its `_contents`. The finding lapses when they change.
     contents: dict[str, str] = {}
     config_file: Path | None = None  # the configuration that an audit was given
 
 
-KNOWN_DAMAGE = StateFile[_Findings](
+KNOWN_DAMAGE = StateFile[_DamageRecord](
     "damage.json",
-    _Findings,
-    empty=_Findings(),
+    _DamageRecord,
+    empty=_DamageRecord(),
     holds="the damage that had been found in the dataset",
     without_it="no version is pruned until simshard verify has checked the dataset again",
 )
@@ -35,7 +35,7 @@ def record_damage(
     folder: LocalStore, manifest: Manifest, damage: list[Damage], config_file: Path | None
 ) -> KnownDamage:
     """Replace the record by what an audit of this version has found, and return that."""
-    findings = _Findings(
+    findings = _DamageRecord(
         damage=damage,
         contents=_contents(folder, manifest, damage),
         config_file=config_file.absolute() if config_file else _read(folder).config_file,
@@ -86,8 +86,8 @@ def _contents(folder: LocalStore, manifest: Manifest, damage: list[Damage]) -> d
 
 
 def _still_in(
-    folder: LocalStore, findings: _Findings, manifest: Manifest, rewritten: Collection[str] = ()
-) -> _Findings:
+    folder: LocalStore, findings: _DamageRecord, manifest: Manifest, rewritten: Collection[str] = ()
+) -> _DamageRecord:
     now = _contents(folder, manifest, findings.damage)
     damage = [
         found
@@ -97,19 +97,19 @@ def _still_in(
     return findings.model_copy(update={"damage": damage})
 
 
-def _read(folder: LocalStore) -> _Findings:
+def _read(folder: LocalStore) -> _DamageRecord:
     try:
         return KNOWN_DAMAGE.require(folder)
     except DamageError as error:
         # This finding stands for those that were lost, so only an audit of all files ends it.
-        return _Findings(damage=[Damage(file=KNOWN_DAMAGE.name, problem=str(error))])
+        return _DamageRecord(damage=[Damage(file=KNOWN_DAMAGE.name, problem=str(error))])
 
 
-def _write(folder: LocalStore, findings: _Findings) -> None:
-    KNOWN_DAMAGE.write_if_possible(folder, findings if findings.damage else _Findings())
+def _write(folder: LocalStore, findings: _DamageRecord) -> None:
+    KNOWN_DAMAGE.write_if_possible(folder, findings if findings.damage else _DamageRecord())
 
 
-def _with_advice(folder: LocalStore, findings: _Findings) -> KnownDamage:
+def _with_advice(folder: LocalStore, findings: _DamageRecord) -> KnownDamage:
     """Add what a repair must be given: a configuration of this dataset, or else its folder.
 
     Only a configuration lets a repair run the user's functions, and it usually lies beside them.

@@ -18,7 +18,7 @@ from simshard.model.meshes.pieces import GHOSTS
 from simshard.model.tree import Array, Node
 from simshard.model.vtk.library import complaints_raised, vtk_module
 from simshard.model.wording import listed
-from simshard.sources.formats.adapters.ensight_case import Case, Item, parse_case
+from simshard.sources.formats.adapters.ensight_case import Case, CaseLine, parse_case
 from simshard.sources.formats.adapters.ensight_steps import StepFile, StepFiles
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.vtk.mesh import parts_of_object
@@ -78,7 +78,7 @@ class _Reader:
         _add_constants(parts, self.case, own_time)
         return tree_of_parts(parts, self.path.name, time)
 
-    def _parts(self, model_step: int, variables: list[tuple[Item, int]]) -> list[NamedMesh]:
+    def _parts(self, model_step: int, variables: list[tuple[CaseLine, int]]) -> list[NamedMesh]:
         """Write a steady case of these steps, have VTK read it, and check what it read."""
         is_checked = not self.files.is_binary  # VTK notices the end of a binary file
         with TemporaryDirectory(prefix="simshard-ensight-") as name:
@@ -118,7 +118,7 @@ def _alias(number: int) -> str:
     return f"simshard{number}"
 
 
-def _steady_case(geometry: StepFile, variables: list[tuple[Item, list[StepFile]]]) -> str:
+def _steady_case(geometry: StepFile, variables: list[tuple[CaseLine, list[StepFile]]]) -> str:
     """Return the text of a case file that has no times."""
     lines = ["FORMAT", "type: ensight gold", "GEOMETRY", f"model: {geometry.path.name}"]
     lines.append("VARIABLE")
@@ -129,7 +129,7 @@ def _steady_case(geometry: StepFile, variables: list[tuple[Item, list[StepFile]]
     return "\n".join(lines) + "\n"
 
 
-def _rename(parts: list[NamedMesh], alias: str, item: Item) -> list[Array]:
+def _rename(parts: list[NamedMesh], alias: str, item: CaseLine) -> list[Array]:
     """Give a variable its own name in each part, and return its arrays."""
     arrays = []
     for _, mesh, _ in parts:
@@ -179,7 +179,7 @@ def _check_geometry(file: StepFile) -> None:
         )
 
 
-def _check_variable(file: StepFile, item: Item, read: list[Array], has_ghosts: bool) -> None:
+def _check_variable(file: StepFile, item: CaseLine, read: list[Array], has_ghosts: bool) -> None:
     """Raise `SampleError` unless an ASCII file has a line for each value that was `read`."""
     content = _ascii_content(file)
     body = content.partition(b"\n")[2]

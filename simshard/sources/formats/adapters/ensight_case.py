@@ -20,7 +20,7 @@ class TimeSet(NamedTuple):
     numbers: list[int]
 
 
-class Item(NamedTuple):
+class CaseLine(NamedTuple):
     """One line that names files or gives a constant, such as `scalar per node: 1 p p.***`."""
 
     kind: str  # what is before the colon
@@ -70,9 +70,9 @@ class Case(NamedTuple):
     """What a case file lists."""
 
     is_gold: bool
-    model: Item  # the geometry
-    variables: list[Item]
-    constants: list[Item]
+    model: CaseLine  # the geometry
+    variables: list[CaseLine]
+    constants: list[CaseLine]
     unread: list[str]  # the kinds of line and the sections that are passed over
     times: list[float]
 
@@ -111,7 +111,7 @@ def parse_case(path: Path) -> Case:
     return Case(is_gold, models[-1], variables, constants, [*unread, *lines], _times(items))
 
 
-def _times(items: list[Item]) -> list[float]:
+def _times(items: list[CaseLine]) -> list[float]:
     """Return the times of all items. A geometry that has one time is there at all the others."""
     timed = [(item, item.time_set.times) for item in items if item.time_set]
     own = {time for item, times in timed if item.name or len(times) > 1 for time in times}
@@ -130,7 +130,7 @@ def named_files(path: Path) -> list[Path]:
     return [referred_file(name, path) for name in dict.fromkeys(names)]
 
 
-def _check_file_set(item: Item, path: Path) -> None:
+def _check_file_set(item: CaseLine, path: Path) -> None:
     """Raise `SampleError` unless an item's file set has a step for each of its times."""
     if item.is_in_file_set and item.time_set:
         steps, times = len(item.time_set.numbers), len(item.time_set.times)
@@ -196,7 +196,7 @@ def _file_sets(lines: list[tuple[str, list[str]]]) -> dict[str, list[int]]:
     return file_sets
 
 
-def _item(kind: str, words: list[str], count: int, sets: _Sets, is_named: bool = True) -> Item:
+def _item(kind: str, words: list[str], count: int, sets: _Sets, is_named: bool = True) -> CaseLine:
     """Parse a line that ends with `count` words, after its time set, file set and name if any."""
     cells_step = None
     if "change_coords_only" in words:
@@ -210,4 +210,4 @@ def _item(kind: str, words: list[str], count: int, sets: _Sets, is_named: bool =
     if time_set and numbers[1:]:
         time_set = time_set._replace(numbers=sets.files.get(numbers[1], []))
     name = words[len(numbers)] if is_named else ""
-    return Item(kind, name, words[-count:], time_set, len(numbers) > 1, cells_step)
+    return CaseLine(kind, name, words[-count:], time_set, len(numbers) > 1, cells_step)

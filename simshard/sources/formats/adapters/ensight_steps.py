@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simshard.model.errors import SampleError
-from simshard.sources.formats.adapters.ensight_case import Case, Item
+from simshard.sources.formats.adapters.ensight_case import Case, CaseLine
 from simshard.sources.formats.references import existing_file
 
 _BEGIN, _END = b"BEGIN TIME STEP", b"END TIME STEP"
@@ -41,7 +41,7 @@ class StepFiles:
         self._margin = _RECORD_LENGTH if start.startswith(b"fortran binary", _RECORD_LENGTH) else 0
         self.is_binary = start.startswith((b"c binary", b"fortran binary"), self._margin)
 
-    def put_in(self, folder: Path, item: Item, step: int) -> list[StepFile]:
+    def put_in(self, folder: Path, item: CaseLine, step: int) -> list[StepFile]:
         """Make the files of one step of `item` in `folder`, under names that VTK can parse."""
         made = []
         for name in item.files(step):
@@ -56,7 +56,7 @@ class StepFiles:
             made.append(StepFile(source, target))
         return made
 
-    def _copy_step(self, source: Path, item: Item, step: int, target: Path) -> None:
+    def _copy_step(self, source: Path, item: CaseLine, step: int, target: Path) -> None:
         place = item.place_in_file(step)
         with source.open("rb") as opened, mmap(opened.fileno(), 0, access=ACCESS_READ) as content:
             if source not in self._spans:

@@ -29,7 +29,7 @@ from simshard.sources.formats.vtk.mesh import mesh_of
 
 CASE, DATA = ".cas.h5", ".dat.h5"
 # A cell zone's mesh, with the numbers of its cells in the whole case, counted from 1.
-_Zone = tuple[Mesh, range]
+_FluentZone = tuple[Mesh, range]
 
 
 def read_fluent(path: Path, notes: list[str]) -> LazySample:
@@ -80,7 +80,7 @@ def _flow_time(data: Path) -> float:
     return float(found[1]) if found else 0.0
 
 
-def _zones(case: Path, notes: list[str]) -> list[_Zone]:
+def _zones(case: Path, notes: list[str]) -> list[_FluentZone]:
     module = vtk_module("vtkIOFLUENTCFF", "Reading Fluent's files")
     with open_hdf5(case) as file:
         cells, faces = (file[f"meshes/1/{kind}/zoneTopology"] for kind in ("cells", "faces"))
@@ -115,7 +115,7 @@ def _names(zones: h5py.Group) -> list[str]:
 
 
 def _tree(
-    zones: Callable[[], list[_Zone]], data: Path | None, notes: list[str], time: float
+    zones: Callable[[], list[_FluentZone]], data: Path | None, notes: list[str], time: float
 ) -> Node:
     if data is None:
         return tree_of([mesh for mesh, _ in zones()], {}, time)

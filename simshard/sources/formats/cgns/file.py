@@ -70,7 +70,7 @@ class _Hdf5Node:
         return [_Hdf5Node(group, self._path) for group in groups.values()]
 
 
-class _Files(ExitStack):
+class _LinkedFiles(ExitStack):
     """The open files of one tree, with the means to follow links among them."""
 
     def __init__(self) -> None:
@@ -127,7 +127,7 @@ class _Files(ExitStack):
 
 def load_tree(path: Path, wanted: Callable[[str], bool] = lambda _: True) -> Node:
     """Load a file's tree, with only the nodes whose label is `wanted`."""
-    with _Files() as files:
+    with _LinkedFiles() as files:
         tree = ["CGNSTree", None, list(files.nodes(files.root(path), path, wanted)), "CGNSTree_t"]
     if not children(tree, "CGNSBase_t"):
         raise SampleError(f"{path.name} holds no CGNS base")
@@ -137,7 +137,7 @@ def load_tree(path: Path, wanted: Callable[[str], bool] = lambda _: True) -> Nod
 def linked_files(path: Path) -> list[Path]:
     """Return the other files that the top four levels of a CGNS file link to."""
     found = []
-    with _Files() as files:
+    with _LinkedFiles() as files:
         level = [files.root(path)]
         # Down to the arrays of a zone's solutions.
         for _ in range(4):

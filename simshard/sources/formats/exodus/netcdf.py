@@ -25,7 +25,7 @@ def is_unwritten(values: Array) -> bool:
     return values.dtype.kind == "f" and bool((values == 9.969209968386869e36).any())
 
 
-class Variable(NamedTuple):
+class NetCdfVariable(NamedTuple):
     """The description of a netCDF variable, without its values."""
 
     shape: tuple[int, ...]
@@ -41,7 +41,7 @@ class NetCdf:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.variables: dict[str, Variable] = {}
+        self.variables: dict[str, NetCdfVariable] = {}
         self.dimensions: dict[str, int] = {}
         self.texts: dict[str, str] = {}  # the file's own text attributes
         with path.open("rb") as file:
@@ -53,7 +53,7 @@ class NetCdf:
                 self.texts = _texts(file)
                 for name, item in file.items():
                     if isinstance(item, h5py.Dataset):
-                        self.variables[name] = Variable(item.shape, _texts(item), item.dtype)
+                        self.variables[name] = NetCdfVariable(item.shape, _texts(item), item.dtype)
                         if item.is_scale:
                             self.dimensions[name] = item.size
 
@@ -88,9 +88,11 @@ class NetCdf:
             header.count()  # its size, which overflows in large files
             by_record = shape[:1] == [0]
             shape[:by_record] = [records] * by_record
-            self.variables[name] = Variable(tuple(shape), texts, dtype, header.address(), by_record)
+            self.variables[name] = NetCdfVariable(
+                tuple(shape), texts, dtype, header.address(), by_record
+            )
 
-        def nbytes(variable: Variable) -> int:
+        def nbytes(variable: NetCdfVariable) -> int:
             return math.prod(variable.shape[variable.by_record :]) * variable.dtype.itemsize
 
         parts = [nbytes(variable) for variable in self.variables.values() if variable.by_record]

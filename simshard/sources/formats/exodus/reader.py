@@ -49,7 +49,7 @@ def read_exodus(path: Path, notes: list[str]) -> LazySample:
     ]
     if lost:
         notes.append(f"Not carried from Exodus: its {listed(lost)}.")
-    model = _Model(file, notes)
+    model = _ExodusModel(file, notes)
     times = file.read("time_whole") if "time_whole" in file.variables else np.empty(0)
     if is_unwritten(times):
         raise SampleError(f"{path.name} is cut short: a step has no time")
@@ -80,7 +80,7 @@ def _text(characters: Array) -> str:
     return as_text(np.asarray(characters)).partition("\0")[0].strip()
 
 
-class _Model:
+class _ExodusModel:
     """An Exodus file's mesh, which is read once, and its variables at each step."""
 
     def __init__(self, file: NetCdf, notes: list[str]) -> None:

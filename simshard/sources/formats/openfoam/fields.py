@@ -11,7 +11,7 @@ from simshard.model.tree import Array
 from simshard.model.wording import listed
 from simshard.sources.formats.openfoam.directives import UNKNOWN, Entries
 from simshard.sources.formats.openfoam.file import FoamFile, word
-from simshard.sources.formats.openfoam.mesh import Patch, PolyMesh
+from simshard.sources.formats.openfoam.mesh import FoamPatch, PolyMesh
 from simshard.sources.formats.openfoam.text import WIDTHS
 
 FIELD_CLASS = re.compile(
@@ -30,7 +30,7 @@ class FoamField(NamedTuple):
     """One field on one processor's mesh."""
 
     inside: Array
-    patches: list[tuple[Patch, Array]]
+    patches: list[tuple[FoamPatch, Array]]
     unknown: list[str]  # the patches whose value is there but cannot be worked out
     coupled: list[str]  # those whose values lie on faces that only the running solver has
     skipped: list[str]  # the directives that could not be obeyed
@@ -90,7 +90,7 @@ def _dimensions(items: list[Any]) -> str:
     return " ".join(f"[{_dimensions(i)}]" if isinstance(i, list) else str(i) for i in items)
 
 
-def _conditions(conditions: Entries, patch: Patch) -> Iterator[Entries]:
+def _conditions(conditions: Entries, patch: FoamPatch) -> Iterator[Entries]:
     """Yield a patch's conditions in OpenFOAM's order: by name, the last group, the last pattern."""
     groups = next(
         (each for each in patch.entries.get("inGroups", ()) if isinstance(each, list)), []

@@ -23,7 +23,7 @@ _CELLS_AT_ONCE = 1 << 12
 _TURNS = np.array([[0, 1, 2, 0, 1], [0, 1, 2, 3, 0], [0, 2, 1, 0, 2], [0, 3, 2, 1, 0]])
 
 
-class Patch(NamedTuple):
+class FoamPatch(NamedTuple):
     """A named range of boundary faces, with its entries from the `boundary` file."""
 
     name: str
@@ -42,7 +42,7 @@ class PolyMesh:
     faces: Ragged
     owner: Array
     neighbour: Array
-    patches: list[Patch]
+    patches: list[FoamPatch]
 
     @cached_property
     def num_cells(self) -> int:
@@ -80,7 +80,7 @@ def _piece(faces: FoamFile, owner: FoamFile, neighbour: FoamFile, boundary: Foam
             raise SampleError(
                 f'{boundary.text.name}: "{name}" starts at face {start}, not at {end}'
             )
-        patches.append(Patch(name.strip('"'), slice(end, end + size), entries))
+        patches.append(FoamPatch(name.strip('"'), slice(end, end + size), entries))
         end += size
     if not end == len(owners) <= len(rows.sizes):
         raise SampleError(

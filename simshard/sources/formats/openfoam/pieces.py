@@ -11,7 +11,7 @@ from simshard.model.meshes.shapes import narrowed
 from simshard.model.tree import Array
 from simshard.sources.formats.openfoam.case import CaseFolders
 from simshard.sources.formats.openfoam.file import word
-from simshard.sources.formats.openfoam.mesh import Patch, PolyMesh
+from simshard.sources.formats.openfoam.mesh import FoamPatch, PolyMesh
 
 
 class Addresses(NamedTuple):
@@ -39,7 +39,7 @@ def addresses_of(folders: CaseFolders, folder: str, pieces: list[PolyMesh]) -> l
     return _worked_out(pieces)
 
 
-def _patch_name(patch: Patch) -> str | None:
+def _patch_name(patch: FoamPatch) -> str | None:
     """Return the patch of the whole that this is part of, or None between two processors."""
     if patch.kind == "processorCyclic":
         return word(patch.entries, "referPatch")

@@ -30,7 +30,7 @@ class TableFile(NamedTuple):
     path: Path
 
 
-class Table(NamedTuple):
+class FunctionTable(NamedTuple):
     """A table's numeric columns, by name, and the time of each row."""
 
     times: Array
@@ -64,7 +64,7 @@ def _header(path: Path) -> list[str]:
 
 def read_tables(
     case: Path, patterns: Sequence[str], notes: list[str]
-) -> dict[tuple[str, str], Table]:
+) -> dict[tuple[str, str], FunctionTable]:
     """Read the tables of the functions that match, as they stand after restarts and reruns."""
     log, tables = solver_log(case), {}
     end = log.times[-1] if log and log.times else max(written_times(case), default=0.0)
@@ -83,7 +83,9 @@ def read_tables(
     return tables
 
 
-def _spliced(parts: dict[TableFile, Table], start: float | None, end: float) -> Table:
+def _spliced(
+    parts: dict[TableFile, FunctionTable], start: float | None, end: float
+) -> FunctionTable:
     """Join the last run's rows to those of the runs that it continued."""
     current = [file for file in parts if file.start == start] or list(parts)
     current = [f for f in current if np.isclose(parts[f].times[-1], end, 1e-5, 0)] or current
@@ -100,10 +102,10 @@ def _spliced(parts: dict[TableFile, Table], start: float | None, end: float) -> 
         rows = (parts[file].times <= restart) & (parts[file].times < times[0])
         times = np.concatenate([parts[file].times[rows], times])
         columns = {n: np.concatenate([parts[file].columns[n][rows], c]) for n, c in columns.items()}
-    return Table(times, columns)
+    return FunctionTable(times, columns)
 
 
-def _is_excerpt(table: Table, whole: Table) -> bool:
+def _is_excerpt(table: FunctionTable, whole: FunctionTable) -> bool:
     """Return whether a table repeats some rows of another, as `-postProcess` does afterwards."""
     # It also has a row for the time that the solver started from.
     is_among = len(table.times) < len(whole.times) and set(table.times[1:]) <= set(whole.times)
@@ -120,7 +122,7 @@ def _latest(files: list[TableFile]) -> TableFile:
     return files[times.index(max(times))]
 
 
-def _read(path: Path) -> Table:
+def _read(path: Path) -> FunctionTable:
     # A last line without its end was still being written.
     *lines, _ = path.read_text(errors="replace").split("\n")
     lines = [line for line in lines if line.strip() and not line.startswith("#")]
@@ -130,13 +132,13 @@ def _read(path: Path) -> Table:
     if len({len(rows[n]) for n in kept}) > 1:
         raise SampleError(f"{path.name} in postProcessing has rows of different lengths")
     if not kept:
-        return Table(np.empty(0), {})
+        return FunctionTable(np.empty(0), {})
     cells = np.array([rows[n] for n in kept])
     names = _column_names(_header(path), lines[-1], path)
     numeric = [n for n, cell in enumerate(rows[-1]) if _is_value(cell)]
     values = cells[(cells[:, numeric] != _NO_VALUE).all(axis=1)][:, numeric].astype(np.float64)
     columns = dict(zip((names[n] for n in numeric), np.ascontiguousarray(values.T), strict=True))
-    return Table(columns.pop("Time"), columns)
+    return FunctionTable(columns.pop("Time"), columns)
 
 
 def _is_value(cell: str) -> bool:

@@ -12,7 +12,7 @@ from simshard.model.errors import SampleError
 from simshard.model.meshes.named_arrays import is_mesh_or_time
 from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import Advice, LazySample
-from simshard.sources.formats.nested_arrays import ArrayFile, Names
+from simshard.sources.formats.nested_arrays import ArrayFile, ArrayPath
 from simshard.sources.formats.stacks.stack import Guess, Stack, numbered
 
 _COORDINATE = re.compile(r"(?i)[txyz]s?|(.*[_-])?(grid|coord\w*)([_-].*)?")
@@ -27,7 +27,7 @@ def array_stack(file: ArrayFile, axis: int | str) -> Stack:
     if not -len(largest) <= axis < len(largest):
         raise SampleError(f"{file.name} has no array with an axis {axis}, the samples.axis")
     count = largest[axis]
-    axes: dict[Names, int] = {}
+    axes: dict[ArrayPath, int] = {}
     doubts: list[str] = []
     for names, shape in shapes.items():
         # A list with a value for each sample has no other axis.
@@ -52,14 +52,14 @@ def array_stack(file: ArrayFile, axis: int | str) -> Stack:
     return Stack(numbered(count), partial(_sample, file, axes, doubts))
 
 
-def _own_shapes(file: ArrayFile) -> dict[Names, tuple[int, ...]]:
+def _own_shapes(file: ArrayFile) -> dict[ArrayPath, tuple[int, ...]]:
     """Return the shapes of the arrays, but for the times and the mesh that all samples share."""
     shapes = {names: array.shape for names, array in file.arrays.items()}
     return {n: shape for n, shape in shapes.items() if not is_mesh_or_time(n[-1], len(shape))}
 
 
 def _sample(
-    file: ArrayFile, axes: dict[Names, int], doubts: list[str], member: str, notes: list[str]
+    file: ArrayFile, axes: dict[ArrayPath, int], doubts: list[str], member: str, notes: list[str]
 ) -> LazySample:
     notes += doubts
     values = {
@@ -78,7 +78,7 @@ def _sample(
     return file.sample_of(values, notes)
 
 
-def _with_time_first(values: dict[Names, Any], notes: list[str]) -> dict[Names, Any]:
+def _with_time_first(values: dict[ArrayPath, Any], notes: list[str]) -> dict[ArrayPath, Any]:
     """Return the arrays with `t` as their times, if the shapes show which axis that is."""
     shape, steps = max(map(np.shape, values.values()), key=math.prod), len(values["t",])
     if shape.count(steps) != 1:

@@ -15,7 +15,7 @@ from simshard.model.ordering import natural, unnumbered
 from simshard.model.wording import listed
 from simshard.sources.formats.hdf5 import arrays_below
 from simshard.sources.formats.lazy_sample import LazySample
-from simshard.sources.formats.nested_arrays import ArrayFile, Names
+from simshard.sources.formats.nested_arrays import ArrayFile, ArrayPath
 from simshard.sources.formats.stacks.stack import Guess, Stack
 
 
@@ -50,7 +50,7 @@ def hdf5_groups(group: h5py.Group, depth: int) -> list[str]:
 def hdf5_stack(file: h5py.File, members: list[str], path: Path) -> Stack:
     """Return the samples in the groups `members` of a plain HDF5 file."""
     datasets = [name for name in file if isinstance(file.get(name), h5py.Dataset)]
-    shared: dict[Names, Any] = {
+    shared: dict[ArrayPath, Any] = {
         (n,): file.get(n) for n in [*datasets, *shared_names(file, members)]
     }
 
@@ -58,7 +58,7 @@ def hdf5_stack(file: h5py.File, members: list[str], path: Path) -> Stack:
         if member not in file or (group := file.get(member)) is None:
             raise SampleError(f'{path.name}: "{member}" is a link to something that is not there')
         common, own = arrays_below(shared, path), arrays_below({(): group}, path)
-        attributes: dict[Names, Any] = {(key,): value for key, value in file.attrs.items()}
+        attributes: dict[ArrayPath, Any] = {(key,): value for key, value in file.attrs.items()}
         attributes |= common.attributes | own.attributes
         return ArrayFile(path.name, common.arrays | own.arrays, attributes).whole(notes)
 
@@ -72,7 +72,7 @@ def array_group_stack(file: ArrayFile, pattern: str) -> Stack:
     members = matching_groups(groups, pattern, file.name)
     shared = set(shared_names({names[0] for names in (*file.arrays, *file.attributes)}, members))
 
-    def own(values: dict[Names, Any], member: str) -> dict[Names, Any]:
+    def own(values: dict[ArrayPath, Any], member: str) -> dict[ArrayPath, Any]:
         prefix = tuple(member.split("/"))
         inside = {names[depth:]: v for names, v in values.items() if names[:depth] == prefix}
         return {names: v for names, v in values.items() if names[0] in shared} | inside

@@ -24,7 +24,7 @@ from simshard.sources.formats.zarr_store import unlabelled_arrays
 
 STACKABLE = (HDF5.name, MATLAB.name, NETCDF.name, NPY.name, NPZ.name, ZARR.name)
 # An HDF5 file, plain arrays, or xarray's datasets by group.
-_Opened: TypeAlias = h5py.File | ArrayFile | dict[str, object]
+_OpenFile: TypeAlias = h5py.File | ArrayFile | dict[str, object]
 
 
 @contextmanager
@@ -60,7 +60,7 @@ def guess_samples(paths: list[Path], min_axes: int = 3) -> Guess | None:
 
 
 @contextmanager
-def _opened(paths: list[Path]) -> Iterator[_Opened]:
+def _opened(paths: list[Path]) -> Iterator[_OpenFile]:
     path, kind = paths[0], format_of(paths[0])
     try:
         with ExitStack() as opened:

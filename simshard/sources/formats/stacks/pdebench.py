@@ -9,7 +9,7 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
-from simshard.sources.formats.grids import Grid, Variable, gridded_sample
+from simshard.sources.formats.grids import Grid, GridVariable, gridded_sample
 from simshard.sources.formats.hdf5 import values_of
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.nested_arrays import constants_of
@@ -93,12 +93,12 @@ def _sample(
         if values.shape[1 : rank + 1] == grid.shape:
             # A steady problem, such as Darcy flow, has an axis of one step.
             grid.fields[name] = (
-                Variable(values, True) if values[1:].size else Variable(values[0], False)
+                GridVariable(values, True) if values[1:].size else GridVariable(values[0], False)
             )
         elif values.ndim >= rank and values.size > 1:
-            grid.fields[name] = Variable(values, False)
+            grid.fields[name] = GridVariable(values, False)
         else:
-            others[name] = Variable(values, False)
+            others[name] = GridVariable(values, False)
     steps = max((len(each.values) for each in grid.fields.values() if each.timed), default=0)
     # The times often go on for one step after the fields.
     if steps and (times is None or len(times) - steps not in (0, 1)):

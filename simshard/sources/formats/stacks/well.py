@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 
 from simshard.model.errors import SampleError
-from simshard.sources.formats.grids import Boundary, Grid, Variable, gridded_sample
+from simshard.sources.formats.grids import Boundary, Grid, GridVariable, gridded_sample
 from simshard.sources.formats.hdf5 import values_of
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.nested_arrays import constants_of, texts_of
@@ -54,19 +54,19 @@ def _trajectory(file: h5py.File, member: str, notes: list[str]) -> LazySample:
 
 def _variable(
     index: int, count: int, dataset: h5py.Dataset, group: h5py.Group | None = None
-) -> Variable:
+) -> GridVariable:
     """Read one trajectory's share of a dataset. Its attributes, or its `group`'s, name its axes."""
     marks = {**(group.attrs if group else {}), **dataset.attrs}
     by_sample = bool(marks.get("sample_varying"))
     if by_sample and dataset.shape[:1] != (count,):
         raise SampleError(f"{dataset.name} has shape {dataset.shape}, for {count} trajectories")
     values = np.asarray(values_of(dataset, index if by_sample else ()))
-    return Variable(values, bool(marks.get("time_varying")))
+    return GridVariable(values, bool(marks.get("time_varying")))
 
 
 def _on_grid(
-    variable: Variable, shape: tuple[int, ...], varying: list[bool], order: int
-) -> Variable:
+    variable: GridVariable, shape: tuple[int, ...], varying: list[bool], order: int
+) -> GridVariable:
     """Repeat a field along the axes on which it does not vary. They have size 1, or are absent."""
     values, first = variable.values, int(variable.timed)
     if values.ndim < first + len(shape) + order:
@@ -78,7 +78,7 @@ def _on_grid(
     return variable._replace(values=values if all(varying) else np.broadcast_to(values, full))
 
 
-def _boundary(name: str, group: h5py.Group, own: dict[str, Variable], grid: Grid) -> Boundary:
+def _boundary(name: str, group: h5py.Group, own: dict[str, GridVariable], grid: Grid) -> Boundary:
     (kind,), along = texts_of(group.attrs["bc_type"]), texts_of(group.attrs["associated_dims"])
     mask, first = own["mask"].values, int(own["mask"].timed)
     # The mask has the axes that the condition names, in that order.

@@ -43,7 +43,9 @@ def read_tecplot(path: Path, notes: list[str]) -> LazySample:
             notes.append(
                 Advice(f"{path.name} has no line end after its last number, which may be cut.")
             )
-    file = _File([Zone(path, each, n, len(names)) for n, each in enumerate(headers)], names, notes)
+    file = _TecplotFile(
+        [Zone(path, each, n, len(names)) for n, each in enumerate(headers)], names, notes
+    )
     by_time = defaultdict(list)
     has_strands = any(zone.strand for zone in file.zones)
     for zone in file.zones:
@@ -71,7 +73,7 @@ def _as_values(texts: dict[str, str]) -> Fields:
     return values
 
 
-class _File:
+class _TecplotFile:
     """The zones of a file, which may take their values and their cells from earlier ones."""
 
     def __init__(self, zones: list[Zone], names: list[str], notes: list[str]) -> None:

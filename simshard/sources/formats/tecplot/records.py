@@ -23,7 +23,7 @@ _REPEATED = re.compile(rb"(?<!\S)([0-9]+)\*(\S+)")
 
 
 @dataclass
-class Record:
+class TecplotRecord:
     """A keyword, the text up to the next keyword, and where the lines of numbers are."""
 
     keyword: str
@@ -48,9 +48,9 @@ def unquoted(text: str) -> str:
     return text[1:-1].replace('\\"', '"').strip() if text[0] in "\"'" else text
 
 
-def records_of(path: Path) -> list[Record]:
+def records_of(path: Path) -> list[TecplotRecord]:
     """Go through a file's lines, and return its records without their numbers."""
-    records, end = [Record("", "")], 0
+    records, end = [TecplotRecord("", "")], 0
     with path.open("rb") as file:
         for line in file:
             start, end, data = end, end + len(line), records[-1].data
@@ -72,17 +72,17 @@ def records_of(path: Path) -> list[Record]:
     return records[1:]
 
 
-def _records_in(keyword: str, text: str) -> list[Record]:
+def _records_in(keyword: str, text: str) -> list[TecplotRecord]:
     """Return the record that begins a line, and any that follow it there."""
     if found := next((each for each in _NEXT.finditer(text) if each[1]), None):
         return [
-            Record(keyword.upper(), text[: found.start()]),
+            TecplotRecord(keyword.upper(), text[: found.start()]),
             *_records_in(found[1], text[found.end() :]),
         ]
-    return [Record(keyword.upper(), text)]
+    return [TecplotRecord(keyword.upper(), text)]
 
 
-def text_of(path: Path, zone: Record) -> bytes:
+def text_of(path: Path, zone: TecplotRecord) -> bytes:
     """Return a zone's lines of numbers, with spaces for commas and without comments."""
     with path.open("rb") as file:
         parts = [(file.seek(span.start), file.read(len(span)))[1] for span in zone.data]

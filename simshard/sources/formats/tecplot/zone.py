@@ -12,7 +12,7 @@ from simshard.model.meshes.cells import POLYHEDRA, CellBlock, Cells
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.shapes import grid_cells, narrowed, right_handed
 from simshard.model.tree import Array, nodes_per_element
-from simshard.sources.formats.tecplot.records import Record, numbers_in, text_of
+from simshard.sources.formats.tecplot.records import TecplotRecord, numbers_in, text_of
 
 _ELEMENTS = {
     "LINESEG": "BAR_2",
@@ -48,7 +48,7 @@ class ZoneData(NamedTuple):
 class Zone:
     """A zone's header. Variables and zones are counted from 0."""
 
-    def __init__(self, path: Path, record: Record, index: int, num_variables: int) -> None:
+    def __init__(self, path: Path, record: TecplotRecord, index: int, num_variables: int) -> None:
         self._path, self.record, self.index = path, record, index
         self._settings = settings = {key: v.upper() for key, v in record.settings().items()}
         self.name = record.settings().get("T", "")

@@ -16,7 +16,7 @@ from simshard.model.meshes.pieces import GHOSTS
 from simshard.model.meshes.shapes import grid_cells, grid_points, image_points
 from simshard.model.tree import Array
 from simshard.sources.formats.vtk.xml_file import XmlFile
-from simshard.sources.formats.vtk.xml_pieces import Piece, add_fields
+from simshard.sources.formats.vtk.xml_pieces import XmlPiece, add_fields
 
 _MAX_POINTS = 2**33
 
@@ -32,7 +32,7 @@ def grid_mesh(whole: XmlFile, files: Sequence[XmlFile], notes: list[str]) -> Mes
     # One rank's file may give the extent of all ranks, and is then read as its own box.
     if whole not in files and not np.array_equal(extent, _extent(whole.dataset, "WholeExtent")):
         raise SampleError(f"the pieces of {whole.path.name} do not fill its WholeExtent")
-    grid = _Grid(whole.path.name, extent, pieces, extents)
+    grid = _JoinedGrid(whole.path.name, extent, pieces, extents)
     points = grid.points(whole.dataset)
     mesh = Mesh(points, grid_cells(_sizes(extent, "point"), points))
     add_fields(mesh, pieces, grid.join, notes)
@@ -50,18 +50,18 @@ def _sizes(extent: Array, location: str) -> list[int]:
     return points if location == "point" else [n - 1 if n > 1 else n for n in points]
 
 
-def _piece(file: XmlFile, tag: Element) -> Piece:
+def _piece(file: XmlFile, tag: Element) -> XmlPiece:
     extent = _extent(tag, "Extent")
     counts = {location: math.prod(_sizes(extent, location)) for location in ("point", "cell")}
     if counts["point"] > _MAX_POINTS:
         raise SampleError(f"{file.path.name} has an extent of more than {_MAX_POINTS:,} points")
-    return Piece(file, tag, counts)
+    return XmlPiece(file, tag, counts)
 
 
-class _Grid:
+class _JoinedGrid:
     """Puts the values of pieces into the box that they fill together."""
 
-    def __init__(self, name: str, extent: Array, pieces: list[Piece], extents: Array) -> None:
+    def __init__(self, name: str, extent: Array, pieces: list[XmlPiece], extents: Array) -> None:
         self._name, self._extent, self._pieces, self._extents = name, extent, pieces, extents
 
     def points(self, dataset: Element) -> Array:
@@ -75,7 +75,7 @@ class _Grid:
                 )
             )
             return image_points(self._extent, origin, spacing, direction.reshape(3, 3))
-        read = Piece.points if dataset.tag.endswith("StructuredGrid") else _rectilinear_points
+        read = XmlPiece.points if dataset.tag.endswith("StructuredGrid") else _rectilinear_points
         return np.asarray(self.join("point", list(map(read, self._pieces))))
 
     def join(self, location: str, parts: list[Any]) -> Any:
@@ -103,7 +103,7 @@ class _Grid:
         return values.reshape(-1, *inner)
 
 
-def _rectilinear_points(piece: Piece) -> Array:
+def _rectilinear_points(piece: XmlPiece) -> Array:
     axes = list(piece.arrays("Coordinates", []).values())
     if len(axes) != 3:
         raise SampleError(f"{piece.file.path.name} lacks the coordinates of its three axes")

@@ -26,7 +26,7 @@ from simshard.sources.formats.vtk.xml_arrays import arrays_in
 from simshard.sources.formats.vtk.xml_cells import POLY_DATA, CellList, read_cells
 from simshard.sources.formats.vtk.xml_file import XmlFile, head_of, open_xml
 from simshard.sources.formats.vtk.xml_grids import grid_mesh
-from simshard.sources.formats.vtk.xml_pieces import Piece, add_fields
+from simshard.sources.formats.vtk.xml_pieces import XmlPiece, add_fields
 
 _GRIDS = ("ImageData", "RectilinearGrid", "StructuredGrid")
 _CELL_TAGS = {"UnstructuredGrid": ("Cells",), "PolyData": tuple(POLY_DATA)}
@@ -78,7 +78,7 @@ def _unstructured_mesh(file: XmlFile, notes: list[str]) -> Mesh:
     """Return the file's pieces end to end. As in VTK, points that they share are not merged."""
     tags = _CELL_TAGS[file.dataset.tag]
     pieces = [
-        Piece(file, tag, {"point": num_points, "cell": sum(_count(tag, each) for each in tags)})
+        XmlPiece(file, tag, {"point": num_points, "cell": sum(_count(tag, each) for each in tags)})
         for tag in file.dataset.findall("Piece")
         if (num_points := _count(tag, "Points"))
     ]
@@ -101,7 +101,7 @@ def _count(piece: Any, what: str) -> int:
     return int(piece.get(f"NumberOf{what}") or 0)
 
 
-def _by_tag(parts: list[Any], pieces: list[Piece], tags: Sequence[str]) -> list[Any]:
+def _by_tag(parts: list[Any], pieces: list[XmlPiece], tags: Sequence[str]) -> list[Any]:
     """Cut the pieces' cell data into the order of the cells: by tag, and then by piece."""
     filled = [piece for piece in pieces if piece.counts["cell"]]
     starts = [[0, *accumulate(_count(piece.tag, tag) for tag in tags)] for piece in filled]
@@ -112,7 +112,7 @@ def _by_tag(parts: list[Any], pieces: list[Piece], tags: Sequence[str]) -> list[
     ]
 
 
-def _cells(pieces: list[Piece], tags: Sequence[str], points: Array, notes: list[str]) -> Cells:
+def _cells(pieces: list[XmlPiece], tags: Sequence[str], points: Array, notes: list[str]) -> Cells:
     firsts = [0, *accumulate(piece.counts["point"] for piece in pieces)]
     lists = [
         _from_point(first, piece, read_cells(piece.file, piece.tag, tag, len(points)))
@@ -137,7 +137,7 @@ def _cells(pieces: list[Piece], tags: Sequence[str], points: Array, notes: list[
     return cells_of(types, rows, joined_polyhedra, points, notes)
 
 
-def _from_point(first: int, piece: Piece, cells: CellList) -> CellList:
+def _from_point(first: int, piece: XmlPiece, cells: CellList) -> CellList:
     """Check that a piece's cells name only its own points, and count those from `first`."""
     count = piece.counts["point"]
     for values in [cells.rows.values, *(each.values for each in (cells.polyhedra or ())[:1])]:

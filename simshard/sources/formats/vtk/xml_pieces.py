@@ -15,7 +15,7 @@ from simshard.sources.formats.vtk.xml_arrays import XmlArray, arrays_in
 from simshard.sources.formats.vtk.xml_file import XmlFile
 
 
-class Piece(NamedTuple):
+class XmlPiece(NamedTuple):
     """One `Piece` tag, with its numbers of points and cells."""
 
     file: XmlFile
@@ -36,7 +36,7 @@ class Piece(NamedTuple):
 
 def add_fields(
     mesh: Mesh,
-    pieces: Sequence[Piece],
+    pieces: Sequence[XmlPiece],
     join: Callable[[str, list[Any]], Any],
     notes: list[str],
 ) -> None:
@@ -61,7 +61,7 @@ def add_fields(
                 mesh.field_remarks[location, name] = {COMPONENT_NAMES: names}
 
 
-def _check_alike(name: str, arrays: list[dict[str, XmlArray]], pieces: list[Piece]) -> None:
+def _check_alike(name: str, arrays: list[dict[str, XmlArray]], pieces: list[XmlPiece]) -> None:
     files = listed(dict.fromkeys(piece.file.path.name for piece in pieces), 3)
     if any(name not in own for own in arrays):
         raise SampleError(f'only some of the pieces in {files} have "{name}"')

@@ -39,7 +39,7 @@ def sizes_of(element: Element) -> list[int]:
     return [int(size) for size in setting(element, "Dimensions", "NumberOfElements").split()]
 
 
-class Document:
+class XdmfDocument:
     """An XDMF file, with the other XML files that it includes."""
 
     def __init__(self, path: Path) -> None:

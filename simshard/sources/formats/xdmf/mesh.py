@@ -19,7 +19,7 @@ from simshard.model.meshes.shapes import (
     right_handed,
 )
 from simshard.model.tree import Array
-from simshard.sources.formats.xdmf.document import Document, setting, sizes_of
+from simshard.sources.formats.xdmf.document import XdmfDocument, setting, sizes_of
 
 # By the first three letters of a topology's name, which ends in its size unless it is linear.
 _SHAPES = {"edg": "BAR", "tri": "TRI", "qua": "QUAD", "tet": "TETRA", "pyr": "PYRA"}
@@ -35,7 +35,7 @@ _FIXED = {
 }
 
 
-def points_of(document: Document, geometry: Element, topology: Element) -> Array:
+def points_of(document: XdmfDocument, geometry: Element, topology: Element) -> Array:
     """Return a grid's points, one in each row, from any type of geometry."""
     kind = setting(geometry, "GeometryType", "Type", default="xyz")
     arrays = [array.ravel() for array in document.arrays(geometry)]
@@ -52,7 +52,7 @@ def points_of(document: Document, geometry: Element, topology: Element) -> Array
     raise SampleError(f'it has a geometry of the unknown type "{kind}"')
 
 
-def cells_of(document: Document, topology: Element, points: Array, notes: list[str]) -> Cells:
+def cells_of(document: XdmfDocument, topology: Element, points: Array, notes: list[str]) -> Cells:
     """Return a grid's cells, from a structured, uniform or mixed topology."""
     kind = setting(topology, "TopologyType", "Type")
     if kind.endswith("mesh"):

@@ -15,7 +15,7 @@ from simshard.model.meshes.mesh import Fields, Mesh, Region
 from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Array, Node
 from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample, by_time
-from simshard.sources.formats.xdmf.document import Document, NotCarriedError, setting, sizes_of
+from simshard.sources.formats.xdmf.document import NotCarriedError, XdmfDocument, setting, sizes_of
 from simshard.sources.formats.xdmf.mesh import cells_of, points_of
 
 _MAX_DEPTH = 32
@@ -24,7 +24,7 @@ _INFORMATION = "Information"
 
 def read_xdmf(path: Path, notes: list[str]) -> LazySample:
     """Find an XDMF file's grids, and return a step for each of their times."""
-    reader = _GridReader(Document(path), notes)
+    reader = _GridReader(XdmfDocument(path), notes)
     grids = defaultdict(list)
     for domain in reader.document.below(reader.document.root, "Domain"):
         reader.parents[domain] = reader.document.root
@@ -41,7 +41,7 @@ def read_xdmf(path: Path, notes: list[str]) -> LazySample:
 class _GridReader:
     """Finds a document's grids, and reads those of one time into a tree."""
 
-    def __init__(self, document: Document, notes: list[str]) -> None:
+    def __init__(self, document: XdmfDocument, notes: list[str]) -> None:
         self.document, self._notes = document, notes
         self.parents: dict[Element, Element] = {}
         self._information_cache: dict[Element, list[str]] = {}
