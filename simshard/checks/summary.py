@@ -8,7 +8,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from simshard.checks.mesh import ConnectivityRange, SizeCheck, measure_mesh
+from simshard.checks.mesh import MeshFault, mesh_faults
 from simshard.codec.flatten import FlatSample
 from simshard.model.tree import GLOBAL, Node
 from simshard.model.wording import listed
@@ -20,8 +20,7 @@ class Summary(TypedDict):
 
     notes: list[str]  # from its reader
     last_time: float | None  # of the run, whichever steps are kept
-    fits: list[SizeCheck]
-    reaches: list[ConnectivityRange]
+    mesh_faults: list[MeshFault]
     # By path, where the first such value is, in words.
     first_nan: dict[str, str]
     first_inf: dict[str, str]
@@ -34,17 +33,15 @@ def summarise(
     notes: list[str],
     last_time: float | None,
 ) -> Summary:
-    """Measure a sample's mesh, and locate the first NaN and infinity of each feature."""
-    size_checks, ranges = measure_mesh(data)
-    features = [n for n, each in enumerate(flat.outline.features) if each.kind != "structure"]
+    """Check a sample's mesh, and locate the first NaN and infinity of each feature."""
+    features = [n for n, feature in enumerate(flat.outline.features) if feature.kind != "structure"]
     pairs = list(zip(features, rows, strict=True))
     return Summary(
         notes=[*notes, *_repeated_frames(flat)],
         last_time=last_time,
-        fits=size_checks,
-        reaches=ranges,
-        first_nan={row["path"]: _first(flat, each, np.isnan) for each, row in pairs if row["nan"]},
-        first_inf={row["path"]: _first(flat, each, np.isinf) for each, row in pairs if row["inf"]},
+        mesh_faults=mesh_faults(data),
+        first_nan={row["path"]: _first(flat, n, np.isnan) for n, row in pairs if row["nan"]},
+        first_inf={row["path"]: _first(flat, n, np.isinf) for n, row in pairs if row["inf"]},
     )
 
 
@@ -60,9 +57,10 @@ def _repeated_frames(flat: FlatSample) -> list[str]:
     first: dict[tuple[int | None, ...], float] = {}
     repeats = []
     for step, time in enumerate(flat.times):
-        if any(each.kind == "field" and each.at[step] is not None for each in features):
-            earlier = first.setdefault(tuple(each.at[step] for each in features), time)
-            repeats += [f"t={time:g} repeats t={earlier:g}"] * (earlier != time)
+        if any(feature.kind == "field" and feature.at[step] is not None for feature in features):
+            earlier = first.setdefault(tuple(feature.at[step] for feature in features), time)
+            if earlier != time:
+                repeats.append(f"t={time:g} repeats t={earlier:g}")
     return [f"Steps repeat a frame, value for value: {listed(repeats, 3)}."] if repeats else []
 
 

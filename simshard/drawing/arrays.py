@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from simshard.drawing.canvas import drawable
 from simshard.drawing.panels import Picture, Title, array_picture, own_scale, plot_picture
-from simshard.drawing.statistics import Scale, spread
-from simshard.drawing.stored import values_at
+from simshard.drawing.statistics import PlotScale, spread
+from simshard.model.lazy_array import take
 from simshard.model.tree import Array
 
 _MAX_PIXELS, _MAX_POINTS = 500, 5000
@@ -17,7 +18,9 @@ _MAX_CHANNELS = 4
 MAX_SLICES = 3
 
 
-def array_pictures(title: Title, array: Any, scale: Scale | None, slices: int) -> Iterator[Picture]:
+def array_pictures(
+    title: Title, array: Any, scale: PlotScale | None, slices: int
+) -> Iterator[Picture]:
     """Yield pictures of up to `slices` slices, each of which says its indices."""
     shape = array.shape
     shown = _shown_axes(shape)
@@ -28,7 +31,7 @@ def array_pictures(title: Title, array: Any, scale: Scale | None, slices: int) -
     varied = max(others, key=lambda axis: shape[axis], default=None)
     if varied is not None and shape[varied] > 1 and (slices > 1 or len(shown) == 1):
         indices[varied] = spread(shape[varied], _MAX_CHANNELS if len(shown) == 1 else slices)
-    values = values_at(array, np.ix_(*indices))
+    values = drawable(take(array, np.ix_(*indices)))
     scale = scale or own_scale(values)
     named = {}
     for number in range(1 if varied is None else len(indices[varied])):
@@ -38,11 +41,11 @@ def array_pictures(title: Title, array: Any, scale: Scale | None, slices: int) -
         words = [":" if axis in shown else str(indices[axis][i]) for axis, i in enumerate(at)]
         named[f"[{', '.join(words)}]"] = values[tuple(at)]
     if len(shown) == 1:
-        curves = {name: _curve(indices[shown[0]], each) for name, each in named.items()}
+        curves = {name: _curve(indices[shown[0]], row) for name, row in named.items()}
         yield plot_picture(title, curves, "index", scale)
         return
     for name, image in named.items():
-        own = title._replace(subject=title.subject + name * bool(others))
+        own = title._replace(subject=title.subject + (name if others else ""))
         yield array_picture(own, image, [shape[axis] for axis in shown], scale)
 
 

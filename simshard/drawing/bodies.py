@@ -1,47 +1,31 @@
-"""Works out what a part looks like: its surface, its cuts, and where its mesh is fine."""
+"""Works out what a scene looks like: its surface, its cuts, and where its mesh is fine."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from itertools import groupby
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from simshard.drawing.fields import Part, Piece
+from simshard.drawing.decimation import Reduced, cloud_of, coarser_grid, points_at, some_of
+from simshard.drawing.fields import Scene, ScenePiece
 from simshard.drawing.shapes import Shape, cut_cells, cut_faces, facets_of
-from simshard.drawing.stored import dimension_of_cells
-from simshard.drawing.thinning import (
-    Reduced,
-    cloud_of,
-    coarser_grid,
-    points_at,
-    some_of,
-)
 from simshard.model.errors import SampleError
 from simshard.model.meshes.faces import flat_axes, outer_faces
 from simshard.model.meshes.zone_view import ZoneView, in_chunks
-from simshard.model.tree import Array, Node, children, walk
+from simshard.model.tree import Array
 from simshard.transforms.boundaries import faces_of, first_rows, rows_in
 
-# A larger part is thinned.
+# A larger scene is decimated.
 MAX_CELLS = 500_000
 _MAX_MESH_BYTES = 100_000_000
-THINNED_POINTS = 300_000
+DECIMATED_POINTS = 300_000
 _MEASURED_CELLS = 20_000
 _NEIGHBOURS = 16
 _MIN_ZOOM = 4
 
 
-def mesh_arrays(part: Part) -> Iterator[Array]:
-    """Yield the coordinates and the connectivity of a part's zones, without reading them."""
-    for zone in {piece.zone.path: piece.zone for piece in part.pieces}.values():
-        holders: list[Node] = [*children(zone.node, "GridCoordinates_t")]
-        for holder in holders + children(zone.node, "Elements_t"):
-            yield from (node[1] for _, node in walk(holder) if node[1] is not None)
-
-
 class Body:
-    """The geometry of a part at one time.
+    """The geometry of a scene at one time.
 
     A mesh that is one cell thick, as OpenFOAM has it for a 2-D case, counts as flat if
     `flatten` is true.
@@ -52,32 +36,30 @@ class Body:
         What is seen from outside.
     dimension : int
         3 for a solid, 2 for a surface or a flat domain, and 1 for a curve.
-    is_thinned : bool
+    is_decimated : bool
         Whether only some of its cells or points were read.
     """
 
-    def __init__(self, part: Part, flatten: bool = True) -> None:
-        zones = {piece.zone.path: piece.zone for piece in part.pieces}
-        sizes = {path: zone.num_cells or zone.num_points for path, zone in zones.items()}
+    def __init__(self, scene: Scene, flatten: bool = True) -> None:
+        zones = scene.zones
+        sizes = {zone.path: zone.num_cells or zone.num_points for zone in zones}
         total = sum(sizes.values())
-        nbytes = sum(array.nbytes for array in mesh_arrays(part))
-        self.is_thinned = total > MAX_CELLS or nbytes > _MAX_MESH_BYTES
-        limits = {path: THINNED_POINTS * size // total + 1 for path, size in sizes.items()}
-        self.dimension = max(map(dimension_of_cells, zones.values()))
+        nbytes = sum(array.nbytes for array in scene.mesh_arrays)
+        self.is_decimated = total > MAX_CELLS or nbytes > _MAX_MESH_BYTES
+        limits = {path: DECIMATED_POINTS * size // total + 1 for path, size in sizes.items()}
+        self.dimension = max(zone.dimension for zone in zones)
         is_cloud = not self.dimension
-        self.dimension -= not part.is_domain and self.dimension > 1
-        are_grids = part.is_domain and all(zone.is_structured for zone in zones.values())
-        self._layer = (
-            _single_layer(list(zones.values())) if flatten and self.dimension > 1 else None
-        )
+        self.dimension -= not scene.is_domain and self.dimension > 1
+        are_grids = scene.is_domain and all(zone.is_structured for zone in zones)
+        self._layer = _single_layer(zones) if flatten and self.dimension > 1 else None
         self._solids: list[Reduced] = []
-        if is_cloud or (self.is_thinned and not are_grids):
-            shapes = self._clouds(part, limits)
-        elif part.is_domain:
-            shapes = self._domains(part, limits)
+        if is_cloud or (self.is_decimated and not are_grids):
+            shapes = self._clouds(scene, limits)
+        elif scene.is_domain:
+            shapes = self._domains(scene, limits)
         else:
-            shapes = self._patches(part)
-        self.surface = Shape.joined([each.of_piece(n) for n, each in enumerate(shapes)])
+            shapes = self._patches(scene)
+        self.surface = Shape.joined([shape.of_piece(n) for n, shape in enumerate(shapes)])
         if not len(self.surface.corners):
             raise SampleError("it has no cells or faces with finite coordinates")
         self.dimension = (
@@ -107,7 +89,7 @@ class Body:
         """Return a solid's cut by a plane across `axis`. A cloud is cut when it is drawn."""
         if self.surface.is_cloud:
             return self.surface
-        cuts = (each.as_stored(cut_cells(each.zone, axis, position)) for each in self._solids)
+        cuts = (own.as_stored(cut_cells(own.zone, axis, position)) for own in self._solids)
         return Shape.joined([cut.of_piece(number) for number, cut in enumerate(cuts)])
 
     def fine_box(self) -> Array | None:
@@ -130,15 +112,15 @@ class Body:
             return corners[:, 0], self.reach(corners[:, 0])
         low, high = corners.min(axis=1), corners.max(axis=1)
         if self._solids:
-            total = sum(each.zone.num_cells for each in self._solids)
-            boxes = [_cell_boxes(each.zone, _MEASURED_CELLS / total) for each in self._solids]
+            total = sum(own.zone.num_cells for own in self._solids)
+            boxes = [_cell_boxes(own.zone, _MEASURED_CELLS / total) for own in self._solids]
             low, high = np.concatenate(boxes, axis=1)
         sizes = np.linalg.norm(high - low, axis=1)
         return ((low + high) / 2)[np.isfinite(sizes)], sizes[np.isfinite(sizes)]
 
-    def _clouds(self, part: Part, limits: dict[str, int]) -> list[Shape]:
+    def _clouds(self, scene: Scene, limits: dict[str, int]) -> list[Shape]:
         shapes = [
-            shape for own in _by_zone(part) for shape in cloud_of(own, limits[own[0].zone.path])
+            shape for own in _by_zone(scene) for shape in cloud_of(own, limits[own[0].zone.path])
         ]
         if self._layer:
             axis, middle = self._layer
@@ -146,31 +128,26 @@ class Body:
                 shape.points[:, axis] = middle
         return shapes
 
-    def _domains(self, part: Part, limits: dict[str, int]) -> list[Shape]:
-        zones = [piece.zone for piece in part.pieces]
+    def _domains(self, scene: Scene, limits: dict[str, int]) -> list[Shape]:
         reduced = [
-            coarser_grid(zone, limits[zone.path]) if self.is_thinned else Reduced(zone)
-            for zone in zones
+            coarser_grid(zone, limits[zone.path]) if self.is_decimated else Reduced(zone)
+            for zone in scene.zones
         ]
         if self._layer and self.dimension == 3:
-            return [each.as_stored(cut_cells(each.zone, *self._layer)) for each in reduced]
+            return [own.as_stored(cut_cells(own.zone, *self._layer)) for own in reduced]
         if self._layer:
-            cuts = [cut_faces(e.zone, in_chunks(e.zone.cells), *self._layer) for e in reduced]
-            if sum(len(cut.corners) for cut in cuts) == sum(e.zone.num_cells for e in reduced):
-                return [each.as_stored(cut) for each, cut in zip(reduced, cuts, strict=True)]
+            cuts = [cut_faces(own.zone, in_chunks(own.zone.cells), *self._layer) for own in reduced]
+            if sum(len(cut.corners) for cut in cuts) == sum(own.zone.num_cells for own in reduced):
+                return [own.as_stored(cut) for own, cut in zip(reduced, cuts, strict=True)]
             self._layer = None  # two plates, say, and not a band between them
         if self.dimension == 3:
             self._solids = reduced
-            return [
-                each.as_stored(facets_of(each.zone, outer_faces(each.zone))) for each in reduced
-            ]
-        return [
-            each.as_stored(facets_of(each.zone, in_chunks(each.zone.cells))) for each in reduced
-        ]
+            return [own.as_stored(facets_of(own.zone, outer_faces(own.zone))) for own in reduced]
+        return [own.as_stored(facets_of(own.zone, in_chunks(own.zone.cells))) for own in reduced]
 
-    def _patches(self, part: Part) -> list[Shape]:
+    def _patches(self, scene: Scene) -> list[Shape]:
         shapes = []
-        for pieces in _by_zone(part):
+        for pieces in _by_zone(scene):
             zone, patches = pieces[0].zone, [piece.patch for piece in pieces if piece.patch]
             faces = faces_of(zone, patches, [zone])
             if not faces.blocks:
@@ -200,14 +177,14 @@ class Body:
         return max(int((shares > 0.25).sum()), 1)
 
 
-def _by_zone(part: Part) -> list[list[Piece]]:
-    return [list(own) for _, own in groupby(part.pieces, lambda piece: piece.zone.path)]
+def _by_zone(scene: Scene) -> list[list[ScenePiece]]:
+    return [list(own) for _, own in groupby(scene.pieces, lambda piece: piece.zone.path)]
 
 
 def _single_layer(zones: list[ZoneView]) -> tuple[int, float] | None:
     """Return the axis and the middle of a mesh whose points lie in two planes, or else None."""
-    each = 5000 // len(zones) + 20
-    points = np.concatenate([points_at(zone, some_of(zone.num_points, each)) for zone in zones])
+    limit = 5000 // len(zones) + 20
+    points = np.concatenate([points_at(zone, some_of(zone.num_points, limit)) for zone in zones])
     points = points[np.isfinite(points).all(axis=1)]
     if not len(points):
         return None

@@ -10,9 +10,18 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+from simshard.model.tree import Array
+
 # Beyond this, the arithmetic of an axis or a colour scale overflows.
 MAX_MAGNITUDE = 1e150
 DPI = 120
+
+
+def drawable(values: Array) -> Array:
+    """Return values as float64, with NaN for those that cannot be drawn."""
+    with np.errstate(all="ignore"):
+        values = (abs(values) if values.dtype.kind == "c" else values).astype(np.float64)
+        return np.where(abs(values) < MAX_MAGNITUDE, values, np.nan)
 
 
 def new_figure(width: int, height: int) -> Figure:

@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from simshard.drawing.camera import HEIGHT, WIDTH, Camera
 from simshard.drawing.canvas import label, new_axes, new_figure, to_image
 from simshard.drawing.raster import Raster
-from simshard.drawing.statistics import Scale
+from simshard.drawing.statistics import PlotScale
 from simshard.model.tree import Array
 
 PICTURE_WIDTH, PICTURE_HEIGHT = 500, 410
@@ -43,14 +43,14 @@ class Picture(NamedTuple):
     image: PIL.Image.Image
 
 
-def own_scale(values: Array) -> Scale:
+def own_scale(values: Array) -> PlotScale:
     """Return the range of these values."""
     finite = values[np.isfinite(values)]
-    return Scale(float(finite.min()), float(finite.max())) if finite.size else Scale(0, 0)
+    return PlotScale(float(finite.min()), float(finite.max())) if finite.size else PlotScale(0, 0)
 
 
 def mesh_picture(
-    title: Title, raster: Raster, values: Array, scale: Scale, camera: Camera, names: list[str]
+    title: Title, raster: Raster, values: Array, scale: PlotScale, camera: Camera, names: list[str]
 ) -> Picture:
     """Draw a field on a mesh, given its value at each pixel, and the names of the axes."""
     figure, axes = _figure(title, _IMAGE)
@@ -77,8 +77,8 @@ def mesh_picture(
     return Picture(title, to_image(figure))
 
 
-def array_picture(title: Title, values: Array, shape: Sequence[int], scale: Scale) -> Picture:
-    """Draw a 2-D array as a matrix is written. `shape` is its size before it was thinned."""
+def array_picture(title: Title, values: Array, shape: Sequence[int], scale: PlotScale) -> Picture:
+    """Draw a 2-D array as a matrix is written. `shape` is its size before it was decimated."""
     figure, axes = _figure(title, _IMAGE)
     axes.imshow(
         _clipped(values, scale),
@@ -92,7 +92,9 @@ def array_picture(title: Title, values: Array, shape: Sequence[int], scale: Scal
     return Picture(title, to_image(figure))
 
 
-def plot_picture(title: Title, curves: Mapping[str, Array], across: str, scale: Scale) -> Picture:
+def plot_picture(
+    title: Title, curves: Mapping[str, Array], across: str, scale: PlotScale
+) -> Picture:
     """Plot named curves. Each is (lines, points, 2), and a line of one point is a dot."""
     figure, axes = _figure(title, _PLOT)
     for number, (name, lines) in enumerate(curves.items()):
@@ -162,7 +164,7 @@ def _draw_directions(axes: Axes, camera: Camera, names: list[str]) -> None:
         axes.text(x, y, label(name, 8), ha="center", va="center", size=9)
 
 
-def _colour_bar(figure: Figure, scale: Scale, values: Array) -> None:
+def _colour_bar(figure: Figure, scale: PlotScale, values: Array) -> None:
     """Draw the scale, with a point at an end that the values go beyond."""
     shown, slack = own_scale(values), 1e-6 * (scale.high - scale.low)
     below, above = shown.low < scale.low - slack, shown.high > scale.high + slack
@@ -182,14 +184,14 @@ def _colour_bar(figure: Figure, scale: Scale, values: Array) -> None:
         bar.ax.ticklabel_format(axis="x", scilimits=(-3, 6), useOffset=False)
 
 
-def _norm(scale: Scale) -> Normalize:
+def _norm(scale: PlotScale) -> Normalize:
     low, high = _widened(scale.low, scale.high)
     return (
         SymLogNorm(scale.linear_up_to, 1, low, high) if scale.linear_up_to else Normalize(low, high)
     )
 
 
-def _clipped(values: Array, scale: Scale) -> Array:
+def _clipped(values: Array, scale: PlotScale) -> Array:
     return np.ma.masked_invalid(values.clip(*_widened(scale.low, scale.high)))
 
 

@@ -6,22 +6,22 @@ from functools import cache
 from typing import NamedTuple
 
 from simshard.drawing.canvas import to_png
-from simshard.drawing.fields import PATCH, Part, domains_of, part_with, rank, walls_of
+from simshard.drawing.fields import Scene, domains_of, rank, scene_with, walls_of, zones_with_points
 from simshard.drawing.panels import Picture, sheet_of
-from simshard.drawing.statistics import Scale, Statistics, any_zone, spread
+from simshard.drawing.statistics import FieldStatistics, PlotScale, any_zone, spread
 from simshard.drawing.steps import StepPainter, subject_of
 from simshard.drawing.stored import tree_at
 from simshard.drawing.views import Framing
 from simshard.model.errors import SampleError
 from simshard.model.feature_names import leaf_name
 from simshard.model.manifest import Manifest
-from simshard.model.tree import Node
+from simshard.model.meshes.zone_view import LISTED, ZoneView
 from simshard.model.wording import format_number, listed, printable
 from simshard.store.base import Store
 from simshard.store.lookup import Lookup
 from simshard.store.shard_reader import StoredSample
 
-_MAX_FIELDS, _MAX_WALL_FIELDS, _MAX_PARTS = 6, 3, 3
+_MAX_FIELDS, _MAX_WALL_FIELDS, _MAX_SCENES = 6, 3, 3
 _MAX_TIMES = 3
 
 
@@ -36,7 +36,7 @@ class Painter:
     """Draws samples of one dataset, all with the same cameras and colour scales."""
 
     def __init__(self, store: Store, manifest: Manifest) -> None:
-        self._statistics = Statistics.sampled(store, manifest)
+        self._statistics = FieldStatistics.sampled(store, manifest)
         self._framing = Framing(self._statistics)
 
     def main_fields(self, stored: StoredSample, brief: bool) -> Drawing:
@@ -47,8 +47,8 @@ class Painter:
         painter = StepPainter(stored, self._statistics, self._framing)
         steps, pictures = spread(len(painter.times), _MAX_TIMES).tolist(), []
         if steps:
-            pictures = self._parts(painter, domains_of, steps, _MAX_FIELDS, brief)
-            pictures += self._parts(painter, walls_of, steps[-1:], _MAX_WALL_FIELDS, brief)
+            pictures = self._scenes(painter, domains_of, steps, _MAX_FIELDS, brief)
+            pictures += self._scenes(painter, walls_of, steps[-1:], _MAX_WALL_FIELDS, brief)
             pictures = pictures or self._arrays(painter, steps, brief)
         return _finished(painter, pictures)
 
@@ -68,7 +68,7 @@ class Painter:
         pictures: list[Picture] = []
         with painter.noting("the mesh"):
             for step in steps:
-                if found := part_with(painter.tree(step), path):
+                if found := scene_with(painter.zones(step), path):
                     pictures += painter.field(*found, step, step == main, is_asked_for=True)
         if pictures and extreme is not None and not _is_shown(extreme, painter.shown):
             painter.notes.append(
@@ -77,37 +77,37 @@ class Painter:
             )
         return _finished(painter, pictures or painter.array(path, steps, is_asked_for=True))
 
-    def _parts(
+    def _scenes(
         self,
         painter: StepPainter,
-        find: Callable[[Node], list[Part]],
+        find: Callable[[list[ZoneView]], list[Scene]],
         steps: list[int],
         limit: int,
         brief: bool,
     ) -> list[Picture]:
-        """Draw up to `limit` fields in all, of the parts that `find` gives for the last step."""
-        parts_at = cache(lambda step: {part.name: part for part in find(painter.tree(step))})
-        parts: list[Part] = []
+        """Draw up to `limit` fields in all, of the scenes that `find` gives for the last step."""
+        scenes_at = cache(lambda step: {scene.name: scene for scene in find(painter.zones(step))})
+        scenes: list[Scene] = []
         with painter.noting("the mesh"):
-            parts = list(parts_at(steps[-1]).values())
+            scenes = list(scenes_at(steps[-1]).values())
         drawn: dict[tuple[int, int, int], list[Picture]] = {}
-        for number, part in enumerate(parts):
-            names = [n for n in part.field_names if self._statistics.varies(part.paths_of(n))]
-            names = names or part.field_names[: part.is_domain]
-            count = limit // min(len(parts), _MAX_PARTS) if number < _MAX_PARTS else 0
-            count = min(count, sum(not part.is_minor(name) for name in names) or 1)
-            _note_left_out(painter, (subject_of(part, name) for name in names[count:]))
-            if part.is_domain and part.has_lower_cells:
+        for number, scene in enumerate(scenes):
+            names = [n for n in scene.field_names if self._statistics.varies(scene.paths_of(n))]
+            names = names or scene.field_names[: scene.is_domain]
+            count = limit // min(len(scenes), _MAX_SCENES) if number < _MAX_SCENES else 0
+            count = min(count, sum(not scene.is_minor(name) for name in names) or 1)
+            _note_left_out(painter, (subject_of(scene, name) for name in names[count:]))
+            if scene.is_domain and scene.has_lower_cells:
                 painter.notes.append(
                     "Not drawn: a zone's cells of a lower dimension than the rest."
                 )
-            with painter.noting(part.name or "the mesh"):
+            with painter.noting(scene.name or "the mesh"):
                 # By step, since a mesh may move. The last first, since a large one allows no more.
                 for step in reversed(steps):
-                    own, is_last = parts_at(step).get(part.name), step == steps[-1]
+                    own, is_last = scenes_at(step).get(scene.name), step == steps[-1]
                     for index, name in enumerate(names[:count]):
-                        is_full = not brief or (part.is_domain and number == index == 0)
-                        if own and own.columns_of(name) and (is_full or is_last):
+                        is_full = not brief or (scene.is_domain and number == index == 0)
+                        if own and own.arrays_of(name) and (is_full or is_last):
                             pictures = painter.field(own, name, step, is_full and is_last)
                             drawn[number, index, step] = pictures
         return [picture for key in sorted(drawn) for picture in drawn[key]]
@@ -140,19 +140,21 @@ def wall_paths(stored: StoredSample) -> set[str]:
     """Return the paths, for `any_zone`, of the arrays that a sample's walls have at its end."""
     steps = len(stored.description["times"])
     with suppress(SampleError):
-        parts = walls_of(tree_at(stored, steps - 1)) if steps else []
-        fields = (own for part in parts for piece in part.pieces for own in piece.fields.values())
-        return {any_zone(c.path) for columns in fields for c in columns if c.location == PATCH}
+        scenes = walls_of(zones_with_points(tree_at(stored, steps - 1))) if steps else []
+        fields = (
+            own for scene in scenes for piece in scene.pieces for own in piece.fields.values()
+        )
+        return {any_zone(c.path) for columns in fields for c in columns if c.location == LISTED}
     return set()
 
 
-def _is_shown(value: float, shown: list[Scale]) -> bool:
+def _is_shown(value: float, shown: list[PlotScale]) -> bool:
     """Return whether a picture's values, which may be a vector's magnitudes, nearly reach this."""
-    slack = 0.05 * max(each.high - each.low for each in shown)
+    slack = 0.05 * max(scale.high - scale.low for scale in shown)
     return any(
-        each.low - slack <= value <= each.high + slack
-        or 0 <= each.low <= -value <= each.high + slack
-        for each in shown
+        scale.low - slack <= value <= scale.high + slack
+        or 0 <= scale.low <= -value <= scale.high + slack
+        for scale in shown
     )
 
 
@@ -162,5 +164,6 @@ def _note_left_out(painter: StepPainter, names: Iterable[str]) -> None:
 
 
 def _finished(painter: StepPainter, pictures: list[Picture]) -> Drawing:
-    notes = painter.notes or ["It has no field to draw."] * (not pictures)
-    return Drawing(pictures, list(dict.fromkeys(notes)))
+    if not pictures and not painter.notes:
+        return Drawing([], ["It has no field to draw."])
+    return Drawing(pictures, list(dict.fromkeys(painter.notes)))

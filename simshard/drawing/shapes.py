@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simshard.drawing.fields import PATCH, Part
+from simshard.drawing.canvas import drawable
+from simshard.drawing.fields import Scene
 from simshard.model.meshes.cells import CellBlock
 from simshard.model.meshes.elements import dimension_of
 from simshard.model.meshes.faces import sides_of_cells
 from simshard.model.meshes.ragged import Ragged
-from simshard.model.meshes.zone_view import CELLS, POINTS, ZoneView, in_chunks
+from simshard.model.meshes.zone_view import CELLS, LISTED, POINTS, ZoneView, in_chunks
 from simshard.model.tree import Array
 
 
@@ -38,14 +39,21 @@ class Shape(NamedTuple):
         )
 
     @classmethod
+    def cloud(cls, points: Array, rows: Array) -> "Shape":
+        """Return single points, which are in these rows of their zone."""
+        corners, none = np.arange(len(rows))[:, None], np.full(len(rows), -1)
+        ends = np.column_stack([rows, rows])
+        return cls(points, ends, np.zeros(len(rows)), corners, none, none, none)
+
+    @classmethod
     def joined(cls, shapes: Sequence["Shape"]) -> "Shape":
         """Return the finite facets of all shapes. Of several kinds, those with most corners."""
         size = max(shape.corners.shape[1] for shape in shapes)
         shapes = [shape for shape in shapes if shape.corners.shape[1] == size]
         starts = np.cumsum([0, *(len(shape.points) for shape in shapes)])
         moved = [
-            each._replace(corners=each.corners + at)
-            for each, at in zip(shapes, starts, strict=False)
+            shape._replace(corners=shape.corners + at)
+            for shape, at in zip(shapes, starts, strict=False)
         ]
         whole = cls(*map(np.concatenate, zip(*moved, strict=True)))
         if np.isfinite(whole.points).all():
@@ -65,37 +73,37 @@ class Shape(NamedTuple):
         """Return only these facets, and the points that they use."""
         corners = self.corners[facets]
         used, inverse = np.unique(corners, return_inverse=True)
-        by_point = (each[used] for each in (self.points, self.ends, self.shares))
-        by_facet = (each[facets] for each in (self.cells, self.members, self.pieces))
+        by_point = (array[used] for array in (self.points, self.ends, self.shares))
+        by_facet = (array[facets] for array in (self.cells, self.members, self.pieces))
         return Shape._make([*by_point, inverse.reshape(corners.shape), *by_facet])
 
     def of_piece(self, number: int) -> "Shape":
-        """Return the same facets, as belonging to this piece of their part."""
+        """Return the same facets, as belonging to this piece of their scene."""
         return self._replace(pieces=np.full(len(self.corners), number))
 
-    def differs_across(self, part: Part, field: str) -> bool:
+    def differs_across(self, scene: Scene, field: str) -> bool:
         """Return whether a field has other values on the two sides of this cut."""
-        if all(columns[0].location != POINTS for columns in part.columns_of(field)):
+        if all(arrays[0].location != POINTS for arrays in scene.arrays_of(field)):
             return False
         sides = (self._replace(shares=np.full_like(self.shares, share)) for share in (0, 1))
-        one, other = (np.nan_to_num(side.values(part, field)) for side in sides)
+        one, other = (np.nan_to_num(side.values(scene, field)) for side in sides)
         return bool(abs(one - other).max() > 0.01 * np.ptp([one, other]))
 
-    def values(self, part: Part, field: str) -> Array:
+    def values(self, scene: Scene, field: str) -> Array:
         """Read a field at each corner of each facet: a vector's magnitude, and NaN for none."""
         values = np.full(self.corners.shape, np.nan)
         for number in np.unique(self.pieces):
-            if not (columns := part.pieces[number].fields.get(field)):
+            if not (arrays := scene.pieces[number].fields.get(field)):
                 continue
-            location = columns[0].location
+            location = arrays[0].location
             own = np.flatnonzero(self.pieces == number)
             if location == POINTS:
                 rows = self.ends[self.corners[own]]
             else:
-                rows = {CELLS: self.cells, PATCH: self.members}[location][own]
+                rows = {CELLS: self.cells, LISTED: self.members}[location][own]
                 own, rows = own[rows >= 0], rows[rows >= 0, None]
             wanted, inverse = np.unique(rows, return_inverse=True)
-            found = [column.at(wanted) for column in columns]
+            found = [drawable(array.at(wanted)) for array in arrays]
             read = (np.linalg.norm(found, axis=0) if found[1:] else found[0])[inverse]
             read = read.reshape(rows.shape)
             if location == POINTS:

@@ -45,7 +45,7 @@ class Columns(NamedTuple):
         return np.asarray(np.fmax(abs(self.min), abs(self.max)))
 
 
-class Scale(NamedTuple):
+class PlotScale(NamedTuple):
     """The range of an axis or a colour bar."""
 
     low: float
@@ -54,7 +54,7 @@ class Scale(NamedTuple):
     linear_up_to: float = 0
 
 
-class Statistics:
+class FieldStatistics:
     """The statistics of the fields and coordinates in some rows of the catalog.
 
     `columns` has them by path. Zones that are many, or that differ from sample to sample, are
@@ -80,7 +80,8 @@ class Statistics:
                     for path, rows in by_path
                 }
             self.columns |= found
-            self.field_paths += list(found) * (own["kind"].iloc[0] == "field")
+            if own["kind"].iloc[0] == "field":
+                self.field_paths += found
         # By quantity, so that `U_2` on a wall is measured against all of `U`.
         self._sizes: dict[str, float] = defaultdict(float)
         for path in self.field_paths:
@@ -89,7 +90,7 @@ class Statistics:
         self._largest = max(self._sizes.values(), default=0.0)
 
     @classmethod
-    def sampled(cls, store: Store, manifest: Manifest) -> "Statistics":
+    def sampled(cls, store: Store, manifest: Manifest) -> "FieldStatistics":
         """Read the statistics of about 2,000 samples, spread over the whole dataset."""
         shards, total = manifest.shards, sum(manifest.num_samples.values())
         wanted = np.clip(_SAMPLES_FOR_SCALES * len(shards) // total, _MIN_SHARDS, _MAX_SHARDS)
@@ -116,7 +117,7 @@ class Statistics:
         rounding = max(self.rounding(p) for paths in pieces for p in paths if self._knows(p))
         return bool((bounds.max > bounds.min + rounding).any())
 
-    def scale(self, pieces: Sequence[Sequence[str]]) -> Scale | None:
+    def scale(self, pieces: Sequence[Sequence[str]]) -> PlotScale | None:
         """Return a range that holds a field in all samples but the outliers, if any has it."""
         if (bounds := self.bounds(pieces)) is None:
             return None
@@ -125,12 +126,12 @@ class Statistics:
             return None
         # Such as a turbulent frequency, whose peak at the wall would leave the rest one colour.
         if 0 < 1000 * low < high and 50 * np.median(bounds.mean) < np.median(bounds.max):
-            return Scale(low, high, 10 ** math.floor(math.log10(low)))
+            return PlotScale(low, high, 10 ** math.floor(math.log10(low)))
         # In a sweep over decades, that would be so for all but the largest samples.
         small = float(np.quantile(_usual(bounds.sizes), 0.25))
         if 0 < 20 * small < max(-low, high):
-            return Scale(low, high, 10 ** math.floor(math.log10(small / 3)))
-        return Scale(low, high)
+            return PlotScale(low, high, 10 ** math.floor(math.log10(small / 3)))
+        return PlotScale(low, high)
 
     @np.errstate(over="ignore", invalid="ignore")
     def bounds(self, pieces: Sequence[Sequence[str]]) -> Columns | None:
@@ -140,7 +141,7 @@ class Statistics:
         vector counts by its magnitude, and a field by its values in all zones of its base.
         """
         found = []
-        for paths in {tuple(map(any_zone, each)) for each in pieces}:
+        for paths in {tuple(map(any_zone, own)) for own in pieces}:
             if all(map(self._knows, paths)):
                 components = np.array([self._of_all_zones[path] for path in paths])
                 found.append(components[0] if len(paths) == 1 else _magnitude(components))

@@ -9,15 +9,15 @@ import numpy as np
 
 from simshard.codec.description import parse_time
 from simshard.drawing.arrays import MAX_SLICES, array_pictures, history_picture
-from simshard.drawing.bodies import mesh_arrays
 from simshard.drawing.camera import longest_axis
-from simshard.drawing.fields import Part
+from simshard.drawing.canvas import drawable
+from simshard.drawing.decimation import some_of
+from simshard.drawing.fields import Scene, is_numeric, zones_with_points
 from simshard.drawing.panels import Picture, Title, mesh_picture, own_scale, plot_picture
 from simshard.drawing.shapes import Shape
-from simshard.drawing.statistics import Scale, Statistics, spread
-from simshard.drawing.stored import is_numeric, tree_at, values_at
-from simshard.drawing.thinning import some_of
-from simshard.drawing.views import Framing, View, axis_names
+from simshard.drawing.statistics import FieldStatistics, PlotScale, spread
+from simshard.drawing.stored import tree_at
+from simshard.drawing.views import Framing, Viewpoint, axis_names
 from simshard.model.errors import SampleError
 from simshard.model.feature_names import leaf_name
 from simshard.model.meshes.zone_view import CELLS
@@ -38,18 +38,19 @@ class _TooLargeError(Exception):
 class StepPainter:
     """Draws the fields of one sample, and notes why something cannot be drawn."""
 
-    def __init__(self, stored: StoredSample, statistics: Statistics, framing: Framing) -> None:
+    def __init__(self, stored: StoredSample, statistics: FieldStatistics, framing: Framing) -> None:
         self._stored, self._statistics, self._framing = stored, statistics, framing
         self.times = list(map(parse_time, stored.description["times"]))
         self.tree = cache(partial(tree_at, stored))
+        self.zones = cache(lambda step: zones_with_points(self.tree(step)))
         self.notes: list[str] = []
         self._read_bytes = 0
         # Of the latest mesh only. One that stands still is the same at every step.
         self._mesh: Any = None
-        self._views: dict[bool, list[View]] = {}
+        self._views: dict[bool, list[Viewpoint]] = {}
         self._features = {each["path"]: each for each in stored.description["features"]}
         # The least and the greatest value of each picture on a mesh.
-        self.shown: list[Scale] = []
+        self.shown: list[PlotScale] = []
 
     @contextmanager
     def noting(self, what: str) -> Iterator[None]:
@@ -62,45 +63,47 @@ class StepPainter:
             self.notes.append(f"No picture of {what}: {error}.")
 
     def field(
-        self, part: Part, field: str, step: int, all_views: bool, is_asked_for: bool = False
+        self, scene: Scene, field: str, step: int, all_views: bool, is_asked_for: bool = False
     ) -> list[Picture]:
-        """Draw a field in all of a part's views, or in its main one.
+        """Draw a field in all of a scene's views, or in its main one.
 
         One that `is_asked_for` is drawn however dull, and also on its own scale if it needs that.
         """
-        views, names, pictures = self._views_of(part, flatten=True), axis_names(part), []
-        if views[0].body.is_flattened and views[0].shape.differs_across(part, field):
-            views = self._views_of(part, flatten=False)  # a plate in bending, say
-        common = self._statistics.scale(part.paths_of(field))
+        views, names, pictures = self._views_of(scene, flatten=True), axis_names(scene), []
+        if views[0].body.is_flattened and views[0].shape.differs_across(scene, field):
+            views = self._views_of(scene, flatten=False)  # a plate in bending, say
+        common = self._statistics.scale(scene.paths_of(field))
         for view in views if all_views else views[-1:]:
             if view.camera:
                 shape = view.raster.shape
             else:
                 shape = view.shape.take(some_of(len(view.shape.corners), _MAX_PLOTTED_FACETS))
-            self._count([column.array for own in part.columns_of(field) for column in own])
-            values = shape.values(part, field)
+            self._count([array.value for own in scene.arrays_of(field) for array in own])
+            values = shape.values(scene, field)
             own = own_scale(values)
             # A wall at rest, or the state that a solver starts from.
-            is_dull = own.low == own.high and (not part.is_domain or step < len(self.times) - 1)
+            is_dull = own.low == own.high and (not scene.is_domain or step < len(self.times) - 1)
             if not np.isfinite(values).any():
-                self.notes.append(f"A view of {subject_of(part, field)} has no value to draw.")
+                self.notes.append(f"A view of {subject_of(scene, field)} has no value to draw.")
                 continue
             if is_dull and not is_asked_for:
                 continue
             self.shown.append(own)
-            details = [self._time(step), view.name, "thinned" * view.body.is_thinned]
-            title = Title(subject_of(part, field), ", ".join(filter(None, details)))
+            details = [self._time(step), view.name, "thinned" if view.body.is_decimated else ""]
+            title = Title(subject_of(scene, field), ", ".join(filter(None, details)))
             if not view.camera:
                 axis = longest_axis(shape.box)
-                curves = _curves(part, shape, axis, values)
+                curves = _curves(scene, shape, axis, values)
                 pictures.append(plot_picture(title, curves, names[axis], common or own))
                 continue
             pixels = view.raster.image(values)
             scales = {title: common or own}
             if is_asked_for and all_views and common and _is_unfit(common, own):
                 scales[_on_own_scale(title)] = own
-            for each, scale in scales.items():
-                pictures.append(mesh_picture(each, view.raster, pixels, scale, view.camera, names))
+            for caption, scale in scales.items():
+                pictures.append(
+                    mesh_picture(caption, view.raster, pixels, scale, view.camera, names)
+                )
         return pictures
 
     def arrays(self, step: int) -> dict[str, Any]:
@@ -120,7 +123,7 @@ class StepPainter:
             array = _numeric_arrays(tree)[path]
             if (read := read + array.nbytes) > MAX_READ_BYTES / 4:
                 break
-            if any((each == value).any() for each in array.pieces()):
+            if any((chunk == value).any() for chunk in array.chunks()):
                 return step
         return None
 
@@ -148,18 +151,18 @@ class StepPainter:
         if len(times) < 2:
             return []
         values = np.array([np.ravel(found[time])[0] for time in times])  # type: ignore[arg-type]
-        numbers = values_at(values, (np.arange(len(times)),))
+        numbers = drawable(values)
         return [history_picture(Title(leaf_name(path), ""), np.array(times), numbers)]
 
-    def _views_of(self, part: Part, flatten: bool) -> list[View]:
-        arrays = list(mesh_arrays(part))
-        marks = [a.checksum if isinstance(a, StoredArray) else a.tobytes() for a in arrays]
-        places = [(piece.zone.path, piece.patch and piece.patch.name) for piece in part.pieces]
-        if self._mesh != (places, marks):
-            self._mesh, self._views = (places, marks), {}
+    def _views_of(self, scene: Scene, flatten: bool) -> list[Viewpoint]:
+        arrays = scene.mesh_arrays
+        checksums = [a.checksum if isinstance(a, StoredArray) else a.tobytes() for a in arrays]
+        places = [(piece.zone.path, piece.patch and piece.patch.name) for piece in scene.pieces]
+        if self._mesh != (places, checksums):
+            self._mesh, self._views = (places, checksums), {}
         if flatten not in self._views:
             self._count(arrays)
-            self._views[flatten] = self._framing.views(part, flatten)
+            self._views[flatten] = self._framing.views(scene, flatten)
         return self._views[flatten]
 
     def _count(self, arrays: list[Any]) -> None:
@@ -172,19 +175,19 @@ class StepPainter:
         return f"t = {self.times[step]:.8g}" if len(self.times) > 1 else ""
 
 
-def subject_of(part: Part, field: str) -> str:
+def subject_of(scene: Scene, field: str) -> str:
     """Return what a picture of a field is called, as in "|U| on the walls"."""
-    columns = part.columns_of(field)[0]
-    name = f"|{field}|" if len(columns) > 1 else field
-    where = "next to" if columns[0].location == CELLS and not part.is_domain else "on"
-    return f"{name} {where} {part.name}" if part.name else name
+    arrays = scene.arrays_of(field)[0]
+    name = f"|{field}|" if len(arrays) > 1 else field
+    where = "next to" if arrays[0].location == CELLS and not scene.is_domain else "on"
+    return f"{name} {where} {scene.name}" if scene.name else name
 
 
 def _numeric_arrays(tree: Node) -> dict[str, Any]:
     return {path: value for path, (_, value, _, _) in walk(tree) if is_numeric(value)}
 
 
-def _is_unfit(common: Scale, own: Scale) -> bool:
+def _is_unfit(common: PlotScale, own: PlotScale) -> bool:
     """Return whether the common scale cuts values off, or shows them all in about one colour."""
     width = common.high - common.low
     return own.low < common.low or own.high > common.high or own.high - own.low < width / 10
@@ -194,11 +197,11 @@ def _on_own_scale(title: Title) -> Title:
     return title._replace(details=", ".join(filter(None, [title.details, "own scale"])))
 
 
-def _curves(part: Part, shape: Shape, axis: int, values: Array) -> dict[str, Array]:
+def _curves(scene: Scene, shape: Shape, axis: int, values: Array) -> dict[str, Array]:
     """Return each piece's values along an axis. A cell's one value is a dot at its middle."""
     lines = np.stack([shape.points[shape.corners, axis], values], axis=-1)
     if np.array_equal(values[:, 0], values[:, -1], equal_nan=True):
         lines = lines.mean(axis=1, keepdims=True)
-    names = [piece.patch.name if piece.patch else piece.zone.name for piece in part.pieces]
+    names = [piece.name for piece in scene.pieces]
     named = np.array(names)[shape.pieces]
     return {name: lines[named == name] for name in dict.fromkeys(names) if name in named}

@@ -7,18 +7,18 @@ import numpy as np
 
 from simshard.drawing.bodies import Body
 from simshard.drawing.camera import Camera, grown, longest_axis
-from simshard.drawing.fields import Part, coordinates_of
+from simshard.drawing.fields import Scene
 from simshard.drawing.raster import Raster, rasterize
 from simshard.drawing.shapes import Shape
-from simshard.drawing.statistics import Statistics
-from simshard.model.tree import Array, text_of, walk
+from simshard.drawing.statistics import FieldStatistics
+from simshard.model.tree import Array, text_of
 
 _MARGIN = 1.2
 # A body that is smaller than this share of the common frame gets one of its own.
 _MIN_SHARE = 0.1
 
 
-class View:
+class Viewpoint:
     """One way to look at a body. Without a camera, it is a plot of the values along an axis."""
 
     def __init__(self, name: str, body: Body, shape: Shape, camera: Camera | None) -> None:
@@ -37,19 +37,19 @@ class Framing:
     first sample that is drawn. A sample that does not fit gets its own.
     """
 
-    def __init__(self, statistics: Statistics) -> None:
+    def __init__(self, statistics: FieldStatistics) -> None:
         self._statistics = statistics
         self._frames: dict[tuple[str, str], list[Array]] = {}
 
-    def views(self, part: Part, flatten: bool) -> list[View]:
-        """Return the views of a part, with the one that tells most last."""
-        body = Body(part, flatten)
+    def views(self, scene: Scene, flatten: bool) -> list[Viewpoint]:
+        """Return the views of a scene, with the one that tells most last."""
+        body = Body(scene, flatten)
         own = body.surface.box
-        common = self._common_box(part)
+        common = self._common_box(scene)
         domain = own if common is None else common
-        if part.is_domain:
-            self._frames.setdefault((part.name, "whole"), [domain])
-        whole, remark = self._frame(part, "whole", own)
+        if scene.is_domain:
+            self._frames.setdefault((scene.name, "whole"), [domain])
+        whole, remark = self._frame(scene, "whole", own)
         surface, flat = body.surface, body.flat_axes
 
         def camera(box: Array) -> Camera:
@@ -57,44 +57,46 @@ class Framing:
                 return Camera.oblique(box, domain)
             return Camera.facing(_moved(box, flat[-1], own[0, flat[-1]]), flat[-1])
 
-        views = [] if len(flat) > 1 else [View(remark, body, surface, camera(whole))]
+        views = [] if len(flat) > 1 else [Viewpoint(remark, body, surface, camera(whole))]
         if len(flat) > 1 or (flat and body.dimension == 1):
-            return [*views, View("", body, surface, None)]
+            return [*views, Viewpoint("", body, surface, None)]
         if (close := body.fine_box()) is not None:
-            close, _ = self._frame(part, "close", grown(_not_too_thin(close, flat), _MARGIN))
+            close, _ = self._frame(scene, "close", grown(_not_too_thin(close, flat), _MARGIN))
         if flat:
             return (
-                views if close is None else [*views, View("close-up", body, surface, camera(close))]
+                views
+                if close is None
+                else [*views, Viewpoint("close-up", body, surface, camera(close))]
             )
         # A piece of a solid cloud would be only a smaller box of points.
         has_skin = not surface.is_cloud or body.dimension < 3
         if close is not None and has_skin and len((inside := _within(surface, close)).corners):
-            box, remark = self._frame(part, "close surface", inside.box.clip(*close))
+            box, remark = self._frame(scene, "close surface", inside.box.clip(*close))
             views.append(
-                View(", ".join(filter(None, ["close-up", remark])), body, inside, camera(box))
+                Viewpoint(", ".join(filter(None, ["close-up", remark])), body, inside, camera(box))
             )
         if body.dimension < 3:
             return views
         axis = _axis_of_cut(domain)
         position = _round_middle((own if close is None else close)[:, axis])
         box = _moved(whole if close is None else close, axis, position)
-        name = f"cut at {axis_names(part)[axis]} = {position:.6g}"
-        cut = View(name, body, body.cut(axis, position), Camera.facing(box, axis))
-        return [cut, *views] if part.may_be_a_structure and close is None else [*views, cut]
+        name = f"cut at {axis_names(scene)[axis]} = {position:.6g}"
+        cut = Viewpoint(name, body, body.cut(axis, position), Camera.facing(box, axis))
+        return [cut, *views] if scene.may_be_a_structure and close is None else [*views, cut]
 
-    def _common_box(self, part: Part) -> Array | None:
-        """Return the box around a part's zones in all samples but the outliers."""
+    def _common_box(self, scene: Scene) -> Array | None:
+        """Return the box around a scene's zones in all samples but the outliers."""
         box = np.zeros((2, 3))
-        columns = [coordinates_of(piece.zone) for piece in part.pieces]
-        for axis in range(min(map(len, columns))):
-            if not (span := self._statistics.span([each[axis].path for each in columns])):
+        coordinates = zip(*(zone.axes.values() for zone in scene.zones), strict=False)
+        for axis, arrays in enumerate(coordinates):
+            if not (span := self._statistics.span([array.path for array in arrays])):
                 return None
             box[:, axis] = span
         return box
 
-    def _frame(self, part: Part, view: str, own: Array) -> tuple[Array, str]:
+    def _frame(self, scene: Scene, view: str, own: Array) -> tuple[Array, str]:
         """Return the box to show, and a remark if that is not the one of the other samples."""
-        frames = self._frames.setdefault((part.name, view), [])
+        frames = self._frames.setdefault((scene.name, view), [])
         number = next((n for n, frame in enumerate(frames) if _fits(own, frame)), len(frames))
         if number == len(frames):
             frames.append(grown(own, _MARGIN))
@@ -107,14 +109,11 @@ def _fits(box: Array, frame: Array) -> bool:
     return bool(overhang <= 0.02 * size and np.ptp(box, axis=0).max() >= _MIN_SHARE * size)
 
 
-def axis_names(part: Part) -> list[str]:
+def axis_names(scene: Scene) -> list[str]:
     """Return what the three axes are called: x, y and z, or a grid's own names."""
-    nodes = {node[0]: node for _, node in walk(part.pieces[0].zone.node)}
-    found = (nodes.get(f"Coordinate{axis}") for axis in "XYZ")
-    return [
-        text_of(node, "AxisName", axis) if node else axis
-        for node, axis in zip(found, "xyz", strict=True)
-    ]
+    axes = scene.pieces[0].zone.axes.items()
+    names = [text_of(array.node, "AxisName", axis.lower()) for axis, array in axes]
+    return [*names, *"xyz"[len(names) :]]
 
 
 def _axis_of_cut(box: Array) -> int:

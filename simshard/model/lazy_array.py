@@ -1,7 +1,7 @@
 """Defines `LazyArray`, with which a field that is not wanted is never read."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from simshard.model.tree import Array, Node
 
 class LazyArray:
     """An array whose values are loaded when `np.asarray` first asks for them, and then kept."""
+
+    fortran = False  # whether `chunks` gives the values with the first axis fastest
 
     def __init__(self, shape: Sequence[int], dtype: DTypeLike, load: Callable[[], Array]) -> None:
         self.shape, self.dtype = tuple(shape), np.dtype(dtype)
@@ -32,6 +34,41 @@ class LazyArray:
         # An array of records without members takes no memory.
         shape = np.empty(self.shape, np.dtype([]))[index].shape
         return LazyArray(shape, self.dtype, lambda: np.asarray(self)[index])
+
+    def chunks(self) -> Iterator[Array]:
+        """Yield all the values, flat. A stored array gives a few at a time, and keeps none."""
+        yield np.ravel(self, "F" if self.fortran else "C")
+
+
+def chunks_of(array: Any) -> Iterator[Array]:
+    """Yield the values of an array or a `LazyArray`, flat and in order."""
+    return array.chunks() if isinstance(array, LazyArray) else iter([np.ravel(array)])
+
+
+def take(array: Any, indices: tuple[Array, ...]) -> Array:
+    """Return `array[indices]`, with an index array for each axis, without loading all of it."""
+    if not isinstance(array, LazyArray):
+        return np.asarray(array[indices])
+    flat = np.ravel_multi_index(indices, array.shape, order="F" if array.fortran else "C")
+    wanted, inverse = np.unique(flat, return_inverse=True)
+    (values,) = take_in_order(array, [wanted])
+    return values[inverse].reshape(np.shape(flat))
+
+
+def take_in_order(array: Any, batches: Iterable[Array]) -> Iterator[Array]:
+    """Yield the values at each batch of flat positions, in one pass. The positions must rise."""
+    chunks, chunk, start = chunks_of(array), np.empty(0, array.dtype), 0
+    for wanted in batches:
+        found = []
+        while True:
+            first, end = np.searchsorted(wanted, [start, start + len(chunk)])
+            found.append(chunk.take(wanted[first:end] - start, mode="clip"))
+            if end == len(wanted):
+                break
+            start, chunk = start + len(chunk), next(chunks)
+        yield np.concatenate(found)
+    for _ in chunks:  # A stored array is checked at its end.
+        pass
 
 
 def lazily(function: Callable[[Array], Array], value: Any, dtype: DTypeLike | None = None) -> Any:

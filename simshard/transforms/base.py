@@ -11,17 +11,15 @@ from simshard.model.errors import SampleError
 from simshard.model.meshes.editing import copy_of
 from simshard.model.meshes.patches import patches_of
 from simshard.model.meshes.zone_view import CELLS, POINTS, SOLUTIONS, FieldNodes, ZoneView, zones_in
-from simshard.model.meshes.zones import grid_location
-from simshard.model.tree import Array, Node, child, children, holds_fields, new_base, text_of, walk
+from simshard.model.tree import Array, Node, child, children, holds_fields, new_base, text_of
 from simshard.model.wording import listed
 
 T = TypeVar("T")
 
-# The descriptor that marks a field of `geometry`, since those cannot be averaged like others.
+# The descriptor on the fields of `geometry`, since those cannot be averaged like others.
 MEASURE = "Measure"
 SIZE, CENTRE, NORMAL = "size", "centre", "normal"
-_OF_THE_MESH = ("Elements_t", "GridCoordinates_t", "ZoneBC_t", "ZoneGridConnectivity_t")
-_INDICES = ("IndexArray_t", "IndexRange_t")
+_OF_PATCHES = ("ZoneBC_t", "ZoneGridConnectivity_t", "IndexArray_t", "IndexRange_t")
 
 
 class BuiltIn(ABC):
@@ -59,20 +57,22 @@ class BuiltIn(ABC):
     def note_lost_fields(self, name: str, zone: ZoneView) -> None:
         """Tell of the fields that a transform leaves out for being on neither points nor cells."""
         kept = {id(holder) for location in SOLUTIONS for holder in zone.solutions(location)}
-        holders = (each for each in zone.node[2] if holds_fields(each) and id(each) not in kept)
+        holders = (node for node in zone.node[2] if holds_fields(node) and id(node) not in kept)
         lost = [holder[0] for holder in holders if children(holder, "DataArray_t")]
-        lost += [patch.name for patch in patches_of(zone) if patch.fields]
+        lost += [patch.name for patch in patches_of(zone) if patch.arrays]
         if lost:
             self.note(f"{name} leaves out the values on {listed(dict.fromkeys(lost))}.")
+        self.note_misfits(name, zone)
+
+    def note_misfits(self, name: str, zone: ZoneView) -> None:
+        """Tell of the fields that a transform leaves out for their size. No check will see them."""
+        for misfit in zone.field_misfits():
+            self.note(f"{name} leaves out a field: {misfit.problem}{misfit.detail}.")
 
 
 def _mesh_arrays(zone: ZoneView) -> list[tuple[str, Array]]:
     """Return the arrays that make up a zone's points, elements and patches, with their paths."""
-    arrays = [(zone.path, zone.node[1])]
-    for part in zone.node[2]:
-        for path, (_, value, _, label) in walk([None, None, [part]]):
-            if value is not None and (part[3] in _OF_THE_MESH or label in _INDICES):
-                arrays += [(path, value)] * (label != "Descriptor_t")
+    arrays = [(zone.path, zone.node[1]), *zone.mesh_arrays(*_OF_PATCHES)]
     return [(path, np.asarray(value)) for path, value in arrays]
 
 
@@ -114,11 +114,10 @@ def add_fields(zone: ZoneView, location: str, nodes: Iterable[Node]) -> None:
             raise SampleError(
                 f'it has a field "{node[0]}" already. Give that another name with fields.rename'
             )
-        if not (holders := [each for each in zone.solutions(location) if not child(each, "Rind")]):
-            name = SOLUTIONS[location] + "~2" * bool(child(zone.node, SOLUTIONS[location]))
-            holders = [[name, None, [grid_location(location)], "FlowSolution_t"]]
-            zone.node[2] += holders
-        holders[0][2].append(with_values(node, zone.shaped(node[1], location)))
+        holder = zone.holder_for(location)
+        if not any(holder is own for own in zone.node[2]):
+            zone.node[2].append(holder)
+        holder[2].append(with_values(node, zone.shaped(node[1], location)))
 
 
 def remove_fields(zone: ZoneView, location: str, nodes: Iterable[Node]) -> None:

@@ -5,7 +5,7 @@ from simshard.transforms.averaging import CellsToPoints
 from simshard.transforms.base import BuiltIn
 from simshard.transforms.clouds import PointCloud
 from simshard.transforms.distances import Distance
-from simshard.transforms.measuring import Geometry
+from simshard.transforms.measuring import MeasureCells
 from simshard.transforms.resampling import Resample
 from simshard.transforms.surfaces import Surface
 
@@ -20,4 +20,4 @@ def built_in(entry: Transform, notes: list[str]) -> BuiltIn:
         return Resample(entry.grid, notes)
     if entry.point_cloud:
         return PointCloud(entry.point_cloud, notes)
-    return Geometry(notes) if entry.geometry else CellsToPoints(notes)
+    return MeasureCells(notes) if entry.geometry else CellsToPoints(notes)

@@ -23,7 +23,7 @@ from simshard.transforms.base import (
 from simshard.transforms.boundaries import FLAT_AXIS
 
 
-class Geometry(BuiltIn):
+class MeasureCells(BuiltIn):
     """Adds the measures of each zone's cells as cell fields, in place of any earlier ones."""
 
     def change(self, tree: Node, time: float, zones: list[ZoneView]) -> None:

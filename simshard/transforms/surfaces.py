@@ -38,7 +38,7 @@ from simshard.transforms.boundaries import (
 from simshard.transforms.naming import Named, named_in
 
 
-class _Surface(NamedTuple):
+class _ZoneSurface(NamedTuple):
     """The surface of one zone, without fields."""
 
     faces: Faces
@@ -71,12 +71,13 @@ class Surface(BuiltIn):
                 add_fields(view, CELLS, self._face_fields(zone, surface.faces))
                 new.append((surface.dimension, zone.space, view.node))
                 found.append(surface.faces)
+                self.note_misfits("surface", zone)
         check_has_faces(found, self._names)
         replace_zones(tree, time, zones, new)
 
     def _surface(
         self, zone: ZoneView, patches: list[Patch] | None, zones: list[ZoneView]
-    ) -> _Surface | None:
+    ) -> _ZoneSurface | None:
         faces = faces_of(zone, patches, zones)
         self.note(*faceless_notes(zone, patches, faces))
         return _as_surface(zone, patches, faces, is_domain(zone, zones)) if faces.blocks else None
@@ -137,7 +138,7 @@ def _vectors(names: list[str]) -> str:
 
 def _as_surface(
     zone: ZoneView, patches: list[Patch] | None, faces: Faces, of_domain: bool
-) -> _Surface:
+) -> _ZoneSurface:
     points = np.unique(np.concatenate([block.values.ravel() for block in faces.blocks]))
     blocks = [
         each.with_values(narrowed(np.searchsorted(points, each.values))) for each in faces.blocks
@@ -151,4 +152,4 @@ def _as_surface(
             mesh.regions.append(Region(patch.name, members))
     axis = flat_axis([zone]) if zone.dimension == 2 and of_domain else None
     mesh.remarks[FLAT_AXIS] = text_of(zone.node, FLAT_AXIS, "None" if axis is None else "XYZ"[axis])
-    return _Surface(faces, points, mesh.cells.dimension or 1, zone_of(mesh))
+    return _ZoneSurface(faces, points, mesh.cells.dimension or 1, zone_of(mesh))

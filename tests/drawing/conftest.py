@@ -10,7 +10,7 @@ from simshard.drawing import arrays, steps
 from simshard.drawing.camera import Camera
 from simshard.drawing.panels import Title
 from simshard.drawing.sample import Painter
-from simshard.drawing.statistics import Scale
+from simshard.drawing.statistics import PlotScale
 from simshard.store.local import LocalStore
 from simshard.store.lookup import Lookup
 
@@ -20,7 +20,7 @@ class Seen(NamedTuple):
 
     title: Title
     values: object
-    scale: Scale
+    scale: PlotScale
     camera: Camera | None = None
     pixels: np.ndarray | None = None
     light: np.ndarray | None = None

@@ -17,7 +17,7 @@ from simshard.model.meshes.measures import measures_of
 from simshard.model.meshes.patches import Patch, patches_of
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.zone_view import CELLS, POINTS, ZoneView, in_chunks
-from simshard.model.tree import ELEMENT_TYPES, Array, children, nodes_per_element
+from simshard.model.tree import Array, nodes_per_element
 
 
 def positions_of(zone: ZoneView, location: str) -> Array:
@@ -65,8 +65,7 @@ def _element_edges(zone: ZoneView) -> Iterator[tuple[Array, Array]]:
 
 def _check_order(zone: ZoneView) -> None:
     """Refuse cubic and higher elements, whose further points would be left without an edge."""
-    for _, header, _, _ in children(zone.node, "Elements_t"):
-        element = ELEMENT_TYPES[header[0]]
+    for element in (section.element for section in zone.sections):
         if (size := nodes_per_element(element)) and size not in SIZES[shape_of(element)]:
             raise SampleError(f"its {element} cells are more than quadratic, and give no edges")
 
@@ -119,7 +118,7 @@ def node_types_of(zone: ZoneView, location: str, boundaries: Sequence[str]) -> A
     A cell is on a boundary if one of its outer sides is. Where boundaries meet, the one with fewer
     points counts.
     """
-    patches = [each for each in patches_of(zone) if each.name in boundaries]
+    patches = [patch for patch in patches_of(zone) if patch.name in boundaries]
     masks = [_points_of(zone, patch) for patch in patches]
     members = masks if location == POINTS else list(_cells_on(zone, patches, masks))
     types = np.zeros(zone.num_cells if location == CELLS else zone.num_points, np.int64)

@@ -1,56 +1,126 @@
 """Finds the named parts of a zone: its boundaries, sets and regions, with their own fields."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.meshes.shapes import grid_points
-from simshard.model.meshes.zone_view import CELLS, POINT_SETS, POINTS, FieldNodes, ZoneView
-from simshard.model.tree import Array, Node, as_text, child, children, text_of, walk
+from simshard.model.meshes.zone_arrays import ZoneArray, arrays_in
+from simshard.model.meshes.zone_view import (
+    CELLS,
+    LISTED,
+    POINTS,
+    SOLUTION_TYPES,
+    FieldNodes,
+    ZoneView,
+    point_set_of,
+)
+from simshard.model.tree import Array, Node, as_text, children, text_of, walk
 
 # The kind of a patch at which two zones meet.
 INTERFACE = "interface"
-_HOLDERS = ("ZoneSubRegion_t", "FlowSolution_t", "DiscreteData_t")
 
 
-class Patch(NamedTuple):
-    """A named set of a zone's points or elements."""
+class Patch:
+    """A named set of a zone's points or elements. Nothing is read before it is asked for.
 
-    name: str
-    family: str
-    kind: str  # its BCType, `INTERFACE`, or "" if it is no boundary
-    of_points: bool
-    members: Array  # the indices of its points, or the ids of its elements
-    fields: FieldNodes  # with a row for each member
-    # The faces of a structured zone are no elements. Its members are then the points, and this
-    # has, for each face that has a value in `fields`, its corners.
-    faces: Array | None = None
+    Its `kind` is its BCType, `INTERFACE`, or "" if it is no boundary. `holders` are the nodes with
+    its own fields, by path.
+    """
+
+    def __init__(self, zone: ZoneView, node: Node, kind: str, holders: dict[str, Node]) -> None:
+        self.name, self.family, self.kind = node[0], text_of(node, "FamilyName"), kind
+        self.size = zone.num_listed(node)  # the number of rows in its fields
+        self._zone, self._holders = zone, holders
+        self._location = text_of(node, "GridLocation", POINTS)
+        self._form, self._numbers, _, _ = point_set_of(node) or [""] * 4
+        are_points = self._location == POINTS and self._form.startswith("Point")
+        self.of_points: bool = self._location != CELLS if zone.is_structured else are_points
+
+    @cached_property
+    def members(self) -> Array:
+        """Return the indices of its points, or the ids of its elements."""
+        zone = self._zone
+        if self.faces is not None:
+            return np.unique(self.faces)
+        if zone.is_structured:
+            return self._flat(self._indices, zone.shapes[self._location])
+        members: Array = self._indices[0]
+        if self.of_points and not 0 <= members.min() <= members.max() < zone.num_points:
+            raise SampleError(f'"{self.name}" names points that zone "{zone.path}" lacks')
+        return members
+
+    @cached_property
+    def faces(self) -> Array | None:
+        """Return the corners of its faces if they are no elements, as in a structured zone.
+
+        Its members are then the points, and its fields have a row for each face.
+        """
+        if not self._zone.is_structured or self._location in (POINTS, CELLS):
+            return None
+        shape = self._zone.shapes[POINTS]
+        steps = _steps_to_corners(self._indices, shape, self._location)
+        return np.column_stack([self._flat(self._indices + at[:, None], shape) for at in steps])
+
+    @property
+    def arrays(self) -> list[ZoneArray]:
+        """Return its own fields, unread."""
+        found = (arrays_in(*holder, LISTED, (self.size,)) for holder in self._holders.items())
+        return [array for arrays in found for array in arrays if array.fits]
+
+    @cached_property
+    def fields(self) -> FieldNodes:
+        """Read its own fields. One that has a single component comes without an axis for it."""
+        return {
+            array.name: [
+                array.name,
+                array.rows().ravel() if array.is_scalar else array.rows(),
+                *array.node[2:],
+            ]
+            for array in self.arrays
+        }
+
+    @cached_property
+    def _indices(self) -> Array:
+        """Return its list, or the list that its range stands for, with a row for each axis."""
+        rank = len(self._zone.shapes[POINTS]) if self._zone.is_structured else 1
+        given = np.asarray(self._numbers, np.int64).reshape(rank, -1) - 1
+        if not self._form.endswith("Range"):
+            return given
+        return grid_points([np.arange(ends.min(), ends.max() + 1) for ends in given]).T
+
+    def _flat(self, indices: Array, shape: tuple[int, ...]) -> Array:
+        try:
+            return np.asarray(np.ravel_multi_index(tuple(indices), shape, order="F"))
+        except ValueError:
+            raise SampleError(f'"{self.name}" lies outside zone "{self._zone.path}"') from None
 
 
 def patches_of(zone: ZoneView) -> list[Patch]:
     """Return a zone's boundaries, then its other regions, then its interfaces to other zones."""
-    regions = [node for node in zone.node[2] if node[3] in _HOLDERS]
+    regions = [node for node in zone.node[2] if node[3] in ("ZoneSubRegion_t", *SOLUTION_TYPES)]
+    by_boundary: dict[str, dict[str, Node]] = defaultdict(dict)
+    for node in regions:
+        by_boundary[text_of(node, "BCRegionName")][f"{zone.path}/{node[0]}"] = node
     patches = []
-    for node in boundaries_of(zone):
-        own = [each for each in regions if text_of(each, "BCRegionName") == node[0]]
-        data = [each for _, each in walk(node) if each[3] in ("BCData_t", "UserDefinedData_t")]
-        kind = "BCGeneral" if node[1] is None else as_text(node[1]).strip("\0 ")
-        patches.append(_patch(zone, node, kind, [*own, *data]))
-    patches += [_patch(zone, node, "", [node]) for node in regions]
+    for path, node in _below(zone, "ZoneBC_t", "BC_t"):
+        below = walk(node, f"{path}/")
+        data = {at: own for at, own in below if own[3] in ("BCData_t", "UserDefinedData_t")}
+        kind = "BCGeneral" if node[1] is None else as_text(np.asarray(node[1])).strip("\0 ")
+        patches.append(Patch(zone, node, kind, by_boundary[node[0]] | data))
+    patches += [Patch(zone, node, "", {f"{zone.path}/{node[0]}": node}) for node in regions]
     links = _below(zone, "ZoneGridConnectivity_t", "GridConnectivity1to1_t", "GridConnectivity_t")
-    patches += [_patch(zone, node, INTERFACE, []) for node in links if not _is_periodic(node)]
-    return [patch for patch in patches if patch]
+    patches += [Patch(zone, node, INTERFACE, {}) for _, node in links if not _is_periodic(node)]
+    return [patch for patch in patches if patch.size]
 
 
-def boundaries_of(zone: ZoneView) -> list[Node]:
-    """Return a zone's `BC_t` nodes."""
-    return list(_below(zone, "ZoneBC_t", "BC_t"))
-
-
-def _below(zone: ZoneView, group: str, *labels: str) -> Iterator[Node]:
-    return (node for each in children(zone.node, group) for node in each[2] if node[3] in labels)
+def _below(zone: ZoneView, group_type: str, *labels: str) -> Iterator[tuple[str, Node]]:
+    for group in children(zone.node, group_type):
+        path = f"{zone.path}/{group[0]}"
+        yield from ((f"{path}/{node[0]}", node) for node in group[2] if node[3] in labels)
 
 
 def _is_periodic(link: Node) -> bool:
@@ -58,58 +128,8 @@ def _is_periodic(link: Node) -> bool:
     return any(node[3] == "Periodic_t" for _, node in walk(link))
 
 
-def _patch(zone: ZoneView, node: Node, kind: str, holders: list[Node]) -> Patch | None:
-    given = next(filter(None, (child(node, name) for name in POINT_SETS)), None)
-    if given is None or given[1] is None or not np.size(given[1]):
-        return None
-    location, numbers = text_of(node, "GridLocation", POINTS), np.asarray(given[1], np.int64)
-    of_points, faces = location == POINTS and given[0].startswith("Point"), None
-    if zone.is_structured:
-        indices = _indices(numbers.reshape(len(zone.shapes[POINTS]), -1) - 1, given[0])
-        members, faces = _structured_members(zone, node[0], indices, location)
-        of_points = location != CELLS
-    else:
-        members = _indices(numbers.reshape(1, -1) - 1, given[0])[0]
-    if of_points and not 0 <= members.min() <= members.max() < zone.num_points:
-        raise SampleError(f'"{node[0]}" names points that zone "{zone.path}" lacks')
-    count = len(members if faces is None else faces)
-    fields = {
-        name: [name, rows, below, label]
-        for holder in holders
-        for name, value, below, label in children(holder, "DataArray_t")
-        if value is not None and (rows := _as_rows(np.asarray(value), count)) is not None
-    }
-    return Patch(node[0], text_of(node, "FamilyName"), kind, of_points, members, fields, faces)
-
-
-def _as_rows(value: Array, count: int) -> Array | None:
-    if value.size == count:
-        return value.ravel(order="F")
-    return value if value.shape[:1] == (count,) else None
-
-
-def _indices(given: Array, name: str) -> Array:
-    """Return a list of indices as it is, and a range as the list that it stands for."""
-    if not name.endswith("Range"):
-        return given
-    return grid_points([np.arange(ends.min(), ends.max() + 1) for ends in given]).T
-
-
-def _structured_members(
-    zone: ZoneView, name: str, indices: Array, location: str
-) -> tuple[Array, Array | None]:
-    """Return the flat indices of a patch's points or cells, and the corners of any faces."""
-    try:
-        if location in (POINTS, CELLS):
-            return _flat(indices, zone.shapes[location]), None
-        faces = _structured_faces(indices, zone.shapes[POINTS], location)
-    except ValueError:
-        raise SampleError(f'"{name}" lies outside zone "{zone.path}"') from None
-    return np.unique(faces), faces
-
-
-def _structured_faces(indices: Array, shape: tuple[int, ...], location: str) -> Array:
-    """Return the corners of the faces that begin at these points."""
+def _steps_to_corners(indices: Array, shape: tuple[int, ...], location: str) -> list[Array]:
+    """Return the steps from a face's first point to its corners, for the faces at `indices`."""
     if location[0] in "IJK":
         normal = "IJK".index(location[0])
     else:
@@ -118,9 +138,4 @@ def _structured_faces(indices: Array, shape: tuple[int, ...], location: str) -> 
         flat = [axis for axis, row in enumerate(indices) if row.min() == row.max()]
         normal = max(flat, key=lambda a: (indices[a, 0] == shape[a] - 1, indices[a, 0] == 0))
     along = np.delete(np.eye(len(shape), dtype=np.int64), normal, axis=0)
-    steps = [0 * along[0], along[0], *([along.sum(axis=0), along[1]] if len(along) > 1 else [])]
-    return np.column_stack([_flat(indices + step[:, None], shape) for step in steps])
-
-
-def _flat(indices: Array, shape: tuple[int, ...]) -> Array:
-    return np.asarray(np.ravel_multi_index(tuple(indices), shape, order="F"))
+    return [0 * along[0], along[0], *([along.sum(axis=0), along[1]] if len(along) > 1 else [])]

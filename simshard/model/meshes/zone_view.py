@@ -1,23 +1,30 @@
-"""Reads a zone's points, cells and fields as flat arrays, whether it is structured or not."""
+"""Defines `ZoneView`, which says what a zone holds: for transforms, checks and pictures alike."""
 
 import math
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from simshard.model.errors import SampleError
-from simshard.model.meshes.cells import POLYHEDRA, CellBlock
+from simshard.model.meshes.cells import POLYGONS, POLYHEDRA, CellBlock
 from simshard.model.meshes.elements import CORNERS, SIZES, dimension_of, element_name, shape_of
 from simshard.model.meshes.ragged import Ragged
-from simshard.model.meshes.sections import blocks_of
+from simshard.model.meshes.sections import ElementSection
 from simshard.model.meshes.shapes import grid_cells
-from simshard.model.tree import SHUFFLED, Array, Node, child, children, text_of, value_of
+from simshard.model.meshes.zone_arrays import Misfit, ZoneArray, arrays_in
+from simshard.model.meshes.zones import grid_location
+from simshard.model.tree import SHUFFLED, Array, Node, child, children, text_of, value_of, walk
 
 POINTS, CELLS = "Vertex", "CellCenter"
 SOLUTIONS = {POINTS: "VertexFields", CELLS: "CellCenterFields"}
-POINT_SETS = ("PointList", "PointRange", "ElementList", "ElementRange")
+# The location of an array that has a row for each member of a list.
+LISTED = "listed"
+_PLACES = {POINTS: "points", CELLS: "cells", LISTED: "listed entities"}
+_POINT_SETS = ("PointList", "PointRange", "ElementList", "ElementRange")
+SOLUTION_TYPES = ("FlowSolution_t", "DiscreteData_t")
 # Few enough that the arrays worked out for them stay in the processor's cache, and that BLAS
 # multiplies them in one thread, since the other cores have workers of their own.
 _CELLS_AT_ONCE = 1 << 11
@@ -32,6 +39,11 @@ def zones_in(tree: Node) -> list["ZoneView"]:
     return [ZoneView(base[0], zone) for base in bases for zone in children(base, "Zone_t")]
 
 
+def point_set_of(node: Node) -> Node | None:
+    """Return the list or range of points or elements to which a node is confined, if it has one."""
+    return next((below for below in node[2] if below[0] in _POINT_SETS), None)
+
+
 def in_chunks(blocks: Iterable[CellBlock]) -> Iterator[CellBlock]:
     """Yield a view's blocks a few cells at a time, with their points counted from 0.
 
@@ -44,7 +56,7 @@ def in_chunks(blocks: Iterable[CellBlock]) -> Iterator[CellBlock]:
 
 
 class ZoneView:
-    """One zone at one time. Nothing is worked out or copied before it is asked for.
+    """One zone at one time. Nothing is read or worked out before it is asked for.
 
     The points and cells of a structured zone are counted with the first axis fastest, as in CGNS.
     """
@@ -53,9 +65,10 @@ class ZoneView:
         self.base, self.name, self.node = base, node[0], node
         self.path = f"{base}/{self.name}"
         sizes = np.asarray(node[1])
-        if sizes.dtype.kind not in "iu" or not sizes.size or sizes.size % 3:
+        are_whole = sizes.dtype.kind in "iu" or (sizes.dtype.kind == "f" and not (sizes % 1).any())
+        if not are_whole or not sizes.size or sizes.size % 3:
             raise SampleError(f'zone "{self.path}" does not say how many points and cells it has')
-        points, cells, _ = sizes.reshape(-1, 3).T.tolist()
+        points, cells, _ = sizes.reshape(-1, 3).astype(int).T.tolist()
         self.is_structured = text_of(node, "ZoneType") == "Structured"
         if self.is_structured:
             cells = [max(size - 1, 1) for size in points]
@@ -63,26 +76,28 @@ class ZoneView:
         self.shapes: dict[str, tuple[int, ...]] = {POINTS: tuple(points), CELLS: tuple(cells)}
         self.num_points, self.num_cells = math.prod(points), math.prod(cells)
 
-    @property
-    def coordinates_node(self) -> Node | None:
-        """Return the node that holds the coordinates: `GridCoordinates`, or the first such."""
-        first = next(iter(children(self.node, "GridCoordinates_t")), None)
-        return child(self.node, "GridCoordinates") or first
-
     @cached_property
-    def coordinates(self) -> dict[str, Array]:
-        """Return the points' coordinates by the letter of their axis."""
-        holder = self.coordinates_node
-        arrays = self._fitting(holder, POINTS) if holder else {}
-        found = {axis: arrays[name][1] for axis in "XYZ" if (name := f"Coordinate{axis}") in arrays}
+    def axes(self) -> dict[str, ZoneArray]:
+        """Return the points' coordinates, unread, by the letter of their axis."""
+        grids = children(self.node, "GridCoordinates_t")
+        holder = child(self.node, "GridCoordinates") or next(iter(grids), None)
+        arrays = (
+            {own.name: own for own in self.arrays(holder, POINTS) if own.fits} if holder else {}
+        )
+        found = {axis: arrays[name] for axis in "XYZ" if (name := f"Coordinate{axis}") in arrays}
         if "".join(found) not in ("X", "XY", "XYZ"):
             raise SampleError(f'zone "{self.path}" has no Cartesian coordinates for its points')
         return found
 
+    @cached_property
+    def coordinates(self) -> dict[str, Array]:
+        """Return the points' coordinates by the letter of their axis."""
+        return {axis: array.rows() for axis, array in self.axes.items()}
+
     @property
     def space(self) -> int:
         """Return the number of coordinates."""
-        return len(self.coordinates)
+        return len(self.axes)
 
     @property
     def points_before_thinning(self) -> int | None:
@@ -109,14 +124,30 @@ class ZoneView:
         """Return the lowest and the highest coordinate, for each of three axes."""
         return np.column_stack([self.points.min(axis=0), self.points.max(axis=0)]).astype(float)
 
+    def mesh_arrays(self, *other_types: str) -> list[tuple[str, Any]]:
+        """Return the paths and unread arrays of its points and elements, and of other nodes."""
+        labels = ("GridCoordinates_t", "Elements_t", *other_types)
+        return [
+            (path, value)
+            for part in self.node[2]
+            for path, (_, value, _, label) in walk([None, None, [part]], f"{self.path}/")
+            if value is not None and label != "Descriptor_t"
+            if part[3] in labels or label in labels
+        ]
+
+    @cached_property
+    def sections(self) -> list[ElementSection]:
+        """Return the sections of elements, unread."""
+        nodes = children(self.node, "Elements_t")
+        return [ElementSection(node) for node in nodes if node[1] is not None]
+
     @cached_property
     def elements(self) -> list[CellBlock]:
         """Return the elements of all dimensions. Their ids count from 0, and points from 1."""
         if self.is_structured:
             (block,) = grid_cells(self.shapes[POINTS], self.points[:, : self.space]).blocks
             return [block.with_values(block.values + 1)]
-        sections = children(self.node, "Elements_t")
-        blocks = [_at_most_quadratic(block) for each in sections for block in blocks_of(each)]
+        blocks = [_at_most_quadratic(block) for own in self.sections for block in own.blocks()]
         for block in (block for block in blocks if block.element != POLYHEDRA):
             if not 1 <= block.values.min() <= block.values.max() <= self.num_points:
                 raise SampleError(
@@ -129,7 +160,36 @@ class ZoneView:
         """Return the dimension of the cells, which is 0 for a cloud of points."""
         if self.is_structured:
             return sum(size > 1 for size in self.shapes[POINTS])
-        return max((dimension_of(block.element) for block in self.elements), default=0)
+        return int(self._dimension_runs[:, 2].max(initial=0))
+
+    @cached_property
+    def _dimension_runs(self) -> Array:
+        runs = [run for section in self.sections for run in section.dimension_runs]
+        return np.array(sorted(runs), np.int64).reshape(-1, 3)
+
+    @property
+    def has_lower_cells(self) -> bool:
+        """Return whether it has elements of a lower dimension, such as shells or boundary faces."""
+        # Polygons may be the faces of polyhedra.
+        sections = (section for section in self.sections if section.element != POLYGONS)
+        return any(run[2] < self.dimension for own in sections for run in own.dimension_runs)
+
+    def ids_of_cells(self, rows: Array) -> Array:
+        """Return the element ids of the cells in these rows of a field, without reading cells."""
+        firsts, counts, _ = self._dimension_runs[self._dimension_runs[:, 2] == self.dimension].T
+        starts = np.cumsum(counts) - counts
+        runs = np.searchsorted(starts, rows, "right") - 1
+        return np.asarray(firsts[runs] + rows - starts[runs])
+
+    def first_corners(self, ids: Array) -> Array:
+        """Read one point of each of these elements, and nothing else of the mesh."""
+        ids, points = ids.copy(), np.zeros(len(ids), np.int64)
+        # Polyhedra first, since they lead to faces.
+        for section in sorted(self.sections, key=lambda section: section.element != POLYHEDRA):
+            if (inside := (section.ids.start <= ids) & (ids < section.ids.stop)).any():
+                found = ids if section.element == POLYHEDRA else points
+                found[inside] = section.first_numbers(ids[inside]) - 1
+        return points.clip(0, self.num_points - 1)
 
     def elements_of(self, dimension: int) -> list[CellBlock]:
         """Return the elements that have this dimension."""
@@ -195,46 +255,70 @@ class ZoneView:
 
     def solutions(self, location: str) -> list[Node]:
         """Return the nodes that hold fields on all points, or on all cells."""
-        return [
-            holder
-            for holder in self.node[2]
-            if holder[3] in ("FlowSolution_t", "DiscreteData_t")
-            and text_of(holder, "GridLocation", POINTS) == location
-            and not any(child(holder, name) for name in POINT_SETS)
-        ]
+        holders = (node for node in self.node[2] if node[3] in SOLUTION_TYPES)
+        return [holder for holder in holders if _location_of(holder) == location]
+
+    def holder_for(self, location: str) -> Node:
+        """Return the node into which a new field goes. If it is new, it is not yet in the zone."""
+        name = SOLUTIONS[location] + ("~2" if child(self.node, SOLUTIONS[location]) else "")
+        plain = (holder for holder in self.solutions(location) if not child(holder, "Rind"))
+        return next(plain, [name, None, [grid_location(location)], "FlowSolution_t"])
+
+    def arrays(self, holder: Node, location: str) -> list[ZoneArray]:
+        """Return the arrays in one of the zone's children, unread, whether they fit or not."""
+        if location == LISTED:
+            return arrays_in(f"{self.path}/{holder[0]}", holder, LISTED, (self.num_listed(holder),))
+        return arrays_in(f"{self.path}/{holder[0]}", holder, location, self.shapes[location])
 
     def fields(self, location: str) -> FieldNodes:
-        """Return the fields that have a value for each point, or for each cell."""
+        """Read the fields that have a row for each point, or for each cell."""
         found: FieldNodes = {}
         for holder in self.solutions(location):
-            for name, (_, *rest) in self._fitting(holder, location).items():
-                name = f"{holder[0]}_{name}" if name in found else name
-                found[name] = [name, *rest]
+            for array in (array for array in self.arrays(holder, location) if array.fits):
+                name = f"{holder[0]}_{array.name}" if array.name in found else array.name
+                found[name] = [name, array.rows(), *array.node[2:]]
         return found
+
+    def rows(self, value: Array, holder: Node, location: str) -> Array | None:
+        """Return a holder's array with a row for each point or cell, or None if it does not fit."""
+        rind = value_of(holder, "Rind")
+        array = ZoneArray("", ["", value], location, self.shapes[location], rind)
+        return array.rows() if array.fits else None
 
     def shaped(self, values: Array, location: str) -> Array:
         """Return values that have a row for each point or cell, in the shape of the zone's own."""
         return values.reshape(*self.shapes[location], *values.shape[1:], order="F")
 
-    def _fitting(self, holder: Node, location: str) -> FieldNodes:
-        """Return the arrays of a holder that fit the zone, flattened and without ghost layers."""
-        return {
-            name: [name, rows, below, label]
-            for name, value, below, label in children(holder, "DataArray_t")
-            if value is not None and (rows := self.rows(value, holder, location)) is not None
-        }
+    def num_listed(self, node: Node) -> int:
+        """Return to how many points or elements a node is confined, without reading a list."""
+        name, numbers, _, _ = point_set_of(node) or [None] * 4
+        if numbers is None or not np.size(numbers):
+            return 0
+        if name.endswith("Range"):
+            return int((np.ptp(np.reshape(numbers, (-1, 2)), axis=1) + 1).prod())
+        return int(np.size(numbers)) // len(self.shapes[POINTS])
 
-    def rows(self, value: Array, holder: Node, location: str) -> Array | None:
-        """Return a holder's array with a row for each point or cell, or None if it does not fit."""
-        shape, value = self.shapes[location], np.asarray(value)
-        if not (count := math.prod(shape)):
-            return None
-        if (rind := value_of(holder, "Rind")) is not None and value.ndim >= len(shape):
-            layers = zip(rind.ravel()[::2], shape, strict=False)
-            value = value[tuple(slice(first, first + size) for first, size in layers)]
-        if value.shape[: len(shape)] == shape:
-            return value.reshape(count, *value.shape[len(shape) :], order="F")
-        return value.ravel(order="F") if value.size == count else None
+    def field_misfits(self) -> Iterator[Misfit]:
+        """Yield the coordinates and fields that have not a row for each of their places.
+
+        The zone does not count faces, edges or integration points, so fields on those always fit.
+        """
+        for holder in self.node[2]:
+            is_holder = holder[3] in ("GridCoordinates_t", *SOLUTION_TYPES)
+            if is_holder and (location := _location_of(holder)) in _PLACES:
+                for array in self.arrays(holder, location):
+                    if array.components is None:
+                        yield array.misfit(_PLACES[location])
+
+    def element_misfits(self) -> Iterator[Misfit]:
+        """Yield the connectivities that have the wrong length, or name what is not there."""
+        num_elements = max((section.ids.stop for section in self.sections), default=0)
+        for section in self.sections:
+            yield from section.misfits(self.path, self.num_points, num_elements)
+
+
+def _location_of(holder: Node) -> str:
+    return LISTED if point_set_of(holder) else text_of(holder, "GridLocation", POINTS)
 
 
 def _at_most_quadratic(block: CellBlock) -> CellBlock:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simshard.drawing.fields import Piece, coordinates_of
+from simshard.drawing.canvas import drawable
+from simshard.drawing.fields import ScenePiece
 from simshard.drawing.shapes import Shape
 from simshard.drawing.statistics import spread
-from simshard.drawing.stored import Section, first_points, sections_of
 from simshard.model.meshes.zone_view import CELLS, POINTS, ZoneView
 from simshard.model.tree import Array, children, data_array
 
@@ -39,8 +39,8 @@ def some_of(count: int, limit: int) -> Array:
 def points_at(zone: ZoneView, rows: Array) -> Array:
     """Read some of a zone's points, as (points, 3)."""
     points = np.zeros((len(rows), 3))
-    for axis, column in enumerate(coordinates_of(zone)):
-        points[:, axis] = column.at(rows)
+    for axis, array in enumerate(zone.axes.values()):
+        points[:, axis] = drawable(array.at(rows))
     return points
 
 
@@ -53,46 +53,34 @@ def coarser_grid(zone: ZoneView, limit: int) -> Reduced:
     ):
         step += 1 + step // 8
     axes = [spread(size, -(-size // step) + 1) for size in shape]
-    middles = [(each[:-1] + each[1:]) // 2 if len(each) > 1 else each for each in axes]
+    middles = [(axis[:-1] + axis[1:]) // 2 if len(axis) > 1 else axis for axis in axes]
     points = np.ravel_multi_index(np.ix_(*axes), shape, order="F")
     cells = np.ravel_multi_index(np.ix_(*middles), zone.shapes[CELLS], order="F")
     coordinates = [
-        data_array(f"Coordinate{axis}", column.at(points))
-        for axis, column in zip("XYZ", coordinates_of(zone), strict=False)
+        data_array(f"Coordinate{axis}", drawable(array.at(points)))
+        for axis, array in zone.axes.items()
     ]
     below = [*children(zone.node, "ZoneType_t"), ["", None, coordinates, "GridCoordinates_t"]]
-    sizes = np.array([[len(each), len(each) - 1, 0] for each in axes])
+    sizes = np.array([[len(axis), len(axis) - 1, 0] for axis in axes])
     coarse = ZoneView(zone.base, [zone.name, sizes, below, "Zone_t"])
     return Reduced(coarse, np.ravel(points, "F"), np.ravel(cells, "F"))
 
 
-def cloud_of(pieces: list[Piece], limit: int) -> list[Shape]:
+def cloud_of(pieces: list[ScenePiece], limit: int) -> list[Shape]:
     """Return, for each piece of one zone, some points, or a corner of some cells or faces."""
     zone = pieces[0].zone
-    sections = [] if zone.is_structured else sections_of(zone)
-    counts = [len(each.patch.members) if each.patch else zone.num_cells for each in pieces]
-    chosen = [
-        _choose(piece, sections, max(limit * count // max(sum(counts), 1), 1) if count else limit)
-        for piece, count in zip(pieces, counts, strict=True)
-    ]
+    counts = [len(piece.patch.members) if piece.patch else zone.num_cells for piece in pieces]
+    shares = [max(limit * count // sum(counts), 1) if count else limit for count in counts]
+    chosen = list(map(_choose, pieces, shares))
     # All at once, since each read goes through a whole array.
-    rows, elements = (np.concatenate([each[at] for each in chosen]) for at in (0, 1))
-    rows[elements > 0] = first_points(sections, elements[elements > 0])
-    rows = np.clip(rows, 0, zone.num_points - 1)
-    starts = np.cumsum([len(each.points) for each in chosen])[:-1]
+    rows = np.concatenate([own.points for own in chosen])
+    ids = np.concatenate([own.elements for own in chosen])
+    rows[ids >= 0] = zone.first_corners(ids[ids >= 0])
+    starts = np.cumsum([len(own.points) for own in chosen])[:-1]
+    places = zip(np.split(points_at(zone, rows), starts), np.split(rows, starts), strict=True)
     return [
-        Shape(
-            points,
-            np.column_stack([own, own]),
-            np.zeros(len(own)),
-            np.arange(len(own))[:, None],
-            each.cells,
-            each.members,
-            np.full(len(own), -1),
-        )
-        for each, own, points in zip(
-            chosen, np.split(rows, starts), np.split(points_at(zone, rows), starts), strict=True
-        )
+        Shape.cloud(*place)._replace(cells=own.cells, members=own.members)
+        for own, place in zip(chosen, places, strict=True)
     ]
 
 
@@ -100,27 +88,21 @@ class _Chosen(NamedTuple):
     """Some points of a piece, or some elements. Each array has -1 where it does not apply."""
 
     points: Array
-    elements: Array  # their numbers, from 1
+    elements: Array
     cells: Array
     members: Array
 
 
-def _choose(piece: Piece, sections: list[Section], limit: int) -> _Chosen:
-    zone, patch = piece.zone, piece.patch
-    highest = max((each.dimension for each in sections), default=0)
-    if patch:
-        members = patch.members if patch.faces is None else patch.faces[:, 0]
-        rows = some_of(len(members), limit)
-        none = np.full(len(rows), -1)
-        if patch.of_points or zone.is_structured:
-            return _Chosen(members[rows], none, none, rows)
-        return _Chosen(none, members[rows] + 1, none, rows)
-    rows = some_of(zone.num_cells if highest else zone.num_points, limit)
+def _choose(piece: ScenePiece, limit: int) -> _Chosen:
+    zone, patch, _ = piece
+    has_cells = zone.dimension > 0 and not zone.is_structured
+    rows = some_of(patch.size if patch else zone.num_cells if has_cells else zone.num_points, limit)
     none = np.full(len(rows), -1)
-    if not highest:
-        return _Chosen(rows, none, none, none)
-    own = [each for each in sections if each.dimension == highest]
-    starts = np.cumsum([0, *(each.last - each.first + 1 for each in own)])
-    which = np.minimum(np.searchsorted(starts, rows, "right"), len(own)) - 1
-    numbers = np.array([each.first for each in own])[which] + rows - starts[which]
-    return _Chosen(none, numbers, rows, none)
+    if patch:
+        members = (patch.members if patch.faces is None else patch.faces[:, 0])[rows]
+        if patch.of_points or zone.is_structured:
+            return _Chosen(members, none, none, rows)
+        return _Chosen(none, members, none, rows)
+    if has_cells:
+        return _Chosen(none, zone.ids_of_cells(rows), rows, none)
+    return _Chosen(rows, none, none, none)

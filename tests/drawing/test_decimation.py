@@ -11,7 +11,7 @@ from samples import arrays, flip, square
 import simshard
 from simshard.drawing import arrays as drawing_arrays
 from simshard.drawing import bodies, steps
-from simshard.drawing.fields import domains_of, walls_of
+from simshard.drawing.fields import domains_of, walls_of, zones_with_points
 from simshard.drawing.stored import tree_at
 from simshard.store import streaming
 from simshard.store.lookup import Lookup
@@ -21,7 +21,7 @@ from simshard.store.lookup import Lookup
 def small_limits(monkeypatch):
     monkeypatch.setattr(streaming, "_READ_BYTES", 1001)
     monkeypatch.setattr(bodies, "MAX_CELLS", 10)
-    monkeypatch.setattr(bodies, "THINNED_POINTS", 19)
+    monkeypatch.setattr(bodies, "DECIMATED_POINTS", 19)
     monkeypatch.setattr(drawing_arrays, "_MAX_PIXELS", 10)
 
 
@@ -29,9 +29,9 @@ def cloud_of(studio, field, find=domains_of):
     """The points that stand for the last step's mesh, and a field's value at each."""
 
     def read(stored):
-        (part,) = find(tree_at(stored, len(stored.description["times"]) - 1))
-        shape = bodies.Body(part).surface
-        return shape.points, shape.values(part, field)[:, 0]
+        (scene,) = find(zones_with_points(tree_at(stored, len(stored.description["times"]) - 1)))
+        shape = bodies.Body(scene).surface
+        return shape.points, shape.values(scene, field)[:, 0]
 
     return Lookup(studio.folder, studio.folder.manifest().splits["train"]).attempt(0, read)
 
@@ -68,7 +68,7 @@ def test_polyhedra_and_walls_are_drawn_at_one_of_their_corners(studio, small_lim
 
 
 def test_a_structured_zone_becomes_a_coarser_grid(studio, small_limits, monkeypatch):
-    monkeypatch.setattr(bodies, "THINNED_POINTS", 200)
+    monkeypatch.setattr(bodies, "DECIMATED_POINTS", 200)
     seen = studio.store(structured((30, 20), ghosts=1)).draw()["i: thinned"]
     assert 10 < len(np.unique(seen.values.round())) < 20
     assert abs(seen.values - seen.places[:, 0]).max() <= 2
