@@ -39,3 +39,9 @@ def _identity_of_cells(zone: ZoneView) -> list[object]:
     values = (node[1] for own in children(zone.node, "Elements_t") for node in (own, *own[2]))
     # Two numbers are a section's type or its range, of which each step may have its own copy.
     return [zone.num_points, *(np.ravel(v).tolist() if np.size(v) <= 2 else id(v) for v in values)]
+
+
+def measure_mesh(data: dict[float, Node]) -> tuple[list[dict[str, object]], list[None]]:
+    """Return the faults of size."""
+    sizes = (fault for fault in mesh_faults(data) if fault["is_size"])
+    return [{"path": fault["path"], "size": 0, "expected": 1} for fault in sizes], []

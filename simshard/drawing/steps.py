@@ -123,7 +123,7 @@ class StepPainter:
             array = _numeric_arrays(tree)[path]
             if (read := read + array.nbytes) > MAX_READ_BYTES / 4:
                 break
-            if any((chunk == value).any() for chunk in array.chunks()):
+            if any((chunk == value).any() for chunk in array.pieces()):
                 return step
         return None
 

@@ -13,6 +13,13 @@ def tree_at(stored: StoredSample, step: int) -> Node:
     if step and steady:
         (first,) = lazy_step(stored, 0).data.values()
         _graft(tree, first, "", steady)
+    return _in_chunks(tree)
+
+
+def _in_chunks(tree: Node) -> Node:
+    for _, (_, array, _, _) in walk(tree):
+        if hasattr(array, "pieces"):
+            array.chunks, array.fortran = array.pieces, array._member["fortran"]
     return tree
 
 
