@@ -62,25 +62,17 @@ _VALUES = {
         _change("fields"),
     ),
 }
-_SIZES = {
+_MESH = {
     "fits the mesh": Check(
-        lambda t: (t["size"] == t["expected"]) | t["allow_any_size"],
-        lambda f: (
-            f'"{f["path"]}" has {counted(f["size"], "value")} at t={f["time"]:g}, '
-            f"but the mesh has {f['basis']}"
-        ),
+        lambda t: ~t["is_size"] | t["allow_any_size"],
+        lambda f: str(f["problem"]),
         _allow("allow_any_size"),
-    )
-}
-_CONNECTIVITY = {
+    ),
     "connectivity in range": Check(
-        lambda t: (t["low"] >= 1) & (t["high"] <= t["limit"]),
-        lambda f: (
-            f'connectivity "{f["path"]}" is out of range at t={f["time"]:g}: it names '
-            f"{f['unit']}s {f['low']:,} to {f['high']:,}, but they go from 1 to {f['limit']:,}"
-        ),
+        lambda t: t["is_size"],
+        lambda f: str(f["problem"]),
         "Fix the mesh and ingest again. CGNS counts from 1, and named arrays count from 0.",
-    )
+    ),
 }
 _RUNS = {
     "has the required fields": Check(
@@ -106,10 +98,10 @@ _DUPLICATES = {
 def check_samples(checks: Checks, samples: Sequence[tuple[Row, Summary]]) -> dict[str, str]:
     """Return, by run, the reason why it fails. Each row's split must be decided already."""
     rules_of = cache(partial(rules_for, checks))
-    values, sizes, ranges, runs = [], [], [], []
+    values, faults, runs = [], [], []
     for row, summary in samples:
         run = {"run": row["run"]}
-        paths = [each["path"] for each in (*row["features"], *summary["fits"])]
+        paths = [each["path"] for each in (*row["features"], *summary["mesh_faults"])]
         rules = rules_of(tuple(dict.fromkeys(paths)))
         for feature in row["features"]:
             path, limits = feature["path"], rules[feature["path"]]
@@ -127,10 +119,9 @@ def check_samples(checks: Checks, samples: Sequence[tuple[Row, Summary]]) -> dic
                     "highest": _limit(limits.max, feature),
                 }
             )
-        for size in summary["fits"]:
-            allowed = rules[size["path"]].allow_any_size
-            sizes.append({**run, **size, "name": _leaf(size["path"]), "allow_any_size": allowed})
-        ranges += [{**run, **each} for each in summary["reaches"]]
+        for fault in summary["mesh_faults"]:
+            name, allowed = _leaf(fault["path"]), rules[fault["path"]].allow_any_size
+            faults.append({**run, **fault, "name": name, "allow_any_size": allowed})
         present = [feature for feature in row["features"] if feature["dtype"]]
         missing = missing_features(checks, row["split"], [each["path"] for each in present])
         runs.append(
@@ -145,7 +136,7 @@ def check_samples(checks: Checks, samples: Sequence[tuple[Row, Summary]]) -> dic
                 "end_time": _number(checks.end_time),
             }
         )
-    return _reasons([(_VALUES, values), (_SIZES, sizes), (_CONNECTIVITY, ranges), (_RUNS, runs)])
+    return _reasons([(_VALUES, values), (_MESH, faults), (_RUNS, runs)])
 
 
 def check_duplicates(stored: Sequence[Mapping[str, Any]], new: Sequence[Row]) -> dict[str, str]:

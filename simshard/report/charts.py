@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from simshard.drawing.canvas import MAX_MAGNITUDE, label, new_axes, new_figure, to_image, to_png
+from simshard.drawing.decimation import some_of
 from simshard.drawing.statistics import distances
-from simshard.drawing.thinning import some_of
 from simshard.model.tree import Array
 
 _WIDTH, _HEIGHT = 440, 330

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simshard.drawing.statistics import OUTLIER_DISTANCE, Statistics, distances, noise_level
+from simshard.drawing.statistics import OUTLIER_DISTANCE, FieldStatistics, distances, noise_level
 from simshard.model.handoffs import Quarantined
 from simshard.model.manifest import Manifest
 from simshard.model.tree import GLOBAL, Array
@@ -59,7 +59,7 @@ class Findings:
             name: np.array([each == name for each in self.split_of], bool)
             for name in manifest.splits
         }
-        self.statistics = Statistics(table["features"])
+        self.statistics = FieldStatistics(table["features"])
         self.num_quarantined = len(quarantined)
         self.texts: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
         numbers: dict[str, Array] = defaultdict(lambda: np.full(len(self.runs), np.nan))

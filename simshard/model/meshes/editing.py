@@ -13,7 +13,7 @@ from simshard.model.errors import SampleError
 from simshard.model.feature_names import FieldPaths, is_global, leaf_name
 from simshard.model.meshes.patches import patches_of
 from simshard.model.meshes.zone_view import SOLUTIONS, zones_in
-from simshard.model.meshes.zones import components, grid_location
+from simshard.model.meshes.zones import components
 from simshard.model.naming import cgns_name
 from simshard.model.tree import (
     GLOBAL,
@@ -190,13 +190,11 @@ def _is_named(place: _Destination, folder: str) -> bool:
 
 def _places(tree: Node) -> Iterator[_Destination]:
     for zone in zones_in(tree):
-        for location, name in SOLUTIONS.items():
+        for location in SOLUTIONS:
             if math.prod(zone.shapes[location]):
-                new = [name, None, [grid_location(location)], "FlowSolution_t"]
-                holder = next(iter(zone.solutions(location)), new)
-                yield _Destination(
-                    f"{zone.path}/{holder[0]}", zone.shapes[location], zone.node, holder
-                )
+                holder = zone.holder_for(location)
+                path = f"{zone.path}/{holder[0]}"
+                yield _Destination(path, zone.shapes[location], zone.node, holder)
         for patch in (patch for patch in patches_of(zone) if patch.faces is None):
             holder = child(zone.node, patch.name) or _region_of(zone.node, patch.name)
             yield _Destination(

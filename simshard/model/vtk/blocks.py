@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from simshard.model.feature_names import names_of
-from simshard.model.meshes.cells import POLYHEDRA, CellBlock
+from simshard.model.meshes.cells import POLYHEDRA, CellBlock, index_array
 from simshard.model.meshes.editing import copy_of
 from simshard.model.meshes.faces import find, outer_faces
 from simshard.model.meshes.patches import INTERFACE, Patch, patches_of
@@ -125,7 +125,8 @@ def _other_elements(zone: ZoneView, patches: list[Patch]) -> list[Patch]:
     shown += [abs(block.values) - 1 for block in zone.elements if block.element == POLYHEDRA]
     ids = np.concatenate([block.ids for block in zone.elements])
     others = ids[~np.isin(ids, np.concatenate(shown))]
-    return [Patch(_OTHER_ELEMENTS, "", "", False, others, {})] if others.size else []
+    node = [_OTHER_ELEMENTS, None, [index_array("ElementList", others + 1)], "ZoneSubRegion_t"]
+    return [Patch(zone, node, "", {})] if others.size else []
 
 
 def _add_fields(data: Any, fields: FieldNodes, rows: Array | slice = slice(None)) -> None:
