@@ -2,10 +2,8 @@
 
 from typing import TypedDict
 
-import numpy as np
-
-from simshard.model.meshes.zone_view import ZoneView, zones_in
-from simshard.model.tree import Node, children
+from simshard.model.meshes.zone_view import zones_in
+from simshard.model.tree import Node
 
 
 class MeshFault(TypedDict):
@@ -23,7 +21,8 @@ def mesh_faults(data: dict[float, Node]) -> list[MeshFault]:
     for time in sorted(data):
         for zone in zones_in(data[time]):
             misfits = list(zone.field_misfits())
-            if checked.get(zone.path) != (cells := _identity_of_cells(zone)):
+            cells = [zone.num_points, *(section.identity for section in zone.sections)]
+            if checked.get(zone.path) != cells:
                 checked[zone.path] = cells
                 misfits += zone.element_misfits()
             for path, problem, detail, is_size in misfits:
@@ -32,13 +31,6 @@ def mesh_faults(data: dict[float, Node]) -> list[MeshFault]:
                     (path, is_size), MeshFault(path=path, problem=words, is_size=is_size)
                 )
     return sorted(faults.values(), key=lambda fault: not fault["is_size"])
-
-
-def _identity_of_cells(zone: ZoneView) -> list[object]:
-    """Return a list that is equal for the steps that have as many points, and share their cells."""
-    values = (node[1] for own in children(zone.node, "Elements_t") for node in (own, *own[2]))
-    # Two numbers are a section's type or its range, of which each step may have its own copy.
-    return [zone.num_points, *(np.ravel(v).tolist() if np.size(v) <= 2 else id(v) for v in values)]
 
 
 def measure_mesh(data: dict[float, Node]) -> tuple[list[dict[str, object]], list[None]]:

@@ -25,7 +25,7 @@ class Camera(NamedTuple):
     @classmethod
     def facing(cls, box: Array, axis: int) -> "Camera":
         """Look along `axis` at the plane through the middle of a box."""
-        across, up = (each for each in range(3) if each != axis)
+        across, up = (other for other in range(3) if other != axis)
         lengths = np.ptp(box, axis=0)[[across, up]]
         size = _fitted(lengths)
         if 0 < _MAX_ASPECT * lengths.min() < lengths.max():

@@ -128,9 +128,8 @@ def domains_of(zones: list[ZoneView]) -> list[Scene]:
     groups = defaultdict(list)
     for zone in zones:
         if fields := _zone_fields(zone):
-            groups[zone.base, zone.dimension, frozenset(fields)].append(
-                ScenePiece(zone, None, fields)
-            )
+            key = zone.base, zone.dimension, frozenset(fields)
+            groups[key].append(ScenePiece(zone, None, fields))
     scenes = {}
     for pieces in groups.values():
         name = listed((piece.zone.name for piece in pieces), 2) if len(groups) > 1 else ""

@@ -107,7 +107,7 @@ def _covered(triangles: Array, bottoms: Array, heights: Array) -> tuple[Array, A
     widths = np.maximum(last - first + 1, 0).astype(np.int64)
     span = np.repeat(np.arange(len(rows)), widths)
     columns = first[span] + positions_in_rows(widths)
-    slope, rest = ((each * triangles[own, :, 2]).sum(axis=1) for each in (slopes, rests))
+    slope, rest = ((terms * triangles[own, :, 2]).sum(axis=1) for terms in (slopes, rests))
     pixels = (rows[span] * WIDTH + columns).astype(np.int64)
     return own[span], pixels, slope[span] * columns + rest[span]
 

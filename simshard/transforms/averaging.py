@@ -89,7 +89,7 @@ class CellsToPoints(BuiltIn):
             averager = self.once(zone.path, [zone], partial(Averager, zone))
             moved, own = on_points(averager, fields), zone.fields(POINTS)
             gone = [
-                each for each in fields.values() if each[0] in moved or measure_of(each) == CENTRE
+                node for node in fields.values() if node[0] in moved or measure_of(node) == CENTRE
             ]
             remove_fields(zone, CELLS, gone)
             add_fields(zone, POINTS, (node for name, node in moved.items() if name not in own))
@@ -97,7 +97,7 @@ class CellsToPoints(BuiltIn):
                 self.note(
                     f"cells_to_points keeps the values of {listed(both)} that the points had."
                 )
-            if patches := [each.name for each in patches_of(zone) if each.fields.keys() & moved]:
+            if patches := [patch.name for patch in patches_of(zone) if patch.fields.keys() & moved]:
                 self.note(
                     f"cells_to_points does not use the values on {listed(patches)}. For those of a "
                     "wall, put surface before it."

@@ -28,6 +28,7 @@ class BuiltIn(ABC):
     def __init__(self, notes: list[str]) -> None:
         self.notes = notes
         self._cache: dict[str, tuple[list[tuple[str, Array]], Any]] = {}
+        self._locations: dict[str, str] = {}
 
     def __call__(self, tree: Node, time: float) -> Node:
         """Return the transformed step, and leave the given one as it is."""
@@ -49,6 +50,16 @@ class BuiltIn(ABC):
             self._cache[key] = arrays, compute()
         result: T = self._cache[key][1]
         return result
+
+    def location_for(self, zone: ZoneView, at: Literal["points", "cells"] | None) -> str:
+        """Return the location that `at` names. By default it is the cells if they have fields.
+
+        A zone's first step decides, so that a field that comes later changes nothing.
+        """
+        if at == "cells" and not zone.dimension:
+            raise SampleError(f'zone "{zone.path}" has no cells')
+        on_cells = at == "cells" or (at is None and zone.fields(CELLS))
+        return self._locations.setdefault(zone.path, CELLS if on_cells else POINTS)
 
     def note(self, *texts: str) -> None:
         """Tell the user, once, of something that was left out or had to be inferred."""
@@ -97,13 +108,6 @@ def with_values(node: Node, values: Array) -> Node:
     """Return a field with other values, and its name and descriptors."""
     name, _, below, label = node
     return [name, values, below, label]
-
-
-def location_for(zone: ZoneView, at: Literal["points", "cells"] | None) -> str:
-    """Return the location that `at` names. By default it is the cells if they have fields."""
-    if at == "cells" and not zone.dimension:
-        raise SampleError(f'zone "{zone.path}" has no cells')
-    return CELLS if at == "cells" or (at is None and zone.fields(CELLS)) else POINTS
 
 
 def add_fields(zone: ZoneView, location: str, nodes: Iterable[Node]) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simshard.model.errors import SampleError
-from simshard.model.meshes.cells import CellBlock, by_type
+from simshard.model.meshes.cells import CellBlock, by_type, with_ids
 from simshard.model.meshes.faces import all_among, face_keys, find, flat_axis, flipped, outer_faces
 from simshard.model.meshes.measures import measure
 from simshard.model.meshes.patches import INTERFACE, Patch, patches_of
@@ -103,7 +103,7 @@ def _among(zone: ZoneView, faces: Faces, patches: list[Patch]) -> Faces:
 def _whole_boundary(zone: ZoneView) -> Faces:
     patches = patches_of(zone)
     # A thin wall has cells on both sides, and is a boundary all the same.
-    walls = [each.members for each in patches if "Wall" in each.kind and not each.of_points]
+    walls = [patch.members for patch in patches if "Wall" in patch.kind and not patch.of_points]
     faces = _joined(zone, outer_faces(zone), np.concatenate([np.empty(0, np.int64), *walls]))
     interfaces = [patch for patch in patches if patch.kind == INTERFACE]
     return _taken(faces, ~_in_any(zone, faces, interfaces))
@@ -112,17 +112,10 @@ def _whole_boundary(zone: ZoneView) -> Faces:
 def _patch_faces(zone: ZoneView, patches: list[Patch]) -> Faces:
     ids = np.concatenate([np.empty(0, np.int64), *(p.members for p in patches if not p.of_points)])
     points = [patch.members for patch in patches if patch.of_points]
-    points += [chunk.values.ravel() for chunk in in_chunks(_listed(zone, ids))]
+    listed = with_ids(zone.elements_of(zone.dimension - 1), ids)
+    points += [chunk.values.ravel() for chunk in in_chunks(listed)]
     among = _mask(zone, np.concatenate([np.empty(0, np.int64), *points]))
     return _among(zone, _joined(zone, outer_faces(zone, among), ids), patches)
-
-
-def _listed(zone: ZoneView, ids: Array | None = None) -> list[CellBlock]:
-    """Return the zone's elements that are faces: those with these ids, or all."""
-    blocks = zone.elements_of(zone.dimension - 1)
-    if ids is not None:
-        blocks = [block.take(np.flatnonzero(np.isin(block.ids, ids))) for block in blocks]
-    return [block for block in blocks if len(block.ids)]
 
 
 def _joined(zone: ZoneView, outer: list[CellBlock], wanted: Array) -> Faces:
@@ -133,14 +126,15 @@ def _joined(zone: ZoneView, outer: list[CellBlock], wanted: Array) -> Faces:
     """
     none = np.empty(0, np.int64)
     owners = np.concatenate([none, *(block.ids for block in outer)])
-    keys = np.concatenate([none.astype(np.uint64), *(face_keys(each.corners) for each in outer)])
-    vectors = np.concatenate([*(_vectors(zone, each) for each in outer), np.zeros((1, 3))])
+    keys = np.concatenate([none.astype(np.uint64), *(face_keys(block.corners) for block in outer)])
+    vectors = np.concatenate([*(_vectors(zone, block) for block in outer), np.zeros((1, 3))])
     by_key, wanted = np.argsort(keys), np.unique(wanted)
     ordered, by_key = keys[by_key], np.append(by_key, -1)
     is_listed = np.zeros(len(keys) + 1, bool)
     blocks, elements, cells = [], [none], [none]
+    own = zone.elements_of(zone.dimension - 1)
     # The wanted ones first, so that another element on the same face does not take their place.
-    for is_wanted, listed in ((True, _listed(zone, wanted)), (False, _listed(zone))):
+    for is_wanted, listed in ((True, with_ids(own, wanted)), (False, own)):
         for chunk in in_chunks(listed):
             twins = by_key[find(ordered, face_keys(chunk.corners))]
             is_new = (twins >= 0) & ~is_listed[twins]

@@ -19,7 +19,6 @@ from simshard.transforms.base import (
     CENTRE,
     BuiltIn,
     add_fields,
-    location_for,
     measure_of,
     replace_zones,
     with_values,
@@ -37,16 +36,14 @@ class PointCloud(BuiltIn):
     def __init__(self, options: PointCloudOptions, notes: list[str]) -> None:
         super().__init__(notes)
         self._options = options
-        # By zone, as its first step decided, so that a field that comes later changes nothing.
-        self._locations: dict[str, str] = {}
 
     def change(self, tree: Node, time: float, zones: list[ZoneView]) -> None:
         new = []
         for zone in zones:
-            location = self._locations.setdefault(zone.path, location_for(zone, self._options.at))
+            location = self.location_for(zone, self._options.at)
             rows, node = self.once(zone.path, [zone], partial(self._cloud, zone, location))
             view, fields = ZoneView(zone.base, copy_of(node)), self._fields(zone, location)
-            shuffled = (with_values(each, each[1].take(rows, axis=0)) for each in fields.values())
+            shuffled = (with_values(node, node[1].take(rows, axis=0)) for node in fields.values())
             add_fields(view, POINTS, shuffled)
             new.append((zone.space, zone.space, view.node))
             self.note_lost_fields("point_cloud", zone)
@@ -67,8 +64,8 @@ class PointCloud(BuiltIn):
     def _fields(self, zone: ZoneView, location: str) -> FieldNodes:
         """Return the fields at `location`, with those of the other location averaged onto it."""
         own, others = (
-            {name: node for name, node in zone.fields(each).items() if measure_of(node) != CENTRE}
-            for each in (location, POINTS if location == CELLS else CELLS)
+            {name: node for name, node in zone.fields(at).items() if measure_of(node) != CENTRE}
+            for at in (location, POINTS if location == CELLS else CELLS)
         )
         if not (others := {name: node for name, node in others.items() if name not in own}):
             return own
@@ -76,7 +73,7 @@ class PointCloud(BuiltIn):
         if location == POINTS:
             moved = on_points(averager, others)
         else:
-            usable = (each for each in others.values() if can_be_averaged(each))
+            usable = (node for node in others.values() if can_be_averaged(node))
             moved = {
                 node[0]: with_values(node, averager.to_cells(node[1]))
                 for node in usable

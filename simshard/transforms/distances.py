@@ -14,7 +14,7 @@ from simshard.model.meshes.zone_view import CELLS, ZoneView
 from simshard.model.naming import cgns_name
 from simshard.model.tree import Array, Node, data_array
 from simshard.model.vtk.grids import cell_array, numpy_array, vtk_array, vtk_class, vtk_points
-from simshard.transforms.base import BuiltIn, add_fields, location_for
+from simshard.transforms.base import BuiltIn, add_fields
 from simshard.transforms.boundaries import (
     Faces,
     check_has_faces,
@@ -65,16 +65,14 @@ class Distance(BuiltIn):
     def __init__(self, options: DistanceOptions, notes: list[str]) -> None:
         super().__init__(notes)
         self._options = options
-        # By zone, as its first step decided, so that a field that comes later changes nothing.
-        self._locations: dict[str, str] = {}
 
     def change(self, tree: Node, time: float, zones: list[ZoneView]) -> None:
         named = named_in(zones, self._options.to)
         surfaces = [z for z, patches in named if patches is None and not is_domain(z, zones)]
-        holders = [each.zone for each in named]
+        holders = [zone for zone, _ in named]
         target = self.once("", holders, partial(self._target, named, zones))
         for zone in [zone for zone in zones if zone not in surfaces] or zones:
-            location = self._locations.setdefault(zone.path, location_for(zone, self._options.at))
+            location = self.location_for(zone, self._options.at)
             values = self.once(zone.path, [zone, *holders], partial(_field, zone, location, target))
             add_fields(zone, location, [data_array(cgns_name(self._options.name), values)])
 
@@ -88,8 +86,8 @@ class Distance(BuiltIn):
 def _merged(named: list[Named], found: list[Faces], names: list[str]) -> _Target:
     check_has_faces(found, names)
     rows = [
-        Ragged(each.zone.points[faces.corners.values], faces.corners.offsets)
-        for each, faces in zip(named, found, strict=True)
+        Ragged(zone.points[faces.corners.values], faces.corners.offsets)
+        for (zone, _), faces in zip(named, found, strict=True)
         if faces.blocks
     ]
     corners, offsets = Ragged.joined(rows)

@@ -36,7 +36,7 @@ class Located(NamedTuple):
         """Return a point field at the grid's points. A linear field comes out exactly."""
         corners = _corners(values, self.simplices, self.faces, self.solids)
         return np.asarray(
-            sum((each.T * w).T for each, w in zip(corners, self.weights.T, strict=True))
+            sum((values.T * w).T for values, w in zip(corners, self.weights.T, strict=True))
         )
 
     def nearest(self, values: Array) -> Array:
@@ -51,7 +51,7 @@ def _corners(values: Array, simplices: Array, faces: Ragged, solids: Ragged) -> 
     of_faces = (faces.sums(values[faces.values].astype(wide)).T / faces.sizes).T
     of_solids = (solids.sums(of_faces).T / solids.sizes).T
     sources = (values, values, of_faces, of_solids)
-    return [each[column] for each, column in zip(sources, simplices.T, strict=False)]
+    return [source[column] for source, column in zip(sources, simplices.T, strict=False)]
 
 
 def locate(zone: ZoneView, lines: dict[int, Array]) -> Located | None:
@@ -61,7 +61,7 @@ def locate(zone: ZoneView, lines: dict[int, Array]) -> Located | None:
     for chunk in in_chunks(zone.cells):
         corners = zone.points_of_cells(chunk)
         own = points[corners.values]
-        low, high = (each.reduceat(own, corners.offsets[:-1]) for each in (np.minimum, np.maximum))
+        low, high = (edge.reduceat(own, corners.offsets[:-1]) for edge in (np.minimum, np.maximum))
         _, counts = _ranges(low, high, lines)
         if (rows := np.flatnonzero(counts.all(axis=1))).size:
             located, depth = _in_chunk(zone, chunk.take(rows), points, lines)
@@ -106,7 +106,7 @@ def _in_chunk(
     firsts, sizes = _ranges(reduce(np.minimum, corners), reduce(np.maximum, corners), lines)
 
     usable = np.flatnonzero(reduce(np.minimum, sizes.T))
-    edges = np.stack([(each - corners[0])[usable] for each in corners[1:]], axis=1)
+    edges = np.stack([(corner - corners[0])[usable] for corner in corners[1:]], axis=1)
     is_whole = np.linalg.det(edges) != 0
     usable, inverses = usable[is_whole], np.linalg.inv(edges[is_whole])
     shape = [len(line) for line in lines.values()]
@@ -116,7 +116,7 @@ def _in_chunk(
         weights = np.einsum("ni,nij->nj", at - corners[0][usable[which]], inverses[which])
         weights = np.column_stack([1 - sum(weights.T), weights])
         is_in = reduce(np.minimum, weights.T) >= -_TOLERANCE
-        rows = np.ravel_multi_index([each[is_in] for each in indices], shape, order="F")
+        rows = np.ravel_multi_index([index[is_in] for index in indices], shape, order="F")
         hits.append((rows, usable[which[is_in]], weights[is_in]))
     rows, numbers, weights = map(np.concatenate, zip(*hits, strict=True))
     located = Located(rows, chunk.ids[owners[numbers]], simplices[numbers], weights, faces, solids)
@@ -140,19 +140,19 @@ def _pairs(firsts: Array, sizes: Array) -> Iterator[tuple[Array, list[Array]]]:
 def _deepest(found: list[Located], depths: Array) -> Located:
     """Join the chunks, and keep for each grid point the simplex that it lies deepest in."""
     simplices, before = [], np.zeros(4, np.int64)
-    for each in found:
-        simplices.append(each.simplices + before[: each.simplices.shape[1]])
-        before[2:] += len(each.faces.sizes), len(each.solids.sizes)
-    rows = np.concatenate([each.rows for each in found])
+    for located in found:
+        simplices.append(located.simplices + before[: located.simplices.shape[1]])
+        before[2:] += len(located.faces.sizes), len(located.solids.sizes)
+    rows = np.concatenate([located.rows for located in found])
     order = np.lexsort([-depths, rows])
     best = order[np.diff(rows[order], prepend=-1) != 0]
     # A point that is just outside gets the value at the boundary, and none is extrapolated.
-    weights = np.concatenate([each.weights for each in found])[best].clip(0)
+    weights = np.concatenate([located.weights for located in found])[best].clip(0)
     return Located(
         rows[best],
-        np.concatenate([each.cells for each in found])[best],
+        np.concatenate([located.cells for located in found])[best],
         np.concatenate(simplices)[best],
         weights / weights.sum(axis=1, keepdims=True),
-        Ragged.joined([each.faces for each in found]),
-        Ragged.joined([each.solids for each in found]),
+        Ragged.joined([located.faces for located in found]),
+        Ragged.joined([located.solids for located in found]),
     )

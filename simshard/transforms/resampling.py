@@ -65,7 +65,7 @@ class Resample(BuiltIn):
             self.note("grid uses only the corners of quadratic cells.")
         view = ZoneView("", self._zone(zones))
         mask = np.zeros(view.num_points, bool)
-        mask[np.concatenate([each.rows for each in found if each])] = True
+        mask[np.concatenate([located.rows for located in found if located])] = True
         add_fields(view, POINTS, [data_array("mask", mask)])
         return _Resampler(view.node, found)
 
@@ -83,7 +83,7 @@ class Resample(BuiltIn):
 
     def _zone(self, zones: list[ZoneView]) -> Node:
         """Return the grid's zone. It has all the mesh's coordinates, also a constant one."""
-        dtype, shape = np.result_type(*(each.float_dtype for each in zones)), self._options.shape
+        dtype, shape = np.result_type(*(zone.float_dtype for zone in zones)), self._options.shape
         full = np.meshgrid(*(line.astype(dtype) for line in self._lines), indexing="ij")
         named = zip(zones[0].coordinates, full, strict=False)
         arrays = [data_array(f"Coordinate{axis}", values.reshape(shape)) for axis, values in named]

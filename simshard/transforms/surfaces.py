@@ -83,13 +83,17 @@ class Surface(BuiltIn):
         return _as_surface(zone, patches, faces, is_domain(zone, zones)) if faces.blocks else None
 
     def _point_fields(self, zone: ZoneView, points: Array) -> Iterator[Node]:
-        own = [each for each in patches_of(zone) if each.of_points and each.faces is None]
-        sources = [(each.fields, first_rows(each.members, points)) for each in own if each.fields]
+        own = [patch for patch in patches_of(zone) if patch.of_points and patch.faces is None]
+        sources = [
+            (patch.fields, first_rows(patch.members, points)) for patch in own if patch.fields
+        ]
         whole = without_measures(zone.fields(POINTS))
         return self._gathered(whole, points, sources)
 
     def _face_fields(self, zone: ZoneView, faces: Faces) -> Iterator[Node]:
-        own = [each for each in patches_of(zone) if not each.of_points or each.faces is not None]
+        own = [
+            patch for patch in patches_of(zone) if not patch.of_points or patch.faces is not None
+        ]
         sources = [(patch.fields, rows_in(zone, patch, faces)) for patch in own if patch.fields]
         whole = without_measures(zone.fields(CELLS))
         # Without any field on a patch, it is plain where the values come from.
@@ -104,7 +108,7 @@ class Surface(BuiltIn):
         self, whole: FieldNodes, rows: Array, sources: list[tuple[FieldNodes, Array]]
     ) -> Iterator[Node]:
         """Yield each field with a patch's own values where it has them, and else the zone's."""
-        sources = [each for each in [(whole, rows), *sources] if (each[1] >= 0).any()]
+        sources = [source for source in [(whole, rows), *sources] if (source[1] >= 0).any()]
         names = dict.fromkeys([*whole, *(name for fields, _ in sources for name in fields)])
         incomplete = []
         for name in names:
@@ -141,11 +145,11 @@ def _as_surface(
 ) -> _ZoneSurface:
     points = np.unique(np.concatenate([block.values.ravel() for block in faces.blocks]))
     blocks = [
-        each.with_values(narrowed(np.searchsorted(points, each.values))) for each in faces.blocks
+        block.with_values(narrowed(np.searchsorted(points, block.values))) for block in faces.blocks
     ]
     coordinates = np.column_stack([axis[points] for axis in zone.coordinates.values()])
     mesh = Mesh(coordinates, Cells(blocks), name=zone.name)
-    for patch in patches or [each for each in patches_of(zone) if each.kind != INTERFACE]:
+    for patch in patches or [patch for patch in patches_of(zone) if patch.kind != INTERFACE]:
         members = np.flatnonzero(rows_in(zone, patch, faces) >= 0)
         # A solution on some faces is a patch too, but no part that a user has named.
         if members.size and not patch.name.endswith("CenterFields"):

@@ -7,10 +7,13 @@ import pytest
 
 import simshard
 from simshard.drawing import arrays, steps
+from simshard.drawing.bodies import Body
 from simshard.drawing.camera import Camera
+from simshard.drawing.fields import domains_of, zones_with_points
 from simshard.drawing.panels import Title
 from simshard.drawing.sample import Painter
 from simshard.drawing.statistics import PlotScale
+from simshard.drawing.stored import tree_at
 from simshard.store.local import LocalStore
 from simshard.store.lookup import Lookup
 
@@ -57,6 +60,18 @@ class Studio:
         )
         self.notes = drawing.notes
         return {picture.name: picture for picture in drawing.pictures}
+
+    def cloud_of(self, field, find=domains_of):
+        """The points that stand for the last step's mesh, and a field's value at each."""
+
+        def read(stored):
+            (scene,) = find(
+                zones_with_points(tree_at(stored, len(stored.description["times"]) - 1))
+            )
+            shape = Body(scene).surface
+            return shape.points, shape.values(scene, field)[:, 0]
+
+        return Lookup(self.folder, self.folder.manifest().splits["train"]).attempt(0, read)
 
 
 @pytest.fixture

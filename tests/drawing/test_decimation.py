@@ -9,12 +9,9 @@ from meshes import unpacked
 from samples import arrays, flip, square
 
 import simshard
-from simshard.drawing import arrays as drawing_arrays
 from simshard.drawing import bodies, steps
-from simshard.drawing.fields import domains_of, walls_of, zones_with_points
-from simshard.drawing.stored import tree_at
+from simshard.drawing.fields import domains_of, walls_of
 from simshard.store import streaming
-from simshard.store.lookup import Lookup
 
 
 @pytest.fixture
@@ -22,18 +19,6 @@ def small_limits(monkeypatch):
     monkeypatch.setattr(streaming, "_READ_BYTES", 1001)
     monkeypatch.setattr(bodies, "MAX_CELLS", 10)
     monkeypatch.setattr(bodies, "DECIMATED_POINTS", 19)
-    monkeypatch.setattr(drawing_arrays, "_MAX_PIXELS", 10)
-
-
-def cloud_of(studio, field, find=domains_of):
-    """The points that stand for the last step's mesh, and a field's value at each."""
-
-    def read(stored):
-        (scene,) = find(zones_with_points(tree_at(stored, len(stored.description["times"]) - 1)))
-        shape = bodies.Body(scene).surface
-        return shape.points, shape.values(scene, field)[:, 0]
-
-    return Lookup(studio.folder, studio.folder.manifest().splits["train"]).attempt(0, read)
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip"])
@@ -49,7 +34,7 @@ def test_a_field_on_a_mesh_is_drawn_at_some_of_its_points(
     }
     where = np.concatenate([each[:, 0] for each in cells.values()]) if on_cells else slice(None)
     studio.store({"points": points, **cells, "x": points[where, 0]}, compression=compression)
-    drawn, values = cloud_of(studio, "x")
+    drawn, values = studio.cloud_of("x")
     assert 15 < len(values) <= 20
     assert values.tolist() == drawn[:, 0].tolist()
     assert list(studio.draw()) == ["x: thinned"]
@@ -61,7 +46,7 @@ def test_polyhedra_and_walls_are_drawn_at_one_of_their_corners(studio, small_lim
     size = sample["CellCenterFields/V", 0.02].max() ** (1 / 3)
     studio.store(sample)
     for find in (domains_of, walls_of):
-        points, distances = cloud_of(studio, "C", find)
+        points, distances = studio.cloud_of("C", find)
         assert (abs(np.linalg.norm(points, axis=1) - distances) < 2 * size).all()
         assert len(points) > 5
         assert {tuple(point) for point in points} <= set(map(tuple, corners))
@@ -75,10 +60,10 @@ def test_a_structured_zone_becomes_a_coarser_grid(studio, small_limits, monkeypa
     assert len(seen.pixels) * seen.camera.pixel.prod() == pytest.approx(29 * 19, rel=0.01)
 
 
-def test_an_array_is_drawn_coarser_and_is_still_checked(studio, small_limits, out):
-    values = np.random.default_rng(0).random((5, 28, 19))
+def test_an_array_is_drawn_coarser_and_is_still_checked(studio, out):
+    values = np.random.default_rng(0).random((5, 1498, 999), np.float32)
     seen = studio.store({"u": values}).draw()["u[2, :, :]"]
-    assert seen.values.tolist() == values[2, ::3, ::2].tolist()
+    assert np.array_equal(seen.values, values[2, ::3, ::2])
     (shard,) = out.glob("data/train/*.tar")
     flip(shard, shard.stat().st_size // 4)
     with pytest.raises(simshard.DamageError, match="checksum"):
@@ -98,7 +83,7 @@ def test_no_array_of_a_large_mesh_is_held_whole(studio, small_limits, monkeypatc
     studio.store(mesh | {"x": mesh["points"][:, 0]})
     tracemalloc.start()
     try:
-        cloud_of(studio, "x")
+        studio.cloud_of("x")
         assert tracemalloc.get_traced_memory()[1] < mesh["points"][:, 0].nbytes / 2
     finally:
         tracemalloc.stop()

@@ -69,6 +69,12 @@ def polygon_blocks(ids: Array, polygons: Ragged) -> Iterator[CellBlock]:
     yield CellBlock(POLYGONS, ids[rows], polygons.take(rows))
 
 
+def with_ids(blocks: Iterable[CellBlock], ids: Array) -> list[CellBlock]:
+    """Return only the cells that have one of these ids, and no empty block."""
+    taken = (block.take(np.flatnonzero(np.isin(block.ids, ids))) for block in blocks)
+    return [block for block in taken if len(block.ids)]
+
+
 def by_type(blocks: Iterable[CellBlock]) -> list[CellBlock]:
     """Merge blocks into one for each type, with types and cells in the order of the file."""
     groups = defaultdict(list)
@@ -81,9 +87,9 @@ def by_type(blocks: Iterable[CellBlock]) -> list[CellBlock]:
 def _joined(blocks: list[CellBlock]) -> CellBlock:
     block = blocks[0]
     if len(blocks) > 1:
-        ragged = [each.nodes for each in blocks if isinstance(each.nodes, Ragged)]
+        ragged = [own.nodes for own in blocks if isinstance(own.nodes, Ragged)]
         nodes = Ragged.joined(ragged) if ragged else np.concatenate([b.values for b in blocks])
-        block = CellBlock(block.element, np.concatenate([each.ids for each in blocks]), nodes)
+        block = CellBlock(block.element, np.concatenate([own.ids for own in blocks]), nodes)
     in_order = (block.ids[1:] >= block.ids[:-1]).all()
     return block if in_order else block.take(np.argsort(block.ids, kind="stable"))
 

@@ -10,7 +10,7 @@ from itertools import combinations, count
 import numpy as np
 
 from simshard.model.errors import SampleError
-from simshard.model.meshes.cells import POLYGONS, POLYHEDRA
+from simshard.model.meshes.cells import POLYGONS, POLYHEDRA, with_ids
 from simshard.model.meshes.elements import SIDES, SIZES, nodes_of, shape_of
 from simshard.model.meshes.faces import all_among, face_keys, sides_of_cells, single_keys
 from simshard.model.meshes.measures import measures_of
@@ -78,7 +78,7 @@ def _links(shape: str, size: int) -> list[tuple[int, int]]:
     that of a face to the middles of its edges.
     """
     nodes = nodes_of(shape)[:size]
-    sides = SIDES.get(shape, "01" * (shape == "BAR")).split()
+    sides = SIDES.get(shape, "01" if shape == "BAR" else "").split()
     edges = {frozenset(pair) for s in sides for pair in zip(s, s[1:] + s[0], strict=True)}
 
     def are_joined(one: frozenset[str], other: frozenset[str]) -> bool:
@@ -132,8 +132,7 @@ def _points_of(zone: ZoneView, patch: Patch) -> Array:
     if patch.of_points:
         mask[patch.members] = True
         return mask
-    own = (block.take(np.flatnonzero(np.isin(block.ids, patch.members))) for block in zone.elements)
-    for chunk in in_chunks(own):
+    for chunk in in_chunks(with_ids(zone.elements, patch.members)):
         mask[zone.points_of_cells(chunk).values] = True
     return mask
 

@@ -101,7 +101,7 @@ class _Fans(NamedTuple):
 
 
 def _fans(points: Array, polygons: Ragged) -> _Fans:
-    start, end = (points[each].astype(np.float64) for each in (polygons.values, polygons.following))
+    start, end = (points[rows].astype(np.float64) for rows in (polygons.values, polygons.following))
     means = polygons.sums(start) / polygons.sizes[:, None]
     middle = np.repeat(means, polygons.sizes, axis=0)
     start, end = start - middle, end - middle

@@ -36,7 +36,7 @@ class Patch:
         self.size = zone.num_listed(node)  # the number of rows in its fields
         self._zone, self._holders = zone, holders
         self._location = text_of(node, "GridLocation", POINTS)
-        self._form, self._numbers, _, _ = point_set_of(node) or [""] * 4
+        self._form, self._numbers = point_set_of(node)
         are_points = self._location == POINTS and self._form.startswith("Point")
         self.of_points: bool = self._location != CELLS if zone.is_structured else are_points
 

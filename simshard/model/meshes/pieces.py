@@ -88,7 +88,7 @@ def joined(pieces: Sequence[Mesh], notes: list[str]) -> Mesh:
         Cells(blocks, Ragged.joined(faces) if faces else None),
         {name: value[kept] for name, value in fields.items()},
         _concatenated([piece.cell_fields for piece in pieces if piece.cells.blocks] or [{}]),
-        field_remarks={key: each for piece in pieces for key, each in piece.field_remarks.items()},
+        field_remarks={key: text for piece in pieces for key, text in piece.field_remarks.items()},
     )
 
 
@@ -114,7 +114,7 @@ def _concatenated(pieces: list[Fields]) -> Fields:
     partial = [name for name in names if any(name not in fields for fields in pieces)]
     if lacking := [name for name in partial if name != GHOSTS]:
         raise SampleError(f"only some of its pieces have {listed(lacking)}")
-    return {n: concatenated([each[n] for each in pieces]) for n in names if n not in partial}
+    return {n: concatenated([fields[n] for fields in pieces]) for n in names if n not in partial}
 
 
 def _used(blocks: list[CellBlock], faces: Ragged | None, count: int) -> Array:

@@ -39,6 +39,11 @@ class ElementSection:
         self._sizes_vary = self.element in (_MIXED, POLYGONS, POLYHEDRA)
         self._has_prefixes = self.element == _MIXED or (self._sizes_vary and self._offsets is None)
 
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """A key that is equal for the steps of a sample that share the section's arrays."""
+        return self.name, self.element, self.ids, id(self._connectivity), id(self._offsets)
+
     def blocks(self) -> Iterator[CellBlock]:
         """Yield the elements by type. Their ids count from 0, and their points from 1."""
         if not self._has_range:

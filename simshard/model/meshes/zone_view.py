@@ -39,9 +39,11 @@ def zones_in(tree: Node) -> list["ZoneView"]:
     return [ZoneView(base[0], zone) for base in bases for zone in children(base, "Zone_t")]
 
 
-def point_set_of(node: Node) -> Node | None:
-    """Return the list or range of points or elements to which a node is confined, if it has one."""
-    return next((below for below in node[2] if below[0] in _POINT_SETS), None)
+def point_set_of(node: Node) -> tuple[str, Any]:
+    """Return the name and unread numbers of the list or range to which a node is confined."""
+    given = ((name, value) for name, value, _, _ in node[2] if name in _POINT_SETS)
+    name, numbers = next(given, ("", None))
+    return name, () if numbers is None else numbers
 
 
 def in_chunks(blocks: Iterable[CellBlock]) -> Iterator[CellBlock]:
@@ -81,9 +83,8 @@ class ZoneView:
         """Return the points' coordinates, unread, by the letter of their axis."""
         grids = children(self.node, "GridCoordinates_t")
         holder = child(self.node, "GridCoordinates") or next(iter(grids), None)
-        arrays = (
-            {own.name: own for own in self.arrays(holder, POINTS) if own.fits} if holder else {}
-        )
+        fitting = (array for array in self.arrays(holder, POINTS) if array.fits) if holder else ()
+        arrays = {array.name: array for array in fitting}
         found = {axis: arrays[name] for axis in "XYZ" if (name := f"Coordinate{axis}") in arrays}
         if "".join(found) not in ("X", "XY", "XYZ"):
             raise SampleError(f'zone "{self.path}" has no Cartesian coordinates for its points')
@@ -196,28 +197,23 @@ class ZoneView:
         return [block for block in self.elements if dimension_of(block.element) == dimension]
 
     @cached_property
-    def _cell_blocks(self) -> list[CellBlock]:
+    def cells(self) -> list[CellBlock]:
+        """Return the elements of the highest dimension, with their rows in a cell field as ids."""
         blocks = self.elements_of(self.dimension) if self.dimension else []
         if blocks and (count := sum(len(block.ids) for block in blocks)) != self.num_cells:
             raise SampleError(
                 f'zone "{self.path}" should have {self.num_cells:,} cells, but its sections have '
                 f"{count:,} elements of dimension {self.dimension}"
             )
-        return blocks
+        if all(block.ids[-1] < self.num_cells for block in blocks):
+            return blocks
+        return [block._replace(ids=np.searchsorted(self.cell_ids, block.ids)) for block in blocks]
 
     @cached_property
     def cell_ids(self) -> Array:
         """Return the element id of each cell, in the order of the cell fields."""
-        ids = np.concatenate([np.empty(0, np.int64), *(block.ids for block in self._cell_blocks)])
-        return np.sort(ids, kind="stable")
-
-    @cached_property
-    def cells(self) -> list[CellBlock]:
-        """Return the elements of the highest dimension, with their rows in a cell field as ids."""
-        blocks = self._cell_blocks
-        if all(block.ids[-1] < self.num_cells for block in blocks):
-            return blocks
-        return [block._replace(ids=np.searchsorted(self.cell_ids, block.ids)) for block in blocks]
+        rows = np.arange(self.num_cells if self.dimension else 0)
+        return rows if self.is_structured else self.ids_of_cells(rows)
 
     @property
     def is_curved(self) -> bool:
@@ -266,9 +262,8 @@ class ZoneView:
 
     def arrays(self, holder: Node, location: str) -> list[ZoneArray]:
         """Return the arrays in one of the zone's children, unread, whether they fit or not."""
-        if location == LISTED:
-            return arrays_in(f"{self.path}/{holder[0]}", holder, LISTED, (self.num_listed(holder),))
-        return arrays_in(f"{self.path}/{holder[0]}", holder, location, self.shapes[location])
+        shape = (self.num_listed(holder),) if location == LISTED else self.shapes[location]
+        return arrays_in(f"{self.path}/{holder[0]}", holder, location, shape)
 
     def fields(self, location: str) -> FieldNodes:
         """Read the fields that have a row for each point, or for each cell."""
@@ -291,8 +286,8 @@ class ZoneView:
 
     def num_listed(self, node: Node) -> int:
         """Return to how many points or elements a node is confined, without reading a list."""
-        name, numbers, _, _ = point_set_of(node) or [None] * 4
-        if numbers is None or not np.size(numbers):
+        name, numbers = point_set_of(node)
+        if not np.size(numbers):
             return 0
         if name.endswith("Range"):
             return int((np.ptp(np.reshape(numbers, (-1, 2)), axis=1) + 1).prod())
@@ -318,7 +313,7 @@ class ZoneView:
 
 
 def _location_of(holder: Node) -> str:
-    return LISTED if point_set_of(holder) else text_of(holder, "GridLocation", POINTS)
+    return LISTED if point_set_of(holder)[0] else text_of(holder, "GridLocation", POINTS)
 
 
 def _at_most_quadratic(block: CellBlock) -> CellBlock:
