@@ -7,9 +7,8 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
-from simshard.drawing.statistics import LETTERED_COMPONENT
 from simshard.model.errors import SampleError
-from simshard.model.feature_names import vectors_among
+from simshard.model.feature_names import names_of
 from simshard.model.meshes.patches import INTERFACE, Patch, patches_of
 from simshard.model.meshes.zone_arrays import ZoneArray
 from simshard.model.meshes.zone_view import CELLS, POINTS, ZoneView
@@ -28,10 +27,8 @@ _MINOR = re.compile(
     re.I,
 )
 
-# A row of one, as `S_0` or `SX`, or one in a plane. The shear stress on a wall is a vector.
-_OF_A_TENSOR = re.compile(
-    r"_\d$|(^.|_|[a-z](?=[XYZ]))[xyzXYZ]$|^(?i:(?!.*(shear|wall|principal)).*(stress|strain|sigma))"
-)
+# Its components are those of a tensor, however few. The shear stress on a wall is a vector.
+_OF_A_TENSOR = re.compile(r"_\d$|^(?!.*(shear|wall|principal)).*(stress|strain|sigma)", re.I)
 
 # By name: one array, or a vector's components.
 DrawnFields = dict[str, list[ZoneArray]]
@@ -164,39 +161,31 @@ def _zone_fields(zone: ZoneView) -> DrawnFields:
     fields: DrawnFields = {}
     for location in (CELLS, POINTS):
         for holder in zone.solutions(location):
-            for name, arrays in _as_fields(zone.arrays(holder, location)):
+            for name, arrays in _as_fields(zone.arrays(holder, location)).items():
                 fields[f"{name} in {holder[0]}" if name in fields else name] = arrays
     return fields
 
 
 def _patch_pieces(zone: ZoneView, patches: Iterable[Patch]) -> Iterator[ScenePiece]:
     small = (patch for patch in patches if patch.size <= _MAX_MEMBERS)
-    return (ScenePiece(zone, patch, dict(_as_fields(patch.arrays))) for patch in small)
+    return (ScenePiece(zone, patch, _as_fields(patch.arrays)) for patch in small)
 
 
 def _can_be_drawn(array: ZoneArray) -> bool:
     return array.is_scalar and is_numeric(array.value) and array.value.ndim > 0
 
 
-def _as_fields(arrays: list[ZoneArray]) -> Iterator[tuple[str, list[ZoneArray]]]:
-    """Yield each vector of two or three components once, and every other array as it is."""
-    columns = {array.name: array for array in arrays if _can_be_drawn(array)}
-    vectors = {name: each.paths for name, each in vectors_among(columns).items()}
-    lettered = defaultdict(list)
-    for name in columns:
-        if found := LETTERED_COMPONENT.fullmatch(name):
-            lettered[found[1]].append(name)
-    vectors = {
-        name: own
-        for name, own in (vectors | lettered).items()
-        if 2 <= len(own) <= 3 and name not in columns and not _OF_A_TENSOR.search(name)
-    }
-    owners = {component: name for name, own in vectors.items() for component in own}
-    for name, column in columns.items():
-        if name not in owners:
-            yield name, [column]
-        elif name == vectors[owners[name]][0]:
-            yield owners[name], [columns[each] for each in vectors[owners[name]]]
+def _as_fields(arrays: list[ZoneArray]) -> DrawnFields:
+    """Return each vector of two or three components whole, and every other array as it is."""
+    by_name = {array.name: array for array in arrays if _can_be_drawn(array)}
+    owners, fields = names_of(by_name.keys()).owners, {}
+    for name, array in by_name.items():
+        vector = owners.get(name)
+        if vector and vector.shape in ((2,), (3,)) and not _OF_A_TENSOR.search(vector.path):
+            fields[vector.path] = [by_name[component] for component in vector.arrays]
+        else:
+            fields[name] = [array]
+    return fields
 
 
 def _is_boundary(patch: Patch) -> bool:

@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 from simshard.drawing.canvas import MAX_MAGNITUDE
 from simshard.model.feature_names import leaf_name
 from simshard.model.manifest import Manifest
-from simshard.model.naming import COMPONENT
 from simshard.model.tree import Array
 from simshard.store.base import Store
 from simshard.store.catalog.table import read_catalog
@@ -28,8 +27,8 @@ _ROUNDING = 1e-6
 _MAX_ZONES = 8
 _SAMPLES_FOR_SCALES = 2000
 _MIN_SHARDS, _MAX_SHARDS = 8, 200
-# `VelocityX` and `disp_x`, beside the `U_0` that simshard's own readers write.
-LETTERED_COMPONENT = re.compile(r"(.+?)[_ .-]?([xyzXYZ])", re.S)
+# Looser than the rule for vectors, since `SXZ` too is to be measured against `SXX`.
+_COMPONENT_SUFFIX = re.compile(r"(?<=.)([_ .-]?[xyzXYZ]|(_\d)+)$", re.S)
 
 
 class Columns(NamedTuple):
@@ -236,7 +235,5 @@ def _magnitude(components: Array) -> Array:
 
 
 def _quantity(path: str) -> str:
-    """Return a field's name without its place, and without the mark of a component."""
-    name = leaf_name(path)
-    found = LETTERED_COMPONENT.fullmatch(name) or COMPONENT.fullmatch(name)
-    return found[1] if found else name
+    """Return a field's name without its place, and without the suffix of a component."""
+    return _COMPONENT_SUFFIX.sub("", leaf_name(path))

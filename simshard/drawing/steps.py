@@ -89,7 +89,7 @@ class StepPainter:
             if is_dull and not is_asked_for:
                 continue
             self.shown.append(own)
-            details = [self._time(step), view.name, "thinned" if view.body.is_decimated else ""]
+            details = [self._time(step), view.name, "decimated" if view.body.is_decimated else ""]
             title = Title(subject_of(scene, field), ", ".join(filter(None, details)))
             if not view.camera:
                 axis = longest_axis(shape.box)

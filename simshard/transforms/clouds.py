@@ -58,7 +58,7 @@ class PointCloud(BuiltIn):
         kept = max(round(count * self._options.keep), 1)
         rows = _permutation(count, self._options.seed)[:kept]
         mesh = Mesh(np.stack([axis.take(rows) for axis in axes]).T, Cells([]), name=zone.name)
-        mesh.remarks[SHUFFLED] = f"{len(rows)} of {zone.points_before_thinning or count}"
+        mesh.remarks[SHUFFLED] = f"{len(rows)} of {zone.points_before_subsampling or count}"
         return _Cloud(rows, zone_of(mesh))
 
     def _fields(self, zone: ZoneView, location: str) -> FieldNodes:

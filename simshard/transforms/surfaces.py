@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simshard.config.transforms import SurfaceOptions
+from simshard.model.feature_names import names_of
 from simshard.model.meshes.cells import Cells
 from simshard.model.meshes.editing import copy_of
 from simshard.model.meshes.faces import flat_axis
@@ -15,7 +16,6 @@ from simshard.model.meshes.patches import INTERFACE, Patch, patches_of
 from simshard.model.meshes.shapes import narrowed
 from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView
 from simshard.model.meshes.zones import zone_of
-from simshard.model.naming import COMPONENT
 from simshard.model.tree import Array, Node, text_of
 from simshard.model.wording import listed
 from simshard.transforms.base import (
@@ -137,7 +137,8 @@ def _not_covered(
 
 def _vectors(names: list[str]) -> str:
     """List fields, with a vector once for all its components."""
-    return listed(dict.fromkeys(parts[1] for name in names if (parts := COMPONENT.fullmatch(name))))
+    owners = names_of(names).owners
+    return listed(dict.fromkeys(owners[name].path if name in owners else name for name in names))
 
 
 def _as_surface(

@@ -37,7 +37,7 @@ def test_a_field_on_a_mesh_is_drawn_at_some_of_its_points(
     drawn, values = studio.cloud_of("x")
     assert 15 < len(values) <= 20
     assert values.tolist() == drawn[:, 0].tolist()
-    assert list(studio.draw()) == ["x: thinned"]
+    assert list(studio.draw()) == ["x: decimated"]
 
 
 def test_polyhedra_and_walls_are_drawn_at_one_of_their_corners(studio, small_limits, tmp_path):
@@ -54,7 +54,7 @@ def test_polyhedra_and_walls_are_drawn_at_one_of_their_corners(studio, small_lim
 
 def test_a_structured_zone_becomes_a_coarser_grid(studio, small_limits, monkeypatch):
     monkeypatch.setattr(bodies, "DECIMATED_POINTS", 200)
-    seen = studio.store(structured((30, 20), ghosts=1)).draw()["i: thinned"]
+    seen = studio.store(structured((30, 20), ghosts=1)).draw()["i: decimated"]
     assert 10 < len(np.unique(seen.values.round())) < 20
     assert abs(seen.values - seen.places[:, 0]).max() <= 2
     assert len(seen.pixels) * seen.camera.pixel.prod() == pytest.approx(29 * 19, rel=0.01)

@@ -102,6 +102,11 @@ class ZoneView:
 
     @property
     def points_before_thinning(self) -> int | None:
+        """Use `points_before_subsampling`."""
+        return self.points_before_subsampling
+
+    @property
+    def points_before_subsampling(self) -> int | None:
         """Return how many points a shuffled cloud was chosen from, or None for another zone."""
         if not (said := re.fullmatch(r"(\d+) of (\d+)", text_of(self.node, SHUFFLED))):
             return None
@@ -213,7 +218,7 @@ class ZoneView:
     def cell_ids(self) -> Array:
         """Return the element id of each cell, in the order of the cell fields."""
         rows = np.arange(self.num_cells if self.dimension else 0)
-        return rows if self.is_structured else self.ids_of_cells(rows)
+        return rows if self.is_structured else np.sort(self.ids_of_cells(rows), kind="stable")
 
     @property
     def is_curved(self) -> bool:
