@@ -154,7 +154,7 @@ def _extras() -> dict[str, Extra]:
                 packages.setdefault(found[3], []).append(found[1])
     # simshard is on no index, so an extra that includes another lists that one's packages.
     for extra, others in included.items():
-        packages.setdefault(extra, []).extend(name for each in others for name in packages[each])
+        packages.setdefault(extra, []).extend(name for other in others for name in packages[other])
     return {
         extra: Extra(installed=all(map(_is_installed, names)), packages=names)
         for extra, names in packages.items()

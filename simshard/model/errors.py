@@ -216,7 +216,7 @@ def describe(error: BaseException) -> str:
 def last_own_line(error: BaseException, is_own: Callable[[Path], bool]) -> str:
     """Return " (file.py, line 3)" for where an error last came through a user's file, or ""."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [each for each in frames if is_own(Path(each.filename))]
+    own = [frame for frame in frames if is_own(Path(frame.filename))]
     return f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
 
 

@@ -63,7 +63,11 @@ def _merged(card: Card, old: dict[str, Any], header: str, body: str) -> str:
     before, added, after = body, [], ""
     if found := _OURS.search(body):
         before, after = body[: found.start()], body[found.end() :]
-        added = [each for each in _paragraphs(found[1]) if _hash(each) not in found[2].split()]
+        added = [
+            paragraph
+            for paragraph in _paragraphs(found[1])
+            if _hash(paragraph) not in found[2].split()
+        ]
     end = _END.format(" ".join(map(_hash, _paragraphs(card.body))))
     parts = (part.strip("\n") for part in (header, before, _BEGIN, card.body, end, *added, after))
     return "\n\n".join(filter(None, parts)) + "\n"
@@ -89,7 +93,7 @@ def has_own_default(existing: bytes) -> bool:
     """Return whether a card that simshard never wrote names files for the default configuration."""
     keys, _, body = _split(_text(existing))
     return not _OURS.search(body) and any(
-        each.keys() & {"data_files", "data_dir"} for each in _default_configs(keys)
+        config.keys() & {"data_files", "data_dir"} for config in _default_configs(keys)
     )
 
 
@@ -102,7 +106,7 @@ def splits_in_default(existing: bytes) -> set[str]:
 def _default_configs(keys: dict[str, Any]) -> list[dict[str, Any]]:
     configs = keys.get("configs")
     listed = configs if isinstance(configs, list) else [configs]
-    return [each for each in listed if isinstance(each, dict) and _is_default(each)]
+    return [config for config in listed if isinstance(config, dict) and _is_default(config)]
 
 
 def _rewritten(header: str, keys: dict[str, Any]) -> str:
@@ -151,8 +155,8 @@ def _merged_header(ours: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
         return list(old[key]) if isinstance(old.get(key), list) else [old.get(key)]
 
     def other_configs(key: str) -> list[Any]:
-        named = (each for each in entries(key) if isinstance(each, dict))
-        return [each for each in named if not _is_default(each)]
+        named = (config for config in entries(key) if isinstance(config, dict))
+        return [config for config in named if not _is_default(config)]
 
     merged = old | ours
     tags = [*ours.get("tags", ()), *filter(None, entries("tags"))]
@@ -169,7 +173,9 @@ def _merged_header(ours: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
 
 
 def _paragraphs(text: str) -> list[str]:
-    return [each.strip("\n") for each in re.split(r"\n[ \t]*\n", text) if each.strip()]
+    return [
+        paragraph.strip("\n") for paragraph in re.split(r"\n[ \t]*\n", text) if paragraph.strip()
+    ]
 
 
 def _hash(paragraph: str) -> str:

@@ -48,7 +48,7 @@ class Transfers:
         """Call `send` for each path, and yield the results as they come. An error ends the rest."""
         threads = ThreadPoolExecutor(self._threads)
         try:
-            yield (each.result() for each in as_completed(threads.submit(send, p) for p in paths))
+            yield (sent.result() for sent in as_completed(threads.submit(send, p) for p in paths))
         finally:
             threads.shutdown(cancel_futures=True)
 

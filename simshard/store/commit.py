@@ -124,16 +124,18 @@ def next_manifest(
     changed: dict[str, list[VerifiedShard]] = {
         name: [] for name, split in splits.items() if not gone.isdisjoint(split.shards)
     }
-    for each in verified:
-        changed.setdefault(each.plan.split, []).append(each)
+    for written in verified:
+        changed.setdefault(written.plan.split, []).append(written)
     for name, new in changed.items():
         old = splits.get(name, SplitManifest())
         staying = [shard for shard in old.shards if shard not in gone]
-        numbered = {shard.number: shard for shard in [*staying, *(each.shard for each in new)]}
+        numbered = {
+            shard.number: shard for shard in [*staying, *(written.shard for written in new)]
+        }
         ordered = [numbered[number] for number in sorted(numbered)]
         splits[name] = SplitManifest(
             num_samples=sum(shard.num_samples for shard in ordered),
-            next_key=max([old.next_key, *(each.plan.next_key for each in new)]),
+            next_key=max([old.next_key, *(written.plan.next_key for written in new)]),
             shards=ordered,
             stats=split_stats(folder.including_staged(), ordered),
             contents=split_contents(folder.including_staged(), ordered),

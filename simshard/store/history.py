@@ -30,8 +30,8 @@ def _read(folder: LocalStore, current: Manifest, version: int) -> Manifest:
 
 def list_versions(folder: LocalStore, current: Manifest) -> list[Version]:
     """List the versions that can be opened, newest first."""
-    manifests = (_read(folder, current, each) for each in reversed(folder.history(current)))
-    return [Version.model_validate(each, from_attributes=True) for each in manifests]
+    manifests = (_read(folder, current, version) for version in reversed(folder.history(current)))
+    return [Version.model_validate(manifest, from_attributes=True) for manifest in manifests]
 
 
 def expired_versions(

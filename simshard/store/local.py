@@ -58,10 +58,10 @@ class LocalStore(Store):
         to write this one's file.
         """
         self._pins[version] = None
-        for each in (version, version - 1):
+        for pinned in (version, version - 1):
             # A file system without locks can still be read.
             with suppress(OSError):
-                self._pins[version] = try_lock(self.version_file(each), shared=True)
+                self._pins[version] = try_lock(self.version_file(pinned), shared=True)
                 return
 
     @property

@@ -27,7 +27,7 @@ def plaid_files(manifest: Manifest) -> dict[str, bytes]:
         "infos.yaml": _infos(manifest),
         "variable_schema.yaml": _variables(nodes),
         "cgns_types.yaml": _types(nodes),
-        **{f"problem_definitions/{name}.yaml": each for name, each in definitions.items()},
+        **{f"problem_definitions/{name}.yaml": problem for name, problem in definitions.items()},
     }
     files = {path: _dump(document) for path, document in documents.items()}
     for split in manifest.splits:

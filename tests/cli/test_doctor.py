@@ -41,7 +41,7 @@ def test_the_round_trip_fails_if_webdataset_disagrees(monkeypatch, what):
             yield {"fname": name, "data": data}
 
     monkeypatch.setattr(tariterators, "tar_file_iterator", misread)
-    monkeypatch.setattr(doctor, "_prefect", lambda: "not asked")
+    monkeypatch.delenv("PREFECT_API_URL")
     checkup = doctor.examine()
     assert [finding.ok for finding in checkup.findings] == [False, True, True]
     assert not checkup.ok

@@ -1,8 +1,8 @@
 """A writer deletes or retires a file only by a manifest that is shown to be the folder's own."""
 
+import os
 import re
 import shutil
-from unittest.mock import Mock
 
 import pytest
 from in_process import invoke
@@ -11,7 +11,6 @@ from samples import contents, flip, sample, write_runs
 
 import simshard
 from simshard.model.errors import DamageError
-from simshard.store.integrity import recovery
 
 WRITERS = {
     "ingest": lambda stages: stages.ingest(),
@@ -192,8 +191,15 @@ def test_the_manifest_of_a_copy_that_went_its_own_way_stops_every_writer(stages,
 
 
 def test_a_commit_that_stood_is_not_undone_by_the_old_manifest(stages, dataset, monkeypatch):
+    replace = os.replace
+
+    def fail_at_a_derived_file(source, target):
+        if str(target).endswith("infos.yaml"):
+            raise OSError("The disk is gone")
+        replace(source, target)
+
     with monkeypatch.context() as patch:
-        patch.setattr(recovery, "_finish", Mock(side_effect=OSError("The disk is gone")))
+        patch.setattr(os, "replace", fail_at_a_derived_file)
         with pytest.raises(OSError, match="gone"):
             WRITERS["save"](stages)
     shutil.copy(dataset / "versions/000002.json", dataset / "manifest.json")

@@ -90,7 +90,8 @@ def test_a_writer_on_another_machine_is_waited_for_until_it_falls_silent(out, ca
 
 
 def test_a_living_writer_keeps_touching_its_claim(out, monkeypatch):
-    monkeypatch.setattr(claim, "_TOUCH_SECONDS", 0.01)
+    wait = Event.wait
+    monkeypatch.setattr(Event, "wait", lambda self, timeout=None: wait(self, timeout and 0.01))
     with writing(LocalStore(out), derived_files):
         (ours,) = (out / ".simshard/writer").iterdir()
         os.utime(ours, (0, 0))

@@ -45,7 +45,7 @@ def with_formats_and_series(config: Config, entries: list[Entry], notes: list[st
     has_arrays = False
     for entry in looked:
         results = _results(config, entry)
-        has_arrays |= any(each.format == NPY.name for each in results)
+        has_arrays |= any(result.format == NPY.name for result in results)
         for pattern, (kind, is_sure, why) in _verdicts(entry, results):
             if pattern not in series:
                 series[pattern] = "time" if kind == "time" else "parts"
@@ -91,7 +91,7 @@ def samples_in(config: Config, entries: list[Entry]) -> Guess | None:
     # Among very few files, even a plain table of numbers is more likely many samples than one.
     min_axes = 2 if len(entries) <= 3 else 3
     guesses = (
-        guessed_samples(_results(config, each), min_axes) for each in first_middle_last(entries)
+        guessed_samples(_results(config, entry), min_axes) for entry in first_middle_last(entries)
     )
     return next(filter(None, guesses), None)
 

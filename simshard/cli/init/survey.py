@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from simshard.checks.mesh import measure_mesh
+from simshard.checks.mesh import mesh_faults
 from simshard.checks.settings import check_settings
 from simshard.cli.init.inference import Inference, infer
 from simshard.cli.init.layout import first_middle_last
@@ -17,6 +17,7 @@ from simshard.codec.blocks import Spool
 from simshard.config.settings import Config
 from simshard.config.sources import ColumnType, Samples, Times
 from simshard.model.errors import SampleError, SimshardError, UsageError, describe
+from simshard.model.meshes.zone_view import zones_in
 from simshard.model.split_names import DEFAULT_SPLIT
 from simshard.model.tree import Node, children, dtype_label, holds_fields, walk
 from simshard.model.wording import counted, listed, printable
@@ -194,10 +195,8 @@ def _survey_run(entry: Entry, inferred: Inference, warnings: list[str]) -> RunSu
         run=entry.id, formats=formats, times=times, zones={}, fields={}, allowances={}
     )
     for tree in data.values():
-        for base in children(tree, "CGNSBase_t"):
-            for zone in children(base, "Zone_t"):
-                points, cells, _ = np.reshape(zone[1], (-1, 3)).prod(axis=0).tolist()
-                surveyed.zones[printable(f"{base[0]}/{zone[0]}")] = points, cells
+        for zone in zones_in(tree):
+            surveyed.zones[printable(zone.path)] = zone.num_points, zone.num_cells
         for holder in [tree] if is_shard else (n for _, n in walk(tree) if holds_fields(n)):
             for name, value, _, _ in children(holder, "DataArray_t"):
                 if value is not None:
@@ -211,9 +210,9 @@ def _survey_run(entry: Entry, inferred: Inference, warnings: list[str]) -> RunSu
 
 def _needed_allowances(data: dict[float, Node]) -> Iterator[tuple[str, str]]:
     """Yield each field that would fail a check, with the key that allows it."""
-    for check in measure_mesh(data)[0]:
-        if check["size"] != check["expected"]:
-            yield check["path"].rpartition("/")[2], "allow_any_size"
+    for fault in mesh_faults(data):
+        if fault["is_size"]:
+            yield fault["path"].rpartition("/")[2], "allow_any_size"
     for _, (name, value, _, _) in (item for tree in data.values() for item in walk(tree)):
         if value is not None and value.dtype.kind in "fc":
             tests = {"allow_nan": np.isnan, "allow_inf": np.isinf}

@@ -36,7 +36,7 @@ def shared_name(path: str) -> str:
 def versions_among(paths: Iterable[str]) -> list[int]:
     """Return the versions that have their copy of the manifest among the paths, oldest first."""
     found = (re.fullmatch(r"versions/(\d{6,})\.json", path, re.ASCII) for path in paths)
-    return sorted(int(each[1]) for each in found if each)
+    return sorted(int(match[1]) for match in found if match)
 
 
 def is_prunable(path: str) -> bool:

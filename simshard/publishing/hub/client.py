@@ -180,9 +180,9 @@ class RepoClient:
         try:
             yield
         except json.JSONDecodeError:
-            for each in operations:
-                card = getattr(each, "path_or_fileobj", None)
-                if each.path_in_repo == CARD and isinstance(card, bytes):
+            for operation in operations:
+                card = getattr(operation, "path_or_fileobj", None)
+                if operation.path_in_repo == CARD and isinstance(card, bytes):
                     asked = {"content": card.decode(), "repoType": "dataset"}
                     self._repeat("POST", "validate-yaml", asked)
             raise

@@ -70,9 +70,9 @@ OPTIONAL = (ENSIGHT, MATLAB, NETCDF, STL, TECPLOT, VTKHDF, ZARR)
 _IN_HDF5 = (HDF5, CGNS, EXODUS, NETCDF, MATLAB, VTKHDF)
 _ALSO = {HDF5: _IN_HDF5, FLUENT: _IN_HDF5, NETCDF: (EXODUS,), MATLAB: (HDF5,)}
 _BY_SUFFIX = {
-    suffix: each
-    for each in (CGNS, VTK, EXODUS, XDMF, HDF5, NPZ, NPY, FLUENT, *OPTIONAL)
-    for suffix in each.suffixes.split()
+    suffix: kind
+    for kind in (CGNS, VTK, EXODUS, XDMF, HDF5, NPZ, NPY, FLUENT, *OPTIONAL)
+    for suffix in kind.suffixes.split()
 }
 _COMMENTS = rb"(?:\xef\xbb\xbf|\s|#[^\n]*+)*+"
 _MARKS = [
@@ -166,7 +166,7 @@ def format_of(path: Path) -> Format | None:
         raise SampleError(f"{path.name} is empty")
     if promised and promised not in _BY_SUFFIX.values():
         return promised  # only the installed reader knows its content
-    found = next((each for mark, each in _MARKS if re.match(mark, head, re.S)), None)
+    found = next((kind for mark, kind in _MARKS if re.match(mark, head, re.S)), None)
     if not found and h5py.is_hdf5(path):
         found = _inside_hdf5(path)
     if promised is VTK and path.suffix == ".series" and head.lstrip().startswith(b"{"):

@@ -90,8 +90,8 @@ def read_hdf5(path: Path, notes: list[str]) -> LazySample:
         values = {
             names: _LazyDataset(path, names, large[names], _MAX_SLAB_BYTES // len(large))
             if names in large
-            else each.read(())
-            for names, each in found.arrays.items()
+            else array.read(())
+            for names, array in found.arrays.items()
         }
         return found.sample_of(values, notes)
 

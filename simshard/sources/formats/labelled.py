@@ -101,11 +101,11 @@ def time_dimension(dataset: Any) -> str | None:
 
 def _sample_of(dataset: Any) -> LazySample:
     # A file of one step may have its time as a scalar.
-    scalars = [n for n, each in dataset.coords.items() if n.lower() in _TIMES and not each.ndim]
+    scalars = [n for n, coord in dataset.coords.items() if n.lower() in _TIMES and not coord.ndim]
     if scalars and not time_dimension(dataset):
         dataset = dataset.expand_dims(scalars[0])
     time = time_dimension(dataset)
-    bounds = {each.attrs.get("bounds") for each in dataset.variables.values()}
+    bounds = {variable.attrs.get("bounds") for variable in dataset.variables.values()}
     grids: dict[frozenset[str], Grid] = {}
     others: dict[str, GridVariable] = {}
     texts: dict[str, Any] = {}
@@ -142,7 +142,8 @@ def _is_component(dataset: Any, dimension: str) -> bool:
 
 def _variable(array: Any, time: str | None, space: list[str]) -> GridVariable:
     timed = time in array.dims
-    values: Array = array.transpose(*[time] * timed, *space, ...).values
+    axes = [time, *space] if timed else space
+    values: Array = array.transpose(*axes, ...).values
     if values.dtype.kind == "f" and (unwritten := values == np.float32(_UNWRITTEN)).any():
         values = np.where(unwritten, np.nan, values)
     remarks = {"Units": "units", "LongName": "long_name"}

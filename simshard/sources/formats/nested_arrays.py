@@ -35,7 +35,9 @@ class ArrayFile(NamedTuple):
 
     def whole(self, notes: list[str]) -> LazySample:
         """Read the file as one sample."""
-        return self.sample_of({names: each.read(()) for names, each in self.arrays.items()}, notes)
+        return self.sample_of(
+            {names: array.read(()) for names, array in self.arrays.items()}, notes
+        )
 
     def sample_of(self, values: Mapping[ArrayPath, Any], notes: list[str]) -> LazySample:
         """Return a sample of `values` as named arrays, with attributes and texts as constants."""
@@ -73,7 +75,7 @@ def constants_of(attributes: Mapping[Any, Any]) -> dict[str, Array]:
 def texts_of(value: Any) -> list[str]:
     """Return an attribute that is one text or several as a list."""
     items = np.ravel(value).tolist()
-    return [each.decode(errors="replace") if isinstance(each, bytes) else each for each in items]
+    return [item.decode(errors="replace") if isinstance(item, bytes) else item for item in items]
 
 
 def _as_constant(array: Array) -> Array:

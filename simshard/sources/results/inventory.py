@@ -80,7 +80,7 @@ def names_read(
     return {
         name
         for name in names
-        if any(str(each) in used for each in (name, *Path(name).parents))
+        if any(str(path) in used for path in (name, *Path(name).parents))
         or (is_case and is_case_data(name))
         or _repeats(root / name, root, used)
     }
@@ -132,7 +132,9 @@ def is_notable(path: Path) -> bool:
     plain = Path(path.name.removesuffix(".gz"))
     if plain.suffix == ".e":  # more often a job's error log than Exodus
         return False
-    is_output = "postProcessing" in path.parts or ".zarr" in (each.suffix for each in path.parents)
+    is_output = "postProcessing" in path.parts or ".zarr" in (
+        above.suffix for above in path.parents
+    )
     return is_output or plain.suffix.lower() in _NOTABLE or bool(promised_format(plain))
 
 
@@ -140,7 +142,7 @@ def _files_read(results: list[ResultFiles], root: Path, options: ReadOptions) ->
     for file in (file for result in results if result.format != OPENFOAM for file in result.files):
         yield from (file, *shipped_parts(file), *parts_of(file, promised_format(file)))
     for table in find_tables(root, options.post_processing).values():
-        yield from (each.path for each in table)
+        yield from (file.path for file in table)
     # A case that crashed at once has tables with nothing in them.
     for name in options.post_processing:
         tables = root.glob(f"postProcessing/{name}/*/*")
@@ -163,11 +165,13 @@ def unread_warning(notable: Iterable[str]) -> list[str]:
     """Return one warning about these unread files, or none if there are none."""
     if not (patterns := sorted(set(notable), key=natural)):
         return []
-    keys = {kind.key for each in patterns if (kind := promised_format(Path(each))) and kind.key}
+    keys = {
+        kind.key for pattern in patterns if (kind := promised_format(Path(pattern))) and kind.key
+    }
     ways = [f"formats: [{', '.join(sorted(keys))}]"] if keys else []
-    if any("postProcessing/" in each for each in patterns):
+    if any("postProcessing/" in pattern for pattern in patterns):
         ways.append("post_processing")
-    if any(each.endswith((".csv", ".tsv", ".xlsx", ".parquet")) for each in patterns):
+    if any(pattern.endswith((".csv", ".tsv", ".xlsx", ".parquet")) for pattern in patterns):
         ways.append("parameters")
     to_read = f" To read more, set {' or '.join(ways)}." if ways else ""
     return [
@@ -185,7 +189,7 @@ def stack_files(results: list[ResultFiles]) -> list[Path]:
 
 def guessed_samples(results: list[ResultFiles], min_axes: int = 3) -> Guess | None:
     """Return the samples that the first of a run's files to hold many seems to hold."""
-    for result in (each for each in results if each.format in STACKABLE):
+    for result in (found for found in results if found.format in STACKABLE):
         # Reading the file reports any damage.
         with suppress(SimshardError, OSError, ValueError, LookupError, TypeError):
             files = result.files[:1] if result.series else result.files

@@ -20,7 +20,7 @@ from meshes import (
 from samples import assert_same, shared_data
 
 import simshard
-from simshard.checks.mesh import measure_mesh
+from simshard.checks.mesh import mesh_faults
 from simshard.model.tree import as_text, child, children, text_of, value_of
 
 CGNS = ["sqnz_s.adf", "sparc_fields", "multiple_zones_fields", "cgnslib_vers-4400"]
@@ -162,9 +162,7 @@ def test_openfoam_in_its_own_precision():
 
 @pytest.mark.parametrize("case", CASES)
 def test_volumes_are_positive_and_middle_nodes_in_the_middle(case):
-    fits, reaches = measure_mesh(read(case).data)
-    assert all(fit["size"] == fit["expected"] for fit in fits)
-    assert all(1 <= reach["low"] <= reach["high"] <= reach["limit"] for reach in reaches)
+    assert mesh_faults(read(case).data) == []
     for zone in zones(read(case)).values():
         assert (volumes(zone) > 0).all()
         for element in ("TRI_6", "QUAD_8", "TETRA_10", "HEXA_20"):

@@ -11,7 +11,7 @@ from simshard.model.errors import SampleError
 from simshard.model.meshes.cells import POLYHEDRA, CellBlock, by_type, index_array, section
 from simshard.model.meshes.elements import dimension_of
 from simshard.model.meshes.ragged import Ragged
-from simshard.model.meshes.sections import blocks_of, element_type_of
+from simshard.model.meshes.sections import ElementSection
 from simshard.model.meshes.zones import grid_location, location_of, point_set
 from simshard.model.tree import (
     Array,
@@ -37,7 +37,7 @@ def regroup_sections(base: Node, keep_names: bool) -> None:
     for zone in children(base, "Zone_t"):
         if not keep_names and np.ravel(base[1])[0] == 3:
             _add_cells_of_parents(zone)
-        types = [element_type_of(each) for each in children(zone, "Elements_t")]
+        types = [ElementSection(each).element for each in children(zone, "Elements_t")]
         plain = "MIXED" not in types and len(set(types)) == len(types)
         if types and not (keep_names and plain) and (numbers := _regroup(zone)) is not None:
             renumbered[zone[0]] = numbers
@@ -56,9 +56,13 @@ def _add_cells_of_parents(zone: Node) -> None:
     sections = children(zone, "Elements_t")
     parents = [next(filter(None, (child(each, n) for n in _PARENTS)), None) for each in sections]
     sides = [node for node in parents if node]
-    if {element_type_of(each) for each in sections} != {"NGON_n"} or len(sides) < len(sections):
+    if {ElementSection(each).element for each in sections} != {"NGON_n"} or len(sides) < len(
+        sections
+    ):
         return
-    faces = np.concatenate([block.ids + 1 for each in sections for block in blocks_of(each)])
+    faces = np.concatenate(
+        [block.ids + 1 for each in sections for block in ElementSection(each).blocks()]
+    )
     cells = np.concatenate([node[1][:, :2] for node in sides]).ravel()
     if cells.size != 2 * faces.size or not cells.any():
         raise SampleError(f'the ParentElements of zone "{zone[0]}" do not fit its faces')
@@ -78,7 +82,7 @@ def _add_cells_of_parents(zone: Node) -> None:
 
 def _regroup(zone: Node) -> Array | None:
     """Regroup one zone. Return the new element numbers by old number, if any differs."""
-    old = [(node, list(blocks_of(node))) for node in children(zone, "Elements_t")]
+    old = [(node, list(ElementSection(node).blocks())) for node in children(zone, "Elements_t")]
     given = [block for _, own in old for block in own]
     old = [(node, [with_points_of_parents(node, b, given) for b in own]) for node, own in old]
     blocks = by_type(block for _, own in old for block in own)
