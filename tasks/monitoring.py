@@ -29,7 +29,7 @@ from simshard.stages.commit import dataset_status
 from simshard.store.commit import check_writable
 from simshard.store.integrity.damage import recording_damage
 from simshard.store.local import LocalStore
-from simshard.store.state.ledger import read_ledger, rejections
+from simshard.store.state.ledger import LEDGER, rejections
 from simshard.store.state.run_locks import holding_run_lock
 from simshard.tasks import artifacts
 from simshard.tasks.events import emit
@@ -79,7 +79,7 @@ class Monitor:
     def _record(
         self, lines: list[str], publication: Publication | None, idle: bool, headline: str | None
     ) -> None:
-        quarantined = rejections(read_ledger(self._folder).quarantined)
+        quarantined = rejections(LEDGER.read(self._folder).quarantined)
         if not idle:
             _print_if_deployed(lines)
         if headline:
@@ -150,7 +150,7 @@ def _record_early_end(
     quarantined = {each.run: each for each in failed}
     # What ended the run may be that these cannot be read.
     with suppress(SimshardError, OSError):
-        for each in rejections(read_ledger(folder).quarantined):
+        for each in rejections(LEDGER.read(folder).quarantined):
             quarantined.setdefault(each.run, each)
     with suppress(SimshardError, OSError):
         status = DatasetStatus(**dataset_status(folder.root))

@@ -30,7 +30,7 @@ from simshard.store.catalog.rows import Row
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
 from simshard.store.lookup import Lookup
-from simshard.store.state.ledger import read_ledger
+from simshard.store.state.ledger import LEDGER
 from simshard.store.state.saved_settings import saved_recipes
 from simshard.store.streaming import load_in_steps
 
@@ -102,7 +102,7 @@ def check(config: Config) -> CheckReport:
     unconverged, no_files = _convergence(config, rows) if checks.converged else ({}, [])
     for run, reason in (*unconverged.items(), *duplicates.items()):
         reasons[run].append(reason)
-    known = {*reasons, *manifest.removed, *read_ledger(folder).quarantined}
+    known = {*reasons, *manifest.removed, *LEDGER.read(folder).quarantined}
     warnings = [*idle_rules(checks, paths), *idle_acceptances(checks, known)]
     if no_end and checks.end_time is not None:
         warnings.append(
@@ -177,7 +177,7 @@ def _keeps_last_step(book: RecipeBook, row: Row) -> bool:
 def _convergence(config: Config, rows: list[Row]) -> tuple[dict[str, str], list[str]]:
     """Return the reason of each case that did not converge, and the runs that cannot be judged."""
     by_id = {entry.id: entry for entry in entries_on_disk(config)}
-    confirmed = read_ledger(LocalStore(config.output)).confirmed
+    confirmed = LEDGER.read(LocalStore(config.output)).confirmed
     reasons, unknown = {}, []
     for row in rows:
         entry, known = by_id.get(row["run"]), confirmed.get(row["run"]) or row["source"]

@@ -14,7 +14,7 @@ from simshard.model.wording import did_you_mean, listed
 from simshard.stages.commit import dataset_status
 from simshard.store.commit import commit, next_manifest
 from simshard.store.local import LocalStore
-from simshard.store.state.ledger import Ledger, read_ledger, write_ledger
+from simshard.store.state.ledger import LEDGER, Ledger
 from simshard.writing.derived_files import derived_files
 from simshard.writing.plan import plan_shard
 from simshard.writing.read_back import write_and_verify
@@ -29,7 +29,7 @@ def remove(config: DatasetConfig, runs: Collection[str]) -> Removal:
     folder = LocalStore(config.output)
     folder.committed()
     with workspace(config) as executor:
-        base, ledger = folder.committed(), read_ledger(folder)
+        base, ledger = folder.committed(), LEDGER.require(folder)
         runs_by_shard = {shard: _runs_in(folder, shard) for shard in base.shards}
         known = {
             *base.removed,
@@ -65,7 +65,7 @@ def remove(config: DatasetConfig, runs: Collection[str]) -> Removal:
         confirmed = {run: each for run, each in ledger.confirmed.items() if run not in runs}
         thinned = {run: each for run, each in ledger.thinned.items() if run not in runs}
         in_a_row = [run for run in ledger.failed_in_a_row if run not in runs]
-        write_ledger(
+        LEDGER.write(
             folder,
             Ledger(
                 quarantined=quarantined,

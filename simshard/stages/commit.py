@@ -32,7 +32,7 @@ from simshard.store.commit import commit, next_manifest
 from simshard.store.integrity.recovery import recover
 from simshard.store.local import LocalStore
 from simshard.store.state.known_damage import known_damage
-from simshard.store.state.ledger import Ledger, read_ledger, rejections, write_ledger
+from simshard.store.state.ledger import LEDGER, Ledger, rejections
 from simshard.store.state.recipe_status import RecipeStatus, recipe_status
 from simshard.store.state.saved_settings import save_settings
 from simshard.writing.derived_files import derived_files
@@ -75,7 +75,7 @@ def commit_wave(
         ledger = Ledger.model_validate_json(screening.ledger_file.read_bytes())
         check_accounted_for(discovery, stored, ledger, screening.counts.changed, later_waves)
         # The ledger goes first: after a crash in between, a run that passed is simply new again.
-        write_ledger(folder, ledger)
+        LEDGER.write(folder, ledger)
         _save_settings(config, discovery)
         metadata = metadata_for(config, base, stored)
         if verified or screening.dropped or (base and base.metadata != metadata):
@@ -137,7 +137,7 @@ def _empty_splits(folder: LocalStore, names: list[str]) -> list[str]:
 def report(config: Config, counts: IngestCounts) -> IngestReport:
     """Return an ingest's report, or raise if every run failed and there is no dataset."""
     folder = LocalStore(config.output)
-    quarantined = rejections(read_ledger(folder).quarantined)
+    quarantined = rejections(LEDGER.require(folder).quarantined)
     manifest = folder.current()
     # First, since it may meet damage, which the report then shows.
     status = recipe_status(folder, manifest) if manifest else None

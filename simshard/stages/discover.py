@@ -42,7 +42,8 @@ from simshard.stages.stored_runs import (
 from simshard.stages.thinning import thinned_warning
 from simshard.store.catalog.rows import RunFingerprint
 from simshard.store.local import LocalStore
-from simshard.store.state.ledger import Ledger, read_ledger
+from simshard.store.state.ledger import LEDGER, Ledger
+from simshard.store.state.saved_settings import SETTINGS
 
 
 class DiscoveredRuns(TypedDict):
@@ -177,7 +178,8 @@ def preview(config: Config, options: IngestOptions) -> Preview:
 def _survey(config: Config, reread: bool) -> _Survey:
     folder, source = LocalStore(config.output), open_source(config)
     found = source.entries()
-    manifest, ledger = folder.current(), read_ledger(folder)
+    manifest, ledger = folder.current(), LEDGER.require(folder)
+    SETTINGS.require(folder)
     if manifest and manifest.layout != config.layout:
         raise UsageError(
             f"{config.output} has the {manifest.layout} layout. Set `layout: {manifest.layout}` in "

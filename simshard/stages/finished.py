@@ -19,6 +19,8 @@ from simshard.stages.stored_runs import origin_of
 from simshard.store.base import MANIFEST
 from simshard.store.catalog.rows import RunFingerprint
 from simshard.store.local import LocalStore
+from simshard.store.state.file import StateFile
+from simshard.store.state.small_files import MARKERS_SEEN
 
 # A job's log is still written to for a moment after the script's last line.
 _GRACE_SECONDS = 60
@@ -110,12 +112,12 @@ def markers_in(config: Config) -> str:
     return checksum_of_json(sorted(markers))
 
 
-def markers_seen(config: Config) -> Path:
+def markers_seen(config: Config) -> StateFile[str]:
     """Return the file with `markers_in` as of the last ingest that took every marked run."""
-    return LocalStore(config.output).private / f"markers-{origin_of(config)[:16]}"
+    return MARKERS_SEEN.named(origin_of(config)[:16])
 
 
 def note_markers(config: Config, discovery: Discovery, counts: IngestCounts) -> None:
     """Record the markers as seen, unless a run changed while it was read and still waits."""
     if discovery.markers and counts.waiting == discovery.waiting:
-        LocalStore(config.output).write(markers_seen(config), discovery.markers.encode())
+        markers_seen(config).write(LocalStore(config.output), discovery.markers)

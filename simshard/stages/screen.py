@@ -44,7 +44,7 @@ from simshard.store.catalog.recipes import RecipeBook, recipe_id
 from simshard.store.catalog.rows import Row
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
-from simshard.store.state.ledger import Ledger, read_ledger, rejections, write_ledger
+from simshard.store.state.ledger import LEDGER, Ledger, rejections
 from simshard.store.state.saved_settings import saved_recipes
 from simshard.writing.plan import plan_split, shards_with
 
@@ -68,7 +68,7 @@ def screen(
     an `IngestRefusedError`. For an `unattended` ingest, one or two are not too many.
     """
     folder, unattended = LocalStore(config.output), discovery.options.unattended
-    base, old = folder.current(), read_ledger(folder)
+    base, old = folder.current(), LEDGER.require(folder)
     stored = stored_runs(folder, base)
     tables = [read_table(part.batch) for part in parts]
     results = [result for table in tables for result in table.results]
@@ -383,7 +383,7 @@ def _record_refusal(
         for run, entry in quarantined.items()
     }
     update = {"quarantined": recorded, "failed_in_a_row": in_a_row}
-    write_ledger(folder, old.model_copy(update=update))
+    LEDGER.write(folder, old.model_copy(update=update))
     # The fix may be in a package that the reader imports, which a part's name does not cover.
     folder.delete(folder.parts)
     return recorded

@@ -30,7 +30,7 @@ from simshard.store.local import LocalStore
 from simshard.store.locks import locked
 from simshard.store.names import is_single_tar
 from simshard.store.state.known_damage import forget_damage
-from simshard.store.state.ledger import Ledger, write_ledger
+from simshard.store.state.ledger import LEDGER, Ledger
 
 
 def check_writable(folder: LocalStore) -> None:
@@ -98,7 +98,7 @@ def replacing(
         if base and not overwrite:
             raise UsageError(f"{folder.root} holds a dataset. Replace it with overwrite=True.")
         yield base
-        write_ledger(folder, Ledger())
+        LEDGER.write(folder, Ledger())
         folder.delete(folder.parts)
 
 

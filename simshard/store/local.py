@@ -122,12 +122,6 @@ class LocalStore(Store):
             raise
         return None
 
-    def damaged_record(self, name: str) -> DamageError:
-        """Return the error for a file in `.simshard/` that cannot be read."""
-        error = DamageError(f"{self.private / name} is damaged.")
-        error.add_note(f"A repair sets it aside:\n{repair_command(self.root)}")
-        return error
-
     def committed(self) -> Manifest:
         """Return the current version's manifest, or raise if this is not a dataset."""
         current = self.current()

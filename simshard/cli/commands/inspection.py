@@ -13,7 +13,7 @@ from simshard.store.catalog.recipes import recorded_recipes
 from simshard.store.history import Version, list_versions
 from simshard.store.local import LocalStore
 from simshard.store.state.known_damage import known_damage
-from simshard.store.state.ledger import read_ledger, rejections
+from simshard.store.state.ledger import LEDGER, rejections
 from simshard.store.state.recipe_status import RecipeStatus, recipe_status
 
 
@@ -93,7 +93,7 @@ def describe_dataset(path: Path) -> DatasetFacts:
     folder = LocalStore(path)
     manifest = folder.manifest()
     status = recipe_status(folder, manifest, wanted)
-    facts = _facts(folder.root, manifest, status, rejections(read_ledger(folder).quarantined))
+    facts = _facts(folder.root, manifest, status, rejections(LEDGER.read(folder).quarantined))
     return facts.model_copy(update=dict(known_damage(folder, manifest), reread_with=file))
 
 

@@ -45,7 +45,7 @@ class Watcher:
             return
         markers, seen = markers_in(self._config), None
         with suppress(OSError):
-            seen = self._seen.read_text()
+            seen = self._seen.read(self._folder)
         now = time.monotonic()
         # A large folder on a slow file system is listed for at most a twentieth of the time.
         self._next_look = now + max(_LOOK_SECONDS, 20 * (now - began))
@@ -53,14 +53,14 @@ class Watcher:
             self._next_wake = max(self._next_wake, now + _LOOK_SECONDS)
         has_changed = markers != self._woken_for
         is_due = markers != seen and (has_changed or now > self._next_wake)
-        if is_due and not has_changed and self._is_held():
+        if is_due and not has_changed and self._was_cancelled():
             self._next_wake = now + _BACKOFF_SECONDS
         elif is_due and wake(self._config.runs, self._address) is None:
             self._woken_at = datetime.now(UTC) if has_changed else self._woken_at
             self._backoff = _BACKOFF_SECONDS if has_changed else 2 * self._backoff
             self._woken_for, self._next_wake = markers, now + self._backoff
 
-    def _is_held(self) -> bool:
+    def _was_cancelled(self) -> bool:
         # The runner says so if the server is away, and this is asked again.
         with suppress(Exception):
             return self._is_cancelled_since(self._woken_at)

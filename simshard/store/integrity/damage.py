@@ -19,8 +19,8 @@ from simshard.store.shard_reader import StoredSample, sample_label
 from simshard.store.shard_writer import IndexEntry
 from simshard.store.state import small_files
 from simshard.store.state.known_damage import add_damage
-from simshard.store.state.ledger import LEDGER_FILE, read_ledger
-from simshard.store.state.saved_settings import SETTINGS_FILE, saved_recipes
+from simshard.store.state.ledger import LEDGER
+from simshard.store.state.saved_settings import SETTINGS
 from simshard.store.streaming import check_sample
 
 
@@ -77,12 +77,7 @@ def manifest_damage(folder: LocalStore) -> list[Damage]:
 def state_damage(folder: LocalStore) -> list[Damage]:
     """Check the files in `.simshard/` that commands cannot do without."""
     found = []
-    for name, read in {LEDGER_FILE: read_ledger, SETTINGS_FILE: saved_recipes}.items():
-        try:
-            read(folder)
-        except DamageError as error:
-            found.append(Damage(file=_name(folder, folder.private / name), problem=str(error)))
-    for kind in (COMMIT_NOTE, *small_files.KINDS):
+    for kind in (LEDGER, SETTINGS, COMMIT_NOTE, *small_files.KINDS):
         for file in kind.present(folder):
             if problem := file.problem(folder):
                 found.append(Damage(file=_name(folder, file.path(folder)), problem=problem))

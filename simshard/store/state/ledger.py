@@ -3,14 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import ValidationError
-
 from simshard.model.handoffs import Quarantined, Rejection
 from simshard.model.manifest import Record
 from simshard.store.catalog.rows import RunFingerprint
-from simshard.store.local import LocalStore
-
-LEDGER_FILE = "quarantine.json"
+from simshard.store.state.file import StateFile
 
 
 class Ledger(Record):
@@ -29,26 +25,14 @@ class Ledger(Record):
         return self.confirmed.get(row["run"]) or row["source"]
 
 
-def read_ledger(folder: LocalStore) -> Ledger:
-    """Read the dataset's ledger, which is empty if it has no file."""
-    path = folder.private / LEDGER_FILE
-    try:
-        return Ledger.model_validate_json(path.read_bytes())
-    except FileNotFoundError:
-        return Ledger()
-    except ValidationError:
-        raise folder.damaged_record(LEDGER_FILE) from None
-
-
-def write_ledger(folder: LocalStore, ledger: Ledger) -> None:
-    """Replace the dataset's ledger. An empty one has no file."""
-    if ledger == Ledger():
-        folder.delete(folder.private / LEDGER_FILE)
-    else:
-        unused = {key for key in ("thinned", "failed_in_a_row") if not getattr(ledger, key)}
-        folder.write(
-            folder.private / LEDGER_FILE, ledger.model_dump_json(indent=1, exclude=unused).encode()
-        )
+LEDGER = StateFile[Ledger](
+    "quarantine.json",
+    Ledger,
+    empty=Ledger(),
+    holds="the quarantined and held runs, and those that were read again and found unchanged",
+    without_it="the next ingest reads those runs again",
+)
+read_ledger = LEDGER.require
 
 
 def rejections(quarantined: Mapping[str, Quarantined]) -> list[Rejection]:

@@ -5,43 +5,58 @@ They stay local. Anyone may have written them, so no code that they name is ever
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import ValidationError
+from pydantic import model_validator
 
-from simshard.config.loader import load_config, validated
+from simshard.config.loader import Model, load_config, validated
 from simshard.config.settings import Config, DatasetConfig, Encoding
 from simshard.config.sources import SourceConfig
 from simshard.model.errors import DamageError
 from simshard.model.manifest import Recipe, Record
 from simshard.store.catalog.recipes import SavedRecipes, recipe_settings
 from simshard.store.local import LocalStore
+from simshard.store.state.file import StateFile
 
-SETTINGS_FILE = "settings.json"
 _DATASET_KEYS = {"shard_size", "shard_samples", "retention"}
 _SOURCE_KEYS = {*SourceConfig.model_fields, *Encoding.model_fields, "splits", "read_timeout"}
 
 
-class _SavedSettings(Record):
+class SavedSettings(Record):
+    """The content of `settings.json`."""
+
     upkeep: dict[str, Any] = {}
     sources: dict[str, dict[str, Any]] = {}  # by origin
     recipes: dict[str, SavedRecipes] = {}  # by origin
 
+    @model_validator(mode="after")
+    def _can_be_loaded(self) -> Self:
+        _as_config(DatasetConfig, self.upkeep, _DATASET_KEYS, Path("/"))
+        for source in self.sources.values():
+            _as_config(Config, source, _SOURCE_KEYS, Path("/"))
+        return self
 
-def _read(folder: LocalStore) -> _SavedSettings:
-    try:
-        return _SavedSettings.model_validate_json((folder.private / SETTINGS_FILE).read_bytes())
-    except (FileNotFoundError, NotADirectoryError):
-        return _SavedSettings()
-    except ValidationError:
-        raise folder.damaged_record(SETTINGS_FILE) from None
+
+def _as_config(model: type[Model], saved: dict[str, Any], keys: set[str], output: Path) -> Model:
+    given = {key: saved[key] for key in keys & saved.keys()}
+    return validated(model, given | {"output": output}, "the saved settings")
+
+
+SETTINGS = StateFile[SavedSettings](
+    "settings.json",
+    SavedSettings,
+    empty=SavedSettings(),
+    holds="the settings of earlier ingests: their runs, splits, shard size and retention",
+    without_it="a command that is not given your configuration file uses the defaults, so compact "
+    "may prune more versions and new runs may go to other splits",
+)
 
 
 def save_settings(
     folder: LocalStore, config: Config, origin: str, ingested: Mapping[str, SavedRecipes]
 ) -> None:
     """Record an ingest's settings, and its recipe for each origin that its runs have had."""
-    old, recipes = _read(folder), saved_recipes(folder)
+    old, recipes = SETTINGS.require(folder), saved_recipes(folder)
     for each, now in ingested.items():
         before = recipes.get(each, now)
         # The reader of the first settings had no checksum, and counts as what is first seen.
@@ -54,13 +69,13 @@ def save_settings(
         }
         recipes[each] = now.model_copy(update=update)
     upkeep = _DATASET_KEYS - (set() if config.chosen_retention else {"retention"})
-    new = _SavedSettings(
+    new = SavedSettings(
         upkeep=config.model_dump(mode="json", include=upkeep),
         sources=old.sources | {origin: config.model_dump(mode="json", include=_SOURCE_KEYS)},
         recipes=recipes,
     )
     if new != old:
-        folder.write(folder.private / SETTINGS_FILE, new.model_dump_json(indent=1).encode())
+        SETTINGS.write(folder, new)
 
 
 def load_dataset_config(target: Path) -> DatasetConfig:
@@ -72,10 +87,7 @@ def load_dataset_config(target: Path) -> DatasetConfig:
     if target.is_file() or (target.suffix in (".yaml", ".yml") and not folder.root.exists()):
         return load_config(target)
     folder.committed()
-    given = {key: value for key, value in _read(folder).upkeep.items() if key in _DATASET_KEYS}
-    return validated(
-        DatasetConfig, given | {"output": folder.root}, str(folder.private / SETTINGS_FILE)
-    )
+    return _as_config(DatasetConfig, SETTINGS.require(folder).upkeep, _DATASET_KEYS, folder.root)
 
 
 def config_for_repair(target: Path) -> DatasetConfig:
@@ -88,19 +100,19 @@ def config_for_repair(target: Path) -> DatasetConfig:
 
 def saved_source_configs(folder: LocalStore) -> list[Config]:
     """Return the saved settings of each folder of runs that was ingested."""
-    return [_as_config(folder, each) for each in _read(folder).sources.values()]
+    sources = SETTINGS.read(folder).sources.values()
+    return [_as_config(Config, source, _SOURCE_KEYS, folder.root) for source in sources]
 
 
 def saved_recipes(folder: LocalStore) -> dict[str, SavedRecipes]:
     """Return the recipes of each folder of runs, by origin. Older files have only its settings."""
-    saved = _read(folder)
+    saved = SETTINGS.read(folder)
     recipes = dict(saved.recipes)
     for origin in saved.sources.keys() - recipes.keys():
-        recipe = Recipe(settings=recipe_settings(_as_config(folder, saved.sources[origin])))
+        recipe = Recipe(
+            settings=recipe_settings(
+                _as_config(Config, saved.sources[origin], _SOURCE_KEYS, folder.root)
+            )
+        )
         recipes[origin] = SavedRecipes(assumed=recipe, latest=recipe)
     return recipes
-
-
-def _as_config(folder: LocalStore, saved: dict[str, Any]) -> Config:
-    given = {key: saved[key] for key in _SOURCE_KEYS & saved.keys()}
-    return validated(Config, given | {"output": folder.root}, str(folder.private / SETTINGS_FILE))
