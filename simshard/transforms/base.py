@@ -112,16 +112,15 @@ def with_values(node: Node, values: Array) -> Node:
 
 def add_fields(zone: ZoneView, location: str, nodes: Iterable[Node]) -> None:
     """Add fields with a row for each point or cell to a zone, or raise if a name is taken."""
-    taken = zone.fields(location)
+    taken, holder = zone.fields(location), zone.holder_for(location)
     for node in nodes:
         if node[0] in taken:
             raise SampleError(
                 f'it has a field "{node[0]}" already. Give that another name with fields.rename'
             )
-        holder = zone.holder_for(location)
-        if not any(holder is own for own in zone.node[2]):
-            zone.node[2].append(holder)
         holder[2].append(with_values(node, zone.shaped(node[1], location)))
+    if children(holder, "DataArray_t") and not any(holder is own for own in zone.node[2]):
+        zone.node[2].append(holder)
 
 
 def remove_fields(zone: ZoneView, location: str, nodes: Iterable[Node]) -> None:

@@ -64,8 +64,9 @@ class ZoneArray:
         """Read all the rows, with the first axis of `shape` fastest and without ghost layers."""
         components = self.components or ()
         grid = np.asarray(self.value).reshape(*self._stored_shape, *components, order="F")
-        inside = (slice(at, at + size) for at, size in zip(self._ghosts, self.shape, strict=True))
-        return grid[tuple(inside)].reshape(math.prod(self.shape), *components, order="F")
+        if self._stored_shape != self.shape:
+            grid = grid[tuple(map(slice, self._ghosts, np.add(self._ghosts, self.shape)))]
+        return grid.reshape(math.prod(self.shape), *components, order="F")
 
     def at(self, rows: Array) -> Array:
         """Read only these rows, of an array that `is_scalar`."""
