@@ -31,9 +31,3 @@ def mesh_faults(data: dict[float, Node]) -> list[MeshFault]:
                     (path, is_size), MeshFault(path=path, problem=words, is_size=is_size)
                 )
     return sorted(faults.values(), key=lambda fault: not fault["is_size"])
-
-
-def measure_mesh(data: dict[float, Node]) -> tuple[list[dict[str, object]], list[None]]:
-    """Return the faults of size."""
-    sizes = (fault for fault in mesh_faults(data) if fault["is_size"])
-    return [{"path": fault["path"], "size": 0, "expected": 1} for fault in sizes], []

@@ -155,13 +155,3 @@ class ElementSection:
             f'section "{self.name}" should have {len(self.ids):,} {self.element} elements, '
             f"which its {self._connectivity.size:,} numbers are not"
         )
-
-
-def element_type_of(node: Node) -> str:
-    """Return a section's element type."""
-    return ElementSection(node).element
-
-
-def blocks_of(node: Node) -> Iterator[CellBlock]:
-    """Yield a section's elements by type."""
-    return ElementSection(node).blocks()
