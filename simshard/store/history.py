@@ -5,14 +5,16 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
 
-from simshard.config.operation import Retention
-from simshard.model.errors import DamageError
+from simshard.config.operation import DEFAULT_RETENTION, Retention
+from simshard.model.errors import DamageError, UsageError
 from simshard.model.handoffs import Pruned
 from simshard.model.manifest import Change, Manifest, Record
+from simshard.model.wording import repair_command
 from simshard.store.files import sync
 from simshard.store.local import LocalStore
 from simshard.store.locks import try_lock
 from simshard.store.state.known_damage import KNOWN_DAMAGE, known_damage
+from simshard.store.state.saved_settings import SETTINGS
 
 
 class Version(Record):
@@ -61,6 +63,11 @@ def prune(folder: LocalStore, current: Manifest, retention: Retention) -> Pruned
 
     history = folder.history(current)
     expired = list(expired_versions(history, retention, began))
+    if expired and retention == DEFAULT_RETENTION and SETTINGS.is_lost(folder):
+        raise UsageError(
+            f"The retention of {folder.root} was lost with its saved settings, so no version was "
+            "pruned. Give --keep-versions or --keep-days, or ingest with your configuration file."
+        )
     if expired:
         _check_whole(folder, current)
     pruned, in_use, nbytes = [], None, 0
@@ -97,7 +104,7 @@ def _check_whole(folder: LocalStore, current: Manifest) -> None:
     """Refuse to prune while an old version may hold the last copy of what the current one lost."""
     damaged = {damage.file: damage.problem for damage in known_damage(folder, current).damage}
     if KNOWN_DAMAGE.name in damaged:
-        raise DamageError(damaged[KNOWN_DAMAGE.name])
+        raise DamageError(f"{damaged[KNOWN_DAMAGE.name]}\n{repair_command(folder.root)}")
     for file in current.files:
         if file.path in damaged or folder.size_of(file) != file.size:
             raise DamageError(f"{file.path} is damaged, so no version was pruned.")

@@ -52,9 +52,8 @@ def find_id_column(
     if named := [each for each in candidates if each.by_name]:
         best = max(named, key=lambda each: (len(each.rows), each.column in titled))
         rivals = [each for each in named if best.column not in titled or each.column in titled]
-        rivals += [own] * (
-            bool(titled) and (best.column not in titled or len(own.rows) > len(best.rows))
-        )
+        if titled and (best.column not in titled or len(own.rows) > len(best.rows)):
+            rivals.append(own)
     else:
         counts = header[0] or column(0) == list(map(str, range(len(body))))
         best = (

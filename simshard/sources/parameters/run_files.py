@@ -76,9 +76,9 @@ def _find(name: str, root: Path, entry: Entry) -> dict[Path, str]:
     """Return the files that `name` means for a run, each with its name as it is shown."""
     ids = dict.fromkeys([entry.id, entry.parent or entry.id, entry.name])
     is_nested = "/" in entry.id
-    folders = [entry.path] * entry.path.is_dir()
+    folders = [entry.path] if entry.path.is_dir() else []
     if "{run}" in name:
-        folders += [entry.path.parent, *[root] * is_nested]
+        folders += [entry.path.parent, root] if is_nested else [entry.path.parent]
     elif is_nested and not folders:
         folders = [entry.path.parent]
     for run in ids:

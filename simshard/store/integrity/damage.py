@@ -75,7 +75,7 @@ def manifest_damage(folder: LocalStore) -> list[Damage]:
 
 
 def state_damage(folder: LocalStore) -> list[Damage]:
-    """Check the files in `.simshard/` that commands cannot do without."""
+    """Check the files in `.simshard/`, but for the record of damage, which an audit replaces."""
     found = []
     for kind in (LEDGER, SETTINGS, COMMIT_NOTE, *small_files.KINDS):
         for file in kind.present(folder):

@@ -86,6 +86,11 @@ class StateFile(Generic[Content]):
             return str(error)
         return None
 
+    def is_lost(self, folder: LocalStore) -> bool:
+        """Return whether the file is damaged, or was set aside and has not been written since."""
+        was_set_aside = (folder.aside / self.name).exists() and not self.path(folder).exists()
+        return was_set_aside or self.problem(folder) is not None
+
     def present(self, folder: LocalStore) -> list[Self]:
         """List the files of this kind that the dataset has."""
         paths = sorted(folder.private.glob(self.name))

@@ -27,7 +27,7 @@ KNOWN_DAMAGE = StateFile[_DamageRecord](
     _DamageRecord,
     empty=_DamageRecord(),
     holds="the damage that had been found in the dataset",
-    without_it="no version is pruned until simshard verify has checked the dataset again",
+    without_it="no version is pruned until every file has been verified again",
 )
 
 

@@ -46,7 +46,7 @@ def regroup_sections(base: Node, keep_names: bool) -> None:
             if node[3] == "GridConnectivity_t":
                 donor = renumbered.get(as_text(node[1]).strip("\0 ").rpartition("/")[2])
                 on_points = text_of(node, "GridLocation", "Vertex") == "Vertex"
-                for name in ["CellListDonor"] + ["PointListDonor"] * (not on_points):
+                for name in ["CellListDonor"] if on_points else ["CellListDonor", "PointListDonor"]:
                     if donor is not None and (listed := child(node, name)):
                         listed[1] = _mapped(listed[1], donor)
 
@@ -143,9 +143,9 @@ def _renumber(zone: Node, numbers: Array, orders: dict[str, Array]) -> None:
     """
     for _, node in list(walk(zone)):
         location = text_of(node, "GridLocation", "Vertex")
-        names = ["ElementList", "ElementRange"] + ["PointList", "PointRange"] * (
-            location != "Vertex"
-        )
+        names = ["ElementList", "ElementRange"]
+        if location != "Vertex":
+            names += ["PointList", "PointRange"]
         sets = [each for each in node[2] if each[0] in names and each[1] is not None]
         for each in sets:
             members = each[1]

@@ -86,8 +86,8 @@ class NetCdf:
             shape = [sizes[header.count()] for _ in range(header.count())]
             texts, dtype = header.attributes(), header.dtype()
             header.count()  # its size, which overflows in large files
-            by_record = shape[:1] == [0]
-            shape[:by_record] = [records] * by_record
+            if by_record := shape[:1] == [0]:
+                shape[0] = records
             self.variables[name] = NetCdfVariable(
                 tuple(shape), texts, dtype, header.address(), by_record
             )

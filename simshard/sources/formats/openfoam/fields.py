@@ -62,7 +62,8 @@ def read_field(file: FoamFile, mesh: PolyMesh, location: str, kind: str) -> Foam
             continue
         if patch.kind.startswith("nonConformal") and not len(cells):
             last = (own.get("value") or [None])[-1]
-            field.coupled.extend([patch.name] * (isinstance(last, np.ndarray) and last.size > 0))
+            if isinstance(last, np.ndarray) and last.size > 0:
+                field.coupled.append(patch.name)
             continue
         try:
             if condition == UNKNOWN:

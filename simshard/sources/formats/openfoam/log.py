@@ -56,7 +56,7 @@ def _runs_in(path: Path, application: str) -> Iterator[tuple[tuple[float, ...], 
             starts.append(data.find(_START, starts[-1] + 1))
         # A solver that died before its banner leaves only its log's name.
         is_bare = starts == [-1] and path.name in (f"log.{application}", f"{application}.log")
-        starts = [0] * is_bare + starts[:-1]
+        starts = [0] if is_bare else starts[:-1]
         for start, end in zip(starts, [*starts[1:], len(data)], strict=False):
             head = data[start : min(start + _END_BYTES, end)].decode(errors="replace")
             if is_bare or _is_solver(head[len(_START) :].partition("\n")[0].split(), application):

@@ -237,7 +237,9 @@ def _on_faces(fields: list[FoamField], topology: _Topology, is_flux: bool) -> tu
     values, known = np.zeros((count, *first.shape[1:]), first.dtype), np.zeros(count, bool)
     for field, own in zip(fields, topology.addresses, strict=True):
         parts = [(patch.faces, value) for patch, value in field.patches]
-        for span, value in parts + [(slice(len(field.inside)), field.inside)] * is_flux:
+        if is_flux:
+            parts.append((slice(len(field.inside)), field.inside))
+        for span, value in parts:
             faces, flipped = own.faces[span], own.flipped[span]
             # Between processors, the side that has the face the right way round gives its value.
             wanted = ~(flipped & known[faces])
