@@ -1,6 +1,5 @@
 """simshard as the `webdataset` backend of PLAID's own functions."""
 
-import json
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from simshard.codec.checksums import to_json
 from simshard.model.errors import NEEDS_PLAID, UsageError
 from simshard.model.sample import Sample
 from simshard.model.wording import listed
@@ -20,6 +18,7 @@ from simshard.reading.split import Split
 from simshard.reading.streams import SplitIds, Stream
 from simshard.store.local import LocalStore
 from simshard.store.plaid_files import read_metadata
+from simshard.store.state.small_files import PLAID_IDS
 from simshard.writing.save_to_disk import save_to_disk
 
 _WRITTEN_BY_PLAID = ("infos.yaml", "variable_schema.yaml", "cgns_types.yaml")
@@ -67,7 +66,7 @@ class FlatSplit:
     def __init__(self, split: Split, ids: list[int] | None) -> None:
         self.split = split
         self.ids = split.ids if ids is None else np.array(ids, np.int64)
-        self._positions = None if ids is None else {each: at for at, each in enumerate(ids)}
+        self._positions = None if ids is None else {idx: at for at, idx in enumerate(ids)}
 
     def position(self, idx: int) -> int:
         """Return the position in the split of the sample that has the id `idx`."""
@@ -85,14 +84,6 @@ class FlatSplit:
 
     def __getitem__(self, idx: int) -> FlatDict:
         return _as_flat(self.split.read(self.position(idx)), self.split)
-
-
-def _ids_file(path: str | Path, version: int) -> Path:
-    """Return the path of the file with the ids that a partial download had on the Hub.
-
-    It is valid for one version, since the next commit writes PLAID's files anew, by position.
-    """
-    return LocalStore(path).private / f"plaid-ids-{version}.json"
 
 
 class WebDatasetBackend:
@@ -113,18 +104,18 @@ class WebDatasetBackend:
 
         PLAID then adds the Hub's own problem definitions, whose indices are not renumbered.
         """
-        ids = split_ids and {name: list(map(int, each)) for name, each in split_ids.items()}
+        ids = split_ids and {name: list(map(int, own)) for name, own in split_ids.items()}
         root = hub.download_from_hub(repo_id, local_dir, ids, features, overwrite)
         if ids:
-            LocalStore(root).write(_ids_file(root, open_dataset(root).version), to_json(ids))
+            PLAID_IDS.named(open_dataset(root).version).write(LocalStore(root), ids)
         return root
 
     @staticmethod
     def init_from_disk(path: str | Path) -> dict[str, FlatSplit]:
         """Return the splits of the dataset in a folder, by name."""
         dataset = open_dataset(path)
-        file = _ids_file(path, dataset.version)
-        ids = json.loads(file.read_bytes()) if file.exists() else {}
+        # A guess would hand out the wrong samples.
+        ids = PLAID_IDS.named(dataset.version).require(LocalStore(path))
         return {name: FlatSplit(split, ids.get(name)) for name, split in dataset.items()}
 
     @staticmethod

@@ -9,10 +9,10 @@ from simshard.config.loader import validated
 from simshard.maintenance.partial_download import download_part
 from simshard.model.errors import UsageError, retrying
 from simshard.plaid.converter import Converter
-from simshard.publishing.card import Presentation
 from simshard.reading.streams import SplitIds, Stream, open_published, open_streams
 from simshard.stages.publish import publish
 from simshard.store.local import LocalStore
+from simshard.store.state.small_files import Presentation
 
 
 def push_to_hub(
