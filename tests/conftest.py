@@ -8,7 +8,7 @@ import sys
 import tempfile
 from contextlib import suppress
 from datetime import timedelta
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from textwrap import dedent
 
@@ -184,6 +184,11 @@ def _garbage_is_collected_in_the_test_that_left_it():
 
 
 @pytest.fixture(autouse=True)
+def _no_test_sleeps_through_a_back_off(monkeypatch):
+    skip_waits(monkeypatch, ["simshard.model.errors"])
+
+
+@pytest.fixture(autouse=True)
 def _only_integration_tests_start_servers(request, monkeypatch):
     if request.node.get_closest_marker("integration"):
         monkeypatch.delenv(DATABASE_SETTING)
@@ -214,9 +219,12 @@ def hub(_standin):
 
 @pytest.fixture(scope="session")
 def _s3_server():
+    import botocore.session
     from s3_server import S3
 
-    with S3() as server:
+    with S3() as server, pytest.MonkeyPatch.context() as patch:
+        # Or each client would parse botocore's descriptions of AWS again, for a tenth of a second.
+        patch.setattr(botocore.session, "create_loader", cache(botocore.session.create_loader))
         yield server
 
 
