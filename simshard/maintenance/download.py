@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, suppress
 from pathlib import Path
 
-from simshard.codec.checksums import Hasher
+from simshard.codec.checksums import Hasher, checksum_of_json
 from simshard.execution import progress
 from simshard.model.errors import DamageError
 from simshard.model.manifest import Change, Manifest, StoredFile
 from simshard.publishing.lineage import identity, remember
-from simshard.remote.cache import key_of
 from simshard.remote.store import RemoteStore
+from simshard.store.base import cache_key
 from simshard.store.commit import commit, replacing
 from simshard.store.files import checksum_of_file, chunks, sync
 from simshard.store.local import LocalStore
@@ -55,14 +55,14 @@ def _is_whole(path: Path, file: StoredFile) -> bool:
 def _fetch_all(remote: RemoteStore, files: list[StoredFile], folder: LocalStore) -> list[Path]:
     unfinished(folder).mkdir(parents=True, exist_ok=True)
     # Two splits may have files with the same content.
-    paths = [unfinished(folder) / f"{key_of(f)}-{Path(f.path).name}" for f in files]
+    paths = [unfinished(folder) / f"{checksum_of_json(cache_key(f))}-{Path(f.path).name}" for f in files]
     progress.expect("download", len(files), "files")
     stop = threading.Event()
     with ThreadPoolExecutor(_AT_ONCE) as threads:
         try:
             pairs = zip(files, paths, strict=True)
             for done in as_completed(
-                [threads.submit(_fetch, remote, *each, stop) for each in pairs]
+                [threads.submit(_fetch, remote, *pair, stop) for pair in pairs]
             ):
                 done.result()
                 progress.advance("download")
@@ -92,4 +92,4 @@ def _fetch(remote: RemoteStore, file: StoredFile, path: Path, stop: threading.Ev
             sync(path)
             return
         path.unlink()
-    raise DamageError(f"{file.path} from {remote.transport.name} does not match its checksum.")
+    raise DamageError(f"{file.path} from {remote.name} does not match its checksum.")

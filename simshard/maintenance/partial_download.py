@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from copy import copy
 
 from simshard.config.settings import Sharding
 from simshard.execution import progress
@@ -11,7 +12,7 @@ from simshard.model.errors import UsageError
 from simshard.model.manifest import Manifest
 from simshard.reading.problem import for_features, for_splits
 from simshard.reading.streams import SplitIds, open_streams
-from simshard.remote.cache import Cache
+from simshard.store.cache import Cache
 from simshard.remote.store import RemoteStore
 from simshard.store.catalog.schema import dataset_schema
 from simshard.store.local import LocalStore
@@ -34,7 +35,8 @@ def download_part(
         download(remote, manifest, folder, overwrite)
         return
     # What an interrupted call had fetched is not fetched again.
-    resumable = RemoteStore(remote.transport, Cache(unfinished(folder), sys.maxsize))
+    resumable = copy(remote)
+    resumable.cache = Cache(unfinished(folder), sys.maxsize)
     streams = open_streams(resumable, manifest, split_ids, features)
     if not streams:
         raise UsageError("No split is chosen. Leave split_ids out to download them all.")

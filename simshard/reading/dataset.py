@@ -1,27 +1,31 @@
 """`open_dataset`, and the `Dataset` that it returns."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from simshard.model.errors import NoDatasetError, UsageError
-from simshard.model.manifest import Manifest, Metadata, SplitManifest
+from simshard.model.manifest import Manifest, Metadata
 from simshard.model.paths import chained_urls, is_url, local_path
 from simshard.model.wording import listed
 from simshard.reading.skipping import OnError
 from simshard.reading.split import Split
 from simshard.reading.view import Subset, View
-from simshard.store.base import MANIFEST
+from simshard.store.base import MANIFEST, Store
+from simshard.store.cache import Cache, chosen_cache
 from simshard.store.catalog.schema import dataset_schema
 from simshard.store.local import LocalStore
-from simshard.store.lookup import Lookup, MappedLookup
+from simshard.store.shards import IndexedShard, MappedShard
+from simshard.store.stored_split import StoredSplit, stored_split
 from simshard.store.tar_paths import expand_braces, is_tar_name, names_shards, shard_in_command
 
 if TYPE_CHECKING:
     from simshard.reading.tars.locations import ShardFinder
     from simshard.remote.store import RemoteStore
+
+# Each mapped shard holds a file descriptor, and so does an evicted one while an array of it lives.
+_MAX_MAPPED = 64
 
 
 class Dataset(Mapping[str, Split]):
@@ -131,13 +135,12 @@ def open_dataset(
     >>> dataset["train"][1]["pressure"]
     array([10., 11., 12.])
     """
-    options = storage_options or {}
+    disk_cache = chosen_cache(cache, cache_size)
 
     def finder() -> "ShardFinder":
         from simshard.reading.tars.locations import ShardFinder
-        from simshard.remote.cache import chosen_cache
 
-        return ShardFinder(on_error, chosen_cache(cache, cache_size), options, gopen)
+        return ShardFinder(on_error, disk_cache, storage_options, gopen)
 
     if not isinstance(path, str | PathLike) or _names_shards(path):
         if version is not None:
@@ -146,18 +149,15 @@ def open_dataset(
         return Dataset(finder().named(locations), 0, Metadata())
     try:
         if not is_url(path):
-            return _local_dataset(path, version, verify, on_error, (cache, cache_size))
-        from simshard.remote.cache import chosen_cache
-        from simshard.remote.openers import open_transport
-        from simshard.remote.store import RemoteStore
+            return _local_dataset(path, version, verify, on_error, disk_cache)
+        from simshard.remote.openers import open_store
 
         # A dataset is a whole repository, and a folder in one can only hold shards.
         if re.match(r"hf://datasets/[^/]+/[^/@]+/.", str(path)):
             raise NoDatasetError(
                 f"{path} is not of the form hf://datasets/OWNER/NAME[@REVISION], and has no shards."
             )
-        disk_cache = chosen_cache(cache, cache_size)
-        remote = RemoteStore(open_transport(str(path), version, options, gopen), disk_cache)
+        remote = open_store(str(path), version, storage_options, gopen, disk_cache)
         return remote_dataset(remote, remote.manifest(version), on_error)
     except NoDatasetError:
         if version is None and (splits := finder().in_folder(path)):
@@ -184,56 +184,58 @@ def _local_dataset(
     version: int | None,
     verify: bool,
     on_error: OnError,
-    cache: tuple[Any, Any],
+    cache: Cache,
 ) -> Dataset:
     folder = LocalStore(path)
     if version is None and not (folder.root / MANIFEST).exists():
         # Only here, since YAML and the configuration's models take a tenth of a second to load.
-        from simshard.reading.foreign import ForeignSplit
         from simshard.store.flattened import flattened_splits, is_flattened
         from simshard.store.plaid_files import read_metadata
 
         if is_flattened(folder.root):
-            stored = flattened_splits(folder.root).items()
-            splits: dict[str, Split] = {n: ForeignSplit(n, each, on_error) for n, each in stored}
-            return Dataset(splits, 0, read_metadata(folder.root))
+            flattened = {
+                name: StoredSplit([shard], name, has_statistics=False, node_types=shard.types)
+                for name, shard in flattened_splits(folder.root).items()
+            }
+            return Dataset(_splits(flattened, on_error), 0, read_metadata(folder.root))
     try:
         manifest = folder.manifest(version)
     except UsageError as error:
         if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@.+)?", str(path)) and not folder.root.exists():
             error.add_note(f'For a repository on the Hub, open "hf://datasets/{path}".')
         raise
-    return _dataset(
-        partial(Lookup if verify else MappedLookup, folder), manifest, verify, on_error, cache
-    )
+    return _dataset(folder, manifest, IndexedShard if verify else MappedShard, cache, on_error)
 
 
 def remote_dataset(
     remote: "RemoteStore", manifest: Manifest, on_error: OnError = "raise"
 ) -> Dataset:
     """Return the dataset that a manifest of a remote store describes."""
-    from simshard.remote.lookup import RemoteLookup
+    from simshard.remote.shard import RemoteShard
 
     # Checksums are all that stands between the reader and a bad transfer or cache entry.
-    return _dataset(partial(RemoteLookup, remote), manifest, True, on_error)
+    return _dataset(remote, manifest, RemoteShard, remote.cache, on_error)
 
 
 def _dataset(
-    lookup: Callable[[SplitManifest], Lookup],
-    manifest: Manifest,
-    verify: bool,
-    on_error: OnError,
-    cache: tuple[Any, Any] = (False, None),
+    store: Store, manifest: Manifest, kind: type[IndexedShard], cache: Cache, on_error: OnError
 ) -> Dataset:
-    nodes = dataset_schema(manifest).nodes
-    types = {path: node.type for path, node in nodes.items()}
-    splits = {
-        name: Split(
-            name,
-            View((Subset(manifest, name, lookup(split), verify, cache=cache),)),
-            types,
-            on_error,
+    node_types = {path: node.type for path, node in dataset_schema(manifest).nodes.items()}
+    stored: dict[str, StoredSplit] = {}
+    for name, split in manifest.splits.items():
+        stored[name] = stored_split(
+            store,
+            split,
+            kind,
+            name=name,
+            cache=cache,
+            keeps_open=_MAX_MAPPED if kind is MappedShard else 0,
+            node_types=node_types,
+            problem_definitions=manifest.metadata.problem_definitions,
+            siblings=stored,
         )
-        for name, split in manifest.splits.items()
-    }
-    return Dataset(splits, manifest.version, manifest.metadata)
+    return Dataset(_splits(stored, on_error), manifest.version, manifest.metadata)
+
+
+def _splits(stored: dict[str, StoredSplit], on_error: OnError) -> dict[str, Split]:
+    return {name: Split(name, View((Subset(split),)), on_error) for name, split in stored.items()}

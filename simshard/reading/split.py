@@ -3,7 +3,7 @@
 import operator
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 
@@ -22,7 +22,7 @@ from simshard.reading.skipping import DamageHandler, OnError
 from simshard.reading.view import View
 from simshard.store.catalog.records import FIXED_COLUMNS, STATISTICS
 from simshard.store.catalog.where import matching
-from simshard.store.lookup import raising
+from simshard.store.stored_split import raising
 
 if TYPE_CHECKING:
     import pandas
@@ -51,14 +51,21 @@ class Split(Sequence[Sample], Loadable):
     ['run_0', 'run_1']
     """
 
-    def __init__(
-        self, name: str, view: View, node_types: dict[str, str], on_error: OnError
-    ) -> None:
+    def __init__(self, name: str, view: View | Callable[[], View], on_error: OnError) -> None:
         self.name = name
-        self.view = view
-        # Of the whole dataset: a feature that only other splits have is absent, not unknown.
-        self.node_types = node_types
+        self._view = view  # or a function that makes it, if that takes long
         self.damage_handler = DamageHandler(on_error)
+
+    @cached_property
+    def view(self) -> View:
+        """Internal: the stored samples that this split stands for."""
+        return self._view if isinstance(self._view, View) else self._view()
+
+    @cached_property
+    def node_types(self) -> dict[str, str]:
+        """Internal: the CGNS type of each path in the whole dataset, and in those that are joined."""
+        subsets = reversed(self.view.subsets)
+        return {path: label for own in subsets for path, label in own.split.node_types.items()}
 
     def attempts(
         self, positions: Iterable[int], paths: Collection[str] | None, times: Times | None = None
@@ -161,7 +168,7 @@ class Split(Sequence[Sample], Loadable):
         """
         import pandas
 
-        with_statistics = all(each.lookup.store.has_statistics for each in self.view.subsets)
+        with_statistics = all(subset.split.has_statistics for subset in self.view.subsets)
         records = catalog.records(self.view, with_statistics)
         return pandas.DataFrame(records, columns=None if records else FIXED_COLUMNS)
 
@@ -261,7 +268,7 @@ class Split(Sequence[Sample], Loadable):
             raise UsageError('where takes a condition as text, such as "mach > 0.8".')
         with_statistics = re.search("|".join(STATISTICS), condition) is not None
         view = self.view.take(matching(condition, catalog.records(self.view, with_statistics)))
-        return Split(self.name, view, self.node_types, self.damage_handler.on_error)
+        return Split(self.name, view, self.damage_handler.on_error)
 
     def join(self, other: "Split", missing: Literal["raise", "drop"] = "raise") -> "Split":
         """Return a split whose samples also have the features of `other`, matched by run id.
@@ -302,9 +309,7 @@ class Split(Sequence[Sample], Loadable):
         if missing not in ("raise", "drop"):
             raise UsageError(f'missing is "raise" or "drop", not {missing!r}.')
         view = catalog.joined(self.view, other.view, missing == "drop")
-        return Split(
-            self.name, view, other.node_types | self.node_types, self.damage_handler.on_error
-        )
+        return Split(self.name, view, self.damage_handler.on_error)
 
     def webdataset(
         self, *, shardshuffle: bool = False, rank: int | None = None, world_size: int | None = None

@@ -9,7 +9,7 @@ from simshard.model.sample import Sample
 from simshard.reading.dataset import remote_dataset
 from simshard.reading.selection import names_in, paths_with_meshes
 from simshard.reading.split import Split
-from simshard.remote.openers import open_transport
+from simshard.remote.openers import open_store
 from simshard.remote.store import RemoteStore
 
 SplitIds = Mapping[str, Iterable[int]]
@@ -36,7 +36,7 @@ def open_published(repo_id: str, version: int | None = None) -> tuple[RemoteStor
     `repo_id` is OWNER/NAME, perhaps with @REVISION, or a URL.
     """
     url = repo_id if is_url(repo_id) else f"hf://datasets/{repo_id}"
-    remote = RemoteStore(open_transport(url, version, {}, gopen=False))
+    remote = open_store(url, version)
     return remote, remote.manifest(version)
 
 

@@ -22,7 +22,9 @@ from simshard.model.errors import (
     retrying,
 )
 from simshard.remote.errors import MissingError, error_for_status
-from simshard.remote.transport import FileState, Pieces, Transport, without_credentials
+from simshard.remote.store import RemoteStore, without_credentials
+from simshard.store.base import FileState
+from simshard.store.cache import Pieces
 
 # An object store answers each read with a request of its own.
 _FSSPEC_READ_BYTES = 16 * CHUNK
@@ -41,11 +43,11 @@ class _Opened(NamedTuple):
     lock: AbstractContextManager[Any]
 
 
-class FsspecTransport(Transport):
+class FsspecStore(RemoteStore):
     """Reads files from any file system that fsspec knows, such as `s3://` or `zip://`."""
 
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
-        self.name = without_credentials(url)
+        super().__init__(without_credentials(url))
         self._url, self._options = url, dict(options)
         self._opened: dict[int, _Opened] = {}
         retrying(self._connect)
@@ -91,12 +93,12 @@ class FsspecTransport(Transport):
             if len(piece) < size:
                 return
 
-    def state(self, path: str) -> FileState:
+    def head(self, path: str) -> FileState:
         with self._using(path) as (filesystem, full):
             filesystem.invalidate_cache(full)
             info = filesystem.info(full)
-        marks = [str(info[key]) for key in _VERSION_KEYS if info.get(key)]
-        return FileState(info["size"], " ".join(marks) or None)
+        versions = [str(info[key]) for key in _VERSION_KEYS if info.get(key)]
+        return FileState(info["size"], " ".join(versions) or None)
 
     def files(self) -> list[str]:
         with suppress(MissingError), self._using("") as (filesystem, root):

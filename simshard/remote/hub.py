@@ -9,7 +9,7 @@ from huggingface_hub.errors import RevisionNotFoundError
 from simshard.config.hub import check_repo
 from simshard.model.errors import UsageError, retrying
 from simshard.remote.errors import LOGIN, hub_errors
-from simshard.remote.web import HttpTransport, hiding_credentials
+from simshard.remote.web import HttpStore, hiding_credentials
 
 _TIMEOUT_SECONDS = 60
 
@@ -34,7 +34,7 @@ def authorization(given: str | None) -> dict[str, str]:
     return {"Authorization": f"Bearer {token}"} if token else {}
 
 
-class HubTransport(HttpTransport):
+class HubStore(HttpStore):
     """Reads the files of a Hub repository at one revision."""
 
     advice = LOGIN
@@ -54,8 +54,8 @@ class HubTransport(HttpTransport):
             return api.list_repo_files(self.name, repo_type="dataset", revision=self._commit)
 
 
-def pinned_transport(url: str, version: int | None, token: str | None) -> HubTransport:
-    """Return a transport fixed at the commit that an `hf://` URL or a version's tag names now."""
+def pinned_store(url: str, version: int | None, token: str | None) -> HubStore:
+    """Return a store fixed at the commit that an `hf://` URL or a version's tag names now."""
     repo, _, revision = url.removeprefix("hf://datasets/").rstrip("/").partition("@")
     try:
         check_repo(repo)
@@ -76,4 +76,4 @@ def pinned_transport(url: str, version: int | None, token: str | None) -> HubTra
                 raise UsageError(f"{repo} has no branch, tag or commit {revision}.") from None
         return str(info.sha)
 
-    return HubTransport(repo, retrying(commit), token)
+    return HubStore(repo, retrying(commit), token)

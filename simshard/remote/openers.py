@@ -1,4 +1,4 @@
-"""Chooses the transport for a URL, and has the one that uses webdataset."""
+"""Chooses the store for a URL, and has the one that uses webdataset."""
 
 import os
 import re
@@ -11,31 +11,44 @@ from simshard.codec.checksums import CHUNK
 from simshard.model.errors import TransientError, UsageError
 from simshard.model.wording import listed
 from simshard.remote.errors import MissingError
-from simshard.remote.filesystems import FsspecTransport
-from simshard.remote.transport import Pieces, Transport, clipped
-from simshard.remote.web import HttpTransport
+from simshard.remote.filesystems import FsspecStore
+from simshard.remote.store import RemoteStore, clipped
+from simshard.remote.web import HttpStore
+from simshard.store.cache import NO_CACHE, Cache, Pieces
 
 
-def open_transport(
-    url: str, version: int | None, options: Mapping[str, Any], gopen: bool
-) -> Transport:
-    """Return the transport for a dataset's URL.
+def open_store(
+    url: str,
+    version: int | None = None,
+    options: Mapping[str, Any] | None = None,
+    gopen: bool = False,
+    cache: Cache = NO_CACHE,
+) -> RemoteStore:
+    """Return the store for a URL.
 
     `options` are the user's `storage_options`. `gopen` allows webdataset's schemes, which can run
     commands. `version` matters only on the Hub, where it selects a tag.
     """
+    store = _store_for(url, version, options or {}, gopen)
+    store.cache = cache
+    return store
+
+
+def _store_for(
+    url: str, version: int | None, options: Mapping[str, Any], gopen: bool
+) -> RemoteStore:
     scheme = url.partition(":")[0].lower()
     if scheme == "hf":
-        from simshard.remote.hub import pinned_transport
+        from simshard.remote.hub import pinned_store
 
-        return pinned_transport(url, version, _only_option("token", options))
+        return pinned_store(url, version, _only_option("token", options))
     if gopen:
-        return GopenTransport(url)
+        return GopenStore(url)
     if scheme == "pipe":
         raise UsageError("A pipe: URL runs a shell command. If you trust it, pass gopen=True.")
     if scheme in ("http", "https"):
-        return HttpTransport(url, _only_option("headers", options))
-    return FsspecTransport(url, options)
+        return HttpStore(url, _only_option("headers", options))
+    return FsspecStore(url, options)
 
 
 def _only_option(key: str, options: Mapping[str, Any]) -> Any:
@@ -45,7 +58,7 @@ def _only_option(key: str, options: Mapping[str, Any]) -> Any:
     return options.get(key)
 
 
-class GopenTransport(Transport):
+class GopenStore(RemoteStore):
     """Reads files through webdataset's `gopen` schemes, such as `pipe:`.
 
     A file's path takes the place of `{}` in the URL, or else follows it. A manifest's paths have no
@@ -62,7 +75,7 @@ class GopenTransport(Transport):
         if scheme not in gopen_schemes:
             raise UsageError(f"webdataset.gopen_schemes has no {scheme}.")
         # The rest may be a command with a password in it.
-        self.name = f"the {scheme}: URL"
+        super().__init__(f"the {scheme}: URL")
         self._url = url
         self._template = url if "{}" in url else f"{url.rstrip('/')}/{{}}"
 

@@ -13,7 +13,9 @@ import httpx2
 
 from simshard.model.errors import SimshardError, TransientError, UsageError
 from simshard.remote.errors import MissingError, error_for_status
-from simshard.remote.transport import FileState, Pieces, Transport, clipped, without_credentials
+from simshard.remote.store import RemoteStore, clipped, without_credentials
+from simshard.store.base import FileState
+from simshard.store.cache import Pieces
 
 _TIMEOUT_SECONDS = 60
 # What a storage host answers once a signature has expired, or is for another range.
@@ -31,8 +33,8 @@ def hiding_credentials() -> Iterator[None]:
     def redact(record: logging.LogRecord) -> bool:
         if isinstance(record.args, tuple):
             record.args = tuple(
-                each.copy_with(userinfo=b"", query=None) if isinstance(each, httpx2.URL) else each
-                for each in record.args
+                arg.copy_with(userinfo=b"", query=None) if isinstance(arg, httpx2.URL) else arg
+                for arg in record.args
             )
         return True
 
@@ -55,7 +57,7 @@ def _client_of(process: int) -> httpx2.Client:
     return client
 
 
-class HttpTransport(Transport):
+class HttpStore(RemoteStore):
     """Reads the files under an `http://` or `https://` URL, and remembers their redirects."""
 
     advice = 'Give credentials with storage_options={"headers": ...}.'
@@ -63,7 +65,7 @@ class HttpTransport(Transport):
     signs_ranges = False
 
     def __init__(self, url: str, headers: Mapping[str, str] | None = None) -> None:
-        self.name = without_credentials(url)
+        super().__init__(without_credentials(url))
         self._base = urlsplit(url)
         self._given_headers = dict(headers or {})
         # Where a file was redirected to. The Hub counts each redirect against a rate limit.
@@ -88,7 +90,7 @@ class HttpTransport(Transport):
                 # Only a reply that was read to its end leaves the connection fit for another.
                 next(pieces, None)
 
-    def state(self, path: str) -> FileState:
+    def head(self, path: str) -> FileState:
         # Not with HEAD, for which a signed URL is not valid.
         with self._requesting(path, 0, 1) as response:
             if response.status_code == 416:

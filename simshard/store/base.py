@@ -2,20 +2,23 @@
 
 import json
 import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from io import RawIOBase
+from io import BufferedReader, RawIOBase
 from threading import Event
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from simshard.codec.checksums import checksum, checksum_of_next
 from simshard.model.errors import DamageError, NoDatasetError, SimshardError
 from simshard.model.manifest import FORMAT, FORMAT_VERSION, Manifest, Shard, StoredFile
+from simshard.store.cache import NO_CACHE
 from simshard.store.shard_writer import IndexEntry
 
 MANIFEST = "manifest.json"
+UNKNOWN_SIZE = sys.maxsize
 _SEAL = b',"xxh3":"'
 
 # A sample's key has nine digits.
@@ -26,27 +29,64 @@ _MAX_TABLE_BYTES = 1 << 32
 _MIN_BYTES_IN_TAR, _MIN_BYTES_IN_INDEX = 1024, 100
 
 
+class FileState(NamedTuple):
+    """What a store says of a file without reading it."""
+
+    size: int | None = None
+    version: str | None = None  # it changes whenever the content does
+
+
+class UnlistedFile(StoredFile):
+    """A file that no manifest lists, so that it may have any path and has no checksum."""
+
+    path: str
+    size: int = UNKNOWN_SIZE
+    xxh3: str = ""
+    identity: str = ""  # it changes whenever the file does
+
+
+def cache_key(file: StoredFile) -> list[Any]:
+    """Return the key of a whole file's copy in the cache."""
+    return [file.identity if isinstance(file, UnlistedFile) else file.xxh3, 0, file.size]
+
+
 class Store(ABC):
-    """A place that holds a dataset's files."""
+    """A place that holds files. The defaults are those of a local one, which needs no cache."""
 
     # Whether a read has so much waiting in it that several should be made at once.
     is_remote = False
-    has_statistics = True
-
-    def can_cache(self, size: int) -> bool:
-        """Return whether `prefetch` can keep this many bytes at hand."""
-        return False
-
-    def prefetch(self, file: StoredFile, stop: Event | None = None) -> None:  # noqa: B027
-        """Put a whole file in the cache, if there is one and it fits."""
-
-    def keep_cached(self, file: StoredFile) -> bool:
-        """Put off the eviction of a prefetched file, and return whether it is in the cache."""
-        return False
+    # Without ranges, each read starts at the file's first byte.
+    has_ranges = True
+    cache = NO_CACHE
 
     @abstractmethod
     def open(self, file: StoredFile) -> RawIOBase:
-        """Open a file for reading at any offset, or raise a `DamageError` if it is missing."""
+        """Open a file for unchecked reads at any offset. A missing one gives a `DamageError`."""
+
+    def open_uncached(self, file: StoredFile) -> RawIOBase:
+        """Open a file as `open` does, for reads that are not worth keeping."""
+        return self.open(file)
+
+    def stream(self, file: StoredFile) -> BufferedReader:
+        """Open a file to read it from its start to its end, unchecked."""
+        return BufferedReader(self.open(file))
+
+    def state(self, path: str) -> FileState:
+        """Return what is known of a file, or raise a `DamageError` if it is missing."""
+        with self.open(UnlistedFile(path=path)) as opened:
+            status = os.fstat(opened.fileno())
+        return FileState(status.st_size, f"{status.st_ino} {status.st_mtime_ns}")
+
+    def prefetch(self, file: StoredFile, stop: Event | None = None) -> None:  # noqa: B027
+        """Put a whole file in the cache, if it fits."""
+
+    def is_cached(self, file: StoredFile) -> bool:
+        """Return whether the whole file is in the cache, and put off its eviction."""
+        return self.cache.has(cache_key(file), file.size)
+
+    def drop_cached(self, file: StoredFile, opened: RawIOBase | None = None) -> None:
+        """Drop a file from the cache, with any ranges of it that `opened` has read."""
+        self.cache.drop(cache_key(file))
 
     def read(self, file: StoredFile) -> bytes:
         """Read a whole file, and check it against its checksum."""

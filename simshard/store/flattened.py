@@ -8,22 +8,32 @@ import io
 import json
 import math
 import tarfile
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any, NoReturn
 
 import numpy as np
 
-from simshard.codec.blocks import STORABLE_KINDS
+from simshard.codec.blocks import STORABLE_KINDS, Spool, bytes_of
+from simshard.codec.encode import encode
+from simshard.codec.flatten import flatten
 from simshard.codec.npy import check_npy
 from simshard.config.loader import read_yaml
-from simshard.model.errors import DamageError
+from simshard.config.settings import Encoding
+from simshard.model.errors import DamageError, UsageError
 from simshard.model.manifest import check_split_name
 from simshard.model.tree import Array, Node, as_characters, child, new_time_node, new_tree
 from simshard.store.base import MANIFEST, MAX_SAMPLES
 from simshard.store.names import sample_key
-from simshard.store.shard_writer import TRAILER
+from simshard.store.shard_bytes import ShardBytes
+from simshard.store.shard_reader import StoredSample
+from simshard.store.shard_writer import TRAILER, IndexEntry, ShardWriter
+from simshard.store.shards import ReadableShard
 
 Values = dict[str, Array | None]
+
+_PLAIN = Encoding(share_meshes=False)
 
 
 def is_flattened(folder: Path) -> bool:
@@ -36,18 +46,34 @@ def is_flattened(folder: Path) -> bool:
     )
 
 
-def flattened_splits(folder: Path) -> dict[str, "FlattenedSplit"]:
+def flattened_splits(folder: Path) -> dict[str, "FlattenedShard"]:
     """Open each split of such a dataset, by name."""
     types = read_yaml(folder / "cgns_types.yaml")
     try:
         counts = read_yaml(folder / "infos.yaml")["num_samples"].items()
-        return {check_split_name(k): FlattenedSplit(folder, k, int(n), types) for k, n in counts}
+        return {check_split_name(k): FlattenedShard(folder, k, int(n), types) for k, n in counts}
     except (KeyError, AttributeError, TypeError, ValueError) as error:
         raise DamageError(f"{folder / 'infos.yaml'} has no valid num_samples: {error}") from None
 
 
-class FlattenedSplit:
+class _Entries(Sequence[IndexEntry]):
+    """The entries of samples that are found by their keys alone."""
+
+    def __init__(self, split: str, count: int) -> None:
+        self._split, self._count = split, count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, position: Any) -> Any:
+        key = sample_key(range(self._count)[position])
+        return {"key": key, "run": f"{self._split}/{key}", "start": 0, "end": 0}
+
+
+class FlattenedShard(ReadableShard):
     """One split of such a dataset. Its tar is scanned when the first sample is read."""
+
+    verify = False
 
     def __init__(self, folder: Path, name: str, num_samples: int, types: dict[str, str]) -> None:
         if not 0 <= num_samples <= MAX_SAMPLES:
@@ -55,28 +81,57 @@ class FlattenedSplit:
         self.num_samples = num_samples
         self.types = types
         self._tar = folder / "data" / f"{name}.tar"
+        self.name, self.size, self.checksum, self._split = str(self._tar), 0, "", name
         self._constants_folder = folder / "constants" / name
         # Member names cannot be parsed back, since a node's own name may hold "__".
         paths = [path + ending for path in types for ending in ("_times", "")]
         self._paths = {path.replace("/", "__") + ".npy": path for path in paths}
 
+    def entries(self) -> Sequence[IndexEntry]:
+        return _Entries(self._split, self.num_samples)
+
+    def rows(self, columns: list[str]) -> NoReturn:
+        raise UsageError(
+            "This dataset has no catalog or statistics, since simshard did not write it. "
+            "Convert it with `simshard ingest`."
+        )
+
+    def open(self) -> ShardBytes:
+        try:
+            return ShardBytes(io.FileIO(self._tar), closes=True)
+        except FileNotFoundError:
+            raise DamageError(f"{self._tar} is missing") from None
+
+    def sample(self, data: ShardBytes, entry: IndexEntry) -> StoredSample:
+        """Return the sample as simshard would store it, so that it is read by the same rules."""
+        key, run, tar = entry["key"], entry["run"], io.BytesIO()
+        encoded = encode(flatten(self._read(data, key)), run, _PLAIN, {}, None, Spool())
+        entry = ShardWriter(tar).add(
+            key, run, encoded.json, encoded.members, lambda n: bytes_of(encoded.contents[n]), None
+        )
+        return super().sample(ShardBytes(tar), entry)  # type: ignore[arg-type]
+
     def trees(self, position: int) -> dict[float, Node]:
         """Read one sample, as a CGNS tree for each time."""
         key = sample_key(position)
         try:
+            return self._read(self.open(), key)
+        except DamageError as error:
+            raise DamageError(f"{self._tar}: {key}: {error}") from None
+
+    def _read(self, data: ShardBytes, key: str) -> dict[float, Node]:
+        try:
             if self._members and key not in self._members:
                 raise ValueError("it is not in the tar")
             values = self._constants.copy()
-            with self._tar.open("rb") as file:
-                for path, offset, size in self._members.get(key, ()):
-                    file.seek(offset)
-                    check_npy(data := file.read(size))
-                    values[path] = np.load(io.BytesIO(data), allow_pickle=False)
+            for path, offset, size in self._members.get(key, ()):
+                check_npy(content := data.read(offset, size).tobytes())
+                values[path] = np.load(io.BytesIO(content), allow_pickle=False)
             return _trees(values, self.types)
         except FileNotFoundError as error:
-            raise DamageError(f"{self._tar}: {key}: {error.filename} is missing") from None
-        except (DamageError, ValueError, KeyError, TypeError, EOFError, tarfile.TarError) as error:
-            raise DamageError(f"{self._tar}: {key} cannot be read: {error}") from None
+            raise DamageError(f"{error.filename} is missing") from None
+        except (ValueError, KeyError, TypeError, EOFError, tarfile.TarError) as error:
+            raise DamageError(f"it cannot be read: {error}") from None
 
     @cached_property
     def _members(self) -> dict[str, list[tuple[str, int, int]]]:

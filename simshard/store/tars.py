@@ -4,7 +4,7 @@ import gzip
 import re
 import tarfile
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from io import BufferedReader
 from typing import IO, Any, NamedTuple, cast
 
@@ -64,7 +64,7 @@ def headers_in(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
             yield header
 
 
-def skipped_note(names: list[str]) -> str:
+def skipped_note(names: Sequence[str]) -> str:
     """Word the warning for the files that `walk_tar` passed over."""
     return printable(
         f"Not read, as links, hidden files or names without an extension: {listed(names, 3)}."

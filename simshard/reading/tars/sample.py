@@ -1,12 +1,12 @@
 """Reads one sample of an ordinary shard, at the offsets that a scan found."""
 
 import zlib
+from bisect import bisect_right
 from collections.abc import Mapping
 from functools import cached_property
-from io import RawIOBase
-from typing import Any
+from operator import attrgetter
+from typing import Any, cast
 
-from simshard.codec.compression import GZIP_ERRORS
 from simshard.codec.description import ArrayInfo, Description, FeatureInfo, MemberInfo, npy_member
 from simshard.codec.extras import check_arrays, is_pickle
 from simshard.codec.keyed import feature_layout, tree_of_members
@@ -15,9 +15,10 @@ from simshard.model.errors import DamageError
 from simshard.model.feature_names import feature_of_member
 from simshard.model.manifest import KEY
 from simshard.model.tree import Array
+from simshard.store.shard_bytes import ShardBytes
 from simshard.store.shard_reader import StoredSample
 from simshard.store.shard_writer import BLOCK, IndexEntry
-from simshard.store.tars import TarSample
+from simshard.store.tars import TarMember, TarSample
 
 CHANGED = "it has changed since its headers were scanned. Open it again"
 
@@ -56,14 +57,30 @@ def webdataset_dict(key: str, contents: Mapping[str, bytes]) -> dict[str, Any]:
     return raw
 
 
+class _CheckingHeaders(ShardBytes):
+    """A sample's bytes. Each read also takes its member's headers, which must be as scanned."""
+
+    def __init__(self, data: ShardBytes, members: list[TarMember]) -> None:
+        super().__init__(data.file)
+        self._data, self._members, self.is_parallel = data, members, False
+
+    def read(self, offset: int, size: int) -> Array:
+        member = self._members[bisect_right(self._members, offset, key=attrgetter("offset")) - 1]
+        first = member.offset - BLOCK
+        raw = self._data.read(first, offset + size - first)
+        npy_header = raw[BLOCK : BLOCK + len(member.content)].tobytes()
+        if zlib.crc32(raw[:BLOCK].data) != member.header_crc or npy_header != member.content:
+            raise DamageError(CHANGED)
+        return raw[offset - first :]
+
+
 class ScannedSample(StoredSample):
-    """A sample whose description is made from its headers. Its arrays cannot be verified."""
+    """A sample whose description is made from its headers. Its arrays have no checksums."""
 
-    reads_directly = False  # since each read checks the headers too
-
-    def __init__(self, file: RawIOBase, entry: ScannedEntry, all_is_wanted: bool = False) -> None:
-        self._scanned = entry["scanned"]
-        super().__init__(file, entry, all_is_wanted)
+    def __init__(self, data: ShardBytes, entry: IndexEntry) -> None:
+        self._scanned = cast(ScannedEntry, entry)["scanned"]
+        self._checked = _CheckingHeaders(data, self._scanned.members)
+        super().__init__(self._checked, entry, verify=False)
 
     @cached_property
     def description(self) -> Description:
@@ -92,19 +109,7 @@ class ScannedSample(StoredSample):
             key=self._scanned.key,
         )
 
-    def fetch(self, member: int, offset: int, size: int) -> Array:
-        """Read a range of a member, and with it the headers, which must be as they were scanned."""
-        scanned = self._scanned.members[member]
-        try:
-            raw = self._read(scanned.offset - BLOCK, BLOCK + offset + size)
-        except GZIP_ERRORS:
-            raise DamageError(CHANGED) from None
-        npy_header = raw[BLOCK : BLOCK + len(scanned.content)].tobytes()
-        if (zlib.crc32(raw[:BLOCK].data), npy_header) != (scanned.header_crc, scanned.content):
-            raise DamageError(CHANGED)
-        return raw[BLOCK + offset :]
-
     def as_dict(self) -> dict[str, Any]:
-        members = enumerate(self._scanned.members)
-        contents = {each.name: self.fetch(n, 0, each.size).tobytes() for n, each in members}
-        return webdataset_dict(self._scanned.key, contents)
+        key, _, members = self._scanned
+        contents = {m.name: self._checked.read(m.offset, m.size).tobytes() for m in members}
+        return webdataset_dict(key, contents)

@@ -1,23 +1,23 @@
-"""Scans a shard's headers for an index of its samples, and keeps that in the cache."""
+"""Scans an ordinary shard's headers for an index of its samples."""
 
 import json
 import math
 import zlib
 from collections import defaultdict
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from io import BufferedReader
+from typing import NamedTuple
 
-from simshard.codec.checksums import checksum, checksum_of_json, to_json
+from simshard.codec.checksums import to_json
 from simshard.codec.keyed import feature_layout
 from simshard.codec.npy import is_npy
-from simshard.model.errors import DamageError, SampleError
+from simshard.model.errors import DamageError
 from simshard.model.feature_names import feature_of_member
-from simshard.reading.tars.files import ShardFile
-from simshard.remote.cache import Cache
 from simshard.store.tars import TarMember, TarSample, is_gzipped, unpacked, walk_tar
 
 # It is part of the cache's key, so raise it when a scan's layout changes.
-_LAYOUT_VERSION = 1
+LAYOUT_VERSION = 2
 
 
 class FeatureCount(NamedTuple):
@@ -33,19 +33,17 @@ class FeatureCount(NamedTuple):
 class Scan(NamedTuple):
     """What the headers of one shard say."""
 
-    identity: str  # of the file that was scanned
-    num_samples: int
-    size: int  # once it is unpacked
-    is_gzipped: bool
-    skipped: list[str]
-    features: list[FeatureCount]
-    packed_samples: bytes  # compressed, since every shard's stay in memory
+    num_samples: int = 0
+    size: int = 0  # once it is unpacked
+    is_gzipped: bool = False
+    skipped: Sequence[str] = ()
     problem: str | None = None  # why it ends early
+    features: Sequence[FeatureCount] = ()
+    packed_samples: bytes = b""  # compressed, since every shard's stay in memory
 
     @property
-    def checksum(self) -> str:
-        """A checksum of the headers, which is the same for a copy of the shard."""
-        return checksum(zlib.decompress(self.packed_samples))
+    def samples_json(self) -> bytes:
+        return zlib.decompress(self.packed_samples)
 
     def samples(self) -> list[TarSample]:
         """Unpack the list of samples."""
@@ -53,47 +51,28 @@ class Scan(NamedTuple):
             TarSample(
                 key, start, [TarMember._make([*m, text.encode("latin-1")]) for *m, text in members]
             )
-            for key, start, members in json.loads(zlib.decompress(self.packed_samples))
+            for key, start, members in json.loads(self.samples_json)
         ]
 
+    def to_bytes(self) -> bytes:
+        """Encode the scan for the cache."""
+        return to_json(self[:-1]) + b"\n" + self.packed_samples
 
-def scan_shard(shard: ShardFile, cache: Cache | None) -> Scan:
-    """Return a shard's scan, from the cache if the shard has not changed."""
-    try:
-        identity = shard.identity()
-    except DamageError as error:
-        return Scan("", 0, 0, False, [], [], _packed([]), str(error))
-    key = checksum_of_json(["scan", _LAYOUT_VERSION, identity])
-    if cache and (scan := _recall(cache, key)):
-        return scan
-    scan = _scan(shard, identity)
-    if scan.problem:
-        shard.drop_cached()
-    elif cache:
-        summary = to_json(scan[: Scan._fields.index("packed_samples")])
-        entry = summary + b"\n" + scan.packed_samples
-        cache.put(key, checksum(entry).encode() + b"\n" + entry)
-    return scan
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Scan":
+        """Decode what `to_bytes` gave."""
+        summary, _, packed_samples = data.partition(b"\n")
+        *others, features = json.loads(summary)
+        return cls._make([*others, list(map(FeatureCount._make, features)), packed_samples])
 
 
-def _recall(cache: Cache, key: str) -> Scan | None:
-    if not (file := cache.open(key)):
-        return None
-    with file:
-        expected, _, entry = file.read().partition(b"\n")
-    if checksum(entry).encode() != expected:
-        return None
-    summary, _, packed_samples = entry.partition(b"\n")
-    *others, features = json.loads(summary)
-    return Scan._make([*others, list(map(FeatureCount._make, features)), packed_samples, None])
-
-
-def _scan(shard: ShardFile, identity: str) -> Scan:
+def scan_headers(opening: AbstractContextManager[BufferedReader]) -> Scan:
+    """Open a shard and scan it, up to any damage."""
     samples: list[TarSample] = []
     skipped: list[str] = []
     size, gzipped, problem = 0, False, None
     try:
-        with shard.stream(headers_only=True) as file:
+        with opening as file:
             gzipped, plain = is_gzipped(file), unpacked(file)
             for sample in walk_tar(plain, skipped, headers_only=True):
                 samples.append(sample)
@@ -101,14 +80,11 @@ def _scan(shard: ShardFile, identity: str) -> Scan:
             size = plain.tell()
     except DamageError as error:
         problem = str(error)
-    except SampleError as error:
-        raise SampleError(f"{shard.name}: {error}.") from None
-    features = _features(samples)
-    return Scan(identity, len(samples), size, gzipped, skipped, features, _packed(samples), problem)
+    return Scan(len(samples), size, gzipped, skipped, problem, _features(samples), _packed(samples))
 
 
 def _packed(samples: list[TarSample]) -> bytes:
-    plain: list[Any] = [
+    plain = [
         [key, start, [[*m[:-1], m.content.decode("latin-1")] for m in members]]
         for key, start, members in samples
     ]
@@ -117,10 +93,10 @@ def _packed(samples: list[TarSample]) -> bytes:
 
 def _features(samples: list[TarSample]) -> list[FeatureCount]:
     sizes: dict[tuple[str, str, int], list[int]] = defaultdict(list)
-    for member in (each for sample in samples for each in sample.members if is_npy(each.name)):
+    for member in (m for sample in samples for m in sample.members if is_npy(m.name)):
         # Reading the sample meets the damage again, and names it.
         with suppress(DamageError):
             if layout := feature_layout(member.name, member.content, member.size):
                 form = feature_of_member(member.name), layout.dtype.str, len(layout.shape)
                 sizes[form].append(math.prod(layout.shape))
-    return [FeatureCount(*form, len(each), sum(each)) for form, each in sizes.items()]
+    return [FeatureCount(*form, len(own), sum(own)) for form, own in sizes.items()]

@@ -1,0 +1,114 @@
+"""Reads ranges of an open shard, exactly or not at all."""
+
+import os
+from collections.abc import Mapping, Sequence
+from io import FileIO, RawIOBase
+from typing import Any
+
+import numpy as np
+
+from simshard.model.errors import DamageError
+from simshard.model.tree import Array
+
+# A size is only a description's word. Room for more than this is made only once the last byte has
+# been seen.
+TRUSTED_BYTES = 1 << 28
+_BEYOND_ANY_FILE = 1 << 62
+# Up to this size, copying a sample's members costs less than a read for each.
+_ONE_READ_BYTES = 1 << 18
+
+# Ranges of a shard that are in memory already, by their offsets.
+Held = Mapping[int, Any]
+
+
+class ShardBytes:
+    """The bytes of an open, unbuffered tar. Nothing is checked against a checksum here.
+
+    With `closes`, the file is closed once nothing refers to this object. `is_parallel` says
+    whether it pays to share a large read between threads.
+    """
+
+    def __init__(self, file: RawIOBase, closes: bool = False) -> None:
+        self.file = file
+        self._closes = closes
+        self._descriptor = file.fileno() if isinstance(file, FileIO) else None
+        self._held: Held = {}
+        self._owner: ShardBytes | None = None  # it keeps the file open
+        self.is_parallel = self._descriptor is not None
+
+    def __del__(self) -> None:
+        if self._closes:
+            self.file.close()
+
+    def holding(self, held: Held) -> "ShardBytes":
+        """Return the same bytes, of which these ranges are taken from memory."""
+        other = ShardBytes(self.file)
+        other._held, other._owner, other.is_parallel = held, self, False
+        return other
+
+    def buffering(self, start: int, end: int) -> "ShardBytes":
+        """Return the same bytes, made ready for many reads that cover this range."""
+        if self.is_parallel and end - start <= _ONE_READ_BYTES:
+            return self.holding({start: self.read(start, end - start)})
+        return self
+
+    def read(self, offset: int, size: int) -> Array:
+        """Return exactly this range, or raise `DamageError`."""
+        for start, data in self._held.items():
+            if start <= offset <= offset + size <= start + len(data):
+                # A copy, so that keeping one array does not keep the whole sample.
+                return np.frombuffer(data, np.uint8, size, offset - start).copy()
+        _check_range(offset, size)
+        if size > TRUSTED_BYTES:
+            self.check_reaches(offset + size)
+        raw = np.empty(size, np.uint8)
+        filled = self._read_some(offset, raw)
+        while filled < size:
+            if not (count := self._read_some(offset + filled, raw[filled:])):
+                raise cut_short(offset + size)
+            filled += count
+        return raw
+
+    def read_into(self, offset: int, buffers: Sequence[Array]) -> None:
+        """Fill the buffers in turn from `offset` on. From a local file, that takes no copy."""
+        size = sum(map(len, buffers))
+        is_direct = self.is_parallel and 0 <= offset < _BEYOND_ANY_FILE
+        if is_direct and os.preadv(self._descriptor, buffers, offset) == size:  # type: ignore[arg-type]
+            return
+        rest = self.read(offset, size)
+        for buffer in buffers:
+            buffer[:], rest = rest[: len(buffer)], rest[len(buffer) :]
+
+    def check_reaches(self, end: int) -> None:
+        """Raise `DamageError` unless the shard has at least this many bytes."""
+        self.read(end - 1, 1)
+
+    def _read_some(self, offset: int, raw: Any) -> int:
+        if self._descriptor is not None:
+            return os.preadv(self._descriptor, [raw], offset)
+        self.file.seek(offset)
+        return self.file.readinto(raw.data) or 0
+
+
+class MappedBytes(ShardBytes):
+    """A tar that lies in memory or is mapped into it, whose ranges are views without a copy."""
+
+    def __init__(self, content: Any) -> None:
+        super().__init__(RawIOBase())
+        self._content = np.frombuffer(content, np.uint8)
+
+    def read(self, offset: int, size: int) -> Array:
+        _check_range(offset, size)
+        if size and offset + size > len(self._content):
+            raise cut_short(offset + size)
+        return self._content[offset : offset + size]
+
+
+def cut_short(end: int) -> DamageError:
+    """Return the error for a shard that has fewer than `end` bytes."""
+    return DamageError(f"the shard is cut short: it ends before byte {end:,}")
+
+
+def _check_range(offset: int, size: int) -> None:
+    if not 0 <= offset <= offset + size < _BEYOND_ANY_FILE:
+        raise DamageError(f"it claims {size:,} bytes at byte {offset:,}")

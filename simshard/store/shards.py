@@ -1,0 +1,105 @@
+"""The interface of a shard that can be read, and the shards that a manifest lists."""
+
+import mmap
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+from threading import Event
+from typing import Any
+
+from simshard.model.errors import DamageError
+from simshard.model.manifest import Shard
+from simshard.store.base import Store
+from simshard.store.shard_bytes import Held, MappedBytes, ShardBytes
+from simshard.store.shard_reader import StoredSample
+from simshard.store.shard_writer import IndexEntry
+
+
+
+class ReadableShard(ABC):
+    """A tar of samples, wherever it lies and whoever wrote it. It keeps nothing open."""
+
+    name: str  # for messages, so without credentials
+    num_samples: int
+    size: int
+    checksum: str  # it tells this shard from others, and is the same for a copy
+    # Whether it is read through the cache, with so much waiting that reads should overlap.
+    is_remote = False
+    verify = True  # whether arrays are checked against checksums
+
+    @abstractmethod
+    def entries(self) -> Sequence[IndexEntry]:
+        """Return where each sample lies."""
+
+    @abstractmethod
+    def rows(self, columns: list[str]) -> list[dict[str, Any]]:
+        """Return at least these columns of each sample's row in the catalog."""
+
+    @abstractmethod
+    def open(self) -> ShardBytes:
+        """Open the shard for reads of any range. It is closed once nothing refers to it."""
+
+    def sample(self, data: ShardBytes, entry: IndexEntry) -> StoredSample:
+        """Return a sample of the open shard."""
+        return StoredSample(data, entry, self.verify)
+
+    def fetch(
+        self, wanted: list[IndexEntry], entries: Sequence[IndexEntry], share: float
+    ) -> Iterator[Held | DamageError]:
+        """Yield for each wanted sample the ranges that are best fetched before it is read.
+
+        `share` is about how much of the wanted samples' bytes is read, and 1 only if all are.
+        """
+        return repeat({}, len(wanted))
+
+    def prefetch(self, stop: Event | None = None) -> None:  # noqa: B027
+        """Put the whole shard in the cache, if it is remote and fits."""
+
+    def keep_cached(self) -> bool:
+        """Put off the shard's eviction, and return whether it is in the cache."""
+        return False
+
+    def drop_cached(self, data: ShardBytes) -> None:  # noqa: B027
+        """Drop from the cache whatever `data` has read, since some of it was wrong."""
+
+
+class IndexedShard(ReadableShard):
+    """A shard that simshard wrote, with its index, catalog and checksums."""
+
+    def __init__(self, store: Store, listed: Shard) -> None:
+        self.store, self._listed, self.tar = store, listed, listed.tar
+        self.name, self.size, self.checksum = self.tar.path, self.tar.size, self.tar.xxh3
+        self.num_samples, self.is_remote = listed.num_samples, store.is_remote
+
+    def entries(self) -> list[IndexEntry]:
+        return self.store.index(self._listed)
+
+    def rows(self, columns: list[str]) -> list[dict[str, Any]]:
+        from simshard.store.catalog.table import read_catalog
+
+        return list(read_catalog(self.store, [self._listed], columns).to_pylist())
+
+    def open(self) -> ShardBytes:
+        return ShardBytes(self.store.open(self.tar), closes=True)
+
+    def prefetch(self, stop: Event | None = None) -> None:
+        self.store.prefetch(self.tar, stop)
+
+    def keep_cached(self) -> bool:
+        return self.store.is_cached(self.tar)
+
+    def drop_cached(self, data: ShardBytes) -> None:
+        self.store.drop_cached(self.tar, data.file)
+
+
+class MappedShard(IndexedShard):
+    """A local shard that is mapped into memory, and gives views of that without a copy."""
+
+    verify = False
+
+    def open(self) -> ShardBytes:
+        with self.store.open(self.tar) as file:
+            is_empty = not os.fstat(file.fileno()).st_size
+            mapped = b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return MappedBytes(mapped)

@@ -1,0 +1,198 @@
+"""The shards of one split, and the way from a position to the stored sample there."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, fields, replace
+from functools import lru_cache
+from itertools import accumulate, groupby
+from operator import methodcaller
+from typing import Any, NamedTuple, TypeVar
+
+from simshard.model.errors import DamageError, UsageError
+from simshard.model.manifest import FeatureStats, NodeType, SplitManifest
+from simshard.store.base import Store
+from simshard.store.cache import NO_CACHE, Cache
+from simshard.store.read_ahead import read_ahead
+from simshard.store.shard_bytes import Held, ShardBytes
+from simshard.store.shard_reader import StoredSample, sample_label
+from simshard.store.shard_writer import IndexEntry
+from simshard.store.shards import IndexedShard, ReadableShard
+
+T = TypeVar("T")
+Load = Callable[[StoredSample], T]
+
+REQUESTS_AT_ONCE = 8
+READ_AHEAD_BYTES = 64 << 20
+# What a waiting sample counts for at least, so that the thread never runs through every index.
+_MIN_WAITING_BYTES = 16 << 10
+# Indexes stay in memory for about this many samples, at under 1 kB each.
+INDEXED_SAMPLES = 200_000
+# Twice as many as a loader mixes by default.
+_LOADER_KEEPS_OPEN = 8
+
+
+class _Found(NamedTuple):
+    """A sample that is ready to be loaded, with any of its bytes that are fetched already."""
+
+    shard: ReadableShard
+    entry: IndexEntry
+    held: Held
+
+
+@dataclass(eq=False, repr=False)
+class StoredSplit:
+    """Reads a split's samples by position. It can be pickled, forked and shared by threads."""
+
+    shards: Sequence[ReadableShard]
+    name: str = ""
+    stats: dict[str, FeatureStats] = field(default_factory=dict)
+    nodes: dict[str, NodeType] = field(default_factory=dict)
+    recipes: dict[str, int] = field(default_factory=dict)
+    # Whether `stats` and the catalog know the values, and not only their dtypes and sizes.
+    has_statistics: bool = True
+    cache: Cache = NO_CACHE
+    keeps_open: int = 0  # how many of the latest shards stay open between reads
+    # These are of the whole dataset: a feature that only other splits have is absent, not unknown.
+    node_types: dict[str, str] = field(default_factory=dict)
+    problem_definitions: dict[str, dict[str, Any]] = field(default_factory=dict)
+    siblings: dict[str, "StoredSplit"] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        sizes = [shard.num_samples for shard in self.shards]
+        self.starts = [0, *accumulate(sizes)]
+        self.nbytes = sum(shard.size for shard in self.shards)
+        self.is_remote = any(shard.is_remote for shard in self.shards)
+        self.verify = all(shard.verify for shard in self.shards)
+        self._entries = lru_cache(INDEXED_SAMPLES // max([1, *sizes]) + 1)(methodcaller("entries"))
+        self._open = lru_cache(self.keeps_open)(methodcaller("open"))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {own.name: getattr(self, own.name) for own in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+
+    def __len__(self) -> int:
+        return self.starts[-1]
+
+    def keeping_open(self) -> "StoredSplit":
+        """Return the same split for many small reads, between which local shards stay open."""
+        if self.keeps_open or self.is_remote:
+            return self
+        return replace(self, keeps_open=_LOADER_KEEPS_OPEN)
+
+    def read(self, position: int, load: Load[T]) -> T:
+        """Return `load(sample)`, or raise a `DamageError` that names the shard and the sample."""
+        (result,) = raising(self.attempts([position], load))
+        return result
+
+    def attempt(self, position: int, load: Load[T], share: float = 0) -> T | DamageError:
+        """Return what `attempts` gives for one position."""
+        (result,) = self.attempts([position], load, share)
+        return result
+
+    def attempts(
+        self, positions: Iterable[int], load: Load[T], share: float = 0
+    ) -> Iterator[T | DamageError]:
+        """Yield `load(sample)` for each position, or an error in the place of a damaged sample.
+
+        `share` is about how much of a sample `load` reads, and 1 only if it reads all.
+        """
+        if not self.is_remote:
+            samples = self._find(positions, share)
+        elif len(positions := positions if isinstance(positions, range) else list(positions)) > 1:
+            samples = read_ahead(self._find(positions, share), _waiting_bytes, READ_AHEAD_BYTES)
+        else:
+            # A part of one sample is never worth its whole shard.
+            samples = self._find(positions, share == 1)
+        opened: dict[ReadableShard, ShardBytes] = {}
+        for found in samples:
+            yield found if isinstance(found, DamageError) else self._load(found, opened, load, share)
+
+    def rows(self, columns: list[str]) -> list[dict[str, Any]]:
+        """Return at least these columns of the catalog, for every sample."""
+        if "features" in columns:
+            self.check_has_statistics()
+        read = methodcaller("rows", [name for name in columns if name != "position"])
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE if self.is_remote else 1) as threads:
+            rows = [row for part in threads.map(read, self.shards) for row in part]
+        if {"split", "position"}.intersection(columns):
+            for position, row in enumerate(rows):
+                row.update(split=row.get("split", self.name), position=position)
+        return rows
+
+    def check_has_statistics(self) -> None:
+        """Raise `UsageError` if the values are not known until they are read."""
+        if not self.has_statistics:
+            raise UsageError(
+                "This needs the statistics of the features, and shards that simshard did not write "
+                "have none. Make a dataset of them with `simshard ingest SHARDS OUTPUT`."
+            )
+
+    def _find(
+        self, positions: Iterable[int], share: float
+    ) -> Generator[_Found | DamageError, None, None]:
+        """Look neighbouring positions up in their shard's index, and let the shard fetch them."""
+        for number, group in groupby(positions, lambda at: bisect_right(self.starts, at) - 1):
+            shard, first = self.shards[number], self.starts[number]
+            try:
+                entries = self._entries(shard)
+            except DamageError as error:
+                yield from (DamageError(f"{shard.name}: position {at}: {error}") for at in group)
+                continue
+            wanted = [entries[position - first] for position in group]
+            for entry, held in zip(wanted, shard.fetch(wanted, entries, share), strict=True):
+                if isinstance(held, DamageError):
+                    yield _naming(held, shard, entry)
+                else:
+                    yield _Found(shard, entry, held)
+
+    def _load(
+        self, found: _Found, opened: dict[ReadableShard, ShardBytes], load: Load[T], share: float
+    ) -> T | DamageError:
+        """Load a sample. `opened` keeps its shard open for the next, which may be a neighbour."""
+        shard, entry, held = found
+        # The cache, or one transfer, may have spoilt a remote sample, so it gets a second try.
+        for _ in range(2 if shard.is_remote else 1):
+            try:
+                if shard not in opened:
+                    opened.clear()
+                    opened[shard] = self._open(shard)
+                data = opened[shard].holding(held) if held else opened[shard]
+                if share == 1:
+                    data = data.buffering(entry["start"], entry["end"])
+                return load(shard.sample(data, entry))
+            except DamageError as error:
+                damage, held = _naming(error, shard, entry), {}
+            if shard in opened:
+                shard.drop_cached(opened.pop(shard))
+        return damage
+
+
+def stored_split(
+    store: Store, split: SplitManifest, kind: type[IndexedShard] = IndexedShard, **facts: Any
+) -> StoredSplit:
+    """Return a split of a manifest, for reading. `facts` are further fields of `StoredSplit`."""
+    shards = [kind(store, shard) for shard in split.shards]
+    return StoredSplit(
+        shards, stats=split.stats, nodes=split.contents.nodes, recipes=split.recipes, **facts
+    )
+
+
+def raising(attempts: Iterable[T | DamageError]) -> Iterator[T]:
+    """Yield the results of `StoredSplit.attempts`, and raise the first error among them."""
+    for result in attempts:
+        if isinstance(result, DamageError):
+            raise result
+        yield result
+
+
+def _naming(error: DamageError, shard: ReadableShard, entry: IndexEntry) -> DamageError:
+    return DamageError(f"{shard.name}: {sample_label(entry)}: {error}")
+
+
+def _waiting_bytes(found: _Found | DamageError) -> int:
+    data = found.held.get(found.entry["start"], b"") if isinstance(found, _Found) else b""
+    return _MIN_WAITING_BYTES + len(data)
