@@ -22,7 +22,7 @@ def find_definition(problem: Any, view: View) -> Definition:
     if isinstance(problem, str):
         known: dict[str, Any] = {}
         for subset in view.subsets:
-            known |= subset.manifest.metadata.problem_definitions | known
+            known |= subset.split.problem_definitions | known
         if problem not in known:
             raise UsageError(
                 f'No problem definition is called "{problem}"; there are: {listed(known)}.'
@@ -132,19 +132,20 @@ def restricted(view: View, definition: Definition, role: str | None = None) -> V
     If the definition does not mention the split, that is all of them.
     """
     subset = view.subsets[0]
+    name = subset.split.name
     by_role = {
-        each: definition[f"{each}_split"][subset.split]
+        each: definition[f"{each}_split"][name]
         for each in _ROLES
-        if subset.split in (definition.get(f"{each}_split") or ())
+        if name in (definition.get(f"{each}_split") or ())
     }
     # An empty list gives way to the other role's samples.
     by_role = {each: own for each, own in by_role.items() if len(own)} or by_role
     lists = [own for each, own in by_role.items() if each == (role or each)]
     if role and not lists:
-        raise UsageError(f'The problem definition\'s {role}_split has nothing of "{subset.split}".')
+        raise UsageError(f'The problem definition\'s {role}_split has nothing of "{name}".')
     if len(lists) > 1 and len(lists[0]):
         raise UsageError(
-            f'The problem definition has samples of "{subset.split}" both for training and for '
+            f'The problem definition has samples of "{name}" both for training and for '
             'testing. Choose with role="train" or role="test".'
         )
     if not lists or isinstance(lists[0], str):

@@ -12,7 +12,8 @@ from simshard.model.errors import SimshardError, TransientError
 from simshard.publishing.bucket.credentials import open_store
 from simshard.publishing.bucket.layout import PROBE
 from simshard.remote.errors import MissingError
-from simshard.remote.transport import Pieces, Transport
+from simshard.remote.store import RemoteStore
+from simshard.store.cache import Pieces
 
 _PART_BYTES = 8 << 20
 _PARTS_AT_ONCE = 4
@@ -45,11 +46,11 @@ class _UnsupportedError(SimshardError):
     """The store does not implement a request."""
 
 
-class BucketClient(Transport):
+class BucketClient(RemoteStore):
     """Reads and writes the objects under one prefix."""
 
     def __init__(self, url: str, variables: Mapping[str, str]) -> None:
-        self.name = url
+        super().__init__(url)
         self._store = open_store(url, variables)
 
     def listing(self, folders: Iterable[str]) -> dict[str, StoredObject]:

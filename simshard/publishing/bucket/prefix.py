@@ -187,7 +187,7 @@ class Prefix(Destination):
         return wrong if self._our_manifest() else [*wrong, MANIFEST]
 
     def reader(self) -> RemoteStore:
-        return RemoteStore(self._client)
+        return self._client
 
     def tag(self) -> None:
         self._client.put(version_path(self.manifest.version), self._new)

@@ -11,7 +11,7 @@ from simshard.model.errors import DamageError
 from simshard.model.manifest import Manifest
 from simshard.publishing.bucket.client import BucketClient, StoredObject
 from simshard.publishing.bucket.layout import RETENTION, is_prunable, versions_among
-from simshard.remote.store import RemoteStore, places_of, version_path
+from simshard.remote.store import places_of, version_path
 from simshard.store.base import parse_manifest
 from simshard.store.history import expired_versions
 
@@ -53,7 +53,7 @@ def plan_pruning(
 
     def named_by(version: int) -> set[str]:
         path = version_path(version)
-        data = RemoteStore(client).document(path)
+        data = client.read_small(path)
         return _names(parse_manifest(data, f"{client.name}/{path}", expected=True))
 
     def began(version: int) -> datetime:

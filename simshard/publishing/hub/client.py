@@ -30,7 +30,7 @@ from simshard.model.errors import (
 from simshard.publishing.card import CARD
 from simshard.publishing.hub.local_files import has_content
 from simshard.remote.errors import LOGIN, hub_error_for_status, hub_errors
-from simshard.remote.hub import HubTransport, authorization, find_token
+from simshard.remote.hub import HubStore, authorization, find_token
 from simshard.remote.store import RemoteStore
 from simshard.remote.web import hiding_credentials
 
@@ -103,7 +103,7 @@ class RepoClient:
 
     def at(self, revision: str) -> RemoteStore:
         """Return a store that reads the repository at a revision, without a cache."""
-        return RemoteStore(HubTransport(self.repo, revision, self._token))
+        return HubStore(self.repo, revision, self._token)
 
     def card(self, head: Head) -> bytes:
         """Return the repository's card, or no bytes if it has none.
@@ -112,7 +112,7 @@ class RepoClient:
         """
         if CARD not in head.files:
             return b""
-        if not has_content(head.files[CARD], text := self.at(head.commit).document(CARD)):
+        if not has_content(head.files[CARD], text := self.at(head.commit).read_small(CARD)):
             raise TransientError(f"{CARD} of {self.repo} arrived altered.")
         return text
 
