@@ -55,7 +55,9 @@ def _is_whole(path: Path, file: StoredFile) -> bool:
 def _fetch_all(remote: RemoteStore, files: list[StoredFile], folder: LocalStore) -> list[Path]:
     unfinished(folder).mkdir(parents=True, exist_ok=True)
     # Two splits may have files with the same content.
-    paths = [unfinished(folder) / f"{checksum_of_json(cache_key(f))}-{Path(f.path).name}" for f in files]
+    paths = [
+        unfinished(folder) / f"{checksum_of_json(cache_key(f))}-{Path(f.path).name}" for f in files
+    ]
     progress.expect("download", len(files), "files")
     stop = threading.Event()
     with ThreadPoolExecutor(_AT_ONCE) as threads:

@@ -12,8 +12,8 @@ from simshard.model.errors import UsageError
 from simshard.model.manifest import Manifest
 from simshard.reading.problem import for_features, for_splits
 from simshard.reading.streams import SplitIds, open_streams
-from simshard.store.cache import Cache
 from simshard.remote.store import RemoteStore
+from simshard.store.cache import Cache
 from simshard.store.catalog.schema import dataset_schema
 from simshard.store.local import LocalStore
 from simshard.writing.save import save

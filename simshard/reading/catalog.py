@@ -3,52 +3,26 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from simshard.model.errors import UsageError
-from simshard.model.manifest import FeatureStats, Shard
+from simshard.model.manifest import FeatureStats
 from simshard.model.wording import counted, listed
-from simshard.reading.view import REQUESTS_AT_ONCE, Subset, View
+from simshard.reading.view import Subset, View
 from simshard.store.catalog.moments import Moments, merge
 from simshard.store.catalog.records import FIXED_COLUMNS, STATISTICS, record_of
 
 
-def check_has_statistics(subset: Subset) -> None:
-    """Raise `UsageError` for ordinary shards, whose values are not known until they are read."""
-    if not subset.lookup.store.has_statistics:
-        raise UsageError(
-            "This needs the statistics of the features, and ordinary shards have none. "
-            "Make a dataset of them with `simshard ingest SHARDS OUTPUT`."
-        )
-
-
 def stored_column(subset: Subset, name: str) -> list[Any]:
     """Return a catalog column for the whole stored split, not only for the subset's samples."""
-    return [row[name] for row in _stored_rows(subset, [name])]
-
-
-def _stored_rows(subset: Subset, columns: list[str]) -> list[dict[str, Any]]:
-    if "features" in columns:
-        check_has_statistics(subset)
-    stored = [name for name in columns if name != "position"]
-
-    def read(shard: Shard) -> Any:
-        return subset.lookup.rows(shard, stored)
-
-    # Over a network, waiting for one file after another would take most of the time.
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE if subset.is_remote else 1) as threads:
-        found = [row for part in threads.map(read, subset.lookup.split.shards) for row in part]
-    for position, row in enumerate(found if "position" in columns else ()):
-        row["position"] = position
-    return found
+    return [row[name] for row in subset.split.rows([name])]
 
 
 def rows(subset: Subset, columns: list[str]) -> list[dict[str, Any]]:
     """Return the catalog rows of the subset's samples, in its order."""
-    found = _stored_rows(subset, columns)
+    found = subset.split.rows(columns)
     return found if subset.positions is None else [found[each] for each in subset.positions]
 
 
@@ -67,8 +41,8 @@ def records(view: View, with_statistics: bool = True) -> list[dict[str, Any]]:
 
 def _columns_of_ingest(subset: Subset) -> list[str]:
     """Return `accepted` for an ingested split, and `recipe` if its samples differ in that."""
-    split = subset.lookup.split
-    is_mixed = split.num_samples not in split.recipes.values()
+    split = subset.split
+    is_mixed = len(split) not in split.recipes.values()
     return ["accepted", *["recipe"] * is_mixed] if split.recipes else []
 
 
@@ -76,7 +50,7 @@ def stats_of(view: View) -> dict[str, FeatureStats]:
     """Return each feature's statistics over the view's samples, by path."""
     stats: dict[str, FeatureStats] = {}
     for subset in view.subsets:
-        check_has_statistics(subset)
+        subset.split.check_has_statistics()
         own = subset.stats
         if subset.positions is not None:
             by_path = defaultdict(list)

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -11,40 +10,33 @@ from simshard.codec.description import parse_time
 from simshard.codec.extras import StoredExtras
 from simshard.model.errors import DamageError
 from simshard.model.feature_names import is_global
-from simshard.model.manifest import FeatureStats, Kind, Manifest
+from simshard.model.manifest import FeatureStats, Kind
 from simshard.model.sample import Sample
 from simshard.model.tree import GLOBAL, Array, Node, child, new_base, walk
 from simshard.reading.selection import Times, select_steps
-from simshard.store.lookup import Lookup
 from simshard.store.shard_reader import StoredSample
-
-REQUESTS_AT_ONCE = 8
+from simshard.store.stored_split import StoredSplit
 
 
 @dataclass(frozen=True, eq=False)
 class Subset:
     """Chosen samples of one stored split, in a chosen order."""
 
-    manifest: Manifest
-    split: str
-    lookup: Lookup
-    verify: bool
+    split: StoredSplit
     # For each sample of the view, its position in the stored split. None is all of them.
     positions: Array | None = None
-    # For a folder, the arguments `cache` and `cache_size` of `open_dataset`.
-    cache: tuple[Any, Any] = (True, None)
 
     @property
     def stats(self) -> dict[str, FeatureStats]:
         """The statistics of the whole stored split, not only of the chosen samples."""
-        return self.lookup.split.stats
+        return self.split.stats
 
     @property
     def is_remote(self) -> bool:
-        return self.lookup.store.is_remote
+        return self.split.is_remote
 
     def __len__(self) -> int:
-        return self.lookup.split.num_samples if self.positions is None else len(self.positions)
+        return len(self.split) if self.positions is None else len(self.positions)
 
     def stored(self, indices: Array) -> Array:
         """Return the position in the stored split of each index into this subset."""
@@ -61,7 +53,7 @@ class Subset:
 
     def shard_numbers(self, indices: Array) -> Array:
         """Return each sample's shard, as an index into the stored split's list of shards."""
-        return np.searchsorted(self.lookup.starts, self.stored(indices), "right") - 1
+        return np.searchsorted(self.split.starts, self.stored(indices), "right") - 1
 
     def take(self, indices: Array) -> "Subset":
         """Return the subset of the samples at these indices."""
@@ -75,7 +67,7 @@ class Subset:
         """
         if paths is None and steps == 1:
             return 1
-        stored = self.lookup.split.nbytes + 1
+        stored = self.split.nbytes + 1
         fields = min(self._bytes("field"), stored - 1)
         if paths is None:
             return 1 - (1 - steps) * fields / stored
@@ -122,7 +114,7 @@ class View:
         """Return the paths to read from each subset. A common feature comes from the first."""
         remaining, parts = set(paths), []
         for subset in self.subsets:
-            parts.append(remaining & subset.lookup.split.contents.nodes.keys())
+            parts.append(remaining & subset.split.nodes.keys())
             remaining -= subset.stats.keys()
         return parts
 
@@ -139,9 +131,9 @@ class View:
             def load_first(stored: StoredSample) -> Sample:
                 count = len(stored.description["times"])
                 steps = None if times is None else select_steps(times, count)
-                sample = stored.load(steps, wanted, subset.verify)
+                sample = stored.load(steps, wanted, subset.split.verify)
                 selected[:] = sample.data
-                return _with_parameters(sample, stored, steps, wanted, subset.verify)
+                return _with_parameters(sample, stored, steps, wanted, subset.split.verify)
 
             def load_other(stored: StoredSample) -> Sample:
                 own_times = list(map(parse_time, stored.description["times"]))
@@ -150,9 +142,9 @@ class View:
                 steps = np.flatnonzero(np.isin(own_times, selected)).tolist()
                 # Only a whole sample comes with its extras.
                 is_whole = times is None and wanted is None
-                sample = stored.load(None if is_whole else steps, wanted, subset.verify)
+                sample = stored.load(None if is_whole else steps, wanted, subset.split.verify)
                 if not is_whole:
-                    sample = _with_parameters(sample, stored, steps, wanted, subset.verify)
+                    sample = _with_parameters(sample, stored, steps, wanted, subset.split.verify)
                 read = own_times if is_whole else [own_times[step] for step in steps]
                 trees = dict(zip(read, sample.data.values(), strict=False))
                 sample.data = {time: trees[time] for time in selected if time in trees}
@@ -160,7 +152,7 @@ class View:
 
             load = load_first if subset is self.subsets[0] else load_other
             share = subset.fraction_read(wanted) if times is None else 0
-            return subset.lookup.attempts(subset.each_stored(indices), load, share)
+            return subset.split.attempts(subset.each_stored(indices), load, share)
 
         if len(self.subsets) == 1:
             return read(self.subsets[0], paths)

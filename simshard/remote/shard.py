@@ -7,11 +7,11 @@ from itertools import pairwise, repeat
 
 from simshard.codec.checksums import checksum
 from simshard.model.errors import DamageError
-from simshard.store.streamed_file import StreamedFile
 from simshard.remote.store import RemoteStore, range_key
 from simshard.store.shard_bytes import Held, cut_short
 from simshard.store.shard_writer import IndexEntry
 from simshard.store.shards import IndexedShard
+from simshard.store.streamed_file import StreamedFile
 
 
 class RemoteShard(IndexedShard):

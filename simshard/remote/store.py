@@ -21,7 +21,6 @@ from simshard.model.errors import (
 from simshard.model.manifest import Manifest, StoredFile
 from simshard.model.paths import chained_urls
 from simshard.remote.errors import MissingError
-from simshard.store.streamed_file import SeekableFile, StreamedFile
 from simshard.store.base import (
     MANIFEST,
     UNKNOWN_SIZE,
@@ -35,6 +34,7 @@ from simshard.store.cache import NO_CACHE, Cache, Pieces
 from simshard.store.local import LocalStore
 from simshard.store.names import is_single_tar
 from simshard.store.read_ahead import read_ahead
+from simshard.store.streamed_file import SeekableFile, StreamedFile
 
 # A training run has more to lose than a command, so it waits longer for the network to return.
 READ_BACKOFF_SECONDS = [0.2, 1.0, 3.0, 9.0, 20.0, 30.0, 60.0]
@@ -151,9 +151,7 @@ class RemoteStore(Store):
                     raise DamageError(f"{file.path} is cut short: it ends before byte {end:,}")
             except MissingError:
                 if not (paths := paths[1:]):
-                    raise MissingError(
-                        f"{file.path} is missing from {self.name}"
-                    ) from None
+                    raise MissingError(f"{file.path} is missing from {self.name}") from None
                 self._retired.add(file)
             except Exception as error:
                 if start > before and is_transient(error):

@@ -5,7 +5,7 @@ from typing import Any
 from simshard.store.stored_split import raising, stored_split
 
 
-def Lookup(store: Any, split: Any) -> Any:  # noqa: N802
+def Lookup(store: Any, split: Any) -> Any:
     """Return `stored_split(store, split)`."""
     stored: Any = stored_split(store, split)
     stored.each = lambda positions, load: raising(stored.attempts(positions, load))

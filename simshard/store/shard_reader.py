@@ -1,13 +1,10 @@
 """Reads one sample from a tar, at the offsets that its index entry gives."""
 
-import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
-from io import BytesIO, FileIO, RawIOBase
+from io import BytesIO
 from typing import Any
-
-import numpy as np
 
 from simshard.codec.arrays import ArrayLoader
 from simshard.codec.checksums import checksum
@@ -20,14 +17,8 @@ from simshard.model.errors import DamageError
 from simshard.model.manifest import KEY
 from simshard.model.sample import Sample
 from simshard.model.tree import Array
+from simshard.store.shard_bytes import ShardBytes
 from simshard.store.shard_writer import BLOCK, IndexEntry
-
-# A size is only the description's word. Room for more than this is made only once the last byte
-# has been seen.
-TRUSTED_BYTES = 1 << 28
-_BEYOND_ANY_FILE = 1 << 62
-# Up to this size, copying a sample's members costs less than a read for each.
-_ONE_READ_BYTES = 1 << 18
 
 
 def sample_label(entry: IndexEntry) -> str:
@@ -44,36 +35,18 @@ def naming_damage(shard: str, entry: IndexEntry) -> Iterator[None]:
         raise DamageError(f"{shard}: {sample_label(entry)}: {error}") from None
 
 
-class InMemory(RawIOBase):
-    """A tar that is mapped into memory, whose arrays are given out as views."""
-
-    def __init__(self, content: Array) -> None:
-        self.content = content
-
-
 class StoredSample:
-    """A sample in an open, unbuffered tar.
+    """A sample in an open tar. Nothing is read until it is asked for."""
 
-    Nothing is read until it is asked for, unless it is small and `all_is_wanted`.
-    """
-
-    # Whether a member's bytes can be read without anything around them.
-    reads_directly = True
-
-    def __init__(self, file: RawIOBase, entry: IndexEntry, all_is_wanted: bool = False) -> None:
-        self._file = file
-        self._content = file.content if type(file) is InMemory else None
-        self._descriptor = file.fileno() if isinstance(file, FileIO) else None
+    def __init__(self, data: Any, entry: IndexEntry, verify: bool = True) -> None:
+        self._data = data if isinstance(data, ShardBytes) else ShardBytes(data)
         self.entry = entry
-        self._start, self._size = entry["start"], entry["end"] - entry["start"]
-        self._buffered: Array | None = None
-        if all_is_wanted and self._descriptor is not None and self._size <= _ONE_READ_BYTES:
-            self._buffered = self._read(self._start, self._size)
+        self._start = entry["start"]
 
     @cached_property
     def json(self) -> bytes:
         """The description's bytes, checked."""
-        text = self._read(self._start + BLOCK, self.entry["json_size"]).tobytes()
+        text = self._data.read(self._start + BLOCK, self.entry["json_size"]).tobytes()
         if checksum(text) != self.entry["json_xxh3"]:
             raise DamageError("its description does not match its checksum")
         return text
@@ -97,7 +70,7 @@ class StoredSample:
 
     def loader(self, verify: bool) -> ArrayLoader:
         """Return a loader of this sample's arrays."""
-        in_pieces = self._size > _ONE_READ_BYTES and self._descriptor is not None
+        in_pieces = self._data.is_parallel
         return ArrayLoader(self.description["members"], self.fetch, verify, in_pieces)
 
     def fetch(self, member: int, offset: int, size: int) -> Array:
@@ -109,19 +82,16 @@ class StoredSample:
 
     def fetch_into(self, member: int, offset: int, buffers: list[Array]) -> None:
         """Fill the buffers in turn with what `fetch` gives. From a file, that takes no copy."""
-        start, size = self.entry["members"][member] + offset, sum(map(len, buffers))
-        is_plain = "gzip" not in self.description["members"][member] and self._buffered is None
-        file = self._descriptor if is_plain and self.reads_directly else None
-        is_in_file = file is not None and 0 <= start < _BEYOND_ANY_FILE
-        if is_in_file and os.preadv(file, buffers, start) == size:  # type: ignore[arg-type]
+        if "gzip" not in self.description["members"][member]:
+            self._data.read_into(self.entry["members"][member] + offset, buffers)
             return
-        rest = self.fetch(member, offset, size)
+        rest = self.fetch(member, offset, sum(map(len, buffers)))
         for buffer in buffers:
             buffer[:], rest = rest[: len(buffer)], rest[len(buffer) :]
 
     def read_stored(self, member: int, offset: int, size: int) -> Array:
         """Read a range of a member as it lies in the tar, perhaps compressed. It is not checked."""
-        return self._read(self.entry["members"][member] + offset, size)
+        return self._data.read(self.entry["members"][member] + offset, size)
 
     def as_dict(self) -> dict[str, Any]:
         """Return the sample as webdataset's reader gives it, checked, and with any shared mesh."""
@@ -141,32 +111,3 @@ class StoredSample:
                 content = self.read_stored(number, 0, stored_size(member)).tobytes()
             raw[name] = content
         return raw
-
-    def _read(self, offset: int, size: int) -> Array:
-        if self._buffered is not None and offset >= self._start:
-            # A copy, so that keeping one array does not keep the whole sample.
-            raw = self._buffered[offset - self._start : offset - self._start + size].copy()
-        elif not 0 <= offset <= offset + size < _BEYOND_ANY_FILE:
-            raise DamageError(f"it claims {size:,} bytes at byte {offset:,}")
-        elif self._content is not None:
-            raw = self._content[offset : offset + size]
-        else:
-            raw = self._read_file(offset, size)
-        if len(raw) != size:
-            raise DamageError(f"the shard is cut short: it ends before byte {offset + size:,}")
-        return raw
-
-    def _read_file(self, offset: int, size: int) -> Array:
-        if size > TRUSTED_BYTES:
-            self._read(offset + size - 1, 1)
-        raw = np.empty(size, np.uint8)
-        filled = self._read_into(raw, offset)
-        while filled < size and (count := self._read_into(raw[filled:], offset + filled)):
-            filled += count
-        return raw if filled == size else raw[:filled]
-
-    def _read_into(self, raw: Array, offset: int) -> int:
-        if self._descriptor is not None:
-            return os.preadv(self._descriptor, [raw], offset)  # type: ignore[list-item]
-        self._file.seek(offset)
-        return self._file.readinto(raw.data) or 0

@@ -16,7 +16,6 @@ from simshard.store.shard_reader import StoredSample
 from simshard.store.shard_writer import IndexEntry
 
 
-
 class ReadableShard(ABC):
     """A tar of samples, wherever it lies and whoever wrote it. It keeps nothing open."""
 

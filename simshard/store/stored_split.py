@@ -109,7 +109,9 @@ class StoredSplit:
             samples = self._find(positions, share == 1)
         opened: dict[ReadableShard, ShardBytes] = {}
         for found in samples:
-            yield found if isinstance(found, DamageError) else self._load(found, opened, load, share)
+            yield (
+                found if isinstance(found, DamageError) else self._load(found, opened, load, share)
+            )
 
     def rows(self, columns: list[str]) -> list[dict[str, Any]]:
         """Return at least these columns of the catalog, for every sample."""

@@ -19,7 +19,8 @@ from simshard.reading.arrays.points import Draw
 from simshard.reading.arrays.reader import ArrayReader, Item, Request
 from simshard.reading.problem import find_definition, restricted
 from simshard.reading.skipping import DamageHandler
-from simshard.reading.view import REQUESTS_AT_ONCE, View
+from simshard.reading.view import View
+from simshard.store.stored_split import REQUESTS_AT_ONCE
 from simshard.training.batch import Batch
 from simshard.training.items import Items, Position, SplitItems
 from simshard.training.normalization import Statistics
@@ -117,9 +118,7 @@ class Batcher:
             )
             for view in views
         ]
-        nodes = {
-            path: n for subset in subsets for path, n in subset.lookup.split.contents.nodes.items()
-        }
+        nodes = {path: n for subset in subsets for path, n in subset.split.nodes.items()}
         ndims = {path: 1 if path in places else max(nodes[path].ndim, 1) for path in wanted}
         self._empty = {path: np.empty((0,) * ndims[path], nodes[path].dtype) for path in wanted}
 

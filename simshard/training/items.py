@@ -21,9 +21,9 @@ from simshard.reading.arrays.opened import OpenSample
 from simshard.reading.arrays.points import size_of
 from simshard.reading.arrays.reader import ArrayReader
 from simshard.reading.catalog import stored_column
-from simshard.reading.view import REQUESTS_AT_ONCE, Subset
-from simshard.store.lookup import raising
+from simshard.reading.view import Subset
 from simshard.store.shard_reader import StoredSample
+from simshard.store.stored_split import REQUESTS_AT_ONCE, raising
 from simshard.training.options import LoaderOptions
 
 T = TypeVar("T")
@@ -78,7 +78,7 @@ class SplitItems:
             lack += f" needs with gap={options.gap}"
         if options.has_range:
             lack += " in the chosen range"
-        message = f"{counted(short, 'sample')} of {self.view.subsets[0].split} "
+        message = f"{counted(short, 'sample')} of {self.view.subsets[0].split.name} "
         message += f"{'has' if short == 1 else 'have'} {lack}"
         if short == len(lengths):
             longest = f" The longest has {lengths.max()}." if options.window else ""
@@ -219,8 +219,8 @@ def _static_meshes(subset: Subset, paths: Collection[str]) -> set[str]:
         return {f["path"].rpartition("/")[0] for f in features if len(f["arrays"]) > 1}
 
     meshes = {path for path in paths if subset.stats[path].kind == "mesh"}
-    for position in subset.lookup.starts[:-1] if meshes else ():
-        (found,) = subset.lookup.attempts([position], moving)
+    for position in subset.split.starts[:-1] if meshes else ():
+        (found,) = subset.split.attempts([position], moving)
         if not isinstance(found, DamageError):
             return {path for path in meshes if path.rpartition("/")[0] not in found}
     return meshes

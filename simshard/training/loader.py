@@ -407,7 +407,7 @@ class Loader:
     def _fingerprint(self) -> str:
         """Return a checksum of the samples to load, which is equal for copies of a dataset."""
         subsets = [source.view.subsets[0] for source in self._batcher.items.sources]
-        tars = [[shard.tar.xxh3 for shard in subset.lookup.split.shards] for subset in subsets]
+        tars = [[shard.checksum for shard in subset.split.shards] for subset in subsets]
         chosen = [subset.checksum_of_positions() for subset in subsets]
         return checksum_of_json([tars, chosen, self._counts])
 

@@ -3,7 +3,6 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +14,7 @@ from simshard.model.manifest import FeatureStats
 from simshard.model.tree import Array
 from simshard.model.wording import listed
 from simshard.reading.arrays.reader import ArrayReader
-from simshard.reading.catalog import check_has_statistics, pooled, stats_of
+from simshard.reading.catalog import pooled, stats_of
 from simshard.reading.problem import Definition, restricted
 from simshard.reading.view import Subset, View
 from simshard.store.catalog.moments import Moments
@@ -197,11 +196,13 @@ def _training_subsets(view: View, definition: Definition) -> list[Subset]:
 
 def _training_view(subset: Subset, definition: Definition) -> View:
     """Return the training samples of the dataset that the subset is from."""
-    check_has_statistics(subset)
-    splits = subset.manifest.splits
+    subset.split.check_has_statistics()
+    splits = subset.split.siblings
     candidates = [
         [name for name in definition.get("train_split") or () if name in splits],
-        [subset.split] if subset.split.startswith("train") and "train" not in splits else [],
+        [subset.split.name]
+        if subset.split.name.startswith("train") and "train" not in splits
+        else [],
         ["train"] if "train" in splits else [],
         [name for name in splits if name.startswith("train")],
     ]
@@ -216,6 +217,5 @@ def _training_view(subset: Subset, definition: Definition) -> View:
             f'normalize=True would learn from the problem\'s test samples in "{names[0]}". '
             'Give the problem its train_split too, and choose with role="test".'
         )
-    lookup = type(subset.lookup)(subset.lookup.store, splits[names[0]])
-    whole = View((replace(subset, split=names[0], lookup=lookup, positions=None),))
+    whole = View((Subset(splits[names[0]]),))
     return restricted(whole, {"train_split": definition.get("train_split")})

@@ -12,11 +12,11 @@ from itertools import pairwise
 import numpy as np
 
 from simshard.model.errors import DamageError
-from simshard.model.manifest import StoredFile
 from simshard.model.tree import Array
 from simshard.reading.ranks import Rank
 from simshard.reading.view import Subset
-from simshard.store.base import Store
+from simshard.store.cache import Cache
+from simshard.store.shards import ReadableShard
 from simshard.training.batcher import Batcher, BatchPlan
 
 _MAX_FETCHES = 4
@@ -34,8 +34,8 @@ _EVICTED = (
 class _NeededShard:
     """A shard to fetch whole, and the indices of the first and last of the rank's items in it."""
 
-    remote: Store
-    tar: StoredFile
+    shard: ReadableShard
+    cache: Cache
     first_use: int
     last_use: int
     fetched: Future[None] = field(default_factory=Future)
@@ -70,10 +70,10 @@ class Prefetcher:
         `rank_items` are the items of all the plans, and `all_items` those of all ranks.
         """
         needs = sorted(self._needed_shards(rank_items, all_items), key=lambda need: need.first_use)
-        if cramped := [need for need in needs if not need.remote.can_cache(self._room)]:
-            needs = [need for need in needs if need.remote.can_cache(self._room)]
+        if cramped := [need for need in needs if not need.cache.takes(self._room)]:
+            needs = [need for need in needs if need.cache.takes(self._room)]
             # Without a cache, or with one that cannot be written, there is nothing to set.
-            if any(need.remote.can_cache(0) for need in cramped):
+            if any(need.cache.takes(0) for need in cramped):
                 self._warn(self._advice())
         first_uses = [need.first_use for need in needs]
         held: list[_NeededShard] = []
@@ -102,8 +102,8 @@ class Prefetcher:
         try:
             # Reading its samples meets the damage again, and names them.
             with self._slots, suppress(DamageError):
-                need.remote.prefetch(need.tar, self._stop)
-                need.was_cached = need.remote.keep_cached(need.tar)
+                need.shard.prefetch(self._stop)
+                need.was_cached = need.shard.keep_cached()
         except Exception as error:
             need.fetched.set_exception(error)
         else:
@@ -112,7 +112,7 @@ class Prefetcher:
     def _keep_cached(self, held: list[_NeededShard]) -> None:
         """Mark the shards as used, or those that wait would be evicted before the spent ones."""
         for need in held:
-            if need.was_cached and not need.remote.keep_cached(need.tar):
+            if need.was_cached and not need.shard.keep_cached():
                 self._warn(_EVICTED)
 
     def _advice(self) -> str:
@@ -146,14 +146,14 @@ class Prefetcher:
                 is_whole = self._worth_fetching(
                     subset, share * batcher.fraction_of_points, own, read
                 )
-                remote, shards = subset.lookup.store, subset.lookup.split.shards
+                cache, shards = subset.split.cache, subset.split.shards
                 of_item = subset.shard_numbers(own)
                 numbers, firsts = np.unique(of_item, return_index=True)
                 _, from_end = np.unique(of_item[::-1], return_index=True)
                 uses = zip(numbers, indices[firsts], indices[::-1][from_end], strict=True)
                 for number, first, last in uses:
                     if is_whole[number]:
-                        yield _NeededShard(remote, shards[number].tar, int(first), int(last))
+                        yield _NeededShard(shards[number], cache, int(first), int(last))
 
     def _worth_fetching(self, subset: Subset, share: float, own: Array, read: Array) -> Array:
         """Return for each shard whether to fetch it whole.
@@ -161,13 +161,13 @@ class Prefetcher:
         `own` are the samples of this rank, `read` those of all ranks, and `share` is the part of a
         sample's bytes that is read.
         """
-        shards = subset.lookup.split.shards
+        shards = subset.split.shards
         own_counts, counts = (
             np.bincount(subset.shard_numbers(np.unique(samples)), minlength=len(shards))
             for samples in (own, read)
         )
         is_whole: Array = share * counts > np.array([shard.num_samples for shard in shards]) / 2
-        if not subset.lookup.store.can_cache(self._total_bytes):
+        if not subset.split.cache.takes(self._total_bytes):
             # Two ranks read a shard at opposite ends of the epoch, so each would fetch it.
             is_whole &= own_counts >= _MIN_OWN_SHARE * counts
         return is_whole
@@ -175,4 +175,4 @@ class Prefetcher:
 
 def _sizes(subset: Subset) -> list[int]:
     """Return the sizes of a subset's shards, largest first."""
-    return sorted((shard.tar.size for shard in subset.lookup.split.shards), reverse=True)
+    return sorted((shard.size for shard in subset.split.shards), reverse=True)

@@ -6,12 +6,11 @@ They take a pass over the samples, whose result is kept in the cache folder.
 import json
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import lru_cache, partial
 
 import numpy as np
 
-from simshard.codec.checksums import checksum, checksum_of_json, to_json
+from simshard.codec.checksums import checksum_of_json, to_json
 from simshard.model.errors import DamageError, SampleError
 from simshard.model.ordering import steps_between
 from simshard.model.tree import Array
@@ -20,8 +19,6 @@ from simshard.reading.arrays.layout import Track
 from simshard.reading.arrays.opened import OpenSample
 from simshard.reading.arrays.reader import ArrayReader
 from simshard.reading.view import Subset, View
-from simshard.remote.cache import Cache, chosen_cache
-from simshard.remote.store import RemoteStore
 from simshard.store.catalog.moments import merge, moments_of
 from simshard.training.options import LoaderOptions
 
@@ -35,7 +32,7 @@ log = logging.getLogger("simshard")
 
 def identity(subset: Subset) -> str:
     """Return a checksum that is equal for the same samples, however often they were opened."""
-    tars = [shard.tar.xxh3 for shard in subset.lookup.split.shards]
+    tars = [shard.checksum for shard in subset.split.shards]
     return checksum_of_json([tars, subset.checksum_of_positions()])
 
 
@@ -51,36 +48,26 @@ def measure(subset: Subset, axes: Axes, may_skip: bool, steps: LoaderOptions | N
     With `steps`, they are those of the differences between the steps of such a loader's windows.
     """
     chosen = steps and [repr(steps.times), steps.time_range, steps.gap]
-    key = checksum_of_json(["statistics", identity(subset), sorted(axes.items()), chosen])
-    store = subset.lookup.store
-    cache = store.cache if isinstance(store, RemoteStore) else chosen_cache(*subset.cache)
-    if cache and (known := _cached(cache, key)) is not None:
-        return known
-    log.info("Reading %s for the statistics of %s.", counted(len(subset), "sample"), listed(axes))
-    tables: Tables = {path: [] for path in axes}
-    reader = ArrayReader(View((subset,)))
-    for index in range(len(subset)):
-        found = reader.attempt(0, index, partial(_of_sample, axes, steps))
-        if not isinstance(found, DamageError):
-            tables = {path: merged(own + found[path]) for path, own in tables.items()}
-        elif may_skip:
-            cache = None
-        else:
-            raise found
-    if cache:
-        text = to_json({path: [table.tolist() for table in own] for path, own in tables.items()})
-        cache.put(key, checksum(text).encode() + b"\n" + text)
-    return tables
+    skipped = []
 
+    def make() -> bytes:
+        samples = counted(len(subset), "sample")
+        log.info("Reading %s for the statistics of %s.", samples, listed(axes))
+        tables: Tables = {path: [] for path in axes}
+        reader = ArrayReader(View((subset,)))
+        for index in range(len(subset)):
+            found = reader.attempt(0, index, partial(_of_sample, axes, steps))
+            if not isinstance(found, DamageError):
+                tables = {path: merged(own + found[path]) for path, own in tables.items()}
+            elif may_skip:
+                skipped.append(index)
+            else:
+                raise found
+        return to_json({path: [table.tolist() for table in own] for path, own in tables.items()})
 
-def _cached(cache: Cache, key: str) -> Tables | None:
-    with suppress(OSError):
-        if file := cache.open(key):
-            with file:
-                xxh3, _, text = file.read().partition(b"\n")
-            if xxh3 == checksum(text).encode():
-                return {path: list(map(np.array, own)) for path, own in json.loads(text).items()}
-    return None
+    key = ["statistics", identity(subset), sorted(axes.items()), chosen]
+    text = subset.split.cache.remember(key, make, keep=lambda _: not skipped)
+    return {path: list(map(np.array, own)) for path, own in json.loads(text).items()}
 
 
 def _of_sample(axes: Axes, steps: LoaderOptions | None, sample: OpenSample) -> Tables:

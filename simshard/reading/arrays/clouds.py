@@ -31,7 +31,7 @@ from simshard.reading.arrays.points import READS_WHOLE, Draw
 from simshard.reading.arrays.reader import ArrayReader, Item, Request
 from simshard.reading.selection import Times, select_paths, select_steps
 from simshard.reading.view import View
-from simshard.store.lookup import raising
+from simshard.store.stored_split import raising
 
 Points = int | Mapping[str, int]
 

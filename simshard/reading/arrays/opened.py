@@ -14,7 +14,8 @@ from simshard.model.meshes.zone_view import ZoneView
 from simshard.model.tree import Array
 from simshard.reading.arrays.cache import MemoryCache
 from simshard.reading.arrays.layout import Layout, Series, Track
-from simshard.store.shard_reader import TRUSTED_BYTES, StoredSample
+from simshard.store.shard_bytes import TRUSTED_BYTES
+from simshard.store.shard_reader import StoredSample
 
 # Gives the array to read into, from its shape and dtype.
 Allocate = Callable[[tuple[int, ...], np.dtype[Any]], Array]

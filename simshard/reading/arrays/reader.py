@@ -15,7 +15,6 @@ from simshard.reading.arrays.layout import Layout, Place, Track
 from simshard.reading.arrays.opened import OpenSample, Steps
 from simshard.reading.arrays.points import Draw, Rows, choose_rows, read_rows
 from simshard.reading.view import View
-from simshard.store.lookup import Lookup, OpenLookup
 from simshard.store.shard_reader import StoredSample
 
 T = TypeVar("T")
@@ -60,11 +59,7 @@ class ArrayReader:
         self._described = MemoryCache[tuple[Description, Layout]](_DESCRIPTION_BYTES)
         self._derived = MemoryCache[Array](_DERIVED_BYTES)
         self._latest: dict[int, Layout] = {}
-        # The other kinds of lookup map their shards, or fetch them.
-        self._lookups = [
-            OpenLookup(own.store, own.split) if type(own) is Lookup else own
-            for own in (subset.lookup for subset in view.subsets)
-        ]
+        self._splits = [subset.split.keeping_open() for subset in view.subsets]
 
     def attempt(
         self, subset: int, index: int, work: Callable[[OpenSample], T], is_whole: bool = False
@@ -80,9 +75,9 @@ class ArrayReader:
         def load(stored: StoredSample) -> T:
             key = subset, position
             stored.description, layout = self._described.get(key, self._describe, subset, stored)
-            return work(OpenSample(stored, layout, self.view.subsets[subset].verify, self._derived))
+            return work(OpenSample(stored, layout, self._splits[subset].verify, self._derived))
 
-        return self._lookups[subset].attempt(position, load, is_whole)
+        return self._splits[subset].attempt(position, load, is_whole)
 
     def _describe(
         self, subset: int, stored: StoredSample
@@ -99,7 +94,7 @@ class ArrayReader:
             subset = self.view.subsets[number]
             missing = {path for path in own & subset.stats.keys() if subset.stats[path].dtypes}
             damage = []
-            for position in range(subset.lookup.starts[-1]):
+            for position in range(len(subset.split)):
                 if not missing:
                     break
                 layout = self._attempt_stored(number, position, lambda sample: sample.layout)
@@ -109,7 +104,7 @@ class ArrayReader:
                     found = {path for path in missing if layout.track(path)}
                     missing -= found
                     yield from ((path, layout) for path in found)
-            if len(damage) == subset.lookup.starts[-1] > 0:
+            if len(damage) == len(subset.split) > 0:
                 raise damage[0]
 
     def read(

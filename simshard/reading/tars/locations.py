@@ -113,7 +113,10 @@ class ShardFinder:
         store = self._store(base)
         for path in shards_among(retrying(store.files)):
             if path.startswith(inside):
-                asked, name = quote(path) if base.startswith("hf:") else path, f"{store.name}/{path}"
+                asked, name = (
+                    quote(path) if base.startswith("hf:") else path,
+                    f"{store.name}/{path}",
+                )
                 shard = OrdinaryShard(store, asked, f"{base}/{path}", name, self._cache)
                 yield path.removeprefix(inside), shard
 
