@@ -63,7 +63,7 @@ class Split(Sequence[Sample], Loadable):
 
     @cached_property
     def node_types(self) -> dict[str, str]:
-        """Internal: the CGNS type of each path in the whole dataset, and in those that are joined."""
+        """Internal: the CGNS type of each path in the whole dataset, and in any joined one."""
         subsets = reversed(self.view.subsets)
         return {path: label for own in subsets for path, label in own.split.node_types.items()}
 

@@ -63,7 +63,7 @@ def places_of(file: StoredFile) -> list[str]:
 
 
 class RemoteStore(Store):
-    """Reads the files under one URL. A subclass makes single requests, without retries or checks."""
+    """Reads the files under one URL. A subclass makes the requests, and never retries."""
 
     is_remote = True
 

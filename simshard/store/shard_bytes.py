@@ -1,6 +1,7 @@
 """Reads ranges of an open shard, exactly or not at all."""
 
 import os
+import weakref
 from collections.abc import Mapping, Sequence
 from io import FileIO, RawIOBase
 from typing import Any
@@ -30,15 +31,12 @@ class ShardBytes:
 
     def __init__(self, file: RawIOBase, closes: bool = False) -> None:
         self.file = file
-        self._closes = closes
         self._descriptor = file.fileno() if isinstance(file, FileIO) else None
         self._held: Held = {}
         self._owner: ShardBytes | None = None  # it keeps the file open
         self.is_parallel = self._descriptor is not None
-
-    def __del__(self) -> None:
-        if self._closes:
-            self.file.close()
+        if closes:
+            weakref.finalize(self, file.close)
 
     def holding(self, held: Held) -> "ShardBytes":
         """Return the same bytes, of which these ranges are taken from memory."""

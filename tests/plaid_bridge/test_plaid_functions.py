@@ -12,7 +12,7 @@ from samples import PRESSURE, arrays, assert_same, contents, sample
 
 import simshard
 from simshard.cli.commands.inspection import audit_dataset
-from simshard.store import lookup
+from simshard.store import stored_split
 from simshard.store.base import Store
 
 plaid = pytest.importorskip("plaid", reason="pyplaid is not installed")
@@ -144,7 +144,7 @@ def test_a_split_has_ids_and_keeps_a_bounded_number_of_indexes(out, monkeypatch)
     simshard.save_to_disk(out, sample, {"train": range(4)}, shard_size=1)
     opened = []
     real = Store.index
-    monkeypatch.setattr(lookup, "INDEXED_SAMPLES", 1)
+    monkeypatch.setattr(stored_split, "INDEXED_SAMPLES", 1)
     monkeypatch.setattr(Store, "index", lambda *a: opened.append(a[1]) or real(*a))
     split = simshard.init_from_disk(out)[0]["train"]
     assert split.ids.tolist() == [0, 1, 2, 3]

@@ -8,7 +8,7 @@ from networks import tar_bytes, tar_requests
 from samples import assert_same, sample
 
 import simshard
-from simshard.remote.cache import Cache
+from simshard.store.cache import Cache
 
 forks = pytest.mark.filterwarnings("ignore:This process.*is multi-threaded")
 
@@ -26,10 +26,6 @@ def root(tmp_path_factory):
 
 def entries(folder):
     return [path for path in folder.glob("*/*") if len(path.name) >= 32]
-
-
-def key(number):
-    return f"{number:02x}" * 16
 
 
 def read_all(url, **options):
@@ -80,14 +76,23 @@ def test_a_bad_transfer_is_not_kept(hub, root, tmp_path):
 def test_the_least_recently_used_go_first_and_other_files_never(tmp_path):
     cache = Cache(tmp_path, 1000)
     for number in range(3):
-        cache.put(key(number), bytes(300))
-        os.utime(tmp_path / key(number)[:2] / key(number), (number, number))
-    (tmp_path / "00" / "notes.txt").write_bytes(bytes(5000))
-    cache.open(key(0)).close()
-    cache.put(key(3), bytes(300))
-    cache.put(key(4), bytes(1001))
-    assert sorted(path.name for path in entries(tmp_path)) == [key(0), key(2), key(3)]
-    assert (tmp_path / "00" / "notes.txt").exists()
+        cache.remember(number, lambda: bytes(260))
+    (notes := entries(tmp_path)[0].with_name("notes.txt")).write_bytes(bytes(5000))
+    assert cache.recall(0) == bytes(260)
+    cache.remember(3, lambda: bytes(260))
+    assert cache.remember(4, lambda: bytes(1001)) == bytes(1001)
+    assert [number for number in range(5) if cache.recall(number)] == [0, 2, 3]
+    assert notes.exists()
+
+
+@pytest.mark.parametrize("spoil", [lambda data: data[:-1], lambda data: data + b"0", bytes.upper])
+def test_a_value_is_made_once_and_again_if_its_entry_is_damaged(tmp_path, spoil):
+    cache, values = Cache(tmp_path, 1000), iter([b"refused", b"first", b"second"])
+    assert cache.remember(["a", 1], values.__next__, keep=lambda _: False) == b"refused"
+    assert [cache.remember(["a", 1], values.__next__) for _ in range(2)] == [b"first"] * 2
+    (entry,) = entries(tmp_path)
+    entry.write_bytes(spoil(entry.read_bytes()))
+    assert [cache.remember(["a", 1], values.__next__) for _ in range(2)] == [b"second"] * 2
 
 
 @pytest.mark.parametrize("size", [1000, 200_000])
@@ -99,7 +104,7 @@ def test_a_cache_smaller_than_the_dataset_keeps_to_its_size(hub, root, tmp_path,
 
 def test_a_cache_that_cannot_be_written_costs_one_warning(hub, root, tmp_path, monkeypatch):
     warned = []
-    monkeypatch.setattr("simshard.remote.cache.log.warning", lambda *said: warned.append(said))
+    monkeypatch.setattr("simshard.store.cache.log.warning", lambda *said: warned.append(said))
     (tmp_path / "file").touch()
     read_all(hub.serve(root), cache=tmp_path / "file")
     assert len(warned) == 1
@@ -120,22 +125,23 @@ def in_processes(function, count):
 @forks
 def test_processes_share_it_within_its_size_and_what_a_dead_one_left_is_evicted(tmp_path):
     def die(_):
-        with Cache(tmp_path, 10_000).adding(key(255), 4000):
+        for _ in Cache(tmp_path, 10_000).copying("unfinished", 4000, [b"begun"]):
             os._exit(9)
 
     def churn(number):
         cache = Cache(tmp_path, 10_000)
         for turn in range(150):
-            mark = (number * 7 + turn) % 40
-            cache.put(key(mark), bytes([mark]) * 900)
-            if file := cache.open(key(mark // 2)):
+            key = (number * 7 + turn) % 40
+            list(cache.copying(key, 900, [bytes([key]) * 900]))
+            if file := cache.open(key // 2):
                 with file:
-                    assert file.read() == bytes([mark // 2]) * 900
+                    assert file.read() == bytes([key // 2]) * 900
 
-    assert (in_processes(die, 1), len(entries(tmp_path))) == ([9], 1)
+    assert in_processes(die, 1) == [9]
+    (unfinished,) = entries(tmp_path)
     assert in_processes(churn, 3) == [0, 0, 0]
     assert 0 < sum(path.stat().st_size for path in entries(tmp_path)) <= 10_000
-    assert not any(tmp_path.glob(f"ff/{key(255)}*"))
+    assert not unfinished.exists()
 
 
 @forks

@@ -16,10 +16,10 @@ from networks import skip_waits, tar_bytes, tar_requests
 from samples import arrays, assert_same, contents, flip, sample
 
 import simshard
-from simshard.remote import lookup
-from simshard.remote.openers import open_transport
-from simshard.remote.read_ahead import read_ahead
-from simshard.remote.transport import without_credentials
+from simshard.remote.openers import open_store
+from simshard.remote.store import without_credentials
+from simshard.store import stored_split
+from simshard.store.read_ahead import read_ahead
 
 SIDE, STEPS, COUNT = 50, 4, 9
 STEP_BYTES = SIDE * SIDE * 8
@@ -208,7 +208,7 @@ def test_reading_ahead_is_bounded_and_ends_with_its_consumer():
 
 @pytest.mark.parametrize("cut", [0, 512, 123_456])
 def test_a_cut_stream_goes_on_by_range(hub, root, cut, monkeypatch):
-    monkeypatch.setattr(lookup, "READ_AHEAD_BYTES", 1)
+    monkeypatch.setattr(stored_split, "READ_AHEAD_BYTES", 1)
     hub.fail("GET", r"\.tar", cut=cut, times=12 if cut else 3)
     assert_whole(train_at(hub.serve(root)))
     assert tar_bytes(hub) == sum(sizes(root))
@@ -327,7 +327,7 @@ def test_a_deleted_repository_is_an_error_even_where_damage_is_skipped(hub, root
 
 def test_threads_do_not_disturb_one_another_in_a_tar_archive(root, tmp_path):
     shutil.make_archive(tmp_path / "all", "tar", root, "data")
-    source = open_transport(f"tar://::{tmp_path}/all.tar", None, {}, False)
+    source = open_store(f"tar://::{tmp_path}/all.tar", None, {}, False)
     path, data = next(iter(contents(root, "data/*/*").items()))
 
     def is_right(start):
