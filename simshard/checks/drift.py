@@ -29,9 +29,9 @@ def find_drift(splits: Mapping[str, SplitManifest], rows: Iterable[Row]) -> list
     for row in rows:
         name = row["split"]
         own = {
-            each["path"]: each["dtype"]
-            for each in row["features"]
-            if each["dtype"] and (name in with_samples or each["kind"] == "field")
+            feature["path"]: feature["dtype"]
+            for feature in row["features"]
+            if feature["dtype"] and (name in with_samples or feature["kind"] == "field")
         }
         before = known.setdefault(name, {path: [dtype] for path, dtype in own.items()})
         for path, dtype in own.items():

@@ -13,7 +13,7 @@ from simshard.transforms.user_functions import GuardedSample, LoadedFunction, gl
 
 def load_checks(checks: Checks) -> list[LoadedFunction]:
     """Import the user's checks."""
-    return [LoadedFunction(each, "checks.functions") for each in checks.functions]
+    return [LoadedFunction(function, "checks.functions") for function in checks.functions]
 
 
 def rejections_of(sample: Sample, functions: Sequence[LoadedFunction]) -> Iterator[Reject]:

@@ -42,8 +42,8 @@ def _sizes(row: Mapping[str, Any]) -> dict[str, float]:
     owners = names_of(feature["path"] for feature in row["features"]).owners
     for feature in row["features"]:
         path = feature["path"]
-        is_parameter = path.startswith(f"{GLOBAL}/") and feature["finite"] <= row["steps"]
-        if feature["max"] is None or is_parameter:
+        is_single = path.startswith(f"{GLOBAL}/") and feature["finite"] <= row["steps"]
+        if feature["max"] is None or is_single:
             continue
         stem = owners[path].path if path in owners else path
         if size := max(abs(feature["min"]), abs(feature["max"])):

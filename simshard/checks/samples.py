@@ -13,6 +13,7 @@ from simshard.checks.failures import failing_rows
 from simshard.checks.rules import missing_features, rules_for
 from simshard.checks.summary import Summary
 from simshard.config.settings import Checks
+from simshard.model.feature_names import leaf_name
 from simshard.model.ordering import TIME_TOLERANCE
 from simshard.model.wording import counted, listed
 from simshard.store.catalog.rows import FeatureRow, Row
@@ -101,7 +102,7 @@ def check_samples(checks: Checks, samples: Sequence[tuple[Row, Summary]]) -> dic
     values, faults, runs = [], [], []
     for row, summary in samples:
         run = {"run": row["run"]}
-        paths = [each["path"] for each in (*row["features"], *summary["mesh_faults"])]
+        paths = [found["path"] for found in (*row["features"], *summary["mesh_faults"])]
         rules = rules_of(tuple(dict.fromkeys(paths)))
         for feature in row["features"]:
             path, limits = feature["path"], rules[feature["path"]]
@@ -110,7 +111,7 @@ def check_samples(checks: Checks, samples: Sequence[tuple[Row, Summary]]) -> dic
                     **run,
                     **{key: feature[key] for key in ("nan", "inf")},
                     **{key: _number(feature[key]) for key in ("min", "max")},
-                    "name": _leaf(path),
+                    "name": leaf_name(path),
                     "first_nan": summary["first_nan"].get(path, ""),
                     "first_inf": summary["first_inf"].get(path, ""),
                     "allow_nan": limits.allow_nan,
@@ -120,17 +121,17 @@ def check_samples(checks: Checks, samples: Sequence[tuple[Row, Summary]]) -> dic
                 }
             )
         for fault in summary["mesh_faults"]:
-            name, allowed = _leaf(fault["path"]), rules[fault["path"]].allow_any_size
+            name, allowed = leaf_name(fault["path"]), rules[fault["path"]].allow_any_size
             faults.append({**run, **fault, "name": name, "allow_any_size": allowed})
         present = [feature for feature in row["features"] if feature["dtype"]]
-        missing = missing_features(checks, row["split"], [each["path"] for each in present])
+        missing = missing_features(checks, row["split"], [feature["path"] for feature in present])
         runs.append(
             {
                 **run,
                 "split": row["split"],
                 "missing": ", ".join(f'"{name}"' for name in missing),
                 "present": listed(
-                    _leaf(each["path"]) for each in present if each["kind"] == "field"
+                    leaf_name(feature["path"]) for feature in present if feature["kind"] == "field"
                 ),
                 "last_time": _number(summary["last_time"]),
                 "end_time": _number(checks.end_time),
@@ -174,10 +175,6 @@ def _reason(failures: list[tuple[Check, Finding]]) -> str:
         problems.append(f"and {len(failures) - _MAX_FINDINGS} more")
     check, finding = failures[0]
     return f"{'; '.join(problems)}. {check.remedy.format_map(finding)}"
-
-
-def _leaf(path: str) -> str:
-    return path.rpartition("/")[2]
 
 
 def _number(value: float | None) -> float:

@@ -103,7 +103,7 @@ def _clear_earlier_export(path: Path) -> None:
     own = re.compile(
         rf"{re.escape(folder.name)}_\d+\.vt[us]|step_\d+(\.vtm|/step_\d+_\d+\.vt[us])?"
     )
-    names = (each.relative_to(folder).as_posix() for each in folder.rglob("*"))
+    names = (file.relative_to(folder).as_posix() for file in folder.rglob("*"))
     if not folder.is_dir() or folder.is_symlink() or not all(map(own.fullmatch, names)):
         raise UsageError(
             f"The blocks of {path.name} would go into {folder}, which is something else. "

@@ -104,7 +104,7 @@ class NameIndex:
 
     def nodes(self, name: str) -> list[str]:
         """Return the paths of the nodes, of any type, that end with a name."""
-        return _look_up(name, self._node_tails)
+        return [path for path in _look_up(name, self._by_tail) if path in self.types]
 
     def below(self, path: str) -> Iterator[str]:
         """Yield a path, and those of all the nodes below it."""
@@ -120,14 +120,10 @@ class NameIndex:
 
     @cached_property
     def vectors(self) -> dict[str, FieldPaths]:
-        """The vectors and tensors by path, with tensors after their rows.
-
-        Components form none if an array has its path.
-        """
-        arrays = dict.fromkeys(path for path, label in self.types.items() if label == _ARRAY)
+        """The vectors and tensors by path. Components form none if an array has its path."""
         found: dict[str, FieldPaths] = {}
-        for vector in (*_numbered_vectors(arrays), *_lettered_vectors(arrays)):
-            if vector.path not in arrays:
+        for vector in self._groups:
+            if self.types.get(vector.path) != _ARRAY:
                 found.setdefault(vector.path, vector)
         return found
 
@@ -137,17 +133,20 @@ class NameIndex:
         return {path: vector for vector in self.vectors.values() for path in vector.arrays}
 
     @cached_property
+    def _groups(self) -> list[FieldPaths]:
+        """Each set of components, with tensors after their rows."""
+        arrays = dict.fromkeys(path for path, label in self.types.items() if label == _ARRAY)
+        return [*_numbered_vectors(arrays), *_lettered_vectors(arrays)]
+
+    @cached_property
     def _fields(self) -> dict[str, FieldPaths]:
         arrays = (path for path, label in self.types.items() if label == _ARRAY)
         return {path: FieldPaths(path, (path,)) for path in arrays} | self.vectors
 
     @cached_property
-    def _field_tails(self) -> dict[str, list[str]]:
-        return _grouped((tail, path) for path in self._fields for tail in _tails(path))
-
-    @cached_property
-    def _node_tails(self) -> dict[str, list[str]]:
-        return _grouped((tail, path) for path in self.types for tail in _tails(path))
+    def _by_tail(self) -> dict[str, list[str]]:
+        paths = [*self.types, *(path for path in self.vectors if path not in self.types)]
+        return _grouped((tail, path) for path in paths for tail in _tails(path))
 
     @cached_property
     def _fields_by_zone(self) -> dict[str, list[str]]:
@@ -163,10 +162,10 @@ class NameIndex:
         return _grouped((path.rpartition("/")[0], path) for path in self.types if "/" in path)
 
     def _named(self, name: str) -> list[FieldPaths]:
-        paths = [name] if name in self._fields else _look_up(name, self._field_tails)
-        if not paths and "/" in name:
+        paths = [name] if name in self._fields else _look_up(name, self._by_tail)
+        if "/" in name and self._fields.keys().isdisjoint(paths):
             paths = _look_up(name, self._fields_by_zone)
-        found = [self._fields[path] for path in paths]
+        found = [self._fields[path] for path in paths if path in self._fields]
         return [field for field in found if not field.is_lettered] or found
 
     def _fitting(self, pattern: str) -> list[FieldPaths]:
@@ -174,8 +173,10 @@ class NameIndex:
         fits = {path for path in self._fields if fits_pattern(pattern, *_folder_and_leaf(path))}
         fits = {path for path in fits if not self._fields[path].is_lettered} or fits
         found = {path: self._fields[path] for path in fits - self.vectors.keys()}
-        for vector in self.vectors.values():
-            if vector.path in fits or fits.issuperset(vector.arrays):
+        for vector in self._groups:
+            # An array of the vector's name that fits too leaves the components apart.
+            is_named = vector.path in fits
+            if self._fields[vector.path] is vector if is_named else fits.issuperset(vector.arrays):
                 found |= dict.fromkeys(vector.arrays, vector)
         return list(dict.fromkeys(found[path] for path in self._fields if path in found))
 

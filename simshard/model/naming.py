@@ -43,22 +43,22 @@ def _in_ascii(character: str) -> str:
 def with_cgns_names(node: Node) -> Node:
     """Return a copy of the tree with names that fit. `OriginalName` keeps any that changed."""
     own_name, value, nodes, label = node
-    below = [with_cgns_names(each) for each in nodes]
+    copies = [with_cgns_names(below) for below in nodes]
     # Names that need no change are served first, and CGNS's own nodes before any array.
     taken = set()
-    for each in sorted(below, key=lambda n: (cgns_name(n[0]) != n[0], n[3] in _NAMED_BY_USERS)):
-        name, repeat = cgns_name(each[0]), 1
+    for below in sorted(copies, key=lambda n: (cgns_name(n[0]) != n[0], n[3] in _NAMED_BY_USERS)):
+        name, repeat = cgns_name(below[0]), 1
         while name in taken:
             repeat += 1
-            name = cgns_name(f"{each[0]}~{repeat}")
+            name = cgns_name(f"{below[0]}~{repeat}")
         taken.add(name)
-        if name != each[0]:
-            if not child(each, "OriginalName"):
-                each[2].append(text_node("OriginalName", printable(each[0])))
-            each[0] = name
+        if name != below[0]:
+            if not child(below, "OriginalName"):
+                below[2].append(text_node("OriginalName", printable(below[0])))
+            below[0] = name
     if own_name == "BCRegionName":
         value = as_characters(cgns_name(as_text(value)))
-    return [own_name, value, below, label]
+    return [own_name, value, copies, label]
 
 
 def parameter_name(name: str) -> str:

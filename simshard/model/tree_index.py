@@ -1,22 +1,15 @@
 """`TreeIndex`, which finds the nodes that a name stands for in one time step."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from simshard.model.feature_names import FieldPaths, is_global, names_of
 from simshard.model.tree import Node
 
-
-class _Position(NamedTuple):
-    """Where a node was when it was indexed."""
-
-    node: Node
-    name: str
-    holder: Node
-    number: int
-    num_siblings: int
-    above: "_Position | None"
+# A node, its name, its holder, its number there, the holder's size and the holder's own position.
+# It is a plain tuple, since a named one would double the time to index a tree.
+_Position = tuple[Node, str, Node, int, int, Any]
 
 
 class TreeIndex:
@@ -27,7 +20,7 @@ class TreeIndex:
         self._positions: dict[str, _Position] = {}
         self._sizes: list[tuple[Node, int]] = []
         self._visit(tree, "", None)
-        self.names = names_of({path: at.node[3] for path, at in self._positions.items()})
+        self.names = names_of({path: at[0][3] for path, at in self._positions.items()})
 
     def _visit(self, holder: Node, folder: str, above: _Position | None) -> None:
         size = len(holder[2])
@@ -35,7 +28,7 @@ class TreeIndex:
             self._sizes.append((holder, size))
         for number, node in enumerate(holder[2]):
             path = folder + node[0]
-            at = self._positions[path] = _Position(node, node[0], holder, number, size, above)
+            at = self._positions[path] = node, node[0], holder, number, size, above
             if node[2]:
                 self._visit(node, path + "/", at)
 
@@ -60,16 +53,18 @@ class TreeIndex:
 
     def is_readable(self, field: FieldPaths) -> bool:
         """Return whether a field is one node, or has components that are arrays of one shape."""
+        if not field.shape:
+            return True
         shapes = {None if node[1] is None else np.shape(node[1]) for node in self.nodes(field)}
-        return not field.shape or (len(shapes) == 1 and None not in shapes)
+        return len(shapes) == 1 and None not in shapes
 
     def nodes(self, field: FieldPaths) -> list[Node]:
         """Return the node of an array, or those of a vector's components."""
-        return [self._positions[path].node for path in field.arrays]
+        return [self._positions[path][0] for path in field.arrays]
 
     def holder(self, field: FieldPaths) -> Node:
         """Return the node above a field's own."""
-        return self._positions[field.arrays[0]].holder
+        return self._positions[field.arrays[0]][2]
 
 
 def _is_unmoved(at: _Position | None) -> bool:

@@ -24,7 +24,7 @@ _BINS = 24
 _FAR = 50
 
 
-class Variable(NamedTuple):
+class ChartVariable(NamedTuple):
     """A number that each sample has. NaN stands for none."""
 
     name: str
@@ -67,7 +67,7 @@ def histograms(columns: Mapping[str, Array], splits: Sequence[Array]) -> bytes:
     return to_png(to_image(figure))
 
 
-def scatter(across: Variable, up: Variable, splits: Sequence[Array]) -> bytes:
+def scatter(across: ChartVariable, up: ChartVariable, splits: Sequence[Array]) -> bytes:
     """Return a PNG of one variable against another, with a cross for each quarantined run.
 
     A run that lacks the value of `up` is on the lower edge, and one far from the rest on an edge. A
@@ -81,7 +81,7 @@ def scatter(across: Variable, up: Variable, splits: Sequence[Array]) -> bytes:
     drawable = (abs(across.values) < MAX_MAGNITUDE) & (abs(up.values) < MAX_MAGNITUDE) & ~is_far
     largest = np.clip(6000 / max(drawable.sum(), 1), 5, 44)
     # The small splits go on top and are drawn smaller, so that points on a grid hide no others.
-    pairs = sorted(zip(splits, colours(len(splits)), strict=True), key=lambda each: -each[0].sum())
+    pairs = sorted(zip(splits, colours(len(splits)), strict=True), key=lambda pair: -pair[0].sum())
     for order, (mask, colour) in enumerate(pairs):
         rows = np.flatnonzero(mask & drawable)
         rows = rows[some_of(len(rows), _MAX_POINTS)]
@@ -139,7 +139,7 @@ def _histogram(axes: Axes, values: Array, splits: Sequence[Array]) -> None:
 def _mark(axes: Axes, groups: list[tuple[Array, Array, str, str]]) -> None:
     """Draw marks by their places, colour and marker. Those that lie far out go on an edge."""
     places = [np.column_stack([across, up])[np.isfinite(across)] for across, up, _, _ in groups]
-    places = [each[:_MAX_POINTS].clip(-MAX_MAGNITUDE, MAX_MAGNITUDE) for each in places]
+    places = [values[:_MAX_POINTS].clip(-MAX_MAGNITUDE, MAX_MAGNITUDE) for values in places]
     marks = np.concatenate(places)
     usual = axes.dataLim.get_points()
     axes.autoscale_view()

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from simshard.drawing.statistics import OUTLIER_DISTANCE, FieldStatistics, distances, noise_level
+from simshard.model.feature_names import NameIndex, names_of
 from simshard.model.handoffs import Quarantined
 from simshard.model.manifest import Manifest
 from simshard.model.tree import GLOBAL, Array
-from simshard.report.charts import Variable
+from simshard.report.charts import ChartVariable
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
 
@@ -56,7 +57,7 @@ class Findings:
         self.positions: list[int] = table["position"].to_pylist()
         self.split_of: list[str] = table["split"].to_pylist()
         self.splits = {
-            name: np.array([each == name for each in self.split_of], bool)
+            name: np.array([split == name for split in self.split_of], bool)
             for name in manifest.splits
         }
         self.statistics = FieldStatistics(table["features"])
@@ -69,34 +70,36 @@ class Findings:
                     self.texts[name][value, self.split_of[row]] += 1
                 else:
                     numbers[name][row] = value
-        self.parameters: list[Variable] = []
-        self.results: list[Variable] = []
+        self.parameters: list[ChartVariable] = []
+        self.results: list[ChartVariable] = []
+        names = names_of(f"{GLOBAL}/{name}" for name in numbers)
         for name, values in numbers.items():
             own = [entry.numbers.get(name, np.nan) for entry in quarantined.values()]
-            kind = self.results if self._is_result(name, manifest) else self.parameters
-            kind.append(Variable(name, values, np.array(own, float)))
+            kind = self.results if self._is_result(name, names, manifest) else self.parameters
+            kind.append(ChartVariable(name, values, np.array(own, float)))
         self.field_paths = [
             path
             for path in self.statistics.field_paths
             if path.removeprefix(f"{GLOBAL}/") not in numbers
         ]
 
-    def _is_result(self, name: str, manifest: Manifest) -> bool:
+    def _is_result(self, name: str, names: NameIndex, manifest: Manifest) -> bool:
         """Go by the problem definitions, or else by having a history or a result's usual name."""
+        path = f"{GLOBAL}/{name}"
         for role in ("output_features", "input_features"):
             for definition in manifest.metadata.problem_definitions.values():
-                if any(each in (name, f"{GLOBAL}/{name}") for each in definition.get(role) or ()):
+                if any(path in names.arrays(given) for given in definition.get(role) or ()):
                     return role == "output_features"
-        has_history = f"{GLOBAL}/{name}_history" in self.statistics.columns
+        has_history = f"{path}_history" in self.statistics.columns
         return has_history or bool(_NAME_OF_A_RESULT.search(name))
 
-    def noise_in(self, result: Variable) -> float:
+    def noise_in(self, result: ChartVariable) -> float:
         """Return the size up to which a result is only rounding."""
         return noise_level(np.nanmin(result.values), np.nanmax(result.values), self._largest_result)
 
     @cached_property
     def _largest_result(self) -> float:
-        return max(float(np.nanmedian(abs(each.values))) for each in self.results)
+        return max(float(np.nanmedian(abs(result.values))) for result in self.results)
 
     def _least_deviation(self, path: str) -> float:
         """Return the deviation that stands in where samples agree more closely than that."""
@@ -118,8 +121,8 @@ class Findings:
             for statistic, values in self.statistics.columns[path]._asdict().items()
         ]
         columns += [
-            (f"{GLOBAL}/{each.name}", OF_A_RESULT, each.values, self.noise_in(each))
-            for each in self.results
+            (f"{GLOBAL}/{result.name}", OF_A_RESULT, result.values, self.noise_in(result))
+            for result in self.results
         ]
         worst: dict[int, Outlier] = {}
         for path, statistic, values, rounding in columns:

@@ -17,16 +17,16 @@ from simshard.model.reports import KnownDamage, Report
 from simshard.model.wording import display_path, format_bytes, format_number
 from simshard.report import charts, sections
 from simshard.report.findings import Findings
-from simshard.report.samples import Samples
+from simshard.report.samples import SampleDrawer
 from simshard.report.wrapping import wrapped
 from simshard.store.catalog.schema import dataset_schema
 from simshard.store.history import list_versions
 from simshard.store.integrity.damage import note_damage
 from simshard.store.local import LocalStore
 from simshard.store.state.known_damage import known_damage
-from simshard.store.state.ledger import read_ledger, rejections
+from simshard.store.state.ledger import LEDGER, rejections
 from simshard.store.state.recipe_status import recipe_status
-from simshard.store.state.saved_settings import saved_recipes
+from simshard.store.state.saved_settings import SETTINGS
 
 _MAX_ROWS = 200
 
@@ -62,13 +62,16 @@ def write_report(dataset: Path, output: Path | None) -> WrittenReport:
 
 def _template_context(folder: LocalStore, manifest: Manifest) -> dict[str, Any]:
     """Return the tables, charts and pictures that the template shows."""
-    quarantined = read_ledger(folder).quarantined
+    quarantined = LEDGER.read(folder).quarantined
     found = Findings(folder, manifest, quarantined)
-    samples, outliers = Samples(folder, manifest, found), found.outliers()
+    samples, outliers = SampleDrawer(folder, manifest, found), found.outliers()
 
-    def ranges(variables: list[charts.Variable]) -> dict[str, list[str]]:
+    def ranges(variables: list[charts.ChartVariable]) -> dict[str, list[str]]:
         masks = found.splits.values()
-        return {each.name: [_range(each.values[mask]) for mask in masks] for each in variables}
+        return {
+            variable.name: [_range(variable.values[mask]) for mask in masks]
+            for variable in variables
+        }
 
     return {
         "found": found,
@@ -86,14 +89,14 @@ def _template_context(folder: LocalStore, manifest: Manifest) -> dict[str, Any]:
         "outlier_distance": OUTLIER_DISTANCE,
         "drawn_outliers": samples.outliers(outliers),
         "quarantined": rejections(quarantined),
-        "was_ingested": bool(saved_recipes(folder)),
+        "was_ingested": bool(SETTINGS.read(folder).sources),
         "status": recipe_status(folder, manifest),
         "versions": list_versions(folder, manifest),
         "damage": _damage(folder, manifest, samples),  # last, after all reading
     }
 
 
-def _damage(folder: LocalStore, manifest: Manifest, samples: Samples) -> KnownDamage:
+def _damage(folder: LocalStore, manifest: Manifest, samples: SampleDrawer) -> KnownDamage:
     """Record the damage that reading the samples has met, and return all that is known."""
     if samples.errors and (found := note_damage(folder, *samples.errors.values())).damage:
         return found

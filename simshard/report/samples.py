@@ -28,7 +28,7 @@ class DrawnSample(NamedTuple):
     drawing: Drawing
 
 
-class Samples:
+class SampleDrawer:
     """Draws samples by their rows in the findings.
 
     A damaged one gets a sentence instead, and its error goes into `errors`, by row.
@@ -57,7 +57,9 @@ class Samples:
         if not self._painter:
             return []
         drawn = []
-        for row, path, statistic, value, median in (each[1:] for each in outliers[:_MAX_OUTLIERS]):
+        for row, path, statistic, value, median in (
+            outlier[1:] for outlier in outliers[:_MAX_OUTLIERS]
+        ):
             remark = (
                 f": the {statistic} of {leaf_name(path)} is {format_number(value)}, "
                 f"and usually {format_number(median)}"

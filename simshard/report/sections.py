@@ -12,9 +12,10 @@ from simshard.drawing.fields import rank
 from simshard.drawing.statistics import MIN_SAMPLES_FOR_OUTLIERS, any_zone
 from simshard.model.feature_names import leaf_name
 from simshard.model.manifest import Schema
+from simshard.model.meshes.zone_view import SOLUTION_TYPES
 from simshard.model.wording import counted, listed
 from simshard.report import charts
-from simshard.report.charts import Variable
+from simshard.report.charts import ChartVariable
 from simshard.report.findings import Findings
 
 _MAX_CHARTS = 24
@@ -31,24 +32,29 @@ class Chart(NamedTuple):
     png: bytes
 
 
-class Section(NamedTuple):
+class ReportSection(NamedTuple):
     """Some charts, and sentences about them."""
 
     charts: list[Chart]
     notes: list[str]
 
 
-def coverage(found: Findings) -> Section:
+def coverage(found: Findings) -> ReportSection:
     """Chart the histogram of each parameter that varies."""
     varying, masks = _varying(found.parameters), list(found.splits.values())
     drawn = [
-        Chart(f"Histogram of {each.name}", charts.histograms({each.name: each.values}, masks))
-        for each in varying[:_MAX_CHARTS]
+        Chart(
+            f"Histogram of {variable.name}",
+            charts.histograms({variable.name: variable.values}, masks),
+        )
+        for variable in varying[:_MAX_CHARTS]
     ]
-    return Section(drawn, _named("No chart for", (each.name for each in varying[_MAX_CHARTS:])))
+    return ReportSection(
+        drawn, _named("No chart for", (variable.name for variable in varying[_MAX_CHARTS:]))
+    )
 
 
-def pairs(found: Findings) -> Section:
+def pairs(found: Findings) -> ReportSection:
     """Chart the parameters against each other, which shows the gaps in a design."""
     varying = _varying(found.parameters)
     chosen, notes = list(combinations(varying, 2)), []
@@ -57,27 +63,31 @@ def pairs(found: Findings) -> Section:
         notes = [
             f"{len(varying):,} parameters vary, which is too many to show every pair. Each is "
             "shown against the next.",
-            *_named("No chart for", (each.name for each in varying[_MAX_CHARTS + 1 :])),
+            *_named("No chart for", (variable.name for variable in varying[_MAX_CHARTS + 1 :])),
         ]
-    return Section([_scatter(found, *pair) for pair in chosen], notes)
+    return ReportSection([_scatter(found, *pair) for pair in chosen], notes)
 
 
-def results(found: Findings) -> Section:
+def results(found: Findings) -> ReportSection:
     """Chart each result against the parameters. Without results, the fields' peaks stand in."""
     if len(found.runs) < 2:
-        return Section([], ["It takes at least two samples to see how a result varies."])
+        return ReportSection([], ["It takes at least two samples to see how a result varies."])
     parameters, notes = _varying(found.parameters), []
     shown = _varying(found.results)
-    noise = [each.name for each in shown if np.nanmax(abs(each.values)) < found.noise_in(each)]
+    noise = [
+        variable.name
+        for variable in shown
+        if np.nanmax(abs(variable.values)) < found.noise_in(variable)
+    ]
     shown = sorted(
-        (each for each in shown if each.name not in noise),
-        key=lambda each: not re.fullmatch("c_?[dl]|drag|lift", each.name, re.I),
+        (variable for variable in shown if variable.name not in noise),
+        key=lambda variable: not re.fullmatch("c_?[dl]|drag|lift", variable.name, re.I),
     )
     if not shown and (shown := _varying(_field_results(found))[: 2 * _FIELDS_AS_RESULTS]):
         notes.append("No single number is known as a result, so the fields' statistics stand in.")
     if not parameters or not shown:
         lacking = "result" if parameters else "numeric parameter"
-        return Section([], [f"No {lacking} varies from sample to sample."])
+        return ReportSection([], [f"No {lacking} varies from sample to sample."])
     count = min(len(parameters), _PARAMETERS_OF_A_RESULT)
     if count < len(parameters):
         notes.append(
@@ -90,15 +100,15 @@ def results(found: Findings) -> Section:
         for result in shown[:limit]
         for parameter in _most_related(parameters, result, count)
     ]
-    notes += _named("No chart for", (each.name for each in shown[limit:]))
+    notes += _named("No chart for", (variable.name for variable in shown[limit:]))
     notes += _named("Zero but for rounding:", noise)
-    is_placed = np.isfinite([each.quarantined for each in parameters]).any(axis=0)
+    is_placed = np.isfinite([variable.quarantined for variable in parameters]).any(axis=0)
     if unplaced := int((~is_placed).sum()):
         notes.append(f"{counted(unplaced, 'run')} in quarantine had no parameters to be marked at.")
-    return Section(drawn, notes)
+    return ReportSection(drawn, notes)
 
 
-def fields(found: Findings, schema: Schema, walls: set[str]) -> Section:
+def fields(found: Findings, schema: Schema, walls: set[str]) -> ReportSection:
     """Chart the statistics of the fields that differ between samples. `walls` are their paths."""
     statistics, masks = found.statistics, list(found.splits.values())
     zero = [path for path in found.field_paths if statistics.is_zero(path)]
@@ -108,7 +118,7 @@ def fields(found: Findings, schema: Schema, walls: set[str]) -> Section:
     groups: dict[str, list[str]] = {"domain": [], "wall": [], "other": []}
     for path in _by_rank(set(found.field_paths) - {*zero, *same}, found):
         holder = holders.get(any_zone(path))
-        is_whole = holder and holder.type in ("FlowSolution_t", "DiscreteData_t")
+        is_whole = holder and holder.type in SOLUTION_TYPES
         groups["wall" if any_zone(path) in walls else "domain" if is_whole else "other"].append(
             path
         )
@@ -126,7 +136,7 @@ def fields(found: Findings, schema: Schema, walls: set[str]) -> Section:
         *_named("Zero everywhere, but for rounding:", zero),
         *_named("With the same statistics in every sample:", same),
     ]
-    return Section(drawn, notes)
+    return ReportSection(drawn, notes)
 
 
 def outlier_notes(found: Findings, has_outliers: bool) -> list[str]:
@@ -143,8 +153,12 @@ def outlier_notes(found: Findings, has_outliers: bool) -> list[str]:
     return notes
 
 
-def _varying(variables: Iterable[Variable]) -> list[Variable]:
-    return [each for each in variables if np.nanmin(each.values) < np.nanmax(each.values)]
+def _varying(variables: Iterable[ChartVariable]) -> list[ChartVariable]:
+    return [
+        variable
+        for variable in variables
+        if np.nanmin(variable.values) < np.nanmax(variable.values)
+    ]
 
 
 def _named(start: str, names: Iterable[str]) -> list[str]:
@@ -152,22 +166,24 @@ def _named(start: str, names: Iterable[str]) -> list[str]:
     return [f"{start} {listed(own, _MAX_LISTED)}."] if (own := list(names)) else []
 
 
-def _scatter(found: Findings, across: Variable, up: Variable) -> Chart:
+def _scatter(found: Findings, across: ChartVariable, up: ChartVariable) -> Chart:
     png = charts.scatter(across, up, list(found.splits.values()))
     return Chart(f"{up.name} against {across.name}", png)
 
 
-def _most_related(parameters: list[Variable], result: Variable, count: int) -> list[Variable]:
+def _most_related(
+    parameters: list[ChartVariable], result: ChartVariable, count: int
+) -> list[ChartVariable]:
     """Return the `count` parameters that have most to do with a result, in their own order."""
     if len(parameters) <= count:
         return parameters
-    ranks = pd.DataFrame(dict(enumerate(each.values for each in parameters))).rank()
+    ranks = pd.DataFrame(dict(enumerate(variable.values for variable in parameters))).rank()
     with np.errstate(all="ignore"):
         strengths = ranks.corrwith(pd.Series(result.values).rank()).abs().fillna(0)
     return [parameters[index] for index in sorted(strengths.nlargest(count).index)]
 
 
-def _field_results(found: Findings) -> Iterable[Variable]:
+def _field_results(found: Findings) -> Iterable[ChartVariable]:
     """Yield the greatest magnitude and the mean of each field, the main ones first."""
     none = np.full(found.num_quarantined, np.nan)
     taken = set()
@@ -178,7 +194,7 @@ def _field_results(found: Findings) -> Iterable[Variable]:
         taken.add(name)
         for title, values in ((f"max |{name}|", columns.sizes), (f"mean {name}", columns.mean)):
             if np.nanmax(values) - np.nanmin(values) > found.statistics.rounding(path):
-                yield Variable(title, values, none)
+                yield ChartVariable(title, values, none)
 
 
 def _is_always_the_same(found: Findings, path: str) -> bool:

@@ -25,8 +25,8 @@ class Batch:
 
     Get one from a `Loader`; the constructor is not public. `batch[name]` is `batch.arrays[name]`,
     and `len(batch)` is the number of items. The dicts below have paths as keys, and also take any
-    unambiguous tail of a path. `batch["U"]` is a new array with the components `U_0`, `U_1` and so
-    on along its last axis.
+    name that a `Sample` takes. `batch["U"]` is a new array with a vector's components along its
+    last axis.
 
     `points`, `edge_index` and `node_types` read the mesh when they are first asked for, whether or
     not it is among the features.
@@ -281,7 +281,7 @@ class Batch:
             x = nodes.usable(batch.inputs, kinds, ())
         elif x is None:
             x = nodes.usable(batch.arrays, ["field"], y)
-        return data.Batch.from_data_list([data.Data(**each) for each in nodes.graphs(x, y)])
+        return data.Batch.from_data_list([data.Data(**graph) for graph in nodes.graphs(x, y)])
 
     def _nodes(self) -> Nodes:
         if self.samples:
@@ -335,7 +335,7 @@ class Batch:
 
         batch = converted(self, moved)
         batch.context.float_dtype = dtype or batch.context.float_dtype
-        return TensorBatch(**{each.name: getattr(batch, each.name) for each in fields(batch)})
+        return TensorBatch(**{own.name: getattr(batch, own.name) for own in fields(batch)})
 
     def __repr__(self) -> str:
         shapes = (f"{path.rpartition('/')[2]}: {tuple(self[path].shape)}" for path in self)
@@ -385,7 +385,7 @@ def _converted(value: Any, convert: Callable[[Any], Any], done: dict[int, Any]) 
         own = {e.name: _converted(getattr(value, e.name), convert, done) for e in fields(value)}
         return replace(value, **own)
     if isinstance(value, dict):
-        return type(value)({key: _converted(each, convert, done) for key, each in value.items()})
+        return type(value)({key: _converted(own, convert, done) for key, own in value.items()})
     if id(value) not in done:
         done[id(value)] = convert(value) if hasattr(value, "shape") else value
     return done[id(value)]

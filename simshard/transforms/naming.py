@@ -1,10 +1,10 @@
 """Finds the patches and zones that the names in a transform's settings stand for."""
 
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from simshard.model.errors import SampleError
+from simshard.model.feature_names import fits_pattern
 from simshard.model.meshes.patches import INTERFACE, Patch, patches_of
 from simshard.model.meshes.zone_view import ZoneView
 from simshard.model.naming import cgns_name
@@ -23,7 +23,7 @@ def named_in(zones: list[ZoneView], names: Sequence[str]) -> list[Named]:
 
     A name is that of a patch, of its family, or else of a zone.
     """
-    patches = [[each for each in patches_of(zone) if each.kind != INTERFACE] for zone in zones]
+    patches = [[patch for patch in patches_of(zone) if patch.kind != INTERFACE] for zone in zones]
     chosen: list[dict[int, Patch]] = [{} for _ in zones]
     whole: set[int] = set()
     for name in names:
@@ -35,7 +35,9 @@ def named_in(zones: list[ZoneView], names: Sequence[str]) -> list[Named]:
         ]
         named_zones = {number for number, zone in enumerate(zones) if _matches(name, zone.name)}
         if not hits and not named_zones:
-            known = [label for own in patches for each in own for label in (each.name, each.family)]
+            known = [
+                label for own in patches for patch in own for label in (patch.name, patch.family)
+            ]
             known = list(dict.fromkeys([*filter(None, known), *(zone.name for zone in zones)]))
             raise SampleError(
                 f'it has no patch or zone "{name}".{did_you_mean(name, known)} '
@@ -52,6 +54,6 @@ def named_in(zones: list[ZoneView], names: Sequence[str]) -> list[Named]:
 
 
 def _matches(pattern: str, *names: str) -> bool:
-    # Brackets stand for themselves, as in `fields`.
-    literal = pattern.replace("[", "[[]")
-    return any(fnmatchcase(name, literal) or name == cgns_name(pattern) for name in names if name)
+    return any(
+        fits_pattern(pattern, "", name) or name == cgns_name(pattern) for name in names if name
+    )

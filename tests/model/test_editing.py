@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from batches import whole
 from meshes import read_noting, unpacked
 from samples import assert_same, sample
 from shapes import box, one_cell, sample_of
@@ -68,6 +69,68 @@ def test_a_vector_is_read_set_and_deleted_whole(case):
     assert "ramp/U" in made
     with pytest.raises(KeyError, match='no feature "CellCenterFields/U"'):
         del made["CellCenterFields/U"]
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("k", (125,)),
+        ("boundary/k", (64,)),
+        ("Base_3_3/boundary/k", (125, 3)),
+        ("boundary/k", (16,)),
+        ("floor/T", (16,)),
+        ("boundary/T", (125,)),
+        ("boundary/Δp", (64, 2)),
+        ("boundary/a_tensor_whose_name_is_too_long_for_cgns", (64, 2, 2)),
+        ("k", (64, 2, 2, 2)),
+        ("floor", (1,)),
+        ("Global/k", (7,)),
+    ],
+)
+def test_what_is_assigned_by_a_name_is_read_replaced_and_deleted_by_it(name, shape, out):
+    mesh = box()
+    mesh.name = "boundary"
+    made, value = sample_of(mesh), np.random.default_rng(0).random(shape)
+    for own in (value, 2 * value):
+        made[name] = own
+        assert np.array_equal(made[name], own)
+    simshard.save_to_disk(out, lambda _: made, {"train": [0]})
+    train = simshard.open_dataset(out)["train"]
+    assert np.array_equal(train.read(0, [name])[name], 2 * value)
+    assert np.array_equal(whole(train, features=[name])[name][0], 2 * value)
+    before = made.features
+    del made[name]
+    assert len(before) - len(made.features) == np.prod(shape[1:])
+
+
+def test_a_name_never_replaces_a_field_other_than_the_one_that_it_gives(case):
+    made = read_noting(case)[0]
+    with pytest.raises(SampleError, match="cannot replace Base_3_3/Zone/CellCenterFields/p"):
+        made["p", 48] = made["inlet/p", 48][:1].repeat(len(made["ramp/p", 48]))
+    both = sample_of(box())
+    both["CellCenterFields/T"] = np.zeros(64)
+    with pytest.raises(KeyError, match="could be any of"):
+        both["T"] = np.ones(64)
+
+
+def test_a_lettered_vector_is_set_in_its_own_components():
+    made = sample_of(box(), force_x=1.0, force_y=2.0)
+    made["Ux"], made["Uy"] = np.ones(125), np.zeros(125)
+    features = made.features
+    made["U"], made["force"] = made["U"] + 1, made["force"][::-1]
+    assert (made.features, made["Ux"][0], made["Uy"][0]) == (features, 2, 1)
+    assert (made["force_x"].tolist(), made["force_y"].tolist()) == ([2], [1])
+    made["U"] = np.hypot(made["Ux"], made["Uy"])
+    assert (made["U"].shape, made["Ux"][0]) == ((125,), 2)
+    del made["force"]
+    assert "force_y" not in made
+
+
+def test_arrays_of_other_shapes_are_no_components_and_are_not_replaced():
+    made = sample_of(box(), x_0=[1.0, 2.0], x_1=[3.0])
+    assert "x" not in made
+    made["x"] = 4.0
+    assert (made["x"], made["x_1"]) == (4, 3)
 
 
 def test_a_parameter_is_not_lost_to_a_field_of_its_name():

@@ -9,12 +9,13 @@ import campaigns
 import numpy as np
 import pytest
 from in_process import invoke
+from meshes import read_noting
 from samples import HOSTILE, PRESSURE, flip, sample, write_run, write_runs
 
 import simshard
 from simshard import Sample
 from simshard.model.tree import child
-from simshard.report import charts, sections
+from simshard.report import charts
 from simshard.report.page import write_report
 
 SPLITS = ("train", "validation", "test", "test_out_of_distribution")
@@ -173,14 +174,23 @@ def test_a_sweeps_results_are_charted_with_its_quarantined_runs(init, runs, figu
     assert "p on the walls" in described(found["Samples"])
 
 
-def test_the_walls_get_charts_however_many_fields_come_first(init, runs, tmp_path, monkeypatch):
+def test_the_walls_get_charts_however_many_fields_come_first(runs, out, tmp_path):
     campaigns.openfoam(runs)
-    init()
-    monkeypatch.setattr(sections, "_MAX_CHARTS", 2)
-    found = sections_of(write_report(tmp_path / "dataset", tmp_path / "a.html").path.read_text())
+    cases = sorted(path for path in runs.iterdir() if path.is_dir())
+
+    def with_many_fields(number):
+        case = read_noting(cases[number])[0]
+        time = case.times[-1]
+        for field in range(24):
+            case[f"pressure{field}", time] = case["p", time] + field
+        return case
+
+    simshard.save_to_disk(out, with_many_fields, {"train": [0, 1]})
+    found = sections_of(write_report(out, tmp_path / "a.html").path.read_text())
     charted = described(found["Field distributions"])
-    assert charted == ["Base_3_3/Zone/CellCenterFields/p", "Base_3_3/Zone/plates/p"]
-    assert re.search("No chart for .*inlet/p", found["Field distributions"])
+    assert len(charted) == 24
+    assert {"Base_3_3/Zone/CellCenterFields/p", "Base_3_3/Zone/plates/p"} <= set(charted)
+    assert re.search("No chart for .*pressure23.*inlet/p", found["Field distributions"])
 
 
 def test_a_quarantined_result_is_marked_at_its_value_unless_it_is_far_out(

@@ -80,8 +80,7 @@ def set_field(tree: Node, time: float, name: str, given: Any) -> None:
         return
     field = index.one(name)
     nodes = index.nodes(field)
-    shape = np.shape(value_of_field(field, nodes))
-    if field.is_lettered and value.shape == shape:
+    if field.is_lettered and value.shape == value_of_field(field, nodes).shape:
         for axis, node in enumerate(nodes):
             node[1] = value[..., axis].reshape(np.shape(node[1])).copy()
     elif field.is_lettered:
@@ -89,6 +88,7 @@ def set_field(tree: Node, time: float, name: str, given: Any) -> None:
     elif _can_replace(field, nodes[0][1], value):
         _replace(index, field, value)
     else:
+        shape = np.shape(value_of_field(field, nodes))
         raise SampleError(
             f"an array of shape {value.shape} cannot replace {field.path} {shape}. For another "
             'field of that name, give more of its path, as in "VertexFields/p"'

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from simshard.model.feature_names import names_of
-from simshard.model.meshes.cells import POLYHEDRA, CellBlock, index_array
-from simshard.model.meshes.editing import copy_of
+from simshard.model.meshes.cells import POLYHEDRA, CellBlock, index_array, with_ids
 from simshard.model.meshes.faces import find, outer_faces
 from simshard.model.meshes.patches import INTERFACE, Patch, patches_of
 from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView, in_chunks, zones_in
@@ -19,7 +18,7 @@ _OTHER_ELEMENTS = "OtherElements"
 
 def multi_block(tree: Node, first: Node) -> Any:
     """Return a step as a `vtkMultiBlockDataSet`. The `first` step has the run's parameters."""
-    zones = zones_in(copy_of(tree))
+    zones = zones_in(tree)
     names = [zone.name for zone in zones]
     blocks = {}
     for zone in zones:
@@ -32,8 +31,8 @@ def multi_block(tree: Node, first: Node) -> Any:
             blocks[own] = block
     blocks = blocks or {GLOBAL: vtk_class("vtkCommonDataModel", "vtkUnstructuredGrid")()}
     # A keyed sample has its arrays at the root.
-    holders = [tree, *filter(None, (child(each, GLOBAL) for each in (first, tree)))]
-    values = {node[0]: node for each in holders for node in children(each, "DataArray_t")}
+    holders = [tree, *filter(None, (child(step, GLOBAL) for step in (first, tree)))]
+    values = {node[0]: node for holder in holders for node in children(holder, "DataArray_t")}
     _add_fields(next(iter(blocks.values())).GetFieldData(), values)
 
     made = vtk_class("vtkCommonDataModel", "vtkMultiBlockDataSet")()
@@ -51,24 +50,24 @@ def _zone_block(zone: ZoneView) -> Any:
     else:
         cells = zone.cells or [_as_cells(np.arange(zone.num_points))]
         block = unstructured_grid(zone, cells, None)
-    point_fields, cell_fields = zone.fields(POINTS), zone.fields(CELLS)
-    _add_fields(block.GetPointData(), point_fields)
-    _add_fields(block.GetCellData(), cell_fields)
-    _add_fields(block.GetFieldData(), _unplaced(zone, [point_fields, cell_fields]))
+    _add_fields(block.GetPointData(), zone.fields(POINTS))
+    _add_fields(block.GetCellData(), zone.fields(CELLS))
+    _add_fields(block.GetFieldData(), _unplaced(zone))
     return block
 
 
-def _unplaced(zone: ZoneView, placed: list[FieldNodes]) -> FieldNodes:
+def _unplaced(zone: ZoneView) -> FieldNodes:
     """Return the fields that lie on no points or elements, such as fluxes through inner faces."""
-    placed = [*placed, *(patch.fields for patch in patches_of(zone))]
-    # A view's nodes are copies, but have the same list of children as their originals.
-    taken = {id(node[2]) for fields in placed for node in fields.values()}
+    placed = {array.path for patch in patches_of(zone) for array in patch.arrays}
+    for location in (POINTS, CELLS):
+        for holder in zone.solutions(location):
+            placed.update(array.path for array in zone.arrays(holder, location) if array.fits)
     return {
-        f"{path}/{name}": [f"{path}/{name}", value, below, label]
+        f"{path}/{node[0]}": node
         for path, holder in walk(zone.node)
         if holds_fields(holder)
-        for name, value, below, label in children(holder, "DataArray_t")
-        if id(below) not in taken
+        for node in children(holder, "DataArray_t")
+        if f"{zone.path}/{path}/{node[0]}" not in placed
     }
 
 
@@ -108,11 +107,12 @@ def _cells_of(zone: ZoneView, patch: Patch) -> tuple[list[CellBlock], Array | No
         among = np.zeros(zone.num_points, bool)
         among[patch.members] = True
         faces = outer_faces(zone, among) if patch.kind and zone.dimension > 1 else []
-        faces = [each.with_values(each.values + 1) for each in faces if among[each.values].all()]
+        faces = [
+            block.with_values(block.values + 1) for block in faces if among[block.values].all()
+        ]
         return faces or [_as_cells(np.unique(patch.members))], None
     ids, rows = np.unique(patch.members, return_index=True)
-    blocks = [block.take(np.flatnonzero(np.isin(block.ids, ids))) for block in zone.elements]
-    blocks = [block for block in blocks if len(block.ids)]
+    blocks = with_ids(zone.elements, ids)
     known = np.isin(ids, np.concatenate([ids[:0], *(block.ids for block in blocks)]))
     return blocks, rows[known]
 
@@ -132,13 +132,13 @@ def _other_elements(zone: ZoneView, patches: list[Patch]) -> list[Patch]:
 def _add_fields(data: Any, fields: FieldNodes, rows: Array | slice = slice(None)) -> None:
     """Add these rows of the fields to VTK's point, cell or field data, with vectors whole."""
     arrays = {name: node[1] for name, node in fields.items() if node[1] is not None}
-    for name, vector in names_of(arrays.keys()).vectors.items():
-        parts = [arrays.get(path) for path in vector.arrays]
-        if all(part is not None and np.shape(part) == np.shape(parts[0]) for part in parts):
-            arrays[name] = np.stack(parts, axis=-1)
+    for vector in dict.fromkeys(names_of(arrays.keys()).owners.values()):
+        parts = [arrays[name] for name in vector.arrays]
+        if len(set(map(np.shape, parts))) == 1:
+            arrays[vector.path] = np.stack(parts, axis=-1)
             # Lettered components are the solver's own names, so they stay beside their vector.
-            for path in () if vector.is_lettered else vector.arrays:
-                del arrays[path]
+            for name in () if vector.is_lettered else vector.arrays:
+                del arrays[name]
     for name, value in arrays.items():
         for array in _arrays(name, np.atleast_1d(value)[rows], data.IsA("vtkDataSetAttributes")):
             data.AddArray(array)
@@ -155,7 +155,7 @@ def _arrays(name: str, values: Array, is_on_mesh: bool) -> Iterator[Any]:
         array = vtk_class("vtkCommonCore", "vtkStringArray")()
         array.SetName(name)
         array.SetNumberOfComponents(1 if is_text else values[0].size)
-        for each in [values.tobytes()] if is_text else values.ravel():
-            text = each.decode(errors="replace") if isinstance(each, bytes) else str(each)
+        for value in [values.tobytes()] if is_text else values.ravel():
+            text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
             array.InsertNextValue(text)
         yield array

@@ -70,7 +70,7 @@ def cell_array(rows: Ragged) -> Any:
     to_ids = vtk_class("util.numpy_support", "numpy_to_vtkIdTypeArray")
     made = vtk_class("vtkCommonDataModel", "vtkCellArray")()
     made.SetData(
-        *(to_ids(each.astype(np.int64), deep=True) for each in (rows.offsets, rows.values))
+        *(to_ids(array.astype(np.int64), deep=True) for array in (rows.offsets, rows.values))
     )
     return made
 

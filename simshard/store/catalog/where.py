@@ -113,19 +113,20 @@ class _Compiler:
         for spelling in (name, name.removeprefix("Global/")):
             if spelling in self._columns or not self._columns:
                 return operator.methodcaller("get", spelling)
-        feature, dot, statistic = name.rpartition(".")
-        suffix = dot + statistic if dot and statistic in STATISTICS else ""
+        suffix = next((f".{key}" for key in STATISTICS if name.endswith(f".{key}")), "")
         features = [key.removesuffix(suffix) for key in self._columns if key.endswith(suffix)]
-        if not (found := names_of(features).preferred(feature if suffix else name)):
+        names, feature = names_of(features), name.removesuffix(suffix)
+        if not (found := names.preferred(feature)):
             leaves = leaf_names(self._columns)
             raise UsageError(
                 f'there is no column "{name}".{did_you_mean(name, leaves)} '
                 f"The columns are {listed(leaves, 20)}. Text goes in quotes."
             )
-        if len(found) > 1:
+        try:
+            columns = [path + suffix for path in names.one(feature).arrays]
+        except KeyError:
             error = ambiguous(name, (field.path + suffix for field in found))
-            raise UsageError(f"{error.args[0]}, in backticks.")
-        columns = [path + suffix for path in found[0].arrays]
+            raise UsageError(f"{error.args[0]}, in backticks.") from None
         if len(columns) > 1 and suffix not in (".min", ".max"):
             raise UsageError(
                 f'"{name}" is not one number. Name a component: {listed(leaf_names(columns))}.'

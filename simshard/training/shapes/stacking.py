@@ -65,11 +65,7 @@ def stacked(
         for a, p in zip(own, fields, strict=True)
     }
     if len({layout[1:] for layout in layouts}) > 1 or len({p for p, _, _ in layouts if p}) > 1:
-        shapes = (
-            f"{part.name} {tuple(part.array.shape)}"
-            + f" on {part.spec.place}" * bool(part.spec.place)
-            for part in fields
-        )
+        shapes = map(_described, fields)
         raise UsageError(f"These do not lie on the same points: {listed(shapes)}.")
     nodes = tuple((own or arrays)[0].shape[2:-1])
     front = arrays[0].shape[0], max(array.shape[1] for array in arrays)
@@ -90,6 +86,11 @@ def stacked(
         result = result.reshape(*front, *shape)
     result = result if any(part.is_timed for part in parts) else result[:, 0]
     return result if pads else result[0]
+
+
+def _described(part: Channels) -> str:
+    place = f" on {part.spec.place}" if part.spec.place else ""
+    return f"{part.name} {tuple(part.array.shape)}{place}"
 
 
 def _with_channels_last(part: Channels, field: Channels | None) -> Any:
