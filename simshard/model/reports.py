@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import Field
 
 from simshard.model.errors import DamageError, SimshardError
-from simshard.model.handoffs import IngestCounts, Rejection
+from simshard.model.handoffs import MAX_NAMED_RUNS, IngestCounts, Rejection
 from simshard.model.manifest import Record
 from simshard.model.wording import (
     command_line,
@@ -284,12 +284,18 @@ class Audit(Report, KnownDamage):
     num_shards: int
     nbytes: int
     repaired: list[Damage] = []
+    replaced: list[str] = []  # runs whose damaged sample gave way to today's reading of them
     lost: list[Rejection] = []  # runs that a repair could not rebuild
     lost_versions: list[int] = []  # older versions that a repair has given up
 
     def lines(self, max_files: int | None = None) -> list[str]:
         what = f"{display_path(self.path)}, version {self.version}"
         lines = ["Repaired:", *_damage_lines(self.repaired)] if self.repaired else []
+        if self.replaced:
+            lines.append(
+                f"Replaced in version {self.version}: {listed(self.replaced, MAX_NAMED_RUNS)}. "
+                "The files are unchanged, but reading them today does not give the stored bytes."
+            )
         if self.lost_versions:
             lines.append(
                 f"History lost: {_versions(self.lost_versions)} could not be rebuilt, and can no "

@@ -107,28 +107,6 @@ def test_a_reread_names_the_runs_that_are_gone_or_fail(stages, runs, out):
     assert [count for _, count in steps(out)] == [2, 4, 2, 2, 2]
 
 
-@pytest.mark.parametrize("workers", [0, 1])
-def test_a_sample_with_the_first_releases_wider_range_of_times_is_repaired(
-    stages, runs, out, monkeypatch, workers
-):
-    def as_released(times, wanted):
-        return [time for time in times if time >= wanted.start - 1e-6 * abs(wanted.start)]
-
-    # That range begins 1699.9999 s early, and so just after the fourth step.
-    late = {"times": {"start": 1_699_999_900}}
-    write_run(runs, "a", 0, steps=30, time=[1_699_997_900.0 + 100 * n for n in range(30)])
-    with monkeypatch.context() as patch:
-        patch.setattr("simshard.sources.read.chosen_times", as_released)
-        stages.ingest(**late)
-    assert steps(out) == [("a", 26)]
-    shards, recipes = contents(out, "data/*/*"), LocalStore(out).manifest().recipes
-    (shard,) = out.glob("data/*/*")
-    shard.unlink()
-    next(out.glob("index/*/*.parquet")).unlink()
-    assert stages.repair(**late, workers=workers).ok
-    assert (contents(out, "data/*/*"), LocalStore(out).manifest().recipes) == (shards, recipes)
-
-
 def test_a_touched_run_is_not_taken_for_a_purged_one_under_a_leaner_recipe(stages, runs, out):
     write_run(runs / "a", "flow", 0, steps=4)
     stages.ingest()
