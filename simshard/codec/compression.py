@@ -15,7 +15,7 @@ import numpy as np
 
 from simshard.codec.blocks import Spool, SpooledBlock, block_of, bytes_of
 from simshard.codec.checksums import CHUNK, checksum_of_json
-from simshard.codec.description import MemberInfo, member_size
+from simshard.codec.description import MemberInfo
 from simshard.codec.npy import MAX_DEFLATE_RATIO
 from simshard.model.errors import DamageError
 from simshard.model.tree import Array
@@ -80,14 +80,6 @@ def decompress_range(
         stream = packed[stored[n] - stored[first] : stored[n + 1] - stored[first]]
         result[starts[n] - offset :][: sizes[n]] = _inflated(stream, sizes[n], member["name"])
     return result
-
-
-def decompress_member(member: MemberInfo, content: bytes) -> Array:
-    """Decompress a whole member from its stored bytes."""
-    if len(content) != sum(member["gzip"]):
-        raise DamageError(f"the member {member['name']} has the wrong size")
-    view = memoryview(content)
-    return decompress_range(member, lambda at, size: view[at : at + size], 0, member_size(member))
 
 
 def _inflated(stream: memoryview, size: int, name: str) -> Array:

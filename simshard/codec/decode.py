@@ -1,91 +1,117 @@
-"""Rebuilds a sample from its description and its members' bytes."""
+"""Rebuilds a sample's trees from its outline and its arrays."""
 
 from collections import Counter
-from collections.abc import Collection, Container, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Sequence
 from functools import lru_cache
-from io import BytesIO
-from typing import Any, NamedTuple
+from typing import Any
 
-from simshard.codec.arrays import ArrayLoader, Fetch, ReadPlan
-from simshard.codec.description import Description, FeatureInfo, header_of, member_size, parse_time
-from simshard.codec.extras import StoredExtras
-from simshard.codec.members import check_member
+import numpy as np
+
+from simshard.codec.filling import filled_skeletons, stored_skeleton
+from simshard.codec.outline import ArraySpec, Feature, Outline
 from simshard.codec.skeletons import CACHE_SIZE
-from simshard.model.sample import Keyed, Sample
-from simshard.model.tree import Node
+from simshard.model.tree import Node, new_time_node
 
 
-@dataclass(frozen=True)
-class _Request:
-    """What to read, and the parts of a description that say where it is.
+class TreePlan:
+    """Says which arrays some steps need, and builds their trees from them.
 
-    Similar samples give equal requests, and so share one plan. Lists cannot be hashed, so the cache
-    tells them apart by comparing them.
+    The trees have only the data at `paths`, unless that is None. Small structural nodes are always
+    there, so that each is a valid CGNS tree. With `fill` a step has all that holds there, and
+    otherwise what it stores.
     """
 
-    steps: tuple[int, ...] | None
-    paths: frozenset[str] | None
-    times: Sequence[str] = field(hash=False)
-    features: Sequence[FeatureInfo] = field(hash=False)
-    trees: Sequence[Node] = field(hash=False)
-    tree_at: Sequence[int] = field(hash=False)
+    def __init__(
+        self,
+        outline: Outline,
+        steps: tuple[int | None, ...] | None,
+        paths: frozenset[str] | None,
+        fill: bool,
+    ) -> None:
+        wanted = range(len(outline.times)) if steps is None else steps
+        if fill:
+            skeletons = filled_skeletons(outline, wanted, paths)
+        else:
+            skeletons = [stored_skeleton(outline, step) for step in wanted]
+        borrowed = {number for skeleton in skeletons for number in skeleton.borrowed}
+
+        # Each array has a slot in the list that `build` works on. Slot 0 stands for no value.
+        self.specs: list[ArraySpec] = []
+        # By the number of each feature that is read, its slot at each step.
+        columns: dict[int | None, list[int]] = {None: [0] * len(wanted)}
+        for number, feature in enumerate(outline.features):
+            if paths is None or feature.path in paths or _is_inline(feature):
+                indices: Sequence[int | None] = feature.at
+                if steps is not None:
+                    indices = [None if step is None else feature.at[step] for step in steps]
+                if number in borrowed:
+                    pairs = zip(skeletons, indices, strict=True)
+                    indices = [skeleton.borrowed.get(number, index) for skeleton, index in pairs]
+                columns[number] = self._add(feature, indices)
+
+        self._copied: list[int] = []
+        self._frozen: list[int] = []
+        for key, column in columns.items():
+            if key is not None and len(column) > 1:
+                self._separate(outline.features[key], column)
+
+        trees = {id(skeleton.tree): skeleton.tree for skeleton in skeletons}
+        if paths is not None:
+            above = _features_above(outline, paths)
+            trees = {key: _pruned_tree(tree, columns, above) for key, tree in trees.items()}
+        self._numbers = tuple(columns)
+        self._steps = [
+            (trees[id(skeleton.tree)], slots, skeleton.borrowed_bases)
+            for skeleton, slots in zip(skeletons, zip(*columns.values(), strict=True), strict=True)
+        ]
+
+    def _add(self, feature: Feature, indices: Sequence[int | None]) -> list[int]:
+        """Plan to read a feature's arrays at these indices, each once, and return their slots."""
+        slots: dict[int | None, int] = {None: 0}
+        for index in indices:
+            if index is not None and index not in slots:
+                self.specs.append(feature.specs[index])
+                slots[index] = len(self.specs)
+        return [slots[index] for index in indices]
+
+    def _separate(self, feature: Feature, column: list[int]) -> None:
+        """See to it that an edit at one time does not change another.
+
+        An array that repeats is copied into a further slot. A mesh is too large for that, and
+        becomes read-only.
+        """
+        if feature.kind == "mesh":
+            self._frozen += [slot for slot, uses in Counter(column).items() if slot and uses > 1]
+            return
+        used = set()
+        for step, slot in enumerate(column):
+            if slot and slot in used:
+                self._copied.append(slot)
+                column[step] = len(self.specs) + len(self._copied)
+            used.add(slot)
+
+    def build(self, arrays: list[Any], times: Iterable[float]) -> dict[float, Node]:
+        """Return the trees by time, given an array for each of `specs`."""
+        by_slot = [None, *arrays]
+        for array in map(by_slot.__getitem__, self._frozen):
+            if isinstance(array, np.ndarray):
+                array.flags.writeable = False
+        by_slot += [
+            array.copy("K") if isinstance(array, np.ndarray) and array.flags.writeable else array
+            for array in map(by_slot.__getitem__, self._copied)
+        ]
+        data = {}
+        for time, (skeleton, slots, borrowed_bases) in zip(times, self._steps, strict=True):
+            values = dict(zip(self._numbers, map(by_slot.__getitem__, slots), strict=True))
+            (data[time],) = _build_nodes([skeleton], values)
+            for name, _, children, _ in data[time][2] if borrowed_bases else ():
+                if name in borrowed_bases:
+                    children.insert(0, new_time_node(time))
+        return data
 
 
-class _Step(NamedTuple):
-    """How to build the tree of one time step."""
-
-    time: float
-    skeleton: Node
-    slots: tuple[int, ...]  # for each of the plan's features, the slot of its array
-
-
-class _DecodePlan(NamedTuple):
-    """How to build a sample, for any description that has the same outline."""
-
-    read_plan: ReadPlan
-    features: tuple[int | None, ...]  # None for no value, and the number of each that is read
-    steps: list[_Step]
-    # An edit at one time must not change another. So an array that repeats is copied into a further
-    # slot, unless it is a mesh, which is too large for that and becomes read-only.
-    copied: list[int]
-    frozen: list[int]
-
-
-def decode(
-    description: Description,
-    loader: ArrayLoader,
-    steps: Sequence[int] | None = None,
-    paths: Collection[str] | None = None,
-) -> Sample:
-    """Rebuild the given time steps, with only the data at `paths`. None is all of either.
-
-    Small structural nodes are always there, so that the result is a valid CGNS tree.
-    """
-    request = _Request(
-        None if steps is None else tuple(steps),
-        None if paths is None else frozenset(paths),
-        description["times"],
-        description["features"],
-        description["trees"],
-        description["tree_at"],
-    )
-    plan = _plan(request)
-    arrays = loader.load(plan.read_plan)
-    for slot in plan.frozen:
-        arrays[slot].flags.writeable = False
-    arrays += [
-        a.copy("K") if a.flags.writeable else a for a in map(arrays.__getitem__, plan.copied)
-    ]
-    data = {}
-    for time, skeleton, slots in plan.steps:
-        values = dict(zip(plan.features, map(arrays.__getitem__, slots), strict=True))
-        (data[time],) = _build_nodes([skeleton], values)
-    sample = Sample(data, description["run"])
-    if "key" in description:
-        headers = {m["name"]: header_of(m) for m in description["members"] if "dtype" in m}
-        sample.keyed = Keyed(description["key"], headers)
-    return sample
+# One plan serves every sample that has the same outline.
+plan_trees = lru_cache(CACHE_SIZE)(TreePlan)
 
 
 def _build_nodes(skeletons: list[Node], values: dict[int | None, Any]) -> list[Node]:
@@ -95,77 +121,25 @@ def _build_nodes(skeletons: list[Node], values: dict[int | None, Any]) -> list[N
     ]
 
 
-@lru_cache(CACHE_SIZE)
-def _plan(request: _Request) -> _DecodePlan:
-    paths, features = request.paths, request.features
-    steps = range(len(request.times)) if request.steps is None else request.steps
-    read_plan = ReadPlan()
-    # For each feature that is read, its slot at each step.
-    columns: dict[int | None, list[int]] = {None: [0] * len(steps)}
-    # The features that are not read, but are above some that are.
-    ancestors, ancestor_paths = set(), _ancestor_paths(paths or ())
-    for number, feature in enumerate(features):
-        if paths is None or feature["path"] in paths or _is_inline(feature):
-            at = feature["at"]
-            indices: Iterable[int] = range(len(feature["arrays"]))
-            if request.steps is not None:
-                at = [at[step] for step in steps]
-                indices = sorted({index for index in at if index is not None})
-            columns[number] = list(map(read_plan.add(feature, indices).__getitem__, at))
-        elif feature["path"] in ancestor_paths:
-            ancestors.add(number)
-
-    copied: list[int] = []
-    frozen: list[int] = []
-    for key, column in columns.items() if len(steps) > 1 else ():
-        if key is not None and features[key]["kind"] == "mesh":
-            frozen += [slot for slot, uses in Counter(column).items() if slot and uses > 1]
-            continue
-        used = set()
-        for step, slot in enumerate(column):
-            if slot and slot in used:
-                column[step] = len(read_plan.inline) + len(copied)
-                copied.append(slot)
-            used.add(slot)
-
-    skeletons = request.trees
-    if paths is not None:
-        skeletons = [
-            _pruned([name, value, below, label], columns, ancestors) or [name, None, [], label]
-            for name, value, below, label in skeletons
-        ]
-    planned = [
-        _Step(parse_time(request.times[step]), skeletons[request.tree_at[step]], slots)
-        for step, slots in zip(steps, zip(*columns.values(), strict=True), strict=True)
-    ]
-    return _DecodePlan(read_plan, tuple(columns), planned, copied, frozen)
+def _is_inline(feature: Feature) -> bool:
+    return feature.kind == "structure" and all(spec.inline is not None for spec in feature.specs)
 
 
-def _ancestor_paths(paths: Iterable[str]) -> set[str]:
-    """Return the path of every node above `paths`. The root's is empty."""
+def _features_above(outline: Outline, paths: Iterable[str]) -> set[int]:
+    """Return the number of every feature that is above one of `paths`. The root's path is empty."""
     split_paths = (path.split("/") for path in paths)
-    return {"", *("/".join(names[:depth]) for names in split_paths for depth in range(len(names)))}
+    above = {"", *("/".join(names[:depth]) for names in split_paths for depth in range(len(names)))}
+    return {number for number, feature in enumerate(outline.features) if feature.path in above}
 
 
-def _pruned(node: Node, read: Container[int | None], ancestors: set[int]) -> Node | None:
+def _pruned_tree(tree: Node, read: Container[int | None], above: set[int]) -> Node:
+    return _pruned(tree, read, above) or [tree[0], None, [], tree[3]]
+
+
+def _pruned(node: Node, read: Container[int | None], above: set[int]) -> Node | None:
     """Return the skeleton with only the features that are read, and the nodes above them."""
     name, number, below, label = node
-    kept = [each for other in below if (each := _pruned(other, read, ancestors))]
+    kept = [pruned for other in below if (pruned := _pruned(other, read, above))]
     if number in read:
         return [name, number, kept, label]
-    return [name, None, kept, label] if kept and number in ancestors else None
-
-
-def decode_extras(description: Description, fetch: Fetch, verify: bool) -> StoredExtras:
-    """Fetch the sample's extras. They stay encoded until they are asked for."""
-    encoded = {}
-    for number, member in enumerate(description["members"]):
-        if "dtype" not in member:
-            encoded[member["name"]] = content = fetch(number, 0, member_size(member)).tobytes()
-            if verify:
-                check_member(member, BytesIO(content))
-    return StoredExtras(encoded)
-
-
-def _is_inline(feature: FeatureInfo) -> bool:
-    return feature["kind"] == "structure" and all("hex" in info for info in feature["arrays"])
+    return [name, None, kept, label] if kept and number in above else None

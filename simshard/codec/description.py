@@ -3,11 +3,12 @@
 import json
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NotRequired, TypedDict, cast
+from typing import NamedTuple, NotRequired, TypedDict
 
 from pydantic_core import from_json
 
 from simshard.codec.npy import parse_header
+from simshard.codec.outline import ArraySpec, Feature, Outline
 from simshard.codec.skeletons import CACHE_SIZE
 from simshard.model.manifest import Kind
 from simshard.model.tree import Node
@@ -51,36 +52,68 @@ class FeatureInfo(TypedDict):
     at: list[int | None]
 
 
-class Description(TypedDict):
-    """All that is needed to rebuild a sample from its members."""
+class DescriptionJson(TypedDict):
+    """A description as it is written."""
 
     run: str
-    times: Sequence[str]  # as text, since `datasets` rounds JSON's numbers to ten digits
+    times: Sequence[str]
     trees: Sequence[Node]
     tree_at: Sequence[int]
     features: list[FeatureInfo]
     members: list[MemberInfo]
-    key: NotRequired[str]  # only of a keyed sample
+    key: NotRequired[str]
+
+
+class Description(NamedTuple):
+    """All that is needed to rebuild a sample from its members."""
+
+    run: str
+    outline: Outline
+    members: list[MemberInfo]
+    key: str | None = None  # only of a keyed sample
 
 
 def parse_description(text: bytes) -> Description:
-    """Parse a description. Those of similar samples share all but their `run` and `members`."""
+    """Parse a description. Those of similar samples share their outline."""
     start, end = text.find(b',"times":['), text.rfind(b',"members":[')
     if not 0 < start < end:
-        return cast(Description, json.loads(text))
+        return description_of(json.loads(text))
     # The run's id may have lone surrogates, which only `json` reads. The members are the most.
     own = json.loads(text[:start] + b"}") | from_json(b"{" + text[end + 1 :], cache_strings="keys")
-    return cast(Description, own | _parse_outline(text[start + 1 : end]))
+    outline = _parse_outline(text[start + 1 : end])
+    return Description(own["run"], outline, own["members"], own.get("key"))
+
+
+def description_of(document: DescriptionJson) -> Description:
+    """Return the description whose JSON has been parsed already."""
+    outline = _outline_of(document)
+    return Description(document["run"], outline, document["members"], document.get("key"))
 
 
 @lru_cache(CACHE_SIZE)
-def _parse_outline(text: bytes) -> Any:
-    return json.loads(b"{%s}" % text)
+def _parse_outline(text: bytes) -> Outline:
+    return _outline_of(json.loads(b"{%s}" % text))
 
 
-def parse_time(text: str) -> float:
-    """Turn a stored time back into the integer or float that it was."""
-    return int(text) if text.lstrip("-").isdecimal() else float(text)
+def _outline_of(document: DescriptionJson) -> Outline:
+    features = [
+        Feature(
+            tuple(info["path"].split("/")),
+            info["kind"],
+            tuple(info["at"]),
+            tuple(map(_spec_of, info["arrays"])),
+        )
+        for info in document["features"]
+    ]
+    times, tree_at = tuple(document["times"]), tuple(document["tree_at"])
+    return Outline(times, document["trees"], tree_at, tuple(features))
+
+
+def _spec_of(info: ArrayInfo) -> ArraySpec:
+    dtype, shape, fortran = info["dtype"], tuple(info["shape"]), "fortran" in info
+    if "hex" in info:
+        return ArraySpec(dtype, shape, fortran, bytes.fromhex(info["hex"]))
+    return ArraySpec(dtype, shape, fortran, None, info["member"], info["block"])
 
 
 def member_size(member: MemberInfo) -> int:

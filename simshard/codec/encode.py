@@ -18,15 +18,16 @@ from simshard.codec.checksums import (
 from simshard.codec.compression import compress
 from simshard.codec.description import (
     ArrayInfo,
-    Description,
+    DescriptionJson,
     FeatureInfo,
     MemberInfo,
     npy_header,
     npy_member,
 )
-from simshard.codec.flatten import ArraySpec, Feature, FlatSample, Outline
+from simshard.codec.flatten import FlatSample
 from simshard.codec.member_names import member_names
 from simshard.codec.npy import parse_header
+from simshard.codec.outline import ArraySpec, Feature, Outline
 from simshard.codec.skeletons import CACHE_SIZE, Names
 from simshard.config.settings import Encoding
 from simshard.model.errors import SampleError
@@ -121,7 +122,7 @@ def encode(
     for name, data in extras.items():
         members.append({"name": name, "blocks": [(0, len(data), checksum(data))]})
         contents.append([data])
-    description = Description(
+    description = DescriptionJson(
         run=run,
         times=outline.times,
         trees=outline.trees,
@@ -177,7 +178,7 @@ def _plan(outline: Outline, suffix: str) -> tuple[list[FeatureInfo], list[_Membe
         features.append({"path": feature.path, "kind": feature.kind, "arrays": arrays, "at": at})
 
     names = member_names(tuple([outline.features[group.feature].names for group in groups]), suffix)
-    clouds = {each.names[:2] for each in outline.features if each.names[2:] == (SHUFFLED,)}
+    clouds = {f.names[:2] for f in outline.features if f.names[2:] == (SHUFFLED,)}
     members = [
         _plan_member(name, outline.features[group.feature], group, clouds)
         for name, group in zip(names, groups, strict=True)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ from simshard.codec.blocks import (
     is_fortran,
     little_endian,
 )
+from simshard.codec.outline import ArraySpec, Feature, Outline
 from simshard.codec.skeletons import CACHE_SIZE, Listing, Names, listing_of, skeletons_of
 from simshard.model.errors import SampleError
 from simshard.model.manifest import Kind
@@ -24,42 +24,6 @@ from simshard.model.tree import Array, Node
 
 # Structural arrays up to this size lie in the description.
 _INLINE_BYTES = 256
-
-
-class ArraySpec(NamedTuple):
-    """All that the description says of one array."""
-
-    dtype: str  # as text, since numpy calls some different dtypes equal
-    shape: tuple[int, ...]
-    fortran: bool
-    inline: bytes | None  # its bytes, if they lie in the description and not in a member
-
-
-class Feature(NamedTuple):
-    """One node of the tree, through all time steps."""
-
-    names: Names
-    kind: Kind
-    at: tuple[int | None, ...]  # for each step, the index of its array, or None without a value
-    specs: tuple[ArraySpec, ...]  # one for each distinct array
-
-    @property
-    def path(self) -> str:
-        return "/".join(self.names)
-
-
-@dataclass(frozen=True, eq=False)
-class Outline:
-    """All of a sample but the bytes of its members.
-
-    `flatten` gives similar samples the same object, so caches of what follows from an outline need
-    not compare its contents.
-    """
-
-    times: tuple[str, ...]
-    trees: tuple[Any, ...]  # the distinct skeletons
-    tree_at: tuple[int, ...]  # for each step, the index of its skeleton
-    features: tuple[Feature, ...]
 
 
 class FlatSample(NamedTuple):

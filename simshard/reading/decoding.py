@@ -1,19 +1,31 @@
 """`decode_samples`, a stage for the pipelines of the `webdataset` library."""
 
 import json
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from io import RawIOBase
+from itertools import accumulate
+from typing import Any, cast
 
 import numpy as np
 
-from simshard.codec.arrays import ArrayLoader
 from simshard.codec.blocks import block_of
-from simshard.codec.compression import decompress_member
-from simshard.codec.decode import decode, decode_extras
-from simshard.codec.description import Description, MemberInfo, member_size
+from simshard.codec.description import (
+    DescriptionJson,
+    MemberInfo,
+    description_of,
+    header_of,
+    stored_size,
+)
 from simshard.model.errors import DamageError, UsageError
 from simshard.model.sample import Sample
 from simshard.model.tree import Array
+from simshard.store.shard_bytes import ShardBytes
+from simshard.store.shard_writer import IndexEntry
+from simshard.store.stored_sample import StoredSample
+
+# A member's description, and the bytes of its blocks, which may be compressed.
+_Content = tuple[MemberInfo, Array]
 
 
 def decode_samples(samples: Iterable[Mapping[str, Any]]) -> Iterator[Sample]:
@@ -48,7 +60,7 @@ def decode_samples(samples: Iterable[Mapping[str, Any]]) -> Iterator[Sample]:
     >>> [sample["pressure"] for sample in pipeline.compose(simshard.decode_samples)]
     [array([40., 41., 42.]), array([50., 51., 52.])]
     """
-    shard, meshes = None, dict[str, Array]()
+    shard, meshes = None, dict[str, _Content]()
     for raw in samples:
         if raw.get("__url__") != shard:
             shard, meshes = raw.get("__url__"), {}
@@ -59,39 +71,55 @@ def decode_samples(samples: Iterable[Mapping[str, Any]]) -> Iterator[Sample]:
         yield sample
 
 
-def _decode(raw: Mapping[str, Any], meshes: dict[str, Array]) -> Sample:
-    description = _description(raw)
+def _decode(raw: Mapping[str, Any], meshes: dict[str, _Content]) -> Sample:
+    """Read a dict's members as a stored sample."""
+    description = description_of(_description(raw))
     # webdataset lower-cases the names, and datasets does not.
     contents = {name.lower(): content for name, content in raw.items()}
-    members = description["members"]
-
-    def fetch(number: int, offset: int, size: int) -> Array:
-        member = members[number]
-        start = offset - member["blocks"][0][0]
-        return _payload(member, contents, meshes)[start : start + size].copy()
-
-    sample = decode(description, ArrayLoader(members, fetch, verify=True))
-    extras = {m["name"]: _content(m, contents) for m in members if "dtype" not in m}
+    extras = {m["name"]: _content(m, contents) for m in description.members if "dtype" not in m}
     # Those that the pipeline has decoded stay as it made them.
     are_encoded = all(isinstance(content, bytes) for content in extras.values())
-    sample.extras = decode_extras(description, fetch, True) if are_encoded else extras
+    members = [m for m in description.members if "dtype" in m or are_encoded]
+    parts = [_bytes_of(member, contents, meshes) for member in members]
+
+    data = _MemberBytes(parts)
+    stored = StoredSample(data, cast(IndexEntry, {"members": data.starts}))
+    stored.description = description._replace(members=[member for member, _ in parts])
+    sample = stored.load()
+    if not are_encoded:
+        sample.extras = extras
     return sample
 
 
-def _description(raw: Mapping[str, Any]) -> Description:
+class _MemberBytes(ShardBytes):
+    """The members of a dict, as if they lay one after another. A decoded one lacks its header."""
+
+    def __init__(self, members: list[_Content]) -> None:
+        super().__init__(RawIOBase())
+        self._contents = [content for _, content in members]
+        self.starts = [0, *accumulate(stored_size(member) for member, _ in members)]
+
+    def read(self, offset: int, size: int) -> Array:
+        if not size:
+            return np.empty(0, np.uint8)
+        number = bisect_right(self.starts, offset) - 1
+        content = self._contents[number]
+        return content[len(content) - (self.starts[number + 1] - offset) :][:size].copy()
+
+
+def _description(raw: Mapping[str, Any]) -> DescriptionJson:
     found = raw.get("json")
     try:
         found = json.loads(found) if isinstance(found, bytes) else found
     except ValueError as error:
         raise DamageError(f"its description is not JSON: {error}") from None
-    if not isinstance(found, dict) or not found.keys() >= Description.__required_keys__:
+    if not isinstance(found, dict) or not found.keys() >= DescriptionJson.__required_keys__:
         raise UsageError(
             f"{raw.get('__key__')} has no simshard description. decode_samples takes whole "
             "samples from shards that simshard wrote, before any renaming or batching. "
             "Keyed samples do not need it: webdataset's own decode() gives their members."
         )
-    description: Description = found  # type: ignore[assignment]
-    return description
+    return cast(DescriptionJson, found)
 
 
 def _content(member: MemberInfo, contents: Mapping[str, Any]) -> Any:
@@ -109,20 +137,22 @@ def _content(member: MemberInfo, contents: Mapping[str, Any]) -> Any:
     )
 
 
-def _payload(member: MemberInfo, contents: Mapping[str, Any], meshes: dict[str, Array]) -> Array:
-    """Return a member's bytes after its header, and keep them in `meshes` if they are shared."""
+def _bytes_of(
+    member: MemberInfo, contents: Mapping[str, Any], meshes: dict[str, _Content]
+) -> _Content:
+    """Return a member as the pipeline has it, and keep it in `meshes` if it is shared."""
     if member.get("shared") in meshes:
         return meshes[member["shared"]]
     content = _content(member, contents)
-    header = member["blocks"][0][0]
-    if isinstance(content, bytes) and "gzip" in member:
-        payload = decompress_member(member, content)[header:]
-    elif isinstance(content, bytes):
-        payload = np.frombuffer(content, np.uint8)[header:]
+    if isinstance(content, bytes):
+        data, size = np.frombuffer(content, np.uint8), stored_size(member)
     else:
-        _, payload, _ = block_of(np.asarray(content, member["dtype"]), member["fortran"])
-    if header + payload.size != member_size(member):
+        # The pipeline has decoded it, which leaves neither the header nor any compression.
+        member = cast(MemberInfo, {key: value for key, value in member.items() if key != "gzip"})
+        data = block_of(np.asarray(content, member["dtype"]), member["fortran"]).raw
+        size = stored_size(member) - len(header_of(member))
+    if len(data) != size:
         raise DamageError(f"the member {member['name']} has the wrong size")
     if "shared" in member:
-        meshes[member["shared"]] = payload
-    return payload
+        meshes[member["shared"]] = member, data
+    return member, data

@@ -1,20 +1,19 @@
 """Which stored samples a split stands for, after any filters and joins."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from simshard.codec.checksums import checksum
-from simshard.codec.description import parse_time
 from simshard.codec.extras import StoredExtras
 from simshard.model.errors import DamageError
-from simshard.model.feature_names import is_global
 from simshard.model.manifest import FeatureStats, Kind
 from simshard.model.sample import Sample
-from simshard.model.tree import GLOBAL, Array, Node, child, new_base, walk
+from simshard.model.tree import Array, Node, child
 from simshard.reading.selection import Times, select_steps
-from simshard.store.shard_reader import StoredSample
+from simshard.store.stored_sample import StoredSample
 from simshard.store.stored_split import StoredSplit
 
 
@@ -42,7 +41,7 @@ class Subset:
         """Return the position in the stored split of each index into this subset."""
         return indices if self.positions is None else self.positions[indices]
 
-    def each_stored(self, indices: Iterable[int]) -> Iterable[int]:
+    def iter_stored(self, indices: Iterable[int]) -> Iterable[int]:
         """Return the same positions as `stored`, lazily and for any iterable."""
         positions = self.positions
         return indices if positions is None else (int(positions[index]) for index in indices)
@@ -119,40 +118,36 @@ class View:
         return parts
 
     def attempts(
-        self, indices: Iterable[int], paths: Collection[str] | None, times: Times | None
+        self,
+        indices: Iterable[int],
+        paths: Collection[str] | None = None,
+        times: Times | None = None,
+        as_stored: bool = False,
     ) -> Iterator[Sample | DamageError]:
         """Yield the sample at each index, merged from all subsets, or its error if damaged.
 
-        `times` counts the steps of the first subset. The others give their steps at those times.
+        `times` counts the steps of the first subset. The others give what holds at those times.
+        Each step of a partial read has all that holds there, unless it is wanted `as_stored`.
         """
-        selected: list[float] = []
+        is_whole = paths is None and times is None
+        read_times: list[float] = []
+
+        def load_first(wanted: Collection[str] | None, stored: StoredSample) -> Sample:
+            steps = None if times is None else select_steps(times, len(stored.outline.times))
+            sample = stored.load(steps, wanted, fill=not (is_whole or as_stored))
+            read_times[:] = sample.data
+            return sample
+
+        def load_joined(wanted: Collection[str] | None, stored: StoredSample) -> Sample:
+            sample = stored.load_at(read_times, wanted)
+            if is_whole:
+                sample.extras = stored.extras()
+            return sample
 
         def read(subset: Subset, wanted: Collection[str] | None) -> Iterator[Sample | DamageError]:
-            def load_first(stored: StoredSample) -> Sample:
-                count = len(stored.description["times"])
-                steps = None if times is None else select_steps(times, count)
-                sample = stored.load(steps, wanted, subset.split.verify)
-                selected[:] = sample.data
-                return _with_parameters(sample, stored, steps, wanted, subset.split.verify)
-
-            def load_other(stored: StoredSample) -> Sample:
-                own_times = list(map(parse_time, stored.description["times"]))
-                # A single step, such as a label's, applies whatever its time.
-                own_times = selected[:1] if len(own_times) == 1 else own_times
-                steps = np.flatnonzero(np.isin(own_times, selected)).tolist()
-                # Only a whole sample comes with its extras.
-                is_whole = times is None and wanted is None
-                sample = stored.load(None if is_whole else steps, wanted, subset.split.verify)
-                if not is_whole:
-                    sample = _with_parameters(sample, stored, steps, wanted, subset.split.verify)
-                read = own_times if is_whole else [own_times[step] for step in steps]
-                trees = dict(zip(read, sample.data.values(), strict=False))
-                sample.data = {time: trees[time] for time in selected if time in trees}
-                return sample
-
-            load = load_first if subset is self.subsets[0] else load_other
+            load = partial(load_first if subset is self.subsets[0] else load_joined, wanted)
             share = subset.fraction_read(wanted) if times is None else 0
-            return subset.split.attempts(subset.each_stored(indices), load, share)
+            return subset.split.attempts(subset.iter_stored(indices), load, share)
 
         if len(self.subsets) == 1:
             return read(self.subsets[0], paths)
@@ -161,59 +156,22 @@ class View:
         return map(_merged, *map(read, self.subsets, parts))
 
 
-def _with_parameters(
-    sample: Sample,
-    stored: StoredSample,
-    steps: Sequence[int] | None,
-    wanted: Collection[str] | None,
-    verify: bool,
-) -> Sample:
-    """Give a sample that lacks step 0 the wanted values in `Global` that only that step has."""
-    if not steps or steps[0] == 0:
-        return sample
-    parameters = {
-        path
-        for feature in stored.description["features"]
-        if is_global(path := feature["path"]) and feature["kind"] == "field"
-        if (wanted is None or path in wanted) and feature["at"][0] is not None
-        if feature["at"].count(None) == len(feature["at"]) - 1
-    }
-    if parameters:
-        (first,) = stored.load([0], parameters, verify).data.values()
-        add_parameters(sample, first, parameters)
-    return sample
-
-
-def add_parameters(sample: Sample, source: Node, paths: Collection[str]) -> None:
-    """Put the nodes of `source` that are at these paths in `Global` into a sample's first step."""
-    time, tree = next(iter(sample.data.items()))
-    nodes = {node[0]: node for path, node in walk(source) if path in paths}
-    if not (base := child(tree, GLOBAL)):
-        tree[2].append(base := new_base(GLOBAL, 1, 1, time))
-    base[2] = [*(node for node in base[2] if node[0] not in nodes), *nodes.values()]
-
-
 def _merged(*parts: Sample | DamageError) -> Sample | DamageError:
-    data: dict[float, Node] = {}
-    extras: dict[str, bytes] = {}
-    run = keyed = None
-    for part in parts:
-        if isinstance(part, DamageError):
-            return part
-        run, keyed = part.run, keyed or part.keyed
-        for time, tree in part.data.items():
-            _graft(data.setdefault(time, tree), tree)
-        if isinstance(part.extras, StoredExtras):
-            extras = part.extras.encoded | extras
-    sample = Sample(dict(sorted(data.items())), run, StoredExtras(extras))
-    sample.keyed = keyed
+    """Give the first sample what the joined ones have at the same times, or return any error."""
+    if damage := [part for part in parts if isinstance(part, DamageError)]:
+        return damage[0]
+    sample, *others = (part for part in parts if isinstance(part, Sample))
+    for other in others:
+        for time, tree in other.data.items():
+            _graft(sample.data[time], tree)
+        if isinstance(sample.extras, StoredExtras) and isinstance(other.extras, StoredExtras):
+            sample.extras = StoredExtras(other.extras.encoded | sample.extras.encoded)
+        sample.keyed = sample.keyed or other.keyed
     return sample
 
 
 def _graft(tree: Node, other: Node) -> None:
     """Give `tree` the nodes of `other` that it lacks."""
-    if tree is other:
-        return
     _, value, children, _ = tree
     _, other_value, other_children, _ = other
     if value is None:

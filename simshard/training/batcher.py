@@ -9,12 +9,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from simshard.model.errors import DamageError, SampleError, UsageError
-from simshard.model.sample import Sample
 from simshard.model.tree import Array
 from simshard.model.wording import listed
 from simshard.reading.arrays.clouds import read_cloud
-from simshard.reading.arrays.layout import Place
-from simshard.reading.arrays.opened import Steps
+from simshard.reading.arrays.zones import Place
+from simshard.store.stored_sample import StepArrays
 from simshard.reading.arrays.points import Draw
 from simshard.reading.arrays.reader import ArrayReader, Item, Request
 from simshard.reading.problem import find_definition, restricted
@@ -68,13 +67,6 @@ class BatchResult(NamedTuple):
     notes: set[str]
 
 
-class _ReadItem(NamedTuple):
-    number: int
-    source: int
-    item: Item
-    sample: Sample | None = None  # with `collate=None`
-
-
 class Batcher:
     """Makes the batch for a plan. No batch depends on an earlier one, so any worker can."""
 
@@ -86,8 +78,8 @@ class Batcher:
             for split in splits
         ]
         views = [
-            restricted(s.view, each, options.role)
-            for s, each in zip(splits, definitions, strict=True)
+            restricted(split.view, definition, options.role)
+            for split, definition in zip(splits, definitions, strict=True)
         ]
         readers = list(map(ArrayReader, views))
         subsets = [subset for view in views for subset in view.subsets]
@@ -144,22 +136,23 @@ class Batcher:
                 attempts = list(threads.map(read, *arguments))
         else:
             attempts = list(map(read, *arguments))
-        valid = np.array([not isinstance(each, DamageError) for each in attempts])
-        valid[plan.num_valid :] = False
-        damage = [e for e in attempts[: plan.num_valid] if isinstance(e, DamageError)]
-        items = [each for each in attempts if not isinstance(each, DamageError)]
-        if len(items) < len(attempts):
+        valid = np.array([isinstance(found, Item) for found in attempts])
+        damage = [found for found in attempts[: plan.num_valid] if isinstance(found, DamageError)]
+        pairs = list(zip(plan.numbers, attempts, strict=True))
+        items = [(number, found) for number, found in pairs if isinstance(found, Item)]
+        if not valid.all():
             # A copy replaces a damaged sample, so that no rank runs out of batches before another.
             filler, memory = items[0] if items else self._any_item(), None
-            items = [filler if isinstance(each, DamageError) else each for each in attempts]
-        batch = self._collated(items, valid, memory)
-        notes = {note for each in items for note in each.item.notes}
+            items = [(n, found) if isinstance(found, Item) else filler for n, found in pairs]
+        valid[plan.num_valid :] = False
+        batch = self._collated([n for n, _ in items], [item for _, item in items], valid, memory)
+        notes = {note for _, item in items for note in item.notes}
         transform = self._options.transform
         return BatchResult(transform(batch) if transform else batch, damage, notes)
 
     def _read(
         self, epoch: int, memory: BatchMemory | None, slot: int, number: int, order_index: int
-    ) -> _ReadItem | DamageError:
+    ) -> Item | DamageError:
         """Read an item into its slot of the memory, or return its damage if that may be skipped."""
         source, position = self.items.locate(number)
         reader, draw = self.items.sources[source].reader, None
@@ -167,33 +160,29 @@ class Batcher:
             # The pieces of a sample are cut from one order of its points, which is never new.
             key = (source, position.index) if position.piece else (epoch, order_index)
             draw = Draw(self._points.counts, (self._options.seed, *key), position.piece)
-        found: Item | tuple[Sample, set[str]] | DamageError
         if self._options.collate:
             allocate = partial(memory.allocate, slot) if memory else None
-            found = reader.read(
-                position.index, position.steps, self._requests[source], draw, allocate
-            )
+            request = self._requests[source]
+            found = reader.read(position.index, position.steps, request, draw, allocate)
         else:
             found = self._read_sample(reader, position, draw)
-        if isinstance(found, DamageError):
-            if self._may_skip[source]:
-                return found
-            raise found
         if isinstance(found, Item):
-            return _ReadItem(number, source, self._scaled(found))
-        sample, notes = found
-        item = Item(str(sample.run), np.array(sample.times, float), {}, {}, notes)
-        return _ReadItem(number, source, item, sample)
+            return self._scaled(found)
+        if self._may_skip[source]:
+            return found
+        raise found
 
     def _read_sample(
         self, reader: ArrayReader, position: Position, draw: Draw | None
-    ) -> tuple[Sample, set[str]] | DamageError:
+    ) -> Item | DamageError:
         if self._points and draw:
             return read_cloud(reader, position.index, position.steps, self._points, draw)
         steps = position.steps if self._options.window or self._options.has_range else None
         paths = None if self.reads_all else self.paths
         (sample,) = reader.view.attempts([position.index], paths, steps)
-        return sample if isinstance(sample, DamageError) else (sample, set())
+        if isinstance(sample, DamageError):
+            return sample
+        return Item(str(sample.run), sample.times, sample=sample)
 
     def _scaled(self, item: Item) -> Item:
         for path, steps in item.values.items():
@@ -204,27 +193,25 @@ class Batcher:
                 raise SampleError(f'Run {item.run}: "{path}" {error}.') from None
         return item
 
-    def _any_item(self) -> _ReadItem:
-        """Return any item that can be read, trying the first of each shard before the rest."""
-        sizes = (count for each in self.items.sources for count in each.per_shard)
+    def _any_item(self) -> tuple[int, Item]:
+        """Return any item that can be read, with its number. The first of each shard come first."""
+        sizes = (count for source in self.items.sources for count in source.per_shard)
         for number in chain([0, *accumulate(sizes)][:-1], range(len(self.items))):
-            if not isinstance(found := self._read(0, None, 0, number, 0), DamageError):
-                return found
+            if isinstance(found := self._read(0, None, 0, number, 0), Item):
+                return number, found
         raise DamageError(f"No sample can be read. The last: {found}")
 
     def _collated(
-        self, read: Sequence[_ReadItem], valid: Array, memory: BatchMemory | None
+        self, numbers: list[int], items: list[Item], valid: Array, memory: BatchMemory | None
     ) -> Batch:
-        items = [each.item for each in read]
         times = np.full((len(items), max(len(item.times) for item in items)), np.nan)
         for row, item in zip(times, items, strict=True):
             row[: len(item.times)] = item.times
-        batch = Batch(
-            [item.run for item in items], valid, times, np.array([e.source for e in read])
-        )
-        batch.context = Context(self.geometry, [each.number for each in read])
+        sources = np.array(list(map(self.items.source_of, numbers)))
+        batch = Batch([item.run for item in items], valid, times, sources)
+        batch.context = Context(self.geometry, numbers)
         if self._options.collate is None:
-            batch.samples = [each.sample for each in read if each.sample is not None]
+            batch.samples = [item.sample for item in items if item.sample is not None]
             return batch
         batch.arrays.buffers = self._buffers
         for path in self.paths:
@@ -246,13 +233,13 @@ class Batcher:
         """Collate one feature, and add it to the batch."""
         values = [item.values.get(path, []) for item in items]
         is_timed = path in self._timed
-        if not is_timed and any(len(each) > 1 for each in values):
+        if not is_timed and any(len(own) > 1 for own in values):
             is_timed = True
             pairs = zip(values, items, strict=True)
             values = [[*own] * len(i.times) if len(own) == 1 else own for own, i in pairs]
         steps = batch.times.shape[1] if is_timed else None
         if memory and (filled := memory.filled(path, values)):
-            array, extents = filled if is_timed else (each[:, 0] for each in filled)
+            array, extents = filled if is_timed else (part[:, 0] for part in filled)
         else:
             like = self._empty[path]
             like = (
@@ -262,12 +249,13 @@ class Batcher:
         batch.arrays[path] = array
         (batch.masks if self._options.collate == "pad" else batch.offsets)[path] = extents
         for own, item in zip(values, items, strict=True):
-            if not len(own) or (isinstance(own, list) and any(each is None for each in own)):
+            if not len(own) or (isinstance(own, list) and any(step is None for step in own)):
                 batch.context.lacking[path] = item.run
-        batch.context.timed += [path] * is_timed
+        if is_timed:
+            batch.context.timed.append(path)
 
     def _joined(
-        self, values: Sequence[Steps], steps: int | None, like: Array
+        self, values: Sequence[StepArrays], steps: int | None, like: Array
     ) -> tuple[Array, Array]:
         """Return the items as one array, with its mask or offsets. `steps` gives a time axis."""
         if self._options.collate == "pad":

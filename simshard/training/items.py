@@ -4,7 +4,7 @@ import json
 import warnings
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import accumulate
@@ -13,16 +13,15 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from simshard.model.errors import DamageError, SampleError, UsageError
-from simshard.model.ordering import steps_between
 from simshard.model.tree import GLOBAL, Array
 from simshard.model.wording import counted
-from simshard.reading.arrays.layout import Layout, Place
-from simshard.reading.arrays.opened import OpenSample
+from simshard.reading.arrays.zones import Place, first_alike, versions_of_zone
+from simshard.codec.outline import Outline, Steps
 from simshard.reading.arrays.points import size_of
 from simshard.reading.arrays.reader import ArrayReader
 from simshard.reading.catalog import stored_column
 from simshard.reading.view import Subset
-from simshard.store.shard_reader import StoredSample
+from simshard.store.stored_sample import StoredSample
 from simshard.store.stored_split import REQUESTS_AT_ONCE, raising
 from simshard.training.options import LoaderOptions
 
@@ -50,10 +49,10 @@ class SplitItems:
         self._is_transient &= bool(options.window) or not isinstance(options.times, int)
         stored = stored[first.stored(np.arange(len(self.view)))]
         self._steps = list(map(cache(options.steps_among), stored.tolist()))
-        if time_range := options.time_range:
-            chosen = self._of_each(lambda layout: steps_between(layout.times, *time_range))
+        if options.time_range:
+            chosen = self._of_outlines(options.steps_of)
             # A damaged sample keeps an item, so that it is reported when it is read.
-            self._steps = [range(options.span) if each is None else each for each in chosen]
+            self._steps = [range(options.span) if steps is None else steps for steps in chosen]
         lengths = np.array(list(map(len, self._steps)), np.int64)
         windows = np.minimum(lengths, 1) if options.has_range else np.ones_like(lengths)
         if options.window:
@@ -85,11 +84,11 @@ class SplitItems:
             raise UsageError(f"{message}.{longest}")
         warnings.warn(f"{message}, and will not be read.", stacklevel=2)
 
-    def _of_each(self, work: Callable[[Layout], T], subset: int = 0) -> list[T | None]:
-        """Return `work(layout)` for each sample, or None for a damaged one."""
+    def _of_outlines(self, work: Callable[[Outline], T], subset: int = 0) -> list[T | None]:
+        """Return `work(outline)` for each sample, or None for a damaged one."""
 
         def attempt(index: int) -> T | None:
-            found = self.reader.attempt(subset, index, lambda sample: work(sample.layout))
+            found = self.reader.attempt(subset, index, lambda sample: work(sample.outline))
             return None if isinstance(found, DamageError) else found
 
         if not self.view.subsets[subset].is_remote:
@@ -100,14 +99,16 @@ class SplitItems:
     def _count_pieces(self, counts: Mapping[Place, int]) -> Array:
         """Return, for each sample, into how many pieces its largest zone must be cut."""
 
-        def count(layout: Layout) -> int:
-            zones = ((zone, place) for place in counts for zone in layout.sizes_of(place.zone))
-            return max(
-                (-(-size_of(zone, place) // counts[place]) for zone, place in zones), default=1
-            )
+        def count(outline: Outline) -> int:
+            pieces = [
+                -(-size_of(zone, place) // points)
+                for place, points in counts.items()
+                for zone in versions_of_zone(outline, place.zone)
+            ]
+            return max(pieces, default=1)
 
-        found = [self._of_each(count, subset) for subset in range(len(self.view.subsets))]
-        return np.array([max(each or 1 for each in own) for own in zip(*found, strict=True)], int)
+        found = [self._of_outlines(count, subset) for subset in range(len(self.view.subsets))]
+        return np.array([max(n or 1 for n in own) for own in zip(*found, strict=True)], int)
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -152,9 +153,13 @@ class Items:
     def __len__(self) -> int:
         return self.starts[-1]
 
+    def source_of(self, number: int) -> int:
+        """Return the index of an item's split."""
+        return bisect_right(self.starts, number) - 1
+
     def locate(self, number: int) -> tuple[int, Position]:
         """Return the index of an item's split, and where the item is in it."""
-        source = bisect_right(self.starts, number) - 1
+        source = self.source_of(number)
         return source, self.sources[source].locate(number - self.starts[source])
 
     def time_dependent(self, paths: Collection[str]) -> set[str]:
@@ -164,35 +169,48 @@ class Items:
     def first_array(self, number: int, path: str) -> Array:
         """Return a feature's array at an item's first step. It is empty if there is none."""
 
-        def read(sample: OpenSample, step: int) -> Array | None:
-            track = sample.layout.track(path)
-            return track and sample.steps(track, [track.indices[step]])[0]
+        def read(sample: StoredSample, steps: Steps) -> Array | None:
+            feature = sample.outline.find(path)
+            return sample.read(feature, steps[:1])[0] if feature else None
 
-        found = self.from_mesh(number, path, read)
-        return np.empty(0) if not found or found[0] is None else found[0].ravel()
+        found = self._with_sample(number, path, read)
+        return np.empty(0) if found is None else found.ravel()
 
-    def from_mesh(self, number: int, path: str, work: Callable[[OpenSample, int], T]) -> list[T]:
-        """Return `work(sample, step)` for each step of an item, if it has the mesh array at `path`.
+    def from_mesh(
+        self, number: int, path: str, work: Callable[..., Array], *arguments: Hashable, moves: bool
+    ) -> list[Array]:
+        """Return `work(zone, *arguments)` for each step of an item, or none if it lacks the zone.
 
-        Steps that have the same mesh share one result.
+        `path` is that of one of the zone's coordinates. `moves` says whether the result depends on
+        where the points are. Steps that have the same mesh share one result.
         """
-        source, (index, steps, _) = self.locate(number)
-        reader = self.sources[source].reader
+        zone = "/".join(path.split("/")[:2])
+        meshes = self.sources[self.source_of(number)].reader.meshes
 
-        def at_times(times: Array, sample: OpenSample) -> list[T]:
-            if not sample.layout.track(path):
+        def at_steps(sample: StoredSample, steps: Steps) -> list[Array]:
+            if not sample.outline.find(path):
                 return []
-            own = np.maximum(sample.layout.times.searchsorted(times, "right") - 1, 0).tolist()
-            firsts = sample.layout.mesh_steps("/".join(path.split("/")[:2]), own)
+            alike = first_alike(sample.outline)
+            firsts = [None if step is None else alike[step] for step in steps]
             try:
-                results = {step: work(sample, step) for step in set(firsts)}
+                results = {
+                    step: meshes.get(sample, zone, step, work, *arguments, moves=moves)
+                    for step in set(firsts)
+                }
             except SampleError as error:
-                raise SampleError(f"Run {sample.stored.description['run']}: {error}.") from None
+                raise SampleError(f"Run {sample.run}: {error}.") from None
             return [results[step] for step in firsts]
 
-        times = _raised(reader.attempt(0, index, lambda sample: sample.layout.times[steps]))
-        subsets = (n for n, own in enumerate(reader.view.paths_by_subset([path])) if own)
-        return _raised(reader.attempt(next(subsets, 0), index, lambda s: at_times(times, s)))
+        return self._with_sample(number, path, at_steps)
+
+    def _with_sample(self, number: int, path: str, work: Callable[[StoredSample, Steps], T]) -> T:
+        """Return `work(sample, steps)` for an item, in the subset that the path is read from."""
+        source, (index, steps, _) = self.locate(number)
+        reader = self.sources[source].reader
+        subset = next((n for n, own in enumerate(reader.view.paths_by_subset([path])) if own), 0)
+        first = _raised(reader.attempt(0, index, lambda sample: sample.outline))
+        times = [first.time_values[step] for step in steps]
+        return _raised(reader.attempt(subset, index, lambda s: work(s, s.outline.steps_at(times))))
 
 
 def _raised(result: T | DamageError) -> T:
@@ -215,8 +233,7 @@ def _static_meshes(subset: Subset, paths: Collection[str]) -> set[str]:
     """
 
     def moving(stored: StoredSample) -> set[str]:
-        features = stored.description["features"]
-        return {f["path"].rpartition("/")[0] for f in features if len(f["arrays"]) > 1}
+        return {"/".join(f.names[:-1]) for f in stored.outline.features if len(f.specs) > 1}
 
     meshes = {path for path in paths if subset.stats[path].kind == "mesh"}
     for position in subset.split.starts[:-1] if meshes else ():

@@ -20,7 +20,7 @@ from simshard.training import order
 from simshard.training.batcher import Batcher, BatchPlan, BatchResult, SplitLike
 from simshard.training.options import LoaderOptions
 from simshard.training.scales import along_axis, components_last, joined, unscaled
-from simshard.training.shapes.features import field_called
+from simshard.model.feature_names import names_of
 from simshard.training.shapes.stacking import POSITIONS, paths_to_stack
 
 if TYPE_CHECKING:
@@ -359,7 +359,7 @@ class Loader:
         """
         scales, specs = self._batcher.scales, self._batcher.geometry.specs
         if isinstance(name, str) and axis is None:
-            paths, shape = field_called(name, tuple(scales))
+            _, paths, shape = names_of(scales.keys()).one(name)
             return unscaled(values, joined([scales[path] for path in paths], shape), name)
         paths = paths_to_stack(name, tuple(scales))
         if POSITIONS in paths:
@@ -399,7 +399,8 @@ class Loader:
         >>> simshard.open_dataset("dataset")["test"].loader(window=2).difference_stats("pressure")
         {'min': 3.0, 'max': 3.0, 'mean': 3.0, 'variance': 0.0}
         """
-        paths, shape = field_called(name, tuple(scales := self._batcher.scales))
+        scales = self._batcher.scales
+        _, paths, shape = names_of(scales.keys()).one(name)
         found = self._batcher.statistics.of_differences({path: scales[path] for path in paths})
         whole = {key: components_last([each[key] for each in found], shape) for key in found[0]}
         return {key: value if value.ndim else value.item() for key, value in whole.items()}

@@ -5,8 +5,11 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Literal, Self
 
+import numpy as np
 from pydantic import NonNegativeInt, PositiveInt, field_validator, model_validator
 
+from simshard.codec.outline import Outline
+from simshard.model.ordering import steps_between
 from simshard.model.manifest import FeatureStats, Record
 from simshard.reading.arrays.clouds import checked_points
 from simshard.reading.portable import Portable
@@ -52,7 +55,7 @@ class LoaderOptions(Record):
                 return view
             return {path: FeatureStats(**stats) for path, stats in given.items()}
         except (AttributeError, TypeError, ValueError):
-            advice = ". `scaling` says how to scale" * isinstance(given, str)
+            advice = ". `scaling` says how to scale" if isinstance(given, str) else ""
             raise ValueError(f"give True, False, a split or a split's stats{advice}") from None
 
     @field_validator("times")
@@ -108,6 +111,12 @@ class LoaderOptions(Record):
     def has_range(self) -> bool:
         """Whether only some of a sample's steps are used."""
         return self.times is not None or self.time_range is not None
+
+    def steps_of(self, outline: Outline) -> range:
+        """Return the steps that `times` or `time_range` chooses of a sample."""
+        if self.time_range:
+            return steps_between(np.array(outline.time_values, float), *self.time_range)
+        return self.steps_among(len(outline.times))
 
     def steps_among(self, count: int) -> range:
         """Return the steps that `times` chooses among `count`."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from simshard.model.errors import SampleError, UsageError
 from simshard.model.tree import Array
-from simshard.reading.arrays.opened import Steps
+from simshard.store.stored_sample import StepArrays
 from simshard.training.shapes.specs import FeatureSpec
 
 
@@ -20,7 +20,7 @@ class Scale(NamedTuple):
     shift: Array
     divisor: Array
 
-    def apply(self, steps: Steps) -> Steps:
+    def apply(self, steps: StepArrays) -> StepArrays:
         """Return the arrays scaled, as floats of at least 32 bits. A single array is reused."""
         if not isinstance(steps, np.ndarray):
             return [None if array is None else self._scaled(array) for array in steps]

@@ -12,11 +12,10 @@ import numpy as np
 
 from simshard.codec.checksums import checksum_of_json, to_json
 from simshard.model.errors import DamageError, SampleError
-from simshard.model.ordering import steps_between
 from simshard.model.tree import Array
 from simshard.model.wording import counted, listed
-from simshard.reading.arrays.layout import Track
-from simshard.reading.arrays.opened import OpenSample
+from simshard.codec.outline import Feature
+from simshard.store.stored_sample import StoredSample
 from simshard.reading.arrays.reader import ArrayReader
 from simshard.reading.view import Subset, View
 from simshard.store.catalog.moments import merge, moments_of
@@ -70,35 +69,33 @@ def measure(subset: Subset, axes: Axes, may_skip: bool, steps: LoaderOptions | N
     return {path: list(map(np.array, own)) for path, own in json.loads(text).items()}
 
 
-def _of_sample(axes: Axes, steps: LoaderOptions | None, sample: OpenSample) -> Tables:
+def _of_sample(axes: Axes, steps: LoaderOptions | None, sample: StoredSample) -> Tables:
     tables: Tables = {path: [] for path in axes}
     for path, own in axes.items():
-        if track := sample.layout.track(path):
-            arrays = _differences(sample, track, steps) if steps else _values(sample, track)
+        if feature := sample.outline.find(path):
+            arrays = _differences(sample, feature, steps) if steps else _values(sample, feature)
             tables[path] = merged([_table(array, own) for array in arrays])
     return tables
 
 
-def _array(sample: OpenSample, track: Track, index: int) -> Array:
-    return np.asarray(sample.steps(track, [index])[0])
+def _array(sample: StoredSample, feature: Feature, index: int) -> Array:
+    return np.atleast_1d(sample.arrays([feature.specs[index]])[0])
 
 
-def _values(sample: OpenSample, track: Track) -> Iterator[Array]:
-    return (_array(sample, track, index) for index in track.info["at"] if index is not None)
+def _values(sample: StoredSample, feature: Feature) -> Iterator[Array]:
+    return (_array(sample, feature, index) for index in feature.at if index is not None)
 
 
-def _differences(sample: OpenSample, track: Track, options: LoaderOptions) -> Iterator[Array]:
-    times, time_range = sample.layout.times, options.time_range
-    steps = steps_between(times, *time_range) if time_range else options.steps_among(len(times))
-    indices = [track.indices[step] for step in steps]
-    read = lru_cache(2)(partial(_array, sample, track))
+def _differences(sample: StoredSample, feature: Feature, options: LoaderOptions) -> Iterator[Array]:
+    indices = sample.outline.indices(feature, options.steps_of(sample.outline))
+    read = lru_cache(2)(partial(_array, sample, feature))
     for earlier, later in zip(indices, indices[options.gap :], strict=False):
         if earlier is not None and later is not None:
             before, after = read(earlier), read(later)
             if before.shape != after.shape:
                 raise SampleError(
-                    f'Run {sample.stored.description["run"]}: "{track.info["path"]}" changes its '
-                    "size in time, so its steps have no difference."
+                    f'Run {sample.run}: "{feature.path}" changes its size in time, so its steps '
+                    "have no difference."
                 )
             yield after.astype(np.promote_types(after.dtype, np.float64)) - before
 

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from simshard.codec.outline import Feature, Outline
 from simshard.model.errors import DamageError, UsageError
-from simshard.model.feature_names import leaf_names
+from simshard.model.feature_names import leaf_names, names_of
 from simshard.model.meshes.zone_view import CELLS, POINTS
 from simshard.model.meshes.zones import grid_location
 from simshard.model.sample import Sample
@@ -20,15 +21,14 @@ from simshard.model.tree import (
     child,
     children,
     data_array,
-    is_path_or_tail,
     new_base,
     text_node,
 )
 from simshard.model.wording import did_you_mean, listed
 from simshard.reading import catalog
-from simshard.reading.arrays.layout import Layout, Place
 from simshard.reading.arrays.points import READS_WHOLE, Draw
 from simshard.reading.arrays.reader import ArrayReader, Item, Request
+from simshard.reading.arrays.zones import Place, place_of, zone_at
 from simshard.reading.selection import Times, select_paths, select_steps
 from simshard.reading.view import View
 from simshard.store.stored_split import raising
@@ -90,16 +90,16 @@ def plan_points(
     zones = [zone for zone, label in types.items() if label == "Zone_t"]
     coordinates = {path: zone for zone in zones for path in coordinates_of(zone, types)}
     in_zones = [path for path in paths if zone_of(path, types)]
-    layouts: dict[str, Layout] = {}
+    examples: dict[str, tuple[Outline, Feature]] = {}
     for reader in readers:
-        layouts.update(reader.examples({*in_zones, *coordinates} - layouts.keys()))
-    found = {path: layout.place_of(path) for path, layout in layouts.items()}
+        examples |= reader.examples({*in_zones, *coordinates} - examples.keys())
+    found = {path: place_of(*example) for path, example in examples.items()}
     coordinates = {path: zone for path, zone in coordinates.items() if found.get(path)}
     selected = {place for path in in_zones if (place := found.get(path))}
     counts = _counts(points, list(dict.fromkeys(coordinates.values())), selected)
 
     chosen = {place.zone: place for place in counts}
-    fields = [path for path in in_zones if path in layouts and layouts[path].is_field(path)]
+    fields = [path for path in in_zones if path in examples and examples[path][1].kind == "field"]
     places = {path: chosen[zone] for path, zone in coordinates.items() if zone in chosen}
     places |= {path: place for path in fields if (place := found[path]) and place in counts}
     where = listed(counts)
@@ -115,8 +115,8 @@ def plan_points(
     lost = sorted(set(leaf_names(fields)) - set(leaf_names(places)))
     notes = [f"points= takes {where}, and leaves out {listed(lost)}."] if lost else []
 
-    views = [layouts[coordinates_of(zone, layouts)[0]].zone(zone, 0) for zone in chosen]
-    sizes = [view.num_points if view and view.points_before_thinning else 0 for view in views]
+    views = [zone_at(examples[coordinates_of(zone, examples)[0]][0], zone, 0) for zone in chosen]
+    sizes = [view.num_points if view and view.points_before_subsampling else 0 for view in views]
     fraction = min(sum(counts.values()) / sum(sizes), 1) if all(sizes) else 1
     others = [path for path in paths if not zone_of(path, types)]
     return PointPlan(counts, places, others, notes, fraction)
@@ -149,7 +149,7 @@ def _check_namesakes(
     ]
     for reader in readers if pairs else ():
         for parts in zip(
-            *(catalog.rows(each, ["run", "features"]) for each in reader.view.subsets), strict=True
+            *(catalog.rows(part, ["run", "features"]) for part in reader.view.subsets), strict=True
         ):
             own = {feature["path"] for row in parts for feature in row["features"]}
             if lost := [path for path, namesake in pairs if path in own and namesake not in own]:
@@ -161,7 +161,7 @@ def _check_namesakes(
 
 
 def _zones(name: str, zones: list[str]) -> list[str]:
-    if not (found := [zone for zone in zones if is_path_or_tail(name, zone)]):
+    if not (found := names_of(zones).arrays(name)):
         known = [zone.rpartition("/")[2] for zone in zones]
         raise UsageError(
             f'points: there is no zone "{name}" among {listed(known)}.{did_you_mean(name, known)}'
@@ -190,23 +190,21 @@ class CloudReader:
             raise UsageError(f"seed is an integer from 0; got {seed!r}.")
         wanted = [path for path in self._types if paths is None or path in paths]
         plan = plan_points(checked_points(points), [self._reader], self._types, wanted, names)
-        (count,) = raising([self._reader.attempt(0, index, lambda each: len(each.layout.times))])
+        (count,) = raising([self._reader.attempt(0, index, lambda s: len(s.outline.times))])
         steps = range(count) if times is None else select_steps(times, count)
         draw = Draw(plan.counts, (secrets.randbits(64) if seed is None else int(seed), index))
-        ((sample, notes),) = raising([read_cloud(self._reader, index, steps, plan, draw)])
-        for note in sorted({*plan.notes, *notes} - self._warned):
+        (item,) = raising([read_cloud(self._reader, index, steps, plan, draw)])
+        for note in sorted({*plan.notes, *item.notes} - self._warned):
             self._warned.add(note)
             warnings.warn(note, stacklevel=3)
-        return sample
+        assert item.sample
+        return item.sample
 
 
 def read_cloud(
     reader: ArrayReader, index: int, steps: Sequence[int], plan: PointPlan, draw: Draw
-) -> tuple[Sample, set[str]] | DamageError:
-    """Read steps of a sample, with a cloud of the drawn points in the place of each zone.
-
-    With the sample come the notes for the user.
-    """
+) -> Item | DamageError:
+    """Read steps of a sample as trees, with a cloud of the drawn points for each zone."""
     (sample,) = reader.view.attempts([index], plan.others, steps)
     if isinstance(sample, DamageError):
         return sample
@@ -223,7 +221,7 @@ def read_cloud(
             if not (own_base := child(tree, name)):
                 tree[2].append(own_base := new_base(name, space, space, time))
             own_base[2].append(_cloud(item, step, place, paths_there))
-    return sample, item.notes & {READS_WHOLE}
+    return Item(item.run, item.times, notes=item.notes & {READS_WHOLE}, sample=sample)
 
 
 def _is_coordinate(path: str) -> bool:

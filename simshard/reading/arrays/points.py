@@ -1,18 +1,19 @@
 """Choosing some of a zone's points or cells, and reading the values there."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from simshard.codec.checksums import MIN_CHUNKED_BYTES
+from simshard.codec.outline import Feature, Steps
 from simshard.model.errors import SampleError
 from simshard.model.meshes.graphs import positions_of
 from simshard.model.meshes.zone_view import CELLS, ZoneView
-from simshard.model.tree import Array
-from simshard.reading.arrays.layout import Place, Track
-from simshard.reading.arrays.opened import Allocate, OpenSample, Steps
+from simshard.model.tree import Array, child
+from simshard.reading.arrays.zones import MeshCache, Place, zone_at
+from simshard.store.stored_sample import Allocate, StepArrays, StoredSample
 
 READS_WHOLE = (
     "points= reads the whole of each array in this dataset. To read only the chosen points, make "
@@ -34,13 +35,13 @@ class Rows(NamedTuple):
 
     chosen: list[tuple[int, int]] | Array  # ranges if the zone is shuffled, or else the numbers
     size: int  # the number of points or cells that the zone has
-    original_size: int  # and that it had before `point_cloud` thinned it
+    original_size: int  # and that it had before `point_cloud` subsampled it
 
     @property
     def numbers(self) -> Array:
         """Their indices in the zone's arrays, flattened."""
         if isinstance(self.chosen, list):
-            return np.concatenate([np.arange(*each) for each in self.chosen])
+            return np.concatenate([np.arange(*ends) for ends in self.chosen])
         return self.chosen
 
     @property
@@ -73,7 +74,7 @@ def choose_rows(zone: ZoneView, place: Place, draw: Draw) -> Rows:
         start, stop = -(-index * size // pieces), -(-(index + 1) * size // pieces)
     # numpy promises the same raw bits in every release, but not the same choices.
     bits = np.random.PCG64(np.random.SeedSequence([*draw.key, *place.zone.encode()]))
-    if original_size := zone.points_before_thinning:
+    if original_size := zone.points_before_subsampling:
         shift = 0 if draw.piece or stop == size else int(bits.random_raw()) % size
         ranges = [(start + shift, min(stop + shift, size)), (0, max(stop + shift - size, 0))]
         return Rows(ranges, size, original_size)
@@ -84,66 +85,57 @@ def choose_rows(zone: ZoneView, place: Place, draw: Draw) -> Rows:
     return Rows(numbers[np.argsort(keys[numbers])], size, size)
 
 
+def reads_whole(sample: StoredSample, feature: Feature, rows: Rows) -> bool:
+    """Return whether taking these rows reads much more of a feature than they are."""
+    first = feature.specs[0]
+    if not isinstance(rows.chosen, list):
+        return True
+    nbytes = math.prod(first.shape) * np.dtype(first.dtype).itemsize
+    return nbytes >= MIN_CHUNKED_BYTES and not sample.has_chunks(first)
+
+
 def read_rows(
-    sample: OpenSample,
-    track: Track,
-    indices: list[Any],
-    steps: Sequence[int],
+    sample: StoredSample,
+    feature: Feature,
+    steps: Steps,
     place: Place,
     rows: Rows,
     allocate: Allocate,
-    notes: set[str],
-) -> Steps:
-    """Read the chosen rows of a feature's arrays at these indices, of which any may be None."""
-    ranges = rows.chosen if isinstance(rows.chosen, list) else None
-    infos = [track.info["arrays"][index] for index in set(indices) - {None}]
-    shapes: set[tuple[Any, ...]] = {(sample.chunked_dtype(info), *info["shape"]) for info in infos}
-    dtype, *shape = shapes.pop() if len(shapes) == 1 else [None]
-    if ranges and dtype and shape[:1] == [rows.size]:
-        values = allocate((len(indices), rows.num_chosen, *shape[1:]), np.dtype(dtype))
-        for step, index in enumerate(indices):
-            if step and index == indices[step - 1]:
-                values[step] = values[step - 1]
-            elif index is not None:
-                sample.rows(track.info, index, ranges, values[step])
-        if None in indices:
-            return [None if index is None else values[step] for step, index in enumerate(indices)]
-        return values
-    first = track.info["arrays"][0]
-    if (
-        not ranges
-        or math.prod(first["shape"]) * np.dtype(first["dtype"]).itemsize >= MIN_CHUNKED_BYTES
-    ):
-        notes.add(READS_WHOLE)
+    meshes: MeshCache,
+) -> StepArrays:
+    """Read the chosen rows of a feature at each step. For cells, a coordinate is their centres'."""
+    indices = sample.outline.indices(feature, steps)
+    is_centre = feature.kind == "mesh" and place.location == CELLS
+    lengths = {feature.specs[index].shape[:1] for index in indices if index is not None}
+    if isinstance(rows.chosen, list) and lengths == {(rows.size,)} and not is_centre:
+        return sample.read(feature, steps, rows.chosen, allocate)
     # A cell's centre moves along one axis also when its corners move along another.
-    keys = (
-        range(len(indices)) if track.info["kind"] == "mesh" and place.location == CELLS else indices
-    )
+    keys = range(len(indices)) if is_centre else indices
     read: dict[Any, Array] = {}
-    for key, index, step in zip(keys, indices, steps, strict=False):
+    for key, index, step in zip(keys, indices, steps, strict=True):
         if index is not None and key not in read:
-            read[key] = _of_whole(sample, track, index, step, place, rows)
+            if is_centre:
+                centres = meshes.get(sample, place.zone, step, positions_of, CELLS, moves=True)
+                values = centres.reshape(-1, centres.shape[-1])[:, "XYZ".index(feature.path[-1])]
+            else:
+                values = _rows_of_whole(sample, feature, step, place)
+            if values is None or len(values) != rows.size:
+                raise SampleError(
+                    f"Run {sample.run}: at t={sample.outline.time_values[step or 0]:g}, "
+                    f'"{feature.path}" does not have a value for each of {place}, of which there '
+                    f"are {rows.size:,} at the first time that is read. Leave it out with "
+                    "features=, or read one step at a time."
+                )
+            read[key] = values[rows.numbers]
     return [read.get(key) for key in keys]
 
 
-def _of_whole(
-    sample: OpenSample, track: Track, index: int, step: int, place: Place, rows: Rows
-) -> Array:
-    """Read an array whole, and take the rows. For cells, a coordinate is that of their centres."""
-    path = track.info["path"]
-    zone = sample.layout.zone(place.zone, step)
-    values: Any = None
-    if track.info["kind"] == "mesh" and place.location == CELLS:
-        centres = sample.from_mesh(place.zone, step, positions_of, CELLS, moves=True)
-        values = centres.reshape(-1, centres.shape[-1])[:, "XYZ".index(path[-1])]
-    elif zone and (holder := sample.layout.holders.get(path.rpartition("/")[0])):
-        whole: Any = sample.steps(track, [index])[0]
-        if (values := zone.rows(whole, holder[1], place.location)) is not None:
-            values = zone.shaped(values, place.location).reshape(values.shape)
-    if values is None or len(values) != rows.size:
-        raise SampleError(
-            f'Run {sample.stored.description["run"]}: at t={sample.layout.times[step]:g}, "{path}" '
-            f"does not have a value for each of {place}, of which there are {rows.size:,} at the "
-            "first time that is read. Leave it out with features=, or read one step at a time."
-        )
-    return np.asarray(values[rows.numbers])
+def _rows_of_whole(
+    sample: StoredSample, feature: Feature, step: int | None, place: Place
+) -> Array | None:
+    """Read an array with a row for each point or cell, or return None if it does not fit."""
+    zone = zone_at(sample.outline, place.zone, step or 0)
+    if not zone or not (holder := child(zone.node, feature.names[2])):
+        return None
+    values = zone.rows(np.asarray(sample.read(feature, [step])[0]), holder, place.location)
+    return None if values is None else zone.shaped(values, place.location).reshape(values.shape)

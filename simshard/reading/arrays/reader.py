@@ -1,21 +1,24 @@
-"""`ArrayReader`, which goes from a member's bytes to arrays, for any sample of a view."""
+"""`ArrayReader`, which reads the arrays of any sample of a view without building trees."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from simshard.codec.description import Description
+from simshard.codec.outline import Feature, Outline, Steps
 from simshard.model.errors import DamageError, SampleError
+from simshard.model.sample import Sample
 from simshard.model.tree import Array
 from simshard.model.wording import listed
 from simshard.reading.arrays.cache import MemoryCache
-from simshard.reading.arrays.layout import Layout, Place, Track
-from simshard.reading.arrays.opened import OpenSample, Steps
-from simshard.reading.arrays.points import Draw, Rows, choose_rows, read_rows
+from simshard.reading.arrays.points import READS_WHOLE, Draw, Rows, choose_rows, read_rows
+from simshard.reading.arrays.points import reads_whole
+from simshard.reading.arrays.zones import MeshCache, Place, zone_at
 from simshard.reading.view import View
-from simshard.store.shard_reader import StoredSample
+from simshard.store.stored_sample import StepArrays, StoredSample
 
 T = TypeVar("T")
 # Gives the array to read a feature into, from its path, shape and dtype.
@@ -27,7 +30,6 @@ MESH_MOVES = (
 )
 # Of JSON, which takes several times as much once it is parsed.
 _DESCRIPTION_BYTES = 8 << 20
-_DERIVED_BYTES = 256 << 20
 
 
 class Request(NamedTuple):
@@ -40,29 +42,29 @@ class Request(NamedTuple):
     places: Mapping[str, Place] = {}  # of those paths of which only some points are wanted
 
 
-class Item(NamedTuple):
-    """The arrays of some steps of a sample."""
+@dataclass(slots=True)
+class Item:
+    """Some steps of a sample: as arrays, or else as the trees of a `Sample`."""
 
     run: str
-    times: Array
+    times: Sequence[float]
     # By path: an array for each time, or just one for a feature without a time axis.
-    values: dict[str, Steps]
-    rows: dict[Place, Rows]
-    notes: set[str]  # what the user should hear of
+    values: dict[str, StepArrays] = field(default_factory=dict)
+    rows: dict[Place, Rows] = field(default_factory=dict)
+    notes: set[str] = field(default_factory=set)  # what the user should hear of
+    sample: Sample | None = None
 
 
 class ArrayReader:
     """Reads a view's samples. It keeps the latest descriptions, and what follows from meshes."""
 
     def __init__(self, view: View) -> None:
-        self.view = view
-        self._described = MemoryCache[tuple[Description, Layout]](_DESCRIPTION_BYTES)
-        self._derived = MemoryCache[Array](_DERIVED_BYTES)
-        self._latest: dict[int, Layout] = {}
+        self.view, self.meshes = view, MeshCache()
+        self._descriptions = MemoryCache[Description](_DESCRIPTION_BYTES)
         self._splits = [subset.split.keeping_open() for subset in view.subsets]
 
     def attempt(
-        self, subset: int, index: int, work: Callable[[OpenSample], T], is_whole: bool = False
+        self, subset: int, index: int, work: Callable[[StoredSample], T], is_whole: bool = False
     ) -> T | DamageError:
         """Return `work(sample)` for a sample in one of the view's subsets, or its damage."""
         positions = self.view.subsets[subset].positions
@@ -70,42 +72,33 @@ class ArrayReader:
         return self._attempt_stored(subset, position, work, is_whole)
 
     def _attempt_stored(
-        self, subset: int, position: int, work: Callable[[OpenSample], T], is_whole: bool = False
+        self, subset: int, position: int, work: Callable[[StoredSample], T], is_whole: bool = False
     ) -> T | DamageError:
-        def load(stored: StoredSample) -> T:
-            key = subset, position
-            stored.description, layout = self._described.get(key, self._describe, subset, stored)
-            return work(OpenSample(stored, layout, self._splits[subset].verify, self._derived))
+        def load(sample: StoredSample) -> T:
+            sample.description = self._descriptions.get((subset, position), _described, sample)
+            return work(sample)
 
         return self._splits[subset].attempt(position, load, is_whole)
 
-    def _describe(
-        self, subset: int, stored: StoredSample
-    ) -> tuple[tuple[Description, Layout], int]:
-        """Return a sample's description and layout, and what they count for in the cache."""
-        layout = self._latest.get(subset)
-        if layout is None or layout.features is not stored.description["features"]:
-            layout = self._latest[subset] = Layout(stored.description)
-        return (stored.description, layout), stored.entry["json_size"] + 2048
-
-    def examples(self, paths: Iterable[str]) -> Iterator[tuple[str, Layout]]:
-        """Yield each path with the layout of the first stored sample that has a value there."""
+    def examples(self, paths: Iterable[str]) -> dict[str, tuple[Outline, Feature]]:
+        """Return, by path, the outline and feature of the first stored sample that has a value."""
+        found: dict[str, tuple[Outline, Feature]] = {}
         for number, own in enumerate(self.view.paths_by_subset(list(paths))):
-            subset = self.view.subsets[number]
-            missing = {path for path in own & subset.stats.keys() if subset.stats[path].dtypes}
+            split = self._splits[number]
+            missing = {path for path in own & split.stats.keys() if split.stats[path].dtypes}
             damage = []
-            for position in range(len(subset.split)):
+            for position in range(len(split)):
                 if not missing:
                     break
-                layout = self._attempt_stored(number, position, lambda sample: sample.layout)
-                if isinstance(layout, DamageError):
-                    damage.append(layout)
+                outline = self._attempt_stored(number, position, lambda sample: sample.outline)
+                if isinstance(outline, DamageError):
+                    damage.append(outline)
                 else:
-                    found = {path for path in missing if layout.track(path)}
-                    missing -= found
-                    yield from ((path, layout) for path in found)
-            if len(damage) == len(subset.split) > 0:
+                    found |= {p: (outline, feature) for p in missing if (feature := outline.find(p))}
+                    missing -= found.keys()
+            if len(damage) == len(split) > 0:
                 raise damage[0]
+        return found
 
     def read(
         self,
@@ -119,97 +112,99 @@ class ArrayReader:
 
         `steps` counts those of the view's first subset. The others give theirs at the same times.
         """
-        item: Item | None = None
-        for subset, paths in enumerate(request.paths):
-            if paths or not item:
-                read = partial(_read_part, item, steps, paths, request, draw, allocate)
-                found = self.attempt(subset, index, read, request.is_whole)
-                if isinstance(found, DamageError):
-                    return found
-                item = found
-        assert item
+
+        def read_first(sample: StoredSample) -> Item:
+            times = sample.outline.time_values
+            item = Item(sample.run, [times[step] for step in steps])
+            return self._add(item, sample, steps, request.paths[0], request, draw, allocate)
+
+        def read_joined(item: Item, paths: Sequence[str], sample: StoredSample) -> Item:
+            own_steps = sample.outline.steps_at(item.times)
+            return self._add(item, sample, own_steps, paths, request, draw, allocate)
+
+        item = self.attempt(0, index, read_first, request.is_whole)
+        for subset, paths in enumerate(request.paths[1:], 1):
+            if paths and isinstance(item, Item):
+                read = partial(read_joined, item, paths)
+                item = self.attempt(subset, index, read, request.is_whole)
+        return item
+
+    def _add(
+        self,
+        item: Item,
+        sample: StoredSample,
+        steps: Steps,
+        paths: Sequence[str],
+        request: Request,
+        draw: Draw | None,
+        allocate: AllocateFeature | None,
+    ) -> Item:
+        """Read some of a sample's features into an item."""
+        outline, incomplete = sample.outline, set()
+        for path in paths if steps else ():
+            if not (feature := outline.find(path)):
+                continue
+            own_steps, is_complete = _steps_to_read(item, path, outline, feature, steps, request)
+            if not is_complete:
+                incomplete.add(path.rpartition("/")[2])
+            own_part = partial(allocate, path) if allocate else np.empty
+            if draw and (place := request.places.get(path)):
+                rows = _chosen(item, outline, steps[0] or 0, place, draw)
+                values = read_rows(sample, feature, own_steps, place, rows, own_part, self.meshes)
+                if reads_whole(sample, feature, rows):
+                    item.notes.add(READS_WHOLE)
+            else:
+                values = sample.read(feature, own_steps, None, own_part)
+            item.values[path] = values
+        if incomplete:
+            item.notes.add(
+                f"Some steps have no value for {listed(sorted(incomplete))}. There they are false "
+                'in batch.masks, or NaN with collate="concat". Leave those steps out with times=, '
+                "or the features with features=."
+            )
         return item
 
 
-def _read_part(
-    item: Item | None,
-    steps: Sequence[int | None],
-    paths: Sequence[str],
-    request: Request,
-    draw: Draw | None,
-    allocate: AllocateFeature | None,
-    sample: OpenSample,
-) -> Item:
-    """Read a sample's features into a new item, or add those of a joined sample to an item."""
-    layout, incomplete = sample.layout, set()
-    if item:
-        step_at = {time: step for step, time in enumerate(layout.times.tolist())}
-        steps = [step_at.get(time) for time in item.times.tolist()]
-    else:
-        item = Item(sample.stored.description["run"], layout.times[_as_index(steps)], {}, {}, set())
-    for path in paths if steps else ():
-        if not (track := layout.track(path, path in request.timed)):
-            continue
-        indices = _indices(item, path, track, steps, request)
-        if None in indices:
-            incomplete.add(path.rpartition("/")[2])
-        own_part = partial(allocate, path) if allocate else np.empty
-        if draw and (place := request.places.get(path)):
-            own_steps = [step or 0 for step in steps[: len(indices)]]
-            rows = _chosen(item, layout, own_steps[0], place, draw)
-            item.values[path] = read_rows(
-                sample, track, indices, own_steps, place, rows, own_part, item.notes
-            )
-        else:
-            item.values[path] = sample.steps(track, indices, own_part)
-    if incomplete:
-        item.notes.add(
-            f"Some steps have no value for {listed(sorted(incomplete))}. There they are false in "
-            'batch.masks, or NaN with collate="concat". Leave those steps out with times=, or the '
-            "features with features=."
-        )
-    return item
+def _described(sample: StoredSample) -> tuple[Description, int]:
+    """Return a sample's description, and what it counts for in the cache."""
+    return sample.description, sample.entry["json_size"] + 2048
 
 
-def _as_index(steps: Sequence[int | None]) -> Any:
-    return slice(steps.start, steps.stop, steps.step) if isinstance(steps, range) else steps
+def _steps_to_read(
+    item: Item, path: str, outline: Outline, feature: Feature, steps: Steps, request: Request
+) -> tuple[Steps, bool]:
+    """Return the steps at which to read a feature, and whether it has a value at all of them.
 
-
-def _indices(
-    item: Item, path: str, track: Track, steps: Sequence[int | None], request: Request
-) -> list[int | None]:
-    """Return which of a feature's arrays applies at each step, or the one that applies at all."""
-    at = track.indices
-    indices: list[int | None]
-    if isinstance(steps, range):
-        indices = at[_as_index(steps)]
-    else:
-        # A value that holds at all of a joined sample's times also holds at those that it lacks.
-        otherwise = 0 if len(track.info["arrays"]) == 1 and at[0] == 0 else None
-        indices = [otherwise if step is None else at[step] for step in steps]
-    if None in indices and path in request.strict:
+    They are the item's own, or just one if the feature has no time axis and does not change.
+    """
+    is_timed = path in request.timed
+    indices = outline.indices(feature, steps, timeless=not is_timed)
+    is_complete = None not in indices
+    if not is_complete and path in request.strict:
         raise SampleError(
             f'Run {item.run}: "{path}" changes in time, but has no value at '
             f"t={item.times[indices.index(None)]:g}. Leave that step out with times=, or the "
             "feature with features=."
         )
-    if path in request.timed:
-        return indices
+    if is_timed:
+        return steps, is_complete
     if len(set(indices)) == 1:
-        return indices[:1]
+        # A value without a time may lie at a step that is not the item's.
+        is_elsewhere = outline.indices(feature, steps[:1]) != indices[:1]
+        return [feature.at.index(0)] if is_elsewhere else steps[:1], is_complete
     if path in request.strict:
         raise SampleError(
             f'Run {item.run}: "{path}" changes in time, unlike in the split\'s first sample, so it '
             "has no time axis. Leave it out with features=, or take the samples with collate=None."
         )
     item.notes.add(MESH_MOVES)
-    return indices
+    return steps, is_complete
 
 
-def _chosen(item: Item, layout: Layout, step: int, place: Place, draw: Draw) -> Rows:
+def _chosen(item: Item, outline: Outline, step: int, place: Place, draw: Draw) -> Rows:
     """Return the item's points in a zone, and choose them if this is its first feature there."""
     if place not in item.rows:
-        if not (zone := layout.zone(place.zone, step)):
+        if not (zone := zone_at(outline, place.zone, step)):
             raise SampleError(f'Run {item.run}: "{place.zone}" does not say how large it is.')
         item.rows[place] = choose_rows(zone, place, draw)
     return item.rows[place]

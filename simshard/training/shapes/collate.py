@@ -7,10 +7,10 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
-from simshard.reading.arrays.opened import Steps
+from simshard.store.stored_sample import StepArrays
 
 
-def padded(items: Sequence[Steps], steps: int, like: Array) -> tuple[Array, Array]:
+def padded(items: Sequence[StepArrays], steps: int, like: Array) -> tuple[Array, Array]:
     """Return the items as one array of shape (item, step, ...), and its mask.
 
     Each axis is padded with zeros to its largest size, and the mask is false at the padding. An
@@ -29,7 +29,7 @@ def padded(items: Sequence[Steps], steps: int, like: Array) -> tuple[Array, Arra
     return values, mask
 
 
-def concatenated(items: Sequence[Steps], steps: int, like: Array) -> tuple[Array, Array]:
+def concatenated(items: Sequence[StepArrays], steps: int, like: Array) -> tuple[Array, Array]:
     """Return the items as one array of shape (step, nodes of all items, ...), and offsets.
 
     Item `i` is `offsets[i]:offsets[i + 1]` on the second axis. A step that has no value is NaN.
@@ -52,7 +52,7 @@ def concatenated(items: Sequence[Steps], steps: int, like: Array) -> tuple[Array
     return values, offsets
 
 
-def _parts(item: Steps) -> list[tuple[slice, Array]]:
+def _parts(item: StepArrays) -> list[tuple[slice, Array]]:
     """Return an item's values as arrays that have a step axis, each with the steps that it is."""
     if isinstance(item, np.ndarray):
         return [(slice(len(item)), item)]
@@ -60,7 +60,7 @@ def _parts(item: Steps) -> list[tuple[slice, Array]]:
 
 
 def _shapes_and_dtype(
-    items: Sequence[Steps], like: Array
+    items: Sequence[StepArrays], like: Array
 ) -> tuple[list[tuple[int, ...]], np.dtype[Any]]:
     """Return the shapes that the items' steps have, and a native dtype that holds them.
 

@@ -13,7 +13,7 @@ from simshard.model.meshes.zone_view import CELLS, POINTS
 from simshard.model.tree import Array
 from simshard.model.wording import listed
 from simshard.reading.arrays.clouds import coordinates_of, zone_of
-from simshard.reading.arrays.layout import Place
+from simshard.reading.arrays.zones import Place
 from simshard.reading.arrays.points import size_of
 from simshard.reading.arrays.reader import MESH_MOVES
 from simshard.training.items import Items
@@ -75,7 +75,7 @@ class Geometry:
         if not is_timed and any(map(_changes, found)):
             is_timed = True
             warnings.warn(MESH_MOVES, stacklevel=4)
-        found = found if is_timed else [each[:1] for each in found]
+        found = found if is_timed else [steps[:1] for steps in found]
         values, extents = self._collated(found, np.empty((0, 3)), "batch.points")
         if is_timed:
             return values, True, extents
@@ -95,8 +95,8 @@ class Geometry:
         """Return each item's edges, counted from its own first node, and its number of nodes."""
         found = self._constant(numbers, place, edges_of)
         sizes = self._constant(numbers, place, _size)
-        edges = [each[0] if each else np.empty((2, 0), np.int64) for each in found]
-        return edges, np.array([each[0].item() if each else 0 for each in sizes])
+        edges = [steps[0] if steps else np.empty((2, 0), np.int64) for steps in found]
+        return edges, np.array([steps[0].item() if steps else 0 for steps in sizes])
 
     def grid_shape(self, numbers: Sequence[int], place: Place) -> tuple[int, ...] | None:
         """Return the shape of a VTK or XDMF grid, whose arrays are flat, if all items have one."""
@@ -120,7 +120,7 @@ class Geometry:
         found = self._from_meshes(numbers, place, work, *more, moves=False)
         if any(map(_changes, found)):
             raise SampleError("The cells of a sample change in time. Use window=1 for its graphs.")
-        return [each[:1] for each in found]
+        return [steps[:1] for steps in found]
 
     def _from_meshes(
         self,
@@ -132,16 +132,8 @@ class Geometry:
     ) -> list[list[Array]]:
         """Return the result for each step of each item. An item that lacks the zone has none."""
         (path, *_) = coordinates_of(place.zone, self.specs.types)
-        return [
-            self._items.from_mesh(
-                number,
-                path,
-                lambda sample, step: sample.from_mesh(
-                    place.zone, step, work, place.location, *more, moves=moves
-                ),
-            )
-            for number in numbers
-        ]
+        arguments = place.location, *more
+        return [self._items.from_mesh(n, path, work, *arguments, moves=moves) for n in numbers]
 
     def _collated(self, found: list[list[Array]], like: Array, name: str) -> tuple[Array, Array]:
         try:
@@ -151,7 +143,7 @@ class Geometry:
 
 
 def _changes(steps: list[Array]) -> bool:
-    return any(each is not steps[0] and not np.array_equal(each, steps[0]) for each in steps)
+    return any(step is not steps[0] and not np.array_equal(step, steps[0]) for step in steps)
 
 
 def _size(zone: Any, location: str) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from simshard.model.tree import Array
-from simshard.reading.arrays.opened import Steps
+from simshard.store.stored_sample import StepArrays
 
 # The allocator keeps smaller blocks at hand by itself.
 _MIN_REUSED_BYTES = 1 << 17
@@ -59,7 +59,7 @@ class BatchMemory:
         fits = (whole.shape[1:], whole.dtype) == (shape, dtype)
         return whole[item] if fits else np.empty(shape, dtype)
 
-    def filled(self, path: str, items: Sequence[Steps]) -> tuple[Array, Array] | None:
+    def filled(self, path: str, items: Sequence[StepArrays]) -> tuple[Array, Array] | None:
         """Return a feature's array and its mask if every item has been read into it."""
         if (whole := self._arrays.get(path)) is None:
             return None

@@ -12,7 +12,7 @@ from simshard.model.errors import UsageError
 from simshard.model.meshes.zone_view import POINTS
 from simshard.model.tree import Array
 from simshard.reading.arrays.clouds import coordinates_of
-from simshard.reading.arrays.layout import Place
+from simshard.reading.arrays.zones import Place
 from simshard.reading.arrays.points import Rows
 from simshard.training.shapes.features import FeatureDict, library_of
 from simshard.training.shapes.geometry import Geometry

@@ -9,7 +9,8 @@ from simshard.model.errors import UsageError
 from simshard.model.meshes.zones import MAX_COMPONENTS
 from simshard.model.wording import listed
 from simshard.reading.arrays.clouds import zone_of
-from simshard.reading.arrays.layout import Layout, Place
+from simshard.reading.arrays.zones import Place, place_of, zone_at
+from simshard.codec.outline import Feature, Outline
 from simshard.reading.arrays.reader import ArrayReader
 from simshard.reading.selection import select_paths
 
@@ -73,7 +74,8 @@ class FeatureSpecs:
         paths = list(paths)
         for reader in (*training, *self._readers):
             if missing := [path for path in paths if path not in self._found]:
-                self._found |= {p: self._spec(p, layout) for p, layout in reader.examples(missing)}
+                examples = reader.examples(missing).items()
+                self._found |= {path: self._spec(path, *example) for path, example in examples}
         return {path: spec for path in paths if (spec := self._found.get(path))}
 
     def warn_of_guesses(self, paths: Iterable[str]) -> None:
@@ -83,12 +85,11 @@ class FeatureSpecs:
                 self._found[path] = spec._replace(doubt="")
                 warnings.warn(spec.doubt, stacklevel=3)
 
-    def _spec(self, path: str, layout: Layout) -> FeatureSpec:
-        shape, place, track = layout.shape_of(path), layout.place_of(path), layout.track(path)
-        assert track
-        kind, name = track.info["kind"], path.rpartition("/")[2]
+    def _spec(self, path: str, outline: Outline, feature: Feature) -> FeatureSpec:
+        shape, place = feature.specs[0].shape or (1,), place_of(outline, feature)
+        kind, name = feature.kind, path.rpartition("/")[2]
         if zone_of(path, self.types):
-            zone = place and layout.zone(place.zone, 0)
+            zone = place and zone_at(outline, place.zone, feature.at.index(0))
             rank = min(len(zone.shapes[place.location]), len(shape)) if place and zone else 1
             axes = tuple(range(rank - len(shape), 0))
             if path in self.sampled:
