@@ -72,6 +72,38 @@ class Description(NamedTuple):
     members: list[MemberInfo]
     key: str | None = None  # only of a keyed sample
 
+    # Old ways in, until their callers have moved.
+    def __getitem__(self, name):  # type: ignore
+        if name == "times":
+            return self.outline.times
+        if name == "features":
+            return [
+                {
+                    "path": f.path,
+                    "kind": f.kind,
+                    "at": list(f.at),
+                    "arrays": [
+                        {"dtype": s.dtype, "shape": list(s.shape)}
+                        | ({"fortran": True} if s.fortran else {})
+                        | (
+                            {"member": s.member, "block": s.block}
+                            if s.inline is None
+                            else {"hex": s.inline.hex()}
+                        )
+                        for s in f.specs
+                    ],
+                }
+                for f in self.outline.features
+            ]
+        return getattr(self, name)
+
+    def get(self, name):  # type: ignore
+        return getattr(self, name)
+
+
+def parse_time(text: str) -> float:
+    return int(text) if text.lstrip("-").isdecimal() else float(text)
+
 
 def parse_description(text: bytes) -> Description:
     """Parse a description. Those of similar samples share their outline."""

@@ -167,13 +167,17 @@ class StoredSample:
         indices = self.outline.indices(feature, steps)
         specs = {index: feature.specs[index] for index in indices if index is not None}
         if None not in indices and self._are_plain(specs.values(), rows is not None):
-            return self._read_stacked([feature.specs[index or 0] for index in indices], rows, allocate)
+            return self._read_stacked(
+                [feature.specs[index or 0] for index in indices], rows, allocate
+            )
         if rows is not None and self._are_plain(specs.values(), True):
             arrays = list(self._read_stacked(list(specs.values()), rows, np.empty))
         else:
             arrays = list(map(np.atleast_1d, self.arrays(list(specs.values()))))
             if rows is not None:
-                arrays = [np.concatenate([array[slice(*ends)] for ends in rows]) for array in arrays]
+                arrays = [
+                    np.concatenate([array[slice(*ends)] for ends in rows]) for array in arrays
+                ]
         by_index: dict[int | None, Array] = dict(zip(specs, arrays, strict=True))
         return list(map(by_index.get, indices))
 
@@ -273,9 +277,7 @@ class StoredSample:
     def _lazy_array(self, spec: ArraySpec) -> Any:
         return StoredArray(self, spec) if spec.inline is None else inline_array(spec).copy("K")
 
-    def _neighbours(
-        self, specs: Sequence[ArraySpec], enough: float
-    ) -> list[tuple[int, list[int]]]:
+    def _neighbours(self, specs: Sequence[ArraySpec], enough: float) -> list[tuple[int, list[int]]]:
         """Group the arrays that follow one another in a member, since one read gives them all.
 
         Each group is its size and the positions in `specs`. It ends once it has `enough` bytes.
@@ -302,7 +304,11 @@ class StoredSample:
         if fortran or inline is not None:
             return False
         member, size = self.members[number], plain_size(dtype, shape)
-        if member["fortran"] or member["dtype"] != dtype or (need_chunks and "chunks" not in member):
+        if (
+            member["fortran"]
+            or member["dtype"] != dtype
+            or (need_chunks and "chunks" not in member)
+        ):
             return False
         # Room is made for them on the description's word alone.
         is_credible = size is not None and size <= max(TRUSTED_BYTES, self.entry["end"])

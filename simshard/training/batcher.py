@@ -12,13 +12,13 @@ from simshard.model.errors import DamageError, SampleError, UsageError
 from simshard.model.tree import Array
 from simshard.model.wording import listed
 from simshard.reading.arrays.clouds import read_cloud
-from simshard.reading.arrays.zones import Place
-from simshard.store.stored_sample import StepArrays
 from simshard.reading.arrays.points import Draw
 from simshard.reading.arrays.reader import ArrayReader, Item, Request
+from simshard.reading.arrays.zones import Place
 from simshard.reading.problem import find_definition, restricted
 from simshard.reading.skipping import DamageHandler
 from simshard.reading.view import View
+from simshard.store.stored_sample import StepArrays
 from simshard.store.stored_split import REQUESTS_AT_ONCE
 from simshard.training.batch import Batch
 from simshard.training.items import Items, Position, SplitItems

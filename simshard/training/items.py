@@ -12,13 +12,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from simshard.codec.outline import Outline, Steps
 from simshard.model.errors import DamageError, SampleError, UsageError
 from simshard.model.tree import GLOBAL, Array
 from simshard.model.wording import counted
-from simshard.reading.arrays.zones import Place, first_alike, versions_of_zone
-from simshard.codec.outline import Outline, Steps
 from simshard.reading.arrays.points import size_of
 from simshard.reading.arrays.reader import ArrayReader
+from simshard.reading.arrays.zones import Place, first_alike, versions_of_zone
 from simshard.reading.catalog import stored_column
 from simshard.reading.view import Subset
 from simshard.store.stored_sample import StoredSample

@@ -12,6 +12,7 @@ from pydantic import NonNegativeInt
 from simshard.codec.checksums import checksum_of_json
 from simshard.config.loader import validated
 from simshard.model.errors import UsageError
+from simshard.model.feature_names import names_of
 from simshard.model.manifest import Record
 from simshard.model.wording import counted, listed
 from simshard.reading.ranks import Rank
@@ -20,7 +21,6 @@ from simshard.training import order
 from simshard.training.batcher import Batcher, BatchPlan, BatchResult, SplitLike
 from simshard.training.options import LoaderOptions
 from simshard.training.scales import along_axis, components_last, joined, unscaled
-from simshard.model.feature_names import names_of
 from simshard.training.shapes.stacking import POSITIONS, paths_to_stack
 
 if TYPE_CHECKING:

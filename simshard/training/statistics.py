@@ -11,14 +11,14 @@ from functools import lru_cache, partial
 import numpy as np
 
 from simshard.codec.checksums import checksum_of_json, to_json
+from simshard.codec.outline import Feature
 from simshard.model.errors import DamageError, SampleError
 from simshard.model.tree import Array
 from simshard.model.wording import counted, listed
-from simshard.codec.outline import Feature
-from simshard.store.stored_sample import StoredSample
 from simshard.reading.arrays.reader import ArrayReader
 from simshard.reading.view import Subset, View
 from simshard.store.catalog.moments import merge, moments_of
+from simshard.store.stored_sample import StoredSample
 from simshard.training.options import LoaderOptions
 
 # By path, the axes of a feature's arrays that are channels.

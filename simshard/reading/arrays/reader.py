@@ -14,8 +14,14 @@ from simshard.model.sample import Sample
 from simshard.model.tree import Array
 from simshard.model.wording import listed
 from simshard.reading.arrays.cache import MemoryCache
-from simshard.reading.arrays.points import READS_WHOLE, Draw, Rows, choose_rows, read_rows
-from simshard.reading.arrays.points import reads_whole
+from simshard.reading.arrays.points import (
+    READS_WHOLE,
+    Draw,
+    Rows,
+    choose_rows,
+    read_rows,
+    reads_whole,
+)
 from simshard.reading.arrays.zones import MeshCache, Place, zone_at
 from simshard.reading.view import View
 from simshard.store.stored_sample import StepArrays, StoredSample
@@ -94,7 +100,9 @@ class ArrayReader:
                 if isinstance(outline, DamageError):
                     damage.append(outline)
                 else:
-                    found |= {p: (outline, feature) for p in missing if (feature := outline.find(p))}
+                    found |= {
+                        p: (outline, feature) for p in missing if (feature := outline.find(p))
+                    }
                     missing -= found.keys()
             if len(damage) == len(split) > 0:
                 raise damage[0]

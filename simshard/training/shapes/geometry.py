@@ -13,9 +13,9 @@ from simshard.model.meshes.zone_view import CELLS, POINTS
 from simshard.model.tree import Array
 from simshard.model.wording import listed
 from simshard.reading.arrays.clouds import coordinates_of, zone_of
-from simshard.reading.arrays.zones import Place
 from simshard.reading.arrays.points import size_of
 from simshard.reading.arrays.reader import MESH_MOVES
+from simshard.reading.arrays.zones import Place
 from simshard.training.items import Items
 from simshard.training.shapes.collate import concatenated, padded
 from simshard.training.shapes.specs import FeatureSpecs

@@ -12,8 +12,8 @@ from simshard.model.errors import UsageError
 from simshard.model.meshes.zone_view import POINTS
 from simshard.model.tree import Array
 from simshard.reading.arrays.clouds import coordinates_of
-from simshard.reading.arrays.zones import Place
 from simshard.reading.arrays.points import Rows
+from simshard.reading.arrays.zones import Place
 from simshard.training.shapes.features import FeatureDict, library_of
 from simshard.training.shapes.geometry import Geometry
 from simshard.training.shapes.stacking import POSITIONS, Channels, paths_to_stack, stacked

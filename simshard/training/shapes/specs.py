@@ -5,13 +5,13 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from simshard.codec.outline import Feature, Outline
 from simshard.model.errors import UsageError
 from simshard.model.meshes.zones import MAX_COMPONENTS
 from simshard.model.wording import listed
 from simshard.reading.arrays.clouds import zone_of
-from simshard.reading.arrays.zones import Place, place_of, zone_at
-from simshard.codec.outline import Feature, Outline
 from simshard.reading.arrays.reader import ArrayReader
+from simshard.reading.arrays.zones import Place, place_of, zone_at
 from simshard.reading.selection import select_paths
 
 # An axis that is this short is taken for the components of a vector without a warning.
