@@ -165,21 +165,19 @@ class StoredSample:
         Arrays that are alike are read straight into one array from `allocate`, and checked there.
         """
         indices = self.outline.indices(feature, steps)
-        specs = {index: feature.specs[index] for index in indices if index is not None}
-        if None not in indices and self._are_plain(specs.values(), rows is not None):
-            return self._read_stacked(
-                [feature.specs[index or 0] for index in indices], rows, allocate
-            )
-        if rows is not None and self._are_plain(specs.values(), True):
-            arrays = list(self._read_stacked(list(specs.values()), rows, np.empty))
+        specs = [feature.specs[index] for index in indices if index is not None]
+        if self._are_plain(specs, rows is not None):
+            if len(specs) == len(indices):
+                return self._read_stacked(specs, rows, allocate)
+            arrays = iter(self._read_stacked(specs, rows, np.empty))
         else:
-            arrays = list(map(np.atleast_1d, self.arrays(list(specs.values()))))
-            if rows is not None:
-                arrays = [
-                    np.concatenate([array[slice(*ends)] for ends in rows]) for array in arrays
-                ]
-        by_index: dict[int | None, Array] = dict(zip(specs, arrays, strict=True))
-        return list(map(by_index.get, indices))
+            distinct = list(dict.fromkeys(specs))
+            by_spec = {
+                spec: _rows_of(np.atleast_1d(array), rows)
+                for spec, array in zip(distinct, self.arrays(distinct), strict=True)
+            }
+            arrays = map(by_spec.__getitem__, specs)
+        return [None if index is None else next(arrays) for index in indices]
 
     def has_chunks(self, spec: ArraySpec) -> bool:
         """Return whether `read` can take some of an array's rows without reading the others."""
@@ -208,7 +206,7 @@ class StoredSample:
         return arrays
 
     def chunks(self, member: int, block: int) -> Iterator[Any]:
-        """Yield a block's bytes in little memory, and then raise if they were not the right ones."""
+        """Yield a block's bytes in little memory, and raise at the end if they were wrong."""
         info = self.members[member]
         offset, size, xxh3 = info["blocks"][block]
         if "gzip" in info:
@@ -430,6 +428,10 @@ class StoredArray(LazyArray):
             values = np.frombuffer(data, dtype, len(data) // dtype.itemsize)
             rest = data[values.nbytes :]
             yield values
+
+
+def _rows_of(array: Array, rows: RowRanges | None) -> Array:
+    return array if rows is None else np.concatenate([array[start:end] for start, end in rows])
 
 
 def _in_two_threads(work: Callable[[Iterator[Any]], None], items: list[Any]) -> None:
