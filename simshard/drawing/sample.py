@@ -10,7 +10,6 @@ from simshard.drawing.fields import Scene, domains_of, rank, scene_with, walls_o
 from simshard.drawing.panels import Picture, sheet_of
 from simshard.drawing.statistics import FieldStatistics, PlotScale, any_zone, spread
 from simshard.drawing.steps import StepPainter, subject_of
-from simshard.drawing.stored import tree_at
 from simshard.drawing.views import Framing
 from simshard.model.errors import SampleError
 from simshard.model.feature_names import leaf_name
@@ -18,8 +17,8 @@ from simshard.model.manifest import Manifest
 from simshard.model.meshes.zone_view import LISTED, ZoneView
 from simshard.model.wording import format_number, listed, printable
 from simshard.store.base import Store
-from simshard.store.lookup import Lookup
-from simshard.store.shard_reader import StoredSample
+from simshard.store.stored_sample import StoredSample
+from simshard.store.stored_split import stored_split
 
 _MAX_FIELDS, _MAX_WALL_FIELDS, _MAX_SCENES = 6, 3, 3
 _MAX_TIMES = 3
@@ -58,8 +57,8 @@ class Painter:
         `extreme` is a value of it to look for. Its step is drawn, and a note says if it is hidden.
         """
         painter = StepPainter(stored, self._statistics, self._framing)
-        paths = [each["path"] for each in stored.description["features"]]
-        path = next(each for each in paths if path in (printable(each), any_zone(printable(each))))
+        paths = [feature.path for feature in stored.outline.features]
+        path = next(own for own in paths if path in (printable(own), any_zone(printable(own))))
         having = painter.steps_of(path)
         steps = [having[index] for index in spread(len(having), _MAX_TIMES)]
         main = None if extreme is None or len(having) < 2 else painter.step_with(path, extreme)
@@ -132,15 +131,14 @@ def overview(store: Store, manifest: Manifest, split: str, position: int) -> byt
         pictures = painter.main_fields(stored, brief=True).pictures
         return to_png(sheet_of(stored.entry["run"], pictures)) if pictures else None
 
-    (png,) = Lookup(store, manifest.splits[split]).each([position], draw)
-    return png
+    return stored_split(store, manifest.splits[split]).read(position, draw)
 
 
 def wall_paths(stored: StoredSample) -> set[str]:
     """Return the paths, for `any_zone`, of the arrays that a sample's walls have at its end."""
-    steps = len(stored.description["times"])
+    steps = len(stored.outline.times)
     with suppress(SampleError):
-        scenes = walls_of(zones_with_points(tree_at(stored, steps - 1))) if steps else []
+        scenes = walls_of(zones_with_points(stored.step(steps - 1))) if steps else []
         fields = (
             own for scene in scenes for piece in scene.pieces for own in piece.fields.values()
         )

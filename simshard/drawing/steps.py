@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from simshard.codec.description import parse_time
 from simshard.drawing.arrays import MAX_SLICES, array_pictures, history_picture
 from simshard.drawing.camera import longest_axis
 from simshard.drawing.canvas import drawable
@@ -16,14 +15,13 @@ from simshard.drawing.fields import Scene, is_numeric, zones_with_points
 from simshard.drawing.panels import Picture, Title, mesh_picture, own_scale, plot_picture
 from simshard.drawing.shapes import Shape
 from simshard.drawing.statistics import FieldStatistics, PlotScale, spread
-from simshard.drawing.stored import tree_at
 from simshard.drawing.views import Framing, Viewpoint, axis_names
 from simshard.model.errors import SampleError
 from simshard.model.feature_names import leaf_name
+from simshard.model.lazy_array import chunks_of
 from simshard.model.meshes.zone_view import CELLS
 from simshard.model.tree import Array, Node, walk
-from simshard.store.shard_reader import StoredSample
-from simshard.store.streaming import StoredArray, lazy_step
+from simshard.store.stored_sample import StoredArray, StoredSample
 
 _MAX_PLOTTED_FACETS, _MAX_PLOTTED_TIMES = 5000, 500
 _MAX_SEARCHED_STEPS = 1000
@@ -40,15 +38,15 @@ class StepPainter:
 
     def __init__(self, stored: StoredSample, statistics: FieldStatistics, framing: Framing) -> None:
         self._stored, self._statistics, self._framing = stored, statistics, framing
-        self.times = list(map(parse_time, stored.description["times"]))
-        self.tree = cache(partial(tree_at, stored))
-        self.zones = cache(lambda step: zones_with_points(self.tree(step)))
+        self.times = stored.outline.time_values
+        tree = self._tree = cache(stored.step)
+        self.zones = cache(lambda step: zones_with_points(tree(step)))
         self.notes: list[str] = []
         self._read_bytes = 0
         # Of the latest mesh only. One that stands still is the same at every step.
         self._mesh: Any = None
         self._views: dict[bool, list[Viewpoint]] = {}
-        self._features = {each["path"]: each for each in stored.description["features"]}
+        self._features = {feature.path: feature for feature in stored.outline.features}
         # The least and the greatest value of each picture on a mesh.
         self.shown: list[PlotScale] = []
 
@@ -108,22 +106,21 @@ class StepPainter:
 
     def arrays(self, step: int) -> dict[str, Any]:
         """Return a step's numeric fields by path, without reading them."""
-        arrays = _numeric_arrays(self.tree(step)).items()
-        return {p: array for p, array in arrays if self._features[p]["kind"] == "field"}
+        arrays = _numeric_arrays(self._tree(step)).items()
+        return {p: array for p, array in arrays if self._features[p].kind == "field"}
 
     def steps_of(self, path: str) -> list[int]:
         """Return the steps that have an array of their own at this path."""
-        return [step for step, index in enumerate(self._features[path]["at"]) if index is not None]
+        return [step for step, index in enumerate(self._features[path].at) if index is not None]
 
     def step_with(self, path: str, value: float) -> int | None:
         """Return the first step whose array has this value, unless the search is too long."""
         read = 0
         for step in self.steps_of(path)[:_MAX_SEARCHED_STEPS]:
-            (tree,) = lazy_step(self._stored, step).data.values()
-            array = _numeric_arrays(tree)[path]
+            array = _numeric_arrays(self._stored.step(step))[path]
             if (read := read + array.nbytes) > MAX_READ_BYTES / 4:
                 break
-            if any((chunk == value).any() for chunk in array.pieces()):
+            if any((chunk == value).any() for chunk in chunks_of(array)):
                 return step
         return None
 
@@ -133,7 +130,7 @@ class StepPainter:
         arrays = {step: own[path] for step in steps if path in (own := self.arrays(step))}
         scale = None if is_asked_for else self._statistics.scale([[path]])
         if all(array.size == 1 for array in arrays.values()):
-            return self._history(path)
+            return self._history(path) if arrays else []
         pictures: list[Picture] = []
         with self.noting(leaf_name(path)):
             for step, array in reversed(arrays.items()):
@@ -145,14 +142,14 @@ class StepPainter:
 
     def _history(self, path: str) -> list[Picture]:
         """Plot an array of one number over time, if it has several times."""
-        data = self._stored.load(spread(len(self.times), _MAX_PLOTTED_TIMES).tolist(), [path]).data
-        found = {time: _numeric_arrays(tree).get(path) for time, tree in data.items()}
-        times = [time for time, array in found.items() if array is not None]
-        if len(times) < 2:
+        steps = self.steps_of(path)
+        if len(steps) < 2:
             return []
-        values = np.array([np.ravel(found[time])[0] for time in times])  # type: ignore[arg-type]
-        numbers = drawable(values)
-        return [history_picture(Title(leaf_name(path), ""), np.array(times), numbers)]
+        steps = [steps[index] for index in spread(len(steps), _MAX_PLOTTED_TIMES)]
+        arrays = self._stored.read(self._features[path], steps)
+        values = [np.ravel(a)[0] if a is not None and is_numeric(a) else np.nan for a in arrays]
+        times = np.take(self.times, steps)
+        return [history_picture(Title(leaf_name(path), ""), times, drawable(np.array(values)))]
 
     def _views_of(self, scene: Scene, flatten: bool) -> list[Viewpoint]:
         arrays = scene.mesh_arrays

@@ -59,14 +59,14 @@ def take_in_order(array: Any, batches: Iterable[Array]) -> Iterator[Array]:
     """Yield the values at each batch of flat positions, in one pass. The positions must rise."""
     chunks, chunk, start = chunks_of(array), np.empty(0, array.dtype), 0
     for wanted in batches:
-        found = []
+        found = np.zeros(len(wanted), array.dtype)
         while True:
             first, end = np.searchsorted(wanted, [start, start + len(chunk)])
-            found.append(chunk.take(wanted[first:end] - start, mode="clip"))
+            found[first:end] = chunk.take(wanted[first:end] - start, mode="clip")
             if end == len(wanted):
                 break
             start, chunk = start + len(chunk), next(chunks)
-        yield np.concatenate(found)
+        yield found
     for _ in chunks:  # A stored array is checked at its end.
         pass
 

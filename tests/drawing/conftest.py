@@ -13,9 +13,8 @@ from simshard.drawing.fields import domains_of, zones_with_points
 from simshard.drawing.panels import Title
 from simshard.drawing.sample import Painter
 from simshard.drawing.statistics import PlotScale
-from simshard.drawing.stored import tree_at
 from simshard.store.local import LocalStore
-from simshard.store.lookup import Lookup
+from simshard.store.stored_split import stored_split
 
 
 class Seen(NamedTuple):
@@ -47,6 +46,7 @@ class Studio:
         simshard.save_to_disk(self.out, given.__getitem__, {"train": range(len(given))}, **options)
         self.folder = LocalStore(self.out)
         self.painter = Painter(self.folder, self.folder.manifest())
+        self.split = stored_split(self.folder, self.folder.manifest().splits["train"])
         return self
 
     def draw(self, position=0, path=None, brief=False, extreme=None):
@@ -55,9 +55,7 @@ class Studio:
                 return self.painter.one_field(stored, path, extreme)
             return self.painter.main_fields(stored, brief)
 
-        (drawing,) = Lookup(self.folder, self.folder.manifest().splits["train"]).each(
-            [position], draw
-        )
+        drawing = self.split.read(position, draw)
         self.notes = drawing.notes
         return {picture.name: picture for picture in drawing.pictures}
 
@@ -65,13 +63,11 @@ class Studio:
         """The points that stand for the last step's mesh, and a field's value at each."""
 
         def read(stored):
-            (scene,) = find(
-                zones_with_points(tree_at(stored, len(stored.description["times"]) - 1))
-            )
+            (scene,) = find(zones_with_points(stored.step(len(stored.outline.times) - 1)))
             shape = Body(scene).surface
             return shape.points, shape.values(scene, field)[:, 0]
 
-        return Lookup(self.folder, self.folder.manifest().splits["train"]).attempt(0, read)
+        return self.split.read(0, read)
 
 
 @pytest.fixture

@@ -11,12 +11,20 @@ from samples import arrays, flip, square
 import simshard
 from simshard.drawing import bodies, steps
 from simshard.drawing.fields import domains_of, walls_of
-from simshard.store import streaming
+from simshard.store.stored_sample import StoredSample
 
 
 @pytest.fixture
 def small_limits(monkeypatch):
-    monkeypatch.setattr(streaming, "_READ_BYTES", 1001)
+    """Calls every mesh large, and gives its arrays in chunks that end inside a number."""
+    chunks, blocks = StoredSample.chunks, {}
+
+    def small_chunks(stored, *where):
+        if where not in blocks:
+            blocks[where] = b"".join(chunks(stored, *where))
+        return (blocks[where][at : at + 1001] for at in range(0, len(blocks[where]), 1001))
+
+    monkeypatch.setattr(StoredSample, "chunks", small_chunks)
     monkeypatch.setattr(bodies, "MAX_CELLS", 10)
     monkeypatch.setattr(bodies, "DECIMATED_POINTS", 19)
 
@@ -77,10 +85,10 @@ def test_drawing_stops_when_it_has_read_its_share_and_says_so(studio, monkeypatc
     assert studio.notes == ["The sample is too large to draw all of the mesh."]
 
 
-def test_no_array_of_a_large_mesh_is_held_whole(studio, small_limits, monkeypatch):
-    monkeypatch.setattr(streaming, "_READ_BYTES", 50_000)
+def test_no_array_of_a_large_mesh_is_held_whole(studio, small_limits):
     mesh = block(*[np.arange(60.0)] * 3)
     studio.store(mesh | {"x": mesh["points"][:, 0]})
+    studio.cloud_of("x")  # so that the bytes which the chunks are cut from do not count
     tracemalloc.start()
     try:
         studio.cloud_of("x")

@@ -32,7 +32,8 @@ class Patch:
     """
 
     def __init__(self, zone: ZoneView, node: Node, kind: str, holders: dict[str, Node]) -> None:
-        self.name, self.family, self.kind = node[0], text_of(node, "FamilyName"), kind
+        self.name: str = node[0]
+        self.family, self.kind = text_of(node, "FamilyName"), kind
         self.size = zone.num_listed(node)  # the number of rows in its fields
         self._zone, self._holders = zone, holders
         self._location = text_of(node, "GridLocation", POINTS)

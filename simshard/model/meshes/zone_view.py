@@ -64,7 +64,8 @@ class ZoneView:
     """
 
     def __init__(self, base: str, node: Node) -> None:
-        self.base, self.name, self.node = base, node[0], node
+        self.base, self.node = base, node
+        self.name: str = node[0]
         self.path = f"{base}/{self.name}"
         sizes = np.asarray(node[1])
         are_whole = sizes.dtype.kind in "iu" or (sizes.dtype.kind == "f" and not (sizes % 1).any())
@@ -99,11 +100,6 @@ class ZoneView:
     def space(self) -> int:
         """Return the number of coordinates."""
         return len(self.axes)
-
-    @property
-    def points_before_thinning(self) -> int | None:
-        """Use `points_before_subsampling`."""
-        return self.points_before_subsampling
 
     @property
     def points_before_subsampling(self) -> int | None:
