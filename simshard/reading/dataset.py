@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -221,9 +222,8 @@ def _dataset(
     store: Store, manifest: Manifest, kind: type[IndexedShard], cache: Cache, on_error: OnError
 ) -> Dataset:
     node_types = {path: node.type for path, node in dataset_schema(manifest).nodes.items()}
-    stored: dict[str, StoredSplit] = {}
-    for name, split in manifest.splits.items():
-        stored[name] = stored_split(
+    plain = {
+        name: stored_split(
             store,
             split,
             kind,
@@ -232,8 +232,11 @@ def _dataset(
             keeps_open=_MAX_MAPPED if kind is MappedShard else 0,
             node_types=node_types,
             problem_definitions=manifest.metadata.problem_definitions,
-            siblings=stored,
         )
+        for name, split in manifest.splits.items()
+    }
+    # Splits that referred to each other would keep their version pinned until a garbage collection.
+    stored = {name: replace(split, siblings=plain) for name, split in plain.items()}
     return Dataset(_splits(stored, on_error), manifest.version, manifest.metadata)
 
 

@@ -43,7 +43,7 @@ def inputs_and_outputs(definition: Definition, known: NodeTypes) -> list[set[str
     given, wanted = (_entries(definition[key], known) for key in ROLE_KEYS)
     outputs = set[str]().union(*wanted)
     # A node above an output does not make an input of it.
-    inputs = set[str]().union(*(each if each <= outputs else each - outputs for each in given))
+    inputs = set[str]().union(*(own if own <= outputs else own - outputs for own in given))
     for key, paths in zip(ROLE_KEYS, (inputs, outputs), strict=True):
         if definition[key] and not _has_arrays(paths, known):
             raise UsageError(
@@ -115,7 +115,7 @@ def for_splits(
     for title, definition in definitions.items():
         keys = (f"{role}_split" for role in _ROLES)
         roles = {
-            key: {split: each for split, each in given.items() if split in splits}
+            key: {split: ids for split, ids in given.items() if split in splits}
             for key in keys
             if isinstance(given := definition.get(key), Mapping) and given
         }
@@ -134,13 +134,13 @@ def restricted(view: View, definition: Definition, role: str | None = None) -> V
     subset = view.subsets[0]
     name = subset.split.name
     by_role = {
-        each: definition[f"{each}_split"][name]
-        for each in _ROLES
-        if name in (definition.get(f"{each}_split") or ())
+        use: definition[f"{use}_split"][name]
+        for use in _ROLES
+        if name in (definition.get(f"{use}_split") or ())
     }
     # An empty list gives way to the other role's samples.
-    by_role = {each: own for each, own in by_role.items() if len(own)} or by_role
-    lists = [own for each, own in by_role.items() if each == (role or each)]
+    by_role = {use: own for use, own in by_role.items() if len(own)} or by_role
+    lists = [own for use, own in by_role.items() if use == (role or use)]
     if role and not lists:
         raise UsageError(f'The problem definition\'s {role}_split has nothing of "{name}".')
     if len(lists) > 1 and len(lists[0]):

@@ -29,8 +29,8 @@ class DamageHandler:
 
     def without_damage(self, attempts: Iterable[T | DamageError]) -> Iterator[T]:
         """Yield the samples among `attempts`, and handle each error."""
-        for each in attempts:
-            if isinstance(each, DamageError):
-                self.handle(each)
+        for result in attempts:
+            if isinstance(result, DamageError):
+                self.handle(result)
             else:
-                yield each
+                yield result

@@ -44,14 +44,16 @@ class RemoteShard(IndexedShard):
         def fetch(entry: IndexEntry) -> bytes:
             nonlocal stream
             first = entry["start"]
-            stream = stream or StreamedFile(partial(self.store.chunks, self.tar, first, end), first)
+            stream = stream or StreamedFile(
+                partial(self.store.chunks, self.file, first, end), first
+            )
             data = _take(stream, entry)
             if entry is wanted[-1]:
                 stream.drain()
             return data
 
         for entry in wanted:
-            key = range_key(self.tar, entry["start"], entry["end"])
+            key = range_key(self.file, entry["start"], entry["end"])
             data = self.store.cache.remember(key, partial(fetch, entry), partial(_is_whole, entry))
             yield {entry["start"]: data}
 
@@ -61,7 +63,7 @@ class RemoteShard(IndexedShard):
         # A shared mesh lies in an earlier sample, and is kept until the last one that has it.
         last_use = {at: e["start"] for e in wanted for at in e["members"] if at < e["start"]}
         meshes: dict[int, bytes] = {}
-        with StreamedFile(partial(self.store.whole, self.tar)) as stream:
+        with StreamedFile(partial(self.store.whole, self.file)) as stream:
             for entry in entries:
                 start, data = entry["start"], _take(stream, entry)
                 own = sorted(at for at in entry["members"] if at >= start)

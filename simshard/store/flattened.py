@@ -24,7 +24,8 @@ from simshard.config.settings import Encoding
 from simshard.model.errors import DamageError, UsageError
 from simshard.model.manifest import check_split_name
 from simshard.model.tree import Array, Node, as_characters, child, new_time_node, new_tree
-from simshard.store.base import MANIFEST, MAX_SAMPLES
+from simshard.store.base import MANIFEST, MAX_SAMPLES, UnlistedFile
+from simshard.store.local import LocalStore
 from simshard.store.names import sample_key
 from simshard.store.shard_bytes import ShardBytes
 from simshard.store.shard_reader import StoredSample
@@ -78,10 +79,9 @@ class FlattenedShard(ReadableShard):
     def __init__(self, folder: Path, name: str, num_samples: int, types: dict[str, str]) -> None:
         if not 0 <= num_samples <= MAX_SAMPLES:
             raise ValueError(f"it claims {num_samples:,} samples in {name}")
-        self.num_samples = num_samples
-        self.types = types
-        self._tar = folder / "data" / f"{name}.tar"
-        self.name, self.size, self.checksum, self._split = str(self._tar), 0, "", name
+        self._tar, self._split, self.types = folder / "data" / f"{name}.tar", name, types
+        file = UnlistedFile(path=self._tar.name, size=0)
+        super().__init__(LocalStore(self._tar.parent), file, str(self._tar), num_samples)
         self._constants_folder = folder / "constants" / name
         # Member names cannot be parsed back, since a node's own name may hold "__".
         paths = [path + ending for path in types for ending in ("_times", "")]
@@ -95,12 +95,6 @@ class FlattenedShard(ReadableShard):
             "This dataset has no catalog or statistics, since simshard did not write it. "
             "Convert it with `simshard ingest`."
         )
-
-    def open(self) -> ShardBytes:
-        try:
-            return ShardBytes(io.FileIO(self._tar), closes=True)
-        except FileNotFoundError:
-            raise DamageError(f"{self._tar} is missing") from None
 
     def sample(self, data: ShardBytes, entry: IndexEntry) -> StoredSample:
         """Return the sample as simshard would store it, so that it is read by the same rules."""

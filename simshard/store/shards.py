@@ -9,7 +9,7 @@ from threading import Event
 from typing import Any
 
 from simshard.model.errors import DamageError
-from simshard.model.manifest import Shard
+from simshard.model.manifest import Shard, StoredFile
 from simshard.store.base import Store
 from simshard.store.shard_bytes import Held, MappedBytes, ShardBytes
 from simshard.store.shard_reader import StoredSample
@@ -17,15 +17,17 @@ from simshard.store.shard_writer import IndexEntry
 
 
 class ReadableShard(ABC):
-    """A tar of samples, wherever it lies and whoever wrote it. It keeps nothing open."""
+    """A tar of samples in a store, whoever wrote it. It keeps nothing open."""
 
-    name: str  # for messages, so without credentials
-    num_samples: int
-    size: int
-    checksum: str  # it tells this shard from others, and is the same for a copy
-    # Whether it is read through the cache, with so much waiting that reads should overlap.
-    is_remote = False
     verify = True  # whether arrays are checked against checksums
+
+    def __init__(self, store: Store, file: StoredFile, name: str, num_samples: int) -> None:
+        self.store, self.file, self.num_samples = store, file, num_samples
+        self.name = name  # for messages, so without credentials
+        self.size = file.size  # once it is unpacked
+        self.checksum = file.xxh3  # it tells this shard from others, and is the same for a copy
+        # Whether it is read through the cache, with so much waiting that reads should overlap.
+        self.is_remote = store.is_remote
 
     @abstractmethod
     def entries(self) -> Sequence[IndexEntry]:
@@ -35,9 +37,9 @@ class ReadableShard(ABC):
     def rows(self, columns: list[str]) -> list[dict[str, Any]]:
         """Return at least these columns of each sample's row in the catalog."""
 
-    @abstractmethod
     def open(self) -> ShardBytes:
         """Open the shard for reads of any range. It is closed once nothing refers to it."""
+        return ShardBytes(self.store.open(self.file), closes=True)
 
     def sample(self, data: ShardBytes, entry: IndexEntry) -> StoredSample:
         """Return a sample of the open shard."""
@@ -52,24 +54,25 @@ class ReadableShard(ABC):
         """
         return repeat({}, len(wanted))
 
-    def prefetch(self, stop: Event | None = None) -> None:  # noqa: B027
+    def prefetch(self, stop: Event | None = None) -> None:
         """Put the whole shard in the cache, if it is remote and fits."""
+        self.store.prefetch(self.file, stop)
 
     def keep_cached(self) -> bool:
         """Put off the shard's eviction, and return whether it is in the cache."""
-        return False
+        return self.store.is_cached(self.file)
 
-    def drop_cached(self, data: ShardBytes) -> None:  # noqa: B027
+    def drop_cached(self, data: ShardBytes) -> None:
         """Drop from the cache whatever `data` has read, since some of it was wrong."""
+        self.store.drop_cached(self.file, data.file)
 
 
 class IndexedShard(ReadableShard):
     """A shard that simshard wrote, with its index, catalog and checksums."""
 
     def __init__(self, store: Store, listed: Shard) -> None:
-        self.store, self._listed, self.tar = store, listed, listed.tar
-        self.name, self.size, self.checksum = self.tar.path, self.tar.size, self.tar.xxh3
-        self.num_samples, self.is_remote = listed.num_samples, store.is_remote
+        super().__init__(store, listed.tar, listed.tar.path, listed.num_samples)
+        self._listed = listed
 
     def entries(self) -> list[IndexEntry]:
         return self.store.index(self._listed)
@@ -79,18 +82,6 @@ class IndexedShard(ReadableShard):
 
         return list(read_catalog(self.store, [self._listed], columns).to_pylist())
 
-    def open(self) -> ShardBytes:
-        return ShardBytes(self.store.open(self.tar), closes=True)
-
-    def prefetch(self, stop: Event | None = None) -> None:
-        self.store.prefetch(self.tar, stop)
-
-    def keep_cached(self) -> bool:
-        return self.store.is_cached(self.tar)
-
-    def drop_cached(self, data: ShardBytes) -> None:
-        self.store.drop_cached(self.tar, data.file)
-
 
 class MappedShard(IndexedShard):
     """A local shard that is mapped into memory, and gives views of that without a copy."""
@@ -98,7 +89,7 @@ class MappedShard(IndexedShard):
     verify = False
 
     def open(self) -> ShardBytes:
-        with self.store.open(self.tar) as file:
+        with self.store.open(self.file) as file:
             is_empty = not os.fstat(file.fileno()).st_size
             mapped = b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         return MappedBytes(mapped)

@@ -53,7 +53,7 @@ def webdataset_dict(key: str, contents: Mapping[str, bytes]) -> dict[str, Any]:
     raw: dict[str, Any] = {KEY: key}
     for name, content in contents.items():
         check_arrays(name, content)
-        raw[name.lower() + ".bin" * is_pickle(name)] = content
+        raw[f"{name.lower()}.bin" if is_pickle(name) else name.lower()] = content
     return raw
 
 

@@ -37,44 +37,44 @@ class OrdinaryShard(ReadableShard):
     verify = False
 
     def __init__(self, store: Store, path: str, address: str, name: str, cache: Cache) -> None:
-        self._store, self._path, self._address, self._cache = store, path, address, cache
-        self.name, self.is_remote = name, store.is_remote
+        super().__init__(store, UnlistedFile(path=path), name, 0)
+        self._address, self._cache = address, cache
         self._known: UnlistedFile | None = None
 
-    def _file(self) -> UnlistedFile:
+    def _current(self) -> UnlistedFile:
         """Return the file as it is now, or for a remote one as it first was."""
-        if self._known is None or not self._store.is_remote:
+        if self._known is None or not self.store.is_remote:
             try:
-                size, version = self._store.state(self._path)
+                size, version = self.store.state(self.file.path)
             except DamageError:
                 raise DamageError("it is missing") from None
             # Without a version, nothing that was cached before is known to be current.
             identity = checksum_of_json([self._address, size, version or uuid4().hex])
             size = UNKNOWN_SIZE if size is None else size
-            self._known = UnlistedFile(path=self._path, size=size, identity=identity)
+            self._known = UnlistedFile(path=self.file.path, size=size, identity=identity)
         return self._known
 
     @contextmanager
     def stream(self, headers_only: bool = False) -> Iterator[BufferedReader]:
         """Open the file to read it from the start: all of it, or little but its headers."""
-        file = self._file()
+        file = self._current()
         by_ranges = headers_only and self._has_large_members(file)
         try:
-            with self._by_ranges(file) if by_ranges else self._store.stream(file) as opened:
+            with self._by_ranges(file) if by_ranges else self.store.stream(file) as opened:
                 yield opened
         except DamageError:
-            self._store.drop_cached(file)
+            self.store.drop_cached(file)
             raise
         except SampleError as error:
             raise SampleError(f"{self.name}: {error}.") from None
 
     def _by_ranges(self, file: UnlistedFile) -> BufferedReader:
         # The scan is cached as a whole, so its pieces are not.
-        return BufferedReader(self._store.open_uncached(file), 4096)
+        return BufferedReader(self.store.open_uncached(file), 4096)
 
     def _has_large_members(self, file: UnlistedFile) -> bool:
         """Return whether a request for each header is quicker than fetching everything."""
-        store, is_large = self._store, 4 * _WORTH_A_REQUEST_BYTES <= file.size < UNKNOWN_SIZE
+        store, is_large = self.store, 4 * _WORTH_A_REQUEST_BYTES <= file.size < UNKNOWN_SIZE
         if not (store.is_remote and store.has_ranges and is_large) or store.is_cached(file):
             return False
         with self._by_ranges(file) as opened, suppress(DamageError):
@@ -88,11 +88,11 @@ class OrdinaryShard(ReadableShard):
     def scan(self) -> Scan:
         """Find the samples, or take them from the cache if the file has not changed."""
         try:
-            self._scanned = self._file()
+            self.file = file = self._current()
         except DamageError as error:
             return Scan(problem=str(error))
         stored = self._cache.remember(
-            ["scan", LAYOUT_VERSION, self._scanned.identity],
+            ["scan", LAYOUT_VERSION, file.identity],
             lambda: scan_headers(self.stream(headers_only=True)).to_bytes(),
             keep=lambda made: not Scan.from_bytes(made).problem,
         )
@@ -100,8 +100,8 @@ class OrdinaryShard(ReadableShard):
         self.num_samples, self.size = scan.num_samples, scan.size
         self.checksum = checksum(scan.samples_json)
         self.is_remote |= scan.is_gzipped
-        self._has_ranges = not scan.is_gzipped and self._scanned.size < UNKNOWN_SIZE
-        self._unpacked_key = ["unpacked", self._scanned.identity]
+        self._has_ranges = not scan.is_gzipped and self.file.size < UNKNOWN_SIZE
+        self._unpacked_key = ["unpacked", file.identity]
         return scan
 
     def entries(self) -> list[IndexEntry]:
@@ -117,10 +117,10 @@ class OrdinaryShard(ReadableShard):
         ]
 
     def open(self) -> ShardBytes:
-        if self._file() != self._scanned:
+        if self._current() != self.file:
             raise DamageError(CHANGED)
         if self._has_ranges:
-            return ShardBytes(self._store.open(self._scanned), closes=True)
+            return super().open()
         self.prefetch()
         # Without room in the cache, each read goes through the shard from its start.
         copy = self._cache.open(self._unpacked_key, self.size)
@@ -131,15 +131,15 @@ class OrdinaryShard(ReadableShard):
 
     def prefetch(self, stop: Event | None = None) -> None:
         if self._has_ranges:
-            self._store.prefetch(self._scanned, stop)
+            super().prefetch(stop)
         else:
             self._cache.fill(self._unpacked_key, self.size, self._unpacked(), stop=stop)
 
     def keep_cached(self) -> bool:
-        return self._cache.has(self._unpacked_key) or self._store.is_cached(self._scanned)
+        return self._cache.has(self._unpacked_key) or super().keep_cached()
 
     def drop_cached(self, data: ShardBytes) -> None:
-        self._store.drop_cached(self._scanned, data.file)
+        super().drop_cached(data)
         self._cache.drop(self._unpacked_key)
 
     def _unpacked(self) -> Pieces:
