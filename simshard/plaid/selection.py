@@ -19,7 +19,7 @@ def read_indexed(
     indexers = indexers or {}
     if unknown := indexers.keys() - (split.node_types.keys() if paths is None else paths):
         raise KeyError(f"indexers names features that are not read: {sorted(unknown)}")
-    (sample,) = split.scan([split.checked(position)], paths)
+    (sample,) = split.as_stored([split.checked(position)], paths)
     for tree in sample.data.values() if indexers else ():
         for path, node in walk(tree):
             if node[1] is not None and (indexer := indexers.get(path)) is not None:

@@ -6,7 +6,6 @@ from simshard.model.errors import describe
 from simshard.model.manifest import Manifest
 from simshard.store.base import Store
 from simshard.store.stored_split import stored_split
-from simshard.store.streaming import check_last_step
 
 log = logging.getLogger("simshard")
 
@@ -29,4 +28,4 @@ def read_newest(store: Store, manifest: Manifest) -> None:
     """Check the last time step of the first split's last sample against its checksums."""
     if name := manifest.first_filled_split:
         split = manifest.splits[name]
-        stored_split(store, split).read(split.num_samples - 1, check_last_step)
+        stored_split(store, split).read(split.num_samples - 1, lambda stored: stored.check([-1]))

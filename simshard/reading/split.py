@@ -67,27 +67,21 @@ class Split(Sequence[Sample], Loadable):
         subsets = reversed(self.view.subsets)
         return {path: label for own in subsets for path, label in own.split.node_types.items()}
 
-    def attempts(
-        self, positions: Iterable[int], paths: Collection[str] | None, times: Times | None = None
-    ) -> Iterator[Sample | DamageError]:
-        """Internal: yield the sample at each position, or its error if it is damaged.
+    def as_stored(
+        self, positions: Iterable[int], paths: Collection[str] | None = None
+    ) -> Iterator[Sample]:
+        """Internal: yield samples whose steps have only what they store, or raise at a damaged one.
 
         The positions must be in range. Only the data at exactly `paths` is read, unless that is
         None.
         """
-        return self.view.attempts(positions, paths, times)
-
-    def scan(
-        self, positions: Iterable[int], paths: Collection[str] | None, times: Times | None = None
-    ) -> Iterator[Sample]:
-        """Internal: yield the samples as `attempts` does, but raise at a damaged one."""
-        return raising(self.attempts(positions, paths, times))
+        return raising(self.view.attempts(positions, paths, as_stored=True))
 
     def __len__(self) -> int:
         return len(self.view)
 
     def __iter__(self) -> Iterator[Sample]:
-        return self.damage_handler.without_damage(self.attempts(range(len(self)), None))
+        return self.damage_handler.without_damage(self.view.attempts(range(len(self))))
 
     @overload
     def __getitem__(self, position: SupportsIndex) -> Sample: ...
@@ -95,7 +89,7 @@ class Split(Sequence[Sample], Loadable):
     def __getitem__(self, position: slice) -> list[Sample]: ...
     def __getitem__(self, position: SupportsIndex | slice) -> Sample | list[Sample]:
         if isinstance(position, slice):
-            return list(self.scan(range(len(self))[position], None))
+            return list(self.as_stored(range(len(self))[position]))
         return self.read(position)
 
     def __getitems__(self, positions: Iterable[SupportsIndex]) -> list[Sample]:
@@ -202,8 +196,9 @@ class Split(Sequence[Sample], Loadable):
         Returns
         -------
         Sample
-            With any of these arguments it has no extras. Its first step has the parameters. With
-            `points`, each zone is a cloud with coordinates, and the fields keep their paths.
+            With any of these arguments it has no extras, and each step has all that holds there,
+            such as a parameter or a mesh that only the first step stores. With `points`, each zone
+            is a cloud with coordinates, and the fields keep their paths.
 
         Raises
         ------
@@ -229,7 +224,7 @@ class Split(Sequence[Sample], Loadable):
             return self._clouds.read(self.checked(position), names, paths, times, points, seed)
         if seed is not None:
             raise UsageError("seed decides which points are read, so it needs points.")
-        (sample,) = self.scan([self.checked(position)], paths, times)
+        (sample,) = raising(self.view.attempts([self.checked(position)], paths, times))
         return sample
 
     @cached_property

@@ -27,7 +27,7 @@ class Stream:
         return len(self.ids)
 
     def __iter__(self) -> Iterator[Sample]:
-        return self.split.scan(self.ids, self.paths)
+        return self.split.as_stored(self.ids, self.paths)
 
 
 def open_published(repo_id: str, version: int | None = None) -> tuple[RemoteStore, Manifest]:

@@ -28,9 +28,9 @@ from simshard.store.base import MANIFEST, MAX_SAMPLES, UnlistedFile
 from simshard.store.local import LocalStore
 from simshard.store.names import sample_key
 from simshard.store.shard_bytes import ShardBytes
-from simshard.store.shard_reader import StoredSample
 from simshard.store.shard_writer import TRAILER, IndexEntry, ShardWriter
 from simshard.store.shards import ReadableShard
+from simshard.store.stored_sample import StoredSample
 
 Values = dict[str, Array | None]
 

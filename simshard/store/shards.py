@@ -12,8 +12,8 @@ from simshard.model.errors import DamageError
 from simshard.model.manifest import Shard, StoredFile
 from simshard.store.base import Store
 from simshard.store.shard_bytes import Held, MappedBytes, ShardBytes
-from simshard.store.shard_reader import StoredSample
 from simshard.store.shard_writer import IndexEntry
+from simshard.store.stored_sample import StoredSample
 
 
 class ReadableShard(ABC):

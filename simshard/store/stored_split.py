@@ -15,9 +15,9 @@ from simshard.store.base import Store
 from simshard.store.cache import NO_CACHE, Cache
 from simshard.store.read_ahead import read_ahead
 from simshard.store.shard_bytes import Held, ShardBytes
-from simshard.store.shard_reader import StoredSample, sample_label
 from simshard.store.shard_writer import IndexEntry
 from simshard.store.shards import IndexedShard, ReadableShard
+from simshard.store.stored_sample import StoredSample, sample_label
 
 T = TypeVar("T")
 Load = Callable[[StoredSample], T]

@@ -3,21 +3,23 @@
 import zlib
 from bisect import bisect_right
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import Any, cast
 
-from simshard.codec.description import ArrayInfo, Description, FeatureInfo, MemberInfo, npy_member
+from simshard.codec.description import Description, MemberInfo, npy_member
 from simshard.codec.extras import check_arrays, is_pickle
 from simshard.codec.keyed import feature_layout, tree_of_members
 from simshard.codec.npy import is_npy
+from simshard.codec.outline import ArraySpec, Feature, Outline
+from simshard.codec.skeletons import CACHE_SIZE
 from simshard.model.errors import DamageError
 from simshard.model.feature_names import feature_of_member
 from simshard.model.manifest import KEY
 from simshard.model.tree import Array
 from simshard.store.shard_bytes import ShardBytes
-from simshard.store.shard_reader import StoredSample
 from simshard.store.shard_writer import BLOCK, IndexEntry
+from simshard.store.stored_sample import StoredSample
 from simshard.store.tars import TarMember, TarSample
 
 CHANGED = "it has changed since its headers were scanned. Open it again"
@@ -79,37 +81,30 @@ class ScannedSample(StoredSample):
 
     def __init__(self, data: ShardBytes, entry: IndexEntry) -> None:
         self._scanned = cast(ScannedEntry, entry)["scanned"]
-        self._checked = _CheckingHeaders(data, self._scanned.members)
-        super().__init__(self._checked, entry, verify=False)
+        super().__init__(_CheckingHeaders(data, self._scanned.members), entry, verify=False)
 
     @cached_property
     def description(self) -> Description:
         members: list[MemberInfo] = []
-        features: list[FeatureInfo] = []
-        numbered = []
+        arrays = []
         for name, _, size, _, header in self._scanned.members:
             if layout := is_npy(name) and feature_layout(name, header, size):
-                array = ArrayInfo(dtype=layout.dtype.str, shape=list(layout.shape))
-                array["member"], array["block"] = len(members), 0
-                if layout.fortran:
-                    array["fortran"] = True
-                numbered.append((name, len(features)))
-                path = feature_of_member(name)
-                features.append(FeatureInfo(path=path, kind="field", arrays=[array], at=[0]))
+                dtype, shape, fortran = layout
+                arrays.append((name, ArraySpec(dtype.str, shape, fortran, None, len(members), 0)))
                 members.append(npy_member(name, header, ""))
             else:
                 members.append(MemberInfo(name=name, blocks=[(0, size, "")]))
-        return Description(
-            run=self._scanned.key,
-            times=["0.0"],
-            trees=[tree_of_members(numbered)],
-            tree_at=[0],
-            features=features,
-            members=members,
-            key=self._scanned.key,
-        )
+        return Description(self._scanned.key, _outline(*arrays), members, self._scanned.key)
 
     def as_dict(self) -> dict[str, Any]:
         key, _, members = self._scanned
-        contents = {m.name: self._checked.read(m.offset, m.size).tobytes() for m in members}
+        contents = {m.name: self.data.read(m.offset, m.size).tobytes() for m in members}
         return webdataset_dict(key, contents)
+
+
+@lru_cache(CACHE_SIZE)
+def _outline(*arrays: tuple[str, ArraySpec]) -> Outline:
+    """Return the outline of a keyed sample with these arrays, each with its member's name."""
+    tree = tree_of_members((name, number) for number, (name, _) in enumerate(arrays))
+    features = [Feature((feature_of_member(name),), "field", (0,), (s,)) for name, s in arrays]
+    return Outline(("0.0",), [tree], (0,), tuple(features))

@@ -16,9 +16,9 @@ from simshard.reading.tars.scan import LAYOUT_VERSION, Scan, scan_headers
 from simshard.store.base import UNKNOWN_SIZE, Store, UnlistedFile
 from simshard.store.cache import Cache, Pieces
 from simshard.store.shard_bytes import ShardBytes
-from simshard.store.shard_reader import StoredSample
 from simshard.store.shard_writer import IndexEntry
 from simshard.store.shards import ReadableShard
+from simshard.store.stored_sample import StoredSample
 from simshard.store.streamed_file import StreamedFile
 from simshard.store.tars import is_gzipped, unpacked, walk_tar
 
