@@ -3,7 +3,6 @@
 import html
 import re
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
@@ -12,7 +11,7 @@ from simshard.execution import progress
 from simshard.model.errors import SimshardError, UsageError
 from simshard.model.paths import local_path
 from simshard.model.reports import Report
-from simshard.model.tree import GLOBAL, Node
+from simshard.model.tree import Node
 from simshard.model.vtk.blocks import multi_block
 from simshard.model.vtk.grids import vtk_class
 from simshard.model.wording import did_you_mean, display_path, escape_control_chars, listed
@@ -50,9 +49,10 @@ def export(dataset: Dataset, run: str, split_name: str | None, output: Path | No
     progress.expect("write", count, "steps")
     is_series = count > 1 or path.suffix == ".pvd"
     files: dict[float, Path] = {}
-    for number, (time, tree, first) in enumerate(_steps(split, position, count)):
+    for number in range(count):
+        ((time, tree),) = split.read(position, times=number).data.items()
         files[time] = path.with_suffix("") / f"{_STEP.format(number)}.vtm" if is_series else path
-        _write(tree, first, files[time])
+        _write(tree, files[time])
         progress.advance("write")
     if is_series:
         path = path.with_suffix(".pvd")
@@ -83,16 +83,6 @@ def _find(dataset: Dataset, run: str, name: str | None) -> tuple[Split, int, int
     return split, row["position"], row["steps"]
 
 
-def _steps(split: Split, position: int, count: int) -> Iterator[tuple[float, Node, Node]]:
-    """Yield each step's time and tree, and the first step's `Global`, which has the parameters."""
-    first = None
-    for step in range(count):
-        sample = split.read(position, times=[step])
-        ((time, tree),) = sample.data.items()
-        first = first or [*tree[:2], [base for base in tree[2] if base[0] == GLOBAL], tree[3]]
-        yield time, tree, first
-
-
 def _clear_earlier_export(path: Path) -> None:
     """Make room for the folder that goes with the file, or raise if that is someone else's."""
     folder = path.with_suffix("")
@@ -112,11 +102,11 @@ def _clear_earlier_export(path: Path) -> None:
     shutil.rmtree(folder)
 
 
-def _write(tree: Node, first: Node, path: Path) -> None:
+def _write(tree: Node, path: Path) -> None:
     path.parent.mkdir(exist_ok=True)
     writer = vtk_class("vtkIOXML", "vtkXMLMultiBlockDataWriter")()
     writer.SetFileName(str(path))
-    writer.SetInputData(_with_names_escaped(multi_block(tree, first)))
+    writer.SetInputData(_with_names_escaped(multi_block(tree)))
     writer.SetHeaderTypeToUInt64()
     if not writer.Write() or writer.GetErrorCode():
         raise SimshardError(

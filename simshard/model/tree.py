@@ -64,11 +64,6 @@ def value_of(node: Node, name: str) -> Array | None:
     return None if found is None or found[1] is None else np.asarray(found[1])
 
 
-def is_path_or_tail(name: str, path: str) -> bool:
-    """Return whether `name` is `path` or a tail of it, such as `p` or `VertexFields/p`."""
-    return path == name or path.endswith("/" + name)
-
-
 def as_characters(text: str) -> Array:
     """Return text as CGNS stores it: an array of its UTF-8 bytes."""
     return np.frombuffer(text.encode(), "S1").copy()

@@ -12,8 +12,8 @@ from simshard.model.manifest import Manifest
 from simshard.model.wording import format_number
 from simshard.report.findings import OF_A_RESULT, Findings, Outlier
 from simshard.store.local import LocalStore
-from simshard.store.lookup import Lookup
-from simshard.store.shard_reader import StoredSample
+from simshard.store.stored_sample import StoredSample
+from simshard.store.stored_split import stored_split
 
 T = TypeVar("T")
 
@@ -89,7 +89,7 @@ class SampleDrawer:
 
     def _attempt(self, row: int, read: Callable[[StoredSample], T]) -> T | DamageError:
         split = self._manifest.splits[self._found.split_of[row]]
-        result = Lookup(self._folder, split).attempt(self._found.positions[row], read)
+        result = stored_split(self._folder, split).attempt(self._found.positions[row], read)
         if isinstance(result, DamageError):
             self.errors[row] = result
         return result

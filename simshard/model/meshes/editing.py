@@ -22,7 +22,6 @@ from simshard.model.tree import (
     as_characters,
     child,
     data_array,
-    is_path_or_tail,
     new_base,
     text_node,
     walk,
@@ -185,7 +184,7 @@ def _add(tree: Node, time: float, name: str, value: Array) -> None:
 def _is_named(place: _Destination, folder: str) -> bool:
     """Return whether `folder` is a tail of the path of the place, or of its zone."""
     zone = place.path.rpartition("/")[0]
-    return is_path_or_tail(folder, place.path) or is_path_or_tail(folder, zone)
+    return any(f"/{path}".endswith(f"/{folder}") for path in (place.path, zone))
 
 
 def _places(tree: Node) -> Iterator[_Destination]:

@@ -16,8 +16,8 @@ from simshard.model.vtk.grids import unstructured_grid, vtk_array, vtk_class, vt
 _OTHER_ELEMENTS = "OtherElements"
 
 
-def multi_block(tree: Node, first: Node) -> Any:
-    """Return a step as a `vtkMultiBlockDataSet`. The `first` step has the run's parameters."""
+def multi_block(tree: Node, first: Node | None = None) -> Any:
+    """Return a step as a `vtkMultiBlockDataSet`. A `first` step adds the run's parameters."""
     zones = zones_in(tree)
     names = [zone.name for zone in zones]
     blocks = {}
@@ -31,7 +31,7 @@ def multi_block(tree: Node, first: Node) -> Any:
             blocks[own] = block
     blocks = blocks or {GLOBAL: vtk_class("vtkCommonDataModel", "vtkUnstructuredGrid")()}
     # A keyed sample has its arrays at the root.
-    holders = [tree, *filter(None, (child(step, GLOBAL) for step in (first, tree)))]
+    holders = [tree, *filter(None, (child(step, GLOBAL) for step in (first or tree, tree)))]
     values = {node[0]: node for holder in holders for node in children(holder, "DataArray_t")}
     _add_fields(next(iter(blocks.values())).GetFieldData(), values)
 

@@ -22,11 +22,6 @@ def library_of(array: Any) -> Any:
     return torch
 
 
-def field_called(name: str, paths: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[int, ...]]:
-    """Use `names_of(paths).one(name)` instead."""
-    return names_of(paths).one(name)[1:]
-
-
 class FeatureDict(dict[str, T]):
     """A dict of arrays by path, which also finds one by its name, and gives a vector whole."""
 
