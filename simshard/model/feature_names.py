@@ -114,9 +114,9 @@ class NameIndex:
 
     def unknown(self, name: str) -> KeyError:
         """Return the error for a name that stands for nothing."""
-        known = dict.fromkeys(self._fields if "/" in name else leaf_names(self._fields))
-        hint = did_you_mean(name, known) or f" There are: {listed(known)}."
-        return KeyError(f'no feature "{name}".{hint}')
+        leaves = dict.fromkeys(leaf_names(self._fields))
+        hint = did_you_mean(name, self._fields if "/" in name else leaves)
+        return KeyError(f'no feature "{name}".' + (hint or f" There are: {listed(leaves)}."))
 
     @cached_property
     def vectors(self) -> dict[str, FieldPaths]:
