@@ -1,18 +1,21 @@
 """Runs two writers whose locks do nothing, and suspends the first at each of its steps in turn.
 
 Usage: two_writers.py FOLDER LAYOUT FIRST SECOND. It prints a line of JSON for each meeting. The
-writers are forks, so that all the meetings cost one start of Python.
+same two processes serve for all the meetings, since a new one would take longer than its work.
 """
 
+import atexit
 import fcntl
 import itertools
 import json
+import multiprocessing
 import os
 import shutil
 import signal
 import sys
 import traceback
 from pathlib import Path
+from unittest import mock
 
 from plain import Stages
 from samples import sample, write_runs
@@ -33,47 +36,57 @@ WRITERS = {
 }
 
 
-def suspend_at(step):
+def write(name, step, pipe):
+    """Do a writer's work, suspended before the given step, and return how it ended."""
     calls = itertools.count()
 
-    def wrap(real):
+    def suspending(real):
         def call(*args, **kwargs):
             if next(calls) == step:
+                pipe.send(None)
                 signal.raise_signal(signal.SIGSTOP)
             return real(*args, **kwargs)
 
         return call
 
-    for name in STEPS:
-        setattr(os, name, wrap(getattr(os, name)))
+    try:
+        with mock.patch.multiple(os, **{call: suspending(getattr(os, call)) for call in STEPS}):
+            WRITERS[name]()
+    except Exception as error:
+        if "Another writer took over" in str(error):
+            return "taken over"
+        traceback.print_exc()
+        return "failed"
+    return "done"
+
+
+def serve(name, pipe):
+    while True:
+        pipe.send(write(name, pipe.recv(), pipe))
 
 
 class Writer:
-    """A writer that runs until it is suspended or ends."""
+    """A process that writes when it is told to. Its `outcome` is None while it is suspended."""
 
-    def __init__(self, name, step=None):
-        self.outcome, self.pid = None, os.fork()
-        if not self.pid:
-            try:
-                suspend_at(step)
-                WRITERS[name]()
-            except BaseException as error:
-                if "Another writer took over" in str(error):
-                    os._exit(1)
-                traceback.print_exc()
-                os._exit(2)
-            os._exit(0)
-        self._wait()
+    def __init__(self, name):
+        self._pipe, theirs = multiprocessing.Pipe()
+        fork = multiprocessing.get_context("fork")
+        self._process = fork.Process(target=serve, args=(name, theirs))
+        with theirs:
+            self._process.start()
+        atexit.register(self._process.kill)
 
-    def _wait(self):
-        status = os.waitpid(self.pid, os.WUNTRACED)[1]
-        if not os.WIFSTOPPED(status):
-            self.outcome = ["done", "taken over", "failed"][os.WEXITSTATUS(status)]
+    def begin(self, step):
+        """Let it run until it is suspended before this step, or ends."""
+        self._pipe.send(step)
+        self.outcome = self._pipe.recv()
+        if not self.outcome:
+            os.waitpid(self._process.pid, os.WUNTRACED)
 
     def finish(self):
         if not self.outcome:
-            os.kill(self.pid, signal.SIGCONT)
-            self._wait()
+            os.kill(self._process.pid, signal.SIGCONT)
+            self.outcome = self._pipe.recv()
         return self.outcome
 
 
@@ -93,14 +106,15 @@ for name in (first, second):  # which imports everything
     WRITERS[name]()
     reset()
 
+one, other = Writer(first), Writer(second)
 for step in itertools.count():
     # The first goes on after the second has ended, or in the middle of the second's work.
     for other_step in (None, 2 + step * 7 % 23):
         reset()
-        one = Writer(first, step)
+        one.begin(step)
         if one.outcome:
             sys.exit()
-        other = Writer(second, other_step)
+        other.begin(other_step)
         outcomes = [one.finish(), other.finish()]
         problems = [damage.problem for damage in stages.audit().damage]
         meeting = {"step": step, "outcomes": outcomes, "damage": problems, "runs": stages.ids()}
