@@ -23,6 +23,9 @@ IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
 if not IS_WORKER:
     # The workers inherit these.
     os.environ.update(
+        # The idle threads of numpy and torch would spin, on cores that other tests need.
+        OMP_WAIT_POLICY="PASSIVE",
+        OPENBLAS_THREAD_TIMEOUT="4",
         SIMSHARD_TESTS_DISK=tempfile.gettempdir(),
         SIMSHARD_TESTS_PORT=str(free_port()),
         TMPDIR=make_scratch(),
@@ -38,18 +41,25 @@ INTEGRATION = TESTS / "integration"
 # The files that take longest go first, so that none is left to run alone at the end.
 SLOWEST = [
     "test_serve",
+    "test_server",
     "test_served_datasets",
     "test_access",
-    "test_server",
+    "test_cli",
+    "test_python_flows",
     "test_deployments",
-    "test_retries",
+    "test_cluster",
+    "test_bucket",
+    "test_pruning_races",
+    "test_two_writers",
     "test_crashes",
-    "test_commit",
+    "test_blame",
+    "test_page",
+    "test_workers",
+    "test_slurm",
+    "test_what_is_drawn",
     "test_examples",
     "test_save",
-    "test_loader",
-    "test_round_trip",
-    "test_catalog",
+    "test_commit",
 ]
 
 # Prefect and the Hub client read the environment when they are imported.

@@ -79,7 +79,7 @@ def test_stopping_ends_the_running_call_and_refuses_the_waiting_one(tmp_path):
 @pytest.mark.parametrize("step", ["suspend", "children", "kill"])
 def test_interrupts_do_not_cut_the_stopping_short(tmp_path, monkeypatch, step):
     def convert():
-        with subprocess.Popen(["sleep", "60"]) as converter:
+        with subprocess.Popen(["sleep", "600"]) as converter:
             (tmp_path / f"{os.getpid()} {converter.pid}").touch()
 
     real, interrupts = getattr(psutil.Process, step), [KeyboardInterrupt] * 3
@@ -99,10 +99,7 @@ def test_interrupts_do_not_cut_the_stopping_short(tmp_path, monkeypatch, step):
             pass
         monkeypatch.undo()
         assert [has_ended(int(pid)) for pid in workers] == [True, True]
-        for pid in map(int, converters):
-            with suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):
-                psutil.Process(pid).wait(5)
-            assert has_ended(pid)
+        wait_for(lambda: all(has_ended(int(pid)) for pid in converters))
 
 
 def test_a_call_that_lacks_memory_is_made_again_in_a_fresh_worker():

@@ -95,11 +95,11 @@ def test_doctor_names_what_fails_and_goes_on(prefect_server, monkeypatch):
 
 
 def test_a_files_choice_of_public_is_not_for_another_repository(
-    prefect_server, hub, runs, tmp_path
+    prefect_server, hub, no_card_picture, runs, tmp_path
 ):
     write_runs(runs, [0])
     text = "runs: runs\noutput: out\nworkers: 0\nhub: {repo: me/open, private: false}\n"
     (tmp_path / "simshard.yaml").write_text(text)
     for repo in ("me/secret", "me/open"):
-        run("ingest", "--hub", repo, cwd=tmp_path)
+        invoke("ingest", "--hub", repo, cwd=tmp_path)
     assert (hub.repos["me/secret"].private, hub.repos["me/open"].private) == (True, False)
