@@ -1,7 +1,5 @@
 """Stacking, normalising each channel, and choosing steps."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 from batches import whole
@@ -12,7 +10,6 @@ from vtkmodules.util.numpy_support import numpy_to_vtk
 from vtkmodules.vtkCommonDataModel import vtkImageData
 
 import simshard
-from simshard.training import statistics
 from simshard.transforms import geometry, grid
 
 
@@ -91,10 +88,13 @@ def test_the_training_split_is_read_once_and_serves_the_others(out):
     dataset = simshard.open_dataset(out)
     seen = whole(dataset["train"])["velocity"]
     expected = (dataset["test"][0]["velocity"] - seen.mean((0, 1, 2))) / seen.std((0, 1, 2))
-    with mock.patch.object(statistics, "_of_sample", wraps=statistics._of_sample) as read:
-        for given in (True, True, dataset["train"]):
-            assert whole(dataset["test"], normalize=given)["velocity"][0] == pytest.approx(expected)
-    assert read.call_count == 3
+    (shard,) = out.glob("data/train/*")
+    for given in (True, True, dataset["train"]):
+        assert whole(dataset["test"], normalize=given)["velocity"][0] == pytest.approx(expected)
+        # A second pass over the training samples would fail.
+        shard.write_bytes(shard.read_bytes().replace(seen[1].tobytes()[:64], bytes(64)))
+    with pytest.raises(simshard.DamageError):
+        dataset["train"][1]
     own = whole(dataset["test"], normalize=dataset["test"])["velocity"]
     assert own.std(axis=(0, 1, 2)) == pytest.approx([1, 1])
     with pytest.warns(UserWarning, match="do not tell the channels of Global/velocity apart"):

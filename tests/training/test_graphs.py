@@ -12,7 +12,7 @@ from samples import sample
 from shapes import KINDS, box, linear, one_cell, ring, sample_of
 
 import simshard
-from simshard.model.meshes import graphs
+from simshard.model.meshes.graphs import edges_of
 from simshard.transforms import geometry, grid, point_cloud
 
 
@@ -98,7 +98,7 @@ def test_a_structured_zone_is_counted_as_its_arrays_are_flattened(saved, torch):
 def test_the_edges_of_a_shared_mesh_are_worked_out_once(saved):
     moved = [sample(n, points=np.random.default_rng(n).random((16, 2))) for n in range(5)]
     loader = saved(*moved, sample(5, side=5)).loader(2, features="pressure", collate="concat")
-    with mock.patch.object(graphs, "_element_edges", wraps=graphs._element_edges) as worked:
+    with mock.patch("simshard.training.shapes.geometry.edges_of", wraps=edges_of) as worked:
         for batch in [*loader, *loader]:
             assert batch.edge_index.max() == len(batch["pressure"]) - 1
             assert (

@@ -208,11 +208,14 @@ def test_a_state_of_another_order_is_refused_except_between_epochs(train):
     assert (grown.epoch, len(runs_of(grown))) == (1, COUNT - 1)
 
 
-def test_workers_change_neither_the_batches_nor_a_state(
-    hub, root, train, torch, tmp_path, monkeypatch
-):
-    monkeypatch.setattr("simshard.training.workers._SHARED_BYTES", 1000)
-    remote = simshard.open_dataset(hub.serve(root), cache=tmp_path)["train"]
+def test_workers_change_neither_the_batches_nor_a_state(hub, out, torch, tmp_path):
+    def small_or_large(i):
+        # A large array travels through shared memory, and a small one through a pipe.
+        return sample(i, side=4, heat=np.full(16, i + 0.5), history=np.arange(20_000.0) + i)
+
+    simshard.save_to_disk(out, small_or_large, {"train": range(COUNT)}, shard_size="500kB")
+    train = simshard.open_dataset(out)["train"]
+    remote = simshard.open_dataset(hub.serve(out), cache=tmp_path / "cache")["train"]
     loader, resumed = remote.loader(4, num_workers=3), remote.loader(4, num_workers=1)
     batches = list(islice(loader, 2))
     resumed.load_state_dict(loader.state_dict())
@@ -220,7 +223,8 @@ def test_workers_change_neither_the_batches_nor_a_state(
     resumed = pickle.loads(pickle.dumps(resumed))
     for ours, plain in zip([*batches, *resumed], train.loader(4), strict=True):
         assert (ours.runs, type(ours["heat"])) == (plain.runs, np.ndarray)
-        assert ours["pressure"].tobytes() == plain["pressure"].tobytes()
+        for name in ("pressure", "history"):
+            assert ours[name].tobytes() == plain[name].tobytes()
 
 
 def test_remote_reads_stay_within_a_few_shards(hub, root, tmp_path):
