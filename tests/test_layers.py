@@ -65,9 +65,9 @@ def imports(module):
     found = set()
     for node in ast.walk(ast.parse(FILES[module].read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
-            found.update(each.name for each in node.names)
+            found.update(alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            names = (f"{node.module}.{each.name}" for each in node.names)
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
             found.update(name if name in FILES else node.module for name in names)
     return found
 

@@ -9,17 +9,16 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TypeVar, TypeVarTuple
+from typing import Any, TypeVar
 from uuid import uuid4
 
 from simshard.config.operation import Cluster
-from simshard.execution.executors import Executor, ProcessExecutor, Watch
+from simshard.execution.executors import Arguments, Executor, ProcessExecutor, Watch
 from simshard.execution.slurm import SlurmJobs, slurm_jobs
 from simshard.execution.worker import STOPPED
 from simshard.model.errors import SimshardError, UsageError, WorkerLostError
 from simshard.model.release import VERSION
 
-Arguments = TypeVarTuple("Arguments")
 T = TypeVar("T")
 
 log = logging.getLogger("simshard")

@@ -44,8 +44,8 @@ class TaskGroup:
         """Wait for a call's result, and raise as soon as any call of the group has failed."""
         while future in self._pending:
             done, self._pending = wait(self._pending, timeout=0.2, return_when=FIRST_COMPLETED)
-            for each in done:
-                each.result()
+            for finished in done:
+                finished.result()
             before, self._counted = self._counted, self._ticks.stat().st_size
             progress.advance("generate", self._counted - before)
         return future.result()

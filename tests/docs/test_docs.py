@@ -48,5 +48,5 @@ def test_every_relative_link_leads_to_a_file_and_a_heading():
             target = page.parent / path if path else page
             assert target.exists(), (page.name, path)
             titles = re.findall(r"(?m)^#+ (.*)", text_of(target)) if heading else [""]
-            anchors = {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in titles}
+            anchors = {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
             assert heading in anchors, (page.name, path, heading)

@@ -19,7 +19,7 @@ CAMPAIGNS = {
     "Parameters in names, and splits in a file": campaigns.airfoils,
     "netCDF": campaigns.weather,
 }
-SECTIONS = dict(each.split("\n", 1) for each in text_of("docs/examples.md").split("\n## ")[1:])
+SECTIONS = dict(part.split("\n", 1) for part in text_of("docs/examples.md").split("\n## ")[1:])
 
 
 def holds(written, shown):

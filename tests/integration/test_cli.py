@@ -48,7 +48,7 @@ def test_the_demo_quarantines_two_runs_and_its_advice_works(prefect_server, tmp_
     assert "Runs: 1 added." in invoke("ingest", cwd=config.parent).stdout
     info = json.loads(invoke("info", "--json", "dataset", cwd=config.parent).stdout)
     assert (info["version"], sum(info["num_samples"].values())) == (2, 35)
-    assert [sorted(each) for each in info["quarantined"]] == [["reason", "run"]]
+    assert [sorted(held) for held in info["quarantined"]] == [["reason", "run"]]
 
 
 def test_json_is_alone_on_standard_output_whatever_a_reader_prints(prefect_server, runs, tmp_path):

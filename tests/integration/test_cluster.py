@@ -74,16 +74,18 @@ def test_a_killed_worker_changes_no_byte_and_transforms_run_there(
         report = ingest_with_workers(cluster=address, reader=reader(READER), shard_samples=3)
         killer.join()
         survivor = psutil.Process(int((tmp_path / "read-run_3").read_text()))
-        assert [each for each in survivor.children() if "popen_loky" in str(each.cmdline())] == []
+        assert [
+            child for child in survivor.children() if "popen_loky" in str(child.cmdline())
+        ] == []
 
         function = own_code(TRANSFORM)
         derived = {"runs": out, "output": tmp_path / "edges", "checks": {"functions": [function]}}
         edges = ingest_with_workers(cluster=address, transforms=["surface", function], **derived)
-        assert [(each.run, each.reason) for each in edges.quarantined] == [("run_1", "not this")]
+        assert [(held.run, held.reason) for held in edges.quarantined] == [("run_1", "not this")]
         sample = simshard.open_dataset(tmp_path / "edges")["train"][0]
         assert (sample["worker"], sample["pressure"].shape) == (survivor.pid, (12,))
-    assert {int(each.read_text()) for each in tmp_path.glob("read-*")} <= workers
-    assert [(each.run, "Segmentation" in each.reason) for each in report.quarantined] == [
+    assert {int(noted.read_text()) for noted in tmp_path.glob("read-*")} <= workers
+    assert [(held.run, "Segmentation" in held.reason) for held in report.quarantined] == [
         ("run_9", True)
     ]
     assert same_as_a_local_run(runs, out)

@@ -48,18 +48,18 @@ def test_touch_and_curl_wake_a_process_worker(prefect_server, runs, out, tmp_pat
     options["env"] |= {"PREFECT_WORKER_QUERY_SECONDS": "1"}
     worker = subprocess.Popen([*prefect, "worker", "start", "--pool", "simshard"], **options)
     with get_client(sync_client=True) as client:
-        deployed = [each for each in client.read_deployments() if each.work_pool_name]
+        deployed = [found for found in client.read_deployments() if found.work_pool_name]
         try:
-            assert {each.name for each in deployed} == {"ingest", "audit", "compact", "publish"}
+            assert {found.name for found in deployed} == {"ingest", "audit", "compact", "publish"}
             script = [shutil.which("bash"), DEPLOYMENTS / "job.slurm"]
             done = subprocess.run(script, env=os.environ | job, capture_output=True, check=True)
             assert done.stderr == b""
 
             def has_completed():
-                found = (each for each in client.read_flow_runs() if each.work_pool_name)
+                found = (run for run in client.read_flow_runs() if run.work_pool_name)
                 return any(
-                    each.name.startswith("ingest out: 1 added") and each.state.is_completed()
-                    for each in found
+                    run.name.startswith("ingest out: 1 added") and run.state.is_completed()
+                    for run in found
                 )
 
             wait_for(has_completed)
@@ -69,6 +69,6 @@ def test_touch_and_curl_wake_a_process_worker(prefect_server, runs, out, tmp_pat
             time.sleep(2)
             worker.kill()  # it sometimes hangs on SIGTERM
             worker.wait()
-            for each in deployed:
-                client.delete_deployment(each.id)
-    assert [each.run for each in simshard.open_dataset(out)["train"]] == ["run_7"]
+            for deployment in deployed:
+                client.delete_deployment(deployment.id)
+    assert [sample.run for sample in simshard.open_dataset(out)["train"]] == ["run_7"]

@@ -44,7 +44,7 @@ def test_demo_ingest_and_publish_print_their_keys(prefect_server, hub, tmp_path)
     def events():
         query = {"filter": {"event": {"name": ["simshard.quarantined"]}}}
         found = (ask_server("events/filter", query) or {"events": []})["events"]
-        return [each for each in found if each["payload"].get("dataset") == demo["output"]]
+        return [event for event in found if event["payload"].get("dataset") == demo["output"]]
 
     wait_for(events)
     assert missing_keys(events()[0], EVENT) == []

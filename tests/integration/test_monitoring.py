@@ -102,7 +102,7 @@ def test_a_run_killed_before_it_left_a_sign_does_not_stay_running(stages, config
         assert client.read_flow_run(killed[0].id).state.is_running()
         liveness.close_runs_killed_at_start(LocalStore(out), [deployment], suspects)
         liveness.close_killed_commands(LocalStore(out))
-        states = [client.read_flow_run(each.id).state_name for each in killed]
+        states = [client.read_flow_run(flow_run.id).state_name for flow_run in killed]
         client.delete_deployment(deployment)
     assert states == ["Crashed", "Crashed", "Running"]
 

@@ -37,7 +37,7 @@ def events(monkeypatch):
     sent = []
 
     def note(event, resource, payload):
-        sent.append((event, payload["dataset"], [each["run"] for each in payload["runs"]]))
+        sent.append((event, payload["dataset"], [named["run"] for named in payload["runs"]]))
 
     monkeypatch.setattr("simshard.tasks.events.emit_event", note)
     return sent
@@ -176,8 +176,8 @@ def test_the_forms_offer_paths_and_describe_every_field():
     ingest = parameter_schema(flows.ingest)
     types = {name: field["type"] for name, field in ingest.properties.items()}
     assert (types, ingest.definitions) == ({"config": "string", "reread": "boolean"}, {})
-    for each in (flows.ingest, flows.audit, flows.compact, flows.publish):
-        assert all(field["description"] for field in parameter_schema(each).properties.values())
+    for action in (flows.ingest, flows.audit, flows.compact, flows.publish):
+        assert all(field["description"] for field in parameter_schema(action).properties.values())
 
 
 def test_only_simshards_own_old_and_ended_runs_are_pruned(client):
@@ -200,7 +200,7 @@ def test_only_simshards_own_old_and_ended_runs_are_pruned(client):
     only = FlowRunFilter.model_validate({"id": {"any_": [run.id for run in (old, *kept)]}})
     assert {run.id for run in client.read_flow_runs(flow_run_filter=only)} == {r.id for r in kept}
     left = client.read_artifacts(artifact_filter=ArtifactFilter(key={"any_": ["old"]}))
-    assert {each.flow_run_id for each in left} == {run.id for run in kept}
+    assert {artifact.flow_run_id for artifact in left} == {run.id for run in kept}
 
     with temporary_settings({"server.services.db_vacuum.retention_period": timedelta(days=20)}):
         prune_history()

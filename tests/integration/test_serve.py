@@ -81,17 +81,17 @@ def test_a_burst_across_a_restart_arrives_once_and_a_schedule_fires(user, runs, 
         post(f"{process.api}/events", [meddling])
 
         def has_completed(name):
-            return any(each["state_type"] == "COMPLETED" for each in flow_runs(process, name))
+            return any(found["state_type"] == "COMPLETED" for found in flow_runs(process, name))
 
         bring_forward(process, deployment(process, "ingest"))
         bring_forward(process, deployment(process, "audit", "other"))
         wait_for(lambda: has_completed("ingest out") and has_completed("audit other"))
-        assert all(each["auto_scheduled"] for each in flow_runs(process, "audit other"))
+        assert all(audit["auto_scheduled"] for audit in flow_runs(process, "audit other"))
         assert "Runs: 1 added." in (manual := run("ingest", **user)).stdout
         assert "Starting a Prefect server" not in manual.stderr
 
         ours = {"config": str(tmp_path / "simshard.yaml")}
-        woken = [each for each in listing(process, "flow_runs") if each["parameters"] == ours]
+        woken = [found for found in listing(process, "flow_runs") if found["parameters"] == ours]
         assert 1 <= len(woken) <= 3
         assert "50 added" in stop(process, signal.SIGINT, user)
     stored = simshard.open_dataset(out)["train"].catalog["run"]
@@ -123,7 +123,7 @@ def test_no_run_stays_running_after_a_kill_or_ctrl_c(user, runs, out, tmp_path):
         wait_for(lambda: not processes_of(tmp_path))
     with serving(**user) as process:
         begin_a_run(process)
-        states = {each["id"]: each["state_type"] for each in listing(process, "flow_runs")}
+        states = {found["id"]: found["state_type"] for found in listing(process, "flow_runs")}
         assert states[killed] == "CRASHED"
         stop(process, signal.SIGINT, user)
     with closing(sqlite3.connect(user["PREFECT_HOME"] / "prefect.db")) as history:

@@ -28,7 +28,7 @@ def assert_printed(shown, printed):
     lines = (" ".join(line.split()) for line in printed.splitlines())
     for line in shown.splitlines():
         pattern = ".*".join(map(re.escape, " ".join(line.split()).split("...")))
-        assert line == "..." or any(re.fullmatch(pattern, each) for each in lines), (line, printed)
+        assert line == "..." or any(re.fullmatch(pattern, text) for text in lines), (line, printed)
 
 
 def losses(text):

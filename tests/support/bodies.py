@@ -30,7 +30,7 @@ def far_field(around=64, outwards=60):
 
 def structured(shape, ghosts=0):
     """A grid of unit cells, with each cell's first index as a field, inside any ghost layers."""
-    axes = [np.asfortranarray(each, float) for each in np.indices(shape)]
+    axes = [np.asfortranarray(axis, float) for axis in np.indices(shape)]
     coordinates = [data_array(f"Coordinate{n}", each) for n, each in zip("XYZ", axes, strict=False)]
     field = np.pad(axes[0][(slice(-1),) * len(shape)], ghosts, constant_values=-99)
     solution = [text_node("GridLocation", "CellCenter", "GridLocation_t"), data_array("i", field)]

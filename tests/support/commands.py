@@ -56,7 +56,7 @@ def processes_of(tmp_path):
 
 def listening_on(tmp_path):
     connections = (c for process in processes_of(tmp_path) for c in process.net_connections())
-    return {each.laddr.ip for each in connections if each.status == "LISTEN"}
+    return {connection.laddr.ip for connection in connections if connection.status == "LISTEN"}
 
 
 def wait_for(condition):

@@ -58,7 +58,7 @@ def saved(i):
 
 
 def _holding(name, arrays, label="FlowSolution_t"):
-    return [name, None, [[*each, [], "DataArray_t"] for each in arrays.items()], label]
+    return [name, None, [[*named, [], "DataArray_t"] for named in arrays.items()], label]
 
 
 def pressure(number):

@@ -19,7 +19,7 @@ def last_flow_run(last_task):
     EventsWorker.drain_all()
     with get_client(sync_client=True) as client:
         newest = client.read_flow_runs(sort=FlowRunSort.START_TIME_DESC)
-        flow_run = next(each for each in newest if f"{own_folder}/" in str(each.parameters))
+        flow_run = next(run for run in newest if f"{own_folder}/" in str(run.parameters))
         only = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run.id]))
         for _ in range(300):
             tasks = {run.name: run for run in client.read_task_runs(flow_run_filter=only)}
@@ -41,4 +41,4 @@ def artifacts_of(flow_run):
     only = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run.id]))
     with get_client(sync_client=True) as client:
         found = client.read_artifacts(flow_run_filter=only)
-    return {each.key.partition("-")[0]: each.data for each in found if each.key}
+    return {artifact.key.partition("-")[0]: artifact.data for artifact in found if artifact.key}

@@ -24,8 +24,8 @@ def reads(runs):
 
 
 def stored(out, split="train"):
-    return [each.run for each in simshard.open_dataset(out)[split]]
+    return [sample.run for sample in simshard.open_dataset(out)[split]]
 
 
 def reasons(report):
-    return {each.run: each.reason for each in report.quarantined}
+    return {held.run: held.reason for held in report.quarantined}

@@ -42,7 +42,7 @@ def unpacked(name, folder):
 def read_noting(path):
     """The sample, and what the reader warned of."""
     with warnings.catch_warnings(record=True, action="always") as caught:
-        return simshard.read_run(path), " ".join(str(each.message) for each in caught)
+        return simshard.read_run(path), " ".join(str(warning.message) for warning in caught)
 
 
 def zones(sample, time=None):

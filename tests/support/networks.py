@@ -19,11 +19,13 @@ def head(hub):
 
 def tar_requests(hub):
     """Those that a plain site answered with a shard's bytes."""
-    return [each for each in hub.log if each.path.endswith(".tar") and each.status < 300]
+    return [
+        request for request in hub.log if request.path.endswith(".tar") and request.status < 300
+    ]
 
 
 def tar_bytes(hub):
-    return sum(each.size for each in tar_requests(hub))
+    return sum(request.size for request in tar_requests(hub))
 
 
 def commits(hub):

@@ -74,7 +74,7 @@ class S3(Faults):
             keys[name].last_modified -= timedelta(days=days)
 
     def requests(self, method, suffix=""):
-        return [each for each in self.log if each.method == method and each.path.endswith(suffix)]
+        return [sent for sent in self.log if sent.method == method and sent.path.endswith(suffix)]
 
     def _serve(self, environ, start_response):
         request = Request(environ)

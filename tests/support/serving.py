@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import httpx2
@@ -97,7 +97,9 @@ def bring_forward(process, deployed):
     """Wait until the deployment has a run, make its first one due now, and return it as it was."""
     wait_for(lambda: runs_of(process, deployed))
     first = runs_of(process, deployed)[0]
-    if first["state_type"] == "SCHEDULED":
-        due = {"type": "SCHEDULED", "state_details": {"scheduled_time": str(datetime.now(UTC))}}
+    now = datetime.now(UTC)
+    # The runner may be taking one that is nearly due, which must not be scheduled a second time.
+    if datetime.fromisoformat(first["expected_start_time"]) > now + timedelta(seconds=5):
+        due = {"type": "SCHEDULED", "state_details": {"scheduled_time": str(now)}}
         post(f"{process.api}/flow_runs/{first['id']}/set_state", {"state": due})
     return first

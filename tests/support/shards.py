@@ -49,7 +49,7 @@ def gnu_tar(path, files, *options):
 def members_of(pipeline):
     """Each dict without what says where it was read."""
     where = ("__url__", "__local_path__")
-    return [{name: value for name, value in each.items() if name not in where} for each in pipeline]
+    return [{name: value for name, value in item.items() if name not in where} for item in pipeline]
 
 
 def by_webdataset(shards, decode=False):
