@@ -57,6 +57,9 @@ def test_a_call_that_begins_after_its_ingest_has_ended_writes_nothing(client, tm
     ):
         executor.run(written.touch)
     written.unlink()
+    # Or the task would only find the process that was stopped with its ingest.
+    with stopping(cluster.ClusterExecutor(address, 1, tmp_path)) as next_ingest:
+        next_ingest.run(os.getpid)
     _, same_task = submit.call_args.args
     with pytest.raises(simshard.SimshardError, match="stopped"):
         client.submit(same_task).result()

@@ -31,8 +31,8 @@ def npy(array):
 def write_shards(folder, samples, per_shard=4, name="shards-%03d.tar"):
     folder.mkdir(parents=True, exist_ok=True)
     with webdataset.ShardWriter(str(folder / name), maxcount=per_shard, verbose=0) as writer:
-        for each in samples:
-            writer.write(each)
+        for item in samples:
+            writer.write(item)
     return sorted(folder.glob(name.replace("%03d", "*")))
 
 
