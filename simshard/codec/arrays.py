@@ -1,6 +1,7 @@
-"""Turns stored bytes back into the array that was given."""
+"""Plans the reads of some arrays, and turns stored bytes back into the arrays that were given."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -13,25 +14,44 @@ from simshard.model.errors import DamageError
 from simshard.model.tree import Array
 
 
+class ReadPlan:
+    """How to get some arrays. One plan serves every sample that has the same outline."""
+
+    def __init__(self, specs: Sequence[ArraySpec]) -> None:
+        self.specs = specs
+        # For each spec, its array if the description holds that.
+        self.inline = [None if spec.inline is None else inline_array(spec) for spec in specs]
+        # The positions of the others. Those of a group are neighbours, so one read gives them all.
+        self.groups: list[list[int]] = []
+        following = None
+        for position, (_, _, _, inline, member, block) in enumerate(specs):
+            if inline is None:
+                if (member, block) != following:
+                    self.groups.append([])
+                self.groups[-1].append(position)
+                following = member, block + 1
+
+
 def array_from(raw: Any, spec: ArraySpec, member: MemberInfo | None = None) -> Array:
     """View the bytes of a member's block, or of an inline array, as the array of a spec.
 
     Another byte order or axis order than the stored one takes a copy.
     """
-    dtype, stored_dtype = _given_and_little_endian(spec.dtype)
-    is_fortran = member["fortran"] if member else spec.fortran
+    dtype_name, shape, fortran, _, _, _ = spec
+    dtype, stored_dtype = _given_and_little_endian(dtype_name)
+    is_fortran = member["fortran"] if member else fortran
     if member and member["dtype"][0] == ">":
         stored_dtype = dtype
     array: Array | None
     try:
-        array = np.ndarray(spec.shape, stored_dtype, raw, 0, None, "F" if is_fortran else "C")
+        array = np.ndarray(shape, stored_dtype, raw, 0, None, "F" if is_fortran else "C")
     except (TypeError, ValueError):
         array = None
-    if array is None or array.nbytes != len(raw) or -1 in spec.shape:
-        raise DamageError(f"an array of {len(raw):,} bytes claims the shape {list(spec.shape)}")
-    if dtype is stored_dtype and spec.fortran == is_fortran:
+    if array is None or array.nbytes != len(raw) or -1 in shape:
+        raise DamageError(f"an array of {len(raw):,} bytes claims the shape {list(shape)}")
+    if dtype is stored_dtype and fortran == is_fortran:
         return array
-    return np.asarray(array, dtype, order="F" if spec.fortran else "C")
+    return np.asarray(array, dtype, order="F" if fortran else "C")
 
 
 @lru_cache(1024)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from simshard.codec.arrays import ReadPlan
 from simshard.codec.filling import filled_skeletons, stored_skeleton
 from simshard.codec.outline import ArraySpec, Feature, Outline
 from simshard.codec.skeletons import CACHE_SIZE
@@ -36,7 +37,7 @@ class TreePlan:
         borrowed = {number for skeleton in skeletons for number in skeleton.borrowed}
 
         # Each array has a slot in the list that `build` works on. Slot 0 stands for no value.
-        self.specs: list[ArraySpec] = []
+        self._specs: list[ArraySpec] = []
         # By the number of each feature that is read, its slot at each step.
         columns: dict[int | None, list[int]] = {None: [0] * len(wanted)}
         for number, feature in enumerate(outline.features):
@@ -48,6 +49,7 @@ class TreePlan:
                     pairs = zip(skeletons, indices, strict=True)
                     indices = [skeleton.borrowed.get(number, index) for skeleton, index in pairs]
                 columns[number] = self._add(feature, indices)
+        self.reads = ReadPlan(self._specs)
 
         self._copied: list[int] = []
         self._frozen: list[int] = []
@@ -70,9 +72,9 @@ class TreePlan:
         slots: dict[int | None, int] = {None: 0}
         for index in indices:
             if index is not None and index not in slots:
-                self.specs.append(feature.specs[index])
-                slots[index] = len(self.specs)
-        return [slots[index] for index in indices]
+                self._specs.append(feature.specs[index])
+                slots[index] = len(self._specs)
+        return list(map(slots.__getitem__, indices))
 
     def _separate(self, feature: Feature, column: list[int]) -> None:
         """See to it that an edit at one time does not change another.
@@ -87,11 +89,11 @@ class TreePlan:
         for step, slot in enumerate(column):
             if slot and slot in used:
                 self._copied.append(slot)
-                column[step] = len(self.specs) + len(self._copied)
+                column[step] = len(self._specs) + len(self._copied)
             used.add(slot)
 
     def build(self, arrays: list[Any], times: Iterable[float]) -> dict[float, Node]:
-        """Return the trees by time, given an array for each of `specs`."""
+        """Return the trees by time, given the arrays that `reads` asks for."""
         by_slot = [None, *arrays]
         for array in map(by_slot.__getitem__, self._frozen):
             if isinstance(array, np.ndarray):

@@ -27,24 +27,32 @@ class ArraySpec(NamedTuple):
     block: int = -1
 
 
-class Feature(NamedTuple):
-    """One node of the tree, through all time steps."""
-
+class _FeatureFields(NamedTuple):
     names: Names
     kind: Kind
     at: tuple[int | None, ...]  # for each step, the index of the array that it stores, or None
     specs: tuple[ArraySpec, ...]
 
-    @property
+
+class Feature(_FeatureFields):
+    """One node of the tree, through all time steps."""
+
+    @cached_property
     def path(self) -> str:
         return "/".join(self.names)
 
-    @property
+    @cached_property
+    def is_regular(self) -> bool:
+        """Whether its arrays have one dtype and shape, and are one member's blocks in order."""
+        first = self.specs[0][:5]
+        return all(spec == (*first, block) for block, spec in enumerate(self.specs))
+
+    @cached_property
     def is_mesh(self) -> bool:
         """Whether it is part of a zone's points, cells or boundaries."""
         return self.kind == "mesh" or (self.kind == "structure" and self.names[2:3] == ("ZoneBC",))
 
-    @property
+    @cached_property
     def is_parameter(self) -> bool:
         """Whether it is a value in `Global` that does not change in time."""
         return len(self.specs) == 1 and self.kind == "field" and self.names[:-1] == (GLOBAL,)

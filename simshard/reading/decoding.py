@@ -1,6 +1,5 @@
 """`decode_samples`, a stage for the pipelines of the `webdataset` library."""
 
-import json
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from io import RawIOBase
@@ -10,11 +9,12 @@ from typing import Any, cast
 import numpy as np
 
 from simshard.codec.blocks import block_of
+from simshard.codec.checksums import to_json
 from simshard.codec.description import (
-    DescriptionJson,
+    Description,
     MemberInfo,
-    description_of,
     header_of,
+    parse_description,
     stored_size,
 )
 from simshard.model.errors import DamageError, UsageError
@@ -73,7 +73,7 @@ def decode_samples(samples: Iterable[Mapping[str, Any]]) -> Iterator[Sample]:
 
 def _decode(raw: Mapping[str, Any], meshes: dict[str, _Content]) -> Sample:
     """Read a dict's members as a stored sample."""
-    description = description_of(_description(raw))
+    description = _description(raw)
     # webdataset lower-cases the names, and datasets does not.
     contents = {name.lower(): content for name, content in raw.items()}
     extras = {m["name"]: _content(m, contents) for m in description.members if "dtype" not in m}
@@ -107,19 +107,18 @@ class _MemberBytes(ShardBytes):
         return content[len(content) - (self.starts[number + 1] - offset) :][:size].copy()
 
 
-def _description(raw: Mapping[str, Any]) -> DescriptionJson:
+def _description(raw: Mapping[str, Any]) -> Description:
     found = raw.get("json")
     try:
-        found = json.loads(found) if isinstance(found, bytes) else found
+        return parse_description(found if isinstance(found, bytes) else to_json(found))
     except ValueError as error:
         raise DamageError(f"its description is not JSON: {error}") from None
-    if not isinstance(found, dict) or not found.keys() >= DescriptionJson.__required_keys__:
+    except (KeyError, TypeError):
         raise UsageError(
             f"{raw.get('__key__')} has no simshard description. decode_samples takes whole "
             "samples from shards that simshard wrote, before any renaming or batching. "
             "Keyed samples do not need it: webdataset's own decode() gives their members."
-        )
-    return cast(DescriptionJson, found)
+        ) from None
 
 
 def _content(member: MemberInfo, contents: Mapping[str, Any]) -> Any:

@@ -1,6 +1,5 @@
 """`StoredSample`, through which every read of a sample in a shard goes and is checked."""
 
-import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from simshard.codec.arrays import array_from, inline_array, plain_size
+from simshard.codec.arrays import ReadPlan, array_from, inline_array, plain_size
 from simshard.codec.checksums import Hasher, checksum, matches_chunks
 from simshard.codec.compression import decompress_range, inflated_chunks
 from simshard.codec.decode import plan_trees
@@ -164,46 +163,24 @@ class StoredSample:
 
         Arrays that are alike are read straight into one array from `allocate`, and checked there.
         """
-        indices = self.outline.indices(feature, steps)
-        specs = [feature.specs[index] for index in indices if index is not None]
-        if self._are_plain(specs, rows is not None):
-            if len(specs) == len(indices):
-                return self._read_stacked(specs, rows, allocate)
-            arrays = iter(self._read_stacked(specs, rows, np.empty))
+        indices: list[Any] = self.outline.indices(feature, steps)
+        first = feature.specs[0]
+        if feature.is_regular and None not in indices and self._is_plain(first, rows):
+            return self._read_stacked(first, indices, rows, allocate)
+        specs = {index: feature.specs[index] for index in indices if index is not None}
+        if rows is None:
+            arrays = list(map(np.atleast_1d, self.arrays(list(specs.values()))))
         else:
-            distinct = list(dict.fromkeys(specs))
-            by_spec = {
-                spec: _rows_of(np.atleast_1d(array), rows)
-                for spec, array in zip(distinct, self.arrays(distinct), strict=True)
-            }
-            arrays = map(by_spec.__getitem__, specs)
-        return [None if index is None else next(arrays) for index in indices]
+            arrays = [self._some_rows(spec, rows) for spec in specs.values()]
+        return list(map(dict(zip(specs, arrays, strict=True)).get, indices))
 
     def has_chunks(self, spec: ArraySpec) -> bool:
         """Return whether `read` can take some of an array's rows without reading the others."""
-        return self._are_plain([spec], True)
+        return self._is_plain(spec, rows=())
 
     def arrays(self, specs: Sequence[ArraySpec]) -> list[Array]:
         """Read some arrays, each as it was given."""
-        arrays: list[Any] = [
-            None if spec.inline is None else inline_array(spec).copy("K") for spec in specs
-        ]
-
-        def read(groups: Iterable[tuple[int, list[int]]]) -> None:
-            for _, positions in groups:
-                first = specs[positions[0]]
-                member = self.members[first.member]
-                blocks = self._read_blocks(first.member, first.block, len(positions))
-                for position, raw in zip(positions, blocks, strict=True):
-                    arrays[position] = array_from(raw, specs[position], member)
-
-        groups = self._neighbours(specs, _PIECE_BYTES if self.data.is_parallel else math.inf)
-        if self.data.is_parallel and sum(size for size, _ in groups) >= _TWO_THREADS_BYTES:
-            # The largest go first, so that both threads end at about the same time.
-            _in_two_threads(read, sorted(groups, reverse=True))
-        else:
-            read(groups)
-        return arrays
+        return self._read_planned(ReadPlan(specs))
 
     def chunks(self, member: int, block: int) -> Iterator[Any]:
         """Yield a block's bytes in little memory, and raise at the end if they were wrong."""
@@ -232,7 +209,7 @@ class StoredSample:
                 if "gzip" in member:
                     self._fetch(number, 0, len(header_of(member)))  # gzip has a checksum of it
         else:
-            specs = plan_trees(self.outline, tuple(steps), None, True).specs
+            specs = plan_trees(self.outline, tuple(steps), None, True).reads.specs
             blocks = [(spec.member, spec.block) for spec in specs if spec.inline is None]
         for number, block in blocks:
             for _ in self.chunks(number, block):
@@ -267,7 +244,8 @@ class StoredSample:
             None if paths is None else frozenset(paths),
             fill,
         )
-        arrays = list(map(self._lazy_array, plan.specs)) if lazy else self.arrays(plan.specs)
+        reads = plan.reads
+        arrays = list(map(self._lazy_array, reads.specs)) if lazy else self._read_planned(reads)
         sample = Sample(plan.build(arrays, times), self.run)
         sample.keyed = self.keyed
         return sample
@@ -275,101 +253,113 @@ class StoredSample:
     def _lazy_array(self, spec: ArraySpec) -> Any:
         return StoredArray(self, spec) if spec.inline is None else inline_array(spec).copy("K")
 
-    def _neighbours(self, specs: Sequence[ArraySpec], enough: float) -> list[tuple[int, list[int]]]:
-        """Group the arrays that follow one another in a member, since one read gives them all.
+    def _read_planned(self, plan: ReadPlan) -> list[Array]:
+        arrays: list[Any] = [array if array is None else array.copy("K") for array in plan.inline]
+        specs, members = plan.specs, self.members
 
-        Each group is its size and the positions in `specs`. It ends once it has `enough` bytes.
-        """
-        members, following = self.members, None
-        groups: list[tuple[int, list[int]]] = []
-        for position, (_, _, _, inline, member, block) in enumerate(specs):
-            if inline is None:
-                size = members[member]["blocks"][block][1]
-                if (member, block) == following and groups[-1][0] < enough:
-                    groups[-1][1].append(position)
-                    groups[-1] = groups[-1][0] + size, groups[-1][1]
-                else:
-                    groups.append((size, [position]))
-                following = member, block + 1
-        return groups
+        def read(groups: Iterable[list[int]]) -> None:
+            for positions in groups:
+                _, _, _, _, number, first = specs[positions[0]]
+                blocks = self._read_blocks(number, first, len(positions))
+                for position, raw in zip(positions, blocks, strict=True):
+                    arrays[position] = array_from(raw, specs[position], members[number])
 
-    def _are_plain(self, specs: Collection[ArraySpec], need_chunks: bool) -> bool:
-        """Return whether arrays are alike, and lie in one member just as they are in memory."""
-        forms = {spec[:5] for spec in specs}  # all but the block
-        if len(forms) != 1:
-            return False
-        dtype, shape, fortran, inline, number = forms.pop()
+        may_share = self.data.is_parallel and self.nbytes >= _TWO_THREADS_BYTES
+        pieces = list(self._pieces(plan)) if may_share else []
+        if sum(size for size, _ in pieces) >= _TWO_THREADS_BYTES:
+            # The largest go first, so that both threads end at about the same time.
+            _in_two_threads(read, [positions for _, positions in sorted(pieces, reverse=True)])
+        else:
+            read(plan.groups)
+        return arrays
+
+    def _pieces(self, plan: ReadPlan) -> Iterator[tuple[int, list[int]]]:
+        """Cut long groups between their arrays, and yield each piece with its size."""
+        for positions in plan.groups:
+            blocks = self.members[plan.specs[positions[0]].member]["blocks"]
+            first = size = 0
+            for count, position in enumerate(positions, 1):
+                size += blocks[plan.specs[position].block][1]
+                if size >= _PIECE_BYTES or count == len(positions):
+                    yield size, positions[first:count]
+                    first, size = count, 0
+
+    def _is_plain(self, spec: ArraySpec, rows: RowRanges | None) -> bool:
+        """Return whether an array, or these rows of it, can be read straight into its memory."""
+        dtype, shape, fortran, inline, number, block = spec
         if fortran or inline is not None:
             return False
-        member, size = self.members[number], plain_size(dtype, shape)
-        if (
-            member["fortran"]
-            or member["dtype"] != dtype
-            or (need_chunks and "chunks" not in member)
-        ):
-            return False
-        # Room is made for them on the description's word alone.
-        is_credible = size is not None and size <= max(TRUSTED_BYTES, self.entry["end"])
-        return is_credible and all(member["blocks"][spec.block][1] == size for spec in specs)
+        member, size = self.description.members[number], plain_size(dtype, shape)
+        return (
+            (member["dtype"], member["fortran"], member["blocks"][block][1]) == (dtype, False, size)
+            and (rows is None or "chunks" in member)
+            # Room is made for it on the description's word alone.
+            and (size <= TRUSTED_BYTES or size < self.entry["end"])
+        )
+
+    def _some_rows(self, spec: ArraySpec, rows: RowRanges) -> Array:
+        if self._is_plain(spec, rows):
+            return np.asarray(self._read_stacked(spec, [spec.block], rows, np.empty)[0])
+        (array,) = self.arrays([spec])
+        return np.concatenate([np.atleast_1d(array)[start:end] for start, end in rows])
 
     def _read_stacked(
-        self, specs: list[ArraySpec], rows: RowRanges | None, allocate: Allocate
+        self, spec: ArraySpec, blocks: list[int], rows: RowRanges | None, allocate: Allocate
     ) -> Array:
-        """Read plain arrays into one, which has them along its first axis."""
-        first = specs[0]
-        shape = first.shape or (1,)
+        """Read blocks that are plain arrays like `spec` into one array, along its first axis."""
+        shape, count = spec.shape or (1,), len(blocks)
         if rows is not None:
             shape = (sum(end - start for start, end in rows), *shape[1:])
-        values = allocate((len(specs), *shape), np.dtype(first.dtype))
-        raw = values.reshape(len(specs), -1).view(np.uint8)
-        for _, (start, *more) in self._neighbours(specs, math.inf if rows is None else 0):
-            if start and not more and specs[start] is specs[start - 1]:
-                values[start] = values[start - 1]
+        values = allocate((count, *shape), np.dtype(spec.dtype))
+        raw = values.reshape(-1).view(np.uint8)
+        if rows is None and blocks == list(range(blocks[0], blocks[0] + count)):
+            self._read_blocks(spec.member, blocks[0], count, raw)
+            return values
+        for step, (block, out) in enumerate(zip(blocks, raw.reshape(count, -1), strict=True)):
+            if step and block == blocks[step - 1]:
+                values[step] = values[step - 1]
             elif rows is None:
-                out = raw[start : start + 1 + len(more)].reshape(-1)
-                self._read_blocks(first.member, specs[start].block, 1 + len(more), out)
+                self._read_blocks(spec.member, block, 1, out)
             else:
-                self._read_rows(specs[start], rows, raw[start])
+                self._read_rows(spec, block, rows, out)
         return values
 
     def _read_blocks(
-        self, member: int, first: int, count: int, out: Array | None = None
+        self, number: int, first: int, count: int, out: Array | None = None
     ) -> list[Array]:
         """Read neighbouring blocks, into `out` if that is given, and return each one's bytes."""
-        blocks = self.members[member]["blocks"][first : first + count]
+        blocks = self.description.members[number]["blocks"][first : first + count]
         start = blocks[0][0]
         if out is None:
-            out = self._fetch(member, start, blocks[-1][0] + blocks[-1][1] - start)
+            out = self._fetch(number, start, blocks[-1][0] + blocks[-1][1] - start)
         else:
-            self._fetch_into(member, start, [out])
-        return self._checked(member, blocks, out, start)
+            self._fetch_into(number, start, [out])
+        parts = [out] if count == 1 else [out[a - start : a - start + n] for a, n, _ in blocks]
+        self._check(number, parts, blocks)
+        return parts
 
     def _read_member(self, number: int) -> bytes:
         """Read a whole member with its header, as it was before any compression."""
         member = self.members[number]
-        content, header = self._fetch(number, 0, member_size(member)), header_of(member)
-        if self.verify and content[: len(header)].tobytes() != header:
+        content, header = self._fetch(number, 0, member_size(member)).tobytes(), header_of(member)
+        if self.verify and not content.startswith(header):
             raise self._mismatch(number)
-        self._checked(number, member["blocks"], content, 0)
-        return content.tobytes()
+        view, blocks = memoryview(content), member["blocks"]
+        self._check(number, [view[offset : offset + size] for offset, size, _ in blocks], blocks)
+        return content
 
-    def _checked(
-        self, member: int, blocks: list[tuple[int, int, str]], content: Array, start: int
-    ) -> list[Array]:
-        """Cut some blocks out of a member's content from byte `start` on, and check each."""
-        parts = []
-        for offset, size, xxh3 in blocks:
-            part = content if size == len(content) else content[offset - start :][:size]
-            if self.verify and checksum(part) != xxh3:
-                raise self._mismatch(member)
-            parts.append(part)
-        return parts
+    def _check(self, number: int, parts: list[Any], blocks: list[tuple[int, int, str]]) -> None:
+        """Raise `DamageError` unless each part matches the checksum of its block."""
+        if self.verify:
+            for part, (_, _, xxh3) in zip(parts, blocks, strict=True):
+                if checksum(part) != xxh3:
+                    raise self._mismatch(number)
 
-    def _read_rows(self, spec: ArraySpec, rows: RowRanges, out: Array) -> None:
+    def _read_rows(self, spec: ArraySpec, block: int, rows: RowRanges, out: Array) -> None:
         """Read ranges of an array's rows into `out`. Only the chunks that they lie in are read."""
         member = self.members[spec.member]
-        offset, size, _ = member["blocks"][spec.block]
-        chunk, checksums = member["chunk_size"], member["chunks"][spec.block]
+        offset, size, _ = member["blocks"][block]
+        chunk, checksums = member["chunk_size"], member["chunks"][block]
         row_bytes = size // spec.shape[0]
         for start, end in [(low * row_bytes, high * row_bytes) for low, high in rows if low < high]:
             own, out = out[: end - start], out[end - start :]
@@ -393,14 +383,14 @@ class StoredSample:
 
     def _fetch(self, member: int, offset: int, size: int) -> Array:
         """Read a range of a member, as it was before any compression. It is not checked."""
-        info = self.members[member]
+        info = self.description.members[member]
         if "gzip" in info:
             return decompress_range(info, partial(self._read_stored, member), offset, size)
-        return self._read_stored(member, offset, size)
+        return self.data.read(self.entry["members"][member] + offset, size)
 
     def _fetch_into(self, member: int, offset: int, buffers: list[Array]) -> None:
         """Fill the buffers in turn with what `_fetch` gives."""
-        if "gzip" in self.members[member]:
+        if "gzip" in self.description.members[member]:
             (buffer,) = buffers  # since a compressed member has no chunks
             buffer[:] = self._fetch(member, offset, len(buffer))
         else:
@@ -428,10 +418,6 @@ class StoredArray(LazyArray):
             values = np.frombuffer(data, dtype, len(data) // dtype.itemsize)
             rest = data[values.nbytes :]
             yield values
-
-
-def _rows_of(array: Array, rows: RowRanges | None) -> Array:
-    return array if rows is None else np.concatenate([array[start:end] for start, end in rows])
 
 
 def _in_two_threads(work: Callable[[Iterator[Any]], None], items: list[Any]) -> None:

@@ -198,8 +198,7 @@ def _steps_to_read(
         return steps, is_complete
     if len(set(indices)) == 1:
         # A value without a time may lie at a step that is not the item's.
-        is_elsewhere = outline.indices(feature, steps[:1]) != indices[:1]
-        return [feature.at.index(0)] if is_elsewhere else steps[:1], is_complete
+        return [feature.at.index(indices[0])] if is_complete else steps[:1], is_complete
     if path in request.strict:
         raise SampleError(
             f'Run {item.run}: "{path}" changes in time, unlike in the split\'s first sample, so it '
