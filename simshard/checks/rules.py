@@ -38,13 +38,13 @@ def _combined(rules: list[FieldRule]) -> FieldRule:
 def missing_features(checks: Checks, split: str, paths: Collection[str]) -> list[str]:
     """Return the names that are required in `split` and match none of `paths`."""
     required = [*checks.required.get(EVERY_SPLIT, ()), *checks.required.get(split, ())]
-    names = names_of(paths)
+    names = names_of(tuple(paths))
     return [name for name in required if not _matching(name, names)]
 
 
 def idle_rules(checks: Checks, paths: Collection[str]) -> list[str]:
     """Return a warning for each rule that matches nothing, since it is probably mistyped."""
-    names, leaves = names_of(paths), set(leaf_names(paths))
+    names, leaves = names_of(tuple(paths)), set(leaf_names(paths))
     return [
         f"checks.fields.{name} matches no field, so it checked nothing.{did_you_mean(name, leaves)}"
         for name in checks.fields
