@@ -39,6 +39,8 @@ def test_the_pool_outlives_workers_that_die_while_idle():
     with stopping(ProcessExecutor(1)) as executor:
         first = executor.run(os.getpid)
         os.kill(first, signal.SIGKILL)
+        # Its threads end in any order, and it is dead only after the last.
+        wait_for(lambda: has_ended(first))
         wait_for(lambda: not psutil.pid_exists(first) or psutil.Process(first).num_threads() == 1)
         assert executor.run(os.getpid) != first
 
