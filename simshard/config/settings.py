@@ -268,7 +268,3 @@ class Config(DatasetConfig, SourceConfig):
     def user_functions(self) -> list[UserFunction]:
         """Return the user's functions that the workers call, which include the checks."""
         return [*self.recipe_functions, *self.checks.functions]
-
-
-class PathKeepingConfig(Config):
-    """Settings that leave local paths in a reader's notes, to repair the samples that have some."""

@@ -23,30 +23,41 @@ class Rebuilder:
     def __init__(self, dataset_config: DatasetConfig, executor: Executor) -> None:
         self._folder = LocalStore(dataset_config.output)
         self._regenerator = Regenerator(dataset_config, executor)
+        # By shard, the runs for which `items` has given today's reading.
+        self.replaced: dict[Shard, list[str]] = {}
 
     def items(
-        self, shard: Shard, without: Collection[str] = ()
+        self, shard: Shard, without: Collection[str] = (), may_replace: bool = False
     ) -> tuple[list[PackableSample], list[Rejection]]:
         """Return the shard's samples, and the reasons for those that cannot be had.
 
-        A run counts only if it gives exactly the stored sample, so nothing unchecked gets in.
+        Each has the stored bytes. Only with `may_replace`, a damaged one whose unchanged run is
+        read differently today is that reading.
         """
-        samples = [each for each in salvage(self._folder, shard) if each.run not in without]
-        damaged = [each for each in samples if not (each.entry and each.row)]
-        rebuilt, reasons = self._regenerator.regenerate(damaged)
+        samples = [s for s in salvage(self._folder, shard) if s.run not in without]
+        restored, reasons = self._regenerator.restore(
+            [s for s in samples if not (s.entry and s.row)]
+        )
+        left = [s for s in samples if may_replace and s.run in reasons and not s.entry]
+        replaced, held = self._regenerator.replace(left)
+        self.replaced[shard] = [sample.run for sample in left if sample.run in replaced]
+        reasons |= held
         tar = str(self._folder.locate(shard.tar))
         items, lost = [], []
-        for salvaged in samples:
-            if salvaged.run in rebuilt:
-                item = rebuilt[salvaged.run]
-            elif salvaged.entry:
-                item = PackableSample(
-                    tar=tar, entry=salvaged.entry, row=salvaged.row or self._row(shard, salvaged)
-                )
+        for sample in samples:
+            if sample.run in restored:
+                item = restored[sample.run]
+                row = sample.row or item["row"]
+            elif sample.run in replaced:
+                item = replaced[sample.run]
+                row = item["row"]
+            elif sample.entry:
+                row = sample.row or self._row(shard, sample)
+                item = PackableSample(tar=tar, entry=sample.entry, row=row)
             else:
-                lost.append(Rejection(run=salvaged.run, reason=reasons[salvaged.run]))
+                lost.append(Rejection(run=sample.run, reason=reasons[sample.run]))
                 continue
-            row: Row = salvaged.row or {**item["row"], "split": shard.split, "key": salvaged.key}
+            row["split"], row["key"] = shard.split, sample.key
             items.append(PackableSample(tar=item["tar"], entry=item["entry"], row=row))
         return items, lost
 

@@ -6,36 +6,39 @@ from itertools import product
 from pathlib import PurePosixPath
 
 from simshard.config.loader import validated
-from simshard.config.settings import Checks, Config, DatasetConfig, PathKeepingConfig
+from simshard.config.settings import Checks, Config, DatasetConfig
 from simshard.config.sources import SourceConfig
-from simshard.config.user_functions import UserFunction
 from simshard.execution.executors import Executor
+from simshard.maintenance.replacement import is_unchanged, why_held
 from simshard.maintenance.salvage import SalvagedSample
 from simshard.model.errors import UsageError
 from simshard.model.manifest import Recipe
 from simshard.model.wording import listed
-from simshard.sources.choosing import widened
 from simshard.sources.entries import Entry, Run, as_run
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.parameters.join import join_parameters
 from simshard.stages.generate import generate
-from simshard.stages.part_table import read_table
+from simshard.stages.part_table import RunResult, read_table
 from simshard.stages.stored_runs import origin_of, recipe_of, source_of
 from simshard.stages.validate import RunBatcher
 from simshard.store.catalog.recipes import (
     RECIPE_KEYS,
     RecipeBook,
     differing_keys,
-    recipe_id,
     recipe_settings,
     with_paths_of,
 )
 from simshard.store.local import LocalStore
+from simshard.store.state.ledger import LEDGER
 from simshard.store.state.saved_settings import saved_recipes, saved_source_configs
 from simshard.writing.parts import PackableSample
 
 _GONE = "its source is gone."
 _DIFFERS = "its source no longer gives the stored sample."
+_CHANGED = "it changed while it was being read."
+
+# By run, the samples that were made, and why the others were not.
+_Outcome = tuple[dict[str, PackableSample], dict[str, str]]
 
 
 class Regenerator:
@@ -49,138 +52,149 @@ class Regenerator:
     @cached_property
     def _configs(self) -> list[Config]:
         given = {config.runs for config in self._given}
-        saved = [each for each in saved_source_configs(self._folder) if each.runs not in given]
+        saved = [own for own in saved_source_configs(self._folder) if own.runs not in given]
         return [*self._given, *saved]
 
     @cached_property
-    def _book(self) -> RecipeBook:
-        return RecipeBook(self._folder.committed(), saved_recipes(self._folder))
+    def _recorded(self) -> dict[str, Recipe]:
+        return RecipeBook(self._folder.committed(), saved_recipes(self._folder)).recorded
 
-    def regenerate(
-        self, samples: list[SalvagedSample]
-    ) -> tuple[dict[str, PackableSample], dict[str, str]]:
-        """Return, by run, the samples that come out the same, and a reason for each of the rest."""
-        rebuilt: dict[str, PackableSample] = {}
+    def restore(self, samples: list[SalvagedSample]) -> _Outcome:
+        """Make the samples whose runs give the stored bytes, by any recipe that they may have."""
+        made: dict[str, PackableSample] = {}
         reasons: dict[str, str] = {}
-        for config in self._configs if samples else []:
-            recipes = {each.run: self._recipes_to_try(each, config) for each in samples}
-            distinct = {r.model_dump_json(): r for own in recipes.values() for r in own}
-            today = Recipe(settings=recipe_settings(config))
-            for recipe in sorted(distinct.values(), key=lambda recipe: recipe == today):
-                left = [e for e in samples if e.run not in rebuilt and recipe in recipes[e.run]]
-                made, failed = self._by_recipe(config, recipe, left) if left else ({}, {})
-                rebuilt |= made
-                reasons = failed | reasons
-        return rebuilt, {each.run: reasons.get(each.run, _GONE) for each in samples}
+        likely = [*self._recorded.values(), Recipe(settings={})] if samples else []
+        for given, recipe, group in self._by_recipe(samples, likely):
+            if not (left := [sample for sample in group if sample.run not in made]):
+                continue
+            config, lacking = _with_recipe(given, recipe, given in self._given)
+            if lacking:
+                reason = _needs_code(lacking, recipe, config, is_given=bool(self._given))
+                reasons = (
+                    dict.fromkeys(_with_files(config, [s.run for s in left]), reason) | reasons
+                )
+                continue
+            same, others = self._in_each_encoding(config, left)
+            made |= {run: self._packable(result, config) for run, result in same.items()}
+            edited = differing_keys(recipe, recipe_of(config))
+            reasons = {run: _why_not(result, edited) for run, result in others.items()} | reasons
+        return made, {s.run: reasons.get(s.run, _GONE) for s in samples if s.run not in made}
 
-    def _recipes_to_try(self, sample: SalvagedSample, config: Config) -> list[Recipe]:
-        """Return the sample's own recipe if it records one, or else each that it may have."""
-        recipe = self._book.recipe_of(sample.row) if sample.row else None
-        today = Recipe(settings=recipe_settings(config))
-        if recipe and sample.row and sample.row["recipe"]:
-            return [with_paths_of(recipe, [today])]
-        likely = [recipe] if recipe else self._book.all_recipes
-        return [*likely, today]
+    def replace(self, samples: list[SalvagedSample]) -> _Outcome:
+        """Make today's reading of the runs whose files and code are what made these samples.
+
+        A reading that `why_held` objects to gets a reason. Any other run is left out.
+        """
+        made: dict[str, PackableSample] = {}
+        reasons: dict[str, str] = {}
+        for given, recipe, group in self._by_recipe(samples, []):
+            config, lacking = _with_recipe(given, recipe, given in self._given)
+            if lacking or differing_keys(recipe, recipe_of(config)):
+                continue
+            rows = {s.run: s.row for s in group if s.row and s.run not in made}
+            found, ledger = _runs(config, _entries(config), rows), LEDGER.require(self._folder)
+            runs = [run for run in found if is_unchanged(run, rows[run["id"]], ledger)]
+            checks = given.checks if given in self._given else Checks()
+            accept = [*checks.accept, *(run for run, row in rows.items() if row["accepted"])]
+            config = config.model_copy(
+                update={"checks": checks.model_copy(update={"accept": accept})}
+            )
+            for run, result in self._read(config, runs).items():
+                if result.state != "read" or result.refused:
+                    reasons[run] = _why_not(result, [])
+                elif reason := why_held(rows[run], result, config, self._folder.committed()):
+                    reasons[run] = reason
+                else:
+                    made[run], new, old = self._packable(result, config), result.row, rows[run]
+                    new["origin"], new["source"] = old["origin"], old["source"]
+                    new["accepted"] = old["accepted"]
+        return made, reasons
 
     def _by_recipe(
-        self, config: Config, recipe: Recipe, samples: list[SalvagedSample]
-    ) -> tuple[dict[str, PackableSample], dict[str, str]]:
-        trusted = config.recipe_functions if config in self._given else []
-        config, lacking = _with_recipe(config, recipe, trusted)
-        if lacking:
-            reason = _needs_code(lacking, recipe, config, is_given=bool(self._given))
-            return {}, dict.fromkeys(_with_files(config, [each.run for each in samples]), reason)
-        today = recipe_of(config)
-        rebuilt, reasons = self._in_each_encoding(config, samples)
-        for earlier in _earlier_readings(config):
-            left = [s for s in samples if s.run not in rebuilt and s.run in reasons]
-            rebuilt |= self._in_each_encoding(earlier, left)[0]
-        for sample in rebuilt.values():
-            # Not the worker's, which may have had the wider times.
-            row = sample["row"]
-            row["recipe"] = recipe_id(today)
-            row["recipe"] = row["recipe"] if self._book.records(row) else None
-        if edited := differing_keys(recipe, today):
-            reason = f"the {listed(edited)} has changed since it was made. Restore that code."
-            reasons |= {run: reason for run in reasons if reasons[run] == _DIFFERS}
-        return rebuilt, reasons
+        self, samples: list[SalvagedSample], others: list[Recipe]
+    ) -> Iterator[tuple[Config, Recipe, list[SalvagedSample]]]:
+        """Yield each folder of runs with each recipe, and the samples to try with those.
+
+        A sample that records no recipe is tried with today's, and then with the `others`.
+        """
+        for config in self._configs if samples else []:
+            today = Recipe(settings=recipe_settings(config))
+            groups: dict[str, tuple[Recipe, list[SalvagedSample]]] = {}
+            for sample in samples:
+                own = self._recorded.get(sample.row["recipe"] or "") if sample.row else None
+                for recipe in [own] if own else [today, *others]:
+                    whole = with_paths_of(recipe, [today])
+                    groups.setdefault(whole.model_dump_json(), (whole, []))[1].append(sample)
+            yield from ((config, recipe, group) for recipe, group in groups.values())
 
     def _in_each_encoding(
         self, config: Config, samples: list[SalvagedSample]
-    ) -> tuple[dict[str, PackableSample], dict[str, str]]:
-        rebuilt: dict[str, PackableSample] = {}
-        reasons: dict[str, str] = {}
-        for encoded, candidates in _encodings(config, samples):
-            wanted = {
-                each.run: each.checksum
-                for each in candidates
-                if each.run not in rebuilt and reasons.get(each.run, _DIFFERS).startswith(_DIFFERS)
-            }
-            self._read(encoded, wanted, rebuilt, reasons)
-        return rebuilt, reasons
-
-    def _read(
-        self,
-        config: Config,
-        wanted: dict[str, str],
-        rebuilt: dict[str, PackableSample],
-        reasons: dict[str, str],
-    ) -> None:
-        """Read runs, given each one's stored checksum, and add each to `rebuilt` or `reasons`."""
-        entries = _entries(config) if wanted else []
+    ) -> tuple[dict[str, RunResult], dict[str, RunResult]]:
+        """Return the results that have the stored bytes, and the last result of each other run."""
+        entries, same = _entries(config), dict[str, RunResult]()
         # A file whose samples cannot be listed has one entry, which says why.
-        problems = {entry.id: entry.problem for entry in entries if entry.problem}
-        for run_id in wanted if problems else ():
-            for file in problems.keys() & map(str, PurePosixPath(run_id).parents):
-                reasons[run_id] = problems[file]
-        if not (runs := _runs(config, entries, wanted)):
-            return
-        batcher = RunBatcher(config, self._folder.staged / "parts")
+        unlisted = {entry.id: entry for entry in entries if entry.problem}
+        others = {
+            sample.run: RunResult(as_run(entry, {}, None)).fail(str(entry.problem))
+            for sample in samples
+            for file in PurePosixPath(sample.run).parents
+            if (entry := unlisted.get(str(file)))
+        }
+        for encoded, fitting in _encodings(config, samples):
+            # No other encoding helps a run that cannot be read.
+            done = {*same, *(run for run, result in others.items() if result.state != "read")}
+            wanted = {s.run: s.checksum for s in fitting if s.run not in done}
+            for run, result in self._read(encoded, _runs(config, entries, wanted)).items():
+                is_same = result.state == "read" and result.row["checksum"] == wanted[run]
+                (same if is_same else others)[run] = result
+        return same, others
+
+    def _read(self, config: Config, runs: list[Run]) -> dict[str, RunResult]:
+        if not runs:
+            return {}
+        batcher, results = RunBatcher(config, self._folder.staged / "parts"), {}
         for batch in batcher.batches(runs, self._executor.workers):
             generate(config, batch, self._executor, last_try=True)
-            for result in read_table(batch).results:
-                run = result.run
-                if result.state != "read":
-                    reasons[run["id"]] = result.reason or "it changed while it was being read."
-                    continue
-                assert result.staged
-                assert result.summary
-                # A stored note may quote a file that is not read without this setting.
-                refused = (note for note in result.summary["notes"] if "shared_folders" in note)
-                reasons[run["id"]] = " ".join([_DIFFERS, *refused])
-                if (row := result.row)["checksum"] == wanted[run["id"]]:
-                    row["source"], row["origin"] = source_of(run, None), origin_of(config)
-                    rebuilt[run["id"]] = result.staged
+            results |= {result.run["id"]: result for result in read_table(batch).results}
+        return results
+
+    def _packable(self, result: RunResult, config: Config) -> PackableSample:
+        """Return a result's sample, with the columns of its row that screening would fill in."""
+        assert result.staged
+        row = result.row
+        row["source"], row["origin"] = source_of(result.run, None), origin_of(config)
+        row["recipe"] = row["recipe"] if row["recipe"] in self._recorded else None
+        return result.staged
 
 
-def _earlier_readings(config: Config) -> Iterator[Config]:
-    """Yield the configuration as earlier releases understood it."""
-    yield (keeping := PathKeepingConfig.model_construct(**dict(config)))
-    if config.times.start or config.times.end:
-        yield keeping.model_copy(update={"times": widened(config.times)})
+def _why_not(result: RunResult, edited: list[str]) -> str:
+    """Say why a result is not the stored sample. `edited` names the user's code that changed."""
+    if result.state != "read":
+        return _CHANGED if result.state == "changed" else result.reason
+    if edited:
+        return f"the {listed(edited)} has changed since it was made. Restore that code."
+    return " ".join([_DIFFERS, *(f"{reason}." for reason in dict.fromkeys(result.refused))])
 
 
-def _with_recipe(
-    config: Config, recipe: Recipe, trusted: list[UserFunction]
-) -> tuple[Config, list[str]]:
+def _with_recipe(config: Config, recipe: Recipe, is_trusted: bool) -> tuple[Config, list[str]]:
     """Return the configuration with a stored recipe, and the functions in it that are not trusted.
 
-    A function is taken from `trusted` by its name, so a recipe cannot say where to import it from.
+    A function is taken by its name from a trusted `config`, so a recipe cannot say where it is.
     """
     given = {key: value for key, value in recipe.settings.items() if key in RECIPE_KEYS}
     old = validated(SourceConfig, given | {"runs": config.runs}, "a recipe of the dataset")
-    functions = {each.function: each for each in trusted}
+    functions = {own.function: own for own in config.recipe_functions if is_trusted}
     update = {key: getattr(old, key) for key in RECIPE_KEYS} | {
         "reader": old.reader and functions.get(old.reader.function),
         "transforms": [
-            each.model_copy(update={"function": functions.get(each.name)})
-            for each in old.transforms
+            transform.model_copy(update={"function": functions.get(transform.name)})
+            for transform in old.transforms
         ],
         # A run has passed its checks once, and its log may be gone since.
         "checks": Checks(),
         "where": None,
     }
-    lacking = [each.function for each in old.recipe_functions if each.function not in functions]
+    lacking = [own.function for own in old.recipe_functions if own.function not in functions]
     return config.model_copy(update=update), lacking
 
 
@@ -226,7 +240,7 @@ def _with_files(config: Config, runs: Collection[str]) -> list[str]:
 
 
 def _runs(config: Config, entries: list[Entry], wanted: Collection[str]) -> list[Run]:
-    if not entries:
+    if not (entries and wanted):
         return []
     joined = join_parameters(config, entries, ())
     return [

@@ -36,7 +36,7 @@ def repair(config: DatasetConfig, config_file: Path | None = None) -> Audit:
         repaired += [_set_record_aside(folder, damage) for damage in state_damage(folder)]
         rebuilder = Rebuilder(config, executor)
         found = damage_to_shards(folder, folder.committed())
-        remaining, lost = _repair_current(folder, rebuilder, found)
+        remaining, lost, replaced = _repair_current(folder, rebuilder, found)
         now = folder.committed()
         mended, unmended = _repair_history(folder, rebuilder, now)
         repaired += [damage for damage in found if damage not in remaining] + mended
@@ -44,7 +44,8 @@ def repair(config: DatasetConfig, config_file: Path | None = None) -> Audit:
         given_up = [] if lost else _give_up(folder, now, unmended)
         remaining += unmended if lost else []
         after = audit_report(folder.root, now, record_damage(folder, now, remaining, config_file))
-    return after.model_copy(update={"repaired": repaired, "lost": lost, "lost_versions": given_up})
+    done = {"repaired": repaired, "replaced": replaced, "lost": lost, "lost_versions": given_up}
+    return after.model_copy(update=done)
 
 
 def _give_up(folder: LocalStore, current: Manifest, unmended: list[Damage]) -> list[int]:
@@ -91,38 +92,39 @@ def _damage_to_own_copy(folder: LocalStore) -> list[Damage]:
 
 def _set_record_aside(folder: LocalStore, damage: Damage) -> Damage:
     """Move a damaged file of `.simshard/` away, since nothing can rebuild it, and say so."""
-    folder.set_aside(folder.root / damage.file)
-    problem = (
-        f"{damage.file} was damaged, and is now in {folder.aside.relative_to(folder.root)}. "
-        "The next ingest writes it anew."
-    )
-    return damage.model_copy(update={"problem": problem})
+    kept = folder.set_aside(folder.root / damage.file).relative_to(folder.root)
+    return damage.model_copy(update={"problem": f"{damage.problem} It is kept as {kept}."})
 
 
 def _repair_current(
     folder: LocalStore, rebuilder: Rebuilder, found: list[Damage]
-) -> tuple[list[Damage], list[Rejection]]:
-    """Rebuild the current version's damaged shards. Return what is left, and the runs it lacks."""
+) -> tuple[list[Damage], list[Rejection], list[str]]:
+    """Rebuild the current version's damaged shards.
+
+    Return the damage that is left, the runs that it lacks, and those that got today's reading.
+    """
     base, damaged = folder.committed(), {damage.file for damage in found}
-    changed: list[VerifiedShard] = []
+    changed: dict[Shard, VerifiedShard] = {}
     lost: list[Rejection] = []
     left: set[str] = set()
     for shard in (s for s in base.shards if any(file.path in damaged for file in s.files)):
-        verified, missing = _rebuild(folder, rebuilder, base, shard)
+        verified, missing = _rebuild(folder, rebuilder, base, shard, may_replace=True)
         if verified is None:
             lost += missing
             left.update(file.path for file in shard.files)
         elif verified.shard != shard:
-            changed.append(verified)
-    # A lost catalog cannot be had again byte for byte, so it takes a new version, whose
-    # statistics need every other catalog of the split.
+            changed[shard] = verified
+    # A new catalog takes a new version, whose statistics need every other catalog of the split.
     unmended = left & damaged
     stuck = {shard.split for shard in base.shards if shard.catalog.path in unmended}
-    left.update(s.catalog.path for name in stuck for s in base.splits[name].shards)
-    if changed := [verified for verified in changed if verified.plan.split not in stuck]:
-        draft = next_manifest(folder, base, changed, base.layout)
-        commit(folder, draft.model_copy(update={"change": Change(action="repair")}), derived_files)
-    return [damage for damage in found if damage.file in left], lost
+    for shard in [shard for shard in changed if shard.split in stuck]:
+        left.update(file.path for file in set(shard.files) - set(changed.pop(shard).shard.files))
+    replaced = [run for shard in changed for run in rebuilder.replaced[shard]]
+    if changed:
+        draft = next_manifest(folder, base, changed.values(), base.layout)
+        change = Change(action="repair", replaced=len(replaced))
+        commit(folder, draft.model_copy(update={"change": change}), derived_files)
+    return [damage for damage in found if damage.file in left], lost, replaced
 
 
 def _repair_history(
@@ -133,7 +135,7 @@ def _repair_history(
     unmended, shards = read_history(folder, current)
     for shard, versions in shards.items():
         if found := older_shard_damage(folder, shard, versions):
-            _rebuild(folder, rebuilder, current, shard)
+            _rebuild(folder, rebuilder, current, shard, may_replace=False)
             left = older_shard_damage(folder, shard, versions)
             mended += [damage for damage in found if damage.file not in {d.file for d in left}]
             unmended += left
@@ -141,7 +143,7 @@ def _repair_history(
 
 
 def _rebuild(
-    folder: LocalStore, rebuilder: Rebuilder, current: Manifest, shard: Shard
+    folder: LocalStore, rebuilder: Rebuilder, current: Manifest, shard: Shard, may_replace: bool
 ) -> tuple[VerifiedShard | None, list[Rejection]]:
     """Write a shard again and return it, or else return the runs that this would need.
 
@@ -149,7 +151,7 @@ def _rebuild(
     which mends other versions and open readers too.
     """
     try:
-        items, missing = rebuilder.items(shard)
+        items, missing = rebuilder.items(shard, may_replace=may_replace)
     except DamageError as error:
         return None, [Rejection(run=UNKNOWN_RUNS, reason=str(error))]
     if missing:

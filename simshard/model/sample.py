@@ -169,7 +169,7 @@ class Sample:
         if not (index := self._first_with(name, times)):
             raise self._unknown(name, times)
         field = index.one(name)
-        return self._value_of(field.path, editing.Field(index.nodes(field), field.shape))
+        return self._value_of(field, index.nodes(field))
 
     def __setitem__(self, key: str | tuple[str, float], value: Any) -> None:
         name, times = self._to_change(key)
@@ -225,8 +225,8 @@ class Sample:
             return self._first_with(name, times)
         return by_pattern
 
-    def _value_of(self, path: str, field: editing.Field) -> Any:
-        return value_of_field(FieldPaths(path, (), field.shape), field.nodes)
+    def _value_of(self, field: FieldPaths, nodes: list[Node]) -> Any:
+        return value_of_field(field, nodes)
 
     def _unknown(self, name: str, times: list[float]) -> KeyError:
         if len(times) < len(self.data) and name in self:

@@ -1,6 +1,6 @@
 """Applies the settings `times`, `fields` and `float32` to a run."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,40 +8,20 @@ import numpy as np
 
 from simshard.config.sources import ReadOptions, Times
 from simshard.model.errors import SampleError
-from simshard.model.feature_names import fits_pattern, vectors_among
+from simshard.model.feature_names import fits_pattern, leaf_name, names_of
 from simshard.model.lazy_array import lazily
 from simshard.model.naming import COMPONENT, cgns_name
-from simshard.model.ordering import TIME_TOLERANCE, steps_between
-from simshard.model.tree import GLOBAL, Array, Node, holds_fields
+from simshard.model.ordering import steps_between
+from simshard.model.tree import GLOBAL, Array, Node, children, holds_fields, walk
 from simshard.model.wording import did_you_mean, listed
-
-
-class ExactTimes(Times):
-    """A choice of times whose `start` and `end` allow for no rounding."""
-
-
-def widened(wanted: Times) -> ExactTimes:
-    """Return the choice as the first release made it, to repair the samples that it stored.
-
-    That allowed one part in a million at each end, however close together the steps were.
-    """
-    start, end = wanted.start, wanted.end
-    return ExactTimes.model_construct(
-        start=start and start - TIME_TOLERANCE * abs(start),
-        end=end and end + TIME_TOLERANCE * abs(end),
-        stride=wanted.stride,
-        last=wanted.last,
-    )
+from simshard.sources.formats.lazy_sample import NameNote
 
 
 def chosen_times(times: Sequence[float], wanted: Times) -> list[float]:
     """Return those of the sorted `times` that are wanted, or raise if there is none."""
     start = -np.inf if wanted.start is None else wanted.start
     end = np.inf if wanted.end is None else wanted.end
-    if isinstance(wanted, ExactTimes):
-        inside = [time for time in times if start <= time <= end]
-    else:
-        inside = [times[step] for step in steps_between(times, start, end)]
+    inside = [times[step] for step in steps_between(times, start, end)]
     if not inside:
         raise SampleError(
             f"its times go from {times[0]:.12g} to {times[-1]:.12g}, and none is between "
@@ -60,29 +40,48 @@ class FieldSelector:
         self._fields, self._float32 = settings.fields, settings.float32
         self._used: set[str] = set()
         self._seen: dict[str, None] = {}
+        self._index = names_of(())
+        self._named: dict[str, set[str]] = {}  # the paths that each configured name stands for
 
-    def tree(self, node: Node, path: str = "") -> Node:
+    def tree(self, root: Node) -> Node:
         """Return a copy of the tree with only the wanted fields, renamed and narrowed."""
+        holders = ((path, node) for path, node in walk(root) if holds_fields(node))
+        paths = (f"{at}/{node[0]}" for at, own in holders for node in children(own, "DataArray_t"))
+        # With those of earlier steps, since a parameter is only in the first.
+        self._index = index = names_of(dict.fromkeys([*self._index.types, *paths]).keys())
+        self._named = {
+            name: {
+                path
+                for field in index.resolve(name)
+                if field.is_lettered or not index.is_pattern(name)
+                for path in field.arrays
+            }
+            for _, names in self._fields
+            for name in names
+        }
+        return self._selected(root, "")
+
+    def _selected(self, node: Node, path: str) -> Node:
         own_name, own_value, nodes, own_label = node
-        is_holder, siblings = holds_fields(node), [each[0] for each in nodes]
+        is_holder, siblings = holds_fields(node), {child[0] for child in nodes}
         below: list[Node] = []
-        for each in nodes:
-            name, value, inside, label = each
+        for child in nodes:
+            name, value, inside, label = child
             if label != "DataArray_t":
-                below.append(self.tree(each, f"{path}{name}/"))
+                below.append(self._selected(child, f"{path}{name}/"))
             elif is_holder:
-                below += self._field(each, path, siblings)
+                below += self._field(child, path, siblings)
             elif own_label == "GridCoordinates_t":
                 below.append([name, self._narrowed(name, value), inside, label])
             else:
-                below.append(each)
-        names = [each[0] for each in below]
-        if len(set(names)) < len(names) and len(set(siblings)) == len(siblings):
+                below.append(child)
+        names = [child[0] for child in below]
+        if len(set(names)) < len(names) and len(siblings) == len(nodes):
             twice = next(name for name in names if names.count(name) > 1)
             raise SampleError(f'fields.rename would give it two fields called "{twice}"')
         return [own_name, own_value, below, own_label]
 
-    def _field(self, node: Node, folder: str, siblings: list[str]) -> list[Node]:
+    def _field(self, node: Node, folder: str, siblings: Collection[str]) -> list[Node]:
         name, value = node[:2]
         parts = COMPONENT.fullmatch(name)
         stem, component = parts.groups() if parts and parts[1] not in siblings else (name, "")
@@ -91,10 +90,10 @@ class FieldSelector:
             stem, component = name[:-2], name[-2:]
         elif component and f"{name}_0" in siblings:
             self._refuse_if_named(name, stem)
-        elif not component and name[-2:].isdigit():
-            vectors = vectors_among(siblings).items()
-            stem = next((s for s, v in vectors if name in v.paths and s not in siblings), name)
-            component = name.removeprefix(stem)
+        elif not component and (vector := self._index.owners.get(folder + name)):
+            whole = leaf_name(vector.path)
+            if name[-2:].isdigit() or folder + name in self._named.get(whole, ()):
+                stem, component = whole, name.removeprefix(whole)
         self._seen[stem] = None
         names = [name, stem, cgns_name(name)]
         is_parameter = folder == f"{GLOBAL}/" and _is_single(value)
@@ -103,22 +102,30 @@ class FieldSelector:
             self._fields.include and not included and not is_parameter
         ):
             return []
-        if old := next((each for each in names if each in self._fields.rename), None):
+        if old := next((own for own in names if own in self._fields.rename), None):
             self._used.add(old)
             name = self._fields.rename[old] + (component if old == stem else "")
         return [[name, value if is_parameter else self._narrowed(name, value), *node[2:]]]
 
     def _refuse_if_named(self, name: str, stem: str) -> None:
         for key, names in self._fields:
-            if name in (each.rpartition("/")[2] for each in names):
+            if name in map(leaf_name, names):
                 raise SampleError(
                     f'fields.{key}: "{name}" is both a field and a component of "{stem}". '
                     f'In include and exclude, write "{name}_?" for the field'
                 )
 
     def _matches(self, patterns: list[str], names: list[str], folder: str) -> bool:
-        """Return whether any pattern matches any of a field's names, and record which do."""
-        found = {each for each in patterns if any(fits_pattern(each, folder, n) for n in names)}
+        """Return whether any of the configured names stands for a field, and record which do.
+
+        A field also goes by the `names` that the file spells, so `p` keeps a lone `p_0`.
+        """
+        found = {
+            pattern
+            for pattern in patterns
+            if folder + names[0] in self._named[pattern]
+            or any(fits_pattern(pattern, folder, name) for name in names)
+        }
         self._used |= found
         return bool(found)
 
@@ -145,7 +152,7 @@ class FieldSelector:
                 f"Its fields are: {listed(self._seen, 30)}"
             )
         return [
-            f'fields.{key}: it has no field "{name}".{did_you_mean(name, self._seen)}'
+            NameNote(f'fields.{key}: it has no field "{name}".{did_you_mean(name, self._seen)}')
             for key, names in self._fields
             for name in names
             if name not in self._used

@@ -1,8 +1,8 @@
 """Runs the configured transforms on one run, a time step at a time wherever they allow it."""
 
-from collections.abc import Mapping
-from itertools import takewhile
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import partial, reduce
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -14,16 +14,20 @@ from simshard.model.lazy_array import with_arrays_loaded
 from simshard.model.sample import Sample
 from simshard.model.tree import GLOBAL, Array, Node, child, children
 from simshard.sources.choosing import FieldSelector
-from simshard.sources.formats.lazy_sample import at_time, with_missing_globals
+from simshard.sources.formats.lazy_sample import LazySample, at_time, with_missing_globals
 from simshard.transforms.base import BuiltIn
 from simshard.transforms.built_ins import built_in
 from simshard.transforms.user_functions import GuardedSample, LoadedFunction, globals_of, kind_of
+
+_StepTransform = Callable[[Node, float], Node]
 
 
 def load_transforms(config: SourceConfig) -> dict[int, LoadedFunction]:
     """Import the user's functions among the transforms, by their position."""
     entries = enumerate(config.transforms)
-    return {n: LoadedFunction(each.function, "transforms") for n, each in entries if each.function}
+    return {
+        n: LoadedFunction(entry.function, "transforms") for n, entry in entries if entry.function
+    }
 
 
 class _UserTransform:
@@ -85,7 +89,7 @@ def _without_globals(tree: Node, values: dict[str, Array], had_base: bool) -> No
     return [*tree[:2], bases, tree[3]]
 
 
-class Pipeline:
+class RunTransforms:
     """The transforms of one run. Those before the first that needs all steps are streamed."""
 
     def __init__(
@@ -93,45 +97,45 @@ class Pipeline:
     ) -> None:
         self.notes: list[str] = []
         self._extras: dict[str, Any] = {}
-        self._transforms: list[tuple[str, BuiltIn | _UserTransform]] = [
-            (entry.name, _UserTransform(functions[number], run, self._extras))
-            if entry.function
-            else (entry.name, built_in(entry, self.notes))
-            for number, entry in enumerate(config.transforms)
-        ]
-        self._streamed = len(
-            list(takewhile(lambda each: not _needs_all(each[1]), self._transforms))
-        )
+        self._streamed: list[_StepTransform] = []
+        self._rest: list[_StepTransform] = []
+        for number, entry in enumerate(config.transforms):
+            if entry.function:
+                self._add(_UserTransform(functions[number], run, self._extras))
+            else:
+                self._add(partial(_named, entry.name, built_in(entry, self.notes)))
         # Last, so that the transforms have the full precision, and what they add is narrowed too.
-        self._narrowing = FieldSelector(ReadOptions(float32=config.float32))
+        narrowing = FieldSelector(ReadOptions(float32=config.float32))
+        if config.transforms:
+            self._add(lambda tree, _: narrowing.tree(with_arrays_loaded(tree)))
 
-    def step(self, tree: Node, time: float) -> Node:
-        """Apply the streamed transforms to the next step."""
-        for name, transform in self._transforms[: self._streamed]:
-            tree = _applied(name, transform, tree, time)
-        return tree if self._transforms[self._streamed :] else self._narrowing.tree(tree)
+    def _add(self, transform: _StepTransform) -> None:
+        (self._rest if self._rest or _needs_all(transform) else self._streamed).append(transform)
+
+    def stream(self, sample: LazySample) -> LazySample:
+        """Return the sample whose steps go through the streamed transforms as they are read."""
+        return reduce(LazySample.map, self._streamed, sample)
 
     def finish(self, sample: Sample) -> Sample:
         """Apply the other transforms to the sample of all those steps."""
+        if not (self._streamed or self._rest):
+            return sample
         data = sample.data
-        for name, transform in (rest := self._transforms[self._streamed :]):
-            if isinstance(transform, _UserTransform) and _needs_all(transform):
+        for transform in self._rest:
+            if _needs_all(transform):
                 data = transform.whole(data)
             else:
-                data = {time: _applied(name, transform, tree, time) for time, tree in data.items()}
-        if rest:
-            data = {t: self._narrowing.tree(with_arrays_loaded(tree)) for t, tree in data.items()}
+                data = {time: transform(tree, time) for time, tree in data.items()}
         extras = {**sample.extras, **self._extras} if self._extras else sample.extras
         return Sample(data, sample.run, extras)
 
 
-def _needs_all(transform: BuiltIn | _UserTransform) -> bool:
+def _needs_all(transform: _StepTransform) -> TypeGuard[_UserTransform]:
     return isinstance(transform, _UserTransform) and transform.function.needs_all_steps
 
 
-def _applied(name: str, transform: BuiltIn | _UserTransform, tree: Node, time: float) -> Node:
-    if isinstance(transform, _UserTransform):
-        return transform(tree, time)
+def _named(name: str, transform: BuiltIn, tree: Node, time: float) -> Node:
+    """Apply a built-in transform, with its name in any error."""
     try:
         return transform(tree, time)
     except SampleError as error:

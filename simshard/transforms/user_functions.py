@@ -15,8 +15,8 @@ from simshard.model.errors import (
     is_transient,
     last_own_line,
 )
+from simshard.model.feature_names import FieldPaths
 from simshard.model.lazy_array import LazyArray
-from simshard.model.meshes.editing import Field
 from simshard.model.sample import Sample
 from simshard.model.tree import GLOBAL, Array, Node, child, children
 from simshard.sources.code_files import files_beside
@@ -69,19 +69,19 @@ class GuardedSample(Sample):
         # Each vector that was given out, by the id of its first component, which is a view of it.
         self._vectors: dict[int, tuple[Array, list[Array]]] = {}
 
-    def _value_of(self, path: str, field: Field) -> Any:
-        first = field.nodes[0]
+    def _value_of(self, field: FieldPaths, nodes: list[Node]) -> Any:
+        first = nodes[0]
         if not field.shape:
             if isinstance(first[1], np.ndarray) and not first[1].flags.writeable:
                 first[1] = first[1].copy("K")
             return first[1]
         whole, views = self._vectors.get(id(first[1]), (None, []))
-        if list(map(id, views)) != [id(node[1]) for node in field.nodes]:
-            whole = super()._value_of(path, field)
-            rows = whole.reshape(*np.shape(first[1]), len(field.nodes))
-            for index, node in enumerate(field.nodes):
+        if list(map(id, views)) != [id(node[1]) for node in nodes]:
+            whole = super()._value_of(field, nodes)
+            rows = whole.reshape(*np.shape(first[1]), len(nodes))
+            for index, node in enumerate(nodes):
                 node[1] = rows[..., index]
-            self._vectors[id(first[1])] = whole, [node[1] for node in field.nodes]
+            self._vectors[id(first[1])] = whole, [node[1] for node in nodes]
         return whole
 
 

@@ -126,3 +126,103 @@ def test_a_damaged_header_of_an_array_is_repaired(stages, runs, out, compression
     flip(shard, member.offset_data + 12)
     stages.repair()
     assert [each.read_bytes() for each in out.glob("data/train/*.tar")] == [whole]
+
+
+# A reader whose result can change while its code and the run's files stay the same, as a library's
+# does with an upgrade.
+SWITCHED = """
+import numpy, pathlib
+def read(path):
+    arrays = dict(numpy.load(path))
+    exec(pathlib.Path(path.parent.parent, "change.txt").read_text())
+    return arrays
+"""
+SHIFT = "arrays['pressure'] = arrays['pressure'] + 1"
+
+
+@pytest.fixture
+def upgraded(stages, runs, out, tmp_path, reader):
+    """Return a function that ingests two runs, loses their shard, and changes their reading."""
+
+    def upgrade(change, **settings):
+        write_runs(runs, range(2), steps=4)
+        (tmp_path / "change.txt").write_text("")
+        settings = {"reader": reader(SWITCHED)} | settings
+        assert stages.ingest(**settings).added == 2
+        next(out.glob("data/**/*.tar")).unlink()
+        (tmp_path / "change.txt").write_text(change)
+        return settings
+
+    return upgrade
+
+
+@pytest.mark.parametrize("layout", ["sharded", "single"])
+def test_unchanged_runs_that_read_differently_are_stored_as_a_new_version(
+    stages, out, upgraded, layout
+):
+    settings = upgraded(SHIFT, layout=layout, times={"stride": 2})
+    repair = stages.repair(**settings | {"times": {}})
+    assert (repair.ok, repair.version, repair.replaced) == (True, 2, ["run_0", "run_1"])
+    stored = simshard.open_dataset(out)["train"][1]
+    assert stored.times == [0, 0.5]  # by its own recipe
+    assert (stored["pressure"] == arrays(1, steps=4)["pressure"][0] + 1).all()
+    after = stages.ingest(**settings)
+    assert (after.version, after.outdated, stages.audit().ok) == (2, 0, True)
+
+
+COARSER = (
+    "arrays.update(points=arrays['points'][:8], triangles=arrays['triangles'][:6], "
+    "pressure=arrays['pressure'][:, :8])"
+)
+SHORTER = "arrays.update({k: v[:2] for k, v in arrays.items() if v.shape[:1] == (4,)})"
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ("del arrays['pressure']", "would lose Base_2_2/Zone/VertexFields/pressure"),
+        (SHORTER, "would lose 2 steps"),
+        ("arrays['pressure'] = arrays['pressure'].astype('f4')", "would lose digits of"),
+        (COARSER, "would lose values of"),
+        ("arrays['pressure'][1, 1] = numpy.nan", "has 1 NaN value"),
+    ],
+    ids=["a field", "steps", "digits", "values", "a check"],
+)
+def test_a_reading_that_is_worse_replaces_nothing(stages, upgraded, change, reason):
+    repair = stages.repair(**upgraded(change))
+    assert (repair.ok, repair.version, repair.replaced, len(repair.lost)) == (False, 1, [], 2)
+    assert reason in repair.lost[0].reason
+
+
+def test_a_new_reading_has_to_pass_the_users_own_checks(stages, upgraded, own_code):
+    check = "import simshard\ndef f(sample):\n    if 'x' in sample: raise simshard.Reject('an x')"
+    settings = upgraded("arrays['x'] = 1.0", checks={"functions": [own_code(check)]})
+    assert [entry.reason for entry in stages.repair(**settings).lost] == ["an x", "an x"]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_steps_outside_the_range_of_times_are_no_loss(stages, runs, out, monkeypatch, workers):
+    """The first release kept the steps within one part in a million of the range, too."""
+
+    def as_released(times, wanted):
+        return [time for time in times if time >= wanted.start - 1e-6 * abs(wanted.start)]
+
+    late = {"times": {"start": 1_699_999_900}}
+    write_run(runs, "a", 0, steps=30, time=[1_699_997_900.0 + 100 * n for n in range(30)])
+    with monkeypatch.context() as patch:
+        patch.setattr("simshard.sources.read.chosen_times", as_released)
+        stages.ingest(**late)
+    assert len(simshard.open_dataset(out)["train"][0].times) == 26
+    next(out.glob("data/*/*")).unlink()
+    assert stages.repair(**late, workers=workers).replaced == ["a"]
+    assert len(simshard.open_dataset(out)["train"][0].times) == 10
+
+
+def test_a_replacement_that_cannot_be_committed_is_not_called_repaired(stages, runs, out, upgraded):
+    settings = upgraded(SHIFT, shard_samples=1)
+    # The statistics of a new version need the catalog of the other shard, which is beyond repair.
+    for path in (*out.glob("data/train/*"), max(out.glob("index/train/*.parquet"))):
+        path.unlink()
+    (runs / "run_1.npz").unlink()
+    repair = stages.repair(**settings)
+    assert (repair.replaced, repair.repaired, len(repair.damage)) == ([], [], 3)

@@ -10,8 +10,8 @@ from samples import assert_same, contents, flip, sample, write_run
 
 import simshard
 from simshard import UsageError
+from simshard.codec import blocks
 from simshard.flows.order import Tasks
-from simshard.sources.kinds import parent
 from simshard.store.local import LocalStore
 
 
@@ -142,7 +142,7 @@ def test_a_large_sample_is_read_a_wanted_step_at_a_time(derived, out, tmp_path, 
     for times in ({}, {"start": 0.5}):
         small.ingest(times=times, reread=True)
         with monkeypatch.context() as patch:
-            patch.setattr(parent, "MAX_HELD_BYTES", 0)
+            patch.setattr(blocks, "MAX_HELD_BYTES", 0)
             derived.ingest(times=times, reread=True)
         assert contents(derived.out, "data/**/*") == contents(small.out, "data/**/*")
     stored = simshard.open_dataset(derived.out)["train"][0]

@@ -16,7 +16,7 @@ from simshard.codec.blocks import Spool
 from simshard.config.sources import ReadOptions, SourceConfig
 from simshard.model.tree import as_text
 from simshard.sources.custom import reading_checksum
-from simshard.sources.read import read_results
+from simshard.sources.read import chosen, open_results
 from simshard.sources.results.gather import find_results
 from simshard.sources.runs import list_runs
 
@@ -246,7 +246,7 @@ def test_one_case_given_as_the_folder_of_runs_is_said_to_be_one(tmp_path):
 def test_finding_runs_and_their_parameters_loads_no_heavy_library():
     code = (
         "import sys, simshard.sources.runs, simshard.sources.parameters.join;"
-        "import simshard.sources.load, simshard.sources.kinds.choose;"
+        "import simshard.sources.read, simshard.sources.kinds.choose;"
         "print({'pandas', 'pandera', 'vtkmodules', 'openpyxl'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
@@ -341,8 +341,8 @@ def test_a_name_that_is_a_field_and_a_component_is_not_guessed_at(tmp_path):
 
     def kept(**fields):
         options = ReadOptions(fields=fields)
-        reading = read_results(find_results([path], "a", options), path, options, [], Spool(), None)
-        sample = simshard.Sample(reading.data)
+        opened = open_results(find_results([path], "a", options), path, [])
+        sample = chosen(opened, options, []).load(Spool())
         return [each.rpartition("/")[2] for each in sample.features if "/U" in each]
 
     with pytest.raises(simshard.SimshardError, match="both a field and a component"):

@@ -95,7 +95,7 @@ def test_failing_each_step_in_turn_loses_nothing(stages, runs, out, tmp_path, op
 
 def test_finished_batches_are_kept_also_if_more_runs_have_arrived(stages, runs, out, monkeypatch):
     write_runs(runs, range(0, 16, 2))
-    reads, real = [], folder.read_results
+    reads, real = [], folder.open_results
 
     def read(results, path, *rest):
         reads.append(path.stem)
@@ -103,7 +103,7 @@ def test_finished_batches_are_kept_also_if_more_runs_have_arrived(stages, runs, 
             raise Death
         return real(results, path, *rest)
 
-    monkeypatch.setattr(folder, "read_results", read)
+    monkeypatch.setattr(folder, "open_results", read)
     with pytest.raises(Death):
         stages.ingest()
     with writing(LocalStore(out), derived_files):

@@ -16,8 +16,8 @@ from simshard.execution import memory
 from simshard.execution.executors import ProcessExecutor, stopping
 from simshard.model.errors import OutOfMemoryError
 from simshard.model.handoffs import IngestOptions
+from simshard.sources.kinds.folder import FolderSource
 from simshard.stages.discover import discover
-from simshard.stages.samples import builder
 from simshard.stages.validate import validate
 from simshard.store import streaming
 from simshard.store.shard_writer import ShardWriter
@@ -158,7 +158,7 @@ def test_a_run_that_does_not_fit_is_quarantined_and_tried_again(
     with monkeypatch.context() as patch:
         if action == "read":
             patch.setattr(
-                builder, "load", failing_for("run_1", builder.load, lambda *a: a[1]["id"])
+                FolderSource, "read", failing_for("run_1", FolderSource.read, lambda *a: a[1]["id"])
             )
         elif action == "written":
             patch.setattr(

@@ -213,23 +213,22 @@ def stored_with_paths(stages, runs, out, tmp_path, monkeypatch):
     with_a_job_log(runs, tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr("simshard.store.commit.published_recipe", lambda recipe: recipe)
-        patch.setattr("simshard.sources.read.without_local_paths", str)
+        patch.setattr("simshard.sources.notes.without_local_paths", str)
         stages.ingest(**PATTERNS)
     assert len(naming_a_folder(published(out), tmp_path)) == 2  # the manifest and the shard
 
 
 @pytest.mark.usefixtures("stored_with_paths")
-def test_samples_with_paths_are_not_outdated_and_are_repaired(stages, runs, out):
+def test_samples_with_paths_are_not_outdated_and_are_repaired(stages, runs, out, tmp_path):
     report = stages.ingest(**PATTERNS)
     assert (report.outdated, report.version) == (0, 1)
-    shard, whole = damage(out)
+    damage(out)
     write_run(runs, "r2", 1)
-    stages.repair()
-    assert shard.read_bytes() == whole
+    assert stages.repair().replaced == ["r1"]
+    assert naming_a_folder(published(out), tmp_path) == []
+    shard, whole = damage(out)
     assert stages.ingest(**PATTERNS).outdated == 0
-    assert HOME not in (out / "manifest.json").read_text()
-    flip(shard, whole.rindex(b"\x93NUMPY") + 130)
-    stages.repair()
+    assert stages.repair().ok
     assert shard.read_bytes() == whole
 
 

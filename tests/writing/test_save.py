@@ -12,6 +12,7 @@ import pytest
 from samples import assert_same, contents, flip, sample
 
 import simshard
+from simshard.store.shard_writer import ShardWriter
 from simshard.writing import pack, read_back, save
 
 
@@ -193,12 +194,12 @@ def big(number):
 
 
 def test_parts_that_become_shards_are_not_copied_and_equal_those_that_are(tmp_path, monkeypatch):
-    ids, packed, real = {"train": range(16)}, [], pack._pack
-    monkeypatch.setattr(pack, "_pack", lambda *given: packed.append(1) or real(*given))
+    ids, written, real = {"train": range(16)}, [], ShardWriter.add
+    monkeypatch.setattr(ShardWriter, "add", lambda *given: written.append(1) or real(*given))
     simshard.save_to_disk(tmp_path / "renamed", big, ids, shard_size="12MB")
     simshard.save_to_disk(tmp_path / "copied", big, ids, shard_size="12MB", num_proc=5)
     shards = contents(tmp_path / "renamed" / "data")
-    assert (len(shards) > 8, packed) == (True, [])
+    assert (len(shards) > 8, len(written)) == (True, 16)
     assert shards == contents(tmp_path / "copied" / "data")
 
 

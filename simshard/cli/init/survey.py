@@ -30,7 +30,7 @@ from simshard.sources.kinds.dataset import is_plaid_dataset
 from simshard.sources.kinds.folder import FolderSource
 from simshard.sources.kinds.shards import holds_shards
 from simshard.sources.parameters.join import merge_sources, read_sources
-from simshard.sources.read import Reading
+from simshard.sources.read import chosen
 from simshard.sources.results.inventory import unread_warning
 
 _INFERRED = {
@@ -170,19 +170,13 @@ def _survey_run(entry: Entry, inferred: Inference, warnings: list[str]) -> RunSu
     config = inferred.config
     config = config.model_copy(update={"samples": config.samples or Samples()})
 
-    def read(times: Times) -> Reading:
-        with (
-            open_source(config.model_copy(update={"times": times})) as source,
-            within_runs(config, *entry.paths),
-        ):
-            return source.read(as_run(entry, {}, None), warnings, Spool(), None)
-
     is_shard = holds_shards(config)
-    data, times, _ = read(Times() if is_shard else Times(last=1))
-    if config.times.last:
-        times = times[-1:]
-    elif times[1:]:
-        data = read(Times(end=times[0])).data | data
+    with open_source(config) as source, within_runs(config, *entry.paths):
+        sample = source.read(as_run(entry, {}, None), warnings)
+        times = sorted(sample.steps)[-1 if config.times.last else 0 :]
+        sample.steps = {time: sample.steps[time] for time in (times[0], times[-1])}
+        options = config.model_copy(update={"times": Times()})
+        data = chosen(sample, options, warnings).load(Spool()).data
     if is_shard:
         formats = ["WebDataset"]
     elif entry.stamp and not entry.parent:

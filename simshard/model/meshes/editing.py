@@ -30,13 +30,6 @@ from simshard.model.tree_index import TreeIndex, value_of_field
 from simshard.model.wording import listed
 
 
-class Field(NamedTuple):
-    """One array, or the components of a vector or tensor, which are nodes of their own."""
-
-    nodes: list[Node]
-    shape: tuple[int, ...] = ()  # of the components
-
-
 def copy_of(node: Node) -> Node:
     """Return a copy of a tree's nodes, which shares its arrays."""
     name, value, below, label = node

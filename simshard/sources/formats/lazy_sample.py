@@ -1,16 +1,19 @@
-"""Defines `LazySample`, which every reader returns, and the helpers that readers share."""
+"""Defines `LazySample`, which every reader and source returns, and what readers share."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
+from simshard.codec.blocks import Spool
+from simshard.codec.given import as_sample
 from simshard.model.errors import SampleError
 from simshard.model.meshes.named_arrays import NamedArrays
+from simshard.model.sample import Keyed, Sample
 from simshard.model.tree import (
     GLOBAL,
     Array,
@@ -33,17 +36,46 @@ class Advice(str):
     """A note that is about the settings and not about the data. It is shown, and not stored."""
 
 
+class NameNote(str):
+    """A note that quotes only names inside a file, such as "/fields/u", and so no local path."""
+
+
 @dataclass
 class LazySample:
     """A result whose time steps are functions that each return a tree.
 
-    A step is read only when it is called, so one that is not wanted costs nothing.
+    A step is read only when it is called, so one that is not wanted costs nothing. Choosing
+    fields, joining parameters and transforming each give another such sample, and `load` reads it.
     """
 
     steps: dict[float, Step]
     timed: bool = True  # False for one step whose file does not say when it is
     # For `Global` at the first time that is kept.
     constants: dict[str, Array] = field(default_factory=dict)
+    path: Path | None = None  # of its run, if the built-in readers parse that
+    # What it has beside its trees, if it was a sample before.
+    extras: Mapping[str, Any] = field(default_factory=dict)
+    keyed: Keyed | None = None
+    in_memory: bool = False  # whether its steps only hand out trees that exist already
+
+    def map(self, change: Callable[[Node, float], Node]) -> "LazySample":
+        """Return the sample whose steps each go through `change` when they are read."""
+        steps = {time: partial(_changed, step, change) for time, step in self.steps.items()}
+        return replace(self, steps=dict(steps), in_memory=False)
+
+    def map_first(self, change: Callable[[Node, float], Node]) -> "LazySample":
+        """Return the sample whose first step goes through `change` when it is read."""
+        time = min(self.steps)
+        return replace(self, steps=self.steps | {time: partial(_changed, self.steps[time], change)})
+
+    def load(self, spool: Spool, run: str | None = None) -> Sample:
+        """Read the steps in order, each into `spool` before the next is read."""
+        sample = Sample({}, run, self.extras)
+        sample.keyed = self.keyed
+        for time, step in sorted(self.steps.items()):
+            spool.make_room()
+            sample.data[time] = step(time) if self.in_memory else spool.add(step(time))
+        return sample
 
     def first_tree(self) -> Node:
         """Read the first step."""
@@ -66,6 +98,15 @@ class LazySample:
         )
 
     @classmethod
+    def of_sample(cls, given: Any) -> "LazySample":
+        """Wrap a sample in memory, or anything else that a user's reader may return."""
+        sample = as_sample(given)
+        if not sample.data:
+            raise SampleError("it has no time steps")
+        lazy = cls.of(sample.data)
+        return replace(lazy, extras=sample.extras, keyed=sample.keyed, in_memory=True)
+
+    @classmethod
     def of_arrays(cls, named: Mapping[str, Any]) -> "LazySample":
         """Wrap named arrays, of which any `LazyArray` is read with the steps that need it."""
         arrays = NamedArrays(named)
@@ -74,6 +115,10 @@ class LazySample:
         if len(steps) == 1:
             constants = {name: value for name, value in constants.items() if name == "time"}
         return cls(dict(steps), timed=arrays.times != [0], constants=constants)
+
+
+def _changed(step: Step, change: Callable[[Node, float], Node], time: float) -> Node:
+    return change(step(time), time)
 
 
 def at_time(tree: Node, own_time: float, time: float) -> Node:
@@ -88,7 +133,7 @@ def _with_time(node: Node, time: float, depth: int) -> Node:
     name, value, nodes, label = node
     if name == "TimeValues" and not depth:
         return data_array(name, np.array([time], np.float64))
-    below = [_with_time(each, time, depth - 1) for each in nodes] if depth else nodes
+    below = [_with_time(inner, time, depth - 1) for inner in nodes] if depth else nodes
     return [name, value, below, label]
 
 

@@ -11,7 +11,7 @@ from simshard.model.errors import SampleError
 from simshard.model.lazy_array import LazyArray
 from simshard.model.tree import Array, as_characters
 from simshard.model.wording import listed
-from simshard.sources.formats.lazy_sample import LazySample
+from simshard.sources.formats.lazy_sample import LazySample, NameNote
 
 # The groups that hold an array, and its own name.
 ArrayPath = tuple[str, ...]
@@ -58,7 +58,9 @@ class ArrayFile(NamedTuple):
                 else:
                     arrays[name] = array
         if skipped:
-            notes.append(f"Not carried, being neither numbers nor text: {listed(skipped)}.")
+            notes.append(
+                NameNote(f"Not carried, being neither numbers nor text: {listed(skipped)}.")
+            )
         if not arrays:
             raise SampleError(f"{self.name} holds no arrays")
         sample = LazySample.of_arrays(arrays)

@@ -8,7 +8,7 @@ from pathlib import Path
 from simshard.codec.given import as_sample
 from simshard.model.errors import SampleError, UsageError, describe
 from simshard.model.wording import listed
-from simshard.sources.formats.lazy_sample import LazySample
+from simshard.sources.formats.lazy_sample import LazySample, NameNote
 
 GROUP = "simshard.readers"
 
@@ -49,6 +49,8 @@ def read_with_plugin(suffix: str, path: Path, notes: list[str]) -> LazySample:
         raise SampleError(f"{entry.value} must return named arrays, or a sample with a time step")
     if sample.extras:
         notes.append(
-            f"The extras that {entry.value} gives are not carried: {listed(sample.extras)}."
+            NameNote(
+                f"The extras that {entry.value} gives are not carried: {listed(sample.extras)}."
+            )
         )
     return LazySample.of(sample.data)

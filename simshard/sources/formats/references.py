@@ -30,6 +30,7 @@ class _Bounds(NamedTuple):
     folders: tuple[Path, ...]  # the folder of runs, and then any others that the user gave
     runs: tuple[Path, ...]  # each of which may be a link to a folder somewhere else
     cleared: set[Path]  # the files whose references are known to stay inside
+    refused: list[str]  # the reason for each file that was not read, even if its reader went on
 
 
 class Reference(NamedTuple):
@@ -44,24 +45,26 @@ _BOUNDS: ContextVar[_Bounds | None] = ContextVar("bounds", default=None)
 
 
 def _bounds() -> _Bounds:
-    return _BOUNDS.get() or _Bounds((), (), set())
+    return _BOUNDS.get() or _Bounds((), (), set(), [])
 
 
 @contextmanager
-def confined_to(folders: Sequence[Path], runs: Sequence[Path] = ()) -> Iterator[None]:
+def confined_to(folders: Sequence[Path], runs: Sequence[Path] = ()) -> Iterator[list[str]]:
     """Let the readers take raw bytes from `folders`, and from where `runs` really lie.
 
-    The folders of an enclosing block count too. Outside any block, no raw bytes are read.
+    The folders of an enclosing block count too. Outside any block, no raw bytes are read. It
+    yields a list, which gets the reason for each file that is refused.
     """
     outer = _bounds()
-    token = _BOUNDS.set(_Bounds((*outer.folders, *folders), (*outer.runs, *runs), set()))
+    bounds = _Bounds((*outer.folders, *folders), (*outer.runs, *runs), set(), outer.refused)
+    token = _BOUNDS.set(bounds)
     try:
-        yield
+        yield bounds.refused
     finally:
         _BOUNDS.reset(token)
 
 
-def within_runs(settings: SourceConfig, *runs: Path) -> AbstractContextManager[None]:
+def within_runs(settings: SourceConfig, *runs: Path) -> AbstractContextManager[list[str]]:
     """Confine the readers to a configuration's folders, while they read the runs at these paths."""
     return confined_to([settings.runs, *settings.shared_folders], runs)
 
@@ -133,10 +136,12 @@ def check_inside(
         if "/." not in f"/{real.relative_to(folder)}":
             return
         place = "hidden"
-    raise SampleError(
+    reason = (
         f"{name} leads to {real}, which is {place} and so is not read. If the run needs it, "
         "copy it into the run, or list its folder in shared_folders"
     )
+    _bounds().refused.append(reason)
+    raise SampleError(reason)
 
 
 def check_if_linked(path: Path, folder: Path) -> None:

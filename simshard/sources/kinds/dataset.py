@@ -7,7 +7,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from simshard.codec.blocks import Spool
 from simshard.config.loader import read_yaml
 from simshard.config.settings import Config
 from simshard.model.errors import NEEDS_PLAID, UsageError
@@ -15,10 +14,10 @@ from simshard.model.manifest import Metadata, check_split_name, split_order
 from simshard.model.sample import Sample
 from simshard.model.wording import listed
 from simshard.sources.entries import Entry, Run, run_id, stamp_of
+from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.references import check_if_linked, check_links_below, within_runs
-from simshard.sources.kinds.folder import FolderSource, chosen_from
+from simshard.sources.kinds.folder import FolderSource
 from simshard.sources.kinds.parent import ParentSource, is_simshard_dataset
-from simshard.sources.read import Reading, StepChange
 from simshard.store.flattened import flattened_splits
 from simshard.store.names import sample_key
 from simshard.store.plaid_files import read_metadata
@@ -109,11 +108,11 @@ class DatasetSource(FolderSource):
                 check_if_linked(store, self._folder)
                 check_links_below(store)
 
-    def read(self, run: Run, notes: list[str], spool: Spool, change: StepChange | None) -> Reading:
+    def read(self, run: Run, notes: list[str]) -> LazySample:
         if self._backend == "cgns":
-            return super().read(run, notes, spool, change)
+            return super().read(run, notes)
         sample = self._sample(run["id"].partition("/")[0], int(str(run["member"])))
-        return chosen_from(sample, self.config, notes, spool, change)
+        return LazySample.of_sample(sample)
 
     def changed(self, runs: list[Run]) -> set[str]:
         return super().changed(runs) if self._backend == "cgns" else set()

@@ -4,13 +4,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from simshard.codec.blocks import Spool
-from simshard.codec.given import as_sample
 from simshard.config.settings import Config
-from simshard.config.sources import ReadOptions
-from simshard.model.errors import SampleError, SimshardError, UsageError
+from simshard.model.errors import SampleError, SimshardError
 from simshard.model.sample import Sample
 from simshard.model.wording import listed
 from simshard.sources.custom import load_reader
@@ -19,7 +15,7 @@ from simshard.sources.formats.detect import OPTIONAL, STL
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.references import within_runs
 from simshard.sources.kinds.source import Source
-from simshard.sources.read import Reading, StepChange, blaming, read_results, trees
+from simshard.sources.read import blaming, open_results
 from simshard.sources.results.gather import ResultFiles, find_results
 from simshard.sources.results.inventory import (
     file_patterns,
@@ -31,7 +27,6 @@ from simshard.store.tar_paths import is_tar_name
 
 _OPTIONAL = {kind.name: kind.key for kind in OPTIONAL}
 _MAX_COMPARED = 20
-_SELECTING = ("files", "fields", "times", "float32")
 
 
 class FolderSource(Source):
@@ -45,10 +40,10 @@ class FolderSource(Source):
     def entries(self) -> list[Entry]:
         return list_runs(self.config, self.config.output)
 
-    def read(self, run: Run, notes: list[str], spool: Spool, change: StepChange | None) -> Reading:
+    def read(self, run: Run, notes: list[str]) -> LazySample:
         paths = paths_of(run)
         if self.config.reader:
-            return chosen_from(self._reader(paths[0]), self.config, notes, spool, change)
+            return LazySample.of_sample(self._reader(paths[0]))
         if is_tar_name(paths[0].name) and paths[0].is_file():
             raise SampleError(
                 f"{paths[0].name} is a tar among other runs. If the tars are WebDataset shards, "
@@ -57,12 +52,12 @@ class FolderSource(Source):
         results = self.results(paths, run["name"])
         if not self._has_usual_result(results) and self._others_have_usual_results:
             raise SampleError(
-                f"unlike other runs, it has only {listed({each.format for each in results})}. "
+                f"unlike other runs, it has only {listed({result.format for result in results})}. "
                 "If that is a result, list it in formats. If this is no run, list it in exclude"
             )
-        reading = read_results(results, paths[0], self.config, notes, spool, change)
+        sample = open_results(results, paths[0], notes)
         notes += self.account_for(paths, run["name"], results)
-        return reading
+        return sample
 
     def results(self, paths: list[Path], name: str) -> list[ResultFiles]:
         """Return the results among a run's files."""
@@ -98,20 +93,3 @@ class FolderSource(Source):
                 if self._has_usual_result(self.results(entry.paths, entry.name)):
                     return True
         return False
-
-
-def chosen_from(
-    given: Any, options: ReadOptions, notes: list[str], spool: Spool, change: StepChange | None
-) -> Reading:
-    """Return the wanted steps and fields of a sample that is in memory."""
-    sample = as_sample(given)
-    if not (data := sample.data):
-        raise SampleError("it has no time steps")
-    reading, usual = Reading(data, sorted(data)), ReadOptions()
-    changed = [key for key in _SELECTING if getattr(options, key) != getattr(usual, key)]
-    changed += ["transforms"] if change else []
-    if sample.keyed and (unusable := [key for key in changed if key != "files"]):
-        raise UsageError(f"{listed(unusable)}: a keyed sample's members are stored as they are.")
-    if changed and not sample.keyed:
-        reading = trees(LazySample.of(data), options, notes, spool, change, fit_names=False)
-    return reading._replace(given=sample.with_data({}, sample.run))

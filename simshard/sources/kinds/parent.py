@@ -3,35 +3,29 @@
 import json
 from collections.abc import Collection
 from fnmatch import fnmatchcase
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from simshard.codec.blocks import MAX_HELD_BYTES, Spool
 from simshard.codec.checksums import checksum
-from simshard.codec.decode import decode_extras
-from simshard.codec.description import member_size, parse_time
 from simshard.config.loader import read_yaml
 from simshard.config.settings import Config
 from simshard.model.errors import SampleError, UsageError
 from simshard.model.manifest import Manifest, Parent, split_order
 from simshard.model.naming import parameter_name
-from simshard.model.tree import GLOBAL, Node, walk
 from simshard.model.wording import did_you_mean, listed, printable
 from simshard.sources.entries import Entry, Run, Stamp, files_mark
-from simshard.sources.formats.lazy_sample import LazySample, at_time
-from simshard.sources.kinds.folder import chosen_from
+from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.kinds.source import Source
-from simshard.sources.read import Reading, StepChange, trees
+from simshard.sources.stored import in_steps
 from simshard.store.base import MANIFEST, manifest_bytes
 from simshard.store.catalog.records import FIXED_COLUMNS, record_of
 from simshard.store.catalog.table import read_catalog
 from simshard.store.catalog.where import matching
 from simshard.store.flattened import is_flattened
 from simshard.store.local import LocalStore
-from simshard.store.lookup import Lookup
+from simshard.store.lookup import Lookup, OpenLookup, raising
 from simshard.store.names import sample_key
-from simshard.store.shard_reader import StoredSample
 
 _COLUMNS = [*FIXED_COLUMNS, "checksum", "parameters", "recipe", "accepted"]
 
@@ -167,46 +161,12 @@ class ParentSource(Source):
         marks = {run: row["checksum"] for run, row in self.rows.items()}
         return {run["id"] for run in runs if marks.get(run["id"]) != files_mark(run["fingerprint"])}
 
-    def read(self, run: Run, notes: list[str], spool: Spool, change: StepChange | None) -> Reading:
+    def read(self, run: Run, notes: list[str]) -> LazySample:
         # By its id, since a commit after the listing may have moved it.
         if not (row := self.rows.get(run["id"])):
             raise SampleError(f"it is no longer in {self.config.runs}")
-
-        def read(stored: StoredSample) -> Reading:
-            description = stored.description
-            size = sum(map(member_size, description["members"]))
-            if len(description["times"]) < 2 or size <= MAX_HELD_BYTES:
-                return chosen_from(stored.load(), self.config, notes, spool, change)
-            reading = trees(_in_steps(stored), self.config, notes, spool, change, fit_names=False)
-            given = stored.load([], [])
-            given.extras = decode_extras(description, stored.fetch, verify=True)
-            return reading._replace(given=given)
-
-        (reading,) = self._lookup(row["split"]).each([row["position"]], read)
-        return reading
-
-    def _lookup(self, split: str) -> Lookup:
-        assert self._manifest
-        if split not in self._lookups:
-            self._lookups[split] = Lookup(self._folder, self._manifest.splits[split])
-        return self._lookups[split]
-
-
-def _in_steps(stored: StoredSample) -> LazySample:
-    """Return a stored sample whose steps are read only when they are wanted."""
-    times = list(map(parse_time, stored.description["times"]))
-
-    def step(number: int, time: float) -> Node:
-        return at_time(stored.load([number]).data[times[number]], times[number], time)
-
-    constant = {
-        feature["path"]
-        for feature in stored.description["features"]
-        if feature["path"].rpartition("/")[0] == GLOBAL and feature["kind"] == "field"
-        if set(feature["at"][1:]) == {None}
-    }
-    first = stored.load([0], constant).data[times[0]]
-    return LazySample(
-        {time: partial(step, number) for number, time in enumerate(times)},
-        constants={node[0]: node[1] for path, node in walk(first) if path in constant},
-    )
+        if (name := row["split"]) not in self._lookups:
+            assert self._manifest
+            self._lookups[name] = OpenLookup(self._folder, self._manifest.splits[name])
+        (sample,) = raising([self._lookups[name].attempt(row["position"], in_steps)])
+        return sample

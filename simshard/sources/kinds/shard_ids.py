@@ -10,7 +10,7 @@ from simshard.codec.checksums import checksum_of_json
 from simshard.model.errors import DamageError
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
-from simshard.store.state.ledger import read_ledger
+from simshard.store.state.ledger import LEDGER
 
 _MARK_LENGTH = 16
 
@@ -75,7 +75,7 @@ class RunIds:
 
 def _stored_owners(folder: LocalStore) -> dict[str, _Owner]:
     owners = {}
-    manifest, confirmed = folder.current(), read_ledger(folder).confirmed
+    manifest, confirmed = folder.current(), LEDGER.require(folder).confirmed
     for shard in manifest.shards if manifest else ():
         # A repair needs ids too.
         with suppress(DamageError):

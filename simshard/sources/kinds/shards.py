@@ -5,7 +5,6 @@ from collections.abc import Generator, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from simshard.codec.blocks import Spool
 from simshard.codec.keyed import sample_of_dict
 from simshard.config.settings import Config
 from simshard.model.errors import DamageError, SampleError, SimshardError, UsageError
@@ -13,10 +12,9 @@ from simshard.model.manifest import KEY, split_order
 from simshard.model.wording import listed, printable
 from simshard.sources.entries import Entry, Run, files_mark, stamp_of
 from simshard.sources.formats.detect import NPY, NPZ, STL, format_of, promised_format
-from simshard.sources.kinds.folder import chosen_from
+from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.kinds.members import MemberSource
 from simshard.sources.kinds.shard_ids import RunIds, has_key_as_id, shard_mark
-from simshard.sources.read import Reading, StepChange
 from simshard.sources.results.gather import is_excluded, matches
 from simshard.sources.runs import visible
 from simshard.store.local import LocalStore
@@ -161,7 +159,7 @@ class ShardSource(MemberSource):
             except DamageError as error:
                 raise SampleError(str(error)) from None
 
-    def read(self, run: Run, notes: list[str], spool: Spool, change: StepChange | None) -> Reading:
+    def read(self, run: Run, notes: list[str]) -> LazySample:
         try:
             sample = self._sample_at(run["path"], int(str(run["member"])))
             members = {n: c for n, c in sample.contents.items() if self._is_wanted(sample.key, n)}
@@ -173,7 +171,7 @@ class ShardSource(MemberSource):
         notes += [skipped_note(self._skipped)] if self._skipped else []
         notes += [OWN_SHARDS] if is_own_shard(run["path"]) and "json" in members else []
         notes += _results_note(members)
-        return chosen_from(given, self.config, notes, spool, change)
+        return LazySample.of_sample(given)
 
     def _is_wanted(self, key: str, member: str) -> bool:
         names = (member.lower(), f"{key}.{member}".rpartition("/")[2].lower())

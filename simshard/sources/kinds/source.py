@@ -5,11 +5,10 @@ from collections.abc import Collection
 from functools import cache
 from typing import Self
 
-from simshard.codec.blocks import Spool
 from simshard.config.settings import Config
 from simshard.model.manifest import Parent
 from simshard.sources.entries import Entry, Run, files_mark, paths_of, stamp_of
-from simshard.sources.read import Reading, StepChange
+from simshard.sources.formats.lazy_sample import LazySample
 
 
 class Source(ABC):
@@ -32,10 +31,10 @@ class Source(ABC):
         """Return an entry for each sample, in order."""
 
     @abstractmethod
-    def read(self, run: Run, notes: list[str], spool: Spool, change: StepChange | None) -> Reading:
-        """Read one run, and add to `notes` what is left out or in doubt.
+    def read(self, run: Run, notes: list[str]) -> LazySample:
+        """Open one run. What is left out or in doubt is added to `notes`, also as steps are read.
 
-        The trees may refer to arrays in `spool`.
+        Open it and read its steps inside `within_runs`, and before the next run is opened.
         """
 
     def changed(self, runs: list[Run]) -> set[str]:

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
-from simshard.codec.blocks import Spool
 from simshard.config.settings import Config
 from simshard.model.errors import SampleError
 from simshard.model.wording import listed
 from simshard.sources.entries import Entry, Run, paths_of
+from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.stacks.opening import STACKABLE, open_stack
 from simshard.sources.formats.stacks.stack import Stack
 from simshard.sources.kinds.members import MemberSource
-from simshard.sources.read import Reading, StepChange, blaming, trees
+from simshard.sources.read import blaming
 from simshard.sources.results.inventory import stack_files
 
 
@@ -28,18 +29,11 @@ class StackedSource(MemberSource):
         with self:
             yield from self._open(entry.paths, entry.name).members
 
-    def read(self, run: Run, notes: list[str], spool: Spool, change: StepChange | None) -> Reading:
+    def read(self, run: Run, notes: list[str]) -> LazySample:
         paths = paths_of(run)
         stack = self._open(paths, run["name"])
         with blaming(paths[0]):
-            return trees(
-                stack.read(str(run["member"]), notes),
-                self.config,
-                notes,
-                spool,
-                change,
-                fit_names=True,
-            )
+            return replace(stack.read(str(run["member"]), notes), path=paths[0])
 
     def close(self) -> None:
         self._stacks.clear()

@@ -3,15 +3,13 @@
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 
-from simshard.codec.blocks import Spool
 from simshard.config.settings import Config
 from simshard.model.errors import SampleError
 from simshard.model.sample import Sample
 from simshard.sources.custom import yielded_samples
 from simshard.sources.entries import Entry, Run
-from simshard.sources.kinds.folder import chosen_from
+from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.kinds.members import MemberSource
-from simshard.sources.read import Reading, StepChange
 
 
 class YieldedSource(MemberSource):
@@ -27,7 +25,7 @@ class YieldedSource(MemberSource):
         assert self.config.reader
         return (name for name, _ in yielded_samples(self.config.reader, entry.path))
 
-    def read(self, run: Run, notes: list[str], spool: Spool, change: StepChange | None) -> Reading:
+    def read(self, run: Run, notes: list[str]) -> LazySample:
         assert self.config.reader
         path = run["path"]
         # It goes on from the last sample. If that does not lead to this one, it starts again.
@@ -39,7 +37,7 @@ class YieldedSource(MemberSource):
             raise SampleError(
                 "the reader no longer yields its id. It must give the same ids each time"
             )
-        return chosen_from(sample(), self.config, notes, spool, change)
+        return LazySample.of_sample(sample())
 
     def _advance_to(self, run: Run) -> Callable[[], Sample] | None:
         pairs = self._running.get(run["path"], ())

@@ -10,18 +10,25 @@ from simshard.codec.blocks import Spool
 from simshard.codec.encode import Encoded
 from simshard.codec.flatten import flatten
 from simshard.config.settings import Config
-from simshard.model.errors import SampleError
+from simshard.config.sources import SourceConfig
+from simshard.model.errors import SampleError, UsageError
+from simshard.model.sample import Sample
+from simshard.model.wording import listed, printable
 from simshard.sources.custom import load_reader
-from simshard.sources.entries import Run
+from simshard.sources.entries import Run, paths_of
 from simshard.sources.formats.references import within_runs
 from simshard.sources.kinds.source import Source
-from simshard.sources.load import Loaded, load
+from simshard.sources.notes import with_notes, without_paths_in_notes
+from simshard.sources.read import chosen
 from simshard.stages.part_table import RunResult
 from simshard.stages.samples.corrections import load_corrected
+from simshard.stages.samples.parameters import with_parameters
 from simshard.store.catalog.rows import Row
-from simshard.transforms.pipeline import Pipeline, load_transforms
+from simshard.transforms.pipeline import RunTransforms, load_transforms
 from simshard.transforms.user_functions import LoadedFunction
 from simshard.writing.parts import prepare
+
+_CHANGING = ("fields", "times", "float32", "transforms")
 
 
 def import_user_code(config: Config) -> None:
@@ -37,6 +44,12 @@ class SampleBuilder:
 
     def __init__(self, source: Source, recipe: str) -> None:
         self.config, self._source, self._recipe = source.config, source, recipe
+        config, usual = source.config, SourceConfig(runs=source.config.runs)
+        # The settings that change a sample once it is read, as far as they are used.
+        self._changing = [key for key in _CHANGING if getattr(config, key) != getattr(usual, key)]
+        # Transforms get the full precision, and narrow their results.
+        narrows = config.float32 and not config.transforms
+        self._options = config.model_copy(update={"float32": narrows})
 
     @cached_property
     def _transforms(self) -> dict[int, LoadedFunction]:
@@ -48,36 +61,52 @@ class SampleBuilder:
 
     def build(self, result: RunResult, spool: Spool) -> tuple[Encoded, Row]:
         """Return a run's encoded sample with its row, and fill in the rest of its result."""
-        run = result.run
-
-        def fail(error: SampleError) -> None:
-            if run["id"] not in self.config.checks.accept:
-                raise error
-            result.waived.append(f"{str(error).rstrip('.')}.")
-
-        notes = []
-        if self.config.checks.converged and not run["stored"]:
-            try:
-                with within_runs(self.config, path := Path(run["path"])):
-                    notes = check_converged(path)
-            except SampleError as error:
-                fail(error)
-        sample, joined, read_notes, last_time = self._load(run, spool)
+        run, notes, joined = result.run, list[str](), list[str]()
+        if place := run["stored"]:
+            sample, last_time = load_corrected(self.config, run, place, spool, joined), None
+        else:
+            # Steps are read lazily, so this block has to last until the sample is loaded.
+            with within_runs(self.config, *paths_of(run)) as refused:
+                try:
+                    if self.config.checks.converged:
+                        notes += check_converged(Path(run["path"]))
+                except SampleError as error:
+                    self._fail_unless_accepted(result, error)
+                sample, last_time = self._read(run, spool, notes, joined)
+            result.refused = refused
         for rejection in rejections_of(sample, self._checks):
-            fail(rejection)
+            self._fail_unless_accepted(result, rejection)
         flat = flatten(sample.data)
         encoded, row = prepare(sample, flat, self.config, spool, joined)
-        row["recipe"] = run["stored"]["recipe"] if run["stored"] else self._recipe
-        notes += read_notes
+        row["recipe"] = place["recipe"] if place else self._recipe
         result.summary = summarise(sample.data, flat, row["features"], notes, last_time)
         return encoded, row
 
-    def _load(self, run: Run, spool: Spool) -> Loaded:
-        if run["stored"]:
-            return load_corrected(self.config, run, run["stored"], spool)
-        if not self.config.transforms:
-            return load(self._source, run, spool, None)
-        pipeline = Pipeline(self.config, self._transforms, run["id"])
-        loaded = load(self._source, run, spool, pipeline.step)
-        sample = pipeline.finish(loaded.sample)
-        return loaded._replace(sample=sample, notes=[*loaded.notes, *pipeline.notes])
+    def _read(
+        self, run: Run, spool: Spool, notes: list[str], joined: list[str]
+    ) -> tuple[Sample, float]:
+        """Return a run's sample, and the run's own last time, whichever steps are kept."""
+        config, read_notes = self.config, list[str]()
+        transforms = RunTransforms(config, self._transforms, run["id"])
+        lazy = self._source.read(run, read_notes)
+        last_time = max(lazy.steps)
+        if lazy.keyed and self._changing:
+            raise UsageError(
+                f"{listed(self._changing)}: a keyed sample's members are stored as they are."
+            )
+        if self._changing or not lazy.in_memory:
+            lazy = chosen(lazy, self._options, read_notes)
+        if not config.reader:
+            lazy = lazy.map_first(without_paths_in_notes)
+        lazy = with_parameters(lazy, run["parameters"], joined)
+        sample = transforms.stream(lazy).load(spool, run["id"])
+        # The order of the nodes is part of a sample's bytes, which a repair has to give again.
+        sample = with_notes(sample, read_notes, before=[] if config.transforms else joined)
+        sample = transforms.finish(sample)
+        notes += map(printable, dict.fromkeys([*read_notes, *transforms.notes]))
+        return sample, last_time
+
+    def _fail_unless_accepted(self, result: RunResult, error: SampleError) -> None:
+        if result.run["id"] not in self.config.checks.accept:
+            raise error
+        result.waived.append(f"{str(error).rstrip('.')}.")

@@ -15,7 +15,8 @@ from simshard.model.sample import Sample
 from simshard.model.tree import GLOBAL, child, children
 from simshard.model.wording import listed
 from simshard.sources.entries import Run, StoredPlace, Value, files_mark, fingerprint_of
-from simshard.sources.load import Loaded, with_parameters
+from simshard.sources.formats.lazy_sample import LazySample
+from simshard.stages.samples.parameters import with_parameters
 from simshard.store.catalog.rows import RunFingerprint, content_checksum
 from simshard.store.integrity.damage import note_damage
 from simshard.store.local import LocalStore
@@ -58,8 +59,13 @@ def correction(
     )
 
 
-def load_corrected(config: Config, run: Run, place: StoredPlace, spool: Spool) -> Loaded:
-    """Read a run's stored sample, with the run's parameters in place of those that it has."""
+def load_corrected(
+    config: Config, run: Run, place: StoredPlace, spool: Spool, joined: list[str]
+) -> Sample:
+    """Read a run's stored sample, with the run's parameters in place of those that it has.
+
+    The names of all its parameters that came from a table are added to `joined`.
+    """
     folder = LocalStore(config.output)
     manifest = folder.manifest()
     recipe = manifest.recipes.get(place["recipe"] or "")
@@ -76,12 +82,13 @@ def load_corrected(config: Config, run: Run, place: StoredPlace, spool: Spool) -
         raise SampleError(
             f"its row has changed, but its stored sample is damaged: {error}"
         ) from None
-    joined = _joined_names(sample, place["content"])
+    joined += _joined_names(sample, place["content"])
     replaced = set(joined) & set(map(parameter_name, run["parameters"]))
     if base := child(sample.data[min(sample.data)], GLOBAL):
         base[2] = [node for node in base[2] if node[0] not in replaced]
-    data, added = with_parameters(sample.data, run["parameters"])
-    return Loaded(sample.with_data(data, run["id"]), [*joined, *added], [], None)
+    return with_parameters(LazySample.of_sample(sample), run["parameters"], joined).load(
+        spool, run["id"]
+    )
 
 
 def _joined_names(sample: Sample, content: str) -> list[str]:

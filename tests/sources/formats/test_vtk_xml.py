@@ -25,7 +25,7 @@ from simshard.model.tree import walk
 from simshard.sources.formats.vtk.mesh import parts_of_object
 from simshard.sources.formats.vtk.parts import tree_of_parts
 from simshard.sources.formats.vtk.reader import read_vtk
-from simshard.sources.read import trees
+from simshard.sources.read import chosen
 
 TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"]
 FACES = [[0, 3, 2, 1], [4, 5, 6, 7], [0, 1, 5, 4], [1, 2, 6, 5], [2, 3, 7, 6], [3, 0, 4, 7]]
@@ -323,10 +323,8 @@ def test_pieces_of_a_grid_that_leave_a_gap_are_refused(tmp_path):
 def test_an_array_that_is_left_out_is_not_read(tmp_path):
     data = array("p", "1 2 3") + array("U", "unreadable", NumberOfComponents=3)
     options = ReadOptions(fields={"include": ["p"]}, float32=True)
-    reading = trees(
-        read_vtk(by_hand(tmp_path, piece(data)), []), options, [], Spool(), None, fit_names=True
-    )
-    assert simshard.Sample(reading.data)["p"].dtype == np.float32
+    sample = chosen(read_vtk(by_hand(tmp_path, piece(data)), []), options, []).load(Spool())
+    assert sample["p"].dtype == np.float32
 
 
 def test_xml_files_are_read_without_the_vtk_library(tmp_path):

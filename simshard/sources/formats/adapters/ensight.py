@@ -20,7 +20,7 @@ from simshard.model.vtk.library import complaints_raised, vtk_module
 from simshard.model.wording import listed
 from simshard.sources.formats.adapters.ensight_case import Case, CaseLine, parse_case
 from simshard.sources.formats.adapters.ensight_steps import StepFile, StepFiles
-from simshard.sources.formats.lazy_sample import LazySample
+from simshard.sources.formats.lazy_sample import LazySample, NameNote
 from simshard.sources.formats.vtk.mesh import parts_of_object
 from simshard.sources.formats.vtk.parts import NamedMesh, tree_of_parts
 
@@ -45,7 +45,9 @@ def read_ensight(path: Path, notes: list[str]) -> LazySample:
     reader = _Reader(path, case, notes)
     counts = Counter((item.name, item.is_on_cells) for item in case.variables)
     if twice := [name for (name, _), count in counts.items() if count > 1]:
-        notes.append(f"It has several variables called {listed(twice)}. Only the last is read.")
+        notes.append(
+            NameNote(f"It has several variables called {listed(twice)}. Only the last is read.")
+        )
     if case.unread:
         notes.append(f"Not carried from EnSight: its {listed(dict.fromkeys(case.unread))}.")
     steps = {time: partial(reader.tree, time) for time in case.times or [0.0]}
@@ -96,7 +98,9 @@ class _Reader:
             has_ghosts = any(GHOSTS in mesh.cell_fields for _, mesh, _ in parts)
             for number, (item, files) in enumerate(values):
                 if not (read := _rename(parts, _alias(number), item)):
-                    self.notes.append(f'"{item.name}" is not carried: VTK finds no values of it.')
+                    self.notes.append(
+                        NameNote(f'"{item.name}" is not carried: VTK finds no values of it.')
+                    )
                 elif is_checked:
                     for file in files:
                         _check_variable(file, item, read, has_ghosts)

@@ -23,7 +23,7 @@ from simshard.model.tree import Array, Node
 from simshard.model.vtk.library import complaints_raised, vtk_module
 from simshard.model.wording import listed
 from simshard.sources.formats.hdf5 import open_hdf5
-from simshard.sources.formats.lazy_sample import Advice, LazySample, by_time
+from simshard.sources.formats.lazy_sample import Advice, LazySample, NameNote, by_time
 from simshard.sources.formats.nested_arrays import texts_of
 from simshard.sources.formats.vtk.mesh import mesh_of
 
@@ -90,7 +90,7 @@ def _zones(case: Path, notes: list[str]) -> list[_FluentZone]:
         spans = {
             range(first, last + 1): name for first, last, name in sorted(ends) if last >= first
         }
-        notes.append(f"Its face zones are not carried: {listed(_names(faces), 12)}.")
+        notes.append(NameNote(f"Its face zones are not carried: {listed(_names(faces), 12)}."))
     # Under another name, so that VTK finds no data file to read beside it.
     with TemporaryDirectory() as folder, complaints_raised(case, harmless=r"(?i)data file|\.dat"):
         (alone := Path(folder, f"mesh{CASE}")).symlink_to(case.absolute())
@@ -134,13 +134,13 @@ def _tree(
             fields = {name: value for name, value in values.items() if value is not None}
             meshes.append(replace(mesh, cell_fields=fields))
         if on_faces := [name for name, _ in _variables(file, "faces")]:
-            notes.append(f"Its values on faces are not carried: {listed(on_faces, 30)}.")
+            notes.append(NameNote(f"Its values on faces are not carried: {listed(on_faces, 30)}."))
         results = [
             *file["results"],
             *(name for phase in file["results/1"].values() for name in phase),
         ]
         if others := sorted(set(results) - {"1", "cells", "faces"}):
-            notes.append(f"Not carried from Fluent: its {listed(others)}.")
+            notes.append(NameNote(f"Not carried from Fluent: its {listed(others)}."))
     return tree_of(meshes, {}, time)
 
 

@@ -11,7 +11,7 @@ from simshard.model.tree import Node
 from simshard.model.vtk.library import complaints_raised, vtk_module
 from simshard.model.wording import listed
 from simshard.sources.formats.hdf5 import check_sources, objects_below, open_hdf5
-from simshard.sources.formats.lazy_sample import LazySample, by_time
+from simshard.sources.formats.lazy_sample import LazySample, NameNote, by_time
 from simshard.sources.formats.vtk.mesh import parts_of_object
 from simshard.sources.formats.vtk.parts import TIME_NAMES, time_among, tree_of_parts
 
@@ -53,5 +53,7 @@ def _tree(
         own for _, mesh, values in parts for own in (mesh.point_fields, mesh.cell_fields, values)
     )
     if lost := names.difference(*holders):
-        notes.append(f"Not carried, since VTK does not read them: {listed(sorted(lost))}.")
+        notes.append(
+            NameNote(f"Not carried, since VTK does not read them: {listed(sorted(lost))}.")
+        )
     return tree_of_parts(parts, path.name, time)

@@ -10,6 +10,7 @@ from simshard.model.errors import SampleError
 from simshard.model.meshes.mesh import Fields
 from simshard.model.vtk.library import complaints_raised, vtk_module
 from simshard.model.wording import listed
+from simshard.sources.formats.lazy_sample import NameNote
 from simshard.sources.formats.text_numbers import from_fortran
 from simshard.sources.formats.vtk.mesh import fields_of, parts_of_object, values_of_object
 from simshard.sources.formats.vtk.parts import TIME_NAMES, NamedMesh, time_among
@@ -79,9 +80,8 @@ def _inspect(path: Path, notes: list[str]) -> bytes | None:
     """Note what VTK will lose of a file, and return a corrected text if VTK would misread it."""
     content = path.read_bytes()
     if repeated := _repeated_names(content):
-        notes.append(
-            f"{path.name} has several arrays called {listed(repeated)}. Only one of each is read."
-        )
+        arrays = f"several arrays called {listed(repeated)}"
+        notes.append(NameNote(f"{path.name} has {arrays}. Only one of each is read."))
     header = _HEADER.match(content)
     if not header or header[1].upper() != b"ASCII":
         return None

@@ -11,6 +11,7 @@ from simshard.model.meshes.pieces import drop_ghost_marks, joined
 from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Node
 from simshard.model.wording import listed
+from simshard.sources.formats.lazy_sample import NameNote
 
 TIME_NAMES = ("TimeValue", "TIME")
 # Between the names of a block and of those that hold it.
@@ -35,7 +36,9 @@ def time_among(values: Fields) -> float | None:
 
 def numbered_components(name: str, component_names: str) -> str:
     """Return the note for field data whose components have names, which are not stored."""
-    return f'The components of "{name}" are numbered. They were {component_names.splitlines()}.'
+    return NameNote(
+        f'The components of "{name}" are numbered. They were {component_names.splitlines()}.'
+    )
 
 
 def tree_of_parts(parts: list[NamedMesh], source: str, time: float) -> Node:

@@ -13,7 +13,7 @@ from simshard.model.meshes.pieces import drop_ghost_marks
 from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Node
 from simshard.model.wording import listed
-from simshard.sources.formats.lazy_sample import LazySample, by_time
+from simshard.sources.formats.lazy_sample import LazySample, NameNote, by_time
 from simshard.sources.formats.references import check_inside, existing_file, referred_file
 from simshard.sources.formats.vtk.legacy import (
     has_only_field_data,
@@ -139,7 +139,9 @@ def _parts(path: Path, name: str, notes: list[str], depth: int) -> list[NamedMes
     parts = _listed_parts(root, path, name, notes, depth)
     own = {array.get("Name", "") for data in root.iter("FieldData") for array in data}
     if lost := own.difference(*(part.values for part in parts)):
-        notes.append(f"Field data in a list of files is not carried: {listed(sorted(lost))}.")
+        notes.append(
+            NameNote(f"Field data in a list of files is not carried: {listed(sorted(lost))}.")
+        )
     return parts
 
 

@@ -14,6 +14,7 @@ from simshard.model.meshes.pieces import GHOSTS
 from simshard.model.meshes.shapes import index_dtype
 from simshard.model.meshes.zones import MAX_COMPONENTS
 from simshard.model.tree import Array, as_characters
+from simshard.sources.formats.lazy_sample import NameNote
 from simshard.sources.formats.vtk.xml_bytes import (
     Base64,
     DataError,
@@ -202,7 +203,9 @@ def arrays_in(file: XmlFile, holders: Iterable[Element], notes: list[str]) -> di
             repeat += 1
             name = f"{given}~{repeat}"
         if name != given:
-            notes.append(f'It has several arrays called "{given}". A later one is "{name}".')
+            notes.append(
+                NameNote(f'It has several arrays called "{given}". A later one is "{name}".')
+            )
         if (name, tag.get("type")) == ("vtkGhostLevels", "UInt8") and file.version < (2,):
             found[GHOSTS] = _GhostLevels(file, tag, name)
         else:

@@ -14,7 +14,7 @@ from simshard.model.meshes.cells import Cells
 from simshard.model.meshes.mesh import Fields, Mesh, Region
 from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Array, Node
-from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample, by_time
+from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample, NameNote, by_time
 from simshard.sources.formats.xdmf.document import NotCarriedError, XdmfDocument, setting, sizes_of
 from simshard.sources.formats.xdmf.mesh import cells_of, points_of
 
@@ -62,7 +62,7 @@ class _GridReader:
             self.parents.setdefault(grid, parent)
             kind = setting(grid, "GridType", default="uniform")
             if kind == "subset":
-                self._notes.append(f'The subset "{grid.get("Name", "")}" is not carried.')
+                self._notes.append(NameNote(f'The subset "{grid.get("Name", "")}" is not carried.'))
             elif kind == "uniform" and not self.document.below(grid, "Grid"):
                 yield own, grid
             else:
@@ -132,11 +132,15 @@ class _GridReader:
             name = prefix + (item.get("Name") or _INFORMATION)
             text = " ".join(f"{item.get('Value', '')} {item.text or ''}".split())
             if TIMESTAMP.search(text):
-                self._notes.append(f'The Information "{name}" is not carried: it has a timestamp.')
+                self._notes.append(
+                    NameNote(f'The Information "{name}" is not carried: it has a timestamp.')
+                )
             elif text:
                 lines.append(f"{name}: {text}")
             if self.document.below(item, "DataItem"):
-                self._notes.append(f'The arrays of the Information "{name}" are not carried.')
+                self._notes.append(
+                    NameNote(f'The arrays of the Information "{name}" are not carried.')
+                )
             lines += self._information(item, f"{name}/", depth + 1)
         return lines
 
@@ -165,11 +169,11 @@ class _GridReader:
                 same = name not in values or np.array_equal(values[name].ravel(), array.ravel())
                 values[name if same else f"{mesh.name}_{name}"] = np.atleast_1d(array)
             else:
-                self._notes.append(f'"{name}" is not carried: it lies on each {centre}.')
+                self._notes.append(NameNote(f'"{name}" is not carried: it lies on each {centre}.'))
         for item in self.document.below(grid, "Set"):
             name, kind = item.get("Name") or "Set", setting(item, "SetType", "Type", default="node")
             if kind not in ("node", "cell"):
-                self._notes.append(f'The {kind} set "{name}" is not carried.')
+                self._notes.append(NameNote(f'The {kind} set "{name}" is not carried.'))
                 continue
             members = self.document.array(item).ravel().astype(np.int64)
             fields = {n: _rows(n, a, len(members), "members") for n, _, a in self._attributes(item)}
@@ -182,7 +186,9 @@ class _GridReader:
             name, centre = item.get("Name") or "Attribute", setting(item, "Center", default="node")
             seen[name, centre] += 1
             if (repeat := seen[name, centre]) > 1:
-                self._notes.append(f'It has "{name}" again, which is called "{name}~{repeat}".')
+                self._notes.append(
+                    NameNote(f'It has "{name}" again, which is called "{name}~{repeat}".')
+                )
                 name += f"~{repeat}"
             try:
                 if setting(item, "ItemType") == "finiteelementfunction":
@@ -194,7 +200,7 @@ class _GridReader:
                     raise SampleError(f'"{name}" has {array.size:,} values for the shape {sizes}')
                 yield name, centre, array
             except NotCarriedError as error:
-                self._notes.append(f'"{name}" is not carried: {error}.')
+                self._notes.append(NameNote(f'"{name}" is not carried: {error}.'))
 
 
 def _rows(name: str, array: Array, count: int, unit: str) -> Array:
