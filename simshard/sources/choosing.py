@@ -40,72 +40,85 @@ class FieldSelector:
         self._fields, self._float32 = settings.fields, settings.float32
         self._used: set[str] = set()
         self._seen: dict[str, None] = {}
-        self._index = names_of(())
-        self._named: dict[str, set[str]] = {}  # the paths that each configured name stands for
+        self._spelled: set[str] = set()  # the configured names that fit a name in the file
+        # Of the current tree: the names of each field by its path, and the paths of each name.
+        self._spellings: dict[str, list[str]] = {}
+        self._paths: dict[str, set[str]] = {}
 
     def tree(self, root: Node) -> Node:
         """Return a copy of the tree with only the wanted fields, renamed and narrowed."""
-        holders = ((path, node) for path, node in walk(root) if holds_fields(node))
-        paths = (f"{at}/{node[0]}" for at, own in holders for node in children(own, "DataArray_t"))
-        # With those of earlier steps, since a parameter is only in the first.
-        self._index = index = names_of(dict.fromkeys([*self._index.types, *paths]).keys())
-        self._named = {
-            name: {
-                path
-                for field in index.resolve(name)
-                if field.is_lettered or not index.is_pattern(name)
-                for path in field.arrays
-            }
-            for _, names in self._fields
-            for name in names
-        }
+        self._spellings = {}
+        for folder, holder in ((path, node) for path, node in walk(root) if holds_fields(node)):
+            siblings = dict.fromkeys(node[0] for node in holder[2]).keys()
+            for name, *_ in children(holder, "DataArray_t"):
+                self._seen[stem := self._stem(name, siblings)] = None
+                self._spellings[f"{folder}/{name}"] = [name, stem, cgns_name(name)]
+        self._paths = {name: self._paths_of(name) for _, names in self._fields for name in names}
         return self._selected(root, "")
+
+    def _paths_of(self, name: str) -> set[str]:
+        """Return the fields whose names in the file a name fits, or else all it stands for."""
+        paths = {
+            path
+            for path, names in self._spellings.items()
+            if any(fits_pattern(name, path.removesuffix(names[0]), own) for own in names)
+        }
+        if paths:
+            self._spelled.add(name)
+        # It may have fitted at an earlier step only, as a parameter's name does.
+        return paths if name in self._spelled else set(names_of(list(self._spellings)).arrays(name))
 
     def _selected(self, node: Node, path: str) -> Node:
         own_name, own_value, nodes, own_label = node
-        is_holder, siblings = holds_fields(node), {child[0] for child in nodes}
+        is_holder = holds_fields(node)
         below: list[Node] = []
         for child in nodes:
             name, value, inside, label = child
             if label != "DataArray_t":
                 below.append(self._selected(child, f"{path}{name}/"))
             elif is_holder:
-                below += self._field(child, path, siblings)
+                below += self._field(child, path)
             elif own_label == "GridCoordinates_t":
                 below.append([name, self._narrowed(name, value), inside, label])
             else:
                 below.append(child)
         names = [child[0] for child in below]
-        if len(set(names)) < len(names) and len(siblings) == len(nodes):
+        if len(set(names)) < len(names) and len({child[0] for child in nodes}) == len(nodes):
             twice = next(name for name in names if names.count(name) > 1)
             raise SampleError(f'fields.rename would give it two fields called "{twice}"')
         return [own_name, own_value, below, own_label]
 
-    def _field(self, node: Node, folder: str, siblings: Collection[str]) -> list[Node]:
+    def _field(self, node: Node, folder: str) -> list[Node]:
         name, value = node[:2]
-        parts = COMPONENT.fullmatch(name)
-        stem, component = parts.groups() if parts and parts[1] not in siblings else (name, "")
-        if len(component) > 2 and name[:-2] in siblings:
-            # OpenFOAM's field U_0, which is U a step earlier, has the components U_0_0 and so on.
-            stem, component = name[:-2], name[-2:]
-        elif component and f"{name}_0" in siblings:
-            self._refuse_if_named(name, stem)
-        elif not component and (vector := self._index.owners.get(folder + name)):
-            whole = leaf_name(vector.path)
-            if name[-2:].isdigit() or folder + name in self._named.get(whole, ()):
-                stem, component = whole, name.removeprefix(whole)
-        self._seen[stem] = None
-        names = [name, stem, cgns_name(name)]
+        path, rename = folder + name, self._fields.rename
         is_parameter = folder == f"{GLOBAL}/" and _is_single(value)
-        included = self._matches(self._fields.include, names, folder)
-        if self._matches(self._fields.exclude, names, folder) or (
+        included = self._matches(self._fields.include, path)
+        if self._matches(self._fields.exclude, path) or (
             self._fields.include and not included and not is_parameter
         ):
             return []
-        if old := next((own for own in names if own in self._fields.rename), None):
+        vectors = (old for old in rename if old not in self._spelled and path in self._paths[old])
+        names = [*self._spellings[path], *filter(name.startswith, vectors)]
+        if old := next((own for own in names if own in rename), None):
             self._used.add(old)
-            name = self._fields.rename[old] + (component if old == stem else "")
+            name = rename[old] + (name[len(old) :] if name.startswith(old) else "")
         return [[name, value if is_parameter else self._narrowed(name, value), *node[2:]]]
+
+    def _stem(self, name: str, siblings: Collection[str]) -> str:
+        """Return a name without a component's number. A reader may give a lone `p_0` for `p`."""
+        parts = COMPONENT.fullmatch(name)
+        stem = parts[1] if parts and parts[1] not in siblings else name
+        if len(name) - len(stem) > 2 and name[:-2] in siblings:
+            # OpenFOAM's field U_0, which is U a step earlier, has the components U_0_0 and so on.
+            return name[:-2]
+        if stem != name and f"{name}_0" in siblings:
+            self._refuse_if_named(name, stem)
+        # The eleventh component is `c_10`.
+        is_late = (
+            stem == name and name[-2:].isdigit() and f"{name.rpartition('_')[0]}_9" in siblings
+        )
+        vector = names_of(siblings).owners.get(name) if is_late else None
+        return vector.path if vector else stem
 
     def _refuse_if_named(self, name: str, stem: str) -> None:
         for key, names in self._fields:
@@ -115,17 +128,9 @@ class FieldSelector:
                     f'In include and exclude, write "{name}_?" for the field'
                 )
 
-    def _matches(self, patterns: list[str], names: list[str], folder: str) -> bool:
-        """Return whether any of the configured names stands for a field, and record which do.
-
-        A field also goes by the `names` that the file spells, so `p` keeps a lone `p_0`.
-        """
-        found = {
-            pattern
-            for pattern in patterns
-            if folder + names[0] in self._named[pattern]
-            or any(fits_pattern(pattern, folder, name) for name in names)
-        }
+    def _matches(self, names: list[str], path: str) -> bool:
+        """Return whether any of the configured names stands for a field, and record which do."""
+        found = {name for name in names if path in self._paths[name]}
         self._used |= found
         return bool(found)
 
