@@ -25,7 +25,7 @@ _HINTS = {
 _TOO_DEEP = f"it is nested more than {_MAX_DEPTH} deep"
 
 
-class _Loader(yaml.SafeLoader):
+class _TypedYamlLoader(yaml.SafeLoader):
     """A YAML loader for files that people type, with limits on their size and depth.
 
     It counts values as they are once aliases are expanded.
@@ -52,8 +52,8 @@ class _Loader(yaml.SafeLoader):
         if not is_alias:
             inner = [] if isinstance(node, yaml.ScalarNode) else node.value
             if isinstance(node, yaml.MappingNode):
-                inner = [each for pair in inner for each in pair]
-            height = max((self._extents[id(each)][1] for each in inner), default=0)
+                inner = [part for pair in inner for part in pair]
+            height = max((self._extents[id(part)][1] for part in inner), default=0)
             self._extents[id(node)] = self._count - before + 1, height + 1
         # An alias inside its own anchor has no end.
         size, height = self._extents.get(id(node), (0, _MAX_DEPTH + 1))
@@ -85,7 +85,7 @@ class _Loader(yaml.SafeLoader):
 # Numbers, dates and yes/no stay as typed, and each key's own type decides what they mean. YAML 1.1
 # would make 010 eight, the folder 2026-01-05 a date, and `required: [NO]` a boolean.
 for _tag in ("bool", "int", "float", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
+    _TypedYamlLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 
 @contextmanager
@@ -104,7 +104,7 @@ def _explaining(text: str, path: Path) -> Iterator[None]:
 def compose_yaml(text: str, path: Path) -> yaml.Node | None:
     """Parse YAML into its nodes, within the limits for typed files."""
     with _explaining(text, path):
-        return yaml.compose(text, _Loader)
+        return yaml.compose(text, _TypedYamlLoader)
 
 
 def read_yaml(path: Path, typed: bool = False) -> dict[str, Any]:
@@ -114,7 +114,7 @@ def read_yaml(path: Path, typed: bool = False) -> dict[str, Any]:
     """
     text = decode_text(read_bytes(path, _MAX_BYTES if typed else None), path)
     with _explaining(text, path):
-        document = yaml.load(text, _Loader if typed else yaml.SafeLoader)
+        document = yaml.load(text, _TypedYamlLoader if typed else yaml.SafeLoader)
     if not isinstance(document, dict | None):
         raise UsageError(f"{path} must hold keys and values, one `key: value` a line.")
     return document or {}
@@ -137,7 +137,7 @@ def output_named_in(path: Path) -> Path | None:
         except UsageError:
             text = read_bytes(path, _MAX_BYTES).decode("utf-8-sig", "replace")
             line = re.search(r"(?m)^output *: .*", text)
-            settings = yaml.load(line[0], _Loader) if line else {}
+            settings = yaml.load(line[0], _TypedYamlLoader) if line else {}
         given = {"output": settings.get("output")}
         return validated(DatasetConfig, given, str(path), path.absolute().parent).output
     return None

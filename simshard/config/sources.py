@@ -284,7 +284,7 @@ class SourceConfig(ReadOptions):
     @property
     def recipe_functions(self) -> list[UserFunction]:
         """Return the user's functions that decide a sample's content."""
-        return list(filter(None, [self.reader, *(each.function for each in self.transforms)]))
+        return list(filter(None, [self.reader, *(entry.function for entry in self.transforms)]))
 
     @property
     def user_functions(self) -> list[UserFunction]:

@@ -35,7 +35,10 @@ def _find(module: str, folders: list[str]) -> Path | None:
 def files_beside(function: UserFunction) -> list[Path]:
     """Return the function's file, and those of all the modules and packages in its folder."""
     packages = (marker.parent for marker in function.folder.glob("*/__init__.py"))
-    files = {*function.folder.glob("*.py"), *(f for each in packages for f in each.rglob("*.py"))}
+    files = {
+        *function.folder.glob("*.py"),
+        *(f for package in packages for f in package.rglob("*.py")),
+    }
     return sorted(file for file in {*files, module_file(function)} if file and file.is_file())
 
 
@@ -76,16 +79,19 @@ def _added_to_path(tree: ast.Module, file: Path) -> list[str]:
     """Return the folders that a module may add to `sys.path`: those that its texts spell out."""
     constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
     texts = {
-        each
-        for each in constants
-        if isinstance(each, str) and re.fullmatch(r"[\w./ -]{1,200}", each)
+        value
+        for value in constants
+        if isinstance(value, str) and re.fullmatch(r"[\w./ -]{1,200}", value)
     }
     folders = {file.parent, file.parent.parent}
     for _ in range(_MAX_FOLDER_DEPTH):
         below = {
-            each / name for each in folders for text in texts for name in (text, text.lstrip("/"))
+            folder / name
+            for folder in folders
+            for text in texts
+            for name in (text, text.lstrip("/"))
         }
-        folders |= {each.resolve() for each in below if os.path.isdir(each)}  # noqa: PTH112 (it never raises)
+        folders |= {path.resolve() for path in below if os.path.isdir(path)}  # noqa: PTH112 (it never raises)
     return sorted(map(str, folders))
 
 
@@ -93,11 +99,11 @@ def _imports(tree: ast.Module, package: str) -> Iterator[str]:
     """Yield all that may be a module among what a module imports."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (each.name for each in node.names)
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             with suppress(ImportError):
                 module = resolve_name("." * node.level + (node.module or ""), package)
-                yield from (module, *(f"{module}.{each.name}" for each in node.names))
+                yield from (module, *(f"{module}.{alias.name}" for alias in node.names))
 
 
 def _reachable(tree: ast.Module, name: str) -> ast.Module:
@@ -106,7 +112,9 @@ def _reachable(tree: ast.Module, name: str) -> ast.Module:
     spare = {node: own for node in body if (own := _only_defines(node)) and own != name}
     while True:
         kept = [node for node in body if node not in spare]
-        used = {each.id for node in kept for each in ast.walk(node) if isinstance(each, ast.Name)}
+        used = {
+            inner.id for node in kept for inner in ast.walk(node) if isinstance(inner, ast.Name)
+        }
         unused = (
             {} if used & _REFLECTION else {n: own for n, own in spare.items() if own not in used}
         )

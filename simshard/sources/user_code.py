@@ -87,7 +87,7 @@ class UserCode:
         imports.path_entries = {e: i for i, e in enumerate(sys.path) if e not in callers_path}
         # Libraries that the code imported stay loaded: many cannot be imported twice.
         added = (Path(entry).resolve() for entry in imports.path_entries)
-        folders = {self._folder, *(each for each in added if self._folder in each.parents)}
+        folders = {self._folder, *(entry for entry in added if self._folder in entry.parents)}
         tops = (name for name in new_modules if "." not in name)
         own_names = {name for name in tops if _imported_from(sys.modules[name]) in folders}
         imports.modules |= _pop_modules(own_names)
@@ -109,7 +109,7 @@ class UserCode:
                 f"packages: {describe(error)}{where}"
             ) from error
         if not callable(function):
-            defined = (each for each, value in vars(module).items() if callable(value))
+            defined = (key for key, value in vars(module).items() if callable(value))
             raise UsageError(
                 f'{key}: {module.__file__} has no {noun} "{name}".{did_you_mean(name, defined)}'
             )

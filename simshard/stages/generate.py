@@ -32,7 +32,7 @@ from simshard.store.files import checksum_of_file
 from simshard.writing.parts import PartWriter, writing_part
 
 
-class _Piece(NamedTuple):
+class _RunRange(NamedTuple):
     """The runs of a batch, from `start` up to `stop`, that one call reads into one tar."""
 
     start: int
@@ -81,7 +81,7 @@ def _build_despite_crashes(
     """
     culprits: dict[str, tuple[str, bool]] = {}
     marker, built = batch.file(".reading"), []
-    pending = [_Piece(0, batch.num_runs)]
+    pending = [_RunRange(0, batch.num_runs)]
     while pending:
         start, stop, fresh = piece = pending.pop(0)
         marker.write_bytes(b"")
@@ -98,10 +98,14 @@ def _build_despite_crashes(
                 pending.insert(0, piece._replace(fresh=True))
             elif fresh and stop - start == 1:
                 culprits[run] = _blame(error)
-                pending.insert(0, _Piece(start, stop))
+                pending.insert(0, _RunRange(start, stop))
             else:
                 at = ids.index(run)
-                pieces = _Piece(start, at), _Piece(at, at + 1, fresh=True), _Piece(at + 1, stop)
+                pieces = (
+                    _RunRange(start, at),
+                    _RunRange(at, at + 1, fresh=True),
+                    _RunRange(at + 1, stop),
+                )
                 pending[:0] = [smaller for smaller in pieces if smaller.start < smaller.stop]
     return _joined(built)
 
@@ -147,7 +151,7 @@ def _runs_of(batch: RunBatch) -> list[Run]:
 def _build(
     config: Config,
     batch: RunBatch,
-    piece: _Piece,
+    piece: _RunRange,
     culprits: dict[str, tuple[str, bool]],
     last_try: bool,
 ) -> PartTable:

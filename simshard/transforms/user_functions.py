@@ -93,7 +93,7 @@ def _read_only(node: Node, views: dict[int, Array]) -> Node:
             views[id(value)] = np.asarray(value).view()
             views[id(value)].flags.writeable = False
         value = views[id(value)]
-    return [name, value, [_read_only(each, views) for each in below], label]
+    return [name, value, [_read_only(inner, views) for inner in below], label]
 
 
 def globals_of(tree: Node) -> dict[str, Array]:

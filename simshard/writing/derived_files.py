@@ -1,10 +1,11 @@
 """The files of a dataset that are derived from its manifest."""
 
 from simshard.model.manifest import Manifest
-from simshard.publishing.card import CARD, Presentation, render_card
+from simshard.publishing.card import CARD, render_card
 from simshard.publishing.card_edits import with_local_edits
 from simshard.store.local import LocalStore
 from simshard.store.plaid_files import plaid_files
+from simshard.store.state.small_files import Presentation
 
 
 def derived_files(

@@ -88,7 +88,7 @@ def _find_difference(path: Path, planned: list[PackableSample]) -> str | None:
     return None
 
 
-class _Files(NamedTuple):
+class _SampleFiles(NamedTuple):
     """The files of one sample in a tar."""
 
     serial_key: str
@@ -97,7 +97,7 @@ class _Files(NamedTuple):
     description: tarfile.TarInfo | None  # only if that is no member, as in a keyed sample
 
 
-def _samples_in(tar: tarfile.TarFile) -> Iterator[_Files]:
+def _samples_in(tar: tarfile.TarFile) -> Iterator[_SampleFiles]:
     description = None
     # Regular files are all that WebDataset reads.
     files = filter(tarfile.TarInfo.isreg, headers_in(tar))
@@ -106,12 +106,12 @@ def _samples_in(tar: tarfile.TarFile) -> Iterator[_Files]:
         if description is None and not _split(headers[0])[1] and len(headers) == 1:
             description = headers[0]
         else:
-            yield _Files(
+            yield _SampleFiles(
                 description.name.strip("_") if description else key, key, headers, description
             )
             description = None
     if description:
-        yield _Files(description.name, description.name, [], description)
+        yield _SampleFiles(description.name, description.name, [], description)
 
 
 def _split(header: tarfile.TarInfo) -> tuple[str, str]:
@@ -125,7 +125,7 @@ class _SampleChecker:
         self._file = file
         self._shared: set[str] = set()  # the ids of the shared members that were found so far
 
-    def find_wrong_member(self, files: _Files, expected: str) -> str | None:
+    def find_wrong_member(self, files: _SampleFiles, expected: str) -> str | None:
         """Name a member that is damaged, missing, repeated or not described, or return None.
 
         `expected` is the description's checksum, and the description holds those of the arrays.

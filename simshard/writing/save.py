@@ -54,12 +54,12 @@ class ByCalls:
     calls: Sequence[GeneratorCall]
 
 
-Samples = ById | ByCalls | Iterable[Any]
+SplitSamples = ById | ByCalls | Iterable[Any]
 
 
 def save(
     folder: LocalStore,
-    splits: Mapping[str, Samples],
+    splits: Mapping[str, SplitSamples],
     metadata: Metadata,
     limits: Sharding,
     executor: Executor,
@@ -79,7 +79,7 @@ def save(
             known = len(samples.ids) if isinstance(samples, ById) else None
             progress.expect("generate", known, "samples")
         saver = _Saver(folder, limits, TaskGroup(executor, threads, folder.staged / "ticks"))
-        shards = [shard for name, each in splits.items() for shard in saver.save(name, each)]
+        shards = [shard for name, own in splits.items() for shard in saver.save(name, own)]
         draft = next_manifest(folder, base, shards, limits.layout, afresh=True)
         whole = {
             "metadata": metadata,
@@ -105,7 +105,7 @@ class _Saver:
     tasks: TaskGroup
     repeats: Repeats = field(default_factory=Repeats)
 
-    def save(self, split: str, samples: Samples) -> list[VerifiedShard]:
+    def save(self, split: str, samples: SplitSamples) -> list[VerifiedShard]:
         """Write and verify one split's shards, each while later samples are being built."""
         builder = PartBuilder(self.folder.staged, split, self.limits, None, self.tasks.tick)
         stride = None

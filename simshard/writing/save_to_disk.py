@@ -16,7 +16,7 @@ from simshard.model.manifest import Layout, Metadata, check_split_name
 from simshard.model.wording import listed
 from simshard.store.local import LocalStore
 from simshard.writing.build import GeneratorCall
-from simshard.writing.save import ByCalls, ById, Samples, save
+from simshard.writing.save import ByCalls, ById, SplitSamples, save
 
 _LISTS = "shards_ids"
 _IN_TURN = (
@@ -134,7 +134,7 @@ def save_to_disk(
     limits = validated(Sharding, sharding, "save_to_disk")
     if not (worker_initializer is None or callable(worker_initializer)):
         raise UsageError("worker_initializer must be a function without arguments.")
-    splits: dict[str, Samples]
+    splits: dict[str, SplitSamples]
     if generators is None and gen_kwargs is None:
         constructor, splits = sample_constructor, _by_id(sample_constructor, ids, num_proc > 1)
     elif sample_constructor is None and ids is None:
@@ -147,7 +147,7 @@ def save_to_disk(
         splits = {check_split_name(str(name)): samples for name, samples in splits.items()}
     except ValueError as error:
         raise UsageError(f"{error}.") from None
-    is_parallel = [num_proc > 1 and isinstance(each, ById | ByCalls) for each in splits.values()]
+    is_parallel = [num_proc > 1 and isinstance(split, ById | ByCalls) for split in splits.values()]
     executor = Executor()
     if num_proc > 1:
         if not any(is_parallel):
@@ -175,10 +175,10 @@ def _definitions(pb_defs: Any) -> Any:
         raise UsageError("pb_defs must be a problem definition, or map a name to each of several.")
     if "input_features" in plain:
         return {"default": plain}
-    return {name: _plain(each) for name, each in plain.items()}
+    return {name: _plain(definition) for name, definition in plain.items()}
 
 
-def _by_id(constructor: Any, ids: Any, in_workers: bool) -> dict[str, Samples]:
+def _by_id(constructor: Any, ids: Any, in_workers: bool) -> dict[str, SplitSamples]:
     if not callable(constructor):
         raise UsageError(
             "sample_constructor must be a function from an id to a sample. "
@@ -200,14 +200,14 @@ def _is_sequence(value: Any) -> bool:
 
 def _generated(
     generators: Any, gen_kwargs: Any, in_workers: bool
-) -> tuple[Callable[[Any], Any] | None, dict[str, Samples]]:
+) -> tuple[Callable[[Any], Any] | None, dict[str, SplitSamples]]:
     """Return the function that the workers are to call, if they have work, and the splits."""
     if not (
         isinstance(generators, Mapping) and generators and all(map(callable, generators.values()))
     ):
         raise UsageError("generators must map each split to a function that yields its samples.")
     if not isinstance(gen_kwargs, Mapping) or not all(
-        split in generators and isinstance(each, Mapping) for split, each in gen_kwargs.items()
+        split in generators and isinstance(given, Mapping) for split, given in gen_kwargs.items()
     ):
         raise UsageError(
             f"gen_kwargs must map splits of generators ({listed(generators)}) to keyword "
@@ -215,7 +215,7 @@ def _generated(
         )
     bound: dict[str, Callable[..., Iterable[Any]]] = {}
     call = partial(_call_generator, bound)
-    splits: dict[str, Samples] = {}
+    splits: dict[str, SplitSamples] = {}
     for split, generator in generators.items():
         arguments = dict(gen_kwargs.get(split, {}))
         if _LISTS in arguments:

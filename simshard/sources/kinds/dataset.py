@@ -101,7 +101,9 @@ class DatasetSource(FolderSource):
 
     def _check_links(self) -> None:
         """Check the files that are raw bytes. CGNS, Arrow and tar files show what they are."""
-        stores = ["problem_definitions", "constants", *["data"] * (self._backend == "zarr")]
+        stores = ["problem_definitions", "constants"]
+        if self._backend == "zarr":
+            stores.append("data")
         with within_runs(self.config):
             check_if_linked(self._folder / "infos.yaml", self._folder)
             for store in filter(Path.is_dir, map(self._folder.joinpath, stores)):

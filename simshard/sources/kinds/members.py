@@ -5,23 +5,21 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 
-from simshard.codec.checksums import checksum_of_json, to_json
+from simshard.codec.checksums import to_json
 from simshard.config.settings import Config
 from simshard.execution.executors import Executor, ProcessExecutor, Watch, stopping
 from simshard.model.errors import OutOfMemoryError, Reject, UsageError, WorkerLostError
-from simshard.model.paths import cache_folder
 from simshard.model.wording import listed, printable
 from simshard.sources.custom import reading_checksum
-from simshard.sources.entries import Entry, Stamp, stamp_of
+from simshard.sources.entries import Entry, stamp_of
 from simshard.sources.failures import why_unreadable
 from simshard.sources.formats.references import within_runs
 from simshard.sources.kinds.folder import FolderSource
+from simshard.store.cache import chosen_cache
 
 
 class Members(NamedTuple):
@@ -29,6 +27,7 @@ class Members(NamedTuple):
 
     names: list[str]
     problem: str | None  # why there are none, or no more
+    is_lasting: bool = True  # whether the same file would give the same again
 
 
 class MemberSource(FolderSource):
@@ -44,42 +43,49 @@ class MemberSource(FolderSource):
 
     def list_members(self, files: list[Entry]) -> list[tuple[Entry, Members | None]]:
         """Return each file with its stamp, and its samples unless it has a problem already."""
-        files = [each._replace(stamp=stamp_of(*each.paths)) for each in files]
-        made_by = reading_checksum(self.config)
-        found = {each.id: _recall(each, made_by) for each in files if not each.problem}
-        if new := [each for each in files if not each.problem and not found[each.id]]:
+        files = [file._replace(stamp=stamp_of(*file.paths)) for file in files]
+        cache, made_by = chosen_cache(), reading_checksum(self.config)
+        keys = {
+            file.id: ["members", str(file.path), file.stamp and file.stamp.mark, made_by]
+            for file in files
+            if not file.problem
+        }
+        found = {run: cache.recall(key) for run, key in keys.items()}
+        if new := [file for file in files if not file.problem and not found[file.id]]:
             workers = self.config.workers
             executor = (
                 Executor() if workers == 0 else ProcessExecutor(1 if not new[1:] else workers)
             )
-            look = partial(self._look_into, executor, made_by)
-            with ThreadPoolExecutor(executor.workers) as threads, stopping(executor):
-                found |= zip((each.id for each in new), threads.map(look, new), strict=True)
-        return [(each, found.get(each.id)) for each in files]
 
-    def _look_into(self, executor: Executor, made_by: str, entry: Entry) -> Members:
+            def look(file: Entry) -> None:
+                found[file.id] = cache.remember(
+                    keys[file.id],
+                    lambda: to_json(self._look_into(executor, file)),
+                    keep=lambda data: Members(*json.loads(data)).is_lasting,
+                )
+
+            with ThreadPoolExecutor(executor.workers) as threads, stopping(executor):
+                list(threads.map(look, new))
+        members = {run: Members(*json.loads(data)) for run, data in found.items() if data}
+        return [(file, members.get(file.id)) for file in files]
+
+    def _look_into(self, executor: Executor, entry: Entry) -> Members:
         """List a file's samples in a worker, since a damaged file may crash or hang a library."""
         with NamedTemporaryFile(prefix="simshard-") as file:
             watch = Watch(Path(file.name), self.config.read_timeout)
             arguments = type(self), self.config, entry, watch.file
             try:
                 try:
-                    members, is_lasting = executor.run(_list, *arguments, watch=watch)
+                    return executor.run(_list, *arguments, watch=watch)
                 except WorkerLostError:  # perhaps of what another file left behind
-                    members, is_lasting = executor.run(_list, *arguments, watch=watch, fresh=True)
+                    return executor.run(_list, *arguments, watch=watch, fresh=True)
             except WorkerLostError as error:
-                return Members([], f"while listing its samples, {error}. Check its files.")
+                return Members([], f"while listing its samples, {error}. Check its files.", False)
             except OutOfMemoryError as error:
-                return Members([], error.reason)
-        if is_lasting:
-            _remember(entry, made_by, members)
-        return members
+                return Members([], error.reason, False)
 
 
-def _list(
-    kind: type[MemberSource], config: Config, entry: Entry, progress: Path
-) -> tuple[Members, bool]:
-    """Return a file's samples, and whether the same file would give the same again."""
+def _list(kind: type[MemberSource], config: Config, entry: Entry, progress: Path) -> Members:
     names: list[str] = []
     try:
         with within_runs(config, *entry.paths):
@@ -95,10 +101,10 @@ def _list(
         after = f'after its sample "{names[-1]}", ' if names else ""
         after = "" if isinstance(error, Reject) else after
         # A reader's error may be put right in a package that it imports.
-        return Members(names, printable(after + reason)), is_lasting and not config.reader
+        return Members(names, printable(after + reason), is_lasting and not config.reader)
     if twice := [name for name, count in Counter(names).items() if count > 1]:
-        return Members([], f"several of its samples have the id {listed(twice)}."), True
-    return Members(names, None if names else "it holds no sample."), True
+        return Members([], f"several of its samples have the id {listed(twice)}.")
+    return Members(names, None if names else "it holds no sample.")
 
 
 def _expanded(file: Entry, members: Members | None) -> Iterator[Entry]:
@@ -112,26 +118,3 @@ def _expanded(file: Entry, members: Members | None) -> Iterator[Entry]:
         )
     if members.problem:
         yield file._replace(problem=members.problem)
-
-
-def _cache_file(entry: Entry) -> Path:
-    return cache_folder() / "members" / f"{checksum_of_json(str(entry.path))}.json"
-
-
-def _state(stamp: Stamp | None, made_by: str) -> str:
-    return checksum_of_json([stamp and stamp.mark, made_by])
-
-
-def _recall(entry: Entry, made_by: str) -> Members | None:
-    with suppress(OSError, ValueError):
-        state, names, problem = json.loads(_cache_file(entry).read_bytes())
-        if state == _state(entry.stamp, made_by):
-            return Members(names, problem)
-    return None
-
-
-def _remember(entry: Entry, made_by: str, members: Members) -> None:
-    # Without a cache the listing is only slower.
-    with suppress(OSError):
-        _cache_file(entry).parent.mkdir(parents=True, exist_ok=True)
-        _cache_file(entry).write_bytes(to_json([_state(entry.stamp, made_by), *members]))

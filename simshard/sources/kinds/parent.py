@@ -78,7 +78,7 @@ class ParentSource(Source):
         # A condition on `accepted` must also hold while no run is.
         records = [{"accepted": None} | record_of(row) for row in table.to_pylist()]
         found = (records[index] for index in matching(self.config.where, records))
-        places = {(each["split"], each["position"]) for each in found}
+        places = {(record["split"], record["position"]) for record in found}
         return [
             run for run in runs if (self.rows[run]["split"], self.rows[run]["position"]) in places
         ]

@@ -55,7 +55,7 @@ class RunIds:
         own = (run for run in usual if run in self._owners and self._owners[run].mark == mark)
         numbered = (f"{shard}/{number}/{key}" for number in count(2))
         free = (run for run in chain(usual, numbered) if self._is_free(run, key, mark, split))
-        run = next(each for each in chain(own, free) if each not in self._taken)
+        run = next(run for run in chain(own, free) if run not in self._taken)
         self._taken.add(run)
         self._owners[run] = _Owner(mark, split)
         return run

@@ -167,9 +167,12 @@ class ShardSource(MemberSource):
             given = sample_of_dict({KEY: sample.key if is_kept else run["id"], **members})
         except DamageError as error:
             raise SampleError(f"{Path(run['path']).name}: {error}") from None
-        notes += [] if is_kept else [_RENAMED]
-        notes += [skipped_note(self._skipped)] if self._skipped else []
-        notes += [OWN_SHARDS] if is_own_shard(run["path"]) and "json" in members else []
+        if not is_kept:
+            notes.append(_RENAMED)
+        if self._skipped:
+            notes.append(skipped_note(self._skipped))
+        if is_own_shard(run["path"]) and "json" in members:
+            notes.append(OWN_SHARDS)
         notes += _results_note(members)
         return LazySample.of_sample(given)
 
@@ -177,7 +180,7 @@ class ShardSource(MemberSource):
         names = (member.lower(), f"{key}.{member}".rpartition("/")[2].lower())
 
         def is_named(patterns: list[str]) -> bool:
-            return any(fnmatchcase(name, each.lower()) for name in names for each in patterns)
+            return any(fnmatchcase(name, pattern.lower()) for name in names for pattern in patterns)
 
         files, exclude = self.config.files, self.config.exclude
         return (not files or is_named(files)) and not is_named(exclude)
@@ -189,7 +192,7 @@ class ShardSource(MemberSource):
             self._walk = self._walk_from(path, start)
         self._last = path, start
         self._skipped.clear()
-        if not (sample := next((each for each in self._walk if each.start == start), None)):
+        if not (sample := next((met for met in self._walk if met.start == start), None)):
             self.close()
             raise DamageError("it has changed since its samples were listed")
         return sample
@@ -215,7 +218,7 @@ class ShardSource(MemberSource):
 def _results_note(members: dict[str, bytes]) -> list[str]:
     """Return a note if members are a solver's results, as in an archive of runs."""
     formats = {promised_format(Path(f"key.{name}")) for name in members} - {NPY, NPZ, STL}
-    names = sorted(each.name for each in formats if each)
+    names = sorted(kind.name for kind in formats if kind)
     text = (
         f"Its {listed(names)} members are stored as files, and not read. If the tars are archives "
         "of runs, unpack them and ingest the folder."

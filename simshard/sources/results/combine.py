@@ -18,8 +18,8 @@ def combined(results: dict[str, LazySample], notes: list[str]) -> LazySample:
     timed = {label: result for label, result in results.items() if result.timed}
     check_time_units(timed.values(), listed(timed, 4))
     _align(list(timed.values()))
-    times = sorted({time for each in timed.values() for time in each.steps})
-    if len(timed) > 1 and len(times) == sum(len(each.steps) for each in timed.values()):
+    times = sorted({time for result in timed.values() for time in result.steps})
+    if len(timed) > 1 and len(times) == sum(len(result.steps) for result in timed.values()):
         notes.append(
             f"Its results {listed(timed)} have no time in common, so no step has them all."
         )
@@ -41,7 +41,7 @@ def combined(results: dict[str, LazySample], notes: list[str]) -> LazySample:
 
 def check_time_units(results: Iterable[LazySample], names: str) -> None:
     """Raise `SampleError` if results say that their times mean different things."""
-    stated = (each.constants["time_units"] for each in results if "time_units" in each.constants)
+    stated = (one.constants["time_units"] for one in results if "time_units" in one.constants)
     if len({units.tobytes() for units in stated}) > 1:
         raise SampleError(
             f"{names} count their times in different units, or from different dates. Save them "

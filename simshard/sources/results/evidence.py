@@ -9,11 +9,11 @@ import numpy as np
 from simshard.model.ordering import NUMBER
 from simshard.model.tree import Array, Node, children, holds_fields, walk
 
-Kind = Literal["time", "parts", "runs"]
+Numbering = Literal["time", "parts", "runs"]
 
 ONE_MESH = "since they have one mesh"
 
-_WORDS: dict[Kind, str] = {
+_WORDS: dict[Numbering, str] = {
     "time": "t ts time timestep step it iter iteration frame cycle snap snapshot inc increment "
     "dump state chk checkpoint restart plt hour day month year date",
     "parts": "part block patch piece zone region domain component rank proc processor",
@@ -36,12 +36,12 @@ POSITION = re.compile(r"(?i)(?:^|[\W_])[xyz](?:normal|plane|cut|slice)?[_=]?[mp-
 class Verdict(NamedTuple):
     """What numbered files are, and the evidence for it."""
 
-    kind: Kind
+    kind: Numbering
     is_sure: bool
     why: str
 
 
-def kind_of_word(before: str) -> Kind | None:
+def kind_of_word(before: str) -> Numbering | None:
     """Return what a number counts, by the word that ends the text `before` it."""
     if POSITION.search(before):
         return "parts"

@@ -81,8 +81,8 @@ def find_results(paths: Sequence[Path], run: str, options: ReadOptions) -> list[
     if not formats:
         raise _no_results(path, run, options)
     if not is_folder and len(formats) == 1:
-        ((file, each),) = formats.items()
-        results = [ResultFiles(run, each.name, partial(read_whole, each.read, file), [file])]
+        ((file, kind),) = formats.items()
+        results = [ResultFiles(run, kind.name, partial(read_whole, kind.read, file), [file])]
     else:
         results = _labelled(list(_grouped(formats, root, run, options)))
     first = _with_tables(results[0], path, options)
@@ -216,14 +216,14 @@ def visible_files(folder: Path, depth: int = 0) -> Iterator[Path]:
 
 def matches(path: Path, patterns: Iterable[str]) -> bool:
     """Return whether a pattern matches a relative path, or its last name."""
-    return any(fnmatchcase(name, each) for each in patterns for name in (path.name, str(path)))
+    return any(fnmatchcase(name, wanted) for wanted in patterns for name in (path.name, str(path)))
 
 
 def is_excluded(path: Path, patterns: Sequence[str]) -> bool:
     """Return whether a pattern matches a relative path, or a folder on the way to it."""
     if not (patterns := [pattern.removesuffix("/") for pattern in patterns]):
         return False
-    return any(matches(each, patterns) for each in (path, *path.parents[:-1]))
+    return any(matches(part, patterns) for part in (path, *path.parents[:-1]))
 
 
 def _series_kind(name: str, options: ReadOptions) -> SeriesKind | None:
@@ -267,7 +267,7 @@ def _without_numbers(name: str, run: str, chosen: SeriesKind | None) -> str:
     pieces = NUMBER.split(without_run(stem, run))
     if chosen == "parts":
         # `xNormal_m05` and `xNormal_p03` differ only in a sign.
-        pieces = [re.sub("[mp-]$", "", each) if POSITION.search(each) else each for each in pieces]
+        pieces = [re.sub("[mp-]$", "", text) if POSITION.search(text) else text for text in pieces]
     return "\0".join(pieces) + dot + suffix
 
 

@@ -62,7 +62,7 @@ def _whole_word(text: str) -> str:
     return rf"(?<![^\W_]){re.escape(text)}(?![^\W_])"
 
 
-class _Item(NamedTuple):
+class _SeriesFile(NamedTuple):
     """One file of a series, or the files that the ranks wrote for one step."""
 
     name: str  # its path in the run, without the run's id
@@ -70,8 +70,8 @@ class _Item(NamedTuple):
     open: Callable[[list[str]], LazySample]
 
 
-class _Opened(NamedTuple):
-    item: _Item
+class _OpenedFile(NamedTuple):
+    item: _SeriesFile
     sample: LazySample
 
 
@@ -89,7 +89,9 @@ class Series:
         bare = [_END_OF_A_NAME.sub("_", name) for name in names] if has_ending else names
         self._bare = dict(zip(files, bare, strict=True))
         items = (
-            _Item(name, list(map(float, NUMBER.findall(self._bare[file]))), partial(read, file))
+            _SeriesFile(
+                name, list(map(float, NUMBER.findall(self._bare[file]))), partial(read, file)
+            )
             for file, name in zip(files, names, strict=True)
         )
         self._files = sorted(items, key=lambda item: item.numbers)
@@ -113,7 +115,7 @@ class Series:
             }
             return combined(parts, notes)
         if kind == "parts" or (kind is None and _state_one_time(opened)):
-            parts = {self._label([each], kind): each.sample for each in opened}
+            parts = {self._label([file], kind): file.sample for file in opened}
             if len(parts) == len(opened):
                 return combined(parts, notes)
         if kind is None and not _state_their_times(opened):
@@ -134,19 +136,19 @@ class Series:
                 return Verdict("time", True, "since they state their times")
         return _judged(items)
 
-    def _advise(self, items: list[_Item], notes: list[str]) -> None:
+    def _advise(self, items: list[_SeriesFile], notes: list[str]) -> None:
         kind, is_sure, why = _judged(items)
         if kind != "time" or not is_sure:
             doubt = why if kind == "time" else f"but they look like {kind}, {why}"
             text = f"The files {self.pattern} are read as time steps, {doubt}. {_REMEDIES[kind]}"
             notes.append(Advice(text))
 
-    def _label(self, strand: list[_Opened], kind: SeriesKind | None) -> str:
+    def _label(self, strand: list[_OpenedFile], kind: SeriesKind | None) -> str:
         """Name a part by its path, without the numbers of its steps and, by choice, of its run."""
         stem = strand[0].item.name.rsplit(".", 1)[0]
         own = {float(number) for number in NUMBER.findall(self._run)} if kind else set()
         everywhere = [NUMBER.findall(item.name) for item in self._files]
-        here = [NUMBER.findall(each.item.name) for each in strand]
+        here = [NUMBER.findall(file.item.name) for file in strand]
         for index, found in reversed(list(enumerate(NUMBER.finditer(stem)))):
             is_shared = len({tuple(numbers[index:][:1]) for numbers in everywhere}) == 1
             is_step = len({tuple(numbers[index:][:1]) for numbers in here}) > 1
@@ -166,7 +168,7 @@ class Series:
         is_counted = ranks[1:] and ranks[0] in (0, 1) and ranks[-1] - ranks[0] < len(ranks)
         return steps if is_counted and len({prefix for prefix, _ in steps}) == 1 else {}
 
-    def _advise_of_ranks(self, items: list[_Item], notes: list[str]) -> None:
+    def _advise_of_ranks(self, items: list[_SeriesFile], notes: list[str]) -> None:
         """Say how a name like `sol_0001.2` was taken, since it may be a time or a step and rank."""
         steps = self._ranks_by_step()
         counts = {len(ranks) for ranks in steps.values()}
@@ -187,7 +189,7 @@ class Series:
             Advice(f"The files {self.pattern} are read as {how}. Otherwise set series: time.")
         )
 
-    def _by_step(self) -> list[_Item]:
+    def _by_step(self) -> list[_SeriesFile]:
         """Return an item for each file, or for each step if the files are the ranks of steps."""
         if not (steps := self._ranks_by_step()):
             return self._files
@@ -203,7 +205,9 @@ class Series:
             if missing := [rank for rank in ranks if rank not in own]:
                 raise SampleError(f"step {step} of {self.pattern} lacks rank {listed(missing)}")
             files = [own[rank] for rank in ranks]
-            items.append(_Item(f"{prefix}{step}.", [float(step)], partial(self._pieces, files)))
+            items.append(
+                _SeriesFile(f"{prefix}{step}.", [float(step)], partial(self._pieces, files))
+            )
         return sorted(items, key=lambda item: item.numbers)
 
     def _pieces(self, files: list[Path], notes: list[str]) -> LazySample:
@@ -212,7 +216,7 @@ class Series:
         return combined({f"rank_{n}": self._read(f, notes) for n, f in enumerate(files)}, notes)
 
 
-def _open(items: list[_Item], notes: list[str]) -> list[_Opened]:
+def _open(items: list[_SeriesFile], notes: list[str]) -> list[_OpenedFile]:
     """Open the files, and give each its scalar `time` if those differ."""
     samples = [item.open(notes) for item in items]
     stated = [sample.constants.get("time", np.empty(0)) for sample in samples]
@@ -221,27 +225,27 @@ def _open(items: list[_Item], notes: list[str]) -> list[_Opened]:
     if is_usable and len({time.item() for time in stated}) > 1:
         for sample, time in pairs:
             sample.steps, sample.timed = {float(time.item()): sample.steps[0.0]}, True
-    return list(map(_Opened, items, samples))
+    return list(map(_OpenedFile, items, samples))
 
 
-def _times(opened: list[_Opened]) -> list[float]:
-    return [time for each in opened for time in each.sample.steps]
+def _times(opened: list[_OpenedFile]) -> list[float]:
+    return [time for file in opened for time in file.sample.steps]
 
 
-def _state_their_times(opened: list[_Opened]) -> bool:
+def _state_their_times(opened: list[_OpenedFile]) -> bool:
     times = _times(opened)
     # A file at t=0 may not say so.
-    are_timed = sum(each.sample.timed for each in opened) >= len(opened) - 1
+    are_timed = sum(file.sample.timed for file in opened) >= len(opened) - 1
     return len(times) > len(opened) or (are_timed and len(set(times)) > 1)
 
 
-def _state_one_time(opened: list[_Opened]) -> bool:
+def _state_one_time(opened: list[_OpenedFile]) -> bool:
     times = set(_times(opened))
     # Some writers give every step the time 0.
-    return all(each.sample.timed for each in opened) and len(times) == 1 and times != {0}
+    return all(file.sample.timed for file in opened) and len(times) == 1 and times != {0}
 
 
-def _judged(items: list[_Item]) -> Verdict:
+def _judged(items: list[_SeriesFile]) -> Verdict:
     names = [item.name for item in items]
     if verdict := by_names(names):
         return verdict
@@ -251,7 +255,7 @@ def _judged(items: list[_Item]) -> Verdict:
     return verdict._replace(is_sure=False) if is_doubtful else verdict
 
 
-def _compare(one: _Item, other: _Item) -> Verdict:
+def _compare(one: _SeriesFile, other: _SeriesFile) -> Verdict:
     """Judge by two files' meshes. They are opened anew, since their notes are not wanted."""
     try:
         first, last = one.open([]).first_tree(), other.open([]).first_tree()
@@ -260,7 +264,7 @@ def _compare(one: _Item, other: _Item) -> Verdict:
     return by_meshes(first, last, one.name)
 
 
-def _strands(opened: list[_Opened]) -> list[list[_Opened]] | None:
+def _strands(opened: list[_OpenedFile]) -> list[list[_OpenedFile]] | None:
     """Divide the files into parts that each have several steps, if they are not one sequence."""
     times = _times(opened)
     has_times = _state_their_times(opened)
@@ -270,7 +274,7 @@ def _strands(opened: list[_Opened]) -> list[list[_Opened]] | None:
         first, second, *_ = groups
         if has_times:
             own = list(map(_times, groups))
-            are_parts = all(len(each) == len(set(each)) > 1 for each in own) and (
+            are_parts = all(len(part) == len(set(part)) > 1 for part in own) and (
                 # Otherwise a later file continues an earlier one, after a restart.
                 len(set(map(min, own))) == 1
                 or _compare(first[0].item, second[0].item).kind == "parts"
@@ -284,17 +288,17 @@ def _strands(opened: list[_Opened]) -> list[list[_Opened]] | None:
     return None
 
 
-def _groupings(opened: list[_Opened]) -> Iterator[tuple[int, list[list[_Opened]]]]:
+def _groupings(opened: list[_OpenedFile]) -> Iterator[tuple[int, list[list[_OpenedFile]]]]:
     """Yield each number of the names that varies, with the files grouped by it."""
-    for column in range(min(len(each.item.numbers) for each in opened)):
+    for column in range(min(len(file.item.numbers) for file in opened)):
         groups = defaultdict(list)
-        for each in opened:
-            groups[each.item.numbers[column]].append(each)
+        for file in opened:
+            groups[file.item.numbers[column]].append(file)
         if len(groups) > 1:
             yield column, list(groups.values())
 
 
-def _counts_parts(column: int, one: _Item, other: _Item) -> bool:
+def _counts_parts(column: int, one: _SeriesFile, other: _SeriesFile) -> bool:
     """Return whether a number of the names, in which two files differ, tells parts apart."""
     kinds = [kind_of_word(one.name[: found.start()]) for found in NUMBER.finditer(one.name)]
     if len(kinds) == len(one.numbers) and any(kinds):
@@ -304,16 +308,16 @@ def _counts_parts(column: int, one: _Item, other: _Item) -> bool:
     return _compare(one, other).kind == "parts"
 
 
-def _rising(opened: list[_Opened]) -> tuple[float, ...] | None:
+def _rising(opened: list[_OpenedFile]) -> tuple[float, ...] | None:
     """Return the last number of the names that rises from file to file."""
-    columns = zip(*(each.item.numbers for each in opened), strict=False)
+    columns = zip(*(file.item.numbers for file in opened), strict=False)
     return next((c for c in reversed(list(columns)) if all(a < b for a, b in pairwise(c))), None)
 
 
-def _as_steps(opened: list[_Opened], notes: list[str]) -> LazySample:
+def _as_steps(opened: list[_OpenedFile], notes: list[str]) -> LazySample:
     """Join files as steps, at their own times or else at the numbers in their names."""
-    samples = [each.sample for each in opened]
-    names = listed((Path(each.item.name).name for each in opened), 4)
+    samples = [file.sample for file in opened]
+    names = listed((Path(file.item.name).name for file in opened), 4)
     check_time_units(samples, names)
     constants = _constants(samples)
     steps = [step for sample in samples for step in sample.steps.values()]
