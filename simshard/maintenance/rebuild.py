@@ -10,10 +10,11 @@ from simshard.maintenance.regenerate import Regenerator
 from simshard.maintenance.salvage import SalvagedSample, salvage
 from simshard.model.handoffs import Rejection
 from simshard.model.manifest import Shard
+from simshard.sources.stored import in_steps
 from simshard.store.catalog.rows import Row, RunFingerprint
 from simshard.store.local import LocalStore
-from simshard.store.shard_reader import StoredSample
-from simshard.store.streaming import load_in_steps
+from simshard.store.shard_bytes import ShardBytes
+from simshard.store.stored_sample import StoredSample
 from simshard.writing.parts import PackableSample, prepare
 
 
@@ -70,9 +71,9 @@ class Rebuilder:
         assert salvaged.entry
         self._folder.staged.mkdir(parents=True, exist_ok=True)
         with self._folder.open(shard.tar) as file, Spool(self._folder.staged) as spool:
-            stored = StoredSample(file, salvaged.entry)
-            sample = load_in_steps(stored, spool)
-            keys = {key for member in stored.description["members"] for key in member}
+            stored = StoredSample(ShardBytes(file), salvaged.entry)
+            sample = in_steps(stored).load(spool, stored.run)
+            keys = {key for member in stored.members for key in member}
             encoding = Encoding(
                 share_meshes="shared" in keys, compression="gzip" if "gzip" in keys else "none"
             )

@@ -7,7 +7,7 @@ from io import FileIO
 from typing import NamedTuple
 
 from simshard.codec.checksums import checksum
-from simshard.codec.description import Description
+from simshard.codec.description import DescriptionJson
 from simshard.model.errors import DamageError
 from simshard.model.manifest import Shard
 from simshard.store.catalog.rows import Row
@@ -15,9 +15,9 @@ from simshard.store.catalog.table import read_catalog
 from simshard.store.files import checksum_of_range
 from simshard.store.local import LocalStore
 from simshard.store.names import description_name
-from simshard.store.shard_reader import StoredSample
+from simshard.store.shard_bytes import ShardBytes
 from simshard.store.shard_writer import IndexEntry
-from simshard.store.streaming import check_sample
+from simshard.store.stored_sample import StoredSample
 
 
 class SalvagedSample(NamedTuple):
@@ -45,7 +45,7 @@ def salvage(folder: LocalStore, shard: Shard) -> list[SalvagedSample]:
             entries = _scan(file)
         for entry in entries:
             with suppress(DamageError, OSError):
-                check_sample(StoredSample(file, entry))
+                StoredSample(ShardBytes(file), entry).check()
                 whole[entry["json_xxh3"] + entry["key"]] = entry
     if rows:
         return [
@@ -83,7 +83,7 @@ def _scan(file: FileIO) -> list[IndexEntry]:
         file.seek(member.offset_data)
         text = file.read(member.size)
         with suppress(ValueError, KeyError, TypeError):
-            description: Description = json.loads(text)
+            description: DescriptionJson = json.loads(text)
             offsets = []
             for info in description["members"]:
                 own = found.get(f"{description.get('key', key)}.{info['name']}")

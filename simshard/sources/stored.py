@@ -1,34 +1,33 @@
 """Opens a stored sample as a source, so that one of any size is read in little memory."""
 
-from functools import partial
-
 from simshard.codec import blocks
-from simshard.codec.decode import decode_extras
-from simshard.codec.description import member_size, parse_time
-from simshard.model.tree import GLOBAL, Node, walk
-from simshard.sources.formats.lazy_sample import LazySample, at_time
-from simshard.store.shard_reader import StoredSample
+from simshard.model.tree import Node
+from simshard.sources.formats.lazy_sample import LazySample
+from simshard.store.stored_sample import StoredSample
 
 
 def in_steps(stored: StoredSample) -> LazySample:
-    """Return a stored sample whose steps, if it is large, are read only when they are wanted."""
-    description = stored.description
-    times = list(map(parse_time, description["times"]))
-    if len(times) < 2 or sum(map(member_size, description["members"])) <= blocks.MAX_HELD_BYTES:
-        return LazySample.of_sample(stored.load())
+    """Return a stored sample whose steps are read as they were stored, when they are wanted.
 
-    def step(number: int, time: float) -> Node:
-        return at_time(stored.load([number]).data[times[number]], times[number], time)
-
-    constant = {
-        feature["path"]
-        for feature in description["features"]
-        if feature["path"].rpartition("/")[0] == GLOBAL and feature["kind"] == "field"
-        if set(feature["at"][1:]) == {None}
-    }
-    first = stored.load([0], constant).data[times[0]]
-    return LazySample(
-        {time: partial(step, number) for number, time in enumerate(times)},
-        constants={node[0]: node[1] for path, node in walk(first) if path in constant},
-        extras=decode_extras(description, stored.fetch, verify=True),
+    If its first steps are left out, the next takes over what they stored for all later ones.
+    """
+    outline = stored.outline
+    numbers = {time: number for number, time in enumerate(outline.time_values)}
+    shares_arrays = any(
+        outline.indices(feature, range(len(numbers))) != list(feature.at)
+        for feature in outline.features
+        if None in feature.at and not feature.is_parameter
     )
+    if len(numbers) < 2 or (stored.nbytes <= blocks.MAX_HELD_BYTES and not shares_arrays):
+        return LazySample.of_sample(stored.load())
+    is_first = True
+
+    def step(time: float) -> Node:
+        nonlocal is_first
+        fill, is_first = is_first and shares_arrays, False
+        return stored.load([numbers[time]], fill=fill).data[time]
+
+    at_first = [f for f in outline.features if f.is_parameter and set(f.at[1:]) == {None}]
+    values = stored.arrays([feature.specs[0] for feature in at_first])
+    constants = {feature.names[-1]: value for feature, value in zip(at_first, values, strict=True)}
+    return LazySample(dict.fromkeys(numbers, step), constants=constants, extras=stored.extras())

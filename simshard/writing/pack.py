@@ -14,9 +14,9 @@ from simshard.model.manifest import Shard, StoredFile
 from simshard.store.catalog.table import to_parquet
 from simshard.store.files import chunks, sync, write_atomically
 from simshard.store.names import shard_file, single_tar
-from simshard.store.shard_reader import StoredSample, naming_damage
+from simshard.store.shard_bytes import ShardBytes
 from simshard.store.shard_writer import TRAILER, IndexEntry, ShardWriter
-from simshard.store.streaming import check_sample
+from simshard.store.stored_sample import StoredSample, naming_damage
 from simshard.writing.parts import PackableSample
 from simshard.writing.plan import planned_samples
 
@@ -80,10 +80,10 @@ def _source(tar: str) -> FileIO:
 def _copy(item: PackableSample, source: FileIO, writer: ShardWriter, check: bool) -> IndexEntry:
     entry = item["entry"]
     with naming_damage(item["tar"], entry):
-        stored = StoredSample(source, entry)
+        stored = StoredSample(ShardBytes(source), entry)
         if check:
-            check_sample(stored)
-        members = stored.description["members"]
+            stored.check()
+        members = stored.members
 
     def content(number: int) -> Iterator[bytes]:
         member, start = members[number], entry["members"][number]
@@ -98,5 +98,5 @@ def _copy(item: PackableSample, source: FileIO, writer: ShardWriter, check: bool
         stored.json,
         members,
         content,
-        stored.description.get("key"),
+        stored.description.key,
     )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from simshard.codec.checksums import checksum
 from simshard.codec.compression import GZIP_ERRORS
-from simshard.codec.description import Description, MemberInfo, stored_size
+from simshard.codec.description import DescriptionJson, MemberInfo, stored_size
 from simshard.codec.member_names import split_name
 from simshard.codec.members import check_member
 from simshard.model.errors import DamageError, TransientError, out_of_memory_for, retrying
@@ -141,7 +141,7 @@ class _SampleChecker:
         text = self._read(described) if described else b""
         if checksum(text) != expected:
             return "its description"
-        description: Description = json.loads(text)
+        description: DescriptionJson = json.loads(text)
         for member in description["members"]:
             own = by_name.pop(member["name"].lower(), None)
             if not (self._is_intact(own, member) if own else member.get("shared") in self._shared):

@@ -153,6 +153,32 @@ def test_a_large_sample_is_read_a_wanted_step_at_a_time(derived, out, tmp_path, 
     )
 
 
+@pytest.mark.parametrize("held_bytes", [0, blocks.MAX_HELD_BYTES])
+def test_what_only_the_first_step_stores_outlasts_a_later_start(
+    derived, out, monkeypatch, held_bytes
+):
+    whole = sample(0, steps=4, mach=0.3)
+    whole["steady", 0] = whole["pressure", 0] + 1
+    simshard.save_to_disk(out, lambda _: whole, {"train": ["a"]}, overwrite=True)
+    monkeypatch.setattr(blocks, "MAX_HELD_BYTES", held_bytes)
+    derived.ingest()
+    assert_same(whole, simshard.open_dataset(derived.out)["train"][0])
+    derived.ingest(times={"start": 0.5}, reread=True)
+    stored = simshard.open_dataset(derived.out)["train"][0]
+    assert (stored.times, stored["mach"]) == ([0.5, 0.75], 0.3)
+    assert stored["steady", 0.5].tolist() == whole["steady"].tolist()
+
+
+def test_damage_to_a_later_step_of_a_large_parent_names_its_shard(derived, out, monkeypatch):
+    whole = sample(0, steps=4, side=20)
+    simshard.save_to_disk(out, lambda _: whole, {"train": ["a"]}, overwrite=True)
+    (shard,) = out.glob("data/train/*.tar")
+    flip(shard, shard.read_bytes().index(whole["pressure", 0.5].tobytes()))
+    monkeypatch.setattr(blocks, "MAX_HELD_BYTES", 0)
+    (failed,) = derived.ingest(checks={"max_failed_share": 1}).quarantined
+    assert f"{shard.name}: sample_000000000 (run a)" in failed.reason
+
+
 def test_a_derived_dataset_is_repaired_from_its_parent(derived, runs):
     derived.ingest(transforms=["point_cloud"], where="mach > 0.25")
     derived.ingest(where="mach > 0.15")

@@ -1,6 +1,7 @@
 """Reads a simshard dataset as the source of another, which is then derived from it."""
 
 import json
+from bisect import bisect_right
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -24,8 +25,9 @@ from simshard.store.catalog.table import read_catalog
 from simshard.store.catalog.where import matching
 from simshard.store.flattened import is_flattened
 from simshard.store.local import LocalStore
-from simshard.store.lookup import Lookup, OpenLookup, raising
 from simshard.store.names import sample_key
+from simshard.store.stored_sample import naming_damage
+from simshard.store.stored_split import StoredSplit, stored_split
 
 _COLUMNS = [*FIXED_COLUMNS, "checksum", "parameters", "recipe", "accepted"]
 
@@ -48,7 +50,6 @@ class ParentSource(Source):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._folder = LocalStore(config.runs)
-        self._lookups: dict[str, Lookup] = {}
 
     @cached_property
     def _manifest(self) -> Manifest | None:
@@ -165,8 +166,14 @@ class ParentSource(Source):
         # By its id, since a commit after the listing may have moved it.
         if not (row := self.rows.get(run["id"])):
             raise SampleError(f"it is no longer in {self.config.runs}")
-        if (name := row["split"]) not in self._lookups:
-            assert self._manifest
-            self._lookups[name] = OpenLookup(self._folder, self._manifest.splits[name])
-        (sample,) = raising([self._lookups[name].attempt(row["position"], in_steps)])
+        split = self._splits[row["split"]]
+        entry, sample = split.read(row["position"], lambda stored: (stored.entry, in_steps(stored)))
+        shard = split.shards[bisect_right(split.starts, row["position"]) - 1]
+        naming = naming_damage(shard.name, entry)
+        sample.steps = {time: naming(step) for time, step in sample.steps.items()}
         return sample
+
+    @cached_property
+    def _splits(self) -> dict[str, StoredSplit]:
+        splits = self._manifest.splits if self._manifest else {}
+        return {name: stored_split(self._folder, split) for name, split in splits.items()}

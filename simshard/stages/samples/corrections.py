@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from simshard.codec.blocks import Spool
@@ -16,12 +15,12 @@ from simshard.model.tree import GLOBAL, child, children
 from simshard.model.wording import listed
 from simshard.sources.entries import Run, StoredPlace, Value, files_mark, fingerprint_of
 from simshard.sources.formats.lazy_sample import LazySample
+from simshard.sources.stored import in_steps
 from simshard.stages.samples.parameters import with_parameters
 from simshard.store.catalog.rows import RunFingerprint, content_checksum
 from simshard.store.integrity.damage import note_damage
 from simshard.store.local import LocalStore
-from simshard.store.lookup import Lookup
-from simshard.store.streaming import load_in_steps
+from simshard.store.stored_split import stored_split
 
 
 def correction(
@@ -74,9 +73,9 @@ def load_corrected(
             f"its row has changed, but its files are gone, and {listed(sorted(functions))} may "
             "have used the old values. Bring the files back, or restore the row"
         )
-    lookup = Lookup(folder, manifest.splits[place["split"]])
+    split = stored_split(folder, manifest.splits[place["split"]])
     try:
-        (sample,) = lookup.each([place["position"]], partial(load_in_steps, spool=spool))
+        sample = split.read(place["position"], lambda stored: in_steps(stored).load(spool))
     except DamageError as error:
         note_damage(folder, error)
         raise SampleError(
