@@ -175,8 +175,8 @@ def test_damage_to_a_later_step_of_a_large_parent_names_its_shard(derived, out, 
     (shard,) = out.glob("data/train/*.tar")
     flip(shard, shard.read_bytes().index(whole["pressure", 0.5].tobytes()))
     monkeypatch.setattr(blocks, "MAX_HELD_BYTES", 0)
-    (failed,) = derived.ingest(checks={"max_failed_share": 1}).quarantined
-    assert f"{shard.name}: sample_000000000 (run a)" in failed.reason
+    with pytest.raises(simshard.SimshardError, match=f"{shard.name}: sample_000000000 .run a.:"):
+        derived.ingest()
 
 
 def test_a_derived_dataset_is_repaired_from_its_parent(derived, runs):

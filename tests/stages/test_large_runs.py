@@ -19,9 +19,8 @@ from simshard.model.handoffs import IngestOptions
 from simshard.sources.kinds.folder import FolderSource
 from simshard.stages.discover import discover
 from simshard.stages.validate import validate
-from simshard.store import streaming
 from simshard.store.shard_writer import ShardWriter
-from simshard.writing.read_back import _SampleChecker
+from simshard.writing import read_back
 from simshard.writing.workspace import workspace
 
 STEPS, POINTS = 6, 5000
@@ -38,8 +37,6 @@ def no_room(monkeypatch):
 
     def from_now_on():
         monkeypatch.setattr(blocks, "MAX_HELD_BYTES", 0)
-        monkeypatch.setattr(streaming, "MAX_HELD_BYTES", 0)
-        monkeypatch.setattr(streaming, "_READ_BYTES", 1001)
         monkeypatch.setattr(blocks.SpooledBlock, "__init__", noting)
         return spooled
 
@@ -165,12 +162,11 @@ def test_a_run_that_does_not_fit_is_quarantined_and_tried_again(
                 ShardWriter, "add", failing_for("run_1", ShardWriter.add, lambda *a: a[2])
             )
         else:
-            check = _SampleChecker.find_wrong_member
 
-            def run_of(self, files, _):
-                return "run_1" if b'"run_1"' in self._read(files.members[0]) else ""
+            def run_of(description):
+                return "run_1" if b'"run_1"' in description else ""
 
-            patch.setattr(_SampleChecker, "find_wrong_member", failing_for("run_1", check, run_of))
+            patch.setattr(read_back, "checksum", failing_for("run_1", read_back.checksum, run_of))
         assert f"the memory ran out while it was {action}." in reasons(ingest())["run_1"]
     assert stored(out) == ["run_0", "run_2"]
     assert len(list(out.glob("data/train/*"))) == 1
