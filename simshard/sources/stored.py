@@ -1,7 +1,7 @@
 """Opens a stored sample as a source, so that one of any size is read in little memory."""
 
 from simshard.codec import blocks
-from simshard.model.tree import Node
+from simshard.model.tree import GLOBAL, Node
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.store.stored_sample import StoredSample
 
@@ -16,7 +16,7 @@ def in_steps(stored: StoredSample) -> LazySample:
     shares_arrays = any(
         outline.indices(feature, range(len(numbers))) != list(feature.at)
         for feature in outline.features
-        if None in feature.at and not feature.is_parameter
+        if None in feature.at and feature.names[:1] != (GLOBAL,)
     )
     if len(numbers) < 2 or (stored.nbytes <= blocks.MAX_HELD_BYTES and not shares_arrays):
         return LazySample.of_sample(stored.load())
