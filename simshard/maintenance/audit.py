@@ -42,7 +42,7 @@ def audit(folder: LocalStore, config_file: Path | None = None) -> Audit:
 def audit_remote(remote: RemoteStore, manifest: Manifest) -> Audit:
     """Check every file of a published version. `remote` must have no cache."""
     found = KnownDamage(damage=damage_to_shards(remote, manifest))
-    return audit_report(remote.transport.name, manifest, found)
+    return audit_report(remote.name, manifest, found)
 
 
 def damage_to_shards(store: Store, manifest: Manifest) -> list[Damage]:

@@ -17,6 +17,8 @@ from simshard.store.shard_bytes import ShardBytes
 from simshard.store.stored_sample import StoredSample
 from simshard.writing.parts import PackableSample, prepare
 
+_GONE = "its source is gone."
+
 
 class Rebuilder:
     """Gathers the samples of shards that are to be written again."""
@@ -36,30 +38,17 @@ class Rebuilder:
         read differently today is that reading.
         """
         samples = [s for s in salvage(self._folder, shard) if s.run not in without]
-        restored, reasons = self._regenerator.restore(
-            [s for s in samples if not (s.entry and s.row)]
-        )
-        left = [s for s in samples if may_replace and s.run in reasons and not s.entry]
-        replaced, held = self._regenerator.replace(left)
-        self.replaced[shard] = [sample.run for sample in left if sample.run in replaced]
-        reasons |= held
-        tar = str(self._folder.locate(shard.tar))
+        self._regenerator.restore([s for s in samples if not (s.entry and s.row)])
+        self._regenerator.replace([s for s in samples if may_replace and not s.entry])
+        self.replaced[shard] = [sample.run for sample in samples if sample.is_replaced]
         items, lost = [], []
         for sample in samples:
-            if sample.run in restored:
-                item = restored[sample.run]
-                row = sample.row or item["row"]
-            elif sample.run in replaced:
-                item = replaced[sample.run]
-                row = item["row"]
-            elif sample.entry:
+            if sample.entry:
                 row = sample.row or self._row(shard, sample)
-                item = PackableSample(tar=tar, entry=sample.entry, row=row)
+                row["split"], row["key"] = shard.split, sample.key
+                items.append(PackableSample(tar=sample.tar, entry=sample.entry, row=row))
             else:
-                lost.append(Rejection(run=sample.run, reason=reasons[sample.run]))
-                continue
-            row["split"], row["key"] = shard.split, sample.key
-            items.append(PackableSample(tar=item["tar"], entry=item["entry"], row=row))
+                lost.append(Rejection(run=sample.run, reason=sample.reason or _GONE))
         return items, lost
 
     def _row(self, shard: Shard, salvaged: SalvagedSample) -> Row:

@@ -31,14 +31,6 @@ from simshard.store.catalog.recipes import (
 from simshard.store.local import LocalStore
 from simshard.store.state.ledger import LEDGER
 from simshard.store.state.saved_settings import saved_recipes, saved_source_configs
-from simshard.writing.parts import PackableSample
-
-_GONE = "its source is gone."
-_DIFFERS = "its source no longer gives the stored sample."
-_CHANGED = "it changed while it was being read."
-
-# By run, the samples that were made, and why the others were not.
-_Outcome = tuple[dict[str, PackableSample], dict[str, str]]
 
 
 class Regenerator:
@@ -59,121 +51,113 @@ class Regenerator:
     def _recorded(self) -> dict[str, Recipe]:
         return RecipeBook(self._folder.committed(), saved_recipes(self._folder)).recorded
 
-    def restore(self, samples: list[SalvagedSample]) -> _Outcome:
-        """Make the samples whose runs give the stored bytes, by any recipe that they may have."""
-        made: dict[str, PackableSample] = {}
-        reasons: dict[str, str] = {}
-        likely = [*self._recorded.values(), Recipe(settings={})] if samples else []
-        for given, recipe, group in self._by_recipe(samples, likely):
-            if not (left := [sample for sample in group if sample.run not in made]):
-                continue
+    def restore(self, samples: list[SalvagedSample]) -> None:
+        """Fill in the samples whose runs give the stored bytes, by a recipe that they may have."""
+        for given, recipe, group in self._by_recipe(samples, with_others=True):
             config, lacking = _with_recipe(given, recipe, given in self._given)
             if lacking:
                 reason = _needs_code(lacking, recipe, config, is_given=bool(self._given))
-                reasons = (
-                    dict.fromkeys(_with_files(config, [s.run for s in left]), reason) | reasons
-                )
-                continue
-            same, others = self._in_each_encoding(config, left)
-            made |= {run: self._packable(result, config) for run, result in same.items()}
-            edited = differing_keys(recipe, recipe_of(config))
-            reasons = {run: _why_not(result, edited) for run, result in others.items()} | reasons
-        return made, {s.run: reasons.get(s.run, _GONE) for s in samples if s.run not in made}
+                reasons = dict.fromkeys(_with_files(config, [s.run for s in group]), reason)
+            else:
+                edited = differing_keys(recipe, recipe_of(config))
+                results = self._in_each_encoding(config, group).items()
+                reasons = {run: _why_not(result, edited) for run, result in results}
+            for sample in group:
+                sample.reason = sample.reason or reasons.get(sample.run, "")
 
-    def replace(self, samples: list[SalvagedSample]) -> _Outcome:
-        """Make today's reading of the runs whose files and code are what made these samples.
-
-        A reading that `why_held` objects to gets a reason. Any other run is left out.
-        """
-        made: dict[str, PackableSample] = {}
-        reasons: dict[str, str] = {}
-        for given, recipe, group in self._by_recipe(samples, []):
+    def replace(self, samples: list[SalvagedSample]) -> None:
+        """Give damaged samples today's reading, if their files and the user's code are the same."""
+        for given, recipe, group in self._by_recipe(samples, with_others=False):
             config, lacking = _with_recipe(given, recipe, given in self._given)
             if lacking or differing_keys(recipe, recipe_of(config)):
                 continue
-            rows = {s.run: s.row for s in group if s.row and s.run not in made}
-            found, ledger = _runs(config, _entries(config), rows), LEDGER.require(self._folder)
-            runs = [run for run in found if is_unchanged(run, rows[run["id"]], ledger)]
+            known = {sample.run: (sample, sample.row) for sample in group if sample.row}
+            found, ledger = _runs(config, _entries(config), known), LEDGER.require(self._folder)
+            runs = [run for run in found if is_unchanged(run, known[run["id"]][1], ledger)]
             checks = given.checks if given in self._given else Checks()
-            accept = [*checks.accept, *(run for run, row in rows.items() if row["accepted"])]
-            config = config.model_copy(
-                update={"checks": checks.model_copy(update={"accept": accept})}
-            )
-            for run, result in self._read(config, runs).items():
+            accept = [*checks.accept, *(run for run, (_, row) in known.items() if row["accepted"])]
+            checks = checks.model_copy(update={"accept": accept})
+            config = config.model_copy(update={"checks": checks})
+            for result in self._read(config, runs):
+                sample, old = known[result.run["id"]]
                 if result.state != "read" or result.refused:
-                    reasons[run] = _why_not(result, [])
-                elif reason := why_held(rows[run], result, config, self._folder.committed()):
-                    reasons[run] = reason
+                    sample.reason = _why_not(result, [])
+                elif reason := why_held(old, result, config, self._folder.committed()):
+                    sample.reason = reason
                 else:
-                    made[run], new, old = self._packable(result, config), result.row, rows[run]
-                    new["origin"], new["source"] = old["origin"], old["source"]
-                    new["accepted"] = old["accepted"]
-        return made, reasons
+                    sample.row, sample.is_replaced = None, True
+                    self._fill_in(sample, result, config)
+                    result.row["origin"], result.row["source"] = old["origin"], old["source"]
+                    result.row["accepted"] = old["accepted"]
 
     def _by_recipe(
-        self, samples: list[SalvagedSample], others: list[Recipe]
+        self, samples: list[SalvagedSample], with_others: bool
     ) -> Iterator[tuple[Config, Recipe, list[SalvagedSample]]]:
-        """Yield each folder of runs with each recipe, and the samples to try with those.
+        """Yield each folder of runs with each recipe, and the samples that are left to try so.
 
-        A sample that records no recipe is tried with today's, and then with the `others`.
+        A sample that records no recipe is tried with today's, and perhaps with the others then.
         """
         for config in self._configs if samples else []:
             today = Recipe(settings=recipe_settings(config))
+            others = [*self._recorded.values(), Recipe(settings={})] if with_others else []
             groups: dict[str, tuple[Recipe, list[SalvagedSample]]] = {}
             for sample in samples:
                 own = self._recorded.get(sample.row["recipe"] or "") if sample.row else None
                 for recipe in [own] if own else [today, *others]:
                     whole = with_paths_of(recipe, [today])
                     groups.setdefault(whole.model_dump_json(), (whole, []))[1].append(sample)
-            yield from ((config, recipe, group) for recipe, group in groups.values())
+            for recipe, group in groups.values():
+                if left := [sample for sample in group if not (sample.entry and sample.row)]:
+                    yield config, recipe, left
 
     def _in_each_encoding(
         self, config: Config, samples: list[SalvagedSample]
-    ) -> tuple[dict[str, RunResult], dict[str, RunResult]]:
-        """Return the results that have the stored bytes, and the last result of each other run."""
-        entries, same = _entries(config), dict[str, RunResult]()
+    ) -> dict[str, RunResult]:
+        """Fill in the samples that come out the same, and return the last result of each run."""
+        entries = _entries(config)
         # A file whose samples cannot be listed has one entry, which says why.
         unlisted = {entry.id: entry for entry in entries if entry.problem}
-        others = {
+        results = {
             sample.run: RunResult(as_run(entry, {}, None)).fail(str(entry.problem))
             for sample in samples
             for file in PurePosixPath(sample.run).parents
             if (entry := unlisted.get(str(file)))
         }
+        left = {sample.run: sample for sample in samples}
         for encoded, fitting in _encodings(config, samples):
-            # No other encoding helps a run that cannot be read.
-            done = {*same, *(run for run, result in others.items() if result.state != "read")}
-            wanted = {s.run: s.checksum for s in fitting if s.run not in done}
-            for run, result in self._read(encoded, _runs(config, entries, wanted)).items():
-                is_same = result.state == "read" and result.row["checksum"] == wanted[run]
-                (same if is_same else others)[run] = result
-        return same, others
-
-    def _read(self, config: Config, runs: list[Run]) -> dict[str, RunResult]:
-        if not runs:
-            return {}
-        batcher, results = RunBatcher(config, self._folder.staged / "parts"), {}
-        for batch in batcher.batches(runs, self._executor.workers):
-            generate(config, batch, self._executor, last_try=True)
-            results |= {result.run["id"]: result for result in read_table(batch).results}
+            for result in self._read(encoded, _runs(config, entries, left.keys() & fitting)):
+                results[run := result.run["id"]] = result
+                if result.state != "read":
+                    del left[run]  # no other encoding helps
+                elif result.row["checksum"] == left[run].checksum:
+                    self._fill_in(left.pop(run), result, config)
         return results
 
-    def _packable(self, result: RunResult, config: Config) -> PackableSample:
-        """Return a result's sample, with the columns of its row that screening would fill in."""
+    def _read(self, config: Config, runs: list[Run]) -> Iterator[RunResult]:
+        if runs:
+            batcher = RunBatcher(config, self._folder.staged / "parts")
+            for batch in batcher.batches(runs, self._executor.workers):
+                generate(config, batch, self._executor, last_try=True)
+                yield from read_table(batch).results
+
+    def _fill_in(self, sample: SalvagedSample, result: RunResult, config: Config) -> None:
+        """Give a sample the bytes of a result, and its row too unless it has one."""
         assert result.staged
         row = result.row
         row["source"], row["origin"] = source_of(result.run, None), origin_of(config)
         row["recipe"] = row["recipe"] if row["recipe"] in self._recorded else None
-        return result.staged
+        sample.tar, sample.entry = result.staged["tar"], result.staged["entry"]
+        sample.row = sample.row or row
 
 
 def _why_not(result: RunResult, edited: list[str]) -> str:
     """Say why a result is not the stored sample. `edited` names the user's code that changed."""
     if result.state != "read":
-        return _CHANGED if result.state == "changed" else result.reason
+        return "it changed while it was being read." if result.state == "changed" else result.reason
     if edited:
         return f"the {listed(edited)} has changed since it was made. Restore that code."
-    return " ".join([_DIFFERS, *(f"{reason}." for reason in dict.fromkeys(result.refused))])
+    refusals = (f"{reason}." for reason in dict.fromkeys(result.refused))
+    return " ".join(["its source no longer gives the stored sample.", *refusals])
 
 
 def _with_recipe(config: Config, recipe: Recipe, is_trusted: bool) -> tuple[Config, list[str]]:
@@ -208,15 +192,13 @@ def _needs_code(functions: list[str], recipe: Recipe, config: Config, is_given: 
     return f"it needs your {role} {functions[0]}. Give simshard.yaml in place of the dataset."
 
 
-def _encodings(
-    config: Config, samples: list[SalvagedSample]
-) -> Iterator[tuple[Config, list[SalvagedSample]]]:
-    """Yield the configuration with each encoding, its own first, and the samples that fit it."""
+def _encodings(config: Config, samples: list[SalvagedSample]) -> Iterator[tuple[Config, list[str]]]:
+    """Yield the configuration with each encoding, its own first, and the runs that fit it."""
     compressions = dict.fromkeys([config.compression, "none", "gzip"])
     for share, compression in product([config.share_meshes, not config.share_meshes], compressions):
         is_gzip = compression == "gzip"
         fitting = [
-            e for e in samples if not e.row or is_gzip == ('.npy.gz":[[' in e.row["contents"])
+            s.run for s in samples if not s.row or is_gzip == ('.npy.gz":[[' in s.row["contents"])
         ]
         yield config.model_copy(update={"share_meshes": share, "compression": compression}), fitting
 

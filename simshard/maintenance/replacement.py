@@ -1,5 +1,7 @@
 """Decides whether today's reading of a run may take the place of its damaged sample."""
 
+import json
+
 import numpy as np
 
 from simshard.checks.samples import check_samples
@@ -41,8 +43,8 @@ def why_held(old: Row, new: RunResult, config: Config, manifest: Manifest) -> st
 def _lacking(old: Row, new: Row, config: Config) -> str:
     """Name what the old sample has and the new one does not, or return an empty string."""
     features = {feature["path"]: feature for feature in new["features"]}
-    if gone := [f["path"] for f in old["features"] if f["path"] not in features]:
-        return listed(gone)
+    if gone := _names(old) - _names(new):
+        return listed(sorted(gone))
     has_fewer_steps = new["steps"] < old["steps"]
     # The steps outside a range of times are those that the user has asked to leave out.
     if has_fewer_steps and config.times.start is None and config.times.end is None:
@@ -52,6 +54,13 @@ def _lacking(old: Row, new: Row, config: Config) -> str:
         return f"digits of {listed(narrowed)}"
     smaller = [was["path"] for was, now in pairs if _count(now) < _count(was)]
     return f"values of {listed(smaller)}" if smaller and not has_fewer_steps else ""
+
+
+def _names(row: Row) -> set[str]:
+    """Return the paths of a sample's features, and the names of its extras."""
+    members = json.loads(row["contents"])["members"]
+    extras = (name for name, arrays in members.items() if not arrays)
+    return {*(feature["path"] for feature in row["features"]), *extras}
 
 
 def _width(feature: FeatureRow) -> int:

@@ -3,8 +3,8 @@
 import json
 import tarfile
 from contextlib import suppress
+from dataclasses import dataclass
 from io import FileIO
-from typing import NamedTuple
 
 from simshard.codec.checksums import checksum
 from simshard.codec.description import DescriptionJson
@@ -20,14 +20,18 @@ from simshard.store.shard_writer import IndexEntry
 from simshard.store.stored_sample import StoredSample
 
 
-class SalvagedSample(NamedTuple):
-    """What is known of one sample of a damaged shard."""
+@dataclass
+class SalvagedSample:
+    """One sample of a damaged shard. Reading its run again fills in what is missing."""
 
     key: str
     run: str
     checksum: str  # of its description, which holds those of its arrays
-    entry: IndexEntry | None  # None if its bytes are damaged
     row: Row | None  # None if the catalog is damaged
+    tar: str
+    entry: IndexEntry | None  # where it lies in `tar`, or None if its bytes are damaged
+    reason: str = ""  # why its run did not give it again
+    is_replaced: bool = False  # whether it has become today's reading, with other bytes
 
 
 def salvage(folder: LocalStore, shard: Shard) -> list[SalvagedSample]:
@@ -47,23 +51,18 @@ def salvage(folder: LocalStore, shard: Shard) -> list[SalvagedSample]:
             with suppress(DamageError, OSError):
                 StoredSample(ShardBytes(file), entry).check()
                 whole[entry["json_xxh3"] + entry["key"]] = entry
-    if rows:
-        return [
-            SalvagedSample(
-                r["key"], r["run"], r["checksum"], whole.get(r["checksum"] + r["key"]), r
-            )
-            for r in rows
-        ]
-    if len(entries) != shard.num_samples:
+    if not rows and len(entries) != shard.num_samples:
         raise DamageError(
             f"{shard.tar.path}, its index and its catalog are all damaged, so nothing says which "
             "runs it held. Restore one of the three from a backup or from the Hub."
         )
+    known: list[tuple[str, str, str, Row | None]]
+    known = [(row["key"], row["run"], row["checksum"], row) for row in rows]
+    known = known or [(entry["key"], entry["run"], entry["json_xxh3"], None) for entry in entries]
+    tar = str(folder.locate(shard.tar))
     return [
-        SalvagedSample(
-            e["key"], e["run"], e["json_xxh3"], whole.get(e["json_xxh3"] + e["key"]), None
-        )
-        for e in entries
+        SalvagedSample(key, run, xxh3, row, tar, whole.get(xxh3 + key))
+        for key, run, xxh3, row in known
     ]
 
 

@@ -35,10 +35,8 @@ def _find(module: str, folders: list[str]) -> Path | None:
 def files_beside(function: UserFunction) -> list[Path]:
     """Return the function's file, and those of all the modules and packages in its folder."""
     packages = (marker.parent for marker in function.folder.glob("*/__init__.py"))
-    files = {
-        *function.folder.glob("*.py"),
-        *(f for package in packages for f in package.rglob("*.py")),
-    }
+    inside = (file for package in packages for file in package.rglob("*.py"))
+    files = {*function.folder.glob("*.py"), *inside}
     return sorted(file for file in {*files, module_file(function)} if file and file.is_file())
 
 
@@ -85,12 +83,8 @@ def _added_to_path(tree: ast.Module, file: Path) -> list[str]:
     }
     folders = {file.parent, file.parent.parent}
     for _ in range(_MAX_FOLDER_DEPTH):
-        below = {
-            folder / name
-            for folder in folders
-            for text in texts
-            for name in (text, text.lstrip("/"))
-        }
+        names = {*texts, *(text.lstrip("/") for text in texts)}
+        below = {folder / name for folder in folders for name in names}
         folders |= {path.resolve() for path in below if os.path.isdir(path)}  # noqa: PTH112 (it never raises)
     return sorted(map(str, folders))
 
@@ -112,9 +106,7 @@ def _reachable(tree: ast.Module, name: str) -> ast.Module:
     spare = {node: own for node in body if (own := _only_defines(node)) and own != name}
     while True:
         kept = [node for node in body if node not in spare]
-        used = {
-            inner.id for node in kept for inner in ast.walk(node) if isinstance(inner, ast.Name)
-        }
+        used = {part.id for node in kept for part in ast.walk(node) if isinstance(part, ast.Name)}
         unused = (
             {} if used & _REFLECTION else {n: own for n, own in spare.items() if own not in used}
         )

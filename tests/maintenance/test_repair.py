@@ -131,11 +131,11 @@ def test_a_damaged_header_of_an_array_is_repaired(stages, runs, out, compression
 # A reader whose result can change while its code and the run's files stay the same, as a library's
 # does with an upgrade.
 SWITCHED = """
-import numpy, pathlib
+import numpy, pathlib, simshard
 def read(path):
-    arrays = dict(numpy.load(path))
+    arrays, extras = dict(numpy.load(path)), {"log.txt": "converged"}
     exec(pathlib.Path(path.parent.parent, "change.txt").read_text())
-    return arrays
+    return simshard.Sample.from_arrays(arrays, extras=extras)
 """
 SHIFT = "arrays['pressure'] = arrays['pressure'] + 1"
 
@@ -181,12 +181,13 @@ SHORTER = "arrays.update({k: v[:2] for k, v in arrays.items() if v.shape[:1] == 
     ("change", "reason"),
     [
         ("del arrays['pressure']", "would lose Base_2_2/Zone/VertexFields/pressure"),
+        ("extras.clear()", "would lose log.txt"),
         (SHORTER, "would lose 2 steps"),
         ("arrays['pressure'] = arrays['pressure'].astype('f4')", "would lose digits of"),
         (COARSER, "would lose values of"),
         ("arrays['pressure'][1, 1] = numpy.nan", "has 1 NaN value"),
     ],
-    ids=["a field", "steps", "digits", "values", "a check"],
+    ids=["a field", "an extra", "steps", "digits", "values", "a check"],
 )
 def test_a_reading_that_is_worse_replaces_nothing(stages, upgraded, change, reason):
     repair = stages.repair(**upgraded(change))

@@ -115,7 +115,7 @@ def _formats(files: list[Path], options: ReadOptions, notes: list[str]) -> dict[
     """Return the format of each result, with the parts of a file under the name of the whole."""
     wholes = list(dict.fromkeys(map(whole_file, files)))
     in_parts = set(wholes) - set(files)
-    # No earlier reading of a file of many samples has to be kept.
+    # The setting `samples` implies the optional formats that such files come in.
     are_many = options.samples and options.samples.are_many
     asked = [*options.formats, *(("matlab", "netcdf", "stl", "zarr") if are_many else ())]
     found = formats_of([f for f in wholes if f not in in_parts], asked, notes, bool(in_parts))
