@@ -12,7 +12,7 @@ from simshard.model.errors import DamageError, NoDatasetError, UsageError
 from simshard.model.manifest import Manifest, StoredFile
 from simshard.model.paths import local_path
 from simshard.model.wording import listed, repair_command
-from simshard.store.base import MANIFEST, Store, parse_manifest
+from simshard.store.base import MANIFEST, FileState, Store, parse_manifest
 from simshard.store.files import sync, write_temporary
 from simshard.store.locks import HeldLock, try_lock
 from simshard.store.names import is_single_tar
@@ -177,6 +177,13 @@ class LocalStore(Store):
             # Its name may be another version's.
             places = [self.incoming_file(file), *reversed(places)]
         return next((path for path in places if path.exists()), None)
+
+    def state(self, path: str) -> FileState:
+        try:
+            status = os.stat(f"{self.root}/{path}")  # noqa: PTH116 (a path for each read is slow)
+        except FileNotFoundError:
+            raise DamageError(f"{path} is missing") from None
+        return FileState(status.st_size, f"{status.st_ino} {status.st_mtime_ns}")
 
     def open(self, file: StoredFile) -> FileIO:
         """Open a file of any kept version."""
