@@ -27,11 +27,6 @@ class FieldPaths(NamedTuple):
     shape: tuple[int, ...] = ()  # of the components
 
     @property
-    def paths(self) -> tuple[str, ...]:
-        """Use `arrays` instead."""
-        return self.arrays
-
-    @property
     def is_lettered(self) -> bool:
         """Whether it is a vector with components such as `displ_x`, and not `U_0`."""
         return bool(self.shape) and self.arrays[0].endswith(("x", "X"))
@@ -279,12 +274,6 @@ def _zone_of(path: str) -> str:
 
 def _is_on_whole_zone(path: str) -> bool:
     return leaf_name(path.rpartition("/")[0]).startswith(_HOLDERS_OF_WHOLE_ZONES)
-
-
-def vectors_among(paths: Iterable[str]) -> dict[str, Any]:
-    """Return the numbered vectors. Use `names_of(paths).vectors` instead."""
-    vectors = names_of(list(paths)).vectors.items()
-    return {path: vector for path, vector in vectors if not vector.is_lettered}
 
 
 def fits_pattern(pattern: str, folder: str, name: str) -> bool:

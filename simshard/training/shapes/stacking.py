@@ -32,7 +32,7 @@ def paths_to_stack(names: Iterable[str], paths: tuple[str, ...]) -> list[str]:
     Those of a pattern are in alphabetical order. Values on a patch count only if a name stands for
     nothing else.
     """
-    index, found = names_of(paths), []
+    index, found = names_of(paths), list[str]()
     for name in [names] if isinstance(names, str) else names:
         check_is_name(name)
         if not (fields := index.preferred(name)):
