@@ -47,6 +47,10 @@ def ingest(
         bool,
         Field(description="Also read the runs again whose samples were made with other settings."),
     ] = False,
+    replace: Annotated[
+        list[str] | None,
+        Field(description="The ids or patterns of held runs to take, though they now give less."),
+    ] = None,
 ) -> IngestReport:
     """Add the runs that are new or changed, and publish if `hub` or `bucket` is configured.
 
@@ -58,6 +62,9 @@ def ingest(
         once if another ingest is already waiting for the dataset.
     reread : bool, default False
         Also read the runs again whose samples were made by another recipe.
+    replace : list of str, optional
+        The ids or patterns of held runs. What their files give now replaces their samples, though
+        it lacks steps or features.
 
     Returns
     -------
@@ -76,9 +83,9 @@ def ingest(
     settings, unattended = (
         (load_unattended_config(config), True) if isinstance(config, Path) else (config, False)
     )
-    options = IngestOptions(reread=reread, unattended=unattended)
-    # The ingest that is next in line would not read the outdated runs.
-    queues = unattended and not reread
+    options = IngestOptions(reread=reread, replace=replace or [], unattended=unattended)
+    # The ingest that is next in line would not read the outdated or the held runs.
+    queues = unattended and not (reread or replace)
     with tasks.monitored(settings.output, ["generate", "write", "verify"], creates=True) as monitor:
         queue_lock = next_in_line(settings) if queues else None
         if queues and not queue_lock:

@@ -33,8 +33,8 @@ def emit(event: str, folder: LocalStore, text: str, runs: Sequence[Rejection] = 
             "text": text,
             "dataset": printable(str(folder.root)),
             "runs": [
-                {"run": each.run, "reason": each.reason[:_MAX_TEXT_LENGTH]}
-                for each in runs[:_MAX_RUNS]
+                {"run": entry.run, "reason": entry.reason[:_MAX_TEXT_LENGTH]}
+                for entry in runs[:_MAX_RUNS]
             ],
         },
     )

@@ -19,12 +19,12 @@ def fan_out(task: Task[..., T], inputs: Sequence[Any], executor: Executor, *rest
     """
     if not executor.has_worker_processes:
         # In the caller's own thread, which a debugger and Ctrl-C can reach.
-        return [task(each, executor, *rest) for each in inputs]
+        return [task(item, executor, *rest) for item in inputs]
     futures: list[PrefectFuture[T]] = []
     running: list[PrefectFuture[T]] = []
     # Only result() is trusted. A finished future's `state` can be out of date, and a failed future
     # that is only waited for leaves the flow Completed.
-    for each in inputs:
+    for item in inputs:
         if len(running) == executor.workers:
             finished = next(as_completed(running))
             running.remove(finished)
@@ -33,7 +33,7 @@ def fan_out(task: Task[..., T], inputs: Sequence[Any], executor: Executor, *rest
             except Exception:
                 wait(running)
                 raise
-        futures.append(task.submit(each, executor, *rest))
+        futures.append(task.submit(item, executor, *rest))
         running.append(futures[-1])
     wait(running)
     return [future.result() for future in futures]

@@ -147,11 +147,11 @@ def _record_early_end(
     folder: LocalStore, lines: list[str], failed: Sequence[Rejection] = ()
 ) -> None:
     """Leave these lines as the summary, with the dataset's state and its whole quarantine."""
-    quarantined = {each.run: each for each in failed}
+    quarantined = {entry.run: entry for entry in failed}
     # What ended the run may be that these cannot be read.
     with suppress(SimshardError, OSError):
-        for each in rejections(LEDGER.read(folder).quarantined):
-            quarantined.setdefault(each.run, each)
+        for entry in rejections(LEDGER.read(folder).quarantined):
+            quarantined.setdefault(entry.run, entry)
     with suppress(SimshardError, OSError):
         status = DatasetStatus(**dataset_status(folder.root))
         # A failed audit has said it all, down to the same command.

@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,14 +24,14 @@ from simshard.model.reports import Report, rejection_lines
 from simshard.model.wording import counted, display_path, listed, printable
 from simshard.sources.entries import files_mark, stamp_of
 from simshard.sources.formats.references import within_runs
+from simshard.sources.stored import in_steps
 from simshard.store.catalog.recipes import RecipeBook
 from simshard.store.catalog.rows import Row
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
-from simshard.store.lookup import Lookup
 from simshard.store.state.ledger import LEDGER
 from simshard.store.state.saved_settings import saved_recipes
-from simshard.store.streaming import load_in_steps
+from simshard.store.stored_split import stored_split
 
 _SAMPLES_AT_ONCE = 200
 
@@ -58,7 +57,7 @@ class CheckReport(Report):
             f"{display_path(self.path)}, version {self.version}: {verdict} the checks.",
             *rejection_lines(self.failed, "Failed:", "--json"),
             *rejection_lines(self.accepted, "Accepted, though they fail:", "--json"),
-            *(f"warning: {each}" for each in self.warnings),
+            *(f"warning: {line}" for line in self.warnings),
             *([advice] if self.failed else []),
         ]
 
@@ -91,9 +90,10 @@ def check(config: Config) -> CheckReport:
                 summary["last_time"] = None
                 no_end.append(row["run"])
         failed = check_samples(checks, summaries)
-        for row, each in zip(some, examined, strict=True):
-            own = [*each.reasons, *filter(None, [failed.get(row["run"])])]
-            unchecked.update([] if each.summary else [row["run"]])
+        for row, seen in zip(some, examined, strict=True):
+            own = [*seen.reasons, *filter(None, [failed.get(row["run"])])]
+            if not seen.summary:
+                unchecked.add(row["run"])
             reasons.setdefault(row["run"], []).extend(own)
             rows.append({**row, "features": [], "contents": ""})
         progress.advance("verify", len(some))
@@ -116,14 +116,14 @@ def check(config: Config) -> CheckReport:
         )
     found = [Rejection(run=run, reason=printable(own[0])) for run, own in reasons.items() if own]
     accepted = set(checks.accept) - unchecked
-    failing = [each for each in found if each.run not in accepted]
+    failing = [entry for entry in found if entry.run not in accepted]
     return CheckReport(
         ok=not failing,
         path=folder.root,
         version=manifest.version,
         num_samples=len(rows),
         failed=failing,
-        accepted=[each for each in found if each.run in accepted],
+        accepted=[entry for entry in found if entry.run in accepted],
         warnings=warnings,
     )
 
@@ -149,11 +149,11 @@ def _examine(config: Config, shard: Shard, positions: range) -> tuple[list[Row],
     """Read some of a shard's samples, in a worker, measure them, and call the user's checks."""
     folder, functions = LocalStore(config.output), load_checks(config.checks)
     rows = read_catalog(folder, [shard])[positions.start : positions.stop].to_pylist()
-    lookup = Lookup(folder, SplitManifest(num_samples=shard.num_samples, shards=[shard]))
+    split = stored_split(folder, SplitManifest(num_samples=shard.num_samples, shards=[shard]))
     found = []
     for position, row in zip(positions, rows, strict=True):
         with Spool(Path(tempfile.gettempdir())) as spool:
-            (sample,) = lookup.each([position], partial(load_in_steps, spool=spool))
+            sample = split.read(position, lambda stored: in_steps(stored).load(spool, stored.run))
             try:
                 reasons = list(map(str, rejections_of(sample, functions)))
                 last_time = max(sample.data, default=None)
@@ -168,7 +168,7 @@ def _examine(config: Config, shard: Shard, positions: range) -> tuple[list[Row],
 
 def _keeps_last_step(book: RecipeBook, row: Row) -> bool:
     """Return whether a sample's last time is its run's, which is what `end_time` is about."""
-    recipe = book.recipe_of(row)
+    recipe = book.recorded.get(row["recipe"] or "")
     if not recipe:
         return True
     return not (recipe.user_transforms or {"end", "stride"} & set(recipe.settings.get("times", ())))
@@ -177,10 +177,10 @@ def _keeps_last_step(book: RecipeBook, row: Row) -> bool:
 def _convergence(config: Config, rows: list[Row]) -> tuple[dict[str, str], list[str]]:
     """Return the reason of each case that did not converge, and the runs that cannot be judged."""
     by_id = {entry.id: entry for entry in entries_on_disk(config)}
-    confirmed = LEDGER.read(LocalStore(config.output)).confirmed
+    ledger = LEDGER.read(LocalStore(config.output))
     reasons, unknown = {}, []
     for row in rows:
-        entry, known = by_id.get(row["run"]), confirmed.get(row["run"]) or row["source"]
+        entry, known = by_id.get(row["run"]), ledger.source_of(row)
         try:
             is_same = (
                 entry and known and stamp_of(*entry.paths).mark == files_mark(known["fingerprint"])

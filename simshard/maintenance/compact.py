@@ -71,7 +71,7 @@ def commit_merging(
     folder = LocalStore(config.output)
     if merging.plans and needs_commit(folder, merging.base_version, merging.plans, verified):
         base = folder.committed()
-        numbers = {(name, number) for name, each in merging.merged.items() for number in each}
+        numbers = {(name, number) for name, own in merging.merged.items() for number in own}
         dropped = [shard for shard in base.shards if (shard.split, shard.number) in numbers]
         draft = next_manifest(folder, base, verified, base.layout, dropped)
         commit(folder, draft.model_copy(update={"change": Change(action="compact")}), derived_files)

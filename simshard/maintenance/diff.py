@@ -4,20 +4,21 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from simshard.codec.description import Description, FeatureInfo
+from simshard.codec.outline import Feature
 from simshard.model.manifest import Manifest, Record
 from simshard.model.reports import Report
 from simshard.model.wording import counted, display_path, listed
 from simshard.store.catalog.recipes import RecipeBook, flat_settings, shown
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
-from simshard.store.lookup import Lookup
 from simshard.store.state.saved_settings import saved_recipes
+from simshard.store.stored_sample import StoredSample
+from simshard.store.stored_split import stored_split
 
-_COLUMNS = ["run", "split", "position", "checksum", "origin", "recipe"]
+_COLUMNS = ["run", "split", "position", "checksum"]
 _MAX_LISTED = 20
 
-Rows = dict[tuple[str, str], dict[str, Any]]  # by split and run
+RowsByRun = dict[tuple[str, str], dict[str, Any]]  # by split and run
 
 
 class Differences(Record):
@@ -54,7 +55,7 @@ class Diff(Report):
 
     def lines(self) -> list[str]:
         def values(side: list[Any]) -> str:
-            return " and ".join("(not set)" if each is None else shown(each) for each in side)
+            return " and ".join("(not set)" if value is None else shown(value) for value in side)
 
         lines = [*self.runs.lines("run"), *self.fields.lines("field")]
         lines += [f"{k}: {values(c.before)} -> {values(c.after)}" for k, c in self.settings.items()]
@@ -71,18 +72,19 @@ def diff(folder: LocalStore, first: int, second: int) -> Diff:
         k for k, row in new_rows.items() if old_rows.get(k, row)["checksum"] != row["checksum"]
     ]
     old_paths, new_paths = (
-        dict.fromkeys(path for split in each.splits.values() for path in split.stats)
-        for each in (old, new)
+        dict.fromkeys(path for split in manifest.splits.values() for path in split.stats)
+        for manifest in (old, new)
     )
-    lookups = [{n: Lookup(folder, split) for n, split in m.splits.items()} for m in (old, new)]
+    old_splits, new_splits = (
+        {name: stored_split(folder, split) for name, split in manifest.splits.items()}
+        for manifest in (old, new)
+    )
     differing: set[str] = set()
     for key in changed:
-        before, after = (
-            _arrays(*by_split[key[0]].each([rows[key]["position"]], lambda each: each.description))
-            for by_split, rows in zip(lookups, (old_rows, new_rows), strict=True)
-        )
+        before = old_splits[key[0]].read(old_rows[key]["position"], _arrays)
+        after = new_splits[key[0]].read(new_rows[key]["position"], _arrays)
         differing.update(path for path in {*before, *after} if before.get(path) != after.get(path))
-    before, after = _settings(folder, old, old_rows), _settings(folder, new, new_rows)
+    before, after = _settings(folder, old), _settings(folder, new)
     return Diff(
         path=folder.root,
         versions=(first, second),
@@ -104,7 +106,7 @@ def diff(folder: LocalStore, first: int, second: int) -> Diff:
     )
 
 
-def _rows(folder: LocalStore, manifest: Manifest) -> Rows:
+def _rows(folder: LocalStore, manifest: Manifest) -> RowsByRun:
     """Return the catalog's rows. An id that `save_to_disk` stored twice gets a number."""
     rows, counts = {}, Counter[tuple[str, str]]()
     for row in read_catalog(folder, manifest.shards, _COLUMNS).to_pylist():
@@ -113,31 +115,24 @@ def _rows(folder: LocalStore, manifest: Manifest) -> Rows:
     return rows
 
 
-def _arrays(description: Description) -> dict[str, list[Any]]:
+def _arrays(stored: StoredSample) -> dict[str, list[Any]]:
     """Return, by feature, the time and the dtype, shape and checksum of each of its values."""
 
-    def identity(feature: FeatureInfo, index: int) -> Any:
-        array = feature["arrays"][index]
-        if "member" not in array:
-            return array
-        _, _, xxh3 = description["members"][array["member"]]["blocks"][array["block"]]
-        return array["dtype"], array["shape"], xxh3
-
-    def values(feature: FeatureInfo) -> list[Any]:
+    def values(feature: Feature) -> list[Any]:
+        arrays = [(spec.dtype, spec.shape, stored.checksum_of(spec)) for spec in feature.specs]
         # What never changes is the same whichever times there are.
-        if len(feature["arrays"]) == 1:
-            return [identity(feature, 0)]
-        steps = zip(description["times"], feature["at"], strict=True)
-        return [(time, identity(feature, index)) for time, index in steps if index is not None]
+        if len(arrays) == 1:
+            return arrays
+        steps = zip(stored.outline.times, feature.at, strict=True)
+        return [(time, arrays[index]) for time, index in steps if index is not None]
 
-    return {feature["path"]: values(feature) for feature in description["features"]}
+    return {feature.path: values(feature) for feature in stored.outline.features}
 
 
-def _settings(folder: LocalStore, manifest: Manifest, rows: Rows) -> dict[str, list[Any]]:
+def _settings(folder: LocalStore, manifest: Manifest) -> dict[str, list[Any]]:
     """Return each setting's distinct values, with the version's infos and parent among them."""
     book = RecipeBook(manifest, saved_recipes(folder))
-    one_each = {(row["recipe"], row["origin"]): row for row in rows.values()}.values()
-    recipes = [flat_settings(each) for each in filter(None, map(book.recipe_of, one_each))]
+    recipes = list(map(flat_settings, book.recorded.values()))
     settings = {}
     for key in {key for recipe in recipes for key in recipe}:
         values = {shown(recipe.get(key)): recipe.get(key) for recipe in recipes}

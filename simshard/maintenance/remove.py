@@ -14,7 +14,7 @@ from simshard.model.wording import did_you_mean, listed
 from simshard.stages.commit import dataset_status
 from simshard.store.commit import commit, next_manifest
 from simshard.store.local import LocalStore
-from simshard.store.state.ledger import LEDGER, Ledger
+from simshard.store.state.ledger import LEDGER
 from simshard.writing.derived_files import derived_files
 from simshard.writing.plan import plan_shard
 from simshard.writing.read_back import write_and_verify
@@ -47,7 +47,7 @@ def remove(config: DatasetConfig, runs: Collection[str]) -> Removal:
                 items, lost = rebuilder.items(shard, without=removing)
                 if lost:
                     raise DamageError(
-                        f"{shard.tar.path} is damaged, and {listed(each.run for each in lost)} "
+                        f"{shard.tar.path} is damaged, and {listed(entry.run for entry in lost)} "
                         f"cannot be rebuilt: {lost[0].reason} Nothing was removed."
                     )
                 if items:
@@ -61,19 +61,7 @@ def remove(config: DatasetConfig, runs: Collection[str]) -> Removal:
                 "change": Change(action="remove", removed=_count(base) - _count(draft)),
             }
             commit(folder, draft.model_copy(update=update), derived_files)
-        quarantined = {run: each for run, each in ledger.quarantined.items() if run not in runs}
-        confirmed = {run: each for run, each in ledger.confirmed.items() if run not in runs}
-        thinned = {run: each for run, each in ledger.thinned.items() if run not in runs}
-        in_a_row = [run for run in ledger.failed_in_a_row if run not in runs]
-        LEDGER.write(
-            folder,
-            Ledger(
-                quarantined=quarantined,
-                confirmed=confirmed,
-                thinned=thinned,
-                failed_in_a_row=in_a_row,
-            ),
-        )
+        LEDGER.write(folder, ledger.without(set(runs)))
         return Removal(**dataset_status(config.output), runs=sorted(removing), undone=False)
 
 

@@ -3,6 +3,7 @@
 Each is small. A large table stays in a file, and the record has its path.
 """
 
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from pydantic import Field
@@ -24,7 +25,12 @@ class IngestOptions(Record):
     """What one ingest is asked for, beyond its configuration."""
 
     reread: bool = False  # also read the runs whose samples are outdated
+    replace: list[str] = []  # the ids or patterns of the runs that are not to be held
     unattended: bool = False  # nobody watches, so one or two failures do not stop it
+
+    def replaces(self, run: str) -> bool:
+        """Return whether the user has named this run, so that it may lose steps or features."""
+        return any(run == pattern or fnmatchcase(run, pattern) for pattern in self.replace)
 
 
 class Discovery(Record):
@@ -38,10 +44,11 @@ class Discovery(Record):
     withdrawn: int  # samples to take out, since the parent dataset no longer gives them
     parent: Parent | None
     # By each origin that the parent has had, its version now and a checksum of that version.
-    parent_marks: dict[str, tuple[int, str]]
+    parent_versions: dict[str, tuple[int, str]]
     gone: list[str]  # outdated runs whose files are no longer there
     runs_file: Path
     forgotten: list[str]  # quarantined runs that are gone, or back to what the dataset holds
+    released: list[str]  # the same for held runs
     metadata_changed: bool
     markers: str | None  # a checksum of the marker files, if runs are waited for
     origins: list[str]  # this folder of runs, and those that it was moved or copied from
@@ -52,7 +59,8 @@ class Discovery(Record):
     @property
     def has_work(self) -> bool:
         """Whether the ingest has anything to read or to commit."""
-        return bool(self.pending or self.withdrawn or self.forgotten or self.metadata_changed)
+        has_stale_entries = self.forgotten or self.released
+        return bool(self.pending or self.withdrawn or has_stale_entries or self.metadata_changed)
 
 
 class RunBatch(Record):
@@ -133,6 +141,17 @@ class Quarantined(Record):
     numbers: dict[str, float] = {}
 
 
+class Held(Record):
+    """The record of a run whose files give less than its stored sample, which stays."""
+
+    reason: str
+    source: str
+    fingerprint: str
+    recipe: str | None  # the id of the one that it was read by
+    # Whether its files give nothing but a part of the sample. A rerun gives new values.
+    is_remnant: bool
+
+
 class IngestCounts(Record):
     """How many runs have had each outcome so far in an ingest, and its warnings."""
 
@@ -141,9 +160,12 @@ class IngestCounts(Record):
     unchanged: int = 0
     removed: int = 0
     failed: int = 0
+    newly_held: int = 0
     waiting: int = 0
     drift: list[str] = []
     warnings: list[str] = []
+    # Of the failed runs, the stored ones whose files have changed and cannot be read.
+    maybe_purged: int = Field(default=0, exclude=True)
     # Runs that were written to while they were read. They count as waiting.
     changed: list[str] = Field(default=[], exclude=True)
     # The patterns of unread files that look like results. They make one warning at the end.
@@ -155,6 +177,17 @@ class IngestCounts(Record):
     def passed(self) -> int:
         """The number of runs that passed their checks."""
         return self.added + self.replaced + self.unchanged
+
+    def followed_by(self, wave: "IngestCounts") -> "IngestCounts":
+        """Return these counts together with those of one more wave."""
+        sums = {key: value + getattr(wave, key) for key, value in self if key != "first_runs"}
+        sums["waiting"] = wave.waiting + len(sums["changed"])
+        sums["warnings"] = list(dict.fromkeys(sums["warnings"]))
+        sums["first_runs"] = {
+            what: [*self.first_runs.get(what, []), *runs][:MAX_NAMED_RUNS]
+            for what, runs in wave.first_runs.items()
+        }
+        return IngestCounts(**sums)
 
 
 class Pruned(Record):

@@ -222,7 +222,7 @@ class Metadata(Record):
         definitions = {
             name: definition
             | {
-                role: {split: moved(split, each) for split, each in definition[role].items()}
+                role: {split: moved(split, own) for split, own in definition[role].items()}
                 for role in ("train_split", "test_split")
                 if isinstance(definition.get(role), dict)
             }

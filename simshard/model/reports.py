@@ -1,6 +1,6 @@
 """The result of each operation, as a record for `--json` and as lines of text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pydantic import Field
@@ -107,6 +107,12 @@ class Outdated(Record):
     # The configuration with today's recipe, if it is known and is all that an ingest needs.
     reread_with: Path | None = Field(default=None, exclude=True)
 
+    @classmethod
+    def of(cls, samples: Iterable[list[str] | None]) -> "Outdated":
+        """Count the outdated samples, given the keys in which each one's recipe differs."""
+        outdated = [keys for keys in samples if keys]
+        return Outdated(outdated=len(outdated), outdated_keys=sorted(set().union(*outdated)))
+
     def outdated_lines(self, gone: Sequence[str] = ()) -> list[str]:
         """Return what to tell a person. `gone` are the outdated runs that cannot be read again."""
         if not self.outdated:
@@ -131,6 +137,7 @@ class IngestReport(DatasetStatus, IngestCounts, Outdated):
     """The result of an ingest."""
 
     quarantined: list[Rejection]
+    held: list[Rejection] = []
     gone: list[str] = []  # outdated runs whose files are no longer there
     publication: Publication | None = None
     was_idle: bool = Field(default=True, exclude=True)  # it had nothing to read or to commit
@@ -143,6 +150,7 @@ class IngestReport(DatasetStatus, IngestCounts, Outdated):
             "unchanged": self.unchanged,
             "removed": self.removed,
             "quarantined": self.failed,
+            "held": self.newly_held,
             "waiting": self.waiting,
         }
         return {what: count for what, count in counts.items() if count}
@@ -177,8 +185,9 @@ class IngestReport(DatasetStatus, IngestCounts, Outdated):
             *(f"  {line}" for line in self.named_runs()),
             *super().lines(),
             *self.outdated_lines(self.gone),
-            *(f"drift: {each}" for each in self.drift),
-            *(f"warning: {each}" for each in self.warnings),
+            *held_lines(self.held, self.reread_with),
+            *(f"drift: {line}" for line in self.drift),
+            *(f"warning: {line}" for line in self.warnings),
         ]
 
 
@@ -204,6 +213,7 @@ class Preview(Report, Outdated):
     remove: list[str]  # those that the parent dataset no longer gives
     gone: list[str]
     waiting: list[Rejection]
+    held: list[Rejection]
     quarantined: list[Rejection]
     removed: list[str]
     unchanged: int
@@ -232,9 +242,10 @@ class Preview(Report, Outdated):
         return [
             *lines,
             *self.outdated_lines(self.gone),
+            *held_lines(self.held, self.reread_with),
             *rejection_lines(self.waiting, "Left waiting:", "--json"),
             *rejection_lines(self.quarantined, "In quarantine, or would be:", "--json"),
-            *(f"warning: {each}" for each in self.warnings),
+            *(f"warning: {line}" for line in self.warnings),
         ]
 
 
@@ -323,7 +334,7 @@ class Audit(Report, KnownDamage):
         if not self.lost:
             return self._how_to_repair()
         again = ["Mend that, and repair again:", repair_command(self.repair_with)]
-        runs = [each.run for each in self.lost]
+        runs = [entry.run for entry in self.lost]
         if UNKNOWN_RUNS in runs:
             return again
         if len(runs) > _MAX_RUNS_IN_COMMAND:
@@ -359,12 +370,23 @@ def _damage_lines(found: list[Damage], max_files: int | None = None) -> list[str
     return lines
 
 
+def held_lines(held: list[Rejection], config_file: Path | None) -> list[str]:
+    """Return the first held runs and the way to take them, or no lines if there are none."""
+    if not held:
+        return []
+    how = "repeat the ingest with --replace RUN, or with replace in Prefect's UI."
+    if config_file:
+        how = command_line("ingest", config_file, "--replace", "RUN").strip()
+    heading = "Held, since they now give less than their stored samples, which stay:"
+    return [*rejection_lines(held, heading, "--json"), f"To store what a run gives now: {how}"]
+
+
 def rejection_lines(rejections: list[Rejection], heading: str, full_list: str = "") -> list[str]:
     """Return a heading and the first ten rejections, or no lines if there are none.
 
     `full_list` names where the rest can be found, such as `--json`.
     """
-    lines = [f"  {each.run}: {each.reason}" for each in rejections[:10]]
+    lines = [f"  {entry.run}: {entry.reason}" for entry in rejections[:10]]
     if rest := len(rejections) - len(lines):
         lines.append(f"  and {rest:,} more{f', which {full_list} lists' if full_list else ''}")
     return [heading, *lines] if lines else []

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypedDict
@@ -69,7 +70,7 @@ class Run(TypedDict):
     fingerprint: str
     nbytes: int
     modified: float
-    written: float
+    marked: float | None  # when it was marked as finished. Discovery looks that up
     problem: str | None
     # Only if its files are gone, and its stored sample is to get these parameters.
     stored: StoredPlace | None
@@ -101,7 +102,7 @@ def as_run(entry: Entry, parameters: dict[str, Value], problem: str | None) -> R
         fingerprint=mark,
         nbytes=stamp.nbytes,
         modified=stamp.modified,
-        written=stamp.written,
+        marked=None,
         problem=entry.problem or problem,
         stored=None,
     )
@@ -117,6 +118,11 @@ def files_mark(fingerprint: str) -> str:
     return fingerprint.partition(":")[0]
 
 
+def has_parameters(fingerprint: str) -> bool:
+    """Return whether the run with this fingerprint had parameters joined to it."""
+    return files_mark(fingerprint) != fingerprint
+
+
 def paths_of(run: Run) -> list[Path]:
     """Return the run's own path, followed by its other files."""
     return [Path(path) for path in (run["path"], *run["others"])]
@@ -125,7 +131,7 @@ def paths_of(run: Run) -> list[Path]:
 def stamp_of(path: Path, *others: Path) -> Stamp:
     """Return the stamp of these files, and of every file in those that are folders."""
     named = [(path, ""), *((other, other.name) for other in others)]
-    files = sorted(file for each, name in named for file in _files(str(each), name, frozenset()))
+    files = sorted(file for own, name in named for file in _files(str(own), name, frozenset()))
     contents = [file for file in files if file.size and "/." not in file.name]
     return Stamp(
         checksum_of_json([file[:3] for file in files]),
@@ -133,12 +139,6 @@ def stamp_of(path: Path, *others: Path) -> Stamp:
         max((file.time for file in files), default=0),
         max((file.time for file in contents), default=0),
     )
-
-
-def bytes_written_by(time: float, *paths: Path) -> int:
-    """Return the size of those files, at or below these paths, that are no newer than `time`."""
-    files = (file for path in paths for file in _files(str(path), "", frozenset()))
-    return sum(file.size for file in files if file.time <= time)
 
 
 def largest_file_size(*paths: Path) -> int:
@@ -163,24 +163,24 @@ def written_at(status: os.stat_result) -> float:
     return min(status.st_mtime_ns, status.st_ctime_ns) / 1e9
 
 
-class _File(NamedTuple):
+class _FileStatus(NamedTuple):
     name: str
     size: int
     mtime_ns: int
     time: float  # when it was last written
 
 
-def _files(path: str, name: str, above: frozenset[int]) -> Iterator[_File]:
+def _files(path: str, name: str, above: frozenset[int]) -> Iterator[_FileStatus]:
     """Yield each file at or below `path`, without following a loop."""
     try:
         status = os.stat(path)  # noqa: PTH116 (a campaign can have millions of files)
-        inside = os.listdir(path) if os.path.isdir(path) else None  # noqa: PTH112, PTH208
+        inside = os.listdir(path) if stat.S_ISDIR(status.st_mode) else None  # noqa: PTH208
     except OSError:
         # The reader will meet the same error, and quarantine the run with it.
-        yield _File(name, 0, 0, 0)
+        yield _FileStatus(name, 0, 0, 0)
         return
     if inside is None:
-        yield _File(name, status.st_size, status.st_mtime_ns, written_at(status))
+        yield _FileStatus(name, status.st_size, status.st_mtime_ns, written_at(status))
     elif status.st_ino not in above:
-        for each in inside:
-            yield from _files(f"{path}/{each}", f"{name}/{each}", above | {status.st_ino})
+        for child in inside:
+            yield from _files(f"{path}/{child}", f"{name}/{child}", above | {status.st_ino})

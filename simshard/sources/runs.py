@@ -47,7 +47,9 @@ def list_runs(settings: SourceConfig, output: Path) -> list[Entry]:
         (folder / "constant").is_dir() and is_case(folder)
     ):
         raise UsageError(f"{folder} is one run. Give the folder that holds the runs.")
-    entries = [entry for each in walk_runs(settings, output) for entry in _runs_in(each, settings)]
+    entries = [
+        entry for found in walk_runs(settings, output) for entry in _runs_in(found, settings)
+    ]
     by_id = {entry.id: entry for entry in _without_aliases(entries, folder)}
     return [by_id[run] for run in sorted(by_id, key=natural)]
 
@@ -56,7 +58,7 @@ def walk_runs(settings: SourceConfig, output: Path) -> Iterator[Folder]:
     """Yield the folder of runs, and each folder below it that may hold runs."""
     parameters = settings.parameters
     code = [*settings.user_functions, parameters and parameters.pandera]
-    modules = [module_file(each) for each in code if each]
+    modules = [module_file(function) for function in code if function]
     files = [output, settings.splits_file, parameters and parameters.file, *modules]
     ours = {path for path in files if isinstance(path, Path)}
     # In a flat campaign, a folder with one of these in it is no run either.
@@ -66,15 +68,15 @@ def walk_runs(settings: SourceConfig, output: Path) -> Iterator[Folder]:
 
     def visit(folder: Path, patterns: set[tuple[str, ...]], above: set[Path]) -> Iterator[Folder]:
         inside = [p for p in visible(folder) if p not in ours and not _is_left_out(p, settings)]
-        patterns |= {each[1:] for each in patterns if each[0] == "**" and each[1:]}
-        ends = [each[0] for each in patterns if not each[1:]]
+        patterns |= {parts[1:] for parts in patterns if parts[0] == "**" and parts[1:]}
+        ends = [parts[0] for parts in patterns if not parts[1:]]
         chosen = [p for p in inside if any(_fits(p, end) for end in ends)]
         yield Folder(folder, inside, chosen)
         above, taken = above | {folder.resolve()}, set(chosen)
         for path in () if is_flat else (p for p in inside if p not in taken and p.is_dir()):
             below = {p[1:] for p in patterns if p[1:] and fnmatchcase(path.name, p[0])}
             if not (is_case(path) or is_zarr(path)):
-                below |= {each for each in patterns if each[0] == "**"}
+                below |= {parts for parts in patterns if parts[0] == "**"}
             if below and path.resolve() not in above:
                 yield from visit(path, below, above)
 
@@ -139,7 +141,7 @@ def _without_aliases(entries: list[Entry], root: Path) -> list[Entry]:
 
 def _named_run(path: Path, patterns: list[str]) -> str | None:
     """Return the id in a file's name, by a pattern like `{run}_surface.vtp`."""
-    for pattern in (each for each in patterns if "{run}" in each):
+    for pattern in (pattern for pattern in patterns if "{run}" in pattern):
         parts = (".*".join(map(re.escape, text.split("*"))) for text in pattern.split("{run}", 1))
         if (found := re.fullmatch("(.+)".join(parts), path.name)) and path.is_file():
             return printable(found[1])
@@ -176,7 +178,7 @@ def _parts(chosen: list[Path], paths: list[Path], settings: SourceConfig) -> dic
 def _namesakes(path: Path, paths: list[Path]) -> set[Path]:
     """Return the files that a truncated VTK list would have named, so none passes for a run."""
     own = re.compile(rf"{re.escape(run_id(path))}([_.-].*\.p?vt[kupirs])?")
-    return {each for each in paths if own.fullmatch(each.name)} - {path}
+    return {other for other in paths if own.fullmatch(other.name)} - {path}
 
 
 def _entry_of(path: Path, folder: Path) -> Path:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from simshard.model.errors import SimshardError
 from simshard.model.handoffs import Discovery, RunBatch
 from simshard.model.wording import counted, listed
-from simshard.sources.entries import files_mark
 from simshard.stages.discover import DiscoveredRuns
 from simshard.stages.stored_runs import StoredRuns
 from simshard.store.state.ledger import Ledger
@@ -19,7 +18,7 @@ def check_accounted_for(
     changed: Sequence[str],
     later_waves: Sequence[Sequence[RunBatch]],
 ) -> None:
-    """Fail unless each discovered run is stored, quarantined, waiting or in a later wave.
+    """Fail unless each discovered run is stored, quarantined, held, waiting or in a later wave.
 
     `stored` and `ledger` are the catalog and the quarantine that are about to be committed, so the
     check trusts no count that a stage reports. `changed` are the runs that were written to while
@@ -32,17 +31,15 @@ def check_accounted_for(
         postponed.update(run["id"] for run in json.loads(batch.file(".runs").read_bytes()))
 
     def has_outcome(run: str) -> bool:
-        if run in fingerprints and ledger.thinned.get(run) == files_mark(fingerprints[run]):
-            return True
-        recorded = []
-        if run in stored and (source := ledger.confirmed.get(run) or stored[run]["source"]):
+        recorded = [own[run].fingerprint for own in (ledger.quarantined, ledger.held) if run in own]
+        if run in stored and (source := ledger.source_of(stored[run])):
             recorded.append(source["fingerprint"])
-        if run in ledger.quarantined:
-            recorded.append(ledger.quarantined[run].fingerprint)
         # The outcome of a changed run's earlier files says nothing about its new ones.
         return fingerprints[run] in recorded if run in fingerprints else bool(recorded)
 
-    if lost := [run for run in discovered["due"] if run not in postponed and not has_outcome(run)]:
+    states = discovered["states"]
+    due = [run for run in states if states[run] not in ("waiting", "gone", "removed")]
+    if lost := [run for run in due if run not in postponed and not has_outcome(run)]:
         raise SimshardError(
             f"{counted(len(lost), 'run')} would be neither stored nor quarantined: {listed(lost)}. "
             "Nothing more was committed, and the next ingest tries again. The runs are not at "

@@ -19,6 +19,7 @@ from simshard.model.reports import IngestRefusedError, IngestReport, Outdated
 from simshard.model.wording import listed
 from simshard.sources.results.inventory import unread_warning
 from simshard.stages.accounting import check_accounted_for
+from simshard.stages.decide import runs_in_state
 from simshard.stages.finished import note_markers
 from simshard.stages.stored_runs import (
     checks_checksum,
@@ -32,7 +33,7 @@ from simshard.store.commit import commit, next_manifest
 from simshard.store.integrity.recovery import recover
 from simshard.store.local import LocalStore
 from simshard.store.state.known_damage import known_damage
-from simshard.store.state.ledger import LEDGER, Ledger, rejections
+from simshard.store.state.ledger import LEDGER, Ledger
 from simshard.store.state.recipe_status import RecipeStatus, recipe_status
 from simshard.store.state.saved_settings import save_settings
 from simshard.writing.derived_files import derived_files
@@ -45,7 +46,7 @@ def needs_commit(
 
     It returns False if an earlier try got as far as the manifest, after finishing that commit.
     """
-    if [each.plan for each in verified] != plans:
+    if [shard.plan for shard in verified] != plans:
         raise SimshardError("The verified shards are not the planned ones. Nothing was committed.")
     current = folder.current()
     if current and current.version > base_version:
@@ -93,10 +94,10 @@ def commit_wave(
 
 def _save_settings(config: Config, discovery: Discovery) -> None:
     recipe = recipe_of(config)
-    now = SavedRecipes(assumed=recipe, latest=recipe, checks=checks_checksum(config))
+    now = SavedRecipes(latest=recipe, checks=checks_checksum(config))
     ingested = dict.fromkeys(discovery.origins, now)
-    for origin, mark in discovery.parent_marks.items():
-        ingested[origin] = now.model_copy(update={"parent": mark})
+    for origin, version in discovery.parent_versions.items():
+        ingested[origin] = now.model_copy(update={"parent": version})
     save_settings(LocalStore(config.output), config, origin_of(config), ingested)
 
 
@@ -137,11 +138,13 @@ def _empty_splits(folder: LocalStore, names: list[str]) -> list[str]:
 def report(config: Config, counts: IngestCounts) -> IngestReport:
     """Return an ingest's report, or raise if every run failed and there is no dataset."""
     folder = LocalStore(config.output)
-    quarantined = rejections(LEDGER.require(folder).quarantined)
-    manifest = folder.current()
+    ledger, manifest = LEDGER.require(folder), folder.current()
+    quarantined, held = runs_in_state(ledger, "quarantined"), runs_in_state(ledger, "held")
     # First, since it may meet damage, which the report then shows.
     status = recipe_status(folder, manifest) if manifest else None
-    result = IngestReport(**dict(counts), **dataset_status(config.output), quarantined=quarantined)
+    result = IngestReport(
+        **dict(counts), **dataset_status(config.output), quarantined=quarantined, held=held
+    )
     if status:
         result = _with_recipe_status(result, status)
     if not (result.version or result.waiting or config.finished):
@@ -151,7 +154,7 @@ def report(config: Config, counts: IngestCounts) -> IngestReport:
 
 def _with_recipe_status(result: IngestReport, status: RecipeStatus) -> IngestReport:
     update = status.model_dump(include=set(Outdated.model_fields))
-    keys = {key for each in status.recipes for key in differing_keys(each, status.recipes[0])}
+    keys = {key for own in status.recipes for key in differing_keys(own, status.recipes[0])}
     if keys and result.passed and not status.outdated:
         mixed = (
             "The dataset also has samples that are not known to come from these runs, "

@@ -11,19 +11,14 @@ from simshard.store.catalog.rows import Row, is_keyed, own_key_of
 
 
 def find_duplicates(
-    config: Config,
-    candidates: Mapping[str, RunResult],
-    stored: StoredRuns,
-    failed: Mapping[str, str],
+    config: Config, candidates: Mapping[str, RunResult], stored: StoredRuns
 ) -> dict[str, str]:
     """Return the reason for each candidate that has the content of another sample."""
+    if config.checks.allow_duplicates:
+        return {}
     duplicates: dict[str, str] = {}
     while True:
-        remaining = {
-            run: each
-            for run, each in candidates.items()
-            if run not in failed and run not in duplicates
-        }
+        remaining = {run: result for run, result in candidates.items() if run not in duplicates}
         # Stored runs go first, so that a new copy never pushes out its original.
         ordered = sorted(remaining, key=lambda run: run not in stored)
         staying = [row for run, row in stored.items() if run not in remaining]

@@ -11,7 +11,7 @@ from simshard.config.operation import Finished
 from simshard.config.settings import Config
 from simshard.model.handoffs import Discovery, IngestCounts
 from simshard.model.signals import MARKER_SUFFIX
-from simshard.sources.entries import Run, bytes_written_by, paths_of, stamp_of, written_at
+from simshard.sources.entries import Run, stamp_of, written_at
 from simshard.sources.kinds.parent import is_simshard_dataset
 from simshard.sources.results.split_files import whole_file
 from simshard.sources.runs import walk_runs
@@ -34,7 +34,7 @@ def marked_at(run: Run, runs: Path, rules: Finished) -> float | None:
     path = Path(run["path"])
     above = takewhile(runs.__ne__, path.parents) if runs in path.parents else ()
     marked = {path, path.with_name(run["name"]), whole_file(path), *above}
-    markers = [each.with_name(each.name + MARKER_SUFFIX) for each in marked]
+    markers = [own.with_name(own.name + MARKER_SUFFIX) for own in marked]
     times = []
     for marker in [*markers, *([path / rules.marker] if rules.marker else [])]:
         with suppress(OSError):
@@ -42,40 +42,15 @@ def marked_at(run: Run, runs: Path, rules: Finished) -> float | None:
     return max(times, default=None)
 
 
-def has_lost_files(run: Run, known: RunFingerprint) -> bool:
-    """Return whether a stored run has only lost files since it was read.
-
-    Scratch disks are purged file by file, and what is left may read as a shorter run.
-    """
-    several_files = (
-        run["others"] or Path(run["path"]).is_dir() or run["modified"] == known["modified"]
-    )
-    # A recorded time that is in the future says nothing of what came after it.
-    is_untouched = run["written"] <= known["modified"] <= time.time()
-    return bool(several_files) and run["nbytes"] < known["nbytes"] and is_untouched
-
-
-def has_all_its_files(run: Run, known: RunFingerprint) -> bool:
-    """Return whether a stored run's files have only been copied, touched or added to."""
-    untouched = bytes_written_by(known["modified"], *paths_of(run))
-    return bool(known["nbytes"]) and known["nbytes"] in (run["nbytes"], untouched)
-
-
-def is_notified_again(run: Run, runs: Path, known: RunFingerprint) -> bool:
-    """Return whether the user has marked the run's present files, after its sample was stored."""
-    marked = marked_at(run, runs, Finished())
-    before = max(known["marked"] or 0, known["modified"] if known["modified"] <= time.time() else 0)
-    return marked is not None and before < marked and run["modified"] <= marked + _GRACE_SECONDS
-
-
 def why_waiting(
-    run: Run, rules: Finished, marked: float | None, used: float | None, has_jobs: bool
+    run: Run, rules: Finished, stored: RunFingerprint | None, has_jobs: bool
 ) -> str | None:
     """Say why the run does not count as finished, or return None if it does.
 
-    `used` is the time of the marker under which its stored sample was taken. That marker says
-    nothing of a later change, which is the simulation running again.
+    The marker under which its `stored` sample was taken says nothing of a later change, which is
+    the simulation running again.
     """
+    marked, used = run["marked"], stored["marked"] if stored else None
     if marked is not None:
         grace = _GRACE_SECONDS if used is None or marked > used else 0
         if run["modified"] <= marked + grace:
@@ -102,10 +77,10 @@ def markers_in(config: Config) -> str:
     folders, markers = [config.runs], []
     with suppress(OSError):
         if "/" in config.pattern:
-            folders = [each.path for each in walk_runs(config, config.output)]
+            folders = [folder.path for folder in walk_runs(config, config.output)]
     for folder in folders:
         with suppress(OSError), os.scandir(folder) as entries:
-            for entry in (each for each in entries if each.name.endswith(MARKER_SUFFIX)):
+            for entry in (entry for entry in entries if entry.name.endswith(MARKER_SUFFIX)):
                 with suppress(OSError):
                     name = os.path.relpath(entry, config.runs)
                     markers.append((name, entry.stat().st_mtime_ns))

@@ -1,10 +1,7 @@
-"""Screen: check the summaries, quarantine, and give each good sample its split and shard."""
+"""Screen: hold, check and quarantine a wave's runs, and give each good one its split and shard."""
 
-import json
-import math
-from collections.abc import Iterable, Mapping
-from itertools import accumulate, chain, islice
-from typing import Any
+from collections.abc import Mapping
+from itertools import accumulate
 
 from simshard.checks.drift import find_drift
 from simshard.checks.outliers import MIN_RUNS, find_outliers
@@ -13,404 +10,231 @@ from simshard.checks.samples import check_samples
 from simshard.config.settings import Config
 from simshard.model.errors import SampleError
 from simshard.model.handoffs import (
-    MAX_NAMED_RUNS,
     Discovery,
+    Held,
     IngestCounts,
     Part,
     Quarantined,
     Screening,
     ShardPlan,
 )
-from simshard.model.manifest import Change, Manifest, Recipe, Shard, SplitManifest, split_order
-from simshard.model.naming import parameter_name
+from simshard.model.manifest import Change, Shard, SplitManifest, split_order
 from simshard.model.paths import without_local_paths
-from simshard.model.reports import IngestRefusedError
-from simshard.model.wording import counted, listed, printable, shortened
-from simshard.sources.entries import Run, files_mark
-from simshard.stages.discover import DiscoveredRuns
+from simshard.model.wording import listed, printable, shortened
 from simshard.stages.duplicates import find_duplicates, find_repeated_keys
-from simshard.stages.finished import note_markers
-from simshard.stages.part_table import RunResult, read_table
+from simshard.stages.quarantine import may_be_purged, quarantine_failures, stop_if_too_many_failed
 from simshard.stages.splits import Groups, assign_split
-from simshard.stages.stored_runs import (
-    StoredRuns,
-    origin_of,
-    settings_checksum,
-    source_of,
-    stored_runs,
-)
-from simshard.stages.thinning import only_loses, thinned_warning
-from simshard.store.catalog.recipes import RecipeBook, recipe_id
-from simshard.store.catalog.rows import Row
+from simshard.stages.stored_runs import origin_of
+from simshard.stages.wave import Results, Wave
 from simshard.store.catalog.table import read_catalog
-from simshard.store.local import LocalStore
-from simshard.store.state.ledger import LEDGER, Ledger, rejections
-from simshard.store.state.saved_settings import saved_recipes
+from simshard.store.state.ledger import Ledger, rejections
 from simshard.writing.plan import plan_split, shards_with
 
 _MAX_REJECTIONS = 50
 _MAX_NOTES = 20
-# When nobody watches, runs come a few at a time, and so few failures say nothing of the settings.
-_TOLERATED_FAILURES = 2
 # About how many stored samples of each split the new ones are compared with.
 _COMPARED_SAMPLES = 500
 
 
 def screen(
-    config: Config,
-    discovery: Discovery,
-    parts: list[Part],
-    before: IngestCounts,
+    config: Config, discovery: Discovery, parts: list[Part], before: IngestCounts
 ) -> Screening:
     """Check one wave's samples, and plan its shards.
 
     `before` has the counts of the ingest's earlier waves. If too many runs have failed, it raises
-    an `IngestRefusedError`. For an `unattended` ingest, one or two are not too many.
+    an `IngestRefusedError`.
     """
-    folder, unattended = LocalStore(config.output), discovery.options.unattended
-    base, old = folder.current(), LEDGER.require(folder)
-    stored = stored_runs(folder, base)
-    tables = [read_table(part.batch) for part in parts]
-    results = [result for table in tables for result in table.results]
-    pending: DiscoveredRuns = json.loads(discovery.runs_file.read_bytes())
-    withdrawn = {run: stored.pop(run) for run in pending["withdrawn"] if run in stored}
-    recipes = {recipe_id(table.recipe): table.recipe for table in tables}
-    by_id = {result.run["id"]: result for result in results if result.state == "read"}
-    # In the order of discovery, so that the shards do not depend on the batches.
-    generated = {run: by_id[run] for run in pending["marked"] if run in by_id}
-    for run, each in generated.items():
-        _row(each)["source"] = source_of(each.run, pending["marked"][run])
-    changed = [*before.changed, *(r.run["id"] for r in results if r.state == "changed")]
-    failures = [result for result in results if result.state == "failed"]
+    wave = Wave(config, discovery, parts)
+    read = wave.in_state("read")
+    # An equal sample still needs a new row if another recipe made it.
+    differing = [run for run in read if not wave.equals_stored(run, "checksum", "recipe")]
+    held = {run: hold for run in differing if (hold := wave.hold_of(run))}
+    candidates = {run: read[run] for run in differing if run not in held}
+    _assign_splits(wave, candidates)
+    duplicates = _check(wave, _passing(candidates))
+    passed, quarantined = _passing(candidates), quarantine_failures(wave, duplicates)
 
-    equal = {
-        r for r, e in generated.items() if stored.get(r, {}).get("checksum") == _row(e)["checksum"]
-    }
-    book = RecipeBook(base, saved_recipes(folder))
-    unchanged = {
-        run: source_of(each.run, pending["marked"][run])
-        for run, each in generated.items()
-        if run in equal and not _has_new_recipe(each, stored[run], book, recipes)
-    }
-    differing = {run: each for run, each in generated.items() if run not in unchanged}
-    thinned = _thinned(config, base, stored, differing, pending) if base else {}
-    passed = {run: each for run, each in differing.items() if run not in thinned}
-    # The same results under the same id show where this folder was copied from.
-    same = (
-        r for r, e in generated.items() if stored.get(r, {}).get("content") == _row(e)["content"]
-    )
-    # A repair that lost a catalog leaves the origin empty.
-    origins = {"", *discovery.origins, *(stored[run]["origin"] for run in (*unchanged, *same))}
-    reasons, duplicates = _check(config, passed, stored, origins)
-    copies = {run: _row(passed[run])["content"] for run in duplicates}
-    for run, reason in (reasons | duplicates).items():
-        failures.append(passed.pop(run).fail(reason))
-    quarantined = _quarantine(config, failures, stored, copies, generated)
+    news = {run: entry for run, entry in quarantined.items() if wave.records.ledger.is_news(entry)}
+    own = _count(wave, passed, held, news)
+    counts = before.followed_by(own)
+    ledger = _next_ledger(wave, passed, held, quarantined, own)
+    stop_if_too_many_failed(wave, quarantined, passed, counts, before, ledger.failed_in_a_row)
 
-    paths = {feature["path"] for each in generated.values() for feature in _row(each)["features"]}
-    paths |= {path for split in (base.splits.values() if base else ()) for path in split.stats}
-    warnings = [*discovery.warnings, *(idle_rules(config.checks, paths) if paths else ())]
-    warnings += thinned_warning(list(thinned), pending["made_otherwise"])
-    warnings += [*_outliers(folder, base, passed), *_staying_warning(failures, stored)]
-    added = [run for run in passed if run not in stored]
-    replaced = [run for run in passed if run in stored and run not in equal]
-    change = Change(
-        action="ingest",
-        added=len(added),
-        replaced=len(replaced),
-        removed=len(withdrawn),
-        drift=find_drift(base.splits if base else {}, map(_row, passed.values())),
-    )
-    news = {run: entry for run, entry in quarantined.items() if _is_news(entry, old)}
-    counts = IngestCounts(
-        added=before.added + change.added,
-        replaced=before.replaced + change.replaced,
-        unchanged=before.unchanged + len(unchanged) + len(thinned) + len(equal & passed.keys()),
-        removed=before.removed + len(withdrawn),
-        failed=before.failed + len(news),
-        waiting=discovery.waiting + len(changed),
-        changed=changed,
-        unread=sorted({*before.unread, *(each for table in tables for each in table.unread)}),
-        first_runs=_first_runs(
-            before, added=added, replaced=replaced, removed=withdrawn, quarantined=news
-        ),
-        drift=before.drift + change.drift,
-        warnings=list(dict.fromkeys([*before.warnings, *warnings, *_readers_notes(passed)])),
-    )
-    cleared = {*discovery.forgotten, *generated, *withdrawn}
-    kept = {run: entry for run, entry in old.quarantined.items() if run not in cleared}
-    confirmed = {
-        run: mark
-        for run, mark in old.confirmed.items()
-        if run not in passed and run not in withdrawn
-    }
-    reread = {run for run, each in generated.items() if not each.run["stored"]}
-    in_a_row = [run for run in old.failed_in_a_row if run in kept or run in quarantined]
-    in_a_row = list(dict.fromkeys([*in_a_row, *news]))
-    ledger = Ledger(
-        quarantined=kept | quarantined,
-        confirmed=confirmed | unchanged,
-        thinned={run: mark for run, mark in old.thinned.items() if run not in reread} | thinned,
-        failed_in_a_row=[] if counts.passed > before.passed else in_a_row,
-    )
-
-    # A lasting failure is tried again only after a change, which may be as wrong as what it mends.
-    fails_again = any(quarantined[run].settings for run in quarantined.keys() & in_a_row)
-    # Runs that come one at a time show a wrong setting only together.
-    streak = in_a_row if unattended and (news or fails_again) and not counts.passed else []
-    if why := _too_many_failed(config, counts, len(streak), unattended):
-        note_markers(config, discovery, counts)
-        holds_back = bool(passed) or not (base or unattended)
-        recorded = _record_refusal(folder, old, quarantined, ledger.failed_in_a_row, holds_back)
-        outcome = "Nothing more was committed" if before.passed else "Nothing was committed"
-        if passed:
-            outcome += f". Passed, but held back: {listed(passed, MAX_NAMED_RUNS)}"
-        failed = {run: recorded[run] for run in (*streak, *quarantined)}
-        raise IngestRefusedError(f"{why}. {outcome}. Failed:", rejections(failed))
-
-    ledger_file = folder.staged / "ledger.json"
-    folder.write(ledger_file, ledger.model_dump_json().encode())
-    plans, dropped = _plans(config, base, stored, passed, withdrawn)
+    ledger_file = wave.folder.staged / "ledger.json"
+    wave.folder.write(ledger_file, ledger.model_dump_json().encode())
+    plans, dropped = _plan_shards(wave, passed)
     return Screening(
         parts=parts,
-        base_version=base.version if base else 0,
+        base_version=wave.base.version if wave.base else 0,
         plans=plans,
         dropped=dropped,
-        recipes=recipes,
+        recipes=wave.recipes,
         ledger_file=ledger_file,
-        change=change,
+        change=Change(action="ingest", **own.model_dump(include=set(Change.model_fields))),
         rejections=rejections(news)[:_MAX_REJECTIONS],
         counts=counts,
     )
 
 
-def _first_runs(before: IngestCounts, **runs: Iterable[str]) -> dict[str, list[str]]:
-    """Return, by outcome, the first runs of the earlier waves and this one."""
-    return {
-        what: list(islice(chain(before.first_runs.get(what, []), ids), MAX_NAMED_RUNS))
-        for what, ids in runs.items()
-    }
+def _passing(results: Results) -> Results:
+    return {run: result for run, result in results.items() if result.state == "read"}
 
 
-def _row(generated: RunResult) -> Row:
-    return generated.row
+def _assign_splits(wave: Wave, candidates: Results) -> None:
+    """Give each row its origin and its split, and fail the runs that can have no place there."""
+    rule, origin = wave.config.splits, origin_of(wave.config)
+    groups = Groups(rule, wave.stored.values())
+    for run, result in candidates.items():
+        row, stored_in = result.row, wave.stored.get(run, {}).get("split")
+        row["origin"] = origin
+        try:
+            if reason := wave.why_not_its_own(run):
+                raise SampleError(reason)
+            row["split"] = assign_split(result.run, rule, stored_in, groups.splits_of(row))
+        except SampleError as error:
+            result.fail(str(error))
+    rows = [result.row for result in _passing(candidates).values()]
+    for run, reason in find_repeated_keys(rows, wave.stored).items():
+        candidates[run].fail(reason)
 
 
-def _has_new_recipe(
-    generated: RunResult,
-    old_row: Mapping[str, Any],
-    book: RecipeBook,
-    recipes: Mapping[str, Recipe],
-) -> bool:
-    """Return whether another recipe made a sample, so that even an equal one needs a new row."""
-    if generated.run["stored"]:
-        return False  # a correction keeps the sample's own
-    return bool(book.changed_keys(old_row, recipes[str(_row(generated)["recipe"])]))
+def _check(wave: Wave, candidates: Results) -> set[str]:
+    """Fail the runs that do not pass the checks, and return which of those are duplicates.
+
+    A run in `checks.accept` gets the reasons in its row instead.
+    """
+    checks = wave.config.checks
+    accepted = candidates.keys() & checks.accept
+    failed = check_samples(checks, [(r.row, r.summary) for r in candidates.values() if r.summary])
+    for run in failed.keys() - accepted:
+        candidates[run].fail(failed[run])
+    duplicates = find_duplicates(wave.config, _passing(candidates), wave.stored)
+    for run in duplicates.keys() - accepted:
+        candidates[run].fail(duplicates[run])
+    for run in accepted:
+        result = candidates[run]
+        waived = [*result.waived, failed.get(run), duplicates.get(run)]
+        # A correction reads no files, so what was waived of those still stands.
+        earlier = result.run["stored"] and wave.stored[run]["accepted"]
+        reason = earlier or printable(" ".join(filter(None, waived)))
+        result.row["accepted"] = without_local_paths(reason) or None
+    return duplicates.keys() - accepted
 
 
-def _thinned(
-    config: Config,
-    base: Manifest,
-    stored: StoredRuns,
-    generated: Mapping[str, RunResult],
-    pending: DiscoveredRuns,
-) -> dict[str, str]:
-    """Return the mark of each guarded run's files, if they give only a part of its sample."""
-    guarded = {run: generated[run] for run in pending["guarded"] if run in generated}
-    made_otherwise = set(pending["made_otherwise"])
-    return {
-        run: files_mark(each.run["fingerprint"])
-        for run, each in guarded.items()
-        if only_loses(config, base, stored[run], each.run, each.staged, run in made_otherwise)
-    }
+def _count(
+    wave: Wave, passed: Results, held: Mapping[str, Held], news: Mapping[str, Quarantined]
+) -> IngestCounts:
+    """Return the outcomes and the warnings of this wave alone."""
+    added = [run for run in passed if run not in wave.stored]
+    replaced = [r for r in passed if r in wave.stored and not wave.equals_stored(r, "checksum")]
+    return IngestCounts(
+        added=len(added),
+        replaced=len(replaced),
+        unchanged=len(wave.in_state("read")) - len(added) - len(replaced) - len(held),
+        removed=len(wave.withdrawn),
+        failed=len(news),
+        newly_held=len(held),
+        maybe_purged=sum(may_be_purged(wave, run) for run in news),
+        waiting=wave.discovery.waiting,
+        changed=list(wave.in_state("changed")),
+        unread=sorted(wave.unread),
+        first_runs={
+            "added": added,
+            "replaced": replaced,
+            "removed": list(wave.withdrawn),
+            "quarantined": list(news),
+        },
+        drift=find_drift(wave.splits, (result.row for result in passed.values())),
+        warnings=[
+            *wave.discovery.warnings,
+            *_idle_rules(wave),
+            *_outliers(wave, passed),
+            *_rejected_but_stored(wave),
+            *_readers_notes(passed),
+        ],
+    )
 
 
-def _outliers(
-    folder: LocalStore, base: Manifest | None, passed: Mapping[str, RunResult]
-) -> list[str]:
+def _next_ledger(
+    wave: Wave,
+    passed: Results,
+    held: dict[str, Held],
+    quarantined: dict[str, Quarantined],
+    counts: IngestCounts,
+) -> Ledger:
+    """Return the ledger as it is to be once the wave is committed."""
+    old, read = wave.records.ledger.without(wave.withdrawn), wave.in_state("read")
+    cleared = {*wave.discovery.forgotten, *read}
+    # A correction reads no files, so their hold stands.
+    from_files = (run for run in (*read, *quarantined) if not wave.results[run].run["stored"])
+    released = {*wave.discovery.released, *from_files}
+    sources = old.confirmed | {r: read[r].row["source"] for r in read if r not in held}
+    still_in = {run: entry for run, entry in old.quarantined.items() if run not in cleared}
+    news = (run for run, entry in quarantined.items() if old.is_news(entry))
+    failed = [*old.failed_in_a_row, *(run for run in news if not may_be_purged(wave, run))]
+    in_a_row = [run for run in dict.fromkeys(failed) if run in still_in or run in quarantined]
+    return Ledger(
+        quarantined=still_in | quarantined,
+        held={run: hold for run, hold in old.held.items() if run not in released} | held,
+        confirmed={run: own for run, own in sources.items() if own and run not in passed},
+        failed_in_a_row=[] if counts.passed else in_a_row,
+    )
+
+
+def _plan_shards(wave: Wave, passed: Results) -> tuple[list[ShardPlan], list[Shard]]:
+    """Return the shards to write, and the stored ones that lose a sample."""
+    plans, dropped, stored = [], [], wave.stored
+    staged = {run: result.staged for run, result in passed.items() if result.staged}
+    names = {result.row["split"] for result in passed.values()}
+    for name in sorted(names | {row["split"] for row in wave.withdrawn.values()}, key=split_order):
+        samples = {run: sample for run, sample in staged.items() if sample["row"]["split"] == name}
+        split = wave.splits.get(name, SplitManifest())
+        replacing = {stored[run]["position"]: samples[run] for run in samples if run in stored}
+        adding = [sample for run, sample in samples.items() if run not in stored]
+        removals = {row["position"] for row in wave.withdrawn.values() if row["split"] == name}
+        plans += plan_split(wave.folder, name, split, replacing, adding, removals, wave.config)
+        dropped += shards_with(split, removals)
+    return plans, dropped
+
+
+def _idle_rules(wave: Wave) -> list[str]:
+    """Warn of the checks that name no feature of the wave or of the dataset."""
+    rows = (r.row for r in wave.results.values() if r.staged and r.state != "changed")
+    paths = {feature["path"] for row in rows for feature in row["features"]}
+    paths |= {path for split in wave.splits.values() for path in split.stats}
+    return idle_rules(wave.config.checks, paths) if paths else []
+
+
+def _outliers(wave: Wave, passed: Results) -> list[str]:
     """Compare the new samples with each other, and with those in each split's last shards."""
-    shards = []
-    for split in base.splits.values() if base and passed else ():
-        after = accumulate((shard.num_samples for shard in reversed(split.shards)), initial=0)
-        pairs = zip(reversed(split.shards), after, strict=False)
-        shards += [shard for shard, count in pairs if count < _COMPARED_SAMPLES]
     rows = []
-    for shard in shards:
-        rows += read_catalog(folder, [shard], ["run", "steps", "features"])[
-            -_COMPARED_SAMPLES:
-        ].to_pylist()
+    for split in wave.splits.values() if passed else ():
+        after = accumulate((shard.num_samples for shard in reversed(split.shards)), initial=0)
+        for shard, count in zip(reversed(split.shards), after, strict=False):
+            if count < _COMPARED_SAMPLES:
+                table = read_catalog(wave.folder, [shard], ["run", "steps", "features"])
+                rows += table[-_COMPARED_SAMPLES:].to_pylist()
     rows = [row for row in rows if row["run"] not in passed]
     # Among very few runs, one that is stored already could not be told from the others yet.
     judged = {*passed, *(row["run"] for row in rows if len(rows) < MIN_RUNS)}
-    return find_outliers([*rows, *map(_row, passed.values())], judged)
+    return find_outliers([*rows, *(result.row for result in passed.values())], judged)
 
 
-def _readers_notes(passed: Mapping[str, RunResult]) -> list[str]:
-    """List each of the readers' notes once, with the runs that it is about."""
-    runs: dict[str, list[str]] = {}
-    for run, each in passed.items():
-        for note in each.summary["notes"]:
-            runs.setdefault(note, []).append(run)
-    lines = [printable(f"{listed(ids, 3)}: {note}") for note, ids in runs.items()]
-    return shortened(lines, _MAX_NOTES, "more notes of readers.")
-
-
-def _check(
-    config: Config, candidates: Mapping[str, RunResult], stored: StoredRuns, origins: set[str]
-) -> tuple[dict[str, str], dict[str, str]]:
-    """Give each candidate's row its origin and split, and return the reasons of those that fail.
-
-    The reasons of the duplicates come second. A run in `checks.accept` gets them in its row.
-    """
-    reasons = {}
-    groups, origin = Groups(config.splits, stored.values()), origin_of(config)
-    for run, each in candidates.items():
-        row, old = _row(each), stored.get(run, {})
-        row["origin"] = origin
-        try:
-            if old and old["source"] is None:
-                raise SampleError("a sample that save_to_disk wrote has this id. Rename the run.")
-            if old and old["origin"] not in origins and not config.checks.allow_other_folder:
-                raise SampleError(
-                    "a run from another folder has this id. Rename it, or let it replace that "
-                    "run with checks.allow_other_folder."
-                )
-            of_group = groups.splits_of(row)
-            row["split"] = assign_split(each.run, config.splits, old.get("split"), of_group)
-        except SampleError as error:
-            reasons[run] = str(error)
-    reasons |= find_repeated_keys(
-        [_row(each) for run, each in candidates.items() if run not in reasons], stored
-    )
-    failed = check_samples(
-        config.checks,
-        [(_row(each), each.summary) for run, each in candidates.items() if run not in reasons],
-    )
-    accepted = candidates.keys() & config.checks.accept
-    reasons |= {run: reason for run, reason in failed.items() if run not in accepted}
-    duplicates = {}
-    if not config.checks.allow_duplicates:
-        duplicates = find_duplicates(config, candidates, stored, reasons)
-    for run in accepted:
-        waived = [*candidates[run].waived, failed.get(run), duplicates.pop(run, None)]
-        # A correction reads no files, so what was waived of those still stands.
-        earlier = candidates[run].run["stored"] and stored[run]["accepted"]
-        reason = earlier or printable(" ".join(filter(None, waived)))
-        _row(candidates[run])["accepted"] = without_local_paths(reason) or None
-    return reasons, duplicates
-
-
-def _staying_warning(failures: list[RunResult], stored: StoredRuns) -> list[str]:
+def _rejected_but_stored(wave: Wave) -> list[str]:
     """Say of the runs that the user's code has rejected what the other reasons say themselves."""
-    runs = [f.run["id"] for f in failures if f.is_verbatim and f.run["id"] in stored]
+    failed = wave.in_state("failed")
+    runs = [run for run, result in failed.items() if result.is_verbatim and run in wave.stored]
     text = (
         f"The earlier results of {listed(runs)} stay in the dataset, though they are now rejected."
     )
     return [text] if runs else []
 
 
-def _quarantine(
-    config: Config,
-    failures: list[RunResult],
-    stored: StoredRuns,
-    copies: Mapping[str, str],
-    generated: Mapping[str, RunResult],
-) -> dict[str, Quarantined]:
-    settings = settings_checksum(config)
-    quarantined = {}
-    for failure in failures:
-        run = failure.run
-        says_more = run["id"] in stored and not failure.is_verbatim
-        stays = " Its earlier result stays in the dataset." if says_more else ""
-        quarantined[run["id"]] = Quarantined(
-            run=run["id"],
-            reason=printable(failure.reason + stays),
-            source=printable(str(config.runs)),
-            fingerprint=run["fingerprint"],
-            settings=settings if failure.lasting else None,
-            copy_of=copies.get(run["id"]),
-            numbers=_numbers_of(run, generated.get(run["id"])),
-        )
-    return quarantined
-
-
-def _numbers_of(run: Run, generated: RunResult | None) -> dict[str, float]:
-    """Return a run's numeric parameters and, if it could be read, its own single numbers."""
-    values = {parameter_name(name): value for name, value in run["parameters"].items()}
-    values |= json.loads(_row(generated)["parameters"]) if generated else {}
-    return {n: v for n, v in values.items() if isinstance(v, int | float) and math.isfinite(v)}
-
-
-def _is_news(entry: Quarantined, old: Ledger) -> bool:
-    """Return False for a run that was already in quarantine with these files."""
-    earlier = old.quarantined.get(entry.run)
-    return not (earlier and earlier.accepted and earlier.fingerprint == entry.fingerprint)
-
-
-def _too_many_failed(
-    config: Config, counts: IngestCounts, in_a_row: int, unattended: bool
-) -> str | None:
-    """Say why the failures stop the ingest, or return None if they do not.
-
-    `in_a_row` counts the failures of earlier ingests too, if no run has passed since.
-    """
-    failed, limit = max(counts.failed, in_a_row), config.checks.max_failed_share
-    total = failed + counts.passed
-    # A limit of 0 says that no failure is ordinary.
-    tolerated = _TOLERATED_FAILURES if unattended and limit else 0
-    if failed <= tolerated or failed / total <= limit:
-        return None
-    what = f"{failed:,} of {counted(total, 'run')} failed"
-    if failed > counts.failed:
-        what = f"The last {failed:,} runs all failed"
-    return f"{what}, and checks.max_failed_share allows {limit:.0%}"
-
-
-def _record_refusal(
-    folder: LocalStore,
-    old: Ledger,
-    quarantined: dict[str, Quarantined],
-    in_a_row: list[str],
-    holds_back: bool,
-) -> dict[str, Quarantined]:
-    """Record the failures of an ingest that stops, and return the whole quarantine.
-
-    If good runs were held back, these failures count again next time: otherwise running the same
-    command twice would get past the limit.
-    """
-    recorded = old.quarantined | {
-        run: entry.model_copy(update={"accepted": not (holds_back and _is_news(entry, old))})
-        for run, entry in quarantined.items()
-    }
-    update = {"quarantined": recorded, "failed_in_a_row": in_a_row}
-    LEDGER.write(folder, old.model_copy(update=update))
-    # The fix may be in a package that the reader imports, which a part's name does not cover.
-    folder.delete(folder.parts)
-    return recorded
-
-
-def _plans(
-    config: Config,
-    base: Manifest | None,
-    stored: StoredRuns,
-    passed: Mapping[str, RunResult],
-    withdrawn: StoredRuns,
-) -> tuple[list[ShardPlan], list[Shard]]:
-    """Return the shards to write, and the stored ones that lose a sample."""
-    plans, dropped = [], []
-    names = {row["split"] for row in (*map(_row, passed.values()), *withdrawn.values())}
-    for name in sorted(names, key=split_order):
-        samples = {run: e.staged for run, e in passed.items() if _row(e)["split"] == name}
-        split = (base.splits if base else {}).get(name, SplitManifest())
-        removals = {row["position"] for row in withdrawn.values() if row["split"] == name}
-        plans += plan_split(
-            LocalStore(config.output),
-            name,
-            split,
-            {stored[run]["position"]: each for run, each in samples.items() if run in stored},
-            [each for run, each in samples.items() if run not in stored],
-            removals,
-            config,
-        )
-        dropped += shards_with(split, removals)
-    return plans, dropped
+def _readers_notes(passed: Results) -> list[str]:
+    """List each of the readers' notes once, with the runs that it is about."""
+    runs: dict[str, list[str]] = {}
+    for run, result in passed.items():
+        for note in result.summary["notes"] if result.summary else ():
+            runs.setdefault(note, []).append(run)
+    lines = [printable(f"{listed(ids, 3)}: {note}") for note, ids in runs.items()]
+    return shortened(lines, _MAX_NOTES, "more notes of readers.")

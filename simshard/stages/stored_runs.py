@@ -1,19 +1,25 @@
 """What a dataset already knows of its runs, and the metadata that follows from that."""
 
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 from simshard.codec.checksums import checksum_of_json
 from simshard.config.settings import Config
+from simshard.model.errors import UsageError
 from simshard.model.manifest import Manifest, Metadata, Recipe
 from simshard.sources.code_files import code_checksum
 from simshard.sources.custom import reading_checksum
 from simshard.sources.entries import Run, stamp_of
 from simshard.sources.kinds.dataset import inherited_metadata, is_plaid_dataset
 from simshard.sources.kinds.parent import is_simshard_dataset
-from simshard.store.catalog.recipes import recipe_settings
+from simshard.stages.decide import RunRecord
+from simshard.store.catalog.recipes import RecipeBook, recipe_settings
 from simshard.store.catalog.rows import RunFingerprint
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
+from simshard.store.state.ledger import LEDGER
+from simshard.store.state.saved_settings import SETTINGS
 
 StoredRuns = dict[str, dict[str, Any]]
 
@@ -35,6 +41,49 @@ def stored_runs(folder: LocalStore, manifest: Manifest | None) -> StoredRuns:
     """Return the short columns of each stored run's catalog row, by run id."""
     rows = read_catalog(folder, manifest.shards, _COLUMNS).to_pylist() if manifest else []
     return {row["run"]: row for row in rows}
+
+
+class RunRecords:
+    """What a dataset's catalog and ledger say, with a `RunRecord` for any run's id."""
+
+    def __init__(self, config: Config) -> None:
+        folder = LocalStore(config.output)
+        self.manifest = manifest = folder.current()
+        self.ledger, self.saved = LEDGER.require(folder), SETTINGS.require(folder).recipes
+        if manifest and manifest.layout != config.layout:
+            raise UsageError(
+                f"{config.output} has the {manifest.layout} layout. Set `layout: {manifest.layout}`"
+                " in simshard.yaml, or ingest into a new dataset."
+            )
+        self.rows = stored_runs(folder, manifest)
+        self.removed = set(manifest.removed if manifest else ())
+        self.book = RecipeBook(manifest, self.saved)
+
+    def __getitem__(self, run: str) -> RunRecord:
+        row, ledger = self.rows.get(run), self.ledger
+        return RunRecord(
+            row,
+            ledger.source_of(row) if row else None,
+            self.book.outdated_keys(row) if row else None,
+            ledger.quarantined.get(run),
+            ledger.held.get(run),
+            run in self.removed,
+        )
+
+    @cached_property
+    def contents(self) -> set[str]:
+        """The checksums of the stored samples' contents."""
+        return {row["content"] for row in self.rows.values()}
+
+    def origins_of(self, runs: Iterable[Run]) -> set[str]:
+        """Return where these runs were moved from, as the same files under the same id show."""
+        origins: set[str] = set()
+        for run in runs:
+            row = self.rows.get(run["id"])
+            is_new = row and row["origin"] not in origins
+            if row and is_new and self[run["id"]].has_same_files(run["fingerprint"]):
+                origins.add(row["origin"])
+        return origins
 
 
 def metadata_for(config: Config, base: Manifest | None, stored: StoredRuns) -> Metadata:
@@ -76,7 +125,7 @@ def settings_checksum(config: Config) -> str:
 
 def recipe_of(config: Config) -> Recipe:
     """Return the recipe by which the configuration makes samples today."""
-    code = {each.function: code_checksum(each) for each in config.recipe_functions}
+    code = {own.function: code_checksum(own) for own in config.recipe_functions}
     # In a dataset, `exclude` can only name samples, and not files inside them.
     own = config.model_copy(update={"exclude": []}) if is_simshard_dataset(config.runs) else config
     return Recipe(settings=recipe_settings(own), code=code)
@@ -85,5 +134,5 @@ def recipe_of(config: Config) -> Recipe:
 def checks_checksum(config: Config) -> str:
     """Return a checksum of the checks that a stored sample could fail."""
     apart = {"max_failed_share", "allow_other_folder", "functions"}
-    code = [(each.function, code_checksum(each)) for each in config.checks.functions]
+    code = [(own.function, code_checksum(own)) for own in config.checks.functions]
     return checksum_of_json([config.checks.model_dump(exclude=apart, exclude_defaults=True), code])

@@ -180,12 +180,10 @@ def test_a_new_dataset_from_the_same_runs_has_the_released_bytes(
     assert splits_of_manifest() == released
 
 
-def test_its_samples_count_as_made_by_its_saved_settings(expected, settings, stages, runs, out):
-    shown = invoke("info", out, cwd=out).stdout
-    assert "Recipe assumed from the saved settings, of 13 samples" in shown
+def test_the_recipe_of_its_samples_is_unknown(expected, settings, stages, runs, out):
+    assert "The recipe of 13 samples is unknown" in invoke("info", out, cwd=out).stdout
     changed = settings | {"float32": True}
-    ingests = (changed, changed, settings, changed)
-    assert [stages.ingest(**each).outdated for each in ingests] == [13, 13, 0, 13]
+    assert [stages.ingest(**each).outdated for each in (changed, settings)] == [0, 0]
 
     for shard in expected["stored"]:
         (out / shard["tar"][0]).unlink()
@@ -193,24 +191,17 @@ def test_its_samples_count_as_made_by_its_saved_settings(expected, settings, sta
     assert shards_of(out) == expected["stored"]
 
     add_spare_runs(runs)
-    assert stages.ingest(**changed).outdated == 12
+    stages.ingest(**changed)
     recorded = [row.get("recipe") for shard in shards_of(out) for row in shard["catalog"]]
     assert (recorded.count(None), len(set(recorded))) == (12, 2)
     assert "No recipe is recorded for 12 samples" in (out / "README.md").read_text()
-    assert stages.ingest(**changed, reread=True).outdated == 0
+    assert stages.ingest(**changed, reread=True).replaced == 12
 
 
-def test_a_reread_finds_out_whether_the_saved_settings_made_them(expected, settings, stages, out):
+def test_a_reread_records_their_recipe(expected, settings, stages, out):
     assert (stages.preview(**settings).outdated, stages.ingest(**settings).version) == (0, 2)
     report = stages.ingest(**settings, reread=True)
-    assert (report.unchanged, report.version) == (13, 2)
+    assert (report.unchanged, report.replaced) == (13, 0)
     assert stages.ingest(**settings, reread=True).unchanged == 0
-
-    # As the release left it after a change of settings, which it saved and did not follow.
-    (out / ".simshard" / "quarantine.json").unlink()
-    saved = json.loads((out / ".simshard" / "settings.json").read_text())
-    del saved["recipes"]
-    for source in saved["sources"].values():
-        source["float32"] = True
-    (out / ".simshard" / "settings.json").write_text(json.dumps(saved))
+    assert stages.ingest(**settings, float32=True).outdated == 13
     assert stages.ingest(**settings, float32=True, reread=True).replaced == 13

@@ -67,8 +67,8 @@ def test_later_ingests_take_only_what_changed_removals_included(archive, derived
     assert derived.ingest(**settings).lines()[0] == "Nothing new."
 
     archive.remove("run_0", "run_1")
-    write_run(runs, "run_2", 2, steps=4, mach=0.9)
-    write_run(runs, "run_3", 33, steps=4, mach=0.3)
+    write_run(runs, "run_2", 2, steps=4, mach=0.9, wing="a")
+    write_run(runs, "run_3", 33, steps=4, mach=0.3, wing="b")
     write_run(runs, "run_6", 6, steps=4, mach=0.0)
     version = archive.ingest().version
     assert derived.preview(**settings).remove == ["run_0", "run_1", "run_2"]

@@ -155,9 +155,10 @@ def test_a_purge_that_goes_file_by_file_changes_no_sample(stages, reader, runs, 
         file.unlink()
     report = stages.ingest(reader=steps, **settings)
     assert (report.added, report.replaced, report.quarantined) == (1, 0, [])
-    assert report.warnings[0].startswith("Files have gone from a, b")
+    assert [entry.run for entry in report.held] == ["a"]
     mark(runs / "a")
-    assert stages.ingest(reader=steps, **settings).replaced == 1
+    assert stages.ingest(reader=steps, **settings).replaced == 0
+    assert stages.ingest(reader=steps, replace=["a"], **settings).replaced == 1
 
 
 def test_the_empty_folder_of_a_queued_job_is_not_quiet(stages, runs):

@@ -21,37 +21,6 @@ def table(tmp_path, text):
     return {"parameters": tmp_path / "table.csv"}
 
 
-@pytest.fixture
-def run(runs):
-    for step in range(3):
-        write_run(runs / "run_1", f"step_{step}", step)
-    np.savez(runs / "run_1/wall.npz", shear=np.arange(5.0))
-    (runs / "run_1/log").write_text("done")
-    return runs / "run_1"
-
-
-@pytest.mark.parametrize("lost", ["step_0", "step_0 step_1", "wall"])
-@pytest.mark.parametrize("touched", ["case.foam", ".DS_Store", "log", "step_2.npz"])
-def test_a_thinned_run_waits_for_the_users_word(stages, run, out, lost, touched):
-    stages.ingest()
-    for name in lost.split():
-        (run / f"{name}.npz").unlink()
-    (run / touched).touch()
-    for _ in range(2):
-        report = stages.ingest()
-        assert (report.version, "Files have gone from run_1" in report.warnings[0]) == (1, True)
-    mark(run)
-    assert stages.ingest().replaced == 1
-    assert not (out / ".simshard/quarantine.json").exists()
-
-
-def test_a_shorter_run_with_other_values_is_a_rerun(stages, run, out):
-    stages.ingest()
-    (run / "step_2.npz").unlink()
-    write_run(run, "step_1", 9)
-    assert (stages.ingest().replaced, train(out)[0].times) == (1, [0, 1])
-
-
 @pytest.mark.parametrize("kind", ["", ".npz"])
 def test_a_link_is_not_stored_in_place_of_its_run(stages, runs, kind):
     for number in (1, 2):
@@ -113,17 +82,6 @@ def test_a_correction_that_fails_leaves_the_sample(stages, runs, out, tmp_path):
     assert stages.ingest(**table(tmp_path, "run,own\nrun_0,3.5\nrun_1,3.5\n")).quarantined == []
 
 
-def test_a_thinned_run_gets_its_corrected_row_and_keeps_its_steps(stages, run, out, tmp_path):
-    stages.ingest(**table(tmp_path, "run,mach\nrun_1,0.5\n"))
-    (run / "step_0.npz").unlink()
-    (run / "log").touch()
-    stages.ingest(parameters=tmp_path / "table.csv")
-    settings = table(tmp_path, "run,mach\nrun_1,0.6\n")
-    stages.ingest(**settings)
-    assert [(each.times, each["mach"]) for each in train(out)] == [([0, 1, 2], 0.6)]
-    assert stages.ingest(**settings).version == 2
-
-
 @pytest.mark.parametrize("copy", [shutil.copy, shutil.copy2])
 @pytest.mark.parametrize("ingested", [False, True])
 def test_moved_runs_take_a_new_column(stages, runs, tmp_path, copy, ingested):
@@ -145,12 +103,3 @@ def test_files_dated_in_the_future_are_taken_when_marked(stages, runs):
         assert stages.ingest(finished="notify").waiting == 1
         mark(runs / "run_1.npz")
         assert stages.ingest(finished="notify").version == seed
-
-
-@pytest.mark.parametrize(("times", "lost"), [({"last": 1}, 2), ({"stride": 2}, 0)])
-def test_a_purge_does_not_bring_in_steps_that_were_not_kept(stages, run, times, lost):
-    stages.ingest(times=times)
-    (run / f"step_{lost}.npz").unlink()
-    (run / "notes.txt").write_text("looked at this today\n" * 1000)
-    report = stages.ingest(times=times)
-    assert (report.version, "Files have gone" in report.warnings[0]) == (1, True)

@@ -125,7 +125,7 @@ def test_a_purged_run_keeps_its_sample_under_another_recipe_too(stages, runs, ou
     (runs / "a" / "plot.png").write_bytes(bytes(100_000))
     for _ in range(2):
         report = stages.ingest(**settings, float32=True, reread=True)
-        assert "but so may a loss of files" in report.warnings[0]
+        assert "1 of its 4 steps" in report.held[0].reason
         assert (steps(out), report.outdated) == ([("a", 4)], 1)
 
 

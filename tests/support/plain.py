@@ -23,10 +23,10 @@ class Stages:
         """What the commands use when they are given only the dataset's folder."""
         return load_dataset_config(self.out).model_copy(update={"workers": 0})
 
-    def ingest(self, reread=False, unattended=False, tasks=None, **settings):
+    def ingest(self, reread=False, replace=(), unattended=False, tasks=None, **settings):
         config, options = (
             self.config(**settings),
-            IngestOptions(reread=reread, unattended=unattended),
+            IngestOptions(reread=reread, replace=replace, unattended=unattended),
         )
         with workspace(config) as executor:
             return run_stages(tasks or Tasks(), config, options, executor)
@@ -47,4 +47,4 @@ class Stages:
         return repair.repair(self.config(**settings) if settings else self.saved_config())
 
     def ids(self, version=None):
-        return [each.run for each in simshard.open_dataset(self.out, version)["train"]]
+        return [sample.run for sample in simshard.open_dataset(self.out, version)["train"]]

@@ -30,7 +30,7 @@ def demo(
         from simshard.model.handoffs import IngestOptions
 
         report = run_ingest(load_config(demo.write_campaign(local_path(folder))), IngestOptions())
-        steps = demo.next_steps(folder, {each.run for each in report.quarantined})
+        steps = demo.next_steps(folder, {entry.run for entry in report.quarantined})
         show(report, [*summaries.ingest_lines(report), *steps])
 
 
@@ -67,6 +67,10 @@ def ingest(
     reread: Annotated[
         bool, typer.Option("--reread", help="Also bring samples of an older recipe up to date.")
     ] = False,
+    replace: Annotated[
+        list[str] | None,
+        typer.Option(metavar="RUN", help="Take a held run, though it has less. May be a pattern."),
+    ] = None,
     as_json: Json = False,
     debug: Debug = False,
 ) -> None:
@@ -109,7 +113,7 @@ def ingest(
             config = config.model_copy(update={"hub": shared})
         # With these, the file alone would mean another dataset or other samples.
         advice = {"reread_with": None if output or parameters else source}
-        options = IngestOptions(reread=reread)
+        options = IngestOptions(reread=reread, replace=replace or [])
         if dry_run:
             preview = preview_ingest(config, options).model_copy(update=advice)
             show(preview, preview.lines())

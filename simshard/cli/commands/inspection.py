@@ -9,11 +9,12 @@ from simshard.model.manifest import FeatureStats, Manifest, Parent, Record, Spli
 from simshard.model.paths import is_url
 from simshard.model.reports import Audit, KnownDamage
 from simshard.model.wording import listed
+from simshard.stages.decide import runs_in_state
 from simshard.store.catalog.recipes import recorded_recipes
 from simshard.store.history import Version, list_versions
 from simshard.store.local import LocalStore
 from simshard.store.state.known_damage import known_damage
-from simshard.store.state.ledger import LEDGER, rejections
+from simshard.store.state.ledger import LEDGER
 from simshard.store.state.recipe_status import RecipeStatus, recipe_status
 
 
@@ -29,7 +30,8 @@ class DatasetFacts(RecipeStatus, KnownDamage):
     features: dict[str, dict[str, FeatureStats]]
     infos: dict[str, Any]
     problem_definitions: list[str]
-    quarantined: list[Rejection]
+    quarantined: list[Rejection] = []
+    held: list[Rejection] = []
     removed: list[str]
     parent: Parent | None
 
@@ -61,7 +63,7 @@ def list_shards(dataset: str, name: str | None) -> ShardList:
         remote, manifest = open_published(url)
         name, split = _chosen_split(manifest, name)
         tars = (shard.tar for shard in split.shards)
-        urls = [f"{url}/{path}" for path in stored_objects(tars, set(remote.transport.files()))]
+        urls = [f"{url}/{path}" for path in stored_objects(tars, set(remote.files()))]
     else:
         folder = LocalStore(dataset)
         name, split = _chosen_split(folder.manifest(), name)
@@ -93,8 +95,14 @@ def describe_dataset(path: Path) -> DatasetFacts:
     folder = LocalStore(path)
     manifest = folder.manifest()
     status = recipe_status(folder, manifest, wanted)
-    facts = _facts(folder.root, manifest, status, rejections(LEDGER.read(folder).quarantined))
-    return facts.model_copy(update=dict(known_damage(folder, manifest), reread_with=file))
+    ledger = LEDGER.read(folder)
+    local = {
+        **dict(known_damage(folder, manifest)),
+        "reread_with": file,
+        "quarantined": runs_in_state(ledger, "quarantined"),
+        "held": runs_in_state(ledger, "held"),
+    }
+    return _facts(folder.root, manifest, status).model_copy(update=local)
 
 
 def describe_published(url: str) -> DatasetFacts:
@@ -103,12 +111,10 @@ def describe_published(url: str) -> DatasetFacts:
 
     remote, manifest = open_published(url)
     status = RecipeStatus(recipes=recorded_recipes(manifest), accepted=[])
-    return _facts(remote.transport.name, manifest, status, [])
+    return _facts(remote.name, manifest, status)
 
 
-def _facts(
-    path: Path | str, manifest: Manifest, status: RecipeStatus, quarantined: list[Rejection]
-) -> DatasetFacts:
+def _facts(path: Path | str, manifest: Manifest, status: RecipeStatus) -> DatasetFacts:
     splits = manifest.splits.items()
     return DatasetFacts(
         **dict(status),
@@ -122,7 +128,6 @@ def _facts(
         features={name: split.stats for name, split in splits},
         infos=manifest.metadata.infos,
         problem_definitions=list(manifest.metadata.problem_definitions),
-        quarantined=quarantined,
         removed=manifest.removed,
     )
 

@@ -72,7 +72,7 @@ def _run_ingest_flow(config: Config, options: IngestOptions) -> IngestReport:
 
         server.wait_until_ready()
         close_killed_commands(folder)
-        return ingest(config, options.reread)
+        return ingest(config, options.reread, options.replace)
 
 
 def preview_ingest(config: Config, options: IngestOptions) -> Preview:

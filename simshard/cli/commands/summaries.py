@@ -2,7 +2,7 @@
 
 from simshard.cli.commands.inspection import DatasetFacts, Log
 from simshard.model.manifest import FeatureStats
-from simshard.model.reports import IngestReport, Publication, rejection_lines
+from simshard.model.reports import IngestReport, Publication, held_lines, rejection_lines
 from simshard.model.tree import GLOBAL
 from simshard.model.wording import counted, display_path, format_bytes, format_number, listed
 
@@ -67,6 +67,7 @@ def info_lines(facts: DatasetFacts) -> list[str]:
         "",
         *_recipe_lines(facts),
         *rejection_lines(facts.accepted, "Accepted despite the checks:", "--json"),
+        *held_lines(facts.held, facts.reread_with),
         *(rejection_lines(facts.quarantined, "In quarantine:", "--json") or [no_quarantine]),
     ]
 
@@ -75,16 +76,19 @@ def _recipe_lines(facts: DatasetFacts) -> list[str]:
     lines = []
     for recipe in facts.recipes:
         lines += [f"{recipe.heading()}:", *(f"  {line}" for line in recipe.lines())]
+    if facts.without_recipe:
+        samples = counted(facts.without_recipe, "sample")
+        lines.append(f"The recipe of {samples} is unknown. An ingest with --reread records it.")
     return [*lines, *facts.outdated_lines(), ""] if lines else []
 
 
 def log_lines(log: Log) -> list[str]:
     """Return a line for each version, and one for each drift under it."""
     lines = []
-    for each in log.versions:
-        total = counted(sum(each.num_samples.values()), "sample")
-        lines.append(f"{each.version:>4}  {each.created}  {total:>14}  {each.change.summary}")
-        lines += [f"      drift: {drift}" for drift in each.change.drift]
+    for entry in log.versions:
+        total = counted(sum(entry.num_samples.values()), "sample")
+        lines.append(f"{entry.version:>4}  {entry.created}  {total:>14}  {entry.change.summary}")
+        lines += [f"      drift: {drift}" for drift in entry.change.drift]
     return lines
 
 
@@ -95,7 +99,7 @@ def _feature_rows(by_path: dict[str, list[FeatureStats]]) -> list[list[str]]:
         if not path.startswith(f"{GLOBAL}/"):
             group = fields if splits[0].kind == "field" else meshes
         else:
-            group = scalars if all(each.count <= each.num_samples for each in splits) else series
+            group = scalars if all(own.count <= own.num_samples for own in splits) else series
         group.append(_feature_row(path, splits))
     return [*scalars, *_first_rows(series), *_first_rows([*fields, *meshes])]
 

@@ -59,7 +59,7 @@ class RunnerThread:
         # For each dataset one run of each flow, and an ingest that waits and one that gives way.
         limit = len(self._deployments) * 3 // 2
         runner = Runner("simshard", query_seconds=_POLL_SECONDS, prefetch_seconds=0, limit=limit)
-        self.ids = [await runner.aadd_deployment(each) for each in self._deployments]
+        self.ids = [await runner.aadd_deployment(own) for own in self._deployments]
         if self.problem:
             log.info("The Prefect server is back.")
         self.problem = None

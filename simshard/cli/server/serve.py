@@ -71,7 +71,7 @@ def serve(
         for config in configs.values():
             LocalStore(config.output).private.mkdir(parents=True, exist_ok=True)
         notice = _announce(server, list(configs.values()))
-        runner_thread = RunnerThread([each for four in deployments for each in four])
+        runner_thread = RunnerThread([own for four in deployments for own in four])
         try:
             runner_thread.registered.wait()
             if not runner_thread.ids and runner_thread.problem:

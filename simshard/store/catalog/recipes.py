@@ -19,13 +19,12 @@ _FILE_KEYS = ("files", "exclude", "series", "post_processing")
 class RecipeUse(Recipe):
     """A recipe of a dataset, and how many of its samples it made."""
 
-    id: str | None  # None if the samples do not record it, and it is taken from the saved settings
+    id: str
     num_samples: int
 
     def heading(self) -> str:
         """Return the recipe's name and its number of samples, in words."""
-        name = f"Recipe {self.id}" if self.id else "Recipe assumed from the saved settings"
-        return f"{name}, of {counted(self.num_samples, 'sample')}"
+        return f"Recipe {self.id}, of {counted(self.num_samples, 'sample')}"
 
     def lines(self) -> list[str]:
         """Return a line for each setting that is not the default."""
@@ -36,7 +35,6 @@ class RecipeUse(Recipe):
 class SavedRecipes(Record):
     """What a dataset's folder remembers of the ingests from one folder of runs."""
 
-    assumed: Recipe  # the first that is known, for the samples that record none
     latest: Recipe
     checks: str | None = None  # a checksum of the latest
     parent: tuple[int, str] | None = None  # of a dataset: its version then, and a checksum of it
@@ -52,7 +50,7 @@ def recipe_settings(config: SourceConfig) -> dict[str, Any]:
         mode="json", include=set(ReadOptions.model_fields), exclude_defaults=True
     )
     given["reader"] = config.reader and config.reader.function
-    given["transforms"] = [each.as_data for each in config.transforms]
+    given["transforms"] = [transform.as_data for transform in config.transforms]
     return {key: value for key, value in given.items() if value}
 
 
@@ -115,8 +113,8 @@ def differing_keys(old: Recipe, new: Recipe) -> list[str]:
     """Return the keys in which two recipes differ. Code counts only if both have its checksum."""
     common = old.code.keys() & new.code.keys()
     before, after = (
-        flat_settings(Recipe(settings=each.settings, code={n: each.code[n] for n in common}))
-        for each in map(published_recipe, (old, new))
+        flat_settings(Recipe(settings=own.settings, code={n: own.code[n] for n in common}))
+        for own in map(published_recipe, (old, new))
     )
     return sorted(key for key in {*before, *after} if before.get(key) != after.get(key))
 
@@ -131,39 +129,23 @@ def recorded_recipes(manifest: Manifest) -> list[RecipeUse]:
 
 
 class RecipeBook:
-    """Tells by which recipe the sample of a catalog row was made."""
+    """A version's recipes by id, and for each origin the one that its samples should have."""
 
     def __init__(self, manifest: Manifest | None, saved: Mapping[str, SavedRecipes]) -> None:
-        self.saved = saved
-        originals = [recipe for own in saved.values() for recipe in (own.assumed, own.latest)]
+        self._wanted = {origin: own.latest for origin, own in saved.items()}
         recorded = manifest.recipes if manifest else {}
-        self.recorded = {name: with_paths_of(own, originals) for name, own in recorded.items()}
+        self.recorded = {n: with_paths_of(r, self._wanted.values()) for n, r in recorded.items()}
+        self._keys: dict[tuple[str, str], list[str]] = {}
 
-    @property
-    def all_recipes(self) -> list[Recipe]:
-        """Every recipe that a sample of the dataset may have."""
-        return [*self.recorded.values(), *(each.assumed for each in self.saved.values())]
+    def compare_with(self, recipe: Recipe, origins: Iterable[str]) -> None:
+        """Have the samples of these origins compared with `recipe`, and not their last ingest's."""
+        self._wanted |= dict.fromkeys(origins, recipe)
+        self._keys.clear()
 
-    def records(self, row: Mapping[str, Any]) -> bool:
-        """Return whether the row names one of the manifest's recipes."""
-        return row["recipe"] in self.recorded
-
-    def recipe_of(self, row: Mapping[str, Any]) -> Recipe | None:
-        """Return the row's own recipe, or else that of its folder of runs, or else None."""
-        if self.records(row):
-            return self.recorded[row["recipe"]]
-        return self.saved[row["origin"]].assumed if row["origin"] in self.saved else None
-
-    def changed_keys(self, row: Mapping[str, Any], wanted: Recipe) -> list[str]:
-        """Return the keys in which the row's recipe, if it is known, differs from `wanted`."""
-        own = self.recipe_of(row)
-        return [] if own is None or own == wanted else differing_keys(own, wanted)
-
-    def assumed_recipes(self, rows: Iterable[Mapping[str, Any]]) -> list[RecipeUse]:
-        """Return the recipes that stand in for those of the rows that record none."""
-        origins = Counter(row["origin"] for row in rows if not self.records(row))
-        return [
-            RecipeUse(**self.saved[origin].assumed.model_dump(), id=None, num_samples=count)
-            for origin, count in origins.items()
-            if origin in self.saved
-        ]
+    def outdated_keys(self, row: Mapping[str, Any]) -> list[str] | None:
+        """Return the keys in which a catalog row's recipe is outdated, or None if it is unknown."""
+        name, origin = pair = row["recipe"], row["origin"]
+        if pair not in self._keys and name in self.recorded:
+            own = self.recorded[name]
+            self._keys[pair] = differing_keys(own, self._wanted.get(origin, own))
+        return self._keys.get(pair)

@@ -10,7 +10,8 @@ import numpy as np
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from simshard.codec.checksums import checksum, checksum_of_json
-from simshard.codec.flatten import FlatSample, Outline
+from simshard.codec.flatten import FlatSample
+from simshard.codec.outline import Outline
 from simshard.codec.skeletons import CACHE_SIZE
 from simshard.model.manifest import KEY, Kind
 from simshard.model.tree import GLOBAL, Array, as_text, dtype_label
@@ -18,6 +19,8 @@ from simshard.model.wording import printable
 from simshard.store.catalog.moments import Moments, merge, moments_of
 
 _MAX_TEXT_PARAMETER_LENGTH = 256
+# The origin in a row that a repair had to make anew, since the catalog was lost.
+LOST_ORIGIN = ""
 
 
 class FeatureRow(TypedDict):
@@ -109,7 +112,7 @@ def parameters_of(flat: FlatSample, other_key: str | None = None) -> str:
     """
     found: dict[str, Any] = {KEY: other_key} if other_key else {}
     for feature, blocks in zip(flat.outline.features, flat.blocks, strict=True):
-        if feature.kind == "field" and len(blocks) == 1 and feature.names[:-1] == (GLOBAL,):
+        if feature.is_parameter:
             value = _scalar(blocks[0].array)
             if value is not None:
                 found[printable(feature.names[-1])] = value

@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from simshard.codec.checksums import to_json
-from simshard.codec.flatten import Outline
 from simshard.codec.npy import check_npy, is_npy
+from simshard.codec.outline import Outline
 from simshard.model.manifest import KEY, Manifest, NodeType, Schema
 from simshard.model.tree import walk
 from simshard.model.wording import printable

@@ -1,9 +1,9 @@
-"""The ledger: the runs in quarantine, and those that were read again and found unchanged."""
+"""The ledger: the quarantined and held runs, and those that were read again and found unchanged."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from simshard.model.handoffs import Quarantined, Rejection
+from simshard.model.handoffs import Held, Quarantined, Rejection
 from simshard.model.manifest import Record
 from simshard.store.catalog.rows import RunFingerprint
 from simshard.store.state.file import StateFile
@@ -13,16 +13,29 @@ class Ledger(Record):
     """What ingests know of runs beyond the catalog, by run id."""
 
     quarantined: dict[str, Quarantined] = {}
+    held: dict[str, Held] = {}
     # By run, files that were touched or copied but still give the stored sample.
     confirmed: dict[str, RunFingerprint] = {}
-    # By run, the mark of files that give only a part of the stored sample, and so are not taken.
-    thinned: dict[str, str] = {}
     # The runs that have gone to quarantine since a run last passed, oldest first.
     failed_in_a_row: list[str] = []
 
     def source_of(self, row: Mapping[str, Any]) -> RunFingerprint | None:
         """Return the state of the files that last gave a catalog row's sample."""
         return self.confirmed.get(row["run"]) or row["source"]
+
+    def is_news(self, entry: Quarantined) -> bool:
+        """Return False for a run that is already in quarantine with these files."""
+        earlier = self.quarantined.get(entry.run)
+        return not (earlier and earlier.accepted and earlier.fingerprint == entry.fingerprint)
+
+    def without(self, runs: Collection[str]) -> "Ledger":
+        """Return a copy that knows nothing of these runs."""
+        return Ledger(
+            quarantined={run: own for run, own in self.quarantined.items() if run not in runs},
+            held={run: own for run, own in self.held.items() if run not in runs},
+            confirmed={run: own for run, own in self.confirmed.items() if run not in runs},
+            failed_in_a_row=[run for run in self.failed_in_a_row if run not in runs],
+        )
 
 
 LEDGER = StateFile[Ledger](
@@ -32,7 +45,6 @@ LEDGER = StateFile[Ledger](
     holds="the quarantined and held runs, and those that were read again and found unchanged",
     without_it="the next ingest reads those runs again",
 )
-read_ledger = LEDGER.require
 
 
 def rejections(quarantined: Mapping[str, Quarantined]) -> list[Rejection]:

@@ -15,6 +15,7 @@ class RecipeStatus(Outdated):
     """A version's recipes, its outdated samples, and the runs that were let in despite a check."""
 
     recipes: list[RecipeUse]
+    without_recipe: int = 0  # how many of the ingested samples record none
     accepted: list[Rejection]
 
 
@@ -35,18 +36,17 @@ def recipe_status(
             log.warning("warning: %s, so its samples are not counted as outdated.", error)
     if errors:
         note_damage(folder, *errors)
-    book, latest = RecipeBook(manifest, saved_recipes(folder)), dict([wanted] if wanted else [])
-    for origin, saved in book.saved.items():
-        now_at = saved.moved_to or origin
+    saved = saved_recipes(folder)
+    book = RecipeBook(manifest, saved)
+    if wanted:
+        origin, recipe = wanted
+        moved_here = [old for old, own in saved.items() if own.moved_to == origin]
         # A folder that no ingest has seen is most likely one that was moved.
-        is_meant = wanted and (wanted[0] == now_at or wanted[0] not in book.saved)
-        latest[origin] = wanted[1] if wanted and is_meant else saved.latest
-    keys = [
-        book.changed_keys(row, latest[row["origin"]]) for row in rows if row["origin"] in latest
-    ]
+        others = moved_here if origin in saved else saved
+        book.compare_with(recipe, [origin, *others])
     return RecipeStatus(
-        outdated=sum(map(bool, keys)),
-        outdated_keys=sorted({key for own in keys for key in own}),
-        recipes=[*recorded_recipes(manifest), *book.assumed_recipes(rows)],
+        **dict(Outdated.of(map(book.outdated_keys, rows))),
+        recipes=recorded_recipes(manifest),
+        without_recipe=sum(row["origin"] is not None and not row["recipe"] for row in rows),
         accepted=[Rejection(run=r["run"], reason=r["accepted"]) for r in rows if r["accepted"]],
     )

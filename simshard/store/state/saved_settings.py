@@ -13,8 +13,8 @@ from simshard.config.loader import Model, load_config, validated
 from simshard.config.settings import Config, DatasetConfig, Encoding
 from simshard.config.sources import SourceConfig
 from simshard.model.errors import DamageError
-from simshard.model.manifest import Recipe, Record
-from simshard.store.catalog.recipes import SavedRecipes, recipe_settings
+from simshard.model.manifest import Record
+from simshard.store.catalog.recipes import SavedRecipes
 from simshard.store.local import LocalStore
 from simshard.store.state.file import StateFile
 
@@ -47,8 +47,8 @@ SETTINGS = StateFile[SavedSettings](
     SavedSettings,
     empty=SavedSettings(),
     holds="the settings of earlier ingests: their runs, splits, shard size and retention",
-    without_it="a command that is not given your configuration file uses the defaults, so compact "
-    "may prune more versions and new runs may go to other splits",
+    without_it="a command that is not given your configuration file uses the defaults, so new runs "
+    "may go to other splits, and compact prunes only by a retention that you give",
 )
 
 
@@ -56,18 +56,12 @@ def save_settings(
     folder: LocalStore, config: Config, origin: str, ingested: Mapping[str, SavedRecipes]
 ) -> None:
     """Record an ingest's settings, and its recipe for each origin that its runs have had."""
-    old, recipes = SETTINGS.require(folder), saved_recipes(folder)
-    for each, now in ingested.items():
-        before = recipes.get(each, now)
-        # The reader of the first settings had no checksum, and counts as what is first seen.
-        settings, code = before.assumed.settings, now.latest.code
-        first = {name: code[name] for name in code if name == settings.get("reader")}
-        update = {
-            "assumed": Recipe(settings=settings, code=first | before.assumed.code),
-            "parent": now.parent or before.parent,
-            "moved_to": None if each == origin else origin,
-        }
-        recipes[each] = now.model_copy(update=update)
+    old = SETTINGS.require(folder)
+    recipes = dict(old.recipes)
+    for earlier, now in ingested.items():
+        parent = now.parent or recipes.get(earlier, now).parent
+        moved_to = None if earlier == origin else origin
+        recipes[earlier] = now.model_copy(update={"parent": parent, "moved_to": moved_to})
     upkeep = _DATASET_KEYS - (set() if config.chosen_retention else {"retention"})
     new = SavedSettings(
         upkeep=config.model_dump(mode="json", include=upkeep),
@@ -105,14 +99,5 @@ def saved_source_configs(folder: LocalStore) -> list[Config]:
 
 
 def saved_recipes(folder: LocalStore) -> dict[str, SavedRecipes]:
-    """Return the recipes of each folder of runs, by origin. Older files have only its settings."""
-    saved = SETTINGS.read(folder)
-    recipes = dict(saved.recipes)
-    for origin in saved.sources.keys() - recipes.keys():
-        recipe = Recipe(
-            settings=recipe_settings(
-                _as_config(Config, saved.sources[origin], _SOURCE_KEYS, folder.root)
-            )
-        )
-        recipes[origin] = SavedRecipes(assumed=recipe, latest=recipe)
-    return recipes
+    """Return the latest recipe of each folder of runs, by origin."""
+    return SETTINGS.read(folder).recipes

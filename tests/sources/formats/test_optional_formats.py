@@ -95,6 +95,39 @@ def test_beside_other_results_it_is_optional_as_in_its_other_forms(tmp_path):
     assert simshard.read_run(tmp_path, formats=["matlab"])["u"].shape == (2, 3)
 
 
+def hide_matlab(path):
+    path.write_bytes(bytes(20) + path.read_bytes()[20:])
+
+
+def hide_netcdf(path):
+    with h5py.File(path, "a") as file:
+        del file.attrs["_NCProperties"]
+
+
+@pytest.mark.parametrize(
+    ("key", "write_run", "hide_format", "name"),
+    [("matlab", write_matlab_73, hide_matlab, "u"), ("netcdf", write_netcdf, hide_netcdf, "t2m")],
+)
+def test_samples_that_were_read_as_plain_hdf5_are_not_mixed_with_new_ones(
+    stages, runs, out, key, write_run, hide_format, name
+):
+    # Without its mark, a file gives the sample that release 0.2.0 stored for it.
+    for number in range(2):
+        write_run(runs / f"r{number}.h5", number)
+        hide_format(runs / f"r{number}.h5")
+        assert stages.ingest().version == number + 1
+    for number in range(3):
+        write_run(runs / f"r{number}.h5", number)
+    with pytest.raises(UsageError, match=rf"plain HDF5.*formats: \[{key}\].*--reread"):
+        stages.ingest()
+    assert stages.ids() == ["r0", "r1"]
+
+    # Writing the files anew is a change, which the user's would not have had.
+    assert stages.ingest(reread=True, formats=[key], replace=["*"]).outdated == 0
+    shapes = [sample[name, 0].shape for sample in simshard.open_dataset(out)["train"]]
+    assert shapes == [(2, 3)] * 3
+
+
 @pytest.mark.parametrize("version", [2, 3])
 def test_a_zarr_store_goes_by_its_dimensions_names(tmp_path, version):
     velocity = counting(3, 2, 4, 2)

@@ -1,31 +1,18 @@
-"""Compares the stored samples with today's recipe and checks, and with a parent dataset."""
+"""Compares the stored samples with the parent dataset that they are derived from."""
 
 from collections.abc import Collection
 from contextlib import suppress
-from typing import NamedTuple
 
 from simshard.config.settings import Config
 from simshard.model.errors import SampleError, SimshardError
-from simshard.model.manifest import Manifest
 from simshard.model.wording import listed
 from simshard.sources.entries import Run
 from simshard.sources.kinds.source import Source
 from simshard.stages.splits import assign_split
-from simshard.stages.stored_runs import StoredRuns, checks_checksum, origin_of, recipe_of
-from simshard.store.catalog.recipes import RecipeBook
+from simshard.stages.stored_runs import StoredRuns, origin_of
+from simshard.store.catalog.rows import LOST_ORIGIN
 from simshard.store.local import LocalStore
 from simshard.store.state.saved_settings import saved_recipes
-
-
-class Comparison(NamedTuple):
-    """What is to become of stored samples, whatever their runs' files do."""
-
-    outdated: dict[str, list[str]]  # by run of this source, the keys in which its recipe differs
-    assumed: set[str]  # the other runs of this source, if they record no recipe
-    # The runs of any source that today's recipe did not make, or not for certain.
-    made_otherwise: set[str]
-    withdrawn: list[str]  # those that the parent dataset no longer gives
-    warnings: list[str]
 
 
 def origins_of_parent(source: Source) -> list[str]:
@@ -34,35 +21,11 @@ def origins_of_parent(source: Source) -> list[str]:
     A moved parent is known by its history. Samples in common are not enough to remove others by.
     """
     saved = saved_recipes(LocalStore(source.config.output)).items()
-    earlier = [origin for origin, each in saved if each.parent and source.has_been(each.parent)]
+    earlier = [origin for origin, own in saved if own.parent and source.has_been(own.parent)]
     return [origin_of(source.config), *earlier] if source.parent else []
 
 
-def compare(
-    source: Source, manifest: Manifest | None, stored: StoredRuns, origins: Collection[str]
-) -> Comparison:
-    """Find the stored runs that are withdrawn or outdated. `origins` are those of this source."""
-    config, recipe = source.config, recipe_of(source.config)
-    book = RecipeBook(manifest, saved_recipes(LocalStore(config.output)))
-    withdrawn, warnings = _withdrawn(source, stored, origins)
-    keys = {run: book.changed_keys(row, recipe) for run, row in stored.items()}
-    own = {run for run, row in stored.items() if row["origin"] in origins}.difference(withdrawn)
-    earlier = {book.saved[origin].checks for origin in origins if origin in book.saved}
-    if own and earlier - {None, checks_checksum(config)}:
-        warnings.append(
-            "The checks have changed, and an ingest applies them only to the runs that it reads. "
-            "To apply them to the stored samples: simshard check"
-        )
-    return Comparison(
-        outdated={run: keys[run] for run in own if keys[run]},
-        assumed={run for run in own if not keys[run] and not book.records(stored[run])},
-        made_otherwise={run for run, row in stored.items() if keys[run] or row["origin"] == ""},
-        withdrawn=withdrawn,
-        warnings=warnings,
-    )
-
-
-def _withdrawn(
+def withdrawn_runs(
     source: Source, stored: StoredRuns, origins: Collection[str]
 ) -> tuple[list[str], list[str]]:
     """Return the runs to take out, and warnings that name them and those that are in doubt."""
@@ -79,8 +42,7 @@ def _withdrawn(
         warnings.append(
             f"Taken out, since {parent.name} no longer gives them: {listed(withdrawn, 20)}."
         )
-    # A repair that lost a catalog leaves the origin empty.
-    doubtful = {"", *origins}.difference(certain)
+    doubtful = {LOST_ORIGIN, *origins}.difference(certain)
     if staying := [run for run in lacking if stored[run]["origin"] in doubtful]:
         warnings.append(
             f"{parent.name} does not give {listed(staying)}. They stay, since they may have come "

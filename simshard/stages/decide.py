@@ -1,0 +1,124 @@
+"""Decides what happens to a run, from what the dataset knows of it and what is seen of it now."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from simshard.model.handoffs import Held, Quarantined, Rejection
+from simshard.model.wording import listed
+from simshard.sources.entries import files_mark
+from simshard.store.catalog.rows import RunFingerprint
+from simshard.store.state.ledger import Ledger
+
+RunState = Literal[
+    "new", "changed", "waiting", "stored", "outdated", "held", "gone", "quarantined", "removed"
+]
+
+
+class RunRecord(NamedTuple):
+    """What a dataset knows of one run. It is empty for a run that the dataset has never met."""
+
+    row: Mapping[str, Any] | None = None  # of its stored sample, in the catalog
+    source: RunFingerprint | None = None  # the state of the files that last gave that sample
+    # The keys in which that sample's recipe differs from today's. None if it records no recipe.
+    outdated_keys: list[str] | None = None
+    quarantine: Quarantined | None = None
+    hold: Held | None = None
+    is_removed: bool = False
+
+    def has_same_files(self, fingerprint: str) -> bool:
+        """Return whether these are the files that gave the stored sample, whatever the row is."""
+        return self.source is not None and _same_files(self.source["fingerprint"], fingerprint)
+
+
+class Seen(NamedTuple):
+    """What an ingest sees of one run, and what it is asked to do."""
+
+    fingerprint: str | None  # of its files and its row in the table. None if its files are gone
+    recipe: str = ""  # the id of today's
+    settings: str = ""  # a checksum of the settings that could let a quarantined run pass
+    reread: bool = False
+    replace: bool = False  # whether it may replace its sample by one that has less
+    is_withdrawn: bool = False  # whether the parent dataset has stopped giving it
+    has_lost_original: bool = False  # whether the sample that it duplicated has left the dataset
+    why_unfinished: str | None = None
+    # Once it has been read: what its stored sample has and the reading lacks.
+    losses: list[str] | None = None
+
+
+class Decision(NamedTuple):
+    """A run's state, the reason for it, and whether the ingest is to read the run."""
+
+    state: RunState
+    reason: str = ""
+    read: bool = False
+
+
+def decide(record: RunRecord, seen: Seen) -> Decision:
+    """Return what happens to a run. It looks at nothing but its arguments."""
+    if record.is_removed or seen.is_withdrawn:
+        return Decision("removed")
+    if (fingerprint := seen.fingerprint) is None:
+        return Decision("gone")
+    hold = record.hold if record.hold and _is_about(record.hold, fingerprint) else None
+    has_todays_recipe = record.outdated_keys == []
+
+    if seen.losses is not None:
+        # Where the files are the same, only the recipe can have made the reading smaller.
+        is_asked_for = record.has_same_files(fingerprint) and not (has_todays_recipe or hold)
+        if seen.losses and not (seen.replace or is_asked_for):
+            return Decision("held", f"it would lose {'; '.join(seen.losses)}.")
+        return Decision("changed" if record.row else "new")
+
+    is_unchanged = _is_unchanged(record, fingerprint)
+    if is_unchanged and has_todays_recipe:
+        return Decision("stored")
+    if (entry := record.quarantine) and entry.fingerprint == fingerprint:
+        may_pass = entry.settings != seen.settings or seen.has_lost_original or not entry.accepted
+        if not may_pass or not is_unchanged or seen.reread:
+            return Decision("quarantined", entry.reason, read=may_pass)
+    if is_unchanged and record.outdated_keys:
+        reason = f"it was made with other settings for {listed(record.outdated_keys, 20)}."
+        return Decision("outdated", reason, read=seen.reread)
+    if is_unchanged:
+        return Decision("stored", "its recipe is unknown.", read=seen.reread)
+    if hold:
+        return Decision("held", hold.reason, read=seen.replace or hold.recipe != seen.recipe)
+    if seen.why_unfinished and not _was_read(record, fingerprint):
+        return Decision("waiting", seen.why_unfinished)
+    return Decision("changed" if record.row else "new", read=True)
+
+
+def runs_in_state(ledger: Ledger, state: Literal["held", "quarantined"]) -> list[Rejection]:
+    """List the runs that had this state when an ingest last saw them, in order of id."""
+    found = []
+    for run in sorted({*ledger.held, *ledger.quarantined}):
+        last = ledger.quarantined.get(run) or ledger.held[run]
+        record = RunRecord(quarantine=ledger.quarantined.get(run), hold=ledger.held.get(run))
+        if (decision := decide(record, Seen(last.fingerprint))).state == state:
+            found.append(Rejection(run=run, reason=decision.reason))
+    return found
+
+
+def _is_unchanged(record: RunRecord, fingerprint: str) -> bool:
+    """A stored run whose row was taken out of the table is unchanged, and keeps its parameters."""
+    known = record.source and record.source["fingerprint"]
+    return known is not None and (fingerprint == known or fingerprint == files_mark(known))
+
+
+def _is_about(hold: Held, fingerprint: str) -> bool:
+    """A remnant stays held whatever its row says, since the row goes to the stored sample."""
+    return hold.fingerprint == fingerprint or (
+        hold.is_remnant and _same_files(hold.fingerprint, fingerprint)
+    )
+
+
+def _was_read(record: RunRecord, fingerprint: str) -> bool:
+    """Files that were read before had finished then, and only their row can have changed."""
+    entries = (entry for entry in (record.quarantine, record.hold) if entry)
+    return record.has_same_files(fingerprint) or any(
+        _same_files(entry.fingerprint, fingerprint) for entry in entries
+    )
+
+
+def _same_files(first: str, second: str) -> bool:
+    return files_mark(first) == files_mark(second)

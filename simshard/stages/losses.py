@@ -1,0 +1,123 @@
+"""Finds what a stored sample has and a new reading of its run lacks, unless the recipe asks so."""
+
+import math
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+
+import numpy as np
+
+from simshard.codec.outline import ArraySpec, Feature
+from simshard.config.sources import ReadOptions, Times
+from simshard.model.errors import SampleError
+from simshard.model.tree import walk
+from simshard.model.wording import listed, printable
+from simshard.sources.choosing import FieldSelector, chosen_times
+from simshard.store.stored_sample import StoredSample
+
+
+def find_losses(
+    old: StoredSample, new: StoredSample, options: ReadOptions, changed_keys: Collection[str]
+) -> list[str]:
+    """Describe the steps and features that `new` lacks. `changed_keys` are those of the recipe."""
+    old_times, times = old.outline.time_values, new.outline.time_values
+    kept_times, kept = _left_by_recipe(old, options, changed_keys)
+    present, losses = _steps_by_name(new, times), []
+    if len(times) < len(kept_times):
+        losses.append(f"{len(old_times) - len(times):,} of its {len(old_times):,} steps")
+    elif rarer := [name for name, steps in kept.items() if present.get(name, steps) < steps]:
+        losses.append(f"some steps of {_listed(rarer)}")
+    # Two runs may round the same last time differently, but by far less than a step.
+    rounding = 1e-3 * min(np.diff(old_times[-2:]), default=0)
+    if times[-1] < kept_times[-1] - rounding:
+        losses.append(f"the times after {times[-1]:.12g}, up to {old_times[-1]:.12g}")
+    if missing := [name for name, steps in kept.items() if steps and name not in present]:
+        losses.append(_listed(missing))
+    # A reader may stack a run's files in one array, which a purge then shortens.
+    shorter = _shorter(old, new) if times == old_times and not losses else {}
+    if shorter and has_nothing_new(old, new):
+        losses.append(f"a part of {_listed(shorter)}")
+    return losses
+
+
+def has_nothing_new(old: StoredSample, new: StoredSample) -> bool:
+    """Return whether the stored sample has all the values of the new one, as after a purge.
+
+    Arrays are compared by checksum, since they may now have other times and paths.
+    """
+    known = {old.checksum_of(spec) for feature in _results(old) for spec in feature.specs}
+    shorter, has_fewer_steps = _shorter(old, new), len(new.outline.times) < len(old.outline.times)
+    for feature in _results(new):
+        # A lone array in Fortran's order is stored in that order, and so has another checksum.
+        is_reordered = has_fewer_steps and len(feature.specs) == 1 and feature.specs[0].fortran
+        is_known = known.issuperset(map(new.checksum_of, feature.specs))
+        if not (is_known or is_reordered or feature.path in shorter):
+            return False
+    return all(
+        np.isin(new.arrays([part])[0], old.arrays([whole])[0]).all()
+        for whole, part in shorter.values()
+    )
+
+
+def _left_by_recipe(
+    sample: StoredSample, options: ReadOptions, changed_keys: Collection[str]
+) -> tuple[list[float], dict[str, int]]:
+    """Apply what has changed in `times` and `fields` to a stored sample, without reading an array.
+
+    What any other key leaves out cannot be told from a loss of files, and so counts as lost. So
+    does everything, if the recipe would leave nothing.
+    """
+    times, dropped = sample.outline.time_values, set[str]()
+    with suppress(SampleError):
+        choice = {key: value for key, value in options.times if f"times.{key}" in changed_keys}
+        times = chosen_times(times, Times(**choice))
+    if any(key.startswith("fields.") for key in changed_keys):
+        selector = FieldSelector(options.model_copy(update={"float32": False}))
+        with suppress(SampleError):
+            for tree in sample.load(lazy=True).data.values():
+                dropped |= dict(walk(tree)).keys() - dict(walk(selector.tree(tree))).keys()
+    counts = _steps_by_name(sample, times)
+    return times, {name: steps for name, steps in counts.items() if name not in dropped}
+
+
+def _steps_by_name(sample: StoredSample, times: list[float]) -> dict[str, int]:
+    """Count at how many of these times each feature is stored. Parameters and extras count once."""
+    steps = [step for step in sample.outline.steps_at(times) if step is not None]
+    counts = {member["name"]: 1 for member in sample.members if "dtype" not in member}
+    # Fields first, since a reason names only a few.
+    for feature in sorted(sample.outline.features, key=lambda feature: feature.kind != "field"):
+        if feature.kind != "structure":
+            stored = sum(feature.at[step] is not None for step in steps)
+            counts[feature.path] = 1 if feature.is_parameter else stored
+    return counts
+
+
+def _listed(names: Iterable[str]) -> str:
+    return listed(map(printable, names), 3)
+
+
+def _results(sample: StoredSample) -> list[Feature]:
+    """Return the fields and the mesh, without the parameters, which may be corrected meanwhile."""
+    return [
+        feature
+        for feature in sample.outline.features
+        if feature.kind != "structure"
+        and not (feature.is_parameter and _num_values(feature.specs[0]) == 1)
+    ]
+
+
+def _shorter(old: StoredSample, new: StoredSample) -> dict[str, tuple[ArraySpec, ArraySpec]]:
+    """Return the old and the new array of each feature that has only one, which has shrunk."""
+    before, after = (
+        {f.path: f.specs[0] for f in sample.outline.features if len(f.specs) == 1}
+        for sample in (old, new)
+    )
+    return {
+        path: (before[path], spec)
+        for path, spec in after.items()
+        if path in before and _num_values(spec) < _num_values(before[path])
+    }
+
+
+def _num_values(spec: ArraySpec) -> int:
+    """Return how many values an array has. A text is one."""
+    return 1 if spec.dtype == "|S1" else math.prod(spec.shape)
