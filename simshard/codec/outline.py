@@ -27,32 +27,24 @@ class ArraySpec(NamedTuple):
     block: int = -1
 
 
-class _FeatureFields(NamedTuple):
+class Feature(NamedTuple):
+    """One node of the tree, through all time steps."""
+
     names: Names
     kind: Kind
     at: tuple[int | None, ...]  # for each step, the index of the array that it stores, or None
     specs: tuple[ArraySpec, ...]
 
-
-class Feature(_FeatureFields):
-    """One node of the tree, through all time steps."""
-
-    @cached_property
+    @property
     def path(self) -> str:
         return "/".join(self.names)
 
-    @cached_property
-    def is_regular(self) -> bool:
-        """Whether its arrays have one dtype and shape, and are one member's blocks in order."""
-        first = self.specs[0][:5]
-        return all(spec == (*first, block) for block, spec in enumerate(self.specs))
-
-    @cached_property
+    @property
     def is_mesh(self) -> bool:
         """Whether it is part of a zone's points, cells or boundaries."""
         return self.kind == "mesh" or (self.kind == "structure" and self.names[2:3] == ("ZoneBC",))
 
-    @cached_property
+    @property
     def is_parameter(self) -> bool:
         """Whether it is a value in `Global` that does not change in time."""
         return len(self.specs) == 1 and self.kind == "field" and self.names[:-1] == (GLOBAL,)
@@ -99,7 +91,19 @@ class Outline:
         if is_steady and not held:
             return [0] * len(steps)
         at, at_other_times = held or feature.at, 0 if is_steady else None
+        if isinstance(steps, range) and steps.step > 0:
+            return list(at[steps.start : steps.stop : steps.step])
         return [at_other_times if step is None else at[step] for step in steps]
+
+    def is_regular(self, feature: Feature) -> bool:
+        """Return whether a feature's arrays are alike, and are one member's blocks in order."""
+        first = feature.specs[0]
+        if first.inline is not None or len(feature.specs) == 1:
+            return first.block == 0
+        if (key := ("regular", first.member)) not in self.remembered:
+            blocks = range(len(feature.specs))
+            self.remembered[key] = feature.specs == tuple([(*first[:5], n) for n in blocks])
+        return bool(self.remembered[key])
 
     @cached_property
     def _by_path(self) -> dict[str, Feature]:
@@ -114,7 +118,7 @@ class Outline:
     @cached_property
     def _held_meshes(self) -> dict[Names, list[int | None]]:
         """The index at each step, for those parts of a mesh that some steps do not store."""
-        gapped = [feature for feature in self.features if feature.is_mesh and None in feature.at]
+        gapped = [feature for feature in self.features if None in feature.at and feature.is_mesh]
         cells = {zone: self._cells_at(zone) for zone in {feature.names[:2] for feature in gapped}}
         return {feature.names: _held(feature, cells[feature.names[:2]]) for feature in gapped}
 

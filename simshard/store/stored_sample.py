@@ -163,9 +163,9 @@ class StoredSample:
 
         Arrays that are alike are read straight into one array from `allocate`, and checked there.
         """
-        indices: list[Any] = self.outline.indices(feature, steps)
-        first = feature.specs[0]
-        if feature.is_regular and None not in indices and self._is_plain(first, rows):
+        outline, first = self.outline, feature.specs[0]
+        indices: list[Any] = outline.indices(feature, steps)
+        if outline.is_regular(feature) and None not in indices and self._is_plain(first, rows):
             return self._read_stacked(first, indices, rows, allocate)
         specs = {index: feature.specs[index] for index in indices if index is not None}
         if rows is None:
@@ -326,7 +326,7 @@ class StoredSample:
 
     def _read_blocks(
         self, number: int, first: int, count: int, out: Array | None = None
-    ) -> list[Array]:
+    ) -> list[memoryview]:
         """Read neighbouring blocks, into `out` if that is given, and return each one's bytes."""
         blocks = self.description.members[number]["blocks"][first : first + count]
         start = blocks[0][0]
@@ -334,9 +334,7 @@ class StoredSample:
             out = self._fetch(number, start, blocks[-1][0] + blocks[-1][1] - start)
         else:
             self._fetch_into(number, start, [out])
-        parts = [out] if count == 1 else [out[a - start : a - start + n] for a, n, _ in blocks]
-        self._check(number, parts, blocks)
-        return parts
+        return self._checked(number, blocks, out.data, start)
 
     def _read_member(self, number: int) -> bytes:
         """Read a whole member with its header, as it was before any compression."""
@@ -344,16 +342,19 @@ class StoredSample:
         content, header = self._fetch(number, 0, member_size(member)).tobytes(), header_of(member)
         if self.verify and not content.startswith(header):
             raise self._mismatch(number)
-        view, blocks = memoryview(content), member["blocks"]
-        self._check(number, [view[offset : offset + size] for offset, size, _ in blocks], blocks)
+        self._checked(number, member["blocks"], memoryview(content), 0)
         return content
 
-    def _check(self, number: int, parts: list[Any], blocks: list[tuple[int, int, str]]) -> None:
-        """Raise `DamageError` unless each part matches the checksum of its block."""
-        if self.verify:
-            for part, (_, _, xxh3) in zip(parts, blocks, strict=True):
-                if checksum(part) != xxh3:
-                    raise self._mismatch(number)
+    def _checked(
+        self, number: int, blocks: list[tuple[int, int, str]], content: memoryview, start: int
+    ) -> list[memoryview]:
+        """Cut some blocks out of a member's content from byte `start` on, and check each."""
+        parts, verify = [], self.verify
+        for offset, size, xxh3 in blocks:
+            parts.append(part := content[offset - start : offset - start + size])
+            if verify and checksum(part) != xxh3:
+                raise self._mismatch(number)
+        return parts
 
     def _read_rows(self, spec: ArraySpec, block: int, rows: RowRanges, out: Array) -> None:
         """Read ranges of an array's rows into `out`. Only the chunks that they lie in are read."""
