@@ -15,13 +15,13 @@ from simshard.store.files import checksum_of_range
 from simshard.store.integrity.commit_note import COMMIT_NOTE
 from simshard.store.integrity.ownership import checked_inventory
 from simshard.store.local import LocalStore
-from simshard.store.shard_reader import StoredSample, sample_label
+from simshard.store.shard_bytes import ShardBytes
 from simshard.store.shard_writer import IndexEntry
 from simshard.store.state import small_files
 from simshard.store.state.known_damage import add_damage
 from simshard.store.state.ledger import LEDGER
 from simshard.store.state.saved_settings import SETTINGS
-from simshard.store.streaming import check_sample
+from simshard.store.stored_sample import StoredSample, sample_label
 
 
 @contextmanager
@@ -184,7 +184,7 @@ def _is_intact(file: RawIOBase, entry: IndexEntry) -> bool:
     try:
         # Its own bytes are whole, but a mesh that it shares lies among another sample's.
         if any(offset < entry["start"] for offset in entry["members"]):
-            check_sample(StoredSample(file, entry))
+            StoredSample(ShardBytes(file), entry).check()
     except DamageError:
         return False
     return True
