@@ -98,7 +98,9 @@ class _Graft:
                 data or node[0] in positions or node[3] in _OF_ONE_STEP
             ):
                 children.append(self.onto(self._without_children(node), node))
-        return [name, source[1] if source[1] in self._wanted else number, children, label]
+        if number is None and source[1] in self._wanted:
+            number = source[1]
+        return [name, number, children, label]
 
     def _data_in(self, node: Any) -> set[int]:
         numbers = [node[1], *(below[1] for _, below in walk(node))]

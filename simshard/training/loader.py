@@ -359,8 +359,8 @@ class Loader:
         """
         scales, specs = self._batcher.scales, self._batcher.geometry.specs
         if isinstance(name, str) and axis is None:
-            _, paths, shape = names_of(scales.keys()).one(name)
-            return unscaled(values, joined([scales[path] for path in paths], shape), name)
+            _, arrays, shape = names_of(scales.keys()).one(name)
+            return unscaled(values, joined([scales[path] for path in arrays], shape), name)
         paths = paths_to_stack(name, tuple(scales))
         if POSITIONS in paths:
             raise KeyError(f'"{POSITIONS}" are not normalised; name only the other channels')
@@ -402,7 +402,7 @@ class Loader:
         scales = self._batcher.scales
         _, paths, shape = names_of(scales.keys()).one(name)
         found = self._batcher.statistics.of_differences({path: scales[path] for path in paths})
-        whole = {key: components_last([each[key] for each in found], shape) for key in found[0]}
+        whole = {key: components_last([part[key] for part in found], shape) for key in found[0]}
         return {key: value if value.ndim else value.item() for key, value in whole.items()}
 
     def _fingerprint(self) -> str:

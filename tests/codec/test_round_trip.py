@@ -75,6 +75,15 @@ def samples(draw):
     return Sample(data)
 
 
+def assert_has(filled, stored):
+    """A filled node is the stored one, with values in its gaps and more children at its end."""
+    own = [filled[0], None if stored[1] is None else filled[1], [], filled[3]]
+    assert exactly(own) == exactly([*stored[:2], [], stored[3]])
+    assert len(filled[2]) >= len(stored[2])
+    for pair in zip(filled[2], stored[2], strict=False):
+        assert_has(*pair)
+
+
 @settings(max_examples=200)
 @given(st.lists(samples(), min_size=1, max_size=2), st.booleans())
 def test_random_samples_come_back_exact_from_plain_members(written, share):
@@ -85,8 +94,13 @@ def test_random_samples_come_back_exact_from_plain_members(written, share):
         split = simshard.open_dataset(folder)["train"]
         for position, original in enumerate(written):
             assert_same(original, split[position])
-            window = split.read(position, times=slice(1, None, 2))
-            assert_same(Sample({t: original.data[t] for t in original.times[1::2]}), window)
+            steps = slice(1, None, 2)
+            (window,) = split.view.attempts([position], times=steps, as_stored=True)
+            assert_same(Sample({t: original.data[t] for t in original.times[steps]}), window)
+            filled = split.read(position, times=steps)
+            assert filled.times == window.times
+            for time, tree in window.data.items():
+                assert_has(filled.data[time], tree)
 
         (shard,) = Path(folder).glob("data/train/*.tar")
         with tarfile.open(shard) as tar:

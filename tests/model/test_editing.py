@@ -113,17 +113,19 @@ def test_a_name_never_replaces_a_field_other_than_the_one_that_it_gives(case):
         both["T"] = np.ones(64)
 
 
-def test_a_lettered_vector_is_set_in_its_own_components():
-    made = sample_of(box(), force_x=1.0, force_y=2.0)
+def test_assigning_to_a_lettered_vectors_name_loses_no_component():
+    made = sample_of(box(), force_x=1.0, force_y=2.0, torque_x=3.0, torque_y=4.0)
     made["Ux"], made["Uy"] = np.ones(125), np.zeros(125)
-    features = made.features
     made["U"], made["force"] = made["U"] + 1, made["force"][::-1]
-    assert (made.features, made["Ux"][0], made["Uy"][0]) == (features, 2, 1)
-    assert (made["force_x"].tolist(), made["force_y"].tolist()) == ([2], [1])
-    made["U"] = np.hypot(made["Ux"], made["Uy"])
-    assert (made["U"].shape, made["Ux"][0]) == ((125,), 2)
-    del made["force"]
-    assert "force_y" not in made
+    assert (made["Ux"][0], made["Uy"][0], made["force_x"][0]) == (1, 0, 1)
+    # As a transform does that stacks the components itself.
+    del made["Ux"], made["Uy"]
+    assert (made["U"][0].tolist(), made["force"].tolist()) == ([2, 1], [2, 1])
+    made["Vx"], made["Vy"] = np.full(125, 3.0), np.full(125, 4.0)
+    made["V"] = np.hypot(made["Vx"], made["Vy"])
+    assert (made["V"].tolist(), made["Vx"][0]) == ([5] * 125, 3)
+    del made["torque"]
+    assert "torque_y" not in made
 
 
 def test_arrays_of_other_shapes_are_no_components_and_are_not_replaced():

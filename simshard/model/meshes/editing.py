@@ -72,11 +72,10 @@ def set_field(tree: Node, time: float, name: str, given: Any) -> None:
         return
     field = index.one(name)
     nodes = index.nodes(field)
-    if field.is_lettered and value.shape == value_of_field(field, nodes).shape:
-        for axis, node in enumerate(nodes):
-            node[1] = value[..., axis].reshape(np.shape(node[1])).copy()
-    elif field.is_lettered:
-        _add(tree, time, name, value)  # such as the magnitude `U` beside `Ux` and `Uy`
+    if field.is_lettered:
+        # `Ux` and `Uy` stay: the caller may have made `U` of them, and go on to delete them.
+        is_parameter = is_global(field.path) and value.shape == field.shape
+        _add(tree, time, field.path if is_parameter else name, value)
     elif _can_replace(field, nodes[0][1], value):
         _replace(index, field, value)
     else:
