@@ -5,8 +5,11 @@ from contextlib import suppress
 from functools import partial
 from itertools import pairwise, repeat
 
+import numpy as np
+
 from simshard.codec.checksums import checksum
 from simshard.model.errors import DamageError
+from simshard.model.tree import Array
 from simshard.remote.store import RemoteStore, range_key
 from simshard.store.shard_bytes import Held, cut_short
 from simshard.store.shard_writer import IndexEntry
@@ -55,21 +58,21 @@ class RemoteShard(IndexedShard):
         for entry in wanted:
             key = range_key(self.file, entry["start"], entry["end"])
             data = self.store.cache.remember(key, partial(fetch, entry), partial(_is_whole, entry))
-            yield {entry["start"]: data}
+            yield {entry["start"]: np.frombuffer(data, np.uint8)}
 
     def _streamed(self, wanted: list[IndexEntry], entries: Sequence[IndexEntry]) -> Iterator[Held]:
         """Stream the shard from its start, and yield the wanted samples with their meshes."""
         starts = {entry["start"] for entry in wanted}
         # A shared mesh lies in an earlier sample, and is kept until the last one that has it.
         last_use = {at: e["start"] for e in wanted for at in e["members"] if at < e["start"]}
-        meshes: dict[int, bytes] = {}
+        meshes: dict[int, Array] = {}
         with StreamedFile(partial(self.store.whole, self.file)) as stream:
             for entry in entries:
-                start, data = entry["start"], _take(stream, entry)
+                start, data = entry["start"], np.frombuffer(_take(stream, entry), np.uint8)
                 own = sorted(at for at in entry["members"] if at >= start)
                 for at, stop in pairwise([*own, entry["end"]]):
                     if at in last_use:
-                        meshes[at] = data[at - start : stop - start]
+                        meshes[at] = data[at - start : stop - start].copy()
                 held = {start: data} | {at: meshes[at] for at in entry["members"] if at in meshes}
                 meshes = {at: mesh for at, mesh in meshes.items() if last_use[at] > start}
                 if start == wanted[-1]["start"]:

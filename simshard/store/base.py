@@ -71,11 +71,9 @@ class Store(ABC):
         """Open a file to read it from its start to its end, unchecked."""
         return BufferedReader(self.open(file))
 
+    @abstractmethod
     def state(self, path: str) -> FileState:
         """Return what is known of a file, or raise a `DamageError` if it is missing."""
-        with self.open(UnlistedFile(path=path)) as opened:
-            status = os.fstat(opened.fileno())
-        return FileState(status.st_size, f"{status.st_ino} {status.st_mtime_ns}")
 
     def prefetch(self, file: StoredFile, stop: Event | None = None) -> None:  # noqa: B027
         """Put a whole file in the cache, if it fits."""

@@ -9,18 +9,20 @@ import json
 import math
 import tarfile
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 
-from simshard.codec.blocks import STORABLE_KINDS, Spool, bytes_of
-from simshard.codec.encode import encode
-from simshard.codec.flatten import flatten
-from simshard.codec.npy import check_npy
+from simshard.codec.arrays import inline_array
+from simshard.codec.blocks import STORABLE_KINDS
+from simshard.codec.description import Description
+from simshard.codec.flatten import FlatSample, flatten
+from simshard.codec.npy import checked_layout, read_header
+from simshard.codec.outline import ArraySpec, Outline, once_per_outline
 from simshard.config.loader import read_yaml
-from simshard.config.settings import Encoding
 from simshard.model.errors import DamageError, UsageError
 from simshard.model.manifest import check_split_name
 from simshard.model.tree import Array, Node, as_characters, child, new_time_node, new_tree
@@ -28,13 +30,17 @@ from simshard.store.base import MANIFEST, MAX_SAMPLES, UnlistedFile
 from simshard.store.local import LocalStore
 from simshard.store.names import sample_key
 from simshard.store.shard_bytes import ShardBytes
-from simshard.store.shard_writer import TRAILER, IndexEntry, ShardWriter
+from simshard.store.shard_writer import TRAILER, IndexEntry
 from simshard.store.shards import ReadableShard
 from simshard.store.stored_sample import StoredSample
 
 Values = dict[str, Array | None]
 
-_PLAIN = Encoding(share_meshes=False)
+_MAX_HEADER_BYTES = 1 << 14
+_NOT_OURS = (
+    "This dataset has no catalog or statistics, since simshard did not write it. "
+    "Convert it with `simshard ingest`."
+)
 
 
 def is_flattened(folder: Path) -> bool:
@@ -71,6 +77,36 @@ class _Entries(Sequence[IndexEntry]):
         return {"key": key, "run": f"{self._split}/{key}", "start": 0, "end": 0}
 
 
+class _FlattenedSample(StoredSample):
+    """A sample whose arrays are in memory already. It has no members."""
+
+    def __init__(self, data: ShardBytes, entry: IndexEntry, flat: FlatSample) -> None:
+        super().__init__(data, entry, verify=False)
+        self.description = Description(entry["run"], _numbered(flat.outline), [])
+        self._blocks = flat.blocks
+
+    def arrays(self, specs: Sequence[ArraySpec]) -> list[Array]:
+        return [
+            self._blocks[spec.member][spec.block].array
+            if spec.inline is None
+            else inline_array(spec).copy("K")
+            for spec in specs
+        ]
+
+    def as_dict(self) -> NoReturn:
+        raise UsageError(_NOT_OURS)
+
+
+@once_per_outline
+def _numbered(outline: Outline) -> Outline:
+    """Return the outline with each array's feature and index in the place of member and block."""
+    features = []
+    for number, feature in enumerate(outline.features):
+        specs = (spec._replace(member=number, block=n) for n, spec in enumerate(feature.specs))
+        features.append(feature._replace(specs=tuple(specs)))
+    return replace(outline, features=tuple(features))
+
+
 class FlattenedShard(ReadableShard):
     """One split of such a dataset. Its tar is scanned when the first sample is read."""
 
@@ -91,19 +127,10 @@ class FlattenedShard(ReadableShard):
         return _Entries(self._split, self.num_samples)
 
     def rows(self, columns: list[str]) -> NoReturn:
-        raise UsageError(
-            "This dataset has no catalog or statistics, since simshard did not write it. "
-            "Convert it with `simshard ingest`."
-        )
+        raise UsageError(_NOT_OURS)
 
     def sample(self, data: ShardBytes, entry: IndexEntry) -> StoredSample:
-        """Return the sample as simshard would store it, so that it is read by the same rules."""
-        key, run, tar = entry["key"], entry["run"], io.BytesIO()
-        encoded = encode(flatten(self._read(data, key)), run, _PLAIN, {}, None, Spool())
-        entry = ShardWriter(tar).add(
-            key, run, encoded.json, encoded.members, lambda n: bytes_of(encoded.contents[n]), None
-        )
-        return super().sample(ShardBytes(tar), entry)  # type: ignore[arg-type]
+        return _FlattenedSample(data, entry, flatten(self._read(data, entry["key"])))
 
     def trees(self, position: int) -> dict[float, Node]:
         """Read one sample, as a CGNS tree for each time."""
@@ -119,8 +146,7 @@ class FlattenedShard(ReadableShard):
                 raise ValueError("it is not in the tar")
             values = self._constants.copy()
             for path, offset, size in self._members.get(key, ()):
-                check_npy(content := data.read(offset, size).tobytes())
-                values[path] = np.load(io.BytesIO(content), allow_pickle=False)
+                values[path] = _array_of(data.read(offset, size))
             return _trees(values, self.types)
         except FileNotFoundError as error:
             raise DamageError(f"{error.filename} is missing") from None
@@ -158,6 +184,15 @@ class FlattenedShard(ReadableShard):
                 array = np.frombuffer(data, dtype, math.prod(entry["shape"]), entry["offset"])
                 constants[path] = array.reshape(entry["shape"])
         return constants
+
+
+def _array_of(npy: Array) -> Array:
+    """View the bytes of an `.npy` file as its array."""
+    header = read_header(io.BytesIO(npy[:_MAX_HEADER_BYTES].tobytes()), len(npy))
+    dtype, shape, fortran = checked_layout(header, len(npy))
+    if dtype.hasobject:
+        raise ValueError("it holds a pickle, and is read with allow_pickle=False")
+    return np.ndarray(shape, dtype, npy.data, len(header), None, "F" if fortran else "C")
 
 
 def _trees(values: Values, types: dict[str, str]) -> dict[float, Node]:

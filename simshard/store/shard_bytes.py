@@ -19,7 +19,7 @@ _BEYOND_ANY_FILE = 1 << 62
 _ONE_READ_BYTES = 1 << 18
 
 # Ranges of a shard that are in memory already, by their offsets.
-Held = Mapping[int, Any]
+Held = Mapping[int, Array]
 
 
 class ShardBytes:
@@ -32,37 +32,31 @@ class ShardBytes:
     def __init__(self, file: RawIOBase, closes: bool = False) -> None:
         self.file = file
         self._descriptor = file.fileno() if isinstance(file, FileIO) else None
-        self._held: Held = {}
-        self._owner: ShardBytes | None = None  # it keeps the file open
         self.is_parallel = self._descriptor is not None
         if closes:
             weakref.finalize(self, file.close)
 
-    def holding(self, held: Held) -> "ShardBytes":
-        """Return the same bytes, of which these ranges are taken from memory."""
-        other = ShardBytes(self.file)
-        other._held, other._owner, other.is_parallel = held, self, False
-        return other
-
     def buffering(self, start: int, end: int) -> "ShardBytes":
         """Return the same bytes, made ready for many reads that cover this range."""
         if self.is_parallel and end - start <= _ONE_READ_BYTES:
-            return self.holding({start: self.read(start, end - start)})
+            return HeldBytes(self, {start: self.read(start, end - start)})
         return self
 
     def read(self, offset: int, size: int) -> Array:
         """Return exactly this range, or raise `DamageError`."""
-        for start, data in self._held.items():
-            if start <= offset <= offset + size <= start + len(data):
-                # A copy, so that keeping one array does not keep the whole sample.
-                return np.frombuffer(data, np.uint8, size, offset - start).copy()
         _check_range(offset, size)
         if size > TRUSTED_BYTES:
             self.check_reaches(offset + size)
         raw = np.empty(size, np.uint8)
-        filled = self._read_some(offset, raw)
+        filled = 0
         while filled < size:
-            if not (count := self._read_some(offset + filled, raw[filled:])):
+            rest: Any = raw[filled:] if filled else raw
+            if self._descriptor is not None:
+                count = os.preadv(self._descriptor, [rest], offset + filled)
+            else:
+                self.file.seek(offset + filled)
+                count = self.file.readinto(rest.data) or 0
+            if not count:
                 raise cut_short(offset + size)
             filled += count
         return raw
@@ -81,11 +75,20 @@ class ShardBytes:
         """Raise `DamageError` unless the shard has at least this many bytes."""
         self.read(end - 1, 1)
 
-    def _read_some(self, offset: int, raw: Any) -> int:
-        if self._descriptor is not None:
-            return os.preadv(self._descriptor, [raw], offset)
-        self.file.seek(offset)
-        return self.file.readinto(raw.data) or 0
+
+class HeldBytes(ShardBytes):
+    """An open shard of which some ranges are taken from memory."""
+
+    def __init__(self, data: ShardBytes, held: Held) -> None:
+        super().__init__(data.file)
+        self._data, self._held, self.is_parallel = data, held, False
+
+    def read(self, offset: int, size: int) -> Array:
+        for start, content in self._held.items():
+            if 0 <= (first := offset - start) <= first + size <= len(content):
+                # A copy, so that keeping one array does not keep the whole sample.
+                return content[first : first + size].copy()
+        return self._data.read(offset, size)
 
 
 class MappedBytes(ShardBytes):

@@ -7,20 +7,22 @@ from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
 from itertools import accumulate, groupby
 from operator import methodcaller
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from simshard.model.errors import DamageError, UsageError
 from simshard.model.manifest import FeatureStats, NodeType, SplitManifest
 from simshard.store.base import Store
 from simshard.store.cache import NO_CACHE, Cache
 from simshard.store.read_ahead import read_ahead
-from simshard.store.shard_bytes import Held, ShardBytes
+from simshard.store.shard_bytes import Held, HeldBytes, ShardBytes
 from simshard.store.shard_writer import IndexEntry
 from simshard.store.shards import IndexedShard, ReadableShard
 from simshard.store.stored_sample import StoredSample, sample_label
 
 T = TypeVar("T")
 Load = Callable[[StoredSample], T]
+# A sample that is ready to be loaded, with any of its bytes that are fetched already.
+_Found = tuple[ReadableShard, IndexEntry, Held]
 
 REQUESTS_AT_ONCE = 8
 READ_AHEAD_BYTES = 64 << 20
@@ -30,14 +32,6 @@ _MIN_WAITING_BYTES = 16 << 10
 INDEXED_SAMPLES = 200_000
 # Twice as many as a loader mixes by default.
 _LOADER_KEEPS_OPEN = 8
-
-
-class _Found(NamedTuple):
-    """A sample that is ready to be loaded, with any of its bytes that are fetched already."""
-
-    shard: ReadableShard
-    entry: IndexEntry
-    held: Held
 
 
 @dataclass(eq=False, repr=False)
@@ -90,6 +84,15 @@ class StoredSplit:
 
     def attempt(self, position: int, load: Load[T], share: float = 0) -> T | DamageError:
         """Return what `attempts` gives for one position."""
+        if not self.is_remote:
+            # The loader's usual case, which has nothing to fetch.
+            shard = self.shards[number := bisect_right(self.starts, position) - 1]
+            try:
+                entry = self._entries(shard)[position - self.starts[number]]
+            except DamageError:
+                pass  # `attempts` names it
+            else:
+                return self._load((shard, entry, {}), {}, load, share)
         (result,) = self.attempts([position], load, share)
         return result
 
@@ -149,7 +152,7 @@ class StoredSplit:
                 if isinstance(held, DamageError):
                     yield _naming(held, shard, entry)
                 else:
-                    yield _Found(shard, entry, held)
+                    yield shard, entry, held
 
     def _load(
         self, found: _Found, opened: dict[ReadableShard, ShardBytes], load: Load[T], share: float
@@ -162,7 +165,7 @@ class StoredSplit:
                 if shard not in opened:
                     opened.clear()
                     opened[shard] = self._open(shard)
-                data = opened[shard].holding(held) if held else opened[shard]
+                data = HeldBytes(opened[shard], held) if held else opened[shard]
                 if share == 1:
                     data = data.buffering(entry["start"], entry["end"])
                 return load(shard.sample(data, entry))
@@ -196,5 +199,7 @@ def _naming(error: DamageError, shard: ReadableShard, entry: IndexEntry) -> Dama
 
 
 def _waiting_bytes(found: _Found | DamageError) -> int:
-    data = found.held.get(found.entry["start"], b"") if isinstance(found, _Found) else b""
-    return _MIN_WAITING_BYTES + len(data)
+    if isinstance(found, DamageError):
+        return _MIN_WAITING_BYTES
+    _, entry, held = found
+    return _MIN_WAITING_BYTES + len(held.get(entry["start"], b""))

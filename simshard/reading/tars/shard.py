@@ -11,9 +11,10 @@ from uuid import uuid4
 from simshard.codec.checksums import CHUNK, checksum, checksum_of_json
 from simshard.codec.compression import GZIP_ERRORS
 from simshard.model.errors import DamageError, SampleError
+from simshard.model.manifest import StoredFile
 from simshard.reading.tars.sample import CHANGED, ScannedSample, entry_of
 from simshard.reading.tars.scan import LAYOUT_VERSION, Scan, scan_headers
-from simshard.store.base import UNKNOWN_SIZE, Store, UnlistedFile
+from simshard.store.base import UNKNOWN_SIZE, FileState, Store, UnlistedFile, cache_key
 from simshard.store.cache import Cache, Pieces
 from simshard.store.shard_bytes import ShardBytes
 from simshard.store.shard_writer import IndexEntry
@@ -39,25 +40,28 @@ class OrdinaryShard(ReadableShard):
     def __init__(self, store: Store, path: str, address: str, name: str, cache: Cache) -> None:
         super().__init__(store, UnlistedFile(path=path), name, 0)
         self._address, self._cache = address, cache
-        self._known: UnlistedFile | None = None
+        self._state: FileState | None = None
 
-    def _current(self) -> UnlistedFile:
-        """Return the file as it is now, or for a remote one as it first was."""
-        if self._known is None or not self.store.is_remote:
+    def _look(self) -> FileState:
+        """Return the file's size and version. A remote file keeps those that it first had."""
+        if self._state is None or not self.store.is_remote:
             try:
-                size, version = self.store.state(self.file.path)
+                state = self.store.state(self.file.path)
             except DamageError:
                 raise DamageError("it is missing") from None
-            # Without a version, nothing that was cached before is known to be current.
-            identity = checksum_of_json([self._address, size, version or uuid4().hex])
-            size = UNKNOWN_SIZE if size is None else size
-            self._known = UnlistedFile(path=self.file.path, size=size, identity=identity)
-        return self._known
+            if state != self._state:
+                # Without a version, nothing that was cached before is known to be current.
+                identity = checksum_of_json([self._address, state.version or uuid4().hex])
+                size = UNKNOWN_SIZE if state.size is None else state.size
+                self.file = UnlistedFile(path=self.file.path, size=size, identity=identity)
+                self._state = state
+        return self._state
 
     @contextmanager
     def stream(self, headers_only: bool = False) -> Iterator[BufferedReader]:
         """Open the file to read it from the start: all of it, or little but its headers."""
-        file = self._current()
+        self._look()
+        file = self.file
         by_ranges = headers_only and self._has_large_members(file)
         try:
             with self._by_ranges(file) if by_ranges else self.store.stream(file) as opened:
@@ -68,11 +72,11 @@ class OrdinaryShard(ReadableShard):
         except SampleError as error:
             raise SampleError(f"{self.name}: {error}.") from None
 
-    def _by_ranges(self, file: UnlistedFile) -> BufferedReader:
+    def _by_ranges(self, file: StoredFile) -> BufferedReader:
         # The scan is cached as a whole, so its pieces are not.
         return BufferedReader(self.store.open_uncached(file), 4096)
 
-    def _has_large_members(self, file: UnlistedFile) -> bool:
+    def _has_large_members(self, file: StoredFile) -> bool:
         """Return whether a request for each header is quicker than fetching everything."""
         store, is_large = self.store, 4 * _WORTH_A_REQUEST_BYTES <= file.size < UNKNOWN_SIZE
         if not (store.is_remote and store.has_ranges and is_large) or store.is_cached(file):
@@ -88,11 +92,11 @@ class OrdinaryShard(ReadableShard):
     def scan(self) -> Scan:
         """Find the samples, or take them from the cache if the file has not changed."""
         try:
-            self.file = file = self._current()
+            self._scanned_state = self._look()
         except DamageError as error:
             return Scan(problem=str(error))
         stored = self._cache.remember(
-            ["scan", LAYOUT_VERSION, file.identity],
+            ["scan", LAYOUT_VERSION, cache_key(self.file)],
             lambda: scan_headers(self.stream(headers_only=True)).to_bytes(),
             keep=lambda made: not Scan.from_bytes(made).problem,
         )
@@ -101,7 +105,7 @@ class OrdinaryShard(ReadableShard):
         self.checksum = checksum(scan.samples_json)
         self.is_remote |= scan.is_gzipped
         self._has_ranges = not scan.is_gzipped and self.file.size < UNKNOWN_SIZE
-        self._unpacked_key = ["unpacked", file.identity]
+        self._unpacked_key = ["unpacked", cache_key(self.file)]
         return scan
 
     def entries(self) -> list[IndexEntry]:
@@ -117,7 +121,7 @@ class OrdinaryShard(ReadableShard):
         ]
 
     def open(self) -> ShardBytes:
-        if self._current() != self.file:
+        if self._look() != self._scanned_state:
             raise DamageError(CHANGED)
         if self._has_ranges:
             return super().open()
