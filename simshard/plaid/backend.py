@@ -104,8 +104,8 @@ class WebDatasetBackend:
 
         PLAID then adds the Hub's own problem definitions, whose indices are not renumbered.
         """
-        ids = split_ids and {name: list(map(int, own)) for name, own in split_ids.items()}
-        root = hub.download_from_hub(repo_id, local_dir, ids, features, overwrite)
+        ids = {name: list(map(int, own)) for name, own in (split_ids or {}).items()}
+        root = hub.download_from_hub(repo_id, local_dir, ids or split_ids, features, overwrite)
         if ids:
             PLAID_IDS.named(open_dataset(root).version).write(LocalStore(root), ids)
         return root

@@ -229,6 +229,8 @@ class Split(Sequence[Sample], Loadable):
 
     @cached_property
     def _clouds(self) -> CloudReader:
+        if not (stored := self.view.subsets[0].split).nodes:
+            stored.check_has_statistics()  # it may well have a mesh that nothing lists
         return CloudReader(self.view, self.node_types)
 
     def where(self, condition: str) -> "Split":

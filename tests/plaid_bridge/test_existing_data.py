@@ -2,6 +2,7 @@
 
 import io
 import json
+import pickle
 import tarfile
 
 import numpy as np
@@ -28,7 +29,9 @@ def add_array(tar, name, array):
     tar.addfile(info, io.BytesIO(buffer.getvalue()))
 
 
-def write_flattened(folder, shear=lambda i: np.arange(8.0).reshape(2, 4) + i):
+def write_flattened(
+    folder, shear=lambda i: np.arange(8.0).reshape(2, 4) + i, windows=(0, 0, 1, 0.5, 1, 4)
+):
     """Two samples at two times, laid out as PLAID's pull request 306 does it."""
     (folder / "constants/train").mkdir(parents=True)
     (folder / "data").mkdir()
@@ -52,7 +55,7 @@ def write_flattened(folder, shear=lambda i: np.arange(8.0).reshape(2, 4) + i):
         for i in range(2):
             stem = f"sample_{i:09d}.Base__Fields__"
             add_array(tar, stem + "wall__shear.npy", shear(i))
-            add_array(tar, stem + "wall__shear_times.npy", np.array([0, 0, 1, 0.5, 1, 4]))
+            add_array(tar, stem + "wall__shear_times.npy", np.array(windows, float))
             add_array(tar, stem + "Note.npy", np.array([f"run {i}"]))
     return folder
 
@@ -94,6 +97,29 @@ def test_flattened_blocks_text_and_names_with_underscores_come_apart(stages, run
         _ = train.catalog
     stages.ingest()
     assert_same(train[1], simshard.open_dataset(out)["train"][1])
+
+
+def test_a_flattened_field_of_the_first_step_holds_in_a_partial_read_of_a_later_one(runs):
+    train = simshard.open_dataset(write_flattened(runs, windows=(0, 0, -1)))["train"]
+    later = pickle.loads(pickle.dumps(train)).read(1, times=1)
+    assert (later.run, later.times) == ("train/sample_000000001", [0.5])
+    assert later["wall__shear"].tolist() == [[1, 2, 3, 4], [5, 6, 7, 8]]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda train: train.stats,
+        lambda train: train.where("steps > 1"),
+        lambda train: train.join(train),
+        lambda train: train.loader(),
+        lambda train: train.read(0, points=2),
+        lambda train: list(train.webdataset()),
+    ],
+)
+def test_what_needs_a_catalog_points_from_a_flattened_dataset_to_ingest(runs, use):
+    with pytest.raises(simshard.UsageError, match="simshard ingest"):
+        use(simshard.open_dataset(write_flattened(runs))["train"])
 
 
 def test_a_pickle_in_a_flattened_dataset_is_never_loaded(runs):

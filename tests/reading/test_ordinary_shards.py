@@ -316,6 +316,27 @@ def test_a_local_scan_is_cached_and_a_spoilt_one_is_made_again(shards, runs, cac
     assert len(train(runs)) == 10
 
 
+@pytest.mark.parametrize("way", ["remote", "gzipped"])
+def test_a_spoilt_copy_in_the_cache_is_made_again_without_an_error(runs, web, cache, way):
+    (shard,) = write_shards(runs, [keyed(0), keyed(1)])
+    if way == "gzipped":
+        shard.write_bytes(gzip.compress(shard.read_bytes()))
+    split = train(f"{web.url}/{shard.name}" if way == "remote" else shard)
+    assert split[1]["u"][0, 0] == 1
+    (copy,) = (path for path in cache.glob("??/*") if b"s0001.u.npy" in path.read_bytes())
+    copy.write_bytes(bytes(copy.stat().st_size))
+    assert split[1]["u"][0, 0] == 1
+
+
+def test_a_spoilt_range_in_the_cache_is_fetched_again(runs, web, cache):
+    (shard,) = write_shards(runs, [keyed(number, 500_000) for number in range(4)])
+    split = train(f"{web.url}/{shard.name}")
+    expected = split.read(2, ["u"])["u"]
+    entry = max(cache.glob("??/*"), key=lambda path: path.stat().st_size)
+    entry.write_bytes(entry.read_bytes()[:-4] + b"junk")
+    np.testing.assert_array_equal(split.read(2, ["u"])["u"], expected)
+
+
 @pytest.mark.parametrize("way", ["local", "with an ETag", "without"])
 def test_a_shard_that_changes_is_never_read_from_an_old_scan_or_copy(runs, web, way):
     web.has_etags = way == "with an ETag"

@@ -18,7 +18,6 @@ from samples import PRESSURE, arrays, assert_same, flip, sample, tree_of
 import simshard
 from simshard.model.tree import walk
 from simshard.store import local
-from simshard.store.catalog import statistics
 
 SIDE, STEPS = 50, 20
 STEP_BYTES = SIDE * SIDE * 8
@@ -261,12 +260,15 @@ def test_samples_with_one_outline_share_no_list_and_no_array(out):
     assert_same(sample(1), train[1])
 
 
-def test_statistics_are_right_when_they_are_merged_a_few_shards_at_a_time(out, monkeypatch):
-    def tiny(i):
-        return simshard.Sample({0.0: tree_of(q=np.arange(i % 7) * i / 3, **{f"r{i % 2}": i})})
+def test_statistics_are_right_when_they_are_merged_a_few_shards_at_a_time(out):
+    # The catalog is merged 50,000 feature rows at a time.
+    filler = {f"f{number}": 0.0 for number in range(1000)}
 
-    monkeypatch.setattr(statistics, "_ROWS_AT_ONCE", 25)
-    simshard.save_to_disk(out, tiny, {"train": range(60)}, shard_size="20kB")
+    def tiny(i):
+        values = {"q": np.arange(i % 7) * i / 3, f"r{i % 2}": i}
+        return simshard.Sample({0.0: tree_of(**values, **filler)})
+
+    simshard.save_to_disk(out, tiny, {"train": range(60)}, shard_size="8MB")
     stats = simshard.open_dataset(out)["train"].stats
     values, q = np.concatenate([tiny(i)["q"] for i in range(60)]), stats["q"]
     assert (q["num_samples"], q["count"], q["max"]) == (60, values.size, values.max())

@@ -41,7 +41,7 @@ def run_download(
         raise UsageError(str(error).replace("overwrite=True", "--overwrite")) from None
     copy = folder.manifest()
     return Download(
-        source=remote.transport.name,
+        source=remote.name,
         source_version=manifest.version,
         path=folder.root,
         num_samples=copy.num_samples,
