@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import httpx2
 
@@ -35,21 +35,13 @@ _PERMANENT = (ValueError, TypeError, NotImplementedError, IsADirectoryError, Not
 _OPT_IN = "If it is one of webdataset's gopen schemes, and you trust it, pass gopen=True."
 
 
-class _Opened(NamedTuple):
-    """An fsspec file system, the dataset's path in it, and the lock to hold while reading."""
-
-    filesystem: Any
-    root: str
-    lock: AbstractContextManager[Any]
-
-
 class FsspecStore(RemoteStore):
     """Reads files from any file system that fsspec knows, such as `s3://` or `zip://`."""
 
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         super().__init__(without_credentials(url))
         self._url, self._options = url, dict(options)
-        self._opened: dict[int, _Opened] = {}
+        self._opened: dict[int, tuple[Any, str, AbstractContextManager[Any]]] = {}
         retrying(self._connect)
 
     def _connect(self) -> None:
@@ -67,8 +59,11 @@ class FsspecStore(RemoteStore):
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_opened": {}}
 
-    def _filesystem(self) -> _Opened:
-        """Return this process's own file system, since few survive a fork."""
+    def _filesystem(self) -> tuple[Any, str, AbstractContextManager[Any]]:
+        """Return the file system, the URL's path in it, and the lock to hold while reading.
+
+        Each process has its own, since few survive a fork.
+        """
         import fsspec
         from fsspec.implementations.local import LocalFileSystem
 
@@ -77,7 +72,7 @@ class FsspecStore(RemoteStore):
             # Others may have one file or connection for all threads, as an archive does.
             is_safe = filesystem.async_impl or isinstance(filesystem, LocalFileSystem)
             lock = nullcontext() if is_safe else threading.Lock()
-            self._opened.setdefault(os.getpid(), _Opened(filesystem, root, lock))
+            self._opened.setdefault(os.getpid(), (filesystem, root, lock))
         return self._opened[os.getpid()]
 
     def get(self, path: str, start: int, end: int) -> Pieces:

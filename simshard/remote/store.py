@@ -217,8 +217,8 @@ class RemoteStore(Store):
             yield from self.cache.copying(cache_key(file), file.size, pieces, file.xxh3)
 
     def stream(self, file: StoredFile) -> BufferedReader:
-        if self.is_cached(file):
-            return BufferedReader(self.open(file), 1 << 16)
+        if copy := self.cache.open(cache_key(file), file.size):
+            return BufferedReader(copy)
         return BufferedReader(
             StreamedFile(lambda: read_ahead(self.whole(file), len, _READ_AHEAD_BYTES))
         )

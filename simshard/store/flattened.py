@@ -110,8 +110,6 @@ def _numbered(outline: Outline) -> Outline:
 class FlattenedShard(ReadableShard):
     """One split of such a dataset. Its tar is scanned when the first sample is read."""
 
-    verify = False
-
     def __init__(self, folder: Path, name: str, num_samples: int, types: dict[str, str]) -> None:
         if not 0 <= num_samples <= MAX_SAMPLES:
             raise ValueError(f"it claims {num_samples:,} samples in {name}")

@@ -46,7 +46,7 @@ class ShardBytes:
         """Return exactly this range, or raise `DamageError`."""
         _check_range(offset, size)
         if size > TRUSTED_BYTES:
-            self.check_reaches(offset + size)
+            self.read(offset + size - 1, 1)
         raw = np.empty(size, np.uint8)
         filled = 0
         while filled < size:
@@ -70,10 +70,6 @@ class ShardBytes:
         rest = self.read(offset, size)
         for buffer in buffers:
             buffer[:], rest = rest[: len(buffer)], rest[len(buffer) :]
-
-    def check_reaches(self, end: int) -> None:
-        """Raise `DamageError` unless the shard has at least this many bytes."""
-        self.read(end - 1, 1)
 
 
 class HeldBytes(ShardBytes):

@@ -19,8 +19,6 @@ from simshard.store.stored_sample import StoredSample
 class ReadableShard(ABC):
     """A tar of samples in a store, whoever wrote it. It keeps nothing open."""
 
-    verify = True  # whether arrays are checked against checksums
-
     def __init__(self, store: Store, file: StoredFile, name: str, num_samples: int) -> None:
         self.store, self.file, self.num_samples = store, file, num_samples
         self.name = name  # for messages, so without credentials
@@ -43,7 +41,7 @@ class ReadableShard(ABC):
 
     def sample(self, data: ShardBytes, entry: IndexEntry) -> StoredSample:
         """Return a sample of the open shard."""
-        return StoredSample(data, entry, self.verify)
+        return StoredSample(data, entry)
 
     def fetch(
         self, wanted: list[IndexEntry], entries: Sequence[IndexEntry], share: float
@@ -84,12 +82,13 @@ class IndexedShard(ReadableShard):
 
 
 class MappedShard(IndexedShard):
-    """A local shard that is mapped into memory, and gives views of that without a copy."""
-
-    verify = False
+    """A local shard that is mapped into memory, and gives unchecked views of that."""
 
     def open(self) -> ShardBytes:
         with self.store.open(self.file) as file:
             is_empty = not os.fstat(file.fileno()).st_size
             mapped = b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         return MappedBytes(mapped)
+
+    def sample(self, data: ShardBytes, entry: IndexEntry) -> StoredSample:
+        return StoredSample(data, entry, verify=False)

@@ -57,7 +57,6 @@ class StoredSplit:
         self.starts = [0, *accumulate(sizes)]
         self.nbytes = sum(shard.size for shard in self.shards)
         self.is_remote = any(shard.is_remote for shard in self.shards)
-        self.verify = all(shard.verify for shard in self.shards)
         self._entries = lru_cache(INDEXED_SAMPLES // max([1, *sizes]) + 1)(methodcaller("entries"))
         self._open = lru_cache(self.keeps_open)(methodcaller("open"))
 

@@ -35,8 +35,6 @@ class OrdinaryShard(ReadableShard):
     into the cache. `address` is its whole path or URL, and `name` is that without credentials.
     """
 
-    verify = False
-
     def __init__(self, store: Store, path: str, address: str, name: str, cache: Cache) -> None:
         super().__init__(store, UnlistedFile(path=path), name, 0)
         self._address, self._cache = address, cache
