@@ -223,7 +223,10 @@ def chosen_cache(
     """
     if cache is False:
         return NO_CACHE
-    folder = Path(cache_folder() if cache is True else cache).expanduser().absolute()
+    try:
+        folder = Path(cache_folder() if cache is True else cache).expanduser().absolute()
+    except RuntimeError:
+        return NO_CACHE  # a container's user may have no home folder
     if size is None and not (size := os.environ.get("SIMSHARD_CACHE_SIZE")):
         return Cache(folder, _DEFAULT_BYTES)
     with suppress(ValidationError):

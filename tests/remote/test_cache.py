@@ -159,3 +159,13 @@ def test_ranks_that_share_it_fetch_each_shard_once_and_nothing_in_the_second_epo
         loader.set_epoch(1)
         assert len(list(loader)) == 2
     assert hub.log == []
+
+
+def test_a_user_without_a_home_folder_reads_without_a_cache(hub, root, tmp_path, monkeypatch):
+    for name in ("HOME", "XDG_CACHE_HOME", "SIMSHARD_CACHE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    monkeypatch.chdir(tmp_path)
+    read_all(root)
+    read_all(hub.serve(root))
+    assert list(tmp_path.iterdir()) == []
