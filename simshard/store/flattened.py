@@ -16,9 +16,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from simshard.codec.arrays import inline_array
 from simshard.codec.blocks import STORABLE_KINDS
-from simshard.codec.description import Description
+from simshard.codec.description import Description, MemberInfo
 from simshard.codec.flatten import FlatSample, flatten
 from simshard.codec.npy import checked_layout, read_header
 from simshard.codec.outline import ArraySpec, Outline, once_per_outline
@@ -77,34 +76,45 @@ class _Entries(Sequence[IndexEntry]):
         return {"key": key, "run": f"{self._split}/{key}", "start": 0, "end": 0}
 
 
+class _Arrays(ShardBytes):
+    """The bytes of arrays that are in memory already. An array's offset is its number."""
+
+    def __init__(self, raws: list[Array]) -> None:
+        super().__init__(io.RawIOBase())
+        self._raws = raws
+
+    def read(self, offset: int, size: int) -> Array:
+        return self._raws[offset]
+
+
 class _FlattenedSample(StoredSample):
-    """A sample whose arrays are in memory already. It has no members."""
+    """A sample that was rebuilt from the flattened form, with a member for each array."""
 
-    def __init__(self, data: ShardBytes, entry: IndexEntry, flat: FlatSample) -> None:
-        super().__init__(data, entry, verify=False)
-        self.description = Description(entry["run"], _numbered(flat.outline), [])
-        self._blocks = flat.blocks
-
-    def arrays(self, specs: Sequence[ArraySpec]) -> list[Array]:
-        return [
-            self._blocks[spec.member][spec.block].array
-            if spec.inline is None
-            else inline_array(spec).copy("K")
-            for spec in specs
-        ]
+    def __init__(self, entry: IndexEntry, flat: FlatSample) -> None:
+        raws = [block.raw for own in flat.blocks for block in own.values()]
+        entry["members"] = list(range(len(raws)))
+        super().__init__(_Arrays(raws), entry, verify=False)
+        self.description = Description(entry["run"], *_with_members(flat.outline))
 
     def as_dict(self) -> NoReturn:
         raise UsageError(_NOT_OURS)
 
 
 @once_per_outline
-def _numbered(outline: Outline) -> Outline:
-    """Return the outline with each array's feature and index in the place of member and block."""
-    features = []
-    for number, feature in enumerate(outline.features):
-        specs = (spec._replace(member=number, block=n) for n, spec in enumerate(feature.specs))
-        features.append(feature._replace(specs=tuple(specs)))
-    return replace(outline, features=tuple(features))
+def _with_members(outline: Outline) -> tuple[Outline, list[MemberInfo]]:
+    """Give each array that is not inline a member. Return the new outline, and the members."""
+    members: list[MemberInfo] = []
+
+    def placed(spec: ArraySpec) -> ArraySpec:
+        if spec.inline is not None:
+            return spec
+        dtype = np.dtype(spec.dtype).newbyteorder("<")
+        blocks = [(0, math.prod(spec.shape) * dtype.itemsize, "")]
+        members.append(MemberInfo(name="", dtype=dtype.str, fortran=spec.fortran, blocks=blocks))
+        return spec._replace(member=len(members) - 1, block=0)
+
+    features = [own._replace(specs=tuple(map(placed, own.specs))) for own in outline.features]
+    return replace(outline, features=tuple(features)), members
 
 
 class FlattenedShard(ReadableShard):
@@ -128,7 +138,7 @@ class FlattenedShard(ReadableShard):
         raise UsageError(_NOT_OURS)
 
     def sample(self, data: ShardBytes, entry: IndexEntry) -> StoredSample:
-        return _FlattenedSample(data, entry, flatten(self._read(data, entry["key"])))
+        return _FlattenedSample(entry, flatten(self._read(data, entry["key"])))
 
     def trees(self, position: int) -> dict[float, Node]:
         """Read one sample, as a CGNS tree for each time."""
