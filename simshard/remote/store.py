@@ -71,11 +71,6 @@ class RemoteStore(Store):
         self.name = name  # for messages, so without credentials
         self._retired: set[StoredFile] = set()  # those that were missing from their own path
 
-    @property
-    def transport(self) -> "RemoteStore":
-        """The store itself, until the callers of this have moved."""
-        return self
-
     @abstractmethod
     def get(self, path: str, start: int, end: int) -> Pieces:
         """Yield the bytes of a file from `start` to `end`, in one attempt.
