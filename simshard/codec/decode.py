@@ -145,8 +145,3 @@ def _pruned(node: Node, read: Container[int | None], above: set[int]) -> Node | 
     if number in read:
         return [name, number, kept, label]
     return [name, None, kept, label] if kept and number in above else None
-
-
-def decode_extras(description: Any, fetch: Any, verify: bool) -> Any:
-    """An old name, until its callers have moved."""
-    return fetch()

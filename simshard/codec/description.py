@@ -72,54 +72,18 @@ class Description(NamedTuple):
     members: list[MemberInfo]
     key: str | None = None  # only of a keyed sample
 
-    # Old ways in, until their callers have moved.
-    def __getitem__(self, name):  # type: ignore
-        if name == "times":
-            return self.outline.times
-        if name == "features":
-            return [
-                {
-                    "path": f.path,
-                    "kind": f.kind,
-                    "at": list(f.at),
-                    "arrays": [
-                        {"dtype": s.dtype, "shape": list(s.shape)}
-                        | ({"fortran": True} if s.fortran else {})
-                        | (
-                            {"member": s.member, "block": s.block}
-                            if s.inline is None
-                            else {"hex": s.inline.hex()}
-                        )
-                        for s in f.specs
-                    ],
-                }
-                for f in self.outline.features
-            ]
-        return getattr(self, name)
-
-    def get(self, name):  # type: ignore
-        return getattr(self, name)
-
-
-def parse_time(text: str) -> float:
-    return int(text) if text.lstrip("-").isdecimal() else float(text)
-
 
 def parse_description(text: bytes) -> Description:
     """Parse a description. Those of similar samples share their outline."""
     start, end = text.find(b',"times":['), text.rfind(b',"members":[')
-    if not 0 < start < end:
-        return description_of(json.loads(text))
-    # The run's id may have lone surrogates, which only `json` reads. The members are the most.
-    own = json.loads(text[:start] + b"}") | from_json(b"{" + text[end + 1 :], cache_strings="keys")
-    outline = _parse_outline(text[start + 1 : end])
+    if 0 < start < end:
+        # The run's id may have lone surrogates, which only `json` reads. The members are the most.
+        own = json.loads(text[:start] + b"}")
+        own |= from_json(b"{" + text[end + 1 :], cache_strings="keys")
+        outline = _parse_outline(text[start + 1 : end])
+    else:
+        outline = _outline_of(own := json.loads(text))
     return Description(own["run"], outline, own["members"], own.get("key"))
-
-
-def description_of(document: DescriptionJson) -> Description:
-    """Return the description whose JSON has been parsed already."""
-    outline = _outline_of(document)
-    return Description(document["run"], outline, document["members"], document.get("key"))
 
 
 @lru_cache(CACHE_SIZE)

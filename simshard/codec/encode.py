@@ -28,7 +28,7 @@ from simshard.codec.flatten import FlatSample
 from simshard.codec.member_names import member_names
 from simshard.codec.npy import parse_header
 from simshard.codec.outline import ArraySpec, Feature, Outline
-from simshard.codec.skeletons import CACHE_SIZE, Names
+from simshard.codec.skeletons import CACHE_SIZE, NodeNames
 from simshard.config.settings import Encoding
 from simshard.model.errors import SampleError
 from simshard.model.feature_names import feature_of_member
@@ -217,7 +217,7 @@ def _array_info(spec: ArraySpec) -> ArrayInfo:
 
 
 def _plan_member(
-    name: str, feature: Feature, group: _ArrayGroup, clouds: set[Names]
+    name: str, feature: Feature, group: _ArrayGroup, clouds: set[NodeNames]
 ) -> _MemberPlan:
     specs = [feature.specs[index] for index in group.arrays]
     dtype, fortran = _stored_dtype(specs[0].dtype), specs[0].fortran and len(specs) == 1

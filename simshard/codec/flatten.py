@@ -17,7 +17,7 @@ from simshard.codec.blocks import (
     little_endian,
 )
 from simshard.codec.outline import ArraySpec, Feature, Outline
-from simshard.codec.skeletons import CACHE_SIZE, Listing, Names, listing_of, skeletons_of
+from simshard.codec.skeletons import CACHE_SIZE, Listing, NodeNames, listing_of, skeletons_of
 from simshard.model.errors import SampleError
 from simshard.model.manifest import Kind
 from simshard.model.tree import Array, Node
@@ -81,7 +81,7 @@ _shared_outline = lru_cache(CACHE_SIZE)(Outline)
 
 
 def _flatten_feature(
-    names: Names, kind: Kind, values: list[Any]
+    names: NodeNames, kind: Kind, values: list[Any]
 ) -> tuple[Feature, dict[int, Block]]:
     """Find the distinct arrays among a node's values, of which there is one for each step."""
     if len(values) == 1 and values[0] is not None:
@@ -102,7 +102,7 @@ def _flatten_feature(
     return Feature(names, kind, at, tuple([spec for spec, _ in by_content])), blocks
 
 
-def _flatten_array(value: Any, names: Names, kind: Kind) -> tuple[ArraySpec, Block | None]:
+def _flatten_array(value: Any, names: NodeNames, kind: Kind) -> tuple[ArraySpec, Block | None]:
     if type(value) is SpooledBlock:
         return ArraySpec(value.dtype.str, value.shape, value.fortran, None), value
     array = value if type(value) is np.ndarray else _as_array(value, names)
@@ -118,7 +118,7 @@ def _flatten_array(value: Any, names: Names, kind: Kind) -> tuple[ArraySpec, Blo
     return ArraySpec(dtype.str, array.shape, fortran, None), block_of(array, fortran)
 
 
-def _as_array(value: Any, names: Names) -> Array:
+def _as_array(value: Any, names: NodeNames) -> Array:
     path = "/".join(names)
     if isinstance(value, np.ndarray) and hasattr(value, "mask"):
         raise SampleError(f'"{path}" is a masked array; store its values and its mask separately')

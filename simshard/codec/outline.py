@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from typing import Any, NamedTuple, TypeVar, cast
 
-from simshard.codec.skeletons import Names
+from simshard.codec.skeletons import NodeNames
 from simshard.model.manifest import Kind
 from simshard.model.tree import GLOBAL
 from simshard.model.wording import printable
@@ -30,7 +30,7 @@ class ArraySpec(NamedTuple):
 class Feature(NamedTuple):
     """One node of the tree, through all time steps."""
 
-    names: Names
+    names: NodeNames
     kind: Kind
     at: tuple[int | None, ...]  # for each step, the index of the array that it stores, or None
     specs: tuple[ArraySpec, ...]
@@ -116,13 +116,13 @@ class Outline:
         return {time: step for step, time in enumerate(self.time_values)}
 
     @cached_property
-    def _held_meshes(self) -> dict[Names, list[int | None]]:
+    def _held_meshes(self) -> dict[NodeNames, list[int | None]]:
         """The index at each step, for those parts of a mesh that some steps do not store."""
         gapped = [feature for feature in self.features if None in feature.at and feature.is_mesh]
         cells = {zone: self._cells_at(zone) for zone in {feature.names[:2] for feature in gapped}}
         return {feature.names: _held(feature, cells[feature.names[:2]]) for feature in gapped}
 
-    def _cells_at(self, zone: Names) -> list[Hashable]:
+    def _cells_at(self, zone: NodeNames) -> list[Hashable]:
         """Return a key for each step, which is equal where a zone has the same cells."""
         sections = [
             feature.at

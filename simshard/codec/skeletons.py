@@ -20,7 +20,7 @@ class ListedNode(NamedTuple):
 # Every node of a tree, parents first.
 Listing = tuple[ListedNode, ...]
 # The names on the path to a node, without the root's.
-Names = tuple[str, ...]
+NodeNames = tuple[str, ...]
 
 # How many outlines each of the codec's LRU caches keeps. Most samples resemble those just before.
 CACHE_SIZE = 4
@@ -38,7 +38,7 @@ class Skeletons(NamedTuple):
     """The distinct skeletons of a sample, and the features that their numbers stand for."""
 
     trees: tuple[Any, ...]
-    features: list[tuple[Names, Kind]]
+    features: list[tuple[NodeNames, Kind]]
     tree_of: list[int]  # for each listing, the index of its skeleton in `trees`
     owners: list[list[int]]  # for each listing, the feature that each of its values belongs to
 
@@ -53,7 +53,7 @@ def listing_of(tree: Any) -> tuple[Listing, list[Any]]:
     return tuple(listing), values
 
 
-def _append_nodes(nodes: Any, listing: list[ListedNode], values: list[Any]) -> Names | None:
+def _append_nodes(nodes: Any, listing: list[ListedNode], values: list[Any]) -> NodeNames | None:
     """Append the nodes and all below them. If one is malformed, return the names above it."""
     for node in nodes:
         if not isinstance(node, _SEQUENCES) or len(node) != 4:
@@ -72,7 +72,7 @@ def _append_nodes(nodes: Any, listing: list[ListedNode], values: list[Any]) -> N
 @lru_cache(CACHE_SIZE)
 def skeletons_of(listings: tuple[Listing, ...]) -> Skeletons:
     """Build the skeletons of a sample's distinct listings, numbering features across all."""
-    numbers: dict[tuple[Names, Kind, int], int] = {}
+    numbers: dict[tuple[NodeNames, Kind, int], int] = {}
     trees: dict[Any, int] = {}
     tree_of, owners = [], []
     for listing in listings:
@@ -86,13 +86,13 @@ class _SkeletonBuilder:
     """Builds the skeleton of one listing. `numbers` is shared by all of a sample's."""
 
     def __init__(
-        self, listing: Iterator[ListedNode], numbers: dict[tuple[Names, Kind, int], int]
+        self, listing: Iterator[ListedNode], numbers: dict[tuple[NodeNames, Kind, int], int]
     ) -> None:
         self.owners: list[int] = []
         self._listing, self._numbers = listing, numbers
-        self._seen: dict[Names, int] = {}
+        self._seen: dict[NodeNames, int] = {}
 
-    def skeleton(self, parent: Names | None, array_kind: Kind) -> tuple[Any, ...]:
+    def skeleton(self, parent: NodeNames | None, array_kind: Kind) -> tuple[Any, ...]:
         """Build the next node, with all below it. A data array gets `array_kind`."""
         name, label, has_value, num_children = next(self._listing)
         names = () if parent is None else (*parent, name)

@@ -289,9 +289,10 @@ class StoredSample:
         dtype, shape, fortran, inline, number, block = spec
         if fortran or inline is not None:
             return False
-        member, size = self.description.members[number], plain_size(dtype, shape)
+        member = self.description.members[number]
+        _, size, _ = member["blocks"][block]
         return (
-            (member["dtype"], member["fortran"], member["blocks"][block][1]) == (dtype, False, size)
+            (member["dtype"], member["fortran"], size) == (dtype, False, plain_size(dtype, shape))
             and (rows is None or "chunks" in member)
             # Room is made for it on the description's word alone.
             and (size <= TRUSTED_BYTES or size < self.entry["end"])

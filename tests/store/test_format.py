@@ -25,8 +25,9 @@ from simshard.codec.member_names import member_names
 from simshard.config.settings import Encoding
 from simshard.store import shard_writer
 from simshard.store.names import is_shard_file, shard_file
-from simshard.store.shard_reader import StoredSample
+from simshard.store.shard_bytes import ShardBytes
 from simshard.store.shard_writer import ShardWriter
+from simshard.store.stored_sample import StoredSample
 
 PRESSURE = "base_2_2__zone__vertexfields__pressure.npy"
 CONNECTIVITY = "base_2_2__zone__elements_tri_3__elementconnectivity.npy"
@@ -176,7 +177,8 @@ def test_a_member_over_8_gib_is_one_plain_tar_entry_and_what_follows_it_reads(on
     assert path.stat().st_blocks * 512 < 1 << 20
     assert huge.offset_data - huge.offset == tarfile.BLOCKSIZE
     with FileIO(path) as file:
-        assert StoredSample(file, entry).load(paths={"after"})["after"].tolist() == [0, 1, 2, 3, 4]
+        stored = StoredSample(ShardBytes(file), entry)
+        assert stored.load(paths={"after"})["after"].tolist() == [0, 1, 2, 3, 4]
 
 
 @pytest.mark.parametrize("size", [0, 1, 8**11 - 1, 8**11, 2**50])

@@ -114,6 +114,7 @@ def read_rows(
     read: dict[Any, Array] = {}
     for key, index, step in zip(keys, indices, steps, strict=True):
         if index is not None and key not in read:
+            values: Array | None
             if is_centre:
                 centres = meshes.get(sample, place.zone, step, positions_of, CELLS, moves=True)
                 values = centres.reshape(-1, centres.shape[-1])[:, "XYZ".index(feature.path[-1])]
