@@ -46,7 +46,9 @@ class FieldSelector:
         self._paths: dict[str, set[str]] = {}
 
     def tree(self, root: Node) -> Node:
-        """Return a copy of the tree with only the wanted fields, renamed and narrowed."""
+        """Return the tree with only the wanted fields, renamed and narrowed."""
+        if not any(names for _, names in self._fields):
+            return self._selected(root, "") if self._float32 else root
         self._spellings = {}
         for folder, holder in ((path, node) for path, node in walk(root) if holds_fields(node)):
             siblings = dict.fromkeys(node[0] for node in holder[2]).keys()
@@ -98,7 +100,7 @@ class FieldSelector:
         ):
             return []
         vectors = (old for old in rename if old not in self._spelled and path in self._paths[old])
-        names = [*self._spellings[path], *filter(name.startswith, vectors)]
+        names = [*self._spellings.get(path, ()), *filter(name.startswith, vectors)]
         if old := next((own for own in names if own in rename), None):
             self._used.add(old)
             name = rename[old] + (name[len(old) :] if name.startswith(old) else "")

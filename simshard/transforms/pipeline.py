@@ -10,7 +10,6 @@ from simshard.codec.blocks import are_same
 from simshard.codec.given import as_sample
 from simshard.config.sources import ReadOptions, SourceConfig
 from simshard.model.errors import SampleError
-from simshard.model.lazy_array import with_arrays_loaded
 from simshard.model.sample import Sample
 from simshard.model.tree import GLOBAL, Array, Node, child, children
 from simshard.sources.choosing import FieldSelector
@@ -105,9 +104,9 @@ class RunTransforms:
             else:
                 self._add(partial(_named, entry.name, built_in(entry, self.notes)))
         # Last, so that the transforms have the full precision, and what they add is narrowed too.
-        narrowing = FieldSelector(ReadOptions(float32=config.float32))
-        if config.transforms:
-            self._add(lambda tree, _: narrowing.tree(with_arrays_loaded(tree)))
+        if config.transforms and config.float32:
+            narrowing = FieldSelector(ReadOptions(float32=True))
+            self._add(lambda tree, _: narrowing.tree(tree))
 
     def _add(self, transform: _StepTransform) -> None:
         (self._rest if self._rest or _needs_all(transform) else self._streamed).append(transform)
