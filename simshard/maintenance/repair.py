@@ -22,6 +22,11 @@ from simshard.writing.plan import plan_shard
 from simshard.writing.read_back import write_and_verify
 from simshard.writing.workspace import workspace
 
+_WAITS = (
+    "its run is read differently today, which can be stored once no other run is lost. Or remove "
+    "it with those, undo that with --undo, and ingest."
+)
+
 
 def repair(config: DatasetConfig, config_file: Path | None = None) -> Audit:
     """Audit the dataset, and rebuild each damaged shard whose samples can all be had again.
@@ -114,12 +119,18 @@ def _repair_current(
             left.update(file.path for file in shard.files)
         elif verified.shard != shard:
             changed[shard] = verified
-    # A new catalog takes a new version, whose statistics need every other catalog of the split.
+    # A new version needs all its files, and its statistics need every catalog of a changed split.
     unmended = left & damaged
-    stuck = {shard.split for shard in base.shards if shard.catalog.path in unmended}
+    lacks_files = not all((folder.root / path).exists() for path in unmended)
+    stuck = {s.split for s in base.shards if lacks_files or s.catalog.path in unmended}
     for shard in [shard for shard in changed if shard.split in stuck]:
         left.update(file.path for file in set(shard.files) - set(changed.pop(shard).shard.files))
-    replaced = [run for shard in changed for run in rebuilder.replaced[shard]]
+    replaced: list[str] = []
+    for shard, runs in rebuilder.replaced.items():
+        if shard in changed:
+            replaced += runs
+        else:
+            lost += [Rejection(run=run, reason=_WAITS) for run in runs]
     if changed:
         draft = next_manifest(folder, base, changed.values(), base.layout)
         change = Change(action="repair", replaced=len(replaced))

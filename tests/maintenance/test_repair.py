@@ -8,6 +8,7 @@ from commands import run
 from samples import arrays, contents, flip, write_run, write_runs
 
 import simshard
+from simshard.maintenance.remove import allow_again
 
 
 @pytest.fixture
@@ -227,3 +228,19 @@ def test_a_replacement_that_cannot_be_committed_is_not_called_repaired(stages, r
     (runs / "run_1.npz").unlink()
     repair = stages.repair(**settings)
     assert (repair.replaced, repair.repaired, len(repair.damage)) == ([], [], 3)
+
+
+@pytest.mark.parametrize("shard_samples", [1, 2])
+def test_replacements_that_wait_for_a_lost_run_can_be_removed_with_it(
+    stages, runs, out, upgraded, shard_samples
+):
+    settings = upgraded(SHIFT, shard_samples=shard_samples)
+    for shard in out.glob("data/train/*"):
+        shard.unlink()
+    (runs / "run_1.npz").unlink()
+    reasons = {entry.run: entry.reason for entry in stages.repair(**settings).lost}
+    assert reasons["run_1"] == "its source is gone."
+    assert "can be stored once no other run is lost" in reasons["run_0"]
+    stages.remove(*reasons)
+    allow_again(stages.config(**settings), ["run_0"])
+    assert (stages.ingest(**settings).added, stages.repair(**settings).ok) == (1, True)
