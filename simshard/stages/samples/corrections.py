@@ -47,7 +47,7 @@ def correction(
         fingerprint=fingerprint,
         nbytes=known["nbytes"],
         modified=known["modified"],
-        written=known["modified"],
+        marked=known["marked"],
         problem=None,
         stored=StoredPlace(
             split=row["split"],
