@@ -45,7 +45,7 @@ _INFERRED = {
 }
 
 
-class RunSurvey(BaseModel):
+class SurveyedRun(BaseModel):
     """The contents of one run, as seen at its first and last time."""
 
     run: str
@@ -65,7 +65,7 @@ class Survey(BaseModel):
     output: Path
     pattern: str
     num_runs: int
-    looks: list[RunSurvey]
+    looks: list[SurveyedRun]
     layout: str  # in words
     settings: dict[str, Any]  # what was inferred, besides the pattern and the parameters
     suggested: dict[str, Any]  # settings that the files alone cannot settle
@@ -149,7 +149,7 @@ def _survey(runs: Path, home: Path, config_file: Path) -> Survey:
     )
 
 
-def _layout(config: Config, entries: list[Entry], looks: list[RunSurvey]) -> str:
+def _layout(config: Config, entries: list[Entry], looks: list[SurveyedRun]) -> str:
     """Describe the runs, as in "6 runs in geometry_*/load_*, steady"."""
     paths = list(dict.fromkeys(entry.path for entry in entries))
     if holds_shards(config):
@@ -165,7 +165,7 @@ def _example(run: str, values: dict[str, Value]) -> str:
     return printable(f"{run} has {listed(f'{name}={value!r}' for name, value in values.items())}")
 
 
-def _survey_run(entry: Entry, inferred: Inference, warnings: list[str]) -> RunSurvey:
+def _survey_run(entry: Entry, inferred: Inference, warnings: list[str]) -> SurveyedRun:
     # Any doubt that it is one sample has been told already.
     config = inferred.config
     config = config.model_copy(update={"samples": config.samples or Samples()})
@@ -185,7 +185,7 @@ def _survey_run(entry: Entry, inferred: Inference, warnings: list[str]) -> RunSu
         formats = [inferred.samples.known_as]
     else:
         formats = [each.format for each in FolderSource(config).results(entry.paths, entry.name)]
-    surveyed = RunSurvey(
+    surveyed = SurveyedRun(
         run=entry.id, formats=formats, times=times, zones={}, fields={}, allowances={}
     )
     for tree in data.values():

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from simshard.cli.init.survey import RunSurvey, Survey
+from simshard.cli.init.survey import Survey, SurveyedRun
 from simshard.model.wording import counted, listed, shortened
 
 _MAX_NAMES, _MAX_LINES = 30, 12
@@ -197,11 +197,11 @@ def _allowances(survey: Survey) -> dict[str, list[str]]:
     return {name: keys for name, keys in shared.items() if keys}
 
 
-def _names(surveyed: RunSurvey) -> set[str]:
+def _names(surveyed: SurveyedRun) -> set[str]:
     return {name for own in surveyed.fields.values() for name in own}
 
 
-def _times(surveyed: RunSurvey) -> str:
+def _times(surveyed: SurveyedRun) -> str:
     times = surveyed.times
     span = f"from {times[0]:g} to {times[-1]:g}" if times[1:] else f"at {times[0]:g}"
     return f"{counted(len(times), 'step')}, {span}"

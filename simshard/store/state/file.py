@@ -16,16 +16,16 @@ from simshard.model.errors import DamageError, log
 from simshard.model.wording import repair_command
 from simshard.store.local import LocalStore
 
-Content = TypeVar("Content")
+FileContent = TypeVar("FileContent")
 
 
 @dataclass(frozen=True)
-class StateFile(Generic[Content]):
+class StateFile(Generic[FileContent]):
     """One kind of file in a dataset's `.simshard/`."""
 
     name: str  # its path there. A `*` stands for the key that `named` fills in
     model: Any  # the type that pydantic checks its content against
-    empty: Content  # what no file reads as. It is stored as no file
+    empty: FileContent  # what no file reads as. It is stored as no file
     holds: str  # for "It held ..."
     without_it: str  # for "Without it, ..."
     is_json: bool = True  # otherwise its content is plain text
@@ -38,7 +38,7 @@ class StateFile(Generic[Content]):
         """Return where the file lies in this dataset."""
         return folder.private / self.name
 
-    def read(self, folder: LocalStore) -> Content:
+    def read(self, folder: LocalStore) -> FileContent:
         """Return the content. A damaged file gives a warning, and reads as if it were missing."""
         try:
             return self.require(folder)
@@ -46,7 +46,7 @@ class StateFile(Generic[Content]):
             _warn_once(str(error))
             return self.empty
 
-    def require(self, folder: LocalStore) -> Content:
+    def require(self, folder: LocalStore) -> FileContent:
         """Return the content, or raise `DamageError`. It is for steps that a guess would harm."""
         try:
             return self._parse(self.path(folder).read_bytes())
@@ -61,7 +61,7 @@ class StateFile(Generic[Content]):
             error.add_note(f"{advice}\n{repair_command(folder.root)}")
             raise error from None
 
-    def write(self, folder: LocalStore, content: Content) -> None:
+    def write(self, folder: LocalStore, content: FileContent) -> None:
         """Replace the file in one step, or delete it if the content is empty."""
         if problem := self.problem(folder):
             _warn_once(problem)
@@ -73,7 +73,7 @@ class StateFile(Generic[Content]):
         else:
             folder.write(self.path(folder), str(content).encode())
 
-    def write_if_possible(self, folder: LocalStore, content: Content) -> None:
+    def write_if_possible(self, folder: LocalStore, content: FileContent) -> None:
         """Write the file, for work that may also be done on a dataset that we can only read."""
         with suppress(OSError):
             self.write(folder, content)
@@ -96,8 +96,8 @@ class StateFile(Generic[Content]):
         paths = sorted(folder.private.glob(self.name))
         return [replace(self, name=path.relative_to(folder.private).as_posix()) for path in paths]
 
-    def _parse(self, data: bytes) -> Content:
-        adapter: TypeAdapter[Content] = _adapter(self.model)
+    def _parse(self, data: bytes) -> FileContent:
+        adapter: TypeAdapter[FileContent] = _adapter(self.model)
         if not self.is_json:
             return adapter.validate_python(data.decode())
         content = adapter.validate_json(data)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from simshard.sources.formats.openfoam.directives import (
-    Entries,
+    FoamEntries,
     arguments,
     as_unknown,
     condition,
@@ -31,7 +31,7 @@ class Skipped(NamedTuple):
 
     text: str
     # The entries before it in its dictionary, if it is the user's and so may have replaced them.
-    earlier: Entries
+    earlier: FoamEntries
 
 
 class Parser:
@@ -48,7 +48,9 @@ class Parser:
         # For each conditional that is open, whether it is known that this branch applies.
         self._branches: list[bool] = []
 
-    def entries(self, text: Tokenizer, scopes: list[Entries], end: str, depth: int) -> Entries:
+    def entries(
+        self, text: Tokenizer, scopes: list[FoamEntries], end: str, depth: int
+    ) -> FoamEntries:
         """Add the entries up to the token `end`, or "" for the file's end, to the last scope."""
         while (key := text.take(may_end=not end)) != end:
             if depth > _MAX_DEPTH:
@@ -71,7 +73,7 @@ class Parser:
         return scopes[-1]
 
     def _entry(
-        self, key: str, text: Tokenizer, scopes: list[Entries], mode: str, depth: int
+        self, key: str, text: Tokenizer, scopes: list[FoamEntries], mode: str, depth: int
     ) -> None:
         while text.data[text.position : text.position + 1] == b"(" and key[0].isalpha():
             text.take()
@@ -90,7 +92,7 @@ class Parser:
     def _if_known(self, entry: Any) -> Any:
         return entry if all(self._branches) else as_unknown(entry)
 
-    def _directive(self, key: str, text: Tokenizer, scopes: list[Entries], depth: int) -> None:
+    def _directive(self, key: str, text: Tokenizer, scopes: list[FoamEntries], depth: int) -> None:
         if key in ("#if", "#ifeq", "#elif", "#else", "#endif"):
             self._conditional(key, text, scopes)
         elif key in ("#include", "#includeIfPresent", "#sinclude"):
@@ -113,7 +115,7 @@ class Parser:
         elif key != "#message":
             self.skipped.append(Skipped(f"{key} {rest}".strip()[:100], {}))
 
-    def _conditional(self, key: str, text: Tokenizer, scopes: list[Entries]) -> None:
+    def _conditional(self, key: str, text: Tokenizer, scopes: list[FoamEntries]) -> None:
         """Go to the branch that applies. If that is unknown, all are read, and set `UNKNOWN`."""
         if key in ("#if", "#ifeq"):
             holds: bool | None = False
@@ -130,7 +132,7 @@ class Parser:
         elif key == "#elif":
             arguments(text)
 
-    def _included(self, key: str, text: Tokenizer, scopes: list[Entries], depth: int) -> None:
+    def _included(self, key: str, text: Tokenizer, scopes: list[FoamEntries], depth: int) -> None:
         written = text.take().strip('"')
         self._includes += 1
         if self._includes > _MAX_INCLUDES:
@@ -146,7 +148,7 @@ class Parser:
         elif key == "#include" or "$" in re.sub(r"\$\{?FOAM_CASE", "", name):
             self.skipped.append(Skipped(f'{key} "{name}"', dict(scopes[-1])))
 
-    def _remove(self, names: list[str], own: Entries) -> None:
+    def _remove(self, names: list[str], own: FoamEntries) -> None:
         for name in names:
             if "/" in name and not name.startswith('"'):
                 self.skipped.append(Skipped(f"#remove {name}", dict(own)))
@@ -155,7 +157,7 @@ class Parser:
                 removed = own.pop(key)
                 own |= {} if all(self._branches) else {key: as_unknown(removed)}
 
-    def _items(self, text: Tokenizer, scopes: list[Entries], end: str, depth: int) -> list[Any]:
+    def _items(self, text: Tokenizer, scopes: list[FoamEntries], end: str, depth: int) -> list[Any]:
         items: list[Any] = []
         while (token := text.take()) != end:
             if depth > _MAX_DEPTH or (end == ";" and len(items) > _MAX_ENTRY_LENGTH):
@@ -182,14 +184,16 @@ class Parser:
                 items.append(token)
         return items
 
-    def _braces(self, text: Tokenizer, scopes: list[Entries], before: list[Any], depth: int) -> Any:
+    def _braces(
+        self, text: Tokenizer, scopes: list[FoamEntries], before: list[Any], depth: int
+    ) -> Any:
         """Parse what is in braces: the repeated item of a list like `3{0}`, or a dictionary."""
         if before and isinstance(before[-1], str) and before[-1].isdecimal():
             return self._items(text, scopes, "}", depth)
         return self.entries(text, [*scopes, {}], "}", depth)
 
 
-def _merge(target: Entries, entries: Entries, mode: str) -> None:
+def _merge(target: FoamEntries, entries: FoamEntries, mode: str) -> None:
     """Add entries to a dictionary, by the input mode for those that it has already."""
     for key, entry in entries.items():
         if mode == "keep" and key in target:

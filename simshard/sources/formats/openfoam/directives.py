@@ -6,7 +6,7 @@ from typing import Any
 from simshard.sources.formats.openfoam.text import Tokenizer
 
 # A dictionary, or else the words, bracketed lists and arrays up to a semicolon.
-Entries = dict[str, Any]
+FoamEntries = dict[str, Any]
 
 # The value of an entry that is set under a condition which only OpenFOAM can work out.
 UNKNOWN = "#if"
@@ -15,7 +15,7 @@ _SWITCHES = dict.fromkeys(["true", "on", "yes", "y", "t", "any"], True) | dict.f
 )
 
 
-def lookup(macro: str, scopes: list[Entries]) -> Any:
+def lookup(macro: str, scopes: list[FoamEntries]) -> Any:
     """Return the entry that a macro such as `$U` or `${../inlet/value}` names, or None."""
     name = macro[1:].strip("{}")
     paths = [[name], [part for part in re.split(r"[./:!]+", name) if part]]
@@ -34,7 +34,7 @@ def lookup(macro: str, scopes: list[Entries]) -> Any:
     return None
 
 
-def condition(directive: str, text: Tokenizer, scopes: list[Entries]) -> bool | None:
+def condition(directive: str, text: Tokenizer, scopes: list[FoamEntries]) -> bool | None:
     """Read the condition of `#if`, `#elif` or `#ifeq`. It is None if only OpenFOAM can tell."""
     tokens = arguments(text, at_most=2 if directive == "#ifeq" else None)
     words = [word for token in tokens if (word := _first_word(token, scopes)) is not None]
@@ -51,7 +51,7 @@ def condition(directive: str, text: Tokenizer, scopes: list[Entries]) -> bool | 
     )
 
 
-def _first_word(token: str, scopes: list[Entries]) -> str | None:
+def _first_word(token: str, scopes: list[FoamEntries]) -> str | None:
     """Return a token, or the start of the entry that it names, without quotes."""
     found = lookup(token, scopes) if token.startswith("$") else [token]
     first = found[0] if found and isinstance(found, list) else None

@@ -9,7 +9,7 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
 from simshard.model.wording import listed
-from simshard.sources.formats.openfoam.directives import UNKNOWN, Entries
+from simshard.sources.formats.openfoam.directives import UNKNOWN, FoamEntries
 from simshard.sources.formats.openfoam.file import FoamFile, word
 from simshard.sources.formats.openfoam.mesh import FoamPatch, PolyMesh
 from simshard.sources.formats.openfoam.text import WIDTHS
@@ -91,7 +91,7 @@ def _dimensions(items: list[Any]) -> str:
     return " ".join(f"[{_dimensions(i)}]" if isinstance(i, list) else str(i) for i in items)
 
 
-def _conditions(conditions: Entries, patch: FoamPatch) -> Iterator[Entries]:
+def _conditions(conditions: FoamEntries, patch: FoamPatch) -> Iterator[FoamEntries]:
     """Yield a patch's conditions in OpenFOAM's order: by name, the last group, the last pattern."""
     groups = next(
         (each for each in patch.entries.get("inGroups", ()) if isinstance(each, list)), []

@@ -8,7 +8,7 @@ from pathlib import Path
 from simshard.codec.compression import GZIP_ERRORS
 from simshard.model.errors import SampleError
 from simshard.sources.formats.openfoam.dictionary import Parser, Skipped
-from simshard.sources.formats.openfoam.directives import Entries
+from simshard.sources.formats.openfoam.directives import FoamEntries
 from simshard.sources.formats.openfoam.text import Tokenizer
 from simshard.sources.formats.references import Reference, check_inside, is_in_its_place
 
@@ -20,7 +20,7 @@ def file_at(path: Path) -> Path | None:
     return next((each for each in (path, Path(f"{path}.gz")) if each.is_file()), None)
 
 
-def word(entries: Entries, key: str) -> str:
+def word(entries: FoamEntries, key: str) -> str:
     """Return the first word of an entry without its quotes, or "" if there is none."""
     value = entries.get(key)
     return str(value[0]).strip('"') if value and isinstance(value, list) else ""
@@ -29,7 +29,7 @@ def word(entries: Entries, key: str) -> str:
 class FoamFile:
     """An OpenFOAM file that has been read up to the end of its header."""
 
-    def __init__(self, text: Tokenizer, path: Path, header: Entries | None = None) -> None:
+    def __init__(self, text: Tokenizer, path: Path, header: FoamEntries | None = None) -> None:
         self.text, self._path, self._parser = text, path, Parser(self._included)
         self._sources = {text: path}  # of this text, and of those that it has included
         self.header = header or {}
@@ -63,11 +63,11 @@ class FoamFile:
             blocks.append(FoamFile(text, self._path, blocks[0].header if blocks else header))
         return blocks
 
-    def dictionary(self) -> Entries:
+    def dictionary(self) -> FoamEntries:
         """Parse the rest of the file as a dictionary."""
         return self._parser.entries(self.text, [{}], "", 0)
 
-    def named_list(self) -> Entries:
+    def named_list(self) -> FoamEntries:
         """Parse a list like `2 (inlet {...} outlet {...})`, as patches and zones are written."""
         if self.text.peek() != "(" and not self.text.count():
             return {}

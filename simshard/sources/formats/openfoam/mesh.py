@@ -12,7 +12,7 @@ from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.shapes import narrowed
 from simshard.model.tree import Array
 from simshard.sources.formats.openfoam.case import CaseFolders
-from simshard.sources.formats.openfoam.directives import Entries
+from simshard.sources.formats.openfoam.directives import FoamEntries
 from simshard.sources.formats.openfoam.file import FoamFile, word
 
 # By element: its triangles, its quadrilaterals, and the size of the face that it stands on.
@@ -28,7 +28,7 @@ class FoamPatch(NamedTuple):
 
     name: str
     faces: slice
-    entries: Entries
+    entries: FoamEntries
 
     @property
     def kind(self) -> str:

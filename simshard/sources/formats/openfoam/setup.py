@@ -6,20 +6,20 @@ from typing import Any
 
 from simshard.model.errors import SampleError
 from simshard.model.wording import listed
-from simshard.sources.formats.openfoam.directives import UNKNOWN, Entries
+from simshard.sources.formats.openfoam.directives import UNKNOWN, FoamEntries
 from simshard.sources.formats.openfoam.file import FoamFile, file_at, word
 from simshard.sources.formats.references import confined_to
 
 _MAX_BYTES = 256_000
 
 
-def dictionary_of(case: Path, name: str) -> Entries:
+def dictionary_of(case: Path, name: str) -> FoamEntries:
     """Return the entries of the file `name` in a case, or none if it has no such file."""
     path = file_at(case / name)
     return FoamFile.open(path, name).dictionary() if path else {}
 
 
-def find_entry(entries: Entries, path: str) -> Any:
+def find_entry(entries: FoamEntries, path: str) -> Any:
     """Return the entry at a path like `boundaryField/inlet/value`, or None."""
     found: Any = entries
     for key in path.split("/"):
@@ -29,7 +29,7 @@ def find_entry(entries: Entries, path: str) -> Any:
     return found
 
 
-def number_of(entries: Entries, key: str) -> float | None:
+def number_of(entries: FoamEntries, key: str) -> float | None:
     """Return an entry that is a plain number, or else None."""
     try:
         return float(word(entries, key))
@@ -105,9 +105,9 @@ def _doubt_about(entry: Any, file: FoamFile) -> str | None:
     return None
 
 
-def all_entries(case: Path) -> Entries:
+def all_entries(case: Path) -> FoamEntries:
     """Return the entries in a case's dictionaries and initial fields, by `file:entry`."""
-    found: Entries = {}
+    found: FoamEntries = {}
     # A case that is only decomposed often has its initial fields in 0.orig alone.
     for folder in ("system", "constant", "0" if (case / "0").is_dir() else "0.orig"):
         for path in sorted([*case.glob(f"{folder}/[!.]*"), *case.glob(f"{folder}/[!.]*/[!.]*")]):
@@ -124,7 +124,7 @@ def all_entries(case: Path) -> Entries:
     return found
 
 
-def _leaves(entries: Entries, above: str) -> Iterator[tuple[str, Any]]:
+def _leaves(entries: FoamEntries, above: str) -> Iterator[tuple[str, Any]]:
     for key, entry in entries.items():
         path = above + key.strip('"')
         if isinstance(entry, dict):
