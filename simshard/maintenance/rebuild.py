@@ -11,7 +11,7 @@ from simshard.maintenance.salvage import SalvagedSample, salvage
 from simshard.model.handoffs import Rejection
 from simshard.model.manifest import Shard
 from simshard.sources.stored import in_steps
-from simshard.store.catalog.rows import Row, RunFingerprint
+from simshard.store.catalog.rows import LOST_ORIGIN, Row, RunFingerprint
 from simshard.store.local import LocalStore
 from simshard.store.shard_bytes import ShardBytes
 from simshard.store.stored_sample import StoredSample
@@ -70,4 +70,4 @@ class Rebuilder:
         unknown = RunFingerprint(fingerprint="", nbytes=0, modified=0, marked=None)
         split = self._folder.committed().splits[shard.split]
         row["recipe"] = next((r for r, n in split.recipes.items() if n == split.num_samples), None)
-        return {**row, "checksum": salvaged.checksum, "source": unknown, "origin": ""}
+        return {**row, "checksum": salvaged.checksum, "source": unknown, "origin": LOST_ORIGIN}

@@ -144,7 +144,7 @@ class Regenerator:
         """Give a sample the bytes of a result, and its row too unless it has one."""
         assert result.staged
         row = result.row
-        row["source"], row["origin"] = source_of(result.run, None), origin_of(config)
+        row["source"], row["origin"] = source_of(result.run), origin_of(config)
         row["recipe"] = row["recipe"] if row["recipe"] in self._recorded else None
         sample.tar, sample.entry = result.staged["tar"], result.staged["entry"]
         sample.row = sample.row or row

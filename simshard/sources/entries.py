@@ -16,10 +16,9 @@ Value = int | float | str
 class Stamp(NamedTuple):
     """The state of a run's files, as far as `stat` shows it."""
 
-    mark: str  # a checksum of their names, sizes and modification times
+    checksum: str  # of their names, sizes and modification times
     nbytes: int
     modified: float  # the latest of those times
-    written: float  # the same without hidden and empty files, which viewers leave behind
 
 
 class Entry(NamedTuple):
@@ -88,9 +87,7 @@ def run_id(path: Path) -> str:
 def as_run(entry: Entry, parameters: dict[str, Value], problem: str | None) -> Run:
     """Return the entry with its parameters, and with a fingerprint of them and its files."""
     stamp = entry.stamp or stamp_of(*entry.paths)
-    mark = (
-        checksum_of_json(entry.problem) if entry.problem else fingerprint_of(stamp.mark, parameters)
-    )
+    fingerprint = fingerprint_of(stamp.checksum, parameters)
     return Run(
         id=entry.id,
         name=entry.name,
@@ -99,7 +96,7 @@ def as_run(entry: Entry, parameters: dict[str, Value], problem: str | None) -> R
         split=entry.split,
         member=entry.member,
         parameters={**entry.parameters, **parameters},
-        fingerprint=mark,
+        fingerprint=checksum_of_json(entry.problem) if entry.problem else fingerprint,
         nbytes=stamp.nbytes,
         modified=stamp.modified,
         marked=None,
@@ -108,19 +105,19 @@ def as_run(entry: Entry, parameters: dict[str, Value], problem: str | None) -> R
     )
 
 
-def fingerprint_of(mark: str, parameters: dict[str, Value]) -> str:
-    """Return the fingerprint of a run whose files have this mark."""
-    return f"{mark}:{checksum_of_json(sorted(parameters.items()))}" if parameters else mark
+def fingerprint_of(files: str, parameters: dict[str, Value]) -> str:
+    """Return the fingerprint of a run whose files have this checksum."""
+    return f"{files}:{checksum_of_json(sorted(parameters.items()))}" if parameters else files
 
 
-def files_mark(fingerprint: str) -> str:
+def files_checksum(fingerprint: str) -> str:
     """Return the part of a fingerprint that stands for the files, without the parameters."""
     return fingerprint.partition(":")[0]
 
 
 def has_parameters(fingerprint: str) -> bool:
     """Return whether the run with this fingerprint had parameters joined to it."""
-    return files_mark(fingerprint) != fingerprint
+    return files_checksum(fingerprint) != fingerprint
 
 
 def paths_of(run: Run) -> list[Path]:
@@ -132,12 +129,10 @@ def stamp_of(path: Path, *others: Path) -> Stamp:
     """Return the stamp of these files, and of every file in those that are folders."""
     named = [(path, ""), *((other, other.name) for other in others)]
     files = sorted(file for own, name in named for file in _files(str(own), name, frozenset()))
-    contents = [file for file in files if file.size and "/." not in file.name]
     return Stamp(
         checksum_of_json([file[:3] for file in files]),
         sum(file.size for file in files),
         max((file.time for file in files), default=0),
-        max((file.time for file in contents), default=0),
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from simshard.model.handoffs import Held, Quarantined, Rejection
 from simshard.model.wording import listed
-from simshard.sources.entries import files_mark
+from simshard.sources.entries import files_checksum
 from simshard.store.catalog.rows import RunFingerprint
 from simshard.store.state.ledger import Ledger
 
@@ -102,7 +102,7 @@ def runs_in_state(ledger: Ledger, state: Literal["held", "quarantined"]) -> list
 def _is_unchanged(record: RunRecord, fingerprint: str) -> bool:
     """A stored run whose row was taken out of the table is unchanged, and keeps its parameters."""
     known = record.source and record.source["fingerprint"]
-    return known is not None and (fingerprint == known or fingerprint == files_mark(known))
+    return known is not None and (fingerprint == known or fingerprint == files_checksum(known))
 
 
 def _is_about(hold: Held, fingerprint: str) -> bool:
@@ -121,4 +121,4 @@ def _was_read(record: RunRecord, fingerprint: str) -> bool:
 
 
 def _same_files(first: str, second: str) -> bool:
-    return files_mark(first) == files_mark(second)
+    return files_checksum(first) == files_checksum(second)

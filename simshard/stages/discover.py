@@ -61,7 +61,8 @@ def discover(config: Config, options: IngestOptions) -> Discovery:
     runs_file = folder.staged / "runs.json"
     folder.write(runs_file, to_json(DiscoveredRuns(runs=survey.to_read, states=states)))
 
-    manifest, counts, version = records.manifest, Counter(states.values()), survey.source.mark
+    manifest, counts = records.manifest, Counter(states.values())
+    version = survey.source.parent_version
     return Discovery(
         options=options,
         found=len(states) - counts["gone"] - len(survey.withdrawn),
@@ -228,8 +229,7 @@ class RunSurvey:
             return None
         if name not in self._table or not self._is_own(name):
             return None
-        run = correction(self._config, record.row, record.source, self._table[name])
-        return run and {**run, "marked": record.source["marked"]}
+        return correction(self._config, record.row, record.source, self._table[name])
 
     def _is_emptied(self, run: Run) -> bool:
         """Return whether nothing but empty files is left in a stored run's folder."""

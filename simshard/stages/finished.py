@@ -73,7 +73,7 @@ def markers_in(config: Config) -> str:
     A parent dataset's marker is its manifest, which each commit replaces.
     """
     if is_simshard_dataset(config.runs):
-        return stamp_of(config.runs / MANIFEST).mark
+        return stamp_of(config.runs / MANIFEST).checksum
     folders, markers = [config.runs], []
     with suppress(OSError):
         if "/" in config.pattern:

@@ -21,7 +21,7 @@ def origins_of_parent(source: Source) -> list[str]:
     A moved parent is known by its history. Samples in common are not enough to remove others by.
     """
     saved = saved_recipes(LocalStore(source.config.output)).items()
-    earlier = [origin for origin, own in saved if own.parent and source.has_been(own.parent)]
+    earlier = [origin for origin, own in saved if own.parent and source.has_version(own.parent)]
     return [origin_of(source.config), *earlier] if source.parent else []
 
 

@@ -100,13 +100,13 @@ def metadata_for(config: Config, base: Manifest | None, stored: StoredRuns) -> M
     return metadata.model_copy(update={"infos": infos})
 
 
-def source_of(run: Run, marked: float | None) -> RunFingerprint:
+def source_of(run: Run) -> RunFingerprint:
     """Return what the catalog records of a run's files."""
     return RunFingerprint(
         fingerprint=run["fingerprint"],
         nbytes=run["nbytes"],
         modified=run["modified"],
-        marked=marked,
+        marked=run["marked"],
     )
 
 
@@ -119,7 +119,7 @@ def settings_checksum(config: Config) -> str:
     """Return a checksum of every setting that could let a quarantined run pass."""
     checks = config.checks.model_dump(mode="json", exclude={"max_failed_share"})
     splits = config.splits and config.splits.model_dump(mode="json")
-    lists = config.splits_file and stamp_of(config.splits_file).mark
+    lists = config.splits_file and stamp_of(config.splits_file).checksum
     return checksum_of_json([reading_checksum(config), config.read_timeout, checks, splits, lists])
 
 

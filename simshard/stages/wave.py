@@ -44,7 +44,7 @@ class Wave:
         # In the order of discovery, so that the shards do not depend on the batches.
         self.results = {r["id"]: by_id[r["id"]] for r in discovered["runs"] if r["id"] in by_id}
         for result in self.in_state("read").values():
-            result.row["source"] = source_of(result.run, result.run["marked"])
+            result.row["source"] = source_of(result.run)
         removed = [run for run, state in discovered["states"].items() if state == "removed"]
         self.withdrawn = {run: self.stored.pop(run) for run in removed if run in self.stored}
 

@@ -65,7 +65,7 @@ def dataset_entries(folder: Path) -> list[Entry]:
     # Samples share files here, so a change to any has them all read again.
     data, constants = (stamp_of(folder / part) for part in ("data", "constants"))
     stamp = data._replace(
-        mark=data.mark + constants.mark, nbytes=data.nbytes // max(len(entries), 1)
+        checksum=data.checksum + constants.checksum, nbytes=data.nbytes // max(len(entries), 1)
     )
     return [entry._replace(path=folder, stamp=stamp) for entry in entries]
 

@@ -46,7 +46,7 @@ class MemberSource(FolderSource):
         files = [file._replace(stamp=stamp_of(*file.paths)) for file in files]
         cache, made_by = chosen_cache(), reading_checksum(self.config)
         keys = {
-            file.id: ["members", str(file.path), file.stamp and file.stamp.mark, made_by]
+            file.id: ["members", str(file.path), file.stamp and file.stamp.checksum, made_by]
             for file in files
             if not file.problem
         }

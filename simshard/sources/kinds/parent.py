@@ -15,7 +15,7 @@ from simshard.model.errors import SampleError, UsageError
 from simshard.model.manifest import Manifest, Parent, split_order
 from simshard.model.naming import parameter_name
 from simshard.model.wording import did_you_mean, listed, printable
-from simshard.sources.entries import Entry, Run, Stamp, files_mark
+from simshard.sources.entries import Entry, Run, Stamp, files_checksum
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.kinds.source import Source
 from simshard.sources.stored import in_steps
@@ -92,15 +92,15 @@ class ParentSource(Source):
         return Parent(name=name, version=manifest.version, created=manifest.created)
 
     @property
-    def mark(self) -> tuple[int, str] | None:
+    def parent_version(self) -> tuple[int, str] | None:
         manifest = self._manifest
         return (manifest.version, checksum(manifest_bytes(manifest))) if manifest else None
 
-    def has_been(self, mark: tuple[int, str]) -> bool:
-        version, xxh3 = mark
-        if not self._manifest or version not in self._folder.history(self._manifest):
+    def has_version(self, version: tuple[int, str]) -> bool:
+        number, xxh3 = version
+        if not self._manifest or number not in self._folder.history(self._manifest):
             return False
-        return checksum(manifest_bytes(self._folder.manifest(version))) == xxh3
+        return checksum(manifest_bytes(self._folder.manifest(number))) == xxh3
 
     def entries(self) -> list[Entry]:
         config = self.config
@@ -147,7 +147,7 @@ class ParentSource(Source):
             run,
             self._folder.root,
             None if self.config.splits else row["split"],
-            stamp=Stamp(row["checksum"], row["nbytes"], 0, 0),
+            stamp=Stamp(row["checksum"], row["nbytes"], 0),
             problem=f'it has no parameter "{lacking[0]}", which decides its split.'
             if lacking
             else None,
@@ -160,7 +160,9 @@ class ParentSource(Source):
 
     def changed(self, runs: list[Run]) -> set[str]:
         marks = {run: row["checksum"] for run, row in self.rows.items()}
-        return {run["id"] for run in runs if marks.get(run["id"]) != files_mark(run["fingerprint"])}
+        return {
+            run["id"] for run in runs if marks.get(run["id"]) != files_checksum(run["fingerprint"])
+        }
 
     def read(self, run: Run, notes: list[str]) -> LazySample:
         # By its id, since a commit after the listing may have moved it.

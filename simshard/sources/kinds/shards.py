@@ -10,7 +10,7 @@ from simshard.config.settings import Config
 from simshard.model.errors import DamageError, SampleError, SimshardError, UsageError
 from simshard.model.manifest import KEY, split_order
 from simshard.model.wording import listed, printable
-from simshard.sources.entries import Entry, Run, files_mark, stamp_of
+from simshard.sources.entries import Entry, Run, files_checksum, stamp_of
 from simshard.sources.formats.detect import NPY, NPZ, STL, format_of, promised_format
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.kinds.members import MemberSource
@@ -110,10 +110,10 @@ class ShardSource(MemberSource):
         for shard, members in listed_shards:
             assert shard.stamp
             name = names[shard.id]
-            mark = shard_mark(name) + shard.stamp.mark
+            mark = shard_mark(name) + shard.stamp.checksum
             for start, nbytes, key in samples[shard.id]:
                 run = ids.take(printable(key), name, shard.split)
-                stamp = shard.stamp._replace(mark=mark, nbytes=int(nbytes))
+                stamp = shard.stamp._replace(checksum=mark, nbytes=int(nbytes))
                 entries.append(shard._replace(id=run, member=start, parent=name, stamp=stamp))
             if problem := shard.problem or (members and members.problem):
                 entries.append(shard._replace(problem=problem))
@@ -204,9 +204,9 @@ class ShardSource(MemberSource):
             yield from walk_tar(plain, self._skipped)
 
     def changed(self, runs: list[Run]) -> set[str]:
-        marks = {path: stamp_of(Path(path)).mark for path in {run["path"] for run in runs}}
+        marks = {path: stamp_of(Path(path)).checksum for path in {run["path"] for run in runs}}
         return {
-            r["id"] for r in runs if not files_mark(r["fingerprint"]).endswith(marks[r["path"]])
+            r["id"] for r in runs if not files_checksum(r["fingerprint"]).endswith(marks[r["path"]])
         }
 
     def close(self) -> None:

@@ -7,7 +7,7 @@ from typing import Self
 
 from simshard.config.settings import Config
 from simshard.model.manifest import Parent
-from simshard.sources.entries import Entry, Run, files_mark, paths_of, stamp_of
+from simshard.sources.entries import Entry, Run, files_checksum, paths_of, stamp_of
 from simshard.sources.formats.lazy_sample import LazySample
 
 
@@ -40,7 +40,11 @@ class Source(ABC):
     def changed(self, runs: list[Run]) -> set[str]:
         """Return the ids of the runs whose files have changed since they were listed."""
         stamp = cache(stamp_of)
-        return {r["id"] for r in runs if stamp(*paths_of(r)).mark != files_mark(r["fingerprint"])}
+        return {
+            r["id"]
+            for r in runs
+            if stamp(*paths_of(r)).checksum != files_checksum(r["fingerprint"])
+        }
 
     @property
     def parent(self) -> Parent | None:
@@ -48,11 +52,11 @@ class Source(ABC):
         return None
 
     @property
-    def mark(self) -> tuple[int, str] | None:
+    def parent_version(self) -> tuple[int, str] | None:
         """A parent's version with a checksum of it, by which it is known again after a move."""
         return None
 
-    def has_been(self, mark: tuple[int, str]) -> bool:
+    def has_version(self, version: tuple[int, str]) -> bool:
         """Return whether the source is a dataset that has this version in its history."""
         return False
 

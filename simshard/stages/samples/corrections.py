@@ -13,7 +13,7 @@ from simshard.model.naming import parameter_name
 from simshard.model.sample import Sample
 from simshard.model.tree import GLOBAL, child, children
 from simshard.model.wording import listed
-from simshard.sources.entries import Run, StoredPlace, Value, files_mark, fingerprint_of
+from simshard.sources.entries import Run, StoredPlace, Value, files_checksum, fingerprint_of
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.stored import in_steps
 from simshard.stages.samples.parameters import with_parameters
@@ -27,7 +27,7 @@ def correction(
     config: Config, row: Mapping[str, Any], known: RunFingerprint, values: dict[str, Value]
 ) -> Run | None:
     """Return a run that gives a catalog row's sample the table's `values`, unless it has them."""
-    fingerprint = fingerprint_of(files_mark(known["fingerprint"]), values)
+    fingerprint = fingerprint_of(files_checksum(known["fingerprint"]), values)
     stored = json.loads(row["parameters"])
     # The catalog leaves out an empty cell, which is NaN.
     given = {parameter_name(name): v if v == v else None for name, v in values.items()}
