@@ -159,9 +159,11 @@ class ParentSource(Source):
         return [run for run in runs if run not in wanted] if self._manifest else []
 
     def changed(self, runs: list[Run]) -> set[str]:
-        marks = {run: row["checksum"] for run, row in self.rows.items()}
+        checksums = {run: row["checksum"] for run, row in self.rows.items()}
         return {
-            run["id"] for run in runs if marks.get(run["id"]) != files_checksum(run["fingerprint"])
+            run["id"]
+            for run in runs
+            if checksums.get(run["id"]) != files_checksum(run["fingerprint"])
         }
 
     def read(self, run: Run, notes: list[str]) -> LazySample:

@@ -12,12 +12,12 @@ from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
 from simshard.store.state.ledger import LEDGER
 
-_MARK_LENGTH = 16
+_PREFIX_LENGTH = 16
 
 
-def shard_mark(shard: str) -> str:
+def shard_prefix(shard: str) -> str:
     """Return the start of the fingerprints of a shard's samples, which says whose they are."""
-    return checksum_of_json(shard)[:_MARK_LENGTH]
+    return checksum_of_json(shard)[:_PREFIX_LENGTH]
 
 
 def has_key_as_id(run: str, key: str, split: str | None) -> bool:
@@ -26,7 +26,7 @@ def has_key_as_id(run: str, key: str, split: str | None) -> bool:
 
 
 class _Owner(NamedTuple):
-    mark: str  # of its shard, or empty if a repair has lost that
+    prefix: str  # of its shard, or empty if a repair has lost that
     split: str | None
 
 
@@ -38,39 +38,41 @@ class RunIds:
 
     def __init__(self, output: Path, keys: Mapping[str, Container[str]]) -> None:
         """Read the stored ids. `keys` are those that each shard has now, by its name."""
-        self._keys = {shard_mark(shard): own for shard, own in keys.items()}
+        self._keys = {shard_prefix(shard): own for shard, own in keys.items()}
         self._owners = _stored_owners(LocalStore(output))
         self._taken: set[str] = set()
-        names = {shard_mark(shard): f"{shard}/" for shard in keys}
-        stored = [(run, owner.mark) for run, owner in self._owners.items() if owner.mark in names]
-        with_repeats = {mark for run, mark in stored if run.startswith(names[mark])}
+        names = {shard_prefix(shard): f"{shard}/" for shard in keys}
+        stored = [
+            (run, owner.prefix) for run, owner in self._owners.items() if owner.prefix in names
+        ]
+        with_repeats = {prefix for run, prefix in stored if run.startswith(names[prefix])}
         # The shards that have been adopted before, and whose keys were all their own.
-        self._without_repeats = {mark for _, mark in stored} - with_repeats
+        self._without_repeats = {prefix for _, prefix in stored} - with_repeats
 
     def take(self, key: str, shard: str, split: str | None) -> str:
         """Return the id for a key of a shard: the key, or else it after its split or shard."""
-        mark, first = shard_mark(shard), self._owners.get(key)
+        prefix, first = shard_prefix(shard), self._owners.get(key)
         is_first_in_split = first and split and first.split != split
         usual = [key, *([f"{split}/{key}"] if is_first_in_split else []), f"{shard}/{key}"]
-        own = (run for run in usual if run in self._owners and self._owners[run].mark == mark)
+        own = (run for run in usual if run in self._owners and self._owners[run].prefix == prefix)
         numbered = (f"{shard}/{number}/{key}" for number in count(2))
-        free = (run for run in chain(usual, numbered) if self._is_free(run, key, mark, split))
+        free = (run for run in chain(usual, numbered) if self._is_free(run, key, prefix, split))
         run = next(run for run in chain(own, free) if run not in self._taken)
         self._taken.add(run)
-        self._owners[run] = _Owner(mark, split)
+        self._owners[run] = _Owner(prefix, split)
         return run
 
-    def _is_free(self, run: str, key: str, mark: str, split: str | None) -> bool:
-        """Return whether the shard with this mark may have an id, and replace any sample of it."""
+    def _is_free(self, run: str, key: str, prefix: str, split: str | None) -> bool:
+        """Return whether the shard of this prefix may have an id, and replace any sample of it."""
         owner = self._owners.get(run)
-        if owner is None or owner.mark in ("", mark):
+        if owner is None or owner.prefix in ("", prefix):
             return True
         if not has_key_as_id(run, key, split) or split not in (None, owner.split):
             return False
         # The shards were written again, and the key has moved from one to another.
-        if owner.mark in self._keys:
-            return key not in self._keys[owner.mark]
-        return mark in self._without_repeats
+        if owner.prefix in self._keys:
+            return key not in self._keys[owner.prefix]
+        return prefix in self._without_repeats
 
 
 def _stored_owners(folder: LocalStore) -> dict[str, _Owner]:
@@ -81,6 +83,6 @@ def _stored_owners(folder: LocalStore) -> dict[str, _Owner]:
         with suppress(DamageError):
             for row in read_catalog(folder, [shard], ["run", "source"]).to_pylist():
                 source = confirmed.get(row["run"]) or row["source"]
-                mark = source["fingerprint"][:_MARK_LENGTH] if source else ""
-                owners[row["run"]] = _Owner(mark, shard.split)
+                prefix = source["fingerprint"][:_PREFIX_LENGTH] if source else ""
+                owners[row["run"]] = _Owner(prefix, shard.split)
     return owners

@@ -14,7 +14,7 @@ from simshard.sources.entries import Entry, Run, files_checksum, stamp_of
 from simshard.sources.formats.detect import NPY, NPZ, STL, format_of, promised_format
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.kinds.members import MemberSource
-from simshard.sources.kinds.shard_ids import RunIds, has_key_as_id, shard_mark
+from simshard.sources.kinds.shard_ids import RunIds, has_key_as_id, shard_prefix
 from simshard.sources.results.gather import is_excluded, matches
 from simshard.sources.runs import visible
 from simshard.store.local import LocalStore
@@ -110,10 +110,10 @@ class ShardSource(MemberSource):
         for shard, members in listed_shards:
             assert shard.stamp
             name = names[shard.id]
-            mark = shard_mark(name) + shard.stamp.checksum
+            checksum = shard_prefix(name) + shard.stamp.checksum
             for start, nbytes, key in samples[shard.id]:
                 run = ids.take(printable(key), name, shard.split)
-                stamp = shard.stamp._replace(checksum=mark, nbytes=int(nbytes))
+                stamp = shard.stamp._replace(checksum=checksum, nbytes=int(nbytes))
                 entries.append(shard._replace(id=run, member=start, parent=name, stamp=stamp))
             if problem := shard.problem or (members and members.problem):
                 entries.append(shard._replace(problem=problem))
@@ -204,9 +204,11 @@ class ShardSource(MemberSource):
             yield from walk_tar(plain, self._skipped)
 
     def changed(self, runs: list[Run]) -> set[str]:
-        marks = {path: stamp_of(Path(path)).checksum for path in {run["path"] for run in runs}}
+        checksums = {path: stamp_of(Path(path)).checksum for path in {run["path"] for run in runs}}
         return {
-            r["id"] for r in runs if not files_checksum(r["fingerprint"]).endswith(marks[r["path"]])
+            r["id"]
+            for r in runs
+            if not files_checksum(r["fingerprint"]).endswith(checksums[r["path"]])
         }
 
     def close(self) -> None:
