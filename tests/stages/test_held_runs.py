@@ -10,10 +10,12 @@ from plain import Stages
 from samples import write_run, write_runs
 
 import simshard
+from simshard import flows
 from simshard.cli.server.notify import mark
 
 LOGGING_READER = """
 import simshard
+from simshard import flows
 def read(path):
     with open(path.parents[1] / "reads", "a") as log:
         log.write("x")
@@ -226,3 +228,15 @@ def test_the_commands_agree_on_a_held_run_and_say_how_to_take_it(stages, run, tm
         assert "simshard ingest s.yaml --replace RUN" in text
     named = invoke("ingest", "s.yaml", "--dry-run", "--replace", "run_1", cwd=tmp_path).stdout
     assert "Would replace: 1 run (run_1)." in named
+
+
+def test_the_flow_takes_a_held_run_only_when_its_form_names_it(
+    prefect_server, stages, run, tmp_path
+):
+    stages.ingest()
+    purge(run, "step_0")
+    mark(run)
+    (file := tmp_path / "s.yaml").write_text("runs: runs\noutput: out\nworkers: 0")
+    assert flows.ingest(file).headline() == "1 held"
+    assert flows.ingest(file, replace=["run_*"]).headline() == "1 replaced, version 2"
+    assert flows.ingest.parameters.properties["replace"]["description"]
