@@ -8,7 +8,7 @@ from simshard.config.settings import Checks
 from simshard.model.errors import Reject, SampleError
 from simshard.model.sample import Sample
 from simshard.sources.formats.lazy_sample import with_missing_globals
-from simshard.transforms.user_functions import GuardedSample, LoadedFunction, globals_of, kind_of
+from simshard.transforms.user_functions import CopyOnReadSample, LoadedFunction, globals_of, kind_of
 
 
 def load_checks(checks: Checks) -> list[LoadedFunction]:
@@ -21,7 +21,7 @@ def rejections_of(sample: Sample, functions: Sequence[LoadedFunction]) -> Iterat
     for function in functions:
         try:
             for given in [sample] if function.needs_all_steps else _steps(sample):
-                returned = function(GuardedSample(given))
+                returned = function(CopyOnReadSample(given))
                 # Or a check that returns False, or its reason, would pass every run.
                 is_true = isinstance(returned, bool | np.bool_) and returned
                 if not (returned is None or is_true or isinstance(returned, Sample)):

@@ -16,7 +16,7 @@ from simshard.sources.choosing import FieldSelector
 from simshard.sources.formats.lazy_sample import LazySample, at_time, with_missing_globals
 from simshard.transforms.base import BuiltIn
 from simshard.transforms.built_ins import built_in
-from simshard.transforms.user_functions import GuardedSample, LoadedFunction, globals_of, kind_of
+from simshard.transforms.user_functions import CopyOnReadSample, LoadedFunction, globals_of, kind_of
 
 _StepTransform = Callable[[Node, float], Node]
 
@@ -55,7 +55,7 @@ class _UserTransform:
 
     def whole(self, data: dict[float, Node]) -> dict[float, Node]:
         """Call the function on these steps, and return those of the sample that it gives."""
-        given = GuardedSample(Sample(data, self._run, {}))
+        given = CopyOnReadSample(Sample(data, self._run, {}))
         returned = self.function(given)
         is_sample = isinstance(returned, Mapping) or isinstance(
             getattr(returned, "data", 0), Mapping

@@ -54,7 +54,7 @@ def all_steps(function: Function) -> Function:
     return function
 
 
-class GuardedSample(Sample):
+class CopyOnReadSample(Sample):
     """The sample that a user's function gets. It copies an array when that is first asked for.
 
     Steps share arrays, so `sample["CoordinateX"] *= 2` would otherwise double them again and again.
@@ -111,7 +111,7 @@ class LoadedFunction:
         self._call = self._code.load(key, "function")
         self.needs_all_steps = bool(getattr(self._call, _NEEDS_ALL_STEPS, False))
 
-    def __call__(self, sample: GuardedSample) -> Any:
+    def __call__(self, sample: CopyOnReadSample) -> Any:
         """Return what the function does, and word any error but a `Reject`."""
         times = sample.times
         try:
