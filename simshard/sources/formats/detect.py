@@ -65,6 +65,10 @@ ENSIGHT = Format("EnSight", ".case .encas", read_ensight, named_files, key="ensi
 TECPLOT = Format("Tecplot", ".tec", read_tecplot, key="tecplot")
 VTKHDF = Format("VTKHDF", ".vtkhdf", read_vtkhdf, key="vtkhdf")
 OPTIONAL = (ENSIGHT, MATLAB, NETCDF, STL, TECPLOT, VTKHDF, ZARR)
+# The forms of these that are HDF5 underneath are results wherever they lie, as plain HDF5 is.
+NETCDF_4 = NETCDF._replace(name="netCDF-4", key=None)
+MATLAB_7_3 = MATLAB._replace(name="MATLAB 7.3", key=None)
+_HDF5_FORMS = {NETCDF: NETCDF_4, MATLAB: MATLAB_7_3}
 
 # By the format that a suffix stands for, the others that may have that suffix too.
 _IN_HDF5 = (HDF5, CGNS, EXODUS, NETCDF, MATLAB, VTKHDF)
@@ -110,17 +114,17 @@ def formats_of(
         try:
             found = format_of(file)
         except (SampleError, FileNotFoundError) as error:
-            if _is_unasked(promised_format(file), asked):
+            if _is_unasked(promised_format(file), file, asked):
                 damaged.append(error)
             elif isinstance(error, _UnreadError) or _is_error_log(file):
                 doubtful[file] = error
             else:
                 raise
             continue
-        if found and not _is_unasked(found, asked):
-            formats[file] = found
-        elif found:
+        if found and _is_unasked(found, file, asked):
             unasked[file] = found
+        elif found:
+            formats[file] = found if found.key in asked else _HDF5_FORMS.get(found, found)
     if not (formats or has_others):
         if damaged:
             raise damaged[0]
@@ -133,8 +137,10 @@ def formats_of(
     return formats
 
 
-def _is_unasked(kind: Format | None, asked: Collection[str]) -> bool:
-    return kind is not None and kind.key is not None and kind.key not in asked
+def _is_unasked(kind: Format | None, file: Path, asked: Collection[str]) -> bool:
+    """Return whether a file is in an optional format that was not asked for."""
+    is_optional = kind is not None and kind.key is not None and kind.key not in asked
+    return is_optional and not (kind in _HDF5_FORMS and h5py.is_hdf5(file))
 
 
 def _is_error_log(path: Path) -> bool:

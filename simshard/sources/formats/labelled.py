@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from simshard.model.errors import SampleError, UsageError
+from simshard.model.errors import SampleError
 from simshard.model.tree import Array
 from simshard.sources.formats.exodus.netcdf import NetCdf
+from simshard.sources.formats.extras import import_extra
 from simshard.sources.formats.grids import Grid, GridVariable, gridded_sample
 from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample
 from simshard.sources.formats.nested_arrays import constants_of
@@ -33,10 +34,13 @@ def read_labelled(path: Path, notes: list[str]) -> LazySample:
 @contextmanager
 def open_groups(path: Path) -> Iterator[dict[str, Any]]:
     """Yield an xarray dataset for each group, by path. No values are read yet."""
-    extra = "zarr" if path.is_dir() else "netcdf"
-    xarray = _xarray(extra)
-    options: dict[str, Any] = {"engine": "zarr", "consolidated": False}
-    if not path.is_dir():
+    options: dict[str, Any]
+    if path.is_dir():
+        xarray = import_extra("xarray", "zarr", path)
+        options = {"engine": "zarr", "consolidated": False}
+    else:
+        xarray = import_extra("xarray", "netcdf", path)
+        import_extra("netCDF4", "netcdf", path)
         NetCdf(path)  # refuses a file that is cut short, in which the library would read zeros
         options = {"engine": "netcdf4"}
     try:
@@ -53,19 +57,6 @@ def open_groups(path: Path) -> Iterator[dict[str, Any]]:
         if (getattr(error, "errno", None) or 0) > 0:
             raise
         raise SampleError(f"{path.name} is cut short or damaged: {error}") from error
-
-
-def _xarray(extra: str) -> Any:
-    try:
-        import xarray
-
-        __import__({"netcdf": "netCDF4", "zarr": "zarr"}[extra])
-    except ImportError as error:
-        raise UsageError(
-            f"Reading this format needs {error.name}. "
-            f'Install it with: pip install "simshard[{extra}]"'
-        ) from error
-    return xarray
 
 
 def sample_of_groups(groups: dict[str, Any], path: Path) -> LazySample:

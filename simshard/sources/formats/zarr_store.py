@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from simshard.model.errors import SampleError, UsageError
+from simshard.model.errors import SampleError
+from simshard.sources.formats.extras import import_extra
 from simshard.sources.formats.nested_arrays import ArrayFile, ArrayInFile
 from simshard.sources.formats.references import check_links_below
-
-_NEEDS_ZARR = 'Reading Zarr stores needs zarr. Install it with: pip install "simshard[zarr]"'
 
 
 def is_zarr(folder: Path) -> bool:
@@ -19,10 +18,7 @@ def unlabelled_arrays(path: Path) -> ArrayFile | None:
 
     A store is refused if reading one of its arrays would run code, or take bytes from elsewhere.
     """
-    try:
-        import zarr
-    except ImportError as error:
-        raise UsageError(_NEEDS_ZARR) from error
+    zarr = import_extra("zarr", "zarr", path)
     check_links_below(path, is_zarr)
     root = zarr.open(path.absolute(), mode="r", use_consolidated=False)
     items = {"array": root} if isinstance(root, zarr.Array) else {"": root}

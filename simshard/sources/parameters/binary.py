@@ -11,6 +11,7 @@ from typing import Any
 from simshard.config.sources import Parameters
 from simshard.model.errors import UsageError, describe
 from simshard.model.wording import listed
+from simshard.sources.formats.extras import import_extra
 from simshard.sources.parameters.cells import ExactNumber, tidy
 from simshard.sources.parameters.nested import Pairs, sheet_of
 from simshard.sources.parameters.sheet import Line, Sheet, check_size, from_header
@@ -20,14 +21,8 @@ _MAX_UNPACKED = 200_000_000
 
 def read_workbook(path: Path, settings: Parameters) -> Sheet:
     """Read the sheet that `settings` names, or else the only visible one with a table."""
-    try:
-        # With defusedxml there, openpyxl refuses XML entities.
-        import defusedxml  # noqa: F401
-        import openpyxl
-    except ImportError as error:
-        raise UsageError(
-            f'Reading {path.name} needs openpyxl. Install it with: pip install "simshard[excel]"'
-        ) from error
+    openpyxl = import_extra("openpyxl", "excel", path)
+    import_extra("defusedxml", "excel", path)  # with which openpyxl refuses XML entities
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             with zipfile.ZipFile(file) as archive:

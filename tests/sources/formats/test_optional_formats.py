@@ -85,14 +85,27 @@ def test_what_is_hdf5_underneath_is_read_as_what_it_is(tmp_path, suffix):
     assert (sample["u"].tolist(), warned) == ([[0, 1, 2], [3, 4, 5]], "")
 
 
-def test_beside_other_results_it_is_optional_as_in_its_other_forms(tmp_path):
+@pytest.mark.parametrize("suffix", ["", ".h5", ".out"])
+def test_what_is_hdf5_underneath_is_read_beside_other_results(tmp_path, suffix):
     write(cube(), tmp_path / "volume.vtu")
-    write_matlab_73(tmp_path / "setup.mat")
+    write_matlab_73(tmp_path / f"loads.mat{suffix}")
+    write_netcdf(tmp_path / f"weather.nc{suffix}")
     sample, warned = read_noting(tmp_path)
-    assert "Global/u" not in sample
-    assert "setup.mat" in warned
-    assert "formats: [matlab]" in warned
-    assert simshard.read_run(tmp_path, formats=["matlab"])["u"].shape == (2, 3)
+    assert (sample["u"].shape, sample["t2m", 0].shape, warned) == ((2, 3), (2, 3), "")
+    assert len(zones(sample)) == 2
+    cut_short(tmp_path / f"weather.nc{suffix}")
+    with pytest.raises(SampleError, match="not a whole HDF5 file"):
+        simshard.read_run(tmp_path)
+
+
+def test_a_geometry_beside_netcdf_4_is_no_result(stages, runs):
+    for name in ("done", "failed"):
+        (runs / name).mkdir()
+        (runs / name / "body.stl").write_bytes(bytes(80) + b"\1\0\0\0" + bytes(range(50)))
+    write_netcdf(runs / "done" / "flow.nc")
+    assert len(zones(read_noting(runs / "done")[0])) == 1
+    stages.ingest()
+    assert stages.ids() == ["done"]
 
 
 def hide_matlab(path):
@@ -159,7 +172,7 @@ def test_a_mat_file_is_named_arrays(tmp_path):
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     write_netcdf(tmp_path / "a.nc")
     monkeypatch.setitem(sys.modules, "xarray", None)
-    with pytest.raises(UsageError, match=r"simshard\[netcdf\]"):
+    with pytest.raises(UsageError, match=r"a\.nc needs xarray.*simshard\[netcdf\]"):
         simshard.read_run(tmp_path / "a.nc")
 
 

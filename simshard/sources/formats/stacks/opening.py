@@ -11,7 +11,17 @@ import h5py
 
 from simshard.config.sources import Samples
 from simshard.model.errors import SampleError
-from simshard.sources.formats.detect import HDF5, MATLAB, NETCDF, NPY, NPZ, ZARR, format_of
+from simshard.sources.formats.detect import (
+    HDF5,
+    MATLAB,
+    MATLAB_7_3,
+    NETCDF,
+    NETCDF_4,
+    NPY,
+    NPZ,
+    ZARR,
+    format_of,
+)
 from simshard.sources.formats.hdf5 import arrays_below, open_hdf5
 from simshard.sources.formats.labelled import open_groups
 from simshard.sources.formats.matlab import open_matlab
@@ -22,7 +32,7 @@ from simshard.sources.formats.stacks.by_dimension import guess_dimension, labell
 from simshard.sources.formats.stacks.stack import Guess, Stack
 from simshard.sources.formats.zarr_store import unlabelled_arrays
 
-STACKABLE = (HDF5.name, MATLAB.name, NETCDF.name, NPY.name, NPZ.name, ZARR.name)
+STACKABLE = [kind.name for kind in (HDF5, MATLAB, MATLAB_7_3, NETCDF, NETCDF_4, NPY, NPZ, ZARR)]
 # An HDF5 file, plain arrays, or xarray's datasets by group.
 _OpenFile: TypeAlias = h5py.File | ArrayFile | dict[str, object]
 
