@@ -19,7 +19,7 @@ from simshard.sources.kinds.choose import open_source
 from simshard.sources.parameters.join import join_parameters
 from simshard.stages.generate import generate
 from simshard.stages.part_table import RunResult, read_table
-from simshard.stages.stored_runs import origin_of, recipe_of, source_of
+from simshard.stages.stored_runs import checks_checksum, origin_of, recipe_of, source_of
 from simshard.stages.validate import RunBatcher
 from simshard.store.catalog.recipes import (
     RECIPE_KEYS,
@@ -31,6 +31,9 @@ from simshard.store.catalog.recipes import (
 from simshard.store.local import LocalStore
 from simshard.store.state.ledger import LEDGER
 from simshard.store.state.saved_settings import saved_recipes, saved_source_configs
+
+_GIVE_CONFIG = "Give simshard.yaml in place of the dataset."
+_NEEDS_CHECKS = f"its run is read differently today, and has to pass your checks. {_GIVE_CONFIG}"
 
 
 class Regenerator:
@@ -53,6 +56,9 @@ class Regenerator:
 
     def restore(self, samples: list[SalvagedSample]) -> None:
         """Fill in the samples whose runs give the stored bytes, by a recipe that they may have."""
+        for sample in samples:
+            if not self._configs and (sample.row is None or sample.row["origin"] is not None):
+                sample.reason = f"the dataset does not record where its runs are. {_GIVE_CONFIG}"
         for given, recipe, group in self._by_recipe(samples, with_others=True):
             config, lacking = _with_recipe(given, recipe, given in self._given)
             if lacking:
@@ -74,9 +80,8 @@ class Regenerator:
             known = {sample.run: (sample, sample.row) for sample in group if sample.row}
             found, ledger = _runs(config, _entries(config), known), LEDGER.require(self._folder)
             runs = [run for run in found if is_unchanged(run, known[run["id"]][1], ledger)]
-            checks = given.checks if given in self._given else Checks()
-            accept = [*checks.accept, *(run for run, (_, row) in known.items() if row["accepted"])]
-            checks = checks.model_copy(update={"accept": accept})
+            accepted = [run for run, (_, row) in known.items() if row["accepted"]]
+            checks = given.checks.model_copy(update={"accept": [*given.checks.accept, *accepted]})
             config = config.model_copy(update={"checks": checks})
             for result in self._read(config, runs):
                 sample, old = known[result.run["id"]]
@@ -84,11 +89,19 @@ class Regenerator:
                     sample.reason = _why_not(result, [])
                 elif reason := why_held(old, result, config, self._folder.committed()):
                     sample.reason = reason
+                elif self._lacks_checks(given):
+                    sample.reason = _NEEDS_CHECKS
                 else:
                     sample.row, sample.is_replaced = None, True
                     self._fill_in(sample, result, config)
                     result.row["origin"], result.row["source"] = old["origin"], old["source"]
                     result.row["accepted"] = old["accepted"]
+
+    def _lacks_checks(self, config: Config) -> bool:
+        """Return whether these are saved settings, and their ingest had checks of its own."""
+        saved = saved_recipes(self._folder).get(origin_of(config))
+        had_checks = saved is not None and saved.checks not in (None, checks_checksum(config))
+        return had_checks and config not in self._given
 
     def _by_recipe(
         self, samples: list[SalvagedSample], with_others: bool
@@ -189,7 +202,7 @@ def _needs_code(functions: list[str], recipe: Recipe, config: Config, is_given: 
             f"and has {config.runs} as its runs."
         )
     role = "reader" if recipe.settings.get("reader") == functions[0] else "transform"
-    return f"it needs your {role} {functions[0]}. Give simshard.yaml in place of the dataset."
+    return f"it needs your {role} {functions[0]}. {_GIVE_CONFIG}"
 
 
 def _encodings(config: Config, samples: list[SalvagedSample]) -> Iterator[tuple[Config, list[str]]]:

@@ -23,8 +23,8 @@ from simshard.writing.read_back import write_and_verify
 from simshard.writing.workspace import workspace
 
 _WAITS = (
-    "its run is read differently today, which can be stored once no other run is lost. Or remove "
-    "it with those, undo that with --undo, and ingest."
+    "its run is read differently today, which can be stored once the lost runs are back. Or remove "
+    "it with those, let it in again with remove --undo, and ingest."
 )
 
 

@@ -46,8 +46,9 @@ def _lacking(old: Row, new: Row, config: Config) -> str:
     if gone := _names(old) - _names(new):
         return listed(sorted(gone))
     has_fewer_steps = new["steps"] < old["steps"]
-    # The steps outside a range of times are those that the user has asked to leave out.
-    if has_fewer_steps and config.times.start is None and config.times.end is None:
+    # Only a sample of unknown recipe can have steps that the range of times asks to leave out.
+    has_range = config.times.start is not None or config.times.end is not None
+    if has_fewer_steps and (old["recipe"] or not has_range):
         return counted(old["steps"] - new["steps"], "step")
     pairs = [(feature, features[feature["path"]]) for feature in old["features"]]
     if narrowed := [was["path"] for was, now in pairs if _width(now) < _width(was)]:

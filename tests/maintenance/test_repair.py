@@ -5,10 +5,12 @@ import tarfile
 
 import pytest
 from commands import run
+from in_process import invoke
 from samples import arrays, contents, flip, write_run, write_runs
 
 import simshard
 from simshard.maintenance.remove import allow_again
+from simshard.sources.formats.lazy_sample import LazySample
 
 
 @pytest.fixture
@@ -196,6 +198,40 @@ def test_a_reading_that_is_worse_replaces_nothing(stages, upgraded, change, reas
     assert reason in repair.lost[0].reason
 
 
+def test_a_range_of_times_does_not_excuse_lost_steps(stages, upgraded):
+    repair = stages.repair(**upgraded(SHORTER, times={"start": 0}))
+    assert (repair.replaced, repair.version) == ([], 1)
+    assert "would lose 2 steps" in repair.lost[0].reason
+
+
+def test_a_new_reading_is_not_stored_without_the_checks_of_its_ingest(
+    stages, runs, out, monkeypatch
+):
+    write_runs(runs, [0], steps=4)
+    checks = {"end_time": 0.75}
+    stages.ingest(checks=checks)
+    next(out.glob("data/*/*")).unlink()
+    load = LazySample.load
+
+    def with_a_note(*arguments, **options):
+        sample = load(*arguments, **options)
+        sample.extras["note.txt"] = "of a later release"
+        return sample
+
+    monkeypatch.setattr(LazySample, "load", with_a_note)
+    (lost,) = stages.repair().lost
+    assert "your checks. Give simshard.yaml" in lost.reason
+    assert stages.repair(checks=checks).replaced == ["run_0"]
+
+
+def test_runs_are_not_called_gone_when_only_their_folder_is_unknown(stages, files, out):
+    spoil(files, 1)
+    (out / ".simshard/settings.json").write_text("{")
+    said = invoke("verify", "--repair", out, cwd=out, status=1).stdout
+    assert "run_1: the dataset does not record where its runs are. Give simshard.yaml" in said
+    assert stages.repair(shard_samples=3).ok
+
+
 def test_a_new_reading_has_to_pass_the_users_own_checks(stages, upgraded, own_code):
     check = "import simshard\ndef f(sample):\n    if 'x' in sample: raise simshard.Reject('an x')"
     settings = upgraded("arrays['x'] = 1.0", checks={"functions": [own_code(check)]})
@@ -204,7 +240,7 @@ def test_a_new_reading_has_to_pass_the_users_own_checks(stages, upgraded, own_co
 
 @pytest.mark.parametrize("workers", [0, 1])
 def test_steps_outside_the_range_of_times_are_no_loss(stages, runs, out, monkeypatch, workers):
-    """The first release kept the steps within one part in a million of the range, too."""
+    """The first release kept the steps within one part in a million, and no recipe."""
 
     def as_released(times, wanted):
         return [time for time in times if time >= wanted.start - 1e-6 * abs(wanted.start)]
@@ -213,6 +249,7 @@ def test_steps_outside_the_range_of_times_are_no_loss(stages, runs, out, monkeyp
     write_run(runs, "a", 0, steps=30, time=[1_699_997_900.0 + 100 * n for n in range(30)])
     with monkeypatch.context() as patch:
         patch.setattr("simshard.sources.read.chosen_times", as_released)
+        patch.setattr("simshard.stages.generate.recipe_id", lambda recipe: None)
         stages.ingest(**late)
     assert len(simshard.open_dataset(out)["train"][0].times) == 26
     next(out.glob("data/*/*")).unlink()
@@ -240,7 +277,7 @@ def test_replacements_that_wait_for_a_lost_run_can_be_removed_with_it(
     (runs / "run_1.npz").unlink()
     reasons = {entry.run: entry.reason for entry in stages.repair(**settings).lost}
     assert reasons["run_1"] == "its source is gone."
-    assert "can be stored once no other run is lost" in reasons["run_0"]
+    assert "can be stored once the lost runs are back" in reasons["run_0"]
     stages.remove(*reasons)
     allow_again(stages.config(**settings), ["run_0"])
     assert (stages.ingest(**settings).added, stages.repair(**settings).ok) == (1, True)
