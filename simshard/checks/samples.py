@@ -13,7 +13,7 @@ from simshard.checks.failures import failing_rows
 from simshard.checks.rules import missing_features, rules_for
 from simshard.checks.summary import Summary
 from simshard.config.settings import Checks
-from simshard.model.feature_names import leaf_name
+from simshard.model.feature_names import leaf_name, names_of
 from simshard.model.ordering import TIME_TOLERANCE
 from simshard.model.wording import counted, listed
 from simshard.store.catalog.rows import FeatureRow, Row
@@ -39,12 +39,15 @@ def _change(key: str) -> str:
     return f"Fix the run and ingest again, or change checks.{key}."
 
 
+def _field(finding: Finding) -> str:
+    """Name a finding's field so that it can be told from those of other patches and zones."""
+    return f'field "{names_of(finding["paths"]).shortest(finding["path"])}"'
+
+
 def _not_finite(kind: str, noun: str) -> Check:
     return Check(
         lambda t: (t[kind] == 0) | t[f"allow_{kind}"],
-        lambda f: (
-            f'field "{f["name"]}" has {counted(f[kind], noun)} (first at {f[f"first_{kind}"]})'
-        ),
+        lambda f: f"{_field(f)} has {counted(f[kind], noun)} (first at {f[f'first_{kind}']})",
         _allow(f"allow_{kind}"),
     )
 
@@ -54,12 +57,12 @@ _VALUES = {
     "no infinity": _not_finite("inf", "infinite value"),
     "above the minimum": Check(
         lambda t: ~(t["min"] < t["lowest"]),
-        lambda f: f'field "{f["name"]}" goes down to {f["min"]:.9g}, below {f["lowest"]:.9g}',
+        lambda f: f"{_field(f)} goes down to {f['min']:.9g}, below {f['lowest']:.9g}",
         _change("fields"),
     ),
     "below the maximum": Check(
         lambda t: ~(t["max"] > t["highest"]),
-        lambda f: f'field "{f["name"]}" goes up to {f["max"]:.9g}, above {f["highest"]:.9g}',
+        lambda f: f"{_field(f)} goes up to {f['max']:.9g}, above {f['highest']:.9g}",
         _change("fields"),
     ),
 }
@@ -102,8 +105,9 @@ def check_samples(checks: Checks, samples: Sequence[tuple[Row, Summary]]) -> dic
     values, faults, runs = [], [], []
     for row, summary in samples:
         run = {"run": row["run"]}
-        paths = [found["path"] for found in (*row["features"], *summary["mesh_faults"])]
-        rules = rules_of(tuple(dict.fromkeys(paths)))
+        arrays = (*row["features"], *summary["mesh_faults"])
+        paths = tuple(dict.fromkeys(array["path"] for array in arrays))
+        rules = rules_of(paths)
         for feature in row["features"]:
             path, limits = feature["path"], rules[feature["path"]]
             values.append(
@@ -112,6 +116,8 @@ def check_samples(checks: Checks, samples: Sequence[tuple[Row, Summary]]) -> dic
                     **{key: feature[key] for key in ("nan", "inf")},
                     **{key: _number(feature[key]) for key in ("min", "max")},
                     "name": leaf_name(path),
+                    "path": path,
+                    "paths": paths,
                     "first_nan": summary["first_nan"].get(path, ""),
                     "first_inf": summary["first_inf"].get(path, ""),
                     "allow_nan": limits.allow_nan,

@@ -55,6 +55,10 @@ class NameIndex:
         """Return whether a name has `*` or `?`, and nothing is called so."""
         return ("*" in name or "?" in name) and not self._named(name)
 
+    def is_last_resort(self, name: str) -> bool:
+        """Return whether a name stands only for a lettered vector, or for what fits it."""
+        return self.is_pattern(name) or any(field.is_lettered for field in self.preferred(name))
+
     def arrays(self, name: str) -> list[str]:
         """Return the path of every array that a name stands for."""
         return [path for field in self.resolve(name) for path in field.arrays]
@@ -96,6 +100,11 @@ class NameIndex:
                 stacklevel=4,
             )
         return arrays[0]
+
+    def shortest(self, path: str) -> str:
+        """Return the shortest end of an array's path that gives this array and nothing else."""
+        tails = reversed(list(_tails(path)))
+        return next(tail for tail in tails if self.preferred(tail) == [self._fields[path]])
 
     def nodes(self, name: str) -> list[str]:
         """Return the paths of the nodes, of any type, that end with a name."""
