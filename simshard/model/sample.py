@@ -81,6 +81,22 @@ class Sample:
         self.run = run
         self.extras: Mapping[str, Any] = {} if extras is None else extras
         self.keyed: Keyed | None = None
+
+    @property
+    def data(self) -> dict[float, Node]:
+        """The tree of each time.
+
+        Examples
+        --------
+        >>> list(simshard.open_dataset("dataset")["train"][0].data)
+        [0.0, 0.5]
+        """
+        self._indexes = {}  # The caller may go on to change a tree.
+        return self._data
+
+    @data.setter
+    def data(self, data: dict[float, Node]) -> None:
+        self._data = data
         self._indexes: dict[float, TreeIndex] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -140,7 +156,7 @@ class Sample:
         >>> simshard.open_dataset("dataset")["train"][0].times
         [0.0, 0.5]
         """
-        return sorted(self.data)
+        return sorted(self._data)
 
     @property
     def features(self) -> list[str]:
@@ -152,7 +168,7 @@ class Sample:
         >>> [path for path in sample.features if "Fields" in path]
         ['Base_2_2/Zone/VertexFields/pressure']
         """
-        nodes = (item for time in self.times for item in walk(self.data[time]))
+        nodes = (item for time in self.times for item in walk(self._data[time]))
         return list(dict.fromkeys(path for path, node in nodes if node[3] == "DataArray_t"))
 
     def __contains__(self, name: str) -> bool:
@@ -175,21 +191,25 @@ class Sample:
         name, times = self._to_change(key)
         is_single = isinstance(value, str) or np.size(value) == 1
         # A parameter is kept at the first time alone.
-        if times[1:] and (not is_single or name in Sample({t: self.data[t] for t in times[1:]})):
+        later = (TreeIndex(self._tree(time)) for time in times[1:])
+        if any(not is_single or editing.would_replace(index, name) for index in later):
             raise SampleError(
                 f"the sample has {len(times):,} time steps, so say which one is meant, as in "
                 f'sample["{name}", {times[0]!r}] = ...'
             )
         tree = editing.copy_of(self._tree(times[0]))
         editing.set_field(tree, times[0], name, value)
-        self.data, self._indexes = self.data | {times[0]: tree}, {}
+        self.data = self.data | {times[0]: tree}
 
     def __delitem__(self, key: str | tuple[str, float]) -> None:
         name, times = self._to_change(key)
         trees = {time: editing.copy_of(self._tree(time)) for time in times}
-        if not [time for time, tree in trees.items() if editing.delete_field(tree, name)]:
+        # By all steps at once. In a step without the parameter `U`, that name gives `Ux` and `Uy`.
+        fields = names_of(Sample(trees).features).preferred(name)
+        meant = {path for field in fields for path in field.arrays}
+        if not [time for time, tree in trees.items() if editing.delete_field(tree, name, meant)]:
             raise self._unknown(name, times)
-        self.data, self._indexes = self.data | trees, {}
+        self.data = self.data | trees
 
     def _name_and_times(self, key: str | tuple[str, float]) -> tuple[str, list[float]]:
         name, times = (key[0], [key[1]]) if isinstance(key, tuple) else (key, self.times)
@@ -205,31 +225,31 @@ class Sample:
         return name, times
 
     def _tree(self, time: float) -> Node:
-        if time not in self.data:
+        if time not in self._data:
             raise KeyError(f"no time {time!r}; the times are {listed(self.times)}")
-        return self.data[time]
+        return self._data[time]
 
     def _first_with(self, name: str, times: list[float]) -> TreeIndex | None:
         """Return the index of the first of these times at which a name stands for something."""
-        had_indexes, by_pattern = bool(self._indexes), None
+        had_indexes, last_resort = bool(self._indexes), None
         for time in times:
             index = self._indexes.get(time)
             if not (index and index.is_current(self._tree(time), name)):
                 index = self._indexes[time] = TreeIndex(self._tree(time))
             if index.has(name):
-                if not index.names.is_pattern(name):
+                if not index.names.is_last_resort(name):
                     return index
-                by_pattern = by_pattern or index
-        if had_indexes and not by_pattern:
+                last_resort = last_resort or index
+        if had_indexes and not last_resort:
             self._indexes = {}  # A node may have been given this name since.
             return self._first_with(name, times)
-        return by_pattern
+        return last_resort
 
     def _value_of(self, field: FieldPaths, nodes: list[Node]) -> Any:
         return value_of_field(field, nodes)
 
     def _unknown(self, name: str, times: list[float]) -> KeyError:
-        if len(times) < len(self.data) and name in self:
+        if len(times) < len(self._data) and name in self:
             return KeyError(f'no feature "{name}" at time {times[0]!r}')
         return names_of([*self.features, *(self.extras if self.keyed else ())]).unknown(name)
 

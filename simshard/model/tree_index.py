@@ -7,9 +7,9 @@ import numpy as np
 from simshard.model.feature_names import FieldPaths, is_global, names_of
 from simshard.model.tree import Node
 
-# A node, its name, its holder, its number there, the holder's size and the holder's own position.
+# A node, its name, its holder, its number there, the holder's size and the holder's own slot.
 # It is a plain tuple, since a named one would double the time to index a tree.
-_Position = tuple[Node, str, Node, int, int, Any]
+_Slot = tuple[Node, str, Node, int, int, Any]
 
 
 class TreeIndex:
@@ -17,18 +17,18 @@ class TreeIndex:
 
     def __init__(self, tree: Node) -> None:
         self._tree = tree
-        self._positions: dict[str, _Position] = {}
+        self._slots: dict[str, _Slot] = {}
         self._sizes: list[tuple[Node, int]] = []
         self._visit(tree, "", None)
-        self.names = names_of({path: at[0][3] for path, at in self._positions.items()})
+        self.names = names_of({path: at[0][3] for path, at in self._slots.items()})
 
-    def _visit(self, holder: Node, folder: str, above: _Position | None) -> None:
+    def _visit(self, holder: Node, folder: str, above: _Slot | None) -> None:
         size = len(holder[2])
         if holder[3] != "DataArray_t":
             self._sizes.append((holder, size))
         for number, node in enumerate(holder[2]):
             path = folder + node[0]
-            at = self._positions[path] = node, node[0], holder, number, size, above
+            at = self._slots[path] = node, node[0], holder, number, size, above
             if node[2]:
                 self._visit(node, path + "/", at)
 
@@ -39,7 +39,7 @@ class TreeIndex:
         if tree is not self._tree or (is_bare and any(len(h[2]) != n for h, n in self._sizes)):
             return False
         paths = (path for field in self.names.preferred(name) for path in field.arrays)
-        return all(_is_unmoved(self._positions[path]) for path in paths)
+        return all(_is_unmoved(self._slots[path]) for path in paths)
 
     def has(self, name: str) -> bool:
         """Return whether a name stands for anything here."""
@@ -60,14 +60,14 @@ class TreeIndex:
 
     def nodes(self, field: FieldPaths) -> list[Node]:
         """Return the node of an array, or those of a vector's components."""
-        return [self._positions[path][0] for path in field.arrays]
+        return [self._slots[path][0] for path in field.arrays]
 
     def holder(self, field: FieldPaths) -> Node:
         """Return the node above a field's own."""
-        return self._positions[field.arrays[0]][2]
+        return self._slots[field.arrays[0]][2]
 
 
-def _is_unmoved(at: _Position | None) -> bool:
+def _is_unmoved(at: _Slot | None) -> bool:
     while at:
         node, name, holder, number, num_siblings, at = at
         if len(holder[2]) != num_siblings or holder[2][number] is not node or node[0] != name:

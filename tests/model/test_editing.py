@@ -128,6 +128,42 @@ def test_assigning_to_a_lettered_vectors_name_loses_no_component():
     assert "torque_y" not in made
 
 
+def with_lettered_steps():
+    return sample(0, steps=3, Ux=np.ones((3, 16)), Uy=np.ones((3, 16)))
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("U", [2.0]), (("U", 0.0), [2.0] * 16), (("U", 0.5), [2.0] * 16)]
+)
+def test_a_name_that_one_step_has_stands_for_no_lettered_vector_of_another(key, value):
+    made = with_lettered_steps()
+    made[key] = value
+    assert made["U"].tolist() == value
+    del made["U"]
+    assert made["Ux", 0.25].all()
+    assert made["U"].shape == (16, 2)
+    del made["U"]
+    assert "Ux" not in made
+
+
+def test_deleting_a_zones_field_leaves_a_patchs_at_a_step_that_has_only_that():
+    first, later = sample_of(box()), sample_of(box())
+    for step in (first, later):
+        step["floor/k"] = np.ones(16)
+    first["VertexFields/k"] = np.ones(125)
+    made = simshard.Sample({0.0: first.data[0.0], 1.0: later.data[0.0]})
+    del made["k"]
+    assert made["k", 0.0].shape == made["k", 1.0].shape == (16,)
+
+
+def test_several_lettered_vectors_do_not_keep_their_name_from_being_assigned():
+    made = sample_of(box())
+    for holder, size in (("VertexFields", 125), ("CellCenterFields", 64)):
+        made[f"{holder}/Vx"] = made[f"{holder}/Vy"] = np.ones(size)
+    made["V"] = np.zeros(64)
+    assert made["V"].tolist() == [0] * 64
+
+
 def test_arrays_of_other_shapes_are_no_components_and_are_not_replaced():
     made = sample_of(box(), x_0=[1.0, 2.0], x_1=[3.0])
     assert "x" not in made

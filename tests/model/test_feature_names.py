@@ -160,7 +160,7 @@ def test_a_name_gives_the_same_values_everywhere(campaigns, solver, name, holder
 def test_a_check_and_a_selection_still_reach_the_patches(campaigns, out):
     runs, train, _ = campaigns["exodus"]
     assert train.read(0, ["temp"])["bottom/temp"] == -7
-    with pytest.raises(IngestRefusedError, match="goes down to -7"):
+    with pytest.raises(IngestRefusedError, match='field "bottom/temp" goes down to -7'):
         Stages(runs, out).ingest(fields=["temp"], checks={"fields": {"temp": {"min": 0}}})
 
 
@@ -217,6 +217,12 @@ def test_a_name_that_something_else_has_does_not_reach_a_lettered_vector():
     assert (first["U"].tolist(), first["VertexFields/U"].shape) == ([2], (125, 2))
 
 
+def test_the_shortest_name_of_a_path_stands_for_it_alone():
+    paths = ["B/Z/VertexFields/p", "B/Z/in/p", "B/Z/in/T", "B/Y/in/T", "B/Z/in/k", "Global/k"]
+    names = list(map(names_of(paths).shortest, paths))
+    assert names == ["p", "in/p", "Z/in/T", "Y/in/T", "in/k", "Global/k"]
+
+
 def test_a_pattern_stacks_lettered_components_in_alphabetical_order(out):
     made = sample_of(box())
     for number, name in enumerate(["v_x", "v_x_mean", "v_y"]):
@@ -257,6 +263,22 @@ def test_a_sample_follows_changes_to_its_trees():
         made["b"]
     made.data[0.0] = with_fields("b").data[0.0]
     assert made["b"][0] == pickle.loads(pickle.dumps(made))["b"][0] == 1
+
+
+@pytest.mark.parametrize(("name", "shape"), [("U", (125,)), ("V_2", (125, 3))])
+def test_a_sample_finds_a_node_that_is_given_a_name_in_use(name, shape):
+    made = with_fields("Ux", "Uy", "V_0", "V_1", "other")
+    assert made[name[0]].shape == (125, 2)
+    dict(walk(made.data[0.0]))["Base_3_3/Zone/VertexFields/other"][0] = name
+    assert made[name[0]].shape == shape
+
+
+def test_a_sample_finds_a_field_that_is_added_to_an_earlier_tree():
+    made = simshard.Sample({0.0: with_fields("a").data[0.0], 1.0: with_fields("b").data[0.0]})
+    assert made["VertexFields/b"][0] == 1
+    points = dict(walk(made.data[0.0]))["Base_3_3/Zone/VertexFields"]
+    points[2].append(data_array("b", np.zeros(125)))
+    assert made["VertexFields/b"][0] == 0
 
 
 def test_a_batch_follows_changes_to_its_arrays(campaigns):

@@ -4,7 +4,7 @@ The functions that change a tree do so in place, so give them a `copy_of` it.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,6 @@ from simshard.model.tree import (
     data_array,
     new_base,
     text_node,
-    walk,
 )
 from simshard.model.tree_index import TreeIndex, value_of_field
 from simshard.model.wording import listed
@@ -36,13 +35,27 @@ def copy_of(node: Node) -> Node:
     return [name, value, list(map(copy_of, below)), label]
 
 
-def delete_field(tree: Node, name: str) -> bool:
-    """Delete the one array or vector that `name` stands for, and return whether there was one."""
+def delete_field(tree: Node, name: str, meant: Collection[str]) -> bool:
+    """Delete the array or vector that `name` stands for, and return whether there was one.
+
+    It stays unless its arrays are among the paths that are `meant`.
+    """
     index = TreeIndex(tree)
-    if not any(map(index.is_readable, index.names.resolve(name))):
+    found = (field for field in index.names.preferred(name) if field.arrays[0] in meant)
+    if not any(map(index.is_readable, found)):
         return False
     _take_out(index, index.one(name))
     return True
+
+
+def would_replace(index: TreeIndex, name: str) -> bool:
+    """Return whether assigning to a name replaces a field, and does not add one.
+
+    A new field `T*` does not replace `T`. Nor does `U` replace `Ux` and `Uy`, since the caller may
+    have made it of them, and go on to delete them.
+    """
+    names = index.names
+    return not names.is_last_resort(name) and any(map(index.is_readable, names.resolve(name)))
 
 
 def _take_out(index: TreeIndex, field: FieldPaths) -> int:
@@ -53,7 +66,7 @@ def _take_out(index: TreeIndex, field: FieldPaths) -> int:
     return position
 
 
-class _Destination(NamedTuple):
+class _Place(NamedTuple):
     """Somewhere that a new field can go."""
 
     path: str
@@ -66,24 +79,22 @@ class _Destination(NamedTuple):
 def set_field(tree: Node, time: float, name: str, given: Any) -> None:
     """Replace the field that `name` stands for, or add one where its size fits."""
     index, value = TreeIndex(tree), _as_value(name, given)
-    # No pattern, so that a new field `T*` does not replace `T`.
-    if index.names.is_pattern(name) or not any(map(index.is_readable, index.names.resolve(name))):
+    if not would_replace(index, name):
+        # `force` goes beside the parameters `force_x` and `force_y`.
+        parameters = index.names.vectors.get(f"{GLOBAL}/{name}")
+        if parameters and parameters.shape == value.shape:
+            name = parameters.path
         _add(tree, time, name, value)
         return
     field = index.one(name)
     nodes = index.nodes(field)
-    if field.is_lettered:
-        # `Ux` and `Uy` stay: the caller may have made `U` of them, and go on to delete them.
-        is_parameter = is_global(field.path) and value.shape == field.shape
-        _add(tree, time, field.path if is_parameter else name, value)
-    elif _can_replace(field, nodes[0][1], value):
-        _replace(index, field, value)
-    else:
+    if not _can_replace(field, nodes[0][1], value):
         shape = np.shape(value_of_field(field, nodes))
         raise SampleError(
             f"an array of shape {value.shape} cannot replace {field.path} {shape}. For another "
             'field of that name, give more of its path, as in "VertexFields/p"'
         )
+    _replace(index, field, value)
 
 
 def _as_value(name: str, given: Any) -> Array:
@@ -155,7 +166,7 @@ def _add(tree: Node, time: float, name: str, value: Array) -> None:
     is_single = _is_single(value) and (value.dtype == "S1" or not fitting or fitting[0].is_patch)
     if folder == GLOBAL or (not folder and (is_single or not places)):
         base = child(tree, GLOBAL) or new_base(GLOBAL, 1, 1, time)
-        place, nodes = _Destination(GLOBAL, (), tree, base), [data_array(leaf, value)]
+        place, nodes = _Place(GLOBAL, (), tree, base), [data_array(leaf, value)]
     elif len(fitting) == 1:
         place, nodes = fitting[0], _split(leaf, value, len(fitting[0].shape))
     elif fitting:
@@ -173,28 +184,19 @@ def _add(tree: Node, time: float, name: str, value: Array) -> None:
     _insert(place.holder, len(place.holder[2]), nodes)
 
 
-def _is_named(place: _Destination, folder: str) -> bool:
+def _is_named(place: _Place, folder: str) -> bool:
     """Return whether `folder` is a tail of the path of the place, or of its zone."""
     zone = place.path.rpartition("/")[0]
     return any(f"/{path}".endswith(f"/{folder}") for path in (place.path, zone))
 
 
-def _places(tree: Node) -> Iterator[_Destination]:
+def _places(tree: Node) -> Iterator[_Place]:
     for zone in zones_in(tree):
         for location in SOLUTIONS:
             if math.prod(zone.shapes[location]):
                 holder = zone.holder_for(location)
                 path = f"{zone.path}/{holder[0]}"
-                yield _Destination(path, zone.shapes[location], zone.node, holder)
+                yield _Place(path, zone.shapes[location], zone.node, holder)
         for patch in (patch for patch in patches_of(zone) if patch.faces is None):
-            holder = child(zone.node, patch.name) or _region_of(zone.node, patch.name)
-            yield _Destination(
-                f"{zone.path}/{patch.name}", patch.members.shape, zone.node, holder, True
-            )
-
-
-def _region_of(zone: Node, boundary: str) -> Node:
-    """Return a new node for the fields of a boundary."""
-    given = (node for path, node in walk(zone) if path.endswith(f"/{boundary}/GridLocation"))
-    below = [*map(list, given), text_node("BCRegionName", boundary)]
-    return [boundary, None, below, "ZoneSubRegion_t"]
+            path = f"{zone.path}/{patch.name}"
+            yield _Place(path, patch.members.shape, zone.node, patch.holder_for_fields(), True)

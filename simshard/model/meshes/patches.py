@@ -18,7 +18,7 @@ from simshard.model.meshes.zone_view import (
     ZoneView,
     point_set_of,
 )
-from simshard.model.tree import Array, Node, as_text, children, text_of, walk
+from simshard.model.tree import Array, Node, as_text, child, children, text_node, text_of, walk
 
 # The kind of a patch at which two zones meet.
 INTERFACE = "interface"
@@ -35,7 +35,7 @@ class Patch:
         self.name: str = node[0]
         self.family, self.kind = text_of(node, "FamilyName"), kind
         self.size = zone.num_listed(node)  # the number of rows in its fields
-        self._zone, self._holders = zone, holders
+        self._zone, self._node, self._holders = zone, node, holders
         self._location = text_of(node, "GridLocation", POINTS)
         self._form, self._numbers = point_set_of(node)
         are_points = self._location == POINTS and self._form.startswith("Point")
@@ -83,6 +83,17 @@ class Patch:
             ]
             for array in self.arrays
         }
+
+    def holder_for_fields(self) -> Node:
+        """Return the node into which a new field goes. If it is new, it is not yet in the zone."""
+        location = map(list, children(self._node, "GridLocation_t"))
+        new = [
+            self.name,
+            None,
+            [*location, text_node("BCRegionName", self.name)],
+            "ZoneSubRegion_t",
+        ]
+        return child(self._zone.node, self.name) or new
 
     @cached_property
     def _indices(self) -> Array:
