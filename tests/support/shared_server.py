@@ -54,10 +54,6 @@ class SharedServer:
             "PREFECT_HOME": str(self._folder),
             # Or a test that looks for an event would wait up to 5 s for it.
             "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
-            # By default each state of each task is written in a transaction of its own.
-            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
-            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "0.1",
-            "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "200",
         }
         environment.pop(DATABASE_SETTING, None)
         to_log = [
