@@ -77,10 +77,9 @@ def parse_description(text: bytes) -> Description:
     """Parse a description. Those of similar samples share their outline."""
     start, end = text.find(b',"times":['), text.rfind(b',"members":[')
     if 0 < start < end:
-        # The run's id may have lone surrogates, which only `json` reads. The members are the most.
-        own = json.loads(text[:start] + b"}")
-        own |= from_json(b"{" + text[end + 1 :], cache_strings="keys")
-        outline = _parse_outline(text[start + 1 : end])
+        rest, outline = text[:start] + text[end:], _parse_outline(text[start + 1 : end])
+        # Only `json` reads the lone surrogates that a run's id may have, and it is slower.
+        own = json.loads(rest) if b"\\ud" in rest else from_json(rest, cache_strings="keys")
     else:
         outline = _outline_of(own := json.loads(text))
     return Description(own["run"], outline, own["members"], own.get("key"))

@@ -65,7 +65,7 @@ def share_of_view(view: View, shardshuffle: bool, readers: Readers) -> Iterator[
         random.shuffle(shards)
         indices = np.concatenate(shards)
     as_dict = methodcaller("as_dict")
-    sides = [s.split.attempts(s.stored(indices).tolist(), as_dict, 1) for s in view.subsets]
+    sides = [subset.attempts(indices.tolist(), as_dict, 1) for subset in view.subsets]
     urls = (first.split.shards[n].name for n in first.shard_numbers(indices))
     return map(_merged, urls, *sides)
 

@@ -8,7 +8,7 @@ from typing import SupportsIndex
 from simshard.model.feature_names import is_global, names_of, short_path
 from simshard.model.wording import counted, listed
 
-Times = slice | SupportsIndex | Iterable[SupportsIndex]
+StepChoice = slice | SupportsIndex | Iterable[SupportsIndex]
 
 
 def names_in(features: Iterable[str] | None) -> list[str]:
@@ -45,7 +45,7 @@ def warn_of_shared_names(features: Iterable[str], known: Mapping[str, str]) -> N
             )
 
 
-def select_steps(times: Times, count: int) -> Sequence[int]:
+def select_steps(times: StepChoice, count: int) -> Sequence[int]:
     """Return the numbers that `times` selects among `count` steps, in increasing order."""
     steps = range(count)
     try:

@@ -17,7 +17,7 @@ from simshard.reading import catalog
 from simshard.reading.arrays.clouds import CloudReader
 from simshard.reading.loadable import Loadable
 from simshard.reading.ranks import Rank
-from simshard.reading.selection import Times, names_in, select_paths, warn_of_shared_names
+from simshard.reading.selection import StepChoice, names_in, select_paths, warn_of_shared_names
 from simshard.reading.skipping import DamageHandler, OnError
 from simshard.reading.view import View
 from simshard.store.catalog.records import FIXED_COLUMNS, STATISTICS
@@ -68,14 +68,14 @@ class Split(Sequence[Sample], Loadable):
         return {path: label for own in subsets for path, label in own.split.node_types.items()}
 
     def as_stored(
-        self, positions: Iterable[int], paths: Collection[str] | None = None
+        self, positions: Sequence[int], paths: Collection[str] | None = None
     ) -> Iterator[Sample]:
         """Internal: yield samples whose steps have only what they store, or raise at a damaged one.
 
         The positions must be in range. Only the data at exactly `paths` is read, unless that is
         None.
         """
-        return raising(self.view.attempts(positions, paths, as_stored=True))
+        return raising(self.view.attempts(positions, paths))
 
     def __len__(self) -> int:
         return len(self.view)
@@ -170,7 +170,7 @@ class Split(Sequence[Sample], Loadable):
         self,
         position: SupportsIndex,
         features: Iterable[str] | None = None,
-        times: Times | None = None,
+        times: StepChoice | None = None,
         *,
         points: int | Mapping[str, int] | None = None,
         seed: int | None = None,
@@ -224,8 +224,7 @@ class Split(Sequence[Sample], Loadable):
             return self._clouds.read(self.checked(position), names, paths, times, points, seed)
         if seed is not None:
             raise UsageError("seed decides which points are read, so it needs points.")
-        (sample,) = raising(self.view.attempts([self.checked(position)], paths, times))
-        return sample
+        return self.view.read(self.checked(position), paths, times)
 
     @cached_property
     def _clouds(self) -> CloudReader:

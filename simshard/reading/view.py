@@ -1,8 +1,9 @@
 """Which stored samples a split stands for, after any filters and joins."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from simshard.model.errors import DamageError
 from simshard.model.manifest import FeatureStats, Kind
 from simshard.model.sample import Sample
 from simshard.model.tree import Array, Node, child
-from simshard.reading.selection import Times, select_steps
+from simshard.reading.selection import StepChoice, select_steps
 from simshard.store.stored_sample import StoredSample
-from simshard.store.stored_split import StoredSplit
+from simshard.store.stored_split import Load, StoredSplit
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +44,17 @@ class Subset:
         """Return the position in the stored split of each index into this subset."""
         return indices if self.positions is None else self.positions[indices]
 
-    def iter_stored(self, indices: Iterable[int]) -> Iterable[int]:
-        """Return the same positions as `stored`, lazily and for any iterable."""
-        positions = self.positions
-        return indices if positions is None else (int(positions[index]) for index in indices)
+    def read(self, index: int, load: Load[T], share: float) -> T:
+        """Return what `StoredSplit.read` does, for the sample at an index."""
+        position = index if self.positions is None else int(self.positions[index])
+        return self.split.read(position, load, share)
+
+    def attempts(
+        self, indices: Sequence[int], load: Load[T], share: float
+    ) -> Iterator[T | DamageError]:
+        """Yield what `StoredSplit.attempts` does, for the samples at these indices."""
+        positions = indices if self.positions is None else self.positions[indices].tolist()
+        return self.split.attempts(positions, load, share)
 
     def checksum_of_positions(self) -> str:
         """Return a checksum of which stored samples these are, and of their order."""
@@ -117,43 +127,55 @@ class View:
             remaining -= subset.stats.keys()
         return parts
 
-    def attempts(
-        self,
-        indices: Iterable[int],
-        paths: Collection[str] | None = None,
-        times: Times | None = None,
-        as_stored: bool = False,
-    ) -> Iterator[Sample | DamageError]:
-        """Yield the sample at each index, merged from all subsets, or its error if damaged.
+    def read(self, index: int, paths: Collection[str] | None, times: StepChoice | None) -> Sample:
+        """Read one sample from all subsets. Each step of a partial read has all that holds there.
 
         `times` counts the steps of the first subset. The others give what holds at those times.
-        Each step of a partial read has all that holds there, unless it is wanted `as_stored`.
         """
-        is_whole = paths is None and times is None
-        read_times: list[float] = []
+        is_whole, parts = paths is None and times is None, self._parts(paths)
 
-        def load_first(wanted: Collection[str] | None, stored: StoredSample) -> Sample:
+        def load_first(stored: StoredSample) -> Sample:
             steps = None if times is None else select_steps(times, len(stored.outline.times))
-            sample = stored.load(steps, wanted, fill=not (is_whole or as_stored))
-            read_times[:] = sample.data
-            return sample
+            return stored.load(steps, parts[0], fill=not is_whole)
 
-        def load_joined(wanted: Collection[str] | None, stored: StoredSample) -> Sample:
-            sample = stored.load_at(read_times, wanted)
-            if is_whole:
-                sample.extras = stored.extras()
-            return sample
+        sample = self.subsets[0].read(index, load_first, is_whole)
+        for number in range(1, len(parts)):
+            load = partial(_load_joined, list(sample.data), parts[number], is_whole)
+            _merged(sample, self.subsets[number].read(index, load, is_whole))
+        return sample
 
-        def read(subset: Subset, wanted: Collection[str] | None) -> Iterator[Sample | DamageError]:
-            load = partial(load_first if subset is self.subsets[0] else load_joined, wanted)
-            share = subset.fraction_read(wanted) if times is None else 0
-            return subset.split.attempts(subset.iter_stored(indices), load, share)
+    def attempts(
+        self, indices: Sequence[int], paths: Collection[str] | None = None
+    ) -> Iterator[Sample | DamageError]:
+        """Yield the sample at each index with its steps as stored, or its error if damaged."""
+        parts, times = self._parts(paths), list[float]()
 
-        if len(self.subsets) == 1:
-            return read(self.subsets[0], paths)
-        indices = list(indices)
-        parts = [None] * len(self.subsets) if paths is None else self.paths_by_subset(paths)
-        return map(_merged, *map(read, self.subsets, parts))
+        def load_first(stored: StoredSample) -> Sample:
+            times[:] = stored.outline.time_values
+            return stored.load(None, parts[0])
+
+        loads = [
+            load_first,
+            *(partial(_load_joined, times, own, paths is None) for own in parts[1:]),
+        ]
+        sides = [
+            subset.attempts(indices, load, subset.fraction_read(own))
+            for subset, load, own in zip(self.subsets, loads, parts, strict=True)
+        ]
+        return map(_merged, *sides) if sides[1:] else sides[0]
+
+    def _parts(self, paths: Collection[str] | None) -> Sequence[Collection[str] | None]:
+        is_divided = paths is not None and len(self.subsets) > 1
+        return self.paths_by_subset(paths or ()) if is_divided else [paths] * len(self.subsets)
+
+
+def _load_joined(
+    times: list[float], paths: Collection[str] | None, is_whole: bool, stored: StoredSample
+) -> Sample:
+    sample = stored.load_at(times, paths)
+    if is_whole:
+        sample.extras = stored.extras()
+    return sample
 
 
 def _merged(*parts: Sample | DamageError) -> Sample | DamageError:

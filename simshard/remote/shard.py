@@ -11,7 +11,7 @@ from simshard.codec.checksums import checksum
 from simshard.model.errors import DamageError
 from simshard.model.tree import Array
 from simshard.remote.store import RemoteStore, range_key
-from simshard.store.shard_bytes import Held, cut_short
+from simshard.store.shard_bytes import HeldRanges, cut_short
 from simshard.store.shard_writer import IndexEntry
 from simshard.store.shards import IndexedShard
 from simshard.store.streamed_file import StreamedFile
@@ -24,7 +24,7 @@ class RemoteShard(IndexedShard):
 
     def fetch(
         self, wanted: list[IndexEntry], entries: Sequence[IndexEntry], share: float
-    ) -> Iterator[Held | DamageError]:
+    ) -> Iterator[HeldRanges | DamageError]:
         gaps = [later["start"] - earlier["end"] for earlier, later in pairwise(wanted)]
         # Whoever names features does so to move less, even at the price of more requests.
         enough = self.num_samples * (0.5 if share == 1 else 0.75)
@@ -40,7 +40,7 @@ class RemoteShard(IndexedShard):
             for first, end in pairwise([0, *breaks, len(wanted)]):
                 yield from _or_damage(self._adjacent(wanted[first:end]), end - first)
 
-    def _adjacent(self, wanted: list[IndexEntry]) -> Iterator[Held]:
+    def _adjacent(self, wanted: list[IndexEntry]) -> Iterator[HeldRanges]:
         """Fetch adjacent samples with one request, from the first that is not in the cache."""
         stream, end = None, wanted[-1]["end"]
 
@@ -60,7 +60,9 @@ class RemoteShard(IndexedShard):
             data = self.store.cache.remember(key, partial(fetch, entry), partial(_is_whole, entry))
             yield {entry["start"]: np.frombuffer(data, np.uint8)}
 
-    def _streamed(self, wanted: list[IndexEntry], entries: Sequence[IndexEntry]) -> Iterator[Held]:
+    def _streamed(
+        self, wanted: list[IndexEntry], entries: Sequence[IndexEntry]
+    ) -> Iterator[HeldRanges]:
         """Stream the shard from its start, and yield the wanted samples with their meshes."""
         starts = {entry["start"] for entry in wanted}
         # A shared mesh lies in an earlier sample, and is kept until the last one that has it.
@@ -97,7 +99,7 @@ def _is_whole(entry: IndexEntry, data: bytes) -> bool:
     return checksum(data) == entry["xxh3"]
 
 
-def _or_damage(fetched: Iterator[Held], count: int) -> Iterator[Held | DamageError]:
+def _or_damage(fetched: Iterator[HeldRanges], count: int) -> Iterator[HeldRanges | DamageError]:
     """Yield `count` results: those that are fetched, and any error in the place of the rest."""
     try:
         for held in fetched:

@@ -19,7 +19,7 @@ _BEYOND_ANY_FILE = 1 << 62
 _ONE_READ_BYTES = 1 << 18
 
 # Ranges of a shard that are in memory already, by their offsets.
-Held = Mapping[int, Array]
+HeldRanges = Mapping[int, Array]
 
 
 class ShardBytes:
@@ -75,7 +75,7 @@ class ShardBytes:
 class HeldBytes(ShardBytes):
     """An open shard of which some ranges are taken from memory."""
 
-    def __init__(self, data: ShardBytes, held: Held) -> None:
+    def __init__(self, data: ShardBytes, held: HeldRanges) -> None:
         super().__init__(data.file)
         self._data, self._held, self.is_parallel = data, held, False
 

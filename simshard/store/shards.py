@@ -11,7 +11,7 @@ from typing import Any
 from simshard.model.errors import DamageError
 from simshard.model.manifest import Shard, StoredFile
 from simshard.store.base import Store
-from simshard.store.shard_bytes import Held, MappedBytes, ShardBytes
+from simshard.store.shard_bytes import HeldRanges, MappedBytes, ShardBytes
 from simshard.store.shard_writer import IndexEntry
 from simshard.store.stored_sample import StoredSample
 
@@ -45,7 +45,7 @@ class ReadableShard(ABC):
 
     def fetch(
         self, wanted: list[IndexEntry], entries: Sequence[IndexEntry], share: float
-    ) -> Iterator[Held | DamageError]:
+    ) -> Iterator[HeldRanges | DamageError]:
         """Yield for each wanted sample the ranges that are best fetched before it is read.
 
         `share` is about how much of the wanted samples' bytes is read, and 1 only if all are.

@@ -3,23 +3,14 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from simshard.codec.arrays import ReadPlan, array_from, inline_array, plain_size
-from simshard.codec.checksums import Hasher, checksum, matches_chunks
-from simshard.codec.compression import decompress_range, inflated_chunks
+from simshard.codec.checksums import checksum
 from simshard.codec.decode import plan_trees
-from simshard.codec.description import (
-    Description,
-    MemberInfo,
-    header_of,
-    member_size,
-    parse_description,
-    stored_size,
-)
+from simshard.codec.description import header_of, stored_size
 from simshard.codec.extras import StoredExtras, check_arrays, is_pickle
 from simshard.codec.outline import ArraySpec, Feature, Outline, Steps
 from simshard.model.errors import DamageError
@@ -27,22 +18,19 @@ from simshard.model.lazy_array import LazyArray
 from simshard.model.manifest import KEY
 from simshard.model.sample import Keyed, Sample
 from simshard.model.tree import Array, Node
-from simshard.store.shard_bytes import TRUSTED_BYTES, ShardBytes
-from simshard.store.shard_writer import BLOCK, IndexEntry
+from simshard.store.shard_bytes import TRUSTED_BYTES
+from simshard.store.shard_writer import IndexEntry
+from simshard.store.stored_members import RowRanges, StoredMembers
 
 # Gives the array to read into, from its shape and dtype.
 Allocate = Callable[[tuple[int, ...], np.dtype[Any]], Array]
 # An array for each step, or None where there is none. It may be one array with the steps first.
 StepArrays = Sequence[Array | None] | Array
-# The start and the end of each of some ranges of an array's rows.
-RowRanges = Sequence[tuple[int, int]]
 
 # From this size on, a second thread saves more than it costs to start.
 _TWO_THREADS_BYTES = 4 << 20
 # Small enough to share the work evenly, and large enough that the GIL seldom changes hands.
 _PIECE_BYTES = 1 << 21
-# Large enough that a remote sample takes few requests.
-_CHUNK_BYTES = 16 << 20
 
 
 def sample_label(entry: IndexEntry) -> str:
@@ -59,27 +47,8 @@ def naming_damage(shard: str, entry: IndexEntry) -> Iterator[None]:
         raise DamageError(f"{shard}: {sample_label(entry)}: {error}") from None
 
 
-class StoredSample:
-    """A sample in an open shard. Nothing is read until it is asked for.
-
-    With `verify`, whatever does not match its checksum is a `DamageError`.
-    """
-
-    def __init__(self, data: ShardBytes, entry: IndexEntry, verify: bool = True) -> None:
-        self.data, self.entry, self.verify = data, entry, verify
-
-    @cached_property
-    def json(self) -> bytes:
-        """The description's bytes, which are always checked."""
-        text = self.data.read(self.entry["start"] + BLOCK, self.entry["json_size"]).tobytes()
-        if checksum(text) != self.entry["json_xxh3"]:
-            raise DamageError("its description does not match its checksum")
-        return text
-
-    @cached_property
-    def description(self) -> Description:
-        """The description. Whoever has it already may set it. It must not be changed."""
-        return parse_description(self.json)
+class StoredSample(StoredMembers):
+    """A sample in an open shard, as arrays or as trees. Nothing is read until it is asked for."""
 
     @property
     def run(self) -> str:
@@ -88,23 +57,6 @@ class StoredSample:
     @property
     def outline(self) -> Outline:
         return self.description.outline
-
-    @property
-    def members(self) -> list[MemberInfo]:
-        return self.description.members
-
-    @property
-    def nbytes(self) -> int:
-        """The size of the members, before any compression."""
-        return sum(map(member_size, self.members))
-
-    @property
-    def keyed(self) -> Keyed | None:
-        """The key and the arrays' headers of a keyed sample, and otherwise None."""
-        if self.description.key is None:
-            return None
-        arrays = [member for member in self.members if "dtype" in member]
-        return Keyed(self.description.key, {member["name"]: header_of(member) for member in arrays})
 
     def checksum_of(self, spec: ArraySpec) -> str:
         """Return the checksum that an array's bytes were stored with."""
@@ -182,24 +134,6 @@ class StoredSample:
         """Read some arrays, each as it was given."""
         return self._read_planned(ReadPlan(specs))
 
-    def chunks(self, member: int, block: int) -> Iterator[Any]:
-        """Yield a block's bytes in little memory, and raise at the end if they were wrong."""
-        info = self.members[member]
-        offset, size, xxh3 = info["blocks"][block]
-        if "gzip" in info:
-            # The header's stream comes first.
-            offset, size = sum(info["gzip"][: block + 1]), info["gzip"][block + 1]
-        end, hasher = offset + size, Hasher()
-        reads = (
-            self._read_stored(member, start, min(_CHUNK_BYTES, end - start)).data
-            for start in range(offset, end, _CHUNK_BYTES)
-        )
-        for chunk in inflated_chunks(reads, info["name"]) if "gzip" in info else reads:
-            hasher.update(chunk)
-            yield chunk
-        if self.verify and hasher.hexdigest() != xxh3:
-            raise self._mismatch(member)
-
     def check(self, steps: Sequence[int] | None = None) -> None:
         """Check all arrays and extras in little memory, or only the arrays of some steps."""
         if steps is None:
@@ -207,7 +141,8 @@ class StoredSample:
             for number, member in enumerate(self.members):
                 blocks += [(number, block) for block in range(len(member["blocks"]))]
                 if "gzip" in member:
-                    self._fetch(number, 0, len(header_of(member)))  # gzip has a checksum of it
+                    # gzip has a checksum of the header.
+                    self._fetch(number, member, 0, len(header_of(member)))
         else:
             specs = plan_trees(self.outline, tuple(steps), None, True).reads.specs
             blocks = [(spec.member, spec.block) for spec in specs if spec.inline is None]
@@ -238,16 +173,18 @@ class StoredSample:
         fill: bool,
         lazy: bool,
     ) -> Sample:
+        run, outline, members, key = self.description
         plan = plan_trees(
-            self.outline,
+            outline,
             None if steps is None else tuple(steps),
             None if paths is None else frozenset(paths),
             fill,
         )
         reads = plan.reads
         arrays = list(map(self._lazy_array, reads.specs)) if lazy else self._read_planned(reads)
-        sample = Sample(plan.build(arrays, times), self.run)
-        sample.keyed = self.keyed
+        sample = Sample(plan.build(arrays, times), run)
+        if key is not None:
+            sample.keyed = Keyed(key, {m["name"]: header_of(m) for m in members if "dtype" in m})
         return sample
 
     def _lazy_array(self, spec: ArraySpec) -> Any:
@@ -261,16 +198,17 @@ class StoredSample:
             for positions in groups:
                 _, _, _, _, number, first = specs[positions[0]]
                 blocks = self._read_blocks(number, first, len(positions))
-                for position, raw in zip(positions, blocks, strict=True):
-                    arrays[position] = array_from(raw, specs[position], members[number])
+                for position in positions:
+                    spec = specs[position]
+                    arrays[position] = array_from(blocks[spec.block - first], spec, members[number])
 
-        may_share = self.data.is_parallel and self.nbytes >= _TWO_THREADS_BYTES
-        pieces = list(self._pieces(plan)) if may_share else []
-        if sum(size for size, _ in pieces) >= _TWO_THREADS_BYTES:
+        if self.data.is_parallel and self.nbytes >= _TWO_THREADS_BYTES:
             # The largest go first, so that both threads end at about the same time.
-            _in_two_threads(read, [positions for _, positions in sorted(pieces, reverse=True)])
-        else:
-            read(plan.groups)
+            pieces = sorted(self._pieces(plan), reverse=True)
+            if sum(size for size, _ in pieces) >= _TWO_THREADS_BYTES:
+                _in_two_threads(read, [positions for _, positions in pieces])
+                return arrays
+        read(plan.groups)
         return arrays
 
     def _pieces(self, plan: ReadPlan) -> Iterator[tuple[int, list[int]]]:
@@ -289,7 +227,7 @@ class StoredSample:
         dtype, shape, fortran, inline, number, block = spec
         if fortran or inline is not None:
             return False
-        member = self.description.members[number]
+        member = self.members[number]
         _, size, _ = member["blocks"][block]
         return (
             (member["dtype"], member["fortran"], size) == (dtype, False, plain_size(dtype, shape))
@@ -324,83 +262,6 @@ class StoredSample:
             else:
                 self._read_rows(spec, block, rows, out)
         return values
-
-    def _read_blocks(
-        self, number: int, first: int, count: int, out: Array | None = None
-    ) -> list[memoryview]:
-        """Read neighbouring blocks, into `out` if that is given, and return each one's bytes."""
-        blocks = self.description.members[number]["blocks"][first : first + count]
-        start = blocks[0][0]
-        if out is None:
-            out = self._fetch(number, start, blocks[-1][0] + blocks[-1][1] - start)
-        else:
-            self._fetch_into(number, start, [out])
-        return self._checked(number, blocks, out.data, start)
-
-    def _read_member(self, number: int) -> bytes:
-        """Read a whole member with its header, as it was before any compression."""
-        member = self.members[number]
-        content, header = self._fetch(number, 0, member_size(member)).tobytes(), header_of(member)
-        if self.verify and not content.startswith(header):
-            raise self._mismatch(number)
-        self._checked(number, member["blocks"], memoryview(content), 0)
-        return content
-
-    def _checked(
-        self, number: int, blocks: list[tuple[int, int, str]], content: memoryview, start: int
-    ) -> list[memoryview]:
-        """Cut some blocks out of a member's content from byte `start` on, and check each."""
-        parts, verify = [], self.verify
-        for offset, size, xxh3 in blocks:
-            parts.append(part := content[offset - start : offset - start + size])
-            if verify and checksum(part) != xxh3:
-                raise self._mismatch(number)
-        return parts
-
-    def _read_rows(self, spec: ArraySpec, block: int, rows: RowRanges, out: Array) -> None:
-        """Read ranges of an array's rows into `out`. Only the chunks that they lie in are read."""
-        member = self.members[spec.member]
-        offset, size, _ = member["blocks"][block]
-        chunk, checksums = member["chunk_size"], member["chunks"][block]
-        row_bytes = size // spec.shape[0]
-        for start, end in [(low * row_bytes, high * row_bytes) for low, high in rows if low < high]:
-            own, out = out[: end - start], out[end - start :]
-            # The chunks at either end have other rows too, and go to buffers of their own.
-            first, last = start - start % chunk, min(end + -end % chunk, size)
-            inner = min(start + -start % chunk, last)
-            outer = max(end - end % chunk, inner)
-            head, tail = np.empty(inner - first, np.uint8), np.empty(last - outer, np.uint8)
-            parts = [head, own[inner - start : outer - start], tail]
-            self._fetch_into(spec.member, offset + first, parts)
-            for at, part in zip((first, inner, outer), parts, strict=True):
-                if self.verify and not matches_chunks(part, chunk, at // chunk, checksums):
-                    raise self._mismatch(spec.member)
-            own[: inner - start] = head[start - first : end - first]
-            own[outer - start :] = tail[: max(end - outer, 0)]
-
-    def _mismatch(self, member: int) -> DamageError:
-        owners = (f for f in self.outline.features if any(s.member == member for s in f.specs))
-        name = next((feature.path for feature in owners), self.members[member]["name"])
-        return DamageError(f'"{name}" does not match its checksum')
-
-    def _fetch(self, member: int, offset: int, size: int) -> Array:
-        """Read a range of a member, as it was before any compression. It is not checked."""
-        info = self.description.members[member]
-        if "gzip" in info:
-            return decompress_range(info, partial(self._read_stored, member), offset, size)
-        return self.data.read(self.entry["members"][member] + offset, size)
-
-    def _fetch_into(self, member: int, offset: int, buffers: list[Array]) -> None:
-        """Fill the buffers in turn with what `_fetch` gives."""
-        if "gzip" in self.description.members[member]:
-            (buffer,) = buffers  # since a compressed member has no chunks
-            buffer[:] = self._fetch(member, offset, len(buffer))
-        else:
-            self.data.read_into(self.entry["members"][member] + offset, buffers)
-
-    def _read_stored(self, member: int, offset: int, size: int) -> Array:
-        """Read a range of a member as it lies in the tar, perhaps compressed."""
-        return self.data.read(self.entry["members"][member] + offset, size)
 
 
 class StoredArray(LazyArray):

@@ -14,7 +14,7 @@ from simshard.model.manifest import FeatureStats, NodeType, SplitManifest
 from simshard.store.base import Store
 from simshard.store.cache import NO_CACHE, Cache
 from simshard.store.read_ahead import read_ahead
-from simshard.store.shard_bytes import Held, HeldBytes, ShardBytes
+from simshard.store.shard_bytes import HeldBytes, HeldRanges, ShardBytes
 from simshard.store.shard_writer import IndexEntry
 from simshard.store.shards import IndexedShard, ReadableShard
 from simshard.store.stored_sample import StoredSample, sample_label
@@ -22,7 +22,7 @@ from simshard.store.stored_sample import StoredSample, sample_label
 T = TypeVar("T")
 Load = Callable[[StoredSample], T]
 # A sample that is ready to be loaded, with any of its bytes that are fetched already.
-_Found = tuple[ReadableShard, IndexEntry, Held]
+_Found = tuple[ReadableShard, IndexEntry, HeldRanges | DamageError]
 
 REQUESTS_AT_ONCE = 8
 READ_AHEAD_BYTES = 64 << 20
@@ -76,39 +76,38 @@ class StoredSplit:
             return self
         return replace(self, keeps_open=_LOADER_KEEPS_OPEN)
 
-    def read(self, position: int, load: Load[T]) -> T:
+    def read(self, position: int, load: Load[T], share: float = 0) -> T:
         """Return `load(sample)`, or raise a `DamageError` that names the shard and the sample."""
-        (result,) = raising(self.attempts([position], load))
+        if isinstance(result := self.attempt(position, load, share), DamageError):
+            raise result
         return result
 
     def attempt(self, position: int, load: Load[T], share: float = 0) -> T | DamageError:
-        """Return what `attempts` gives for one position."""
-        if not self.is_remote:
-            # The loader's usual case, which has nothing to fetch.
-            shard = self.shards[number := bisect_right(self.starts, position) - 1]
-            try:
-                entry = self._entries(shard)[position - self.starts[number]]
-            except DamageError:
-                pass  # `attempts` names it
-            else:
-                return self._load((shard, entry, {}), {}, load, share)
-        (result,) = self.attempts([position], load, share)
-        return result
+        """Return `load(sample)`, or the error if the sample is damaged.
+
+        `share` is about how much of the sample `load` reads, and 1 only if it reads all.
+        """
+        number = bisect_right(self.starts, position) - 1
+        shard = self.shards[number]
+        try:
+            entries = self._entries(shard)
+        except DamageError as error:
+            return _without_index(shard, position, error)
+        entry = entries[position - self.starts[number]]
+        # A part of one sample is never worth its whole shard.
+        (held,) = shard.fetch([entry], entries, share == 1)
+        return self._load((shard, entry, held), {}, load, share)
 
     def attempts(
-        self, positions: Iterable[int], load: Load[T], share: float = 0
+        self, positions: Sequence[int], load: Load[T], share: float = 0
     ) -> Iterator[T | DamageError]:
-        """Yield `load(sample)` for each position, or an error in the place of a damaged sample.
-
-        `share` is about how much of a sample `load` reads, and 1 only if it reads all.
-        """
-        if not self.is_remote:
-            samples = self._find(positions, share)
-        elif len(positions := positions if isinstance(positions, range) else list(positions)) > 1:
-            samples = read_ahead(self._find(positions, share), _waiting_bytes, READ_AHEAD_BYTES)
-        else:
-            # A part of one sample is never worth its whole shard.
-            samples = self._find(positions, share == 1)
+        """Yield what `attempt` gives for each position. Remote samples are fetched ahead."""
+        if len(positions) == 1:
+            yield self.attempt(positions[0], load, share)
+            return
+        samples = self._find(positions, share)
+        if self.is_remote:
+            samples = read_ahead(samples, _waiting_bytes, READ_AHEAD_BYTES)
         opened: dict[ReadableShard, ShardBytes] = {}
         for found in samples:
             yield (
@@ -144,20 +143,19 @@ class StoredSplit:
             try:
                 entries = self._entries(shard)
             except DamageError as error:
-                yield from (DamageError(f"{shard.name}: position {at}: {error}") for at in group)
+                yield from (_without_index(shard, position, error) for position in group)
                 continue
             wanted = [entries[position - first] for position in group]
             for entry, held in zip(wanted, shard.fetch(wanted, entries, share), strict=True):
-                if isinstance(held, DamageError):
-                    yield _naming(held, shard, entry)
-                else:
-                    yield shard, entry, held
+                yield shard, entry, held
 
     def _load(
         self, found: _Found, opened: dict[ReadableShard, ShardBytes], load: Load[T], share: float
     ) -> T | DamageError:
         """Load a sample. `opened` keeps its shard open for the next, which may be a neighbour."""
         shard, entry, held = found
+        if isinstance(held, DamageError):
+            return _naming(held, shard, entry)
         # The cache, or one transfer, may have spoilt a remote sample, so it gets a second try.
         for _ in range(2 if shard.is_remote else 1):
             try:
@@ -197,8 +195,11 @@ def _naming(error: DamageError, shard: ReadableShard, entry: IndexEntry) -> Dama
     return DamageError(f"{shard.name}: {sample_label(entry)}: {error}")
 
 
+def _without_index(shard: ReadableShard, position: int, error: DamageError) -> DamageError:
+    return DamageError(f"{shard.name}: position {position}: {error}")
+
+
 def _waiting_bytes(found: _Found | DamageError) -> int:
-    if isinstance(found, DamageError):
+    if isinstance(found, DamageError) or isinstance(held := found[2], DamageError):
         return _MIN_WAITING_BYTES
-    _, entry, held = found
-    return _MIN_WAITING_BYTES + len(held.get(entry["start"], b""))
+    return _MIN_WAITING_BYTES + len(held.get(found[1]["start"], b""))

@@ -160,28 +160,24 @@ class Batcher:
             # The pieces of a sample are cut from one order of its points, which is never new.
             key = (source, position.index) if position.piece else (epoch, order_index)
             draw = Draw(self._points.counts, (self._options.seed, *key), position.piece)
-        if self._options.collate:
+        try:
+            if not self._options.collate:
+                return self._read_sample(reader, position, draw)
             allocate = partial(memory.allocate, slot) if memory else None
             request = self._requests[source]
-            found = reader.read(position.index, position.steps, request, draw, allocate)
-        else:
-            found = self._read_sample(reader, position, draw)
-        if isinstance(found, Item):
-            return self._scaled(found)
-        if self._may_skip[source]:
-            return found
-        raise found
+            return self._scaled(
+                reader.read(position.index, position.steps, request, draw, allocate)
+            )
+        except DamageError as error:
+            if self._may_skip[source]:
+                return error.with_traceback(None)  # whose frames would keep the batch's memory
+            raise
 
-    def _read_sample(
-        self, reader: ArrayReader, position: Position, draw: Draw | None
-    ) -> Item | DamageError:
+    def _read_sample(self, reader: ArrayReader, position: Position, draw: Draw | None) -> Item:
         if self._points and draw:
             return read_cloud(reader, position.index, position.steps, self._points, draw)
         steps = position.steps if self._options.window or self._options.has_range else None
-        paths = None if self.reads_all else self.paths
-        (sample,) = reader.view.attempts([position.index], paths, steps)
-        if isinstance(sample, DamageError):
-            return sample
+        sample = reader.view.read(position.index, None if self.reads_all else self.paths, steps)
         return Item(str(sample.run), sample.times, sample=sample)
 
     def _scaled(self, item: Item) -> Item:

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from itertools import accumulate
 from typing import NamedTuple, TypeVar
@@ -22,7 +23,7 @@ from simshard.reading.arrays.zones import Place, first_alike, versions_of_zone
 from simshard.reading.catalog import stored_column
 from simshard.reading.view import Subset
 from simshard.store.stored_sample import StoredSample
-from simshard.store.stored_split import REQUESTS_AT_ONCE, raising
+from simshard.store.stored_split import REQUESTS_AT_ONCE
 from simshard.training.options import LoaderOptions
 
 T = TypeVar("T")
@@ -88,8 +89,9 @@ class SplitItems:
         """Return `work(outline)` for each sample, or None for a damaged one."""
 
         def attempt(index: int) -> T | None:
-            found = self.reader.attempt(subset, index, lambda sample: work(sample.outline))
-            return None if isinstance(found, DamageError) else found
+            with suppress(DamageError):
+                return self.reader.load(subset, index, lambda sample: work(sample.outline))
+            return None
 
         if not self.view.subsets[subset].is_remote:
             return list(map(attempt, range(len(self.view))))
@@ -208,13 +210,9 @@ class Items:
         source, (index, steps, _) = self.locate(number)
         reader = self.sources[source].reader
         subset = next((n for n, own in enumerate(reader.view.paths_by_subset([path])) if own), 0)
-        first = _raised(reader.attempt(0, index, lambda sample: sample.outline))
+        first = reader.load(0, index, lambda sample: sample.outline)
         times = [first.time_values[step] for step in steps]
-        return _raised(reader.attempt(subset, index, lambda s: work(s, s.outline.steps_at(times))))
-
-
-def _raised(result: T | DamageError) -> T:
-    return next(raising([result]))
+        return reader.load(subset, index, lambda own: work(own, own.outline.steps_at(times)))
 
 
 def _parameters(subset: Subset, paths: Collection[str]) -> set[str]:
@@ -237,7 +235,7 @@ def _static_meshes(subset: Subset, paths: Collection[str]) -> set[str]:
 
     meshes = {path for path in paths if subset.stats[path].kind == "mesh"}
     for position in subset.split.starts[:-1] if meshes else ():
-        (found,) = subset.split.attempts([position], moving)
-        if not isinstance(found, DamageError):
+        with suppress(DamageError):
+            found = subset.split.read(position, moving)
             return {path for path in meshes if path.rpartition("/")[0] not in found}
     return meshes

@@ -158,7 +158,7 @@ class Statistics:
 def _is_scaled(path: str, stats: FeatureStats, spec: FeatureSpec | None) -> bool:
     if spec and not spec.is_in_zone and not spec.shape[0]:
         return False
-    is_parameter = is_global(path) and (spec is None or spec.is_parameter)
+    is_parameter = is_global(path) and (spec is None or spec.is_uniform)
     return _is_float(stats) or (is_parameter and any("int" in dtype for dtype in stats.dtypes))
 
 

@@ -15,8 +15,7 @@ from simshard.codec.outline import Feature
 from simshard.model.errors import DamageError, SampleError
 from simshard.model.tree import Array
 from simshard.model.wording import counted, listed
-from simshard.reading.arrays.reader import ArrayReader
-from simshard.reading.view import Subset, View
+from simshard.reading.view import Subset
 from simshard.store.catalog.moments import merge, moments_of
 from simshard.store.stored_sample import StoredSample
 from simshard.training.options import LoaderOptions
@@ -53,13 +52,11 @@ def measure(subset: Subset, axes: Axes, may_skip: bool, steps: LoaderOptions | N
         samples = counted(len(subset), "sample")
         log.info("Reading %s for the statistics of %s.", samples, listed(axes))
         tables: Tables = {path: [] for path in axes}
-        reader = ArrayReader(View((subset,)))
-        for index in range(len(subset)):
-            found = reader.attempt(0, index, partial(_of_sample, axes, steps))
+        for found in subset.attempts(range(len(subset)), partial(_of_sample, axes, steps), 0):
             if not isinstance(found, DamageError):
                 tables = {path: merged(own + found[path]) for path, own in tables.items()}
             elif may_skip:
-                skipped.append(index)
+                skipped.append(found)
             else:
                 raise found
         return to_json({path: [table.tolist() for table in own] for path, own in tables.items()})

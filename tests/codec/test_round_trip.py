@@ -4,6 +4,7 @@ import io
 import math
 import tarfile
 import tempfile
+from operator import methodcaller
 from pathlib import Path
 
 import numpy as np
@@ -95,7 +96,8 @@ def test_random_samples_come_back_exact_from_plain_members(written, share):
         for position, original in enumerate(written):
             assert_same(original, split[position])
             steps = slice(1, None, 2)
-            (window,) = split.view.attempts([position], times=steps, as_stored=True)
+            load = methodcaller("load", range(len(original.times))[steps])
+            window = split.view.subsets[0].split.read(position, load)
             assert_same(Sample({t: original.data[t] for t in original.times[steps]}), window)
             filled = split.read(position, times=steps)
             assert filled.times == window.times

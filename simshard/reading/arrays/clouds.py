@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simshard.codec.outline import Feature, Outline
-from simshard.model.errors import DamageError, UsageError
+from simshard.model.errors import UsageError
 from simshard.model.feature_names import leaf_names, names_of
 from simshard.model.meshes.zone_view import CELLS, POINTS
 from simshard.model.meshes.zones import grid_location
@@ -29,9 +29,8 @@ from simshard.reading import catalog
 from simshard.reading.arrays.points import READS_WHOLE, Draw
 from simshard.reading.arrays.reader import ArrayReader, Item, Request
 from simshard.reading.arrays.zones import Place, place_of, zone_at
-from simshard.reading.selection import Times, select_paths, select_steps
+from simshard.reading.selection import StepChoice, select_paths, select_steps
 from simshard.reading.view import View
-from simshard.store.stored_split import raising
 
 Points = int | Mapping[str, int]
 
@@ -181,7 +180,7 @@ class CloudReader:
         index: int,
         names: list[str],
         paths: Collection[str] | None,
-        times: Times | None,
+        times: StepChoice | None,
         points: Any,
         seed: int | None,
     ) -> Sample:
@@ -190,10 +189,10 @@ class CloudReader:
             raise UsageError(f"seed is an integer from 0; got {seed!r}.")
         wanted = [path for path in self._types if paths is None or path in paths]
         plan = plan_points(checked_points(points), [self._reader], self._types, wanted, names)
-        (count,) = raising([self._reader.attempt(0, index, lambda s: len(s.outline.times))])
+        count = self._reader.load(0, index, lambda stored: len(stored.outline.times))
         steps = range(count) if times is None else select_steps(times, count)
         draw = Draw(plan.counts, (secrets.randbits(64) if seed is None else int(seed), index))
-        (item,) = raising([read_cloud(self._reader, index, steps, plan, draw)])
+        item = read_cloud(self._reader, index, steps, plan, draw)
         for note in sorted({*plan.notes, *item.notes} - self._warned):
             self._warned.add(note)
             warnings.warn(note, stacklevel=3)
@@ -203,15 +202,11 @@ class CloudReader:
 
 def read_cloud(
     reader: ArrayReader, index: int, steps: Sequence[int], plan: PointPlan, draw: Draw
-) -> Item | DamageError:
+) -> Item:
     """Read steps of a sample as trees, with a cloud of the drawn points for each zone."""
-    (sample,) = reader.view.attempts([index], plan.others, steps)
-    if isinstance(sample, DamageError):
-        return sample
+    sample = reader.view.read(index, plan.others, steps)
     paths = [sorted(own) for own in reader.view.paths_by_subset(plan.places)]
     item = reader.read(index, steps, Request(paths, plan.places, (), places=plan.places), draw)
-    if isinstance(item, DamageError):
-        return item
     for step, (time, tree) in enumerate(sample.data.items()):
         for base in children(tree, "CGNSBase_t"):
             base[2] = [node for node in base[2] if node[3] != "Zone_t"]

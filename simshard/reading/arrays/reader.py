@@ -25,6 +25,7 @@ from simshard.reading.arrays.points import (
 from simshard.reading.arrays.zones import MeshCache, Place, zone_at
 from simshard.reading.view import View
 from simshard.store.stored_sample import StepArrays, StoredSample
+from simshard.store.stored_split import Load
 
 T = TypeVar("T")
 # Gives the array to read a feature into, from its path, shape and dtype.
@@ -62,29 +63,28 @@ class Item:
 
 
 class ArrayReader:
-    """Reads a view's samples. It keeps the latest descriptions, and what follows from meshes."""
+    """Reads a view's samples, and raises `DamageError` at a damaged one.
+
+    It keeps the latest descriptions, and what follows from meshes.
+    """
 
     def __init__(self, view: View) -> None:
         self.view, self.meshes = view, MeshCache()
         self._descriptions = MemoryCache[Description](_DESCRIPTION_BYTES)
         self._splits = [subset.split.keeping_open() for subset in view.subsets]
 
-    def attempt(
-        self, subset: int, index: int, work: Callable[[StoredSample], T], is_whole: bool = False
-    ) -> T | DamageError:
-        """Return `work(sample)` for a sample in one of the view's subsets, or its damage."""
+    def load(self, subset: int, index: int, work: Load[T], is_whole: bool = False) -> T:
+        """Return `work(sample)` for a sample in one of the view's subsets."""
         positions = self.view.subsets[subset].positions
         position = index if positions is None else int(positions[index])
-        return self._attempt_stored(subset, position, work, is_whole)
+        return self._load_stored(subset, position, work, is_whole)
 
-    def _attempt_stored(
-        self, subset: int, position: int, work: Callable[[StoredSample], T], is_whole: bool = False
-    ) -> T | DamageError:
+    def _load_stored(self, subset: int, position: int, work: Load[T], is_whole: bool = False) -> T:
         def load(sample: StoredSample) -> T:
             sample.description = self._descriptions.get((subset, position), _described, sample)
             return work(sample)
 
-        return self._splits[subset].attempt(position, load, is_whole)
+        return self._splits[subset].read(position, load, is_whole)
 
     def examples(self, paths: Iterable[str]) -> dict[str, tuple[Outline, Feature]]:
         """Return, by path, the outline and feature of the first stored sample that has a value."""
@@ -96,14 +96,13 @@ class ArrayReader:
             for position in range(len(split)):
                 if not missing:
                     break
-                outline = self._attempt_stored(number, position, lambda sample: sample.outline)
-                if isinstance(outline, DamageError):
-                    damage.append(outline)
-                else:
-                    found |= {
-                        p: (outline, feature) for p in missing if (feature := outline.find(p))
-                    }
-                    missing -= found.keys()
+                try:
+                    outline = self._load_stored(number, position, lambda sample: sample.outline)
+                except DamageError as error:
+                    damage.append(error)
+                    continue
+                found |= {path: (outline, f) for path in missing if (f := outline.find(path))}
+                missing -= found.keys()
             if len(damage) == len(split) > 0:
                 raise damage[0]
         return found
@@ -115,8 +114,8 @@ class ArrayReader:
         request: Request,
         draw: Draw | None = None,
         allocate: AllocateFeature | None = None,
-    ) -> Item | DamageError:
-        """Read steps of a sample, or return its error if it is damaged.
+    ) -> Item:
+        """Read steps of a sample.
 
         `steps` counts those of the view's first subset. The others give theirs at the same times.
         """
@@ -126,15 +125,14 @@ class ArrayReader:
             item = Item(sample.run, [times[step] for step in steps])
             return self._add(item, sample, steps, request.paths[0], request, draw, allocate)
 
-        def read_joined(item: Item, paths: Sequence[str], sample: StoredSample) -> Item:
+        def read_joined(paths: Sequence[str], sample: StoredSample) -> Item:
             own_steps = sample.outline.steps_at(item.times)
             return self._add(item, sample, own_steps, paths, request, draw, allocate)
 
-        item = self.attempt(0, index, read_first, request.is_whole)
+        item = self.load(0, index, read_first, request.is_whole)
         for subset, paths in enumerate(request.paths[1:], 1):
-            if paths and isinstance(item, Item):
-                read = partial(read_joined, item, paths)
-                item = self.attempt(subset, index, read, request.is_whole)
+            if paths:
+                self.load(subset, index, partial(read_joined, paths), request.is_whole)
         return item
 
     def _add(

@@ -3,7 +3,7 @@
 import zlib
 from bisect import bisect_right
 from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, cast
 
@@ -83,8 +83,7 @@ class ScannedSample(StoredSample):
         self._scanned = cast(ScannedEntry, entry)["scanned"]
         super().__init__(_CheckingHeaders(data, self._scanned.members), entry, verify=False)
 
-    @cached_property
-    def description(self) -> Description:
+    def _describe(self) -> Description:
         members: list[MemberInfo] = []
         arrays = []
         for name, _, size, _, header in self._scanned.members:

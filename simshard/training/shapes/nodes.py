@@ -171,7 +171,7 @@ class Nodes:
             path
             for path, spec in self._specs.of(sorted(paths)).items()
             if path not in taken and "S" not in str(self._arrays[path].dtype)
-            if spec.is_parameter or (spec.place == place and spec.kind in kinds)
+            if spec.is_uniform or (spec.place == place and spec.kind in kinds)
         ]
 
     def graphs(self, x: Iterable[str], y: Iterable[str]) -> list[dict[str, Any]]:
@@ -184,7 +184,7 @@ class Nodes:
             by_node["x"] = _by_node(self._parts(x), positions)
         if y:
             parts = self._parts(y)
-            if all(part.spec.is_parameter for part in parts):
+            if all(part.spec.is_uniform for part in parts):
                 by_item["y"] = _by_node(parts, None)
             else:
                 by_node["y"] = _by_node(parts, positions)

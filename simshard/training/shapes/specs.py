@@ -36,8 +36,8 @@ class FeatureSpec(NamedTuple):
         return math.prod(self.shape[axis] for axis in self.channel_axes)
 
     @property
-    def is_parameter(self) -> bool:
-        """Whether it is one number, or a few, for the whole sample."""
+    def is_uniform(self) -> bool:
+        """Whether it is one number, or a few, for all the nodes. It may change in time."""
         return not self.is_in_zone and len(self.shape) == len(self.channel_axes)
 
 

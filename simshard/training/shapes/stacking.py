@@ -57,9 +57,9 @@ def stacked(
     A parameter is repeated at every node, and what has no time axis at every step.
     """
     library, pads = library_of(parts[0].array), parts[0].offsets is None
-    fields = [part for part in parts if not part.spec.is_parameter]
+    fields = [part for part in parts if not part.spec.is_uniform]
     arrays = [_with_channels_last(part, fields[0] if fields else None) for part in parts]
-    own = [a for a, part in zip(arrays, parts, strict=True) if not part.spec.is_parameter]
+    own = [a for a, part in zip(arrays, parts, strict=True) if not part.spec.is_uniform]
     layouts = {
         (p.spec.place, a.shape[2:-1], _as_tuple(p.offsets))
         for a, p in zip(own, fields, strict=True)
@@ -98,7 +98,7 @@ def _with_channels_last(part: Channels, field: Channels | None) -> Any:
     _, array, spec, is_timed, offsets = part
     array = array if offsets is None else array[None]
     array = array if is_timed else array[:, None]
-    if spec.is_parameter:
+    if spec.is_uniform:
         rank = len(field.spec.shape) - len(field.spec.channel_axes) if field else 0
         if offsets is None:
             return array.reshape(*array.shape[:2], *[1] * rank, -1)
