@@ -1,5 +1,6 @@
 """Gives the tree of a step the features that hold there, but that only another step stores."""
 
+from bisect import bisect_right
 from collections.abc import Container
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ class StepSkeleton(NamedTuple):
     """The skeleton of one step, with what it has taken from other steps."""
 
     tree: Any
-    borrowed: dict[int, int]  # by the feature's number, the index of its array
+    borrowed: dict[int, int | None]  # by the feature's number, the index of its array
     borrowed_bases: list[str]  # which have no `Time` node yet
 
 
@@ -33,6 +34,7 @@ def filled_skeletons(
 
     A parameter that none of these steps stores holds at all of them.
     """
+    # For each step, by a feature's number, the step to take it from.
     lacking: list[dict[int, int]] = [{} for _ in steps]
     for number, feature in enumerate(outline.features):
         if not _is_data(outline, number) or (paths is not None and feature.path not in paths):
@@ -40,9 +42,11 @@ def filled_skeletons(
         stored = [None if step is None else feature.at[step] for step in steps]
         if None in stored:
             holding = outline.indices(feature, steps, feature.is_parameter and 0 not in stored)
-            for wanted, stored_index, index in zip(lacking, stored, holding, strict=True):
-                if stored_index is None and index is not None:
-                    wanted[number] = index
+            sources = [step for step, index in enumerate(feature.at) if index is not None]
+            for wanted, step, own, index in zip(lacking, steps, stored, holding, strict=True):
+                if own is None and index is not None:
+                    # The latest, since the nodes that describe an array may change while it stays.
+                    wanted[number] = sources[max(bisect_right(sources, step or 0) - 1, 0)]
 
     # Most steps lack the same, and so share the result.
     filled: dict[Any, StepSkeleton] = {}
@@ -64,12 +68,12 @@ def _is_data(outline: Outline, number: int | None) -> bool:
 
 
 def _filled(outline: Outline, step: int | None, wanted: dict[int, int]) -> StepSkeleton:
-    """Return a step's skeleton with the wanted arrays, each from the first step that stores it."""
+    """Return a step's skeleton with the wanted features, each from the step that is given."""
     by_source: dict[int, set[int]] = {}
-    for number, index in wanted.items():
-        by_source.setdefault(outline.features[number].at.index(index), set()).add(number)
+    for number, source in wanted.items():
+        by_source.setdefault(source, set()).add(number)
     own = tree = stored_skeleton(outline, step).tree
-    borrowed = dict(wanted)
+    borrowed = {number: outline.features[number].at[source] for number, source in wanted.items()}
     for source in sorted(by_source, reverse=True):
         graft = _Graft(outline, source, by_source[source])
         tree = graft.onto(tree, stored_skeleton(outline, source).tree)

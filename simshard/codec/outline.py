@@ -123,16 +123,21 @@ class Outline:
         return {feature.names: _held(feature, cells[feature.names[:2]]) for feature in gapped}
 
     def _cells_at(self, zone: NodeNames) -> list[Hashable]:
-        """Return a key for each step, which is equal where a zone has the same cells."""
-        sections = [
-            feature.at
-            for feature in self.features
-            if feature.names[:2] == zone and feature.names[-1] == "ElementConnectivity"
-        ]
+        """Return a key for each step, which is equal where a zone has the same cells.
+
+        Those of a structured zone follow from the shape of its points, and no others outlast that.
+        """
+        parts = [feature for feature in self.features if feature.names[:2] == zone]
+        sections = [part.at for part in parts if part.names[-1] == "ElementConnectivity"]
+        points = next((part for part in parts if part.names[-1].startswith("Coordinate")), None)
         keys: list[Hashable] = []
+        cells = shape = None
         for step in range(len(self.times)):
-            own = tuple([at[step] for at in sections])
-            keys.append(keys[-1] if keys and set(own) <= {None} else own)
+            if set(own := tuple([at[step] for at in sections])) - {None}:
+                cells = own
+            if points and (index := points.at[step]) is not None:
+                shape = points.specs[index].shape
+            keys.append((cells, shape))
         return keys
 
 

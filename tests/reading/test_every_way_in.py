@@ -205,13 +205,25 @@ def step(**arrays):
     return simshard.Sample.from_arrays(arrays).data[0.0]
 
 
+def without_mesh(tree, kept=("FlowSolution_t",)):
+    (zone,) = zones_in(tree)
+    zone.node[2][:] = [node for node in zone.node[2] if node[3] in kept]
+    return tree
+
+
+def test_cells_do_not_hold_for_another_number_of_points(out):
+    first, later = (step(points=p, triangles=cells) for p, cells in (square(3), square(2)))
+    later = without_mesh(later, kept=("ZoneType_t", "GridCoordinates_t"))
+    simshard.save_to_disk(out, lambda _: steps_of(first, later), {"a": [0]})
+    (tree,) = simshard.open_dataset(out)["a"].read(0, times=1).data.values()
+    assert "Elements_t" not in [node[3] for _, node in walk(tree)]
+
+
 def test_cells_hold_only_until_a_step_has_others(out):
     points, triangles = square(2)
     first = step(points=points, triangles=triangles, p=np.zeros(4))
     quads = step(points=points, quads=np.array([[0, 1, 3, 2]]), p=np.ones(4))
-    bare = step(points=points, quads=np.array([[0, 1, 3, 2]]), p=np.full(4, 2.0))
-    (zone,) = zones_in(bare)
-    zone.node[2][:] = [node for node in zone.node[2] if node[3] == "FlowSolution_t"]
+    bare = without_mesh(step(points=points, quads=np.array([[0, 1, 3, 2]]), p=np.full(4, 2.0)))
     simshard.save_to_disk(out, lambda _: steps_of(first, quads, bare), {"train": [0]})
     train = simshard.open_dataset(out)["train"]
     for number, element in enumerate(["TRI_3", "QUAD_4", "QUAD_4"]):
@@ -231,3 +243,36 @@ def test_a_result_of_the_last_step_is_read_with_other_steps_as_in_a_batch(out):
     assert train.read(0, times=slice(0, 2))["drag"] == batch["drag"] == 0.5
     # Where its own step is read, it is not put at the earlier ones.
     assert in_trees(train.read(0, "drag"), "Global/drag") == [None, None, 0.5]
+
+
+def test_a_held_section_is_numbered_as_at_the_latest_step_that_has_it(out):
+    points, triangles = square(3)
+    quads = np.array([[4, 5, 8, 7]])
+    coarse, fine, later = (
+        step(points=points, triangles=triangles[:count], quads=quads, p=np.full(9, float(n)))
+        for n, count in enumerate([2, 4, 4])
+    )
+    simshard.save_to_disk(out, lambda _: steps_of(coarse, fine, without_mesh(later)), {"a": [0]})
+    held = simshard.open_dataset(out)["a"].read(0, times=2)
+    for path, node in walk(fine):
+        if path.endswith(("ElementRange", "ElementConnectivity")):
+            assert_equal(in_trees(held, path), [node[1]])
+
+
+def test_the_boundaries_of_a_structured_zone_end_where_its_size_changes(out):
+    def grid(size, has_boundary=False):
+        x = data_array("CoordinateX", np.linspace(0, 1, size))
+        below = [text_node("ZoneType", "Structured", "ZoneType_t")]
+        below.append(["GridCoordinates", None, [x], "GridCoordinates_t"])
+        if has_boundary:
+            outlet = text_node("outlet", "BCOutflow", "BC_t")
+            outlet[2].append(["PointRange", np.array([[size, size]]), [], "IndexRange_t"])
+            below.append(["ZoneBC", None, [outlet], "ZoneBC_t"])
+        tree, base = new_tree(), new_base("Base", 1, 1, 0.0)
+        base[2].append(["Zone", np.array([[size, size - 1, 0]]), below, "Zone_t"])
+        tree[2].append(base)
+        return tree
+
+    simshard.save_to_disk(out, lambda _: steps_of(grid(3, True), grid(3), grid(5)), {"a": [0]})
+    read = simshard.open_dataset(out)["a"].read(0, times=slice(None))
+    assert_equal(in_trees(read, f"{ZONE}/ZoneBC/outlet/PointRange"), [[[3, 3]], [[3, 3]], None])
