@@ -14,6 +14,9 @@ from simshard.model.wording import printable
 Steps = Sequence[int | None]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# The types of a zone's children that are its mesh: its points, its cells and its boundaries.
+MESH_TYPES = ("GridCoordinates_t", "Elements_t", "ZoneBC_t")
+
 
 class ArraySpec(NamedTuple):
     """One array as it was given, and where its bytes are."""
@@ -41,7 +44,7 @@ class Feature(NamedTuple):
 
     @property
     def is_mesh(self) -> bool:
-        """Whether it is part of a zone's points, cells or boundaries."""
+        """Whether it is an array of a mesh, or a node of a boundary, which may have no array."""
         return self.kind == "mesh" or (self.kind == "structure" and self.names[2:3] == ("ZoneBC",))
 
     @property

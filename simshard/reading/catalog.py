@@ -42,8 +42,9 @@ def records(view: View, with_statistics: bool = True) -> list[dict[str, Any]]:
 def _columns_of_ingest(subset: Subset) -> list[str]:
     """Return `accepted` for an ingested split, and `recipe` if its samples differ in that."""
     split = subset.split
-    is_mixed = len(split) not in split.recipes.values()
-    return ["accepted", *["recipe"] * is_mixed] if split.recipes else []
+    if not split.recipes:
+        return []
+    return ["accepted"] if len(split) in split.recipes.values() else ["accepted", "recipe"]
 
 
 def stats_of(view: View) -> dict[str, FeatureStats]:

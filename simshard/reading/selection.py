@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import SupportsIndex
 
+from simshard.codec.outline import MESH_TYPES
 from simshard.model.feature_names import is_global, names_of, short_path
 from simshard.model.wording import counted, listed
 
@@ -59,9 +60,6 @@ def select_steps(times: StepChoice, count: int) -> Sequence[int]:
         raise IndexError(f"times={times!r}, in a sample of {counted(count, 'step')}") from None
 
 
-_MESH_TYPES = ("GridCoordinates_t", "Elements_t", "ZoneBC_t")
-
-
 def paths_with_meshes(features: Iterable[str] | None, types: Mapping[str, str]) -> set[str] | None:
     """Return the paths of `features` and of their zones' meshes, as PLAID selects them.
 
@@ -76,7 +74,7 @@ def paths_with_meshes(features: Iterable[str] | None, types: Mapping[str, str]) 
     return paths | {
         path
         for path in types
-        if _ancestor(path, 2) in zones and types[_ancestor(path, 3)] in _MESH_TYPES
+        if _ancestor(path, 2) in zones and types[_ancestor(path, 3)] in MESH_TYPES
     }
 
 

@@ -38,13 +38,18 @@ def sample_label(entry: IndexEntry) -> str:
     return entry["key"] if entry["key"] == entry["run"] else f"{entry['key']} (run {entry['run']})"
 
 
+def damage_in(shard: str, entry: IndexEntry, error: DamageError) -> DamageError:
+    """Return the same error, with the shard and the sample named in it."""
+    return DamageError(f"{shard}: {sample_label(entry)}: {error}")
+
+
 @contextmanager
 def naming_damage(shard: str, entry: IndexEntry) -> Iterator[None]:
     """Add the shard and the sample to any `DamageError` that is raised inside."""
     try:
         yield
     except DamageError as error:
-        raise DamageError(f"{shard}: {sample_label(entry)}: {error}") from None
+        raise damage_in(shard, entry, error) from None
 
 
 class StoredSample(StoredMembers):

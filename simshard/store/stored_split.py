@@ -17,7 +17,7 @@ from simshard.store.read_ahead import read_ahead
 from simshard.store.shard_bytes import HeldBytes, HeldRanges, ShardBytes
 from simshard.store.shard_writer import IndexEntry
 from simshard.store.shards import IndexedShard, ReadableShard
-from simshard.store.stored_sample import StoredSample, sample_label
+from simshard.store.stored_sample import StoredSample, damage_in
 
 T = TypeVar("T")
 Load = Callable[[StoredSample], T]
@@ -119,8 +119,7 @@ class StoredSplit:
         if "features" in columns:
             self.check_has_statistics()
         read = methodcaller("rows", [name for name in columns if name != "position"])
-        with ThreadPoolExecutor(REQUESTS_AT_ONCE if self.is_remote else 1) as threads:
-            rows = [row for part in threads.map(read, self.shards) for row in part]
+        rows = [row for part in map_reads(read, self.shards, self.is_remote) for row in part]
         if {"split", "position"}.intersection(columns):
             for position, row in enumerate(rows):
                 row.update(split=row.get("split", self.name), position=position)
@@ -155,7 +154,7 @@ class StoredSplit:
         """Load a sample. `opened` keeps its shard open for the next, which may be a neighbour."""
         shard, entry, held = found
         if isinstance(held, DamageError):
-            return _naming(held, shard, entry)
+            return damage_in(shard.name, entry, held)
         # The cache, or one transfer, may have spoilt a remote sample, so it gets a second try.
         for _ in range(2 if shard.is_remote else 1):
             try:
@@ -167,7 +166,7 @@ class StoredSplit:
                     data = data.buffering(entry["start"], entry["end"])
                 return load(shard.sample(data, entry))
             except DamageError as error:
-                damage, held = _naming(error, shard, entry), {}
+                damage, held = damage_in(shard.name, entry, error), {}
             if shard in opened:
                 shard.drop_cached(opened.pop(shard))
         return damage
@@ -183,16 +182,20 @@ def stored_split(
     )
 
 
+def map_reads(read: Callable[[Any], T], items: Iterable[Any], is_remote: bool) -> list[T]:
+    """Return `read(item)` for each item. Remote reads mostly wait, so several are made at once."""
+    if not is_remote:
+        return list(map(read, items))
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
+        return list(threads.map(read, items))
+
+
 def raising(attempts: Iterable[T | DamageError]) -> Iterator[T]:
     """Yield the results of `StoredSplit.attempts`, and raise the first error among them."""
     for result in attempts:
         if isinstance(result, DamageError):
             raise result
         yield result
-
-
-def _naming(error: DamageError, shard: ReadableShard, entry: IndexEntry) -> DamageError:
-    return DamageError(f"{shard.name}: {sample_label(entry)}: {error}")
 
 
 def _without_index(shard: ReadableShard, position: int, error: DamageError) -> DamageError:

@@ -1,7 +1,6 @@
 """Reading the items of a batch, and collating them."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import accumulate, chain
 from typing import Any, NamedTuple, Protocol
@@ -19,7 +18,7 @@ from simshard.reading.problem import find_definition, restricted
 from simshard.reading.skipping import DamageHandler
 from simshard.reading.view import View
 from simshard.store.stored_sample import StepArrays
-from simshard.store.stored_split import REQUESTS_AT_ONCE
+from simshard.store.stored_split import map_reads
 from simshard.training.batch import Batch
 from simshard.training.items import Items, Position, SplitItems
 from simshard.training.normalization import Statistics
@@ -129,13 +128,8 @@ class Batcher:
     def __getitem__(self, plan: BatchPlan) -> BatchResult:
         pads = self._options.collate == "pad"
         memory = BatchMemory(len(plan.numbers), self._buffers) if pads else None
-        read = partial(self._read, plan.epoch, memory)
-        arguments = range(len(plan.numbers)), plan.numbers, plan.order_indices
-        if self.is_remote:
-            with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
-                attempts = list(threads.map(read, *arguments))
-        else:
-            attempts = list(map(read, *arguments))
+        read = partial(self._read, plan, memory)
+        attempts = map_reads(read, range(len(plan.numbers)), self.is_remote)
         valid = np.array([isinstance(found, Item) for found in attempts])
         damage = [found for found in attempts[: plan.num_valid] if isinstance(found, DamageError)]
         pairs = list(zip(plan.numbers, attempts, strict=True))
@@ -150,15 +144,17 @@ class Batcher:
         transform = self._options.transform
         return BatchResult(transform(batch) if transform else batch, damage, notes)
 
-    def _read(
-        self, epoch: int, memory: BatchMemory | None, slot: int, number: int, order_index: int
-    ) -> Item | DamageError:
+    def _read(self, plan: BatchPlan, memory: BatchMemory | None, slot: int) -> Item | DamageError:
         """Read an item into its slot of the memory, or return its damage if that may be skipped."""
-        source, position = self.items.locate(number)
+        source, position = self.items.locate(plan.numbers[slot])
         reader, draw = self.items.sources[source].reader, None
         if self._points:
             # The pieces of a sample are cut from one order of its points, which is never new.
-            key = (source, position.index) if position.piece else (epoch, order_index)
+            key = (
+                (source, position.index)
+                if position.piece
+                else (plan.epoch, plan.order_indices[slot])
+            )
             draw = Draw(self._points.counts, (self._options.seed, *key), position.piece)
         try:
             if not self._options.collate:
@@ -193,7 +189,7 @@ class Batcher:
         """Return any item that can be read, with its number. The first of each shard come first."""
         sizes = (count for source in self.items.sources for count in source.per_shard)
         for number in chain([0, *accumulate(sizes)][:-1], range(len(self.items))):
-            if isinstance(found := self._read(0, None, 0, number, 0), Item):
+            if isinstance(found := self._read(BatchPlan([number], 1, 0, [0]), None, 0), Item):
                 return number, found
         raise DamageError(f"No sample can be read. The last: {found}")
 

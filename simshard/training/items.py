@@ -5,7 +5,6 @@ import warnings
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from itertools import accumulate
@@ -23,7 +22,7 @@ from simshard.reading.arrays.zones import Place, first_alike, versions_of_zone
 from simshard.reading.catalog import stored_column
 from simshard.reading.view import Subset
 from simshard.store.stored_sample import StoredSample
-from simshard.store.stored_split import REQUESTS_AT_ONCE
+from simshard.store.stored_split import map_reads
 from simshard.training.options import LoaderOptions
 
 T = TypeVar("T")
@@ -93,10 +92,7 @@ class SplitItems:
                 return self.reader.load(subset, index, lambda sample: work(sample.outline))
             return None
 
-        if not self.view.subsets[subset].is_remote:
-            return list(map(attempt, range(len(self.view))))
-        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
-            return list(threads.map(attempt, range(len(self.view))))
+        return map_reads(attempt, range(len(self.view)), self.view.subsets[subset].is_remote)
 
     def _count_pieces(self, counts: Mapping[Place, int]) -> Array:
         """Return, for each sample, into how many pieces its largest zone must be cut."""

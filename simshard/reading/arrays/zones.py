@@ -9,7 +9,7 @@ import numpy as np
 from simshard.codec.arrays import inline_array
 from simshard.codec.checksums import checksum
 from simshard.codec.filling import StepSkeleton, filled_skeletons
-from simshard.codec.outline import ArraySpec, Feature, Outline, once_per_outline
+from simshard.codec.outline import MESH_TYPES, ArraySpec, Feature, Outline, once_per_outline
 from simshard.model.errors import SampleError
 from simshard.model.meshes.zone_view import CELLS, POINTS, ZoneView
 from simshard.model.tree import Array, Node, child, children, is_bookkeeping
@@ -17,7 +17,7 @@ from simshard.model.wording import printable
 from simshard.reading.arrays.cache import MemoryCache
 from simshard.store.stored_sample import StoredSample
 
-_MESH_PARTS = ("ZoneType_t", "GridCoordinates_t", "Elements_t", "ZoneBC_t")
+_MESH_PARTS = ("ZoneType_t", *MESH_TYPES)
 _CACHE_BYTES = 256 << 20
 
 
