@@ -154,14 +154,10 @@ class View:
             times[:] = stored.outline.time_values
             return stored.load(None, parts[0])
 
-        loads = [
-            load_first,
-            *(partial(_load_joined, times, own, paths is None) for own in parts[1:]),
-        ]
-        sides = [
-            subset.attempts(indices, load, subset.fraction_read(own))
-            for subset, load, own in zip(self.subsets, loads, parts, strict=True)
-        ]
+        sides: list[Iterator[Sample | DamageError]] = []
+        for subset, own in zip(self.subsets, parts, strict=True):
+            load = partial(_load_joined, times, own, paths is None) if sides else load_first
+            sides.append(subset.attempts(indices, load, subset.fraction_read(own)))
         return map(_merged, *sides) if sides[1:] else sides[0]
 
     def _parts(self, paths: Collection[str] | None) -> Sequence[Collection[str] | None]:
