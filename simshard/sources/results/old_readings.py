@@ -5,19 +5,21 @@ a sample has other axes than its run gives today, although the recipe is the sam
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from simshard.config.sources import ReadOptions
-from simshard.model.errors import UsageError
+from simshard.model.errors import SampleError, UsageError
 from simshard.model.manifest import Manifest
-from simshard.sources.formats.detect import MATLAB, NETCDF
-from simshard.sources.results.inventory import optional_formats
+from simshard.sources.entries import run_id
+from simshard.sources.formats.detect import MATLAB_7_3, NETCDF_4
+from simshard.sources.results.gather import find_results
 
-# By format, the internal attributes that only its reading as plain HDF5 stores, and what differs.
+# By format: its key, the internal attributes that only the old reading stores, and what differs.
 _SIGNS = {
-    MATLAB: (re.compile(r"^Global/.*MATLAB_class"), "with their axes reversed"),
-    NETCDF: (re.compile(r"^Global/.*(_NCProperties|_Netcdf4)"), "without their grids and times"),
+    MATLAB_7_3.name: ("matlab", "MATLAB_class", "with their axes reversed"),
+    NETCDF_4.name: ("netcdf", "_NCProperties|_Netcdf4", "without their grids and times"),
 }
 
 
@@ -30,19 +32,21 @@ def check_read_alike(
     changes the recipe, and so marks the stored samples as outdated.
     """
     splits = manifest.splits.values() if manifest else ()
-    paths = [path for split in splits for path in split.stats]
-    suspects = {
-        kind.key: kind
-        for kind, (sign, _) in _SIGNS.items()
-        if kind.key not in options.formats and any(map(sign.search, paths))
-    }
-    if not suspects:
-        return
-    for key in (key for run in runs for key in optional_formats(run) if key in suspects):
-        kind = suspects[key]
-        raise UsageError(
-            f"The dataset has samples that an earlier release read from {kind.name} files as plain "
-            f"HDF5, {_SIGNS[kind][1]}. Runs that are read today would not match them, so none was "
-            f"read. Add {key} to formats in simshard.yaml, as in `formats: [{key}]`, and ingest "
-            "with --reread. If the files of the stored runs are gone, ingest into a new dataset."
-        )
+    stored = [path for split in splits for path in split.stats if path.startswith("Global/")]
+    runs = list(runs)
+    for name, (key, sign, difference) in _SIGNS.items():
+        is_suspect = key not in options.formats and any(re.search(sign, path) for path in stored)
+        if is_suspect and name in _formats_in(runs, options):
+            raise UsageError(
+                f"The dataset has samples that an earlier release read from {name} files as plain "
+                f"HDF5, {difference}. Runs that are read today would not match them, so none was "
+                f"read. Add {key} to formats in simshard.yaml, as in `formats: [{key}]`, and "
+                "ingest with --reread. If the files of the stored runs are gone, ingest into a "
+                "new dataset."
+            )
+
+
+def _formats_in(runs: Iterable[Sequence[Path]], options: ReadOptions) -> Iterator[str]:
+    for paths in runs:
+        with suppress(SampleError, OSError):  # reading the run reports it
+            yield from (result.format for result in find_results(paths, run_id(paths[0]), options))

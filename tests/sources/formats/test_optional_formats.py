@@ -126,11 +126,13 @@ def test_samples_that_were_read_as_plain_hdf5_are_not_mixed_with_new_ones(
 ):
     # Without its mark, a file gives the sample that release 0.2.0 stored for it.
     for number in range(2):
-        write_run(runs / f"r{number}.h5", number)
-        hide_format(runs / f"r{number}.h5")
+        (runs / f"r{number}").mkdir()
+        write_run(runs / f"r{number}/result.out", number)
+        hide_format(runs / f"r{number}/result.out")
         assert stages.ingest().version == number + 1
+    (runs / "r2").mkdir()
     for number in range(3):
-        write_run(runs / f"r{number}.h5", number)
+        write_run(runs / f"r{number}/result.out", number)
     with pytest.raises(UsageError, match=rf"plain HDF5.*formats: \[{key}\].*--reread"):
         stages.ingest()
     assert stages.ids() == ["r0", "r1"]
