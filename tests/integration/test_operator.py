@@ -174,8 +174,12 @@ def test_a_cancel_holds_the_ingests_that_waited_and_no_later_one(client, deploym
 
 def test_the_forms_offer_paths_and_describe_every_field():
     ingest = parameter_schema(flows.ingest)
-    types = {name: field["type"] for name, field in ingest.properties.items()}
-    assert (types, ingest.definitions) == ({"config": "string", "reread": "boolean"}, {})
+    types = {
+        name: [choice["type"] for choice in field.get("anyOf", [field])]
+        for name, field in ingest.properties.items()
+    }
+    assert types == {"config": ["string"], "reread": ["boolean"], "replace": ["array", "null"]}
+    assert ingest.definitions == {}
     for action in (flows.ingest, flows.audit, flows.compact, flows.publish):
         assert all(field["description"] for field in parameter_schema(action).properties.values())
 
