@@ -1,4 +1,4 @@
-"""Checksums of files, and writes that survive a crash."""
+"""Checksums of files, and flushes to the disk."""
 
 import errno
 import fcntl
@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from io import RawIOBase
 from pathlib import Path
 from typing import BinaryIO
-from uuid import uuid4
 
 from simshard.codec.checksums import CHUNK, checksum_of_next
 
@@ -64,22 +63,3 @@ def forget_cached(descriptor: int, offset: int = 0, size: int = 0) -> None:
     """
     if hasattr(os, "posix_fadvise"):
         os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_DONTNEED)
-
-
-def write_atomically(path: Path, data: bytes, scratch: Path) -> None:
-    """Replace `path` in one step, and sync it.
-
-    `scratch` takes the temporary file, so a crash leaves none behind among the dataset's files.
-    """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_temporary(data, scratch).replace(path)
-    sync(path.parent)
-
-
-def write_temporary(data: bytes, scratch: Path) -> Path:
-    """Write and sync a new file in the folder `scratch`, and return its path."""
-    scratch.mkdir(parents=True, exist_ok=True)
-    temporary = scratch / f"{uuid4().hex}.tmp"
-    temporary.write_bytes(data)
-    sync(temporary)
-    return temporary

@@ -13,7 +13,7 @@ from simshard.model.manifest import Manifest, StoredFile
 from simshard.model.paths import local_path
 from simshard.model.wording import listed, repair_command
 from simshard.store.base import MANIFEST, FileState, Store, parse_manifest
-from simshard.store.files import sync, write_temporary
+from simshard.store.files import sync
 from simshard.store.locks import HeldLock, try_lock
 from simshard.store.names import is_single_tar
 
@@ -212,7 +212,11 @@ class LocalStore(Store):
         """Replace a file of this dataset in one step, and sync it."""
         # Others keep out of the staging folder, which a writer may clear at any time.
         scratch = self.staged if self.root in _writers else self.private
-        self.move(write_temporary(data, scratch), path)
+        scratch.mkdir(parents=True, exist_ok=True)
+        temporary = scratch / f"{uuid4().hex}.tmp"
+        temporary.write_bytes(data)
+        sync(temporary)
+        self.move(temporary, path)
         sync(path.parent)
 
     def move(self, source: Path, target: Path) -> None:

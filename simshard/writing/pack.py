@@ -12,7 +12,7 @@ from simshard.model.errors import DamageError, out_of_memory_for
 from simshard.model.handoffs import ShardPlan, WrittenShard
 from simshard.model.manifest import Shard, StoredFile
 from simshard.store.catalog.table import to_parquet
-from simshard.store.files import chunks, sync, write_atomically
+from simshard.store.files import chunks, sync
 from simshard.store.names import shard_file, single_tar
 from simshard.store.shard_bytes import ShardBytes
 from simshard.store.shard_writer import TRAILER, IndexEntry, ShardWriter
@@ -32,29 +32,37 @@ def write_shard(plan: ShardPlan, check_sources: bool = False) -> WrittenShard:
         unnamed, xxh3 = Path(items[0]["tar"]), plan.part_checksum
         entries = [item["entry"] for item in items]
     else:
-        # Its own, in case a worker that was given up for dead is still writing this shard.
-        unnamed = plan.items_file.with_suffix(f".{uuid4().hex}.tar")
+        unnamed = _scratch_file(plan)
         entries, xxh3 = _pack(items, unnamed, check_sources)
-    sync(unnamed)
-    path = shard_file(plan.split, plan.number, xxh3, "tar")
-    if plan.layout == "single":
-        path = single_tar(plan.split)
-    (plan.staged / path).parent.mkdir(parents=True, exist_ok=True)
-    unnamed.replace(plan.staged / path)
-
-    def stage(data: bytes, suffix: str) -> StoredFile:
-        digest = checksum(data)
-        path = shard_file(plan.split, plan.number, digest, suffix)
-        write_atomically(plan.staged / path, data, plan.staged)
-        return StoredFile(path=path, size=len(data), xxh3=digest)
-
     shard = Shard(
         num_samples=len(entries),
-        tar=StoredFile(path=path, size=entries[-1]["end"] + len(TRAILER), xxh3=xxh3),
-        index=stage(to_json({"samples": entries}), "json"),
-        catalog=stage(to_parquet([item["row"] for item in items]), "parquet"),
+        tar=_stage(plan, unnamed, "tar", entries[-1]["end"] + len(TRAILER), xxh3),
+        index=_stage_bytes(plan, to_json({"samples": entries}), "json"),
+        catalog=_stage_bytes(plan, to_parquet([item["row"] for item in items]), "parquet"),
     )
     return WrittenShard(plan=plan, shard=shard)
+
+
+def _scratch_file(plan: ShardPlan) -> Path:
+    """Return a new path, in case a worker that was given up for dead still writes this shard."""
+    return plan.items_file.with_suffix(f".{uuid4().hex}.tmp")
+
+
+def _stage_bytes(plan: ShardPlan, data: bytes, suffix: str) -> StoredFile:
+    (unnamed := _scratch_file(plan)).write_bytes(data)
+    return _stage(plan, unnamed, suffix, len(data), checksum(data))
+
+
+def _stage(plan: ShardPlan, unnamed: Path, suffix: str, size: int, xxh3: str) -> StoredFile:
+    """Sync one of the shard's files, and give it its name in staging."""
+    is_single = suffix == "tar" and plan.layout == "single"
+    path = (
+        single_tar(plan.split) if is_single else shard_file(plan.split, plan.number, xxh3, suffix)
+    )
+    sync(unnamed)
+    (plan.staged / path).parent.mkdir(parents=True, exist_ok=True)
+    unnamed.replace(plan.staged / path)
+    return StoredFile(path=path, size=size, xxh3=xxh3)
 
 
 def _pack(items: list[PackableSample], path: Path, check: bool) -> tuple[list[IndexEntry], str]:
