@@ -1,17 +1,20 @@
-"""Gathers a damaged shard's samples: from the shard where they are whole, or from their runs."""
+"""Gathers a damaged shard's samples: from a shard that has them whole, or from their runs."""
 
 from collections.abc import Collection
+from functools import cached_property
+from io import FileIO
 
 from simshard.codec.blocks import Spool
 from simshard.codec.flatten import flatten
 from simshard.config.settings import DatasetConfig, Encoding
 from simshard.execution.executors import Executor
 from simshard.maintenance.regenerate import Regenerator
-from simshard.maintenance.salvage import SalvagedSample, salvage
+from simshard.maintenance.salvage import SalvagedSample, find_in_older, salvage
 from simshard.model.handoffs import Rejection
 from simshard.model.manifest import Shard
 from simshard.sources.stored import in_steps
 from simshard.store.catalog.rows import LOST_ORIGIN, Row, RunFingerprint
+from simshard.store.integrity.damage import read_history
 from simshard.store.local import LocalStore
 from simshard.store.shard_bytes import ShardBytes
 from simshard.store.stored_sample import StoredSample
@@ -29,6 +32,10 @@ class Rebuilder:
         # By shard, the runs for which `items` has given today's reading.
         self.replaced: dict[Shard, list[str]] = {}
 
+    @cached_property
+    def _older_shards(self) -> list[Shard]:
+        return list(read_history(self._folder, self._folder.committed()).shards)
+
     def items(
         self, shard: Shard, without: Collection[str] = (), may_replace: bool = False
     ) -> tuple[list[PackableSample], list[Rejection]]:
@@ -38,6 +45,9 @@ class Rebuilder:
         read differently today is that reading.
         """
         samples = [s for s in salvage(self._folder, shard) if s.run not in without]
+        for older in self._older_shards:
+            if older.split == shard.split and older != shard:
+                find_in_older(self._folder, older, samples)
         self._regenerator.restore([s for s in samples if not (s.entry and s.row)])
         self._regenerator.replace([s for s in samples if may_replace and not s.entry])
         self.replaced[shard] = [sample.run for sample in samples if sample.is_replaced]
@@ -59,7 +69,7 @@ class Rebuilder:
         """
         assert salvaged.entry
         self._folder.staged.mkdir(parents=True, exist_ok=True)
-        with self._folder.open(shard.tar) as file, Spool(self._folder.staged) as spool:
+        with FileIO(salvaged.tar) as file, Spool(self._folder.staged) as spool:
             stored = StoredSample(ShardBytes(file), salvaged.entry)
             sample = in_steps(stored).load(spool, stored.run)
             keys = {key for member in stored.members for key in member}

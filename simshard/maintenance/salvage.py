@@ -47,10 +47,7 @@ def salvage(folder: LocalStore, shard: Shard) -> list[SalvagedSample]:
         # A scan cannot tell an altered description, so a checksum from elsewhere must agree.
         if not entries and (rows or checksum_of_range(file, 0, shard.tar.size) == shard.tar.xxh3):
             entries = _scan(file)
-        for entry in entries:
-            with suppress(DamageError, OSError):
-                StoredSample(ShardBytes(file), entry).check()
-                whole[entry["json_xxh3"] + entry["key"]] = entry
+        whole = {e["json_xxh3"] + e["key"]: e for e in entries if _is_whole(file, e)}
     if not rows and len(entries) != shard.num_samples:
         raise DamageError(
             f"{shard.tar.path}, its index and its catalog are all damaged, so nothing says which "
@@ -64,6 +61,24 @@ def salvage(folder: LocalStore, shard: Shard) -> list[SalvagedSample]:
         SalvagedSample(key, run, xxh3, row, tar, whole.get(xxh3 + key))
         for key, run, xxh3, row in known
     ]
+
+
+def find_in_older(folder: LocalStore, older: Shard, samples: list[SalvagedSample]) -> None:
+    """Point the damaged samples to an older version's shard, if that has them whole."""
+    if not (damaged := {sample.checksum: sample for sample in samples if not sample.entry}):
+        return
+    with suppress(DamageError, OSError), folder.open(older.tar) as file:
+        for entry in folder.index(older):
+            if (sample := damaged.get(entry["json_xxh3"])) and _is_whole(file, entry):
+                sample.tar, sample.entry = str(folder.locate(older.tar)), entry
+
+
+def _is_whole(file: FileIO, entry: IndexEntry) -> bool:
+    try:
+        StoredSample(ShardBytes(file), entry).check()
+    except (DamageError, OSError):
+        return False
+    return True
 
 
 def _scan(file: FileIO) -> list[IndexEntry]:

@@ -118,6 +118,23 @@ def test_an_older_versions_copy_does_not_hide_damage(stages, runs, out, layout):
     assert not stages.audit().ok
 
 
+@pytest.mark.parametrize("layout", ["sharded", "single"])
+@pytest.mark.parametrize("lost", ["tar", "tar and catalog"])
+def test_samples_that_an_older_version_has_need_no_run(stages, runs, out, layout, lost):
+    for number in range(3):
+        write_runs(runs, [number])
+        stages.ingest(layout=layout)
+    stages.compact()
+    stages.remove("run_2")
+    shutil.rmtree(runs)
+    (tar,) = out.glob("data/**/*.tar")
+    whole = tar.read_bytes()
+    tar.unlink()
+    if lost == "tar and catalog":
+        next(out.glob("index/train/*.parquet")).unlink()
+    assert (stages.repair().ok, stages.audit().ok, tar.read_bytes()) == (True, True, whole)
+
+
 @pytest.mark.parametrize("compression", ["none", "gzip"])
 def test_a_damaged_header_of_an_array_is_repaired(stages, runs, out, compression):
     write_runs(runs, range(2))
