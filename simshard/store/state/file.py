@@ -23,12 +23,12 @@ FileContent = TypeVar("FileContent")
 class StateFile(Generic[FileContent]):
     """One kind of file in a dataset's `.simshard/`."""
 
-    name: str  # its path there. A `*` stands for the key that `named` fills in
+    # Its path there. A `*` stands for the key that `named` fills in. Without `.json` it is text.
+    name: str
     model: Any  # the type that pydantic checks its content against
     empty: FileContent  # what no file reads as. It is stored as no file
     holds: str  # for "It held ..."
     without_it: str  # for "Without it, ..."
-    is_json: bool = True  # otherwise its content is plain text
 
     def named(self, key: object) -> Self:
         """Return the file of this kind that has the key in its name."""
@@ -68,7 +68,7 @@ class StateFile(Generic[FileContent]):
             log.warning("The damaged file is kept as %s.", folder.set_aside(self.path(folder)))
         if content == self.empty:
             folder.delete(self.path(folder))
-        elif self.is_json:
+        elif self.name.endswith(".json"):
             folder.write(self.path(folder), _adapter(self.model).dump_json(content, indent=1))
         else:
             folder.write(self.path(folder), str(content).encode())
@@ -98,7 +98,7 @@ class StateFile(Generic[FileContent]):
 
     def _parse(self, data: bytes) -> FileContent:
         adapter: TypeAdapter[FileContent] = _adapter(self.model)
-        if not self.is_json:
+        if not self.name.endswith(".json"):
             return adapter.validate_python(data.decode())
         content = adapter.validate_json(data)
         # Otherwise any JSON object would pass for a model whose keys all have defaults.

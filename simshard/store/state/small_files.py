@@ -28,7 +28,6 @@ MARKERS_SEEN = StateFile[str](
     empty="",
     holds="a checksum of the markers of finished runs that an ingest has seen",
     without_it="serve starts one more ingest",
-    is_json=False,
 )
 # Named by a version, since the next commit writes PLAID's files anew, by position.
 PLAID_IDS = StateFile[dict[str, list[int]]](
@@ -44,7 +43,6 @@ PUBLISHED = StateFile[str](
     empty="",
     holds="a checksum of the version that was last published, and of its destination",
     without_it="the next ingest asks the destination what it has",
-    is_json=False,
 )
 # Named by a repository.
 PRESENTATION = StateFile[Presentation](
@@ -69,6 +67,5 @@ CHECKED_OBJECTS = StateFile[str](
     empty="",
     holds="a list of the bucket's objects that were read back and found right",
     without_it="the next publication reads back those that no published version has",
-    is_json=False,
 )
 KINDS = (MARKERS_SEEN, PLAID_IDS, PUBLISHED, PRESENTATION, HUB_HASHES, CHECKED_OBJECTS)
