@@ -45,7 +45,7 @@ class ShardSplitter:
         return starts
 
 
-def fill_shards(samples: Sequence[StagedSample], limits: Sharding) -> list[list[StagedSample]]:
+def _fill_shards(samples: Sequence[StagedSample], limits: Sharding) -> list[list[StagedSample]]:
     """Cut samples, in order, into shards within the limits."""
     splitter = ShardSplitter(limits)
     shards: list[list[StagedSample]] = []
@@ -56,18 +56,9 @@ def fill_shards(samples: Sequence[StagedSample], limits: Sharding) -> list[list[
     return shards
 
 
-def _keyed(samples: Sequence[StagedSample], split: str, first: int) -> list[StagedSample]:
-    """Give new samples their split, and keys from the serial number `first` on."""
-    return [_placed(sample, split, sample_key(n)) for n, sample in enumerate(samples, first)]
-
-
 def _placed(sample: StagedSample, split: str, key: str) -> StagedSample:
+    """Give a new sample its split and its key."""
     return {**sample, "row": {**sample["row"], "split": split, "key": key}}
-
-
-def in_place_of(sample: StagedSample, old: PackableSample) -> StagedSample:
-    """Give a sample the split and the key of the one that it replaces."""
-    return _placed(sample, old["row"]["split"], old["row"]["key"])
 
 
 def stored_items(folder: LocalStore, shard: Shard) -> list[PackableSample]:
@@ -121,7 +112,7 @@ def plan_split(
     last. A single tar is packed again for additions too.
     """
     plans = []
-    additions = _keyed(additions, name, split.next_key)
+    additions = [_placed(s, name, sample_key(n)) for n, s in enumerate(additions, split.next_key)]
     appended: Sequence[PackableSample] = []
     if limits.layout == "single" and split.shards:
         appended, additions = additions, []
@@ -129,14 +120,16 @@ def plan_split(
     for shard, start in _with_starts(split):
         if appended or shard in touched:
             items = [
-                in_place_of(replacements[position], item) if position in replacements else item
+                _placed(replacements[position], name, item["row"]["key"])
+                if position in replacements
+                else item
                 for position, item in enumerate(stored_items(folder, shard), start)
                 if position not in removals
             ]
             if items := [*items, *appended]:
                 plans.append(plan_shard(folder, shard.number, items, limits.layout))
     first = split.shards[-1].number + 1 if split.shards else 0
-    for number, samples in enumerate(fill_shards(additions, limits), first):
+    for number, samples in enumerate(_fill_shards(additions, limits), first):
         plans.append(plan_shard(folder, number, samples, limits.layout))
     return plans
 
