@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 import typer
 
-from simshard.model.errors import SimshardError, UsageError, explain
+from simshard.model.errors import SimshardError, UsageError, explain, log
 from simshard.model.wording import escape_control_chars
 
 Show = Callable[[Any, list[str]], None]
@@ -85,7 +85,6 @@ def _set_up_process(debug: bool) -> None:
     """Set up logging, the environment and signals for a process that the command line owns."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    log = logging.getLogger("simshard")
     log.handlers, log.propagate = [_ConsoleHandler()], False
     log.setLevel(logging.INFO)
     # Prefect and the Hub client read these when they are imported.

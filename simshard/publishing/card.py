@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-import yaml
 from pydantic import HttpUrl
 
 from simshard.model.manifest import Manifest
@@ -38,10 +37,6 @@ class Card(NamedTuple):
 
     header: dict[str, Any]
     body: str
-
-    def as_bytes(self) -> bytes:
-        """Return the content of `README.md`."""
-        return f"---\n{yaml.safe_dump(self.header, sort_keys=False)}---\n\n{self.body}\n".encode()
 
 
 def render_card(
@@ -187,7 +182,7 @@ def _examples(manifest: Manifest, repo: str | None) -> list[str]:
     """
     where = f"hf://datasets/{repo}" if repo else "."
     examples = [["import simshard", f'dataset = simshard.open_dataset("{where}")']]
-    if split := next((name for name, count in manifest.num_samples.items() if count), None):
+    if split := manifest.first_filled_split:
         examples[0] += [f'sample = dataset["{split}"][0]', "print(sample.times, sample.features)"]
         word = _datasets_split_names(manifest)[split]
         examples += [

@@ -1,13 +1,9 @@
 """Reads one sample of a dataset: for the card's picture, or to check a publication."""
 
-import logging
-
-from simshard.model.errors import describe
+from simshard.model.errors import describe, log
 from simshard.model.manifest import Manifest
 from simshard.store.base import Store
 from simshard.store.stored_split import stored_split
-
-log = logging.getLogger("simshard")
 
 
 def picture_of(store: Store, manifest: Manifest) -> bytes | None:

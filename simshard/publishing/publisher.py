@@ -3,17 +3,13 @@
 Each attempt starts from what the destination holds, so it may follow one that ended anywhere.
 """
 
-import logging
-
-from simshard.model.errors import DamageError, TransientError
+from simshard.model.errors import DamageError, TransientError, log
 from simshard.model.reports import Publication
 from simshard.model.wording import listed
 from simshard.publishing.conflicts import published_ancestor
 from simshard.publishing.destination import Destination
 from simshard.publishing.lineage import remember
 from simshard.publishing.preview import read_newest
-
-log = logging.getLogger("simshard")
 
 
 def publish_to(destination: Destination) -> Publication:

@@ -1,11 +1,12 @@
 """Sends a publication's files in threads, and counts them over all its attempts."""
 
+import hashlib
 import shlex
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from io import BufferedReader, FileIO
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from simshard.codec.checksums import Hasher
 from simshard.execution import progress
@@ -15,10 +16,6 @@ from simshard.store.files import chunks
 from simshard.store.local import LocalStore
 
 T = TypeVar("T")
-
-
-class _Hash(Protocol):
-    def update(self, data: bytes, /) -> None: ...
 
 
 class Transfers:
@@ -55,7 +52,7 @@ class Transfers:
 
 @contextmanager
 def open_checked(
-    folder: LocalStore, stored: StoredFile, other_hash: _Hash | None = None
+    folder: LocalStore, stored: StoredFile, other_hash: "hashlib._Hash | None" = None
 ) -> Iterator["BufferedReader[FileIO]"]:
     """Check a file, so that damage is never published, and yield it open at its start.
 

@@ -173,9 +173,10 @@ def test_a_card_that_was_there_first_is_kept(theirs):
 
 def test_a_persons_own_configuration_is_kept():
     theirs = {"config_name": "tables", "data_files": "*.csv"}
-    old = Card({"configs": [{"config_name": "default"}, theirs], "dataset_info": [theirs]}, "")
+    keys = {"configs": [{"config_name": "default"}, theirs], "dataset_info": [theirs]}
+    old = f"---\n{yaml.safe_dump(keys)}---\n".encode()
     ours = Card({"configs": [{"config_name": "default", "x": 1}], "dataset_info": {"y": 2}}, "Text")
-    header = yaml.safe_load(with_edits(ours, old.as_bytes()).split(b"---\n")[1])
+    header = yaml.safe_load(with_edits(ours, old).split(b"---\n")[1])
     assert header["configs"] == [*ours.header["configs"], theirs]
     assert header["dataset_info"] == [{"config_name": "default", "y": 2}, theirs]
 
@@ -201,7 +202,7 @@ def test_the_card_of_20_000_shards_is_small_and_its_pattern_takes_just_them(out)
         update={"splits": {"train": train.model_copy(update={"shards": shards})}}
     )
     made = render_card(large, "me/cfd", Presentation())
-    assert len(made.as_bytes()) < 5000
+    assert len(with_edits(made, b"")) < 5000
     pattern = re.compile(glob_translate(made.header["configs"][0]["data_files"][0]["path"]))
     others = ["data/train/mine.tar", "data/train/train-000001.tar", one.index.path]
     assert list(filter(pattern.match, sorted(paths + others))) == paths

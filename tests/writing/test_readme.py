@@ -18,7 +18,8 @@ def test_text_and_keys_that_the_user_adds_stay(stages, runs, out, has_comments):
     readme = out / "README.md"
     text = readme.read_bytes()
     if not has_comments:
-        text = render_card(LocalStore(out).committed(), None, Presentation()).as_bytes()
+        header, body = render_card(LocalStore(out).committed(), None, Presentation())
+        text = f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n\n{body}\n".encode()
     text = text.replace(b"---\n", b"---\nlanguage: [en]\n", 1)
     readme.write_bytes(text.replace(b"## Splits", b"In the middle.\n\n## Splits") + OWN)
     stages.remove("run_0")

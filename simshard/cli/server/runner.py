@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import logging
 import signal
 import threading
 from uuid import UUID
@@ -10,9 +9,7 @@ from uuid import UUID
 from prefect.deployments.runner import RunnerDeployment
 from prefect.runner import Runner
 
-from simshard.model.errors import describe
-
-log = logging.getLogger("simshard")
+from simshard.model.errors import describe, log
 
 _POLL_SECONDS = 2
 _RETRY_SECONDS = 5

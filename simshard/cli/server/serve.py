@@ -3,7 +3,6 @@
 import errno
 import ipaddress
 import json
-import logging
 import os
 import shlex
 import socket
@@ -19,7 +18,7 @@ from simshard.cli.server.watcher import Watcher
 from simshard.config.loader import load_config
 from simshard.config.operation import NEVER, is_cron
 from simshard.config.settings import Config
-from simshard.model.errors import SimshardError, UsageError
+from simshard.model.errors import SimshardError, UsageError, log
 from simshard.model.manifest import Record
 from simshard.model.wording import display_path
 from simshard.server.address import announce, find_server, prefect_settings, served
@@ -29,8 +28,6 @@ from simshard.sources.kinds.parent import is_simshard_dataset
 from simshard.store.commit import check_writable
 from simshard.store.local import LocalStore
 from simshard.store.locks import HeldLock
-
-log = logging.getLogger("simshard")
 
 _DEFAULT_PORT = 4200
 _TIDY_SECONDS = 15

@@ -4,14 +4,13 @@ Objects are named after their content, and mean nothing until `manifest.json` na
 step that counts is its conditional write. A version's tag is its copy in `versions/`.
 """
 
-import logging
 from collections.abc import Mapping
 from datetime import datetime
 from functools import cache
 
 from simshard.config.bucket import Bucket
 from simshard.config.operation import Retention
-from simshard.model.errors import DamageError, SimshardError, TransientError, UsageError
+from simshard.model.errors import DamageError, SimshardError, TransientError, UsageError, log
 from simshard.model.manifest import Manifest, StoredFile
 from simshard.model.reports import Publication
 from simshard.model.wording import listed
@@ -27,8 +26,6 @@ from simshard.remote.store import RemoteStore, version_path
 from simshard.store.base import MANIFEST, manifest_bytes, parse_manifest
 from simshard.store.local import LocalStore
 from simshard.store.names import is_single_tar
-
-log = logging.getLogger("simshard")
 
 
 class Prefix(Destination):

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -17,13 +16,6 @@ from simshard.store.history import expired_versions
 
 # A younger object that no version names may belong to a publication that is under way.
 _ABANDONED_AFTER = timedelta(days=7)
-
-
-class Pruning(NamedTuple):
-    """The versions and the objects that retention does not keep."""
-
-    versions: list[int]
-    objects: list[str]
 
 
 def retention_in_force(client: BucketClient, chosen: Retention | None) -> Retention:
@@ -48,8 +40,8 @@ def plan_pruning(
     objects: Mapping[str, StoredObject],
     current: Manifest,
     retention: Retention,
-) -> Pruning:
-    """Return what to delete of `objects`, the listing of a bucket that is at `current`."""
+) -> tuple[list[int], list[str]]:
+    """Return the versions and the objects to delete, given the listing of a bucket at `current`."""
 
     def named_by(version: int) -> set[str]:
         path = version_path(version)
@@ -72,7 +64,7 @@ def plan_pruning(
     for version in versions[len(pruned) :]:
         if deletable and version != current.version:
             deletable -= named_by(version)
-    return Pruning(pruned, sorted(deletable))
+    return pruned, sorted(deletable)
 
 
 def _names(manifest: Manifest) -> set[str]:

@@ -1,6 +1,5 @@
 """Takes a Hub repository to a version, with commits and tags."""
 
-import logging
 import re
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -8,7 +7,7 @@ from contextlib import ExitStack
 from fsspec.utils import glob_translate
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, RepoFile
 
-from simshard.model.errors import DamageError
+from simshard.model.errors import DamageError, log
 from simshard.model.manifest import Manifest
 from simshard.model.reports import Publication
 from simshard.model.wording import listed
@@ -38,8 +37,6 @@ _PLACEHOLDER_CARD = Card(
     {"configs": [{"config_name": "default", "data_files": "publication-in-progress.tar"}]},
     "The first version of this dataset is being published.",
 )
-
-log = logging.getLogger("simshard")
 
 
 class Repository(Destination):
