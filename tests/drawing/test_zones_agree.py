@@ -140,3 +140,11 @@ def test_polygons_that_no_transform_can_read_fail_the_check(name, words):
     assert problems(given)[0].endswith(f"has 726 values at t=0, but {words}")
     with pytest.raises(simshard.SampleError, match="which its 726 numbers are not"):
         transforms.geometry(given)
+
+
+def test_a_section_without_a_range_is_named_and_is_not_taken_for_a_cloud():
+    given = sample(0, k=np.ones(18))
+    node(given, "ElementRange")[1] = None
+    for transform in (transforms.point_cloud, transforms.geometry):
+        with pytest.raises(simshard.SampleError, match='"Elements_TRI_3" has no ElementRange'):
+            transform(given)

@@ -29,10 +29,8 @@ class ElementSection:
         values = {name: value for name, value, _, _ in node[2] if value is not None}
         self._connectivity = values.get("ElementConnectivity", np.empty(0, int))
         self._offsets = values.get("ElementStartOffset")
-        self._has_range, self._has_numbers = (
-            "ElementRange" in values,
-            "ElementConnectivity" in values,
-        )
+        self._has_range = "ElementRange" in values
+        self._has_numbers = "ElementConnectivity" in values
         first, last = map(int, np.ravel(values.get("ElementRange", (1, 0)))[:2])
         self.ids = range(first - 1, last)
         # A mixed element has its type before its points. Before CGNS 4, a polygon had its size.
@@ -46,8 +44,7 @@ class ElementSection:
 
     def blocks(self) -> Iterator[CellBlock]:
         """Yield the elements by type. Their ids count from 0, and their points from 1."""
-        if not self._has_range:
-            raise SampleError(f'section "{self.name}" has no ElementRange')
+        self._check_has_range()
         if not self._width and not self._sizes_vary:
             raise self._unknown(ELEMENT_TYPES.index(self.element))
         if not self.ids:
@@ -73,6 +70,7 @@ class ElementSection:
     @cached_property
     def dimension_runs(self) -> list[list[int]]:
         """Return the first id, the count and the dimension of each run of like elements."""
+        self._check_has_range()
         if not self.ids:
             return []
         if self.element != _MIXED:
@@ -146,6 +144,10 @@ class ElementSection:
         if not self._has_prefixes:
             return self._stream
         return np.delete(self._stream, self._starts[self._starts < self._stream.size])
+
+    def _check_has_range(self) -> None:
+        if not self._has_range:
+            raise SampleError(f'section "{self.name}" has no ElementRange')
 
     def _unknown(self, code: int) -> SampleError:
         return SampleError(f'section "{self.name}" has the unknown element type {code}')
