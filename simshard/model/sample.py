@@ -204,10 +204,7 @@ class Sample:
     def __delitem__(self, key: str | tuple[str, float]) -> None:
         name, times = self._to_change(key)
         trees = {time: editing.copy_of(self._tree(time)) for time in times}
-        # By all steps at once. In a step without the parameter `U`, that name gives `Ux` and `Uy`.
-        fields = names_of(Sample(trees).features).preferred(name)
-        meant = {path for field in fields for path in field.arrays}
-        if not [time for time, tree in trees.items() if editing.delete_field(tree, name, meant)]:
+        if not editing.delete_field(trees.values(), name):
             raise self._unknown(name, times)
         self.data = self.data | trees
 

@@ -4,13 +4,13 @@ The functions that change a tree do so in place, so give them a `copy_of` it.
 """
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from simshard.model.errors import SampleError
-from simshard.model.feature_names import FieldPaths, is_global, leaf_name
+from simshard.model.feature_names import FieldPaths, is_global, leaf_name, names_of
 from simshard.model.meshes.patches import patches_of
 from simshard.model.meshes.zone_view import SOLUTIONS, zones_in
 from simshard.model.meshes.zones import components
@@ -35,17 +35,19 @@ def copy_of(node: Node) -> Node:
     return [name, value, list(map(copy_of, below)), label]
 
 
-def delete_field(tree: Node, name: str, meant: Collection[str]) -> bool:
-    """Delete the array or vector that `name` stands for, and return whether there was one.
-
-    It stays unless its arrays are among the paths that are `meant`.
-    """
-    index = TreeIndex(tree)
-    found = (field for field in index.names.preferred(name) if field.arrays[0] in meant)
-    if not any(map(index.is_readable, found)):
-        return False
-    _take_out(index, index.one(name))
-    return True
+def delete_field(trees: Iterable[Node], name: str) -> bool:
+    """Delete from each step the array or vector of this name, and return whether any had one."""
+    indexes = list(map(TreeIndex, trees))
+    # All steps decide together. In one without the parameter `U`, that name gives `Ux` and `Uy`.
+    names = names_of({path: label for own in indexes for path, label in own.names.types.items()})
+    fields = names.preferred(name) if names.resolve(name) else []
+    meant = {path for field in fields for path in field.arrays}
+    was_found = False
+    for index in indexes:
+        if index.has(name) and index.names.preferred(name)[0].arrays[0] in meant:
+            _take_out(index, index.one(name))
+            was_found = True
+    return was_found
 
 
 def would_replace(index: TreeIndex, name: str) -> bool:
