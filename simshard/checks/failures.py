@@ -1,11 +1,15 @@
-"""Runs a pandera schema to find the rows that fail it."""
+"""Runs tests on a table with pandera, to find the rows that fail them."""
 
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 
 import pandas as pd
 import pandera.pandas as pa
 from pandera.config import ValidationDepth, config_context
 from pandera.errors import SchemaErrorReason, SchemaErrors
+
+# Returns which rows of a table pass.
+RowTest = Callable[[pd.DataFrame], "pd.Series[bool]"]
 
 
 def validation_on() -> AbstractContextManager[object]:
@@ -16,14 +20,15 @@ def validation_on() -> AbstractContextManager[object]:
     return config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA)
 
 
-def failing_rows(schema: pa.DataFrameSchema, frame: pd.DataFrame) -> list[tuple[int, str]]:
-    """Return a (row index, check name) pair for each failure, by row and then by check."""
+def failing_rows(tests: Mapping[str, RowTest], frame: pd.DataFrame) -> list[tuple[int, str]]:
+    """Return a (row index, test name) pair for each failure, by row and then by test."""
     if frame.empty:
         return []
+    checks = [pa.Check(test, name=name, ignore_na=False) for name, test in tests.items()]
     failures = []
     try:
         with validation_on():
-            schema.validate(frame, lazy=True)
+            pa.DataFrameSchema(checks=checks).validate(frame, lazy=True)
     except SchemaErrors as errors:
         for error in errors.schema_errors:
             if error.reason_code != SchemaErrorReason.DATAFRAME_CHECK:

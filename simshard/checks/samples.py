@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pandera.pandas as pa
 
-from simshard.checks.failures import failing_rows
+from simshard.checks.failures import RowTest, failing_rows
 from simshard.checks.rules import missing_features, rules_for
 from simshard.checks.summary import Summary
 from simshard.config.settings import Checks
@@ -26,7 +25,7 @@ Finding = dict[str, Any]
 class Check(NamedTuple):
     """A test on a table of findings, with the words for a failure and for its remedy."""
 
-    passes: Callable[[pd.DataFrame], "pd.Series[bool]"]
+    passes: RowTest
     problem: Callable[[Finding], str]
     remedy: str  # formatted with the finding
 
@@ -167,10 +166,8 @@ def check_duplicates(stored: Sequence[Mapping[str, Any]], new: Sequence[Row]) ->
 def _reasons(tables: list[tuple[dict[str, Check], list[Finding]]]) -> dict[str, str]:
     failures = defaultdict(list)
     for checks, findings in tables:
-        schema = pa.DataFrameSchema(
-            checks=[pa.Check(c.passes, name=name, ignore_na=False) for name, c in checks.items()]
-        )
-        for index, name in failing_rows(schema, pd.DataFrame(findings)):
+        tests = {name: check.passes for name, check in checks.items()}
+        for index, name in failing_rows(tests, pd.DataFrame(findings)):
             failures[findings[index]["run"]].append((checks[name], findings[index]))
     return {run: _reason(found) for run, found in failures.items()}
 

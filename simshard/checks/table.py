@@ -1,13 +1,11 @@
 """Checks the ids and cells of the parameter table with pandera."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
 
 import pandas as pd
-import pandera.pandas as pa
 
-from simshard.checks.failures import failing_rows
+from simshard.checks.failures import RowTest, failing_rows
 from simshard.model.wording import counted, listed
 from simshard.sources.parameters.table import Table
 
@@ -21,18 +19,16 @@ def table_faults(table: Table) -> list[str]:
         columns=["id", *map(str, range(len(columns)))],
         dtype=object,
     )
-    checks: dict[str, Callable[[pd.DataFrame], pd.Series[bool]]] = {
+    tests: dict[str, RowTest] = {
         "no id": lambda frame: frame["id"] != "",
         "repeated id": lambda frame: (frame["id"] == "") | ~frame["id"].duplicated(),
         **{str(n): partial(_is_sound, table, name, str(n)) for n, name in enumerate(columns)},
     }
-    schema = pa.DataFrameSchema(checks=[pa.Check(test, name=name) for name, test in checks.items()])
-
     lines = defaultdict(list)
     for row in table.rows:
         lines[row.id].append(row.line)
     faults = []
-    for index, check in failing_rows(schema, frame):
+    for index, check in failing_rows(tests, frame):
         row = table.rows[index]
         if check == "no id":
             faults.append(f'{row.location}, column "{table.id_column}": the run id is empty.')
