@@ -174,7 +174,7 @@ def test_a_sweeps_results_are_charted_with_its_quarantined_runs(init, runs, figu
     assert "p on the walls" in described(found["Samples"])
 
 
-def test_the_walls_get_charts_however_many_fields_come_first(runs, out, tmp_path):
+def test_the_walls_get_charts_however_many_fields_come_first(runs, out, figures, report):
     campaigns.openfoam(runs)
     cases = sorted(path for path in runs.iterdir() if path.is_dir())
 
@@ -186,7 +186,7 @@ def test_the_walls_get_charts_however_many_fields_come_first(runs, out, tmp_path
         return case
 
     simshard.save_to_disk(out, with_many_fields, {"train": [0, 1]})
-    found = sections_of(write_report(out, tmp_path / "a.html").path.read_text())
+    found = report()
     charted = described(found["Field distributions"])
     assert len(charted) == 24
     assert {"Base_3_3/Zone/CellCenterFields/p", "Base_3_3/Zone/plates/p"} <= set(charted)
