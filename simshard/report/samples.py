@@ -1,7 +1,7 @@
 """Chooses the samples that the report draws, and reads them."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
 
 from simshard.drawing.sample import Drawing, Painter, wall_paths
@@ -36,13 +36,14 @@ class SampleDrawer:
 
     def __init__(self, folder: LocalStore, manifest: Manifest, found: Findings) -> None:
         self._folder, self._manifest, self._found = folder, manifest, found
-        self._painter = Painter(folder, manifest) if found.runs else None
         self.errors: dict[int, DamageError] = {}
+
+    @cached_property
+    def _painter(self) -> Painter:
+        return Painter(self._folder, self._manifest)
 
     def typical(self) -> list[DrawnSample]:
         """Draw the first sample of each split, and others if there are few splits."""
-        if not self._painter:
-            return []
         rows = [int(mask.argmax()) for mask in self._found.splits.values() if mask.any()]
         others = spread(len(self._found.runs), _MIN_SAMPLES).tolist()
         count = min(max(len(rows), _MIN_SAMPLES), _MAX_SAMPLES)
@@ -54,12 +55,8 @@ class SampleDrawer:
 
     def outliers(self, outliers: list[Outlier]) -> list[DrawnSample]:
         """Draw, for each of the farthest outliers, the field that made it one, if one did."""
-        if not self._painter:
-            return []
         drawn = []
-        for row, path, statistic, value, median in (
-            outlier[1:] for outlier in outliers[:_MAX_OUTLIERS]
-        ):
+        for _, row, path, statistic, value, median in outliers[:_MAX_OUTLIERS]:
             remark = (
                 f": the {statistic} of {leaf_name(path)} is {format_number(value)}, "
                 f"and usually {format_number(median)}"

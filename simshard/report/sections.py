@@ -119,9 +119,8 @@ def fields(found: Findings, schema: Schema, walls: set[str]) -> ReportSection:
     for path in _by_rank(set(found.field_paths) - {*zero, *same}, found):
         holder = holders.get(any_zone(path))
         is_whole = holder and holder.type in SOLUTION_TYPES
-        groups["wall" if any_zone(path) in walls else "domain" if is_whole else "other"].append(
-            path
-        )
+        group = "wall" if any_zone(path) in walls else "domain" if is_whole else "other"
+        groups[group].append(path)
     # In turn, so that the walls have charts however many fields the domain has.
     chosen = [p for pair in zip_longest(groups["domain"], groups["wall"]) for p in pair if p]
     chosen = [*chosen, *groups["other"]][:_MAX_CHARTS]
