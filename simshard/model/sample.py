@@ -77,7 +77,8 @@ class Sample:
         run: str | None = None,
         extras: Mapping[str, Any] | None = None,
     ) -> None:
-        self.data = data
+        self._data = data
+        self._indexes: dict[float, TreeIndex] = {}
         self.run = run
         self.extras: Mapping[str, Any] = {} if extras is None else extras
         self.keyed: Keyed | None = None
@@ -96,8 +97,7 @@ class Sample:
 
     @data.setter
     def data(self, data: dict[float, Node]) -> None:
-        self._data = data
-        self._indexes: dict[float, TreeIndex] = {}
+        self._data, self._indexes = data, {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_indexes": {}}

@@ -13,4 +13,4 @@ def split_words(name: str) -> list[str]:
 
 def folder_split(path: str) -> str | None:
     """Return the innermost name in a relative path that is a split's, in lower case."""
-    return next((each for each in path.lower().split("/")[::-1] if each in SPLIT_FOLDERS), None)
+    return next((name for name in path.lower().split("/")[::-1] if name in SPLIT_FOLDERS), None)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simshard.model.errors import SampleError
-from simshard.model.meshes.cells import CellBlock, by_type, with_ids
+from simshard.model.meshes.cells import CellBlock, by_type, joined_ids, with_ids
 from simshard.model.meshes.faces import all_among, face_keys, find, flat_axis, flipped, outer_faces
 from simshard.model.meshes.measures import measure
 from simshard.model.meshes.patches import INTERFACE, Patch, patches_of
@@ -50,7 +50,7 @@ def faces_of(zone: ZoneView, patches: list[Patch] | None, zones: list[ZoneView])
 def rows_in(zone: ZoneView, patch: Patch, faces: Faces) -> Array:
     """Return each face's row in the patch's fields on faces, or -1 if it is not of the patch."""
     if patch.of_points and patch.faces is None:
-        return np.where(all_among(faces.corners, _mask(zone, patch.members)), 0, -1)
+        return np.where(all_among(faces.corners, zone.point_mask(patch.members)), 0, -1)
     if patch.faces is None:
         own, wanted = patch.members, faces.elements
     else:
@@ -64,16 +64,10 @@ def first_rows(own: Array, wanted: Array) -> Array:
     return np.asarray(np.append(first, -1)[find(ordered, wanted)])
 
 
-def _mask(zone: ZoneView, points: Array) -> Array:
-    mask = np.zeros(zone.num_points, bool)
-    mask[points] = True
-    return mask
-
-
 def _as_faces(blocks: list[CellBlock], elements: Array, cells: Array) -> Faces:
     """Merge blocks by type. Their ids are indices into `elements` and `cells`."""
     blocks = by_type(blocks)
-    order = np.concatenate([np.empty(0, np.int64), *(block.ids for block in blocks)])
+    order = joined_ids(block.ids for block in blocks)
     return Faces(_numbered(blocks), elements[order], cells[order])
 
 
@@ -104,17 +98,16 @@ def _whole_boundary(zone: ZoneView) -> Faces:
     patches = patches_of(zone)
     # A thin wall has cells on both sides, and is a boundary all the same.
     walls = [patch.members for patch in patches if "Wall" in patch.kind and not patch.of_points]
-    faces = _joined(zone, outer_faces(zone), np.concatenate([np.empty(0, np.int64), *walls]))
+    faces = _joined(zone, outer_faces(zone), joined_ids(walls))
     interfaces = [patch for patch in patches if patch.kind == INTERFACE]
     return _taken(faces, ~_in_any(zone, faces, interfaces))
 
 
 def _patch_faces(zone: ZoneView, patches: list[Patch]) -> Faces:
-    ids = np.concatenate([np.empty(0, np.int64), *(p.members for p in patches if not p.of_points)])
+    ids = joined_ids(patch.members for patch in patches if not patch.of_points)
     points = [patch.members for patch in patches if patch.of_points]
-    listed = with_ids(zone.elements_of(zone.dimension - 1), ids)
-    points += [chunk.values.ravel() for chunk in in_chunks(listed)]
-    among = _mask(zone, np.concatenate([np.empty(0, np.int64), *points]))
+    points.append(zone.points_of(with_ids(zone.elements_of(zone.dimension - 1), ids)))
+    among = zone.point_mask(joined_ids(points))
     return _among(zone, _joined(zone, outer_faces(zone, among), ids), patches)
 
 
@@ -124,14 +117,13 @@ def _joined(zone: ZoneView, outer: list[CellBlock], wanted: Array) -> Faces:
     An outer face is given as the zone's own element where there is one, since patches name those.
     An element with cells on both sides keeps its direction.
     """
-    none = np.empty(0, np.int64)
-    owners = np.concatenate([none, *(block.ids for block in outer)])
-    keys = np.concatenate([none.astype(np.uint64), *(face_keys(block.corners) for block in outer)])
+    owners = joined_ids(block.ids for block in outer)
+    keys = np.concatenate([np.empty(0, np.uint64), *(face_keys(block.corners) for block in outer)])
     vectors = np.concatenate([*(_vectors(zone, block) for block in outer), np.zeros((1, 3))])
     by_key, wanted = np.argsort(keys), np.unique(wanted)
     ordered, by_key = keys[by_key], np.append(by_key, -1)
     is_listed = np.zeros(len(keys) + 1, bool)
-    blocks, elements, cells = [], [none], [none]
+    blocks, elements, cells = [], [], []
     own = zone.elements_of(zone.dimension - 1)
     # The wanted ones first, so that another element on the same face does not take their place.
     for is_wanted, listed in ((True, with_ids(own, wanted)), (False, own)):
@@ -151,7 +143,7 @@ def _joined(zone: ZoneView, outer: list[CellBlock], wanted: Array) -> Faces:
             blocks.append(block.take(rows))
             elements.append(np.full(len(rows), -1))
             cells.append(owners[block.ids[rows]])
-    return _as_faces(_numbered(blocks), np.concatenate(elements), np.concatenate(cells))
+    return _as_faces(_numbered(blocks), joined_ids(elements), joined_ids(cells))
 
 
 def _vectors(zone: ZoneView, faces: CellBlock) -> Array:

@@ -171,9 +171,8 @@ def _inside_loops(lines: _Target, points: Array, axis: int) -> Array:
     x, y = np.delete(points, axis, axis=1).T
     order = np.argsort(y)
     x, y, is_inside = x[order], y[order], np.zeros(len(points), bool)
-    for (x0, y0), (x1, y1) in np.delete(lines.points, axis, axis=1)[lines.faces.values].reshape(
-        -1, 2, 2
-    ):
+    segments = np.delete(lines.points, axis, axis=1)[lines.faces.values].reshape(-1, 2, 2)
+    for (x0, y0), (x1, y1) in segments:
         if y0 != y1:
             level = slice(*np.searchsorted(y, sorted([y0, y1])))
             is_inside[order[level]] ^= x[level] < x0 + (y[level] - y0) * (x1 - x0) / (y1 - y0)

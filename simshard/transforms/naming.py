@@ -23,34 +23,29 @@ def named_in(zones: list[ZoneView], names: Sequence[str]) -> list[Named]:
 
     A name is that of a patch, of its family, or else of a zone.
     """
-    patches = [[patch for patch in patches_of(zone) if patch.kind != INTERFACE] for zone in zones]
-    chosen: list[dict[int, Patch]] = [{} for _ in zones]
-    whole: set[int] = set()
+    patches = {zone: [own for own in patches_of(zone) if own.kind != INTERFACE] for zone in zones}
+    chosen: set[Patch | ZoneView] = set()
     for name in names:
-        hits = [
-            (number, index)
-            for number, zone in enumerate(zones)
-            for index, patch in enumerate(patches[number])
+        found: list[Patch | ZoneView] = [
+            patch
+            for zone in zones
+            for patch in patches[zone]
             if _matches(name, patch.name, patch.family, f"{zone.name}/{patch.name}")
         ]
-        named_zones = {number for number, zone in enumerate(zones) if _matches(name, zone.name)}
-        if not hits and not named_zones:
-            known = [
-                label for own in patches for patch in own for label in (patch.name, patch.family)
-            ]
-            known = list(dict.fromkeys([*filter(None, known), *(zone.name for zone in zones)]))
+        found = found or [zone for zone in zones if _matches(name, zone.name)]
+        if not found:
+            labels = [text for own in patches.values() for p in own for text in (p.name, p.family)]
+            known = dict.fromkeys([*filter(None, labels), *(zone.name for zone in zones)])
             raise SampleError(
                 f'it has no patch or zone "{name}".{did_you_mean(name, known)} '
                 f"It has: {listed(known, 30)}"
             )
-        for number, index in hits:
-            chosen[number][index] = patches[number][index]
-        whole |= named_zones if not hits else set()
-    return [
-        Named(zone, None if number in whole else [own[index] for index in sorted(own)])
-        for number, (zone, own) in enumerate(zip(zones, chosen, strict=True))
-        if number in whole or own
-    ]
+        chosen.update(found)
+    named = (
+        Named(zone, None if zone in chosen else [patch for patch in own if patch in chosen])
+        for zone, own in patches.items()
+    )
+    return [part for part in named if part.patches != []]
 
 
 def _matches(pattern: str, *names: str) -> bool:

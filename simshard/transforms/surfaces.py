@@ -97,7 +97,7 @@ class Surface(BuiltIn):
         sources = [(patch.fields, rows_in(zone, patch, faces)) for patch in own if patch.fields]
         whole = without_measures(zone.fields(CELLS))
         # Without any field on a patch, it is plain where the values come from.
-        if sources and (beside := _not_covered(whole, sources, len(faces.cells))):
+        if sources and (beside := [name for name in whole if not _covers(sources, name)]):
             self.note(
                 f"surface takes {_vectors(beside)} from the cells beside some faces, which have no "
                 "values of their own."
@@ -112,10 +112,10 @@ class Surface(BuiltIn):
         names = dict.fromkeys([*whole, *(name for fields, _ in sources for name in fields)])
         incomplete = []
         for name in names:
-            having = [(fields[name], at) for fields, at in sources if name in fields]
-            if not having or not np.logical_or.reduce([at >= 0 for _, at in having]).all():
+            if not _covers(sources, name):
                 incomplete.append(name)
                 continue
+            having = [(fields[name], at) for fields, at in sources if name in fields]
             dtype = np.result_type(*(node[1] for node, _ in having))
             values = np.empty((len(rows), *having[0][0][1].shape[1:]), dtype)
             for node, at in having:
@@ -125,14 +125,10 @@ class Surface(BuiltIn):
             self.note(f"surface leaves out {_vectors(incomplete)}, which a part of it lacks.")
 
 
-def _not_covered(
-    names: FieldNodes, sources: list[tuple[FieldNodes, Array]], count: int
-) -> list[str]:
-    def is_covered(name: str) -> bool:
-        masks = [rows >= 0 for fields, rows in sources if name in fields]
-        return bool(np.logical_or.reduce([np.zeros(count, bool), *masks]).all())
-
-    return [name for name in names if not is_covered(name)]
+def _covers(sources: list[tuple[FieldNodes, Array]], name: str) -> bool:
+    """Return whether the sources together have a field's value for each point or face."""
+    masks = [rows >= 0 for fields, rows in sources if name in fields]
+    return bool(masks) and bool(np.logical_or.reduce(masks).all())
 
 
 def _vectors(names: list[str]) -> str:

@@ -22,12 +22,12 @@ from simshard.model.tree import GLOBAL, Array, Node, child, children
 from simshard.sources.code_files import files_beside
 from simshard.sources.user_code import UserCode
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., Any])
 
 _NEEDS_ALL_STEPS = "simshard_all_steps"
 
 
-def all_steps(function: Function) -> Function:
+def all_steps(function: F) -> F:
     """Mark a transform or check as one that gets all time steps at once, and so holds them all.
 
     Parameters

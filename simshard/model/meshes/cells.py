@@ -69,6 +69,11 @@ def polygon_blocks(ids: Array, polygons: Ragged) -> Iterator[CellBlock]:
     yield CellBlock(POLYGONS, ids[rows], polygons.take(rows))
 
 
+def joined_ids(parts: Iterable[Array]) -> Array:
+    """Put arrays of indices end to end. There may be none."""
+    return np.concatenate([np.empty(0, np.int64), *parts])
+
+
 def with_ids(blocks: Iterable[CellBlock], ids: Array) -> list[CellBlock]:
     """Return only the cells that have one of these ids, and no empty block."""
     taken = (block.take(np.flatnonzero(np.isin(block.ids, ids))) for block in blocks)
@@ -145,7 +150,7 @@ class Cells:
     @cached_property
     def order(self) -> Array:
         """Return each cell's index in the file, by its element number counted from 0."""
-        return np.concatenate([np.empty(0, np.int64), *(block.ids for block in self.blocks)])
+        return joined_ids(block.ids for block in self.blocks)
 
     @cached_property
     def moved(self) -> bool:

@@ -39,12 +39,13 @@ def delete_field(trees: Iterable[Node], name: str) -> bool:
     """Delete from each step the array or vector of this name, and return whether any had one."""
     indexes = list(map(TreeIndex, trees))
     # All steps decide together. In one without the parameter `U`, that name gives `Ux` and `Uy`.
-    names = names_of({path: label for own in indexes for path, label in own.names.types.items()})
+    names = names_of({path: label for step in indexes for path, label in step.names.types.items()})
     fields = names.preferred(name) if names.resolve(name) else []
     meant = {path for field in fields for path in field.arrays}
     was_found = False
     for index in indexes:
-        if index.has(name) and index.names.preferred(name)[0].arrays[0] in meant:
+        own = index.names.preferred(name)
+        if any(field.arrays[0] in meant and index.is_readable(field) for field in own):
             _take_out(index, index.one(name))
             was_found = True
     return was_found

@@ -128,13 +128,9 @@ def node_types_of(zone: ZoneView, location: str, boundaries: Sequence[str]) -> A
 
 
 def _points_of(zone: ZoneView, patch: Patch) -> Array:
-    mask = np.zeros(zone.num_points, bool)
     if patch.of_points:
-        mask[patch.members] = True
-        return mask
-    for chunk in in_chunks(with_ids(zone.elements, patch.members)):
-        mask[zone.points_of_cells(chunk).values] = True
-    return mask
+        return zone.point_mask(patch.members)
+    return zone.point_mask(zone.points_of(with_ids(zone.elements, patch.members)))
 
 
 def _cells_on(zone: ZoneView, patches: list[Patch], masks: Iterable[Array]) -> Iterator[Array]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from simshard.model.errors import SampleError
-from simshard.model.meshes.cells import POLYGONS, POLYHEDRA, CellBlock
+from simshard.model.meshes.cells import POLYGONS, POLYHEDRA, CellBlock, joined_ids
 from simshard.model.meshes.elements import CORNERS, SIZES, dimension_of, element_name, shape_of
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.sections import ElementSection
@@ -249,6 +249,16 @@ class ZoneView:
         pairs = np.unique(np.repeat(cells, faces.sizes) * self.num_points + faces.values)
         cells, points = np.divmod(pairs, self.num_points)
         return Ragged.of(points, np.bincount(cells))
+
+    def point_mask(self, points: Array) -> Array:
+        """Return an array that is true for these of its points."""
+        mask = np.zeros(self.num_points, bool)
+        mask[points] = True
+        return mask
+
+    def points_of(self, blocks: Iterable[CellBlock]) -> Array:
+        """Return the points of these elements, each as often as an element has it."""
+        return joined_ids(self.points_of_cells(chunk).values for chunk in in_chunks(blocks))
 
     def solutions(self, location: str) -> list[Node]:
         """Return the nodes that hold fields on all points, or on all cells."""

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from simshard.model.feature_names import names_of
-from simshard.model.meshes.cells import POLYHEDRA, CellBlock, index_array, with_ids
+from simshard.model.meshes.cells import POLYHEDRA, CellBlock, index_array, joined_ids, with_ids
 from simshard.model.meshes.faces import find, outer_faces
 from simshard.model.meshes.patches import INTERFACE, Patch, patches_of
-from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView, in_chunks, zones_in
+from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView, zones_in
 from simshard.model.tree import GLOBAL, Array, Node, child, children, holds_fields, walk
 from simshard.model.vtk.grids import unstructured_grid, vtk_array, vtk_class, vtk_points
 
@@ -81,10 +81,8 @@ def _patch_blocks(zone: ZoneView) -> Iterator[tuple[str, Any]]:
         cells, rows = _cells_of(zone, patch)
         if not cells:
             continue
-        used = [zone.points_of_cells(chunk).values for chunk in in_chunks(cells)]
-        points, first = np.unique(
-            patch.members if patch.of_points else np.concatenate(used), return_index=True
-        )
+        used = patch.members if patch.of_points else zone.points_of(cells)
+        points, first = np.unique(used, return_index=True)
         block = unstructured_grid(zone, cells, points)
         _add_fields(block.GetPointData(), zone.fields(POINTS), points)
         if rows is None:
@@ -99,13 +97,10 @@ def _patch_blocks(zone: ZoneView) -> Iterator[tuple[str, Any]]:
 def _cells_of(zone: ZoneView, patch: Patch) -> tuple[list[CellBlock], Array | None]:
     """Return a patch's elements, and the row of its fields for each, unless those are on points."""
     if patch.faces is not None:
-        rows = np.arange(len(patch.faces))
-        return [
-            CellBlock("QUAD_4" if zone.dimension == 3 else "BAR_2", rows, patch.faces + 1)
-        ], rows
+        element, rows = "QUAD_4" if zone.dimension == 3 else "BAR_2", np.arange(len(patch.faces))
+        return [CellBlock(element, rows, patch.faces + 1)], rows
     if patch.of_points:
-        among = np.zeros(zone.num_points, bool)
-        among[patch.members] = True
+        among = zone.point_mask(patch.members)
         faces = outer_faces(zone, among) if patch.kind and zone.dimension > 1 else []
         faces = [
             block.with_values(block.values + 1) for block in faces if among[block.values].all()
@@ -113,7 +108,7 @@ def _cells_of(zone: ZoneView, patch: Patch) -> tuple[list[CellBlock], Array | No
         return faces or [_as_cells(np.unique(patch.members))], None
     ids, rows = np.unique(patch.members, return_index=True)
     blocks = with_ids(zone.elements, ids)
-    known = np.isin(ids, np.concatenate([ids[:0], *(block.ids for block in blocks)]))
+    known = np.isin(ids, joined_ids(block.ids for block in blocks))
     return blocks, rows[known]
 
 
