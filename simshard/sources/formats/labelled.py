@@ -13,7 +13,7 @@ from simshard.sources.formats.exodus.netcdf import NetCdf
 from simshard.sources.formats.extras import import_extra
 from simshard.sources.formats.grids import Grid, GridVariable, gridded_sample
 from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample
-from simshard.sources.formats.nested_arrays import constants_of
+from simshard.sources.formats.nested_arrays import constants_of, not_carried
 from simshard.sources.formats.zarr_store import unlabelled_arrays
 from simshard.sources.results.combine import combined
 
@@ -28,7 +28,7 @@ def read_labelled(path: Path, notes: list[str]) -> LazySample:
     if path.is_dir() and (plain := unlabelled_arrays(path)):
         return plain.whole(notes)
     with open_groups(path) as groups:
-        return sample_of_groups(groups, path)
+        return sample_of_groups(groups, path, notes)
 
 
 @contextmanager
@@ -59,7 +59,7 @@ def open_groups(path: Path) -> Iterator[dict[str, Any]]:
         raise SampleError(f"{path.name} is cut short or damaged: {error}") from error
 
 
-def sample_of_groups(groups: dict[str, Any], path: Path) -> LazySample:
+def sample_of_groups(groups: dict[str, Any], path: Path, notes: list[str]) -> LazySample:
     """Read xarray datasets, given by the names of their groups, as one sample."""
     filled = {name: dataset for name, dataset in groups.items() if dataset.data_vars}
     if not filled:
@@ -68,7 +68,8 @@ def sample_of_groups(groups: dict[str, Any], path: Path) -> LazySample:
     root = groups[""].coords if "" in groups else {}
     samples = {
         name.replace("/", "_") or "Zone": _sample_of(
-            own.assign_coords({d: root[d] for d in own.dims if d in root and d not in own.coords})
+            own.assign_coords({d: root[d] for d in own.dims if d in root and d not in own.coords}),
+            notes,
         )
         for name, own in filled.items()
     }
@@ -90,7 +91,8 @@ def time_dimension(dataset: Any) -> str | None:
     return next((str(name) for name in dataset.dims if name.lower() in _STEPS), None)
 
 
-def _sample_of(dataset: Any) -> LazySample:
+def _sample_of(dataset: Any, notes: list[str]) -> LazySample:
+    dataset = _with_members_apart(dataset)
     # A file of one step may have its time as a scalar.
     scalars = [n for n, coord in dataset.coords.items() if n.lower() in _TIMES and not coord.ndim]
     if scalars and not time_dimension(dataset):
@@ -105,17 +107,22 @@ def _sample_of(dataset: Any) -> LazySample:
         space = [d for d in array.dims if d != time and not _is_component(dataset, d)]
         if array.dtype.kind not in "biufc":
             texts[name] = array.values
-        elif name in dataset.dims:
             continue
-        elif 1 <= len(space) <= 3 and name not in bounds:
-            if (grid := grids.get(frozenset(space))) is None:
-                axes = {d: dataset[d].values for d in space}
-                grid = grids[frozenset(space)] = Grid(
-                    axes, name="_".join(space) if grids else "Zone"
-                )
-            grid.fields[name] = _variable(array, time, list(grid.axes))
+        if name in dataset.dims:
+            continue
+        key, grid = frozenset(space), None
+        if 1 <= len(space) <= 3 and name not in bounds:
+            grid = grids.get(key) or Grid(
+                {d: dataset[d].values for d in space}, name="_".join(space) if grids else "Zone"
+            )
+        variable = _variable(array, time, list(grid.axes) if grid else [])
+        # Until they are read, lists of varying length have the dtype of their items.
+        if variable.values.dtype.hasobject:
+            texts[name] = variable.values
+        elif grid:
+            grids.setdefault(key, grid).fields[name] = variable
         else:
-            others[name] = _variable(array, time, [])
+            others[name] = variable
     for name in dataset.coords:
         on_a_grid = any(name in grid.axes for grid in grids.values())
         if name in dataset.dims and name != time and not on_a_grid and name not in texts:
@@ -123,8 +130,21 @@ def _sample_of(dataset: Any) -> LazySample:
     if time and "units" in dataset[time].attrs:
         texts["time_units"] = dataset[time].attrs["units"]
     sample = gridded_sample(dataset[time].values if time else None, list(grids.values()), others)
-    sample.constants |= constants_of(texts)
+    sample.constants |= (constants := constants_of(texts))
+    if lost := [name for name in texts if name not in constants]:
+        notes.append(not_carried(lost))
     return sample
+
+
+def _with_members_apart(dataset: Any) -> Any:
+    """Return the dataset with each member of a compound type as a variable, as in plain HDF5."""
+    for name, array in dataset.data_vars.items():
+        members = array.dtype.names or ()
+        if members and not any(array.dtype[member].shape for member in members):
+            values = array.values
+            apart = {f"{name}_{key}": (array.dims, values[key], array.attrs) for key in members}
+            dataset = dataset.drop_vars(name).assign(apart)
+    return dataset
 
 
 def _is_component(dataset: Any, dimension: str) -> bool:

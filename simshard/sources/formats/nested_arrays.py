@@ -58,14 +58,17 @@ class ArrayFile(NamedTuple):
                 else:
                     arrays[name] = array
         if skipped:
-            notes.append(
-                NameNote(f"Not carried, being neither numbers nor text: {listed(skipped)}.")
-            )
+            notes.append(not_carried(skipped))
         if not arrays:
             raise SampleError(f"{self.name} holds no arrays")
         sample = LazySample.of_arrays(arrays)
         sample.constants |= constants
         return sample
+
+
+def not_carried(names: list[str]) -> NameNote:
+    """Return the note for values of a type that cannot be stored."""
+    return NameNote(f"Not carried, being neither numbers nor text: {listed(names)}.")
 
 
 def constants_of(attributes: Mapping[Any, Any]) -> dict[str, Array]:

@@ -171,6 +171,43 @@ def test_a_mat_file_is_named_arrays(tmp_path):
         simshard.read_run(cut_short(tmp_path / "a.mat"))
 
 
+def test_a_mat_file_of_version_7_3_gives_what_version_5_does(tmp_path):
+    given = {
+        "u": ("double", counting(3, 3, 2)),
+        "row": ("single", np.float32([[1, 2, 3]])),
+        "wave": ("double", np.array([[1 + 2j], [3j]])),
+        "mask": ("logical", np.array([[True, False, True], [False, False, True]])),
+    }
+    setup = {"Re": 100.0, "model": "laminar"}
+    scipy.io.savemat(tmp_path / "5.mat", {"setup": setup, **{n: v for n, (_, v) in given.items()}})
+    given["setup/Re"] = "double", np.array([[100.0]])
+    given["setup/model"] = "char", np.uint16([list(b"laminar")])
+    write_matlab_73(tmp_path / "7.mat")
+    with h5py.File(tmp_path / "7.mat", "a") as file:
+        del file["u"]
+        for name, (kind, values) in given.items():
+            stored = {"c": [("real", "f8"), ("imag", "f8")], "b": "u1"}.get(values.dtype.kind)
+            file[name] = values.view(stored or values.dtype).T
+            file[name].attrs["MATLAB_class"] = np.bytes_(kind)
+    old, new = (simshard.read_run(tmp_path / name) for name in ("5.mat", "7.mat"))
+    for name in given:
+        leaf = name.removeprefix("setup/")
+        np.testing.assert_array_equal(new[leaf], old[leaf], strict=True)
+
+
+def test_netcdf_variables_of_a_user_s_types_are_read_or_named(tmp_path):
+    write_netcdf(tmp_path / "a.nc")
+    with netCDF4.Dataset(tmp_path / "a.nc", "a") as file:
+        pair, space = np.dtype([("r", "f8"), ("i", "f8")]), file["t2m"].dimensions[1:]
+        wave = file.createVariable("wave", file.createCompoundType(pair, "pair"), space)
+        wave[:] = (counting(2, 3) + 7j).astype("c16").view(pair)
+        lists = file.createVariable("lists", file.createVLType("i4", "list"), space[:1])
+        lists[0], lists[1] = np.int32([1]), np.int32([1, 2])
+    sample, warned = read_noting(tmp_path / "a.nc")
+    assert np.array_equal(sample["wave_r", 0] + 1j * sample["wave_i", 0], counting(2, 3) + 7j)
+    assert "Not carried, being neither numbers nor text: lists." in warned
+
+
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     write_netcdf(tmp_path / "a.nc")
     monkeypatch.setitem(sys.modules, "xarray", None)

@@ -30,10 +30,8 @@ def labelled_stack(groups: dict[str, Any], rule: Samples, path: Path) -> Stack:
                 for name, dataset in groups.items()
                 if f"{name}/".startswith(f"{member}/")
             }
-            return sample_of_groups(
-                {("root" if n == "" and d.data_vars else n): d for n, d in shared.items()} | inside,
-                path,
-            )
+            outside = {("root" if n == "" and d.data_vars else n): d for n, d in shared.items()}
+            return sample_of_groups(outside | inside, path, notes)
 
         return Stack(members, read_group)
 
@@ -51,7 +49,7 @@ def labelled_stack(groups: dict[str, Any], rule: Samples, path: Path) -> Stack:
     def read(member: str, notes: list[str]) -> LazySample:
         index = {dimension: int(member)}
         own = {name: each.isel(index, missing_dims="ignore") for name, each in groups.items()}
-        return sample_of_groups(own, path)
+        return sample_of_groups(own, path, notes)
 
     return Stack(numbered(sizes[dimension]), read)
 
