@@ -15,6 +15,7 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.lazy_array import LazyArray
 from simshard.model.tree import Array
+from simshard.sources.formats.damage import reporting_damage
 from simshard.sources.formats.hdf5_references import check_references
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.nested_arrays import ArrayFile, ArrayInFile, ArrayPath
@@ -41,13 +42,9 @@ def open_hdf5(path: Path) -> Iterator[h5py.File]:
 
 @contextmanager
 def _open_unchecked(path: Path) -> Iterator[h5py.File]:
-    try:
-        with _opened(path) as file:
-            yield file
-    except (OSError, RuntimeError) as error:
-        if getattr(error, "errno", None):
-            raise
-        raise SampleError(f"{path.name} is not a whole HDF5 file: {error}") from error
+    damage = reporting_damage(path.name, OSError, RuntimeError, problem="is not a whole HDF5 file")
+    with damage, _opened(path) as file:
+        yield file
 
 
 def _opened(path: Path) -> h5py.File:

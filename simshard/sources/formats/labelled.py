@@ -9,6 +9,7 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
+from simshard.sources.formats.damage import reporting_damage
 from simshard.sources.formats.exodus.netcdf import NetCdf
 from simshard.sources.formats.extras import import_extra
 from simshard.sources.formats.grids import Grid, GridVariable, gridded_sample
@@ -43,7 +44,7 @@ def open_groups(path: Path) -> Iterator[dict[str, Any]]:
         import_extra("netCDF4", "netcdf", path)
         NetCdf(path)  # refuses a file that is cut short, in which the library would read zeros
         options = {"engine": "netcdf4"}
-    try:
+    with reporting_damage(path.name, RuntimeError, OSError):
         groups = xarray.open_groups(
             path.absolute(), decode_times=False, decode_timedelta=False, cache=False, **options
         )
@@ -52,11 +53,6 @@ def open_groups(path: Path) -> Iterator[dict[str, Any]]:
         finally:
             for dataset in groups.values():
                 dataset.close()
-    except (RuntimeError, OSError) as error:
-        # The netCDF library's own error numbers are negative.
-        if (getattr(error, "errno", None) or 0) > 0:
-            raise
-        raise SampleError(f"{path.name} is cut short or damaged: {error}") from error
 
 
 def sample_of_groups(groups: dict[str, Any], path: Path, notes: list[str]) -> LazySample:

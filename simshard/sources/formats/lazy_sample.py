@@ -1,4 +1,4 @@
-"""Defines `LazySample`, which every reader and source returns, and what readers share."""
+"""Defines `LazySample`, which every reader and source returns, and the kinds of note."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -166,11 +166,3 @@ def by_time(times: Iterable[float], steps: Sequence[T], notes: list[str]) -> dic
             "Only the last of each is kept."
         )
     return {time: steps[last[time]] for time in sorted(last)}
-
-
-def check_not_truncated(path: Path, size: int, end: int) -> None:
-    """Raise `SampleError` if a file of `size` bytes has a header that points beyond its end."""
-    if end > size:
-        raise SampleError(
-            f"{path.name} is cut short: it ends at byte {size:,}, and should reach {end:,}"
-        )

@@ -11,7 +11,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from simshard.model.errors import SampleError
+from simshard.sources.formats.damage import reporting_damage
 from simshard.sources.formats.hdf5 import open_hdf5, values_of
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.nested_arrays import (
@@ -98,12 +98,8 @@ def _scipy(path: Path) -> Iterator[Any]:
     """Yield `scipy.io`, and turn its errors for a damaged file into a `SampleError`."""
     import scipy.io  # late, since it takes a quarter of a second
 
-    try:
+    with reporting_damage(path.name, scipy.io.matlab.MatReadError, zlib.error, OSError):
         yield scipy.io
-    except (scipy.io.matlab.MatReadError, zlib.error, OSError) as error:
-        if getattr(error, "errno", None):
-            raise
-        raise SampleError(f"{path.name} is cut short or damaged: {error}") from error
 
 
 def _in_hdf5(group: h5py.Group, above: ArrayPath) -> Iterator[tuple[ArrayPath, ArrayInFile]]:

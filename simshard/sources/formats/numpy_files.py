@@ -10,20 +10,20 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
+from simshard.sources.formats.damage import reporting_damage
 from simshard.sources.formats.lazy_sample import LazySample
+
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError)
 
 
 def read_npz(path: Path, notes: list[str]) -> LazySample:
     """Read an archive's members as named arrays. Nothing is unpickled."""
     arrays: dict[str, Array] = {}
-    try:
-        with zipfile.ZipFile(path) as archive:
-            for member in archive.namelist():
-                name = member.removesuffix(".npy")
-                with archive.open(member) as file:
-                    arrays |= _arrays(file, name, f'"{name}" in {path.name}')
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise SampleError(f"{path.name} is cut short, damaged or not an .npz: {error}") from error
+    with reporting_damage(path.name, *ZIP_ERRORS), zipfile.ZipFile(path) as archive:
+        for member in archive.namelist():
+            name = member.removesuffix(".npy")
+            with archive.open(member) as file:
+                arrays |= _arrays(file, name, f'"{name}" in {path.name}')
     return LazySample.of_arrays(arrays)
 
 

@@ -11,7 +11,8 @@ from simshard.model.meshes.cells import CellBlock, Cells
 from simshard.model.meshes.mesh import Mesh, Region
 from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Array
-from simshard.sources.formats.lazy_sample import LazySample, check_not_truncated
+from simshard.sources.formats.damage import check_not_truncated
+from simshard.sources.formats.lazy_sample import LazySample
 
 _HEADER = 84
 _FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])

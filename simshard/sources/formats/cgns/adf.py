@@ -8,7 +8,7 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
-from simshard.sources.formats.lazy_sample import check_not_truncated
+from simshard.sources.formats.damage import check_not_truncated
 
 _BLOCK, _POINTER, _NAME, _TAG = 4096, 12, 32, 4
 _TYPES = {

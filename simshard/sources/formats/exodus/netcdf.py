@@ -14,8 +14,8 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
+from simshard.sources.formats.damage import check_not_truncated
 from simshard.sources.formats.hdf5 import open_hdf5
-from simshard.sources.formats.lazy_sample import check_not_truncated
 
 _TYPES = dict(enumerate(["i1", "S1", "i2", "i4", "f4", "f8", "u1", "u2", "u4", "i8", "u8"], 1))
 

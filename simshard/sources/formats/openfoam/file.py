@@ -7,6 +7,7 @@ from pathlib import Path
 
 from simshard.codec.compression import GZIP_ERRORS
 from simshard.model.errors import SampleError
+from simshard.sources.formats.damage import reporting_damage
 from simshard.sources.formats.openfoam.dictionary import Parser, Skipped
 from simshard.sources.formats.openfoam.directives import FoamEntries
 from simshard.sources.formats.openfoam.text import Tokenizer
@@ -93,12 +94,14 @@ class FoamFile:
         return text
 
 
+def unzipped(path: Path, name: str) -> bytes:
+    """Return the bytes in a `.gz` file, which errors call `name`."""
+    with reporting_damage(name, *GZIP_ERRORS):
+        return gzip.decompress(path.read_bytes())
+
+
 def _content(path: Path, name: str) -> bytes:
-    data = path.read_bytes()
-    try:
-        data = gzip.decompress(data) if path.suffix == ".gz" else data
-    except GZIP_ERRORS as error:
-        raise SampleError(f"{name} is cut short or damaged: {error}") from error
+    data = unzipped(path, name) if path.suffix == ".gz" else path.read_bytes()
     if not data or data.isspace():
         raise SampleError(f"{name} is empty")
     return data

@@ -1,6 +1,5 @@
 """Finds the log of an OpenFOAM case's last solver run, and reads how that run ended."""
 
-import gzip
 import mmap
 import re
 from collections.abc import Iterator
@@ -8,9 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from simshard.codec.compression import GZIP_ERRORS
-from simshard.model.errors import SampleError
-from simshard.sources.formats.openfoam.file import word
+from simshard.sources.formats.openfoam.file import unzipped, word
 from simshard.sources.formats.openfoam.setup import dictionary_of
 
 _LOG_NAME = re.compile(r"(?i)^log|[._-]log\b|\.(out|txt|o\d+)$|^(std)?out(put)?$")
@@ -68,10 +65,7 @@ def _runs_in(path: Path, application: str) -> Iterator[tuple[tuple[float, ...], 
 def _mapped(path: Path) -> Iterator[mmap.mmap | bytes]:
     """Yield a log's bytes. Only a compressed one is read as a whole."""
     if path.suffix == ".gz":
-        try:
-            yield gzip.decompress(path.read_bytes())
-        except GZIP_ERRORS as error:
-            raise SampleError(f"{path.name} is cut short or damaged: {error}") from error
+        yield unzipped(path, path.name)
     else:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             yield data

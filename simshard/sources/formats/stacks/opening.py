@@ -1,7 +1,5 @@
 """Opens a file as a stack by the setting `samples`, and finds out which setting a file needs."""
 
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -11,6 +9,7 @@ import h5py
 
 from simshard.config.sources import Samples
 from simshard.model.errors import SampleError
+from simshard.sources.formats.damage import reporting_damage
 from simshard.sources.formats.detect import (
     HDF5,
     MATLAB,
@@ -26,6 +25,7 @@ from simshard.sources.formats.hdf5 import arrays_below, open_hdf5
 from simshard.sources.formats.labelled import open_groups
 from simshard.sources.formats.matlab import open_matlab
 from simshard.sources.formats.nested_arrays import ArrayFile
+from simshard.sources.formats.numpy_files import ZIP_ERRORS
 from simshard.sources.formats.stacks import by_group, npy_slices, pdebench, well
 from simshard.sources.formats.stacks.along_axis import array_stack, guess_axis
 from simshard.sources.formats.stacks.by_dimension import guess_dimension, labelled_stack
@@ -72,22 +72,19 @@ def guess_samples(paths: list[Path], min_axes: int = 3) -> Guess | None:
 @contextmanager
 def _opened(paths: list[Path]) -> Iterator[_OpenFile]:
     path, kind = paths[0], format_of(paths[0])
-    try:
-        with ExitStack() as opened:
-            if kind is NPY:
-                yield npy_slices.open_npy(paths, opened)
-            elif kind is NPZ:
-                yield npy_slices.open_npz(path, opened)
-            elif kind is MATLAB:
-                yield opened.enter_context(open_matlab(path))
-            elif kind is ZARR and (plain := unlabelled_arrays(path)):
-                yield plain
-            elif kind in (NETCDF, ZARR):
-                yield opened.enter_context(open_groups(path))
-            else:
-                yield opened.enter_context(open_hdf5(path))
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise SampleError(f"{path.name} is cut short or damaged: {error}") from error
+    with reporting_damage(path.name, *ZIP_ERRORS), ExitStack() as opened:
+        if kind is NPY:
+            yield npy_slices.open_npy(paths, opened)
+        elif kind is NPZ:
+            yield npy_slices.open_npz(path, opened)
+        elif kind is MATLAB:
+            yield opened.enter_context(open_matlab(path))
+        elif kind is ZARR and (plain := unlabelled_arrays(path)):
+            yield plain
+        elif kind in (NETCDF, ZARR):
+            yield opened.enter_context(open_groups(path))
+        else:
+            yield opened.enter_context(open_hdf5(path))
 
 
 def _known_layout(file: h5py.File) -> Guess | None:
