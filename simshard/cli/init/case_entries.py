@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from simshard.model.wording import listed
 from simshard.sources.entries import Entry
 from simshard.sources.formats.openfoam.setup import all_entries, plain_values
+from simshard.sources.formats.text_numbers import float_or_none
 from simshard.sources.parameters.sheet import normalize_name
 
 # These say how a case was run, and not what was simulated.
@@ -53,10 +54,7 @@ def differing_entries(
 
 
 def _plain(value: str) -> str:
-    try:
-        return repr(float(value))
-    except ValueError:
-        return value
+    return value if (number := float_or_none(value)) is None else repr(number)
 
 
 def _names(key: str) -> tuple[str, str]:

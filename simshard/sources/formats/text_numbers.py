@@ -18,6 +18,14 @@ _SPACE = re.compile(rb"\s")
 _CHUNK = 1 << 19
 
 
+def float_or_none(word: str) -> float | None:
+    """Return a word's value, or None if it is not a number."""
+    try:
+        return float(word)
+    except ValueError:
+        return None
+
+
 def from_fortran(text: bytes) -> bytes:
     """Return the numbers in a text as C would write them."""
     return _NO_SPACE.sub(b" ", _NO_LETTER.sub(rb"\g<0>e", _LETTER_D.sub(b"e", text)))

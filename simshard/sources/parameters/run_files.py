@@ -13,6 +13,7 @@ from simshard.model.ordering import NUMBER, natural
 from simshard.sources.entries import Entry
 from simshard.sources.formats.detect import promised_format
 from simshard.sources.formats.references import check_if_linked, confined_to, is_linked_along
+from simshard.sources.formats.text_numbers import float_or_none
 from simshard.sources.parameters.cells import has_decimal_commas, is_number
 from simshard.sources.parameters.declared import Declared
 from simshard.sources.parameters.delimited import split
@@ -126,10 +127,8 @@ def _clashes(files: list[dict[str, str]]) -> set[str]:
 
 
 def _are_equal(one: str, other: str) -> bool:
-    try:
-        return one == other or float(one) == float(other)
-    except ValueError:
-        return False
+    number = float_or_none(one)
+    return one == other or (number is not None and number == float_or_none(other))
 
 
 def _labels(files: list[str], run: str) -> list[str]:

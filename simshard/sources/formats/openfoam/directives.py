@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from simshard.sources.formats.openfoam.text import Tokenizer
+from simshard.sources.formats.text_numbers import float_or_none
 
 # A dictionary, or else the words, bracketed lists and arrays up to a semicolon.
 FoamEntries = dict[str, Any]
@@ -40,7 +41,7 @@ def condition(directive: str, text: Tokenizer, scopes: list[FoamEntries]) -> boo
     words = [word for token in tokens if (word := _first_word(token, scopes)) is not None]
     if len(words) < len(tokens) or len(words) < 1 + (directive == "#ifeq"):
         return None
-    first, last = _number(words[0]), _number(words[-1])
+    first, last = float_or_none(words[0]), float_or_none(words[-1])
     if directive != "#ifeq":
         return _SWITCHES.get(words[0]) if first is None else abs(first) > 0.5
     # OpenFOAM's versions differ on whether 1 equals 1.0.
@@ -56,13 +57,6 @@ def _first_word(token: str, scopes: list[FoamEntries]) -> str | None:
     found = lookup(token, scopes) if token.startswith("$") else [token]
     first = found[0] if found and isinstance(found, list) else None
     return first.strip('"') if isinstance(first, str) and first[0] not in "$#({[" else None
-
-
-def _number(word: str) -> float | None:
-    try:
-        return float(word)
-    except ValueError:
-        return None
 
 
 def arguments(text: Tokenizer, at_most: int | None = None) -> list[str]:

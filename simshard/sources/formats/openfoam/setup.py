@@ -9,6 +9,7 @@ from simshard.model.wording import listed
 from simshard.sources.formats.openfoam.directives import UNKNOWN, FoamEntries
 from simshard.sources.formats.openfoam.file import FoamFile, file_at, word
 from simshard.sources.formats.references import confined_to
+from simshard.sources.formats.text_numbers import float_or_none
 
 _MAX_BYTES = 256_000
 
@@ -31,10 +32,7 @@ def find_entry(entries: FoamEntries, path: str) -> Any:
 
 def number_of(entries: FoamEntries, key: str) -> float | None:
     """Return an entry that is a plain number, or else None."""
-    try:
-        return float(word(entries, key))
-    except ValueError:
-        return None
+    return float_or_none(word(entries, key))
 
 
 def is_steady(case: Path) -> bool:

@@ -14,6 +14,7 @@ from simshard.model.tree import Array
 from simshard.model.wording import listed
 from simshard.sources.formats.openfoam.case import TIME, written_times
 from simshard.sources.formats.openfoam.log import solver_log
+from simshard.sources.formats.text_numbers import float_or_none
 
 _RERUN = re.compile(rf"(.+)_({TIME.pattern})")
 # Copying a case gives its files new times, in any order. Those within this span count as equal.
@@ -135,17 +136,11 @@ def _read(path: Path) -> FunctionTable:
         return FunctionTable(np.empty(0), {})
     cells = np.array([rows[n] for n in kept])
     names = _column_names(_header(path), lines[-1], path)
-    numeric = [n for n, cell in enumerate(rows[-1]) if _is_value(cell)]
+    last = map(float_or_none, rows[-1])
+    numeric = [n for n, value in enumerate(last) if value not in (None, _OUTSIDE_THE_MESH)]
     values = cells[(cells[:, numeric] != _NO_VALUE).all(axis=1)][:, numeric].astype(np.float64)
     columns = dict(zip((names[n] for n in numeric), np.ascontiguousarray(values.T), strict=True))
     return FunctionTable(columns.pop("Time"), columns)
-
-
-def _is_value(cell: str) -> bool:
-    try:
-        return float(cell) != _OUTSIDE_THE_MESH
-    except ValueError:
-        return False
 
 
 def _column_names(header: list[str], line: str, path: Path) -> list[str]:

@@ -20,6 +20,7 @@ from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import TIMESTAMP, Advice, LazySample
 from simshard.sources.formats.tecplot.records import records_of
 from simshard.sources.formats.tecplot.zone import Zone
+from simshard.sources.formats.text_numbers import float_or_none
 
 # As in `X`, `CoordinateX`, `x-coordinate`, `X [m]` and `x/c`.
 _COORDINATE = re.compile(r"(?i)(?:coord(?:inate)?[ _]?)?([xyz])(?:[ _-]?coord\w*|\s*[(\[].*|/\w+)?")
@@ -66,10 +67,10 @@ def _as_values(texts: dict[str, str]) -> Fields:
     """Return auxiliary data as numbers or text, without what would tell equal results apart."""
     values = {}
     for name, text in texts.items():
-        try:
-            values[name] = np.array([float(text)])
-        except ValueError:
-            values |= {} if TIMESTAMP.search(text) or not text else {name: as_characters(text)}
+        if (number := float_or_none(text)) is not None:
+            values[name] = np.array([number])
+        elif text and not TIMESTAMP.search(text):
+            values[name] = as_characters(text)
     return values
 
 
