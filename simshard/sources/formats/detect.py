@@ -93,10 +93,6 @@ _MARKS = [
 ]
 
 
-# By a group at the top of an HDF5 file. As plain arrays, these would lose their meshes.
-_UNREAD = {"INFOS_GENERALES": "MED"}
-
-
 class _UnreadError(SampleError):
     """A file is in a format that simshard recognises but does not read."""
 
@@ -196,8 +192,8 @@ def _inside_hdf5(path: Path) -> Format:
     with open_hdf5(path) as file:
         if "CGNSLibraryVersion" in file or " hdf5version" in file or " format" in file:
             return CGNS
-        if name := next((name for group, name in _UNREAD.items() if group in file), None):
-            raise _UnreadError(f"{path.name} is {name}, which is not read. Export it as .vtu")
+        if "INFOS_GENERALES" in file:  # as plain arrays, it would lose its mesh
+            raise _UnreadError(f"{path.name} is MED, which is not read. Export it as .vtu")
         if "VTKHDF" in file:
             return VTKHDF
         if "settings/Origin" in file and ("meshes" in file or "results" in file):

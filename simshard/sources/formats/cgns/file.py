@@ -1,16 +1,15 @@
 """Loads a CGNS file's tree as it is stored, in HDF5 or ADF, and follows its links."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Protocol
 
 import h5py
 import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array, Node, children
-from simshard.sources.formats.cgns.adf import AdfFile
+from simshard.sources.formats.cgns.adf import AdfFile, AdfNode
 from simshard.sources.formats.hdf5 import open_hdf5
 from simshard.sources.formats.references import referred_file
 
@@ -19,23 +18,9 @@ _MAX_DEPTH = 64
 _MAX_LINKS = 200_000
 
 
-class RawNode(Protocol):
-    """The interface of a node in a file, which is the same for HDF5 and ADF."""
-
-    name: str
-    label: str
-
-    def link(self) -> tuple[str, str] | None:
-        """Return the file and the node path that this node links to, or None."""
-
-    def value(self) -> Array | None:
-        """Read the node's array, or return None if it has none."""
-
-    def children(self) -> Sequence["RawNode"]:
-        """Return the nodes below this one."""
-
-
 class _Hdf5Node:
+    """One node of an HDF5 file, with the interface of `AdfNode`."""
+
     def __init__(self, group: h5py.Group, path: Path) -> None:
         self._group, self._path = group, path
         self.name, self.label, self._type = map(self._attribute, ("name", "label", "type"))
@@ -68,6 +53,9 @@ class _Hdf5Node:
             if not isinstance(group, h5py.Group) or "label" not in group.attrs:
                 raise SampleError(f"{self._path.name} is HDF5 but not CGNS: {key} has no label")
         return [_Hdf5Node(group, self._path) for group in groups.values()]
+
+
+RawNode = AdfNode | _Hdf5Node
 
 
 class _LinkedFiles(ExitStack):

@@ -5,7 +5,7 @@ import lzma
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, BinaryIO, Protocol
+from typing import Any, BinaryIO
 
 import lz4.block
 import numpy as np
@@ -20,13 +20,6 @@ _WHITE_SPACE = b" \t\r\n"
 
 class DataError(ValueError):
     """An array's data cannot be decoded. The message is what follows the array's name."""
-
-
-class ByteStream(Protocol):
-    """Bytes that are read in order."""
-
-    def read(self, size: int, /) -> bytes:
-        """Return the next `size` bytes, or those that are left."""
 
 
 class FileRanges:
@@ -50,7 +43,7 @@ class FileRanges:
 class Base64:
     """A stream of decoded base64. Writers may pad an array's header apart from its data."""
 
-    def __init__(self, text: ByteStream) -> None:
+    def __init__(self, text: FileRanges) -> None:
         self._text, self._letters, self._decoded = text, b"", b""
 
     def read(self, size: int, /) -> bytes:
@@ -77,7 +70,7 @@ def _from_base64(letters: bytes) -> bytes:
         raise DataError(f"is not base64: {error}") from error
 
 
-def text_chunks(text: ByteStream, dtype: np.dtype[Any]) -> Iterator[bytes]:
+def text_chunks(text: FileRanges, dtype: np.dtype[Any]) -> Iterator[bytes]:
     """Yield the bytes of the numbers in a text."""
     unfinished = b""
     while words := unfinished + (more := text.read(_CHUNK)):
@@ -92,7 +85,7 @@ def text_chunks(text: ByteStream, dtype: np.dtype[Any]) -> Iterator[bytes]:
 
 
 def binary_chunks(
-    data: ByteStream, header: np.dtype[Any], compressor: str | None, expected: int
+    data: FileRanges | Base64, header: np.dtype[Any], compressor: str | None, expected: int
 ) -> tuple[int, Iterator[bytes]]:
     """Read the header of binary data, and return the size that it gives, and the chunks.
 
@@ -121,7 +114,7 @@ def binary_chunks(
     return sum(sizes), blocks
 
 
-def _exactly(data: ByteStream, size: int) -> Iterator[bytes]:
+def _exactly(data: FileRanges | Base64, size: int) -> Iterator[bytes]:
     while size:
         if not (chunk := data.read(min(size, _CHUNK))):
             raise DataError(f"ends {size:,} bytes before its header says")

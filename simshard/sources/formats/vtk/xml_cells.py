@@ -32,7 +32,7 @@ class CellList(NamedTuple):
 def read_cells(file: XmlFile, piece: Element, tag: str, num_points: int) -> CellList:
     """Return the cells in one tag of a piece, which must have some."""
     count = int(piece.attrib[f"NumberOf{tag}"])
-    arrays = _Arrays(file, piece, tag)
+    arrays = _CellArrays(file, piece, tag)
     rows = arrays.rows("connectivity", "offsets", count, num_points)
     if tag in POLY_DATA:
         return CellList(np.full(count, POLY_DATA[tag], np.uint8), rows)
@@ -54,7 +54,7 @@ def read_cells(file: XmlFile, piece: Element, tag: str, num_points: int) -> Cell
     return CellList(types, rows, (faces, Ragged(narrowed(cells.values), cells.offsets)))
 
 
-class _Arrays:
+class _CellArrays:
     """The arrays that describe the cells of one tag."""
 
     def __init__(self, file: XmlFile, piece: Element, tag: str) -> None:
