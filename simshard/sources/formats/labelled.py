@@ -10,7 +10,7 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
 from simshard.sources.formats.damage import reporting_damage
-from simshard.sources.formats.exodus.netcdf import NetCdf
+from simshard.sources.formats.exodus.netcdf import UNWRITTEN, NetCdf
 from simshard.sources.formats.extras import import_extra
 from simshard.sources.formats.grids import Grid, GridVariable, gridded_sample
 from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample
@@ -21,7 +21,6 @@ from simshard.sources.results.combine import combined
 _TIMES = ("time", "t", "times", "valid_time")
 _STEPS = ("step", "steps", "timestep", "time_step", "lead_time", "forecast_period", "frame")
 _COMPONENTS = ("component", "components", "comp", "channel", "channels", "variable", "var", "field")
-_UNWRITTEN = 9.969209968386869e36  # netCDF's own filler for real numbers
 
 
 def read_labelled(path: Path, notes: list[str]) -> LazySample:
@@ -151,7 +150,7 @@ def _variable(array: Any, time: str | None, space: list[str]) -> GridVariable:
     timed = time in array.dims
     axes = [time, *space] if timed else space
     values: Array = array.transpose(*axes, ...).values
-    if values.dtype.kind == "f" and (unwritten := values == np.float32(_UNWRITTEN)).any():
+    if values.dtype.kind == "f" and (unwritten := values == np.float32(UNWRITTEN)).any():
         values = np.where(unwritten, np.nan, values)
     remarks = {"Units": "units", "LongName": "long_name"}
     return GridVariable(values, timed, {k: str(array.attrs.get(v, "")) for k, v in remarks.items()})

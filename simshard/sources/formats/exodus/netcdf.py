@@ -18,11 +18,12 @@ from simshard.sources.formats.damage import check_not_truncated
 from simshard.sources.formats.hdf5 import open_hdf5
 
 _TYPES = dict(enumerate(["i1", "S1", "i2", "i4", "f4", "f8", "u1", "u2", "u4", "i8", "u8"], 1))
+UNWRITTEN = 9.969209968386869e36  # netCDF's own filler for real numbers
 
 
 def is_unwritten(values: Array) -> bool:
     """Return whether any value is netCDF's filler for a real number that was never written."""
-    return values.dtype.kind == "f" and bool((values == 9.969209968386869e36).any())
+    return values.dtype.kind == "f" and bool((values == UNWRITTEN).any())
 
 
 class NetCdfVariable(NamedTuple):
@@ -74,6 +75,10 @@ class NetCdf:
         start = variable.start + (step or 0) * stride
         values = np.fromfile(self.path, variable.dtype, math.prod(shape), offset=start)
         return values.astype(native, copy=False).reshape(shape)
+
+    def read_if_present(self, name: str) -> Array:
+        """Read a whole variable, or return an empty array if the file has none of that name."""
+        return self.read(name) if name in self.variables else np.empty(0)
 
     def _read_header(self, header: "_Header") -> int:
         """Read a classic header, and return the size of one step of all record variables."""

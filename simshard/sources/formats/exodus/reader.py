@@ -1,7 +1,7 @@
 """Reads Exodus II as one undisplaced zone, whose blocks and sets are named regions."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -50,7 +50,7 @@ def read_exodus(path: Path, notes: list[str]) -> LazySample:
     if lost:
         notes.append(f"Not carried from Exodus: its {listed(lost)}.")
     model = _ExodusModel(file, notes)
-    times = file.read("time_whole") if "time_whole" in file.variables else np.empty(0)
+    times = file.read_if_present("time_whole")
     if is_unwritten(times):
         raise SampleError(f"{path.name} is cut short: a step has no time")
     if not times.size:
@@ -69,7 +69,7 @@ def _check_is_whole(file: NetCdf) -> None:
 def _remarks(file: NetCdf) -> Remarks:
     """Return the title and the programs, without what says when or where they were written."""
     title = file.texts.get("title", "")
-    records: Iterable[Array] = file.read("qa_records") if "qa_records" in file.variables else []
+    records = file.read_if_present("qa_records")
     return {
         "Title": "" if TIMESTAMP.search(title) or _FILE_NAME.search(title) else title,
         "Programs": "\n".join(" ".join(map(_text, record[:2])).strip() for record in records),
@@ -125,10 +125,7 @@ class _ExodusModel:
     def _names(self, variable: str, count: int = 0, fallback: str = "variable") -> list[str]:
         """Return the names in a variable, made distinct and with none blank."""
         if variable not in self._known_names:
-            rows: Iterable[Array] = (
-                self._file.read(variable) if variable in self._file.variables else []
-            )
-            given = list(map(_text, rows)) or [""] * count
+            given = list(map(_text, self._file.read_if_present(variable))) or [""] * count
             ids = variable.replace("_names", "_prop1")
             numbers = self._file.read(ids) if ids != variable else range(1, len(given) + 1)
             names: dict[str, None] = {}
@@ -164,7 +161,7 @@ class _ExodusModel:
 
     def _own_numbers(self, variable: str) -> Fields:
         """Return the solver's numbers for nodes or elements, unless they only count from 1."""
-        numbers = self._file.read(variable) if variable in self._file.variables else np.empty(0)
+        numbers = self._file.read_if_present(variable)
         return {} if (numbers == np.arange(1, len(numbers) + 1)).all() else {variable: numbers}
 
     def _points(self) -> Array:
@@ -182,8 +179,7 @@ class _ExodusModel:
                     yield number, name, self._file.read(variable)
 
     def _factors(self, suffix: str) -> Fields:
-        variable = f"dist_fact_{suffix}"
-        factors = self._file.read(variable) if variable in self._file.variables else np.ones(0)
+        factors = self._file.read_if_present(f"dist_fact_{suffix}")
         return {} if (factors == 1).all() else {"distribution_factors": factors}
 
     @cached_property
