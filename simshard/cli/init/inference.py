@@ -1,7 +1,6 @@
 """Puts together the settings that a person would write for a folder of runs."""
 
 from collections import Counter
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,9 +15,7 @@ from simshard.model.wording import listed
 from simshard.sources.entries import Entry
 from simshard.sources.formats.stacks.stack import Guess
 from simshard.sources.kinds.choose import open_source
-from simshard.sources.parameters.declared import Declared
-from simshard.sources.parameters.join import join_parameters, read_sources
-from simshard.sources.parameters.per_run import from_case, table_from_runs
+from simshard.sources.parameters.join import join_parameters
 from simshard.sources.runs import list_runs
 
 
@@ -75,14 +72,14 @@ def _runs(config: Config) -> list[Entry]:
 
 
 def _with_case_entries(config: Config, cases: list[Entry], notes: list[str]) -> Config:
-    taken = [name for source in read_sources(config, cases, ()) for name in source.table.types]
+    taken = join_parameters(config, cases, ()).types
     if not (entries := differing_entries(cases, taken, notes)):
         return config
-    known = config.parameters or Parameters(openfoam=entries)
+    own = Parameters(openfoam=entries)
+    found = join_parameters(config.model_copy(update={"parameters": own}), cases, ()).types
     # OpenFOAM writes the speed 1.0 as 1, and the next case may have 1.5.
-    table, _ = table_from_runs(partial(from_case, entries), cases, Declared({}, {}, []))
-    types = {name: "float" for name, kind in table.types.items() if kind == "integer"}
-    parameters = known.model_copy(update={"openfoam": entries, "types": types})
+    types = {name: "float" for name, kind in found.items() if kind == "integer"}
+    parameters = (config.parameters or own).model_copy(update={"openfoam": entries, "types": types})
     return config.model_copy(update={"parameters": parameters})
 
 

@@ -29,7 +29,7 @@ from simshard.sources.kinds.choose import open_source
 from simshard.sources.kinds.dataset import is_plaid_dataset
 from simshard.sources.kinds.folder import FolderSource
 from simshard.sources.kinds.shards import holds_shards
-from simshard.sources.parameters.join import merge_sources, read_sources
+from simshard.sources.parameters.join import join_parameters
 from simshard.sources.read import chosen
 from simshard.sources.results.inventory import unread_warning
 
@@ -108,8 +108,7 @@ def _survey(runs: Path, home: Path, config_file: Path) -> Survey:
             "\n".join([f"None of the runs tried in {runs} can be read.", *warnings])
         )
 
-    sources = read_sources(config, entries, ())
-    found = merge_sources(sources, ())
+    found = join_parameters(config, entries, ())
     try:
         check_settings(config)
     except UsageError as error:
@@ -143,7 +142,7 @@ def _survey(runs: Path, home: Path, config_file: Path) -> Survey:
         read=files.read,
         not_read=files.unread,
         parameters=where,
-        types={name: kind for source in sources for name, kind in source.table.types.items()},
+        types=found.types,
         example=next((_example(*item) for item in found.values.items()), ""),
         warnings=list(dict.fromkeys(map(printable, warnings))),
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from simshard.config.sources import Parameters, SourceConfig
+from simshard.config.sources import ColumnType, Parameters, SourceConfig
 from simshard.model.paths import has_local_path
 from simshard.model.wording import counted, listed
 from simshard.sources.entries import Entry, Value
@@ -25,6 +25,7 @@ class JoinedParameters(NamedTuple):
     problems: dict[str, str]  # by run id, why it has none
     warnings: list[str]
     in_table: dict[str, dict[str, Value]]  # the table's own, also for runs that are gone
+    types: dict[str, ColumnType]
 
 
 class SourceRows(NamedTuple):
@@ -109,7 +110,8 @@ def merge_sources(sources: list[SourceRows], needed: Sequence[str]) -> JoinedPar
             "If these parameters are local paths, note that they are stored as they are and "
             f"would be published: {listed(paths)}."
         )
-    return JoinedParameters(values, problems, warnings, in_table)
+    types = {name: kind for source in sources for name, kind in source.table.types.items()}
+    return JoinedParameters(values, problems, warnings, in_table, types)
 
 
 def _from_table(
