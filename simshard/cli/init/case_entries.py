@@ -27,9 +27,11 @@ def differing_entries(
     A value that is used in several places counts once, in the place where it is likely set.
     """
     written = [all_entries(case.path) for case in cases]
-    found = [{k: v for k, each in own.items() if (v := plain_values(each))} for own in written]
+    found = [{k: v for k, entry in own.items() if (v := plain_values(entry))} for own in written]
     shared = [key for key in (found[0] if found else ()) if all(key in own for own in found)]
-    computed = {key for own in written for key, each in own.items() if _COMPUTED.search(str(each))}
+    computed = {
+        key for own in written for key, entry in own.items() if _COMPUTED.search(str(entry))
+    }
     if lost := sorted(key for key in computed if len({str(own.get(key)) for own in written}) > 1):
         notes.append(
             f"These differ between the cases, but only OpenFOAM can work them out: {listed(lost)}. "

@@ -36,7 +36,7 @@ def infer(config: Config, home: Path, notes: list[str]) -> Inference:
     suggested: dict[str, Any] = {}
     if (guess := reading.samples_in(config, entries)) and guess.known_as:
         config = config.model_copy(update={"samples": guess.rule})
-        entries = [each for each in open_source(config).entries() if not each.problem] or entries
+        entries = [entry for entry in open_source(config).entries() if not entry.problem] or entries
     elif guess:
         suggested["samples"] = guess.rule.model_dump(exclude_none=True)
         notes.append(

@@ -44,7 +44,7 @@ def with_layout(config: Config, notes: list[str]) -> Config:
     runs, others = runs_among(list_runs(config, config.output))
     folders = [path for path in (*runs, *others) if path.is_dir()]
     if holders := _holders(folders, config.output, 0, notes):
-        nested = [run for each in holders for run in _runs_below(each, config.output, 1, notes)]
+        nested = [run for holder in holders for run in _runs_below(holder, config.output, 1, notes)]
         # A folder of the same kind as the nested runs is one of them, and a loose file is not.
         kinds = {unnumbered(run.name) for run in nested}
         beside = [run for run in runs if run not in holders and unnumbered(run.name) in kinds]
@@ -97,7 +97,7 @@ def _content(path: Path) -> str | None:
         results = find_results([path], run_id(path), _ANY_FORMAT)
     except (SampleError, OSError) as error:
         return None if isinstance(error, NoResultsError) else "result"
-    return "geometry" if all(each.format == STL.name for each in results) else "result"
+    return "geometry" if all(found.format == STL.name for found in results) else "result"
 
 
 def _holders(folders: Sequence[Path], output: Path, depth: int, notes: list[str]) -> list[Path]:
@@ -118,7 +118,9 @@ def _holds_runs(folder: Path, is_split: bool, output: Path, depth: int, notes: l
     results = []
     with suppress(SampleError, OSError), blaming(folder):
         results = find_results([folder], folder.name, _ANY_FORMAT)
-    own = [each for each in results if each.format != STL.name and each.files[0].parent == folder]
+    own = [
+        found for found in results if found.format != STL.name and found.files[0].parent == folder
+    ]
     if is_split:
         # `x.npy` and `y.npy` belong together.
         arrays = own[0].files if len(own) == 1 and own[0].format == NPY.name else []
@@ -140,7 +142,7 @@ def _holds_runs(folder: Path, is_split: bool, output: Path, depth: int, notes: l
 def _runs_verdict(folder: Path, results: list[ResultFiles]) -> Verdict | None:
     """Return the evidence that a folder's results are separate runs, if there is any."""
     by_name = defaultdict(list)
-    for result in (each for each in results if each.format != STL.name):
+    for result in (found for found in results if found.format != STL.name):
         names = [file.relative_to(folder).as_posix() for file in result.files]
         with suppress(SimshardError, OSError), blaming(folder):
             verdicts = (
@@ -151,7 +153,9 @@ def _runs_verdict(folder: Path, results: list[ResultFiles]) -> Verdict | None:
                     for group in _alike(map(Path, names))
                 ]
             )
-            if verdict := next((each for each in verdicts if each and each.kind == "runs"), None):
+            if verdict := next(
+                (found for found in verdicts if found and found.kind == "runs"), None
+            ):
                 return verdict
         if "/" in names[0]:
             by_name[names[0].partition("/")[2]].append(result)
@@ -174,7 +178,7 @@ def _runs_below(folder: Path, output: Path, depth: int, notes: list[str]) -> lis
     """Return the runs in a folder that holds runs."""
     inside = _inside(folder, output)
     if holders := _holders([path for path in inside if path.is_dir()], output, depth, notes):
-        return [run for each in holders for run in _runs_below(each, output, depth + 1, notes)]
+        return [run for holder in holders for run in _runs_below(holder, output, depth + 1, notes)]
     runs = _results_among(inside)
     folders, files = [run for run in runs if run.is_dir()], [run for run in runs if run.is_file()]
     # The fewer are shared by the runs, as a mesh is.
@@ -188,7 +192,7 @@ def _with_nested(config: Config, runs: list[Path], notes: list[str]) -> Config:
         entries = list_runs(config.model_copy(update={"pattern": pattern}), config.output)
         found = {path for entry in entries for path in entry.paths}
         tried.append(([run for run in runs if run not in found], pattern, entries))
-    missed, pattern, entries = min(tried, key=lambda each: len(each[0]))
+    missed, pattern, entries = min(tried, key=lambda attempt: len(attempt[0]))
     if missed := [run for run in missed if run.resolve() == run]:
         names = listed(run.relative_to(config.runs) for run in missed)
         notes.append(f"These look like runs, and pattern does not find them: {names}.")

@@ -37,7 +37,7 @@ def parameters_for(
     their names. Their other small files of numbers, such as the forces, are added to that.
     """
     ids = {run.id for run in runs}
-    tables = sorted(_tables(ids, folders, notes), key=lambda each: each[0])
+    tables = sorted(_tables(ids, folders, notes), key=lambda pair: pair[0])
     files = _run_files(first_middle_last(runs), root, notes)
     inputs = [name for name in files if not name.endswith(".csv") or _is_likely(name)][:1]
     found = [
@@ -55,7 +55,7 @@ def parameters_for(
         is_new = set(map(normalize_name, taken)).isdisjoint(map(normalize_name, cells))
         if name not in used and has_numbers and is_new:
             used.append(name)
-    others = [each.file.name for each in found[1:] if each.file]
+    others = [other.file.name for other in found[1:] if other.file]
     if others := [*others, *(name for name in files if name not in used)]:
         notes.append(f"These may hold parameters too, and are not used: {listed(others)}.")
     if not used:
@@ -142,4 +142,4 @@ def _own_files(run: Entry) -> Iterator[str]:
         # What the runs of one folder share, such as their geometry's parameters.
         for file in sorted(run.path.parent.glob(f"[!.]*{suffix}")) if is_nested else ():
             if file_pattern(file.stem, "") != file_pattern(run.name, ""):
-                yield "../" * run.path.is_dir() + file.name
+                yield f"../{file.name}" if run.path.is_dir() else file.name

@@ -16,7 +16,7 @@ def pattern_for(runs: Sequence[Path], others: Sequence[Path]) -> str:
     names = [path.name for path in runs]
     start = re.split(r"[0-9*?\[]", _common_start(names))[0]
     suffixes = [path.suffix if path.is_file() else "" for path in runs]
-    end = _common_start(suffixes) + "*" * (len(set(suffixes)) > 1)
+    end = _common_start(suffixes) + ("*" if len(set(suffixes)) > 1 else "")
     patterns = [
         "*",
         f"*{end}",
@@ -25,13 +25,13 @@ def pattern_for(runs: Sequence[Path], others: Sequence[Path]) -> str:
         f"{start}[0-9]*{end}",
         f"{start}*[0-9]",
     ]
-    whole = [each for each in patterns if all(fnmatchcase(name, each) for name in names)]
-    return min(whole, key=lambda each: sum(fnmatchcase(path.name, each) for path in others))
+    whole = [pattern for pattern in patterns if all(fnmatchcase(name, pattern) for name in names)]
+    return min(whole, key=lambda pattern: sum(fnmatchcase(path.name, pattern) for path in others))
 
 
 def _common_start(names: Sequence[str]) -> str:
     columns = map(set, zip(*names, strict=False))
-    return "".join(each.pop() for each in takewhile(lambda each: len(each) == 1, columns))
+    return "".join(own.pop() for own in takewhile(lambda own: len(own) == 1, columns))
 
 
 def nested_patterns(runs: Sequence[Path], root: Path) -> list[str]:

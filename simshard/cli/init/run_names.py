@@ -37,7 +37,7 @@ def _candidates(ids: list[str]) -> Iterator[str]:
     names = ids[0].split("/")
     for start in range(len(names)):
         yield _NAMED_NUMBER.sub(r"\1\2{\1}", "/".join(names[start:]))
-    words = [each.rpartition("/")[2].split("_") for each in ids]
+    words = [run.rpartition("/")[2].split("_") for run in ids]
     pieces, count = [], 0
     for column in zip(*words, strict=False):
         if all(re.fullmatch(_NUMBER, word) for word in column):

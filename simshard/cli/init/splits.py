@@ -25,7 +25,7 @@ def with_splits(
     if column := _split_column(config, entries):
         return config.model_copy(update={"splits": Splits(column=column)})
     files = [file for folder in dict.fromkeys([config.runs, home]) for file in visible(folder)]
-    for file in (each for each in files if each.suffix in (".json", ".yaml", ".yml")):
+    for file in (path for path in files if path.suffix in (".json", ".yaml", ".yml")):
         with suppress(UsageError, OSError):
             lists = lists_in(file) if file.stem not in ids else {}
             names = [name for name, own in lists.items() if match(own, ids).rows]

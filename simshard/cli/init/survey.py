@@ -156,7 +156,7 @@ def _layout(config: Config, entries: list[Entry], looks: list[SurveyedRun]) -> s
     pattern = config.pattern if config.pattern != "*" else name_pattern(paths)
     files = f"{counted(len(paths), 'file')}, " if any(entry.parent for entry in entries) else ""
     place = "the dataset" if is_plaid_dataset(config.runs) else files + pattern
-    is_steady = config.times.last == 1 or all(len(each.times) == 1 for each in looks)
+    is_steady = config.times.last == 1 or all(len(look.times) == 1 for look in looks)
     return f"{counted(len(entries), 'run')} in {place}, {'steady' if is_steady else 'transient'}"
 
 
@@ -183,7 +183,7 @@ def _survey_run(entry: Entry, inferred: Inference, warnings: list[str]) -> Surve
     elif entry.parent and inferred.samples and inferred.samples.known_as:
         formats = [inferred.samples.known_as]
     else:
-        formats = [each.format for each in FolderSource(config).results(entry.paths, entry.name)]
+        formats = [found.format for found in FolderSource(config).results(entry.paths, entry.name)]
     surveyed = SurveyedRun(
         run=entry.id, formats=formats, times=times, zones={}, fields={}, allowances={}
     )

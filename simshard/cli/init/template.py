@@ -43,11 +43,11 @@ def survey_lines(survey: Survey) -> list[str]:
         *([("Splits", splits)] if splits else []),
         *([("Read", listed(survey.read, _MAX_NAMES))] if survey.read else []),
         *([("Not read", listed(survey.not_read, _MAX_NAMES))] if survey.read else []),
-        ("Looked at", listed(each.run for each in survey.looks)),
-        ("Format", listed(dict.fromkeys(name for each in survey.looks for name in each.formats))),
-        *(("Times", each) for each in dict.fromkeys(map(_times, survey.looks))),
-        *(("Mesh", each) for each in shortened(zones, _MAX_LINES)),
-        *(("Fields", each) for each in shortened(fields, _MAX_LINES)),
+        ("Looked at", listed(look.run for look in survey.looks)),
+        ("Format", listed(dict.fromkeys(name for look in survey.looks for name in look.formats))),
+        *(("Times", text) for text in dict.fromkeys(map(_times, survey.looks))),
+        *(("Mesh", text) for text in shortened(zones, _MAX_LINES)),
+        *(("Fields", text) for text in shortened(fields, _MAX_LINES)),
         (
             "Parameters",
             f"{_by_type(survey.types)}, {' '.join(parameters)}" if parameters else "none found",
@@ -112,7 +112,7 @@ def _config_lines(survey: Survey) -> Iterator[str]:
         for key, value in survey.parameters.items():
             if key == "openfoam":
                 yield "  openfoam:  # the entries that differ between the cases"
-                yield from (f"    {_quoted(name)}: {_quoted(each)}" for name, each in value.items())
+                yield from (f"    {_quoted(name)}: {_quoted(own)}" for name, own in value.items())
             else:
                 yield f"  {key}: {_inline(value, key, survey)}"
         yield "  types:  # integer, float or text"
@@ -174,7 +174,7 @@ def _inline(value: Any, key: str, survey: Survey) -> str:
     if key == "series" and list(value) == ["*"]:
         return str(value["*"])
     if isinstance(value, dict):
-        items = (f"{_quoted(name)}: {_inline(each, name, survey)}" for name, each in value.items())
+        items = (f"{_quoted(name)}: {_inline(own, name, survey)}" for name, own in value.items())
         return f"{{{', '.join(items)}}}"
     if isinstance(value, list):
         return f"[{', '.join(map(_quoted, value))}]"
@@ -217,7 +217,9 @@ def _by_type(types: Mapping[str, str]) -> str:
 def _shown(path: Path | str, survey: Survey) -> str:
     """Return a path relative to the configuration if it is near, or else as it is."""
     relative = os.path.relpath(path, survey.output.parent)
-    return str(path) if relative.startswith("../..") else "./" * relative.startswith("~") + relative
+    if relative.startswith("../.."):
+        return str(path)
+    return f"./{relative}" if relative.startswith("~") else relative
 
 
 def _quoted(text: str) -> str:

@@ -77,7 +77,7 @@ class Grid:
             ["VertexFields", None, [grid_location("Vertex"), *fields], "FlowSolution_t"],
         ]
         if self.boundaries:
-            conditions = [self._condition(each, step) for each in self.boundaries]
+            conditions = [self._condition(boundary, step) for boundary in self.boundaries]
             below.append(["ZoneBC", None, conditions, "ZoneBC_t"])
         sizes = np.array([[size, size - 1, 0] for size in self.shape], np.int64)
         return [self.name, sizes, below, "Zone_t"]
@@ -85,7 +85,7 @@ class Grid:
     @cached_property
     def _coordinates(self) -> Node:
         lines = [
-            each if each.dtype.kind == "f" else each.astype(float) for each in self.axes.values()
+            axis if axis.dtype.kind == "f" else axis.astype(float) for axis in self.axes.values()
         ]
         full = dict(zip(self.axes, np.meshgrid(*lines, indexing="ij"), strict=True))
         ordered = sorted(self.axes, key=lambda name: _DIRECTIONS.get(name.lower(), 3))
@@ -98,8 +98,8 @@ class Grid:
     @cached_property
     def _steady(self) -> dict[str, list[Node]]:
         """Return the fields that do not change in time, whose arrays all steps share."""
-        steady = {name: each for name, each in self.fields.items() if not each.timed}
-        return {name: list(self._components(name, each, 0)) for name, each in steady.items()}
+        steady = {name: var for name, var in self.fields.items() if not var.timed}
+        return {name: list(self._components(name, var, 0)) for name, var in steady.items()}
 
     def _components(self, name: str, variable: GridVariable, step: int) -> Iterator[Node]:
         values, rank = variable.at(step), len(self.axes)
@@ -137,11 +137,11 @@ def gridded_sample(
             raise SampleError(
                 f'"{name}" has {len(variable.values)} time steps, but there are {len(clock)} times'
             )
-    timed = {name: each for name, each in others.items() if each.timed}
+    timed = {name: var for name, var in others.items() if var.timed}
     return LazySample(
         {time: partial(_tree, grids, timed, step) for step, time in enumerate(clock)},
         timed=times is not None,
-        constants={n: np.atleast_1d(each.values) for n, each in others.items() if not each.timed},
+        constants={n: np.atleast_1d(var.values) for n, var in others.items() if not var.timed},
     )
 
 

@@ -32,7 +32,7 @@ def read_with_plugin(suffix: str, path: Path, notes: list[str]) -> LazySample:
     """Read a file with the reader that is installed for its suffix."""
     entry, *others = installed_readers()[suffix]
     if others:
-        rivals = listed(each.value for each in (entry, *others))
+        rivals = listed(rival.value for rival in (entry, *others))
         raise UsageError(f"Several installed readers take {suffix} files: {rivals}. Keep one.")
     try:
         function = entry.load()

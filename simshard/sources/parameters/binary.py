@@ -30,7 +30,7 @@ def read_workbook(path: Path, settings: Parameters) -> Sheet:
             books = [
                 openpyxl.load_workbook(file, read_only=True, data_only=v) for v in (True, False)
             ]
-            names = [each.title for each in books[0].worksheets if each.sheet_state == "visible"]
+            names = [sheet.title for sheet in books[0].worksheets if sheet.sheet_state == "visible"]
             if settings.sheet and settings.sheet not in books[0].sheetnames:
                 raise UsageError(
                     f'parameters.sheet: {path} has no sheet "{settings.sheet}". '
@@ -152,9 +152,9 @@ def read_parquet(path: Path, settings: Parameters) -> Sheet:
 
 def _nested(value: Any) -> Any:
     if isinstance(value, dict):
-        return Pairs((key, _nested(each)) for key, each in value.items())
+        return Pairs((key, _nested(item)) for key, item in value.items())
     if isinstance(value, list | tuple):
-        return [_nested(each) for each in value]
+        return [_nested(item) for item in value]
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     text = _text(value, None)

@@ -31,7 +31,7 @@ def split(text: str, path: Path, trimmed: Callable[[list[Line]], list[Line]]) ->
             broken = error
             continue
         regular = sum(len(cells) == len(lines[0][1]) for _, cells in lines)
-        best = max(best, (regular, delimiter), key=lambda each: each[0])
+        best = max(best, (regular, delimiter), key=lambda pair: pair[0])
     if not best[0]:
         raise broken or UsageError(
             f"{path} is not a table: it needs a header, a column of run ids and one of "

@@ -48,10 +48,12 @@ def find_id_column(
     others = [
         _candidate(p, cells, runs) for p in indices if _could_be_ids(cells := column(p), runs)
     ]
-    candidates = [each for each in (own, *others) if each.rows]
-    if named := [each for each in candidates if each.by_name]:
-        best = max(named, key=lambda each: (len(each.rows), each.column in titled))
-        rivals = [each for each in named if best.column not in titled or each.column in titled]
+    candidates = [option for option in (own, *others) if option.rows]
+    if named := [option for option in candidates if option.by_name]:
+        best = max(named, key=lambda option: (len(option.rows), option.column in titled))
+        rivals = [
+            option for option in named if best.column not in titled or option.column in titled
+        ]
         if titled and (best.column not in titled or len(own.rows) > len(best.rows)):
             rivals.append(own)
     else:
@@ -59,14 +61,14 @@ def find_id_column(
         best = (
             own
             if own.rows or titled or counts
-            else next((each for each in candidates if not each.column), own)
+            else next((option for option in candidates if not option.column), own)
         )
         rivals = [
-            each for each in candidates if best.rows and (not titled or each.column in titled)
+            option for option in candidates if best.rows and (not titled or option.column in titled)
         ]
     for rival in rivals:
         if len(rival.rows) >= len(best.rows) and rival.rows != best.rows:
-            names = listed(f'"{header[each.column] or INDEX}"' for each in (best, rival))
+            names = listed(f'"{header[option.column] or INDEX}"' for option in (best, rival))
             raise UsageError(
                 f"{path}: the columns {names} could both be the run ids, and give the runs "
                 "different rows. Name the right one in parameters.id_column."

@@ -127,7 +127,7 @@ def _from_table(
             by_run[run] = rows[matches.rows[run]]
         elif run in matches.doubts:
             ids, runs = matches.doubts[run]
-            lines = listed(rows[each].line for each in ids)
+            lines = listed(rows[row].line for row in ids)
             problems[run] = (
                 f'{name}, {table.unit} {lines}, column "{table.id_column}": {listed(ids)} could '
                 f"mean {listed(runs)}. Write the ids in full."
@@ -138,7 +138,7 @@ def _from_table(
             )
     used = matches.used
     warnings = list(table.warnings)
-    if spare := [each for each in rows if each not in used]:
+    if spare := [row for row in rows if row not in used]:
         shown = listed(spare, MAX_LISTED)
         warnings.append(f"{name} has {counted(len(spare), 'row')} without a run: {shown}.")
     every_row = {run: rows[row] for run, row in matches.rows.items()}

@@ -54,7 +54,7 @@ def parse_yaml(text: str, path: Path) -> Any:
             own = Pairs((str(key.value), value_of(value)) for key, value in node.value)
             return _merged(own)
         if isinstance(node, yaml.SequenceNode):
-            return [value_of(each) for each in node.value]
+            return [value_of(item) for item in node.value]
         if not isinstance(node, yaml.ScalarNode) or node.tag.endswith(":null"):
             return None
         # Unquoted, it is read as a table's cell is: 1e5 is a number, and `no` and 0012 are text.
@@ -70,10 +70,10 @@ def _merged(pairs: Pairs) -> Pairs:
     """Apply `<<: *defaults`, which gives the keys that the mapping lacks."""
     own = Pairs(pair for pair in pairs if pair[0] != "<<")
     for defaults in (value for key, value in pairs if key == "<<" and isinstance(value, list)):
-        for each in [defaults] if isinstance(defaults, Pairs) else defaults:
+        for item in [defaults] if isinstance(defaults, Pairs) else defaults:
             known = dict(own)
             own += (
-                [pair for pair in each if pair[0] not in known] if isinstance(each, Pairs) else []
+                [pair for pair in item if pair[0] not in known] if isinstance(item, Pairs) else []
             )
     return own
 
@@ -88,10 +88,9 @@ def flatten_cells(value: Any, path: Path, name: str = "", depth: int = 0) -> lis
         raise _too_deep(path)
     if isinstance(value, list):
         items = value if isinstance(value, Pairs) else enumerate(value)
-        names = ((f"{name}_" * bool(name) + printable(tidy(str(key))), each) for key, each in items)
-        return [
-            cell for inner, each in names for cell in flatten_cells(each, path, inner, depth + 1)
-        ]
+        prefix = f"{name}_" if name else ""
+        named = ((prefix + printable(tidy(str(key))), item) for key, item in items)
+        return [cell for own, item in named for cell in flatten_cells(item, path, own, depth + 1)]
     if isinstance(value, ExactNumber | _Unquoted):
         return [(name, value)]
     text = "" if value is None else str(value).lower() if isinstance(value, bool) else value
@@ -124,8 +123,8 @@ def sheet_of(document: Any, path: Path, id_column: str | None, runs: Collection[
         raise UsageError(f"{path} is not a table: it needs a list of objects, one for each run.")
     check_size(path, len(document), 1)
     records = [
-        unique(flatten_cells(each, path), f"{path}, record {n}")
-        for n, each in enumerate(document, 1)
+        unique(flatten_cells(item, path), f"{path}, record {n}")
+        for n, item in enumerate(document, 1)
     ]
     header = list(dict.fromkeys(name for record in records for name in record))
     check_size(path, len(records), len(header))
@@ -135,7 +134,7 @@ def sheet_of(document: Any, path: Path, id_column: str | None, runs: Collection[
 
 def _is_by_column(document: Pairs, runs: Collection[str]) -> bool:
     """Return whether the inner keys are the runs, as pandas writes a frame that they index."""
-    outer, inner = (dict(each) for each in (document, document[0][1]))
+    outer, inner = (dict(item) for item in (document, document[0][1]))
     return bool(match(inner, runs).rows) and not match(outer, runs).rows
 
 

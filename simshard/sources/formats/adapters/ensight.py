@@ -190,7 +190,7 @@ def _check_variable(file: StepFile, item: CaseLine, read: list[Array], has_ghost
     # One number follows each "part", and the others are values.
     lines = len(re.findall(rb"(?m)^[ \t]*\S", _KEYWORD.sub(b"", body)))
     lines -= len(re.findall(rb"(?m)^\s*part\s*$", body))
-    needed = sum(int(np.count_nonzero(~np.isnan(each))) for each in read) // len(item.words)
+    needed = sum(int(np.count_nonzero(~np.isnan(array))) for array in read) // len(item.words)
     if lines < needed:
         raise _cut_short(file, f"it has {lines:,} lines of values, and its parts need {needed:,}")
     if lines > needed and not (has_ghosts or re.search(rb"(?i)undef|partial|nan", body)):

@@ -94,7 +94,7 @@ class _LinkedFiles(ExitStack):
         node = self.root(path)
         for name in filter(None, link[1].split("/")):
             if id(node) not in self._children:
-                self._children[id(node)] = {each.name: each for each in node.children()}
+                self._children[id(node)] = {own.name: own for own in node.children()}
             if name not in self._children[id(node)]:
                 raise missing
             node, path = self.followed(self._children[id(node)][name], path, depth + 1)
@@ -106,11 +106,11 @@ class _LinkedFiles(ExitStack):
         """Yield the `wanted` children of `parent`, each loaded with all that is below it."""
         if depth > _MAX_DEPTH:
             raise SampleError(f"{path.name} has links that go in a circle")
-        for each in parent.children():
-            node, home = self.followed(each, path, 0)
+        for own in parent.children():
+            node, home = self.followed(own, path, 0)
             if wanted(node.label):
                 below = list(self.nodes(node, home, wanted, depth + 1))
-                yield [each.name, node.value(), below, node.label]
+                yield [own.name, node.value(), below, node.label]
 
 
 def load_tree(path: Path, wanted: Callable[[str], bool] = lambda _: True) -> Node:

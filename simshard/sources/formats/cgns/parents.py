@@ -17,7 +17,7 @@ def with_points_of_parents(section: Node, block: CellBlock, cells: list[CellBloc
     numbers, sides = parents[block.ids - first].T
     nodes = block.nodes.copy()
     is_blank = ~nodes.any(axis=1)
-    for own in (each for each in cells if shape_of(each.element) in SIDES and len(each.ids)):
+    for own in (c for c in cells if shape_of(c.element) in SIDES and len(c.ids)):
         rows = np.minimum(np.searchsorted(own.ids, numbers - 1), len(own.ids) - 1)
         is_child = is_blank & (own.ids[rows] == numbers - 1)
         for side in np.unique(sides[is_child]):

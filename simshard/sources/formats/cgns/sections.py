@@ -13,15 +13,7 @@ from simshard.model.meshes.elements import dimension_of
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.sections import ElementSection
 from simshard.model.meshes.zones import grid_location, location_of, point_set
-from simshard.model.tree import (
-    Array,
-    Node,
-    as_text,
-    child,
-    children,
-    text_of,
-    walk,
-)
+from simshard.model.tree import Array, Node, as_text, child, children, text_of, walk
 from simshard.sources.formats.cgns.parents import with_points_of_parents
 
 _REBUILT = ("ElementRange", "ElementConnectivity", "ElementStartOffset")
@@ -37,7 +29,7 @@ def regroup_sections(base: Node, keep_names: bool) -> None:
     for zone in children(base, "Zone_t"):
         if not keep_names and np.ravel(base[1])[0] == 3:
             _add_cells_of_parents(zone)
-        types = [ElementSection(each).element for each in children(zone, "Elements_t")]
+        types = [ElementSection(node).element for node in children(zone, "Elements_t")]
         plain = "MIXED" not in types and len(set(types)) == len(types)
         if types and not (keep_names and plain) and (numbers := _regroup(zone)) is not None:
             renumbered[zone[0]] = numbers
@@ -54,15 +46,12 @@ def regroup_sections(base: Node, keep_names: bool) -> None:
 def _add_cells_of_parents(zone: Node) -> None:
     """Add a section of polyhedra, if they are given only as the two sides of each face."""
     sections = children(zone, "Elements_t")
-    parents = [next(filter(None, (child(each, n) for n in _PARENTS)), None) for each in sections]
+    parents = [next(filter(None, (child(node, n) for n in _PARENTS)), None) for node in sections]
     sides = [node for node in parents if node]
-    if {ElementSection(each).element for each in sections} != {"NGON_n"} or len(sides) < len(
-        sections
-    ):
+    given = list(map(ElementSection, sections))
+    if {own.element for own in given} != {"NGON_n"} or len(sides) < len(sections):
         return
-    faces = np.concatenate(
-        [block.ids + 1 for each in sections for block in ElementSection(each).blocks()]
-    )
+    faces = np.concatenate([block.ids + 1 for own in given for block in own.blocks()])
     cells = np.concatenate([node[1][:, :2] for node in sides]).ravel()
     if cells.size != 2 * faces.size or not cells.any():
         raise SampleError(f'the ParentElements of zone "{zone[0]}" do not fit its faces')
@@ -146,12 +135,12 @@ def _renumber(zone: Node, numbers: Array, orders: dict[str, Array]) -> None:
         names = ["ElementList", "ElementRange"]
         if location != "Vertex":
             names += ["PointList", "PointRange"]
-        sets = [each for each in node[2] if each[0] in names and each[1] is not None]
-        for each in sets:
-            members = each[1]
-            if each[0].endswith("Range"):
+        sets = [listing for listing in node[2] if listing[0] in names and listing[1] is not None]
+        for listing in sets:
+            members = listing[1]
+            if listing[0].endswith("Range"):
                 members = np.arange(members.min(), members.max() + 1, dtype=members.dtype)[None]
-            each[:] = index_array(each[0].replace("Range", "List"), _mapped(members, numbers))
+            listing[:] = index_array(listing[0].replace("Range", "List"), _mapped(members, numbers))
         whole = not (sets or child(node, "BCRegionName")) and location in orders
         for array in children(node, "DataArray_t") if whole else ():
             if np.shape(array[1])[:1] == orders[location].shape:

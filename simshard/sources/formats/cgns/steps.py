@@ -150,8 +150,8 @@ def _pointed_at(holder: Node | None, ending: str) -> dict[str, list[int]]:
     for name, value, _, _ in children(holder, "DataArray_t") if holder else ():
         if name.endswith(ending) and value is not None and value.dtype.kind == "S":
             for step, names in enumerate(_names_by_step(value)):
-                for each in names:
-                    steps[each].append(step)
+                for target in names:
+                    steps[target].append(step)
     return dict(steps)
 
 

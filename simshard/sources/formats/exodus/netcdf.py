@@ -68,7 +68,7 @@ class NetCdf:
             with open_hdf5(self.path) as file:
                 return np.asarray(file[name][() if step is None else step], native)
         if step is None and variable.by_record:
-            steps = [self.read(name, each) for each in range(variable.shape[0])]
+            steps = [self.read(name, record) for record in range(variable.shape[0])]
             return np.array(steps, native).reshape(variable.shape)
         shape = variable.shape if step is None else variable.shape[1:]
         stride = self._record if variable.by_record else math.prod(shape) * native.itemsize
@@ -102,9 +102,9 @@ class NetCdf:
 
         parts = [nbytes(variable) for variable in self.variables.values() if variable.by_record]
         record = parts[0] if len(parts) == 1 else sum(part + -part % 4 for part in parts)
-        for each in self.variables.values():
-            if records or not each.by_record:
-                header.require(each.start + each.by_record * (records - 1) * record + nbytes(each))
+        for own in self.variables.values():
+            if records or not own.by_record:
+                header.require(own.start + own.by_record * (records - 1) * record + nbytes(own))
         return record
 
 

@@ -207,8 +207,8 @@ class _ExodusModel:
         first = sum(len(block.ids) for block in cells)
         for number, name, elements in self._sets("ss", "elem"):
             sides = list(side_faces(blocks, elements, file.read(f"side_ss{number}"), first))
-            if sum(len(each.ids) for each in sides) != len(elements) or any(
-                len(each.ids) and dimension_of(each.element) == highest for each in sides
+            if sum(len(side.ids) for side in sides) != len(elements) or any(
+                len(side.ids) and dimension_of(side.element) == highest for side in sides
             ):
                 # The faces of shells would count as cells, so the set names the shells themselves.
                 fields = {"side": file.read(f"side_ss{number}")}

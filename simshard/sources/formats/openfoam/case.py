@@ -69,7 +69,7 @@ class CaseFolders:
     def entries(self, name: str) -> list[Path]:
         """Return the files and folders that any processor has in the folder `name`."""
         folders = (folder / name for folder in self._folders if (folder / name).is_dir())
-        found = {path.name.removesuffix(".gz"): path for each in folders for path in each.iterdir()}
+        found = {path.name.removesuffix(".gz"): path for own in folders for path in own.iterdir()}
         return [found[key] for key in sorted(found)]
 
     def shared(self, name: str) -> Path:

@@ -84,5 +84,5 @@ def skip_branch(text: Tokenizer) -> str:
 def as_unknown(entry: Any) -> Any:
     """Return an entry with every value in it replaced by `UNKNOWN`."""
     if isinstance(entry, dict):
-        return {key: as_unknown(each) for key, each in entry.items()}
+        return {key: as_unknown(inner) for key, inner in entry.items()}
     return [UNKNOWN]

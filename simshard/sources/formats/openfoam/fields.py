@@ -43,7 +43,7 @@ def read_field(file: FoamFile, mesh: PolyMesh, location: str, kind: str) -> Foam
     entries, name = file.dictionary(), file.text.name
     width = WIDTHS[kind[0].lower() + kind[1:]]
     counts = {"vol": mesh.num_cells, "surface": len(mesh.neighbour), "point": mesh.num_points}
-    skipped = [each.text for each in file.skipped]
+    skipped = [directive.text for directive in file.skipped]
     only_inside = "::" in file.kind
     for key in ["value"] if only_inside else ["internalField", "boundaryField"]:
         if key not in entries:
@@ -73,7 +73,7 @@ def read_field(file: FoamFile, mesh: PolyMesh, location: str, kind: str) -> Foam
                 values = _values(own["value"], len(cells), width, where, file.text.scalar)
             elif location == "surface":
                 continue
-            elif condition in _AS_INSIDE + _AS_INSIDE_FOR_SCALARS * (width == 1):
+            elif condition in _AS_INSIDE or (width == 1 and condition in _AS_INSIDE_FOR_SCALARS):
                 values = field.inside[cells]
             elif condition == "noSlip":
                 values = np.zeros_like(field.inside[cells])
@@ -94,7 +94,7 @@ def _dimensions(items: list[Any]) -> str:
 def _conditions(conditions: FoamEntries, patch: FoamPatch) -> Iterator[FoamEntries]:
     """Yield a patch's conditions in OpenFOAM's order: by name, the last group, the last pattern."""
     groups = next(
-        (each for each in patch.entries.get("inGroups", ()) if isinstance(each, list)), []
+        (item for item in patch.entries.get("inGroups", ()) if isinstance(item, list)), []
     )
     by_group = [key for key in reversed(conditions) if key in (*groups, patch.kind)]
     keys = [patch.name, f'"{patch.name}"', *by_group]

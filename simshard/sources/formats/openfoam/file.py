@@ -18,7 +18,7 @@ _HEADER = re.compile(rb"(?:\s|//[^\n]*+|/\*.*?\*/)*+FoamFile\b", re.S)
 
 def file_at(path: Path) -> Path | None:
     """Return `path` or its `.gz` form, whichever exists, or else None."""
-    return next((each for each in (path, Path(f"{path}.gz")) if each.is_file()), None)
+    return next((file for file in (path, Path(f"{path}.gz")) if file.is_file()), None)
 
 
 def word(entries: FoamEntries, key: str) -> str:

@@ -29,12 +29,12 @@ def addresses_of(folders: CaseFolders, folder: str, pieces: list[PolyMesh]) -> l
     The written ones give the order of the whole case. A mesh that was made in parallel has none, or
     stale ones.
     """
-    names = [f"{folder}/{each}ProcAddressing" for each in ("point", "cell", "face")]
+    names = [f"{folder}/{kind}ProcAddressing" for kind in ("point", "cell", "face")]
     if len(pieces) > 1 and all(map(folders.has, names)):
         lists = [[file.text.numbers("label") for file in folders.files(name)] for name in names]
         found = [Addresses(p, c, abs(f) - 1, f < 0) for p, c, f in zip(*lists, strict=True)]
         sizes = [(piece.num_points, piece.num_cells, len(piece.owner)) for piece in pieces]
-        if sizes == [tuple(map(len, each[:3])) for each in found]:
+        if sizes == [tuple(map(len, own[:3])) for own in found]:
             return found
     return _worked_out(pieces)
 
@@ -63,7 +63,7 @@ def _worked_out(pieces: list[PolyMesh]) -> list[Addresses]:
     spans = [(number, slice(0, len(piece.neighbour))) for number, piece in enumerate(pieces)]
     spans += [(own, span) for (own, other), span in between.items() if own < other]
     end = 0
-    for number, span in [*spans, *(each for name in outer for each in outer[name])]:
+    for number, span in [*spans, *(item for name in outer for item in outer[name])]:
         faces[number][span] = end + np.arange(span.stop - span.start)
         end += span.stop - span.start
 
@@ -110,7 +110,7 @@ def whole_mesh(pieces: list[PolyMesh], addresses: list[Addresses]) -> PolyMesh:
     for patch in (patch for piece in pieces for patch in piece.patches):
         if name := _patch_name(patch):
             sizes[name] += patch.faces.stop - patch.faces.start
-    count = max(int(each.faces.max(initial=-1)) for each in addresses) + 1
+    count = max(int(own.faces.max(initial=-1)) for own in addresses) + 1
     end = count - sum(sizes.values())
     sides, source = np.full((2, count), -1), np.zeros(count, np.int64)
     faces, first = [], 0
@@ -136,7 +136,7 @@ def gathered(parts: list[Array], indices: list[Array]) -> Array:
     """Return the pieces' values of points or cells as one array, each at its address."""
     if len(parts) == 1:
         return parts[0]
-    count = max(int(each.max(initial=-1)) for each in indices) + 1
+    count = max(int(own.max(initial=-1)) for own in indices) + 1
     whole = np.zeros((count, *parts[0].shape[1:]), np.result_type(*parts))
     for part, own in zip(parts, indices, strict=True):
         whole[own] = part[: len(own)]

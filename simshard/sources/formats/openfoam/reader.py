@@ -138,8 +138,8 @@ class _CaseReader:
                 self._notes.append(f"Its face zones are not carried: {listed(lists[0])}.")
             for zone in lists[0] if kind != "face" else ():
                 parts = [
-                    getattr(own, f"{kind}s")[_labels(each[zone][f"{kind}Labels"])]
-                    for each, own in zip(lists, addresses, strict=True)
+                    getattr(own, f"{kind}s")[_labels(zones[zone][f"{kind}Labels"])]
+                    for zones, own in zip(lists, addresses, strict=True)
                 ]
                 boundary = "BCGeneral" if kind == "point" else None
                 if (members := np.unique(np.concatenate(parts))).size:

@@ -63,8 +63,8 @@ def plain_values(items: Any) -> list[str] | None:
         items = items[-1:]
     items = items[1:] if items[1:] and str(items[0]) in ("uniform", "constant") else items
     words = list(_flattened(items))
-    if all(isinstance(each, str) and each[0] not in "$#" for each in words):
-        return [each.strip('"') for each in words] or None
+    if all(isinstance(item, str) and item[0] not in "$#" for item in words):
+        return [item.strip('"') for item in words] or None
     return None
 
 
@@ -80,15 +80,15 @@ def entry_values(case: Path, name: str, paths: list[str]) -> list[list[str]]:
     with confined_to([], [case]):
         file = FoamFile.open(path, name)
         entries, found = file.dictionary(), []
-    skipped = listed(each.text for each in file.skipped)
-    for each in paths:
-        if (entry := find_entry(entries, each)) is None:
+    skipped = listed(directive.text for directive in file.skipped)
+    for wanted in paths:
+        if (entry := find_entry(entries, wanted)) is None:
             unread = f", unless in {skipped}, which is not read" if skipped else ""
-            raise SampleError(f"{name} has no entry {each}{unread}")
+            raise SampleError(f"{name} has no entry {wanted}{unread}")
         if doubt := _doubt_about(entry, file):
-            raise SampleError(f"{each} in {name} {doubt}")
+            raise SampleError(f"{wanted} in {name} {doubt}")
         if (values := plain_values(entry)) is None:
-            raise SampleError(f"{each} in {name} is not a plain number, word or vector")
+            raise SampleError(f"{wanted} in {name} is not a plain number, word or vector")
         found.append(values)
     return found
 
@@ -98,7 +98,7 @@ def _doubt_about(entry: Any, file: FoamFile) -> str | None:
     if isinstance(entry, list) and any(isinstance(i, str) and i == UNKNOWN for i in entry):
         return "depends on an #if that only OpenFOAM can work out"
     for text, earlier in file.skipped:
-        if any(entry is each for _, each in _leaves(earlier, "")):
+        if any(entry is leaf for _, leaf in _leaves(earlier, "")):
             return f"may be replaced by {text}, which is not read"
     return None
 

@@ -112,7 +112,7 @@ def _is_excerpt(table: FunctionTable, whole: FunctionTable) -> bool:
     is_among = len(table.times) < len(whole.times) and set(table.times[1:]) <= set(whole.times)
     if not is_among or table.columns.keys() != whole.columns.keys():
         return False
-    own, other = (np.array([c[-1] for c in each.columns.values()]) for each in (table, whole))
+    own, other = (np.array([c[-1] for c in t.columns.values()]) for t in (table, whole))
     # It works from the fields as they were written, with fewer digits.
     return bool(np.allclose(own, other, rtol=0, atol=1e-3 * np.abs(other).max(initial=0)))
 
@@ -148,7 +148,7 @@ def _column_names(header: list[str], line: str, path: Path) -> list[str]:
     widths = [len(re.findall(r"[^\s()]+", item)) for item in _items(line)]
     titles = _items(header[-1])
     words = [word for title in titles for word in _words(title)]
-    if any(each.startswith("Probe") for each in header):
+    if any(comment.startswith("Probe") for comment in header):
         titles = ["Time", *(f"{path.name}_probe{n}" for n in range(len(widths) - 1))]
     elif len(words) == sum(widths):
         return words
@@ -196,7 +196,7 @@ def table_values(case: Path, patterns: Sequence[str], notes: list[str]) -> dict[
     taken.update(["Time", *(path.name.removesuffix(".gz") for path in case.glob("0/*"))])
     values = {}
     for (function, name, column), own in spellings.items():
-        stored = next((each for each in own if taken[each] == 1), own[-1]).replace("/", "_")
+        stored = next((word for word in own if taken[word] == 1), own[-1]).replace("/", "_")
         table = tables[function, name]
         if column != "Time":
             values[stored] = table.columns[column][-1:].copy()

@@ -115,10 +115,10 @@ class Tokenizer:
         count = self.count()
         if self.binary or not count:
             self.expect("(")
-            each = [self.numbers("label") for _ in range(count)]
+            lists = [self.numbers("label") for _ in range(count)]
             self.expect(")")
-            values = np.concatenate([np.empty(0, np.int32), *each])
-            return Ragged.of(values, np.array(list(map(len, each)), np.int64))
+            values = np.concatenate([np.empty(0, np.int32), *lists])
+            return Ragged.of(values, np.array(list(map(len, lists)), np.int64))
         # Each row is its length, a bracket, which is marked with -1, and its labels.
         stream = self._parsed(self._until(_END_OF_ROWS).replace(b"(", b" -1 "), "label")
         stream = narrowed(stream)

@@ -92,9 +92,11 @@ def _with_time_first(values: dict[ArrayPath, Any], notes: list[str]) -> dict[Arr
     axis = shape.index(steps)
     return {
         ("time",) if names == ("t",) else names: (
-            np.moveaxis(each, axis, 0) if np.shape(each)[: axis + 1] == shape[: axis + 1] else each
+            np.moveaxis(array, axis, 0)
+            if np.shape(array)[: axis + 1] == shape[: axis + 1]
+            else array
         )
-        for names, each in values.items()
+        for names, array in values.items()
     }
 
 

@@ -48,7 +48,7 @@ def labelled_stack(groups: dict[str, Any], rule: Samples, path: Path) -> Stack:
 
     def read(member: str, notes: list[str]) -> LazySample:
         index = {dimension: int(member)}
-        own = {name: each.isel(index, missing_dims="ignore") for name, each in groups.items()}
+        own = {name: group.isel(index, missing_dims="ignore") for name, group in groups.items()}
         return sample_of_groups(own, path, notes)
 
     return Stack(numbered(sizes[dimension]), read)
@@ -62,7 +62,7 @@ def guess_dimension(groups: dict[str, Any]) -> Guess | None:
                 return Guess(Samples(axis=name), size, f'the dimension "{name}"')
     for dataset in groups.values():
         time = time_dimension(dataset)
-        for name, *later in (each.dims for each in dataset.data_vars.values() if each.dims):
+        for name, *later in (var.dims for var in dataset.data_vars.values() if var.dims):
             # Space seldom comes before time.
             if time in later and dataset.sizes[name] > 1 and name.lower() not in ("x", "y", "z"):
                 return Guess(Samples(axis=name), dataset.sizes[name], None)

@@ -33,7 +33,7 @@ def is_seed(group: Any) -> bool:
 
 def _fields(group: h5py.Group) -> dict[str, h5py.Dataset]:
     datasets = {name: item for name, item in group.items() if isinstance(item, h5py.Dataset)}
-    return {n: each for n, each in datasets.items() if n != "t" and not n.endswith("-coordinate")}
+    return {n: field for n, field in datasets.items() if n != "t" and not n.endswith("-coordinate")}
 
 
 def axis_stack(file: h5py.File) -> Stack:
@@ -49,15 +49,15 @@ def axis_stack(file: h5py.File) -> Stack:
         times is not None and largest.ndim == len(axes) + 1 and len(times) - len(largest) in (0, 1)
     )
     if not is_single and (
-        lengths := {each.shape[:1] for each in fields.values() if each.ndim > 1}
+        lengths := {field.shape[:1] for field in fields.values() if field.ndim > 1}
     ) != {largest.shape[:1]}:
         raise SampleError(f"its fields hold different numbers of samples: {sorted(lengths)}")
 
     def read(member: str, notes: list[str]) -> LazySample:
         index = () if is_single else int(member)
         arrays = {
-            name: values_of(each, index if each.shape[:1] == largest.shape[:1] else ())
-            for name, each in fields.items()
+            name: values_of(field, index if field.shape[:1] == largest.shape[:1] else ())
+            for name, field in fields.items()
         }
         own = file["t"][index] if "t" in file else None if times is None else times[()]
         return _sample(arrays, axes, own, file.attrs, notes)
@@ -99,7 +99,7 @@ def _sample(
             grid.fields[name] = GridVariable(values, False)
         else:
             others[name] = GridVariable(values, False)
-    steps = max((len(each.values) for each in grid.fields.values() if each.timed), default=0)
+    steps = max((len(field.values) for field in grid.fields.values() if field.timed), default=0)
     # The times often go on for one step after the fields.
     if steps and (times is None or len(times) - steps not in (0, 1)):
         notes.append(f"It has no times for its {steps} steps, so they are numbered from 0.")

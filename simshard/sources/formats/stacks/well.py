@@ -34,7 +34,7 @@ def _trajectory(file: h5py.File, member: str, notes: list[str]) -> LazySample:
     axes = {
         name: read(dimensions[name]).values for name in texts_of(dimensions.attrs["spatial_dims"])
     }
-    if any(each.ndim != 1 for each in axes.values()) or len(axes) > 3:
+    if any(axis.ndim != 1 for axis in axes.values()) or len(axes) > 3:
         raise SampleError("its grid moves or has more than three axes, which is not read")
     grid = Grid(axes)
     for order, group in enumerate(_FIELD_GROUPS):

@@ -45,7 +45,7 @@ def read_tecplot(path: Path, notes: list[str]) -> LazySample:
                 Advice(f"{path.name} has no line end after its last number, which may be cut.")
             )
     file = _TecplotFile(
-        [Zone(path, each, n, len(names)) for n, each in enumerate(headers)], names, notes
+        [Zone(path, header, n, len(names)) for n, header in enumerate(headers)], names, notes
     )
     by_time = defaultdict(list)
     has_strands = any(zone.strand for zone in file.zones)
@@ -59,7 +59,7 @@ def read_tecplot(path: Path, notes: list[str]) -> LazySample:
     return LazySample(
         {time: partial(file.tree, steps[time]) for time in sorted(steps)},
         timed=bool(by_time),
-        constants=_as_values({name: text for each in shared for name, text in each.items()}),
+        constants=_as_values({name: text for own in shared for name, text in own.items()}),
     )
 
 

@@ -74,7 +74,7 @@ def records_of(path: Path) -> list[TecplotRecord]:
 
 def _records_in(keyword: str, text: str) -> list[TecplotRecord]:
     """Return the record that begins a line, and any that follow it there."""
-    if found := next((each for each in _NEXT.finditer(text) if each[1]), None):
+    if found := next((match for match in _NEXT.finditer(text) if match[1]), None):
         return [
             TecplotRecord(keyword.upper(), text[: found.start()]),
             *_records_in(found[1], text[found.end() :]),

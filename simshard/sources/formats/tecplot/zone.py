@@ -184,7 +184,7 @@ def _cell_centred(locations: str, count: int) -> set[int]:
     if "=" not in locations:
         return {n for n, place in enumerate(re.findall(r"\w+", locations)) if place != "NODAL"}
     named = re.findall(r"([-0-9,\s]+)\]?\s*=\s*CELL", locations)
-    return {n for each in named for n in _indices(each, count)}
+    return {n for spans in named for n in _indices(spans, count)}
 
 
 def _indices(text: str, count: int) -> set[int]:

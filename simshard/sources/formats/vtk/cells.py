@@ -43,7 +43,7 @@ def cells_of(
     for code, ids in _groups(types, np.arange(len(types), dtype=index_dtype(len(types)))):
         if code == POLYHEDRON or code in _PRISMS:
             own, cells = polyhedra(ids) if code == POLYHEDRON else _prisms(rows, ids)
-            first = 1 + sum(len(each.sizes) for each in faces)
+            first = 1 + sum(len(earlier.sizes) for earlier in faces)
             blocks.append(CellBlock(POLYHEDRA, ids, Ragged(cells.values + first, cells.offsets)))
             faces.append(own)
         else:
@@ -78,7 +78,7 @@ def _blocks(code: int, ids: Array, rows: Ragged, notes: list[str]) -> Iterator[C
                 nodes = nodes[:, [0, 1, 3, 2, 4, 5, 7, 6][:size]]
             # Beyond order 2, and for control points, only the corners are where CGNS has nodes.
             other = code >= _FIRST_BEZIER or (code >= _FIRST_LAGRANGE and size not in SIZES[shape])
-            yield in_cgns_order(shape, own, nodes, VTK_ORDER, notes, other * CORNERS[shape])
+            yield in_cgns_order(shape, own, nodes, VTK_ORDER, notes, CORNERS[shape] if other else 0)
 
 
 def _prisms(rows: Ragged, ids: Array) -> tuple[Ragged, Ragged]:

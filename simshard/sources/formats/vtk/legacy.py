@@ -53,17 +53,15 @@ def legacy_time(path: Path) -> float | None:
 
 
 def _load(path: Path, notes: list[str]) -> Any:
-    module, corrected = (
-        vtk_module("vtkIOLegacy", "Reading legacy .vtk files"),
-        _inspect(path, notes),
-    )
+    module = vtk_module("vtkIOLegacy", "Reading legacy .vtk files")
+    corrected = _inspect(path, notes)
     with complaints_raised(path):
         is_field_data = has_only_field_data(path)
         reader = (
             module.vtkDataObjectReader if is_field_data else module.vtkGenericDataObjectReader
         )()
-        for each in _ARRAYS:
-            getattr(reader, f"ReadAll{each}On")()
+        for role in _ARRAYS:
+            getattr(reader, f"ReadAll{role}On")()
         reader.SetFileName(str(path))
         if corrected:
             reader.ReadFromInputStringOn()

@@ -11,12 +11,7 @@ from simshard.model.meshes.cells import Cells
 from simshard.model.meshes.mesh import COMPONENT_NAMES, Fields, Mesh
 from simshard.model.meshes.pieces import without_ghosts
 from simshard.model.meshes.ragged import Ragged
-from simshard.model.meshes.shapes import (
-    grid_cells,
-    grid_points,
-    image_points,
-    narrowed,
-)
+from simshard.model.meshes.shapes import grid_cells, grid_points, image_points, narrowed
 from simshard.model.tree import Array, as_characters
 from simshard.sources.formats.vtk.cells import cells_of
 from simshard.sources.formats.vtk.parts import NamedMesh, joined_pieces, numbered_components
@@ -34,7 +29,7 @@ def parts_of_object(data: Any, name: str, notes: list[str]) -> Iterator[NamedMes
                 yield from parts_of_object(block, own_name, notes)
     elif data.IsA("vtkPartitionedDataSet"):
         partitions = filter(None, map(data.GetPartition, range(data.GetNumberOfPartitions())))
-        if pieces := [part for each in partitions for part in parts_of_object(each, name, notes)]:
+        if pieces := [part for own in partitions for part in parts_of_object(own, name, notes)]:
             whole = joined_pieces(name, pieces, notes)
             yield whole._replace(values=whole.values | values_of_object(data, notes))
     else:
@@ -77,8 +72,8 @@ def component_names(holder: Any) -> dict[str, str]:
     """Return, for each array that names its components, those names on a line each."""
     return {
         name: "\n".join(
-            " ".join(_text(array.GetComponentName(each) or "").split())
-            for each in range(array.GetNumberOfComponents())
+            " ".join(_text(array.GetComponentName(index) or "").split())
+            for index in range(array.GetNumberOfComponents())
         )
         for name, array in _arrays(holder)
         if array.HasAComponentName()
@@ -102,7 +97,7 @@ def fields_of(holder: Any, of_mesh: bool = True) -> Fields:
         if array.IsA("vtkDataArray") and not array.IsA("vtkBitArray"):
             fields[name] = _numbers(array)
             continue
-        values = [array.GetValue(each) for each in range(array.GetNumberOfValues())]
+        values = [array.GetValue(index) for index in range(array.GetNumberOfValues())]
         if array.IsA("vtkBitArray"):
             fields[name] = np.array(values, bool)
         elif of_mesh:
@@ -143,8 +138,8 @@ def _cells(data: Any, points: Array, notes: list[str]) -> Cells:
         return Cells([])
     if data.IsA("vtkPolyData"):
         kinds = {2: data.GetVerts(), 4: data.GetLines(), 7: data.GetPolys(), 6: data.GetStrips()}
-        rows = Ragged.joined([_rows(each) for each in kinds.values()])
-        types = np.repeat(list(kinds), [each.GetNumberOfCells() for each in kinds.values()])
+        rows = Ragged.joined([_rows(cells) for cells in kinds.values()])
+        types = np.repeat(list(kinds), [cells.GetNumberOfCells() for cells in kinds.values()])
     else:
         rows = _rows(data.GetCells())
         # Before VTK 9.6, GetCellTypes did something else.

@@ -66,7 +66,7 @@ def joined_pieces(name: str, pieces: list[NamedMesh], notes: list[str]) -> Named
     for key in dict.fromkeys(key for piece in pieces for key in piece.values):
         own = [piece.values[key] for piece in pieces if key in piece.values]
         values[key] = own[0]
-        if any(each.tobytes() != own[0].tobytes() for each in own):
+        if any(value.tobytes() != own[0].tobytes() for value in own):
             values[key] = np.concatenate(own)
             differing.append(key)
     if differing:

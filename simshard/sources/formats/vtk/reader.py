@@ -151,9 +151,9 @@ def _listed_parts(
     if file := _file_in(item):
         return _parts(existing_file(file, path, VTK_MARK), name, notes, depth + 1)
     parts = []
-    for each in item:
-        if each.tag != "FieldData":
-            inner = INSIDE.join(filter(None, [name, each.get("name")]))
-            parts += _listed_parts(each, path, inner, notes, depth)
+    for element in item:
+        if element.tag != "FieldData":
+            inner = INSIDE.join(filter(None, [name, element.get("name")]))
+            parts += _listed_parts(element, path, inner, notes, depth)
     in_pieces = item.tag in (*_IN_PIECES, "vtkPartitionedDataSet", "Piece", "Partitions")
     return [joined_pieces(name, parts, notes)] if in_pieces and parts else parts

@@ -123,7 +123,7 @@ class XmlArray:
             strings = data.removesuffix(b"\0").split(b"\0") if data else []
             if count is not None:
                 self._check_count(len(strings), count * self.components)
-        return [each.decode(errors="replace") for each in strings]
+        return [string.decode(errors="replace") for string in strings]
 
     def _bits(self, count: int) -> Array:
         with self._chunks(_BYTE) as (_, _, chunks):

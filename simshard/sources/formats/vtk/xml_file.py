@@ -31,7 +31,7 @@ class XmlFile(NamedTuple):
     def dataset(self) -> Element:
         """Return the tag that holds the pieces, such as `UnstructuredGrid`."""
         kind = self.root.get("type", "")
-        found = next((each for each in self.root if each.tag == kind), None)
+        found = next((tag for tag in self.root if tag.tag == kind), None)
         if found is None:
             raise SampleError(f"{self.path.name} is of the type {kind}, but has no such tag")
         return found

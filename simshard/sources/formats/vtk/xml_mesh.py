@@ -78,7 +78,7 @@ def _unstructured_mesh(file: XmlFile, notes: list[str]) -> Mesh:
     """Return the file's pieces end to end. As in VTK, points that they share are not merged."""
     tags = _CELL_TAGS[file.dataset.tag]
     pieces = [
-        XmlPiece(file, tag, {"point": num_points, "cell": sum(_count(tag, each) for each in tags)})
+        XmlPiece(file, tag, {"point": num_points, "cell": sum(_count(tag, kind) for kind in tags)})
         for tag in file.dataset.findall("Piece")
         if (num_points := _count(tag, "Points"))
     ]
@@ -123,7 +123,7 @@ def _cells(pieces: list[XmlPiece], tags: Sequence[str], points: Array, notes: li
     if not lists:
         return Cells([])
     types, rows = np.concatenate([c.types for c in lists]), Ragged.joined([c.rows for c in lists])
-    polyhedra = [each.polyhedra for each in lists if each.polyhedra]
+    polyhedra = [own.polyhedra for own in lists if own.polyhedra]
     del lists
 
     def joined_polyhedra(_: Array) -> tuple[Ragged, Ragged]:
@@ -140,7 +140,7 @@ def _cells(pieces: list[XmlPiece], tags: Sequence[str], points: Array, notes: li
 def _from_point(first: int, piece: XmlPiece, cells: CellList) -> CellList:
     """Check that a piece's cells name only its own points, and count those from `first`."""
     count = piece.counts["point"]
-    for values in [cells.rows.values, *(each.values for each in (cells.polyhedra or ())[:1])]:
+    for values in [cells.rows.values, *(faces.values for faces in (cells.polyhedra or ())[:1])]:
         if values.size and not 0 <= values.min() <= values.max() < count:
             raise SampleError(
                 f"the cells in {piece.file.path.name} name points {values.min():,} to "

@@ -56,7 +56,7 @@ class XdmfDocument:
 
     def below(self, element: Element, tag: str) -> list[Element]:
         """Return the children with this tag, after following includes and references."""
-        return [each for item in element for each in self._followed(item, 0) if each.tag == tag]
+        return [own for item in element for own in self._followed(item, 0) if own.tag == tag]
 
     def _followed(self, element: Element, depth: int) -> Iterator[Element]:
         home, pointer = self._homes[element], element.get("Reference")
@@ -161,7 +161,7 @@ def _hdf5_address(text: str) -> tuple[str, str, Array | None]:
     """Parse `file.h5:/path`, and any `start:stride:count:whole` after a bar."""
     address, _, part = text.partition("|")
     file, _, name = address.rpartition(":")
-    slab = np.array([each.split() for each in part.split(":")[:3]], np.int64) if part else None
+    slab = np.array([row.split() for row in part.split(":")[:3]], np.int64) if part else None
     return file.strip(), name.strip(), slab
 
 

@@ -60,10 +60,8 @@ def cells_of(document: XdmfDocument, topology: Element, points: Array, notes: li
         if math.prod(shape) != len(points):
             raise SampleError(f"it has {len(points):,} points for a grid of shape {shape}")
         return grid_cells(shape, points)
-    arrays, width = (
-        document.arrays(topology),
-        int(setting(topology, "NodesPerElement", default="0")),
-    )
+    arrays = document.arrays(topology)
+    width = int(setting(topology, "NodesPerElement", default="0"))
     given = arrays[0] if arrays else np.arange(len(points))
     stream = narrowed(given).ravel()
     base = int(setting(topology, "BaseOffset", default="0"))

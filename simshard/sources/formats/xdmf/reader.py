@@ -72,8 +72,8 @@ class _GridReader:
         times = self._times(collection)
         if len(times) < len(grids):
             firsts = ([grid, *self.document.below(grid, "Grid")[:1]] for grid in grids)
-            own = ([time for grid in each for time in self._times(grid)] for each in firsts)
-            times = [each[0] if each else index for index, each in enumerate(own)]
+            own = ([time for grid in pair for time in self._times(grid)] for pair in firsts)
+            times = [found[0] if found else index for index, found in enumerate(own)]
         return by_time(times[: len(grids)], grids, self._notes)
 
     def _times(self, grid: Element) -> list[float]:

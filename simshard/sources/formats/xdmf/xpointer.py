@@ -36,7 +36,7 @@ class XPointerFinder:
             parents = dict.fromkeys(p for e in found for p in e.iter()) if axis == "//" else found
             found = []
             for parent in parents:
-                matching = [each for each in parent if tag in ("*", each.tag)]
+                matching = [item for item in parent if tag in ("*", item.tag)]
                 for predicate in _PREDICATE.findall(predicates) if matching else ():
                     matching = _filtered(matching, predicate.strip())
                 found += matching
@@ -47,8 +47,8 @@ def _filtered(elements: list[Element], predicate: str) -> list[Element]:
     if predicate.isdecimal():
         return elements[int(predicate) - 1 : int(predicate)]
     if equal := re.fullmatch(r"@(\w+)\s*=\s*([\"'])(.*)\2", predicate):
-        return [each for each in elements if each.get(equal[1]) == equal[3]]
+        return [item for item in elements if item.get(equal[1]) == equal[3]]
     if re.fullmatch(r"self::\w+(\s+or\s+self::\w+)*", predicate):
         tags = re.findall(r"self::(\w+)", predicate)
-        return [each for each in elements if each.tag in tags]
+        return [item for item in elements if item.tag in tags]
     raise SampleError(f"the pointer's test [{predicate}] is of a form that is not read")
