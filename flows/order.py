@@ -33,8 +33,20 @@ def run_stages(
 ) -> IngestReport:
     """Take the runs through every stage up to the commit. The caller holds the workspace."""
     discovery = tasks.discover(config, options)
+    counts = _run_waves(tasks, config, discovery, executor, IngestCounts())
+    if counts.newly_held and config.parameters:
+        # Only now is it known which runs were purged. Their samples may have corrected rows to get.
+        again = tasks.discover(config, IngestOptions(unattended=options.unattended))
+        if again.pending:
+            counts = _run_waves(tasks, config, again, executor, counts)
+    return finish(config, discovery, counts)
+
+
+def _run_waves(
+    tasks: "Tasks", config: Config, discovery: Discovery, executor: Executor, counts: IngestCounts
+) -> IngestCounts:
+    """Read, screen, write and commit the discovered runs, and add their outcomes to `counts`."""
     waves = tasks.validate(config, discovery, executor)
-    counts = IngestCounts()
     for number, wave in enumerate(waves, 1):
         parts = tasks.fan_out(tasks.generate, wave, executor, config)
         while True:
@@ -47,7 +59,7 @@ def run_stages(
                 # The wave is planned again, without the run that does not fit.
                 set_aside(parts, error)
         counts = tasks.commit(config, discovery, screening, verified, waves[number:])
-    return finish(config, discovery, counts)
+    return counts
 
 
 def _generate_once(batch: RunBatch, executor: Executor, config: Config) -> Part:

@@ -235,6 +235,8 @@ class Preview(Report, Outdated):
         ]
         if not self.add and not self.replace:
             lines.insert(0, "Nothing would be added or replaced.")
+        if self.replace:
+            lines.append("A run that turns out to give less than its sample is held, unless named.")
         if self.unchanged:
             lines.append(f"Unchanged: {counted(self.unchanged, 'run')}.")
         if self.read:

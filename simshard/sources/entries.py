@@ -115,9 +115,9 @@ def files_checksum(fingerprint: str) -> str:
     return fingerprint.partition(":")[0]
 
 
-def has_parameters(fingerprint: str) -> bool:
-    """Return whether the run with this fingerprint had parameters joined to it."""
-    return files_checksum(fingerprint) != fingerprint
+def parameters_checksum(fingerprint: str) -> str:
+    """Return the part of a fingerprint that stands for the parameters. It is empty without any."""
+    return fingerprint.partition(":")[2]
 
 
 def paths_of(run: Run) -> list[Path]:

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from simshard.model.handoffs import Held, Quarantined, Rejection
 from simshard.model.wording import listed
-from simshard.sources.entries import files_checksum
+from simshard.sources.entries import files_checksum, parameters_checksum
 from simshard.store.catalog.rows import RunFingerprint
 from simshard.store.state.ledger import Ledger
 
@@ -29,6 +29,20 @@ class RunRecord(NamedTuple):
         """Return whether these are the files that gave the stored sample, whatever the row is."""
         return self.source is not None and _same_files(self.source["fingerprint"], fingerprint)
 
+    def has_other_files_and_row(self, fingerprint: str) -> bool:
+        """Return whether neither these files nor their row gave the stored sample."""
+        if not self.source or self.has_same_files(fingerprint):
+            return False
+        stored_row = parameters_checksum(self.source["fingerprint"])
+        return parameters_checksum(fingerprint) not in ("", stored_row)
+
+    @property
+    def rerun(self) -> Quarantined | Held | None:
+        """The entry of newer results that were not stored, if they came with another row."""
+        entries = self.quarantine, self.hold if self.hold and not self.hold.is_remnant else None
+        reruns = (e for e in entries if e and self.has_other_files_and_row(e.fingerprint))
+        return next(reruns, None)
+
 
 class Seen(NamedTuple):
     """What an ingest sees of one run, and what it is asked to do."""
@@ -40,6 +54,7 @@ class Seen(NamedTuple):
     replace: bool = False  # whether it may replace its sample by one that has less
     is_withdrawn: bool = False  # whether the parent dataset has stopped giving it
     has_lost_original: bool = False  # whether the sample that it duplicated has left the dataset
+    is_correction: bool = False  # whether its files are purged, and its sample is to get a new row
     why_unfinished: str | None = None
     # Once it has been read: what its stored sample has and the reading lacks.
     losses: list[str] | None = None
@@ -59,6 +74,9 @@ def decide(record: RunRecord, seen: Seen) -> Decision:
         return Decision("removed")
     if (fingerprint := seen.fingerprint) is None:
         return Decision("gone")
+    if seen.is_correction and (rerun := record.rerun):
+        # The row describes the rerun, so it would mislabel the stored results.
+        return Decision("held" if rerun is record.hold else "quarantined", rerun.reason)
     hold = record.hold if record.hold and _is_about(record.hold, fingerprint) else None
     has_todays_recipe = record.outdated_keys == []
 

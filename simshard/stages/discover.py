@@ -20,7 +20,7 @@ from simshard.model.handoffs import (
 from simshard.model.reports import Outdated, Preview
 from simshard.model.wording import did_you_mean, listed, printable
 from simshard.sources.campaign_files import campaign_files, files_between_runs
-from simshard.sources.entries import Entry, Run, as_run, has_parameters, paths_of
+from simshard.sources.entries import Entry, Run, as_run, parameters_checksum, paths_of
 from simshard.sources.given_splits import with_given_splits
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.kinds.dataset import dataset_warnings
@@ -42,6 +42,7 @@ from simshard.stages.stored_runs import (
 )
 from simshard.store.catalog.recipes import recipe_id
 from simshard.store.local import LocalStore
+from simshard.store.state.saved_settings import saved_source_configs
 
 
 class DiscoveredRuns(TypedDict):
@@ -163,6 +164,8 @@ class RunSurvey:
             *self._changed_checks(),
             *idle_acceptances(config.checks, known_ids),
         ]
+        if not config.finished and self._is_all_purged():
+            self.warnings.append(f"No run was found in {config.runs}.")
 
     def left(self, *states: RunState) -> list[Rejection]:
         """List the runs in these states that are not to be read, with the reasons."""
@@ -217,7 +220,8 @@ class RunSurvey:
             decision = decide(record, seen._replace(why_unfinished=why))
         elif corrected := self._correction(name, record, decision):
             run = corrected
-            decision = decide(record, seen._replace(fingerprint=run["fingerprint"]))
+            seen = seen._replace(fingerprint=run["fingerprint"], is_correction=True)
+            decision = decide(record, seen)
         self.decisions[name] = decision
         if run and decision.read:
             self.to_read.append(run)
@@ -233,18 +237,30 @@ class RunSurvey:
 
     def _is_emptied(self, run: Run) -> bool:
         """Return whether nothing but empty files is left in a stored run's folder."""
-        is_empty = self.source.has_jobs and not (run["nbytes"] or run["problem"])
+        is_empty = self.source.has_jobs and not run["nbytes"]
         return is_empty and run["id"] in self.records.rows and paths_of(run)[0].is_dir()
 
     def _is_own(self, run: str) -> bool:
         return self.records.rows[run]["origin"] in self.origins
 
+    def _is_all_purged(self) -> bool:
+        """Return whether no run is left where the same pattern has found the stored ones."""
+        config = self._config
+        if (
+            self.entries
+            or not self.source.has_jobs
+            or not any(map(self._is_own, self.records.rows))
+        ):
+            return False
+        earlier = saved_source_configs(LocalStore(config.output))
+        return any((old.runs, old.pattern) == (config.runs, config.pattern) for old in earlier)
+
     def _check(self) -> None:
         """Raise if there is no run, or if those to be read would not match the stored ones."""
         config, sources = self._config, (row["source"] for row in self.records.rows.values())
-        if not (self.to_read or self.left("quarantined")):
+        if not (self.to_read or self.left("quarantined") or self._is_all_purged()):
             check_has_runs(config, self.entries)
-        has_table = (source and has_parameters(source["fingerprint"]) for source in sources)
+        has_table = (source and parameters_checksum(source["fingerprint"]) for source in sources)
         if self.to_read and not config.parameters and any(has_table):
             raise UsageError(
                 f"The runs in {config.output} have parameters from a table, and the new ones would "

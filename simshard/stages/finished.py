@@ -42,6 +42,14 @@ def marked_at(run: Run, runs: Path, rules: Finished) -> float | None:
     return max(times, default=None)
 
 
+def has_only_lost_files(run: Run, stored: RunFingerprint | None) -> bool:
+    """Return whether a run has shrunk since its sample was stored, and nothing was written."""
+    if stored is None:
+        return False
+    # A recorded time that is in the future says nothing of what came after it.
+    return run["nbytes"] < stored["nbytes"] and run["modified"] <= stored["modified"] <= time.time()
+
+
 def why_waiting(
     run: Run, rules: Finished, stored: RunFingerprint | None, has_jobs: bool
 ) -> str | None:
@@ -50,6 +58,9 @@ def why_waiting(
     The marker under which its `stored` sample was taken says nothing of a later change, which is
     the simulation running again.
     """
+    # A purge takes markers too.
+    if has_only_lost_files(run, stored):
+        return None
     marked, used = run["marked"], stored["marked"] if stored else None
     if marked is not None:
         grace = _GRACE_SECONDS if used is None or marked > used else 0

@@ -9,6 +9,7 @@ import numpy as np
 from simshard.codec.outline import ArraySpec, Feature
 from simshard.config.sources import ReadOptions, Times
 from simshard.model.errors import SampleError
+from simshard.model.manifest import Recipe
 from simshard.model.tree import walk
 from simshard.model.wording import listed, printable
 from simshard.sources.choosing import FieldSelector, chosen_times
@@ -16,11 +17,18 @@ from simshard.store.stored_sample import StoredSample
 
 
 def find_losses(
-    old: StoredSample, new: StoredSample, options: ReadOptions, changed_keys: Collection[str]
+    old: StoredSample,
+    new: StoredSample,
+    options: ReadOptions,
+    old_recipe: Recipe | None,
+    changed_keys: Collection[str],
 ) -> list[str]:
-    """Describe the steps and features that `new` lacks. `changed_keys` are those of the recipe."""
+    """Describe the steps and features that `new` lacks.
+
+    `changed_keys` are those in which today's `options` differ from the `old_recipe`.
+    """
     old_times, times = old.outline.time_values, new.outline.time_values
-    kept_times, kept = _left_by_recipe(old, options, changed_keys)
+    kept_times, kept = _left_by_recipe(old, options, old_recipe, changed_keys)
     present, losses = _steps_by_name(new, times), []
     if len(times) < len(kept_times):
         losses.append(f"{len(old_times) - len(times):,} of its {len(old_times):,} steps")
@@ -59,7 +67,7 @@ def has_nothing_new(old: StoredSample, new: StoredSample) -> bool:
 
 
 def _left_by_recipe(
-    sample: StoredSample, options: ReadOptions, changed_keys: Collection[str]
+    sample: StoredSample, options: ReadOptions, recipe: Recipe | None, changed_keys: Collection[str]
 ) -> tuple[list[float], dict[str, int]]:
     """Apply what has changed in `times` and `fields` to a stored sample, without reading an array.
 
@@ -67,8 +75,12 @@ def _left_by_recipe(
     does everything, if the recipe would leave nothing.
     """
     times, dropped = sample.outline.time_values, set[str]()
+    choice = {key: value for key, value in options.times if f"times.{key}" in changed_keys}
+    if recipe and "stride" in choice:
+        # The stored steps have had their own stride already.
+        earlier = recipe.settings.get("times", {}).get("stride", 1)
+        choice["stride"] = math.ceil(choice["stride"] / earlier)
     with suppress(SampleError):
-        choice = {key: value for key, value in options.times if f"times.{key}" in changed_keys}
         times = chosen_times(times, Times(**choice))
     if any(key.startswith("fields.") for key in changed_keys):
         selector = FieldSelector(options.model_copy(update={"float32": False}))

@@ -18,7 +18,7 @@ class RunResult:
     """What became of one run. It is `changed` if its files were written to while it was read."""
 
     run: Run
-    state: Literal["read", "failed", "changed"] = "read"
+    state: Literal["read", "failed", "changed", "held"] = "read"
     # Once it is read: where its sample is in the part, and what the checks need to know of it.
     staged: StagedSample | None = None
     summary: Summary | None = None

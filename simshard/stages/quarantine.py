@@ -22,11 +22,14 @@ def quarantine_failures(wave: Wave, duplicates: Collection[str]) -> dict[str, Qu
     """Return the ledger's entry for each of the wave's runs that has failed."""
     settings, entries = settings_checksum(wave.config), {}
     for run, result in wave.in_state("failed").items():
-        says_more = run in wave.stored and not result.is_verbatim
-        stays = " Its earlier result stays in the dataset." if says_more else ""
+        stays = ""
+        if wave.records[run].has_other_files_and_row(result.run["fingerprint"]):
+            stays = " Its earlier result stays in the dataset, with its earlier row."
+        elif run in wave.stored:
+            stays = " Its earlier result stays in the dataset."
         entries[run] = Quarantined(
             run=run,
-            reason=printable(result.reason + stays),
+            reason=printable(result.reason if result.is_verbatim else result.reason + stays),
             source=printable(str(wave.config.runs)),
             fingerprint=result.run["fingerprint"],
             settings=settings if result.lasting else None,

@@ -22,6 +22,7 @@ from simshard.model.manifest import Change, Shard, SplitManifest, split_order
 from simshard.model.paths import without_local_paths
 from simshard.model.wording import listed, printable, shortened
 from simshard.stages.duplicates import find_duplicates, find_repeated_keys
+from simshard.stages.holds import hold_runs
 from simshard.stages.quarantine import may_be_purged, quarantine_failures, stop_if_too_many_failed
 from simshard.stages.splits import Groups, assign_split
 from simshard.stages.stored_runs import origin_of
@@ -45,11 +46,8 @@ def screen(
     an `IngestRefusedError`.
     """
     wave = Wave(config, discovery, parts)
-    read = wave.in_state("read")
-    # An equal sample still needs a new row if another recipe made it.
-    differing = [run for run in read if not wave.equals_stored(run, "checksum", "recipe")]
-    held = {run: hold for run in differing if (hold := wave.hold_of(run))}
-    candidates = {run: read[run] for run in differing if run not in held}
+    held = hold_runs(wave)
+    candidates = _new_or_different(wave)
     _assign_splits(wave, candidates)
     duplicates = _check(wave, _passing(candidates))
     passed, quarantined = _passing(candidates), quarantine_failures(wave, duplicates)
@@ -74,6 +72,12 @@ def screen(
         rejections=rejections(news)[:_MAX_REJECTIONS],
         counts=counts,
     )
+
+
+def _new_or_different(wave: Wave) -> Results:
+    """Return the runs that need a new row. An equal sample does if another recipe made it."""
+    read = wave.in_state("read")
+    return {run: read[run] for run in read if not wave.equals_stored(run, "checksum", "recipe")}
 
 
 def _passing(results: Results) -> Results:
@@ -130,7 +134,7 @@ def _count(
     return IngestCounts(
         added=len(added),
         replaced=len(replaced),
-        unchanged=len(wave.in_state("read")) - len(added) - len(replaced) - len(held),
+        unchanged=len(wave.in_state("read")) - len(added) - len(replaced),
         removed=len(wave.withdrawn),
         failed=len(news),
         newly_held=len(held),
@@ -164,11 +168,11 @@ def _next_ledger(
 ) -> Ledger:
     """Return the ledger as it is to be once the wave is committed."""
     old, read = wave.records.ledger.without(wave.withdrawn), wave.in_state("read")
-    cleared = {*wave.discovery.forgotten, *read}
+    cleared = {*wave.discovery.forgotten, *read, *held}
     # A correction reads no files, so their hold stands.
     from_files = (run for run in (*read, *quarantined) if not wave.results[run].run["stored"])
     released = {*wave.discovery.released, *from_files}
-    sources = old.confirmed | {r: read[r].row["source"] for r in read if r not in held}
+    sources = old.confirmed | {r: read[r].row["source"] for r in read}
     still_in = {run: entry for run, entry in old.quarantined.items() if run not in cleared}
     news = (run for run, entry in quarantined.items() if old.is_news(entry))
     failed = [*old.failed_in_a_row, *(run for run in news if not may_be_purged(wave, run))]

@@ -15,3 +15,10 @@ def test_every_parameter_and_result_comes_before_the_fields(stages, runs, out):
     assert set(names[:45]) == set(scalars)
     assert set(names[45:85]) <= {*fields, "pressure"}
     assert table[85:] == ["and 14 more, which --json lists"]
+
+
+def test_a_damaged_ledger_is_not_taken_for_an_empty_quarantine(stages, runs, out):
+    write_run(runs, "run", 0)
+    stages.ingest()
+    (out / ".simshard/quarantine.json").write_text("{")
+    assert "quarantined and held runs are unknown" in invoke("info", out, cwd=out).stdout

@@ -82,6 +82,19 @@ BEFORE_READING = {
     "held, touched": (HELD, seen("c:1"), "changed", READ),
     "held, files back": (HELD, seen(SAME), "stored", LEFT),
     "held remnant, row changed": (HELD, seen(CHANGED_NEW_ROW), "held", LEFT),
+    "remnant corrected": (HELD, seen(NEW_ROW, is_correction=True), "changed", READ),
+    "rerun gone, its row left": (
+        stored(hold=held(CHANGED_NEW_ROW, is_remnant=False)),
+        seen(NEW_ROW, is_correction=True, replace=True),
+        "held",
+        LEFT,
+    ),
+    "failed rerun gone, row corrected later": (
+        stored(quarantine=failed(CHANGED)),
+        seen(NEW_ROW, is_correction=True),
+        "changed",
+        READ,
+    ),
     "held rerun, row changed": (
         stored(hold=held(is_remnant=False)),
         seen(CHANGED_NEW_ROW, why_unfinished="no marker"),

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from simshard.model.errors import UsageError
 from simshard.model.handoffs import Rejection
 from simshard.model.manifest import FeatureStats, Manifest, Parent, Record, SplitManifest
@@ -34,6 +36,7 @@ class DatasetFacts(RecipeStatus, KnownDamage):
     held: list[Rejection] = []
     removed: list[str]
     parent: Parent | None
+    is_ledger_damaged: bool = Field(default=False, exclude=True)
 
 
 class Log(Record):
@@ -99,6 +102,7 @@ def describe_dataset(path: Path) -> DatasetFacts:
     local = {
         **dict(known_damage(folder, manifest)),
         "reread_with": file,
+        "is_ledger_damaged": LEDGER.problem(folder) is not None,
         "quarantined": runs_in_state(ledger, "quarantined"),
         "held": runs_in_state(ledger, "held"),
     }

@@ -56,6 +56,8 @@ def info_lines(facts: DatasetFacts) -> list[str]:
     no_quarantine = "Nothing is in quarantine."
     if isinstance(facts.path, str):
         no_quarantine = "For quarantined, accepted and outdated runs, give the dataset's folder."
+    elif facts.is_ledger_damaged:
+        no_quarantine = "The quarantined and held runs are unknown, since their record is damaged."
     return [
         f"{display_path(facts.path)}: version {facts.version}, committed {facts.created}",
         *(f"{key}: {value}" for key, value in about.items() if value),

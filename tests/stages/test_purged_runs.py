@@ -1,0 +1,106 @@
+"""A routine purge of scratch space fails no ingest, and each row stays with its own results."""
+
+import shutil
+
+import pytest
+from samples import write_run
+
+import simshard
+from simshard.cli.server.notify import mark
+
+
+@pytest.fixture
+def run(runs):
+    for step in range(3):
+        write_run(runs / "a", f"step_{step}", step)
+    (runs / "a/log").write_text("done")
+    (runs / "a/case.json").write_text('{"aoa": 2}')
+    return runs / "a"
+
+
+@pytest.fixture
+def ingest(stages, tmp_path):
+    """Ingest with this Mach number in the table."""
+
+    def ingest(mach, **settings):
+        (table := tmp_path / "table.csv").write_text(f"run,mach\na,{mach}\n")
+        return stages.ingest(parameters={"file": table, "run_file": "case.json"}, **settings)
+
+    return ingest
+
+
+def stored(out):
+    sample = simshard.open_dataset(out)["train"][0]
+    return len(sample.times), sample["mach"], sample["aoa"]
+
+
+def purge(folder, pattern):
+    for path in folder.glob(pattern):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+@pytest.mark.parametrize("lost", ["a/step_0.npz", "a/*.npz", "a/case.json", "a/*", "a"])
+@pytest.mark.parametrize("is_seen_first", [False, True])
+def test_a_correction_reaches_a_purged_run_in_one_ingest(
+    ingest, run, runs, out, lost, is_seen_first
+):
+    ingest(0.5)
+    purge(runs, lost)
+    strict = {"checks": {"max_failed_share": 0}}
+    if is_seen_first:
+        assert ingest(0.5, **strict).quarantined == []
+    report = ingest(0.6, **strict)
+    assert (stored(out), report.replaced, report.quarantined) == ((3, 0.6, 2), 1, [])
+    assert len(report.held) == (lost not in ("a/*", "a"))
+    assert ingest(0.6, **strict).was_idle
+
+
+def test_a_run_whose_marker_is_purged_too_is_not_waited_for(ingest, run, runs, out):
+    marker = mark(run)
+    ingest(0.5, finished="notify")
+    marker.unlink()
+    purge(run, "step_0.npz")
+    report = ingest(0.6, finished="notify")
+    assert (report.waiting, report.newly_held, stored(out)) == (0, 1, (3, 0.6, 2))
+
+
+def test_an_empty_folder_of_runs_is_pointed_out(ingest, run, runs):
+    ingest(0.5)
+    purge(runs, "*")
+    assert f"No run was found in {runs}." in ingest(0.5).warnings
+
+
+@pytest.mark.parametrize("has_crashed", [False, True])
+@pytest.mark.parametrize("lost", ["a/step_1.npz", "a"])
+def test_the_row_of_a_rerun_does_not_relabel_the_old_results_once_it_is_purged(
+    ingest, run, runs, out, has_crashed, lost
+):
+    write_run(runs / "b", "step_0", 7)
+    lax = {"checks": {"max_failed_share": 1}}
+    ingest(0.5, **lax)
+    purge(run, "step_2.npz")
+    write_run(run, "step_1", 9)
+    if has_crashed:
+        (run / "step_1.npz").write_bytes(b"PK")
+    report = ingest(0.7, **lax)
+    (entry,) = (entry for entry in (*report.held, *report.quarantined) if entry.run == "a")
+    assert "earlier row" in entry.reason
+    purge(runs, lost)
+    for _ in range(2):
+        report = ingest(0.7, **lax)
+        assert stored(out) == (3, 0.5, 2)
+        assert "a" in {entry.run for entry in (*report.held, *report.quarantined)}
+    # Once its own row has been restored, it takes corrections again.
+    purge(runs, "a")
+    assert ingest(0.5, **lax).held == []
+    ingest(0.6, **lax)
+    assert stored(out) == (3, 0.6, 2)
+
+
+def test_a_finer_stride_does_not_explain_a_loss(stages, runs):
+    for step in range(9):
+        write_run(runs / "a", f"step_{step}", step)
+    stages.ingest(times={"stride": 4})
+    purge(runs, "a/step_[0-5].npz")
+    report = stages.ingest(times={"stride": 2})
+    assert (report.version, report.newly_held) == (1, 1)
