@@ -246,11 +246,7 @@ class RunSurvey:
     def _is_all_purged(self) -> bool:
         """Return whether no run is left where the same pattern has found the stored ones."""
         config = self._config
-        if (
-            self.entries
-            or not self.source.has_jobs
-            or not any(map(self._is_own, self.records.rows))
-        ):
+        if self.entries or not (self.source.has_jobs and self.records.rows):
             return False
         earlier = saved_source_configs(LocalStore(config.output))
         return any((old.runs, old.pattern) == (config.runs, config.pattern) for old in earlier)

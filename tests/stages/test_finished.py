@@ -89,6 +89,7 @@ def test_a_dry_run_says_what_would_happen_and_writes_nothing(stages, runs, tmp_p
     assert invoke("ingest", "--dry-run", cwd=tmp_path).stdout.splitlines() == [
         "Would add: 1 run (run_2).",
         "Would replace: 1 run (run_1).",
+        "A run that turns out to give less than its sample is held, unless named.",
         "Unchanged: 1 run.",
         "Read: *.npz.",
         "Not read: none.",
