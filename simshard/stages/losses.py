@@ -1,5 +1,6 @@
 """Finds what a stored sample has and a new reading of its run lacks, unless the recipe asks so."""
 
+import json
 import math
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -11,8 +12,9 @@ from simshard.config.sources import ReadOptions, Times
 from simshard.model.errors import SampleError
 from simshard.model.manifest import Recipe
 from simshard.model.tree import walk
-from simshard.model.wording import listed, printable
+from simshard.model.wording import counted, listed, printable
 from simshard.sources.choosing import FieldSelector, chosen_times
+from simshard.store.catalog.rows import FeatureRow, Row
 from simshard.store.stored_sample import StoredSample
 
 
@@ -45,6 +47,26 @@ def find_losses(
     if shorter and has_nothing_new(old, new):
         losses.append(f"a part of {_listed(shorter)}")
     return losses
+
+
+def find_losses_by_row(old: Row, new: Row, times: Times) -> list[str]:
+    """Describe what a reading of unchanged files lacks, where the old sample cannot be read.
+
+    No new run can explain a smaller or a narrower array, so here these always count as lost.
+    """
+    if missing := _names(old) - _names(new):
+        return [_listed(sorted(missing))]
+    has_fewer_steps = new["steps"] < old["steps"]
+    # Only a sample of unknown recipe can have steps that the range of times asks to leave out.
+    has_range = times.start is not None or times.end is not None
+    if has_fewer_steps and (old["recipe"] or not has_range):
+        return [counted(old["steps"] - new["steps"], "step")]
+    features = {feature["path"]: feature for feature in new["features"]}
+    pairs = [(feature, features[feature["path"]]) for feature in old["features"]]
+    if narrowed := [was["path"] for was, now in pairs if _width(now) < _width(was)]:
+        return [f"digits of {_listed(narrowed)}"]
+    smaller = [was["path"] for was, now in pairs if _count(now) < _count(was)]
+    return [f"values of {_listed(smaller)}"] if smaller and not has_fewer_steps else []
 
 
 def has_nothing_new(old: StoredSample, new: StoredSample) -> bool:
@@ -133,3 +155,20 @@ def _shorter(old: StoredSample, new: StoredSample) -> dict[str, tuple[ArraySpec,
 def _num_values(spec: ArraySpec) -> int:
     """Return how many values an array has. A text is one."""
     return 1 if spec.dtype == "|S1" else math.prod(spec.shape)
+
+
+def _names(row: Row) -> set[str]:
+    """Return the paths of a sample's features, and the names of its extras."""
+    members = json.loads(row["contents"])["members"]
+    extras = (name for name, arrays in members.items() if not arrays)
+    return {*(feature["path"] for feature in row["features"]), *extras}
+
+
+def _width(feature: FeatureRow) -> int:
+    """Return the bytes in a value of a floating-point feature, and 0 for any other."""
+    is_float = str(feature["dtype"]).startswith(("float", "complex"))
+    return np.dtype(feature["dtype"]).itemsize if is_float else 0
+
+
+def _count(feature: FeatureRow) -> int:
+    return feature["finite"] + feature["nan"] + feature["inf"]
