@@ -234,7 +234,7 @@ class Sample:
             if not (index and index.is_current(self._tree(time), name)):
                 index = self._indexes[time] = TreeIndex(self._tree(time))
             if index.has(name):
-                if not index.names.is_last_resort(name):
+                if len(times) == 1 or not index.names.is_last_resort(name):
                     return index
                 last_resort = last_resort or index
         if had_indexes and not last_resort:
