@@ -10,12 +10,11 @@ from itertools import groupby, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from simshard.codec.checksums import checksum
+from simshard.codec.checksums import checksum, checksum_of_next
 from simshard.codec.compression import GZIP_ERRORS
-from simshard.codec.description import DescriptionJson, MemberInfo, stored_size
+from simshard.codec.description import DescriptionJson, MemberInfo, header_of, stored_size
 from simshard.codec.member_names import split_name
-from simshard.codec.members import check_member
-from simshard.model.errors import DamageError, TransientError, out_of_memory_for, retrying
+from simshard.model.errors import TransientError, out_of_memory_for, retrying
 from simshard.model.handoffs import ShardPlan, VerifiedShard, WrittenShard
 from simshard.store.catalog.rows import is_keyed, own_key_of
 from simshard.store.files import checksum_of_file, forget_cached
@@ -153,11 +152,16 @@ class _SampleChecker:
     def _is_intact(self, header: tarfile.TarInfo, member: MemberInfo) -> bool:
         self._file.seek(header.offset_data)
         content = gzip.GzipFile(fileobj=self._file) if "gzip" in member else self._file
+        # Not through `StoredSample`: a fault that the writer shares with it would go unseen.
+        start, npy_header = content.tell(), header_of(member)
         try:
-            check_member(member, content)
-        except (DamageError, *GZIP_ERRORS):
+            matches = content.read(len(npy_header)) == npy_header and all(
+                content.tell() == start + offset and checksum_of_next(content, size) == xxh3
+                for offset, size, xxh3 in member["blocks"]
+            )
+        except GZIP_ERRORS:
             return False
-        return header.size == stored_size(member)
+        return matches and header.size == stored_size(member)
 
     def _read(self, header: tarfile.TarInfo) -> bytes:
         self._file.seek(header.offset_data)
