@@ -1,6 +1,5 @@
 """Runs the heavy work on a Dask cluster that shares the dataset's file system."""
 
-import logging
 import multiprocessing
 import threading
 from collections.abc import Callable, Iterator
@@ -16,12 +15,11 @@ from simshard.config.operation import Cluster
 from simshard.execution.executors import Arguments, Executor, ProcessExecutor, Watch
 from simshard.execution.slurm import SlurmJobs, slurm_jobs
 from simshard.execution.worker import STOPPED
-from simshard.model.errors import SimshardError, UsageError, WorkerLostError
+from simshard.model.errors import SimshardError, UsageError, WorkerLostError, log
 from simshard.model.release import VERSION
 
 T = TypeVar("T")
 
-log = logging.getLogger("simshard")
 
 _CONNECT_SECONDS = 10
 # On a Dask worker: for each of its threads, whose child process it has, and that child.

@@ -3,7 +3,6 @@
 That is the configured server, that of `simshard serve`, or else one started for the purpose.
 """
 
-import logging
 import os
 import secrets
 import select
@@ -16,14 +15,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 from urllib.parse import urlsplit
 from uuid import UUID
 
-from simshard.model.errors import SimshardError
+from simshard.model.errors import SimshardError, log
 from simshard.server.address import Address, find_server, prefect_settings, private_folder
-
-log = logging.getLogger("simshard")
 
 _START_SECONDS = 300
 _RECORD_SECONDS = 60
@@ -32,13 +29,32 @@ _STOP_SECONDS = 60
 _PAGE_SIZE = 200
 
 
-class Server(Protocol):
-    """A Prefect server that a command can use."""
+class Server:
+    """A Prefect server that is running already."""
 
-    address: Address
+    def __init__(self, address: Address) -> None:
+        self.address = address
 
     def wait_until_ready(self) -> None:
         """Return once the server answers, or raise an error that says what to do."""
+        from prefect import get_client
+        from prefect.exceptions import PrefectHTTPStatusError
+
+        with get_client(sync_client=True) as client:
+            if problem := client.api_healthcheck():
+                raise SimshardError(
+                    f"The Prefect server at {self.address.shown} does not answer: {problem}. Start "
+                    "it, or unset PREFECT_API_URL (also in your Prefect profile or prefect.toml) "
+                    "and simshard starts its own."
+                )
+            try:
+                client.read_flows(limit=1)
+            except PrefectHTTPStatusError as error:
+                raise SimshardError(
+                    f"The Prefect server at {self.address.shown} answers "
+                    f"{error.response.status_code}. If it has a password, set "
+                    "PREFECT_API_AUTH_STRING to user:password."
+                ) from None
 
 
 @contextmanager
@@ -49,7 +65,7 @@ def prefect_server(listen: Callable[[], socket.socket] | None = None) -> Iterato
     any port on loopback.
     """
     found = find_server()
-    server = _OtherServer(found) if found else OwnServer(listen or _any_port)
+    server = Server(found) if found else OwnServer(listen or _any_port)
     address = server.address
     with ExitStack() as cleanup:
         if isinstance(server, OwnServer):
@@ -94,34 +110,7 @@ def _any_port() -> socket.socket:
     return socket.create_server(("127.0.0.1", 0))
 
 
-class _OtherServer:
-    """A server that was already running."""
-
-    def __init__(self, address: Address) -> None:
-        self.address = address
-
-    def wait_until_ready(self) -> None:
-        from prefect import get_client
-        from prefect.exceptions import PrefectHTTPStatusError
-
-        with get_client(sync_client=True) as client:
-            if problem := client.api_healthcheck():
-                raise SimshardError(
-                    f"The Prefect server at {self.address.shown} does not answer: {problem}. Start "
-                    "it, or unset PREFECT_API_URL (also in your Prefect profile or prefect.toml) "
-                    "and simshard starts its own."
-                )
-            try:
-                client.read_flows(limit=1)
-            except PrefectHTTPStatusError as error:
-                raise SimshardError(
-                    f"The Prefect server at {self.address.shown} answers "
-                    f"{error.response.status_code}. If it has a password, set "
-                    "PREFECT_API_AUTH_STRING to user:password."
-                ) from None
-
-
-class OwnServer:
+class OwnServer(Server):
     """A Prefect server in a child process, which is started at once.
 
     Its random password ends with it, so one that is later sent to its old port is worth nothing.
@@ -142,7 +131,7 @@ class OwnServer:
         self._password_file = private / f"password-{port}"
         self._password_file.touch(mode=0o600)
         self._password_file.write_text(f"{auth}\n")
-        self.address = Address(url, auth, password_file=self._password_file)
+        super().__init__(Address(url, auth, password_file=self._password_file))
         settings = {
             "PREFECT_HOME": str(home),
             "PREFECT_SERVER_API_AUTH_STRING": auth,
