@@ -1,5 +1,7 @@
 """Decides whether today's reading of a run may take the place of its damaged sample."""
 
+import numpy as np
+
 from simshard.checks.samples import check_samples
 from simshard.config.settings import Config
 from simshard.model.errors import UsageError
@@ -28,9 +30,25 @@ def why_held(old: Row, new: RunResult, config: Config, manifest: Manifest) -> st
         return str(error)
     if lacking := "; ".join(find_losses_by_row(old, new.row, config.times)):
         return f"its run is read differently today, and would lose {lacking}. {_TAKE_IT}"
+    # Runs often name a mesh outside their folders, whose changes their fingerprints do not show.
+    if _has_other_mesh(old, new.row):
+        return f"it has another mesh today. Restore any mesh that it shares. {_TAKE_IT}"
     if old["run"] in config.checks.accept:
         return None
     assert new.summary
     new.row["split"] = old["split"]
     failed = check_samples(config.checks, [(new.row, new.summary)]).get(old["run"])
     return failed and f"its run is read differently today, and then {failed}"
+
+
+def _has_other_mesh(old: Row, new: Row) -> bool:
+    """Return whether the coordinates differ by more than their order and rounding can explain."""
+    today = {feature["path"]: feature for feature in new["features"]}
+    for was in (feature for feature in old["features"] if feature["kind"] == "mesh"):
+        before, after = (
+            np.array([own["min"], own["max"], own["mean"]], float)
+            for own in (was, today[was["path"]])
+        )
+        if (abs(after - before) > 1e-6 * abs(before).max()).any():
+            return True
+    return False

@@ -3,6 +3,8 @@
 import shutil
 import tarfile
 
+import h5py
+import numpy as np
 import pytest
 from commands import run
 from in_process import invoke
@@ -213,6 +215,33 @@ def test_a_reading_that_is_worse_replaces_nothing(stages, upgraded, change, reas
     repair = stages.repair(**upgraded(change))
     assert (repair.ok, repair.version, repair.replaced, len(repair.lost)) == (False, 1, [], 2)
     assert reason in repair.lost[0].reason
+
+
+XDMF = """<Xdmf><Domain><Grid>
+<Topology TopologyType="Triangle" NumberOfElements="1">
+<DataItem Dimensions="1 3" NumberType="Int">0 1 2</DataItem></Topology>
+<Geometry GeometryType="XY">
+<DataItem Dimensions="3 2" Precision="8" Format="HDF">../../mesh.h5:/xy</DataItem></Geometry>
+<Attribute Name="p"><DataItem Dimensions="3">1 2 3</DataItem></Attribute>
+</Grid></Domain></Xdmf>"""
+
+
+def test_old_results_are_not_put_on_a_shared_mesh_that_has_changed(stages, runs, out):
+    def write_mesh(height):
+        with h5py.File(runs.parent / "mesh.h5", "w") as file:
+            file["xy"] = np.array([[0, 0], [1, 0], [0, height]], float)
+
+    (runs / "a").mkdir(parents=True)
+    (runs / "a/result.xdmf").write_text(XDMF)
+    write_mesh(1)
+    assert stages.ingest(shared_folders=[runs.parent]).added == 1
+    next(out.glob("data/*/*")).unlink()
+    write_mesh(2)
+    repair = stages.repair()
+    assert (repair.replaced, repair.version) == ([], 1)
+    assert "another mesh" in repair.lost[0].reason
+    write_mesh(1)
+    assert (stages.repair().ok, stages.audit().version) == (True, 1)
 
 
 def test_a_range_of_times_does_not_excuse_lost_steps(stages, upgraded):
