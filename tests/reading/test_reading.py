@@ -8,6 +8,7 @@ import tarfile
 import threading
 import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from io import FileIO
 from pathlib import Path
 
@@ -226,6 +227,21 @@ def test_a_samples_memory_is_freed_with_it(train):
         assert pressure() is None
     finally:
         gc.enable()
+
+
+def test_threads_do_not_wait_for_each_others_descriptions(train, monkeypatch):
+    both_read, preadv, waited = threading.Barrier(2, timeout=20), os.preadv, set()
+
+    def meeting(*arguments):
+        if threading.current_thread() not in waited:
+            waited.add(threading.current_thread())
+            both_read.wait()
+        return preadv(*arguments)
+
+    monkeypatch.setattr(os, "preadv", meeting)
+    with ThreadPoolExecutor(2) as threads:
+        samples = list(threads.map(lambda position: train.read(position, "mach"), [0, 1]))
+    assert [read["mach"] for read in samples] == [0, 0.1]
 
 
 def test_a_large_sample_is_read_by_two_threads_and_damage_anywhere_in_it_is_found(out, monkeypatch):
