@@ -87,11 +87,11 @@ class Outline:
         that has one array gives that, whichever step stores it.
         """
         has_one_array = len(feature.specs) == 1
-        if timeless and has_one_array and (feature.is_parameter or feature.is_mesh):
-            return [0] * len(steps)
         is_steady = has_one_array and feature.at[0] is not None
         held = self._held_meshes.get(feature.names)
         if is_steady and not held:
+            return [0] * len(steps)
+        if timeless and has_one_array and (feature.is_parameter or feature.is_mesh):
             return [0] * len(steps)
         at, at_other_times = held or feature.at, 0 if is_steady else None
         if isinstance(steps, range) and steps.step > 0:

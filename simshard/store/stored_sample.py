@@ -132,8 +132,8 @@ class StoredSample(StoredMembers):
         return list(map(dict(zip(specs, arrays, strict=True)).get, indices))
 
     def has_chunks(self, spec: ArraySpec) -> bool:
-        """Return whether `read` can take some of an array's rows without reading the others."""
-        return self._is_plain(spec, rows=())
+        """Return whether an array was stored so that its rows can be read without the others."""
+        return spec.inline is None and "chunks" in self.members[spec.member]
 
     def arrays(self, specs: Sequence[ArraySpec]) -> list[Array]:
         """Read some arrays, each as it was given."""
@@ -242,6 +242,9 @@ class StoredSample(StoredMembers):
         )
 
     def _some_rows(self, spec: ArraySpec, rows: RowRanges) -> Array:
+        if self.has_chunks(spec):
+            # Chunks are of the stored rows, whatever order the bytes or axes were given in.
+            spec = spec._replace(dtype=self.members[spec.member]["dtype"], fortran=False)
         if self._is_plain(spec, rows):
             return np.asarray(self._read_stacked(spec, [spec.block], rows, np.empty)[0])
         (array,) = self.arrays([spec])
@@ -255,17 +258,17 @@ class StoredSample(StoredMembers):
         if rows is not None:
             shape = (sum(end - start for start, end in rows), *shape[1:])
         values = allocate((count, *shape), np.dtype(spec.dtype))
-        raw = values.reshape(-1).view(np.uint8)
+        raw = values.reshape(count, -1).view(np.uint8)
         if rows is None and blocks == list(range(blocks[0], blocks[0] + count)):
-            self._read_blocks(spec.member, blocks[0], count, raw)
+            self._read_blocks(spec.member, blocks[0], count, raw.ravel())
             return values
-        for step, (block, out) in enumerate(zip(blocks, raw.reshape(count, -1), strict=True)):
+        for step, block in enumerate(blocks):
             if step and block == blocks[step - 1]:
                 values[step] = values[step - 1]
             elif rows is None:
-                self._read_blocks(spec.member, block, 1, out)
+                self._read_blocks(spec.member, block, 1, raw[step])
             else:
-                self._read_rows(spec, block, rows, out)
+                self._read_rows(spec, block, rows, raw[step])
         return values
 
 

@@ -1,5 +1,6 @@
 """Every way of reading a stored sample gives the same values."""
 
+import os
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -276,3 +277,18 @@ def test_the_boundaries_of_a_structured_zone_end_where_its_size_changes(out):
     simshard.save_to_disk(out, lambda _: steps_of(grid(3, True), grid(3), grid(5)), {"a": [0]})
     read = simshard.open_dataset(out)["a"].read(0, times=slice(None))
     assert_equal(in_trees(read, f"{ZONE}/ZoneBC/outlet/PointRange"), [[[3, 3]], [[3, 3]], None])
+
+
+@pytest.mark.parametrize(("dtype", "order"), [(">f8", "C"), ("<f8", "F")])
+def test_some_points_are_read_without_the_others_in_any_byte_or_axis_order(
+    out, monkeypatch, dtype, order
+):
+    random, size = np.random.default_rng(0), 10 * MANY
+    stress = [np.array(random.random((size, 2)), dtype, order=order) for _ in range(2)]
+    run = Run([0, 1], size, {X: [random.random(size), None], f"{ZONE}/Fields/stress": stress})
+    simshard.save_to_disk(out, run.sample, {"train": [None]})
+    sizes, preadv = [], os.preadv
+    monkeypatch.setattr(os, "preadv", lambda *given: sizes.append(preadv(*given)) or sizes[-1])
+    (batch,) = simshard.open_dataset(out)["train"].loader(1, points=10)
+    assert_equal(batch["stress"][0], [array[batch.indices[0]] for array in stress])
+    assert 0 < sum(sizes) < stress[0].nbytes / 10

@@ -90,8 +90,9 @@ def reads_whole(sample: StoredSample, feature: Feature, rows: Rows) -> bool:
     first = feature.specs[0]
     if not isinstance(rows.chosen, list):
         return True
-    nbytes = math.prod(first.shape) * np.dtype(first.dtype).itemsize
-    return nbytes >= MIN_CHUNKED_BYTES and not sample.has_chunks(first)
+    if sample.has_chunks(first):
+        return False
+    return math.prod(first.shape) * np.dtype(first.dtype).itemsize >= MIN_CHUNKED_BYTES
 
 
 def read_rows(
