@@ -131,6 +131,8 @@ class Quarantined(Record):
     reason: str
     source: str
     fingerprint: str
+    nbytes: int = 0
+    modified: float = 0
     # What it was checked with. None if the failure may pass by itself, like a denied permission.
     settings: str | None
     # The content of the sample that it duplicates. It is tried again when no run has that.

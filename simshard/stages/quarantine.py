@@ -32,6 +32,8 @@ def quarantine_failures(wave: Wave, duplicates: Collection[str]) -> dict[str, Qu
             reason=printable(result.reason if result.is_verbatim else result.reason + stays),
             source=printable(str(wave.config.runs)),
             fingerprint=result.run["fingerprint"],
+            nbytes=result.run["nbytes"],
+            modified=result.run["modified"],
             settings=settings if result.lasting else None,
             copy_of=result.row["content"] if run in duplicates else None,
             numbers=_numbers_of(result),

@@ -104,3 +104,14 @@ def test_a_finer_stride_does_not_explain_a_loss(stages, runs):
     purge(runs, "a/step_[0-5].npz")
     report = stages.ingest(times={"stride": 2})
     assert (report.version, report.newly_held) == (1, 1)
+
+
+def test_a_quarantined_run_does_not_fail_again_when_it_is_purged(stages, run, runs):
+    for name in ("step_0.npz", "step_1.npz"):
+        (runs / "b").mkdir(exist_ok=True)
+        (runs / "b" / name).write_bytes(b"PK")
+    stages.ingest()
+    for name in ("step_0.npz", "step_1.npz"):
+        purge(runs / "b", name)
+        report = stages.ingest()
+        assert (report.failed, [entry.run for entry in report.quarantined]) == (0, ["b"])

@@ -24,9 +24,12 @@ class Ledger(Record):
         return self.confirmed.get(row["run"]) or row["source"]
 
     def is_news(self, entry: Quarantined) -> bool:
-        """Return False for a run that is already in quarantine with these files."""
+        """Return False for a run that is already in quarantine with these files, or more."""
         earlier = self.quarantined.get(entry.run)
-        return not (earlier and earlier.accepted and earlier.fingerprint == entry.fingerprint)
+        if not (earlier and earlier.accepted):
+            return True
+        is_purged = entry.nbytes < earlier.nbytes and entry.modified <= earlier.modified
+        return not is_purged and entry.fingerprint != earlier.fingerprint
 
     def without(self, runs: Collection[str]) -> "Ledger":
         """Return a copy that knows nothing of these runs."""
