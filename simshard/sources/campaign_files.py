@@ -59,7 +59,7 @@ def files_between_runs(config: Config, entries: Sequence[Entry]) -> Inventory:
         inside, chosen = set(folder.inside), set(folder.chosen)
         for path in (path for path in visible(folder.path) if path not in used):
             name = path.relative_to(config.runs)
-            pattern = file_pattern(name.as_posix(), "") + "/" * path.is_dir()
+            pattern = file_pattern(name.as_posix(), "") + ("/" if path.is_dir() else "")
             if path in inside or is_excluded(name, config.exclude):
                 unread.add(pattern)
             elif path.is_file():  # one that the configuration names
@@ -75,4 +75,4 @@ def _has_built_in_readers(config: Config) -> bool:
 
 def _looks_notable(path: Path) -> bool:
     names = [path, *path.glob("[!.]*")]
-    return any(is_notable(Path(each.name)) for each in names) or (path.is_dir() and is_case(path))
+    return any(is_notable(Path(entry.name)) for entry in names) or (path.is_dir() and is_case(path))

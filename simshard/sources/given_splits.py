@@ -42,7 +42,7 @@ def with_given_splits(config: Config, entries: list[Entry], others: Collection[s
     entries = [entry._replace(split=folder_split(entry.id.rpartition("/")[0])) for entry in entries]
     # A split's folder may be empty.
     folders = walk_runs(config, config.output) if "/" in config.pattern else ()
-    names = {folder_split(each.path.relative_to(config.runs).as_posix()) for each in folders}
+    names = {folder_split(found.path.relative_to(config.runs).as_posix()) for found in folders}
     names |= {entry.split for entry in entries}
     return GivenSplits(entries, sorted(filter(None, names)), _perhaps_held_out(entries))
 
@@ -66,7 +66,7 @@ def lists_in(file: Path) -> dict[str, list[str]]:
     lists = [
         (name, ids)
         for name, ids in (document if isinstance(document, Pairs) else ())
-        if type(ids) is list and all(isinstance(each, str) for each in ids)
+        if type(ids) is list and all(isinstance(run, str) for run in ids)
     ]
     if len(dict(lists)) < len(lists):
         raise UsageError(f"{file} has two lists of one name. Join them, or rename one.")
@@ -79,8 +79,8 @@ def _by_lists(
     lists = _chosen_lists(rule, file)
     splits_of = defaultdict(set)
     for split, ids in lists.items():
-        for each in ids:
-            splits_of[each].add(split)
+        for run in ids:
+            splits_of[run].add(split)
     found = match(splits_of, {*(entry.id for entry in entries), *others})
     if entries and not (found.rows or found.doubts):
         raise UsageError(
@@ -111,7 +111,7 @@ def _by_lists(
             f"Not ingested, since no list of splits.file has them: {listed(unlisted, 5)}."
         )
     used = found.used
-    if spare := [each for each in splits_of if each not in used]:
+    if spare := [run for run in splits_of if run not in used]:
         warnings.append(
             f"{file.name} has {counted(len(spare), 'id')} without a run: {listed(spare, 5)}."
         )

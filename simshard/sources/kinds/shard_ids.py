@@ -77,12 +77,12 @@ class RunIds:
 
 def _stored_owners(folder: LocalStore) -> dict[str, _Owner]:
     owners = {}
-    manifest, confirmed = folder.current(), LEDGER.require(folder).confirmed
+    manifest, ledger = folder.current(), LEDGER.require(folder)
     for shard in manifest.shards if manifest else ():
         # A repair needs ids too.
         with suppress(DamageError):
             for row in read_catalog(folder, [shard], ["run", "source"]).to_pylist():
-                source = confirmed.get(row["run"]) or row["source"]
+                source = ledger.source_of(row)
                 prefix = source["fingerprint"][:_PREFIX_LENGTH] if source else ""
                 owners[row["run"]] = _Owner(prefix, shard.split)
     return owners
