@@ -78,16 +78,17 @@ def decide(record: RunRecord, seen: Seen) -> Decision:
         # The row describes the rerun, so it would mislabel the stored results.
         return Decision("held" if rerun is record.hold else "quarantined", rerun.reason)
     hold = record.hold if record.hold and _is_about(record.hold, fingerprint) else None
-    has_todays_recipe = record.outdated_keys == []
+    has_todays_recipe, is_unchanged = record.outdated_keys == [], _is_unchanged(record, fingerprint)
 
     if seen.losses is not None:
-        # Where the files are the same, only the recipe can have made the reading smaller.
-        is_asked_for = record.has_same_files(fingerprint) and not (has_todays_recipe or hold)
+        # Where the files are the same, only the recipe can have made the reading smaller. An
+        # unknown one counts as changed only in a reread, and not when the row has changed.
+        has_new_recipe = bool(record.outdated_keys) or (is_unchanged and not has_todays_recipe)
+        is_asked_for = has_new_recipe and record.has_same_files(fingerprint) and not hold
         if seen.losses and not (seen.replace or is_asked_for):
             return Decision("held", f"it would lose {'; '.join(seen.losses)}.")
         return Decision("changed" if record.row else "new")
 
-    is_unchanged = _is_unchanged(record, fingerprint)
     if is_unchanged and has_todays_recipe:
         return Decision("stored")
     if (entry := record.quarantine) and entry.fingerprint == fingerprint:

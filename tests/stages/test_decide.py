@@ -109,6 +109,7 @@ AFTER_READING = {
     "lost a column": (STORED, seen(NEW_ROW, losses=["Global/mach"]), "held"),
     "same files, other recipe": (OUTDATED, seen(SAME, losses=LESS), "changed"),
     "same files, no recipe": (UNKNOWN, seen(SAME, losses=LESS), "changed"),
+    "no recipe, lost a column": (UNKNOWN, seen(NEW_ROW, losses=["Global/mach"]), "held"),
     "other files and recipe": (OUTDATED, seen(CHANGED, losses=LESS, reread=True), "held"),
     "held before the recipe changed": (
         OUTDATED._replace(hold=held(NEW_ROW, is_remnant=False)),
