@@ -148,3 +148,12 @@ def test_a_section_without_a_range_is_named_and_is_not_taken_for_a_cloud():
     for transform in (transforms.point_cloud, transforms.geometry):
         with pytest.raises(simshard.SampleError, match='"Elements_TRI_3" has no ElementRange'):
             transform(given)
+
+
+def test_a_range_that_is_no_pair_of_ends_is_named():
+    given = sample(0)
+    ends = ["PointRange", np.array([1, 2, 3]), [], "IndexRange_t"]
+    wall = ["wall", as_characters("BCWall"), [ends], "BC_t"]
+    node(given, "Zone")[2].append(["ZoneBC", None, [wall], "ZoneBC_t"])
+    with pytest.raises(simshard.SampleError, match='PointRange of "wall" has 3 numbers'):
+        transforms.surface(given)

@@ -301,6 +301,10 @@ class ZoneView:
         if not np.size(numbers):
             return 0
         if name.endswith("Range"):
+            if (count := np.size(numbers)) % 2:
+                raise SampleError(
+                    f'the {name} of "{node[0]}" has {count} numbers, and not two for each axis'
+                )
             return int((np.ptp(np.reshape(numbers, (-1, 2)), axis=1) + 1).prod())
         return int(np.size(numbers)) // len(self.shapes[POINTS])
 
