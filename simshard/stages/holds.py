@@ -1,17 +1,18 @@
 """Holds the runs of a wave that now give less than their stored samples."""
 
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from simshard.model.errors import DamageError
 from simshard.model.handoffs import Held
 from simshard.model.wording import printable
 from simshard.stages.decide import Seen, decide
 from simshard.stages.finished import has_only_lost_files
-from simshard.stages.losses import find_losses, has_nothing_new
+from simshard.stages.losses import find_losses, find_losses_by_row, has_nothing_new
 from simshard.stages.part_table import RunResult
 from simshard.stages.wave import Wave
+from simshard.store.catalog.rows import Row
 from simshard.store.shard_bytes import ShardBytes
 from simshard.store.stored_sample import StoredSample
 
@@ -36,11 +37,18 @@ def _hold(wave: Wave, result: RunResult) -> Held | None:
         if has_only_lost_files(result.run, record.source) and not record.rerun:
             return _entry(wave, result, f"some of its files are gone, and {result.reason}", True)
     elif result.state == "read" and result.staged and not wave.equals_stored(run, "checksum"):
-        # Any reading is better than a damaged sample.
-        with suppress(DamageError), Path(result.staged["tar"]).open("rb", buffering=0) as file:
-            new, row = StoredSample(ShardBytes(file), result.staged["entry"]), wave.stored[run]
-            split = wave.stored_splits[row["split"]]
-            return split.read(row["position"], partial(_compare, wave, result, new))
+        row = wave.stored[run]
+        split = wave.stored_splits[row["split"]]
+        try:
+            with Path(result.staged["tar"]).open("rb", buffering=0) as file:
+                new = StoredSample(ShardBytes(file), result.staged["entry"])
+                return split.read(row["position"], partial(_compare, wave, result, new))
+        except DamageError:
+            # A repair may yet bring the sample back, and its row says what it has.
+            old = split.rows(["features", "contents", "steps", "recipe"])[row["position"]]
+            losses = find_losses_by_row(cast(Row, old), result.row, wave.config.times)
+            reason = _reason_to_hold(wave, result, losses)
+            return _entry(wave, result, reason, False) if reason else None
     return None
 
 
@@ -49,11 +57,17 @@ def _compare(wave: Wave, result: RunResult, new: StoredSample, old: StoredSample
     record = wave.records[run]
     recipe = wave.records.book.recorded.get(wave.stored[run]["recipe"])
     losses = find_losses(old, new, wave.config, recipe, record.outdated_keys or ())
-    seen = Seen(fingerprint, replace=wave.discovery.options.replaces(run), losses=losses)
-    if (decision := decide(record, seen)).state != "held":
+    if not (reason := _reason_to_hold(wave, result, losses)):
         return None
     may_be_remnant = not (record.has_same_files(fingerprint) or record.rerun)
-    return _entry(wave, result, decision.reason, may_be_remnant and has_nothing_new(old, new))
+    return _entry(wave, result, reason, may_be_remnant and has_nothing_new(old, new))
+
+
+def _reason_to_hold(wave: Wave, result: RunResult, losses: list[str]) -> str | None:
+    run, fingerprint = result.run["id"], result.run["fingerprint"]
+    seen = Seen(fingerprint, replace=wave.discovery.options.replaces(run), losses=losses)
+    decision = decide(wave.records[run], seen)
+    return decision.reason if decision.state == "held" else None
 
 
 def _entry(wave: Wave, result: RunResult, reason: str, is_remnant: bool) -> Held:

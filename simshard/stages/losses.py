@@ -50,9 +50,9 @@ def find_losses(
 
 
 def find_losses_by_row(old: Row, new: Row, times: Times) -> list[str]:
-    """Describe what a reading of unchanged files lacks, where the old sample cannot be read.
+    """Describe what a reading lacks, where the old sample is damaged and only its row is known.
 
-    No new run can explain a smaller or a narrower array, so here these always count as lost.
+    Nothing shows that a smaller or a narrower array has new values, so these always count as lost.
     """
     if missing := _names(old) - _names(new):
         return [_listed(sorted(missing))]

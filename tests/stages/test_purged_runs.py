@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from samples import write_run
+from samples import flip, write_run
 
 import simshard
 from simshard.cli.server.notify import mark
@@ -53,6 +53,20 @@ def test_a_correction_reaches_a_purged_run_in_one_ingest(
     assert (stored(out), report.replaced, report.quarantined) == ((3, 0.6, 2), 1, [])
     assert len(report.held) == (lost not in ("a/*", "a"))
     assert ingest(0.6, **strict).was_idle
+
+
+def test_a_damaged_sample_is_replaced_by_a_whole_rerun_and_not_by_a_purged_one(ingest, run, out):
+    ingest(0.5)
+    (shard,) = out.glob("data/train/*")
+    flip(shard, shard.read_bytes().index(b'"times"'))
+    purge(run, "step_2.npz")
+    report = ingest(0.5)
+    assert (report.replaced, [held.reason for held in report.held]) == (
+        0,
+        ["it would lose 1 step."],
+    )
+    write_run(run, "step_2", 7)
+    assert (ingest(0.5).replaced, stored(out)) == (1, (3, 0.5, 2))
 
 
 def test_a_run_whose_marker_is_purged_too_is_not_waited_for(ingest, run, runs, out):
