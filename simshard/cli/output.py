@@ -67,7 +67,7 @@ def _fail(error: Exception, status: int, as_json: bool) -> NoReturn:
         message += "\nThis was not expected; --debug shows where it came from."
     print(escape_control_chars(f"error: {message}"), file=sys.stderr)
     if as_json:
-        rejections = [each.model_dump() for each in getattr(error, "quarantined", [])]
+        rejections = [run.model_dump() for run in getattr(error, "quarantined", [])]
         print(json.dumps({"error": message, "quarantined": rejections}, indent=2))
     raise typer.Exit(status)
 

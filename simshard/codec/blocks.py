@@ -83,7 +83,7 @@ Block = ArrayBlock | SpooledBlock
 
 def bytes_of(contents: Iterable[Any]) -> Iterator[Any]:
     """Yield a member's buffers, and read those that are in a spool one at a time."""
-    return (each.raw if isinstance(each, SpooledBlock) else each for each in contents)
+    return (piece.raw if isinstance(piece, SpooledBlock) else piece for piece in contents)
 
 
 class Spool(ExitStack):
@@ -146,11 +146,11 @@ class Spool(ExitStack):
 
 def are_same(one: Array, other: Array) -> bool:
     """Return whether two arrays are the same bit for bit, and in the same order."""
-    forms = {(each.dtype.str, each.shape, is_fortran(each)) for each in (one, other)}
+    forms = {(array.dtype.str, array.shape, is_fortran(array)) for array in (one, other)}
     if one is other or len(forms) > 1:
         return one is other
     order = "F" if is_fortran(one) else "C"
-    bits, others = (np.ravel(each, order).view(np.uint8) for each in (one, other))  # type: ignore[call-overload]
+    bits, others = (np.ravel(array, order).view(np.uint8) for array in (one, other))  # type: ignore[call-overload]
     # In chunks, so that two steps of a field are told apart at once.
     chunks = (slice(start, start + CHUNK) for start in range(0, bits.size, CHUNK))
     return all(np.array_equal(bits[chunk], others[chunk]) for chunk in chunks)

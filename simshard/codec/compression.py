@@ -33,7 +33,7 @@ def compress(member: MemberInfo, pieces: list[Any], spool: Spool) -> tuple[Membe
     Blocks and checksums still describe the `.npy`, so they come from the arrays in memory.
     """
     blocks = [spool.keep(block_of(_deflated(piece), False)) for piece in bytes_of(pieces)]
-    streams = [each if isinstance(each, SpooledBlock) else each.raw for each in blocks]
+    streams = [block if isinstance(block, SpooledBlock) else block.raw for block in blocks]
     packed: MemberInfo = {**member, "gzip": list(map(len, streams))}
     if "shared" in member:
         packed["shared"] = checksum_of_json([block.xxh3 for block in blocks])

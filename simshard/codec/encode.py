@@ -151,7 +151,7 @@ def _check_names(members: list[MemberInfo], is_keyed: bool) -> None:
 def _own_member(feature: str, block: Block, keyed: Keyed) -> tuple[MemberInfo, list[Any]]:
     """Encode an array of a keyed sample under its own name, and with its header if that fits."""
     array = block.array
-    own = (each for each in keyed.npy_headers.items() if feature_of_member(each[0]) == feature)
+    own = (item for item in keyed.npy_headers.items() if feature_of_member(item[0]) == feature)
     name, header = next(own, (f"{feature}.npy", b""))
     if not header or parse_header(header)[:2] != (array.dtype, array.shape):
         header = npy_header(array.dtype.str, list(array.shape), array.flags.fnc)

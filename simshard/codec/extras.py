@@ -41,7 +41,7 @@ class StoredExtras(Mapping[str, Any]):
         self.encoded = encoded
 
     def _spelled(self, name: object) -> str | None:
-        return next((each for each in self.encoded if each.lower() == str(name).lower()), None)
+        return next((own for own in self.encoded if own.lower() == str(name).lower()), None)
 
     def __getitem__(self, name: str) -> Any:
         data = self.encoded[self._spelled(name) or name]

@@ -23,7 +23,7 @@ def stored_column(subset: Subset, name: str) -> list[Any]:
 def rows(subset: Subset, columns: list[str]) -> list[dict[str, Any]]:
     """Return the catalog rows of the subset's samples, in its order."""
     found = subset.split.rows(columns)
-    return found if subset.positions is None else [found[each] for each in subset.positions]
+    return found if subset.positions is None else [found[position] for position in subset.positions]
 
 
 def records(view: View, with_statistics: bool = True) -> list[dict[str, Any]]:
@@ -58,7 +58,7 @@ def stats_of(view: View) -> dict[str, FeatureStats]:
             for row in rows(subset, ["features"]):
                 for feature in row["features"]:
                     by_path[feature["path"]].append(_stats_of_sample(feature))
-            own = {path: pooled(each) for path, each in by_path.items()}
+            own = {path: pooled(parts) for path, parts in by_path.items()}
         stats |= own | stats
     return stats
 
@@ -123,7 +123,9 @@ def _check_agreement(one: Subset, other: Subset) -> None:
 
 def _agree(one: dict[str, Any], other: dict[str, Any]) -> bool:
     """Return whether the minimum, maximum and mean are equal, to the precision of float32."""
-    if None in (values := [each[key] for key in ("min", "max", "mean") for each in (one, other)]):
+    if None in (
+        values := [feature[key] for key in ("min", "max", "mean") for feature in (one, other)]
+    ):
         return values[::2] == values[1::2]
     tolerance = 1e-6 * max(map(abs, values))
     pairs = zip(values[::2], values[1::2], strict=True)

@@ -31,7 +31,7 @@ def main(descriptor: int) -> None:
     starting = ExitStack()
     starting.enter_context(locked(Path(os.environ["PREFECT_HOME"]) / "simshard-server.lock"))
 
-    class Server(uvicorn.Server):
+    class ChildServer(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
             await super().startup(sockets)
             starting.close()
@@ -53,7 +53,7 @@ def main(descriptor: int) -> None:
         # Another page must not frame the UI of a user who is logged in.
         headers=[("X-Frame-Options", "DENY")],
     )
-    Server(config).run([socket.socket(fileno=descriptor)])
+    ChildServer(config).run([socket.socket(fileno=descriptor)])
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ class Statistics:
                 for path in stats.keys() - taken:
                     by_path[path][samples] = subset, stats[path]
                 taken.update(stats)
-        return {path: dict(each.values()) for path, each in by_path.items()}
+        return {path: dict(own.values()) for path, own in by_path.items()}
 
     def scales(
         self, wanted: Mapping[str, FeatureStats], chosen: Collection[str]
@@ -89,7 +89,7 @@ class Statistics:
             if not isinstance(given, dict) and not _is_float(training[path]):
                 del moments[path]
         moments |= by_channel
-        return dict.fromkeys(wanted) | {path: self._scale(each) for path, each in moments.items()}
+        return dict.fromkeys(wanted) | {path: self._scale(table) for path, table in moments.items()}
 
     def _of_channels(self, specs: Mapping[str, FeatureSpec]) -> dict[str, Array]:
         """Return the statistics of each channel of these features, where they can be had."""
@@ -124,7 +124,10 @@ class Statistics:
                 )
             divisor, columns = scale.divisor if scale else 1, _columns(moments[path])
             found.append(
-                {key: each / divisor ** (1 + (key == "variance")) for key, each in columns.items()}
+                {
+                    key: column / divisor ** (1 + (key == "variance"))
+                    for key, column in columns.items()
+                }
             )
         return found
 
@@ -132,7 +135,9 @@ class Statistics:
         return [ArrayReader(View((subset,))) for subset in self._subsets_with(paths)]
 
     def _subsets_with(self, paths: Iterable[str]) -> list[Subset]:
-        return list(dict.fromkeys(each for path in paths for each in self._training.get(path, ())))
+        return list(
+            dict.fromkeys(subset for path in paths for subset in self._training.get(path, ()))
+        )
 
     def _measure(
         self, specs: Mapping[str, FeatureSpec], steps: LoaderOptions | None

@@ -55,11 +55,11 @@ class Prefetcher:
         self._warn = warn
         self._stop = threading.Event()
         self._slots = threading.Semaphore(_MAX_FETCHES)
-        subsets = [each for items in batcher.items.sources for each in items.view.subsets]
+        subsets = [subset for items in batcher.items.sources for subset in items.view.subsets]
         sizes = [_sizes(subset) for subset in subsets if subset.is_remote]
         self._total_bytes = sum(map(sum, sizes))
         # Each rank has the shards in use, and as many that are being fetched.
-        at_once = sum(sum(each[: shards_in_use and 2 * shards_in_use]) for each in sizes)
+        at_once = sum(sum(own[: shards_in_use and 2 * shards_in_use]) for own in sizes)
         self._room = min(self._total_bytes, math.ceil(at_once * rank.on_this_node() * _HEADROOM))
 
     def ahead_of(

@@ -63,12 +63,12 @@ def along_axis(
     """Return the scale of stacked features, whose channels are along one axis of `values`."""
     parts = [
         [
-            np.broadcast_to(each.ravel(), spec.num_channels if spec else each.size)
-            for each in scale or _UNCHANGED
+            np.broadcast_to(term.ravel(), spec.num_channels if spec else term.size)
+            for term in scale or _UNCHANGED
         ]
         for scale, spec in features
     ]
-    shift, divisor = (np.concatenate(each) for each in zip(*parts, strict=True))
+    shift, divisor = (np.concatenate(terms) for terms in zip(*parts, strict=True))
     shape = tuple(np.shape(values))
     if not -len(shape) <= axis < len(shape) or shape[axis] != len(shift):
         raise UsageError(

@@ -34,16 +34,18 @@ def select_features(
 ) -> Selection:
     """Decide what to load, given each split's problem definition, which may be empty."""
     features = options.features or []
-    roles = [inputs_and_outputs(each, types) for each in definitions if each]
+    roles = [inputs_and_outputs(problem, types) for problem in definitions if problem]
     inputs, outputs = ({path for role in roles for path in role[side]} for side in (0, 1))
     named = inputs | outputs | select_paths(features, types)
-    in_roles = (name for each in definitions for key in ROLE_KEYS for name in each.get(key, ()))
+    in_roles = (
+        name for problem in definitions for key in ROLE_KEYS for name in problem.get(key, ())
+    )
     warn_of_shared_names(dict.fromkeys([*features, *in_roles]), types)
 
     subsets = (subset for reader in readers for subset in reader.view.subsets)
     stored = {path: s for subset in subsets for path, s in subset.stats.items() if s.dtypes}
     reads_all = options.features is None and not roles
-    numbers = {p for p, s in stored.items() if all(each.startswith(_NUMBERS) for each in s.dtypes)}
+    numbers = {p for p, s in stored.items() if all(t.startswith(_NUMBERS) for t in s.dtypes)}
     paths, plan = numbers if reads_all else named & stored.keys(), None
     if options.points is not None and any(len(reader.view) for reader in readers):
         plan = plan_points(options.points, readers, types, sorted(paths), features)

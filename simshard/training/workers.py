@@ -132,7 +132,7 @@ def _pinned(value: Any) -> Any:
     if hasattr(value, "pin_memory"):
         return value.pin_memory()
     if type(value) is dict:
-        return {key: _pinned(each) for key, each in value.items()}
+        return {key: _pinned(item) for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(map(_pinned, value))
     return value

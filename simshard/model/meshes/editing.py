@@ -69,7 +69,7 @@ def _take_out(index: TreeIndex, field: FieldPaths) -> int:
     return position
 
 
-class _Place(NamedTuple):
+class _FieldSite(NamedTuple):
     """Somewhere that a new field can go."""
 
     path: str
@@ -169,7 +169,7 @@ def _add(tree: Node, time: float, name: str, value: Array) -> None:
     is_single = _is_single(value) and (value.dtype == "S1" or not fitting or fitting[0].is_patch)
     if folder == GLOBAL or (not folder and (is_single or not places)):
         base = child(tree, GLOBAL) or new_base(GLOBAL, 1, 1, time)
-        place, nodes = _Place(GLOBAL, (), tree, base), [data_array(leaf, value)]
+        place, nodes = _FieldSite(GLOBAL, (), tree, base), [data_array(leaf, value)]
     elif len(fitting) == 1:
         place, nodes = fitting[0], _split(leaf, value, len(fitting[0].shape))
     elif fitting:
@@ -187,19 +187,19 @@ def _add(tree: Node, time: float, name: str, value: Array) -> None:
     _insert(place.holder, len(place.holder[2]), nodes)
 
 
-def _is_named(place: _Place, folder: str) -> bool:
+def _is_named(place: _FieldSite, folder: str) -> bool:
     """Return whether `folder` is a tail of the path of the place, or of its zone."""
     zone = place.path.rpartition("/")[0]
     return any(f"/{path}".endswith(f"/{folder}") for path in (place.path, zone))
 
 
-def _places(tree: Node) -> Iterator[_Place]:
+def _places(tree: Node) -> Iterator[_FieldSite]:
     for zone in zones_in(tree):
         for location in SOLUTIONS:
             if math.prod(zone.shapes[location]):
                 holder = zone.holder_for(location)
                 path = f"{zone.path}/{holder[0]}"
-                yield _Place(path, zone.shapes[location], zone.node, holder)
+                yield _FieldSite(path, zone.shapes[location], zone.node, holder)
         for patch in (patch for patch in patches_of(zone) if patch.faces is None):
             path = f"{zone.path}/{patch.name}"
-            yield _Place(path, patch.members.shape, zone.node, patch.holder_for_fields(), True)
+            yield _FieldSite(path, patch.members.shape, zone.node, patch.holder_for_fields(), True)

@@ -56,10 +56,10 @@ class BucketClient(RemoteStore):
     def listing(self, folders: Iterable[str]) -> dict[str, StoredObject]:
         """Return the objects in these folders by path."""
         with self._errors("list"):
-            found = [each for folder in folders for each in self._store.list(folder).collect()]
+            found = [item for folder in folders for item in self._store.list(folder).collect()]
         return {
-            each["path"]: StoredObject(each["size"], _bare(each["e_tag"]), each["last_modified"])
-            for each in found
+            item["path"]: StoredObject(item["size"], _bare(item["e_tag"]), item["last_modified"])
+            for item in found
         }
 
     def get(self, path: str, start: int, end: int) -> Pieces:

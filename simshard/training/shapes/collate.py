@@ -18,7 +18,7 @@ def padded(items: Sequence[StepArrays], steps: int, like: Array) -> tuple[Array,
     """
     shapes, dtype = _shapes_and_dtype(items, like)
     ndim = max(map(len, shapes))
-    largest = map(max, zip(*(each + (1,) * (ndim - len(each)) for each in shapes), strict=True))
+    largest = map(max, zip(*(shape + (1,) * (ndim - len(shape)) for shape in shapes), strict=True))
     shape = (len(items), steps, *largest)
     values, mask = np.zeros(shape, dtype), np.zeros(shape, bool)
     for number, item in enumerate(items):
@@ -40,7 +40,7 @@ def concatenated(items: Sequence[StepArrays], steps: int, like: Array) -> tuple[
     if any(len(item) not in (0, steps) for item in items):
         raise SampleError('differs in its number of time steps. Use window, or collate="pad"')
     sizes = [{array.shape[1] for _, array in _parts(item)} for item in items]
-    if any(len(each) > 1 for each in sizes):
+    if any(len(own) > 1 for own in sizes):
         raise SampleError('changes its size in time. Use window=1, or collate="pad"')
     offsets = np.cumsum([0, *map(sum, sizes)])
     values = np.empty((steps, offsets[-1], *shapes[0][1:]), dtype)

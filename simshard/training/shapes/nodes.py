@@ -93,7 +93,7 @@ class Nodes:
         if not self._context.rows:
             return self.converted(np.ones(len(self._valid)))
         rows = self._context.rows[self.place()]
-        return self.converted(np.array([each.weight if each else 0.0 for each in rows]))
+        return self.converted(np.array([own.weight if own else 0.0 for own in rows]))
 
     def indices(self) -> Any:
         """Return the index of each point among those of its sample."""
@@ -101,7 +101,7 @@ class Nodes:
             raise UsageError("Only the batches of a loader with points= have indices.")
         known, place = self._context.from_mesh, self.place()
         if "indices" not in known:
-            numbers = [[each.numbers] if each else [] for each in self._context.rows[place]]
+            numbers = [[own.numbers] if own else [] for own in self._context.rows[place]]
             known["indices"] = self.converted(self.geometry.joined(numbers, "batch.indices"))
         return known["indices"]
 
