@@ -48,6 +48,11 @@ class Feature(NamedTuple):
         return self.kind == "mesh" or (self.kind == "structure" and self.names[2:3] == ("ZoneBC",))
 
     @property
+    def is_steady(self) -> bool:
+        """Whether it has one array, from the first step."""
+        return len(self.specs) == 1 and self.at[0] is not None
+
+    @property
     def is_parameter(self) -> bool:
         """Whether it is a value in `Global` that does not change in time."""
         return len(self.specs) == 1 and self.kind == "field" and self.names[:-1] == (GLOBAL,)
@@ -86,12 +91,10 @@ class Outline:
         the next one. With `timeless` the value is wanted without a time, so a parameter or a mesh
         that has one array gives that, whichever step stores it.
         """
-        has_one_array = len(feature.specs) == 1
-        is_steady = has_one_array and feature.at[0] is not None
-        held = self._held_meshes.get(feature.names)
+        is_steady, held = feature.is_steady, self._held_meshes.get(feature.names)
         if is_steady and not held:
             return [0] * len(steps)
-        if timeless and has_one_array and (feature.is_parameter or feature.is_mesh):
+        if timeless and len(feature.specs) == 1 and (feature.is_parameter or feature.is_mesh):
             return [0] * len(steps)
         at, at_other_times = held or feature.at, 0 if is_steady else None
         if isinstance(steps, range) and steps.step > 0:
@@ -123,7 +126,22 @@ class Outline:
         """The index at each step, for those parts of a mesh that some steps do not store."""
         gapped = [feature for feature in self.features if None in feature.at and feature.is_mesh]
         cells = {zone: self._cells_at(zone) for zone in {feature.names[:2] for feature in gapped}}
-        return {feature.names: _held(feature, cells[feature.names[:2]]) for feature in gapped}
+        held = {feature.names: _held(feature, cells[feature.names[:2]]) for feature in gapped}
+        zones = self._passing_zones() if held else {}
+        for names, indices in held.items():
+            if zone := zones.get(names[:2]):
+                pairs = zip(indices, zone.at, strict=True)
+                held[names] = [None if own is None else index for index, own in pairs]
+        return held
+
+    def _passing_zones(self) -> dict[NodeNames, Feature]:
+        """Return the zones that are gone at a step which lacks them, as a spray of drops may be.
+
+        Their mesh changes or starts late, and they have no field that holds at every time.
+        """
+        names = {f.names[:2] for f in self.features if f.kind == "mesh" and not f.is_steady}
+        names -= {f.names[:2] for f in self.features if f.kind == "field" and f.is_steady}
+        return {feature.names: feature for feature in self.features if feature.names in names}
 
     def _cells_at(self, zone: NodeNames) -> list[Hashable]:
         """Return a key for each step, which is equal where a zone has the same cells.

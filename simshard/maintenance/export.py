@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from simshard.execution import progress
 from simshard.model.errors import SimshardError, UsageError
+from simshard.model.lazy_array import with_arrays_loaded
 from simshard.model.paths import local_path
 from simshard.model.reports import Report
 from simshard.model.tree import Node
@@ -18,6 +19,7 @@ from simshard.model.wording import did_you_mean, display_path, escape_control_ch
 from simshard.reading import catalog
 from simshard.reading.dataset import Dataset
 from simshard.reading.split import Split
+from simshard.store.stored_sample import StoredSample
 
 _STEP = "step_{:06d}"
 
@@ -48,12 +50,18 @@ def export(dataset: Dataset, run: str, split_name: str | None, output: Path | No
     _clear_earlier_export(path)
     progress.expect("write", count, "steps")
     is_series = count > 1 or path.suffix == ".pvd"
-    files: dict[float, Path] = {}
-    for number in range(count):
-        ((time, tree),) = split.read(position, times=number).data.items()
-        files[time] = path.with_suffix("") / f"{_STEP.format(number)}.vtm" if is_series else path
-        _write(tree, files[time])
-        progress.advance("write")
+
+    def write_steps(sample: StoredSample) -> dict[float, Path]:
+        # All steps at once, so that a result of the last one, such as a drag, stays there.
+        trees, files = sample.load(range(count), fill=True, lazy=True).data, {}
+        for number, time in enumerate(list(trees)):
+            file = path.with_suffix("") / f"{_STEP.format(number)}.vtm" if is_series else path
+            _write(with_arrays_loaded(trees.pop(time)), file)
+            files[time] = file
+            progress.advance("write")
+        return files
+
+    files = split.view.subsets[0].split.read(position, write_steps)
     if is_series:
         path = path.with_suffix(".pvd")
         _write_series(files, path)

@@ -228,3 +228,11 @@ def test_export_takes_a_url_and_overwrites_only_an_earlier_export(tmp_path, hub,
     assert [time for time, _ in steps_in(str(tmp_path / f"{run}.pvd"))] == [0, 0.25]
     assert "something else" in export(run, "--split", "test", "-o", "data.vtm", status=2).stderr
     assert "Give a name in .vtm" in export(run, "-o", "a.vtu", status=2).stderr
+
+
+def test_a_step_has_what_holds_there_and_not_the_last_ones_result(tmp_path):
+    steps = [sample(0, wall=np.arange(16.0)), sample(1), sample(2, drag=0.5)]
+    made = simshard.Sample({float(n): step.data[0.0] for n, step in enumerate(steps)})
+    shown = [blocks for _, blocks in steps_in(exported(tmp_path, made))]
+    assert [blocks["Zone"]["wall"].tolist() for blocks in shown] == [list(range(16))] * 3
+    assert ["drag" in blocks["Zone"].field_data for blocks in shown] == [False, False, True]

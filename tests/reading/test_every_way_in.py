@@ -44,11 +44,17 @@ class Run(NamedTuple):
             ]
         return steps
 
+    @property
+    def moves(self):
+        return len({array.tobytes() for array in self.stored[X] if array is not None}) > 1
+
     def sample(self, paths=None):
         """A step has only the bases, zones and holders of what it stores."""
         data = {}
         for step, time in enumerate(self.times):
             data[time] = tree = new_tree()
+            if self.moves and (paths is None or X in paths):
+                self._holder(tree, X, time)  # or the zone would be gone
             for path, steps in self.stored.items():
                 if steps[step] is not None and (paths is None or path in paths):
                     self._holder(tree, path, time)[2].append(
@@ -210,6 +216,16 @@ def without_mesh(tree, kept=("FlowSolution_t",)):
     (zone,) = zones_in(tree)
     zone.node[2][:] = [node for node in zone.node[2] if node[3] in kept]
     return tree
+
+
+def test_a_moving_zone_that_has_gone_does_not_come_back(out):
+    drops = [step(points=square(2)[0] + n, size=np.full(4, n), mach=0.5) for n in range(2)]
+    simshard.save_to_disk(out, lambda _: steps_of(*drops, step(mach=0.5)), {"train": [0]})
+    train = simshard.open_dataset(out)["train"]
+    assert [len(zones_in(train.read(0, times=n).data[n])) for n in range(3)] == [1, 1, 0]
+    (batch,) = train.loader(1)
+    assert batch.masks["CoordinateX"][0].all(axis=1).tolist() == [True, True, False]
+    assert batch.points.shape == (1, 3, 4, 2)
 
 
 def test_cells_do_not_hold_for_another_number_of_points(out):

@@ -122,10 +122,11 @@ def _zone_view(outline: Outline, path: str, step: int) -> ZoneView | None:
 
 @once_per_outline
 def _zone_specs(outline: Outline, path: str, step: int | None) -> Node | None:
-    """Return a zone at a step, or at the first that has its mesh if that is later."""
+    """Return a zone at a step. If it has no mesh there, take the nearest step that has."""
     coordinate = outline.find(f"{path}/GridCoordinates/CoordinateX")
-    if coordinate and step is not None:
-        step = max(step, coordinate.at.index(0))
+    if coordinate and step is not None and outline.indices(coordinate, [step]) == [None]:
+        stored = [number for number, index in enumerate(coordinate.at) if index is not None]
+        step = max((number for number in stored if number < step), default=stored[0])
     return _zones_at(outline, step).get(path)
 
 
