@@ -44,10 +44,13 @@ class Subset:
         """Return the position in the stored split of each index into this subset."""
         return indices if self.positions is None else self.positions[indices]
 
+    def position_of(self, index: int) -> int:
+        """Return the position in the stored split of one index into this subset."""
+        return index if self.positions is None else int(self.positions[index])
+
     def read(self, index: int, load: Load[T], share: float) -> T:
         """Return what `StoredSplit.read` does, for the sample at an index."""
-        position = index if self.positions is None else int(self.positions[index])
-        return self.split.read(position, load, share)
+        return self.split.read(self.position_of(index), load, share)
 
     def attempts(
         self, indices: Sequence[int], load: Load[T], share: float

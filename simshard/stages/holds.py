@@ -45,7 +45,8 @@ def _hold(wave: Wave, result: RunResult) -> Held | None:
                 return split.read(row["position"], partial(_compare, wave, result, new))
         except DamageError:
             # A repair may yet bring the sample back, and its row says what it has.
-            old = split.rows(["features", "contents", "steps", "recipe"])[row["position"]]
+            shard, number = split.locate(row["position"])
+            old = shard.rows(["features", "contents", "steps", "recipe"])[number]
             losses = find_losses_by_row(cast(Row, old), result.row, wave.config.times)
             reason = _reason_to_hold(wave, result, losses)
             return _entry(wave, result, reason, False) if reason else None

@@ -76,6 +76,11 @@ class StoredSplit:
             return self
         return replace(self, keeps_open=_LOADER_KEEPS_OPEN)
 
+    def locate(self, position: int) -> tuple[ReadableShard, int]:
+        """Return the shard of a position, and the sample's number in that shard."""
+        number = bisect_right(self.starts, position) - 1
+        return self.shards[number], position - self.starts[number]
+
     def read(self, position: int, load: Load[T], share: float = 0) -> T:
         """Return `load(sample)`, or raise a `DamageError` that names the shard and the sample."""
         if isinstance(result := self.attempt(position, load, share), DamageError):
@@ -87,13 +92,12 @@ class StoredSplit:
 
         `share` is about how much of the sample `load` reads, and 1 only if it reads all.
         """
-        number = bisect_right(self.starts, position) - 1
-        shard = self.shards[number]
+        shard, number = self.locate(position)
         try:
             entries = self._entries(shard)
         except DamageError as error:
             return _without_index(shard, position, error)
-        entry = entries[position - self.starts[number]]
+        entry = entries[number]
         # A part of one sample is never worth its whole shard.
         (held,) = shard.fetch([entry], entries, share == 1)
         return self._load((shard, entry, held), {}, load, share)

@@ -75,8 +75,7 @@ class ArrayReader:
 
     def load(self, subset: int, index: int, work: Load[T], is_whole: bool = False) -> T:
         """Return `work(sample)` for a sample in one of the view's subsets."""
-        positions = self.view.subsets[subset].positions
-        position = index if positions is None else int(positions[index])
+        position = self.view.subsets[subset].position_of(index)
         return self._load_stored(subset, position, work, is_whole)
 
     def _load_stored(self, subset: int, position: int, work: Load[T], is_whole: bool = False) -> T:

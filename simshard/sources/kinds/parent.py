@@ -1,7 +1,6 @@
 """Reads a simshard dataset as the source of another, which is then derived from it."""
 
 import json
-from bisect import bisect_right
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -172,7 +171,7 @@ class ParentSource(Source):
             raise SampleError(f"it is no longer in {self.config.runs}")
         split = self._splits[row["split"]]
         entry, sample = split.read(row["position"], lambda stored: (stored.entry, in_steps(stored)))
-        shard = split.shards[bisect_right(split.starts, row["position"]) - 1]
+        shard, _ = split.locate(row["position"])
         naming = naming_damage(shard.name, entry)
         sample.steps = {time: naming(step) for time, step in sample.steps.items()}
         return sample
