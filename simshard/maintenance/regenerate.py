@@ -83,13 +83,14 @@ class Regenerator:
             accepted = [run for run, (_, row) in known.items() if row["accepted"]]
             checks = given.checks.model_copy(update={"accept": [*given.checks.accept, *accepted]})
             config = config.model_copy(update={"checks": checks})
+            manifest, lacks_checks = self._folder.committed(), self._lacks_checks(given)
             for result in self._read(config, runs):
                 sample, old = known[result.run["id"]]
                 if result.state != "read" or result.refused:
                     sample.reason = _why_not(result, [])
-                elif reason := why_held(old, result, config, self._folder.committed()):
+                elif reason := why_held(old, result, config, manifest):
                     sample.reason = reason
-                elif self._lacks_checks(given):
+                elif lacks_checks:
                     sample.reason = _NEEDS_CHECKS
                 else:
                     sample.row, sample.is_replaced = None, True

@@ -37,17 +37,20 @@ class StoredMembers:
 
     def __init__(self, data: ShardBytes, entry: IndexEntry, verify: bool = True) -> None:
         self.data, self.entry, self.verify = data, entry, verify
+        # Python 3.11's `cached_property` would let only one thread at a time fetch these.
+        self._json: bytes | None = None
         self._description: Description | None = None
 
     @property
     def json(self) -> bytes:
         """The description's bytes, which are always checked."""
-        text = self.data.read(self.entry["start"] + BLOCK, self.entry["json_size"]).tobytes()
-        if checksum(text) != self.entry["json_xxh3"]:
-            raise DamageError("its description does not match its checksum")
-        return text
+        if self._json is None:
+            text = self.data.read(self.entry["start"] + BLOCK, self.entry["json_size"]).tobytes()
+            if checksum(text) != self.entry["json_xxh3"]:
+                raise DamageError("its description does not match its checksum")
+            self._json = text
+        return self._json
 
-    # Python 3.11's `cached_property` would let only one thread at a time fetch a description.
     @property
     def description(self) -> Description:
         """The description. Whoever has it already may set it. It must not be changed."""
