@@ -288,6 +288,8 @@ class Manifest(Record):
     splits: dict[SplitName, SplitManifest]
     recipes: dict[str, Recipe] = {}  # by id
     parent: Parent | None = None
+    # By run, the version that its sample was restored from. An ingest holds these runs.
+    restored: dict[str, int] = {}
 
     @property
     def num_samples(self) -> dict[str, int]:

@@ -119,7 +119,7 @@ def manifest_bytes(manifest: Manifest) -> bytes:
     """Encode a manifest. Its last key is the checksum of what comes before that key."""
     # Without these keys where they are empty, so that an older manifest keeps its bytes.
     empty: dict[str, Any] = {
-        key: True for key in ("recipes", "parent") if not getattr(manifest, key)
+        key: True for key in ("recipes", "parent", "restored") if not getattr(manifest, key)
     }
     empty["splits"] = {name: {"recipes"} for name, s in manifest.splits.items() if not s.recipes}
     body = manifest.model_dump_json(exclude=empty).encode().removesuffix(b"}")

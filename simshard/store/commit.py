@@ -155,6 +155,7 @@ def next_manifest(
         splits=splits,
         recipes={name: published_recipe(own) for name, own in known.items() if name in used},
         parent=kept.parent if kept else None,
+        restored=kept.restored if kept else {},
     )
 
 

@@ -57,6 +57,7 @@ class LazySample:
     extras: Mapping[str, Any] = field(default_factory=dict)
     keyed: Keyed | None = None
     in_memory: bool = False  # whether its steps only hand out trees that exist already
+    is_whole: bool = False  # whether its reader can prove that all that the solver wrote is there
 
     def map(self, change: Callable[[Node, float], Node]) -> "LazySample":
         """Return the sample whose steps each go through `change` when they are read."""
