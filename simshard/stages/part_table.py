@@ -22,12 +22,15 @@ class RunResult:
     # Once it is read: where its sample is in the part, and what the checks need to know of it.
     staged: StagedSample | None = None
     summary: Summary | None = None
+    is_whole: bool = False  # whether its reader can prove that all that the solver wrote is there
+    solver_run: str | None = None  # tells one run of the solver from the next, if its files do
     waived: list[str] = field(default_factory=list)  # why it would fail, but for checks.accept
     # Why the readers did without files that lie outside the folder of runs.
     refused: list[str] = field(default_factory=list)
     # If it failed:
     reason: str = ""
     lasting: bool = True  # whether the same files would fail again
+    lacks_files: bool = False  # whether the cause is a file that is not there
     is_verbatim: bool = False  # whether the reason is the user's own, so nothing is added to it
 
     @property

@@ -15,7 +15,7 @@ from simshard.model.errors import SampleError, UsageError
 from simshard.model.sample import Sample
 from simshard.model.wording import listed, printable
 from simshard.sources.custom import load_reader
-from simshard.sources.entries import Run, paths_of
+from simshard.sources.entries import paths_of
 from simshard.sources.formats.references import within_runs
 from simshard.sources.kinds.source import Source
 from simshard.sources.notes import with_notes, without_paths_in_notes
@@ -72,7 +72,7 @@ class SampleBuilder:
                         notes += check_converged(Path(run["path"]))
                 except SampleError as error:
                     self._fail_unless_accepted(result, error)
-                sample, last_time = self._read(run, spool, notes, joined)
+                sample, last_time = self._read(result, spool, notes, joined)
             result.refused = refused
         for rejection in rejections_of(sample, self._checks):
             self._fail_unless_accepted(result, rejection)
@@ -83,13 +83,13 @@ class SampleBuilder:
         return encoded, row
 
     def _read(
-        self, run: Run, spool: Spool, notes: list[str], joined: list[str]
+        self, result: RunResult, spool: Spool, notes: list[str], joined: list[str]
     ) -> tuple[Sample, float]:
         """Return a run's sample, and the run's own last time, whichever steps are kept."""
-        config, read_notes = self.config, list[str]()
+        config, run, read_notes = self.config, result.run, list[str]()
         transforms = RunTransforms(config, self._transforms, run["id"])
         lazy = self._source.read(run, read_notes)
-        last_time = max(lazy.steps)
+        last_time, result.is_whole = max(lazy.steps), lazy.is_whole
         if lazy.keyed and self._changing:
             raise UsageError(
                 f"{listed(self._changing)}: a keyed sample's members are stored as they are."
