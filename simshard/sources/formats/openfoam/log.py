@@ -19,6 +19,8 @@ _FAILURE = re.compile(
     r"FOAM FATAL[^\n]*\s+([^\n]+)|(sigFpe::sigHandler|Floating point exception(?! trapping)"
     r"|sigSegv::sigHandler|Segmentation fault|DUE TO TIME LIMIT)"
 )
+_BANNER = re.compile(r"(?m)^(?:Date|Time|PID) +: (.*\S)")
+_RESIDUAL = re.compile(r"Initial residual = (\S+)")
 _MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec"
 # A log can have gigabytes, and only its ends are needed.
 _END_BYTES = 1 << 20
@@ -33,6 +35,7 @@ class SolverLog(NamedTuple):
     has_ended: bool  # by itself, and not by a crash or a kill
     has_converged: bool
     failure: str | None
+    signature: str  # when it began, its process id and its last residuals
 
 
 def solver_log(case: Path) -> SolverLog | None:
@@ -101,4 +104,5 @@ def _parsed(path: Path, head: str, tail: str) -> SolverLog:
         has_ended=bool(re.search(r"(?m)^End\s*$", last_step)),
         has_converged=bool(_CRITERION_MET.search(last_step)),
         failure=(failure[1] or failure[2]).strip()[:200] if failure else None,
+        signature=" ".join(_BANNER.findall(head)[:3] + _RESIDUAL.findall(last_step)),
     )
