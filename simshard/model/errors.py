@@ -68,6 +68,10 @@ class SampleError(SimshardError, ValueError):
     """
 
 
+class MissingFileError(SampleError):
+    """A run cannot be read because it has no results, or lacks a file that they need."""
+
+
 class Reject(SampleError):
     """Raised by your check, transform or reader to put a run in quarantine.
 

@@ -164,6 +164,7 @@ class IngestCounts(Record):
     failed: int = 0
     newly_held: int = 0
     waiting: int = 0
+    relabelled: list[str] = []  # a line for each stored run whose parameters have changed
     drift: list[str] = []
     warnings: list[str] = []
     # Of the failed runs, the stored ones whose files have changed and cannot be read.
@@ -219,5 +220,6 @@ class Screening(Record):
     recipes: dict[str, Recipe]  # of the new samples, by id
     ledger_file: Path
     change: Change
+    unrestored: list[str] = []  # the restored runs that have been read again, and are not held
     rejections: list[Rejection]  # some of those that are new
     counts: IngestCounts

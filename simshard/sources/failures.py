@@ -3,6 +3,7 @@
 from simshard.config.user_functions import UserFunction
 from simshard.model.errors import (
     DamageError,
+    MissingFileError,
     Reject,
     SampleError,
     describe,
@@ -28,3 +29,11 @@ def why_unreadable(error: BaseException, reader: UserFunction | None) -> tuple[s
     # The system's refusals can end with no change to the files, and a parent can be repaired.
     may_pass = is_transient(error) or isinstance(error, PermissionError | DamageError)
     return printable(reason) + ".", not may_pass
+
+
+def is_missing_file(error: BaseException) -> bool:
+    """Return whether a run failed for a file that is not there, and not for what a file holds."""
+    if isinstance(error, MissingFileError | FileNotFoundError):
+        return True
+    cause = None if isinstance(error, Reject) else error.__cause__
+    return cause is not None and is_missing_file(cause)

@@ -24,6 +24,7 @@ class RunRecord(NamedTuple):
     quarantine: Quarantined | None = None
     hold: Held | None = None
     is_removed: bool = False
+    restored_from: int | None = None  # the version that its sample was restored from
 
     def has_same_files(self, fingerprint: str) -> bool:
         """Return whether these are the files that gave the stored sample, whatever the row is."""

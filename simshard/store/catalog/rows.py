@@ -119,6 +119,26 @@ def parameters_of(flat: FlatSample, other_key: str | None = None) -> str:
     return json.dumps(found)
 
 
+def changed_parameters(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """Return the old and the new value of each parameter that differs between two rows of a run.
+
+    A value is None where the row has none, as after an empty cell.
+    """
+    before, after = json.loads(old["parameters"]), json.loads(new["parameters"])
+    pairs = {name: [before.get(name), after.get(name)] for name in before | after}
+    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+
+
+def describe_changes(changes: Mapping[str, list[Any]]) -> str:
+    """Return changed parameters as text, such as `nu 0.01 -> 0.02, steel "A2" -> none`."""
+
+    def shown(value: Any) -> str:
+        return "none" if value is None else json.dumps(value, ensure_ascii=False)
+
+    parts = (f"{name} {shown(old)} -> {shown(new)}" for name, (old, new) in changes.items())
+    return printable(", ".join(parts))
+
+
 def is_keyed(row: Row) -> bool:
     """Return whether the row is a keyed sample's."""
     return f'"{KEY}":[]' in row["contents"]
