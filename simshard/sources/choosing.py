@@ -11,7 +11,7 @@ from simshard.model.errors import SampleError
 from simshard.model.feature_names import fits_pattern, leaf_name, names_of
 from simshard.model.lazy_array import lazily
 from simshard.model.naming import COMPONENT, cgns_name
-from simshard.model.ordering import steps_between
+from simshard.model.times import steps_between
 from simshard.model.tree import GLOBAL, Array, Node, children, holds_fields, walk
 from simshard.model.wording import did_you_mean, listed
 from simshard.sources.formats.lazy_sample import NameNote

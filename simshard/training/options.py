@@ -10,7 +10,7 @@ from pydantic import NonNegativeInt, PositiveInt, field_validator, model_validat
 
 from simshard.codec.outline import Outline
 from simshard.model.manifest import FeatureStats, Record
-from simshard.model.ordering import steps_between
+from simshard.model.times import steps_between
 from simshard.reading.arrays.clouds import checked_points
 from simshard.reading.portable import Portable
 from simshard.reading.view import View
