@@ -10,8 +10,10 @@ from simshard.config.settings import DatasetConfig, Encoding
 from simshard.execution.executors import Executor
 from simshard.maintenance.regenerate import Regenerator
 from simshard.maintenance.salvage import SalvagedSample, find_in_older, salvage
+from simshard.model.errors import DamageError
 from simshard.model.handoffs import Rejection
 from simshard.model.manifest import Shard
+from simshard.model.wording import listed
 from simshard.sources.stored import in_steps
 from simshard.store.catalog.rows import LOST_ORIGIN, Row, RunFingerprint
 from simshard.store.integrity.damage import read_history
@@ -60,6 +62,21 @@ class Rebuilder:
             else:
                 lost.append(Rejection(run=sample.run, reason=sample.reason or _GONE))
         return items, lost
+
+    def whole_items(
+        self, shard: Shard, without: Collection[str], done: str
+    ) -> list[PackableSample]:
+        """Return the shard's samples, or raise `DamageError` if any cannot be had.
+
+        `done` is what the caller does to the runs `without`, such as "removed", for the message.
+        """
+        items, lost = self.items(shard, without)
+        if lost:
+            raise DamageError(
+                f"{shard.tar.path} is damaged, and {listed(entry.run for entry in lost)} "
+                f"cannot be rebuilt: {lost[0].reason} Nothing was {done}."
+            )
+        return items
 
     def _row(self, shard: Shard, salvaged: SalvagedSample) -> Row:
         """Rebuild a lost catalog row from the sample itself.

@@ -6,8 +6,8 @@ from itertools import count
 from simshard.config.settings import DatasetConfig
 from simshard.execution import progress
 from simshard.maintenance.rebuild import Rebuilder
-from simshard.maintenance.salvage import salvage
-from simshard.model.errors import DamageError, UsageError
+from simshard.maintenance.salvage import list_samples
+from simshard.model.errors import UsageError
 from simshard.model.manifest import Change, Manifest, Shard
 from simshard.model.reports import Removal
 from simshard.model.wording import did_you_mean, listed
@@ -30,7 +30,10 @@ def remove(config: DatasetConfig, runs: Collection[str]) -> Removal:
     folder.committed()
     with workspace(config) as executor:
         base, ledger = folder.committed(), LEDGER.require(folder)
-        runs_by_shard = {shard: _runs_in(folder, shard) for shard in base.shards}
+        runs_by_shard = {
+            shard: [sample.run for sample in samples]
+            for shard, samples in list_samples(folder, base).items()
+        }
         known = {
             *base.removed,
             *ledger.quarantined,
@@ -44,13 +47,7 @@ def remove(config: DatasetConfig, runs: Collection[str]) -> Removal:
             progress.expect("write", len(touched), "shards")
             rebuilder, verified = Rebuilder(config, executor), []
             for shard in touched:
-                items, lost = rebuilder.items(shard, without=removing)
-                if lost:
-                    raise DamageError(
-                        f"{shard.tar.path} is damaged, and {listed(entry.run for entry in lost)} "
-                        f"cannot be rebuilt: {lost[0].reason} Nothing was removed."
-                    )
-                if items:
+                if items := rebuilder.whole_items(shard, removing, "removed"):
                     plan = plan_shard(folder, shard.number, items, base.layout)
                     verified.append(write_and_verify(plan))
                 progress.advance("write")
@@ -58,6 +55,7 @@ def remove(config: DatasetConfig, runs: Collection[str]) -> Removal:
             update = {
                 "metadata": base.metadata.renumbered(_moves(base, runs_by_shard, removing)),
                 "removed": sorted({*base.removed, *removing}),
+                "restored": {run: at for run, at in base.restored.items() if run not in removing},
                 "change": Change(action="remove", removed=_count(base) - _count(draft)),
             }
             commit(folder, draft.model_copy(update=update), derived_files)
@@ -82,13 +80,6 @@ def allow_again(config: DatasetConfig, runs: Collection[str]) -> Removal:
             derived_files,
         )
         return Removal(**dataset_status(config.output), runs=sorted(set(runs)), undone=True)
-
-
-def _runs_in(folder: LocalStore, shard: Shard) -> list[str]:
-    try:
-        return [entry["run"] for entry in folder.index(shard)]
-    except DamageError:
-        return [salvaged.run for salvaged in salvage(folder, shard)]
 
 
 def _check_known(runs: Collection[str], known: Collection[str], lacks: str) -> None:

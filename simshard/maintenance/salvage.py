@@ -1,15 +1,18 @@
-"""Finds what is left of a damaged shard."""
+"""Finds what is left of a damaged shard, and lists samples in spite of damage."""
 
 import json
 import tarfile
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from io import FileIO
+from itertools import count
+from typing import NamedTuple
 
 from simshard.codec.checksums import checksum
 from simshard.codec.description import DescriptionJson
 from simshard.model.errors import DamageError
-from simshard.model.manifest import Shard
+from simshard.model.manifest import Manifest, Shard
 from simshard.store.catalog.rows import Row
 from simshard.store.catalog.table import read_catalog
 from simshard.store.files import checksum_of_range
@@ -18,6 +21,19 @@ from simshard.store.names import description_name
 from simshard.store.shard_bytes import ShardBytes
 from simshard.store.shard_writer import IndexEntry
 from simshard.store.stored_sample import StoredSample
+
+Place = tuple[str, str]  # a split and a key, which no other run is ever given
+
+
+class ListedSample(NamedTuple):
+    """What a shard's index and its catalog both say of a sample."""
+
+    place: Place
+    run: str
+    checksum: str
+
+
+Listing = dict[Shard, list[ListedSample]]
 
 
 @dataclass
@@ -32,6 +48,25 @@ class SalvagedSample:
     entry: IndexEntry | None  # where it lies in `tar`, or None if its bytes are damaged
     reason: str = ""  # why its run did not give it again
     is_replaced: bool = False  # whether it has become today's reading, with other bytes
+
+
+def list_samples(folder: LocalStore, manifest: Manifest) -> Listing:
+    """List the samples of each of a version's shards, also where the index is damaged."""
+    listing = {}
+    for shard in manifest.shards:
+        try:
+            found = [(e["key"], e["run"], e["json_xxh3"]) for e in folder.index(shard)]
+        except DamageError:
+            found = [(sample.key, sample.run, sample.checksum) for sample in salvage(folder, shard)]
+        split = shard.split
+        listing[shard] = [ListedSample((split, key), run, xxh3) for key, run, xxh3 in found]
+    return listing
+
+
+def positions(listing: Listing) -> dict[Place, int]:
+    """Return each sample's position in its split."""
+    counters = defaultdict[str, "count[int]"](count)
+    return {s.place: next(counters[s.place[0]]) for samples in listing.values() for s in samples}
 
 
 def salvage(folder: LocalStore, shard: Shard) -> list[SalvagedSample]:

@@ -1,8 +1,10 @@
 """Decides which samples go into which shard."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import accumulate
+from operator import itemgetter
+from typing import TypeVar
 
 from simshard.codec.checksums import to_json
 from simshard.config.settings import Sharding
@@ -13,6 +15,8 @@ from simshard.store.local import LocalStore
 from simshard.store.names import sample_key, serial_of
 from simshard.store.shard_writer import TRAILER
 from simshard.writing.parts import PackableSample, StagedSample
+
+T = TypeVar("T")
 
 # A stride does not end a shard that is smaller than this.
 _MIN_STRIDE_BYTES = 4_000_000
@@ -45,15 +49,22 @@ class ShardSplitter:
         return starts
 
 
-def _fill_shards(samples: Sequence[StagedSample], limits: Sharding) -> list[list[StagedSample]]:
-    """Cut samples, in order, into shards within the limits."""
+def _cut(
+    samples: Sequence[T], limits: Sharding, sizes: Callable[[T], tuple[int, Mapping[str, int]]]
+) -> list[list[T]]:
+    """Cut samples, in order, into shards. `sizes` gives a sample's own and its shared bytes."""
     splitter = ShardSplitter(limits)
-    shards: list[list[StagedSample]] = []
+    shards: list[list[T]] = []
     for position, sample in enumerate(samples):
-        if splitter.starts_shard(position, sample["size"], sample["shared"]):
+        if splitter.starts_shard(position, *sizes(sample)):
             shards.append([])
         shards[-1].append(sample)
     return shards
+
+
+def cut_stored(items: Sequence[PackableSample], limits: Sharding) -> list[list[PackableSample]]:
+    """Cut stored samples, in order, into shards within the limits, by the sizes that they have."""
+    return _cut(items, limits, lambda item: (item["entry"]["end"] - item["entry"]["start"], {}))
 
 
 def _placed(sample: StagedSample, split: str, key: str) -> StagedSample:
@@ -129,7 +140,7 @@ def plan_split(
             if items := [*items, *appended]:
                 plans.append(plan_shard(folder, shard.number, items, limits.layout))
     first = split.shards[-1].number + 1 if split.shards else 0
-    for number, samples in enumerate(_fill_shards(additions, limits), first):
+    for number, samples in enumerate(_cut(additions, limits, itemgetter("size", "shared")), first):
         plans.append(plan_shard(folder, number, samples, limits.layout))
     return plans
 

@@ -183,6 +183,26 @@ def remove(
 
 
 @app.command()
+def restore(
+    dataset: DatasetOrConfig,
+    version: Annotated[int, typer.Argument(help="The version to take the samples from.")],
+    runs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[RUN]...", help="The runs' ids. By default, all that it has."),
+    ] = None,
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Make a new version in which runs are as they were in an earlier one."""
+    with command(as_json, debug) as show:
+        from simshard.maintenance.restore import restore
+        from simshard.store.state.saved_settings import load_dataset_config
+
+        restoration = restore(load_dataset_config(dataset), version, runs or ())
+        show(restoration, restoration.lines())
+
+
+@app.command()
 def compact(
     dataset: DatasetOrConfig,
     keep_versions: Annotated[

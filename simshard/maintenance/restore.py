@@ -1,0 +1,313 @@
+"""Restore: make a new version in which runs are as an earlier version had them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+
+from simshard.config.settings import DatasetConfig, Sharding
+from simshard.execution import progress
+from simshard.maintenance.rebuild import Rebuilder
+from simshard.maintenance.salvage import Listing, Place, list_samples, positions, salvage
+from simshard.model.errors import DamageError, UsageError
+from simshard.model.handoffs import Rejection, ShardPlan
+from simshard.model.manifest import Change, Manifest, Metadata, Shard
+from simshard.model.reports import DatasetStatus, rejection_lines
+from simshard.model.wording import command_line, counted, did_you_mean, display_path, listed
+from simshard.stages.commit import dataset_status
+from simshard.store.catalog.rows import own_key_of
+from simshard.store.catalog.table import read_catalog
+from simshard.store.commit import commit, next_manifest
+from simshard.store.local import LocalStore
+from simshard.store.state.ledger import LEDGER
+from simshard.writing.derived_files import derived_files
+from simshard.writing.parts import PackableSample
+from simshard.writing.plan import cut_stored, plan_shard
+from simshard.writing.read_back import write_and_verify
+from simshard.writing.workspace import workspace
+
+_MAX_LISTED = 20
+_UNCHANGED = "Nothing was changed."
+
+
+class Restoration(DatasetStatus):
+    """The result of `simshard restore`."""
+
+    restored_from: int
+    runs: list[str] = []  # those whose sample changed or came back
+    repaired: list[str] = []  # those that had the same sample, but damaged
+    later: list[str] = []  # after a restore of all runs, those that the old version lacks
+    duplicates: list[Rejection] = []
+
+    def lines(self) -> list[str]:
+        def named(runs: list[str]) -> str:
+            return f"{counted(len(runs), 'run')} ({listed(runs, _MAX_LISTED)})"
+
+        source, lines = f"version {self.restored_from}", []
+        if self.runs:
+            lines.append(f"Restored {named(self.runs)} from {source}.")
+            lines.append(
+                "An ingest leaves a restored run alone, unless you name it with --replace."
+            )
+        if self.repaired:
+            lines.append(f"Repaired {named(self.repaired)} from {source}.")
+        lines = lines or [
+            f"Nothing was restored, since no run differs from its sample in {source}."
+        ]
+        if self.later:
+            # Without the dashes, such an id would be taken for an option.
+            dashes = ["--"] if any(run.startswith("-") for run in self.later) else []
+            lines += [
+                f"Kept {named(self.later)} that {source} does not have. If you do not want that:",
+                command_line("remove", display_path(self.output), *dashes, *self.later),
+            ]
+        duplicates = rejection_lines(self.duplicates, "warning: some are duplicates:", "--json")
+        return [*lines, *duplicates, *super().lines()]
+
+
+def restore(config: DatasetConfig, version: int, runs: Collection[str] = ()) -> Restoration:
+    """Give runs the samples that they had in `version`, or without `runs` all that it has.
+
+    Each sample gets its old split and key, and so its old place among the others. Runs that
+    were added later stay. No version is made if nothing differs.
+    """
+    folder = LocalStore(config.output)
+    folder.committed()
+    with workspace(config) as executor:
+        base, ledger = folder.committed(), LEDGER.require(folder)
+        old = _kept_version(folder, base, version)
+        then, now = list_samples(folder, old), list_samples(folder, base)
+        before, present = _by_run(then), _by_run(now)
+        _check_known(folder, version, runs, before, present)
+        wanted = set(runs or before)
+        changed = {run for run in wanted if before[run] != present.get(run)}
+        damaged = _damaged_runs(folder, now, wanted - changed)
+        later = [] if runs else [run for run in present if run not in before]
+        duplicates = []
+        if restoring := changed | damaged:
+            restored = _whole_samples(folder, version, then, restoring)
+            plans, dropped = _plan(config, base, Rebuilder(config, executor), now, then, restored)
+            progress.expect("write", len(plans), "shards")
+            verified = []
+            for plan in plans:
+                verified.append(write_and_verify(plan))
+                progress.advance("write")
+            draft = next_manifest(folder, base, verified, base.layout, dropped, recipes=old.recipes)
+            staged = folder.including_staged()
+            _check_keys(staged, draft, {plan.split for plan in plans})
+            duplicates = _duplicates(staged, draft, changed, before)
+            added = sum(len(before[run]) for run in restoring if run not in present)
+            update = {
+                "metadata": _metadata(base, old, now, then, list_samples(staged, draft)),
+                "removed": [run for run in base.removed if run not in changed],
+                "restored": base.restored | dict.fromkeys(sorted(changed), version),
+                "parent": base.parent if runs or later else old.parent,
+                "change": Change(action="restore", added=added, replaced=len(restored) - added),
+            }
+            # First, or after a crash it could vouch that today's files give a restored sample.
+            LEDGER.write(folder, ledger.without(changed))
+            commit(folder, draft.model_copy(update=update), derived_files)
+        return Restoration(
+            **dataset_status(config.output),
+            restored_from=version,
+            runs=sorted(changed),
+            repaired=sorted(damaged),
+            later=later,
+            duplicates=duplicates,
+        )
+
+
+def _kept_version(folder: LocalStore, base: Manifest, version: int) -> Manifest:
+    if version in (kept := folder.history(base)):
+        return folder.read_version(version)
+    why = ""
+    if 0 < version < base.oldest_version:
+        why = f", since version {base.oldest_version} overwrote the dataset"
+    elif 0 < version < base.version:
+        why = " any more, since it was pruned or this copy came without it"
+    raise UsageError(
+        f"{folder.root} has no version {version}{why}. Its versions, newest first, are "
+        f"{listed(reversed(kept))}. {_UNCHANGED}"
+    )
+
+
+def _by_run(listing: Listing) -> dict[str, dict[Place, str]]:
+    """Return the checksums of each run's samples. Only `save_to_disk` gives a run several."""
+    by_run: dict[str, dict[Place, str]] = {}
+    for samples in listing.values():
+        for sample in samples:
+            by_run.setdefault(sample.run, {})[sample.place] = sample.checksum
+    return by_run
+
+
+def _check_known(
+    folder: LocalStore,
+    version: int,
+    runs: Collection[str],
+    before: Collection[str],
+    present: Collection[str],
+) -> None:
+    if lacking := [run for run in runs if run not in before]:
+        names = listed(f'"{run}"' for run in lacking)
+        hint = "" if lacking[0] in present else did_you_mean(lacking[0], before)
+        hint = hint or " `simshard log` with --run lists the versions that have a run."
+        raise UsageError(
+            f"Version {version} of {folder.root} has no run {names}.{hint} {_UNCHANGED}"
+        )
+
+
+def _shards_with(listing: Listing, runs: Collection[str]) -> list[Shard]:
+    return [shard for shard, own in listing.items() if any(sample.run in runs for sample in own)]
+
+
+def _damaged_runs(folder: LocalStore, now: Listing, runs: set[str]) -> set[str]:
+    """Return those of the runs whose present sample, or its catalog row, is damaged."""
+    shards, damaged = _shards_with(now, runs), set[str]()
+    progress.expect("verify", len(shards), "shards")
+    for shard in shards:
+        damaged.update(s.run for s in salvage(folder, shard) if not (s.entry and s.row))
+        progress.advance("verify")
+    return damaged & runs
+
+
+def _whole_samples(
+    folder: LocalStore, version: int, then: Listing, runs: set[str]
+) -> dict[Place, PackableSample]:
+    """Return the runs' samples in the old version, once each has matched its checksums."""
+    samples = {}
+    for shard in _shards_with(then, runs):
+        for sample in (sample for sample in salvage(folder, shard) if sample.run in runs):
+            if not (sample.entry and sample.row):
+                file = shard.tar if sample.row else shard.catalog
+                raise DamageError(
+                    f"{sample.run} cannot be restored, since version {version} has it in "
+                    f"{file.path}, which is damaged or missing. {_UNCHANGED}"
+                )
+            item = PackableSample(tar=sample.tar, entry=sample.entry, row=sample.row)
+            samples[shard.split, sample.key] = item
+    return samples
+
+
+def _plan(
+    config: DatasetConfig,
+    base: Manifest,
+    rebuilder: Rebuilder,
+    now: Listing,
+    then: Listing,
+    restored: Mapping[Place, PackableSample],
+) -> tuple[list[ShardPlan], list[Shard]]:
+    """Return the shards to write, and the present ones that they take the place of."""
+    folder, runs = LocalStore(config.output), {item["row"]["run"] for item in restored.values()}
+    arriving: dict[tuple[str, int], list[PackableSample]] = defaultdict(list)
+    for place, number in _shard_numbers(now, then, restored).items():
+        arriving[place[0], number].append(restored[place])
+    present = {(shard.split, shard.number): shard for shard in now}
+    leaving, limits = set(_shards_with(now, runs)), _limits(config, base, [*now, *then])
+    plans, dropped, next_free = [], [], defaultdict[str, int](int)
+    for split, number in sorted({*present, *arriving}):
+        shard, items = present.get((split, number)), arriving[split, number]
+        first = max(number, next_free[split])
+        if not items and shard not in leaving and first == number:
+            next_free[split] = number + 1
+            continue
+        if shard:
+            items += rebuilder.whole_items(shard, runs, "restored")
+            dropped.append(shard)
+        items.sort(key=lambda item: item["row"]["key"])
+        has_grown = len(items) > (shard.num_samples if shard else 0)
+        for own, group in enumerate(cut_stored(items, limits) if has_grown else [items], first):
+            if group:
+                plans.append(plan_shard(folder, own, group, base.layout))
+                next_free[split] = own + 1
+    return plans, dropped
+
+
+def _shard_numbers(now: Listing, then: Listing, places: Collection[Place]) -> dict[Place, int]:
+    """Return the number of the shard that each place belongs in.
+
+    Keys increase along a split. A sample that comes back gets its old shard's number, as far as
+    the shards of its neighbours allow.
+    """
+    present = {sample.place: shard.number for shard, own in now.items() for sample in own}
+    old = {sample.place: shard.number for shard, own in then.items() for sample in own}
+    numbers = {place: old[place] for place in places} | present
+    for order, bound in ((sorted(numbers), max), (sorted(numbers, reverse=True), min)):
+        neighbour: dict[str, int] = {}  # by split
+        for place in order:
+            if place not in present:
+                numbers[place] = bound(numbers[place], neighbour.get(place[0], numbers[place]))
+            neighbour[place[0]] = numbers[place]
+    return {place: numbers[place] for place in places}
+
+
+def _limits(config: DatasetConfig, base: Manifest, shards: list[Shard]) -> Sharding:
+    """Return limits that every shard so far meets, since `save_to_disk` records none."""
+    several = [shard for shard in shards if shard.num_samples > 1]
+    return Sharding(
+        layout=base.layout,
+        shard_size=max([config.shard_size, *(shard.tar.size for shard in several)]),
+        shard_samples=max([config.shard_samples, *(shard.num_samples for shard in several)]),
+    )
+
+
+def _check_keys(staged: LocalStore, draft: Manifest, splits: set[str]) -> None:
+    """Refuse to give a split two keyed samples with one key, which WebDataset cannot tell apart."""
+    for name in (name for name in splits if draft.splits[name].contents.has_keyed_samples):
+        owners: dict[str, str] = {}
+        table = read_catalog(staged, draft.splits[name].shards, ["run", "parameters"])
+        for row in table.to_pylist():
+            if (owner := owners.setdefault(key := own_key_of(row), row["run"])) != row["run"]:
+                raise UsageError(
+                    f'{owner} and {row["run"]} would both have the key "{key}" in {name}. '
+                    f"Restore both, or first remove one of them. {_UNCHANGED}"
+                )
+
+
+def _duplicates(
+    staged: LocalStore, draft: Manifest, runs: set[str], before: Mapping[str, Mapping[Place, str]]
+) -> list[Rejection]:
+    """List the restored runs whose results another run has got since, as after a renaming."""
+    rows = []
+    for shard in draft.shards:
+        with suppress(DamageError):
+            rows += read_catalog(
+                staged, [shard], ["run", "split", "checksum", "content"]
+            ).to_pylist()
+    old = {xxh3 for own in before.values() for xxh3 in own.values()}
+    newer = {row["content"]: row for row in rows if row["checksum"] not in old}
+    return [
+        Rejection(run=row["run"], reason=f"it has the results of {twin['run']} in {twin['split']}.")
+        for row in rows
+        if row["run"] in runs and (twin := newer.get(row["content"]))
+    ]
+
+
+def _metadata(base: Manifest, old: Manifest, now: Listing, then: Listing, new: Listing) -> Metadata:
+    """Return today's metadata, with each sample that comes back in its old problem definitions."""
+    present, final = positions(now), positions(new)
+
+    def renumbered(metadata: Metadata, indices: dict[Place, int]) -> Metadata:
+        return metadata.renumbered(
+            {(p[0], at): final[p] for p, at in indices.items() if p in final}
+        )
+
+    today, earlier = renumbered(base.metadata, present), renumbered(old.metadata, positions(then))
+    back = {(place[0], index) for place, index in final.items() if place not in present}
+    for name, definition in today.problem_definitions.items():
+        for role in ("train_split", "test_split"):
+            own, was = definition.get(role), earlier.problem_definitions.get(name, {}).get(role)
+            for split in own.keys() & was.keys() if _are(dict, own, was) else ():
+                if _are(list, own[split], was[split]):
+                    own[split] = _merged(own[split], was[split], split, back)
+    return today
+
+
+def _are(kind: type, *values: object) -> bool:
+    return all(isinstance(value, kind) for value in values)
+
+
+def _merged(own: list[int], was: list[int], split: str, back: set[tuple[str, int]]) -> list[int]:
+    """Return a definition's indices with those that come back, in their old order."""
+    if not (coming := {index for index in was if (split, index) in back}):
+        return own
+    wanted, known = {*own, *coming}, set(was)
+    return [i for i in was if i in wanted] + [i for i in own if i not in known]
