@@ -64,7 +64,7 @@ def commit_wave(
 ) -> IngestCounts:
     """Commit a wave's shards and its quarantine, once every run is accounted for.
 
-    No version is made if neither the samples nor the metadata change.
+    No version is made if the samples, the metadata and the list of restored runs stay as they are.
     """
     folder = LocalStore(config.output)
     if needs_commit(folder, screening.base_version, screening.plans, verified):
@@ -79,9 +79,13 @@ def commit_wave(
         LEDGER.write(folder, ledger)
         _save_settings(config, discovery)
         metadata = metadata_for(config, base, stored)
-        if verified or screening.dropped or (base and base.metadata != metadata):
+        ended = set(screening.unrestored)
+        restored = {r: v for r, v in draft.restored.items() if r in stored and r not in ended}
+        is_changed = base and (base.metadata, base.restored) != (metadata, restored)
+        if verified or screening.dropped or is_changed:
             update = {
                 "metadata": metadata,
+                "restored": restored,
                 "change": screening.change,
                 "parent": discovery.parent or draft.parent,
             }
