@@ -13,7 +13,7 @@ from simshard.checks.rules import missing_features, rules_for
 from simshard.checks.summary import Summary
 from simshard.config.settings import Checks
 from simshard.model.feature_names import leaf_name, names_of
-from simshard.model.ordering import TIME_TOLERANCE
+from simshard.model.times import ends_before, format_time
 from simshard.model.wording import counted, listed
 from simshard.store.catalog.rows import FeatureRow, Row
 
@@ -84,8 +84,8 @@ _RUNS = {
         _change("required"),
     ),
     "reaches the end time": Check(
-        lambda t: ~(t["last_time"] < t["end_time"] - TIME_TOLERANCE * t["end_time"].abs()),
-        lambda f: f"it was cut short at t={f['last_time']:.9g}, before t={f['end_time']:.9g}",
+        lambda t: t["cut_short"] == "",
+        lambda f: f"it was cut short {f['cut_short']}",
         "Finish the run and ingest again, or change checks.end_time.",
     ),
 }
@@ -138,8 +138,7 @@ def check_samples(checks: Checks, samples: Sequence[tuple[Row, Summary]]) -> dic
                 "present": listed(
                     leaf_name(feature["path"]) for feature in present if feature["kind"] == "field"
                 ),
-                "last_time": _number(summary["last_time"]),
-                "end_time": _number(checks.end_time),
+                "cut_short": _cut_short(summary["last_times"], checks.end_time),
             }
         )
     return _reasons([(_VALUES, values), (_MESH, faults), (_RUNS, runs)])
@@ -178,6 +177,14 @@ def _reason(failures: list[tuple[Check, Finding]]) -> str:
         problems.append(f"and {len(failures) - _MAX_FINDINGS} more")
     check, finding = failures[0]
     return f"{'; '.join(problems)}. {check.remedy.format_map(finding)}"
+
+
+def _cut_short(last_times: list[float], end: float | None) -> str:
+    """Say where a run ends if that is before `end`, and otherwise return no text."""
+    if end is None or not last_times or not ends_before(last_times, end):
+        return ""
+    last = last_times[-1]
+    return f"at t={format_time(last, [end])}, before t={format_time(end, [last])}"
 
 
 def _number(value: float | None) -> float:

@@ -4,12 +4,14 @@ It runs in the workers, and so imports no pandas.
 """
 
 import math
+from collections.abc import Iterable
 from typing import TypedDict
 
 import numpy as np
 
 from simshard.checks.mesh import MeshFault, mesh_faults
 from simshard.codec.flatten import FlatSample
+from simshard.model.times import format_time
 from simshard.model.tree import GLOBAL, Node
 from simshard.model.wording import listed
 from simshard.store.catalog.rows import FeatureRow
@@ -19,7 +21,7 @@ class Summary(TypedDict):
     """The facts about one sample that the checks use, as they are stored in a part's notes."""
 
     notes: list[str]  # from its reader
-    last_time: float | None  # of the run, whichever steps are kept
+    last_times: list[float]  # the last two of the run, whichever steps are kept
     mesh_faults: list[MeshFault]
     # By path, where the first such value is, in words.
     first_nan: dict[str, str]
@@ -31,14 +33,14 @@ def summarise(
     flat: FlatSample,
     rows: list[FeatureRow],
     notes: list[str],
-    last_time: float | None,
+    run_times: Iterable[float],
 ) -> Summary:
     """Check a sample's mesh, and locate the first NaN and infinity of each feature."""
     features = [n for n, feature in enumerate(flat.outline.features) if feature.kind != "structure"]
     pairs = list(zip(features, rows, strict=True))
     return Summary(
         notes=[*notes, *_repeated_frames(flat)],
-        last_time=last_time,
+        last_times=sorted(run_times)[-2:],
         mesh_faults=mesh_faults(data),
         first_nan={row["path"]: _first(flat, n, np.isnan) for n, row in pairs if row["nan"]},
         first_inf={row["path"]: _first(flat, n, np.isinf) for n, row in pairs if row["inf"]},
@@ -60,8 +62,9 @@ def _repeated_frames(flat: FlatSample) -> list[str]:
         if any(feature.kind == "field" and feature.at[step] is not None for feature in features):
             earlier = first.setdefault(tuple(feature.at[step] for feature in features), time)
             if earlier != time:
-                repeats.append(f"t={time:g} repeats t={earlier:g}")
-    return [f"Steps repeat a frame, value for value: {listed(repeats, 3)}."] if repeats else []
+                repeats.append((time, earlier))
+    texts = (" repeats ".join(f"t={format_time(t, pair)}" for t in pair) for pair in repeats)
+    return [f"Steps repeat a frame, value for value: {listed(texts, 3)}."] if repeats else []
 
 
 def _first(flat: FlatSample, feature: int, test: np.ufunc) -> str:
@@ -74,4 +77,4 @@ def _first(flat: FlatSample, feature: int, test: np.ufunc) -> str:
     hits = ((time, test(array)) for time, array in arrays if array.dtype.kind in "fc")
     time, hit = next((time, hit) for time, hit in hits if hit.any())
     index = ", ".join(map(str, np.unravel_index(hit.argmax(), hit.shape or 1)))
-    return f"t={time:g}, index {index}"
+    return f"t={format_time(time, flat.times)}, index {index}"

@@ -87,7 +87,7 @@ def check(config: Config) -> CheckReport:
         summaries = [(r, e.summary) for r, e in zip(some, examined, strict=True) if e.summary]
         for row, summary in summaries:
             if not _keeps_last_step(book, row):
-                summary["last_time"] = None
+                summary["last_times"] = []
                 no_end.append(row["run"])
         failed = check_samples(checks, summaries)
         for row, seen in zip(some, examined, strict=True):
@@ -156,9 +156,8 @@ def _examine(config: Config, shard: Shard, positions: range) -> tuple[list[Row],
             sample = split.read(position, lambda stored: in_steps(stored).load(spool, stored.run))
             try:
                 reasons = list(map(str, rejections_of(sample, functions)))
-                last_time = max(sample.data, default=None)
                 summary = summarise(
-                    sample.data, flatten(sample.data), row["features"], [], last_time
+                    sample.data, flatten(sample.data), row["features"], [], sample.times
                 )
                 found.append(_Examined(summary, reasons))
             except SampleError as error:

@@ -20,7 +20,7 @@ from simshard.writing.parts import prepare
 def reason(checked, split="train", **checks):
     flat = flatten(checked.data)
     row = prepare(Sample(checked.data, "run"), flat, Encoding(), Spool())[1] | {"split": split}
-    summary = summarise(checked.data, flat, row["features"], [], flat.times[-1])
+    summary = summarise(checked.data, flat, row["features"], [], flat.times)
     return check_samples(Checks.model_validate(checks), [(row, summary)]).get("run")
 
 

@@ -63,7 +63,7 @@ class SampleBuilder:
         """Return a run's encoded sample with its row, and fill in the rest of its result."""
         run, notes, joined = result.run, list[str](), list[str]()
         if place := run["stored"]:
-            sample, last_time = load_corrected(self.config, run, place, spool, joined), None
+            sample, times = load_corrected(self.config, run, place, spool, joined), list[float]()
         else:
             # Steps are read lazily, so this block has to last until the sample is loaded.
             with within_runs(self.config, *paths_of(run)) as refused:
@@ -72,24 +72,24 @@ class SampleBuilder:
                         notes += check_converged(Path(run["path"]))
                 except SampleError as error:
                     self._fail_unless_accepted(result, error)
-                sample, last_time = self._read(result, spool, notes, joined)
+                sample, times = self._read(result, spool, notes, joined)
             result.refused = refused
         for rejection in rejections_of(sample, self._checks):
             self._fail_unless_accepted(result, rejection)
         flat = flatten(sample.data)
         encoded, row = prepare(sample, flat, self.config, spool, joined)
         row["recipe"] = place["recipe"] if place else self._recipe
-        result.summary = summarise(sample.data, flat, row["features"], notes, last_time)
+        result.summary = summarise(sample.data, flat, row["features"], notes, times)
         return encoded, row
 
     def _read(
         self, result: RunResult, spool: Spool, notes: list[str], joined: list[str]
-    ) -> tuple[Sample, float]:
-        """Return a run's sample, and the run's own last time, whichever steps are kept."""
+    ) -> tuple[Sample, list[float]]:
+        """Return a run's sample, and the run's own times, whichever steps are kept."""
         config, run, read_notes = self.config, result.run, list[str]()
         transforms = RunTransforms(config, self._transforms, run["id"])
         lazy = self._source.read(run, read_notes)
-        last_time, result.is_whole = max(lazy.steps), lazy.is_whole
+        times, result.is_whole = list(lazy.steps), lazy.is_whole
         if lazy.keyed and self._changing:
             raise UsageError(
                 f"{listed(self._changing)}: a keyed sample's members are stored as they are."
@@ -104,7 +104,7 @@ class SampleBuilder:
         sample = with_notes(sample, read_notes, before=[] if config.transforms else joined)
         sample = transforms.finish(sample)
         notes += map(printable, dict.fromkeys([*read_notes, *transforms.notes]))
-        return sample, last_time
+        return sample, times
 
     def _fail_unless_accepted(self, result: RunResult, error: SampleError) -> None:
         if result.run["id"] not in self.config.checks.accept:
