@@ -55,7 +55,9 @@ def trickle(folder: Path, compacts: bool, reported: tuple[int, ...] = _REPORTED)
             )
             shards = len(list(config.output.glob("data/*/*.tar")))
             sizes = (f"{size:.2f}" for size in (data + index, versions, private))
-            rows.append([f"{count:,}", f"{statistics.mean(times[-_AVERAGED:]):.2f}", shards, *sizes])
+            rows.append(
+                [f"{count:,}", f"{statistics.mean(times[-_AVERAGED:]):.2f}", shards, *sizes]
+            )
     show(
         f"One run of 8 kB for each ingest, {'compacted daily' if compacts else 'never compacted'}",
         ["ingests", "CPU seconds", "shards", "data and index, MB", "`versions/`", "`.simshard/`"],

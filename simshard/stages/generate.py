@@ -22,7 +22,7 @@ from simshard.model.errors import (
 )
 from simshard.model.handoffs import Part, RunBatch
 from simshard.sources.entries import Run
-from simshard.sources.failures import why_unreadable
+from simshard.sources.failures import is_missing_file, why_unreadable
 from simshard.sources.kinds.choose import open_source
 from simshard.stages.part_table import PartTable, RunResult, read_table, write_table
 from simshard.stages.samples.builder import SampleBuilder
@@ -198,7 +198,7 @@ def _read_into(
         if isinstance(error, MemoryError):
             raise OutOfMemoryError(result.run["id"], reason) from None
         result.fail(reason, lasting)
-        result.is_verbatim = isinstance(error, Reject)
+        result.is_verbatim, result.lacks_files = isinstance(error, Reject), is_missing_file(error)
     else:
         with out_of_memory_for(result.run["id"], "written"):
             result.staged = part.add(encoded, row)

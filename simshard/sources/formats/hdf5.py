@@ -12,7 +12,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from simshard.model.errors import SampleError
+from simshard.model.errors import MissingFileError
 from simshard.model.lazy_array import LazyArray
 from simshard.model.tree import Array
 from simshard.sources.formats.damage import reporting_damage
@@ -72,7 +72,7 @@ def check_sources(dataset: h5py.Dataset) -> None:
     for source in dataset.virtual_sources() if dataset.is_virtual else ():
         path = Path(dataset.file.filename)
         if source.file_name != "." and not referred_file(source.file_name, path).is_file():
-            raise SampleError(f"{path.name} refers to {source.file_name}, which is not there")
+            raise MissingFileError(f"{path.name} refers to {source.file_name}, which is not there")
 
 
 def read_hdf5(path: Path, notes: list[str]) -> LazySample:
@@ -149,7 +149,7 @@ def objects_below(roots: dict[ArrayPath, Any], path: Path) -> Iterator[tuple[Arr
     while waiting:
         names, item = waiting.pop()
         if item is None:
-            raise SampleError(
+            raise MissingFileError(
                 f'{path.name}: "{names[-1]}" is a link to something that is not there'
             )
         if isinstance(item, h5py.Group):

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simshard.config.sources import SourceConfig
-from simshard.model.errors import SampleError
+from simshard.model.errors import MissingFileError, SampleError
 
 _HEAD_BYTES = 1 << 16
 
@@ -191,7 +191,7 @@ def existing_file(name: str, source: Path, mark: bytes | None = None) -> Path:
     """Return the file that `source` names, if it is there, not empty, and passes `check_inside`."""
     path = referred_file(name, source)
     if not path.is_file():
-        raise SampleError(f"{source.name} refers to {name}, which is not there")
+        raise MissingFileError(f"{source.name} refers to {name}, which is not there")
     if not path.stat().st_size:
         raise SampleError(f"{path.name} is empty")
     reference = Reference(source, partial(referred_file, name))

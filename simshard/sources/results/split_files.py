@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 
-from simshard.model.errors import SampleError
+from simshard.model.errors import MissingFileError
 from simshard.model.lazy_array import lazily
 from simshard.model.tree import Array, Node, walk
 from simshard.sources.formats.detect import format_of, promised_format
@@ -44,7 +44,7 @@ def read_whole(
         return read(path, notes)
     for expected, part in enumerate(parts, min(_number(parts[0]), 1)):
         if _number(part) != expected:
-            raise SampleError(f"part {expected} of {path.name} is missing, before {part.name}")
+            raise MissingFileError(f"part {expected} of {path.name} is missing, before {part.name}")
         if whole_file(real := part.resolve()) == real:  # or else it is a result's, like any other
             check_inside(part, part.name)
     copy = _JoinedCopy(path.name, parts)

@@ -16,6 +16,7 @@ from simshard.model.sample import Sample
 from simshard.model.wording import listed, printable
 from simshard.sources.custom import load_reader
 from simshard.sources.entries import paths_of
+from simshard.sources.formats.openfoam.run_id import solver_run_id
 from simshard.sources.formats.references import within_runs
 from simshard.sources.kinds.source import Source
 from simshard.sources.notes import with_notes, without_paths_in_notes
@@ -73,6 +74,7 @@ class SampleBuilder:
                 except SampleError as error:
                     self._fail_unless_accepted(result, error)
                 sample, times = self._read(result, spool, notes, joined)
+                result.solver_run = solver_run_id(Path(run["path"]))
             result.refused = refused
         for rejection in rejections_of(sample, self._checks):
             self._fail_unless_accepted(result, rejection)

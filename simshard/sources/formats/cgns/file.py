@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from simshard.model.errors import SampleError
+from simshard.model.errors import MissingFileError, SampleError
 from simshard.model.tree import Array, Node, children
 from simshard.sources.formats.cgns.adf import AdfFile, AdfNode
 from simshard.sources.formats.hdf5 import open_hdf5
@@ -84,19 +84,19 @@ class _LinkedFiles(ExitStack):
         self._links += 1
         if depth > _MAX_DEPTH or self._links > _MAX_LINKS:
             raise SampleError(f"{path.name} has links that go in a circle")
-        missing = SampleError(
+        missing = (
             f'{path.name}: "{node.name}" is a link to something that is not there '
             f"({':'.join(filter(None, link))})"
         )
         path = referred_file(link[0], path) if link[0] else path
         if not path.is_file():
-            raise missing
+            raise MissingFileError(missing)
         node = self.root(path)
         for name in filter(None, link[1].split("/")):
             if id(node) not in self._children:
                 self._children[id(node)] = {own.name: own for own in node.children()}
             if name not in self._children[id(node)]:
-                raise missing
+                raise SampleError(missing)
             node, path = self.followed(self._children[id(node)][name], path, depth + 1)
         return node, path
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from simshard.model.errors import SampleError
+from simshard.model.errors import MissingFileError, SampleError
 from simshard.model.meshes.zones import grid_location
 from simshard.model.tree import Node, child, children, new_time_node, walk
 from simshard.model.wording import listed
@@ -81,7 +81,7 @@ def read_sample_folder(folder: Path) -> LazySample:
     data: dict[float, Node] = {}
     for step, file in enumerate(files):
         if file.name != (expected := f"mesh_{step:09d}.cgns"):
-            raise SampleError(f"meshes/{expected} is missing, though later steps are there")
+            raise MissingFileError(f"meshes/{expected} is missing, though later steps are there")
         tree = load_tree(file)
         times = np.unique([t for base in children(tree, "CGNSBase_t") for t in times_of(base)])
         if len(times) > 1:

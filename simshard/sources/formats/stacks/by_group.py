@@ -10,7 +10,7 @@ from typing import Any
 import h5py
 
 from simshard.config.sources import Samples
-from simshard.model.errors import SampleError
+from simshard.model.errors import MissingFileError, SampleError
 from simshard.model.ordering import natural, unnumbered
 from simshard.model.wording import listed
 from simshard.sources.formats.hdf5 import arrays_below
@@ -56,7 +56,9 @@ def hdf5_stack(file: h5py.File, members: list[str], path: Path) -> Stack:
 
     def read(member: str, notes: list[str]) -> LazySample:
         if member not in file or (group := file.get(member)) is None:
-            raise SampleError(f'{path.name}: "{member}" is a link to something that is not there')
+            raise MissingFileError(
+                f'{path.name}: "{member}" is a link to something that is not there'
+            )
         common, own = arrays_below(shared, path), arrays_below({(): group}, path)
         attributes: dict[ArrayPath, Any] = {(key,): value for key, value in file.attrs.items()}
         attributes |= common.attributes | own.attributes
