@@ -46,9 +46,9 @@ def stored_runs(folder: LocalStore, manifest: Manifest | None) -> StoredRuns:
 class RunRecords:
     """What a dataset's catalog and ledger say, with a `RunRecord` for any run's id."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, manifest: Manifest | None = None) -> None:
         folder = LocalStore(config.output)
-        self.manifest = manifest = folder.current()
+        self.manifest = manifest = manifest or folder.current()
         self.ledger, self.saved = LEDGER.require(folder), SETTINGS.require(folder).recipes
         if manifest and manifest.layout != config.layout:
             raise UsageError(
@@ -68,6 +68,7 @@ class RunRecords:
             ledger.quarantined.get(run),
             ledger.held.get(run),
             run in self.removed,
+            self.manifest.restored.get(run) if self.manifest else None,
         )
 
     @cached_property

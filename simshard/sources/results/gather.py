@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simshard.config.sources import ReadOptions, SeriesKind
-from simshard.model.errors import SampleError
+from simshard.model.errors import MissingFileError, SampleError
 from simshard.model.naming import as_label
 from simshard.model.ordering import NUMBER, natural, unnumbered
 from simshard.model.wording import listed
@@ -43,7 +43,7 @@ _CONTINUED = re.compile(r"-s\.?[0-9]+$")
 _SHARE = re.compile(r"\.[0-9]+\.[0-9]+$")
 
 
-class NoResultsError(SampleError):
+class NoResultsError(MissingFileError):
     """A run holds no result, whole or damaged, in a format that simshard reads."""
 
 
