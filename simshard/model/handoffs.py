@@ -49,6 +49,8 @@ class Discovery(Record):
     runs_file: Path
     forgotten: list[str]  # quarantined runs that are gone, or back to what the dataset holds
     released: list[str]  # the same for held runs
+    without_parameter_file: list[str]  # the stored runs to be read that have lost such a file
+    own_parameters: list[str]  # the names of those that runs state themselves, or once did
     metadata_changed: bool
     markers: str | None  # a checksum of the marker files, if runs are waited for
     origins: list[str]  # this folder of runs, and those that it was moved or copied from
@@ -131,8 +133,7 @@ class Quarantined(Record):
     reason: str
     source: str
     fingerprint: str
-    nbytes: int = 0
-    modified: float = 0
+    was_read: bool = True  # False if it failed before its sample could be checked
     # What it was checked with. None if the failure may pass by itself, like a denied permission.
     settings: str | None
     # The content of the sample that it duplicates. It is tried again when no run has that.
@@ -144,7 +145,7 @@ class Quarantined(Record):
 
 
 class Held(Record):
-    """The record of a run whose files give less than its stored sample, which stays."""
+    """The record of a run whose files must not replace its stored sample unless it is named."""
 
     reason: str
     source: str
@@ -152,6 +153,7 @@ class Held(Record):
     recipe: str | None  # the id of the one that it was read by
     # Whether its files give nothing but a part of the sample. A rerun gives new values.
     is_remnant: bool
+    lacks_parameters: bool = False  # whether a file with its parameters is gone
 
 
 class IngestCounts(Record):
@@ -167,8 +169,8 @@ class IngestCounts(Record):
     relabelled: list[str] = []  # a line for each stored run whose parameters have changed
     drift: list[str] = []
     warnings: list[str] = []
-    # Of the failed runs, the stored ones whose files have changed and cannot be read.
-    maybe_purged: int = Field(default=0, exclude=True)
+    # Of the failed runs, the stored ones whose failure says nothing of the settings.
+    excused: int = Field(default=0, exclude=True)
     # Runs that were written to while they were read. They count as waiting.
     changed: list[str] = Field(default=[], exclude=True)
     # The patterns of unread files that look like results. They make one warning at the end.

@@ -13,6 +13,8 @@ RunState = Literal[
     "new", "changed", "waiting", "stored", "outdated", "held", "gone", "quarantined", "removed"
 ]
 
+_MAY_UNDO_A_RESTORE = ("changed", "outdated", "held", "removed")
+
 
 class RunRecord(NamedTuple):
     """What a dataset knows of one run. It is empty for a run that the dataset has never met."""
@@ -45,6 +47,16 @@ class RunRecord(NamedTuple):
         return next(reruns, None)
 
 
+class Comparison(NamedTuple):
+    """How a new reading of a run compares with its stored sample."""
+
+    losses: list[str]  # what the sample has, and the reading lacks
+    loses_parameters: bool = False  # whether a column or a file of parameters has gone
+    is_whole_rerun: bool = False  # whether the solver ran again, and all that it wrote is there
+    # The parameters that its dictionaries have changed, although its results are the stored ones.
+    unrun_changes: str = ""
+
+
 class Seen(NamedTuple):
     """What an ingest sees of one run, and what it is asked to do."""
 
@@ -57,8 +69,7 @@ class Seen(NamedTuple):
     has_lost_original: bool = False  # whether the sample that it duplicated has left the dataset
     is_correction: bool = False  # whether its files are purged, and its sample is to get a new row
     why_unfinished: str | None = None
-    # Once it has been read: what its stored sample has and the reading lacks.
-    losses: list[str] | None = None
+    comparison: Comparison | None = None  # once it has been read
 
 
 class Decision(NamedTuple):
@@ -71,23 +82,36 @@ class Decision(NamedTuple):
 
 def decide(record: RunRecord, seen: Seen) -> Decision:
     """Return what happens to a run. It looks at nothing but its arguments."""
-    if record.is_removed or seen.is_withdrawn:
-        return Decision("removed")
+    decision = _decide(record, seen)
+    if record.restored_from is None or decision.state not in _MAY_UNDO_A_RESTORE:
+        return decision
+    if seen.replace:
+        return decision._replace(read=decision.read or decision.state == "outdated")
+    # It is read once all the same, since its files may give the restored sample.
+    read = decision.read and not (seen.is_correction and record.hold)
+    return Decision("held", f"its sample was restored from version {record.restored_from}.", read)
+
+
+def _decide(record: RunRecord, seen: Seen) -> Decision:
+    if record.is_removed:
+        return Decision("removed", "it was taken out with simshard remove.")
+    if seen.is_withdrawn:
+        return Decision("removed", "the parent dataset does not give it.")
     if (fingerprint := seen.fingerprint) is None:
-        return Decision("gone")
+        return Decision("gone", "its files are gone. Its sample stays.")
     if seen.is_correction and (rerun := record.rerun):
         # The row describes the rerun, so it would mislabel the stored results.
         return Decision("held" if rerun is record.hold else "quarantined", rerun.reason)
     hold = record.hold if record.hold and _is_about(record.hold, fingerprint) else None
     has_todays_recipe, is_unchanged = record.outdated_keys == [], _is_unchanged(record, fingerprint)
 
-    if seen.losses is not None:
+    if seen.comparison:
         # Where the files are the same, only the recipe can have made the reading smaller. An
         # unknown one counts as changed only in a reread, and not when the row has changed.
         has_new_recipe = bool(record.outdated_keys) or (is_unchanged and not has_todays_recipe)
         is_asked_for = has_new_recipe and record.has_same_files(fingerprint) and not hold
-        if seen.losses and not (seen.replace or is_asked_for):
-            return Decision("held", f"it would lose {'; '.join(seen.losses)}.")
+        if not seen.replace and (reason := _reason_to_hold(seen.comparison, is_asked_for)):
+            return Decision("held", reason)
         return Decision("changed" if record.row else "new")
 
     if is_unchanged and has_todays_recipe:
@@ -105,7 +129,21 @@ def decide(record: RunRecord, seen: Seen) -> Decision:
         return Decision("held", hold.reason, read=seen.replace or hold.recipe != seen.recipe)
     if seen.why_unfinished and not _was_read(record, fingerprint):
         return Decision("waiting", seen.why_unfinished)
-    return Decision("changed" if record.row else "new", read=True)
+    if not record.row:
+        return Decision("new", "it has not been read yet.", read=True)
+    what = "parameters" if record.has_same_files(fingerprint) else "files"
+    return Decision("changed", f"its {what} have changed since it was read.", read=True)
+
+
+def _reason_to_hold(found: Comparison, is_asked_for: bool) -> str | None:
+    if found.unrun_changes:
+        return (
+            f"its dictionaries have changed ({found.unrun_changes}), but its results have not. "
+            "Run it again, or undo that edit."
+        )
+    if found.losses and (found.loses_parameters or not (is_asked_for or found.is_whole_rerun)):
+        return f"it would lose {'; '.join(found.losses)}."
+    return None
 
 
 def runs_in_state(ledger: Ledger, state: Literal["held", "quarantined"]) -> list[Rejection]:
@@ -128,7 +166,7 @@ def _is_unchanged(record: RunRecord, fingerprint: str) -> bool:
 def _is_about(hold: Held, fingerprint: str) -> bool:
     """A remnant stays held whatever its row says, since the row goes to the stored sample."""
     return hold.fingerprint == fingerprint or (
-        hold.is_remnant and _same_files(hold.fingerprint, fingerprint)
+        hold.is_remnant and not hold.lacks_parameters and _same_files(hold.fingerprint, fingerprint)
     )
 
 

@@ -20,11 +20,18 @@ from simshard.model.handoffs import (
 from simshard.model.reports import Outdated, Preview
 from simshard.model.wording import did_you_mean, listed, printable
 from simshard.sources.campaign_files import campaign_files, files_between_runs
-from simshard.sources.entries import Entry, Run, as_run, parameters_checksum, paths_of
+from simshard.sources.entries import (
+    Entry,
+    Run,
+    as_run,
+    fingerprint_of,
+    parameters_checksum,
+    paths_of,
+)
 from simshard.sources.given_splits import with_given_splits
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.kinds.dataset import dataset_warnings
-from simshard.sources.parameters.join import join_parameters
+from simshard.sources.parameters.join import JoinedParameters, join_parameters
 from simshard.sources.results.inventory import unread_warning
 from simshard.sources.results.old_readings import check_read_alike
 from simshard.stages.decide import Decision, RunRecord, RunState, Seen, decide
@@ -57,6 +64,7 @@ def discover(config: Config, options: IngestOptions) -> Discovery:
     # Taken first, so that a marker that comes during the listing is not counted as seen.
     markers = markers_in(config) if config.finished else None
     survey = RunSurvey(config, options)
+    survey.check()
     folder, records = LocalStore(config.output), survey.records
     states = {run: decision.state for run, decision in survey.decisions.items()}
     runs_file = folder.staged / "runs.json"
@@ -77,6 +85,8 @@ def discover(config: Config, options: IngestOptions) -> Discovery:
         runs_file=runs_file,
         forgotten=survey.ended(records.ledger.quarantined, "quarantined"),
         released=survey.ended(records.ledger.held, "held"),
+        without_parameter_file=survey.without_parameter_file,
+        own_parameters=survey.own_parameters,
         metadata_changed=manifest is not None
         and manifest.metadata != metadata_for(config, manifest, records.rows),
         markers=markers,
@@ -90,6 +100,7 @@ def discover(config: Config, options: IngestOptions) -> Discovery:
 def preview(config: Config, options: IngestOptions) -> Preview:
     """Say what an ingest would do. It writes nothing, and takes no lock."""
     survey = RunSurvey(config, options)
+    survey.check()
     stored, files = survey.records.rows, campaign_files(config, survey.entries)
     sound = [run["id"] for run in survey.to_read if not run["problem"]]
     problems = {run["id"]: run["problem"] for run in survey.to_read if run["problem"]}
@@ -123,23 +134,24 @@ def check_has_runs(config: Config, entries: list[Entry]) -> None:
 class RunSurvey:
     """The decision for every run that is found or stored. It reads no results, and only looks."""
 
-    def __init__(self, config: Config, options: IngestOptions) -> None:
+    def __init__(
+        self, config: Config, options: IngestOptions, records: RunRecords | None = None
+    ) -> None:
         self._config, self._options = config, options
         self.source = source = open_source(config)
         self.entries = source.entries()
-        self.records = records = RunRecords(config)
+        self.records = records = records or RunRecords(config)
 
         others = {*records.rows, *records.removed, *source.left_out}
         known_ids = {*others, *(entry.id for entry in self.entries)}
         _check_named_runs(options.replace, known_ids)
         entries, self.splits, split_warnings = with_given_splits(config, self.entries, others)
         joined = join_parameters(config, entries, known_ids)
-        runs = [
-            as_run(entry, joined.values.get(entry.id, {}), joined.problems.get(entry.id))
-            for entry in entries
-            if entry.id not in records.removed
-        ]
+        runs = [self._run_of(entry, joined) for entry in entries if entry.id not in records.removed]
+        self.runs = runs
         self._table = joined.in_table
+        self.without_parameter_file = sorted(joined.without_file & records.rows.keys())
+        self.own_parameters = sorted({*records.ledger.own_parameters, *joined.own_names})
 
         self.origins = {origin_of(config), *origins_of_parent(source), *records.origins_of(runs)}
         recipe = recipe_of(config)
@@ -149,7 +161,7 @@ class RunSurvey:
         self.decisions: dict[str, Decision] = {}
         self.to_read: list[Run] = []
         self._decide_all(runs)
-        self._check()
+        self.withdrawn = [run for run in self.withdrawn if self.decisions[run].state == "removed"]
 
         # A derived dataset is cheap to make anew, so there a changed rule is worth a warning too.
         given = splits_by_rule(config, runs) if source.parent else {e.id: e.split for e in entries}
@@ -191,6 +203,15 @@ class RunSurvey:
 
         return list(filter(has_ended, entries))
 
+    def _run_of(self, entry: Entry, joined: JoinedParameters) -> Run:
+        """Return an entry with its parameters, or with the reason why it has none."""
+        problem = joined.problems.get(entry.id)
+        run = as_run(entry, joined.values.get(entry.id, {}), problem)
+        # Without a row, a stored run keeps its parameters. Any other problem is a change.
+        if problem and entry.id in self.records.rows and entry.id not in joined.without_row:
+            run["fingerprint"] = fingerprint_of(run["fingerprint"], {"problem": problem})
+        return run
+
     def _decide_all(self, runs: list[Run]) -> None:
         for run in runs:
             self._decide(run["id"], None if self._is_emptied(run) else run)
@@ -208,7 +229,7 @@ class RunSurvey:
             self._recipe,
             self._settings,
             reread=self._options.reread,
-            replace=record.hold is not None and self._options.replaces(name),
+            replace=bool(record.hold or record.restored_from) and self._options.replaces(name),
             is_withdrawn=is_withdrawn,
             has_lost_original=bool(original) and original not in self.records.contents,
         )
@@ -233,7 +254,8 @@ class RunSurvey:
             return None
         if name not in self._table or not self._is_own(name):
             return None
-        return correction(self._config, record.row, record.source, self._table[name])
+        values = self._table[name]
+        return correction(self._config, record.row, record.source, values, self.own_parameters)
 
     def _is_emptied(self, run: Run) -> bool:
         """Return whether nothing but empty files is left in a stored run's folder."""
@@ -251,7 +273,7 @@ class RunSurvey:
         earlier = saved_source_configs(LocalStore(config.output))
         return any((old.runs, old.pattern) == (config.runs, config.pattern) for old in earlier)
 
-    def _check(self) -> None:
+    def check(self) -> None:
         """Raise if there is no run, or if those to be read would not match the stored ones."""
         config, sources = self._config, (row["source"] for row in self.records.rows.values())
         if not (self.to_read or self.left("quarantined") or self._is_all_purged()):

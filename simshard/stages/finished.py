@@ -42,14 +42,6 @@ def marked_at(run: Run, runs: Path, rules: Finished) -> float | None:
     return max(times, default=None)
 
 
-def has_only_lost_files(run: Run, stored: RunFingerprint | None) -> bool:
-    """Return whether a run has shrunk since its sample was stored, and nothing was written."""
-    if stored is None:
-        return False
-    # A recorded time that is in the future says nothing of what came after it.
-    return run["nbytes"] < stored["nbytes"] and run["modified"] <= stored["modified"] <= time.time()
-
-
 def why_waiting(
     run: Run, rules: Finished, stored: RunFingerprint | None, has_jobs: bool
 ) -> str | None:
@@ -58,11 +50,9 @@ def why_waiting(
     The marker under which its `stored` sample was taken says nothing of a later change, which is
     the simulation running again.
     """
-    # A purge takes markers too.
-    if has_only_lost_files(run, stored):
-        return None
-    marked, used = run["marked"], stored["marked"] if stored else None
-    if marked is not None:
+    used = stored["marked"] if stored else None
+    # A purge takes markers too, and then the one that was used still stands.
+    if (marked := run["marked"] or used) is not None:
         grace = _GRACE_SECONDS if used is None or marked > used else 0
         if run["modified"] <= marked + grace:
             return None
@@ -75,7 +65,7 @@ def why_waiting(
         return f"it has been quiet for {max(quiet, 0):.0f} s of {rules.quiet:g}."
     if not has_jobs:
         return None
-    return "it has no marker." if marked is None else "it was written to after its marker."
+    return "it was written to after its marker." if run["marked"] else "it has no marker."
 
 
 def markers_in(config: Config) -> str:

@@ -11,7 +11,8 @@ from simshard.codec.outline import ArraySpec, Feature
 from simshard.config.sources import ReadOptions, Times
 from simshard.model.errors import SampleError
 from simshard.model.manifest import Recipe
-from simshard.model.tree import walk
+from simshard.model.times import format_time, is_before
+from simshard.model.tree import GLOBAL, walk
 from simshard.model.wording import counted, listed, printable
 from simshard.sources.choosing import FieldSelector, chosen_times
 from simshard.store.catalog.rows import FeatureRow, Row
@@ -36,10 +37,9 @@ def find_losses(
         losses.append(f"{len(old_times) - len(times):,} of its {len(old_times):,} steps")
     elif rarer := [name for name, steps in kept.items() if present.get(name, steps) < steps]:
         losses.append(f"some steps of {_listed(rarer)}")
-    # Two runs may round the same last time differently, but by far less than a step.
-    rounding = 1e-3 * min(np.diff(old_times[-2:]), default=0)
-    if times[-1] < kept_times[-1] - rounding:
-        losses.append(f"the times after {times[-1]:.12g}, up to {old_times[-1]:.12g}")
+    if is_before(times[-1], kept_times[-1], min(np.diff(old_times[-2:]), default=0)):
+        now, before = (format_time(t, [*old_times, *times]) for t in (times[-1], old_times[-1]))
+        losses.append(f"the times after {now}, up to {before}")
     if missing := [name for name, steps in kept.items() if steps and name not in present]:
         losses.append(_listed(missing))
     # A reader may stack a run's files in one array, which a purge then shortens.
@@ -85,6 +85,15 @@ def has_nothing_new(old: StoredSample, new: StoredSample) -> bool:
     return all(
         np.isin(new.arrays([part])[0], old.arrays([whole])[0]).all()
         for whole, part in shorter.values()
+    )
+
+
+def has_same_fields(old: StoredSample, new: StoredSample) -> bool:
+    """Return whether the samples share fields on the mesh, and none of those has a new value."""
+    known = {f.path: {old.checksum_of(spec) for spec in f.specs} for f in _results(old)}
+    shared = [f for f in _results(new) if f.path in known and f.names[0] != GLOBAL]
+    return any(feature.kind == "field" for feature in shared) and all(
+        known[feature.path].issuperset(map(new.checksum_of, feature.specs)) for feature in shared
     )
 
 

@@ -32,8 +32,7 @@ def quarantine_failures(wave: Wave, duplicates: Collection[str]) -> dict[str, Qu
             reason=printable(result.reason if result.is_verbatim else result.reason + stays),
             source=printable(str(wave.config.runs)),
             fingerprint=result.run["fingerprint"],
-            nbytes=result.run["nbytes"],
-            modified=result.run["modified"],
+            was_read=bool(result.staged or result.is_verbatim),
             settings=settings if result.lasting else None,
             copy_of=result.row["content"] if run in duplicates else None,
             numbers=_numbers_of(result),
@@ -48,15 +47,16 @@ def _numbers_of(result: RunResult) -> dict[str, float]:
     return {n: v for n, v in values.items() if isinstance(v, int | float) and math.isfinite(v)}
 
 
-def may_be_purged(wave: Wave, run: str) -> bool:
-    """Return whether a failed run is stored, and its changed files cannot be read.
+def is_excused(wave: Wave, run: str) -> bool:
+    """Return whether a failed run is stored, and its changed files or row cannot be read.
 
-    A purge of scratch space does that to many runs at once, which must not keep new ones out.
+    A purge or an edit of the table does that to many runs at once, which must not keep new ones
+    out. Their samples stay.
     """
     record, result = wave.records[run], wave.results[run]
-    is_unreadable = not (result.staged or result.is_verbatim or result.run["problem"])
     has_changed = record.source and not record.has_same_files(result.run["fingerprint"])
-    return is_unreadable and bool(has_changed)
+    is_unreadable = has_changed and not (result.staged or result.is_verbatim)
+    return bool(is_unreadable or (record.source and result.run["problem"]))
 
 
 def stop_if_too_many_failed(
@@ -102,7 +102,7 @@ def stop_if_too_many_failed(
 def _why_too_many(wave: Wave, counts: IngestCounts, in_a_row: int) -> str | None:
     limit = wave.config.checks.max_failed_share
     # A limit of 0 says that no failure is ordinary.
-    own = counts.failed - counts.maybe_purged if limit else counts.failed
+    own = counts.failed - counts.excused if limit else counts.failed
     tolerated = _TOLERATED_FAILURES if wave.discovery.options.unattended and limit else 0
     failed = max(own, in_a_row)
     total = failed + counts.passed

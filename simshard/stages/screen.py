@@ -1,5 +1,6 @@
 """Screen: hold, check and quarantine a wave's runs, and give each good one its split and shard."""
 
+import json
 from collections.abc import Mapping
 from itertools import accumulate
 
@@ -19,14 +20,17 @@ from simshard.model.handoffs import (
     ShardPlan,
 )
 from simshard.model.manifest import Change, Shard, SplitManifest, split_order
+from simshard.model.naming import parameter_name
 from simshard.model.paths import without_local_paths
 from simshard.model.wording import listed, printable, shortened
+from simshard.sources.entries import files_checksum
 from simshard.stages.duplicates import find_duplicates, find_repeated_keys
 from simshard.stages.holds import hold_runs
-from simshard.stages.quarantine import may_be_purged, quarantine_failures, stop_if_too_many_failed
+from simshard.stages.quarantine import is_excused, quarantine_failures, stop_if_too_many_failed
 from simshard.stages.splits import Groups, assign_split
 from simshard.stages.stored_runs import origin_of
 from simshard.stages.wave import Results, Wave
+from simshard.store.catalog.rows import changed_parameters, describe_changes
 from simshard.store.catalog.table import read_catalog
 from simshard.store.state.ledger import Ledger, rejections
 from simshard.writing.plan import plan_split, shards_with
@@ -69,6 +73,7 @@ def screen(
         recipes=wave.recipes,
         ledger_file=ledger_file,
         change=Change(action="ingest", **own.model_dump(include=set(Change.model_fields))),
+        unrestored=_unrestored(wave),
         rejections=rejections(news)[:_MAX_REJECTIONS],
         counts=counts,
     )
@@ -138,7 +143,7 @@ def _count(
         removed=len(wave.withdrawn),
         failed=len(news),
         newly_held=len(held),
-        maybe_purged=sum(may_be_purged(wave, run) for run in news),
+        excused=sum(is_excused(wave, run) for run in news),
         waiting=wave.discovery.waiting,
         changed=list(wave.in_state("changed")),
         unread=sorted(wave.unread),
@@ -148,6 +153,7 @@ def _count(
             "removed": list(wave.withdrawn),
             "quarantined": list(news),
         },
+        relabelled=_relabelled(wave, replaced),
         drift=find_drift(wave.splits, (result.row for result in passed.values())),
         warnings=[
             *wave.discovery.warnings,
@@ -157,6 +163,26 @@ def _count(
             *_readers_notes(passed),
         ],
     )
+
+
+def _relabelled(wave: Wave, replaced: list[str]) -> list[str]:
+    """Return a line for each replaced run that was given other parameters, with both values."""
+    lines = []
+    for run in replaced:
+        result = wave.results[run]
+        given = set(map(parameter_name, result.run["parameters"]))
+        changes = changed_parameters(wave.stored[run], result.row)
+        old = json.loads(wave.stored[run]["parameters"])
+        if own := {name: pair for name, pair in changes.items() if name in given and name in old}:
+            lines.append(f"{run}: {describe_changes(own)}")
+    return lines
+
+
+def _unrestored(wave: Wave) -> list[str]:
+    """List the restored runs that now give their samples, or that the user has named."""
+    named = filter(wave.discovery.options.replaces, wave.in_state("held"))
+    runs = (*wave.in_state("read"), *named, *wave.withdrawn)
+    return [run for run in runs if wave.base and run in wave.base.restored]
 
 
 def _next_ledger(
@@ -175,13 +201,21 @@ def _next_ledger(
     sources = old.confirmed | {r: read[r].row["source"] for r in read}
     still_in = {run: entry for run, entry in old.quarantined.items() if run not in cleared}
     news = (run for run, entry in quarantined.items() if old.is_news(entry))
-    failed = [*old.failed_in_a_row, *(run for run in news if not may_be_purged(wave, run))]
+    failed = [*old.failed_in_a_row, *(run for run in news if not is_excused(wave, run))]
     in_a_row = [run for run in dict.fromkeys(failed) if run in still_in or run in quarantined]
+    solver_runs = {
+        run: (files_checksum(result.run["fingerprint"]), result.solver_run)
+        for run, result in read.items()
+        if result.solver_run
+    }
     return Ledger(
         quarantined=still_in | quarantined,
         held={run: hold for run, hold in old.held.items() if run not in released} | held,
         confirmed={run: own for run, own in sources.items() if own and run not in passed},
         failed_in_a_row=[] if counts.passed else in_a_row,
+        solver_runs=old.solver_runs | solver_runs,
+        parameters=sorted(set(old.parameters).union(*(r.run["parameters"] for r in read.values()))),
+        own_parameters=wave.discovery.own_parameters,
     )
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from simshard.model.handoffs import Held, Quarantined
-from simshard.stages.decide import RunRecord, Seen, decide
+from simshard.stages.decide import Comparison, RunRecord, Seen, decide
 
 # A fingerprint is a checksum of the files and, after a colon, one of the row.
 SAME, NEW_ROW, NO_ROW, CHANGED, CHANGED_NEW_ROW = "a:1", "a:2", "a", "b:1", "b:2"
@@ -25,13 +25,17 @@ def held(fingerprint=CHANGED, is_remnant=True):
     return Held(fingerprint=fingerprint, **hold)
 
 
-def seen(fingerprint, **fields):
+def seen(fingerprint, losses=None, **fields):
+    if losses is not None:
+        found = {key: fields.pop(key) for key in Comparison._fields if key in fields}
+        fields["comparison"] = Comparison(losses, **found)
     return Seen(fingerprint, **{"recipe": "today", "settings": "today"} | fields)
 
 
 NEW, STORED, HELD = RunRecord(), stored(), stored(hold=held())
 OUTDATED, UNKNOWN = stored(outdated_keys=["times.stride"]), stored(outdated_keys=None)
 FAILED = RunRecord(quarantine=failed(SAME))
+RESTORED = stored(restored_from=3)
 READ, LEFT = True, False
 
 BEFORE_READING = {
@@ -101,8 +105,46 @@ BEFORE_READING = {
         "changed",
         READ,
     ),
+    "lost its run_file, which is back": (
+        stored(hold=held("a:problem").model_copy(update={"lacks_parameters": True})),
+        seen(NEW_ROW),
+        "changed",
+        READ,
+    ),
+    "restored, and its files give that": (RESTORED, seen(SAME), "stored", LEFT),
+    "restored": (RESTORED, seen(CHANGED), "held", READ),
+    "restored, and read since": (RESTORED._replace(hold=held()), seen(CHANGED), "held", LEFT),
+    "restored, and gone": (RESTORED, seen(None), "gone", LEFT),
+    "restored to an old recipe": (OUTDATED._replace(restored_from=3), seen(SAME), "held", LEFT),
+    "restored to an old recipe, named": (
+        OUTDATED._replace(restored_from=3),
+        seen(SAME, replace=True),
+        "outdated",
+        READ,
+    ),
+    "restored to an old row": (
+        RESTORED._replace(hold=held()),
+        seen(NEW_ROW, is_correction=True),
+        "held",
+        LEFT,
+    ),
+    "restored, left its parent": (RESTORED, seen(None, is_withdrawn=True), "held", LEFT),
 }
 AFTER_READING = {
+    "restored": (RESTORED, seen(CHANGED, losses=[], is_whole_rerun=True), "held"),
+    "restored, but named": (RESTORED, seen(CHANGED, losses=LESS, replace=True), "changed"),
+    "whole rerun": (STORED, seen(CHANGED, losses=LESS, is_whole_rerun=True), "changed"),
+    "whole rerun, lost a column": (
+        STORED,
+        seen(CHANGED_NEW_ROW, losses=["Global/mach"], is_whole_rerun=True, loses_parameters=True),
+        "held",
+    ),
+    "other recipe, lost a column": (
+        OUTDATED,
+        seen(NEW_ROW, losses=["Global/mach"], loses_parameters=True),
+        "held",
+    ),
+    "never rerun": (STORED, seen(CHANGED_NEW_ROW, losses=[], unrun_changes="nu 1 -> 2"), "held"),
     "nothing lost": (STORED, seen(CHANGED, losses=[]), "changed"),
     "something lost": (STORED, seen(CHANGED, losses=LESS), "held"),
     "lost, but named": (STORED, seen(CHANGED, losses=LESS, replace=True), "changed"),
@@ -133,4 +175,4 @@ def test_after_a_run_is_read(case):
     record, now, state = AFTER_READING[case]
     decision = decide(record, now)
     assert (decision.state, decision.read) == (state, False)
-    assert all(loss in decision.reason for loss in now.losses if state == "held")
+    assert all(loss in decision.reason for loss in now.comparison.losses if state == "held")

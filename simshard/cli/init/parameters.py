@@ -9,7 +9,7 @@ from simshard.cli.init.layout import first_middle_last
 from simshard.cli.init.run_names import run_name_for
 from simshard.config.sources import PLACEHOLDER, Parameters
 from simshard.config.text import EncodingError
-from simshard.model.errors import UsageError
+from simshard.model.errors import MissingFileError, UsageError
 from simshard.model.wording import listed
 from simshard.sources.entries import Entry
 from simshard.sources.parameters.cells import is_number
@@ -120,7 +120,7 @@ def _run_files(runs: Sequence[Entry], root: Path, notes: list[str]) -> dict[str,
         files = RunFiles([name], root, runs, Declared({}, {}, []))
         try:
             found[name] = {key: cell for run in runs for key, cell in files.cells(run)[1].items()}
-        except UsageError as error:
+        except (UsageError, MissingFileError) as error:
             if isinstance(error, EncodingError) or _LIKELY_NAME.search(name):
                 notes.append(f"{name} may hold parameters, but: {error}")
         if any(run.name in found.get(name, ()) for run in runs):

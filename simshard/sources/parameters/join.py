@@ -26,6 +26,9 @@ class JoinedParameters(NamedTuple):
     warnings: list[str]
     in_table: dict[str, dict[str, Value]]  # the table's own, also for runs that are gone
     types: dict[str, ColumnType]
+    own_names: set[str]  # of the parameters that runs state themselves
+    without_row: set[str]  # the runs that the table does not list
+    without_file: set[str]  # those whose only problem is that a file of their own is not there
 
 
 class SourceRows(NamedTuple):
@@ -35,6 +38,7 @@ class SourceRows(NamedTuple):
     by_run: dict[str, TableRow]
     problems: dict[str, str]
     warnings: list[str]
+    absent: Collection[str] = ()  # the runs whose problem is that their row or file is not there
     every_row: dict[str, TableRow] | None = None  # of a table, also for runs that are gone
 
 
@@ -61,10 +65,9 @@ def read_sources(
     sources = [_from_table(parameters, declared, entries, others)] if parameters.file else []
 
     def add(find: Callable[[Entry], RunCells], warnings: Sequence[str] = ()) -> None:
-        table, problems = table_from_runs(find, entries, declared)
-        sources.append(
-            SourceRows(table, {row.id: row for row in table.rows}, problems, [*warnings])
-        )
+        table, problems, absent = table_from_runs(find, entries, declared)
+        by_run = {row.id: row for row in table.rows}
+        sources.append(SourceRows(table, by_run, problems, [*warnings], absent))
 
     if parameters.run_file:
         files = RunFiles(
@@ -82,7 +85,10 @@ def merge_sources(sources: list[SourceRows], needed: Sequence[str]) -> JoinedPar
     """Merge the sources. A run has a problem if they disagree, or lack a `needed` name."""
     values: dict[str, dict[str, Value]] = {}
     problems = {run: why for source in reversed(sources) for run, why in source.problems.items()}
+    without_row, without_file = set[str](), set[str]()
     for source in sources:
+        first = (run for run in source.absent if problems[run] == source.problems[run])
+        (without_file if source.every_row is None else without_row).update(first)
         for run, row in source.by_run.items():
             own = values.setdefault(run, {})
             for name, value in source.table.values_of(row).items():
@@ -111,7 +117,10 @@ def merge_sources(sources: list[SourceRows], needed: Sequence[str]) -> JoinedPar
             f"would be published: {listed(paths)}."
         )
     types = {name: kind for source in sources for name, kind in source.table.types.items()}
-    return JoinedParameters(values, problems, warnings, in_table, types)
+    own_names = {name for s in sources if s.every_row is None for name in s.table.types}
+    return JoinedParameters(
+        values, problems, warnings, in_table, types, own_names, without_row, without_file
+    )
 
 
 def _from_table(
@@ -142,4 +151,5 @@ def _from_table(
         shown = listed(spare, MAX_LISTED)
         warnings.append(f"{name} has {counted(len(spare), 'row')} without a run: {shown}.")
     every_row = {run: rows[row] for run, row in matches.rows.items()}
-    return SourceRows(table, by_run, problems, warnings, every_row)
+    absent = problems.keys() - matches.doubts.keys()
+    return SourceRows(table, by_run, problems, warnings, absent, every_row)

@@ -5,8 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from simshard.config.sources import PLACEHOLDER
-from simshard.model.errors import SampleError, UsageError
+from simshard.model.errors import MissingFileError, SampleError, UsageError
+from simshard.model.naming import parameter_name
 from simshard.sources.entries import Entry
+from simshard.sources.failures import is_missing_file
 from simshard.sources.formats.openfoam.setup import entry_values
 from simshard.sources.parameters.cells import is_number
 from simshard.sources.parameters.declared import Declared
@@ -19,18 +21,20 @@ RunCells = tuple[str, dict[str, str]]
 
 def table_from_runs(
     find: Callable[[Entry], RunCells], entries: Sequence[Entry], declared: Declared
-) -> tuple[Table, dict[str, str]]:
+) -> tuple[Table, dict[str, str], list[str]]:
     """Return a table of the cells that `find` gives, and the reason for each run left out.
 
-    A column has one type in all runs.
+    Last come those of them that lack a file. A column has one type in all runs.
     """
-    rows, problems = [], {}
+    rows, problems, absent = [], {}, []
     spellings: dict[str, str] = {}
     for entry in entries:
         try:
             location, cells = find(entry)
-        except UsageError as error:
+        except (UsageError, MissingFileError) as error:
             problems[entry.id] = str(error)
+            if is_missing_file(error):
+                absent.append(entry.id)
             continue
         names = declared.respell(list(cells))
         if len(set(map(normalize_name, names))) == len(names):
@@ -43,7 +47,7 @@ def table_from_runs(
         if found := [f'{row.location}, "{name}": {fault}' for name, fault in faults if fault]:
             problems[row.id] = " ".join(found[:3])
     table.rows = [row for row in rows if row.id not in problems]
-    return table, problems
+    return table, problems, absent
 
 
 def from_name(pattern: str, entry: Entry) -> RunCells:
@@ -72,10 +76,16 @@ def from_case(entries: Mapping[str, str], entry: Entry) -> RunCells:
         try:
             found = entry_values(case, file, list(paths.values()))
         except (SampleError, OSError) as error:
-            raise UsageError(f"parameters.openfoam: {str(error).rstrip('.')}.") from None
+            raise UsageError(f"parameters.openfoam: {str(error).rstrip('.')}.") from error
         for name, values in zip(paths, found, strict=True):
             if values[1:] and all(map(is_number, values)):
                 cells |= {f"{name}_{index}": value for index, value in enumerate(values)}
             else:
                 cells[name] = " ".join(values)
     return "its dictionaries", cells
+
+
+def is_from_case(entries: Mapping[str, str], stored_name: str) -> bool:
+    """Return whether `from_case` gives the parameter that is stored under this name."""
+    whole = re.sub(r"_\d+$", "", stored_name)
+    return not {stored_name, whole}.isdisjoint(map(parameter_name, entries))

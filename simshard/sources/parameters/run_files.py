@@ -7,7 +7,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from simshard.config.text import decode_parameters, read_bytes
-from simshard.model.errors import SampleError, UsageError
+from simshard.model.errors import MissingFileError, SampleError, SimshardError, UsageError
 from simshard.model.naming import as_label
 from simshard.model.ordering import NUMBER, natural
 from simshard.sources.entries import Entry
@@ -42,7 +42,7 @@ class RunFiles:
         encoding: str | None = None,
     ) -> None:
         self.warnings: list[str] = []
-        self._files: dict[str, dict[str, dict[str, str]] | UsageError] = {}
+        self._files: dict[str, dict[str, dict[str, str]] | SimshardError] = {}
         self._clashing: set[str] = set()
 
         # The samples of one file share its parameters.
@@ -54,7 +54,7 @@ class RunFiles:
             try:
                 found = dict(item for name in names for item in _find(name, root, entry).items())
                 files = {own: read(path, own) for path, own in found.items()}
-            except UsageError as error:
+            except (UsageError, MissingFileError) as error:
                 self._files[entry.id] = error
             except SampleError as error:
                 self._files[entry.id] = UsageError(f"{error}.")
@@ -63,8 +63,8 @@ class RunFiles:
                 self._clashing |= _clashes(list(files.values()))
 
     def cells(self, entry: Entry) -> RunCells:
-        """Return the cells of all of a run's files, or raise `UsageError`."""
-        if isinstance(files := self._files[entry.id], UsageError):
+        """Return the cells of all of a run's files, or raise why it has none."""
+        if isinstance(files := self._files[entry.id], SimshardError):
             raise files
         cells: dict[str, str] = {}
         for label, own in zip(_labels(list(files), entry.name), files.values(), strict=True):
@@ -101,7 +101,7 @@ def _find(name: str, root: Path, entry: Entry) -> dict[Path, str]:
                                 raise
                 return found
     hint = "" if folders else ' A run that is a file needs a name like "{run}.json".'
-    raise UsageError(
+    raise MissingFileError(
         f"it has no {name.replace('{run}', entry.name)}, the parameters.run_file.{hint}"
     )
 

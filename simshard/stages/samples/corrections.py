@@ -1,7 +1,7 @@
 """Gives a stored sample its corrected row of the table, when the run's files are gone."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from simshard.codec.blocks import Spool
@@ -15,6 +15,7 @@ from simshard.model.tree import GLOBAL, child, children
 from simshard.model.wording import listed
 from simshard.sources.entries import Run, StoredPlace, Value, files_checksum, fingerprint_of
 from simshard.sources.formats.lazy_sample import LazySample
+from simshard.sources.parameters.per_run import is_from_case
 from simshard.sources.stored import in_steps
 from simshard.stages.samples.parameters import with_parameters
 from simshard.store.catalog.rows import RunFingerprint, content_checksum
@@ -24,9 +25,16 @@ from simshard.store.stored_split import stored_split
 
 
 def correction(
-    config: Config, row: Mapping[str, Any], known: RunFingerprint, values: dict[str, Value]
+    config: Config,
+    row: Mapping[str, Any],
+    known: RunFingerprint,
+    values: dict[str, Value],
+    own_names: Collection[str],
 ) -> Run | None:
-    """Return a run that gives a catalog row's sample the table's `values`, unless it has them."""
+    """Return a run that gives a catalog row's sample the table's `values`, unless it has them.
+
+    The run has a problem if that would change one of `own_names`, which runs state themselves.
+    """
     fingerprint = fingerprint_of(files_checksum(known["fingerprint"]), values)
     stored = json.loads(row["parameters"])
     # The catalog leaves out an empty cell, which is NaN.
@@ -48,7 +56,7 @@ def correction(
         nbytes=known["nbytes"],
         modified=known["modified"],
         marked=known["marked"],
-        problem=None,
+        problem=_contradiction(config, stored, given, own_names),
         stored=StoredPlace(
             split=row["split"],
             position=row["position"],
@@ -56,6 +64,24 @@ def correction(
             recipe=row["recipe"],
         ),
     )
+
+
+def _contradiction(
+    config: Config, stored: Mapping[str, Any], given: Mapping[str, Any], own_names: Collection[str]
+) -> str | None:
+    """Say how a row contradicts what its run stated itself, as it would if the files were there."""
+    settings = config.parameters
+    if not (settings and (settings.openfoam or settings.run_file or settings.run_name)):
+        return None
+    own = set(map(parameter_name, own_names))
+    for name, value in given.items():
+        is_own = name in own or is_from_case(settings.openfoam, name)
+        if is_own and stored.get(name, value) != value:
+            return (
+                f'"{name}" is {value!r} in the table, but the run itself had {stored[name]!r} when '
+                "it was read. Correct the row."
+            )
+    return None
 
 
 def load_corrected(
