@@ -89,12 +89,17 @@ def has_nothing_new(old: StoredSample, new: StoredSample) -> bool:
 
 
 def has_same_fields(old: StoredSample, new: StoredSample) -> bool:
-    """Return whether the samples share fields on the mesh, and none of those has a new value."""
-    known = {f.path: {old.checksum_of(spec) for spec in f.specs} for f in _results(old)}
-    shared = [f for f in _results(new) if f.path in known and f.names[0] != GLOBAL]
-    return any(feature.kind == "field" for feature in shared) and all(
-        known[feature.path].issuperset(map(new.checksum_of, feature.specs)) for feature in shared
-    )
+    """Return whether the fields at the new sample's last step are all the old sample's.
+
+    The first step may differ without a rerun, since it can be the initial conditions.
+    """
+    known = {f.path: set(map(old.checksum_of, f.specs)) for f in _results(old)}
+    last, is_known = [len(new.outline.times) - 1], []
+    for feature in _results(new):
+        if feature.kind == "field" and feature.names[0] != GLOBAL and feature.path in known:
+            indices = (i for i in new.outline.indices(feature, last) if i is not None)
+            is_known += [new.checksum_of(feature.specs[i]) in known[feature.path] for i in indices]
+    return bool(is_known) and all(is_known)
 
 
 def _left_by_recipe(

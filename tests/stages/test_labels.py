@@ -1,0 +1,179 @@
+"""A stored sample's parameters describe its results, whatever is edited or purged later."""
+
+import json
+import shutil
+
+import pytest
+from meshes import unpacked
+from samples import write_run
+
+import simshard
+
+NU = "constant/transportProperties"
+FROM_CASE = {"nu": f"{NU}:nu", "inlet": "0/U:boundaryField/inlet/value"}
+SCALED_BY_NU = """
+def read(sample):
+    sample["CellCenterFields/p"] = sample["CellCenterFields/p"] / sample["nu"]
+    return sample
+"""
+
+
+@pytest.fixture
+def sweep(tmp_path):
+    return unpacked("sweep", tmp_path / "unpacked") / "sweep"
+
+
+@pytest.fixture
+def case(sweep, runs):
+    return shutil.copytree(sweep / "run_1", runs / "a")
+
+
+@pytest.fixture
+def ingest(stages, tmp_path):
+    """Ingest with the cases' own parameters, and a table with this viscosity and label."""
+
+    def ingest(nu=None, label=1, **settings):
+        parameters = {"openfoam": FROM_CASE}
+        if nu is not None:
+            parameters["file"] = tmp_path / "table.csv"
+            parameters["file"].write_text(f"run,nu,label\na,{nu},{label}\n")
+        return stages.ingest(parameters=parameters, **settings)
+
+    return ingest
+
+
+def first(out):
+    return simshard.open_dataset(out)["train"][0]
+
+
+def reasons(entries):
+    return {entry.run: entry.reason for entry in entries}
+
+
+def edit(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+
+
+def purge(case, pattern):
+    for path in case.parent.glob(pattern):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+@pytest.mark.parametrize("lost", ["nothing", "a/23", "a/constant", "a/*", "a"])
+@pytest.mark.parametrize("is_seen_first", [False, True])
+def test_a_row_that_contradicts_its_case_is_quarantined_before_and_after_a_purge(
+    ingest, case, out, lost, is_seen_first
+):
+    ingest(0.1)
+    if is_seen_first:
+        assert list(reasons(ingest(0.3).quarantined)) == ["a"]
+    purge(case, lost)
+    for _ in range(2):
+        report = ingest(0.3)
+        reason = reasons(report.quarantined)["a"]
+        assert ("0.1" in reason, "0.3" in reason, report.version) == (True, True, 1)
+    assert ingest(0.3).was_idle
+    assert ingest(0.1).quarantined == []
+    assert ingest(0.1, label=2).relabelled == ["a: label 1 -> 2"]
+    assert (first(out)["nu"], first(out)["label"]) == (0.1, 2)
+
+
+@pytest.mark.parametrize("own", [{"run_file": "own.json"}, {"run_name": "aoa{aoa}"}])
+def test_no_row_overrides_what_a_purged_run_stated_itself(stages, runs, out, tmp_path, own):
+    write_run(runs / "aoa2", "result", 1)
+    (runs / "aoa2/own.json").write_text(json.dumps({"aoa": 2}))
+    (table := tmp_path / "table.csv").write_text("run,aoa\naoa2,2\n")
+    stages.ingest(parameters={"file": table, **own})
+    shutil.rmtree(runs / "aoa2")
+    table.write_text("run,aoa\naoa2,3\n")
+    report = stages.ingest(parameters={"file": table, **own})
+    assert (list(reasons(report.quarantined)), first(out)["aoa"]) == (["aoa2"], 2)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "change"),
+    [(NU, "0.1;", "0.3;", "nu 0.1 -> 0.3"), ("0/U", "(0.1 ", "(0.4 ", "inlet_0 0.1 -> 0.4")],
+)
+def test_a_case_that_was_edited_and_not_rerun_is_held(ingest, case, out, file, old, new, change):
+    ingest()
+    edit(case / file, old, new)
+    for _ in range(2):
+        report = ingest()
+        assert (change in reasons(report.held)["a"], report.version) == (True, 1)
+        for path in case.rglob("*"):
+            path.touch()
+    edit(case / file, new, old)
+    assert (ingest().held, first(out)["nu"]) == ([], 0.1)
+    edit(case / file, old, new)
+    assert ingest(replace=["a"]).relabelled == [f"a: {change}"]
+
+
+@pytest.mark.parametrize("other", ["transform", "recipe"])
+def test_new_values_that_the_recipe_makes_are_no_rerun(ingest, case, reader, other):
+    scaled = {"transforms": [{"function": reader(SCALED_BY_NU)}]}
+    ingest(**scaled if other == "transform" else {})
+    edit(case / NU, "0.1;", "0.3;")
+    assert "nu 0.1 -> 0.3" in reasons(ingest(**scaled).held)["a"]
+
+
+def test_the_row_of_a_case_that_was_never_rerun_is_not_taken_after_a_purge(ingest, case, out):
+    ingest(0.1)
+    edit(case / NU, "0.1;", "0.3;")
+    assert list(reasons(ingest(0.3).held)) == ["a"]
+    purge(case, "a")
+    assert (list(reasons(ingest(0.3).held)), first(out)["nu"]) == (["a"], 0.1)
+
+
+def test_a_rerun_takes_its_new_parameters_and_shows_both_values(ingest, sweep, case, out):
+    ingest()
+    edit(case / NU, "0.1;", "0.2;")
+    assert ingest().newly_held == 1
+    shutil.rmtree(case)
+    shutil.copytree(sweep / "run_6", case)
+    report = ingest()
+    assert (report.held, report.relabelled) == ([], ["a: nu 0.1 -> 0.2, inlet_0 0.1 -> 0.6"])
+
+
+@pytest.mark.parametrize("name", ["{run}/own.json", "{run}.json"])
+@pytest.mark.parametrize("is_touched", [False, True])
+def test_a_run_that_loses_its_run_file_is_held_until_that_is_back(
+    stages, runs, out, name, is_touched
+):
+    result = write_run(runs / "a", "result", 1)
+    (file := runs / name.format(run="a")).write_text('{"aoa": 2}')
+    parameters = {"run_file": name.removeprefix("{run}/")}
+    stages.ingest(parameters=parameters)
+    file.unlink()
+    if is_touched:
+        result.touch()
+    for replace in ([], [], ["a"]):
+        report = stages.ingest(parameters=parameters, replace=replace)
+        assert (file.name in reasons(report.held)["a"], report.quarantined) == (True, [])
+    file.write_text('{"aoa": 3}')
+    report = stages.ingest(parameters=parameters)
+    assert (report.held, report.relabelled) == ([], ["a: aoa 2 -> 3"])
+
+
+def test_a_changed_recipe_does_not_explain_a_dropped_column(stages, runs, tmp_path):
+    write_run(runs, "a", 1)
+    (table := tmp_path / "table.csv").write_text("run,mach,aoa\na,0.5,2\n")
+    stages.ingest(parameters=table)
+    table.write_text("run,mach\na,0.5\n")
+    report = stages.ingest(parameters=table, float32=True)
+    assert reasons(report.held) == {"a": "it would lose Global/aoa."}
+
+
+def test_the_row_of_an_attempt_without_results_labels_nothing_unless_the_run_is_named(
+    stages, runs, out, tmp_path
+):
+    result = write_run(runs / "a", "result", 1)
+    (table := tmp_path / "table.csv").write_text("run,mach\na,0.5\n")
+    stages.ingest(parameters=table)
+    result.unlink()
+    (runs / "a/log").write_text("out of memory")
+    table.write_text("run,mach\na,0.6\n")
+    for _ in range(2):
+        assert "earlier row" in reasons(stages.ingest(parameters=table).held)["a"]
+        assert first(out)["mach"] == 0.5
+    assert stages.ingest(parameters=table, replace=["a"]).relabelled == ["a: mach 0.5 -> 0.6"]
