@@ -49,6 +49,7 @@ class Discovery(Record):
     runs_file: Path
     forgotten: list[str]  # quarantined runs that are gone, or back to what the dataset holds
     released: list[str]  # the same for held runs
+    unrestored: list[str]  # restored runs whose files are those that gave their samples
     without_parameter_file: list[str]  # the stored runs to be read that have lost such a file
     own_parameters: list[str]  # the names of those that runs state themselves, or once did
     metadata_changed: bool
@@ -61,7 +62,7 @@ class Discovery(Record):
     @property
     def has_work(self) -> bool:
         """Whether the ingest has anything to read or to commit."""
-        has_stale_entries = self.forgotten or self.released
+        has_stale_entries = self.forgotten or self.released or self.unrestored
         return bool(self.pending or self.withdrawn or has_stale_entries or self.metadata_changed)
 
 

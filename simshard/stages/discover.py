@@ -85,6 +85,9 @@ def discover(config: Config, options: IngestOptions) -> Discovery:
         runs_file=runs_file,
         forgotten=survey.ended(records.ledger.quarantined, "quarantined"),
         released=survey.ended(records.ledger.held, "held"),
+        unrestored=[
+            r for r in (manifest.restored if manifest else ()) if states.get(r) == "stored"
+        ],
         without_parameter_file=survey.without_parameter_file,
         own_parameters=survey.own_parameters,
         metadata_changed=manifest is not None

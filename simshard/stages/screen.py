@@ -181,7 +181,7 @@ def _relabelled(wave: Wave, replaced: list[str]) -> list[str]:
 def _unrestored(wave: Wave) -> list[str]:
     """List the restored runs that now give their samples, or that the user has named."""
     named = filter(wave.discovery.options.replaces, wave.in_state("held"))
-    runs = (*wave.in_state("read"), *named, *wave.withdrawn)
+    runs = (*wave.discovery.unrestored, *wave.in_state("read"), *named)
     return [run for run in runs if wave.base and run in wave.base.restored]
 
 

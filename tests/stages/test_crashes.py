@@ -5,50 +5,24 @@ import itertools
 import os
 import shutil
 import subprocess
-import tempfile
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from unittest import mock
 
 import psutil
 import pytest
 from commands import wait_for
-from hypothesis import settings, stateful
-from hypothesis import strategies as st
+from crashes import Death, failing_from
 from plain import Stages
-from samples import assert_same, contents, sample, write_run, write_runs
+from samples import contents, write_run, write_runs
 
-import simshard
 from simshard.execution import executors
 from simshard.model.errors import WorkerStuckError
 from simshard.sources.kinds import folder
 from simshard.store.commit import writing
 from simshard.store.local import LocalStore
 from simshard.writing.derived_files import derived_files
-
-STEPS = ("replace", "fsync", "unlink", "rmdir")
-
-
-class Death(BaseException):
-    pass
-
-
-@contextmanager
-def failing_from(step, error):
-    """From that file-system step on, every one fails: a dead process cannot tidy up either."""
-    calls = itertools.count()
-
-    def failing(real):
-        def call(*args, **kwargs):
-            if next(calls) >= step:
-                raise error
-            return real(*args, **kwargs)
-
-        return call
-
-    with mock.patch.multiple(os, **{name: failing(getattr(os, name)) for name in STEPS}):
-        yield
 
 
 def dataset_files(out):
@@ -180,87 +154,3 @@ def read(path):
     assert (stuck.run, "stuck for 3 s" in stuck.reason) == ("run_1", True)
     assert (crashed.run, "Segmentation fault" in crashed.reason) == ("run_3", True)
     assert (report.added, stages.preview(**options).add) == (7, [])
-
-
-CRASH = st.none() | st.integers(0, 90)
-
-
-class Changes(stateful.RuleBasedStateMachine):
-    """The model is a dict from run to seed, in the dataset's order, for each version."""
-
-    def __init__(self):
-        super().__init__()
-        self.root = Path(tempfile.mkdtemp())
-        self.stages = Stages(self.root / "runs", self.root / "out")
-        self.seeds, self.sources, self.removed = itertools.count(), {}, set()
-        self.versions, self.version, self.reader = {0: {}}, 0, None
-
-    def teardown(self):
-        shutil.rmtree(self.root)
-
-    def attempt(self, operation, crash, expected):
-        """Whether it took effect, as it must unless it crashed."""
-        with suppress(Death), failing_from(10**9 if crash is None else crash, Death()):
-            operation()
-            crash = None
-        has_manifest = (self.stages.out / "manifest.json").exists()
-        version = simshard.open_dataset(self.stages.out).version if has_manifest else 0
-        if version == self.version:
-            assert crash is not None or expected == self.versions[version]
-            return False
-        assert version == self.version + 1
-        self.version, self.versions[version] = version, expected
-        return True
-
-    @stateful.rule(names=st.sets(st.sampled_from("abcdef"), min_size=1, max_size=3), crash=CRASH)
-    def append_or_replace(self, names, crash):
-        for name in sorted(names):
-            self.sources[name] = next(self.seeds)
-            os.utime(
-                write_run(self.stages.runs, name, self.sources[name]), (self.sources[name],) * 2
-            )
-        wanted = {
-            run: seed for run, seed in sorted(self.sources.items()) if run not in self.removed
-        }
-        expected = self.versions[self.version] | wanted
-        self.attempt(lambda: self.stages.ingest(shard_samples=4), crash, expected)
-
-    @stateful.precondition(lambda self: self.versions[self.version])
-    @stateful.rule(data=st.data(), crash=CRASH)
-    def remove(self, data, crash):
-        stored = self.versions[self.version]
-        name = data.draw(st.sampled_from(sorted(stored)))
-        expected = {run: seed for run, seed in stored.items() if run != name}
-        if self.attempt(lambda: self.stages.remove(name), crash, expected):
-            self.removed.add(name)
-
-    @stateful.precondition(lambda self: self.version)
-    @stateful.rule(keep=st.integers(1, 3), crash=CRASH)
-    def compact(self, keep, crash):
-        options = {"retention": {"versions": keep}, "shard_samples": 4}
-        self.attempt(lambda: self.stages.compact(**options), crash, self.versions[self.version])
-
-    @stateful.precondition(lambda self: self.sources and self.version)
-    @stateful.rule()
-    def open_a_reader_and_clean_a_source_away(self):
-        self.reader = simshard.open_dataset(self.stages.out)
-        (self.stages.runs / f"{self.sources.popitem()[0]}.npz").unlink()
-
-    @stateful.invariant()
-    def every_kept_version_is_its_model(self):
-        if not self.version:
-            return
-        assert self.stages.audit().ok
-        kept = {int(file.stem) for file in self.stages.out.glob("versions/*")} | {self.version}
-        opened = [simshard.open_dataset(self.stages.out, version) for version in kept]
-        for dataset in filter(None, [*opened, self.reader]):
-            model = self.versions[dataset.version]
-            assert [each.run for each in dataset["train"]] == list(model)
-            for seed, read in zip(model.values(), dataset["train"], strict=True):
-                assert_same(sample(seed), read)
-
-
-@pytest.mark.hypothesis
-def test_random_changes_and_crashes_match_a_simple_model():
-    quick = settings(max_examples=12, stateful_step_count=12)
-    stateful.run_state_machine_as_test(Changes, settings=quick)
