@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from simshard.model.errors import SampleError
+from simshard.model.errors import MissingFileError, SampleError
 from simshard.model.wording import listed
 from simshard.sources.formats.openfoam.directives import UNKNOWN, FoamEntries
 from simshard.sources.formats.openfoam.file import FoamFile, file_at, word
@@ -76,7 +76,7 @@ def _flattened(items: list[Any]) -> Iterator[Any]:
 def entry_values(case: Path, name: str, paths: list[str]) -> list[list[str]]:
     """Return the values of the entries at `paths` in the file `name`, or raise `SampleError`."""
     if (path := file_at(case / name)) is None:
-        raise SampleError(f"it has no {name}")
+        raise MissingFileError(f"it has no {name}")
     with confined_to([], [case]):
         file = FoamFile.open(path, name)
         entries, found = file.dictionary(), []
