@@ -126,7 +126,7 @@ def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
     for key, value in (overrides or {}).items():
         both = isinstance(value, dict) and isinstance(settings.get(key), dict)
         settings[key] = settings[key] | value if both else value
-    return validated(Config, settings, str(path), path.absolute().parent)
+    return validated(Config, settings, str(path), path.absolute().parent).from_file(path.resolve())
 
 
 def output_named_in(path: Path) -> Path | None:

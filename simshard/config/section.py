@@ -81,5 +81,7 @@ class Section(BaseModel):
         if unknown := [str(key) for key in given if key not in valid]:
             hints = " ".join(f'unknown key "{key}".{did_you_mean(key, valid)}' for key in unknown)
             raise ValueError(f"{hints} The keys here are: {', '.join(valid)}")
-        # A key whose contents were all commented out means the default.
-        return {key: value for key, value in given.items() if value is not None}
+        # A key whose contents were all commented out means the default. If that is None, the key
+        # stays, and so counts as stated.
+        fields = cls.model_fields
+        return {k: v for k, v in given.items() if v is not None or fields[k].default is None}

@@ -1,6 +1,7 @@
 """Defines the settings of an ingest. `docs/configuration.md` explains each."""
 
 import math
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -263,6 +264,30 @@ class Config(DatasetConfig, SourceConfig):
         default=ByteSize(100_000_000_000),
         description="An ingest commits its runs in waves of at most this many source bytes.",
     )
+
+    _file: Path | None = None
+
+    def __eq__(self, other: object) -> bool:
+        """Compare the settings, wherever they were loaded from."""
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    @property
+    def file(self) -> Path | None:
+        """Return the file that the settings were loaded from, if there is one."""
+        return self._file
+
+    def from_file(self, file: Path | None) -> Self:
+        """Return a copy that names the file which it was loaded from."""
+        copy = self.model_copy()
+        copy._file = file
+        return copy
+
+    def unattended(self) -> Self:
+        """Return a copy with `finished: notify` as the default, and not as the user's choice."""
+        copy = self.model_copy(update={"finished": self.finished or Finished()})
+        if not self.finished:
+            copy.model_fields_set.discard("finished")
+        return copy
 
     @property
     def user_functions(self) -> list[UserFunction]:

@@ -16,6 +16,7 @@ from simshard.server.connection import prefect_server
 from simshard.sources.kinds.choose import open_source
 from simshard.stages.commit import finish
 from simshard.stages.discover import check_has_runs, discover, preview
+from simshard.stages.dropped_settings import check_no_settings_dropped
 from simshard.stages.samples.builder import import_user_code
 from simshard.store.commit import check_writable
 from simshard.store.local import LocalStore
@@ -26,6 +27,7 @@ from simshard.writing.workspace import workspace
 
 def run_ingest(config: Config, options: IngestOptions) -> IngestReport:
     """Run the ingest flow, unless there is nothing to do."""
+    check_no_settings_dropped(config)
     with ExitStack() as terminal:
         if config.workers == 0:
             # The reader runs here. What it prints must not mix with the result, and progress bars
@@ -47,6 +49,7 @@ def _finish_if_idle(config: Config, options: IngestOptions) -> IngestReport | No
         check_has_runs(config, open_source(config).entries())
         check_settings(config)
     with workspace(config) as executor:
+        check_no_settings_dropped(config)  # again, since another ingest may have held the lock
         discovery = discover(config, options)
         destination = config.destination
         unpublished = destination and folder.current() and not is_published(folder, destination)
@@ -78,6 +81,7 @@ def _run_ingest_flow(config: Config, options: IngestOptions) -> IngestReport:
 def preview_ingest(config: Config, options: IngestOptions) -> Preview:
     """Say what an ingest would do, and write nothing."""
     check_writable(LocalStore(config.output))
+    check_no_settings_dropped(config)
     check_settings(config)
     return preview(config, options)
 

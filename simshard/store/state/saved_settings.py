@@ -3,11 +3,12 @@
 They stay local. Anyone may have written them, so no code that they name is ever run.
 """
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import model_validator
+from pydantic import TypeAdapter, model_validator
 
 from simshard.config.loader import Model, load_config, validated
 from simshard.config.settings import Config, DatasetConfig, Encoding
@@ -20,6 +21,10 @@ from simshard.store.state.file import StateFile
 
 _DATASET_KEYS = {"shard_size", "shard_samples", "retention"}
 _SOURCE_KEYS = {*SourceConfig.model_fields, *Encoding.model_fields, "splits", "read_timeout"}
+_SOURCE_KEYS |= {"finished", "hub", "bucket"}
+# These are saved with a source only to be compared, since the checks name code.
+_COMPARED_KEYS = {"checks", "retention"}
+_FILE_PATHS = TypeAdapter(tuple[Path, Path])
 
 
 class SavedSettings(Record):
@@ -33,13 +38,47 @@ class SavedSettings(Record):
     def _can_be_loaded(self) -> Self:
         _as_config(DatasetConfig, self.upkeep, _DATASET_KEYS, Path("/"))
         for source in self.sources.values():
-            _as_config(Config, source, _SOURCE_KEYS, Path("/"))
+            saved_config(source, Path("/"), with_checks=True)
         return self
 
 
 def _as_config(model: type[Model], saved: dict[str, Any], keys: set[str], output: Path) -> Model:
     given = {key: saved[key] for key in keys & saved.keys()}
     return validated(model, given | {"output": output}, "the saved settings")
+
+
+def saved_config(source: dict[str, Any], output: Path, with_checks: bool = False) -> Config:
+    """Return one of the saved `sources` as a configuration of the dataset in `output`."""
+    keys = _SOURCE_KEYS | (_COMPARED_KEYS if with_checks else set())
+    config = _as_config(Config, source, keys, output)
+    if not (paths := source.get("file")):
+        return config
+    # The dataset may have been moved or copied, alone or together with the file.
+    absolute, from_output = _FILE_PATHS.validate_python(paths)
+    beside = Path(os.path.normpath(config.output / from_output))
+    return config.from_file(beside if os.path.isfile(beside) else absolute)  # noqa: PTH113
+
+
+def _as_source(config: Config, old: dict[str, Any]) -> dict[str, Any]:
+    """Return what is saved of an ingest, given what was saved of the last from the same runs."""
+    keys = _SOURCE_KEYS | _COMPARED_KEYS
+    source = config.model_dump(mode="json", include=keys)
+    if "finished" not in config.model_fields_set:
+        source["finished"] = None
+    if config.file:
+        source["file"] = [str(config.file), os.path.relpath(config.file, config.output)]
+    else:
+        # The file stays the dataset's own for as long as nothing is saved that it lacks.
+        shaping = keys - {"hub", "bucket", "read_timeout", *Encoding.model_fields}
+        if not old or any(source[key] != old.get(key, source[key]) for key in shaping):
+            source["file"] = None
+        elif "file" in old:
+            source["file"] = old["file"]
+    # Only the file that named a destination can say that there is none any more.
+    is_own = config.file and old and saved_config(old, config.output).file == config.file
+    if not (config.destination or is_own):
+        source |= {key: old.get(key) for key in ("hub", "bucket")}
+    return source
 
 
 SETTINGS = StateFile[SavedSettings](
@@ -65,7 +104,7 @@ def save_settings(
     upkeep = _DATASET_KEYS - (set() if config.chosen_retention else {"retention"})
     new = SavedSettings(
         upkeep=config.model_dump(mode="json", include=upkeep),
-        sources=old.sources | {origin: config.model_dump(mode="json", include=_SOURCE_KEYS)},
+        sources=old.sources | {origin: _as_source(config, old.sources.get(origin, {}))},
         recipes=recipes,
     )
     if new != old:
@@ -95,7 +134,7 @@ def config_for_repair(target: Path) -> DatasetConfig:
 def saved_source_configs(folder: LocalStore) -> list[Config]:
     """Return the saved settings of each folder of runs that was ingested."""
     sources = SETTINGS.read(folder).sources.values()
-    return [_as_config(Config, source, _SOURCE_KEYS, folder.root) for source in sources]
+    return [saved_config(source, folder.root) for source in sources]
 
 
 def saved_recipes(folder: LocalStore) -> dict[str, SavedRecipes]:
