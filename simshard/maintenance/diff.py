@@ -4,37 +4,25 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from simshard.codec.outline import Feature
+from simshard.maintenance.sample_changes import (
+    Differences,
+    SampleChange,
+    SampleDigest,
+    compare_samples,
+)
 from simshard.model.manifest import Manifest, Record
 from simshard.model.reports import Report
-from simshard.model.wording import counted, display_path, listed
+from simshard.model.wording import counted, display_path, listed, shortened
 from simshard.store.catalog.recipes import RecipeBook, flat_settings, shown
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
 from simshard.store.state.saved_settings import saved_recipes
-from simshard.store.stored_sample import StoredSample
 from simshard.store.stored_split import stored_split
 
-_COLUMNS = ["run", "split", "position", "checksum"]
+_COLUMNS = ["run", "split", "position", "checksum", "parameters"]
 _MAX_LISTED = 20
 
 RowsByRun = dict[tuple[str, str], dict[str, Any]]  # by split and run
-
-
-class Differences(Record):
-    """The names that only the second version has, only the first, and both but not the same."""
-
-    added: list[str]
-    removed: list[str]
-    changed: list[str]
-
-    def lines(self, noun: str) -> list[str]:
-        """Return a line for each of the three that has a name."""
-        return [
-            f"{counted(len(names), noun)} {what}: {listed(names, _MAX_LISTED)}"
-            for what, names in self
-            if names
-        ]
 
 
 class SettingChange(Record):
@@ -44,12 +32,20 @@ class SettingChange(Record):
     after: list[Any]
 
 
+class ChangedSample(SampleChange):
+    """A run that both versions have, and how its sample differs."""
+
+    run: str
+    split: str
+
+
 class Diff(Report):
     """The result of `simshard diff`."""
 
     path: Path
     versions: tuple[int, int]
     runs: Differences
+    samples: list[ChangedSample]
     fields: Differences
     settings: dict[str, SettingChange]
 
@@ -57,7 +53,8 @@ class Diff(Report):
         def values(side: list[Any]) -> str:
             return " and ".join("(not set)" if value is None else shown(value) for value in side)
 
-        lines = [*self.runs.lines("run"), *self.fields.lines("field")]
+        lines = [*_named(self.runs, "run"), *_sample_lines(self.samples)]
+        lines += _named(self.fields, "field")
         lines += [f"{k}: {values(c.before)} -> {values(c.after)}" for k, c in self.settings.items()]
         first, second = self.versions
         heading = f"{display_path(self.path)}, from version {first} to {second}:"
@@ -79,11 +76,15 @@ def diff(folder: LocalStore, first: int, second: int) -> Diff:
         {name: stored_split(folder, split) for name, split in manifest.splits.items()}
         for manifest in (old, new)
     )
-    differing: set[str] = set()
-    for key in changed:
-        before = old_splits[key[0]].read(old_rows[key]["position"], _arrays)
-        after = new_splits[key[0]].read(new_rows[key]["position"], _arrays)
-        differing.update(path for path in {*before, *after} if before.get(path) != after.get(path))
+    differing, samples = set[str](), []
+    for split, run in changed:
+        old_row, new_row = old_rows[split, run], new_rows[split, run]
+        was = old_splits[split].read(old_row["position"], SampleDigest.of)
+        now = new_splits[split].read(new_row["position"], SampleDigest.of)
+        for _, paths in Differences.between(was.values, now.values):
+            differing.update(paths)
+        change = compare_samples(was, now, old_row, new_row)
+        samples.append(ChangedSample(**dict(change), run=run, split=split))
     before, after = _settings(folder, old), _settings(folder, new)
     return Diff(
         path=folder.root,
@@ -93,6 +94,7 @@ def diff(folder: LocalStore, first: int, second: int) -> Diff:
             removed=[run for split, run in old_rows if (split, run) not in new_rows],
             changed=[run for _, run in changed],
         ),
+        samples=samples,
         fields=Differences(
             added=[path for path in new_paths if path not in old_paths],
             removed=[path for path in old_paths if path not in new_paths],
@@ -115,18 +117,26 @@ def _rows(folder: LocalStore, manifest: Manifest) -> RowsByRun:
     return rows
 
 
-def _arrays(stored: StoredSample) -> dict[str, list[Any]]:
-    """Return, by feature, the time and the dtype, shape and checksum of each of its values."""
+def _named(differences: Differences, noun: str) -> list[str]:
+    """Return a line for each kind of difference that has a name."""
+    return [
+        f"{counted(len(names), noun)} {what}: {listed(names, _MAX_LISTED)}"
+        for what, names in differences
+        if names
+    ]
 
-    def values(feature: Feature) -> list[Any]:
-        arrays = [(spec.dtype, spec.shape, stored.checksum_of(spec)) for spec in feature.specs]
-        # What never changes is the same whichever times there are.
-        if len(arrays) == 1:
-            return arrays
-        steps = zip(stored.outline.times, feature.at, strict=True)
-        return [(time, arrays[index]) for time, index in steps if index is not None]
 
-    return {feature.path: values(feature) for feature in stored.outline.features}
+def _sample_lines(samples: list[ChangedSample]) -> list[str]:
+    """Return a line for each kind of change, with its runs. No new parameter is left out."""
+    runs: dict[tuple[str, bool], list[str]] = {}
+    for sample in samples:
+        runs.setdefault((sample.summary, bool(sample.parameters)), []).append(sample.run)
+    lines = {True: list[str](), False: list[str]()}
+    for (summary, is_relabelled), own in runs.items():
+        limit = len(own) if is_relabelled else _MAX_LISTED
+        lines[is_relabelled].append(f"{listed(own, limit)}: {summary}")
+    others = shortened(lines[False], _MAX_LISTED, "more, which --json lists")
+    return [f"  {line}" for line in (*lines[True], *others)]
 
 
 def _settings(folder: LocalStore, manifest: Manifest) -> dict[str, list[Any]]:

@@ -54,11 +54,9 @@ class Restoration(DatasetStatus):
             f"Nothing was restored, since no run differs from its sample in {source}."
         ]
         if self.later:
-            # Without the dashes, such an id would be taken for an option.
-            dashes = ["--"] if any(run.startswith("-") for run in self.later) else []
             lines += [
                 f"Kept {named(self.later)} that {source} does not have. If you do not want that:",
-                command_line("remove", display_path(self.output), *dashes, *self.later),
+                command_line("remove", display_path(self.output), ids=self.later),
             ]
         duplicates = rejection_lines(self.duplicates, "warning: some are duplicates:", "--json")
         return [*lines, *duplicates, *super().lines()]

@@ -51,16 +51,18 @@ class SalvagedSample:
 
 
 def list_samples(folder: LocalStore, manifest: Manifest) -> Listing:
-    """List the samples of each of a version's shards, also where the index is damaged."""
-    listing = {}
-    for shard in manifest.shards:
-        try:
-            found = [(e["key"], e["run"], e["json_xxh3"]) for e in folder.index(shard)]
-        except DamageError:
-            found = [(sample.key, sample.run, sample.checksum) for sample in salvage(folder, shard)]
-        split = shard.split
-        listing[shard] = [ListedSample((split, key), run, xxh3) for key, run, xxh3 in found]
-    return listing
+    """List the samples of each of a version's shards."""
+    return {shard: list_shard(folder, shard) for shard in manifest.shards}
+
+
+def list_shard(folder: LocalStore, shard: Shard) -> list[ListedSample]:
+    """List a shard's samples, also if its index is damaged."""
+    try:
+        found = [(entry["key"], entry["run"], entry["json_xxh3"]) for entry in folder.index(shard)]
+    except DamageError:
+        found = [(sample.key, sample.run, sample.checksum) for sample in salvage(folder, shard)]
+    split = shard.split
+    return [ListedSample((split, key), run, xxh3) for key, run, xxh3 in found]
 
 
 def positions(listing: Listing) -> dict[Place, int]:

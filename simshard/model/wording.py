@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -12,9 +12,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def command_line(*arguments: object) -> str:
-    """Return an indented command line that a shell takes as it is."""
-    return f"  simshard {shlex.join(map(str, arguments))}"
+def command_line(*arguments: object, ids: Sequence[str] = ()) -> str:
+    """Return an indented command line that a shell takes as it is, with any run `ids` last."""
+    # Without the dashes, such an id would be taken for an option.
+    dashes = ["--"] if any(run.startswith("-") for run in ids) else []
+    return f"  simshard {shlex.join(map(str, [*arguments, *dashes, *ids]))}"
 
 
 def repair_command(dataset: object) -> str:

@@ -1,13 +1,21 @@
 """A restore gives runs their old samples in a new version, or changes nothing."""
 
+import json
 import shutil
 
 import pytest
+from in_process import invoke
+from plain import Stages
+from release.a4c73ae import unpack
 from samples import assert_same, contents, flip, sample, write_run, write_runs
 
 import simshard
+from simshard.config.bucket import Bucket
+from simshard.config.hub import Hub
+from simshard.config.operation import Retention
 from simshard.maintenance.remove import allow_again
 from simshard.maintenance.restore import restore
+from simshard.stages.publish import publish, publish_to_bucket
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
 from simshard.store.state.ledger import LEDGER
@@ -151,3 +159,196 @@ def test_the_ledger_stops_vouching_for_a_restored_run(stages, runs, out, back):
     assert set(LEDGER.require(LocalStore(out)).confirmed) == {"run_0", "run_1"}
     back(1)
     assert set(LEDGER.require(LocalStore(out)).confirmed) == {"run_1"}
+
+
+@pytest.fixture
+def rerun(stages, runs, request):
+    """Version 2 has another run_0 than version 1, and run_3. The runs' files are gone."""
+    layout = request.node.callspec.params.get("layout") if hasattr(request.node, "callspec") else ""
+    write_runs(runs, range(3))
+    stages.ingest(layout=layout or "sharded")
+    write_run(runs, "run_0", 50)
+    write_runs(runs, [3])
+    stages.ingest(layout=layout or "sharded")
+    shutil.rmtree(runs)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["out", 9], 2, "has no version 9. Its versions, newest first, are 2, 1."),
+        (["out", 0], 2, "has no version 0. "),
+        (["out", 1, "run_0", "rum_1"], 2, 'has no run "rum_1". Did you mean "run_1"?'),
+        (["out", 1, "run_0", "run_3"], 2, 'has no run "run_3". `simshard log` with --run'),
+        (["s3://team/out", 1], 2, "is a URL, but this must be a local path"),
+        (["elsewhere", 1], 2, "is not a simshard dataset"),
+        (["out", 1, "run_1"], 0, "Nothing was restored"),
+        (["out", 2], 0, "Nothing was restored"),
+    ],
+)
+def test_a_restore_that_cannot_or_need_not_be_done_changes_nothing(
+    rerun, out, tmp_path, arguments, status, message
+):
+    before = contents(tmp_path)
+    assert message in invoke("restore", *arguments, cwd=tmp_path, status=status).output
+    assert contents(tmp_path) == before
+
+
+def test_the_command_reports_in_text_and_in_json(rerun, tmp_path):
+    assert invoke("restore", "out", 1, cwd=tmp_path).stdout.splitlines() == [
+        "Restored 1 run (run_0) from version 1.",
+        "An ingest leaves a restored run alone, unless you name it with --replace.",
+        "Kept 1 run (run_3) that version 1 does not have. If you do not want that:",
+        "  simshard remove out run_3",
+        "out is at version 3, with 4 samples (train 4).",
+    ]
+    result = json.loads(invoke("restore", "out", 2, "run_0", "--json", cwd=tmp_path).stdout)
+    assert (result["version"], result["restored_from"], result["runs"]) == (4, 2, ["run_0"])
+
+
+def test_a_version_that_was_pruned_or_overwritten_is_named_so(rerun, stages, out, back):
+    stages.compact(retention={"versions": 1})
+    with pytest.raises(simshard.UsageError, match="no version 1 any more, since it was pruned"):
+        back(1)
+    simshard.save_to_disk(out, sample, {"train": [0]}, overwrite=True, layout="single")
+    with pytest.raises(simshard.UsageError, match="since version 4 overwrote the dataset"):
+        back(3)
+
+
+@LAYOUTS
+@pytest.mark.parametrize("fault", ["sample", "tar", "catalog"])
+def test_a_damaged_old_sample_is_not_restored(rerun, out, back, layout, fault):
+    if fault == "sample":
+        damage(out, "run_0", version=1)
+    else:
+        LocalStore(out).locate(getattr(manifest(out, 1).shards[0], fault)).unlink()
+    before = dataset_files(out)
+    with pytest.raises(simshard.DamageError, match="run_0 cannot be restored") as raised:
+        back(1, "run_0")
+    assert "simshard verify --repair" in raised.value.__notes__[0]
+    assert dataset_files(out) == before
+
+
+def test_damage_elsewhere_in_the_old_shard_does_not_matter(rerun, out, back):
+    damage(out, "run_1", version=1)
+    LocalStore(out).locate(manifest(out, 1).shards[0].index).unlink()
+    back(1, "run_0")
+    for seed, stored in enumerate(simshard.open_dataset(out)["train"]):
+        assert_same(sample(seed), stored)
+
+
+@LAYOUTS
+def test_a_damaged_sample_is_cured_by_an_older_one(rerun, stages, out, back, layout):
+    damage(out, "run_0")
+    damage(out, "run_2")
+    assert not stages.audit().ok
+    back(1, "run_0")
+    for seed, stored in enumerate(simshard.open_dataset(out)["train"]):
+        assert_same(sample(seed), stored)
+    assert [found.versions for found in stages.audit().damage] == [[2]]
+
+
+@LAYOUTS
+def test_a_damaged_sample_is_cured_by_its_own_copy_and_not_held(rerun, stages, out, back, layout):
+    damage(out, "run_1")
+    assert not stages.audit().ok
+    report = back(1, "run_1")
+    assert (report.runs, report.repaired, report.damage) == ([], ["run_1"], [])
+    assert manifest(out).restored == {}
+    assert stages.audit().ok
+
+
+def test_a_neighbour_that_cannot_be_rebuilt_stops_the_restore(rerun, stages, out, back):
+    stages.remove("run_2")
+    damage(out, "run_0")
+    damage(out, "run_0", version=2)
+    before = dataset_files(out)
+    with pytest.raises(simshard.DamageError, match=r"run_0 cannot be rebuilt.*Nothing was restor"):
+        back(1, "run_2")
+    assert dataset_files(out) == before
+
+
+def test_problem_definitions_get_their_samples_back(stages, out, back):
+    fit = {"train_split": {"train": [3, 0, 1]}, "test_split": {"train": [2, 4], "test": "all"}}
+    simshard.save_to_disk(out, sample, {"train": range(5), "test": [9]}, pb_defs={"fit": fit})
+    stages.remove("0", "2", "9")
+    back(1, "0")
+    now = simshard.open_dataset(out).problem_definitions["fit"]
+    assert (now["train_split"], now["test_split"]["train"]) == ({"train": [2, 0, 1]}, [3])
+    back(1)
+    assert manifest(out).metadata == manifest(out, 1).metadata
+    assert manifest(out).splits == manifest(out, 1).splits
+
+
+def test_keyed_samples_whose_ids_recur_in_each_split_all_come_back(stages, out, back):
+    def keyed(number):
+        return {"__key__": f"k{number % 2}", "label.txt": str(number)}
+
+    simshard.save_to_disk(out, keyed, {"train": [0, 1], "test": [2, 3]})
+    stages.remove("k0")
+    back(1, "k0")
+    assert manifest(out).splits == manifest(out, 1).splits
+    assert manifest(out).change.summary == "restore: 2 added"
+
+
+def test_a_key_that_another_run_has_taken_is_refused(stages, runs, out, back, reader):
+    own = reader("def read(path):\n    return {'__key__': 'same', 'name.txt': path.stem}")
+    write_runs(runs, [0])
+    stages.ingest(reader=own)
+    stages.remove("run_0")
+    write_runs(runs, [1])
+    stages.ingest(reader=own)
+    before = dataset_files(out)
+    with pytest.raises(simshard.UsageError, match='run_0 and run_1 would both have the key "same"'):
+        back(1)
+    assert dataset_files(out) == before
+
+
+def test_a_run_that_was_renamed_meanwhile_is_named_as_a_duplicate(stages, runs, back):
+    write_runs(runs, range(2))
+    stages.ingest()
+    stages.remove("run_0", "run_1")
+    (runs / "run_0.npz").rename(runs / "renamed.npz")
+    stages.ingest()
+    found = [line for line in back(1).lines() if "has the results" in line]
+    assert found == ["  run_0: it has the results of renamed in train."]
+
+
+def test_a_derived_dataset_follows_a_restore_and_can_be_restored(rerun, out, back, tmp_path):
+    child = Stages(out, tmp_path / "child")
+    child.ingest()
+    back(1, "run_0")
+    assert child.ingest().replaced == 1
+    assert_same(sample(0), simshard.open_dataset(child.out)["train"][0])
+    restore(child.saved_config(), 1)
+    assert_same(sample(50), simshard.open_dataset(child.out)["train"][0])
+    assert [manifest(child.out, version).parent.version for version in (1, 2, 3)] == [2, 3, 2]
+
+
+def test_a_dataset_that_a_release_wrote_is_restored(tmp_path, runs):
+    unpack(tmp_path)
+    archive = tmp_path / "archive"
+    result = json.loads(invoke("restore", archive, 1, "--json", cwd=tmp_path).stdout)
+    assert "run_2" in " ".join(result["runs"]).replace("_0", "_")
+    assert rows(archive) == rows(archive, 3) | rows(archive, 1)
+    invoke("verify", archive, cwd=tmp_path)
+
+
+@LAYOUTS
+def test_a_restored_version_is_published(stages, runs, out, back, hub, s3, no_card_picture, layout):
+    """Its shard is one that the destinations had, and have deleted since."""
+
+    def publish_all():
+        publish(out, Hub(repo="team/data"))
+        publish_to_bucket(out, Bucket(url="s3://team/data"), Retention(versions=1))
+
+    for seed in (0, 50):
+        write_run(runs, "run_0", seed)
+        stages.ingest(layout=layout)
+        publish_all()
+    back(1)
+    publish_all()
+    for url in ("hf://datasets/team/data", "s3://team/data"):
+        published = simshard.open_dataset(url)
+        assert published.version == 3
+        assert_same(sample(0), published["train"][0])

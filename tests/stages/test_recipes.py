@@ -305,6 +305,8 @@ def test_diff_names_runs_fields_and_settings(stages, runs, out, tmp_path):
     assert invoke("diff", "out", 3, 4, cwd=tmp_path).stdout.splitlines() == [
         "out, from version 3 to 4:",
         "  3 runs changed: run_2, run_3, run_4",
+        "    run_2, run_3, run_4: steps 4 -> 2; last time 0.75 -> 0.5; lost k; gained tke; "
+        "changed pressure",
         "  1 field added: Base_2_2/Zone/VertexFields/tke",
         "  1 field removed: Base_2_2/Zone/VertexFields/k",
         "  1 field changed: Base_2_2/Zone/VertexFields/pressure",

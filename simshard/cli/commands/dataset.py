@@ -41,14 +41,24 @@ def info(dataset: DatasetAnywhere, as_json: Json = False, debug: Debug = False) 
 
 
 @app.command()
-def log(dataset: DatasetFolder, as_json: Json = False, debug: Debug = False) -> None:
+def log(
+    dataset: DatasetFolder,
+    run: Annotated[
+        str | None,
+        typer.Option("--run", metavar="RUN", help="List the versions that changed this run."),
+    ] = None,
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
     """List a dataset's versions, newest first."""
     with command(as_json, debug) as show:
-        from simshard.cli.commands import inspection, summaries
+        from simshard.maintenance.log import read_log, read_run_log
+        from simshard.store.local import LocalStore
 
+        folder = LocalStore(dataset)
         with _recording_damage(dataset):
-            versions = inspection.read_log(dataset)
-        show(versions, summaries.log_lines(versions))
+            result = read_log(folder) if run is None else read_run_log(folder, run)
+        show(result, result.lines())
 
 
 @app.command()
