@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from simshard.maintenance.salvage import list_shard
+from simshard.maintenance.listing import list_shard
 from simshard.maintenance.sample_changes import SampleChange, SampleDigest, compare_samples
 from simshard.model.errors import DamageError, UsageError
 from simshard.model.manifest import Manifest, Record, Shard, SplitManifest

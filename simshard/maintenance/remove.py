@@ -1,14 +1,13 @@
 """Remove: take runs out of a dataset, and keep them out."""
 
 from collections.abc import Collection
-from itertools import count
 
 from simshard.config.settings import DatasetConfig
 from simshard.execution import progress
+from simshard.maintenance.listing import following, list_samples, positions, shards_holding
 from simshard.maintenance.rebuild import Rebuilder
-from simshard.maintenance.salvage import list_samples
 from simshard.model.errors import UsageError
-from simshard.model.manifest import Change, Manifest, Shard
+from simshard.model.manifest import Change, Manifest
 from simshard.model.reports import Removal
 from simshard.model.wording import did_you_mean, listed
 from simshard.stages.commit import dataset_status
@@ -30,20 +29,12 @@ def remove(config: DatasetConfig, runs: Collection[str]) -> Removal:
     folder.committed()
     with workspace(config) as executor:
         base, ledger = folder.committed(), LEDGER.require(folder)
-        runs_by_shard = {
-            shard: [sample.run for sample in samples]
-            for shard, samples in list_samples(folder, base).items()
-        }
-        known = {
-            *base.removed,
-            *ledger.quarantined,
-            *(run for ids in runs_by_shard.values() for run in ids),
-        }
+        listing = list_samples(folder, base)
+        stored = (sample.run for samples in listing.values() for sample in samples)
+        known = {*base.removed, *ledger.quarantined, *stored}
         _check_known(runs, known, f"{folder.root} has no run")
         if removing := set(runs) - set(base.removed):
-            touched = [
-                shard for shard, ids in runs_by_shard.items() if not removing.isdisjoint(ids)
-            ]
+            touched = shards_holding(listing, removing)
             progress.expect("write", len(touched), "shards")
             rebuilder, verified = Rebuilder(config, executor), []
             for shard in touched:
@@ -52,8 +43,9 @@ def remove(config: DatasetConfig, runs: Collection[str]) -> Removal:
                     verified.append(write_and_verify(plan))
                 progress.advance("write")
             draft = next_manifest(folder, base, verified, base.layout, touched)
+            staying = positions(listing, without=removing)
             update = {
-                "metadata": base.metadata.renumbered(_moves(base, runs_by_shard, removing)),
+                "metadata": following(base.metadata, positions(listing), staying),
                 "removed": sorted({*base.removed, *removing}),
                 "restored": {run: at for run, at in base.restored.items() if run not in removing},
                 "change": Change(action="remove", removed=_count(base) - _count(draft)),
@@ -86,18 +78,6 @@ def _check_known(runs: Collection[str], known: Collection[str], lacks: str) -> N
     if unknown := [run for run in runs if run not in known]:
         names = listed(f'"{run}"' for run in unknown)
         raise UsageError(f"{lacks} {names}.{did_you_mean(unknown[0], known)} Nothing was changed.")
-
-
-def _moves(
-    base: Manifest, runs_by_shard: dict[Shard, list[str]], removing: set[str]
-) -> dict[tuple[str, int], int]:
-    """Return the new position of each sample that stays, by its split and old position."""
-    moves: dict[tuple[str, int], int] = {}
-    for name, split in base.splits.items():
-        runs = (run for shard in split.shards for run in runs_by_shard[shard])
-        staying = ((name, old) for old, run in enumerate(runs) if run not in removing)
-        moves.update(zip(staying, count()))
-    return moves
 
 
 def _count(manifest: Manifest) -> int:

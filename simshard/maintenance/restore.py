@@ -1,16 +1,24 @@
 """Restore: make a new version in which runs are as an earlier version had them."""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from simshard.config.settings import DatasetConfig, Sharding
+from simshard.config.settings import DatasetConfig
 from simshard.execution import progress
+from simshard.maintenance.listing import (
+    Listing,
+    Place,
+    following,
+    list_samples,
+    positions,
+    shards_holding,
+)
 from simshard.maintenance.rebuild import Rebuilder
-from simshard.maintenance.salvage import Listing, Place, list_samples, positions, salvage
+from simshard.maintenance.restore_plan import plan_restore
+from simshard.maintenance.salvage import salvage
 from simshard.model.errors import DamageError, UsageError
-from simshard.model.handoffs import Rejection, ShardPlan
-from simshard.model.manifest import Change, Manifest, Metadata, Shard
+from simshard.model.handoffs import Rejection
+from simshard.model.manifest import Change, Manifest, Metadata
 from simshard.model.reports import DatasetStatus, rejection_lines
 from simshard.model.wording import command_line, counted, did_you_mean, display_path, listed
 from simshard.stages.commit import dataset_status
@@ -21,11 +29,11 @@ from simshard.store.local import LocalStore
 from simshard.store.state.ledger import LEDGER
 from simshard.writing.derived_files import derived_files
 from simshard.writing.parts import PackableSample
-from simshard.writing.plan import cut_stored, plan_shard
 from simshard.writing.read_back import write_and_verify
 from simshard.writing.workspace import workspace
 
 _MAX_LISTED = 20
+_MAX_IN_COMMAND = 200
 _UNCHANGED = "Nothing was changed."
 
 
@@ -54,10 +62,12 @@ class Restoration(DatasetStatus):
             f"Nothing was restored, since no run differs from its sample in {source}."
         ]
         if self.later:
-            lines += [
-                f"Kept {named(self.later)} that {source} does not have. If you do not want that:",
-                command_line("remove", display_path(self.output), ids=self.later),
-            ]
+            lines.append(f"Kept {named(self.later)} that {source} does not have.")
+        if 0 < len(self.later) <= _MAX_IN_COMMAND:
+            remove = command_line("remove", display_path(self.output), ids=self.later)
+            lines += ["To take out what was kept:", remove]
+        elif self.later:
+            lines.append("To take them out, give `simshard remove` the runs that --json lists.")
         duplicates = rejection_lines(self.duplicates, "warning: some are duplicates:", "--json")
         return [*lines, *duplicates, *super().lines()]
 
@@ -83,7 +93,9 @@ def restore(config: DatasetConfig, version: int, runs: Collection[str] = ()) -> 
         duplicates = []
         if restoring := changed | damaged:
             restored = _whole_samples(folder, version, then, restoring)
-            plans, dropped = _plan(config, base, Rebuilder(config, executor), now, then, restored)
+            plans, dropped = plan_restore(
+                config, base, Rebuilder(config, executor), now, then, restored
+            )
             progress.expect("write", len(plans), "shards")
             verified = []
             for plan in plans:
@@ -116,7 +128,7 @@ def restore(config: DatasetConfig, version: int, runs: Collection[str] = ()) -> 
 
 def _kept_version(folder: LocalStore, base: Manifest, version: int) -> Manifest:
     if version in (kept := folder.history(base)):
-        return folder.read_version(version)
+        return base if version == base.version else folder.read_version(version)
     why = ""
     if 0 < version < base.oldest_version:
         why = f", since version {base.oldest_version} overwrote the dataset"
@@ -153,13 +165,9 @@ def _check_known(
         )
 
 
-def _shards_with(listing: Listing, runs: Collection[str]) -> list[Shard]:
-    return [shard for shard, own in listing.items() if any(sample.run in runs for sample in own)]
-
-
 def _damaged_runs(folder: LocalStore, now: Listing, runs: set[str]) -> set[str]:
     """Return those of the runs whose present sample, or its catalog row, is damaged."""
-    shards, damaged = _shards_with(now, runs), set[str]()
+    shards, damaged = shards_holding(now, runs), set[str]()
     progress.expect("verify", len(shards), "shards")
     for shard in shards:
         damaged.update(s.run for s in salvage(folder, shard) if not (s.entry and s.row))
@@ -172,7 +180,7 @@ def _whole_samples(
 ) -> dict[Place, PackableSample]:
     """Return the runs' samples in the old version, once each has matched its checksums."""
     samples = {}
-    for shard in _shards_with(then, runs):
+    for shard in shards_holding(then, runs):
         for sample in (sample for sample in salvage(folder, shard) if sample.run in runs):
             if not (sample.entry and sample.row):
                 file = shard.tar if sample.row else shard.catalog
@@ -183,68 +191,6 @@ def _whole_samples(
             item = PackableSample(tar=sample.tar, entry=sample.entry, row=sample.row)
             samples[shard.split, sample.key] = item
     return samples
-
-
-def _plan(
-    config: DatasetConfig,
-    base: Manifest,
-    rebuilder: Rebuilder,
-    now: Listing,
-    then: Listing,
-    restored: Mapping[Place, PackableSample],
-) -> tuple[list[ShardPlan], list[Shard]]:
-    """Return the shards to write, and the present ones that they take the place of."""
-    folder, runs = LocalStore(config.output), {item["row"]["run"] for item in restored.values()}
-    arriving: dict[tuple[str, int], list[PackableSample]] = defaultdict(list)
-    for place, number in _shard_numbers(now, then, restored).items():
-        arriving[place[0], number].append(restored[place])
-    present = {(shard.split, shard.number): shard for shard in now}
-    leaving, limits = set(_shards_with(now, runs)), _limits(config, base, [*now, *then])
-    plans, dropped, next_free = [], [], defaultdict[str, int](int)
-    for split, number in sorted({*present, *arriving}):
-        shard, items = present.get((split, number)), arriving[split, number]
-        first = max(number, next_free[split])
-        if not items and shard not in leaving and first == number:
-            next_free[split] = number + 1
-            continue
-        if shard:
-            items += rebuilder.whole_items(shard, runs, "restored")
-            dropped.append(shard)
-        items.sort(key=lambda item: item["row"]["key"])
-        has_grown = len(items) > (shard.num_samples if shard else 0)
-        for own, group in enumerate(cut_stored(items, limits) if has_grown else [items], first):
-            if group:
-                plans.append(plan_shard(folder, own, group, base.layout))
-                next_free[split] = own + 1
-    return plans, dropped
-
-
-def _shard_numbers(now: Listing, then: Listing, places: Collection[Place]) -> dict[Place, int]:
-    """Return the number of the shard that each place belongs in.
-
-    Keys increase along a split. A sample that comes back gets its old shard's number, as far as
-    the shards of its neighbours allow.
-    """
-    present = {sample.place: shard.number for shard, own in now.items() for sample in own}
-    old = {sample.place: shard.number for shard, own in then.items() for sample in own}
-    numbers = {place: old[place] for place in places} | present
-    for order, bound in ((sorted(numbers), max), (sorted(numbers, reverse=True), min)):
-        neighbour: dict[str, int] = {}  # by split
-        for place in order:
-            if place not in present:
-                numbers[place] = bound(numbers[place], neighbour.get(place[0], numbers[place]))
-            neighbour[place[0]] = numbers[place]
-    return {place: numbers[place] for place in places}
-
-
-def _limits(config: DatasetConfig, base: Manifest, shards: list[Shard]) -> Sharding:
-    """Return limits that every shard so far meets, since `save_to_disk` records none."""
-    several = [shard for shard in shards if shard.num_samples > 1]
-    return Sharding(
-        layout=base.layout,
-        shard_size=max([config.shard_size, *(shard.tar.size for shard in several)]),
-        shard_samples=max([config.shard_samples, *(shard.num_samples for shard in several)]),
-    )
 
 
 def _check_keys(staged: LocalStore, draft: Manifest, splits: set[str]) -> None:
@@ -282,13 +228,8 @@ def _duplicates(
 def _metadata(base: Manifest, old: Manifest, now: Listing, then: Listing, new: Listing) -> Metadata:
     """Return today's metadata, with each sample that comes back in its old problem definitions."""
     present, final = positions(now), positions(new)
-
-    def renumbered(metadata: Metadata, indices: dict[Place, int]) -> Metadata:
-        return metadata.renumbered(
-            {(p[0], at): final[p] for p, at in indices.items() if p in final}
-        )
-
-    today, earlier = renumbered(base.metadata, present), renumbered(old.metadata, positions(then))
+    today = following(base.metadata, present, final)
+    earlier = following(old.metadata, positions(then), final)
     back = {(place[0], index) for place, index in final.items() if place not in present}
     for name, definition in today.problem_definitions.items():
         for role in ("train_split", "test_split"):

@@ -1,18 +1,15 @@
-"""Finds what is left of a damaged shard, and lists samples in spite of damage."""
+"""Finds what is left of a damaged shard."""
 
 import json
 import tarfile
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from io import FileIO
-from itertools import count
-from typing import NamedTuple
 
 from simshard.codec.checksums import checksum
 from simshard.codec.description import DescriptionJson
 from simshard.model.errors import DamageError
-from simshard.model.manifest import Manifest, Shard
+from simshard.model.manifest import Shard
 from simshard.store.catalog.rows import Row
 from simshard.store.catalog.table import read_catalog
 from simshard.store.files import checksum_of_range
@@ -21,19 +18,6 @@ from simshard.store.names import description_name
 from simshard.store.shard_bytes import ShardBytes
 from simshard.store.shard_writer import IndexEntry
 from simshard.store.stored_sample import StoredSample
-
-Place = tuple[str, str]  # a split and a key, which no other run is ever given
-
-
-class ListedSample(NamedTuple):
-    """What a shard's index and its catalog both say of a sample."""
-
-    place: Place
-    run: str
-    checksum: str
-
-
-Listing = dict[Shard, list[ListedSample]]
 
 
 @dataclass
@@ -48,27 +32,6 @@ class SalvagedSample:
     entry: IndexEntry | None  # where it lies in `tar`, or None if its bytes are damaged
     reason: str = ""  # why its run did not give it again
     is_replaced: bool = False  # whether it has become today's reading, with other bytes
-
-
-def list_samples(folder: LocalStore, manifest: Manifest) -> Listing:
-    """List the samples of each of a version's shards."""
-    return {shard: list_shard(folder, shard) for shard in manifest.shards}
-
-
-def list_shard(folder: LocalStore, shard: Shard) -> list[ListedSample]:
-    """List a shard's samples, also if its index is damaged."""
-    try:
-        found = [(entry["key"], entry["run"], entry["json_xxh3"]) for entry in folder.index(shard)]
-    except DamageError:
-        found = [(sample.key, sample.run, sample.checksum) for sample in salvage(folder, shard)]
-    split = shard.split
-    return [ListedSample((split, key), run, xxh3) for key, run, xxh3 in found]
-
-
-def positions(listing: Listing) -> dict[Place, int]:
-    """Return each sample's position in its split."""
-    counters = defaultdict[str, "count[int]"](count)
-    return {s.place: next(counters[s.place[0]]) for samples in listing.values() for s in samples}
 
 
 def salvage(folder: LocalStore, shard: Shard) -> list[SalvagedSample]:

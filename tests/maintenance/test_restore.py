@@ -162,14 +162,18 @@ def test_the_ledger_stops_vouching_for_a_restored_run(stages, runs, out, back):
 
 
 @pytest.fixture
-def rerun(stages, runs, request):
+def layout():
+    return "sharded"
+
+
+@pytest.fixture
+def rerun(stages, runs, layout):
     """Version 2 has another run_0 than version 1, and run_3. The runs' files are gone."""
-    layout = request.node.callspec.params.get("layout") if hasattr(request.node, "callspec") else ""
     write_runs(runs, range(3))
-    stages.ingest(layout=layout or "sharded")
+    stages.ingest(layout=layout)
     write_run(runs, "run_0", 50)
     write_runs(runs, [3])
-    stages.ingest(layout=layout or "sharded")
+    stages.ingest(layout=layout)
     shutil.rmtree(runs)
 
 
@@ -198,7 +202,8 @@ def test_the_command_reports_in_text_and_in_json(rerun, tmp_path):
     assert invoke("restore", "out", 1, cwd=tmp_path).stdout.splitlines() == [
         "Restored 1 run (run_0) from version 1.",
         "An ingest leaves a restored run alone, unless you name it with --replace.",
-        "Kept 1 run (run_3) that version 1 does not have. If you do not want that:",
+        "Kept 1 run (run_3) that version 1 does not have.",
+        "To take out what was kept:",
         "  simshard remove out run_3",
         "out is at version 3, with 4 samples (train 4).",
     ]
@@ -329,7 +334,7 @@ def test_a_dataset_that_a_release_wrote_is_restored(tmp_path, runs):
     unpack(tmp_path)
     archive = tmp_path / "archive"
     result = json.loads(invoke("restore", archive, 1, "--json", cwd=tmp_path).stdout)
-    assert "run_2" in " ".join(result["runs"]).replace("_0", "_")
+    assert result["runs"] == ["run_02", "run_07"]  # one was replaced, and one removed
     assert rows(archive) == rows(archive, 3) | rows(archive, 1)
     invoke("verify", archive, cwd=tmp_path)
 
@@ -352,3 +357,19 @@ def test_a_restored_version_is_published(stages, runs, out, back, hub, s3, no_ca
         published = simshard.open_dataset(url)
         assert published.version == 3
         assert_same(sample(0), published["train"][0])
+
+
+def test_no_ingest_undoes_a_restore_until_the_run_is_named(stages, runs, out, back):
+    write_runs(runs, range(2))
+    stages.ingest()
+    write_run(runs, "run_0", 50)
+    stages.ingest()
+    back(1)
+    for seed in (None, 50, 51):
+        if seed:
+            write_run(runs, "run_0", seed)
+        report = stages.ingest(reread=True)
+        assert (report.version, [entry.run for entry in report.held]) == (3, ["run_0"])
+    assert stages.ingest(replace=["run_0"]).replaced == 1
+    assert_same(sample(51), simshard.open_dataset(out)["train"][0])
+    assert manifest(out).restored == {}
