@@ -137,7 +137,7 @@ def _samples_by_version(
     folder.manifest(history[0])
     for version in history:
         manifest = current if version == current.version else folder.read_version(version)
-        samples = {}
+        samples: dict[tuple[str, int], _Found] = {}
         for name, split in manifest.splits.items():
             found = (sample for shard in split.shards for sample in samples_in(shard))
             samples |= {(name, count): sample for count, sample in enumerate(found)}

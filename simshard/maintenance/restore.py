@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from typing import Any
 
 from simshard.config.settings import DatasetConfig
 from simshard.execution import progress
@@ -233,15 +234,16 @@ def _metadata(base: Manifest, old: Manifest, now: Listing, then: Listing, new: L
     back = {(place[0], index) for place, index in final.items() if place not in present}
     for name, definition in today.problem_definitions.items():
         for role in ("train_split", "test_split"):
-            own, was = definition.get(role), earlier.problem_definitions.get(name, {}).get(role)
-            for split in own.keys() & was.keys() if _are(dict, own, was) else ():
-                if _are(list, own[split], was[split]):
-                    own[split] = _merged(own[split], was[split], split, back)
+            was = _index_lists(earlier.problem_definitions.get(name, {}), role)
+            for split, own in _index_lists(definition, role).items():
+                definition[role][split] = _merged(own, was.get(split, []), split, back)
     return today
 
 
-def _are(kind: type, *values: object) -> bool:
-    return all(isinstance(value, kind) for value in values)
+def _index_lists(definition: Mapping[str, Any], role: str) -> dict[str, list[int]]:
+    """Return a problem definition's indices by split, except where it says "all"."""
+    splits = definition[role] if isinstance(definition.get(role), dict) else {}
+    return {split: own for split, own in splits.items() if isinstance(own, list)}
 
 
 def _merged(own: list[int], was: list[int], split: str, back: set[tuple[str, int]]) -> list[int]:

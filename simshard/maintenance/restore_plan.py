@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
+from pydantic import ByteSize
+
 from simshard.config.settings import DatasetConfig, Sharding
 from simshard.maintenance.listing import (
     Listing,
@@ -78,6 +80,6 @@ def _limits(config: DatasetConfig, base: Manifest, shards: list[Shard]) -> Shard
     several = [shard for shard in shards if shard.num_samples > 1]
     return Sharding(
         layout=base.layout,
-        shard_size=max([config.shard_size, *(shard.tar.size for shard in several)]),
+        shard_size=ByteSize(max([config.shard_size, *(shard.tar.size for shard in several)])),
         shard_samples=max([config.shard_samples, *(shard.num_samples for shard in several)]),
     )
