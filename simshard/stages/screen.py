@@ -248,10 +248,9 @@ def _outliers(wave: Wave, passed: Results) -> list[str]:
     rows = []
     for split in wave.splits.values() if passed else ():
         after = accumulate((shard.num_samples for shard in reversed(split.shards)), initial=0)
-        for shard, count in zip(reversed(split.shards), after, strict=False):
-            if count < _COMPARED_SAMPLES:
-                table = read_catalog(wave.folder, [shard], ["run", "steps", "features"])
-                rows += table[-_COMPARED_SAMPLES:].to_pylist()
+        last = split.shards[-sum(count < _COMPARED_SAMPLES for count in after) :]
+        table = read_catalog(wave.folder, last, ["run", "steps", "features"])
+        rows += table[-_COMPARED_SAMPLES:].to_pylist()
     rows = [row for row in rows if row["run"] not in passed]
     # Among very few runs, one that is stored already could not be told from the others yet.
     judged = {*passed, *(row["run"] for row in rows if len(rows) < MIN_RUNS)}
