@@ -1,5 +1,8 @@
 """Works out how a dataset's samples were made, and which of them are outdated."""
 
+from contextlib import suppress
+from typing import Any
+
 from simshard.model.errors import DamageError, log
 from simshard.model.handoffs import Rejection
 from simshard.model.manifest import Manifest, Recipe
@@ -10,6 +13,8 @@ from simshard.store.integrity.damage import note_damage
 from simshard.store.local import LocalStore
 from simshard.store.state.saved_settings import saved_recipes
 
+_COLUMNS = ["run", "origin", "recipe", "accepted"]
+
 
 class RecipeStatus(Outdated):
     """A version's recipes, its outdated samples, and the runs that were let in despite a check."""
@@ -19,6 +24,22 @@ class RecipeStatus(Outdated):
     accepted: list[Rejection]
 
 
+def _readable_rows(folder: LocalStore, manifest: Manifest) -> list[dict[str, Any]]:
+    """Return the rows of every catalog that is whole, and record the damage of the others."""
+    with suppress(DamageError):
+        # Many small shards are read much faster at once.
+        return list(read_catalog(folder, manifest.shards, _COLUMNS).to_pylist())
+    rows, errors = [], []
+    for shard in manifest.shards:
+        try:
+            rows += read_catalog(folder, [shard], _COLUMNS).to_pylist()
+        except DamageError as error:
+            errors.append(error)
+            log.warning("warning: %s, so its samples are not counted as outdated.", error)
+    note_damage(folder, *errors)
+    return rows
+
+
 def recipe_status(
     folder: LocalStore, manifest: Manifest, wanted: tuple[str, Recipe] | None = None
 ) -> RecipeStatus:
@@ -26,16 +47,7 @@ def recipe_status(
 
     `wanted` is the origin and the recipe of a configuration.
     """
-    rows, errors = [], []
-    for shard in manifest.shards:
-        try:
-            table = read_catalog(folder, [shard], ["run", "origin", "recipe", "accepted"])
-            rows += table.to_pylist()
-        except DamageError as error:
-            errors.append(error)
-            log.warning("warning: %s, so its samples are not counted as outdated.", error)
-    if errors:
-        note_damage(folder, *errors)
+    rows = _readable_rows(folder, manifest)
     saved = saved_recipes(folder)
     book = RecipeBook(manifest, saved)
     if wanted:
