@@ -1,4 +1,4 @@
-"""Forward simshard's failures, quarantines and drift to a webhook, as {"text": "..."}.
+"""Forward simshard's failures, quarantines, holds and drift to a webhook, as {"text": "..."}.
 
 PASSWORD_FILE is the file that `simshard serve` names when it starts:
 
@@ -18,7 +18,9 @@ NAME = "simshard-alerts"
 webhook = Webhook(url=os.environ["WEBHOOK_URL"], headers={"Content-Type": "application/json"})
 automation = AutomationCore(
     name=NAME,
-    trigger=EventTrigger(expect={"simshard.failed", "simshard.quarantined", "simshard.drifted"}),
+    trigger=EventTrigger(
+        expect={"simshard.failed", "simshard.quarantined", "simshard.held", "simshard.drifted"}
+    ),
     actions=[
         CallWebhook(
             block_document_id=webhook.save(NAME, overwrite=True),

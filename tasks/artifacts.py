@@ -80,13 +80,22 @@ def _as_markdown(line: str) -> str:
 
 def show_quarantine(folder: LocalStore, quarantined: Sequence[Rejection]) -> None:
     """Create the list of the runs in quarantine, with their reasons."""
+    _list_runs(folder, "quarantine", "Runs in quarantine", quarantined)
+
+
+def show_held(folder: LocalStore, held: Sequence[Rejection]) -> None:
+    """Create the list of the held runs, with their reasons."""
+    _list_runs(folder, "held", "Held runs, which the ingest's `replace` takes", held)
+
+
+def _list_runs(folder: LocalStore, what: str, title: str, runs: Sequence[Rejection]) -> None:
     # Not a table, in which the UI does not wrap a long reason.
     items = (
-        f"- **{markdown_text(printable(held.run))}**: {markdown_text(printable(held.reason))}"
-        for held in quarantined[:_MAX_ROWS]
+        f"- **{markdown_text(printable(entry.run))}**: {markdown_text(printable(entry.reason))}"
+        for entry in runs[:_MAX_ROWS]
     )
-    title = _counted("Runs in quarantine", len(quarantined))
-    create_markdown_artifact("\n".join(items) or "None.", _key(folder, "quarantine"), title)
+    text = "\n".join(items) or "None."
+    create_markdown_artifact(text, _key(folder, what), _counted(title, len(runs)))
 
 
 def show_link(folder: LocalStore, publication: Publication) -> None:

@@ -26,6 +26,7 @@ from simshard.model.reports import (
 )
 from simshard.model.wording import escape_control_chars, printable
 from simshard.stages.commit import dataset_status
+from simshard.stages.decide import runs_in_state
 from simshard.store.commit import check_writable
 from simshard.store.integrity.damage import recording_damage
 from simshard.store.local import LocalStore
@@ -79,7 +80,8 @@ class Monitor:
     def _record(
         self, lines: list[str], publication: Publication | None, idle: bool, headline: str | None
     ) -> None:
-        quarantined = rejections(LEDGER.read(self._folder).quarantined)
+        ledger = LEDGER.read(self._folder)
+        quarantined = rejections(ledger.quarantined)
         if not idle:
             _print_if_deployed(lines)
         if headline:
@@ -89,6 +91,7 @@ class Monitor:
             quarantine_lines = rejection_lines(quarantined, "In quarantine:", "the table")
             artifacts.show_summary(self._folder, lines + quarantine_lines)
             artifacts.show_quarantine(self._folder, quarantined)
+            artifacts.show_held(self._folder, runs_in_state(ledger, "held"))
             # A browser cannot open a bucket's URL.
             if publication and publication.url.startswith("http"):
                 artifacts.show_link(self._folder, publication)
@@ -146,11 +149,13 @@ def monitored(dataset: Path, stages: Sequence[str], creates: bool = False) -> It
 def _record_early_end(
     folder: LocalStore, lines: list[str], failed: Sequence[Rejection] = ()
 ) -> None:
-    """Leave these lines as the summary, with the dataset's state and its whole quarantine."""
-    quarantined = {entry.run: entry for entry in failed}
+    """Leave these lines as the summary, with the dataset's state, quarantine and held runs."""
+    quarantined, held = {entry.run: entry for entry in failed}, []
     # What ended the run may be that these cannot be read.
     with suppress(SimshardError, OSError):
-        for entry in rejections(LEDGER.read(folder).quarantined):
+        ledger = LEDGER.read(folder)
+        held = runs_in_state(ledger, "held")
+        for entry in rejections(ledger.quarantined):
             quarantined.setdefault(entry.run, entry)
     with suppress(SimshardError, OSError):
         status = DatasetStatus(**dataset_status(folder.root))
@@ -162,6 +167,8 @@ def _record_early_end(
         artifacts.show_summary(folder, lines)
         if quarantined:
             artifacts.show_quarantine(folder, list(quarantined.values()))
+        if held:
+            artifacts.show_held(folder, held)
 
 
 @contextmanager

@@ -18,9 +18,11 @@ from simshard.model.handoffs import (
 from simshard.model.reports import rejection_lines
 from simshard.model.wording import format_bytes
 from simshard.stages.commit import commit_wave
+from simshard.stages.decide import runs_in_state
 from simshard.stages.verify import verify as verify_stage
 from simshard.stages.write import write as write_stage
 from simshard.store.local import LocalStore
+from simshard.store.state.ledger import LEDGER
 from simshard.tasks.events import emit
 from simshard.tasks.policy import stage
 
@@ -51,9 +53,15 @@ def commit(
     verified: list[VerifiedShard],
     later_waves: list[list[RunBatch]],
 ) -> IngestCounts:
-    """Commit a wave's shards, and emit events for quarantined runs and for drift."""
-    counts = commit_wave(config, discovery, screening, verified, later_waves)
+    """Commit a wave's shards, and emit events for quarantined and held runs, and for drift."""
     folder = LocalStore(config.output)
+    earlier = LEDGER.read(folder).held
+    counts = commit_wave(config, discovery, screening, verified, later_waves)
+    ledger = LEDGER.read(folder)
+    news = {run for run, hold in ledger.held.items() if hold != earlier.get(run)}
+    if held := [entry for entry in runs_in_state(ledger, "held") if entry.run in news]:
+        lines = rejection_lines(held, "runs are held, and keep their samples.", "`simshard status`")
+        emit(signals.HELD, folder, "\n".join(lines), held)
     if screening.rejections:
         lines = rejection_lines(screening.rejections, "runs went to quarantine.", "`simshard info`")
         emit(signals.QUARANTINED, folder, "\n".join(lines), screening.rejections)

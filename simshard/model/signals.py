@@ -11,6 +11,7 @@ MARKER_SUFFIX = ".done"
 FINISHED = "simshard.finished"
 FAILED = "simshard.failed"
 QUARANTINED = "simshard.quarantined"
+HELD = "simshard.held"
 DRIFTED = "simshard.drifted"
 # Matches whatever `runs_resource` returns.
 ANY_RUNS = "simshard.runs.*"
