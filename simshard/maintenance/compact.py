@@ -1,6 +1,7 @@
 """Compact: merge the small shards that trickling ingests leave, and prune old versions."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from pathlib import PurePath
 
 from simshard.config.settings import DatasetConfig, Sharding
 from simshard.execution import progress
@@ -9,11 +10,15 @@ from simshard.model.manifest import Change, Shard
 from simshard.model.reports import Compaction
 from simshard.stages.commit import dataset_status, needs_commit
 from simshard.store.commit import commit, next_manifest, writing
-from simshard.store.history import prune
+from simshard.store.history import prune, shorten
 from simshard.store.local import LocalStore
 from simshard.writing.derived_files import derived_files
 from simshard.writing.plan import plan_shard, stored_items
 from simshard.writing.read_back import write_and_verify
+
+# A shard below both costs so little to keep that it is always merged.
+_SIZEABLE_SAMPLES = 32
+_SIZEABLE_BYTES = 4_000_000
 
 
 def compact(config: DatasetConfig) -> Compaction:
@@ -35,8 +40,10 @@ def plan_merging(config: DatasetConfig) -> MergePlan:
     # Before as well as after, so that a full disk can be freed.
     pruned = prune(folder, base, config.retention)
     plans, merged = [], dict[str, list[int]]()
+    # Their names without the checksum, which leaves the split and the number.
+    retired = {tar.name.rpartition("-")[0] for tar in folder.retired.rglob("*.tar")}
     for name, split in base.splits.items():
-        for group in _neighbours(split.shards, config):
+        for group in _neighbours(split.shards, config, retired):
             if len(group) > 1:
                 items = [item for shard in group for item in stored_items(folder, shard)]
                 plans.append(plan_shard(folder, group[0].number, items, base.layout))
@@ -45,7 +52,18 @@ def plan_merging(config: DatasetConfig) -> MergePlan:
     return MergePlan(pruned=pruned, base_version=base.version, plans=plans, merged=merged)
 
 
-def _neighbours(shards: list[Shard], limits: Sharding) -> Iterator[list[Shard]]:
+def _is_lately_rewritten(shard: Shard, retired: Collection[str]) -> bool:
+    """Return whether a shard is sizeable, and a kept version still has the one that it replaced.
+
+    To merge it again every night would fill the history with copies of the same samples.
+    """
+    is_sizeable = shard.num_samples >= _SIZEABLE_SAMPLES or shard.tar.size >= _SIZEABLE_BYTES
+    return is_sizeable and PurePath(shard.tar.path).name.rpartition("-")[0] in retired
+
+
+def _neighbours(
+    shards: list[Shard], limits: Sharding, retired: Collection[str]
+) -> Iterator[list[Shard]]:
     """Yield groups of neighbouring small shards that fit into one.
 
     Only neighbours are merged, so that every sample keeps its position. A shard that is more than
@@ -56,10 +74,11 @@ def _neighbours(shards: list[Shard], limits: Sharding) -> Iterator[list[Shard]]:
     for shard in shards:
         own = shard.tar.size / limits.shard_size, shard.num_samples / limits.shard_samples
         fill = fill[0] + own[0], fill[1] + own[1]
-        if max(own) > 0.5 or max(fill) > 1 + 1e-9:
+        stays = max(own) > 0.5 or _is_lately_rewritten(shard, retired)
+        if stays or max(fill) > 1 + 1e-9:
             yield group
-            group, fill = [], own if max(own) <= 0.5 else (0, 0)
-        if max(own) <= 0.5:
+            group, fill = [], (0, 0) if stays else own
+        if not stays:
             group.append(shard)
     yield group
 
@@ -76,6 +95,7 @@ def commit_merging(
         draft = next_manifest(folder, base, verified, base.layout, dropped)
         commit(folder, draft.model_copy(update={"change": Change(action="compact")}), derived_files)
     pruned = prune(folder, folder.committed(), config.retention)
+    shorten(folder, folder.committed(), whole_history=True)
     return Compaction(
         **dataset_status(config.output),
         merged_shards=sum(map(len, merging.merged.values())),

@@ -12,7 +12,7 @@ from simshard.model.reports import UNKNOWN_RUNS, Audit, Damage
 from simshard.store.base import MANIFEST, manifest_bytes
 from simshard.store.commit import commit, next_manifest, only_writer
 from simshard.store.files import sync
-from simshard.store.history import unneeded_files
+from simshard.store.history import set_versions_aside, unneeded_files
 from simshard.store.integrity.damage import older_shard_damage, read_history, state_damage
 from simshard.store.integrity.ownership import advice_without_copy, fitting_copy
 from simshard.store.local import LocalStore
@@ -56,8 +56,7 @@ def repair(config: DatasetConfig, config_file: Path | None = None) -> Audit:
 def _give_up(folder: LocalStore, current: Manifest, unmended: list[Damage]) -> list[int]:
     """Set aside the versions that this damage affects, with their files, and list them."""
     versions = sorted({version for damage in unmended for version in damage.versions})
-    for version in versions:
-        folder.set_aside(folder.version_file(version))
+    set_versions_aside(folder, current, versions)
     for file in unneeded_files(folder, current) if versions else ():
         folder.set_aside(file)
     return versions

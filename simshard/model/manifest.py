@@ -19,6 +19,7 @@ FORMAT: Final = "simshard"
 # The newest. A dataset has the oldest version that can describe it.
 FORMAT_VERSION = 2
 _EXTENSIONS_IN_VERSION_1 = (".txt", ".json", ".npy", ".npz", ".png", ".jpg", ".jpeg")
+_PATH = re.compile(r"(?:data|index)(?:/[A-Za-z0-9][A-Za-z0-9_.-]*)+")
 
 # Where a WebDataset dict has its key.
 KEY: Final = "__key__"
@@ -49,7 +50,7 @@ def _check_definition_name(name: str) -> str:
 
 
 def _check_path(path: str) -> str:
-    if not re.fullmatch(r"(data|index)(/[A-Za-z0-9][A-Za-z0-9_.-]*)+", path):
+    if not _PATH.fullmatch(path):
         raise ValueError(f"{path!r} is not a path inside the dataset's data/ or index/")
     return path
 
@@ -104,6 +105,16 @@ class Shard(Record):
         Each read looks its shard up, and pydantic's own hash would go through every field.
         """
         return hash(self.index.path)
+
+    def __eq__(self, other: object) -> bool:
+        """Compare every field, several times as fast as pydantic would."""
+        return (
+            isinstance(other, Shard)
+            and self.num_samples == other.num_samples
+            and vars(self.tar) == vars(other.tar)
+            and vars(self.index) == vars(other.index)
+            and vars(self.catalog) == vars(other.catalog)
+        )
 
     @property
     def files(self) -> tuple[StoredFile, ...]:

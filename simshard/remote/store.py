@@ -34,6 +34,7 @@ from simshard.store.cache import NO_CACHE, Cache, Pieces
 from simshard.store.local import LocalStore
 from simshard.store.names import is_single_tar
 from simshard.store.read_ahead import read_ahead
+from simshard.store.short_copies import VersionReader, is_short, version_path
 from simshard.store.streamed_file import SeekableFile, StreamedFile
 
 # A training run has more to lose than a command, so it waits longer for the network to return.
@@ -44,11 +45,6 @@ _READ_AHEAD_BYTES = 16 << 20
 _LAYOUT = LocalStore("/")
 RETIRED = _LAYOUT.retired.relative_to("/").as_posix()
 SPARE = ".spare"
-
-
-def version_path(version: int) -> str:
-    """Return the path in a dataset of a version's copy of its manifest."""
-    return _LAYOUT.version_file(version).relative_to("/").as_posix()
 
 
 def places_of(file: StoredFile) -> list[str]:
@@ -103,15 +99,14 @@ class RemoteStore(Store):
 
     def manifest(self, version: int | None = None) -> Manifest:
         """Return the manifest of `version`, or of the current version."""
-        current = self._manifest(MANIFEST, f"is not a simshard dataset: it has no {MANIFEST}")
+        current = self._manifest(f"is not a simshard dataset: it has no {MANIFEST}")
         if version is None or version == current.version:
             return current
-        return self._manifest(
-            version_path(version), f"has no version {version}; it is at {current.version}"
-        )
+        return self._manifest(f"has no version {version}; it is at {current.version}", version)
 
-    def _manifest(self, path: str, if_missing: str) -> Manifest:
+    def _manifest(self, if_missing: str, version: int | None = None) -> Manifest:
         """Fetch a manifest, and once more if it is damaged. `if_missing` ends the error's text."""
+        path = MANIFEST if version is None else version_path(version)
 
         def fetch() -> Manifest:
             try:
@@ -120,6 +115,8 @@ class RemoteStore(Store):
                 data = b""
             if not data:
                 raise NoDatasetError(f"{self.name} {if_missing}.")
+            if version and is_short(data):
+                return VersionReader(self.name, self.read_small, {}).read(version).manifest
             return parse_manifest(data, f"{self.name}/{path}", expected=False)
 
         try:

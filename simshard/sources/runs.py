@@ -85,11 +85,11 @@ def walk_runs(settings: SourceConfig, output: Path) -> Iterator[Folder]:
 
 def visible(folder: Path) -> list[Path]:
     """Return a folder's entries in order, but for markers and what no user has put there."""
+    named = {path.name: path for path in folder.iterdir()}
     return [
-        path
-        for path in sorted(folder.iterdir(), key=lambda path: path.name)
-        if not (path.name[0] == "." or path.name in _NEVER_RUNS)
-        and not path.name.endswith(MARKER_SUFFIX)
+        named[name]
+        for name in sorted(named)
+        if not (name[0] == "." or name in _NEVER_RUNS or name.endswith(MARKER_SUFFIX))
     ]
 
 
@@ -126,10 +126,14 @@ def _runs_in(folder: Folder, settings: SourceConfig) -> list[Entry]:
 def _without_aliases(entries: list[Entry], root: Path) -> list[Entry]:
     """Leave out the links that lead to another run, or into one, as `latest` may."""
     resolved, paths = cache(Path.resolve), {entry.path for entry in entries}
+    depth = len(root.parts) + 1
 
     def is_alias(path: Path) -> bool:
+        is_link = path.is_symlink()
+        if not is_link and len(path.parts) == depth:
+            return False
         targets = [resolved(path.parent) / path.name] if path.parent != root else []
-        if path.is_symlink() and path.exists():
+        if is_link and path.exists():
             # Also after one step, since the runs may all be links to somewhere else.
             step = os.path.normpath(resolved(path.parent) / path.readlink())
             targets += [Path(step), path.resolve()]

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterator
 from io import BufferedReader, RawIOBase
 from threading import Event
@@ -20,6 +21,8 @@ from simshard.store.shard_writer import IndexEntry
 MANIFEST = "manifest.json"
 UNKNOWN_SIZE = sys.maxsize
 _SEAL = b',"xxh3":"'
+# Of a file that `short_copies.py` reads. The number tells earlier releases that it is no damage.
+SHORT_COPY_START = b'{"format":"simshard","format_version":3,"short_copy":true,'
 
 # A sample's key has nine digits.
 MAX_SAMPLES = 10**9
@@ -27,6 +30,9 @@ _MAX_TAR_BYTES = 1 << 50
 _MAX_TABLE_BYTES = 1 << 32
 # A description with its header, and an index entry, take at least this much.
 _MIN_BYTES_IN_TAR, _MIN_BYTES_IN_INDEX = 1024, 100
+
+# The manifests that were parsed last, with their bytes. An ingest reads each a dozen times.
+_recent = deque[tuple[bytes, Manifest]](maxlen=3)
 
 
 class FileState(NamedTuple):
@@ -123,11 +129,22 @@ def manifest_bytes(manifest: Manifest) -> bytes:
     }
     empty["splits"] = {name: {"recipes"} for name, s in manifest.splits.items() if not s.recipes}
     body = manifest.model_dump_json(exclude=empty).encode().removesuffix(b"}")
-    return _sealed(body) + b"\n"
+    return sealed(body) + b"\n"
 
 
-def _sealed(body: bytes) -> bytes:
+def sealed(body: bytes) -> bytes:
+    """End an unfinished JSON object with the key that holds its checksum."""
     return b'%s%s%s"}' % (body, _SEAL, checksum(body).encode())
+
+
+def seal_of(data: bytes) -> str:
+    """Return the checksum that a sealed JSON object ends with."""
+    return data.rpartition(_SEAL)[2].partition(b'"')[0].decode()
+
+
+def is_sealed(data: bytes) -> bool:
+    """Return whether a JSON object matches the checksum that it ends with."""
+    return sealed(data.rpartition(_SEAL)[0]) == data.rstrip()
 
 
 def parse_manifest(data: bytes, name: str, expected: bool) -> Manifest:
@@ -135,6 +152,17 @@ def parse_manifest(data: bytes, name: str, expected: bool) -> Manifest:
 
     Another program's file is damage where one of ours is `expected`, and otherwise a usage error.
     """
+    manifest = next((parsed for known, parsed in tuple(_recent) if known == data), None)
+    if manifest is None:
+        manifest = _parse_manifest(data, name, expected)
+        _recent.append((data, manifest))
+    # Users get its metadata, and may change that.
+    return manifest.model_copy(update={"metadata": manifest.metadata.model_copy(deep=True)})
+
+
+def _parse_manifest(data: bytes, name: str, expected: bool) -> Manifest:
+    if data.startswith(SHORT_COPY_START):
+        raise DamageError(f"{name} is an old version's short copy, and not a whole manifest.")
     try:
         document = json.loads(data)
     except ValueError as error:
@@ -143,13 +171,12 @@ def parse_manifest(data: bytes, name: str, expected: bool) -> Manifest:
         kind = DamageError if expected else NoDatasetError
         raise kind(f"{name} is not the manifest of a simshard dataset.")
     found = document.get("format_version")
-    is_sealed = _sealed(data.rpartition(_SEAL)[0]) == data.rstrip()
     if isinstance(found, int) and found > FORMAT_VERSION:
         newer = (
             f"{name} has format version {found}, and this simshard reads up to "
             f"{FORMAT_VERSION}. Upgrade simshard."
         )
-        if is_sealed:
+        if is_sealed(data):
             raise SimshardError(newer)
         raise DamageError(f"{newer} But it may be damaged, since it does not match its checksum.")
     try:
@@ -158,7 +185,7 @@ def parse_manifest(data: bytes, name: str, expected: bool) -> Manifest:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
         raise DamageError(f"{name} is not a valid manifest: {where}: {first['msg']}.") from None
-    if not is_sealed:
+    if not is_sealed(data):
         raise DamageError(f"{name} does not match its checksum: it was edited or damaged.")
     if claim := next(_absurd_claims(manifest), None):
         raise DamageError(f"{name} claims {claim}, which cannot be true.")

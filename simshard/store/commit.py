@@ -20,11 +20,13 @@ from simshard.model.wording import listed
 from simshard.store.base import MANIFEST, manifest_bytes
 from simshard.store.catalog.recipes import published_recipe
 from simshard.store.catalog.statistics import split_contents, split_recipes, split_stats
+from simshard.store.catalog.table import merge_catalogs
 from simshard.store.files import sync
+from simshard.store.history import shorten
 from simshard.store.integrity.claim import claiming
 from simshard.store.integrity.commit_note import COMMIT_NOTE, CommitNote, manifest_checksum
 from simshard.store.integrity.damage import recording_damage
-from simshard.store.integrity.ownership import checked_inventory
+from simshard.store.integrity.ownership import checked_inventory, files_in
 from simshard.store.integrity.recovery import DerivedFiles, recover
 from simshard.store.local import LocalStore
 from simshard.store.locks import locked
@@ -170,8 +172,10 @@ def commit(folder: LocalStore, manifest: Manifest, derived_files: DerivedFiles) 
         # From here on, only its copy says which files the outgoing version has.
         folder.write(folder.version_file(current.version), manifest_bytes(current))
     staged = folder.staged
-    new = [file for file in manifest.files if (staged / file.path).exists()]
-    for file in set(manifest.files).difference(new):
+    staged_paths = set(files_in(staged))
+    new = [file for file in manifest.files if file.path in staged_paths]
+    present = found.present | staged_paths
+    for file in (file for file in manifest.files if file.path not in present):
         if not ((folder.root / file.path).exists() or folder.incoming_file(file).exists()):
             raise DamageError(f"{file.path} is missing, so nothing was committed")
     data, added = manifest_bytes(manifest), [*found.uncommitted, *(file.path for file in new)]
@@ -186,3 +190,7 @@ def commit(folder: LocalStore, manifest: Manifest, derived_files: DerivedFiles) 
     folder.write(folder.root / MANIFEST, data)
     recover(folder, derived_files)
     forget_damage(folder, manifest, set(added))
+    # These only save space and time, so the commit stands whatever becomes of them.
+    shorten(folder, manifest)
+    with suppress(DamageError, OSError):
+        merge_catalogs(folder, manifest.shards)

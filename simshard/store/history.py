@@ -1,6 +1,7 @@
-"""Lists a dataset's versions, and prunes the old ones."""
+"""Lists a dataset's versions, and shortens and prunes the old ones."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
@@ -8,11 +9,13 @@ from pathlib import Path
 from simshard.config.operation import DEFAULT_RETENTION, Retention
 from simshard.model.errors import DamageError, UsageError
 from simshard.model.handoffs import Pruned
-from simshard.model.manifest import Change, Manifest, Record
+from simshard.model.manifest import Change, Manifest, Record, Shard
 from simshard.model.wording import repair_command
+from simshard.store.base import manifest_bytes
 from simshard.store.files import sync
 from simshard.store.local import LocalStore
 from simshard.store.locks import try_lock
+from simshard.store.short_copies import MIN_SHARDS, base_of, based_on, shortened, stored_base
 from simshard.store.state.known_damage import KNOWN_DAMAGE, known_damage
 from simshard.store.state.saved_settings import SETTINGS
 
@@ -95,9 +98,51 @@ def prune(folder: LocalStore, current: Manifest, retention: Retention) -> Pruned
 
 def unneeded_files(folder: LocalStore, current: Manifest) -> list[Path]:
     """List the retired files that no kept version names."""
-    kept = (_read(folder, current, version) for version in folder.history(current)[:-1])
-    needed = {folder.retired_file(file) for manifest in kept for file in manifest.files}
+    shards = set[Shard]()
+    for version in folder.history(current)[:-1]:
+        shards.update(folder.read_version(version).shards)
+    needed = {folder.retired_file(file) for shard in shards for file in shard.files}
     return [path for path in folder.retired.rglob("*") if path.is_file() and path not in needed]
+
+
+def shorten(folder: LocalStore, current: Manifest, *, whole_history: bool = False) -> None:
+    """Replace the copies that a commit has made due by short ones, or else all that are whole.
+
+    The last two versions stay whole, to take the place of a lost manifest. So does the oldest,
+    which leaves a reader an earlier file to lock while its own is replaced.
+    """
+    newest, history = current.version - 1, set(folder.history(current)[1:-1])
+    for version in sorted(history, reverse=True) if whole_history else based_on(newest):
+        base = base_of(version, newest)
+        # A damaged copy is left for `verify` to find, and a full disk fails no commit here.
+        with suppress(DamageError, OSError):
+            if version in history and base in history:
+                _shorten(folder, version, base)
+
+
+def _shorten(folder: LocalStore, version: int, base: int) -> None:
+    file = folder.version_file(version)
+    old_base = stored_base(file.read_bytes())
+    # A reader's lock would stay on the file that is replaced.
+    if old_base == base or (lock := try_lock(file)) is None:
+        return
+    try:
+        copy = folder.read_copy(version)
+        is_worthwhile = old_base or len(copy.manifest.shards) >= MIN_SHARDS
+        if is_worthwhile and (data := shortened(copy, folder.read_copy(base))):
+            folder.write(file, data)
+    finally:
+        lock.release()
+
+
+def set_versions_aside(folder: LocalStore, current: Manifest, versions: Collection[int]) -> None:
+    """Take versions out of the history. Any other that has one as its base becomes whole first."""
+    for version in set(folder.history(current)[:-1]).difference(versions) if versions else ():
+        file = folder.version_file(version)
+        if stored_base(file.read_bytes()) in versions:
+            folder.write(file, manifest_bytes(folder.read_version(version)))
+    for version in sorted(versions):
+        folder.set_aside(folder.version_file(version))
 
 
 def _check_whole(folder: LocalStore, current: Manifest) -> None:

@@ -1,7 +1,8 @@
 """A dataset in a local folder: where each file is, and which versions there are."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from io import FileIO
 from pathlib import Path
@@ -16,13 +17,17 @@ from simshard.store.base import MANIFEST, FileState, Store, parse_manifest
 from simshard.store.files import sync
 from simshard.store.locks import HeldLock, try_lock
 from simshard.store.names import is_single_tar
+from simshard.store.short_copies import VersionCopy, VersionReader, version_path
+
+_VERSION_FILE = re.compile(r"([0-9]{6}|[1-9][0-9]{6,})\.json")
 
 
 class _Writer(NamedTuple):
-    """The paths of this process as a dataset's writer."""
+    """This process as a dataset's writer."""
 
     root: Path  # the dataset's folder, by way of the claim
     staged: Path
+    intact: set[str]  # the paths of the files that `check` has passed
 
 
 # By a dataset's folder. Each stage makes a `LocalStore` of its own, in any thread.
@@ -42,9 +47,10 @@ class LocalStore(Store):
         self.aside = self.private / "set-aside"
         self._staged_first = False
         self._pins: dict[int, HeldLock | None] = {}
+        self._bases: dict[str, Manifest] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_pins": dict.fromkeys(self._pins)}
+        return vars(self) | {"_pins": dict.fromkeys(self._pins), "_bases": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -55,14 +61,16 @@ class LocalStore(Store):
         """Keep a version from being pruned, with a shared lock on its file.
 
         Pruning stops at the first locked version, so the one before will do where a commit has yet
-        to write this one's file.
+        to write this one's file, or is replacing it by a short copy.
         """
         self._pins[version] = None
         for pinned in (version, version - 1):
             # A file system without locks can still be read.
             with suppress(OSError):
-                self._pins[version] = try_lock(self.version_file(pinned), shared=True)
-                return
+                file = self.version_file(pinned)
+                if (lock := try_lock(file, shared=True)) and lock.is_on(file):
+                    self._pins[version] = lock
+                    return
 
     @property
     def staged(self) -> Path:
@@ -78,7 +86,7 @@ class LocalStore(Store):
         the same call as the change.
         """
         way_out = os.path.relpath(self.root.resolve(), claim.resolve())
-        _writers[self.root] = _Writer(claim / way_out, self.staging / f"next-{claim.name}")
+        _writers[self.root] = _Writer(claim / way_out, self.staging / f"next-{claim.name}", set())
         try:
             yield
         finally:
@@ -97,18 +105,24 @@ class LocalStore(Store):
 
     def version_file(self, version: int) -> Path:
         """Return the path of a version's copy of its manifest."""
-        return self.root / "versions" / f"{version:06d}.json"
+        return self.root / version_path(version)
 
     def versions(self) -> list[int]:
         """List the versions that have a file in `versions/`, oldest first."""
-        files = (self.root / "versions").glob("*.json")
-        stems = (file.stem for file in files if file.stem.isdecimal())
-        return sorted(int(stem) for stem in stems if stem == f"{int(stem):06d}")
+        try:
+            names = os.listdir(self.root / "versions")  # noqa: PTH208 (there may be thousands)
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return []
+        return sorted(int(name[:-5]) for name in filter(_VERSION_FILE.fullmatch, names))
 
     def current(self) -> Manifest | None:
         """Return the current version's manifest, or None if none was ever committed."""
+        path = self.root / MANIFEST
+        with suppress(OSError, DamageError):
+            if path.is_file():
+                return parse_manifest(path.read_bytes(), str(path), expected=True)
         # Listed first, since a writer at work makes the manifest before the version's own file.
-        kept, path = self.versions(), self.root / MANIFEST
+        kept = self.versions()
         try:
             if path.is_file():
                 return parse_manifest(path.read_bytes(), str(path), expected=bool(kept))
@@ -148,14 +162,18 @@ class LocalStore(Store):
 
     def read_version(self, version: int) -> Manifest:
         """Read a version's copy in `versions/`, or raise `DamageError`."""
-        path = self.version_file(version)
-        try:
-            manifest = parse_manifest(path.read_bytes(), str(path), expected=True)
-        except FileNotFoundError:
-            raise DamageError(f"{path} is missing.") from None
-        if manifest.version != version:
-            raise DamageError(f"{path} holds version {manifest.version}.")
-        return manifest
+        return self.read_copy(version).manifest
+
+    def read_copy(self, version: int) -> VersionCopy:
+        """Read a version as `read_version` does, with its checksum."""
+
+        def fetch(path: str) -> bytes:
+            try:
+                return (self.root / path).read_bytes()
+            except FileNotFoundError:
+                raise DamageError(f"{self.root / path} is missing.") from None
+
+        return VersionReader(str(self.root), fetch, self._bases).read(version)
 
     def history(self, current: Manifest) -> list[int]:
         """List the versions that can be opened, oldest first."""
@@ -207,6 +225,15 @@ class LocalStore(Store):
                     return opened
                 opened.close()
         raise DamageError(f"{file.path} is missing")
+
+    def check(self, files: Iterable[StoredFile]) -> None:
+        """Raise `DamageError` unless the files match their checksums. A writer reads each once."""
+        writer = _writers.get(self.root)
+        intact = writer.intact if writer else set()
+        for file in files:
+            if file.path not in intact:
+                self.read(file)
+                intact.add(file.path)
 
     def write(self, path: Path, data: bytes) -> None:
         """Replace a file of this dataset in one step, and sync it."""

@@ -34,6 +34,11 @@ class HeldLock:
 
     def __init__(self, descriptor: int) -> None:
         self.release = weakref.finalize(self, os.close, descriptor)
+        self._descriptor = descriptor
+
+    def is_on(self, path: Path) -> bool:
+        """Return whether the locked file is still the one at `path`."""
+        return _is_at(self._descriptor, path)
 
 
 @contextmanager

@@ -22,10 +22,11 @@ from simshard.publishing.bucket.retention import plan_pruning, retention_in_forc
 from simshard.publishing.conflicts import conflict
 from simshard.publishing.destination import Destination
 from simshard.publishing.transfers import open_checked
-from simshard.remote.store import RemoteStore, version_path
+from simshard.remote.store import RemoteStore
 from simshard.store.base import MANIFEST, manifest_bytes, parse_manifest
 from simshard.store.local import LocalStore
 from simshard.store.names import is_single_tar
+from simshard.store.short_copies import version_path
 
 
 class Prefix(Destination):

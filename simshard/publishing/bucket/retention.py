@@ -10,9 +10,10 @@ from simshard.model.errors import DamageError
 from simshard.model.manifest import Manifest
 from simshard.publishing.bucket.client import BucketClient, StoredObject
 from simshard.publishing.bucket.layout import RETENTION, is_prunable, versions_among
-from simshard.remote.store import places_of, version_path
+from simshard.remote.store import places_of
 from simshard.store.base import parse_manifest
 from simshard.store.history import expired_versions
+from simshard.store.short_copies import version_path
 
 # A younger object that no version names may belong to a publication that is under way.
 _ABANDONED_AFTER = timedelta(days=7)

@@ -13,6 +13,7 @@ from simshard.store.catalog.schema import merge_schemas
 from simshard.store.catalog.table import read_catalog
 
 _ROWS_AT_ONCE = 50_000
+_SAMPLES_AT_ONCE = 4000
 
 
 def split_stats(store: Store, shards: Iterable[Shard]) -> dict[str, FeatureStats]:
@@ -51,10 +52,12 @@ def _features(store: Store, shards: Iterable[Shard]) -> Iterator[pa.StructArray]
     """Yield the feature rows of a few shards at a time, so that memory stays bounded."""
     waiting: list[pa.StructArray] = []
     count = 0
-    for shard in shards:
-        for chunk in read_catalog(store, [shard], ["features"])["features"].chunks:
-            waiting.append(chunk.values)
-            count += len(chunk.values)
+    for group in _groups(shards):
+        for chunk in read_catalog(store, group, ["features"])["features"].chunks:
+            # A chunk may be a slice, whose `values` are still those of the whole.
+            start, stop = chunk.offsets[0].as_py(), chunk.offsets[-1].as_py()
+            waiting.append(chunk.values[start:stop])
+            count += stop - start
         if count >= _ROWS_AT_ONCE:
             yield pa.concat_arrays(waiting)
             waiting, count = [], 0
@@ -62,9 +65,22 @@ def _features(store: Store, shards: Iterable[Shard]) -> Iterator[pa.StructArray]
         yield pa.concat_arrays(waiting)
 
 
+def _groups(shards: Iterable[Shard]) -> Iterator[list[Shard]]:
+    """Yield neighbouring shards that are small together, since those are read faster at once."""
+    group: list[Shard] = []
+    count = 0
+    for shard in shards:
+        if group and count + shard.num_samples > _SAMPLES_AT_ONCE:
+            yield group
+            group, count = [], 0
+        group.append(shard)
+        count += shard.num_samples
+    yield group
+
+
 def split_contents(store: Store, shards: Iterable[Shard]) -> Schema:
     """Merge the schemas of all samples of `shards`."""
-    columns = (read_catalog(store, [shard], ["contents"])["contents"] for shard in shards)
+    columns = (read_catalog(store, group, ["contents"])["contents"] for group in _groups(shards))
     distinct = dict.fromkeys(text for column in columns for text in column.to_pylist())
     return merge_schemas(map(Schema.model_validate_json, distinct))
 

@@ -2,15 +2,24 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
 from simshard.model.manifest import Shard
 from simshard.store.base import Store
+from simshard.store.catalog.merged import (
+    MIN_SHARDS,
+    delete_merged,
+    read_merged,
+    small_shards,
+    write_merged,
+)
 from simshard.store.catalog.rows import Row
+from simshard.store.local import LocalStore
 
 # A file has these columns only if a row needs them, so an older one can be rebuilt byte for byte.
 _OPTIONAL = ("recipe", "accepted")
@@ -63,18 +72,52 @@ def read_catalog(
     a removal would change it in every later shard. It is counted within each split, over the given
     shards.
     """
-    names = columns or _SCHEMA.names
+    names, shards = columns or _SCHEMA.names, list(shards)
     stored = [name for name in names if name != _POSITION.name]
-    tables, counts = [], Counter[str]()
+    tables = list(_tables(store, shards, stored))
+    table = pa.concat_tables(tables or [_SCHEMA.empty_table().select(stored)])
+    if _POSITION.name in names:
+        positions, counts = list[int](), Counter[str]()
+        for split, own in groupby(shards, attrgetter("split")):
+            count = sum(shard.num_samples for shard in own)
+            positions += range(counts[split], counts[split] + count)
+            counts[split] += count
+        table = table.append_column(_POSITION, pa.array(positions, _POSITION.type))
+    return table.select(names)
+
+
+def _tables(store: Store, shards: list[Shard], columns: list[str]) -> Iterator[pa.Table]:
+    """Yield the shards' rows in order, with those of the merged copy in few slices."""
+    merged = read_merged(store, shards, columns)
+    start = stop = 0
     for shard in shards:
-        file = pyarrow.parquet.ParquetFile(pa.BufferReader(store.read(shard.catalog)))
-        absent = set(_OPTIONAL) - set(file.schema_arrow.names)
-        table = file.read([name for name in stored if name not in absent], use_threads=False)
-        for name in absent.intersection(stored):
-            table = table.append_column(name, pa.nulls(shard.num_samples, pa.string()))
-        if _POSITION.name in names:
-            positions = np.arange(shard.num_samples, dtype=np.int64) + counts[shard.split]
-            table = table.append_column(_POSITION, pa.array(positions))
-        counts[shard.split] += shard.num_samples
-        tables.append(table.select(names))
-    return pa.concat_tables(tables or [_SCHEMA.append(_POSITION).empty_table()]).select(names)
+        first = merged.first_rows.get(shard.catalog.xxh3)
+        if first != stop:
+            if start < stop:
+                yield merged.rows[start:stop]
+            start = stop = first or 0
+        if first is None:
+            yield _decoded(store, shard, columns)
+        else:
+            stop += shard.num_samples
+    if start < stop:
+        yield merged.rows[start:stop]
+
+
+def _decoded(store: Store, shard: Shard, columns: list[str]) -> pa.Table:
+    file = pyarrow.parquet.ParquetFile(pa.BufferReader(store.read(shard.catalog)))
+    absent = set(_OPTIONAL) - set(file.schema_arrow.names)
+    table = file.read([name for name in columns if name not in absent], use_threads=False)
+    for name in absent.intersection(columns):
+        table = table.append_column(name, pa.nulls(shard.num_samples, pa.string()))
+    return table.select(columns)
+
+
+def merge_catalogs(folder: LocalStore, shards: Iterable[Shard]) -> None:
+    """Write the merged copy of the current version's catalogs anew, if it has fallen behind."""
+    small = small_shards(shards)
+    copied = read_merged(folder, small, []).first_rows.keys()
+    if len(small) < MIN_SHARDS:
+        delete_merged(folder)
+    elif len(copied ^ {shard.catalog.xxh3 for shard in small}) >= MIN_SHARDS:
+        write_merged(folder, small, read_catalog(folder, small))

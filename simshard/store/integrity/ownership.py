@@ -4,6 +4,7 @@ A manifest is proven to belong by its copy in `versions/`, or by the note that a
 before it begins. Without either, as in a copy from the Hub, the files themselves must bear it out.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +17,8 @@ from simshard.store.base import MANIFEST
 from simshard.store.files import checksum_of_file
 from simshard.store.integrity.commit_note import COMMIT_NOTE, manifest_checksum
 from simshard.store.local import LocalStore
-from simshard.store.names import is_shard_file, is_single_tar
+from simshard.store.names import is_shard_file, is_single_tar, single_tar
+from simshard.store.short_copies import is_short
 
 _FROM_BACKUP = (
     f"Put this folder's own {MANIFEST} back, from a backup or from where it was published."
@@ -29,6 +31,7 @@ class ShardInventory:
 
     is_finished: bool  # whether the manifest has its copy, which a commit writes last
     is_own_commit: bool  # whether the commit's note names this manifest as its result
+    present: set[str]
     missing: list[str]
     misplaced: list[str]  # named by the manifest, but among the retired files
     uncommitted: list[str]  # moved in by a commit that never replaced the manifest
@@ -61,21 +64,23 @@ def take_inventory(folder: LocalStore, manifest: Manifest | None) -> ShardInvent
     note, now = COMMIT_NOTE.read(folder), manifest_checksum(folder)
     is_own_commit = note is not None and note.after == now
     named = {file.path: file for file in manifest.files} if manifest else {}
-    present = set(_files_in(folder.root))
-    present -= {path for path in present & named.keys() if _is_displaced(folder, named[path])}
+    present = set(files_in(folder.root))
+    tars = present & named.keys() & set(map(single_tar, manifest.splits if manifest else ()))
+    present -= {path for path in tars if _is_displaced(folder, named[path])}
     absent = {path: folder.locate(named[path]) for path in sorted(named.keys() - present)}
     unnamed = set(filter(is_shard_file, present - named.keys()))
     uncommitted = unnamed.intersection(note.added if note and note.before == now else ())
     unknown = unnamed - uncommitted
     # Only our own commit may cut the history off, and then it disposes of those versions too.
     oldest = 0 if is_own_commit or manifest is None else manifest.oldest_version
-    for version in reversed(folder.versions()):
+    for version in reversed(folder.versions()) if unknown else ():
         is_earlier = manifest is not None and oldest <= version < manifest.version
         if unknown and is_earlier and (earlier := whole_copy(folder, version)):
             unknown -= {file.path for file in earlier.files}
     return ShardInventory(
         is_finished=manifest is not None and whole_copy(folder, manifest.version) == manifest,
         is_own_commit=is_own_commit,
+        present=present,
         missing=[path for path, found in absent.items() if found is None],
         misplaced=[
             path for path, found in absent.items() if found == folder.retired_file(named[path])
@@ -86,14 +91,28 @@ def take_inventory(folder: LocalStore, manifest: Manifest | None) -> ShardInvent
     )
 
 
-def _files_in(root: Path) -> Iterator[str]:
-    for found in [*root.glob("data/*.tar"), *root.glob("data/*/**/*"), *root.glob("index/*/**/*")]:
-        yield found.relative_to(root).as_posix()
+def files_in(root: Path) -> list[str]:
+    """List the files in `data/` and `index/`, as deep as a shard's may lie."""
+
+    def below(folder: str, depth: int) -> list[str]:
+        found = []
+        with (
+            suppress(FileNotFoundError, NotADirectoryError, PermissionError),
+            os.scandir(root / folder) as entries,
+        ):
+            for entry in entries:
+                if entry.is_file():
+                    found.append(f"{folder}/{entry.name}")
+                elif depth:
+                    found += below(f"{folder}/{entry.name}", depth - 1)
+        return found
+
+    return [*below("data", 2), *below("index", 2)]
 
 
 def _is_displaced(folder: LocalStore, file: StoredFile) -> bool:
     """Return whether a single tar is retired, and another version's tar has its name."""
-    if not (is_single_tar(file.path) and folder.locate(file) == folder.retired_file(file)):
+    if folder.locate(file) != folder.retired_file(file):
         return False
     home = folder.root / file.path
     with suppress(FileNotFoundError):
@@ -133,16 +152,23 @@ def _some(paths: list[str]) -> str:
 
 def fitting_copy(folder: LocalStore) -> Manifest | None:
     """Return the newest manifest in `versions/` that accounts for the folder's shard files."""
-    for version in reversed(folder.versions()):
-        if copy := whole_copy(folder, version):
-            files = take_inventory(folder, copy)
-            is_gone = files.missing and len(files.missing) == len(copy.files)
-            # A single tar's name says nothing of its content.
-            tars = ((folder.locate(file), file) for file in copy.files if is_single_tar(file.path))
-            differs = any(path and path.stat().st_size != file.size for path, file in tars)
-            if not (files.unknown or files.misplaced or is_gone or differs):
-                return copy
+    for copy in _usable_copies(folder):
+        files = take_inventory(folder, copy)
+        is_gone = files.missing and len(files.missing) == len(copy.files)
+        # A single tar's name says nothing of its content.
+        tars = ((folder.locate(file), file) for file in copy.files if is_single_tar(file.path))
+        differs = any(path and path.stat().st_size != file.size for path, file in tars)
+        if not (files.unknown or files.misplaced or is_gone or differs):
+            return copy
     return None
+
+
+def _usable_copies(folder: LocalStore) -> Iterator[Manifest]:
+    """Yield the versions whose files could be copied over the manifest, newest first."""
+    for version in reversed(folder.versions()):
+        with suppress(FileNotFoundError, DamageError):
+            if not is_short(folder.version_file(version).read_bytes()):
+                yield folder.read_version(version)
 
 
 def _advice(folder: LocalStore, current: Manifest | None, files: ShardInventory) -> str:
@@ -169,11 +195,11 @@ def _advice(folder: LocalStore, current: Manifest | None, files: ShardInventory)
 def advice_without_copy(folder: LocalStore) -> str:
     """Say what is left to do if the manifest is lost, and its copy cannot take its place."""
     advice = f"No copy in versions/ can take its place. {_FROM_BACKUP}"
-    for version in reversed(folder.versions()):
-        if (copy := whole_copy(folder, version)) and not take_inventory(folder, copy).missing:
+    for copy in _usable_copies(folder):
+        if not take_inventory(folder, copy).missing:
             return (
-                f"{advice} Or go back to version {version} by copying "
-                f"{folder.version_file(version)} over it, and repair again. "
+                f"{advice} Or go back to version {copy.version} by copying "
+                f"{folder.version_file(copy.version)} over it, and repair again. "
                 f"Later shards then move to {folder.aside}."
             )
     return advice

@@ -1,10 +1,10 @@
 """Makes a dataset's folder match its manifest, by finishing or undoing an interrupted commit."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from simshard.model.errors import log
-from simshard.model.manifest import Manifest
+from simshard.model.manifest import Manifest, Shard, StoredFile
 from simshard.model.wording import counted
 from simshard.store.base import manifest_bytes
 from simshard.store.files import sync
@@ -69,7 +69,9 @@ def _finish(
     previous = whole_copy(folder, earlier[-1]) if earlier else None
     _swap_single_tars(folder, current, previous, keeps_history)
     # A file that has come back needs no retired copy, which would hide damage to it.
-    for file in set(current.files) - set(previous.files) if previous else ():
+    new = set(current.shards).difference(previous.shards) if previous else ()
+    old = set(previous.shards).difference(current.shards) if previous else ()
+    for file in _files_of(new) - _files_of(old):
         if (folder.root / file.path).exists():
             folder.delete(folder.retired_file(file))
     for path, data in derived_files(folder, current, previous).items():
@@ -87,6 +89,10 @@ def _finish(
             folder.delete(folder.version_file(version))
 
 
+def _files_of(shards: Iterable[Shard]) -> set[StoredFile]:
+    return {file for shard in shards for file in shard.files}
+
+
 def _swap_single_tars(
     folder: LocalStore, current: Manifest, previous: Manifest | None, retire: bool
 ) -> None:
@@ -95,7 +101,7 @@ def _swap_single_tars(
     Until then, readers find the new tars in the incoming folder.
     """
     new, old = (
-        {f.path: f for f in m.files if is_single_tar(f.path)} if m else {}
+        {s.tar.path: s.tar for s in m.shards if is_single_tar(s.tar.path)} if m else {}
         for m in (current, previous)
     )
     waiting = {path: file for path, file in new.items() if folder.incoming_file(file).exists()}
