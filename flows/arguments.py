@@ -15,9 +15,9 @@ from pydantic import Field
 
 from simshard import tasks
 from simshard.config.loader import load_config, output_named_in
-from simshard.config.operation import Finished
 from simshard.config.settings import Config, DatasetConfig
-from simshard.model.errors import SimshardError
+from simshard.model.errors import DamageError, SimshardError
+from simshard.stages.dropped_settings import check_no_settings_dropped
 from simshard.store.state.saved_settings import load_dataset_config
 
 # In this variable `simshard serve` tells its flow runs each configuration's dataset, as JSON.
@@ -37,7 +37,17 @@ def load_unattended_config(file: Path) -> Config:
     """
     with _announcing_failure(file):
         config = load_config(file)
-    return config.model_copy(update={"finished": config.finished or Finished()})
+    return config.unattended()
+
+
+def check_ingest_arguments(config: object = None, *_: object, **__: object) -> None:
+    """Raise if an ingest would silently drop saved settings. Other faults are left to the flow."""
+    if isinstance(config, str | Path):
+        with suppress(SimshardError, OSError):
+            config = load_config(Path(config))
+    if isinstance(config, Config):
+        with suppress(DamageError):
+            check_no_settings_dropped(config)
 
 
 def dataset_config_from(dataset: Path) -> DatasetConfig:

@@ -24,8 +24,13 @@ _ONE_SERVER = threading.Lock()
 class DatasetFlow(Flow[P, R]):
     """A Prefect flow that finds or starts its server as the commands do."""
 
+    # It is given the arguments of a call, and may refuse them before any server is started.
+    check: Callable[..., None] | None = None
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run the flow. Inside another flow or a task, it stays on the server of that one."""
+        if self.check and not kwargs.get("return_state"):
+            self.check(*args, **kwargs)
         if get_current_settings().api.url or FlowRunContext.get() or TaskRunContext.get():
             return super().__call__(*args, **kwargs)
         with _ONE_SERVER, prefect_server() as server:
@@ -42,12 +47,20 @@ class DatasetFlow(Flow[P, R]):
         return changed
 
 
-def dataset_flow(action: str, description: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
+def dataset_flow(
+    action: str, description: str, check: Callable[..., None] | None = None
+) -> Callable[[Callable[P, R]], Flow[P, R]]:
     """Return a decorator that makes a function the flow `simshard-ACTION`."""
-    return lambda function: DatasetFlow(
-        function,
-        name=f"simshard-{action}",
-        description=description,
-        flow_run_name=run_namer(action),
-        persist_result=False,
-    )
+
+    def decorate(function: Callable[P, R]) -> Flow[P, R]:
+        flow: DatasetFlow[P, R] = DatasetFlow(
+            function,
+            name=f"simshard-{action}",
+            description=description,
+            flow_run_name=run_namer(action),
+            persist_result=False,
+        )
+        flow.check = check
+        return flow
+
+    return decorate

@@ -8,13 +8,14 @@ from pydantic.json_schema import SkipJsonSchema
 
 from simshard import tasks
 from simshard.config.settings import Config
-from simshard.flows.arguments import load_unattended_config
+from simshard.flows.arguments import check_ingest_arguments, load_unattended_config
 from simshard.flows.calling import dataset_flow
 from simshard.flows.order import Tasks, run_stages
 from simshard.flows.publication import publish_if_asked
 from simshard.model.handoffs import IngestCounts, IngestOptions
 from simshard.model.reports import IngestReport
 from simshard.stages.commit import report
+from simshard.stages.dropped_settings import check_no_settings_dropped
 from simshard.writing.workspace import next_in_line, workspace
 
 _TASKS = Tasks(
@@ -35,7 +36,9 @@ _CANCELLED = (
 
 
 @dataset_flow(
-    "ingest", "Adds the finished runs that are new or changed, and publishes if configured."
+    "ingest",
+    "Adds the finished runs that are new or changed, and publishes if configured.",
+    check_ingest_arguments,
 )
 def ingest(
     # The form in Prefect's UI offers only the path.
@@ -87,11 +90,13 @@ def ingest(
     # The ingest that is next in line would not read the outdated or the held runs.
     queues = unattended and not (reread or replace)
     with tasks.monitored(settings.output, ["generate", "write", "verify"], creates=True) as monitor:
+        check_no_settings_dropped(settings)
         queue_lock = next_in_line(settings) if queues else None
         if queues and not queue_lock:
             result = report(settings, IngestCounts(warnings=[_NOT_NEXT]))
             return monitor.give_way(result, "left to the next in line")
         with workspace(settings) as executor:
+            check_no_settings_dropped(settings)  # again, since another may have held the lock
             if queue_lock:
                 queue_lock.release()
                 if tasks.is_held_by_cancel():

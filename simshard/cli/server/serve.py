@@ -25,6 +25,7 @@ from simshard.server.address import announce, find_server, prefect_settings, ser
 from simshard.server.connection import OwnServer, Server, prefect_server
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.kinds.parent import is_simshard_dataset
+from simshard.stages.dropped_settings import check_no_settings_dropped
 from simshard.store.commit import check_writable
 from simshard.store.local import LocalStore
 from simshard.store.locks import HeldLock
@@ -90,6 +91,7 @@ def _load(files: list[Path]) -> dict[Path, Config]:
         if (other := first.setdefault(config.output, file)) != file:
             raise UsageError(f"{other} and {file} have the same output. Serve only one of them.")
         check_writable(LocalStore(config.output))
+        check_no_settings_dropped(config)
     # A dataset that another is derived from may have no version yet. This marks it as one.
     for parent in {config.runs for config in configs.values()} & first.keys():
         LocalStore(parent).private.mkdir(parents=True, exist_ok=True)
