@@ -26,19 +26,26 @@ def _write_runs(folder: Path, numbers: range, values: int) -> None:
 
 
 @contextmanager
-def _server(scratch: Path) -> Iterator[tuple[str, Callable[..., float]]]:
-    """Its address, and what times a Python command from `runs` to a new `dataset` beside it."""
+def idle_server(scratch: Path) -> Iterator[tuple[str, dict[str, str]]]:
+    """A server's address, and the environment in which commands find it."""
     (scratch / "idle").mkdir()
     (scratch / "idle.yaml").write_text("runs: idle\noutput: unused\nschedule: {ingest: never}\n")
     env = {key: value for key, value in os.environ.items() if not key.startswith("PREFECT_")}
     env["PREFECT_HOME"] = str(scratch / "prefect")
+    with serving("simshard", "serve", scratch / "idle.yaml", "--port", 0, env=env) as url:
+        yield url, env
+
+
+@contextmanager
+def _server(scratch: Path) -> Iterator[tuple[str, Callable[..., float]]]:
+    """Its address, and what times a Python command from `runs` to a new `dataset` beside it."""
 
     def timed(*arguments: str) -> float:
         clear(scratch / "dataset")
         command = [sys.executable, *arguments, scratch / "runs", scratch / "dataset"]
         return seconds(partial(subprocess.run, command, env=env, check=True, capture_output=True))
 
-    with serving("simshard", "serve", scratch / "idle.yaml", "--port", 0, env=env) as url:
+    with idle_server(scratch) as (url, env):
         yield url, timed
 
 

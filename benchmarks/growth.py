@@ -2,11 +2,15 @@
 
 import resource
 import statistics
+import subprocess
+import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.flows import idle_server
 from benchmarks.measuring import apart, bytes_in, show
 from simshard.config.settings import Config
 from simshard.flows.order import Tasks, run_stages
@@ -17,54 +21,70 @@ from simshard.writing.workspace import workspace
 _REPORTED = (30, 300, 1000, 3000)
 # By default `serve` ingests every 10 minutes, and compacts once a day.
 _INGESTS_IN_A_DAY = 144
-# A figure is the mean of this many ingests, so that it includes what only some of them do.
+# The stages' figure is the mean of this many ingests, so that it has what only some of them do.
 _AVERAGED = 16
+# So many of the ingests before each report are whole commands, and their median is shown.
+_COMMANDS = 3
 
 
-def _ingest(config: Config) -> float:
-    """Ingest without Prefect or workers, and return the CPU seconds."""
-    before = resource.getrusage(resource.RUSAGE_SELF)
-    with workspace(config) as executor:
-        run_stages(Tasks(), config, IngestOptions(), executor)
-    after = resource.getrusage(resource.RUSAGE_SELF)
+def _cpu_seconds(who: int, step: Callable[[], object]) -> float:
+    before = resource.getrusage(who)
+    step()
+    after = resource.getrusage(who)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def _add_run(config: Config, number: int) -> None:
-    config.runs.mkdir(parents=True, exist_ok=True)
-    np.savez(config.runs / f"run_{number}.npz", u=np.random.default_rng(number).random(1024))
+def _stages(config: Config) -> float:
+    """Ingest without Prefect or workers, and return the CPU seconds."""
+
+    def ingest() -> None:
+        with workspace(config) as executor:
+            run_stages(Tasks(), config, IngestOptions(), executor)
+
+    return _cpu_seconds(resource.RUSAGE_SELF, ingest)
 
 
-def _config_in(folder: Path) -> Config:
-    return Config.model_validate({"runs": folder / "runs", "output": folder / "out", "workers": 0})
+def _command(config: Config, env: dict[str, str]) -> float:
+    """Run `simshard ingest`, and return the CPU seconds of it and its workers."""
+    command = [sys.executable, "-m", "simshard", "ingest", config.runs, config.output]
+    ingest = partial(subprocess.run, command, env=env, check=True, capture_output=True)
+    return _cpu_seconds(resource.RUSAGE_CHILDREN, ingest)
 
 
-def trickle(folder: Path, compacts: bool, reported: tuple[int, ...] = _REPORTED) -> None:
-    """Each ingest is in a fork of its own, so that it finds nothing of the last one in memory."""
-    config, rows, times = _config_in(folder), [], []
-    for count in range(1, reported[-1] + 1):
-        _add_run(config, count)
-        # The first does the imports, which the forks then have.
-        times.append(_ingest(config) if count == 1 else apart(partial(_ingest, config)))
+def _sizes(dataset: Path) -> list[str]:
+    names = ("data", "index", "versions", ".simshard")
+    return [f"{bytes_in(dataset / name) / 1e6:.2f}" for name in names]
+
+
+def trickle(folder: Path, env: dict[str, str], compacts: bool, last: int = _REPORTED[-1]) -> None:
+    """Each ingest is a process of its own, so that it finds nothing of the last one in memory."""
+    config = Config(runs=folder / "runs", output=folder / "dataset", workers=0)
+    config.runs.mkdir(parents=True)
+    rows, stages, commands = [], [], []
+    for count in range(1, last + 1):
+        np.savez(config.runs / f"run_{count}.npz", u=np.random.default_rng(count).random(1024))
+        if count == 1:
+            _stages(config)  # for the imports, which the forks then have
+        elif any(0 <= reported - count < _COMMANDS for reported in _REPORTED):
+            commands.append(_command(config, env))
+        else:
+            stages.append(apart(partial(_stages, config)))
         if compacts and count % _INGESTS_IN_A_DAY == 0:
             apart(partial(compact, config))
-        if count in reported:
-            data, index, versions, private = (
-                bytes_in(config.output / name) / 1e6
-                for name in ("data", "index", "versions", ".simshard")
-            )
+        if count in _REPORTED:
+            times = statistics.median(commands[-_COMMANDS:]), statistics.mean(stages[-_AVERAGED:])
             shards = len(list(config.output.glob("data/*/*.tar")))
-            sizes = (f"{size:.2f}" for size in (data + index, versions, private))
-            rows.append(
-                [f"{count:,}", f"{statistics.mean(times[-_AVERAGED:]):.2f}", shards, *sizes]
-            )
+            row = [f"{count:,}", f"{times[0]:.1f}", f"{times[1]:.2f}", f"{shards:,}"]
+            rows.append(row + _sizes(config.output))
     show(
-        f"One run of 8 kB for each ingest, {'compacted daily' if compacts else 'never compacted'}",
-        ["ingests", "CPU seconds", "shards", "data and index, MB", "`versions/`", "`.simshard/`"],
+        f"One run of 8 kB for each ingest, {'compacted daily' if compacts else 'never compacted'}, "
+        "in CPU seconds and MB",
+        ["ingests", "command", "stages", "shards", "data", "index", "versions", ".simshard"],
         rows,
     )
 
 
 def run(scratch: Path) -> None:
-    trickle(scratch / "served", compacts=True)
-    trickle(scratch / "scripted", compacts=False)
+    with idle_server(scratch) as (_, env):
+        trickle(scratch / "served", env, compacts=True)
+        trickle(scratch / "scripted", env, compacts=False)

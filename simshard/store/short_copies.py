@@ -121,7 +121,7 @@ def _as_ranges(shards: list[Shard], base: list[Shard]) -> list[Any]:
 def _expanded(short: _ShortCopy, base: Manifest) -> Manifest:
     splits = {}
     for name, split in short.splits.items():
-        kept, shards = dict(base.splits.get(name, ())), []
+        kept, shards = dict(base.splits.get(name, ())), list[Any]()
         for entry in split["shards"]:
             shards += kept["shards"][slice(*entry)] if isinstance(entry, list) else [entry]
         splits[name] = kept | split | {"shards": shards}

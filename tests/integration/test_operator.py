@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 from history import artifacts_of, last_flow_run, quarantine_in
 from ingests import NAN
@@ -170,6 +171,28 @@ def test_a_cancel_holds_the_ingests_that_waited_and_no_later_one(client, deploym
     assert run_deployed(client, waiting).name == "ingest out: held by a cancel"
     later = client.create_flow_run_from_deployment(deployment)
     assert run_deployed(client, later).name == "ingest out: 1 added, version 1"
+
+
+def test_a_held_run_is_shown_and_announced_until_the_form_replaces_it(
+    client, deployment, events, runs, out
+):
+    def ingest(**form):
+        flow_run = client.create_flow_run_from_deployment(deployment, parameters=form)
+        return run_deployed(client, flow_run)
+
+    arrive(runs, "run_0", 0)
+    ingest()
+    np.savez(runs / "run_0.npz", pressure=np.ones(16))
+    (runs / "run_0.done").touch()
+    for name in ("ingest out: 1 held", "ingest out: nothing new"):
+        flow_run = ingest()
+        assert flow_run.name == name
+        assert "<strong>run_0</strong>" in MarkdownIt().render(artifacts_of(flow_run)["held"])
+    assert events == [("simshard.held", str(out), ["run_0"])]
+
+    replaced = ingest(replace=["run_0"])
+    assert replaced.name == "ingest out: 1 replaced, version 2"
+    assert artifacts_of(replaced)["held"] == "None."
 
 
 def test_the_forms_offer_paths_and_describe_every_field():

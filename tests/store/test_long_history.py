@@ -1,11 +1,15 @@
 """Many small ingests leave a small history, in which every version still opens as it was."""
 
+import itertools
 import json
 import shutil
 import tarfile
+from contextlib import suppress
 from pathlib import Path
 
+import pyarrow.parquet
 import pytest
+from crashes import Death, failing_from
 from samples import contents, flip, write_runs
 
 import simshard
@@ -48,7 +52,7 @@ def short_versions(out):
 def history(out):
     folder = LocalStore(out)
     kept = folder.history(folder.committed())
-    return {version: manifest_bytes(folder.read_version(version)) for version in kept}
+    return {version: manifest_bytes(folder.manifest(version)) for version in kept}
 
 
 def test_old_versions_take_little_room_and_read_back_byte_for_byte(stages, committed, out):
@@ -116,6 +120,21 @@ def test_a_repair_that_gives_up_a_base_keeps_the_versions_before_it(stages, comm
     }
 
 
+def test_a_death_while_copies_are_shortened_loses_no_version(stages, committed, out, tmp_path):
+    committed |= trickle(stages, [100, 101])
+    start, seen = out.rename(tmp_path / "start"), set()
+    for step in itertools.count():
+        shutil.rmtree(out, ignore_errors=True)
+        shutil.copytree(start, out)
+        # Version 17 gives four versions a new base.
+        with suppress(Death), failing_from(step, Death()):
+            stages.remove("run_0")
+            break
+        assert history(out).items() >= committed.items(), step
+        seen.add(b"".join(copy_of(out, version).read_bytes() for version in range(1, 17)))
+    assert len(seen) == 5
+
+
 def test_a_short_copy_is_never_taken_for_the_manifest(stages, committed, out):
     shutil.copy(copy_of(out, 5), out / "manifest.json")
     with pytest.raises(DamageError, match="short copy"):
@@ -161,8 +180,6 @@ def test_the_merged_catalog_gives_what_the_catalogs_do(stages, committed, out):
 
 
 def test_an_ingest_does_not_decode_the_catalog_of_every_shard(stages, committed, monkeypatch):
-    import pyarrow.parquet
-
     opened, original = [], pyarrow.parquet.ParquetFile
 
     def counting(source):
