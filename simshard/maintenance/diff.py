@@ -81,8 +81,8 @@ def diff(folder: LocalStore, first: int, second: int) -> Diff:
         old_row, new_row = old_rows[split, run], new_rows[split, run]
         was = old_splits[split].read(old_row["position"], SampleDigest.of)
         now = new_splits[split].read(new_row["position"], SampleDigest.of)
-        for _, paths in Differences.between(was.values, now.values):
-            differing.update(paths)
+        paths = was.values.keys() | now.values.keys()
+        differing.update(path for path in paths if was.values.get(path) != now.values.get(path))
         change = compare_samples(was, now, old_row, new_row)
         samples.append(ChangedSample(**dict(change), run=run, split=split))
     before, after = _settings(folder, old), _settings(folder, new)

@@ -101,7 +101,7 @@ def read_run_log(folder: LocalStore, run: str) -> RunLog:
                     continue
                 fields = {"event": "replaced", **_compared(folder, old, new)}
             elif new:
-                is_known = count > 0 or manifest.version == manifest.oldest_version
+                is_known = count > 0 or manifest.version == 1
                 fields = {"event": "added" if is_known else "present"}
             else:
                 fields = {"event": "removed"}

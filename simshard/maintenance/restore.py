@@ -132,9 +132,9 @@ def _kept_version(folder: LocalStore, base: Manifest, version: int) -> Manifest:
         return base if version == base.version else folder.read_version(version)
     why = ""
     if 0 < version < base.oldest_version:
-        why = f", since version {base.oldest_version} overwrote the dataset"
+        why = f", since it was overwritten or downloaded at version {base.oldest_version}"
     elif 0 < version < base.version:
-        why = " any more, since it was pruned or this copy came without it"
+        why = " any more, since it was pruned or lost"
     raise UsageError(
         f"{folder.root} has no version {version}{why}. Its versions, newest first, are "
         f"{listed(reversed(kept))}. {_UNCHANGED}"

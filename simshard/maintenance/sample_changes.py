@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from simshard.codec.outline import Feature
+from simshard.codec.outline import Feature, Outline, once_per_outline
 from simshard.model.manifest import Record
 from simshard.model.times import format_time
 from simshard.model.tree import GLOBAL
@@ -36,7 +36,6 @@ class SampleDigest(NamedTuple):
 
     times: list[float]
     values: dict[str, list[Any]]  # by each feature's path and each extra's name
-    structure: set[str]  # the paths of those that are neither a field nor a mesh's array
 
     @classmethod
     def of(cls, stored: StoredSample) -> "SampleDigest":
@@ -50,11 +49,15 @@ class SampleDigest(NamedTuple):
             steps = zip(stored.outline.times, feature.at, strict=True)
             return [(time, arrays[index]) for time, index in steps if index is not None]
 
-        features = stored.outline.features
-        values = {printable(feature.path): arrays_of(feature) for feature in features}
+        values = {path: arrays_of(feature) for path, feature in _with_values(stored.outline)}
         values |= {own["name"]: own["blocks"] for own in stored.members if "dtype" not in own}
-        structure = {printable(own.path) for own in features if own.kind == "structure"}
-        return cls(stored.outline.time_values, values, structure)
+        return cls(stored.outline.time_values, values)
+
+
+@once_per_outline
+def _with_values(outline: Outline) -> list[tuple[str, Feature]]:
+    """Return the fields and the meshes' arrays, with their paths."""
+    return [(printable(own.path), own) for own in outline.features if own.kind != "structure"]
 
 
 class SampleChange(Record):
@@ -89,9 +92,9 @@ def compare_samples(
 ) -> SampleChange:
     """Return what differs between two samples. Of their catalog rows it needs `parameters`."""
     parameters = changed_parameters(old_row, new_row)
+    apart = {f"{GLOBAL}/{name}" for name in parameters}
 
     def fields(digest: SampleDigest) -> dict[str, list[Any]]:
-        apart = digest.structure | {f"{GLOBAL}/{name}" for name in parameters}
         return {path: values for path, values in digest.values.items() if path not in apart}
 
     return SampleChange(

@@ -216,7 +216,7 @@ def test_a_version_that_was_pruned_or_overwritten_is_named_so(rerun, stages, out
     with pytest.raises(simshard.UsageError, match="no version 1 any more, since it was pruned"):
         back(1)
     simshard.save_to_disk(out, sample, {"train": [0]}, overwrite=True, layout="single")
-    with pytest.raises(simshard.UsageError, match="since version 4 overwrote the dataset"):
+    with pytest.raises(simshard.UsageError, match="overwritten or downloaded at version 4"):
         back(3)
 
 

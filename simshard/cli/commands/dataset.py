@@ -195,10 +195,10 @@ def remove(
 @app.command()
 def restore(
     dataset: DatasetOrConfig,
-    version: Annotated[int, typer.Argument(help="The version to take the samples from.")],
+    version: Annotated[int, typer.Argument(metavar="VERSION", help="An earlier version.")],
     runs: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[RUN]...", help="The runs' ids. By default, all that it has."),
+        typer.Argument(metavar="RUN", help="The runs' ids. By default, all that it has."),
     ] = None,
     as_json: Json = False,
     debug: Debug = False,
