@@ -17,21 +17,10 @@ from simshard.store.state.ledger import LEDGER
 
 # Forks, so that dying at each step costs one start of Python.
 KILLER = """
-import os, signal, sys
+import os, sys
+from kills import die_at
 from simshard.config.settings import DatasetConfig
 from simshard.maintenance.restore import restore
-
-def die_at(step):
-    def wrap(real):
-        def call(*args, **kwargs):
-            nonlocal step
-            step -= 1
-            if step < 0:
-                os.kill(os.getpid(), signal.SIGKILL)
-            return real(*args, **kwargs)
-        return call
-    for name in ("replace", "fsync", "unlink", "rmdir"):
-        setattr(os, name, wrap(getattr(os, name)))
 
 config = DatasetConfig(output=sys.argv[1], workers=0)
 restore(config, 1)  # which imports everything
@@ -65,7 +54,8 @@ def test_sigkill_at_every_step_of_a_restore_loses_nothing(runs, out, tmp_path, l
     shutil.copytree(out, start)
     versions = []
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", KILLER, out], **pipes) as killer:
+    support = Path(__file__).parents[1] / "support"
+    with subprocess.Popen([sys.executable, "-c", KILLER, out], cwd=support, **pipes) as killer:
         assert killer.stdout.readline() == "ready\n"
         undisturbed = shard_files(out)
         for step in itertools.count():
