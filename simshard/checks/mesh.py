@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 from simshard.model.meshes.zone_view import zones_in
+from simshard.model.times import format_time
 from simshard.model.tree import Node
 
 
@@ -26,8 +27,7 @@ def mesh_faults(data: dict[float, Node]) -> list[MeshFault]:
                 checked[zone.path] = cells
                 misfits += zone.element_misfits()
             for path, problem, detail, is_size in misfits:
-                words = f"{problem} at t={time:g}{detail}"
-                faults.setdefault(
-                    (path, is_size), MeshFault(path=path, problem=words, is_size=is_size)
-                )
+                if (path, is_size) not in faults:
+                    words = f"{problem} at t={format_time(time, list(data))}{detail}"
+                    faults[path, is_size] = MeshFault(path=path, problem=words, is_size=is_size)
     return sorted(faults.values(), key=lambda fault: not fault["is_size"])

@@ -1,12 +1,14 @@
 """`Outline`, which says which array each feature has at each step, and what is a parameter."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from typing import Any, NamedTuple, TypeVar, cast
 
 from simshard.codec.skeletons import NodeNames
 from simshard.model.manifest import Kind
+from simshard.model.naming import INSTANT
+from simshard.model.times import matching_steps
 from simshard.model.tree import GLOBAL
 from simshard.model.wording import printable
 
@@ -50,12 +52,19 @@ class Feature(NamedTuple):
     @property
     def is_steady(self) -> bool:
         """Whether it has one array, from the first step."""
-        return len(self.specs) == 1 and self.at[0] is not None
+        return len(self.specs) == 1 and self.at[0] is not None and not self.is_instant
 
     @property
     def is_parameter(self) -> bool:
         """Whether it is a value in `Global` that does not change in time."""
-        return len(self.specs) == 1 and self.kind == "field" and self.names[:-1] == (GLOBAL,)
+        is_global = self.kind == "field" and self.names[:-1] == (GLOBAL,)
+        return len(self.specs) == 1 and is_global and not self.is_instant
+
+    @property
+    def is_instant(self) -> bool:
+        """Whether it is a table's column, which holds only at its own steps, even if constant."""
+        is_named = self.names[0] == GLOBAL and self.names[-1].startswith(INSTANT)
+        return is_named and any(index is not None for index in self.at[1:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +89,15 @@ class Outline:
         """Return the feature at a path, or None if the sample never has a value there."""
         return self._by_path.get(path)
 
-    def steps_at(self, times: Iterable[float]) -> list[int | None]:
-        """Return the step at each of another sample's times, or None where there is none."""
-        return list(map(self._step_by_time.get, times))
+    def steps_at(self, times: Sequence[float], among: Sequence[float] = ()) -> list[int | None]:
+        """Return the step at each of another sample's times, or None where there is none.
+
+        `among` are all of that sample's times, whose steps limit what counts as rounding.
+        """
+        steps = list(map(self._step_by_time.get, times))
+        if None not in steps:
+            return steps
+        return matching_steps(self.time_values, times, among=among)
 
     def indices(self, feature: Feature, steps: Steps, timeless: bool = False) -> list[int | None]:
         """Return, for each step, the index of the feature's array that holds there, or None.

@@ -20,6 +20,7 @@ from simshard.model.errors import SampleError
 from simshard.model.feature_names import leaf_name
 from simshard.model.lazy_array import chunks_of
 from simshard.model.meshes.zone_view import CELLS
+from simshard.model.times import format_time
 from simshard.model.tree import Array, Node, walk
 from simshard.store.stored_sample import StoredArray, StoredSample
 
@@ -169,7 +170,7 @@ class StepPainter:
         self._read_bytes += nbytes
 
     def _time(self, step: int) -> str:
-        return f"t = {self.times[step]:.8g}" if len(self.times) > 1 else ""
+        return f"t = {format_time(self.times[step], self.times)}" if len(self.times) > 1 else ""
 
 
 def subject_of(scene: Scene, field: str) -> str:

@@ -10,6 +10,9 @@ from simshard.model.wording import printable
 
 COMPONENT = re.compile(r"(.+?)((?:_[0-9]){0,2})", re.S)
 MAX_NAME_LENGTH = 32
+# A column `Cd` of `post_processing` gives `Cd_history`, and `instant_Cd` at each step.
+HISTORY, INSTANT = "_history", "instant_"
+CLOCK = f"_Time{HISTORY}"  # the end of the name of a table's times
 _NAMED_BY_USERS = ("DataArray_t", "Zone_t", "ZoneSubRegion_t")
 _FORBIDDEN = re.compile(r"[/\x00-\x1f\x7f]|^ | $|^\.+$")
 

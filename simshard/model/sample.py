@@ -1,6 +1,7 @@
 """`Sample`, which holds one simulation in memory."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from simshard.model.manifest import KEY
 from simshard.model.meshes import editing
 from simshard.model.meshes.named_arrays import trees_from_arrays
 from simshard.model.naming import with_cgns_names
+from simshard.model.times import matching_steps
 from simshard.model.tree import Node, walk, with_globals
 from simshard.model.tree_index import TreeIndex, value_of_field
 from simshard.model.wording import counted, listed
@@ -27,9 +29,10 @@ class Sample:
     """One simulation: a CGNS tree for each time.
 
     `sample["pressure"]` is a feature's array at the first time that has it, and `sample["pressure",
-    0.5]` is the array at that time. A feature is named by its path, or by any tail of it that only
-    one path has. A whole zone's field goes before its patches'. An unknown or ambiguous name, or an
-    unknown time, is a `KeyError`. `"pressure" in sample` tells whether anything has that name.
+    0.5]` is the array at that time, but for rounding. A feature is named by its path, or by any
+    tail of it that only one path has. A whole zone's field goes before its patches'. An unknown or
+    ambiguous name, or an unknown time, is a `KeyError`. `"pressure" in sample` tells whether
+    anything has that name.
     `sample["U"]` is a new array with the components `U_0`, `U_1` or `U_x`, `U_y` and so on along
     its last axis, and so is `sample["U_*"]`.
 
@@ -209,9 +212,18 @@ class Sample:
         self.data = self.data | trees
 
     def _name_and_times(self, key: str | tuple[str, float]) -> tuple[str, list[float]]:
-        name, times = (key[0], [key[1]]) if isinstance(key, tuple) else (key, self.times)
+        name, times = (
+            (key[0], [self._own_time(key[1])]) if isinstance(key, tuple) else (key, self.times)
+        )
         check_is_name(name)
         return name, times
+
+    def _own_time(self, time: float) -> float:
+        """Return the sample's time that is `time` but for rounding, or else `time` itself."""
+        if time in self._data or not isinstance(time, Real):
+            return time
+        (step,) = matching_steps(times := self.times, [time])
+        return time if step is None else times[step]
 
     def _to_change(self, key: str | tuple[str, float]) -> tuple[str, list[float]]:
         name, times = self._name_and_times(key)
@@ -284,7 +296,7 @@ class Sample:
             ) from error
         from simshard.model.vtk.blocks import multi_block
 
-        tree = self._tree(self.times[-1] if time is None else time)
+        tree = self._tree(self.times[-1] if time is None else self._own_time(time))
         return pyvista.wrap(multi_block(tree, self.data[self.times[0]]))
 
     def to_plaid(self) -> Any:

@@ -27,7 +27,9 @@ def is_before(
     return bool(other - time > _tolerance(other, step, rounding))
 
 
-def ends_before(times: Sequence[float], end: float, rounding: float = _ROUNDING) -> bool:
+def ends_before(
+    times: Sequence[float] | NDArray[np.float64], end: float, rounding: float = _ROUNDING
+) -> bool:
     """Return whether the last of the sorted `times` falls short of `end`."""
     return is_before(times[-1], end, _step_sizes(times[-2:])[-1], rounding)
 
@@ -43,11 +45,12 @@ def steps_between(times: ArrayLike, start: float | None, end: float | None) -> r
 
 
 def matching_steps(
-    times: ArrayLike, wanted: ArrayLike, rounding: float = _ROUNDING
+    times: ArrayLike, wanted: ArrayLike, rounding: float = _ROUNDING, among: Sequence[float] = ()
 ) -> list[int | None]:
     """Return, for each of the `wanted` times, its step among `times`, or None if it has none.
 
-    Both are sorted, and the shorter of their steps counts.
+    Both are sorted, and the shorter of their steps counts. If `wanted` are only some of a sample's
+    times, `among` are all of them.
     """
     times, wanted = np.asarray(times, np.float64), np.asarray(wanted, np.float64)
     if not times.size:
@@ -55,9 +58,19 @@ def matching_steps(
     after = np.searchsorted(times, wanted).clip(max=len(times) - 1)
     before = (after - 1).clip(min=0)
     nearest = np.where(wanted - times[before] < times[after] - wanted, before, after)
-    steps = np.minimum(_step_sizes(times)[nearest], _step_sizes(wanted))
-    is_same = abs(times[nearest] - wanted) <= _tolerance(wanted, steps, rounding)
+    own = _step_sizes(among)[np.searchsorted(among, wanted)] if among else _step_sizes(wanted)
+    steps = np.minimum(_step_sizes(times)[nearest], own)
+    is_same = abs(times[nearest] - wanted) <= _tolerance(times[nearest], steps, rounding)
     return [step if same else None for step, same in zip(nearest.tolist(), is_same, strict=True)]
+
+
+def fit_float32(times: ArrayLike) -> bool:
+    """Return whether each time is still the same in float32. NaN stands for no time."""
+    times = np.unique(np.asarray(times, np.float64))
+    times = times[np.isfinite(times)]
+    with np.errstate(over="ignore"):
+        errors = abs(times.astype(np.float32) - times)
+    return bool((errors <= _tolerance(times, _step_sizes(times))).all())
 
 
 def format_time(time: float, among: ArrayLike = ()) -> str:
@@ -79,5 +92,6 @@ def _tolerance(
 
 def _step_sizes(times: ArrayLike) -> NDArray[np.float64]:
     """Return each time's distance to its nearest neighbour, which is infinite for a lone one."""
-    gaps = np.diff(np.asarray(times, np.float64), prepend=-np.inf, append=np.inf)
-    return np.minimum(gaps[:-1], gaps[1:])
+    padded = np.concatenate([[-np.inf], np.asarray(times, np.float64), [np.inf]])
+    gaps = padded[1:] - padded[:-1]
+    return np.asarray(np.minimum(gaps[:-1], gaps[1:]))

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.times import format_time
 from simshard.model.tree import Array, Node, is_bookkeeping, new_time_node, walk
 
 FlatDict = dict[str, Array | None]
@@ -53,7 +54,7 @@ def to_flat(data: Mapping[float, Node], node_types: Mapping[str, str]) -> FlatDi
             flat[path] = flat[f"{path}_times"] = None
     _check_tree(flat, steps, covered, node_types)
     if lost := data.keys() - covered:
-        _warn(f"t={min(lost):g}", "a time step without any value is left out")
+        _warn(f"t={format_time(min(lost))}", "a time step without any value is left out")
     return flat
 
 

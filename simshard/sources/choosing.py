@@ -10,8 +10,8 @@ from simshard.config.sources import ReadOptions, Times
 from simshard.model.errors import SampleError
 from simshard.model.feature_names import fits_pattern, leaf_name, names_of
 from simshard.model.lazy_array import lazily
-from simshard.model.naming import COMPONENT, cgns_name
-from simshard.model.times import steps_between
+from simshard.model.naming import CLOCK, COMPONENT, HISTORY, cgns_name
+from simshard.model.times import fit_float32, format_time, steps_between
 from simshard.model.tree import GLOBAL, Array, Node, children, holds_fields, walk
 from simshard.model.wording import did_you_mean, listed
 from simshard.sources.formats.lazy_sample import NameNote
@@ -24,8 +24,8 @@ def chosen_times(times: Sequence[float], wanted: Times) -> list[float]:
     inside = [times[step] for step in steps_between(times, start, end)]
     if not inside:
         raise SampleError(
-            f"its times go from {times[0]:.12g} to {times[-1]:.12g}, and none is between "
-            "times.start and times.end"
+            f"its times go from {format_time(times[0], times)} to {format_time(times[-1], times)}, "
+            "and none is between times.start and times.end"
         )
     return inside[:: wanted.stride][-(wanted.last or 0) :]
 
@@ -38,6 +38,7 @@ class FieldSelector:
 
     def __init__(self, settings: ReadOptions) -> None:
         self._fields, self._float32 = settings.fields, settings.float32
+        self._has_tables = bool(settings.post_processing)
         self._used: set[str] = set()
         self._seen: dict[str, None] = {}
         self._spelled: set[str] = set()  # the configured names that fit a name in the file
@@ -94,17 +95,20 @@ class FieldSelector:
         name, value = node[:2]
         path, rename = folder + name, self._fields.rename
         is_parameter = folder == f"{GLOBAL}/" and _is_single(value)
+        is_history = self._has_tables and folder == f"{GLOBAL}/" and name.endswith(HISTORY)
         included = self._matches(self._fields.include, path)
         if self._matches(self._fields.exclude, path) or (
-            self._fields.include and not included and not is_parameter
+            self._fields.include and not (included or is_parameter or is_history)
         ):
             return []
+        is_clock = is_history and name.endswith(CLOCK)
+        is_exact = is_parameter or (is_clock and not fit_float32(np.asarray(value)))
         vectors = (old for old in rename if old not in self._spelled and path in self._paths[old])
         names = [*self._spellings.get(path, ()), *filter(name.startswith, vectors)]
         if old := next((own for own in names if own in rename), None):
             self._used.add(old)
             name = rename[old] + (name[len(old) :] if name.startswith(old) else "")
-        return [[name, value if is_parameter else self._narrowed(name, value), *node[2:]]]
+        return [[name, value if is_exact else self._narrowed(name, value), *node[2:]]]
 
     def _stem(self, name: str, siblings: Collection[str]) -> str:
         """Return a name without a component's number. A reader may give a lone `p_0` for `p`."""

@@ -21,7 +21,7 @@ from simshard.model.tree import Node
 from simshard.model.wording import printable
 from simshard.sources.choosing import FieldSelector, chosen_times
 from simshard.sources.entries import run_id
-from simshard.sources.formats.lazy_sample import Advice, LazySample, with_missing_globals
+from simshard.sources.formats.lazy_sample import Advice, LazySample, Step, with_missing_globals
 from simshard.sources.formats.references import confined_to
 from simshard.sources.notes import with_notes, without_paths_in_notes
 from simshard.sources.results.combine import combined
@@ -121,12 +121,16 @@ def chosen(sample: LazySample, options: ReadOptions, notes: list[str]) -> LazySa
     Each step can be read once, since it is taken out of `sample` to free its file's data.
     """
     times, selector = chosen_times(sorted(sample.steps), options.times), FieldSelector(options)
+    with blaming(sample.path) if sample.path else nullcontext():
+        values = sample.values_at(times) if sample.values_at else {}
 
     def read_step(time: float) -> Node:
         with blaming(sample.path) if sample.path else nullcontext():
             tree = sample.steps.pop(time)(time)
             if time == times[0]:
                 tree = with_missing_globals(tree, time, sample.constants)
+            if time in values:
+                tree = with_missing_globals(tree, time, values[time])
             # Two statements, so that nothing holds the fields that were left out while others load.
             tree = selector.tree(tree)
             tree = with_arrays_loaded(tree)
@@ -134,7 +138,8 @@ def chosen(sample: LazySample, options: ReadOptions, notes: list[str]) -> LazySa
                 notes.extend(selector.notes())
             return with_cgns_names(tree) if sample.path else tree
 
-    return replace(sample, steps=dict.fromkeys(times, read_step), constants={}, in_memory=False)
+    steps: dict[float, Step] = dict.fromkeys(times, read_step)
+    return replace(sample, steps=steps, constants={}, values_at=None, in_memory=False)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import numpy as np
 
 from simshard.model.errors import UsageError
 from simshard.model.sample import Sample
+from simshard.model.times import fit_float32
 from simshard.model.tree import Array
 from simshard.model.wording import listed
 from simshard.reading.arrays.clouds import coordinates_of, zone_of
@@ -296,7 +297,8 @@ class Batch:
         device : str or torch.device, optional
             Where to put the tensors. As in torch, a dtype may be given here instead.
         dtype : torch.dtype, optional
-            The dtype for floating-point arrays. The others keep theirs.
+            The dtype for floating-point arrays. The others keep theirs. So do `times` that float32
+            cannot hold, such as seconds since 1970.
         non_blocking : bool, default False
             It is passed to `torch.Tensor.to`.
 
@@ -331,6 +333,8 @@ class Batch:
                 return value
             tensor = torch.as_tensor(value)
             wanted = dtype if tensor.is_floating_point() else None
+            if value is self.times and dtype == torch.float32 and not fit_float32(tensor.cpu()):
+                wanted = None
             return tensor.to(device, wanted, non_blocking=non_blocking)
 
         batch = converted(self, moved)

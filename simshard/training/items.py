@@ -208,7 +208,9 @@ class Items:
         subset = next((n for n, own in enumerate(reader.view.paths_by_subset([path])) if own), 0)
         first = reader.load(0, index, lambda sample: sample.outline)
         times = [first.time_values[step] for step in steps]
-        return reader.load(subset, index, lambda own: work(own, own.outline.steps_at(times)))
+        return reader.load(
+            subset, index, lambda own: work(own, own.outline.steps_at(times, first.time_values))
+        )
 
 
 def _parameters(subset: Subset, paths: Collection[str]) -> set[str]:

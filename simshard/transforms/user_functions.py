@@ -18,6 +18,7 @@ from simshard.model.errors import (
 from simshard.model.feature_names import FieldPaths
 from simshard.model.lazy_array import LazyArray
 from simshard.model.sample import Sample
+from simshard.model.times import format_time
 from simshard.model.tree import GLOBAL, Array, Node, child, children
 from simshard.sources.code_files import files_beside
 from simshard.sources.user_code import UserCode
@@ -123,7 +124,7 @@ class LoadedFunction:
             is_machines = isinstance(error, MemoryError) or getattr(error, "errno", 0) in DISK_FULL
             if is_machines or is_transient(error):
                 raise
-            when = "" if self.needs_all_steps else f" at t={times[0]:g}"
+            when = "" if self.needs_all_steps else f" at t={format_time(times[0])}"
             own = files_beside(self._function)
             where = last_own_line(error, lambda file: file in own)
             problem = f"{self.name} failed{when}: {_described(error)}{where}"

@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from simshard.cli.init.survey import Survey, SurveyedRun
+from simshard.model.times import format_time
 from simshard.model.wording import counted, listed, shortened
 
 _MAX_NAMES, _MAX_LINES = 30, 12
@@ -203,7 +204,8 @@ def _names(surveyed: SurveyedRun) -> set[str]:
 
 def _times(surveyed: SurveyedRun) -> str:
     times = surveyed.times
-    span = f"from {times[0]:g} to {times[-1]:g}" if times[1:] else f"at {times[0]:g}"
+    first, last = format_time(times[0], times), format_time(times[-1], times)
+    span = f"from {first} to {last}" if times[1:] else f"at {first}"
     return f"{counted(len(times), 'step')}, {span}"
 
 

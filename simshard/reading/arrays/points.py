@@ -11,6 +11,7 @@ from simshard.codec.outline import Feature, Steps
 from simshard.model.errors import SampleError
 from simshard.model.meshes.graphs import positions_of
 from simshard.model.meshes.zone_view import CELLS, ZoneView
+from simshard.model.times import format_time
 from simshard.model.tree import Array, child
 from simshard.reading.arrays.zones import MeshCache, Place, zone_at
 from simshard.store.stored_sample import Allocate, StepArrays, StoredSample
@@ -122,8 +123,9 @@ def read_rows(
             else:
                 values = _rows_of_whole(sample, feature, step, place)
             if values is None or len(values) != rows.size:
+                times = sample.outline.time_values
                 raise SampleError(
-                    f"Run {sample.run}: at t={sample.outline.time_values[step or 0]:g}, "
+                    f"Run {sample.run}: at t={format_time(times[step or 0], times)}, "
                     f'"{feature.path}" does not have a value for each of {place}, of which there '
                     f"are {rows.size:,} at the first time that is read. Leave it out with "
                     "features=, or read one step at a time."

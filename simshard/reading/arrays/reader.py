@@ -11,6 +11,7 @@ from simshard.codec.description import Description
 from simshard.codec.outline import Feature, Outline, Steps
 from simshard.model.errors import DamageError, SampleError
 from simshard.model.sample import Sample
+from simshard.model.times import format_time
 from simshard.model.tree import Array
 from simshard.model.wording import listed
 from simshard.reading.arrays.cache import MemoryCache
@@ -118,14 +119,16 @@ class ArrayReader:
 
         `steps` counts those of the view's first subset. The others give theirs at the same times.
         """
+        times: Sequence[float] = ()
 
         def read_first(sample: StoredSample) -> Item:
+            nonlocal times
             times = sample.outline.time_values
             item = Item(sample.run, [times[step] for step in steps])
             return self._add(item, sample, steps, request.paths[0], request, draw, allocate)
 
         def read_joined(paths: Sequence[str], sample: StoredSample) -> Item:
-            own_steps = sample.outline.steps_at(item.times)
+            own_steps = sample.outline.steps_at(item.times, times)
             return self._add(item, sample, own_steps, paths, request, draw, allocate)
 
         item = self.load(0, index, read_first, request.is_whole)
@@ -188,8 +191,8 @@ def _steps_to_read(
     if not is_complete and path in request.strict:
         raise SampleError(
             f'Run {item.run}: "{path}" changes in time, but has no value at '
-            f"t={item.times[indices.index(None)]:g}. Leave that step out with times=, or the "
-            "feature with features=."
+            f"t={format_time(item.times[indices.index(None)], item.times)}. Leave that step out "
+            "with times=, or the feature with features=."
         )
     if is_timed:
         return steps, is_complete

@@ -14,6 +14,7 @@ from simshard.codec.given import as_sample
 from simshard.model.errors import SampleError
 from simshard.model.meshes.named_arrays import NamedArrays
 from simshard.model.sample import Keyed, Sample
+from simshard.model.times import format_time
 from simshard.model.tree import (
     GLOBAL,
     Array,
@@ -28,6 +29,7 @@ from simshard.model.wording import listed
 T = TypeVar("T")
 # Reads one step, and labels it with the time that it is given.
 Step = Callable[[float], Node]
+ValuesByTime = dict[float, dict[str, Array]]
 # A date or a time of day. Text that has one would tell two equal results apart.
 TIMESTAMP = re.compile(r"\b\d\d?:\d\d:\d\d|\b\d{4}-\d\d-\d\d|\b\d+/\d\d?/\d{2,4}\b")
 
@@ -52,6 +54,8 @@ class LazySample:
     timed: bool = True  # False for one step whose file does not say when it is
     # For `Global` at the first time that is kept.
     constants: dict[str, Array] = field(default_factory=dict)
+    # Gives more values for `Global` by time, once it is known which times are kept.
+    values_at: Callable[[list[float]], ValuesByTime] | None = None
     path: Path | None = None  # of its run, if the built-in readers parse that
     # What it has beside its trees, if it was a sample before.
     extras: Mapping[str, Any] = field(default_factory=dict)
@@ -158,12 +162,11 @@ def by_time(times: Iterable[float], steps: Sequence[T], notes: list[str]) -> dic
     if not np.isfinite(times).all():
         raise SampleError(f"its times are not all finite: {listed(times)}")
     if len(times) > 1 and len(set(times)) == 1:
-        notes.append(f"All its steps are at t={times[0]:g}, so they are numbered from 0 instead.")
+        when = format_time(times[0])
+        notes.append(f"All its steps are at t={when}, so they are numbered from 0 instead.")
         times = [float(number) for number in range(len(times))]
     last = {time: index for index, time in enumerate(times)}
     if repeated := sorted({time for index, time in enumerate(times) if last[time] != index}):
-        notes.append(
-            f"It has several steps at t={listed(f'{time:g}' for time in repeated)}. "
-            "Only the last of each is kept."
-        )
+        when = listed(format_time(time, repeated) for time in repeated)
+        notes.append(f"It has several steps at t={when}. Only the last of each is kept.")
     return {time: steps[last[time]] for time in sorted(last)}

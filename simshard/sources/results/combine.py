@@ -6,6 +6,7 @@ from functools import cache, partial
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.times import matching_steps
 from simshard.model.tree import Node, child, new_time_node
 from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import LazySample, Step
@@ -33,6 +34,7 @@ def combined(results: dict[str, LazySample], notes: list[str]) -> LazySample:
         {time: partial(_tree, own) for time, own in steps.items()}, timed=bool(times)
     )
     for label, result in results.items():
+        whole.values_at = whole.values_at or result.values_at
         for name, value in result.constants.items():
             same = np.array_equal(whole.constants.get(name, value), value)
             whole.constants[name if same else f"{label}_{name}"] = value
@@ -50,15 +52,30 @@ def check_time_units(results: Iterable[LazySample], names: str) -> None:
 
 
 def _align(results: list[LazySample]) -> None:
-    """Replace, in place, a time in single precision by another result's exact one."""
-    times = np.array(sorted({time for result in results for time in result.steps}))
+    """Give, in place, one time to the steps of several results that differ only by rounding.
+
+    It is that of the first result, among those in double precision if there are any.
+    """
+    known = np.empty(0)
+    for result in sorted(results, key=_is_single_precision):
+        times = sorted(result.steps)
+        steps = matching_steps(known, times)
+        if times[1:] and _is_single_precision(result) and None in steps:
+            # Late in a long run, float32 is off by much of a step. It must still tell them apart.
+            with np.errstate(over="ignore"):
+                singles = {time: n for n, time in enumerate(known.astype(np.float32).tolist())}
+            if len(singles) == len(known):
+                steps = list(map(singles.get, times, steps))
+        pairs = zip(times, steps, strict=True)
+        same = {time: known[n].item() for time, n in pairs if n is not None}
+        result.steps = {same.get(time, time): step for time, step in result.steps.items()}
+        known = np.union1d(known, list(result.steps))
+
+
+def _is_single_precision(result: LazySample) -> bool:
+    times = np.array(list(result.steps), np.float64)
     with np.errstate(over="ignore"):
-        singles = times.astype(np.float32).tolist()
-    exact = {s: time for s, time in zip(singles, times.tolist(), strict=True) if s != time}
-    # Times that one result tells apart are different.
-    exact = {s: t for s, t in exact.items() if not any({s, t} <= r.steps.keys() for r in results)}
-    for result in results:
-        result.steps = {exact.get(time, time): step for time, step in result.steps.items()}
+        return bool((times.astype(np.float32) == times).all())
 
 
 def _steady(read: Callable[[], Node], time: float) -> Node:

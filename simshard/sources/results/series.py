@@ -14,6 +14,7 @@ import numpy as np
 from simshard.config.sources import SeriesKind
 from simshard.model.errors import SampleError
 from simshard.model.ordering import NUMBER, unnumbered
+from simshard.model.times import format_time
 from simshard.model.tree import Array, Node
 from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import (
@@ -180,8 +181,9 @@ class Series:
         # Times go through all ten digits before the number in front of the point changes.
         elif len(steps) > 1 and len(counts) == 1 and counts != {10}:
             how = (
-                f"steps at t={listed((f'{item.numbers[-1]:g}' for item in items), 4)}, but are "
-                "named like the ranks of a parallel run. If they are, list each step's in a .pvtu"
+                f"steps at t={listed((format_time(item.numbers[-1]) for item in items), 4)}, but "
+                "are named like the ranks of a parallel run. If they are, list each step's in a "
+                ".pvtu"
             )
         else:
             return

@@ -13,6 +13,7 @@ from simshard.model.meshes.cells import Cells
 from simshard.model.meshes.elements import dimension_of
 from simshard.model.meshes.mesh import Fields, Mesh, Region, Remarks
 from simshard.model.meshes.zones import tree_of
+from simshard.model.times import format_time
 from simshard.model.tree import Array, Node, as_text
 from simshard.model.wording import listed
 from simshard.sources.formats.exodus.mesh import count_of, element_blocks, side_faces
@@ -143,7 +144,8 @@ class _ExodusModel:
         there = step < self._file.variables[variable].shape[0]
         if not there or is_unwritten(values := self._file.read(variable, step)):
             time = self._file.read("time_whole")[step]
-            raise SampleError(f'it is cut short: "{name}" was not written at t={time:g}')
+            when = format_time(time)
+            raise SampleError(f'it is cut short: "{name}" was not written at t={when}')
         return values
 
     def _together(self, kind: str, step: int) -> Fields:
