@@ -22,7 +22,7 @@ from simshard.model.handoffs import Rejection
 from simshard.model.manifest import Manifest, Shard, SplitManifest
 from simshard.model.reports import Report, rejection_lines
 from simshard.model.wording import counted, display_path, listed, printable
-from simshard.sources.entries import files_checksum, stamp_of
+from simshard.sources.entries import own_checksum, stamp_of
 from simshard.sources.formats.references import within_runs
 from simshard.sources.stored import in_steps
 from simshard.store.catalog.recipes import RecipeBook
@@ -184,7 +184,7 @@ def _convergence(config: Config, rows: list[Row]) -> tuple[dict[str, str], list[
             is_same = (
                 entry
                 and known
-                and stamp_of(*entry.paths).checksum == files_checksum(known["fingerprint"])
+                and stamp_of(*entry.paths).checksum == own_checksum(known["fingerprint"])
             )
             with within_runs(config):
                 if not (entry and is_same) or check_converged(entry.path):

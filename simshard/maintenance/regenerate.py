@@ -9,12 +9,12 @@ from simshard.config.loader import validated
 from simshard.config.settings import Checks, Config, DatasetConfig
 from simshard.config.sources import SourceConfig
 from simshard.execution.executors import Executor
-from simshard.maintenance.replacement import is_unchanged, why_held
+from simshard.maintenance.replacement import OTHER_LINKS, fingerprints_of, why_held
 from simshard.maintenance.salvage import SalvagedSample
 from simshard.model.errors import UsageError
 from simshard.model.manifest import Recipe
 from simshard.model.wording import listed
-from simshard.sources.entries import Entry, Run, as_run
+from simshard.sources.entries import Entry, Run, as_run, without_links
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.parameters.join import join_parameters
 from simshard.stages.generate import generate
@@ -79,7 +79,10 @@ class Regenerator:
                 continue
             known = {sample.run: (sample, sample.row) for sample in group if sample.row}
             found, ledger = _runs(config, _entries(config), known), LEDGER.require(self._folder)
-            runs = [run for run in found if is_unchanged(run, known[run["id"]][1], ledger)]
+            gave = {run: fingerprints_of(row, ledger) for run, (_, row) in known.items()}
+            runs = [
+                run for run in found if run["fingerprint"] in map(without_links, gave[run["id"]])
+            ]
             accepted = [run for run, (_, row) in known.items() if row["accepted"]]
             checks = given.checks.model_copy(update={"accept": [*given.checks.accept, *accepted]})
             config = config.model_copy(update={"checks": checks})
@@ -88,6 +91,8 @@ class Regenerator:
                 sample, old = known[result.run["id"]]
                 if result.state != "read" or result.refused:
                     sample.reason = _why_not(result, [])
+                elif result.run["fingerprint"] not in gave[sample.run]:
+                    sample.reason = OTHER_LINKS
                 elif reason := why_held(old, result, config, manifest):
                     sample.reason = reason
                 elif lacks_checks:

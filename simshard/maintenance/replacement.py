@@ -6,7 +6,7 @@ from simshard.checks.samples import check_samples
 from simshard.config.settings import Config
 from simshard.model.errors import UsageError
 from simshard.model.manifest import Manifest
-from simshard.sources.entries import Run, paths_of
+from simshard.sources.entries import paths_of
 from simshard.sources.results.old_readings import check_read_alike
 from simshard.stages.losses import find_losses_by_row
 from simshard.stages.part_table import RunResult
@@ -14,12 +14,15 @@ from simshard.store.catalog.rows import Row
 from simshard.store.state.ledger import Ledger
 
 _TAKE_IT = "To take it all the same, remove the run, undo that with --undo, and ingest."
+OTHER_LINKS = (
+    "the files that it links to are not known to be those that were read, so it may have another "
+    f"mesh or other values today. Restore any that has changed. {_TAKE_IT}"
+)
 
 
-def is_unchanged(run: Run, row: Row, ledger: Ledger) -> bool:
-    """Return whether a run has the files and the parameters that gave a row's sample."""
-    sources = row["source"], ledger.confirmed.get(row["run"])
-    return any(source and source["fingerprint"] == run["fingerprint"] for source in sources)
+def fingerprints_of(row: Row, ledger: Ledger) -> list[str]:
+    """Return the fingerprints of the files and parameters that gave a row's sample."""
+    return [own["fingerprint"] for own in (row["source"], ledger.confirmed.get(row["run"])) if own]
 
 
 def why_held(old: Row, new: RunResult, config: Config, manifest: Manifest) -> str | None:
@@ -30,7 +33,7 @@ def why_held(old: Row, new: RunResult, config: Config, manifest: Manifest) -> st
         return str(error)
     if lacking := "; ".join(find_losses_by_row(old, new.row, config.times)):
         return f"its run is read differently today, and would lose {lacking}. {_TAKE_IT}"
-    # Runs often name a mesh outside their folders, whose changes their fingerprints do not show.
+    # A user's reader may open a mesh outside the run, whose changes no fingerprint shows.
     if _has_other_mesh(old, new.row):
         return f"it has another mesh today. Restore any mesh that it shares. {_TAKE_IT}"
     if old["run"] in config.checks.accept:

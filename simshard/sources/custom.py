@@ -17,6 +17,7 @@ from simshard.model.manifest import KEY
 from simshard.model.release import VERSION
 from simshard.model.sample import Sample
 from simshard.sources.code_files import files_beside, module_file
+from simshard.sources.formats.hdf5 import record_links_of
 from simshard.sources.formats.plugins import reader_versions
 from simshard.sources.user_code import UserCode
 from simshard.store.catalog.recipes import recipe_settings
@@ -57,6 +58,7 @@ def load_reader(reader: UserFunction) -> Callable[[Path], Sample]:
     function = code.load("reader", "function")
 
     def read(path: Path) -> Sample:
+        record_links_of(path)
         with code.importable():
             if isinstance(returned := function(path), Iterator):
                 raise UsageError(
@@ -74,6 +76,7 @@ def yielded_samples(
     """Yield each id that the reader yields for `path`, with a function that gives its sample."""
     code = UserCode(reader)
     function, end = code.load("reader", "function"), object()
+    record_links_of(path)
     with code.importable():
         pairs = iter(function(path))
     while True:

@@ -19,6 +19,8 @@ class Stamp(NamedTuple):
     checksum: str  # of their names, sizes and modification times
     nbytes: int
     modified: float  # the latest of those times
+    # Of their inodes. It also changes with a copy or a chmod, so it is no part of a fingerprint.
+    identity: str = ""
 
 
 class Entry(NamedTuple):
@@ -65,8 +67,9 @@ class Run(TypedDict):
     split: str | None
     member: str | None
     parameters: dict[str, Value]
-    # Of its files and, after a colon, of its row in the table.
+    # Of its own files, after a plus of any that they link to, and after a colon of its table row.
     fingerprint: str
+    identity: str  # of the same files, as in a `Stamp`
     nbytes: int
     modified: float
     marked: float | None  # when it was marked as finished. Discovery looks that up
@@ -97,6 +100,7 @@ def as_run(entry: Entry, parameters: dict[str, Value], problem: str | None) -> R
         member=entry.member,
         parameters={**entry.parameters, **parameters},
         fingerprint=checksum_of_json(entry.problem) if entry.problem else fingerprint,
+        identity=stamp.identity,
         nbytes=stamp.nbytes,
         modified=stamp.modified,
         marked=None,
@@ -113,6 +117,32 @@ def fingerprint_of(files: str, parameters: dict[str, Value]) -> str:
 def files_checksum(fingerprint: str) -> str:
     """Return the part of a fingerprint that stands for the files, without the parameters."""
     return fingerprint.partition(":")[0]
+
+
+def own_checksum(fingerprint: str) -> str:
+    """Return the part of a fingerprint that stands for a run's own files, without their links."""
+    return files_checksum(fingerprint).partition("+")[0]
+
+
+def without_links(fingerprint: str) -> str:
+    """Return the fingerprint that a run has before its links are known."""
+    return own_checksum(fingerprint) + "".join(fingerprint.partition(":")[1:])
+
+
+def links_key(fingerprint: str) -> str:
+    """Return the key of the list of links that a fingerprint covers. It is empty without any."""
+    return files_checksum(fingerprint).partition("+")[2].partition(".")[0]
+
+
+def with_links(run: Run, links: Stamp | None) -> Run:
+    """Return the run with a fingerprint that covers these links, in place of any others."""
+    files, identity = own_checksum(run["fingerprint"]), run["identity"].partition("+")[0]
+    row, linked = "".join(run["fingerprint"].partition(":")[1:]), run.copy()
+    if links:
+        files, identity = f"{files}+{links.checksum}", f"{identity}+{links.identity}"
+        linked["modified"] = max(run["modified"], links.modified)
+    linked["fingerprint"], linked["identity"] = files + row, identity
+    return linked
 
 
 def parameters_checksum(fingerprint: str) -> str:
@@ -133,6 +163,7 @@ def stamp_of(path: Path, *others: Path) -> Stamp:
         checksum_of_json([file[:3] for file in files]),
         sum(file.size for file in files),
         max((file.time for file in files), default=0),
+        f"{sum(file.identity for file in files):x}",
     )
 
 
@@ -163,19 +194,23 @@ class _FileStatus(NamedTuple):
     size: int
     mtime_ns: int
     time: float  # when it was last written
+    identity: int
 
 
-def _files(path: str, name: str, above: frozenset[int]) -> Iterator[_FileStatus]:
+def _files(path: str, name: str, above: frozenset[tuple[int, int]]) -> Iterator[_FileStatus]:
     """Yield each file at or below `path`, without following a loop."""
+    status = None
     try:
         status = os.stat(path)  # noqa: PTH116 (a campaign can have millions of files)
         inside = os.listdir(path) if stat.S_ISDIR(status.st_mode) else None  # noqa: PTH208
     except OSError:
         # The reader will meet the same error, and quarantine the run with it.
-        yield _FileStatus(name, 0, 0, 0)
+        yield _FileStatus(name, 0, 0, 0, status.st_ctime_ns if status else 0)
         return
     if inside is None:
-        yield _FileStatus(name, status.st_size, status.st_mtime_ns, written_at(status))
-    elif status.st_ino not in above:
+        # A file that runs share by hard links gets a new ctime with each new run.
+        identity = status.st_ino + (status.st_ctime_ns if status.st_nlink < 2 else 0)
+        yield _FileStatus(name, status.st_size, status.st_mtime_ns, written_at(status), identity)
+    elif (folder := (status.st_dev, status.st_ino)) not in above:
         for child in inside:
-            yield from _files(f"{path}/{child}", f"{name}/{child}", above | {status.st_ino})
+            yield from _files(f"{path}/{child}", f"{name}/{child}", above | {folder})

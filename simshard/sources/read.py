@@ -22,7 +22,7 @@ from simshard.model.wording import printable
 from simshard.sources.choosing import FieldSelector, chosen_times
 from simshard.sources.entries import run_id
 from simshard.sources.formats.lazy_sample import Advice, LazySample, Step, with_missing_globals
-from simshard.sources.formats.references import confined_to
+from simshard.sources.formats.references import confined_to, record_link
 from simshard.sources.notes import with_notes, without_paths_in_notes
 from simshard.sources.results.combine import combined
 from simshard.sources.results.gather import CASE_MARKERS, ResultFiles, find_results
@@ -91,6 +91,8 @@ def read_run(
     run = run_id(named.parent if path.suffix.lower() in CASE_MARKERS else named)
     paths = shipped_parts(path) or [path]
     shared = [shared_folders] if isinstance(shared_folders, str | PathLike) else shared_folders
+    for own in paths:
+        record_link(own, is_folder=own.is_dir())
     with confined_to([path if path.is_dir() else path.parent, *map(local_path, shared)], paths):
         with blaming(path):
             results = find_results(paths, run, options)
@@ -111,6 +113,8 @@ def open_results(results: list[ResultFiles], path: Path, notes: list[str]) -> La
             label = result.label
             while label in samples:
                 label += "_"
+            for file in result.files:
+                record_link(file, is_folder=file.is_dir())
             samples[label] = result.read(notes)
         return replace(combined(samples, notes), path=path)
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from simshard.model.errors import SimshardError
 from simshard.model.handoffs import Discovery, RunBatch
 from simshard.model.wording import counted, listed
+from simshard.sources.entries import without_links
 from simshard.stages.discover import DiscoveredRuns
 from simshard.stages.stored_runs import StoredRuns
 from simshard.store.state.ledger import Ledger
@@ -25,7 +26,8 @@ def check_accounted_for(
     they were read, and so wait for the next ingest.
     """
     discovered: DiscoveredRuns = json.loads(discovery.runs_file.read_bytes())
-    fingerprints = {run["id"]: run["fingerprint"] for run in discovered["runs"]}
+    # Only a reading tells which files a run links to.
+    fingerprints = {run["id"]: without_links(run["fingerprint"]) for run in discovered["runs"]}
     postponed = set(changed)
     for batch in (batch for wave in later_waves for batch in wave):
         postponed.update(run["id"] for run in json.loads(batch.file(".runs").read_bytes()))
@@ -35,7 +37,8 @@ def check_accounted_for(
         if run in stored and (source := ledger.source_of(stored[run])):
             recorded.append(source["fingerprint"])
         # The outcome of a changed run's earlier files says nothing about its new ones.
-        return fingerprints[run] in recorded if run in fingerprints else bool(recorded)
+        listed = fingerprints.get(run)
+        return listed in map(without_links, recorded) if listed else bool(recorded)
 
     states = discovered["states"]
     due = [run for run in states if states[run] not in ("waiting", "gone", "removed")]

@@ -21,6 +21,7 @@ from simshard.sources.results.inventory import unread_warning
 from simshard.stages.accounting import check_accounted_for
 from simshard.stages.decide import runs_in_state
 from simshard.stages.finished import note_markers
+from simshard.stages.run_files import save_identities
 from simshard.stages.stored_runs import (
     checks_checksum,
     metadata_for,
@@ -77,6 +78,7 @@ def commit_wave(
         check_accounted_for(discovery, stored, ledger, screening.counts.changed, later_waves)
         # The ledger goes first: after a crash in between, a run that passed is simply new again.
         LEDGER.write(folder, ledger)
+        save_identities(folder)
         _save_settings(config, discovery)
         metadata = metadata_for(config, base, stored)
         ended = set(screening.unrestored)

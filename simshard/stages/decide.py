@@ -68,6 +68,7 @@ class Seen(NamedTuple):
     is_withdrawn: bool = False  # whether the parent dataset has stopped giving it
     has_lost_original: bool = False  # whether the sample that it duplicated has left the dataset
     is_correction: bool = False  # whether its files are purged, and its sample is to get a new row
+    doubt: str | None = None  # why it counts as changed, though its fingerprint is the stored one
     why_unfinished: str | None = None
     comparison: Comparison | None = None  # once it has been read
 
@@ -115,7 +116,10 @@ def _decide(record: RunRecord, seen: Seen) -> Decision:
         return Decision("changed" if record.row else "new")
 
     if is_unchanged and has_todays_recipe:
-        return Decision("stored")
+        # Without its row, a run could only be read with fewer parameters.
+        if not (seen.doubt and record.source and record.source["fingerprint"] == fingerprint):
+            return Decision("stored")
+        is_unchanged = False
     if (entry := record.quarantine) and entry.fingerprint == fingerprint:
         may_pass = entry.settings != seen.settings or seen.has_lost_original or not entry.accepted
         if not may_pass or not is_unchanged or seen.reread:
@@ -132,7 +136,7 @@ def _decide(record: RunRecord, seen: Seen) -> Decision:
     if not record.row:
         return Decision("new", "it has not been read yet.", read=True)
     what = "parameters" if record.has_same_files(fingerprint) else "files"
-    return Decision("changed", f"its {what} have changed since it was read.", read=True)
+    return Decision("changed", seen.doubt or f"its {what} have changed since it was read.", True)
 
 
 def _reason_to_hold(found: Comparison, is_asked_for: bool) -> str | None:

@@ -37,6 +37,7 @@ from simshard.sources.results.old_readings import check_read_alike
 from simshard.stages.decide import Decision, RunRecord, RunState, Seen, decide
 from simshard.stages.finished import marked_at, markers_in, why_waiting
 from simshard.stages.parents import origins_of_parent, splits_by_rule, withdrawn_runs
+from simshard.stages.run_files import RunFiles
 from simshard.stages.samples.corrections import correction
 from simshard.stages.stored_runs import (
     RunRecords,
@@ -151,7 +152,8 @@ class RunSurvey:
         entries, self.splits, split_warnings = with_given_splits(config, self.entries, others)
         joined = join_parameters(config, entries, known_ids)
         runs = [self._run_of(entry, joined) for entry in entries if entry.id not in records.removed]
-        self.runs = runs
+        self.files = RunFiles(LocalStore(config.output))
+        self.runs = runs = self.files.compare(runs, records)
         self._table = joined.in_table
         self.without_parameter_file = sorted(joined.without_file & records.rows.keys())
         self.own_parameters = sorted({*records.ledger.own_parameters, *joined.own_names})
@@ -227,6 +229,7 @@ class RunSurvey:
         """Look at one run, and add its decision. `run` is None if its files are gone."""
         record, rules = self.records[name], self._config.finished
         original = record.quarantine and record.quarantine.copy_of
+        doubted = self.files.doubts if self._options.reread else self.files.suspects
         seen = Seen(
             run["fingerprint"] if run else None,
             self._recipe,
@@ -234,6 +237,7 @@ class RunSurvey:
             reread=self._options.reread,
             replace=bool(record.hold or record.restored_from) and self._options.replaces(name),
             is_withdrawn=is_withdrawn,
+            doubt=self.files.doubts[name] if name in doubted else None,
             has_lost_original=bool(original) and original not in self.records.contents,
         )
         decision = decide(record, seen)

@@ -2,6 +2,8 @@
 
 import json
 from contextlib import suppress
+from itertools import groupby
+from pathlib import Path
 from typing import NamedTuple
 
 from simshard.codec.blocks import Spool
@@ -21,14 +23,19 @@ from simshard.model.errors import (
     out_of_memory_for,
 )
 from simshard.model.handoffs import Part, RunBatch
-from simshard.sources.entries import Run
+from simshard.sources.entries import Run, links_key, paths_of, with_links
 from simshard.sources.failures import is_missing_file, why_unreadable
+from simshard.sources.formats.references import recording
 from simshard.sources.kinds.choose import open_source
+from simshard.sources.kinds.source import Source
+from simshard.sources.links import Links, joined_stamp
 from simshard.stages.part_table import PartTable, RunResult, read_table, write_table
+from simshard.stages.run_files import RunFiles, save_links
 from simshard.stages.samples.builder import SampleBuilder
 from simshard.stages.stored_runs import recipe_of
 from simshard.store.catalog.recipes import recipe_id
 from simshard.store.files import checksum_of_file
+from simshard.store.local import LocalStore
 from simshard.writing.parts import PartWriter, writing_part
 
 
@@ -46,9 +53,11 @@ def generate(config: Config, batch: RunBatch, executor: Executor, last_try: bool
     A run that fails is recorded in the part's table, and the batch goes on. A transient error is
     raised for the caller to retry, until the `last_try`.
     """
-    table = _finished(batch)
+    folder = LocalStore(config.output)
+    table = _finished(batch, RunFiles(folder))
     if table is None:
         table = _build_despite_crashes(config, batch, executor, last_try)
+        save_links(folder, table.links)
         write_table(batch, table)
     nbytes = sum(batch.file(suffix).stat().st_size for suffix in table.checksums)
     num_samples = sum(result.state == "read" for result in table.results)
@@ -128,15 +137,20 @@ def _joined(pieces: list[PartTable]) -> PartTable:
             raise TransientError("Your code was edited while a batch of runs was being read.")
         table.checksums |= piece.checksums
         table.results += piece.results
+        table.links += piece.links
         table.unread = sorted({*table.unread, *piece.unread})
     return table
 
 
-def _finished(batch: RunBatch) -> PartTable | None:
+def _finished(batch: RunBatch, files: RunFiles) -> PartTable | None:
     """Return the table of the batch's part if it can be reused, and otherwise None."""
     with suppress(FileNotFoundError, KeyError, TypeError, ValueError):
         table = read_table(batch)
         lasting = all(result.lasting for result in table.results if result.state == "failed")
+        # A batch's name covers its runs' own files, but not the links that reading them found.
+        runs = [result.run for result in table.results]
+        if any(files.with_links(run, [run["fingerprint"]]) != run for run in runs):
+            return None
         tars = table.checksums.items()
         if lasting and all(checksum_of_file(batch.file(suffix)) == xxh3 for suffix, xxh3 in tars):
             return table
@@ -161,22 +175,45 @@ def _build(
     recipe, results = recipe_of(config), [RunResult(run) for run in runs]
     with open_source(config) as source, writing_part(batch.file(suffix)) as part:
         builder = SampleBuilder(source, recipe_id(recipe))
-        for run, result in zip(runs, results, strict=True):
-            if run["problem"]:
-                result.fail(run["problem"])
-            elif run["id"] in culprits:
-                result.fail(*culprits[run["id"]])
-            else:
-                batch.file(".reading").write_bytes(run["id"].encode())
-                with Spool(batch.stem.parent) as spool:
+        for result in results:
+            if result.run["problem"]:
+                result.fail(result.run["problem"])
+            elif result.run["id"] in culprits:
+                result.fail(*culprits[result.run["id"]])
+        to_read, lists = [result for result in results if result.state == "read"], []
+        # The runs in one file share its links, since only the first of them opens it.
+        for paths, group in groupby(to_read, lambda result: paths_of(result.run)):
+            of_file, links = list(group), Links(paths)
+            for result in of_file:
+                batch.file(".reading").write_bytes(result.run["id"].encode())
+                with Spool(batch.stem.parent) as spool, recording(links):
                     _read_into(part, builder, result, spool, last_try)
+            if names := _add_links(of_file, links, source):
+                lists.append(names)
         batch.file(".reading").write_bytes(b"")
         # After the samples are in the part, since a reader may have mapped files into memory.
         changed = source.changed([run for run in runs if not (run["problem"] or run["stored"])])
         for result in results:
             if result.run["id"] in changed:
                 result.state = "changed"
-        return PartTable({suffix: part.finish()}, recipe, results, sorted(source.unread))
+        return PartTable({suffix: part.finish()}, recipe, results, sorted(source.unread), lists)
+
+
+def _add_links(results: list[RunResult], links: Links, source: Source) -> list[str]:
+    """Make the fingerprints of one file's runs cover its links, and return their names."""
+    if links.stamps and source.config.user_functions:
+        source.close()
+        links.forget_deleted()
+    stamps, has_changed = links.stamps, links.have_changed()
+    stamp = joined_stamp(stamps, Path(results[0].run["path"]).parent) if stamps else None
+    for result in (result for result in results if not result.run["stored"]):
+        listed, result.run = result.run["fingerprint"], with_links(result.run, stamp)
+        read = result.run["fingerprint"]
+        has_changed_since_listed = links_key(read) == links_key(listed) and read != listed
+        # A user's reader may write a file each time, and then read that.
+        if has_changed or (has_changed_since_listed and not source.config.reader):
+            result.state = "changed"
+    return sorted(stamps)
 
 
 def _read_into(

@@ -98,7 +98,7 @@ def _reason_to_hold(
         unrun_changes=_dictionary_changes(wave, result) if was_never_rerun else "",
     )
     is_named = wave.discovery.options.replaces(run)
-    seen = Seen(result.run["fingerprint"], replace=is_named, comparison=comparison)
+    seen = Seen(wave.listed[run], replace=is_named, comparison=comparison)
     decision = decide(wave.records[run], seen)
     return decision.reason if decision.state == "held" else None
 

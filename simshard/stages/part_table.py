@@ -53,13 +53,14 @@ class PartTable:
     recipe: Recipe  # as it was when the worker began
     results: list[RunResult]
     unread: list[str]  # the patterns of files in the runs that look like results
+    links: list[list[str]] = field(default_factory=list)  # the lists that the fingerprints name
 
 
 def read_table(batch: RunBatch) -> PartTable:
     """Read the table of a batch that has been generated."""
     saved = json.loads(batch.file(".notes").read_bytes())
-    results = [RunResult(**result) for result in saved["results"]]
-    return PartTable(saved["checksums"], Recipe(**saved["recipe"]), results, saved["unread"])
+    results, recipe = [RunResult(**own) for own in saved["results"]], Recipe(**saved["recipe"])
+    return PartTable(saved["checksums"], recipe, results, saved["unread"], saved["links"])
 
 
 def write_table(batch: RunBatch, table: PartTable) -> None:

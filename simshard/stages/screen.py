@@ -27,6 +27,7 @@ from simshard.sources.entries import files_checksum
 from simshard.stages.duplicates import find_duplicates, find_repeated_keys
 from simshard.stages.holds import hold_runs
 from simshard.stages.quarantine import is_excused, quarantine_failures, stop_if_too_many_failed
+from simshard.stages.run_files import stage_identities
 from simshard.stages.splits import Groups, assign_split
 from simshard.stages.stored_runs import origin_of
 from simshard.stages.wave import Results, Wave
@@ -62,6 +63,7 @@ def screen(
     ledger = _next_ledger(wave, passed, held, quarantined, own)
     stop_if_too_many_failed(wave, quarantined, passed, counts, before, ledger.failed_in_a_row)
 
+    stage_identities(wave.folder, wave.in_state("read").values())
     ledger_file = wave.folder.staged / "ledger.json"
     wave.folder.write(ledger_file, ledger.model_dump_json().encode())
     plans, dropped = _plan_shards(wave, passed)

@@ -10,7 +10,7 @@ from simshard.model.errors import UsageError
 from simshard.model.manifest import Manifest, Metadata, Recipe
 from simshard.sources.code_files import code_checksum
 from simshard.sources.custom import reading_checksum
-from simshard.sources.entries import Run, stamp_of
+from simshard.sources.entries import Run, own_checksum, stamp_of
 from simshard.sources.kinds.dataset import inherited_metadata, is_plaid_dataset
 from simshard.sources.kinds.parent import is_simshard_dataset
 from simshard.stages.decide import RunRecord
@@ -82,7 +82,9 @@ class RunRecords:
         for run in runs:
             row = self.rows.get(run["id"])
             is_new = row and row["origin"] not in origins
-            if row and is_new and self[run["id"]].has_same_files(run["fingerprint"]):
+            source = self.ledger.source_of(row) if row and is_new else None
+            known = source and own_checksum(source["fingerprint"])
+            if row and known == own_checksum(run["fingerprint"]):
                 origins.add(row["origin"])
         return origins
 

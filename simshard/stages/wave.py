@@ -34,6 +34,8 @@ class Wave:
         self.recipes = {recipe_id(table.recipe): table.recipe for table in tables}
         self.unread = {pattern for table in tables for pattern in table.unread}
         discovered: DiscoveredRuns = json.loads(discovery.runs_file.read_bytes())
+        # As discovery took them. A reading by another recipe may find other links.
+        self.listed = {run["id"]: run["fingerprint"] for run in discovered["runs"]}
         by_id = {result.run["id"]: result for table in tables for result in table.results}
         # In the order of discovery, so that the shards do not depend on the batches.
         self.results = {r["id"]: by_id[r["id"]] for r in discovered["runs"] if r["id"] in by_id}

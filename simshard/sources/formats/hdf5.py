@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial, reduce
 from operator import getitem
 from pathlib import Path
@@ -12,14 +12,14 @@ from typing import Any
 import h5py
 import numpy as np
 
-from simshard.model.errors import MissingFileError
+from simshard.model.errors import MissingFileError, SampleError
 from simshard.model.lazy_array import LazyArray
 from simshard.model.tree import Array
 from simshard.sources.formats.damage import reporting_damage
 from simshard.sources.formats.hdf5_references import check_references
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.nested_arrays import ArrayFile, ArrayInFile, ArrayPath
-from simshard.sources.formats.references import referred_file
+from simshard.sources.formats.references import confined_to, referred_file
 
 # The signature comes first, or after a user's block of 512 bytes times a power of two.
 HDF5_MARK = rb"(.{512})*?\x89HDF\r\n\x1a\n"
@@ -38,6 +38,13 @@ def open_hdf5(path: Path) -> Iterator[h5py.File]:
     check_references(path, _open_unchecked)
     with _open_unchecked(path) as file:
         yield file
+
+
+def record_links_of(path: Path) -> None:
+    """Record what a file links to if it is HDF5, for a user's reader that opens it by itself."""
+    with suppress(SampleError, OSError), confined_to([Path(path.absolute().anchor)]):
+        if path.is_file() and h5py.is_hdf5(path):
+            check_references(path, _open_unchecked)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import h5py
 from h5py import h5d, h5l, h5o
 
 from simshard.model.errors import SampleError
-from simshard.sources.formats.references import Reference, check_inside, cleared_files
+from simshard.sources.formats.references import Reference, check_inside, cleared_files, record_link
 
 # h5py cuts the name of a file of external storage to this length.
 _MAX_NAME_BYTES = 255
@@ -32,9 +32,9 @@ def check_references(path: Path, opener: _Opener) -> None:
     """
     waiting, cleared, seen = [path], cleared_files(), set()
     while waiting:
-        file = waiting.pop()
+        named = waiting.pop()
         # Not the file's own real path: HDF5 looks for relative names beside a symbolic link too.
-        file = file.parent.resolve() / file.name
+        file = named.parent.resolve() / named.name
         if file in cleared or file in seen:
             continue
         seen.add(file)
@@ -43,9 +43,11 @@ def check_references(path: Path, opener: _Opener) -> None:
         for raw, (written, dataset) in found.raw.items():
             start = "" if raw.is_absolute() else ", which HDF5 takes from the current folder,"
             name = f'the external storage of "{dataset}" in {file.name}{start}'
+            # HDF5 does not look for it beside the file, so it does not move with the run.
+            record_link(raw, is_absolute=True)
             check_inside(raw, name, None, Reference(file, partial(_storage, written)))
-        places = {place for name in found.linked for place in _places(name, file)}
-        waiting += [place for place in places if place.is_file() and h5py.is_hdf5(place)]
+        for target in sorted(found.linked - {"."}):
+            waiting += filter(h5py.is_hdf5, _targets(target, named))
     cleared |= seen
 
 
@@ -53,14 +55,23 @@ def _storage(name: str, source: Path) -> Path:
     return source.parent / name
 
 
-def _places(name: str, source: Path) -> Iterator[Path]:
-    """Yield each path at which HDF5 may look for an HDF5 file that `source` names."""
+def _targets(name: str, source: Path) -> Iterator[Path]:
+    """Yield and record each file that HDF5 may take for an HDF5 file that `source` names.
+
+    A missing one is recorded too, where it would usually be.
+    """
     prefixes = ":".join(os.environ.get(key, "") for key in ("HDF5_EXT_PREFIX", "HDF5_VDS_PREFIX"))
     folders = prefixes.replace("${ORIGIN}", f"{source.parent}/").split(":")
+    names = [name, Path(name).name] if name.startswith("/") else [name]
+    for own in names:
+        record_link(source.parent / own, own.startswith("/"))
+    seen = set()
     for folder in (source.parent, source.resolve().parent, Path(), *map(Path, folders)):
-        yield Path(folder, name)
-        if name.startswith("/"):
-            yield Path(folder, Path(name).name)
+        for place in filter(Path.is_file, (folder / own for own in names)):
+            if (real := place.parent.resolve() / place.name) not in seen:
+                seen.add(real)
+                record_link(place, is_absolute=True)
+                yield place
 
 
 @lru_cache(16)

@@ -4,6 +4,8 @@ Whoever wrote a run can make it name, or link to, any file that the user can rea
 by its content that it is a result may lie anywhere, as a shared mesh does. Any other is raw bytes,
 and once all symbolic links are followed it must lie inside the folder of runs, or with the result
 that names it.
+
+Each such file is also recorded, so that a change to it counts as a change to the run.
 """
 
 import os
@@ -20,6 +22,7 @@ from typing import NamedTuple
 
 from simshard.config.sources import SourceConfig
 from simshard.model.errors import MissingFileError, SampleError
+from simshard.sources.links import Links
 
 _HEAD_BYTES = 1 << 16
 
@@ -42,6 +45,7 @@ class Reference(NamedTuple):
 
 
 _BOUNDS: ContextVar[_Bounds | None] = ContextVar("bounds", default=None)
+_LINKS: ContextVar[Links | None] = ContextVar("links", default=None)
 
 
 def _bounds() -> _Bounds:
@@ -67,6 +71,22 @@ def confined_to(folders: Sequence[Path], runs: Sequence[Path] = ()) -> Iterator[
 def within_runs(settings: SourceConfig, *runs: Path) -> AbstractContextManager[list[str]]:
     """Confine the readers to a configuration's folders, while they read the runs at these paths."""
     return confined_to([settings.runs, *settings.shared_folders], runs)
+
+
+@contextmanager
+def recording(links: Links | None) -> Iterator[None]:
+    """Add to `links` each file that the readers look for. With None, nothing is recorded."""
+    token = _LINKS.set(links)
+    try:
+        yield
+    finally:
+        _LINKS.reset(token)
+
+
+def record_link(path: Path, is_absolute: bool = False, is_folder: bool = False) -> None:
+    """Record a file before it is read or found missing, and whether an absolute name led to it."""
+    if links := _LINKS.get():
+        links.add(path, is_absolute, is_folder)
 
 
 def cleared_files() -> set[Path]:
@@ -184,7 +204,12 @@ def referred_file(name: str, source: Path) -> Path:
     beside = source.parent / path.name
     # A solver's absolute paths go stale when its results are moved or copied.
     is_absolute = name.strip().startswith(("/", "\\")) or name.strip()[1:2] == ":"
-    return beside if is_absolute and beside.is_file() else path
+    if is_absolute:
+        record_link(beside)
+        if beside.is_file():
+            return beside
+    record_link(path, is_absolute)
+    return path
 
 
 def existing_file(name: str, source: Path, mark: bytes | None = None) -> Path:

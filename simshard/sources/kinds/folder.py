@@ -13,7 +13,7 @@ from simshard.sources.custom import load_reader
 from simshard.sources.entries import Entry, Run, paths_of
 from simshard.sources.formats.detect import OPTIONAL, STL
 from simshard.sources.formats.lazy_sample import LazySample
-from simshard.sources.formats.references import within_runs
+from simshard.sources.formats.references import recording, within_runs
 from simshard.sources.kinds.source import Source
 from simshard.sources.read import blaming, open_results
 from simshard.sources.results.gather import ResultFiles, find_results
@@ -86,6 +86,7 @@ class FolderSource(Source):
         return any(_OPTIONAL.get(result.format) in asked for result in results)
 
     @cached_property
+    @recording(None)
     def _others_have_usual_results(self) -> bool:
         entries = list_runs(self.config, self.config.output)
         for entry in entries[:: len(entries) // _MAX_COMPARED + 1]:

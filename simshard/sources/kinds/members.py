@@ -17,8 +17,9 @@ from simshard.model.wording import listed, printable
 from simshard.sources.custom import reading_checksum
 from simshard.sources.entries import Entry, stamp_of
 from simshard.sources.failures import why_unreadable
-from simshard.sources.formats.references import within_runs
+from simshard.sources.formats.references import recording, within_runs
 from simshard.sources.kinds.folder import FolderSource
+from simshard.sources.links import Links, located, stamp_of_link
 from simshard.store.cache import chosen_cache
 
 
@@ -28,6 +29,7 @@ class Members(NamedTuple):
     names: list[str]
     problem: str | None  # why there are none, or no more
     is_lasting: bool = True  # whether the same file would give the same again
+    links: tuple[tuple[str, str], ...] = ()  # each other file that was read, with its checksum
 
 
 class MemberSource(FolderSource):
@@ -46,11 +48,21 @@ class MemberSource(FolderSource):
         files = [file._replace(stamp=stamp_of(*file.paths)) for file in files]
         cache, made_by = chosen_cache(), reading_checksum(self.config)
         keys = {
-            file.id: ["members", str(file.path), file.stamp and file.stamp.checksum, made_by]
+            file.id: [
+                "listing",
+                str(file.path),
+                file.stamp and file.stamp.checksum,
+                made_by,
+            ]
             for file in files
             if not file.problem
         }
         found = {run: cache.recall(key) for run, key in keys.items()}
+        for run, data in found.items():
+            links = Members(*json.loads(data)).links if data else ()
+            if any(stamp_of_link(name).checksum != checksum for name, checksum in links):
+                cache.drop(keys[run])
+                found[run] = None
         if new := [file for file in files if not file.problem and not found[file.id]]:
             workers = self.config.workers
             executor = (
@@ -86,6 +98,17 @@ class MemberSource(FolderSource):
 
 
 def _list(kind: type[MemberSource], config: Config, entry: Entry, progress: Path) -> Members:
+    links = Links(entry.paths)
+    with recording(links):
+        members = _list_names(kind, config, entry, progress)
+    if config.reader:
+        links.forget_deleted()
+    home = entry.path.parent
+    checksums = ((located(name, home), stamp.checksum) for name, stamp in links.stamps.items())
+    return members._replace(links=tuple(checksums))
+
+
+def _list_names(kind: type[MemberSource], config: Config, entry: Entry, progress: Path) -> Members:
     names: list[str] = []
     try:
         with within_runs(config, *entry.paths):

@@ -7,7 +7,7 @@ from typing import Self
 
 from simshard.config.settings import Config
 from simshard.model.manifest import Parent
-from simshard.sources.entries import Entry, Run, files_checksum, paths_of, stamp_of
+from simshard.sources.entries import Entry, Run, own_checksum, paths_of, stamp_of
 from simshard.sources.formats.lazy_sample import LazySample
 
 
@@ -38,12 +38,10 @@ class Source(ABC):
         """
 
     def changed(self, runs: list[Run]) -> set[str]:
-        """Return the ids of the runs whose files have changed since they were listed."""
+        """Return the ids of the runs whose own files have changed since they were listed."""
         stamp = cache(stamp_of)
         return {
-            r["id"]
-            for r in runs
-            if stamp(*paths_of(r)).checksum != files_checksum(r["fingerprint"])
+            r["id"] for r in runs if stamp(*paths_of(r)).checksum != own_checksum(r["fingerprint"])
         }
 
     @property

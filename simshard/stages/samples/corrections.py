@@ -53,6 +53,7 @@ def correction(
         member=None,
         parameters=values | {name: v for name, v in deciding.items() if name not in values},
         fingerprint=fingerprint,
+        identity="",
         nbytes=known["nbytes"],
         modified=known["modified"],
         marked=known["marked"],

@@ -68,4 +68,29 @@ CHECKED_OBJECTS = StateFile[str](
     holds="a list of the bucket's objects that were read back and found right",
     without_it="the next publication reads back those that no published version has",
 )
-KINDS = (MARKERS_SEEN, PLAID_IDS, PUBLISHED, PRESENTATION, HUB_HASHES, CHECKED_OBJECTS)
+# Named by a checksum of the list, which the fingerprints of the runs that have it contain.
+LINKS = StateFile[list[str]](
+    "links/*.json",
+    list[str],
+    empty=[],
+    holds="the paths of the files that some runs link to",
+    without_it="the next ingest reads those runs again",
+)
+# By run, the checksum of a sample, and the identity of the files that last gave it.
+IDENTITIES = StateFile[dict[str, tuple[str, str]]](
+    "identities.json",
+    dict[str, tuple[str, str]],
+    empty={},
+    holds="the proof that the runs' files are those that were read",
+    without_it="no run is deletable until an ingest with --reread",
+)
+KINDS = (
+    IDENTITIES,
+    LINKS,
+    MARKERS_SEEN,
+    PLAID_IDS,
+    PUBLISHED,
+    PRESENTATION,
+    HUB_HASHES,
+    CHECKED_OBJECTS,
+)

@@ -11,7 +11,12 @@ from simshard.sources.formats.damage import reporting_damage
 from simshard.sources.formats.openfoam.dictionary import Parser, Skipped
 from simshard.sources.formats.openfoam.directives import FoamEntries
 from simshard.sources.formats.openfoam.text import Tokenizer
-from simshard.sources.formats.references import Reference, check_inside, is_in_its_place
+from simshard.sources.formats.references import (
+    Reference,
+    check_inside,
+    is_in_its_place,
+    record_link,
+)
 
 _HEADER = re.compile(rb"(?:\s|//[^\n]*+|/\*.*?\*/)*+FoamFile\b", re.S)
 
@@ -82,7 +87,10 @@ class FoamFile:
 
     def _included(self, name: str, holder: Tokenizer | None) -> Tokenizer | None:
         name_here = _with_case(name, self._path)
-        if not (path := file_at(self._path.parent / name_here)):
+        path = file_at(wanted := self._path.parent / name_here)
+        for looked_for in {wanted, path or wanted}:
+            record_link(looked_for, name.startswith("/"))
+        if not path:
             return None
         if not _HEADER.match(data := _content(path, name_here)):
             locate = partial(_included_file, name)
