@@ -7,7 +7,7 @@ before anything records the fingerprint. So a lost list can only make a run look
 import json
 import os
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -15,6 +15,7 @@ from simshard.codec.checksums import to_json
 from simshard.sources.entries import (
     Run,
     Stamp,
+    file_names,
     links_key,
     own_checksum,
     paths_of,
@@ -26,7 +27,11 @@ from simshard.stages.stored_runs import RunRecords
 from simshard.store.local import LocalStore
 from simshard.store.state.small_files import IDENTITIES, LINKS
 
-_NEVER_PROVEN = "nothing records that its files and their links are those that were read."
+_WITHOUT_LINKS = (
+    *(".npy", ".npz", ".stl", ".tar", ".vti", ".vtk", ".vtp", ".vtr", ".vts", ".vtu"),
+    *(".csv", ".json", ".log", ".txt", ".yaml"),
+)
+_NEVER_PROVEN = "nothing records which other files it links to, and whether those have changed."
 _OTHER_FILES = "its files were copied, replaced or given other permissions since they were read."
 
 
@@ -59,9 +64,17 @@ class RunFiles:
         self._folder = folder
         self._names, self._stamp = cache(self._read_names), cache(self._take_stamp)
         self._stamp_of_link = cache(stamp_of_link)
-        # By stored run that looks unchanged, why that is not proven.
-        self.doubts: dict[str, str] = {}
-        self.suspects: set[str] = set()  # those among them that count as changed
+        # Of the stored runs that look unchanged: those whose files have another identity, those
+        # of them that count as changed, and those without a recorded one.
+        self._others: set[str] = set()
+        self.suspects: set[str] = set()
+        self._unrecorded: dict[str, Run] = {}
+
+    @cached_property
+    def doubts(self) -> dict[str, str]:
+        """By stored run that looks unchanged, why that is not proven. Call `compare` first."""
+        unknown = (run for run, own in self._unrecorded.items() if _may_have_links(own))
+        return dict.fromkeys(unknown, _NEVER_PROVEN) | dict.fromkeys(self._others, _OTHER_FILES)
 
     def with_links(self, run: Run, fingerprints: Iterable[str]) -> Run:
         """Return a run whose fingerprint covers the links of one of its earlier `fingerprints`.
@@ -78,8 +91,8 @@ class RunFiles:
         return with_links(run, next(same, stamps[0]))
 
     def compare(self, runs: list[Run], records: RunRecords) -> list[Run]:
-        """Return the runs with their links, and fill in `doubts` and `suspects`."""
-        linked, compared, others = [], 0, set()
+        """Return the runs with their links, and note which are in doubt."""
+        linked, compared, others = [], 0, self._others
         identities = IDENTITIES.read(self._folder)
         for found in runs:
             name, record = found["id"], records[found["id"]]
@@ -90,9 +103,8 @@ class RunFiles:
                 sample, identity = identities.get(name, ("", ""))
                 compared += sample == record.row["checksum"]
                 if sample != record.row["checksum"]:
-                    self.doubts[name] = _NEVER_PROVEN
+                    self._unrecorded[name] = run
                 elif identity != run["identity"]:
-                    self.doubts[name] = _OTHER_FILES
                     others.add(name)
         # Most runs differ after the whole campaign was copied, which is no reason to read it all.
         self.suspects = others if 2 * len(others) <= compared else set()
@@ -122,6 +134,12 @@ class RunFiles:
         if key_of(names := self._names(key)) != key:
             return Stamp("", 0, 0)
         return joined_stamp({n: self._stamp_of_link(located(n, home)) for n in names}, home)
+
+
+def _may_have_links(run: Run) -> bool:
+    """Return whether a run has a file of a kind that can name others."""
+    names = (name for path in paths_of(run) for name in file_names(path) or [path.name])
+    return not all(name.lower().endswith(_WITHOUT_LINKS) for name in names)
 
 
 def _symlinks_below(folders: list[Path]) -> Iterator[Path]:

@@ -318,6 +318,18 @@ def test_other_content_with_the_same_size_and_time_is_read(stages, runs):
     assert stages.ingest().was_idle
 
 
+def test_a_symbolic_link_that_leads_to_a_lookalike_is_read(stages, runs, tmp_path):
+    write_runs(runs, [0])
+    for seed in (1, 2):
+        write_run(tmp_path / "far", str(seed), seed)
+        os.utime(tmp_path / f"far/{seed}.npz", (1, 1))
+    for seed in (1, 2):
+        (runs / "a.npz").unlink(missing_ok=True)
+        (runs / "a.npz").symlink_to(tmp_path / f"far/{seed}.npz")
+        report = stages.ingest()
+    assert report.replaced == 1
+
+
 def test_a_campaign_with_new_permissions_is_in_doubt_until_a_reread(stages, counting, runs):
     function = counting()
     write_runs(runs, range(3))
@@ -332,11 +344,11 @@ def test_a_campaign_with_new_permissions_is_in_doubt_until_a_reread(stages, coun
     assert not survey(stages, reader=function).files.doubts
 
 
-def test_a_run_without_a_record_of_its_files_is_in_doubt_until_a_reread(stages, runs, out):
+def test_an_unrecorded_run_that_can_link_is_in_doubt_until_a_reread(stages, linked, runs, out):
     write_runs(runs, [0])
     stages.ingest()
     IDENTITIES.path(LocalStore(out)).unlink()
     assert stages.ingest().was_idle
-    assert list(survey(stages).files.doubts) == ["run_0"]
+    assert list(survey(stages).files.doubts) == ["a"]
     assert stages.ingest(reread=True).unchanged == 1
     assert not survey(stages).files.doubts

@@ -82,7 +82,7 @@ IDENTITIES = StateFile[dict[str, tuple[str, str]]](
     dict[str, tuple[str, str]],
     empty={},
     holds="the proof that the runs' files are those that were read",
-    without_it="no run is deletable until an ingest with --reread",
+    without_it="runs that may link to other files are not deletable until an ingest with --reread",
 )
 KINDS = (
     IDENTITIES,
