@@ -136,14 +136,16 @@ class View:
         `times` counts the steps of the first subset. The others give what holds at those times.
         """
         is_whole, parts = paths is None and times is None, self._parts(paths)
+        among: list[float] = []
 
         def load_first(stored: StoredSample) -> Sample:
+            among[:] = stored.outline.time_values if parts[1:] else ()
             steps = None if times is None else select_steps(times, len(stored.outline.times))
             return stored.load(steps, parts[0], fill=not is_whole)
 
         sample = self.subsets[0].read(index, load_first, is_whole)
         for number in range(1, len(parts)):
-            load = partial(_load_joined, list(sample.data), parts[number], is_whole)
+            load = partial(_load_joined, list(sample.data), among, parts[number], is_whole)
             _merged(sample, self.subsets[number].read(index, load, is_whole))
         return sample
 
@@ -159,7 +161,7 @@ class View:
 
         sides: list[Iterator[Sample | DamageError]] = []
         for subset, own in zip(self.subsets, parts, strict=True):
-            load = partial(_load_joined, times, own, paths is None) if sides else load_first
+            load = partial(_load_joined, times, times, own, paths is None) if sides else load_first
             sides.append(subset.attempts(indices, load, subset.fraction_read(own)))
         return map(_merged, *sides) if sides[1:] else sides[0]
 
@@ -169,9 +171,13 @@ class View:
 
 
 def _load_joined(
-    times: list[float], paths: Collection[str] | None, is_whole: bool, stored: StoredSample
+    times: list[float],
+    among: list[float],
+    paths: Collection[str] | None,
+    is_whole: bool,
+    stored: StoredSample,
 ) -> Sample:
-    sample = stored.load_at(times, paths)
+    sample = stored.load_at(times, paths, among)
     if is_whole:
         sample.extras = stored.extras()
     return sample

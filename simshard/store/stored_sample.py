@@ -90,9 +90,16 @@ class StoredSample(StoredMembers):
             sample.extras = self.extras()
         return sample
 
-    def load_at(self, times: Sequence[float], paths: Collection[str] | None = None) -> Sample:
+    def load_at(
+        self,
+        times: Sequence[float],
+        paths: Collection[str] | None = None,
+        among: Sequence[float] = (),
+    ) -> Sample:
         """Read all that holds at another sample's times, which this one need not have."""
-        return self._sample(self.outline.steps_at(times), times, paths, fill=True, lazy=False)
+        return self._sample(
+            self.outline.steps_at(times, among), times, paths, fill=True, lazy=False
+        )
 
     def step(self, step: int) -> Node:
         """Return a tree of all that holds at one step, whose arrays have not been read."""
