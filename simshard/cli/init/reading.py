@@ -17,7 +17,8 @@ from simshard.sources.formats.detect import NPY
 from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.openfoam.convergence import why_not_converged
 from simshard.sources.formats.openfoam.setup import is_steady
-from simshard.sources.formats.openfoam.tables import find_tables, table_values
+from simshard.sources.formats.openfoam.table_values import required_tables
+from simshard.sources.formats.openfoam.tables import find_tables
 from simshard.sources.formats.stacks.stack import Guess
 from simshard.sources.kinds.folder import FolderSource
 from simshard.sources.read import blaming
@@ -126,7 +127,7 @@ def with_openfoam_settings(config: Config, cases: list[Entry], notes: list[str])
         try:
             for case in first_middle_last(cases):
                 with blaming(case.path):
-                    table_values(case.path, [glob.escape(name)], [])
+                    required_tables(case.path, [glob.escape(name)], [])
         except SampleError as error:
             notes.append(f"postProcessing/{name} is left out: {error}.")
         else:

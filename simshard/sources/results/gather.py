@@ -28,7 +28,7 @@ from simshard.sources.formats.lazy_sample import Advice, LazySample
 from simshard.sources.formats.numpy_files import read_npy
 from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.openfoam.reader import read_case
-from simshard.sources.formats.openfoam.tables import table_values
+from simshard.sources.formats.openfoam.table_values import with_tables
 from simshard.sources.formats.vtk.reader import read_pieces
 from simshard.sources.formats.zarr_store import is_zarr
 from simshard.sources.results.evidence import POSITION, by_names
@@ -139,12 +139,10 @@ def _no_results(path: Path, run: str, options: ReadOptions) -> NoResultsError:
 
 
 def _with_tables(result: ResultFiles, case: Path, options: ReadOptions) -> ResultFiles:
-    """Return the result with the tables of `post_processing` among its constants."""
+    """Return the result with the tables of `post_processing`."""
 
     def read(notes: list[str]) -> LazySample:
-        sample = result.read(notes)
-        sample.constants |= table_values(case, options.post_processing, notes)
-        return sample
+        return with_tables(result.read(notes), case, options.post_processing, notes)
 
     return result._replace(read=read) if options.post_processing else result
 

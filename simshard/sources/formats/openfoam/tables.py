@@ -1,17 +1,18 @@
 """Reads the tables that OpenFOAM's functions write over time: forces, probes, residuals."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.times import SIX_DIGITS, ends_before, matching_steps
 from simshard.model.tree import Array
-from simshard.model.wording import listed
 from simshard.sources.formats.openfoam.case import TIME, written_times
 from simshard.sources.formats.openfoam.log import solver_log
 from simshard.sources.formats.text_numbers import float_or_none
@@ -78,8 +79,6 @@ def read_tables(
         if (np.diff(table.times) <= 0).any():
             notes.append(f"postProcessing/{function}: {name} is not carried, as its times repeat.")
             continue
-        if len(table.times) > 1 and end - table.times[-1] > 1.5 * np.diff(table.times).max():
-            notes.append(f"postProcessing/{function}: {name} ends before the run does.")
         tables[function, name] = table
     return tables
 
@@ -89,7 +88,7 @@ def _spliced(
 ) -> FunctionTable:
     """Join the last run's rows to those of the runs that it continued."""
     current = [file for file in parts if file.start == start] or list(parts)
-    current = [f for f in current if np.isclose(parts[f].times[-1], end, 1e-5, 0)] or current
+    current = [f for f in current if _ends_at(parts[f], end)] or current
     file = _latest(
         [f for f in current if not any(_is_excerpt(parts[f], parts[o]) for o in current)]
     )
@@ -98,12 +97,19 @@ def _spliced(
         f for f in parts if f.start < file.start and parts[f].columns.keys() == columns.keys()
     ]:
         restart = file.start
-        file = _latest([f for f in earlier if parts[f].times[-1] >= restart] or earlier)
+        long_enough = [f for f in earlier if not ends_before(parts[f].times, restart, SIX_DIGITS)]
+        file = _latest(long_enough or earlier)
         # A run that died went on beyond the time that the next one started from.
-        rows = (parts[file].times <= restart) & (parts[file].times < times[0])
+        (row,) = matching_steps(parts[file].times, [restart], SIX_DIGITS)
+        last = restart if row is None else parts[file].times[row]
+        rows = (parts[file].times <= last) & (parts[file].times < times[0])
         times = np.concatenate([parts[file].times[rows], times])
         columns = {n: np.concatenate([parts[file].columns[n][rows], c]) for n, c in columns.items()}
     return FunctionTable(times, columns)
+
+
+def _ends_at(table: FunctionTable, end: float) -> bool:
+    return matching_steps(table.times, [end], SIX_DIGITS) == [len(table.times) - 1]
 
 
 def _is_excerpt(table: FunctionTable, whole: FunctionTable) -> bool:
@@ -127,6 +133,34 @@ def _read(path: Path) -> FunctionTable:
     # A last line without its end was still being written.
     *lines, _ = path.read_text(errors="replace").split("\n")
     lines = [line for line in lines if line.strip() and not line.startswith("#")]
+    header = _header(path)
+    if "".join(header[-1:]).split()[:2] != ["Time", "field"]:
+        return _table(header, lines, path)
+    # `fieldMinMax` has a row for each field at each time.
+    by_field = defaultdict(list)
+    for line in lines:
+        by_field["".join(line.split()[1:2])].append(line)
+    tables = {field: _table(header, own, path) for field, own in by_field.items()}
+    return _side_by_side(tables) if len(tables) > 1 else _table(header, lines, path)
+
+
+def _side_by_side(tables: dict[str, FunctionTable]) -> FunctionTable:
+    """Join the tables of several fields at the times that all have, as columns like `p_max`."""
+    for table in tables.values():
+        if (np.diff(table.times) <= 0).any():
+            return table  # which is refused for its times
+    times = reduce(np.intersect1d, (table.times for table in tables.values()))
+    columns = {
+        f"{field}_{name}": column[np.isin(table.times, times)]
+        for field, table in tables.items()
+        for name, column in table.columns.items()
+        # Only a parallel run says which processor has the extreme.
+        if name != "processor"
+    }
+    return FunctionTable(times, columns if times.size else {})
+
+
+def _table(header: list[str], lines: list[str], path: Path) -> FunctionTable:
     rows = [re.findall(r"[^\s()]+", line) for line in lines]
     # Before the first solution, a vector's residuals are one N/A.
     kept = [n for n, row in enumerate(rows) if len(row) == len(rows[-1]) or _NO_VALUE not in row]
@@ -135,7 +169,7 @@ def _read(path: Path) -> FunctionTable:
     if not kept:
         return FunctionTable(np.empty(0), {})
     cells = np.array([rows[n] for n in kept])
-    names = _column_names(_header(path), lines[-1], path)
+    names = _column_names(header, lines[-1], path)
     last = map(float_or_none, rows[-1])
     numeric = [n for n, value in enumerate(last) if value not in (None, _OUTSIDE_THE_MESH)]
     values = cells[(cells[:, numeric] != _NO_VALUE).all(axis=1)][:, numeric].astype(np.float64)
@@ -175,30 +209,3 @@ def _named(title: str, width: int) -> Iterator[str]:
     parts = [title] if width % len(parts) else parts
     size = width // len(parts)
     return (f"{part}_{n}" if size > 1 else part for part in parts for n in range(size))
-
-
-def table_values(case: Path, patterns: Sequence[str], notes: list[str]) -> dict[str, Array]:
-    """Return each column's final value and history, and each table's times, by name."""
-    tables = read_tables(case, patterns, notes)
-    for pattern in patterns:
-        if not any(fnmatchcase(function, pattern) for function, _ in tables):
-            raise SampleError(
-                f'it has no table in postProcessing for "{pattern}", of post_processing. '
-                f"It has: {listed(dict.fromkeys(f for f, _ in find_tables(case, ['*'])))}"
-            )
-    spellings = {
-        (function, name, column): (column, f"{function}_{column}", f"{function}_{name}_{column}")
-        for (function, name), table in tables.items()
-        for column in ("Time", *table.columns)
-    }
-    taken = Counter(spelling for own in spellings.values() for spelling in own)
-    # The residual of `p` must not pass for that field.
-    taken.update(["Time", *(path.name.removesuffix(".gz") for path in case.glob("0/*"))])
-    values = {}
-    for (function, name, column), own in spellings.items():
-        stored = next((word for word in own if taken[word] == 1), own[-1]).replace("/", "_")
-        table = tables[function, name]
-        if column != "Time":
-            values[stored] = table.columns[column][-1:].copy()
-        values[f"{stored}_history"] = table.columns.get(column, table.times)
-    return values
