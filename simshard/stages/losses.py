@@ -11,8 +11,9 @@ from simshard.codec.outline import ArraySpec, Feature
 from simshard.config.sources import ReadOptions, Times
 from simshard.model.errors import SampleError
 from simshard.model.manifest import Recipe
-from simshard.model.times import format_time, is_before
-from simshard.model.tree import GLOBAL, walk
+from simshard.model.naming import CLOCK, HISTORY
+from simshard.model.times import format_time, is_before, steps_between
+from simshard.model.tree import GLOBAL, text_of, walk
 from simshard.model.wording import counted, listed, printable
 from simshard.sources.choosing import FieldSelector, chosen_times
 from simshard.store.catalog.rows import FeatureRow, Row
@@ -44,7 +45,7 @@ def find_losses(
         losses.append(_listed(missing))
     # A reader may stack a run's files in one array, which a purge then shortens.
     shorter = _shorter(old, new) if times == old_times and not losses else {}
-    if shorter and has_nothing_new(old, new):
+    if shorter and not _has_cut_tables(old, shorter) and has_nothing_new(old, new):
         losses.append(f"a part of {_listed(shorter)}")
     return losses
 
@@ -54,7 +55,9 @@ def find_losses_by_row(old: Row, new: Row, times: Times) -> list[str]:
 
     Nothing shows that a smaller or a narrower array has new values, so these always count as lost.
     """
-    if missing := _names(old) - _names(new):
+    # A table may have no row at the last step, where an earlier release took its last row.
+    with_history = {name.removesuffix(HISTORY) for name in _names(new)}
+    if missing := _names(old) - _names(new) - with_history:
         return [_listed(sorted(missing))]
     has_fewer_steps = new["steps"] < old["steps"]
     # Only a sample of unknown recipe can have steps that the range of times asks to leave out.
@@ -62,10 +65,18 @@ def find_losses_by_row(old: Row, new: Row, times: Times) -> list[str]:
     if has_fewer_steps and (old["recipe"] or not has_range):
         return [counted(old["steps"] - new["steps"], "step")]
     features = {feature["path"]: feature for feature in new["features"]}
-    pairs = [(feature, features[feature["path"]]) for feature in old["features"]]
+    pairs = [
+        (feature, features[feature["path"]])
+        for feature in old["features"]
+        if feature["path"] in features
+    ]
     if narrowed := [was["path"] for was, now in pairs if _width(now) < _width(was)]:
         return [f"digits of {_listed(narrowed)}"]
     smaller = [was["path"] for was, now in pairs if _count(now) < _count(was)]
+    # It also stored the rows after the last step, so only a later start shortens a table.
+    starts_later = any(was["min"] != now["min"] for was, now in pairs if CLOCK in was["path"])
+    if any(path.endswith(HISTORY) for path in smaller) and not starts_later:
+        smaller = [path for path in smaller if not path.startswith(f"{GLOBAL}/")]
     return [f"values of {_listed(smaller)}"] if smaller and not has_fewer_steps else []
 
 
@@ -134,8 +145,11 @@ def _steps_by_name(sample: StoredSample, times: list[float]) -> dict[str, int]:
     # Fields first, since a reason names only a few.
     for feature in sorted(sample.outline.features, key=lambda feature: feature.kind != "field"):
         if feature.kind != "structure":
-            stored = sum(feature.at[step] is not None for step in steps)
-            counts[feature.path] = 1 if feature.is_parameter else stored
+            # A table's column needs a second step, and a final value needs its own.
+            stored = sum(feature.at[step] is not None for step in steps[feature.is_instant :])
+            if feature.is_parameter:
+                stored = int(stored > 0 or feature.at[0] is not None)
+            counts[feature.path] = stored
     return counts
 
 
@@ -164,6 +178,17 @@ def _shorter(old: StoredSample, new: StoredSample) -> dict[str, tuple[ArraySpec,
         for path, spec in after.items()
         if path in before and _num_values(spec) < _num_values(before[path])
     }
+
+
+def _has_cut_tables(old: StoredSample, shorter: dict[str, tuple[ArraySpec, ArraySpec]]) -> bool:
+    """Return whether only rows after the last step are gone, which an earlier release stored."""
+    nodes, last = dict(walk(old.step(0))), old.outline.time_values[-1]
+    clocks = [
+        (old.arrays([whole])[0], _num_values(part))
+        for path, (whole, part) in shorter.items()
+        if path in nodes and (text_of(nodes[path], "OriginalName") or path).endswith(CLOCK)
+    ]
+    return bool(clocks) and all(len(steps_between(t, None, last)) <= rows for t, rows in clocks)
 
 
 def _num_values(spec: ArraySpec) -> int:
