@@ -1,5 +1,6 @@
 """Prunes a bucket's old versions, and the objects that only they needed."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
@@ -62,9 +63,13 @@ def plan_pruning(
     for version in pruned:
         if deletable != unused:
             deletable |= unused & named_by(version)
-    for version in versions[len(pruned) :]:
-        if deletable and version != current.version:
-            deletable -= named_by(version)
+    unread = [version for version in versions[len(pruned) :] if version != current.version]
+    while deletable and unread:
+        # An object goes only if no version names it. Mostly the first after its upload does, and
+        # names those before it too, which spares reading thousands at each publication.
+        uploaded = max(objects[path].modified for path in deletable)
+        likeliest = min(bisect_left(unread, uploaded, key=began), len(unread) - 1)
+        deletable -= named_by(unread.pop(likeliest))
     return pruned, sorted(deletable)
 
 
