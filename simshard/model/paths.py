@@ -1,6 +1,8 @@
 """Local paths: those that users give, the cache's, and keeping them out of published texts."""
 
 import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from os import PathLike, environ, fspath
 from pathlib import Path
 
@@ -42,6 +44,18 @@ def may_name_a_folder(pattern: str) -> bool:
 def without_local_paths(text: str) -> str:
     """Return a text as it may be published, with `<path>` for each local path."""
     return _LOCAL_PATH.sub("<path>", text)
+
+
+def matches(path: Path, patterns: Iterable[str]) -> bool:
+    """Return whether a pattern matches a relative path, or its last name."""
+    return any(fnmatchcase(name, wanted) for wanted in patterns for name in (path.name, str(path)))
+
+
+def is_excluded(path: Path, patterns: Sequence[str]) -> bool:
+    """Return whether a pattern matches a relative path, or a folder on the way to it."""
+    if not (patterns := [pattern.removesuffix("/") for pattern in patterns]):
+        return False
+    return any(matches(part, patterns) for part in (path, *path.parents[:-1]))
 
 
 def local_path(path: str | PathLike[str], base: Path | None = None) -> Path:

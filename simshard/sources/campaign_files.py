@@ -7,13 +7,13 @@ from pathlib import Path
 from simshard.config.settings import Config
 from simshard.model.errors import SimshardError
 from simshard.model.ordering import natural
+from simshard.model.paths import is_excluded
 from simshard.sources.entries import Entry
 from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.references import within_runs
 from simshard.sources.kinds.dataset import is_dataset
 from simshard.sources.kinds.folder import FolderSource
 from simshard.sources.kinds.shards import holds_shards
-from simshard.sources.results.gather import is_excluded
 from simshard.sources.results.inventory import (
     Inventory,
     file_pattern,

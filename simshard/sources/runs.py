@@ -12,6 +12,7 @@ from typing import NamedTuple
 from simshard.config.sources import SourceConfig
 from simshard.model.errors import UsageError
 from simshard.model.ordering import natural
+from simshard.model.paths import is_excluded
 from simshard.model.signals import MARKER_SUFFIX
 from simshard.model.wording import listed, printable
 from simshard.sources.code_files import module_file
@@ -20,7 +21,7 @@ from simshard.sources.formats.detect import ENSIGHT, FLUENT, VTK, XDMF, promised
 from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.references import within_runs
 from simshard.sources.formats.zarr_store import is_zarr
-from simshard.sources.results.gather import continued_file, is_excluded, parts_of
+from simshard.sources.results.gather import continued_file, parts_of
 from simshard.sources.results.split_files import whole_file
 
 _NEVER_RUNS = ("simshard.yaml", "__pycache__", "lost+found", "Thumbs.db", "__MACOSX")

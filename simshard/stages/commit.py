@@ -29,7 +29,7 @@ from simshard.stages.stored_runs import (
     recipe_of,
     stored_runs,
 )
-from simshard.store.catalog.recipes import SavedRecipes, differing_keys
+from simshard.store.catalog.recipes import SavedRecipes
 from simshard.store.commit import commit, next_manifest
 from simshard.store.integrity.recovery import recover
 from simshard.store.local import LocalStore
@@ -160,12 +160,11 @@ def report(config: Config, counts: IngestCounts) -> IngestReport:
 
 def _with_recipe_status(result: IngestReport, status: RecipeStatus) -> IngestReport:
     update = status.model_dump(include=set(Outdated.model_fields))
-    keys = {key for own in status.recipes for key in differing_keys(own, status.recipes[0])}
-    if keys and result.passed and not status.outdated:
+    if status.mixed_keys and result.passed and not status.outdated:
         mixed = (
             "The dataset also has samples that are not known to come from these runs, "
             "made with other settings for "
-            f"{listed(sorted(keys), 20)}."
+            f"{listed(status.mixed_keys, 20)}."
         )
         update["warnings"] = [*result.warnings, mixed]
     return result.model_copy(update=update)

@@ -37,6 +37,7 @@ from simshard.sources.results.old_readings import check_read_alike
 from simshard.stages.decide import Decision, RunRecord, RunState, Seen, decide
 from simshard.stages.finished import marked_at, markers_in, why_waiting
 from simshard.stages.parents import origins_of_parent, splits_by_rule, withdrawn_runs
+from simshard.stages.result_names import name_stored_results, save_result_names
 from simshard.stages.run_files import RunFiles
 from simshard.stages.samples.corrections import correction
 from simshard.stages.stored_runs import (
@@ -68,6 +69,7 @@ def discover(config: Config, options: IngestOptions) -> Discovery:
     survey.check()
     folder, records = LocalStore(config.output), survey.records
     states = {run: decision.state for run, decision in survey.decisions.items()}
+    save_result_names(survey.source, records, survey.to_read)
     runs_file = folder.staged / "runs.json"
     folder.write(runs_file, to_json(DiscoveredRuns(runs=survey.to_read, states=states)))
 
@@ -161,6 +163,7 @@ class RunSurvey:
         self.origins = {origin_of(config), *origins_of_parent(source), *records.origins_of(runs)}
         recipe = recipe_of(config)
         records.book.compare_with(recipe, self.origins)
+        name_stored_results(source, records, runs)
         self._recipe, self._settings = recipe_id(recipe), settings_checksum(config)
         self.withdrawn, parent_warnings = withdrawn_runs(source, records.rows, self.origins)
         self.decisions: dict[str, Decision] = {}

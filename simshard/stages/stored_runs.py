@@ -19,6 +19,7 @@ from simshard.store.catalog.rows import RunFingerprint
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
 from simshard.store.state.ledger import LEDGER
+from simshard.store.state.result_names import ResultNames
 from simshard.store.state.saved_settings import SETTINGS
 
 StoredRuns = dict[str, dict[str, Any]]
@@ -57,7 +58,8 @@ class RunRecords:
             )
         self.rows = stored_runs(folder, manifest)
         self.removed = set(manifest.removed if manifest else ())
-        self.book = RecipeBook(manifest, self.saved)
+        self.result_names = ResultNames(folder, self.ledger)
+        self.book = RecipeBook(manifest, self.saved, self.result_names.selects_alike)
 
     def __getitem__(self, run: str) -> RunRecord:
         row, ledger = self.rows.get(run), self.ledger

@@ -88,7 +88,7 @@ def describe_dataset(path: Path) -> DatasetFacts:
 
     Samples are outdated by the last ingest's recipe or, if `path` is a configuration, by its own.
     """
-    file, wanted = None, None
+    file, wanted, config = None, None, None
     if path.is_file() and path.suffix in (".yaml", ".yml"):
         from simshard.config.loader import load_config
         from simshard.stages.stored_runs import origin_of, recipe_of
@@ -98,6 +98,10 @@ def describe_dataset(path: Path) -> DatasetFacts:
     folder = LocalStore(path)
     manifest = folder.manifest()
     status = recipe_status(folder, manifest, wanted)
+    if config and "exclude" in status.outdated_keys:
+        from simshard.stages.result_names import result_names_for
+
+        status = recipe_status(folder, manifest, wanted, result_names_for(config))
     ledger = LEDGER.read(folder)
     local = {
         **dict(known_damage(folder, manifest)),

@@ -9,13 +9,13 @@ from simshard.codec.keyed import sample_of_dict
 from simshard.config.settings import Config
 from simshard.model.errors import DamageError, SampleError, SimshardError, UsageError
 from simshard.model.manifest import KEY, split_order
+from simshard.model.paths import is_excluded, matches
 from simshard.model.wording import listed, printable
 from simshard.sources.entries import Entry, Run, files_checksum, stamp_of
 from simshard.sources.formats.detect import NPY, NPZ, STL, format_of, promised_format
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.kinds.members import MemberSource
 from simshard.sources.kinds.shard_ids import RunIds, has_key_as_id, shard_prefix
-from simshard.sources.results.gather import is_excluded, matches
 from simshard.sources.runs import visible
 from simshard.store.local import LocalStore
 from simshard.store.tar_paths import (

@@ -3,9 +3,8 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from simshard.config.sources import ReadOptions, SeriesKind
 from simshard.model.errors import MissingFileError, SampleError
 from simshard.model.naming import as_label
 from simshard.model.ordering import NUMBER, natural, unnumbered
+from simshard.model.paths import is_excluded, matches
 from simshard.model.wording import listed
 from simshard.sources.formats.cgns.reader import read_sample_folder
 from simshard.sources.formats.detect import (
@@ -63,9 +63,10 @@ def find_results(paths: Sequence[Path], run: str, options: ReadOptions) -> list[
     path.stat()
     if path.suffix.lower() in CASE_MARKERS and path.is_file():
         path = path.absolute().parent
-    if not options.files and any(path.glob("meshes/mesh_*.cgns")):
+    layout = _fixed_layout(path, options)
+    if layout == PLAID_SAMPLE:
         return [ResultFiles(run, PLAID_SAMPLE, lambda _: read_sample_folder(path), [path])]
-    if not options.files and path.is_dir() and is_case(path):
+    if layout == OPENFOAM:
         return [
             _with_tables(
                 ResultFiles(run, OPENFOAM, partial(read_case, path), [path]), path, options
@@ -73,7 +74,9 @@ def find_results(paths: Sequence[Path], run: str, options: ReadOptions) -> list[
         ]
     is_folder = path.is_dir() and not is_zarr(path)
     root = path if is_folder else path.parent
-    files = _chosen(path, run, options) if is_folder else [path, *filter(Path.is_file, paths[1:])]
+    files = (
+        _chosen(path, run, options)[0] if is_folder else [path, *filter(Path.is_file, paths[1:])]
+    )
     left_out: list[str] = []
     formats = _formats(files, options, left_out)
     if len(formats) > 1:
@@ -99,25 +102,62 @@ def wanted_files(run: str, options: ReadOptions) -> list[str]:
     return [pattern.replace("{run}", run) for pattern in options.files or ["*"]]
 
 
-def _chosen(folder: Path, run: str, options: ReadOptions) -> list[Path]:
-    """Return the files in a run's folder that `files` and `exclude` leave."""
-    names = {file: file.relative_to(folder) for file in visible_files(folder)}
+def results_by_exclude(path: Path, run: str, options: ReadOptions) -> tuple[list[Path], list[Path]]:
+    """Return the results in a run's folder that `exclude` leaves, and those that it leaves out.
+
+    They are named from that folder. A file is opened only if its name leaves a doubt.
+    """
+    if not path.is_dir() or is_zarr(path) or _fixed_layout(path, options):
+        return [], []
+
+    def is_certain(file: Path) -> bool:
+        kind = promised_format(whole_file(file))
+        return kind is not None and kind.key is None and file.suffix != ".e"
+
+    def results(files: list[Path]) -> list[Path]:
+        doubtful = [file for file in files if not is_certain(file)]
+        others = set()
+        with suppress(SampleError):  # what is damaged may be a result
+            found = formats_of(doubtful, _asked_formats(options), [], has_certain)
+            others = {file for file in doubtful if file == whole_file(file) and file not in found}
+        return [file.relative_to(path) for file in files if file not in others]
+
+    kept, excluded = _chosen(path, run, options)
+    has_certain = any(map(is_certain, kept))
+    return results(kept), results(excluded)
+
+
+def _fixed_layout(path: Path, options: ReadOptions) -> str | None:
+    """Return the format of a run's folder, if that and not the settings says what is read."""
+    if options.files or not path.is_dir():
+        return None
+    if any(path.glob("meshes/mesh_*.cgns")):
+        return PLAID_SAMPLE
+    return OPENFOAM if is_case(path) else None
+
+
+def _chosen(folder: Path, run: str, options: ReadOptions) -> tuple[list[Path], list[Path]]:
+    """Return the files in a run's folder that `files` takes: those to read, and the excluded."""
     wanted = wanted_files(run, options)
-    return [
-        file
-        for file, name in names.items()
-        if matches(whole_file(name), wanted) or matches(name, wanted)
-        if not is_excluded(name, options.exclude)
-    ]
+    kept, excluded = list[Path](), list[Path]()
+    for file in visible_files(folder):
+        name = file.relative_to(folder)
+        if matches(whole_file(name), wanted) or matches(name, wanted):
+            (excluded if is_excluded(name, options.exclude) else kept).append(file)
+    return kept, excluded
+
+
+def _asked_formats(options: ReadOptions) -> list[str]:
+    """The setting `samples` implies the optional formats that such files come in."""
+    are_many = options.samples and options.samples.are_many
+    return [*options.formats, *(("matlab", "netcdf", "stl", "zarr") if are_many else ())]
 
 
 def _formats(files: list[Path], options: ReadOptions, notes: list[str]) -> dict[Path, Format]:
     """Return the format of each result, with the parts of a file under the name of the whole."""
     wholes = list(dict.fromkeys(map(whole_file, files)))
     in_parts = set(wholes) - set(files)
-    # The setting `samples` implies the optional formats that such files come in.
-    are_many = options.samples and options.samples.are_many
-    asked = [*options.formats, *(("matlab", "netcdf", "stl", "zarr") if are_many else ())]
+    asked = _asked_formats(options)
     found = formats_of([f for f in wholes if f not in in_parts], asked, notes, bool(in_parts))
     kinds = {f: promised_format(f) if f in in_parts else found.get(f) for f in wholes}
     return {file: kind for file, kind in kinds.items() if kind}
@@ -210,18 +250,6 @@ def visible_files(folder: Path, depth: int = 0) -> Iterator[Path]:
             yield path
         elif path.is_dir() and depth < _MAX_DEPTH:
             yield from visible_files(path, depth + 1)
-
-
-def matches(path: Path, patterns: Iterable[str]) -> bool:
-    """Return whether a pattern matches a relative path, or its last name."""
-    return any(fnmatchcase(name, wanted) for wanted in patterns for name in (path.name, str(path)))
-
-
-def is_excluded(path: Path, patterns: Sequence[str]) -> bool:
-    """Return whether a pattern matches a relative path, or a folder on the way to it."""
-    if not (patterns := [pattern.removesuffix("/") for pattern in patterns]):
-        return False
-    return any(matches(part, patterns) for part in (path, *path.parents[:-1]))
 
 
 def _series_kind(name: str, options: ReadOptions) -> SeriesKind | None:

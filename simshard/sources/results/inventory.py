@@ -10,6 +10,7 @@ from typing import NamedTuple
 from simshard.config.sources import Parameters, ReadOptions
 from simshard.model.errors import SampleError, SimshardError
 from simshard.model.ordering import natural, unnumbered
+from simshard.model.paths import is_excluded, matches
 from simshard.model.wording import listed, printable
 from simshard.sources.entries import file_names
 from simshard.sources.formats.detect import VTK, format_of, promised_format
@@ -22,8 +23,6 @@ from simshard.sources.formats.zarr_store import is_zarr
 from simshard.sources.results.gather import (
     OPENFOAM,
     ResultFiles,
-    is_excluded,
-    matches,
     parts_of,
     wanted_files,
 )

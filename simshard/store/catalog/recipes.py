@@ -131,21 +131,36 @@ def recorded_recipes(manifest: Manifest) -> list[RecipeUse]:
 class RecipeBook:
     """A version's recipes by id, and for each origin the one that its samples should have."""
 
-    def __init__(self, manifest: Manifest | None, saved: Mapping[str, SavedRecipes]) -> None:
+    def __init__(
+        self,
+        manifest: Manifest | None,
+        saved: Mapping[str, SavedRecipes],
+        # Whether a row's run is known to keep its results under these patterns of `exclude`.
+        selects_alike: Callable[[Mapping[str, Any], list[str]], bool] | None = None,
+    ) -> None:
+        self._selects_alike = selects_alike
         self._wanted = {origin: own.latest for origin, own in saved.items()}
         recorded = manifest.recipes if manifest else {}
         self.recorded = {n: with_paths_of(r, self._wanted.values()) for n, r in recorded.items()}
-        self._keys: dict[tuple[str, str], list[str]] = {}
+        self._keys: dict[tuple[str, str], list[str]] = {}  # by a recipe's id and an origin
 
     def compare_with(self, recipe: Recipe, origins: Iterable[str]) -> None:
         """Have the samples of these origins compared with `recipe`, and not their last ingest's."""
         self._wanted |= dict.fromkeys(origins, recipe)
         self._keys.clear()
 
-    def outdated_keys(self, row: Mapping[str, Any]) -> list[str] | None:
-        """Return the keys in which a catalog row's recipe is outdated, or None if it is unknown."""
-        name, origin = pair = row["recipe"], row["origin"]
-        if pair not in self._keys and name in self.recorded:
-            own = self.recorded[name]
-            self._keys[pair] = differing_keys(own, self._wanted.get(origin, own))
-        return self._keys.get(pair)
+    def outdated_keys(self, row: Mapping[str, Any], origin: str | None = None) -> list[str] | None:
+        """Return the keys in which a catalog row's recipe is outdated, or None if it is unknown.
+
+        It is compared with the recipe of its own origin, unless another is given.
+        """
+        name, origin = pair = row["recipe"], origin or row["origin"]
+        if name not in self.recorded:
+            return None
+        wanted = self._wanted.get(origin, self.recorded[name])
+        if pair not in self._keys:
+            self._keys[pair] = differing_keys(self.recorded[name], wanted)
+        keys, alike = self._keys[pair], self._selects_alike
+        if "exclude" in keys and alike and alike(row, wanted.settings.get("exclude", [])):
+            return [key for key in keys if key != "exclude"]
+        return keys

@@ -9,6 +9,7 @@ from simshard.store.state.file import StateFile
 
 _Checksum = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
 _LinesOfPairs = Annotated[str, StringConstraints(pattern=r"^(\S+/\S+ .*\n)*$")]
+_NamesOfRuns = tuple[tuple[str, ...], tuple[str, ...], list[str]]
 
 
 class Presentation(Record):
@@ -84,13 +85,22 @@ IDENTITIES = StateFile[dict[str, tuple[str, str]]](
     holds="the proof that the runs' files are those that were read",
     without_it="runs that may link to other files are not deletable until an ingest with --reread",
 )
+# Each entry has the results that were read, those that were excluded, and the runs that had them.
+RESULT_NAMES = StateFile[list[_NamesOfRuns]](
+    "results.json",
+    list[_NamesOfRuns],
+    empty=[],
+    holds="the names of each run's results",
+    without_it="a change of exclude outdates every run whose files are gone",
+)
 KINDS = (
-    IDENTITIES,
-    LINKS,
     MARKERS_SEEN,
     PLAID_IDS,
     PUBLISHED,
     PRESENTATION,
     HUB_HASHES,
     CHECKED_OBJECTS,
+    LINKS,
+    IDENTITIES,
+    RESULT_NAMES,
 )
