@@ -63,7 +63,9 @@ def commit(
         lines = rejection_lines(held, "runs are held, and keep their samples.", "`simshard status`")
         emit(signals.HELD, folder, "\n".join(lines), held)
     if screening.rejections:
-        lines = rejection_lines(screening.rejections, "runs went to quarantine.", "`simshard info`")
+        lines = rejection_lines(
+            screening.rejections, "runs went to quarantine.", "`simshard status`"
+        )
         emit(signals.QUARANTINED, folder, "\n".join(lines), screening.rejections)
     if screening.change.drift:
         emit(signals.DRIFTED, folder, "\n  ".join(["fields drifted.", *screening.change.drift]))

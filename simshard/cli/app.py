@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from simshard.cli.commands import dataset, hub, ingest, init
+from simshard.cli.commands import dataset, hub, ingest, init, status
 from simshard.model.release import VERSION
 
 app = typer.Typer(
@@ -40,5 +40,5 @@ def main(
     atexit.register(gc.freeze)
 
 
-for _module in (init, ingest, dataset, hub):
+for _module in (init, ingest, status, dataset, hub):
     app.add_typer(_module.app)

@@ -69,6 +69,7 @@ def next_steps(folder: Path, quarantined: set[str]) -> list[str]:
     return [
         "",
         f"{planned if quarantined == {_DIVERGES, _CUT_SHORT} else ''}Try next:",
+        f"  simshard status {config}",
         f"  simshard info {dataset}",
         f"  simshard verify {dataset}",
         f"  simshard report {dataset}",

@@ -15,12 +15,15 @@ from simshard.model.wording import (
     format_bytes,
     listed,
     repair_command,
+    shortened,
 )
 
 # Stands for the runs of a shard whose damage hides which they are.
 UNKNOWN_RUNS = "unknown runs"
 _MAX_DAMAGED_FILES = 10
 _MAX_RUNS_IN_COMMAND = 200
+_MAX_IN_STATE = 5
+_MAX_RELABELLED, _REST = 20, "more, which `simshard diff` lists"
 
 
 class Publication(Record):
@@ -122,10 +125,7 @@ class Outdated(Record):
             f"{listed(self.outdated_keys, 20)}."
         )
         if len(gone) < self.outdated:
-            how = "repeat the ingest with --reread, or with reread in Prefect's UI."
-            if self.reread_with:
-                how = command_line("ingest", self.reread_with, "--reread").strip()
-            line += f" To read their runs again: {how}"
+            line += f" {how_to_reread(self.reread_with)}"
         cannot = (
             f"These stay outdated, since their files are gone, wholly or in part, or are no longer "
             f"among the runs: {listed(gone, 20)}. Bring them back, or use `simshard remove`."
@@ -185,7 +185,8 @@ class IngestReport(DatasetStatus, IngestCounts, Outdated):
             *(f"  {line}" for line in self.named_runs()),
             *super().lines(),
             *self.outdated_lines(self.gone),
-            *held_lines(self.held, self.reread_with),
+            *(f"relabelled: {line}" for line in shortened(self.relabelled, _MAX_RELABELLED, _REST)),
+            *held_lines(self.held, self.reread_with, self.output),
             *(f"drift: {line}" for line in self.drift),
             *(f"warning: {line}" for line in self.warnings),
         ]
@@ -245,8 +246,8 @@ class Preview(Report, Outdated):
             *lines,
             *self.outdated_lines(self.gone),
             *held_lines(self.held, self.reread_with),
-            *rejection_lines(self.waiting, "Left waiting:", "--json"),
-            *rejection_lines(self.quarantined, "In quarantine, or would be:", "--json"),
+            *state_lines(self.waiting, "Left waiting:", "waiting", self.reread_with),
+            *state_lines(self.quarantined, "In quarantine, or would be:", None, self.reread_with),
             *(f"warning: {line}" for line in self.warnings),
         ]
 
@@ -341,12 +342,10 @@ class Audit(Report, KnownDamage):
             return again
         if len(runs) > _MAX_RUNS_IN_COMMAND:
             return [*again, "Or give all those runs to `simshard remove`."]
-        # Without the dashes, such an id would be taken for an option.
-        dashes = ["--"] if any(run.startswith("-") for run in runs) else []
         return [
             *again,
             "Or take those runs out:",
-            command_line("remove", self.repair_with, *dashes, *runs),
+            command_line("remove", self.repair_with, ids=runs),
         ]
 
     def check(self) -> None:
@@ -372,23 +371,52 @@ def _damage_lines(found: list[Damage], max_files: int | None = None) -> list[str
     return lines
 
 
-def held_lines(held: list[Rejection], config_file: Path | None) -> list[str]:
-    """Return the first held runs and the way to take them, or no lines if there are none."""
-    if not held:
-        return []
+def how_to_reread(config_file: Path | None) -> str:
+    """Return the sentence that says how to bring outdated samples up to date."""
+    how = "repeat the ingest with --reread, or with reread in Prefect's UI."
+    if config_file:
+        how = command_line("ingest", config_file, "--reread").strip()
+    return f"To read their runs again: {how}"
+
+
+def how_to_replace(config_file: Path | None) -> str:
+    """Return the sentence that says how to take a held run."""
     how = "repeat the ingest with --replace RUN, or with replace in Prefect's UI."
     if config_file:
         how = command_line("ingest", config_file, "--replace", "RUN").strip()
-    heading = "Held, since they now give less than their stored samples, which stay:"
-    return [*rejection_lines(held, heading, "--json"), f"To store what a run gives now: {how}"]
+    return f"To store what a held run gives now: {how}"
 
 
-def rejection_lines(rejections: list[Rejection], heading: str, full_list: str = "") -> list[str]:
-    """Return a heading and the first ten rejections, or no lines if there are none.
+def held_lines(
+    held: list[Rejection], config_file: Path | None, output: Path | str | None = None
+) -> list[str]:
+    """Return the first held runs and the way to take them, or no lines if there are none."""
+    lines = state_lines(held, "Held, so their stored samples stay:", "held", config_file or output)
+    return [*lines, how_to_replace(config_file)] if held else []
+
+
+def state_lines(
+    runs: list[Rejection], heading: str, state: str | None, target: Path | str | None
+) -> list[str]:
+    """Return a heading and the first few runs of a state, with the command that lists them all.
+
+    `target` is the configuration or the dataset's folder. Without one, `--json` has them all.
+    """
+    full_list = "--json"
+    if target:
+        words = ["status", display_path(target), *(["--state", state] if state else [])]
+        full_list = f"`{command_line(*words).strip()}`"
+    return rejection_lines(runs, heading, full_list, _MAX_IN_STATE)
+
+
+def rejection_lines(
+    rejections: list[Rejection], heading: str, full_list: str = "", limit: int = 10
+) -> list[str]:
+    """Return a heading and the first rejections, or no lines if there are none.
 
     `full_list` names where the rest can be found, such as `--json`.
     """
-    lines = [f"  {entry.run}: {entry.reason}" for entry in rejections[:10]]
+    lines = [f"  {entry.run}: {entry.reason}" for entry in rejections[:limit]]
     if rest := len(rejections) - len(lines):
         lines.append(f"  and {rest:,} more{f', which {full_list} lists' if full_list else ''}")
     return [heading, *lines] if lines else []

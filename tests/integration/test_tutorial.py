@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from in_process import invoke
-from manual import ROOT, text_of
+from manual import ROOT, assert_printed, text_of
 
 LOSS = r"epoch \d+: loss (\S+), on the test run (\S+)"
 
@@ -21,14 +21,6 @@ def run_command(line, monkeypatch):
     else:
         subprocess.run([program, *words], check=True)
     return ""
-
-
-def assert_printed(shown, printed):
-    """The shown lines come in this order. `...` is anything, and a table may be aligned anew."""
-    lines = (" ".join(line.split()) for line in printed.splitlines())
-    for line in shown.splitlines():
-        pattern = ".*".join(map(re.escape, " ".join(line.split()).split("...")))
-        assert line == "..." or any(re.fullmatch(pattern, text) for text in lines), (line, printed)
 
 
 def losses(text):

@@ -1,4 +1,4 @@
-"""Gathers the results of the commands that only read: `info`, `log`, `urls` and `verify`."""
+"""Gathers the results of the commands that only read: `info`, `urls` and `verify`."""
 
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,6 @@ from simshard.model.reports import Audit, KnownDamage
 from simshard.model.wording import listed
 from simshard.stages.decide import runs_in_state
 from simshard.store.catalog.recipes import recorded_recipes
-from simshard.store.history import Version, list_versions
 from simshard.store.local import LocalStore
 from simshard.store.state.known_damage import known_damage
 from simshard.store.state.ledger import LEDGER
@@ -37,13 +36,6 @@ class DatasetFacts(RecipeStatus, KnownDamage):
     removed: list[str]
     parent: Parent | None
     is_ledger_damaged: bool = Field(default=False, exclude=True)
-
-
-class Log(Record):
-    """The result of `simshard log`."""
-
-    path: Path
-    versions: list[Version]
 
 
 class ShardList(Record):
@@ -153,9 +145,3 @@ def audit_published(url: str) -> Audit:
     from simshard.reading.streams import open_published
 
     return audit_remote(*open_published(url))
-
-
-def read_log(path: Path) -> Log:
-    """Return the versions that a dataset has kept."""
-    folder = LocalStore(path)
-    return Log(path=folder.root, versions=list_versions(folder, folder.manifest()))

@@ -1,8 +1,17 @@
 """Formats the commands' results as lines of text."""
 
-from simshard.cli.commands.inspection import DatasetFacts, Log
+from pathlib import Path
+
+from simshard.cli.commands.inspection import DatasetFacts
+from simshard.model.handoffs import Rejection
 from simshard.model.manifest import FeatureStats
-from simshard.model.reports import IngestReport, Publication, held_lines, rejection_lines
+from simshard.model.reports import (
+    IngestReport,
+    Publication,
+    held_lines,
+    rejection_lines,
+    state_lines,
+)
 from simshard.model.tree import GLOBAL
 from simshard.model.wording import counted, display_path, format_bytes, format_number, listed
 
@@ -14,8 +23,12 @@ def ingest_lines(report: IngestReport) -> list[str]:
     return [
         *report.lines(),
         *(publication_lines(report.publication) if report.publication else ()),
-        *rejection_lines(report.quarantined, "In quarantine:", "`simshard info --json`"),
+        *_quarantine_lines(report.quarantined, report.reread_with or report.output),
     ]
+
+
+def _quarantine_lines(runs: list[Rejection], target: Path | str) -> list[str]:
+    return state_lines(runs, "In quarantine:", "quarantined", target)
 
 
 def publication_lines(publication: Publication) -> list[str]:
@@ -69,8 +82,8 @@ def info_lines(facts: DatasetFacts) -> list[str]:
         "",
         *_recipe_lines(facts),
         *rejection_lines(facts.accepted, "Accepted despite the checks:", "--json"),
-        *held_lines(facts.held, facts.reread_with),
-        *(rejection_lines(facts.quarantined, "In quarantine:", "--json") or [no_quarantine]),
+        *held_lines(facts.held, facts.reread_with, facts.path),
+        *(_quarantine_lines(facts.quarantined, facts.reread_with or facts.path) or [no_quarantine]),
     ]
 
 
@@ -82,16 +95,6 @@ def _recipe_lines(facts: DatasetFacts) -> list[str]:
         samples = counted(facts.without_recipe, "sample")
         lines.append(f"The recipe of {samples} is unknown. An ingest with --reread records it.")
     return [*lines, *facts.outdated_lines(), ""] if lines else []
-
-
-def log_lines(log: Log) -> list[str]:
-    """Return a line for each version, and one for each drift under it."""
-    lines = []
-    for entry in log.versions:
-        total = counted(sum(entry.num_samples.values()), "sample")
-        lines.append(f"{entry.version:>4}  {entry.created}  {total:>14}  {entry.change.summary}")
-        lines += [f"      drift: {drift}" for drift in entry.change.drift]
-    return lines
 
 
 def _feature_rows(by_path: dict[str, list[FeatureStats]]) -> list[list[str]]:

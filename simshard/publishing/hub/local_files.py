@@ -83,10 +83,11 @@ class LocalFiles:
     def lacking_in(self, remote: Mapping[str, RepoFile]) -> list[str]:
         """Return the paths that the repository does not have, or has with other content."""
         return [
-            path for path, file in self.stored.items() if not self._matches(remote.get(path), file)
+            path for path, file in self.stored.items() if not self.matches(remote.get(path), file)
         ]
 
-    def _matches(self, remote: RepoFile | None, stored: StoredFile) -> bool:
+    def matches(self, remote: RepoFile | None, stored: StoredFile) -> bool:
+        """Return whether a file in the repository has a stored file's bytes."""
         if remote is None or remote.size != stored.size:
             return False
         kind = _kind_of(remote)

@@ -79,8 +79,8 @@ def names_read(
     return {
         name
         for name in names
-        if any(str(path) in used for path in (name, *Path(name).parents))
-        or (is_case and is_case_data(name))
+        if (is_case and is_case_data(name))
+        or any(str(path) in used for path in (name, *Path(name).parents))
         or _repeats(root / name, root, used)
     }
 

@@ -1,0 +1,1 @@
+"""Finds the runs whose files can be deleted, since the dataset holds them."""

@@ -1,0 +1,141 @@
+"""Groups runs by the files that they share, and looks at what deleting those would remove."""
+
+import glob
+import os
+import re
+import stat
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from simshard.config.settings import Config
+from simshard.sources.entries import Entry, Run
+from simshard.stages.discover import RunSurvey
+
+
+@dataclass(eq=False)
+class RunGroup:
+    """The runs that have the same files, and so can only be deleted together. Most have one."""
+
+    survey: RunSurvey
+    entries: list[Entry]
+    runs: list[Run]  # without the entries that an ingest leaves out
+    shared: set[Path]  # those of its other files that another group has too
+
+    @property
+    def config(self) -> Config:
+        """The settings that the runs were found with."""
+        return self.survey.source.config
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """What is equal in two looks, unless a run or one of its files has changed."""
+        states = ((run["id"], run["fingerprint"], run["identity"]) for run in self.runs)
+        return self.config.runs, *self.entries[0].paths, *states
+
+    @property
+    def path(self) -> Path:
+        """The file or folder that the runs were found as."""
+        return self.entries[0].path
+
+    @cached_property
+    def own_paths(self) -> list[Path]:
+        """What is deleted with the runs. Any other file that they name may serve runs to come."""
+        inside = {self.config.runs, location(self.path).parent}
+        others = (
+            other
+            for other in self.entries[0].others
+            if other.is_file()
+            and inside.intersection(location(other).parents)
+            and self._is_named_after_it(other)
+        )
+        return [self.path, *others]
+
+    @cached_property
+    def files(self) -> dict[Path, os.stat_result]:
+        """All but the folders that deleting would remove. It raises if some cannot be listed."""
+        found = {path: path.lstat() for path in self.own_paths}
+        for folder in [path for path in found if stat.S_ISDIR(found[path].st_mode)]:
+            del found[folder]
+            found |= {Path(file): file.stat(follow_symlinks=False) for file in files_below(folder)}
+        return found
+
+    def _is_named_after_it(self, file: Path) -> bool:
+        """Return whether a file has the run's id in its name, or else its numbers if not shared."""
+        run, name = self.entries[0].name, os.path.relpath(file, self.path.parent)
+        name, goes_on = name.removesuffix(file.suffix), r"\d" if run[-1].isdigit() else r"[^\W\d_]"
+        if re.search(rf"(?<![^\W_]){re.escape(run)}(?!{goes_on})", name):
+            return True
+        wanted, found = ({int(n) for n in re.findall("[0-9]+", text)} for text in (run, name))
+        return bool(found) and wanted <= found and file not in self.shared
+
+
+def groups_of(survey: RunSurvey) -> list[RunGroup]:
+    """Return a survey's runs by their files."""
+    by_path, runs = defaultdict(list), {run["id"]: run for run in survey.runs}
+    for entry in survey.entries:
+        by_path[entry.path].append(entry)
+    users = Counter(other for entries in by_path.values() for other in entries[0].others)
+    return [
+        RunGroup(
+            survey,
+            entries,
+            [runs[entry.id] for entry in entries if entry.id in runs],
+            {other for other in entries[0].others if users[other] > 1},
+        )
+        for entries in by_path.values()
+    ]
+
+
+def location(path: Path) -> Path:
+    """Return where a path's last name really lies. Like `rm`, it does not follow that name."""
+    return Path(os.path.realpath(path.parent), path.name)
+
+
+def files_below(
+    folder: Path, skipped: Container[str] = (), strict: bool = True
+) -> Iterator[os.DirEntry[str]]:
+    """Yield all but the folders at any depth, and follow no link.
+
+    Unless it is `strict`, it passes over a folder that cannot be listed.
+    """
+    waiting = [str(folder)]
+    while waiting:
+        try:
+            with os.scandir(waiting.pop()) as entries:
+                found = [entry for entry in entries if entry.path not in skipped]
+        except OSError:
+            if strict:
+                raise
+            continue
+        waiting += [entry.path for entry in found if entry.is_dir(follow_symlinks=False)]
+        yield from (entry for entry in found if not entry.is_dir(follow_symlinks=False))
+
+
+def freed_bytes(groups: Iterable[RunGroup]) -> int:
+    """Return the size of the groups' files, but for those that keep a hard link elsewhere."""
+    files = {path: status for group in groups for path, status in group.files.items()}
+    links = defaultdict(list)
+    for status in (status for status in files.values() if stat.S_ISREG(status.st_mode)):
+        links[status.st_dev, status.st_ino].append(status)
+    return sum(own[0].st_size for own in links.values() if len(own) >= own[0].st_nlink)
+
+
+def is_safe_in_a_shell(path: Path) -> bool:
+    """Return whether a path is one printable line, which no shell can take for another file.
+
+    `$(...)` and a plain `xargs` split it at spaces, and expand wildcards or drop quotes.
+    """
+    text = str(path)
+    is_printed_as_it_is = text.encode(sys.stdout.encoding or "ascii", "replace") == os.fsencode(
+        text
+    )
+    if not (text.isprintable() and is_printed_as_it_is) or re.search(r"[$`{]", text):
+        return False
+    unquoted = re.sub(r"""['"\\]""", "", text)
+    words = {unquoted, *re.split("[ ;&|<>]", text), *re.split("[ ;&|<>]", unquoted)}
+    matches = (match for word in words for match in glob.iglob(word))  # noqa: PTH207 (as a shell)
+    return all(match == text for match in matches)
