@@ -56,9 +56,8 @@ class DeletableRuns(Report, KnownDamage):
 
     def as_json(self) -> dict[str, Any]:
         """Return the report as JSON data. Pydantic refuses a path that is not UTF-8."""
-        return {"ok": self.ok, "paths": self.paths} | json.loads(
-            self.model_dump_json(exclude={"paths"})
-        )
+        rest = json.loads(self.model_dump_json(exclude={"paths"}))
+        return {"ok": self.ok, "paths": self.paths, **rest}
 
     def lines(self) -> list[str]:
         total, gain = counted(len(self.runs) + len(self.withheld), "run"), format_bytes(self.nbytes)

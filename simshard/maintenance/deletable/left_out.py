@@ -13,6 +13,7 @@ from simshard.maintenance.deletable.groups import RunGroup
 from simshard.model.manifest import Record
 from simshard.model.naming import with_cgns_names
 from simshard.model.ordering import natural
+from simshard.model.paths import matches
 from simshard.model.tree import children, holds_fields, walk
 from simshard.model.wording import counted, format_bytes, listed, printable, shortened
 from simshard.sources.choosing import FieldSelector
@@ -20,7 +21,6 @@ from simshard.sources.entries import Run
 from simshard.sources.formats.lazy_sample import Advice
 from simshard.sources.formats.references import within_runs
 from simshard.sources.kinds.folder import FolderSource
-from simshard.sources.results.gather import matches
 from simshard.sources.results.inventory import file_pattern, names_read
 from simshard.stages.stored_runs import recipe_of
 from simshard.store.catalog.recipes import flat_settings, shown

@@ -83,7 +83,8 @@ def _named_paths(config: Config) -> Iterator[Path]:
     parameters = config.parameters
     yield from (config.output, config.runs, *config.shared_folders)
     yield from filter(None, [config.file, config.splits_file, parameters and parameters.file])
-    for function in filter(None, [*config.user_functions, parameters and parameters.pandera]):
+    pandera = parameters.pandera if parameters else None
+    for function in filter(None, [*config.user_functions, pandera]):
         yield from files_beside(function)
 
 
