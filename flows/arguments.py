@@ -44,7 +44,7 @@ def check_ingest_arguments(config: object = None, *_: object, **__: object) -> N
     """Raise if an ingest would silently drop saved settings. Other faults are left to the flow."""
     if isinstance(config, str | Path):
         with suppress(SimshardError, OSError):
-            config = load_config(Path(config))
+            config = load_config(Path(config)).unattended()
     if isinstance(config, Config):
         with suppress(DamageError):
             check_no_settings_dropped(config)

@@ -181,7 +181,7 @@ def _advice(config: Config, ingest: _EarlierIngest, dropped: list[str]) -> list[
         table = display_path(Path(table["file"]))
         return ["To keep them, run:", command_line("ingest", runs, output, "--parameters", table)]
     paths = {"runs": str(config.runs), "output": str(config.output)}
-    text = yaml.safe_dump(paths | ingest.settings, sort_keys=False, default_flow_style=None)
+    text = yaml.safe_dump(paths | ingest.settings, sort_keys=False)
     lost = f"They were in {ingest.file}, which is gone or unusable. " if ingest.file else ""
     return [
         f"{lost}To keep them, write these to a file:",

@@ -13,6 +13,7 @@ from release.a4c73ae import unpack
 import simshard
 from simshard.config.loader import load_config
 from simshard.config.settings import Config
+from simshard.flows.arguments import check_ingest_arguments
 from simshard.flows.order import Tasks, run_stages
 from simshard.model.handoffs import IngestOptions
 from simshard.stages.dropped_settings import check_no_settings_dropped
@@ -220,6 +221,12 @@ def test_the_default_of_an_unattended_ingest_is_no_setting_to_keep(project):
     ingest(write(project))
     ingest(load_config(project / "simshard.yaml").unattended())
     ingest(in_python(project))
+
+
+def test_an_unattended_ingest_keeps_notify_by_default(project):
+    ingest(in_python(project, finished="notify"))
+    check_ingest_arguments(write(project))
+    assert "\n  finished: notify\n" in refusal(project, "ingest")
 
 
 def test_only_its_file_makes_a_dataset_forget_its_destination(project):

@@ -104,7 +104,8 @@ def test_what_a_purge_left_does_not_stand_for_the_stored_run(stages, runs, campa
     stages.ingest()
     shutil.rmtree(runs / "b" / "extra")
     assert stages.ingest().newly_held == 1
-    assert stages.ingest(exclude=["heat.npz"]).gone == ["b"]
+    assert stages.ingest(exclude=["heat.npz"]).outdated == 1
+    assert stages.ingest(exclude=["heat.npz"], reread=True).gone == ["b"]
 
 
 def test_a_result_is_known_by_its_content_too(stages, runs, campaign):

@@ -91,7 +91,7 @@ def _load(files: list[Path]) -> dict[Path, Config]:
         if (other := first.setdefault(config.output, file)) != file:
             raise UsageError(f"{other} and {file} have the same output. Serve only one of them.")
         check_writable(LocalStore(config.output))
-        check_no_settings_dropped(config)
+        check_no_settings_dropped(config.unattended())
     # A dataset that another is derived from may have no version yet. This marks it as one.
     for parent in {config.runs for config in configs.values()} & first.keys():
         LocalStore(parent).private.mkdir(parents=True, exist_ok=True)
