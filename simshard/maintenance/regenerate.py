@@ -5,9 +5,7 @@ from functools import cached_property
 from itertools import product
 from pathlib import PurePosixPath
 
-from simshard.config.loader import validated
-from simshard.config.settings import Checks, Config, DatasetConfig
-from simshard.config.sources import SourceConfig
+from simshard.config.settings import Config, DatasetConfig
 from simshard.execution.executors import Executor
 from simshard.maintenance.replacement import OTHER_LINKS, fingerprints_of, why_held
 from simshard.maintenance.salvage import SalvagedSample
@@ -19,10 +17,10 @@ from simshard.sources.kinds.choose import open_source
 from simshard.sources.parameters.join import join_parameters
 from simshard.stages.generate import generate
 from simshard.stages.part_table import RunResult, read_table
+from simshard.stages.stored_recipes import with_recipe
 from simshard.stages.stored_runs import checks_checksum, origin_of, recipe_of, source_of
 from simshard.stages.validate import RunBatcher
 from simshard.store.catalog.recipes import (
-    RECIPE_KEYS,
     RecipeBook,
     differing_keys,
     recipe_settings,
@@ -60,7 +58,7 @@ class Regenerator:
             if not self._configs and (sample.row is None or sample.row["origin"] is not None):
                 sample.reason = f"the dataset does not record where its runs are. {_GIVE_CONFIG}"
         for given, recipe, group in self._by_recipe(samples, with_others=True):
-            config, lacking = _with_recipe(given, recipe, given in self._given)
+            config, lacking = with_recipe(given, recipe, given in self._given)
             if lacking:
                 reason = _needs_code(lacking, recipe, config, is_given=bool(self._given))
                 reasons = dict.fromkeys(_with_files(config, [s.run for s in group]), reason)
@@ -74,7 +72,7 @@ class Regenerator:
     def replace(self, samples: list[SalvagedSample]) -> None:
         """Give damaged samples today's reading, if their files and the user's code are the same."""
         for given, recipe, group in self._by_recipe(samples, with_others=False):
-            config, lacking = _with_recipe(given, recipe, given in self._given)
+            config, lacking = with_recipe(given, recipe, given in self._given)
             if lacking or differing_keys(recipe, recipe_of(config)):
                 continue
             known = {sample.run: (sample, sample.row) for sample in group if sample.row}
@@ -177,28 +175,6 @@ def _why_not(result: RunResult, edited: list[str]) -> str:
         return f"the {listed(edited)} has changed since it was made. Restore that code."
     refusals = (f"{reason}." for reason in dict.fromkeys(result.refused))
     return " ".join(["its source no longer gives the stored sample.", *refusals])
-
-
-def _with_recipe(config: Config, recipe: Recipe, is_trusted: bool) -> tuple[Config, list[str]]:
-    """Return the configuration with a stored recipe, and the functions in it that are not trusted.
-
-    A function is taken by its name from a trusted `config`, so a recipe cannot say where it is.
-    """
-    given = {key: value for key, value in recipe.settings.items() if key in RECIPE_KEYS}
-    old = validated(SourceConfig, given | {"runs": config.runs}, "a recipe of the dataset")
-    functions = {own.function: own for own in config.recipe_functions if is_trusted}
-    update = {key: getattr(old, key) for key in RECIPE_KEYS} | {
-        "reader": old.reader and functions.get(old.reader.function),
-        "transforms": [
-            transform.model_copy(update={"function": functions.get(transform.name)})
-            for transform in old.transforms
-        ],
-        # A run has passed its checks once, and its log may be gone since.
-        "checks": Checks(),
-        "where": None,
-    }
-    lacking = [own.function for own in old.recipe_functions if own.function not in functions]
-    return config.model_copy(update=update), lacking
 
 
 def _needs_code(functions: list[str], recipe: Recipe, config: Config, is_given: bool) -> str:

@@ -5,7 +5,7 @@ import re
 import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 from simshard.codec.checksums import checksum_of_json
 from simshard.model.wording import printable
@@ -76,6 +76,8 @@ class Run(TypedDict):
     problem: str | None
     # Only if its files are gone, and its stored sample is to get these parameters.
     stored: StoredPlace | None
+    # The id of its stored sample's recipe, only if that and its files have both changed since.
+    stored_recipe: NotRequired[str]
 
 
 def run_id(path: Path) -> str:

@@ -32,6 +32,7 @@ from simshard.sources.links import Links, joined_stamp
 from simshard.stages.part_table import PartTable, RunResult, read_table, write_table
 from simshard.stages.run_files import RunFiles, save_links
 from simshard.stages.samples.builder import SampleBuilder
+from simshard.stages.stored_recipes import StoredRecipeReader
 from simshard.stages.stored_runs import recipe_of
 from simshard.store.catalog.recipes import recipe_id
 from simshard.store.files import checksum_of_file
@@ -190,6 +191,10 @@ def _build(
                     _read_into(part, builder, result, spool, last_try)
             if names := _add_links(of_file, links, source):
                 lists.append(names)
+        with StoredRecipeReader(config, part, batch.stem.parent) as reader:
+            for result in (r for r in to_read if r.staged and "stored_recipe" in r.run):
+                batch.file(".reading").write_bytes(result.run["id"].encode())
+                reader.read(result)
         batch.file(".reading").write_bytes(b"")
         # After the samples are in the part, since a reader may have mapped files into memory.
         changed = source.changed([run for run in runs if not (run["problem"] or run["stored"])])

@@ -1,5 +1,7 @@
 """Holds the runs of a wave that would make their stored samples worse."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import cast
@@ -16,6 +18,7 @@ from simshard.stages.wave import Wave
 from simshard.store.catalog.rows import Row, changed_parameters, describe_changes
 from simshard.store.shard_bytes import ShardBytes
 from simshard.store.stored_sample import StoredSample
+from simshard.writing.parts import StagedSample
 
 
 def hold_runs(wave: Wave) -> dict[str, Held]:
@@ -32,15 +35,15 @@ def hold_runs(wave: Wave) -> dict[str, Held]:
 
 def _hold(wave: Wave, result: RunResult) -> Held | None:
     run = result.run["id"]
-    if result.state == "failed" and result.lasting:
+    # A correction reads no files, so it lacks none.
+    if result.state == "failed" and result.lasting and not result.run["stored"]:
         return _hold_for_missing_files(wave, result)
     if result.state != "read" or not result.staged or wave.equals_stored(run, "checksum"):
         return None
     row = wave.stored[run]
     split = wave.stored_splits[row["split"]]
     try:
-        with Path(result.staged["tar"]).open("rb", buffering=0) as file:
-            new = StoredSample(ShardBytes(file), result.staged["entry"])
+        with _opened(result.staged) as new:
             return split.read(row["position"], partial(_compare, wave, result, new))
     except DamageError:
         # A repair may yet bring the sample back, and its row says what it has.
@@ -49,6 +52,12 @@ def _hold(wave: Wave, result: RunResult) -> Held | None:
         losses = find_losses_by_row(cast(Row, old), result.row, wave.config.times)
         reason = _reason_to_hold(wave, result, losses, has_old_fields=None)
         return _entry(wave, result, reason, False) if reason else None
+
+
+@contextmanager
+def _opened(staged: StagedSample) -> Iterator[StoredSample]:
+    with Path(staged["tar"]).open("rb", buffering=0) as file:
+        yield StoredSample(ShardBytes(file), staged["entry"])
 
 
 def _hold_for_missing_files(wave: Wave, result: RunResult) -> Held | None:
@@ -71,12 +80,16 @@ def _compare(wave: Wave, result: RunResult, new: StoredSample, old: StoredSample
     record = wave.records[run]
     recipe = wave.records.book.recorded.get(wave.stored[run]["recipe"])
     losses = find_losses(old, new, wave.config, recipe, record.outdated_keys or ())
-    if not (reason := _reason_to_hold(wave, result, losses, has_same_fields(old, new))):
-        return None
-    may_be_remnant = not (
-        record.has_same_files(fingerprint) or record.rerun or _dictionary_changes(wave, result)
-    )
-    return _entry(wave, result, reason, may_be_remnant and has_nothing_new(old, new))
+    with _opened(result.by_stored_recipe) if result.by_stored_recipe else nullcontext(new) as alike:
+        if losses and alike is not new:
+            # What the stored recipe still gives, only today's recipe has left out.
+            losses = find_losses(old, alike, wave.config, recipe, ())
+        if not (reason := _reason_to_hold(wave, result, losses, has_same_fields(old, alike))):
+            return None
+        may_be_remnant = not (
+            record.has_same_files(fingerprint) or record.rerun or _dictionary_changes(wave, result)
+        )
+        return _entry(wave, result, reason, may_be_remnant and has_nothing_new(old, alike))
 
 
 def _reason_to_hold(

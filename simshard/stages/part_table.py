@@ -22,6 +22,7 @@ class RunResult:
     # Once it is read: where its sample is in the part, and what the checks need to know of it.
     staged: StagedSample | None = None
     summary: Summary | None = None
+    by_stored_recipe: StagedSample | None = None  # a second reading, to compare with the stored one
     is_whole: bool = False  # whether its reader can prove that all that the solver wrote is there
     solver_run: str | None = None  # tells one run of the solver from the next, if its files do
     waived: list[str] = field(default_factory=list)  # why it would fail, but for checks.accept

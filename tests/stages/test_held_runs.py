@@ -21,6 +21,11 @@ def read(path):
         log.write("x")
     return simshard.read_run(path, series="time")
 """
+AS_ARRAYS = """
+import simshard
+def read(sample):
+    return simshard.Sample.from_arrays({"pressure": sample["pressure"]})
+"""
 
 
 def first(out):
@@ -142,6 +147,8 @@ def test_a_purge_does_not_bring_in_steps_that_were_not_kept(stages, run, times, 
         {"fields": {"exclude": ["shear"]}},
         {"fields": {"include": ["pressure"]}},
         {"fields": {"rename": {"shear": "tau"}}},
+        {"exclude": ["wall.npz"]},
+        {"files": "step_*.npz"},
     ],
 )
 @pytest.mark.parametrize("is_purged", [False, True])
@@ -152,6 +159,28 @@ def test_a_leaner_recipe_explains_its_own_losses_and_no_others(stages, run, lean
         purge(run, "step_2", "step_3")
     report = stages.ingest(**leaner)
     assert (report.replaced, len(report.held)) == (not is_purged, is_purged)
+
+
+@pytest.mark.parametrize("lost", ["", "step_1", "step_3"])
+def test_a_new_transform_explains_its_losses_also_where_the_files_have_changed(
+    stages, run, reader, out, lost
+):
+    stages.ingest()
+    (run / "log").write_text("copied to another disk")
+    purge(run, *lost.split())
+    report = stages.ingest(transforms=[{"function": reader(AS_ARRAYS)}])
+    assert (report.replaced, len(report.held)) == (not lost, bool(lost))
+    # The reason has only what the files have lost.
+    assert "Coordinate" not in held(report).get("run_1", "")
+    assert any("Coordinate" in name for name in first(out).features) == bool(lost)
+    assert stages.audit().ok
+
+
+def test_a_loss_is_held_if_the_code_of_the_stored_recipe_is_gone(stages, run, reader):
+    stages.ingest(reader=reader(LOGGING_READER))
+    (run / "log").write_text("copied to another disk")
+    transforms = [{"function": reader(AS_ARRAYS)}]
+    assert "Coordinate" in held(stages.ingest(transforms=transforms))["run_1"]
 
 
 def test_a_recipe_that_comes_to_ask_for_the_loss_frees_the_run(stages, run):
