@@ -15,10 +15,14 @@ import yaml
 from simshard.config.loader import load_config
 from simshard.config.settings import Config
 from simshard.config.sources import SourceConfig
-from simshard.model.errors import UsageError
+from simshard.model.errors import SimshardError, UsageError
+from simshard.model.split_names import DEFAULT_SPLIT, folder_split
 from simshard.model.wording import command_line, display_path, listed
+from simshard.sources.kinds.dataset import is_dataset
+from simshard.sources.kinds.shards import holds_shards
 from simshard.stages.stored_runs import checks_checksum, origin_of
 from simshard.store.catalog.recipes import shown
+from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
 from simshard.store.state.saved_settings import SETTINGS, SavedSettings, saved_config
 
@@ -46,6 +50,8 @@ class _EarlierIngest(NamedTuple):
 def check_no_settings_dropped(config: Config) -> None:
     """Raise `UsageError` if the ingest would silently drop saved settings. It writes nothing."""
     saved = SETTINGS.require(LocalStore(config.output))
+    if not saved.sources:
+        _check_against_samples(config)
     moved = {origin: own.moved_to for origin, own in saved.recipes.items() if own.moved_to}
     earlier = {o: _earlier_ingest(config, saved, o) for o in saved.sources if o not in moved}
     same = earlier.get(moved.get(origin_of(config), origin_of(config)))
@@ -66,12 +72,56 @@ def check_no_settings_dropped(config: Config) -> None:
             old = {
                 key: _keys_only(value) if key in sections else True for key, value in old.items()
             }
+            # Fractions alone would spread a group over the splits.
+            if "group" in ingest.settings.get("splits", {}) and "fractions" in kept.get(
+                "splits", {}
+            ):
+                old["splits"] = {"group": True}
         if dropped := sorted(_dropped(old, kept, stated)):
-            problem = (
-                f"This ingest would drop settings that {display_path(config.output)} was made "
-                f"with: {listed(dropped, 20)}. Nothing was changed."
-            )
-            raise UsageError("\n".join([problem, *_advice(config, ingest, dropped)]))
+            raise _refusal(config, dropped, _advice(config, ingest, dropped))
+
+
+def dataset_settings(output: Path, runs: Path) -> dict[str, Any]:
+    """Return the saved settings that a new file for this dataset and these runs has to repeat."""
+    sources = SETTINGS.read(LocalStore(output)).sources.values()
+    configs = [saved_config(source, output, with_checks=True) for source in sources]
+    own = [config for config in configs if config.runs == runs] or configs
+    settings = _settings_of(own[-1]) if own else {}
+    return {key: value for key, value in settings.items() if key in _DATASET_KEYS}
+
+
+def _check_against_samples(config: Config) -> None:
+    """Guard a dataset without saved settings, such as a download, by what its samples show."""
+    folder, manifest = LocalStore(config.output), None
+    with suppress(SimshardError, OSError):  # The ingest reports such a fault, or mends it.
+        manifest = folder.current()
+    if not manifest:
+        return
+    recipes = [recipe.settings for recipe in manifest.recipes.values()]
+    old = {key: True for key in _DATASET_KEYS if recipes and all(key in own for own in recipes)}
+    if not (config.splits or is_dataset(config.runs) or holds_shards(config)):
+        rows = read_catalog(folder, manifest.shards, ["run", "split", "origin"]).to_pylist()
+        if any(row["origin"] and row["split"] != _split_without_rule(row["run"]) for row in rows):
+            old["splits"] = True
+    stated = config.model_dump(exclude_unset=True)
+    if dropped := sorted(_dropped(old, _settings_of(config), stated)):
+        advice = (
+            "Its samples show that, but it has no saved settings, as after a download. Ingest "
+            "with the configuration file that made it, or with one that states them."
+        )
+        raise _refusal(config, dropped, [advice, _HOW_TO_DROP])
+
+
+def _split_without_rule(run: str) -> str:
+    return folder_split(run.rpartition("/")[0]) or DEFAULT_SPLIT
+
+
+def _refusal(config: Config, dropped: list[str], advice: list[str]) -> UsageError:
+    problem = (
+        f"This ingest would drop settings that {display_path(config.output)} was made with: "
+        f"{listed(dropped, 20)}. Nothing was changed."
+    )
+    return UsageError("\n".join([problem, *advice]))
 
 
 def _settings_of(config: Config) -> dict[str, Any]:
@@ -131,7 +181,8 @@ def _earlier_ingest(config: Config, saved: SavedSettings, origin: str) -> _Earli
 def _find_file(config: Config, old: Config, checks: str | None) -> Path | None:
     """Look in the likely folders for the file of an ingest that did not save where that was.
 
-    It is one that has all of its settings, or else one that looks like an edit of that.
+    It is one that has all of its settings, or else one that looks like an edit of that. A wrong
+    guess must not cost the splits, since a run never leaves the split that it is put in.
     """
     folders = [config.file and config.file.parent, Path.cwd(), old.output.parent, old.runs.parent]
     folders += [function.folder for function in old.recipe_functions]
@@ -143,6 +194,8 @@ def _find_file(config: Config, old: Config, checks: str | None) -> Path | None:
         settings = _settings_of(other)
         if not any(_dropped(wanted, settings, {})) and checks in (None, checks_checksum(other)):
             whole.append(other.file)
+        elif old.splits and not other.splits:
+            continue
         elif other.file.name == "simshard.yaml" or wanted.keys() & settings.keys():
             edited.append(other.file)
     return next(iter([*whole, *edited]), None)
@@ -182,9 +235,11 @@ def _advice(config: Config, ingest: _EarlierIngest, dropped: list[str]) -> list[
         return ["To keep them, run:", command_line("ingest", runs, output, "--parameters", table)]
     paths = {"runs": str(config.runs), "output": str(config.output)}
     text = yaml.safe_dump(paths | ingest.settings, sort_keys=False)
-    lost = f"They were in {ingest.file}, which is gone or unusable. " if ingest.file else ""
+    start = "If they are in a configuration file, ingest that. Otherwise"
+    if ingest.file:
+        start = f"They were in {ingest.file}, which is gone or unusable. To keep them,"
     return [
-        f"{lost}To keep them, write these to a file:",
+        f"{start} write these to a file:",
         *(f"  {line}" for line in text.splitlines()),
         "Then run:",
         command_line("ingest", display_path(config.file) if config.file else "FILE"),

@@ -256,3 +256,51 @@ def test_a_released_dataset_is_guarded_and_its_file_is_found(tmp_path, runs):
     file.unlink()
     write(tmp_path, "other.yaml", output="archive")
     assert "write these to a file" in refusal(tmp_path, "ingest", "other.yaml")
+
+
+def test_a_new_file_is_not_taken_for_an_edit_that_drops_a_released_datasets_splits(tmp_path, runs):
+    unpack(tmp_path)
+    (tmp_path / "archive.yaml").unlink()
+    write(tmp_path, output="archive")
+    assert "splits" in refusal(tmp_path, "ingest").splitlines()[0]
+
+
+def test_the_saved_settings_have_the_keys_that_the_last_release_requires(project):
+    ingest(write(project))
+    saved = json.loads((project / "out/.simshard/settings.json").read_text())
+    assert [own["assumed"] for own in saved["recipes"].values()] == [{"settings": {}, "code": {}}]
+
+
+def test_a_second_folder_must_keep_the_group_of_the_fractions(project):
+    usual, fractions = {"parameters": "table.csv"}, {"fractions": {"train": 0.5, "test": 0.5}}
+    ingest(write(project, splits=fractions | {"group": "mach"}, **usual))
+    add_run(project / "more", 3)
+    write(project, "more.yaml", runs="more", splits=fractions, **usual)
+    assert "made with: splits.group. " in refusal(project, "ingest", "more.yaml")
+    assert ingest(write(project, "more.yaml", runs="more", **SPLITS, **usual)).added == 1
+
+
+def test_a_dataset_without_saved_settings_is_guarded_by_its_samples(project):
+    file = write(project, float32=True, **SPLITS)
+    ingest(file)
+    shutil.rmtree(project / "out/.simshard")
+    add_run(project / "runs", 3)
+    assert "made with: float32, splits. " in refusal(project, "ingest", "runs", "out")
+    assert ingest(file).num_samples == {"train": 1, "test": 2}
+
+
+def test_splits_by_folder_need_no_saved_settings(project):
+    add_run(project / "runs/test", 3)
+    ingest(in_python(project, pattern="**/*.npz"))
+    shutil.rmtree(project / "out/.simshard")
+    assert ingest(in_python(project, pattern="**/*.npz")).num_samples == {"train": 2, "test": 1}
+
+
+def test_init_writes_the_settings_of_a_dataset_whose_file_was_moved_away(project):
+    ingest(write(project, output="dataset", **SPLITS, **CHECKS))
+    (project / "simshard.yaml").rename(project / "old.txt")
+    invoke("init", "runs", cwd=project)
+    add_run(project / "runs", 3)
+    config = load_config(project / "simshard.yaml", {"workers": 0})
+    assert config.checks.required
+    assert ingest(config).num_samples == {"train": 1, "test": 2}

@@ -13,6 +13,7 @@ import yaml
 from simshard.cli.init.survey import Survey, SurveyedRun
 from simshard.model.times import format_time
 from simshard.model.wording import counted, listed, shortened
+from simshard.stages.dropped_settings import dataset_settings
 
 _MAX_NAMES, _MAX_LINES = 30, 12
 _COMMENTS = {
@@ -86,7 +87,12 @@ def _parameter_source(key: str, value: Any, survey: Survey) -> str:
 
 def config_text(survey: Survey) -> str:
     """Return the text of a commented `simshard.yaml` for the surveyed runs."""
-    return "\n".join(_config_lines(survey)) + "\n"
+    text = "\n".join(_config_lines(survey)) + "\n"
+    # The new file may take the place of the dataset's own, and could then drop its settings.
+    if saved := dataset_settings(survey.output, survey.runs):
+        text = re.sub(rf"(?m)^(?:{'|'.join(saved)}):.*\n(?:  .*\n)*", "", text)
+        text += f"\n## The dataset in output was made with these.\n{yaml.safe_dump(saved)}"
+    return text
 
 
 def _config_lines(survey: Survey) -> Iterator[str]:

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from pydantic import computed_field
+
 from simshard.codec.checksums import checksum, checksum_of_json
 from simshard.config.sources import ReadOptions, SourceConfig
 from simshard.model.manifest import Manifest, Recipe, Record
@@ -39,6 +41,12 @@ class SavedRecipes(Record):
     checks: str | None = None  # a checksum of the latest
     parent: tuple[int, str] | None = None  # of a dataset: its version then, and a checksum of it
     moved_to: str | None = None  # the origin under which its runs were last found
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def assumed(self) -> Recipe:
+        """A key that is only written, since earlier releases call a file without it damaged."""
+        return self.latest
 
 
 def recipe_settings(config: SourceConfig) -> dict[str, Any]:
