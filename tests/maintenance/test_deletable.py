@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import tarfile
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -228,13 +229,49 @@ def test_a_runs_own_files_go_together_and_shared_or_outside_ones_stay(project, r
     for number, (mesh, fields) in places.items():
         write_hdf5(runs / fields, **arrays(number))
         (runs / f"run_{number}.xdmf").write_text(XDMF.format(mesh=mesh, fields=fields))
-    assert project.take().added == 4
+    assert project.take(pattern="*.xdmf").added == 4
     own = ["run_1.xdmf", "data_001.h5", "run_2.xdmf", "run_2.h5", "run_3.xdmf", "run_4.xdmf"]
     assert listed(project) == own
     others = [f"{tmp_path}/run_3.h5", f"{runs}/fields.h5", f"{runs}/mesh_1.h5"]
     assert find_deletable(project.file).not_listed == others
     os.utime(runs / "run_3.xdmf")
     assert withheld(project) == {"run_2": "needed by run_3", "run_3": "changed"}
+
+
+def delete_and_ingest(project):
+    """Delete what is listed, and return the states after an ingest that must change nothing."""
+    for path in map(Path, find_deletable(project.file).paths):
+        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+    assert project.take().outcomes().keys() <= {"unchanged"}
+    return {run.run: run.state for run in status(project.file).runs}
+
+
+@pytest.mark.parametrize(("mesh", "left"), [("mesh.h5", "mesh.h5"), ("data/{n}.h5", "data")])
+def test_one_run_stays_if_what_the_runs_share_would_become_a_run(mesh, left, project, runs):
+    for n in range(3):
+        write_hdf5(runs / mesh.format(n=n), **arrays(9))
+        write_hdf5(runs / f"run_{n}.h5", **arrays(n))
+        text = XDMF.format(mesh=mesh.format(n=n), fields=f"run_{n}.h5")
+        (runs / f"run_{n}.xdmf").write_text(text)
+    project.take()
+    reason = f"without which pattern would take {runs / left} for a run"
+    assert withheld(project) == {"run_0": reason}
+    assert delete_and_ingest(project) == {"run_0": "stored", "run_1": "gone", "run_2": "gone"}
+    project.configure(pattern="*.xdmf")
+    assert "run_0.xdmf" in listed(project)
+
+
+def test_a_runs_own_folder_of_parts_and_its_other_names_go_with_it(project, runs):
+    for n, name in enumerate(["mach_0.8", "mach_0.9"]):
+        write_hdf5(runs / name / "heavy.h5", **arrays(n))
+        (runs / name / "log").write_text("done")
+        heavy = f"{name}/heavy.h5"
+        (runs / f"{name}.xdmf").write_text(XDMF.format(mesh=heavy, fields=heavy))
+    link(project, "latest", "mach_0.9.xdmf")
+    project.take()
+    assert listed(project) == ["mach_0.8.xdmf", "mach_0.8", "mach_0.9.xdmf", "mach_0.9", "latest"]
+    assert [unread.count for unread in find_deletable(project.file).left_out.files] == [2]
+    assert set(delete_and_ingest(project).values()) == {"gone"}
 
 
 def link(project, name, target):
@@ -253,6 +290,7 @@ def link(project, name, target):
         {"job/inputs": "../../inputs", "../inputs/mesh": "../runs/run_1/result.npz"},
         {"job/loop": "loop", "job/up": ".", "job/mesh": "../run_1"},
         {"template/mesh": "../run_1/result.npz"},
+        {"mesh.npz": "run_1/result.npz"},
         {"../out/notes": "../runs/run_1/result.npz"},
     ],
 )
@@ -263,7 +301,7 @@ def test_a_run_stays_if_a_link_that_stays_leads_into_it_or_through_it(links, pro
     project.take(exclude=["template"])
     for name, target in links.items():
         link(project, name, target)
-    assert listed(project) == ["run_0"]
+    assert listed(project) == ["run_0", "latest"]
 
 
 def test_a_run_that_must_stay_keeps_what_it_links_to_in_turn(project, runs):
@@ -373,7 +411,7 @@ def test_what_a_reader_prints_is_not_in_the_list(project, runs, reader, tmp_path
     project.take(reader=reader(noisy + "    yield 'a', {'u': [1.0, 2.0]}"))
     result = run("status", "--deletable", cwd=tmp_path, SIMSHARD_CACHE=tmp_path / "cache")
     assert (result.stdout, "/b" in result.stderr) == (f"{runs}/all.txt\n", True)
-    assert "reader: my_reader:read" in result.stderr
+    assert "every file or value that my_reader:read does not return" in result.stderr
 
 
 def test_shards_can_go_but_no_part_of_another_dataset(three, tmp_path):
@@ -408,6 +446,35 @@ def test_it_says_which_files_fields_and_steps_the_dataset_lacks(project, runs):
         "  2 fields: k, nut",
         '  whatever else these settings leave out or round: fields.exclude: ["k", "nut"]; '
         "times.last: 2; float32: true",
+    ]
+
+
+def test_it_names_the_arrays_that_an_xdmf_file_leaves_in_its_heavy_file(project, runs):
+    for n in range(2):
+        write_hdf5(runs / f"run_{n}/heavy.h5", **arrays(n), **{"restart/u_1": np.zeros(50)})
+        with h5py.File(runs / f"run_{n}/heavy.h5", "a") as file:
+            file["another_name"] = file["pressure"]
+        (runs / f"run_{n}/out.xdmf").write_text(XDMF.format(mesh="heavy.h5", fields="heavy.h5"))
+    project.take()
+    assert find_deletable(project.file).lines()[2:] == [
+        "  2 unread arrays (800 B):",
+        "    heavy.h5:/restart/u_*: 2 arrays, 800 B",
+    ]
+
+
+def test_it_names_the_groups_of_a_file_that_are_no_samples(project, runs):
+    own = {f"run_{n}/{mesh}/u": np.arange(5.0) + n for n in range(3) for mesh in ("fine", "coarse")}
+    write_hdf5(runs / "all.h5", **own, **{"x": np.arange(5.0), "common/y": np.arange(5.0)})
+    project.take(samples={"groups": "run_*/fine"})
+    (unread,) = find_deletable(project.file).left_out.arrays
+    assert (unread.pattern, unread.count, unread.nbytes) == ("all.h5:/run_*/coarse/u", 3, 120)
+
+
+def test_it_says_so_if_it_has_not_opened_every_run(project, runs):
+    write_hdf5(runs / "all.h5", u=np.random.default_rng(0).normal(size=(202, 2, 2)))
+    project.take(samples={"axis": 0})
+    assert find_deletable(project.file).lines()[2:] == [
+        "  perhaps other steps or fields, since 100 of 202 runs were not opened"
     ]
 
 

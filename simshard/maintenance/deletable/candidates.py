@@ -5,10 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from simshard.execution import progress
-from simshard.maintenance.deletable.groups import (
-    RunGroup,
-    groups_of,
-)
+from simshard.maintenance.deletable.groups import RunGroup, groups_of
 from simshard.maintenance.deletable.left_out import runs_to_open
 from simshard.maintenance.deletable.needs import needed_groups
 from simshard.maintenance.status import Campaign, CampaignSurvey
@@ -16,9 +13,7 @@ from simshard.model.errors import DamageError, SimshardError, explain
 from simshard.model.handoffs import Rejection
 from simshard.model.manifest import Manifest, Shard
 from simshard.model.reports import Damage
-from simshard.model.wording import (
-    printable,
-)
+from simshard.model.wording import printable
 from simshard.publishing.presence import published_shards
 from simshard.sources.entries import Run
 from simshard.store.catalog.table import read_catalog

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from simshard.config.settings import Config
 from simshard.sources.entries import Entry, Run
+from simshard.sources.runs import walk_runs
 from simshard.stages.discover import RunSurvey
 
 
@@ -23,7 +24,9 @@ class RunGroup:
     survey: RunSurvey
     entries: list[Entry]
     runs: list[Run]  # without the entries that an ingest leaves out
-    shared: set[Path]  # those of its other files that another group has too
+    own_paths: list[Path]  # what is deleted with the runs
+    # What matches the pattern, and is no run only because these runs have files in it or name it.
+    covered: set[Path]
 
     @property
     def config(self) -> Config:
@@ -34,25 +37,12 @@ class RunGroup:
     def key(self) -> tuple[object, ...]:
         """What is equal in two looks, unless a run or one of its files has changed."""
         states = ((run["id"], run["fingerprint"], run["identity"]) for run in self.runs)
-        return self.config.runs, *self.entries[0].paths, *states
+        return self.config.runs, *self.entries[0].paths, *self.own_paths, *states
 
     @property
     def path(self) -> Path:
         """The file or folder that the runs were found as."""
         return self.entries[0].path
-
-    @cached_property
-    def own_paths(self) -> list[Path]:
-        """What is deleted with the runs. Any other file that they name may serve runs to come."""
-        inside = {self.config.runs, location(self.path).parent}
-        others = (
-            other
-            for other in self.entries[0].others
-            if other.is_file()
-            and inside.intersection(location(other).parents)
-            and self._is_named_after_it(other)
-        )
-        return [self.path, *others]
 
     @cached_property
     def files(self) -> dict[Path, os.stat_result]:
@@ -63,31 +53,71 @@ class RunGroup:
             found |= {Path(file): file.stat(follow_symlinks=False) for file in files_below(folder)}
         return found
 
-    def _is_named_after_it(self, file: Path) -> bool:
-        """Return whether a file has the run's id in its name, or else its numbers if not shared."""
-        run, name = self.entries[0].name, os.path.relpath(file, self.path.parent)
-        name, goes_on = name.removesuffix(file.suffix), r"\d" if run[-1].isdigit() else r"[^\W\d_]"
-        if re.search(rf"(?<![^\W_]){re.escape(run)}(?!{goes_on})", name):
-            return True
-        wanted, found = ({int(n) for n in re.findall("[0-9]+", text)} for text in (run, name))
-        return bool(found) and wanted <= found and file not in self.shared
-
 
 def groups_of(survey: RunSurvey) -> list[RunGroup]:
     """Return a survey's runs by their files."""
     by_path, runs = defaultdict(list), {run["id"]: run for run in survey.runs}
     for entry in survey.entries:
         by_path[entry.path].append(entry)
-    users = Counter(other for entries in by_path.values() for other in entries[0].others)
-    return [
-        RunGroup(
-            survey,
-            entries,
-            [runs[entry.id] for entry in entries if entry.id in runs],
-            {other for other in entries[0].others if users[other] > 1},
-        )
-        for entries in by_path.values()
-    ]
+    firsts = [entries[0] for entries in by_path.values()]
+    users = Counter(path for entry in firsts for path in {*entry.others, *_neighbours(entry)})
+    shared = {path for path, count in users.items() if count > 1}
+    covered = _matching_paths(survey) - by_path.keys()
+    aliases = defaultdict(list)
+    for link in sorted(path for path in covered if path.is_symlink() and path not in users):
+        aliases[os.path.realpath(link)].append(link)
+
+    groups = []
+    for entries in by_path.values():
+        first, found = entries[0], [runs[entry.id] for entry in entries if entry.id in runs]
+        neighbours = covered & _neighbours(first)
+        own = [first.path, *_own_parts(first, neighbours, shared, survey.source.config.runs)]
+        own += aliases.pop(os.path.realpath(first.path), ()) if aliases else ()
+        groups.append(RunGroup(survey, entries, found, own, neighbours))
+    return groups
+
+
+def _matching_paths(survey: RunSurvey) -> set[Path]:
+    """Return all that the pattern matches, also where that is a run's part or a link to a run."""
+    config = survey.source.config
+    folders = walk_runs(config, config.output) if survey.source.has_jobs else ()
+    return {path for folder in folders for path in folder.chosen}
+
+
+def _neighbours(entry: Entry) -> set[Path]:
+    """Return what lies beside a run, and is or holds one of its other files."""
+    folder = entry.path.parent
+    below = (other.relative_to(folder) for other in entry.others if folder in other.parents)
+    return {folder / name.parts[0] for name in below}
+
+
+def _own_parts(entry: Entry, neighbours: set[Path], shared: set[Path], runs: Path) -> list[Path]:
+    """Return the files and folders that are one run's alone. Any other may serve runs to come."""
+    if not entry.others:
+        return []
+    folders = {path for path in neighbours if path.is_dir() and path not in shared}
+    folders = {path for path in folders if _is_named_after(entry, path, False)}
+    inside = {runs, location(entry.path).parent}
+    files = (
+        other
+        for other in entry.others
+        if other.is_file()
+        and folders.isdisjoint(other.parents)
+        and inside.intersection(location(other).parents)
+        and _is_named_after(entry, other, other in shared)
+    )
+    return [*sorted(folders), *files]
+
+
+def _is_named_after(entry: Entry, path: Path, is_shared: bool) -> bool:
+    """Return whether a path has a run's id in its name, or else its numbers if it is not shared."""
+    run, name = entry.name, os.path.relpath(path, entry.path.parent)
+    name = name if path.is_dir() else name.removesuffix(path.suffix)
+    goes_on = r"\d" if run[-1].isdigit() else r"[^\W\d_]"
+    if re.search(rf"(?<![^\W_]){re.escape(run)}(?!{goes_on})", name):
+        return True
+    wanted, found = ({int(n) for n in re.findall("[0-9]+", text)} for text in (run, name))
+    return bool(found) and wanted <= found and not is_shared
 
 
 def location(path: Path) -> Path:
@@ -130,10 +160,8 @@ def is_safe_in_a_shell(path: Path) -> bool:
     `$(...)` and a plain `xargs` split it at spaces, and expand wildcards or drop quotes.
     """
     text = str(path)
-    is_printed_as_it_is = text.encode(sys.stdout.encoding or "ascii", "replace") == os.fsencode(
-        text
-    )
-    if not (text.isprintable() and is_printed_as_it_is) or re.search(r"[$`{]", text):
+    printed = text.encode(sys.stdout.encoding or "ascii", "replace")
+    if not text.isprintable() or printed != os.fsencode(text) or re.search(r"[$`{]", text):
         return False
     unquoted = re.sub(r"""['"\\]""", "", text)
     words = {unquoted, *re.split("[ ;&|<>]", text), *re.split("[ ;&|<>]", unquoted)}

@@ -1,51 +1,42 @@
 """Works out what a dataset does not hold of its runs, and so what deleting them loses."""
 
-import os
-import stat
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from simshard.config.settings import Config
 from simshard.config.sources import FieldChoice, ReadOptions
 from simshard.maintenance.deletable.groups import RunGroup
+from simshard.maintenance.deletable.unread import Sizes, Unread, by_pattern, unread_of
 from simshard.model.manifest import Record
 from simshard.model.naming import with_cgns_names
 from simshard.model.ordering import natural
-from simshard.model.paths import matches
 from simshard.model.tree import children, holds_fields, walk
 from simshard.model.wording import counted, format_bytes, listed, printable, shortened
 from simshard.sources.choosing import FieldSelector
 from simshard.sources.entries import Run
 from simshard.sources.formats.lazy_sample import Advice
 from simshard.sources.formats.references import within_runs
-from simshard.sources.kinds.folder import FolderSource
-from simshard.sources.results.inventory import file_pattern, names_read
+from simshard.sources.results.inventory import file_pattern
 from simshard.stages.stored_runs import recipe_of
 from simshard.store.catalog.recipes import flat_settings, shown
 
 # The settings by which a sample can have less than its run.
-_LOSSY = ("files", "exclude", "samples", "fields.include", "fields.exclude", "times", "float32")
-_OWN_CODE = ("reader", "transforms")
+_LOSSY = (
+    *("files", "exclude", "samples.groups", "fields.include", "fields.exclude", "times"),
+    *("float32", "reader", "transforms"),
+)
 # About how many runs are opened at most, and how many bytes they have.
 _MAX_OPENED, _MAX_OPENED_BYTES = 200, 2_000_000_000
 _MAX_KINDS = 10
 _MAX_LINES = 20
 
 
-class UnreadFiles(Record):
-    """The files of one pattern that were not read."""
-
-    pattern: str
-    count: int
-    nbytes: int
-
-
 class LeftOut(Record):
     """What the dataset does not hold of some runs. Steps, fields and notes are of those opened."""
 
-    files: list[UnreadFiles] = []
+    files: list[Unread] = []
+    arrays: list[Unread] = []
     settings: dict[str, Any] = {}
     opened: int = 0  # how many of the runs
     steps: int = 0
@@ -55,26 +46,28 @@ class LeftOut(Record):
 
     def lines(self, num_runs: int) -> list[str]:
         """Return what is left out of this many runs, as text."""
-        lines = []
-        if self.files:
-            count = sum(unread.count for unread in self.files)
-            nbytes = sum(unread.nbytes for unread in self.files)
-            rows = [
-                f"{unread.pattern}: {counted(unread.count, 'file')}, {format_bytes(unread.nbytes)}"
-                for unread in self.files
-            ]
-            lines.append(f"{counted(count, 'unread file')} ({format_bytes(nbytes)}):")
-            lines += [f"  {row}" for row in shortened(rows, _MAX_LINES, "more, which --json lists")]
+        lines = [*_unread_lines(self.files, "file"), *_unread_lines(self.arrays, "array")]
         which = "" if self.opened == num_runs else f", in {counted(self.opened, 'run')} looked at"
         if self.steps > self.stored_steps:
             lines.append(f"{self.steps - self.stored_steps:,} of {self.steps:,} steps{which}")
         if self.fields:
             lines.append(f"{counted(len(self.fields), 'field')}{which}: {listed(self.fields, 40)}")
         lines += shortened(self.notes, _MAX_LINES, "more notes, which --json lists")
-        if self.settings:
-            given = "; ".join(f"{key}: {shown(value)}" for key, value in self.settings.items())
-            lines.append(f"whatever else these settings leave out or round: {given}")
+        if 0 < self.opened < num_runs:
+            rest = f"{num_runs - self.opened:,} of {num_runs:,} runs were not opened"
+            lines.append(f"perhaps other steps or fields, since {rest}")
+        if reader := self.settings.get("reader"):
+            lines.append(f"every file or value that {reader} does not return, which only you know")
+        if given := [f"{k}: {shown(value)}" for k, value in self.settings.items() if k != "reader"]:
+            lines.append(f"whatever else these settings leave out or round: {'; '.join(given)}")
         return lines
+
+
+def _unread_lines(patterns: list[Unread], noun: str) -> list[str]:
+    count, nbytes = sum(own.count for own in patterns), sum(own.nbytes for own in patterns)
+    rows = [f"{o.pattern}: {counted(o.count, noun)}, {format_bytes(o.nbytes)}" for o in patterns]
+    rows = [f"  {row}" for row in shortened(rows, _MAX_LINES, "more, which --json lists")]
+    return [f"{counted(count, f'unread {noun}')} ({format_bytes(nbytes)}):", *rows] if rows else []
 
 
 class _Comparison(NamedTuple):
@@ -93,28 +86,23 @@ class LeftOutFinder:
         self._to_open = defaultdict(list)
         for group, run, row in to_open:
             self._to_open[group].append((run, row))
-        self._unread: dict[RunGroup, list[tuple[str, int]]] = {}
+        self._unread: dict[RunGroup, tuple[Sizes, Sizes]] = {}
         self._compared: dict[RunGroup, list[_Comparison]] = {}
 
     def look_into(self, group: RunGroup) -> None:
         """Find what is left out of a group's runs, or raise if they cannot be read."""
         with group.survey.source, within_runs(group.config, *group.entries[0].paths):
-            self._unread[group] = _unread_files(group)
+            self._unread[group] = unread_of(group)
             self._compared[group] = [_compare(group, *own) for own in self._to_open[group]]
 
     def of(self, groups: Collection[RunGroup]) -> LeftOut:
         """Return what is left out of these runs."""
-        sizes = defaultdict(list)
-        for pattern, size in (file for group in groups for file in self._unread[group]):
-            sizes[pattern].append(size)
-        files = [
-            UnreadFiles(pattern=p, count=len(own), nbytes=sum(own)) for p, own in sizes.items()
-        ]
         compared = [run for group in groups for run in self._compared[group]]
         fields = Counter(name for run in compared for name in run.fields)
         configs = {group.config.runs: group.config for group in groups}.values()
         return LeftOut(
-            files=sorted(files, key=lambda unread: (-unread.nbytes, unread.pattern)),
+            files=by_pattern(file for group in groups for file in self._unread[group][0]),
+            arrays=by_pattern(array for group in groups for array in self._unread[group][1]),
             settings={key: value for own in configs for key, value in _lossy_settings(own)},
             opened=len(compared),
             steps=sum(run.steps for run in compared),
@@ -126,25 +114,7 @@ class LeftOutFinder:
 
 def _lossy_settings(config: Config) -> Iterator[tuple[str, Any]]:
     settings = flat_settings(recipe_of(config)).items()
-    return ((key, value) for key, value in settings if key.startswith((*_LOSSY, *_OWN_CODE)))
-
-
-def _unread_files(group: RunGroup) -> list[tuple[str, int]]:
-    """Return the pattern and size of each file that is deleted with a run, and was not read."""
-    config, entry, source = group.config, group.entries[0], group.survey.source
-    if config.reader or not (source.has_jobs and isinstance(source, FolderSource)):
-        return []
-    root = entry.path if entry.path.is_dir() and entry.path.suffix != ".zarr" else entry.path.parent
-    files = (item for item in group.files.items() if stat.S_ISREG(item[1].st_mode))
-    sizes = {os.path.relpath(path, root): status.st_size for path, status in files}
-    read = names_read(root, list(sizes), source.results(entry.paths, entry.name), config)
-    run_files = config.parameters.run_files if config.parameters else []
-    own = [name.replace("{run}", entry.name) for name in run_files]
-    return [
-        (file_pattern(name, entry.name), size)
-        for name, size in sizes.items()
-        if name not in read and not matches(Path(name), own)
-    ]
+    return ((key, value) for key, value in settings if key.startswith(_LOSSY))
 
 
 def runs_to_open(groups: Iterable[RunGroup]) -> list[tuple[RunGroup, Run]]:

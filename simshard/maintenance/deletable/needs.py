@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import h5py
@@ -50,17 +51,39 @@ def needed_groups(
                 needed[group] = printable(reason)
                 staying.append(group)
 
+    def keep_what_stays_whole() -> None:
+        while staying and at:
+            group = staying.pop()
+            for path in _paths_needed_by(group):
+                keep(path, f"needed by {group.entries[0].id}")
+
     configs = [*campaign.configs, *saved_configs(campaign.folder)]
     for path in (own for config in configs for own in _named_paths(config)):
         keep(path, f"holding {display_path(path)}, which simshard needs", with_content=False)
     for link in _links_between_runs(configs, groups) if at else ():
         keep(link, f"needed by {display_path(link)}", with_content=False)
-    # What a run needs stays too, with all that it needs in turn.
-    while staying and at:
-        group = staying.pop()
-        for path in _paths_needed_by(group):
-            keep(path, f"needed by {group.entries[0].id}")
+    keep_what_stays_whole()
+    for path, users in _left_behind(groups, going).items():
+        if all(group in going and group not in needed for group in users):
+            reason = f"without which pattern would take {display_path(path)} for a run"
+            keep(min(users, key=_size).path, reason, with_content=False)
+            keep_what_stays_whole()
     return needed
+
+
+def _left_behind(
+    groups: Collection[RunGroup], going: Collection[RunGroup]
+) -> dict[Path, list[RunGroup]]:
+    """Return what is not deleted and would then count as a run, with the groups that cover it."""
+    deleted, users = {path for group in going for path in group.own_paths}, defaultdict(list)
+    for group in groups:
+        for path in sorted(group.covered - deleted):
+            users[path].append(group)
+    return users
+
+
+def _size(group: RunGroup) -> int:
+    return sum(run["nbytes"] for run in group.runs)
 
 
 def _route(path: Path) -> list[Path]:
@@ -91,18 +114,21 @@ def _named_paths(config: Config) -> Iterator[Path]:
 def _links_between_runs(configs: list[Config], groups: Collection[RunGroup]) -> Iterator[Path]:
     """Yield the links in the dataset, and in what lies among the runs and is none.
 
-    A link that stands beside the runs, such as `latest`, is only another name for one.
+    A link to a whole run that stands beside the runs, such as `latest`, is only another name.
     """
-    runs, beside = {str(group.path) for group in groups}, {group.path.parent for group in groups}
+    runs = {str(path) for group in groups for path in group.own_paths}
+    beside = {group.path.parent for group in groups}
+    real_runs = cache(lambda: {os.path.realpath(group.path) for group in groups})
     for folder in {configs[0].output, *(config.runs for config in configs)}:
-        links = (Path(file) for file in files_below(folder, runs, False) if file.is_symlink())
-        yield from (link for link in links if link.parent not in beside)
+        for link in (Path(file) for file in files_below(folder, runs, False) if file.is_symlink()):
+            if link.parent not in beside or os.path.realpath(link) not in real_runs():
+                yield link
 
 
 def _paths_needed_by(group: RunGroup) -> Iterator[Path]:
     """Yield a run's paths, the links in them, and all that their files name, at any remove."""
     survey, first = group.survey, group.entries[0]
-    waiting, seen = [*first.paths, *_parameter_files(group)], set()
+    waiting, seen = [*first.paths, *group.own_paths, *_parameter_files(group)], set()
     # The samples of one file mostly have the same links.
     for run in {run["fingerprint"]: run for run in group.runs}.values():
         waiting += survey.files.needed_by(run)

@@ -157,6 +157,13 @@ def heavy_files(path: Path) -> list[Path]:
     return [referred_file(name, path) for name in sorted(names) if name]
 
 
+def heavy_arrays(path: Path) -> list[tuple[Path, str]]:
+    """Return the file and the name of each HDF5 array that an XDMF file names itself."""
+    items = (item for item in read_xml(path).iter() if _format_of(item) == "hdf")
+    found = {_hdf5_address(item.text or "")[:2] for item in items if not item.get("Reference")}
+    return [(referred_file(file, path), name) for file, name in sorted(found) if file]
+
+
 def _hdf5_address(text: str) -> tuple[str, str, Array | None]:
     """Parse `file.h5:/path`, and any `start:stride:count:whole` after a bar."""
     address, _, part = text.partition("|")
