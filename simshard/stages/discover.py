@@ -49,6 +49,7 @@ from simshard.stages.stored_runs import (
     recipe_of,
     settings_checksum,
 )
+from simshard.stages.unrecorded_runs import record_stored_runs
 from simshard.store.catalog.recipes import recipe_id
 from simshard.store.local import LocalStore
 from simshard.store.state.saved_settings import saved_source_configs
@@ -67,6 +68,8 @@ def discover(config: Config, options: IngestOptions) -> Discovery:
     markers = markers_in(config) if config.finished else None
     survey = RunSurvey(config, options)
     survey.check()
+    if record_stored_runs(survey.source, survey.records, survey.files.unrecorded):
+        survey = RunSurvey(config, options)
     folder, records = LocalStore(config.output), survey.records
     states = {run: decision.state for run, decision in survey.decisions.items()}
     save_result_names(survey.source, records, survey.to_read)

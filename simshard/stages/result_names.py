@@ -18,25 +18,37 @@ from simshard.store.catalog.recipes import recipe_id
 from simshard.store.state.result_names import ResultNames
 
 
-def name_stored_results(source: Source, records: RunRecords, runs: Iterable[Run]) -> None:
-    """Add the missing names of the stored runs whose files are still those that were read."""
+def name_stored_results(
+    source: Source, records: RunRecords, runs: Iterable[Run], for_later: bool = False
+) -> None:
+    """Add the missing names of the stored runs whose files are still those that were read.
+
+    Unless it is `for_later`, that is done only for those that were read with another `exclude`.
+    """
+    # Otherwise one of a recipe's patterns held a local path, which has been forgotten.
+    recipes = {
+        name: recipe
+        for name, recipe in records.book.recorded.items()
+        if recipe_id(recipe) == name
+        and (for_later or recipe.settings.get("exclude", []) != source.config.exclude)
+    }
     by_recipe: dict[str, list[Run]] = {}
-    for run in runs:
+    for run in runs if recipes else ():
         row, files = records.rows.get(run["id"]), files_checksum(run["fingerprint"])
         known = records.ledger.source_of(row) if row else None
         if row and known and files_checksum(known["fingerprint"]) == files:
             by_recipe.setdefault(row["recipe"], []).append(run)
-    for name, recipe in records.book.recorded.items():
-        # Otherwise one of its patterns held a local path, which has been forgotten.
-        if recipe_id(recipe) == name:
-            _add_names(source, records.result_names, recipe, by_recipe.get(name, []))
+    for name, recipe in recipes.items():
+        _add_names(source, records.result_names, recipe, by_recipe.get(name, []))
 
 
 def save_result_names(source: Source, records: RunRecords, to_read: list[Run]) -> None:
     """Save the names that were added, and those of the runs to be read."""
-    if to_read:
-        _add_names(source, records.result_names, recipe_of(source.config), to_read)
-    records.result_names.save()
+    recipe = recipe_of(source.config)
+    _add_names(source, records.result_names, recipe, to_read)
+    made_by = recipe_id(recipe)
+    readings = ((made_by, run["fingerprint"]) for run in to_read)
+    records.result_names.save(records.rows.values(), readings)
 
 
 def result_names_for(config: Config) -> ResultNames | None:

@@ -31,7 +31,10 @@ _WITHOUT_LINKS = (
     *(".npy", ".npz", ".stl", ".tar", ".vti", ".vtk", ".vtp", ".vtr", ".vts", ".vtu"),
     *(".csv", ".json", ".log", ".txt", ".yaml"),
 )
+# In `IDENTITIES`, it begins the entry of a run whose files were only looked at after their reading.
+UNPROVEN = "+"
 _NEVER_PROVEN = "nothing records which other files it links to, and whether those have changed."
+_OTHER_LINKS = "a file that it links to may have changed since it was read."
 _OTHER_FILES = "its files were copied, replaced or given other permissions since they were read."
 
 
@@ -64,17 +67,17 @@ class RunFiles:
         self._folder = folder
         self._names, self._stamp = cache(self._read_names), cache(self._take_stamp)
         self._stamp_of_link = cache(stamp_of_link)
-        # Of the stored runs that look unchanged: those whose files have another identity, those
-        # of them that count as changed, and those without a recorded one.
-        self._others: set[str] = set()
-        self.suspects: set[str] = set()
-        self._unrecorded: dict[str, Run] = {}
+        # All of these are stored runs that look unchanged.
+        self.suspects: set[str] = set()  # they count as changed
+        self.unrecorded: list[Run] = []  # nothing is known of their files but the fingerprint
+        self._unproven: list[Run] = []  # the identity of their files is not known
+        self._reasons: dict[str, str] = {}  # their files or links are not the recorded ones
 
     @cached_property
     def doubts(self) -> dict[str, str]:
         """By stored run that looks unchanged, why that is not proven. Call `compare` first."""
-        unknown = (run for run, own in self._unrecorded.items() if _may_have_links(own))
-        return dict.fromkeys(unknown, _NEVER_PROVEN) | dict.fromkeys(self._others, _OTHER_FILES)
+        unknown = (run["id"] for run in self._unproven if any(files_that_may_link(run)))
+        return dict.fromkeys(unknown, _NEVER_PROVEN) | self._reasons
 
     def with_links(self, run: Run, fingerprints: Iterable[str]) -> Run:
         """Return a run whose fingerprint covers the links of one of its earlier `fingerprints`.
@@ -92,7 +95,7 @@ class RunFiles:
 
     def compare(self, runs: list[Run], records: RunRecords) -> list[Run]:
         """Return the runs with their links, and note which are in doubt."""
-        linked, compared, others = [], 0, self._others
+        linked, compared, others = [], 0, set()
         identities = IDENTITIES.read(self._folder)
         for found in runs:
             name, record = found["id"], records[found["id"]]
@@ -101,13 +104,18 @@ class RunFiles:
             linked.append(run := self.with_links(found, known))
             if record.row and run["identity"] and record.has_same_files(run["fingerprint"]):
                 sample, identity = identities.get(name, ("", ""))
-                compared += sample == record.row["checksum"]
                 if sample != record.row["checksum"]:
-                    self._unrecorded[name] = run
-                elif identity != run["identity"]:
-                    others.add(name)
+                    self.unrecorded.append(run)
+                    self._unproven.append(run)
+                elif identity.startswith(UNPROVEN):
+                    self._compare_links(run, identity.removeprefix(UNPROVEN))
+                else:
+                    compared += 1
+                    others.update([name] if identity != run["identity"] else [])
+        self._reasons |= dict.fromkeys(others, _OTHER_FILES)
         # Most runs differ after the whole campaign was copied, which is no reason to read it all.
-        self.suspects = others if 2 * len(others) <= compared else set()
+        if 2 * len(others) <= compared:
+            self.suspects |= others
         return linked
 
     def needed_by(self, run: Run) -> set[Path]:
@@ -125,6 +133,14 @@ class RunFiles:
         real = Path(os.path.realpath(own.parent), own.name)
         return {path for path in needed if not path.is_relative_to(real)}
 
+    def _compare_links(self, run: Run, recorded: str) -> None:
+        """Compare the links that a run's fingerprint does not cover with their recorded stamp."""
+        self._unproven.append(run)
+        key = recorded.partition(".")[0]
+        if key and self._stamp(key, Path(run["path"]).parent).checksum != recorded:
+            self._reasons[run["id"]] = _OTHER_LINKS
+            self.suspects.add(run["id"])
+
     def _read_names(self, key: str) -> list[str]:
         quoted = LINKS.named(key).read(self._folder) if key.isalnum() else []
         return [unquote(name, errors="surrogateescape") for name in quoted]
@@ -136,10 +152,10 @@ class RunFiles:
         return joined_stamp({n: self._stamp_of_link(located(n, home)) for n in names}, home)
 
 
-def _may_have_links(run: Run) -> bool:
-    """Return whether a run has a file of a kind that can name others."""
-    names = (name for path in paths_of(run) for name in file_names(path) or [path.name])
-    return not all(name.lower().endswith(_WITHOUT_LINKS) for name in names)
+def files_that_may_link(run: Run) -> Iterator[Path]:
+    """Yield a run's files of a kind that can name others."""
+    files = (path / name for path in paths_of(run) for name in file_names(path) or [""])
+    return (file for file in files if not file.name.lower().endswith(_WITHOUT_LINKS))
 
 
 def _symlinks_below(folders: list[Path]) -> Iterator[Path]:

@@ -8,6 +8,7 @@ import pytest
 from in_process import invoke
 from release.a4c73ae import result_of, unpack
 
+from simshard.config.loader import load_config
 from simshard.model.handoffs import IngestOptions
 from simshard.stages.discover import RunSurvey
 
@@ -141,7 +142,7 @@ def test_a_reader_is_given_the_whole_folder_whatever_is_excluded(stages, campaig
 
 def test_without_the_record_only_files_that_are_still_there_can_tell(stages, runs, out, campaign):
     stages.ingest(exclude=["heat.npz"])
-    (out / ".simshard" / "results.json").unlink()
+    shutil.rmtree(out / ".simshard" / "results")
     shutil.rmtree(runs / "a")
     assert outdated(stages, exclude=["bad_run"]) == ["a", "b"]
     shutil.rmtree(runs / "c")
@@ -165,3 +166,38 @@ def test_a_released_dataset_is_judged_by_its_runs_files(tmp_path, runs):
     file.write_text(file.read_text() + "exclude: [bad_run, run_03.npz]\n")
     assert result_of("info archive.yaml", tmp_path)["outdated"] == 1
     assert result_of("ingest archive.yaml --dry-run", tmp_path)["outdated"] == 1
+
+
+def test_a_released_datasets_names_are_saved_by_its_first_ingest(stages, tmp_path):
+    unpack(tmp_path)
+    file = tmp_path / "archive.yaml"
+    stages.ingest(**dict(load_config(file, {"workers": 0})))
+    for run in (tmp_path / "runs").glob("*.npz"):
+        run.unlink()
+    file.write_text(file.read_text() + "exclude: [bad_run, run_03.npz]\n")
+    assert result_of("info archive.yaml", tmp_path)["outdated"] == 1
+
+
+def test_an_ingest_of_one_run_writes_one_part_of_the_names_and_forgets_old_ones(stages, runs, out):
+    def parts():
+        return {file.name: file.read_bytes() for file in out.glob(".simshard/results/*")}
+
+    for number in range(8):
+        write(runs / f"r{number}" / "flow.npz", number)
+    stages.ingest()
+    sizes = []
+    for number in range(10, 13):
+        before = parts()
+        write(runs / "r0" / "flow.npz", number)
+        assert stages.ingest().replaced == 1
+        assert len(parts().items() - before.items()) == 1 < len(before)
+        sizes.append(sum(map(len, parts().values())))
+    assert sizes[0] == sizes[2]
+
+
+def test_a_damaged_part_of_the_names_is_set_aside_and_made_again(stages, out, campaign):
+    stages.ingest()
+    for file in out.glob(".simshard/results/*"):
+        file.write_text("{")
+    assert stages.ingest(exclude=["bad_run"]).outdated == 0
+    assert stages.audit().ok

@@ -13,9 +13,12 @@ from vtk_files import cube, listing, write
 
 import simshard
 from simshard.model.handoffs import IngestOptions
+from simshard.sources.entries import without_links
 from simshard.stages.discover import RunSurvey
+from simshard.stages.stored_runs import source_of
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
+from simshard.store.state.ledger import LEDGER
 from simshard.store.state.small_files import IDENTITIES
 
 
@@ -352,3 +355,48 @@ def test_an_unrecorded_run_that_can_link_is_in_doubt_until_a_reread(stages, link
     assert list(survey(stages).files.doubts) == ["a"]
     assert stages.ingest(reread=True).unchanged == 1
     assert not survey(stages).files.doubts
+
+
+def as_released(stages, out, **settings):
+    """Leave of the stored runs what the last release knew: a fingerprint without their links."""
+    folder = LocalStore(out)
+    found = survey(stages, **settings)
+    confirmed = {
+        run["id"]: source_of(run) | {"fingerprint": without_links(run["fingerprint"])}
+        for run in found.runs
+    }
+    LEDGER.write(folder, found.records.ledger.model_copy(update={"confirmed": confirmed}))
+    IDENTITIES.path(folder).unlink()
+    shutil.rmtree(folder.private / "links")
+
+
+@pytest.mark.parametrize("is_changed_before", [False, True])
+@pytest.mark.parametrize("make", [*RELATIVE, absolute_link, external_storage])
+def test_the_links_of_a_released_sample_are_followed(stages, runs, out, make, is_changed_before):
+    settings = {"shared_folders": [runs.parent / "shared"]}
+    target(runs, 1)
+    make(runs)
+    stages.ingest(**settings)
+    as_released(stages, out, **settings)
+    if not is_changed_before:
+        assert stages.ingest(**settings).was_idle
+    target(runs, 2)
+    assert stages.ingest(**settings).replaced == 1
+    assert values(out) == {"a": 2}
+    assert stages.ingest(**settings).was_idle
+
+
+@pytest.mark.parametrize("form", ["adf", "hdf5"])
+def test_the_cgns_link_of_a_released_sample_is_followed(stages, runs, out, tmp_path, form):
+    shutil.copytree(unpacked("cgns", tmp_path / "unpacked") / form, runs, dirs_exist_ok=True)
+    stages.ingest(pattern="flow.cgns")
+    as_released(stages, out, pattern="flow.cgns")
+    (runs / "grid.cgns").touch()
+    assert stages.ingest(pattern="flow.cgns").unchanged == 1
+    assert stages.ingest(pattern="flow.cgns").was_idle
+
+
+def test_a_released_sample_is_not_held_for_a_target_that_had_gone(stages, linked, runs, out):
+    as_released(stages, out)
+    (runs.parent / "shared/target.h5").unlink()
+    assert stages.ingest().was_idle

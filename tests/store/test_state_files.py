@@ -83,7 +83,7 @@ KINDS = {
     "damage.json": Kind(find_damage, prune, stops=True),
     "plaid-ids-*.json": Kind(leave_plaid_ids, open_with_plaid, stops=True),
     "commit.json": Kind(leave_a_commit_note, ingest, stops=False),
-    "results.json": Kind(ingest, ingest, stops=False),
+    "identities.json": Kind(ingest, ingest, stops=False),
     "markers-*": Kind(ingest_marked, ingest_marked, stops=False),
     "published": Kind(publish_unless_done, publish_unless_done, stops=False),
     "hub/card-*.json": Kind(to_hub, to_hub, stops=False, server="hub"),

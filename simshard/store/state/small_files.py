@@ -77,7 +77,8 @@ LINKS = StateFile[list[str]](
     holds="the paths of the files that some runs link to",
     without_it="the next ingest reads those runs again",
 )
-# By run, the checksum of a sample, and the identity of the files that last gave it.
+# By run, the checksum of a sample, and the identity of the files that last gave it. Where that is
+# not known, it is a plus and then the checksum of their links' stamp, if they have links.
 IDENTITIES = StateFile[dict[str, tuple[str, str]]](
     "identities.json",
     dict[str, tuple[str, str]],
@@ -85,9 +86,10 @@ IDENTITIES = StateFile[dict[str, tuple[str, str]]](
     holds="the proof that the runs' files are those that were read",
     without_it="runs that may link to other files are not deletable until an ingest with --reread",
 )
+# Named by a hash of a run's id, so that an ingest of one run reads and writes a small part.
 # Each entry has the results that were read, those that were excluded, and the runs that had them.
 RESULT_NAMES = StateFile[list[_NamesOfRuns]](
-    "results.json",
+    "results/*.json",
     list[_NamesOfRuns],
     empty=[],
     holds="the names of each run's results",
