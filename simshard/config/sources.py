@@ -155,7 +155,7 @@ class Times(Section):
     @model_validator(mode="after")
     def _ordered(self) -> Self:
         if self.start is not None and self.end is not None and self.start > self.end:
-            raise ValueError(f"start ({self.start:g}) is after end ({self.end:g})")
+            raise ValueError(f"start ({self.start:.15g}) is after end ({self.end:.15g})")
         return self
 
 

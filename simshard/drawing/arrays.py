@@ -10,6 +10,7 @@ from simshard.drawing.canvas import drawable
 from simshard.drawing.panels import Picture, Title, array_picture, own_scale, plot_picture
 from simshard.drawing.statistics import PlotScale, spread
 from simshard.model.lazy_array import take
+from simshard.model.times import format_time
 from simshard.model.tree import Array
 
 _MAX_PIXELS, _MAX_POINTS = 500, 5000
@@ -51,7 +52,10 @@ def array_pictures(
 
 def history_picture(title: Title, times: Array, values: Array) -> Picture:
     """Plot a single number over time."""
-    return plot_picture(title, {"": _curve(times, values)}, "time", own_scale(values))
+    # Seconds since 1970 have too many digits for the axis's labels.
+    start = times[0] if np.ptp(times) < 1e-5 * abs(times[0]) else 0
+    across = f"time since {format_time(start, times)}" if start else "time"
+    return plot_picture(title, {"": _curve(times - start, values)}, across, own_scale(values))
 
 
 def _curve(across: Array, values: Array) -> Array:

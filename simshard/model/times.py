@@ -3,6 +3,8 @@
 Two times are the same if rounding can explain their difference, and it is also at most a hundredth
 of a step. Rounding alone would not do: a millionth of the seconds since 1970 is half an hour. Nor
 would the step alone, since `start: 1` has to leave out the first of the times 0, 500 and 1000.
+
+Times that were stored in float32 may be off by more, as long as float32 tells their steps apart.
 """
 
 import math
@@ -31,7 +33,8 @@ def ends_before(
     times: Sequence[float] | NDArray[np.float64], end: float, rounding: float = _ROUNDING
 ) -> bool:
     """Return whether the last of the sorted `times` falls short of `end`."""
-    return is_before(times[-1], end, _step_sizes(times[-2:])[-1], rounding)
+    step = _step_sizes(times[-2:])[-1]
+    return bool(end - times[-1] > _tolerance(end, step, rounding, _are_float32(times)))
 
 
 def steps_between(times: ArrayLike, start: float | None, end: float | None) -> range:
@@ -39,8 +42,8 @@ def steps_between(times: ArrayLike, start: float | None, end: float | None) -> r
     times = np.asarray(times, np.float64)
     start, end = -np.inf if start is None else start, np.inf if end is None else end
     steps = np.minimum(_step_sizes(times), end - start if end > start else np.inf)
-    early = start - times > _tolerance(start, steps)
-    late = times - end > _tolerance(end, steps)
+    early = start - times > _tolerance(start, steps, is_float32=_are_float32(times))
+    late = times - end > _tolerance(end, steps, is_float32=_are_float32(times))
     return range(int(early.sum()), len(times) - int(late.sum()))
 
 
@@ -60,7 +63,9 @@ def matching_steps(
     nearest = np.where(wanted - times[before] < times[after] - wanted, before, after)
     own = _step_sizes(among)[np.searchsorted(among, wanted)] if among else _step_sizes(wanted)
     steps = np.minimum(_step_sizes(times)[nearest], own)
-    is_same = abs(times[nearest] - wanted) <= _tolerance(times[nearest], steps, rounding)
+    is_float32 = _are_float32(times) or _are_float32(among or wanted)
+    sizes = np.minimum(abs(times[nearest]), abs(wanted))
+    is_same = abs(times[nearest] - wanted) <= _tolerance(sizes, steps, rounding, is_float32)
     return [step if same else None for step, same in zip(nearest.tolist(), is_same, strict=True)]
 
 
@@ -84,10 +89,26 @@ def format_time(time: float, among: ArrayLike = ()) -> str:
 
 
 def _tolerance(
-    time: ArrayLike, step: ArrayLike, rounding: float = _ROUNDING
+    time: ArrayLike, step: ArrayLike, rounding: float = _ROUNDING, is_float32: bool = False
 ) -> NDArray[np.float64]:
-    known_step = np.where(np.isfinite(step), step, _UNKNOWN_STEP)
-    return np.asarray(np.minimum(rounding * np.abs(time), _PART_OF_A_STEP * known_step))
+    """Return by how much another time may differ from `time`, and be the same."""
+    size, is_known = np.abs(time), np.isfinite(step)
+    # Steps that add up to zero miss it by their own rounding.
+    size = np.where(is_known & (size == 0), step, size)
+    step = np.where(is_known, step, _UNKNOWN_STEP)
+    tolerance = np.minimum(rounding * size, _PART_OF_A_STEP * step)
+    if is_float32:
+        with np.errstate(over="ignore", invalid="ignore"):
+            spacing = np.spacing(size.astype(np.float32))
+        tolerance = np.maximum(tolerance, np.where(spacing <= step, spacing / 2, 0))
+    return np.asarray(tolerance)
+
+
+def _are_float32(times: ArrayLike) -> bool:
+    """Return whether there are several times, and float32 holds each exactly."""
+    times = np.asarray(times, np.float64)
+    with np.errstate(over="ignore"):
+        return times.size > 1 and bool((times.astype(np.float32) == times).all())
 
 
 def _step_sizes(times: ArrayLike) -> NDArray[np.float64]:

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import simshard
+from simshard.drawing.arrays import history_picture
+from simshard.drawing.panels import Title
 from simshard.model.times import ends_before, format_time, matching_steps, steps_between
 
 EPOCH = 1.7e9
@@ -53,6 +55,11 @@ def test_a_run_that_lacks_its_last_step_is_cut_short(stages, runs, first, step):
         # Only the last step counts, where they are uneven.
         ([EPOCH, EPOCH + 3598, EPOCH + 3599], EPOCH + 3600, True),
         ([0, 1e-12, float(np.float32(0.7))], 0.7, False),
+        # Late in a long run, float32 is off by much of a step.
+        (np.float32([1000.002, 1000.003]), 1000.003, False),
+        (np.float32([1000.002, 1000.003]), 1000.004, True),
+        ([-0.1, -0.1 - 0.2 + 0.3], 0, False),
+        ([-2e-9, -1e-9], 0, True),
         # A long step excuses nothing that rounding cannot explain.
         ([0, 999], 1000, True),
     ],
@@ -67,6 +74,27 @@ def test_a_range_has_its_ends_and_no_more(first, step):
     start, end = np.nextafter(times[1], np.inf), np.nextafter(times[3], -np.inf)
     assert steps_between(times, start, end) == range(1, 4)
     assert steps_between(times, start + step / 10, end - step / 10) == range(2, 3)
+
+
+@pytest.mark.parametrize(
+    ("exact", "stored"),
+    [
+        (1000 + 1e-3 * np.arange(9), np.float32(1000 + 1e-3 * np.arange(9))),
+        (np.arange(-3, 4) / 10, np.cumsum([-0.3, *[0.1] * 6])),
+    ],
+    ids=["late in float32", "through zero"],
+)
+def test_each_step_is_found_by_the_time_that_it_was_meant_to_have(exact, stored):
+    sample = simshard.Sample.from_arrays({"time": stored, "e": np.arange(len(stored))})
+    for step, time in enumerate(exact.tolist()):
+        assert (sample["e", time], steps_between(stored, time, time)) == (
+            step,
+            range(step, step + 1),
+        )
+
+
+def test_a_start_just_after_zero_leaves_out_the_first_step():
+    assert steps_between([0, 500, 1000], 1e-12, None) == range(1, 3)
 
 
 def test_a_lone_step_is_outside_a_range_that_ends_a_minute_earlier():
@@ -142,3 +170,14 @@ def test_a_batch_keeps_times_that_float32_cannot_hold(tmp_path, first, dtype):
     batch = next(iter(saved(tmp_path / "data", times, "e").loader())).to(torch.float32)
     assert (batch["e"].dtype, batch.times.dtype) == (torch.float32, getattr(torch, dtype))
     assert np.diff(batch.times[0].numpy()) == pytest.approx(0.1, rel=1e-4)
+
+
+def test_a_plot_counts_seconds_since_1970_from_its_first_step():
+    title, values = Title("e", ""), np.arange(4.0)
+    from_zero, since_1970 = (
+        np.asarray(history_picture(title, first + 60 * values, values).image, float)
+        for first in (0, EPOCH)
+    )
+    # They differ only in the axis's name, at the bottom.
+    rows = (from_zero != since_1970).any(axis=(1, 2)).nonzero()[0]
+    assert rows.min() > 0.9 * len(from_zero)

@@ -59,14 +59,7 @@ def _align(results: list[LazySample]) -> None:
     known = np.empty(0)
     for result in sorted(results, key=_is_single_precision):
         times = sorted(result.steps)
-        steps = matching_steps(known, times)
-        if times[1:] and _is_single_precision(result) and None in steps:
-            # Late in a long run, float32 is off by much of a step. It must still tell them apart.
-            with np.errstate(over="ignore"):
-                singles = {time: n for n, time in enumerate(known.astype(np.float32).tolist())}
-            if len(singles) == len(known):
-                steps = list(map(singles.get, times, steps))
-        pairs = zip(times, steps, strict=True)
+        pairs = zip(times, matching_steps(known, times), strict=True)
         same = {time: known[n].item() for time, n in pairs if n is not None}
         result.steps = {same.get(time, time): step for time, step in result.steps.items()}
         known = np.union1d(known, list(result.steps))

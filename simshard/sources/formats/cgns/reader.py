@@ -8,6 +8,7 @@ import numpy as np
 
 from simshard.model.errors import MissingFileError, SampleError
 from simshard.model.meshes.zones import grid_location
+from simshard.model.times import format_time
 from simshard.model.tree import Node, child, children, new_time_node, walk
 from simshard.model.wording import listed
 from simshard.sources.formats.cgns.file import load_tree
@@ -88,7 +89,7 @@ def read_sample_folder(folder: Path) -> LazySample:
             raise SampleError(f"{file.name} holds {len(times)} times, where PLAID writes one")
         time = float(times[0]) if len(times) else 0.0
         if time in data:
-            raise SampleError(f"{file.name} is at t={time:g}, like an earlier step")
+            raise SampleError(f"{file.name} is at t={format_time(time)}, like an earlier step")
         data[time] = tree
     return LazySample.of(data)
 
