@@ -10,9 +10,10 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 from simshard.execution import progress
 from simshard.model.errors import SimshardError, UsageError
 from simshard.model.lazy_array import with_arrays_loaded
+from simshard.model.naming import CLOCK, HISTORY
 from simshard.model.paths import local_path
 from simshard.model.reports import Report
-from simshard.model.tree import Node
+from simshard.model.tree import GLOBAL, Node, child, text_of
 from simshard.model.vtk.blocks import multi_block
 from simshard.model.vtk.grids import vtk_class
 from simshard.model.wording import did_you_mean, display_path, escape_control_chars, listed
@@ -56,7 +57,8 @@ def export(dataset: Dataset, run: str, split_name: str | None, output: Path | No
         trees, files = sample.load(range(count), fill=True, lazy=True).data, {}
         for number, time in enumerate(list(trees)):
             file = path.with_suffix("") / f"{_STEP.format(number)}.vtm" if is_series else path
-            _write(with_arrays_loaded(trees.pop(time)), file)
+            tree = trees.pop(time)
+            _write(with_arrays_loaded(_without_last_values(tree) if trees else tree), file)
             files[time] = file
             progress.advance("write")
         return files
@@ -66,6 +68,18 @@ def export(dataset: Dataset, run: str, split_name: str | None, output: Path | No
         path = path.with_suffix(".pvd")
         _write_series(files, path)
     return Export(path=path, run=run, split=split.name, times=list(files))
+
+
+def _without_last_values(tree: Node) -> Node:
+    """Return the tree without the values that the tables' columns have at the sample's end."""
+    base = child(tree, GLOBAL)
+    names = [text_of(node, "OriginalName", node[0]) for node in base[2]] if base else []
+    if not (base and any(name.endswith(CLOCK) for name in names)):
+        return tree
+    columns = {name.removesuffix(HISTORY) for name in names if name.endswith(HISTORY)}
+    kept = [node for node, name in zip(base[2], names, strict=True) if name not in columns]
+    bases = [[*own[:2], kept, own[3]] if own is base else own for own in tree[2]]
+    return [*tree[:2], bases, tree[3]]
 
 
 def _find(dataset: Dataset, run: str, name: str | None) -> tuple[Split, int, int]:

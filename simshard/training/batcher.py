@@ -86,7 +86,8 @@ class Batcher:
 
         known = {path: label for split in splits for path, label in split.node_types.items()}
         selection = select_features(readers, definitions, known, options)
-        wanted, chosen, self._inputs, self._outputs, self.reads_all, self._points = selection
+        wanted, chosen, required, self._inputs, self._outputs = selection[:5]
+        self.reads_all, self._points = selection.reads_all, selection.points
         counts: dict[Place, int] = self._points.counts if self._points else {}
         places: dict[str, Place] = self._points.places if self._points else {}
 
@@ -103,7 +104,7 @@ class Batcher:
             Request(
                 [sorted(own) for own in view.paths_by_subset(self.paths)],
                 self._timed,
-                strict=chosen,
+                strict=required,
                 is_whole=is_whole,
                 places=places,
             )

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from simshard.model.manifest import FeatureStats
+from simshard.model.naming import INSTANT
+from simshard.model.tree import GLOBAL
 from simshard.reading.arrays.clouds import PointPlan, plan_points
 from simshard.reading.arrays.reader import ArrayReader
 from simshard.reading.problem import ROLE_KEYS, Definition, inputs_and_outputs
@@ -20,6 +22,7 @@ class Selection(NamedTuple):
     # By path, those that are loaded. A test split may withhold the outputs, and then lacks them.
     loaded: dict[str, FeatureStats]
     named: set[str]  # the paths that `features` and the problem stand for
+    required: set[str]  # those of them that must have a value at every step
     inputs: set[str]
     outputs: set[str]
     reads_all: bool  # whether neither was given, so that all numbers are loaded
@@ -37,6 +40,10 @@ def select_features(
     roles = [inputs_and_outputs(problem, types) for problem in definitions if problem]
     inputs, outputs = ({path for role in roles for path in role[side]} for side in (0, 1))
     named = inputs | outputs | select_paths(features, types)
+    # No table has a row at the time that a run starts from, which must not stop "Global/*".
+    instants = {path for path in named if path.startswith(f"{GLOBAL}/{INSTANT}")}
+    asked_for = select_paths((name for name in features if INSTANT in name), types)
+    required = (named - instants) | asked_for | inputs | outputs
     in_roles = (
         name for problem in definitions for key in ROLE_KEYS for name in problem.get(key, ())
     )
@@ -53,4 +60,4 @@ def select_features(
         for note in plan.notes:
             warnings.warn(note, stacklevel=5)
     loaded = {path: stats for path, stats in stored.items() if path in paths}
-    return Selection(loaded, named, inputs, outputs, reads_all, plan)
+    return Selection(loaded, named, required, inputs, outputs, reads_all, plan)

@@ -65,7 +65,7 @@ def test_a_column_is_at_the_steps_that_are_kept(stages, cases, out, times, expec
     (sample,) = train(out)
     assert by_time(sample, "instant_Cd") == {time: drag[time] for time in expected}
     assert list(by_time(sample, "instant_written_force_total_x")) == expected
-    assert by_time(sample, "Cd") == {last: drag[last]}
+    assert by_time(sample, "Cd") == {sample.times[0]: drag[last]}
     assert sample["Cd"] == train(out).catalog["Cd"][0] == drag[last]
     history = dict(zip(sample["drag_Time_history"], sample["Cd_history"], strict=True))
     assert history == {time: value for time, value in drag.items() if time <= last}
@@ -91,6 +91,23 @@ def test_a_window_has_the_values_of_its_times(stages, cases, out):
         assert batch["instant_U_probe1"][item, :, 0].tolist() == [probes[t][3:] for t in times]
         assert batch["Cd"][item] == drag[0.5]
     assert not [name for name in train(out).catalog.columns if name.startswith("instant")]
+
+
+def test_plaid_finds_the_single_value_as_it_does_any_parameter(stages, cases, out):
+    pytest.importorskip("plaid", reason="pyplaid is not installed")
+    drag = drag_of(*cases("fast"))
+    stages.ingest(post_processing=["drag"], times={"end": 0.25})
+    assert train(out)[0].to_plaid().get_global("Cd") == drag[0.2]
+
+
+def test_only_a_column_that_is_asked_for_must_have_a_value_at_the_start(stages, cases, out):
+    cases("fast")
+    stages.ingest(post_processing=["drag"])
+    with pytest.warns(UserWarning, match="Some steps have no value for instant_Cd"):
+        (batch,) = train(out).loader(features=["p", "Global/*"])
+    assert batch.masks["instant_Cd"].ravel().tolist() == [False, *[True] * 5]
+    with pytest.raises(simshard.SampleError, match="has no value at t=0"):
+        list(train(out).loader(features=["p", "instant_C?"]))
 
 
 def test_an_export_has_no_value_of_a_later_step(stages, cases, out, tmp_path):
@@ -182,6 +199,36 @@ def test_a_folder_that_is_rounded_by_much_of_a_step_still_finds_its_row(stages, 
     folder.joinpath("p").write_text(f"# Probe 0 (0 0 0)\n# Time\n{rows}")
     stages.ingest(post_processing=["sensors"], times={"last": 1})
     assert train(out)[0]["p_probe0"] == 2
+
+
+def test_probes_with_fewer_digits_than_the_folders_are_at_every_step(stages, cases, out):
+    (case,) = cases("epoch")
+    control = case / "system/controlDict"
+    control.write_text(control.read_text() + "writePrecision 9;\n")
+    for number, folder in enumerate(sorted(case.glob("17*"))[1:], 1):
+        folder.rename(case / str(1700000003 + 240 * number))
+    rows = "".join(f"{1700000000 + 60 * row:.9g} {row}\n" for row in range(1, 21))
+    (case / "postProcessing/sensors/1700000000/p").write_text(f"# Probe 0 (0 0 0)\n# Time\n{rows}")
+    (case / "log.pimpleFoam").unlink()
+    stages.ingest(post_processing=["sensors"])
+    assert list(by_time(train(out)[0], "instant_p_probe0").values()) == [4, 8, 12, 16, 20]
+
+
+def test_a_table_whose_times_have_too_few_digits_is_refused_for_that(stages, cases):
+    cases("epoch", "fast")
+    (failed,) = stages.ingest(post_processing=["sensors"]).quarantined
+    assert "sensors: U is not carried, as its times repeat" in failed.reason
+
+
+def test_a_steady_case_takes_no_value_from_a_table_that_began_late_and_stopped(
+    stages, runs, out, tmp_path
+):
+    case = unpacked("sweep", tmp_path).joinpath("sweep/run_1").replace(runs / "run_1")
+    kept, table = sorted(drag_of(case))[-8:-5], case / "postProcessing/drag/0/coefficient.dat"
+    lines = table.read_text().splitlines(keepends=True)
+    table.write_text("".join(x for x in lines if x[0] == "#" or float(x.split()[0]) in kept))
+    stages.ingest(post_processing=["drag"], times={"last": 1})
+    assert ("Cd" in train(out)[0], len(train(out)[0]["Cd_history"])) == (False, 3)
 
 
 def test_seconds_since_1970_keep_their_rows_and_digits(stages, cases, out):

@@ -34,11 +34,15 @@ def required_tables(case: Path, patterns: Sequence[str], notes: list[str]) -> Ta
     """Read the tables of the functions that match, and raise if a pattern matches none."""
     tables = read_tables(case, patterns, notes)
     for pattern in patterns:
-        if not any(fnmatchcase(function, pattern) for function, _ in tables):
-            raise MissingFileError(
-                f'it has no table in postProcessing for "{pattern}", of post_processing. '
-                f"It has: {listed(dict.fromkeys(f for f, _ in find_tables(case, ['*'])))}"
-            )
+        if any(fnmatchcase(function, pattern) for function, _ in tables):
+            continue
+        reasons: list[str] = []
+        read_tables(case, [pattern], reasons)
+        others = dict.fromkeys(function for function, _ in find_tables(case, ["*"]))
+        raise MissingFileError(
+            f'it has no table in postProcessing for "{pattern}", of post_processing. '
+            + (reasons[0].removesuffix(".") if reasons else f"It has: {listed(others)}")
+        )
     return tables
 
 
@@ -48,12 +52,17 @@ def _values_at(
     """Return each column's history, its value at the last of `times`, and its value at each."""
     values: ValuesByTime = {time: {} for time in times}
     is_iterated = is_steady(case)
-    digits = int(number_of(dictionary_of(case, "system/controlDict"), "timePrecision") or 6)
+    control = dictionary_of(case, "system/controlDict")
+    digits = min(int(number_of(control, key) or 6) for key in ("timePrecision", "writePrecision"))
     # All the run's times are matched, so that the kept ones do not decide what a step is.
     all_times = sorted({*run_times, *times})
     for (function, name), names in _stored_names(case, tables).items():
         table, prefix = tables[function, name], f"postProcessing/{function}: {name}"
-        row_at = dict(zip(all_times, _rows(table.times, all_times, digits), strict=True))
+        is_probe = any(column.startswith(f"{name}_probe") for column in table.columns)
+        found = matching_steps(table.times, all_times, SIX_DIGITS)
+        if is_probe and None in found[1:]:
+            found = _rows_by_digits(table.times, all_times, digits) or found
+        row_at = dict(zip(all_times, found, strict=True))
         rows = {time: row for time in times if (row := row_at[time]) is not None}
         count = rows.get(times[-1], int(np.searchsorted(table.times, times[-1])) - 1) + 1
         end = format_time(times[-1], times)
@@ -72,27 +81,28 @@ def _values_at(
         for column, stored in names.items():
             history = table.columns.get(column, table.times)
             if column != "Time" and has_last:
-                values[times[-1]][stored] = history[count - 1 : count].copy()
+                # It is a parameter, and PLAID looks for those in the first step.
+                values[times[0]][stored] = history[count - 1 : count].copy()
             values[times[0]][stored + HISTORY] = history[:count]
             for time, row in instants.items() if column != "Time" else ():
                 values[time][INSTANT + stored] = history[row : row + 1].copy()
     return values
 
 
-def _rows(row_times: Array, times: list[float], digits: int) -> list[int | None]:
-    """Return the row at each time, or None. A probe's times may have more digits than a folder."""
-    rows = matching_steps(row_times, times, SIX_DIGITS)
-    if None not in rows[1:]:
-        return rows
-    by_folder = {float(f"{time:.{digits}g}"): row for row, time in enumerate(row_times.tolist())}
-    if len(by_folder) < len(row_times):
-        return rows
-    return [by_folder.get(time, row) for time, row in zip(times, rows, strict=True)]
+def _rows_by_digits(row_times: Array, times: list[float], digits: int) -> list[int | None]:
+    """Return the row that has each time's first `digits`, or no list if those are too few.
+
+    A probe prints its times as it does its values, with more or fewer digits than a folder has.
+    """
+    rows = {f"{time:.{digits}g}": row for row, time in enumerate(row_times.tolist())}
+    texts = [f"{time:.{digits}g}" for time in times]
+    are_distinct = len(rows) == len(row_times) and len(set(texts)) == len(texts)
+    return list(map(rows.get, texts)) if are_distinct else []
 
 
 def _is_up_to_date(table: FunctionTable, count: int, time: float) -> bool:
     """Return whether a table was still being written at `time`, after its first `count` rows."""
-    interval = np.diff(table.times, prepend=0).max()
+    interval = np.diff(table.times).max() if len(table.times) > 1 else table.times[0]
     return is_before(time, table.times[count - 1] + interval, interval)
 
 
