@@ -34,6 +34,20 @@ def ingest_after_touch(stages, name):
     return stages.ingest(**SETTINGS[name], checks={"allow_other_folder": True})
 
 
+@pytest.mark.parametrize("name", SETTINGS)
+def test_a_reread_corrects_the_released_samples_that_differ_today(released, name, tmp_path):
+    stages, settings = released(name), SETTINGS[name] | {"checks": {"allow_other_folder": True}}
+    assert stages.ingest(**settings).outdated_keys == ["post_processing"] * (name != "end")
+    report = stages.ingest(**settings, reread=True)
+    assert (report.held, stages.ingest(**settings).outdated) == ([], 0)
+    fresh = Stages(stages.runs, tmp_path / "fresh")
+    fresh.ingest(**settings)
+    assert (
+        contents(stages.out, "data/train/*.tar").popitem()[1]
+        in contents(fresh.out, "data/train/*.tar").values()
+    )
+
+
 @pytest.mark.parametrize("name", ["steps", "one"])
 def test_a_touch_corrects_a_sample_that_has_rows_from_after_its_end(released, name):
     stages = released(name)

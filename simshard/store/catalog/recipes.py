@@ -16,6 +16,8 @@ from simshard.model.wording import counted
 RECIPE_KEYS = (*ReadOptions.model_fields, "reader", "transforms")
 # The others name fields, groups, patches and functions, and so are never paths.
 _FILE_KEYS = ("files", "exclude", "series", "post_processing")
+# Earlier releases stored a table's last row, whichever steps they kept. Their recipes lack this.
+_TABLES_AT_STEPS = "tables_at_steps"
 
 
 class RecipeUse(Recipe):
@@ -59,7 +61,15 @@ def recipe_settings(config: SourceConfig) -> dict[str, Any]:
     )
     given["reader"] = config.reader and config.reader.function
     given["transforms"] = [transform.as_data for transform in config.transforms]
-    return {key: value for key, value in given.items() if value}
+    settings = {key: value for key, value in given.items() if value}
+    return settings | {_TABLES_AT_STEPS: True} if _lacks_tables_at_steps(settings) else settings
+
+
+def _lacks_tables_at_steps(settings: dict[str, Any]) -> bool:
+    """Return whether these are an earlier release's settings, whose tables differ from today's."""
+    # The last step of a run, with all its fields, is read as it always was.
+    is_final_state = settings.get("times") == {"last": 1} and "fields" not in settings
+    return "post_processing" in settings and not (is_final_state or _TABLES_AT_STEPS in settings)
 
 
 def recipe_id(recipe: Recipe) -> str:
@@ -109,6 +119,7 @@ def flat_settings(recipe: Recipe) -> dict[str, Any]:
     for key, value in recipe.settings.items():
         is_section = isinstance(value, dict)
         flat |= {f"{key}.{k}": v for k, v in value.items()} if is_section else {key: value}
+    flat.pop(_TABLES_AT_STEPS, None)  # which is no setting of the user's
     return flat | {f"code of {name}": xxh3 for name, xxh3 in recipe.code.items()}
 
 
@@ -168,6 +179,8 @@ class RecipeBook:
         wanted = self._wanted.get(origin, self.recorded[name])
         if pair not in self._keys:
             self._keys[pair] = differing_keys(self.recorded[name], wanted)
+            if _lacks_tables_at_steps(self.recorded[name].settings):
+                self._keys[pair] = sorted({*self._keys[pair], "post_processing"})
         keys, alike = self._keys[pair], self._selects_alike
         if "exclude" in keys and alike and alike(row, wanted.settings.get("exclude", [])):
             return [key for key in keys if key != "exclude"]
