@@ -3,6 +3,7 @@
 import html
 import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
@@ -10,7 +11,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 from simshard.execution import progress
 from simshard.model.errors import SimshardError, UsageError
 from simshard.model.lazy_array import with_arrays_loaded
-from simshard.model.naming import CLOCK, HISTORY
+from simshard.model.naming import CLOCK, HISTORY, INSTANT
 from simshard.model.paths import local_path
 from simshard.model.reports import Report
 from simshard.model.tree import GLOBAL, Node, child, text_of
@@ -55,10 +56,11 @@ def export(dataset: Dataset, run: str, split_name: str | None, output: Path | No
     def write_steps(sample: StoredSample) -> dict[float, Path]:
         # All steps at once, so that a result of the last one, such as a drag, stays there.
         trees, files = sample.load(range(count), fill=True, lazy=True).data, {}
+        last_values = _table_columns(trees.values())
         for number, time in enumerate(list(trees)):
             file = path.with_suffix("") / f"{_STEP.format(number)}.vtm" if is_series else path
             tree = trees.pop(time)
-            _write(with_arrays_loaded(_without_last_values(tree) if trees else tree), file)
+            _write(with_arrays_loaded(_without_globals(tree, last_values) if trees else tree), file)
             files[time] = file
             progress.advance("write")
         return files
@@ -70,16 +72,24 @@ def export(dataset: Dataset, run: str, split_name: str | None, output: Path | No
     return Export(path=path, run=run, split=split.name, times=list(files))
 
 
-def _without_last_values(tree: Node) -> Node:
-    """Return the tree without the values that the tables' columns have at the sample's end."""
-    base = child(tree, GLOBAL)
-    names = [text_of(node, "OriginalName", node[0]) for node in base[2]] if base else []
-    if not (base and any(name.endswith(CLOCK) for name in names)):
-        return tree
-    columns = {name.removesuffix(HISTORY) for name in names if name.endswith(HISTORY)}
-    kept = [node for node, name in zip(base[2], names, strict=True) if name not in columns]
-    bases = [[*own[:2], kept, own[3]] if own is base else own for own in tree[2]]
+def _table_columns(trees: Iterable[Node]) -> set[str]:
+    """Return the names of the values that the tables' columns have at the sample's last step."""
+    bases = filter(None, (child(tree, GLOBAL) for tree in trees))
+    names = {_original_name(node) for base in bases for node in base[2]}
+    has_clock = any(name.endswith(CLOCK) for name in names)
+    return {n for n in names if INSTANT + n in names or (has_clock and n + HISTORY in names)}
+
+
+def _without_globals(tree: Node, names: set[str]) -> Node:
+    bases = [
+        [name, value, [n for n in nodes if name != GLOBAL or _original_name(n) not in names], label]
+        for name, value, nodes, label in tree[2]
+    ]
     return [*tree[:2], bases, tree[3]]
+
+
+def _original_name(node: Node) -> str:
+    return text_of(node, "OriginalName", node[0])
 
 
 def _find(dataset: Dataset, run: str, name: str | None) -> tuple[Split, int, int]:

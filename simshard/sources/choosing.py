@@ -12,7 +12,7 @@ from simshard.model.feature_names import fits_pattern, leaf_name, names_of
 from simshard.model.lazy_array import lazily
 from simshard.model.naming import CLOCK, COMPONENT, HISTORY, cgns_name
 from simshard.model.times import fit_float32, format_time, steps_between
-from simshard.model.tree import GLOBAL, Array, Node, children, holds_fields, walk
+from simshard.model.tree import GLOBAL, Array, Node, children, holds_fields, text_node, walk
 from simshard.model.wording import did_you_mean, listed
 from simshard.sources.formats.lazy_sample import NameNote
 
@@ -92,10 +92,11 @@ class FieldSelector:
         return [own_name, own_value, below, own_label]
 
     def _field(self, node: Node, folder: str) -> list[Node]:
-        name, value = node[:2]
+        name, value, inside, label = node
         path, rename = folder + name, self._fields.rename
         is_parameter = folder == f"{GLOBAL}/" and _is_single(value)
-        is_history = self._has_tables and folder == f"{GLOBAL}/" and name.endswith(HISTORY)
+        may_be_column = self._has_tables and folder == f"{GLOBAL}/"
+        is_history = may_be_column and name.endswith(HISTORY)
         included = self._matches(self._fields.include, path)
         if self._matches(self._fields.exclude, path) or (
             self._fields.include and not (included or is_parameter or is_history)
@@ -107,8 +108,10 @@ class FieldSelector:
         names = [*self._spellings.get(path, ()), *filter(name.startswith, vectors)]
         if old := next((own for own in names if own in rename), None):
             self._used.add(old)
+            if may_be_column:  # whose three forms are known by their names
+                inside = [*inside, text_node("OriginalName", name)]
             name = rename[old] + (name[len(old) :] if name.startswith(old) else "")
-        return [[name, value if is_exact else self._narrowed(name, value), *node[2:]]]
+        return [[name, value if is_exact else self._narrowed(name, value), inside, label]]
 
     def _stem(self, name: str, siblings: Collection[str]) -> str:
         """Return a name without a component's number. A reader may give a lone `p_0` for `p`."""

@@ -110,9 +110,14 @@ def test_only_a_column_that_is_asked_for_must_have_a_value_at_the_start(stages, 
         list(train(out).loader(features=["p", "instant_C?"]))
 
 
-def test_an_export_has_no_value_of_a_later_step(stages, cases, out, tmp_path):
+@pytest.mark.parametrize(
+    ("fields", "single"),
+    [({}, "Cd"), ({"rename": {"Cd": "drag"}}, "drag"), ({"exclude": ["*_history"]}, "Cd")],
+)
+def test_an_export_has_no_value_of_a_later_step(stages, cases, out, tmp_path, fields, single):
     drag = drag_of(*cases("fast"))
-    stages.ingest(post_processing=["drag"], times={"end": 0.25})
+    stages.ingest(post_processing=["drag"], times={"end": 0.25}, fields=fields)
+    assert train(out).catalog[single][0] == drag[0.2]
     reader = pyvista.get_reader(
         export(simshard.open_dataset(out), "fast", None, tmp_path / "a.pvd").path
     )
@@ -120,11 +125,11 @@ def test_an_export_has_no_value_of_a_later_step(stages, cases, out, tmp_path):
     for time in reader.time_values:
         reader.set_active_time_value(time)
         data = reader.read()[0][0].field_data
-        found[time] = {name: data[name].item() for name in ("Cd", "instant_Cd") if name in data}
+        found[time] = {name: data[name].item() for name in (single, "instant_Cd") if name in data}
     assert found == {
         0: {},
         0.1: {"instant_Cd": drag[0.1]},
-        0.2: {"instant_Cd": drag[0.2], "Cd": drag[0.2]},
+        0.2: {"instant_Cd": drag[0.2], single: drag[0.2]},
     }
 
 
