@@ -13,7 +13,10 @@ from commands import start, wait_for
 from plain import Stages
 from release.released import missing_keys
 
+from simshard.flows.order import Tasks, run_stages
+from simshard.model.handoffs import IngestOptions
 from simshard.server.address import Address
+from simshard.writing.workspace import workspace
 
 # A user's program. Its calls of flows must leave its settings as they were, and no server behind.
 PROGRAM = """
@@ -41,7 +44,9 @@ def run_program(calls, *, cwd, **environment):
 
 def catch_up(runs, out):
     """Note that no marker is new, or `serve` would begin with an ingest that no test asked for."""
-    Stages(runs, out).ingest(finished="notify")
+    config = Stages(runs, out).config().unattended()
+    with workspace(config) as executor:
+        run_stages(Tasks(), config, IngestOptions(), executor)
 
 
 @contextmanager
