@@ -96,6 +96,10 @@ class CampaignSurvey:
         self._origins = {LOST_ORIGIN, *map(origin_of, campaign.configs)}
         for config in campaign.configs:
             self._records = RunRecords(config, manifest)
+            if not (campaign.config_file or "checks" in config.model_fields_set):
+                # An earlier release saved only their checksum, so they cannot be compared.
+                saved = self._records.saved
+                saved |= {o: own.model_copy(update={"checks": None}) for o, own in saved.items()}
             try:
                 survey = RunSurvey(config, IngestOptions(), self._records)
             except (SimshardError, OSError) as error:

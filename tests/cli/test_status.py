@@ -9,6 +9,7 @@ import pytest
 from configs import Project
 from in_process import invoke
 from ingests import NAN, reads
+from release.a4c73ae import unpack
 from samples import contents, flip, sample, write_run, write_runs
 
 import simshard
@@ -184,3 +185,8 @@ def test_an_ingest_shows_the_old_and_new_values_of_a_relabelled_run(project, run
         (tmp_path / "table.csv").write_text(f"run,k\nrun_0,{value}\n")
         report = project.take(parameters="table.csv")
     assert "relabelled: run_0: k 1 -> 2" in report.lines()
+
+
+def test_a_released_datasets_checks_are_not_said_to_have_changed(tmp_path, runs):
+    unpack(tmp_path)
+    assert not any("checks have changed" in line for line in status(tmp_path / "archive").warnings)
