@@ -21,7 +21,7 @@ from simshard.sources.results.inventory import (
     inventory_of,
     is_notable,
 )
-from simshard.sources.runs import visible, walk_runs
+from simshard.sources.runs import walk_runs
 
 
 def campaign_files(config: Config, entries: Sequence[Entry]) -> Inventory:
@@ -57,7 +57,7 @@ def files_between_runs(config: Config, entries: Sequence[Entry]) -> Inventory:
     read, unread, notable = set(), set(), set()
     for folder in folders:
         inside, chosen = set(folder.inside), set(folder.chosen)
-        for path in (path for path in visible(folder.path) if path not in used):
+        for path in (path for path in folder.entries if path not in used):
             name = path.relative_to(config.runs)
             pattern = file_pattern(name.as_posix(), "") + ("/" if path.is_dir() else "")
             if path in inside or is_excluded(name, config.exclude):

@@ -32,6 +32,7 @@ class Folder(NamedTuple):
     """A folder that the pattern leads through."""
 
     path: Path
+    entries: list[Path]
     inside: list[Path]  # without the output, the configuration's files and what is excluded
     chosen: list[Path]  # those that match the end of the pattern
 
@@ -68,11 +69,12 @@ def walk_runs(settings: SourceConfig, output: Path) -> Iterator[Folder]:
     ours |= {path.with_name(f"~${path.name}") for path in ours if path.name}  # Excel's lock
 
     def visit(folder: Path, patterns: set[tuple[str, ...]], above: set[Path]) -> Iterator[Folder]:
-        inside = [p for p in visible(folder) if p not in ours and not _is_left_out(p, settings)]
+        entries = list(visible(folder))
+        inside = [p for p in entries if p not in ours and not _is_left_out(p, settings)]
         patterns |= {parts[1:] for parts in patterns if parts[0] == "**" and parts[1:]}
         ends = [parts[0] for parts in patterns if not parts[1:]]
-        chosen = [p for p in inside if any(_fits(p, end) for end in ends)]
-        yield Folder(folder, inside, chosen)
+        chosen = inside if "*" in ends else [p for p in inside if any(_fits(p, e) for e in ends)]
+        yield Folder(folder, entries, inside, chosen)
         above, taken = above | {folder.resolve()}, set(chosen)
         for path in () if is_flat else (p for p in inside if p not in taken and p.is_dir()):
             below = {p[1:] for p in patterns if p[1:] and fnmatchcase(path.name, p[0])}
@@ -84,14 +86,13 @@ def walk_runs(settings: SourceConfig, output: Path) -> Iterator[Folder]:
     return visit(settings.runs, {tuple(settings.pattern.split("/"))}, set())
 
 
-def visible(folder: Path) -> list[Path]:
+def visible(folder: Path) -> Iterator[Path]:
     """Return a folder's entries in order, but for markers and what no user has put there."""
-    named = {path.name: path for path in folder.iterdir()}
-    return [
-        named[name]
-        for name in sorted(named)
+    return (
+        folder / name
+        for name in sorted(os.listdir(folder))  # noqa: PTH208 (some callers need only the first)
         if not (name[0] == "." or name in _NEVER_RUNS or name.endswith(MARKER_SUFFIX))
-    ]
+    )
 
 
 def _fits(path: Path, pattern: str) -> bool:

@@ -58,7 +58,7 @@ def _has_only_shards(folder: Path, config: Config, depth: int) -> bool:
         for path in visible(folder):
             if path == config.output or is_excluded(path.relative_to(config.runs), config.exclude):
                 continue
-            if path.is_dir() and not visible(path):
+            if path.is_dir() and not any(visible(path)):
                 continue
             if path.is_dir():
                 if not (depth and _has_only_shards(path, config, depth - 1)):

@@ -5,6 +5,8 @@ It only saves time: if it is missing or damaged, the catalogs are read, and a co
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +19,9 @@ from simshard.store.base import Store
 from simshard.store.local import LocalStore
 
 # A larger shard's catalog is quick to read for the rows that it has.
-_MAX_SAMPLES = 16
+_MAX_SAMPLES = 256
+# The copy is always read whole, so it must not grow with the dataset.
+_MAX_ROWS = 8000
 # Fewer small shards than this are not worth reading the copy for, or writing it again.
 MIN_SHARDS = 16
 _CATALOG = "catalog"
@@ -35,8 +39,10 @@ _EMPTY = MergedCatalog(None, {})
 
 
 def small_shards(shards: Iterable[Shard]) -> list[Shard]:
-    """Return the shards whose rows belong in the copy."""
-    return [shard for shard in shards if shard.num_samples <= _MAX_SAMPLES]
+    """Return the shards whose rows belong in the copy, smallest first."""
+    size = attrgetter("num_samples")
+    small = sorted((shard for shard in shards if size(shard) <= _MAX_SAMPLES), key=size)
+    return small[: sum(total <= _MAX_ROWS for total in accumulate(map(size, small)))]
 
 
 def read_merged(store: Store, shards: Sequence[Shard], columns: list[str]) -> MergedCatalog:
