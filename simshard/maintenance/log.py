@@ -106,8 +106,8 @@ def read_run_log(folder: LocalStore, run: str) -> RunLog:
             else:
                 fields = {"event": "removed"}
             fields |= {"version": manifest.version, "created": manifest.created, "split": slot[0]}
-            if new and manifest.change.action == "restore":
-                fields["restored_from"] = manifest.restored.get(run)
+            if new and run in manifest.restored:
+                fields["restored_from"] = manifest.change.restored_from
             events.append(RunEvent(**fields))
         before = now
     if not events:

@@ -47,7 +47,7 @@ class Rebuilder:
         read differently today is that reading.
         """
         samples = [s for s in salvage(self._folder, shard) if s.run not in without]
-        for older in self._older_shards:
+        for older in () if all(sample.entry for sample in samples) else self._older_shards:
             if older.split == shard.split and older != shard:
                 find_in_older(self._folder, older, samples)
         self._regenerator.restore([s for s in samples if not (s.entry and s.row)])

@@ -1,7 +1,6 @@
 """Restore: make a new version in which runs are as an earlier version had them."""
 
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from typing import Any
 
 from simshard.config.settings import DatasetConfig
@@ -15,6 +14,7 @@ from simshard.maintenance.listing import (
     shards_holding,
 )
 from simshard.maintenance.rebuild import Rebuilder
+from simshard.maintenance.restore_conflicts import UNCHANGED, Neighbours, check_keys
 from simshard.maintenance.restore_plan import plan_restore
 from simshard.maintenance.salvage import salvage
 from simshard.model.errors import DamageError, UsageError
@@ -23,8 +23,6 @@ from simshard.model.manifest import Change, Manifest, Metadata
 from simshard.model.reports import DatasetStatus, rejection_lines
 from simshard.model.wording import command_line, counted, did_you_mean, display_path, listed
 from simshard.stages.commit import dataset_status
-from simshard.store.catalog.rows import own_key_of
-from simshard.store.catalog.table import read_catalog
 from simshard.store.commit import commit, next_manifest
 from simshard.store.local import LocalStore
 from simshard.store.state.ledger import LEDGER
@@ -35,7 +33,6 @@ from simshard.writing.workspace import workspace
 
 _MAX_LISTED = 20
 _MAX_IN_COMMAND = 200
-_UNCHANGED = "Nothing was changed."
 
 
 class Restoration(DatasetStatus):
@@ -104,15 +101,19 @@ def restore(config: DatasetConfig, version: int, runs: Collection[str] = ()) -> 
                 progress.advance("write")
             draft = next_manifest(folder, base, verified, base.layout, dropped, recipes=old.recipes)
             staged = folder.including_staged()
-            _check_keys(staged, draft, {plan.split for plan in plans})
-            duplicates = _duplicates(staged, draft, changed, before)
+            check_keys(staged, draft, {plan.split for plan in plans})
+            neighbours = Neighbours(folder, base, draft, then, changed)
+            neighbours.check_no_leak(config)
+            duplicates = neighbours.duplicates()
             added = sum(len(before[run]) for run in restoring if run not in present)
+            replaced = len(restored) - added
+            change = Change(action="restore", added=added, replaced=replaced, restored_from=version)
             update = {
                 "metadata": _metadata(base, old, now, then, list_samples(staged, draft)),
                 "removed": [run for run in base.removed if run not in changed],
                 "restored": base.restored | dict.fromkeys(sorted(changed), version),
                 "parent": base.parent if runs or later else old.parent,
-                "change": Change(action="restore", added=added, replaced=len(restored) - added),
+                "change": change,
             }
             # First, or after a crash it could vouch that today's files give a restored sample.
             LEDGER.write(folder, ledger.without(changed))
@@ -137,7 +138,7 @@ def _kept_version(folder: LocalStore, base: Manifest, version: int) -> Manifest:
         why = " any more, since it was pruned or lost"
     raise UsageError(
         f"{folder.root} has no version {version}{why}. Its versions, newest first, are "
-        f"{listed(reversed(kept))}. {_UNCHANGED}"
+        f"{listed(reversed(kept))}. {UNCHANGED}"
     )
 
 
@@ -162,7 +163,7 @@ def _check_known(
         hint = "" if lacking[0] in present else did_you_mean(lacking[0], before)
         hint = hint or " `simshard log` with --run lists the versions that have a run."
         raise UsageError(
-            f"Version {version} of {folder.root} has no run {names}.{hint} {_UNCHANGED}"
+            f"Version {version} of {folder.root} has no run {names}.{hint} {UNCHANGED}"
         )
 
 
@@ -187,43 +188,11 @@ def _whole_samples(
                 file = shard.tar if sample.row else shard.catalog
                 raise DamageError(
                     f"{sample.run} cannot be restored, since version {version} has it in "
-                    f"{file.path}, which is damaged or missing. {_UNCHANGED}"
+                    f"{file.path}, which is damaged or missing. {UNCHANGED}"
                 )
             item = PackableSample(tar=sample.tar, entry=sample.entry, row=sample.row)
             samples[shard.split, sample.key] = item
     return samples
-
-
-def _check_keys(staged: LocalStore, draft: Manifest, splits: set[str]) -> None:
-    """Refuse to give a split two keyed samples with one key, which WebDataset cannot tell apart."""
-    for name in (name for name in splits if draft.splits[name].contents.has_keyed_samples):
-        owners: dict[str, str] = {}
-        table = read_catalog(staged, draft.splits[name].shards, ["run", "parameters"])
-        for row in table.to_pylist():
-            if (owner := owners.setdefault(key := own_key_of(row), row["run"])) != row["run"]:
-                raise UsageError(
-                    f'{owner} and {row["run"]} would both have the key "{key}" in {name}. '
-                    f"Restore both, or first remove one of them. {_UNCHANGED}"
-                )
-
-
-def _duplicates(
-    staged: LocalStore, draft: Manifest, runs: set[str], before: Mapping[str, Mapping[Place, str]]
-) -> list[Rejection]:
-    """List the restored runs whose results another run has got since, as after a renaming."""
-    rows = []
-    for shard in draft.shards:
-        with suppress(DamageError):
-            rows += read_catalog(
-                staged, [shard], ["run", "split", "checksum", "content"]
-            ).to_pylist()
-    old = {xxh3 for own in before.values() for xxh3 in own.values()}
-    newer = {row["content"]: row for row in rows if row["checksum"] not in old}
-    return [
-        Rejection(run=row["run"], reason=f"it has the results of {twin['run']} in {twin['split']}.")
-        for row in rows
-        if row["run"] in runs and (twin := newer.get(row["content"]))
-    ]
 
 
 def _metadata(base: Manifest, old: Manifest, now: Listing, then: Listing, new: Listing) -> Metadata:

@@ -17,7 +17,7 @@ from pydantic_core import to_jsonable_python
 
 FORMAT: Final = "simshard"
 # The newest. A dataset has the oldest version that can describe it.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _EXTENSIONS_IN_VERSION_1 = (".txt", ".json", ".npy", ".npz", ".png", ".jpg", ".jpeg")
 _PATH = re.compile(r"(?:data|index)(?:/[A-Za-z0-9][A-Za-z0-9_.-]*)+")
 
@@ -250,13 +250,15 @@ class Change(Record):
     replaced: int = 0
     removed: int = 0
     drift: list[str] = []
+    restored_from: int | None = None  # the version that a restore took its samples from
 
     @property
     def summary(self) -> str:
         """The change in one line, such as "ingest: 3 added, 1 replaced"."""
         counts = {"added": self.added, "replaced": self.replaced, "removed": self.removed}
         done = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-        return f"{self.action}: {done}" if done else self.action
+        source = f" from version {self.restored_from}" if self.restored_from else ""
+        return f"{self.action}{source}: {done}" if done else self.action
 
 
 class Recipe(Record):
@@ -305,6 +307,16 @@ class Manifest(Record):
     @property
     def num_samples(self) -> dict[str, int]:
         return {name: split.num_samples for name, split in self.splits.items()}
+
+    @property
+    def needed_format_version(self) -> int:
+        """The oldest format version that can describe it.
+
+        A release that does not know `restored` would drop that key, and undo the restore.
+        """
+        if self.restored:
+            return 3
+        return max((split.contents.format_version for split in self.splits.values()), default=1)
 
     @property
     def first_filled_split(self) -> str | None:

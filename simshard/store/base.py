@@ -127,6 +127,7 @@ def manifest_bytes(manifest: Manifest) -> bytes:
     empty: dict[str, Any] = {
         key: True for key in ("recipes", "parent", "restored") if not getattr(manifest, key)
     }
+    empty["change"] = set() if manifest.change.restored_from else {"restored_from"}
     empty["splits"] = {name: {"recipes"} for name, s in manifest.splits.items() if not s.recipes}
     body = manifest.model_dump_json(exclude=empty).encode().removesuffix(b"}")
     return sealed(body) + b"\n"

@@ -147,7 +147,6 @@ def next_manifest(
     used = {name for split in splits.values() for name in split.recipes}
     version = base.version + 1 if base else 1
     return Manifest(
-        format_version=max((s.contents.format_version for s in splits.values()), default=1),
         version=version,
         oldest_version=kept.oldest_version if kept else version,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -166,6 +165,7 @@ def commit(folder: LocalStore, manifest: Manifest, derived_files: DerivedFiles) 
 
     Its new files must be staged and synced, or already in place.
     """
+    manifest = manifest.model_copy(update={"format_version": manifest.needed_format_version})
     current = folder.current()
     found = checked_inventory(folder, current)
     if current and not found.is_finished:

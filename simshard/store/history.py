@@ -15,7 +15,14 @@ from simshard.store.base import manifest_bytes
 from simshard.store.files import sync
 from simshard.store.local import LocalStore
 from simshard.store.locks import try_lock
-from simshard.store.short_copies import MIN_SHARDS, base_of, based_on, shortened, stored_base
+from simshard.store.short_copies import (
+    MIN_SHARDS,
+    WHOLE_EVERY,
+    base_of,
+    based_on,
+    shortened,
+    stored_base,
+)
 from simshard.store.state.known_damage import KNOWN_DAMAGE, known_damage
 from simshard.store.state.saved_settings import SETTINGS
 
@@ -116,7 +123,7 @@ def shorten(folder: LocalStore, current: Manifest, *, whole_history: bool = Fals
         base = base_of(version, newest)
         # A damaged copy is left for `verify` to find, and a full disk fails no commit here.
         with suppress(DamageError, OSError):
-            if version in history and base in history:
+            if version % WHOLE_EVERY and version in history and base in history:
                 _shorten(folder, version, base)
 
 
@@ -136,10 +143,11 @@ def _shorten(folder: LocalStore, version: int, base: int) -> None:
 
 
 def set_versions_aside(folder: LocalStore, current: Manifest, versions: Collection[int]) -> None:
-    """Take versions out of the history. Any other that has one as its base becomes whole first."""
-    for version in set(folder.history(current)[:-1]).difference(versions) if versions else ():
+    """Take versions out of the history. Any other whose base goes or is lost becomes whole."""
+    staying = set(folder.history(current)).difference(versions)
+    for version in staying - {current.version}:
         file = folder.version_file(version)
-        if stored_base(file.read_bytes()) in versions:
+        if (base := stored_base(file.read_bytes())) and base not in staying:
             folder.write(file, manifest_bytes(folder.read_version(version)))
     for version in sorted(versions):
         folder.set_aside(folder.version_file(version))

@@ -25,6 +25,8 @@ from simshard.store.base import (
 
 # The copy of a manifest with fewer shards stays whole, since little would be gained.
 MIN_SHARDS = 8
+# So does that of every such version, which limits how many others one lost file can take with it.
+WHOLE_EVERY = 256
 _REMEMBERED_BASES = 32
 # Keys that may be long and seldom change. All others are kept, so that any base of the same
 # shards will do if the right one is lost.

@@ -2,8 +2,11 @@
 
 import json
 import shutil
+import tarfile
+from pathlib import Path
 
 import pytest
+from format_1 import HISTORY, INGESTED
 from in_process import invoke
 from plain import Stages
 from release.a4c73ae import unpack
@@ -13,7 +16,8 @@ import simshard
 from simshard.config.bucket import Bucket
 from simshard.config.hub import Hub
 from simshard.config.operation import Retention
-from simshard.maintenance.remove import allow_again
+from simshard.config.settings import DatasetConfig
+from simshard.maintenance.remove import allow_again, remove
 from simshard.maintenance.restore import restore
 from simshard.stages.publish import publish, publish_to_bucket
 from simshard.store.catalog.table import read_catalog
@@ -36,6 +40,12 @@ def manifest(out, version=None):
 def rows(out, version=None):
     table = read_catalog(LocalStore(out), manifest(out, version).shards)
     return {row["run"]: row for row in table.to_pylist()}
+
+
+def unpacked(name, folder):
+    with tarfile.open(Path(__file__).parents[1] / "data" / name) as archive:
+        archive.extractall(folder, filter="data")
+    return folder
 
 
 def dataset_files(out):
@@ -66,7 +76,7 @@ def test_only_the_named_run_goes_back(stages, runs, out, back, layout):
         assert_same(sample(seed), stored)
     assert rows(out) == rows(out, 2) | {"run_1": rows(out, 1)["run_1"]}
     assert manifest(out).restored == {"run_1": 1}
-    assert manifest(out).change.summary == "restore: 1 replaced"
+    assert manifest(out).change.summary == "restore from version 1: 1 replaced"
     assert stages.audit().ok
 
 
@@ -83,7 +93,7 @@ def test_all_runs_go_back_to_the_very_files_and_forward_again(stages, runs, out,
     assert contents(out, "[di]*/**/*") == first
     assert (manifest(out).removed, manifest(out).change.summary) == (
         [],
-        "restore: 4 added, 1 replaced",
+        "restore from version 1: 4 added, 1 replaced",
     )
     assert back(2).runs == ["run_0"]
     assert contents(out, "[di]*/**/*") == second
@@ -293,7 +303,7 @@ def test_keyed_samples_whose_ids_recur_in_each_split_all_come_back(stages, out, 
     stages.remove("k0")
     back(1, "k0")
     assert manifest(out).splits == manifest(out, 1).splits
-    assert manifest(out).change.summary == "restore: 2 added"
+    assert manifest(out).change.summary == "restore from version 1: 2 added"
 
 
 def test_a_key_that_another_run_has_taken_is_refused(stages, runs, out, back, reader):
@@ -317,6 +327,82 @@ def test_a_run_that_was_renamed_meanwhile_is_named_as_a_duplicate(stages, runs, 
     stages.ingest()
     found = [line for line in back(1).lines() if "has the results" in line]
     assert found == ["  run_0: it has the results of renamed in train."]
+
+
+def test_a_run_does_not_come_back_to_another_split_than_its_group_has(
+    stages, runs, out, back, tmp_path
+):
+    def ingest(split):
+        stages.ingest(parameters=table, splits={"fractions": {split: 1}, "group": "wing"})
+
+    (table := tmp_path / "table.csv").write_text("run,wing\nrun_0,a\nrun_1,b\nrun_2,a\n")
+    write_runs(runs, range(2))
+    ingest("test")
+    stages.remove("run_0", "run_1")
+    write_runs(runs, [2])
+    ingest("train")
+    before = dataset_files(out)
+    with pytest.raises(simshard.UsageError, match=r"run_0 .* test, .* same wing as run_2 in train"):
+        back(1)
+    assert dataset_files(out) == before
+    assert back(1, "run_1").num_samples == {"test": 1, "train": 1}
+    stages.remove("run_2")
+    assert back(1).num_samples == {"test": 2, "train": 0}
+
+
+def test_a_group_that_is_spread_already_stops_no_restore(stages, runs, back, tmp_path):
+    (table := tmp_path / "table.csv").write_text("run,wing\nrun_0,a\nrun_1,a\n")
+    for number, split in enumerate(["test", "train"]):
+        write_runs(runs, [number])
+        stages.ingest(parameters=table, splits={"fractions": {split: 1}})
+    write_run(runs, "run_0", 50)
+    stages.ingest(parameters=table, splits={"fractions": {"train": 1}, "group": "wing"})
+    assert back(1).runs == ["run_0"]
+
+
+def test_results_that_another_split_has_do_not_come_back_unless_allowed(stages, runs, back):
+    write_runs(runs, [0])
+    stages.ingest(splits={"fractions": {"test": 1}})
+    stages.remove("run_0")
+    (runs / "run_0.npz").rename(runs / "renamed.npz")
+    stages.ingest(splits={"fractions": {"train": 1}})
+    with pytest.raises(simshard.UsageError, match="same results as renamed in train"):
+        back(1)
+    stages.ingest(splits={"fractions": {"train": 1}}, checks={"allow_duplicates": True})
+    assert back(1).num_samples == {"test": 1, "train": 1}
+
+
+def test_the_format_version_is_3_only_while_a_run_is_restored(rerun, stages, out, back):
+    back(1, "run_0")
+    stages.remove("run_1")
+    stages.remove("run_0")
+    assert [manifest(out, version).format_version for version in (2, 3, 4, 5)] == [1, 3, 3, 1]
+    assert "restore from version 1: 1 replaced" in invoke("log", out, cwd=out.parent).stdout
+
+
+@pytest.mark.parametrize("name", INGESTED)
+def test_each_version_of_format_1_is_restored(tmp_path, name):
+    out = unpacked("format-1.tar.gz", tmp_path) / name
+    config = DatasetConfig(output=out, workers=0)
+    for version in HISTORY:
+        restore(config, version)
+        assert rows(out).items() >= rows(out, version).items()
+    assert manifest(out).version > max(HISTORY)
+    invoke("verify", out, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("name", ["keyed", "adopted", "extras"])
+def test_a_removed_run_of_format_2_comes_back(tmp_path, name):
+    out = unpacked("format-2.tar.gz", tmp_path) / name
+    config, first, tars = (
+        DatasetConfig(output=out, workers=0),
+        manifest(out),
+        contents(out / "data"),
+    )
+    remove(config, [min(rows(out))])
+    restore(config, first.version)
+    assert (rows(out), contents(out / "data")) == (rows(out, first.version), tars)
+    invoke("verify", out, cwd=tmp_path)
 
 
 def test_a_derived_dataset_follows_a_restore_and_can_be_restored(rerun, out, back, tmp_path):

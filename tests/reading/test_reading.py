@@ -185,7 +185,7 @@ def test_a_split_feeds_a_torch_loader_with_workers(train):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda m: m.update(format_version=3), "format version 3.*Upgrade simshard"),
+        (lambda m: m.update(format_version=4), "format version 4.*Upgrade simshard"),
         (lambda m: m["splits"]["train"].update(num_samples=2), "the shards hold 1"),
         *(
             (lambda m, p=path: m["splits"]["train"]["shards"][0]["tar"].update(path=p), "inside")

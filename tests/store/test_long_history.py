@@ -7,16 +7,27 @@ import tarfile
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet
 import pytest
 from crashes import Death, failing_from
-from samples import contents, flip, write_runs
+from in_process import invoke
+from samples import assert_same, contents, flip, sample, write_run, write_runs
 
 import simshard
+from simshard.config.bucket import Bucket
+from simshard.config.hub import Hub
+from simshard.config.operation import Retention
+from simshard.maintenance.diff import diff
+from simshard.maintenance.log import read_run_log
+from simshard.maintenance.restore import restore
 from simshard.model.errors import DamageError
+from simshard.stages.publish import publish, publish_to_bucket
 from simshard.store.base import manifest_bytes
 from simshard.store.catalog.table import read_catalog
+from simshard.store.commit import commit, writing
 from simshard.store.local import LocalStore
+from simshard.writing.derived_files import derived_files
 
 FIRST = 20  # runs in version 1, each in a shard of its own
 LAST = 14  # version
@@ -98,6 +109,51 @@ def test_the_loss_of_a_base_costs_no_other_version(stages, committed, out, how):
     assert history(out) == committed
 
 
+def test_a_repair_frees_versions_from_a_base_that_was_deleted(stages, committed, out):
+    """Until then they open only because the current version happens to have their shards."""
+    for version in (8, 9):
+        copy_of(out, version).unlink()
+        del committed[version]
+    assert stages.repair().lost_versions == []
+    stages.compact()
+    assert history(out).items() >= committed.items()
+
+
+def test_one_lost_file_takes_no_version_before_the_last_whole_one(stages, committed, out):
+    folder = LocalStore(out)
+    # A download may begin at any version.
+    with writing(folder, derived_files):
+        for version in (255, 256, 257, 258, 259):
+            late = folder.committed().model_copy(update={"version": version})
+            commit(folder, late, derived_files)
+    stages.compact(retention={"versions": 100})
+    assert [version for version in short_versions(out) if version > 250] == [255, 257, 258]
+
+
+def test_a_short_version_is_restored_compared_and_published(
+    stages, committed, runs, out, hub, s3, no_card_picture, tmp_path
+):
+    write_run(runs, "run_0", 500)
+    stages.ingest()
+    stages.remove("run_21")
+    stages.compact(shard_samples=2)
+    trickle(stages, [100, 101])
+    assert 5 in short_versions(out)
+    assert restore(stages.saved_config(), 5).runs == ["run_0", "run_21"]
+    trickle(stages, [102, 103, 104])
+    events = read_run_log(LocalStore(out), "run_0").versions
+    assert [(own.version, own.restored_from) for own in events] == [(20, 5), (15, None), (1, None)]
+    assert 20 in short_versions(out)
+    differences = diff(LocalStore(out), 5, 20).runs
+    assert (differences.changed, differences.removed) == ([], [])
+    publish(out, Hub(repo="team/data"))
+    publish_to_bucket(out, Bucket(url="s3://team/data"), Retention(versions=1))
+    for number, url in enumerate(["hf://datasets/team/data", "s3://team/data"]):
+        invoke("download", url, copy := tmp_path / f"copy_{number}", cwd=tmp_path)
+        assert contents(copy / "data") == contents(out / "data")
+        assert_same(sample(0), simshard.open_dataset(copy)["train"][0])
+
+
 def test_a_version_that_cannot_be_rebuilt_is_damage_and_never_another_one(stages, committed, out):
     stages.remove("run_0")
     trickle(stages, [100, 101])
@@ -155,7 +211,19 @@ def test_the_stored_short_copies_open(tmp_path):
     for version, first in [(1, 0), (2, 0), (3, 0), (4, 1), (5, 1), (6, 1)]:
         split = simshard.open_dataset(tmp_path / "dataset", version=version)["train"]
         expected = range(first, 9 + version - first)
-        assert [sample["u"].tolist() for sample in split] == [[n, n + 0.5] for n in expected]
+        assert [own["u"].tolist() for own in split] == [[n, n + 0.5] for n in expected]
+
+
+def test_the_stored_dataset_of_format_3_opens_and_keeps_its_restored_run(stages, tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "data/format-3.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    stages.out = tmp_path / "dataset"
+    for version, first in [(1, 0), (2, 50), (3, 0)]:
+        split = simshard.open_dataset(stages.out, version=version)["train"]
+        assert [own["u"].tolist() for own in split] == [[first, first + 0.5], [1, 1.5]]
+    np.savez(stages.runs / "run_0.npz", u=[50, 50.5])
+    report = stages.ingest(checks={"allow_other_folder": True})
+    assert (report.version, [entry.run for entry in report.held]) == (3, ["run_0"])
 
 
 def test_the_merged_catalog_gives_what_the_catalogs_do(stages, committed, out):
@@ -179,17 +247,18 @@ def test_the_merged_catalog_gives_what_the_catalogs_do(stages, committed, out):
     assert not merged.exists()
 
 
-def test_an_ingest_does_not_decode_the_catalog_of_every_shard(stages, committed, monkeypatch):
+@pytest.mark.parametrize("size", [1, 20])
+def test_an_ingest_does_not_decode_the_catalog_of_every_shard(stages, committed, monkeypatch, size):
     opened, original = [], pyarrow.parquet.ParquetFile
 
     def counting(source):
         opened.append(source)
         return original(source)
 
-    write_runs(stages.runs, range(100, 300))
-    stages.ingest(shard_samples=1)
+    write_runs(stages.runs, range(100, 100 + 20 * size))
+    stages.ingest(shard_samples=size)
     monkeypatch.setattr(pyarrow.parquet, "ParquetFile", counting)
-    trickle(stages, [300])
+    trickle(stages, [900])
     assert 0 < len(opened) < 50
 
 
