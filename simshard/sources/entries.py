@@ -76,7 +76,7 @@ class Run(TypedDict):
     problem: str | None
     # Only if its files are gone, and its stored sample is to get these parameters.
     stored: StoredPlace | None
-    # The id of its stored sample's recipe, only if that and its files have both changed since.
+    # The id of its stored sample's recipe, only if that and its fingerprint have both changed.
     stored_recipe: NotRequired[str]
 
 

@@ -28,6 +28,11 @@ class RunRecord(NamedTuple):
     is_removed: bool = False
     restored_from: int | None = None  # the version that its sample was restored from
 
+    def is_unchanged(self, fingerprint: str) -> bool:
+        """Return whether these files and their row gave the stored sample, or the row is gone."""
+        known = self.source and self.source["fingerprint"]
+        return known is not None and fingerprint in (known, files_checksum(known))
+
     def has_same_files(self, fingerprint: str) -> bool:
         """Return whether these are the files that gave the stored sample, whatever the row is."""
         return self.source is not None and _same_files(self.source["fingerprint"], fingerprint)
@@ -53,8 +58,8 @@ class Comparison(NamedTuple):
     losses: list[str]  # what the sample has, and the reading lacks
     loses_parameters: bool = False  # whether a column or a file of parameters has gone
     is_whole_rerun: bool = False  # whether the solver ran again, and all that it wrote is there
-    # The parameters that its dictionaries have changed, although its results are the stored ones.
-    unrun_changes: str = ""
+    # Why some or all of its results are left over from before a change, if they are.
+    why_stale: str = ""
 
 
 class Seen(NamedTuple):
@@ -104,7 +109,7 @@ def _decide(record: RunRecord, seen: Seen) -> Decision:
         # The row describes the rerun, so it would mislabel the stored results.
         return Decision("held" if rerun is record.hold else "quarantined", rerun.reason)
     hold = record.hold if record.hold and _is_about(record.hold, fingerprint) else None
-    has_todays_recipe, is_unchanged = record.outdated_keys == [], _is_unchanged(record, fingerprint)
+    has_todays_recipe, is_unchanged = record.outdated_keys == [], record.is_unchanged(fingerprint)
 
     if seen.comparison:
         # Where the files are the same, only the recipe can have made the reading smaller. An
@@ -140,11 +145,8 @@ def _decide(record: RunRecord, seen: Seen) -> Decision:
 
 
 def _reason_to_hold(found: Comparison, is_asked_for: bool) -> str | None:
-    if found.unrun_changes:
-        return (
-            f"its dictionaries have changed ({found.unrun_changes}), but its results have not. "
-            "Run it again, or undo that edit."
-        )
+    if found.why_stale:
+        return found.why_stale
     if found.losses and (found.loses_parameters or not (is_asked_for or found.is_whole_rerun)):
         return f"it would lose {'; '.join(found.losses)}."
     return None
@@ -159,12 +161,6 @@ def runs_in_state(ledger: Ledger, state: Literal["held", "quarantined"]) -> list
         if (decision := decide(record, Seen(last.fingerprint))).state == state:
             found.append(Rejection(run=run, reason=decision.reason))
     return found
-
-
-def _is_unchanged(record: RunRecord, fingerprint: str) -> bool:
-    """A stored run whose row was taken out of the table is unchanged, and keeps its parameters."""
-    known = record.source and record.source["fingerprint"]
-    return known is not None and (fingerprint == known or fingerprint == files_checksum(known))
 
 
 def _is_about(hold: Held, fingerprint: str) -> bool:

@@ -258,7 +258,7 @@ class RunSurvey:
             decision = decide(record, seen)
         self.decisions[name] = decision
         if run and decision.read:
-            if record.outdated_keys and not record.has_same_files(run["fingerprint"]):
+            if record.outdated_keys and not record.is_unchanged(run["fingerprint"]):
                 run["stored_recipe"] = self.records.rows[name]["recipe"]
             self.to_read.append(run)
 

@@ -9,10 +9,19 @@ from typing import cast
 from simshard.model.errors import DamageError
 from simshard.model.handoffs import Held
 from simshard.model.naming import parameter_name
-from simshard.model.wording import printable
+from simshard.model.times import format_time
+from simshard.model.wording import counted, listed, printable
+from simshard.sources.parameters.dictionaries import edited_files
 from simshard.sources.parameters.per_run import is_from_case
 from simshard.stages.decide import Comparison, Seen, decide
-from simshard.stages.losses import find_losses, find_losses_by_row, has_nothing_new, has_same_fields
+from simshard.stages.losses import (
+    compare_steps,
+    find_losses,
+    find_losses_by_row,
+    has_nothing_new,
+    has_same_fields,
+    left_over_times,
+)
 from simshard.stages.part_table import RunResult
 from simshard.stages.wave import Wave
 from simshard.store.catalog.rows import Row, changed_parameters, describe_changes
@@ -50,7 +59,7 @@ def _hold(wave: Wave, result: RunResult) -> Held | None:
         shard, number = split.locate(row["position"])
         old = shard.rows(["features", "contents", "steps", "recipe"])[number]
         losses = find_losses_by_row(cast(Row, old), result.row, wave.config.times)
-        reason = _reason_to_hold(wave, result, losses, has_old_fields=None)
+        reason = _reason_to_hold(wave, result, _comparison(wave, result, losses, None, {}))
         return _entry(wave, result, reason, False) if reason else None
 
 
@@ -84,36 +93,82 @@ def _compare(wave: Wave, result: RunResult, new: StoredSample, old: StoredSample
         if losses and alike is not new:
             # What the stored recipe still gives, only today's recipe has left out.
             losses = find_losses(old, alike, wave.config, recipe, ())
-        if not (reason := _reason_to_hold(wave, result, losses, has_same_fields(old, alike))):
+        # Only the files can have changed a step that was read by the same recipe.
+        is_alike = alike is not new or record.outdated_keys == []
+        has_new_files = not record.has_same_files(fingerprint)
+        steps = compare_steps(old, alike) if is_alike and has_new_files else {}
+        found = _comparison(wave, result, losses, has_same_fields(old, alike), steps)
+        if losses and alike is not new and not has_new_files:
+            # The same files and the same recipe can only have lost a part of their row.
+            found = found._replace(loses_parameters=True)
+        if not (losses or found.why_stale):
+            found = found._replace(why_stale=_why_mixed(wave, result, old, steps))
+        if not (reason := _reason_to_hold(wave, result, found)):
             return None
-        may_be_remnant = not (
-            record.has_same_files(fingerprint) or record.rerun or _dictionary_changes(wave, result)
-        )
+        may_be_remnant = has_new_files and not (record.rerun or _edits(wave, result))
         return _entry(wave, result, reason, may_be_remnant and has_nothing_new(old, alike))
 
 
-def _reason_to_hold(
-    wave: Wave, result: RunResult, losses: list[str], has_old_fields: bool | None
-) -> str | None:
-    """Ask `decide` about a reading. `has_old_fields` is None if the old sample cannot be read."""
+def _reason_to_hold(wave: Wave, result: RunResult, found: Comparison) -> str | None:
     run = result.run["id"]
+    seen = Seen(wave.listed[run], replace=wave.discovery.options.replaces(run), comparison=found)
+    decision = decide(wave.records[run], seen)
+    return decision.reason if decision.state == "held" else None
+
+
+def _comparison(
+    wave: Wave,
+    result: RunResult,
+    losses: list[str],
+    has_old_fields: bool | None,
+    steps: dict[float, bool],
+) -> Comparison:
+    """Sum up a reading for `decide`. `has_old_fields` is None if the old sample cannot be read."""
+    run, record = result.run["id"], wave.records[result.run["id"]]
     has_old_results = has_old_fields or wave.equals_stored(run, "content")
     # A transform may use the parameters, so then new values do not show that the solver has run.
-    is_comparable = wave.records[run].outdated_keys == [] and not wave.config.transforms
+    is_comparable = record.outdated_keys == [] and not wave.config.transforms
     has_new_results = is_comparable and has_old_fields is False and not has_old_results
     has_run_again = _has_solver_run_again(wave, result)
     is_rerun = has_new_results if has_run_again is None else has_run_again
-    was_never_rerun = has_old_results or (has_run_again is False and not has_new_results)
-    comparison = Comparison(
-        losses,
-        _loses_parameters(wave, result),
-        is_whole_rerun=result.is_whole and is_rerun,
-        unrun_changes=_dictionary_changes(wave, result) if was_never_rerun else "",
+    why_stale = ""
+    if has_old_results or (has_run_again is False and not has_new_results):
+        why_stale = _why_never_rerun(wave, result, bool(losses), not all(steps.values()))
+    loses_parameters = _loses_parameters(wave, result)
+    return Comparison(losses, loses_parameters, result.is_whole and is_rerun, why_stale)
+
+
+def _why_never_rerun(wave: Wave, result: RunResult, has_losses: bool, has_new_step: bool) -> str:
+    """Say what was edited in a case whose results are the stored ones, if that would show."""
+    run, labels = result.run["id"], describe_changes(wave.changed_labels(result.run["id"]))
+    edits = _edits(wave, result)
+    if edits and (labels or has_new_step):
+        return (
+            f"its dictionaries have changed ({': '.join(filter(None, [edits, labels]))}), but its "
+            "results have not. Run it again, or undo that edit."
+        )
+    # An earlier release recorded no dictionaries.
+    is_unknown = result.dictionaries and run not in wave.records.ledger.dictionaries
+    has_same_files = wave.records[run].has_same_files(result.run["fingerprint"])
+    if is_unknown and labels and not (has_losses or has_same_files):
+        return (
+            f"its files and its parameters have changed ({labels}), but its results have not. "
+            "If a dictionary was edited, run it again."
+        )
+    return ""
+
+
+def _why_mixed(wave: Wave, result: RunResult, old: StoredSample, steps: dict[float, bool]) -> str:
+    """Say which steps a rerun in place has not overwritten. A single new step may be a repair."""
+    num_new = sum(not is_same for is_same in steps.values())
+    is_rerun = num_new > 1 or wave.changed_labels(result.run["id"])
+    if not (is_rerun and (times := left_over_times(old, steps))):
+        return ""
+    shown = listed([format_time(time, times) for time in times], 3)
+    return (
+        f"it has new results at {counted(num_new, 'step')}, but the earlier run's at {shown}. "
+        "Finish the rerun, or delete the files that are left over."
     )
-    is_named = wave.discovery.options.replaces(run)
-    seen = Seen(wave.listed[run], replace=is_named, comparison=comparison)
-    decision = decide(wave.records[run], seen)
-    return decision.reason if decision.state == "held" else None
 
 
 def _has_solver_run_again(wave: Wave, result: RunResult) -> bool | None:
@@ -131,17 +186,36 @@ def _loses_parameters(wave: Wave, result: RunResult) -> bool:
     return any(parameter_name(name) in changes for name in not_given)
 
 
-def _dictionary_changes(wave: Wave, result: RunResult) -> str:
-    """Describe the stored parameters to which the case's dictionaries now give other values."""
-    entries = wave.config.parameters.openfoam if wave.config.parameters else {}
-    changes = changed_parameters(wave.stored[result.run["id"]], result.row) if entries else {}
-    return describe_changes(
-        {
-            name: values
-            for name, values in changes.items()
-            if None not in values and is_from_case(entries, name)
-        }
-    )
+def _edits(wave: Wave, result: RunResult) -> str:
+    """Name the dictionaries that were edited since the stored results were read."""
+    run, settings = result.run["id"], wave.config.parameters
+    names = edited_files(wave.records.ledger.dictionaries.get(run, {}), result.dictionaries)
+    # An entry may take its value from a file that lies elsewhere.
+    entries, labels = settings.openfoam if settings else {}, wave.changed_labels(run)
+    for name, place in entries.items():
+        if any(is_from_case({name: place}, label) for label in labels):
+            names.append(place.partition(":")[0])
+    return listed(dict.fromkeys(names), 3) if names else ""
+
+
+def dictionaries_to_record(wave: Wave) -> dict[str, dict[str, str]]:
+    """Return the checksums of the dictionaries that belong to each read run's results from now on.
+
+    An edit stays an edit until the solver has run again, or the user has named the run.
+    """
+    known = wave.records.ledger.dictionaries
+
+    def is_settled(run: str, result: RunResult) -> bool:
+        if run not in known or run not in wave.stored or wave.discovery.options.replaces(run):
+            return True
+        has_old_results = wave.equals_stored(run, "content")
+        return not has_old_results and _has_solver_run_again(wave, result) is not False
+
+    return {
+        run: result.dictionaries if is_settled(run, result) else result.dictionaries | known[run]
+        for run, result in wave.in_state("read").items()
+        if result.dictionaries
+    }
 
 
 def _entry(wave: Wave, result: RunResult, reason: str, is_remnant: bool) -> Held:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
@@ -16,6 +17,7 @@ from simshard.model.times import format_time, is_before, steps_between
 from simshard.model.tree import GLOBAL, text_of, walk
 from simshard.model.wording import counted, listed, printable
 from simshard.sources.choosing import FieldSelector, chosen_times
+from simshard.sources.notes import NOTES
 from simshard.store.catalog.rows import FeatureRow, Row
 from simshard.store.stored_sample import StoredSample
 
@@ -41,13 +43,55 @@ def find_losses(
     if is_before(times[-1], kept_times[-1], min(np.diff(old_times[-2:]), default=0)):
         now, before = (format_time(t, [*old_times, *times]) for t in (times[-1], old_times[-1]))
         losses.append(f"the times after {now}, up to {before}")
+    # `times.last` and another stride choose other steps of the same files.
+    if not (losses or options.times.last or "times.stride" in changed_keys):
+        losses += _purged_steps(old, new, kept_times)
     if missing := [name for name, steps in kept.items() if steps and name not in present]:
         losses.append(_listed(missing))
     # A reader may stack a run's files in one array, which a purge then shortens.
     shorter = _shorter(old, new) if times == old_times and not losses else {}
     if shorter and not _has_cut_tables(old, shorter) and has_nothing_new(old, new):
         losses.append(f"a part of {_listed(shorter)}")
+    if not (losses or changed_keys) and has_nothing_new(old, new):
+        losses += _lost_descriptions(old, new)
     return losses
+
+
+def _purged_steps(old: StoredSample, new: StoredSample, times: list[float]) -> list[str]:
+    """Describe the `times` that a run has lost, if it is the stored run and was continued since."""
+    steps = new.outline.steps_at(times)
+    gone = [time for time, step in zip(times, steps, strict=True) if step is None]
+    # Two runs may well start alike.
+    first = old.outline.time_values[0]
+    if gone and any(is_same for time, is_same in compare_steps(old, new).items() if time != first):
+        return [f"the steps at {listed([format_time(time, times) for time in gone], 3)}"]
+    return []
+
+
+def _lost_descriptions(old: StoredSample, new: StoredSample) -> list[str]:
+    """Describe what a reading with the stored values no longer says about them."""
+    old_times, times = old.outline.time_values, new.outline.time_values
+    if None in new.outline.steps_at(old_times):
+        # The files' numbers stand in for the times, once the list that stated those is gone.
+        are_numbers = len(times) == len(old_times) and all(time == int(time) for time in times)
+        end, number = format_time(old_times[-1], old_times), format_time(times[-1], times)
+        return [f"its times: the step at {end} would be at {number}"] if are_numbers else []
+    texts = {feature.path: feature for feature in new.outline.features}
+    cut = []
+    for feature in old.outline.features:
+        is_text = feature.kind == "structure" and any(s.dtype == "|S1" for s in feature.specs)
+        if is_text and feature.names[-1] != NOTES:
+            now = texts.get(feature.path)
+            before, after = _lines(old, feature), _lines(new, now) if now else Counter()
+            if after < before:
+                cut.append(feature.path)
+    return [f"text of {_listed(cut)}"] if cut else []
+
+
+def _lines(sample: StoredSample, feature: Feature) -> Counter[bytes]:
+    """Count the lines in all the texts of a feature."""
+    texts = sample.arrays(feature.specs)
+    return Counter(line for text in texts for line in text.tobytes().splitlines())
 
 
 def find_losses_by_row(old: Row, new: Row, times: Times) -> list[str]:
@@ -111,6 +155,44 @@ def has_same_fields(old: StoredSample, new: StoredSample) -> bool:
             indices = (i for i in new.outline.indices(feature, last) if i is not None)
             is_known += [new.checksum_of(feature.specs[i]) in known[feature.path] for i in indices]
     return bool(is_known) and all(is_known)
+
+
+def compare_steps(old: StoredSample, new: StoredSample) -> dict[float, bool]:
+    """Return, for each time of both samples, whether the fields that vary are the same there."""
+    times, is_same = old.outline.time_values, dict[float, bool]()
+    steps = new.outline.steps_at(times)
+    for path in {feature.path for sample in (old, new) for feature in _varying_fields(sample)}:
+        feature, other = old.outline.find(path), new.outline.find(path)
+        if not (feature and other):
+            continue
+        indices = old.outline.indices(feature, range(len(times))), new.outline.indices(other, steps)
+        for time, step, before, after in zip(times, steps, *indices, strict=True):
+            if before is not None and after is not None and step is not None:
+                sums = old.checksum_of(feature.specs[before]), new.checksum_of(other.specs[after])
+                is_same[time] = is_same.get(time, True) and sums[0] == sums[1]
+    return dict(sorted(is_same.items()))
+
+
+def left_over_times(old: StoredSample, steps: dict[float, bool]) -> list[float]:
+    """Return the times that still have the stored fields, after an earlier step has got others.
+
+    Two runs that have once differed do not meet again to the last bit, unless all is at rest.
+    `steps` is the result of `compare_steps`.
+    """
+    first_new = next((time for time, is_same in steps.items() if not is_same), math.inf)
+    later = [time for time, is_same in steps.items() if is_same and time > first_new]
+
+    def is_at_rest(time: float) -> bool:
+        step = old.outline.time_values.index(time)
+        specs = (f.specs[at] for f in _varying_fields(old) if (at := f.at[step]) is not None)
+        return not any(np.count_nonzero(old.arrays([spec])[0]) for spec in specs)
+
+    return [] if all(map(is_at_rest, later)) else later
+
+
+def _varying_fields(sample: StoredSample) -> list[Feature]:
+    fields = (feature for feature in sample.outline.features if feature.kind == "field")
+    return [feature for feature in fields if len(feature.specs) > 1 and not feature.is_instant]
 
 
 def _left_by_recipe(

@@ -1,6 +1,5 @@
 """Screen: hold, check and quarantine a wave's runs, and give each good one its split and shard."""
 
-import json
 from collections.abc import Mapping
 from itertools import accumulate
 
@@ -20,18 +19,17 @@ from simshard.model.handoffs import (
     ShardPlan,
 )
 from simshard.model.manifest import Change, Shard, SplitManifest, split_order
-from simshard.model.naming import parameter_name
 from simshard.model.paths import without_local_paths
 from simshard.model.wording import listed, printable, shortened
 from simshard.sources.entries import files_checksum
 from simshard.stages.duplicates import find_duplicates, find_repeated_keys
-from simshard.stages.holds import hold_runs
+from simshard.stages.holds import dictionaries_to_record, hold_runs
 from simshard.stages.quarantine import is_excused, quarantine_failures, stop_if_too_many_failed
 from simshard.stages.run_files import stage_identities
 from simshard.stages.splits import Groups, assign_split
 from simshard.stages.stored_runs import origin_of
 from simshard.stages.wave import Results, Wave
-from simshard.store.catalog.rows import changed_parameters, describe_changes
+from simshard.store.catalog.rows import describe_changes
 from simshard.store.catalog.table import read_catalog
 from simshard.store.state.ledger import Ledger, rejections
 from simshard.writing.plan import plan_split, shards_with
@@ -169,15 +167,8 @@ def _count(
 
 def _relabelled(wave: Wave, replaced: list[str]) -> list[str]:
     """Return a line for each replaced run that was given other parameters, with both values."""
-    lines = []
-    for run in replaced:
-        result = wave.results[run]
-        given = set(map(parameter_name, result.run["parameters"]))
-        changes = changed_parameters(wave.stored[run], result.row)
-        old = json.loads(wave.stored[run]["parameters"])
-        if own := {name: pair for name, pair in changes.items() if name in given and name in old}:
-            lines.append(f"{run}: {describe_changes(own)}")
-    return lines
+    changes = ((run, wave.changed_labels(run)) for run in replaced)
+    return [f"{run}: {describe_changes(own)}" for run, own in changes if own]
 
 
 def _unrestored(wave: Wave) -> list[str]:
@@ -216,6 +207,7 @@ def _next_ledger(
         confirmed={run: own for run, own in sources.items() if own and run not in passed},
         failed_in_a_row=[] if counts.passed else in_a_row,
         solver_runs=old.solver_runs | solver_runs,
+        dictionaries=old.dictionaries | dictionaries_to_record(wave),
         parameters=sorted(set(old.parameters).union(*(r.run["parameters"] for r in read.values()))),
         own_parameters=wave.discovery.own_parameters,
     )

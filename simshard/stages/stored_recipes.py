@@ -41,9 +41,9 @@ def with_recipe(config: Config, recipe: Recipe, is_trusted: bool) -> tuple[Confi
 
 
 class StoredRecipeReader(ExitStack):
-    """Reads a run a second time, if both its files and its recipe have changed.
+    """Reads a run a second time, if its recipe has changed, and its files or its row too.
 
-    Compared with the stored sample, that reading shows what the files alone have lost.
+    Compared with the stored sample, that reading shows what the recipe does not explain.
     """
 
     def __init__(self, config: Config, part: PartWriter, scratch: Path) -> None:

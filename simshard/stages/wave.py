@@ -2,14 +2,16 @@
 
 import json
 from functools import cached_property
+from typing import Any
 
 from simshard.config.settings import Config
 from simshard.model.handoffs import Discovery, Part
+from simshard.model.naming import parameter_name
 from simshard.stages.discover import DiscoveredRuns
 from simshard.stages.part_table import RunResult, read_table
 from simshard.stages.stored_runs import RunRecords, recipe_of, source_of
 from simshard.store.catalog.recipes import recipe_id
-from simshard.store.catalog.rows import LOST_ORIGIN
+from simshard.store.catalog.rows import LOST_ORIGIN, changed_parameters
 from simshard.store.local import LocalStore
 from simshard.store.stored_split import StoredSplit, stored_split
 
@@ -57,6 +59,20 @@ class Wave:
         """Return whether a run that was read has its stored sample's values in these columns."""
         old, new = self.stored.get(run), dict(self.results[run].row)
         return old is not None and all(old[column] == new[column] for column in columns)
+
+    def changed_labels(self, run: str) -> dict[str, list[Any]]:
+        """Return the old and the new value of each stored parameter that a run is given anew.
+
+        A run's own single values are left out, since they may be results. A parent dataset does
+        not say which are which.
+        """
+        result = self.results[run]
+        given = set(map(parameter_name, result.run["parameters"]))
+        return {
+            name: values
+            for name, values in changed_parameters(self.stored[run], result.row).items()
+            if values[0] is not None and (name in given or self.discovery.parent)
+        }
 
     def why_not_its_own(self, run: str) -> str | None:
         """Say why the stored sample with a run's id is another's, or return None if it is not."""

@@ -144,7 +144,7 @@ AFTER_READING = {
         seen(NEW_ROW, losses=["Global/mach"], loses_parameters=True),
         "held",
     ),
-    "never rerun": (STORED, seen(CHANGED_NEW_ROW, losses=[], unrun_changes="nu 1 -> 2"), "held"),
+    "never rerun": (STORED, seen(CHANGED_NEW_ROW, losses=[], why_stale="not rerun"), "held"),
     "nothing lost": (STORED, seen(CHANGED, losses=[]), "changed"),
     "something lost": (STORED, seen(CHANGED, losses=LESS), "held"),
     "lost, but named": (STORED, seen(CHANGED, losses=LESS, replace=True), "changed"),

@@ -3,8 +3,10 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from meshes import unpacked
+from plain import Stages
 from samples import write_run
 
 import simshard
@@ -177,3 +179,128 @@ def test_the_row_of_an_attempt_without_results_labels_nothing_unless_the_run_is_
         assert "earlier row" in reasons(stages.ingest(parameters=table).held)["a"]
         assert first(out)["mach"] == 0.5
     assert stages.ingest(parameters=table, replace=["a"]).relabelled == ["a: mach 0.5 -> 0.6"]
+
+
+@pytest.fixture
+def by_table(stages, tmp_path):
+    """Ingest with this viscosity in the table, and no entry of a dictionary named."""
+
+    def ingest(nu, **settings):
+        (table := tmp_path / "table.csv").write_text(f"run,nu\na,{nu}\n")
+        return stages.ingest(parameters=table, **settings)
+
+    return ingest
+
+
+@pytest.mark.parametrize("is_seen_first", [False, True])
+@pytest.mark.parametrize("lost", ["nothing", "a/0/p", "a/log.*"])
+def test_the_row_of_an_edited_case_waits_for_its_rerun(
+    by_table, sweep, case, out, is_seen_first, lost
+):
+    by_table(0.1)
+    edit(case / NU, "0.1;", "0.2;")
+    purge(case, lost)
+    if is_seen_first:
+        assert by_table(0.1).version == 1
+    for _ in range(2):
+        report = by_table(0.2)
+        assert (f"{NU}: nu 0.1 -> 0.2" in reasons(report.held)["a"], report.version) == (True, 1)
+    shutil.rmtree(case)
+    shutil.copytree(sweep / "run_6", case)
+    assert by_table(0.2).relabelled == ["a: nu 0.1 -> 0.2"]
+    assert by_table(0.25).relabelled == ["a: nu 0.2 -> 0.25"]
+
+
+def test_an_edit_that_the_user_has_accepted_holds_no_later_row(by_table, case):
+    by_table(0.1)
+    edit(case / "system/controlDict", "300", "400")
+    assert "system/controlDict" in reasons(by_table(0.2).held)["a"]
+    assert by_table(0.2, replace=["a"]).relabelled == ["a: nu 0.1 -> 0.2"]
+    assert by_table(0.3).relabelled == ["a: nu 0.2 -> 0.3"]
+
+
+def test_a_case_that_was_only_touched_or_tidied_takes_a_corrected_row(by_table, case):
+    by_table(0.1)
+    (case / NU).touch()
+    (case / "system/sampleDict").write_text("sets ();")
+    (case / "system/blockMeshDict").unlink()
+    assert by_table(0.2).relabelled == ["a: nu 0.1 -> 0.2"]
+
+
+def test_edited_initial_conditions_are_not_stored_with_the_old_results(by_table, case):
+    by_table(0.1)
+    edit(case / "0/U", "(0.1 ", "(0.4 ")
+    assert "(0/U)" in reasons(by_table(0.1).held)["a"]
+
+
+def test_a_case_without_recorded_dictionaries_is_not_trusted_with_a_row(by_table, case, out):
+    by_table(0.1)
+    (out / ".simshard/quarantine.json").unlink()
+    edit(case / NU, "0.1;", "0.2;")
+    assert "nu 0.1 -> 0.2" in reasons(by_table(0.2).held)["a"]
+
+
+@pytest.mark.parametrize(
+    ("rewritten", "nu", "is_held"),
+    [
+        ("0", 0.2, True),
+        ("12", 0.1, True),
+        ("024", 0.1, True),
+        ("1", 0.1, False),
+        ("234", 0.2, False),
+    ],
+)
+def test_a_rerun_in_place_is_not_mixed_with_the_steps_that_it_left(
+    by_table, runs, rewritten, nu, is_held
+):
+    for step in range(5):
+        write_run(runs / "a", f"step_{step}", step)
+    by_table(0.1)
+    for step in map(int, rewritten):
+        write_run(runs / "a", f"step_{step}", 10 + step)
+    report = by_table(nu)
+    assert (report.replaced, "left over" in reasons(report.held).get("a", "")) == (
+        not is_held,
+        is_held,
+    )
+    for step in range(5):
+        write_run(runs / "a", f"step_{step}", 20 + step)
+    assert by_table(nu).replaced == 1
+
+
+def test_a_rerun_may_come_to_rest_as_the_stored_run_did(by_table, runs):
+    (runs / "a").mkdir()
+    for load in (1, 2):
+        for step, share in enumerate([0, 0.5, 1, 0]):
+            np.savez(runs / f"a/step_{step}.npz", points=np.eye(5, 2), u=np.full(5, load * share))
+        report = by_table(load)
+    assert report.relabelled == ["a: nu 1 -> 2"]
+
+
+def test_a_derived_dataset_shows_the_values_that_its_parent_changed(by_table, runs, out, tmp_path):
+    write_run(runs, "a", 1)
+    derived = Stages(out, tmp_path / "derived")
+    for nu in (0.1, 0.2):
+        by_table(nu)
+        report = derived.ingest()
+    assert report.relabelled == ["a: nu 0.1 -> 0.2"]
+
+
+@pytest.mark.parametrize("lost", ["0.5/uniform/time", "1/uniform"])
+def test_a_case_that_loses_the_solvers_state_keeps_it_and_takes_a_row(by_table, sweep, runs, lost):
+    case = shutil.copytree(sweep.parent / "timed", runs / "a")
+    by_table(0.1)
+    purge(case, f"a/{lost}")
+    report = by_table(0.1)
+    assert (report.version, "Zone/Uniform" in reasons(report.held)["a"]) == (1, True)
+    assert by_table(0.2).relabelled == ["a: nu 0.1 -> 0.2"]
+
+
+def test_a_dropped_column_is_held_though_the_ledger_has_no_names(stages, runs, out, tmp_path):
+    write_run(runs, "a", 1)
+    (table := tmp_path / "table.csv").write_text("run,mach,aoa\na,0.5,2\n")
+    stages.ingest(parameters=table)
+    (out / ".simshard/quarantine.json").unlink()
+    table.write_text("run,mach\na,0.5\n")
+    report = stages.ingest(parameters=table, float32=True)
+    assert reasons(report.held) == {"a": "it would lose Global/aoa."}

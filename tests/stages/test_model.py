@@ -15,7 +15,9 @@ from hypothesis import strategies as st
 from plain import Stages
 
 import simshard
+from simshard.maintenance.deletable.find import find_deletable
 from simshard.maintenance.restore import restore
+from simshard.maintenance.status import status
 
 CRASH = st.none() | st.none() | st.integers(0, 90)
 NAMES = st.sampled_from("abcde")
@@ -124,6 +126,22 @@ class Archive(stateful.RuleBasedStateMachine):
             del self.on_disk[name]
 
     @stateful.rule()
+    def delete_what_status_lists(self):
+        """The dataset holds all that a listed run has, and no ingest misses its files."""
+        listed = {Path(path).name: path for path in find_deletable(self.stages.out).paths}
+        whole = {run for run, results in self.on_disk.items() if results == self.stored.get(run)}
+        assert listed.keys() <= whole
+        for run, path in listed.items():
+            shutil.rmtree(path)
+            del self.on_disk[run]
+        before = {run: self.stored[run] for run in listed}
+        self.ingest(set(), None)
+        assert before.items() <= self.dataset_results().items()
+        # After an ingest, nothing else keeps a run from being listed.
+        whole = {run for run, results in self.on_disk.items() if results == self.stored.get(run)}
+        assert {Path(path).name for path in find_deletable(self.stages.out).paths} == whole
+
+    @stateful.rule()
     def touch_everything(self):
         now = 2 * 10**6 + next(self.clock)
         for path in self.stages.runs.rglob("*"):
@@ -149,6 +167,10 @@ class Archive(stateful.RuleBasedStateMachine):
             self.restored -= named | (self.on_disk.keys() - held)
         for report in reports:
             assert ({entry.run for entry in report.held}, report.quarantined) == (held, [])
+            # It has left nothing to do, and status says the same.
+            states = {own.run: own.state for own in status(self.stages.out).runs}
+            assert {run for run in states if states[run] == "held"} == held
+            assert {*states.values()} <= {"stored", "held", "gone", "removed"}
 
     @stateful.precondition(lambda self: len(self.stored) > 1)
     @stateful.rule(data=st.data(), crash=CRASH)

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from samples import flip, write_run
+from vtk_files import cube, write
 
 import simshard
 from simshard.cli.server.notify import mark
@@ -129,3 +130,33 @@ def test_a_quarantined_run_does_not_fail_again_when_it_is_purged(stages, run, ru
         purge(runs / "b", name)
         report = stages.ingest()
         assert (report.failed, [entry.run for entry in report.quarantined]) == (0, ["b"])
+
+
+@pytest.mark.parametrize("times", [{}, {"last": 1}])
+def test_a_series_keeps_its_times_when_their_list_is_purged(stages, runs, out, times):
+    (runs / "a").mkdir()
+    for step in range(3):
+        write(cube(step + 1.0), runs / f"a/f_{step}.vtu")
+
+    def write_list(interval):
+        steps = (f'<DataSet timestep="{n * interval}" file="f_{n}.vtu"/>' for n in range(3))
+        text = f'<VTKFile type="Collection"><Collection>{"".join(steps)}</Collection></VTKFile>'
+        (runs / "a/f.pvd").write_text(text)
+
+    write_list(0.1)
+    stages.ingest(times=times)
+    (runs / "a/f.pvd").unlink()
+    (held,) = stages.ingest(times=times).held
+    assert held.reason == "it would lose its times: the step at 0.2 would be at 2."
+    write_list(0.25)
+    assert stages.ingest(times=times).replaced == 1
+    assert simshard.open_dataset(out)["train"][0].times[-1] == 0.5
+
+
+@pytest.mark.parametrize(("times", "is_held"), [({}, True), ({"last": 2}, False)])
+def test_a_continued_run_does_not_lose_the_steps_that_were_purged(stages, run, times, is_held):
+    stages.ingest(times=times)
+    purge(run, "step_0.npz")
+    write_run(run, "step_3", 3)
+    reasons = [held.reason for held in stages.ingest(times=times).held]
+    assert reasons == (["it would lose the steps at 0."] if is_held else [])

@@ -20,6 +20,7 @@ from simshard.sources.formats.openfoam.run_id import solver_run_id
 from simshard.sources.formats.references import within_runs
 from simshard.sources.kinds.source import Source
 from simshard.sources.notes import with_notes, without_paths_in_notes
+from simshard.sources.parameters.dictionaries import dictionary_checksums
 from simshard.sources.read import chosen
 from simshard.stages.part_table import RunResult
 from simshard.stages.samples.corrections import load_corrected
@@ -75,6 +76,7 @@ class SampleBuilder:
                     self._fail_unless_accepted(result, error)
                 sample, times = self._read(result, spool, notes, joined)
                 result.solver_run = solver_run_id(Path(run["path"]))
+                result.dictionaries = dictionary_checksums(Path(run["path"]))
             result.refused = refused
         for rejection in rejections_of(sample, self._checks):
             self._fail_unless_accepted(result, rejection)

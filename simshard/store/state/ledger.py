@@ -20,6 +20,8 @@ class Ledger(Record):
     failed_in_a_row: list[str] = []
     # By run, the checksum of the files that last gave its sample, and their `solver_run_id`.
     solver_runs: dict[str, tuple[str, str]] = {}
+    # By run, the checksums of the dictionaries that its stored results were first read with.
+    dictionaries: dict[str, dict[str, str]] = {}
     # The names of the parameters that runs have been given.
     parameters: list[str] = []
     # Those of them that the runs stated themselves, which no row may change after a purge.
@@ -48,6 +50,7 @@ class Ledger(Record):
             confirmed={run: own for run, own in self.confirmed.items() if run not in runs},
             failed_in_a_row=[run for run in self.failed_in_a_row if run not in runs],
             solver_runs={run: own for run, own in self.solver_runs.items() if run not in runs},
+            dictionaries={run: own for run, own in self.dictionaries.items() if run not in runs},
             parameters=self.parameters,
             own_parameters=self.own_parameters,
         )
