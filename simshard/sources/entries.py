@@ -78,6 +78,7 @@ class Run(TypedDict):
     stored: StoredPlace | None
     # The id of its stored sample's recipe, only if that and its fingerprint have both changed.
     stored_recipe: NotRequired[str]
+    has_changed: NotRequired[bool]  # only if it is stored, and has another fingerprint now
 
 
 def run_id(path: Path) -> str:

@@ -107,7 +107,8 @@ def _decide(record: RunRecord, seen: Seen) -> Decision:
         return Decision("gone", "its files are gone. Its sample stays.")
     if seen.is_correction and (rerun := record.rerun):
         # The row describes the rerun, so it would mislabel the stored results.
-        return Decision("held" if rerun is record.hold else "quarantined", rerun.reason)
+        way_out = f"{rerun.reason} To end this, put the earlier row back in the table."
+        return Decision("held" if rerun is record.hold else "quarantined", way_out)
     hold = record.hold if record.hold and _is_about(record.hold, fingerprint) else None
     has_todays_recipe, is_unchanged = record.outdated_keys == [], record.is_unchanged(fingerprint)
 

@@ -258,8 +258,10 @@ class RunSurvey:
             decision = decide(record, seen)
         self.decisions[name] = decision
         if run and decision.read:
-            if record.outdated_keys and not record.is_unchanged(run["fingerprint"]):
-                run["stored_recipe"] = self.records.rows[name]["recipe"]
+            if record.row and not record.is_unchanged(run["fingerprint"]):
+                run["has_changed"] = True
+                if record.outdated_keys:
+                    run["stored_recipe"] = record.row["recipe"]
             self.to_read.append(run)
 
     def _correction(self, name: str, record: RunRecord, decision: Decision) -> Run | None:

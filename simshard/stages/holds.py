@@ -32,12 +32,18 @@ from simshard.writing.parts import StagedSample
 
 def hold_runs(wave: Wave) -> dict[str, Held]:
     """Give the state "held" to each run that is to be held, and return their ledger entries."""
-    # A derived dataset follows its parent, where the run was held if it had to be.
-    if wave.discovery.parent:
-        return {}
     held = {}
     for run, result in wave.results.items():
-        if run in wave.stored and not wave.why_not_its_own(run) and (hold := _hold(wave, result)):
+        # A derived dataset follows its parent, where the run was held if it had to be.
+        may_hold = run in wave.stored and not (wave.discovery.parent or wave.why_not_its_own(run))
+        hold = _hold(wave, result) if may_hold else None
+        if result.why_unconverged and result.state != "changed":
+            # The stored results have passed that check, and a purge takes only the evidence.
+            is_stored = result.state == "read" and wave.equals_stored(run, "content")
+            if not (hold.is_remnant if hold else is_stored):
+                result.fail(result.why_unconverged)
+                hold, result.staged, result.is_verbatim = None, None, False
+        if hold:
             held[run], result.state = hold, "held"
     return held
 

@@ -245,6 +245,7 @@ def _results(sample: StoredSample) -> list[Feature]:
         feature
         for feature in sample.outline.features
         if feature.kind != "structure"
+        and not feature.is_instant  # which repeats a history, and which earlier releases lack
         and not (feature.is_parameter and _num_values(feature.specs[0]) == 1)
     ]
 

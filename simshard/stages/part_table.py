@@ -26,6 +26,8 @@ class RunResult:
     is_whole: bool = False  # whether its reader can prove that all that the solver wrote is there
     solver_run: str | None = None  # tells one run of the solver from the next, if its files do
     dictionaries: dict[str, str] = field(default_factory=dict)  # checksums, if it is such a case
+    # Why a changed run fails checks.converged. It is read anyway, since a purge may be the cause.
+    why_unconverged: str = ""
     waived: list[str] = field(default_factory=list)  # why it would fail, but for checks.accept
     # Why the readers did without files that lie outside the folder of runs.
     refused: list[str] = field(default_factory=list)

@@ -48,15 +48,20 @@ def _numbers_of(result: RunResult) -> dict[str, float]:
 
 
 def is_excused(wave: Wave, run: str) -> bool:
-    """Return whether a failed run is stored, and its changed files or row cannot be read.
+    """Return whether a failed run is stored, and has unreadable new files or a faulty new row.
 
     A purge or an edit of the table does that to many runs at once, which must not keep new ones
     out. Their samples stay.
     """
     record, result = wave.records[run], wave.results[run]
-    has_changed = record.source and not record.has_same_files(result.run["fingerprint"])
-    is_unreadable = has_changed and not (result.staged or result.is_verbatim)
-    return bool(is_unreadable or (record.source and result.run["problem"]))
+    if not record.source:
+        return False
+    fingerprint = result.run["fingerprint"]
+    if record.has_same_files(fingerprint):
+        is_at_fault = fingerprint != record.source["fingerprint"]  # Only its row has changed.
+    else:
+        is_at_fault = not (result.staged or result.is_verbatim)
+    return is_at_fault or bool(result.run["problem"])
 
 
 def stop_if_too_many_failed(

@@ -10,6 +10,7 @@ from plain import Stages
 from samples import write_run
 
 import simshard
+from simshard.maintenance.status import status
 
 NU = "constant/transportProperties"
 FROM_CASE = {"nu": f"{NU}:nu", "inlet": "0/U:boundaryField/inlet/value"}
@@ -304,3 +305,32 @@ def test_a_dropped_column_is_held_though_the_ledger_has_no_names(stages, runs, o
     table.write_text("run,mach\na,0.5\n")
     report = stages.ingest(parameters=table, float32=True)
     assert reasons(report.held) == {"a": "it would lose Global/aoa."}
+
+
+@pytest.mark.parametrize("lost", ["log.* postProcessing", "23", "system", "[0-9]* log.*"])
+def test_a_purge_does_not_make_a_stored_case_unconverged(by_table, case, out, lost):
+    converged = {"checks": {"converged": True}}
+    by_table(0.1, **converged)
+    times = first(out).times
+    for pattern in lost.split():
+        purge(case, f"a/{pattern}")
+    for nu in (0.1, 0.2):
+        report = by_table(nu, **converged)
+        assert (report.quarantined, first(out)["nu"], first(out).times) == ([], nu, times)
+
+
+@pytest.mark.parametrize("rerun", ["run_4", "run_5"])
+def test_an_unconverged_rerun_is_quarantined_and_status_says_how_to_end_that(
+    by_table, sweep, case, out, rerun
+):
+    converged = {"checks": {"converged": True}}
+    by_table(0.1, **converged)
+    shutil.rmtree(case)
+    shutil.copytree(sweep / rerun, case, copy_function=shutil.copy)
+    for replace in ([], ["a"]):
+        (case / "notes").write_text(str(replace))
+        report = by_table(0.2, replace=replace, **converged)
+        assert ("checks.converged" in reasons(report.quarantined)["a"], report.held) == (True, [])
+    shutil.rmtree(case)
+    assert "put the earlier row back" in reasons(status(out).runs)["a"]
+    assert (by_table(0.1, **converged).quarantined, first(out)["nu"]) == ([], 0.1)

@@ -3,6 +3,7 @@
 `data/make_release_tables.py` describes that release's datasets.
 """
 
+import re
 import shutil
 import tarfile
 
@@ -46,6 +47,14 @@ def test_a_reread_corrects_the_released_samples_that_differ_today(released, name
         contents(stages.out, "data/train/*.tar").popitem()[1]
         in contents(fresh.out, "data/train/*.tar").values()
     )
+
+
+def test_a_purge_of_early_rows_holds_a_released_sample(released):
+    stages = released("steps")
+    table = stages.runs / "fast/postProcessing/drag/0/coefficient.dat"
+    table.write_text(re.sub(r"(?m)^0\.0\d+\s.*\n", "", table.read_text()))
+    (held,) = ingest_after_touch(stages, "steps").held
+    assert "a part of Global/drag_Time_history" in held.reason
 
 
 @pytest.mark.parametrize("name", ["steps", "one"])

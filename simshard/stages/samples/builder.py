@@ -16,6 +16,7 @@ from simshard.model.sample import Sample
 from simshard.model.wording import listed, printable
 from simshard.sources.custom import load_reader
 from simshard.sources.entries import paths_of
+from simshard.sources.failures import why_unreadable
 from simshard.sources.formats.openfoam.run_id import solver_run_id
 from simshard.sources.formats.references import within_runs
 from simshard.sources.kinds.source import Source
@@ -73,7 +74,10 @@ class SampleBuilder:
                     if self.config.checks.converged:
                         notes += check_converged(Path(run["path"]))
                 except SampleError as error:
-                    self._fail_unless_accepted(result, error)
+                    if "has_changed" in run and run["id"] not in self.config.checks.accept:
+                        result.why_unconverged, _ = why_unreadable(error, None)
+                    else:
+                        self._fail_unless_accepted(result, error)
                 sample, times = self._read(result, spool, notes, joined)
                 result.solver_run = solver_run_id(Path(run["path"]))
                 result.dictionaries = dictionary_checksums(Path(run["path"]))
