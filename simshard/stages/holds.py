@@ -111,7 +111,8 @@ def _compare(wave: Wave, result: RunResult, new: StoredSample, old: StoredSample
             found = found._replace(why_stale=_why_mixed(wave, result, old, steps))
         if not (reason := _reason_to_hold(wave, result, found)):
             return None
-        may_be_remnant = has_new_files and not (record.rerun or _edits(wave, result))
+        is_edited = found.why_stale or _edits(wave, result)
+        may_be_remnant = has_new_files and not (is_edited or record.rerun)
         return _entry(wave, result, reason, may_be_remnant and has_nothing_new(old, alike))
 
 

@@ -238,7 +238,9 @@ def test_a_case_without_recorded_dictionaries_is_not_trusted_with_a_row(by_table
     by_table(0.1)
     (out / ".simshard/quarantine.json").unlink()
     edit(case / NU, "0.1;", "0.2;")
-    assert "nu 0.1 -> 0.2" in reasons(by_table(0.2).held)["a"]
+    for _ in range(2):
+        assert "nu 0.1 -> 0.2" in reasons(by_table(0.2).held)["a"]
+        assert first(out)["nu"] == 0.1
 
 
 @pytest.mark.parametrize(
