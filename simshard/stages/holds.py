@@ -150,9 +150,10 @@ def _why_never_rerun(wave: Wave, result: RunResult, has_losses: bool, has_new_st
     run, labels = result.run["id"], describe_changes(wave.changed_labels(result.run["id"]))
     edits = _edits(wave, result)
     if edits and (labels or has_new_step):
+        also = f" and its parameters ({labels})" if labels else ""
         return (
-            f"its dictionaries have changed ({': '.join(filter(None, [edits, labels]))}), but its "
-            "results have not. Run it again, or undo that edit."
+            f"its dictionaries ({edits}){also} have changed, but its results have not. "
+            "Run it again, or undo that edit."
         )
     # An earlier release recorded no dictionaries.
     is_unknown = result.dictionaries and run not in wave.records.ledger.dictionaries

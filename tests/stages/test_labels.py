@@ -205,7 +205,8 @@ def test_the_row_of_an_edited_case_waits_for_its_rerun(
         assert by_table(0.1).version == 1
     for _ in range(2):
         report = by_table(0.2)
-        assert (f"{NU}: nu 0.1 -> 0.2" in reasons(report.held)["a"], report.version) == (True, 1)
+        assert f"({NU}) and its parameters (nu 0.1 -> 0.2)" in reasons(report.held)["a"]
+        assert report.version == 1
     shutil.rmtree(case)
     shutil.copytree(sweep / "run_6", case)
     assert by_table(0.2).relabelled == ["a: nu 0.1 -> 0.2"]
