@@ -2,14 +2,17 @@
 
 import re
 from bisect import bisect_right
+from collections import defaultdict
 from pathlib import Path
 
-from simshard.model.errors import SampleError
+from simshard.model.errors import MissingFileError
 from simshard.model.ordering import natural
 from simshard.sources.formats.openfoam.file import FoamFile, file_at
 
 _PROCESSORS = re.compile(r"processor(\d+)|processors(\d*)(_\d+-\d+)?")
 TIME = re.compile(r"-?[0-9]+(\.[0-9]*)?(e[+-]?[0-9]+)?")
+_BACKUPS = (".orig", ".org", ".bak", ".BAK", ".old", ".save", "~")
+_NO_RESULTS = ("uniform", "polyMesh", "include")
 
 
 def is_case(folder: Path) -> bool:
@@ -25,8 +28,27 @@ def is_case(folder: Path) -> bool:
 
 def written_times(case: Path) -> list[float]:
     """Return the times of a case's folders in order, reconstructed or not."""
-    copies = [CaseFolders(case, [case]), CaseFolders.decomposed(case)]
-    return sorted({time for copy in copies if copy for time in copy.times})
+    return sorted({time for copy in copies_of(case) for time in copy.times})
+
+
+def copies_of(case: Path) -> list["CaseFolders"]:
+    """Return the case's own folder, followed by each set of processors' folders."""
+    sets = defaultdict(list)
+    for name in sorted(
+        filter(_PROCESSORS.fullmatch, (p.name for p in case.iterdir())), key=natural
+    ):
+        sets[name.partition("_")[0] if name.startswith("processors") else ""].append(name)
+    separate = sets.pop("", [])
+    for number, name in enumerate(separate):
+        if name != f"processor{number}" and not sets:
+            raise MissingFileError(f"processor{number} is missing, though {name} is there")
+    groups = filter(None, [[""], *sets.values(), separate])
+    return [CaseFolders(case, [case / name for name in names]) for names in groups]
+
+
+def is_result(name: str) -> bool:
+    """Return whether a name in a time's folder may be that of a field."""
+    return not (name in _NO_RESULTS or name.startswith(".") or name.endswith(_BACKUPS))
 
 
 def is_case_data(name: str) -> bool:
@@ -49,18 +71,7 @@ class CaseFolders:
         # The usual region has no name.
         self.regions = sorted({"".join(parts[1:]) for parts in mesh_folders if parts[0] in holders})
         self._written: dict[str, list[float]] = {}  # by file, the times that have it
-
-    @classmethod
-    def decomposed(cls, case: Path) -> "CaseFolders | None":
-        """Return the processors' folders, or None if the case has none."""
-        names = sorted(
-            (p.name for p in case.iterdir() if _PROCESSORS.fullmatch(p.name)), key=natural
-        )
-        names = [name for name in names if name.startswith("processors")] or names
-        for number, name in enumerate(names):
-            if not name.startswith("processors") and name != f"processor{number}":
-                raise SampleError(f"processor{number} is missing, though {name} is there")
-        return cls(case, [case / name for name in names]) if names else None
+        self.is_decomposed = folders != [case]
 
     def has(self, name: str) -> bool:
         """Return whether every processor has the file `name`."""
@@ -76,12 +87,26 @@ class CaseFolders:
         """Return the first processor's copy of a folder that all have alike."""
         return self._folders[0] / name
 
+    def label(self, name: str) -> str:
+        """Return what a message calls the file or folder `name` of all processors."""
+        first = self._folders[0].name if len(self._folders) == 1 else "processor*"
+        return f"{first}/{name}" if self.is_decomposed else name
+
+    def results(self, time: float) -> set[str]:
+        """Return the files that a time has for each region, by their paths in its folder."""
+        return {
+            f"{region}/{name}".lstrip("/")
+            for region in self.regions
+            for path in self.entries(f"{self.times[time]}/{region}")
+            if is_result(name := path.name.removesuffix(".gz")) and path.is_file()
+        }
+
     def files(self, name: str) -> list[FoamFile]:
         """Open the file `name` of each processor, also where they are collated."""
         files = []
         for folder in self._folders:
             if (path := file_at(folder / name)) is None:
-                raise SampleError(f"{(folder / name).relative_to(self._case)} is missing")
+                raise MissingFileError(f"{(folder / name).relative_to(self._case)} is missing")
             file = FoamFile.open(path, path.relative_to(self._case).as_posix())
             files += file.blocks() if file.kind == "decomposedBlockData" else [file]
         return files

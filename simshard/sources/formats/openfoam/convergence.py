@@ -1,10 +1,14 @@
 """Judges whether an OpenFOAM case has run to its own criterion or end time."""
 
+import math
 import re
 from pathlib import Path
 
+from simshard.model.times import SIX_DIGITS, format_time, is_before
 from simshard.sources.formats.openfoam.case import written_times
+from simshard.sources.formats.openfoam.history import was_continued
 from simshard.sources.formats.openfoam.log import SolverLog, solver_log
+from simshard.sources.formats.openfoam.schedule import WriteSchedule
 from simshard.sources.formats.openfoam.setup import (
     dictionary_of,
     is_steady,
@@ -14,8 +18,6 @@ from simshard.sources.formats.openfoam.setup import (
 from simshard.sources.formats.openfoam.tables import read_tables
 
 _RESIDUAL_TABLES = ("solverInfo", "residuals")
-# A time is written with six digits by default.
-_PRECISION = 1e-5
 
 
 def never_ran(case: Path) -> bool:
@@ -25,19 +27,19 @@ def never_ran(case: Path) -> bool:
 
 def why_not_converged(case: Path) -> str | None:
     """Say why a case is not a finished result, or return None if it is one."""
-    if never_ran(case):
-        return "it never ran: it has no solver's log, and no time but its first"
     times, log = written_times(case), solver_log(case)
-    if log:
-        return _by_log(case, log) or _by_results(log, times, is_steady(case))
+    if log and not was_continued(log, WriteSchedule.of(case), times):
+        return _by_log(case, log, times) or _by_results(case, log, times)
+    if not any(times):
+        return "it never ran: it has no solver's log, and no time but its first"
     if limits := residual_limits(case):
         return _by_residuals(case, limits)
     return _short_of_the_end(case, times[-1:])
 
 
-def _by_log(case: Path, log: SolverLog) -> str | None:
+def _by_log(case: Path, log: SolverLog, times: list[float]) -> str | None:
     if not log.has_ended:
-        when = f"at t={log.times[-1]:g}" if log.times else "before its first step"
+        when = f"at t={_last(log.times)}" if log.times else "before its first step"
         if log.failure:
             return f'it crashed {when}. {log.path.name} says: "{log.failure}"'
         return (
@@ -49,9 +51,9 @@ def _by_log(case: Path, log: SolverLog) -> str | None:
     if (limits := residual_limits(case)) and log.times:
         criterion = ", ".join(f"{name} {limit:g}" for name, limit in limits.items())
         return (
-            f"it stopped at t={log.times[-1]:g} without meeting its residualControl ({criterion})"
+            f"it stopped at t={_last(log.times)} without meeting its residualControl ({criterion})"
         )
-    return _short_of_the_end(case, log.times or written_times(case)[-1:])
+    return _short_of_the_end(case, log.times or times[-1:])
 
 
 def _short_of_the_end(case: Path, times: list[float]) -> str | None:
@@ -60,27 +62,28 @@ def _short_of_the_end(case: Path, times: list[float]) -> str | None:
         return "its endTime or its last time is not known"
     step = times[-1] - times[0] or number_of(control, "deltaT") or 0
     # OpenFOAM stops within half a step of the end, and the step may have grown.
-    if times[-1] < end - 0.75 * step - _PRECISION * abs(end):
-        return f"it stopped at t={times[-1]:g}, before its endTime of {end:g}"
+    if is_before(times[-1], end - 0.75 * step, step or math.inf, SIX_DIGITS):
+        return f"it stopped at t={_last(times)}, before its endTime of {format_time(end, times)}"
     return None
 
 
-def _by_results(log: SolverLog, times: list[float], is_last_needed: bool) -> str | None:
-    """Say how the folders of times contradict the log, if they do."""
+def _by_results(case: Path, log: SolverLog, times: list[float]) -> str | None:
+    """Say so if the folders of times end too soon for the log."""
     if not log.times:
         return None
-    last, written = log.times[-1], max(times, default=0.0)
-    if written > last + _PRECISION * abs(last):
-        return (
-            f"{log.path.name} ends at t={last:g}, "
-            f"so its folder {written:g} is left from another run"
-        )
+    # A folder has the name that the log gives its step, so no rounding comes between them.
+    written = max(times, default=0.0)
     wrote_nothing = log.start is not None and written <= log.start
-    if wrote_nothing or (
-        (is_last_needed or log.has_converged) and written < last - _PRECISION * abs(last)
-    ):
-        return f"{log.path.name} ends at t={last:g}, but its last result is at t={written:g}"
+    if wrote_nothing or (written < log.times[-1] and (log.has_converged or is_steady(case))):
+        return (
+            f"{log.path.name} ends at t={_last(log.times)}, "
+            f"but its last result is at t={format_time(written, log.times)}"
+        )
     return None
+
+
+def _last(times: list[float]) -> str:
+    return format_time(times[-1], times)
 
 
 def _by_residuals(case: Path, limits: dict[str, float]) -> str | None:

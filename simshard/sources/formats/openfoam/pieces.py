@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simshard.model.errors import SampleError
+from simshard.model.errors import MissingFileError, SampleError
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.shapes import narrowed
 from simshard.model.tree import Array
@@ -70,7 +70,9 @@ def _worked_out(pieces: list[PolyMesh]) -> list[Addresses]:
     pairs = [np.empty((2, 0), np.int64)]
     for (own, other), span in between.items():
         if (other, own) not in between:
-            raise SampleError(f"processor {own} borders on processor {other}, which is not there")
+            raise MissingFileError(
+                f"processor {own} borders on processor {other}, which is not there"
+            )
         if own > other:
             # Both sides list the same faces in the same order, each from the same first point.
             theirs = between[other, own]
@@ -123,7 +125,7 @@ def whole_mesh(pieces: list[PolyMesh], addresses: list[Addresses]) -> PolyMesh:
         source[own.faces] = first + np.arange(len(own.faces))
         first += len(own.faces)
     if (sides[0] < 0).any() or (sides[1, :end] < 0).any():
-        raise SampleError("its processors' meshes do not make a whole: one may be missing")
+        raise MissingFileError("its processors' meshes do not make a whole: one may be missing")
     owner, neighbour, patches = narrowed(sides[0]), narrowed(sides[1, :end]), []
     for patch in pieces[0].patches:
         if _patch_name(patch) == patch.name:

@@ -7,20 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simshard.model.errors import SampleError
+from simshard.model.errors import MissingFileError, SampleError
 from simshard.model.meshes.cells import Cells
 from simshard.model.meshes.mesh import InternalFaces, Mesh, Region
 from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Array, Node
 from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import LazySample, Step
-from simshard.sources.formats.openfoam.case import CaseFolders
+from simshard.sources.formats.openfoam.case import CaseFolders, is_result
 from simshard.sources.formats.openfoam.fields import (
     FIELD_CLASS,
     FoamField,
     UnknownValueError,
     read_field,
 )
+from simshard.sources.formats.openfoam.history import CaseHistory
 from simshard.sources.formats.openfoam.mesh import PolyMesh, cells_of, read_pieces
 from simshard.sources.formats.openfoam.pieces import Addresses, addresses_of, gathered, whole_mesh
 from simshard.sources.formats.openfoam.uniform import uniform_text
@@ -33,8 +34,6 @@ _BOUNDARIES = {
     "wedge": "BCWedge",
 }
 _LOCATIONS = {"point": "point", "vol": "cell", "surface": "face"}
-_BACKUPS = (".orig", ".org", ".bak", ".BAK", ".old", ".save", "~")
-_NO_RESULTS = ("uniform", "polyMesh", "include")
 
 
 class _Topology(NamedTuple):
@@ -48,48 +47,34 @@ class _Topology(NamedTuple):
 
 
 def read_case(case: Path, notes: list[str]) -> LazySample:
-    """Find a case's times, and return a step for each.
+    """Return a step for each of a case's times. A case with stale results is refused.
 
     Processors' folders are read unless all their times and fields have been reconstructed.
     """
-    copies = [CaseFolders(case, [case])]
-    decomposed = CaseFolders.decomposed(case)
-    if decomposed:
-        whole, parts = _contents(copies[0]), _contents(decomposed)
-        if not copies[0].regions or parts - whole:
-            copies.append(decomposed)
-            lost = {name for time, name in whole - parts if name and time in decomposed.times}
-            if lost and decomposed.regions:
-                notes.append(
-                    "It is not wholly reconstructed, so its processors are read. "
-                    f"They lack {listed(sorted(lost))}."
-                )
-    if not (copies := [copy for copy in copies if copy.regions]):
-        raise SampleError(
+    history = CaseHistory(case)
+    history.refuse_stale_results()
+    if not (copies := [copy for copy in history.copies if copy.regions]):
+        raise MissingFileError(
             "it is an OpenFOAM case without a mesh: constant/polyMesh has no faces. To read other "
             "files in it, name them with files in simshard.yaml"
         )
     steps: dict[float, Step] = {}
-    for reader in (_CaseReader(copy, notes) for copy in copies):
-        steps |= {time: partial(reader.tree, time) for time in reader.folders.times}
+    fields: dict[float, set[str]] = {}
+    for copy in copies:
+        own = {time: copy.results(time) for time in copy.times}
+        if copy is not copies[0] and all(t in fields and own[t] <= fields[t] for t in own):
+            continue
+        if lost := {name for time in own for name in fields.get(time, set()) - own[time]}:
+            notes.append(
+                "It is not wholly reconstructed, so its processors are read. "
+                f"They lack {listed(sorted(lost))}."
+            )
+        reader = _CaseReader(copy, notes)
+        steps |= {time: partial(reader.tree, time) for time in own}
+        fields |= own
     if not steps:
         return LazySample({0.0: partial(reader.tree, 0.0)}, timed=False)
-    return LazySample(dict(sorted(steps.items())))
-
-
-def _contents(folders: CaseFolders) -> set[tuple[float, str]]:
-    """Return a (time, file) pair for each result, and (time, "") for each time."""
-    return {(time, "") for time in folders.times} | {
-        (time, str(PurePosixPath(region, name)))
-        for time, folder in folders.times.items()
-        for region in folders.regions
-        for path in folders.entries(f"{folder}/{region}")
-        if _is_result(name := path.name.removesuffix(".gz")) and path.is_file()
-    }
-
-
-def _is_result(name: str) -> bool:
-    return not (name in _NO_RESULTS or name.startswith(".") or name.endswith(_BACKUPS))
+    return LazySample(dict(sorted(steps.items())), is_whole=history.is_whole(fields))
 
 
 class _CaseReader:
@@ -167,7 +152,7 @@ class _CaseReader:
         mesh.remarks["Uniform"] = uniform_text(uniform, self._notes)
         for path in self.folders.entries(folder):
             name = path.name.removesuffix(".gz")
-            if not _is_result(name):
+            if not is_result(name):
                 continue
             if path.is_dir():
                 if name not in self.folders.regions:
