@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import tarfile
-import time
 from pathlib import Path
 
 import pytest
@@ -80,25 +79,15 @@ def copy(originals, kind, tmp_path):
     return copy
 
 
-def files_of(case):
-    return sorted(path for path in case.rglob("*") if path.is_file())
-
-
-def redate(case, dates):
-    """Give the files the dates that they have after a move."""
-    files = files_of(case)
-    if dates in ("east", "west"):
-        shift = 9.5 * 3600 if dates == "west" else -9.5 * 3600
-        for file in files:
-            os.utime(file, (0, file.stat().st_mtime + shift))
-    elif dates == "whole_seconds":
-        for file in files:
-            os.utime(file, (0, int(file.stat().st_mtime)))
-    elif dates != "kept":
-        # A slow copy, a month after the run.
-        start = max(file.stat().st_mtime for file in files) + 30 * 86400
-        for number, file in enumerate(files if dates == "copied" else files[::-1]):
-            os.utime(file, (0, start + number))
+def moved_dates(dates):
+    """Yield the dates that files have after each way of moving them."""
+    yield "kept", dates
+    yield "in whole seconds", [int(date) for date in dates]
+    yield "from the east", [date - 9.5 * 3600 for date in dates]
+    yield "from the west", [date + 9.5 * 3600 for date in dates]
+    copied = [max(dates) + 30 * 86400 + number for number in range(len(dates))]
+    yield "copied slowly", copied
+    yield "copied backwards", copied[::-1]
 
 
 def purge(case, *patterns):
@@ -110,11 +99,13 @@ def variants(copy, name):
     """Yield a case with each kind of dates, and each combination of missing evidence."""
     # Most versions and solvers of OpenFOAM do not write the continuity error.
     for lost in ([], ["log.*"], ["**/cumulativeContErr*"], ["log.*", "**/cumulativeContErr*"]):
-        for dates in ("kept", "whole_seconds", "east", "west", "copied", "copied_backwards"):
-            case = copy(name)
-            purge(case, *lost)
-            redate(case, dates)
-            yield case, lost, dates
+        case = copy(name)
+        purge(case, *lost)
+        files = sorted(path for path in case.rglob("*") if path.is_file())
+        for how, dates in moved_dates([file.stat().st_mtime for file in files]):
+            for file, date in zip(files, dates, strict=True):
+                os.utime(file, (date, date))
+            yield case, lost, how
 
 
 def refusal(case):
@@ -158,5 +149,101 @@ def test_the_stale_folders_of_a_rerun_are_named(copy, kind, name, pause):
         # Without a log, either copy of a time may be the stale one.
         if not (named >= stale if lost else named == stale):
             wrong[*lost, dates] = named
-    print('WRONG', name, kind, pause, [(k, sorted(v)) for k, v in wrong.items()] )
     assert wrong == {}
+
+
+def test_a_field_that_was_made_from_the_earlier_run_is_named(copy, kind):
+    assert f"fit: {folder(kind, 6)}/mag(U). " in refusal(copy("later/old_field"))
+
+
+@pytest.mark.parametrize("name", ["other_interval", "shorter", "old_processors", "old_serial"])
+def test_a_rerun_passes_once_the_named_folders_are_deleted(originals, copy, kind, name):
+    case = copy(f"later/{name}")
+    purge(case, *re.search(r"fit: (.*?)\. Delete", refusal(case))[1].split(", "))
+    sample, truth = read_noting(case)[0], read_noting(originals / kind / "truth")[0]
+    key = "CellCenterFields/U_0", sample.times[-1]
+    assert sample[key] == pytest.approx(truth[key], abs=2e-3)
+    assert read_case(case, []).is_whole
+
+
+def test_a_rerun_without_a_log_that_was_killed_is_found_by_its_dates(copy, kind):
+    case = copy("later/shorter")
+    purge(case, "log.*")
+    control = case / "system/controlDict"
+    control.write_text(re.sub(r"endTime [\d.]+", "endTime 100", control.read_text()))
+    assert ", ".join(folder(kind, step) for step in (8, 10, 12)) in refusal(case)
+
+
+def test_an_earlier_runs_table_is_named(copy):
+    with pytest.raises(SampleError, match=r"postProcessing/drag/0/force\.dat"):
+        refuse_stale_tables(copy("later/old_table"), ["drag"])
+    case = copy("soon/old_restart_table")
+    refuse_stale_tables(case, ["drag"])
+    purge(case, "log.*")
+    with pytest.raises(SampleError, match=r"postProcessing/drag/(0\.)?4/force\.dat"):
+        refuse_stale_tables(case, ["drag"])
+
+
+@pytest.mark.parametrize("name", GOOD)
+def test_the_tables_of_a_good_case_pass(copy, name):
+    case = copy(f"good/{name}")
+    assert refuse_stale_tables(case, ["*"]) is None
+    purge(case, "log.*")
+    assert refuse_stale_tables(case, ["*"]) is None
+
+
+@pytest.mark.parametrize("converged", [False, True])
+def test_an_ingest_quarantines_the_stale_cases_and_stores_the_others(
+    copy, stages, runs, out, converged
+):
+    for name in ("last_reconstructed", "other_interval", "old_processors", "shorter"):
+        copy(f"soon/{name}", runs / name)
+    for name in ("restart", "restart_without_log", "continued_in_parallel"):
+        copy(f"good/{name}", runs / name)
+    checks = {"converged": converged, "allow_duplicates": True, "max_failed_share": 1}
+    report = stages.ingest(checks=checks)
+    assert {entry.run: "do not fit" in entry.reason for entry in report.quarantined} == (
+        dict.fromkeys(["last_reconstructed", "other_interval", "old_processors", "shorter"], True)
+    )
+    assert len(simshard.open_dataset(out)["train"]) == 3
+
+
+@pytest.mark.parametrize("kind", ["transient"])
+@pytest.mark.parametrize(
+    ("name", "lost"),
+    [
+        ("binary", []),
+        ("decomposed", []),
+        *(("binary", [lost]) for lost in ("0", "0.2", "0.4", "0.6", "0.[46]", "log.*")),
+        *(
+            ("binary", [lost])
+            for lost in ("0.4/p", "0.*/p", "0*/p", "0.*/phi", "0.4/*", "constant")
+        ),
+        *(("decomposed", [f"processor{lost}"]) for lost in ("*", "0", "1", "*/0.4", "1/0.6")),
+        ("last_reconstructed", ["processor*"]),
+        ("purge_write", []),
+    ],
+)
+def test_a_shorter_rerun_replaces_its_sample_only_if_it_is_whole(
+    copy, stages, runs, out, name, lost
+):
+    copy("wrong", runs / "a")
+    stages.ingest()
+    purge(copy(f"good/{name}", runs / "a"), *lost)
+    report = stages.ingest()
+    is_whole = not lost and name != "purge_write"
+    assert ([entry.run for entry in report.held], report.quarantined) == (
+        [] if is_whole else ["a"],
+        [],
+    )
+    assert len(simshard.open_dataset(out)["train"][0].times) == (4 if is_whole else 7)
+
+
+@pytest.mark.parametrize("kind", ["steady"])
+@pytest.mark.parametrize(
+    "lost", ["processor0", "processor1", "processor1/4", "processor1/constant", "**/polyMesh"]
+)
+def test_a_missing_part_is_reported_as_a_missing_file(copy, lost):
+    purge(case := copy("good/decomposed"), lost)
+    with pytest.raises(MissingFileError):
+        [read(time) for time, read in read_case(case, []).steps.items()]

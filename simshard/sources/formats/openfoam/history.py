@@ -78,11 +78,11 @@ class CaseHistory:
         if run.start_index or run.unscheduled(self._schedule._replace(kept=0)) is None:
             return False
         wanted = {name for name in fields[run.start] if Path(name).name not in _ONLY_INITIAL}
-        wanted = wanted.union(*(fields[folder.time] for folder in written))
+        wanted = wanted.union(*(fields.get(folder.time, ()) for folder in written))
         names = {Path(name).name for name in wanted} | _UNWRITTEN
         return (
             run.end in (folder.time for folder in written)
-            and all(fields[folder.time] == wanted for folder in written)
+            and all(fields.get(folder.time) == wanted for folder in written)
             and all({name, name.rstrip("xyz")} & names for name in run.log.fields)
         )
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simshard.model.errors import MissingFileError, SampleError
+from simshard.model.errors import MissingFileError
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.shapes import narrowed
 from simshard.model.tree import Array

@@ -66,8 +66,9 @@ class TimeFolder:
             files = self.copy.files(f"{self.name}/{name}")
             if files[0].kind.startswith("vol"):
                 entries = (file.dictionary().get("internalField") for file in files)
-                parts = [entry[-1] if isinstance(entry, list) else None for entry in entries]
-                if all(isinstance(part, np.ndarray) for part in parts):
+                lasts = (entry[-1] for entry in entries if isinstance(entry, list) and entry)
+                parts = [last for last in lasts if isinstance(last, np.ndarray)]
+                if len(parts) == len(files):
                     return np.sort(np.concatenate(parts, axis=None))
         return None
 
