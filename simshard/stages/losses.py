@@ -43,8 +43,9 @@ def find_losses(
     if is_before(times[-1], kept_times[-1], min(np.diff(old_times[-2:]), default=0)):
         now, before = (format_time(t, [*old_times, *times]) for t in (times[-1], old_times[-1]))
         losses.append(f"the times after {now}, up to {before}")
-    # `times.last` and another stride choose other steps of the same files.
-    if not (losses or options.times.last or "times.stride" in changed_keys):
+    # Another stride chooses other steps, and so does `times.last` once the run has gone on.
+    has_moved_on = options.times.last and times[-1] > old_times[-1]
+    if not (losses or has_moved_on or "times.stride" in changed_keys):
         losses += _purged_steps(old, new, kept_times)
     if missing := [name for name, steps in kept.items() if steps and name not in present]:
         losses.append(_listed(missing))

@@ -183,6 +183,15 @@ def test_a_loss_is_held_if_the_code_of_the_stored_recipe_is_gone(stages, run, re
     assert "Coordinate" in held(stages.ingest(transforms=transforms))["run_1"]
 
 
+def test_earlier_steps_do_not_stand_in_for_purged_ones_among_the_last(stages, run):
+    stages.ingest(times={"last": 3})
+    purge(run, "step_2")
+    assert held(stages.ingest(times={"last": 3})) == {"run_1": "it would lose the steps at 2."}
+    write_run(run, "step_2", 2)
+    write_run(run, "step_4", 4)
+    assert stages.ingest(times={"last": 3}).replaced == 1
+
+
 def test_a_recipe_that_comes_to_ask_for_the_loss_frees_the_run(stages, run):
     np.savez(run / "wall.npz", shear=np.arange(5.0), heat=np.ones(5))
     stages.ingest()

@@ -157,11 +157,17 @@ def test_read_run_warns_with_the_path_and_stores_the_note_without(runs, tmp_path
     assert b'without #include "<path>", which may' in sample["ReaderNotes"].tobytes()
 
 
-def test_a_path_in_the_recipe_outdates_samples_only_when_it_changes(stages, runs):
+def test_a_path_in_the_recipe_outdates_samples_only_when_it_changes(stages, runs, out):
     write_runs(runs, range(2))
     assert f"exclude: {HOME}/a matches nothing" in " ".join(
         stages.ingest(exclude=f"{HOME}/a").warnings
     )
+    assert stages.ingest(exclude=f"{HOME}/a").outdated == 0
+    # Only while the runs' results are known can another pattern be shown to match none of them.
+    assert stages.ingest(exclude=f"{HOME}/b").outdated == 0
+    shutil.rmtree(out / ".simshard/results")
+    for path in runs.iterdir():
+        path.unlink()
     assert stages.ingest(exclude=f"{HOME}/a").outdated == 0
     assert stages.ingest(exclude=f"{HOME}/b").outdated == 2
 
