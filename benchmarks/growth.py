@@ -1,7 +1,6 @@
 """How the cost of an ingest of one run, and the size of the history, grow with the dataset."""
 
 import resource
-import statistics
 import subprocess
 import sys
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.flows import idle_server
-from benchmarks.measuring import apart, bytes_in, show
+from benchmarks.measuring import apart, bytes_in, seconds, show
 from simshard.config.settings import Config
 from simshard.flows.order import Tasks, run_stages
 from simshard.maintenance.compact import compact
@@ -27,28 +26,29 @@ _AVERAGED = 16
 _COMMANDS = 3
 
 
-def _cpu_seconds(who: int, step: Callable[[], object]) -> float:
+def _seconds(who: int, step: Callable[[], object]) -> tuple[float, float]:
+    """Return the seconds of CPU, and those on the clock."""
     before = resource.getrusage(who)
-    step()
+    clock = seconds(step)
     after = resource.getrusage(who)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, clock
 
 
-def _stages(config: Config) -> float:
-    """Ingest without Prefect or workers, and return the CPU seconds."""
+def _stages(config: Config) -> tuple[float, float]:
+    """Ingest without Prefect or workers, and time that."""
 
     def ingest() -> None:
         with workspace(config) as executor:
             run_stages(Tasks(), config, IngestOptions(), executor)
 
-    return _cpu_seconds(resource.RUSAGE_SELF, ingest)
+    return _seconds(resource.RUSAGE_SELF, ingest)
 
 
-def _command(config: Config, env: dict[str, str]) -> float:
-    """Run `simshard ingest`, and return the CPU seconds of it and its workers."""
+def _command(config: Config, env: dict[str, str]) -> tuple[float, float]:
+    """Run `simshard ingest`, and time it with its workers."""
     command = [sys.executable, "-m", "simshard", "ingest", config.runs, config.output]
     ingest = partial(subprocess.run, command, env=env, check=True, capture_output=True)
-    return _cpu_seconds(resource.RUSAGE_CHILDREN, ingest)
+    return _seconds(resource.RUSAGE_CHILDREN, ingest)
 
 
 def _sizes(dataset: Path) -> list[str]:
@@ -72,13 +72,17 @@ def trickle(folder: Path, env: dict[str, str], compacts: bool, last: int = _REPO
         if compacts and count % _INGESTS_IN_A_DAY == 0:
             apart(partial(compact, config))
         if count in _REPORTED:
-            times = statistics.median(commands[-_COMMANDS:]), statistics.mean(stages[-_AVERAGED:])
+            times = np.median(commands[-_COMMANDS:], axis=0), np.mean(stages[-_AVERAGED:], axis=0)
             shards = len(list(config.output.glob("data/*/*.tar")))
-            row = [f"{count:,}", f"{times[0]:.1f}", f"{times[1]:.2f}", f"{shards:,}"]
+            row = [
+                f"{count:,}",
+                *(f"{cpu:.2f} ({clock:.2f})" for cpu, clock in times),
+                f"{shards:,}",
+            ]
             rows.append(row + _sizes(config.output))
     show(
         f"One run of 8 kB for each ingest, {'compacted daily' if compacts else 'never compacted'}, "
-        "in CPU seconds and MB",
+        "in seconds of CPU (on the clock) and MB",
         ["ingests", "command", "stages", "shards", "data", "index", "versions", ".simshard"],
         rows,
     )
