@@ -8,6 +8,7 @@
 #   */good/*           hold only results with the right viscosity
 #   */soon/*           ran with a wrong viscosity, and at once again with the right one
 #   */later/*          are the same, with some seconds between the runs
+#   transient/adjusted has uneven steps, and was rerun with another interval
 set -euo pipefail
 export WM_PROJECT_DIR=${WM_PROJECT_DIR:-/usr/share/openfoam} TZ=UTC
 data=$(realpath "$(dirname "$0")")
@@ -132,6 +133,8 @@ for kind in steady transient; do
     for job in "${jobs[@]}"; do wait "$job"; done
     mv $kind/good/wrong $kind/wrong
 done
+control=adjustableRunTime make transient/adjusted "set_entry adjustTimeStep yes; set_entry maxCo 0.05
+    viscosity 1; serial 16 3.7; pause=0 correct; serial 16 5"
 LC_ALL=C find . -path '*/processors2/*' -type f -execdir sh -c \
     'cp -p "$1" old && sed -i "/location/s|$0/||" "$1" && touch -r old "$1" && rm old' "$PWD" {} \;
 tar --sort=name --owner=0 --group=0 --format=posix --pax-option=delete=atime,delete=ctime \

@@ -174,9 +174,16 @@ def test_a_rerun_without_a_log_that_was_killed_is_found_by_its_dates(copy, kind)
     assert ", ".join(folder(kind, step) for step in (8, 10, 12)) in refusal(case)
 
 
-def test_an_earlier_runs_table_is_named(copy):
-    with pytest.raises(SampleError, match=r"postProcessing/drag/0/force\.dat"):
-        refuse_stale_tables(copy("later/old_table"), ["drag"])
+def test_an_earlier_runs_table_quarantines_a_case_only_if_it_is_asked_for(copy, stages, runs):
+    copy("later/old_table", runs / "a")
+    copy("truth", runs / "b")
+    checks = {"max_failed_share": 1}
+    (entry,) = stages.ingest(post_processing=["drag"], checks=checks).quarantined
+    assert (entry.run, "postProcessing/drag/0/force.dat" in entry.reason) == ("a", True)
+    assert refusal(runs / "a") == ""
+
+
+def test_an_earlier_restarts_table_is_named_if_no_log_rules_it_out(copy):
     case = copy("soon/old_restart_table")
     refuse_stale_tables(case, ["drag"])
     purge(case, "log.*")
@@ -247,3 +254,9 @@ def test_a_missing_part_is_reported_as_a_missing_file(copy, lost):
     purge(case := copy("good/decomposed"), lost)
     with pytest.raises(MissingFileError):
         [read(time) for time, read in read_case(case, []).steps.items()]
+
+
+@pytest.mark.parametrize("kind", ["transient"])
+def test_only_the_stale_folders_are_named_among_uneven_steps(copy):
+    for case, _, _ in variants(copy, "adjusted"):
+        assert "fit: 0.37, 0.74, 1.11, 1.48. " in refusal(case)

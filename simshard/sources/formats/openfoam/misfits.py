@@ -21,11 +21,12 @@ def misfits(
     # Of two copies of a time, the older is the solver's.
     by_time = {folder.time: folder for folder in sorted(folders, key=lambda f: -f.date)}
     series = [by_time[time] for time in sorted(by_time)]
-    found = {later for earlier, later in pairwise(series) if 0 < later.index <= earlier.index}
-    found.update(_overtaken(series, case), _second_series(series, schedule))
+    found = {*_overtaken(series, case), *_second_series(series, schedule)}
     if not has_log and schedule.start is not None:
         found.update(_against_the_settings(folders, case, schedule, schedule.start))
-    return found
+    # A count of steps that goes back does not show which of two folders is the stale one.
+    backwards = (pair for pair in pairwise(series) if 0 < pair[1].index <= pair[0].index)
+    return found or {folder for pair in backwards for folder in pair}
 
 
 def _overtaken(series: list[TimeFolder], case: Path) -> list[TimeFolder]:

@@ -1,5 +1,6 @@
 """Compares an OpenFOAM case's time folders with the write settings in its `controlDict`."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,20 +50,23 @@ class WriteSchedule(NamedTuple):
         """
         if self.interval <= 0 or self.control not in ("timeStep", *_BY_TIME):
             return None
-        written, others, count = set(), [], 0
+        # By the number of each write, how far each time that may be its own is from it.
+        writes: dict[int, dict[float, float]] = defaultdict(dict)
+        count = 0
         for folder in folders:
             if not folder.index:
                 return None
             if self.control == "timeStep":
                 count = int(folder.index // self.interval - start_index // self.interval)
-                is_due = folder.index % self.interval == 0
+                margin, distance = 0.0, folder.index % self.interval
             else:
                 # The solver writes at the step nearest to each multiple, and steps may vary.
                 margin = 0.75 * folder.step
-                intervals, rest = divmod(folder.time - start + margin, self.interval)
-                count, is_due = int(intervals), rest <= 2 * margin
-            if is_due:
-                written.add(count)
-            else:
-                others.append(folder)
-        return others if written.issuperset(range(1, count + 1)[-self.kept :]) else None
+                count = int((folder.time - start + margin) // self.interval)
+                distance = abs(folder.time - start - count * self.interval)
+            if distance <= margin:
+                writes[count][folder.time] = distance
+        if not writes.keys() >= set(range(1, count + 1)[-self.kept :]):
+            return None
+        due = {min(times, key=times.__getitem__) for times in writes.values()}
+        return [folder for folder in folders if folder.time not in due]

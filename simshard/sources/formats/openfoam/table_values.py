@@ -16,6 +16,7 @@ from simshard.model.tree import Array
 from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import LazySample, ValuesByTime
 from simshard.sources.formats.openfoam.setup import dictionary_of, is_steady, number_of
+from simshard.sources.formats.openfoam.stale_tables import refuse_stale_tables
 from simshard.sources.formats.openfoam.tables import FunctionTable, find_tables, read_tables
 
 # By the function's name and the table's.
@@ -26,6 +27,7 @@ def with_tables(
     sample: LazySample, case: Path, patterns: Sequence[str], notes: list[str]
 ) -> LazySample:
     """Return the sample with the tables of the functions that match."""
+    refuse_stale_tables(case, patterns)
     tables = required_tables(case, patterns, notes)
     return replace(sample, values_at=partial(_values_at, case, tables, sorted(sample.steps), notes))
 
