@@ -94,11 +94,12 @@ def _compare(wave: Wave, result: RunResult, new: StoredSample, old: StoredSample
     run, fingerprint = result.run["id"], result.run["fingerprint"]
     record = wave.records[run]
     recipe = wave.records.book.recorded.get(wave.stored[run]["recipe"])
-    losses = find_losses(old, new, wave.config, recipe, record.outdated_keys or ())
+    changed_keys = record.outdated_keys or ()
+    losses = find_losses(old, new, wave.config, recipe, changed_keys, result.is_numbered)
     with _opened(result.by_stored_recipe) if result.by_stored_recipe else nullcontext(new) as alike:
         if losses and alike is not new:
             # What the stored recipe still gives, only today's recipe has left out.
-            losses = find_losses(old, alike, wave.config, recipe, ())
+            losses = find_losses(old, alike, wave.config, recipe, (), result.is_numbered)
         # Only the files can have changed a step that was read by the same recipe.
         is_alike = alike is not new or record.outdated_keys == []
         has_new_files = not record.has_same_files(fingerprint)

@@ -28,10 +28,12 @@ def find_losses(
     options: ReadOptions,
     old_recipe: Recipe | None,
     changed_keys: Collection[str],
+    is_numbered: bool,
 ) -> list[str]:
     """Describe the steps and features that `new` lacks.
 
     `changed_keys` are those in which today's `options` differ from the `old_recipe`.
+    `is_numbered` says that the numbers in its files' names stand in for the times of `new`.
     """
     old_times, times = old.outline.time_values, new.outline.time_values
     kept_times, kept = _left_by_recipe(old, options, old_recipe, changed_keys)
@@ -54,7 +56,7 @@ def find_losses(
     if shorter and not _has_cut_tables(old, shorter) and has_nothing_new(old, new):
         losses.append(f"a part of {_listed(shorter)}")
     if not (losses or changed_keys) and has_nothing_new(old, new):
-        losses += _lost_descriptions(old, new)
+        losses += _lost_descriptions(old, new, is_numbered)
     return losses
 
 
@@ -69,12 +71,12 @@ def _purged_steps(old: StoredSample, new: StoredSample, times: list[float]) -> l
     return []
 
 
-def _lost_descriptions(old: StoredSample, new: StoredSample) -> list[str]:
+def _lost_descriptions(old: StoredSample, new: StoredSample, is_numbered: bool) -> list[str]:
     """Describe what a reading with the stored values no longer says about them."""
     old_times, times = old.outline.time_values, new.outline.time_values
     if None in new.outline.steps_at(old_times):
-        # The files' numbers stand in for the times, once the list that stated those is gone.
-        are_numbers = len(times) == len(old_times) and all(time == int(time) for time in times)
+        # That happens once the list that stated the times is gone.
+        are_numbers = is_numbered and len(times) == len(old_times)
         end, number = format_time(old_times[-1], old_times), format_time(times[-1], times)
         return [f"its times: the step at {end} would be at {number}"] if are_numbers else []
     texts = {feature.path: feature for feature in new.outline.features}

@@ -24,6 +24,7 @@ class RunResult:
     summary: Summary | None = None
     by_stored_recipe: StagedSample | None = None  # a second reading, to compare with the stored one
     is_whole: bool = False  # whether its reader can prove that all that the solver wrote is there
+    is_numbered: bool = False  # whether any of its times is only a number in a file's name
     solver_run: str | None = None  # tells one run of the solver from the next, if its files do
     dictionaries: dict[str, str] = field(default_factory=dict)  # checksums, if it is such a case
     # Why a changed run fails checks.converged. It is read anyway, since a purge may be the cause.

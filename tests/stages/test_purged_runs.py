@@ -151,6 +151,9 @@ def test_a_series_keeps_its_times_when_their_list_is_purged(stages, runs, out, t
     write_list(0.25)
     assert stages.ingest(times=times).replaced == 1
     assert simshard.open_dataset(out)["train"][0].times[-1] == 0.5
+    write_list(10)
+    assert stages.ingest(times=times).replaced == 1
+    assert simshard.open_dataset(out)["train"][0].times[-1] == 20
 
 
 @pytest.mark.parametrize(("times", "is_held"), [({}, True), ({"last": 2}, False)])

@@ -62,6 +62,7 @@ class LazySample:
     keyed: Keyed | None = None
     in_memory: bool = False  # whether its steps only hand out trees that exist already
     is_whole: bool = False  # whether its reader can prove that all that the solver wrote is there
+    is_numbered: bool = False  # whether any of its times is only a number in a file's name
 
     def map(self, change: Callable[[Node, float], Node]) -> "LazySample":
         """Return the sample whose steps each go through `change` when they are read."""

@@ -35,6 +35,7 @@ def combined(results: dict[str, LazySample], notes: list[str]) -> LazySample:
     )
     for label, result in results.items():
         whole.values_at = whole.values_at or result.values_at
+        whole.is_numbered |= result.is_numbered
         for name, value in result.constants.items():
             same = np.array_equal(whole.constants.get(name, value), value)
             whole.constants[name if same else f"{label}_{name}"] = value

@@ -330,7 +330,7 @@ def _as_steps(opened: list[_OpenedFile], notes: list[str]) -> LazySample:
             f"{names} are numbered, but not as time steps. List them in a .pvd file or, in "
             "simshard.yaml, choose among them with files or pattern, or set series: parts"
         )
-    return LazySample(dict(zip(times, steps, strict=True)), constants=constants)
+    return LazySample(dict(zip(times, steps, strict=True)), constants=constants, is_numbered=True)
 
 
 def _constants(results: list[LazySample]) -> dict[str, Array]:

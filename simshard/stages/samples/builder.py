@@ -97,7 +97,8 @@ class SampleBuilder:
         config, run, read_notes = self.config, result.run, list[str]()
         transforms = RunTransforms(config, self._transforms, run["id"])
         lazy = self._source.read(run, read_notes)
-        times, result.is_whole = list(lazy.steps), lazy.is_whole
+        times = list(lazy.steps)
+        result.is_whole, result.is_numbered = lazy.is_whole, lazy.is_numbered
         if lazy.keyed and self._changing:
             raise UsageError(
                 f"{listed(self._changing)}: a keyed sample's members are stored as they are."
