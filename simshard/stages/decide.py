@@ -121,12 +121,16 @@ def _decide(record: RunRecord, seen: Seen) -> Decision:
             return Decision("held", reason)
         return Decision("changed" if record.row else "new")
 
+    entry = record.quarantine
+    has_failed = entry is not None and entry.fingerprint == fingerprint
     if is_unchanged and has_todays_recipe:
         # Without its row, a run could only be read with fewer parameters.
-        if not (seen.doubt and record.source and record.source["fingerprint"] == fingerprint):
+        has_its_row = record.source and record.source["fingerprint"] == fingerprint
+        # The files that gave a sample can fail when they are read again, as after an upgrade.
+        if not ((seen.doubt or has_failed) and has_its_row):
             return Decision("stored")
         is_unchanged = False
-    if (entry := record.quarantine) and entry.fingerprint == fingerprint:
+    if entry and has_failed:
         may_pass = entry.settings != seen.settings or seen.has_lost_original or not entry.accepted
         if not may_pass or not is_unchanged or seen.reread:
             return Decision("quarantined", entry.reason, read=may_pass)

@@ -73,6 +73,13 @@ BEFORE_READING = {
         READ,
     ),
     "failed rerun undone": (stored(quarantine=failed(CHANGED)), seen(SAME), "stored", LEFT),
+    "failed a second reading": (stored(quarantine=failed(SAME)), seen(SAME), "quarantined", LEFT),
+    "failed a second reading, other settings": (
+        stored(quarantine=failed(SAME)),
+        seen(SAME, settings="lax"),
+        "quarantined",
+        READ,
+    ),
     "failed reread": (OUTDATED._replace(quarantine=failed(SAME)), seen(SAME), "quarantined", LEFT),
     "failed reread, other settings": (
         OUTDATED._replace(quarantine=failed(SAME)),

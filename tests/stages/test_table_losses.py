@@ -36,9 +36,9 @@ def ingest_after_touch(stages, name):
 
 
 @pytest.mark.parametrize("name", SETTINGS)
-def test_a_reread_corrects_the_released_samples_that_differ_today(released, name, tmp_path):
+def test_a_reread_corrects_the_released_samples(released, name, tmp_path):
     stages, settings = released(name), SETTINGS[name] | {"checks": {"allow_other_folder": True}}
-    assert stages.ingest(**settings).outdated_keys == ["post_processing"] * (name != "end")
+    assert stages.ingest(**settings).outdated_keys == ["post_processing"]
     report = stages.ingest(**settings, reread=True)
     assert (report.held, stages.ingest(**settings).outdated) == ([], 0)
     fresh = Stages(stages.runs, tmp_path / "fresh")

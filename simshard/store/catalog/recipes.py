@@ -67,9 +67,7 @@ def recipe_settings(config: SourceConfig) -> dict[str, Any]:
 
 def _lacks_tables_at_steps(settings: dict[str, Any]) -> bool:
     """Return whether these are an earlier release's settings, whose tables differ from today's."""
-    # The last step of a run, with all its fields, is read as it always was.
-    is_final_state = settings.get("times") == {"last": 1} and "fields" not in settings
-    return "post_processing" in settings and not (is_final_state or _TABLES_AT_STEPS in settings)
+    return "post_processing" in settings and _TABLES_AT_STEPS not in settings
 
 
 def recipe_id(recipe: Recipe) -> str:
