@@ -116,6 +116,15 @@ def refusal(case):
     return ""
 
 
+def edit(path, old, new):
+    """Replace the first match of a pattern in a file, and keep the file's date."""
+    date = path.stat().st_mtime
+    text, count = re.subn(old, new, path.read_text(), count=1)
+    assert count
+    path.write_text(text)
+    os.utime(path, (date, date))
+
+
 def folder(kind, step):
     return f"{step * STEP[kind]:g}"
 
@@ -260,3 +269,12 @@ def test_a_missing_part_is_reported_as_a_missing_file(copy, lost):
 def test_only_the_stale_folders_are_named_among_uneven_steps(copy):
     for case, _, _ in variants(copy, "adjusted"):
         assert "fit: 0.37, 0.74, 1.11, 1.48. " in refusal(case)
+
+
+@pytest.mark.parametrize("kind", ["steady"])
+def test_a_calculated_field_has_no_values_on_an_empty_patch(copy):
+    case = copy("good/once")
+    # As `checkMesh -writeAllFields` writes it.
+    edit(case / "2/p", "type +empty;", "type calculated; patchType empty; value nonuniform 0();")
+    sample, truth = read_noting(case)[0], read_noting(copy("good/once", "truth"))[0]
+    assert sample["CellCenterFields/p", 2.0] == pytest.approx(truth["CellCenterFields/p", 2.0])

@@ -18,7 +18,7 @@ FIELD_CLASS = re.compile(
     r"(vol|surface|point)(Scalar|Vector|SphericalTensor|SymmTensor|Tensor)Field(::\w+)?"
 )
 # Conditions that write no value because it is that of the cell beside the face.
-_AS_INSIDE = ("zeroGradient", "empty")
+_AS_INSIDE = ("zeroGradient",)
 _AS_INSIDE_FOR_SCALARS = ("symmetry", "symmetryPlane", "slip", "wedge")
 
 
@@ -54,6 +54,7 @@ def read_field(file: FoamFile, mesh: PolyMesh, location: str, kind: str) -> Foam
     given = entries["value" if only_inside else "internalField"]
     inside = _values(given, counts[location], width, name, file.text.scalar)
     field = FoamField(inside, [], [], [], skipped, _dimensions(entries.get("dimensions", [])), {})
+    as_inside = _AS_INSIDE + (_AS_INSIDE_FOR_SCALARS if width == 1 else ())
     for patch in () if only_inside else mesh.patches:
         own = next(_conditions(entries["boundaryField"], patch), {})
         condition, cells = word(own, "type") or patch.kind, mesh.owner[patch.faces]
@@ -65,15 +66,17 @@ def read_field(file: FoamFile, mesh: PolyMesh, location: str, kind: str) -> Foam
             if isinstance(last, np.ndarray) and last.size > 0:
                 field.coupled.append(patch.name)
             continue
+        # An empty patch has no values of its own, whichever condition a field gives it.
+        is_empty = "empty" in (condition, word(own, "patchType"))
         try:
             if condition == UNKNOWN:
                 raise UnknownValueError(name)
-            if "value" in own and condition != "empty":
+            if "value" in own and not is_empty:
                 where = f'"{patch.name}" in {name}'
                 values = _values(own["value"], len(cells), width, where, file.text.scalar)
             elif location == "surface":
                 continue
-            elif condition in _AS_INSIDE or (width == 1 and condition in _AS_INSIDE_FOR_SCALARS):
+            elif is_empty or condition in as_inside:
                 values = field.inside[cells]
             elif condition == "noSlip":
                 values = np.zeros_like(field.inside[cells])
