@@ -278,3 +278,33 @@ def test_a_calculated_field_has_no_values_on_an_empty_patch(copy):
     edit(case / "2/p", "type +empty;", "type calculated; patchType empty; value nonuniform 0();")
     sample, truth = read_noting(case)[0], read_noting(copy("good/once", "truth"))[0]
     assert sample["CellCenterFields/p", 2.0] == pytest.approx(truth["CellCenterFields/p", 2.0])
+
+
+@pytest.mark.parametrize("kind", ["steady"])
+@pytest.mark.parametrize(
+    ("step", "line"),
+    [
+        (5, "    Writing fields - step 1"),
+        (4, "sigWriteNow : setting up write at end of the next iteration"),
+    ],
+)
+def test_a_write_that_the_log_asks_for_is_not_stale(copy, step, line):
+    case = copy("truth")
+    purge(case, "[1379]", "11")
+    edit(case / "system/controlDict", "writeInterval 1;", "writeInterval 2;")
+    assert "fit: 5. " in refusal(case)
+    edit(case / "log.simpleFoam", f"\nTime = {step}\n", f"\\g<0>{line}\n")
+    assert read_case(case, []).is_whole
+
+
+@pytest.mark.parametrize("kind", ["steady"])
+def test_settings_that_were_edited_during_the_run_say_nothing_of_its_writes(copy):
+    case = copy("good/once")
+    log, control = case / "log.simpleFoam", case / "system/controlDict"
+    start = log.stat().st_mtime
+    edit(log, r"(?s)(.*ClockTime = )\d+", r"\g<1>600")
+    os.utime(log, (start + 600, start + 600))
+    edit(control, "writeInterval 2;", "writeInterval 4;")
+    assert "fit: 2, 6, 10. " in refusal(case)
+    os.utime(control, (start + 300, start + 300))
+    assert refusal(case) == ""

@@ -26,6 +26,8 @@ _BANNER = re.compile(r"\n(Date|Time|PID|nProcs) +: (.*\S)")
 _FIELD = re.compile(
     r"Solving for ([\w.]+),|(?:Reading(?:/calculating face flux)?|writing) field:? (\S+)\s*\n"
 )
+# What `runTimeControl` and a signal print when they ask for a write that is not due.
+_EXTRA_WRITE = re.compile(rb"Writing fields - step|setting up write at end")
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 # A log can have gigabytes, and its ends say how the run began and ended.
 _END_BYTES = 1 << 20
@@ -59,6 +61,7 @@ class LoggedStep(NamedTuple):
 
     number: int  # from 1
     errors: list[float]  # each cumulative continuity error that it printed
+    has_extra_write: bool  # asked for in this step or the one before
 
 
 class LoggedSteps(NamedTuple):
@@ -86,14 +89,17 @@ def solver_logs(case: Path) -> list[SolverLog]:
 
 def logged_steps(log: SolverLog, times: Collection[float]) -> LoggedSteps:
     """Read those of a run's steps that are at `times`."""
-    steps = {}
+    steps, previous = {}, log.span[0]
     with _mapped(log.path) as data:
         for number, found in enumerate(_STEP.finditer(data, *log.span) if times else (), 1):
             if (time := float_or_none(found[1].decode())) is not None and time in times:
                 following = _STEP.search(data, found.end(), log.span[1])
-                text = data[found.end() : following.start() if following else log.span[1]]
-                printed = re.findall(r"cumulative = (\S+)", text.decode(errors="replace"))
-                steps[time] = LoggedStep(number, list(filter(None, map(float_or_none, printed))))
+                end = following.start() if following else log.span[1]
+                text = data[found.end() : end].decode(errors="replace")
+                printed = map(float_or_none, re.findall(r"cumulative = (\S+)", text))
+                is_extra = bool(_EXTRA_WRITE.search(data, previous, end))
+                steps[time] = LoggedStep(number, list(filter(None, printed)), is_extra)
+            previous = found.end()
         return LoggedSteps(steps, data.find(b"object controlDict", *log.span) >= 0)
 
 
@@ -110,6 +116,11 @@ def start_date(log: SolverLog, last_written: Collection[float] = ()) -> float:
             # A date that is some quarter hours later may also be that of a copy.
             return min(log.stated_date + min(zone, 0), date - log.duration - 1)
     return -math.inf
+
+
+def latest_start(log: SolverLog) -> float:
+    """Return a date by which a run had read its settings, if the dates are the solver's."""
+    return log.modified - max(log.duration - _CLOCK_SECONDS, 0)
 
 
 def _runs_in(path: Path, application: str) -> Iterator[tuple[tuple[float, ...], SolverLog]]:

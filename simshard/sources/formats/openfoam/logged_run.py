@@ -3,7 +3,7 @@
 import math
 from functools import cached_property
 
-from simshard.sources.formats.openfoam.log import SolverLog, logged_steps, start_date
+from simshard.sources.formats.openfoam.log import SolverLog, latest_start, logged_steps, start_date
 from simshard.sources.formats.openfoam.schedule import WriteSchedule
 from simshard.sources.formats.openfoam.time_folder import TimeFolder, is_same_error
 
@@ -37,11 +37,12 @@ class LoggedRun:
 
     def unscheduled(self, schedule: WriteSchedule) -> list[TimeFolder] | None:
         """Return the folders at which it had no write due, or None if it had other settings."""
-        is_edited = self.began > -math.inf and schedule.date > self.log.modified
+        is_edited = self.began > -math.inf and schedule.date > latest_start(self.log)
         if is_edited or self._steps.has_reread_settings:
             return None
         solved = [folder for folder in self._fitting if folder.is_solved]
-        return schedule.unscheduled(solved, self.start, self.start_index)
+        others = schedule.unscheduled(solved, self.start, self.start_index)
+        return others and [f for f in others if not self._steps.by_time[f.time].has_extra_write]
 
     def _fits_its_step(self, folder: TimeFolder) -> bool:
         if (step := self._steps.by_time.get(folder.time)) is None:
