@@ -308,3 +308,29 @@ def test_settings_that_were_edited_during_the_run_say_nothing_of_its_writes(copy
     assert "fit: 2, 6, 10. " in refusal(case)
     os.utime(control, (start + 300, start + 300))
     assert refusal(case) == ""
+
+
+def with_moving_mesh(case):
+    """Give each written time its own points and the flux of their motion."""
+    for flux in case.glob("0.*/phi"):
+        shutil.copy(flux, flux.with_name("meshPhi"))
+        flux.with_name("polyMesh").mkdir()
+        shutil.copy(case / "constant/polyMesh/points", flux.with_name("polyMesh"))
+    return case
+
+
+@pytest.mark.parametrize("kind", ["transient"])
+@pytest.mark.parametrize(
+    "lost", [[], ["0.4/polyMesh"], ["0.*/polyMesh/points"], ["0.*/meshPhi", "0.4/polyMesh"]]
+)
+def test_a_moving_mesh_is_whole_only_with_all_its_points(copy, lost):
+    purge(case := with_moving_mesh(copy("good/binary")), *lost)
+    assert read_case(case, []).is_whole == (not lost)
+    assert ("without points" in read_noting(case)[1]) == (len(lost) == 1)
+
+
+@pytest.mark.parametrize("kind", ["transient"])
+def test_the_points_of_an_earlier_runs_moving_mesh_are_named(copy):
+    case = with_moving_mesh(copy("good/binary"))
+    os.utime(case / "0.4/polyMesh/points", (0, 0))
+    assert "fit: 0.4/polyMesh. " in refusal(case)

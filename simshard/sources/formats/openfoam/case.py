@@ -11,6 +11,8 @@ from simshard.sources.formats.openfoam.file import FoamFile, file_at
 
 _PROCESSORS = re.compile(r"processor(\d+)|processors(\d*)(_\d+-\d+)?")
 TIME = re.compile(r"-?[0-9]+(\.[0-9]*)?(e[+-]?[0-9]+)?")
+# The solver writes this field together with the points of a mesh that moves.
+MESH_FLUX = "meshPhi"
 _BACKUPS = (".orig", ".org", ".bak", ".BAK", ".old", ".save", "~")
 _NO_RESULTS = ("uniform", "polyMesh", "include")
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from simshard.model.errors import SampleError
 from simshard.model.wording import listed
-from simshard.sources.formats.openfoam.case import copies_of
+from simshard.sources.formats.openfoam.case import MESH_FLUX, copies_of
 from simshard.sources.formats.openfoam.log import SolverLog, solver_logs
 from simshard.sources.formats.openfoam.logged_run import LoggedRun
 from simshard.sources.formats.openfoam.misfits import misfits
@@ -54,7 +54,7 @@ class CaseHistory:
             old_files = [
                 folder.copy.label(f"{folder.name}/{name}")
                 for folder in run.folders
-                for name, date in sorted(folder.dates.items())
+                for name, date in sorted((folder.dates | folder.meshes).items())
                 if date < run.began and folder not in stale
             ]
             unlogged = [folder for folder in unlogged if not run.start < folder.time <= end]
@@ -80,9 +80,14 @@ class CaseHistory:
         wanted = {name for name in fields[run.start] if Path(name).name not in _ONLY_INITIAL}
         wanted = wanted.union(*(fields.get(folder.time, ()) for folder in written))
         names = {Path(name).name for name in wanted} | _UNWRITTEN
+        meshes = {mesh for folder in written for mesh in folder.meshes}
+        meshes.update(
+            name.removesuffix(MESH_FLUX) + "polyMesh" for name in wanted if name.endswith(MESH_FLUX)
+        )
         return (
             run.end in (folder.time for folder in written)
             and all(fields.get(folder.time) == wanted for folder in written)
+            and all(folder.meshes.keys() == meshes for folder in written)
             and all({name, name.rstrip("xyz")} & names for name in run.log.fields)
         )
 

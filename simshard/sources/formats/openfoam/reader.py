@@ -14,7 +14,7 @@ from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Array, Node
 from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import LazySample, Step
-from simshard.sources.formats.openfoam.case import CaseFolders, is_result
+from simshard.sources.formats.openfoam.case import MESH_FLUX, CaseFolders, is_result
 from simshard.sources.formats.openfoam.fields import (
     FIELD_CLASS,
     FoamField,
@@ -147,6 +147,9 @@ class _CaseReader:
             patches[patch.name].remarks = {"PatchType": patch.kind, "Conditions": ""}
         mesh.regions = [*patches.values(), *topology.zones]
         folder = str(PurePosixPath(self.folders.times.get(time, "0"), region))
+        has_points = source.startswith(f"{folder}/")
+        if time and not has_points and self.folders.has(f"{folder}/{MESH_FLUX}"):
+            self._notes.append("Its mesh moves, but times without points get earlier ones.")
         parents = dict.fromkeys([folder.partition("/")[0], folder])
         uniform = [self.folders.shared(f"{parent}/uniform") for parent in parents]
         mesh.remarks["Uniform"] = uniform_text(uniform, self._notes)

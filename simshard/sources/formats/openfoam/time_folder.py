@@ -31,6 +31,12 @@ class TimeFolder:
         self._path = str(copy.shared(self.name))
         # Of the files outside `uniform`, by their paths in the folder.
         self.dates = dict(_dates_in(self._path))
+        # By their paths in the folder, the meshes that have points here, with the dates of those.
+        self.meshes = {
+            name: path.stat().st_mtime
+            for name in (f"{region}/polyMesh".lstrip("/") for region in copy.regions)
+            if (path := file_at(Path(self._path, name, "points")))
+        }
         state, written = self._uniform("time")
         # False if the user, a mesher or a function object made the folder.
         self.is_solved = written is not None
