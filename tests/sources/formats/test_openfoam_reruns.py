@@ -13,6 +13,7 @@ import simshard
 from simshard.model.errors import MissingFileError, SampleError
 from simshard.sources.formats.openfoam.reader import read_case
 from simshard.sources.formats.openfoam.stale_tables import refuse_stale_tables
+from simshard.sources.formats.openfoam.table_values import with_tables
 
 STEP = {"steady": 1, "transient": 0.1}
 TO_6, TO_12 = [2, 4, 6], [2, 4, 6, 8, 10, 12]
@@ -334,3 +335,25 @@ def test_the_points_of_an_earlier_runs_moving_mesh_are_named(copy):
     case = with_moving_mesh(copy("good/binary"))
     os.utime(case / "0.4/polyMesh/points", (0, 0))
     assert "fit: 0.4/polyMesh. " in refusal(case)
+
+
+@pytest.mark.parametrize("kind", ["transient"])
+@pytest.mark.parametrize("lost", ["nothing", "a function", "last rows", "all rows"])
+def test_a_shorter_rerun_is_whole_only_with_its_tables(copy, stages, runs, lost):
+    def with_lift(name):
+        case = copy(name, runs / "a")
+        shutil.copytree(case / "postProcessing/drag", case / "postProcessing/lift")
+        edit(case / "system/controlDict", "functions {", "functions { lift { type forces; }")
+        return case
+
+    with_lift("wrong")
+    stages.ingest(post_processing=["*"])
+    case = with_lift("good/binary")
+    if lost == "a function":
+        purge(case, "postProcessing/lift")
+    elif lost != "nothing":
+        first = "0.5" if lost == "last rows" else "0.1"
+        edit(case / "postProcessing/lift/0/force.dat", rf"(?s)\n{first}\s.*", "\n")
+    report = stages.ingest(post_processing=["*"])
+    assert [entry.run for entry in report.held] == ([] if lost == "nothing" else ["a"])
+    assert with_tables(read_case(case, []), case, ["drag"], []).is_whole

@@ -17,7 +17,12 @@ from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import LazySample, ValuesByTime
 from simshard.sources.formats.openfoam.setup import dictionary_of, is_steady, number_of
 from simshard.sources.formats.openfoam.stale_tables import refuse_stale_tables
-from simshard.sources.formats.openfoam.tables import FunctionTable, find_tables, read_tables
+from simshard.sources.formats.openfoam.tables import (
+    FunctionTable,
+    ends_at,
+    find_tables,
+    read_tables,
+)
 
 # By the function's name and the table's.
 Tables = dict[tuple[str, str], FunctionTable]
@@ -29,7 +34,30 @@ def with_tables(
     """Return the sample with the tables of the functions that match."""
     refuse_stale_tables(case, patterns)
     tables = required_tables(case, patterns, notes)
-    return replace(sample, values_at=partial(_values_at, case, tables, sorted(sample.steps), notes))
+    times = sorted(sample.steps)
+    return replace(
+        sample,
+        values_at=partial(_values_at, case, tables, times, notes),
+        is_whole=sample.is_whole and _are_whole(case, patterns, tables, times),
+    )
+
+
+def _are_whole(case: Path, patterns: Sequence[str], tables: Tables, times: list[float]) -> bool:
+    """Return whether each function that matches has tables, and all end at the last time."""
+    functions = dictionary_of(case, "system/controlDict").get("functions")
+    entries = functions.items() if isinstance(functions, dict) else ()
+    wanted = {
+        name
+        for name, entry in entries
+        if isinstance(entry, dict) and any(fnmatchcase(name, pattern) for pattern in patterns)
+    }
+    # A region's functions are in a folder of its name.
+    present = {Path(function).name for function, _ in tables}
+    return (
+        wanted <= present
+        and tables.keys() == find_tables(case, patterns).keys()
+        and all(ends_at(table, times[-1]) for table in tables.values())
+    )
 
 
 def required_tables(case: Path, patterns: Sequence[str], notes: list[str]) -> Tables:
