@@ -14,6 +14,7 @@ from simshard.model.errors import MissingFileError, SampleError
 from simshard.sources.formats.openfoam.reader import read_case
 from simshard.sources.formats.openfoam.stale_tables import refuse_stale_tables
 from simshard.sources.formats.openfoam.table_values import with_tables
+from simshard.sources.formats.openfoam.tables import read_tables
 
 STEP = {"steady": 1, "transient": 0.1}
 TO_6, TO_12 = [2, 4, 6], [2, 4, 6, 8, 10, 12]
@@ -357,3 +358,18 @@ def test_a_shorter_rerun_is_whole_only_with_its_tables(copy, stages, runs, lost)
     report = stages.ingest(post_processing=["*"])
     assert [entry.run for entry in report.held] == ([] if lost == "nothing" else ["a"])
     assert with_tables(read_case(case, []), case, ["drag"], []).is_whole
+
+
+def test_a_restart_without_a_log_has_the_rows_of_both_runs(copy):
+    case = copy("good/restart_without_log")
+    assert len(read_tables(case, ["drag"], [])["drag", "force"].times) == 12
+
+
+@pytest.mark.parametrize(
+    ("name", "is_good"), [("good/restart_without_log", True), ("later/shorter", False)]
+)
+def test_the_dates_show_a_restart_without_a_log_that_stopped_before_the_end(copy, name, is_good):
+    case = copy(name)
+    edit(case / "system/controlDict", r"startFrom \w+", "startFrom latestTime")
+    edit(case / "system/controlDict", r"endTime [\d.]+", "endTime 100")
+    assert (refusal(case) == "") == is_good

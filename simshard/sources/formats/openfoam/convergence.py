@@ -8,7 +8,6 @@ from simshard.model.times import SIX_DIGITS, format_time, is_before
 from simshard.sources.formats.openfoam.case import written_times
 from simshard.sources.formats.openfoam.history import was_continued
 from simshard.sources.formats.openfoam.log import SolverLog, solver_log
-from simshard.sources.formats.openfoam.schedule import WriteSchedule
 from simshard.sources.formats.openfoam.setup import (
     dictionary_of,
     is_steady,
@@ -28,7 +27,7 @@ def never_ran(case: Path) -> bool:
 def why_not_converged(case: Path) -> str | None:
     """Say why a case is not a finished result, or return None if it is one."""
     times, log = written_times(case), solver_log(case)
-    if log and not was_continued(log, WriteSchedule.of(case), times):
+    if log and not was_continued(case, log):
         return _by_log(case, log, times) or _by_results(case, log, times)
     if not any(times):
         return "it never ran: it has no solver's log, and no time but its first"

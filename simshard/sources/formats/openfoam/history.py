@@ -15,7 +15,7 @@ from pathlib import Path
 from simshard.model.errors import SampleError
 from simshard.model.wording import listed
 from simshard.sources.formats.openfoam.case import MESH_FLUX, copies_of
-from simshard.sources.formats.openfoam.log import SolverLog, solver_logs
+from simshard.sources.formats.openfoam.log import SolverLog, solver_logs, start_date
 from simshard.sources.formats.openfoam.logged_run import LoggedRun
 from simshard.sources.formats.openfoam.misfits import misfits
 from simshard.sources.formats.openfoam.schedule import WriteSchedule
@@ -43,8 +43,7 @@ class CaseHistory:
         unlogged = [folder for folder in self._folders if folder.is_solved]
         stale, old_files = set(disagreeing(unlogged)), []
         if run := self.newest:
-            times = [folder.time for folder in self._folders]
-            end = run.end if was_continued(run.log, self._schedule, times) else math.inf
+            end = run.end if was_continued(self._case, run.log) else math.inf
             # Of two copies that disagree, the one where the solver wrote is the newer.
             stale -= {f for f in run.folders if f.copy.is_decomposed == run.log.is_parallel}
             stale.update(folder for folder in run.foreign() if folder.time <= end)
@@ -101,10 +100,18 @@ class CaseHistory:
                 restart = run.start
 
 
-def was_continued(log: SolverLog, schedule: WriteSchedule, times: list[float]) -> bool:
-    """Return whether the sorted `times` show a restart, after a logged run, that left no log."""
-    if not (log.has_ended and log.times and times) or log.has_converged or schedule.end is None:
+def was_continued(case: Path, log: SolverLog) -> bool:
+    """Return whether the folders after a logged run's end are those of a restart without a log.
+
+    They must reach today's end time, or have been written after the log.
+    """
+    if not (log.has_ended and log.times):
         return False
-    end = log.times[-1]
-    is_at_the_end = abs(times[-1] - schedule.end) < (times[-1] - end) / 2
-    return schedule.start in (None, end) and is_at_the_end
+    end, schedule = log.times[-1], WriteSchedule.of(case)
+    later = [TimeFolder(copy, t) for copy in copies_of(case) for t in copy.times if t > end]
+    if not later or schedule.start not in (None, end):
+        return False
+    last = max(folder.time for folder in later)
+    is_at_the_end = schedule.end is not None and abs(last - schedule.end) < (last - end) / 2
+    is_newer = start_date(log) > -math.inf and all(f.date > log.modified for f in later)
+    return is_newer or (is_at_the_end and not log.has_converged)

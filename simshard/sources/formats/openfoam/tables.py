@@ -14,6 +14,7 @@ from simshard.model.errors import SampleError
 from simshard.model.times import SIX_DIGITS, ends_before, matching_steps
 from simshard.model.tree import Array
 from simshard.sources.formats.openfoam.case import TIME, written_times
+from simshard.sources.formats.openfoam.history import was_continued
 from simshard.sources.formats.openfoam.log import solver_log
 from simshard.sources.formats.text_numbers import float_or_none
 
@@ -69,6 +70,8 @@ def read_tables(
 ) -> dict[tuple[str, str], FunctionTable]:
     """Read the tables of the functions that match, as they stand after restarts and reruns."""
     log, tables = solver_log(case), {}
+    if log and was_continued(case, log):
+        log = None
     end = log.times[-1] if log and log.times else max(written_times(case), default=0.0)
     for (function, name), files in find_tables(case, patterns).items():
         parts = {file: table for file in files if (table := _read(file.path)).columns}
