@@ -373,3 +373,13 @@ def test_the_dates_show_a_restart_without_a_log_that_stopped_before_the_end(copy
     edit(case / "system/controlDict", r"startFrom \w+", "startFrom latestTime")
     edit(case / "system/controlDict", r"endTime [\d.]+", "endTime 100")
     assert (refusal(case) == "") == is_good
+
+
+@pytest.mark.parametrize("kind", ["transient"])
+def test_both_folders_are_named_if_either_uneven_step_may_be_the_write(copy):
+    purge(case := copy("good/once"), "log.*")
+    # The earlier run's step is the nearer one to the write at 0.4.
+    shutil.copytree(case / "0.4", case / "0.39")
+    edit(case / "0.39/uniform/time", r"deltaT +[\d.]+", "deltaT 0.09")
+    (case / "0.4").rename(case / "0.42")
+    assert "fit: 0.39, 0.42. " in refusal(case)

@@ -68,4 +68,5 @@ def _against_the_settings(
     # A run may write at its last step, whenever that is.
     early = [folder for folder in others if folder.time < own[-1].time]
     # If it can stop by converging, either run may have been the longer one.
-    return late + (others if early and residual_limits(case) else early)
+    found = others if early and residual_limits(case) else early
+    return late + found + [f for f in own if any(schedule.are_rivals(f, o) for o in early)]

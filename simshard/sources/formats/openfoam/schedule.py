@@ -10,6 +10,8 @@ from simshard.sources.formats.openfoam.time_folder import TimeFolder
 
 _FILE = "system/controlDict"
 _BY_TIME = ("runTime", "adjustable", "adjustableRunTime")
+# In steps. The solver writes at the step nearest to each multiple, and steps may vary.
+_MARGIN = 0.75
 
 
 class WriteSchedule(NamedTuple):
@@ -40,6 +42,11 @@ class WriteSchedule(NamedTuple):
         """Return whether the solver stops before it reaches a folder's time."""
         return self.end is not None and folder.time - self.end > folder.step > 0
 
+    def are_rivals(self, one: TimeFolder, other: TimeFolder) -> bool:
+        """Return whether either of two folders with uneven steps may be the write that was due."""
+        is_near = abs(one.time - other.time) <= _MARGIN * (one.step + other.step)
+        return self.control == "runTime" and one.step != other.step and is_near
+
     def unscheduled(
         self, folders: list[TimeFolder], start: float, start_index: int
     ) -> list[TimeFolder] | None:
@@ -60,8 +67,7 @@ class WriteSchedule(NamedTuple):
                 count = int(folder.index // self.interval - start_index // self.interval)
                 margin, distance = 0.0, folder.index % self.interval
             else:
-                # The solver writes at the step nearest to each multiple, and steps may vary.
-                margin = 0.75 * folder.step
+                margin = _MARGIN * folder.step
                 count = int((folder.time - start + margin) // self.interval)
                 distance = abs(folder.time - start - count * self.interval)
             if distance <= margin:
