@@ -383,3 +383,14 @@ def test_both_folders_are_named_if_either_uneven_step_may_be_the_write(copy):
     edit(case / "0.39/uniform/time", r"deltaT +[\d.]+", "deltaT 0.09")
     (case / "0.4").rename(case / "0.42")
     assert "fit: 0.39, 0.42. " in refusal(case)
+
+
+def test_a_restart_from_an_earlier_runs_folder_is_found_by_the_log_before_it(copy, kind):
+    case = copy("good/restart_second_log")
+    # The first log ends at step 3, and the folder that the second starts from is older than it.
+    (log,) = case.glob("log.*Foam")
+    edit(log, rf"(?s)\nTime = {folder(kind, 4)}\n.*", "\nEnd\n")
+    assert refusal(case) == ""
+    for path in (case / folder(kind, 6)).rglob("*"):
+        os.utime(path, (0, 0))
+    assert f"fit: {folder(kind, 6)}. " in refusal(case)

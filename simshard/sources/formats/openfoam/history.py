@@ -95,6 +95,9 @@ class CaseHistory:
         for log in self._logs[1:]:
             run = LoggedRun(log, [folder for folder in self._folders if folder.time <= restart])
             foreign = run.foreign()
+            # A run that has written cannot be followed by folders that are older than it is.
+            if any(folder not in foreign and folder.date >= run.began for folder in run.folders):
+                yield from (folder for folder in run.folders if folder.date < run.began)
             if any(folder.time == restart and folder not in foreign for folder in run.folders):
                 yield from foreign
                 restart = run.start
