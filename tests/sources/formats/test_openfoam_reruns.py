@@ -394,3 +394,12 @@ def test_a_restart_from_an_earlier_runs_folder_is_found_by_the_log_before_it(cop
     for path in (case / folder(kind, 6)).rglob("*"):
         os.utime(path, (0, 0))
     assert f"fit: {folder(kind, 6)}. " in refusal(case)
+
+
+@pytest.mark.parametrize("kind", ["steady"])
+def test_a_table_is_whole_if_no_row_was_due_at_the_last_step(copy):
+    case = copy("good/once")
+    table = case / "postProcessing/drag/0/force.dat"
+    lines = table.read_text().splitlines(keepends=True)
+    table.write_text("".join(line for line in lines if line.split()[0] in ("#", "5", "10")))
+    assert with_tables(read_case(case, []), case, ["drag"], []).is_whole

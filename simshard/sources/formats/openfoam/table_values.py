@@ -17,12 +17,7 @@ from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import LazySample, ValuesByTime
 from simshard.sources.formats.openfoam.setup import dictionary_of, is_steady, number_of
 from simshard.sources.formats.openfoam.stale_tables import refuse_stale_tables
-from simshard.sources.formats.openfoam.tables import (
-    FunctionTable,
-    ends_at,
-    find_tables,
-    read_tables,
-)
+from simshard.sources.formats.openfoam.tables import FunctionTable, find_tables, read_tables
 
 # By the function's name and the table's.
 Tables = dict[tuple[str, str], FunctionTable]
@@ -43,7 +38,7 @@ def with_tables(
 
 
 def _are_whole(case: Path, patterns: Sequence[str], tables: Tables, times: list[float]) -> bool:
-    """Return whether each function that matches has tables, and all end at the last time."""
+    """Return whether each function that matches has tables, and none stops before the end."""
     functions = dictionary_of(case, "system/controlDict").get("functions")
     entries = functions.items() if isinstance(functions, dict) else ()
     wanted = {
@@ -56,7 +51,7 @@ def _are_whole(case: Path, patterns: Sequence[str], tables: Tables, times: list[
     return (
         wanted <= present
         and tables.keys() == find_tables(case, patterns).keys()
-        and all(ends_at(table, times[-1]) for table in tables.values())
+        and all(_is_up_to_date(table, len(table.times), times[-1]) for table in tables.values())
     )
 
 

@@ -91,7 +91,7 @@ def _spliced(
 ) -> FunctionTable:
     """Join the last run's rows to those of the runs that it continued."""
     current = [file for file in parts if file.start == start] or list(parts)
-    current = [f for f in current if ends_at(parts[f], end)] or current
+    current = [f for f in current if _ends_at(parts[f], end)] or current
     file = _latest(
         [f for f in current if not any(_is_excerpt(parts[f], parts[o]) for o in current)]
     )
@@ -111,8 +111,7 @@ def _spliced(
     return FunctionTable(times, columns)
 
 
-def ends_at(table: FunctionTable, end: float) -> bool:
-    """Return whether a table's last row is at the time `end`."""
+def _ends_at(table: FunctionTable, end: float) -> bool:
     return matching_steps(table.times, [end], SIX_DIGITS) == [len(table.times) - 1]
 
 
