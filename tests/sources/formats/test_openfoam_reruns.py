@@ -403,3 +403,11 @@ def test_a_table_is_whole_if_no_row_was_due_at_the_last_step(copy):
     lines = table.read_text().splitlines(keepends=True)
     table.write_text("".join(line for line in lines if line.split()[0] in ("#", "5", "10")))
     assert with_tables(read_case(case, []), case, ["drag"], []).is_whole
+
+
+def test_a_table_that_goes_on_after_the_log_is_named_without_its_date(originals, copy, kind):
+    case = copy("good/binary")
+    table = "postProcessing/drag/0/force.dat"
+    shutil.copy(originals / kind / "wrong" / table, case / table)
+    with pytest.raises(SampleError, match=f"did not write: {table}. Delete"):
+        refuse_stale_tables(case, ["drag"])

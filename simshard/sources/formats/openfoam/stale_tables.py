@@ -7,7 +7,7 @@ from simshard.model.errors import SampleError
 from simshard.model.wording import listed
 from simshard.sources.formats.openfoam.log import solver_log, start_date
 from simshard.sources.formats.openfoam.schedule import WriteSchedule
-from simshard.sources.formats.openfoam.tables import TableFile, find_tables
+from simshard.sources.formats.openfoam.tables import TableFile, find_tables, outlasts
 
 
 def refuse_stale_tables(case: Path, patterns: Sequence[str]) -> None:
@@ -21,6 +21,9 @@ def refuse_stale_tables(case: Path, patterns: Sequence[str]) -> None:
             later = [file for file in files if file.start >= log.start]
             if all(file.path.stat().st_mtime < began for file in later):
                 stale += later
+            elif log.has_ended and log.times:
+                own = [file for file in later if file.start == log.start]
+                stale += own if all(outlasts(file, log.times[-1]) for file in own) else []
     elif (start := WriteSchedule.of(case).start) is not None:
         # Without a log, an earlier run's restart would pass for a restart of the rerun.
         everything = (file for files in find_tables(case, ["*"]).values() for file in files)

@@ -86,6 +86,11 @@ def read_tables(
     return tables
 
 
+def outlasts(file: TableFile, end: float) -> bool:
+    """Return whether a table has several rows after `end`. One may be so only by rounding."""
+    return np.unique((times := _read(file.path).times)[times > end]).size > 1
+
+
 def _spliced(
     parts: dict[TableFile, FunctionTable], start: float | None, end: float
 ) -> FunctionTable:
