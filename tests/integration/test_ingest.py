@@ -21,7 +21,8 @@ def test_every_stage_is_a_named_task_that_completes(ingest_with_workers, runs, o
     assert stored(out) == ["run_1", "run_2", "run_10"]
     assert_same(sample(10), simshard.open_dataset(out)["train"][2])
     assert contents(runs) == before
-    assert list(contents(out / ".simshard")) == ["lock", "settings.json"]
+    kept = {name.partition("/")[0] for name in contents(out / ".simshard")}
+    assert kept == {"identities.json", "lock", "results", "settings.json"}
     flow_run, tasks = last_flow_run("commit")
     assert (flow_run.name, flow_run.state.is_completed()) == (
         "ingest out: 3 added, version 1",

@@ -117,7 +117,7 @@ def test_after_sigkill_server_and_workers_end_and_the_next_ingest_resumes(
     assert recorded(home, tmp_path)[0] == ["CRASHED", "COMPLETED"]
     assert query(home, "select count(*) from task_run where state_type = 'RUNNING'") == [(0,)]
     private = tmp_path / tmp_path.name / ".simshard"
-    assert list(private.glob("*/*")) == [private / "writer/free"]
+    assert {*private.glob("*/*")} - {*private.glob("results/*.json")} == {private / "writer/free"}
 
 
 def test_the_server_of_the_active_profile_is_used(prefect_server, runs, tmp_path):
