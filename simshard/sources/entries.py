@@ -36,6 +36,7 @@ class Entry(NamedTuple):
     parent: str | None = None  # the id of the file or folder that it is a member of
     # Those that decide its split, if its sample has them already.
     parameters: Mapping[str, Value] = {}
+    missing: str | None = None  # what it lacks, if it is only what is left of a stored run
 
     @property
     def name(self) -> str:
@@ -79,6 +80,7 @@ class Run(TypedDict):
     # The id of its stored sample's recipe, only if that and its fingerprint have both changed.
     stored_recipe: NotRequired[str]
     has_changed: NotRequired[bool]  # only if it is stored, and has another fingerprint now
+    lacks_files: NotRequired[bool]  # only if its problem is that some of its files are gone
 
 
 def run_id(path: Path) -> str:
@@ -94,7 +96,7 @@ def as_run(entry: Entry, parameters: dict[str, Value], problem: str | None) -> R
     """Return the entry with its parameters, and with a fingerprint of them and its files."""
     stamp = entry.stamp or stamp_of(*entry.paths)
     fingerprint = fingerprint_of(stamp.checksum, parameters)
-    return Run(
+    run = Run(
         id=entry.id,
         name=entry.name,
         path=str(entry.path),
@@ -107,9 +109,12 @@ def as_run(entry: Entry, parameters: dict[str, Value], problem: str | None) -> R
         nbytes=stamp.nbytes,
         modified=stamp.modified,
         marked=None,
-        problem=entry.problem or problem,
+        problem=entry.problem or entry.missing or problem,
         stored=None,
     )
+    if entry.missing:
+        run["lacks_files"] = True
+    return run
 
 
 def fingerprint_of(files: str, parameters: dict[str, Value]) -> str:

@@ -56,7 +56,8 @@ class Comparison(NamedTuple):
     """How a new reading of a run compares with its stored sample."""
 
     losses: list[str]  # what the sample has, and the reading lacks
-    loses_parameters: bool = False  # whether a column or a file of parameters has gone
+    # Whether neither a recipe nor a rerun can account for that, as when a column has gone.
+    is_unexplained: bool = False
     is_whole_rerun: bool = False  # whether the solver ran again, and all that it wrote is there
     # Why some or all of its results are left over from before a change, if they are.
     why_stale: str = ""
@@ -104,7 +105,7 @@ def _decide(record: RunRecord, seen: Seen) -> Decision:
     if seen.is_withdrawn:
         return Decision("removed", "the parent dataset does not give it.")
     if (fingerprint := seen.fingerprint) is None:
-        return Decision("gone", "its files are gone. Its sample stays.")
+        return Decision("gone", "its results are gone. Its sample stays.")
     if seen.is_correction and (rerun := record.rerun):
         # The row describes the rerun, so it would mislabel the stored results.
         way_out = f"{rerun.reason} To end this, put the earlier row back in the table."
@@ -152,7 +153,7 @@ def _decide(record: RunRecord, seen: Seen) -> Decision:
 def _reason_to_hold(found: Comparison, is_asked_for: bool) -> str | None:
     if found.why_stale:
         return found.why_stale
-    if found.losses and (found.loses_parameters or not (is_asked_for or found.is_whole_rerun)):
+    if found.losses and (found.is_unexplained or not (is_asked_for or found.is_whole_rerun)):
         return f"it would lose {'; '.join(found.losses)}."
     return None
 

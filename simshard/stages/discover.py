@@ -25,6 +25,7 @@ from simshard.sources.entries import (
     Run,
     as_run,
     fingerprint_of,
+    own_checksum,
     parameters_checksum,
     paths_of,
 )
@@ -36,6 +37,7 @@ from simshard.sources.results.inventory import unread_warning
 from simshard.sources.results.old_readings import check_read_alike
 from simshard.stages.decide import Decision, RunRecord, RunState, Seen, decide
 from simshard.stages.finished import marked_at, markers_in, why_waiting
+from simshard.stages.leftovers import as_missing_from_file, files_of_many, with_leftovers_joined
 from simshard.stages.parents import origins_of_parent, splits_by_rule, withdrawn_runs
 from simshard.stages.result_names import name_stored_results, save_result_names
 from simshard.stages.run_files import RunFiles
@@ -150,6 +152,8 @@ class RunSurvey:
         self.source = source = open_source(config)
         self.entries = source.entries()
         self.records = records = records or RunRecords(config)
+        if source.has_jobs:
+            self.entries = with_leftovers_joined(self.entries, records, config.runs)
 
         others = {*records.rows, *records.removed, *source.left_out}
         known_ids = {*others, *(entry.id for entry in self.entries)}
@@ -173,6 +177,9 @@ class RunSurvey:
         self.to_read: list[Run] = []
         self._decide_all(runs)
         self.withdrawn = [run for run in self.withdrawn if self.decisions[run].state == "removed"]
+        if self.withdrawn:
+            why = f"Taken out, since {config.runs.name} no longer gives them"
+            parent_warnings.insert(0, f"{why}: {listed(self.withdrawn, 20)}.")
 
         # A derived dataset is cheap to make anew, so there a changed rule is worth a warning too.
         given = splits_by_rule(config, runs) if source.parent else {e.id: e.split for e in entries}
@@ -200,7 +207,8 @@ class RunSurvey:
 
     def outdated_for_good(self) -> list[str]:
         """List the outdated runs of this source that a reread cannot bring up to date."""
-        runs = (entry.run for entry in self.left("gone", "held"))
+        stuck = (entry.run for entry in self.left("gone", "held"))
+        runs = (run for run in stuck if self.records[run].restored_from is None)
         return sorted(run for run in runs if self._is_own(run) and self.records[run].outdated_keys)
 
     def ended(self, entries: Mapping[str, Quarantined | Held], state: RunState) -> list[str]:
@@ -228,8 +236,23 @@ class RunSurvey:
             self._decide(run["id"], None if self._is_emptied(run) else run)
         withdrawn, found = set(self.withdrawn), {entry.id for entry in self.entries}
         gone, removed = self.records.rows.keys() - found, self.records.removed & found
+        files = files_of_many(self.entries) if gone and self.source.has_jobs else {}
         for name in sorted(gone | removed | withdrawn):
-            self._decide(name, None, name in withdrawn)
+            self._decide(name, self._rewritten_without(name, files), name in withdrawn)
+
+    def _rewritten_without(self, name: str, files: Mapping[str, Entry]) -> Run | None:
+        """Return a stored run that has a new row, if its file was written anew and lacks it.
+
+        That is no purge: the row may be meant for a rerun that has not got as far as this run.
+        """
+        if not (entry := as_missing_from_file(name, files)):
+            return None
+        record = self.records[name]
+        if not (record.source and self._correction(name, record, Decision("gone"))):
+            return None
+        run = as_run(entry, self._table[name], None)
+        is_same = own_checksum(run["fingerprint"]) == own_checksum(record.source["fingerprint"])
+        return None if is_same else run
 
     def _decide(self, name: str, run: Run | None, is_withdrawn: bool = False) -> None:
         """Look at one run, and add its decision. `run` is None if its files are gone."""

@@ -179,6 +179,7 @@ def _build(
         for result in results:
             if result.run["problem"]:
                 result.fail(result.run["problem"])
+                result.lacks_files = "lacks_files" in result.run
             elif result.run["id"] in culprits:
                 result.fail(*culprits[result.run["id"]])
         to_read, lists = [result for result in results if result.state == "read"], []

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
+from simshard.checks.samples import check_samples
 from simshard.model.errors import DamageError
 from simshard.model.handoffs import Held
 from simshard.model.naming import parameter_name
@@ -13,6 +14,7 @@ from simshard.model.times import format_time
 from simshard.model.wording import counted, listed, printable
 from simshard.sources.parameters.dictionaries import edited_files
 from simshard.sources.parameters.per_run import is_from_case
+from simshard.stages.blanks import blanked_features
 from simshard.stages.decide import Comparison, Seen, decide
 from simshard.stages.losses import (
     compare_steps,
@@ -35,7 +37,8 @@ def hold_runs(wave: Wave) -> dict[str, Held]:
     held = {}
     for run, result in wave.results.items():
         # A derived dataset follows its parent, where the run was held if it had to be.
-        may_hold = run in wave.stored and not (wave.discovery.parent or wave.why_not_its_own(run))
+        follows_parent = wave.discovery.parent and wave.records[run].restored_from is None
+        may_hold = run in wave.stored and not (follows_parent or wave.why_not_its_own(run))
         hold = _hold(wave, result) if may_hold else None
         if result.why_unconverged and result.state != "changed":
             # The stored results have passed that check, and a purge takes only the evidence.
@@ -100,14 +103,17 @@ def _compare(wave: Wave, result: RunResult, new: StoredSample, old: StoredSample
         if losses and alike is not new:
             # What the stored recipe still gives, only today's recipe has left out.
             losses = find_losses(old, alike, wave.config, recipe, (), result.is_numbered)
+        losses = losses or _blank_losses(wave, result, old, alike)
         # Only the files can have changed a step that was read by the same recipe.
         is_alike = alike is not new or record.outdated_keys == []
         has_new_files = not record.has_same_files(fingerprint)
         steps = compare_steps(old, alike) if is_alike and has_new_files else {}
         found = _comparison(wave, result, losses, has_same_fields(old, alike), steps)
-        if losses and alike is not new and not has_new_files:
-            # The same files and the same recipe can only have lost a part of their row.
-            found = found._replace(loses_parameters=True)
+        # The same files and the same recipe can only have lost a part of their row.
+        has_lost_row = alike is not new and not has_new_files
+        has_fewer_steps = len(new.outline.times) < len(old.outline.times)
+        if losses and (has_lost_row or (has_fewer_steps and wave.may_read_unknown_files)):
+            found = found._replace(is_unexplained=True)
         if not (losses or found.why_stale):
             found = found._replace(why_stale=_why_mixed(wave, result, old, steps))
         if not (reason := _reason_to_hold(wave, result, found)):
@@ -115,6 +121,21 @@ def _compare(wave: Wave, result: RunResult, new: StoredSample, old: StoredSample
         is_edited = found.why_stale or _edits(wave, result)
         may_be_remnant = has_new_files and not (is_edited or record.rerun)
         return _entry(wave, result, reason, may_be_remnant and has_nothing_new(old, alike))
+
+
+def _blank_losses(wave: Wave, result: RunResult, old: StoredSample, new: StoredSample) -> list[str]:
+    """Describe the values that would become blank, unless the checks will quarantine the run."""
+    if not (blanked := blanked_features(old, new)):
+        return []
+    run, checks, row = result.run["id"], wave.config.checks, result.row.copy()
+    row["split"] = wave.stored[run]["split"]
+    if (
+        run not in checks.accept
+        and result.summary
+        and check_samples(checks, [(row, result.summary)])
+    ):
+        return []
+    return [f"values of {listed(blanked, 3)}, which would become 0 or NaN"]
 
 
 def _reason_to_hold(wave: Wave, result: RunResult, found: Comparison) -> str | None:
@@ -142,8 +163,8 @@ def _comparison(
     why_stale = ""
     if has_old_results or (has_run_again is False and not has_new_results):
         why_stale = _why_never_rerun(wave, result, bool(losses), not all(steps.values()))
-    loses_parameters = _loses_parameters(wave, result)
-    return Comparison(losses, loses_parameters, result.is_whole and is_rerun, why_stale)
+    is_unexplained = _loses_parameters(wave, result)
+    return Comparison(losses, is_unexplained, result.is_whole and is_rerun, why_stale)
 
 
 def _why_never_rerun(wave: Wave, result: RunResult, has_losses: bool, has_new_step: bool) -> str:

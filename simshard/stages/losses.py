@@ -18,6 +18,7 @@ from simshard.model.tree import GLOBAL, text_of, walk
 from simshard.model.wording import counted, listed, printable
 from simshard.sources.choosing import FieldSelector, chosen_times
 from simshard.sources.notes import NOTES
+from simshard.stages.blanks import ArrayPairs
 from simshard.store.catalog.rows import FeatureRow, Row
 from simshard.store.stored_sample import StoredSample
 
@@ -53,7 +54,7 @@ def find_losses(
         losses.append(_listed(missing))
     # A reader may stack a run's files in one array, which a purge then shortens.
     shorter = _shorter(old, new) if times == old_times and not losses else {}
-    if shorter and not _has_cut_tables(old, shorter) and has_nothing_new(old, new):
+    if shorter and not _has_cut_tables(old, shorter) and _are_cut(old, new, shorter):
         losses.append(f"a part of {_listed(shorter)}")
     if not (losses or changed_keys) and has_nothing_new(old, new):
         losses += _lost_descriptions(old, new, is_numbered)
@@ -140,10 +141,30 @@ def has_nothing_new(old: StoredSample, new: StoredSample) -> bool:
         is_known = known.issuperset(map(new.checksum_of, feature.specs))
         if not (is_known or is_reordered or feature.path in shorter):
             return False
+    return _are_parts(old, new, shorter)
+
+
+def _are_parts(old: StoredSample, new: StoredSample, shorter: ArrayPairs) -> bool:
+    """Return whether each shortened array has only values of the stored one."""
     return all(
         np.isin(new.arrays([part])[0], old.arrays([whole])[0]).all()
         for whole, part in shorter.values()
     )
+
+
+def _are_cut(old: StoredSample, new: StoredSample, shorter: ArrayPairs) -> bool:
+    """Return whether the arrays that have shrunk are parts of the stored ones.
+
+    Any array of the same size may differ, since a reader may compute it from those, as a mean.
+    A run with a coarser mesh has new values in its smaller arrays, or other cells.
+    """
+    for feature in _results(new):
+        stored = old.outline.find(feature.path)
+        is_resized = stored and _num_values(stored.specs[0]) != _num_values(feature.specs[0])
+        is_values = feature.kind == "field" and np.dtype(feature.specs[0].dtype).kind in "fc"
+        if is_resized and not (feature.path in shorter and is_values):
+            return has_nothing_new(old, new)
+    return _are_parts(old, new, shorter)
 
 
 def has_same_fields(old: StoredSample, new: StoredSample) -> bool:
@@ -253,7 +274,7 @@ def _results(sample: StoredSample) -> list[Feature]:
     ]
 
 
-def _shorter(old: StoredSample, new: StoredSample) -> dict[str, tuple[ArraySpec, ArraySpec]]:
+def _shorter(old: StoredSample, new: StoredSample) -> ArrayPairs:
     """Return the old and the new array of each feature that has only one, which has shrunk."""
     before, after = (
         {f.path: f.specs[0] for f in sample.outline.features if len(f.specs) == 1}
@@ -266,7 +287,7 @@ def _shorter(old: StoredSample, new: StoredSample) -> dict[str, tuple[ArraySpec,
     }
 
 
-def _has_cut_tables(old: StoredSample, shorter: dict[str, tuple[ArraySpec, ArraySpec]]) -> bool:
+def _has_cut_tables(old: StoredSample, shorter: ArrayPairs) -> bool:
     """Return whether only rows after the last step are gone, which an earlier release stored."""
     nodes, last = dict(walk(old.step(0))), old.outline.time_values[-1]
     clocks = [

@@ -28,7 +28,7 @@ def origins_of_parent(source: Source) -> list[str]:
 def withdrawn_runs(
     source: Source, stored: StoredRuns, origins: Collection[str]
 ) -> tuple[list[str], list[str]]:
-    """Return the runs to take out, and warnings that name them and those that are in doubt."""
+    """Return the runs to take out, and a warning that names those that are in doubt."""
     certain, parent = origins_of_parent(source), source.config.runs
     lacking = source.withdrawn(stored)
     withdrawn = [run for run in lacking if stored[run]["origin"] in certain]
@@ -38,10 +38,6 @@ def withdrawn_runs(
             "was changed. Check where, pattern and exclude, or use `simshard remove`."
         )
     warnings = []
-    if withdrawn:
-        warnings.append(
-            f"Taken out, since {parent.name} no longer gives them: {listed(withdrawn, 20)}."
-        )
     doubtful = {LOST_ORIGIN, *origins}.difference(certain)
     if staying := [run for run in lacking if stored[run]["origin"] in doubtful]:
         warnings.append(

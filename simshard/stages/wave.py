@@ -7,6 +7,7 @@ from typing import Any
 from simshard.config.settings import Config
 from simshard.model.handoffs import Discovery, Part
 from simshard.model.naming import parameter_name
+from simshard.sources.runs import walk_runs
 from simshard.stages.discover import DiscoveredRuns
 from simshard.stages.part_table import RunResult, read_table
 from simshard.stages.stored_runs import RunRecords, recipe_of, source_of
@@ -50,6 +51,15 @@ class Wave:
     def stored_splits(self) -> dict[str, StoredSplit]:
         """The stored samples, by split."""
         return {name: stored_split(self.folder, split) for name, split in self.splits.items()}
+
+    @cached_property
+    def may_read_unknown_files(self) -> bool:
+        """Whether a user's reader could take files beside the runs, which are not tracked."""
+        config = self.config
+        if not (config.reader and config.runs.is_dir()) or self.discovery.parent:
+            return False
+        folders = (folder for folder in walk_runs(config, config.output) if folder.chosen)
+        return any(len(folder.entries) > len(folder.chosen) for folder in folders)
 
     def in_state(self, state: str) -> Results:
         """Return the results that are "read", "failed", "changed" or "held"."""

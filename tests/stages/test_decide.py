@@ -143,12 +143,12 @@ AFTER_READING = {
     "whole rerun": (STORED, seen(CHANGED, losses=LESS, is_whole_rerun=True), "changed"),
     "whole rerun, lost a column": (
         STORED,
-        seen(CHANGED_NEW_ROW, losses=["Global/mach"], is_whole_rerun=True, loses_parameters=True),
+        seen(CHANGED_NEW_ROW, losses=["Global/mach"], is_whole_rerun=True, is_unexplained=True),
         "held",
     ),
     "other recipe, lost a column": (
         OUTDATED,
-        seen(NEW_ROW, losses=["Global/mach"], loses_parameters=True),
+        seen(NEW_ROW, losses=["Global/mach"], is_unexplained=True),
         "held",
     ),
     "never rerun": (STORED, seen(CHANGED_NEW_ROW, losses=[], why_stale="not rerun"), "held"),
