@@ -3,16 +3,14 @@
 That is how a deleted chunk of a Zarr store reads, and an array that was made but never filled.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from simshard.codec.outline import ArraySpec
 from simshard.model.tree import GLOBAL
+from simshard.stages.array_pairs import ArrayPairs, pairs_by_step
 from simshard.store.stored_sample import StoredSample
-
-# By a feature's path, its old and its new array.
-ArrayPairs = dict[str, tuple[ArraySpec, ArraySpec]]
 
 
 def blanked_features(old: StoredSample, new: StoredSample) -> list[str]:
@@ -40,20 +38,16 @@ def _is_blank(values: np.ndarray) -> np.ndarray:
 
 def _differences(old: StoredSample, new: StoredSample) -> Iterator[ArrayPairs]:
     """Yield the arrays that differ at each step from the last, and then those that never vary."""
-    steps, own_steps = range(len(old.outline.times)), new.outline.steps_at(old.outline.time_values)
+    steps = new.outline.steps_at(old.outline.time_values)
     by_step: list[ArrayPairs] = [{} for _ in steps]
     steady: ArrayPairs = {}
-    for stored in old.outline.features:
-        read = new.outline.find(stored.path)
-        if stored.kind == "structure" or not (read and stored.specs):
+    for feature in old.outline.features:
+        if feature.kind == "structure" or not feature.specs:
             continue
-        indices = old.outline.indices(stored, steps), new.outline.indices(read, own_steps)
-        for step, i, j in zip(steps, *indices, strict=True):
-            if i is None or j is None:
-                continue
-            before, after = stored.specs[i], read.specs[j]
+        for step, before, after in pairs_by_step(old.outline, feature, new.outline, steps):
             # A single number may well be corrected to 0.
-            is_number = stored.names[0] == GLOBAL and np.prod(before.shape) == 1
+            is_number = feature.names[0] == GLOBAL and math.prod(before.shape) == 1
             if not is_number and old.checksum_of(before) != new.checksum_of(after):
-                (steady if len(stored.specs) == 1 else by_step[step])[stored.path] = before, after
+                pairs = steady if len(feature.specs) == 1 else by_step[step]
+                pairs[feature.path] = before, after
     yield from (*reversed(by_step), steady)

@@ -20,12 +20,13 @@ def with_leftovers_joined(entries: list[Entry], records: RunRecords, folder: Pat
     unknown = [e for e in entries if e.problem or e.id not in records.rows] if lost else []
     if not (unknown := [entry for entry in unknown if entry.path.is_file()]):
         return entries
-    names = {run: records.result_names.read_from(records.rows[run]) for run in lost}
+    # Each as an ordered set, since a run may have thousands of steps.
+    names = {run: dict.fromkeys(records.result_names.read_from(records.rows[run])) for run in lost}
     owners = {name: run for run in lost for name in names[run]}
     by_owner = defaultdict(list)
     for entry in unknown:
         own = [printable(os.path.relpath(path, folder)) for path in entry.paths]
-        if (run := owners.get(own[0])) and set(names[run]).issuperset(own):
+        if (run := owners.get(own[0])) and all(name in names[run] for name in own):
             by_owner[run].append(entry)
     joined, taken = [], set[str]()
     for run, parts in by_owner.items():

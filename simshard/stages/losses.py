@@ -18,7 +18,7 @@ from simshard.model.tree import GLOBAL, text_of, walk
 from simshard.model.wording import counted, listed, printable
 from simshard.sources.choosing import FieldSelector, chosen_times
 from simshard.sources.notes import NOTES
-from simshard.stages.blanks import ArrayPairs
+from simshard.stages.array_pairs import ArrayPairs, pairs_by_step
 from simshard.store.catalog.rows import FeatureRow, Row
 from simshard.store.stored_sample import StoredSample
 
@@ -186,14 +186,12 @@ def compare_steps(old: StoredSample, new: StoredSample) -> dict[float, bool]:
     times, is_same = old.outline.time_values, dict[float, bool]()
     steps = new.outline.steps_at(times)
     for path in {feature.path for sample in (old, new) for feature in _varying_fields(sample)}:
-        feature, other = old.outline.find(path), new.outline.find(path)
-        if not (feature and other):
+        if not (feature := old.outline.find(path)):
             continue
-        indices = old.outline.indices(feature, range(len(times))), new.outline.indices(other, steps)
-        for time, step, before, after in zip(times, steps, *indices, strict=True):
-            if before is not None and after is not None and step is not None:
-                sums = old.checksum_of(feature.specs[before]), new.checksum_of(other.specs[after])
-                is_same[time] = is_same.get(time, True) and sums[0] == sums[1]
+        for step, before, after in pairs_by_step(old.outline, feature, new.outline, steps):
+            if steps[step] is not None:
+                is_equal = old.checksum_of(before) == new.checksum_of(after)
+                is_same[times[step]] = is_same.get(times[step], True) and is_equal
     return dict(sorted(is_same.items()))
 
 

@@ -190,8 +190,7 @@ def _next_ledger(
     cleared = {*wave.discovery.forgotten, *read, *held}
     # A correction reads no files, so their hold stands.
     from_files = (run for run in (*read, *quarantined) if not wave.results[run].run["stored"])
-    unrestored = (run for run in read if wave.records[run].restored_from is not None)
-    released = {*wave.discovery.released, *from_files, *unrestored}
+    released = {*wave.discovery.released, *from_files, *_unrestored(wave)}
     sources = old.confirmed | {r: read[r].row["source"] for r in read}
     still_in = {run: entry for run, entry in old.quarantined.items() if run not in cleared}
     news = (run for run, entry in quarantined.items() if old.is_news(entry))

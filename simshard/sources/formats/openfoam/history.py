@@ -110,9 +110,12 @@ def was_continued(case: Path, log: SolverLog) -> bool:
     """
     if not (log.has_ended and log.times):
         return False
-    end, schedule = log.times[-1], WriteSchedule.of(case)
+    end = log.times[-1]
     later = [TimeFolder(copy, t) for copy in copies_of(case) for t in copy.times if t > end]
-    if not later or schedule.start not in (None, end):
+    if not later:
+        return False
+    schedule = WriteSchedule.of(case)
+    if schedule.start not in (None, end):
         return False
     last = max(folder.time for folder in later)
     is_at_the_end = schedule.end is not None and abs(last - schedule.end) < (last - end) / 2

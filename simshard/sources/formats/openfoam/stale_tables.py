@@ -23,7 +23,8 @@ def refuse_stale_tables(case: Path, patterns: Sequence[str]) -> None:
                 stale += later
             elif log.has_ended and log.times:
                 own = [file for file in later if file.start == log.start]
-                stale += own if all(outlasts(file, log.times[-1]) for file in own) else []
+                if all(outlasts(file, log.times[-1]) for file in own):
+                    stale += own
     elif (start := WriteSchedule.of(case).start) is not None:
         # Without a log, an earlier run's restart would pass for a restart of the rerun.
         everything = (file for files in find_tables(case, ["*"]).values() for file in files)
