@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import cache
@@ -21,11 +21,12 @@ from simshard.sources.formats.detect import ENSIGHT, FLUENT, VTK, XDMF, promised
 from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.references import within_runs
 from simshard.sources.formats.zarr_store import is_zarr
-from simshard.sources.results.gather import continued_file, parts_of
+from simshard.sources.results.gather import LISTS, continued_file, parts_of
 from simshard.sources.results.split_files import whole_file
 
 _NEVER_RUNS = ("simshard.yaml", "__pycache__", "lost+found", "Thumbs.db", "__MACOSX")
 _NAME_NO_FILES = (".vtk", ".vtu", ".vtp", ".vti", ".vtr", ".vts")
+_LAST_NUMBER = re.compile(r"[0-9][0-9.]*(?=[^0-9]*$)")
 
 
 class Folder(NamedTuple):
@@ -175,10 +176,35 @@ def _parts(chosen: list[Path], paths: list[Path], settings: SourceConfig) -> dic
                 parts[path] = parts_of(path, kind)
             if kind is VTK and not parts[path]:
                 parts[path] = _namesakes(path, paths)
+    _add_unlisted(parts, paths)
     for path in (path for path in paths if path.name[-1].isdigit()):
         if (first := continued_file(path)) != path and first.is_file():
             parts[first].add(path)
     return parts
+
+
+def _add_unlisted(parts: dict[Path, set[Path]], paths: list[Path]) -> None:
+    """Give each list the files that are numbered like its own, but that no list names.
+
+    A shorter rerun leaves such steps behind. Reading the run leaves them out, with a note.
+    """
+    if not (named := set().union(*parts.values())):
+        return
+    unlisted = defaultdict(list)
+    for path in (path for path in paths if path not in named):
+        unlisted[_without_last_number(path)].append(path)
+    for path, own in parts.items():
+        counts = Counter(map(_without_last_number, own) if promised_format(path) in LISTS else ())
+        counts.pop(_without_last_number(path), None)
+        for series, count in counts.items():
+            # That `case_1.xdmf` names `case_1.h5` says nothing about `case_2.h5`.
+            if count > 1 or series.name.startswith(run_id(path)):
+                for file in unlisted.get(series, ()):
+                    own |= {file, *parts.get(file, ())}
+
+
+def _without_last_number(path: Path) -> Path:
+    return path.with_name(_LAST_NUMBER.sub("*", path.stem) + path.suffix)
 
 
 def _namesakes(path: Path, paths: list[Path]) -> set[Path]:

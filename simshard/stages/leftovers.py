@@ -1,7 +1,6 @@
-"""Finds what is left of the stored runs that are no longer found under their own ids."""
+"""Keeps what a purge has left of the stored runs from passing for new runs."""
 
 import os
-from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,31 +10,47 @@ from simshard.stages.stored_runs import RunRecords
 
 
 def with_leftovers_joined(entries: list[Entry], records: RunRecords, folder: Path) -> list[Entry]:
-    """Return the entries, with the leftover files of each stored run as one entry of that run.
+    """Return the entries without leftovers. A stored run that has only those gets them as an entry.
 
-    Once `a.pvd` is purged, nothing else says that `a_0.vtu` is no run of its own.
+    Once `a.pvd` is purged, nothing else says that `a_0.vtu` or `steps/` is no run of its own.
     """
     found = {entry.id for entry in entries if not entry.problem}
-    lost = sorted(records.rows.keys() - found)
-    unknown = [e for e in entries if e.problem or e.id not in records.rows] if lost else []
-    if not (unknown := [entry for entry in unknown if entry.path.is_file()]):
-        return entries
-    # Each as an ordered set, since a run may have thousands of steps.
-    names = {run: dict.fromkeys(records.result_names.read_from(records.rows[run])) for run in lost}
-    owners = {name: run for run in lost for name in names[run]}
-    by_owner = defaultdict(list)
-    for entry in unknown:
-        own = [printable(os.path.relpath(path, folder)) for path in entry.paths]
-        if (run := owners.get(own[0])) and all(name in names[run] for name in own):
-            by_owner[run].append(entry)
+    unknown = [e for e in entries if e.problem or e.id not in records.rows] if records.rows else []
+    by_name = {_name_of(entry.path, folder): entry for entry in unknown}
     joined, taken = [], set[str]()
-    for run, parts in by_owner.items():
-        if gone := [name for name in names[run] if not (folder / name).exists()]:
-            first, *others = dict.fromkeys(path for part in parts for path in part.paths)
+    for run in sorted(records.rows) if unknown else ():
+        names = records.result_names.files_of(records.rows[run])
+        holders = {name: _holder(name, by_name) for name in names}
+        if not any(holders.values()):
+            continue
+        gone = [name for name in names if not (folder / name).exists()]
+        left = holders.keys() - gone
+        # Files with one id are left over only if all of them are.
+        leftovers = {
+            folder / name: entry.id
+            for name, entry in holders.items()
+            if entry and name in left
+            if not entry.problem or left.issuperset(_name_of(p, folder) for p in entry.others)
+        }
+        if not (gone and leftovers):
+            continue
+        taken.update(leftovers.values())
+        if run not in found:
+            first, *others = leftovers
             missing = f"it cannot be read without {listed(gone, 3)}."
             joined.append(Entry(run, first, others=tuple(others), missing=missing))
-            taken.update(part.id for part in parts)
     return [*(entry for entry in entries if entry.id not in taken), *joined]
+
+
+def _name_of(path: Path, folder: Path) -> str:
+    return printable(os.path.relpath(path, folder))
+
+
+def _holder(name: str, entries: Mapping[str, Entry]) -> Entry | None:
+    """Return the entry that is this file, or a folder above it."""
+    while name and name not in entries:
+        name = name.rpartition("/")[0]
+    return entries.get(name)
 
 
 def files_of_many(entries: list[Entry]) -> dict[str, Entry]:

@@ -28,6 +28,15 @@ def read(path):
     times = np.array([float(file.stem[2:]) for file in files])
     return {"time": times, "u": np.stack([np.loadtxt(file) for file in files]) * 1}
 """
+XDMF_STEP = """
+<Grid Name="plate"><Time Value="{time}"/>
+<Topology TopologyType="Triangle" NumberOfElements="1">
+<DataItem Dimensions="1 3" NumberType="Int" Format="HDF">mesh.h5:/cells</DataItem></Topology>
+<Geometry GeometryType="XYZ">
+<DataItem Dimensions="3 3" Format="HDF">mesh.h5:/points</DataItem></Geometry>
+<Attribute Name="p" Center="Node">
+<DataItem Dimensions="3" Format="HDF">{file}:/p</DataItem></Attribute></Grid>
+"""
 
 
 def held(report):
@@ -163,26 +172,117 @@ def test_a_truncated_file_gives_no_row_to_its_stored_runs(stages, runs, out, rer
     assert (report.version, labels(out)) == (1, [1, 2, 3])
 
 
-def test_the_steps_of_a_purged_list_become_no_runs(stages, runs):
-    def write(run, offset):
-        items = ""
-        for step in range(3):
-            mesh = pv.Plane(i_resolution=2, j_resolution=2)
-            mesh["p"] = np.arange(9.0) + step + offset
-            mesh.save(runs / f"{run}_{step}.vtp")
-            items += f'<DataSet timestep="{step}" file="{run}_{step}.vtp"/>'
-        text = f'<VTKFile type="Collection"><Collection>{items}</Collection></VTKFile>'
-        (runs / f"{run}.pvd").write_text(text)
+def write_list(runs, run, offset, step_name, num_steps=3):
+    items = ""
+    for step in range(num_steps):
+        mesh = pv.Plane(i_resolution=2, j_resolution=2)
+        mesh["p"] = np.arange(9.0) + step + offset
+        name = step_name.format(run=run, step=step)
+        (runs / name).parent.mkdir(exist_ok=True)
+        (pv.MultiBlock({"plate": mesh}) if name.endswith(".vtm") else mesh).save(runs / name)
+        items += f'<DataSet timestep="{step}" file="{name}"/>'
+    text = f'<VTKFile type="Collection"><Collection>{items}</Collection></VTKFile>'
+    (runs / f"{run}.pvd").write_text(text)
 
-    write("a", 0)
+
+@pytest.mark.parametrize(
+    "step_name",
+    ["{run}_{step}.vtp", "{run}_data/t_{step}.vtp", "{run}_{step}.vtm", "{run}_data/t_{step}.vtm"],
+)
+def test_the_steps_of_a_purged_list_become_no_runs(stages, runs, step_name):
+    write_list(runs, "a", 0, step_name)
     stages.ingest()
     (runs / "a.pvd").unlink()
-    write("b", 10)
+    write_list(runs, "b", 10, step_name)
     for _ in range(2):
         reason = "some of its files are gone, and it cannot be read without a.pvd."
         assert (held(stages.ingest()), stages.ids()) == ({"a": reason}, ["a", "b"])
-    write("a", 0)
+    write_list(runs, "a", 0, step_name)
     assert (stages.ingest().held, stages.ids()) == ([], ["a", "b"])
+
+
+@pytest.mark.parametrize("step_name", ["data/{run}_{step}.vtp", "{run}_{step}.vtm"])
+def test_folders_that_outlast_every_file_beside_them_become_no_runs(stages, runs, step_name):
+    write_list(runs, "a", 0, step_name)
+    write_list(runs, "b", 10, step_name)
+    stages.ingest()
+    for file in list(runs.glob("*.*")):
+        file.unlink()
+    assert (list(held(stages.ingest())), stages.ids()) == (["a", "b"], ["a", "b"])
+
+
+def test_a_new_run_may_have_the_name_of_a_purged_folder(stages, runs):
+    write_list(runs, "a", 0, "data/t_{step}.vtp")
+    stages.ingest()
+    (runs / "a.pvd").unlink()
+    shutil.rmtree(runs / "data")
+    (runs / "data").mkdir()
+    write_list(runs / "data", "flow", 10, "flow_{step}.vtp")
+    assert (stages.ingest().held, stages.ids()) == ([], ["a", "data"])
+
+
+def test_a_new_run_may_have_the_name_of_a_file_in_a_purged_folder(stages, runs):
+    (runs / "a").mkdir()
+    write_npz(runs / "a/b.npz", U[0])
+    stages.ingest()
+    shutil.rmtree(runs / "a")
+    write_npz(runs / "b.npz", U[1])
+    assert (stages.ingest().held, stages.ids()) == ([], ["a", "b"])
+
+
+@pytest.mark.parametrize(
+    "step_name", ["{run}_{step}.vtp", "{run}_{step}.vtm", "{run}.0.{step}.vtp"]
+)
+@pytest.mark.parametrize("num_steps", [1, 2])
+def test_the_steps_that_a_shorter_rerun_leaves_become_no_runs(stages, runs, step_name, num_steps):
+    write_list(runs, "a", 0, step_name)
+    stages.ingest()
+    write_list(runs, "a", 10, step_name, num_steps)
+    assert (list(held(stages.ingest())), stages.ids()) == (["a"], ["a"])
+    assert "not read, since the list" in stages.ingest(replace=["a"]).warnings[0]
+    stages.ingest()
+    assert stages.ids() == ["a"]
+    assert len(samples(stages.out)["a"].times) == num_steps
+
+
+def write_xdmf(path, files, offset=0):
+    """Write a step into each of these HDF5 files, and their one mesh into `mesh.h5`."""
+    path.parent.mkdir(exist_ok=True)
+    if not (mesh := path.with_name("mesh.h5")).exists():
+        with h5py.File(mesh, "w") as file:
+            file["points"], file["cells"] = np.eye(3), [[0, 1, 2]]
+    grids = ""
+    for step, name in enumerate(files):
+        with h5py.File(path.with_name(name), "w") as file:
+            file["p"] = np.arange(3.0) + step + offset
+        grids += XDMF_STEP.format(time=step, file=name)
+    series = f'<Grid GridType="Collection" CollectionType="Temporal">{grids}</Grid>'
+    path.write_text(f'<Xdmf Version="3.0"><Domain>{series}</Domain></Xdmf>')
+
+
+@pytest.mark.parametrize("name", ["a.xdmf", "a/flow.xdmf"])
+def test_a_step_that_an_xdmf_file_does_not_list_is_left_out(stages, runs, name):
+    write_xdmf(runs / name, ["t_0.h5", "t_1.h5", "t_2.h5"])
+    write_xdmf(runs / name, ["t_0.h5", "t_1.h5"], 10)
+    assert "t_2.h5: not read" in stages.ingest().warnings[0]
+    assert stages.ids() == ["a"]
+    assert list(samples(stages.out)["a"].times) == [0, 1]
+
+
+def test_a_file_is_not_taken_for_a_step_of_the_run_before_it(stages, runs):
+    write_xdmf(runs / "case_1.xdmf", ["case_1.h5"])
+    write_xdmf(runs / "case_2.xdmf", ["case_2.h5"], 10)
+    (runs / "case_2.xdmf").unlink()
+    assert stages.preview().add == ["case_1", "case_2"]
+
+
+def test_the_mesh_that_purged_lists_shared_becomes_no_run(stages, runs):
+    write_xdmf(runs / "a.xdmf", ["a.h5"])
+    write_xdmf(runs / "b.xdmf", ["b.h5"], 10)
+    stages.ingest()
+    for run in "ab":
+        (runs / f"{run}.xdmf").unlink()
+    assert (list(held(stages.ingest())), stages.ids()) == (["a", "b"], ["a", "b"])
 
 
 def test_a_derived_dataset_keeps_a_restored_run(stages, runs, out, tmp_path):

@@ -24,7 +24,7 @@ class ResultNamer:
         `run` is its id without the folders above it.
         """
         config, folder = self._config, paths[0].parent
-        own = [path.relative_to(config.runs) for path in paths if path.parent == folder]
+        own = [path.relative_to(config.runs) for path in paths if config.runs in path.parents]
         read, left_out = ([], []) if self._has_reader else results_by_exclude(paths[0], run, config)
         # A file that another names is read even if it is excluded.
         read += [name for name in own if not is_excluded(name, config.exclude)]

@@ -20,6 +20,7 @@ from simshard.sources.formats.detect import (
     EXODUS,
     NPY,
     VTK,
+    XDMF,
     Format,
     formats_of,
     promised_format,
@@ -36,6 +37,8 @@ from simshard.sources.results.series import Series, without_run
 from simshard.sources.results.split_files import read_whole, whole_file
 
 OPENFOAM, PLAID_SAMPLE = "OpenFOAM", "PLAID sample"
+# The formats in which one file lists the numbered files that hold its steps or pieces.
+LISTS = (VTK, XDMF)
 _MAX_DEPTH = 3
 CASE_MARKERS = (".foam", ".openfoam")
 # Exodus: a continuation after a restart or a new mesh, and one processor's share.
@@ -199,8 +202,11 @@ def _whole_results(formats: dict[Path, Format], notes: list[str]) -> list[Path]:
             kept.add(file)
             listed_before |= parts[file]
     # Steps that were written after their list, or before a rerun, have no known time.
-    in_lists = (part for file in kept if formats[file] is VTK for part in parts[file])
-    series = set(map(_unnumbered, in_lists))
+    lists = [file for file in kept if formats[file] in LISTS and parts[file]]
+    series = set[str]()
+    for file in lists:
+        # A step may take its mesh from another step, and is then no list of steps.
+        series |= set(map(_unnumbered, parts[file])) - {_unnumbered(file)}
     if stray := [file for file in formats if file in kept and _unnumbered(file) in series]:
         notes.append(
             f"{listed(file.name for file in stray)}: not read, since the list of the files "

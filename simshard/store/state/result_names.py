@@ -70,12 +70,17 @@ class ResultNames:
             entries = [(*names, keys) for names, keys in groups.items()]
             RESULT_NAMES.named(part).write(self._folder, entries)
 
-    def read_from(self, row: Mapping[str, Any]) -> list[str]:
-        """Return the names of a stored run's results, if they are known and are its alone."""
+    def files_of(self, row: Mapping[str, Any]) -> list[str]:
+        """Return the files that a stored run was read from, named from the folder of runs.
+
+        There are none if they are unknown, or if the run is a folder or one of a file's many.
+        """
         run, source = row["run"], self._ledger.source_of(row)
         key = _key(row["recipe"], source["fingerprint"], run) if source else ""
         read, _ = self._names_in(_part_of(run)).get(key, ((), ()))
-        return [name.replace(_OWN_NAME, run.rpartition("/")[2]) for name in read]
+        own = run.rpartition("/")[2]
+        is_folder = run.replace(own, _OWN_NAME) in read
+        return [] if is_folder else [name.replace(_OWN_NAME, own) for name in read]
 
     def selects_alike(self, row: Mapping[str, Any], exclude: Sequence[str]) -> bool:
         """Return whether `exclude` is known to leave a stored run the results that it had."""
