@@ -47,7 +47,7 @@ def _name_of(path: Path, folder: Path) -> str:
 
 
 def _holder(name: str, entries: Mapping[str, Entry]) -> Entry | None:
-    """Return the entry that is this file, or a folder above it."""
+    """Return the entry that has this name, or else the nearest one above it."""
     while name and name not in entries:
         name = name.rpartition("/")[0]
     return entries.get(name)
@@ -60,9 +60,8 @@ def files_of_many(entries: list[Entry]) -> dict[str, Entry]:
 
 def as_missing_from_file(run: str, files: Mapping[str, Entry]) -> Entry | None:
     """Return an entry for a run whose file is one of `files`, and no longer lists it."""
-    above = run
-    while above := above.rpartition("/")[0]:
-        if file := files.get(above):
-            member, missing = run.removeprefix(f"{above}/"), f"{file.path.name} no longer gives it."
-            return Entry(run, file.path, None, member, file.stamp, parent=above, missing=missing)
-    return None
+    if not (file := _holder(run.rpartition("/")[0], files)):
+        return None
+    above = file.parent or file.id
+    member, missing = run.removeprefix(f"{above}/"), f"{file.path.name} no longer gives it."
+    return Entry(run, file.path, None, member, file.stamp, parent=above, missing=missing)
