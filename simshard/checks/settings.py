@@ -1,7 +1,7 @@
 """Checks the configuration against the runs and their parameters, before any heavy read."""
 
+from simshard.config.parameters import Parameters
 from simshard.config.settings import EVERY_SPLIT, Config
-from simshard.config.sources import Parameters
 from simshard.model.errors import UsageError
 from simshard.model.split_names import DEFAULT_SPLIT
 from simshard.model.wording import counted, did_you_mean, listed

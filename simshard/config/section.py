@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, NoReturn
 
 from pydantic import (
     AfterValidator,
@@ -62,7 +62,20 @@ Size = Annotated[ByteSize, AfterValidator(_check_size)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 
 
-class Section(BaseModel):
+class _Hidden:
+    """Hides an attribute of a base class."""
+
+    def __get__(self, instance: object, owner: type) -> NoReturn:
+        raise AttributeError
+
+
+class _WithoutSchemaMethod:
+    """Frees the name `schema` for a key. pydantic has a deprecated method of that name."""
+
+    schema = _Hidden()
+
+
+class Section(_WithoutSchemaMethod, BaseModel):
     """A frozen group of settings, which refuses unknown keys and suggests the right ones."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)

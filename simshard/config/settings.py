@@ -24,8 +24,10 @@ from simshard.config.operation import (
     Schedule,
     notify_or_rules,
 )
+from simshard.config.parameters import Range
+from simshard.config.schema import Problem
 from simshard.config.section import AbsolutePath, Duration, Finite, Names, Section, Size, as_list
-from simshard.config.sources import Range, SourceConfig
+from simshard.config.sources import SourceConfig
 from simshard.config.user_functions import UserFunction
 from simshard.model.manifest import Layout, SplitName
 
@@ -255,6 +257,10 @@ class Config(DatasetConfig, SourceConfig):
     )
     checks: Checks = Field(
         default=Checks(), description="What a run must satisfy to stay out of quarantine."
+    )
+    problem: Problem | None = Field(
+        default=None,
+        description='The inputs and outputs, stored as PLAID\'s problem definition "default".',
     )
     infos: Infos = Field(
         default=Infos(), description="PLAID's infos, which the dataset card shows too."

@@ -1,38 +1,18 @@
-"""Defines the settings that say where the runs and their parameters are, and how to read them."""
+"""Defines the settings that say where the runs are, and how to read them."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
+from simshard.config.parameters import Parameters
+from simshard.config.schema import Declaration
 from simshard.config.section import AbsolutePath, Finite, Names, Section, as_list
 from simshard.config.transforms import Transform
 from simshard.config.user_functions import UserFunction
 
-ColumnType = Literal["integer", "float", "text"]
 SeriesKind = Literal["time", "parts"]
 OptionalFormat = Literal["ensight", "matlab", "netcdf", "stl", "tecplot", "vtkhdf", "zarr"]
-PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
-
-
-def _check_name_pattern(pattern: str) -> str:
-    names = PLACEHOLDER.findall(pattern)
-    if not names or re.search(r"[{}]", PLACEHOLDER.sub("", pattern)) or "}{" in pattern:
-        raise ValueError(
-            'it needs names in braces with text between them, as in "mach{mach}_aoa{aoa}"'
-        )
-    if len(set(names)) < len(names):
-        raise ValueError("a name in braces appears twice")
-    return pattern
-
-
-def _check_encoding(name: str) -> str:
-    try:
-        "a".encode(name)
-    except (LookupError, ValueError):
-        raise ValueError(f"{name!r} is not a text encoding such as utf-8 or cp1251") from None
-    return name
 
 
 def _check_pattern(pattern: str) -> str:
@@ -42,88 +22,6 @@ def _check_pattern(pattern: str) -> str:
             f'{pattern!r} is not a pattern for paths inside runs, such as "geometry_*/load_*"'
         )
     return "/".join(parts)
-
-
-def _check_entry(entry: str) -> str:
-    if not re.fullmatch(r"[^:]+:[^/].*", entry):
-        raise ValueError(
-            f"{entry!r} is not of the form file:entry, as in system/controlDict:deltaT"
-        )
-    return entry
-
-
-class Range(Section):
-    """The limits of a value, ends included."""
-
-    min: Finite | None = Field(default=None, description="The lowest value that is allowed.")
-    max: Finite | None = Field(default=None, description="The highest value that is allowed.")
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError(f"min ({self.min:g}) is above max ({self.max:g})")
-        return self
-
-
-class Parameters(Section):
-    """The sources of the runs' parameters, with their types and limits."""
-
-    shorthand = "file"
-
-    file: AbsolutePath | None = Field(
-        default=None,
-        description="A table with a row for each run: CSV, TSV, xlsx, Parquet or JSON.",
-    )
-    sheet: str | None = Field(
-        default=None, description="The table's sheet, if a workbook has several tables."
-    )
-    id_column: str | None = Field(
-        default=None, description="The table's column of run ids. By default it is found."
-    )
-    run_file: str | list[str] | None = Field(
-        default=None,
-        description=(
-            "The names or patterns of small JSON, YAML or CSV files in each run's folder. With "
-            "`{run}` for the id, one may also lie beside the run."
-        ),
-    )
-    openfoam: dict[str, Annotated[str, AfterValidator(_check_entry)]] = Field(
-        default={},
-        description="By parameter, the entry of an OpenFOAM case that has it, as `file:entry`.",
-    )
-    run_name: Annotated[str, AfterValidator(_check_name_pattern)] | None = Field(
-        default=None,
-        description="A pattern for the run's id with parameters in braces, as in `mach{mach}_*`.",
-    )
-    encoding: Annotated[str, AfterValidator(_check_encoding)] | None = Field(
-        default=None,
-        description=(
-            "The text encoding of `file` and `run_file`, such as cp1251. By default "
-            "UTF-8, UTF-16 or Windows-1252 is detected."
-        ),
-    )
-    types: dict[str, ColumnType] = Field(
-        default={}, description="By parameter: integer, float or text. The others are inferred."
-    )
-    ranges: dict[str, Range] = Field(
-        default={}, description="By parameter, the values that are allowed."
-    )
-    pandera: UserFunction | None = Field(
-        default=None, description="Your own pandera schema for the parameters, as `module:name`."
-    )
-
-    @model_validator(mode="after")
-    def _has_a_source(self) -> Self:
-        if not (self.file or self.run_file or self.run_name or self.openfoam):
-            raise ValueError("say where they are, with file, run_file or run_name, or openfoam")
-        if (self.sheet or self.id_column) and not self.file:
-            raise ValueError("sheet and id_column go with file")
-        return self
-
-    @property
-    def run_files(self) -> list[str]:
-        """The names in `run_file`, which may be one or a list."""
-        return [self.run_file] if isinstance(self.run_file, str) else self.run_file or []
 
 
 class FieldChoice(Section):
@@ -234,6 +132,10 @@ class ReadOptions(Section):
             "What the numbered files and folders in a run are: `time` or `parts`, for all or by "
             "pattern."
         ),
+    )
+    schema: dict[str, Declaration] = Field(  # type: ignore[assignment]
+        default={},
+        description="By a feature's name or pattern: its axes, components and units.",
     )
     post_processing: Names = Field(
         default=[],

@@ -14,7 +14,7 @@ from simshard.reading.problem import for_features, for_splits
 from simshard.reading.streams import SplitIds, open_streams
 from simshard.remote.store import RemoteStore
 from simshard.store.cache import Cache
-from simshard.store.catalog.schema import dataset_schema
+from simshard.store.catalog.contents import dataset_contents
 from simshard.store.local import LocalStore
 from simshard.writing.save import save
 
@@ -42,7 +42,7 @@ def download_part(
         raise UsageError("No split is chosen. Leave split_ids out to download them all.")
     moves = {(name, old): new for name, s in streams.items() for new, old in enumerate(s.ids)}
     progress.expect("generate", sum(map(len, streams.values())), "samples")
-    members = dataset_schema(manifest).members
+    members = dataset_contents(manifest).members
     # An extra of such a name has no dtype in the schema.
     is_gzip = any(name.endswith(".npy.gz") and forms for name, forms in members.items())
     limits = Sharding(layout=manifest.layout, compression="gzip" if is_gzip else "none")

@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
@@ -66,6 +66,40 @@ class SampleError(SimshardError, ValueError):
     ...     print(error)
     empty.npz...
     """
+
+
+class Choice(NamedTuple):
+    """One answer to an `AmbiguousError`."""
+
+    meaning: str  # in a few words, such as "time steps of one sample"
+    settings: dict[str, Any]  # what to merge into the configuration, as in {"series": "time"}
+
+    @property
+    def line(self) -> str:
+        """The settings as they are typed in a configuration, on one line."""
+        import yaml  # a reader of datasets does not need it
+
+        text = yaml.safe_dump(
+            self.settings, default_flow_style=True, allow_unicode=True, sort_keys=False, width=1e9
+        )
+        return text.strip()[1:-1]
+
+
+class AmbiguousError(UsageError, SampleError):
+    """The files allow several readings, and the configuration does not say which is meant.
+
+    `question` names the files and gives the evidence. `init` asks it, and an ingest stops with it.
+    If it is about one odd run among others that are clear, that run is quarantined.
+    """
+
+    def __init__(self, question: str, choices: Sequence[Choice]) -> None:
+        super().__init__(question, choices)
+        self.question, self.choices = question, list(choices)
+
+    def __str__(self) -> str:
+        which = "one of these lines" if len(self.choices) > 1 else "this line"
+        lines = (f"  {choice.line}  # {choice.meaning}" for choice in self.choices)
+        return "\n".join([f"{self.question} Add {which} to the configuration:", *lines])
 
 
 class MissingFileError(SampleError):

@@ -152,7 +152,7 @@ class NodeType(NamedTuple):
     ndim: int
 
 
-class Schema(Record):
+class Contents(Record):
     """The nodes and tar members that occur in a split.
 
     Nodes go by path. Members go by name, with each (dtype, ndim) that they have. Keyed samples add
@@ -177,13 +177,13 @@ class Schema(Record):
 
 
 class SplitManifest(Record):
-    """One split in a manifest: its shards, statistics and schema."""
+    """One split in a manifest: its shards, statistics and contents."""
 
     num_samples: NonNegativeInt = 0
     next_key: NonNegativeInt = 0  # a removed sample's key is never given to another
     shards: list[Shard] = []
     stats: dict[str, FeatureStats] = {}
-    contents: Schema = Schema()
+    contents: Contents = Contents()
     recipes: dict[str, int] = {}  # by a recipe's id, how many of the samples it made
 
     @property

@@ -11,7 +11,7 @@ import numpy as np
 from simshard.codec.extras import IMAGES, extension_of
 from simshard.model.manifest import KEY, Manifest
 from simshard.model.tree import GLOBAL
-from simshard.store.catalog.schema import dataset_schema
+from simshard.store.catalog.contents import dataset_contents
 
 # What `datasets` makes of a member. Others are bytes, but for arrays and packed values.
 _BY_EXTENSION = {
@@ -25,7 +25,7 @@ _STRUCTURED = ("npy", "npz", "ten", "tb", "mp", "msg", "cbor")
 
 def declared_columns(manifest: Manifest) -> tuple[list[dict[str, Any]], list[str]]:
     """Return the card's `dataset_info.features`, and the members that no column holds exactly."""
-    schema = dataset_schema(manifest)
+    schema = dataset_contents(manifest)
     members = {name: specs for name, specs in schema.members.items() if name != KEY}
     # A keyed sample's description is no member, and its only base is that of joined parameters.
     bases = {path for path, node in schema.nodes.items() if node.type == "CGNSBase_t"}

@@ -15,7 +15,7 @@ from simshard.reading.split import Split
 from simshard.reading.view import Subset, View
 from simshard.store.base import MANIFEST, Store
 from simshard.store.cache import Cache, chosen_cache
-from simshard.store.catalog.schema import dataset_schema
+from simshard.store.catalog.contents import dataset_contents
 from simshard.store.local import LocalStore
 from simshard.store.shards import IndexedShard, MappedShard
 from simshard.store.stored_split import StoredSplit, stored_split
@@ -221,7 +221,7 @@ def remote_dataset(
 def _dataset(
     store: Store, manifest: Manifest, kind: type[IndexedShard], cache: Cache, on_error: OnError
 ) -> Dataset:
-    node_types = {path: node.type for path, node in dataset_schema(manifest).nodes.items()}
+    node_types = {path: node.type for path, node in dataset_contents(manifest).nodes.items()}
     plain = {
         name: stored_split(
             store,

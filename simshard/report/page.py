@@ -19,7 +19,7 @@ from simshard.report import charts, sections
 from simshard.report.findings import Findings
 from simshard.report.samples import SampleDrawer
 from simshard.report.wrapping import wrapped
-from simshard.store.catalog.schema import dataset_schema
+from simshard.store.catalog.contents import dataset_contents
 from simshard.store.history import list_versions
 from simshard.store.integrity.damage import note_damage
 from simshard.store.local import LocalStore
@@ -83,7 +83,7 @@ def _template_context(folder: LocalStore, manifest: Manifest) -> dict[str, Any]:
         "texts": {name: _commonest(counts, found) for name, counts in found.texts.items()},
         "coverage": sections.coverage(found),
         "pairs": sections.pairs(found),
-        "fields": sections.fields(found, dataset_schema(manifest), samples.wall_paths()),
+        "fields": sections.fields(found, dataset_contents(manifest), samples.wall_paths()),
         "outliers": outliers,
         "outlier_notes": sections.outlier_notes(found, bool(outliers)),
         "outlier_distance": OUTLIER_DISTANCE,

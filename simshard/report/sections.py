@@ -11,7 +11,7 @@ import pandas as pd
 from simshard.drawing.fields import rank
 from simshard.drawing.statistics import MIN_SAMPLES_FOR_OUTLIERS, any_zone
 from simshard.model.feature_names import leaf_name
-from simshard.model.manifest import Schema
+from simshard.model.manifest import Contents
 from simshard.model.meshes.zone_view import SOLUTION_TYPES
 from simshard.model.wording import counted, listed
 from simshard.report import charts
@@ -108,7 +108,7 @@ def results(found: Findings) -> ReportSection:
     return ReportSection(drawn, notes)
 
 
-def fields(found: Findings, schema: Schema, walls: set[str]) -> ReportSection:
+def fields(found: Findings, schema: Contents, walls: set[str]) -> ReportSection:
     """Chart the statistics of the fields that differ between samples. `walls` are their paths."""
     statistics, masks = found.statistics, list(found.splits.values())
     zero = [path for path in found.field_paths if statistics.is_zero(path)]

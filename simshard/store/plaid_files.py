@@ -11,7 +11,7 @@ from simshard.config.loader import read_yaml, validated
 from simshard.config.settings import DataProduction
 from simshard.model.manifest import Manifest, Metadata, NodeType
 from simshard.model.tree import is_bookkeeping
-from simshard.store.catalog.schema import dataset_schema
+from simshard.store.catalog.contents import dataset_contents
 from simshard.store.local import LocalStore
 
 # PLAID stores constants as float32, so nothing real is declared constant. Its converter needs one
@@ -21,7 +21,7 @@ _PLACEHOLDER = "Base_simshard"
 
 def plaid_files(manifest: Manifest) -> dict[str, bytes]:
     """Return the content of each of PLAID's metadata files, by its path in the dataset."""
-    nodes = dataset_schema(manifest).nodes
+    nodes = dataset_contents(manifest).nodes
     definitions = manifest.metadata.problem_definitions
     documents = {
         "infos.yaml": _infos(manifest),

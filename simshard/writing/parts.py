@@ -13,8 +13,8 @@ from simshard.codec.extras import encode_extras
 from simshard.codec.flatten import FlatSample
 from simshard.config.settings import Encoding
 from simshard.model.sample import Sample
+from simshard.store.catalog.contents import contents_of
 from simshard.store.catalog.rows import Row, content_checksum, feature_rows, parameters_of
-from simshard.store.catalog.schema import schema_of
 from simshard.store.names import sample_key
 from simshard.store.shard_writer import IndexEntry, ShardWriter, size_in_tar
 
@@ -55,7 +55,7 @@ def prepare(
         nbytes=sum(map(member_size, encoded.members)),
         steps=len(flat.times),
         parameters=parameters_of(flat, None if encoded.key == run else encoded.key),
-        contents=schema_of(flat.outline, encoded),
+        contents=contents_of(flat.outline, encoded),
         features=feature_rows(flat),
         recipe=None,
         accepted=None,

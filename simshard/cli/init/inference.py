@@ -9,8 +9,8 @@ from simshard.cli.init.case_entries import differing_entries
 from simshard.cli.init.layout import runs_among, with_layout
 from simshard.cli.init.parameters import parameters_for
 from simshard.cli.init.splits import with_splits
+from simshard.config.parameters import Parameters
 from simshard.config.settings import Config
-from simshard.config.sources import Parameters
 from simshard.model.wording import listed
 from simshard.sources.entries import Entry
 from simshard.sources.formats.stacks.stack import Guess

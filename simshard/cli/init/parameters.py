@@ -7,7 +7,7 @@ from pathlib import Path
 
 from simshard.cli.init.layout import first_middle_last
 from simshard.cli.init.run_names import run_name_for
-from simshard.config.sources import PLACEHOLDER, Parameters
+from simshard.config.parameters import PLACEHOLDER, Parameters
 from simshard.config.text import EncodingError
 from simshard.model.errors import MissingFileError, UsageError
 from simshard.model.wording import listed

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from simshard.config.sources import Parameters
+from simshard.config.parameters import Parameters
 from simshard.sources.entries import Entry
 from simshard.sources.parameters.per_run import from_name
 

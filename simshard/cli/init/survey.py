@@ -14,8 +14,9 @@ from simshard.cli.init.inference import Inference, infer
 from simshard.cli.init.layout import first_middle_last
 from simshard.cli.init.patterns import name_pattern
 from simshard.codec.blocks import Spool
+from simshard.config.parameters import ColumnType
 from simshard.config.settings import Config
-from simshard.config.sources import ColumnType, Samples, Times
+from simshard.config.sources import Samples, Times
 from simshard.model.errors import SampleError, SimshardError, UsageError, describe
 from simshard.model.meshes.zone_view import zones_in
 from simshard.model.split_names import DEFAULT_SPLIT

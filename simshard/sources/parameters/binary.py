@@ -8,7 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from simshard.config.sources import Parameters
+from simshard.config.parameters import Parameters
 from simshard.model.errors import UsageError, describe
 from simshard.model.wording import listed
 from simshard.sources.formats.extras import import_extra

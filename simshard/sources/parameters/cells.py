@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from simshard.config.sources import ColumnType
+from simshard.config.parameters import ColumnType
 from simshard.sources.entries import Value
 
 GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,][0-9]{3})+")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from simshard.config.sources import ColumnType, Parameters, Range
+from simshard.config.parameters import ColumnType, Parameters, Range
 from simshard.sources.parameters.sheet import normalize_name
 
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from simshard.config.sources import ColumnType, Parameters, SourceConfig
+from simshard.config.parameters import ColumnType, Parameters
+from simshard.config.sources import SourceConfig
 from simshard.model.paths import has_local_path
 from simshard.model.wording import counted, listed
 from simshard.sources.entries import Entry, Value

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
-from simshard.config.sources import PLACEHOLDER
+from simshard.config.parameters import PLACEHOLDER
 from simshard.model.errors import MissingFileError, SampleError, UsageError
 from simshard.model.naming import parameter_name
 from simshard.sources.entries import Entry

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from simshard.config.sources import ColumnType, Parameters, Range
+from simshard.config.parameters import ColumnType, Parameters, Range
 from simshard.config.text import decode_parameters, read_bytes
 from simshard.model.errors import UsageError
 from simshard.model.wording import listed

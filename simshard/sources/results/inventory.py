@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from simshard.config.sources import Parameters, ReadOptions
+from simshard.config.parameters import Parameters
+from simshard.config.sources import ReadOptions
 from simshard.model.errors import SampleError, SimshardError
 from simshard.model.ordering import natural, unnumbered
 from simshard.model.paths import is_excluded, matches

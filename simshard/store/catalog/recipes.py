@@ -59,6 +59,9 @@ def recipe_settings(config: SourceConfig) -> dict[str, Any]:
     given = config.model_dump(
         mode="json", include=set(ReadOptions.model_fields), exclude_defaults=True
     )
+    # Of the schema, only the axes change how a run is read.
+    declared = config.schema.items()
+    given["schema"] = {name: {"axes": own.axes} for name, own in declared if own.axes is not None}
     given["reader"] = config.reader and config.reader.function
     given["transforms"] = [transform.as_data for transform in config.transforms]
     settings = {key: value for key, value in given.items() if value}

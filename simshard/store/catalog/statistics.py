@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from simshard.model.manifest import FeatureStats, Kind, Schema, Shard
+from simshard.model.manifest import Contents, FeatureStats, Kind, Shard
 from simshard.store.base import Store
+from simshard.store.catalog.contents import merge_contents
 from simshard.store.catalog.moments import Moments, merge
-from simshard.store.catalog.schema import merge_schemas
 from simshard.store.catalog.table import read_catalog
 
 _ROWS_AT_ONCE = 50_000
@@ -78,11 +78,11 @@ def _groups(shards: Iterable[Shard]) -> Iterator[list[Shard]]:
     yield group
 
 
-def split_contents(store: Store, shards: Iterable[Shard]) -> Schema:
+def split_contents(store: Store, shards: Iterable[Shard]) -> Contents:
     """Merge the schemas of all samples of `shards`."""
     columns = (read_catalog(store, group, ["contents"])["contents"] for group in _groups(shards))
     distinct = dict.fromkeys(text for column in columns for text in column.to_pylist())
-    return merge_schemas(map(Schema.model_validate_json, distinct))
+    return merge_contents(map(Contents.model_validate_json, distinct))
 
 
 def split_recipes(store: Store, shards: Iterable[Shard]) -> dict[str, int]:

@@ -6,7 +6,7 @@ from samples import write_run, write_runs
 
 import simshard
 from simshard.checks.table import table_faults
-from simshard.config.sources import Parameters
+from simshard.config.parameters import Parameters
 from simshard.sources.parameters.table import read_table
 
 CLEAN = "run,mach,cells,wing,naca\n007,0.1,9007199254740993,café,0012\n8,1500,-2,b,2412\n"

@@ -1,4 +1,4 @@
-"""The schema of a split: its nodes and members, which PLAID's files and the card must declare."""
+"""The contents of a split: its nodes and members, which PLAID's files and the card must declare."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from simshard.codec.checksums import to_json
 from simshard.codec.npy import check_npy, is_npy
 from simshard.codec.outline import Outline
-from simshard.model.manifest import KEY, Manifest, NodeType, Schema
+from simshard.model.manifest import KEY, Contents, Manifest, NodeType
 from simshard.model.tree import walk
 from simshard.model.wording import printable
 
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from simshard.codec.encode import Encoded
 
 
-def schema_of(outline: Outline, encoded: "Encoded") -> str:
-    """Return one sample's schema as JSON.
+def contents_of(outline: Outline, encoded: "Encoded") -> str:
+    """Return one sample's contents as JSON.
 
     Most samples have the same, which Parquet then stores once.
     """
@@ -50,22 +50,22 @@ def _as_json(
     return to_json({"nodes": nodes, "members": dict(members)}).decode()
 
 
-def merge_schemas(schemas: Iterable[Schema]) -> Schema:
-    """Merge the schemas of samples or of splits.
+def merge_contents(parts: Iterable[Contents]) -> Contents:
+    """Merge the contents of samples or of splits.
 
     A node is described as the first sample has it, and a member in each form that occurs.
     """
     nodes: dict[str, NodeType] = {}
     members: dict[str, list[tuple[str, int]]] = {}
-    for schema in schemas:
-        for path, node in schema.nodes.items():
+    for part in parts:
+        for path, node in part.nodes.items():
             if path not in nodes or (nodes[path].dtype is None and nodes[path].type == node.type):
                 nodes[path] = node
-        for name, forms in schema.members.items():
+        for name, forms in part.members.items():
             members[name] = sorted({*members.get(name, ()), *forms})
-    return Schema(nodes=nodes, members=members)
+    return Contents(nodes=nodes, members=members)
 
 
-def dataset_schema(manifest: Manifest) -> Schema:
-    """Merge the schemas of all of a dataset's splits."""
-    return merge_schemas(split.contents for split in manifest.splits.values())
+def dataset_contents(manifest: Manifest) -> Contents:
+    """Merge the contents of all of a dataset's splits."""
+    return merge_contents(split.contents for split in manifest.splits.values())
