@@ -2,6 +2,7 @@
 
 from simshard.config.user_functions import UserFunction
 from simshard.model.errors import (
+    AmbiguousError,
     DamageError,
     MissingFileError,
     Reject,
@@ -21,6 +22,9 @@ def why_unreadable(error: BaseException, reader: UserFunction | None) -> tuple[s
         return printable(lack_of_memory("read", error)), False
     if isinstance(error, Reject):
         return printable(str(error)) or "the reader rejects it.", True
+    if isinstance(error, AmbiguousError):
+        lines = ", or ".join(f"`{choice.line}` ({choice.meaning})" for choice in error.choices)
+        return printable(f"{error.question} Add to the configuration {lines}."), True
     reason = describe(error).rstrip(".")
     if not isinstance(error, SampleError):
         source = reader and module_file(reader)

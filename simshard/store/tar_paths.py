@@ -11,7 +11,7 @@ from braceexpand import braceexpand
 
 from simshard.model.errors import UsageError
 from simshard.model.ordering import natural
-from simshard.model.split_names import DEFAULT_SPLIT, folder_split, split_words
+from simshard.model.split_names import folder_split, split_words
 from simshard.model.wording import listed
 from simshard.store.names import is_shard_file
 
@@ -96,30 +96,30 @@ def _files_below(folder: Path, seen: set[Path]) -> Iterable[Path]:
             yield from _files_below(path, seen) if path.is_dir() else [path]
 
 
-def splits_of_shards(paths: Sequence[str]) -> tuple[list[str | None], list[str]]:
-    """Return the split that each shard's name or folder says, and warnings of what is in doubt.
+def splits_of_shards(paths: Sequence[str], remedy: str) -> list[str | None]:
+    """Return the split that each shard's name or folder says. If none says one, all are None.
 
-    Each path starts with the name of the folder that all are in. If none says one, all are None.
+    Each path starts with the name of the folder that all are in, which gives way to the names below
+    it. A shard whose split is in doubt raises `UsageError`, whose message ends with `remedy`.
     """
-    splits, conflicting = [], []
-    for path in paths:
-        folders, _, name = path.rpartition("/")
-        by_folder, words = folder_split(folders), set(split_words(name))
-        by_name = words.pop() if len(words) == 1 else None
-        splits.append(by_name or by_folder)
-        if by_name and by_folder and by_name != by_folder:
-            conflicting.append(path)
-    if not any(splits):
-        return splits, []
-    warnings = []
-    if conflicting:
-        warnings.append(
-            f"These go to the split in their names, not their folder's: {listed(conflicting, 3)}. "
-            "If that is wrong, rename them."
+    named = [_splits_named(path.partition("/")[2] or path) for path in paths]
+    top = folder_split(paths[0].partition("/")[0]) if paths else None
+    if top and all(own <= {top} for own in named):
+        return [top] * len(paths)
+    if not any(named):
+        return [None] * len(paths)
+    if unclear := [path for path, own in zip(paths, named, strict=True) if len(own) != 1]:
+        raise UsageError(
+            f"Other shards name their split, but these name none or several: {listed(unclear, 3)}. "
+            f"Rename them, or {remedy}."
         )
-    if unnamed := [path for path, split in zip(paths, splits, strict=True) if not split]:
-        warnings.append(
-            f"These go to {DEFAULT_SPLIT}, since unlike the other shards they name no split: "
-            f"{listed(unnamed, 3)}. If that is wrong, rename them or leave them out."
-        )
-    return [split or DEFAULT_SPLIT for split in splits], warnings
+    return [own.pop() for own in named]
+
+
+def _splits_named(path: str) -> set[str]:
+    """Return the splits that a shard's name and its innermost such folder say."""
+    folders, _, name = path.rpartition("/")
+    by_folder, by_name = folder_split(folders), set(split_words(name))
+    if by_folder is None:
+        return by_name
+    return {by_folder} if by_folder in by_name else {by_folder, *by_name}

@@ -105,19 +105,27 @@ def test_shards_on_the_hub_are_read(shards, hub):
 
 
 def test_names_of_splits_keep_shards_apart(runs):
-    for number, name in enumerate(["train-%03d.tar", "val_%03d.tar", "test/%03d.tar", "x%03d.tar"]):
+    names = ["train-%03d.tar", "val_%03d.tar", "test/%03d.tar", "x_train%03d.tar"]
+    for number, name in enumerate(names):
         write_shards((runs / name).parent, [keyed(number)], name=Path(name).name)
     (runs / "latest").symlink_to("test")
     files = sorted(runs.glob("*.tar")) + sorted(runs.glob("test/*"))
     for given in (runs, runs.as_uri(), files, [f"pipe:cat {file}" for file in files]):
-        with pytest.warns(UserWarning, match=r"go to train, since .* no split: runs/x000.tar\."):
-            dataset = simshard.open_dataset(given, gopen="pipe" in str(given)[:7])
+        dataset = simshard.open_dataset(given, gopen="pipe" in str(given)[:7])
         found = {name: keys(split) for name, split in dataset.items()}
         assert found == {"train": ["s0000", "s0003"], "test": ["s0002"], "val": ["s0001"]}
     assert list(simshard.open_dataset(runs / "test")) == ["test"]
-    (runs / "val_000.tar").rename(runs / "test" / "val_000.tar")
-    with pytest.warns(UserWarning, match="not their folder's: test/val_000.tar"):
-        assert list(simshard.open_dataset(runs / "test")) == ["test", "val"]
+
+
+@pytest.mark.parametrize("odd", ["x000.tar", "test/val_000.tar", "train_test.tar"])
+def test_a_shard_whose_split_is_in_doubt_goes_to_none(tmp_path, odd):
+    folder = tmp_path / "test"  # which says nothing, since the shards in it name other splits
+    write_shards(folder, [keyed(0)], name="train-%03d.tar")
+    assert list(simshard.open_dataset(folder)) == ["train"]
+    (folder / odd).parent.mkdir(exist_ok=True)
+    (folder / odd).hardlink_to(folder / "train-000.tar")
+    with pytest.raises(simshard.UsageError, match=f"none or several: test/{odd}"):
+        simshard.open_dataset(folder)
 
 
 def test_no_shard_of_a_folder_is_passed_over(shards, runs):

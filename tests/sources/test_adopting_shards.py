@@ -84,7 +84,9 @@ def test_shards_go_to_the_split_in_their_names_where_keys_may_start_again(stages
     assert (stored(out, "test"), stored(out)) == (by_webdataset([test]), by_webdataset([train]))
     assert (stages.ids(), stages.ingest().version) == (["0", "1"], 1)
     numbered_from_0(runs, "dev", 20)
-    assert any("name no split: runs/dev-000.tar" in each for each in stages.ingest().warnings)
+    with pytest.raises(simshard.UsageError, match=r"none or several: runs/dev-000\.tar"):
+        stages.ingest()
+    assert stages.ingest(exclude="dev-*").version == 1
 
 
 @pytest.mark.parametrize(("per_shard", "suffix"), [(8, ""), (3, ""), (4, ".gz")])

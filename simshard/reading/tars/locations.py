@@ -130,13 +130,11 @@ class ShardFinder:
     def _splits(self, shards: list[tuple[str, OrdinaryShard]]) -> dict[str, Split]:
         """Divide shards into splits. Each comes with as much of its path as may name its split."""
         by_split = defaultdict(list)
-        splits, doubts = splits_of_shards([path for path, _ in shards])
+        splits = splits_of_shards([path for path, _ in shards], "open them by themselves")
         for name, (_, shard) in zip(splits, shards, strict=True):
             by_split[name or DEFAULT_SPLIT].append(shard)
         if any(is_own_shard(path) for path, _ in shards):
-            doubts.append(OWN_SHARDS)
-        for doubt in doubts:
-            warnings.warn(doubt, stacklevel=4)
+            warnings.warn(OWN_SHARDS, stacklevel=4)
         return {
             name: TarSplit(name, by_split[name], self._cache, self._on_error)
             for name in sorted(by_split, key=split_order)

@@ -1,10 +1,14 @@
 """Parses numbers that are separated by white space, as C and Fortran programs write them."""
 
+import os
 import re
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from simshard.model.errors import SampleError
 from simshard.model.tree import Array
 
 # Fortran writes 1D-5 in double precision, and drops the letter from an exponent of three digits.
@@ -16,6 +20,7 @@ _LEADING_PLUS = re.compile(rb"(?<!\S)\+")
 _SPACE = re.compile(rb"\s")
 # The words of a text take several times its memory.
 _CHUNK = 1 << 19
+_TAIL_BYTES = 256
 
 
 def float_or_none(word: str) -> float | None:
@@ -29,6 +34,27 @@ def float_or_none(word: str) -> float | None:
 def from_fortran(text: bytes) -> bytes:
     """Return the numbers in a text as C would write them."""
     return _NO_SPACE.sub(b" ", _NO_LETTER.sub(rb"\g<0>e", _LETTER_D.sub(b"e", text)))
+
+
+def check_last_number(path: Path) -> None:
+    """Raise `SampleError` if a text file may end in the middle of its last number.
+
+    Without a line end after it, that number must be written as long as any of those before it.
+    """
+    with path.open("rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+        tail = file.read()
+    if not tail or tail[-1:].isspace():
+        return
+    *before, last = from_fortran(tail).split()
+    numbers = takewhile(
+        lambda word: float_or_none(word.decode("latin-1")) is not None, before[::-1]
+    )
+    if any(len(number.lstrip(b"+-")) > len(last.lstrip(b"+-")) for number in numbers):
+        raise SampleError(
+            f"{path.name} may be cut short: it has no line end after its last number, which is "
+            "shorter than others. If the file is whole, add a line end to it"
+        )
 
 
 def parse_numbers(text: bytes, dtype: np.dtype[Any]) -> Array:

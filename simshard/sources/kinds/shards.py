@@ -135,7 +135,8 @@ class ShardSource(MemberSource):
             raise UsageError(f"No shard was found: {listed(chosen.values(), 3)}.")
         splits: list[str | None] = [None] * len(chosen)
         if not config.splits:
-            splits, self.warnings = splits_of_shards([f"{root.name}/{name}" for name in chosen])
+            paths = [f"{root.name}/{name}" for name in chosen]
+            splits = splits_of_shards(paths, "list them in exclude, or set splits")
         shards = [
             Entry(
                 printable(str(name)),

@@ -85,10 +85,10 @@ def test_a_value_under_a_condition_that_cannot_be_worked_out_is_left_out(case, t
         "#codeStream\n{\ncode #{ os << 1; #};\n}",
     ],
 )
-def test_a_directive_that_cannot_be_obeyed_is_named(case, text):
+def test_a_directive_that_cannot_be_obeyed_leaves_its_field_out(case, text):
     sample, notes = read_noting(with_p(case, f"q 1;\n{text}"))
-    assert sample["CellCenterFields/p"].tolist() == [1, 1]
-    assert f"0/p is read without {text.splitlines()[0]}" in notes
+    assert "CellCenterFields/p" not in sample
+    assert f"0/p is not carried: it needs {text.splitlines()[0]}" in notes
 
 
 def test_the_constraint_types_of_openfoam_come_before_a_pattern(case):

@@ -328,7 +328,9 @@ def with_moving_mesh(case):
 def test_a_moving_mesh_is_whole_only_with_all_its_points(copy, lost):
     purge(case := with_moving_mesh(copy("good/binary")), *lost)
     assert read_case(case, []).is_whole == (not lost)
-    assert ("without points" in read_noting(case)[1]) == (len(lost) == 1)
+    if len(lost) == 1:
+        with pytest.raises(simshard.SampleError, match="/polyMesh/points is missing"):
+            simshard.read_run(case)
 
 
 @pytest.mark.parametrize("kind", ["transient"])

@@ -6,7 +6,6 @@ from meshes import (
     OUTWARD_FACES,
     elements_of,
     members_of,
-    read_noting,
     reference,
     unpacked,
     volumes,
@@ -168,11 +167,13 @@ def test_solutions_go_to_steps_by_pointer_by_number_or_in_order(tmp_path, nodes,
     assert {time: None if p is None else p[0] for time, p in found.items()} == expected
 
 
-def test_solutions_that_nothing_places_are_kept_and_said(tmp_path):
-    path = write(tmp_path, solution("Mean", 1), solution("Last", 2), TimeValues=[1.0, 2.0])
-    sample, warned = read_noting(path)
-    assert (sample["Mean/p", 1][0], sample["Last/p", 2][0]) == (1, 2)
-    assert "Nothing gives the time of Mean, Last" in warned
+def test_solutions_that_nothing_places_are_read_only_at_the_last_time(runs, stages):
+    path = write(runs, solution("Mean", 1), solution("Last", 2), TimeValues=[1.0, 2.0])
+    with pytest.raises(simshard.UsageError, match=r"(?s)time of Mean, Last.*times: {last: 1}"):
+        simshard.read_run(path)
+    stages.ingest(times={"last": 1})
+    (sample,) = simshard.open_dataset(stages.out)["train"]
+    assert (sample.times, sample["Mean/p"][0], sample["Last/p"][0]) == ([2], 1, 2)
 
 
 def test_a_steady_solution_gets_plaids_name_and_keeps_its_own(tmp_path):

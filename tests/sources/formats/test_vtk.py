@@ -107,9 +107,10 @@ def test_a_legacy_file_that_ends_inside_a_number_is_not_filled_up(tmp_path):
     with pytest.raises(simshard.SimshardError, match="cut short"):
         simshard.read_run(path)
     path.write_bytes(whole)
-    sample, warned = read_noting(path)
-    assert sample["x"].tolist() == [1.25] * 8
-    assert "no line end after its last number" in warned
+    assert simshard.read_run(path)["x"].tolist() == [1.25] * 8
+    path.write_bytes(whole[:-1])
+    with pytest.raises(simshard.SampleError, match="no line end after its last number"):
+        simshard.read_run(path)
 
 
 def test_polygons_strips_lines_and_polyhedra(tmp_path):

@@ -37,7 +37,7 @@ def read_cgns(path: Path, notes: list[str]) -> LazySample:
             # Polygons are now as CGNS 4 has them.
             version[1] = np.maximum(version[1], 4)
         own = children(tree, "CGNSBase_t")
-        return tree, [Timeline(base, notes, keep_names=by_plaid) for base in own]
+        return tree, [Timeline(base, keep_names=by_plaid) for base in own]
 
     steps = {time: partial(_step, timelines, clocks, time) for time in times or [0.0]}
     return LazySample(dict(steps), timed=bool(times))

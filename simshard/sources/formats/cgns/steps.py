@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from simshard.model.errors import AmbiguousError, Choice
 from simshard.model.meshes.zones import grid_location
 from simshard.model.ordering import natural
 from simshard.model.tree import Array, Node, as_text, child, children, text_node, text_of, value_of
@@ -25,19 +26,29 @@ def times_of(base: Node) -> list[float]:
 class Timeline:
     """A base of many time steps, with the steps that each zone and solution belongs to."""
 
-    def __init__(self, base: Node, notes: list[str], keep_names: bool) -> None:
+    def __init__(self, base: Node, keep_names: bool) -> None:
         self._base, self._keep_names = base, keep_names
         self._count = max(len(times_of(base)), 1)
         self._clock = next(iter(children(base, "BaseIterativeData_t")), None)
         self._zone_steps = _pointed_at(self._clock, "ZonePointers")
-        self._steps = {
-            zone[0]: self._steps_by_node(zone, notes) for zone in children(base, "Zone_t")
-        }
+        self._unplaced: list[str] = []  # the nodes whose time nothing gives
+        zones = children(base, "Zone_t")
+        self._steps = {zone[0]: self._steps_by_node(zone) for zone in zones}
+        # Where something changes with time, a solution without a pointer is one that does not.
+        if self._count > 1 and not (self._zone_steps or any(self._steps.values())):
+            solutions = (node for zone in zones for node in children(zone, "FlowSolution_t"))
+            self._unplaced += [node[0] for node in solutions]
 
     def base_at(self, step: int, clock: Node) -> Node:
         """Return the base as it is at `step`, with `clock` as its iterative data."""
         if self._keep_names:
             return self._base
+        if self._unplaced and step < self._count - 1:
+            raise AmbiguousError(
+                f"The CGNS base {self._base[0]} lists {self._count} times, but nothing gives the "
+                f"time of {listed(dict.fromkeys(self._unplaced))}.",
+                [Choice("keep all of it, at the last time", {"times": {"last": 1}})],
+            )
         for node in self._cut(self._clock, step):
             if node[0] == "IterationValues":
                 clock[2][0] = node
@@ -52,7 +63,7 @@ class Timeline:
                 below.append(node)
         return [*self._base[:2], below, self._base[3]]
 
-    def _steps_by_node(self, zone: Node, notes: list[str]) -> dict[str, list[int]]:
+    def _steps_by_node(self, zone: Node) -> dict[str, list[int]]:
         """Return the steps of each of a zone's nodes that does not belong to all of them."""
         pointers = _pointed_at(next(iter(children(zone, "ZoneIterativeData_t")), None), "Pointers")
         steps = {name: found for name, found in pointers.items() if child(zone, name)}
@@ -67,19 +78,13 @@ class Timeline:
         for name, _, _, label in zone[2]:
             if label in _BY_STEP and name not in steps and _number(name) is not None:
                 families[label, re.sub(r"[0-9]+", "0", name)].append(name)
-        unplaced = []
         for names in families.values():
             if len(names) == self._count:
                 steps |= {name: [step] for step, name in enumerate(sorted(names, key=natural))}
             elif all(_number(name) in numbered for name in names):
                 steps |= {name: numbered[_number(name)] for name in names}
             else:
-                unplaced += names
-        solutions = [node[0] for node in children(zone, "FlowSolution_t")]
-        if unplaced := unplaced or ([] if steps.keys() & set(solutions) else solutions):
-            notes.append(
-                f"Nothing gives the time of {listed(unplaced)}, so it is kept at every one."
-            )
+                self._unplaced += names
         return steps
 
     def _zone_at(self, zone: Node, step: int) -> Node:

@@ -147,9 +147,6 @@ class _CaseReader:
             patches[patch.name].remarks = {"PatchType": patch.kind, "Conditions": ""}
         mesh.regions = [*patches.values(), *topology.zones]
         folder = str(PurePosixPath(self.folders.times.get(time, "0"), region))
-        has_points = source.startswith(f"{folder}/")
-        if time and not has_points and self.folders.has(f"{folder}/{MESH_FLUX}"):
-            self._notes.append("Its mesh moves, but times without points get earlier ones.")
         parents = dict.fromkeys([folder.partition("/")[0], folder])
         uniform = [self.folders.shared(f"{parent}/uniform") for parent in parents]
         mesh.remarks["Uniform"] = uniform_text(uniform, self._notes)
@@ -167,6 +164,12 @@ class _CaseReader:
                 self._notes.append(
                     f"{folder}/{name} is not carried: only OpenFOAM can work it out."
                 )
+        flux = mesh.internal_faces.fields.get(MESH_FLUX) if mesh.internal_faces else None
+        if time and flux is not None and flux.any() and not source.startswith(f"{folder}/"):
+            raise MissingFileError(
+                f"its mesh moves, as {folder}/{MESH_FLUX} shows, but {folder}/polyMesh/points is "
+                "missing. Restore that file, or choose other steps with times"
+            )
         return mesh
 
     def _add_field(
@@ -185,6 +188,11 @@ class _CaseReader:
             read_field(f, piece, location, found[2])
             for f, piece in zip(files, topology.pieces, strict=True)
         ]
+        if skipped := dict.fromkeys(text for field in fields for text in field.skipped):
+            self._notes.append(
+                f"{path} is not carried: it needs {listed(skipped)}, which is not read."
+            )
+            return
         self._notes += _left_out(path, fields)
         mesh.field_remarks[_LOCATIONS[location], name] = {"Dimensions": fields[0].dimensions}
         for own, region in patches.items():
@@ -215,8 +223,6 @@ def _left_out(path: str, fields: list[FoamField]) -> Iterator[str]:
             f"Values on {listed(coupled)} are not carried: a non-conformal coupling has faces "
             "only while the solver runs."
         )
-    if skipped := dict.fromkeys(text for field in fields for text in field.skipped):
-        yield f"{path} is read without {listed(skipped)}, which may change its values."
 
 
 def _on_faces(fields: list[FoamField], topology: _Topology, is_flux: bool) -> tuple[Array, Array]:

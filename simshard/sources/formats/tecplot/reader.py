@@ -4,7 +4,6 @@ VTK's reader is not used. Without a word, it drops shared variables, misplaces t
 with passive or cell-centred ones, and misreads `3*7` and `1D2`.
 """
 
-import os
 import re
 from collections import Counter, defaultdict
 from functools import lru_cache, partial
@@ -17,10 +16,10 @@ from simshard.model.meshes.mesh import Fields, Mesh
 from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Array, Node, as_characters
 from simshard.model.wording import listed
-from simshard.sources.formats.lazy_sample import TIMESTAMP, Advice, LazySample
+from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample
 from simshard.sources.formats.tecplot.records import records_of
 from simshard.sources.formats.tecplot.zone import Zone
-from simshard.sources.formats.text_numbers import float_or_none
+from simshard.sources.formats.text_numbers import check_last_number, float_or_none
 
 # As in `X`, `CoordinateX`, `x-coordinate`, `X [m]` and `x/c`.
 _COORDINATE = re.compile(r"(?i)(?:coord(?:inate)?[ _]?)?([xyz])(?:[ _-]?coord\w*|\s*[(\[].*|/\w+)?")
@@ -38,12 +37,7 @@ def read_tecplot(path: Path, notes: list[str]) -> LazySample:
         raise SampleError(f"{path.name} lists other VARIABLES for its later zones")
     if unread := [key for key in _UNREAD if any(record.keyword == key for record in records)]:
         notes.append(f"Not carried from Tecplot: its {listed(unread)}.")
-    with path.open("rb") as opened:
-        opened.seek(-1, os.SEEK_END)
-        if not opened.read().isspace():
-            notes.append(
-                Advice(f"{path.name} has no line end after its last number, which may be cut.")
-            )
+    check_last_number(path)
     file = _TecplotFile(
         [Zone(path, header, n, len(names)) for n, header in enumerate(headers)], names, notes
     )

@@ -11,7 +11,7 @@ from simshard.model.meshes.mesh import Fields
 from simshard.model.vtk.library import complaints_raised, vtk_module
 from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import NameNote
-from simshard.sources.formats.text_numbers import from_fortran
+from simshard.sources.formats.text_numbers import check_last_number, from_fortran
 from simshard.sources.formats.vtk.mesh import fields_of, parts_of_object, values_of_object
 from simshard.sources.formats.vtk.parts import TIME_NAMES, NamedMesh, time_among
 from simshard.sources.formats.vtk.xml_file import head_of
@@ -87,7 +87,7 @@ def _inspect(path: Path, notes: list[str]) -> bytes | None:
     if _LIKE_FORTRAN.search(text, header.end()):
         text = _LINE_OF_NUMBERS.sub(lambda line: from_fortran(line[0]), text)
     if not text[-1:].isspace():
-        notes.append(f"{path.name} has no line end after its last number, which may be cut.")
+        check_last_number(path)
         # VTK would take the end of the file for a number, and make up all the rest.
         text += b"\n"
     return None if text is content else text
