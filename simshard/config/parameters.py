@@ -1,15 +1,27 @@
 """Defines the settings that say where the runs' parameters are, and what they may be."""
 
 import re
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from simshard.config.section import AbsolutePath, Finite, Section
 from simshard.config.user_functions import UserFunction
 
 ColumnType = Literal["integer", "float", "text"]
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+_Item = TypeVar("_Item", str, Path)
+
+
+def _as_items(given: _Item | list[_Item] | None) -> list[_Item]:
+    return list(dict.fromkeys(given)) if isinstance(given, list) else [given] if given else []
 
 
 def _check_name_pattern(pattern: str) -> str:
@@ -57,15 +69,23 @@ class Parameters(Section):
 
     shorthand = "file"
 
-    file: AbsolutePath | None = Field(
+    file: AbsolutePath | list[AbsolutePath] | None = Field(
         default=None,
-        description="A table with a row for each run: CSV, TSV, xlsx, Parquet or JSON.",
+        description="A table with a row for each run, or several: CSV, TSV, xlsx, Parquet or JSON.",
     )
     sheet: str | None = Field(
         default=None, description="The table's sheet, if a workbook has several tables."
     )
-    id_column: str | None = Field(
-        default=None, description="The table's column of run ids. By default it is found."
+    id_column: str | list[str] | None = Field(
+        default=None,
+        description=(
+            "The table's column of run ids, or the columns that make up an id, in its order. "
+            "By default it is found."
+        ),
+    )
+    in_run_order: bool = Field(
+        default=False,
+        description="Whether a table without ids has one row for each run, in the runs' order.",
     )
     run_file: str | list[str] | None = Field(
         default=None,
@@ -85,8 +105,8 @@ class Parameters(Section):
     encoding: Annotated[str, AfterValidator(_check_encoding)] | None = Field(
         default=None,
         description=(
-            "The text encoding of `file` and `run_file`, such as cp1251. By default "
-            "UTF-8, UTF-16 or Windows-1252 is detected."
+            "The text encoding of `file` and `run_file`, such as cp1252. UTF-8, and UTF-16 "
+            "with a byte-order mark, need none."
         ),
     )
     types: dict[str, ColumnType] = Field(
@@ -103,11 +123,26 @@ class Parameters(Section):
     def _has_a_source(self) -> Self:
         if not (self.file or self.run_file or self.run_name or self.openfoam):
             raise ValueError("say where they are, with file, run_file or run_name, or openfoam")
-        if (self.sheet or self.id_column) and not self.file:
-            raise ValueError("sheet and id_column go with file")
+        if (self.sheet or self.id_column or self.in_run_order) and not self.file:
+            raise ValueError("sheet, id_column and in_run_order go with file")
         return self
+
+    @model_serializer(mode="wrap")
+    def _without_unused_order(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        # Saved settings are compared as they were dumped, also with those that predate this key.
+        return {key: value for key, value in dump(self).items() if key != "in_run_order" or value}
+
+    @property
+    def files(self) -> list[Path]:
+        """The tables in `file`, which may be one or a list."""
+        return _as_items(self.file)
+
+    @property
+    def id_columns(self) -> list[str]:
+        """The names in `id_column`, which may be one or a list."""
+        return _as_items(self.id_column)
 
     @property
     def run_files(self) -> list[str]:
         """The names in `run_file`, which may be one or a list."""
-        return [self.run_file] if isinstance(self.run_file, str) else self.run_file or []
+        return _as_items(self.run_file)

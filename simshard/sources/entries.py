@@ -68,6 +68,7 @@ class Run(TypedDict):
     split: str | None
     member: str | None
     parameters: dict[str, Value]
+    units: NotRequired[dict[str, str]]  # of the parameters that state one. Not in the fingerprint
     # Of its own files, after a plus of any that they link to, and after a colon of its table row.
     fingerprint: str
     identity: str  # of the same files, as in a `Stamp`

@@ -105,7 +105,8 @@ def _named_paths(config: Config) -> Iterator[Path]:
     """Yield a configuration's own file, and the folders, tables and modules that it names."""
     parameters = config.parameters
     yield from (config.output, config.runs, *config.shared_folders)
-    yield from filter(None, [config.file, config.splits_file, parameters and parameters.file])
+    yield from filter(None, [config.file, config.splits_file])
+    yield from parameters.files if parameters else ()
     pandera = parameters.pandera if parameters else None
     for function in filter(None, [*config.user_functions, pandera]):
         yield from files_beside(function)
