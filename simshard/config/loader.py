@@ -3,12 +3,14 @@
 import re
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from simshard.config.questions import with_answers
 from simshard.config.settings import Config, DatasetConfig
 from simshard.config.text import decode_text, read_bytes
 from simshard.model.errors import UsageError
@@ -69,17 +71,20 @@ class _TypedYamlLoader(yaml.SafeLoader):
         return yaml.MarkedYAMLError(problem=f"{problem}, which is the limit", problem_mark=mark)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
-        for key, _ in node.value:
+        seen: dict[str, yaml.Node] = {}
+        for key, value in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
                 # YAML would keep the last of the two, and say nothing.
-                if key.value in seen:
+                if not self._are_equal(seen.setdefault(key.value, value), value):
                     problem = f'the key "{key.value}" appears twice'
                     raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
                 # A field called NO is nitric oxide, not False.
                 key.tag = "tag:yaml.org,2002:str"
         return super().construct_mapping(node, deep)
+
+    def _are_equal(self, one: yaml.Node, other: yaml.Node) -> bool:
+        build = partial(self.construct_object, deep=True)
+        return one is other or build(one) == build(other)
 
 
 # Numbers, dates and yes/no stay as typed, and each key's own type decides what they mean. YAML 1.1
@@ -122,7 +127,7 @@ def read_yaml(path: Path, typed: bool = False) -> dict[str, Any]:
 
 def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
     """Read and validate a configuration file, with any `overrides` on top."""
-    settings = read_yaml(path, typed=True)
+    settings = with_answers(read_yaml(path, typed=True), path)
     for key, value in (overrides or {}).items():
         both = isinstance(value, dict) and isinstance(settings.get(key), dict)
         settings[key] = settings[key] | value if both else value

@@ -1,25 +1,20 @@
-"""Reads text files in the encodings that editors and spreadsheets use."""
+"""Reads text files in UTF-8, in UTF-16 with a byte-order mark, or in an encoding that is named."""
 
 import codecs
 import re
-from math import inf
 from pathlib import Path
 
-from charset_normalizer import CharsetMatch, from_bytes
+import webencodings
 
-from simshard.model.errors import UsageError
+from simshard.model.errors import AmbiguousError, Choice, UsageError
 from simshard.model.wording import format_bytes
 
-# The lowest rank that decodes wins. The library's own order goes by how much a reading looks like
-# prose, and would take a UTF-8 table of "CO₂" or "k-ω" for Windows-1252.
-_RANKS = {"utf_8": 0, "utf_16": 0, "cp1252": 1, "utf_16_le": 2, "utf_16_be": 2}
-# Nearly any bytes are valid Windows-1252, so that reading must also pass the library's usual limit.
-_MAX_CHAOS = 0.2
-_SAVE_AS_UTF8 = "Save it as UTF-8 text"
+# Only examples for the user to pick from. No rule tells these apart in a small file.
+_CODE_PAGES = {"cp1252": "Western European", "cp1250": "Central European", "cp1251": "Cyrillic"}
 
 
 class EncodingError(UsageError):
-    """A file is not text, or not in an encoding that was named or can be detected."""
+    """A file is not text, or not in the encoding that it must have."""
 
 
 def read_bytes(path: Path, max_bytes: int | None = None) -> bytes:
@@ -35,40 +30,71 @@ def read_bytes(path: Path, max_bytes: int | None = None) -> bytes:
 
 
 def decode_text(data: bytes, path: Path) -> str:
-    """Decode UTF-8, UTF-16 or Windows-1252, or raise an `EncodingError`."""
-    return str(_detect(data, path, _SAVE_AS_UTF8))
-
-
-def _detect(data: bytes, path: Path, advice: str) -> CharsetMatch:
-    # Not preemptive, or `encoding: cp1252` in simshard.yaml would pass for that file's own.
-    matches = from_bytes(data, cp_isolation=[*_RANKS], threshold=inf, preemptive_behaviour=False)
-    texts = [match for match in matches if "\0" not in str(match)]
-    match = min(texts, key=lambda match: _RANKS[match.encoding], default=None)
-    if match is None or (match.encoding == "cp1252" and match.chaos >= _MAX_CHAOS):
-        raise EncodingError(f"{path} is not a text file, or its encoding is unclear. {advice}.")
-    return match
-
-
-def decode_parameters(data: bytes, path: Path, encoding: str | None, warnings: list[str]) -> str:
-    """Decode a file of parameters as `parameters.encoding` says, if that is set.
-
-    Windows-1252 cannot be told from other code pages with certainty, so that guess adds a warning.
-    """
-    advice = f"{_SAVE_AS_UTF8} (for a table, as CSV), or name its encoding in parameters.encoding"
-    if encoding is None:
-        match = _detect(data, path, advice)
-        if match.encoding == "cp1252":
-            words = (word for word in re.findall(r'[^\s,;"]+', str(match)) if not word.isascii())
-            warnings.append(
-                f'{path.name} is not UTF-8, and was read as Windows-1252: "{next(words, ""):.40}". '
-                "Set parameters.encoding to cp1252 if that is right, or else to the true encoding."
-            )
-        return str(match)
+    """Decode a file whose encoding no setting can name, or raise an error with the line."""
     try:
-        # A code page would make letters of this byte-order mark, in the first column's name.
-        text = data.decode("utf-8" if data.startswith(codecs.BOM_UTF8) else encoding)
-    except UnicodeError:
-        text = None
-    if text is None or "\0" in text:
-        raise EncodingError(f"{path} is not a text file in {encoding}. {advice}.")
-    return text.removeprefix("\ufeff")
+        return _decode(data, path, "utf-8")
+    except UnicodeDecodeError as error:
+        raise EncodingError(
+            f"{_where(error, path)} is not UTF-8. Save the file as UTF-8."
+        ) from None
+
+
+def decode_parameters(data: bytes, path: Path, encoding: str | None) -> str:
+    """Decode a file of parameters, in `parameters.encoding` if that is set.
+
+    A file that needs this setting raises `AmbiguousError`.
+    """
+    try:
+        return _decode(data, path, encoding or "utf-8")
+    except UnicodeDecodeError as error:
+        where = _where(error, path)
+        if encoding:
+            raise EncodingError(
+                f"{where} is not in {encoding}. Save the file as UTF-8, or correct "
+                "parameters.encoding."
+            ) from None
+        start, end = max(error.start - 20, 0), error.start + 20
+        before = re.split(rb"[\r\n]", error.object[start : error.start])[-1]
+        excerpt = before + error.object[error.start : end].splitlines()[0]
+        raise AmbiguousError(
+            f"{where} is not UTF-8. Save the file as UTF-8, or name its encoding, as in "
+            "`parameters.encoding: cp1252`.",
+            [
+                Choice(
+                    f"{region}: {excerpt.decode(name, 'replace')!r}",
+                    {"parameters": {"encoding": name}},
+                )
+                for name, region in _CODE_PAGES.items()
+            ],
+        ) from None
+
+
+def _decode(data: bytes, path: Path, encoding: str) -> str:
+    """Decode by the byte-order mark, or else in `encoding`."""
+    # Not by the library's own names, which are those of the web and lack many of Python's.
+    named = webencodings.Encoding(encoding, codecs.lookup(encoding))
+    text: str = webencodings.decode(data, named, errors="strict")[0]
+    if "\0" in text:
+        raise _not_text(path, text.partition("\0")[0])
+    return text
+
+
+def _where(error: UnicodeDecodeError, path: Path) -> str:
+    """Return the file and the line of an error, unless the file is no text at all."""
+    before = error.object[: error.start].decode(
+        error.encoding.replace("charmap", "ascii"), "ignore"
+    )
+    if error.encoding == "utf-8" and b"\0" in error.object:
+        raise _not_text(path, before) from None
+    return f"{path}, line {_last_line(before)}"
+
+
+def _not_text(path: Path, before: str) -> EncodingError:
+    return EncodingError(
+        f"{path}, line {_last_line(before)}: this is not a text file, or it is UTF-16 without a "
+        "byte-order mark. Save it as UTF-8."
+    )
+
+
+def _last_line(text: str) -> int:
+    return len(re.findall(r"\r\n?|\n", text)) + 1

@@ -156,7 +156,7 @@ def _read(
     path: Path, own: str, encoding: str | None, declared: Declared, warnings: list[str]
 ) -> dict[str, str]:
     """Return the cells of one small file of parameters, which messages call `own`."""
-    text = decode_parameters(read_bytes(path, _MAX_BYTES), path, encoding, warnings)
+    text = decode_parameters(read_bytes(path, _MAX_BYTES), path, encoding)
     shown = Path(own)
     if parse := {".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml}.get(
         path.suffix.lower()

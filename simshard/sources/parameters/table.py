@@ -141,7 +141,7 @@ def _sheet(path: Path, settings: Parameters, runs: Collection[str], warnings: li
         raise UsageError(f"{path} is an old or encrypted Excel file. Save it as .xlsx or CSV.")
     if data.startswith(b"PAR1") and b"\0" in data:
         return read_parquet(path, settings)
-    text = decode_parameters(data, path, settings.encoding, warnings)
+    text = decode_parameters(data, path, settings.encoding)
     if path.suffix.lower() in (".json", ".jsonl"):
         return sheet_of(parse_json(text, path), path, settings.id_column, runs)
     return split(text, path, partial(from_header, id_column=settings.id_column))
