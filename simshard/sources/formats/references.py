@@ -12,7 +12,7 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from itertools import chain
@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simshard.config.sources import SourceConfig
+from simshard.model.declared_axes import declaring
 from simshard.model.errors import MissingFileError, SampleError
 from simshard.sources.links import Links
 
@@ -68,9 +69,12 @@ def confined_to(folders: Sequence[Path], runs: Sequence[Path] = ()) -> Iterator[
         _BOUNDS.reset(token)
 
 
-def within_runs(settings: SourceConfig, *runs: Path) -> AbstractContextManager[list[str]]:
-    """Confine the readers to a configuration's folders, while they read the runs at these paths."""
-    return confined_to([settings.runs, *settings.shared_folders], runs)
+@contextmanager
+def within_runs(settings: SourceConfig, *runs: Path) -> Iterator[list[str]]:
+    """Hold the readers to a configuration's folders and axes, while they read these runs."""
+    folders = [settings.runs, *settings.shared_folders]
+    with confined_to(folders, runs) as refused, declaring(settings.schema):
+        yield refused
 
 
 @contextmanager

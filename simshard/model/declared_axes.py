@@ -1,0 +1,63 @@
+"""Puts the axes that a `schema` declares in force, for whatever reads arrays inside a block."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from typing import Protocol
+
+from simshard.model.errors import SampleError
+from simshard.model.feature_names import fits_pattern
+from simshard.model.wording import counted
+
+
+class _Declaration(Protocol):
+    @property
+    def axes(self) -> Sequence[str] | None: ...
+
+
+_AXES: ContextVar[Mapping[str, Sequence[str]] | None] = ContextVar("axes", default=None)
+
+
+def declaring(schema: Mapping[str, _Declaration]) -> AbstractContextManager[None]:
+    """Read arrays by the axes of this schema inside the block, and by no others."""
+    return _in_force({name: own.axes for name, own in schema.items() if own.axes is not None})
+
+
+def also_declaring(axes: Mapping[str, Sequence[str]]) -> AbstractContextManager[None]:
+    """Add the axes of some arrays, by name, to those that are in force."""
+    return _in_force({**(_AXES.get() or {}), **axes})
+
+
+@contextmanager
+def _in_force(axes: Mapping[str, Sequence[str]]) -> Iterator[None]:
+    token = _AXES.set(axes)
+    try:
+        yield
+    finally:
+        _AXES.reset(token)
+
+
+def declared_axes(path: str, *ranks: int) -> tuple[str, ...] | None:
+    """Return the axes that are declared for an array, such as `u` or `fluid/u`, or None.
+
+    Its own name goes before a pattern, which counts only if it declares as many axes as one of
+    `ranks`. So `"*": {axes: [time, x]}` leaves the scalars alone.
+    """
+    if not (declared := _AXES.get()):
+        return None
+    folder, slash, name = path.rpartition("/")
+    own = [key for key in (path, name) if key in declared] or [
+        key
+        for key, axes in declared.items()
+        if len(axes) in ranks and fits_pattern(key, folder + slash, name)
+    ]
+    return tuple(declared[own[0]]) if own else None
+
+
+def check_rank(name: str, shape: tuple[int, ...], axes: Sequence[str]) -> None:
+    """Raise `SampleError` unless `axes` has a name for each axis of an array."""
+    if len(axes) != len(shape):
+        raise SampleError(
+            f'"{name}" has shape {shape}, but its axes are declared as [{", ".join(axes)}]. '
+            f"Give {counted(len(shape), 'name')}, one for each axis"
+        )
