@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
@@ -89,17 +88,30 @@ class NameIndex:
             raise self.unknown(name)
         if len(found) == 1:
             return found[0]
+        self.check_not_shared(name)
         arrays = [field for field in found if not field.shape]
         if len(arrays) != 1 or self.is_pattern(name):
             raise ambiguous(name, (field.path for field in found))
-        if is_global(arrays[0].path):
-            vector = next(field for field in found if field.shape)
-            warnings.warn(
-                f'"{name}" is both a parameter and a field, and this gives the parameter. '
-                f'Write "{arrays[0].path}" for that, or "{short_path(vector.path)}" for the field.',
-                stacklevel=4,
-            )
         return arrays[0]
+
+    def check_not_shared(self, name: str, *others: "NameIndex") -> None:
+        """Raise `KeyError` if a name is both a parameter's and a field's. A pattern may fit both.
+
+        `others` are the indexes of more steps, since a step may have only one of the two.
+        """
+        paths = [field.path for index in (self, *others) for field in index.preferred(name)]
+        if len(set(map(is_global, paths))) < 2:
+            return
+        if others:
+            types = {path: label for own in (self, *others) for path, label in own.types.items()}
+            names_of(types).check_not_shared(name)
+        elif not self.is_pattern(name) and self.resolve(name):
+            parameter = next(filter(is_global, paths))
+            fields = (f'"{self.shortest(path)}"' for path in paths if not is_global(path))
+            raise KeyError(
+                f'"{name}" is both a parameter and a field. Write "{parameter}" for the parameter, '
+                f"or {listed(fields, 3)} for the field."
+            )
 
     def shortest(self, path: str) -> str:
         """Return the shortest end of an array's path that gives this array and nothing else."""

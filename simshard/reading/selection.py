@@ -1,13 +1,12 @@
 """Turning the arguments `features` and `times` into paths and step numbers."""
 
 import operator
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import SupportsIndex
 
 from simshard.codec.outline import MESH_TYPES
-from simshard.model.feature_names import is_global, names_of, short_path
-from simshard.model.wording import counted, listed
+from simshard.model.feature_names import names_of
+from simshard.model.wording import counted
 
 StepChoice = slice | SupportsIndex | Iterable[SupportsIndex]
 
@@ -21,29 +20,20 @@ def select_paths(features: Iterable[str], known: Mapping[str, str]) -> set[str]:
     """Return every path that one of `features` selects, given each node's type by its path.
 
     A name selects all the arrays and vectors that it stands for, and also any node that has the
-    name, with all that is below it. One that selects nothing is a `KeyError`.
+    name, with all that is below it. One that selects nothing is a `KeyError`, and so is one of both
+    a parameter and a field.
     """
     names, selected = names_of(known), set[str]()
     for name in names_in(features):
         if not (found := [*names.nodes(name), *names.arrays(name)]):
             raise names.unknown(name)
+        names.check_not_shared(name)
         selected.update(path for above in found for path in names.below(above))
     return selected
 
 
 def warn_of_shared_names(features: Iterable[str], known: Mapping[str, str]) -> None:
-    """Warn of each of `features` that is the name of both a parameter and a field."""
-    names = names_of(known)
-    for name in names_in(features):
-        found = [] if names.is_pattern(name) else [field.path for field in names.resolve(name)]
-        parameters = [path for path in found if is_global(path)]
-        if parameters and (fields := [path for path in found if not is_global(path)]):
-            warnings.warn(
-                f'"{name}" is both a parameter and a field, so both are read. To read or to get '
-                f"only one, write {parameters[0]} for the parameter, or for the field "
-                f"{listed(map(short_path, fields), 3)}.",
-                stacklevel=3,
-            )
+    """Do nothing: `select_paths` refuses such names."""
 
 
 def select_steps(times: StepChoice, count: int) -> Sequence[int]:

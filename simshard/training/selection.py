@@ -9,8 +9,8 @@ from simshard.model.naming import INSTANT
 from simshard.model.tree import GLOBAL
 from simshard.reading.arrays.clouds import PointPlan, plan_points
 from simshard.reading.arrays.reader import ArrayReader
-from simshard.reading.problem import ROLE_KEYS, Definition, inputs_and_outputs
-from simshard.reading.selection import select_paths, warn_of_shared_names
+from simshard.reading.problem import Definition, inputs_and_outputs
+from simshard.reading.selection import select_paths
 from simshard.training.options import LoaderOptions
 
 _NUMBERS = ("bool", "int", "uint", "float", "complex")
@@ -44,10 +44,6 @@ def select_features(
     instants = {path for path in named if path.startswith(f"{GLOBAL}/{INSTANT}")}
     asked_for = select_paths((name for name in features if INSTANT in name), types)
     required = (named - instants) | asked_for | inputs | outputs
-    in_roles = (
-        name for problem in definitions for key in ROLE_KEYS for name in problem.get(key, ())
-    )
-    warn_of_shared_names(dict.fromkeys([*features, *in_roles]), types)
 
     subsets = (subset for reader in readers for subset in reader.view.subsets)
     stored = {path: s for subset in subsets for path, s in subset.stats.items() if s.dtypes}

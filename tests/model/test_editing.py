@@ -176,8 +176,7 @@ def test_a_parameter_is_not_lost_to_a_field_of_its_name():
     with pytest.raises(SampleError, match="cannot replace Global/U"):
         made["U"] = np.zeros((125, 3))
     made["VertexFields/U"] = np.ones((125, 3))
-    with pytest.warns(UserWarning, match='gives the parameter.*"VertexFields/U" for the field'):
-        assert (made["U"].tolist(), made["VertexFields/U"].shape) == ([2.0], (125, 3))
+    assert (made["Global/U"].tolist(), made["VertexFields/U"].shape) == ([2.0], (125, 3))
     made["inlet"] = 2 * made["inlet"]
     assert (made["inlet"].tolist(), made["inlet_1"].tolist()) == ([2.0, 1.0], [1.0])
 

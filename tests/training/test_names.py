@@ -67,20 +67,51 @@ def test_a_pattern_without_a_slash_does_not_reach_into_the_nodes_above(stages, r
     assert [each.run for each in report.quarantined] == ["b"]
 
 
-def test_a_name_of_both_a_parameter_and_a_field_loads_both_and_says_so(saved):
+SHARED_NAME = 'Write "Global/U" for the parameter, or "VertexFields/U" for the field'
+
+
+@pytest.mark.parametrize("field", [VELOCITY, VELOCITY[:, 0]])
+@pytest.mark.parametrize("parameter", [{"U": 2.5}, {"U_0": 2.5, "U_1": 0.5}])
+def test_a_name_of_both_a_parameter_and_a_field_is_refused_with_names_that_work(
+    saved, field, parameter
+):
+    made = sample(0, **parameter)
+    made["VertexFields/U"] = field
+    train = saved(made)
+    loader, batch = train.loader(normalize=True), whole(train)
+    for use in (
+        lambda: made["U"],
+        lambda: made.__setitem__("U", field),
+        lambda: made.__setitem__("U", 1.0),
+        lambda: made.__delitem__("U"),
+        lambda: batch["U"],
+        lambda: batch.masks.get("U"),
+        lambda: batch.stack(["U"]),
+        lambda: train.read(0, ["U"]),
+        lambda: train.loader(features=["U"]),
+        lambda: train.loader(problem={"input_features": ["U"], "output_features": ["pressure"]}),
+        lambda: loader.denormalize("U", field),
+        lambda: loader.denormalize(["U"], field),
+        lambda: loader.difference_stats("U"),
+    ):
+        with pytest.raises(KeyError, match=SHARED_NAME):
+            use()
+    for both in (made, batch, whole(train, features=["U*"])):
+        assert "U" in both
+        assert np.ravel(both["VertexFields/U"]).tolist() == field.ravel().tolist()
+        assert np.ravel(both["Global/U"]).tolist() == list(parameter.values())
+    assert whole(train, features=["VertexFields/U"])["U"][0].tolist() == field.tolist()
+
+
+def test_a_condition_is_refused_only_where_a_shared_name_could_be_either(saved):
     made = sample(0, U=2.5)
     made["VertexFields/U"] = VELOCITY
-    train = saved(made)
-    for read in (lambda: whole(train, features=["U"]), lambda: train.read(0, ["U"])):
-        with pytest.warns(UserWarning, match="both are read.*Global/U.*VertexFields/U"):
-            both = read()
-        assert np.ravel(both["VertexFields/U"]).tolist() == VELOCITY.ravel().tolist()
-        with pytest.warns(UserWarning, match="this gives the parameter"):
-            assert both["U"].item() == both["Global/U"].item() == 2.5
-    with pytest.warns(UserWarning, match="both are read"):
-        train.loader(problem={"input_features": ["U"], "output_features": ["pressure"]})
-    with pytest.raises(KeyError, match="could be any of Global/U"):
-        whole(train).stack(["U"])
+    assert len(saved(made).where("U == 2.5 and U.max == 31")) == 1
+    del made["Global/U"]
+    made["Global/U"] = [2.5, 0.5]
+    with pytest.raises(ValueError, match=SHARED_NAME):
+        saved(made).where("U.max == 31")
+    assert len(saved(made).where("`Global/U.max` == 2.5 and `VertexFields/U.max` == 31")) == 1
 
 
 def test_a_read_of_later_steps_has_the_parameters(saved):

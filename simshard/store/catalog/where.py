@@ -123,10 +123,14 @@ class _Compiler:
                 f"The columns are {listed(leaves, 20)}. Text goes in quotes."
             )
         try:
+            names.check_not_shared(feature)
+        except KeyError as error:
+            raise UsageError(f"{error.args[0]} Put it in backticks.") from None
+        try:
             columns = [path + suffix for path in names.one(feature).arrays]
         except KeyError:
-            error = ambiguous(name, (field.path + suffix for field in found))
-            raise UsageError(f"{error.args[0]}, in backticks.") from None
+            several = ambiguous(name, (field.path + suffix for field in found))
+            raise UsageError(f"{several.args[0]}, in backticks.") from None
         if len(columns) > 1 and suffix not in (".min", ".max"):
             raise UsageError(
                 f'"{name}" is not one number. Name a component: {listed(leaf_names(columns))}.'

@@ -35,6 +35,7 @@ def paths_to_stack(names: Iterable[str], paths: tuple[str, ...]) -> list[str]:
     index, found = names_of(paths), list[str]()
     for name in [names] if isinstance(names, str) else names:
         check_is_name(name)
+        index.check_not_shared(name)
         if not (fields := index.preferred(name)):
             found += [POSITIONS] if name == POSITIONS else index.one(name).arrays
         elif len(fields) > 1 and not index.is_pattern(name):
