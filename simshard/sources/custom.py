@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from simshard.codec.checksums import checksum, checksum_of_json
-from simshard.codec.given import as_sample
 from simshard.config.settings import Config
 from simshard.config.user_functions import UserFunction
 from simshard.model.errors import SampleError, UsageError
@@ -18,9 +17,13 @@ from simshard.model.release import VERSION
 from simshard.model.sample import Sample
 from simshard.sources.code_files import files_beside, module_file
 from simshard.sources.formats.hdf5 import record_links_of
+from simshard.sources.formats.objects import sample_of
 from simshard.sources.formats.plugins import reader_versions
 from simshard.sources.user_code import UserCode
 from simshard.store.catalog.recipes import recipe_settings
+
+# Gives a yielded sample, and adds to the notes what it leaves out.
+Conversion = Callable[[list[str]], Sample]
 
 
 def reading_checksum(config: Config) -> str:
@@ -52,12 +55,12 @@ def _yields(node: ast.AST) -> bool:
     return is_yield or any(map(_yields, ast.iter_child_nodes(node)))
 
 
-def load_reader(reader: UserFunction) -> Callable[[Path], Sample]:
-    """Return the user's function, wrapped so that it gives a sample for a dict too."""
+def load_reader(reader: UserFunction) -> Callable[..., Sample]:
+    """Return the user's function, wrapped so that it takes notes too, and gives a `Sample`."""
     code = UserCode(reader)
     function = code.load("reader", "function")
 
-    def read(path: Path) -> Sample:
+    def read(path: Path, notes: list[str] | None = None) -> Sample:
         record_links_of(path)
         with code.importable():
             if isinstance(returned := function(path), Iterator):
@@ -65,14 +68,14 @@ def load_reader(reader: UserFunction) -> Callable[[Path], Sample]:
                     f"reader: {reader.function} returns an iterator. For many samples in a file, "
                     "the function itself must yield them, as with `yield from`."
                 )
-        return _as_sample(code, returned)
+        return _as_sample(code, returned, [] if notes is None else notes)
 
     return read
 
 
 def yielded_samples(
     reader: UserFunction, path: Path
-) -> Generator[tuple[str, Callable[[], Sample]], None, None]:
+) -> Generator[tuple[str, Conversion], None, None]:
     """Yield each id that the reader yields for `path`, with a function that gives its sample."""
     code = UserCode(reader)
     function, end = code.load("reader", "function"), object()
@@ -94,7 +97,7 @@ def yielded_samples(
         del pair, sample  # before the next is read
 
 
-def _as_sample(code: UserCode, returned: Any) -> Sample:
+def _as_sample(code: UserCode, returned: Any, notes: list[str]) -> Sample:
     # Its attributes may be properties that import too.
     with code.importable():
-        return as_sample(returned)
+        return sample_of(returned, notes)

@@ -4,17 +4,17 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from simshard.codec.given import as_sample
 from simshard.config.loader import validated
 from simshard.config.transforms import Transform
 from simshard.model.sample import Sample
+from simshard.sources.formats.objects import sample_of
 from simshard.transforms.built_ins import built_in
 
 
 def _apply(name: str, sample: Sample, /, **options: Any) -> Sample:
     notes: list[str] = []
     transform = built_in(validated(Transform, {name: options}, "simshard.transforms"), notes)
-    sample = as_sample(sample)
+    sample = sample_of(sample, notes)
     data = {time: transform(tree, time) for time, tree in sample.data.items()}
     for note in notes:
         warnings.warn(note, stacklevel=3)

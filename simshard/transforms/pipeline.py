@@ -7,13 +7,15 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from simshard.codec.blocks import are_same
-from simshard.codec.given import as_sample
+from simshard.config.schema import Declaration
 from simshard.config.sources import ReadOptions, SourceConfig
 from simshard.model.errors import SampleError
+from simshard.model.feature_names import names_of
 from simshard.model.sample import Sample
 from simshard.model.tree import GLOBAL, Array, Node, child, children
 from simshard.sources.choosing import FieldSelector
 from simshard.sources.formats.lazy_sample import LazySample, at_time, with_missing_globals
+from simshard.sources.formats.objects import is_convertible, meshes_in, sample_of
 from simshard.transforms.base import BuiltIn
 from simshard.transforms.built_ins import built_in
 from simshard.transforms.user_functions import CopyOnReadSample, LoadedFunction, globals_of, kind_of
@@ -32,8 +34,16 @@ def load_transforms(config: SourceConfig) -> dict[int, LoadedFunction]:
 class _UserTransform:
     """A user's function, for the steps of one run."""
 
-    def __init__(self, function: LoadedFunction, run: str, extras: dict[str, Any]) -> None:
-        self.function, self._run, self._extras = function, run, extras
+    def __init__(
+        self,
+        function: LoadedFunction,
+        run: str,
+        schema: Mapping[str, Declaration],
+        extras: dict[str, Any],
+        notes: list[str],
+    ) -> None:
+        self.function, self._run, self._schema = function, run, schema
+        self._extras, self._notes = extras, notes
         # What `Global` had at the first step, before the function and after it.
         self._first: tuple[dict[str, Array], dict[str, Array]] | None = None
 
@@ -57,21 +67,56 @@ class _UserTransform:
         """Call the function on these steps, and return those of the sample that it gives."""
         given = CopyOnReadSample(Sample(data, self._run, {}))
         returned = self.function(given)
-        is_sample = isinstance(returned, Mapping) or isinstance(
-            getattr(returned, "data", 0), Mapping
+        if None in (meshes := meshes_in(returned)):
+            if len(data) > 1:
+                raise SampleError(
+                    f"{self.function.name} is given {len(data):,} steps, and returns one mesh. "
+                    "Return a dict that maps each time to a mesh, with the times that are to stay"
+                )
+            returned = {min(data): returned}
+        sample = (
+            sample_of(returned, self._notes, self._schema) if is_convertible(returned) else None
         )
-        if not is_sample or (sample := as_sample(returned)).keyed or not sample.data:
+        if sample is None or sample.keyed or not sample.data:
             raise SampleError(
                 f"{self.function.name} returns {kind_of(returned)}, and a transform must return a "
                 "sample with at least one time step. End it with `return sample`"
             )
         self._extras.update(sample.extras)
+        for time in sample.data if meshes else ():
+            lent = globals_of(given.data.get(min(data), data[min(data)]))
+            own = globals_of(given.data[time]) if time in given.data else {}
+            sample.data[time] = _without_echoes(sample.data[time], time, lent, own)
         # A sample that was made anew, or that has lost its first step, keeps the parameters.
         first, start = min(sample.data), min(data)
         if returned is not given or first != start:
             parameters = globals_of(given.data.get(start, data[start]))
             sample.data[first] = with_missing_globals(sample.data[first], first, parameters)
         return sample.data
+
+
+def _without_echoes(
+    tree: Node, time: float, first: dict[str, Array], own: dict[str, Array]
+) -> Node:
+    """Return a mesh's step with the `own` values of its time, and no copy of those or the `first`.
+
+    `to_pyvista` makes field data of both, which has other shapes and types, and vectors whole.
+    """
+    given = first | own
+    for vector in names_of(given.keys()).owners.values():
+        if len({np.shape(given[name]) for name in vector.arrays}) == 1:
+            given[vector.path] = np.stack([given[name] for name in vector.arrays], axis=-1)
+    echoes = {
+        name: value
+        for name, value in globals_of(tree).items()
+        if name in given and _are_equal(np.ravel(value), np.ravel(given[name]))
+    }
+    return with_missing_globals(_without_globals(tree, echoes, had_base=False), time, own)
+
+
+def _are_equal(one: Array, other: Array) -> bool:
+    are_numbers = {one.dtype.kind, other.dtype.kind} <= set("biufc")
+    return np.array_equal(one, other, equal_nan=True) if are_numbers else are_same(one, other)
 
 
 def _without_globals(tree: Node, values: dict[str, Array], had_base: bool) -> Node:
@@ -100,7 +145,8 @@ class RunTransforms:
         self._rest: list[_StepTransform] = []
         for number, entry in enumerate(config.transforms):
             if entry.function:
-                self._add(_UserTransform(functions[number], run, self._extras))
+                function = functions[number]
+                self._add(_UserTransform(function, run, config.schema, self._extras, self.notes))
             else:
                 self._add(partial(_named, entry.name, built_in(entry, self.notes)))
         # Last, so that the transforms have the full precision, and what they add is narrowed too.

@@ -13,12 +13,12 @@ from uuid import uuid4
 from simshard.codec.blocks import Spool
 from simshard.codec.encode import Encoded
 from simshard.codec.flatten import flatten
-from simshard.codec.given import as_sample
 from simshard.config.settings import Sharding
 from simshard.model.errors import DamageError, SampleError, describe
 from simshard.model.manifest import KEY
 from simshard.model.paths import has_local_path
 from simshard.model.wording import printable
+from simshard.sources.formats.objects import sample_of
 from simshard.store.catalog.rows import Row
 from simshard.store.names import sample_key
 from simshard.writing.parts import StagedSample, prepare, sizes_in_tar, writing_part
@@ -101,7 +101,7 @@ class PartBuilder:
         return self._write(map(take, count()), call.first)
 
     def _prepare(self, given: Any, default_run: object, position: int) -> tuple[Encoded, Row]:
-        sample = as_sample(given)
+        sample = sample_of(given, [])
         if isinstance(given, Mapping) and not sample.keyed:
             _check_is_named_arrays(given)
         run = sample.run or default_run

@@ -5,10 +5,10 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
-from simshard.codec.given import as_sample
 from simshard.model.errors import SampleError, UsageError, describe
 from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import LazySample, NameNote
+from simshard.sources.formats.objects import sample_of
 
 GROUP = "simshard.readers"
 
@@ -41,7 +41,7 @@ def read_with_plugin(suffix: str, path: Path, notes: list[str]) -> LazySample:
             f"The reader {entry.value} for {suffix} files cannot be loaded: {describe(error)}"
         ) from error
     try:
-        sample = as_sample(function(path))
+        sample = sample_of(function(path), notes)
     except (ValueError, LookupError, TypeError, ArithmeticError) as error:
         # The fault may as well be the reader's, so the file is not called damaged.
         raise SampleError(f"{entry.value} cannot read {path.name}: {describe(error)}") from error

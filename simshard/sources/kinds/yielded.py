@@ -1,12 +1,11 @@
 """Files whose samples a user's reader yields, as pairs of an id and a sample."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 from simshard.config.settings import Config
 from simshard.model.errors import SampleError
-from simshard.model.sample import Sample
-from simshard.sources.custom import yielded_samples
+from simshard.sources.custom import Conversion, yielded_samples
 from simshard.sources.entries import Entry, Run
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.kinds.members import MemberSource
@@ -19,7 +18,7 @@ class YieldedSource(MemberSource):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self._running: dict[str, Generator[tuple[str, Callable[[], Sample]], None, None]] = {}
+        self._running: dict[str, Generator[tuple[str, Conversion], None, None]] = {}
 
     def members(self, entry: Entry) -> Iterator[str]:
         assert self.config.reader
@@ -37,9 +36,9 @@ class YieldedSource(MemberSource):
             raise SampleError(
                 "the reader no longer yields its id. It must give the same ids each time"
             )
-        return LazySample.of_sample(sample())
+        return LazySample.of_sample(sample(notes))
 
-    def _advance_to(self, run: Run) -> Callable[[], Sample] | None:
+    def _advance_to(self, run: Run) -> Conversion | None:
         pairs = self._running.get(run["path"], ())
         return next((sample for name, sample in pairs if name == run["member"]), None)
 

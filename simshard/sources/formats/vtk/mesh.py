@@ -16,6 +16,8 @@ from simshard.model.tree import Array, as_characters
 from simshard.sources.formats.vtk.cells import cells_of
 from simshard.sources.formats.vtk.parts import NamedMesh, joined_pieces, numbered_components
 
+_HEXAHEDRON = 12
+
 
 def parts_of_object(data: Any, name: str, notes: list[str]) -> Iterator[NamedMesh]:
     """Yield the mesh of a data object, or those of its blocks. Partitions are joined."""
@@ -48,7 +50,8 @@ def mesh_of(data: Any, notes: list[str]) -> Mesh:
     if not data.IsA("vtkDataSet"):
         raise SampleError(f"it holds a {data.GetClassName()}, which is not a mesh")
     points = _points(data)
-    if hasattr(data, "GetExtent") and len(points):
+    # An explicit grid has an extent too, but lists its cells, and its points in any order.
+    if hasattr(data, "GetExtent") and len(points) and not data.IsA("vtkExplicitStructuredGrid"):
         cells = grid_cells(
             (np.diff(np.reshape(data.GetExtent(), (3, 2))) + 1).ravel().tolist(), points
         )
@@ -140,11 +143,18 @@ def _cells(data: Any, points: Array, notes: list[str]) -> Cells:
         kinds = {2: data.GetVerts(), 4: data.GetLines(), 7: data.GetPolys(), 6: data.GetStrips()}
         rows = Ragged.joined([_rows(cells) for cells in kinds.values()])
         types = np.repeat(list(kinds), [cells.GetNumberOfCells() for cells in kinds.values()])
+    elif data.IsA("vtkExplicitStructuredGrid"):
+        rows, types = _rows(data.GetCells()), np.full(data.GetNumberOfCells(), _HEXAHEDRON)
     else:
         rows = _rows(data.GetCells())
         # Before VTK 9.6, GetCellTypes did something else.
         newer = hasattr(data, "GetDistinctCellTypes")
         types = _numbers(data.GetCellTypes() if newer else data.GetCellTypesArray())
+    if rows.values.size and not 0 <= rows.values.min() <= rows.values.max() < len(points):
+        raise SampleError(
+            f"its cells name points {rows.values.min():,} to {rows.values.max():,}, but they go "
+            f"from 0 to {len(points) - 1:,}"
+        )
     return cells_of(types, rows, partial(_polyhedra, data), points, notes)
 
 
