@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
+from importlib.resources import files
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -23,6 +25,11 @@ _TREES = (
     "Each feature is a `.npy` member, with its time steps one after another, and the `json` member "
     "describes the sample. A mesh that repeats may be only in the first sample of a shard that has "
     "it."
+)
+_DECODING = (
+    "This needs only `webdataset` and `numpy`. It restores the time steps, the fields that never "
+    "change and the shared meshes, as read-only arrays, and checks no checksum. Shuffle shards as "
+    "you like, but shuffle or select samples only after `decode`."
 )
 # The Hub refuses a card whose licence is not one of its ids. Any other goes as "other".
 _LICENCES = re.compile(
@@ -81,6 +88,7 @@ def render_card(
         f"`datasets` has no exact column for: {markdown_text(listed(left_out, 50))}."
         if left_out
         else "",
+        *_without_simshard(manifest, repo),
     ]
     header = _header(manifest, presentation, columns, is_published=repo is not None)
     return Card(header, "\n\n".join(filter(None, sections)))
@@ -90,7 +98,7 @@ def _header(
     manifest: Manifest, presentation: Presentation, columns: list[Any], is_published: bool
 ) -> dict[str, Any]:
     licence = str(manifest.metadata.infos.get("license", "unknown")).lower()
-    files = [
+    data_files = [
         {
             "split": _datasets_split_names(manifest)[name],
             "path": shard_pattern(name, manifest, is_published),
@@ -101,7 +109,7 @@ def _header(
     return {
         "license": licence if _LICENCES.fullmatch(licence) else "other",
         "tags": ["simshard", "webdataset", "physics", "simulation"],
-        "configs": [{"config_name": "default", "data_files": files}],
+        "configs": [{"config_name": "default", "data_files": data_files}],
         "dataset_info": {"features": columns},
         **({"pretty_name": " ".join(presentation.title.split())} if presentation.title else {}),
         **({} if presentation.viewer is None else {"viewer": presentation.viewer}),
@@ -176,10 +184,7 @@ def _features(manifest: Manifest) -> list[str]:
 
 
 def _examples(manifest: Manifest, repo: str | None) -> list[str]:
-    """Return the card's code examples.
-
-    No example has an empty line, so that each is one paragraph of the card.
-    """
+    """Return the card's examples for simshard and for `datasets`."""
     where = f"hf://datasets/{repo}" if repo else "."
     examples = [["import simshard", f'dataset = simshard.open_dataset("{where}")']]
     if split := manifest.first_filled_split:
@@ -196,7 +201,44 @@ def _examples(manifest: Manifest, repo: str | None) -> list[str]:
                 "print(list(next(iter(rows))))",
             ],
         ]
-    return ["\n".join(["```python", *lines, "```"]) for lines in examples]
+    return list(map(_code, examples))
+
+
+def _without_simshard(manifest: Manifest, repo: str | None) -> list[str]:
+    """Return the section that reads the samples with `webdataset` alone."""
+    filled = {name: split for name, split in manifest.splits.items() if split.num_samples}
+    trees = [name for name, split in filled.items() if not split.contents.has_keyed_samples]
+    if not filled:
+        return []
+    where = (
+        f"In the folder of `hf download {repo} --repo-type dataset`" if repo else "In this folder"
+    )
+    shown = 'sample["run"], sample["times"], list(sample["steps"][0])' if trees else "list(sample)"
+    example = [
+        "import json",
+        "import webdataset",
+        'with open("manifest.json", "rb") as file:',
+        f'    split = json.load(file)["splits"]["{next(iter(trees or filled))}"]',
+        'shards, count = [shard["tar"]["path"] for shard in split["shards"]], 0',
+        "for sample in webdataset.WebDataset(shards, shardshuffle=False)"
+        + (".compose(decode):" if trees else ":"),
+        f"    print({shown})",
+        "    count += 1",
+        'assert count == split["num_samples"]  # webdataset may end silently at a cut shard',
+    ]
+    decoder = [_DECODING, _code(_decoder_lines())] if trees else []
+    return ["## Reading without simshard", *decoder, f"{where}:", _code(example)]
+
+
+@cache
+def _decoder_lines() -> list[str]:
+    source = files("simshard.publishing").joinpath("decoder.py").read_text("utf-8")
+    return source[source.index("\nimport ") :].splitlines()
+
+
+def _code(lines: Iterable[str]) -> str:
+    """Return a block of Python. It has no empty line, so that it is one paragraph of the card."""
+    return "\n".join(["```python", *filter(None, lines), "```"])
 
 
 def _table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

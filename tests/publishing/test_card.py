@@ -39,7 +39,9 @@ def datasets(monkeypatch, tmp_path):
     return library
 
 
-def test_the_card_describes_the_dataset_and_its_examples_run(hub, out, datasets, capsys):
+def test_the_card_describes_the_dataset_and_its_examples_run(
+    hub, out, datasets, capsys, monkeypatch
+):
     simshard.save_to_disk(out, sample, {"train": range(3), "test": [3]}, {"license": "CC-BY-4.0"})
     simshard.push_to_hub("me/cfd", out)
     _, header, body = head(hub)["README.md"].decode().split("---\n", 2)
@@ -52,9 +54,12 @@ def test_the_card_describes_the_dataset_and_its_examples_run(hub, out, datasets,
         assert len(image.getcolors(1 << 24)) > 20
 
     names = {}
-    for example in re.findall(r"```python\n(.*?)```", body, re.S):
+    *examples, decoder, reading = re.findall(r"```python\n(.*?)```", body, re.S)
+    for example in examples:
         exec(example, names)
     assert_same(sample(0), names["sample"])
+    monkeypatch.chdir(out)
+    exec(decoder + reading, names)
     assert (len(names["loader"]), len(list(names["rows"]))) == (2, 3)
     assert "pressure" in capsys.readouterr().out
 
@@ -202,7 +207,7 @@ def test_the_card_of_20_000_shards_is_small_and_its_pattern_takes_just_them(out)
         update={"splits": {"train": train.model_copy(update={"shards": shards})}}
     )
     made = render_card(large, "me/cfd", Presentation())
-    assert len(with_edits(made, b"")) < 5000
+    assert len(with_edits(made, b"")) < 10_000
     pattern = re.compile(glob_translate(made.header["configs"][0]["data_files"][0]["path"]))
     others = ["data/train/mine.tar", "data/train/train-000001.tar", one.index.path]
     assert list(filter(pattern.match, sorted(paths + others))) == paths
