@@ -147,12 +147,18 @@ def _write(tree: Node, path: Path) -> None:
 
 
 def _with_names_escaped(blocks: Any) -> Any:
-    """Escape the arrays' names, which VTK's writer puts into its XML as they are."""
+    """Escape the names of arrays and components, which VTK's writer puts into its XML as they are."""
     for block in map(blocks.GetBlock, range(blocks.GetNumberOfBlocks())):
         for data in (block.GetPointData(), block.GetCellData(), block.GetFieldData()):
             for array in map(data.GetAbstractArray, range(data.GetNumberOfArrays())):
-                array.SetName(html.escape(escape_control_chars(array.GetName())))
+                array.SetName(_escaped(array.GetName()))
+                for number in range(array.GetNumberOfComponents() * array.HasAComponentName()):
+                    array.SetComponentName(number, _escaped(array.GetComponentName(number)))
     return blocks
+
+
+def _escaped(name: str) -> str:
+    return html.escape(escape_control_chars(name))
 
 
 def _write_series(files: dict[float, Path], path: Path) -> None:

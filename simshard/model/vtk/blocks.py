@@ -1,10 +1,13 @@
 """Turns one time step into VTK's blocks: one for each zone, and one for each of its patches."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from simshard.model.components import stated_components, vtk_order
+from simshard.model.errors import SampleError
 from simshard.model.feature_names import names_of
 from simshard.model.meshes.cells import POLYHEDRA, CellBlock, index_array, joined_ids, with_ids
 from simshard.model.meshes.faces import find, outer_faces
@@ -44,6 +47,8 @@ def multi_block(tree: Node, first: Node | None = None) -> Any:
 
 def _zone_block(zone: ZoneView) -> Any:
     if zone.is_structured:
+        if (rank := len(zone.shapes[POINTS])) > 3:
+            raise SampleError(f'the grid "{zone.path}" has {rank} axes, and VTK takes at most 3')
         block = vtk_class("vtkCommonDataModel", "vtkStructuredGrid")()
         block.SetDimensions([*zone.shapes[POINTS], 1, 1][:3])
         block.SetPoints(vtk_points(zone.points))
@@ -126,16 +131,27 @@ def _other_elements(zone: ZoneView, patches: list[Patch]) -> list[Patch]:
 
 def _add_fields(data: Any, fields: FieldNodes, rows: Array | slice = slice(None)) -> None:
     """Add these rows of the fields to VTK's point, cell or field data, with vectors whole."""
-    arrays = {name: node[1] for name, node in fields.items() if node[1] is not None}
-    for vector in dict.fromkeys(names_of(arrays.keys()).owners.values()):
-        parts = [arrays[name] for name in vector.arrays]
-        if len(set(map(np.shape, parts))) == 1:
-            arrays[vector.path] = np.stack(parts, axis=-1)
+    is_on_mesh = data.IsA("vtkDataSetAttributes")
+    parts = {name: [node] for name, node in fields.items() if node[1] is not None}
+    for vector in dict.fromkeys(names_of(parts.keys()).owners.values()):
+        if len({np.shape(fields[name][1]) for name in vector.arrays}) == 1:
+            parts[vector.path] = [fields[name] for name in vector.arrays]
             # Lettered components are the solver's own names, so they stay beside their vector.
             for name in () if vector.is_lettered else vector.arrays:
-                del arrays[name]
-    for name, value in arrays.items():
-        for array in _arrays(name, np.atleast_1d(value)[rows], data.IsA("vtkDataSetAttributes")):
+                del parts[name]
+    for name, nodes in parts.items():
+        columns = [np.atleast_1d(node[1])[rows] for node in nodes]
+        values = np.stack(columns, axis=-1) if len(nodes) > 1 else columns[0]
+        if not is_on_mesh and values.size > 1 and stated_components(nodes, values.size):
+            values = values.reshape(1, -1)  # one vector or tensor, and not a list of numbers
+        count, labels = math.prod(values.shape[1:]), []
+        if count > 1 and (components := stated_components(nodes, count)):
+            order = vtk_order(components)
+            values = values.reshape(len(values), count)[:, order]
+            labels = [components[position] for position in order]
+        for array in _arrays(name, values, is_on_mesh):
+            for number, label in enumerate(labels):
+                array.SetComponentName(number, label)
             data.AddArray(array)
 
 
