@@ -4,16 +4,20 @@ import html
 import re
 import shutil
 from collections.abc import Iterable
+from math import prod
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
+from simshard.codec.outline import Outline
 from simshard.execution import progress
-from simshard.model.errors import SimshardError, UsageError
+from simshard.model.errors import Choice, SimshardError, UsageError
 from simshard.model.lazy_array import with_arrays_loaded
+from simshard.model.meshes.zone_view import zones_in
 from simshard.model.naming import CLOCK, HISTORY, INSTANT
 from simshard.model.paths import local_path
 from simshard.model.reports import Report
+from simshard.model.schema import COMPONENT, TIME
 from simshard.model.tree import GLOBAL, Node, child, text_of
 from simshard.model.vtk.blocks import multi_block
 from simshard.model.vtk.grids import vtk_class
@@ -48,14 +52,16 @@ def export(dataset: Dataset, run: str, split_name: str | None, output: Path | No
     if path.suffix not in (".vtm", ".pvd"):
         raise UsageError(f"{path} is to hold VTK's blocks. Give a name in .vtm or .pvd.")
     split, position, count = _find(dataset, run, split_name)
-    vtk_class("vtkIOXML", "vtkXMLMultiBlockDataWriter")  # before anything is deleted
-    _clear_earlier_export(path)
+    vtk_class("vtkIOXML", "vtkXMLMultiBlockDataWriter")  # before anything is read
     progress.expect("write", count, "steps")
     is_series = count > 1 or path.suffix == ".pvd"
 
     def write_steps(sample: StoredSample) -> dict[float, Path]:
         # All steps at once, so that a result of the last one, such as a drag, stays there.
         trees, files = sample.load(range(count), fill=True, lazy=True).data, {}
+        if not any(map(zones_in, trees.values())):
+            raise _no_mesh(run, sample.outline, is_keyed=sample.description.key is not None)
+        _clear_earlier_export(path)
         last_values = _table_columns(trees.values())
         for number, time in enumerate(list(trees)):
             file = path.with_suffix("") / f"{_STEP.format(number)}.vtm" if is_series else path
@@ -70,6 +76,28 @@ def export(dataset: Dataset, run: str, split_name: str | None, output: Path | No
         path = path.with_suffix(".pvd")
         _write_series(files, path)
     return Export(path=path, run=run, split=split.name, times=list(files))
+
+
+def _no_mesh(run: str, outline: Outline, is_keyed: bool) -> UsageError:
+    """Return the error for a sample without a zone, with a `schema` line for its largest array."""
+    problem = f"{run} has no mesh and no grid, so ParaView would show nothing."
+    arrays = [f for f in outline.features if f.kind == "field" and f.specs]
+    arrays = [f for f in arrays if f.specs[0].dtype[1] in "biufc" and prod(f.specs[0].shape) > 1]
+    if is_keyed or not arrays:
+        return UsageError(f"{problem} Read its values with simshard.open_dataset.")
+    largest = max(arrays, key=lambda feature: prod(feature.specs[0].shape))
+    name, shape = largest.names[-1], largest.specs[0].shape
+    axes = [*"xyz", COMPONENT][: len(shape)]
+    if len(shape) > len(axes):
+        return UsageError(f'{problem} "{name}" has {len(shape)} axes, and VTK takes at most 3.')
+    if len(steps := [index for index in largest.at if index is not None]) > 1:
+        axes, shape = [TIME, *axes], (len(steps), *shape)
+    line = Choice("", {"schema": {name: {"axes": axes}}}).line
+    return UsageError(
+        f'{problem} If "{name}", of shape {shape}, lies on a regular grid, name its axes in the '
+        f"configuration, in their order in the file, and ingest with --reread. For example:\n"
+        f"  {line}\nIn Python, give the array as a pair: ({tuple(axes)}, array)."
+    )
 
 
 def _table_columns(trees: Iterable[Node]) -> set[str]:

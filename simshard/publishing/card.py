@@ -210,9 +210,9 @@ def _without_simshard(manifest: Manifest, repo: str | None) -> list[str]:
     trees = [name for name, split in filled.items() if not split.contents.has_keyed_samples]
     if not filled:
         return []
-    where = (
-        f"In the folder of `hf download {repo} --repo-type dataset`" if repo else "In this folder"
-    )
+    where = "In this folder"
+    if repo:
+        where = f"In the folder that `hf download {repo} --repo-type dataset` prints"
     shown = 'sample["run"], sample["times"], list(sample["steps"][0])' if trees else "list(sample)"
     example = [
         "import json",
