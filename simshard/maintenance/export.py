@@ -175,7 +175,7 @@ def _write(tree: Node, path: Path) -> None:
 
 
 def _with_names_escaped(blocks: Any) -> Any:
-    """Escape the names of arrays and components, which VTK's writer puts into its XML as they are."""
+    """Escape the names of arrays and components, which VTK writes into its XML as they are."""
     for block in map(blocks.GetBlock, range(blocks.GetNumberOfBlocks())):
         for data in (block.GetPointData(), block.GetCellData(), block.GetFieldData()):
             for array in map(data.GetAbstractArray, range(data.GetNumberOfArrays())):
