@@ -7,8 +7,8 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from simshard.codec.blocks import are_same
-from simshard.config.schema import Declaration
 from simshard.config.sources import ReadOptions, SourceConfig
+from simshard.model.declared_axes import declaring
 from simshard.model.errors import SampleError
 from simshard.model.feature_names import names_of
 from simshard.model.sample import Sample
@@ -35,14 +35,9 @@ class _UserTransform:
     """A user's function, for the steps of one run."""
 
     def __init__(
-        self,
-        function: LoadedFunction,
-        run: str,
-        schema: Mapping[str, Declaration],
-        extras: dict[str, Any],
-        notes: list[str],
+        self, function: LoadedFunction, run: str, extras: dict[str, Any], notes: list[str]
     ) -> None:
-        self.function, self._run, self._schema = function, run, schema
+        self.function, self._run = function, run
         self._extras, self._notes = extras, notes
         # What `Global` had at the first step, before the function and after it.
         self._first: tuple[dict[str, Array], dict[str, Array]] | None = None
@@ -66,7 +61,9 @@ class _UserTransform:
     def whole(self, data: dict[float, Node]) -> dict[float, Node]:
         """Call the function on these steps, and return those of the sample that it gives."""
         given = CopyOnReadSample(Sample(data, self._run, {}))
-        returned = self.function(given)
+        # The configuration's axes are those of the files' arrays, and not of the function's.
+        with declaring({}):
+            returned = self.function(given)
         if None in (meshes := meshes_in(returned)):
             if len(data) > 1:
                 raise SampleError(
@@ -74,9 +71,8 @@ class _UserTransform:
                     "Return a dict that maps each time to a mesh, with the times that are to stay"
                 )
             returned = {min(data): returned}
-        sample = (
-            sample_of(returned, self._notes, self._schema) if is_convertible(returned) else None
-        )
+        with declaring({}):
+            sample = sample_of(returned, self._notes) if is_convertible(returned) else None
         if sample is None or sample.keyed or not sample.data:
             raise SampleError(
                 f"{self.function.name} returns {kind_of(returned)}, and a transform must return a "
@@ -145,8 +141,7 @@ class RunTransforms:
         self._rest: list[_StepTransform] = []
         for number, entry in enumerate(config.transforms):
             if entry.function:
-                function = functions[number]
-                self._add(_UserTransform(function, run, config.schema, self._extras, self.notes))
+                self._add(_UserTransform(functions[number], run, self._extras, self.notes))
             else:
                 self._add(partial(_named, entry.name, built_in(entry, self.notes)))
         # Last, so that the transforms have the full precision, and what they add is narrowed too.

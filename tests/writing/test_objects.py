@@ -203,8 +203,8 @@ def test_a_transform_may_return_a_dataset(stages, out, own, series):
 
 
 def test_a_transform_of_all_steps_says_which_times_stay(stages, out, own, series):
-    report = stages.ingest(transforms=[own("one_mesh")])
-    assert "is given 2 steps, and returns one mesh" in str(report)
+    with pytest.raises(simshard.SimshardError, match="is given 2 steps, and returns one mesh"):
+        stages.ingest(transforms=[own("one_mesh")])
     stages.ingest(transforms=[own("last")])
     sample = simshard.open_dataset(out)["train"][0]
     assert (sample.times, sample["drag"], sample["is_hot"].dtype) == ([2], 6, bool)
