@@ -55,18 +55,20 @@ def at_each_step(feature, features):
         return [0] * len(at)
     if feature["kind"] != "mesh" or None not in at:
         return at
-    # A part of a mesh holds until its zone gets another size or other cells, or is gone.
+    # A mesh holds while its zone is there. Cells and boundaries end when the zone is remeshed.
     zone = [f for f in features if f["path"].split("/")[:2] == path.split("/")[:2]]
-    sizes = next(f["at"] for f in zone if f["path"].count("/") == 1)
-    cells = [f["at"] for f in zone if f["path"].endswith("/ElementConnectivity")]
+    sections = [f["at"] for f in zone if f["path"].endswith("/ElementConnectivity")]
+    points = [f for f in zone if f["path"].split("/")[-1].startswith("Coordinate")]
     stays = all(is_constant(f) for f in zone if f["kind"] == "mesh")
     stays = stays or any(is_constant(f) for f in zone if f["kind"] == "field")
-    for step in range(len(at)):
-        if at[step] is not None:
-            source = step
-        elif step and at[step - 1] is not None:
-            fits = stays if sizes[step] is None else sizes[step] == sizes[source]
-            is_new = any(c[step] is not None for c in cells) and "/Coordinate" not in path
-            if fits and not (is_new and any(c[step] != c[source] for c in cells)):
-                at[step] = at[source]
+    cells = shape = held = held_for = None
+    for step, number in enumerate(feature["at"]):
+        if any(section[step] is not None for section in sections):
+            cells = [section[step] for section in sections]
+        if points and (own := points[0]["at"][step]) is not None:
+            shape = points[0]["arrays"][own]["shape"]
+        if number is not None:
+            held, held_for = number, (cells, shape)
+        elif stays or any(f["at"][step] is not None for f in zone):
+            at[step] = held if feature in points or held_for == (cells, shape) else None
     return at

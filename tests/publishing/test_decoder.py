@@ -116,6 +116,11 @@ def remeshed(seed):
     )
 
 
+def losing_cells(seed):
+    fewer = sample(seed + 1, triangles=square(4)[1][:5])
+    return series(sample(seed), without(fewer, f"{ZONE}/GridCoordinates"))
+
+
 def a_zone_that_is_missing_at_a_step(seed, sides):
     gone = simshard.Sample.from_arrays({"mach": 1.0})
     return series(sample(seed, side=sides[0]), gone, sample(seed + 1, side=sides[1]))
@@ -129,6 +134,7 @@ CASES = [
     lambda seed: sample(seed, side=48),
     moving_with_its_cells_stored_once,
     remeshed,
+    losing_cells,
     lambda seed: a_zone_that_is_missing_at_a_step(seed, (4, 4)),
     lambda seed: a_zone_that_is_missing_at_a_step(seed, (4, 5)),
 ]
