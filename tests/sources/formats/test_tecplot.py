@@ -6,7 +6,7 @@ from meshes import points_of, read_noting, volumes, zone_of, zones
 from samples import assert_same
 
 import simshard
-from simshard.model.errors import SampleError
+from simshard.model.errors import AmbiguousError, SampleError
 
 HEADER = 'TITLE = "flow"\nVARIABLES = "X", "Y", "p"\n'
 TRIANGLE = "N=3, E=1, DATAPACKING=BLOCK, ZONETYPE=FETRIANGLE"
@@ -91,13 +91,26 @@ def test_without_a_stated_type_no_digit_is_lost(read, value):
     assert read(HEADER + f"ZONE I=2 F=POINT\n0 0 {value}\n1 0 1\n")["p"].tolist() == [value, 1]
 
 
-def test_what_is_left_out_or_in_doubt_is_said(tmp_path):
-    text = 'VARIABLES="x" "T" "Y(OH)"\nTEXT X=1 Y=2 T="label"\nZONE I=2 F=POINT\n0 0 1\n1 0 1'
-    (tmp_path / "a.tec").write_text(text)
-    notes = read_noting(tmp_path)[1]
-    assert 'in doubt, and are taken to be "x" as x, "Y(OH)" as y' in notes
-    assert "Not carried from Tecplot: its TEXT" in notes
-    assert "no line end after its last number" in notes
+def test_what_is_left_out_is_said(tmp_path):
+    (tmp_path / "a.tec").write_text(HEADER + 'TEXT X=1 T="label"\nZONE I=2 F=POINT\n0 0 1\n1 0 1')
+    assert "Not carried from Tecplot: its TEXT" in read_noting(tmp_path)[1]
+
+
+def test_a_last_number_that_may_be_cut_is_refused(read):
+    text = HEADER + "ZONE I=2 F=POINT\n0.00 0.00 1.25\n1.00 0.00 1.75"
+    assert read(text)["p"].tolist() == [1.25, 1.75]
+    with pytest.raises(simshard.SampleError, match="may be cut short"):
+        read(text[:-1])
+
+
+def test_a_variable_that_may_be_a_coordinate_must_be_declared(stages, runs):
+    (runs / "a.tec").write_text('VARIABLES="x" "T" "Y(OH)"\nZONE I=2 F=POINT\n0 0 3\n1 0 4\n')
+    with pytest.raises(AmbiguousError) as refusal:
+        stages.ingest()
+    for choice, y, has_field in zip(refusal.value.choices, (0, 4), (True, False), strict=True):
+        stages.ingest(reread=True, replace=["a"] if y else [], **choice.settings)
+        (sample,) = simshard.open_dataset(stages.out)["train"]
+        assert (sample["CoordinateY"].max(), "Y(OH)" in sample) == (y, has_field)
 
 
 def test_a_static_zone_is_at_every_time_and_a_strand_may_have_several_zones(read):

@@ -11,9 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from simshard.model.errors import SampleError
+from simshard.model.declared_axes import declared_axes
+from simshard.model.errors import AmbiguousError, Choice, SampleError
 from simshard.model.meshes.mesh import Fields, Mesh
 from simshard.model.meshes.zones import tree_of
+from simshard.model.schema import POINT
 from simshard.model.tree import Array, Node, as_characters
 from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample
@@ -39,7 +41,7 @@ def read_tecplot(path: Path, notes: list[str]) -> LazySample:
         notes.append(f"Not carried from Tecplot: its {listed(unread)}.")
     check_last_number(path)
     file = _TecplotFile(
-        [Zone(path, header, n, len(names)) for n, header in enumerate(headers)], names, notes
+        [Zone(path, header, n, len(names)) for n, header in enumerate(headers)], names
     )
     by_time = defaultdict(list)
     has_strands = any(zone.strand for zone in file.zones)
@@ -68,26 +70,46 @@ def _as_values(texts: dict[str, str]) -> Fields:
     return values
 
 
+def _coordinates(names: list[str]) -> dict[str, int]:
+    """Return the number of the variable for each axis that has one.
+
+    That is the variable whose declared axis it is, or else the first that is called like it. Those
+    found by name must lie side by side, since `Z` may as well be a mixture fraction.
+    """
+    declared: dict[str, int] = {}
+    named: dict[str, int] = {}
+    for number, name in enumerate(names):
+        if (axes := declared_axes(name, 1)) is not None:
+            if axes in (("x",), ("y",), ("z",)):
+                declared.setdefault(axes[0], number)
+        elif found := _COORDINATE.fullmatch(name):
+            named.setdefault(found[1].lower(), number)
+    named = {axis: number for axis, number in named.items() if axis not in declared}
+    numbers = sorted([*declared.values(), *named.values()])
+    apart = {names[n]: axis for axis, n in named.items() if n - numbers[0] > numbers.index(n)}
+    if apart:
+        raise AmbiguousError(
+            f"Its Tecplot variables are {listed(names, 12)}. By name {listed(apart)} would be a "
+            f"coordinate, but it does not lie beside {names[numbers[0]]}.",
+            [
+                Choice("a field", {"schema": {name: {"axes": [POINT]} for name in apart}}),
+                Choice("a coordinate", {"schema": {n: {"axes": [a]} for n, a in apart.items()}}),
+            ],
+        )
+    return named | declared
+
+
 class _TecplotFile:
     """The zones of a file, which may take their values and their cells from earlier ones."""
 
-    def __init__(self, zones: list[Zone], names: list[str], notes: list[str]) -> None:
+    def __init__(self, zones: list[Zone], names: list[str]) -> None:
         self.zones = zones
         seen: Counter[str] = Counter()
         self._names = []
         for name in names:
             seen[name] += 1
             self._names.append(name if seen[name] == 1 else f"{name}~{seen[name]}")
-        axes = [
-            (found[1].lower(), n)
-            for n, name in enumerate(names)
-            if (found := _COORDINATE.fullmatch(name))
-        ]
-        self._axes = dict(reversed(axes))  # the first variable for each axis
-        first = min(self._axes.values(), default=0)
-        if self._axes != {axis: first + n for n, axis in enumerate("xyz"[: len(self._axes)])}:
-            chosen = listed(f'"{names[n]}" as {axis}' for axis, n in sorted(self._axes.items()))
-            notes.append(f"Its coordinates are in doubt, and are taken to be {chosen}.")
+        self._axes = _coordinates(self._names)
         # A step's zones, and those that they share with, are read once for that step.
         self._data = lru_cache(4)(lambda index: zones[index].read())
 
