@@ -1,10 +1,11 @@
 """Defines the settings that say what a dataset's numbers mean."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from simshard.config.section import Names, Section
+from simshard.model.schema import COMPONENT
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -16,10 +17,15 @@ def _distinct(names: list[str]) -> list[str]:
 DistinctNames = Annotated[Names, AfterValidator(_distinct)]
 
 
+def _distinct_axes(axes: list[str]) -> list[str]:
+    _distinct([axis for axis in axes if axis != COMPONENT])  # A tensor has two of those.
+    return axes
+
+
 class Declaration(Section):
     """What the user declares about the features that one name or pattern matches."""
 
-    axes: DistinctNames | None = Field(
+    axes: Annotated[Names, AfterValidator(_distinct_axes)] | None = Field(
         default=None,
         description=(
             "A name for each axis of the array in the file: time, point, cell or component. Any "
@@ -29,7 +35,19 @@ class Declaration(Section):
     components: DistinctNames | None = Field(
         default=None, description="The names of its components, in the order in which they lie."
     )
-    units: str | None = Field(default=None, description="Its units. Nothing is converted.")
+    units: str | None = Field(
+        default=None, min_length=1, description="Its units. Nothing is converted."
+    )
+    instead_of: Names = Field(
+        default=[],
+        description="The units or names of components that the files state, and that are wrong.",
+    )
+
+    @model_validator(mode="after")
+    def _overrules_with_something(self) -> Self:
+        if self.instead_of and not (self.units or self.components):
+            raise ValueError("instead_of goes with the right units or components")
+        return self
 
 
 class Problem(Section):

@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import Field
 
 from simshard.model.manifest import Change, Layout, Parent, Recipe, Record, Shard
+from simshard.model.schema import StoredSchema
 
 # How many runs of each outcome an ingest's report names.
 MAX_NAMED_RUNS = 20
@@ -58,6 +59,8 @@ class Discovery(Record):
     splits: list[str]  # those that the settings or the folders name
     unread: list[str]  # the patterns of notable files between the runs
     warnings: list[str]
+    # By a parameter's path, how many stored runs that are not read again give it each unit.
+    units: dict[str, dict[str, int]] = {}
 
     @property
     def has_work(self) -> bool:
@@ -221,6 +224,7 @@ class Screening(Record):
     plans: list[ShardPlan]
     dropped: list[Shard]  # those that lose a sample
     recipes: dict[str, Recipe]  # of the new samples, by id
+    stored_schema: StoredSchema | None = None
     ledger_file: Path
     change: Change
     unrestored: list[str] = []  # the restored runs that have been read again, and are not held

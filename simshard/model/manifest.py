@@ -7,13 +7,17 @@ from typing import Annotated, Any, Final, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
+    AliasChoices,
     BaseModel,
     ConfigDict,
+    Field,
     NonNegativeInt,
     field_validator,
     model_validator,
 )
 from pydantic_core import to_jsonable_python
+
+from simshard.model.schema import StoredSchema
 
 FORMAT: Final = "simshard"
 # The newest. A dataset has the oldest version that can describe it.
@@ -303,6 +307,12 @@ class Manifest(Record):
     parent: Parent | None = None
     # By run, the version that its sample was restored from. An ingest holds these runs.
     restored: dict[str, int] = {}
+    # None if an earlier release wrote it. pydantic has a method that is called `schema`.
+    stored_schema: StoredSchema | None = Field(
+        default=None,
+        validation_alias=AliasChoices("schema", "stored_schema"),
+        serialization_alias="schema",
+    )
 
     @property
     def num_samples(self) -> dict[str, int]:

@@ -1,25 +1,69 @@
-"""Defines `FeatureSchema`, which says what the numbers of one feature mean."""
+"""Defines what the numbers of a feature mean, as users see it and as the manifest keeps it."""
 
 from typing import Final, Literal
 
 from pydantic import BaseModel, ConfigDict
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 # The axes that have a meaning of their own. Any other word names an axis of a grid.
 TIME: Final = "time"
 POINT: Final = "point"
 CELL: Final = "cell"
+FACE: Final = "face"  # between two cells, where a finite-volume solver keeps its fluxes
 COMPONENT: Final = "component"
+
+# The name of the problem definition that the setting `problem` becomes.
+DEFAULT_PROBLEM: Final = "default"
 
 Origin = Literal["parameter", "result", "mesh", "transform"]
 
 
 class FeatureSchema(BaseModel):
-    """The axes, components, units and origin of one feature."""
+    """The axes, components, units and origin of one feature.
+
+    Attributes
+    ----------
+    axes : list
+        "time" if the feature changes, and then the axes of `sample[name]`: "point", "cell", "face",
+        "component", an axis of a grid, or None where nothing names one. A single value has none.
+    components : list of str or None
+        The names of its components in their stored order, if the files or the settings give them.
+    units : str or None
+        Its units, if the files or the settings give them. "1" is dimensionless.
+    origin : {"parameter", "result", "mesh", "transform"}
+        Where it comes from.
+    """
 
     model_config = ConfigDict(frozen=True)
 
-    # Those of `sample[name]`, after "time" if it changes. None for an axis that nothing names.
     axes: list[str | None] = []
-    components: list[str] | None = None  # if they have names, in the order in which they lie
+    components: list[str] | None = None
     units: str | None = None
     origin: Origin = "result"
+
+
+class Facts(TypedDict, total=False):
+    """What is known of one array. An array that is a vector's component names only itself."""
+
+    axes: list[str | None]
+    sizes: list[int | None]  # of the axes but time, where all samples agree
+    components: list[str]
+    units: str
+    origin: Origin
+
+
+FactsByPath = dict[str, Facts]
+
+
+class StoredSchema(BaseModel):
+    """The manifest's `schema`. It may also name arrays that the dataset no longer has."""
+
+    model_config = ConfigDict(frozen=True)
+
+    stated: FactsByPath = {}  # by the runs' files and tables
+    declared: FactsByPath = {}  # by the settings or a parent dataset. These go before `stated`
+    problem: dict[str, list[str]] | None = None  # the setting, which later ingests apply again
+
+    def facts(self, path: str) -> Facts:
+        """Return all that is stated or declared of an array."""
+        return self.stated.get(path, {}) | self.declared.get(path, {})

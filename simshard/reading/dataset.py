@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,8 @@ from simshard.store.base import MANIFEST, Store
 from simshard.store.cache import Cache, chosen_cache
 from simshard.store.catalog.contents import dataset_contents
 from simshard.store.local import LocalStore
+from simshard.store.schema.earlier import stored_schema
+from simshard.store.schema.mapping import Schema
 from simshard.store.shards import IndexedShard, MappedShard
 from simshard.store.stored_split import StoredSplit, stored_split
 from simshard.store.tar_paths import expand_braces, is_tar_name, names_shards, shard_in_command
@@ -58,6 +61,23 @@ class Dataset(Mapping[str, Split]):
         self.infos: dict[str, Any] = metadata.infos
         self.problem_definitions: dict[str, dict[str, Any]] = metadata.problem_definitions
         self._splits = splits
+
+    @cached_property
+    def schema(self) -> Schema:
+        """The axes, components, units and origin of each feature, by name.
+
+        Returns
+        -------
+        Mapping
+            It takes any name that `sample[...]` takes, and lists inputs and outputs first.
+
+        Examples
+        --------
+        >>> pressure = simshard.open_dataset("dataset").schema["pressure"]
+        >>> pressure.axes, pressure.units, pressure.origin
+        (['time', 'point'], None, 'result')
+        """
+        return Schema.joined(split.schema for split in self._splits.values())
 
     def __getitem__(self, name: str) -> Split:
         if name not in self._splits:
@@ -222,6 +242,7 @@ def _dataset(
     store: Store, manifest: Manifest, kind: type[IndexedShard], cache: Cache, on_error: OnError
 ) -> Dataset:
     node_types = {path: node.type for path, node in dataset_contents(manifest).nodes.items()}
+    schema = stored_schema(store, manifest, kind)
     plain = {
         name: stored_split(
             store,
@@ -231,6 +252,7 @@ def _dataset(
             cache=cache,
             keeps_open=_MAX_MAPPED if kind is MappedShard else 0,
             node_types=node_types,
+            known_schema=schema,
             problem_definitions=manifest.metadata.problem_definitions,
         )
         for name, split in manifest.splits.items()

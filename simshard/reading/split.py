@@ -17,11 +17,12 @@ from simshard.reading import catalog
 from simshard.reading.arrays.clouds import CloudReader
 from simshard.reading.loadable import Loadable
 from simshard.reading.ranks import Rank
-from simshard.reading.selection import StepChoice, names_in, select_paths, warn_of_shared_names
+from simshard.reading.selection import StepChoice, names_in, select_paths
 from simshard.reading.skipping import DamageHandler, OnError
 from simshard.reading.view import View
 from simshard.store.catalog.records import FIXED_COLUMNS, STATISTICS
 from simshard.store.catalog.where import matching
+from simshard.store.schema.mapping import Schema, check_same_meaning
 from simshard.store.stored_split import raising
 
 if TYPE_CHECKING:
@@ -66,6 +67,19 @@ class Split(Sequence[Sample], Loadable):
         """Internal: the CGNS type of each path in the whole dataset, and in any joined one."""
         subsets = reversed(self.view.subsets)
         return {path: label for own in subsets for path, label in own.split.node_types.items()}
+
+    @cached_property
+    def schema(self) -> Schema:
+        """The axes, components, units and origin of each feature, as in `Dataset.schema`.
+
+        After a join it has the features of both datasets.
+
+        Examples
+        --------
+        >>> simshard.open_dataset("dataset")["train"].schema["pressure"].axes
+        ['time', 'point']
+        """
+        return Schema.joined(subset.split.schema for subset in self.view.subsets)
 
     def as_stored(
         self, positions: Sequence[int], paths: Collection[str] | None = None
@@ -218,8 +232,6 @@ class Split(Sequence[Sample], Loadable):
         """
         names = names_in(features)
         paths = None if features is None else select_paths(names, self.node_types)
-        if names:
-            warn_of_shared_names(names, self.node_types)
         if points is not None:
             return self._clouds.read(self.checked(position), names, paths, times, points, seed)
         if seed is not None:
@@ -285,8 +297,8 @@ class Split(Sequence[Sample], Loadable):
         Raises
         ------
         UsageError
-            If `other` lacks a run or has it twice, or the catalogs show different values of a
-            feature that both have.
+            If `other` lacks a run or has it twice, or a feature that both have differs in its units
+            or components, or in the values that the catalogs show.
 
         Examples
         --------
@@ -304,6 +316,7 @@ class Split(Sequence[Sample], Loadable):
             raise UsageError('join takes a split of another dataset, as in other["train"].')
         if missing not in ("raise", "drop"):
             raise UsageError(f'missing is "raise" or "drop", not {missing!r}.')
+        check_same_meaning([self.schema, other.schema], "joined")
         view = catalog.joined(self.view, other.view, missing == "drop")
         return Split(self.name, view, self.damage_handler.on_error)
 

@@ -21,6 +21,7 @@ from simshard.sources.results.inventory import unread_warning
 from simshard.stages.accounting import check_accounted_for
 from simshard.stages.decide import runs_in_state
 from simshard.stages.finished import note_markers
+from simshard.stages.problem import with_problem
 from simshard.stages.run_files import save_identities
 from simshard.stages.stored_runs import (
     checks_checksum,
@@ -65,7 +66,7 @@ def commit_wave(
 ) -> IngestCounts:
     """Commit a wave's shards and its quarantine, once every run is accounted for.
 
-    No version is made if the samples, the metadata and the list of restored runs stay as they are.
+    No version is made if the samples, the metadata, the schema and the restored runs stay the same.
     """
     folder = LocalStore(config.output)
     if needs_commit(folder, screening.base_version, screening.plans, verified):
@@ -80,12 +81,17 @@ def commit_wave(
         LEDGER.write(folder, ledger)
         save_identities(folder)
         _save_settings(config, discovery)
-        metadata = metadata_for(config, base, stored)
+        schema, old_schema = screening.stored_schema, draft.stored_schema
+        metadata = with_problem(metadata_for(config, base, stored), draft, schema, old_schema)
         ended = set(screening.unrestored)
         restored = {r: v for r, v in draft.restored.items() if r in stored and r not in ended}
         is_changed = base and (base.metadata, base.restored) != (metadata, restored)
+        # An earlier release's dataset gets no new version only to note what its samples state.
+        is_told = schema and (schema.declared or schema.problem or discovery.metadata_changed)
+        is_changed = is_changed or (base and (old_schema or is_told) and schema != old_schema)
         if verified or screening.dropped or is_changed:
             update = {
+                "stored_schema": schema,
                 "metadata": metadata,
                 "restored": restored,
                 "change": screening.change,

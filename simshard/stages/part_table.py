@@ -22,6 +22,7 @@ class RunResult:
     # Once it is read: where its sample is in the part, and what the checks need to know of it.
     staged: StagedSample | None = None
     summary: Summary | None = None
+    stated: str = "{}"  # what its arrays mean, as JSON
     by_stored_recipe: StagedSample | None = None  # a second reading, to compare with the stored one
     is_whole: bool = False  # whether its reader can prove that all that the solver wrote is there
     is_numbered: bool = False  # whether any of its times is only a number in a file's name

@@ -26,6 +26,7 @@ from simshard.stages.duplicates import find_duplicates, find_repeated_keys
 from simshard.stages.holds import dictionaries_to_record, hold_runs
 from simshard.stages.quarantine import is_excused, quarantine_failures, stop_if_too_many_failed
 from simshard.stages.run_files import stage_identities
+from simshard.stages.schema import SchemaUpdate
 from simshard.stages.splits import Groups, assign_split
 from simshard.stages.stored_runs import origin_of
 from simshard.stages.wave import Results, Wave
@@ -53,6 +54,9 @@ def screen(
     candidates = _new_or_different(wave)
     _assign_splits(wave, candidates)
     duplicates = _check(wave, _passing(candidates))
+    meaning = SchemaUpdate(config, wave.records, discovery.origins, discovery.units)
+    _check_meaning(wave, meaning)
+    schema = meaning.next_schema(_stated(wave, "read"), _stated(wave, "failed").values())
     passed, quarantined = _passing(candidates), quarantine_failures(wave, duplicates)
 
     news = {run: entry for run, entry in quarantined.items() if wave.records.ledger.is_news(entry)}
@@ -71,6 +75,7 @@ def screen(
         plans=plans,
         dropped=dropped,
         recipes=wave.recipes,
+        stored_schema=schema,
         ledger_file=ledger_file,
         change=Change(action="ingest", **own.model_dump(include=set(Change.model_fields))),
         unrestored=_unrestored(wave),
@@ -128,6 +133,18 @@ def _check(wave: Wave, candidates: Results) -> set[str]:
         reason = earlier or printable(" ".join(filter(None, waived)))
         result.row["accepted"] = without_local_paths(reason) or None
     return duplicates.keys() - accepted
+
+
+def _stated(wave: Wave, state: str) -> dict[str, str]:
+    return {run: result.stated for run, result in wave.in_state(state).items()}
+
+
+def _check_meaning(wave: Wave, meaning: SchemaUpdate) -> None:
+    """Fail the runs that state other units or components than the dataset. Nothing waives that."""
+    for run, reason in meaning.odd_runs(_stated(wave, "read")).items():
+        result = wave.results[run]
+        # No fingerprint covers a table's units, so only another try shows that they were mended.
+        result.fail(reason, lasting=not result.run.get("units"))
 
 
 def _count(

@@ -125,7 +125,9 @@ def settings_checksum(config: Config) -> str:
     checks = config.checks.model_dump(mode="json", exclude={"max_failed_share"})
     splits = config.splits and config.splits.model_dump(mode="json")
     lists = config.splits_file and stamp_of(config.splits_file).checksum
-    return checksum_of_json([reading_checksum(config), config.read_timeout, checks, splits, lists])
+    settings = [reading_checksum(config), config.read_timeout, checks, splits, lists]
+    declared = {name: own.model_dump() for name, own in config.schema.items()}
+    return checksum_of_json([*settings, declared] if declared else settings)
 
 
 def recipe_of(config: Config) -> Recipe:

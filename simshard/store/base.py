@@ -124,12 +124,11 @@ class Store(ABC):
 def manifest_bytes(manifest: Manifest) -> bytes:
     """Encode a manifest. Its last key is the checksum of what comes before that key."""
     # Without these keys where they are empty, so that an older manifest keeps its bytes.
-    empty: dict[str, Any] = {
-        key: True for key in ("recipes", "parent", "restored") if not getattr(manifest, key)
-    }
+    optional = ("recipes", "parent", "restored", "stored_schema")
+    empty: dict[str, Any] = {key: True for key in optional if not getattr(manifest, key)}
     empty["change"] = set() if manifest.change.restored_from else {"restored_from"}
     empty["splits"] = {name: {"recipes"} for name, s in manifest.splits.items() if not s.recipes}
-    body = manifest.model_dump_json(exclude=empty).encode().removesuffix(b"}")
+    body = manifest.model_dump_json(exclude=empty, by_alias=True).encode().removesuffix(b"}")
     return sealed(body) + b"\n"
 
 

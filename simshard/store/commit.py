@@ -157,6 +157,7 @@ def next_manifest(
         recipes={name: published_recipe(own) for name, own in known.items() if name in used},
         parent=kept.parent if kept else None,
         restored=kept.restored if kept else {},
+        stored_schema=kept.stored_schema if kept else None,
     )
 
 

@@ -30,7 +30,7 @@ WHOLE_EVERY = 256
 _REMEMBERED_BASES = 32
 # Keys that may be long and seldom change. All others are kept, so that any base of the same
 # shards will do if the right one is lost.
-_STEADY = {"metadata", "removed", "recipes", "restored"}
+_STEADY = {"metadata", "removed", "recipes", "restored", "stored_schema"}
 
 
 class VersionCopy(NamedTuple):
@@ -102,7 +102,8 @@ def _own_keys(record: Record, base: Record | None, steady: set[str], apart: str)
         texts = {own and own.model_dump_json(include={key}) for own in (record, base)}
         return len(texts) == 1
 
-    return dict(json.loads(record.model_dump_json(exclude={apart, *filter(is_same, steady)})))
+    left_out = {apart, *filter(is_same, steady)}
+    return dict(json.loads(record.model_dump_json(exclude=left_out, by_alias=True)))
 
 
 def _as_ranges(shards: list[Shard], base: list[Shard]) -> list[Any]:

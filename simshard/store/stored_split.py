@@ -11,9 +11,11 @@ from typing import Any, TypeVar
 
 from simshard.model.errors import DamageError, UsageError
 from simshard.model.manifest import FeatureStats, NodeType, SplitManifest
+from simshard.model.schema import StoredSchema
 from simshard.store.base import Store
 from simshard.store.cache import NO_CACHE, Cache
 from simshard.store.read_ahead import read_ahead
+from simshard.store.schema.mapping import Schema, SchemaSource
 from simshard.store.shard_bytes import HeldBytes, HeldRanges, ShardBytes
 from simshard.store.shard_writer import IndexEntry
 from simshard.store.shards import IndexedShard, ReadableShard
@@ -51,6 +53,7 @@ class StoredSplit:
     node_types: dict[str, str] = field(default_factory=dict)
     problem_definitions: dict[str, dict[str, Any]] = field(default_factory=dict)
     siblings: dict[str, "StoredSplit"] = field(default_factory=dict)
+    known_schema: Schema | None = None
 
     def __post_init__(self) -> None:
         sizes = [shard.num_samples for shard in self.shards]
@@ -69,6 +72,16 @@ class StoredSplit:
 
     def __len__(self) -> int:
         return self.starts[-1]
+
+    @property
+    def schema(self) -> Schema:
+        """The whole dataset's schema, or without a manifest what the split's nodes show."""
+        if self.known_schema is None:
+            nodes = {path: NodeType(label, None, 1) for path, label in self.node_types.items()}
+            kinds = {path: stats.kind for path, stats in self.stats.items()}
+            contents = SchemaSource(nodes | self.nodes, kinds, StoredSchema(), None)
+            self.known_schema = Schema([contents])
+        return self.known_schema
 
     def keeping_open(self) -> "StoredSplit":
         """Return the same split for many small reads, between which local shards stay open."""

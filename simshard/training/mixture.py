@@ -7,6 +7,7 @@ from simshard.model.errors import UsageError
 from simshard.model.wording import listed
 from simshard.reading.loadable import Loadable
 from simshard.reading.split import Split
+from simshard.store.schema.mapping import check_same_meaning
 
 
 class Mixture(Loadable):
@@ -53,6 +54,7 @@ def mix(splits: Iterable[Split], weights: Iterable[float] | None = None) -> Mixt
     ------
     UsageError
         If there is no split or not one weight for each, or a weight is negative, or all are zero.
+        Or if the splits give a feature different units or components.
 
     Examples
     --------
@@ -73,4 +75,5 @@ def mix(splits: Iterable[Split], weights: Iterable[float] | None = None) -> Mixt
             f"mix needs a weight for each of its {len(chosen)} splits, none negative and not all "
             f"zero; got {shares}."
         )
+    check_same_meaning([split.schema for split in chosen], "mixed")
     return Mixture(chosen, shares)

@@ -1,6 +1,6 @@
 """Takes one run through its reader, the transforms and the user's checks, and encodes it."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from simshard.checks.convergence import check_converged
@@ -25,8 +25,10 @@ from simshard.sources.parameters.dictionaries import dictionary_checksums
 from simshard.sources.read import chosen
 from simshard.stages.part_table import RunResult
 from simshard.stages.samples.corrections import load_corrected
+from simshard.stages.samples.meaning import ArrayName, note_arrays, stated_by_run
 from simshard.stages.samples.parameters import with_parameters
 from simshard.store.catalog.rows import Row
+from simshard.store.schema.stated import stated_in
 from simshard.transforms.pipeline import RunTransforms, load_transforms
 from simshard.transforms.user_functions import LoadedFunction
 from simshard.writing.parts import prepare
@@ -65,6 +67,7 @@ class SampleBuilder:
     def build(self, result: RunResult, spool: Spool) -> tuple[Encoded, Row]:
         """Return a run's encoded sample with its row, and fill in the rest of its result."""
         run, notes, joined = result.run, list[str](), list[str]()
+        read: set[ArrayName] = set()
         if place := run["stored"]:
             sample, times = load_corrected(self.config, run, place, spool, joined), list[float]()
         else:
@@ -78,7 +81,7 @@ class SampleBuilder:
                         result.why_unconverged, _ = why_unreadable(error, None)
                     else:
                         self._fail_unless_accepted(result, error)
-                sample, times = self._read(result, spool, notes, joined)
+                sample, times = self._read(result, spool, notes, joined, read)
                 result.solver_run = solver_run_id(Path(run["path"]))
                 result.dictionaries = dictionary_checksums(Path(run["path"]))
             result.refused = refused
@@ -88,10 +91,17 @@ class SampleBuilder:
         encoded, row = prepare(sample, flat, self.config, spool, joined)
         row["recipe"] = place["recipe"] if place else self._recipe
         result.summary = summarise(sample.data, flat, row["features"], notes, times)
+        has_table = self.config.parameters is not None
+        result.stated = stated_by_run(run, stated_in(flat.outline), has_table, frozenset(read))
         return encoded, row
 
     def _read(
-        self, result: RunResult, spool: Spool, notes: list[str], joined: list[str]
+        self,
+        result: RunResult,
+        spool: Spool,
+        notes: list[str],
+        joined: list[str],
+        read: set[ArrayName],
     ) -> tuple[Sample, list[float]]:
         """Return a run's sample, and the run's own times, whichever steps are kept."""
         config, run, read_notes = self.config, result.run, list[str]()
@@ -108,6 +118,8 @@ class SampleBuilder:
         if not config.reader:
             lazy = lazy.map_first(without_paths_in_notes)
         lazy = with_parameters(lazy, run["parameters"], joined)
+        if config.transforms:
+            lazy = lazy.map(partial(note_arrays, read))
         sample = transforms.stream(lazy).load(spool, run["id"])
         # The order of the nodes is part of a sample's bytes, which a repair has to give again.
         sample = with_notes(sample, read_notes, before=[] if config.transforms else joined)

@@ -1,0 +1,56 @@
+"""Finds what a derived dataset's features mean by its parent's schema."""
+
+from collections.abc import Mapping
+
+from simshard.model.feature_names import is_global, leaf_name
+from simshard.model.schema import Facts, FactsByPath, StoredSchema
+from simshard.store.schema.facts import COMPARED, agree, merged
+
+
+def inherited_facts(
+    parent: StoredSchema, stated: FactsByPath, rename: Mapping[str, str]
+) -> FactsByPath:
+    """Return what the parent knows of these arrays, and their own samples do not state.
+
+    An array that a transform has moved is known by its name.
+    """
+    by_name: dict[tuple[bool, str], dict[str, str]] = {}
+    for path in parent.stated | parent.declared:
+        name = renamed(leaf_name(path), rename)
+        by_name.setdefault((is_global(path), name), {})[path.rpartition("/")[0]] = path
+    found: FactsByPath = {}
+    for path, own in stated.items():
+        by_folder = by_name.get((is_global(path), leaf_name(path)), {})
+        same = by_folder.get(path.rpartition("/")[0])
+        if sources := [same] if same else list(by_folder.values()):
+            theirs = merged([parent.facts(source) for source in sources])
+            in_files = merged([parent.stated.get(source, {}) for source in sources])
+            if facts := _beyond(own, theirs, in_files, has_moved=not same):
+                found[path] = facts
+    return found
+
+
+def _beyond(own: Facts, theirs: Facts, in_files: Facts, has_moved: bool) -> Facts:
+    facts = Facts()
+    for key in COMPARED:
+        # A transform may have converted the values, and said so.
+        is_restated = key in own and not agree(key, own[key], in_files.get(key, ""))
+        if key in theirs and theirs[key] != own.get(key) and not is_restated:
+            facts[key] = theirs[key]  # type: ignore[typeddict-item]
+    if theirs.get("origin", own.get("origin")) != own.get("origin"):
+        facts["origin"] = theirs["origin"]
+    axes, named = own.get("axes", []), theirs.get("axes", [])
+    if None in axes and named != axes and len(named) == len(axes) and not has_moved:
+        facts["axes"] = named
+    return facts
+
+
+def renamed(name: str, rename: Mapping[str, str]) -> str:
+    """Return the name that `fields.rename` gives to an array, or to a component of a vector."""
+    above, slash, leaf = name.rpartition("/")
+    for old, new in sorted(rename.items(), key=lambda item: -len(item[0])):
+        rest = leaf.removeprefix(old)
+        is_component = rest.replace("_", "").isdecimal() or rest.lstrip("_").lower() in set("xyz")
+        if rest != leaf and (not rest or (is_component and not rest[0].isdecimal())):
+            return above + slash + new + rest
+    return name

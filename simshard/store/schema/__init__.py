@@ -1,0 +1,1 @@
+"""What a dataset's numbers mean: the axes, components, units and origin of each feature."""

@@ -1,0 +1,45 @@
+"""Gives a schema to a dataset that an earlier release wrote, from its samples' descriptions."""
+
+from contextlib import suppress
+from functools import partial
+
+from simshard.model.errors import SimshardError
+from simshard.model.manifest import Manifest
+from simshard.model.schema import StoredSchema
+from simshard.store.base import Store
+from simshard.store.schema.facts import by_path, merged, parsed
+from simshard.store.schema.mapping import Schema, SchemaSource
+from simshard.store.schema.stated import stated_in
+from simshard.store.shards import IndexedShard
+from simshard.store.stored_split import stored_split
+
+
+def stored_schema(
+    store: Store, manifest: Manifest, kind: type[IndexedShard] = IndexedShard
+) -> Schema:
+    """Return a dataset's schema. Nothing is read until it is used, or if the manifest has it."""
+    # A split is pickled with its schema, which has no use for the other shards.
+    splits = {
+        name: split.model_copy(update={"shards": split.shards[:1]})
+        for name, split in manifest.splits.items()
+    }
+    return Schema([partial(_source, store, manifest.model_copy(update={"splits": splits}), kind)])
+
+
+def _source(store: Store, manifest: Manifest, kind: type[IndexedShard]) -> SchemaSource:
+    return SchemaSource.of(manifest, recorded_schema(store, manifest, kind))
+
+
+def recorded_schema(
+    store: Store, manifest: Manifest, kind: type[IndexedShard] = IndexedShard
+) -> StoredSchema:
+    """Return the manifest's schema, or else what the first sample of each split states."""
+    if manifest.stored_schema:
+        return manifest.stored_schema
+    texts = []
+    for split in (split for split in manifest.splits.values() if split.num_samples):
+        # Whoever reads that sample is told of its damage. The nodes still show a part.
+        with suppress(SimshardError, OSError):
+            texts.append(stored_split(store, split, kind).read(0, lambda s: stated_in(s.outline)))
+    found = by_path(map(parsed, texts))
+    return StoredSchema(stated={path: merged(parts) for path, parts in found.items()})

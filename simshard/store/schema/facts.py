@@ -1,0 +1,76 @@
+"""Compares and merges what samples state about an array."""
+
+import json
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+from typing import Any, Final, Literal, TypeVar
+
+from simshard.model.schema import TIME, Facts, FactsByPath, Origin
+from simshard.model.units import same_units
+
+T = TypeVar("T")
+# The facts that all samples of a dataset must agree on.
+ComparedKey = Literal["units", "components"]
+COMPARED: Final[tuple[ComparedKey, ...]] = ("units", "components")
+Statement = str | list[str]
+
+# A value that is constant in one run is no parameter if it changes in another.
+_ORIGINS: tuple[Origin, ...] = ("transform", "result", "mesh", "parameter")
+
+
+def agree(key: ComparedKey, one: Statement, other: Statement) -> bool:
+    """Return whether two units, or two lists of components, differ at most in their spelling."""
+    if key == "units":
+        return same_units(str(one), str(other))
+    return shown(one).lower() == shown(other).lower()
+
+
+def shown(statement: Statement) -> str:
+    """Return units or components as a message gives them."""
+    return statement if isinstance(statement, str) else f"[{', '.join(statement)}]"
+
+
+def merged(parts: Sequence[Facts]) -> Facts:
+    """Merge the facts of one array in several samples. What they disagree on is left out."""
+    if all(part == parts[0] for part in parts):
+        return parts[0]
+    facts = Facts()
+    if axes := [part["axes"] for part in parts if "axes" in part]:
+        steady = _common([[axis for axis in own if axis != TIME] for own in axes])
+        facts["axes"] = [TIME, *steady] if any(TIME in own for own in axes) else steady
+    if origins := [part["origin"] for part in parts if "origin" in part]:
+        facts["origin"] = min(origins, key=_ORIGINS.index)
+    if any(sizes := common_sizes([part.get("sizes", ()) for part in parts])):
+        facts["sizes"] = sizes
+    for key in COMPARED:
+        stated: list[Any] = [part[key] for part in parts if key in part]
+        if stated and all(agree(key, stated[0], own) for own in stated):
+            facts[key] = stated[0]
+    return facts
+
+
+def _common(rows: Sequence[Sequence[T | None]]) -> list[T | None]:
+    """Return, for each place, the one value that the rows have there, or else None."""
+    columns = (set(column) - {None} for column in zip_longest(*rows))
+    return [column.pop() if len(column) == 1 else None for column in columns]
+
+
+def common_sizes(shapes: Sequence[Sequence[int | None]]) -> list[int | None]:
+    """Return the size of each axis, or None where the shapes differ."""
+    columns = zip_longest(*shapes)
+    return [column[0] if len(set(column)) == 1 else None for column in columns]
+
+
+def by_path(samples: Iterable[FactsByPath]) -> dict[str, list[Facts]]:
+    """Return the facts that each array has in the samples."""
+    found: dict[str, list[Facts]] = {}
+    for sample in samples:
+        for path, facts in sample.items():
+            found.setdefault(path, []).append(facts)
+    return found
+
+
+def parsed(text: str) -> FactsByPath:
+    """Return the facts in a result of `stated_in`."""
+    facts: FactsByPath = json.loads(text)
+    return facts

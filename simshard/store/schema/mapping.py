@@ -1,0 +1,253 @@
+"""`Schema`, the mapping from a feature's name to what its numbers mean."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from itertools import combinations
+from typing import Any, NamedTuple
+
+from simshard.model.components import OPENFOAM_COMPONENTS
+from simshard.model.errors import UsageError
+from simshard.model.feature_names import FieldPaths, NameIndex, is_global, leaf_name, names_of
+from simshard.model.manifest import Kind, Manifest, NodeType
+from simshard.model.naming import HISTORY, INSTANT
+from simshard.model.schema import (
+    CELL,
+    COMPONENT,
+    DEFAULT_PROBLEM,
+    FACE,
+    POINT,
+    TIME,
+    Facts,
+    FactsByPath,
+    FeatureSchema,
+    StoredSchema,
+)
+from simshard.model.wording import listed
+from simshard.store.catalog.contents import dataset_contents
+from simshard.store.schema.facts import COMPARED, agree, merged, shown
+
+_FIRST_AXES = {
+    **{"GridCoordinates": POINT, "VertexFields": POINT, "CellCenterFields": CELL},
+    **{"FaceCenterFields": CELL, "EdgeCenterFields": CELL, "InternalFaceFields": FACE},
+}
+
+
+class SchemaSource(NamedTuple):
+    """What one dataset's schema is made of."""
+
+    nodes: Mapping[str, NodeType]
+    kinds: Mapping[str, Kind]  # of its features. Without any, every data array is a field
+    stored: StoredSchema
+    problem: Mapping[str, Any] | None
+
+    @classmethod
+    def of(cls, manifest: Manifest, stored: StoredSchema | None = None) -> "SchemaSource":
+        """Return a manifest's, with `stored` in place of the schema that it lacks."""
+        splits = manifest.splits.values()
+        return cls(
+            dataset_contents(manifest).nodes,
+            {path: stats.kind for split in splits for path, stats in split.stats.items()},
+            manifest.stored_schema or stored or StoredSchema(),
+            manifest.metadata.problem_definitions.get(DEFAULT_PROBLEM),
+        )
+
+    def facts(self) -> FactsByPath:
+        """Return the facts of each feature. Where none is stored, the nodes show some."""
+        arrays = (path for path, node in self.nodes.items() if node.type == "DataArray_t")
+        kinds = self.kinds or dict.fromkeys(arrays, "field")
+        names = names_of(list(kinds))
+        return {
+            path: (self.stored.stated.get(path) or self._shown_by_nodes(path, kind, names))
+            | self.stored.declared.get(path, {})
+            for path, kind in kinds.items()
+        }
+
+    def _shown_by_nodes(self, path: str, kind: Kind, names: NameIndex) -> Facts:
+        ndim = self.nodes[path].ndim if path in self.nodes else 1
+        first = _FIRST_AXES.get(leaf_name(path.rpartition("/")[0]))
+        is_grid = "/".join([*path.split("/")[:2], "AxisNames"]) in self.nodes
+        facts = Facts(axes=[first] if ndim == 1 and not is_grid else [None] * ndim)
+        facts["origin"] = "mesh" if kind == "mesh" else "result"
+        if is_global(path) and leaf_name(path).startswith(INSTANT):
+            facts["axes"] = [TIME]
+        elif is_global(path) and ndim == 1 and not path.endswith(HISTORY):
+            facts["origin"] = "result" if path + HISTORY in self.nodes else "parameter"
+        vector = names.owners.get(path)
+        is_openfoam = f"{path}/Dimensions" in self.nodes
+        if vector and is_openfoam and (known := OPENFOAM_COMPONENTS.get(len(vector.arrays))):
+            facts["components"] = [known[vector.arrays.index(path)]]
+        return facts
+
+
+class Schema(Mapping[str, FeatureSchema]):
+    """The axes, components, units and origin of each feature, as a read-only mapping.
+
+    Get one from `Dataset.schema` or `Split.schema`; the constructor is not public. It takes any
+    name that `sample[...]` takes, and lists each feature under its shortest name, with the inputs
+    and outputs first. A vector or tensor is one entry.
+
+    Examples
+    --------
+    >>> schema = simshard.open_dataset("dataset").schema
+    >>> schema["pressure"]
+    FeatureSchema(axes=['time', 'point'], components=None, units=None, origin='result')
+    """
+
+    def __init__(self, sources: Sequence[SchemaSource | Callable[[], SchemaSource]]) -> None:
+        self._given = sources  # a function is called when the schema is first used
+
+    @classmethod
+    def joined(cls, schemas: Iterable["Schema"]) -> "Schema":
+        """Internal: return the schema of several datasets' features. The first goes first."""
+        distinct = list({id(schema): schema for schema in schemas}.values())
+        if len(distinct) == 1:
+            return distinct[0]
+        return cls([source for schema in distinct for source in schema._given])
+
+    @cached_property
+    def _sources(self) -> list[SchemaSource]:
+        return [given() if callable(given) else given for given in self._given]
+
+    @cached_property
+    def facts(self) -> FactsByPath:
+        """Internal: all that is known of each array, by its path."""
+        found: FactsByPath = {}
+        for source in self._sources:
+            found |= {path: own | found.get(path, {}) for path, own in source.facts().items()}
+        return found
+
+    @cached_property
+    def _names(self) -> NameIndex:
+        return names_of(list(self.facts))
+
+    @cached_property
+    def _fields(self) -> dict[str, FieldPaths]:
+        """Each feature by its shortest name, in the dataset's order."""
+        fields = []
+        for path in self.facts:
+            vector = self._names.owners.get(path)
+            is_one = vector and not vector.is_lettered and self._is_uniform(vector)
+            fields.append(vector if vector and is_one else FieldPaths(path, (path,)))
+        return {self._shortest(field): field for field in dict.fromkeys(fields)}
+
+    def _shortest(self, field: FieldPaths) -> str:
+        with suppress(StopIteration):
+            return self._names.shortest(field.path)
+        return field.path
+
+    def _is_uniform(self, vector: FieldPaths) -> bool:
+        """Return whether the arrays have one unit, unlike the parameters `x_0` and `x_1` may."""
+        first, *others = (self.facts[path].get("units") for path in vector.arrays)
+        return all(agree("units", first, own) if first and own else first == own for own in others)
+
+    def paths(self, name: str) -> FieldPaths:
+        """Return a feature's whole `path`, and in `arrays` those of its components.
+
+        Examples
+        --------
+        >>> simshard.open_dataset("dataset").schema.paths("pressure").path
+        'Base_2_2/Zone/VertexFields/pressure'
+        """
+        return self._names.one(name)
+
+    def shape(self, name: str) -> list[int | None]:
+        """Return the size of each of a feature's `axes`.
+
+        It is None where samples differ, and for time and the points or cells of a mesh.
+
+        Examples
+        --------
+        >>> simshard.open_dataset("dataset").schema.shape("pressure")
+        [None, None]
+        """
+        field = self.paths(name)
+        facts = merged([self.facts[path] for path in field.arrays])
+        sizes = facts.get("sizes", [])
+        return [*[None] * (len(facts.get("axes", ())) - len(sizes)), *sizes, *field.shape]
+
+    @property
+    def inputs(self) -> list[str]:
+        """The names of the inputs of the problem definition "default", if there is one.
+
+        Examples
+        --------
+        >>> simshard.open_dataset("dataset").schema.inputs
+        []
+        """
+        return self._in_role("input_features")
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of the outputs of the problem definition "default", if there is one.
+
+        Examples
+        --------
+        >>> simshard.open_dataset("dataset").schema.outputs
+        []
+        """
+        return self._in_role("output_features")
+
+    def _in_role(self, key: str) -> list[str]:
+        problem = next((source.problem for source in self._sources if source.problem), {})
+        given = problem.get(key) if isinstance(problem.get(key), list) else []
+        names = {path: name for name, field in self._fields.items() for path in field.arrays}
+        paths = (path for name in given or () for path in self._names.arrays(str(name)))
+        return list(dict.fromkeys(names[path] for path in paths))
+
+    def __getitem__(self, name: str) -> FeatureSchema:
+        field = self.paths(name)
+        parts = [self.facts[path] for path in field.arrays]
+        facts = merged(parts)
+        axes, components = list(facts.get("axes", [])), facts.get("components")
+        if field.shape:
+            components = [name for part in parts for name in part.get("components", ())]
+            if len(components) != len(parts):
+                components = list("xyz"[: len(parts)]) if field.is_lettered else None
+            axes += [COMPONENT] * len(field.shape)
+        units = facts.get("units") if self._is_uniform(field) else None
+        origin = facts.get("origin", "result")
+        return FeatureSchema(axes=axes, components=components, units=units, origin=origin)
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and super().__contains__(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys([*self.inputs, *self.outputs, *self._fields]))
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __repr__(self) -> str:
+        return f"<Schema of {listed(self)}>"
+
+
+def schema_of(manifest: Manifest) -> Schema:
+    """Return the schema that a manifest gives by itself."""
+    return Schema([partial(SchemaSource.of, manifest)])
+
+
+def check_same_meaning(schemas: Iterable[Schema], verb: str) -> None:
+    """Raise `UsageError` if datasets give one array different units or components."""
+    distinct = {id(schema): schema for schema in schemas}.values()
+    for one, other in combinations(distinct, 2):
+        for path, theirs in _counterparts(one, other):
+            for key in COMPARED:
+                first, second = one.facts[path].get(key), other.facts[theirs].get(key)
+                if first and second and not agree(key, first, second):
+                    raise UsageError(
+                        f'"{leaf_name(path)}" has the {key} {shown(first)} in one split and '
+                        f"{shown(second)} in another, so they cannot be {verb}. Nothing is "
+                        "converted: do that with a transform in a derived dataset. If one of them "
+                        "is wrong, correct it under `schema` in its configuration."
+                    )
+
+
+def _counterparts(one: Schema, other: Schema) -> Iterator[tuple[str, str]]:
+    """Yield the pairs of arrays that have one path, or else one name and lie on meshes."""
+    by_name: dict[tuple[str, bool], list[str]] = {}
+    for path in (path for path in other.facts if path not in one.facts):
+        by_name.setdefault((leaf_name(path), is_global(path)), []).append(path)
+    for path in one.facts:
+        same = [path] if path in other.facts else by_name.get((leaf_name(path), is_global(path)))
+        yield from ((path, theirs) for theirs in same or ())
