@@ -19,8 +19,9 @@ def check_settings(config: Config) -> None:
     if config.deciding_parameters and not (config.parameters or is_simshard_dataset(config.runs)):
         raise UsageError("splits by a column or a group need a table: set parameters.")
     needs_runs = config.parameters or config.checks.required.keys() - {EVERY_SPLIT}
-    entries = open_source(config).entries() if needs_runs else []
-    sources = read_sources(config, entries, ())
+    source = open_source(config) if needs_runs else None
+    entries = source.entries() if source else []
+    sources = read_sources(config, entries, source.left_out if source else ())
     if config.parameters:
         _check_names(config, config.parameters, sources, entries)
         _check_values(config.parameters, sources)
@@ -41,7 +42,8 @@ def _check_names(
         "splits.column": [splits.column] if splits else [],
         "splits.group": [splits.group] if splits else [],
     }
-    holder = f"{parameters.file} has" if parameters.file else "the runs have"
+    holder = f"{listed(parameters.files)} has" if parameters.file else "the runs have"
+    holder = "the tables have" if parameters.files[1:] else holder
     for key, names in named.items():
         for name in names:
             if name and name not in columns:
@@ -56,23 +58,30 @@ def _check_values(parameters: Parameters, sources: list[SourceRows]) -> None:
     from simshard.checks.own_schema import schema_faults
     from simshard.checks.table import table_faults
 
-    first = sources[0]
-    faults = table_faults(first.table) if parameters.file else []
-    if parameters.pandera and not faults and (values := merge_sources(sources, ()).values):
+    first, tables = sources[0], sources[: len(parameters.files)]
+    faults = [fault for source in tables for fault in table_faults(source.table)]
+    values = (
+        {}
+        if faults or not (parameters.pandera or tables[1:])
+        else merge_sources(sources, ()).values
+    )
+    if parameters.pandera and values:
         locations = {
-            run: row.location if parameters.file else run for run, row in first.by_run.items()
+            run: row.location if len(tables) == 1 else run
+            for source in sources[::-1]
+            for run, row in source.by_run.items()
         }
         faults = schema_faults(parameters.pandera, values, locations, first.table.id_column)
     if not faults:
         return
     if len(faults) > MAX_LISTED:
         faults[MAX_LISTED:] = [f"... and {len(faults) - MAX_LISTED:,} more."]
-    if parameters.file and first.problems:
-        runs = listed(first.problems, MAX_LISTED)
-        faults.append(
-            f"{parameters.file.name} has no row for {counted(len(first.problems), 'run')}: {runs}."
-        )
-    raise UsageError("\n".join([*faults, *first.warnings]))
+    for source in tables:
+        if runs := source.problems:
+            lacking = f"{counted(len(runs), 'run')}: {listed(runs, MAX_LISTED)}"
+            faults.append(f"{source.table.name} has no row for {lacking}.")
+        faults += source.warnings
+    raise UsageError("\n".join(faults))
 
 
 def _check_splits(config: Config, entries: list[Entry], sources: list[SourceRows]) -> None:

@@ -27,8 +27,12 @@ def table_faults(table: Table) -> list[str]:
     lines = defaultdict(list)
     for row in table.rows:
         lines[row.id].append(row.line)
-    faults = []
-    for index, check in failing_rows(tests, frame):
+    faults, failures = [], failing_rows(tests, frame)
+    # A run to come may have "pending" for a result. That is a fault only once the run is there.
+    spare = set(table.spare) if table.matches.rows else set()
+    if all(table.rows[index].id in spare and check.isdigit() for index, check in failures):
+        return []
+    for index, check in failures:
         row = table.rows[index]
         if check == "no id":
             faults.append(f'{row.location}, column "{table.id_column}": the run id is empty.')

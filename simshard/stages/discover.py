@@ -33,6 +33,7 @@ from simshard.sources.given_splits import with_given_splits
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.kinds.dataset import dataset_warnings
 from simshard.sources.parameters.join import JoinedParameters, join_parameters
+from simshard.sources.parameters.stored import StoredParameters
 from simshard.sources.results.inventory import unread_warning
 from simshard.sources.results.old_readings import check_read_alike
 from simshard.stages.decide import Decision, RunRecord, RunState, Seen, decide
@@ -159,11 +160,11 @@ class RunSurvey:
         known_ids = {*others, *(entry.id for entry in self.entries)}
         _check_named_runs(options.replace, known_ids)
         entries, self.splits, split_warnings = with_given_splits(config, self.entries, others)
-        joined = join_parameters(config, entries, known_ids)
+        joined = join_parameters(config, entries, known_ids, StoredParameters(records.rows))
         runs = [self._run_of(entry, joined) for entry in entries if entry.id not in records.removed]
         self.files = RunFiles(LocalStore(config.output))
         self.runs = runs = self.files.compare(runs, records)
-        self._table = joined.in_table
+        self._table, self._units = joined.in_table, joined.units
         self.without_parameter_file = sorted(joined.without_file & records.rows.keys())
         self.own_parameters = sorted({*records.ledger.own_parameters, *joined.own_names})
 
@@ -285,6 +286,8 @@ class RunSurvey:
                 run["has_changed"] = True
                 if record.outdated_keys:
                     run["stored_recipe"] = record.row["recipe"]
+            if units := self._units.get(name):
+                run["units"] = {key: units[key] for key in run["parameters"] if key in units}
             self.to_read.append(run)
 
     def _correction(self, name: str, record: RunRecord, decision: Decision) -> Run | None:

@@ -41,7 +41,7 @@ def read_workbook(path: Path, settings: Parameters) -> Sheet:
                 for name in ([settings.sheet] if settings.sheet else names)
                 if (
                     lines := from_header(
-                        _lines(path, *(b[name] for b in books)), settings.id_column
+                        _lines(path, *(b[name] for b in books)), settings.id_columns
                     )
                 )
             }
@@ -147,7 +147,7 @@ def read_parquet(path: Path, settings: Parameters) -> Sheet:
             numbers = range(index["start"], index["stop"], index["step"])
             if len(numbers) == table.num_rows:
                 columns.insert(0, (str(index["name"] or ""), _nested(list(numbers))))
-    return sheet_of(columns, path, settings.id_column)
+    return sheet_of(columns, path, settings.id_columns)
 
 
 def _nested(value: Any) -> Any:

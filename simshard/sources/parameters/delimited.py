@@ -4,10 +4,11 @@ import csv
 import io
 import re
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 
 from simshard.model.errors import UsageError
-from simshard.sources.parameters.cells import tidy
+from simshard.sources.parameters.cells import is_number, tidy
 from simshard.sources.parameters.sheet import Line, Sheet, check_size
 
 _SAMPLE_LINES = 200
@@ -51,9 +52,24 @@ def _lines(text: str, delimiter: str, path: Path, limit: int | None = None) -> l
         for cells in reader:
             if any(cells):
                 check_size(path, len(lines), len(cells))
-                lines.append((reader.line_num, [tidy(cell) for cell in cells]))
+                whole = _with_units_joined(cells) if delimiter == " " else cells
+                lines.append((reader.line_num, [tidy(cell) for cell in whole]))
             if len(lines) == limit:
                 break
     except csv.Error as error:
         raise UsageError(f"{path}, line {reader.line_num}: {error}.") from None
     return lines
+
+
+def _with_units_joined(cells: list[str]) -> list[str]:
+    """Join a name and its unit again, as in `U [m/s]`, which the space between them has split."""
+    is_unit = [cell[:1] + cell[-1:] in ("[]", "()") for cell in cells]
+    # Data has numbers, and a row of units has no names between them.
+    if is_unit[0] or any(map(all, pairwise(is_unit))) or any(map(is_number, cells[2:])):
+        return cells
+    joined: list[str] = []
+    for cell, is_own_unit in zip(cells, is_unit, strict=True):
+        joined.append(
+            f"{joined.pop()} {cell}" if is_own_unit and joined[-1][:1].isalpha() else cell
+        )
+    return joined

@@ -1,20 +1,21 @@
 """Finds each run's parameters, in all the sources that the configuration names."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from simshard.config.parameters import ColumnType, Parameters
+from simshard.config.parameters import ColumnType
 from simshard.config.sources import SourceConfig
+from simshard.model.errors import AmbiguousError, UsageError
 from simshard.model.paths import has_local_path
-from simshard.model.wording import counted, listed
+from simshard.model.wording import counted, listed, shortened
 from simshard.sources.entries import Entry, Value
 from simshard.sources.formats.references import within_runs
 from simshard.sources.parameters.declared import Declared
-from simshard.sources.parameters.matching import match
 from simshard.sources.parameters.per_run import RunCells, from_case, from_name, table_from_runs
 from simshard.sources.parameters.run_files import RunFiles
-from simshard.sources.parameters.table import Table, TableRow, read_table
+from simshard.sources.parameters.stored import StoredParameters, runs_in_dataset
+from simshard.sources.parameters.table import Table, TableRow, read_tables
 
 MAX_LISTED = 100
 
@@ -30,6 +31,7 @@ class JoinedParameters(NamedTuple):
     own_names: set[str]  # of the parameters that runs state themselves
     without_row: set[str]  # the runs that the table does not list
     without_file: set[str]  # those whose only problem is that a file of their own is not there
+    units: dict[str, dict[str, str]]  # by run, also one that is gone, of the parameters with one
 
 
 class SourceRows(NamedTuple):
@@ -44,37 +46,52 @@ class SourceRows(NamedTuple):
 
 
 def join_parameters(
-    settings: SourceConfig, entries: Sequence[Entry], others: Collection[str]
+    settings: SourceConfig,
+    entries: Sequence[Entry],
+    others: Collection[str],
+    stored: StoredParameters | None = None,
 ) -> JoinedParameters:
     """Read every source of parameters, and return the values for `entries`.
 
     `others` are the ids of runs that are known but not among `entries`: a row may be theirs.
+    Without `stored`, the runs of the dataset that `settings` names are looked up and added.
     """
     own = {name for entry in entries for name in entry.parameters}
     needed = [name for name in settings.deciding_parameters if name not in own]
     with within_runs(settings):
-        return merge_sources(read_sources(settings, entries, others), needed)
+        return merge_sources(read_sources(settings, entries, others, stored), needed)
 
 
 def read_sources(
-    settings: SourceConfig, entries: Sequence[Entry], others: Collection[str]
+    settings: SourceConfig,
+    entries: Sequence[Entry],
+    others: Collection[str],
+    stored: StoredParameters | None = None,
 ) -> list[SourceRows]:
-    """Read the table, the runs' own files, names and dictionaries, as far as each is configured."""
+    """Read the tables, the runs' own files, names and dictionaries, as far as configured."""
     if not (parameters := settings.parameters):
         return []
+    every = {*(entry.id for entry in entries), *others}
+    if not stored and (output := getattr(settings, "output", None)):
+        in_dataset, stored = runs_in_dataset(output)
+        every |= in_dataset
     declared = Declared.by(parameters, settings.deciding_parameters)
-    sources = [_from_table(parameters, declared, entries, others)] if parameters.file else []
+    declared = declared._replace(stored=stored or declared.stored)
+    sources = _from_tables(read_tables(parameters, declared, every), entries)
 
-    def add(find: Callable[[Entry], RunCells], warnings: Sequence[str] = ()) -> None:
-        table, problems, absent = table_from_runs(find, entries, declared)
+    def add(find: Callable[[Entry], RunCells], units: Mapping[str, dict[str, str]] = {}) -> None:
+        table, problems, absent = table_from_runs(find, entries, declared, units)
         by_run = {row.id: row for row in table.rows}
-        sources.append(SourceRows(table, by_run, problems, [*warnings], absent))
+        sources.append(SourceRows(table, by_run, problems, [], absent))
 
     if parameters.run_file:
         files = RunFiles(
             parameters.run_files, settings.runs, entries, declared, parameters.encoding
         )
-        add(files.cells, files.warnings[:1])  # one run's file stands for all
+        questions = [error for error in files.errors.values() if isinstance(error, AmbiguousError)]
+        if len(questions) > len(files.units):  # and not only a few odd runs
+            raise questions[0]
+        add(files.cells, files.units)
     if parameters.run_name:
         add(partial(from_name, parameters.run_name))
     if parameters.openfoam:
@@ -84,32 +101,25 @@ def read_sources(
 
 def merge_sources(sources: list[SourceRows], needed: Sequence[str]) -> JoinedParameters:
     """Merge the sources. A run has a problem if they disagree, or lack a `needed` name."""
-    values: dict[str, dict[str, Value]] = {}
     problems = {run: why for source in reversed(sources) for run, why in source.problems.items()}
     without_row, without_file = set[str](), set[str]()
+    merged, tables = _Merged(), _Merged()
     for source in sources:
         first = (run for run in source.absent if problems[run] == source.problems[run])
         (without_file if source.every_row is None else without_row).update(first)
-        for run, row in source.by_run.items():
-            own = values.setdefault(run, {})
-            for name, value in source.table.values_of(row).items():
-                if (known := own.setdefault(name, value)) is not value and known != value:
-                    clash = (
-                        f'"{name}" is both {known!r} and, in {row.location}, {value!r}. '
-                        "Correct one."
-                    )
-                    problems.setdefault(run, clash)
+        for run, clash in merged.add(source.table, source.by_run):
+            problems.setdefault(run, clash)
+        clashes = tables.add(source.table, source.every_row or {})
+        if contradictions := [f"{run}: {clash}" for run, clash in clashes]:
+            lines = shortened(contradictions, MAX_LISTED)
+            raise UsageError("\n".join(["The tables contradict each other.", *lines]))
+    values = merged.values
     for run, own in values.items():
         if lacking := [name for name in needed if name not in own]:
             problems.setdefault(
                 run, f'it has no parameter "{lacking[0]}", which decides its split.'
             )
     values = {run: own for run, own in values.items() if run not in problems}
-    in_table = {
-        run: source.table.values_of(row)
-        for source in sources
-        for run, row in (source.every_row or {}).items()
-    }
     warnings = [warning for source in sources for warning in source.warnings]
     texts = {item for own in values.values() for item in own.items() if isinstance(item[1], str)}
     if paths := sorted({name for name, text in texts if has_local_path(str(text))}):
@@ -119,38 +129,85 @@ def merge_sources(sources: list[SourceRows], needed: Sequence[str]) -> JoinedPar
         )
     types = {name: kind for source in sources for name, kind in source.table.types.items()}
     own_names = {name for s in sources if s.every_row is None for name in s.table.types}
+    units = tables.units | merged.units
     return JoinedParameters(
-        values, problems, warnings, in_table, types, own_names, without_row, without_file
+        values,
+        problems,
+        warnings,
+        tables.values,
+        types,
+        own_names,
+        without_row,
+        without_file,
+        units,
     )
 
 
-def _from_table(
-    settings: Parameters, declared: Declared, entries: Sequence[Entry], others: Collection[str]
-) -> SourceRows:
-    every = {*(entry.id for entry in entries), *others}
-    table, name = read_table(settings, declared, every), settings.file and settings.file.name
-    rows = {row.id: row for row in table.rows if row.id}
-    matches = match(rows, every)
-    known, by_run, problems = listed(rows, 3), {}, {}
-    for run in (entry.id for entry in entries):
-        if run in matches.rows:
-            by_run[run] = rows[matches.rows[run]]
-        elif run in matches.doubts:
-            ids, runs = matches.doubts[run]
-            lines = listed(rows[row].line for row in ids)
-            problems[run] = (
-                f'{name}, {table.unit} {lines}, column "{table.id_column}": {listed(ids)} could '
-                f"mean {listed(runs)}. Write the ids in full."
+class _Merged:
+    """The values and units that several sources give each run."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, dict[str, Value]] = {}
+        self.units: dict[str, dict[str, str]] = {}
+        self._rows: dict[str, list[TableRow]] = {}
+
+    def add(self, table: Table, rows: Mapping[str, TableRow]) -> list[tuple[str, str]]:
+        """Add each run's row, and return the runs for which it contradicts an earlier one."""
+        clashes = []
+        for run, row in rows.items():
+            values = table.values_of(row)
+            if run in self.values:
+                clashes += [(run, clash) for clash in self._clashes(run, row, values)]
+                values = self.values[run] | {
+                    n: v for n, v in values.items() if n not in self.values[run]
+                }
+            self.values[run] = values
+            self._rows.setdefault(run, []).append(row)
+            if row.units:
+                self.units[run] = {**row.units, **self.units.get(run, {})}
+        return clashes
+
+    def _clashes(self, run: str, row: TableRow, values: dict[str, Value]) -> Iterator[str]:
+        for name, value in values.items():
+            known, unit = self.values[run].get(name, value), row.units.get(name)
+            if unit and (known_unit := self.units.get(run, {}).get(name, unit)) != unit:
+                both = f"in {known_unit} and, in {row.location}, in {unit}"
+            elif known is not value and known != value:
+                both = f"{known!r} and, in {row.location}, {value!r}"
+            else:
+                continue
+            first = next(earlier for earlier in self._rows[run] if name in earlier.cells)
+            yield f'"{name}" is both {both}. Correct one. The first is from {first.location}.'
+
+
+def _from_tables(tables: list[Table], entries: Sequence[Entry]) -> list[SourceRows]:
+    """Return each table's rows. A run needs none in a table whose columns the others give it."""
+    sources = []
+    for table in tables:
+        rows, matches = {row.id: row for row in table.rows if row.id}, table.matches
+        known, by_run, problems = listed(rows, 3), {}, {}
+        for run in (entry.id for entry in entries):
+            if run in matches.rows:
+                by_run[run] = rows[matches.rows[run]]
+            elif run in matches.doubts:
+                ids, runs = matches.doubts[run]
+                lines = listed(rows[row].line for row in ids)
+                problems[run] = (
+                    f'{table.name}, {table.unit} {lines}, column "{table.id_column}": '
+                    f"{listed(ids)} could mean {listed(runs)}. Write the ids in full."
+                )
+            elif table.types.keys() - {n for t in tables if run in t.matches.rows for n in t.types}:
+                problems[run] = (
+                    f"{table.name} has no row for it. Add one with the id {run}; the ids there "
+                    f"are {known}."
+                )
+        warnings = []
+        if spare := table.spare:
+            shown = listed(spare, MAX_LISTED)
+            warnings.append(
+                f"{table.name} has {counted(len(spare), 'row')} without a run: {shown}."
             )
-        else:
-            problems[run] = (
-                f"{name} has no row for it. Add one with the id {run}; the ids there are {known}."
-            )
-    used = matches.used
-    warnings = list(table.warnings)
-    if spare := [row for row in rows if row not in used]:
-        shown = listed(spare, MAX_LISTED)
-        warnings.append(f"{name} has {counted(len(spare), 'row')} without a run: {shown}.")
-    every_row = {run: rows[row] for run, row in matches.rows.items()}
-    absent = problems.keys() - matches.doubts.keys()
-    return SourceRows(table, by_run, problems, warnings, absent, every_row)
+        every_row = {run: rows[row] for run, row in matches.rows.items()}
+        absent = problems.keys() - matches.doubts.keys()
+        sources.append(SourceRows(table, by_run, problems, warnings, absent, every_row))
+    return sources

@@ -53,9 +53,13 @@ def _match_level(rows: Collection[str], runs: Collection[str], by_number: bool) 
         *((tail, tail) for tail in tails),
         *([(_loose, lambda run: _loose(run.replace("/", "_")))] if tails else []),
         (_loose, _loose),
+        (compact, compact),
+        *([(compact, lambda run: compact(run.replace("/", "_")))] if tails else []),
         *([(_as_number, _numbers(runs).get)] if by_number else []),
     ]
     for of_row, of_run in rounds:
+        if len(found.rows) + len(found.doubts) == len(runs):
+            break
         used = found.used
         left = _by_key((row for row in rows if row not in used), of_row)
         waiting = (run for run in runs if run not in found.rows and run not in found.doubts)
@@ -70,7 +74,7 @@ def _match_level(rows: Collection[str], runs: Collection[str], by_number: bool) 
 
 
 def _names(path: str) -> list[str]:
-    return [_loose(name) for name in path.replace("\\", "/").split("/") if name not in ("", ".")]
+    return [compact(name) for name in path.replace("\\", "/").split("/") if name not in ("", ".")]
 
 
 def _tail(length: int, path: str) -> tuple[str, ...] | None:
@@ -98,6 +102,16 @@ def _loose(name: str) -> str:
     name = Path(name).stem if "." in name and promised_format(Path(name)) else name
     name = unicodedata.normalize("NFC", name).casefold()
     return re.sub(r"(?<![0-9])(?<![0-9][.,p])0+(?=[0-9])", "", name)
+
+
+def compact(name: str) -> str:
+    """Spell a name loosely, and without what only separates its words: `DP 1` gives `dp1`.
+
+    A hyphen before a digit stays, since it may be a minus sign.
+    """
+    # Ansys Workbench marks one design point so.
+    name = re.sub(r"([\s_]|-(?![0-9]))+", "_", _loose(name).removesuffix("(current)"))
+    return re.sub(r"(?<![0-9])_|_(?![0-9])", "", name)
 
 
 def is_counter(row: str) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -97,9 +97,12 @@ def flatten_cells(value: Any, path: Path, name: str = "", depth: int = 0) -> lis
     return [(name, TextCell(printable(tidy(text))))]
 
 
-def sheet_of(document: Any, path: Path, id_column: str | None, runs: Collection[str] = ()) -> Sheet:
+def sheet_of(
+    document: Any, path: Path, id_columns: Sequence[str], runs: Collection[str] = ()
+) -> Sheet:
     """Build a sheet from records in a list or by id, or from columns by name."""
-    ids = [normalize_name(id_column)] if id_column else ID_NAMES
+    ids = list(map(normalize_name, id_columns)) or list(ID_NAMES)
+    own_key = "run" if id_columns[1:] else ids[0]
     if isinstance(document, Pairs):
         values = [value for _, value in document]
         lists = [v for v in values if type(v) is list and v and isinstance(v[0], Pairs)]
@@ -114,7 +117,7 @@ def sheet_of(document: Any, path: Path, id_column: str | None, runs: Collection[
             document = _records(Pairs([("", index), *document]), path)
         elif all(isinstance(value, Pairs) for value in values):
             has_ids = all(any(normalize_name(key) in ids for key, _ in value) for value in values)
-            document = values if has_ids else [Pairs([(ids[0], k), *v]) for k, v in document]
+            document = values if has_ids else [Pairs([(own_key, k), *v]) for k, v in document]
     if (
         type(document) is not list
         or not document

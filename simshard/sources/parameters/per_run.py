@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
-from simshard.config.parameters import PLACEHOLDER
 from simshard.model.errors import MissingFileError, SampleError, UsageError
 from simshard.model.naming import parameter_name
 from simshard.sources.entries import Entry
@@ -12,6 +11,7 @@ from simshard.sources.failures import is_missing_file
 from simshard.sources.formats.openfoam.setup import entry_values
 from simshard.sources.parameters.cells import is_number
 from simshard.sources.parameters.declared import Declared
+from simshard.sources.parameters.keys import cells_in_name
 from simshard.sources.parameters.sheet import normalize_name
 from simshard.sources.parameters.table import Table, TableRow
 
@@ -20,11 +20,15 @@ RunCells = tuple[str, dict[str, str]]
 
 
 def table_from_runs(
-    find: Callable[[Entry], RunCells], entries: Sequence[Entry], declared: Declared
+    find: Callable[[Entry], RunCells],
+    entries: Sequence[Entry],
+    declared: Declared,
+    units: Mapping[str, Mapping[str, str]],
 ) -> tuple[Table, dict[str, str], list[str]]:
     """Return a table of the cells that `find` gives, and the reason for each run left out.
 
-    Last come those of them that lack a file. A column has one type in all runs.
+    Last come those of them that lack a file. A column has one type in all runs. `units` has those
+    of the cells, by run.
     """
     rows, problems, absent = [], {}, []
     spellings: dict[str, str] = {}
@@ -39,7 +43,10 @@ def table_from_runs(
         names = declared.respell(list(cells))
         if len(set(map(normalize_name, names))) == len(names):
             names = [spellings.setdefault(normalize_name(name), name) for name in names]
-        rows.append(TableRow(location, 0, entry.id, dict(zip(names, cells.values(), strict=True))))
+        spelt = dict(zip(cells, names, strict=True))
+        own_units = {spelt[name]: unit for name, unit in units.get(entry.id, {}).items()}
+        own = {spelt[name]: cell for name, cell in cells.items()}
+        rows.append(TableRow(location, 0, entry.id, own, own_units))
     columns = list(dict.fromkeys(name for row in rows for name in row.cells))
     table = Table.of(rows, columns, declared)
     for row in rows:
@@ -51,16 +58,9 @@ def table_from_runs(
 
 
 def from_name(pattern: str, entry: Entry) -> RunCells:
-    """Return the cells that the `run_name` pattern finds in a run's id.
-
-    In a nested id, it takes the last names that fit, as many as the pattern has.
-    """
-    pieces = PLACEHOLDER.split(pattern)
-    parts = [".*?".join(map(re.escape, text.split("*"))) for text in pieces[::2]]
-    names, length = entry.id.split("/"), pattern.count("/") + 1
-    for start in range(len(names) - length, -1, -1):
-        if found := re.fullmatch("(.+?)".join(parts), "/".join(names[start:][:length]), re.I):
-            return "its name", dict(zip(pieces[1::2], found.groups(), strict=True))
+    """Return the cells that the `run_name` pattern finds in a run's id."""
+    if cells := cells_in_name(pattern, entry.id):
+        return "its name", cells
     raise UsageError(f'its name does not fit "{pattern}", the parameters.run_name.')
 
 

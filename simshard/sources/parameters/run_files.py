@@ -1,12 +1,10 @@
-"""Reads the parameters in small files that each run has, in its folder or beside it."""
+"""Finds the small files of parameters that each run has, in its folder or beside it."""
 
 import glob
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import zip_longest
 from pathlib import Path
 
-from simshard.config.text import decode_parameters, read_bytes
 from simshard.model.errors import MissingFileError, SampleError, SimshardError, UsageError
 from simshard.model.naming import as_label
 from simshard.model.ordering import NUMBER, natural
@@ -14,16 +12,12 @@ from simshard.sources.entries import Entry
 from simshard.sources.formats.detect import promised_format
 from simshard.sources.formats.references import check_if_linked, confined_to, is_linked_along
 from simshard.sources.formats.text_numbers import float_or_none
-from simshard.sources.parameters.cells import has_decimal_commas, is_number
 from simshard.sources.parameters.declared import Declared
-from simshard.sources.parameters.delimited import split
-from simshard.sources.parameters.nested import Pairs, flatten_cells, parse_json, parse_yaml, unique
 from simshard.sources.parameters.per_run import RunCells
-from simshard.sources.parameters.sheet import Line, normalize_name
-from simshard.sources.parameters.table import TableRow, check_points
+from simshard.sources.parameters.run_file import FileCells, read_run_file
 from simshard.sources.results.gather import visible_files
 
-_MAX_BYTES, _MAX_VALUES, _MAX_FILES = 256_000, 1_000, 50
+_MAX_FILES = 50
 
 
 class RunFiles:
@@ -41,36 +35,42 @@ class RunFiles:
         declared: Declared,
         encoding: str | None = None,
     ) -> None:
-        self.warnings: list[str] = []
-        self._files: dict[str, dict[str, dict[str, str]] | SimshardError] = {}
-        self._clashing: set[str] = set()
+        self.units: dict[str, dict[str, str]] = {}  # by run, of the cells that state one
+        self.errors: dict[str, SimshardError] = {}  # by run, why it has no cells
+        self._cells: dict[str, RunCells] = {}
 
         # The samples of one file share its parameters.
         @lru_cache(_MAX_FILES)
-        def read(path: Path, own: str) -> dict[str, str]:
-            return _read(path, own, encoding, declared, self.warnings)
+        def read(path: Path, own: str) -> FileCells:
+            return read_run_file(path, own, encoding, declared)
 
+        files_of: dict[str, dict[str, FileCells]] = {}
         for entry in entries:
             try:
                 found = dict(item for name in names for item in _find(name, root, entry).items())
-                files = {own: read(path, own) for path, own in found.items()}
+                files_of[entry.id] = {own: read(path, own) for path, own in found.items()}
             except (UsageError, MissingFileError) as error:
-                self._files[entry.id] = error
+                self.errors[entry.id] = error
             except SampleError as error:
-                self._files[entry.id] = UsageError(f"{error}.")
-            else:
-                self._files[entry.id] = files
-                self._clashing |= _clashes(list(files.values()))
+                self.errors[entry.id] = UsageError(f"{error}.")
+        clashing = {name for files in files_of.values() for name in _clashes(files.values())}
+        for entry in (entry for entry in entries if entry.id in files_of):
+            files = files_of[entry.id]
+            cells: dict[str, str] = {}
+            units = self.units[entry.id] = {}
+            for label, file in zip(_labels(list(files), entry.name), files.values(), strict=True):
+                for name, cell in file.cells.items():
+                    spelt = f"{label}_{name}" if name in clashing else name
+                    cells.setdefault(spelt, cell)
+                    if name in file.units:
+                        units.setdefault(spelt, file.units[name])
+            self._cells[entry.id] = " or ".join(files), cells
 
     def cells(self, entry: Entry) -> RunCells:
         """Return the cells of all of a run's files, or raise why it has none."""
-        if isinstance(files := self._files[entry.id], SimshardError):
-            raise files
-        cells: dict[str, str] = {}
-        for label, own in zip(_labels(list(files), entry.name), files.values(), strict=True):
-            for name, cell in own.items():
-                cells.setdefault(f"{label}_{name}" if name in self._clashing else name, cell)
-        return " or ".join(files), cells
+        if entry.id in self.errors:
+            raise self.errors[entry.id]
+        return self._cells[entry.id]
 
 
 def _find(name: str, root: Path, entry: Entry) -> dict[Path, str]:
@@ -119,11 +119,13 @@ def _lies_with_results(path: Path, name: str, entry: Entry) -> bool:
     return all((path.parent / file.name).exists() for file in there)
 
 
-def _clashes(files: list[dict[str, str]]) -> set[str]:
-    """Return the names that have different values in two of the files."""
-    first: dict[str, str] = {}
-    pairs = ((name, cell) for cells in files for name, cell in cells.items())
-    return {name for name, cell in pairs if not _are_equal(first.setdefault(name, cell), cell)}
+def _clashes(files: Iterable[FileCells]) -> Iterator[str]:
+    """Yield the names that have different values or units in two of the files."""
+    cells: dict[str, str] = {}
+    units: dict[str, str] = {}
+    for file in files:
+        yield from (n for n, c in file.cells.items() if not _are_equal(cells.setdefault(n, c), c))
+        yield from (n for n, unit in file.units.items() if units.setdefault(n, unit) != unit)
 
 
 def _are_equal(one: str, other: str) -> bool:
@@ -150,85 +152,3 @@ def _labels(files: list[str], run: str) -> list[str]:
         if len(set(labels)) == len(labels):
             return labels
     return files
-
-
-def _read(
-    path: Path, own: str, encoding: str | None, declared: Declared, warnings: list[str]
-) -> dict[str, str]:
-    """Return the cells of one small file of parameters, which messages call `own`."""
-    text = decode_parameters(read_bytes(path, _MAX_BYTES), path, encoding)
-    shown = Path(own)
-    if parse := {".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml}.get(
-        path.suffix.lower()
-    ):
-        if not isinstance(document := parse(text, shown), Pairs):
-            raise UsageError(f"{own} must hold names and values.")
-        cells = unique(flatten_cells(document, shown), own)
-    else:
-        cells = _delimited(text, shown, declared)
-    if not 0 < len(cells) <= _MAX_VALUES:
-        raise UsageError(f"{own} has {len(cells):,} values, and must have 1 to {_MAX_VALUES:,}.")
-    return cells
-
-
-def _delimited(text: str, path: Path, declared: Declared) -> dict[str, str]:
-    """Read a header above one row of values, or a name and a value on each line."""
-    sheet = split(text, path, _without_title)
-    rows = [cells for _, cells in sheet.lines]
-    titled = normalize_name(rows[0][1]) == "value"
-    if len(rows) == 2 and not titled and _has_header(rows[0], rows[1], path, declared):
-        if len(rows[1]) > len(rows[0]):
-            raise UsageError(
-                f"{path}, line {sheet.lines[1][0]}: it has more cells than the header."
-            )
-        pairs = list(zip_longest(*rows, fillvalue=""))
-    elif titled or all(len(row) <= 2 for row in rows):
-        width = len(rows[0])
-        if line := next((n for n, cells in sheet.lines if len(cells) > width), None):
-            raise UsageError(f"{path}, line {line}: it has more cells than the header.")
-        pairs = [(row[0], "".join(row[1:2])) for row in rows[titled:]]
-    else:
-        raise UsageError(
-            f"{path} must be a header above one row of values, or a name and a value on each line."
-        )
-    if number := next((name for name, _ in pairs if is_number(name)), None):
-        raise UsageError(f"{path} has {number} where a name should be. Names come before values.")
-    cells = unique([(name, cell) for name, cell in pairs if name], str(path))
-    kinds = dict(zip(cells, map(declared.types.get, declared.respell(list(cells))), strict=True))
-    numbers = {
-        name: cell for name, cell in cells.items() if is_number(cell) and kinds[name] != "text"
-    }
-    if has_decimal_commas(list(numbers.values()), sheet.delimiter):
-        # As the other runs may have them. A point then becomes a comma, which is refused.
-        return cells | {n: cell.translate(str.maketrans(",.", ".,")) for n, cell in numbers.items()}
-    if sheet.delimiter == ";":
-        check_points([TableRow(str(path), 0, "", numbers)], [n for n in numbers if not kinds[n]])
-    return cells
-
-
-def _has_header(first: list[str], second: list[str], path: Path, declared: Declared) -> bool:
-    """Return whether the first of two lines is a header, and not a name with its value.
-
-    `model,kOmega` above `mach,0.8` looks just like `wing,mach` above `naca,0.8`.
-    """
-    if any(map(is_number, first)):
-        return False
-    if len(first) != 2 or len(second) > 2 or not second[0] or is_number(second[0]):
-        return True
-    known = set(map(normalize_name, declared.names))
-    across, down = normalize_name(first[1]) in known, normalize_name(second[0]) in known
-    if across == down:
-        raise UsageError(
-            f'{path}: its second parameter could be "{first[1]}" or "{second[0]}". '
-            "List the right one in parameters.types."
-        )
-    return across
-
-
-def _without_title(lines: list[Line]) -> list[Line]:
-    kept: list[Line] = []
-    for number, cells in lines:
-        filled = [index for index, cell in enumerate(cells, 1) if cell]
-        if len(filled) > 1 or (kept and filled and not cells[0].startswith("#")):
-            kept.append((number, [cells[0].removeprefix("# "), *cells[1 : filled[-1]]]))
-    return kept

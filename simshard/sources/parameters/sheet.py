@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from simshard.model.errors import UsageError
 from simshard.sources.parameters.cells import is_number
+from simshard.sources.parameters.units import split_unit
 
 ID_NAMES = ("run", "run_id", "id", "case", "case_id", "name")
 MAX_BYTES = 20_000_000
@@ -40,7 +41,7 @@ def check_size(path: Path, rows: int, columns: int, cells: int = 0) -> None:
             raise UsageError(f"{path} has more than {limit:,} {unit}, which is the limit.")
 
 
-def from_header(lines: list[Line], id_column: str | None) -> list[Line]:
+def from_header(lines: list[Line], id_columns: Sequence[str]) -> list[Line]:
     """Return the lines from the header on, without empty rows and comments."""
     lines = [(number, cells) for number, cells in lines if any(cells)]
     wide = [index for index, (_, cells) in enumerate(lines) if sum(map(bool, cells)) > 1]
@@ -48,17 +49,29 @@ def from_header(lines: list[Line], id_column: str | None) -> list[Line]:
         return []
     if wide[0] and not lines[wide[0] - 1][1][0] and {len(cells) for _, cells in lines} == {2}:
         wide.insert(0, wide[0] - 1)  # one column, beside an index without a name
-    ids = [normalize_name(id_column)] if id_column else ID_NAMES
+    ids = [*map(normalize_name, id_columns), *ID_NAMES]
     start = _header([lines[index][1] for index in wide[: _MAX_TITLE_ROWS + 1]], ids)
     (number, header), *body = lines[wide[start] :]
-    if header[0] in ("#", "%") and body and len(header) == len(body[0][1]) + 1:
+    first = next((cells for _, cells in body if cells[0] != header[0]), [])
+    if header[0] in ("#", "%") and len(header) == len(first) + 1:
         header = header[1:]
     elif header[0][:2] in ("# ", "% ") or normalize_name(header[0].lstrip("#%")) in ids:
         header = [header[0].lstrip("#% "), *header[1:]]
+    header = _with_legend(header, [cells for _, cells in lines[: wide[start]]])
     comments = [cells[0].startswith("#") and sum(map(bool, cells)) == 1 for _, cells in body]
     return [
         (number, header),
         *(line for line, skip in zip(body, comments, strict=True) if not skip),
+    ]
+
+
+def _with_legend(header: list[str], above: list[list[str]]) -> list[str]:
+    """Give `P2` its unit from a comment like `P2 - width [m]`, as Ansys Workbench writes it."""
+    cells = (cell.lstrip("# ") for line in above if line[0].startswith("#") for cell in line)
+    units = {cell.partition(" - ")[0]: split_unit(cell)[1] for cell in cells if " - " in cell}
+    return [
+        f"{name} [{'-' if units[name] == '1' else units[name]}]" if units.get(name) else name
+        for name in header
     ]
 
 

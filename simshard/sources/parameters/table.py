@@ -1,31 +1,22 @@
 """Reads the parameters as a table, with a row for each run and a type for each column."""
 
 import math
-from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
-from simshard.config.parameters import ColumnType, Parameters, Range
-from simshard.config.text import decode_parameters, read_bytes
+from simshard.config.parameters import PLACEHOLDER, ColumnType, Parameters, Range
 from simshard.model.errors import UsageError
 from simshard.model.wording import listed
 from simshard.sources.entries import Value
-from simshard.sources.parameters.binary import read_parquet, read_workbook
-from simshard.sources.parameters.cells import GROUPED, has_decimal_commas, infer, parse
+from simshard.sources.parameters.cells import GROUPED, has_decimal_commas, infer, is_number, parse
 from simshard.sources.parameters.declared import Declared
-from simshard.sources.parameters.delimited import split
-from simshard.sources.parameters.id_column import INDEX, find_id_column
-from simshard.sources.parameters.nested import parse_json, sheet_of
-from simshard.sources.parameters.sheet import (
-    ID_NAMES,
-    MAX_BYTES,
-    Sheet,
-    from_header,
-    normalize_name,
-)
+from simshard.sources.parameters.id_column import INDEX, IdFinder
+from simshard.sources.parameters.matching import Matches
+from simshard.sources.parameters.planned import is_summary, remarks_among
+from simshard.sources.parameters.run_order import check_not_moved
+from simshard.sources.parameters.sheet import normalize_name
+from simshard.sources.parameters.table_file import TableFile, read_files
 
 
 class TableRow(NamedTuple):
@@ -35,6 +26,7 @@ class TableRow(NamedTuple):
     line: int
     id: str
     cells: dict[str, str]
+    units: Mapping[str, str] = {}  # by name
 
 
 @dataclass
@@ -47,7 +39,10 @@ class Table:
     id_column: str = "run"
     unit: str = "line"
     decimal_comma: bool = False
-    warnings: list[str] = field(default_factory=list)
+    name: str = ""  # of its file, if it is one
+    units: dict[str, str] = field(default_factory=dict)  # by name
+    matches: Matches = field(default_factory=lambda: Matches({}, {}))
+    spare: list[str] = field(default_factory=list)  # the ids without a run. Remarks have no row
 
     @classmethod
     def of(cls, rows: list[TableRow], columns: list[str], declared: Declared) -> "Table":
@@ -86,65 +81,112 @@ class Table:
         return None
 
 
+def read_tables(settings: Parameters, declared: Declared, runs: Collection[str]) -> list[Table]:
+    """Read the tables in `settings.file`, and match each one's rows to the `runs`."""
+    files = read_files(settings, declared, runs)
+    tables = [_table(file, settings, declared, runs) for file in files]
+    # Tables may share the runs between them, and a parameter has one type in all runs.
+    floats = {name for table in tables for name, kind in table.types.items() if kind == "float"}
+    for table in tables:
+        table.types |= {name: "float" for name in floats if table.types.get(name) == "integer"}
+    return tables
+
+
 def read_table(
     settings: Parameters, declared: Declared | None = None, runs: Collection[str] = ()
 ) -> Table:
-    """Read the table in `settings.file`. The `runs` show which column has the ids."""
-    path, declared = Path(settings.file or ""), declared or Declared.by(settings)
-    warnings: list[str] = []
-    sheet = _sheet(path, settings, runs, warnings)
-    (header_line, header), *body = sheet.lines
-    # A header that is all capitals, down to the name of its ids, says nothing about case.
-    has_id_name = any(normalize_name(name) in ID_NAMES for name in header)
-    if has_id_name and all(name == name.upper() for name in header):
-        header = [name.lower() for name in header]
-    header = declared.respell(header)
-    if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
-        raise UsageError(
-            f"{path}, {sheet.unit} {header_line}: two columns are called {listed(repeated)}."
-        )
-    ids = find_id_column(header, [cells for _, cells in body], settings.id_column, runs, path)
-    columns = [name for index, name in enumerate(header) if name and index != ids]
-    if not columns:
-        raise UsageError(f"{path} has no column besides its ids.")
-
-    rows, needed = [], header.index(columns[-1]) + 1
-    for line, cells in body:
-        location = f"{path}, {sheet.unit} {line}"
-        # A first column without a name is the index that pandas writes.
-        unnamed = (c for p, c in enumerate(cells) if p and (p >= len(header) or not header[p]))
-        if any(unnamed) or len(cells) < needed:
-            raise UsageError(
-                f"{location}: its {len(cells)} cells do not match the header on "
-                f"{sheet.unit} {header_line} ({listed(header)}). "
-                "Each cell needs a column with a name."
-            )
-        by_name = dict(zip(header, cells, strict=False))
-        run = cells[ids] if ids < len(cells) else ""
-        rows.append(TableRow(location, line, str(run), {name: by_name[name] for name in columns}))
-
-    table = Table.of(rows, columns, declared)
-    table.id_column, table.unit, table.warnings = header[ids] or INDEX, sheet.unit, warnings
-    numeric = [name for name in columns if table.types[name] != "text"]
-    numbers = [row.cells[name] for row in rows for name in numeric]
-    table.decimal_comma = has_decimal_commas(numbers, sheet.delimiter)
-    if sheet.delimiter == ";" and not table.decimal_comma:
-        check_points(rows, [name for name in numeric if name not in declared.types])
+    """Read the only table in `settings.file`. The `runs` show which column has the ids."""
+    (table,) = read_tables(settings, declared or Declared.by(settings), runs)
     return table
 
 
-def _sheet(path: Path, settings: Parameters, runs: Collection[str], warnings: list[str]) -> Sheet:
-    data = read_bytes(path, MAX_BYTES)
-    if data.startswith(b"PK\x03\x04"):
-        return read_workbook(path, settings)
-    if data.startswith(b"\xd0\xcf\x11\xe0"):
-        raise UsageError(f"{path} is an old or encrypted Excel file. Save it as .xlsx or CSV.")
-    if data.startswith(b"PAR1") and b"\0" in data:
-        return read_parquet(path, settings)
-    text = decode_parameters(data, path, settings.encoding)
-    if path.suffix.lower() in (".json", ".jsonl"):
-        return sheet_of(parse_json(text, path), path, settings.id_column, runs)
-    return split(text, path, partial(from_header, id_column=settings.id_column))
+def _table(
+    file: TableFile, settings: Parameters, declared: Declared, runs: Collection[str]
+) -> Table:
+    header = file.header
+    found = IdFinder(file.path, header, file.body, settings, runs).find()
+    # The parts of a key are parameters too, unless the run's name gives them.
+    in_name = set(map(normalize_name, PLACEHOLDER.findall(settings.run_name or "")))
+    only_ids = [
+        index
+        for index in found.columns
+        if not settings.id_columns[1:] or normalize_name(header[index]) in {*in_name, "run"}
+    ]
+    columns = [name for index, name in enumerate(header) if name and index not in only_ids]
+    if not columns:
+        raise UsageError(f"{file.path} has no column besides its ids.")
+    units = {name: unit for name, unit in file.units.items() if name in columns}
+
+    ids = [
+        own or next(filter(is_summary, [cell for cell in cells if cell][:1]), "")
+        for own, (_, cells) in zip(found.ids, file.body, strict=True)
+    ]
+    used = found.matches.used
+    spare = [own for own in dict.fromkeys(ids) if own and own not in used]
+    remarks = remarks_among(spare, used)
+    rows = [
+        _row(file, line, own, cells, columns, units)
+        for own, (line, cells) in zip(ids, file.body, strict=True)
+        if own not in remarks
+    ]
+    types = {
+        name: declared.types.get(name) or _type_of(name, rows, used, declared, bool(spare))
+        for name in columns
+    }
+    id_column = ", ".join(header[index] or INDEX for index in found.columns) or "run"
+    table = Table(types, rows, declared.ranges, id_column, file.sheet.unit)
+    table.name, table.units, table.matches, table.spare = (
+        file.path.name,
+        units,
+        found.matches,
+        spare,
+    )
+    numeric = [name for name in columns if types[name] != "text"]
+    numbers = [row.cells[name] for row in rows for name in numeric if is_number(row.cells[name])]
+    table.decimal_comma = has_decimal_commas(numbers, file.sheet.delimiter)
+    if file.sheet.delimiter == ";" and not table.decimal_comma:
+        check_points(rows, [name for name in numeric if name not in declared.types])
+    if not found.columns:
+        values = {row.id: table.values_of(row) for row in rows}
+        check_not_moved(file.path, values, declared.stored.by_run)
+    return table
+
+
+def _row(
+    file: TableFile,
+    line: int,
+    row_id: str,
+    cells: list[str],
+    columns: list[str],
+    units: Mapping[str, str],
+) -> TableRow:
+    header, unit = file.header, file.sheet.unit
+    location, by_name = f"{file.path}, {unit} {line}", dict(zip(header, cells, strict=False))
+    # A first column without a name is the index that pandas writes.
+    unnamed = (c for p, c in enumerate(cells) if p and (p >= len(header) or not header[p]))
+    if any(unnamed) or columns[-1] not in by_name:
+        raise UsageError(
+            f"{location}: its {len(cells)} cells do not match the header on "
+            f"{unit} {file.sheet.lines[0][0]} ({listed(header)}). "
+            "Each cell needs a column with a name."
+        )
+    return TableRow(location, line, row_id, {name: by_name[name] for name in columns}, units)
+
+
+def _type_of(
+    name: str, rows: list[TableRow], used: Collection[str], declared: Declared, has_spare: bool
+) -> ColumnType:
+    """Infer a column's type from the runs' own rows, so that it holds when more runs arrive.
+
+    Of the runs to come, only the numbers count. Floats that are stored stay floats.
+    """
+    own = [row.cells[name] for row in rows if row.id in used]
+    if not (has_spare and any(own)):
+        return infer([row.cells[name] for row in rows])
+    if (kind := infer(own)) != "integer":
+        return kind
+    kind = infer([*own, *filter(is_number, (r.cells[name] for r in rows if r.id not in used))])
+    return "float" if kind == "integer" and declared.stored.type_of(name) is float else kind
 
 
 def check_points(rows: list[TableRow], columns: list[str]) -> None:

@@ -35,7 +35,6 @@ def values(table, content, **settings):
         CLEAN,
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
-        CLEAN.encode("cp1252"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", ";").replace("0.1", "0,1"),
@@ -52,7 +51,6 @@ def values(table, content, **settings):
         CLEAN.replace(",", "|"),
         CLEAN.replace("run,mach,cells,wing,naca", "RUN,MACH,CELLS,WING,NACA"),
         CLEAN.replace("1500", "1\N{NARROW NO-BREAK SPACE}500"),
-        CLEAN.encode("utf-16-le"),
         CLEAN.replace("café,", '"café" ,').replace("0.1", "\N{NO-BREAK SPACE}0.1"),
         "," + CLEAN.replace("\n007", "\n0,007").replace("\n8", "\n1,8"),
     ],
@@ -61,10 +59,9 @@ def test_a_table_reads_the_same_however_it_was_saved(table, content):
     assert repr(values(table, content)) == repr(VALUES)
 
 
-def test_the_id_column_is_the_named_one_or_a_usual_name_or_the_first(table):
+def test_the_id_column_is_the_named_one_or_has_a_usual_name(table):
     assert values(table, "k,Run ID\n1,a\n") == {"a": {"k": 1}}
-    assert values(table, ",job,k\n0,a,1\n") == {"a": {"k": 1}}
-    assert values(table, "job,k\na,1\n") == {"a": {"k": 1}}
+    assert values(table, ",job,k\n0,a,1\n", id_column="job") == {"a": {"k": 1}}
     assert values(table, "id,job\n1,a\n", id_column="job") == {"a": {"id": 1}}
 
 

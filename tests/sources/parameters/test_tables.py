@@ -263,7 +263,7 @@ def test_names_and_a_table_give_parameters_together_and_must_agree(stages, runs,
         'its name does not fit "{wing}_M{mach}',
     ]
     (sample,) = simshard.open_dataset(out)["naca"]
-    assert (sample["mach"], sample["aoa"], sample["U [m_s]"]) == (0.8, -2, 3)
+    assert (sample["mach"], sample["aoa"], sample["U"]) == (0.8, -2, 3)
 
 
 def test_the_documented_schema_refuses_what_it_should(runs, tmp_path, reader):
@@ -303,7 +303,7 @@ def test_the_ids_are_in_the_column_that_names_the_runs(tmp_path, name, save):
 @pytest.mark.parametrize("form", ["csv", "parquet"])
 def test_two_columns_of_numbers_that_could_be_the_ids_are_refused(tmp_path, form):
     getattr(NAMED.set_axis([1, 2, 3]), f"to_{form}")(path := tmp_path / f"t.{form}")
-    with pytest.raises(UsageError, match=r'"blades".*"index" could both be'):
+    with pytest.raises(UsageError, match=r"(?s)id_column: index.*id_column: blades"):
         joined_to_three_runs(path)
     assert joined_to_three_runs(path, id_column="index") == [(3, 0.1), (1, 0.2), (2, 0.3)]
 

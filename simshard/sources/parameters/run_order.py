@@ -1,0 +1,57 @@
+"""Gives the rows of a table without ids to the runs in their order, as long as that is safe."""
+
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from simshard.model.errors import UsageError
+from simshard.model.naming import parameter_name
+from simshard.model.ordering import natural
+from simshard.model.wording import counted, listed
+from simshard.sources.entries import Value
+
+_NUMBER = re.compile(r"((?:(?<![^_=/])-)?[0-9]+(?:[.p][0-9]+)?(?:[eE][+-]?[0-9]+)?)")
+_ADD_IDS = "or give the table a column `run` with the runs' ids"
+
+
+def in_order(runs: Collection[str]) -> list[str]:
+    """Sort ids by their text, and by the values of their numbers: `a_-5`, `a_0.85`, `a_0.9`."""
+
+    def key(run: str) -> tuple[object, ...]:
+        pieces = enumerate(_NUMBER.split(run.casefold()))
+        return [float(own.replace("p", ".")) if n % 2 else own for n, own in pieces], natural(run)
+
+    return sorted(runs, key=key)
+
+
+def check_count(path: Path, num_rows: int, runs: Collection[str]) -> None:
+    """Raise `UsageError` unless there is a row for each run, since one gap shifts all the rest."""
+    if num_rows != len(runs):
+        raise UsageError(
+            f"parameters.in_run_order: {path} has {counted(num_rows, 'row')} for "
+            f"{counted(len(runs), 'run')}: {listed(in_order(runs))}. Runs that are stored or "
+            f"removed count too. Keep one row for each, {_ADD_IDS}."
+        )
+
+
+def check_not_moved(
+    path: Path, values: Mapping[str, Mapping[str, Value]], stored: Mapping[str, Mapping[str, Value]]
+) -> None:
+    """Raise `UsageError` if the row of a stored run would now go to another run.
+
+    That happens when the table is sorted, or when a new run and its row come in different places.
+    """
+    if not (known := [run for run in values if run in stored]):
+        return
+    names = {name: parameter_name(name) for name in values[known[0]]}
+    # The catalog leaves out long texts and empty cells.
+    names = {name: own for name, own in names.items() if all(own in stored[run] for run in known)}
+    before = {run: tuple(stored[run][own] for own in names.values()) for run in known}
+    now = {run: tuple(own[name] for name in names) for run, own in values.items()}
+    takers = {row: run for run, row in now.items() if before.get(run) != row}
+    for run, row in before.items():
+        if now[run] != row and row in takers:
+            raise UsageError(
+                f"parameters.in_run_order: in {path}, the row that {run} was stored with would now "
+                f"go to {takers[row]}. Put the rows in the order {listed(values)}, {_ADD_IDS}."
+            )
