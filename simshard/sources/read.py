@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from os import PathLike
@@ -12,8 +12,10 @@ from typing import Any
 from simshard.codec.blocks import Spool
 from simshard.config.loader import validated
 from simshard.config.sources import ReadOptions
+from simshard.model.declared_axes import also_declaring
 from simshard.model.errors import SampleError, SimshardError, describe
 from simshard.model.lazy_array import with_arrays_loaded
+from simshard.model.meshes.axis_choices import AmbiguousAxesError
 from simshard.model.naming import with_cgns_names
 from simshard.model.paths import local_path
 from simshard.model.sample import Sample
@@ -38,11 +40,11 @@ def read_run(
     series: str | None = None,
     formats: Sequence[str] = (),
     shared_folders: Sequence[str | PathLike[str]] = (),
+    schema: Mapping[str, Any] | None = None,
 ) -> Sample:
     """Read one simulation, a file or a folder, in any of the formats of `docs/formats.md`.
 
-    Whatever the reader has to leave out is named in a warning, and in `Global/ReaderNotes`. A
-    reading that is in doubt gives a warning too.
+    Whatever the reader has to leave out is named in a warning, and in `Global/ReaderNotes`.
 
     Parameters
     ----------
@@ -56,6 +58,9 @@ def read_run(
     shared_folders : list of str or path-like, optional
         The folders from which the run may take raw data, such as an OpenFOAM `#include`, beside its
         own. A result in one of the formats, such as a shared mesh, may lie anywhere.
+    schema : mapping, optional
+        The axes of arrays by name or pattern, as in the configuration: `{"u": {"axes": ["x",
+        "time"]}}`. Inside your own reader, the configuration's apply too.
 
     Returns
     -------
@@ -67,7 +72,8 @@ def read_run(
     ------
     SampleError
         If the run is damaged, is in no format that simshard reads, or takes raw data from
-        elsewhere.
+        elsewhere. Also if its files allow several readings: the message then shows the setting that
+        picks each.
     UsageError
         If its format needs a package that is not installed, as legacy `.vtk` files do.
     OSError
@@ -85,6 +91,7 @@ def read_run(
     [1.5, 2.5]
     """
     given: dict[str, Any] = {"series": series or {}, "formats": formats or []}
+    given["schema"] = schema or {}
     options, notes = validated(ReadOptions, given, "read_run"), list[str]()
     path = whole_file(Path(path))
     named = path.resolve() if path.name in ("", "..") else path.absolute()
@@ -93,7 +100,9 @@ def read_run(
     shared = [shared_folders] if isinstance(shared_folders, str | PathLike) else shared_folders
     for own in paths:
         record_link(own, is_folder=own.is_dir())
-    with confined_to([path if path.is_dir() else path.parent, *map(local_path, shared)], paths):
+    folders = [path if path.is_dir() else path.parent, *map(local_path, shared)]
+    axes = {name: own.axes for name, own in options.schema.items() if own.axes is not None}
+    with confined_to(folders, paths), also_declaring(axes):
         with blaming(path):
             results = find_results(paths, run, options)
         lazy = chosen(open_results(results, path, notes), options, notes)
@@ -115,7 +124,10 @@ def open_results(results: list[ResultFiles], path: Path, notes: list[str]) -> La
                 label += "_"
             for file in result.files:
                 record_link(file, is_folder=file.is_dir())
-            samples[label] = result.read(notes)
+            try:
+                samples[label] = result.read(notes)
+            except AmbiguousAxesError as error:
+                raise error.prefixed(f"{result.files[0].name}: ") from None
         return replace(combined(samples, notes), path=path)
 
 

@@ -11,6 +11,8 @@ Fields = dict[str, Array]
 Remarks = dict[str, str]
 # A line for each of a field's components.
 COMPONENT_NAMES = "ComponentNames"
+# A line for each axis but time: of a structured zone, or of an array in `Global`.
+AXIS_NAMES = "AxisNames"
 
 
 @dataclass

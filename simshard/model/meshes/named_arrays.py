@@ -1,126 +1,106 @@
 """Turns named arrays into CGNS trees, by the rules in `docs/formats.md`."""
 
-from collections import Counter
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from simshard.model.errors import SampleError
-from simshard.model.lazy_array import LazyArray
-from simshard.model.meshes.cells import CellBlock, Cells
-from simshard.model.meshes.elements import dimension_of
-from simshard.model.meshes.mesh import Fields, Mesh
-from simshard.model.meshes.zones import components, tree_of
-from simshard.model.tree import Array, Node, as_characters, nodes_per_element
+from simshard.model.declared_axes import also_declaring
+from simshard.model.errors import Choice, SampleError
+from simshard.model.meshes.axes import Axes, Shaped, is_grid_axis, readings_of
+from simshard.model.meshes.axis_choices import (
+    AmbiguousAxesError,
+    Declared,
+    Doubt,
+    check_settled,
+    declaring_choice,
+)
+from simshard.model.meshes.grids import GridVariable
+from simshard.model.meshes.mesh import Fields, Remarks
+from simshard.model.meshes.named_cells import CELL_SHAPES
+from simshard.model.meshes.named_zone import (
+    BOUNDARIES,
+    POINT_KEYS,
+    TIME_KEYS,
+    NamedZone,
+    not_an_array,
+)
+from simshard.model.meshes.zones import descriptors, tree_of
+from simshard.model.schema import CELL, POINT, TIME
+from simshard.model.tree import GLOBAL, Array, Node, as_characters, child
+from simshard.model.wording import listed
 
-_TIME_KEYS = ("time", "times")
-_POINT_KEYS = ("points", "nodes")
-_CELL_KEYS = {
-    "tetrahedra": "TETRA_4",
-    "hexahedra": "HEXA_8",
-    "triangles": "TRI_3",
-    "quads": "QUAD_4",
-    "lines": "BAR_2",
-}
+_MAX_CHOICES, _MAX_TRIED = 6, 20
 
 
 def trees_from_arrays(named: Mapping[str, Any]) -> dict[float, Node]:
-    """Return a tree for each time, from arrays of times, points, cells and fields."""
-    arrays = NamedArrays(named)
+    """Return a tree for each time, from a dict that was made in Python."""
+    try:
+        arrays = NamedArrays(named)
+    except AmbiguousAxesError as error:
+        name, own = next(iter(error.choices[0].settings["schema"].items()))
+        pair = f'"{name.rpartition("/")[2]}": ({tuple(own["axes"])}, array)'.replace("'", '"')
+        question = f"{error.question} In Python, a pair such as {pair} settles that too."
+        raise AmbiguousAxesError(question, error.choices) from None
+    for zone in arrays.zones:
+        kinds = zone.kinds_in_cell_fields
+        if kinds != [key for key in (named[zone.name] if zone.name else named) if key in kinds]:
+            raise SampleError(
+                f"a cell field's values are for the {listed(kinds)}, in this order. "
+                "Put the dict's keys in that order too, and the values if they are not"
+            )
     return {time: arrays.tree(step, time) for step, time in enumerate(arrays.times)}
 
 
 class NamedArrays:
-    """Arrays that are sorted into times, points, cells and fields by their names and shapes.
+    """Arrays that are sorted into times, meshes, grids and fields by their names and axes.
 
-    Any may be a `LazyArray`, which is then not read before a step needs it.
+    Any may be a `LazyArray`, which is then not read before a step needs it. `remarks` are the
+    descriptors of the arrays, by name.
     """
 
-    def __init__(self, named: Mapping[str, Any]) -> None:
-        arrays = {str(name): _as_array(name, value) for name, value in named.items()}
-        if not arrays:
-            raise SampleError("it holds no arrays")
-        clock = _take_times(arrays)
-        self.times = clock or [0.0]
-        self._points = _take_points(arrays, len(self.times))
-        self._connectivities = {} if self._points is None else _take_cells(arrays)
-        # By number of values. Where there are as many cells as points, points win.
-        self._locations = dict.fromkeys(_num_cells(self._connectivities), "CellCenter")
-        if self._points is not None:
-            self._locations[self._points.shape[-2]] = "Vertex"
-        self._arrays, self._transient = arrays, set()
-        for name, array in arrays.items():
-            if array.ndim and clock and _has_time_axis(name, array, len(clock), self._locations):
-                self._transient.add(name)
-            if self._is_on_mesh(name):
-                _check_components(name, array.shape[(name in self._transient) :], arrays)
+    def __init__(
+        self, named: Mapping[str, Any], remarks: Mapping[str, Remarks] | None = None
+    ) -> None:
+        try:
+            self.zones, self.times, settled = _settled(named)
+        except Doubt as doubt:
+            choices = list(islice(_working_choices(named, doubt), _MAX_CHOICES))
+            if not choices:
+                raise SampleError(f"{doubt.question} Declare the axes in schema") from None
+            raise AmbiguousAxesError(doubt.question, choices) from None
+        self._values: dict[str, GridVariable] = {}
+        for zone in self.zones:
+            zone.sort(settled, remarks or {})
+            if zone.name and not (zone.places or zone.grids):
+                raise not_an_array(zone.name)
+            for key, value in zone.values.items():
+                if (name := zone.path(key).replace("/", "_") if zone.name else key) in self._values:
+                    raise SampleError(f'"{zone.path(key)}" would be stored as "{name}"; rename one')
+                self._values[name] = value
 
     @property
     def constants(self) -> Fields:
         """Return the values that lie on no mesh and have no time. They are in the first step."""
-        steady = (name for name in self._arrays if name not in self._transient)
-        return {name: self._value(name, 0) for name in steady if not self._is_on_mesh(name)}
+        return {name: _value(own, 0) for name, own in self._values.items() if not own.timed}
 
     def tree(self, step: int, time: float) -> Node:
         """Return the tree of one step, labelled with `time`."""
-        meshes, values = [], {}
-        if self._points is not None:
-            points = np.asarray(self._points[step, ...]) if self._points.ndim == 3 else self._still
-            meshes = [Mesh(points, self._cells, fields_on_all_cells=False)]
-        for name in self._arrays:
-            if self._is_on_mesh(name):
-                value = self._value(name, step)
-                on_cells = self._locations.get(len(value)) == "CellCenter"
-                (meshes[0].cell_fields if on_cells else meshes[0].point_fields)[name] = value
-            elif name in self._transient or step == 0:
-                values[name] = self._value(name, step)
-        return tree_of(meshes, values, time)
-
-    def _is_on_mesh(self, name: str) -> bool:
-        return self._points is not None and self._arrays[name].ndim > (name in self._transient)
-
-    def _value(self, name: str, step: int) -> Array:
-        array = self._arrays[name]
-        if array.ndim == 0 and array.dtype.kind == "U":
-            return as_characters(array.item())
-        value = array[step, ...] if name in self._transient else array
-        return value if value.ndim else np.atleast_1d(value)
-
-    @cached_property
-    def _still(self) -> Array:
-        """Return the points column by column, so that all steps share their coordinates."""
-        return np.asfortranarray(self._points)
-
-    @cached_property
-    def _cells(self) -> Cells:
-        blocks, first = [], 0
-        for element, cells in self._connectivities.items():
-            dtype = np.int32 if np.can_cast(cells.dtype, np.int32) else np.int64
-            blocks.append(CellBlock(element, first + np.arange(len(cells)), np.array(cells, dtype)))
-            first += len(cells)
-        return Cells(blocks, owns_blocks=True)
-
-
-def _as_array(name: str, value: Any) -> Array:
-    try:
-        array: Any = value if isinstance(value, LazyArray) else np.asanyarray(value)
-    except ValueError as error:
-        raise SampleError(f'"{name}" is not an array: {error}') from error
-    return array  # type: ignore[no-any-return]
+        meshes = filter(None, (zone.mesh(step) for zone in self.zones))
+        grids = [grid.zone(step) for zone in self.zones for grid in zone.grids]
+        present = {name: own for name, own in self._values.items() if own.timed or step == 0}
+        tree = tree_of(meshes, {n: _value(own, step) for n, own in present.items()}, time, grids)
+        if present and (base := child(tree, GLOBAL)):
+            for node, own in zip(base[2][-len(present) :], present.values(), strict=True):
+                node[2] += descriptors(own.remarks)
+        return tree
 
 
 def is_mesh_or_time(name: str, ndim: int) -> bool:
     """Return whether an array is, as it stands, the times, points or cells of one sample."""
-    return (name in _TIME_KEYS and ndim == 1) or (name in (*_POINT_KEYS, *_CELL_KEYS) and ndim == 2)
-
-
-def _take_times(arrays: dict[str, Array]) -> list[float] | None:
-    key = next((key for key in _TIME_KEYS if key in arrays and arrays[key].ndim == 1), None)
-    if key is None:
-        return None
-    return checked_times(np.asarray(arrays.pop(key)), key)
+    return (name in TIME_KEYS and ndim == 1) or (name in (*POINT_KEYS, *CELL_SHAPES) and ndim == 2)
 
 
 def checked_times(values: Array, key: str) -> list[float]:
@@ -137,51 +117,74 @@ def checked_times(values: Array, key: str) -> list[float]:
     return times
 
 
-def _take_points(arrays: dict[str, Array], steps: int) -> Array | None:
-    key = next((key for key in _POINT_KEYS if key in arrays and arrays[key].ndim > 1), None)
-    if key is None:
-        return None
-    points = arrays.pop(key)
-    if points.shape[:-2] not in ((), (steps,)) or not 1 <= points.shape[-1] <= 3:
-        raise SampleError(
-            f'"{key}" has shape {points.shape}; expected (points, 1 to 3), '
-            f"or ({steps}, points, 1 to 3) for a mesh that moves"
-        )
-    return points
+def _value(variable: GridVariable, step: int) -> Array:
+    if variable.values.ndim == 0 and variable.values.dtype.kind == "U":
+        return as_characters(variable.values.item())
+    value = variable.at(step)
+    return value if value.ndim else np.atleast_1d(value)
 
 
-def _take_cells(arrays: dict[str, Array]) -> dict[str, Array]:
-    found = {}
-    for name, element in _CELL_KEYS.items():
-        if name in arrays:
-            cells, width = arrays.pop(name), nodes_per_element(element)
-            if cells.dtype.kind not in "iu" or cells.shape[1:] != (width,):
-                raise SampleError(
-                    f'"{name}" is {cells.dtype} of shape {cells.shape}; expected integers of shape '
-                    f"(cells, {width}), counting points from 0"
-                )
-            found[element] = cells
-    return found
+def _settled(named: Mapping[str, Any]) -> tuple[list[NamedZone], list[float], dict[str, Axes]]:
+    """Return the zones, the times, and each array's axes by its path. Raise `Doubt` if unsure."""
+    if not named:
+        raise SampleError("it holds no arrays")
+    nested = {k: v for k, v in named.items() if isinstance(v, Mapping) and k != BOUNDARIES}
+    zones = [
+        NamedZone("", {str(key): value for key, value in named.items() if key not in nested}),
+        *(NamedZone(str(k), {str(key): v for key, v in own.items()}) for k, own in nested.items()),
+    ]
+    clock, times = _take_times(zones)
+    shapes = {path: shaped for zone in zones for path, shaped in zone.shapes().items()}
+    steps = len(times) or max(zone.declared_steps or 0 for zone in zones)
+    for zone in zones:
+        zone.check_steps(steps or 1)
+        _check_sizes(zone.shapes(), zone.places, steps, clock)
+    readings = readings_of(shapes, steps)
+    check_settled(shapes, readings, clock, steps)
+    times = times or [float(step) for step in range(steps or 1)]
+    return zones, times, {path: own[0] for path, own in readings.items()}
 
 
-def _num_cells(connectivities: dict[str, Array]) -> list[int]:
-    """Return the number of cells of the highest dimension, or an empty list if there are none."""
-    counts: Counter[int] = Counter()
-    for element, cells in connectivities.items():
-        counts[dimension_of(element)] += len(cells)
-    return [counts[max(+counts)]] if +counts else []
+def _take_times(zones: list[NamedZone]) -> tuple[str, list[float]]:
+    """Remove the list of times from the zones, and return its name and values."""
+    # Without a declared time axis, `t` may be a thickness or a temperature.
+    keys = [*TIME_KEYS, *(["t"] if any(zone.declared_steps for zone in zones) else [])]
+    clock, times = "", list[float]()
+    for zone in zones:
+        if found := zone.take_times([*TIME_KEYS] if times else keys):
+            name, own = found[0], checked_times(found[1], found[0])
+            if times and own != times:
+                raise SampleError(f'"{name}" differs from "{clock}", but zones share their times')
+            clock, times = clock or name, own
+    return clock, times
 
 
-def _has_time_axis(name: str, array: Array, steps: int, locations: dict[int, str]) -> bool:
-    steps_of_a_field = array.ndim > 1 and array.shape[1] in locations
-    if len(array) == steps:
-        return steps_of_a_field or steps not in locations
-    if steps_of_a_field and len(array) not in locations:
-        raise SampleError(f'"{name}" has {len(array)} time steps, but there are {steps} times')
-    return False
+def _check_sizes(
+    arrays: Mapping[str, Shaped], places: Mapping[str, int], steps: int, clock: str
+) -> None:
+    """Raise `SampleError` unless each declared axis has one length throughout a zone."""
+    known = {place: (size, "the mesh") for place, size in places.items()}
+    if places and CELL not in places:
+        known[CELL] = (0, "the mesh")
+    known[TIME] = (steps or 1, f'"{clock}"' if clock else "the sample")
+    for name, (shape, axes, _) in arrays.items():
+        for axis, size in zip(axes or (), shape, strict=False):
+            if axis in (TIME, POINT, CELL) or is_grid_axis(axis):
+                expected, source = known.setdefault(str(axis), (size, f'"{name}"'))
+                if size != expected:
+                    raise SampleError(
+                        f'"{name}" has shape {shape} and the axes [{listed(axes or ())}], so '
+                        f"{size:,} along {axis}, but {source} has {expected:,}"
+                    )
 
 
-def _check_components(name: str, shape: tuple[int, ...], taken: Mapping[str, Array]) -> None:
-    for part, *_ in components(name, np.empty((0, *shape[1:]))):
-        if part != name and part in taken:
-            raise SampleError(f'"{part}" is both an array and a component of "{name}"; rename one')
+def _working_choices(named: Mapping[str, Any], doubt: Doubt) -> Iterator[Choice]:
+    """Yield those of a doubt's answers with which the arrays can really be read."""
+    tried: list[Declared] = []
+    for meaning, declared in islice(doubt.answers, _MAX_TRIED):
+        if declared not in tried:
+            tried.append(declared)
+            with suppress(Doubt, SampleError):
+                with also_declaring(declared):
+                    _settled(named)
+                yield declaring_choice(meaning, declared)

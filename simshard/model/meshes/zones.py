@@ -23,14 +23,24 @@ MAX_COMPONENTS = 9
 _LOCATIONS = {2: "FaceCenter", 1: "EdgeCenter", 0: "UserDefined"}
 
 
-def tree_of(meshes: Iterable[Mesh], values: Fields, time: float) -> Node:
-    """Return a tree with a zone for each mesh. `values` belong to no mesh, and go to `Global`."""
+def tree_of(
+    meshes: Iterable[Mesh], values: Fields, time: float, structured: Iterable[Node] = ()
+) -> Node:
+    """Return a tree with a zone for each mesh, and with the `structured` zones.
+
+    `values` belong to no mesh, and go to `Global`.
+    """
     bases: dict[str, Node] = {}
+
+    def add(zone: Node, dimension: int, space: int) -> None:
+        name = f"Base_{dimension}_{space}"
+        bases.setdefault(name, new_base(name, dimension, space, time))[2].append(zone)
+
     for mesh in meshes:
         space = mesh.points.shape[1]
-        dimension = mesh.cells.dimension or space
-        name = f"Base_{dimension}_{space}"
-        bases.setdefault(name, new_base(name, dimension, space, time))[2].append(zone_of(mesh))
+        add(zone_of(mesh), mesh.cells.dimension or space, space)
+    for zone in structured:
+        add(zone, len(zone[1]), len(zone[1]))
     # PLAID reads a tree's time from its bases, so every tree needs one.
     if values or not bases:
         bases[GLOBAL] = new_base(GLOBAL, 1, 1, time)

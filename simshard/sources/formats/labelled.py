@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.grids import Grid, GridVariable
 from simshard.model.tree import Array
 from simshard.sources.formats.damage import reporting_damage
 from simshard.sources.formats.exodus.netcdf import UNWRITTEN, NetCdf
 from simshard.sources.formats.extras import import_extra
-from simshard.sources.formats.grids import Grid, GridVariable, gridded_sample
+from simshard.sources.formats.grids import gridded_sample
 from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample
 from simshard.sources.formats.nested_arrays import constants_of, not_carried
 from simshard.sources.formats.zarr_store import unlabelled_arrays

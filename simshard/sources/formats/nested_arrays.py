@@ -33,6 +33,11 @@ class ArrayFile(NamedTuple):
     arrays: dict[ArrayPath, ArrayInFile]
     attributes: dict[ArrayPath, Any]
 
+    def name_of(self, names: ArrayPath) -> str:
+        """Return an array's own name if nothing else in the file has it, and otherwise its path."""
+        is_unique = all(n == names or n[-1] != names[-1] for n in (*self.arrays, *self.attributes))
+        return names[-1] if is_unique else "_".join(names)
+
     def whole(self, notes: list[str]) -> LazySample:
         """Read the file as one sample."""
         return self.sample_of(

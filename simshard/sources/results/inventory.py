@@ -1,18 +1,19 @@
-"""Lists which of a run's files are read and which are not, and what may be read wrongly."""
+"""Lists which of a run's files are read and which are not, and which hold many samples."""
 
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from simshard.config.parameters import Parameters
 from simshard.config.sources import ReadOptions
-from simshard.model.errors import SampleError, SimshardError
+from simshard.model.errors import AmbiguousError, Choice, SampleError, SimshardError
+from simshard.model.meshes.axis_choices import AmbiguousAxesError
 from simshard.model.ordering import natural, unnumbered
 from simshard.model.paths import is_excluded, matches
-from simshard.model.wording import listed, printable
+from simshard.model.wording import counted, listed, printable
 from simshard.sources.entries import file_names
 from simshard.sources.formats.detect import VTK, format_of, promised_format
 from simshard.sources.formats.lazy_sample import Advice
@@ -199,13 +200,35 @@ def guessed_samples(results: list[ResultFiles], min_axes: int = 3) -> Guess | No
 
 
 def samples_advice(results: list[ResultFiles]) -> list[str]:
-    """Return a note if a run that is read as one sample seems to hold many."""
+    """Return a note if a run that is read as one sample could be cut into many."""
     if not (guess := guessed_samples(results)):
         return []
-    what = f"is in the layout of {guess.known_as}" if guess.known_as else "may hold many"
+    what = f"holds many, going by {guess.evidence}" if guess.known_as else "may hold many"
     return [
         Advice(
             f"It is read as one sample, but {what}. To ingest each of its samples, set "
             f"{guess.setting}. If it is one sample, set samples: one."
         )
     ]
+
+
+def check_is_one_sample(results: list[ResultFiles]) -> None:
+    """Raise `AmbiguousError` if a run's only file says that it holds many samples."""
+    files = stack_files(results)
+    if files and (guess := guessed_samples(results)) and guess.known_as:
+        raise AmbiguousError(
+            f"{files[0].name} seems to hold {counted(guess.number, 'sample')}, going by "
+            f"{guess.evidence}.",
+            [guess.choice, Choice("one sample", {"samples": "one"})],
+        )
+
+
+@contextmanager
+def offering_samples(results: list[ResultFiles]) -> Iterator[None]:
+    """Add a choice to a doubt about axes inside the block, if one of them may count samples."""
+    try:
+        yield
+    except AmbiguousAxesError as error:
+        if not (stack_files(results) and (guess := guessed_samples(results))):
+            raise
+        raise AmbiguousError(error.question, [guess.choice, *error.choices]) from None

@@ -8,8 +8,9 @@ import h5py
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.grids import Grid, GridVariable
 from simshard.model.tree import Array
-from simshard.sources.formats.grids import Grid, GridVariable, gridded_sample
+from simshard.sources.formats.grids import gridded_sample
 from simshard.sources.formats.hdf5 import values_of
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.nested_arrays import constants_of
@@ -101,7 +102,11 @@ def _sample(
             others[name] = GridVariable(values, False)
     steps = max((len(field.values) for field in grid.fields.values() if field.timed), default=0)
     # The times often go on for one step after the fields.
-    if steps and (times is None or len(times) - steps not in (0, 1)):
+    if steps and times is not None and len(times) - steps not in (0, 1):
+        raise SampleError(
+            f"its fields have {steps:,} time steps, but there are {len(times):,} times"
+        )
+    if steps and times is None:
         notes.append(f"It has no times for its {steps} steps, so they are numbered from 0.")
         times = np.arange(steps)
     sample = gridded_sample(times[:steps] if steps and times is not None else None, [grid], others)

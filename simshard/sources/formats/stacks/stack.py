@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from simshard.config.sources import Samples
+from simshard.model.errors import Choice
+from simshard.model.wording import counted
 from simshard.sources.formats.lazy_sample import LazySample
 
 
@@ -26,6 +28,18 @@ class Guess(NamedTuple):
         """The line of `simshard.yaml` that reads the file that way."""
         rule = f'groups: "{self.rule.groups}"' if self.rule.groups else f"axis: {self.rule.axis}"
         return f"samples: {{{rule}}}"
+
+    @property
+    def choice(self) -> Choice:
+        """The answer that reads the file that way."""
+        settings = {"samples": self.rule.model_dump(exclude_none=True)}
+        return Choice(counted(self.number, "sample"), settings)
+
+    @property
+    def evidence(self) -> str:
+        """What shows the samples, for a message."""
+        is_layout = not isinstance(self.rule.axis, str)
+        return f"the layout of {self.known_as}" if is_layout else str(self.known_as)
 
 
 def numbered(count: int) -> list[str]:

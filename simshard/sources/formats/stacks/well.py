@@ -6,7 +6,8 @@ import h5py
 import numpy as np
 
 from simshard.model.errors import SampleError
-from simshard.sources.formats.grids import Boundary, Grid, GridVariable, gridded_sample
+from simshard.model.meshes.grids import Boundary, Grid, GridVariable
+from simshard.sources.formats.grids import gridded_sample
 from simshard.sources.formats.hdf5 import values_of
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.nested_arrays import constants_of, texts_of

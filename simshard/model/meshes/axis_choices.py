@@ -1,0 +1,164 @@
+"""Words the question, and the declarations that answer it, where sizes do not settle the axes."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import chain, count
+
+from simshard.model.errors import AmbiguousError, Choice
+from simshard.model.meshes.axes import (
+    Axes,
+    Shape,
+    Shaped,
+    is_grid_axis,
+    is_in_order,
+    without_components,
+)
+from simshard.model.schema import CELL, COMPONENT, POINT, TIME
+from simshard.model.wording import counted, listed
+
+Declared = dict[str, list[str]]
+
+
+class AmbiguousAxesError(AmbiguousError):
+    """The sizes of some arrays do not show which axis is which."""
+
+    def prefixed(self, text: str) -> "AmbiguousAxesError":
+        """Return the same error with some text, such as a file's name, before its question."""
+        return AmbiguousAxesError(text + self.question, self.choices)
+
+
+def declaring_choice(meaning: str, declared: Declared) -> Choice:
+    """Return the choice that declares these axes."""
+    return Choice(meaning, {"schema": {name: {"axes": axes} for name, axes in declared.items()}})
+
+
+class GridNames:
+    """Proposes names for the axes of a grid, so that a name has one size in all arrays."""
+
+    def __init__(self, arrays: Mapping[str, Shaped]) -> None:
+        self._sizes: dict[str, int] = {}
+        for shape, axes, _ in arrays.values():
+            named = zip(axes or (), shape, strict=False)
+            self._sizes |= {str(axis): size for axis, size in named if is_grid_axis(axis)}
+        self._lists = {name for name, array in arrays.items() if len(array.shape) == 1}
+        self._sizes |= {name: arrays[name].shape[0] for name in "xyz" if name in self._lists}
+
+    def of(self, shape: Shape, axes: Axes) -> list[str]:
+        """Return `axes` with a name for each that has none."""
+        open_sizes = tuple(size for size, axis in zip(shape, axes, strict=True) if axis is None)
+        seen: Counter[int] = Counter()
+        names = []
+        for size in without_components(open_sizes):
+            names.append(self._name(size, seen[size]))
+            seen[size] += 1
+        return [axis or (names.pop(0) if names else COMPONENT) for axis in axes]
+
+    def _name(self, size: int, occurrence: int) -> str:
+        known = [name for name, own in self._sizes.items() if own == size]
+        if occurrence < len(known):
+            return known[occurrence]
+        names = chain("xyz", (f"axis_{number}" for number in count(4)))
+        name = next(name for name in names if name not in self._sizes and name not in self._lists)
+        self._sizes[name] = size
+        return name
+
+
+class Doubt(Exception):
+    """A question about axes, with answers that have not been tried yet."""
+
+    def __init__(self, question: str, answers: Iterator[tuple[str, Declared]]) -> None:
+        self.question, self.answers = question, answers
+
+
+def check_settled(
+    arrays: Mapping[str, Shaped], readings: Mapping[str, list[Axes]], clock: str, steps: int
+) -> None:
+    """Raise `Doubt` unless each array has one reading, and some array follows the times.
+
+    `clock` is the name of the list of times, if there is one.
+    """
+    unsettled = {
+        name: own
+        for name, own in readings.items()
+        if arrays[name].axes is None and (own[1:] or not is_in_order(own[0]))
+    }
+    if unsettled:
+        raise Doubt(_question(arrays, unsettled, steps), _answers(arrays, unsettled, clock, steps))
+    timed = [name for name, own in readings.items() if TIME in own[0]]
+    if steps < 2 or any(len(arrays[name].shape) > 1 for name in timed):
+        return
+    one_off = [
+        name
+        for name, (shape, axes, places) in arrays.items()
+        if axes is None and not places and len(shape) > bool(timed) and abs(shape[0] - steps) == 1
+    ]
+    largest = sorted(arrays, key=lambda name: -math.prod(arrays[name].shape))
+    if timed and largest[0] not in one_off:
+        return
+    shapes = listed((f'"{name}" {arrays[name].shape}' for name in largest), 4)
+    question = (
+        f'"{clock}" has {steps:,} times, but no {"field" if timed else "array"} has that many '
+        f"steps. The shapes are: {shapes}. Save one time for each step, or say what is meant."
+    )
+    raise Doubt(question, _answers_without_times(arrays, one_off, clock, bool(timed)))
+
+
+def _question(arrays: Mapping[str, Shaped], unsettled: Mapping[str, list[Axes]], steps: int) -> str:
+    places = {item: None for name in unsettled for item in arrays[name].places.items()}
+    sizes = [counted(steps, "time")] if steps else []
+    sizes += [counted(size, place) for place, size in places]
+    shapes = listed(f'"{name}" {arrays[name].shape}' for name in unsettled)
+    mixed = " If no line fits all the arrays, mix their entries." if len(unsettled) > 1 else ""
+    return f"with {' and '.join(sizes)}, sizes alone do not settle the axes of {shapes}.{mixed}"
+
+
+def _answers(
+    arrays: Mapping[str, Shaped], unsettled: Mapping[str, list[Axes]], clock: str, steps: int
+) -> Iterator[tuple[str, Declared]]:
+    """Yield the likeliest reading of all arrays, their next ones, and then each array's others."""
+    names = GridNames(arrays)
+    # The largest arrays name the axes first.
+    by_rank = sorted(unsettled, key=lambda name: -len(arrays[name].shape))
+    named = {n: [names.of(arrays[n].shape, axes) for axes in unsettled[n]] for n in by_rank}
+    # A list that is named like an axis gives its coordinates, and needs no line.
+    used = {axis for name in named if arrays[name].shape[1:] for axis in named[name][0]}
+    named = {n: named[n] for n in unsettled if n not in used or arrays[n].shape[1:]}
+    likeliest = {name: own[0] for name, own in named.items()}
+    second = {name: own[:2][-1] for name, own in named.items()}
+    others = (likeliest | {name: axes} for name, own in named.items() for axes in own[1:])
+    for declared in chain([likeliest, second], others):
+        yield _meaning(declared, bool(steps)), declared
+    if steps and not any(array.shape[:1] == (steps,) for array in arrays.values()):
+        yield from _answers_without_times(arrays, [], clock, has_series=False)
+
+
+def _answers_without_times(
+    arrays: Mapping[str, Shaped], one_off: list[str], clock: str, has_series: bool
+) -> Iterator[tuple[str, Declared]]:
+    def named(*first: str) -> Declared:
+        names, shapes = GridNames(arrays), {name: arrays[name].shape for name in one_off}
+        return {n: names.of(s, (*first, *[None] * len(s))[: len(s)]) for n, s in shapes.items()}
+
+    as_list = {clock: [COMPONENT]}
+    if one_off:
+        yield f'number the steps from 0, and keep "{clock}" as a list', named(TIME) | as_list
+    if has_series:
+        yield _meaning(named(), has_times=True), named()
+    else:
+        yield f'one step, with "{clock}" as a list', as_list
+
+
+def _meaning(declared: Declared, has_times: bool) -> str:
+    groups: dict[str, list[str]] = {}
+    for name, axes in declared.items():
+        words = [f"on the {axis}s" for axis in axes if axis in (POINT, CELL)]
+        if axes == [TIME]:
+            words.append("a value for each time")
+        elif TIME in axes:
+            where = {len(axes) - 1: "last", 0: "first"}.get(axes.index(TIME), "in between")
+            words.append(f"with time {where}")
+        elif has_times:
+            words.append("steady")
+        groups.setdefault(", ".join(words), []).append(name)
+    return "; ".join(f"{listed(names, 3)}: {words}" for words, names in groups.items())
