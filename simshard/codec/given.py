@@ -5,7 +5,6 @@ from typing import Any
 
 from simshard.codec.flatten import trees_of
 from simshard.codec.keyed import sample_of_dict
-from simshard.model.errors import SampleError
 from simshard.model.manifest import KEY
 from simshard.model.sample import Sample
 
@@ -22,9 +21,4 @@ def as_sample(given: Any) -> Sample:
         return Sample(trees_of(given), getattr(given, "run", None), getattr(given, "extras", None))
     if KEY in given:
         return sample_of_dict(given)
-    for name, value in given.items():
-        if isinstance(value, Mapping):
-            raise SampleError(
-                f'"{name}" is not an array. If this is a WebDataset dict, add "{KEY}"'
-            )
     return Sample.from_arrays(given)

@@ -32,7 +32,7 @@ class Sample:
     0.5]` is the array at that time, but for rounding. A feature is named by its path, or by any
     tail of it that only one path has. A whole zone's field goes before its patches'. An unknown or
     ambiguous name, or an unknown time, is a `KeyError`. `"pressure" in sample` tells whether
-    anything has that name.
+    anything has that name. A name that both a parameter and a field have is a `KeyError` too.
     `sample["U"]` is a new array with the components `U_0`, `U_1` or `U_x`, `U_y` and so on along
     its last axis, and so is `sample["U_*"]`.
 
@@ -118,7 +118,10 @@ class Sample:
         ----------
         arrays : mapping
             `points` and cells such as `triangles` make the mesh, and `time` lists the times. Any
-            other array is a field, and a single number or text is a parameter.
+            other array is a field, and a single number or text is a parameter. A pair such as
+            `(("time", "x"), u)` names an array's axes: `time`, `point`, `cell`, `component`, or any
+            other word for an axis of a regular grid. `boundaries` maps names to points or faces,
+            and any other dict holds the arrays of a zone.
         run : str, optional
             The id of the run that the arrays came from.
         extras : mapping, optional
@@ -132,7 +135,7 @@ class Sample:
         Raises
         ------
         SampleError
-            If the arrays do not fit together.
+            If the arrays do not fit together, or their sizes leave in doubt which axis is which.
 
         Examples
         --------
@@ -140,6 +143,10 @@ class Sample:
         >>> sample = simshard.Sample.from_arrays({"points": points, "p": [1.5, 2.5]}, run="a")
         >>> sample["p"], sample["CoordinateX"]
         (array([1.5, 2.5]), array([0., 1.]))
+        >>> u = ("x", "time"), [[1, 2], [3, 4]]
+        >>> sample = simshard.Sample.from_arrays({"time": [0, 5], "x": [0.0, 0.1], "u": u})
+        >>> sample["u", 5], sample["CoordinateX"]
+        (array([2, 4]), array([0. , 0.1]))
         """
         trees = trees_from_arrays(arrays)
         return cls({time: with_cgns_names(tree) for time, tree in trees.items()}, run, extras)
@@ -216,6 +223,11 @@ class Sample:
             (key[0], [self._own_time(key[1])]) if isinstance(key, tuple) else (key, self.times)
         )
         check_is_name(name)
+        if len(self._data) > 1 and "/" not in name:
+            # A parameter lies in the first step alone, which may lack the field of its name.
+            steps = {min(self._data), max(self._data), *times[:1]} & self._data.keys()
+            first, *others = (self._index_at(time, name).names for time in steps)
+            first.check_not_shared(name, *others)
         return name, times
 
     def _own_time(self, time: float) -> float:
@@ -238,13 +250,18 @@ class Sample:
             raise KeyError(f"no time {time!r}; the times are {listed(self.times)}")
         return self._data[time]
 
+    def _index_at(self, time: float, name: str) -> TreeIndex:
+        """Return the index of one step, which is made again if it is out of date for a name."""
+        index = self._indexes.get(time)
+        if not (index and index.is_current(self._tree(time), name)):
+            index = self._indexes[time] = TreeIndex(self._tree(time))
+        return index
+
     def _first_with(self, name: str, times: list[float]) -> TreeIndex | None:
         """Return the index of the first of these times at which a name stands for something."""
         had_indexes, last_resort = bool(self._indexes), None
         for time in times:
-            index = self._indexes.get(time)
-            if not (index and index.is_current(self._tree(time), name)):
-                index = self._indexes[time] = TreeIndex(self._tree(time))
+            index = self._index_at(time, name)
             if index.has(name):
                 if len(times) == 1 or not index.names.is_last_resort(name):
                     return index

@@ -28,7 +28,12 @@ from simshard.sources.formats.references import confined_to, record_link
 from simshard.sources.notes import with_notes, without_paths_in_notes
 from simshard.sources.results.combine import combined
 from simshard.sources.results.gather import CASE_MARKERS, ResultFiles, find_results
-from simshard.sources.results.inventory import inventory_of, samples_advice, unread_warning
+from simshard.sources.results.inventory import (
+    inventory_of,
+    offering_samples,
+    samples_advice,
+    unread_warning,
+)
 from simshard.sources.results.split_files import shipped_parts, whole_file
 
 _MALFORMED = (ValueError, LookupError, TypeError, ArithmeticError, RecursionError, re.error)
@@ -37,7 +42,7 @@ _MALFORMED = (ValueError, LookupError, TypeError, ArithmeticError, RecursionErro
 def read_run(
     path: str | PathLike[str],
     *,
-    series: str | None = None,
+    series: str | Mapping[str, str] | None = None,
     formats: Sequence[str] = (),
     shared_folders: Sequence[str | PathLike[str]] = (),
     schema: Mapping[str, Any] | None = None,
@@ -50,8 +55,9 @@ def read_run(
     ----------
     path : str or path-like
         A result file, or the folder of one run.
-    series : {"time", "parts"}, optional
-        What the run's numbered files and folders are.
+    series : str or dict, optional
+        What the run's numbered files and repeated times are, such as "time" or "parts": for all, or
+        by pattern. See `docs/sources.md`.
     formats : list of str, optional
         The optional formats to read beside the others: "ensight", "matlab", "netcdf", "stl",
         "tecplot", "vtkhdf" or "zarr".
@@ -105,7 +111,8 @@ def read_run(
     with confined_to(folders, paths), also_declaring(axes):
         with blaming(path):
             results = find_results(paths, run, options)
-        lazy = chosen(open_results(results, path, notes), options, notes)
+        with offering_samples(results):
+            lazy = chosen(open_results(results, path, notes), options, notes)
         sample = lazy.map_first(without_paths_in_notes).load(Spool(), run)
         notes += samples_advice(results)
         notes += map(Advice, unread_warning(inventory_of(paths, run, results, options).notable))
@@ -124,10 +131,8 @@ def open_results(results: list[ResultFiles], path: Path, notes: list[str]) -> La
                 label += "_"
             for file in result.files:
                 record_link(file, is_folder=file.is_dir())
-            try:
+            with naming_file(result.files[0]):
                 samples[label] = result.read(notes)
-            except AmbiguousAxesError as error:
-                raise error.prefixed(f"{result.files[0].name}: ") from None
         return replace(combined(samples, notes), path=path)
 
 
@@ -156,6 +161,15 @@ def chosen(sample: LazySample, options: ReadOptions, notes: list[str]) -> LazySa
 
     steps: dict[float, Step] = dict.fromkeys(times, read_step)
     return replace(sample, steps=steps, constants={}, values_at=None, in_memory=False)
+
+
+@contextmanager
+def naming_file(path: Path, before: str = "in ") -> Iterator[None]:
+    """Put a file's name into a question about the axes of its arrays."""
+    try:
+        yield
+    except AmbiguousAxesError as error:
+        raise AmbiguousAxesError(f"{before}{path.name}, {error.question}", error.choices) from None
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from meshes import read_noting
 from the_well.data import WellDataset
 
 import simshard
-from simshard.model.errors import UsageError
+from simshard.model.errors import AmbiguousError, UsageError
 from simshard.model.reports import IngestRefusedError
 
 VALUES = counting(3, 4, 5, start=100)
@@ -231,12 +231,15 @@ def test_a_reader_that_returns_an_iterator_is_told_to_yield(stages, reader, runs
 def test_the_times_go_to_the_one_axis_that_fits_them(stages, runs, out, steps):
     u = counting(2, 4, 4, steps, start=100)
     scipy.io.savemat(runs / "a.mat", {"u": u, "a": u[..., 0], "t": np.arange(steps) / 2})
-    warnings, sample = stages.ingest(**AXIS).warnings, train(out)[1]
+    settings = AXIS
+    if steps == 4:
+        with pytest.raises(AmbiguousError, match=r'"u" \(4, 4, 4\)') as raised:
+            stages.ingest(**AXIS)
+        settings = AXIS | {"schema": {"u": {"axes": ["x", "y", "time"]}, "a": {"axes": ["x", "y"]}}}
+        assert {"schema": settings["schema"]} in [own.settings for own in raised.value.choices]
+    warnings, sample = stages.ingest(**settings).warnings, train(out)[1]
     assert np.array_equal(sample["a", 0], u[1, ..., 0])
-    if steps == 3:
-        assert (warnings, sample["u", 1].tolist()) == ([], u[1, ..., 2].tolist())
-    else:
-        assert ("not cut into steps" in warnings[0], sample["u"].tolist()) == (True, u[1].tolist())
+    assert (warnings, sample["u", 1].tolist()) == ([], u[1, ..., 2].tolist())
 
 
 @pytest.mark.parametrize("name", ["n_samples", "sample_id", "traj", "idx"])

@@ -23,10 +23,6 @@ Declared = dict[str, list[str]]
 class AmbiguousAxesError(AmbiguousError):
     """The sizes of some arrays do not show which axis is which."""
 
-    def prefixed(self, text: str) -> "AmbiguousAxesError":
-        """Return the same error with some text, such as a file's name, before its question."""
-        return AmbiguousAxesError(text + self.question, self.choices)
-
 
 def declaring_choice(meaning: str, declared: Declared) -> Choice:
     """Return the choice that declares these axes."""
@@ -110,7 +106,7 @@ def _question(arrays: Mapping[str, Shaped], unsettled: Mapping[str, list[Axes]],
     sizes += [counted(size, place) for place, size in places]
     shapes = listed(f'"{name}" {arrays[name].shape}' for name in unsettled)
     mixed = " If no line fits all the arrays, mix their entries." if len(unsettled) > 1 else ""
-    return f"with {' and '.join(sizes)}, sizes alone do not settle the axes of {shapes}.{mixed}"
+    return f"with {', '.join(sizes)}, sizes alone do not settle the axes of {shapes}.{mixed}"
 
 
 def _answers(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,17 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.meshes.grids import Grid, GridVariable
+from simshard.model.meshes.named_arrays import NamedArrays
+from simshard.model.schema import CELL, COMPONENT, POINT, TIME
 from simshard.model.tree import Array
 from simshard.sources.formats.damage import reporting_damage
+from simshard.sources.formats.dimensions import (
+    TIME_NAMES,
+    axes_of_dimensions,
+    declared_dimensions,
+    is_component,
+    time_dimension,
+)
 from simshard.sources.formats.exodus.netcdf import UNWRITTEN, NetCdf
 from simshard.sources.formats.extras import import_extra
 from simshard.sources.formats.grids import gridded_sample
@@ -18,10 +28,6 @@ from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample
 from simshard.sources.formats.nested_arrays import constants_of, not_carried
 from simshard.sources.formats.zarr_store import unlabelled_arrays
 from simshard.sources.results.combine import combined
-
-_TIMES = ("time", "t", "times", "valid_time")
-_STEPS = ("step", "steps", "timestep", "time_step", "lead_time", "forecast_period", "frame")
-_COMPONENTS = ("component", "components", "comp", "channel", "channels", "variable", "var", "field")
 
 
 def read_labelled(path: Path, notes: list[str]) -> LazySample:
@@ -77,30 +83,58 @@ def sample_of_groups(groups: dict[str, Any], path: Path, notes: list[str]) -> La
     return sample
 
 
-def time_dimension(dataset: Any) -> str | None:
-    """Return the dimension that is time, by its name or by the marks of the CF conventions."""
-    for name in dataset.dims:
-        marks = dataset[name].attrs
-        is_marked = marks.get("axis") == "T" or " since " in str(marks.get("units"))
-        if is_marked or name.lower() in _TIMES:
-            return str(name)
-    return next((str(name) for name in dataset.dims if name.lower() in _STEPS), None)
-
-
 def _sample_of(dataset: Any, notes: list[str]) -> LazySample:
     dataset = _with_members_apart(dataset)
+    declared = declared_dimensions(dataset)
     # A file of one step may have its time as a scalar.
-    scalars = [n for n, coord in dataset.coords.items() if n.lower() in _TIMES and not coord.ndim]
-    if scalars and not time_dimension(dataset):
+    scalars = [n for n, own in dataset.coords.items() if n.lower() in TIME_NAMES and not own.ndim]
+    if scalars and not time_dimension(dataset) and TIME not in declared.values():
         dataset = dataset.expand_dims(scalars[0])
-    time = time_dimension(dataset)
+        axes = axes_of_dimensions(dataset, declared | {scalars[0]: TIME})
+    else:
+        axes = axes_of_dimensions(dataset, declared)
+    time = next((name for name, axis in axes.items() if axis == TIME), None)
+    texts: dict[str, Any] = {}
+    sample = _as_declared(dataset, axes, texts) if declared else _as_named(dataset, time, texts)
+    if time and "units" in dataset[time].attrs:
+        texts["time_units"] = dataset[time].attrs["units"]
+    sample.constants |= (constants := constants_of(texts))
+    if lost := [name for name in texts if name not in constants]:
+        notes.append(not_carried(lost))
+    return sample
+
+
+def _as_declared(dataset: Any, axes: dict[str, str], texts: dict[str, Any]) -> LazySample:
+    """Read the variables as named arrays with these axes. `texts` gets all but numbers."""
+    bounds = {variable.attrs.get("bounds") for variable in dataset.variables.values()}
+    named: dict[str, Any] = {}
+    remarks = {}
+    for name, array in dataset.variables.items():
+        variable = _variable(array, None, [])
+        if variable.values.dtype.kind not in "biufc":
+            texts[name] = variable.values
+            continue
+        own = [axes[dimension] for dimension in array.dims]
+        if name in bounds:
+            own = [axis if axis == TIME else COMPONENT for axis in own]
+        # A dimension's coordinates go by the name of its axis.
+        axis = axes.get(name, COMPONENT)
+        key = name if axis in (COMPONENT, POINT, CELL) or axis in named else axis
+        key = name if key in dataset.variables and key not in axes else key
+        named[key], remarks[key] = (tuple(own), variable.values), variable.remarks
+    arrays = NamedArrays(named, remarks)
+    steps = {time: partial(arrays.tree, step) for step, time in enumerate(arrays.times)}
+    return LazySample(dict(steps), timed=TIME in axes.values(), constants=arrays.constants)
+
+
+def _as_named(dataset: Any, time: str | None, texts: dict[str, Any]) -> LazySample:
+    """Read the variables on a grid for each set of dimensions. `texts` gets the others."""
     bounds = {variable.attrs.get("bounds") for variable in dataset.variables.values()}
     grids: dict[frozenset[str], Grid] = {}
     others: dict[str, GridVariable] = {}
-    texts: dict[str, Any] = {}
     # The largest variable gives the main zone its axes.
     for name, array in sorted(dataset.variables.items(), key=lambda item: -item[1].size):
-        space = [d for d in array.dims if d != time and not _is_component(dataset, d)]
+        space = [d for d in array.dims if d != time and not is_component(dataset, d)]
         if array.dtype.kind not in "biufc":
             texts[name] = array.values
             continue
@@ -123,13 +157,7 @@ def _sample_of(dataset: Any, notes: list[str]) -> LazySample:
         on_a_grid = any(name in grid.axes for grid in grids.values())
         if name in dataset.dims and name != time and not on_a_grid and name not in texts:
             others[name] = _variable(dataset[name].variable, None, [])
-    if time and "units" in dataset[time].attrs:
-        texts["time_units"] = dataset[time].attrs["units"]
-    sample = gridded_sample(dataset[time].values if time else None, list(grids.values()), others)
-    sample.constants |= (constants := constants_of(texts))
-    if lost := [name for name in texts if name not in constants]:
-        notes.append(not_carried(lost))
-    return sample
+    return gridded_sample(dataset[time].values if time else None, list(grids.values()), others)
 
 
 def _with_members_apart(dataset: Any) -> Any:
@@ -141,10 +169,6 @@ def _with_members_apart(dataset: Any) -> Any:
             apart = {f"{name}_{key}": (array.dims, values[key], array.attrs) for key in members}
             dataset = dataset.drop_vars(name).assign(apart)
     return dataset
-
-
-def _is_component(dataset: Any, dimension: str) -> bool:
-    return dimension.lower() in _COMPONENTS or dataset[dimension].dtype.kind not in "iuf"
 
 
 def _variable(array: Any, time: str | None, space: list[str]) -> GridVariable:

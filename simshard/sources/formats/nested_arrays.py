@@ -1,7 +1,7 @@
 """Reads arrays that lie in nested groups, as in HDF5, MATLAB and Zarr, as named arrays."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,10 +33,9 @@ class ArrayFile(NamedTuple):
     arrays: dict[ArrayPath, ArrayInFile]
     attributes: dict[ArrayPath, Any]
 
-    def name_of(self, names: ArrayPath) -> str:
-        """Return an array's own name if nothing else in the file has it, and otherwise its path."""
-        is_unique = all(n == names or n[-1] != names[-1] for n in (*self.arrays, *self.attributes))
-        return names[-1] if is_unique else "_".join(names)
+    def short_names(self) -> dict[ArrayPath, str]:
+        """Return what each array is called in a sample."""
+        return _short_names(self.arrays.keys() | self.attributes.keys())
 
     def whole(self, notes: list[str]) -> LazySample:
         """Read the file as one sample."""
@@ -47,13 +46,13 @@ class ArrayFile(NamedTuple):
     def sample_of(self, values: Mapping[ArrayPath, Any], notes: list[str]) -> LazySample:
         """Return a sample of `values` as named arrays, with attributes and texts as constants."""
         datasets, attributes = _with_members_apart(values), _with_members_apart(self.attributes)
-        leaves = Counter(names[-1] for names in datasets.keys() | attributes.keys())
+        short_names = _short_names(datasets.keys() | attributes.keys())
         arrays: dict[str, Array] = {}
         constants: dict[str, Array] = {}
         skipped = []
         for source, target in ((datasets, arrays), (attributes, constants)):
             for names, value in source.items():
-                name = names[-1] if leaves[names[-1]] == 1 else "_".join(names)
+                name = short_names[names]
                 while name in arrays or name in constants:
                     name += "_"
                 if (array := _storable(value)) is None:
@@ -69,6 +68,12 @@ class ArrayFile(NamedTuple):
         sample = LazySample.of_arrays(arrays)
         sample.constants |= constants
         return sample
+
+
+def _short_names(paths: Collection[ArrayPath]) -> dict[ArrayPath, str]:
+    """Return for each path its last name if no other has that, and otherwise all its names."""
+    leaves = Counter(names[-1] for names in paths)
+    return {names: names[-1] if leaves[names[-1]] == 1 else "_".join(names) for names in paths}
 
 
 def not_carried(names: list[str]) -> NameNote:

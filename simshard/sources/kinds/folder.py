@@ -1,7 +1,7 @@
 """A folder of runs, each of which is a file or a folder and becomes one sample."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -18,8 +18,10 @@ from simshard.sources.kinds.source import Source
 from simshard.sources.read import blaming, open_results
 from simshard.sources.results.gather import ResultFiles, find_results
 from simshard.sources.results.inventory import (
+    check_is_one_sample,
     file_patterns,
     inventory_of,
+    offering_samples,
     samples_advice,
 )
 from simshard.sources.runs import list_runs
@@ -43,7 +45,7 @@ class FolderSource(Source):
     def read(self, run: Run, notes: list[str]) -> LazySample:
         paths = paths_of(run)
         if self.config.reader:
-            return LazySample.of_sample(self._reader(paths[0]))
+            return LazySample.of_sample(self._reader(paths[0], notes))
         if is_tar_name(paths[0].name) and paths[0].is_file():
             raise SampleError(
                 f"{paths[0].name} is a tar among other runs. If the tars are WebDataset shards, "
@@ -55,8 +57,10 @@ class FolderSource(Source):
                 f"unlike other runs, it has only {listed({result.format for result in results})}. "
                 "If that is a result, list it in formats. If this is no run, list it in exclude"
             )
-        sample = open_results(results, paths[0], notes)
-        notes += self.account_for(paths, run["name"], results)
+        advice = self.account_for(paths, run["name"], results)
+        with nullcontext() if self.config.samples else offering_samples(results):
+            sample = open_results(results, paths[0], notes)
+        notes += advice
         return sample
 
     def results(self, paths: list[Path], name: str) -> list[ResultFiles]:
@@ -65,18 +69,21 @@ class FolderSource(Source):
             return find_results(paths, name, self.config)
 
     def account_for(self, paths: list[Path], name: str, results: list[ResultFiles]) -> list[str]:
-        """Add a run's notable files to `unread`, and return any doubt that it is one sample."""
+        """Add a run's notable files to `unread`, and return any advice on `samples`."""
         patterns = file_patterns(paths, name)
         if patterns not in self._advice:
             config = self.config
             self.unread.update(
                 inventory_of(paths, name, results, config, config.parameters).notable
             )
-            self._advice[patterns] = [] if config.samples else samples_advice(results)
+            advice = [] if config.samples else samples_advice(results)
+            if advice:
+                check_is_one_sample(results)
+            self._advice[patterns] = advice
         return self._advice[patterns]
 
     @cached_property
-    def _reader(self) -> Callable[[Path], Sample]:
+    def _reader(self) -> Callable[[Path, list[str]], Sample]:
         assert self.config.reader
         return load_reader(self.config.reader)
 

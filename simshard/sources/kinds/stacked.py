@@ -13,7 +13,7 @@ from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.stacks.opening import STACKABLE, open_stack
 from simshard.sources.formats.stacks.stack import Stack
 from simshard.sources.kinds.members import MemberSource
-from simshard.sources.read import blaming
+from simshard.sources.read import blaming, naming_file
 from simshard.sources.results.inventory import stack_files
 
 
@@ -32,7 +32,7 @@ class StackedSource(MemberSource):
     def read(self, run: Run, notes: list[str]) -> LazySample:
         paths = paths_of(run)
         stack = self._open(paths, run["name"])
-        with blaming(paths[0]):
+        with blaming(paths[0]), naming_file(paths[0], "in each sample of "):
             return replace(stack.read(str(run["member"]), notes), path=paths[0])
 
     def close(self) -> None:

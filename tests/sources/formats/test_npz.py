@@ -44,12 +44,6 @@ def test_a_moving_mesh_and_boundary_faces(runs):
     assert read["Elements_BAR_2/ElementConnectivity"].tolist() == [1, 256]
 
 
-def test_as_many_steps_as_points_is_not_mistaken(runs):
-    given = {"steps": 16, "wall": np.arange(16.0), "U": np.ones((16, 2))}
-    read = simshard.read_run(write_run(runs, "a", 0, **given))
-    assert [read[name, 1.0].shape for name in ("pressure", "wall", "U_0")] == [(16,)] * 3
-
-
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

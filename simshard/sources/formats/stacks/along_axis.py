@@ -70,16 +70,14 @@ def _own_shapes(file: ArrayFile) -> dict[ArrayPath, Shape]:
 
 def _declared(file: ArrayFile) -> dict[ArrayPath, tuple[str, ...]]:
     """Return the axes of one sample's arrays, if declared. A list named like an axis is on it."""
-    declared = {}
+    declared, short_names = {}, file.short_names()
     for names, (shape, _) in file.arrays.items():
-        name = file.name_of(names)
+        name = short_names[names]
         ranks = [] if name in RESERVED else [len(shape) - 1, len(shape)]
         if (axes := declared_axes(name, *ranks)) is not None:
             declared[names] = axes
     used = {axis for axes in declared.values() for axis in axes}
-    lists = {
-        names: file.name_of(names) for names, own in file.arrays.items() if len(own.shape) == 1
-    }
+    lists = {names: short_names[names] for names, own in file.arrays.items() if len(own.shape) == 1}
     coordinates = {names: TIME if name == "t" else name for names, name in lists.items()}
     return {names: (axis,) for names, axis in coordinates.items() if axis in used} | declared
 
@@ -99,7 +97,8 @@ def _shared_or_divided(
     file: ArrayFile, doubtful: dict[ArrayPath, int], count: int
 ) -> AmbiguousAxesError:
     """Return the error for arrays of which an axis may count the samples, or just be as long."""
-    shapes = {file.name_of(names): own.shape for names, own in file.arrays.items()}
+    short_names = file.short_names()
+    shapes = {short_names[names]: own.shape for names, own in file.arrays.items()}
     grid = GridNames({name: Shaped(shape, None, {}) for name, shape in shapes.items()})
     points = next((shapes[key][-2] for key in POINT_KEYS if len(shapes.get(key, ())) > 1), None)
 
@@ -110,7 +109,7 @@ def _shared_or_divided(
             return [TIME if name == "t" else name]
         return grid.of(shape, (None,) * len(shape))
 
-    own = {file.name_of(names): axis for names, axis in doubtful.items()}
+    own = {short_names[names]: axis for names, axis in doubtful.items()}
     shared = {name: axes_of(name, shapes[name]) for name in own}
     divided = {n: axes_of(n, shapes[n][:axis] + shapes[n][axis + 1 :]) for n, axis in own.items()}
     choices = [
@@ -147,12 +146,12 @@ def _has_times(values: dict[ArrayPath, Any]) -> bool:
 
 def _with_time_first(file: ArrayFile, values: dict[ArrayPath, Any]) -> dict[ArrayPath, Any]:
     """Return the arrays with time first, if only one axis of them all is as long as `t`."""
-    steps = len(values["t",])
+    steps, short_names = len(values["t",]), file.short_names()
     fitting = {
         names: shape
         for names, shape in zip(values, map(np.shape, values.values()), strict=True)
         if len(shape) > 1 and steps in shape and not is_mesh_or_time(names[-1], len(shape))
-        if declared_axes(file.name_of(names), len(shape)) is None
+        if declared_axes(short_names[names], len(shape)) is None
     }
     starts = {shape[: shape.index(steps)] for shape in fitting.values()}
     if len(starts) != 1 or any(shape.count(steps) > 1 for shape in fitting.values()):

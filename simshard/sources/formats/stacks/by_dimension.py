@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from simshard.config.sources import Samples
+from simshard.model.declared_axes import declared_axes
 from simshard.model.errors import SampleError
 from simshard.model.wording import listed
-from simshard.sources.formats.labelled import sample_of_groups, time_dimension
+from simshard.sources.formats.dimensions import time_dimension
+from simshard.sources.formats.labelled import sample_of_groups
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.stacks.by_group import guess_groups, matching_groups, shared_names
 from simshard.sources.formats.stacks.stack import Guess, Stack, numbered
@@ -56,15 +58,24 @@ def labelled_stack(groups: dict[str, Any], rule: Samples, path: Path) -> Stack:
 
 def guess_dimension(groups: dict[str, Any]) -> Guess | None:
     """Return a dimension that is named like a count of samples, or else any numbered groups."""
+    # The dimensions of a variable whose axes are all declared count no samples.
+    declared = {
+        dimension
+        for dataset in groups.values()
+        for name, variable in dataset.data_vars.items()
+        if len(declared_axes(name, variable.ndim) or ()) == variable.ndim
+        for dimension in variable.dims
+    }
     for dataset in groups.values():
         for name, size in dataset.sizes.items():
-            if _counts_samples(name) and size > 1:
+            if _counts_samples(name) and size > 1 and name not in declared:
                 return Guess(Samples(axis=name), size, f'the dimension "{name}"')
     for dataset in groups.values():
         time = time_dimension(dataset)
         for name, *later in (var.dims for var in dataset.data_vars.values() if var.dims):
             # Space seldom comes before time.
-            if time in later and dataset.sizes[name] > 1 and name.lower() not in ("x", "y", "z"):
+            is_known = name in declared or name.lower() in ("x", "y", "z")
+            if time in later and dataset.sizes[name] > 1 and not is_known:
                 return Guess(Samples(axis=name), dataset.sizes[name], None)
     return guess_groups([name for name in groups if name and "/" not in name])
 
