@@ -37,6 +37,8 @@ def vtk_cell(name):
 )
 def test_cells_in_vtks_order_are_stored_in_that_of_cgns(key, name, element):
     points = vtk_cell(name)
+    if key == "pyramids":
+        points = points * np.where([1, 1, 0], 1 - points[:, 2:], 1)  # VTK's is a collapsed cube
     if key == "prisms":
         points = points * [-1, 1, 1]  # inside out
     sample = Sample.from_arrays({"points": points, key: [range(len(points))]})
