@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from queue import LifoQueue
+from queue import LifoQueue, Queue
 from typing import Any, TypeVar, TypeVarTuple, cast
 
 import cloudpickle
@@ -88,8 +88,9 @@ class ProcessExecutor(Executor):
         functions = (constructor, initializer)
         set_up = partial(_set_up_worker, forks, functions if forks else _pickled(functions))
         self._pool = [Worker(forks, set_up) for _ in range(self._workers)]
-        # The last one used is the next, so no more processes start than the calls need.
-        self._idle: LifoQueue[Worker] = LifoQueue()
+        # The last one used is the next, so no more processes start than the calls need. For a
+        # constructor they take turns, so that a fault of its copies shows however quick it is.
+        self._idle: Queue[Worker] = LifoQueue() if constructor is None else Queue()
         for worker in self._pool:
             self._idle.put(worker)
             if forks:

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, field
+from itertools import count, islice
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,27 +13,47 @@ from uuid import uuid4
 from simshard.codec.blocks import Spool
 from simshard.codec.encode import Encoded
 from simshard.codec.flatten import flatten
+from simshard.config.schema import Declaration
 from simshard.config.settings import Sharding
+from simshard.model.declared_axes import declaring
 from simshard.model.errors import DamageError, SampleError, describe
 from simshard.model.manifest import KEY
 from simshard.model.paths import has_local_path
 from simshard.model.wording import printable
 from simshard.sources.formats.objects import sample_of
+from simshard.sources.notes import with_notes
 from simshard.store.catalog.rows import Row
 from simshard.store.names import sample_key
 from simshard.writing.parts import StagedSample, prepare, sizes_in_tar, writing_part
 from simshard.writing.plan import ShardSplitter
+from simshard.writing.random_copies import Draw, draws_of
 
 _END = object()
 _TICK_SECONDS = 0.1
 _MEMBER_SUFFIXES = (".npy", ".npz", ".json", ".txt", ".cls", ".png", ".jpg", ".jpeg")
 
 
+@dataclass
+class Observations:
+    """What a worker has learnt from building samples, besides their rows."""
+
+    notes: dict[str, Row] = field(default_factory=dict)  # each with the first sample that has it
+    draws: list[Draw] = field(default_factory=list)
+
+
 class BuiltPart(NamedTuple):
-    """A finished part: its samples, and the checksum of its tar."""
+    """A finished part: its samples, the checksum of its tar, and what was seen in them."""
 
     samples: list[StagedSample]
     xxh3: str
+    observations: Observations
+
+
+class _Prepared(NamedTuple):
+    encoded: Encoded
+    row: Row
+    notes: list[str]
+    draws: list[Draw]
 
 
 class GeneratorCall(NamedTuple):
@@ -55,6 +75,7 @@ class PartBuilder:
     folder: Path
     split: str
     limits: Sharding
+    schema: Mapping[str, Declaration]
     stride: int | None
     tick: Callable[[int], None]  # is given how many more samples are built
 
@@ -63,20 +84,20 @@ class PartBuilder:
     ) -> list[BuiltPart]:
         """Build `constructor(id)` for each id. `first` is the first one's position."""
 
-        def build(position: int, key: Any) -> tuple[Encoded, Row]:
-            with _blaming(f"{self.split}, id {key!s:.200}"):
+        def build(position: int, key: Any) -> _Prepared:
+            with self._building(f"{self.split}, id {key!s:.200}"):
                 # A run's id is published.
                 is_name = isinstance(key, str | Integral) and not has_local_path(str(key))
                 run = key if is_name else None
-                return self._prepare(constructor(key), run, position)
+                return self._prepare(constructor(key), run, position, key)
 
         return self._write((build(position, key) for position, key in enumerate(ids, first)), first)
 
     def in_turn(self, source: Iterator[Any], first: int, limit: int) -> list[BuiltPart]:
         """Take up to `limit` samples from an iterator. `first` is the first one's position."""
 
-        def take(position: int) -> tuple[Encoded, Row] | None:
-            with _blaming(f"{self.split}, sample {position}"):
+        def take(position: int) -> _Prepared | None:
+            with self._building(f"{self.split}, sample {position}"):
                 sample = next(source, _END)
                 return None if sample is _END else self._prepare(sample, None, position)
 
@@ -89,53 +110,82 @@ class PartBuilder:
         yielded one for each id.
         """
         which = f"{self.split}, list {call.number} of shards_ids"
-        with _blaming(which):
+        with self._building(which):
             source = iter(generator(call.argument))
 
-        def take(number: int) -> tuple[Encoded, Row] | None:
-            with _blaming(f"{which}, sample {number}"):
+        def take(number: int) -> _Prepared | None:
+            with self._building(f"{which}, sample {number}"):
                 sample = next(source, _END)
                 run = None if number < call.num_ids else f"{self.split}/{call.number}-{number}"
-                return None if sample is _END else self._prepare(sample, run, call.first + number)
+                if sample is _END:
+                    return None
+                return self._prepare(sample, run, call.first + number, call.argument, number)
 
         return self._write(map(take, count()), call.first)
 
-    def _prepare(self, given: Any, default_run: object, position: int) -> tuple[Encoded, Row]:
-        sample = sample_of(given, [])
+    def twice(self, function: Callable[[Any], Any], yields: bool, draw: Draw) -> list[Row]:
+        """Build a sample two more times, and return the rows. Nothing is written."""
+        argument, skipped = draw.again
+
+        def build() -> Iterator[Row]:
+            made = function(argument)
+            for given in islice(made, skipped, skipped + 1) if yields else [made]:
+                yield self._prepare(given, None, 0).row
+
+        with self._building(f"{self.split}, {draw.row['run']}, built again"):
+            return [*build(), *build()]
+
+    @contextmanager
+    def _building(self, which: str) -> Iterator[None]:
+        """Put the declared axes in force, and make any error a `SampleError` that names `which`."""
+        try:
+            with declaring(self.schema):
+                yield
+        except DamageError:
+            raise
+        except Exception as error:
+            raise SampleError(f"{which}: {describe(error)}") from error
+
+    def _prepare(
+        self, given: Any, default_run: object, position: int, argument: Any = None, skipped: int = 0
+    ) -> _Prepared:
+        notes: list[str] = []
+        sample = with_notes(sample_of(given, notes), notes)
         if isinstance(given, Mapping) and not sample.keyed:
             _check_is_named_arrays(given)
         run = sample.run or default_run
         sample.run = printable(f"{self.split}/{position}" if run is None else str(run))
         encoded, row = prepare(sample, flatten(sample.data), self.limits, Spool())
         row["split"], row["key"] = self.split, sample_key(position)
-        return encoded, row
+        return _Prepared(encoded, row, notes, draws_of(row, argument, skipped))
 
-    def _write(
-        self, samples: Iterable[tuple[Encoded, Row] | None], position: int
-    ) -> list[BuiltPart]:
+    def _write(self, samples: Iterable[_Prepared | None], position: int) -> list[BuiltPart]:
         splitter = ShardSplitter(self.limits, self.stride)
         built: list[BuiltPart] = []
         staged: list[StagedSample] = []
-        part = None
+        part, seen = None, Observations()
         reported, reported_at = position, time.monotonic()
         with ExitStack() as stack:
             for sample in samples:
                 if sample is None:
                     break
-                if splitter.starts_shard(position, *sizes_in_tar(sample[0])) or not part:
+                if splitter.starts_shard(position, *sizes_in_tar(sample.encoded)) or not part:
                     if part:
-                        built.append(BuiltPart(staged, part.finish()))
+                        built.append(BuiltPart(staged, part.finish(), seen))
                     stack.close()
                     path = self.folder / f"{self.split}-{position}-{uuid4().hex}.part"
                     part, staged = stack.enter_context(writing_part(path, bool(self.stride))), []
-                staged.append(part.add(*sample))
+                    seen = Observations()
+                staged.append(part.add(sample.encoded, sample.row))
+                seen.notes = dict.fromkeys(sample.notes, sample.row) | seen.notes
+                seen.draws += sample.draws
                 del sample  # before the next one is built
                 position += 1
                 if time.monotonic() - reported_at > _TICK_SECONDS:
                     self.tick(position - reported)
                     reported, reported_at = position, time.monotonic()
             self.tick(position - reported)
-            return [*built, BuiltPart(staged, part.finish())] if part else []
+            return [*built, BuiltPart(staged, part.finish(), seen)] if part else []
 
 
 def _check_is_named_arrays(given: Mapping[Any, Any]) -> None:
@@ -143,14 +193,3 @@ def _check_is_named_arrays(given: Mapping[Any, Any]) -> None:
     for name, value in given.items():
         if isinstance(value, bytes) or str(name).lower().endswith(_MEMBER_SUFFIXES):
             raise SampleError(f'"{name}" looks like a member, but the dict has no "{KEY}". Add one')
-
-
-@contextmanager
-def _blaming(which: str) -> Iterator[None]:
-    """Turn an error of the user's code into a `SampleError` that names the sample."""
-    try:
-        yield
-    except DamageError:
-        raise
-    except Exception as error:
-        raise SampleError(f"{which}: {describe(error)}") from error

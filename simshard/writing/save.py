@@ -1,4 +1,4 @@
-"""The engine of `save_to_disk`: generate, write, verify and commit, without Prefect or checks."""
+"""The engine of `save_to_disk`: generate, write, verify and commit, without Prefect."""
 
 import math
 from collections import deque
@@ -10,6 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from simshard.config.schema import Declaration
 from simshard.config.settings import Sharding
 from simshard.execution import progress
 from simshard.execution.executors import Executor, stopping
@@ -23,11 +24,12 @@ from simshard.store.local import LocalStore
 from simshard.store.names import sample_key, serial_of
 from simshard.writing.build import BuiltPart, GeneratorCall, PartBuilder
 from simshard.writing.derived_files import derived_files
+from simshard.writing.findings import Findings, label_of
 from simshard.writing.pack import write_shard
 from simshard.writing.parts import StagedSample
 from simshard.writing.plan import ShardSplitter, plan_shard
+from simshard.writing.random_copies import RandomCopies
 from simshard.writing.read_back import ReadBackError, verify_shard, write_and_verify
-from simshard.writing.repeats import Repeats
 
 # A split is cut into this many strides, whatever the number of workers, or into more if their
 # catalog rows would take too much memory.
@@ -64,8 +66,9 @@ def save(
     limits: Sharding,
     executor: Executor,
     overwrite: bool,
-) -> Repeats:
-    """Replace the folder's dataset with these splits, in one commit, and return what repeats.
+    schema: Mapping[str, Declaration] | None = None,
+) -> list[str]:
+    """Replace the folder's dataset with these splits, in one commit, and return any warnings.
 
     The samples of a plain iterable are built one after another, in this process.
     """
@@ -78,8 +81,10 @@ def save(
         for samples in splits.values():
             known = len(samples.ids) if isinstance(samples, ById) else None
             progress.expect("generate", known, "samples")
-        saver = _Saver(folder, limits, TaskGroup(executor, threads, folder.staged / "ticks"))
+        tasks = TaskGroup(executor, threads, folder.staged / "ticks")
+        saver = _Saver(folder, limits, schema or {}, tasks)
         shards = [shard for name, own in splits.items() for shard in saver.save(name, own)]
+        warnings = saver.warnings()
         draft = next_manifest(folder, base, shards, limits.layout, afresh=True)
         whole = {
             "metadata": metadata,
@@ -87,7 +92,7 @@ def save(
             "splits": {name: draft.splits.get(name, SplitManifest()) for name in splits},
         }
         commit(folder, draft.model_copy(update=whole), derived_files)
-    return saver.repeats
+    return warnings
 
 
 class _ShardContents(NamedTuple):
@@ -102,12 +107,24 @@ class _ShardContents(NamedTuple):
 class _Saver:
     folder: LocalStore
     limits: Sharding
+    schema: Mapping[str, Declaration]
     tasks: TaskGroup
-    repeats: Repeats = field(default_factory=Repeats)
+    findings: Findings = field(default_factory=Findings)
+    copies: RandomCopies = field(default_factory=RandomCopies)
+    notes: dict[str, str] = field(default_factory=dict)  # each with the first sample that has it
+
+    def warnings(self) -> list[str]:
+        """Return what is to be said of all the samples, or raise if they must not be stored."""
+        return [
+            *(f"{sample}: {note}" for note, sample in self.notes.items()),
+            *self.copies.warnings(self.findings.first_equal),
+            *self.findings.warnings(),
+        ]
 
     def save(self, split: str, samples: SplitSamples) -> list[VerifiedShard]:
         """Write and verify one split's shards, each while later samples are being built."""
-        builder = PartBuilder(self.folder.staged, split, self.limits, None, self.tasks.tick)
+        staged, tick = self.folder.staged, self.tasks.tick
+        builder = PartBuilder(staged, split, self.limits, self.schema, None, tick)
         stride = None
         if isinstance(samples, ById):
             stride = min(math.ceil(len(samples.ids) / _STRIDES), _MAX_STRIDE) or 1
@@ -127,10 +144,8 @@ class _Saver:
                 Path(tar).unlink(missing_ok=True)
 
         for number, (items, part_checksum, used_up) in enumerate(
-            _cut(parts, ShardSplitter(self.limits, stride))
+            _cut(self._observed(parts, builder, samples), ShardSplitter(self.limits, stride))
         ):
-            for item in items:
-                self.repeats.add(item["row"])
             plan = plan_shard(self.folder, number, items, self.limits.layout)
             progress.expect("write", 1, "shards")
             if part_checksum and isinstance(samples, ById):
@@ -148,6 +163,22 @@ class _Saver:
         while packing:
             collect()
         return shards
+
+    def _observed(
+        self, parts: Iterable[BuiltPart], builder: PartBuilder, samples: SplitSamples
+    ) -> Iterator[BuiltPart]:
+        """Yield each part once its samples are judged, so that an error comes early."""
+        yields = isinstance(samples, ByCalls)
+        function = getattr(samples, "generator" if yields else "constructor", None)
+        build_again = partial(self.tasks.executor.run, builder.twice, function, yields)
+        for part in parts:
+            for draw in part.observations.draws:
+                self.copies.add(draw, build_again)
+            for sample in part.samples:
+                self.findings.add(sample["row"])
+            for note, row in part.observations.notes.items():
+                self.notes.setdefault(note, label_of(row))
+            yield part
 
     def _parts_by_id(self, builder: PartBuilder, samples: ById, stride: int) -> Iterator[BuiltPart]:
         total, workers = len(samples.ids), self.tasks.executor.workers

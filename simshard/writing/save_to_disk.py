@@ -9,13 +9,16 @@ from typing import Any, Literal
 
 from simshard.config.loader import validated
 from simshard.config.settings import Sharding
+from simshard.config.sources import ReadOptions
 from simshard.execution import progress
 from simshard.execution.executors import Executor, ProcessExecutor, construct, stopping
+from simshard.execution.forking import can_fork
 from simshard.model.errors import UsageError
 from simshard.model.manifest import Layout, Metadata, check_split_name
 from simshard.model.wording import listed
 from simshard.store.local import LocalStore
 from simshard.writing.build import GeneratorCall
+from simshard.writing.random_copies import find_generators, start_watching
 from simshard.writing.save import ByCalls, ById, SplitSamples, save
 
 _LISTS = "shards_ids"
@@ -43,20 +46,23 @@ def save_to_disk(
     shard_size: int | str = "512MB",
     share_meshes: bool = True,
     compression: Literal["none", "gzip"] = "none",
+    schema: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> None:
     """Write samples as a new dataset, exactly as they are given.
 
-    It takes the arguments of PLAID's function of this name. It needs no Prefect server and applies
-    no physics checks. Every shard is read back before the dataset appears, all at once.
+    It takes the arguments of PLAID's function of this name. It needs no Prefect server. It
+    quarantines nothing, and warns of NaNs, outliers and samples that several splits share. Every
+    shard is read back before the dataset appears, all at once.
 
     Parameters
     ----------
     output_folder : str or path
         A new or empty folder, or a dataset if `overwrite` is set.
     sample_constructor : callable, optional
-        Takes an id and returns a sample: a dict of named arrays, a WebDataset dict with a
-        `__key__`, or anything whose `.data` maps time to a CGNS tree. It is called once for each
-        id, and again only if its shard does not read back.
+        Takes an id and returns a sample: a dict of named arrays, a PyVista mesh or `MultiBlock`,
+        an `xarray.Dataset`, a WebDataset dict with a `__key__`, or anything whose `.data` maps time
+        to a CGNS tree. It is called once for each id, and again only if its shard does not read
+        back, or if it has drawn from a random generator that each process has a copy of.
     ids : mapping, optional
         A sequence of ids for each split, as in `{"train": range(100)}`.
     infos : dict or plaid.Infos, optional
@@ -89,13 +95,17 @@ def save_to_disk(
         Store a mesh that several samples have only once in each shard.
     compression : {"none", "gzip"}, default "none"
         "gzip" trades time for space.
+    schema : mapping, optional
+        The `axes`, `components` and `units` of features, by name or pattern, as in the
+        configuration: `{"u": {"axes": ["time", "x"], "units": "m/s"}}`.
 
     Raises
     ------
     UsageError
         If an argument is wrong, or the folder cannot be used.
     SampleError
-        If the constructor fails, a sample cannot be stored, or a key repeats in a split.
+        If the constructor fails, a sample cannot be stored, a key repeats in a split, or samples
+        repeat because each process has a copy of one random generator.
 
     Examples
     --------
@@ -132,6 +142,7 @@ def save_to_disk(
         "compression": compression,
     }
     limits = validated(Sharding, sharding, "save_to_disk")
+    declared = validated(ReadOptions, {"schema": schema or {}}, "save_to_disk").schema
     if not (worker_initializer is None or callable(worker_initializer)):
         raise UsageError("worker_initializer must be a function without arguments.")
     splits: dict[str, SplitSamples]
@@ -149,17 +160,20 @@ def save_to_disk(
         raise UsageError(f"{error}.") from None
     is_parallel = [num_proc > 1 and isinstance(split, ById | ByCalls) for split in splits.values()]
     executor = Executor()
-    if num_proc > 1:
-        if not any(is_parallel):
-            warnings.warn(_IN_TURN, stacklevel=2)
-        initializer = worker_initializer if any(is_parallel) else None
+    if any(is_parallel):
+        inherited = find_generators() if can_fork() else []
+        initializer = partial(start_watching, inherited, worker_initializer)
         executor = ProcessExecutor(num_proc, constructor, initializer)
+    elif num_proc > 1:
+        warnings.warn(_IN_TURN, stacklevel=2)
+        executor = ProcessExecutor(num_proc)
     with stopping(executor), progress.showing(verbose):
         if worker_initializer and not all(is_parallel):
             worker_initializer()
-        repeats = save(LocalStore(output_folder), splits, metadata, limits, executor, overwrite)
-    if repeats.warning:
-        warnings.warn(repeats.warning, stacklevel=2)
+        folder = LocalStore(output_folder)
+        found = save(folder, splits, metadata, limits, executor, overwrite, declared)
+    for warning in found:
+        warnings.warn(warning, stacklevel=2)
 
 
 def _plain(value: Any) -> Any:
