@@ -37,6 +37,13 @@ class SurfaceOptions(Section):
         default=[],
         description="The names or patterns of patches or zones. By default the whole boundary.",
     )
+    missing: Literal["cells", "drop"] | None = Field(
+        default=None,
+        description=(
+            "For a field that only some patches have values of: take the cells beside the other "
+            "faces, or leave the field out."
+        ),
+    )
 
 
 class DistanceOptions(Section):
@@ -60,6 +67,11 @@ class GridOptions(Section):
     bounds: Annotated[list[Finite], BeforeValidator(_flattened)] = Field(
         default=[], description="The lowest and highest coordinate of each axis, in turn."
     )
+    slice: dict[Literal["x", "y", "z"], Finite | Literal["middle"]] = Field(
+        default={},
+        max_length=1,
+        description="Where a grid of two axes cuts a 3-D mesh, as in {z: 0.5} or {y: middle}.",
+    )
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -71,6 +83,8 @@ class GridOptions(Section):
                 "bounds needs a lower and then a higher number for each axis of shape, as in "
                 "[[xmin, xmax], [ymin, ymax]]"
             )
+        if self.slice and len(self.shape) != 2:
+            raise ValueError("slice is for a grid of two axes")
         return self
 
 
@@ -147,4 +161,4 @@ class Transform(Section):
             given := getattr(self, self.name).model_dump(exclude_defaults=True)
         ):
             return self.name
-        return {self.name: given["patches"] if self.surface else given}
+        return {self.name: given["patches"] if given.keys() == {"patches"} else given}

@@ -55,12 +55,12 @@ def _yields(node: ast.AST) -> bool:
     return is_yield or any(map(_yields, ast.iter_child_nodes(node)))
 
 
-def load_reader(reader: UserFunction) -> Callable[..., Sample]:
+def load_reader(reader: UserFunction) -> Callable[[Path, list[str]], Sample]:
     """Return the user's function, wrapped so that it takes notes too, and gives a `Sample`."""
     code = UserCode(reader)
     function = code.load("reader", "function")
 
-    def read(path: Path, notes: list[str] | None = None) -> Sample:
+    def read(path: Path, notes: list[str]) -> Sample:
         record_links_of(path)
         with code.importable():
             if isinstance(returned := function(path), Iterator):
@@ -68,7 +68,7 @@ def load_reader(reader: UserFunction) -> Callable[..., Sample]:
                     f"reader: {reader.function} returns an iterator. For many samples in a file, "
                     "the function itself must yield them, as with `yield from`."
                 )
-        return _as_sample(code, returned, [] if notes is None else notes)
+        return _as_sample(code, returned, notes)
 
     return read
 

@@ -13,6 +13,7 @@ from simshard.model.meshes.patches import patches_of
 from simshard.model.meshes.zone_view import CELLS, POINTS, SOLUTIONS, FieldNodes, ZoneView, zones_in
 from simshard.model.tree import Array, Node, child, children, holds_fields, new_base, text_of
 from simshard.model.wording import listed
+from simshard.transforms.meaning import meanings_in, restore_meanings
 
 T = TypeVar("T")
 
@@ -35,7 +36,9 @@ class BuiltIn(ABC):
         tree = copy_of(tree)
         if not (zones := zones_in(tree)):
             raise SampleError("it has no mesh")
+        meanings = meanings_in(tree)
         self.change(tree, time, zones)
+        restore_meanings(tree, meanings)
         return tree
 
     @abstractmethod
@@ -62,7 +65,7 @@ class BuiltIn(ABC):
         return self._locations.setdefault(zone.path, CELLS if on_cells else POINTS)
 
     def note(self, *texts: str) -> None:
-        """Tell the user, once, of something that was left out or had to be inferred."""
+        """Tell the user, once, of something that was left out, or of a setting that may help."""
         self.notes += [text for text in texts if text not in self.notes]
 
     def note_lost_fields(self, name: str, zone: ZoneView) -> None:

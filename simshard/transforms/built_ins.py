@@ -11,7 +11,7 @@ from simshard.transforms.surfaces import Surface
 
 
 def built_in(entry: Transform, notes: list[str]) -> BuiltIn:
-    """Return the transform for one run. It adds to `notes` what it leaves out or infers."""
+    """Return the transform for one run. It adds to `notes` what it leaves out."""
     if entry.surface:
         return Surface(entry.surface, notes)
     if entry.distance:

@@ -1,11 +1,12 @@
 """The built-in transforms as functions from a sample to a new sample."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from simshard.config.loader import validated
 from simshard.config.transforms import Transform
+from simshard.model.errors import AmbiguousError, UsageError
 from simshard.model.sample import Sample
 from simshard.sources.formats.objects import sample_of
 from simshard.transforms.built_ins import built_in
@@ -15,13 +16,26 @@ def _apply(name: str, sample: Sample, /, **options: Any) -> Sample:
     notes: list[str] = []
     transform = built_in(validated(Transform, {name: options}, "simshard.transforms"), notes)
     sample = sample_of(sample, notes)
-    data = {time: transform(tree, time) for time, tree in sample.data.items()}
+    try:
+        data = {time: transform(tree, time) for time, tree in sample.data.items()}
+    except AmbiguousError as error:
+        lines = (
+            f"  {key}={value!r}  # {meaning}"
+            for meaning, settings in error.choices
+            for key, value in settings.items()
+        )
+        raise UsageError("\n".join([f"{name}: {error.question} Pass one of:", *lines])) from None
     for note in notes:
         warnings.warn(note, stacklevel=3)
     return sample.with_data(data, sample.run)
 
 
-def surface(sample: Sample, patches: str | Sequence[str] = ()) -> Sample:
+def surface(
+    sample: Sample,
+    patches: str | Sequence[str] = (),
+    *,
+    missing: Literal["cells", "drop"] | None = None,
+) -> Sample:
     """Return some patches, or the whole boundary, as a mesh of their own that faces outwards.
 
     Parameters
@@ -30,6 +44,9 @@ def surface(sample: Sample, patches: str | Sequence[str] = ()) -> Sample:
         It is not changed.
     patches : str or list of str, optional
         The names or patterns of patches, families or zones. By default the whole boundary.
+    missing : {"cells", "drop"}, optional
+        For a field that only some patches have values of: take the cells beside the other faces,
+        or leave the field out. Without it, such a field is an error.
 
     Returns
     -------
@@ -42,7 +59,7 @@ def surface(sample: Sample, patches: str | Sequence[str] = ()) -> Sample:
     >>> edges["Elements_BAR_2/ElementConnectivity"].reshape(-1, 2).tolist()
     [[1, 2], [2, 3], [3, 1]]
     """
-    return _apply("surface", sample, patches=patches)
+    return _apply("surface", sample, patches=patches, missing=missing)
 
 
 def geometry(sample: Sample) -> Sample:
@@ -123,7 +140,13 @@ def distance(
     return _apply("distance", sample, to=to, at=at, name=name)
 
 
-def grid(sample: Sample, shape: Sequence[int], bounds: Sequence[Any] = ()) -> Sample:
+def grid(
+    sample: Sample,
+    shape: Sequence[int],
+    bounds: Sequence[Any] = (),
+    *,
+    slice: Mapping[str, float | Literal["middle"]] | None = None,
+) -> Sample:
     """Resample the fields on a regular grid, with a `mask` of the points in the mesh.
 
     Parameters
@@ -135,11 +158,15 @@ def grid(sample: Sample, shape: Sequence[int], bounds: Sequence[Any] = ()) -> Sa
     bounds : list of float, optional
         The lowest and highest coordinate of each axis, in pairs or in one list. By default those
         of the mesh at its first time.
+    slice : mapping, optional
+        Where a grid of two axes cuts a 3-D mesh, as in `{"z": 0.5}` or `{"y": "middle"}`. A mesh
+        that is one cell thick needs none.
 
     Returns
     -------
     Sample
-        It has a structured zone whose fields have this shape, and are 0 outside the mesh.
+        It has a structured zone whose fields have this shape, and are 0 outside the mesh. A
+        field `U` that only some zones have gets a `mask_U` of its own.
 
     Examples
     --------
@@ -147,7 +174,7 @@ def grid(sample: Sample, shape: Sequence[int], bounds: Sequence[Any] = ()) -> Sa
     >>> resampled["pressure"].tolist(), resampled["mask"].tolist()
     ([[0.0, 2.0], [1.0, 0.0]], [[True, True], [True, False]])
     """
-    return _apply("grid", sample, shape=shape, bounds=bounds)
+    return _apply("grid", sample, shape=shape, bounds=bounds, slice=slice or {})
 
 
 def point_cloud(

@@ -8,8 +8,9 @@ import numpy as np
 
 from simshard.codec.blocks import are_same
 from simshard.config.sources import ReadOptions, SourceConfig
+from simshard.config.transforms import Transform
 from simshard.model.declared_axes import declaring
-from simshard.model.errors import SampleError
+from simshard.model.errors import AmbiguousError, Choice, SampleError
 from simshard.model.feature_names import names_of
 from simshard.model.sample import Sample
 from simshard.model.tree import GLOBAL, Array, Node, child, children
@@ -143,7 +144,7 @@ class RunTransforms:
             if entry.function:
                 self._add(_UserTransform(functions[number], run, self._extras, self.notes))
             else:
-                self._add(partial(_named, entry.name, built_in(entry, self.notes)))
+                self._add(partial(_named, config.transforms, number, built_in(entry, self.notes)))
         # Last, so that the transforms have the full precision, and what they add is narrowed too.
         if config.transforms and config.float32:
             narrowing = FieldSelector(ReadOptions(float32=True))
@@ -174,9 +175,20 @@ def _needs_all(transform: _StepTransform) -> TypeGuard[_UserTransform]:
     return isinstance(transform, _UserTransform) and transform.function.needs_all_steps
 
 
-def _named(name: str, transform: BuiltIn, tree: Node, time: float) -> Node:
-    """Apply a built-in transform, with its name in any error."""
+def _named(
+    entries: list[Transform], number: int, transform: BuiltIn, tree: Node, time: float
+) -> Node:
+    """Apply the built-in transform at `number`, with its name in any error."""
+    name = entries[number].name
     try:
         return transform(tree, time)
+    except AmbiguousError as error:
+        # Its choices have only its own options, and a list is replaced as a whole.
+        options, choices = getattr(entries[number], name).model_dump(exclude_defaults=True), []
+        for meaning, settings in error.choices:
+            typed = [entry.as_data for entry in entries]
+            typed[number] = {name: options | settings}
+            choices.append(Choice(meaning, {"transforms": typed}))
+        raise AmbiguousError(f"{name}: {error.question}", choices) from None
     except SampleError as error:
         raise SampleError(f"{name}: {error}") from error

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from simshard.config.transforms import GridOptions
-from simshard.model.errors import SampleError
+from simshard.model.errors import AmbiguousError, Choice, SampleError
+from simshard.model.feature_names import names_of
 from simshard.model.meshes.editing import copy_of
 from simshard.model.meshes.faces import extent_of, flat_axis
-from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView
+from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView, in_chunks
+from simshard.model.naming import cgns_name
 from simshard.model.tree import Array, Node, data_array, text_node
 from simshard.model.wording import listed
 from simshard.transforms.averaging import can_be_averaged
@@ -37,6 +39,7 @@ class Resample(BuiltIn):
         self._options = options
         # The coordinates along x, y and z. The first step decides, so that the grid stands still.
         self._lines: list[Array] = []
+        self._cut: int | None = None  # the axis that a grid of two lacks in a 3-D mesh
 
     def change(self, tree: Node, time: float, zones: list[ZoneView]) -> None:
         highest = max(zone.dimension for zone in zones)
@@ -54,8 +57,12 @@ class Resample(BuiltIn):
         axes, extent = self._axes_of_cells(zones), extent_of(zones)
         if not self._lines:
             self._lines = [np.array([ends.mean()]) for ends in extent]
-            bounds = np.reshape(self._options.bounds or extent[axes], (-1, 2))
-            for axis, (low, high), size in zip(axes, bounds, self._options.shape, strict=False):
+            for name, position in self._options.slice.items():
+                if position != "middle":
+                    self._lines["xyz".index(name)] = np.array([position])
+            along = [axis for axis in axes if axis != self._cut]
+            bounds = np.reshape(self._options.bounds or extent[along], (-1, 2))
+            for axis, (low, high), size in zip(along, bounds, self._options.shape, strict=True):
                 self._lines[axis] = np.linspace(low, high, size)
         found = [locate(zone, {axis: self._lines[axis] for axis in axes}) for zone in zones]
         if not any(found):
@@ -72,14 +79,32 @@ class Resample(BuiltIn):
     def _axes_of_cells(self, zones: list[ZoneView]) -> list[int]:
         """Return the axes along which the cells extend, or raise if the grid's do not fit them."""
         dimension, rank, flat = zones[0].dimension, len(self._options.shape), flat_axis(zones)
+        if self._options.slice and dimension != 3:
+            raise SampleError(f"its mesh is {dimension}-D, and slice is for one that is 3-D")
         if dimension == rank == 2 and flat is not None:
             return [axis for axis in range(3) if axis != flat]
         if dimension == 3 and rank == 2:
-            self.note("grid has two axes, so it cuts the mesh in the middle of its z range.")
+            self._cut = self._axis_to_cut(zones) if self._cut is None else self._cut
         elif not dimension == rank == zones[0].space:
             kind = "a curved surface" if dimension == 2 and flat is None else f"{dimension}-D"
             raise SampleError(f"its mesh is {kind}, which a grid of {rank} axes cannot resample")
         return list(range(dimension))
+
+    def _axis_to_cut(self, zones: list[ZoneView]) -> int:
+        """Return the axis that `slice` names, or else the one along which there is one layer."""
+        if self._options.slice:
+            return "xyz".index(*self._options.slice)
+        extent = extent_of(zones)
+        for axis in (2, 1, 0):
+            if all(_cuts_every_cell(zone, axis, extent[axis].mean()) for zone in zones):
+                return axis
+        raise AmbiguousError(
+            "the mesh is 3-D and several cells thick, so a grid of two axes is a slice of it.",
+            [
+                Choice(f"or any {name} from {low:g} to {high:g}", {"slice": {name: "middle"}})
+                for name, (low, high) in zip("zyx", extent[::-1], strict=True)
+            ],
+        )
 
     def _zone(self, zones: list[ZoneView]) -> Node:
         """Return the grid's zone. It has all the mesh's coordinates, also a constant one."""
@@ -99,7 +124,9 @@ class Resample(BuiltIn):
         self, zones: list[ZoneView], found: list[Located | None], count: int
     ) -> Iterator[Node]:
         parts = [(_resampled(z, at), at.rows) for z, at in zip(zones, found, strict=True) if at]
-        for name in dict.fromkeys(name for fields, _ in parts for name in fields):
+        names = dict.fromkeys(name for fields, _ in parts for name in fields)
+        owners, masks = names_of(names.keys()).owners, dict[str, Array]()
+        for name in names:
             having = [(fields[name], rows) for fields, rows in parts if name in fields]
             first, _ = having[0]
             dtype = np.result_type(*(node[1] for node, _ in having))
@@ -107,8 +134,21 @@ class Resample(BuiltIn):
             for node, rows in having:
                 values[rows] = node[1]
             if len(having) < len(parts):
-                self.note(f"grid has zeros for {name} in the zones that lack it.")
+                mask = masks[owners[name].path if name in owners else name] = np.zeros(count, bool)
+                mask[np.concatenate([rows for _, rows in having])] = True
             yield with_values(first, values)
+        yield from (data_array(cgns_name(f"mask_{name}"), mask) for name, mask in masks.items())
+
+
+def _cuts_every_cell(zone: ZoneView, axis: int, position: float) -> bool:
+    """Return whether a plane goes through all cells, as in a 2-D case or a wedge of OpenFOAM."""
+    sides = np.sign(zone.points[:, axis] - position)
+    for chunk in in_chunks(zone.cells):
+        corners = zone.points_of_cells(chunk)
+        own, starts = sides[corners.values], corners.offsets[:-1]
+        if (np.maximum.reduceat(own, starts) - np.minimum.reduceat(own, starts) < 2).any():
+            return False
+    return True
 
 
 def _resampled(zone: ZoneView, located: Located) -> FieldNodes:

@@ -1,12 +1,13 @@
 """The transform `surface`, which makes a mesh of its own from some patches or the boundary."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from simshard.config.transforms import SurfaceOptions
+from simshard.model.errors import AmbiguousError, Choice
 from simshard.model.feature_names import names_of
 from simshard.model.meshes.cells import Cells
 from simshard.model.meshes.editing import copy_of
@@ -52,7 +53,7 @@ class Surface(BuiltIn):
 
     def __init__(self, options: SurfaceOptions, notes: list[str]) -> None:
         super().__init__(notes)
-        self._names = options.patches
+        self._names, self._missing = options.patches, options.missing
 
     def change(self, tree: Node, time: float, zones: list[ZoneView]) -> None:
         if self._names:
@@ -68,7 +69,9 @@ class Surface(BuiltIn):
             if surface:
                 view = ZoneView(zone.base, copy_of(surface.node))
                 add_fields(view, POINTS, self._point_fields(zone, surface.points))
-                add_fields(view, CELLS, self._face_fields(zone, surface.faces))
+                add_fields(
+                    view, CELLS, self._face_fields(zone, surface.faces, is_domain(zone, zones))
+                )
                 new.append((surface.dimension, zone.space, view.node))
                 found.append(surface.faces)
                 self.note_misfits("surface", zone)
@@ -90,26 +93,38 @@ class Surface(BuiltIn):
         whole = without_measures(zone.fields(POINTS))
         return self._gathered(whole, points, sources)
 
-    def _face_fields(self, zone: ZoneView, faces: Faces) -> Iterator[Node]:
+    def _face_fields(self, zone: ZoneView, faces: Faces, is_volume: bool) -> Iterator[Node]:
         own = [
             patch for patch in patches_of(zone) if not patch.of_points or patch.faces is not None
         ]
         sources = [(patch.fields, rows_in(zone, patch, faces)) for patch in own if patch.fields]
         whole = without_measures(zone.fields(CELLS))
-        # Without any field on a patch, it is plain where the values come from.
-        if sources and (beside := [name for name in whole if not _covers(sources, name)]):
-            self.note(
-                f"surface takes {_vectors(beside)} from the cells beside some faces, which have no "
-                "values of their own."
+        # A field that no patch has is plainly that of the cells, and so is a surface's own.
+        on_patches = [name for name in whole if any(name in fields for fields, _ in sources)]
+        gaps = [name for name in on_patches if is_volume and not _covers(sources, name)]
+        if gaps and not self._missing:
+            raise AmbiguousError(
+                f"{_vectors(gaps)} has values on some patches, but not on all faces of the "
+                "surface. The cells beside the others may have quite different values.",
+                [
+                    Choice("take those cells' values", {"missing": "cells"}),
+                    Choice("leave the field out", {"missing": "drop"}),
+                ],
             )
-        return self._gathered(whole, faces.cells, sources)
+        if self._missing == "drop":
+            whole = {name: node for name, node in whole.items() if name not in gaps}
+        return self._gathered(whole, faces.cells, sources, gaps)
 
     def _gathered(
-        self, whole: FieldNodes, rows: Array, sources: list[tuple[FieldNodes, Array]]
+        self,
+        whole: FieldNodes,
+        rows: Array,
+        sources: list[tuple[FieldNodes, Array]],
+        also: Sequence[str] = (),
     ) -> Iterator[Node]:
         """Yield each field with a patch's own values where it has them, and else the zone's."""
         sources = [source for source in [(whole, rows), *sources] if (source[1] >= 0).any()]
-        names = dict.fromkeys([*whole, *(name for fields, _ in sources for name in fields)])
+        names = dict.fromkeys([*whole, *also, *(name for fields, _ in sources for name in fields)])
         incomplete = []
         for name in names:
             if not _covers(sources, name):

@@ -180,18 +180,18 @@ def test_the_cells_have_openfoams_centres_and_volumes(ramp):
     close(measured["volume", 48], measured["CellCenterFields/V", 48], rtol=1e-8)
 
 
-def test_a_face_without_values_of_its_own_is_said_to_have_its_cells():
+def test_values_of_patches_and_of_cells_are_mixed_only_on_request():
     mesh = box()
     mesh.cell_fields["p"] = np.arange(64.0)
     assert surface(sample_of(mesh), "floor")["p"].tolist() == list(range(16))
     mesh.regions[0].fields |= {"p": np.full(16, -1.0), "shear": np.ones(16)}
     assert surface(sample_of(mesh), "fl*")["p"].tolist() == [-1] * 16
-    with pytest.warns(UserWarning, match="surface") as caught:
-        outer = surface(sample_of(mesh))
-    assert [str(each.message)[:38] for each in caught] == [
-        "surface takes p from the cells beside ",
-        "surface leaves out shear, which a part",
-    ]
+    with pytest.raises(simshard.UsageError, match=r"(?s)p has values on some.*missing='cells'"):
+        surface(sample_of(mesh))
+    with pytest.warns(UserWarning, match="surface leaves out p, shear, which a part"):
+        assert "p" not in surface(sample_of(mesh), missing="drop")
+    with pytest.warns(UserWarning, match="surface leaves out shear, which a part"):
+        outer = surface(sample_of(mesh), missing="cells")
     assert np.flatnonzero(outer["p"] == -1).tolist() == list(outer["floor/PointList"][0] - 1)
 
 
@@ -327,8 +327,7 @@ def test_a_grid_does_not_extrapolate_from_thin_cells_in_a_wide_domain():
 
 def test_a_cut_lies_where_it_was_made_and_a_flat_zone_beside_it_is_a_surface():
     ground = cube_surface(0, [3, 2, 1], "ground", without=[1, 2, 3, 4, 5])
-    with pytest.warns(UserWarning, match="cuts the mesh in the middle"):
-        cut = grid(sample_of(box(), ground), [4, 3])
+    cut = grid(sample_of(box(), ground), [4, 3], slice={"z": "middle"})
     close(distance(cut, "ground")["distance"], np.full((4, 3), 0.5))
     walls = surface(sample_of(ground, cube_surface(1, [2] * 3)), ["ground", "body"])
     assert list(zones(walls)) == ["Base_2_3/ground", "Base_2_3/body"]
