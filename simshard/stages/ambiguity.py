@@ -8,6 +8,7 @@ from simshard.sources.entries import Run, as_run
 from simshard.sources.formats.references import recording, within_runs
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.read import chosen
+from simshard.transforms.pipeline import RunTransforms, load_transforms
 
 _MAX_COMPARED = 4
 
@@ -19,14 +20,15 @@ def is_about_the_campaign(config: Config, ambiguous: Run) -> bool:
     """
     if "has_changed" in ambiguous:
         return False  # A purge may have taken the file that stated the meaning.
-    majority = 1
+    majority, functions = 1, load_transforms(config)
     with open_source(config) as source, recording(None):
         others = [e for e in source.entries() if e.id != ambiguous["id"] and not e.problem]
         for entry in others[:: len(others) // _MAX_COMPARED + 1]:
             # A run that fails for another reason does not count, and is judged when it is read.
             with suppress(Exception), within_runs(config, *entry.paths):
                 try:
-                    chosen(source.read(as_run(entry, {}, None), []), config, []).first_tree()
+                    sample = chosen(source.read(as_run(entry, {}, None), []), config, [])
+                    RunTransforms(config, functions, entry.id).stream(sample).first_tree()
                 except AmbiguousError:
                     majority += 1
                 else:
