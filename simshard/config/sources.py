@@ -11,7 +11,7 @@ from simshard.config.section import AbsolutePath, Finite, Names, Section, as_lis
 from simshard.config.transforms import Transform
 from simshard.config.user_functions import UserFunction
 
-SeriesKind = Literal["time", "parts"]
+SeriesKind = Literal["time", "parts", "decimal", "numbered", "ranks", "restart"]
 OptionalFormat = Literal["ensight", "matlab", "netcdf", "stl", "tecplot", "vtkhdf", "zarr"]
 
 
@@ -89,7 +89,8 @@ def _one_or_rule(given: Any) -> Any:
 
 def _by_pattern(given: Any) -> Any:
     if isinstance(given, str) and given not in get_args(SeriesKind):
-        raise ValueError(f"expected time or parts, got {given!r}")
+        rarer = ", ".join(get_args(SeriesKind)[2:])
+        raise ValueError(f"expected time or parts, got {given!r}. The rarer kinds are {rarer}")
     return {"*": given} if isinstance(given, str) else given
 
 
@@ -129,8 +130,8 @@ class ReadOptions(Section):
     series: Annotated[dict[str, SeriesKind], BeforeValidator(_by_pattern)] = Field(
         default={},
         description=(
-            "What the numbered files and folders in a run are: `time` or `parts`, for all or by "
-            "pattern."
+            "What the numbered files and folders in a run are, such as `time` or `parts`, for all "
+            "or by pattern."
         ),
     )
     schema: dict[str, Declaration] = Field(  # type: ignore[assignment]

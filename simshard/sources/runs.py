@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import cache
@@ -21,12 +21,14 @@ from simshard.sources.formats.detect import ENSIGHT, FLUENT, VTK, XDMF, promised
 from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.references import within_runs
 from simshard.sources.formats.zarr_store import is_zarr
-from simshard.sources.results.gather import LISTS, continued_file, parts_of
+from simshard.sources.loose_steps import with_loose_steps_refused
+from simshard.sources.results.gather import LISTS, parts_of
+from simshard.sources.results.grouping import continued_file
 from simshard.sources.results.split_files import whole_file
+from simshard.sources.results.unlisted import UnlistedFiles
 
 _NEVER_RUNS = ("simshard.yaml", "__pycache__", "lost+found", "Thumbs.db", "__MACOSX")
 _NAME_NO_FILES = (".vtk", ".vtu", ".vtp", ".vti", ".vtr", ".vts")
-_LAST_NUMBER = re.compile(r"[0-9][0-9.]*(?=[^0-9]*$)")
 
 
 class Folder(NamedTuple):
@@ -54,7 +56,8 @@ def list_runs(settings: SourceConfig, output: Path) -> list[Entry]:
         entry for found in walk_runs(settings, output) for entry in _runs_in(found, settings)
     ]
     by_id = {entry.id: entry for entry in _without_aliases(entries, folder)}
-    return [by_id[run] for run in sorted(by_id, key=natural)]
+    entries = [by_id[run] for run in sorted(by_id, key=natural)]
+    return with_loose_steps_refused(entries, settings, output)
 
 
 def walk_runs(settings: SourceConfig, output: Path) -> Iterator[Folder]:
@@ -62,7 +65,7 @@ def walk_runs(settings: SourceConfig, output: Path) -> Iterator[Folder]:
     parameters = settings.parameters
     code = [*settings.user_functions, parameters and parameters.pandera]
     modules = [module_file(function) for function in code if function]
-    files = [output, settings.splits_file, parameters and parameters.file, *modules]
+    files = [output, settings.splits_file, *(parameters.files if parameters else ()), *modules]
     ours = {path for path in files if isinstance(path, Path)}
     # In a flat campaign, a folder with one of these in it is no run either.
     is_flat = "/" not in settings.pattern
@@ -176,35 +179,23 @@ def _parts(chosen: list[Path], paths: list[Path], settings: SourceConfig) -> dic
                 parts[path] = parts_of(path, kind)
             if kind is VTK and not parts[path]:
                 parts[path] = _namesakes(path, paths)
-    _add_unlisted(parts, paths)
+    _add_unlisted(parts, paths, settings)
     for path in (path for path in paths if path.name[-1].isdigit()):
         if (first := continued_file(path)) != path and first.is_file():
             parts[first].add(path)
     return parts
 
 
-def _add_unlisted(parts: dict[Path, set[Path]], paths: list[Path]) -> None:
-    """Give each list the files that are numbered like its own, but that no list names.
-
-    A shorter rerun leaves such steps behind. Reading the run leaves them out, with a note.
-    """
+def _add_unlisted(parts: dict[Path, set[Path]], paths: list[Path], settings: SourceConfig) -> None:
+    """Give each list the steps that it does not name. Reading the run leaves them out."""
     if not (named := set().union(*parts.values())):
         return
-    unlisted = defaultdict(list)
-    for path in (path for path in paths if path not in named):
-        unlisted[_without_last_number(path)].append(path)
+    unlisted = UnlistedFiles(path for path in paths if path not in named)
     for path, own in parts.items():
-        counts = Counter(map(_without_last_number, own) if promised_format(path) in LISTS else ())
-        counts.pop(_without_last_number(path), None)
-        for series, count in counts.items():
-            # That `case_1.xdmf` names `case_1.h5` says nothing about `case_2.h5`.
-            if count > 1 or series.name.startswith(run_id(path)):
-                for file in unlisted.get(series, ()):
-                    own |= {file, *parts.get(file, ())}
-
-
-def _without_last_number(path: Path) -> Path:
-    return path.with_name(_LAST_NUMBER.sub("*", path.stem) + path.suffix)
+        if own and promised_format(path) in LISTS:
+            steps = unlisted.numbered_like(own, [path], run_id(path))
+            steps |= set() if settings.files else unlisted.named_after(path)
+            own.update(steps, *(parts.get(step, ()) for step in steps))
 
 
 def _namesakes(path: Path, paths: list[Path]) -> set[Path]:

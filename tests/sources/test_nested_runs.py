@@ -84,8 +84,7 @@ def test_a_column_gets_its_files_name_in_all_runs_if_two_files_differ_in_one(sta
 
 
 def test_samples_of_an_earlier_flat_ingest_are_named(stages):
-    first = stages.ingest()
-    assert "read as time steps, but they look like runs" in first.warnings[0]
+    stages.ingest(series="time")
     assert stages.ids() == ["wing_1", "wing_2"]
     assert "now divided into several runs: wing_1, wing_2" in stages.ingest(**NESTED).warnings[0]
 

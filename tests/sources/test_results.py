@@ -7,15 +7,15 @@ from samples import assert_same, shared_data, write_runs
 from vtk_files import cube, write
 
 import simshard
-from simshard.model.errors import SampleError
+from simshard.model.errors import AmbiguousError, SampleError
 
 
-def test_numbered_surfaces_stay_steps_with_a_warning_until_series_says(tmp_path):
+def test_numbered_surfaces_are_what_series_says(tmp_path):
     for number in (1, 2):
         write(patch(number, 5 * number), tmp_path / f"wing_{number}.vtu")
-    sample, warned = read_noting(tmp_path)
-    assert (sample.times, "look like parts" in warned) == ([1, 2], True)
-    assert_same(sample, simshard.read_run(tmp_path, series="time"))
+    with pytest.raises(AmbiguousError, match="series: parts"):
+        simshard.read_run(tmp_path)
+    assert simshard.read_run(tmp_path, series="time").times == [1, 2]
     parts = simshard.read_run(tmp_path, series="parts")
     assert (parts.times, list(zones(parts))) == ([0], ["Base_2_3/wing_1", "Base_2_3/wing_2"])
 
@@ -24,13 +24,14 @@ def test_a_step_and_a_rank_are_not_a_time(tmp_path):
     for step in (0, 1):
         for rank in (0, 1):
             write(cube(10.0 * step + rank, shift=rank), tmp_path / f"sol_{step:04}.{rank}.vtu")
-    with pytest.warns(UserWarning, match="2 steps of 2 ranks each"):
-        sample = simshard.read_run(tmp_path)
+    with pytest.raises(AmbiguousError, match="a step and a rank"):
+        simshard.read_run(tmp_path)
+    sample = simshard.read_run(tmp_path, series="ranks")
     assert (sample.times, sample["p", 1].tolist()) == ([0, 1], [10, 11])
     assert simshard.read_run(tmp_path, series="time").times == [0, 1]
     (tmp_path / "sol_0001.1.vtu").unlink()
     with pytest.raises(SampleError, match="lacks rank 1"):
-        simshard.read_run(tmp_path)
+        simshard.read_run(tmp_path, series="time")
 
 
 def test_no_list_of_a_real_run_replaces_another():
@@ -83,8 +84,9 @@ def test_padded_times_of_one_mesh_are_no_ranks(tmp_path):
     assert simshard.read_run(tmp_path).times == [0, 0.1, 0.2]
 
 
-@pytest.mark.parametrize("name", ["alpha_{}.vtu", "mode{}.vtu", "T_{}/out.vtu", "{}00/flow.vtu"])
+@pytest.mark.parametrize("name", ["alpha_{}.vtu", "mode{}.vtu", "T_{}/out.vtu"])
 def test_one_mesh_does_not_prove_that_files_are_steps(tmp_path, name):
     for number in (2, 4):
         write(cube(float(number)), tmp_path / name.format(number))
-    assert "If each is a run, add it to pattern" in read_noting(tmp_path)[1]
+    with pytest.raises(AmbiguousError, match="names do not say that they are steps"):
+        simshard.read_run(tmp_path)

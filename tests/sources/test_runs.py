@@ -287,9 +287,10 @@ def test_results_meet_at_times_in_either_precision_or_say_that_they_never_do(tmp
         for run in "ab":
             write(cube(TimeValue=[time]), tmp_path / run / f"vol_{step}.vtu")
         write(cube(TimeValue=np.float32([time])), tmp_path / f"a/surf_{step}.vtu")
-        write(cube(), tmp_path / f"b/surf_{step}.vtu")
     sample = simshard.read_run(tmp_path / "a")
     assert (sample.times, len(zones(sample))) == ([0.1, 0.2], 2)
+    for step in (100, 101):
+        write(cube(TimeValue=[float(step)]), tmp_path / f"b/surf_{step}.vtu")
     assert "have no time in common" in read_noting(tmp_path / "b")[1]
 
 

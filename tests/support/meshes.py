@@ -39,10 +39,11 @@ def unpacked(name, folder):
     return folder
 
 
-def read_noting(path):
+def read_noting(path, **settings):
     """The sample, and what the reader warned of."""
     with warnings.catch_warnings(record=True, action="always") as caught:
-        return simshard.read_run(path), " ".join(str(warning.message) for warning in caught)
+        sample = simshard.read_run(path, **settings)
+    return sample, " ".join(str(warning.message) for warning in caught)
 
 
 def zones(sample, time=None):

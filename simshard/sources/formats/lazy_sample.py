@@ -1,7 +1,7 @@
 """Defines `LazySample`, which every reader and source returns, and the kinds of note."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 
 from simshard.codec.blocks import Spool
 from simshard.codec.given import as_sample
-from simshard.model.errors import SampleError
+from simshard.model.errors import AmbiguousError, SampleError
 from simshard.model.meshes.named_arrays import NamedArrays
 from simshard.model.sample import Keyed, Sample
 from simshard.model.times import format_time
@@ -25,6 +25,7 @@ from simshard.model.tree import (
     new_base,
 )
 from simshard.model.wording import listed
+from simshard.sources.formats.declared import DeclaredSeries, declared_series
 
 T = TypeVar("T")
 # Reads one step, and labels it with the time that it is given.
@@ -63,6 +64,9 @@ class LazySample:
     in_memory: bool = False  # whether its steps only hand out trees that exist already
     is_whole: bool = False  # whether its reader can prove that all that the solver wrote is there
     is_numbered: bool = False  # whether any of its times is only a number in a file's name
+    numbers: dict[float, float] = field(default_factory=dict)  # in its files' names, by time
+    # The files whose numbers stand in for its times, if those may only count the steps.
+    counted_by: DeclaredSeries | None = None
 
     def map(self, change: Callable[[Node, float], Node]) -> "LazySample":
         """Return the sample whose steps each go through `change` when they are read."""
@@ -120,7 +124,8 @@ class LazySample:
         constants = arrays.constants
         if len(steps) == 1:
             constants = {name: value for name, value in constants.items() if name == "time"}
-        return cls(dict(steps), timed=arrays.times != [0], constants=constants)
+        has_times = any(key in named and key not in arrays.constants for key in ("time", "times"))
+        return cls(dict(steps), timed=has_times or arrays.times != [0], constants=constants)
 
 
 def _changed(step: Step, change: Callable[[Node, float], Node], time: float) -> Node:
@@ -154,18 +159,33 @@ def with_missing_globals(tree: Node, time: float, values: dict[str, Array]) -> N
     return [*tree[:2], [*others, [name, value, [*nodes, *added], label]], tree[3]]
 
 
-def by_time(times: Iterable[float], steps: Sequence[T], notes: list[str]) -> dict[float, T]:
-    """Return the steps by time, in order. Of several at one time, the last stands.
+def by_time(
+    times: Iterable[float], steps: Sequence[T], notes: list[str], starts: Collection[int] = ()
+) -> dict[float, T]:
+    """Return the steps by time, in order. A step is dropped only if a restart wrote it again.
 
-    That happens after a restart. If all are at one time, they are numbered from 0 instead.
+    A restart shows where the time goes back, and at `starts`, the steps that begin another file.
+    Other steps that share a time raise `AmbiguousError`, unless all are at the default of 0.
     """
-    times = [float(time) for time in times]
+    times, declared = [float(time) for time in times], declared_series()
     if not np.isfinite(times).all():
         raise SampleError(f"its times are not all finite: {listed(times)}")
-    if len(times) > 1 and len(set(times)) == 1:
-        when = format_time(times[0])
-        notes.append(f"All its steps are at t={when}, so they are numbered from 0 instead.")
+    if times[1:] and (declared.kind == "numbered" or not any(times)):
+        if declared.kind != "numbered":
+            notes.append("All its steps are at t=0, so they are numbered from 0 instead.")
         times = [float(number) for number in range(len(times))]
+    colliding = {t for n, t in enumerate(times) if n and t == times[n - 1] and n not in starts}
+    if colliding and declared.kind != "restart":
+        when = listed(format_time(time, times) for time in sorted(colliding)[:9])
+        where = "It has" if declared.files == "*" else f"In {declared.files}, there are"
+        raise AmbiguousError(
+            f"{where} several steps in a row at t={when}. The times may have been written with "
+            "too few digits, or a restart may have repeated a step.",
+            [
+                declared.choice("numbered", "keep all steps, with their numbers as times"),
+                declared.choice("restart", "keep only the last step at each time"),
+            ],
+        )
     last = {time: index for index, time in enumerate(times)}
     if repeated := sorted({time for index, time in enumerate(times) if last[time] != index}):
         when = listed(format_time(time, repeated) for time in repeated)

@@ -1,22 +1,28 @@
 """Combines several results of one run, such as a volume and a surface."""
 
+import math
 from collections.abc import Callable, Iterable
 from functools import cache, partial
 
 import numpy as np
 
-from simshard.model.errors import SampleError
-from simshard.model.times import matching_steps
+from simshard.model.errors import AmbiguousError, SampleError
+from simshard.model.times import format_time, matching_steps, steps_between
 from simshard.model.tree import Node, child, new_time_node
 from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import LazySample, Step
+
+# Times that were added up in double precision agree in this many digits.
+_MAX_DIGITS = 11
 
 
 def combined(results: dict[str, LazySample], notes: list[str]) -> LazySample:
     """Merge results, given by label, into one sample. One without a time is in every step."""
     if len(results) == 1:
         return next(iter(results.values()))
+    _place_lone_steps(list(results.values()))
     timed = {label: result for label, result in results.items() if result.timed}
+    _place_counted_steps(timed)
     check_time_units(timed.values(), listed(timed, 4))
     _align(list(timed.values()))
     times = sorted({time for result in timed.values() for time in result.steps})
@@ -36,6 +42,9 @@ def combined(results: dict[str, LazySample], notes: list[str]) -> LazySample:
     for label, result in results.items():
         whole.values_at = whole.values_at or result.values_at
         whole.is_numbered |= result.is_numbered
+        if result.timed:
+            whole.counted_by = whole.counted_by or result.counted_by
+            whole.numbers |= result.numbers
         for name, value in result.constants.items():
             same = np.array_equal(whole.constants.get(name, value), value)
             whole.constants[name if same else f"{label}_{name}"] = value
@@ -52,18 +61,99 @@ def check_time_units(results: Iterable[LazySample], names: str) -> None:
         )
 
 
+def scalar_time(result: LazySample) -> float | None:
+    """Return the single value `time` of a result that states no time otherwise."""
+    time = result.constants.get("time", np.empty(0))
+    is_usable = not result.timed and time.size == 1 and time.dtype.kind in "fiu"
+    return float(time.item()) if is_usable else None
+
+
+def _place_lone_steps(results: list[LazySample]) -> None:
+    """Give a time, in place, to each result that has none and yet is one step among the others'.
+
+    Its single value `time` says so, or the number in its name.
+    """
+    times = [time for result in results if result.timed for time in result.steps]
+    for result in results if times else ():
+        time, declared = scalar_time(result), result.counted_by
+        if time is not None and steps_between([time], min(times), max(times)):
+            result.counted_by = None
+        elif declared and not result.timed:
+            (time,) = result.numbers.values()
+            if not declared.kind:
+                raise AmbiguousError(
+                    f"The only file {declared.files} states no time, but is named like a step, and "
+                    "is to be joined with results that have steps.",
+                    [
+                        declared.choice("time", f"it belongs to the step {format_time(time)}"),
+                        declared.choice("parts", "it is there at every step"),
+                    ],
+                )
+            result.counted_by = declared if declared.kind == "time" else None
+        else:
+            continue
+        result.steps, result.timed = {time: result.steps[0.0]}, True
+
+
+def _place_counted_steps(results: dict[str, LazySample]) -> None:
+    """Give, in place, the times of other results to steps that are only counted, or raise.
+
+    The step with the number 1 is not the one at t=1.
+    """
+    stated = {label: result for label, result in results.items() if not result.counted_by}
+    for label, result in results.items() if stated else ():
+        if not (declared := result.counted_by):
+            continue
+        by_number = ({n: time for time, n in other.numbers.items()} for other in stated.values())
+        times = next((own for own in by_number if own.keys() >= result.steps.keys()), None)
+        if times and (declared.kind or all(times[number] == number for number in result.steps)):
+            result.steps = {times[number]: step for number, step in result.steps.items()}
+        elif times or all(other.steps.keys() != result.steps.keys() for other in stated.values()):
+            choices = [declared.choice("decimal", f"the numbers of {label} are times")]
+            if times:
+                meaning = "files with the same number are at the same time"
+                choices.insert(0, declared.choice("time", meaning))
+            raise AmbiguousError(
+                f"The files {declared.files} have only numbers, and are to be joined with "
+                f"{listed(stated, 4)}, whose steps have times. To give them other times, list them "
+                "in a .pvd file.",
+                choices,
+            )
+        result.counted_by = None
+
+
 def _align(results: list[LazySample]) -> None:
     """Give, in place, one time to the steps of several results that differ only by rounding.
 
     It is that of the first result, among those in double precision if there are any.
     """
-    known = np.empty(0)
+    known, known_digits = np.empty(0), _MAX_DIGITS
     for result in sorted(results, key=_is_single_precision):
         times = sorted(result.steps)
+        digits = min(known_digits, _digits(times))
         pairs = zip(times, matching_steps(known, times), strict=True)
         same = {time: known[n].item() for time, n in pairs if n is not None}
+        if not _is_single_precision(result):
+            same = {time: to for time, to in same.items() if _is_rounded(time, to, digits)}
         result.steps = {same.get(time, time): step for time, step in result.steps.items()}
-        known = np.union1d(known, list(result.steps))
+        known, known_digits = np.union1d(known, list(result.steps)), digits
+
+
+def _digits(times: list[float]) -> int:
+    """Return with how many digits the times may have been printed."""
+    fitting = (n for n in range(6, _MAX_DIGITS) if all(float(f"{t:.{n}g}") == t for t in times))
+    return next(fitting, _MAX_DIGITS)
+
+
+def _is_rounded(time: float, other: float, digits: int) -> bool:
+    """Return whether printing with `digits`, or adding up steps, explains a difference in time.
+
+    Among seconds since 1970, a millionth of the time is half an hour, which neither explains.
+    """
+    size = max(abs(time), abs(other))
+    if time == other or not (time and other):
+        return True
+    return abs(time - other) <= min(10.0 ** (math.floor(math.log10(size)) + 1 - digits), 0.5)
 
 
 def _is_single_precision(result: LazySample) -> bool:

@@ -6,7 +6,8 @@ from pathlib import Path
 from simshard.config.sources import SourceConfig
 from simshard.model.paths import is_excluded, matches
 from simshard.sources.formats.detect import promised_format
-from simshard.sources.results.gather import continued_file, results_by_exclude, wanted_files
+from simshard.sources.results.gather import results_by_exclude, wanted_files
+from simshard.sources.results.grouping import continued_file
 from simshard.sources.results.split_files import whole_file
 
 

@@ -1,63 +1,43 @@
-"""Finds the results among a run's files, and groups the files that belong together."""
+"""Finds the results among a run's files."""
 
 import os
-import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-from simshard.config.sources import ReadOptions, SeriesKind
+from simshard.config.sources import ReadOptions
 from simshard.model.errors import MissingFileError, SampleError
-from simshard.model.naming import as_label
-from simshard.model.ordering import NUMBER, natural, unnumbered
+from simshard.model.ordering import natural
 from simshard.model.paths import is_excluded, matches
 from simshard.model.wording import listed
 from simshard.sources.formats.cgns.reader import read_sample_folder
 from simshard.sources.formats.detect import (
-    EXODUS,
-    NPY,
     VTK,
     XDMF,
     Format,
     formats_of,
     promised_format,
 )
-from simshard.sources.formats.lazy_sample import Advice, LazySample
-from simshard.sources.formats.numpy_files import read_npy
+from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.openfoam.reader import read_case
 from simshard.sources.formats.openfoam.table_values import with_tables
-from simshard.sources.formats.vtk.reader import read_pieces
 from simshard.sources.formats.zarr_store import is_zarr
-from simshard.sources.results.evidence import POSITION, by_names
-from simshard.sources.results.series import Series, without_run
-from simshard.sources.results.split_files import read_whole, whole_file
+from simshard.sources.results.grouping import ResultFiles as ResultFiles
+from simshard.sources.results.grouping import grouped
+from simshard.sources.results.split_files import whole_file
+from simshard.sources.results.unlisted import UnlistedFiles
 
 OPENFOAM, PLAID_SAMPLE = "OpenFOAM", "PLAID sample"
 # The formats in which one file lists the numbered files that hold its steps or pieces.
 LISTS = (VTK, XDMF)
 _MAX_DEPTH = 3
 CASE_MARKERS = (".foam", ".openfoam")
-# Exodus: a continuation after a restart or a new mesh, and one processor's share.
-_CONTINUED = re.compile(r"-s\.?[0-9]+$")
-_SHARE = re.compile(r"\.[0-9]+\.[0-9]+$")
 
 
 class NoResultsError(MissingFileError):
     """A run holds no result, whole or damaged, in a format that simshard reads."""
-
-
-class ResultFiles(NamedTuple):
-    """One result of a run: a file with its parts, a series of files, or a case."""
-
-    label: str  # tells it from the run's other results, and is the same in other runs
-    format: str
-    read: Callable[[list[str]], LazySample]
-    files: list[Path]  # or the folder of a case
-    series: Series | None = None
 
 
 def find_results(paths: Sequence[Path], run: str, options: ReadOptions) -> list[ResultFiles]:
@@ -82,22 +62,28 @@ def find_results(paths: Sequence[Path], run: str, options: ReadOptions) -> list[
     )
     left_out: list[str] = []
     formats = _formats(files, options, left_out)
+    unlisted: list[Path] = []
     if len(formats) > 1:
-        formats = {file: formats[file] for file in _whole_results(formats, left_out)} or formats
+        parts = _whole_results(formats)
+        lists = [file for file in parts if formats[file] in LISTS and parts[file]]
+        by_id = not (is_folder or options.files)
+        unlisted = _unlisted(parts, lists, run, by_id) if lists else []
+        formats = {file: formats[file] for file in parts if file not in unlisted} or formats
+    if unlisted:
+        left_out.append(
+            f"{listed(file.name for file in unlisted)}: not read, since the list of the files "
+            "named alike leaves that out."
+        )
     if not formats:
         raise _no_results(path, run, options)
-    if not is_folder and len(formats) == 1:
-        ((file, kind),) = formats.items()
-        results = [ResultFiles(run, kind.name, partial(read_whole, kind.read, file), [file])]
-    else:
-        results = _labelled(list(_grouped(formats, root, run, options)))
+    results = grouped(formats, root, run, options, is_folder)
     first = _with_tables(results[0], path, options)
 
     def read(notes: list[str]) -> LazySample:
         notes += left_out
         return first.read(notes)
 
-    return [first._replace(read=read), *results[1:]]
+    return [first._replace(read=read, unlisted=unlisted), *results[1:]]
 
 
 def wanted_files(run: str, options: ReadOptions) -> list[str]:
@@ -190,8 +176,8 @@ def _with_tables(result: ResultFiles, case: Path, options: ReadOptions) -> Resul
     return result._replace(read=read) if options.post_processing else result
 
 
-def _whole_results(formats: dict[Path, Format], notes: list[str]) -> list[Path]:
-    """Leave out the parts of other files, and a VTK list that a longer list covers."""
+def _whole_results(formats: dict[Path, Format]) -> dict[Path, set[Path]]:
+    """Return what each file names, but for the parts of others and a list that another covers."""
     parts = {file: parts_of(file, kind) for file, kind in formats.items()}
     named = set().union(*parts.values())
     listed_before: set[Path] = set()
@@ -201,22 +187,17 @@ def _whole_results(formats: dict[Path, Format], notes: list[str]) -> list[Path]:
         if _normalized(file) not in named and not repeats:
             kept.add(file)
             listed_before |= parts[file]
-    # Steps that were written after their list, or before a rerun, have no known time.
-    lists = [file for file in kept if formats[file] in LISTS and parts[file]]
-    series = set[str]()
-    for file in lists:
-        # A step may take its mesh from another step, and is then no list of steps.
-        series |= set(map(_unnumbered, parts[file])) - {_unnumbered(file)}
-    if stray := [file for file in formats if file in kept and _unnumbered(file) in series]:
-        notes.append(
-            f"{listed(file.name for file in stray)}: not read, since the list of the files "
-            "named alike leaves that out."
-        )
-    return [file for file in formats if file in kept and file not in stray]
+    return {file: parts[file] for file in formats if file in kept}
 
 
-def _unnumbered(file: Path) -> str:
-    return NUMBER.sub("0", str(_normalized(file)))
+def _unlisted(parts: dict[Path, set[Path]], lists: list[Path], run: str, by_id: bool) -> list[Path]:
+    """Return the steps that their run's lists leave out. `parts` has what each result names."""
+    files = UnlistedFiles(map(_normalized, parts))
+    named = set().union(*(parts[file] for file in lists))
+    found = files.numbered_like(named, list(map(_normalized, lists)), run)
+    for file in lists if by_id else ():
+        found |= files.named_after(_normalized(file))
+    return [file for file in parts if _normalized(file) in found]
 
 
 def parts_of(file: Path, kind: Format | None) -> set[Path]:
@@ -236,12 +217,6 @@ def parts_of(file: Path, kind: Format | None) -> set[Path]:
     return found - {_normalized(file)}
 
 
-def continued_file(path: Path) -> Path:
-    """Return the Exodus file that `path` continues or is a share of, or else `path`."""
-    first = path.with_name(_SHARE.sub("", _CONTINUED.sub("", path.name)) or path.name)
-    return first if promised_format(first) is EXODUS else path
-
-
 def _normalized(path: Path) -> Path:
     """Return the absolute path without `..`, and without following links."""
     return Path(os.path.abspath(path))  # noqa: PTH100
@@ -256,92 +231,3 @@ def visible_files(folder: Path, depth: int = 0) -> Iterator[Path]:
             yield path
         elif path.is_dir() and depth < _MAX_DEPTH:
             yield from visible_files(path, depth + 1)
-
-
-def _series_kind(name: str, options: ReadOptions) -> SeriesKind | None:
-    """Return what the setting `series` says of a file. The first pattern that matches counts."""
-    return next((kind for key, kind in options.series.items() if matches(Path(name), [key])), None)
-
-
-def _grouped(
-    formats: dict[Path, Format], root: Path, run: str, options: ReadOptions
-) -> Iterator[ResultFiles]:
-    """Group the files into series and single results, each with a path as its label."""
-    groups = defaultdict(list)
-    arrays = []
-    for file, kind in formats.items():
-        name = file.relative_to(root).as_posix()
-        chosen = _series_kind(name, options)
-        if kind is NPY and (chosen != "time" or not NUMBER.search(without_run(name, run))):
-            arrays.append(file)
-        elif kind is EXODUS and _SHARE.search(name):
-            if root / _SHARE.sub("", name) not in formats:
-                raise SampleError(f"{name} is one processor's share. Join the shares with epu")
-        else:
-            name = _CONTINUED.sub("", name) if kind is EXODUS else name
-            groups[_without_numbers(name, run, chosen), kind, chosen].append(file)
-    for (name, kind, chosen), files in groups.items():
-        read = partial(read_whole, kind.read)
-        if kind is NPY:
-            read = partial(_read_array, as_label(Path(name).stem) or "array")
-        if files[1:]:
-            series = Series(files, root, run, read, read_pieces if kind is VTK else None)
-            yield ResultFiles(name, kind.name, partial(series.read, chosen), files, series)
-        else:
-            yield ResultFiles(name, kind.name, partial(read, files[0]), files)
-    if arrays:
-        yield _arrays_result(arrays, root, run, options)
-
-
-def _without_numbers(name: str, run: str, chosen: SeriesKind | None) -> str:
-    """Return what the paths of one series have in common, with a NUL for each number."""
-    stem, dot, suffix = name.rpartition(".") if promised_format(Path(name)) else (name, "", "")
-    pieces = NUMBER.split(without_run(stem, run))
-    if chosen == "parts":
-        # `xNormal_m05` and `xNormal_p03` differ only in a sign.
-        pieces = [re.sub("[mp-]$", "", text) if POSITION.search(text) else text for text in pieces]
-    return "\0".join(pieces) + dot + suffix
-
-
-def _read_array(name: str, path: Path, notes: list[str]) -> LazySample:
-    return read_npy({name: path})
-
-
-def _arrays_result(files: list[Path], root: Path, run: str, options: ReadOptions) -> ResultFiles:
-    """Return a run's `.npy` files as one result, with an array named after each."""
-    paths = [file.relative_to(root).as_posix() for file in files]
-    spellings = ([file.stem for file in files], [path[:-4].replace("/", "_") for path in paths])
-    short = ([without_run(name, run) or "array" for name in names] for names in spellings)
-    names = next((names for names in short if len(set(names)) == len(files)), paths)
-    numbered = defaultdict(list)
-    for path in (path for path in paths if not _series_kind(path, options)):
-        numbered[unnumbered(path)].append(path)
-
-    def read(notes: list[str]) -> LazySample:
-        for pattern, own in numbered.items():
-            if (verdict := by_names(own)) and verdict.kind != "parts":
-                advice = "If they are steps, set series: time. If they are runs, set pattern"
-                notes.append(
-                    Advice(
-                        f"The files {pattern} are read as separate arrays. {advice}. "
-                        "Otherwise set series: parts."
-                    )
-                )
-        return read_npy(dict(zip(names, files, strict=True)))
-
-    return ResultFiles("arrays", NPY.name, read, files)
-
-
-def _labelled(results: list[ResultFiles]) -> list[ResultFiles]:
-    """Give the results the shortest labels that differ: the stem, the name or the path."""
-    paths = [Path(result.label.replace("\0", "")) for result in results]
-    labels: list[str] = []
-    spellings = [(path.name.rpartition(".")[0], path.name, path.as_posix()) for path in paths]
-    for names in zip(*spellings, strict=True):
-        labels = list(map(as_label, names))
-        if all(labels) and len(set(labels)) == len(labels):
-            break
-    return [
-        result._replace(label=label or "result")
-        for result, label in zip(results, labels, strict=True)
-    ]

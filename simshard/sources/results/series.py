@@ -1,79 +1,32 @@
-"""Reads files whose names differ only in numbers, as the time steps or the parts of a result."""
+"""Reads files whose names differ only in numbers, as the time steps or the parts of a result.
 
-import re
+They are steps if they state times, or if their names say time or plain output. Anything else has to
+be declared with the setting `series`.
+"""
+
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from simshard.config.sources import SeriesKind
-from simshard.model.errors import SampleError
-from simshard.model.ordering import NUMBER, unnumbered
+from simshard.model.errors import AmbiguousError, Choice
+from simshard.model.ordering import NUMBER
 from simshard.model.times import format_time
 from simshard.model.tree import Array, Node
 from simshard.model.wording import listed
-from simshard.sources.formats.lazy_sample import (
-    Advice,
-    LazySample,
-    Step,
-    by_time,
-    with_missing_globals,
-)
-from simshard.sources.results.combine import check_time_units, combined
-from simshard.sources.results.evidence import (
-    ONE_MESH,
-    Verdict,
-    are_named_like_frames,
-    by_meshes,
-    by_names,
-    kind_of_word,
-)
+from simshard.sources.formats.declared import declared_series
+from simshard.sources.formats.lazy_sample import LazySample, Step, by_time, with_missing_globals
+from simshard.sources.results.combine import check_time_units, combined, scalar_time
+from simshard.sources.results.numbering import NumberColumn, Numbering, pattern_of, without_run
+from simshard.sources.results.ranks import Open, have_one_mesh, ranks_by_step
 
 Read = Callable[[Path, list[str]], LazySample]
 ReadPieces = Callable[[list[Path], list[str]], LazySample]
-
-_END_OF_A_NAME = re.compile(r"(?<![a-z])(?!(?:t|time)\d)[a-z]+(?!0\.)\d+\.(?=\d)", re.I)
-_STEP_AND_RANK = re.compile(r"(.*?)([0-9]+)\.([0-9]+)(\.[^.]+)", re.S)
-_TIME_FOLLOWS = re.compile(r"(?i)(?<![a-z])(t|time)[_=-]?$")
-_REMEDIES = {
-    "time": "If they are, set series: time. If they are parts of one model, set series: parts. "
-    "If each is a run, add it to pattern after a slash.",
-    "parts": "If they are parts of one model, set series: parts, and otherwise series: time.",
-    "runs": "If each is a run, add it to pattern after a slash, as `simshard init` does. "
-    "Otherwise set series to time or parts.",
-}
-
-
-def without_run(name: str, run: str) -> str:
-    """Remove the run's id from a file's name.
-
-    An id that is only a number could be a step's, and stays.
-    """
-    if NUMBER.fullmatch(run):
-        return name
-    return re.sub(_whole_word(run) + "[_.-]?", "", name).strip("_.-")
-
-
-def _whole_word(text: str) -> str:
-    return rf"(?<![^\W_]){re.escape(text)}(?![^\W_])"
-
-
-class _SeriesFile(NamedTuple):
-    """One file of a series, or the files that the ranks wrote for one step."""
-
-    name: str  # its path in the run, without the run's id
-    numbers: list[float]  # those in its name that could be its time
-    open: Callable[[list[str]], LazySample]
-
-
-class _OpenedFile(NamedTuple):
-    item: _SeriesFile
-    sample: LazySample
+# The indices of the files that hold one part's steps, in order.
+_Strand = list[int]
 
 
 class Series:
@@ -83,254 +36,214 @@ class Series:
         self, files: list[Path], root: Path, run: str, read: Read, read_pieces: ReadPieces | None
     ) -> None:
         self._run, self._read, self._read_pieces = run, read, read_pieces
-        self._paths = [file.relative_to(root).as_posix() for file in files]
-        names = [without_run(path, run) for path in self._paths]
-        # The 12 of `naca0012.5` and `naca0012.10` belongs to the name, unlike the 1 of `t1.5`.
-        has_ending = len({tuple(_END_OF_A_NAME.findall(name)) for name in names}) == 1
-        bare = [_END_OF_A_NAME.sub("_", name) for name in names] if has_ending else names
-        self._bare = dict(zip(files, bare, strict=True))
-        items = (
-            _SeriesFile(
-                name, list(map(float, NUMBER.findall(self._bare[file]))), partial(read, file)
-            )
-            for file, name in zip(files, names, strict=True)
-        )
-        self._files = sorted(items, key=lambda item: item.numbers)
+        self._files = {file.relative_to(root).as_posix(): file for file in files}
+        # It is the same in other runs.
+        self.pattern = pattern_of(next(iter(self._files)), run)
 
-    @property
-    def pattern(self) -> str:
-        """A pattern for the files' paths, which is the same in other runs."""
-        without_id = re.sub(_whole_word(self._run), "0", self._paths[0])
-        return unnumbered(without_id).replace("**", "*")
+    def read(self, notes: list[str]) -> LazySample:
+        """Open the files as steps or parts, or raise `AmbiguousError` if they could be either."""
+        opens: dict[str, Open] = {
+            name: partial(self._read, file) for name, file in self._files.items()
+        }
+        if steps := ranks_by_step(opens, self._run):
+            opens = {name: partial(self._pieces, ranks) for name, ranks in steps.items()}
+        samples = {name: read(notes) for name, read in opens.items()}
+        if len(samples) == 1:
+            return next(iter(samples.values()))
+        return _OpenedFiles(samples, opens, self._run, notes).joined()
 
-    def read(self, kind: SeriesKind | None, notes: list[str]) -> LazySample:
-        """Read the files as `kind`. By default they are steps, if their times allow that."""
-        items = self._files if kind == "parts" else self._by_step()
-        opened = _open(items, notes)
-        if len(opened) == 1:
-            return opened[0].sample
-        if strands := _strands(opened):
-            parts = {
-                self._label(own, kind): _as_steps(own, notes) if own[1:] else own[0].sample
-                for own in strands
-            }
-            return combined(parts, notes)
-        if kind == "parts" or (kind is None and _state_one_time(opened)):
-            parts = {self._label([file], kind): file.sample for file in opened}
-            if len(parts) == len(opened):
-                return combined(parts, notes)
-        if kind is None and not _state_their_times(opened):
-            self._advise(items, notes)
-            self._advise_of_ranks(items, notes)
-        return _as_steps(opened, notes)
-
-    def verdict(self) -> Verdict:
-        """Judge what the files are, by their own times, their names and their meshes."""
-        items = self._by_step()
-        if len(items) == 1:
-            return Verdict("time", True, "as the ranks of one step")
-        with suppress(SampleError):
-            ends = _open([items[0], items[-1]], [])
-            if _state_one_time(ends) or _strands(ends):
-                return Verdict("parts", True, "since they state the same times")
-            if _state_their_times(ends):
-                return Verdict("time", True, "since they state their times")
-        return _judged(items)
-
-    def _advise(self, items: list[_SeriesFile], notes: list[str]) -> None:
-        kind, is_sure, why = _judged(items)
-        if kind != "time" or not is_sure:
-            doubt = why if kind == "time" else f"but they look like {kind}, {why}"
-            text = f"The files {self.pattern} are read as time steps, {doubt}. {_REMEDIES[kind]}"
-            notes.append(Advice(text))
-
-    def _label(self, strand: list[_OpenedFile], kind: SeriesKind | None) -> str:
-        """Name a part by its path, without the numbers of its steps and, by choice, of its run."""
-        stem = strand[0].item.name.rsplit(".", 1)[0]
-        own = {float(number) for number in NUMBER.findall(self._run)} if kind else set()
-        everywhere = [NUMBER.findall(item.name) for item in self._files]
-        here = [NUMBER.findall(file.item.name) for file in strand]
-        for index, found in reversed(list(enumerate(NUMBER.finditer(stem)))):
-            is_shared = len({tuple(numbers[index:][:1]) for numbers in everywhere}) == 1
-            is_step = len({tuple(numbers[index:][:1]) for numbers in here}) > 1
-            if is_step or (is_shared and float(found[0]) in own):
-                stem = stem[: found.start()].rstrip("_.-") + stem[found.end() :]
-        return stem.replace("/", "_")
-
-    def _ranks_by_step(self) -> dict[tuple[str, str], dict[int, Path]]:
-        """Return the files by prefix and step, and rank, if they are like `sol_0000.1.vtu`."""
-        found = {file: _STEP_AND_RANK.fullmatch(name) for file, name in self._bare.items()}
-        steps: dict[tuple[str, str], dict[int, Path]] = defaultdict(dict)
-        for file, match in found.items():
-            if match is None or int(match[3]) in steps[match[1], match[2]]:
-                return {}
-            steps[match[1], match[2]][int(match[3])] = file
-        ranks = sorted({rank for own in steps.values() for rank in own})
-        is_counted = ranks[1:] and ranks[0] in (0, 1) and ranks[-1] - ranks[0] < len(ranks)
-        return steps if is_counted and len({prefix for prefix, _ in steps}) == 1 else {}
-
-    def _advise_of_ranks(self, items: list[_SeriesFile], notes: list[str]) -> None:
-        """Say how a name like `sol_0001.2` was taken, since it may be a time or a step and rank."""
-        steps = self._ranks_by_step()
-        counts = {len(ranks) for ranks in steps.values()}
-        if len(items) < len(self._files):
-            how = (
-                f"{len(items)} steps of {max(counts)} ranks each. If their numbers are times with "
-                "a fraction, list the files in a .pvd"
-            )
-        # Times go through all ten digits before the number in front of the point changes.
-        elif len(steps) > 1 and len(counts) == 1 and counts != {10}:
-            how = (
-                f"steps at t={listed((format_time(item.numbers[-1]) for item in items), 4)}, but "
-                "are named like the ranks of a parallel run. If they are, list each step's in a "
-                ".pvtu"
-            )
-        else:
-            return
-        notes.append(
-            Advice(f"The files {self.pattern} are read as {how}. Otherwise set series: time.")
-        )
-
-    def _by_step(self) -> list[_SeriesFile]:
-        """Return an item for each file, or for each step if the files are the ranks of steps."""
-        if not (steps := self._ranks_by_step()):
-            return self._files
-        ranks = sorted({rank for own in steps.values() for rank in own})
-        # Times are seldom padded with zeros, and if they are, all ten digits follow the point.
-        is_padded = any(re.match("0[0-9]", step) for _, step in steps) and len(ranks) != 10
-        is_padded = is_padded and not _TIME_FOLLOWS.search(next(iter(steps))[0])
-        kind, _, why = _compare(*self._files[:2])
-        if kind != "parts" and (why == ONE_MESH or not is_padded):
-            return self._files
-        items = []
-        for (prefix, step), own in steps.items():
-            if missing := [rank for rank in ranks if rank not in own]:
-                raise SampleError(f"step {step} of {self.pattern} lacks rank {listed(missing)}")
-            files = [own[rank] for rank in ranks]
-            items.append(
-                _SeriesFile(f"{prefix}{step}.", [float(step)], partial(self._pieces, files))
-            )
-        return sorted(items, key=lambda item: item.numbers)
-
-    def _pieces(self, files: list[Path], notes: list[str]) -> LazySample:
+    def _pieces(self, ranks: list[str], notes: list[str]) -> LazySample:
+        files = [self._files[name] for name in ranks]
         if self._read_pieces:
             return self._read_pieces(files, notes)
         return combined({f"rank_{n}": self._read(f, notes) for n, f in enumerate(files)}, notes)
 
 
-def _open(items: list[_SeriesFile], notes: list[str]) -> list[_OpenedFile]:
-    """Open the files, and give each its scalar `time` if those differ."""
-    samples = [item.open(notes) for item in items]
-    stated = [sample.constants.get("time", np.empty(0)) for sample in samples]
-    pairs = list(zip(samples, stated, strict=True))
-    is_usable = all(not s.timed and t.size == 1 and t.dtype.kind in "fiu" for s, t in pairs)
-    if is_usable and len({time.item() for time in stated}) > 1:
-        for sample, time in pairs:
-            sample.steps, sample.timed = {float(time.item()): sample.steps[0.0]}, True
-    return list(map(_OpenedFile, items, samples))
+class _OpenedFiles:
+    """The files of a series once their times are known, and before any array is read."""
 
+    def __init__(
+        self, samples: dict[str, LazySample], opens: dict[str, Open], run: str, notes: list[str]
+    ) -> None:
+        self._paths, self._samples = list(samples), list(samples.values())
+        self._opens, self._run, self._notes = list(opens.values()), run, notes
+        self._declared = declared_series()
+        self._kind = self._declared.kind
+        self._numbering = Numbering(self._paths, run, is_decimal=self._kind == "decimal")
+        self._all = self._numbering.order
 
-def _times(opened: list[_OpenedFile]) -> list[float]:
-    return [time for file in opened for time in file.sample.steps]
+        scalars = list(map(scalar_time, self._samples))
+        if None not in scalars and len(set(scalars)) > 1:
+            for sample, time in zip(self._samples, scalars, strict=True):
+                sample.steps, sample.timed = {time or 0.0: sample.steps[0.0]}, True
+        times = self._times(self._all)
+        self._num_timed = sum(sample.timed for sample in self._samples)
+        self._hold_many = len(times) > len(samples)
+        # A file at t=0 may not say so.
+        are_timed = self._num_timed >= len(samples) - 1 and len(set(times)) > 1
+        self._state_times = self._hold_many or (are_timed and self._kind != "numbered")
 
+    def joined(self) -> LazySample:
+        """Return the files as one result."""
+        strands = self._strands_by_time() if self._state_times else self._strands_by_name()
+        if not strands and (self._kind == "parts" or self._are_parts_at_one_time()):
+            strands = [[file] for file in self._all]
+        if not strands:
+            return self._as_steps(self._all)
+        names = [NUMBER.findall(without_run(path, self._run)) for path in self._paths]
+        is_shared = [len(set(column)) == 1 for column in zip(*names, strict=False)]
+        parts: dict[str, LazySample] = {}
+        for own in strands:
+            label = self._label(own, [names[file] for file in own], is_shared)
+            while label in parts:
+                label += "_"
+            parts[label] = self._as_steps(own) if own[1:] else self._samples[own[0]]
+        return combined(parts, self._notes)
 
-def _state_their_times(opened: list[_OpenedFile]) -> bool:
-    times = _times(opened)
-    # A file at t=0 may not say so.
-    are_timed = sum(file.sample.timed for file in opened) >= len(opened) - 1
-    return len(times) > len(opened) or (are_timed and len(set(times)) > 1)
+    def _times(self, files: _Strand) -> list[float]:
+        return [time for file in files for time in self._samples[file].steps]
 
+    def _are_parts_at_one_time(self) -> bool:
+        times = set(self._times(self._all))
+        # Some writers give every step the time 0.
+        if self._kind or self._num_timed < len(self._all) or len(times) > 1 or times == {0}:
+            return False
+        if self._tell_parts(self._numbering.varying, *self._all[:2]):
+            return True
+        raise self._question(f"all state the time {format_time(times.pop())}")
 
-def _state_one_time(opened: list[_OpenedFile]) -> bool:
-    times = set(_times(opened))
-    # Some writers give every step the time 0.
-    return all(file.sample.timed for file in opened) and len(times) == 1 and times != {0}
+    def _tell_parts(self, columns: Sequence[NumberColumn], one: int, other: int) -> bool:
+        """Return whether these numbers tell parts apart, in files that state the same times."""
+        if all(column.kind == "parts" for column in columns):
+            return True
+        # Output that is split between files, as a parallel solver writes it.
+        are_plain = all(c.kind in ("parts", "output") or not c.has_word for c in columns)
+        return are_plain and not have_one_mesh(self._opens[one], self._opens[other])
 
+    def _groupings(self) -> Iterator[tuple[list[NumberColumn], list[_Strand]]]:
+        """Yield each choice of numbers that could tell parts apart, with the files of each part."""
+        varying = self._numbering.varying
+        all_but_one = ([c for c in varying if c is not step] for step in reversed(varying))
+        for columns in (*([column] for column in varying), *all_but_one, varying):
+            groups = defaultdict(list)
+            for file in self._all:
+                groups[tuple(column.values[file] for column in columns)].append(file)
+            if len(groups) > 1:
+                yield columns, list(groups.values())
 
-def _judged(items: list[_SeriesFile]) -> Verdict:
-    names = [item.name for item in items]
-    if verdict := by_names(names):
-        return verdict
-    verdict = _compare(items[0], items[-1])
-    bare = [_END_OF_A_NAME.sub("_", name) for name in names]
-    is_doubtful = verdict.kind == "time" and not are_named_like_frames(bare)
-    return verdict._replace(is_sure=False) if is_doubtful else verdict
-
-
-def _compare(one: _SeriesFile, other: _SeriesFile) -> Verdict:
-    """Judge by two files' meshes. They are opened anew, since their notes are not wanted."""
-    try:
-        first, last = one.open([]).first_tree(), other.open([]).first_tree()
-    except SampleError:
-        return Verdict("time", False, "for want of other evidence")
-    return by_meshes(first, last, one.name)
-
-
-def _strands(opened: list[_OpenedFile]) -> list[list[_OpenedFile]] | None:
-    """Divide the files into parts that each have several steps, if they are not one sequence."""
-    times = _times(opened)
-    has_times = _state_their_times(opened)
-    if len(set(times)) == len(times) if has_times else _rising(opened):
+    def _strands_by_time(self) -> list[_Strand] | None:
+        """Divide files that state times into parts, if several have steps at the same times."""
+        times = self._times(self._all)
+        if len(set(times)) == len(times) or self._kind in ("restart", "numbered"):
+            return None
+        for columns, groups in self._groupings():
+            own = list(map(self._times, groups))
+            if not all(len(part) == len(set(part)) > 1 for part in own):
+                continue
+            if self._kind == "parts" or all(column.kind == "parts" for column in columns):
+                return groups
+            # Otherwise a later file continues an earlier one, after a restart.
+            if len(set(map(min, own))) == 1:
+                if self._kind or self._tell_parts(columns, groups[0][0], groups[1][0]):
+                    return groups
+                raise self._question("have steps at the same times", columns, groups)
+        if not (self._kind or self._hold_many or self._numbering.says_steps):
+            raise self._question("state times, of which some repeat")
         return None
-    for column, groups in _groupings(opened):
-        first, second, *_ = groups
-        if has_times:
-            own = list(map(_times, groups))
-            are_parts = all(len(part) == len(set(part)) > 1 for part in own) and (
-                # Otherwise a later file continues an earlier one, after a restart.
-                len(set(map(min, own))) == 1
-                or _compare(first[0].item, second[0].item).kind == "parts"
+
+    def _strands_by_name(self) -> list[_Strand] | None:
+        """Divide files that state no times into parts, if one number counts each part's steps."""
+        for columns, groups in self._groupings() if self._kind != "numbered" else ():
+            steps = [self._numbering.step_column(own) for own in groups if own[1:]]
+            if len(steps) < len(groups) or not all(step and step.counts_steps for step in steps):
+                continue
+            are_parts = all(column.kind == "parts" for column in columns)
+            is_declared = self._kind == "parts" or (
+                self._kind == "time" and not self._numbering.may_have_fractions
             )
+            if (are_parts or is_declared) and not any(c.kind == "time" for c in columns):
+                return groups
+        return None
+
+    def _as_steps(self, files: _Strand) -> LazySample:
+        """Join files as steps, at their own times or else at the numbers in their names."""
+        samples = [self._samples[file] for file in files]
+        check_time_units(samples, self._listed())
+        constants = _constants(samples)
+        steps = [step for sample in samples for step in sample.steps.values()]
+        whole = LazySample({}, constants=constants, is_numbered=not self._state_times)
+        column = self._numbering.step_column(files)
+        numbers = [column.values[file] for file in files] if column else []
+        if self._state_times:
+            times = self._times(files)
+            starts = accumulate(len(sample.steps) for sample in samples) if self._hold_many else ()
+            whole.steps = by_time(times, steps, self._notes, set(starts))
+            whole.numbers = {} if self._hold_many else dict(zip(times, numbers, strict=False))
+            return whole
+        if self._kind == "numbered":
+            numbers = numbers or list(map(float, range(len(files))))
         else:
-            are_parts = all(own[1:] and _rising(own) for own in groups) and _counts_parts(
-                column, first[0].item, second[0].item
+            self._check_numbers_are_times(files, column)
+        whole.steps = dict(zip(numbers, steps, strict=True))
+        whole.numbers = dict(zip(numbers, numbers, strict=True))
+        is_time = self._kind in ("decimal", "numbered") or (column and column.is_time)
+        whole.counted_by = None if is_time else self._declared
+        return whole
+
+    def _check_numbers_are_times(self, files: _Strand, column: NumberColumn | None) -> None:
+        """Raise `AmbiguousError` unless `column` is what the steps in `files` are numbered by."""
+        declared, is_whole = self._declared, len(files) == len(self._all)
+        if is_whole and self._numbering.may_have_fractions:
+            choices = [declared.choice("numbered", "time steps, at whole numbers")]
+            decimal = Numbering(self._paths, self._run, is_decimal=True)
+            if decimal.step_column(decimal.order) and self._kind != "decimal":
+                choices.insert(0, declared.choice("decimal", "time steps, with 0_25 at 0.25"))
+            if not column:
+                choices.append(declared.choice("ranks", "time steps, each in a file for each rank"))
+            what = "have" if column else "are numbered, but not as time steps. They have"
+            raise self._question(
+                f"{what} two numbers that may be one with a fraction", steps=choices
             )
-        if are_parts:
-            return groups
-    return None
+        if not column:
+            choice = declared.choice("numbered", "time steps 0, 1, 2 and so on, in that order")
+            raise self._question("are numbered, but not as time steps", steps=[choice])
+        if not self._kind and len(set(self._times(files))) > 1:
+            raise self._question("do not all state a time")
+        if is_whole and not (self._kind or self._numbering.says_steps):
+            raise self._question("state no times, and their names do not say that they are steps")
 
+    def _question(
+        self,
+        evidence: str,
+        columns: Sequence[NumberColumn] = (),
+        groups: Sequence[_Strand] = (),
+        steps: Sequence[Choice] = (),
+    ) -> AmbiguousError:
+        """Return the error that asks what the files are, or their `groups` by `columns`."""
+        declared, columns = self._declared, columns or self._numbering.varying
+        if groups:
+            steps = [declared.choice("restart", "restarts: keep the last step at each time")]
+        choices = [*steps] or [declared.choice("time", "time steps of one sample")]
+        choices.append(declared.choice("parts", "parts of one model, each a zone"))
+        depth = max((column.before.count("/") for column in columns), default=-1) + 1
+        # A pattern cannot gather the files of one group, unless they have a folder.
+        heads = ({tuple(self._paths[file].split("/")[:depth]) for file in own} for own in groups)
+        if depth and all(len(own) == 1 for own in heads):
+            choices += declared.as_runs("/".join(declared.files.split("/")[:depth]))
+        return AmbiguousError(f"The files {self._listed()} {evidence}.", choices)
 
-def _groupings(opened: list[_OpenedFile]) -> Iterator[tuple[int, list[list[_OpenedFile]]]]:
-    """Yield each number of the names that varies, with the files grouped by it."""
-    for column in range(min(len(file.item.numbers) for file in opened)):
-        groups = defaultdict(list)
-        for file in opened:
-            groups[file.item.numbers[column]].append(file)
-        if len(groups) > 1:
-            yield column, list(groups.values())
+    def _listed(self) -> str:
+        return listed((self._paths[file] for file in self._all), 4)
 
-
-def _counts_parts(column: int, one: _SeriesFile, other: _SeriesFile) -> bool:
-    """Return whether a number of the names, in which two files differ, tells parts apart."""
-    kinds = [kind_of_word(one.name[: found.start()]) for found in NUMBER.finditer(one.name)]
-    if len(kinds) == len(one.numbers) and any(kinds):
-        return "runs" not in kinds and (
-            kinds[column] == "parts" or ("time" in kinds and not kinds[column])
-        )
-    return _compare(one, other).kind == "parts"
-
-
-def _rising(opened: list[_OpenedFile]) -> tuple[float, ...] | None:
-    """Return the last number of the names that rises from file to file."""
-    columns = zip(*(file.item.numbers for file in opened), strict=False)
-    return next((c for c in reversed(list(columns)) if all(a < b for a, b in pairwise(c))), None)
-
-
-def _as_steps(opened: list[_OpenedFile], notes: list[str]) -> LazySample:
-    """Join files as steps, at their own times or else at the numbers in their names."""
-    samples = [file.sample for file in opened]
-    names = listed((Path(file.item.name).name for file in opened), 4)
-    check_time_units(samples, names)
-    constants = _constants(samples)
-    steps = [step for sample in samples for step in sample.steps.values()]
-    if _state_their_times(opened):
-        return LazySample(by_time(_times(opened), steps, notes), constants=constants)
-    if not (times := _rising(opened)):
-        raise SampleError(
-            f"{names} are numbered, but not as time steps. List them in a .pvd file or, in "
-            "simshard.yaml, choose among them with files or pattern, or set series: parts"
-        )
-    return LazySample(dict(zip(times, steps, strict=True)), constants=constants, is_numbered=True)
+    def _label(self, files: _Strand, numbers: list[list[str]], is_shared: list[bool]) -> str:
+        """Name a part by its path, without the numbers of its steps and, by choice, of its run."""
+        stem = without_run(self._paths[files[0]], self._run).rsplit(".", 1)[0]
+        own = {float(number) for number in NUMBER.findall(self._run)} if self._kind else set()
+        for index, found in reversed(list(enumerate(NUMBER.finditer(stem)))):
+            is_step = len({tuple(row[index:][:1]) for row in numbers}) > 1
+            if is_step or (any(is_shared[index:][:1]) and float(found[0]) in own):
+                stem = stem[: found.start()].rstrip("_.-") + stem[found.end() :]
+        return stem.replace("/", "_")
 
 
 def _constants(results: list[LazySample]) -> dict[str, Array]:

@@ -19,7 +19,7 @@ CAUSES = {
     "vtu_piece_lacks_array/a.vtu": 'only some of the pieces in a.vtu have "q"',
     "vtu_too_many_values/a.vtu": '"U" in a.vtu has 9 values, and should have 3',
     "vtk_same_name_twice/a.vtk": "several arrays called u",
-    "step_dot_rank_names/run": "2 steps of 2 ranks each",
+    "step_dot_rank_names/run": "a step and a rank",
     "unsupported_result_beside_npy/run": "flow.case",
 }
 
@@ -32,7 +32,7 @@ def test_a_case_gives_its_values_or_names_the_cause(case):
         assert not notes
         for name, expected in values.items():
             np.testing.assert_array_equal(sample[name], np.array(expected, float))
-    elif allowed == "error":
+    elif allowed == "error" or case == "step_dot_rank_names/run":
         with pytest.raises(SampleError, match=CAUSES[case]):
             simshard.read_run(FOLDER / case)
     else:
@@ -93,10 +93,10 @@ def test_a_file_that_the_caller_has_open_is_read_and_stays_open(tmp_path, option
         assert simshard.read_run(tmp_path / "a.h5")["p"].tolist() == dataset[()].tolist()
 
 
-def test_files_of_one_mesh_that_are_named_like_ranks_are_times_with_a_warning(tmp_path):
+def test_files_of_one_mesh_that_are_named_like_ranks_are_times(tmp_path):
     for name in ("0000.0", "0000.1", "0001.0", "0001.1"):
         write(cube(float(name)), tmp_path / f"sol_{name}.vtu")
     sample, notes = read_noting(tmp_path)
     assert sample.times == [0, 0.1, 1, 1.1]
-    assert "but are named like the ranks of a parallel run" in notes
+    assert not notes
     assert simshard.read_run(tmp_path, series="time").times == sample.times

@@ -15,17 +15,19 @@ from tempfile import TemporaryDirectory
 import h5py
 import numpy as np
 
-from simshard.model.errors import SampleError
+from simshard.model.errors import AmbiguousError, Choice, SampleError
 from simshard.model.meshes.mesh import Mesh
 from simshard.model.meshes.zones import tree_of
 from simshard.model.ordering import natural
 from simshard.model.tree import Array, Node
 from simshard.model.vtk.library import complaints_raised, vtk_module
 from simshard.model.wording import listed
+from simshard.sources.formats.declared import declared_series
 from simshard.sources.formats.hdf5 import open_hdf5
-from simshard.sources.formats.lazy_sample import Advice, LazySample, NameNote, by_time
+from simshard.sources.formats.lazy_sample import LazySample, NameNote, by_time
 from simshard.sources.formats.nested_arrays import texts_of
 from simshard.sources.formats.vtk.mesh import mesh_of
+from simshard.sources.results.numbering import named_like_steps
 
 CASE, DATA = ".cas.h5", ".dat.h5"
 # A cell zone's mesh, with the numbers of its cells in the whole case, counted from 1.
@@ -46,9 +48,25 @@ def read_fluent(path: Path, notes: list[str]) -> LazySample:
         return LazySample({0.0: partial(_tree, zones, None, notes)}, timed=False)
     times = list(map(_flow_time, files))
     if files[1:] and len(set(times)) == 1:
-        notes.append(Advice(f'If each data file is a run, end pattern with "*{DATA}".'))
+        _check_are_steps(case, files)
     steps = by_time(times, [partial(_tree, zones, file, notes) for file in files], notes)
     return LazySample(dict(steps), timed=list(steps) != [0])
+
+
+def _check_are_steps(case: Path, files: list[Path]) -> None:
+    """Raise `AmbiguousError` unless data files of one flow time are named or declared as steps."""
+    declared, stem = declared_series(), case.name.removesuffix(CASE)
+    # Fluent saves an iteration under the case's name, as `room-1-00200.dat.h5`.
+    is_saved = re.compile(rf"{re.escape(stem)}(-[0-9]+)?-[0-9]{{5,}}{DATA}").fullmatch
+    names = [file.name for file in files]
+    if declared.kind or all(map(is_saved, names)) or named_like_steps(names, stem):
+        return
+    as_runs = declared.as_runs(f"*{DATA}") or [Choice("a run each", {"pattern": f"*{DATA}"})]
+    raise AmbiguousError(
+        f"The data files {listed(names, 4)} have one flow time, and their names do not say that "
+        "they are steps.",
+        [declared.choice("numbered", "steps of one sample, numbered from 0"), *as_runs],
+    )
 
 
 def data_files(case: Path) -> list[Path]:

@@ -8,11 +8,15 @@ from operator import itemgetter
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+import numpy as np
+
 from simshard.model.errors import SampleError
 from simshard.model.meshes.pieces import drop_ghost_marks
 from simshard.model.meshes.zones import tree_of
+from simshard.model.ordering import unnumbered
 from simshard.model.tree import Node
 from simshard.model.wording import listed
+from simshard.sources.formats.declared import declared_series
 from simshard.sources.formats.lazy_sample import LazySample, NameNote, by_time
 from simshard.sources.formats.references import check_inside, existing_file, referred_file
 from simshard.sources.formats.vtk.legacy import (
@@ -95,17 +99,33 @@ def _series(path: Path, notes: list[str]) -> LazySample:
     for time, part, file in entries:
         by_part[part].append((time or 0.0, existing_file(file, path, VTK_MARK)))
     steps: dict[float, list[tuple[str, Path]]] = defaultdict(list)
+    is_timed = any(time is not None for time, _, _ in entries)
     for (name, number), files in by_part.items():
         label = name or (f"part_{number}" if len(by_part) > 1 else "")
-        # Files that follow each other at one time are its pieces. A time that comes again later
-        # is a restart.
         groups = [(time, list(dict.fromkeys(own))) for time, own in groupby(files, itemgetter(0))]
+        if is_timed and not _are_pieces([[file for _, file in own] for _, own in groups], path):
+            groups = [(time, [entry]) for time, own in groups for entry in own]
         for time, (_, own) in by_time([time for time, _ in groups], groups, notes).items():
             steps[time] += [(label, file) for _, file in own]
     return LazySample(
-        {time: partial(_tree, steps[time], notes) for time in sorted(steps)},
-        timed=any(time is not None for time, _, _ in entries),
+        {time: partial(_tree, steps[time], notes) for time in sorted(steps)}, timed=is_timed
     )
+
+
+def _are_pieces(groups: list[list[Path]], path: Path) -> bool:
+    """Return whether the files that a list has in a row at each time are the pieces of one step.
+
+    Otherwise they are steps whose times were written with too few digits.
+    """
+    fullest = max(groups, key=len)
+    if len({unnumbered(str(file)) for file in fullest}) > 1 or len(fullest) == 1:
+        return True
+    if declared_series().kind == "parts":
+        return True
+    if path.suffix == ".series" or min(map(len, groups)) == 1:
+        return False
+    one, other = ([part.mesh.points for part in _parts(file, "", [], 0)] for file in fullest[:2])
+    return len(one) != len(other) or not all(map(np.array_equal, one, other))
 
 
 def _own_time(path: Path, depth: int) -> float | None:
