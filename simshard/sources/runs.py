@@ -193,7 +193,7 @@ def _add_unlisted(parts: dict[Path, set[Path]], paths: list[Path], settings: Sou
     unlisted = UnlistedFiles(path for path in paths if path not in named)
     for path, own in parts.items():
         if own and promised_format(path) in LISTS:
-            steps = unlisted.numbered_like(own, [path], run_id(path))
+            steps = unlisted.numbered_like({path: own}, run_id(path))
             steps |= set() if settings.files else unlisted.named_after(path)
             own.update(steps, *(parts.get(step, ()) for step in steps))
 

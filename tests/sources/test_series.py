@@ -111,7 +111,8 @@ def test_an_answer_concerns_only_the_files_in_question(tmp_path):
 )
 def test_the_digits_of_a_fraction_are_never_a_whole_time(tmp_path, names, times):
     folder = write_files(tmp_path / "run_0", names)
-    assert choices(folder)[0] == choices(folder, series="time")[0] == {"series": "decimal"}
+    again = choices(folder, series="time")[0]
+    assert simshard.read_run(folder, **again).times == times
     assert history(answers(folder)[0]) == {time: index for index, time in enumerate(times)}
 
 

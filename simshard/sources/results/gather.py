@@ -193,8 +193,7 @@ def _whole_results(formats: dict[Path, Format]) -> dict[Path, set[Path]]:
 def _unlisted(parts: dict[Path, set[Path]], lists: list[Path], run: str, by_id: bool) -> list[Path]:
     """Return the steps that their run's lists leave out. `parts` has what each result names."""
     files = UnlistedFiles(map(_normalized, parts))
-    named = set().union(*(parts[file] for file in lists))
-    found = files.numbered_like(named, list(map(_normalized, lists)), run)
+    found = files.numbered_like({_normalized(file): parts[file] for file in lists}, run)
     for file in lists if by_id else ():
         found |= files.named_after(_normalized(file))
     return [file for file in parts if _normalized(file) in found]

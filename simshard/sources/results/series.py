@@ -108,17 +108,14 @@ class _OpenedFiles:
         # Some writers give every step the time 0.
         if self._kind or self._num_timed < len(self._all) or len(times) > 1 or times == {0}:
             return False
-        if self._tell_parts(self._numbering.varying, *self._all[:2]):
-            return True
-        raise self._question(f"all state the time {format_time(times.pop())}")
-
-    def _tell_parts(self, columns: Sequence[NumberColumn], one: int, other: int) -> bool:
-        """Return whether these numbers tell parts apart, in files that state the same times."""
-        if all(column.kind == "parts" for column in columns):
+        varying, (one, other, *_) = self._numbering.varying, self._all
+        if all(column.kind == "parts" for column in varying):
             return True
         # Output that is split between files, as a parallel solver writes it.
-        are_plain = all(c.kind in ("parts", "output") or not c.has_word for c in columns)
-        return are_plain and not have_one_mesh(self._opens[one], self._opens[other])
+        is_plain = all(c.kind in ("parts", "output") or not c.has_word for c in varying)
+        if is_plain and not have_one_mesh(self._opens[one], self._opens[other]):
+            return True
+        raise self._question(f"all state the time {format_time(times.pop())}")
 
     def _groupings(self) -> Iterator[tuple[list[NumberColumn], list[_Strand]]]:
         """Yield each choice of numbers that could tell parts apart, with the files of each part."""
@@ -140,13 +137,10 @@ class _OpenedFiles:
             own = list(map(self._times, groups))
             if not all(len(part) == len(set(part)) > 1 for part in own):
                 continue
-            if self._kind == "parts" or all(column.kind == "parts" for column in columns):
-                return groups
+            are_parts = self._kind == "parts" or all(c.kind == "parts" for c in columns)
             # Otherwise a later file continues an earlier one, after a restart.
-            if len(set(map(min, own))) == 1:
-                if self._kind or self._tell_parts(columns, groups[0][0], groups[1][0]):
-                    return groups
-                raise self._question("have steps at the same times", columns, groups)
+            if are_parts or len(set(map(min, own))) == 1:
+                return groups
         if not (self._kind or self._hold_many or self._numbering.says_steps):
             raise self._question("state times, of which some repeat")
         return None
@@ -212,24 +206,14 @@ class _OpenedFiles:
         if is_whole and not (self._kind or self._numbering.says_steps):
             raise self._question("state no times, and their names do not say that they are steps")
 
-    def _question(
-        self,
-        evidence: str,
-        columns: Sequence[NumberColumn] = (),
-        groups: Sequence[_Strand] = (),
-        steps: Sequence[Choice] = (),
-    ) -> AmbiguousError:
-        """Return the error that asks what the files are, or their `groups` by `columns`."""
-        declared, columns = self._declared, columns or self._numbering.varying
-        if groups:
-            steps = [declared.choice("restart", "restarts: keep the last step at each time")]
+    def _question(self, evidence: str, steps: Sequence[Choice] = ()) -> AmbiguousError:
+        """Return the error that asks what the files are, with these `steps` in place of time."""
+        declared = self._declared
         choices = [*steps] or [declared.choice("time", "time steps of one sample")]
         choices.append(declared.choice("parts", "parts of one model, each a zone"))
-        depth = max((column.before.count("/") for column in columns), default=-1) + 1
-        # A pattern cannot gather the files of one group, unless they have a folder.
-        heads = ({tuple(self._paths[file].split("/")[:depth]) for file in own} for own in groups)
-        if depth and all(len(own) == 1 for own in heads):
-            choices += declared.as_runs("/".join(declared.files.split("/")[:depth]))
+        levels = zip(*(path.split("/") for path in self._paths), strict=False)
+        depth = max((n for n, names in enumerate(levels, 1) if len(set(names)) > 1), default=1)
+        choices += declared.as_runs("/".join(declared.files.split("/")[:depth]))
         return AmbiguousError(f"The files {self._listed()} {evidence}.", choices)
 
     def _listed(self) -> str:

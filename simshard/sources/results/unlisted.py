@@ -5,7 +5,7 @@ A rerun leaves such files behind, and a running solver writes them. Their times 
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from simshard.model.ordering import NUMBER
@@ -21,17 +21,23 @@ class UnlistedFiles:
 
     def __init__(self, files: Iterable[Path]) -> None:
         self._alike: dict[Path, list[Path]] = defaultdict(list)
+        self._steps: list[Path] = []
         for file in files:
             self._alike[_unnumbered(file)].append(file)
+            if _STEP.fullmatch(file.suffix):
+                self._steps.append(file)
+        self._suffixes = {key.suffix for key in self._alike}
 
-    def numbered_like(self, listed: Collection[Path], lists: list[Path], run: str) -> set[Path]:
+    def numbered_like(self, lists: Mapping[Path, set[Path]], run: str) -> set[Path]:
         """Return the files that are numbered like those that the `lists` of one run name."""
-        groups = defaultdict(list)
-        for file in listed if self._alike else ():
-            groups[_unnumbered(file)].append(file)
+        groups = defaultdict(set)
+        for path, listed in lists.items():
+            for file in (file for file in listed if file.suffix in self._suffixes):
+                # A step may take its mesh from another step, and is then no list of steps.
+                if file.suffix != path.suffix or _unnumbered(file) != _unnumbered(path):
+                    groups[_unnumbered(file)].add(file)
         found = set()
-        # A step may take its mesh from another step, and is then no list of steps.
-        for key in (groups.keys() & self._alike.keys()) - set(map(_unnumbered, lists)):
+        for key in groups.keys() & self._alike.keys():
             first, *others = groups[key]
             if not (others or first.name.startswith(run) or named_like_steps([first.name])):
                 continue
@@ -57,14 +63,10 @@ class UnlistedFiles:
         """
         if path.suffix not in STEP_LISTS:
             return set()
-        own = re.compile(whole_word(run_id(path)))
-        return {
-            file
-            for key, files in self._alike.items()
-            if key.parent == path.parent and _STEP.fullmatch(key.suffix)
-            for file in files
-            if own.search(file.stem) and NUMBER.search(own.sub("", file.stem, count=1))
-        }
+        run = run_id(path)
+        beside = (f for f in self._steps if run in f.name and f.parent == path.parent)
+        rests = ((file, *re.subn(whole_word(run), "", file.stem, count=1)) for file in beside)
+        return {file for file, rest, has_id in rests if has_id and NUMBER.search(rest)}
 
 
 def _unnumbered(file: Path) -> Path:
