@@ -4,6 +4,7 @@ They are steps if they state times, or if their names say time or plain output. 
 be declared with the setting `series`.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -192,7 +193,8 @@ class _OpenedFiles:
             decimal = Numbering(self._paths, self._run, is_decimal=True)
             if decimal.step_column(decimal.order) and self._kind != "decimal":
                 choices.insert(0, declared.choice("decimal", "time steps, with 0_25 at 0.25"))
-            if not column:
+            counts = [len(set(number.values)) for number in self._numbering.varying]
+            if counts[1:] and math.prod(counts) == len(files):
                 choices.append(declared.choice("ranks", "time steps, each in a file for each rank"))
             what = "have" if column else "are numbered, but not as time steps. They have"
             raise self._question(
