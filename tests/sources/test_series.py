@@ -205,6 +205,12 @@ def test_the_folders_of_foam_to_vtk_are_the_steps_of_one_run(tmp_path, has_lists
     assert sample["internal/CellCenterFields/p", 0.5] == 100
 
 
+def test_the_series_file_of_legacy_foam_to_vtk_finds_its_steps(tmp_path):
+    write(cube(), tmp_path / "job_100.vtk")
+    (tmp_path / "job.vtk.series").write_text('{"files": [{"name": "_100", "time": 0.5}]}')
+    assert simshard.read_run(tmp_path).times == [0.5]
+
+
 @pytest.mark.parametrize("names", ["flow_0001 flow_0002", "t0.5 t1.5", "step_1/f step_2/f"])
 def test_loose_steps_are_not_taken_for_runs(stages, runs, names):
     write_files(runs, names)

@@ -1,6 +1,7 @@
 """Reads the VTK family of formats, and follows the files that list other files."""
 
 import json
+import re
 from collections import defaultdict
 from functools import partial
 from itertools import groupby
@@ -81,7 +82,9 @@ def _entries(path: Path) -> list[tuple[float | None, tuple[str, str], str]]:
     """Return the time, the name and number of the model's part, and the file of each entry."""
     if path.suffix == ".series":
         files = json.loads(path.read_bytes())["files"]
-        return [(float(entry["time"]), ("", ""), entry["name"]) for entry in files]
+        return [
+            (float(entry["time"]), ("", ""), _whole_name(entry["name"], path)) for entry in files
+        ]
     return [
         (
             float(item.attrib["timestep"]) if item.get("timestep") else None,
@@ -90,6 +93,12 @@ def _entries(path: Path) -> list[tuple[float | None, tuple[str, str], str]]:
         )
         for item in read_xml(path).iter("DataSet")
     ]
+
+
+def _whole_name(name: str, series: Path) -> str:
+    """Complete a name in `job.vtk.series`, where `foamToVTK -legacy` has `_5` for `job_5.vtk`."""
+    stem = Path(series.stem)
+    return f"{stem.stem}{name}{stem.suffix}" if re.fullmatch("_[0-9]+", name) else name
 
 
 def _series(path: Path, notes: list[str]) -> LazySample:
