@@ -25,6 +25,7 @@ from simshard.model.wording import command_line, counted, did_you_mean, display_
 from simshard.stages.commit import dataset_status
 from simshard.store.commit import commit, next_manifest
 from simshard.store.local import LocalStore
+from simshard.store.schema.restored import restored_schema
 from simshard.store.state.ledger import LEDGER
 from simshard.writing.derived_files import derived_files
 from simshard.writing.parts import PackableSample
@@ -90,6 +91,8 @@ def restore(config: DatasetConfig, version: int, runs: Collection[str] = ()) -> 
         later = [] if runs else [run for run in present if run not in before]
         duplicates = []
         if restoring := changed | damaged:
+            is_mixed = any(present[run] != before.get(run) for run in present.keys() - restoring)
+            schema = restored_schema(folder, base, old, is_mixed)
             restored = _whole_samples(folder, version, then, restoring)
             plans, dropped = plan_restore(
                 config, base, Rebuilder(config, executor), now, then, restored
@@ -114,6 +117,7 @@ def restore(config: DatasetConfig, version: int, runs: Collection[str] = ()) -> 
                 "restored": base.restored | dict.fromkeys(sorted(changed), version),
                 "parent": base.parent if runs or later else old.parent,
                 "change": change,
+                "stored_schema": schema,
             }
             # First, or after a crash it could vouch that today's files give a restored sample.
             LEDGER.write(folder, ledger.without(changed))

@@ -47,6 +47,7 @@ class Facts(TypedDict, total=False):
 
     axes: list[str | None]
     sizes: list[int | None]  # of the axes but time, where all samples agree
+    axis: str  # of a grid, if it has the coordinates along that
     components: list[str]
     units: str
     origin: Origin
@@ -61,7 +62,8 @@ class StoredSchema(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     stated: FactsByPath = {}  # by the runs' files and tables
-    declared: FactsByPath = {}  # by the settings or a parent dataset. These go before `stated`
+    # By the settings or a parent dataset. These go before `stated`. "time" has the times' units.
+    declared: FactsByPath = {}
     problem: dict[str, list[str]] | None = None  # the setting, which later ingests apply again
 
     def facts(self, path: str) -> Facts:

@@ -21,7 +21,6 @@ from simshard.sources.results.inventory import unread_warning
 from simshard.stages.accounting import check_accounted_for
 from simshard.stages.decide import runs_in_state
 from simshard.stages.finished import note_markers
-from simshard.stages.problem import with_problem
 from simshard.stages.run_files import save_identities
 from simshard.stages.stored_runs import (
     checks_checksum,
@@ -34,6 +33,7 @@ from simshard.store.catalog.recipes import SavedRecipes
 from simshard.store.commit import commit, next_manifest
 from simshard.store.integrity.recovery import recover
 from simshard.store.local import LocalStore
+from simshard.store.schema.problem import with_problem
 from simshard.store.state.known_damage import known_damage
 from simshard.store.state.ledger import LEDGER, Ledger
 from simshard.store.state.recipe_status import RecipeStatus, recipe_status

@@ -26,7 +26,8 @@ from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
 from simshard.store.state.saved_settings import SETTINGS, SavedSettings, saved_config
 
-_KEYS = {*SourceConfig.model_fields, "splits", "checks", "finished", "retention"} - {"runs"}
+_KEYS = {*SourceConfig.model_fields, "splits", "checks", "finished", "retention", "problem"}
+_KEYS -= {"runs"}
 # These say what the dataset holds, and not how one folder of runs is laid out.
 _DATASET_KEYS = {
     *("splits", "checks", "transforms", "fields", "times", "float32", "parameters", "retention")
@@ -34,7 +35,7 @@ _DATASET_KEYS = {
 # Without these, no run gets in that would have stayed out.
 _ALLOWANCES = {"accept", "allow_duplicates", "allow_other_folder", "max_failed_share"}
 # The keys of these sections are independent. The other sections each hold one rule.
-_COLLECTIONS = ("checks", "fields", "times")
+_COLLECTIONS = ("checks", "fields", "times", "schema")
 _NOT_SAVED = "(these were not saved)"
 _HOW_TO_DROP = "To do without one, state that, as in `splits: null` or `transforms: []`."
 
@@ -99,10 +100,17 @@ def _check_against_samples(config: Config) -> None:
         return
     recipes = [recipe.settings for recipe in manifest.recipes.values()]
     old = {key: True for key in _DATASET_KEYS if recipes and all(key in own for own in recipes)}
-    if not (config.splits or is_dataset(config.runs) or holds_shards(config)):
+    schema = None if manifest.parent else manifest.stored_schema
+    meaning = {"schema": schema.declared, "problem": schema.problem} if schema else {}
+    needs_rule = not (config.splits or is_dataset(config.runs) or holds_shards(config))
+    if needs_rule or any(meaning.values()):
         rows = read_catalog(folder, manifest.shards, ["run", "split", "origin"]).to_pylist()
-        if any(row["origin"] and row["split"] != _split_without_rule(row["run"]) for row in rows):
+        moved = (r for r in rows if r["origin"] and r["split"] != _split_without_rule(r["run"]))
+        if needs_rule and any(moved):
             old["splits"] = True
+        # Runs from another folder only add to what is declared.
+        if {row["origin"] for row in rows} == {origin_of(config)}:
+            old |= {key: True for key, value in meaning.items() if value}
     stated = config.model_dump(exclude_unset=True)
     if dropped := sorted(_dropped(old, _settings_of(config), stated)):
         advice = (

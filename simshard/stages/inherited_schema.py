@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from simshard.model.feature_names import is_global, leaf_name
-from simshard.model.schema import Facts, FactsByPath, StoredSchema
+from simshard.model.schema import TIME, Facts, FactsByPath, StoredSchema
 from simshard.store.schema.facts import COMPARED, agree, merged
 
 
@@ -18,7 +18,7 @@ def inherited_facts(
     for path in parent.stated | parent.declared:
         name = renamed(leaf_name(path), rename)
         by_name.setdefault((is_global(path), name), {})[path.rpartition("/")[0]] = path
-    found: FactsByPath = {}
+    found = {TIME: parent.declared[TIME]} if TIME in parent.declared else {}
     for path, own in stated.items():
         by_folder = by_name.get((is_global(path), leaf_name(path)), {})
         same = by_folder.get(path.rpartition("/")[0])

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
-from typing import cast
 
 from simshard.config.settings import Config
 from simshard.model.errors import AmbiguousError
@@ -14,7 +13,6 @@ from simshard.model.wording import counted, listed
 from simshard.sources.entries import Run
 from simshard.sources.kinds.parent import is_simshard_dataset
 from simshard.stages.inherited_schema import inherited_facts, renamed
-from simshard.stages.problem import check_problem, with_problem
 from simshard.stages.samples.meaning import parameter_path
 from simshard.stages.stored_runs import RunRecords, metadata_for
 from simshard.store.local import LocalStore
@@ -31,6 +29,7 @@ from simshard.store.schema.facts import (
     shown,
 )
 from simshard.store.schema.mapping import SchemaSource
+from simshard.store.schema.problem import check_problem, with_problem
 
 # By a parameter's path, how many stored runs that are not read again give it each unit.
 TableUnits = dict[str, dict[str, int]]
@@ -185,11 +184,11 @@ class SchemaUpdate:
         for path, parts in by_path(samples).items():
             replaced = sum(n for n, facts in zip(stored, samples, strict=True) if path in facts)
             old = found.get(path, {})
-            facts = merged([old, *parts] if old and replaced < self._counts[path] else parts)
-            # They differ only where `instead_of` has let them in. It is then still needed.
-            for own in (*parts, old) if replaced < self._counts[path] else parts:
-                facts = _only(own, COMPARED) | facts
-            found[path] = _only(old, ["origin"]) | facts
+            stays = [old] if old and replaced < self._counts[path] else []
+            # Their units differ only where `instead_of` has let them in.
+            found[path] = facts = merged([*stays, *parts], first_decides=True)
+            if "origin" not in facts and "origin" in old:
+                facts["origin"] = old["origin"]
         for path, counts in self._units.items():
             units, count = max(counts.items(), key=lambda item: item[1])
             known = found.get(path, {}).get("units")
@@ -236,10 +235,6 @@ def _runs_by_text(runs: Mapping[str, str]) -> dict[str, list[str]]:
     for run, text in runs.items():
         by_text.setdefault(text, []).append(run)
     return by_text
-
-
-def _only(facts: Facts, keys: Collection[str]) -> Facts:
-    return cast(Facts, {key: value for key, value in facts.items() if key in keys})
 
 
 def _overlaid(below: FactsByPath, above: FactsByPath) -> FactsByPath:

@@ -31,6 +31,7 @@ from simshard.store.integrity.recovery import DerivedFiles, recover
 from simshard.store.local import LocalStore
 from simshard.store.locks import locked
 from simshard.store.names import is_single_tar
+from simshard.store.schema.problem import with_problem
 from simshard.store.state.known_damage import forget_damage
 from simshard.store.state.ledger import LEDGER, Ledger
 
@@ -166,7 +167,10 @@ def commit(folder: LocalStore, manifest: Manifest, derived_files: DerivedFiles) 
 
     Its new files must be staged and synced, or already in place.
     """
-    manifest = manifest.model_copy(update={"format_version": manifest.needed_format_version})
+    # Whatever the change, the problem must name the features and splits that are there now.
+    metadata = with_problem(manifest.metadata, manifest, manifest.stored_schema)
+    derived = {"format_version": manifest.needed_format_version, "metadata": metadata}
+    manifest = manifest.model_copy(update=derived)
     current = folder.current()
     found = checked_inventory(folder, current)
     if current and not found.is_finished:

@@ -12,6 +12,7 @@ from simshard.config.settings import Config
 from simshard.model.errors import NEEDS_PLAID, UsageError
 from simshard.model.manifest import Metadata, check_split_name, split_order
 from simshard.model.sample import Sample
+from simshard.model.schema import DEFAULT_PROBLEM
 from simshard.model.wording import listed
 from simshard.sources.entries import Entry, Run, run_id, stamp_of
 from simshard.sources.formats.lazy_sample import LazySample
@@ -19,6 +20,7 @@ from simshard.sources.formats.references import check_if_linked, check_links_bel
 from simshard.sources.kinds.folder import FolderSource
 from simshard.sources.kinds.parent import ParentSource, is_simshard_dataset
 from simshard.store.flattened import flattened_splits
+from simshard.store.local import LocalStore
 from simshard.store.names import sample_key
 from simshard.store.plaid_files import read_metadata
 
@@ -142,9 +144,17 @@ def dataset_warnings(config: Config) -> list[str]:
     warnings = []
     if config.pattern == "*" and not is_simshard_dataset(config.runs):
         warnings += _missing_samples(config.runs, dataset_entries(config.runs))
-    if config.splits and (names := read_metadata(config.runs).problem_definitions):
+    if config.splits and (names := _definitions_by_index(config.runs)):
         warnings.append(f"With new splits, the problem definitions are not kept: {listed(names)}.")
     return warnings
+
+
+def _definitions_by_index(folder: Path) -> list[str]:
+    """List the problem definitions, except the one that follows from the setting `problem`."""
+    manifest = LocalStore(folder).current()
+    follows = manifest and manifest.stored_schema and manifest.stored_schema.problem
+    names = read_metadata(folder).problem_definitions
+    return [name for name in names if not (follows and name == DEFAULT_PROBLEM)]
 
 
 def _missing_samples(folder: Path, entries: list[Entry]) -> list[str]:

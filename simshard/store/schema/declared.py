@@ -48,9 +48,11 @@ class Declarations:
         self._faults: list[UsageError] = []
         self._idle: list[str] = []
         for name, declaration in declarations.items():
-            fields = matching(name, self._names)
+            fields = matching(name, self._names) or _coordinates(name, stated)
+            if not fields and (name in (TIME, "t") or declaration.axes == [TIME]):
+                self._add(name, TIME, Facts(units=declaration.units) if declaration.units else {})
             # Axes alone may be those of an array in the files that becomes no feature.
-            if not fields and (declaration.units or declaration.components):
+            elif not fields and (declaration.units or declaration.components):
                 self._idle.append(name)
             for field in fields:
                 for path, facts in self._apply(name, field, stated[field.arrays[0]]):
@@ -128,6 +130,15 @@ class Declarations:
                 )
 
 
+def _coordinates(name: str, stated: FactsByPath) -> list[FieldPaths]:
+    """Return the coordinates that `points`, or an axis of a grid, has become."""
+    return [
+        FieldPaths(path, (path,))
+        for path, facts in stated.items()
+        if facts.get("axis") == name or (name == "points" and "/GridCoordinates/" in path)
+    ]
+
+
 def choice_of(name: str, meaning: str, **declaration: Any) -> Choice:
     """Return the choice that declares something of one feature."""
     return Choice(meaning, {"schema": {name: declaration}})
@@ -167,7 +178,8 @@ def saved_schema(
     found = by_path(map(parsed, dict.fromkeys(texts)))
     stated = {path: merged(parts) for path, parts in found.items()}
     if inherited:
-        kept = {path: facts for path, facts in inherited.declared.items() if path in stated}
+        paths = {TIME, *stated}
+        kept = {path: facts for path, facts in inherited.declared.items() if path in paths}
         stated = {path: inherited.stated.get(path, facts) for path, facts in stated.items()}
         return StoredSchema(stated=stated, declared=kept), []
     declared = Declarations(declarations, stated)

@@ -30,8 +30,11 @@ def shown(statement: Statement) -> str:
     return statement if isinstance(statement, str) else f"[{', '.join(statement)}]"
 
 
-def merged(parts: Sequence[Facts]) -> Facts:
-    """Merge the facts of one array in several samples. What they disagree on is left out."""
+def merged(parts: Sequence[Facts], first_decides: bool = False) -> Facts:
+    """Merge the facts of one array in several samples.
+
+    What they disagree on is left out, except units and components if the `first_decides`.
+    """
     if all(part == parts[0] for part in parts):
         return parts[0]
     facts = Facts()
@@ -42,9 +45,11 @@ def merged(parts: Sequence[Facts]) -> Facts:
         facts["origin"] = min(origins, key=_ORIGINS.index)
     if any(sizes := common_sizes([part.get("sizes", ()) for part in parts])):
         facts["sizes"] = sizes
+    if axis := next((part["axis"] for part in parts if "axis" in part), None):
+        facts["axis"] = axis
     for key in COMPARED:
         stated: list[Any] = [part[key] for part in parts if key in part]
-        if stated and all(agree(key, stated[0], own) for own in stated):
+        if stated and (first_decides or all(agree(key, stated[0], own) for own in stated)):
             facts[key] = stated[0]
     return facts
 

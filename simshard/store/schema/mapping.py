@@ -25,7 +25,7 @@ from simshard.model.schema import (
 )
 from simshard.model.wording import listed
 from simshard.store.catalog.contents import dataset_contents
-from simshard.store.schema.facts import COMPARED, agree, merged, shown
+from simshard.store.schema.facts import COMPARED, ComparedKey, Statement, agree, merged, shown
 
 _FIRST_AXES = {
     **{"GridCoordinates": POINT, "VertexFields": POINT, "CellCenterFields": CELL},
@@ -167,6 +167,18 @@ class Schema(Mapping[str, FeatureSchema]):
         return [*[None] * (len(facts.get("axes", ())) - len(sizes)), *sizes, *field.shape]
 
     @property
+    def time_units(self) -> str | None:
+        """The units of the samples' times, if they are declared.
+
+        Examples
+        --------
+        >>> print(simshard.open_dataset("dataset").schema.time_units)
+        None
+        """
+        declared = (source.stored.facts(TIME).get("units") for source in self._sources)
+        return next(filter(None, declared), None)
+
+    @property
     def inputs(self) -> list[str]:
         """The names of the inputs of the problem definition "default", if there is one.
 
@@ -231,23 +243,25 @@ def check_same_meaning(schemas: Iterable[Schema], verb: str) -> None:
     """Raise `UsageError` if datasets give one array different units or components."""
     distinct = {id(schema): schema for schema in schemas}.values()
     for one, other in combinations(distinct, 2):
-        for path, theirs in _counterparts(one, other):
-            for key in COMPARED:
-                first, second = one.facts[path].get(key), other.facts[theirs].get(key)
-                if first and second and not agree(key, first, second):
-                    raise UsageError(
-                        f'"{leaf_name(path)}" has the {key} {shown(first)} in one split and '
-                        f"{shown(second)} in another, so they cannot be {verb}. Nothing is "
-                        "converted: do that with a transform in a derived dataset. If one of them "
-                        "is wrong, correct it under `schema` in its configuration."
-                    )
+        for name, key, first, second in _counterparts(one, other):
+            if first and second and not agree(key, first, second):
+                raise UsageError(
+                    f'"{name}" has the {key} {shown(first)} in one split and {shown(second)} in '
+                    f"another, so they cannot be {verb}. Nothing is converted: do that with a "
+                    "transform in a derived dataset. If one of them is wrong, correct it under "
+                    "`schema` in its configuration."
+                )
 
 
-def _counterparts(one: Schema, other: Schema) -> Iterator[tuple[str, str]]:
-    """Yield the pairs of arrays that have one path, or else one name and lie on meshes."""
+def _counterparts(
+    one: Schema, other: Schema
+) -> Iterator[tuple[str, ComparedKey, Statement | None, Statement | None]]:
+    """Yield what two datasets say of the arrays that have one path, or else one name."""
+    yield TIME, "units", one.time_units, other.time_units
     by_name: dict[tuple[str, bool], list[str]] = {}
     for path in (path for path in other.facts if path not in one.facts):
         by_name.setdefault((leaf_name(path), is_global(path)), []).append(path)
-    for path in one.facts:
-        same = [path] if path in other.facts else by_name.get((leaf_name(path), is_global(path)))
-        yield from ((path, theirs) for theirs in same or ())
+    for path, facts in one.facts.items():
+        name = leaf_name(path)
+        for same in [path] if path in other.facts else by_name.get((name, is_global(path)), ()):
+            yield from ((name, key, facts.get(key), other.facts[same].get(key)) for key in COMPARED)

@@ -13,16 +13,17 @@ from simshard.codec.skeletons import CACHE_SIZE
 from simshard.model.components import OPENFOAM_COMPONENTS
 from simshard.model.feature_names import FieldPaths, is_global, leaf_name, names_of
 from simshard.model.naming import HISTORY
-from simshard.model.schema import CELL, COMPONENT, FACE, POINT, TIME, Facts, Origin
+from simshard.model.schema import CELL, COMPONENT, FACE, POINT, TIME, Facts, FactsByPath, Origin
 from simshard.model.tree import GLOBAL
 from simshard.model.wording import printable
 from simshard.store.schema.conventions import cgns_units, openfoam_units
 from simshard.store.schema.facts import common_sizes
 
-_DESCRIPTORS = ("Units", "Dimensions", "ComponentNames", "AxisNames")
+_DESCRIPTORS = ("Units", "Dimensions", "ComponentNames", "AxisNames", "AxisName")
 # Nodes of these types hold for all that lies below their parent.
 _INHERITED = ("DataClass_t", "DimensionalUnits_t", "GridLocation_t", "ZoneType_t")
 _EXPONENTS, _GRID = "DimensionalExponents_t", "grid"
+_INTERNAL_FACES = "InternalFaceFields"
 _COORDINATES = ("x", "y", "z", "r", "theta", "lon", "lat", "longitude", "latitude")
 
 Axes = list[str | None]
@@ -86,6 +87,9 @@ def _arrays_below(node: Sequence[Any], above: str, about: dict[str, int]) -> Ite
         name, number, below, label = child
         if label == "DataArray_t" and number is not None:
             own = _numbers(below, _DESCRIPTORS, (*_INHERITED, _EXPONENTS))
+            # Exponents of a current or an amount of substance would be missing from the units.
+            if any(inner[3] == "AdditionalExponents_t" for c in below for inner in c[2]):
+                own.pop(_EXPONENTS, None)
             yield _ArrayNode(number, printable(above + name), holder, about | own)
         elif below and not label.endswith("IterativeData_t"):
             yield from _arrays_below(child, f"{above}{name}/", about)
@@ -138,7 +142,7 @@ def _as_json(
 ) -> str:
     arrays, describing = _nodes_of(trees)
     values = {number: _values(own) for number, own in zip(describing, specs, strict=True)}
-    names, found = names_of([array.path for array in arrays]), {}
+    names, found = names_of([array.path for array in arrays]), FactsByPath()
     for array, form in zip(arrays, forms, strict=True):
         # The manifest's contents say all there is to say of connectivity that does not change.
         if form.kind == "field" or form.changes or array.holder == "GridCoordinates_t":
@@ -151,12 +155,26 @@ def _as_json(
             )
             if any(form.sizes):
                 facts["sizes"] = list(form.sizes)
+            if "AxisName" in first:
+                facts["axis"] = first["AxisName"]
             if units := _units(leaf_name(array.path), about):
                 facts["units"] = units
             if components := _components(array.path, first, names.owners.get(array.path)):
                 facts["components"] = components
             found[array.path] = facts
+    _describe_fluxes_on_patches(found)
     return json.dumps(found)
+
+
+def _describe_fluxes_on_patches(arrays: FactsByPath) -> None:
+    """Give a flux on OpenFOAM's patches the meaning that only its internal faces state."""
+    for path, facts in arrays.items():
+        zone, _, name = path.rsplit("/", 2) if path.count("/") > 2 else ("", "", "")
+        inside = arrays.get(f"{zone}/{_INTERNAL_FACES}/{name}", {})
+        if "units" in inside:
+            facts.setdefault("units", inside["units"])
+        if "components" in inside:
+            facts.setdefault("components", inside["components"])
 
 
 def _values(specs: tuple[ArraySpec, ...]) -> list[str]:
@@ -196,7 +214,7 @@ def _location(array: _ArrayNode, about: Mapping[str, str]) -> str | None:
     location = about.get("GridLocation_t")
     if array.holder in ("GridCoordinates_t", "FlowSolution_t", "DiscreteData_t", "ZoneSubRegion_t"):
         return POINT if location in (None, "Vertex") else CELL
-    return FACE if leaf_name(array.path.rpartition("/")[0]) == "InternalFaceFields" else None
+    return FACE if leaf_name(array.path.rpartition("/")[0]) == _INTERNAL_FACES else None
 
 
 def _origin(path: str, form: _ArrayForm, has_history: bool) -> Origin:

@@ -21,7 +21,7 @@ from simshard.store.state.file import StateFile
 
 _DATASET_KEYS = {"shard_size", "shard_samples", "retention"}
 _SOURCE_KEYS = {*SourceConfig.model_fields, *Encoding.model_fields, "splits", "read_timeout"}
-_SOURCE_KEYS |= {"finished", "hub", "bucket"}
+_SOURCE_KEYS |= {"finished", "problem", "hub", "bucket"}
 # These are saved with a source only to be compared, since the checks name code.
 _COMPARED_KEYS = {"checks", "retention"}
 _FILE_PATHS = TypeAdapter(tuple[Path, Path])

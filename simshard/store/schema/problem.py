@@ -50,7 +50,10 @@ def check_problem(roles: Roles, paths: Collection[str]) -> None:
 
 
 def with_problem(
-    metadata: Metadata, manifest: Manifest, schema: StoredSchema | None, old: StoredSchema | None
+    metadata: Metadata,
+    manifest: Manifest,
+    schema: StoredSchema | None,
+    old: StoredSchema | None = None,
 ) -> Metadata:
     """Return the metadata with the definition that `schema` gives for the manifest's samples.
 
