@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from simshard.codec.outline import Outline
 from simshard.execution import progress
+from simshard.model.components import with_component_names
 from simshard.model.errors import Choice, SimshardError, UsageError
 from simshard.model.lazy_array import with_arrays_loaded
 from simshard.model.meshes.zone_view import zones_in
@@ -25,6 +26,7 @@ from simshard.model.wording import did_you_mean, display_path, escape_control_ch
 from simshard.reading import catalog
 from simshard.reading.dataset import Dataset
 from simshard.reading.split import Split
+from simshard.store.schema.mapping import Schema
 from simshard.store.stored_sample import StoredSample
 
 _STEP = "step_{:06d}"
@@ -56,6 +58,8 @@ def export(dataset: Dataset, run: str, split_name: str | None, output: Path | No
     progress.expect("write", count, "steps")
     is_series = count > 1 or path.suffix == ".pvd"
 
+    component_names = _component_names(split.schema)
+
     def write_steps(sample: StoredSample) -> dict[float, Path]:
         # All steps at once, so that a result of the last one, such as a drag, stays there.
         trees, files = sample.load(range(count), fill=True, lazy=True).data, {}
@@ -65,7 +69,7 @@ def export(dataset: Dataset, run: str, split_name: str | None, output: Path | No
         last_values = _table_columns(trees.values())
         for number, time in enumerate(list(trees)):
             file = path.with_suffix("") / f"{_STEP.format(number)}.vtm" if is_series else path
-            tree = trees.pop(time)
+            tree = with_component_names(trees.pop(time), component_names)
             _write(with_arrays_loaded(_without_globals(tree, last_values) if trees else tree), file)
             files[time] = file
             progress.advance("write")
@@ -76,6 +80,11 @@ def export(dataset: Dataset, run: str, split_name: str | None, output: Path | No
         path = path.with_suffix(".pvd")
         _write_series(files, path)
     return Export(path=path, run=run, split=split.name, times=list(files))
+
+
+def _component_names(schema: Schema) -> dict[str, list[str]]:
+    """Return the names of each array's components by its path. A vector's arrays have one each."""
+    return {path: own["components"] for path, own in schema.facts.items() if "components" in own}
 
 
 def _no_mesh(run: str, outline: Outline, is_keyed: bool) -> UsageError:

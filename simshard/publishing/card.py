@@ -12,14 +12,23 @@ from pydantic import HttpUrl
 from simshard.model.manifest import Manifest
 from simshard.model.wording import counted, format_bytes, format_number, listed, markdown_text
 from simshard.publishing.columns import declared_columns
+from simshard.store.base import Store
+from simshard.store.catalog.feature_rows import feature_groups, first_outline
 from simshard.store.catalog.recipes import recorded_recipes
 from simshard.store.names import single_tar
+from simshard.store.schema.earlier import stored_schema
+from simshard.store.schema.mapping import schema_of
 from simshard.store.state.small_files import Presentation
 
 CARD = "README.md"
 PICTURE = "simshard-preview.png"
 
 _MAX_FEATURES = 200
+_SCHEMA_COLUMNS = ("feature", "shape", "components", "units", "origin", "dtype")
+_SHAPES = (
+    "The sizes are those of the first sample. Only what changes has a `time` axis. A vector `U` is "
+    "stored as `U_0`, `U_1` and so on. Units are blank where they are not known."
+)
 _KEYED = "Each sample has the key and the members that it was written with."
 _TREES = (
     "Each feature is a `.npy` member, with its time steps one after another, and the `json` member "
@@ -47,9 +56,16 @@ class Card(NamedTuple):
 
 
 def render_card(
-    manifest: Manifest, repo: str | None, presentation: Presentation, has_picture: bool = False
+    manifest: Manifest,
+    repo: str | None,
+    presentation: Presentation,
+    has_picture: bool = False,
+    store: Store | None = None,
 ) -> Card:
-    """Return the card for a repository, or for the dataset's own folder if `repo` is None."""
+    """Return the card for a repository, or for the dataset's own folder if `repo` is None.
+
+    With a `store`, the shapes have the sizes of the first sample.
+    """
     columns, left_out = declared_columns(manifest)
     title = presentation.title or (repo.partition("/")[2] if repo else "Simulation dataset")
     infos = dict(manifest.metadata.infos)
@@ -80,8 +96,9 @@ def render_card(
                 for name, s in manifest.splits.items()
             ),
         ),
+        *_schema(manifest, store),
         *_recipes(manifest),
-        *_features(manifest),
+        *_statistics(manifest),
         "## Reading",
         *_examples(manifest, repo),
         f"`webdataset` and `datasets` read the shards too. {_KEYED if is_keyed else _TREES}",
@@ -163,7 +180,20 @@ def _recipes(manifest: Manifest) -> list[str]:
     return ["## How it was made", *sections] if sections else []
 
 
-def _features(manifest: Manifest) -> list[str]:
+def _schema(manifest: Manifest, store: Store | None) -> list[str]:
+    """Return a table of each group of features, with their shapes and units."""
+    schema = stored_schema(store, manifest) if store else schema_of(manifest)
+    example = first_outline(store, manifest) if store else None
+    sections = []
+    for title, rows, _ in feature_groups(schema, manifest, example):
+        cells = (row[: len(_SCHEMA_COLUMNS)] for row in rows[:_MAX_FEATURES])
+        sections += [f"### {title}", _table(_SCHEMA_COLUMNS, cells)]
+        if len(rows) > _MAX_FEATURES:
+            sections.append(f"`simshard info --json` lists {len(rows) - _MAX_FEATURES:,} more.")
+    return ["## Schema", _SHAPES, *sections] if sections else []
+
+
+def _statistics(manifest: Manifest) -> list[str]:
     sections = []
     for name, split in manifest.splits.items():
         rows = [

@@ -30,6 +30,16 @@ class ChartVariable(NamedTuple):
     name: str
     values: Array
     quarantined: Array  # its value in each quarantined run
+    units: str | None = None
+
+    @property
+    def label(self) -> str:
+        return with_units(self.name, self.units)
+
+
+def with_units(name: str, units: str | None) -> str:
+    """Return a name such as `p [Pa]`. One that is dimensionless, or has no units, stays."""
+    return name if units in (None, "1") else f"{name} [{units}]"
 
 
 def colours(count: int) -> list[str]:
@@ -74,7 +84,7 @@ def scatter(across: ChartVariable, up: ChartVariable, splits: Sequence[Array]) -
     sample is then a diamond.
     """
     figure = new_figure(_WIDTH, _HEIGHT)
-    axes = _axes(figure, (0.21, 0.18, 0.73, 0.74), across.name, up.name)
+    axes = _axes(figure, (0.21, 0.18, 0.73, 0.74), across.label, up.label)
     is_far = distances(up.values)[0] > _FAR
     _set_scale(axes, axes.xaxis, across.values)
     _set_scale(axes, axes.yaxis, up.values[~is_far])

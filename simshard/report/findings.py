@@ -1,7 +1,6 @@
 """Gathers a dataset's parameters, results, field statistics and outliers, without its shards."""
 
 import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import cached_property
@@ -17,18 +16,12 @@ from simshard.model.tree import GLOBAL, Array
 from simshard.report.charts import ChartVariable
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
+from simshard.store.schema.mapping import Schema
 
 # What an outlier has for a statistic, if it is a single number.
 OF_A_RESULT = "value"
 # A smaller difference from the median makes no outlier, however well the other samples agree.
 _MIN_SHARE_OF_RANGE = 0.01
-_QUANTITY = "(stress|strain|disp|deflection|temp|pressure|velocity)"
-_NAME_OF_A_RESULT = re.compile(
-    r"^c_?[dlms]([fr]|\([fr]\)|_\w+|roll|pitch|yaw)?$"
-    r"|(?<![a-z])(drag|lift)(?![a-z])|downforce|efficiency|pressure.?(drop|loss)|compliance"
-    rf"|deflection|mises|nusselt|strouhal|(max|peak).?{_QUANTITY}|{_QUANTITY}[a-z]*.?(max|peak)",
-    re.I,
-)
 
 
 class Outlier(NamedTuple):
@@ -49,8 +42,13 @@ class Findings:
     """
 
     def __init__(
-        self, folder: LocalStore, manifest: Manifest, quarantined: Mapping[str, Quarantined]
+        self,
+        folder: LocalStore,
+        manifest: Manifest,
+        schema: Schema,
+        quarantined: Mapping[str, Quarantined],
     ) -> None:
+        self._schema = schema
         columns = ["run", "split", "position", "parameters", "features"]
         table = read_catalog(folder, manifest.shards, columns)
         self.runs: list[str] = table["run"].to_pylist()
@@ -76,22 +74,28 @@ class Findings:
         for name, values in numbers.items():
             own = [entry.numbers.get(name, np.nan) for entry in quarantined.values()]
             kind = self.results if self._is_result(name, names, manifest) else self.parameters
-            kind.append(ChartVariable(name, values, np.array(own, float)))
+            units = self.units(f"{GLOBAL}/{name}")
+            kind.append(ChartVariable(name, values, np.array(own, float), units))
+        outputs = {path for name in schema.outputs for path in schema.paths(name).arrays}
+        self.outputs = {name for name in numbers if f"{GLOBAL}/{name}" in outputs}
         self.field_paths = [
             path
             for path in self.statistics.field_paths
             if path.removeprefix(f"{GLOBAL}/") not in numbers
         ]
 
+    def units(self, path: str) -> str | None:
+        """Return the units of an array, if they are known."""
+        return self._schema[path].units if path in self._schema else None
+
     def _is_result(self, name: str, names: NameIndex, manifest: Manifest) -> bool:
-        """Go by the problem definitions, or else by having a history or a result's usual name."""
+        """Go by the problem definitions, or else by the schema's origin."""
         path = f"{GLOBAL}/{name}"
         for role in ("output_features", "input_features"):
             for definition in manifest.metadata.problem_definitions.values():
                 if any(path in names.arrays(given) for given in definition.get(role) or ()):
                     return role == "output_features"
-        has_history = f"{path}_history" in self.statistics.columns
-        return has_history or bool(_NAME_OF_A_RESULT.search(name))
+        return path in self._schema and self._schema[path].origin != "parameter"
 
     def noise_in(self, result: ChartVariable) -> float:
         """Return the size up to which a result is only rounding."""

@@ -20,9 +20,11 @@ from simshard.report.findings import Findings
 from simshard.report.samples import SampleDrawer
 from simshard.report.wrapping import wrapped
 from simshard.store.catalog.contents import dataset_contents
+from simshard.store.catalog.feature_rows import feature_groups, first_outline
 from simshard.store.history import list_versions
 from simshard.store.integrity.damage import note_damage
 from simshard.store.local import LocalStore
+from simshard.store.schema.earlier import stored_schema
 from simshard.store.state.known_damage import known_damage
 from simshard.store.state.ledger import LEDGER, rejections
 from simshard.store.state.recipe_status import recipe_status
@@ -63,18 +65,20 @@ def write_report(dataset: Path, output: Path | None) -> WrittenReport:
 def _template_context(folder: LocalStore, manifest: Manifest) -> dict[str, Any]:
     """Return the tables, charts and pictures that the template shows."""
     quarantined = LEDGER.read(folder).quarantined
-    found = Findings(folder, manifest, quarantined)
+    schema = stored_schema(folder, manifest)
+    found = Findings(folder, manifest, schema, quarantined)
     samples, outliers = SampleDrawer(folder, manifest, found), found.outliers()
 
     def ranges(variables: list[charts.ChartVariable]) -> dict[str, list[str]]:
         masks = found.splits.values()
         return {
-            variable.name: [_range(variable.values[mask]) for mask in masks]
+            variable.label: [_range(variable.values[mask]) for mask in masks]
             for variable in variables
         }
 
     return {
         "found": found,
+        "feature_groups": feature_groups(schema, manifest, first_outline(folder, manifest)),
         "colours": dict(zip(found.splits, charts.colours(len(found.splits)), strict=True)),
         "samples": samples.typical(),
         "result_ranges": ranges(found.results),

@@ -13,6 +13,7 @@ from simshard.drawing.statistics import MIN_SAMPLES_FOR_OUTLIERS, any_zone
 from simshard.model.feature_names import leaf_name
 from simshard.model.manifest import Contents
 from simshard.model.meshes.zone_view import SOLUTION_TYPES
+from simshard.model.tree import Array
 from simshard.model.wording import counted, listed
 from simshard.report import charts
 from simshard.report.charts import ChartVariable
@@ -45,7 +46,7 @@ def coverage(found: Findings) -> ReportSection:
     drawn = [
         Chart(
             f"Histogram of {variable.name}",
-            charts.histograms({variable.name: variable.values}, masks),
+            charts.histograms({variable.label: variable.values}, masks),
         )
         for variable in varying[:_MAX_CHARTS]
     ]
@@ -81,10 +82,16 @@ def results(found: Findings) -> ReportSection:
     ]
     shown = sorted(
         (variable for variable in shown if variable.name not in noise),
-        key=lambda variable: not re.fullmatch("c_?[dl]|drag|lift", variable.name, re.I),
+        key=lambda variable: (
+            variable.name not in found.outputs,
+            not re.fullmatch("c_?[dl]|drag|lift", variable.name, re.I),
+        ),
     )
     if not shown and (shown := _varying(_field_results(found))[: 2 * _FIELDS_AS_RESULTS]):
-        notes.append("No single number is known as a result, so the fields' statistics stand in.")
+        notes.append(
+            "No single number is known as a result, so the fields' statistics stand in. If one is, "
+            "name it among the outputs of the setting problem."
+        )
     if not parameters or not shown:
         lacking = "result" if parameters else "numeric parameter"
         return ReportSection([], [f"No {lacking} varies from sample to sample."])
@@ -108,13 +115,14 @@ def results(found: Findings) -> ReportSection:
     return ReportSection(drawn, notes)
 
 
-def fields(found: Findings, schema: Contents, walls: set[str]) -> ReportSection:
+def fields(found: Findings, contents: Contents, walls: set[str]) -> ReportSection:
     """Chart the statistics of the fields that differ between samples. `walls` are their paths."""
     statistics, masks = found.statistics, list(found.splits.values())
     zero = [path for path in found.field_paths if statistics.is_zero(path)]
     same = [path for path in found.field_paths if _is_always_the_same(found, path)]
     same = [path for path in same if path not in zero]
-    holders = {any_zone(path): schema.nodes.get(path.rpartition("/")[0]) for path in schema.nodes}
+    nodes = contents.nodes
+    holders = {any_zone(path): nodes.get(path.rpartition("/")[0]) for path in nodes}
     groups: dict[str, list[str]] = {"domain": [], "wall": [], "other": []}
     for path in _by_rank(set(found.field_paths) - {*zero, *same}, found):
         holder = holders.get(any_zone(path))
@@ -126,7 +134,7 @@ def fields(found: Findings, schema: Contents, walls: set[str]) -> ReportSection:
     chosen = [*chosen, *groups["other"]][:_MAX_CHARTS]
     ordered = [path for group in groups.values() for path in group]
     drawn = [
-        Chart(path, charts.histograms(statistics.columns[path]._asdict(), masks))
+        Chart(path, charts.histograms(_labelled_statistics(found, path), masks))
         for path in ordered
         if path in chosen
     ]
@@ -150,6 +158,11 @@ def outlier_notes(found: Findings, has_outliers: bool) -> list[str]:
     if not has_outliers and len(rare) < len(counts):
         notes.append("The other fields and results have none." if rare else "None.")
     return notes
+
+
+def _labelled_statistics(found: Findings, path: str) -> dict[str, Array]:
+    columns, units = found.statistics.columns[path]._asdict(), found.units(path)
+    return {charts.with_units(name, units): values for name, values in columns.items()}
 
 
 def _varying(variables: Iterable[ChartVariable]) -> list[ChartVariable]:
@@ -193,7 +206,7 @@ def _field_results(found: Findings) -> Iterable[ChartVariable]:
         taken.add(name)
         for title, values in ((f"max |{name}|", columns.sizes), (f"mean {name}", columns.mean)):
             if np.nanmax(values) - np.nanmin(values) > found.statistics.rounding(path):
-                yield ChartVariable(title, values, none)
+                yield ChartVariable(title, values, none, found.units(path))
 
 
 def _is_always_the_same(found: Findings, path: str) -> bool:

@@ -4,8 +4,10 @@ import io
 import json
 import re
 from contextlib import suppress
+from html import unescape
 from itertools import groupby
 
+import numpy as np
 import PIL.Image
 import pytest
 import yaml
@@ -13,7 +15,7 @@ from fsspec.utils import glob_translate
 from huggingface_hub import HfFileSystem, upload_file
 from markdown_it import MarkdownIt
 from networks import head, skip_waits
-from samples import PRESSURE, assert_same, sample
+from samples import PRESSURE, assert_same, sample, write_run
 
 import simshard
 from simshard.config.hub import Hub
@@ -194,6 +196,24 @@ def test_a_users_text_stays_text_on_the_card(out):
     assert yaml.safe_load(header)["license"] == "other"
     html = MarkdownIt("commonmark").enable("table").render(body)
     assert html.count(" ".join(text.split()).replace("<", "&lt;").replace(">", "&gt;")) == 3
+
+
+def test_the_card_gives_shapes_and_units_as_text_with_inputs_and_outputs_first(stages, runs, out):
+    units = "<b>m</b> | *s* `x`"
+    velocity = np.arange(96.0).reshape(3, 16, 2)
+    write_run(runs, "run", 0, steps=3, U=velocity, wall=np.arange(16), mach=0.5)
+    stages.ingest(
+        schema={"U": {"units": units, "components": ["<u>", "v"]}},
+        problem={"inputs": ["mach"], "outputs": ["U"]},
+    )
+    page = MarkdownIt("commonmark").enable("table").render((out / "README.md").read_text())
+    section = page.split("<h2>Schema</h2>")[1].split("<h2>")[0]
+    assert re.findall(r"<h3>(.*)</h3>", section) == ["Inputs", "Outputs", "Fields", "Mesh"]
+    rows = [re.findall(r"<td>([^<]*)</td>", row) for row in section.split("<tr>")]
+    rows = {row[0]: list(map(unescape, row[1:])) for row in rows if row}
+    shape = "(time: 3, point: 16, component: 2)"
+    assert rows["U"] == [shape, "<u> v", units, "result", "float64"]
+    assert (rows["mach"][0], rows["wall"][0]) == ("scalar", "(point: 16)")
 
 
 def test_the_card_of_20_000_shards_is_small_and_its_pattern_takes_just_them(out):

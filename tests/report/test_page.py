@@ -200,7 +200,7 @@ def test_a_quarantined_result_is_marked_at_its_value_unless_it_is_far_out(
         write_run(runs, f"run_{number}", number, angle=float(number), Cd=1 + number / 10)
     for name, drag in (("near", 1.8), ("wild", 1e80)):
         write_run(runs, name, 9, pressure=np.full(16, np.nan), angle=2.5, Cd=drag)
-    stages.ingest()
+    stages.ingest(problem={"inputs": ["angle"], "outputs": ["Cd"]})
     report()
     axes = plot(figures, "angle", "Cd")
     assert crosses(axes) == pytest.approx(np.array([[2.5, 1.8], [2.5, axes.get_ylim()[1]]]))
@@ -215,7 +215,7 @@ def test_every_parameter_is_in_a_scatter_plot_on_its_own_scale(
     for number in range(20):
         others = {f"x{index}": random.random() for index in range(count - 1)}
         write_run(runs, f"run_{number}", number, **others, Re=10 ** (4 + number / 10), Cd=number)
-    stages.ingest()
+    stages.ingest(problem={"inputs": ["Re"], "outputs": ["Cd"]})
     found = report()
     pairs = [each for each in described(found["Parameter coverage"]) if " against " in each]
     assert len({name for pair in pairs for name in pair.split(" against ")}) == count
@@ -223,6 +223,23 @@ def test_every_parameter_is_in_a_scatter_plot_on_its_own_scale(
     axes = plot(figures, f"x{count - 2}", "Re")
     assert (axes.get_xscale(), axes.get_yscale()) == ("linear", "log")
     assert plot(figures, "Re", "Cd").get_xscale() == "log"
+
+
+def test_the_report_shows_the_schema_and_takes_no_name_for_a_result(stages, runs, figures, report):
+    for number in range(3):
+        write_run(runs, f"run_{number}", number, drag=float(number), gain=number**2.0)
+    stages.ingest(
+        schema={"drag": {"units": HOSTILE}, "gain": {"units": "dB"}, "pressure": {"units": "Pa"}},
+        problem={"inputs": ["pressure"], "outputs": ["gain"]},
+    )
+    found = report()
+    assert re.findall(r"<summary>(\w+)", found["Schema"])[:3] == ["Inputs", "Outputs", "Parameters"]
+    text = re.sub(r"</?span.*?>", "", found["Schema"])
+    assert all(part in text for part in ("(point: 16)", ">Pa<", "&lt;img src=x&gt;"))
+    assert not any("<img src=x" in section for section in found.values())
+    assert described(found["Results"]) == ["gain against drag"]
+    labels = {text for f in figures for a in f.axes for text in (a.get_xlabel(), a.get_ylabel())}
+    assert {"gain [dB]", "mean [Pa]"} <= labels
 
 
 def test_rounding_is_no_outlier_but_a_small_field_can_have_one(stages, runs, figures, report):
@@ -308,7 +325,7 @@ def test_what_too_few_samples_have_is_named_as_not_searched_for_outliers(
         rare = {"k": np.arange(16.0) * 1000**number, "Cd": 1000.0**number} if number < 3 else {}
         pressure = np.linspace(1, 2 + number / 10, 16)
         write_run(runs, f"run_{number}", number, pressure=pressure, **rare)
-    stages.ingest()
+    stages.ingest(problem={"inputs": ["pressure"], "outputs": ["Cd"]})
     section = report()["Outliers"]
     assert "None." not in section
     assert re.search(r"fewer than 8 samples have them: \S+/k, Global/Cd\.", section)
@@ -350,7 +367,7 @@ def test_a_diverged_result_is_an_outlier_and_does_not_flatten_its_chart(
     for number, viscosity in enumerate([0, *np.geomspace(1e-6, 0.1, 11)]):
         drag = 1e6 if number == 4 else 1 + number / 10
         write_run(runs, f"run_{number}", number, viscosity=viscosity, Cd=drag)
-    stages.ingest()
+    stages.ingest(problem={"inputs": ["viscosity"], "outputs": ["Cd"]})
     found = report()
     assert (outliers_in(found["Outliers"]), described(found["Outliers"])) == (
         ["run_4"],

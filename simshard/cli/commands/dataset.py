@@ -1,5 +1,6 @@
 """Commands that look at a dataset, or maintain it."""
 
+import json
 import sys
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from pathlib import Path
@@ -29,7 +30,7 @@ def _recording_damage(dataset: Path | str) -> AbstractContextManager[None]:
 
 @app.command()
 def info(dataset: DatasetAnywhere, as_json: Json = False, debug: Debug = False) -> None:
-    """Show a dataset's splits, features, recipes and quarantine."""
+    """Show a dataset's splits, schema, recipes and quarantine."""
     with command(as_json, debug) as show:
         from simshard.cli.commands import inspection, summaries
 
@@ -37,7 +38,8 @@ def info(dataset: DatasetAnywhere, as_json: Json = False, debug: Debug = False) 
             facts = inspection.describe_published(dataset)
         else:
             facts = inspection.describe_dataset(Path(dataset))
-        show(facts, summaries.info_lines(facts))
+        document = json.loads(facts.model_dump_json(by_alias=True)) if as_json else {}
+        show(document, summaries.info_lines(facts))
 
 
 @app.command()

@@ -10,13 +10,24 @@ from simshard.model.handoffs import Rejection
 from simshard.model.manifest import FeatureStats, Manifest, Parent, Record, SplitManifest
 from simshard.model.paths import is_url
 from simshard.model.reports import Audit, KnownDamage
+from simshard.model.schema import FeatureSchema
 from simshard.model.wording import listed
 from simshard.stages.decide import runs_in_state
+from simshard.store.base import Store
+from simshard.store.catalog.feature_rows import FeatureGroup, feature_groups
 from simshard.store.catalog.recipes import recorded_recipes
 from simshard.store.local import LocalStore
+from simshard.store.schema.earlier import stored_schema
 from simshard.store.state.known_damage import known_damage
 from simshard.store.state.ledger import LEDGER
 from simshard.store.state.recipe_status import RecipeStatus, recipe_status
+
+
+class ListedFeature(FeatureSchema):
+    """A feature's schema, the sizes of its axes, and the paths of its arrays."""
+
+    shape: list[int | None]
+    paths: list[str]
 
 
 class DatasetFacts(RecipeStatus, KnownDamage):
@@ -29,6 +40,11 @@ class DatasetFacts(RecipeStatus, KnownDamage):
     num_shards: dict[str, int]
     nbytes: dict[str, int]
     features: dict[str, dict[str, FeatureStats]]
+    # pydantic's models have a method `schema`.
+    feature_schemas: dict[str, ListedFeature] = Field(serialization_alias="schema")
+    inputs: list[str]
+    outputs: list[str]
+    feature_groups: list[FeatureGroup] = Field(exclude=True)
     infos: dict[str, Any]
     problem_definitions: list[str]
     quarantined: list[Rejection] = []
@@ -76,7 +92,7 @@ def _chosen_split(manifest: Manifest, name: str | None) -> tuple[str, SplitManif
 
 
 def describe_dataset(path: Path) -> DatasetFacts:
-    """Return a dataset's splits, features, recipes and quarantine, without reading a shard.
+    """Return a dataset's splits, schema, recipes and quarantine, without reading an array.
 
     Samples are outdated by the last ingest's recipe or, if `path` is a configuration, by its own.
     """
@@ -102,7 +118,7 @@ def describe_dataset(path: Path) -> DatasetFacts:
         "quarantined": runs_in_state(ledger, "quarantined"),
         "held": runs_in_state(ledger, "held"),
     }
-    return _facts(folder.root, manifest, status).model_copy(update=local)
+    return _facts(folder.root, folder, manifest, status).model_copy(update=local)
 
 
 def describe_published(url: str) -> DatasetFacts:
@@ -111,11 +127,13 @@ def describe_published(url: str) -> DatasetFacts:
 
     remote, manifest = open_published(url)
     status = RecipeStatus(recipes=recorded_recipes(manifest), accepted=[])
-    return _facts(remote.name, manifest, status)
+    return _facts(remote.name, remote, manifest, status)
 
 
-def _facts(path: Path | str, manifest: Manifest, status: RecipeStatus) -> DatasetFacts:
-    splits = manifest.splits.items()
+def _facts(
+    path: Path | str, store: Store, manifest: Manifest, status: RecipeStatus
+) -> DatasetFacts:
+    splits, schema = manifest.splits.items(), stored_schema(store, manifest)
     return DatasetFacts(
         **dict(status),
         parent=manifest.parent,
@@ -126,6 +144,15 @@ def _facts(path: Path | str, manifest: Manifest, status: RecipeStatus) -> Datase
         num_shards={name: len(split.shards) for name, split in splits},
         nbytes={name: split.nbytes for name, split in splits},
         features={name: split.stats for name, split in splits},
+        feature_schemas={
+            name: ListedFeature(
+                **dict(feature), shape=schema.shape(name), paths=list(schema.paths(name).arrays)
+            )
+            for name, feature in schema.items()
+        },
+        inputs=schema.inputs,
+        outputs=schema.outputs,
+        feature_groups=feature_groups(schema, manifest),
         infos=manifest.metadata.infos,
         problem_definitions=list(manifest.metadata.problem_definitions),
         removed=manifest.removed,

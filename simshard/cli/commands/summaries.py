@@ -4,7 +4,6 @@ from pathlib import Path
 
 from simshard.cli.commands.inspection import DatasetFacts
 from simshard.model.handoffs import Rejection
-from simshard.model.manifest import FeatureStats
 from simshard.model.reports import (
     IngestReport,
     Publication,
@@ -12,10 +11,8 @@ from simshard.model.reports import (
     rejection_lines,
     state_lines,
 )
-from simshard.model.tree import GLOBAL
-from simshard.model.wording import counted, display_path, format_bytes, format_number, listed
-
-_MAX_FEATURES = 40
+from simshard.model.wording import counted, display_path, format_bytes, listed
+from simshard.store.catalog.feature_rows import FeatureGroup, FeatureRow
 
 
 def ingest_lines(report: IngestReport) -> list[str]:
@@ -58,10 +55,6 @@ def info_lines(facts: DatasetFacts) -> list[str]:
         [name, f"{count:,}", f"{facts.num_shards[name]:,}", format_bytes(facts.nbytes[name])]
         for name, count in facts.num_samples.items()
     ]
-    by_path: dict[str, list[FeatureStats]] = {}
-    for features in facts.features.values():
-        for path, stats in features.items():
-            by_path.setdefault(path, []).append(stats)
     about = {key: facts.infos.get(key) for key in ("owner", "license")}
     about["derived from"] = facts.parent and facts.parent.summary
     about["removed"] = facts.removed and listed(facts.removed)
@@ -78,7 +71,7 @@ def info_lines(facts: DatasetFacts) -> list[str]:
         "",
         *_table([["split", "samples", "shards", "size"], *splits]),
         "",
-        *_table([["feature", "dtype", "samples", "min", "max"], *_feature_rows(by_path)]),
+        *_feature_lines(facts.feature_groups),
         "",
         *_recipe_lines(facts),
         *rejection_lines(facts.accepted, "Accepted despite the checks:", "--json"),
@@ -97,41 +90,28 @@ def _recipe_lines(facts: DatasetFacts) -> list[str]:
     return [*lines, *facts.outdated_lines(), ""] if lines else []
 
 
-def _feature_rows(by_path: dict[str, list[FeatureStats]]) -> list[list[str]]:
-    """Return every parameter and single result, then some series of results, then some fields."""
-    scalars, series, fields, meshes = (list[list[str]]() for _ in range(4))
-    for path, splits in by_path.items():
-        if not path.startswith(f"{GLOBAL}/"):
-            group = fields if splits[0].kind == "field" else meshes
-        else:
-            group = scalars if all(own.count <= own.num_samples for own in splits) else series
-        group.append(_feature_row(path, splits))
-    return [*scalars, *_first_rows(series), *_first_rows([*fields, *meshes])]
+def _feature_lines(groups: list[FeatureGroup]) -> list[str]:
+    """Return one table with a heading for each group, and without columns that are empty."""
+    shown = [row for group in groups for row in group.rows[: group.limit]]
+    columns = [name for name in FeatureRow._fields if any(getattr(row, name) for row in shown)]
+    rows = [columns]
+    for title, own, limit in groups:
+        rows.append([f"{title}:"])
+        for row in own[:limit]:
+            rows.append([f"  {row.feature}", *(getattr(row, name) for name in columns[1:])])
+        if len(own) > limit:
+            rows.append([f"  and {len(own) - limit:,} more, which --json lists"])
+    return _table(rows, columns.index("samples")) if groups else ["There are no features."]
 
 
-def _first_rows(rows: list[list[str]]) -> list[list[str]]:
-    if len(rows) <= _MAX_FEATURES:
-        return rows
-    return [*rows[:_MAX_FEATURES], [f"and {len(rows) - _MAX_FEATURES:,} more, which --json lists"]]
-
-
-def _feature_row(path: str, splits: list[FeatureStats]) -> list[str]:
-    low = min((stats.min for stats in splits if stats.min is not None), default=None)
-    high = max((stats.max for stats in splits if stats.max is not None), default=None)
-    return [
-        path,
-        ", ".join(sorted({dtype for stats in splits for dtype in stats.dtypes})),
-        f"{sum(stats.num_samples for stats in splits):,}",
-        format_number(low),
-        format_number(high),
-    ]
-
-
-def _table(rows: list[list[str]]) -> list[str]:
-    """Align rows as a table, with the first column to the left and the others to the right."""
+def _table(rows: list[list[str]], num_left: int = 1) -> list[str]:
+    """Align rows as a table: the first `num_left` columns to the left, the others to the right."""
     full = [row for row in rows if len(row) == len(rows[0])]
     widths = [max(map(len, column)) for column in zip(*full, strict=True)]
     return [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        "  ".join(
+            cell.ljust(widths[column]) if column < num_left else cell.rjust(widths[column])
+            for column, cell in enumerate(row)
+        ).rstrip()
         for row in rows
     ]

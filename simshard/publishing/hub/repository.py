@@ -97,7 +97,7 @@ class Repository(Destination):
         """
         picture = None if published else picture_of(self.folder, self.manifest)
         has_picture = PICTURE in self._head.files if published else picture is not None
-        card = render_card(self.manifest, self.name, self._presentation, has_picture)
+        card = render_card(self.manifest, self.name, self._presentation, has_picture, self.folder)
         return {
             **plaid_files(self.manifest),
             **({PICTURE: picture} if picture else {}),
