@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from simshard.config.loader import validated
 from simshard.config.transforms import Transform
+from simshard.model.arguments import as_arguments
 from simshard.model.errors import AmbiguousError, UsageError
 from simshard.model.sample import Sample
 from simshard.sources.formats.objects import sample_of
@@ -19,12 +20,7 @@ def _apply(name: str, sample: Sample, /, **options: Any) -> Sample:
     try:
         data = {time: transform(tree, time) for time, tree in sample.data.items()}
     except AmbiguousError as error:
-        lines = (
-            f"  {key}={value!r}  # {meaning}"
-            for meaning, settings in error.choices
-            for key, value in settings.items()
-        )
-        raise UsageError("\n".join([f"{name}: {error.question} Pass one of:", *lines])) from None
+        raise UsageError(f"{name}: {as_arguments(error, name)}") from None
     for note in notes:
         warnings.warn(note, stacklevel=3)
     return sample.with_data(data, sample.run)

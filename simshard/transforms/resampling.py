@@ -13,7 +13,8 @@ from simshard.model.meshes.editing import copy_of
 from simshard.model.meshes.faces import extent_of, flat_axis
 from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView, in_chunks
 from simshard.model.naming import cgns_name
-from simshard.model.tree import Array, Node, data_array, text_node
+from simshard.model.tree import Array, Node, data_array, text_node, text_of
+from simshard.model.units import same_units
 from simshard.model.wording import listed
 from simshard.transforms.averaging import can_be_averaged
 from simshard.transforms.base import (
@@ -129,6 +130,7 @@ class Resample(BuiltIn):
         for name in names:
             having = [(fields[name], rows) for fields, rows in parts if name in fields]
             first, _ = having[0]
+            _check_same_units(name, [node for node, _ in having])
             dtype = np.result_type(*(node[1] for node, _ in having))
             values = np.zeros((count, *first[1].shape[1:]), dtype)
             for node, rows in having:
@@ -138,6 +140,16 @@ class Resample(BuiltIn):
                 mask[np.concatenate([rows for _, rows in having])] = True
             yield with_values(first, values)
         yield from (data_array(cgns_name(f"mask_{name}"), mask) for name, mask in masks.items())
+
+
+def _check_same_units(name: str, nodes: list[Node]) -> None:
+    for key in ("Units", "Dimensions"):
+        stated = list(dict.fromkeys(filter(None, (text_of(node, key) for node in nodes))))
+        if not all(same_units(stated[0], other) for other in stated[1:]):
+            raise SampleError(
+                f'its zones have "{name}" in different units, which one field cannot hold: '
+                f"{listed(stated)}. Leave it out with fields.exclude"
+            )
 
 
 def _cuts_every_cell(zone: ZoneView, axis: int, position: float) -> bool:

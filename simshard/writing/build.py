@@ -15,8 +15,9 @@ from simshard.codec.encode import Encoded
 from simshard.codec.flatten import flatten
 from simshard.config.schema import Declaration
 from simshard.config.settings import Sharding
+from simshard.model.arguments import as_arguments
 from simshard.model.declared_axes import declaring
-from simshard.model.errors import DamageError, SampleError, describe
+from simshard.model.errors import AmbiguousError, DamageError, SampleError, describe
 from simshard.model.manifest import KEY
 from simshard.model.paths import has_local_path
 from simshard.model.wording import printable
@@ -24,6 +25,7 @@ from simshard.sources.formats.objects import sample_of
 from simshard.sources.notes import with_notes
 from simshard.store.catalog.rows import Row
 from simshard.store.names import sample_key
+from simshard.store.schema.stated import stated_in
 from simshard.writing.parts import StagedSample, prepare, sizes_in_tar, writing_part
 from simshard.writing.plan import ShardSplitter
 from simshard.writing.random_copies import Draw, draws_of
@@ -38,6 +40,7 @@ class Observations:
     """What a worker has learnt from building samples, besides their rows."""
 
     notes: dict[str, Row] = field(default_factory=dict)  # each with the first sample that has it
+    stated: dict[str, None] = field(default_factory=dict)  # each distinct result of `stated_in`
     draws: list[Draw] = field(default_factory=list)
 
 
@@ -53,6 +56,7 @@ class _Prepared(NamedTuple):
     encoded: Encoded
     row: Row
     notes: list[str]
+    stated: str
     draws: list[Draw]
 
 
@@ -144,7 +148,12 @@ class PartBuilder:
         except DamageError:
             raise
         except Exception as error:
-            raise SampleError(f"{which}: {describe(error)}") from error
+            problem = describe(error)
+            if isinstance(error, AmbiguousError):
+                # Any other setting is one of `read_run`, which the constructor has called.
+                is_own = all(choice.settings.keys() == {"schema"} for choice in error.choices)
+                problem = as_arguments(error, "save_to_disk" if is_own else "read_run")
+            raise SampleError(f"{which}: {problem}") from error
 
     def _prepare(
         self, given: Any, default_run: object, position: int, argument: Any = None, skipped: int = 0
@@ -155,9 +164,12 @@ class PartBuilder:
             _check_is_named_arrays(given)
         run = sample.run or default_run
         sample.run = printable(f"{self.split}/{position}" if run is None else str(run))
-        encoded, row = prepare(sample, flatten(sample.data), self.limits, Spool())
+        flat = flatten(sample.data)
+        encoded, row = prepare(sample, flat, self.limits, Spool())
         row["split"], row["key"] = self.split, sample_key(position)
-        return _Prepared(encoded, row, notes, draws_of(row, argument, skipped))
+        return _Prepared(
+            encoded, row, notes, stated_in(flat.outline), draws_of(row, argument, skipped)
+        )
 
     def _write(self, samples: Iterable[_Prepared | None], position: int) -> list[BuiltPart]:
         splitter = ShardSplitter(self.limits, self.stride)
@@ -178,6 +190,7 @@ class PartBuilder:
                     seen = Observations()
                 staged.append(part.add(sample.encoded, sample.row))
                 seen.notes = dict.fromkeys(sample.notes, sample.row) | seen.notes
+                seen.stated[sample.stated] = None
                 seen.draws += sample.draws
                 del sample  # before the next one is built
                 position += 1

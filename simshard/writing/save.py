@@ -15,13 +15,16 @@ from simshard.config.settings import Sharding
 from simshard.execution import progress
 from simshard.execution.executors import Executor, stopping
 from simshard.execution.task_group import TaskGroup
-from simshard.model.errors import SampleError, WorkerLostError
+from simshard.model.arguments import as_arguments
+from simshard.model.errors import AmbiguousError, SampleError, UsageError, WorkerLostError
 from simshard.model.handoffs import ShardPlan, VerifiedShard
 from simshard.model.manifest import Change, Metadata, SplitManifest
+from simshard.model.schema import StoredSchema
 from simshard.model.wording import listed
 from simshard.store.commit import commit, next_manifest, replacing
 from simshard.store.local import LocalStore
 from simshard.store.names import sample_key, serial_of
+from simshard.store.schema.declared import saved_schema
 from simshard.writing.build import BuiltPart, GeneratorCall, PartBuilder
 from simshard.writing.derived_files import derived_files
 from simshard.writing.findings import Findings, label_of
@@ -67,10 +70,12 @@ def save(
     executor: Executor,
     overwrite: bool,
     schema: Mapping[str, Declaration] | None = None,
+    inherited: StoredSchema | None = None,
 ) -> list[str]:
     """Replace the folder's dataset with these splits, in one commit, and return any warnings.
 
-    The samples of a plain iterable are built one after another, in this process.
+    The samples of a plain iterable are built one after another, in this process. A copy of a
+    dataset has `inherited` that one's schema.
     """
     # The executor stops first, which is what frees the threads after an error.
     with (
@@ -85,14 +90,19 @@ def save(
         saver = _Saver(folder, limits, schema or {}, tasks)
         shards = [shard for name, own in splits.items() for shard in saver.save(name, own)]
         warnings = saver.warnings()
+        try:
+            stored_schema, differences = saved_schema(saver.stated, saver.schema, inherited)
+        except AmbiguousError as error:
+            raise UsageError(as_arguments(error, "save_to_disk")) from None
         draft = next_manifest(folder, base, shards, limits.layout, afresh=True)
         whole = {
             "metadata": metadata,
+            "stored_schema": stored_schema,
             "change": Change(added=sum(draft.num_samples.values())),
             "splits": {name: draft.splits.get(name, SplitManifest()) for name in splits},
         }
         commit(folder, draft.model_copy(update=whole), derived_files)
-    return warnings
+    return [*warnings, *differences]
 
 
 class _ShardContents(NamedTuple):
@@ -112,6 +122,7 @@ class _Saver:
     findings: Findings = field(default_factory=Findings)
     copies: RandomCopies = field(default_factory=RandomCopies)
     notes: dict[str, str] = field(default_factory=dict)  # each with the first sample that has it
+    stated: dict[str, None] = field(default_factory=dict)
 
     def warnings(self) -> list[str]:
         """Return what is to be said of all the samples, or raise if they must not be stored."""
@@ -178,6 +189,7 @@ class _Saver:
                 self.findings.add(sample["row"])
             for note, row in part.observations.notes.items():
                 self.notes.setdefault(note, label_of(row))
+            self.stated |= part.observations.stated
             yield part
 
     def _parts_by_id(self, builder: PartBuilder, samples: ById, stride: int) -> Iterator[BuiltPart]:

@@ -62,6 +62,14 @@ def test_a_field_that_only_some_zones_have_gets_a_mask_of_its_own():
     assert "mask_f" not in made
 
 
+def test_a_grid_does_not_join_zones_in_different_units():
+    zones = block([2, 2, 2], name="a"), block([2, 2, 2], 1, "b")
+    for zone, units in zip(zones, ("Pa", "bar"), strict=True):
+        zone.field_remarks["point", "f"] = {"Units": units}
+    with pytest.raises(simshard.SampleError, match=r'"f" in different units.*Pa, bar'):
+        grid(sample_of(*zones), [4, 2, 2])
+
+
 @pytest.mark.parametrize(
     "transform",
     [surface, cells_to_points, lambda s: grid(s, [2, 2, 2]), lambda s: point_cloud(s, at="points")],
