@@ -12,7 +12,7 @@ _SHORTHANDS = {"series": "*", "parameters": "file"}
 
 
 def merged(settings: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
-    """Return `settings` with `more` on top. Sections are merged, and `exclude` adds up."""
+    """Return `settings` with `more` on top. Sections are merged, and None takes a key out."""
     result = dict(settings)
     for key, value in more.items():
         known = result.get(key)
@@ -20,10 +20,12 @@ def merged(settings: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, An
             known = {_SHORTHANDS[key]: known}
         if isinstance(known, dict) and isinstance(value, dict) and value:
             # The first pattern that matches counts, so the new ones go in front.
-            value = value | merged(known, value)
-        elif key == "exclude" and isinstance(known, list) and isinstance(value, list):
-            value = [*known, *(name for name in value if name not in known)]
-        result[key] = value
+            both = merged(known, value)
+            value = {name: both[name] for name in (*value, *both) if name in both}
+        if value is None:
+            result.pop(key, None)
+        else:
+            result[key] = value
     return result
 
 

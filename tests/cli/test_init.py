@@ -89,7 +89,11 @@ def test_a_dataset_as_the_runs(init, runs):
 
 def test_where_nothing_can_be_read_the_cause_is_given(init, runs):
     (runs / "notes.txt").write_text("-")
-    with pytest.raises(simshard.SimshardError, match=r"Nothing in .* is in a format"):
+    for name in ("job_1/a.odb", "job_2/a.odb", "job_2/log"):
+        (runs / name).parent.mkdir(exist_ok=True)
+        (runs / name).write_text("-")
+    seen = r"Nothing in .* is in a format .* suffixes: \.odb \(2\), \.txt \(1\), no suffix \(1\)"
+    with pytest.raises(simshard.SimshardError, match=seen):
         init()
     (runs / "a.vtu").touch()
     with pytest.raises(simshard.SimshardError, match=r"a\.vtu is empty"):
@@ -103,12 +107,12 @@ def test_the_pages_settings_load(tmp_path, page):
         assert len(load_config(tmp_path / "simshard.yaml").model_fields_set) > 2
 
 
-def test_a_hyphen_that_every_name_has_is_no_minus_sign(init, runs):
-    for number, name in enumerate(["Re-100_aoa-5_z-1", "Re-200_aoa-10_z2"]):
+def test_a_hyphen_before_what_is_never_negative_is_no_minus_sign(init, runs):
+    for number, name in enumerate(["Re-100_z-1", "Re-200_z2"]):
         write_run(runs, name, number)
     shown, _ = init()
-    assert "Re-100_aoa-5_z-1 has Re=100, aoa=5, z=-1" in shown
-    assert 'Every run has "aoa-"' in shown
+    assert "Re-100_z-1 has Re=100, z=-1" in shown
+    assert '## "Re-" has a hyphen' in (runs.parent / "simshard.yaml").read_text()
 
 
 def test_a_table_that_only_counts_like_the_runs_is_not_taken_for_theirs(init, runs, tmp_path):
@@ -119,8 +123,7 @@ def test_a_table_that_only_counts_like_the_runs_is_not_taken_for_theirs(init, ru
     (tmp_path / "costs.csv").write_text("id,hours\n1,0.5\n2,0.7\n")
     shown, _ = init()
     assert "aoa (integer), from input.json" in shown
-    assert "residuals.csv is not used" in shown
-    assert "are not used: costs.csv" in shown
+    assert "are not used: costs.csv, residuals.csv" in shown
 
 
 def test_the_column_of_ids_is_shown_and_written(init, runs, tmp_path):

@@ -91,7 +91,7 @@ def test_steps_and_parts_in_one_run_are_told_apart(init, runs, tmp_path):
             write(cube(run + number / 10), runs / f"run_{run}/flow_{number}0.vtu")
             write(patch(run, 5 * number), runs / f"run_{run}/wing_{number}.vtu")
     shown, report = init()
-    assert '{"flow_*.vtu": time, "wing_*.vtu": parts}' in (tmp_path / "simshard.yaml").read_text()
+    assert 'series: {"wing_*.vtu": parts}' in (tmp_path / "simshard.yaml").read_text()
     _, sample = stored(tmp_path)["run_2"]
     assert (sample.times, len(zones(sample))) == ([10, 20], 3)
     assert ("warning" not in shown, report.warnings) == (True, [])
@@ -146,12 +146,6 @@ def test_a_geometry_alone_is_no_run_and_no_result(init, runs):
     assert [(each.run, "only STL" in each.reason) for each in report.quarantined] == [
         ("run_4", True)
     ]
-
-
-def test_steps_at_the_top_are_not_taken_for_runs_silently(init, runs):
-    for step in (1, 2):
-        write(cube(float(step)), runs / f"step_{step}.vtu")
-    assert "named like steps" in init()[0]
 
 
 def test_a_folder_beside_the_splits_is_not_trained_on_silently(init, runs):

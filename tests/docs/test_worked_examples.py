@@ -35,10 +35,9 @@ def test_a_worked_example(title, init, runs, tmp_path):
 
     CAMPAIGNS[title](runs)
     assert all((tmp_path / name).is_file() for name in blocks("text")[0].split())
-    yours = "".join(block for block in blocks("yaml") if "# yours" in block)
-    shown, report = init(lambda text: text + yours)
+    shown, report = init()
     assert re.search(r"^`(\d.*)`$", SECTIONS[title], re.M)[1] in shown
-    assert ("warning" in shown) == (bool(yours) or "quarantine" in SECTIONS[title])
+    assert ("warning" in shown) == bool(re.search("warning|quarantine", SECTIONS[title]))
     assert report.warnings == report.drift == []
     written = yaml.safe_load((tmp_path / "simshard.yaml").read_text())
     assert holds(written, yaml.safe_load("".join(blocks("yaml"))))

@@ -20,17 +20,18 @@ def init(
     as_json: Json = False,
     debug: Debug = False,
 ) -> None:
-    """Look at a few runs, and write simshard.yaml."""
+    """Look at a few runs, ask what they cannot settle, and write simshard.yaml."""
     with command(as_json, debug) as show:
         from simshard.cli.init.survey import survey
         from simshard.cli.init.template import config_text, survey_lines
+        from simshard.cli.init.terminal import Terminal
 
         file = Path("simshard.yaml")
         if file.exists():
             raise UsageError(
                 f"{file} is already here, and is left as it is. Move it away to start afresh."
             )
-        found = survey(runs, file)
+        found = survey(runs, file) if as_json else survey(runs, file, Terminal().ask)
         text = config_text(found)
         with file.open("x", encoding="utf-8") as opened:
             opened.write(text)

@@ -1,12 +1,12 @@
 """Puts together the settings that a person would write for a folder of runs."""
 
 from collections import Counter
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from simshard.cli.init import reading
 from simshard.cli.init.case_entries import differing_entries
-from simshard.cli.init.layout import runs_among, with_layout
+from simshard.cli.init.interview import Interview
+from simshard.cli.init.layout import EVERY_ENTRY, runs_among, with_layout
 from simshard.cli.init.parameters import parameters_for
 from simshard.cli.init.splits import with_splits
 from simshard.config.parameters import Parameters
@@ -20,43 +20,42 @@ from simshard.sources.runs import list_runs
 
 
 class Inference(NamedTuple):
-    """The settings that the files support, and those that they only suggest."""
+    """The settings that the files and the answers support."""
 
     config: Config
     good: list[Entry]  # the runs to look at: of OpenFOAM cases, the finished ones
     samples: Guess | None
-    suggested: dict[str, Any]  # by key
+    results: set[str]  # the parameters that come from a file of results
 
 
-def infer(config: Config, home: Path, notes: list[str]) -> Inference:
-    """Work out the settings for `config.runs`, and put every doubt into `notes`."""
-    config = with_layout(config, [])
+def infer(start: Config, interview: Interview) -> Inference:
+    """Work out the settings for `start.runs`. The interview takes every doubt and decision."""
+    notes = interview.notes
+    given = {key: value for key, value in interview.given.items() if key != "parameters"}
+    start = interview.applied(start, given)
+    config = with_layout(start, interview.aside())
     entries = _runs(config)
-    config = reading.with_formats_and_series(config, entries, notes)
-    suggested: dict[str, Any] = {}
-    if (guess := reading.samples_in(config, entries)) and guess.known_as:
-        config = config.model_copy(update={"samples": guess.rule})
+    config = reading.with_formats(config, entries, notes)
+    config = reading.with_parts(config, entries, interview)
+    config, guess = reading.with_samples(config, entries, interview)
+    if config.samples and config.samples.are_many:
         entries = [entry for entry in open_source(config).entries() if not entry.problem] or entries
-    elif guess:
-        suggested["samples"] = guess.rule.model_dump(exclude_none=True)
-        notes.append(
-            f"Each file is taken for one sample, but may hold many ({guess.number:,} in one). If "
-            f"so, set {guess.setting}. If not, set samples: one."
-        )
 
     if cases := reading.cases_to_go_by(entries, notes):
         config = reading.with_openfoam_settings(config, cases, notes)
-    parameters = parameters_for(
-        cases or entries, config.runs, [config.runs, home, config.runs.parent], notes
-    )
+    parameters, results = parameters_for(cases or entries, config.runs, interview)
     config = config.model_copy(update={"parameters": parameters})
     if cases:
-        config = _with_case_entries(config, cases, notes)
+        config = _with_case_entries(config, cases, interview)
         notes += _alike_cases(config, cases)
-    config = with_splits(config, entries, home, suggested, notes)
+    config = with_splits(config, entries, interview)
     # Again, now that the files of parameters and splits are known to be no runs.
-    config = with_layout(config.model_copy(update={"pattern": "*", "exclude": []}), notes)
-    return Inference(config, cases, guess, suggested)
+    config = with_layout(config.model_copy(update={"exclude": start.exclude}), interview)
+    if "pattern" not in given and "/" not in config.pattern:
+        plain = config.model_copy(update={"pattern": "*"})
+        list_runs(plain, config.output)  # asks, if the entries are named like steps
+        config = plain if config.pattern == EVERY_ENTRY else config
+    return Inference(config, cases, guess, results)
 
 
 def _runs(config: Config) -> list[Entry]:
@@ -71,9 +70,9 @@ def _runs(config: Config) -> list[Entry]:
     ]
 
 
-def _with_case_entries(config: Config, cases: list[Entry], notes: list[str]) -> Config:
+def _with_case_entries(config: Config, cases: list[Entry], interview: Interview) -> Config:
     taken = join_parameters(config, cases, ()).types
-    if not (entries := differing_entries(cases, taken, notes)):
+    if not (entries := differing_entries(cases, taken, interview)):
         return config
     own = Parameters(openfoam=entries)
     found = join_parameters(config.model_copy(update={"parameters": own}), cases, ()).types

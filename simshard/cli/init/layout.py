@@ -1,18 +1,21 @@
 """Works out which files and folders of a campaign are its runs, at whatever depth."""
 
 import glob
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
+from simshard.cli.init.evidence import ANY_FORMAT, lie_in_one_place, weigh
+from simshard.cli.init.interview import Interview
 from simshard.cli.init.patterns import nested_patterns, pattern_for
 from simshard.config.settings import Config
-from simshard.config.sources import ReadOptions
-from simshard.model.errors import SampleError, SimshardError
+from simshard.model.errors import AmbiguousError, Choice, SampleError, SimshardError, UsageError
 from simshard.model.ordering import unnumbered
 from simshard.model.split_names import SPLIT_FOLDERS
 from simshard.model.wording import listed
@@ -22,7 +25,6 @@ from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.openfoam.convergence import never_ran
 from simshard.sources.formats.zarr_store import is_zarr
 from simshard.sources.read import blaming
-from simshard.sources.results.evidence import Verdict, by_meshes, by_names
 from simshard.sources.results.gather import NoResultsError, ResultFiles, find_results
 from simshard.sources.results.inventory import guessed_samples
 from simshard.sources.results.split_files import whole_file
@@ -31,7 +33,9 @@ from simshard.sources.runs import list_runs, visible
 T = TypeVar("T")
 _MAX_DEPTH = 8
 _TEMPLATE = re.compile(r"(?i)templ|base|orig|master|setup|skel|default|blank|clean")
-_ANY_FORMAT = ReadOptions(formats=["matlab", "netcdf", "zarr"])
+# Unlike "*", this lists entries that are named like steps without asking what they are.
+EVERY_ENTRY = "?*"
+_MAX_SEEN = 10_000
 
 
 def first_middle_last(items: Sequence[T]) -> list[T]:
@@ -39,27 +43,68 @@ def first_middle_last(items: Sequence[T]) -> list[T]:
     return [items[index] for index in sorted({0, len(items) // 2, len(items) - 1}) if items]
 
 
-def with_layout(config: Config, notes: list[str]) -> Config:
+def with_layout(config: Config, interview: Interview) -> Config:
     """Return the configuration with the `pattern` and `exclude` that choose its runs."""
+    if "pattern" not in interview.given:
+        config = _with_pattern(config.model_copy(update={"pattern": EVERY_ENTRY}), interview)
+    return _without_templates(config, interview)
+
+
+def suffixes_seen(folder: Path) -> str:
+    """Return a sentence that counts the files below a folder by suffix."""
+    files = (name for _, _, names in os.walk(folder) for name in names if name[0] != ".")
+    counts = Counter(Path(name).suffix or "no suffix" for name in islice(files, _MAX_SEEN))
+    shown = listed((f"{suffix} ({count:,})" for suffix, count in counts.most_common()), 12)
+    which = f"Its first {_MAX_SEEN:,}" if counts.total() == _MAX_SEEN else "Its"
+    return f"{which} files have these suffixes: {shown}." if counts else "It holds no files."
+
+
+def _with_pattern(config: Config, interview: Interview) -> Config:
+    if _holds_steps(config.runs):
+        raise UsageError(f"{config.runs} holds the steps of one run. Give the folder above it.")
     runs, others = runs_among(list_runs(config, config.output))
     folders = [path for path in (*runs, *others) if path.is_dir()]
-    if holders := _holders(folders, config.output, 0, notes):
-        nested = [run for holder in holders for run in _runs_below(holder, config.output, 1, notes)]
+    output = config.output
+    if holders := _holders(folders, output, 0, interview):
+        nested = [run for holder in holders for run in _runs_below(holder, output, 1, interview)]
         # A folder of the same kind as the nested runs is one of them, and a loose file is not.
         kinds = {unnumbered(run.name) for run in nested}
         beside = [run for run in runs if run not in holders and unnumbered(run.name) in kinds]
         if nested:
-            return _without_templates(_with_nested(config, [*nested, *beside], notes), notes)
+            if rest := [run.name for run in runs if run.is_dir() and run not in holders + beside]:
+                interview.notes.append(
+                    f"These have results, but are unlike the runs and left out: {listed(rest)}."
+                )
+            return _with_nested(config, [*nested, *beside], interview.notes)
     if not runs:
         raise SimshardError(
-            f"Nothing in {config.runs} is in a format that simshard reads. Each of its entries "
-            "should be one run. For another format, name a reader in simshard.yaml."
+            f"Nothing in {config.runs} is in a format that simshard reads. "
+            f"{suffixes_seen(config.runs)} Each of its entries should be one run. For another "
+            "format, name a reader in simshard.yaml."
         )
     pattern = pattern_for(runs, others)
     if left := [path.name for path in others if fnmatchcase(path.name, pattern)]:
-        notes.append(f"These are not runs, and would go to quarantine: {listed(left)}.")
-    notes += _doubts_of_the_top(runs)
-    return _without_templates(config.model_copy(update={"pattern": pattern}), notes)
+        interview.notes.append(f"These are not runs, and would go to quarantine: {listed(left)}.")
+    if runs[1:] and len(_alike(runs)) == len(runs) and all(run.suffix == ".npy" for run in runs):
+        raise _doubt_about_arrays(config, runs)
+    return config.model_copy(update={"pattern": EVERY_ENTRY if pattern == "*" else pattern})
+
+
+def _doubt_about_arrays(config: Config, files: list[Path]) -> AmbiguousError:
+    """Return the question whether files like `x.npy` and `y.npy` belong together."""
+    one = {"runs": str(config.runs.parent), "pattern": glob.escape(config.runs.name)}
+    return AmbiguousError(
+        f"{listed(file.name for file in files)} each hold one array, and are not numbered.",
+        [Choice("the arrays belong together", one), Choice("each is a run", {"pattern": "*.npy"})],
+    )
+
+
+def _holds_steps(folder: Path) -> bool:
+    """Return whether a folder is what foamToVTK writes, in which `case_100` is a step."""
+    is_marked = folder.name == "VTK" or any(folder.glob("*.vtm.series"))
+    return is_marked and any(
+        any(folder.glob(f"*_[0-9]*{end}")) for end in (".vtm", ".vtk", "/internal.vtu")
+    )
 
 
 def runs_among(entries: Sequence[Entry]) -> tuple[list[Path], list[Path]]:
@@ -94,76 +139,71 @@ def _content(path: Path) -> str | None:
     if kind := path.is_file() and promised_format(whole_file(path)):
         return "geometry" if kind is STL else "result"
     try:
-        results = find_results([path], run_id(path), _ANY_FORMAT)
+        results = find_results([path], run_id(path), ANY_FORMAT)
     except (SampleError, OSError) as error:
         return None if isinstance(error, NoResultsError) else "result"
     return "geometry" if all(found.format == STL.name for found in results) else "result"
 
 
-def _holders(folders: Sequence[Path], output: Path, depth: int, notes: list[str]) -> list[Path]:
+def _holders(folders: Sequence[Path], output: Path, depth: int, interview: Interview) -> list[Path]:
     """Return those of some sibling folders that hold runs, and are not runs themselves."""
     names = {folder.name.lower() for folder in folders}
     has_splits = names <= set(SPLIT_FOLDERS) or any(name.startswith("train") for name in names)
     found = []
     for group in _alike(folders) if depth < _MAX_DEPTH else ():
         is_split = has_splits and group[0].name.lower() in SPLIT_FOLDERS
-        if any(_holds_runs(f, is_split, output, depth, notes) for f in first_middle_last(group)):
+        looked = first_middle_last(group)
+        if any(_holds_runs(folder, is_split, output, depth, interview) for folder in looked):
             found += group
     return found
 
 
-def _holds_runs(folder: Path, is_split: bool, output: Path, depth: int, notes: list[str]) -> bool:
+def _holds_runs(
+    folder: Path, is_split: bool, output: Path, depth: int, interview: Interview
+) -> bool:
     if is_case(folder) or is_zarr(folder) or (folder / "meshes").is_dir():
+        return False
+    if _holds_steps(folder) or _holds_steps(folder / "VTK"):
         return False
     results = []
     with suppress(SampleError, OSError), blaming(folder):
-        results = find_results([folder], folder.name, _ANY_FORMAT)
-    own = [
-        found for found in results if found.format != STL.name and found.files[0].parent == folder
-    ]
+        results = find_results([folder], folder.name, ANY_FORMAT)
+    results = [found for found in results if found.format != STL.name]
+    own = [found for found in results if found.files[0].parent == folder]
     if is_split:
         # `x.npy` and `y.npy` belong together.
         arrays = own[0].files if len(own) == 1 and own[0].format == NPY.name else []
         return len(_alike(arrays)) < 2 or len(_alike(arrays)) < len(arrays)
     if (guess := guessed_samples(own)) and guess.known_as:
         return True
-    inner = [path for path in _inside(folder, output) if path.is_dir()]
-    if not own and (any(map(is_case, inner)) or _holders(inner, output, depth + 1, notes)):
+    inner = [] if own else [path for path in _inside(folder, output) if path.is_dir()]
+    if any(is_case(path) or _holds_steps(path / "VTK") for path in inner):
         return True
-    verdict = _runs_verdict(folder, results)
-    if verdict and not verdict.is_sure and not own:
-        notes.append(
-            f"What is in {unnumbered(folder.name)} is taken for several runs, {verdict.why}. If it "
-            "is one run, cut the last name off pattern, and set series to time or parts."
-        )
-    return verdict is not None and (verdict.is_sure or not own)
+    if _holders(inner, output, depth + 1, interview):
+        return True
+    if why := _why_runs(folder, results) or (not own and _why_load_cases(folder, results)):
+        interview.decide("pattern", f"{unnumbered(folder.name)} holds several runs, since {why}.")
+    return bool(why)
 
 
-def _runs_verdict(folder: Path, results: list[ResultFiles]) -> Verdict | None:
-    """Return the evidence that a folder's results are separate runs, if there is any."""
+def _why_runs(folder: Path, results: list[ResultFiles]) -> str | None:
+    """Return the evidence that a folder's numbered results are separate runs, if there is any."""
+    for result in results:
+        for files in [result.files] if result.series else _alike(result.files):
+            if (verdict := weigh(files, folder)) and verdict.kind == "runs":
+                return verdict.why
+    return None
+
+
+def _why_load_cases(folder: Path, results: list[ResultFiles]) -> str | None:
+    """Return the same for folders like `bending` and `torsion`, with a result of one name each."""
     by_name = defaultdict(list)
-    for result in (found for found in results if found.format != STL.name):
-        names = [file.relative_to(folder).as_posix() for file in result.files]
-        with suppress(SimshardError, OSError), blaming(folder):
-            verdicts = (
-                [result.series.verdict()]
-                if result.series
-                else [
-                    by_names([path.as_posix() for path in group])
-                    for group in _alike(map(Path, names))
-                ]
-            )
-            if verdict := next(
-                (found for found in verdicts if found and found.kind == "runs"), None
-            ):
-                return verdict
-        if "/" in names[0]:
-            by_name[names[0].partition("/")[2]].append(result)
-    # Folders like `bending` and `torsion`, with a result of one name in each.
+    for result in results:
+        by_name[result.files[0].relative_to(folder).parts[1:]].append(result)
     for one, other, *_ in (twins for twins in by_name.values() if twins[1:]):
         with suppress(SimshardError, OSError), blaming(folder):
-            if by_meshes(one.read([]).first_tree(), other.read([]).first_tree(), "").kind == "time":
-                return Verdict("runs", False, "since its folders have like results in one place")
+            if lie_in_one_place(one.read([]).first_tree(), other.read([]).first_tree()):
+                return "its folders have like results in one place"
     return None
 
 
@@ -174,11 +214,11 @@ def _inside(folder: Path, output: Path) -> list[Path]:
         return []
 
 
-def _runs_below(folder: Path, output: Path, depth: int, notes: list[str]) -> list[Path]:
+def _runs_below(folder: Path, output: Path, depth: int, interview: Interview) -> list[Path]:
     """Return the runs in a folder that holds runs."""
     inside = _inside(folder, output)
-    if holders := _holders([path for path in inside if path.is_dir()], output, depth, notes):
-        return [run for holder in holders for run in _runs_below(holder, output, depth + 1, notes)]
+    if holders := _holders([path for path in inside if path.is_dir()], output, depth, interview):
+        return [run for own in holders for run in _runs_below(own, output, depth + 1, interview)]
     runs = _results_among(inside)
     folders, files = [run for run in runs if run.is_dir()], [run for run in runs if run.is_file()]
     # The fewer are shared by the runs, as a mesh is.
@@ -203,7 +243,7 @@ def _with_nested(config: Config, runs: list[Path], notes: list[str]) -> Config:
     return config.model_copy(update={"pattern": pattern, "exclude": exclude})
 
 
-def _without_templates(config: Config, notes: list[str]) -> Config:
+def _without_templates(config: Config, interview: Interview) -> Config:
     """Exclude the OpenFOAM case that the runs were copied from."""
     entries = list_runs(config, config.output)
     cases = [entry for entry in entries if entry.path.is_dir() and is_case(entry.path)]
@@ -213,11 +253,9 @@ def _without_templates(config: Config, notes: list[str]) -> Config:
     templates = {name for name in unlike if _is_template(name, kinds.keys(), cases)}
     if all(entry.name in templates for entry in entries):
         return config
-    if doubtful := sorted(name for name in templates if not _TEMPLATE.search(name)):
-        notes.append(
-            f"{listed(doubtful)} never ran, and is taken for the template. If it is a run, take "
-            "it out of exclude."
-        )
+    for name in sorted(templates):
+        why = "its name says so" if "template" in name.lower() else "it never ran, and stands out"
+        interview.decide("exclude", f"{name} is the template of the cases, since {why}.")
     exclude = [*config.exclude, *map(glob.escape, sorted(templates))]
     return config.model_copy(update={"exclude": exclude})
 
@@ -231,18 +269,3 @@ def _is_template(name: str, kinds: Iterable[str], cases: list[Entry]) -> bool:
         is_unrun = stands_out and all(never_ran(case.path) for case in cases if case.name == name)
         return "template" in name.lower() or bool(is_unrun)
     return False
-
-
-def _doubts_of_the_top(runs: list[Path]) -> list[str]:
-    """Say so if the entries of the folder of runs look like the pieces of one run."""
-    advice = "If they belong to one run, move them into a folder of their own."
-    groups = _alike(runs)
-    for group in groups:
-        verdict = by_names([path.name for path in group])
-        if verdict and verdict.kind == "time":
-            return [
-                f"{unnumbered(group[0].name)} are taken for runs, but named like steps. {advice}"
-            ]
-    if runs[1:] and len(groups) == len(runs) and all(run.suffix == ".npy" for run in runs):
-        return [f"{listed(run.name for run in runs)} are taken for a run each. {advice}"]
-    return []

@@ -2,107 +2,77 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
+from simshard.cli.init.interview import Interview
 from simshard.cli.init.layout import first_middle_last
 from simshard.cli.init.run_names import run_name_for
+from simshard.cli.init.tables import LIKELY_NAME, Sign, choose_tables, find_tables
 from simshard.config.parameters import PLACEHOLDER, Parameters
-from simshard.config.text import EncodingError
-from simshard.model.errors import MissingFileError, UsageError
+from simshard.model.errors import AmbiguousError, MissingFileError, UsageError
 from simshard.model.wording import listed
 from simshard.sources.entries import Entry
 from simshard.sources.parameters.cells import is_number
 from simshard.sources.parameters.declared import Declared
-from simshard.sources.parameters.matching import is_counter, match
 from simshard.sources.parameters.run_files import RunFiles
-from simshard.sources.parameters.sheet import ID_NAMES, normalize_name
-from simshard.sources.parameters.table import read_table
+from simshard.sources.parameters.sheet import normalize_name
 from simshard.sources.results.inventory import file_pattern
 
-_TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl")
 _RUN_FILES = (".json", ".yaml", ".yml", ".csv")
-_LIKELY_NAME = re.compile(r"param|input|config|setting|case|design|doe|meta", re.I)
-_MAX_TABLES = 20
-# What shows that a table is the runs': 0 for their names in it, 1 for its own name, or its header.
-_BY_HEADER = 2
+_HOLDS_RESULTS = re.compile(r"result|output|force|moment|coef", re.I)
 
 
 def parameters_for(
-    runs: Sequence[Entry], root: Path, folders: Sequence[Path], notes: list[str]
-) -> Parameters | None:
-    """Guess where the runs' parameters are, and name other candidates in `notes`.
+    runs: Sequence[Entry], root: Path, interview: Interview
+) -> tuple[Parameters | None, set[str]]:
+    """Return where the runs' parameters are, and those of them that are results.
 
     It prefers a table that is surely theirs, then their own file, then any other table, and then
     their names. Their other small files of numbers, such as the forces, are added to that.
     """
-    ids = {run.id for run in runs}
-    tables = sorted(_tables(ids, folders, notes), key=lambda pair: pair[0])
-    files = _run_files(first_middle_last(runs), root, notes)
+    ids, given = {run.id for run in runs}, interview.given.get("parameters", {})
+    tables = list(find_tables(ids, [root, interview.home, root.parent], interview.notes))
+    files = _run_files(first_middle_last(runs), root, interview)
     inputs = [name for name in files if not name.endswith(".csv") or _is_likely(name)][:1]
-    found = [
-        *(table for (doubt, _), table in tables if doubt < _BY_HEADER),
-        *([Parameters(run_file=inputs)] if inputs else []),
-        *(table for (doubt, _), table in tables if doubt == _BY_HEADER),
-    ]
+    eligible = [table for table in tables if table.sign <= Sign.FILE_NAME or not inputs]
+    settings, chosen = choose_tables(eligible, ids, interview)
+    used = [] if chosen else inputs
     # A file of many samples has their parameters inside, with more digits than its name.
-    chosen = found[0] if found else None if runs[0].parent else run_name_for(runs, notes)
-    taken = list(read_table(chosen, runs=ids).types) if chosen and chosen.file else []
-    taken += PLACEHOLDER.findall(chosen.run_name) if chosen and chosen.run_name else []
-    used = list(chosen.run_files) if chosen else []
+    if not (chosen or used or runs[0].parent) and (pattern := run_name_for(runs, interview)):
+        settings = {"run_name": pattern}
+    taken = [name for table in chosen for name in table.columns]
+    taken += PLACEHOLDER.findall(settings.get("run_name", ""))
     for name, cells in files.items():
         has_numbers = name.endswith(".csv") or all(map(is_number, cells.values()))
         is_new = set(map(normalize_name, taken)).isdisjoint(map(normalize_name, cells))
         if name not in used and has_numbers and is_new:
             used.append(name)
-    others = [other.file.name for other in found[1:] if other.file]
+    others = [table.file.name for table in tables if table not in chosen]
     if others := [*others, *(name for name in files if name not in used)]:
-        notes.append(f"These may hold parameters too, and are not used: {listed(others)}.")
-    if not used:
-        return chosen
-    run_file = used if used[1:] else used[0]
-    return (chosen or Parameters(run_file=run_file)).model_copy(update={"run_file": run_file})
-
-
-def _tables(
-    runs: Collection[str], folders: Sequence[Path], notes: list[str]
-) -> Iterator[tuple[tuple[int, int], Parameters]]:
-    """Yield the tables that have rows for half of the runs, each after its rank."""
-    for folder in dict.fromkeys(folders):
-        files = [f for f in sorted(folder.iterdir()) if f.suffix.lower() in _TABLES and f.is_file()]
-        files = [file for file in files if file.stem not in runs and file.name[0] not in ".~"]
-        for file in sorted(files, key=lambda f: not _LIKELY_NAME.search(f.stem))[:_MAX_TABLES]:
-            likely = _LIKELY_NAME.search(file.stem)
-            try:
-                table = read_table(Parameters(file=file), runs=runs)
-            except UsageError as error:
-                fixable = isinstance(error, EncodingError) or "id_column" in str(error)
-                if file.suffix == ".xlsx" or likely or fixable:
-                    notes.append(f"{file.name} may hold parameters, but: {error}")
-                continue
-            ids = match({row.id for row in table.rows}, runs).rows.values()
-            if 2 * len(ids) < len(runs):
-                continue
-            signs = [
-                not all(map(is_counter, ids)),
-                likely,
-                normalize_name(table.id_column) in ID_NAMES,
-            ]
-            if any(signs):
-                doubt = next(index for index, sign in enumerate(signs) if sign)
-                yield (doubt, -len(ids)), Parameters(file=file, id_column=table.id_column)
-            else:
-                notes.append(
-                    f'{file.name} is not used. If its column "{table.id_column}" numbers the '
-                    "runs, name the file in parameters."
-                )
+        interview.notes.append(f"These may hold parameters, and are not used: {listed(others)}.")
+    if used:
+        settings["run_file"] = used if used[1:] else used[0]
+    sources: dict[str, Any] = {own.file.name: own.columns for own in chosen}
+    sources |= {name: files[name] for name in used}
+    results = {
+        column
+        for name, columns in sources.items()
+        if _HOLDS_RESULTS.search(name) and not LIKELY_NAME.search(name)
+        for column in columns
+    }
+    has_source = settings or given.keys() & {"file", "run_file", "run_name"}
+    return Parameters(**settings | given) if has_source else None, results
 
 
 def _is_likely(name: str) -> bool:
-    return bool(_LIKELY_NAME.search(name)) or name == "{run}.csv"
+    return bool(LIKELY_NAME.search(name)) or name == "{run}.csv"
 
 
-def _run_files(runs: Sequence[Entry], root: Path, notes: list[str]) -> dict[str, dict[str, str]]:
+def _run_files(
+    runs: Sequence[Entry], root: Path, interview: Interview
+) -> dict[str, dict[str, str]]:
     """Return the cells of each small file that all of `runs` have, by its name or pattern."""
     names = [list(_own_files(run)) for run in runs]
     counts = Counter(name for own in names for name in own)
@@ -115,14 +85,17 @@ def _run_files(runs: Sequence[Entry], root: Path, notes: list[str]) -> dict[str,
         )
     )
     shared = [name for name, count in patterns.items() if count == len(runs)]
-    found = {}
-    for name in sorted(shared, key=lambda name: not _LIKELY_NAME.search(name)):
-        files = RunFiles([name], root, runs, Declared({}, {}, []))
+    found, notes = {}, interview.notes
+    encoding = interview.given.get("parameters", {}).get("encoding")
+    for name in sorted(shared, key=lambda name: not LIKELY_NAME.search(name)):
+        files = RunFiles([name], root, runs, Declared({}, {}, []), encoding)
         try:
             found[name] = {key: cell for run in runs for key, cell in files.cells(run)[1].items()}
         except (UsageError, MissingFileError) as error:
-            if isinstance(error, EncodingError) or _LIKELY_NAME.search(name):
-                notes.append(f"{name} may hold parameters, but: {error}")
+            if isinstance(error, AmbiguousError) and (_is_likely(name) or ".csv" not in name):
+                raise
+            if isinstance(error, AmbiguousError) or LIKELY_NAME.search(name):
+                notes.append(f"{name} may hold parameters, and is not used: {error}")
         if any(run.name in found.get(name, ()) for run in runs):
             del found[name]
             notes.append(

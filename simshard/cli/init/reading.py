@@ -1,16 +1,16 @@
 """Works out how a campaign's runs are to be read: their formats, series, samples and checks."""
 
 import glob
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Any
 
+from simshard.cli.init.evidence import weigh
+from simshard.cli.init.interview import Interview, question_of
 from simshard.cli.init.layout import first_middle_last
 from simshard.config.settings import Checks, Config
-from simshard.config.sources import Times
-from simshard.model.errors import SampleError, SimshardError
+from simshard.config.sources import Samples, Times
+from simshard.model.errors import Choice, SampleError
 from simshard.model.wording import shortened
 from simshard.sources.entries import Entry
 from simshard.sources.formats.detect import NPY
@@ -22,79 +22,82 @@ from simshard.sources.formats.openfoam.tables import find_tables
 from simshard.sources.formats.stacks.stack import Guess
 from simshard.sources.kinds.folder import FolderSource
 from simshard.sources.read import blaming
-from simshard.sources.results.evidence import Verdict, by_names
 from simshard.sources.results.gather import ResultFiles
-from simshard.sources.results.inventory import (
-    file_pattern,
-    guessed_samples,
-    optional_formats,
-)
+from simshard.sources.results.inventory import guessed_samples, optional_formats
 
 _NEEDS = {"netcdf": "xarray", "zarr": "xarray"}
 _MAX_CASES = 200
 
 
-def with_formats_and_series(config: Config, entries: list[Entry], notes: list[str]) -> Config:
-    """Return the configuration with the runs' optional formats, and what their numbers mean."""
+def with_formats(config: Config, entries: list[Entry], notes: list[str]) -> Config:
+    """Return the configuration with the optional formats that the runs have."""
     looked = first_middle_last(entries)
     formats = sorted({key for entry in looked for key in optional_formats(entry.paths)})
     for key in [key for key in formats if key in _NEEDS and not find_spec(_NEEDS[key])]:
         formats.remove(key)
         notes.append(f"To read its {key} files, install simshard[{key}] and set formats: [{key}].")
-    config = config.model_copy(update={"formats": formats})
-    series: dict[str, str] = {}
-    has_arrays = False
-    for entry in looked:
-        results = _results(config, entry)
-        has_arrays |= any(result.format == NPY.name for result in results)
-        for pattern, (kind, is_sure, why) in _verdicts(entry, results):
-            if pattern not in series:
-                series[pattern] = "time" if kind == "time" else "parts"
-                if kind == "runs" or not is_sure:
-                    notes.append(_series_doubt(pattern, kind, why))
-    # One word would also apply to arrays that only happen to have numbers in their names.
-    if len(set(series.values())) == 1 and not has_arrays:
-        series = {"*": series.popitem()[1]}
-    return config.model_copy(update={"series": series})
+    return config.model_copy(update={"formats": formats})
 
 
-def _series_doubt(pattern: str, kind: str, why: str) -> str:
-    taken, other = ("time steps", "parts") if kind == "time" else ("parts of one model", "time")
-    reason = f"though they look like runs, {why}" if kind == "runs" else why
-    return (
-        f"The files {pattern} are taken for {taken}, {reason}. Otherwise set series to {other} "
-        "or, if each is a run, add their name to pattern after a slash."
-    )
+def with_parts(config: Config, entries: list[Entry], interview: Interview) -> Config:
+    """Return the configuration with the numbered files that the evidence shows to be parts.
+
+    The reader takes the others for steps, or asks.
+    """
+    series, has_others = {}, False
+    plain = config.model_copy(update={"series": {}})
+    for entry in first_middle_last(entries):
+        folder = entry.path if entry.path.is_dir() else entry.path.parent
+        for result in _results(plain, entry):
+            verdict = weigh(result.files, folder) if result.series else None
+            if result.series and verdict and verdict.kind == "parts":
+                series[result.series.pattern] = "parts"
+                interview.decide(
+                    "series", f"{result.series.pattern} are parts, since {verdict.why}."
+                )
+            else:
+                has_others |= bool(result.series) or result.format == NPY.name
+    # One word also takes in `xNormal_m05`, which differs from `xNormal_p03` in a sign.
+    series = {"*": "parts"} if series and not has_others else series
+    return config.model_copy(update={"series": series | config.series})
 
 
 def _results(config: Config, entry: Entry) -> list[ResultFiles]:
     try:
         return FolderSource(config).results(entry.paths, entry.name)
     except (SampleError, OSError):
-        return []  # the survey reports it
+        return []  # the survey reports it, or asks
 
 
-def _verdicts(entry: Entry, results: list[ResultFiles]) -> Iterator[tuple[str, Verdict]]:
-    """Yield the pattern of each set of numbered files, with what they are."""
-    for result in results:
-        if result.series:
-            with suppress(SimshardError, OSError), blaming(entry.path):
-                yield result.series.pattern, result.series.verdict()
-        elif result.format == NPY.name and entry.path.is_dir():
-            groups = defaultdict(list)
-            for name in (file.relative_to(entry.path).as_posix() for file in result.files):
-                groups[file_pattern(name, entry.name)].append(name)
-            yield from ((key, found) for key, own in groups.items() if (found := by_names(own)))
-
-
-def samples_in(config: Config, entries: list[Entry]) -> Guess | None:
-    """Return the samples that the runs' files seem to hold, if they are not one each."""
+def with_samples(
+    config: Config, entries: list[Entry], interview: Interview
+) -> tuple[Config, Guess | None]:
+    """Return the configuration with the samples in each file, and what the files showed."""
     # Among very few files, even a plain table of numbers is more likely many samples than one.
     min_axes = 2 if len(entries) <= 3 else 3
-    guesses = (
-        guessed_samples(_results(config, entry), min_axes) for entry in first_middle_last(entries)
-    )
-    return next(filter(None, guesses), None)
+    looked = ((entry, _results(config, entry)) for entry in first_middle_last(entries))
+    guesses = ((entry, own, guessed_samples(own, min_axes)) for entry, own in looked)
+    entry, results, guess = next((found for found in guesses if found[2]), (entries[0], [], None))
+    if not guess or config.samples:
+        return config, guess
+    rule, name = guess.rule, entry.path.name
+    place = f'the groups "{rule.groups}"' if rule.groups else f"the axis {rule.axis}"
+    if guess.known_as:
+        interview.decide("samples", f"{name} holds many samples, by {guess.evidence}.")
+    elif not entries[1:] and rule.axis is not None and guessed_samples(results, 3):
+        interview.decide(
+            "samples",
+            f"{name} is the only result, and one sample makes no dataset. So {place} of its "
+            f"arrays counts {guess.number:,} samples. If it does not, set samples: one.",
+        )
+    else:
+        choices = [
+            guess.choice,
+            Choice("one sample", {"samples": "one"}),
+        ]
+        text = f"{name} may hold {guess.number:,} samples, in {place}. Nothing in it says so."
+        rule = [rule, Samples()][interview.choose(question_of(text, choices))]
+    return config.model_copy(update={"samples": rule}), guess
 
 
 def cases_to_go_by(entries: Sequence[Entry], notes: list[str]) -> list[Entry]:

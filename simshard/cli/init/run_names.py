@@ -4,16 +4,20 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from simshard.cli.init.interview import Interview, question_of
 from simshard.config.parameters import Parameters
+from simshard.model.errors import Choice
 from simshard.sources.entries import Entry
 from simshard.sources.parameters.per_run import from_name
+from simshard.sources.parameters.sheet import ID_NAMES
 
 _NUMBER = r"-?[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?"
 _NAMED_NUMBER = re.compile(rf"([A-Za-z]+)([_=]?)({_NUMBER})")
 _UNNAMED = "parameter_"
+_NEVER_NEGATIVE = {*ID_NAMES, "re", "reynolds", "ma", "mach", "nu", "seed", "geometry", "geom"}
 
 
-def run_name_for(runs: Sequence[Entry], notes: list[str]) -> Parameters | None:
+def run_name_for(runs: Sequence[Entry], interview: Interview) -> str | None:
     """Guess a pattern for names like `mach0.8_aoa2`. One whole number only counts the runs."""
     for pattern in _candidates([run.id for run in runs]):
         with suppress(ValueError):
@@ -24,11 +28,11 @@ def run_name_for(runs: Sequence[Entry], notes: list[str]) -> Parameters | None:
             varying = [name for name in cells[0] if len({own[name] for own in cells}) > 1]
             if len(varying) > 1 or any("." in own[name] for own in cells for name in varying):
                 if _UNNAMED in pattern:
-                    notes.append(
+                    interview.notes.append(
                         "The runs' names do not say what their numbers are. Give those names in "
                         "parameters.run_name and parameters.types."
                     )
-                return Parameters(run_name=_with_hyphens(pattern, cells, notes))
+                return _with_hyphens(pattern, cells, interview)
     return None
 
 
@@ -50,12 +54,20 @@ def _candidates(ids: list[str]) -> Iterator[str]:
     yield "_".join(pieces)
 
 
-def _with_hyphens(pattern: str, cells: list[dict[str, str]], notes: list[str]) -> str:
-    for name in cells[0]:
-        if f"{name}{{{name}}}" in pattern and all(own[name][0] == "-" for own in cells):
-            pattern = pattern.replace(f"{{{name}}}", f"-{{{name}}}")
-            notes.append(
-                f'Every run has "{name}-", so the hyphen is not taken for a minus sign. '
-                "If it is one, remove it from parameters.run_name."
-            )
+def _with_hyphens(pattern: str, cells: list[dict[str, str]], interview: Interview) -> str:
+    """Settle whether a dash that every run has before a number is a hyphen or a minus sign."""
+    for name, value in cells[0].items():
+        if f"{name}{{{name}}}" not in pattern or any(own[name][0] != "-" for own in cells):
+            continue
+        if name.lower() in _NEVER_NEGATIVE:
+            interview.decide("parameters", f'"{name}-" has a hyphen: {name} is never negative.')
+        else:
+            choices = [
+                Choice(f"a hyphen, so {name} is {value[1:]}", {}),
+                Choice(f"a minus sign, so {name} is {value}", {}),
+            ]
+            text = f"Every run's name has a dash after {name}, as in {name}{value}."
+            if interview.choose(question_of(text, choices, "parameters.run_name")):
+                continue
+        pattern = pattern.replace(f"{{{name}}}", f"-{{{name}}}")
     return pattern

@@ -1,65 +1,45 @@
 """Finds out what a folder of runs holds, by reading a few of them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from simshard.checks.mesh import mesh_faults
 from simshard.checks.settings import check_settings
 from simshard.cli.init.inference import Inference, infer
-from simshard.cli.init.layout import first_middle_last
+from simshard.cli.init.interview import Ask, Interview, Question
+from simshard.cli.init.layout import first_middle_last, suffixes_seen
+from simshard.cli.init.looks import Look, SurveyedRun, look_at
+from simshard.cli.init.open_questions import OpenQuestion, Outcome, with_open_questions
 from simshard.cli.init.patterns import name_pattern
-from simshard.codec.blocks import Spool
+from simshard.cli.init.problem import propose_problem
 from simshard.config.parameters import ColumnType
 from simshard.config.settings import Config
-from simshard.config.sources import Samples, Times
-from simshard.model.errors import SampleError, SimshardError, UsageError, describe
-from simshard.model.meshes.zone_view import zones_in
+from simshard.config.sources import ReadOptions, Samples
+from simshard.model.errors import AmbiguousError, SampleError, SimshardError, UsageError, describe
+from simshard.model.feature_names import leaf_name, names_of
+from simshard.model.naming import parameter_name
 from simshard.model.split_names import DEFAULT_SPLIT
-from simshard.model.tree import Node, children, dtype_label, holds_fields, walk
 from simshard.model.wording import counted, listed, printable
 from simshard.sources.campaign_files import campaign_files
-from simshard.sources.entries import Entry, Value, as_run
-from simshard.sources.formats.references import confined_to, within_runs
+from simshard.sources.entries import Entry, Value
+from simshard.sources.formats.references import confined_to
 from simshard.sources.given_splits import with_given_splits
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.kinds.dataset import is_plaid_dataset
-from simshard.sources.kinds.folder import FolderSource
 from simshard.sources.kinds.shards import holds_shards
-from simshard.sources.parameters.join import join_parameters
-from simshard.sources.read import chosen
+from simshard.sources.parameters.join import JoinedParameters, join_parameters
 from simshard.sources.results.inventory import unread_warning
-
-_INFERRED = {
-    "exclude",
-    "formats",
-    "samples",
-    "series",
-    "post_processing",
-    "times",
-    "splits",
-    "checks",
-}
-
-
-class SurveyedRun(BaseModel):
-    """The contents of one run, as seen at its first and last time."""
-
-    run: str
-    formats: list[str]
-    times: list[float]
-    zones: dict[str, tuple[int, int]]  # its points and cells
-    fields: dict[str, dict[str, str]]  # by holder and name, the dtype
-    # By name, the keys of `checks.fields` without which the run would fail.
-    allowances: dict[str, list[str]]
 
 
 class Survey(BaseModel):
-    """All that `simshard init` found, which is also its `--json` output."""
+    """All that `simshard init` found, which is also its `--json` output.
+
+    If there are `questions`, it describes the runs as their first answers would have them.
+    """
 
     config: Path
     runs: Path
@@ -69,7 +49,9 @@ class Survey(BaseModel):
     looks: list[SurveyedRun]
     layout: str  # in words
     settings: dict[str, Any]  # what was inferred, besides the pattern and the parameters
-    suggested: dict[str, Any]  # settings that the files alone cannot settle
+    suggested: dict[str, Any]  # examples of settings, which are written as comments
+    reasons: dict[str, list[str]]  # by key, what decided it
+    questions: list[OpenQuestion] = []
     splits: dict[str, int]  # the number of runs in each, if the campaign has splits
     read: list[str]  # the patterns of the files
     not_read: list[str]
@@ -77,41 +59,143 @@ class Survey(BaseModel):
     types: dict[str, ColumnType]
     example: str  # one run's parameters, in words
     warnings: list[str]
+    # The settings for the file: all the above, without those that a question is about.
+    written: dict[str, Any] = Field(exclude=True)
 
 
-def survey(runs: Path, config_file: Path) -> Survey:
-    """Guess the settings for a folder of runs, and try them on up to three runs."""
-    runs, home = runs.expanduser().resolve(), config_file.absolute().parent.resolve()
+def survey(runs: Path, config_file: Path, ask: Ask = lambda _: None) -> Survey:
+    """Work out the settings for a folder of runs, and try them on up to three runs."""
+    runs = runs.expanduser().resolve()
+    surveyor = _Surveyor(runs, config_file, ask)
     with confined_to([runs], [path for path in runs.glob("*") if path.is_symlink()]):
-        return _survey(runs, home, config_file)
+        assumed, found, questions = surveyor.first_that_works({})
+        first = Outcome(found.written, questions)
+        found.written, found.questions = with_open_questions(first, assumed, surveyor.outcome)
+    return found
 
 
-def _survey(runs: Path, home: Path, config_file: Path) -> Survey:
-    output = home / ("shards" if runs == home / "dataset" else "dataset")
-    config, warnings = Config(runs=runs, output=output, workers=0), list[str]()
-    is_dataset = is_plaid_dataset(runs) or holds_shards(config)
-    inferred = Inference(config, [], None, {}) if is_dataset else infer(config, home, warnings)
-    config = inferred.config
-    found_runs = open_source(config).entries()
-    entries, _, unlisted = with_given_splits(config, found_runs, ())
-    if not entries:
-        raise SimshardError(f"No run was found in {runs}.")
-    warnings += [f"{e.id} would go to quarantine: {e.problem}" for e in entries if e.problem][:5]
+class _Surveyor:
+    """Surveys the runs under each set of assumed answers, and reads a run once for each reading."""
 
-    looks = []
-    for entry in first_middle_last(inferred.good or [e for e in entries if not e.problem]):
+    def __init__(self, runs: Path, config_file: Path, ask: Ask) -> None:
+        self._file, self._home = config_file, config_file.absolute().parent.resolve()
+        output = self._home / ("shards" if runs == self._home / "dataset" else "dataset")
+        self._start = Config(runs=runs, output=output)
+        self._ask = ask
+        self._answers: dict[str, int | None] = {}
+        self._looks: dict[tuple[str, str], Look] = {}
+
+    def first_that_works(
+        self, assumed: Mapping[str, int]
+    ) -> tuple[Mapping[str, int], Survey, list[Question]]:
+        """Survey with the first answers under which a run can be read, and return those too."""
+        interview = Interview(self._home, self._ask, self._answers, assumed)
         try:
-            looks.append(_survey_run(entry, inferred, warnings))
-        except (SampleError, OSError) as error:
-            warnings.append(f"{entry.id} would go to quarantine: {describe(error).rstrip('.')}.")
-    if not looks:
-        raise SimshardError(
-            "\n".join([f"None of the runs tried in {runs} can be read.", *warnings])
+            found = interview.conduct(lambda: self._survey(interview))
+        except SimshardError:
+            for question in (own for own in interview.open.values() if own.text not in assumed):
+                for index in range(1, len(question.choices)):
+                    with suppress(SimshardError):
+                        return self.first_that_works({**assumed, question.text: index})
+            raise
+        return assumed, found, list(interview.open.values())
+
+    def outcome(self, assumed: Mapping[str, int]) -> Outcome | None:
+        """Return the settings that some answers lead to, or None if no run can be read so."""
+        # What comes up only here is not asked: the user has left the way to it open.
+        self._ask = lambda _: None
+        with suppress(SimshardError):
+            _, found, questions = self.first_that_works(assumed)
+            return Outcome(found.written, questions)
+        return None
+
+    def _survey(self, interview: Interview) -> Survey:
+        warnings = interview.notes
+        is_dataset = is_plaid_dataset(self._start.runs) or holds_shards(self._start)
+        start = interview.applied(self._start, interview.given) if is_dataset else self._start
+        inferred = Inference(start, [], None, set()) if is_dataset else infer(start, interview)
+        config = inferred.config
+        found_runs = open_source(config).entries()
+        entries, _, unlisted = with_given_splits(config, found_runs, ())
+        if not entries:
+            raise SimshardError(f"No run was found in {config.runs}.")
+        warnings += [f"{e.id} would go to quarantine: {e.problem}" for e in entries if e.problem][
+            :5
+        ]
+        found = _checked_parameters(config, entries, warnings)
+        looks = self._look_at(entries, inferred, warnings)
+        files = campaign_files(config, found_runs)
+        warnings += [*unlisted, *unread_warning(files.notable)]
+
+        written = config.model_dump(mode="json", exclude={"output"}, exclude_defaults=True)
+        suggested = _example_of_units(looks[0], found)
+        features = [look.features for look in looks]
+        if proposal := propose_problem(features, found.values.values(), inferred.results):
+            (written if proposal.is_sure else suggested)["problem"] = proposal.problem
+        where = {key: own for key, own in written.get("parameters", {}).items() if key != "types"}
+        if where:
+            written["parameters"]["types"] = found.types
+        has_splits = any(entry.split for entry in entries)
+        runs = [look.run for look in looks]
+        return Survey(
+            config=self._file,
+            runs=config.runs,
+            output=config.output,
+            pattern=config.pattern,
+            num_runs=len(entries),
+            looks=runs,
+            layout=printable(_layout(config, entries, runs)),
+            settings={
+                k: v for k, v in written.items() if k not in ("runs", "pattern", "parameters")
+            },
+            suggested=suggested,
+            reasons={key: list(map(printable, own)) for key, own in interview.reasons.items()},
+            splits=Counter(entry.split or DEFAULT_SPLIT for entry in entries if has_splits),
+            read=files.read,
+            not_read=files.unread,
+            parameters=where,
+            types=found.types,
+            example=next((_example(*item) for item in found.values.items()), ""),
+            warnings=list(dict.fromkeys(map(printable, warnings))),
+            written=written,
         )
 
+    def _look_at(
+        self, entries: list[Entry], inferred: Inference, warnings: list[str]
+    ) -> list[Look]:
+        # Any doubt that a file is one sample has been settled already.
+        config = inferred.config
+        config = config.model_copy(update={"samples": config.samples or Samples()})
+        reading = repr(config.model_dump(include={"runs", *ReadOptions.model_fields}))
+        known_as = inferred.samples.known_as if inferred.samples else None
+        looks = []
+        for entry in first_middle_last(inferred.good or [e for e in entries if not e.problem]):
+            try:
+                if (reading, entry.id) not in self._looks:
+                    self._looks[reading, entry.id] = look_at(entry, config, known_as)
+            except AmbiguousError:
+                raise
+            except (SampleError, OSError) as error:
+                why = describe(error).rstrip(".")
+                warnings.append(f"{entry.id} would go to quarantine: {why}.")
+            else:
+                looks.append(self._looks[reading, entry.id])
+                warnings += looks[-1].notes
+        if not looks:
+            problem = f"None of the runs tried in {config.runs} can be read."
+            raise SimshardError("\n".join([f"{problem} {suffixes_seen(config.runs)}", *warnings]))
+        return looks
+
+
+def _checked_parameters(
+    config: Config, entries: list[Entry], warnings: list[str]
+) -> JoinedParameters:
+    """Return the runs' parameters, and warn of what an ingest would say of them."""
     found = join_parameters(config, entries, ())
     try:
         check_settings(config)
+    except AmbiguousError:
+        raise
     except UsageError as error:
         warnings += str(error).splitlines()
     else:
@@ -121,32 +205,24 @@ def _survey(runs: Path, home: Path, config_file: Path) -> Survey:
             warnings.append(
                 f"{lacking} would go to quarantine, lacking parameters: {listed(found.problems)}."
             )
-    where = (
-        config.parameters.model_dump(mode="json", exclude={"types"}, exclude_defaults=True)
-        if config.parameters
-        else {}
-    )
-    files = campaign_files(config, found_runs)
-    warnings += [*unlisted, *unread_warning(files.notable)]
-    has_splits = any(entry.split for entry in entries)
-    return Survey(
-        config=config_file,
-        runs=runs,
-        output=output,
-        pattern=config.pattern,
-        num_runs=len(entries),
-        looks=looks,
-        layout=printable(_layout(config, entries, looks)),
-        settings=config.model_dump(mode="json", include=_INFERRED, exclude_defaults=True),
-        suggested=inferred.suggested,
-        splits=Counter(entry.split or DEFAULT_SPLIT for entry in entries if has_splits),
-        read=files.read,
-        not_read=files.unread,
-        parameters=where,
-        types=found.types,
-        example=next((_example(*item) for item in found.values.items()), ""),
-        warnings=list(dict.fromkeys(map(printable, warnings))),
-    )
+    return found
+
+
+def _example_of_units(look: Look, parameters: JoinedParameters) -> dict[str, Any]:
+    """Return an example for `schema`, with a feature whose units the files do not state."""
+    stated = {name for units in parameters.units.values() for name in units}
+    owners = names_of(list(look.features)).owners
+    names = [
+        leaf_name(owners[path].path if path in owners else path)
+        for path, feature in look.features.items()
+        if feature.kind in ("field", "array") and not feature.has_units
+    ]
+    names += [
+        parameter_name(name)
+        for name, kind in parameters.types.items()
+        if kind != "text" and name not in stated
+    ]
+    return {"schema": {printable(names[0]): {"units": "m/s"}}} if names else {}
 
 
 def _layout(config: Config, entries: list[Entry], looks: list[SurveyedRun]) -> str:
@@ -163,51 +239,3 @@ def _layout(config: Config, entries: list[Entry], looks: list[SurveyedRun]) -> s
 
 def _example(run: str, values: dict[str, Value]) -> str:
     return printable(f"{run} has {listed(f'{name}={value!r}' for name, value in values.items())}")
-
-
-def _survey_run(entry: Entry, inferred: Inference, warnings: list[str]) -> SurveyedRun:
-    # Any doubt that it is one sample has been told already.
-    config = inferred.config
-    config = config.model_copy(update={"samples": config.samples or Samples()})
-
-    is_shard = holds_shards(config)
-    with open_source(config) as source, within_runs(config, *entry.paths):
-        sample = source.read(as_run(entry, {}, None), warnings)
-        times = sorted(sample.steps)[-1 if config.times.last else 0 :]
-        sample.steps = {time: sample.steps[time] for time in (times[0], times[-1])}
-        options = config.model_copy(update={"times": Times()})
-        data = chosen(sample, options, warnings).load(Spool()).data
-    if is_shard:
-        formats = ["WebDataset"]
-    elif entry.stamp and not entry.parent:
-        formats = ["PLAID dataset"]
-    elif entry.parent and inferred.samples and inferred.samples.known_as:
-        formats = [inferred.samples.known_as]
-    else:
-        formats = [found.format for found in FolderSource(config).results(entry.paths, entry.name)]
-    surveyed = SurveyedRun(
-        run=entry.id, formats=formats, times=times, zones={}, fields={}, allowances={}
-    )
-    for tree in data.values():
-        for zone in zones_in(tree):
-            surveyed.zones[printable(zone.path)] = zone.num_points, zone.num_cells
-        for holder in [tree] if is_shard else (n for _, n in walk(tree) if holds_fields(n)):
-            for name, value, _, _ in children(holder, "DataArray_t"):
-                if value is not None:
-                    dtype = dtype_label(value.dtype)
-                    group = "Arrays" if is_shard else printable(holder[0])
-                    surveyed.fields.setdefault(group, {})[printable(name)] = dtype
-    for name, key in dict.fromkeys(_needed_allowances(data)):
-        surveyed.allowances.setdefault(printable(name), []).append(key)
-    return surveyed
-
-
-def _needed_allowances(data: dict[float, Node]) -> Iterator[tuple[str, str]]:
-    """Yield each field that would fail a check, with the key that allows it."""
-    for fault in mesh_faults(data):
-        if fault["is_size"]:
-            yield fault["path"].rpartition("/")[2], "allow_any_size"
-    for _, (name, value, _, _) in (item for tree in data.values() for item in walk(tree)):
-        if value is not None and value.dtype.kind in "fc":
-            tests = {"allow_nan": np.isnan, "allow_inf": np.isinf}
-            yield from ((name, key) for key, test in tests.items() if test(value).any())

@@ -1,8 +1,10 @@
 """Turns a survey into text: the report of `simshard init`, and the first `simshard.yaml`."""
 
+import json
 import math
 import os
 import re
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,18 +12,24 @@ from typing import Any
 
 import yaml
 
-from simshard.cli.init.survey import Survey, SurveyedRun
+from simshard.cli.init.looks import SurveyedRun
+from simshard.cli.init.open_questions import OpenQuestion
+from simshard.cli.init.survey import Survey
+from simshard.config.section import as_list
 from simshard.model.times import format_time
-from simshard.model.wording import counted, listed, shortened
+from simshard.model.wording import counted, escape_control_chars, listed, printable, shortened
 from simshard.stages.dropped_settings import dataset_settings
 
-_MAX_NAMES, _MAX_LINES = 30, 12
+_MAX_NAMES, _MAX_LINES, _WIDTH = 30, 12, 100
+_OWN_SECTIONS = ("runs", "parameters", "problem", "schema", "checks")
 _COMMENTS = {
+    "pattern": "Which entries of runs are runs. With a slash, it is their path.",
+    "files": "The files of a run that are read.",
     "exclude": "These are not runs.",
     "formats": "The optional formats that the runs have.",
     "samples": "Each file holds many samples.",
     "series": "What the numbered files in a run are: time (its steps) or parts (of one model).",
-    "times": "The cases are steady, so only the last iteration is a result.",
+    "times": "Only the last step is kept, as suits the iterations of a steady case.",
     "post_processing": "The tables in postProcessing that are stored, with their final values.",
     "splits": "The campaign names each run's split. A stored run never changes split.",
 }
@@ -40,6 +48,7 @@ def survey_lines(survey: Survey) -> list[str]:
     fields = [f"{holder}: {_by_type(own)}" for holder, own in surveyed.fields.items()]
     parameters = [_parameter_source(key, value, survey) for key, value in survey.parameters.items()]
     splits = ", ".join(f"{count:,} in {name}" for name, count in survey.splits.items())
+    problem = survey.settings.get("problem", {})
     rows += [
         ("Layout", survey.layout),
         *([("Splits", splits)] if splits else []),
@@ -55,6 +64,8 @@ def survey_lines(survey: Survey) -> list[str]:
             f"{_by_type(survey.types)}, {' '.join(parameters)}" if parameters else "none found",
         ),
         *([("Parameters", survey.example)] if survey.example else []),
+        *(("Problem", f"{key}: {listed(own)}") for key, own in problem.items()),
+        *(("Decided", reason) for own in survey.reasons.values() for reason in own),
     ]
     lines = [
         f"{'' if index and title == rows[index - 1][0] else title:<12}{text}"
@@ -71,18 +82,27 @@ def survey_lines(survey: Survey) -> list[str]:
             "so the file allows that."
         )
     lines += [f"warning: {warning}" for warning in survey.warnings]
-    return [*lines, "", f"Wrote {survey.config}. Look it over, and then run: simshard ingest"]
+    if not survey.questions:
+        return [*lines, "", f"Wrote {survey.config}. Look it over, and then run: simshard ingest"]
+    lines += ["", "The files cannot settle what follows. The lines above assume the first answers."]
+    for question in survey.questions:
+        lines += [question.ask, *(f"  - {answer.meaning}" for answer in question.answers)]
+    return [
+        *lines,
+        "",
+        f"Wrote {survey.config}, with {counted(len(survey.questions), 'question')} at its top. "
+        "Remove the # before one answer to each, and then run: simshard ingest",
+    ]
 
 
 def _parameter_source(key: str, value: Any, survey: Survey) -> str:
-    if key == "id_column":
-        return f"by its column {value}"
+    if key == "in_run_order":
+        return "in the runs' order"
+    names = value.values() if isinstance(value, dict) else as_list(value)
     if key == "file":
-        return f"from {_shown(value, survey)}"
-    names = (
-        value.values() if isinstance(value, dict) else [value] if isinstance(value, str) else value
-    )
-    return f"from {listed(names)}"
+        names = [_shown(path, survey) for path in names]
+    words = {"id_column": "by its column", "encoding": "in", "sheet": "on the sheet"}
+    return f"{words.get(key, 'from')} {listed(names)}"
 
 
 def config_text(survey: Survey) -> str:
@@ -101,50 +121,43 @@ def _config_lines(survey: Survey) -> Iterator[str]:
     first = _quoted(names[0])
     yield "## `simshard ingest` reads this file. Paths are relative to it."
     yield "## To use a setting that is commented out, remove the single # before it."
-    yield f"\nruns: {_quoted(_shown(survey.runs, survey))}"
+    if survey.questions:
+        yield "\n## The files cannot settle these, and `simshard ingest` refuses until you do."
+        yield "## Remove the # before one answer to each. Its settings go on top of those below."
+        yield "questions:"
+        for question in survey.questions:
+            yield from _question_lines(question, survey)
+    written = survey.written
+    yield ""
+    yield from _reason_lines("runs", survey)
+    yield f"runs: {_quoted(_shown(survey.runs, survey))}"
     yield f"output: {_quoted(_shown(survey.output, survey))}"
-    if survey.pattern != "*":
-        why = "a run's path" if "/" in survey.pattern else "the other entries are not runs"
-        yield f"pattern: {_quoted(survey.pattern)}  # {why}"
-    yield from _inferred_lines(survey)
+    for key in (key for key in _COMMENTS | written if key in written and key not in _OWN_SECTIONS):
+        yield f"\n## {_COMMENTS[key]}" if key in _COMMENTS else ""
+        yield from _reason_lines(key, survey)
+        yield f"{key}: {_inline(written[key], key, survey)}"
 
-    if len(surveyed.formats) > 1:
+    if len(surveyed.formats) > 1 and not _is_set("files", survey):
         results = counted(len(surveyed.formats), "result")
         yield f"\n## {results} are read in a run. To take only some:"
         yield '# files: ["*"]  # names or patterns'
 
-    yield "\n## Each run's parameters go into its sample, and into the catalog."
-    if survey.parameters:
-        yield "parameters:"
-        for key, value in survey.parameters.items():
-            if key == "openfoam":
-                yield "  openfoam:  # the entries that differ between the cases"
-                yield from (f"    {_quoted(name)}: {_quoted(own)}" for name, own in value.items())
-            else:
-                yield f"  {key}: {_inline(value, key, survey)}"
-        yield "  types:  # integer, float or text"
-        yield from (f"    {_quoted(name)}: {kind}" for name, kind in survey.types.items())
-        if number := next((name for name, kind in survey.types.items() if kind != "text"), None):
-            yield f"  # ranges: {{{_quoted(number)}: {{min: 0}}}}"
-    else:
-        yield "# parameters:"
-        yield "#   file: parameters.csv  # a table with a row for each run,"
-        yield "#   run_file: parameters.json  # or a small file in each run,"
-        yield '#   run_name: "mach{mach}_aoa{aoa}"  # or a pattern on its name'
+    yield from _parameter_lines(survey)
+    yield from _meaning_lines(survey)
 
     yield f"\n## Every field is kept: {listed(map(_quoted, dict.fromkeys(names)), _MAX_NAMES)}."
     yield "# fields:"
     yield f"#   include: [{first}]  # or exclude"
     yield f"#   rename: {{{first}: new_name}}"
     yield "# float32: true  # halves fields and coordinates that are float64"
-    if len(surveyed.times) > 1:
+    if len(surveyed.times) > 1 and not _is_set("times", survey):
         yield f"\n## Every time is kept: {_times(surveyed)}."
         span = f"start: {surveyed.times[0]!r}, end: {surveyed.times[-1]!r}"
         yield f"# times: {{{span}, stride: 2}}  # or last: 1"
 
     yield "\n## A run that fails a check goes to quarantine. NaN and infinity fail by default."
     yield "checks:"
-    if "checks" in survey.settings:
+    if "checks" in written:
         yield "  converged: true  # a case must have met its residualControl, or else its endTime"
     yield f"  # required: [{first}]"
     if len(surveyed.times) > 1:
@@ -155,9 +168,9 @@ def _config_lines(survey: Survey) -> Iterator[str]:
             yield f"    {_quoted(name)}: {{{', '.join(f'{key}: true' for key in keys)}}}"
     else:
         yield f"  # fields: {{{first}: {{min: -1e9, max: 1e9}}}}"
-    if survey.splits and "splits" not in survey.settings:
+    if survey.splits and not _is_set("splits", survey):
         yield f"\n## The runs keep their own splits: {listed(map(_quoted, survey.splits))}."
-    elif "splits" not in survey.settings | survey.suggested:
+    elif not _is_set("splits", survey):
         yield "\n## Without splits, every run goes to train. A stored run never changes split."
         yield "# splits: {fractions: {train: 0.8, valid: 0.1, test: 0.1}}"
     yield "\n## Publish to the Hugging Face Hub after each ingest, privately."
@@ -165,29 +178,102 @@ def _config_lines(survey: Survey) -> Iterator[str]:
     yield "## For S3, Google Cloud Storage or Azure, write bucket: s3://BUCKET/PREFIX instead."
 
 
-def _inferred_lines(survey: Survey) -> Iterator[str]:
-    """Yield the settings that were inferred and, commented out, those that are only suggested."""
-    for key, comment in _COMMENTS.items():
-        if key in survey.settings:
-            yield f"\n## {comment}"
-            yield f"{key}: {_inline(survey.settings[key], key, survey)}"
-        elif key in survey.suggested:
-            yield f"\n## {comment} The files cannot settle this: set it if it is so."
-            yield f"# {key}: {_inline(survey.suggested[key], key, survey)}"
+def _question_lines(question: OpenQuestion, survey: Survey) -> Iterator[str]:
+    yield f"  - ask: {_quoted(question.ask)}"
+    if question.about:
+        yield f"    about: {_inline(question.about, '', survey)}"
+    for answer in question.answers:
+        yield f"    # answer: {_inline(answer.settings, '', survey)}  # {_one_line(answer.meaning)}"
+
+
+def _parameter_lines(survey: Survey) -> Iterator[str]:
+    yield "\n## Each run's parameters go into its sample, and into the catalog."
+    yield from _reason_lines("parameters", survey)
+    if not (parameters := survey.written.get("parameters")):
+        yield "# parameters:"
+        yield "#   file: parameters.csv  # a table with a row for each run,"
+        yield "#   run_file: parameters.json  # or a small file in each run,"
+        yield '#   run_name: "mach{mach}_aoa{aoa}"  # or a pattern on its name'
+        return
+    yield "parameters:"
+    comments = {
+        "openfoam": "the entries that differ between the cases",
+        "types": "integer, float or text",
+    }
+    for key, value in sorted(parameters.items(), key=lambda item: item[0] in comments):
+        if key in comments:
+            yield f"  {key}:  # {comments[key]}"
+            yield from (f"    {_quoted(name)}: {_quoted(own)}" for name, own in value.items())
+        else:
+            yield f"  {key}: {_inline(value, key, survey)}"
+    if number := next((name for name, kind in survey.types.items() if kind != "text"), None):
+        yield f"  # ranges: {{{_quoted(number)}: {{min: 0}}}}"
+
+
+def _meaning_lines(survey: Survey) -> Iterator[str]:
+    """Yield `problem` and `schema`, or examples of them."""
+    yield "\n## What a model is given, and what it is to predict."
+    if problem := survey.written.get("problem"):
+        yield "## Proposed: the numbers that vary between the runs are inputs, and results outputs."
+        yield "## These are the stored names, so change them if you drop or rename a field."
+        yield "problem:"
+        yield from (f"  {key}: {_inline(own, '', survey)}" for key, own in problem.items())
+    else:
+        example = survey.suggested.get("problem", {"inputs": ["NAME"], "outputs": ["NAME"]})
+        yield "## No parameter was seen to vary between the runs, so this is only an example."
+        yield f"# problem: {_inline(example, '', survey)}"
+    declared, examples = survey.written.get("schema", {}), survey.suggested.get("schema", {})
+    yield "\n## schema declares the units that the files do not state, by name or pattern."
+    yield from _reason_lines("schema", survey)
+    if declared:
+        yield "schema:"
+        for name, own in declared.items():
+            yield f"  {_quoted(name)}:"
+            yield from (f"    {key}: {_inline(value, '', survey)}" for key, value in own.items())
+            yield "    # units: m/s  # for example"
+    elif examples:
+        yield f"# schema: {_inline(examples, 'schema', survey)}  # for example"
+    else:
+        yield "## Here the files state them. An entry would be: schema: {NAME: {units: m/s}}"
+
+
+def _reason_lines(key: str, survey: Survey) -> Iterator[str]:
+    for reason in survey.reasons.get(key, ()):
+        lines = textwrap.wrap(_one_line(reason), _WIDTH - 3, break_on_hyphens=False)
+        yield from (f"## {line}" for line in lines)
+
+
+def _is_set(key: str, survey: Survey) -> bool:
+    """Return whether a key is in the file, or in an answer that may be picked."""
+    answers = (answer for question in survey.questions for answer in question.answers)
+    return key in survey.written or any(key in answer.settings for answer in answers)
+
+
+def _one_line(text: str) -> str:
+    """Return text that stays within a comment of YAML."""
+    line = " ".join(escape_control_chars(printable(text)).split())
+    return "".join(char if char.isprintable() else "?" for char in line)
 
 
 def _inline(value: Any, key: str, survey: Survey) -> str:
     """Return the value of a setting as YAML on one line."""
-    if key == "series" and list(value) == ["*"]:
+    if key == "series" and isinstance(value, dict) and list(value) == ["*"]:
         return str(value["*"])
+    if key == "samples" and value == {}:
+        return "one"
     if isinstance(value, dict):
-        items = (f"{_quoted(name)}: {_inline(own, name, survey)}" for name, own in value.items())
+        # Below these keys come the user's own names, which may be `file` or `series`.
+        is_named = key in ("types", "openfoam", "schema", "lists")
+        items = (
+            f"{_quoted(name)}: {_inline(own, '' if is_named else name, survey)}"
+            for name, own in value.items()
+        )
         return f"{{{', '.join(items)}}}"
     if isinstance(value, list):
-        return f"[{', '.join(map(_quoted, value))}]"
-    if isinstance(value, int):
-        return str(value)
-    return _quoted(_shown(value, survey) if key == "file" else value)
+        return f"[{', '.join(_inline(own, key, survey) for own in value)}]"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    return _quoted(_shown(value, survey) if key in ("file", "runs") else value)
 
 
 def _allowances(survey: Survey) -> dict[str, list[str]]:

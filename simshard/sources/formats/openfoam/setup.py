@@ -21,13 +21,50 @@ def dictionary_of(case: Path, name: str) -> FoamEntries:
 
 
 def find_entry(entries: FoamEntries, path: str) -> Any:
-    """Return the entry at a path like `boundaryField/inlet/value`, or None."""
-    found: Any = entries
+    """Return the entry at a path like `boundaryField/inlet/value` or `vertices/4/1`, or None."""
+    return _along(entries, path)[-1]
+
+
+def _along(entries: FoamEntries, path: str) -> list[Any]:
+    """Return the entry at each step of a path. The last is None if there is no such entry."""
+    found: list[Any] = [entries]
     for key in path.split("/"):
-        if not isinstance(found, dict):
-            return None
-        found = found.get(key, found.get(f'"{key}"'))
+        inside = members(found[-1])
+        if isinstance(found[-1], list):
+            inside |= {str(index): member for index, member in enumerate(inside.values())}
+        found.append(inside.get(key, inside.get(f'"{key}"')))
+    return found[1:]
+
+
+def members(entry: Any) -> FoamEntries:
+    """Return what is in a dictionary or a list, by the keys that a path has for it.
+
+    In a list, a dictionary goes by the word before it unless that is taken, and the rest by its
+    position.
+    """
+    if not isinstance(entry, list):
+        return entry if isinstance(entry, dict) else {}
+    items = _bare(entry)
+    # A list may come after its length.
+    if items and isinstance(items[-1], list) and _is_length(items[:-1], items[-1]):
+        items = items[-1]
+    found: FoamEntries = {}
+    pairs = iter(zip(items, [*items[1:], None], strict=False))
+    for item, following in pairs:
+        key, is_word = str(len(found)), isinstance(item, str)
+        if is_word and isinstance(following, dict):
+            is_free = item not in found and "/" not in item and not item.isdecimal()
+            found[item if is_free else key] = next(pairs)[0]
+        elif is_word and item.startswith("#"):
+            found[key] = [item, next(pairs, [""])[0]]
+        else:
+            found[key] = item if isinstance(item, dict) else [item]
     return found
+
+
+def _is_length(before: list[Any], items: list[Any]) -> bool:
+    num_named = sum(isinstance(item, dict) for item in items)
+    return list(map(str, before)) in ([], [str(len(items))], [str(num_named or len(items))])
 
 
 def number_of(entries: FoamEntries, key: str) -> float | None:
@@ -58,14 +95,18 @@ def plain_values(items: Any) -> list[str] | None:
     """
     if not isinstance(items, list) or not items:
         return None
-    # A dimensioned value is [dimensions] and then the value, perhaps after its name again.
-    if len(items) in (2, 3) and isinstance(items[-2], list) and len(items[-2]) in (5, 7):
-        items = items[-1:]
-    items = items[1:] if items[1:] and str(items[0]) in ("uniform", "constant") else items
-    words = list(_flattened(items))
+    words = list(_flattened(_bare(items)))
     if all(isinstance(item, str) and item[0] not in "$#" for item in words):
         return [item.strip('"') for item in words] or None
     return None
+
+
+def _bare(items: list[Any]) -> list[Any]:
+    """Return an entry without its dimensions and the word `uniform`."""
+    # A dimensioned value is [dimensions] and then the value, perhaps after its name again.
+    if len(items) in (2, 3) and isinstance(items[-2], list) and len(items[-2]) in (5, 7):
+        items = items[-1:]
+    return items[1:] if items[1:] and str(items[0]) in ("uniform", "constant") else items
 
 
 def _flattened(items: list[Any]) -> Iterator[Any]:
@@ -82,11 +123,12 @@ def entry_values(case: Path, name: str, paths: list[str]) -> list[list[str]]:
         entries, found = file.dictionary(), []
     skipped = listed(directive.text for directive in file.skipped)
     for wanted in paths:
-        if (entry := find_entry(entries, wanted)) is None:
+        *above, entry = _along(entries, wanted)
+        if doubt := next(filter(None, (_doubt_about(own, file) for own in (*above, entry))), None):
+            raise SampleError(f"{wanted} in {name} {doubt}")
+        if entry is None:
             unread = f", unless in {skipped}, which is not read" if skipped else ""
             raise SampleError(f"{name} has no entry {wanted}{unread}")
-        if doubt := _doubt_about(entry, file):
-            raise SampleError(f"{wanted} in {name} {doubt}")
         if (values := plain_values(entry)) is None:
             raise SampleError(f"{wanted} in {name} is not a plain number, word or vector")
         found.append(values)

@@ -1,0 +1,123 @@
+"""Reads one run at its first and last time, and describes what it holds."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+
+from simshard.checks.mesh import mesh_faults
+from simshard.codec.blocks import Spool
+from simshard.config.settings import Config
+from simshard.config.sources import Times
+from simshard.model.meshes.zone_view import zones_in
+from simshard.model.tree import GLOBAL, Node, children, dtype_label, holds_fields, walk
+from simshard.model.wording import printable
+from simshard.sources.entries import Entry, as_run
+from simshard.sources.formats.references import within_runs
+from simshard.sources.kinds.choose import open_source
+from simshard.sources.kinds.folder import FolderSource
+from simshard.sources.kinds.shards import holds_shards
+from simshard.sources.read import chosen
+
+_NUM_COMPARED = 1_000
+# These say when a step was written.
+_CLOCK = ("IterationValues", "TimeValues", "TimeValue", "time", "t")
+
+
+class SurveyedRun(BaseModel):
+    """The contents of one run, as seen at its first and last time."""
+
+    run: str
+    formats: list[str]
+    times: list[float]
+    zones: dict[str, tuple[int, int]]  # its points and cells
+    fields: dict[str, dict[str, str]]  # by holder and name, the dtype
+    # By name, the keys of `checks.fields` without which the run would fail.
+    allowances: dict[str, list[str]]
+
+
+class Feature(NamedTuple):
+    """An array of numbers at a run's last time."""
+
+    # A number or an array lies on no mesh, and a table is a result that lies on none.
+    kind: Literal["field", "number", "array", "table", "coordinate", "result", "other"]
+    fingerprint: int  # differs if its values do, as a rule
+    has_units: bool
+
+
+class Look(NamedTuple):
+    """All that reading one run showed."""
+
+    run: SurveyedRun
+    features: dict[str, Feature]  # by path
+    notes: list[str]
+
+
+def look_at(entry: Entry, config: Config, known_as: str | None) -> Look:
+    """Read a run. `known_as` is the layout of the file that holds it among others, if any."""
+    notes: list[str] = []
+    is_shard = holds_shards(config)
+    with open_source(config) as source, within_runs(config, *entry.paths):
+        sample = source.read(as_run(entry, {}, None), notes)
+        times = sorted(sample.steps)[-1 if config.times.last else 0 :]
+        sample.steps = {time: sample.steps[time] for time in (times[0], times[-1])}
+        options = config.model_copy(update={"times": Times()})
+        data = chosen(sample, options, notes).load(Spool()).data
+    if is_shard:
+        formats = ["WebDataset"]
+    elif entry.stamp and not entry.parent:
+        formats = ["PLAID dataset"]
+    elif entry.parent and known_as:
+        formats = [known_as]
+    else:
+        formats = [found.format for found in FolderSource(config).results(entry.paths, entry.name)]
+    surveyed = SurveyedRun(
+        run=entry.id, formats=formats, times=times, zones={}, fields={}, allowances={}
+    )
+    for tree in data.values():
+        for zone in zones_in(tree):
+            surveyed.zones[printable(zone.path)] = zone.num_points, zone.num_cells
+        for holder in [tree] if is_shard else (n for _, n in walk(tree) if holds_fields(n)):
+            for name, value, _, _ in children(holder, "DataArray_t"):
+                if value is not None:
+                    dtype = dtype_label(value.dtype)
+                    group = "Arrays" if is_shard else printable(holder[0])
+                    surveyed.fields.setdefault(group, {})[printable(name)] = dtype
+    for name, key in dict.fromkeys(_needed_allowances(data)):
+        surveyed.allowances.setdefault(printable(name), []).append(key)
+    return Look(surveyed, dict(_features(data, config)), notes)
+
+
+def _features(data: dict[float, Node], config: Config) -> Iterator[tuple[str, Feature]]:
+    first, last = (dict(walk(data[time])) for time in (min(data), max(data)))
+    nodes = first | last
+    for path, node in nodes.items():
+        name, value, below, label = node
+        holder = nodes.get(path.rpartition("/")[0]) if label == "DataArray_t" else None
+        if holder is None or value is None:
+            continue
+        feature = Feature("other", 0, any(own[0] in ("Units", "Dimensions") for own in below))
+        if value.dtype.kind in "fciu" and name not in _CLOCK:
+            values = value.flat[:: value.size // _NUM_COMPARED + 1]
+            feature = feature._replace(fingerprint=hash(values.tobytes()))
+            if holder[3] == "GridCoordinates_t":
+                feature = feature._replace(kind="coordinate")
+            elif holder[0] == GLOBAL:
+                moves = path in first and not np.array_equal(first[path][1], value, equal_nan=True)
+                plain = "number" if value.size == 1 and not moves else "array"
+                feature = feature._replace(kind="table" if config.post_processing else plain)
+            elif holder[3] == "FlowSolution_t" and value.dtype.kind in "fc":
+                feature = feature._replace(kind="field")
+        yield path, feature
+
+
+def _needed_allowances(data: dict[float, Node]) -> Iterator[tuple[str, str]]:
+    """Yield each field that would fail a check, with the key that allows it."""
+    for fault in mesh_faults(data):
+        if fault["is_size"]:
+            yield fault["path"].rpartition("/")[2], "allow_any_size"
+    for _, (name, value, _, _) in (item for tree in data.values() for item in walk(tree)):
+        if value is not None and value.dtype.kind in "fc":
+            tests = {"allow_nan": np.isnan, "allow_inf": np.isinf}
+            yield from ((name, key) for key, test in tests.items() if test(value).any())
