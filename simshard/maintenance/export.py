@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
-from simshard.codec.outline import Outline
 from simshard.execution import progress
 from simshard.model.components import with_component_names
 from simshard.model.errors import Choice, SimshardError, UsageError
@@ -64,7 +63,7 @@ def export(dataset: Dataset, run: str, split_name: str | None, output: Path | No
         # All steps at once, so that a result of the last one, such as a drag, stays there.
         trees, files = sample.load(range(count), fill=True, lazy=True).data, {}
         if not any(map(zones_in, trees.values())):
-            raise _no_mesh(run, sample.outline, is_keyed=sample.description.key is not None)
+            raise _no_mesh(run, sample, split.schema)
         _clear_earlier_export(path)
         last_values = _table_columns(trees.values())
         for number, time in enumerate(list(trees)):
@@ -87,20 +86,26 @@ def _component_names(schema: Schema) -> dict[str, list[str]]:
     return {path: own["components"] for path, own in schema.facts.items() if "components" in own}
 
 
-def _no_mesh(run: str, outline: Outline, is_keyed: bool) -> UsageError:
+def _no_mesh(run: str, sample: StoredSample, schema: Schema) -> UsageError:
     """Return the error for a sample without a zone, with a `schema` line for its largest array."""
+    outline = sample.outline
     problem = f"{run} has no mesh and no grid, so ParaView would show nothing."
-    arrays = [f for f in outline.features if f.kind == "field" and f.specs]
-    arrays = [f for f in arrays if f.specs[0].dtype[1] in "biufc" and prod(f.specs[0].shape) > 1]
-    if is_keyed or not arrays:
+    fields = (f for f in outline.features if f.kind == "field" and f.specs)
+    arrays = [f for f in fields if f.specs[0].dtype[1] in "biufc" and prod(f.specs[0].shape) > 1]
+    if sample.description.key is not None or not arrays:
         return UsageError(f"{problem} Read its values with simshard.open_dataset.")
     largest = max(arrays, key=lambda feature: prod(feature.specs[0].shape))
     name, shape = largest.names[-1], largest.specs[0].shape
-    axes = [*"xyz", COMPONENT][: len(shape)]
-    if len(shape) > len(axes):
-        return UsageError(f'{problem} "{name}" has {len(shape)} axes, and VTK takes at most 3.')
-    if len(steps := [index for index in largest.at if index is not None]) > 1:
-        axes, shape = [TIME, *axes], (len(steps), *shape)
+    if len(shape) > 4 or outline.find(f"{largest.path}/AxisNames"):
+        return UsageError(
+            f'{problem} "{name}" is on no grid, which has one to three axes besides time and '
+            "component, and none that is point or cell."
+        )
+    known = schema.facts.get(largest.path, {}).get("axes", [])[-len(shape) :] or [None] * len(shape)
+    unused = (axis for axis in (*"xyz", COMPONENT) if axis not in known)
+    axes = [axis or next(unused) for axis in known]
+    if len(largest.specs) > 1:
+        axes, shape = [TIME, *axes], (len(largest.at) - largest.at.count(None), *shape)
     line = Choice("", {"schema": {name: {"axes": axes}}}).line
     return UsageError(
         f'{problem} If "{name}", of shape {shape}, lies on a regular grid, name its axes in the '
