@@ -43,11 +43,11 @@ from simshard.stages.parents import origins_of_parent, splits_by_rule, withdrawn
 from simshard.stages.result_names import name_stored_results, save_result_names
 from simshard.stages.run_files import RunFiles
 from simshard.stages.samples.corrections import correction
+from simshard.stages.schema import SchemaUpdate, table_units
 from simshard.stages.stored_runs import (
     RunRecords,
     StoredRuns,
     checks_checksum,
-    metadata_for,
     origin_of,
     recipe_of,
     settings_checksum,
@@ -81,6 +81,8 @@ def discover(config: Config, options: IngestOptions) -> Discovery:
 
     manifest, counts = records.manifest, Counter(states.values())
     version = survey.source.parent_version
+    units = table_units(survey.runs, survey.to_read, records.rows)
+    meaning = SchemaUpdate(config, records, survey.origins, units)
     return Discovery(
         options=options,
         found=len(states) - counts["gone"] - len(survey.withdrawn),
@@ -99,8 +101,8 @@ def discover(config: Config, options: IngestOptions) -> Discovery:
         ],
         without_parameter_file=survey.without_parameter_file,
         own_parameters=survey.own_parameters,
-        metadata_changed=manifest is not None
-        and manifest.metadata != metadata_for(config, manifest, records.rows),
+        metadata_changed=meaning.is_due(has_runs=bool(survey.to_read)),
+        units=units,
         markers=markers,
         origins=sorted(survey.origins),
         splits=survey.splits,
@@ -161,10 +163,10 @@ class RunSurvey:
         _check_named_runs(options.replace, known_ids)
         entries, self.splits, split_warnings = with_given_splits(config, self.entries, others)
         joined = join_parameters(config, entries, known_ids, StoredParameters(records.rows))
+        self._table, self._units = joined.in_table, joined.units
         runs = [self._run_of(entry, joined) for entry in entries if entry.id not in records.removed]
         self.files = RunFiles(LocalStore(config.output))
         self.runs = runs = self.files.compare(runs, records)
-        self._table, self._units = joined.in_table, joined.units
         self.without_parameter_file = sorted(joined.without_file & records.rows.keys())
         self.own_parameters = sorted({*records.ledger.own_parameters, *joined.own_names})
 
@@ -226,10 +228,15 @@ class RunSurvey:
     def _run_of(self, entry: Entry, joined: JoinedParameters) -> Run:
         """Return an entry with its parameters, or with the reason why it has none."""
         problem = joined.problems.get(entry.id)
-        run = as_run(entry, joined.values.get(entry.id, {}), problem)
+        run = self._with_units(as_run(entry, joined.values.get(entry.id, {}), problem))
         # Without a row, a stored run keeps its parameters. Any other problem is a change.
         if problem and entry.id in self.records.rows and entry.id not in joined.without_row:
             run["fingerprint"] = fingerprint_of(run["fingerprint"], {"problem": problem})
+        return run
+
+    def _with_units(self, run: Run) -> Run:
+        if units := self._units.get(run["id"]):
+            run["units"] = {name: units[name] for name in run["parameters"] if name in units}
         return run
 
     def _decide_all(self, runs: list[Run]) -> None:
@@ -277,7 +284,7 @@ class RunSurvey:
             why = why_waiting(run, rules, record.source, self.source.has_jobs) if rules else None
             decision = decide(record, seen._replace(why_unfinished=why))
         elif corrected := self._correction(name, record, decision):
-            run = corrected
+            run = self._with_units(corrected)
             seen = seen._replace(fingerprint=run["fingerprint"], is_correction=True)
             decision = decide(record, seen)
         self.decisions[name] = decision
@@ -286,8 +293,6 @@ class RunSurvey:
                 run["has_changed"] = True
                 if record.outdated_keys:
                     run["stored_recipe"] = record.row["recipe"]
-            if units := self._units.get(name):
-                run["units"] = {key: units[key] for key in run["parameters"] if key in units}
             self.to_read.append(run)
 
     def _correction(self, name: str, record: RunRecord, decision: Decision) -> Run | None:
