@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from simshard.model.errors import SampleError
 from simshard.model.feature_names import fits_pattern
@@ -15,26 +15,39 @@ class _Declaration(Protocol):
     def axes(self) -> Sequence[str] | None: ...
 
 
-_AXES: ContextVar[Mapping[str, Sequence[str]] | None] = ContextVar("axes", default=None)
+class _InForce(NamedTuple):
+    axes: Mapping[str, Sequence[str]]  # by name or pattern
+    unused: set[str]  # the names and patterns that no array has matched yet
+
+
+_IN_FORCE: ContextVar[_InForce | None] = ContextVar("axes", default=None)
 
 
 def declaring(schema: Mapping[str, _Declaration]) -> AbstractContextManager[None]:
     """Read arrays by the axes of this schema inside the block, and by no others."""
-    return _in_force({name: own.axes for name, own in schema.items() if own.axes is not None})
+    axes = {name: own.axes for name, own in schema.items() if own.axes is not None}
+    return _using(_InForce(axes, set(axes)))
 
 
 def also_declaring(axes: Mapping[str, Sequence[str]]) -> AbstractContextManager[None]:
     """Add the axes of some arrays, by name, to those that are in force."""
-    return _in_force({**(_AXES.get() or {}), **axes})
+    outer = _IN_FORCE.get() or _InForce({}, set(axes))
+    return _using(outer._replace(axes={**outer.axes, **axes}))
 
 
 @contextmanager
-def _in_force(axes: Mapping[str, Sequence[str]]) -> Iterator[None]:
-    token = _AXES.set(axes)
+def _using(declarations: _InForce) -> Iterator[None]:
+    token = _IN_FORCE.set(declarations)
     try:
         yield
     finally:
-        _AXES.reset(token)
+        _IN_FORCE.reset(token)
+
+
+def unused_declarations() -> list[str]:
+    """Return the names and patterns in force that have not given any array its axes."""
+    in_force = _IN_FORCE.get()
+    return sorted(in_force.unused) if in_force else []
 
 
 def declared_axes(path: str, *ranks: int) -> tuple[str, ...] | None:
@@ -43,7 +56,8 @@ def declared_axes(path: str, *ranks: int) -> tuple[str, ...] | None:
     Its own name goes before a pattern, which counts only if it declares as many axes as one of
     `ranks`. So `"*": {axes: [time, x]}` leaves the scalars alone.
     """
-    if not (declared := _AXES.get()):
+    declared, unused = _IN_FORCE.get() or ({}, set())
+    if not declared:
         return None
     folder, slash, name = path.rpartition("/")
     own = [key for key in (path, name) if key in declared] or [
@@ -51,6 +65,7 @@ def declared_axes(path: str, *ranks: int) -> tuple[str, ...] | None:
         for key, axes in declared.items()
         if len(axes) in ranks and fits_pattern(key, folder + slash, name)
     ]
+    unused.difference_update(own)
     return tuple(declared[own[0]]) if own else None
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from simshard.codec.blocks import Spool
 from simshard.config.loader import validated
 from simshard.config.sources import ReadOptions
-from simshard.model.declared_axes import also_declaring
+from simshard.model.declared_axes import also_declaring, unused_declarations
 from simshard.model.errors import SampleError, SimshardError, describe
 from simshard.model.lazy_array import with_arrays_loaded
 from simshard.model.meshes.axis_choices import AmbiguousAxesError
@@ -115,6 +115,7 @@ def read_run(
             lazy = chosen(open_results(results, path, notes), options, notes)
         sample = lazy.map_first(without_paths_in_notes).load(Spool(), run)
         notes += samples_advice(results)
+        notes += unused_axes_advice() if axes else []
         notes += map(Advice, unread_warning(inventory_of(paths, run, results, options).notable))
     for note in dict.fromkeys(notes):
         warnings.warn(f"{run}: {printable(note)}", stacklevel=2)
@@ -161,6 +162,14 @@ def chosen(sample: LazySample, options: ReadOptions, notes: list[str]) -> LazySa
 
     steps: dict[float, Step] = dict.fromkeys(times, read_step)
     return replace(sample, steps=steps, constants={}, values_at=None, in_memory=False)
+
+
+def unused_axes_advice() -> list[str]:
+    """Return a note for each declaration of axes that the run's files did not need."""
+    return [
+        Advice(f'schema: it has no named array "{name}" that could take the declared axes.')
+        for name in unused_declarations()
+    ]
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Finds every reading of an array's axes that fits its sizes and those of the arrays beside it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from simshard.model.errors import SampleError
@@ -47,7 +47,7 @@ def readings_of(arrays: Mapping[str, Shaped], steps: int) -> dict[str, list[Axes
     """Return the readings that fit each array, the likeliest first. `steps` is 0 without times."""
     # Then an axis of three is a vector's, even if there are three steps.
     is_time_first = any(_begins_with_time(array, steps) for array in arrays.values())
-    spaces = {name: _space(array) for name, array in arrays.items() if not array.places}
+    grids = {_space(array) for array in arrays.values() if not array.places}
     readings: dict[str, list[Axes]] = {}
     for name, array in arrays.items():
         if array.axes is not None:
@@ -55,8 +55,7 @@ def readings_of(arrays: Mapping[str, Shaped], steps: int) -> dict[str, list[Axes
         elif array.places:
             readings[name] = _on_mesh(name, array, steps, is_time_first)
         else:
-            others = (space for other, space in spaces.items() if other != name)
-            readings[name] = _without_mesh(array.shape, steps, is_time_first, others)
+            readings[name] = _without_mesh(array.shape, steps, is_time_first, grids)
     # Something must follow the times, so a field that alone can does.
     timed = [name for name, own in readings.items() if any(TIME in axes for axes in own)]
     if steps and len(timed) == 1 and len(arrays[timed[0]].shape) > 1:
@@ -84,9 +83,7 @@ def _placed(shape: Shape, named: Mapping[int, str], others: str | None) -> Axes:
     return tuple(named.get(index, others) for index in range(len(shape)))
 
 
-def _without_mesh(
-    shape: Shape, steps: int, is_time_first: bool, grids: Iterator[Shape]
-) -> list[Axes]:
+def _without_mesh(shape: Shape, steps: int, is_time_first: bool, grids: set[Shape]) -> list[Axes]:
     steady = _placed(shape, {}, None)
     if not steps or steps not in shape:
         return [steady]
@@ -98,7 +95,7 @@ def _without_mesh(
     indices = [index for index in (0, *range(len(sizes) - 1, 0, -1)) if sizes[index] == steps]
     timed = [_placed(shape, {index: TIME}, None) for index in indices]
     own = Counter(without_components(shape))
-    fits_a_grid = any(own <= Counter(grid) for grid in grids)
+    fits_a_grid = any(own <= Counter(grid) for grid in grids if steps in grid)
     if fits_a_grid and len(shape) > 1:
         return [steady, *timed]
     return timed if indices == [0] and not fits_a_grid else [*timed, steady]

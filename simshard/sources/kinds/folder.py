@@ -15,7 +15,7 @@ from simshard.sources.formats.detect import OPTIONAL, STL
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.references import recording, within_runs
 from simshard.sources.kinds.source import Source
-from simshard.sources.read import blaming, open_results
+from simshard.sources.read import blaming, open_results, unused_axes_advice
 from simshard.sources.results.gather import ResultFiles, find_results
 from simshard.sources.results.inventory import (
     check_is_one_sample,
@@ -45,7 +45,9 @@ class FolderSource(Source):
     def read(self, run: Run, notes: list[str]) -> LazySample:
         paths = paths_of(run)
         if self.config.reader:
-            return LazySample.of_sample(self._reader(paths[0], notes))
+            sample = LazySample.of_sample(self._reader(paths[0], notes))
+            notes += unused_axes_advice()
+            return sample
         if is_tar_name(paths[0].name) and paths[0].is_file():
             raise SampleError(
                 f"{paths[0].name} is a tar among other runs. If the tars are WebDataset shards, "
@@ -60,7 +62,7 @@ class FolderSource(Source):
         advice = self.account_for(paths, run["name"], results)
         with nullcontext() if self.config.samples else offering_samples(results):
             sample = open_results(results, paths[0], notes)
-        notes += advice
+        notes += [*advice, *unused_axes_advice()]
         return sample
 
     def results(self, paths: list[Path], name: str) -> list[ResultFiles]:

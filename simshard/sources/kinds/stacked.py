@@ -13,7 +13,7 @@ from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.stacks.opening import STACKABLE, open_stack
 from simshard.sources.formats.stacks.stack import Stack
 from simshard.sources.kinds.members import MemberSource
-from simshard.sources.read import blaming, naming_file
+from simshard.sources.read import blaming, naming_file, unused_axes_advice
 from simshard.sources.results.inventory import stack_files
 
 
@@ -33,7 +33,9 @@ class StackedSource(MemberSource):
         paths = paths_of(run)
         stack = self._open(paths, run["name"])
         with blaming(paths[0]), naming_file(paths[0], "in each sample of "):
-            return replace(stack.read(str(run["member"]), notes), path=paths[0])
+            sample = stack.read(str(run["member"]), notes)
+        notes += unused_axes_advice()
+        return replace(sample, path=paths[0])
 
     def close(self) -> None:
         self._stacks.clear()

@@ -153,6 +153,12 @@ def test_a_pattern_declares_the_arrays_of_its_rank_and_t_gives_the_times(tmp_pat
     assert (sample["v", 1].tolist(), sample["nu"]) == ((-u[2].T).tolist(), 0.5)
 
 
+def test_a_declaration_that_matches_nothing_is_named(tmp_path):
+    with pytest.warns(UserWarning, match='no named array "U"') as said:
+        read(tmp_path, {"u": times(7), "v": times(7)}, schema=schema(U="x", v="x"))
+    assert len(said) == 1
+
+
 def test_a_value_on_no_grid_keeps_the_names_of_its_axes():
     sample = Sample.from_arrays({"probes": (("point", "time"), counting(4, 2))})
     assert (sample.times, sample["Global/probes/AxisNames"].tobytes()) == ([0, 1], b"point")
