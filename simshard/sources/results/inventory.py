@@ -59,6 +59,7 @@ def inventory_of(
     own = [name.replace("{run}", run) for name in parameters.run_files] if parameters else []
     own += [entry.partition(":")[0] for entry in parameters.openfoam.values()] if parameters else []
     wanted = wanted_files(run, options)
+    noted = {os.path.relpath(file, root) for file in results[0].unlisted}
     read, unread, notable = set(), set(), set()
     for name in names:
         path, pattern = Path(name), file_pattern(name, run)
@@ -67,7 +68,7 @@ def inventory_of(
             continue
         unread.add(pattern)
         is_wanted = matches(path, wanted) and not is_excluded(path, options.exclude)
-        if is_wanted and is_notable(path):
+        if is_wanted and is_notable(path) and name not in noted:
             notable.add(pattern)
     return Inventory(_collapsed(read, unread), _collapsed(unread, read), _collapsed(notable, read))
 

@@ -115,6 +115,7 @@ def hide_matlab(path):
 def hide_netcdf(path):
     with h5py.File(path, "a") as file:
         del file.attrs["_NCProperties"]
+        file.move("time", "hours")  # as plain arrays, 2 times on 2 rows are ambiguous
 
 
 @pytest.mark.parametrize(
