@@ -55,4 +55,4 @@ def download_part(
     if kept != known.keys():
         definitions = for_features(definitions, known, kept)
     metadata = metadata.model_copy(update={"problem_definitions": definitions})
-    save(folder, streams, metadata, limits, Executor(), overwrite)
+    save(folder, streams, metadata, limits, Executor(), overwrite, inherited=manifest.stored_schema)

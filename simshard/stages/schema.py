@@ -51,7 +51,7 @@ def table_units(runs: Iterable[Run], to_read: Iterable[Run], stored: Collection[
 class SchemaUpdate:
     """The dataset's schema, and the settings and runs that may change it.
 
-    Runs are given as their results of `stated_by_run`, by id. `origins` are those of these runs.
+    Runs are given as what they state, as JSON, by id. `origins` are those of these runs.
     """
 
     def __init__(
@@ -187,8 +187,8 @@ class SchemaUpdate:
             stays = [old] if old and replaced < self._counts[path] else []
             # Their units differ only where `instead_of` has let them in.
             found[path] = facts = merged([*stays, *parts], first_decides=True)
-            if "origin" not in facts and "origin" in old:
-                facts["origin"] = old["origin"]
+            if "origin" not in facts:  # A corrected row comes without its run's files.
+                found[path] = old | facts
         for path, counts in self._units.items():
             units, count = max(counts.items(), key=lambda item: item[1])
             known = found.get(path, {}).get("units")

@@ -1,6 +1,6 @@
 """Takes one run through its reader, the transforms and the user's checks, and encodes it."""
 
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from simshard.checks.convergence import check_converged
@@ -12,6 +12,7 @@ from simshard.codec.flatten import flatten
 from simshard.config.settings import Config
 from simshard.config.sources import SourceConfig
 from simshard.model.errors import SampleError, UsageError
+from simshard.model.noted_units import noting_units
 from simshard.model.sample import Sample
 from simshard.model.wording import listed, printable
 from simshard.sources.custom import load_reader
@@ -25,7 +26,7 @@ from simshard.sources.parameters.dictionaries import dictionary_checksums
 from simshard.sources.read import chosen
 from simshard.stages.part_table import RunResult
 from simshard.stages.samples.corrections import load_corrected
-from simshard.stages.samples.meaning import ArrayName, note_arrays, stated_by_run
+from simshard.stages.samples.meaning import RunMeaning
 from simshard.stages.samples.parameters import with_parameters
 from simshard.store.catalog.rows import Row
 from simshard.store.schema.stated import stated_in
@@ -67,12 +68,12 @@ class SampleBuilder:
     def build(self, result: RunResult, spool: Spool) -> tuple[Encoded, Row]:
         """Return a run's encoded sample with its row, and fill in the rest of its result."""
         run, notes, joined = result.run, list[str](), list[str]()
-        read: set[ArrayName] = set()
+        meaning = RunMeaning(self.config, run)
         if place := run["stored"]:
             sample, times = load_corrected(self.config, run, place, spool, joined), list[float]()
         else:
             # Steps are read lazily, so this block has to last until the sample is loaded.
-            with within_runs(self.config, *paths_of(run)) as refused:
+            with within_runs(self.config, *paths_of(run)) as refused, noting_units() as units:
                 try:
                     if self.config.checks.converged:
                         notes += check_converged(Path(run["path"]))
@@ -81,18 +82,17 @@ class SampleBuilder:
                         result.why_unconverged, _ = why_unreadable(error, None)
                     else:
                         self._fail_unless_accepted(result, error)
-                sample, times = self._read(result, spool, notes, joined, read)
+                sample, times = self._read(result, spool, notes, joined, meaning)
                 result.solver_run = solver_run_id(Path(run["path"]))
                 result.dictionaries = dictionary_checksums(Path(run["path"]))
-            result.refused = refused
+            result.refused, meaning.units = refused, units
         for rejection in rejections_of(sample, self._checks):
             self._fail_unless_accepted(result, rejection)
         flat = flatten(sample.data)
         encoded, row = prepare(sample, flat, self.config, spool, joined)
         row["recipe"] = place["recipe"] if place else self._recipe
         result.summary = summarise(sample.data, flat, row["features"], notes, times)
-        has_table = self.config.parameters is not None
-        result.stated = stated_by_run(run, stated_in(flat.outline), has_table, frozenset(read))
+        result.stated = meaning.added_to(stated_in(flat.outline))
         return encoded, row
 
     def _read(
@@ -101,7 +101,7 @@ class SampleBuilder:
         spool: Spool,
         notes: list[str],
         joined: list[str],
-        read: set[ArrayName],
+        meaning: RunMeaning,
     ) -> tuple[Sample, list[float]]:
         """Return a run's sample, and the run's own times, whichever steps are kept."""
         config, run, read_notes = self.config, result.run, list[str]()
@@ -119,7 +119,7 @@ class SampleBuilder:
             lazy = lazy.map_first(without_paths_in_notes)
         lazy = with_parameters(lazy, run["parameters"], joined)
         if config.transforms:
-            lazy = lazy.map(partial(note_arrays, read))
+            lazy = lazy.map(meaning.before_transforms)
         sample = transforms.stream(lazy).load(spool, run["id"])
         # The order of the nodes is part of a sample's bytes, which a repair has to give again.
         sample = with_notes(sample, read_notes, before=[] if config.transforms else joined)

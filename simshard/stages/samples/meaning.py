@@ -1,12 +1,13 @@
-"""Adds to what a sample states the facts that only its run knows: a table's units, and origins."""
+"""Adds to what a sample states the facts that only its run knows: more units, and origins."""
 
 import json
 from functools import lru_cache
 
 from simshard.codec.skeletons import CACHE_SIZE
+from simshard.config.settings import Config
 from simshard.model.errors import SampleError
 from simshard.model.feature_names import is_global, leaf_name
-from simshard.model.naming import parameter_name
+from simshard.model.naming import cgns_name, parameter_name
 from simshard.model.tree import GLOBAL, Node, walk
 from simshard.model.units import same_units
 from simshard.sources.entries import Run
@@ -21,32 +22,43 @@ def parameter_path(name: str) -> str:
     return f"{GLOBAL}/{parameter_name(name)}"
 
 
-def note_arrays(seen: set[ArrayName], tree: Node, time: float) -> Node:
-    """Add the names of a step's arrays to `seen`, and return the step."""
-    seen.update((is_global(path), node[0]) for path, node in walk(tree))
-    return tree
+class RunMeaning:
+    """What is learnt about a run's arrays while it is read, and is not in its sample."""
 
+    def __init__(self, config: Config, run: Run) -> None:
+        self.units: dict[str, str] = {}  # by the names in its files
+        self._config, self._run = config, run
+        self._read: set[ArrayName] = set()
 
-def stated_by_run(run: Run, stated: str, has_table: bool, read: frozenset[ArrayName]) -> str:
-    """Return a result of `stated_in`, with the run's units and each array's origin.
+    def before_transforms(self, tree: Node, time: float) -> Node:
+        """Note the arrays of a step as it was read, and return it."""
+        self._read.update((is_global(path), node[0]) for path, node in walk(tree))
+        return tree
 
-    `read` are the arrays that it had before its transforms, if there are any.
-    """
-    units = run.get("units", {})
-    given = tuple([(name, units.get(name)) for name in run["parameters"]])
-    return _stated_by_run(stated, given, has_table, read, bool(run["stored"]))
+    def added_to(self, stated: str) -> str:
+        """Return a result of `stated_in`, with the run's units and each array's origin."""
+        run, rename = self._run, self._config.fields.rename
+        given = tuple([(name, run.get("units", {}).get(name)) for name in run["parameters"]])
+        noted = tuple([(rename.get(name, name), units) for name, units in self.units.items()])
+        has_table = self._config.parameters is not None
+        return _added(stated, given, noted, frozenset(self._read), has_table, bool(run["stored"]))
 
 
 @lru_cache(CACHE_SIZE)
-def _stated_by_run(
+def _added(
     stated: str,
     given: tuple[tuple[str, str | None], ...],
-    has_table: bool,
+    noted: tuple[tuple[str, str], ...],
     read: frozenset[ArrayName],
+    has_table: bool,
     is_correction: bool,
 ) -> str:
+    in_files = {stored: units for name, units in noted for stored in (name, cgns_name(name))}
     arrays, parameters = parsed(stated), {parameter_path(name): units for name, units in given}
     for path, facts in arrays.items():
+        name = leaf_name(path) if is_global(path) else facts.get("axis", "")
+        if in_files.get(name):
+            facts.setdefault("units", in_files[name])
         if path in parameters:
             facts["origin"] = "parameter"
             own, units = facts.get("units"), parameters[path]

@@ -48,7 +48,7 @@ class Declarations:
         self._faults: list[UsageError] = []
         self._idle: list[str] = []
         for name, declaration in declarations.items():
-            fields = matching(name, self._names) or _coordinates(name, stated)
+            fields = [*matching(name, self._names), *_coordinates(name, stated)]
             if not fields and (name in (TIME, "t") or declaration.axes == [TIME]):
                 self._add(name, TIME, Facts(units=declaration.units) if declaration.units else {})
             # Axes alone may be those of an array in the files that becomes no feature.
@@ -117,6 +117,7 @@ class Declarations:
             if (own := stated.get(path, {}).get(key)) and not self.allows(path, key, own):
                 declared = getattr(self._given[name], key)
                 if key == "components" and (vector := self._names.owners.get(path)):
+                    path = vector.path
                     own = [c for p in vector.arrays for c in stated.get(p, {}).get(key, ())]
                 raise AmbiguousError(
                     f"schema.{name}.{key} is {shown(declared)}, but {who} {shown(own)} for "
@@ -181,7 +182,7 @@ def saved_schema(
         paths = {TIME, *stated}
         kept = {path: facts for path, facts in inherited.declared.items() if path in paths}
         stated = {path: inherited.stated.get(path, facts) for path, facts in stated.items()}
-        return StoredSchema(stated=stated, declared=kept), []
+        return StoredSchema(stated=stated, declared=kept), []  # Its definitions are copied.
     declared = Declarations(declarations, stated)
     if stated:
         declared.check_fit()
