@@ -1,6 +1,6 @@
 """Draws an array that lies on no mesh: as curves, as an image, or as a few slices."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -10,28 +10,33 @@ from simshard.drawing.canvas import drawable
 from simshard.drawing.panels import Picture, Title, array_picture, own_scale, plot_picture
 from simshard.drawing.statistics import PlotScale, spread
 from simshard.model.lazy_array import take
+from simshard.model.schema import COMPONENT, TIME
 from simshard.model.times import format_time
 from simshard.model.tree import Array
 
 _MAX_PIXELS, _MAX_POINTS = 500, 5000
-# An axis up to this size holds components or channels, and is no side of an image.
-_MAX_CHANNELS = 4
+# In one plot. An array with no more columns than this is drawn as curves, and not as an image.
+_MAX_CURVES = 4
 MAX_SLICES = 3
 
 
 def array_pictures(
-    title: Title, array: Any, scale: PlotScale | None, slices: int
+    title: Title, array: Any, axes: Sequence[str | None], scale: PlotScale | None, slices: int
 ) -> Iterator[Picture]:
-    """Yield pictures of up to `slices` slices, each of which says its indices."""
-    shape = array.shape
-    shown = _shown_axes(shape)
+    """Yield pictures of up to `slices` slices, each of which says its indices.
+
+    `axes` are the schema's. No picture runs along the components, unless there is no other axis.
+    """
+    shape, names = array.shape, [name for name in axes if name != TIME]
+    components = [axis for axis, name in enumerate(names) if name == COMPONENT]
+    shown = _shown_axes(shape, components)
     indices = [spread(size, _MAX_POINTS if len(shown) == 1 else _MAX_PIXELS) for size in shape]
     others = [axis for axis in range(len(shape)) if axis not in shown]
     for axis in others:
-        indices[axis] = np.array([0 if shape[axis] <= _MAX_CHANNELS else shape[axis] // 2])
+        indices[axis] = np.array([0 if axis in components else (shape[axis] - 1) // 2])
     varied = max(others, key=lambda axis: shape[axis], default=None)
     if varied is not None and shape[varied] > 1 and (slices > 1 or len(shown) == 1):
-        indices[varied] = spread(shape[varied], _MAX_CHANNELS if len(shown) == 1 else slices)
+        indices[varied] = spread(shape[varied], _MAX_CURVES if len(shown) == 1 else slices)
     values = drawable(take(array, np.ix_(*indices)))
     scale = scale or own_scale(values)
     named = {}
@@ -62,11 +67,12 @@ def _curve(across: Array, values: Array) -> Array:
     return np.column_stack([across, values])[None]
 
 
-def _shown_axes(shape: tuple[int, ...]) -> list[int]:
+def _shown_axes(shape: tuple[int, ...], components: list[int]) -> list[int]:
     """Return the two axes of an image, or else the one of a curve."""
-    long = [axis for axis, size in enumerate(shape) if size > _MAX_CHANNELS]
+    sides = [axis for axis in range(len(shape)) if axis not in components] or range(len(shape))
+    long = [axis for axis in sides if shape[axis] > _MAX_CURVES]
     if len(long) < 2:
-        return [int(np.argmax(shape))]
+        return [max(sides, key=shape.__getitem__)]
     # Space is often square, beside an axis of time that may come first or last.
     squares = [list(pair) for pair in pairwise(long) if shape[pair[0]] == shape[pair[1]]]
     return squares[-1] if squares else long[-2:]

@@ -17,6 +17,7 @@ from simshard.model.manifest import Manifest
 from simshard.model.meshes.zone_view import LISTED, ZoneView
 from simshard.model.wording import format_number, listed, printable
 from simshard.store.base import Store
+from simshard.store.schema.mapping import schema_of
 from simshard.store.stored_sample import StoredSample
 from simshard.store.stored_split import stored_split
 
@@ -36,14 +37,14 @@ class Painter:
 
     def __init__(self, store: Store, manifest: Manifest) -> None:
         self._statistics = FieldStatistics.sampled(store, manifest)
-        self._framing = Framing(self._statistics)
+        self._framing, self._schema = Framing(self._statistics), schema_of(manifest)
 
     def main_fields(self, stored: StoredSample, brief: bool) -> Drawing:
         """Draw the main fields and the walls or, without a mesh, the other arrays.
 
         If `brief`, only the first field has several views and times.
         """
-        painter = StepPainter(stored, self._statistics, self._framing)
+        painter = StepPainter(stored, self._schema, self._statistics, self._framing)
         steps, pictures = spread(len(painter.times), _MAX_TIMES).tolist(), []
         if steps:
             pictures = self._scenes(painter, domains_of, steps, _MAX_FIELDS, brief)
@@ -56,7 +57,7 @@ class Painter:
 
         `extreme` is a value of it to look for. Its step is drawn, and a note says if it is hidden.
         """
-        painter = StepPainter(stored, self._statistics, self._framing)
+        painter = StepPainter(stored, self._schema, self._statistics, self._framing)
         paths = [feature.path for feature in stored.outline.features]
         path = next(own for own in paths if path in (printable(own), any_zone(printable(own))))
         having = painter.steps_of(path)

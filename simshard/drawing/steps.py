@@ -22,6 +22,7 @@ from simshard.model.lazy_array import chunks_of
 from simshard.model.meshes.zone_view import CELLS
 from simshard.model.times import format_time
 from simshard.model.tree import Array, Node, walk
+from simshard.store.schema.mapping import Schema
 from simshard.store.stored_sample import StoredArray, StoredSample
 
 _MAX_PLOTTED_FACETS, _MAX_PLOTTED_TIMES = 5000, 500
@@ -37,7 +38,10 @@ class _TooLargeError(Exception):
 class StepPainter:
     """Draws the fields of one sample, and notes why something cannot be drawn."""
 
-    def __init__(self, stored: StoredSample, statistics: FieldStatistics, framing: Framing) -> None:
+    def __init__(
+        self, stored: StoredSample, schema: Schema, statistics: FieldStatistics, framing: Framing
+    ) -> None:
+        self._schema = schema
         self._stored, self._statistics, self._framing = stored, statistics, framing
         self.times = stored.outline.time_values
         tree = self._tree = cache(stored.step)
@@ -133,12 +137,13 @@ class StepPainter:
         if all(array.size == 1 for array in arrays.values()):
             return self._history(path) if arrays else []
         pictures: list[Picture] = []
+        axes = schema.axes if (schema := self._schema.get(path)) else []
         with self.noting(leaf_name(path)):
             for step, array in reversed(arrays.items()):
                 self._count([array])
                 title = Title(leaf_name(path), self._time(step))
                 title = _on_own_scale(title) if is_asked_for else title
-                pictures[:0] = array_pictures(title, array, scale, MAX_SLICES // len(arrays))
+                pictures[:0] = array_pictures(title, array, axes, scale, MAX_SLICES // len(arrays))
         return pictures
 
     def _history(self, path: str) -> list[Picture]:

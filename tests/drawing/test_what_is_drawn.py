@@ -184,6 +184,12 @@ def test_arrays_without_a_mesh_are_slices_and_curves(studio):
     assert drawn["probes"].values["[:, 1]"][0, :, 1].tolist() == probes[:, 1].tolist()
 
 
+def test_components_are_no_side_of_a_picture(studio):
+    u = np.random.default_rng(0).random((9, 7, 5))
+    drawn = studio.store({"u": u}, schema={"u": {"components": list("abcde")}}).draw()
+    assert drawn["u[:, :, 4]"].values.tolist() == u[..., 4].tolist()
+
+
 def test_a_single_number_is_drawn_over_time(studio):
     studio.store({"time": np.arange(5) / 2, "lift": np.arange(5.0) ** 2})
     (curve,) = studio.draw(path="Global/lift")["lift"].values.values()
