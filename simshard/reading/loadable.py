@@ -42,7 +42,7 @@ class Loadable:
         points: int | Mapping[str, int] | None = None,
         pieces: bool = False,
         scaling: Literal["standard", "minmax"] = "standard",
-        channel_axis: Mapping[str, int | None] | None = None,
+        channel_axis: Mapping[str, int | tuple[int, ...] | None] | None = None,
         pin_memory: bool = False,
         persistent_workers: bool = False,
     ) -> "Loader":
@@ -103,7 +103,8 @@ class Loadable:
         scaling : {"standard", "minmax"}, default "standard"
             Normalise to a mean of 0 and a deviation of 1, or to a range from 0 to 1.
         channel_axis : mapping, optional
-            For an array that lies on no mesh, by name: the axis of its channels, or None for none.
+            For an array that lies on no mesh, by name or pattern: the axis of its channels, both of
+            a tensor's, or None for none. It goes before the schema, which may not say.
         pin_memory : bool, default False
             Give batches of tensors in pinned memory, which go to a GPU sooner. It needs PyTorch.
         persistent_workers : bool, default False

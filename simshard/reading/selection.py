@@ -32,10 +32,6 @@ def select_paths(features: Iterable[str], known: Mapping[str, str]) -> set[str]:
     return selected
 
 
-def warn_of_shared_names(features: Iterable[str], known: Mapping[str, str]) -> None:
-    """Do nothing: `select_paths` refuses such names."""
-
-
 def select_steps(times: StepChoice, count: int) -> Sequence[int]:
     """Return the numbers that `times` selects among `count` steps, in increasing order."""
     steps = range(count)

@@ -226,10 +226,6 @@ class Batcher:
         """Collate one feature, and add it to the batch."""
         values = [item.values.get(path, []) for item in items]
         is_timed = path in self._timed
-        if not is_timed and any(len(own) > 1 for own in values):
-            is_timed = True
-            pairs = zip(values, items, strict=True)
-            values = [[*own] * len(i.times) if len(own) == 1 else own for own, i in pairs]
         steps = batch.times.shape[1] if is_timed else None
         if memory and (filled := memory.filled(path, values)):
             array, extents = filled if is_timed else (part[:, 0] for part in filled)

@@ -14,6 +14,7 @@ import numpy as np
 
 from simshard.codec.outline import Outline, Steps
 from simshard.model.errors import DamageError, SampleError, UsageError
+from simshard.model.schema import TIME
 from simshard.model.tree import GLOBAL, Array
 from simshard.model.wording import counted
 from simshard.reading.arrays.points import size_of
@@ -160,6 +161,11 @@ class Items:
         source = self.source_of(number)
         return source, self.sources[source].locate(number - self.starts[source])
 
+    def run_of(self, number: int) -> str:
+        """Return the id of an item's run."""
+        source, position = self.locate(number)
+        return self.sources[source].reader.load(0, position.index, lambda sample: sample.run)
+
     def time_dependent(self, paths: Collection[str]) -> set[str]:
         """Return the paths that need a time axis in any of the splits."""
         return {path for source in self.sources for path in source.time_dependent(paths)}
@@ -223,17 +229,16 @@ def _parameters(subset: Subset, paths: Collection[str]) -> set[str]:
 
 
 def _static_meshes(subset: Subset, paths: Collection[str]) -> set[str]:
-    """Return those of `paths` that are mesh arrays which do not change in time.
+    """Return those of `paths` that are mesh arrays which change in no sample of the dataset.
 
-    The catalog does not record this, so the first sample that can be read stands for all.
+    Arrays below one node, such as the coordinates, have a time axis together.
     """
-
-    def moving(stored: StoredSample) -> set[str]:
-        return {"/".join(f.names[:-1]) for f in stored.outline.features if len(f.specs) > 1}
-
-    meshes = {path for path in paths if subset.stats[path].kind == "mesh"}
-    for position in subset.split.starts[:-1] if meshes else ():
-        with suppress(DamageError):
-            found = subset.split.read(position, moving)
-            return {path for path in meshes if path.rpartition("/")[0] not in found}
-    return meshes
+    if not (meshes := {path for path in paths if subset.stats[path].kind == "mesh"}):
+        return meshes
+    schema = subset.split.schema
+    moving = {
+        path.rpartition("/")[0]
+        for path, stats in subset.stats.items()
+        if stats.kind == "mesh" and TIME in schema[path].axes
+    }
+    return {path for path in meshes if path.rpartition("/")[0] not in moving}

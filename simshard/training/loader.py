@@ -364,7 +364,7 @@ class Loader:
         paths = paths_to_stack(name, tuple(scales))
         if POSITIONS in paths:
             raise KeyError(f'"{POSITIONS}" are not normalised; name only the other channels')
-        own = specs.of(paths)
+        own = specs.stacked(paths)
         scale = along_axis(
             [(scales[path], own.get(path)) for path in paths], values, -1 if axis is None else axis
         )

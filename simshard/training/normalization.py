@@ -1,6 +1,5 @@
 """Scaling features, channel by channel, by the statistics of the training split."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -81,28 +80,30 @@ class Statistics:
             for path in fields
             if _is_scaled(path, training.get(path, wanted[path]), specs.get(path))
         }
-        self._specs.warn_of_guesses(moments)
+        # Where all values are equal, the channels would be scaled alike anyway.
+        self._specs.require_channels(
+            path for path in moments if training[path].min != training[path].max
+        )
         several = {p: spec for p, spec in specs.items() if p in moments and spec.num_channels > 1}
-        by_channel = self._of_channels(several)
-        for path in several.keys() - by_channel.keys():
-            # Integers whose number varies are labels, and no parameters.
-            if not isinstance(given, dict) and not _is_float(training[path]):
-                del moments[path]
-        moments |= by_channel
+        moments |= self._of_channels(several)
         return dict.fromkeys(wanted) | {path: self._scale(table) for path, table in moments.items()}
 
     def _of_channels(self, specs: Mapping[str, FeatureSpec]) -> dict[str, Array]:
-        """Return the statistics of each channel of these features, where they can be had."""
+        """Return the statistics of each channel of these features."""
         if not specs:
             return {}
-        if not isinstance(self._options.normalize, dict):
-            return self._measure(specs, None)
-        warnings.warn(
-            f"A split's stats do not tell the channels of {listed(specs)} apart, so those are "
-            "scaled alike. To scale each by itself, give the split itself as normalize.",
-            stacklevel=2,
-        )
-        return {}
+        if isinstance(self._options.normalize, dict):
+            raise UsageError(
+                f"A split's stats do not tell the channels of {listed(specs)} apart. Give the "
+                "split itself, as in normalize=train."
+            )
+        found = self._measure(specs, None)
+        if uneven := [p for p, spec in specs.items() if p not in found and not spec.is_in_zone]:
+            raise UsageError(
+                f"The training samples differ in their numbers of channels of {listed(uneven)}. If "
+                f'that axis has no channels, pass channel_axis={{"{uneven[0]}": None}}.'
+            )
+        return found
 
     def _scale(self, moments: Array) -> Scale:
         low, high, mean, variance = _columns(np.nan_to_num(moments)).values()
@@ -114,7 +115,7 @@ class Statistics:
     def of_differences(self, scales: Mapping[str, Scale | None]) -> list[dict[str, Any]]:
         """Return the statistics of the differences between steps, for each feature so scaled."""
         found, specs = [], self._specs.of(scales, self._readers(scales))
-        self._specs.warn_of_guesses(scales)
+        self._specs.require_channels(scales)
         moments = self._measure(specs, self._options)
         for path, scale in scales.items():
             if path not in moments:
@@ -144,7 +145,7 @@ class Statistics:
     ) -> dict[str, Array]:
         """Go through each set of training samples once, for all the features that it has.
 
-        The result lacks a feature whose number of channels varies, as the length of a history does.
+        The result lacks a feature whose number of channels varies.
         """
         tables: Tables = defaultdict(list)
         for subset in self._subsets_with(specs):
@@ -163,7 +164,8 @@ class Statistics:
 def _is_scaled(path: str, stats: FeatureStats, spec: FeatureSpec | None) -> bool:
     if spec and not spec.is_in_zone and not spec.shape[0]:
         return False
-    is_parameter = is_global(path) and (spec is None or spec.is_uniform)
+    may_be_uniform = spec is None or spec.is_uniform or (spec.is_open and len(spec.shape) == 1)
+    is_parameter = is_global(path) and may_be_uniform
     return _is_float(stats) or (is_parameter and any("int" in dtype for dtype in stats.dtypes))
 
 

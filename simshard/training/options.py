@@ -14,6 +14,7 @@ from simshard.model.times import steps_between
 from simshard.reading.arrays.clouds import checked_points
 from simshard.reading.portable import Portable
 from simshard.reading.view import View
+from simshard.training.shapes.channels import GivenAxes
 
 
 class LoaderOptions(Record):
@@ -41,7 +42,7 @@ class LoaderOptions(Record):
     points: Any
     pieces: bool
     scaling: Literal["standard", "minmax"]
-    channel_axis: dict[str, int | None] | None
+    channel_axis: dict[str, GivenAxes] | None
     pin_memory: bool
     persistent_workers: bool
 

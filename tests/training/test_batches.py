@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 from batches import whole
+from plain import Stages
 from samples import PRESSURE, arrays, sample
 
 import simshard
+from simshard.store.base import manifest_bytes
+from simshard.store.local import LocalStore
 
 SIDES, STEPS = (3, 5, 4, 3, 4), (4, 6, 5, 4, 4)
 X = "Base_2_2/Zone/GridCoordinates/CoordinateX"
@@ -101,18 +104,31 @@ def test_a_moving_mesh_has_a_time_axis_and_is_never_taken_for_a_still_one(tmp_pa
     assert batch["CoordinateX"][:, :, 0].tolist() == [[0, 1, 2], [0, 0, 0]]
     assert (batch["CoordinateY"].ndim, batch["ElementConnectivity"].ndim) == (3, 2)
     later = saved(tmp_path / "b", moving(0, ()), moving(1))
-    with pytest.raises(ValueError, match=r'Run 1: ".*CoordinateX" changes in time, unlike'):
-        whole(later, features="CoordinateX")
-    with pytest.warns(UserWarning, match="The mesh changes in time in some samples"):
-        assert whole(later)["CoordinateX"][:, :, 0].tolist() == [[0, 0, 0], [0, 1, 2]]
-    with pytest.warns(UserWarning, match="The mesh changes in time in some samples"):
-        points = whole(later, features="pressure").points
+    for still, moved in [later.loader(1, shuffle=False, features=name) for name in ("*", X)]:
+        assert (
+            still["CoordinateX"][0, :, 0].tolist() == still.points[0, :, 0, 0].tolist() == [0] * 3
+        )
+        assert moved["CoordinateX"][0, :, 0].tolist() == [0, 1, 2]
+    points = whole(later, features="pressure").points
     assert points[:, :, 0, 0].tolist() == [[0, 0, 0], [0, 1, 2]]
+
+
+def test_a_later_mesh_that_moves_needs_a_copy_where_no_schema_records_it(tmp_path, out):
+    saved(tmp_path / "old", moving(0, ()), moving(1))
+    manifest = LocalStore(tmp_path / "old").manifest().model_copy(update={"stored_schema": None})
+    for name in ("manifest.json", "versions/1.json"):
+        (tmp_path / "old" / name).write_bytes(manifest_bytes(manifest))
+    old = simshard.open_dataset(tmp_path / "old")["train"]
+    for use in (lambda: whole(old), lambda: whole(old, features="pressure").points):
+        with pytest.raises(ValueError, match=r"Run 1: .* changes in time, unlike.*simshard ingest"):
+            use()
+    Stages(tmp_path / "old", out).ingest()
+    assert whole(simshard.open_dataset(out)["train"])["CoordinateX"].shape == (2, 3, 16)
 
 
 def test_a_field_is_never_made_up_for_a_step_that_lacks_it(out):
     gappy = sample(0, steps=3)
-    gappy.data[0.25] = sample(0, steps=3, pressure=None).data[0.25]
+    del gappy["pressure", 0.25]
     split = saved(out, gappy)
     with pytest.raises(ValueError, match=r"pressure.* has no value at t=0\.25"):
         whole(split, features="pressure")

@@ -12,6 +12,8 @@ from vtkmodules.vtkCommonDataModel import vtkImageData
 import simshard
 from simshard.transforms import geometry, grid
 
+VELOCITY = {"velocity": {"components": ["u", "v"]}}
+
 
 def on_grid(seed, **more):
     random = np.random.default_rng(seed)
@@ -22,7 +24,7 @@ def on_grid(seed, **more):
 
 @pytest.fixture
 def grids(saved):
-    return saved(*map(on_grid, range(4)))
+    return saved(*map(on_grid, range(4)), schema=VELOCITY)
 
 
 def test_each_channel_is_normalised_and_labels_stay(grids):
@@ -44,36 +46,6 @@ def test_min_max_scaling_goes_from_zero_to_one(grids):
     assert loader.denormalize("Re", 1) == 300
 
 
-@pytest.mark.parametrize(
-    ("shape", "axes", "options"),
-    [
-        ((3, 12, 10), (1,), {}),
-        ((12, 10, 2, 2), (3, 4), {}),
-        ((3,), (1,), {}),
-        ((12, 10), (), {}),
-        ((12, 10, 8), (), {}),
-        ((12, 10, 2), (), {"channel_axis": {"q": None}}),
-        ((12, 20, 10), (2,), {"channel_axis": {"q": 1}}),
-    ],
-)
-def test_channels_are_short_axes_at_an_end_unless_they_are_given(saved, shape, axes, options):
-    values = np.random.default_rng(0).lognormal(size=(4, *shape))
-    train = saved(*(simshard.Sample.from_arrays({"q": each}) for each in values))
-    others = tuple(set(range(values.ndim)) - set(axes))
-    expected = (values - values.mean(others, keepdims=True)) / values.std(others, keepdims=True)
-    assert whole(train, normalize=True, **options)["q"] == pytest.approx(expected)
-
-
-@pytest.mark.parametrize(("size", "taken"), [(5, "channels"), (12, "an axis of the grid")])
-def test_a_doubtful_axis_is_named_with_the_key_that_settles_it(saved, size, taken):
-    train = saved(simshard.Sample.from_arrays({"q": np.ones((30, 30, size))}))
-    with pytest.warns(UserWarning, match=f'taken for {taken}.*channel_axis={{"q": -1}}'):
-        train.loader(normalize=True)
-    assert whole(train, channel_axis={"q": -1}).stack("q").shape == (1, size, 30, 30)
-    with pytest.raises(ValueError, match="no axis 3"):
-        train.loader(normalize=True, channel_axis={"q": 3})
-
-
 def test_a_wide_field_on_a_mesh_has_channels_and_a_history_has_none(saved):
     wide = np.random.default_rng(0).normal(np.arange(12), 1, (16, 12))
     made = [sample(n, Y=wide) for n in range(2)]
@@ -84,7 +56,8 @@ def test_a_wide_field_on_a_mesh_has_channels_and_a_history_has_none(saved):
 
 
 def test_the_training_split_is_read_once_and_serves_the_others(out):
-    simshard.save_to_disk(out, lambda n: on_grid(n + 50), {"train": range(3), "test": [3]})
+    ids = {"train": range(3), "test": [3]}
+    simshard.save_to_disk(out, lambda n: on_grid(n + 50), ids, schema=VELOCITY)
     dataset = simshard.open_dataset(out)
     seen = whole(dataset["train"])["velocity"]
     expected = (dataset["test"][0]["velocity"] - seen.mean((0, 1, 2))) / seen.std((0, 1, 2))
@@ -97,17 +70,17 @@ def test_the_training_split_is_read_once_and_serves_the_others(out):
         dataset["train"][1]
     own = whole(dataset["test"], normalize=dataset["test"])["velocity"]
     assert own.std(axis=(0, 1, 2)) == pytest.approx([1, 1])
-    with pytest.warns(UserWarning, match="do not tell the channels of Global/velocity apart"):
+    with pytest.raises(ValueError, match=r"channels of Global/velocity apart\. Give the split"):
         dataset["test"].loader(normalize=dataset["train"].stats)
 
 
 def test_a_mixture_pools_each_channel(saved):
-    both = simshard.mix([saved(on_grid(0)), saved(on_grid(1), on_grid(2))])
+    both = simshard.mix([saved(on_grid(0)), saved(on_grid(1), on_grid(2), schema=VELOCITY)])
     assert whole(both, normalize=True)["velocity"].std(axis=(0, 1, 2)) == pytest.approx([1, 1])
 
 
 def test_damage_in_the_pass_is_an_error_or_skipped(saved):
-    train = saved(on_grid(70), on_grid(71))
+    train = saved(on_grid(70), on_grid(71), schema=VELOCITY)
     (shard,) = train.folder.glob("data/train/*")
     flip(shard, shard.read_bytes().index(on_grid(70)["velocity"].tobytes()))
     skipping = simshard.open_dataset(train.folder, on_error="skip")["train"].loader(normalize=True)
@@ -236,7 +209,8 @@ def test_the_training_split_decides_which_axes_are_channels(out):
         values = np.random.default_rng(count).normal(0, [1, 1000, 1], (count, 3))
         return simshard.Sample.from_arrays({"v": values, "label": np.arange(count % 9 + 1) % 3})
 
-    simshard.save_to_disk(out, rows, {"train": [40, 30], "test": [2, 31]})
+    schema = {"v": {"components": ["x", "y", "z"]}}
+    simshard.save_to_disk(out, rows, {"train": [40, 30], "test": [2, 31]}, schema=schema)
     dataset = simshard.open_dataset(out, cache=out.parent / "own cache")
     train, test = (dataset[name].loader(normalize=True) for name in ("train", "test"))
     assert (train.denormalize("v", np.ones(3)) == test.denormalize("v", np.ones(3))).all()

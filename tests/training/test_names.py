@@ -103,6 +103,15 @@ def test_a_name_of_both_a_parameter_and_a_field_is_refused_with_names_that_work(
     assert whole(train, features=["VertexFields/U"])["U"][0].tolist() == field.tolist()
 
 
+def test_a_name_is_shared_even_if_no_step_has_both():
+    made = sample(0, steps=3, U=2.5)
+    for time in made.times[1:]:
+        made["VertexFields/U", time] = VELOCITY
+    for key in ("U", ("U", 0.0), ("U", 0.25)):
+        with pytest.raises(KeyError, match=SHARED_NAME):
+            made[key]
+
+
 def test_a_condition_is_refused_only_where_a_shared_name_could_be_either(saved):
     made = sample(0, U=2.5)
     made["VertexFields/U"] = VELOCITY
@@ -148,10 +157,10 @@ def test_the_default_loader_masks_the_flux_that_openfoam_lacks_at_the_start(save
     assert 0 < len(last.part("walls")["U"][0]) < len(last["U"][0])
 
 
-def assert_loads(split):
+def assert_loads(split, **channels):
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*(Some steps have no value|is taken for channels)")
-        for options in ({}, {"normalize": True}):
+        warnings.filterwarnings("ignore", "Some steps have no value")
+        for options in ({}, {"normalize": True, **channels}):
             assert sum(len(batch) for batch in split.loader(**options)) == len(split) > 0
 
 
@@ -172,7 +181,9 @@ def test_the_default_loader_takes_what_init_and_ingest_make(name, init, runs, tm
 )
 def test_the_default_loader_takes_what_real_solvers_wrote(name, saved):
     shared_data("solver_files")
-    assert_loads(saved(simshard.read_run(SHARED / "solver_files" / name)))
+    # OpenGeoSys keeps the values of integration points as field data, which lies on no mesh.
+    channels = {"channel_axis": {"*": None, "epsilon_ip": -1}} if "ogs" in name else {}
+    assert_loads(saved(simshard.read_run(SHARED / "solver_files" / name)), **channels)
 
 
 def test_arrays_with_other_numbers_of_axes_are_padded_too(saved):

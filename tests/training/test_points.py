@@ -283,8 +283,7 @@ def test_a_cloud_that_grows_in_time_is_read_in_chunks_too(saved):
 @pytest.mark.filterwarnings(READS_WHOLE)
 def test_the_coordinates_that_points_bring_may_move_in_a_later_sample(saved):
     moving = sample(1, steps=2, points=np.random.default_rng(0).random((2, 16, 2)))
-    with pytest.warns(UserWarning, match="The mesh changes in time"):
-        batch = whole(saved(sample(0, steps=2), moving), points=5, features="pressure")
+    batch = whole(saved(sample(0, steps=2), moving), points=5, features="pressure")
     assert (batch.points[1, 1, :, 0] == moving["CoordinateX", 0.25][batch.indices[1]]).all()
 
 

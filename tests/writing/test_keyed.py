@@ -47,7 +47,7 @@ def test_npy_members_are_features_and_the_others_extras(out):
     assert (train.stats["u"]["max"], train.stats["u"]["count"]) == (8, 24)
     assert [each.run for each in train.where("p.max > 1")] == ["s0002", "s0003"]
     assert train.read(1, ["u.npy"]).features == ["u"]
-    (batch,) = train.loader(batch_size=4, shuffle=False, normalize=True)
+    (batch,) = train.loader(batch_size=4, shuffle=False, normalize=True, channel_axis={"u": None})
     assert batch["u.npy"].shape == (4, 3, 2)
     assert (batch["u"].mean(), batch["u"].std()) == pytest.approx((0, 1), abs=1e-6)
 

@@ -32,10 +32,6 @@ T = TypeVar("T")
 # Gives the array to read a feature into, from its path, shape and dtype.
 AllocateFeature = Callable[[str, tuple[int, ...], np.dtype[Any]], Array]
 
-MESH_MOVES = (
-    "The mesh changes in time in some samples, but not in the split's first. It has a time axis "
-    "only in the batches that have such a sample."
-)
 # Of JSON, which takes several times as much once it is parsed.
 _DESCRIPTION_BYTES = 8 << 20
 
@@ -45,7 +41,7 @@ class Request(NamedTuple):
 
     paths: Sequence[Sequence[str]]  # for each of the view's subsets
     timed: Collection[str]  # those that get an array for each step
-    strict: Collection[str]  # those for which a missing step or an unexpected change is an error
+    strict: Collection[str]  # those for which a missing step is an error
     is_whole: bool = False  # whether all of the sample is wanted, and so can be fetched at once
     places: Mapping[str, Place] = {}  # of those paths of which only some points are wanted
 
@@ -199,13 +195,16 @@ def _steps_to_read(
     if len(set(indices)) == 1:
         # A value without a time may lie at a step that is not the item's.
         return [feature.at.index(indices[0])] if is_complete else steps[:1], is_complete
-    if path in request.strict:
-        raise SampleError(
-            f'Run {item.run}: "{path}" changes in time, unlike in the split\'s first sample, so it '
-            "has no time axis. Leave it out with features=, or take the samples with collate=None."
-        )
-    item.notes.add(MESH_MOVES)
-    return steps, is_complete
+    raise unexpected_change(item.run, f'"{path}"')
+
+
+def unexpected_change(run: str, what: str) -> SampleError:
+    """Return the error for a mesh that moves, although the batches have no time axis for it."""
+    return SampleError(
+        f"Run {run}: {what} changes in time, unlike in the split's first sample, so it has no time "
+        "axis. This dataset's schema does not record that, but that of a copy will: "
+        "`simshard ingest DATASET COPY`. Or take one step with times=, or use collate=None."
+    )
 
 
 def _chosen(item: Item, outline: Outline, step: int, place: Place, draw: Draw) -> Rows:

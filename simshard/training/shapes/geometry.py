@@ -1,6 +1,5 @@
 """Reading the positions, edges and boundaries of a batch's items, when they are asked for."""
 
-import warnings
 from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import cached_property
 from typing import Any
@@ -14,7 +13,7 @@ from simshard.model.tree import Array
 from simshard.model.wording import listed
 from simshard.reading.arrays.clouds import coordinates_of, zone_of
 from simshard.reading.arrays.points import size_of
-from simshard.reading.arrays.reader import MESH_MOVES
+from simshard.reading.arrays.reader import unexpected_change
 from simshard.reading.arrays.zones import Place
 from simshard.training.items import Items
 from simshard.training.shapes.collate import concatenated, padded
@@ -72,9 +71,9 @@ class Geometry:
             paths = coordinates_of(place.zone, self.specs.types)
             self._moves[place.zone] = bool(self._items.time_dependent(paths))
         is_timed = self._moves[place.zone]
-        if not is_timed and any(map(_changes, found)):
-            is_timed = True
-            warnings.warn(MESH_MOVES, stacklevel=4)
+        for number, steps in zip(numbers, found, strict=True):
+            if not is_timed and _changes(steps):
+                raise unexpected_change(self._items.run_of(number), f"the mesh of {place.zone}")
         found = found if is_timed else [steps[:1] for steps in found]
         values, extents = self._collated(found, np.empty((0, 3)), "batch.points")
         if is_timed:

@@ -16,6 +16,7 @@ from simshard.reading.arrays.points import Rows
 from simshard.reading.arrays.zones import Place
 from simshard.training.shapes.features import FeatureDict, library_of
 from simshard.training.shapes.geometry import Geometry
+from simshard.training.shapes.specs import FeatureSpec
 from simshard.training.shapes.stacking import POSITIONS, Channels, paths_to_stack, stacked
 
 
@@ -81,7 +82,7 @@ class Nodes:
         are_loaded = axes.keys() <= self._arrays.keys()
         if are_loaded and (place.location == POINTS or self._specs.sampled):
             array = self._arrays.whole(list(axes), (len(axes),))
-            return self._channels(first)._replace(name=POSITIONS, array=array, spec=spec)
+            return self._channels(first, spec)._replace(name=POSITIONS, array=array)
         if (key := str(place)) not in known:
             array, is_timed, offsets = self.geometry.positions(self._context.numbers, place)
             known[key] = {"array": self.converted(array), "is_timed": is_timed}
@@ -139,7 +140,7 @@ class Nodes:
     def _paths(self, names: Iterable[str]) -> list[str]:
         return paths_to_stack(names, tuple(self._arrays))
 
-    def _parts(self, names: Iterable[str]) -> list[Channels]:
+    def _parts(self, names: Iterable[str], with_points: bool = False) -> list[Channels]:
         paths = self._paths(names)
         if path := next((path for path in paths if path in self._context.lacking), None):
             raise UsageError(
@@ -147,13 +148,16 @@ class Nodes:
                 "cannot be stacked. Leave out the feature, those runs with where, or those steps "
                 "with times=."
             )
-        self._specs.warn_of_guesses(paths)
+        specs = self._specs.stacked(paths, with_points or POSITIONS in paths)
         # The positions go with the fields that they are stacked with.
-        on_mesh = [path for path, spec in self._specs.of(paths).items() if spec.place]
-        return [self.positions(on_mesh) if p == POSITIONS else self._channels(p) for p in paths]
+        on_mesh = [path for path, spec in specs.items() if spec.place]
+        return [
+            self.positions(on_mesh) if path == POSITIONS else self._channels(path, specs.get(path))
+            for path in paths
+        ]
 
-    def _channels(self, path: str) -> Channels:
-        if not (spec := self._specs.of([path]).get(path)):
+    def _channels(self, path: str, spec: FeatureSpec | None) -> Channels:
+        if not spec:
             raise UsageError(f'No sample that can be read has "{path}", so it cannot be stacked.')
         offsets = None if self.geometry.pads else self._offsets[path]
         name, is_timed = path.rpartition("/")[2], path in self._context.timed
@@ -167,10 +171,13 @@ class Nodes:
         `without` names features to leave out.
         """
         place, taken = self.place(), self._paths(without) if without else []
+        texts = [path for path, array in self._arrays.items() if "S" in str(array.dtype)]
+        specs = self._specs.of(sorted({*paths} - {*taken, *texts}))
+        # An array of one axis is taken if it is parameters, and left out if it is a curve.
+        self._specs.require_channels(path for path, spec in specs.items() if len(spec.shape) == 1)
         return [
             path
-            for path, spec in self._specs.of(sorted(paths)).items()
-            if path not in taken and "S" not in str(self._arrays[path].dtype)
+            for path, spec in specs.items()
             if spec.is_uniform or (spec.place == place and spec.kind in kinds)
         ]
 
@@ -181,9 +188,9 @@ class Nodes:
         by_node = {"pos": _by_node([positions], positions), "node_type": self.types().reshape(-1)}
         by_item = {"valid": self._valid}
         if x:
-            by_node["x"] = _by_node(self._parts(x), positions)
+            by_node["x"] = _by_node(self._parts(x, with_points=True), positions)
         if y:
-            parts = self._parts(y)
+            parts = self._parts(y, with_points=True)
             if all(part.spec.is_uniform for part in parts):
                 by_item["y"] = _by_node(parts, None)
             else:
