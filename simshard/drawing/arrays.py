@@ -1,6 +1,6 @@
 """Draws an array that lies on no mesh: as curves, as an image, or as a few slices."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -9,8 +9,9 @@ import numpy as np
 from simshard.drawing.canvas import drawable
 from simshard.drawing.panels import Picture, Title, array_picture, own_scale, plot_picture
 from simshard.drawing.statistics import PlotScale, spread
+from simshard.model.channels import stated_channels
 from simshard.model.lazy_array import take
-from simshard.model.schema import COMPONENT, TIME
+from simshard.model.schema import FeatureSchema
 from simshard.model.times import format_time
 from simshard.model.tree import Array
 
@@ -21,14 +22,14 @@ MAX_SLICES = 3
 
 
 def array_pictures(
-    title: Title, array: Any, axes: Sequence[str | None], scale: PlotScale | None, slices: int
+    title: Title, array: Any, schema: FeatureSchema, scale: PlotScale | None, slices: int
 ) -> Iterator[Picture]:
     """Yield pictures of up to `slices` slices, each of which says its indices.
 
-    `axes` are the schema's. No picture runs along the components, unless there is no other axis.
+    No picture runs along the schema's components, unless there is no other axis.
     """
-    shape, names = array.shape, [name for name in axes if name != TIME]
-    components = [axis for axis, name in enumerate(names) if name == COMPONENT]
+    shape = array.shape
+    components = [axis + len(shape) for axis in stated_channels(schema, shape) or ()]
     shown = _shown_axes(shape, components)
     indices = [spread(size, _MAX_POINTS if len(shown) == 1 else _MAX_PIXELS) for size in shape]
     others = [axis for axis in range(len(shape)) if axis not in shown]

@@ -20,6 +20,7 @@ from simshard.model.errors import SampleError
 from simshard.model.feature_names import leaf_name
 from simshard.model.lazy_array import chunks_of
 from simshard.model.meshes.zone_view import CELLS
+from simshard.model.schema import FeatureSchema
 from simshard.model.times import format_time
 from simshard.model.tree import Array, Node, walk
 from simshard.store.schema.mapping import Schema
@@ -137,13 +138,15 @@ class StepPainter:
         if all(array.size == 1 for array in arrays.values()):
             return self._history(path) if arrays else []
         pictures: list[Picture] = []
-        axes = schema.axes if (schema := self._schema.get(path)) else []
+        schema = self._schema.get(path, FeatureSchema())
         with self.noting(leaf_name(path)):
             for step, array in reversed(arrays.items()):
                 self._count([array])
                 title = Title(leaf_name(path), self._time(step))
                 title = _on_own_scale(title) if is_asked_for else title
-                pictures[:0] = array_pictures(title, array, axes, scale, MAX_SLICES // len(arrays))
+                pictures[:0] = array_pictures(
+                    title, array, schema, scale, MAX_SLICES // len(arrays)
+                )
         return pictures
 
     def _history(self, path: str) -> list[Picture]:

@@ -9,12 +9,12 @@ import numpy as np
 from pydantic import NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from simshard.codec.outline import Outline
+from simshard.model.channels import GivenAxes
 from simshard.model.manifest import FeatureStats, Record
 from simshard.model.times import steps_between
 from simshard.reading.arrays.clouds import checked_points
 from simshard.reading.portable import Portable
 from simshard.reading.view import View
-from simshard.training.shapes.channels import GivenAxes
 
 
 class LoaderOptions(Record):

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from simshard.codec.outline import Feature, Outline
+from simshard.model import channels
+from simshard.model.channels import ChannelAxes, GivenAxes, Shape
 from simshard.model.errors import UsageError
 from simshard.model.feature_names import leaf_name, names_of
 from simshard.model.naming import HISTORY
@@ -15,8 +17,6 @@ from simshard.reading.arrays.clouds import zone_of
 from simshard.reading.arrays.reader import ArrayReader
 from simshard.reading.arrays.zones import Place, place_of, zone_at
 from simshard.reading.selection import select_paths
-from simshard.training.shapes import channels
-from simshard.training.shapes.channels import ChannelAxes, GivenAxes, Shape
 
 
 class FeatureSpec(NamedTuple):
