@@ -88,8 +88,8 @@ def commit_wave(
         is_changed = base and (base.metadata, base.restored) != (metadata, restored)
         # An earlier release's dataset gets no new version only to note what its samples state.
         is_told = schema and (schema.declared or schema.problem or discovery.metadata_changed)
-        is_changed = is_changed or (base and (old_schema or is_told) and schema != old_schema)
-        if verified or screening.dropped or is_changed:
+        has_new_schema = base and (old_schema or is_told) and schema != old_schema
+        if verified or screening.dropped or is_changed or has_new_schema:
             update = {
                 "stored_schema": schema,
                 "metadata": metadata,

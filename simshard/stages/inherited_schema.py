@@ -36,7 +36,7 @@ def _beyond(own: Facts, theirs: Facts, in_files: Facts, has_moved: bool) -> Fact
         # A transform may have converted the values, and said so.
         is_restated = key in own and not agree(key, own[key], in_files.get(key, ""))
         if key in theirs and theirs[key] != own.get(key) and not is_restated:
-            facts[key] = theirs[key]  # type: ignore[typeddict-item]
+            facts[key] = theirs[key]
     if theirs.get("origin", own.get("origin")) != own.get("origin"):
         facts["origin"] = theirs["origin"]
     axes, named = own.get("axes", []), theirs.get("axes", [])

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
+from typing import cast
 
 from simshard.config.settings import Config
 from simshard.model.errors import AmbiguousError
 from simshard.model.feature_names import names_of
-from simshard.model.schema import Facts, FactsByPath, StoredSchema
+from simshard.model.schema import TIME, Facts, FactsByPath, StoredSchema
 from simshard.model.units import same_units
 from simshard.model.wording import counted, listed
 from simshard.sources.entries import Run
@@ -72,6 +73,8 @@ class SchemaUpdate:
         """What the stored samples state."""
         if not self._base:
             return {}
+        if self._own:
+            return {path: own for path, own in self._own.stated.items() if path in self._counts}
         stated = recorded_schema(LocalStore(self._config.output), self._base).stated
         source = SchemaSource.of(self._base)._replace(stored=StoredSchema(stated=stated))
         return source.facts()
@@ -153,7 +156,7 @@ class SchemaUpdate:
             is_new = not self._own or self._own.declared.get(path, {}).get(key) != given
             stated = [*(own for own, _ in votes), *filter(None, [old])]
             if is_new and not any(declared.allows(path, key, own) for own in stated):
-                declared.check(arrays | {path: {key: stated[0]}})  # type: ignore[misc]
+                declared.check(arrays | {path: cast(Facts, {key: stated[0]})})
             return given
         if old := old or self._others.declared.get(path, {}).get(key):
             return next((own for own, ids in votes if self._replaces_all(path, ids)), old)
@@ -225,9 +228,15 @@ class SchemaUpdate:
         if parent and parent.problem and not config.problem:
             roles = parent.problem.items()
             problem = {role: [renamed(name, rename) for name in own] for role, own in roles}
-        return StoredSchema(
-            stated=stated, declared=_overlaid(below, declared.facts), problem=problem
-        )
+        facts = _overlaid(below, declared.facts)
+        if own := self._own:
+            # What it says of arrays that are gone is no reason for a new version.
+            known = {TIME, *stated}
+            earlier = {path: old for path, old in own.declared.items() if old and path in known}
+            now = {path: new for path, new in facts.items() if new and path in known}
+            if (stated, now, problem) == (self._old, earlier, own.problem):
+                return own
+        return StoredSchema(stated=stated, declared=facts, problem=problem)
 
 
 def _runs_by_text(runs: Mapping[str, str]) -> dict[str, list[str]]:

@@ -70,6 +70,8 @@ def test_a_vector_is_one_entry_and_declaring_it_reads_no_run(ingest, stages, out
     assert "U_0" not in list(schema(out))
     assert [schema(out)[name].origin for name in ("nu", "CoordinateX")] == ["parameter", "mesh"]
 
+    assert ingest().version == 1
+
     declared = {"U": {"components": ["u", "v"], "units": "m/s"}, "points": {"units": "mm"}}
     report = ingest(schema=declared | {"time": {"units": "s"}})
     assert (report.version, report.passed, report.outdated) == (2, 0, 0)
