@@ -11,6 +11,7 @@ from simshard.sources.kinds.choose import open_source
 from simshard.sources.kinds.dataset import dataset_entries, is_plaid_dataset
 from simshard.sources.kinds.parent import is_simshard_dataset
 from simshard.sources.parameters.join import MAX_LISTED, SourceRows, merge_sources, read_sources
+from simshard.sources.parameters.stored import runs_in_dataset
 from simshard.store.local import LocalStore
 
 
@@ -99,7 +100,8 @@ def _check_splits(config: Config, entries: list[Entry], sources: list[SourceRows
     elif rule:
         names = set(with_given_splits(config, [], ()).names)
     elif entries:
-        names |= set(with_given_splits(config, entries, ()).names)
+        known, _ = runs_in_dataset(config.output)
+        names |= set(with_given_splits(config, entries, known).names)
     for name in config.checks.required.keys() - names - {EVERY_SPLIT}:
         raise UsageError(
             f'checks.required: there is no split "{name}".{did_you_mean(name, names)} '

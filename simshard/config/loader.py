@@ -24,6 +24,7 @@ _HINTS = {
     r"(?m)^ *\t": " Indent with spaces, not tabs.",
     "\N{NO-BREAK SPACE}": " The file has a no-break space, which YAML does not take for a space.",
 }
+_NOT_A_KEY = re.compile(r"\[key\]|str|(list|function-\w+)\[.*\]")
 _TOO_DEEP = f"it is nested more than {_MAX_DEPTH} deep"
 
 
@@ -160,7 +161,9 @@ def validated(model: type[Model], settings: Any, origin: str, folder: Path | Non
 
 
 def _explain(error: Any) -> str:
-    where = ".".join(str(part) for part in error["loc"] if part != "[key]")
+    # pydantic also names each member of a union there, as `str` or `list[str]`.
+    names = [str(part) for part in error["loc"]]
+    where = ".".join(name for name in names if not _NOT_A_KEY.fullmatch(name))
     if error["type"] == "missing":
         return f'the key "{where}" is missing.'
     if error["type"] == "value_error":

@@ -1,15 +1,16 @@
 """Finds the splits that a campaign brings itself: in its folders' names, or in a file of lists."""
 
+import glob
 from collections import defaultdict
 from collections.abc import Collection
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from simshard.config.settings import Config, Splits
 from simshard.config.text import decode_text, read_bytes
-from simshard.model.errors import UsageError
+from simshard.model.errors import AmbiguousError, Choice, UsageError
 from simshard.model.manifest import check_split_name
-from simshard.model.split_names import folder_split, split_words
+from simshard.model.split_names import DEFAULT_SPLIT, SPLIT_FOLDERS, folder_split, split_words
 from simshard.model.wording import counted, did_you_mean, listed
 from simshard.sources.entries import Entry
 from simshard.sources.kinds.dataset import is_dataset
@@ -44,19 +45,59 @@ def with_given_splits(config: Config, entries: list[Entry], others: Collection[s
     folders = walk_runs(config, config.output) if "/" in config.pattern else ()
     names = {folder_split(found.path.relative_to(config.runs).as_posix()) for found in folders}
     names |= {entry.split for entry in entries}
-    return GivenSplits(entries, sorted(filter(None, names)), _perhaps_held_out(entries))
+    _check_none_held_out(config, entries, others)
+    return GivenSplits(entries, sorted(filter(None, names)), [])
 
 
-def _perhaps_held_out(entries: list[Entry]) -> list[str]:
-    """Warn of runs that go to train, though their names or their neighbours suggest otherwise."""
-    rest = [e.id for e in entries if not e.split and "train" not in split_words(e.id)]
-    if not any(entry.split for entry in entries):
-        rest = [run for run in rest if split_words(run)] if len(rest) < len(entries) else []
-    text = (
-        f"These go to train, and may be meant for another split: {listed(rest, 3)}. To keep them "
-        "apart, put them in a folder called test or valid, or set splits."
+def _check_none_held_out(config: Config, entries: list[Entry], known: Collection[str]) -> None:
+    """Raise `AmbiguousError` if new runs would go to train, though they may be meant otherwise.
+
+    A stored run never changes split, so such a guess could not be taken back.
+    """
+    words = {entry.id: _held_out_words(entry.id) for entry in entries if not entry.split}
+    folders = {entry.split for entry in entries if entry.split}
+    if any(name.startswith(DEFAULT_SPLIT) for name in folders):
+        # Beside a folder for training, another one is not plainly for that too.
+        doubtful = [run for run, own in words.items() if own or not split_words(run)]
+    elif folders or len({frozenset(own) for own in words.values()}) > 1:
+        doubtful = [run for run, own in words.items() if own]
+    else:
+        return
+    if not (doubtful := [run for run in doubtful if run not in known]):
+        return
+    choices = []
+    starts = {run.rpartition("/")[2].partition("_")[0] for run in words}
+    has_run_name = config.parameters and config.parameters.run_name
+    if not (folders or has_run_name) and starts <= set(SPLIT_FOLDERS):
+        by_name = {"parameters": {"run_name": "{split}_*"}, "splits": {"column": "split"}}
+        choices.append(Choice("a run's name starts with its split", by_name))
+    if not folders:
+        everything = {"splits": {"fractions": {DEFAULT_SPLIT: 1}}}
+        choices.append(Choice("all runs go to train", everything))
+    else:
+        choices.append(
+            Choice("leave them out", {"exclude": [*config.exclude, *_tops(doubtful, entries)]})
+        )
+    raise AmbiguousError(
+        f"These would go to train, and may be meant for another split: {listed(doubtful, 3)}. Put "
+        "each run in a folder called train, valid or test, or list them all in splits.file.",
+        choices,
     )
-    return [text] if rest else []
+
+
+def _held_out_words(run: str) -> list[str]:
+    return [word for word in split_words(run) if not word.startswith(DEFAULT_SPLIT)]
+
+
+def _tops(runs: list[str], entries: list[Entry]) -> list[str]:
+    """Return patterns for the outermost folders or files that hold these runs and no others."""
+    chosen = set(runs)
+    kept = {above for e in entries if e.id not in chosen for above in PurePosixPath(e.id).parents}
+    tops = []
+    for entry in (entry for entry in entries if entry.id in chosen):
+        own = PurePosixPath(entry.parent or entry.id).with_name(entry.path.name)
+        tops.append(next((above for above in own.parents[::-1] if above not in kept), own))
+    return [glob.escape(str(top)) for top in dict.fromkeys(tops)]
 
 
 def lists_in(file: Path) -> dict[str, list[str]]:

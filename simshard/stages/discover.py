@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import TypedDict
 
 from simshard.checks.rules import idle_acceptances
@@ -358,9 +359,17 @@ def _check_named_runs(patterns: list[str], known: Collection[str]) -> None:
 
 
 def _absolute_excludes(config: Config) -> list[str]:
-    if absolute := [name for name in config.exclude if name.startswith(("/", "~/"))]:
-        return [f"exclude: {listed(absolute)} matches nothing. Write it relative to runs."]
-    return []
+    """Warn of absolute paths in `exclude`, and raise if one was meant for something in `runs`."""
+    absolute = [name for name in config.exclude if name.startswith(("/", "~/"))]
+    for name in absolute:
+        path = Path(name).expanduser().resolve()
+        if config.runs in path.parents:
+            raise UsageError(
+                f"exclude: {name} would match nothing. Write it relative to runs: "
+                f"{path.relative_to(config.runs)}"
+            )
+    warning = f"exclude: {listed(absolute)} matches nothing. Write it relative to runs."
+    return [warning] if absolute else []
 
 
 def _stored_otherwise(splits: Mapping[str, str | None], stored: StoredRuns) -> list[str]:

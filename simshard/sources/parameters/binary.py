@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from simshard.config.parameters import Parameters
-from simshard.model.errors import UsageError, describe
+from simshard.model.errors import AmbiguousError, Choice, UsageError, describe
 from simshard.model.wording import listed
 from simshard.sources.formats.extras import import_extra
 from simshard.sources.parameters.cells import ExactNumber, tidy
@@ -31,14 +31,16 @@ def read_workbook(path: Path, settings: Parameters) -> Sheet:
                 openpyxl.load_workbook(file, read_only=True, data_only=v) for v in (True, False)
             ]
             names = [sheet.title for sheet in books[0].worksheets if sheet.sheet_state == "visible"]
-            if settings.sheet and settings.sheet not in books[0].sheetnames:
+            has_sheet = settings.sheet in books[0].sheetnames
+            # Among several workbooks, the key may be meant for another.
+            if settings.sheet and not has_sheet and (names[1:] or not settings.files[1:]):
                 raise UsageError(
                     f'parameters.sheet: {path} has no sheet "{settings.sheet}". '
                     f"Its sheets are: {listed(names)}."
                 )
             tables = {
                 name: lines
-                for name in ([settings.sheet] if settings.sheet else names)
+                for name in ([settings.sheet] if settings.sheet and has_sheet else names)
                 if (
                     lines := from_header(
                         _lines(path, *(b[name] for b in books)), settings.id_columns
@@ -52,7 +54,16 @@ def read_workbook(path: Path, settings: Parameters) -> Sheet:
             f"{path} is cut short, damaged or not an .xlsx workbook: {describe(error)}"
         ) from error
     if len(tables) > 1:
-        raise UsageError(f"{path} has the tables {listed(tables)}. Name one in parameters.sheet.")
+        raise AmbiguousError(
+            f"{path} has the tables {listed(tables)}. Name one in parameters.sheet.",
+            [
+                Choice(
+                    f"with the columns {listed(filter(None, lines[0][1]), 4)}",
+                    {"parameters": {"sheet": name}},
+                )
+                for name, lines in tables.items()
+            ],
+        )
     if not tables:
         raise UsageError(f"{path} holds no table: it needs a header, and a row for each run.")
     return Sheet(tables.popitem()[1])
@@ -135,12 +146,18 @@ def read_parquet(path: Path, settings: Parameters) -> Sheet:
         if column.type == pa.float32():
             # The 0.8 that was meant, and not 0.800000011920929.
             column = column.cast(pa.string()).cast(pa.float64())
+        try:
+            cells = _nested(column.to_pylist())
+        except UnicodeError:
+            raise UsageError(
+                f'{path}, column "{name}" is not UTF-8 text. Decode it, or drop it.'
+            ) from None
         if not name.startswith("__index_level_"):
-            columns.append((name, _nested(column.to_pylist())))
+            columns.append((name, cells))
         elif not pa.types.is_integer(column.type):
-            columns.append(("run", _nested(column.to_pylist())))
+            columns.append(("run", cells))
         elif name == "__index_level_0__":
-            columns.insert(0, ("", _nested(column.to_pylist())))
+            columns.insert(0, ("", cells))
     # Of an index that counts evenly, pandas stores only the ends.
     for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
         if isinstance(index, dict) and index["name"] not in table.column_names:
@@ -156,7 +173,7 @@ def _nested(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_nested(item) for item in value]
     if isinstance(value, bytes):
-        return value.decode(errors="replace")
+        return value.decode()
     text = _text(value, None)
     return ExactNumber(text) if isinstance(value, Decimal) else text
 

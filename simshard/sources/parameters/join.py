@@ -8,6 +8,7 @@ from simshard.config.parameters import ColumnType
 from simshard.config.sources import SourceConfig
 from simshard.model.errors import AmbiguousError, UsageError
 from simshard.model.paths import has_local_path
+from simshard.model.units import same_units
 from simshard.model.wording import counted, listed, shortened
 from simshard.sources.entries import Entry, Value
 from simshard.sources.formats.references import within_runs
@@ -170,7 +171,8 @@ class _Merged:
     def _clashes(self, run: str, row: TableRow, values: dict[str, Value]) -> Iterator[str]:
         for name, value in values.items():
             known, unit = self.values[run].get(name, value), row.units.get(name)
-            if unit and (known_unit := self.units.get(run, {}).get(name, unit)) != unit:
+            known_unit = self.units.get(run, {}).get(name)
+            if unit and known_unit and not same_units(known_unit, unit):
                 both = f"in {known_unit} and, in {row.location}, in {unit}"
             elif known is not value and known != value:
                 both = f"{known!r} and, in {row.location}, {value!r}"

@@ -38,8 +38,10 @@ def parse_json(text: str, path: Path) -> Any:
             value, position = decoder.raw_decode(text, found.start() if found else position)
             values.append(value)
     except json.JSONDecodeError as error:
+        is_loose = re.compile(r"[/#']|,?\s*[\]}]").match(text, error.pos)
+        hint = " JSON allows no comments, single quotes or trailing commas." if is_loose else ""
         raise UsageError(
-            f"{path}, line {error.lineno}, column {error.colno}: {error.msg}."
+            f"{path}, line {error.lineno}, column {error.colno}: {error.msg}.{hint}"
         ) from None
     except RecursionError:
         raise _too_deep(path) from None

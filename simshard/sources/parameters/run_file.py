@@ -5,14 +5,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simshard.config.text import decode_parameters, read_bytes
-from simshard.model.errors import UsageError
+from simshard.model.errors import AmbiguousError, Choice, UsageError
+from simshard.model.units import same_units
 from simshard.sources.parameters.cells import has_decimal_commas, is_number
 from simshard.sources.parameters.declared import Declared
 from simshard.sources.parameters.delimited import split
 from simshard.sources.parameters.nested import Pairs, flatten_cells, parse_json, parse_yaml, unique
 from simshard.sources.parameters.sheet import Line, Sheet, normalize_name
 from simshard.sources.parameters.table import TableRow, check_points
-from simshard.sources.parameters.units import as_unit, is_unit, row_of_units, split_units
+from simshard.sources.parameters.units import (
+    as_unit,
+    is_unit,
+    row_of_units,
+    split_unit,
+    split_units,
+)
 
 _MAX_BYTES, _MAX_VALUES = 256_000, 1_000
 _PARSERS = {".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml}
@@ -43,7 +50,7 @@ def read_run_file(path: Path, own: str, encoding: str | None, declared: Declared
     in_names = split_units([typed for typed, _, _ in items])
     for (typed, cell, beside), (bare, unit) in zip(items, in_names, strict=True):
         name = declared.name_of(typed, bare)
-        if unit and beside and unit != beside:
+        if unit and beside and not same_units(unit, beside):
             raise UsageError(f'{own}: "{name}" is both in {unit} and in {beside}. Correct one.')
         pairs.append((name, cell))
         if unit or beside:
@@ -122,11 +129,24 @@ def _has_header(first: list[str], second: list[str], path: Path, declared: Decla
     if len(first) != 2 or len(second) > 2 or not second[0] or is_number(second[0]):
         return True
     known = set(map(normalize_name, declared.names))
-    across, down = normalize_name(first[1]) in known, normalize_name(second[0]) in known
+    across, down = (
+        not known.isdisjoint(map(normalize_name, (name, split_unit(name)[0])))
+        for name in (first[1], second[0])
+    )
     if across == down:
-        raise UsageError(
-            f'{path}: its second parameter could be "{first[1]}" or "{second[0]}". '
-            "List the right one in parameters.types."
+        question = f'{path}: its second parameter could be "{first[1]}" or "{second[0]}".'
+        if across:
+            raise UsageError(f"{question} Leave only the right one in parameters.types.")
+        kind = "float" if is_number(second[-1]) else "text"
+        raise AmbiguousError(
+            question,
+            [
+                Choice(meaning, {"parameters": {"types": {split_unit(name)[0]: kind}}})
+                for name, meaning in (
+                    (first[1], "the first line is a header"),
+                    (second[0], "each line is a name and its value"),
+                )
+            ],
         )
     return across
 

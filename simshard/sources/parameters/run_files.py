@@ -8,6 +8,7 @@ from pathlib import Path
 from simshard.model.errors import MissingFileError, SampleError, SimshardError, UsageError
 from simshard.model.naming import as_label
 from simshard.model.ordering import NUMBER, natural
+from simshard.model.units import same_units
 from simshard.sources.entries import Entry
 from simshard.sources.formats.detect import promised_format
 from simshard.sources.formats.references import check_if_linked, confined_to, is_linked_along
@@ -125,7 +126,9 @@ def _clashes(files: Iterable[FileCells]) -> Iterator[str]:
     units: dict[str, str] = {}
     for file in files:
         yield from (n for n, c in file.cells.items() if not _are_equal(cells.setdefault(n, c), c))
-        yield from (n for n, unit in file.units.items() if units.setdefault(n, unit) != unit)
+        yield from (
+            n for n, unit in file.units.items() if not same_units(units.setdefault(n, unit), unit)
+        )
 
 
 def _are_equal(one: str, other: str) -> bool:

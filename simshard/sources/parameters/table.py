@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from simshard.config.parameters import PLACEHOLDER, ColumnType, Parameters, Range
-from simshard.model.errors import UsageError
+from simshard.model.errors import AmbiguousError, Choice, UsageError
 from simshard.model.wording import listed
 from simshard.sources.entries import Value
 from simshard.sources.parameters.cells import GROUPED, has_decimal_commas, infer, is_number, parse
@@ -190,15 +190,16 @@ def _type_of(
 
 
 def check_points(rows: list[TableRow], columns: list[str]) -> None:
-    """Raise `UsageError` if every point in these columns could separate thousands.
+    """Raise `AmbiguousError` if every point in these columns could separate thousands.
 
     Semicolons come from places where 45.000 is forty-five thousand.
     """
     dotted = [(row, name) for row in rows for name in columns if "." in row.cells[name]]
     if dotted and all(GROUPED.fullmatch(row.cells[name]) for row, name in dotted):
         row, name = dotted[0]
-        raise UsageError(
+        types = {name: "float" for _, name in dotted}
+        raise AmbiguousError(
             f'{row.location}, column "{name}": the point in "{row.cells[name]}" may '
-            "separate thousands. Remove it if so, or else declare the column float in "
-            "parameters.types."
+            "separate thousands. Remove it if so.",
+            [Choice("it is a decimal point", {"parameters": {"types": types}})],
         )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from simshard.config.parameters import Parameters
 from simshard.config.text import decode_parameters, read_bytes
 from simshard.model.errors import UsageError
+from simshard.model.units import DIMENSIONLESS, same_units
 from simshard.model.wording import did_you_mean, listed
 from simshard.sources.parameters.binary import read_parquet, read_workbook
 from simshard.sources.parameters.cells import is_number
@@ -73,7 +74,12 @@ def _read_file(
         if not match(words, runs).used:
             body = body[1:]
             for name, unit in zip(header, row, strict=True):
-                if unit and units.setdefault(name, unit) != unit:
+                # A dash below `U [m/s]` only fills the cell.
+                if (
+                    unit
+                    and not same_units(units.setdefault(name, unit), unit)
+                    and unit != DIMENSIONLESS
+                ):
                     raise UsageError(
                         f'{where}: "{name}" is in {units[name]}, but the row below says {unit}. '
                         "Correct one."

@@ -338,7 +338,8 @@ def own_file(folder, name, text, **types):
 def test_two_lines_of_two_cells_are_read_by_the_declared_names_or_refused(tmp_path):
     down, across = "model,kOmega\nmach,0.8", "model,mach\nkOmega,0.8"
     for text in (down, across):
-        assert "its second parameter could be" in own_file(tmp_path, "in.csv", text).problems["a"]
+        with pytest.raises(UsageError, match=r"(?s)its second parameter could be.*{mach: float}"):
+            own_file(tmp_path, "in.csv", text)
         found = own_file(tmp_path, "in.csv", text, mach="float")
         assert found.values["a"] == {"model": "kOmega", "mach": 0.8}
 
