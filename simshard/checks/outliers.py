@@ -3,7 +3,6 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from functools import partial
 from typing import Any
 
 from simshard.model.feature_names import names_of
@@ -22,7 +21,7 @@ class Magnitudes:
     def __init__(self) -> None:
         self._samples: list[str] = []
         # By path, the number of a sample and its magnitude in turn.
-        self._pairs: dict[str, array[float]] = defaultdict(partial(array, "d"))
+        self._pairs: dict[str, array[float]] = defaultdict(lambda: array("d"))
 
     def add(self, row: Mapping[str, Any], name: str) -> None:
         """Take in the catalog row of the sample that is called `name`."""

@@ -175,6 +175,13 @@ def _needs_all(transform: _StepTransform) -> TypeGuard[_UserTransform]:
     return isinstance(transform, _UserTransform) and transform.function.needs_all_steps
 
 
+def _as_typed(entry: Transform) -> Any:
+    """Return an entry as a configuration has it, with any folder that it names."""
+    if entry.function and "folder" in entry.function.model_fields_set:
+        return entry.function.model_dump(mode="json")
+    return entry.as_data
+
+
 def _named(
     entries: list[Transform], number: int, transform: BuiltIn, tree: Node, time: float
 ) -> Node:
@@ -186,7 +193,7 @@ def _named(
         # Its choices have only its own options, and a list is replaced as a whole.
         options, choices = getattr(entries[number], name).model_dump(exclude_defaults=True), []
         for meaning, settings in error.choices:
-            typed = [entry.as_data for entry in entries]
+            typed = list(map(_as_typed, entries))
             typed[number] = {name: options | settings}
             choices.append(Choice(meaning, {"transforms": typed}))
         raise AmbiguousError(f"{name}: {error.question}", choices) from None

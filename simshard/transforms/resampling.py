@@ -94,7 +94,7 @@ class Resample(BuiltIn):
     def _axis_to_cut(self, zones: list[ZoneView]) -> int:
         """Return the axis that `slice` names, or else the one along which there is one layer."""
         if self._options.slice:
-            return "xyz".index(*self._options.slice)
+            return "xyz".index(next(iter(self._options.slice)))
         extent = extent_of(zones)
         for axis in (2, 1, 0):
             if all(_cuts_every_cell(zone, axis, extent[axis].mean()) for zone in zones):

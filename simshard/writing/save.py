@@ -21,6 +21,7 @@ from simshard.model.handoffs import ShardPlan, VerifiedShard
 from simshard.model.manifest import Change, Metadata, SplitManifest
 from simshard.model.schema import StoredSchema
 from simshard.model.wording import listed
+from simshard.store.catalog.rows import Row
 from simshard.store.commit import commit, next_manifest, replacing
 from simshard.store.local import LocalStore
 from simshard.store.names import sample_key, serial_of
@@ -31,7 +32,7 @@ from simshard.writing.findings import Findings, label_of
 from simshard.writing.pack import write_shard
 from simshard.writing.parts import StagedSample
 from simshard.writing.plan import ShardSplitter, plan_shard
-from simshard.writing.random_copies import RandomCopies
+from simshard.writing.random_copies import Draw, RandomCopies
 from simshard.writing.read_back import ReadBackError, verify_shard, write_and_verify
 
 # A split is cut into this many strides, whatever the number of workers, or into more if their
@@ -180,8 +181,11 @@ class _Saver:
     ) -> Iterator[BuiltPart]:
         """Yield each part once its samples are judged, so that an error comes early."""
         yields = isinstance(samples, ByCalls)
-        function = getattr(samples, "generator" if yields else "constructor", None)
-        build_again = partial(self.tasks.executor.run, builder.twice, function, yields)
+        function: Any = getattr(samples, "generator" if yields else "constructor", None)
+
+        def build_again(draw: Draw) -> list[Row]:
+            return self.tasks.executor.run(builder.twice, function, yields, draw)
+
         for part in parts:
             for draw in part.observations.draws:
                 self.copies.add(draw, build_again)
