@@ -17,7 +17,7 @@ def derived_files(
     """
     file = folder.root / CARD
     existing = file.read_bytes() if file.is_file() else b""
-    card = render_card(current, None, Presentation())
+    card = render_card(current, None, Presentation(), store=folder)
     replaced = render_card(previous, None, Presentation()) if previous and existing else card
     return {
         **dict.fromkeys(plaid_files(previous) if previous else ()),
