@@ -202,11 +202,11 @@ class SchemaUpdate:
         return found
 
     def next_schema(
-        self, runs: Mapping[str, str], failed: Collection[str] = ()
+        self, runs: Mapping[str, str], failed: Collection[str] = (), is_last: bool = True
     ) -> StoredSchema | None:
         """Return the schema with these runs, or raise `UsageError` if the settings do not fit.
 
-        A name that only the `failed` runs' facts match is no mistake.
+        A name may match only what the `failed` runs state, or before the last wave nothing yet.
         """
         config = self._config
         has_news = runs or config.schema or config.problem or self._units or self._parent
@@ -219,10 +219,12 @@ class SchemaUpdate:
         declared = Declarations(config.schema, stated)
         if stated:
             seen = {p: facts for text in set(failed) for p, facts in parsed(text).items()}
-            declared.check_fit(also_known=seen)
+            if is_last:
+                declared.check_names(also_known=seen)
+            declared.check_fit()
             declared.check(stated)
             declared.check(below, f"{'its parent' if parent else 'the dataset'} has")
-            if config.problem:
+            if config.problem and is_last:
                 check_problem(config.problem.model_dump(), stated | seen)
         problem = config.problem.model_dump() if config.problem else self._others.problem
         if parent and parent.problem and not config.problem:

@@ -56,7 +56,9 @@ def screen(
     duplicates = _check(wave, _passing(candidates))
     meaning = SchemaUpdate(config, wave.records, discovery.origins, discovery.units)
     _check_meaning(wave, meaning)
-    schema = meaning.next_schema(_stated(wave, "read"), _stated(wave, "failed").values())
+    schema = meaning.next_schema(
+        _stated(wave, "read"), _stated(wave, "failed").values(), wave.is_last
+    )
     passed, quarantined = _passing(candidates), quarantine_failures(wave, duplicates)
 
     news = {run: entry for run, entry in quarantined.items() if wave.records.ledger.is_news(entry)}
@@ -251,7 +253,7 @@ def _idle_rules(wave: Wave) -> list[str]:
     rows = (r.row for r in wave.results.values() if r.staged and r.state != "changed")
     paths = {feature["path"] for row in rows for feature in row["features"]}
     paths |= {path for split in wave.splits.values() for path in split.stats}
-    return idle_rules(wave.config.checks, paths) if paths else []
+    return idle_rules(wave.config.checks, paths) if paths and wave.is_last else []
 
 
 def _outliers(wave: Wave, passed: Results) -> list[str]:

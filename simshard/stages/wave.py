@@ -42,6 +42,7 @@ class Wave:
         by_id = {result.run["id"]: result for table in tables for result in table.results}
         # In the order of discovery, so that the shards do not depend on the batches.
         self.results = {r["id"]: by_id[r["id"]] for r in discovered["runs"] if r["id"] in by_id}
+        self.is_last = not self.listed or next(reversed(self.listed)) in self.results
         for result in self.in_state("read").values():
             result.row["source"] = source_of(result.run)
         removed = [run for run, state in discovered["states"].items() if state == "removed"]

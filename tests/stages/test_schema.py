@@ -11,10 +11,13 @@ import pytest
 from plain import Stages
 
 import simshard
+from simshard.maintenance.partial_download import download_part
 from simshard.maintenance.restore import restore
 from simshard.model.errors import AmbiguousError, UsageError
 from simshard.model.schema import FeatureSchema
+from simshard.remote.openers import open_store
 from simshard.stages.dropped_settings import check_no_settings_dropped
+from simshard.store.cache import NO_CACHE
 from simshard.store.local import LocalStore
 from simshard.store.schema.mapping import schema_of
 
@@ -253,3 +256,21 @@ def test_a_released_dataset_of_openfoam_runs_has_a_schema(tmp_path):
     shutil.rmtree(folder / "data")
     assert schema(folder)["U"].components == list("xyz")
     assert schema_of(LocalStore(folder).manifest())["inlet/U"].components == list("xyz")
+
+
+def test_a_name_may_match_only_a_later_wave(stages, runs, out):
+    np.savez(runs / "a.npz", **MESH, p=np.zeros(3), nu=1.0)
+    np.savez(runs / "b.npz", **MESH, p=np.ones(3), nu=2.0, k=np.ones(3))
+    settings = {"schema": {"k": {"units": "J/kg"}}, "problem": {"inputs": "nu", "outputs": "k"}}
+    assert stages.ingest(wave_size=1, checks={"fields": {"k": {"min": 0}}}, **settings).version == 2
+    assert (schema(out)["k"].units, schema(out).outputs) == ("J/kg", ["k"])
+    stages.remove("b")
+    assert not simshard.open_dataset(out).problem_definitions
+
+
+def test_a_partial_download_keeps_the_schema(ingest, out, tmp_path):
+    ingest({"a": "Pa", "b": "Pa"}, schema={"U": {"units": "m/s"}}, problem=PROBLEM)
+    remote, part = open_store(out.as_uri(), None, None, False, NO_CACHE), tmp_path / "part"
+    download_part(remote, remote.manifest(), LocalStore(part), {"train": [1]}, ["U", "nu"], False)
+    assert (schema(part)["U"].units, schema(part).outputs) == ("m/s", ["U"])
+    assert "p" not in schema(part)

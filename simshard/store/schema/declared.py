@@ -94,11 +94,14 @@ class Declarations:
         if facts:
             self.facts[path] = facts | known
 
-    def check_fit(self, also_known: Iterable[str] = ()) -> None:
-        """Raise `UsageError` if a declaration matches nothing, or does not fit what it matches."""
+    def check_names(self, also_known: Iterable[str] = ()) -> None:
+        """Raise `UsageError` if a declaration matches none of the arrays, nor of these others."""
         for name in self._idle:
             if not matching(name, names_of(list(also_known))):
                 raise no_such_feature("schema", name, self._names)
+
+    def check_fit(self) -> None:
+        """Raise `UsageError` if a declaration does not fit what it matches, or another one."""
         if self._faults:
             raise self._faults[0]
 
@@ -185,6 +188,7 @@ def saved_schema(
         return StoredSchema(stated=stated, declared=kept), []  # Its definitions are copied.
     declared = Declarations(declarations, stated)
     if stated:
+        declared.check_names()
         declared.check_fit()
     warnings = []
     for path, parts in found.items():
