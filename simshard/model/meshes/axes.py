@@ -120,7 +120,8 @@ def _on_mesh(name: str, array: Shaped, steps: int, is_time_first: bool) -> list[
         if index and size == steps > 1
         if not (may_be_components and any(axes[index] == COMPONENT for axes in usual))
         for i, place in fits
-        if i != index and (i == 0 or not usual)
+        # Otherwise (2, N, 3) at three times is a vector that lacks a step.
+        if i != index and (i == 0 or (not usual and steps > MAX_VECTOR))
     ]
     if usual or late:
         return [*usual, *late]

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from itertools import chain, count
+from itertools import chain, count, islice
 
 from simshard.model.errors import AmbiguousError, Choice
 from simshard.model.meshes.axes import (
@@ -18,6 +18,7 @@ from simshard.model.schema import CELL, COMPONENT, POINT, TIME
 from simshard.model.wording import counted, listed
 
 Declared = dict[str, list[str]]
+_MAX_VARIED = 12
 
 
 class AmbiguousAxesError(AmbiguousError):
@@ -123,10 +124,13 @@ def _answers(
     likeliest = {name: own[0] for name, own in named.items()}
     second = {name: own[:2][-1] for name, own in named.items()}
     others = (likeliest | {name: axes} for name, own in named.items() for axes in own[1:])
-    for declared in chain([likeliest, second], others):
-        yield _meaning(declared, bool(steps)), declared
+    answers = [likeliest, second, *islice(others, _MAX_VARIED)]
+    yield from ((_meaning(declared, bool(steps)), declared) for declared in answers)
     if steps and not any(array.shape[:1] == (steps,) for array in arrays.values()):
-        yield from _answers_without_times(arrays, [], clock, has_series=False)
+        meaning, as_list = next(_answers_without_times(arrays, [], clock, has_series=False))
+        yield meaning, as_list
+        for declared in answers if not any(TIME in axes for axes in likeliest.values()) else ():
+            yield f"{meaning}; {_meaning(declared, has_times=False)}", declared | as_list
 
 
 def _answers_without_times(

@@ -32,7 +32,7 @@ from simshard.model.schema import CELL, POINT, TIME
 from simshard.model.tree import GLOBAL, Array, Node, as_characters, child
 from simshard.model.wording import listed
 
-_MAX_CHOICES, _MAX_TRIED = 6, 20
+_MAX_CHOICES = 6
 
 
 def trees_from_arrays(named: Mapping[str, Any]) -> dict[float, Node]:
@@ -94,7 +94,7 @@ class NamedArrays:
         tree = tree_of(meshes, {n: _value(own, step) for n, own in present.items()}, time, grids)
         if present and (base := child(tree, GLOBAL)):
             for node, own in zip(base[2][-len(present) :], present.values(), strict=True):
-                node[2] += descriptors(own.remarks)
+                node[2] += descriptors(own.remarks) if own.remarks else []
         return tree
 
 
@@ -181,7 +181,7 @@ def _check_sizes(
 def _working_choices(named: Mapping[str, Any], doubt: Doubt) -> Iterator[Choice]:
     """Yield those of a doubt's answers with which the arrays can really be read."""
     tried: list[Declared] = []
-    for meaning, declared in islice(doubt.answers, _MAX_TRIED):
+    for meaning, declared in doubt.answers:
         if declared not in tried:
             tried.append(declared)
             with suppress(Doubt, SampleError):

@@ -114,7 +114,9 @@ class NamedZone:
                 self._fields[key] = (place or POINT, variable)
             else:
                 names = "\n".join(axis for axis in axes if axis and axis != TIME)
-                self.values[key] = variable._replace(remarks=variable.remarks | {AXIS_NAMES: names})
+                if names:
+                    variable = variable._replace(remarks=variable.remarks | {AXIS_NAMES: names})
+                self.values[key] = variable
         for grid in self.grids:
             for key, variable in grid.fields.items():
                 self._check_components(

@@ -57,6 +57,7 @@ def choices_of(function):
         ({"p": [8, 9], "drag": [8]}, 8, MESH, schema(drag="time")),
         ({"U": [3, 9]}, 0, MESH, schema(U="component point")),
         ({"S": [5, 2, 2, 8]}, 5, MESH, schema(S="time component component cell")),
+        ({"p": [9]}, 5, RING, schema(p="cell", time="component")),
         ({"p": [9], "q": [9]}, 0, RING, schema(p="point", q="cell")),
     ],
 )
@@ -206,6 +207,13 @@ def test_in_a_file_of_many_samples_the_axes_are_those_of_one(stages, runs, out):
     sample = simshard.open_dataset(out)["train"][2]
     assert (sample["u", 0.5].tolist(), sample["nu"]) == (u[2, :, 1].tolist(), k[2])
     assert sample["k"].tolist() == sample["CoordinateX"].tolist() == k.tolist()
+
+
+def test_times_that_only_the_samples_follow_are_one_for_each(stages, runs, out):
+    np.savez(runs / "a.npz", u=counting(4, 5, 7, start=10), load=counting(4, 6), time=times(4))
+    stages.ingest(samples={"axis": 0}, schema={"*": {"axes": ["x", "y"]}})
+    sample = simshard.open_dataset(out)["train"][3]
+    assert (sample["time"], sample["load"].shape) == (1.5, (6,))
 
 
 def test_an_axis_before_time_may_count_samples(stages, runs):

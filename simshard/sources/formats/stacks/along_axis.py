@@ -27,7 +27,7 @@ def array_stack(file: ArrayFile, axis: int | str) -> Stack:
     """
     if isinstance(axis, str):
         raise SampleError(f"{file.name} has no named dimensions. Give samples.axis as a number")
-    shapes, declared = _own_shapes(file), _declared(file)
+    shapes, declared = _own_shapes(file), _declared(file, sample_axes=1)
     shapes = {n: shape for n, shape in shapes.items() if len(declared.get(n, ())) < len(shape)}
     largest = max(shapes.values(), key=math.prod, default=())
     if not -len(largest) <= axis < len(largest):
@@ -57,6 +57,12 @@ def array_stack(file: ArrayFile, axis: int | str) -> Stack:
             )
         elif own is not None and count > MAX_VECTOR and not _lies_within(shape, one_sample):
             doubtful[names] = own
+    # A list of times that no axis of a sample can follow has a time for each sample.
+    for names in {(key,) for key in TIME_KEYS} & file.arrays.keys():
+        is_followed = any(shape.count(count) > (n in axes) for n, shape in shapes.items())
+        is_scalar = declared[names] == () if names in declared else not is_followed
+        if is_scalar and file.arrays[names].shape == (count,):
+            axes[names] = 0
     if doubtful:
         raise _shared_or_divided(file, doubtful, count)
     return Stack(numbered(count), partial(_sample, file, axes))
@@ -68,12 +74,12 @@ def _own_shapes(file: ArrayFile) -> dict[ArrayPath, Shape]:
     return {n: shape for n, shape in shapes.items() if not is_mesh_or_time(n[-1], len(shape))}
 
 
-def _declared(file: ArrayFile) -> dict[ArrayPath, tuple[str, ...]]:
+def _declared(file: ArrayFile, sample_axes: int) -> dict[ArrayPath, tuple[str, ...]]:
     """Return the axes of one sample's arrays, if declared. A list named like an axis is on it."""
     declared, short_names = {}, file.short_names()
     for names, (shape, _) in file.arrays.items():
         name = short_names[names]
-        ranks = [] if name in RESERVED else [len(shape) - 1, len(shape)]
+        ranks = [] if name in RESERVED else [len(shape) - sample_axes]
         if (axes := declared_axes(name, *ranks)) is not None:
             declared[names] = axes
     used = {axis for axes in declared.values() for axis in axes}
@@ -133,7 +139,7 @@ def _sample(
         for names, array in file.arrays.items()
     }
     # In such files, `t` is the usual name of the times.
-    is_clock = np.ndim(values.get(("t",))) == 1 and ("t",) not in axes
+    is_clock = np.ndim(values.get(("t",), 0)) == 1 and ("t",) not in axes
     if not is_clock or declared_axes("t") not in (None, (TIME,)) or _has_times(values):
         return file.sample_of(values, notes)
     with also_declaring({"t": [TIME]}):
@@ -167,7 +173,7 @@ def guess_axis(file: ArrayFile, min_axes: int) -> Guess | None:
     """
     shapes = _own_shapes(file)
     largest = max(shapes.values(), key=math.prod, default=())
-    declared = (axes for names, axes in _declared(file).items() if shapes.get(names) == largest)
+    declared = (axes for names, axes in _declared(file, 0).items() if shapes.get(names) == largest)
     if (axes := next(declared, None)) is not None:
         return Guess(Samples(axis=0), largest[0], None) if len(axes) < len(largest) else None
     given = {names[-1]: file.arrays[names].shape for names in file.arrays.keys() - shapes.keys()}
