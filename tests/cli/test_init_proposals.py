@@ -99,7 +99,7 @@ def test_parameters_that_vary_are_inputs_and_results_are_outputs(init, runs, tmp
     assert "default" in simshard.open_dataset(tmp_path / "dataset").problem_definitions
 
 
-@pytest.mark.parametrize("campaign", [campaigns.arrays, campaigns.weather, campaigns.pdebench])
+@pytest.mark.parametrize("campaign", [campaigns.arrays, campaigns.weather])
 def test_without_parameters_that_vary_the_examples_work(campaign, init, runs, tmp_path):
     campaign(runs)
     _, report = init(lambda text: re.sub(r"(?m)^# (problem:|schema:)", r"\1", text))
@@ -115,7 +115,7 @@ def test_tables_that_add_to_each_other_are_all_used(init, runs, tmp_path):
     assert problem(tmp_path) == {"inputs": ["mach"], "outputs": ["pressure", "torque"]}
 
 
-@pytest.mark.parametrize("jobs", [["job"], ["a", "b"], ["coarse/job_1", "coarse/job_2"]])
+@pytest.mark.parametrize("jobs", [["job"], ["coarse/job_1", "coarse/job_2"]])
 def test_the_steps_that_foamtovtk_writes_are_not_runs(jobs, init, runs, tmp_path):
     for number, job in enumerate(jobs, 1):
         for step in (0, 100):

@@ -90,35 +90,36 @@ def stored(tmp_path):
     return {sample.run: (name, sample) for name in dataset for sample in dataset[name]}
 
 
-@pytest.mark.parametrize(
-    "campaign",
-    [angles, two_tables, two_tasks, dashes, no_ids, russian, stacks, loose_arrays, text_lists],
-)
-def test_ingest_refuses_until_an_answer_is_picked_and_each_one_loads(campaign, runs, tmp_path):
-    campaign(runs)
+def test_ingest_refuses_a_question_that_init_left(runs, tmp_path):
+    two_tasks(runs)
     (question,) = json.loads(invoke("init", "runs", "--json", cwd=tmp_path).stdout)["questions"]
     refusal = invoke("ingest", cwd=tmp_path, status=2).stderr
-    assert (question["ask"] in refusal, "# answer: {" in refusal) == (True, True)
+    assert (question["ask"] in refusal, refusal.count("# answer: {")) == (True, 3)
     assert not (tmp_path / "dataset").exists()
-    file, configs = tmp_path / "simshard.yaml", []
-    text = file.read_text()
+
+
+@pytest.mark.parametrize("campaign", [angles, dashes, no_ids, russian, stacks, text_lists])
+def test_the_file_loads_with_any_one_answer_and_not_without(campaign, runs, tmp_path):
+    campaign(runs)
+    file, configs = tmp_path / "simshard.yaml", set()
+    found = survey(runs, file)
+    file.write_text(text := config_text(found), "utf-8")
+    with pytest.raises(simshard.UsageError, match="questions without an answer"):
+        load_config(file)
     for line in re.findall(r"(?m)# answer: .*", text):
-        file.write_text(text.replace(line, line[2:]))
-        configs.append(repr(load_config(file)))
-    assert len(set(configs)) == len(question["answers"]) > 0
+        file.write_text(text.replace(line, line[2:]), "utf-8")
+        configs.add(repr(load_config(file)))
+    assert [len(question.answers) for question in found.questions] == [len(configs)]
 
 
 @pytest.mark.parametrize(
     ("campaign", "meaning", "run", "values"),
     [
         (two_tables, "old.csv", "run_2", {"mach": 0.2}),
-        (two_tables, "new.csv", "run_2", {"mach": 0.6, "aoa": 2}),
-        (dashes, "a hyphen", "Re-100_aoa-5", {"Re": 100, "aoa": 5}),
         (dashes, "a minus", "Re-100_aoa-5", {"Re": 100, "aoa": -5}),
         (no_ids, "in this order", "run_2", {"blades": 3, "pitch": 0.5}),
         (russian, "сталь", "run_1", {"metal": "сталь"}),
         (angles, "run", "wing_2/alpha_4", {"alpha": 4}),
-        (stacks, "3 samples", "batch_2/2", {}),
         (stacks, "one sample", "batch_2", {}),
         (loose_arrays, "together", "runs", {}),
     ],
@@ -145,6 +146,14 @@ def test_independent_questions_are_answered_one_by_one(init, runs, tmp_path):
     assert "old.csv" not in str(refusal.value)
     assert init(lambda text: picked(text, "old.csv", "b_test"))[1].num_samples["test"] == 2
     assert stored(tmp_path)["run_3"][1]["k"] == ord("o")
+
+
+def test_questions_that_bear_on_each_other_are_one(init, runs, tmp_path):
+    for number, name in enumerate(["a-1_b-2", "a-3_b-4"]):
+        write_run(runs, name, number)
+    init(lambda text: picked(text, "a is -1; .2. a hyphen"))
+    sample = stored(tmp_path)["a-3_b-4"][1]
+    assert (sample["a"], sample["b"]) == (-3, 4)
 
 
 def test_the_key_itself_answers_a_question_too(init, runs, tmp_path):

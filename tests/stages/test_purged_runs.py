@@ -136,10 +136,10 @@ def test_a_quarantined_run_does_not_fail_again_when_it_is_purged(stages, run, ru
 def test_a_series_keeps_its_times_when_their_list_is_purged(stages, runs, out, times):
     (runs / "a").mkdir()
     for step in range(3):
-        write(cube(step + 1.0), runs / f"a/flow_{step}.vtu")
+        write(cube(step + 1.0), runs / f"a/f_{step}.vtu")
 
     def write_list(interval):
-        steps = (f'<DataSet timestep="{n * interval}" file="flow_{n}.vtu"/>' for n in range(3))
+        steps = (f'<DataSet timestep="{n * interval}" file="f_{n}.vtu"/>' for n in range(3))
         text = f'<VTKFile type="Collection"><Collection>{"".join(steps)}</Collection></VTKFile>'
         (runs / "a/f.pvd").write_text(text)
 

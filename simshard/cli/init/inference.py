@@ -36,7 +36,7 @@ def infer(start: Config, interview: Interview) -> Inference:
     config = with_layout(start, interview.aside())
     entries = _runs(config)
     config = reading.with_formats(config, entries, notes)
-    config = reading.with_parts(config, entries, interview)
+    config = reading.with_series(config, entries, interview)
     config, guess = reading.with_samples(config, entries, interview)
     if config.samples and config.samples.are_many:
         entries = [entry for entry in open_source(config).entries() if not entry.problem] or entries

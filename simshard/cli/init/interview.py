@@ -73,13 +73,15 @@ class Interview:
 
     def choose(self, question: Question) -> int:
         """Return the index of the answer to a question."""
+        question = question._replace(text=question.text.replace(f"{self.home}{os.sep}", ""))
         if question.text not in self._answers:
             self._answers[question.text] = self._ask(question)
         if (index := self._answers[question.text]) is None:
             self.open[question.text] = question
             return self._assumed.get(question.text, 0)
-        key = question.about[0][0] if question.about else "runs"
-        self.decide(key, f"{question.text} You chose: {question.choices[index].meaning}.")
+        meaning, settings = question.choices[index]
+        key = next(iter(settings or question.about[0]))
+        self.decide(key, f"{question.text} You chose: {meaning}.")
         return index
 
     def decide(self, key: str, reason: str) -> None:

@@ -45,7 +45,7 @@ def first_middle_last(items: Sequence[T]) -> list[T]:
 
 def with_layout(config: Config, interview: Interview) -> Config:
     """Return the configuration with the `pattern` and `exclude` that choose its runs."""
-    if "pattern" not in interview.given:
+    if interview.given.get("pattern", EVERY_ENTRY) == EVERY_ENTRY:
         config = _with_pattern(config.model_copy(update={"pattern": EVERY_ENTRY}), interview)
     return _without_templates(config, interview)
 
@@ -60,8 +60,11 @@ def suffixes_seen(folder: Path) -> str:
 
 
 def _with_pattern(config: Config, interview: Interview) -> Config:
-    if _holds_steps(config.runs):
-        raise UsageError(f"{config.runs} holds the steps of one run. Give the folder above it.")
+    if holds_steps(config.runs) and any(config.runs.glob("*_[0-9]*/internal.vtu")):
+        raise UsageError(
+            f"{config.runs} holds the steps of one run, as foamToVTK writes them. Give the folder "
+            "that holds the runs."
+        )
     runs, others = runs_among(list_runs(config, config.output))
     folders = [path for path in (*runs, *others) if path.is_dir()]
     output = config.output
@@ -99,7 +102,7 @@ def _doubt_about_arrays(config: Config, files: list[Path]) -> AmbiguousError:
     )
 
 
-def _holds_steps(folder: Path) -> bool:
+def holds_steps(folder: Path) -> bool:
     """Return whether a folder is what foamToVTK writes, in which `case_100` is a step."""
     is_marked = folder.name == "VTK" or any(folder.glob("*.vtm.series"))
     return is_marked and any(
@@ -163,7 +166,7 @@ def _holds_runs(
 ) -> bool:
     if is_case(folder) or is_zarr(folder) or (folder / "meshes").is_dir():
         return False
-    if _holds_steps(folder) or _holds_steps(folder / "VTK"):
+    if holds_steps(folder) or holds_steps(folder / "VTK"):
         return False
     results = []
     with suppress(SampleError, OSError), blaming(folder):
@@ -177,7 +180,7 @@ def _holds_runs(
     if (guess := guessed_samples(own)) and guess.known_as:
         return True
     inner = [] if own else [path for path in _inside(folder, output) if path.is_dir()]
-    if any(is_case(path) or _holds_steps(path / "VTK") for path in inner):
+    if any(is_case(path) or holds_steps(path / "VTK") for path in inner):
         return True
     if _holders(inner, output, depth + 1, interview):
         return True

@@ -105,8 +105,12 @@ def _features(data: dict[float, Node], config: Config) -> Iterator[tuple[str, Fe
                 feature = feature._replace(kind="coordinate")
             elif holder[0] == GLOBAL:
                 moves = path in first and not np.array_equal(first[path][1], value, equal_nan=True)
-                plain = "number" if value.size == 1 and not moves else "array"
-                feature = feature._replace(kind="table" if config.post_processing else plain)
+                if config.post_processing:
+                    feature = feature._replace(kind="table")
+                else:
+                    feature = feature._replace(
+                        kind="array" if moves or value.size != 1 else "number"
+                    )
             elif holder[3] == "FlowSolution_t" and value.dtype.kind in "fc":
                 feature = feature._replace(kind="field")
         yield path, feature

@@ -44,84 +44,81 @@ _Branch = tuple[list[tuple[Question, int]], Outcome]
 
 
 def with_open_questions(
-    first: Outcome, assumed: Mapping[str, int], assume: Assume
+    first: Outcome, assumed: Mapping[str, int], assume: Assume, runs: str
 ) -> tuple[dict[str, Any], list[OpenQuestion]]:
     """Return the settings that hold before any answer, and the questions.
 
-    `first` is the outcome with the choices `assumed`. Questions that bear on each other become
-    one, with an answer for each combination.
+    `first` is the outcome with the choices `assumed`, for the folder `runs`. Questions that bear on
+    each other become one, with an answer for each combination, unless those are too many.
     """
-    settings = deepcopy(first.settings)
+    texts = {question.text for question in first.open}
+    groups = []
     for question in first.open:
-        for path in question.about:
-            _withhold(settings, path)
-    groups = [list(_branches(question, assumed, assume)) for question in first.open]
+        others = {text: assumed.get(text, 0) for text in texts - {question.text}}
+        groups.append(list(islice(_branches([], others, first, assume), _MAX_ANSWERS)))
     changes = [
         {path for _, outcome in group for path in _changed(first.settings, outcome.settings)}
         for group in groups
     ]
-    texts = {question.text for question in first.open}
-    if any(_overlap(*pair) for pair in combinations(changes, 2)) or any(
-        {question.text for question in outcome.open} != texts
-        for group in groups
-        for _, outcome in group
-    ):
-        groups = [list(islice(_combinations([], assume, first), _MAX_ANSWERS))]
-    return settings, [_written(group, settings, first, len(groups) == 1) for group in groups]
+    outcomes = (outcome for group in groups for _, outcome in group)
+    drops_one = any(texts - {question.text for question in own.open} for own in outcomes)
+    if drops_one or any(_overlap(*pair) for pair in combinations(changes, 2)):
+        together = list(islice(_branches([], {}, first, assume), _MAX_ANSWERS + 1))
+        groups = [together] if len(together) <= _MAX_ANSWERS else groups
+    settings = _without(first.settings, first.open, runs)
+    return settings, [_written(group, settings, first, runs) for group in groups]
 
 
-def _branches(question: Question, assumed: Mapping[str, int], assume: Assume) -> Iterator[_Branch]:
-    for index in range(len(question.choices)):
-        if outcome := assume({**assumed, question.text: index}):
-            yield [(question, index)], outcome
-
-
-def _combinations(
-    chosen: list[tuple[Question, int]], assume: Assume, outcome: Outcome
+def _branches(
+    chosen: list[tuple[Question, int]], fixed: Mapping[str, int], outcome: Outcome, assume: Assume
 ) -> Iterator[_Branch]:
-    """Yield each way to answer the questions that are open after those `chosen`."""
-    assumed = {question.text: index for question, index in chosen}
-    if not (question := next((q for q in outcome.open if q.text not in assumed), None)):
+    """Yield each way to answer the open questions that are neither `chosen` nor `fixed`."""
+    assumed = {**fixed, **{question.text: index for question, index in chosen}}
+    if not (question := next((own for own in outcome.open if own.text not in assumed), None)):
         yield chosen, outcome
         return
-    for step, own in _branches(question, assumed, assume):
-        yield from _combinations([*chosen, *step], assume, own)
+    for index in range(len(question.choices)):
+        if following := assume({**assumed, question.text: index}):
+            yield from _branches([*chosen, (question, index)], fixed, following, assume)
 
 
 def _written(
-    branches: list[_Branch], settings: dict[str, Any], first: Outcome, is_alone: bool
+    branches: list[_Branch], settings: dict[str, Any], first: Outcome, runs: str
 ) -> OpenQuestion:
-    questions = list({q.text: q for chosen, _ in branches for q, _ in chosen}.values())
-    # The other questions' keys are left to their own answers.
-    before = deepcopy(first.settings)
-    for path in (path for q in (first.open if is_alone else questions) for path in q.about):
-        _withhold(before, path)
+    questions = list({own.text: own for chosen, _ in branches for own, _ in chosen}.values())
+    labels = {own.text: f"({n}) " if questions[1:] else "" for n, own in enumerate(questions, 1)}
+    # The keys of the other questions are left to their own answers.
+    main = [question for question in first.open if question.text in labels]
+    before = _without(first.settings, main, runs)
     answers: list[Answer] = []
     for chosen, outcome in branches:
-        choices = [question.choices[index] for question, index in chosen]
         own = _difference(before, outcome.settings)
-        # A choice may state a default, which the settings leave out.
-        for choice in choices:
-            own = {k: v for k, v in choice.settings.items() if k not in outcome.settings} | own
+        meanings = []
+        for question, index in chosen:
+            meaning, stated = question.choices[index]
+            meanings.append(labels[question.text] + meaning)
+            # A choice may state a default, which the settings leave out.
+            own = {key: value for key, value in stated.items() if key not in outcome.settings} | own
         if not any(answer.settings == own for answer in answers):
-            meaning = "; ".join(choice.meaning for choice in choices)
-            answers.append(Answer(meaning=meaning, settings=own))
-    paths = dict.fromkeys(path for question in questions for path in question.about)
+            answers.append(Answer(meaning="; ".join(meanings), settings=own))
+    # One key cannot stand for the answers to several questions.
+    about = [] if main[1:] else [path for path in main[0].about if not _has(settings, path)]
     return OpenQuestion(
-        ask=" ".join(question.text for question in questions),
-        # A key of one's own cannot stand for several answers.
-        about=[".".join(p) for p in paths if not (questions[1:] or _has(settings, p))],
+        ask=" ".join(label + text for text, label in labels.items()),
+        about=list(map(".".join, about)),
         answers=answers,
     )
 
 
-def _withhold(settings: dict[str, Any], path: KeyPath) -> None:
-    """Take a setting out, and its section if that is then empty."""
-    key, *rest = path
-    if rest and isinstance(settings.get(key), dict):
-        settings[key].pop(rest[0], None)
-    if key != "runs" and not (rest and settings.get(key)):
-        settings.pop(key, None)
+def _without(settings: dict[str, Any], questions: list[Question], runs: str) -> dict[str, Any]:
+    """Return the settings without those that the questions are about."""
+    kept = deepcopy(settings)
+    for key, *rest in (path for question in questions for path in question.about):
+        if rest and isinstance(kept.get(key), dict):
+            kept[key].pop(rest[0], None)
+        if not (rest and kept.get(key)):
+            kept.pop(key, None)
+    return {"runs": runs} | kept
 
 
 def _has(settings: dict[str, Any], path: KeyPath) -> bool:
@@ -134,8 +131,9 @@ def _difference(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]
     for key in after | before:
         old, new = before.get(key), after.get(key)
         if old != new:
-            are_sections = old and new and isinstance(old, dict) and isinstance(new, dict)
-            found[key] = _difference(old, new) if are_sections else new
+            if old and new and isinstance(old, dict) and isinstance(new, dict):
+                new = _difference(old, new)
+            found[key] = new
     return found
 
 

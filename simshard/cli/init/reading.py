@@ -7,10 +7,10 @@ from typing import Any
 
 from simshard.cli.init.evidence import weigh
 from simshard.cli.init.interview import Interview, question_of
-from simshard.cli.init.layout import first_middle_last
+from simshard.cli.init.layout import first_middle_last, holds_steps
 from simshard.config.settings import Checks, Config
 from simshard.config.sources import Samples, Times
-from simshard.model.errors import Choice, SampleError
+from simshard.model.errors import AmbiguousError, Choice, SampleError
 from simshard.model.wording import shortened
 from simshard.sources.entries import Entry
 from simshard.sources.formats.detect import NPY
@@ -39,8 +39,8 @@ def with_formats(config: Config, entries: list[Entry], notes: list[str]) -> Conf
     return config.model_copy(update={"formats": formats})
 
 
-def with_parts(config: Config, entries: list[Entry], interview: Interview) -> Config:
-    """Return the configuration with the numbered files that the evidence shows to be parts.
+def with_series(config: Config, entries: list[Entry], interview: Interview) -> Config:
+    """Return the configuration with what the evidence shows numbered files to be.
 
     The reader takes the others for steps, or asks.
     """
@@ -48,18 +48,33 @@ def with_parts(config: Config, entries: list[Entry], interview: Interview) -> Co
     plain = config.model_copy(update={"series": {}})
     for entry in first_middle_last(entries):
         folder = entry.path if entry.path.is_dir() else entry.path.parent
+        is_converted = holds_steps(folder) or holds_steps(folder / "VTK")
         for result in _results(plain, entry):
-            verdict = weigh(result.files, folder) if result.series else None
-            if result.series and verdict and verdict.kind == "parts":
-                series[result.series.pattern] = "parts"
-                interview.decide(
-                    "series", f"{result.series.pattern} are parts, since {verdict.why}."
-                )
+            pattern = result.series.pattern if result.series else None
+            verdict = weigh(result.files, folder) if pattern and not is_converted else None
+            if pattern and is_converted and _is_ambiguous(result):
+                series[pattern] = "time"
+                interview.decide("series", f"{pattern} are steps, as foamToVTK numbers them.")
+            elif pattern and verdict and verdict.kind == "parts":
+                series[pattern] = "parts"
+                interview.decide("series", f"{pattern} are parts, since {verdict.why}.")
             else:
-                has_others |= bool(result.series) or result.format == NPY.name
+                has_others |= bool(pattern) or result.format == NPY.name
     # One word also takes in `xNormal_m05`, which differs from `xNormal_p03` in a sign.
-    series = {"*": "parts"} if series and not has_others else series
-    return config.model_copy(update={"series": series | config.series})
+    if len(set(series.values())) == 1 and not has_others:
+        series = {"*": series.popitem()[1]}
+    # The first pattern that matches counts, and the user's answers go before the evidence.
+    rest = {pattern: kind for pattern, kind in series.items() if pattern not in config.series}
+    return config.model_copy(update={"series": config.series | rest})
+
+
+def _is_ambiguous(result: ResultFiles) -> bool:
+    try:
+        with blaming(result.files[0]):
+            result.read([])
+    except (SampleError, OSError) as error:
+        return isinstance(error, AmbiguousError)
+    return False
 
 
 def _results(config: Config, entry: Entry) -> list[ResultFiles]:

@@ -62,6 +62,11 @@ class Survey(BaseModel):
     # The settings for the file: all the above, without those that a question is about.
     written: dict[str, Any] = Field(exclude=True)
 
+    @property
+    def home(self) -> Path:
+        """The configuration's folder, which its paths are relative to."""
+        return self.output.parent
+
 
 def survey(runs: Path, config_file: Path, ask: Ask = lambda _: None) -> Survey:
     """Work out the settings for a folder of runs, and try them on up to three runs."""
@@ -70,7 +75,9 @@ def survey(runs: Path, config_file: Path, ask: Ask = lambda _: None) -> Survey:
     with confined_to([runs], [path for path in runs.glob("*") if path.is_symlink()]):
         assumed, found, questions = surveyor.first_that_works({})
         first = Outcome(found.written, questions)
-        found.written, found.questions = with_open_questions(first, assumed, surveyor.outcome)
+        found.written, found.questions = with_open_questions(
+            first, assumed, surveyor.outcome, str(runs)
+        )
     return found
 
 
@@ -80,7 +87,7 @@ class _Surveyor:
     def __init__(self, runs: Path, config_file: Path, ask: Ask) -> None:
         self._file, self._home = config_file, config_file.absolute().parent.resolve()
         output = self._home / ("shards" if runs == self._home / "dataset" else "dataset")
-        self._start = Config(runs=runs, output=output)
+        self._start = Config(runs=runs, output=output, workers=0)
         self._ask = ask
         self._answers: dict[str, int | None] = {}
         self._looks: dict[tuple[str, str], Look] = {}
@@ -127,11 +134,15 @@ class _Surveyor:
         files = campaign_files(config, found_runs)
         warnings += [*unlisted, *unread_warning(files.notable)]
 
-        written = config.model_dump(mode="json", exclude={"output"}, exclude_defaults=True)
+        written = config.model_dump(
+            mode="json", exclude={"output", "workers"}, exclude_defaults=True
+        )
         suggested = _example_of_units(looks[0], found)
         features = [look.features for look in looks]
         if proposal := propose_problem(features, found.values.values(), inferred.results):
-            (written if proposal.is_sure else suggested)["problem"] = proposal.problem
+            # A dataset may have problems of its own.
+            is_written = proposal.is_sure and not is_dataset
+            (written if is_written else suggested)["problem"] = proposal.problem
         where = {key: own for key, own in written.get("parameters", {}).items() if key != "types"}
         if where:
             written["parameters"]["types"] = found.types

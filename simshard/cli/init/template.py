@@ -1,13 +1,9 @@
 """Turns a survey into text: the report of `simshard init`, and the first `simshard.yaml`."""
 
-import json
-import math
-import os
 import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -15,9 +11,10 @@ import yaml
 from simshard.cli.init.looks import SurveyedRun
 from simshard.cli.init.open_questions import OpenQuestion
 from simshard.cli.init.survey import Survey
+from simshard.cli.init.yaml_text import inline, one_line, quoted, shown_path
 from simshard.config.section import as_list
 from simshard.model.times import format_time
-from simshard.model.wording import counted, escape_control_chars, listed, printable, shortened
+from simshard.model.wording import counted, listed, shortened
 from simshard.stages.dropped_settings import dataset_settings
 
 _MAX_NAMES, _MAX_LINES, _WIDTH = 30, 12, 100
@@ -37,7 +34,7 @@ _COMMENTS = {
 
 def survey_lines(survey: Survey) -> list[str]:
     """Return the lines that `simshard init` prints."""
-    rows = [("Runs", f"{survey.num_runs:,} in {_shown(survey.runs, survey)}")]
+    rows = [("Runs", f"{survey.num_runs:,} in {shown_path(survey.runs, survey.home)}")]
     if survey.pattern != "*":
         rows[0] = ("Runs", f"{rows[0][1]}, named {survey.pattern}")
     surveyed = survey.looks[0]
@@ -100,7 +97,7 @@ def _parameter_source(key: str, value: Any, survey: Survey) -> str:
         return "in the runs' order"
     names = value.values() if isinstance(value, dict) else as_list(value)
     if key == "file":
-        names = [_shown(path, survey) for path in names]
+        names = [shown_path(path, survey.home) for path in names]
     words = {"id_column": "by its column", "encoding": "in", "sheet": "on the sheet"}
     return f"{words.get(key, 'from')} {listed(names)}"
 
@@ -111,6 +108,8 @@ def config_text(survey: Survey) -> str:
     # The new file may take the place of the dataset's own, and could then drop its settings.
     if saved := dataset_settings(survey.output, survey.runs):
         text = re.sub(rf"(?m)^(?:{'|'.join(saved)}):.*\n(?:  .*\n)*", "", text)
+        # They may drop or rename what the proposal names.
+        text = re.sub(r"(?m)^(problem:$|  (in|out)puts: \[)", r"# \1", text)
         text += f"\n## The dataset in output was made with these.\n{yaml.safe_dump(saved)}"
     return text
 
@@ -118,7 +117,7 @@ def config_text(survey: Survey) -> str:
 def _config_lines(survey: Survey) -> Iterator[str]:
     surveyed = survey.looks[0]
     names = [name for own in surveyed.fields.values() for name in own] or ["pressure"]
-    first = _quoted(names[0])
+    first = quoted(names[0])
     yield "## `simshard ingest` reads this file. Paths are relative to it."
     yield "## To use a setting that is commented out, remove the single # before it."
     if survey.questions:
@@ -129,13 +128,15 @@ def _config_lines(survey: Survey) -> Iterator[str]:
             yield from _question_lines(question, survey)
     written = survey.written
     yield ""
-    yield from _reason_lines("runs", survey)
-    yield f"runs: {_quoted(_shown(survey.runs, survey))}"
-    yield f"output: {_quoted(_shown(survey.output, survey))}"
+    for key in survey.reasons:
+        if key == "runs" or key not in (*written, "parameters", "schema"):
+            yield from _reason_lines(key, survey)
+    yield f"runs: {quoted(shown_path(written['runs'], survey.home))}"
+    yield f"output: {quoted(shown_path(survey.output, survey.home))}"
     for key in (key for key in _COMMENTS | written if key in written and key not in _OWN_SECTIONS):
         yield f"\n## {_COMMENTS[key]}" if key in _COMMENTS else ""
         yield from _reason_lines(key, survey)
-        yield f"{key}: {_inline(written[key], key, survey)}"
+        yield f"{key}: {inline(written[key], key, survey.home)}"
 
     if len(surveyed.formats) > 1 and not _is_set("files", survey):
         results = counted(len(surveyed.formats), "result")
@@ -145,7 +146,7 @@ def _config_lines(survey: Survey) -> Iterator[str]:
     yield from _parameter_lines(survey)
     yield from _meaning_lines(survey)
 
-    yield f"\n## Every field is kept: {listed(map(_quoted, dict.fromkeys(names)), _MAX_NAMES)}."
+    yield f"\n## Every field is kept: {listed(map(quoted, dict.fromkeys(names)), _MAX_NAMES)}."
     yield "# fields:"
     yield f"#   include: [{first}]  # or exclude"
     yield f"#   rename: {{{first}: new_name}}"
@@ -165,11 +166,11 @@ def _config_lines(survey: Survey) -> Iterator[str]:
     if allowed := _allowances(survey):
         yield "  fields:  # every run that was looked at needs these"
         for name, keys in allowed.items():
-            yield f"    {_quoted(name)}: {{{', '.join(f'{key}: true' for key in keys)}}}"
+            yield f"    {quoted(name)}: {{{', '.join(f'{key}: true' for key in keys)}}}"
     else:
         yield f"  # fields: {{{first}: {{min: -1e9, max: 1e9}}}}"
     if survey.splits and not _is_set("splits", survey):
-        yield f"\n## The runs keep their own splits: {listed(map(_quoted, survey.splits))}."
+        yield f"\n## The runs keep their own splits: {listed(map(quoted, survey.splits))}."
     elif not _is_set("splits", survey):
         yield "\n## Without splits, every run goes to train. A stored run never changes split."
         yield "# splits: {fractions: {train: 0.8, valid: 0.1, test: 0.1}}"
@@ -179,11 +180,12 @@ def _config_lines(survey: Survey) -> Iterator[str]:
 
 
 def _question_lines(question: OpenQuestion, survey: Survey) -> Iterator[str]:
-    yield f"  - ask: {_quoted(question.ask)}"
+    yield f"  - ask: {quoted(question.ask)}"
     if question.about:
-        yield f"    about: {_inline(question.about, '', survey)}"
+        yield f"    about: {inline(question.about, '', survey.home)}"
     for answer in question.answers:
-        yield f"    # answer: {_inline(answer.settings, '', survey)}  # {_one_line(answer.meaning)}"
+        settings = inline(answer.settings, "", survey.home)
+        yield f"    # answer: {settings}  # {one_line(answer.meaning)}"
 
 
 def _parameter_lines(survey: Survey) -> Iterator[str]:
@@ -203,11 +205,11 @@ def _parameter_lines(survey: Survey) -> Iterator[str]:
     for key, value in sorted(parameters.items(), key=lambda item: item[0] in comments):
         if key in comments:
             yield f"  {key}:  # {comments[key]}"
-            yield from (f"    {_quoted(name)}: {_quoted(own)}" for name, own in value.items())
+            yield from (f"    {quoted(name)}: {quoted(own)}" for name, own in value.items())
         else:
-            yield f"  {key}: {_inline(value, key, survey)}"
+            yield f"  {key}: {inline(value, key, survey.home)}"
     if number := next((name for name, kind in survey.types.items() if kind != "text"), None):
-        yield f"  # ranges: {{{_quoted(number)}: {{min: 0}}}}"
+        yield f"  # ranges: {{{quoted(number)}: {{min: 0}}}}"
 
 
 def _meaning_lines(survey: Survey) -> Iterator[str]:
@@ -217,29 +219,31 @@ def _meaning_lines(survey: Survey) -> Iterator[str]:
         yield "## Proposed: the numbers that vary between the runs are inputs, and results outputs."
         yield "## These are the stored names, so change them if you drop or rename a field."
         yield "problem:"
-        yield from (f"  {key}: {_inline(own, '', survey)}" for key, own in problem.items())
+        yield from (f"  {key}: {inline(own, '', survey.home)}" for key, own in problem.items())
     else:
         example = survey.suggested.get("problem", {"inputs": ["NAME"], "outputs": ["NAME"]})
-        yield "## No parameter was seen to vary between the runs, so this is only an example."
-        yield f"# problem: {_inline(example, '', survey)}"
+        yield "## The runs do not show which is which, so this is only an example."
+        yield f"# problem: {inline(example, '', survey.home)}"
     declared, examples = survey.written.get("schema", {}), survey.suggested.get("schema", {})
     yield "\n## schema declares the units that the files do not state, by name or pattern."
     yield from _reason_lines("schema", survey)
     if declared:
         yield "schema:"
         for name, own in declared.items():
-            yield f"  {_quoted(name)}:"
-            yield from (f"    {key}: {_inline(value, '', survey)}" for key, value in own.items())
+            yield f"  {quoted(name)}:"
+            yield from (
+                f"    {key}: {inline(value, '', survey.home)}" for key, value in own.items()
+            )
             yield "    # units: m/s  # for example"
     elif examples:
-        yield f"# schema: {_inline(examples, 'schema', survey)}  # for example"
+        yield f"# schema: {inline(examples, 'schema', survey.home)}  # for example"
     else:
         yield "## Here the files state them. An entry would be: schema: {NAME: {units: m/s}}"
 
 
 def _reason_lines(key: str, survey: Survey) -> Iterator[str]:
     for reason in survey.reasons.get(key, ()):
-        lines = textwrap.wrap(_one_line(reason), _WIDTH - 3, break_on_hyphens=False)
+        lines = textwrap.wrap(one_line(reason), _WIDTH - 3, break_on_hyphens=False)
         yield from (f"## {line}" for line in lines)
 
 
@@ -247,33 +251,6 @@ def _is_set(key: str, survey: Survey) -> bool:
     """Return whether a key is in the file, or in an answer that may be picked."""
     answers = (answer for question in survey.questions for answer in question.answers)
     return key in survey.written or any(key in answer.settings for answer in answers)
-
-
-def _one_line(text: str) -> str:
-    """Return text that stays within a comment of YAML."""
-    line = " ".join(escape_control_chars(printable(text)).split())
-    return "".join(char if char.isprintable() else "?" for char in line)
-
-
-def _inline(value: Any, key: str, survey: Survey) -> str:
-    """Return the value of a setting as YAML on one line."""
-    if key == "series" and isinstance(value, dict) and list(value) == ["*"]:
-        return str(value["*"])
-    if key == "samples" and value == {}:
-        return "one"
-    if isinstance(value, dict):
-        # Below these keys come the user's own names, which may be `file` or `series`.
-        is_named = key in ("types", "openfoam", "schema", "lists")
-        items = (
-            f"{_quoted(name)}: {_inline(own, '' if is_named else name, survey)}"
-            for name, own in value.items()
-        )
-        return f"{{{', '.join(items)}}}"
-    if isinstance(value, list):
-        return f"[{', '.join(_inline(own, key, survey) for own in value)}]"
-    if not isinstance(value, str):
-        return json.dumps(value)
-    return _quoted(_shown(value, survey) if key in ("file", "runs") else value)
 
 
 def _allowances(survey: Survey) -> dict[str, list[str]]:
@@ -306,18 +283,3 @@ def _by_type(types: Mapping[str, str]) -> str:
     for name, kind in types.items():
         names[kind].append(name)
     return "; ".join(f"{listed(own, _MAX_NAMES)} ({kind})" for kind, own in names.items())
-
-
-def _shown(path: Path | str, survey: Survey) -> str:
-    """Return a path relative to the configuration if it is near, or else as it is."""
-    relative = os.path.relpath(path, survey.output.parent)
-    if relative.startswith("../.."):
-        return str(path)
-    return f"./{relative}" if relative.startswith("~") else relative
-
-
-def _quoted(text: str) -> str:
-    """Return `text` as a one-line YAML value that can only be read as that text."""
-    if re.fullmatch(r"[A-Za-z_.][\w./-]*", text, re.A) and yaml.safe_load(text) == text:
-        return text
-    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=math.inf).strip()
