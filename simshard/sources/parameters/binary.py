@@ -14,7 +14,7 @@ from simshard.model.wording import listed
 from simshard.sources.formats.extras import import_extra
 from simshard.sources.parameters.cells import ExactNumber, tidy
 from simshard.sources.parameters.nested import Pairs, sheet_of
-from simshard.sources.parameters.sheet import Line, Sheet, check_size, from_header
+from simshard.sources.parameters.sheet import Line, Sheet, check_size, from_header, one_column
 
 _MAX_UNPACKED = 200_000_000
 
@@ -38,21 +38,20 @@ def read_workbook(path: Path, settings: Parameters) -> Sheet:
                     f'parameters.sheet: {path} has no sheet "{settings.sheet}". '
                     f"Its sheets are: {listed(names)}."
                 )
-            tables = {
-                name: lines
-                for name in ([settings.sheet] if settings.sheet and has_sheet else names)
-                if (
-                    lines := from_header(
-                        _lines(path, *(b[name] for b in books)), settings.id_columns
-                    )
-                )
-            }
+            chosen = [settings.sheet] if settings.sheet and has_sheet else names
+            sheets = {name: _lines(path, *(book[name] for book in books)) for name in chosen}
     except UsageError:
         raise
     except Exception as error:
         raise UsageError(
             f"{path} is cut short, damaged or not an .xlsx workbook: {describe(error)}"
         ) from error
+    wide = {
+        name: own
+        for name, lines in sheets.items()
+        if (own := from_header(lines, settings.id_columns))
+    }
+    tables = wide or {name: own for name, lines in sheets.items() if (own := one_column(lines))}
     if len(tables) > 1:
         raise AmbiguousError(
             f"{path} has the tables {listed(tables)}. Name one in parameters.sheet.",

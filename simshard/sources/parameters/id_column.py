@@ -171,7 +171,15 @@ class IdFinder:
             check_count(self._path, count, runs)
         labels = [next(filter(None, cells)) for _, cells in self._body[count:]]
         ids = runs or [f"row {line}" for line, _ in self._body[:count]]
-        return RowIds([], [*ids, *labels], Matches({run: run for run in runs}, {}))
+        found = RowIds([], [*ids, *labels], Matches({run: run for run in runs}, {}))
+        for titled in map(self._by_column, self._titled):
+            if len(titled.positions) == len(runs) and titled.positions != found.positions:
+                raise AmbiguousError(
+                    f'parameters.in_run_order: the column "{self._names(titled)[0]}" of '
+                    f"{self._path} numbers the runs in another order. If it does not, rename it.",
+                    [self._choice(titled)],
+                )
+        return found
 
     def _num_ordered_rows(self) -> int:
         """Count the rows above any summary, such as "Mean"."""

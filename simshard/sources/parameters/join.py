@@ -199,9 +199,13 @@ def _from_tables(tables: list[Table], entries: Sequence[Entry]) -> list[SourceRo
                     f"{listed(ids)} could mean {listed(runs)}. Write the ids in full."
                 )
             elif table.types.keys() - {n for t in tables if run in t.matches.rows for n in t.types}:
+                advice = (
+                    "Add one, or mark the key's parts of its id in parameters.run_name"
+                    if table.is_keyed
+                    else f"Add one with the id {run}"
+                )
                 problems[run] = (
-                    f"{table.name} has no row for it. Add one with the id {run}; the ids there "
-                    f"are {known}."
+                    f"{table.name} has no row for it. {advice}; the ids there are {known}."
                 )
         warnings = []
         if spare := table.spare:

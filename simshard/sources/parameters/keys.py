@@ -4,13 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import partial
-from itertools import product
+from itertools import filterfalse, product
 
 from simshard.config.parameters import PLACEHOLDER
 from simshard.sources.parameters.matching import Matches, compact, is_counter, match
 from simshard.sources.parameters.sheet import normalize_name
 
 _NUMBER = r"(?:(?<![^_=/])-)?[0-9]+(?:[.,p][0-9]+)?(?:[eE][+-]?[0-9]+)?"
+_HYPHEN = re.compile(r"(?<=[^\W\d])-(?=[0-9])")
 
 # By a normalised column's name, its value in a row or in a run's id.
 KeyCells = Mapping[str, str]
@@ -30,6 +31,10 @@ def match_key(
         ways.append(_match_parts(rows, columns, runs, partial(_named_parts, run_name)))
     elif len(key) > 1:
         ways.append(_match_parts(rows, columns, runs, partial(_parts, key)))
+        if columns in (key[: len(columns)], key[-len(columns) :]) and columns != key:
+            ways.append(
+                _match_end(rows, [r for r in runs if not _parts(key, r)], columns[0] == key[0])
+            )
     whole = match(rows, runs)
     if len(columns) < len(key) or (ways and ways[0].rows):
         # A bare number then stands for one part, and a name with several does not say which.
@@ -40,6 +45,7 @@ def match_key(
     for way in reversed([*ways, whole]):
         found.rows.update(way.rows)
         found.doubts.update(way.doubts)
+    found.rows.update({run: run for run in runs if run in rows})
     return Matches(found.rows, {r: own for r, own in found.doubts.items() if r not in found.rows})
 
 
@@ -64,16 +70,8 @@ def _named_parts(pattern: str, run: str) -> KeyCells | None:
 
 def _parts(key: Sequence[str], run: str) -> KeyCells | None:
     """Divide an id among the columns: by their names in it, by folder, by word or by number."""
-    labelled = {
-        name: found[1]
-        for name in key
-        if (
-            found := re.search(
-                rf"(?i)(?<![a-z]){re.escape(name)}[_=]?({_NUMBER}|(?<=[_=])[^_/]+)", run
-            )
-        )
-    }
-    if len(labelled) == len(key):
+    labelled = {name: _after_label(name, run) for name in key}
+    if all(labelled.values()):
         return labelled
     numbered = re.findall(rf"[^0-9]*?{_NUMBER}", run) if run[-1:].isdigit() else []
     for parts in (run.split("/"), re.split(r"[/_\s]+", run), numbered):
@@ -84,6 +82,13 @@ def _parts(key: Sequence[str], run: str) -> KeyCells | None:
             is_swapped = initials != wanted and sorted(initials) == sorted(wanted)
             return None if is_swapped else dict(zip(key, parts, strict=True))
     return None
+
+
+def _after_label(name: str, run: str) -> str:
+    """Return the `2` of `load_case_2` or `load2` for the column `load_case`, or else nothing."""
+    label = "|".join(map(re.escape, (name, name.partition("_")[0])))
+    found = re.search(rf"(?i)(?<![a-z])(?:{label})[_=]?({_NUMBER}|(?<=[_=])[^_/]+)", run)
+    return found[1] if found else ""
 
 
 def _match_parts(
@@ -97,24 +102,44 @@ def _match_parts(
     for row, cells in rows.items():
         for spelling in product(*(_spellings(cells[name], True) for name in columns)):
             by_spelling[spelling].append(row)
+    # Where a column has negative numbers, the hyphen of `a-2` is a minus sign.
+    signed = {name for cells in rows.values() for name in columns if cells[name].startswith("-")}
     alike = defaultdict(list)
     for run in runs:
         if parts := parts_of(run):
-            alike[tuple(_spellings(parts[name], False) for name in columns)].append(run)
+            texts = (_HYPHEN.sub("_-", parts[n]) if n in signed else parts[n] for n in columns)
+            alike[tuple(_spellings(text, False) for text in texts)].append(run)
     fitting = {
-        parts: sorted({row for one in product(*parts) for row in by_spelling.get(one, ())})
-        for parts in alike
+        spellings: sorted({row for one in product(*spellings) for row in by_spelling.get(one, ())})
+        for spellings in alike
     }
-    claims = defaultdict(list)
-    for parts, own in fitting.items():
+    claims: dict[str, list[str]] = defaultdict(list)
+    for spellings, own in fitting.items():
         for row in own:
-            claims[row] += alike[parts]
+            claims[row] += alike[spellings]
     found = Matches({}, {})
-    for parts, own in fitting.items():
-        if len(own) == 1 and claims[own[0]] == alike[parts]:
-            found.rows.update(dict.fromkeys(alike[parts], own[0]))
+    for spellings, own in fitting.items():
+        if len(own) == 1 and claims[own[0]] == alike[spellings]:
+            found.rows.update(dict.fromkeys(alike[spellings], own[0]))
         elif own:
-            found.doubts.update(dict.fromkeys(alike[parts], (own, sorted(claims[own[0]]))))
+            found.doubts.update(dict.fromkeys(alike[spellings], (own, sorted(claims[own[0]]))))
+    return found
+
+
+def _match_end(rows: Collection[str], runs: Collection[str], is_start: bool) -> Matches:
+    """Give each run the row that its first or last words spell, as `wing_a` in `wing_a_cruise`."""
+    by_spelling = defaultdict(list)
+    for row in filterfalse(is_counter, rows):
+        by_spelling[compact(row)].append(row)
+    found = Matches({}, {})
+    for run in runs:
+        words = re.split(r"[/_\s]+", run)
+        ends = (words[:cut] if is_start else words[cut:] for cut in range(1, len(words)))
+        fitting = [row for end in ends for row in by_spelling.get(compact("_".join(end)), ())]
+        if fitting[1:]:
+            found.doubts[run] = fitting, [run]
+        elif fitting:
+            found.rows[run] = fitting[0]
     return found
 
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from simshard.sources.formats.detect import promised_format
 
-# A hyphen after a letter only separates.
+# A hyphen after a letter only separates, unless the table has negative numbers.
+_SIGNED_DIGITS = re.compile(r"(?:(?<![0-9])-)?[0-9]+")
 _DIGITS = re.compile(r"(?:(?<![^_=])-)?[0-9]+")
 
 
@@ -55,7 +56,7 @@ def _match_level(rows: Collection[str], runs: Collection[str], by_number: bool) 
         (_loose, _loose),
         (compact, compact),
         *([(compact, lambda run: compact(run.replace("/", "_")))] if tails else []),
-        *([(_as_number, _numbers(runs).get)] if by_number else []),
+        *([(_as_number, _numbers(runs, rows).get)] if by_number else []),
     ]
     for of_row, of_run in rounds:
         if len(found.rows) + len(found.doubts) == len(runs):
@@ -124,11 +125,12 @@ def _as_number(row: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def _numbers(runs: Iterable[str]) -> dict[str, int]:
+def _numbers(runs: Iterable[str], rows: Iterable[str]) -> dict[str, int]:
     """Return each run's only number or, as in `wing2d_007`, the only one that varies."""
     numbers: dict[str, int] = {}
-    for alike in _by_key(runs, lambda run: _DIGITS.sub("0", run)).values():
-        columns = list(zip(*(map(int, _DIGITS.findall(run)) for run in alike), strict=True))
+    digits = _SIGNED_DIGITS if any(row.startswith("-") for row in rows) else _DIGITS
+    for alike in _by_key(runs, lambda run: digits.sub("0", run)).values():
+        columns = list(zip(*(map(int, digits.findall(run)) for run in alike), strict=True))
         if len(columns) > 1:
             columns = [column for column in columns if len(set(column)) > 1]
         if len(columns) == 1:

@@ -4,15 +4,15 @@ import re
 from collections.abc import Collection
 
 _SUMMARY = re.compile(
-    r"(grand )?(mean|average|avg|median|total|sum|min(imum)?|max(imum)?|count|"
-    r"st(andard|d)?\.? ?(dev(iation)?)?|var(iance)?|mittelwert|summe|moyenne|[0-9]+%)[.:]?",
+    r"((grand )?total|overall|sum|count|mean|average|avg|median|min(imum)?|max(imum)?|std(ev|dev)?|"
+    r"standard dev\w*|variance|mittelwert|summe|moyenne|[0-9]+%)([.:(\s].*)?",
     re.I,
 )
 
 
 def is_summary(label: str) -> bool:
     """Return whether a row's label says that it sums up the others."""
-    return bool(_SUMMARY.fullmatch(label)) and len(label) > 2
+    return bool(_SUMMARY.fullmatch(label))
 
 
 def remarks_among(spare: Collection[str], used: Collection[str]) -> set[str]:

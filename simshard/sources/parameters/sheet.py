@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simshard.model.errors import UsageError
+from simshard.sources.formats.text_numbers import float_or_none
 from simshard.sources.parameters.cells import is_number
-from simshard.sources.parameters.units import split_unit
+from simshard.sources.parameters.units import as_unit, is_unit, split_unit
 
 ID_NAMES = ("run", "run_id", "id", "case", "case_id", "name")
 MAX_BYTES = 20_000_000
@@ -50,6 +51,8 @@ def from_header(lines: list[Line], id_columns: Sequence[str]) -> list[Line]:
     if wide[0] and not lines[wide[0] - 1][1][0] and {len(cells) for _, cells in lines} == {2}:
         wide.insert(0, wide[0] - 1)  # one column, beside an index without a name
     ids = [*map(normalize_name, id_columns), *ID_NAMES]
+    if _is_legend(lines[wide[0]][1]) and wide[1:]:
+        del wide[0]
     start = _header([lines[index][1] for index in wide[: _MAX_TITLE_ROWS + 1]], ids)
     (number, header), *body = lines[wide[start] :]
     first = next((cells for _, cells in body if cells[0] != header[0]), [])
@@ -63,6 +66,21 @@ def from_header(lines: list[Line], id_columns: Sequence[str]) -> list[Line]:
         (number, header),
         *(line for line, skip in zip(body, comments, strict=True) if not skip),
     ]
+
+
+def one_column(lines: list[Line]) -> list[Line]:
+    """Return the lines if they are only a name, perhaps a unit, and numbers below. Else none."""
+    lines = [(number, own) for number, cells in lines if (own := list(filter(None, cells)))]
+    if len(lines) < 2 or any(cells[1:] for _, cells in lines):
+        return []
+    name, first, *rest = (cells[0] for _, cells in lines)
+    values = rest if rest and is_unit(as_unit(first)) else [first, *rest]
+    is_numeric = all(float_or_none(value) is not None for value in values)
+    return lines if is_numeric and not is_number(name) else []
+
+
+def _is_legend(cells: list[str]) -> bool:
+    return cells[0].startswith("#") and any(re.match(r"[#\s]*P[0-9]+ - ", cell) for cell in cells)
 
 
 def _with_legend(header: list[str], above: list[list[str]]) -> list[str]:

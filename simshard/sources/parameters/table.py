@@ -39,6 +39,7 @@ class Table:
     id_column: str = "run"
     unit: str = "line"
     decimal_comma: bool = False
+    is_keyed: bool = False  # whether its ids are parts of a key of several columns
     name: str = ""  # of its file, if it is one
     units: dict[str, str] = field(default_factory=dict)  # by name
     matches: Matches = field(default_factory=lambda: Matches({}, {}))
@@ -134,12 +135,17 @@ def _table(
         for name in columns
     }
     id_column = ", ".join(header[index] or INDEX for index in found.columns) or "run"
-    table = Table(types, rows, declared.ranges, id_column, file.sheet.unit)
-    table.name, table.units, table.matches, table.spare = (
-        file.path.name,
-        units,
-        found.matches,
-        spare,
+    table = Table(
+        types,
+        rows,
+        declared.ranges,
+        id_column,
+        file.sheet.unit,
+        is_keyed=bool(settings.id_columns[1:]),
+        name=file.path.name,
+        units=units,
+        matches=found.matches,
+        spare=spare,
     )
     numeric = [name for name in columns if types[name] != "text"]
     numbers = [row.cells[name] for row in rows for name in numeric if is_number(row.cells[name])]

@@ -1,5 +1,6 @@
 """Reads a file of any format as a sheet, and names its columns."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from functools import partial
@@ -12,7 +13,7 @@ from simshard.model.errors import UsageError
 from simshard.model.units import DIMENSIONLESS, same_units
 from simshard.model.wording import did_you_mean, listed
 from simshard.sources.parameters.binary import read_parquet, read_workbook
-from simshard.sources.parameters.cells import is_number
+from simshard.sources.parameters.cells import is_number, tidy
 from simshard.sources.parameters.declared import Declared
 from simshard.sources.parameters.delimited import split
 from simshard.sources.parameters.id_column import index_of
@@ -23,8 +24,10 @@ from simshard.sources.parameters.sheet import (
     MAX_BYTES,
     Line,
     Sheet,
+    check_size,
     from_header,
     normalize_name,
+    one_column,
 )
 from simshard.sources.parameters.units import row_of_units, split_units
 
@@ -98,4 +101,9 @@ def _sheet(path: Path, settings: Parameters, runs: Collection[str]) -> Sheet:
     text = decode_parameters(data, path, settings.encoding)
     if path.suffix.lower() in (".json", ".jsonl"):
         return sheet_of(parse_json(text, path), path, settings.id_columns, runs)
+    if not re.search(r"[,;\t|]", text):
+        lines = [(n, [tidy(line)]) for n, line in enumerate(text.splitlines(), 1)]
+        if lines := one_column(lines):
+            check_size(path, len(lines), 1)
+            return Sheet(lines, "line")
     return split(text, path, partial(from_header, id_columns=settings.id_columns))

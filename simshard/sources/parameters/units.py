@@ -11,12 +11,13 @@ _PREFIXED = (
 )
 _PLAIN = (
     "deg(rees?)?|radians?|rev|rpm|RPM|sec|min|hr?|d|days?|yr|years?|in|inch(es)?|ft|lb[fm]?|kip|t|"
-    "psi[ag]?|psf|ksi|atm|Torr|barg|mph|kn|kts?|hp|BTU|Btu|slug|dB|ppm|(°|º|deg ?)[CFKR]|[°º%]"
+    "psi[ag]?|psf|ksi|atm|Torr|barg|mph|kn|kts?|hp|BTU|Btu|slug|dB|ppm|"
+    "kgK|molK|Pas|Ns|(°|º|deg ?)[CFKR]|[°º%]"
 )
 _POWER = r"(\^|\*\*)?[-\u2212]?[0-9]|[⁻¹²³⁴]+"
 _FACTOR = re.compile(rf"([pnu\u00b5\u03bcmcdhkMG]?({_PREFIXED})|{_PLAIN})({_POWER})?")
 # In round brackets these are more often labels, as in `T (in)`, `Cp (min)`, `u(t)` or `p (A)`.
-_LABEL = re.compile(r"in|min|[^msKNW%°º]|[A-Za-z][0-9]|[a-z][A-Z]|pm|us")
+_LABEL = re.compile(r"in|min|[^msKNW%°º]|[A-Za-z][0-9]|pm|us")
 _AREA_OR_VOLUME = ("m2", "m3")
 _NONE = ("-", "--", "\N{EN DASH}", "\N{EM DASH}", "\N{MINUS SIGN}", "dimensionless")
 _ROW_LABEL = re.compile(r"[#%\s]*(units?|unit[eé]s?|einheit(en)?|unidad(es)?)?:?", re.I)
@@ -28,7 +29,9 @@ _IN_BRACKETS = re.compile(
 
 def is_unit(text: str) -> bool:
     """Return whether text is made of common units, like `m/s`, `kg m^-3` or `W/(m K)`."""
-    factors = re.split(r"[\s/·⋅.()]+|(?<!\*)\*(?!\*)|-(?=[A-Za-z])", text.removeprefix("1/"))
+    factors = re.split(
+        r"[\s/·⋅.()]+|(?<!\*)\*(?!\*)|(?:-|(?<=[0-9²³]))(?=[A-Za-z])", text.removeprefix("1/")
+    )
     return bool(_FACTOR.fullmatch(text)) or (
         any(factors) and all(_FACTOR.fullmatch(factor) for factor in factors if factor)
     )
@@ -52,7 +55,7 @@ def split_unit(name: str) -> tuple[str, str]:
         # Square brackets are meant for units, unless they hold an index or a word.
         is_stated = is_unit(text) or not re.fullmatch(r"[-+0-9\s,.:]*|[^\W\d]{4,}|[i-kx-z]", text)
     else:
-        is_label = _LABEL.fullmatch(text) and text not in (*_AREA_OR_VOLUME, "kN", "kW", "kJ", "kV")
+        is_label = _LABEL.fullmatch(text) and text not in _AREA_OR_VOLUME
         is_stated = is_unit(text) and not is_label
     if is_stated or text in _NONE:
         return found["name"] + found["component"], as_unit(text)

@@ -88,6 +88,7 @@ def test_a_header_and_a_row_of_units_must_agree(joined):
     [
         "# \n# 01/05/2026 09:30:18\n# The parameters are:\n# ,P1 - width [mm],P2 - ribs\n#\n"
         "# The header refers to them.\nName,P1,P2\nDP 0,5.5,2\nDP 1,6,3\n",
+        "# ,P1 - width [mm],P2 - ribs\nPoint,P1,P2\nDP 0,5.5,2\nDP 1,6,3\n",
         "Name\tP1\tP2\nUnits\tmm\t\nDP 0 (Current)\t5.5\t2\nDP 1\t6\t3\n",
     ],
 )
@@ -166,6 +167,18 @@ def test_each_table_is_matched_by_its_own_part_of_the_key(joined):
     assert found.problems["d3_l1"].startswith("t0.csv has no row for it")
 
 
+def test_a_part_of_a_key_may_have_several_words(joined):
+    tables = "design,span\nwing_a,1\nwing_b,2\n", "load,force\ntake off,3\n"
+    found = joined("wing_b_take_off", *tables, id_column=["design", "load"]).values
+    assert (found["wing_b_take_off"]["span"], found["wing_b_take_off"]["force"]) == (2, 3)
+
+
+def test_a_hyphen_is_a_minus_sign_where_the_table_has_negative_numbers(joined):
+    found = joined("M0p8_a-2", "mach,aoa,k\n0.80,2,1\n0.80,-2,2\n", id_column=["mach", "aoa"])
+    assert found.values["M0p8_a-2"]["k"] == 2
+    assert match(["2", "-2"], ["a-2"]).rows == {"a-2": "-2"}
+
+
 def test_tables_may_share_the_runs_between_them(joined):
     found = joined("a b", "run,k\na,1\n", "case,k\nb,2.5\n")
     assert repr(found.values) == repr({"a": {"k": 1.0}, "b": {"k": 2.5}})
@@ -198,6 +211,22 @@ def test_a_refusal_offers_a_key_of_several_columns(joined):
 def test_a_title_makes_numbers_ids(joined, title):
     found = joined("design_1 design_2", f"blades,{title}\n1,2\n2,1\n")
     assert found.values["design_1"] == {"blades": 2}
+
+
+def test_one_column_is_a_table_in_the_runs_order(joined, tmp_path):
+    workbook(tmp_path / "t.xlsx", plan=[["inlet speed"], ["m/s"], [0.5], [1.5]])
+    (tmp_path / "t.csv").write_text("inlet speed [m/s]\n0.5\n1.5\n")
+    for name in ("t.csv", "t.xlsx"):
+        found = joined("a b", file=tmp_path / name, in_run_order=True)
+        assert (found.values["b"], found.units["b"]) == (
+            {"inlet speed": 1.5},
+            {"inlet speed": "m/s"},
+        )
+
+
+def test_row_order_does_not_overrule_a_column_of_run_numbers(joined):
+    with pytest.raises(AmbiguousError, match="numbers the runs in another order"):
+        joined("r1 r2", "run,k\n2,5\n1,6\n", in_run_order=True)
 
 
 def test_runs_are_ordered_by_the_values_in_their_names():
