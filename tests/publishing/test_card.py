@@ -195,7 +195,7 @@ def test_a_users_text_stays_text_on_the_card(out):
     _, header, body = (out / "README.md").read_text().split("---\n", 2)
     assert yaml.safe_load(header)["license"] == "other"
     html = MarkdownIt("commonmark").enable("table").render(body)
-    assert html.count(" ".join(text.split()).replace("<", "&lt;").replace(">", "&gt;")) == 3
+    assert html.count(" ".join(text.split()).replace("<", "&lt;").replace(">", "&gt;")) == 4
 
 
 def test_the_card_gives_shapes_and_units_as_text_with_inputs_and_outputs_first(stages, runs, out):
