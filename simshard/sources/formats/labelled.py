@@ -11,6 +11,7 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.meshes.grids import Grid, GridVariable
 from simshard.model.meshes.named_arrays import NamedArrays
+from simshard.model.noted_units import note_units
 from simshard.model.schema import CELL, COMPONENT, POINT, TIME
 from simshard.model.tree import Array
 from simshard.sources.formats.damage import reporting_damage
@@ -86,6 +87,8 @@ def sample_of_groups(groups: dict[str, Any], path: Path, notes: list[str]) -> La
 def _sample_of(dataset: Any, notes: list[str]) -> LazySample:
     dataset = _with_members_apart(dataset)
     declared = declared_dimensions(dataset)
+    for name, variable in dataset.variables.items():
+        note_units(str(name), variable.attrs.get("units"))
     # A file of one step may have its time as a scalar.
     scalars = [n for n, own in dataset.coords.items() if n.lower() in TIME_NAMES and not own.ndim]
     if scalars and not time_dimension(dataset) and TIME not in declared.values():
@@ -121,6 +124,7 @@ def _as_declared(dataset: Any, axes: dict[str, str], texts: dict[str, Any]) -> L
         axis = axes.get(name, COMPONENT)
         key = name if axis in (COMPONENT, POINT, CELL) or axis in named else axis
         key = name if key in dataset.variables and key not in axes else key
+        note_units(key, array.attrs.get("units"))
         named[key], remarks[key] = (tuple(own), variable.values), variable.remarks
     arrays = NamedArrays(named, remarks)
     steps = {time: partial(arrays.tree, step) for step, time in enumerate(arrays.times)}
