@@ -183,6 +183,19 @@ def test_a_lone_step_stays_at_its_time_and_a_geometry_is_at_all(tmp_path):
     assert names == [["flow_t", "hull", "start"], ["flow_t", "hull", "wall_t"], ["flow_t", "hull"]]
 
 
+def test_a_lone_file_of_plain_output_is_asked_about(tmp_path):
+    write_files(tmp_path, "flow_1 flow_2 surface_2")
+    assert choices(tmp_path, series="time")
+    assert [len(zones(sample, 1)) for sample in answers(tmp_path)] == [1, 2]
+
+
+def test_parts_keep_their_steps_and_tiles_get_none(tmp_path):
+    rotors = write_files(tmp_path / "a", "rotor1_0001 rotor1_0002 rotor2_0001 rotor2_0002")
+    tiles = write_files(tmp_path / "b", "tile_1_1 tile_1_2 tile_2_1 tile_2_2")
+    samples = [simshard.read_run(folder, series="parts") for folder in (rotors, tiles)]
+    assert [(sample.times, len(zones(sample))) for sample in samples] == [([1, 2], 2), ([0], 4)]
+
+
 def test_large_times_that_differ_are_not_taken_for_rounding(tmp_path):
     hours = EPOCH + 3600 * np.arange(1, 3)
     write_files(tmp_path, "volume_0 volume_1", list(hours))

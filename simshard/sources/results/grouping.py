@@ -140,6 +140,9 @@ def _with_number(
     if not sample.timed and setting.kind != "parts" and (column := numbering.lone_step):
         if column.kind == "time":
             setting = setting._replace(kind="decimal" if column.is_time else "time")
+        elif not matches(Path(name), setting.others.keys() - {"*"}):
+            # A word for all the files is about the series, and this may be a geometry.
+            setting = setting._replace(kind=None)
         sample.numbers, sample.counted_by = {0.0: column.values[0]}, setting
     return sample
 

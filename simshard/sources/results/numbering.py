@@ -93,6 +93,7 @@ class NumberColumn(NamedTuple):
     kind: Counted | None
     has_word: bool  # False if only a separator parts it from the number before
     may_be_fraction: bool  # as the 25 of `t0_25`
+    is_padded: bool = False  # with zeros, if it has no word
 
     @property
     def counts_steps(self) -> bool:
@@ -156,6 +157,7 @@ class Numbering:
             if kind == "output" and unit and unit[1] not in ("s", "ms"):
                 kind = _kind_of(unit[1])
             return NumberColumn(values, before, kind, True, False)
+        is_padded = any(re.match("0[0-9]{2}", text) for text in texts)
         last, wholes = self.columns[-1], {match[0].lstrip("-") for match in previous}
         # In `run_0`, the 0 of `flow_0_25` proves nothing.
         is_own = len(wholes) == 1 and wholes <= set(self._own) and not CLOCK.search(last.before)
@@ -164,9 +166,8 @@ class Numbering:
             return NumberColumn(values, before, last.kind if is_own else "output", False, False)
         are_digits = all(text.isdigit() for text in (*wholes, *texts))
         is_in_name = len(wholes) == 1 and wholes != {"0"} and not last.counts_steps
-        return NumberColumn(
-            values, before, None, False, gap == "_" and are_digits and not is_in_name
-        )
+        may_be_fraction = gap == "_" and are_digits and not is_in_name
+        return NumberColumn(values, before, None, False, may_be_fraction, is_padded)
 
     @property
     def may_have_fractions(self) -> bool:

@@ -56,6 +56,8 @@ def _are_ranks(steps: dict[str, dict[int, str]], opens: Mapping[str, Open]) -> b
     is_complete = all(own.keys() == fullest.keys() for own in steps.values())
     if len(fullest) < 2 or not (is_padded or is_complete):
         return False
+    if len(steps) == 1 and not is_padded and 0 not in fullest:
+        return False
     one, other, *_ = (opens[path] for path in fullest.values())
     if (time := list(one([]).steps)) != list(other([]).steps) or have_one_mesh(one, other):
         return False

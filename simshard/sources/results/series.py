@@ -150,7 +150,9 @@ class _OpenedFiles:
         """Divide files that state no times into parts, if one number counts each part's steps."""
         for columns, groups in self._groupings() if self._kind != "numbered" else ():
             steps = [self._numbering.step_column(own) for own in groups if own[1:]]
-            if len(steps) < len(groups) or not all(step and step.counts_steps for step in steps):
+            # The parts of `rotor1_0001` have steps, and those of `tile_1_2` have none.
+            are_steps = all(step and (step.counts_steps or step.is_padded) for step in steps)
+            if len(steps) < len(groups) or not are_steps:
                 continue
             are_parts = all(column.kind == "parts" for column in columns)
             is_declared = self._kind == "parts" or (

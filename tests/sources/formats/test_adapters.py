@@ -335,6 +335,18 @@ def test_each_data_file_of_a_fluent_case_is_a_step(tmp_path):
     assert "face zones are not carried: between, walls" in notes
 
 
+def test_data_files_of_one_flow_time_are_steps_only_by_name_or_by_request(tmp_path):
+    for folder, names in (("a", ("box-00100", "box-00200")), ("b", ("box-aoa4", "box-aoa8"))):
+        (tmp_path / folder).mkdir()
+        fluent_case(tmp_path / folder / "box.cas.h5")
+        for name in names:
+            fluent_data(tmp_path / folder / f"{name}.dat.h5", 0)
+    assert read_noting(tmp_path / "a")[0].times == [0, 1]
+    with pytest.raises(SampleError, match="series: numbered"):
+        simshard.read_run(tmp_path / "b")
+    assert read_noting(tmp_path / "b", series="numbered")[0].times == [0, 1]
+
+
 def test_fluent_cases_in_one_folder_are_runs_with_their_own_data(stages, runs, out):
     for number, name in enumerate(("wing_1", "wing_10")):
         fluent_case(runs / f"{name}.cas.h5")
