@@ -233,9 +233,9 @@ def test_a_series_by_its_list_its_own_times_or_its_numbers(tmp_path):
     for step in (2, 10, 1):
         write(cube(float(step)), tmp_path / "numbers" / f"run7_v2_{step}.vtk")
         write(cube(float(step), TimeValue=[step / 4]), tmp_path / "own" / f"{step}" / "flow.vtu")
-    sample, warned = read_noting(tmp_path / "numbers")
-    assert history(sample) == {1: 1, 2: 2, 10: 10}
-    assert "set series: time" in warned  # nothing in these names says what the number counts
+    with pytest.raises(simshard.SimshardError, match="series: time"):
+        simshard.read_run(tmp_path / "numbers")  # nothing in these names says what they count
+    assert history(simshard.read_run(tmp_path / "numbers", series="time")) == {1: 1, 2: 2, 10: 10}
     sample = simshard.read_run(tmp_path / "own")
     assert history(sample) == {0.25: 1, 0.5: 2, 2.5: 10}
     assert sample["Base_3_3/Time/TimeValues", 2.5] == [2.5]
