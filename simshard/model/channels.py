@@ -50,10 +50,11 @@ def single_channel(shape: Shape) -> ChannelAxes:
 def is_all_grid(shape: Shape, steps: int) -> bool:
     """Return whether nothing sets an axis of a sample's main field apart as its channels.
 
-    That is so for a square or a cube, and for a line with more points than it has time steps.
+    That is so for a square or a cube, and for `u(time, x)`. But a few values over many steps may
+    well be the separate variables of one state.
     """
     sizes = [size for size in shape if size > 1]
-    return len(set(sizes)) == 1 and (len(sizes) > 1 or 1 < steps < sizes[0])
+    return len(set(sizes)) == 1 and (len(sizes) > 1 or 1 < steps < sizes[0] ** 2)
 
 
 def fitted(shapes: Sequence[Shape], grids: Iterable[Shape | None]) -> list[list[ChannelAxes]]:

@@ -95,11 +95,22 @@ def test_a_square_and_a_line_in_time_need_no_key_nor_does_what_lies_on_them(save
         pytest.approx(1),
         (3, 2, 8, 8),
     )
-    values = random(3, 4, 9)
-    line = saved(*meshless(values, time=np.arange(4.0)))
+    values = random(3, 12, 9)
+    line = saved(*meshless(values, time=np.arange(12.0)))
     assert whole(line, normalize=True)["q"] == pytest.approx(standardised(values, ()))
     with pytest.raises(ValueError, match=r'"inlet" has the shape \(3,\)'):
-        saved(*meshless(values, time=np.arange(4.0), inlet=random(3))).loader(normalize=True)
+        saved(*meshless(values, time=np.arange(12.0), inlet=random(3))).loader(normalize=True)
+    with pytest.raises(ValueError, match=r"axes: \[time, component\]"):
+        saved(*meshless(values[..., :3], time=np.arange(12.0))).loader(normalize=True)
+
+
+def test_channel_axis_may_repeat_what_a_grid_says_of_its_fields(saved):
+    named = {"v": (("x", "y", "component"), random(6, 5, 2)), "p": (("x", "y"), random(6, 5))}
+    train = saved(simshard.Sample.from_arrays(named))
+    batch = whole(train, normalize=True, channel_axis={"v": -1, "p": None})
+    assert batch.stack(["v", "p"]).std(axis=(0, 2, 3)) == pytest.approx([1, 1, 1])
+    with pytest.raises(ValueError, match="for arrays on no mesh"):
+        train.loader(channel_axis={"v": None})
 
 
 def test_stacking_takes_the_only_reading_that_gives_one_grid(saved):
