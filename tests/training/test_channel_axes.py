@@ -42,7 +42,8 @@ def test_the_schema_says_which_axes_are_channels(saved, shape, declaration, chan
 
 def test_channel_axis_goes_before_the_schema_and_a_name_before_a_pattern(saved):
     values = random(3, 6, 5, 2)
-    train = saved(*meshless(values), schema={"q": {"components": ["u", "v"]}})
+    train = saved(*meshless(values, Re=3), schema={"q": {"components": ["u", "v"]}})
+    assert whole(train, channel_axis={"*": None}).stack(["q", "Re"]).shape == (3, 2, 6, 5, 2)
     for given, channels in [({"q": None}, ()), ({"q": 1, "*": None}, (2,))]:
         batch = whole(train, normalize=True, channel_axis=given)
         assert batch["q"] == pytest.approx(standardised(values, channels))

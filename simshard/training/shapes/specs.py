@@ -62,6 +62,7 @@ class FeatureSpecs:
         self._found: dict[str, FeatureSpec] = {}
         self._uneven: dict[ArrayReader, set[str]] = {}
         self._given: dict[str, GivenAxes] = {}
+        self._given_by_name: set[str] = set()
         names = names_of(types)
         # A name goes before a pattern that fits it too.
         for name in sorted(channel_axis, key=names.is_pattern, reverse=True):
@@ -69,6 +70,7 @@ class FeatureSpecs:
             on_mesh = sorted(path for path in paths if zone_of(path, types))
             self._given |= dict.fromkeys(paths.difference(on_mesh), channel_axis[name])
             if not names.is_pattern(name):
+                self._given_by_name |= paths
                 self._check_agrees(on_mesh, channel_axis[name])
 
     def _check_agrees(self, on_mesh: list[str], axis: GivenAxes) -> None:
@@ -149,7 +151,8 @@ class FeatureSpecs:
     ) -> FeatureSpec:
         """Return the spec of a feature whose first sample `reader` gave, of all the `readers`."""
         shape = _shape_of(feature)
-        if path not in self._given and (shape in ((0,), (1,)) or "S" in feature.specs[0].dtype):
+        is_single = shape in ((0,), (1,)) or "S" in feature.specs[0].dtype
+        if is_single and path not in self._given_by_name:
             return FeatureSpec(shape, tuple(range(-len(shape), 0)), feature.kind)
         axes = self._declared(path, shape, readers)
         if axes is None and (
