@@ -61,6 +61,8 @@ def _check_none_held_out(config: Config, entries: list[Entry], known: Collection
         doubtful = [run for run, own in words.items() if own or not split_words(run)]
     elif folders or len({frozenset(own) for own in words.values()}) > 1:
         doubtful = [run for run, own in words.items() if own]
+        if not folders and sum(bool(split_words(run)) for run in words) == 1:
+            return  # one run called `test` is a trial, and no split
     else:
         return
     if not (doubtful := [run for run in doubtful if run not in known]):

@@ -11,7 +11,7 @@ from simshard.model.errors import AmbiguousError, UsageError
     ("names", "pattern", "splits"),
     [
         ("train_1 test_1", "*", {"train": 1, "test": 1}),
-        ("run_1 test_1", "*", {"train": 2}),
+        ("run_1 test_1 test_2", "*", {"train": 3}),
         ("train/a holdout/b", "*/*", {"train": 1}),
         ("test/a more/b more/c_valid", "*/*", {"train": 1, "test": 1}),
     ],
@@ -28,9 +28,10 @@ def test_runs_that_look_held_out_are_refused_until_a_choice_is_made(
     assert {name: len(dataset[name]) for name in dataset} == splits
 
 
-def test_runs_that_are_all_called_tests_need_no_key(stages, runs):
-    for seed in range(2):
-        write_run(runs, f"test_{seed}", seed)
+@pytest.mark.parametrize("names", ["test_1 test_2", "wing mesh_test"])
+def test_runs_that_are_only_called_tests_need_no_key(stages, runs, names):
+    for seed, name in enumerate(names.split()):
+        write_run(runs, name, seed)
     assert stages.ingest().added == 2
 
 
