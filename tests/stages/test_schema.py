@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray
 from plain import Stages
 
 import simshard
@@ -274,3 +275,15 @@ def test_a_partial_download_keeps_the_schema(ingest, out, tmp_path):
     download_part(remote, remote.manifest(), LocalStore(part), {"train": [1]}, ["U", "nu"], False)
     assert (schema(part)["U"].units, schema(part).outputs) == ("m/s", ["U"])
     assert "p" not in schema(part)
+
+
+def test_cf_units_count_also_for_coordinates_and_values_on_no_grid(stages, runs, out):
+    for number, units in enumerate(["mm", "m", "metres"]):
+        variables = {
+            "u": ("x", np.ones(2) * number, {"units": "m s-1"}),
+            "g": ((), 1, {"units": "N"}),
+        }
+        dataset = xarray.Dataset(variables, {"x": ("x", [0.0, 1.0], {"units": units})})
+        dataset.to_netcdf(runs / f"run_{number}.nc")
+    assert [entry.run for entry in stages.ingest(formats=["netcdf"]).quarantined] == ["run_0"]
+    assert [schema(out)[name].units for name in ("u", "g", "CoordinateX")] == ["m s-1", "N", "m"]
