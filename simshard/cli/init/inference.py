@@ -55,7 +55,11 @@ def infer(start: Config, interview: Interview) -> Inference:
         plain = config.model_copy(update={"pattern": "*"})
         list_runs(plain, config.output)  # asks, if the entries are named like steps
         config = plain if config.pattern == EVERY_ENTRY else config
-    return Inference(config, cases, guess, results)
+    # An answer goes before what was inferred. The layout has taken its own into account.
+    answers = {
+        key: own for key, own in interview.given.items() if key not in ("pattern", "exclude")
+    }
+    return Inference(interview.applied(config, answers), cases, guess, results)
 
 
 def _runs(config: Config) -> list[Entry]:

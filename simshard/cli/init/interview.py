@@ -46,11 +46,16 @@ class Interview:
     def _begin(self) -> None:
         self.notes: list[str] = []
         self.reasons: dict[str, list[str]] = {}  # by key, why it is set so
-        self.open: dict[str, Question] = {}  # by text
+        self._open: dict[str, Question] = {}  # by text
         self.given: dict[str, Any] = {}  # the answers to errors
         for question, choice in self._raised:
             self.choose(question)
             self.given = merged(self.given, choice.settings)
+
+    @property
+    def open(self) -> list[Question]:
+        """The questions without an answer, in the order in which they first came up."""
+        return [self._open[text] for text in self._answers if text in self._open]
 
     def conduct(self, attempt: Callable[[], T]) -> T:
         """Call `attempt` again with each answer, until it raises no `AmbiguousError`."""
@@ -77,7 +82,7 @@ class Interview:
         if question.text not in self._answers:
             self._answers[question.text] = self._ask(question)
         if (index := self._answers[question.text]) is None:
-            self.open[question.text] = question
+            self._open[question.text] = question
             return self._assumed.get(question.text, 0)
         meaning, settings = question.choices[index]
         key = next(iter(settings or question.about[0]))

@@ -242,7 +242,7 @@ def _with_nested(config: Config, runs: list[Path], notes: list[str]) -> Config:
     # One that is named like the runs is a run that has no result yet.
     kinds = {unnumbered(run.name) for run in runs}
     extra = [entry.path for entry in entries if unnumbered(entry.path.name) not in kinds]
-    exclude = list(dict.fromkeys(glob.escape(path.name) for path in extra))
+    exclude = list(dict.fromkeys([*config.exclude, *(glob.escape(path.name) for path in extra)]))
     return config.model_copy(update={"pattern": pattern, "exclude": exclude})
 
 

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from simshard.cli.init.interview import KeyPath, Question
 
 _MAX_ANSWERS = 24
+_SOURCES = ("file", "run_file", "run_name", "openfoam")
 
 
 class Outcome(NamedTuple):
@@ -118,6 +119,9 @@ def _without(settings: dict[str, Any], questions: list[Question], runs: str) -> 
             kept[key].pop(rest[0], None)
         if not (rest and kept.get(key)):
             kept.pop(key, None)
+    # Types and a column of ids mean nothing without their source.
+    if kept.get("parameters", {}).keys().isdisjoint(_SOURCES):
+        kept.pop("parameters", None)
     return {"runs": runs} | kept
 
 

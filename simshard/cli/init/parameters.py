@@ -86,9 +86,9 @@ def _run_files(
     )
     shared = [name for name, count in patterns.items() if count == len(runs)]
     found, notes = {}, interview.notes
-    encoding = interview.given.get("parameters", {}).get("encoding")
     for name in sorted(shared, key=lambda name: not LIKELY_NAME.search(name)):
-        files = RunFiles([name], root, runs, Declared({}, {}, []), encoding)
+        settings = Parameters(**interview.given.get("parameters", {}) | {"run_file": name})
+        files = RunFiles([name], root, runs, Declared.by(settings), settings.encoding)
         try:
             found[name] = {key: cell for run in runs for key, cell in files.cells(run)[1].items()}
         except (UsageError, MissingFileError) as error:

@@ -100,12 +100,12 @@ class _Surveyor:
         try:
             found = interview.conduct(lambda: self._survey(interview))
         except SimshardError:
-            for question in (own for own in interview.open.values() if own.text not in assumed):
+            for question in (own for own in interview.open if own.text not in assumed):
                 for index in range(1, len(question.choices)):
                     with suppress(SimshardError):
                         return self.first_that_works({**assumed, question.text: index})
             raise
-        return assumed, found, list(interview.open.values())
+        return assumed, found, interview.open
 
     def outcome(self, assumed: Mapping[str, int]) -> Outcome | None:
         """Return the settings that some answers lead to, or None if no run can be read so."""
