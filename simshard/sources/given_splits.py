@@ -15,11 +15,13 @@ from simshard.model.wording import counted, did_you_mean, listed
 from simshard.sources.entries import Entry
 from simshard.sources.kinds.dataset import is_dataset
 from simshard.sources.kinds.shards import holds_shards
+from simshard.sources.parameters.keys import cells_in_name
 from simshard.sources.parameters.matching import match
 from simshard.sources.parameters.nested import Pairs, parse_json, parse_yaml
 from simshard.sources.runs import walk_runs
 
 _MAX_BYTES = 100_000_000
+_SPLIT_IN_NAME = ("{split}_*", "*_{split}", "*_{split}_*")
 
 
 class GivenSplits(NamedTuple):
@@ -68,11 +70,12 @@ def _check_none_held_out(config: Config, entries: list[Entry], known: Collection
     if not (doubtful := [run for run in doubtful if run not in known]):
         return
     choices = []
-    starts = {run.rpartition("/")[2].partition("_")[0] for run in words}
-    has_run_name = config.parameters and config.parameters.run_name
-    if not (folders or has_run_name) and starts <= set(SPLIT_FOLDERS):
-        by_name = {"parameters": {"run_name": "{split}_*"}, "splits": {"column": "split"}}
-        choices.append(Choice("a run's name starts with its split", by_name))
+    can_use_names = not (folders or (config.parameters and config.parameters.run_name))
+    for pattern in _SPLIT_IN_NAME if can_use_names else ():
+        if all((cells_in_name(pattern, run) or {}).get("split") in SPLIT_FOLDERS for run in words):
+            by_name = {"parameters": {"run_name": pattern}, "splits": {"column": "split"}}
+            choices.append(Choice("a run's name has its split", by_name))
+            break
     if not folders:
         everything = {"splits": {"fractions": {DEFAULT_SPLIT: 1}}}
         choices.append(Choice("all runs go to train", everything))

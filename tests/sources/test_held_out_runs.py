@@ -11,6 +11,7 @@ from simshard.model.errors import AmbiguousError, UsageError
     ("names", "pattern", "splits"),
     [
         ("train_1 test_1", "*", {"train": 1, "test": 1}),
+        ("darcy_train darcy_test", "*", {"train": 1, "test": 1}),
         ("run_1 test_1 test_2", "*", {"train": 3}),
         ("train/a holdout/b", "*/*", {"train": 1}),
         ("test/a more/b more/c_valid", "*/*", {"train": 1, "test": 1}),
