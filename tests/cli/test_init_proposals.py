@@ -107,6 +107,14 @@ def test_without_parameters_that_vary_the_examples_work(campaign, init, runs, tm
     assert problem(tmp_path)["inputs"]
 
 
+def test_a_folder_of_foamtovtks_steps_is_not_a_folder_of_runs(init, runs):
+    for step in (0, 100):
+        write(cube(float(step)), runs / f"case_{step}/internal.vtu")
+    (runs / "case.vtm.series").write_text("{}")
+    with pytest.raises(simshard.UsageError, match="holds the steps of one run"):
+        init()
+
+
 def test_tables_that_add_to_each_other_are_all_used(init, runs, tmp_path):
     write_runs(runs, [1, 2])
     (tmp_path / "plan.csv").write_text("run,mach\nrun_1,0.1\nrun_2,0.2\n")
