@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from simshard.config.settings import EVERY_SPLIT, Checks, FieldRule
-from simshard.model.errors import UsageError
 from simshard.model.feature_names import NameIndex, leaf_names, names_of
 from simshard.model.wording import did_you_mean
 from simshard.store.schema.declared import matching
@@ -42,20 +41,13 @@ def missing_features(checks: Checks, split: str, paths: Collection[str]) -> list
 
 
 def idle_rules(checks: Checks, paths: Collection[str]) -> list[str]:
-    """Return a warning for each allowance that matches nothing.
-
-    A limit that matches nothing would let wrong values in, and so raises `UsageError`.
-    """
-    names, leaves, warnings = names_of(tuple(paths)), set(leaf_names(paths)), []
-    for name, rule in checks.fields.items():
-        if not _matching(name, names):
-            problem, hint = f"checks.fields.{name} matches no field", did_you_mean(name, leaves)
-            if (rule.min, rule.max) != (None, None):
-                raise UsageError(
-                    f"{problem}, so its limits would check nothing.{hint} Correct it, or delete it."
-                )
-            warnings.append(f"{problem}, so it allows nothing.{hint}")
-    return warnings
+    """Return a warning for each rule that matches nothing, since it is probably mistyped."""
+    names, leaves = names_of(tuple(paths)), set(leaf_names(paths))
+    return [
+        f"checks.fields.{name} matches no field, so it checked nothing.{did_you_mean(name, leaves)}"
+        for name in checks.fields
+        if not _matching(name, names)
+    ]
 
 
 def idle_acceptances(checks: Checks, runs: Collection[str]) -> list[str]:

@@ -249,6 +249,7 @@ def _read_into(
             raise OutOfMemoryError(result.run["id"], reason) from None
         result.fail(reason, lasting)
         result.is_verbatim, result.lacks_files = isinstance(error, Reject), is_missing_file(error)
+        result.is_ambiguous = isinstance(error, AmbiguousError)
     else:
         with out_of_memory_for(result.run["id"], "written"):
             result.staged = part.add(encoded, row)

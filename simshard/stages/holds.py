@@ -82,14 +82,20 @@ def _hold_for_missing_files(wave: Wave, result: RunResult) -> Held | None:
     """Hold a run that cannot be read because files are gone. Any other failure is quarantined."""
     run, record = result.run["id"], wave.records[result.run["id"]]
     lacks_parameters = run in wave.discovery.without_parameter_file
-    has_changed = record.source and not record.has_same_files(result.run["fingerprint"])
-    if not (record.source and (lacks_parameters or (result.lacks_files and has_changed))):
+    if not record.source:
+        return None
+    has_changed = not record.has_same_files(result.run["fingerprint"])
+    has_nothing_newer = result.run["modified"] <= record.source["modified"]
+    # A run that has become ambiguous without a new file has lost the one that stated its meaning.
+    lacks_files = result.lacks_files or (result.is_ambiguous and has_nothing_newer)
+    if not (lacks_parameters or (lacks_files and has_changed)):
         return None
     # It has no values to compare. If anything is newer than its sample's files, its row may be
     # meant for another attempt, and then only the user can give that row to the sample.
-    is_untouched = result.run["modified"] <= record.source["modified"] and not record.rerun
+    is_untouched = has_nothing_newer and not record.rerun
     is_remnant = is_untouched or wave.discovery.options.replaces(run)
-    hold = _entry(wave, result, f"some of its files are gone, and {result.reason}", is_remnant)
+    joint = ". " if result.is_ambiguous else ", and "  # A question is a whole sentence.
+    hold = _entry(wave, result, f"some of its files are gone{joint}{result.reason}", is_remnant)
     return hold.model_copy(update={"lacks_parameters": lacks_parameters})
 
 

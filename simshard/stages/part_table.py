@@ -37,6 +37,7 @@ class RunResult:
     reason: str = ""
     lasting: bool = True  # whether the same files would fail again
     lacks_files: bool = False  # whether the cause is a file that is not there
+    is_ambiguous: bool = False  # whether the cause is that its files allow several readings
     is_verbatim: bool = False  # whether the reason is the user's own, so nothing is added to it
 
     @property

@@ -249,7 +249,7 @@ def _plan_shards(wave: Wave, passed: Results) -> tuple[list[ShardPlan], list[Sha
 
 
 def _idle_rules(wave: Wave) -> list[str]:
-    """Look for checks that name no feature of the wave or of the dataset."""
+    """Warn of the checks that name no feature of the wave or of the dataset."""
     rows = (r.row for r in wave.results.values() if r.staged and r.state != "changed")
     paths = {feature["path"] for row in rows for feature in row["features"]}
     paths |= {path for split in wave.splits.values() for path in split.stats}

@@ -11,7 +11,7 @@ from simshard.checks.summary import summarise
 from simshard.codec.blocks import Spool
 from simshard.codec.flatten import flatten
 from simshard.config.settings import Checks, Encoding
-from simshard.model.errors import SampleError, UsageError
+from simshard.model.errors import SampleError
 from simshard.model.sample import Sample
 from simshard.model.tree import as_characters, child, data_array, walk
 from simshard.writing.parts import prepare
@@ -222,12 +222,13 @@ def test_runs_that_swap_their_results_are_not_duplicates(stages, runs):
     assert stages.ingest().replaced == 2
 
 
-def test_a_limit_that_matches_no_field_is_refused_and_an_allowance_reported(stages, runs):
+def test_a_rule_that_matches_no_field_is_reported(stages, runs):
     write_runs(runs, [0])
-    with pytest.raises(UsageError, match=r'presure matches no field.* Did you mean "pressure"'):
-        stages.ingest(checks={"fields": {"presure": {"max": 0}}})
-    (warning,) = stages.ingest(checks={"fields": {"presure": {"allow_nan": True}}}).warnings
-    assert 'presure matches no field, so it allows nothing. Did you mean "pressure"' in warning
+    (warning,) = stages.ingest(checks={"fields": {"presure": {"max": 0}}}).warnings
+    assert (
+        'checks.fields.presure matches no field, so it checked nothing. Did you mean "pressure"'
+        in warning
+    )
 
 
 def test_a_transposed_array_is_no_duplicate():

@@ -133,13 +133,20 @@ def test_a_quarantined_run_does_not_fail_again_when_it_is_purged(stages, run, ru
 
 
 @pytest.mark.parametrize("times", [{}, {"last": 1}])
-def test_a_series_keeps_its_times_when_their_list_is_purged(stages, runs, out, times):
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("flow", "it would lose its times: the step at 0.2 would be at 2."),
+        ("f", "some of its files are gone. The files f_0.vtu"),
+    ],
+)
+def test_a_series_keeps_its_times_when_their_list_is_purged(stages, runs, out, times, name, reason):
     (runs / "a").mkdir()
     for step in range(3):
-        write(cube(step + 1.0), runs / f"a/f_{step}.vtu")
+        write(cube(step + 1.0), runs / f"a/{name}_{step}.vtu")
 
     def write_list(interval):
-        steps = (f'<DataSet timestep="{n * interval}" file="f_{n}.vtu"/>' for n in range(3))
+        steps = (f'<DataSet timestep="{n * interval}" file="{name}_{n}.vtu"/>' for n in range(3))
         text = f'<VTKFile type="Collection"><Collection>{"".join(steps)}</Collection></VTKFile>'
         (runs / "a/f.pvd").write_text(text)
 
@@ -147,7 +154,7 @@ def test_a_series_keeps_its_times_when_their_list_is_purged(stages, runs, out, t
     stages.ingest(times=times)
     (runs / "a/f.pvd").unlink()
     (held,) = stages.ingest(times=times).held
-    assert held.reason == "it would lose its times: the step at 0.2 would be at 2."
+    assert held.reason.startswith(reason)
     write_list(0.25)
     assert stages.ingest(times=times).replaced == 1
     assert simshard.open_dataset(out)["train"][0].times[-1] == 0.5
