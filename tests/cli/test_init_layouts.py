@@ -52,7 +52,7 @@ def stored(tmp_path):
         ),
         ("r1/0.5/f.vtu r1/1.5/f.vtu r2/0.5/f.vtu r2/1.5/f.vtu", "r1 r2", "r*, transient"),
         ("r1/part_1.vtu r1/part_2.vtu r2/part_1.vtu r2/part_2.vtu", "r1 r2", "r*, steady"),
-        ("wet/f.vtu first/f.vtu", "first wet", "*, steady"),
+        ("test/f.vtu first/f.vtu", "first test", "*, steady"),
     ],
 )
 def test_the_runs_are_found_at_their_depth(files, ids, layout, init, runs, tmp_path):
@@ -84,13 +84,6 @@ def test_files_that_are_named_like_splits_are_not_mixed_silently(init, runs):
     write_run(runs, "darcy_test", 1)
     with pytest.raises(simshard.UsageError, match="meant for another split: darcy_test"):
         init()
-
-
-def test_one_run_that_is_named_like_a_split_is_a_run(init, runs, tmp_path):
-    for number, name in enumerate(("test", "first"), 1):
-        write(cube(float(number)), runs / name / "f.vtu")
-    init(lambda text: text.replace("# answer: {splits: {fractions", "answer: {splits: {fractions"))
-    assert sorted(stored(tmp_path)) == ["first", "test"]
 
 
 def test_steps_and_parts_in_one_run_are_told_apart(init, runs, tmp_path):
