@@ -116,6 +116,11 @@ def preview(config: Config, options: IngestOptions) -> Preview:
     """Say what an ingest would do. It writes nothing, and takes no lock."""
     survey = RunSurvey(config, options)
     survey.check()
+    # For its errors, such as a unit that has changed.
+    units = table_units(survey.runs, survey.to_read, survey.records.rows)
+    SchemaUpdate(config, survey.records, survey.origins, units).is_due(
+        has_runs=bool(survey.to_read)
+    )
     stored, files = survey.records.rows, campaign_files(config, survey.entries)
     sound = [run["id"] for run in survey.to_read if not run["problem"]]
     problems = {run["id"]: run["problem"] for run in survey.to_read if run["problem"]}

@@ -16,9 +16,10 @@ import simshard
 from simshard.model.errors import TransientError
 from simshard.publishing.hub import client
 
-# In a process of its own, since the import counts too. The Hub's client sets up its own logger.
+# In a process of its own, since the import counts too. Two libraries set up their own loggers.
 PROGRAM = """
 import logging, sys
+import charset_normalizer
 from huggingface_hub import HfApi, get_session
 
 def state():
