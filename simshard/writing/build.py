@@ -28,7 +28,7 @@ from simshard.store.names import sample_key
 from simshard.store.schema.stated import stated_in
 from simshard.writing.parts import StagedSample, prepare, sizes_in_tar, writing_part
 from simshard.writing.plan import ShardSplitter
-from simshard.writing.random_copies import Draw, draws_of
+from simshard.writing.random_copies import EarlySample, Place, if_early
 
 _END = object()
 _TICK_SECONDS = 0.1
@@ -41,7 +41,7 @@ class Observations:
 
     notes: dict[str, Row] = field(default_factory=dict)  # each with the first sample that has it
     stated: dict[str, None] = field(default_factory=dict)  # each distinct result of `stated_in`
-    draws: list[Draw] = field(default_factory=list)
+    early: list[EarlySample] = field(default_factory=list)
 
 
 class BuiltPart(NamedTuple):
@@ -57,7 +57,7 @@ class _Prepared(NamedTuple):
     row: Row
     notes: list[str]
     stated: str
-    draws: list[Draw]
+    early: list[EarlySample]
 
 
 class GeneratorCall(NamedTuple):
@@ -82,6 +82,7 @@ class PartBuilder:
     schema: Mapping[str, Declaration]
     stride: int | None
     tick: Callable[[int], None]  # is given how many more samples are built
+    in_workers: bool
 
     def by_id(
         self, constructor: Callable[[Any], Any], ids: Sequence[Any], first: int
@@ -93,7 +94,7 @@ class PartBuilder:
                 # A run's id is published.
                 is_name = isinstance(key, str | Integral) and not has_local_path(str(key))
                 run = key if is_name else None
-                return self._prepare(constructor(key), run, position, key)
+                return self._prepare(constructor(key), run, position, (position, None))
 
         return self._write((build(position, key) for position, key in enumerate(ids, first)), first)
 
@@ -123,21 +124,16 @@ class PartBuilder:
                 run = None if number < call.num_ids else f"{self.split}/{call.number}-{number}"
                 if sample is _END:
                     return None
-                return self._prepare(sample, run, call.first + number, call.argument, number)
+                return self._prepare(sample, run, call.first + number, (call.number, number))
 
         return self._write(map(take, count()), call.first)
 
-    def twice(self, function: Callable[[Any], Any], yields: bool, draw: Draw) -> list[Row]:
-        """Build a sample two more times, and return the rows. Nothing is written."""
-        argument, skipped = draw.again
-
-        def build() -> Iterator[Row]:
+    def again(self, function: Callable[[Any], Any], argument: Any, number: int | None) -> Row:
+        """Build a sample again, for its row. A generator yields it as the one of this `number`."""
+        with declaring(self.schema):
             made = function(argument)
-            for given in islice(made, skipped, skipped + 1) if yields else [made]:
-                yield self._prepare(given, None, 0).row
-
-        with self._building(f"{self.split}, {draw.row['run']}, built again"):
-            return [*build(), *build()]
+            given = made if number is None else next(islice(made, number, None))
+            return self._prepare(given, None, 0).row
 
     @contextmanager
     def _building(self, which: str) -> Iterator[None]:
@@ -156,7 +152,7 @@ class PartBuilder:
             raise SampleError(f"{which}: {problem}") from error
 
     def _prepare(
-        self, given: Any, default_run: object, position: int, argument: Any = None, skipped: int = 0
+        self, given: Any, default_run: object, position: int, place: Place | None = None
     ) -> _Prepared:
         notes: list[str] = []
         sample = with_notes(sample_of(given, notes), notes)
@@ -167,9 +163,8 @@ class PartBuilder:
         flat = flatten(sample.data)
         encoded, row = prepare(sample, flat, self.limits, Spool())
         row["split"], row["key"] = self.split, sample_key(position)
-        return _Prepared(
-            encoded, row, notes, stated_in(flat.outline), draws_of(row, argument, skipped)
-        )
+        early = if_early(row, place) if place and self.in_workers else []
+        return _Prepared(encoded, row, notes, stated_in(flat.outline), early)
 
     def _write(self, samples: Iterable[_Prepared | None], position: int) -> list[BuiltPart]:
         splitter = ShardSplitter(self.limits, self.stride)
@@ -191,7 +186,7 @@ class PartBuilder:
                 staged.append(part.add(sample.encoded, sample.row))
                 seen.notes = dict.fromkeys(sample.notes, sample.row) | seen.notes
                 seen.stated[sample.stated] = None
-                seen.draws += sample.draws
+                seen.early += sample.early
                 del sample  # before the next one is built
                 position += 1
                 if time.monotonic() - reported_at > _TICK_SECONDS:

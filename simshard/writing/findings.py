@@ -8,7 +8,7 @@ from simshard.model.feature_names import names_of
 from simshard.model.wording import counted, listed, shortened
 from simshard.store.catalog.rows import Row, is_keyed, own_key_of
 
-STORED = "All samples are stored, but"
+_STORED = "All samples are stored, but"
 _MAX_SHOWN = 3
 _NOT_FINITE = {"nan": "NaN", "inf": "infinite"}
 
@@ -23,7 +23,6 @@ class Findings:
     """Repeated keys and run ids, values that are not finite, outliers, and equal samples."""
 
     def __init__(self) -> None:
-        self.first_equal: tuple[str, str] | None = None  # two samples, of any splits
         self._keys: dict[str, set[str]] = defaultdict(set)  # by split
         self._split_of: dict[str, str] = {}  # by run
         self._repeated: dict[str, None] = {}
@@ -37,11 +36,9 @@ class Findings:
         label = label_of(row)
         self._add_names(row)
         self._magnitudes.add(row, label)
-        own = row["split"], label
-        if (original := self._originals.setdefault(row["content"], own)) is not own:
-            self.first_equal = self.first_equal or (original[1], label)
-            if original[0] != row["split"]:
-                self._shared.append(f"{label} equals {original[1]}")
+        split, original = self._originals.setdefault(row["content"], (row["split"], label))
+        if split != row["split"]:
+            self._shared.append(f"{label} equals {original}")
         if bad := [feature for feature in row["features"] if feature["nan"] or feature["inf"]]:
             names = names_of(feature["path"] for feature in row["features"])
             for feature in bad:
@@ -75,16 +72,16 @@ class Findings:
                 f"{problem} in {counted(len(samples), 'sample')} ({listed(samples, _MAX_SHOWN)})"
                 for problem, samples in self._not_finite.items()
             ]
-            found.append(f"{STORED} {_joined(problems)}. The statistics leave those values out.")
+            found.append(f"{_STORED} {_joined(problems)}. The statistics leave those values out.")
         if outliers := self._magnitudes.outliers():
             lines = [f"{sample}: {text}" for sample, text in outliers.items()]
             found.append(
-                f"{STORED} some stand out. {_joined(lines)}. A sample that has diverged or is in "
+                f"{_STORED} some stand out. {_joined(lines)}. A sample that has diverged or is in "
                 "other units distorts the statistics."
             )
         if self._shared:
             found.append(
-                f"{STORED} the splits share {counted(len(self._shared), 'sample')}: "
+                f"{_STORED} the splits share {counted(len(self._shared), 'sample')}: "
                 f"{listed(self._shared, _MAX_SHOWN)}. A model would be tested on what it has seen."
             )
         return found

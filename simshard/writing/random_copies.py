@@ -1,141 +1,112 @@
 """Finds out whether samples repeat because each process has a copy of one random generator.
 
-A worker records the state of each generator that it has, and reports the first sample that moves
-it. If two workers report the same state, they drew from copies. That does no harm if the
-constructor seeds the generator itself, so one of the two samples is built again: it comes out the
-same if it depends on its id alone.
+Copies give every worker the same first sample, the same second one, and so on. Ids that repeat in
+step do that too, so one such sample is built again: it stays the same if its id alone decides it.
 """
 
-import gc
-import os
-import pickle
-import random
-import sys
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from simshard.codec.checksums import checksum
 from simshard.model.errors import SampleError
-from simshard.model.wording import listed
+from simshard.model.feature_names import leaf_name
 from simshard.store.catalog.rows import Row
-from simshard.writing.findings import STORED, label_of
+from simshard.writing.findings import label_of
 
-_CAUSE = "each process has its own copy of one random generator"
-_REMEDY = (
-    "Make the generator where the sample is built, from its id, as in "
-    "np.random.default_rng([seed, id]), or use num_proc=1."
-)
+# How many samples of each worker are compared, and how often one must come out differently. With
+# fewer, a random choice among a few cases would often pass for a copy.
+_ENOUGH = 4
+_WHOLE = ""  # in place of a split, or of an array's path
 
-_watch: "_Watch | None" = None  # only in a worker
+# Which of a split's ids or calls gives a sample, and how many samples that call yields before it.
+Place = tuple[int, int | None]
+
+_built = Counter[str]()  # how many samples this worker has built, by split
 
 
-class Draw(NamedTuple):
-    """The first sample in a process that has drawn from some generator."""
+class EarlySample(NamedTuple):
+    """One of the first samples that a worker has built, at all or for one split."""
 
-    state: str  # a checksum that is the same for copies of the generator
-    process: int
+    scope: str
+    turn: int
     row: Row
-    again: tuple[Any, int]  # its id or its generator's argument, and how many samples precede it
+    place: Place
 
 
-def find_generators() -> list[Any]:
-    """Return the generators of numpy, `random` and torch that this process has."""
-    objects = gc.get_objects()
-    kinds: tuple[type, ...] = (np.random.BitGenerator, np.random.SeedSequence, random.Random)
-    if torch := sys.modules.get("torch"):
-        # The collector does not track its generators, but only what holds them.
-        objects, kinds = objects + gc.get_referents(*objects), (*kinds, torch.Generator)
-    types = {kind for kind in set(map(type, objects)) if issubclass(kind, kinds)}
-    found = {id(item): item for item in objects if type(item) in types}
-    return [item for item in found.values() if _state_of(item) is not None]
-
-
-def _state_of(generator: Any) -> Any:
-    """Return what changes when a generator is used, or None if it does not say."""
-    try:
-        if isinstance(generator, random.Random):
-            return generator.getstate()
-        if isinstance(generator, np.random.SeedSequence):
-            return generator.pool.tobytes(), generator.n_children_spawned
-        if isinstance(generator, np.random.BitGenerator):
-            return pickle.dumps(generator.state)
-        return generator.get_state().numpy().tobytes()
-    except (NotImplementedError, RuntimeError):  # the system's entropy, or another device's
-        return None
-
-
-class _Watch:
-    """The generators of a worker that no sample has drawn from yet."""
-
-    def __init__(self, inherited: list[Any]) -> None:
-        self._known = {id(item): item for item in [*inherited, *find_generators()]}
-        self._unused = {key: _state_of(item) for key, item in self._known.items()}
-        self._is_first = True
-
-    def first_draws(self, row: Row) -> list[str]:
-        used = [key for key, state in self._unused.items() if _state_of(self._known[key]) != state]
-        states = [self._unused.pop(key) for key in used]
-        if self._is_first:
-            # The first call may have made one and kept it, or imported a module that has one. Its
-            # earlier state is unknown, so only equal samples show that it is a copy.
-            made = (item for item in find_generators() if id(item) not in self._known)
-            states += [(_state_of(item), row["content"]) for item in made]
-            self._is_first = False
-        return [checksum(repr(state).encode()) for state in states]
-
-
-def start_watching(inherited: list[Any], initializer: Callable[[], object] | None) -> None:
-    """In a worker, call the user's initializer, and then record the generators' states.
-
-    A forked worker cannot search the objects of its parent, and is given those as `inherited`.
-    """
-    global _watch
-    if initializer:
-        initializer()
-    _watch = _Watch(inherited)
-
-
-def draws_of(row: Row, argument: Any, skipped: int = 0) -> list[Draw]:
-    """Return the first draws of the sample that was just built. Outside a worker there are none."""
-    states = _watch.first_draws(row) if _watch else []
-    return [Draw(state, os.getpid(), row, (argument, skipped)) for state in states]
+def if_early(row: Row, place: Place) -> list[EarlySample]:
+    """In a worker, count a sample, and return it for each scope in which it is among the first."""
+    _built.update(scopes := (_WHOLE, row["split"]))
+    return [EarlySample(s, _built[s] - 1, row, place) for s in scopes if _built[s] <= _ENOUGH]
 
 
 class RandomCopies:
-    """Judges the workers' first draws."""
+    """Compares the workers' first samples.
 
-    def __init__(self) -> None:
-        self._first: dict[str, Draw | None] = {}  # by state, and None once it is judged
-        self._alike: str | None = None  # two samples that differ, but have the same random numbers
+    `builder` gives a function that builds a split's sample again, and `run` calls one in a worker.
+    """
 
-    def add(self, draw: Draw, build_again: Callable[[Draw], list[Row]]) -> None:
-        """Raise `SampleError` if a sample, or an array of it, repeats another because of a copy."""
-        first = self._first.setdefault(draw.state, draw)
-        if not first or first.process == draw.process:
+    def __init__(
+        self, builder: Callable[[str, Place], Callable[[], Row]], run: Callable[..., Any]
+    ) -> None:
+        self._builder, self._run = builder, run
+        self._turns: dict[str, dict[int, list[EarlySample]]] = defaultdict(dict)
+        self._judged: set[str] = set()
+        self._rebuilt: list[Row] = []
+
+    def add(self, samples: Iterable[EarlySample]) -> None:
+        """Take in some more samples."""
+        for sample in samples:
+            self._turns[sample.scope].setdefault(sample.turn, []).append(sample)
+
+    def check(self, is_last: bool = False) -> None:
+        """Raise `SampleError` for a copy, once there are enough samples or no more will come."""
+        for scope, by_turn in self._turns.items():
+            turns = [samples for samples in by_turn.values() if len(samples) > 1]
+            if scope not in self._judged and len(turns) >= (1 if is_last else _ENOUGH):
+                self._judged.add(scope)
+                self._judge(turns)
+
+    def _judge(self, turns: list[list[EarlySample]]) -> None:
+        values = [[_values(sample.row) for sample in samples] for samples in turns]
+        # One turn does not tell a random array from one that all samples have, such as a mesh.
+        paths = [
+            path
+            for path in (values[0][0] if len(turns) > 1 else [_WHOLE])
+            if all(path in own and own[path] == turn[0][path] for turn in values for own in turn)
+            and len({turn[0][path] for turn in values}) == len(turns)
+        ]
+        first, second, *_ = turns[-1]
+        if not paths or second.row in self._rebuilt:
             return
-        self._first[draw.state] = None
-        if not (others := [r for r in build_again(draw) if r["content"] != draw.row["content"]]):
-            return
-        pair = f"{label_of(first.row)} and {label_of(draw.row)}"
-        if first.row["content"] == draw.row["content"]:
-            raise _refusal(f"{pair} are equal")
-        drawn = [f for f in draw.row["features"] if any(f not in row["features"] for row in others)]
-        if same := [
-            f'"{f["path"].rpartition("/")[2]}"' for f in drawn if f in first.row["features"]
-        ]:
-            raise _refusal(f"{pair} have the same {listed(same, 3)}")
-        self._alike = self._alike or pair
-
-    def warnings(self, equal: tuple[str, str] | None) -> list[str]:
-        """Return a warning if samples have the same random numbers, or raise if any are `equal`."""
-        if not self._alike:
-            return []
-        if equal:
-            raise _refusal(f"{' and '.join(equal)} are equal")
-        return [f"{STORED} {self._alike} drew the same random numbers: {_CAUSE}. {_REMEDY}"]
+        self._rebuilt.append(second.row)
+        build = self._builder(second.row["split"], second.place)
+        if random := self._run(_never_the_same, build, paths):
+            what = "are equal" if _WHOLE in random else f'have the same "{leaf_name(random[0])}"'
+            raise SampleError(
+                f"The samples {label_of(first.row)} and {label_of(second.row)} {what}, because "
+                "each process has its own copy of one random generator. Nothing was stored. Make "
+                "the generator where the sample is built, from its id, as in "
+                "np.random.default_rng([seed, id]), or use num_proc=1."
+            )
 
 
-def _refusal(what: str) -> SampleError:
-    return SampleError(f"The samples {what}, because {_CAUSE}. Nothing was stored. {_REMEDY}")
+def _values(row: Row) -> dict[str, Any]:
+    """Return what stands for a sample's values, and for those of each array that is not uniform."""
+    arrays = (feature for feature in row["features"] if feature["variance"])
+    return {_WHOLE: row["content"]} | {array["path"]: tuple(array.values()) for array in arrays}
+
+
+def _never_the_same(build: Callable[[], Row], paths: list[str]) -> list[str]:
+    """Return those of the paths whose values differ each time that a sample is built."""
+    earlier: list[dict[str, Any]] = []
+    # A constructor may work only once for an id, and that is no reason to lose all the samples.
+    with suppress(Exception):
+        while paths and len(earlier) < _ENOUGH:
+            new = _values(build())
+            paths = [
+                path for path in paths if all(old.get(path) != new.get(path) for old in earlier)
+            ]
+            earlier.append(new)
+        return paths
+    return []

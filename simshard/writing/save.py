@@ -32,7 +32,7 @@ from simshard.writing.findings import Findings, label_of
 from simshard.writing.pack import write_shard
 from simshard.writing.parts import StagedSample
 from simshard.writing.plan import ShardSplitter, plan_shard
-from simshard.writing.random_copies import Draw, RandomCopies
+from simshard.writing.random_copies import Place, RandomCopies
 from simshard.writing.read_back import ReadBackError, verify_shard, write_and_verify
 
 # A split is cut into this many strides, whatever the number of workers, or into more if their
@@ -88,9 +88,9 @@ def save(
             known = len(samples.ids) if isinstance(samples, ById) else None
             progress.expect("generate", known, "samples")
         tasks = TaskGroup(executor, threads, folder.staged / "ticks")
-        saver = _Saver(folder, limits, schema or {}, tasks)
-        shards = [shard for name, own in splits.items() for shard in saver.save(name, own)]
-        warnings = saver.warnings()
+        saver = _Saver(folder, limits, schema or {}, tasks, splits)
+        shards = [shard for name in splits for shard in saver.save(name)]
+        saver.copies.check(is_last=True)
         try:
             stored_schema, differences = saved_schema(saver.stated, saver.schema, inherited)
         except AmbiguousError as error:
@@ -103,7 +103,8 @@ def save(
             "splits": {name: draft.splits.get(name, SplitManifest()) for name in splits},
         }
         commit(folder, draft.model_copy(update=whole), derived_files)
-    return [*warnings, *differences]
+    notes = [f"{sample}: {note}" for note, sample in saver.notes.items()]
+    return [*notes, *saver.findings.warnings(), *differences]
 
 
 class _ShardContents(NamedTuple):
@@ -120,24 +121,29 @@ class _Saver:
     limits: Sharding
     schema: Mapping[str, Declaration]
     tasks: TaskGroup
+    splits: Mapping[str, SplitSamples]
     findings: Findings = field(default_factory=Findings)
-    copies: RandomCopies = field(default_factory=RandomCopies)
     notes: dict[str, str] = field(default_factory=dict)  # each with the first sample that has it
     stated: dict[str, None] = field(default_factory=dict)
 
-    def warnings(self) -> list[str]:
-        """Return what is to be said of all the samples, or raise if they must not be stored."""
-        return [
-            *(f"{sample}: {note}" for note, sample in self.notes.items()),
-            *self.copies.warnings(self.findings.first_equal),
-            *self.findings.warnings(),
-        ]
+    def __post_init__(self) -> None:
+        self.copies = RandomCopies(self._again, self.tasks.executor.run)
 
-    def save(self, split: str, samples: SplitSamples) -> list[VerifiedShard]:
-        """Write and verify one split's shards, each while later samples are being built."""
+    def _builder(self, split: str) -> PartBuilder:
         staged, tick = self.folder.staged, self.tasks.tick
-        builder = PartBuilder(staged, split, self.limits, self.schema, None, tick)
-        stride = None
+        in_workers = self.tasks.executor.has_worker_processes
+        return PartBuilder(staged, split, self.limits, self.schema, None, tick, in_workers)
+
+    def _again(self, split: str, place: Place) -> Callable[[], Row]:
+        samples, again, (index, number) = self.splits[split], self._builder(split).again, place
+        if isinstance(samples, ByCalls):
+            return partial(again, samples.generator, samples.calls[index].argument, number)
+        assert isinstance(samples, ById)
+        return partial(again, samples.constructor, samples.ids[index], number)
+
+    def save(self, split: str) -> list[VerifiedShard]:
+        """Write and verify one split's shards, each while later samples are being built."""
+        samples, builder, stride = self.splits[split], self._builder(split), None
         if isinstance(samples, ById):
             stride = min(math.ceil(len(samples.ids) / _STRIDES), _MAX_STRIDE) or 1
             parts = self._parts_by_id(builder, samples, stride)
@@ -156,7 +162,7 @@ class _Saver:
                 Path(tar).unlink(missing_ok=True)
 
         for number, (items, part_checksum, used_up) in enumerate(
-            _cut(self._observed(parts, builder, samples), ShardSplitter(self.limits, stride))
+            _cut(self._observed(parts), ShardSplitter(self.limits, stride))
         ):
             plan = plan_shard(self.folder, number, items, self.limits.layout)
             progress.expect("write", 1, "shards")
@@ -176,19 +182,11 @@ class _Saver:
             collect()
         return shards
 
-    def _observed(
-        self, parts: Iterable[BuiltPart], builder: PartBuilder, samples: SplitSamples
-    ) -> Iterator[BuiltPart]:
+    def _observed(self, parts: Iterable[BuiltPart]) -> Iterator[BuiltPart]:
         """Yield each part once its samples are judged, so that an error comes early."""
-        yields = isinstance(samples, ByCalls)
-        function: Any = getattr(samples, "generator" if yields else "constructor", None)
-
-        def build_again(draw: Draw) -> list[Row]:
-            return self.tasks.executor.run(builder.twice, function, yields, draw)
-
         for part in parts:
-            for draw in part.observations.draws:
-                self.copies.add(draw, build_again)
+            self.copies.add(part.observations.early)
+            self.copies.check()
             for sample in part.samples:
                 self.findings.add(sample["row"])
             for note, row in part.observations.notes.items():

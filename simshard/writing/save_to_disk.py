@@ -12,13 +12,11 @@ from simshard.config.settings import Sharding
 from simshard.config.sources import ReadOptions
 from simshard.execution import progress
 from simshard.execution.executors import Executor, ProcessExecutor, construct, stopping
-from simshard.execution.forking import can_fork
 from simshard.model.errors import UsageError
 from simshard.model.manifest import Layout, Metadata, check_split_name
 from simshard.model.wording import listed
 from simshard.store.local import LocalStore
 from simshard.writing.build import GeneratorCall
-from simshard.writing.random_copies import find_generators, start_watching
 from simshard.writing.save import ByCalls, ById, SplitSamples, save
 
 _LISTS = "shards_ids"
@@ -62,7 +60,7 @@ def save_to_disk(
         Takes an id and returns a sample: a dict of named arrays, a PyVista mesh or `MultiBlock`,
         an `xarray.Dataset`, a WebDataset dict with a `__key__`, or anything whose `.data` maps time
         to a CGNS tree. It is called once for each id, and again only if its shard does not read
-        back, or if it has drawn from a random generator that each process has a copy of.
+        back, or if all processes begin with the same values, which may be copied random numbers.
     ids : mapping, optional
         A sequence of ids for each split, as in `{"train": range(100)}`.
     infos : dict or plaid.Infos, optional
@@ -161,9 +159,7 @@ def save_to_disk(
     is_parallel = [num_proc > 1 and isinstance(split, ById | ByCalls) for split in splits.values()]
     executor = Executor()
     if any(is_parallel):
-        inherited = find_generators() if can_fork() else []
-        initializer = partial(start_watching, inherited, worker_initializer)
-        executor = ProcessExecutor(num_proc, constructor, initializer)
+        executor = ProcessExecutor(num_proc, constructor, worker_initializer)
     elif num_proc > 1:
         warnings.warn(_IN_TURN, stacklevel=2)
         executor = ProcessExecutor(num_proc)
