@@ -9,7 +9,7 @@ from simshard.config.settings import Config, DatasetConfig
 from simshard.execution.executors import Executor
 from simshard.maintenance.replacement import OTHER_LINKS, fingerprints_of, why_held
 from simshard.maintenance.salvage import SalvagedSample
-from simshard.model.errors import UsageError
+from simshard.model.errors import AmbiguousError, UsageError
 from simshard.model.manifest import Recipe
 from simshard.model.wording import listed
 from simshard.sources.entries import Entry, Run, as_run, without_links
@@ -30,6 +30,8 @@ from simshard.store.local import LocalStore
 from simshard.store.state.ledger import LEDGER
 from simshard.store.state.saved_settings import saved_recipes, saved_source_configs
 
+# The settings that answer an `AmbiguousError`, where an earlier release guessed.
+_ANSWERS = ("series", "schema")
 _GIVE_CONFIG = "Give simshard.yaml in place of the dataset."
 _NEEDS_CHECKS = f"its run is read differently today, and has to pass your checks. {_GIVE_CONFIG}"
 
@@ -113,14 +115,19 @@ class Regenerator:
         """Yield each folder of runs with each recipe, and the samples that are left to try so.
 
         A sample that records no recipe is tried with today's, and perhaps with the others then.
+        One that does is tried with its own, and then with today's answers added to that.
         """
         for config in self._configs if samples else []:
             today = Recipe(settings=recipe_settings(config))
             others = [*self._recorded.values(), Recipe(settings={})] if with_others else []
+            answers = {key: own for key, own in today.settings.items() if key in _ANSWERS}
             groups: dict[str, tuple[Recipe, list[SalvagedSample]]] = {}
             for sample in samples:
                 own = self._recorded.get(sample.row["recipe"] or "") if sample.row else None
-                for recipe in [own] if own else [today, *others]:
+                recipes = [own] if own else [today, *others]
+                if own and own.settings | answers != own.settings:
+                    recipes.append(own.model_copy(update={"settings": own.settings | answers}))
+                for recipe in recipes:
                     whole = with_paths_of(recipe, [today])
                     groups.setdefault(whole.model_dump_json(), (whole, []))[1].append(sample)
             for recipe, group in groups.values():
@@ -151,11 +158,20 @@ class Regenerator:
         return results
 
     def _read(self, config: Config, runs: list[Run]) -> Iterator[RunResult]:
-        if runs:
-            batcher = RunBatcher(config, self._folder.staged / "parts")
+        if not runs:
+            return
+        batcher, left = (
+            RunBatcher(config, self._folder.staged / "parts"),
+            {r["id"]: r for r in runs},
+        )
+        try:
             for batch in batcher.batches(runs, self._executor.workers):
                 generate(config, batch, self._executor, last_try=True)
-                yield from read_table(batch).results
+                for result in read_table(batch).results:
+                    left.pop(result.run["id"], None)
+                    yield result
+        except AmbiguousError as error:  # another recipe may answer it
+            yield from (RunResult(run).fail(str(error)) for run in left.values())
 
     def _fill_in(self, sample: SalvagedSample, result: RunResult, config: Config) -> None:
         """Give a sample the bytes of a result, and its row too unless it has one."""
