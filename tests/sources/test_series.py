@@ -83,9 +83,17 @@ def test_other_names_are_refused_and_each_choice_settles_it(tmp_path, names, sta
     assert (len(parts.times), len(zones(parts))) == (1, len(names.split()))
 
 
-@pytest.mark.parametrize("name", ["alpha_{}", "alpha_{}/flow"])
-def test_the_question_offers_the_pattern_that_makes_each_a_run(stages, runs, name):
-    write_files(runs / "wing", f"{name.format(4)} {name.format(8)}")
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [
+        ("alpha_{}", None),
+        ("alpha_{}/flow", None),
+        ("alpha_{0}/flow_1 alpha_{0}/flow_2", [1, 2, 1, 2]),
+        ("alpha_{0}/flow_1 alpha_{0}/flow_2", [1, 2, 1.5, 2.5]),
+    ],
+)
+def test_the_question_offers_the_pattern_that_makes_each_a_run(stages, runs, name, times):
+    write_files(runs / "wing", f"{name.format(4)} {name.format(8)}", times)
     (result,) = find_results([runs / "wing"], "wing", stages.config())
     with pytest.raises(AmbiguousError) as refused:
         result.read([])
@@ -128,13 +136,15 @@ def test_numbered_arrays_follow_the_rule_but_for_components(tmp_path):
         ("a", "step", (0, 1)),
         ("b", "alpha", (4, 8)),
         ("c", "u", (0, 1)),
+        ("d", "u", ("0001", "0002")),
     ):
         (tmp_path / folder).mkdir()
         for number in numbers:
-            np.save(tmp_path / folder / f"{stem}_{number}", np.full(5, number))
+            np.save(tmp_path / folder / f"{stem}_{number}", np.full(5, int(number)))
     assert simshard.read_run(tmp_path / "a").times == [0, 1]
     assert [sample.times for sample in answers(tmp_path / "b")] == [[4, 8], [0]]
     assert simshard.read_run(tmp_path / "c")["u_1"].tolist() == [1] * 5
+    assert [sample.times for sample in answers(tmp_path / "d")] == [[1, 2], [0]]
 
 
 @pytest.mark.parametrize("source", ["", "a.pvd", "a.vtu.series"])
@@ -165,6 +175,26 @@ def test_the_pieces_in_a_list_are_no_collision(tmp_path):
     path = write_list(tmp_path / "a.pvd", [(f"flow_{index}", index // 2) for index in range(4)])
     sample = simshard.read_run(path)
     assert (sample.times, len(zones(sample))) == ([0, 1], 2)
+
+
+def test_the_steps_of_a_moving_mesh_are_not_taken_for_pieces(tmp_path):
+    for index in range(4):
+        write(cube(float(index), shift=index), tmp_path / f"flow_{index}.vtu")
+    path = write_list(tmp_path / "a.pvd", [(f"flow_{index}", index // 2) for index in range(4)])
+    shapes = [(len(sample.times), len(zones(sample))) for sample in answers(path)]
+    assert shapes == [(2, 2), (4, 1), (2, 1)]
+
+
+def test_results_are_joined_by_number_unless_one_may_count_only_its_own_files(tmp_path):
+    write_files(tmp_path / "a", "volume_0 volume_4 surface_0 surface_2 surface_4 surface_6")
+    assert simshard.read_run(tmp_path / "a").times == [0, 2, 4, 6]
+    write_files(tmp_path / "b", "volume_0 volume_1 surface_0 surface_1 surface_2")
+    assert [sample.times for sample in answers(tmp_path / "b")] == [[0, 1, 2]]
+
+
+def test_each_answer_about_a_restart_in_another_folder_settles_it(tmp_path):
+    write_files(tmp_path, "try1/flow_1 try1/flow_2 try2/flow_2 try2/flow_3", [1, 2, 2, 3])
+    assert [len(sample.times) for sample in answers(tmp_path)] == [4, 3, 3]
 
 
 def test_a_counted_step_is_not_joined_to_the_time_of_its_number(tmp_path):
@@ -259,3 +289,17 @@ def test_a_run_that_was_stored_as_steps_stays_stored_when_it_is_refused(stages, 
     stages.ingest(series="time")
     stages.ingest()
     assert simshard.open_dataset(out)["train"][0].times == [4, 8]
+
+
+def test_a_run_that_its_recipe_leaves_ambiguous_is_repaired_with_the_answer(stages, runs, out):
+    write_files(runs / "a", "alpha_4 alpha_8")
+    # A recipe without `series`, as an earlier release recorded for these files.
+    write_files(runs / "b", "flow_4 flow_8")
+    stages.ingest(pattern="b")
+    (tar,) = out.rglob("*.tar")
+    stored = tar.read_bytes()
+    tar.unlink()
+    for step in (4, 8):
+        (runs / f"b/flow_{step}.vtu").rename(runs / f"b/alpha_{step}.vtu")
+    assert "series: time" in stages.repair().lost[0].reason
+    assert (stages.repair(series="time").ok, tar.read_bytes()) == (True, stored)

@@ -25,6 +25,13 @@ class DeclaredSeries(NamedTuple):
             return Choice(meaning, {"series": kind})
         return Choice(meaning, {"series": {self.files: kind, **others}})
 
+    def for_repeated_times(self) -> list[Choice]:
+        """Return the choices for steps that state the same time."""
+        return [
+            self.choice("numbered", "keep all steps, with their numbers as times"),
+            self.choice("restart", "keep only the last step at each time"),
+        ]
+
     def as_runs(self, inside: str) -> list[Choice]:
         """Return the choice that makes a run of each match of `inside`, if a pattern can."""
         return [Choice("a run each", {"pattern": f"{self.runs}/{inside}"})] if self.runs else []

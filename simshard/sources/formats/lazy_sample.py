@@ -181,10 +181,7 @@ def by_time(
         raise AmbiguousError(
             f"{where} several steps in a row at t={when}. The times may have been written with "
             "too few digits, or a restart may have repeated a step.",
-            [
-                declared.choice("numbered", "keep all steps, with their numbers as times"),
-                declared.choice("restart", "keep only the last step at each time"),
-            ],
+            declared.for_repeated_times(),
         )
     last = {time: index for index, time in enumerate(times)}
     if repeated := sorted({time for index, time in enumerate(times) if last[time] != index}):

@@ -14,6 +14,7 @@ from simshard.sources.formats.lazy_sample import LazySample, Step
 
 # Times that were added up in double precision agree in this many digits.
 _MAX_DIGITS = 11
+_BY_NUMBER = "files with the same number are at the same time"
 
 
 def combined(results: dict[str, LazySample], notes: list[str]) -> LazySample:
@@ -22,6 +23,7 @@ def combined(results: dict[str, LazySample], notes: list[str]) -> LazySample:
         return next(iter(results.values()))
     _place_lone_steps(list(results.values()))
     timed = {label: result for label, result in results.items() if result.timed}
+    _check_count_alike(timed)
     _place_counted_steps(timed)
     check_time_units(timed.values(), listed(timed, 4))
     _align(list(timed.values()))
@@ -95,6 +97,23 @@ def _place_lone_steps(results: list[LazySample]) -> None:
         result.steps, result.timed = {time: result.steps[0.0]}, True
 
 
+def _check_count_alike(results: dict[str, LazySample]) -> None:
+    """Raise `AmbiguousError` if a result may count only its own files, and be written less often.
+
+    Its numbers then go up by one, and end before another's.
+    """
+    last = max((n for result in results.values() for n in result.numbers.values()), default=0)
+    for result in results.values():
+        declared, first, end = result.counted_by, min(result.steps), max(result.steps)
+        if declared and not declared.kind and end < last and end - first < len(result.steps):
+            raise AmbiguousError(
+                f"The files {declared.files} state no times, and their numbers end at {end:.15g} "
+                f"while another result's go on to {last:.15g}. If they were written less often, "
+                "list each result with its times in a .pvd file, or read only one with files.",
+                [declared.choice("time", _BY_NUMBER)],
+            )
+
+
 def _place_counted_steps(results: dict[str, LazySample]) -> None:
     """Give, in place, the times of other results to steps that are only counted, or raise.
 
@@ -111,8 +130,7 @@ def _place_counted_steps(results: dict[str, LazySample]) -> None:
         elif times or all(other.steps.keys() != result.steps.keys() for other in stated.values()):
             choices = [declared.choice("decimal", f"the numbers of {label} are times")]
             if times:
-                meaning = "files with the same number are at the same time"
-                choices.insert(0, declared.choice("time", meaning))
+                choices.insert(0, declared.choice("time", _BY_NUMBER))
             raise AmbiguousError(
                 f"The files {declared.files} have only numbers, and are to be joined with "
                 f"{listed(stated, 4)}, whose steps have times. To give them other times, list them "

@@ -157,7 +157,10 @@ def _are_arrays(names: list[str], run: str, group: _FileGroup, options: ReadOpti
     if numbering.says_steps or numbering.may_have_fractions:
         return False
     # `u_0`, `u_1` and `u_2` are how simshard itself names the components of `u`.
-    return all(c.kind == "parts" or set(c.values) in _COMPONENTS for c in numbering.varying)
+    return all(
+        column.kind == "parts" or (set(column.values) in _COMPONENTS and column.width == 1)
+        for column in numbering.varying
+    )
 
 
 def _read_array(name: str, path: Path, notes: list[str]) -> LazySample:

@@ -92,7 +92,8 @@ class NumberColumn(NamedTuple):
     before: str  # the first name, up to its number
     kind: Counted | None
     has_word: bool  # False if only a separator parts it from the number before
-    may_be_fraction: bool  # as the 25 of `t0_25`
+    width: int  # of the first name's number
+    may_be_fraction: bool = False  # as the 25 of `t0_25`
     is_padded: bool = False  # with zeros, if it has no word
 
     @property
@@ -148,7 +149,7 @@ class Numbering:
         # The hyphen of `flow-1` is no sign, unless there is a `flow1` too.
         if all(text[0] == "-" for text in texts) and not before.endswith(("_", "=")):
             before, texts = f"{before}-", [text[1:] for text in texts]
-        values, kind = list(map(_value, texts)), kind_of_word(before)
+        values, kind, width = list(map(_value, texts)), kind_of_word(before), len(texts[0])
         gap = before[previous[0].end() :] if previous else None
         if gap not in ("_", "-", "."):
             # The unit of `flow_4deg` or `4_deg` says more than what comes before.
@@ -156,18 +157,18 @@ class Numbering:
             unit = re.match(r"[_ -]?([A-Za-z]+)" if is_bare else "([A-Za-z]+)", after)
             if kind == "output" and unit and unit[1] not in ("s", "ms"):
                 kind = _kind_of(unit[1])
-            return NumberColumn(values, before, kind, True, False)
+            return NumberColumn(values, before, kind, True, width)
         is_padded = any(re.match("0[0-9]{2}", text) for text in texts)
         last, wholes = self.columns[-1], {match[0].lstrip("-") for match in previous}
         # In `run_0`, the 0 of `flow_0_25` proves nothing.
         is_own = len(wholes) == 1 and wholes <= set(self._own) and not CLOCK.search(last.before)
         is_own = is_own and (wholes != {"0"} or min(map(len, texts)) > 3)
         if is_own or last.kind == "parts":
-            return NumberColumn(values, before, last.kind if is_own else "output", False, False)
+            return NumberColumn(values, before, last.kind if is_own else "output", False, width)
         are_digits = all(text.isdigit() for text in (*wholes, *texts))
         is_in_name = len(wholes) == 1 and wholes != {"0"} and not last.counts_steps
         may_be_fraction = gap == "_" and are_digits and not is_in_name
-        return NumberColumn(values, before, None, False, may_be_fraction, is_padded)
+        return NumberColumn(values, before, None, False, width, may_be_fraction, is_padded)
 
     @property
     def may_have_fractions(self) -> bool:

@@ -25,7 +25,7 @@ def ranks_by_step(opens: Mapping[str, Open], run: str) -> dict[str, list[str]]:
     if declared.kind in ("parts", "decimal"):
         return {}
     is_declared = declared.kind == "ranks"
-    name = re.compile(rf"(.*?)([0-9]+){'[._-]' if is_declared else '[.p]'}([0-9]+)", re.S)
+    name = re.compile(rf"(.*?)([0-9]+){'[^0-9]+' if is_declared else '[.p]'}([0-9]+)", re.S)
     steps: dict[str, dict[int, str]] = defaultdict(dict)
     prefixes = set()
     for path, stem in zip(opens, Numbering(list(opens), run).stems, strict=True):
@@ -61,12 +61,11 @@ def _are_ranks(steps: dict[str, dict[int, str]], opens: Mapping[str, Open]) -> b
     one, other, *_ = (opens[path] for path in fullest.values())
     if (time := list(one([]).steps)) != list(other([]).steps) or have_one_mesh(one, other):
         return False
-    if time != [0]:
+    # Times would go through all ten digits before the number in front of the point changes.
+    if time != [0] or (len(steps) > 1 and is_complete and len(fullest) % 10):
         return True
-    declared = declared_series()
-    if declared.kind:
-        # Times go through all ten digits before the number in front of the point changes.
-        return is_padded or (len(steps) > 1 and len(fullest) != 10)
+    if (declared := declared_series()).kind:
+        return is_padded
     raise AmbiguousError(
         f"The files {listed(opens, 4)} have different meshes, and their names may end with a "
         "step and a rank, or with a time.",

@@ -131,19 +131,29 @@ class _OpenedFiles:
 
     def _strands_by_time(self) -> list[_Strand] | None:
         """Divide files that state times into parts, if several have steps at the same times."""
-        times = self._times(self._all)
-        if len(set(times)) == len(times) or self._kind in ("restart", "numbered"):
+        times, choices = self._times(self._all), self._declared.for_repeated_times()
+        # The steps of `Re_100/flow_1` and `Re_200/flow_1` are not to be shuffled into one series.
+        are_nested = sum(column.has_word for column in self._numbering.varying) > 1
+        overlap = len(set(times)) < len(times) or (are_nested and times != sorted(times))
+        if not overlap or self._kind in ("restart", "numbered"):
             return None
         for columns, groups in self._groupings():
             own = list(map(self._times, groups))
             if not all(len(part) == len(set(part)) > 1 for part in own):
                 continue
-            are_parts = self._kind == "parts" or all(c.kind == "parts" for c in columns)
-            # Otherwise a later file continues an earlier one, after a restart.
-            if are_parts or len(set(map(min, own))) == 1:
+            if self._kind == "parts" or all(column.kind == "parts" for column in columns):
                 return groups
+            # Otherwise a later file continues an earlier one, after a restart.
+            if len(set(map(min, own))) == 1:
+                # Parts lie side by side, and each has its own mesh. Anything else may be runs.
+                (one, *_), (other, *_), *_ = groups
+                are_beside = Path(self._paths[one]).parent == Path(self._paths[other]).parent
+                opens = self._opens[one], self._opens[other]
+                if self._kind or (are_beside and not have_one_mesh(*opens)):
+                    return groups
+                raise self._question("state times that start again", choices)
         if not (self._kind or self._hold_many or self._numbering.says_steps):
-            raise self._question("state times, of which some repeat")
+            raise self._question("state times that repeat or go back", choices)
         return None
 
     def _strands_by_name(self) -> list[_Strand] | None:
@@ -216,7 +226,7 @@ class _OpenedFiles:
         choices = [*steps] or [declared.choice("time", "time steps of one sample")]
         choices.append(declared.choice("parts", "parts of one model, each a zone"))
         levels = zip(*(path.split("/") for path in self._paths), strict=False)
-        depth = max((n for n, names in enumerate(levels, 1) if len(set(names)) > 1), default=1)
+        depth = min((n for n, names in enumerate(levels, 1) if len(set(names)) > 1), default=1)
         choices += declared.as_runs("/".join(declared.files.split("/")[:depth]))
         return AmbiguousError(f"The files {self._listed()} {evidence}.", choices)
 

@@ -11,10 +11,10 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from simshard.model.errors import SampleError
+from simshard.model.errors import AmbiguousError, SampleError
 from simshard.model.meshes.pieces import drop_ghost_marks
 from simshard.model.meshes.zones import tree_of
-from simshard.model.ordering import unnumbered
+from simshard.model.ordering import NUMBER, unnumbered
 from simshard.model.tree import Node
 from simshard.model.wording import listed
 from simshard.sources.formats.declared import declared_series
@@ -129,12 +129,28 @@ def _are_pieces(groups: list[list[Path]], path: Path) -> bool:
     fullest = max(groups, key=len)
     if len({unnumbered(str(file)) for file in fullest}) > 1 or len(fullest) == 1:
         return True
-    if declared_series().kind == "parts":
+    declared = declared_series()
+    if declared.kind == "parts":
         return True
-    if path.suffix == ".series" or min(map(len, groups)) == 1:
+    if path.suffix == ".series" or min(map(len, groups)) == 1 or _have_same_points(*fullest[:2]):
         return False
-    one, other = ([part.mesh.points for part in _parts(file, "", [], 0)] for file in fullest[:2])
-    return len(one) != len(other) or not all(map(np.array_equal, one, other))
+    # Pieces have a number of their own, or come again at the next time. A moving mesh does neither.
+    numbers = (NUMBER.findall(str(file)) for files in groups for file in files)
+    has_two = sum(len(set(column)) > 1 for column in zip(*numbers, strict=False)) > 1
+    if has_two or len(groups) == 1 or _have_same_points(groups[0][0], groups[1][0]):
+        return True
+    if declared.kind in ("numbered", "restart"):
+        return False
+    raise AmbiguousError(
+        f"{path.name} lists several files at each time, such as {fullest[0].name} and "
+        f"{fullest[1].name}. They may be pieces, or steps whose times have too few digits.",
+        [declared.choice("parts", "the pieces of each step"), *declared.for_repeated_times()],
+    )
+
+
+def _have_same_points(*files: Path) -> bool:
+    one, other = ([part.mesh.points for part in _parts(file, "", [], 0)] for file in files)
+    return len(one) == len(other) and all(map(np.array_equal, one, other))
 
 
 def _own_time(path: Path, depth: int) -> float | None:
