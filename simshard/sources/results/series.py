@@ -145,11 +145,8 @@ class _OpenedFiles:
                 return groups
             # Otherwise a later file continues an earlier one, after a restart.
             if len(set(map(min, own))) == 1:
-                # Parts lie side by side, and each has its own mesh. Anything else may be runs.
-                (one, *_), (other, *_), *_ = groups
-                are_beside = Path(self._paths[one]).parent == Path(self._paths[other]).parent
-                opens = self._opens[one], self._opens[other]
-                if self._kind or (are_beside and not have_one_mesh(*opens)):
+                # Numbered folders may as well be runs.
+                if self._kind or len({Path(self._paths[part[0]]).parent for part in groups}) == 1:
                     return groups
                 raise self._question("state times that start again", choices)
         if not (self._kind or self._hold_many or self._numbering.says_steps):
