@@ -30,7 +30,7 @@ def table_faults(table: Table) -> list[str]:
     faults, failures = [], failing_rows(tests, frame)
     # A run to come may have "pending" for a result. That is a fault only once the run is there.
     spare = set(table.spare) if table.matches.rows else set()
-    if all(table.rows[index].id in spare and check.isdigit() for index, check in failures):
+    if all(table.rows[index].id in spare for index, _ in failures):
         return []
     for index, check in failures:
         row = table.rows[index]

@@ -61,12 +61,10 @@ def _check_none_held_out(config: Config, entries: list[Entry], known: Collection
     if any(name.startswith(DEFAULT_SPLIT) for name in folders):
         # Beside a folder for training, another one is not plainly for that too.
         doubtful = [run for run, own in words.items() if own or not split_words(run)]
-    elif folders or len({frozenset(own) for own in words.values()}) > 1:
+    elif folders or any(split_words(run) and not own for run, own in words.items()):
         doubtful = [run for run, own in words.items() if own]
-        if not folders and sum(bool(split_words(run)) for run in words) == 1:
-            return  # one run called `test` is a trial, and no split
     else:
-        return
+        return  # Where nothing speaks of splits, `tensile_test_2` is only a name.
     if not (doubtful := [run for run in doubtful if run not in known]):
         return
     choices = []

@@ -44,6 +44,11 @@ def is_number(cell: str) -> bool:
     return bool(_MEANT_AS_NUMBER.fullmatch(cell)) and not _DATE_OR_VERSION.fullmatch(cell)
 
 
+def is_word(cell: str) -> bool:
+    """Return whether a cell is a word, and neither a mistyped number nor one like `NaN`."""
+    return bool(_WORD.fullmatch(cell))
+
+
 def infer(cells: Sequence[str]) -> ColumnType:
     """Return the type of a column, judging by its cells.
 
@@ -56,7 +61,7 @@ def infer(cells: Sequence[str]) -> ColumnType:
         return "text"
     if not numbers:
         return "float" if all(map(_FLOAT.fullmatch, filled)) else "text"
-    if 2 * sum(bool(_WORD.fullmatch(cell)) for cell in filled) > len(filled):
+    if 2 * sum(map(is_word, filled)) > len(filled):
         return "text"
     numbers = [cell for cell in filled if is_number(cell) or _FLOAT.fullmatch(cell)]
     whole = all(_INTEGER.fullmatch(_bare(cell)) for cell in numbers)

@@ -1,25 +1,25 @@
 """Finds the columns of a table that say which run a row is for, or refuses the table."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from itertools import combinations, permutations
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import combinations, filterfalse, permutations
 from pathlib import Path
 from typing import NamedTuple
 
 from simshard.config.parameters import Parameters
 from simshard.model.errors import AmbiguousError, Choice, UsageError
 from simshard.model.wording import counted, listed
-from simshard.sources.parameters.keys import match_key
+from simshard.sources.parameters.cells import is_number, is_word
+from simshard.sources.parameters.keys import labelled_part, match_key
 from simshard.sources.parameters.matching import Matches, is_counter, match
-from simshard.sources.parameters.planned import is_summary
 from simshard.sources.parameters.run_order import check_count, in_order
-from simshard.sources.parameters.sheet import ID_NAMES, Line, normalize_name
+from simshard.sources.parameters.sheet import ID_NAMES, Line, normalize_name, subject_of
 from simshard.sources.parameters.units import split_unit
 
 # What a first column without a name goes by. pandas writes its index so.
 INDEX = "index"
 _FRACTION = re.compile(r"[+-]?[0-9]*[.,][0-9]*[1-9].*")
-_NUMBER_OF = re.compile(r"(.+?)_?(id|no\.?|nr\.?|num|number|index|idx|#)?")
 # A refusal looks for a key among this many columns, in tables of up to this many rows.
 _MAX_KEY_COLUMNS, _MAX_KEY_ROWS = 5, 5_000
 
@@ -66,32 +66,45 @@ class IdFinder:
         self._settings, self._runs = settings, runs
         normalized = [normalize_name(name) for name in header]
         self._titled = [normalized.index(name) for name in ID_NAMES if name in normalized]
+        self._titled = self._titled or [
+            index for index, name in enumerate(header) if subject_of(name) in ("run", "case")
+        ]
         self._first = next((index for index, name in enumerate(header) if name), 0)
+        self._is_alone = not settings.files[1:]
 
     def find(self) -> RowIds:
         """Return the ids that the settings declare or the table states, or raise `UsageError`."""
-        key = self._settings.id_columns
-        if any(index_of(name, self._header) is not None for name in key):
-            found = self._by_key(key)
-            is_whole = len(found.columns) == len(key) > 1
-            if is_whole and not found.matches.used and (choices := list(self._keys())):
-                question = f"{self._path}: the columns {listed(key)}, in this order, find no run."
-                raise AmbiguousError(f"{question} {self._the_runs}", choices)
-            return found
+        if any(index_of(name, self._header) is not None for name in self._settings.id_columns):
+            return self._declared()
         if stated := self._stated():
             return stated
         if self._settings.in_run_order:
             return self._by_order()
-        # Its runs may be yet to come, but `name` is as often a description.
-        titled = [index for index in self._titled if normalize_name(self._header[index]) != "name"]
+        # Its runs may be yet to come, but `name` and `case` are as often descriptions.
+        titles = ("run",) if self._is_alone else ("run", "id", "case")
+        titled = [index for index in self._titled if subject_of(self._header[index]) in titles]
         if titled or not self._runs:
             return self._by_column([*titled, *self._titled, self._first][0])
         raise self._refusal()
 
+    def _declared(self) -> RowIds:
+        found = self._by_key(key := self._settings.id_columns)
+        if found.columns[1:] and not found.matches.used and (choices := self._keys()):
+            question = f"{self._path}: the columns {listed(key)}, in this order, find no run."
+            raise AmbiguousError(f"{question} {self._the_runs}", choices)
+        for titled in map(self._by_column, () if self._is_alone else self._titled[:1]):
+            if titled.by_name and titled.positions != found.positions:
+                raise UsageError(
+                    f'{self._path}: its column "{self._names(titled)[0]}" gives the runs other '
+                    "rows than parameters.id_column does. A table is matched by the runs' ids, and "
+                    "not through another table. Join the tables into one."
+                )
+        return found
+
     def _stated(self) -> RowIds | None:
         """Return the column that has the runs' names, or their numbers under a title like `run`."""
         titled = [self._by_column(index) for index in self._titled[:1]]
-        if titled and titled[0].by_name:
+        if titled and titled[0].by_name and not self._is_part_of_key(titled[0]):
             return titled[0]
         titled += map(self._by_column, self._titled[1:])
         others = [
@@ -99,8 +112,10 @@ class IdFinder:
             for index in self._could_be_ids()
             if index not in self._titled and not all(map(is_counter, self._column(index)[:20]))
         ]
+        if self._settings.in_run_order:  # A column like `restart_from` names only some runs.
+            others = [option for option in others if len(option.positions) == len(self._runs)]
         named = [option for option in (*titled, *others) if option.by_name]
-        numbered = [option for option in titled if option.matches.rows and not option.by_name]
+        numbered = [option for option in titled if option.matches.used and not option.by_name]
         if named:
             best = max(named, key=lambda option: len(option.matches.rows))
             is_titled = best.columns[0] in self._titled
@@ -110,13 +125,15 @@ class IdFinder:
                 for option in numbered[:1]
                 if not is_titled or len(option.matches.rows) > len(best.matches.rows)
             ]
-            if not is_titled and self._repeats(best) and any(self._keys()):
-                return None  # it is only a part of the key
         elif self._settings.in_run_order:
             return None
-        elif rivals := numbered or self._titled_like_runs():
-            best = rivals[0]
         else:
+            # Such as `design` for `design_7`.
+            labelled = (self._by_key([name]) for name in self._labels if not numbered)
+            if not (rivals := numbered or list(filter(self._is_numbering, labelled))):
+                return None
+            best = rivals[0]
+        if self._is_part_of_key(best):
             return None
         for rival in rivals:
             if len(rival.positions) >= len(best.positions) and rival.positions != best.positions:
@@ -128,13 +145,28 @@ class IdFinder:
                 )
         return best
 
-    def _titled_like_runs(self) -> list[RowIds]:
-        """List the columns like `Run no`, or `design` for `design_7`, that find runs by number."""
-        prefixes = {re.sub(r"[\W_]*[0-9]+$", "", run.rpartition("/")[2]) for run in self._runs}
-        words = {"run", "case", *map(normalize_name, prefixes)}
-        titles = (_NUMBER_OF.fullmatch(normalize_name(name)) for name in self._header)
-        options = (self._by_column(n) for n, own in enumerate(titles) if own and own[1] in words)
-        return [option for option in options if option.matches.rows]
+    @cached_property
+    def _labels(self) -> list[str]:
+        """List the columns whose names stand before a number in most ids, as in `load_2`."""
+        runs = sorted(self._runs)[:50]
+        return [
+            name
+            for name in filter(None, self._header)
+            if 2 * sum(bool(labelled_part(normalize_name(name), r)) for r in runs) > len(runs)
+        ]
+
+    def _is_numbering(self, option: RowIds) -> bool:
+        return bool(option.matches.used) and not any(map(_FRACTION.fullmatch, option.ids[:20]))
+
+    def _is_part_of_key(self, option: RowIds) -> bool:
+        """Return whether a column is one of several that make up the ids, and is not enough."""
+        is_whole = any(run == row for run, row in option.matches.rows.items())
+        if not is_whole and self._labels[1:] and self._names(option)[0] in self._labels:
+            positions = self._by_key(self._labels).positions
+            # A flat name may only echo a parameter, as `case_1_mach08` does.
+            if positions or any(re.search("[0-9]/", run) for run in self._runs):
+                return positions != option.positions
+        return option.columns[0] not in self._titled and self._repeats(option) and any(self._keys())
 
     def _could_be_ids(self) -> Iterator[int]:
         """Yield the first column, and any other whose cells mostly differ and are not measured."""
@@ -155,23 +187,20 @@ class IdFinder:
 
     def _by_key(self, key: Sequence[str]) -> RowIds:
         own = {name: index for name in key if (index := index_of(name, self._header)) is not None}
-        names = [normalize_name(split_unit(name)[0]) for name in own]
         cells = list(zip(*map(self._column, own.values()), strict=True))
         ids = ["_".join(row) if all(row) else "" for row in cells]
-        rows = {
-            i: dict(zip(names, row, strict=True)) for i, row in zip(ids, cells, strict=True) if i
-        }
-        bare = [split_unit(name)[0] for name in key]
-        matches = match_key(rows, bare, self._runs, self._settings.run_name)
+        rows = {row: parts for row, parts in zip(ids, cells, strict=True) if row}
+        matches = match_key(rows, list(own), key, self._runs, self._settings)
         return RowIds(list(own.values()), ids, matches)
 
     def _by_order(self) -> RowIds:
         count, runs = self._num_ordered_rows(), in_order(self._runs)
         if runs:
             check_count(self._path, count, runs)
-        labels = [next(filter(None, cells)) for _, cells in self._body[count:]]
         ids = runs or [f"row {line}" for line, _ in self._body[:count]]
-        found = RowIds([], [*ids, *labels], Matches({run: run for run in runs}, {}))
+        found = RowIds(
+            [], ids + [""] * (len(self._body) - count), Matches({run: run for run in runs}, {})
+        )
         for titled in map(self._by_column, self._titled):
             if len(titled.positions) == len(runs) and titled.positions != found.positions:
                 raise AmbiguousError(
@@ -182,37 +211,41 @@ class IdFinder:
         return found
 
     def _num_ordered_rows(self) -> int:
-        """Count the rows above any summary, such as "Mean"."""
-        count = len(self._body)
-        while count and is_summary(next(filter(None, self._body[count - 1][1]))):
+        """Count the rows above any summary, which starts with a word below numbers."""
+        cells = self._column(self._first)
+        count = len(cells)
+        while count and is_word(cells[count - 1]):
             count -= 1
-        return count
+        return count if count and all(map(is_number, filter(None, cells[:count]))) else len(cells)
 
     @staticmethod
     def _repeats(option: RowIds) -> bool:
         ids = list(filter(None, option.ids))
         return len(set(ids)) < len(ids)
 
-    def _keys(self) -> Iterator[Choice]:
-        """Yield the shortest keys of several columns that give every run a row of its own."""
-        names = list(filter(None, self._header))[:_MAX_KEY_COLUMNS]
-        if len(self._body) > _MAX_KEY_ROWS or self._settings.files[1:]:
-            return
-        for keys in (permutations(names, 2), combinations(names, 3)):
-            options = (self._by_key(key) for key in keys)
-            fitting = [o for o in options if self._is_likely(o) and not self._repeats(o)]
-            yield from map(self._choice, fitting)
-            if fitting:
-                return
+    def _keys(self) -> list[Choice]:
+        """List the shortest keys of several columns that give most runs a row of their own."""
+        names, labels = list(filter(None, self._header))[:_MAX_KEY_COLUMNS], self._labels
+        is_small = self._is_alone and len(self._body) <= _MAX_KEY_ROWS
+        tried = (permutations(names, 2), combinations(names, 3)) if is_small else ()
+        for keys in ([labels] if labels[1:] else [], *tried):
+            if choices := self._choices(map(self._by_key, keys)):
+                return choices
+        return []
+
+    def _choices(self, options: Iterable[RowIds]) -> list[Choice]:
+        return [self._choice(o) for o in options if self._is_likely(o) and not self._repeats(o)]
 
     def _is_likely(self, option: RowIds) -> bool:
         found = len(set(option.matches.rows.values()))
         return 2 * found > min(len(self._runs), len(self._body))
 
     def _refusal(self) -> UsageError:
-        options = map(self._by_column, self._could_be_ids())
-        choices = [self._choice(o) for o in options if self._is_likely(o) and not self._repeats(o)]
-        choices = choices or list(self._keys())
+        columns = (self._by_key([self._header[index] or INDEX]) for index in self._could_be_ids())
+        choices = self._keys() if self._labels[1:] else []
+        choices = (
+            choices or self._choices(filterfalse(self._is_part_of_key, columns)) or self._keys()
+        )
         if (count := self._num_ordered_rows()) == len(self._runs):
             meaning = f"the rows are for {listed(in_order(self._runs), 4)}, in this order"
             choices.append(Choice(meaning, {"parameters": {"in_run_order": True}}))
@@ -236,10 +269,7 @@ class IdFinder:
 
     def _choice(self, option: RowIds) -> Choice:
         # Another table may need the columns that are named already.
-        names = [
-            *(self._settings.id_columns if self._settings.files[1:] else ()),
-            *self._names(option),
-        ]
+        names = [*(() if self._is_alone else self._settings.id_columns), *self._names(option)]
         positions = option.positions
         rows = (f"{run} gets row {positions[run] + 1}" for run in in_order(positions)[:3])
         return Choice(listed(rows), {"parameters": {"id_column": names if names[1:] else names[0]}})

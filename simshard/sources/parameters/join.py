@@ -196,7 +196,8 @@ def _from_tables(tables: list[Table], entries: Sequence[Entry]) -> list[SourceRo
                 lines = listed(rows[row].line for row in ids)
                 problems[run] = (
                     f'{table.name}, {table.unit} {lines}, column "{table.id_column}": '
-                    f"{listed(ids)} could mean {listed(runs)}. Write the ids in full."
+                    f"{listed(ids)} could mean {listed(runs)}. Write the ids in full, or mark the "
+                    "part of a run's id that they stand for in parameters.run_name."
                 )
             elif table.types.keys() - {n for t in tables if run in t.matches.rows for n in t.types}:
                 advice = (

@@ -2,51 +2,53 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from functools import partial
-from itertools import filterfalse, product
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import accumulate, combinations, product
 
-from simshard.config.parameters import PLACEHOLDER
-from simshard.sources.parameters.matching import Matches, compact, is_counter, match
-from simshard.sources.parameters.sheet import normalize_name
+from simshard.config.parameters import PLACEHOLDER, Parameters
+from simshard.sources.parameters.matching import NUMBER, Matches, compact, is_counter, match
+from simshard.sources.parameters.sheet import ID_NAMES, normalize_name, subject_of
+from simshard.sources.parameters.units import split_unit
 
-_NUMBER = r"(?:(?<![^_=/])-)?[0-9]+(?:[.,p][0-9]+)?(?:[eE][+-]?[0-9]+)?"
-_HYPHEN = re.compile(r"(?<=[^\W\d])-(?=[0-9])")
-
-# By a normalised column's name, its value in a row or in a run's id.
-KeyCells = Mapping[str, str]
+# Where one part of an id may end. Numbers are matched too, so that none is cut in two.
+_GAP = re.compile(rf"{NUMBER}|(?P<gap>[/_\s]+|-(?![0-9]))")
+_AFTER_NUMBER = re.compile(r"-(?=[0-9])|(?=[^\W\d_]+[_=-]?[0-9])")
+_LABELLED = re.compile(rf"(?:.*/)?(?P<label>[^0-9]*?)(?P<hyphen>-?)(?P<number>{NUMBER})")
 
 
 def match_key(
-    rows: Mapping[str, KeyCells], key: Sequence[str], runs: Collection[str], run_name: str | None
+    rows: Mapping[str, Sequence[str]],
+    columns: Sequence[str],
+    key: Sequence[str],
+    runs: Collection[str],
+    settings: Parameters,
 ) -> Matches:
-    """Match rows, which have all the columns of `key` or some of them, to the runs.
+    """Match rows, given with their cells in `columns`, which are all of `key` or some, to the runs.
 
-    A run's value for a column is what `run_name` finds under that name, or else a part of its id.
-    Where neither finds a row, the row's own id is tried as a whole.
+    A row's id is also tried as a whole. A bare number then counts only under a key of one column.
     """
-    key, columns = list(map(normalize_name, key)), list(next(iter(rows.values()), ()))
-    ways = []
-    if run_name and set(columns) <= set(map(normalize_name, PLACEHOLDER.findall(run_name))):
-        ways.append(_match_parts(rows, columns, runs, partial(_named_parts, run_name)))
-    elif len(key) > 1:
-        ways.append(_match_parts(rows, columns, runs, partial(_parts, key)))
-        if columns in (key[: len(columns)], key[-len(columns) :]) and columns != key:
-            ways.append(
-                _match_end(rows, [r for r in runs if not _parts(key, r)], columns[0] == key[0])
-            )
-    whole = match(rows, runs)
-    if len(columns) < len(key) or (ways and ways[0].rows):
-        # A bare number then stands for one part, and a name with several does not say which.
-        vague = [run for run, row in whole.rows.items() if is_counter(row)]
-        for run in (run for run in vague if len(re.findall(_NUMBER, run)) > 1):
-            del whole.rows[run]
-    found = Matches({}, {})
-    for way in reversed([*ways, whole]):
-        found.rows.update(way.rows)
-        found.doubts.update(way.doubts)
-    found.rows.update({run: run for run in runs if run in rows})
-    return Matches(found.rows, {r: own for r, own in found.doubts.items() if r not in found.rows})
+    key, columns = ([normalize_name(split_unit(n)[0]) for n in own] for own in (key, columns))
+    whole = match([row for row in rows if not (key[1:] and is_counter(row))], runs)
+    in_name = set(map(normalize_name, PLACEHOLDER.findall(settings.run_name or "")))
+    run_name = settings.run_name if in_name.issuperset(columns) else None
+    if not (key[1:] or run_name):
+        if subject_of(key[0]) in ID_NAMES:
+            return whole
+        # `2` under `design` is not for `d1_l2`, even if that is the only number that varies.
+        for run, row in list(whole.rows.items()):
+            labelled = re.findall(r"([a-z]+)[_=-]?([0-9]+)", run.lower())
+            own = {int(number) for label, number in labelled if key[0].startswith(label)}
+            if is_counter(row) and own and abs(_number(row)) not in own:
+                del whole.rows[run]
+    found = _match_parts(rows, columns, key, runs, run_name, bool(settings.files[1:]))
+    matched = {run: row for run, row in whole.rows.items() if run not in found.doubts} | found.rows
+    if columns == key:  # A row that spells out a run's id is that run's alone.
+        spelt = {run: row for run, row in whole.rows.items() if run == row or not is_counter(row)}
+        taken = set(spelt.values())
+        matched = {run: row for run, row in matched.items() if row not in taken} | spelt
+    doubts = (whole.doubts | found.doubts).items()
+    return Matches(matched, {run: doubt for run, doubt in doubts if run not in matched})
 
 
 def cells_in_name(pattern: str, run: str) -> dict[str, str] | None:
@@ -63,97 +65,112 @@ def cells_in_name(pattern: str, run: str) -> dict[str, str] | None:
     return None
 
 
-def _named_parts(pattern: str, run: str) -> KeyCells | None:
-    cells = cells_in_name(pattern, run)
-    return cells and {normalize_name(name): cell for name, cell in cells.items()}
+def labelled_part(column: str, run: str) -> str:
+    """Return the `load_2` of `design_1/load_2` for the column `load_case`, or else nothing."""
+    found = _label_pattern(column).search(run)
+    return found[0] if found else ""
 
 
-def _parts(key: Sequence[str], run: str) -> KeyCells | None:
-    """Divide an id among the columns: by their names in it, by folder, by word or by number."""
-    labelled = {name: _after_label(name, run) for name in key}
-    if all(labelled.values()):
-        return labelled
-    numbered = re.findall(rf"[^0-9]*?{_NUMBER}", run) if run[-1:].isdigit() else []
-    for parts in (run.split("/"), re.split(r"[/_\s]+", run), numbered):
-        if len(parts) == len(key):
-            parts = [part.lstrip("/_ ") for part in parts]
-            initials, wanted = ([name[:1].lower() for name in own] for own in (parts, key))
-            # `lc2_d1` is not in the order of [design, load_case].
-            is_swapped = initials != wanted and sorted(initials) == sorted(wanted)
-            return None if is_swapped else dict(zip(key, parts, strict=True))
-    return None
-
-
-def _after_label(name: str, run: str) -> str:
-    """Return the `2` of `load_case_2` or `load2` for the column `load_case`, or else nothing."""
-    label = "|".join(map(re.escape, (name, name.partition("_")[0])))
-    found = re.search(rf"(?i)(?<![a-z])(?:{label})[_=]?({_NUMBER}|(?<=[_=])[^_/]+)", run)
-    return found[1] if found else ""
+@lru_cache(64)
+def _label_pattern(column: str) -> re.Pattern[str]:
+    labels = "|".join(map(re.escape, (subject_of(column), column.partition("_")[0])))
+    # The number must end there, unlike those of `re10k` and `mach0_8`.
+    end = r"$|/|[_\s-]+[^\W\d_]|[^\W\d_]+[_=-]?[0-9]"
+    return re.compile(rf"(?<![a-z])(?:{labels})[_=-]?(?>{NUMBER})(?={end})", re.I)
 
 
 def _match_parts(
-    rows: Mapping[str, KeyCells],
-    columns: Sequence[str],
+    rows: Mapping[str, Sequence[str]],
+    columns: list[str],
+    key: list[str],
     runs: Collection[str],
-    parts_of: Callable[[str], KeyCells | None],
+    run_name: str | None,
+    has_other_tables: bool,
 ) -> Matches:
-    """Give each run the row that has its parts. Runs share a row only if those parts are equal."""
-    by_spelling = defaultdict(list)
-    for row, cells in rows.items():
-        for spelling in product(*(_spellings(cells[name], True) for name in columns)):
-            by_spelling[spelling].append(row)
-    # Where a column has negative numbers, the hyphen of `a-2` is a minus sign.
-    signed = {name for cells in rows.values() for name in columns if cells[name].startswith("-")}
-    alike = defaultdict(list)
-    for run in runs:
-        if parts := parts_of(run):
-            texts = (_HYPHEN.sub("_-", parts[n]) if n in signed else parts[n] for n in columns)
-            alike[tuple(_spellings(text, False) for text in texts)].append(run)
-    fitting = {
-        spellings: sorted({row for one in product(*spellings) for row in by_spelling.get(one, ())})
-        for spellings in alike
-    }
-    claims: dict[str, list[str]] = defaultdict(list)
-    for spellings, own in fitting.items():
-        for row in own:
-            claims[row] += alike[spellings]
-    found = Matches({}, {})
-    for spellings, own in fitting.items():
-        if len(own) == 1 and claims[own[0]] == alike[spellings]:
-            found.rows.update(dict.fromkeys(alike[spellings], own[0]))
-        elif own:
-            found.doubts.update(dict.fromkeys(alike[spellings], (own, sorted(claims[own[0]]))))
-    return found
+    """Give each run the one row that has the parts of its id.
 
-
-def _match_end(rows: Collection[str], runs: Collection[str], is_start: bool) -> Matches:
-    """Give each run the row that its first or last words spell, as `wing_a` in `wing_a_cruise`."""
-    by_spelling = defaultdict(list)
-    for row in filterfalse(is_counter, rows):
-        by_spelling[compact(row)].append(row)
-    found = Matches({}, {})
-    for run in runs:
-        words = re.split(r"[/_\s]+", run)
-        ends = (words[:cut] if is_start else words[cut:] for cut in range(1, len(words)))
-        fitting = [row for end in ends for row in by_spelling.get(compact("_".join(end)), ())]
-        if fitting[1:]:
-            found.doubts[run] = fitting, [run]
-        elif fitting:
-            found.rows[run] = fitting[0]
-    return found
-
-
-def _spellings(text: str, is_cell: bool) -> tuple[Hashable, ...]:
-    """Return values of which a cell and a part of an id share one if they mean the same.
-
-    `2` means `2.0` and `lc2`, but `lc2` does not mean `d2`.
+    Runs share a row if they share a folder that it is for, or have the same parts and are told
+    apart by `run_name` or by another table.
     """
-    numbers = [float(re.sub("[,p]", ".", number)) for number in re.findall(_NUMBER, text)]
-    if re.fullmatch(_NUMBER, text):
-        return numbers[0], (numbers[0], "labelled in the id" if is_cell else "labelled in the cell")
-    if len(numbers) == 1:
-        return compact(text), (
-            numbers[0],
-            "labelled in the cell" if is_cell else "labelled in the id",
-        )
-    return (compact(text),)
+    by_values = defaultdict(list)
+    for row, cells in rows.items():
+        by_values[tuple(map(_value, cells))].append(row)
+    signed = [any(cells[n][0] == "-" for cells in rows.values()) for n in range(len(columns))]
+    fitting = defaultdict(set)
+    claims: dict[str, dict[str, object]] = defaultdict(dict)
+    for run in runs:
+        # A hyphen only separates if it does so throughout, as in `design-1/load-2`.
+        has_minus = bool(re.search(r"[^\W\d][0-9]", run))
+        for owner, parts in _parts(run, columns, key, run_name):
+            meanings = (
+                _meanings(*own, has_minus) for own in zip(parts, columns, signed, strict=True)
+            )
+            for row in (row for values in product(*meanings) for row in by_values.get(values, ())):
+                fitting[run].add(row)
+                claims[row][run] = (
+                    tuple(map(compact, parts)) if run_name or has_other_tables else owner
+                )
+    contested = {row: sorted(own) for row, own in claims.items() if len(set(own.values())) > 1}
+    found = Matches({}, {})
+    for run, (row, *others) in fitting.items():
+        if others or row in contested:
+            found.doubts[run] = sorted([row, *others]), contested.get(row, [run])
+        else:
+            found.rows[run] = row
+    return found
+
+
+def _parts(
+    run: str, columns: list[str], key: list[str], run_name: str | None
+) -> Iterator[tuple[str, list[str]]]:
+    """Yield each way to find the columns in an id, with the run or the folder that has them."""
+    if run_name:
+        if cells := cells_in_name(run_name, run):
+            named = {normalize_name(name): cell for name, cell in cells.items()}
+            yield run, [named[column] for column in columns]
+        return
+    for owner in accumulate(run.split("/"), "{}/{}".format):
+        if all(parts := [labelled_part(column, owner) for column in columns]):
+            yield owner, parts
+            return
+    for parts in _divisions(run, len(key)) if key[1:] else ():
+        if all(_may_be(part, name, key) for part, name in zip(parts, key, strict=True)):
+            yield run, [parts[key.index(column)] for column in columns]
+
+
+def _divisions(run: str, count: int) -> Iterator[list[str]]:
+    """Yield the ways to cut an id into parts, of which only the first may be in folders."""
+    gaps = (m if m["gap"] else _AFTER_NUMBER.match(run, m.end()) for m in _GAP.finditer(run))
+    for cuts in combinations([gap.span() for gap in gaps if gap], count - 1):
+        starts, ends = [0, *(end for _, end in cuts)], [*(start for start, _ in cuts), None]
+        parts = [run[start:end] for start, end in zip(starts, ends, strict=True)]
+        if all(parts) and "/" not in "".join(parts[1:]):
+            yield parts
+
+
+def _may_be(part: str, column: str, key: list[str]) -> bool:
+    """Return False for a bare label, two numbers, or a number with another column's initial."""
+    if len(re.findall(NUMBER, part)) > 1 or part.rpartition("/")[2].lower() in (*key, "run"):
+        return False
+    initial = found["label"][:1].lower() if (found := _LABELLED.fullmatch(part)) else ""
+    return initial == column[0] or initial not in [name[0] for name in key]
+
+
+def _meanings(part: str, column: str, is_signed: bool, has_minus: bool) -> set[float | str]:
+    """Return the values that a part of an id stands for: `lc2` for both `LC 2` and `2.0`."""
+    meanings = {_value(part), _value(re.sub(rf"(?i)^(.*/)?{re.escape(column)}[_=]", "", part))}
+    if found := _LABELLED.fullmatch(part):
+        label = found["label"].lower()
+        is_minus = found["hyphen"] and (is_signed or has_minus or not label[-1:].isalpha())
+        # Among negative numbers, any other letters may be a sign, as in `aoam2`.
+        if not is_signed or column.startswith(label.rstrip("_= ")):
+            meanings.add(_number(found["number"]) * (-1 if is_minus else 1))
+    return meanings
+
+
+def _value(text: str) -> float | str:
+    return _number(text) if re.fullmatch(NUMBER, text) else compact(text)
+
+
+def _number(text: str) -> float:
+    return float(re.sub("[,p]", ".", text))

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from simshard.sources.formats.detect import promised_format
 
+# A number in an id, such as the `0p8` and `-2` of `m0p8_a_-2`.
+NUMBER = r"(?:(?<![^_=/])-)?[0-9]+(?:[.,p][0-9]+)?(?:[eE][+-]?[0-9]+)?"
 # A hyphen after a letter only separates, unless the table has negative numbers.
 _SIGNED_DIGITS = re.compile(r"(?:(?<![0-9])-)?[0-9]+")
 _DIGITS = re.compile(r"(?:(?<![^_=])-)?[0-9]+")

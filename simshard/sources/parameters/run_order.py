@@ -9,8 +9,8 @@ from simshard.model.naming import parameter_name
 from simshard.model.ordering import natural
 from simshard.model.wording import counted, listed
 from simshard.sources.entries import Value
+from simshard.sources.parameters.matching import NUMBER
 
-_NUMBER = re.compile(r"((?:(?<![^_=/])-)?[0-9]+(?:[.p][0-9]+)?(?:[eE][+-]?[0-9]+)?)")
 _ADD_IDS = "or give the table a column `run` with the runs' ids"
 
 
@@ -18,8 +18,9 @@ def in_order(runs: Collection[str]) -> list[str]:
     """Sort ids by their text, and by the values of their numbers: `a_-5`, `a_0.85`, `a_0.9`."""
 
     def key(run: str) -> tuple[object, ...]:
-        pieces = enumerate(_NUMBER.split(run.casefold()))
-        return [float(own.replace("p", ".")) if n % 2 else own for n, own in pieces], natural(run)
+        pieces = enumerate(re.split(f"({NUMBER})", run.casefold()))
+        values = [float(re.sub("[,p]", ".", own)) if n % 2 else own for n, own in pieces]
+        return values, natural(run)
 
     return sorted(runs, key=key)
 

@@ -31,6 +31,11 @@ def normalize_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.casefold())
 
 
+def subject_of(name: str) -> str:
+    """Return what a column of numbers counts: `run` for `Run no.`."""
+    return re.sub(r"(?<=...)_?(id|no\.?|nr\.?|num|number|index|idx|#)$", "", normalize_name(name))
+
+
 def check_size(path: Path, rows: int, columns: int, cells: int = 0) -> None:
     """Raise `UsageError` if a table has too many rows, columns or cells."""
     for count, limit, unit in (

@@ -1,6 +1,7 @@
 """Reads the parameters as a table, with a row for each run and a type for each column."""
 
 import math
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,8 +13,7 @@ from simshard.sources.entries import Value
 from simshard.sources.parameters.cells import GROUPED, has_decimal_commas, infer, is_number, parse
 from simshard.sources.parameters.declared import Declared
 from simshard.sources.parameters.id_column import INDEX, IdFinder
-from simshard.sources.parameters.matching import Matches
-from simshard.sources.parameters.planned import is_summary, remarks_among
+from simshard.sources.parameters.matching import NUMBER, Matches
 from simshard.sources.parameters.run_order import check_not_moved
 from simshard.sources.parameters.sheet import normalize_name
 from simshard.sources.parameters.table_file import TableFile, read_files
@@ -43,7 +43,7 @@ class Table:
     name: str = ""  # of its file, if it is one
     units: dict[str, str] = field(default_factory=dict)  # by name
     matches: Matches = field(default_factory=lambda: Matches({}, {}))
-    spare: list[str] = field(default_factory=list)  # the ids without a run. Remarks have no row
+    spare: list[str] = field(default_factory=list)  # the ids without a run
 
     @classmethod
     def of(cls, rows: list[TableRow], columns: list[str], declared: Declared) -> "Table":
@@ -118,20 +118,25 @@ def _table(
         raise UsageError(f"{file.path} has no column besides its ids.")
     units = {name: unit for name, unit in file.units.items() if name in columns}
 
-    ids = [
-        own or next(filter(is_summary, [cell for cell in cells if cell][:1]), "")
-        for own, (_, cells) in zip(found.ids, file.body, strict=True)
-    ]
     used = found.matches.used
-    spare = [own for own in dict.fromkeys(ids) if own and own not in used]
-    remarks = remarks_among(spare, used)
-    rows = [
-        _row(file, line, own, cells, columns, units)
-        for own, (line, cells) in zip(ids, file.body, strict=True)
-        if own not in remarks
+    # A row without an id may be a run's, unless every run has one.
+    is_complete = bool(runs) and len(found.matches.rows) == len(runs)
+    last = max((n for n, own in enumerate(found.ids) if own in used), default=len(found.ids))
+    ids = [
+        own or (f"{file.sheet.unit} {line}" if is_complete or n > last else "")
+        for n, (own, (line, _)) in enumerate(zip(found.ids, file.body, strict=True))
     ]
+    spare = [own for own in dict.fromkeys(ids) if own and own not in used]
+    # A run to come is named like those that are there. Any other row, like "Mean", has no say.
+    forms = set(map(_form, used)) if spare else set()
+    remarks = {own for own in spare if used and _form(own) not in forms}
+    rows = [
+        _row(file, line, own, cells, columns, units, own in remarks)
+        for own, (line, cells) in zip(ids, file.body, strict=True)
+    ]
+    deciding = [row for row in rows if row.id not in remarks]
     types = {
-        name: declared.types.get(name) or _type_of(name, rows, used, declared, bool(spare))
+        name: declared.types.get(name) or _type_of(name, deciding, used, declared, bool(spare))
         for name in columns
     }
     id_column = ", ".join(header[index] or INDEX for index in found.columns) or "run"
@@ -148,14 +153,18 @@ def _table(
         spare=spare,
     )
     numeric = [name for name in columns if types[name] != "text"]
-    numbers = [row.cells[name] for row in rows for name in numeric if is_number(row.cells[name])]
+    numbers = list(filter(is_number, (row.cells[name] for row in deciding for name in numeric)))
     table.decimal_comma = has_decimal_commas(numbers, file.sheet.delimiter)
     if file.sheet.delimiter == ";" and not table.decimal_comma:
-        check_points(rows, [name for name in numeric if name not in declared.types])
+        check_points(deciding, [name for name in numeric if name not in declared.types])
     if not found.columns:
-        values = {row.id: table.values_of(row) for row in rows}
+        values = {row.id: table.values_of(row) for row in deciding}
         check_not_moved(file.path, values, declared.stored.by_run)
     return table
+
+
+def _form(row_id: str) -> str:
+    return re.sub(f"-?{NUMBER}", "0", row_id)
 
 
 def _row(
@@ -165,18 +174,19 @@ def _row(
     cells: list[str],
     columns: list[str],
     units: Mapping[str, str],
+    is_remark: bool,
 ) -> TableRow:
     header, unit = file.header, file.sheet.unit
     location, by_name = f"{file.path}, {unit} {line}", dict(zip(header, cells, strict=False))
     # A first column without a name is the index that pandas writes.
     unnamed = (c for p, c in enumerate(cells) if p and (p >= len(header) or not header[p]))
-    if any(unnamed) or columns[-1] not in by_name:
+    if not is_remark and (any(unnamed) or columns[-1] not in by_name):
         raise UsageError(
             f"{location}: its {len(cells)} cells do not match the header on "
             f"{unit} {file.sheet.lines[0][0]} ({listed(header)}). "
             "Each cell needs a column with a name."
         )
-    return TableRow(location, line, row_id, {name: by_name[name] for name in columns}, units)
+    return TableRow(location, line, row_id, {n: by_name.get(n, "") for n in columns}, units)
 
 
 def _type_of(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from simshard.config.parameters import Parameters
 from simshard.config.text import decode_parameters, read_bytes
 from simshard.model.errors import UsageError
-from simshard.model.units import DIMENSIONLESS, same_units
+from simshard.model.units import same_units
 from simshard.model.wording import did_you_mean, listed
 from simshard.sources.parameters.binary import read_parquet, read_workbook
 from simshard.sources.parameters.cells import is_number, tidy
@@ -72,22 +72,30 @@ def _read_file(
 
     units = {name: unit for name, (_, unit) in zip(header, columns, strict=True) if unit}
     below = [cells for _, cells in body[1:101]]
-    if body and (row := row_of_units(typed, body[0][1], below)):
-        words = [cell for cell in body[0][1] if cell and not is_number(cell)]
-        if not match(words, runs).used:
-            body = body[1:]
-            for name, unit in zip(header, row, strict=True):
-                # A dash below `U [m/s]` only fills the cell.
-                if (
-                    unit
-                    and not same_units(units.setdefault(name, unit), unit)
-                    and unit != DIMENSIONLESS
-                ):
-                    raise UsageError(
-                        f'{where}: "{name}" is in {units[name]}, but the row below says {unit}. '
-                        "Correct one."
-                    )
+    row = row_of_units(typed, body[0][1], below) if body else None
+    if row and not _is_for_a_run(header, body, settings, runs):
+        body = body[1:]
+        for name, unit in zip(header, row, strict=True):
+            # A dash below `U [m/s]` only fills the cell.
+            if unit and not same_units(units.setdefault(name, unit), unit) and unit != "1":
+                raise UsageError(
+                    f'{where}: "{name}" is in {units[name]}, but the row below says {unit}. '
+                    "Correct one."
+                )
     return TableFile(path, sheet, header, units, body)
+
+
+def _is_for_a_run(
+    header: list[str], body: list[Line], settings: Parameters, runs: Collection[str]
+) -> bool:
+    """Return whether the first row names a run that no other row does, in a column of ids."""
+    titles = {*ID_NAMES, *map(normalize_name, settings.id_columns)}
+    for index, (name, cell) in enumerate(zip(header, body[0][1], strict=False)):
+        below = {cells[index] for _, cells in body[1:] if index < len(cells)}
+        may_be_ids = normalize_name(name) in titles or not any(map(is_number, below))
+        if cell and cell not in below and may_be_ids and match([cell], runs).used:
+            return True
+    return False
 
 
 def _sheet(path: Path, settings: Parameters, runs: Collection[str]) -> Sheet:

@@ -78,6 +78,10 @@ def test_the_first_runs_row_is_never_taken_for_units(joined, row):
     assert (list(found.values), found.units) == (["a", "b"], {})
 
 
+def test_a_unit_may_be_spelt_like_a_run(joined):
+    assert joined("A B", "run,I\n,A\nA,1\nB,2\n").units["A"] == {"I": "A"}
+
+
 def test_a_header_and_a_row_of_units_must_agree(joined):
     with pytest.raises(UsageError, match='"L" is in mm, but the row below says m'):
         joined("a", "run,L [mm]\n,m\na,1\n")
@@ -135,7 +139,17 @@ KEYED = "design,load,k\n1,1,11\n1,2,12\n2,1,21\n2,2,22\n"
 
 
 @pytest.mark.parametrize(
-    "name", ["{}_{}", "d{}/lc{}", "d{}_lc0{}", "D{}L{}", "design_{}_load_{}", "load{1}/design{0}"]
+    "name",
+    [
+        "{}_{}",
+        "d{}/lc{}",
+        "d{}_lc0{}",
+        "D{}L{}",
+        "{}-{}",
+        "train/d{}_l{}",
+        "design_{}_load_{}",
+        "load{1}/design{0}",
+    ],
 )
 def test_a_key_of_several_columns_finds_its_run(joined, name):
     runs = {
@@ -149,14 +163,47 @@ def test_a_key_is_matched_by_the_names_in_run_name(joined):
     assert joined("v3_1_2_fine", KEYED, **settings).values["v3_1_2_fine"]["k"] == 21
 
 
-def test_a_key_in_the_wrong_order_is_refused(joined):
+@pytest.mark.parametrize("runs", ["d1_l2 d2_l1", "d1_case2 d2_case1"])
+def test_a_key_in_the_wrong_order_is_refused(joined, runs):
     with pytest.raises(AmbiguousError, match=r"id_column: \[design, load\]"):
-        joined("d1_l2 d2_l1", KEYED, id_column=["load", "design"])
+        joined(runs, KEYED, id_column=["load", "design"])
 
 
 def test_a_row_that_fits_runs_of_two_kinds_is_given_to_neither(joined):
     found = joined("wing1_x2 flap1_x2", KEYED, id_column=["design", "load"])
     assert "could mean flap1_x2, wing1_x2" in found.problems["wing1_x2"]
+
+
+@pytest.mark.parametrize("run", ["re10k_a2", "re10_5_a2", "re10_a-2", "re1_a02", "re101_a1"])
+def test_a_run_gets_no_row_that_has_only_a_piece_of_its_numbers(joined, run):
+    found = joined(f"re1_a11 {run}", "re,a,k\n1,11,1\n10,2,2\n11,1,3\n", id_column=["re", "a"])
+    assert list(found.values) == ["re1_a11"]
+
+
+def test_letters_before_a_number_may_be_a_minus_sign(joined):
+    found = joined("m1_a4 m1_am2", "m,a,k\n1,4,1\n1,2,2\n1,-2,3\n", id_column=["m", "a"])
+    assert list(found.values) == ["m1_a4"]
+
+
+def test_a_number_under_a_title_is_the_one_that_the_title_labels(joined):
+    table = "design,span\n1,10\n2,20\n"
+    nested = joined("design_1/load_1 design_1/load_2", table)
+    assert list(nested.values.values()) == [{"span": 10}] * 2
+    assert "d1_l2" in joined("d1_l1 d1_l2", table, id_column="design").problems
+    found = joined("design_1", table, "load,force\n1,5\n", id_column=["design", "load"])
+    assert found.values == {}
+
+
+@pytest.mark.parametrize("rows", ["design_1,case_3,5\ndesign_2,case_1,6", "1,1,5\n2,2,6"])
+def test_one_column_of_a_key_is_not_taken_for_the_ids(joined, rows):
+    with pytest.raises(UsageError, match="no column that names the runs"):
+        joined("design_1/case_1 design_1/case_2", f"design,case,k\n{rows}\n")
+
+
+def test_a_table_is_not_matched_through_another(joined):
+    tables = "design,k\n1,1\n2,2\n", "run,design\nrun_1,2\nrun_2,1\n"
+    with pytest.raises(UsageError, match="not through another table"):
+        joined("run_1 run_2", *tables, id_column="design")
 
 
 def test_each_table_is_matched_by_its_own_part_of_the_key(joined):
@@ -229,6 +276,16 @@ def test_row_order_does_not_overrule_a_column_of_run_numbers(joined):
         joined("r1 r2", "run,k\n2,5\n1,6\n", in_run_order=True)
 
 
+def test_row_order_takes_no_parameter_for_ids_or_for_a_summary(joined):
+    found = joined("r1 r2", "kind,restart\nmax load,\nmin load,r1\n", in_run_order=True)
+    assert found.values["r2"] == {"kind": "min load", "restart": "r1"}
+
+
+def test_a_column_of_descriptions_called_case_is_no_column_of_ids(joined):
+    with pytest.raises(AmbiguousError, match="in_run_order"):
+        joined("r1 r2", "case,k\nhot,5\ncold,6\n")
+
+
 def test_runs_are_ordered_by_the_values_in_their_names():
     runs = ["a_-10", "a_-5", "a_0.85", "a_0.9", "a_2", "A_10", "b"]
     assert in_order(sorted(runs)) == runs
@@ -258,15 +315,16 @@ def test_rows_in_the_runs_order_never_slip_to_another_run(stages, runs, out, tmp
 
 
 @pytest.mark.parametrize(
-    "row", ["Mean,2.5,0012", "Promedio,2.5,x", ",Total,", "Checked by JS", "r3,pending,pending"]
+    "row", ["Promedio,2.5,0012", "Q1,2.5,x", ",2.5,", "Checked by JS", "r3,pending,pending"]
 )
-def test_rows_without_a_run_decide_no_types(joined, row):
-    found = joined("r1 r2", f"run,blades,naca\nr1,2,2412\nr2,3,4412\n{row}\n")
+@pytest.mark.parametrize("other", ["r2", "wing"])
+def test_rows_without_a_run_decide_no_types(joined, row, other):
+    found = joined(f"r1 {other}", f"run,blades,naca\nr1,2,2412\n{other},3,4412\n{row}\n")
     assert repr(found.values["r1"]) == repr({"blades": 2, "naca": 2412})
     assert "1 row without a run" in found.warnings[0]
 
 
-@pytest.mark.parametrize("runs", ["r1 r2", "wing flap"])
+@pytest.mark.parametrize("runs", ["r1 r2", "aoa_0 aoa_-2.5"])
 def test_a_type_stays_as_the_runs_arrive(joined, runs):
     first, second = runs.split()
     table = f"run,k,n\n{first},1,1\n{second},1.5,2\nMean,1.25,1.5\n"
