@@ -1,7 +1,7 @@
 """Reads `simshard.yaml` and other YAML files, with errors that name the line or the key."""
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from simshard.config.questions import with_answers
+from simshard.config.questions import COLLECTIONS, with_answers
 from simshard.config.settings import Config, DatasetConfig
 from simshard.config.text import decode_text, read_bytes
 from simshard.model.errors import UsageError
@@ -71,6 +71,10 @@ class _TypedYamlLoader(yaml.SafeLoader):
         mark = self.get_mark()
         return yaml.MarkedYAMLError(problem=f"{problem}, which is the limit", problem_mark=mark)
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        # An error offers `parameters: {encoding: cp1252}` to a file that has `parameters` already.
+        return super().construct_document(_joined(node, (*COLLECTIONS, "answer")))
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen: dict[str, yaml.Node] = {}
         for key, value in node.value:
@@ -86,6 +90,23 @@ class _TypedYamlLoader(yaml.SafeLoader):
     def _are_equal(self, one: yaml.Node, other: yaml.Node) -> bool:
         build = partial(self.construct_object, deep=True)
         return one is other or build(one) == build(other)
+
+
+def _joined(node: yaml.Node, keys: Container[str] | None = None) -> yaml.Node:
+    """Return a mapping in which the sections that share one of these keys, or any key, are one."""
+    if not isinstance(node, yaml.MappingNode):
+        return node
+    pairs: list[tuple[yaml.Node, yaml.Node]] = []
+    places: dict[str, int] = {}
+    for key, value in node.value:
+        is_section = isinstance(key, yaml.ScalarNode) and isinstance(value, yaml.MappingNode)
+        is_wanted = is_section and (keys is None or key.value in keys)
+        if is_wanted and (place := places.setdefault(key.value, len(pairs))) < len(pairs):
+            both = yaml.MappingNode(value.tag, [*pairs[place][1].value, *value.value])
+            pairs[place] = key, _joined(both)
+        else:
+            pairs.append((key, value))
+    return yaml.MappingNode(node.tag, pairs, node.start_mark)
 
 
 # Numbers, dates and yes/no stay as typed, and each key's own type decides what they mean. YAML 1.1

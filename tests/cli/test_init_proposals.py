@@ -107,6 +107,24 @@ def test_without_parameters_that_vary_the_examples_work(campaign, init, runs, tm
     assert problem(tmp_path)["inputs"]
 
 
+def test_the_proposal_takes_the_values_that_come_later(init, stages, runs, tmp_path):
+    write_runs(runs, [1, 2])
+    (table := tmp_path / "plan.csv").write_text("run,aoa,seed,Cd\nrun_1,0,7,\nrun_2,4,8,\n")
+    init()
+    assert problem(tmp_path)["inputs"] == ["aoa"]
+    table.write_text("run,aoa,seed,Cd\nrun_1,0,7,0.1\nrun_2,2.5,8,0.2\n")
+    stages.ingest(**load_config(tmp_path / "simshard.yaml").model_dump(exclude_unset=True))
+    sample = simshard.open_dataset(tmp_path / "dataset")["train"][1]
+    assert (sample["aoa"], sample["Cd"]) == (2.5, 0.2)
+
+
+def test_one_whole_number_after_a_quantitys_name_is_a_parameter(init, runs, tmp_path):
+    for angle in (0, 4):
+        write_run(runs, f"aoa{angle}", angle)
+    init()
+    assert problem(tmp_path)["inputs"] == ["aoa"]
+
+
 def test_a_folder_of_foamtovtks_steps_is_not_a_folder_of_runs(init, runs):
     for step in (0, 100):
         write(cube(float(step)), runs / f"case_{step}/internal.vtu")

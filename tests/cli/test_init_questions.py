@@ -94,7 +94,7 @@ def test_ingest_refuses_a_question_that_init_left(runs, tmp_path):
     two_tasks(runs)
     (question,) = json.loads(invoke("init", "runs", "--json", cwd=tmp_path).stdout)["questions"]
     refusal = invoke("ingest", cwd=tmp_path, status=2).stderr
-    assert (question["ask"] in refusal, refusal.count("# answer: {")) == (True, 3)
+    assert (question["ask"] in refusal, refusal.count("\n  answer: {")) == (True, 3)
     assert not (tmp_path / "dataset").exists()
 
 
@@ -148,12 +148,48 @@ def test_independent_questions_are_answered_one_by_one(init, runs, tmp_path):
     assert stored(tmp_path)["run_3"][1]["k"] == ord("o")
 
 
-def test_questions_that_bear_on_each_other_are_one(init, runs, tmp_path):
+def test_the_dashes_of_a_name_are_one_question(init, runs, tmp_path):
     for number, name in enumerate(["a-1_b-2", "a-3_b-4"]):
         write_run(runs, name, number)
-    init(lambda text: picked(text, "a is -1; .2. a hyphen"))
+    init(lambda text: picked(text, "a is -1, and a hyphen"))
     sample = stored(tmp_path)["a-3_b-4"][1]
     assert (sample["a"], sample["b"]) == (-3, 4)
+
+
+def pasted_until_stored(init, stages, pick):
+    """Ingest as a user does who appends the line with the words `pick` from each refusal."""
+    with pytest.raises(simshard.UsageError) as refusal:
+        init()
+    file, text = Path("simshard.yaml"), str(refusal.value)
+    for words in pick:
+        line = next(line for line in text.splitlines() if re.search(f"  # .*{words}", line))
+        file.write_text(f"{file.read_text('utf-8')}{line.strip()}\n", "utf-8")
+        try:
+            return stages.ingest(**load_config(file).model_dump(exclude_unset=True))
+        except simshard.UsageError as error:
+            text = str(error)
+    raise AssertionError(text)
+
+
+def test_each_line_that_a_refusal_shows_can_be_pasted(init, stages, runs, tmp_path):
+    angles(runs)
+    (tmp_path / "plan.csv").write_text("металл,k\nсталь,0.5\nмедь,0.7\n", "cp1251")
+    assert pasted_until_stored(init, stages, ["металл", "parts", "this order"]).added == 2
+    assert stored(tmp_path)["wing_2"][1]["металл"] == "медь"
+
+
+def test_nothing_that_was_assumed_stops_a_key_that_is_set_by_hand(init, runs, tmp_path):
+    write_runs(runs, [1, 2])
+    (tmp_path / "plan.csv").write_text("имя,сила\nrun_1,1.5\nrun_2,2.5\n", "cp1251")
+    init(lambda text: text + "parameters: {encoding: cp1251}\n")
+    assert stored(tmp_path)["run_2"][1]["сила"] == 2.5
+
+
+def test_a_key_that_is_set_by_hand_keeps_the_layout(init, runs, tmp_path):
+    for load in (1, 2):
+        angles(runs / f"geometry_1/load_{load}")
+    text = config_text(survey(runs, Path("simshard.yaml")))
+    assert yaml.safe_load(text)["pattern"] == "geometry_*/load_*"
 
 
 def test_the_key_itself_answers_a_question_too(init, runs, tmp_path):

@@ -18,10 +18,12 @@ from simshard.sources.results.gather import find_results
 from simshard.sources.results.numbering import POSITION, kind_of_word, named_like_steps
 
 ANY_FORMAT = ReadOptions(formats=["matlab", "netcdf", "zarr"])
-_COUNTS_RUNS = re.compile(
-    r"(?i)(run|case|load|lc|sample|seed|design|geometry|geom|geo|sim|simulation|variant|member"
-    r"|config|trial|reali[sz]ation|job|re|reynolds|mach|aoa|angle|loadcase|yaw|rpm)s?"
+# The number after one of these only counts the runs.
+COUNTER = re.compile(
+    r"(?i)((run_?|case_?)?id|run|case|lc|sample|seed|design|geometry|geom|geo|sim|simulation|variant|member"
+    r"|config|trial|reali[sz]ation|job|loadcase)s?"
 )
+_COUNTS_RUNS = re.compile(rf"{COUNTER.pattern}|(load|re|reynolds|mach|aoa|angle|yaw|rpm)s?")
 # Unlike `wing` or `slice`, these cannot be one surface that is followed in time.
 _COUNTS_PARTS = re.compile(
     r"(?i)(part|block|patch|piece|zone|region|domain|component|rank|proc\w*)s?"

@@ -1,13 +1,14 @@
 """Keeps the questions, answers, decisions and notes of one `simshard init`."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from copy import copy
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from simshard.config.loader import validated
-from simshard.config.questions import merged
+from simshard.config.questions import COLLECTIONS, merged
 from simshard.config.settings import Config
 from simshard.model.errors import AmbiguousError, Choice
 
@@ -21,7 +22,15 @@ class Question(NamedTuple):
 
     text: str  # with the evidence
     choices: list[Choice]
-    about: list[KeyPath]  # the settings that answer it
+
+    @property
+    def about(self) -> list[KeyPath]:
+        """The settings that answer it, without those that several choices only repeat."""
+        values = defaultdict(list)
+        for path, value in (item for own in self.choices for item in by_path(own.settings).items()):
+            values[path].append(value)
+        differing = [path for path, own in values.items() if own[1:] != own[:-1] or not own[1:]]
+        return differing or list(values)
 
 
 # Returns the index of the user's choice, or None if the question is to stay open.
@@ -66,7 +75,7 @@ class Interview:
                 asked = [question.text for question, _ in self._raised]
                 if error.question in asked or not error.choices:
                     raise
-                question = question_of(error.question, error.choices)
+                question = Question(error.question, error.choices)
                 self._raised.append((question, question.choices[self.choose(question)]))
                 self._begin()
 
@@ -104,18 +113,10 @@ class Interview:
         return validated(Config, whole, "simshard.yaml", self.home)
 
 
-def question_of(text: str, choices: Sequence[Choice], about: str | None = None) -> Question:
-    """Return a question about the key `about`, or else about those that its choices set."""
-    paths = [path for choice in choices for path in _paths(choice.settings)]
-    return Question(
-        text, list(choices), [tuple(about.split("."))] if about else list(dict.fromkeys(paths))
-    )
-
-
-def _paths(settings: Mapping[str, Any]) -> Iterator[KeyPath]:
+def by_path(settings: Mapping[str, Any]) -> dict[KeyPath, Any]:
+    """Return each independent setting by its path."""
+    found: dict[KeyPath, Any] = {}
     for key, value in settings.items():
-        # The keys of these sections are independent. The others each hold one rule.
-        if key in ("parameters", "series", "schema") and isinstance(value, dict):
-            yield from ((key, name) for name in value)
-        else:
-            yield (key,)
+        is_collection = key in COLLECTIONS and isinstance(value, dict)
+        found |= {(key, name): value[name] for name in value} if is_collection else {(key,): value}
+    return found

@@ -23,6 +23,8 @@ from simshard.sources.read import chosen
 _NUM_COMPARED = 1_000
 # These say when a step was written.
 _CLOCK = ("IterationValues", "TimeValues", "TimeValue", "time", "t")
+# A number or an array lies on no mesh, and a table is a result that lies on none.
+Kind = Literal["field", "number", "array", "table", "coordinate", "result", "other"]
 
 
 class SurveyedRun(BaseModel):
@@ -40,10 +42,8 @@ class SurveyedRun(BaseModel):
 class Feature(NamedTuple):
     """An array of numbers at a run's last time."""
 
-    # A number or an array lies on no mesh, and a table is a result that lies on none.
-    kind: Literal["field", "number", "array", "table", "coordinate", "result", "other"]
+    kind: Kind
     fingerprint: int  # differs if its values do, as a rule
-    has_units: bool
 
 
 class Look(NamedTuple):
@@ -93,27 +93,24 @@ def _features(data: dict[float, Node], config: Config) -> Iterator[tuple[str, Fe
     first, last = (dict(walk(data[time])) for time in (min(data), max(data)))
     nodes = first | last
     for path, node in nodes.items():
-        name, value, below, label = node
+        name, value, _, label = node
         holder = nodes.get(path.rpartition("/")[0]) if label == "DataArray_t" else None
         if holder is None or value is None:
             continue
-        feature = Feature("other", 0, any(own[0] in ("Units", "Dimensions") for own in below))
-        if value.dtype.kind in "fciu" and name not in _CLOCK:
-            values = value.flat[:: value.size // _NUM_COMPARED + 1]
-            feature = feature._replace(fingerprint=hash(values.tobytes()))
-            if holder[3] == "GridCoordinates_t":
-                feature = feature._replace(kind="coordinate")
-            elif holder[0] == GLOBAL:
-                moves = path in first and not np.array_equal(first[path][1], value, equal_nan=True)
-                if config.post_processing:
-                    feature = feature._replace(kind="table")
-                else:
-                    feature = feature._replace(
-                        kind="array" if moves or value.size != 1 else "number"
-                    )
-            elif holder[3] == "FlowSolution_t" and value.dtype.kind in "fc":
-                feature = feature._replace(kind="field")
-        yield path, feature
+        if value.dtype.kind not in "fciu" or name in _CLOCK:
+            yield path, Feature("other", 0)
+            continue
+        kind: Kind = "other"
+        if holder[3] == "GridCoordinates_t":
+            kind = "coordinate"
+        elif holder[0] == GLOBAL and config.post_processing:
+            kind = "table"
+        elif holder[0] == GLOBAL:
+            moves = path in first and not np.array_equal(first[path][1], value, equal_nan=True)
+            kind = "array" if moves or value.size != 1 else "number"
+        elif holder[3] == "FlowSolution_t" and value.dtype.kind in "fc":
+            kind = "field"
+        yield path, Feature(kind, hash(value.flat[:: value.size // _NUM_COMPARED + 1].tobytes()))
 
 
 def _needed_allowances(data: dict[float, Node]) -> Iterator[tuple[str, str]]:

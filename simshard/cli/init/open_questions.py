@@ -1,20 +1,20 @@
-"""Works out all the settings that each answer to an open question leads to.
+"""Works out what to write for the questions that stay open.
 
 An answer may change more than its own key: with another layout, the runs have other parameters. So
 the survey is repeated with each choice, and the answer holds whatever then differs.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
-from itertools import combinations, islice
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from simshard.cli.init.interview import KeyPath, Question
+from simshard.cli.init.interview import Question, by_path
+from simshard.config.questions import merged, sets
+from simshard.model.errors import Choice
 
-_MAX_ANSWERS = 24
-_SOURCES = ("file", "run_file", "run_name", "openfoam")
+_SOURCES = {"file", "run_file", "run_name", "openfoam"}
 
 
 class Outcome(NamedTuple):
@@ -22,6 +22,7 @@ class Outcome(NamedTuple):
 
     settings: dict[str, Any]
     open: list[Question]
+    assumed: Mapping[str, int]  # the index of a choice by each question's text, if not the first
 
 
 class Answer(BaseModel):
@@ -39,94 +40,91 @@ class OpenQuestion(BaseModel):
     answers: list[Answer]
 
 
-# The outcome with the index of a choice by each question's text, or None if nothing can be read.
-Assume = Callable[[Mapping[str, int]], Outcome | None]
-_Branch = tuple[list[tuple[Question, int]], Outcome]
-
-
 def with_open_questions(
-    first: Outcome, assumed: Mapping[str, int], assume: Assume, runs: str
+    first: Outcome, assume: Callable[[Mapping[str, int]], Outcome | None], runs: str
 ) -> tuple[dict[str, Any], list[OpenQuestion]]:
     """Return the settings that hold before any answer, and the questions.
 
-    `first` is the outcome with the choices `assumed`, for the folder `runs`. Questions that bear on
-    each other become one, with an answer for each combination, unless those are too many.
+    `assume` surveys the folder `runs` again, or returns None if nothing can then be read.
     """
-    texts = {question.text for question in first.open}
-    groups = []
-    for question in first.open:
-        others = {text: assumed.get(text, 0) for text in texts - {question.text}}
-        groups.append(list(islice(_branches([], others, first, assume), _MAX_ANSWERS)))
-    changes = [
-        {path for _, outcome in group for path in _changed(first.settings, outcome.settings)}
-        for group in groups
+    if not first.open:
+        return first.settings, []
+    # A question about a table presumes the answer to the one before it. The ingest asks it then.
+    on_tables = [own for own in first.open if own.about[0][0] == "parameters"]
+    later = [own for own in on_tables[1:] if own.about[0][-1] not in _SOURCES]
+    branches = {
+        question.text: [
+            (choice, outcome)
+            for index, choice in enumerate(question.choices)
+            if (outcome := assume({**first.assumed, question.text: index}))
+        ]
+        for question in first.open
+        if question not in later
+    }
+    agreed = _agreed([outcome.settings for own in branches.values() for _, outcome in own])
+    base = {"runs": runs} | _certain(first, agreed)
+    known = {path for question in first.open for path in question.about}
+
+    def answer(text: str, choice: Choice, outcome: Outcome) -> Answer:
+        whole = {"runs": runs} | _certain(outcome, agreed, text)
+        others = [own for own in outcome.open if own.text != text]
+        if not others and len(branches) == 1 and "problem" in outcome.settings:
+            whole["problem"] = outcome.settings["problem"]
+        keys = {".".join(own.about[0]) for own in others if known.isdisjoint(own.about)}
+        left = f"; this leaves {' and '.join(sorted(keys))} open" if keys else ""
+        # A choice may state a default, which the settings leave out.
+        stated = {key: own for key, own in choice.settings.items() if key not in whole}
+        return Answer(meaning=choice.meaning + left, settings=stated | _difference(base, whole))
+
+    return base, [
+        OpenQuestion(
+            ask=question.text,
+            about=[key for key in map(".".join, question.about) if not sets(base, key)],
+            answers=[answer(question.text, *branch) for branch in branches[question.text]],
+        )
+        for question in first.open
+        if question not in later
     ]
-    outcomes = (outcome for group in groups for _, outcome in group)
-    drops_one = any(texts - {question.text for question in own.open} for own in outcomes)
-    if drops_one or any(_overlap(*pair) for pair in combinations(changes, 2)):
-        together = list(islice(_branches([], {}, first, assume), _MAX_ANSWERS + 1))
-        groups = [together] if len(together) <= _MAX_ANSWERS else groups
-    settings = _without(first.settings, first.open, runs)
-    return settings, [_written(group, settings, first, runs) for group in groups]
 
 
-def _branches(
-    chosen: list[tuple[Question, int]], fixed: Mapping[str, int], outcome: Outcome, assume: Assume
-) -> Iterator[_Branch]:
-    """Yield each way to answer the open questions that are neither `chosen` nor `fixed`."""
-    assumed = {**fixed, **{question.text: index for question, index in chosen}}
-    if not (question := next((own for own in outcome.open if own.text not in assumed), None)):
-        yield chosen, outcome
-        return
-    for index in range(len(question.choices)):
-        if following := assume({**assumed, question.text: index}):
-            yield from _branches([*chosen, (question, index)], fixed, following, assume)
+def _agreed(outcomes: list[dict[str, Any]]) -> dict[str, Any]:
+    """Return the settings that all outcomes have, with the same values."""
+    agreed = {}
+    for key, value in outcomes[0].items():
+        values = [own.get(key) for own in outcomes]
+        if key in ("parameters", "types") and all(values):
+            agreed[key] = _agreed(values)
+        elif all(own == value for own in values):
+            agreed[key] = value
+    return agreed
 
 
-def _written(
-    branches: list[_Branch], settings: dict[str, Any], first: Outcome, runs: str
-) -> OpenQuestion:
-    questions = list({own.text: own for chosen, _ in branches for own, _ in chosen}.values())
-    labels = {own.text: f"({n}) " if questions[1:] else "" for n, own in enumerate(questions, 1)}
-    # The keys of the other questions are left to their own answers.
-    main = [question for question in first.open if question.text in labels]
-    before = _without(first.settings, main, runs)
-    answers: list[Answer] = []
-    for chosen, outcome in branches:
-        own = _difference(before, outcome.settings)
-        meanings = []
-        for question, index in chosen:
-            meaning, stated = question.choices[index]
-            meanings.append(labels[question.text] + meaning)
-            # A choice may state a default, which the settings leave out.
-            own = {key: value for key, value in stated.items() if key not in outcome.settings} | own
-        if not any(answer.settings == own for answer in answers):
-            answers.append(Answer(meaning="; ".join(meanings), settings=own))
-    # One key cannot stand for the answers to several questions.
-    about = [] if main[1:] else [path for path in main[0].about if not _has(settings, path)]
-    return OpenQuestion(
-        ask=" ".join(label + text for text, label in labels.items()),
-        about=list(map(".".join, about)),
-        answers=answers,
-    )
+def _certain(outcome: Outcome, agreed: dict[str, Any], answered: str = "") -> dict[str, Any]:
+    """Return an outcome's settings without what it only assumes, but for the `answered` question.
 
-
-def _without(settings: dict[str, Any], questions: list[Question], runs: str) -> dict[str, Any]:
-    """Return the settings without those that the questions are about."""
-    kept = deepcopy(settings)
-    for key, *rest in (path for question in questions for path in question.about):
-        if rest and isinstance(kept.get(key), dict):
-            kept[key].pop(rest[0], None)
-        if not (rest and kept.get(key)):
-            kept.pop(key, None)
-    # Types and a column of ids mean nothing without their source.
+    Those that name parameters or features stay only if every answer leads to them. They would
+    otherwise stand in the way of a user who sets the missing key by hand.
+    """
+    kept = deepcopy(outcome.settings)
+    if "problem" not in agreed:
+        kept.pop("problem", None)
+    for key in ("id_column", "types") if "parameters" in kept else ():
+        value = agreed.get("parameters", {}).get(key) or None
+        kept["parameters"] = merged(kept["parameters"] | {key: None}, {key: deepcopy(value)})
+    for question in outcome.open:
+        assumed = question.choices[outcome.assumed.get(question.text, 0)].settings
+        if question.text == answered:
+            kept = merged(kept, {key: own for key, own in assumed.items() if key == "parameters"})
+            continue
+        for key, *rest in by_path(assumed).keys() & question.about:
+            if rest and key in kept:
+                kept[key].pop(rest[0], None)
+            if not (rest and kept.get(key)):
+                kept.pop(key, None)
+    # An encoding or a column of ids means nothing without its source.
     if kept.get("parameters", {}).keys().isdisjoint(_SOURCES):
         kept.pop("parameters", None)
-    return {"runs": runs} | kept
-
-
-def _has(settings: dict[str, Any], path: KeyPath) -> bool:
-    return path[0] in settings and (not path[1:] or path[1] in settings[path[0]])
+    return kept
 
 
 def _difference(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
@@ -139,13 +137,3 @@ def _difference(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]
                 new = _difference(old, new)
             found[key] = new
     return found
-
-
-def _changed(before: dict[str, Any], after: dict[str, Any]) -> Iterator[KeyPath]:
-    for key, value in _difference(before, after).items():
-        is_section = isinstance(value, dict) and value and before.get(key)
-        yield from [(key, name) for name in value] if is_section else [(key,)]
-
-
-def _overlap(one: set[KeyPath], other: set[KeyPath]) -> bool:
-    return any(a[: len(b)] == b[: len(a)] for a in one for b in other)

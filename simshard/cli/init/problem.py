@@ -4,12 +4,12 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from simshard.cli.init.evidence import COUNTER
 from simshard.cli.init.looks import Feature
 from simshard.model.feature_names import NameIndex, is_global, leaf_name, names_of
 from simshard.model.naming import parameter_name
 from simshard.model.tree import GLOBAL
 from simshard.sources.entries import Value
-from simshard.sources.parameters.sheet import ID_NAMES, normalize_name
 
 _RESULT = re.compile(r"(?i)(^|[\W_])(c_?[dlm]|drag|lift)(_?coeff\w*)?$")
 
@@ -39,7 +39,7 @@ def propose_problem(
     kinds = {path: feature.kind for path, feature in features.items()}
     for name, values in columns.items():
         path = f"{GLOBAL}/{parameter_name(name)}"
-        if normalize_name(name) not in ID_NAMES and not any(isinstance(v, str) for v in values):
+        if not (COUNTER.fullmatch(name) or any(isinstance(value, str) for value in values)):
             kinds[path] = "result" if name in results else "number"
             varying |= {path} if len(values) > 1 else set()
     for path, kind in kinds.items():

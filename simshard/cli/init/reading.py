@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from simshard.cli.init.evidence import weigh
-from simshard.cli.init.interview import Interview, question_of
+from simshard.cli.init.interview import Interview, Question
 from simshard.cli.init.layout import first_middle_last, holds_steps
 from simshard.config.settings import Checks, Config
 from simshard.config.sources import Samples, Times
@@ -106,12 +106,9 @@ def with_samples(
             f"arrays counts {guess.number:,} samples. If it does not, set samples: one.",
         )
     else:
-        choices = [
-            guess.choice,
-            Choice("one sample", {"samples": "one"}),
-        ]
+        choices = [guess.choice, Choice("one sample", {"samples": "one"})]
         text = f"{name} may hold {guess.number:,} samples, in {place}. Nothing in it says so."
-        rule = [rule, Samples()][interview.choose(question_of(text, choices))]
+        rule = [rule, Samples()][interview.choose(Question(text, choices))]
     return config.model_copy(update={"samples": rule}), guess
 
 

@@ -4,21 +4,26 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from simshard.cli.init.interview import Interview, question_of
+from simshard.cli.init.evidence import COUNTER
+from simshard.cli.init.interview import Interview, Question
 from simshard.config.parameters import Parameters
 from simshard.model.errors import Choice
+from simshard.model.wording import listed
 from simshard.sources.entries import Entry
 from simshard.sources.parameters.per_run import from_name
-from simshard.sources.parameters.sheet import ID_NAMES
 
 _NUMBER = r"-?[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?"
 _NAMED_NUMBER = re.compile(rf"([A-Za-z]+)([_=]?)({_NUMBER})")
 _UNNAMED = "parameter_"
-_NEVER_NEGATIVE = {*ID_NAMES, "re", "reynolds", "ma", "mach", "nu", "seed", "geometry", "geom"}
+_MAGNITUDES = {"re", "reynolds", "ma", "mach", "nu", "rpm"}
+_QUANTITIES = {*_MAGNITUDES, "alpha", "beta", "aoa", "angle", "yaw", "pitch", "speed", "velocity"}
 
 
 def run_name_for(runs: Sequence[Entry], interview: Interview) -> str | None:
-    """Guess a pattern for names like `mach0.8_aoa2`. One whole number only counts the runs."""
+    """Guess a pattern for names like `mach0.8_aoa2`.
+
+    One whole number only counts the runs, unless it follows the name of a quantity.
+    """
     for pattern in _candidates([run.id for run in runs]):
         with suppress(ValueError):
             Parameters(run_name=pattern)
@@ -26,7 +31,12 @@ def run_name_for(runs: Sequence[Entry], interview: Interview) -> str | None:
             if not all(re.fullmatch(_NUMBER, cell) for own in cells for cell in own.values()):
                 continue
             varying = [name for name in cells[0] if len({own[name] for own in cells}) > 1]
-            if len(varying) > 1 or any("." in own[name] for own in cells for name in varying):
+            is_named = not _QUANTITIES.isdisjoint(map(str.lower, varying))
+            if (
+                is_named
+                or varying[1:]
+                or any("." in own[name] for own in cells for name in varying)
+            ):
                 if _UNNAMED in pattern:
                     interview.notes.append(
                         "The runs' names do not say what their numbers are. Give those names in "
@@ -56,18 +66,26 @@ def _candidates(ids: list[str]) -> Iterator[str]:
 
 def _with_hyphens(pattern: str, cells: list[dict[str, str]], interview: Interview) -> str:
     """Settle whether a dash that every run has before a number is a hyphen or a minus sign."""
-    for name, value in cells[0].items():
-        if f"{name}{{{name}}}" not in pattern or any(own[name][0] != "-" for own in cells):
-            continue
-        if name.lower() in _NEVER_NEGATIVE:
-            interview.decide("parameters", f'"{name}-" has a hyphen: {name} is never negative.')
-        else:
-            choices = [
-                Choice(f"a hyphen, so {name} is {value[1:]}", {}),
-                Choice(f"a minus sign, so {name} is {value}", {}),
-            ]
-            text = f"Every run's name has a dash after {name}, as in {name}{value}."
-            if interview.choose(question_of(text, choices, "parameters.run_name")):
-                continue
-        pattern = pattern.replace(f"{{{name}}}", f"-{{{name}}}")
-    return pattern
+    dashed = [
+        name
+        for name in cells[0]
+        if f"{name}{{{name}}}" in pattern and all(own[name][0] == "-" for own in cells)
+    ]
+    doubtful = [n for n in dashed if not (n.lower() in _MAGNITUDES or COUNTER.fullmatch(n))]
+    for name in (name for name in dashed if name not in doubtful):
+        interview.decide("parameters", f'"{name}-" has a hyphen: {name} is never negative.')
+    choices = []
+    for negative in dict.fromkeys([(), *((name,) for name in doubtful), tuple(doubtful)]):
+        own = pattern
+        for name in (name for name in dashed if name not in negative):
+            own = own.replace(f"{{{name}}}", f"-{{{name}}}")
+        meaning = ", and ".join(
+            f"a minus sign, so {n} is {cells[0][n]}"
+            if n in negative
+            else f"a hyphen, so {n} is {cells[0][n][1:]}"
+            for n in doubtful
+        )
+        choices.append(Choice(meaning, {"parameters": {"run_name": own}}))
+    text = f"Every run's name has a dash in {listed(name + cells[0][name] for name in doubtful)}."
+    index = interview.choose(Question(text, choices)) if doubtful else 0
+    return str(choices[index].settings["parameters"]["run_name"])

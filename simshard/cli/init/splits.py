@@ -5,7 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from simshard.cli.init.interview import Interview, question_of
+from simshard.cli.init.interview import Interview, Question
 from simshard.config.settings import Config, Splits
 from simshard.model.errors import Choice, UsageError
 from simshard.model.split_names import SPLIT_FOLDERS, folder_split, split_words
@@ -38,7 +38,7 @@ def with_splits(config: Config, entries: list[Entry], interview: Interview) -> C
             f"{listed(named)} seem to list the runs of splits, in a form that simshard does not "
             "read. To use them, put the lists into one JSON or YAML file, and set splits.file."
         )
-        interview.choose(question_of(text, [_NO_SPLITS]))
+        interview.choose(Question(text, [_NO_SPLITS]))
     return config
 
 
@@ -72,7 +72,7 @@ def _among_lists(
         return complete[0]
     choices.append(_NO_SPLITS)
     text = f"Which lists of runs in {listed(file.name for file in found)} are the splits?"
-    return choices[interview.choose(question_of(text, choices))]
+    return choices[interview.choose(Question(text, choices))]
 
 
 def _tasks(lists: dict[str, set[str]]) -> list[dict[str, str]]:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from simshard.checks.settings import check_settings
 from simshard.cli.init.inference import Inference, infer
-from simshard.cli.init.interview import Ask, Interview, Question
+from simshard.cli.init.interview import Ask, Interview
 from simshard.cli.init.layout import first_middle_last, suffixes_seen
 from simshard.cli.init.looks import Look, SurveyedRun, look_at
 from simshard.cli.init.open_questions import OpenQuestion, Outcome, with_open_questions
@@ -20,8 +20,6 @@ from simshard.config.parameters import ColumnType
 from simshard.config.settings import Config
 from simshard.config.sources import ReadOptions, Samples
 from simshard.model.errors import AmbiguousError, SampleError, SimshardError, UsageError, describe
-from simshard.model.feature_names import leaf_name, names_of
-from simshard.model.naming import parameter_name
 from simshard.model.split_names import DEFAULT_SPLIT
 from simshard.model.wording import counted, listed, printable
 from simshard.sources.campaign_files import campaign_files
@@ -73,11 +71,10 @@ def survey(runs: Path, config_file: Path, ask: Ask = lambda _: None) -> Survey:
     runs = runs.expanduser().resolve()
     surveyor = _Surveyor(runs, config_file, ask)
     with confined_to([runs], [path for path in runs.glob("*") if path.is_symlink()]):
-        assumed, found, questions = surveyor.first_that_works({})
-        first = Outcome(found.written, questions)
-        found.written, found.questions = with_open_questions(
-            first, assumed, surveyor.outcome, str(runs)
-        )
+        found, first = surveyor.first_that_works({})
+        found.written, found.questions = with_open_questions(first, surveyor.outcome, str(runs))
+    if "problem" in first.settings and "problem" not in found.written:
+        found.suggested["problem"] = found.settings.pop("problem")
     return found
 
 
@@ -92,10 +89,8 @@ class _Surveyor:
         self._answers: dict[str, int | None] = {}
         self._looks: dict[tuple[str, str], Look] = {}
 
-    def first_that_works(
-        self, assumed: Mapping[str, int]
-    ) -> tuple[Mapping[str, int], Survey, list[Question]]:
-        """Survey with the first answers under which a run can be read, and return those too."""
+    def first_that_works(self, assumed: Mapping[str, int]) -> tuple[Survey, Outcome]:
+        """Survey with the first answers under which a run can be read."""
         interview = Interview(self._home, self._ask, self._answers, assumed)
         try:
             found = interview.conduct(lambda: self._survey(interview))
@@ -105,15 +100,14 @@ class _Surveyor:
                     with suppress(SimshardError):
                         return self.first_that_works({**assumed, question.text: index})
             raise
-        return assumed, found, interview.open
+        return found, Outcome(found.written, interview.open, assumed)
 
     def outcome(self, assumed: Mapping[str, int]) -> Outcome | None:
         """Return the settings that some answers lead to, or None if no run can be read so."""
         # What comes up only here is not asked: the user has left the way to it open.
         self._ask = lambda _: None
         with suppress(SimshardError):
-            _, found, questions = self.first_that_works(assumed)
-            return Outcome(found.written, questions)
+            return self.first_that_works(assumed)[1]
         return None
 
     def _survey(self, interview: Interview) -> Survey:
@@ -137,15 +131,18 @@ class _Surveyor:
         written = config.model_dump(
             mode="json", exclude={"output", "workers"}, exclude_defaults=True
         )
-        suggested = _example_of_units(looks[0], found)
+        suggested: dict[str, Any] = {}
         features = [look.features for look in looks]
         if proposal := propose_problem(features, found.values.values(), inferred.results):
             # A dataset may have problems of its own.
             is_written = proposal.is_sure and not is_dataset
             (written if is_written else suggested)["problem"] = proposal.problem
         where = {key: own for key, own in written.get("parameters", {}).items() if key != "types"}
-        if where:
-            written["parameters"]["types"] = found.types
+        # The next run may bring a fraction, or the first value of a column that is still empty.
+        filled = {name for row in found.values.values() for name in row if row[name] != ""}
+        types = {n: kind for n, kind in found.types.items() if n in filled and kind != "integer"}
+        if where and types:
+            written["parameters"]["types"] = types | written["parameters"].get("types", {})
         has_splits = any(entry.split for entry in entries)
         runs = [look.run for look in looks]
         return Survey(
@@ -217,23 +214,6 @@ def _checked_parameters(
                 f"{lacking} would go to quarantine, lacking parameters: {listed(found.problems)}."
             )
     return found
-
-
-def _example_of_units(look: Look, parameters: JoinedParameters) -> dict[str, Any]:
-    """Return an example for `schema`, with a feature whose units the files do not state."""
-    stated = {name for units in parameters.units.values() for name in units}
-    owners = names_of(list(look.features)).owners
-    names = [
-        leaf_name(owners[path].path if path in owners else path)
-        for path, feature in look.features.items()
-        if feature.kind in ("field", "array") and not feature.has_units
-    ]
-    names += [
-        parameter_name(name)
-        for name, kind in parameters.types.items()
-        if kind != "text" and name not in stated
-    ]
-    return {"schema": {printable(names[0]): {"units": "m/s"}}} if names else {}
 
 
 def _layout(config: Config, entries: list[Entry], looks: list[SurveyedRun]) -> str:

@@ -6,7 +6,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from simshard.cli.init.interview import Interview, question_of
+from simshard.cli.init.interview import Interview, Question
 from simshard.config.parameters import Parameters
 from simshard.model.errors import AmbiguousError, Choice, UsageError
 from simshard.model.wording import counted, listed
@@ -98,7 +98,7 @@ def _read(
             return read_table(Parameters(file=file, **settings), runs=runs), settings
         except AmbiguousError as error:
             choices = [*error.choices, Choice(f"do not use {file.name}", {})]
-            index = interview.choose(question_of(error.question, choices)) if interview else 0
+            index = interview.choose(Question(error.question, choices)) if interview else 0
             if not (more := choices[index].settings.get("parameters")):
                 return None, {}
             if settings | more == settings:
@@ -134,14 +134,16 @@ def _likeliest(ranked: list[Candidate], interview: Interview) -> list[Candidate]
     if chosen is rivals and rivals[1:]:
         names = [interview.shown(own.file) for own in rivals]
         choices = [
-            Choice(f"{name}, with {listed(own.columns, 5)}", {})
+            Choice(
+                f"{name}, with {listed(own.columns, 5)}", {"parameters": {"file": str(own.file)}}
+            )
             for name, own in zip(names, rivals, strict=True)
         ]
         text = (
             f"{listed(names)} each have rows for {counted(len(best.runs), 'run')}. Which holds "
             "their parameters?"
         )
-        return [rivals[interview.choose(question_of(text, choices, "parameters.file"))]]
+        return [rivals[interview.choose(Question(text, choices))]]
     for own in chosen:
         if own.is_clear:
             interview.decide("parameters", f"{own.file.name} {_REASONS[own.sign]}.")

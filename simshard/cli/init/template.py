@@ -18,7 +18,7 @@ from simshard.model.wording import counted, listed, shortened
 from simshard.stages.dropped_settings import dataset_settings
 
 _MAX_NAMES, _MAX_LINES, _WIDTH = 30, 12, 100
-_OWN_SECTIONS = ("runs", "parameters", "problem", "schema", "checks")
+_OWN_SECTIONS = ("runs", "parameters", "problem", "checks")
 _COMMENTS = {
     "pattern": "Which entries of runs are runs. With a slash, it is their path.",
     "files": "The files of a run that are read.",
@@ -26,6 +26,7 @@ _COMMENTS = {
     "formats": "The optional formats that the runs have.",
     "samples": "Each file holds many samples.",
     "series": "What the numbered files in a run are: time (its steps) or parts (of one model).",
+    "schema": "What the axes of the arrays are.",
     "times": "Only the last step is kept, as suits the iterations of a steady case.",
     "post_processing": "The tables in postProcessing that are stored, with their final values.",
     "splits": "The campaign names each run's split. A stored run never changes split.",
@@ -129,7 +130,7 @@ def _config_lines(survey: Survey) -> Iterator[str]:
     written = survey.written
     yield ""
     for key in survey.reasons:
-        if key == "runs" or key not in (*written, "parameters", "schema"):
+        if key == "runs" or key not in (*written, "parameters"):
             yield from _reason_lines(key, survey)
     yield f"runs: {quoted(shown_path(written['runs'], survey.home))}"
     yield f"output: {quoted(shown_path(survey.output, survey.home))}"
@@ -213,7 +214,7 @@ def _parameter_lines(survey: Survey) -> Iterator[str]:
 
 
 def _meaning_lines(survey: Survey) -> Iterator[str]:
-    """Yield `problem` and `schema`, or examples of them."""
+    """Yield `problem` or an example of it, and an example of units."""
     yield "\n## What a model is given, and what it is to predict."
     if problem := survey.written.get("problem"):
         yield "## Proposed: the numbers that vary between the runs are inputs, and results outputs."
@@ -222,23 +223,11 @@ def _meaning_lines(survey: Survey) -> Iterator[str]:
         yield from (f"  {key}: {inline(own, '', survey.home)}" for key, own in problem.items())
     else:
         example = survey.suggested.get("problem", {"inputs": ["NAME"], "outputs": ["NAME"]})
-        yield "## The runs do not show which is which, so this is only an example."
+        why = "It depends on the answers" if survey.questions else "The runs do not show it"
+        yield f"## {why}, so this is only an example."
         yield f"# problem: {inline(example, '', survey.home)}"
-    declared, examples = survey.written.get("schema", {}), survey.suggested.get("schema", {})
-    yield "\n## schema declares the units that the files do not state, by name or pattern."
-    yield from _reason_lines("schema", survey)
-    if declared:
-        yield "schema:"
-        for name, own in declared.items():
-            yield f"  {quoted(name)}:"
-            yield from (
-                f"    {key}: {inline(value, '', survey.home)}" for key, value in own.items()
-            )
-            yield "    # units: m/s  # for example"
-    elif examples:
-        yield f"# schema: {inline(examples, 'schema', survey.home)}  # for example"
-    else:
-        yield "## Here the files state them. An entry would be: schema: {NAME: {units: m/s}}"
+    yield "\n## To declare the units that the files do not state, by name or pattern:"
+    yield "## schema: {NAME: {units: m/s}}"
 
 
 def _reason_lines(key: str, survey: Survey) -> Iterator[str]:
