@@ -173,9 +173,9 @@ def pasted_until_stored(init, stages, pick):
 
 def test_each_line_that_a_refusal_shows_can_be_pasted(init, stages, runs, tmp_path):
     angles(runs)
-    (tmp_path / "plan.csv").write_text("металл,k\nсталь,0.5\nмедь,0.7\n", "cp1251")
-    assert pasted_until_stored(init, stages, ["металл", "parts", "this order"]).added == 2
-    assert stored(tmp_path)["wing_2"][1]["металл"] == "медь"
+    (tmp_path / "plan.csv").write_text("длина,k\n1.5,0.5\n2.5,0.7\n", "cp1251")
+    assert pasted_until_stored(init, stages, ["длина", "parts", "this order"]).added == 2
+    assert stored(tmp_path)["wing_2"][1]["длина"] == 2.5
 
 
 def test_nothing_that_was_assumed_stops_a_key_that_is_set_by_hand(init, runs, tmp_path):
