@@ -40,8 +40,8 @@ def trees_of(sample: Any) -> dict[float, Node]:
     data = getattr(sample, "data", None)
     if not isinstance(data, Mapping):
         raise SampleError(
-            "expected a sample, whose .data maps each time to a CGNS tree, or a dict of arrays, "
-            f"but got {type(sample).__name__}"
+            "expected a sample: a dict of arrays, a PyVista mesh, an xarray dataset, or an object "
+            f"whose .data maps each time to a CGNS tree, but got {type(sample).__name__}"
         )
     return {_time(key): data[key] for key in sorted(data, key=_time)}
 

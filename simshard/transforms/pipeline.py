@@ -10,13 +10,13 @@ from simshard.codec.blocks import are_same
 from simshard.config.sources import ReadOptions, SourceConfig
 from simshard.config.transforms import Transform
 from simshard.model.declared_axes import declaring
-from simshard.model.errors import AmbiguousError, Choice, SampleError
+from simshard.model.errors import AmbiguousError, Choice, SampleError, UsageError
 from simshard.model.feature_names import names_of
 from simshard.model.sample import Sample
 from simshard.model.tree import GLOBAL, Array, Node, child, children
 from simshard.sources.choosing import FieldSelector
 from simshard.sources.formats.lazy_sample import LazySample, at_time, with_missing_globals
-from simshard.sources.formats.objects import is_convertible, meshes_in, sample_of
+from simshard.sources.formats.objects import meshes_in, sample_of
 from simshard.transforms.base import BuiltIn
 from simshard.transforms.built_ins import built_in
 from simshard.transforms.user_functions import CopyOnReadSample, LoadedFunction, globals_of, kind_of
@@ -65,22 +65,9 @@ class _UserTransform:
         # The configuration's axes are those of the files' arrays, and not of the function's.
         with declaring({}):
             returned = self.function(given)
-        if None in (meshes := meshes_in(returned)):
-            if len(data) > 1:
-                raise SampleError(
-                    f"{self.function.name} is given {len(data):,} steps, and returns one mesh. "
-                    "Return a dict that maps each time to a mesh, with the times that are to stay"
-                )
-            returned = {min(data): returned}
-        with declaring({}):
-            sample = sample_of(returned, self._notes) if is_convertible(returned) else None
-        if sample is None or sample.keyed or not sample.data:
-            raise SampleError(
-                f"{self.function.name} returns {kind_of(returned)}, and a transform must return a "
-                "sample with at least one time step. End it with `return sample`"
-            )
+            sample = self._sample_of(returned, list(data))
         self._extras.update(sample.extras)
-        for time in sample.data if meshes else ():
+        for time in sample.data if meshes_in(returned) else ():
             lent = globals_of(given.data.get(min(data), data[min(data)]))
             own = globals_of(given.data[time]) if time in given.data else {}
             sample.data[time] = _without_echoes(sample.data[time], time, lent, own)
@@ -90,6 +77,28 @@ class _UserTransform:
             parameters = globals_of(given.data.get(start, data[start]))
             sample.data[first] = with_missing_globals(sample.data[first], first, parameters)
         return sample.data
+
+    def _sample_of(self, returned: Any, times: list[float]) -> Sample:
+        name = self.function.name
+        if None in meshes_in(returned):
+            if len(times) > 1:
+                raise SampleError(
+                    f"{name} is given {len(times):,} steps, and returns one mesh. Return a dict "
+                    "that maps each time to a mesh, with the times that are to stay"
+                )
+            returned = {times[0]: returned}
+        try:
+            sample = None if returned is None else sample_of(returned, self._notes)
+        except AmbiguousError as error:  # No line of the configuration would settle it.
+            raise UsageError(f"{name}: {error.question}") from None
+        except SampleError as error:
+            raise SampleError(f"{name}: {error}") from error
+        if sample is None or sample.keyed or not sample.data:
+            raise SampleError(
+                f"{name} returns {kind_of(returned)}, and a transform must return a sample with "
+                "at least one time step. End it with `return sample`"
+            )
+        return sample
 
 
 def _without_echoes(

@@ -8,6 +8,7 @@ import numpy as np
 from simshard.config.user_functions import UserFunction
 from simshard.model.errors import (
     DISK_FULL,
+    AmbiguousError,
     Reject,
     SampleError,
     UsageError,
@@ -134,6 +135,8 @@ class LoadedFunction:
 
 
 def _described(error: BaseException) -> str:
+    if isinstance(error, AmbiguousError):  # The configuration's lines do not reach into a function.
+        return error.question.rstrip(".")
     if isinstance(error, KeyError) and error.args and " " in str(error.args[0]):
         return str(error.args[0]).rstrip(".")  # a sentence, which KeyError would put in quotes
     return describe(error).rstrip(".")

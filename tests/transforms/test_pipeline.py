@@ -212,6 +212,19 @@ def test_a_rejection_has_exactly_its_reason_and_a_bug_its_line(
     assert failure(stages, runs, function, steps=2) == reason
 
 
+@pytest.mark.parametrize("maker", ["dict", "simshard.Sample.from_arrays"])
+def test_a_functions_ambiguous_array_is_settled_by_a_pair_and_no_line_is_offered(
+    stages, runs, own_code, maker
+):
+    function = own_code(
+        f"def f(sample):\n    return {maker}(dict(time=[0, 1], v=[[1, 2], [3, 4]]))"
+    )
+    write_run(runs, "run", 0)
+    with pytest.raises(UsageError, match=r'mine:f.* a pair such as "v"') as refused:
+        stages.ingest(transforms=[function])
+    assert "schema" not in str(refused.value)
+
+
 def test_a_built_in_that_fails_or_infers_says_so(stages, runs):
     assert failure(stages, runs, {"surface": "wall"}).startswith(
         'surface: it has no patch or zone "wall"'

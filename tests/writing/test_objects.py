@@ -208,3 +208,9 @@ def test_a_transform_of_all_steps_says_which_times_stay(stages, out, own, series
     stages.ingest(transforms=[own("last")])
     sample = simshard.open_dataset(out)["train"][0]
     assert (sample.times, sample["drag"], sample["is_hot"].dtype) == ([2], 6, bool)
+
+
+def test_an_old_xarray_in_the_program_does_not_hinder_other_samples(out, monkeypatch):
+    monkeypatch.delattr(pytest.importorskip("xarray"), "DataTree")
+    simshard.save_to_disk(out, lambda n: {"u": np.arange(3.0)}, {"train": [0]})
+    assert list(simshard.open_dataset(out)["train"][0]["u"]) == [0, 1, 2]

@@ -32,16 +32,6 @@ def sample_of(given: Any, notes: list[str]) -> Sample:
     return as_sample(given)
 
 
-def is_convertible(given: Any) -> bool:
-    """Return whether an object is of a kind that `sample_of` takes."""
-    xarray = sys.modules.get("xarray")
-    return (
-        _is_vtk(given)
-        or isinstance(given, (Mapping, xarray.DataArray) if xarray else Mapping)
-        or isinstance(getattr(given, "data", None), Mapping)
-    )
-
-
 def meshes_in(given: Any) -> Mapping[float | None, Any]:
     """Return the objects of VTK or PyVista by time. One that is given alone is under None."""
     if _is_vtk(given):
@@ -92,7 +82,7 @@ def _xarray_groups(given: Any) -> dict[str, Any] | None:
         if given.name is None:
             raise SampleError('the DataArray has no name. Give it one, as with .rename("u")')
         given = given.to_dataset()
-    if isinstance(given, xarray.DataTree):
+    if isinstance(given, getattr(xarray, "DataTree", ())):
         groups = {node.path.strip("/"): node.to_dataset(inherit=False) for node in given.subtree}
     elif isinstance(given, xarray.Dataset):
         groups = {"": given}
@@ -103,14 +93,11 @@ def _xarray_groups(given: Any) -> dict[str, Any] | None:
 
 def _with_dates_as_numbers(xarray: Any, dataset: Any) -> Any:
     """Return a dataset with dates and durations as a file has them: numbers with their units."""
-    coders = xarray.coding.times.CFDatetimeCoder(), xarray.coding.times.CFTimedeltaCoder()
-    for name, variable in dict(dataset.variables).items():
-        for coder in coders if variable.dtype.kind in "mMO" else ():
-            if (encoded := coder.encode(variable, name)) is not variable:
-                is_coordinate = name in dataset.coords
-                dataset = (dataset.assign_coords if is_coordinate else dataset.assign)(
-                    {name: encoded}
-                )
+    for name, given in dataset.variables.items():
+        if given.dtype.kind in "mMO":
+            dates, durations = xarray.coders.CFDatetimeCoder(), xarray.coders.CFTimedeltaCoder()
+            if (numbers := durations.encode(dates.encode(given))) is not given:
+                dataset = dataset.assign({name: numbers})  # A coordinate stays one.
     return dataset
 
 
