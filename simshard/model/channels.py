@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from itertools import chain, count
 
-from simshard.model.errors import AmbiguousError, Choice
+from simshard.model.errors import AmbiguousError
+from simshard.model.meshes.axes import Shape
+from simshard.model.meshes.axis_choices import GridNames, declaring_choice
+from simshard.model.meshes.zones import MAX_COMPONENTS
 from simshard.model.schema import COMPONENT, TIME, FeatureSchema
 from simshard.model.wording import listed
 
-Shape = tuple[int, ...]  # of one step
 ChannelAxes = tuple[int, ...]  # counted from the end, and so negative
 GivenAxes = int | tuple[int, ...] | None  # a value of `channel_axis`
 
@@ -50,11 +51,10 @@ def single_channel(shape: Shape) -> ChannelAxes:
 def is_all_grid(shape: Shape, steps: int) -> bool:
     """Return whether nothing sets an axis of a sample's main field apart as its channels.
 
-    That is so for a square or a cube, and for `u(time, x)`. But a few values over many steps may
-    well be the separate variables of one state.
+    That is so for a square or a cube, and for a line in time that is too long to be a tensor.
     """
     sizes = [size for size in shape if size > 1]
-    return len(set(sizes)) == 1 and (len(sizes) > 1 or 1 < steps < sizes[0] ** 2)
+    return len(set(sizes)) == 1 and (len(sizes) > 1 or (steps > 1 and sizes[0] > MAX_COMPONENTS))
 
 
 def fitted(shapes: Sequence[Shape], grids: Iterable[Shape | None]) -> list[list[ChannelAxes]]:
@@ -73,7 +73,7 @@ def fitted(shapes: Sequence[Shape], grids: Iterable[Shape | None]) -> list[list[
 
 
 def question(
-    name: str, shape: Shape, axes: Sequence[str | None], others: Sequence[str]
+    name: str, shape: Shape, axes: Sequence[str | None], others: Sequence[str], grid: GridNames
 ) -> AmbiguousError:
     """Return the error for an array whose channels are open, as are those of `others`.
 
@@ -82,11 +82,6 @@ def question(
     before, known = [TIME] * axes.count(TIME), [axis for axis in axes if axis != TIME]
     known = known if len(known) == len(shape) else [None] * len(shape)
     asked = _axes_to_ask_about(shape, known)
-
-    def choice(meaning: str, names: list[str | None]) -> Choice:
-        spare = (own for own in chain("xyz", map("x{}".format, count(4))) if own not in names)
-        named = [own or next(spare) for own in names]
-        return Choice(meaning, {"schema": {name: {"axes": [*before, *named]}}})
 
     given = asked if len(asked) > 1 else -1 if asked == (-1,) else asked[0] + len(shape)
     size = math.prod(shape[axis] for axis in asked)
@@ -103,7 +98,10 @@ def question(
         f"whether it holds {several} or one quantity. Give the loader "
         f'channel_axis={{"{name}": {given}}} for the first, or channel_axis={{"{name}": None}} for '
         f"the second.{more} Or settle it for every reader, in an ingest or in save_to_disk.",
-        [choice(several, as_channels), choice("one quantity", known)],
+        [
+            declaring_choice(meaning, {name: [*before, *grid.of(shape, tuple(own), max_vector=0)]})
+            for meaning, own in ((several, as_channels), ("one quantity", known))
+        ],
     )
 
 

@@ -132,7 +132,8 @@ def open_results(results: list[ResultFiles], path: Path, notes: list[str]) -> La
                 label += "_"
             for file in result.files:
                 record_link(file, is_folder=file.is_dir())
-            with naming_file(result.files[0]):
+            # Of several files, the first need not be the one in doubt.
+            with naming_file(path if result.files[1:] else result.files[0]):
                 samples[label] = result.read(notes)
         return replace(combined(samples, notes), path=path)
 

@@ -96,13 +96,24 @@ def test_a_square_and_a_line_in_time_need_no_key_nor_does_what_lies_on_them(save
         pytest.approx(1),
         (3, 2, 8, 8),
     )
-    values = random(3, 12, 9)
-    line = saved(*meshless(values, time=np.arange(12.0)))
+    values = random(3, 120, 10)
+    line = saved(*meshless(values, time=np.arange(120.0)))
     assert whole(line, normalize=True)["q"] == pytest.approx(standardised(values, ()))
-    with pytest.raises(ValueError, match=r'"inlet" has the shape \(3,\)'):
-        saved(*meshless(values, time=np.arange(12.0), inlet=random(3))).loader(normalize=True)
     with pytest.raises(ValueError, match=r"axes: \[time, component\]"):
-        saved(*meshless(values[..., :3], time=np.arange(12.0))).loader(normalize=True)
+        saved(*meshless(values[:, :5, :6], time=np.arange(5.0))).loader(normalize=True)
+
+
+@pytest.mark.parametrize("sizes", [{"x": 6, "y": 6, "z": 4}, {"t": 5, "x": 7}])
+def test_an_array_whose_axes_all_have_coordinates_needs_no_key(saved, sizes):
+    values = random(3, *sizes.values())
+    train = saved(*meshless(values, **{name: random(size) for name, size in sizes.items()}))
+    assert whole(train, normalize=True)["q"] == pytest.approx(standardised(values, ()))
+
+
+def test_an_offered_axis_is_not_one_that_has_another_length(saved):
+    arrays = {"u": (("x",), random(8)), "x": random(8), "inlet": random(3)}
+    with pytest.raises(ValueError, match=r"inlet: \{axes: \[y\]"):
+        saved(simshard.Sample.from_arrays(arrays)).loader(normalize=True)
 
 
 def test_channel_axis_may_repeat_what_a_grid_says_of_its_fields(saved):

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from simshard.model.errors import SampleError
-from simshard.model.meshes.zones import MAX_COMPONENTS
 from simshard.model.schema import CELL, COMPONENT, POINT, TIME
 
 # A name for each axis. None is an axis that nothing names, such as that of an undeclared grid.
@@ -35,7 +34,7 @@ def is_in_order(axes: Axes) -> bool:
     return TIME not in rest and not {POINT, CELL} & set(rest[1:])
 
 
-def without_components(shape: Shape) -> Shape:
+def _without_components(shape: Shape) -> Shape:
     """Return a grid's shape without the short axes at its end, which hold a vector or tensor."""
     end = len(shape)
     while end > 1 and shape[end - 1] <= MAX_VECTOR:
@@ -74,7 +73,7 @@ def _begins_with_time(array: Shaped, steps: int) -> bool:
 def _space(array: Shaped) -> Shape:
     """Return the sizes of the axes that may be those of a grid, and cannot be the usual time."""
     if array.axes is None:
-        return without_components(array.shape[1:])
+        return _without_components(array.shape[1:])
     pairs = zip(array.shape, array.axes, strict=True)
     return tuple(size for size, axis in pairs if axis not in (TIME, COMPONENT))
 
@@ -90,11 +89,11 @@ def _without_mesh(shape: Shape, steps: int, is_time_first: bool, grids: set[Shap
     if steps == 1:
         return [_placed(shape, {0: TIME}, None) if shape[0] == 1 else steady]
     first = int(shape[0] == steps)
-    sizes = shape[:first] + without_components(shape[first:]) if is_time_first else shape
+    sizes = shape[:first] + _without_components(shape[first:]) if is_time_first else shape
     # The last axis is the likeliest after the first.
     indices = [index for index in (0, *range(len(sizes) - 1, 0, -1)) if sizes[index] == steps]
     timed = [_placed(shape, {index: TIME}, None) for index in indices]
-    own = Counter(without_components(shape))
+    own = Counter(_without_components(shape))
     fits_a_grid = any(own <= Counter(grid) for grid in grids if steps in grid)
     if fits_a_grid and len(shape) > 1:
         return [steady, *timed]
@@ -113,7 +112,7 @@ def _on_mesh(name: str, array: Shaped, steps: int, is_time_first: bool) -> list[
         steady = []
     series: list[Axes] = [(TIME,)] if shape == (steps,) and not (steps == 1 and steady) else []
     usual = [*timed, *steady, *series]
-    may_be_components = is_time_first and steps <= MAX_COMPONENTS
+    may_be_components = is_time_first and steps <= MAX_VECTOR
     late = [
         _placed(shape, {index: TIME, i: place}, COMPONENT)
         for index, size in enumerate(shape)

@@ -1,19 +1,11 @@
 """Words the question, and the declarations that answer it, where sizes do not settle the axes."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import chain, count, islice
 
 from simshard.model.errors import AmbiguousError, Choice
-from simshard.model.meshes.axes import (
-    Axes,
-    Shape,
-    Shaped,
-    is_grid_axis,
-    is_in_order,
-    without_components,
-)
+from simshard.model.meshes.axes import MAX_VECTOR, Axes, Shape, Shaped, is_grid_axis, is_in_order
 from simshard.model.schema import CELL, COMPONENT, POINT, TIME
 from simshard.model.wording import counted, listed
 
@@ -41,20 +33,19 @@ class GridNames:
         self._lists = {name for name, array in arrays.items() if len(array.shape) == 1}
         self._sizes |= {name: arrays[name].shape[0] for name in "xyz" if name in self._lists}
 
-    def of(self, shape: Shape, axes: Axes) -> list[str]:
-        """Return `axes` with a name for each that has none."""
-        open_sizes = tuple(size for size, axis in zip(shape, axes, strict=True) if axis is None)
-        seen: Counter[int] = Counter()
-        names = []
-        for size in without_components(open_sizes):
-            names.append(self._name(size, seen[size]))
-            seen[size] += 1
-        return [axis or (names.pop(0) if names else COMPONENT) for axis in axes]
+    def of(self, shape: Shape, axes: Axes, max_vector: int = MAX_VECTOR) -> list[str]:
+        """Return `axes` with a name for each that has none. A short one holds components."""
+        names = [axis or "" for axis in axes]
+        for index, size in enumerate(shape):
+            known = (name for name, own in self._sizes.items() if own == size and name not in names)
+            names[index] = (
+                names[index]
+                or next(known, None)
+                or (COMPONENT if size <= max_vector else self._new(size))
+            )
+        return names
 
-    def _name(self, size: int, occurrence: int) -> str:
-        known = [name for name, own in self._sizes.items() if own == size]
-        if occurrence < len(known):
-            return known[occurrence]
+    def _new(self, size: int) -> str:
         names = chain("xyz", (f"axis_{number}" for number in count(4)))
         name = next(name for name in names if name not in self._sizes and name not in self._lists)
         self._sizes[name] = size
@@ -82,21 +73,25 @@ def check_settled(
     }
     if unsettled:
         raise Doubt(_question(arrays, unsettled, steps), _answers(arrays, unsettled, clock, steps))
-    timed = [name for name, own in readings.items() if TIME in own[0]]
-    if steps < 2 or any(len(arrays[name].shape) > 1 for name in timed):
+    if steps < 2:
         return
+    timed = [arrays[name].shape for name, own in readings.items() if TIME in own[0]]
+    fields = {shape[1:] for shape in timed} - {()}
+    largest = sorted(arrays, key=lambda name: -math.prod(arrays[name].shape))
     one_off = [
         name
         for name, (shape, axes, places) in arrays.items()
         if axes is None and not places and len(shape) > bool(timed) and abs(shape[0] - steps) == 1
+        if shape[1:] in fields or not fields
     ]
-    largest = sorted(arrays, key=lambda name: -math.prod(arrays[name].shape))
-    if timed and largest[0] not in one_off:
+    if timed and not (one_off if fields else largest[0] in one_off):
         return
-    shapes = listed((f'"{name}" {arrays[name].shape}' for name in largest), 4)
+    shown = one_off if fields else largest
+    shapes = listed((f'"{name}" {arrays[name].shape}' for name in shown), 4)
+    which = "not every field" if fields else "no field" if timed else "no array"
     question = (
-        f'"{clock}" has {steps:,} times, but no {"field" if timed else "array"} has that many '
-        f"steps. The shapes are: {shapes}. Save one time for each step, or say what is meant."
+        f'"{clock}" has {steps:,} times, but {which} has that many steps: {shapes}. '
+        "Save one time for each step, or say what is meant."
     )
     raise Doubt(question, _answers_without_times(arrays, one_off, clock, bool(timed)))
 
@@ -106,8 +101,7 @@ def _question(arrays: Mapping[str, Shaped], unsettled: Mapping[str, list[Axes]],
     sizes = [counted(steps, "time")] if steps else []
     sizes += [counted(size, place) for place, size in places]
     shapes = listed(f'"{name}" {arrays[name].shape}' for name in unsettled)
-    mixed = " If no line fits all the arrays, mix their entries." if len(unsettled) > 1 else ""
-    return f"with {', '.join(sizes)}, sizes alone do not settle the axes of {shapes}.{mixed}"
+    return f"with {', '.join(sizes)}, sizes alone do not settle the axes of {shapes}."
 
 
 def _answers(

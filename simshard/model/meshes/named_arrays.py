@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from simshard.model.declared_axes import also_declaring
+from simshard.model.declared_axes import also_declaring, declared_axes
 from simshard.model.errors import Choice, SampleError
 from simshard.model.meshes.axes import Axes, Shaped, is_grid_axis, readings_of
 from simshard.model.meshes.axis_choices import (
@@ -23,6 +23,7 @@ from simshard.model.meshes.named_cells import CELL_SHAPES
 from simshard.model.meshes.named_zone import (
     BOUNDARIES,
     POINT_KEYS,
+    RESERVED,
     TIME_KEYS,
     NamedZone,
     not_an_array,
@@ -37,6 +38,9 @@ _MAX_CHOICES = 6
 
 def trees_from_arrays(named: Mapping[str, Any]) -> dict[float, Node]:
     """Return a tree for each time, from a dict that was made in Python."""
+    if named and all(map(_is_plain, named.items())):
+        # Nothing is to be settled, which takes longer than making the tree of a small sample.
+        return {0.0: tree_of([], {name: np.atleast_1d(own) for name, own in named.items()}, 0.0)}
     try:
         arrays = NamedArrays(named)
     except AmbiguousAxesError as error:
@@ -80,6 +84,7 @@ class NamedArrays:
                 if (name := zone.path(key).replace("/", "_") if zone.name else key) in self._values:
                     raise SampleError(f'"{zone.path(key)}" would be stored as "{name}"; rename one')
                 self._values[name] = value
+        self._has_remarks = any(value.remarks for value in self._values.values())
 
     @property
     def constants(self) -> Fields:
@@ -92,9 +97,9 @@ class NamedArrays:
         grids = [grid.zone(step) for zone in self.zones for grid in zone.grids]
         present = {name: own for name, own in self._values.items() if own.timed or step == 0}
         tree = tree_of(meshes, {n: _value(own, step) for n, own in present.items()}, time, grids)
-        if present and (base := child(tree, GLOBAL)):
+        if self._has_remarks and present and (base := child(tree, GLOBAL)):
             for node, own in zip(base[2][-len(present) :], present.values(), strict=True):
-                node[2] += descriptors(own.remarks) if own.remarks else []
+                node[2] += descriptors(own.remarks)
         return tree
 
 
@@ -117,6 +122,17 @@ def checked_times(values: Array, key: str) -> list[float]:
     return times
 
 
+def _is_plain(item: tuple[Any, Any]) -> bool:
+    """Return whether a dict's item is numbers that neither its name nor a declaration places."""
+    name, value = item
+    if isinstance(value, np.ndarray):
+        is_numbers, rank = value.dtype.kind != "U", value.ndim
+    else:
+        is_numbers, rank = isinstance(value, int | float), 0
+    is_free = type(name) is str and name not in RESERVED
+    return is_numbers and is_free and declared_axes(name, rank) is None
+
+
 def _value(variable: GridVariable, step: int) -> Array:
     if variable.values.ndim == 0 and variable.values.dtype.kind == "U":
         return as_characters(variable.values.item())
@@ -134,15 +150,16 @@ def _settled(named: Mapping[str, Any]) -> tuple[list[NamedZone], list[float], di
         *(NamedZone(str(k), {str(key): v for key, v in own.items()}) for k, own in nested.items()),
     ]
     clock, times = _take_times(zones)
-    shapes = {path: shaped for zone in zones for path, shaped in zone.shapes().items()}
+    shapes: dict[str, Shaped] = {}
     steps = len(times) or max(zone.declared_steps or 0 for zone in zones)
     for zone in zones:
         zone.check_steps(steps or 1)
-        _check_sizes(zone.shapes(), zone.places, steps, clock)
+        shapes |= (own := zone.shapes())
+        _check_sizes(own, zone.places, steps, clock)
     readings = readings_of(shapes, steps)
     check_settled(shapes, readings, clock, steps)
     times = times or [float(step) for step in range(steps or 1)]
-    return zones, times, {path: own[0] for path, own in readings.items()}
+    return zones, times, {path: fitting[0] for path, fitting in readings.items()}
 
 
 def _take_times(zones: list[NamedZone]) -> tuple[str, list[float]]:

@@ -81,6 +81,8 @@ def cells_and_boundaries(
                 f'the boundary "{name}" is {members.dtype} of shape {members.shape}; expected '
                 f"the indices of points, a mask of shape ({len(points)},), or a row for each face"
             )
+        if members.shape == (len(points),) and members.max() <= 1 < len(points) - 1:
+            raise SampleError(f'the boundary "{name}" holds zeros and ones; make it a bool mask')
         _check_indices(name, members, len(points))
         if of_faces := members.ndim == 2:
             members = add(name, faces[members.shape[1]], members)

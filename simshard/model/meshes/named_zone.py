@@ -28,6 +28,8 @@ POINT_KEYS = ("points", "nodes")
 BOUNDARIES = "boundaries"
 # Only a declaration by name applies to these, and no pattern.
 RESERVED = {*TIME_KEYS, "t", *POINT_KEYS, *CELL_SHAPES}
+# As names of a grid's axes, these would be slips of the pen.
+PLURALS = {f"{axis}s" for axis in (TIME, POINT, CELL, COMPONENT)}
 _MAX_GRID_AXES = 3
 
 
@@ -107,21 +109,19 @@ class NamedZone:
             variable = GridVariable(
                 _arranged(array, axes, [TIME, *first]), TIME in axes, remarks.get(key, {})
             )
+            if first or is_misfit:
+                self._check_components(
+                    key, variable.values.shape[variable.timed :][len(first) or 1 :]
+                )
             if grid:
                 grid.fields[key] = variable
             elif first or is_misfit:
-                self._check_components(key, variable.values.shape[variable.timed + 1 :])
                 self._fields[key] = (place or POINT, variable)
             else:
                 names = "\n".join(axis for axis in axes if axis and axis != TIME)
                 if names:
                     variable = variable._replace(remarks=variable.remarks | {AXIS_NAMES: names})
                 self.values[key] = variable
-        for grid in self.grids:
-            for key, variable in grid.fields.items():
-                self._check_components(
-                    key, variable.values.shape[variable.timed + len(grid.axes) :]
-                )
         if self._boundaries and not self.places:
             self._add_grid_boundaries()
 
@@ -158,6 +158,8 @@ class NamedZone:
                     f'"{self.path(key)}" has the axes [{", ".join(axes)}]. Only component may '
                     "repeat, and an array lies on points or on cells"
                 )
+            if plural := next((axis for axis in axes if axis in PLURALS), None):
+                raise SampleError(f'"{self.path(key)}" has the axis {plural}. Write {plural[:-1]}')
             self.axes[key] = axes
 
     def _take_mesh(self) -> None:
@@ -233,17 +235,15 @@ class NamedZone:
 
 def _split_pair(value: Any) -> tuple[tuple[str, ...] | None, Any]:
     """Return the axes and the array of an `(axes, array)` pair, or None and any other value."""
-    if isinstance(value, tuple) and len(value) == 2 and not isinstance(value[1], str):
-        axes = (value[0],) if isinstance(value[0], str) else value[0]
-        is_list = isinstance(axes, tuple | list)
-        if is_list and all(isinstance(axis, str) for axis in axes):
-            # Two rows of text are an array.
-            return (None, value) if _is_text(value[1]) else (tuple(axes), value[1])
+    if isinstance(value, tuple) and len(value) == 2 and _is_text(value[0]):
+        axes, array = value
+        if not _is_text(array):  # Two texts, or two rows of them, are an array.
+            return (axes,) if isinstance(axes, str) else tuple(axes), array
     return None, value
 
 
 def _is_text(value: Any) -> bool:
-    return isinstance(value, tuple | list) and all(isinstance(item, str) for item in value)
+    return isinstance(value, str | tuple | list) and all(isinstance(item, str) for item in value)
 
 
 def _as_array(name: str, value: Any) -> Array:

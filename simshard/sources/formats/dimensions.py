@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from simshard.model.declared_axes import check_rank, declared_axes
 from simshard.model.errors import SampleError
 from simshard.model.meshes.axis_choices import AmbiguousAxesError, declaring_choice
+from simshard.model.meshes.named_zone import PLURALS, TIME_KEYS
 from simshard.model.schema import COMPONENT, TIME
 from simshard.model.wording import listed
 
@@ -22,6 +25,16 @@ def time_dimension(dataset: Any) -> str | None:
 def _time_dimensions(dataset: Any) -> list[str]:
     times = [n for n in dataset.dims if _is_marked(dataset[n]) or n.lower() in TIME_NAMES]
     return times or [name for name in dataset.dims if name.lower() in _STEPS]
+
+
+def along_its_times(dataset: Any, declared: dict[str, str]) -> Any:
+    """Return the dataset with a list such as `time(nt)` as its dimension, if none other is time."""
+    for name in () if TIME in declared.values() or _time_dimensions(dataset) else TIME_KEYS:
+        times = dataset.variables.get(name)
+        is_list = times is not None and times.ndim == 1 and times.dims[0] not in declared
+        if is_list and times.dtype.kind in "iuf" and times.size > 1 and (np.diff(times) > 0).all():
+            return dataset.swap_dims({times.dims[0]: name})
+    return dataset
 
 
 def _is_marked(coordinate: Any) -> bool:
@@ -69,7 +82,9 @@ def _with_time(dataset: Any, declared: dict[str, str], time: str | None) -> dict
     def axis(name: str) -> str:
         if name == time:
             return TIME
-        return COMPONENT if is_component(dataset, name) else name + "_" * (name == TIME)
+        if is_component(dataset, name):
+            return COMPONENT
+        return f"{name}_" if name in (TIME, *PLURALS) else name
 
     return {name: declared.get(name) or axis(name) for name in dataset.dims}
 

@@ -17,6 +17,7 @@ from simshard.model.tree import Array
 from simshard.sources.formats.damage import reporting_damage
 from simshard.sources.formats.dimensions import (
     TIME_NAMES,
+    along_its_times,
     axes_of_dimensions,
     declared_dimensions,
     is_component,
@@ -87,6 +88,7 @@ def sample_of_groups(groups: dict[str, Any], path: Path, notes: list[str]) -> La
 def _sample_of(dataset: Any, notes: list[str]) -> LazySample:
     dataset = _with_members_apart(dataset)
     declared = declared_dimensions(dataset)
+    dataset = along_its_times(dataset, declared)
     for name, variable in dataset.variables.items():
         note_units(str(name), variable.attrs.get("units"))
     # A file of one step may have its time as a scalar.

@@ -1,15 +1,18 @@
 """Which axes of a feature are points or a grid, and which are its channels."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from simshard.codec.outline import Feature, Outline
 from simshard.model import channels
-from simshard.model.channels import ChannelAxes, GivenAxes, Shape
+from simshard.model.channels import ChannelAxes, GivenAxes
 from simshard.model.errors import UsageError
 from simshard.model.feature_names import leaf_name, names_of
+from simshard.model.meshes.axes import Shape, Shaped
+from simshard.model.meshes.axis_choices import GridNames
 from simshard.model.naming import HISTORY
 from simshard.model.schema import CELL, POINT, FeatureSchema
 from simshard.model.wording import listed, printable
@@ -73,6 +76,25 @@ class FeatureSpecs:
                 self._given_by_name |= paths
                 self._check_agrees(on_mesh, channel_axis[name])
 
+    @cached_property
+    def _stated(self) -> dict[str, Shaped]:
+        """Each feature's axes and their sizes by its path, with 0 for a size that varies."""
+        schemas = (own.split.schema for reader in self._readers for own in reader.view.subsets)
+        return {
+            schema.paths(name).path: Shaped(
+                tuple(size or 0 for size in schema.shape(name)), tuple(own.axes), {}
+            )
+            for schema in schemas
+            for name, own in schema.items()
+        }
+
+    @cached_property
+    def _coordinates(self) -> set[str]:
+        """The paths of the steady lists that are named like an axis, as `x` or `t` is."""
+        names = {"t", *(axis for own in self._stated.values() for axis in own.axes or ())}
+        lists = ((path, leaf_name(path), own.axes) for path, own in self._stated.items())
+        return {path for path, name, axes in lists if name in names and axes in ((name,), (None,))}
+
     def _check_agrees(self, on_mesh: list[str], axis: GivenAxes) -> None:
         """Raise unless these fields lie on a grid, and have channels just if `axis` says so."""
         owners = names_of(self.types).owners
@@ -109,7 +131,8 @@ class FeatureSpecs:
             paths = sorted(specs, key=lambda path: -math.prod(specs[path].shape))
             name, *others = map(names_of(self.types).shortest, paths)
             axes = next((schema.axes for schema in _schemas(paths[0], self._readers)), [])
-            raise channels.question(name, specs[paths[0]].shape, axes, others)
+            grid = GridNames(self._stated)
+            raise channels.question(name, specs[paths[0]].shape, axes, others, grid)
 
     def stacked(self, paths: Iterable[str], with_points: bool = False) -> dict[str, FeatureSpec]:
         """Return the specs of features that are stacked together, perhaps `with_points` of a mesh.
@@ -189,11 +212,16 @@ class FeatureSpecs:
         return stated.pop() if stated else None
 
     def _lies_on_grid(self, shape: Shape, outline: Outline, readers: Sequence[ArrayReader]) -> bool:
-        """Return whether a shape is that of the sample's grid, or of its longest side.
+        """Return whether a shape is that of a grid of the sample, or of its longest side.
 
-        In a sample without a mesh, that is the grid of the largest array, if that is settled.
+        A grid is given by lists of coordinates. In a sample without a mesh, the largest array has
+        one too, if its channels are settled.
         """
         fields = [f for f in outline.features if f.specs and f.kind != "structure"]
+        sizes = [size for size in shape if size > 1]
+        lines = Counter(_shape_of(field)[0] for field in fields if field.path in self._coordinates)
+        if sizes and Counter(sizes) <= lines:
+            return True
         if any(zone_of(printable(field.path), self.types) for field in fields):
             return False
         fields = [field for field in fields if "S" not in field.specs[0].dtype]
@@ -202,7 +230,7 @@ class FeatureSpecs:
         if axes is None and not channels.is_all_grid(_shape_of(main), _num_steps(main)):
             return False
         grid = [size for size in channels.grid_of(_shape_of(main), axes or ()) if size > 1]
-        return [size for size in shape if size > 1] in (grid, sorted(grid)[-1:])
+        return sizes in (grid, sorted(grid)[-1:])
 
     def _is_curve(self, path: str, feature: Feature, reader: ArrayReader) -> bool:
         """Return whether an array is a table's column, or varies in length as no channels do."""

@@ -50,6 +50,9 @@ def choices_of(function):
         ({"u": [7, 5], "energy": [5]}, 5, {}, schema(u="x time", energy="time")),
         ({"u": [6, 9]}, 5, {}, schema(u="time x", time="component")),
         ({"u": [6, 9], "energy": [5]}, 5, {}, schema(u="x y")),
+        ({"u": [4, 9], "v": [5, 9]}, 5, {}, schema(u="x y")),
+        ({"state": [3, 7]}, 7, {}, schema(state="component time")),
+        ({"p": [9, 5], "U": [5, 9, 2]}, 5, MESH, schema(p="point time")),
         ({"p": [9]}, 5, MESH, schema(time="component")),
         ({"p": [9, 5]}, 5, MESH, schema(p="point time")),
         ({"p": [9, 3], "energy": [3]}, 3, MESH, schema(p="point time")),
@@ -171,6 +174,8 @@ def test_a_value_on_no_grid_keeps_the_names_of_its_axes():
         ({"u": (("time",), counting(5, 7))}, r"shape \(5, 7\).* declared as \[time\]. Give 2"),
         ({"u": (("time", "x"), counting(4, 7)), "time": times(5)}, '4 along time.* "time" has 5'),
         ({"u": ("x", counting(7)), "x": counting(8)}, '8 along x, but "u" has 7'),
+        ({"p": ("points", counting(9))} | MESH, "has the axis points. Write point"),
+        ({"boundaries": {"wall": np.arange(9) % 2}} | MESH, "make it a bool mask"),
         ({"u": (("x", "x"), counting(7, 7))}, "Only component may repeat"),
         ({"p": ("cell", counting(9))} | MESH, "9 along cell, but the mesh has 8"),
         ({"p": ("cell", counting(9)), "points": POINTS}, "the mesh has 0"),
@@ -234,3 +239,19 @@ def test_a_doubt_about_which_dimension_is_time_is_refused(tmp_path, dimensions, 
     xarray.Dataset({"u": (dimensions, counting(4, 5))}).to_netcdf(path := tmp_path / "a.nc")
     offered = choices_of(lambda: simshard.read_run(path))
     assert [len(simshard.read_run(path, **own).times) for own in offered] == steps
+
+
+@pytest.mark.parametrize(
+    ("clock", "declared", "steps"),
+    [(times(4), {}, 4), (times(4)[::-1], {}, 1), (times(4), schema(u="n x"), 1)],
+)
+def test_a_rising_list_called_time_makes_its_dimension_the_steps(tmp_path, clock, declared, steps):
+    arrays = {"u": (("nt", "nx"), counting(4, 5)), "time": ("nt", clock)}
+    xarray.Dataset(arrays).to_netcdf(tmp_path / "a.nc")
+    assert simshard.read_run(tmp_path / "a.nc", schema=declared).times == times(steps).tolist()
+
+
+def test_a_doubt_about_a_folder_of_arrays_names_the_folder(tmp_path):
+    write_npy(tmp_path / "a", {"time": times(4), "u": counting(4, 4)})
+    with pytest.raises(AmbiguousError, match=r"^in a, with 4 times"):
+        simshard.read_run(tmp_path / "a")

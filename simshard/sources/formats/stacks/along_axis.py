@@ -123,10 +123,9 @@ def _shared_or_divided(
         declaring_choice(f"each sample has its own part of {listed(own, 3)}", divided),
     ]
     arrays = listed(f'"{name}" {shapes[name]}' for name in own)
-    mixed = " If neither line fits all the arrays, mix their entries." if len(own) > 1 else ""
     return AmbiguousAxesError(
         f"{file.name}: with {count:,} samples, sizes alone do not show whether the samples share "
-        f"{arrays}.{mixed}",
+        f"{arrays}.",
         choices,
     )
 
