@@ -21,11 +21,10 @@ from simshard.sources.formats.detect import ENSIGHT, FLUENT, VTK, XDMF, promised
 from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.references import within_runs
 from simshard.sources.formats.zarr_store import is_zarr
-from simshard.sources.loose_steps import with_loose_steps_refused
 from simshard.sources.results.gather import LISTS, parts_of
 from simshard.sources.results.grouping import continued_file
 from simshard.sources.results.split_files import whole_file
-from simshard.sources.results.unlisted import UnlistedFiles
+from simshard.sources.results.unlisted import UnlistedFiles, with_stray_steps_refused
 
 _NEVER_RUNS = ("simshard.yaml", "__pycache__", "lost+found", "Thumbs.db", "__MACOSX")
 _NAME_NO_FILES = (".vtk", ".vtu", ".vtp", ".vti", ".vtr", ".vts")
@@ -57,7 +56,8 @@ def list_runs(settings: SourceConfig, output: Path) -> list[Entry]:
     ]
     by_id = {entry.id: entry for entry in _without_aliases(entries, folder)}
     entries = [by_id[run] for run in sorted(by_id, key=natural)]
-    return with_loose_steps_refused(entries, settings, output)
+    are_declared = settings.pattern != "*" or settings.reader
+    return entries if are_declared else with_stray_steps_refused(entries)
 
 
 def walk_runs(settings: SourceConfig, output: Path) -> Iterator[Folder]:
@@ -179,14 +179,14 @@ def _parts(chosen: list[Path], paths: list[Path], settings: SourceConfig) -> dic
                 parts[path] = parts_of(path, kind)
             if kind is VTK and not parts[path]:
                 parts[path] = _namesakes(path, paths)
-    _add_unlisted(parts, paths, settings)
+    _add_unlisted(parts, paths)
     for path in (path for path in paths if path.name[-1].isdigit()):
         if (first := continued_file(path)) != path and first.is_file():
             parts[first].add(path)
     return parts
 
 
-def _add_unlisted(parts: dict[Path, set[Path]], paths: list[Path], settings: SourceConfig) -> None:
+def _add_unlisted(parts: dict[Path, set[Path]], paths: list[Path]) -> None:
     """Give each list the steps that it does not name. Reading the run leaves them out."""
     if not (named := set().union(*parts.values())):
         return
@@ -194,7 +194,6 @@ def _add_unlisted(parts: dict[Path, set[Path]], paths: list[Path], settings: Sou
     for path, own in parts.items():
         if own and promised_format(path) in LISTS:
             steps = unlisted.numbered_like({path: own}, run_id(path))
-            steps |= set() if settings.files else unlisted.named_after(path)
             own.update(steps, *(parts.get(step, ()) for step in steps))
 
 

@@ -202,7 +202,7 @@ SHORTER = "arrays.update({k: v[:2] for k, v in arrays.items() if v.shape[:1] == 
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ("del arrays['pressure']", "would lose Base_2_2/Zone/VertexFields/pressure"),
+        ("arrays['p'] = arrays.pop('pressure')", "would lose Base_2_2/Zone/VertexFields/pressure"),
         ("extras.clear()", "would lose log.txt"),
         (SHORTER, "would lose 2 steps"),
         ("arrays['pressure'] = arrays['pressure'].astype('f4')", "would lose digits of"),

@@ -8,6 +8,7 @@ from meshes import read_noting, zones
 from vtk_files import cube, listing, write
 
 import simshard
+from simshard.cli.init.loose_steps import check_are_runs
 from simshard.model.errors import AmbiguousError
 from simshard.sources.results.gather import find_results
 from simshard.sources.runs import list_runs
@@ -255,24 +256,31 @@ def test_the_series_file_of_legacy_foam_to_vtk_finds_its_steps(tmp_path):
 
 
 @pytest.mark.parametrize("names", ["flow_0001 flow_0002", "t0.5 t1.5", "step_1/f step_2/f"])
-def test_loose_steps_are_not_taken_for_runs(stages, runs, names):
+def test_loose_steps_are_runs_for_an_ingest_and_a_question_for_init(stages, runs, names):
     write_files(runs, names)
+    entries = list_runs(stages.config(), stages.out)
+    assert [entry.problem for entry in entries] == [None, None]
     with pytest.raises(AmbiguousError, match="named like the time steps of one") as refused:
-        stages.ingest()
-    together, apart = (choice.settings for choice in refused.value.choices)
-    assert len(list_runs(stages.config(**together), stages.out)) == 1
-    stages.ingest(**apart)
-    assert (stages.ingest().held, len(stages.ids())) == ([], 2)
+        check_are_runs(entries, stages.config())
+    configs = (stages.config(**choice.settings) for choice in refused.value.choices)
+    assert [len(list_runs(config, stages.out)) for config in configs] == [1, 2]
 
 
-def test_numbered_output_with_parameters_is_runs(stages, runs):
+def test_numbered_output_with_parameters_is_no_question(stages, runs):
     write_files(runs, "result_1 result_2")
-    assert len(stages.preview(parameters={"run_name": "result_{n}"}).add) == 2
+    config = stages.config(parameters={"run_name": "result_{n}"})
+    check_are_runs(list_runs(config, stages.out), config)
 
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("a_{}_p0", "a_{}_p0"), ("a_{}", "a_fine_{}"), ("Re1_a_{}", "Re2_a_{}"), ("t_{}", "a_{}")],
+    [
+        ("a_{}_p0", "a_{}_p0"),
+        ("a_{}", "a_fine_{}"),
+        ("Re1_a_{}", "Re2_a_{}"),
+        ("x_{}", "a_{}"),
+        ("out_{}/f", "out_{}/f"),
+    ],
 )
 def test_the_steps_of_an_earlier_run_become_no_runs(stages, runs, old, new):
     write_files(runs, " ".join(map(old.format, range(4))))
@@ -280,7 +288,10 @@ def test_the_steps_of_an_earlier_run_become_no_runs(stages, runs, old, new):
     write_list(runs / "a.pvd", [(new.format(step), step) for step in range(2)])
     report = stages.ingest(checks={"max_failed_share": 1})
     said = [*report.warnings, *(entry.run for entry in report.quarantined)]
-    assert (stages.ids(), sum(old.format(3) in text for text in said)) == (["a"], 1)
+    assert (stages.ids(), sum(old.format(3).removesuffix("/f") in text for text in said)) == (
+        ["a"],
+        1,
+    )
 
 
 def test_a_run_that_was_stored_as_steps_stays_stored_when_it_is_refused(stages, runs, out):

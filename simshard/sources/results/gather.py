@@ -66,8 +66,7 @@ def find_results(paths: Sequence[Path], run: str, options: ReadOptions) -> list[
     if len(formats) > 1:
         parts = _whole_results(formats)
         lists = [file for file in parts if formats[file] in LISTS and parts[file]]
-        by_id = not (is_folder or options.files)
-        unlisted = _unlisted(parts, lists, run, by_id) if lists else []
+        unlisted = _unlisted(parts, lists, run) if lists else []
         formats = {file: formats[file] for file in parts if file not in unlisted} or formats
     if unlisted:
         left_out.append(
@@ -190,12 +189,10 @@ def _whole_results(formats: dict[Path, Format]) -> dict[Path, set[Path]]:
     return {file: parts[file] for file in formats if file in kept}
 
 
-def _unlisted(parts: dict[Path, set[Path]], lists: list[Path], run: str, by_id: bool) -> list[Path]:
+def _unlisted(parts: dict[Path, set[Path]], lists: list[Path], run: str) -> list[Path]:
     """Return the steps that their run's lists leave out. `parts` has what each result names."""
     files = UnlistedFiles(map(_normalized, parts))
     found = files.numbered_like({_normalized(file): parts[file] for file in lists}, run)
-    for file in lists if by_id else ():
-        found |= files.named_after(_normalized(file))
     return [file for file in parts if _normalized(file) in found]
 
 

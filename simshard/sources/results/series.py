@@ -110,13 +110,16 @@ class _OpenedFiles:
         if self._kind or self._num_timed < len(self._all) or len(times) > 1 or times == {0}:
             return False
         varying, (one, other, *_) = self._numbering.varying, self._all
+        evidence = f"all state the time {format_time(times.pop())}"
+        if not varying:  # as in Exodus files that continue each other
+            raise self._question(evidence, self._declared.for_repeated_times()[:1])
         if all(column.kind == "parts" for column in varying):
             return True
         # Output that is split between files, as a parallel solver writes it.
         is_plain = all(c.kind in ("parts", "output") or not c.has_word for c in varying)
         if is_plain and not have_one_mesh(self._opens[one], self._opens[other]):
             return True
-        raise self._question(f"all state the time {format_time(times.pop())}")
+        raise self._question(evidence)
 
     def _groupings(self) -> Iterator[tuple[list[NumberColumn], list[_Strand]]]:
         """Yield each choice of numbers that could tell parts apart, with the files of each part."""

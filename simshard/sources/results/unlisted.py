@@ -9,11 +9,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from simshard.model.ordering import NUMBER
-from simshard.sources.entries import run_id
-from simshard.sources.results.numbering import named_like_steps, skeleton, whole_word
+from simshard.sources.entries import Entry, run_id
+from simshard.sources.results.numbering import named_like_steps, skeleton
 
 STEP_LISTS = (".pvd", ".series")
 _STEP = re.compile(r"\.(p?vt[kupirs]|vtmb?)")
+_STRAY = (
+    "it is numbered like a time step, and no list beside it names it. If an earlier run left it, "
+    'delete it or list it in exclude. If it is a run, set pattern: "?*".'
+)
 
 
 class UnlistedFiles:
@@ -21,11 +25,8 @@ class UnlistedFiles:
 
     def __init__(self, files: Iterable[Path]) -> None:
         self._alike: dict[Path, list[Path]] = defaultdict(list)
-        self._steps: list[Path] = []
         for file in files:
             self._alike[_unnumbered(file)].append(file)
-            if _STEP.fullmatch(file.suffix):
-                self._steps.append(file)
         self._suffixes = {key.suffix for key in self._alike}
 
     def numbered_like(self, lists: Mapping[Path, set[Path]], run: str) -> set[Path]:
@@ -56,17 +57,27 @@ class UnlistedFiles:
             }
         return found
 
-    def named_after(self, path: Path) -> set[Path]:
-        """Return the numbered VTK files beside a list of steps that have its id in their names.
 
-        A rerun may have named its steps in another way.
-        """
-        if path.suffix not in STEP_LISTS:
-            return set()
-        run = run_id(path)
-        beside = (f for f in self._steps if run in f.name and f.parent == path.parent)
-        rests = ((file, *re.subn(whole_word(run), "", file.stem, count=1)) for file in beside)
-        return {file for file, rest, has_id in rests if has_id and NUMBER.search(rest)}
+def with_stray_steps_refused(entries: list[Entry]) -> list[Entry]:
+    """Return the entries of a folder of runs, with a problem for each that may be a stray step.
+
+    That is a numbered VTK file beside a list of steps, or a folder that is numbered like one which
+    holds listed steps. One that is numbered like a list itself is a run like it.
+    """
+    if not (lists := [entry for entry in entries if entry.path.suffix in STEP_LISTS]):
+        return entries
+    runs = {skeleton(entry.id) for entry in lists}
+    holders = {folder for entry in lists for file in entry.others for folder in file.parents[:3]}
+    folders = {skeleton(str(folder)) for folder in holders}
+
+    def is_stray(entry: Entry) -> bool:
+        path = entry.path
+        is_step = _STEP.fullmatch(path.suffix) or (skeleton(str(path)) in folders and path.is_dir())
+        # What `files` has gathered has an id of its own.
+        is_numbered = entry.id == run_id(path) and NUMBER.search(entry.id)
+        return bool(is_step and is_numbered) and skeleton(entry.id) not in runs
+
+    return [entry._replace(problem=_STRAY) if is_stray(entry) else entry for entry in entries]
 
 
 def _unnumbered(file: Path) -> Path:
