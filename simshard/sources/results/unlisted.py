@@ -67,8 +67,8 @@ def with_stray_steps_refused(entries: list[Entry]) -> list[Entry]:
     if not (lists := [entry for entry in entries if entry.path.suffix in STEP_LISTS]):
         return entries
     runs = {skeleton(entry.id) for entry in lists}
-    holders = {folder for entry in lists for file in entry.others for folder in file.parents[:3]}
-    folders = {skeleton(str(folder)) for folder in holders}
+    holders = {file.parent for entry in lists for file in entry.others}
+    folders = {skeleton(str(folder)) for holder in holders for folder in (holder, *holder.parents)}
 
     def is_stray(entry: Entry) -> bool:
         path = entry.path

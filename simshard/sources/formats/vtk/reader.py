@@ -9,8 +9,6 @@ from operator import itemgetter
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-import numpy as np
-
 from simshard.model.errors import AmbiguousError, SampleError
 from simshard.model.meshes.pieces import drop_ghost_marks
 from simshard.model.meshes.zones import tree_of
@@ -35,6 +33,7 @@ from simshard.sources.formats.vtk.parts import (
 from simshard.sources.formats.vtk.xml_file import xml_type
 from simshard.sources.formats.vtk.xml_mesh import parallel_grid, xml_part, xml_time
 from simshard.sources.formats.xml import read_xml
+from simshard.sources.results.ranks import have_one_mesh
 
 VTK_MARK = rb"(?i:\s*# vtk DataFile)|(\xef\xbb\xbf)?\s*(<[?!].*)?<VTKFile\b"
 _IN_PIECES = ("PUnstructuredGrid", "PPolyData")
@@ -132,12 +131,15 @@ def _are_pieces(groups: list[list[Path]], path: Path) -> bool:
     declared = declared_series()
     if declared.kind == "parts":
         return True
-    if path.suffix == ".series" or min(map(len, groups)) == 1 or _have_same_points(*fullest[:2]):
+    if path.suffix == ".series" or min(map(len, groups)) == 1:
+        return False
+    opens = [[partial(read_vtk, file) for file in files] for files in groups[:2]]
+    if have_one_mesh(*opens[0][:2]):
         return False
     # Pieces have a number of their own, or come again at the next time. A moving mesh does neither.
     numbers = (NUMBER.findall(str(file)) for files in groups for file in files)
     has_two = sum(len(set(column)) > 1 for column in zip(*numbers, strict=False)) > 1
-    if has_two or len(groups) == 1 or _have_same_points(groups[0][0], groups[1][0]):
+    if has_two or len(groups) == 1 or have_one_mesh(opens[0][0], opens[1][0]):
         return True
     if declared.kind in ("numbered", "restart"):
         return False
@@ -146,11 +148,6 @@ def _are_pieces(groups: list[list[Path]], path: Path) -> bool:
         f"{fullest[1].name}. They may be pieces, or steps whose times have too few digits.",
         [declared.choice("parts", "the pieces of each step"), *declared.for_repeated_times()],
     )
-
-
-def _have_same_points(*files: Path) -> bool:
-    one, other = ([part.mesh.points for part in _parts(file, "", [], 0)] for file in files)
-    return len(one) == len(other) and all(map(np.array_equal, one, other))
 
 
 def _own_time(path: Path, depth: int) -> float | None:
