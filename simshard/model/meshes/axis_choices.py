@@ -1,7 +1,6 @@
 """Words the question, and the declarations that answer it, where sizes do not settle the axes."""
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import chain, count, islice
 
 from simshard.model.errors import AmbiguousError, Choice
@@ -52,19 +51,12 @@ class GridNames:
         return name
 
 
-class Doubt(Exception):
-    """A question about axes, with answers that have not been tried yet."""
-
-    def __init__(self, question: str, answers: Iterator[tuple[str, Declared]]) -> None:
-        self.question, self.answers = question, answers
-
-
 def check_settled(
     arrays: Mapping[str, Shaped], readings: Mapping[str, list[Axes]], clock: str, steps: int
 ) -> None:
-    """Raise `Doubt` unless each array has one reading, and some array follows the times.
+    """Raise `AmbiguousAxesError` unless each array has one reading, and the fields fit the times.
 
-    `clock` is the name of the list of times, if there is one.
+    `clock` is the name of the list of times, if there is one. The choices have not been tried.
     """
     unsettled = {
         name: own
@@ -72,42 +64,59 @@ def check_settled(
         if arrays[name].axes is None and (own[1:] or not is_in_order(own[0]))
     }
     if unsettled:
-        raise Doubt(_question(arrays, unsettled, steps), _answers(arrays, unsettled, clock, steps))
-    if steps < 2:
-        return
-    timed = [arrays[name].shape for name, own in readings.items() if TIME in own[0]]
+        places = {item: None for name in unsettled for item in arrays[name].places.items()}
+        sizes = [counted(steps, "time")] if steps else []
+        sizes += [counted(size, place) for place, size in places]
+        answers = _answers(arrays, unsettled)
+        choices = [declaring_choice(_meaning(own, bool(steps)), own) for own in answers]
+        if steps and not any(array.shape[:1] == (steps,) for array in arrays.values()):
+            steady = [own for own in answers if not any(TIME in axes for axes in own.values())]
+            choices += [_without_times(clock, own) for own in steady or [{}]]
+        raise AmbiguousAxesError(
+            f"with {', '.join(sizes)}, sizes alone do not settle the axes of "
+            f"{_with_shapes(arrays, unsettled)}.",
+            choices,
+        )
+    if steps > 1:
+        timed = [arrays[name].shape for name, own in readings.items() if TIME in own[0]]
+        _check_times_are_followed(arrays, timed, clock, steps)
+
+
+def _check_times_are_followed(
+    arrays: Mapping[str, Shaped], timed: list[Shape], clock: str, steps: int
+) -> None:
+    """Raise if no array is `timed`, or if one that looks like a field is one step off."""
     fields = {shape[1:] for shape in timed} - {()}
-    largest = sorted(arrays, key=lambda name: -math.prod(arrays[name].shape))
-    one_off = [
-        name
+    one_off = {
+        name: shape
         for name, (shape, axes, places) in arrays.items()
         if axes is None and not places and len(shape) > bool(timed) and abs(shape[0] - steps) == 1
         if shape[1:] in fields or not fields
-    ]
-    if timed and not (one_off if fields else largest[0] in one_off):
+    }
+    if timed and not one_off:
         return
-    shown = one_off if fields else largest
-    shapes = listed((f'"{name}" {arrays[name].shape}' for name in shown), 4)
-    which = "not every field" if fields else "no field" if timed else "no array"
-    question = (
-        f'"{clock}" has {steps:,} times, but {which} has that many steps: {shapes}. '
-        "Save one time for each step, or say what is meant."
+
+    def named(first: str | None) -> Declared:
+        names = GridNames(arrays)
+        return {n: names.of(own, (first, *[None] * len(own[1:]))) for n, own in one_off.items()}
+
+    numbered = f'number the steps from 0, and keep "{clock}" as a list'
+    choices = [declaring_choice(numbered, named(TIME) | {clock: [COMPONENT]})] if one_off else []
+    steady = declaring_choice(_meaning(named(None), has_times=True), named(None))
+    raise AmbiguousAxesError(
+        f'"{clock}" has {steps:,} times, but {"not every field" if timed else "no array"} has that '
+        f"many steps: {_with_shapes(arrays, one_off or arrays)}. Save one time for each step, or "
+        "say what is meant.",
+        [*choices, steady if timed else _without_times(clock, {})],
     )
-    raise Doubt(question, _answers_without_times(arrays, one_off, clock, bool(timed)))
 
 
-def _question(arrays: Mapping[str, Shaped], unsettled: Mapping[str, list[Axes]], steps: int) -> str:
-    places = {item: None for name in unsettled for item in arrays[name].places.items()}
-    sizes = [counted(steps, "time")] if steps else []
-    sizes += [counted(size, place) for place, size in places]
-    shapes = listed(f'"{name}" {arrays[name].shape}' for name in unsettled)
-    return f"with {', '.join(sizes)}, sizes alone do not settle the axes of {shapes}."
+def _with_shapes(arrays: Mapping[str, Shaped], names: Iterable[str]) -> str:
+    return listed(f'"{name}" {arrays[name].shape}' for name in names)
 
 
-def _answers(
-    arrays: Mapping[str, Shaped], unsettled: Mapping[str, list[Axes]], clock: str, steps: int
-) -> Iterator[tuple[str, Declared]]:
-    """Yield the likeliest reading of all arrays, their next ones, and then each array's others."""
+def _answers(arrays: Mapping[str, Shaped], unsettled: Mapping[str, list[Axes]]) -> list[Declared]:
+    """Return the likeliest reading of all arrays, their next ones, and then each array's others."""
     names = GridNames(arrays)
     # The largest arrays name the axes first.
     by_rank = sorted(unsettled, key=lambda name: -len(arrays[name].shape))
@@ -119,28 +128,12 @@ def _answers(
     second = {name: own[:2][-1] for name, own in named.items()}
     others = (likeliest | {name: axes} for name, own in named.items() for axes in own[1:])
     answers = [likeliest, second, *islice(others, _MAX_VARIED)]
-    yield from ((_meaning(declared, bool(steps)), declared) for declared in answers)
-    if steps and not any(array.shape[:1] == (steps,) for array in arrays.values()):
-        meaning, as_list = next(_answers_without_times(arrays, [], clock, has_series=False))
-        yield meaning, as_list
-        for declared in answers if not any(TIME in axes for axes in likeliest.values()) else ():
-            yield f"{meaning}; {_meaning(declared, has_times=False)}", declared | as_list
+    return [own for index, own in enumerate(answers) if own not in answers[:index]]
 
 
-def _answers_without_times(
-    arrays: Mapping[str, Shaped], one_off: list[str], clock: str, has_series: bool
-) -> Iterator[tuple[str, Declared]]:
-    def named(*first: str) -> Declared:
-        names, shapes = GridNames(arrays), {name: arrays[name].shape for name in one_off}
-        return {n: names.of(s, (*first, *[None] * len(s))[: len(s)]) for n, s in shapes.items()}
-
-    as_list = {clock: [COMPONENT]}
-    if one_off:
-        yield f'number the steps from 0, and keep "{clock}" as a list', named(TIME) | as_list
-    if has_series:
-        yield _meaning(named(), has_times=True), named()
-    else:
-        yield f'one step, with "{clock}" as a list', as_list
+def _without_times(clock: str, declared: Declared) -> Choice:
+    meanings = filter(None, [f'one step, with "{clock}" as a list', _meaning(declared, False)])
+    return declaring_choice("; ".join(meanings), declared | {clock: [COMPONENT]})
 
 
 def _meaning(declared: Declared, has_times: bool) -> str:

@@ -1,7 +1,8 @@
 """Turns named arrays into CGNS trees, by the rules in `docs/formats.md`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -10,13 +11,7 @@ import numpy as np
 from simshard.model.declared_axes import also_declaring, declared_axes
 from simshard.model.errors import Choice, SampleError
 from simshard.model.meshes.axes import Axes, Shaped, is_grid_axis, readings_of
-from simshard.model.meshes.axis_choices import (
-    AmbiguousAxesError,
-    Declared,
-    Doubt,
-    check_settled,
-    declaring_choice,
-)
+from simshard.model.meshes.axis_choices import AmbiguousAxesError, check_settled
 from simshard.model.meshes.grids import GridVariable
 from simshard.model.meshes.mesh import Fields, Remarks
 from simshard.model.meshes.named_cells import CELL_SHAPES
@@ -70,8 +65,8 @@ class NamedArrays:
     ) -> None:
         try:
             self.zones, self.times, settled = _settled(named)
-        except Doubt as doubt:
-            choices = list(islice(_working_choices(named, doubt), _MAX_CHOICES))
+        except AmbiguousAxesError as doubt:
+            choices = list(islice(filter(partial(_works, named), doubt.choices), _MAX_CHOICES))
             if not choices:
                 raise SampleError(f"{doubt.question} Declare the axes in schema") from None
             raise AmbiguousAxesError(doubt.question, choices) from None
@@ -141,7 +136,7 @@ def _value(variable: GridVariable, step: int) -> Array:
 
 
 def _settled(named: Mapping[str, Any]) -> tuple[list[NamedZone], list[float], dict[str, Axes]]:
-    """Return the zones, the times, and each array's axes by its path. Raise `Doubt` if unsure."""
+    """Return the zones, the times, and each array's axes by its path."""
     if not named:
         raise SampleError("it holds no arrays")
     nested = {k: v for k, v in named.items() if isinstance(v, Mapping) and k != BOUNDARIES}
@@ -195,13 +190,9 @@ def _check_sizes(
                     )
 
 
-def _working_choices(named: Mapping[str, Any], doubt: Doubt) -> Iterator[Choice]:
-    """Yield those of a doubt's answers with which the arrays can really be read."""
-    tried: list[Declared] = []
-    for meaning, declared in doubt.answers:
-        if declared not in tried:
-            tried.append(declared)
-            with suppress(Doubt, SampleError):
-                with also_declaring(declared):
-                    _settled(named)
-                yield declaring_choice(meaning, declared)
+def _works(named: Mapping[str, Any], choice: Choice) -> bool:
+    """Return whether the arrays can be read with the axes that a choice declares."""
+    axes = {name: own["axes"] for name, own in choice.settings["schema"].items()}
+    with suppress(SampleError), also_declaring(axes):
+        return bool(_settled(named))
+    return False

@@ -17,19 +17,15 @@ _COMPONENTS = ("component", "components", "comp", "channel", "channels", "variab
 _TIME_UNITS = ("s", "ms", "sec", "second", "min", "minute", "h", "hour", "day", "year")
 
 
-def time_dimension(dataset: Any) -> str | None:
-    """Return the dimension that is time, by its name or by the marks of the CF conventions."""
-    return next(iter(_time_dimensions(dataset)), None)
-
-
-def _time_dimensions(dataset: Any) -> list[str]:
+def time_dimensions(dataset: Any) -> list[str]:
+    """Return the dimensions that may be time, by name or by the marks of the CF conventions."""
     times = [n for n in dataset.dims if _is_marked(dataset[n]) or n.lower() in TIME_NAMES]
     return times or [name for name in dataset.dims if name.lower() in _STEPS]
 
 
 def along_its_times(dataset: Any, declared: dict[str, str]) -> Any:
     """Return the dataset with a list such as `time(nt)` as its dimension, if none other is time."""
-    for name in () if TIME in declared.values() or _time_dimensions(dataset) else TIME_KEYS:
+    for name in () if TIME in declared.values() or time_dimensions(dataset) else TIME_KEYS:
         times = dataset.variables.get(name)
         is_list = times is not None and times.ndim == 1 and times.dims[0] not in declared
         if is_list and times.dtype.kind in "iuf" and times.size > 1 and (np.diff(times) > 0).all():
@@ -66,7 +62,7 @@ def declared_dimensions(dataset: Any) -> dict[str, str]:
 
 def axes_of_dimensions(dataset: Any, declared: dict[str, str]) -> dict[str, str]:
     """Return the axis that each dimension is. Raise `AmbiguousError` if time is in doubt."""
-    times = [] if TIME in declared.values() else _time_dimensions(dataset)
+    times = [] if TIME in declared.values() else time_dimensions(dataset)
     times = [name for name in times if name not in declared]
     rivals = [name for name in times[1:] if dataset.sizes[name] > 1]
     if rivals:

@@ -21,7 +21,7 @@ from simshard.sources.formats.dimensions import (
     axes_of_dimensions,
     declared_dimensions,
     is_component,
-    time_dimension,
+    time_dimensions,
 )
 from simshard.sources.formats.exodus.netcdf import UNWRITTEN, NetCdf
 from simshard.sources.formats.extras import import_extra
@@ -93,7 +93,7 @@ def _sample_of(dataset: Any, notes: list[str]) -> LazySample:
         note_units(str(name), variable.attrs.get("units"))
     # A file of one step may have its time as a scalar.
     scalars = [n for n, own in dataset.coords.items() if n.lower() in TIME_NAMES and not own.ndim]
-    if scalars and not time_dimension(dataset) and TIME not in declared.values():
+    if scalars and not time_dimensions(dataset) and TIME not in declared.values():
         dataset = dataset.expand_dims(scalars[0])
         axes = axes_of_dimensions(dataset, declared | {scalars[0]: TIME})
     else:

@@ -8,7 +8,7 @@ from simshard.config.sources import Samples
 from simshard.model.declared_axes import declared_axes
 from simshard.model.errors import SampleError
 from simshard.model.wording import listed
-from simshard.sources.formats.dimensions import time_dimension
+from simshard.sources.formats.dimensions import time_dimensions
 from simshard.sources.formats.labelled import sample_of_groups
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.stacks.by_group import guess_groups, matching_groups, shared_names
@@ -71,7 +71,7 @@ def guess_dimension(groups: dict[str, Any]) -> Guess | None:
             if _counts_samples(name) and size > 1 and name not in declared:
                 return Guess(Samples(axis=name), size, f'the dimension "{name}"')
     for dataset in groups.values():
-        time = time_dimension(dataset)
+        time = next(iter(time_dimensions(dataset)), None)
         for name, *later in (var.dims for var in dataset.data_vars.values() if var.dims):
             # Space seldom comes before time.
             is_known = name in declared or name.lower() in ("x", "y", "z")
