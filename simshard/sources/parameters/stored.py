@@ -6,10 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from simshard.config.parameters import ColumnType
 from simshard.model.naming import parameter_name
 from simshard.sources.entries import Value
 from simshard.store.catalog.table import read_catalog
 from simshard.store.local import LocalStore
+
+_TYPES: dict[type, ColumnType] = {int: "integer", float: "float"}
 
 
 class StoredParameters:
@@ -24,10 +27,12 @@ class StoredParameters:
         return {run: json.loads(row["parameters"]) for run, row in self._rows.items()}
 
     @cached_property
-    def _types(self) -> dict[str, type]:
-        return {name: type(value) for own in self.by_run.values() for name, value in own.items()}
+    def _types(self) -> dict[str, ColumnType]:
+        return {
+            n: _TYPES.get(type(v), "text") for own in self.by_run.values() for n, v in own.items()
+        }
 
-    def type_of(self, name: str) -> type | None:
+    def type_of(self, name: str) -> ColumnType | None:
         """Return the type in which a column is stored, or None if it is not."""
         return self._types.get(parameter_name(name))
 

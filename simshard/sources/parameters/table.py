@@ -136,7 +136,7 @@ def _table(
     ]
     deciding = [row for row in rows if row.id not in remarks]
     types = {
-        name: declared.types.get(name) or _type_of(name, deciding, used, declared, bool(spare))
+        name: declared.types.get(name) or _type_of(name, rows, used, remarks, declared)
         for name in columns
     }
     id_column = ", ".join(header[index] or INDEX for index in found.columns) or "run"
@@ -190,19 +190,19 @@ def _row(
 
 
 def _type_of(
-    name: str, rows: list[TableRow], used: Collection[str], declared: Declared, has_spare: bool
+    name: str, rows: list[TableRow], used: set[str], remarks: set[str], declared: Declared
 ) -> ColumnType:
-    """Infer a column's type from the runs' own rows, so that it holds when more runs arrive.
-
-    Of the runs to come, only the numbers count. Floats that are stored stay floats.
-    """
+    """Infer a column's type from the runs' own rows, and from the numbers of the runs to come."""
+    by_all = infer([row.cells[name] for row in rows])
+    if len(used) in (0, len(rows)):
+        return by_all
     own = [row.cells[name] for row in rows if row.id in used]
-    if not (has_spare and any(own)):
-        return infer([row.cells[name] for row in rows])
-    if (kind := infer(own)) != "integer":
-        return kind
-    kind = infer([*own, *filter(is_number, (r.cells[name] for r in rows if r.id not in used))])
-    return "float" if kind == "integer" and declared.stored.type_of(name) is float else kind
+    coming = [row.cells[name] for row in rows if row.id not in used and row.id not in remarks]
+    kind = infer(own if any(own) else coming)
+    if kind == "integer":
+        kind = infer([*own, *filter(is_number, coming)])
+    # Earlier releases let every row decide, and what they stored keeps its type.
+    return by_all if kind != by_all and declared.stored.type_of(name) == by_all else kind
 
 
 def check_points(rows: list[TableRow], columns: list[str]) -> None:

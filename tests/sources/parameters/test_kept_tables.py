@@ -332,8 +332,9 @@ def test_a_type_stays_as_the_runs_arrive(joined, runs):
     assert repr(early) == repr(late) == repr({"k": 1.0, "n": 1})
 
 
-def test_a_summary_row_does_not_change_what_is_stored_as_float(stages, runs, tmp_path):
+@pytest.mark.parametrize(("cell", "kind"), [("1.5", "float"), ("0012", "text")])
+def test_a_type_that_a_row_without_a_run_once_decided_stays(stages, runs, tmp_path, cell, kind):
     write_runs(runs, [0])
-    (table := tmp_path / "t.csv").write_text("run,k\nrun_0,1\nMean,1.5\n")
-    stages.ingest(parameters={"file": table, "types": {"k": "float"}})
+    (table := tmp_path / "t.csv").write_text(f"run,k\nrun_0,1\nother,{cell}\n")
+    stages.ingest(parameters={"file": table, "types": {"k": kind}})
     assert stages.ingest(parameters=table).replaced == 0
