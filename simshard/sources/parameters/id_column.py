@@ -92,14 +92,19 @@ class IdFinder:
         if found.columns[1:] and not found.matches.used and (choices := self._keys()):
             question = f"{self._path}: the columns {listed(key)}, in this order, find no run."
             raise AmbiguousError(f"{question} {self._the_runs}", choices)
-        for titled in map(self._by_column, () if self._is_alone else self._titled[:1]):
-            if titled.by_name and titled.positions != found.positions:
-                raise UsageError(
-                    f'{self._path}: its column "{self._names(titled)[0]}" gives the runs other '
-                    "rows than parameters.id_column does. A table is matched by the runs' ids, and "
-                    "not through another table. Join the tables into one."
-                )
-        return found
+        if self._is_alone or not self._titled or found.columns == self._titled[:1]:
+            return found
+        # Among several tables, the key may be meant for the others.
+        if not (titled := self._by_column(self._titled[0])).by_name:
+            return found
+        own = {run: found.ids[position] for run, position in titled.positions.items()}
+        if not own.items() <= found.matches.rows.items():
+            raise UsageError(
+                f'{self._path}: its column "{self._names(titled)[0]}" gives the runs other rows '
+                "than parameters.id_column does. A table is matched by the runs' ids, and not "
+                "through another table. Join the tables into one."
+            )
+        return titled
 
     def _stated(self) -> RowIds | None:
         """Return the column that has the runs' names, or their numbers under a title like `run`."""

@@ -14,7 +14,7 @@ from simshard.sources.parameters.units import split_unit
 # Where one part of an id may end. Numbers are matched too, so that none is cut in two.
 _GAP = re.compile(rf"{NUMBER}|(?P<gap>[/_\s]+|-(?![0-9]))")
 _AFTER_NUMBER = re.compile(r"-(?=[0-9])|(?=[^\W\d_]+[_=-]?[0-9])")
-_LABELLED = re.compile(rf"(?:.*/)?(?P<label>[^0-9]*?)(?P<hyphen>-?)(?P<number>{NUMBER})")
+_LABELLED = re.compile(rf"(?:[^0-9]*/)?(?P<label>[^0-9]*?)(?P<hyphen>-?)(?P<number>{NUMBER})")
 
 
 def match_key(
@@ -26,29 +26,37 @@ def match_key(
 ) -> Matches:
     """Match rows, given with their cells in `columns`, which are all of `key` or some, to the runs.
 
-    A row's id is also tried as a whole. A bare number then counts only under a key of one column.
+    A row's id is also tried as a whole.
     """
     key, columns = ([normalize_name(split_unit(n)[0]) for n in own] for own in (key, columns))
-    whole = match([row for row in rows if not (key[1:] and is_counter(row))], runs)
     in_name = set(map(normalize_name, PLACEHOLDER.findall(settings.run_name or "")))
     run_name = settings.run_name if in_name.issuperset(columns) else None
-    if not (key[1:] or run_name):
-        if subject_of(key[0]) in ID_NAMES:
-            return whole
-        # `2` under `design` is not for `d1_l2`, even if that is the only number that varies.
-        for run, row in list(whole.rows.items()):
-            labelled = re.findall(r"([a-z]+)[_=-]?([0-9]+)", run.lower())
-            own = {int(number) for label, number in labelled if key[0].startswith(label)}
-            if is_counter(row) and own and abs(_number(row)) not in own:
-                del whole.rows[run]
+    if not (key[1:] or run_name) and subject_of(key[0]) in ID_NAMES:
+        return match(rows, runs)
     found = _match_parts(rows, columns, key, runs, run_name, bool(settings.files[1:]))
-    matched = {run: row for run, row in whole.rows.items() if run not in found.doubts} | found.rows
-    if columns == key:  # A row that spells out a run's id is that run's alone.
-        spelt = {run: row for run, row in whole.rows.items() if run == row or not is_counter(row)}
+    whole = match(rows, [run for run in runs if not (columns[1:] and run in found.rows)])
+    spelt = {run: row for run, row in whole.rows.items() if run == row or not is_counter(row)}
+    matched = {
+        run: row
+        for run, row in whole.rows.items()
+        if run not in found.doubts and (run in spelt or _may_count(row, columns[0], key, run))
+    } | found.rows
+    if not key[1:]:  # A row that spells out a run's id is that run's alone.
         taken = set(spelt.values())
         matched = {run: row for run, row in matched.items() if row not in taken} | spelt
     doubts = (whole.doubts | found.doubts).items()
     return Matches(matched, {run: doubt for run, doubt in doubts if run not in matched})
+
+
+def _may_count(row: str, column: str, key: list[str], run: str) -> bool:
+    """Return False if a bare number is for another part of an id, like the `2` of `d1_l2`."""
+    labelled = re.findall(r"([a-z]+)[_=-]?([0-9]+)", run.lower())
+    if key[1:]:
+        others = [name for name in key if name != column and name not in ID_NAMES]
+        is_taken = any(name.startswith(label) for name in others for label, _ in labelled)
+        return not is_taken and len(re.findall(NUMBER, run)) == 1
+    own = {int(number) for label, number in labelled if column.startswith(label)}
+    return not own or abs(_number(row)) in own
 
 
 def cells_in_name(pattern: str, run: str) -> dict[str, str] | None:
@@ -139,23 +147,27 @@ def _parts(
 
 
 def _divisions(run: str, count: int) -> Iterator[list[str]]:
-    """Yield the ways to cut an id into parts, of which only the first may be in folders."""
+    """Yield the ways to cut an id into parts, of which only the first may be in folders.
+
+    Each later part has one number at most.
+    """
     gaps = (m if m["gap"] else _AFTER_NUMBER.match(run, m.end()) for m in _GAP.finditer(run))
     for cuts in combinations([gap.span() for gap in gaps if gap], count - 1):
         starts, ends = [0, *(end for _, end in cuts)], [*(start for start, _ in cuts), None]
         parts = [run[start:end] for start, end in zip(starts, ends, strict=True)]
-        if all(parts) and "/" not in "".join(parts[1:]):
+        if all(parts) and not any("/" in p or re.findall(NUMBER, p)[1:] for p in parts[1:]):
             yield parts
 
 
 def _may_be(part: str, column: str, key: list[str]) -> bool:
-    """Return False for a bare label, two numbers, or a number with another column's initial."""
-    if len(re.findall(NUMBER, part)) > 1 or part.rpartition("/")[2].lower() in (*key, "run"):
+    """Return False for a bare label, or a number with another column's initial."""
+    if part.rpartition("/")[2].lower() in (*key, "run"):
         return False
     initial = found["label"][:1].lower() if (found := _LABELLED.fullmatch(part)) else ""
     return initial == column[0] or initial not in [name[0] for name in key]
 
 
+@lru_cache(4096)
 def _meanings(part: str, column: str, is_signed: bool, has_minus: bool) -> set[float | str]:
     """Return the values that a part of an id stands for: `lc2` for both `LC 2` and `2.0`."""
     meanings = {_value(part), _value(re.sub(rf"(?i)^(.*/)?{re.escape(column)}[_=]", "", part))}
@@ -168,6 +180,7 @@ def _meanings(part: str, column: str, is_signed: bool, has_minus: bool) -> set[f
     return meanings
 
 
+@lru_cache(4096)
 def _value(text: str) -> float | str:
     return _number(text) if re.fullmatch(NUMBER, text) else compact(text)
 

@@ -206,6 +206,17 @@ def test_a_table_is_not_matched_through_another(joined):
         joined("run_1 run_2", *tables, id_column="design")
 
 
+def test_tables_may_call_the_runs_numbers_differently(joined):
+    found = joined("r1 r2", "sim,k\n1,5\n2,6\n", "job,f\n2,7\n1,8\n", id_column=["sim", "job"])
+    assert (found.values["r1"]["k"], found.values["r1"]["f"]) == (5, 8)
+
+
+def test_a_table_of_runs_may_repeat_the_key_of_another(joined):
+    tables = "design,k\n1,5\n", "run,design,f\ndesign_1/a,1,7\ndesign_1/b,1,8\n"
+    found = joined("design_1/a design_1/b", *tables, id_column="design")
+    assert found.values["design_1/b"] == {"k": 5, "design": 1, "f": 8}
+
+
 def test_each_table_is_matched_by_its_own_part_of_the_key(joined):
     tables = "design,span\n1,10\n2,20\n", "load,force [N]\n1,0.1\n2,0.2\n"
     found = joined("d1_l2 d2_l1 d3_l1", *tables, id_column=["design", "load"])
