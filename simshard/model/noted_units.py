@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from simshard.model.units import same_units
+from simshard.model.units import same_units, without_date
 
 _NOTED: ContextVar[dict[str, str] | None] = ContextVar("units", default=None)
 
@@ -25,6 +25,7 @@ def noting_units() -> Iterator[dict[str, str]]:
 
 def note_units(name: str, units: object) -> None:
     """Note what a file gives as the units of a variable, which may be None."""
-    if (noted := _NOTED.get()) is not None and units is not None and (text := str(units).strip()):
+    text = "" if units is None else without_date(str(units))
+    if text and (noted := _NOTED.get()) is not None:
         known = noted.setdefault(name, text)
         noted[name] = known if known and same_units(known, text) else ""

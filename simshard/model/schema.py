@@ -16,6 +16,8 @@ COMPONENT: Final = "component"
 DEFAULT_PROBLEM: Final = "default"
 
 Origin = Literal["parameter", "result", "mesh", "transform"]
+# A "constant" is a single value in a run's own files, which do not say whether it is a result.
+StatedOrigin = Origin | Literal["constant"]
 
 
 class FeatureSchema(BaseModel):
@@ -47,10 +49,11 @@ class Facts(TypedDict, total=False):
 
     axes: list[str | None]
     sizes: list[int | None]  # of the axes but time, where all samples agree
-    axis: str  # of a grid, if it has the coordinates along that
+    axis: str  # of a grid or "time", if its units are those along that
     components: list[str]
     units: str
-    origin: Origin
+    instead_of: list[str]  # the units or components that files may state wrongly
+    origin: StatedOrigin
 
 
 FactsByPath = dict[str, Facts]

@@ -28,10 +28,13 @@ _SPELLINGS = {
     "s": "sec second",
     "min": "minute",
     "h": "hr hour",
+    "day": "day",
     "K": "kelvin degk",
     "degC": "°c celsius degc deg_c degree_c degrees_c degree_celsius degrees_celsius",
     "degF": "°f fahrenheit degf",
     "deg": "° deg degree",
+    "degE": "degree_east degrees_east degree_e degrees_e",
+    "degN": "degree_north degrees_north degree_n degrees_n",
     "rad": "radian",
     "mol": "mole",
     "A": "ampere",
@@ -68,6 +71,11 @@ def units_from(powers: Iterable[tuple[str, float]]) -> str:
             (above if power > 0 else below).append(factor)
     top, bottom = " ".join(above) or DIMENSIONLESS, " ".join(below)
     return f"{top}/({bottom})" if below[1:] else f"{top}/{bottom}" if below else top
+
+
+def without_date(text: str) -> str:
+    """Return `hours` for CF's `hours since 2020-01-01`. Each run may start at a date of its own."""
+    return " ".join(text.split()).partition(" since ")[0]
 
 
 @lru_cache(1024)

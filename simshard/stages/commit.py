@@ -22,6 +22,7 @@ from simshard.stages.accounting import check_accounted_for
 from simshard.stages.decide import runs_in_state
 from simshard.stages.finished import note_markers
 from simshard.stages.run_files import save_identities
+from simshard.stages.schema import is_worth_a_version
 from simshard.stages.stored_runs import (
     checks_checksum,
     metadata_for,
@@ -86,9 +87,7 @@ def commit_wave(
         ended = set(screening.unrestored)
         restored = {r: v for r, v in draft.restored.items() if r in stored and r not in ended}
         is_changed = base and (base.metadata, base.restored) != (metadata, restored)
-        # An earlier release's dataset gets no new version only to note what its samples state.
-        is_told = schema and (schema.declared or schema.problem or discovery.metadata_changed)
-        has_new_schema = base and (old_schema or is_told) and schema != old_schema
+        has_new_schema = base and is_worth_a_version(schema, old_schema)
         if verified or screening.dropped or is_changed or has_new_schema:
             update = {
                 "stored_schema": schema,

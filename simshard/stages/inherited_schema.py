@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from simshard.model.feature_names import is_global, leaf_name
 from simshard.model.schema import TIME, Facts, FactsByPath, StoredSchema
-from simshard.store.schema.facts import COMPARED, agree, merged
+from simshard.store.schema.facts import COMPARED, agree, allows, merged
 
 
 def inherited_facts(
@@ -24,6 +24,8 @@ def inherited_facts(
         same = by_folder.get(path.rpartition("/")[0])
         if sources := [same] if same else list(by_folder.values()):
             theirs = merged([parent.facts(source) for source in sources])
+            if wrong := parent.facts(sources[0]).get("instead_of"):
+                theirs["instead_of"] = wrong
             in_files = merged([parent.stated.get(source, {}) for source in sources])
             if facts := _beyond(own, theirs, in_files, has_moved=not same):
                 found[path] = facts
@@ -33,10 +35,17 @@ def inherited_facts(
 def _beyond(own: Facts, theirs: Facts, in_files: Facts, has_moved: bool) -> Facts:
     facts = Facts()
     for key in COMPARED:
-        # A transform may have converted the values, and said so.
-        is_restated = key in own and not agree(key, own[key], in_files.get(key, ""))
-        if key in theirs and theirs[key] != own.get(key) and not is_restated:
+        if key not in theirs or (theirs[key] == own.get(key) and "instead_of" not in theirs):
+            continue
+        # Otherwise a transform has converted the values, and said so.
+        if (
+            key not in own
+            or allows(theirs, key, own[key])
+            or agree(key, own[key], in_files.get(key, ""))
+        ):
             facts[key] = theirs[key]
+            if "instead_of" in theirs:
+                facts["instead_of"] = theirs["instead_of"]
     if theirs.get("origin", own.get("origin")) != own.get("origin"):
         facts["origin"] = theirs["origin"]
     axes, named = own.get("axes", []), theirs.get("axes", [])

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
+from itertools import product
 from typing import cast
 
 from simshard.config.settings import Config
@@ -24,6 +25,7 @@ from simshard.store.schema.facts import (
     ComparedKey,
     Statement,
     agree,
+    allows,
     by_path,
     merged,
     parsed,
@@ -47,6 +49,11 @@ def table_units(runs: Iterable[Run], to_read: Iterable[Run], stored: Collection[
     for (name, units), count in counts.items():
         found.setdefault(parameter_path(name), {})[units] = count
     return found
+
+
+def is_worth_a_version(new: StoredSchema | None, old: StoredSchema | None) -> bool:
+    """Return whether a schema has changed, and not only records what old samples state."""
+    return new != old and bool(old or (new and (new.declared or new.problem)))
 
 
 class SchemaUpdate:
@@ -96,7 +103,7 @@ class SchemaUpdate:
         schema = self.next_schema({})
         metadata = metadata_for(self._config, base, self._records.rows)
         metadata = with_problem(metadata, base, schema, self._own)
-        return (schema, metadata) != (self._own, base.metadata)
+        return is_worth_a_version(schema, self._own) or metadata != base.metadata
 
     def _check_table(self) -> None:
         """Refuse a table that gives another unit to numbers which are stored."""
@@ -119,61 +126,37 @@ class SchemaUpdate:
 
     def odd_runs(self, runs: Mapping[str, str]) -> dict[str, str]:
         """Return the reason for each run that states other units or components than the dataset."""
-        by_text = _runs_by_text(runs)
-        samples = [(parsed(text), ids) for text, ids in by_text.items()]
-        arrays = self._stated(runs)
-        declared, reasons = Declarations(self._config.schema, arrays), dict[str, str]()
-        for path, key in ((path, key) for path in arrays for key in COMPARED):
-            votes: _Votes = []
-            for facts, ids in samples:
-                if own := facts.get(path, {}).get(key):
-                    same = next((them for known, them in votes if agree(key, known, own)), None)
-                    if same is None:
-                        votes.append((own, list(ids)))
-                    else:
-                        same += ids
-            if not votes:
+        samples = [(parsed(text), ids) for text, ids in _runs_by_text(runs).items()]
+        arrays, reasons = self._stated(runs), dict[str, str]()
+        declared = Declarations(self._config.schema, arrays)
+        given = _overlaid(self._inherited(arrays), declared.facts)
+        for path, key in product(arrays, COMPARED):
+            if not (votes := _votes(samples, path, key)):
                 continue
-            right = self._right(path, key, votes, declared, arrays)
+            right, old = given.get(path, {}), self._old.get(path, {}).get(key)
+            if key not in right:
+                replacing = (own for own, ids in votes if self._replaces_all(path, ids))
+                own = (
+                    next(replacing, old) if old else _commonest(votes, _name_of(path, arrays), key)
+                )
+                right = cast(Facts, {key: own})
+            elif not self._own or self._own.declared.get(path, {}).get(key) != right[key]:
+                # A new declaration that no run agrees with is more likely wrong than all runs.
+                stated = [*(own for own, _ in votes), *filter(None, [old])]
+                if not any(allows(right, key, own) for own in stated):
+                    declared.check(arrays | {path: cast(Facts, {key: stated[0]})})
             for own, ids in votes:
-                is_declared = key in declared.facts.get(path, {})
-                if not (declared.allows(path, key, own) if is_declared else agree(key, own, right)):
-                    reason = _reason(_name_of(path, arrays), key, own, right)
+                if not allows(right, key, own):
+                    reason = _reason(_name_of(path, arrays), key, own, right[key])
                     reasons = dict.fromkeys(ids, reason) | reasons
         return reasons
 
-    def _right(
-        self,
-        path: str,
-        key: ComparedKey,
-        votes: _Votes,
-        declared: Declarations,
-        arrays: FactsByPath,
-    ) -> Statement:
-        """Return an array's units or components: the declared, the stored or the commonest."""
-        old = self._old.get(path, {}).get(key)
-        if given := declared.facts.get(path, {}).get(key):
-            is_new = not self._own or self._own.declared.get(path, {}).get(key) != given
-            stated = [*(own for own, _ in votes), *filter(None, [old])]
-            if is_new and not any(declared.allows(path, key, own) for own in stated):
-                declared.check(arrays | {path: cast(Facts, {key: stated[0]})})
-            return given
-        if old := old or self._others.declared.get(path, {}).get(key):
-            return next((own for own, ids in votes if self._replaces_all(path, ids)), old)
-        (first, most), *others = sorted(votes, key=lambda vote: -len(vote[1]))
-        if others and len(others[0][1]) == len(most):
-            name = _name_of(path, arrays)
-            evidence = "; ".join(f"{shown(own)} in {listed(ids, 3)}" for own, ids in votes[:5])
-            raise AmbiguousError(
-                f'The runs state different {key} for "{name}", and none is the commonest: '
-                f"{evidence}. Nothing is converted.",
-                [
-                    choice_of(name, f"keep {counted(len(ids), 'run')}", **{key: own})
-                    for own, ids in (votes[:5] if key == "units" else ())
-                ]
-                or [choice_of(name, "the right names, in order", components=["NAME", "..."])],
-            )
-        return first
+    def _inherited(self, stated: FactsByPath) -> FactsByPath:
+        """Return what the parent, or the settings of another folder of runs, say of arrays."""
+        parent, rename = self._parent, self._config.fields.rename
+        return _overlaid(
+            self._others.declared, inherited_facts(parent, stated, rename) if parent else {}
+        )
 
     def _replaces_all(self, path: str, runs: Iterable[str]) -> bool:
         """Return whether these runs take the place of every stored sample that has an array."""
@@ -184,7 +167,7 @@ class SchemaUpdate:
         by_text = _runs_by_text(runs)
         samples, found = list(map(parsed, by_text)), dict(self._old)
         stored = [sum(run in self._records.rows for run in ids) for ids in by_text.values()]
-        for path, parts in by_path(samples).items():
+        for path, parts in by_path(by_text).items():
             replaced = sum(n for n, facts in zip(stored, samples, strict=True) if path in facts)
             old = found.get(path, {})
             stays = [old] if old and replaced < self._counts[path] else []
@@ -198,7 +181,7 @@ class SchemaUpdate:
             count += sum(run in self._records.rows for run in runs)
             is_corrected = known and count >= self._counts[path] and not same_units(known, units)
             if path in found and (is_corrected or not known):
-                found[path] = found[path] | {"units": units, "origin": "parameter"}
+                found[path] = found[path] | {"units": units}
         return found
 
     def next_schema(
@@ -209,23 +192,24 @@ class SchemaUpdate:
         A name may match only what the `failed` runs state, or before the last wave nothing yet.
         """
         config = self._config
-        has_news = runs or config.schema or config.problem or self._units or self._parent
-        if not (has_news or self._own):
+        rename, parent = config.fields.rename, self._parent
+        if not (runs or config.schema or config.problem or parent or self._own):
             return None
         stated = self._stated(runs)
-        rename, parent = config.fields.rename, self._parent
-        below = inherited_facts(parent, stated, rename) if parent else {}
-        below = _overlaid(self._others.declared, below)
+        below = self._inherited(stated)
         declared = Declarations(config.schema, stated)
         if stated:
-            seen = {p: facts for text in set(failed) for p, facts in parsed(text).items()}
+            seen = by_path(failed)
             if is_last:
                 declared.check_names(also_known=seen)
             declared.check_fit()
             declared.check(stated)
             declared.check(below, f"{'its parent' if parent else 'the dataset'} has")
             if config.problem and is_last:
-                check_problem(config.problem.model_dump(), stated | seen)
+                check_problem(
+                    config.problem.model_dump(),
+                    [*stated, *(path for path in seen if path not in stated)],
+                )
         problem = config.problem.model_dump() if config.problem else self._others.problem
         if parent and parent.problem and not config.problem:
             roles = parent.problem.items()
@@ -248,12 +232,43 @@ def _runs_by_text(runs: Mapping[str, str]) -> dict[str, list[str]]:
     return by_text
 
 
+def _votes(samples: list[tuple[FactsByPath, list[str]]], path: str, key: ComparedKey) -> _Votes:
+    votes: _Votes = []
+    for facts, ids in samples:
+        if own := facts.get(path, {}).get(key):
+            if same := next((them for known, them in votes if agree(key, known, own)), None):
+                same += ids
+            else:
+                votes.append((own, list(ids)))
+    return votes
+
+
+def _commonest(votes: _Votes, name: str, key: ComparedKey) -> Statement:
+    """Return what most runs state, or raise `AmbiguousError` at a tie."""
+    (first, most), *others = sorted(votes, key=lambda vote: -len(vote[1]))
+    if not others or len(others[0][1]) < len(most):
+        return first
+    evidence = "; ".join(f"{shown(own)} in {listed(ids, 3)}" for own, ids in votes[:5])
+    choices = [choice_of(name, "the right names, in order", components=["NAME", "..."])]
+    if key == "units":
+        choices = [
+            choice_of(name, f"keep {counted(len(ids), 'run')}", units=own) for own, ids in votes[:5]
+        ]
+    raise AmbiguousError(
+        f'The runs state different {key} for "{name}", and none is the commonest: {evidence}. '
+        "Nothing is converted.",
+        choices,
+    )
+
+
 def _overlaid(below: FactsByPath, above: FactsByPath) -> FactsByPath:
     return {path: below.get(path, {}) | above.get(path, {}) for path in below | above}
 
 
 def _name_of(path: str, arrays: FactsByPath) -> str:
     """Return the shortest name of an array, or of its vector."""
+    if arrays[path].get("axis") == TIME:
+        return TIME
     names = names_of(list(arrays))
     vector = names.owners.get(path)
     return names.shortest(vector.path if vector and not vector.is_lettered else path)

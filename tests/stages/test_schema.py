@@ -19,8 +19,8 @@ from simshard.model.schema import FeatureSchema
 from simshard.remote.openers import open_store
 from simshard.stages.dropped_settings import check_no_settings_dropped
 from simshard.store.cache import NO_CACHE
+from simshard.store.catalog.feature_rows import feature_groups
 from simshard.store.local import LocalStore
-from simshard.store.schema.mapping import schema_of
 
 DATA = Path(__file__).parents[1] / "data"
 MESH = {"points": [[0.0, 0.0], [1.0, 0.0], [0.0, 1.0]], "triangles": [[0, 1, 2]]}
@@ -255,8 +255,7 @@ def test_a_released_dataset_of_openfoam_runs_has_a_schema(tmp_path):
     with pytest.raises(KeyError, match="could be any of"):
         found["PointList"]
     shutil.rmtree(folder / "data")
-    assert schema(folder)["U"].components == list("xyz")
-    assert schema_of(LocalStore(folder).manifest())["inlet/U"].components == list("xyz")
+    assert schema(folder)["U"].axes == ["cell", "component"]
 
 
 def test_a_name_may_match_only_a_later_wave(stages, runs, out):
@@ -287,3 +286,61 @@ def test_cf_units_count_also_for_coordinates_and_values_on_no_grid(stages, runs,
         dataset.to_netcdf(runs / f"run_{number}.nc")
     assert [entry.run for entry in stages.ingest(formats=["netcdf"]).quarantined] == ["run_0"]
     assert [schema(out)[name].units for name in ("u", "g", "CoordinateX")] == ["m s-1", "N", "m"]
+
+
+def write_series(runs, units_by_run):
+    for run, units in units_by_run.items():
+        values = {"u": (("time", "x"), np.random.default_rng(ord(run)).random((3, 2)))}
+        axes = {"time": ("time", [0.0, 1.0, 2.0], {"units": units}), "x": [0.0, 1.0]}
+        xarray.Dataset(values, axes).to_netcdf(runs / f"{run}.nc")
+
+
+def test_the_units_of_time_are_compared_but_not_the_date_that_they_count_from(stages, runs, out):
+    write_series(runs, {"a": "hours since 2020-01-01", "b": "h since 2021-06-01", "c": "seconds"})
+    (odd,) = stages.ingest(formats=["netcdf"]).quarantined
+    assert (odd.run, schema(out).time_units) == ("c", "hours")
+    assert "schema: {time: {units: hours, instead_of: seconds}}" in odd.reason
+    declared = {"time": {"units": "h", "instead_of": "s"}}
+    assert stages.ingest(formats=["netcdf"], schema=declared).added == 1
+
+
+def test_a_mistyped_name_with_a_time_axis_does_not_give_the_times_its_units(ingest):
+    with pytest.raises(UsageError, match='no feature matches "lft"'):
+        ingest({"a": None}, schema={"lft": {"axes": ["time"], "units": "N"}})
+
+
+def test_the_problem_settles_whether_a_single_value_is_a_result(stages, runs, out, tmp_path):
+    def origins(**settings):
+        stages.ingest(**settings)
+        return [schema(out)[name].origin for name in ("nu", "Cd", "Cl") if name in schema(out)]
+
+    np.savez(runs / "a.npz", **MESH, p=np.zeros(3), nu=1.0, Cd=0.3)
+    (tmp_path / "table.csv").write_text("run,span,Cl\na,1,0.5\n")
+    assert origins(problem={"inputs": "nu", "outputs": "Cd"}) == ["parameter", "result"]
+    problem = {"inputs": "nu", "outputs": "Cl"}
+    expected = ["parameter", "result", "result"]
+    assert origins(problem=problem, parameters=tmp_path / "table.csv") == expected
+
+
+def test_a_solvers_table_gives_results_however_long_its_names_are(stages, runs, out):
+    unpacked("functions.tar.gz", runs.parent / "all").joinpath("fast").rename(runs / "fast")
+    stages.ingest(post_processing=["*"])
+    assert {feature.origin for feature in schema(out).values()} == {"mesh", "result"}
+    groups = feature_groups(schema(out), LocalStore(out).manifest())
+    assert (groups[0].title, [row.feature for row in groups[0].rows]) == ("Fields", ["U", "p"])
+
+
+def test_a_corrected_unit_holds_in_a_derived_dataset(ingest, out, tmp_path):
+    ingest({"a": "Pa", "b": "kPa"}, schema={"p": {"units": "Pa", "instead_of": "kPa"}})
+    child = Stages(out, tmp_path / "child")
+    assert (child.ingest().added, schema(child.out)["p"].units) == (2, "Pa")
+    part = Stages(out, tmp_path / "part")
+    assert (part.ingest(exclude=["a"]).added, schema(part.out)["p"].units) == (1, "Pa")
+
+
+def test_a_corrected_unit_holds_for_another_folder_of_runs(ingest, out, reader, tmp_path):
+    ingest({"a": "Pa"}, schema={"p": {"units": "kPa", "instead_of": "Pa"}})
+    (other := tmp_path / "other").mkdir()
+    (other / "b.json").write_text('[50, "kPa"]')
+    assert Stages(other, out).ingest(reader=reader(READER)).added == 1
+    assert schema(out)["p"].units == "kPa"

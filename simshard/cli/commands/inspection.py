@@ -44,6 +44,7 @@ class DatasetFacts(RecipeStatus, KnownDamage):
     feature_schemas: dict[str, ListedFeature] = Field(serialization_alias="schema")
     inputs: list[str]
     outputs: list[str]
+    time_units: str | None
     feature_groups: list[FeatureGroup] = Field(exclude=True)
     infos: dict[str, Any]
     problem_definitions: list[str]
@@ -152,6 +153,7 @@ def _facts(
         },
         inputs=schema.inputs,
         outputs=schema.outputs,
+        time_units=schema.time_units,
         feature_groups=feature_groups(schema, manifest),
         infos=manifest.metadata.infos,
         problem_definitions=list(manifest.metadata.problem_definitions),

@@ -56,6 +56,7 @@ def info_lines(facts: DatasetFacts) -> list[str]:
         for name, count in facts.num_samples.items()
     ]
     about = {key: facts.infos.get(key) for key in ("owner", "license")}
+    about["units of time"] = facts.time_units
     about["derived from"] = facts.parent and facts.parent.summary
     about["removed"] = facts.removed and listed(facts.removed)
     about["problem definitions"] = ", ".join(facts.problem_definitions)

@@ -29,7 +29,7 @@ from simshard.stages.samples.corrections import load_corrected
 from simshard.stages.samples.meaning import RunMeaning
 from simshard.stages.samples.parameters import with_parameters
 from simshard.store.catalog.rows import Row
-from simshard.store.schema.stated import stated_in
+from simshard.store.schema.stated import stated_by
 from simshard.transforms.pipeline import RunTransforms, load_transforms
 from simshard.transforms.user_functions import LoadedFunction
 from simshard.writing.parts import prepare
@@ -68,7 +68,7 @@ class SampleBuilder:
     def build(self, result: RunResult, spool: Spool) -> tuple[Encoded, Row]:
         """Return a run's encoded sample with its row, and fill in the rest of its result."""
         run, notes, joined = result.run, list[str](), list[str]()
-        meaning = RunMeaning(self.config, run)
+        meaning, noted = RunMeaning(run), dict[str, str]()
         if place := run["stored"]:
             sample, times = load_corrected(self.config, run, place, spool, joined), list[float]()
         else:
@@ -85,14 +85,15 @@ class SampleBuilder:
                 sample, times = self._read(result, spool, notes, joined, meaning)
                 result.solver_run = solver_run_id(Path(run["path"]))
                 result.dictionaries = dictionary_checksums(Path(run["path"]))
-            result.refused, meaning.units = refused, units
+            result.refused = refused
+            noted = {self.config.fields.rename.get(name, name): own for name, own in units.items()}
         for rejection in rejections_of(sample, self._checks):
             self._fail_unless_accepted(result, rejection)
         flat = flatten(sample.data)
         encoded, row = prepare(sample, flat, self.config, spool, joined)
         row["recipe"] = place["recipe"] if place else self._recipe
         result.summary = summarise(sample.data, flat, row["features"], notes, times)
-        result.stated = meaning.added_to(stated_in(flat.outline))
+        result.stated = meaning.added_to(stated_by(sample, flat.outline, noted))
         return encoded, row
 
     def _read(

@@ -1,13 +1,12 @@
-"""Adds to what a sample states the facts that only its run knows: more units, and origins."""
+"""Adds to what a sample states the facts that only its run knows: its parameters, and origins."""
 
 import json
 from functools import lru_cache
 
 from simshard.codec.skeletons import CACHE_SIZE
-from simshard.config.settings import Config
 from simshard.model.errors import SampleError
 from simshard.model.feature_names import is_global, leaf_name
-from simshard.model.naming import cgns_name, parameter_name
+from simshard.model.naming import parameter_name
 from simshard.model.tree import GLOBAL, Node, walk
 from simshard.model.units import same_units
 from simshard.sources.entries import Run
@@ -25,9 +24,8 @@ def parameter_path(name: str) -> str:
 class RunMeaning:
     """What is learnt about a run's arrays while it is read, and is not in its sample."""
 
-    def __init__(self, config: Config, run: Run) -> None:
-        self.units: dict[str, str] = {}  # by the names in its files
-        self._config, self._run = config, run
+    def __init__(self, run: Run) -> None:
+        self._run = run
         self._read: set[ArrayName] = set()
 
     def before_transforms(self, tree: Node, time: float) -> Node:
@@ -36,29 +34,21 @@ class RunMeaning:
         return tree
 
     def added_to(self, stated: str) -> str:
-        """Return a result of `stated_in`, with the run's units and each array's origin."""
-        run, rename = self._run, self._config.fields.rename
+        """Return a result of `stated_by`, with the table's units and each array's origin."""
+        run = self._run
         given = tuple([(name, run.get("units", {}).get(name)) for name in run["parameters"]])
-        noted = tuple([(rename.get(name, name), units) for name, units in self.units.items()])
-        has_table = self._config.parameters is not None
-        return _added(stated, given, noted, frozenset(self._read), has_table, bool(run["stored"]))
+        return _added(stated, given, frozenset(self._read), bool(run["stored"]))
 
 
 @lru_cache(CACHE_SIZE)
 def _added(
     stated: str,
     given: tuple[tuple[str, str | None], ...],
-    noted: tuple[tuple[str, str], ...],
     read: frozenset[ArrayName],
-    has_table: bool,
     is_correction: bool,
 ) -> str:
-    in_files = {stored: units for name, units in noted for stored in (name, cgns_name(name))}
     arrays, parameters = parsed(stated), {parameter_path(name): units for name, units in given}
     for path, facts in arrays.items():
-        name = leaf_name(path) if is_global(path) else facts.get("axis", "")
-        if in_files.get(name):
-            facts.setdefault("units", in_files[name])
         if path in parameters:
             facts["origin"] = "parameter"
             own, units = facts.get("units"), parameters[path]
@@ -73,6 +63,4 @@ def _added(
             del facts["origin"]  # Its files are gone, and the dataset knows better.
         elif read and facts["origin"] != "mesh" and (is_global(path), leaf_name(path)) not in read:
             facts["origin"] = "transform"
-        elif has_table and facts["origin"] == "parameter":
-            facts["origin"] = "result"
     return json.dumps(arrays)

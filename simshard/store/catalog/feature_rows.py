@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from simshard.codec.outline import Outline
 from simshard.model.errors import SimshardError
-from simshard.model.feature_names import FieldPaths, is_global, leaf_name
+from simshard.model.feature_names import FieldPaths, is_global
 from simshard.model.manifest import FeatureStats, Manifest
 from simshard.model.meshes.zone_view import SOLUTION_TYPES
-from simshard.model.naming import HISTORY
 from simshard.model.schema import COMPONENT, TIME, FeatureSchema
 from simshard.model.wording import format_number
 from simshard.store.base import Store
@@ -94,7 +93,8 @@ def _group_of(feature: FeatureSchema, path: str, solutions: set[str]) -> str:
         holder = path.rpartition("/")[0]
         return "Fields" if holder in solutions or holder.count("/") < 2 else "Fields on patches"
     axes = [axis for axis in feature.axes if axis != COMPONENT]
-    if axes == [TIME] or HISTORY in leaf_name(path):
+    # A row of numbers beside a mesh, such as the column of a solver's table, is no field.
+    if axes == [TIME] or (axes == [None] and solutions):
         return "Series of results"
     return "Fields" if axes else "Single results"
 

@@ -10,16 +10,7 @@ from simshard.model.errors import AmbiguousError, Choice, UsageError
 from simshard.model.feature_names import FieldPaths, NameIndex, leaf_name, leaf_names, names_of
 from simshard.model.schema import COMPONENT, TIME, Facts, FactsByPath, StoredSchema
 from simshard.model.wording import counted, did_you_mean, listed
-from simshard.store.schema.facts import (
-    COMPARED,
-    ComparedKey,
-    Statement,
-    agree,
-    by_path,
-    merged,
-    parsed,
-    shown,
-)
+from simshard.store.schema.facts import COMPARED, ComparedKey, agree, allows, by_path, merged, shown
 
 
 def matching(name: str, names: NameIndex) -> list[FieldPaths]:
@@ -49,8 +40,9 @@ class Declarations:
         self._idle: list[str] = []
         for name, declaration in declarations.items():
             fields = [*matching(name, self._names), *_coordinates(name, stated)]
-            if not fields and (name in (TIME, "t") or declaration.axes == [TIME]):
+            if name == TIME or (name in ("t", "times") and not fields):
                 self._add(name, TIME, Facts(units=declaration.units) if declaration.units else {})
+                fields = [*fields, *_coordinates(TIME, stated)]
             # Axes alone may be those of an array in the files that becomes no feature.
             elif not fields and (declaration.units or declaration.components):
                 self._idle.append(name)
@@ -76,6 +68,8 @@ class Declarations:
             facts = Facts(axes=axes) if axes else Facts()
             if declaration.units:
                 facts["units"] = declaration.units
+            if declaration.instead_of:
+                facts["instead_of"] = declaration.instead_of
             if components:
                 facts["components"] = [components[number]] if field.shape else components
             yield path, facts
@@ -105,19 +99,10 @@ class Declarations:
         if self._faults:
             raise self._faults[0]
 
-    def allows(self, path: str, key: ComparedKey, stated: Statement) -> bool:
-        """Return whether what a file states is what is declared, or is overruled by that."""
-        if not (name := self._declaring.get((path, key))):
-            return True
-        wrong = self._given[name].instead_of
-        if key == "components" and set(stated) <= set(wrong):
-            return True
-        return any(agree(key, stated, own) for own in (self.facts[path][key], *wrong))
-
     def check(self, stated: FactsByPath, who: str = "the files state") -> None:
         """Raise `UsageError` if a declaration contradicts these facts."""
         for (path, key), name in self._declaring.items():
-            if (own := stated.get(path, {}).get(key)) and not self.allows(path, key, own):
+            if (own := stated.get(path, {}).get(key)) and not allows(self.facts[path], key, own):
                 declared = getattr(self._given[name], key)
                 if key == "components" and (vector := self._names.owners.get(path)):
                     path = vector.path
@@ -179,7 +164,7 @@ def saved_schema(
 
     `texts` are results of `stated_in`. A copy of a dataset has `inherited` that one's schema.
     """
-    found = by_path(map(parsed, dict.fromkeys(texts)))
+    found = by_path(texts)
     stated = {path: merged(parts) for path, parts in found.items()}
     if inherited:
         paths = {TIME, *stated}

@@ -7,10 +7,11 @@ from simshard.model.errors import SimshardError
 from simshard.model.manifest import Manifest
 from simshard.model.schema import StoredSchema
 from simshard.store.base import Store
-from simshard.store.schema.facts import by_path, merged, parsed
+from simshard.store.schema.facts import by_path, merged
 from simshard.store.schema.mapping import Schema, SchemaSource
-from simshard.store.schema.stated import stated_in
+from simshard.store.schema.stated import TIME_UNITS, stated_by, stated_in
 from simshard.store.shards import IndexedShard
+from simshard.store.stored_sample import StoredSample
 from simshard.store.stored_split import stored_split
 
 
@@ -30,6 +31,12 @@ def _source(store: Store, manifest: Manifest, kind: type[IndexedShard]) -> Schem
     return SchemaSource.of(manifest, recorded_schema(store, manifest, kind))
 
 
+def _stated(sample: StoredSample) -> str:
+    if sample.outline.find(TIME_UNITS):
+        return stated_by(sample.load([0], {TIME_UNITS}), sample.outline, {})
+    return stated_in(sample.outline)
+
+
 def recorded_schema(
     store: Store, manifest: Manifest, kind: type[IndexedShard] = IndexedShard
 ) -> StoredSchema:
@@ -40,6 +47,5 @@ def recorded_schema(
     for split in (split for split in manifest.splits.values() if split.num_samples):
         # Whoever reads that sample is told of its damage. The nodes still show a part.
         with suppress(SimshardError, OSError):
-            texts.append(stored_split(store, split, kind).read(0, lambda s: stated_in(s.outline)))
-    found = by_path(map(parsed, texts))
-    return StoredSchema(stated={path: merged(parts) for path, parts in found.items()})
+            texts.append(stored_split(store, split, kind).read(0, _stated))
+    return StoredSchema(stated={path: merged(parts) for path, parts in by_path(texts).items()})

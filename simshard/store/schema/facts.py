@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from typing import Any, Final, Literal, TypeVar
 
-from simshard.model.schema import TIME, Facts, FactsByPath, Origin
+from simshard.model.schema import TIME, Facts, FactsByPath
 from simshard.model.units import same_units
 
 T = TypeVar("T")
@@ -15,7 +15,7 @@ COMPARED: Final[tuple[ComparedKey, ...]] = ("units", "components")
 Statement = str | list[str]
 
 # A value that is constant in one run is no parameter if it changes in another.
-_ORIGINS: tuple[Origin, ...] = ("transform", "result", "mesh", "parameter")
+_ORIGINS = ("transform", "result", "mesh", "parameter", "constant")
 
 
 def agree(key: ComparedKey, one: Statement, other: Statement) -> bool:
@@ -23,6 +23,14 @@ def agree(key: ComparedKey, one: Statement, other: Statement) -> bool:
     if key == "units":
         return same_units(str(one), str(other))
     return shown(one).lower() == shown(other).lower()
+
+
+def allows(declared: Facts, key: ComparedKey, stated: Statement) -> bool:
+    """Return whether what a file states is what is declared, or is overruled by that."""
+    wrong = declared.get("instead_of", [])
+    if key == "components" and set(stated) <= set(wrong):
+        return True
+    return any(agree(key, stated, own) for own in (declared[key], *wrong))
 
 
 def shown(statement: Statement) -> str:
@@ -66,11 +74,11 @@ def common_sizes(shapes: Sequence[Sequence[int | None]]) -> list[int | None]:
     return [column[0] if len(set(column)) == 1 else None for column in columns]
 
 
-def by_path(samples: Iterable[FactsByPath]) -> dict[str, list[Facts]]:
-    """Return the facts that each array has in the samples."""
+def by_path(texts: Iterable[str]) -> dict[str, list[Facts]]:
+    """Return the facts that each array has in some results of `stated_in`."""
     found: dict[str, list[Facts]] = {}
-    for sample in samples:
-        for path, facts in sample.items():
+    for text in dict.fromkeys(texts):
+        for path, facts in parsed(text).items():
             found.setdefault(path, []).append(facts)
     return found
 

@@ -6,7 +6,6 @@ from functools import cached_property, partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from simshard.model.components import OPENFOAM_COMPONENTS
 from simshard.model.errors import UsageError
 from simshard.model.feature_names import FieldPaths, NameIndex, is_global, leaf_name, names_of
 from simshard.model.manifest import Kind, Manifest, NodeType
@@ -21,6 +20,7 @@ from simshard.model.schema import (
     Facts,
     FactsByPath,
     FeatureSchema,
+    Origin,
     StoredSchema,
 )
 from simshard.model.wording import listed
@@ -56,14 +56,13 @@ class SchemaSource(NamedTuple):
         """Return the facts of each feature. Where none is stored, the nodes show some."""
         arrays = (path for path, node in self.nodes.items() if node.type == "DataArray_t")
         kinds = self.kinds or dict.fromkeys(arrays, "field")
-        names = names_of(list(kinds))
         return {
-            path: (self.stored.stated.get(path) or self._shown_by_nodes(path, kind, names))
+            path: (self.stored.stated.get(path) or self._shown_by_nodes(path, kind))
             | self.stored.declared.get(path, {})
             for path, kind in kinds.items()
         }
 
-    def _shown_by_nodes(self, path: str, kind: Kind, names: NameIndex) -> Facts:
+    def _shown_by_nodes(self, path: str, kind: Kind) -> Facts:
         ndim = self.nodes[path].ndim if path in self.nodes else 1
         first = _FIRST_AXES.get(leaf_name(path.rpartition("/")[0]))
         is_grid = "/".join([*path.split("/")[:2], "AxisNames"]) in self.nodes
@@ -72,11 +71,7 @@ class SchemaSource(NamedTuple):
         if is_global(path) and leaf_name(path).startswith(INSTANT):
             facts["axes"] = [TIME]
         elif is_global(path) and ndim == 1 and not path.endswith(HISTORY):
-            facts["origin"] = "result" if path + HISTORY in self.nodes else "parameter"
-        vector = names.owners.get(path)
-        is_openfoam = f"{path}/Dimensions" in self.nodes
-        if vector and is_openfoam and (known := OPENFOAM_COMPONENTS.get(len(vector.arrays))):
-            facts["components"] = [known[vector.arrays.index(path)]]
+            facts["origin"] = "result" if path + HISTORY in self.nodes else "constant"
         return facts
 
 
@@ -168,15 +163,16 @@ class Schema(Mapping[str, FeatureSchema]):
 
     @property
     def time_units(self) -> str | None:
-        """The units of the samples' times, if they are declared.
+        """The units of the samples' times, if they are stated or declared.
 
         Examples
         --------
         >>> print(simshard.open_dataset("dataset").schema.time_units)
         None
         """
-        declared = (source.stored.facts(TIME).get("units") for source in self._sources)
-        return next(filter(None, declared), None)
+        declared = [source.stored.facts(TIME) for source in self._sources]
+        stated = [facts for facts in self.facts.values() if facts.get("axis") == TIME]
+        return next((facts["units"] for facts in (*declared, *stated) if "units" in facts), None)
 
     @property
     def inputs(self) -> list[str]:
@@ -187,7 +183,7 @@ class Schema(Mapping[str, FeatureSchema]):
         >>> simshard.open_dataset("dataset").schema.inputs
         []
         """
-        return self._in_role("input_features")
+        return list(dict.fromkeys(self._roles[0].values()))
 
     @property
     def outputs(self) -> list[str]:
@@ -198,14 +194,30 @@ class Schema(Mapping[str, FeatureSchema]):
         >>> simshard.open_dataset("dataset").schema.outputs
         []
         """
-        return self._in_role("output_features")
+        return list(dict.fromkeys(self._roles[1].values()))
 
-    def _in_role(self, key: str) -> list[str]:
+    @cached_property
+    def _roles(self) -> list[dict[str, str]]:
+        """For the inputs and for the outputs, the name of each array's feature by its path."""
         problem = next((source.problem for source in self._sources if source.problem), {})
-        given = problem.get(key) if isinstance(problem.get(key), list) else []
         names = {path: name for name, field in self._fields.items() for path in field.arrays}
-        paths = (path for name in given or () for path in self._names.arrays(str(name)))
-        return list(dict.fromkeys(names[path] for path in paths))
+        return [
+            {path: names[path] for name in given for path in self._names.arrays(str(name))}
+            if isinstance(given := problem.get(key), list)
+            else {}
+            for key in ("input_features", "output_features")
+        ]
+
+    @cached_property
+    def _has_parameters(self) -> bool:
+        return any(facts.get("origin") == "parameter" for facts in self.facts.values())
+
+    def _origin(self, path: str, facts: Facts) -> Origin:
+        """Return an origin. An output is no parameter, and nor is a constant beside a table's."""
+        (inputs, outputs), origin = self._roles, facts.get("origin", "result")
+        if origin == "constant":
+            origin = "result" if self._has_parameters and path not in inputs else "parameter"
+        return "result" if origin == "parameter" and path in outputs else origin
 
     def __getitem__(self, name: str) -> FeatureSchema:
         field = self.paths(name)
@@ -218,7 +230,7 @@ class Schema(Mapping[str, FeatureSchema]):
                 components = list("xyz"[: len(parts)]) if field.is_lettered else None
             axes += [COMPONENT] * len(field.shape)
         units = facts.get("units") if self._is_uniform(field) else None
-        origin = facts.get("origin", "result")
+        origin = self._origin(field.arrays[0], facts)
         return FeatureSchema(axes=axes, components=components, units=units, origin=origin)
 
     def __contains__(self, name: object) -> bool:

@@ -1,4 +1,4 @@
-"""Finds what one sample states about its arrays. All of that is in the sample's outline."""
+"""Finds what one sample states about its arrays. Nearly all of that is in its outline."""
 
 import json
 import math
@@ -12,18 +12,21 @@ from simshard.codec.outline import ArraySpec, Feature, Outline, once_per_outline
 from simshard.codec.skeletons import CACHE_SIZE
 from simshard.model.components import OPENFOAM_COMPONENTS
 from simshard.model.feature_names import FieldPaths, is_global, leaf_name, names_of
-from simshard.model.naming import HISTORY
-from simshard.model.schema import CELL, COMPONENT, FACE, POINT, TIME, Facts, FactsByPath, Origin
-from simshard.model.tree import GLOBAL
+from simshard.model.naming import HISTORY, cgns_name
+from simshard.model.sample import Sample
+from simshard.model.schema import CELL, COMPONENT, FACE, POINT, TIME, Facts, FactsByPath
+from simshard.model.tree import GLOBAL, as_text, child
+from simshard.model.units import without_date
 from simshard.model.wording import printable
 from simshard.store.schema.conventions import cgns_units, openfoam_units
-from simshard.store.schema.facts import common_sizes
+from simshard.store.schema.facts import common_sizes, parsed
 
-_DESCRIPTORS = ("Units", "Dimensions", "ComponentNames", "AxisNames", "AxisName")
+_DESCRIPTORS = ("Units", "Dimensions", "ComponentNames", "AxisNames", "AxisName", "OriginalName")
 # Nodes of these types hold for all that lies below their parent.
 _INHERITED = ("DataClass_t", "DimensionalUnits_t", "GridLocation_t", "ZoneType_t")
 _EXPONENTS, _GRID = "DimensionalExponents_t", "grid"
 _INTERNAL_FACES = "InternalFaceFields"
+TIME_UNITS = f"{GLOBAL}/time_units"
 _COORDINATES = ("x", "y", "z", "r", "theta", "lon", "lat", "longitude", "latitude")
 
 Axes = list[str | None]
@@ -46,6 +49,24 @@ class _ArrayForm(NamedTuple):
     changes: bool
     sizes: tuple[int | None, ...]  # empty for a single value
     coordinates: tuple[str | None, ...]  # the one that each axis follows, if it lies on no mesh
+
+
+def stated_by(sample: Sample, outline: Outline, noted: Mapping[str, str]) -> str:
+    """Return `stated_in` the outline, with the units of the times and those that were `noted`."""
+    base = child(sample.data[min(sample.data)], GLOBAL) if sample.data else None
+    if base and (node := child(base, leaf_name(TIME_UNITS))) and np.asarray(node[1]).dtype == "S1":
+        noted = {**noted, node[0]: without_date(as_text(node[1]))}
+    return _with_units(stated_in(outline), tuple(noted.items())) if noted else stated_in(outline)
+
+
+@lru_cache(CACHE_SIZE)
+def _with_units(stated: str, noted: tuple[tuple[str, str], ...]) -> str:
+    arrays = parsed(stated)
+    known = {stored: units for name, units in noted if units for stored in (name, cgns_name(name))}
+    for path, facts in arrays.items():
+        if units := known.get(leaf_name(path) if is_global(path) else facts.get("axis", "")):
+            facts.setdefault("units", units)
+    return json.dumps(arrays)
 
 
 @once_per_outline
@@ -83,8 +104,8 @@ def _arrays_below(node: Sequence[Any], above: str, about: dict[str, int]) -> Ite
     about = about | _numbers(children, labels=_INHERITED)
     if holder == "Zone_t" and (grid := _numbers(children, ["AxisNames"])):
         about[_GRID] = grid["AxisNames"]
-    for child in children:
-        name, number, below, label = child
+    for node_below in children:
+        name, number, below, label = node_below
         if label == "DataArray_t" and number is not None:
             own = _numbers(below, _DESCRIPTORS, (*_INHERITED, _EXPONENTS))
             # Exponents of a current or an amount of substance would be missing from the units.
@@ -92,7 +113,7 @@ def _arrays_below(node: Sequence[Any], above: str, about: dict[str, int]) -> Ite
                 own.pop(_EXPONENTS, None)
             yield _ArrayNode(number, printable(above + name), holder, about | own)
         elif below and not label.endswith("IterativeData_t"):
-            yield from _arrays_below(child, f"{above}{name}/", about)
+            yield from _arrays_below(node_below, f"{above}{name}/", about)
 
 
 def _numbers(
@@ -145,23 +166,29 @@ def _as_json(
     names, found = names_of([array.path for array in arrays]), FactsByPath()
     for array, form in zip(arrays, forms, strict=True):
         # The manifest's contents say all there is to say of connectivity that does not change.
-        if form.kind == "field" or form.changes or array.holder == "GridCoordinates_t":
-            about = {key: values[n] for key, n in array.about.items() if values[n]}
-            first = {key: own[0] for key, own in about.items()}
-            axes = _axes(array, form, first)
-            facts = Facts(
-                axes=[TIME, *axes] if form.changes else axes,
-                origin=_origin(array.path, form, f"{array.path}{HISTORY}" in names.types),
-            )
-            if any(form.sizes):
-                facts["sizes"] = list(form.sizes)
-            if "AxisName" in first:
-                facts["axis"] = first["AxisName"]
-            if units := _units(leaf_name(array.path), about):
-                facts["units"] = units
-            if components := _components(array.path, first, names.owners.get(array.path)):
-                facts["components"] = components
-            found[array.path] = facts
+        if form.kind != "field" and not form.changes and array.holder != "GridCoordinates_t":
+            continue
+        path, about = array.path, {key: values[n] for key, n in array.about.items() if values[n]}
+        first = {key: own[0] for key, own in about.items()}
+        axes = _axes(array, form, first)
+        facts = found[path] = Facts(axes=[TIME, *axes] if form.changes else axes, origin="result")
+        if form.kind == "mesh" or (is_global(path) and form.coordinates == (leaf_name(path),)):
+            facts["origin"] = "mesh"
+        elif path == TIME_UNITS:
+            facts.update({"origin": "mesh", "axis": TIME})
+        elif is_global(path) and not facts["axes"]:
+            # A solver's table gives its last row as a single value, beside the column's history.
+            spellings = leaf_name(path), first.get("OriginalName", leaf_name(path))
+            if not any(f"{GLOBAL}/{cgns_name(own + HISTORY)}" in names.types for own in spellings):
+                facts["origin"] = "constant"
+        if any(form.sizes):
+            facts["sizes"] = list(form.sizes)
+        if "AxisName" in first:
+            facts["axis"] = first["AxisName"]
+        if units := _units(leaf_name(path), about):
+            facts["units"] = units
+        if components := _components(path, first, names.owners.get(path)):
+            facts["components"] = components
     _describe_fluxes_on_patches(found)
     return json.dumps(found)
 
@@ -217,18 +244,10 @@ def _location(array: _ArrayNode, about: Mapping[str, str]) -> str | None:
     return FACE if leaf_name(array.path.rpartition("/")[0]) == _INTERNAL_FACES else None
 
 
-def _origin(path: str, form: _ArrayForm, has_history: bool) -> Origin:
-    if form.kind == "mesh" or (is_global(path) and form.coordinates == (leaf_name(path),)):
-        return "mesh"
-    # A solver's table gives its last row as a single value, beside the column's history.
-    is_constant = is_global(path) and not (form.sizes or form.changes or has_history)
-    return "parameter" if is_constant else "result"
-
-
 def _units(name: str, about: Mapping[str, list[str]]) -> str:
     """Return an array's units. If its steps disagree, the result equals no other run's."""
     if stated := about.get("Units") or list(map(openfoam_units, about.get("Dimensions", ()))):
-        return " or ".join(dict.fromkeys(" ".join(text.split()) for text in stated))
+        return " or ".join(dict.fromkeys(map(without_date, stated)))
     data_class, base_units, exponents = (
         about.get(key, [""])[0] for key in ("DataClass_t", "DimensionalUnits_t", _EXPONENTS)
     )
