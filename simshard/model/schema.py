@@ -1,5 +1,6 @@
 """Defines what the numbers of a feature mean, as users see it and as the manifest keeps it."""
 
+from collections.abc import Collection
 from typing import Final, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -60,7 +61,7 @@ FactsByPath = dict[str, Facts]
 
 
 class StoredSchema(BaseModel):
-    """The manifest's `schema`. It may also name arrays that the dataset no longer has."""
+    """The manifest's `schema`."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -72,3 +73,15 @@ class StoredSchema(BaseModel):
     def facts(self, path: str) -> Facts:
         """Return all that is stated or declared of an array."""
         return self.stated.get(path, {}) | self.declared.get(path, {})
+
+    def only(self, paths: Collection[str]) -> "StoredSchema":
+        """Return the schema of these arrays, and of the times."""
+        stated, declared = (
+            {
+                path: facts
+                for path, facts in own.items()
+                if facts and (path in paths or path == TIME)
+            }
+            for own in (self.stated, self.declared)
+        )
+        return StoredSchema(stated=stated, declared=declared, problem=self.problem)

@@ -78,13 +78,9 @@ class SchemaUpdate:
     @cached_property
     def _old(self) -> FactsByPath:
         """What the stored samples state."""
-        if not self._base:
-            return {}
-        if self._own:
-            return {path: own for path, own in self._own.stated.items() if path in self._counts}
-        stated = recorded_schema(LocalStore(self._config.output), self._base).stated
-        source = SchemaSource.of(self._base)._replace(stored=StoredSchema(stated=stated))
-        return source.facts()
+        if self._own or not (base := self._base):
+            return self._own.stated if self._own else {}
+        return SchemaSource.of(base, recorded_schema(LocalStore(self._config.output), base)).facts()
 
     @cached_property
     def _parent(self) -> StoredSchema | None:
@@ -199,30 +195,21 @@ class SchemaUpdate:
         below = self._inherited(stated)
         declared = Declarations(config.schema, stated)
         if stated:
-            seen = by_path(failed)
-            if is_last:
-                declared.check_names(also_known=seen)
-            declared.check_fit()
+            seen = list(stated | by_path(failed))
+            declared.check_fit(seen if is_last else None)
             declared.check(stated)
             declared.check(below, f"{'its parent' if parent else 'the dataset'} has")
             if config.problem and is_last:
-                check_problem(
-                    config.problem.model_dump(),
-                    [*stated, *(path for path in seen if path not in stated)],
-                )
+                check_problem(config.problem.model_dump(), seen)
         problem = config.problem.model_dump() if config.problem else self._others.problem
         if parent and parent.problem and not config.problem:
-            roles = parent.problem.items()
-            problem = {role: [renamed(name, rename) for name in own] for role, own in roles}
-        facts = _overlaid(below, declared.facts)
-        if own := self._own:
-            # What it says of arrays that are gone is no reason for a new version.
-            known = {TIME, *stated}
-            earlier = {path: old for path, old in own.declared.items() if old and path in known}
-            now = {path: new for path, new in facts.items() if new and path in known}
-            if (stated, now, problem) == (self._old, earlier, own.problem):
-                return own
-        return StoredSchema(stated=stated, declared=facts, problem=problem)
+            problem = {
+                role: [renamed(name, rename) for name in own]
+                for role, own in parent.problem.items()
+            }
+        return StoredSchema(
+            stated=stated, declared=_overlaid(below, declared.facts), problem=problem
+        )
 
 
 def _runs_by_text(runs: Mapping[str, str]) -> dict[str, list[str]]:

@@ -167,9 +167,13 @@ def commit(folder: LocalStore, manifest: Manifest, derived_files: DerivedFiles) 
 
     Its new files must be staged and synced, or already in place.
     """
-    # Whatever the change, the problem must name the features and splits that are there now.
-    metadata = with_problem(manifest.metadata, manifest, manifest.stored_schema)
-    derived = {"format_version": manifest.needed_format_version, "metadata": metadata}
+    # Whatever the change, the schema and its problem must name what is there now.
+    paths = {path for split in manifest.splits.values() for path in split.stats}
+    derived = {
+        "format_version": manifest.needed_format_version,
+        "stored_schema": (schema := manifest.stored_schema and manifest.stored_schema.only(paths)),
+        "metadata": with_problem(manifest.metadata, manifest, schema),
+    }
     manifest = manifest.model_copy(update=derived)
     current = folder.current()
     found = checked_inventory(folder, current)

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, fields, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate, groupby
 from operator import methodcaller
 from typing import Any, TypeVar
@@ -79,7 +79,7 @@ class StoredSplit:
         if self.known_schema is None:
             nodes = {path: NodeType(label, None, 1) for path, label in self.node_types.items()}
             kinds = {path: stats.kind for path, stats in self.stats.items()}
-            contents = SchemaSource(nodes | self.nodes, kinds, StoredSchema(), None)
+            contents = partial(SchemaSource, nodes | self.nodes, kinds, StoredSchema(), None)
             self.known_schema = Schema([contents])
         return self.known_schema
 

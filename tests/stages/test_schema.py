@@ -344,3 +344,14 @@ def test_a_corrected_unit_holds_for_another_folder_of_runs(ingest, out, reader, 
     (other / "b.json").write_text('[50, "kPa"]')
     assert Stages(other, out).ingest(reader=reader(READER)).added == 1
     assert schema(out)["p"].units == "kPa"
+
+
+def test_a_feature_takes_its_meaning_along_when_it_goes_and_comes_back(stages, runs, out):
+    np.savez(runs / "a.npz", **MESH, p=np.zeros(3))
+    np.savez(runs / "b.npz", **MESH, p=np.ones(3), k=np.ones(3))
+    stages.ingest(schema={"k": {"units": "J/kg"}}, problem={"inputs": "points", "outputs": "p"})
+    assert schema(out).inputs == ["CoordinateX", "CoordinateY"]
+    stages.remove("b")
+    assert not LocalStore(out).manifest().stored_schema.declared
+    restore(stages.saved_config(), 1, ["b"])
+    assert schema(out)["k"].units == "J/kg"

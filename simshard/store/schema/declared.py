@@ -42,7 +42,7 @@ class Declarations:
             fields = [*matching(name, self._names), *_coordinates(name, stated)]
             if name == TIME or (name in ("t", "times") and not fields):
                 self._add(name, TIME, Facts(units=declaration.units) if declaration.units else {})
-                fields = [*fields, *_coordinates(TIME, stated)]
+                fields += _coordinates(TIME, stated) if name != TIME else []
             # Axes alone may be those of an array in the files that becomes no feature.
             elif not fields and (declaration.units or declaration.components):
                 self._idle.append(name)
@@ -88,14 +88,11 @@ class Declarations:
         if facts:
             self.facts[path] = facts | known
 
-    def check_names(self, also_known: Iterable[str] = ()) -> None:
-        """Raise `UsageError` if a declaration matches none of the arrays, nor of these others."""
+    def check_fit(self, paths: Iterable[str] | None) -> None:
+        """Raise `UsageError` if a declaration does not fit, or matches none of all the `paths`."""
         for name in self._idle:
-            if not matching(name, names_of(list(also_known))):
+            if paths is not None and not matching(name, names_of(list(paths))):
                 raise no_such_feature("schema", name, self._names)
-
-    def check_fit(self) -> None:
-        """Raise `UsageError` if a declaration does not fit what it matches, or another one."""
         if self._faults:
             raise self._faults[0]
 
@@ -166,23 +163,17 @@ def saved_schema(
     """
     found = by_path(texts)
     stated = {path: merged(parts) for path, parts in found.items()}
-    if inherited:
-        paths = {TIME, *stated}
-        kept = {path: facts for path, facts in inherited.declared.items() if path in paths}
-        stated = {path: inherited.stated.get(path, facts) for path, facts in stated.items()}
-        return StoredSchema(stated=stated, declared=kept), []  # Its definitions are copied.
+    if inherited:  # Its problem definitions are copied as they are.
+        return StoredSchema(stated=stated | inherited.stated, declared=inherited.declared), []
     declared = Declarations(declarations, stated)
-    if stated:
-        declared.check_names()
-        declared.check_fit()
+    declared.check_fit(stated or None)
     warnings = []
     for path, parts in found.items():
         for part in parts if path in declared.facts else ():
             declared.check({path: part}, "a sample states")
-        for key in (
-            key for key in COMPARED if key not in stated[path] | declared.facts.get(path, {})
-        ):
-            if differing := dict.fromkeys(shown(part[key]) for part in parts if key in part):
+        for key in COMPARED:
+            differing = dict.fromkeys(shown(part[key]) for part in parts if key in part)
+            if differing and key not in stated[path] | declared.facts.get(path, {}):
                 warnings.append(
                     f'The samples state different {key} for "{leaf_name(path)}", so the schema has '
                     f"none: {listed(differing)}. Nothing was converted."

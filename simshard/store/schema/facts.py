@@ -25,6 +25,12 @@ def agree(key: ComparedKey, one: Statement, other: Statement) -> bool:
     return shown(one).lower() == shown(other).lower()
 
 
+def differing_key(one: Facts, other: Facts) -> ComparedKey | None:
+    """Return the first fact that both have, and disagree on."""
+    both = (key for key in COMPARED if key in one and key in other)
+    return next((key for key in both if not agree(key, one[key], other[key])), None)
+
+
 def allows(declared: Facts, key: ComparedKey, stated: Statement) -> bool:
     """Return whether what a file states is what is declared, or is overruled by that."""
     wrong = declared.get("instead_of", [])

@@ -25,7 +25,7 @@ from simshard.model.schema import (
 )
 from simshard.model.wording import listed
 from simshard.store.catalog.contents import dataset_contents
-from simshard.store.schema.facts import COMPARED, ComparedKey, Statement, agree, merged, shown
+from simshard.store.schema.facts import agree, differing_key, merged, shown
 
 _FIRST_AXES = {
     **{"GridCoordinates": POINT, "VertexFields": POINT, "CellCenterFields": CELL},
@@ -89,8 +89,8 @@ class Schema(Mapping[str, FeatureSchema]):
     FeatureSchema(axes=['time', 'point'], components=None, units=None, origin='result')
     """
 
-    def __init__(self, sources: Sequence[SchemaSource | Callable[[], SchemaSource]]) -> None:
-        self._given = sources  # a function is called when the schema is first used
+    def __init__(self, sources: Sequence[Callable[[], SchemaSource]]) -> None:
+        self._given = sources  # they are called when the schema is first used
 
     @classmethod
     def joined(cls, schemas: Iterable["Schema"]) -> "Schema":
@@ -102,7 +102,7 @@ class Schema(Mapping[str, FeatureSchema]):
 
     @cached_property
     def _sources(self) -> list[SchemaSource]:
-        return [given() if callable(given) else given for given in self._given]
+        return [given() for given in self._given]
 
     @cached_property
     def facts(self) -> FactsByPath:
@@ -255,25 +255,24 @@ def check_same_meaning(schemas: Iterable[Schema], verb: str) -> None:
     """Raise `UsageError` if datasets give one array different units or components."""
     distinct = {id(schema): schema for schema in schemas}.values()
     for one, other in combinations(distinct, 2):
-        for name, key, first, second in _counterparts(one, other):
-            if first and second and not agree(key, first, second):
+        for name, first, second in _counterparts(one, other):
+            if key := differing_key(first, second):
                 raise UsageError(
-                    f'"{name}" has the {key} {shown(first)} in one split and {shown(second)} in '
-                    f"another, so they cannot be {verb}. Nothing is converted: do that with a "
-                    "transform in a derived dataset. If one of them is wrong, correct it under "
-                    "`schema` in its configuration."
+                    f'"{name}" has the {key} {shown(first[key])} in one split and '
+                    f"{shown(second[key])} in another, so they cannot be {verb}. Nothing is "
+                    "converted: do that with a transform in a derived dataset. If one of them is "
+                    "wrong, correct it under `schema` in its configuration."
                 )
 
 
-def _counterparts(
-    one: Schema, other: Schema
-) -> Iterator[tuple[str, ComparedKey, Statement | None, Statement | None]]:
+def _counterparts(one: Schema, other: Schema) -> Iterator[tuple[str, Facts, Facts]]:
     """Yield what two datasets say of the arrays that have one path, or else one name."""
-    yield TIME, "units", one.time_units, other.time_units
+    if one.time_units and other.time_units:
+        yield TIME, Facts(units=one.time_units), Facts(units=other.time_units)
     by_name: dict[tuple[str, bool], list[str]] = {}
     for path in (path for path in other.facts if path not in one.facts):
         by_name.setdefault((leaf_name(path), is_global(path)), []).append(path)
     for path, facts in one.facts.items():
         name = leaf_name(path)
         for same in [path] if path in other.facts else by_name.get((name, is_global(path)), ()):
-            yield from ((name, key, facts.get(key), other.facts[same].get(key)) for key in COMPARED)
+            yield name, facts, other.facts[same]

@@ -14,6 +14,8 @@ Roles = Mapping[str, list[str]]  # the names of the "inputs" and of the "outputs
 
 def _paths(name: str, names: NameIndex) -> list[str]:
     """Return the arrays that a name stands for. A zone's field goes before its patches'."""
+    if name == "points" and not names.resolve(name):
+        name = "GridCoordinates/*"
     return [path for field in names.preferred(name) for path in field.arrays]
 
 
