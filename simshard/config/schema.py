@@ -40,7 +40,7 @@ class Declaration(Section):
     )
     instead_of: Names = Field(
         default=[],
-        description="The units or names of components that the files state, and that are wrong.",
+        description="What the files state wrongly: units, and then the components' names in order.",
     )
 
     @model_validator(mode="after")

@@ -53,7 +53,7 @@ class Facts(TypedDict, total=False):
     axis: str  # of a grid or "time", if its units are those along that
     components: list[str]
     units: str
-    instead_of: list[str]  # the units or components that files may state wrongly
+    instead_of: dict[str, list[str | list[str]]]  # the "units" and "components" that are overruled
     origin: StatedOrigin
 
 

@@ -200,7 +200,7 @@ class SchemaUpdate:
             declared.check(stated)
             declared.check(below, f"{'its parent' if parent else 'the dataset'} has")
             if config.problem and is_last:
-                check_problem(config.problem.model_dump(), seen)
+                check_problem(config.problem.model_dump(), seen, self._base and self._base.metadata)
         problem = config.problem.model_dump() if config.problem else self._others.problem
         if parent and parent.problem and not config.problem:
             problem = {
@@ -262,7 +262,7 @@ def _name_of(path: str, arrays: FactsByPath) -> str:
 
 
 def _reason(name: str, key: ComparedKey, own: Statement, right: Statement) -> str:
-    reason = f'its "{name}" has the {key} {shown(own)}, and the dataset\'s has {shown(right)}.'
+    reason = f'its "{name}" has the {key} {shown(own)} where the dataset has {shown(right)}.'
     if key == "components":
         return f"{reason} Fix the run and ingest again."
     line = choice_of(name, "", units=right, instead_of=own).line

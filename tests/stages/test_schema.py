@@ -355,3 +355,31 @@ def test_a_feature_takes_its_meaning_along_when_it_goes_and_comes_back(stages, r
     assert not LocalStore(out).manifest().stored_schema.declared
     restore(stages.saved_config(), 1, ["b"])
     assert schema(out)["k"].units == "J/kg"
+
+
+def test_renamed_components_do_not_let_in_a_run_that_has_them_swapped(stages, runs, reader):
+    stating = READER.replace('"/p"', '("/U_0", "/U_1")')
+    stating = stating.replace('"Units", units', '"ComponentNames", units[int(name[-1])]')
+    for seed, names in enumerate(["ab", "ab", "ba"]):
+        (runs / f"run_{seed}.json").write_text(json.dumps([seed, names]))
+    declared = {"U": {"components": ["x", "y"], "instead_of": ["a", "b"]}}
+    report = stages.ingest(reader=reader(stating), schema=declared)
+    assert [entry.run for entry in report.quarantined] == ["run_2"]
+
+
+def test_a_name_in_the_problem_keeps_its_meaning_when_a_field_gets_it_too(stages, runs, out):
+    problem = {"inputs": "U", "outputs": "p"}
+    (table := runs.parent / "table.csv").write_text("run,U\na,1\nb,2\n")
+    np.savez(runs / "a.npz", **MESH, p=np.zeros(3))
+    stages.ingest(problem=problem, parameters=table)
+    np.savez(runs / "b.npz", **MESH, p=np.ones(3), U=np.ones(3))
+    assert [stages.ingest(problem=problem, parameters=table).version for _ in "12"] == [2, 2]
+    assert [schema(out).paths(name).path for name in schema(out).inputs] == ["Global/U"]
+    with pytest.raises(UsageError, match="both a parameter and a field"):
+        stages.ingest(problem={"inputs": "p", "outputs": "U"}, parameters=table)
+
+
+def test_a_state_called_y_is_no_coordinate(stages, runs, out):
+    np.savez(runs / "a.npz", time=np.arange(5.0), y=np.arange(15.0).reshape(5, 3))
+    stages.ingest()
+    assert schema(out)["y"] == FeatureSchema(axes=["time", None], origin="result")

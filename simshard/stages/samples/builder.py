@@ -14,6 +14,7 @@ from simshard.config.sources import SourceConfig
 from simshard.model.errors import SampleError, UsageError
 from simshard.model.noted_units import noting_units
 from simshard.model.sample import Sample
+from simshard.model.schema import FactsByPath
 from simshard.model.wording import listed, printable
 from simshard.sources.custom import load_reader
 from simshard.sources.entries import paths_of
@@ -68,7 +69,7 @@ class SampleBuilder:
     def build(self, result: RunResult, spool: Spool) -> tuple[Encoded, Row]:
         """Return a run's encoded sample with its row, and fill in the rest of its result."""
         run, notes, joined = result.run, list[str](), list[str]()
-        meaning, noted = RunMeaning(run), dict[str, str]()
+        meaning, noted = RunMeaning(run), FactsByPath()
         if place := run["stored"]:
             sample, times = load_corrected(self.config, run, place, spool, joined), list[float]()
         else:

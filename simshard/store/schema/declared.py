@@ -68,10 +68,13 @@ class Declarations:
             facts = Facts(axes=axes) if axes else Facts()
             if declaration.units:
                 facts["units"] = declaration.units
-            if declaration.instead_of:
-                facts["instead_of"] = declaration.instead_of
             if components:
-                facts["components"] = [components[number]] if field.shape else components
+                own = slice(number, number + 1) if field.shape else slice(None)
+                facts["components"] = components[own]
+            if wrong := declaration.instead_of:
+                # Names count in their order, or runs with swapped components would get in.
+                names = [wrong[-len(components) :][own]] if components else []
+                facts["instead_of"] = {"units": [*wrong], "components": [*names]}
             yield path, facts
 
     def _add(self, name: str, path: str, facts: Facts) -> None:

@@ -33,9 +33,7 @@ def differing_key(one: Facts, other: Facts) -> ComparedKey | None:
 
 def allows(declared: Facts, key: ComparedKey, stated: Statement) -> bool:
     """Return whether what a file states is what is declared, or is overruled by that."""
-    wrong = declared.get("instead_of", [])
-    if key == "components" and set(stated) <= set(wrong):
-        return True
+    wrong = declared.get("instead_of", {}).get(key, [])
     return any(agree(key, stated, own) for own in (declared[key], *wrong))
 
 

@@ -10,31 +10,45 @@ from simshard.model.wording import listed
 from simshard.store.schema.declared import no_such_feature
 
 Roles = Mapping[str, list[str]]  # the names of the "inputs" and of the "outputs"
+_Sides = dict[str, dict[str, list[str]]]  # for both, the paths that each name stands for
 
 
-def _paths(name: str, names: NameIndex) -> list[str]:
-    """Return the arrays that a name stands for. A zone's field goes before its patches'."""
+def _paths(name: str, names: NameIndex, before: Collection[str]) -> list[str]:
+    """Return the arrays that a name stands for. A zone's field goes before its patches'.
+
+    One that has since become both a parameter's and a field's keeps its meaning from `before`.
+    """
     if name == "points" and not names.resolve(name):
         name = "GridCoordinates/*"
-    return [path for field in names.preferred(name) for path in field.arrays]
+    paths = [path for field in names.preferred(name) for path in field.arrays]
+    kinds = {is_global(path) for path in paths if path in before and not names.is_pattern(name)}
+    return [path for path in paths if not kinds or is_global(path) in kinds]
 
 
-def _inputs_and_outputs(roles: Roles, names: NameIndex) -> tuple[list[str], list[str]]:
+def _by_name(roles: Roles, names: NameIndex, metadata: Metadata | None) -> _Sides:
+    definition = metadata.problem_definitions.get(DEFAULT_PROBLEM, {}) if metadata else {}
+    return {
+        role: {name: _paths(name, names, definition.get(key) or ()) for name in roles[role]}
+        for role, key in (("inputs", "input_features"), ("outputs", "output_features"))
+    }
+
+
+def _inputs_and_outputs(sides: _Sides, names: NameIndex) -> tuple[list[str], list[str]]:
     """Return the paths of both. A pattern leaves out what the other side gives by its name."""
-    sides = [roles["inputs"], roles["outputs"]]
-    exact = [{p for n in own if not names.is_pattern(n) for p in _paths(n, names)} for own in sides]
+    exact = [{p for n in own if not names.is_pattern(n) for p in own[n]} for own in sides.values()]
     inputs, outputs = (
-        [p for name in own for p in _paths(name, names) if p in named or p not in named_opposite]
-        for own, named, named_opposite in zip(sides, exact, reversed(exact), strict=True)
+        [p for paths in own.values() for p in paths if p in named or p not in named_opposite]
+        for own, named, named_opposite in zip(sides.values(), exact, reversed(exact), strict=True)
     )
     return list(dict.fromkeys(inputs)), list(dict.fromkeys(outputs))
 
 
-def check_problem(roles: Roles, paths: Collection[str]) -> None:
+def check_problem(roles: Roles, paths: Collection[str], metadata: Metadata | None) -> None:
     """Raise `UsageError` unless each name gives some of these features, and no feature twice."""
     names = names_of(list(paths))
-    for role, name in ((role, name) for role, own in roles.items() for name in own):
-        if not (found := _paths(name, names)):
+    sides = _by_name(roles, names, metadata)
+    for role, name in ((role, name) for role, own in sides.items() for name in own):
+        if not (found := sides[role][name]):
             raise no_such_feature(f"problem.{role}", name, names)
         if not names.is_pattern(name) and len(set(map(is_global, found))) > 1:
             meanings = dict.fromkeys(short_path(field.path) for field in names.preferred(name))
@@ -42,7 +56,7 @@ def check_problem(roles: Roles, paths: Collection[str]) -> None:
                 f'problem.{role}: "{name}" is both a parameter and a field. Write one of: '
                 f"{listed(meanings)}."
             )
-    inputs, outputs = _inputs_and_outputs(roles, names)
+    inputs, outputs = _inputs_and_outputs(sides, names)
     if both := [path for path in inputs if path in outputs]:
         shared = listed(map(short_path, both))
         raise UsageError(f"problem: a feature cannot be both an input and an output: {shared}.")
@@ -67,8 +81,10 @@ def with_problem(
     definitions = dict(metadata.problem_definitions)
     definitions.pop(DEFAULT_PROBLEM, None)
     splits = sorted((name for name, n in manifest.num_samples.items() if n), key=split_order)
-    paths = dict.fromkeys(path for name in splits for path in manifest.splits[name].stats)
-    inputs, outputs = _inputs_and_outputs(roles, names_of(list(paths))) if roles else ([], [])
+    names = names_of(list(dict.fromkeys(p for name in splits for p in manifest.splits[name].stats)))
+    inputs, outputs = (
+        _inputs_and_outputs(_by_name(roles, names, metadata), names) if roles else ([], [])
+    )
     if inputs and outputs and set(inputs).isdisjoint(outputs):
         # PLAID wants exactly one split for each use, if only with no samples.
         train = next((name for name in splits if not name.startswith(("test", "val"))), None)

@@ -51,21 +51,27 @@ class _ArrayForm(NamedTuple):
     coordinates: tuple[str | None, ...]  # the one that each axis follows, if it lies on no mesh
 
 
-def stated_by(sample: Sample, outline: Outline, noted: Mapping[str, str]) -> str:
-    """Return `stated_in` the outline, with the units of the times and those that were `noted`."""
+def stated_by(sample: Sample, outline: Outline, noted: FactsByPath) -> str:
+    """Return `stated_in` the outline, with the units of the times and what its reader `noted`."""
     base = child(sample.data[min(sample.data)], GLOBAL) if sample.data else None
     if base and (node := child(base, leaf_name(TIME_UNITS))) and np.asarray(node[1]).dtype == "S1":
-        noted = {**noted, node[0]: without_date(as_text(node[1]))}
-    return _with_units(stated_in(outline), tuple(noted.items())) if noted else stated_in(outline)
+        noted = noted | {node[0]: Facts(units=without_date(as_text(node[1])))}
+    return _with_noted(stated_in(outline), json.dumps(noted)) if noted else stated_in(outline)
 
 
 @lru_cache(CACHE_SIZE)
-def _with_units(stated: str, noted: tuple[tuple[str, str], ...]) -> str:
+def _with_noted(stated: str, noted: str) -> str:
     arrays = parsed(stated)
-    known = {stored: units for name, units in noted if units for stored in (name, cgns_name(name))}
+    known = {
+        stored: own for name, own in parsed(noted).items() for stored in (name, cgns_name(name))
+    }
     for path, facts in arrays.items():
-        if units := known.get(leaf_name(path) if is_global(path) else facts.get("axis", "")):
-            facts.setdefault("units", units)
+        own = known.get(leaf_name(path) if is_global(path) else facts.get("axis", ""), {})
+        if own.get("units"):
+            facts.setdefault("units", own["units"])
+        steady = [axis for axis in facts["axes"] if axis != TIME]
+        if is_global(path) and steady and len(steady) == len(own.get("axes", ())):
+            facts["axes"][-len(steady) :] = own["axes"]
     return json.dumps(arrays)
 
 
@@ -149,7 +155,7 @@ def _form(feature: Feature, zone_type: Feature | None, lines: _Lines) -> _ArrayF
     followed: Axes = []
     if names[0] == GLOBAL:
         followed = [lines.get(size) if sizes.count(size) == 1 else None for size in sizes]
-        if len(sizes) == 1 and names[-1].lower() in _COORDINATES:
+        if len(sizes) == 1 and not changes and names[-1].lower() in _COORDINATES:
             followed = [names[-1]]
     shapes = {spec.shape for spec in specs}
     return _ArrayForm(
