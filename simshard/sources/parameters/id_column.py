@@ -12,7 +12,7 @@ from simshard.model.errors import AmbiguousError, Choice, UsageError
 from simshard.model.wording import counted, listed
 from simshard.sources.parameters.cells import is_number, is_word
 from simshard.sources.parameters.keys import labelled_part, match_key
-from simshard.sources.parameters.matching import Matches, is_counter, match
+from simshard.sources.parameters.matching import NUMBER, Matches, is_counter, match
 from simshard.sources.parameters.run_order import check_count, in_order
 from simshard.sources.parameters.sheet import ID_NAMES, Line, normalize_name, subject_of
 from simshard.sources.parameters.units import split_unit
@@ -161,7 +161,11 @@ class IdFinder:
         ]
 
     def _is_numbering(self, option: RowIds) -> bool:
-        return bool(option.matches.used) and not any(map(_FRACTION.fullmatch, option.ids[:20]))
+        """Return whether a column finds runs, and no other could hold a second number of theirs."""
+        if not option.matches.used or any(map(_FRACTION.fullmatch, option.ids[:20])):
+            return False
+        counts = [i for i in range(len(self._header)) if all(map(is_counter, self._column(i)[:1]))]
+        return not (counts[1:] and any(re.findall(NUMBER, run)[1:] for run in self._runs))
 
     def _is_part_of_key(self, option: RowIds) -> bool:
         """Return whether a column is one of several that make up the ids, and is not enough."""
@@ -239,11 +243,9 @@ class IdFinder:
         return []
 
     def _choices(self, options: Iterable[RowIds]) -> list[Choice]:
-        return [self._choice(o) for o in options if self._is_likely(o) and not self._repeats(o)]
-
-    def _is_likely(self, option: RowIds) -> bool:
-        found = len(set(option.matches.rows.values()))
-        return 2 * found > min(len(self._runs), len(self._body))
+        half = min(len(self._runs), len(self._body)) / 2
+        likely = (option for option in options if len(option.matches.rows) > half)
+        return [self._choice(option) for option in likely if not self._repeats(option)]
 
     def _refusal(self) -> UsageError:
         columns = (self._by_key([self._header[index] or INDEX]) for index in self._could_be_ids())

@@ -186,9 +186,9 @@ def test_letters_before_a_number_may_be_a_minus_sign(joined):
 
 
 def test_a_number_under_a_title_is_the_one_that_the_title_labels(joined):
-    table = "design,span\n1,10\n2,20\n"
+    table = "design,span\n1,1.5\n2,2.5\n"
     nested = joined("design_1/load_1 design_1/load_2", table)
-    assert list(nested.values.values()) == [{"span": 10}] * 2
+    assert list(nested.values.values()) == [{"span": 1.5}] * 2
     assert "d1_l2" in joined("d1_l1 d1_l2", table, id_column="design").problems
     found = joined("design_1", table, "load,force\n1,5\n", id_column=["design", "load"])
     assert found.values == {}
@@ -198,6 +198,11 @@ def test_a_number_under_a_title_is_the_one_that_the_title_labels(joined):
 def test_one_column_of_a_key_is_not_taken_for_the_ids(joined, rows):
     with pytest.raises(UsageError, match="no column that names the runs"):
         joined("design_1/case_1 design_1/case_2", f"design,case,k\n{rows}\n")
+
+
+def test_a_labelled_column_is_not_enough_where_ids_have_a_second_number(joined):
+    with pytest.raises(UsageError, match="no column that names the runs"):
+        joined("design1/2", "design,load,k\n1,1,0.5\n")
 
 
 def test_a_table_is_not_matched_through_another(joined):
