@@ -86,9 +86,11 @@ def dataset_settings(output: Path, runs: Path) -> dict[str, Any]:
     """Return the saved settings that a new file for this dataset and these runs has to repeat."""
     sources = SETTINGS.read(LocalStore(output)).sources.values()
     configs = [saved_config(source, output, with_checks=True) for source in sources]
-    own = [config for config in configs if config.runs == runs] or configs
-    settings = _settings_of(own[-1]) if own else {}
-    return {key: value for key, value in settings.items() if key in _DATASET_KEYS}
+    own = [config for config in configs if config.runs == runs]
+    settings = _settings_of((own or configs)[-1]) if configs else {}
+    # Runs from another folder only add to what is declared.
+    keys = _DATASET_KEYS | {"schema", "problem"} if own else _DATASET_KEYS
+    return {key: value for key, value in settings.items() if key in keys}
 
 
 def _check_against_samples(config: Config) -> None:

@@ -118,6 +118,16 @@ def test_the_proposal_takes_the_values_that_come_later(init, stages, runs, tmp_p
     assert (sample["aoa"], sample["Cd"]) == (2.5, 0.2)
 
 
+def test_init_over_a_dataset_keeps_its_problem_and_units(init, runs, tmp_path):
+    write_runs(runs, [1, 2])
+    (tmp_path / "plan.csv").write_text("run,mach\nrun_1,0.1\nrun_2,0.2\n")
+    init(lambda text: text + "schema: {pressure: {units: Pa}}\n")
+    init()
+    dataset = simshard.open_dataset(tmp_path / "dataset")
+    assert dataset.schema["pressure"].units == "Pa"
+    assert "default" in dataset.problem_definitions
+
+
 def test_one_whole_number_after_a_quantitys_name_is_a_parameter(init, runs, tmp_path):
     for angle in (0, 4):
         write_run(runs, f"aoa{angle}", angle)

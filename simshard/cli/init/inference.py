@@ -6,7 +6,7 @@ from typing import NamedTuple
 from simshard.cli.init import reading
 from simshard.cli.init.case_entries import differing_entries
 from simshard.cli.init.interview import Interview
-from simshard.cli.init.layout import EVERY_ENTRY, runs_among, with_layout
+from simshard.cli.init.layout import runs_among, with_layout
 from simshard.cli.init.loose_steps import check_are_runs
 from simshard.cli.init.parameters import parameters_for
 from simshard.cli.init.splits import with_splits
@@ -53,9 +53,7 @@ def infer(start: Config, interview: Interview) -> Inference:
     # Again, now that the files of parameters and splits are known to be no runs.
     config = with_layout(config.model_copy(update={"exclude": start.exclude}), interview)
     if "pattern" not in given and "/" not in config.pattern:
-        plain = config.model_copy(update={"pattern": "*"})
-        check_are_runs(list_runs(plain, config.output), plain)
-        config = plain if config.pattern == EVERY_ENTRY else config
+        check_are_runs(list_runs(config, config.output), config)
     # An answer goes before what was inferred. The layout has taken its own into account.
     answers = {
         key: own for key, own in interview.given.items() if key not in ("pattern", "exclude")

@@ -103,10 +103,6 @@ class Interview:
         if reason not in self.reasons.setdefault(key, []):
             self.reasons[key].append(reason)
 
-    def shown(self, path: Path) -> str:
-        """Return a path as the user would type it."""
-        return os.path.relpath(path, self.home)
-
     def applied(self, config: Config, settings: Mapping[str, Any]) -> Config:
         """Return the configuration with `settings` on top."""
         whole = merged(config.model_dump(exclude_defaults=True), settings)

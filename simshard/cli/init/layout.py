@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from simshard.cli.init.evidence import ANY_FORMAT, lie_in_one_place, weigh
 from simshard.cli.init.interview import Interview
+from simshard.cli.init.loose_steps import as_one_run
 from simshard.cli.init.patterns import nested_patterns, pattern_for
 from simshard.config.settings import Config
 from simshard.model.errors import AmbiguousError, Choice, SampleError, SimshardError, UsageError
@@ -33,8 +34,6 @@ from simshard.sources.runs import list_runs, visible
 T = TypeVar("T")
 _MAX_DEPTH = 8
 _TEMPLATE = re.compile(r"(?i)templ|base|orig|master|setup|skel|default|blank|clean")
-# Unlike "*", this lists entries that are named like steps without asking what they are.
-EVERY_ENTRY = "?*"
 _MAX_SEEN = 10_000
 
 
@@ -45,8 +44,8 @@ def first_middle_last(items: Sequence[T]) -> list[T]:
 
 def with_layout(config: Config, interview: Interview) -> Config:
     """Return the configuration with the `pattern` and `exclude` that choose its runs."""
-    if interview.given.get("pattern", EVERY_ENTRY) == EVERY_ENTRY:
-        config = _with_pattern(config.model_copy(update={"pattern": EVERY_ENTRY}), interview)
+    if "pattern" not in interview.given:
+        config = _with_pattern(config.model_copy(update={"pattern": "*"}), interview)
     return _without_templates(config, interview)
 
 
@@ -89,17 +88,14 @@ def _with_pattern(config: Config, interview: Interview) -> Config:
     if left := [path.name for path in others if fnmatchcase(path.name, pattern)]:
         interview.notes.append(f"These are not runs, and would go to quarantine: {listed(left)}.")
     if runs[1:] and len(_alike(runs)) == len(runs) and all(run.suffix == ".npy" for run in runs):
-        raise _doubt_about_arrays(config, runs)
-    return config.model_copy(update={"pattern": EVERY_ENTRY if pattern == "*" else pattern})
-
-
-def _doubt_about_arrays(config: Config, files: list[Path]) -> AmbiguousError:
-    """Return the question whether files like `x.npy` and `y.npy` belong together."""
-    one = {"runs": str(config.runs.parent), "pattern": glob.escape(config.runs.name)}
-    return AmbiguousError(
-        f"{listed(file.name for file in files)} each hold one array, and are not numbered.",
-        [Choice("the arrays belong together", one), Choice("each is a run", {"pattern": "*.npy"})],
-    )
+        raise AmbiguousError(
+            f"{listed(run.name for run in runs)} each hold one array, and are not numbered.",
+            [
+                Choice("the arrays belong together", as_one_run(config.runs)),
+                Choice("each is a run", {"pattern": "*.npy"}),
+            ],
+        )
+    return config.model_copy(update={"pattern": pattern})
 
 
 def holds_steps(folder: Path) -> bool:

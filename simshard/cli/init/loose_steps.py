@@ -3,6 +3,7 @@
 import glob
 import re
 from collections import defaultdict
+from pathlib import Path
 
 from simshard.config.sources import SourceConfig
 from simshard.model.errors import AmbiguousError, Choice
@@ -29,6 +30,11 @@ def check_are_runs(entries: list[Entry], settings: SourceConfig) -> None:
             raise _question(group, len(group) == len(entries), settings)
 
 
+def as_one_run(folder: Path) -> dict[str, str]:
+    """Return the settings under which a whole folder is the only run."""
+    return {"runs": str(folder.parent), "pattern": glob.escape(folder.name)}
+
+
 def _are_steps(group: list[Entry], has_parameters: bool) -> bool:
     """Return whether entries are named as steps in time or, as VTK files, as plain output.
 
@@ -47,15 +53,14 @@ def _are_steps(group: list[Entry], has_parameters: bool) -> bool:
 def _question(group: list[Entry], is_all: bool, settings: SourceConfig) -> AmbiguousError:
     first, runs = group[0].path, settings.runs
     names = [entry.path.name for entry in group]
-    one_run = {"runs": str(runs.parent), "pattern": glob.escape(runs.name)}
-    together = Choice("time steps of one run, which is the whole folder", one_run)
+    together = Choice("time steps of one run, which is the whole folder", as_one_run(runs))
     found = re.fullmatch(r".+([_-])[0-9]+", first.stem)
     if found and is_all and first.is_file() and Numbering(names).says_steps:
         files = [f"{{run}}{found[1]}*{first.suffix}"]
         together = Choice("time steps of one run", {"files": files})
-    apart = Choice("a run each", {"pattern": pattern_of(first.name, "") if is_all else "?*"})
+    pattern = pattern_of(first.name, "") if is_all else settings.pattern
     return AmbiguousError(
         f"{listed(names, 4)} in {runs.name} would each be a run, but are named like the time "
         "steps of one.",
-        [together, apart],
+        [together, Choice("a run each", {"pattern": pattern})],
     )

@@ -39,8 +39,8 @@ def run_name_for(runs: Sequence[Entry], interview: Interview) -> str | None:
             ):
                 if _UNNAMED in pattern:
                     interview.notes.append(
-                        "The runs' names do not say what their numbers are. Give those names in "
-                        "parameters.run_name and parameters.types."
+                        "The runs' names do not say what their numbers are. To name them, replace "
+                        f"{_UNNAMED}1 and the others everywhere in the file."
                     )
                 return _with_hyphens(pattern, cells, interview)
     return None

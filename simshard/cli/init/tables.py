@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from simshard.cli.init.interview import Interview, Question
+from simshard.cli.init.yaml_text import shown_path
 from simshard.config.parameters import Parameters
 from simshard.model.errors import AmbiguousError, Choice, UsageError
 from simshard.model.wording import counted, listed
@@ -132,7 +133,7 @@ def _likeliest(ranked: list[Candidate], interview: Interview) -> list[Candidate]
     rivals = [own for own in ranked if own.rank == best.rank]
     chosen = peers if add_up and best.sign <= Sign.FILE_NAME else rivals
     if chosen is rivals and rivals[1:]:
-        names = [interview.shown(own.file) for own in rivals]
+        names = [shown_path(own.file, interview.home) for own in rivals]
         choices = [
             Choice(
                 f"{name}, with {listed(own.columns, 5)}", {"parameters": {"file": str(own.file)}}
