@@ -19,13 +19,16 @@ from simshard.model.arguments import as_arguments
 from simshard.model.declared_axes import declaring
 from simshard.model.errors import AmbiguousError, DamageError, SampleError, describe
 from simshard.model.manifest import KEY
+from simshard.model.noted_units import noting_units
 from simshard.model.paths import has_local_path
+from simshard.model.sample import Sample
+from simshard.model.schema import FactsByPath
 from simshard.model.wording import printable
 from simshard.sources.formats.objects import sample_of
 from simshard.sources.notes import with_notes
 from simshard.store.catalog.rows import Row
 from simshard.store.names import sample_key
-from simshard.store.schema.stated import stated_in
+from simshard.store.schema.stated import stated_by
 from simshard.writing.parts import StagedSample, prepare, sizes_in_tar, writing_part
 from simshard.writing.plan import ShardSplitter
 from simshard.writing.random_copies import EarlySample, Place, if_early
@@ -40,7 +43,7 @@ class Observations:
     """What a worker has learnt from building samples, besides their rows."""
 
     notes: dict[str, Row] = field(default_factory=dict)  # each with the first sample that has it
-    stated: dict[str, None] = field(default_factory=dict)  # each distinct result of `stated_in`
+    stated: dict[str, None] = field(default_factory=dict)  # each distinct result of `stated_by`
     early: list[EarlySample] = field(default_factory=list)
 
 
@@ -90,11 +93,11 @@ class PartBuilder:
         """Build `constructor(id)` for each id. `first` is the first one's position."""
 
         def build(position: int, key: Any) -> _Prepared:
-            with self._building(f"{self.split}, id {key!s:.200}"):
+            with self._building(f"{self.split}, id {key!s:.200}") as noted:
                 # A run's id is published.
                 is_name = isinstance(key, str | Integral) and not has_local_path(str(key))
                 run = key if is_name else None
-                return self._prepare(constructor(key), run, position, (position, None))
+                return self._prepare(constructor(key), noted, run, position, (position, None))
 
         return self._write((build(position, key) for position, key in enumerate(ids, first)), first)
 
@@ -102,9 +105,9 @@ class PartBuilder:
         """Take up to `limit` samples from an iterator. `first` is the first one's position."""
 
         def take(position: int) -> _Prepared | None:
-            with self._building(f"{self.split}, sample {position}"):
+            with self._building(f"{self.split}, sample {position}") as noted:
                 sample = next(source, _END)
-                return None if sample is _END else self._prepare(sample, None, position)
+                return None if sample is _END else self._prepare(sample, noted, None, position)
 
         return self._write(map(take, range(first, first + limit)), first)
 
@@ -119,28 +122,31 @@ class PartBuilder:
             source = iter(generator(call.argument))
 
         def take(number: int) -> _Prepared | None:
-            with self._building(f"{which}, sample {number}"):
+            with self._building(f"{which}, sample {number}") as noted:
                 sample = next(source, _END)
                 run = None if number < call.num_ids else f"{self.split}/{call.number}-{number}"
                 if sample is _END:
                     return None
-                return self._prepare(sample, run, call.first + number, (call.number, number))
+                return self._prepare(sample, noted, run, call.first + number, (call.number, number))
 
         return self._write(map(take, count()), call.first)
 
     def again(self, function: Callable[[Any], Any], argument: Any, number: int | None) -> Row:
         """Build a sample again, for its row. A generator yields it as the one of this `number`."""
-        with declaring(self.schema):
+        with self._building(self.split) as noted:
             made = function(argument)
             given = made if number is None else next(islice(made, number, None))
-            return self._prepare(given, None, 0).row
+            return self._prepare(given, noted, None, 0).row
 
     @contextmanager
-    def _building(self, which: str) -> Iterator[None]:
-        """Put the declared axes in force, and make any error a `SampleError` that names `which`."""
+    def _building(self, which: str) -> Iterator[FactsByPath]:
+        """Put the declared axes in force, and yield what readers note meanwhile, such as units.
+
+        Any error becomes a `SampleError` that names `which`.
+        """
         try:
-            with declaring(self.schema):
-                yield
+            with declaring(self.schema), noting_units() as noted:
+                yield noted
         except DamageError:
             raise
         except Exception as error:
@@ -152,9 +158,16 @@ class PartBuilder:
             raise SampleError(f"{which}: {problem}") from error
 
     def _prepare(
-        self, given: Any, default_run: object, position: int, place: Place | None = None
+        self,
+        given: Any,
+        noted: FactsByPath,
+        default_run: object,
+        position: int,
+        place: Place | None = None,
     ) -> _Prepared:
         notes: list[str] = []
+        if not isinstance(given, Sample):
+            noted.clear()  # It may have been worked out from a file that is in other units.
         sample = with_notes(sample_of(given, notes), notes)
         if isinstance(given, Mapping) and not sample.keyed:
             _check_is_named_arrays(given)
@@ -164,7 +177,7 @@ class PartBuilder:
         encoded, row = prepare(sample, flat, self.limits, Spool())
         row["split"], row["key"] = self.split, sample_key(position)
         early = if_early(row, place) if place and self.in_workers else []
-        return _Prepared(encoded, row, notes, stated_in(flat.outline), early)
+        return _Prepared(encoded, row, notes, stated_by(sample, flat.outline, noted), early)
 
     def _write(self, samples: Iterable[_Prepared | None], position: int) -> list[BuiltPart]:
         splitter = ShardSplitter(self.limits, self.stride)

@@ -214,3 +214,15 @@ def test_an_old_xarray_in_the_program_does_not_hinder_other_samples(out, monkeyp
     monkeypatch.delattr(pytest.importorskip("xarray"), "DataTree")
     simshard.save_to_disk(out, lambda n: {"u": np.arange(3.0)}, {"train": [0]})
     assert list(simshard.open_dataset(out)["train"][0]["u"]) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+def test_the_units_of_coordinates_and_single_values_reach_the_schema(out, tmp_path, from_file):
+    given = pytest.importorskip("xarray").Dataset(
+        {"u": ("x", [1.0, 2]), "L": ((), 3.0, {"units": "km"})},
+        {"x": ("x", [0.0, 1], {"units": "mm"})},
+    )
+    given.to_netcdf(file := tmp_path / "run.nc")
+    simshard.save_to_disk(out, simshard.read_run if from_file else lambda _: given, {"a": [file]})
+    schema = simshard.open_dataset(out).schema
+    assert (schema["CoordinateX"].units, schema["L"].units) == ("mm", "km")
