@@ -11,7 +11,7 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.meshes.grids import Grid, GridVariable
 from simshard.model.meshes.named_arrays import NamedArrays
-from simshard.model.noted_units import note_units
+from simshard.model.noted_units import note_axes, note_units
 from simshard.model.schema import CELL, COMPONENT, POINT, TIME
 from simshard.model.tree import Array
 from simshard.sources.formats.damage import reporting_damage
@@ -89,8 +89,6 @@ def _sample_of(dataset: Any, notes: list[str]) -> LazySample:
     dataset = _with_members_apart(dataset)
     declared = declared_dimensions(dataset)
     dataset = along_its_times(dataset, declared)
-    for name, variable in dataset.variables.items():
-        note_units(str(name), variable.attrs.get("units"))
     # A file of one step may have its time as a scalar.
     scalars = [n for n, own in dataset.coords.items() if n.lower() in TIME_NAMES and not own.ndim]
     if scalars and not time_dimensions(dataset) and TIME not in declared.values():
@@ -98,6 +96,9 @@ def _sample_of(dataset: Any, notes: list[str]) -> LazySample:
         axes = axes_of_dimensions(dataset, declared | {scalars[0]: TIME})
     else:
         axes = axes_of_dimensions(dataset, declared)
+    for name, variable in dataset.variables.items():
+        note_units(str(name), variable.attrs.get("units"))
+        note_axes(str(name), [axes[own] for own in variable.dims if axes[own] != TIME])
     time = next((name for name, axis in axes.items() if axis == TIME), None)
     texts: dict[str, Any] = {}
     sample = _as_declared(dataset, axes, texts) if declared else _as_named(dataset, time, texts)

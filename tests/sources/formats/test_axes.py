@@ -255,3 +255,20 @@ def test_a_doubt_about_a_folder_of_arrays_names_the_folder(tmp_path):
     write_npy(tmp_path / "a", {"time": times(4), "u": counting(4, 4)})
     with pytest.raises(AmbiguousError, match=r"^in a, with 4 times"):
         simshard.read_run(tmp_path / "a")
+
+
+def test_the_loader_knows_the_channels_of_variables_on_no_grid(stages, runs, out):
+    arrays = {"u": (("time", "x"), counting(4, 5)), "x_bounds": (("x", "side"), counting(5, 2))}
+    arrays["force"] = (("component", "time"), counting(3, 4))
+    x = ("x", times(5), {"bounds": "x_bounds"})
+    xarray.Dataset(arrays, {"x": x}).to_netcdf(runs / "a.nc")
+    stages.ingest()
+    (batch,) = simshard.open_dataset(out)["train"].loader(normalize=True)
+    assert batch.stack(["u", "force"]).shape == (1, 4, 4, 5)
+
+
+def test_a_state_called_y_is_not_taken_for_a_coordinate(stages, runs, out):
+    np.savez(runs / "a.npz", time=times(5), y=counting(5, 3))
+    stages.ingest()
+    with pytest.raises(AmbiguousError, match="3 separate values"):
+        simshard.open_dataset(out)["train"].loader(normalize=True)
