@@ -48,7 +48,13 @@ _SPELLINGS = {
     "%": "percent",
 }
 _SYMBOLS = {word: symbol for symbol, words in _SPELLINGS.items() for word in words.split()}
-_NO_UNIT = ("-", "dimensionless", "nondimensional", "non-dimensional", "unitless")
+# These are known as units, and equal only themselves.
+_OTHERS = re.compile(
+    "[pnuμmcdhkMG]?(Wh|T|F|H|S|C|Wb|eV|Nm|St|P|[Oo]hm|Ω)|rev|rpm|RPM|d|yr|years?|in|inch(es)?|ft|"
+    "lb[fm]?|kip|t|psi[ag]?|psf|ksi|atm|Torr|barg|mph|kn|kts?|hp|BTU|Btu|slug|dB|ppm|kgK|molK|Pas|Ns"
+)
+_DASHES = ("-", "--", "\N{EN DASH}", "\N{EM DASH}", "\N{MINUS SIGN}")
+NO_UNIT = (*_DASHES, "dimensionless", "nondimensional", "non-dimensional", "unitless")
 _NUMBER = r"\d+(?:\.\d+)?"
 _FACTOR = re.compile(
     rf"\s*(?P<divides>/|per\s)?[\s*·⋅.]*"
@@ -89,10 +95,24 @@ def same_units(one: str, other: str) -> bool:
     return math.isclose(first.log_scale, second.log_scale, abs_tol=1e-9)
 
 
+def is_unit(text: str) -> bool:
+    """Return whether text is made of common units, like `m/s`, `kg m^-3` or `W/(m K)`."""
+    text = unicodedata.normalize("NFKC", text.replace("º", "°")).replace("\N{MINUS SIGN}", "-")
+    words = re.split(r"(?<=[^\s/.\d])(?:\^|\*\*)?-?\d(?!\d)|[\s/·⋅.()*-]", text.removeprefix("1/"))
+    return text != "N/A" and any(words) and all(map(_is_known, filter(None, words)))
+
+
+def _is_known(word: str) -> bool:
+    word = _symbol(word)
+    bare = word[1:] if word[0] in _PREFIXES else word
+    is_si = not {word, bare}.isdisjoint([*_BASE, *_DERIVED])
+    return is_si or word in _SPELLINGS or bool(_OTHERS.fullmatch(word))
+
+
 def _parsed(text: str) -> _Unit | None:
     """Return a unit's scale and base units, or None if the text is no product of factors."""
     text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-").strip()
-    if text.lower() in _NO_UNIT:
+    if text.lower() in NO_UNIT:
         text = DIMENSIONLESS
     log_scale, powers, at, is_below = 0.0, Counter[str](), 0, False
     while at < len(text):

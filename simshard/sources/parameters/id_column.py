@@ -10,10 +10,9 @@ from typing import NamedTuple
 from simshard.config.parameters import Parameters
 from simshard.model.errors import AmbiguousError, Choice, UsageError
 from simshard.model.wording import counted, listed
-from simshard.sources.parameters.cells import is_number, is_word
 from simshard.sources.parameters.keys import labelled_part, match_key
 from simshard.sources.parameters.matching import NUMBER, Matches, is_counter, match
-from simshard.sources.parameters.run_order import check_count, in_order
+from simshard.sources.parameters.run_order import check_count, count_rows, in_order
 from simshard.sources.parameters.sheet import ID_NAMES, Line, normalize_name, subject_of
 from simshard.sources.parameters.units import split_unit
 
@@ -92,7 +91,11 @@ class IdFinder:
         if found.columns[1:] and not found.matches.used and (choices := self._keys()):
             question = f"{self._path}: the columns {listed(key)}, in this order, find no run."
             raise AmbiguousError(f"{question} {self._the_runs}", choices)
-        if self._is_alone or not self._titled or found.columns == self._titled[:1]:
+        if (
+            self._is_alone
+            or not self._titled
+            or (found.matches.used and self._titled[0] in found.columns)
+        ):
             return found
         # Among several tables, the key may be meant for the others.
         if not (titled := self._by_column(self._titled[0])).by_name:
@@ -203,13 +206,12 @@ class IdFinder:
         return RowIds(list(own.values()), ids, matches)
 
     def _by_order(self) -> RowIds:
-        count, runs = self._num_ordered_rows(), in_order(self._runs)
+        count, runs = count_rows(self._column(self._first)), in_order(self._runs)
         if runs:
             check_count(self._path, count, runs)
-        ids = runs or [f"row {line}" for line, _ in self._body[:count]]
-        found = RowIds(
-            [], ids + [""] * (len(self._body) - count), Matches({run: run for run in runs}, {})
-        )
+        ids = list(runs) or [f"row {line}" for line, _ in self._body[:count]]
+        ids += [""] * (len(self._body) - count)
+        found = RowIds([], ids, Matches({run: run for run in runs}, {}))
         for titled in map(self._by_column, self._titled):
             if len(titled.positions) == len(runs) and titled.positions != found.positions:
                 raise AmbiguousError(
@@ -218,14 +220,6 @@ class IdFinder:
                     [self._choice(titled)],
                 )
         return found
-
-    def _num_ordered_rows(self) -> int:
-        """Count the rows above any summary, which starts with a word below numbers."""
-        cells = self._column(self._first)
-        count = len(cells)
-        while count and is_word(cells[count - 1]):
-            count -= 1
-        return count if count and all(map(is_number, filter(None, cells[:count]))) else len(cells)
 
     @staticmethod
     def _repeats(option: RowIds) -> bool:
@@ -253,7 +247,7 @@ class IdFinder:
         choices = (
             choices or self._choices(filterfalse(self._is_part_of_key, columns)) or self._keys()
         )
-        if (count := self._num_ordered_rows()) == len(self._runs):
+        if (count := count_rows(self._column(self._first))) == len(self._runs):
             meaning = f"the rows are for {listed(in_order(self._runs), 4)}, in this order"
             choices.append(Choice(meaning, {"parameters": {"in_run_order": True}}))
         question = (

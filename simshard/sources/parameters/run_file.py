@@ -6,20 +6,14 @@ from typing import NamedTuple
 
 from simshard.config.text import decode_parameters, read_bytes
 from simshard.model.errors import AmbiguousError, Choice, UsageError
-from simshard.model.units import same_units
+from simshard.model.units import is_unit, same_units
 from simshard.sources.parameters.cells import has_decimal_commas, is_number
 from simshard.sources.parameters.declared import Declared
 from simshard.sources.parameters.delimited import split
 from simshard.sources.parameters.nested import Pairs, flatten_cells, parse_json, parse_yaml, unique
 from simshard.sources.parameters.sheet import Line, Sheet, normalize_name
 from simshard.sources.parameters.table import TableRow, check_points
-from simshard.sources.parameters.units import (
-    as_unit,
-    is_unit,
-    row_of_units,
-    split_unit,
-    split_units,
-)
+from simshard.sources.parameters.units import as_unit, row_of_units, split_unit, split_units
 
 _MAX_BYTES, _MAX_VALUES = 256_000, 1_000
 _PARSERS = {".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml}

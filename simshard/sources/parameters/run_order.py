@@ -1,7 +1,7 @@
 """Gives the rows of a table without ids to the runs in their order, as long as that is safe."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from simshard.model.errors import UsageError
@@ -9,6 +9,7 @@ from simshard.model.naming import parameter_name
 from simshard.model.ordering import natural
 from simshard.model.wording import counted, listed
 from simshard.sources.entries import Value
+from simshard.sources.parameters.cells import is_number, is_word
 from simshard.sources.parameters.matching import NUMBER
 
 _ADD_IDS = "or give the table a column `run` with the runs' ids"
@@ -23,6 +24,15 @@ def in_order(runs: Collection[str]) -> list[str]:
         return values, natural(run)
 
     return sorted(runs, key=key)
+
+
+def count_rows(first_column: Sequence[str]) -> int:
+    """Count the rows above any summary, which starts with a word below numbers."""
+    count = len(first_column)
+    while count and is_word(first_column[count - 1]):
+        count -= 1
+    is_numeric = count and all(map(is_number, filter(None, first_column[:count])))
+    return count if is_numeric else len(first_column)
 
 
 def check_count(path: Path, num_rows: int, runs: Collection[str]) -> None:

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simshard.model.errors import UsageError
+from simshard.model.units import is_unit
 from simshard.sources.formats.text_numbers import float_or_none
 from simshard.sources.parameters.cells import is_number
-from simshard.sources.parameters.units import as_unit, is_unit, split_unit
+from simshard.sources.parameters.units import as_unit, split_unit
 
 ID_NAMES = ("run", "run_id", "id", "case", "case_id", "name")
 MAX_BYTES = 20_000_000

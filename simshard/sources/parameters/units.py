@@ -4,22 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from simshard.model.units import NO_UNIT, is_unit
 from simshard.sources.parameters.cells import is_number
 
-_PREFIXED = (
-    "m|g|s|K|mol|N|Pa|J|Wh|W|V|A|Hz|T|F|H|S|C|Wb|[lL]|eV|bar|rad|Nm|St|P|[Oo]hm|\u03a9|\u2126"
-)
-_PLAIN = (
-    "deg(rees?)?|radians?|rev|rpm|RPM|sec|min|hr?|d|days?|yr|years?|in|inch(es)?|ft|lb[fm]?|kip|t|"
-    "psi[ag]?|psf|ksi|atm|Torr|barg|mph|kn|kts?|hp|BTU|Btu|slug|dB|ppm|"
-    "kgK|molK|Pas|Ns|(°|º|deg ?)[CFKR]|[°º%]"
-)
-_POWER = r"(\^|\*\*)?[-\u2212]?[0-9]|[⁻¹²³⁴]+"
-_FACTOR = re.compile(rf"([pnu\u00b5\u03bcmcdhkMG]?({_PREFIXED})|{_PLAIN})({_POWER})?")
 # In round brackets these are more often labels, as in `T (in)`, `Cp (min)`, `u(t)` or `p (A)`.
-_LABEL = re.compile(r"in|min|[^msKNW%°º]|[A-Za-z][0-9]|pm|us")
-_AREA_OR_VOLUME = ("m2", "m3")
-_NONE = ("-", "--", "\N{EN DASH}", "\N{EM DASH}", "\N{MINUS SIGN}", "dimensionless")
+_LABEL = re.compile(r"in|min|[^msKNW%°º]|(?!m[23])[A-Za-z][0-9]|us")
 _ROW_LABEL = re.compile(r"[#%\s]*(units?|unit[eé]s?|einheit(en)?|unidad(es)?)?:?", re.I)
 _IN_BRACKETS = re.compile(
     r"(?P<name>[^\[]*?[^\s\[,_])[\s,_]*(\[(?P<square>[^\[\]]*)\]|\((?P<round>([^()]|\([^()]*\))*)\))"
@@ -27,37 +16,24 @@ _IN_BRACKETS = re.compile(
 )
 
 
-def is_unit(text: str) -> bool:
-    """Return whether text is made of common units, like `m/s`, `kg m^-3` or `W/(m K)`."""
-    factors = re.split(
-        r"[\s/·⋅.()]+|(?<!\*)\*(?!\*)|(?:-|(?<=[0-9²³]))(?=[A-Za-z])", text.removeprefix("1/")
-    )
-    return bool(_FACTOR.fullmatch(text)) or (
-        any(factors) and all(_FACTOR.fullmatch(factor) for factor in factors if factor)
-    )
-
-
 def as_unit(cell: str) -> str:
     """Return a cell's unit without its brackets. A dash, for a pure number, gives `1`."""
     found = re.fullmatch(r"\[(.*)\]|\(([^()]*)\)", cell)
     unit = (found[1] or found[2] or "").strip() if found else cell
-    return "1" if unit in _NONE else unit
+    return "1" if unit in NO_UNIT else unit
 
 
 def split_unit(name: str) -> tuple[str, str]:
     """Return `U` and `m/s` for `U [m/s]` or `U (m/s)`. A name without a unit stays whole."""
-    if not (name.endswith(("]", ")")) or "]_" in name or ")_" in name):
-        return name, ""
-    if not (found := _IN_BRACKETS.fullmatch(name[:200])) or len(name) > 200:
+    if len(name) > 200 or not (found := _IN_BRACKETS.fullmatch(name)):
         return name, ""
     text = (found["square"] or found["round"] or "").strip()
     if found["square"] is not None:
         # Square brackets are meant for units, unless they hold an index or a word.
-        is_stated = is_unit(text) or not re.fullmatch(r"[-+0-9\s,.:]*|[^\W\d]{4,}|[i-kx-z]", text)
+        is_stated = is_unit(text) or not re.fullmatch(r"[-+0-9\s,.:]*|[^\W\d]+", text)
     else:
-        is_label = _LABEL.fullmatch(text) and text not in _AREA_OR_VOLUME
-        is_stated = is_unit(text) and not is_label
-    if is_stated or text in _NONE:
+        is_stated = is_unit(text) and not _LABEL.fullmatch(text)
+    if is_stated or text in NO_UNIT:
         return found["name"] + found["component"], as_unit(text)
     return name, ""
 
@@ -90,7 +66,7 @@ def row_of_units(
     cells[:1] = [cell.removeprefix("# ") for cell in cells[:1]]
     units, labels, words = [""] * len(header), [], []
     for index, cell in enumerate(cells):
-        has_numbers = any(is_number(own[index]) for own in below[:100] if index < len(own))
+        has_numbers = any(is_number(own[index]) for own in below if index < len(own))
         if cell and _ROW_LABEL.fullmatch(cell) and not (has_numbers and cell == "%"):
             labels.append(cell)
         elif is_number(cell) and (cell != "1" or not index):

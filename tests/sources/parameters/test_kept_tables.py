@@ -60,11 +60,17 @@ def test_workbooks_and_json_state_units_too(joined, tmp_path):
 
 @pytest.mark.parametrize(
     "names",
-    ["u(1),u(2)", "u[0],k", "Cd (front),Cd [rear]", "T (in),Cp (min)", "u(t),p (A)", "F (N),F (S)"],
+    ["u(1),u(2)", "u[0],k", "Cd (front),Cd [top]", "T (in),Cp (min)", "u(t),p (A)", "F (N),F (S)"],
 )
 def test_an_index_or_a_label_in_brackets_is_no_unit(joined, names):
     found = joined("a", f"run,{names}\na,1,2\n")
     assert (list(found.values["a"]), found.units) == (names.split(","), {})
+
+
+@pytest.mark.parametrize("unit", ["Kelvin", "kg m^-3", "W/(m²·K)", "m3", "1/min", "N-m", "µPa s"])
+@pytest.mark.parametrize("table", ["run,k ({})\na,1\n", "run,k\n,{}\na,1\n"])
+def test_a_unit_that_the_schema_knows_is_known_in_a_table(joined, table, unit):
+    assert joined("a", table.format(unit)).units == {"a": {"k": unit}}
 
 
 def test_columns_that_differ_only_in_their_units_keep_their_names(joined):
@@ -76,6 +82,10 @@ def test_columns_that_differ_only_in_their_units_keep_their_names(joined):
 def test_the_first_runs_row_is_never_taken_for_units(joined, row):
     found = joined("a b", f"run,k,note\n{row}\nb,2,y\n")
     assert (list(found.values), found.units) == (["a", "b"], {})
+
+
+def test_a_row_of_missing_values_is_no_row_of_units(joined):
+    assert joined("flap", "run,k\nwing,N/A\nflap,2\n").units == {}
 
 
 def test_a_unit_may_be_spelt_like_a_run(joined):
