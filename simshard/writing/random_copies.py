@@ -10,14 +10,14 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from simshard.model.errors import SampleError
-from simshard.model.feature_names import leaf_name
 from simshard.store.catalog.rows import Row
 from simshard.writing.findings import label_of
 
 # How many samples of each worker are compared, and how often one must come out differently. With
 # fewer, a random choice among a few cases would often pass for a copy.
 _ENOUGH = 4
-_WHOLE = ""  # in place of a split, or of an array's path
+_ALL_SPLITS = ""
+_EQUAL = "are equal"
 
 # Which of a split's ids or calls gives a sample, and how many samples that call yields before it.
 Place = tuple[int, int | None]
@@ -36,7 +36,7 @@ class EarlySample(NamedTuple):
 
 def if_early(row: Row, place: Place) -> list[EarlySample]:
     """In a worker, count a sample, and return it for each scope in which it is among the first."""
-    _built.update(scopes := (_WHOLE, row["split"]))
+    _built.update(scopes := (_ALL_SPLITS, row["split"]))
     return [EarlySample(s, _built[s] - 1, row, place) for s in scopes if _built[s] <= _ENOUGH]
 
 
@@ -70,21 +70,20 @@ class RandomCopies:
     def _judge(self, turns: list[list[EarlySample]]) -> None:
         values = [[_values(sample.row) for sample in samples] for samples in turns]
         # One turn does not tell a random array from one that all samples have, such as a mesh.
-        paths = [
-            path
-            for path in (values[0][0] if len(turns) > 1 else [_WHOLE])
-            if all(path in own and own[path] == turn[0][path] for turn in values for own in turn)
-            and len({turn[0][path] for turn in values}) == len(turns)
+        repeated = [
+            key
+            for key in (values[0][0] if len(turns) > 1 else [_EQUAL])
+            if all(key in own and own[key] == turn[0][key] for turn in values for own in turn)
+            and len({turn[0][key] for turn in values}) == len(turns)
         ]
         first, second, *_ = turns[-1]
-        if not paths or second.row in self._rebuilt:
+        if not repeated or second.row in self._rebuilt:
             return
         self._rebuilt.append(second.row)
         build = self._builder(second.row["split"], second.place)
-        if random := self._run(_never_the_same, build, paths):
-            what = "are equal" if _WHOLE in random else f'have the same "{leaf_name(random[0])}"'
+        if drawn := self._run(_never_the_same, build, repeated):
             raise SampleError(
-                f"The samples {label_of(first.row)} and {label_of(second.row)} {what}, because "
+                f"The samples {label_of(first.row)} and {label_of(second.row)} {drawn[0]}, because "
                 "each process has its own copy of one random generator. Nothing was stored. Make "
                 "the generator where the sample is built, from its id, as in "
                 "np.random.default_rng([seed, id]), or use num_proc=1."
@@ -92,21 +91,25 @@ class RandomCopies:
 
 
 def _values(row: Row) -> dict[str, Any]:
-    """Return what stands for a sample's values, and for those of each array that is not uniform."""
-    arrays = (feature for feature in row["features"] if feature["variance"])
-    return {_WHOLE: row["content"]} | {array["path"]: tuple(array.values()) for array in arrays}
+    """Return the parts of a sample that are compared, by what is said of two that share one.
+
+    A single number is not compared alone, since any sweep repeats its parameters in step.
+    """
+    arrays = {
+        f'have the same "{f["path"]}"': (*f.values(),) for f in row["features"] if f["variance"]
+    }
+    floats = [(*f.values(),) for f in row["features"] if str(f["dtype"]).startswith("float")]
+    return {_EQUAL: row["content"], **arrays, "have the same floating-point values": (*floats,)}
 
 
-def _never_the_same(build: Callable[[], Row], paths: list[str]) -> list[str]:
-    """Return those of the paths whose values differ each time that a sample is built."""
+def _never_the_same(build: Callable[[], Row], keys: list[str]) -> list[str]:
+    """Return those of the keys whose `_values` differ each time that a sample is built."""
     earlier: list[dict[str, Any]] = []
     # A constructor may work only once for an id, and that is no reason to lose all the samples.
     with suppress(Exception):
-        while paths and len(earlier) < _ENOUGH:
+        while keys and len(earlier) < _ENOUGH:
             new = _values(build())
-            paths = [
-                path for path in paths if all(old.get(path) != new.get(path) for old in earlier)
-            ]
+            keys = [key for key in keys if all(old.get(key) != new.get(key) for old in earlier)]
             earlier.append(new)
-        return paths
+        return keys
     return []

@@ -89,7 +89,8 @@ assert equal in outcome(lambda _: {"u": rng.random()}, {"train": [0, 1]})
 assert equal in outcome(lambda n: {"u": rng.random(2) if n else 0}, {"a": [0], "b": range(1, 7)})
 seed = lambda: np.random.seed(0)
 assert equal in outcome(lambda _: {"u": np.random.rand(3)}, worker_initializer=seed)
-assert 'have the same "u"' in outcome(lambda n: {"u": rng.random(3), "number": n})
+assert 'have the same "Global/u"' in outcome(lambda n: {"u": rng.random(3), "Re": n / 2})
+assert "have the same floating-point" in outcome(lambda n: {"a": rng.random(), "number": n})
 lists = {"train": {"shards_ids": [[0, 1], [2, 3]]}}
 assert "train/1 and train/3 are equal" in outcome(generators={"train": yielding}, gen_kwargs=lists)
 
