@@ -101,11 +101,13 @@ class Surface(BuiltIn):
         whole = without_measures(zone.fields(CELLS))
         # A field that no patch has is plainly that of the cells, and so is a surface's own.
         on_patches = [name for name in whole if any(name in fields for fields, _ in sources)]
-        gaps = [name for name in on_patches if is_volume and not _covers(sources, name)]
+        gaps = [name for name in on_patches if is_volume and not _covered(sources, name).all()]
         if gaps and not self._missing:
+            bare = ~np.logical_and.reduce([_covered(sources, name) for name in gaps])
+            where = [patch.name for patch in own if (rows_in(zone, patch, faces)[bare] >= 0).any()]
             raise AmbiguousError(
-                f"{_vectors(gaps)} has values on some patches, but not on all faces of the "
-                "surface. The cells beside the others may have quite different values.",
+                f"{_vectors(gaps)} has values on some patches, but not on all faces of "
+                f"{listed(where) or 'the surface'}. The cells beside may have quite other values.",
                 [
                     Choice("take those cells' values", {"missing": "cells"}),
                     Choice("leave the field out", {"missing": "drop"}),
@@ -127,7 +129,7 @@ class Surface(BuiltIn):
         names = dict.fromkeys([*whole, *also, *(name for fields, _ in sources for name in fields)])
         incomplete = []
         for name in names:
-            if not _covers(sources, name):
+            if not _covered(sources, name).all():
                 incomplete.append(name)
                 continue
             having = [(fields[name], at) for fields, at in sources if name in fields]
@@ -140,10 +142,9 @@ class Surface(BuiltIn):
             self.note(f"surface leaves out {_vectors(incomplete)}, which a part of it lacks.")
 
 
-def _covers(sources: list[tuple[FieldNodes, Array]], name: str) -> bool:
-    """Return whether the sources together have a field's value for each point or face."""
-    masks = [rows >= 0 for fields, rows in sources if name in fields]
-    return bool(masks) and bool(np.logical_or.reduce(masks).all())
+def _covered(sources: list[tuple[FieldNodes, Array]], name: str) -> Array:
+    """Return which points or faces have a field's value in any of the sources."""
+    return np.any([rows >= 0 for fields, rows in sources if name in fields], axis=0)
 
 
 def _vectors(names: list[str]) -> str:
