@@ -144,7 +144,7 @@ class Surface(BuiltIn):
 
 def _covered(sources: list[tuple[FieldNodes, Array]], name: str) -> Array:
     """Return which points or faces have a field's value in any of the sources."""
-    return np.any([rows >= 0 for fields, rows in sources if name in fields], axis=0)
+    return np.asarray(np.any([rows >= 0 for fields, rows in sources if name in fields], axis=0))
 
 
 def _vectors(names: list[str]) -> str:

@@ -82,7 +82,7 @@ def _xarray_groups(given: Any) -> dict[str, Any] | None:
         if given.name is None:
             raise SampleError('the DataArray has no name. Give it one, as with .rename("u")')
         given = given.to_dataset()
-    if isinstance(given, getattr(xarray, "DataTree", ())):
+    if hasattr(xarray, "DataTree") and isinstance(given, xarray.DataTree):
         groups = {node.path.strip("/"): node.to_dataset(inherit=False) for node in given.subtree}
     elif isinstance(given, xarray.Dataset):
         groups = {"": given}
