@@ -10,12 +10,11 @@ import numpy as np
 
 from simshard.config.sources import ReadOptions
 from simshard.model.errors import SimshardError
-from simshard.model.ordering import NUMBER
 from simshard.model.tree import Array, Node, children, holds_fields, walk
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.read import blaming
 from simshard.sources.results.gather import find_results
-from simshard.sources.results.numbering import POSITION, kind_of_word, named_like_steps
+from simshard.sources.results.numbering import POSITION, Numbering, named_like_steps
 
 ANY_FORMAT = ReadOptions(formats=["matlab", "netcdf", "zarr"])
 # The number after one of these only counts the runs.
@@ -30,7 +29,6 @@ _COUNTS_PARTS = re.compile(
 )
 # A moving body has more files than this, and a model seldom has more parts of one name.
 _MAX_PARTS = 20
-_SIGNED = re.compile(f"-?(?:{NUMBER.pattern})")
 _FRAME = re.compile(r"(?<![0-9])0[0-9]{3}")
 
 
@@ -44,19 +42,19 @@ class Verdict(NamedTuple):
 def weigh(files: Sequence[Path], folder: Path) -> Verdict | None:
     """Judge numbered files in a folder. None leaves them to the reader, which reads or asks."""
     names = [file.relative_to(folder).as_posix() for file in files]
-    if not files[1:] or _have_time_word(names):
+    columns = Numbering(names).varying
+    kinds = {column.kind for column in columns}
+    if not files[1:] or "time" in kinds:
         return None
+    verdict = _by_names([column.before for column in columns])
     with suppress(SimshardError, OSError), blaming(folder):
         first, last = _opened(files[0]), _opened(files[-1])
         if (first.timed or last.timed) and first.steps.keys() != last.steps.keys():
             return None
-        if verdict := _by_names(names):
-            return verdict
-        is_few = len(names) < _MAX_PARTS and not (
-            named_like_steps(names) or _FRAME.search(names[0])
-        )
-        return _by_meshes(first.first_tree(), last.first_tree(), names) if is_few else None
-    return _by_names(names)
+        are_frames = named_like_steps(names) or _FRAME.search(names[0])
+        if not (verdict or are_frames) and len(names) < _MAX_PARTS:
+            return _by_meshes(first.first_tree(), last.first_tree(), "parts" in kinds)
+    return verdict
 
 
 def lie_in_one_place(one: Node, other: Node) -> bool:
@@ -68,22 +66,12 @@ def _opened(file: Path) -> LazySample:
     return find_results([file], file.stem, ANY_FORMAT)[0].read([])
 
 
-def _texts_before_numbers(names: Sequence[str]) -> list[str]:
-    """Return the text before each number of the first name that is not the same in all."""
-    columns = zip(*(_SIGNED.finditer(name) for name in names), strict=False)
-    return [names[0][: own[0].start()] for own in columns if len({found[0] for found in own}) > 1]
-
-
-def _have_time_word(names: Sequence[str]) -> bool:
-    return "time" in map(kind_of_word, _texts_before_numbers(names))
-
-
 def _word_ending(text: str) -> str:
     return found[1] if (found := re.search(r"([A-Z]?[a-z]+|[A-Z]+)[\W_]?$", text)) else ""
 
 
-def _by_names(names: Sequence[str]) -> Verdict | None:
-    texts = _texts_before_numbers(names)
+def _by_names(texts: Sequence[str]) -> Verdict | None:
+    """Judge by the text before each number that varies."""
     if word := next(filter(_COUNTS_RUNS.fullmatch, map(_word_ending, texts)), None):
         return Verdict("runs", f'"{word}" counts runs')
     if texts and all(POSITION.search(t) or _COUNTS_PARTS.fullmatch(_word_ending(t)) for t in texts):
@@ -91,11 +79,10 @@ def _by_names(names: Sequence[str]) -> Verdict | None:
     return None
 
 
-def _by_meshes(first: Node, last: Node, names: Sequence[str]) -> Verdict | None:
+def _by_meshes(first: Node, last: Node, is_named: bool) -> Verdict | None:
     if not _have_like_fields(first, last):
         return Verdict("parts", "their fields differ")
     one, other = _coordinates(first), _coordinates(last)
-    is_named = "parts" in map(kind_of_word, _texts_before_numbers(names))
     if _lie_apart(one, other) and (is_named or len(one[0]) != len(other[0])):
         return Verdict("parts", "their meshes lie in different places")
     return None
