@@ -62,6 +62,10 @@ def stacks(runs):
         np.savez(runs / f"batch_{seed}.npz", u=np.random.default_rng(seed).random((3, 4, 4)))
 
 
+def first_volume(runs):
+    np.savez(runs / "run_1.npz", u=np.random.default_rng(0).random((3, 4, 5)))
+
+
 def loose_arrays(runs):
     for seed, name in enumerate("xy"):
         np.save(runs / f"{name}.npy", np.random.default_rng(seed).random(5))
@@ -121,6 +125,7 @@ def test_the_file_loads_with_any_one_answer_and_not_without(campaign, runs, tmp_
         (russian, "сталь", "run_1", {"metal": "сталь"}),
         (angles, "run", "wing_2/alpha_4", {"alpha": 4}),
         (stacks, "one sample", "batch_2", {}),
+        (first_volume, "one sample", "run_1", {}),
         (loose_arrays, "together", "runs", {}),
     ],
 )

@@ -11,6 +11,7 @@ from simshard.cli.init.layout import first_middle_last, holds_steps
 from simshard.config.settings import Checks, Config
 from simshard.config.sources import Samples, Times
 from simshard.model.errors import AmbiguousError, Choice, SampleError
+from simshard.model.ordering import NUMBER
 from simshard.model.wording import shortened
 from simshard.sources.entries import Entry
 from simshard.sources.formats.detect import NPY
@@ -97,9 +98,11 @@ def with_samples(
         return config, guess
     rule, name = guess.rule, entry.path.name
     place = f'the groups "{rule.groups}"' if rule.groups else f"the axis {rule.axis}"
+    # `run_1` is the first of many, and may well be one volume.
+    is_only = not entries[1:] and not NUMBER.search(entry.id)
     if guess.known_as:
         interview.decide("samples", f"{name} holds many samples, by {guess.evidence}.")
-    elif not entries[1:] and rule.axis is not None and guessed_samples(results, 3):
+    elif is_only and rule.axis is not None and guessed_samples(results, 3):
         interview.decide(
             "samples",
             f"{name} is the only result, and one sample makes no dataset. So {place} of its "
