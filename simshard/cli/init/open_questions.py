@@ -91,7 +91,7 @@ def _agreed(outcomes: list[dict[str, Any]]) -> dict[str, Any]:
     """Return the settings that all outcomes have, with the same values."""
     agreed = {}
     for key, value in outcomes[0].items():
-        values = [own.get(key) for own in outcomes]
+        values: list[Any] = [own.get(key) for own in outcomes]
         if key in ("parameters", "types") and all(values):
             agreed[key] = _agreed(values)
         elif all(own == value for own in values):
