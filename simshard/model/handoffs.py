@@ -59,8 +59,8 @@ class Discovery(Record):
     splits: list[str]  # those that the settings or the folders name
     unread: list[str]  # the patterns of notable files between the runs
     warnings: list[str]
-    # By a parameter's path, how many stored runs that are not read again give it each unit.
-    units: dict[str, dict[str, int]] = {}
+    # By a parameter's path, its units in the rows of the stored runs that are not read again.
+    units: dict[str, list[str]] = {}
 
     @property
     def has_work(self) -> bool:

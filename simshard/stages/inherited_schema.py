@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from simshard.model.feature_names import is_global, leaf_name
 from simshard.model.schema import TIME, Facts, FactsByPath, StoredSchema
-from simshard.store.schema.facts import COMPARED, agree, allows, merged
+from simshard.store.schema.facts import COMPARED, allows, merged
 
 
 def inherited_facts(
     parent: StoredSchema, stated: FactsByPath, rename: Mapping[str, str]
 ) -> FactsByPath:
-    """Return what the parent knows of these arrays, and their own samples do not state.
+    """Return what the parent knows of these arrays, unless their own samples state otherwise.
 
     An array that a transform has moved is known by its name.
     """
@@ -23,29 +23,20 @@ def inherited_facts(
         by_folder = by_name.get((is_global(path), leaf_name(path)), {})
         same = by_folder.get(path.rpartition("/")[0])
         if sources := [same] if same else list(by_folder.values()):
-            theirs = merged([parent.facts(source) for source in sources])
-            if wrong := parent.facts(sources[0]).get("instead_of"):
-                theirs["instead_of"] = wrong
-            in_files = merged([parent.stated.get(source, {}) for source in sources])
-            if facts := _beyond(own, theirs, in_files, has_moved=not same):
+            theirs = [parent.facts(source) for source in sources]
+            if facts := _beyond(own, theirs, has_moved=not same):
                 found[path] = facts
     return found
 
 
-def _beyond(own: Facts, theirs: Facts, in_files: Facts, has_moved: bool) -> Facts:
-    facts = Facts()
+def _beyond(own: Facts, sources: list[Facts], has_moved: bool) -> Facts:
+    facts, theirs = Facts(), merged(sources)
+    if wrong := sources[0].get("instead_of"):
+        facts["instead_of"] = wrong
     for key in COMPARED:
-        if key not in theirs or (theirs[key] == own.get(key) and "instead_of" not in theirs):
-            continue
         # Otherwise a transform has converted the values, and said so.
-        if (
-            key not in own
-            or allows(theirs, key, own[key])
-            or agree(key, own[key], in_files.get(key, ""))
-        ):
+        if key in theirs and (key not in own or allows(theirs | facts, key, own[key])):
             facts[key] = theirs[key]
-            if "instead_of" in theirs:
-                facts["instead_of"] = theirs["instead_of"]
     if theirs.get("origin", own.get("origin")) != own.get("origin"):
         facts["origin"] = theirs["origin"]
     axes, named = own.get("axes", []), theirs.get("axes", [])

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 from typing import cast
 
 from simshard.config.settings import Config
-from simshard.model.errors import AmbiguousError
-from simshard.model.feature_names import names_of
+from simshard.model.errors import AmbiguousError, UsageError
+from simshard.model.feature_names import leaf_name, names_of
 from simshard.model.schema import TIME, Facts, FactsByPath, StoredSchema
 from simshard.model.units import same_units
 from simshard.model.wording import counted, listed
@@ -19,7 +19,7 @@ from simshard.stages.samples.meaning import parameter_path
 from simshard.stages.stored_runs import RunRecords, metadata_for
 from simshard.store.local import LocalStore
 from simshard.store.schema.declared import Declarations, choice_of
-from simshard.store.schema.earlier import recorded_schema
+from simshard.store.schema.earlier import recorded_source
 from simshard.store.schema.facts import (
     COMPARED,
     ComparedKey,
@@ -27,27 +27,26 @@ from simshard.store.schema.facts import (
     agree,
     allows,
     by_path,
+    differing_key,
     merged,
     parsed,
     shown,
 )
-from simshard.store.schema.mapping import SchemaSource
 from simshard.store.schema.problem import check_problem, with_problem
 
-# By a parameter's path, how many stored runs that are not read again give it each unit.
-TableUnits = dict[str, dict[str, int]]
+# By a parameter's path, its units in the rows of the stored runs that are not read again.
+TableUnits = dict[str, list[str]]
 # Each distinct statement about one array, with the runs that make it.
+_Stating = list[tuple[Facts, list[str]]]
 _Votes = list[tuple[Statement, list[str]]]
 
 
 def table_units(runs: Iterable[Run], to_read: Iterable[Run], stored: Collection[str]) -> TableUnits:
-    """Count the units in the stored runs' rows. A new unit alone has no run read again."""
-    read = {run["id"] for run in to_read}
+    """Return the units in the stored runs' rows. A new unit alone has no run read again."""
+    read, found = {run["id"] for run in to_read}, TableUnits()
     staying = (run for run in runs if run["id"] in stored and run["id"] not in read)
-    counts = Counter(item for run in staying for item in run.get("units", {}).items())
-    found: TableUnits = {}
-    for (name, units), count in counts.items():
-        found.setdefault(parameter_path(name), {})[units] = count
+    for name, units in dict.fromkeys(i for run in staying for i in run.get("units", {}).items()):
+        found.setdefault(parameter_path(name), []).append(units)
     return found
 
 
@@ -80,7 +79,7 @@ class SchemaUpdate:
         """What the stored samples state."""
         if self._own or not (base := self._base):
             return self._own.stated if self._own else {}
-        return SchemaSource.of(base, recorded_schema(LocalStore(self._config.output), base)).facts()
+        return recorded_source(LocalStore(self._config.output), base).facts()
 
     @cached_property
     def _parent(self) -> StoredSchema | None:
@@ -122,20 +121,18 @@ class SchemaUpdate:
 
     def odd_runs(self, runs: Mapping[str, str]) -> dict[str, str]:
         """Return the reason for each run that states other units or components than the dataset."""
-        samples = [(parsed(text), ids) for text, ids in _runs_by_text(runs).items()]
-        arrays, reasons = self._stated(runs), dict[str, str]()
+        stating, reasons = _by_array(runs), dict[str, str]()
+        arrays = self._stated(stating)
         declared = Declarations(self._config.schema, arrays)
         given = _overlaid(self._inherited(arrays), declared.facts)
-        for path, key in product(arrays, COMPARED):
-            if not (votes := _votes(samples, path, key)):
+        for path, key in product(stating, COMPARED):
+            if not (votes := _votes(stating[path], key)):
                 continue
             right, old = given.get(path, {}), self._old.get(path, {}).get(key)
             if key not in right:
                 replacing = (own for own, ids in votes if self._replaces_all(path, ids))
-                own = (
-                    next(replacing, old) if old else _commonest(votes, _name_of(path, arrays), key)
-                )
-                right = cast(Facts, {key: own})
+                kept = old and next(replacing, old)
+                right = cast(Facts, {key: kept or _commonest(votes, _name_of(path, arrays), key)})
             elif not self._own or self._own.declared.get(path, {}).get(key) != right[key]:
                 # A new declaration that no run agrees with is more likely wrong than all runs.
                 stated = [*(own for own, _ in votes), *filter(None, [old])]
@@ -149,34 +146,35 @@ class SchemaUpdate:
 
     def _inherited(self, stated: FactsByPath) -> FactsByPath:
         """Return what the parent, or the settings of another folder of runs, say of arrays."""
-        parent, rename = self._parent, self._config.fields.rename
-        return _overlaid(
-            self._others.declared, inherited_facts(parent, stated, rename) if parent else {}
-        )
+        parent, others = self._parent, self._others.declared
+        found = inherited_facts(parent, stated, self._config.fields.rename) if parent else {}
+        for path, facts in found.items():
+            key = differing_key(known := others.get(path, {}), facts)
+            if key and not (allows(facts, key, known[key]) or allows(known, key, facts[key])):
+                raise UsageError(
+                    f'"{leaf_name(path)}" has the {key} {shown(facts[key])} in the parent, and '
+                    f"{shown(known[key])} in the dataset's other samples. Nothing is converted. If "
+                    "the parent's is wrong, correct it under `schema` in its configuration."
+                )
+        return _overlaid(others, found)
 
     def _replaces_all(self, path: str, runs: Iterable[str]) -> bool:
         """Return whether these runs take the place of every stored sample that has an array."""
         return sum(run in self._records.rows for run in runs) >= self._counts[path]
 
-    def _stated(self, runs: Mapping[str, str]) -> FactsByPath:
+    def _stated(self, stating: Mapping[str, _Stating]) -> FactsByPath:
         """Return what the dataset's samples state, once these runs are among them."""
-        by_text = _runs_by_text(runs)
-        samples, found = list(map(parsed, by_text)), dict(self._old)
-        stored = [sum(run in self._records.rows for run in ids) for ids in by_text.values()]
-        for path, parts in by_path(by_text).items():
-            replaced = sum(n for n, facts in zip(stored, samples, strict=True) if path in facts)
-            old = found.get(path, {})
-            stays = [old] if old and replaced < self._counts[path] else []
+        found = dict(self._old)
+        for path, own in stating.items():
+            parts, old = [facts for facts, _ in own], found.get(path)
+            # A corrected row comes without its run's files, and so without an origin.
+            is_read = all("origin" in facts for facts in parts)
+            if old and not (is_read and self._replaces_all(path, chain(*(ids for _, ids in own)))):
+                parts.insert(0, old)
             # Their units differ only where `instead_of` has let them in.
-            found[path] = facts = merged([*stays, *parts], first_decides=True)
-            if "origin" not in facts:  # A corrected row comes without its run's files.
-                found[path] = old | facts
-        for path, counts in self._units.items():
-            units, count = max(counts.items(), key=lambda item: item[1])
-            known = found.get(path, {}).get("units")
-            count += sum(run in self._records.rows for run in runs)
-            is_corrected = known and count >= self._counts[path] and not same_units(known, units)
-            if path in found and (is_corrected or not known):
+            found[path] = merged(parts, first_decides=True)
+        for path, (units, *others) in self._units.items():
+            if path in found and not (others or same_units(found[path].get("units", ""), units)):
                 found[path] = found[path] | {"units": units}
         return found
 
@@ -191,7 +189,7 @@ class SchemaUpdate:
         rename, parent = config.fields.rename, self._parent
         if not (runs or config.schema or config.problem or parent or self._own):
             return None
-        stated = self._stated(runs)
+        stated = self._stated(_by_array(runs))
         below = self._inherited(stated)
         declared = Declarations(config.schema, stated)
         if stated:
@@ -203,30 +201,28 @@ class SchemaUpdate:
                 check_problem(config.problem.model_dump(), seen, self._base and self._base.metadata)
         problem = config.problem.model_dump() if config.problem else self._others.problem
         if parent and parent.problem and not config.problem:
-            problem = {
-                role: [renamed(name, rename) for name in own]
-                for role, own in parent.problem.items()
-            }
-        return StoredSchema(
-            stated=stated, declared=_overlaid(below, declared.facts), problem=problem
-        )
+            problem = {k: [renamed(n, rename) for n in own] for k, own in parent.problem.items()}
+        facts = _overlaid(below, declared.facts)
+        return StoredSchema(stated=stated, declared=facts, problem=problem)
 
 
-def _runs_by_text(runs: Mapping[str, str]) -> dict[str, list[str]]:
-    by_text: dict[str, list[str]] = {}
+def _by_array(runs: Mapping[str, str]) -> dict[str, _Stating]:
+    by_text, found = dict[str, list[str]](), dict[str, _Stating]()
     for run, text in runs.items():
         by_text.setdefault(text, []).append(run)
-    return by_text
+    for text, ids in by_text.items():
+        for path, facts in parsed(text).items():
+            found.setdefault(path, []).append((facts, ids))
+    return found
 
 
-def _votes(samples: list[tuple[FactsByPath, list[str]]], path: str, key: ComparedKey) -> _Votes:
+def _votes(stating: _Stating, key: ComparedKey) -> _Votes:
     votes: _Votes = []
-    for facts, ids in samples:
-        if own := facts.get(path, {}).get(key):
-            if same := next((them for known, them in votes if agree(key, known, own)), None):
-                same += ids
-            else:
-                votes.append((own, list(ids)))
+    for own, ids in ((facts[key], ids) for facts, ids in stating if key in facts):
+        if same := next((them for known, them in votes if agree(key, known, own)), None):
+            same += ids
+        else:
+            votes.append((own, list(ids)))
     return votes
 
 

@@ -383,3 +383,13 @@ def test_a_state_called_y_is_no_coordinate(stages, runs, out):
     np.savez(runs / "a.npz", time=np.arange(5.0), y=np.arange(15.0).reshape(5, 3))
     stages.ingest()
     assert schema(out)["y"] == FeatureSchema(axes=["time", None], origin="result")
+
+
+def test_a_second_parent_in_other_units_is_refused(stages, runs, out, tmp_path):
+    for name, units in (("a", "Pa"), ("b", "kPa")):
+        (runs / name).mkdir()
+        np.savez(runs / name / f"{name}.npz", **MESH, p=np.full(3, len(units)))
+        Stages(runs / name, tmp_path / name).ingest(schema={"p": {"units": units}})
+    Stages(tmp_path / "a", out).ingest()
+    with pytest.raises(UsageError, match="kPa in the parent, and Pa in the dataset's other"):
+        Stages(tmp_path / "b", out).ingest()

@@ -24,11 +24,8 @@ def stored_schema(
         name: split.model_copy(update={"shards": split.shards[:1]})
         for name, split in manifest.splits.items()
     }
-    return Schema([partial(_source, store, manifest.model_copy(update={"splits": splits}), kind)])
-
-
-def _source(store: Store, manifest: Manifest, kind: type[IndexedShard]) -> SchemaSource:
-    return SchemaSource.of(manifest, recorded_schema(store, manifest, kind))
+    manifest = manifest.model_copy(update={"splits": splits})
+    return Schema([partial(recorded_source, store, manifest, kind)])
 
 
 def _stated(sample: StoredSample) -> str:
@@ -37,15 +34,15 @@ def _stated(sample: StoredSample) -> str:
     return stated_in(sample.outline)
 
 
-def recorded_schema(
+def recorded_source(
     store: Store, manifest: Manifest, kind: type[IndexedShard] = IndexedShard
-) -> StoredSchema:
-    """Return the manifest's schema, or else what the first sample of each split states."""
-    if manifest.stored_schema:
-        return manifest.stored_schema
+) -> SchemaSource:
+    """Return a manifest's schema, or without one what the first sample of each split states."""
     texts = []
-    for split in (split for split in manifest.splits.values() if split.num_samples):
+    for split in () if manifest.stored_schema else manifest.splits.values():
         # Whoever reads that sample is told of its damage. The nodes still show a part.
         with suppress(SimshardError, OSError):
-            texts.append(stored_split(store, split, kind).read(0, _stated))
-    return StoredSchema(stated={path: merged(parts) for path, parts in by_path(texts).items()})
+            if split.num_samples:
+                texts.append(stored_split(store, split, kind).read(0, _stated))
+    stated = {path: merged(parts) for path, parts in by_path(texts).items()}
+    return SchemaSource.of(manifest, StoredSchema(stated=stated))

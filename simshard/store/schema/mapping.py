@@ -133,8 +133,8 @@ class Schema(Mapping[str, FeatureSchema]):
 
     def _is_uniform(self, vector: FieldPaths) -> bool:
         """Return whether the arrays have one unit, unlike the parameters `x_0` and `x_1` may."""
-        first, *others = (self.facts[path].get("units") for path in vector.arrays)
-        return all(agree("units", first, own) if first and own else first == own for own in others)
+        first, *others = (self.facts[path].get("units", "?") for path in vector.arrays)
+        return all(agree("units", first, own) for own in others)
 
     def paths(self, name: str) -> FieldPaths:
         """Return a feature's whole `path`, and in `arrays` those of its components.

@@ -5,7 +5,7 @@ from simshard.model.feature_names import leaf_name
 from simshard.model.manifest import Manifest
 from simshard.model.schema import StoredSchema
 from simshard.store.base import Store
-from simshard.store.schema.earlier import recorded_schema
+from simshard.store.schema.earlier import recorded_source
 from simshard.store.schema.facts import differing_key, merged, shown
 
 
@@ -18,7 +18,7 @@ def restored_schema(
     """
     if not (now := base.stored_schema):
         return None
-    then = recorded_schema(store, old)
+    then = recorded_source(store, old).stored
     stated, declared = dict(now.stated), dict(now.declared)
     for path in then.stated:
         # A unit that was only declared anew was corrected for the old samples too.
