@@ -198,7 +198,8 @@ class SchemaUpdate:
             declared.check(stated)
             declared.check(below, f"{'its parent' if parent else 'the dataset'} has")
             if config.problem and is_last:
-                check_problem(config.problem.model_dump(), seen, self._base and self._base.metadata)
+                before = self._base.metadata if self._base else None
+                check_problem(config.problem.model_dump(), seen, before)
         problem = config.problem.model_dump() if config.problem else self._others.problem
         if parent and parent.problem and not config.problem:
             problem = {k: [renamed(n, rename) for n in own] for k, own in parent.problem.items()}
