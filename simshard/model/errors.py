@@ -82,7 +82,8 @@ class Choice(NamedTuple):
         text = yaml.safe_dump(
             self.settings, default_flow_style=True, allow_unicode=True, sort_keys=False, width=1e9
         )
-        return text.strip()[1:-1]
+        # YAML has no line for two keys. The loader merges an `answer` into the settings.
+        return text.strip()[1:-1] if len(self.settings) == 1 else f"answer: {text.strip()}"
 
 
 class AmbiguousError(UsageError, SampleError):

@@ -22,6 +22,7 @@ from simshard.cli.init.survey import survey
 from simshard.cli.init.template import config_text
 from simshard.cli.init.terminal import Terminal
 from simshard.config.loader import load_config
+from simshard.model.errors import Choice
 
 
 def angles(runs):
@@ -181,6 +182,12 @@ def test_each_line_that_a_refusal_shows_can_be_pasted(init, stages, runs, tmp_pa
     (tmp_path / "plan.csv").write_text("длина,k\n1.5,0.5\n2.5,0.7\n", "cp1251")
     assert pasted_until_stored(init, stages, ["длина", "parts", "this order"]).added == 2
     assert stored(tmp_path)["wing_2"][1]["длина"] == 2.5
+
+
+def test_a_choice_of_several_keys_is_one_line(runs, tmp_path):
+    line = Choice("", {"parameters": {"run_name": "*_{set}"}, "splits": {"column": "set"}}).line
+    (file := tmp_path / "simshard.yaml").write_text(f"runs: runs\noutput: out\n{line}\n")
+    assert load_config(file).splits.column == "set"
 
 
 def test_nothing_that_was_assumed_stops_a_key_that_is_set_by_hand(init, runs, tmp_path):
