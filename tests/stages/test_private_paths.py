@@ -103,6 +103,7 @@ def nested(runs, tmp_path):
 
 def in_parts(runs, tmp_path):
     campaigns.cars(runs)
+    return {"series": PATTERNS["series"] | {"*": "parts"}}
 
 
 def netcdf(runs, tmp_path):
@@ -154,7 +155,7 @@ def test_read_run_warns_with_the_path_and_stores_the_note_without(runs, tmp_path
     with_a_lost_include(runs, tmp_path)
     with pytest.warns(UserWarning, match="my setup/gone"):
         sample = simshard.read_run(runs / "r1")
-    assert b'without #include "<path>", which may' in sample["ReaderNotes"].tobytes()
+    assert b'it needs #include "<path>", which is' in sample["ReaderNotes"].tobytes()
 
 
 def test_a_path_in_the_recipe_outdates_samples_only_when_it_changes(stages, runs, out):
