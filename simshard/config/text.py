@@ -13,10 +13,6 @@ from simshard.model.wording import format_bytes
 _CODE_PAGES = {"cp1252": "Western European", "cp1250": "Central European", "cp1251": "Cyrillic"}
 
 
-class EncodingError(UsageError):
-    """A file is not text, or not in the encoding that it must have."""
-
-
 def read_bytes(path: Path, max_bytes: int | None = None) -> bytes:
     """Return a file's bytes, or raise `UsageError` if it is unreadable or too large."""
     try:
@@ -29,36 +25,41 @@ def read_bytes(path: Path, max_bytes: int | None = None) -> bytes:
     return data
 
 
-def decode_text(data: bytes, path: Path) -> str:
-    """Decode a file whose encoding no setting can name, or raise an error with the line."""
+def decode_text(data: bytes, path: Path, encoding: str | None = None) -> str:
+    """Decode by the byte-order mark, or else in `encoding` or UTF-8. An error names the line."""
+    name = encoding or "utf-8"
+    # Not by the library's own names, which are those of the web and lack many of Python's.
+    named = webencodings.Encoding(name, codecs.lookup(name))
     try:
-        return _decode(data, path, "utf-8")
+        text: str = webencodings.decode(data, named, errors="strict")[0]
     except UnicodeDecodeError as error:
-        raise EncodingError(
-            f"{_where(error, path)} is not UTF-8. Save the file as UTF-8."
-        ) from None
+        text = webencodings.decode(data, named, errors="replace")[0].partition("\ufffd")[0]
+        if not (error.encoding == "utf-8" and b"\0" in data):
+            raise UsageError(
+                f"{path}, line {_last_line(text)} is not {f'in {name}' if encoding else 'UTF-8'}. "
+                f"Save the file as UTF-8{', or correct parameters.encoding' if encoding else ''}."
+            ) from error
+    else:
+        if "\0" not in text:
+            return text
+    line = _last_line(text.partition("\0")[0])
+    raise UsageError(
+        f"{path}, line {line}: this is not a text file, or it is UTF-16 without a byte-order mark. "
+        "Save it as UTF-8."
+    )
 
 
 def decode_parameters(data: bytes, path: Path, encoding: str | None) -> str:
-    """Decode a file of parameters, in `parameters.encoding` if that is set.
-
-    A file that needs this setting raises `AmbiguousError`.
-    """
+    """Decode a file of parameters. One that needs `parameters.encoding` raises `AmbiguousError`."""
     try:
-        return _decode(data, path, encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        where = _where(error, path)
-        if encoding:
-            raise EncodingError(
-                f"{where} is not in {encoding}. Save the file as UTF-8, or correct "
-                "parameters.encoding."
-            ) from None
-        start, end = max(error.start - 20, 0), error.start + 20
-        before = re.split(rb"[\r\n]", error.object[start : error.start])[-1]
-        excerpt = before + error.object[error.start : end].splitlines()[0]
+        return decode_text(data, path, encoding)
+    except UsageError as error:
+        if encoding or not isinstance(cause := error.__cause__, UnicodeDecodeError):
+            raise
+        before = re.split(rb"[\r\n]", cause.object[: cause.start][-20:])[-1]
+        excerpt = before + cause.object[cause.start :][:20].splitlines()[0]
         raise AmbiguousError(
-            f"{where} is not UTF-8. Save the file as UTF-8, or name its encoding, as in "
-            "`parameters.encoding: cp1252`.",
+            f"{str(error).rstrip('.')}, or name its encoding, as in `parameters.encoding: cp1252`.",
             [
                 Choice(
                     f"{region}: {excerpt.decode(name, 'replace')!r}",
@@ -67,33 +68,6 @@ def decode_parameters(data: bytes, path: Path, encoding: str | None) -> str:
                 for name, region in _CODE_PAGES.items()
             ],
         ) from None
-
-
-def _decode(data: bytes, path: Path, encoding: str) -> str:
-    """Decode by the byte-order mark, or else in `encoding`."""
-    # Not by the library's own names, which are those of the web and lack many of Python's.
-    named = webencodings.Encoding(encoding, codecs.lookup(encoding))
-    text: str = webencodings.decode(data, named, errors="strict")[0]
-    if "\0" in text:
-        raise _not_text(path, text.partition("\0")[0])
-    return text
-
-
-def _where(error: UnicodeDecodeError, path: Path) -> str:
-    """Return the file and the line of an error, unless the file is no text at all."""
-    before = error.object[: error.start].decode(
-        error.encoding.replace("charmap", "ascii"), "ignore"
-    )
-    if error.encoding == "utf-8" and b"\0" in error.object:
-        raise _not_text(path, before) from None
-    return f"{path}, line {_last_line(before)}"
-
-
-def _not_text(path: Path, before: str) -> EncodingError:
-    return EncodingError(
-        f"{path}, line {_last_line(before)}: this is not a text file, or it is UTF-16 without a "
-        "byte-order mark. Save it as UTF-8."
-    )
 
 
 def _last_line(text: str) -> int:

@@ -243,10 +243,9 @@ class IdFinder:
 
     def _refusal(self) -> UsageError:
         columns = (self._by_key([self._header[index] or INDEX]) for index in self._could_be_ids())
-        choices = self._keys() if self._labels[1:] else []
-        choices = (
-            choices or self._choices(filterfalse(self._is_part_of_key, columns)) or self._keys()
-        )
+        choices = self._choices(filterfalse(self._is_part_of_key, columns))
+        if self._labels[1:] or not choices:
+            choices = self._keys() or choices
         if (count := count_rows(self._column(self._first))) == len(self._runs):
             meaning = f"the rows are for {listed(in_order(self._runs), 4)}, in this order"
             choices.append(Choice(meaning, {"parameters": {"in_run_order": True}}))

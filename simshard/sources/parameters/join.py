@@ -159,9 +159,7 @@ class _Merged:
             values = table.values_of(row)
             if run in self.values:
                 clashes += [(run, clash) for clash in self._clashes(run, row, values)]
-                values = self.values[run] | {
-                    n: v for n, v in values.items() if n not in self.values[run]
-                }
+                values = {**self.values[run], **values, **self.values[run]}  # the first one stays
             self.values[run] = values
             self._rows.setdefault(run, []).append(row)
             if row.units:

@@ -41,7 +41,6 @@ class Table:
     decimal_comma: bool = False
     is_keyed: bool = False  # whether its ids are parts of a key of several columns
     name: str = ""  # of its file, if it is one
-    units: dict[str, str] = field(default_factory=dict)  # by name
     matches: Matches = field(default_factory=lambda: Matches({}, {}))
     spare: list[str] = field(default_factory=list)  # the ids without a run
 
@@ -130,10 +129,13 @@ def _table(
     # A run to come is named like those that are there. Any other row, like "Mean", has no say.
     forms = set(map(_form, used)) if spare else set()
     remarks = {own for own in spare if used and _form(own) not in forms}
-    rows = [
-        _row(file, line, own, cells, columns, units, own in remarks)
-        for own, (line, cells) in zip(ids, file.body, strict=True)
-    ]
+    rows = []
+    for own, (line, cells) in zip(ids, file.body, strict=True):
+        if own not in remarks:
+            _check_width(file, line, cells, columns[-1])
+        by_name = dict(zip(header, cells, strict=False))
+        by_name = {name: by_name.get(name, "") for name in columns}
+        rows.append(TableRow(f"{file.path}, {file.sheet.unit} {line}", line, own, by_name, units))
     deciding = [row for row in rows if row.id not in remarks]
     types = {
         name: declared.types.get(name) or _type_of(name, rows, used, remarks, declared)
@@ -148,7 +150,6 @@ def _table(
         file.sheet.unit,
         is_keyed=bool(settings.id_columns[1:]),
         name=file.path.name,
-        units=units,
         matches=found.matches,
         spare=spare,
     )
@@ -167,26 +168,16 @@ def _form(row_id: str) -> str:
     return re.sub(f"-?{NUMBER}", "0", row_id)
 
 
-def _row(
-    file: TableFile,
-    line: int,
-    row_id: str,
-    cells: list[str],
-    columns: list[str],
-    units: Mapping[str, str],
-    is_remark: bool,
-) -> TableRow:
+def _check_width(file: TableFile, line: int, cells: list[str], last_column: str) -> None:
     header, unit = file.header, file.sheet.unit
-    location, by_name = f"{file.path}, {unit} {line}", dict(zip(header, cells, strict=False))
     # A first column without a name is the index that pandas writes.
     unnamed = (c for p, c in enumerate(cells) if p and (p >= len(header) or not header[p]))
-    if not is_remark and (any(unnamed) or columns[-1] not in by_name):
+    if any(unnamed) or len(cells) <= header.index(last_column):
         raise UsageError(
-            f"{location}: its {len(cells)} cells do not match the header on "
+            f"{file.path}, {unit} {line}: its {len(cells)} cells do not match the header on "
             f"{unit} {file.sheet.lines[0][0]} ({listed(header)}). "
             "Each cell needs a column with a name."
         )
-    return TableRow(location, line, row_id, {n: by_name.get(n, "") for n in columns}, units)
 
 
 def _type_of(
