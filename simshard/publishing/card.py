@@ -61,10 +61,12 @@ def render_card(
     presentation: Presentation,
     has_picture: bool = False,
     store: Store | None = None,
+    earlier: str = "",
 ) -> Card:
     """Return the card for a repository, or for the dataset's own folder if `repo` is None.
 
-    With a `store`, the shapes have the sizes of the first sample.
+    With a `store`, the shapes have the sizes of the first sample. If that cannot be read, they are
+    those of the `earlier` body, which is of the same version.
     """
     columns, left_out = declared_columns(manifest)
     title = presentation.title or (repo.partition("/")[2] if repo else "Simulation dataset")
@@ -96,7 +98,7 @@ def render_card(
                 for name, s in manifest.splits.items()
             ),
         ),
-        *_schema(manifest, store),
+        *_schema(manifest, store, earlier),
         *_recipes(manifest),
         *_statistics(manifest),
         "## Reading",
@@ -180,10 +182,12 @@ def _recipes(manifest: Manifest) -> list[str]:
     return ["## How it was made", *sections] if sections else []
 
 
-def _schema(manifest: Manifest, store: Store | None) -> list[str]:
+def _schema(manifest: Manifest, store: Store | None, earlier: str) -> list[str]:
     """Return a table of each group of features, with their shapes and units."""
-    schema = stored_schema(store, manifest) if store else schema_of(manifest)
     example = first_outline(store, manifest) if store else None
+    if not example and (section := re.search(r"^## Schema$.*?(?=\n\n## )", earlier, re.M | re.S)):
+        return [section[0]]
+    schema = stored_schema(store, manifest) if store else schema_of(manifest)
     sections = []
     for title, rows, _ in feature_groups(schema, manifest, example):
         cells = (row[: len(_SCHEMA_COLUMNS)] for row in rows[:_MAX_FEATURES])

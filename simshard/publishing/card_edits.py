@@ -73,6 +73,13 @@ def _merged(card: Card, old: dict[str, Any], header: str, body: str) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
+def own_body(existing: bytes) -> str:
+    """Return the paragraphs of a card that are still as simshard wrote them."""
+    found = _OURS.search(_text(existing))
+    hashes = found[2].split() if found else []
+    return "\n\n".join(p for p in _paragraphs(found[1] if found else "") if _hash(p) in hashes)
+
+
 def with_files_at(existing: bytes, url: str) -> bytes:
     """Return a card with `url` in front of the default configuration's paths that have none."""
 

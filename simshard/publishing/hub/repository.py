@@ -14,6 +14,7 @@ from simshard.model.wording import listed
 from simshard.publishing.card import CARD, PICTURE, Card, render_card, shard_pattern
 from simshard.publishing.card_edits import (
     has_own_default,
+    own_body,
     splits_in_default,
     with_edits,
     with_files_at,
@@ -97,7 +98,10 @@ class Repository(Destination):
         """
         picture = None if published else picture_of(self.folder, self.manifest)
         has_picture = PICTURE in self._head.files if published else picture is not None
-        card = render_card(self.manifest, self.name, self._presentation, has_picture, self.folder)
+        earlier = own_body(self._old_card) if published else ""
+        card = render_card(
+            self.manifest, self.name, self._presentation, has_picture, self.folder, earlier
+        )
         return {
             **plaid_files(self.manifest),
             **({PICTURE: picture} if picture else {}),
