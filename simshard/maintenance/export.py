@@ -102,8 +102,8 @@ def _no_mesh(run: str, sample: StoredSample, schema: Schema) -> UsageError:
             "component, and none that is point or cell."
         )
     known = schema.facts.get(largest.path, {}).get("axes", [])[-len(shape) :] or [None] * len(shape)
-    unused = (axis for axis in (*"xyz", COMPONENT) if axis not in known)
-    axes = [axis or next(unused) for axis in known]
+    unused = (axis for axis in (*"xyz", COMPONENT) if axis not in (*known, name))
+    axes = [axis or next(unused, COMPONENT) for axis in known]
     if len(largest.specs) > 1:
         axes, shape = [TIME, *axes], (len(largest.at) - largest.at.count(None), *shape)
     line = Choice("", {"schema": {name: {"axes": axes}}}).line

@@ -13,6 +13,7 @@ from shapes import KINDS, SIZE, box, cube_surface, one_cell, sample_of
 
 import simshard
 from simshard.model.meshes.elements import dimension_of
+from simshard.model.meshes.zone_view import zones_in
 from simshard.model.tree import children, holds_fields, text_of, walk
 
 
@@ -112,6 +113,11 @@ def test_vtk_reads_back_what_was_stored_of_every_real_file(folder, tmp_path):
     for made in real_samples(folder):
         # Of a long series, the first and the last.
         made.data = {time: made.data[time] for time in {made.times[0], made.times[-1]}}
+        if not any(map(zones_in, made.data.values())):
+            simshard.save_to_disk(tmp_path / "data", {"a": made}.get, {"b": ["a"]}, overwrite=True)
+            run = simshard.open_dataset(tmp_path / "data")["b"][0].run
+            assert "has no mesh" in invoke("export", "data", run, cwd=tmp_path, status=2).stderr
+            continue
         found = dict(steps_in(exported(tmp_path, made)))
         assert list(found) in ([None], made.times)
         for time, blocks in found.items():

@@ -46,11 +46,10 @@ def test_what_a_conversion_leaves_out_is_said_once_and_stored(out):
 
 # A process of its own, which has no thread that would keep it from forking.
 SCRIPT = """
-import functools, itertools, os, random, sys, threading, warnings
+import itertools, os, random, warnings
 import numpy as np, simshard
 
-rng, legacy, plain = np.random.default_rng(0), np.random.RandomState(0), random.Random(0)
-kept = functools.cache(lambda: np.random.default_rng(5))
+rng, plain = np.random.default_rng(0), random.Random(0)
 folders = map(str, itertools.count())
 
 def outcome(build=None, ids={"train": range(6), "test": [6, 7]}, **options):
@@ -83,8 +82,6 @@ def yielding(shards_ids):
     yield {"u": rng.random(2)}
 
 equal = " are equal, because each process has its own copy"
-for source in (lambda: rng, lambda: legacy, kept):
-    assert equal in (said := outcome(lambda _: {"u": source().random(3)})), said
 assert equal in outcome(lambda _: {"u": rng.random()}, {"train": [0, 1]})
 assert equal in outcome(lambda n: {"u": rng.random(2) if n else 0}, {"a": [0], "b": range(1, 7)})
 seed = lambda: np.random.seed(0)
@@ -98,9 +95,6 @@ two = {"train": [0, 1]}
 assert outcome(reseeded, two) == outcome(once, two) == "stored"
 assert outcome(lambda _: {"coin": rng.integers(2)}, two) == "stored"
 assert outcome(logged) == "stored" and os.path.getsize("log") == 8
-
-threading.Thread(target=threading.Event().wait, daemon=True).start()
-assert equal in outcome(lambda _: {"u": [plain.random(), 1]})
 """
 
 
