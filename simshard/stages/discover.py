@@ -37,6 +37,7 @@ from simshard.sources.parameters.join import JoinedParameters, join_parameters
 from simshard.sources.parameters.stored import StoredParameters
 from simshard.sources.results.inventory import unread_warning
 from simshard.sources.results.old_readings import check_read_alike
+from simshard.stages.ambiguity import check_is_clear
 from simshard.stages.decide import Decision, RunRecord, RunState, Seen, decide
 from simshard.stages.finished import marked_at, markers_in, why_waiting
 from simshard.stages.leftovers import as_missing_from_file, files_of_many, with_leftovers_joined
@@ -113,7 +114,7 @@ def discover(config: Config, options: IngestOptions) -> Discovery:
 
 
 def preview(config: Config, options: IngestOptions) -> Preview:
-    """Say what an ingest would do. It writes nothing, and takes no lock."""
+    """Say what an ingest would do. It opens one run, writes nothing, and takes no lock."""
     survey = RunSurvey(config, options)
     survey.check()
     # For its errors, such as a unit that has changed.
@@ -121,6 +122,7 @@ def preview(config: Config, options: IngestOptions) -> Preview:
     SchemaUpdate(config, survey.records, survey.origins, units).is_due(
         has_runs=bool(survey.to_read)
     )
+    check_is_clear(config, survey.to_read)
     stored, files = survey.records.rows, campaign_files(config, survey.entries)
     sound = [run["id"] for run in survey.to_read if not run["problem"]]
     problems = {run["id"]: run["problem"] for run in survey.to_read if run["problem"]}

@@ -30,7 +30,7 @@ from simshard.sources.formats.references import recording
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.kinds.source import Source
 from simshard.sources.links import Links, joined_stamp
-from simshard.stages.ambiguity import is_about_the_campaign
+from simshard.stages.ambiguity import stop_if_about_the_campaign
 from simshard.stages.part_table import PartTable, RunResult, read_table, write_table
 from simshard.stages.run_files import RunFiles, save_links
 from simshard.stages.samples.builder import SampleBuilder
@@ -235,10 +235,7 @@ def _read_into(
     except (Exception, SystemExit) as error:
         disk_is_full = getattr(error, "errno", None) in DISK_FULL
         if isinstance(error, AmbiguousError):
-            if is_about_the_campaign(builder.config, result.run):
-                raise AmbiguousError(
-                    f"{result.run['id']}: {error.question}", error.choices
-                ) from None
+            stop_if_about_the_campaign(builder.config, result.run, error)
         elif isinstance(error, UsageError) or disk_is_full:
             raise
         if is_transient(error) and not last_try:

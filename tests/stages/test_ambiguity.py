@@ -26,6 +26,14 @@ def test_an_ambiguous_campaign_stops_with_the_line_and_quarantines_nothing(stage
     assert stages.ingest(**SETTLED).added == 7
 
 
+def test_a_dry_run_stops_where_the_ingest_would(stages, runs):
+    for number in range(3):
+        write_run(runs, number, is_ambiguous=True)
+    with pytest.raises(simshard.UsageError, match=r"schema: {Z:"):
+        stages.preview()
+    assert len(stages.preview(**SETTLED).add) == 3
+
+
 def test_one_ambiguous_run_waits_in_quarantine_until_it_is_settled(stages, runs):
     for number in range(3):
         write_run(runs, number, is_ambiguous=False)

@@ -130,7 +130,10 @@ def _as_number(row: str) -> int | None:
 def _numbers(runs: Iterable[str], rows: Iterable[str]) -> dict[str, int]:
     """Return each run's only number or, as in `wing2d_007`, the only one that varies."""
     numbers: dict[str, int] = {}
-    digits = _SIGNED_DIGITS if any(row.startswith("-") for row in rows) else _DIGITS
+    digits = _DIGITS
+    if any(row.startswith("-") for row in rows):
+        # Then the 2 of `aoam2` may be -2, and finds no row.
+        digits, runs = _SIGNED_DIGITS, [run for run in runs if not re.search("m[0-9]", run)]
     for alike in _by_key(runs, lambda run: digits.sub("0", run)).values():
         columns = list(zip(*(map(int, digits.findall(run)) for run in alike), strict=True))
         if len(columns) > 1:

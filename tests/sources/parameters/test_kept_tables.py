@@ -250,6 +250,7 @@ def test_a_hyphen_is_a_minus_sign_where_the_table_has_negative_numbers(joined):
     found = joined("M0p8_a-2", "mach,aoa,k\n0.80,2,1\n0.80,-2,2\n", id_column=["mach", "aoa"])
     assert found.values["M0p8_a-2"]["k"] == 2
     assert match(["2", "-2"], ["a-2"]).rows == {"a-2": "-2"}
+    assert match(["2", "-2"], ["aoam2"]).rows == {}
 
 
 def test_tables_may_share_the_runs_between_them(joined):
