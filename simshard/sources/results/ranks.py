@@ -61,11 +61,11 @@ def _are_ranks(steps: dict[str, dict[int, str]], opens: Mapping[str, Open]) -> b
     one, other, *_ = (opens[path] for path in fullest.values())
     if (time := list(one([]).steps)) != list(other([]).steps) or have_one_mesh(one, other):
         return False
-    # Times would go through all ten digits before the number in front of the point changes.
-    if time != [0] or (len(steps) > 1 and is_complete and len(fullest) % 10):
+    if time != [0]:
         return True
     if (declared := declared_series()).kind:
-        return is_padded
+        # Times go through all ten digits before the number in front of the point changes.
+        return is_padded or (len(steps) > 1 and len(fullest) != 10)
     raise AmbiguousError(
         f"The files {listed(opens, 4)} have different meshes, and their names may end with a "
         "step and a rank, or with a time.",
