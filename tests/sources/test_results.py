@@ -24,10 +24,9 @@ def test_a_step_and_a_rank_are_not_a_time(tmp_path):
     for step in (0, 1):
         for rank in (0, 1):
             write(cube(10.0 * step + rank, shift=rank), tmp_path / f"sol_{step:04}.{rank}.vtu")
-        if not step:  # these could be the times 0.0 and 0.1
-            with pytest.raises(AmbiguousError, match="a step and a rank"):
-                simshard.read_run(tmp_path)
-    sample = simshard.read_run(tmp_path)
+    with pytest.raises(AmbiguousError, match="a step and a rank"):
+        simshard.read_run(tmp_path)
+    sample = simshard.read_run(tmp_path, series="ranks")
     assert (sample.times, sample["p", 1].tolist()) == ([0, 1], [10, 11])
     assert simshard.read_run(tmp_path, series="time").times == [0, 1]
     (tmp_path / "sol_0001.1.vtu").unlink()
