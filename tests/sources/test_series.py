@@ -314,3 +314,14 @@ def test_a_run_that_its_recipe_leaves_ambiguous_is_repaired_with_the_answer(stag
         (runs / f"b/flow_{step}.vtu").rename(runs / f"b/alpha_{step}.vtu")
     assert "series: time" in stages.repair().lost[0].reason
     assert (stages.repair(series="time").ok, tar.read_bytes()) == (True, stored)
+
+
+@pytest.mark.parametrize("names", ["mass_flow_1 mass_flow_2", "time_step_0.1 time_step_0.2"])
+def test_a_quantity_whose_name_ends_like_a_step_is_asked_about(tmp_path, names):
+    assert {"series": "time"} in choices(write_files(tmp_path / "a", names))
+
+
+def test_times_in_two_units_are_not_two_zones(tmp_path):
+    assert simshard.read_run(write_files(tmp_path / "a", "t_250ms t_500ms")).times == [250, 500]
+    with pytest.raises(simshard.SampleError, match="in different units"):
+        simshard.read_run(write_files(tmp_path / "b", "t_500ms t_1s"))

@@ -31,6 +31,7 @@ from simshard.sources.results.split_files import read_whole
 # Exodus: a continuation after a restart or a new mesh, and one processor's share.
 _CONTINUED = re.compile(r"-s\.?[0-9]+$")
 _SHARE = re.compile(r"\.[0-9]+\.[0-9]+$")
+_UNIT_OF_TIME = re.compile(r"(?<=\0)_?([num]?s|min|h)(?![A-Za-z])")
 _COMPONENTS = ({0, 1}, {0, 1, 2}, {1, 2}, {1, 2, 3})
 
 
@@ -71,6 +72,7 @@ def grouped(
         key = _unnumbered(whole, run, declared, skeleton)
         groups[_FileGroup(key, kind, declared)][name] = file
 
+    _check_one_unit_of_time(groups)
     arrays: set[Path] = set()
     for group, files in list(groups.items()):
         if group.format is NPY and not is_single and _are_arrays(list(files), run, group, options):
@@ -96,6 +98,20 @@ def grouped(
     if arrays:
         results.append(_arrays_result([file for file in formats if file in arrays], root, run))
     return [results[0]._replace(label=run)] if is_single else _labelled(results)
+
+
+def _check_one_unit_of_time(groups: dict[_FileGroup, dict[str, Path]]) -> None:
+    """Raise `SampleError` for files like `t_500ms` and `t_1s`, which would pass for two results."""
+    first_names: dict[str, str] = {}
+    for group, files in groups.items():
+        if group.declared != "parts" and _UNIT_OF_TIME.search(group.skeleton):
+            name = next(iter(files))
+            other = first_names.setdefault(_UNIT_OF_TIME.sub("", group.skeleton), name)
+            if _UNIT_OF_TIME.findall(skeleton(other)) != _UNIT_OF_TIME.findall(skeleton(name)):
+                raise SampleError(
+                    f"{other} and {name} have their times in different units. Rename them to one "
+                    "unit, or list them in a .pvd. If they are zones, set series: parts"
+                )
 
 
 def continued_file(path: Path) -> Path:

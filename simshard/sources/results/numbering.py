@@ -27,6 +27,9 @@ _WORDS: dict[Counted, str] = {
 }
 _KINDS = {word: kind for kind, words in _WORDS.items() for word in words.split()}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+# Quantities whose names end like plain output.
+_QUANTITY = re.compile(r"(?i)(mass|vol|volume|heat)[_ -]?flow$|(magnetic|electric)[_ -]?field$")
+_TIME_STEP = re.compile(r"(?i)time[_ -]?step[_=-]?$")
 _DIMENSIONS = re.compile(r"(?<![0-9])[123][dD](?![a-z])")
 _END_OF_A_NAME = re.compile(r"(?<![a-z])(?!(?:t|time)\d)[a-z]+(?!0\.)\d+\.(?=\d)", re.I)
 _LAST_UNDERSCORE = re.compile(r"(?<=[0-9])_(?=[0-9])(?!.*[0-9]_[0-9])")
@@ -71,6 +74,8 @@ def kind_of_word(before: str) -> Counted | None:
     text = _DIMENSIONS.sub("", before).rpartition("/")[2].rstrip("_.=- ")
     if not text:
         return "output"
+    if _QUANTITY.search(text):
+        return None
     return _kind_of(words[-1]) if (words := _WORD.findall(text)) and text[-1].isalpha() else None
 
 
@@ -157,6 +162,9 @@ class Numbering:
             unit = re.match(r"[_ -]?([A-Za-z]+)" if is_bare else "([A-Za-z]+)", after)
             if kind == "output" and unit and unit[1] not in ("s", "ms"):
                 kind = _kind_of(unit[1])
+            # Steps are counted in whole numbers, so `time_step_0.1` may be a step's length.
+            if _TIME_STEP.search(before) and not all(map(float.is_integer, values)):
+                kind = None
             return NumberColumn(values, before, kind, True, width)
         is_padded = any(re.match("0[0-9]{2}", text) for text in texts)
         last, wholes = self.columns[-1], {match[0].lstrip("-") for match in previous}
