@@ -42,12 +42,22 @@ def without_run(name: str, run: str) -> str:
     """
     if not run or NUMBER.fullmatch(run):
         return name
-    return re.sub(whole_word(run) + "[_.-]?", "", name).strip("_.-")
+    return _replace_word(name, run, "", separators=("_", ".", "-")).strip("_.-")
 
 
-def whole_word(text: str) -> str:
-    """Return a regular expression for `text` where no letter or digit touches it."""
-    return rf"(?<![^\W_]){re.escape(text)}(?![^\W_])"
+def _replace_word(text: str, word: str, new: str, separators: tuple[str, ...] = ()) -> str:
+    """Replace a word wherever no letter or digit touches it, with one of `separators` after it.
+
+    A regular expression would be compiled anew for each run's id.
+    """
+    result, done, start = "", 0, text.find(word)
+    while start >= 0:
+        end = start + len(word)
+        if not (text[:start][-1:].isalnum() or text[end : end + 1].isalnum()):
+            result += text[done:start] + new
+            done = end + 1 if text.startswith(separators, end) else end
+        start = text.find(word, max(done, start + 1))
+    return result + text[done:]
 
 
 def skeleton(name: str) -> str:
@@ -62,7 +72,7 @@ def skeleton(name: str) -> str:
 def pattern_of(name: str, run: str) -> str:
     """Return a pattern for the files that are numbered like this one, in this run and in others."""
     stem, suffix = _split_suffix(name)
-    stem = re.sub(whole_word(run), "0", stem) if run else stem
+    stem = _replace_word(stem, run, "0") if run else stem
     return re.sub(r"\*+", "*", glob.escape(skeleton(stem)).replace("\0", "*")) + suffix
 
 
