@@ -11,8 +11,9 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from simshard.execution import progress
 from simshard.model.components import with_component_names
-from simshard.model.errors import Choice, SimshardError, UsageError
+from simshard.model.errors import SimshardError, UsageError
 from simshard.model.lazy_array import with_arrays_loaded
+from simshard.model.meshes.axis_choices import declaring_choice
 from simshard.model.meshes.zone_view import zones_in
 from simshard.model.naming import CLOCK, HISTORY, INSTANT
 from simshard.model.paths import local_path
@@ -106,7 +107,7 @@ def _no_mesh(run: str, sample: StoredSample, schema: Schema) -> UsageError:
     axes = [axis or next(unused, COMPONENT) for axis in known]
     if len(largest.specs) > 1:
         axes, shape = [TIME, *axes], (len(largest.at) - largest.at.count(None), *shape)
-    line = Choice("", {"schema": {name: {"axes": axes}}}).line
+    line = declaring_choice("", {name: axes}).line
     return UsageError(
         f'{problem} If "{name}", of shape {shape}, lies on a regular grid, name its axes in the '
         f"configuration, in their order in the file, and ingest with --reread. For example:\n"

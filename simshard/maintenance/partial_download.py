@@ -43,7 +43,7 @@ def download_part(
     moves = {(name, old): new for name, s in streams.items() for new, old in enumerate(s.ids)}
     progress.expect("generate", sum(map(len, streams.values())), "samples")
     members = dataset_contents(manifest).members
-    # An extra of such a name has no dtype in the schema.
+    # An extra of such a name has no dtype in the contents.
     is_gzip = any(name.endswith(".npy.gz") and forms for name, forms in members.items())
     limits = Sharding(layout=manifest.layout, compression="gzip" if is_gzip else "none")
     metadata = manifest.metadata.renumbered(moves)

@@ -1,10 +1,11 @@
 """Puts the axes that a `schema` declares in force, for whatever reads arrays inside a block."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import NamedTuple, Protocol
 
+from simshard.model.context import with_value
 from simshard.model.errors import SampleError
 from simshard.model.feature_names import fits_pattern
 from simshard.model.wording import counted
@@ -23,25 +24,21 @@ class _InForce(NamedTuple):
 _IN_FORCE: ContextVar[_InForce | None] = ContextVar("axes", default=None)
 
 
+def axes_in(schema: Mapping[str, _Declaration]) -> dict[str, Sequence[str]]:
+    """Return the axes that a schema declares, by name or pattern."""
+    return {name: own.axes for name, own in schema.items() if own.axes is not None}
+
+
 def declaring(schema: Mapping[str, _Declaration]) -> AbstractContextManager[None]:
     """Read arrays by the axes of this schema inside the block, and by no others."""
-    axes = {name: own.axes for name, own in schema.items() if own.axes is not None}
-    return _using(_InForce(axes, set(axes)))
+    axes = axes_in(schema)
+    return with_value(_IN_FORCE, _InForce(axes, set(axes)))
 
 
 def also_declaring(axes: Mapping[str, Sequence[str]]) -> AbstractContextManager[None]:
     """Add the axes of some arrays, by name, to those that are in force."""
     outer = _IN_FORCE.get() or _InForce({}, set(axes))
-    return _using(outer._replace(axes={**outer.axes, **axes}))
-
-
-@contextmanager
-def _using(declarations: _InForce) -> Iterator[None]:
-    token = _IN_FORCE.set(declarations)
-    try:
-        yield
-    finally:
-        _IN_FORCE.reset(token)
+    return with_value(_IN_FORCE, outer._replace(axes={**outer.axes, **axes}))
 
 
 def unused_declarations() -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from simshard.model.context import with_value
 from simshard.model.schema import Facts
 from simshard.model.units import same_units, without_date
 
@@ -17,11 +18,8 @@ _NOTED: ContextVar[dict[str, Facts] | None] = ContextVar("units", default=None)
 def noting_units() -> Iterator[dict[str, Facts]]:
     """Yield what readers note inside the block, by name. Units that differ are ""."""
     noted: dict[str, Facts] = {}
-    token = _NOTED.set(noted)
-    try:
+    with with_value(_NOTED, noted):
         yield noted
-    finally:
-        _NOTED.reset(token)
 
 
 def note_units(name: str, units: object) -> None:

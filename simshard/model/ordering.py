@@ -10,6 +10,11 @@ def unnumbered(name: str) -> str:
     return NUMBER.sub("*", name)
 
 
+def number_in_name(text: str) -> float:
+    """Return the value of a number as a name may spell it: `0.25`, `0p25` or `0,25`."""
+    return float(text.replace("p", ".").replace(",", "."))
+
+
 def natural(name: str) -> tuple[list[str | int], str]:
     """Return a sort key that puts `run_2` before `run_10`."""
     pieces = re.split(r"([0-9]+)", name)

@@ -12,7 +12,7 @@ from typing import Any
 from simshard.codec.blocks import Spool
 from simshard.config.loader import validated
 from simshard.config.sources import ReadOptions
-from simshard.model.declared_axes import also_declaring, unused_declarations
+from simshard.model.declared_axes import also_declaring, axes_in, unused_declarations
 from simshard.model.errors import SampleError, SimshardError, describe
 from simshard.model.lazy_array import with_arrays_loaded
 from simshard.model.meshes.axis_choices import AmbiguousAxesError
@@ -107,7 +107,7 @@ def read_run(
     for own in paths:
         record_link(own, is_folder=own.is_dir())
     folders = [path if path.is_dir() else path.parent, *map(local_path, shared)]
-    axes = {name: own.axes for name, own in options.schema.items() if own.axes is not None}
+    axes = axes_in(options.schema)
     with confined_to(folders, paths), also_declaring(axes):
         with blaming(path):
             results = find_results(paths, run, options)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import TypedDict
 
@@ -45,7 +46,7 @@ from simshard.stages.parents import origins_of_parent, splits_by_rule, withdrawn
 from simshard.stages.result_names import name_stored_results, save_result_names
 from simshard.stages.run_files import RunFiles
 from simshard.stages.samples.corrections import correction
-from simshard.stages.schema import SchemaUpdate, table_units
+from simshard.stages.schema import SchemaUpdate, TableUnits, table_units
 from simshard.stages.stored_runs import (
     RunRecords,
     StoredRuns,
@@ -83,8 +84,6 @@ def discover(config: Config, options: IngestOptions) -> Discovery:
 
     manifest, counts = records.manifest, Counter(states.values())
     version = survey.source.parent_version
-    units = table_units(survey.runs, survey.to_read, records.rows)
-    meaning = SchemaUpdate(config, records, survey.origins, units)
     return Discovery(
         options=options,
         found=len(states) - counts["gone"] - len(survey.withdrawn),
@@ -103,8 +102,8 @@ def discover(config: Config, options: IngestOptions) -> Discovery:
         ],
         without_parameter_file=survey.without_parameter_file,
         own_parameters=survey.own_parameters,
-        metadata_changed=meaning.is_due(has_runs=bool(survey.to_read)),
-        units=units,
+        metadata_changed=survey.is_metadata_due(),
+        units=survey.table_units,
         markers=markers,
         origins=sorted(survey.origins),
         splits=survey.splits,
@@ -117,11 +116,7 @@ def preview(config: Config, options: IngestOptions) -> Preview:
     """Say what an ingest would do. It opens one run, writes nothing, and takes no lock."""
     survey = RunSurvey(config, options)
     survey.check()
-    # For its errors, such as a unit that has changed.
-    units = table_units(survey.runs, survey.to_read, survey.records.rows)
-    SchemaUpdate(config, survey.records, survey.origins, units).is_due(
-        has_runs=bool(survey.to_read)
-    )
+    survey.is_metadata_due()  # for its errors, such as a unit that has changed
     check_is_clear(config, survey.to_read)
     stored, files = survey.records.rows, campaign_files(config, survey.entries)
     sound = [run["id"] for run in survey.to_read if not run["problem"]]
@@ -328,6 +323,16 @@ class RunSurvey:
             return False
         earlier = saved_source_configs(LocalStore(config.output))
         return any((old.runs, old.pattern) == (config.runs, config.pattern) for old in earlier)
+
+    @cached_property
+    def table_units(self) -> TableUnits:
+        """The units in the rows of the stored runs that are not read again."""
+        return table_units(self.runs, self.to_read, self.records.rows)
+
+    def is_metadata_due(self) -> bool:
+        """Return whether the schema or the metadata must change, or raise if they cannot."""
+        update = SchemaUpdate(self._config, self.records, self.origins, self.table_units)
+        return update.is_due(has_runs=bool(self.to_read))
 
     def check(self) -> None:
         """Raise if there is no run, or if those to be read would not match the stored ones."""

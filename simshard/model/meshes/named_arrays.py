@@ -146,7 +146,7 @@ def _settled(named: Mapping[str, Any]) -> tuple[list[NamedZone], list[float], di
     ]
     clock, times = _take_times(zones)
     shapes: dict[str, Shaped] = {}
-    steps = len(times) or max(zone.declared_steps or 0 for zone in zones)
+    steps = len(times) or max(zone.declared_steps for zone in zones)
     for zone in zones:
         zone.check_steps(steps or 1)
         shapes |= (own := zone.shapes())

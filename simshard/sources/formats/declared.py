@@ -1,11 +1,12 @@
 """Hands a reader what the setting `series` says of its files, and words the lines that set it."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import NamedTuple
 
 from simshard.config.sources import SeriesKind
+from simshard.model.context import with_value
 from simshard.model.errors import Choice
 
 
@@ -45,11 +46,6 @@ def declared_series() -> DeclaredSeries:
     return _DECLARED.get(DeclaredSeries())
 
 
-@contextmanager
-def declaring(series: DeclaredSeries) -> Iterator[None]:
+def declaring(series: DeclaredSeries) -> AbstractContextManager[None]:
     """Make `series` what `declared_series` returns inside the block."""
-    token = _DECLARED.set(series)
-    try:
-        yield
-    finally:
-        _DECLARED.reset(token)
+    return with_value(_DECLARED, series)

@@ -13,6 +13,7 @@ from simshard.codec.blocks import Spool
 from simshard.codec.given import as_sample
 from simshard.model.errors import AmbiguousError, SampleError
 from simshard.model.meshes.named_arrays import NamedArrays
+from simshard.model.meshes.named_zone import TIME_KEYS
 from simshard.model.sample import Keyed, Sample
 from simshard.model.times import format_time
 from simshard.model.tree import (
@@ -124,7 +125,7 @@ class LazySample:
         constants = arrays.constants
         if len(steps) == 1:
             constants = {name: value for name, value in constants.items() if name == "time"}
-        has_times = any(key in named and key not in arrays.constants for key in ("time", "times"))
+        has_times = any(key in named and key not in arrays.constants for key in TIME_KEYS)
         return cls(dict(steps), timed=has_times or arrays.times != [0], constants=constants)
 
 

@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simshard.config.sources import SourceConfig
+from simshard.model.context import with_value
 from simshard.model.declared_axes import declaring
 from simshard.model.errors import MissingFileError, SampleError
 from simshard.sources.links import Links
@@ -62,11 +63,8 @@ def confined_to(folders: Sequence[Path], runs: Sequence[Path] = ()) -> Iterator[
     """
     outer = _bounds()
     bounds = _Bounds((*outer.folders, *folders), (*outer.runs, *runs), set(), outer.refused)
-    token = _BOUNDS.set(bounds)
-    try:
+    with with_value(_BOUNDS, bounds):
         yield bounds.refused
-    finally:
-        _BOUNDS.reset(token)
 
 
 @contextmanager
@@ -80,11 +78,8 @@ def within_runs(settings: SourceConfig, *runs: Path) -> Iterator[list[str]]:
 @contextmanager
 def recording(links: Links | None) -> Iterator[None]:
     """Add to `links` each file that the readers look for. With None, nothing is recorded."""
-    token = _LINKS.set(links)
-    try:
+    with with_value(_LINKS, links):
         yield
-    finally:
-        _LINKS.reset(token)
 
 
 def record_link(path: Path, is_absolute: bool = False, is_folder: bool = False) -> None:

@@ -23,7 +23,7 @@ class Source(ABC):
         self.config = config
         # The patterns of the files that the runs so far had and that should perhaps be read.
         self.unread: set[str] = set()
-        self.warnings: list[str] = []  # of what `entries` had to infer
+        self.warnings: list[str] = []  # what `entries` has to tell the user
         self.left_out: list[str] = []  # the ids of runs that `entries` has filtered out
 
     @abstractmethod
@@ -32,7 +32,7 @@ class Source(ABC):
 
     @abstractmethod
     def read(self, run: Run, notes: list[str]) -> LazySample:
-        """Open one run. What is left out or in doubt is added to `notes`, also as steps are read.
+        """Open one run. What is left out is added to `notes`, also as steps are read.
 
         Open it and read its steps inside `within_runs`, and before the next run is opened.
         """

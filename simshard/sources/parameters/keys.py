@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import accumulate, combinations, product
 
 from simshard.config.parameters import PLACEHOLDER, Parameters
+from simshard.model.ordering import number_in_name
 from simshard.sources.parameters.matching import NUMBER, Matches, compact, is_counter, match
 from simshard.sources.parameters.sheet import ID_NAMES, normalize_name, subject_of
 from simshard.sources.parameters.units import split_unit
@@ -56,7 +57,7 @@ def _may_count(row: str, column: str, key: list[str], run: str) -> bool:
         is_taken = any(name.startswith(label) for name in others for label, _ in labelled)
         return not is_taken and len(re.findall(NUMBER, run)) == 1
     own = {int(number) for label, number in labelled if column.startswith(label)}
-    return not own or abs(_number(row)) in own
+    return not own or abs(number_in_name(row)) in own
 
 
 def cells_in_name(pattern: str, run: str) -> dict[str, str] | None:
@@ -176,14 +177,10 @@ def _meanings(part: str, column: str, is_signed: bool, has_minus: bool) -> set[f
         is_minus = found["hyphen"] and (is_signed or has_minus or not label[-1:].isalpha())
         # Among negative numbers, any other letters may be a sign, as in `aoam2`.
         if not is_signed or column.startswith(label.rstrip("_= ")):
-            meanings.add(_number(found["number"]) * (-1 if is_minus else 1))
+            meanings.add(number_in_name(found["number"]) * (-1 if is_minus else 1))
     return meanings
 
 
 @lru_cache(4096)
 def _value(text: str) -> float | str:
-    return _number(text) if re.fullmatch(NUMBER, text) else compact(text)
-
-
-def _number(text: str) -> float:
-    return float(re.sub("[,p]", ".", text))
+    return number_in_name(text) if re.fullmatch(NUMBER, text) else compact(text)

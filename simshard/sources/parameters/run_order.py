@@ -6,7 +6,7 @@ from pathlib import Path
 
 from simshard.model.errors import UsageError
 from simshard.model.naming import parameter_name
-from simshard.model.ordering import natural
+from simshard.model.ordering import natural, number_in_name
 from simshard.model.wording import counted, listed
 from simshard.sources.entries import Value
 from simshard.sources.parameters.cells import is_number, is_word
@@ -20,7 +20,7 @@ def in_order(runs: Collection[str]) -> list[str]:
 
     def key(run: str) -> tuple[object, ...]:
         pieces = enumerate(re.split(f"({NUMBER})", run.casefold()))
-        values = [float(re.sub("[,p]", ".", own)) if n % 2 else own for n, own in pieces]
+        values = [number_in_name(own) if n % 2 else own for n, own in pieces]
         return values, natural(run)
 
     return sorted(runs, key=key)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from simshard.model.ordering import NUMBER
+from simshard.model.ordering import NUMBER, number_in_name
 
 Counted = Literal["time", "output", "parts"]
 
@@ -151,7 +151,7 @@ class Numbering:
         self.varying = [column for column in self.columns if len(set(column.values)) > 1]
         keys = [
             [column.values[index] for column in self.columns]
-            + [abs(_value(found[0])) for found in row[len(self.columns) :]]
+            + [abs(number_in_name(found[0])) for found in row[len(self.columns) :]]
             for index, row in enumerate(rows)
         ]
         self.order = sorted(range(len(stems)), key=keys.__getitem__)
@@ -164,7 +164,7 @@ class Numbering:
         # The hyphen of `flow-1` is no sign, unless there is a `flow1` too.
         if all(text[0] == "-" for text in texts) and not before.endswith(("_", "=")):
             before, texts = f"{before}-", [text[1:] for text in texts]
-        values, kind, width = list(map(_value, texts)), kind_of_word(before), len(texts[0])
+        values, kind, width = list(map(number_in_name, texts)), kind_of_word(before), len(texts[0])
         gap = before[previous[0].end() :] if previous else None
         if gap not in ("_", "-", "."):
             # The unit of `flow_4deg` or `4_deg` says more than what comes before.
@@ -222,10 +222,6 @@ def _as_end_of_name(found: re.Match[str]) -> str:
     # With four digits or more it is a model's name, and what follows is a bare number.
     is_model = re.search(r"[0-9]{4}", found[0]) and not kind_of_word(found[0].rstrip("0123456789."))
     return "_" if is_model else f"{found[0][:-1]}_"
-
-
-def _value(text: str) -> float:
-    return float(text.replace("p", ".").replace(",", "."))
 
 
 def named_like_steps(paths: Sequence[str], run: str = "") -> bool:

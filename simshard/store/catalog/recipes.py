@@ -9,6 +9,7 @@ from pydantic import computed_field
 
 from simshard.codec.checksums import checksum, checksum_of_json
 from simshard.config.sources import ReadOptions, SourceConfig
+from simshard.model.declared_axes import axes_in
 from simshard.model.manifest import Manifest, Recipe, Record
 from simshard.model.paths import may_name_a_folder
 from simshard.model.wording import counted
@@ -60,8 +61,7 @@ def recipe_settings(config: SourceConfig) -> dict[str, Any]:
         mode="json", include=set(ReadOptions.model_fields), exclude_defaults=True
     )
     # Of the schema, only the axes change how a run is read.
-    declared = config.schema.items()
-    given["schema"] = {name: {"axes": own.axes} for name, own in declared if own.axes is not None}
+    given["schema"] = {name: {"axes": axes} for name, axes in axes_in(config.schema).items()}
     given["reader"] = config.reader and config.reader.function
     given["transforms"] = [transform.as_data for transform in config.transforms]
     settings = {key: value for key, value in given.items() if value}

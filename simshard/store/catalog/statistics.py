@@ -79,7 +79,7 @@ def _groups(shards: Iterable[Shard]) -> Iterator[list[Shard]]:
 
 
 def split_contents(store: Store, shards: Iterable[Shard]) -> Contents:
-    """Merge the schemas of all samples of `shards`."""
+    """Merge the contents of all samples of `shards`."""
     columns = (read_catalog(store, group, ["contents"])["contents"] for group in _groups(shards))
     distinct = dict.fromkeys(text for column in columns for text in column.to_pylist())
     return merge_contents(map(Contents.model_validate_json, distinct))

@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from simshard.model.declared_axes import declared_axes
-from simshard.model.errors import AmbiguousError, Choice, SampleError
+from simshard.model.errors import AmbiguousError, SampleError
+from simshard.model.meshes.axis_choices import declaring_choice
 from simshard.model.meshes.mesh import Fields, Mesh
 from simshard.model.meshes.zones import tree_of
 from simshard.model.schema import POINT
@@ -92,8 +93,8 @@ def _coordinates(names: list[str]) -> dict[str, int]:
             f"Its Tecplot variables are {listed(names, 12)}. By name {listed(apart)} would be a "
             f"coordinate, but it does not lie beside {names[numbers[0]]}.",
             [
-                Choice("a field", {"schema": {name: {"axes": [POINT]} for name in apart}}),
-                Choice("a coordinate", {"schema": {n: {"axes": [a]} for n, a in apart.items()}}),
+                declaring_choice("a field", {name: [POINT] for name in apart}),
+                declaring_choice("a coordinate", {name: [axis] for name, axis in apart.items()}),
             ],
         )
     return named | declared
