@@ -1,0 +1,1 @@
+"""Reads the results of structural and crash solvers, each through a library."""
