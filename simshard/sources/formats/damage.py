@@ -6,6 +6,11 @@ from pathlib import Path
 
 from simshard.model.errors import SampleError
 
+# A digit and a space.
+TEXT_BYTES = 2
+# The most bytes that one byte of zlib, gzip or zip can become.
+DEFLATE_RATIO = 1032
+
 
 @contextmanager
 def reporting_damage(
@@ -26,4 +31,19 @@ def check_not_truncated(path: Path, size: int, end: int) -> None:
     if end > size:
         raise SampleError(
             f"{path.name} is cut short: it ends at byte {size:,}, and should reach {end:,}"
+        )
+
+
+def check_claimed_size(path: Path, count: int, what: str, bytes_each: float = 1) -> None:
+    """Raise `SampleError` if a file is too small for the `count` values that it claims.
+
+    Call it before any room is made for them. `what` names them, such as "points". `bytes_each` is
+    the least that one can take in the file: its size in binary, `TEXT_BYTES` as text, and its size
+    divided by the codec's best ratio, such as `DEFLATE_RATIO`, if it is compressed.
+    """
+    size = path.stat().st_size
+    if count < 0 or int(count) > size / bytes_each:
+        raise SampleError(
+            f"{path.name} is cut short or damaged: it claims {count:,} {what}, which its "
+            f"{size:,} bytes cannot hold"
         )
