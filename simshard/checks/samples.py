@@ -45,7 +45,7 @@ def _field(finding: Finding) -> str:
 
 def _not_finite(kind: str, noun: str) -> Check:
     return Check(
-        lambda t: (t[kind] == 0) | t[f"allow_{kind}"],
+        lambda t: (t[f"first_{kind}"] == "") | t[f"allow_{kind}"],
         lambda f: f"{_field(f)} has {counted(f[kind], noun)} (first at {f[f'first_{kind}']})",
         _allow(f"allow_{kind}"),
     )

@@ -4,16 +4,18 @@ It runs in the workers, and so imports no pandas.
 """
 
 import math
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from typing import TypedDict
 
 import numpy as np
 
 from simshard.checks.mesh import MeshFault, mesh_faults
 from simshard.codec.flatten import FlatSample
+from simshard.model.schema import UNDEFINED
 from simshard.model.times import format_time
-from simshard.model.tree import GLOBAL, Node
-from simshard.model.wording import listed
+from simshard.model.tree import GLOBAL, Node, child, walk
+from simshard.model.wording import listed, printable
 from simshard.store.catalog.rows import FeatureRow
 
 
@@ -23,7 +25,7 @@ class Summary(TypedDict):
     notes: list[str]  # from its reader
     last_times: list[float]  # the last two of the run, whichever steps are kept
     mesh_faults: list[MeshFault]
-    # By path, where the first such value is, in words.
+    # By path, where the first such value is, in words. NaN that means "undefined" does not count.
     first_nan: dict[str, str]
     first_inf: dict[str, str]
 
@@ -38,11 +40,17 @@ def summarise(
     """Check a sample's mesh, and locate the first NaN and infinity of each feature."""
     features = [n for n, feature in enumerate(flat.outline.features) if feature.kind != "structure"]
     pairs = list(zip(features, rows, strict=True))
+    undefined = _undefined_steps(data, {row["path"] for row in rows if row["nan"]})
+    nans = {
+        row["path"]: _first(flat, n, np.isnan, undefined[row["path"]])
+        for n, row in pairs
+        if row["nan"]
+    }
     return Summary(
         notes=[*notes, *_repeated_frames(flat)],
         last_times=sorted(run_times)[-2:],
         mesh_faults=mesh_faults(data),
-        first_nan={row["path"]: _first(flat, n, np.isnan) for n, row in pairs if row["nan"]},
+        first_nan={path: place for path, place in nans.items() if place},
         first_inf={row["path"]: _first(flat, n, np.isinf) for n, row in pairs if row["inf"]},
     )
 
@@ -67,14 +75,26 @@ def _repeated_frames(flat: FlatSample) -> list[str]:
     return [f"Steps repeat a frame, value for value: {listed(texts, 3)}."] if repeats else []
 
 
-def _first(flat: FlatSample, feature: int, test: np.ufunc) -> str:
-    """Return the time and index of the first value that passes `test`, in words."""
+def _undefined_steps(data: dict[float, Node], paths: set[str]) -> dict[str, set[float]]:
+    """Return the times at which each of these arrays says that its NaN values are no fault."""
+    times = defaultdict(set)
+    for time, tree in data.items() if paths else ():
+        for path, node in walk(tree):
+            if child(node, UNDEFINED):
+                times[printable(path)].add(time)
+    return times
+
+
+def _first(flat: FlatSample, feature: int, test: np.ufunc, skipped: Collection[float] = ()) -> str:
+    """Return the time and index of the first value that passes `test`, in words, if any does."""
     arrays = (
         (time, flat.blocks[feature][index].array)
         for time, index in zip(flat.times, flat.outline.features[feature].at, strict=True)
-        if index is not None
+        if index is not None and time not in skipped
     )
     hits = ((time, test(array)) for time, array in arrays if array.dtype.kind in "fc")
-    time, hit = next((time, hit) for time, hit in hits if hit.any())
-    index = ", ".join(map(str, np.unravel_index(hit.argmax(), hit.shape or 1)))
-    return f"t={format_time(time, flat.times)}, index {index}"
+    for time, hit in hits:
+        if hit.any():
+            index = ", ".join(map(str, np.unravel_index(hit.argmax(), hit.shape or 1)))
+            return f"t={format_time(time, flat.times)}, index {index}"
+    return ""

@@ -56,11 +56,11 @@ def array_pictures(
         yield array_picture(own, image, [shape[axis] for axis in shown], scale)
 
 
-def history_picture(title: Title, times: Array, values: Array) -> Picture:
-    """Plot a single number over time."""
+def history_picture(title: Title, times: Array, values: Array, steps: str = "time") -> Picture:
+    """Plot a single number over time, or over what else the `steps` are."""
     # Seconds since 1970 have too many digits for the axis's labels.
     start = times[0] if np.ptp(times) < 1e-5 * abs(times[0]) else 0
-    across = f"time since {format_time(start, times)}" if start else "time"
+    across = f"{steps} since {format_time(start, times)}" if start else steps
     return plot_picture(title, {"": _curve(times - start, values)}, across, own_scale(values))
 
 

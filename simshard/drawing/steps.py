@@ -20,7 +20,7 @@ from simshard.model.errors import SampleError
 from simshard.model.feature_names import leaf_name
 from simshard.model.lazy_array import chunks_of
 from simshard.model.meshes.zone_view import CELLS
-from simshard.model.schema import FeatureSchema
+from simshard.model.schema import TIME, FeatureSchema
 from simshard.model.times import format_time
 from simshard.model.tree import Array, Node, walk
 from simshard.store.schema.mapping import Schema
@@ -42,7 +42,7 @@ class StepPainter:
     def __init__(
         self, stored: StoredSample, schema: Schema, statistics: FieldStatistics, framing: Framing
     ) -> None:
-        self._schema = schema
+        self._schema, self._steps = schema, schema.steps.replace("_", " ")
         self._stored, self._statistics, self._framing = stored, statistics, framing
         self.times = stored.outline.time_values
         tree = self._tree = cache(stored.step)
@@ -138,7 +138,7 @@ class StepPainter:
         if all(array.size == 1 for array in arrays.values()):
             return self._history(path) if arrays else []
         pictures: list[Picture] = []
-        schema = self._schema.get(path, FeatureSchema())
+        schema = self._schema.as_stored(path) if path in self._schema else FeatureSchema()
         with self.noting(leaf_name(path)):
             for step, array in reversed(arrays.items()):
                 self._count([array])
@@ -158,7 +158,8 @@ class StepPainter:
         arrays = self._stored.read(self._features[path], steps)
         values = [np.ravel(a)[0] if a is not None and is_numeric(a) else np.nan for a in arrays]
         times = np.take(self.times, steps)
-        return [history_picture(Title(leaf_name(path), ""), times, drawable(np.array(values)))]
+        title = Title(leaf_name(path), "")
+        return [history_picture(title, times, drawable(np.array(values)), self._steps)]
 
     def _views_of(self, scene: Scene, flatten: bool) -> list[Viewpoint]:
         arrays = scene.mesh_arrays
@@ -178,7 +179,8 @@ class StepPainter:
         self._read_bytes += nbytes
 
     def _time(self, step: int) -> str:
-        return f"t = {format_time(self.times[step], self.times)}" if len(self.times) > 1 else ""
+        label = "t =" if self._steps == TIME else self._steps
+        return f"{label} {format_time(self.times[step], self.times)}" if len(self.times) > 1 else ""
 
 
 def subject_of(scene: Scene, field: str) -> str:

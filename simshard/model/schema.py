@@ -6,12 +6,17 @@ from typing import Final, Literal
 from pydantic import BaseModel, ConfigDict
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
+from simshard.model.steps import StepKind
+
 # The axes that have a meaning of their own. Any other word names an axis of a grid.
 TIME: Final = "time"
 POINT: Final = "point"
 CELL: Final = "cell"
 FACE: Final = "face"  # between two cells, where a finite-volume solver keeps its fluxes
 COMPONENT: Final = "component"
+
+# A descriptor of an array whose NaN values only mean that the solver defines none there.
+UNDEFINED: Final = "Undefined"
 
 # The name of the problem definition that the setting `problem` becomes.
 DEFAULT_PROBLEM: Final = "default"
@@ -27,8 +32,9 @@ class FeatureSchema(BaseModel):
     Attributes
     ----------
     axes : list
-        "time" if the feature changes, and then the axes of `sample[name]`: "point", "cell", "face",
-        "component", an axis of a grid, or None where nothing names one. A single value has none.
+        "time" if the feature changes (or what else `Schema.steps` are), and then the axes of
+        `sample[name]`: "point", "cell", "face", "component", an axis of a grid, or None where
+        nothing names one. A single value has none.
     components : list of str or None
         The names of its components in their stored order, if the files or the settings give them.
     units : str or None
@@ -51,6 +57,7 @@ class Facts(TypedDict, total=False):
     axes: list[str | None]
     sizes: list[int | None]  # of the axes but time, where all samples agree
     axis: str  # of a grid or "time", if its units are those along that
+    steps: StepKind  # if it says what its sample's steps are
     components: list[str]
     units: str
     instead_of: dict[str, list[str | list[str]]]  # the "units" and "components" that are overruled

@@ -11,6 +11,7 @@ from simshard.model.errors import SampleError
 from simshard.model.manifest import check_split_name
 from simshard.model.naming import parameter_name
 from simshard.model.split_names import DEFAULT_SPLIT
+from simshard.model.steps import simulation_of
 from simshard.model.wording import listed
 from simshard.sources.entries import Run
 
@@ -73,7 +74,9 @@ def assign_split(run: Run, rule: Splits | None, stored_in: str | None, of_group:
             f"it is stored in {stored_in}, and its row now puts it in {asked}. A stored run never "
             "changes split: restore the row, or ingest into a new dataset."
         )
-    by_rule = split_by_hash(group or run["id"], rule) if rule and rule.fractions else DEFAULT_SPLIT
+    # The modes of one design are too much alike to test on some and train on the others.
+    key = group or simulation_of(run["id"])
+    by_rule = split_by_hash(key, rule) if rule and rule.fractions else DEFAULT_SPLIT
     return stored_in or asked or by_rule
 
 

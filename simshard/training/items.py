@@ -239,6 +239,6 @@ def _static_meshes(subset: Subset, paths: Collection[str]) -> set[str]:
     moving = {
         path.rpartition("/")[0]
         for path, stats in subset.stats.items()
-        if stats.kind == "mesh" and TIME in schema[path].axes
+        if stats.kind == "mesh" and TIME in schema.as_stored(path).axes
     }
     return {path for path in meshes if path.rpartition("/")[0] not in moving}

@@ -44,6 +44,7 @@ class DatasetFacts(RecipeStatus, KnownDamage):
     feature_schemas: dict[str, ListedFeature] = Field(serialization_alias="schema")
     inputs: list[str]
     outputs: list[str]
+    steps: str
     time_units: str | None
     feature_groups: list[FeatureGroup] = Field(exclude=True)
     infos: dict[str, Any]
@@ -153,6 +154,7 @@ def _facts(
         },
         inputs=schema.inputs,
         outputs=schema.outputs,
+        steps=schema.steps,
         time_units=schema.time_units,
         feature_groups=feature_groups(schema, manifest),
         infos=manifest.metadata.infos,

@@ -14,6 +14,13 @@ from simshard.model.reports import (
 from simshard.model.wording import counted, display_path, format_bytes, listed
 from simshard.store.catalog.feature_rows import FeatureGroup, FeatureRow
 
+_STEPS = {
+    "mode": "modes",
+    "load_case": "load cases",
+    "frequency": "frequencies",
+    "step": "of several kinds",
+}
+
 
 def ingest_lines(report: IngestReport) -> list[str]:
     """Return an ingest's counts, its publication and the quarantine as text."""
@@ -56,6 +63,7 @@ def info_lines(facts: DatasetFacts) -> list[str]:
         for name, count in facts.num_samples.items()
     ]
     about = {key: facts.infos.get(key) for key in ("owner", "license")}
+    about["steps"] = _STEPS.get(facts.steps)
     about["units of time"] = facts.time_units
     about["derived from"] = facts.parent and facts.parent.summary
     about["removed"] = facts.removed and listed(facts.removed)

@@ -15,6 +15,7 @@ from simshard.model.errors import AmbiguousError, SampleError
 from simshard.model.meshes.named_arrays import NamedArrays
 from simshard.model.meshes.named_zone import TIME_KEYS
 from simshard.model.sample import Keyed, Sample
+from simshard.model.steps import StepKind
 from simshard.model.times import format_time
 from simshard.model.tree import (
     GLOBAL,
@@ -68,6 +69,9 @@ class LazySample:
     numbers: dict[float, float] = field(default_factory=dict)  # in its files' names, by time
     # The files whose numbers stand in for its times, if those may only count the steps.
     counted_by: DeclaredSeries | None = None
+    step_kind: StepKind = "time"
+    # Gives each step as a sample of its own, by name, if the format allows that.
+    step_samples: Callable[[], dict[str, "LazySample"]] | None = None
 
     def map(self, change: Callable[[Node, float], Node]) -> "LazySample":
         """Return the sample whose steps each go through `change` when they are read."""

@@ -66,7 +66,7 @@ def feature_groups(
     # A solver's loose arrays must not push the mesh's own fields out of a short listing.
     names = sorted(schema, key=lambda n: n not in roles and is_global(schema.paths(n).path))
     for name in names:
-        feature, field = schema[name], schema.paths(name)
+        feature, field = schema.as_stored(name), schema.paths(name)
         stats = [[s.stats[path] for s in splits if path in s.stats] for path in field.arrays]
         title = roles.get(name) or _group_of(feature, field.path, solutions)
         groups[title].append(_row(name, feature, _shape(schema, name, example), stats))
@@ -114,7 +114,7 @@ def _shape(schema: Schema, name: str, example: Outline | None) -> str:
     axes, sizes, field = schema[name].axes, schema.shape(name), schema.paths(name)
     if not axes:
         return "scalar"
-    own = _sizes_in(example, field, axes[0] == TIME) if example else []
+    own = _sizes_in(example, field, schema.as_stored(name).axes[0] == TIME) if example else []
     count = len(axes) - len(field.shape)
     # A single value is stored with one axis, which the schema does not count.
     if len(own) >= count and own[count:] in ([], [1]):

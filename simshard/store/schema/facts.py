@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import Any, Final, Literal, TypeVar
 
 from simshard.model.schema import TIME, Facts, FactsByPath
+from simshard.model.steps import common_kind
 from simshard.model.units import same_units
 
 T = TypeVar("T")
@@ -59,6 +60,8 @@ def merged(parts: Sequence[Facts], first_decides: bool = False) -> Facts:
         facts["sizes"] = sizes
     if axis := next((part["axis"] for part in parts if "axis" in part), None):
         facts["axis"] = axis
+    if kinds := [part["steps"] for part in parts if "steps" in part]:
+        facts["steps"] = common_kind(kinds)
     for key in COMPARED:
         stated: list[Any] = [part[key] for part in parts if key in part]
         if stated and (first_decides or all(agree(key, stated[0], own) for own in stated)):

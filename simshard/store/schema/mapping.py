@@ -23,6 +23,7 @@ from simshard.model.schema import (
     Origin,
     StoredSchema,
 )
+from simshard.model.steps import StepKind, common_kind
 from simshard.model.wording import listed
 from simshard.store.catalog.contents import dataset_contents
 from simshard.store.schema.facts import agree, differing_key, merged, shown
@@ -40,16 +41,21 @@ class SchemaSource(NamedTuple):
     kinds: Mapping[str, Kind]  # of its features. Without any, every data array is a field
     stored: StoredSchema
     problem: Mapping[str, Any] | None
+    steps: StepKind
 
     @classmethod
     def of(cls, manifest: Manifest, stored: StoredSchema | None = None) -> "SchemaSource":
         """Return a manifest's, with `stored` in place of the schema that it lacks."""
-        splits = manifest.splits.values()
+        splits, stored = (
+            manifest.splits.values(),
+            manifest.stored_schema or stored or StoredSchema(),
+        )
         return cls(
             dataset_contents(manifest).nodes,
             {path: stats.kind for split in splits for path, stats in split.stats.items()},
-            manifest.stored_schema or stored or StoredSchema(),
+            stored,
             manifest.metadata.problem_definitions.get(DEFAULT_PROBLEM),
+            _steps_of(manifest, stored),
         )
 
     def facts(self) -> FactsByPath:
@@ -73,6 +79,18 @@ class SchemaSource(NamedTuple):
         elif is_global(path) and ndim == 1 and not path.endswith(HISTORY):
             facts["origin"] = "result" if path + HISTORY in self.nodes else "constant"
         return facts
+
+
+def _steps_of(manifest: Manifest, stored: StoredSchema) -> StepKind:
+    """Return what a dataset's steps are. Those of a sample that does not say so are times."""
+    stating = {path: facts["steps"] for path, facts in stored.stated.items() if "steps" in facts}
+    kinds: list[StepKind] = []
+    for split in manifest.splits.values():
+        counts = {path: split.stats[path].num_samples for path in stating if path in split.stats}
+        kinds += [stating[path] for path in counts]
+        if sum(counts.values()) < split.num_samples:
+            kinds.append(TIME)
+    return common_kind(kinds or [TIME])
 
 
 class Schema(Mapping[str, FeatureSchema]):
@@ -162,6 +180,19 @@ class Schema(Mapping[str, FeatureSchema]):
         return [*[None] * (len(facts.get("axes", ())) - len(sizes)), *sizes, *field.shape]
 
     @property
+    def steps(self) -> StepKind:
+        """What the samples' steps are: "time", "mode", "load_case" or "frequency".
+
+        It is "step" if they are of several kinds.
+
+        Examples
+        --------
+        >>> simshard.open_dataset("dataset").schema.steps
+        'time'
+        """
+        return common_kind([source.steps for source in self._sources] or [TIME])
+
+    @property
     def time_units(self) -> str | None:
         """The units of the samples' times, if they are stated or declared.
 
@@ -220,6 +251,12 @@ class Schema(Mapping[str, FeatureSchema]):
         return "result" if origin == "parameter" and path in outputs else origin
 
     def __getitem__(self, name: str) -> FeatureSchema:
+        feature = self.as_stored(name)
+        axes = [self.steps if axis == TIME else axis for axis in feature.axes]
+        return feature if axes == feature.axes else feature.model_copy(update={"axes": axes})
+
+    def as_stored(self, name: str) -> FeatureSchema:
+        """Internal: return a feature with "time" for the axis of its steps, whatever they are."""
         field = self.paths(name)
         parts = [self.facts[path] for path in field.arrays]
         facts = merged(parts)

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast, get_args
 
 import numpy as np
 
@@ -15,13 +15,17 @@ from simshard.model.feature_names import FieldPaths, is_global, leaf_name, names
 from simshard.model.naming import HISTORY, cgns_name
 from simshard.model.sample import Sample
 from simshard.model.schema import CELL, COMPONENT, FACE, POINT, TIME, Facts, FactsByPath
+from simshard.model.steps import STEP_KIND, StepKind
 from simshard.model.tree import GLOBAL, as_text, child
 from simshard.model.units import without_date
 from simshard.model.wording import printable
 from simshard.store.schema.conventions import cgns_units, openfoam_units
 from simshard.store.schema.facts import common_sizes, parsed
 
-_DESCRIPTORS = ("Units", "Dimensions", "ComponentNames", "AxisNames", "AxisName", "OriginalName")
+_DESCRIPTORS = (
+    *("Units", "Dimensions", "ComponentNames", "AxisNames", "AxisName", "OriginalName"),
+    STEP_KIND,
+)
 # Nodes of these types hold for all that lies below their parent.
 _INHERITED = ("DataClass_t", "DimensionalUnits_t", "GridLocation_t", "ZoneType_t")
 _EXPONENTS, _GRID = "DimensionalExponents_t", "grid"
@@ -191,6 +195,8 @@ def _as_json(
             facts["sizes"] = list(form.sizes)
         if "AxisName" in first:
             facts["axis"] = first["AxisName"]
+        if first.get(STEP_KIND) in get_args(StepKind):
+            facts.update({"origin": "mesh", "steps": cast(StepKind, first[STEP_KIND])})
         if units := _units(leaf_name(path), about):
             facts["units"] = units
         if components := _components(path, first, names.owners.get(path)):

@@ -82,10 +82,12 @@ class FeatureSpecs:
         schemas = (own.split.schema for reader in self._readers for own in reader.view.subsets)
         return {
             schema.paths(name).path: Shaped(
-                tuple(size or 0 for size in schema.shape(name)), tuple(own.axes), {}
+                tuple(size or 0 for size in schema.shape(name)),
+                tuple(schema.as_stored(name).axes),
+                {},
             )
             for schema in schemas
-            for name, own in schema.items()
+            for name in schema
         }
 
     @cached_property
@@ -254,7 +256,7 @@ def _num_steps(feature: Feature) -> int:
 def _schemas(path: str, readers: Iterable[ArrayReader]) -> list[FeatureSchema]:
     """Return what each of the readers' datasets says of a feature."""
     splits = (subset.split for reader in readers for subset in reader.view.subsets)
-    return [schema for split in splits if (schema := split.schema.get(path))]
+    return [split.schema.as_stored(path) for split in splits if path in split.schema]
 
 
 def _of_uneven_size(reader: ArrayReader) -> set[str]:
