@@ -99,6 +99,10 @@ def _joined(blocks: list[CellBlock]) -> CellBlock:
     return block if in_order else block.take(np.argsort(block.ids, kind="stable"))
 
 
+def _extremes(arrays: list[Array]) -> Array:
+    return np.array([(values.min(), values.max()) for values in arrays if values.size], np.int64)
+
+
 def index_array(name: str, values: Array) -> Node:
     """Return an `IndexArray_t` node."""
     return [name, values, [], "IndexArray_t"]
@@ -137,10 +141,30 @@ class Cells:
     shape: tuple[int, ...] | None = None  # the points along each axis, if it was a structured grid
     # Whether `sections` may renumber the blocks in place. They are most of a large mesh's memory.
     owns_blocks: bool = False
+    # How many cells the file has. It need be given only if the last of them are in no block.
+    count: int = 0
 
     def __post_init__(self) -> None:
         # CGNS numbers a zone's cells before its boundary faces.
         self.blocks = sorted(by_type(self.blocks), key=lambda block: -dimension_of(block.element))
+        self.count = max([self.count, *(int(block.ids[-1]) + 1 for block in self.blocks)])
+
+    @property
+    def count_of_highest(self) -> int:
+        """Return how many cells the file has, up to the last of the highest dimension."""
+        highest = (b for b in self.blocks if dimension_of(b.element) == self.dimension)
+        return max((int(block.ids[-1]) + 1 for block in highest), default=0)
+
+    @cached_property
+    def extremes(self) -> tuple[Array, Array]:
+        """Return each block's lowest and highest points, and the polyhedra's faces, from 0.
+
+        It must be asked for before `sections`, which may renumber the blocks.
+        """
+        points = [block.values for block in self.blocks if block.element != POLYHEDRA]
+        points += [self.faces.values] if self.faces else []
+        faces = [abs(block.values) for block in self.blocks if block.element == POLYHEDRA]
+        return _extremes(points), _extremes(faces) - 1
 
     @property
     def dimension(self) -> int | None:

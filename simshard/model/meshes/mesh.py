@@ -52,3 +52,5 @@ class Mesh:
     remarks: Remarks = field(default_factory=dict)
     # By "point", "cell" or "face", and the field's name.
     field_remarks: dict[tuple[str, str], Remarks] = field(default_factory=dict)
+    # False for a user's own arrays, whose misfits an ingest's checks report, and may allow.
+    must_fit: bool = True
