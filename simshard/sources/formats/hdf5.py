@@ -15,8 +15,16 @@ import numpy as np
 from simshard.model.errors import MissingFileError, SampleError
 from simshard.model.lazy_array import LazyArray
 from simshard.model.tree import Array
-from simshard.sources.formats.damage import reporting_damage
+from simshard.sources.formats.damage import DEFLATE_RATIO, check_claimed_size, reporting_damage
 from simshard.sources.formats.hdf5_references import check_references
+from simshard.sources.formats.hdf5_storage import (
+    Selection,
+    file_of,
+    is_stored,
+    selection_of,
+    states_fill_value,
+    taken_from,
+)
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.nested_arrays import ArrayFile, ArrayInFile, ArrayPath
 from simshard.sources.formats.references import confined_to, referred_file
@@ -24,6 +32,8 @@ from simshard.sources.formats.references import confined_to, referred_file
 # The signature comes first, or after a user's block of 512 bytes times a power of two.
 HDF5_MARK = rb"(.{512})*?\x89HDF\r\n\x1a\n"
 _MIN_LAZY_VALUES = 4096
+_MAX_VIRTUAL_DEPTH = 16
+_MAX_FILLED_BYTES = 256 << 20
 # How much of a dataset is read at once, and of all the datasets of a file.
 _MIN_SLAB_BYTES, _MAX_SLAB_BYTES = 1 << 20, 128 << 20
 
@@ -69,17 +79,71 @@ def _opened(path: Path) -> h5py.File:
 
 
 def values_of(dataset: h5py.Dataset, where: Any = ()) -> Any:
-    """Read from a dataset, after `check_sources`."""
-    check_sources(dataset)
+    """Read from a dataset, after `check_written`."""
+    check_written(dataset, where)
     return dataset[where]
 
 
-def check_sources(dataset: h5py.Dataset) -> None:
-    """Raise `SampleError` if a source of a virtual dataset is missing, which HDF5 would fill in."""
-    for source in dataset.virtual_sources() if dataset.is_virtual else ():
-        path = Path(dataset.file.filename)
-        if source.file_name != "." and not referred_file(source.file_name, path).is_file():
-            raise MissingFileError(f"{path.name} refers to {source.file_name}, which is not there")
+def check_written(dataset: h5py.Dataset, where: Any = ()) -> None:
+    """Raise `SampleError` if HDF5 would make up any of the values at the index `where`.
+
+    A fill value that the writer has set is the file's own word for what it did not write.
+    """
+    if dataset.shape is None:
+        return
+    selection = selection_of(where, dataset.shape)
+    if not _is_written(dataset, selection):
+        part = ", ".join(
+            ":" if len(own) == size else str(own[0]) if len(own) == 1 else f"{own[0]}:{own[-1] + 1}"
+            for own, size in zip(selection, dataset.shape, strict=True)
+        )
+        at = f" at [{part}]" if part.strip(":, ") else ""
+        raise SampleError(
+            f'"{dataset.name}" in {file_of(dataset).name} has values that were never written{at}, '
+            "as when a solver stops early. If they are meant to be zeros, create the dataset with "
+            "a fill value of 0"
+        )
+
+
+check_sources = check_written
+
+
+def _is_written(dataset: h5py.Dataset, selection: Selection, depth: int = 0) -> bool:
+    if not (wanted := math.prod(map(len, selection))):
+        return True
+    if not dataset.is_virtual:
+        if not (is_stored(dataset, selection) or states_fill_value(dataset)):
+            return False
+        _check_claim(dataset, 0 if dataset.external else wanted)
+        return True
+    path, mapped = file_of(dataset), 0
+    if depth > _MAX_VIRTUAL_DEPTH:
+        raise SampleError(f'"{dataset.name}" in {path.name} is among its own sources')
+    for source in dataset.virtual_sources():
+        count, taken = taken_from(source, selection)
+        if not count:
+            continue
+        mapped += count
+        name = source.file_name.replace("%%", "%")
+        home = path if name == "." else referred_file(name, path)
+        if not home.is_file():
+            raise MissingFileError(f"{path.name} refers to {name}, which is not there")
+        with _open_unchecked(home) as file:
+            if not isinstance(own := file.get(source.dset_name.replace("%%", "%")), h5py.Dataset):
+                raise MissingFileError(
+                    f'{path.name} refers to "{source.dset_name}" in {home.name}, which is not there'
+                )
+            if not _is_written(own, taken(own.shape), depth + 1):
+                return False
+    _check_claim(dataset, wanted - mapped)
+    return mapped >= wanted or states_fill_value(dataset)
+
+
+def _check_claim(dataset: h5py.Dataset, count: int) -> None:
+    """Refuse more values than a dataset's file can hold, unless they are few enough to fill in."""
+    if count * (size := dataset.dtype.itemsize) > _MAX_FILLED_BYTES:
+        what = f'values of "{dataset.name}"'
+        check_claimed_size(file_of(dataset), count, what, size / DEFLATE_RATIO)
 
 
 def read_hdf5(path: Path, notes: list[str]) -> LazySample:
@@ -127,7 +191,10 @@ class _LazyDataset(LazyArray):
         first = step - step % self._depth
         if self._slab is None or self._slab[0] != first:
             self._slab = None  # freed before the next is read
-            self._slab = first, self._read(slice(first, first + self._depth))
+            try:
+                self._slab = first, self._read(slice(first, first + self._depth))
+            except SampleError:  # perhaps for another of its steps, which may not be wanted
+                return self._read(step)
         return np.array(self._slab[1][step - first])
 
 
@@ -141,12 +208,19 @@ def arrays_below(roots: dict[ArrayPath, Any], path: Path) -> ArrayFile:
     found = ArrayFile(path.name, {}, {})
     for names, item in objects_below(roots, path):
         if is_dataset := isinstance(item, h5py.Dataset):
-            found.arrays[names] = ArrayInFile(item.shape or (), partial(values_of, item))
+            found.arrays[names] = ArrayInFile(item.shape or (), partial(_values_or_none, item))
         attributes = item.attrs  # which are slow to list, even if there are none
         for key, value in attributes.items() if attributes else ():
             own = (*names[:-1], f"{names[-1]}_{key}") if is_dataset else (*names, key)
             found.attributes[own] = value
     return found
+
+
+def _values_or_none(dataset: h5py.Dataset, where: Any) -> Any:
+    """Read from a dataset, unless it is a scalar without a value, which only holds attributes."""
+    if dataset.shape == () and not _is_written(dataset, ()):
+        return None
+    return values_of(dataset, where)
 
 
 def objects_below(roots: dict[ArrayPath, Any], path: Path) -> Iterator[tuple[ArrayPath, Any]]:

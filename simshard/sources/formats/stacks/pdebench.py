@@ -40,7 +40,7 @@ def _fields(group: h5py.Group) -> dict[str, h5py.Dataset]:
 def axis_stack(file: h5py.File) -> Stack:
     """Return the samples along the first axis of the file's fields."""
     fields = _fields(file)
-    axes = {n: file[f"{n}-coordinate"][()] for n in "xyz" if f"{n}-coordinate" in file}
+    axes = {n: values_of(file[f"{n}-coordinate"]) for n in "xyz" if f"{n}-coordinate" in file}
     if not axes:
         axes = dict(zip("xy", map(np.arange, fields["force"].shape[1:3]), strict=True))
     largest = max(fields.values(), key=lambda dataset: dataset.ndim)
@@ -60,7 +60,10 @@ def axis_stack(file: h5py.File) -> Stack:
             name: values_of(field, index if field.shape[:1] == largest.shape[:1] else ())
             for name, field in fields.items()
         }
-        own = file["t"][index] if "t" in file else None if times is None else times[()]
+        if "t" in file:
+            own = values_of(file["t"], index)
+        else:
+            own = None if times is None else values_of(times)
         return _sample(arrays, axes, own, file.attrs, notes)
 
     return Stack(numbered(1 if is_single else len(largest)), read)
@@ -76,8 +79,8 @@ def _seed(file: h5py.File, member: str, notes: list[str]) -> LazySample:
         raise SampleError(f'its group "{member}" lacks data or grid/x, which the others have')
     grid = group["grid"]
     arrays = {name: values_of(dataset) for name, dataset in _fields(group).items()}
-    axes = {name: grid[name][()] for name in "xyz" if name in grid}
-    times = grid["t"][()] if "t" in grid else None
+    axes = {name: values_of(grid[name]) for name in "xyz" if name in grid}
+    times = values_of(grid["t"]) if "t" in grid else None
     return _sample(arrays, axes, times, {**file.attrs, **group.attrs}, notes)
 
 
