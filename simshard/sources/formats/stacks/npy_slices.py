@@ -4,14 +4,22 @@ import math
 import struct
 import zipfile
 from contextlib import ExitStack
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.sources.formats.damage import reporting_damage
 from simshard.sources.formats.nested_arrays import ArrayFile, ArrayInFile, Index
+from simshard.sources.formats.numpy_files import (
+    ZIP_ERRORS,
+    NpyHeader,
+    array_label,
+    check_crc,
+    read_header,
+)
 
 _BLOCK = 1 << 24
 
@@ -19,7 +27,7 @@ _BLOCK = 1 << 24
 def open_npy(paths: list[Path], opened: ExitStack) -> ArrayFile:
     """List the arrays of `.npy` files, which stay open with `opened`."""
     files = {path: opened.enter_context(path.open("rb")) for path in paths}
-    arrays = {(p.stem if paths[1:] else "array",): _lazy(f, p.name) for p, f in files.items()}
+    arrays = {(p.stem if paths[1:] else "array",): _lazy(f, p) for p, f in files.items()}
     if len(arrays) < len(paths):
         raise SampleError("it has .npy files of one name. Choose among them with pattern or files")
     return ArrayFile(paths[0].name, dict(arrays.items()), {})
@@ -30,38 +38,52 @@ def open_npz(path: Path, opened: ExitStack) -> ArrayFile:
     found = ArrayFile(path.name, {}, {})
     archive = opened.enter_context(zipfile.ZipFile(path))
     raw: IO[bytes] = opened.enter_context(path.open("rb"))
+    status = path.stat()
+    state = status.st_ino, status.st_size, status.st_ctime_ns
     for info in archive.infolist():
-        name, file = info.filename.removesuffix(".npy"), raw
+        file = raw
         if info.compress_type == zipfile.ZIP_STORED:
             # zipfile would read all that comes before a sample. Its bytes follow the local header.
             raw.seek(info.header_offset + 26)
             raw.seek(sum(struct.unpack("<HH", raw.read(4))), 1)
         else:
             file = opened.enter_context(archive.open(info))
-        found.arrays[name,] = _lazy(file, f'"{name}" in {path.name}')
+        array = _lazy(file, path, info)
+        checked = array._replace(read=partial(_checked, array, path, state))
+        found.arrays[info.filename.removesuffix(".npy"),] = checked
     return found
 
 
-def _lazy(file: IO[bytes], name: str) -> ArrayInFile:
-    headers = np.lib.format
-    is_old = headers.read_magic(file) == (1, 0)
-    read = headers.read_array_header_1_0 if is_old else headers.read_array_header_2_0
-    shape, fortran, dtype = read(file)
-    if dtype.hasobject:
-        raise SampleError(f"{name} is not a plain array, and pickled objects are never loaded")
-    return ArrayInFile(shape, partial(_read, file, name, file.tell(), shape, fortran, dtype))
+def _checked(array: ArrayInFile, path: Path, state: object, index: Index) -> Any:
+    if damage := _damage(path, state):
+        raise SampleError(damage)
+    return array.read(index)
 
 
-def _read(
-    file: IO[bytes],
-    name: str,
-    start: int,
-    shape: tuple[int, ...],
-    fortran: bool,
-    dtype: np.dtype[Any],
-    index: Index,
-) -> Any:
+@lru_cache(64)
+def _damage(path: Path, _state: object) -> str | None:
+    """Return what an archive's CRCs find wrong. A process reads it whole only for its first sample.
+
+    A CRC is that of a whole member, so it cannot tell which samples are still good.
+    """
+    try:
+        with reporting_damage(path.name, *ZIP_ERRORS), zipfile.ZipFile(path) as archive:
+            for info in archive.infolist():
+                with archive.open(info) as member:
+                    check_crc(member)
+    except SampleError as error:
+        return str(error)
+    return None
+
+
+def _lazy(file: IO[bytes], path: Path, member: zipfile.ZipInfo | None = None) -> ArrayInFile:
+    header, name = read_header(file, path, member), array_label(path, member)
+    return ArrayInFile(header.shape, partial(_read, file, name, file.tell(), header))
+
+
+def _read(file: IO[bytes], name: str, start: int, header: NpyHeader, index: Index) -> Any:
     """Read the array as rows of (`count`, `inner`) values, and keep one of `count` from each."""
+    shape, fortran, dtype = header
     # The whole array is the only entry of an axis in front.
     shape, (*before, wanted) = (shape, index) if index else ((1, *shape), (0,))
     assert isinstance(wanted, int)
