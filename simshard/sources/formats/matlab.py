@@ -22,6 +22,10 @@ from simshard.sources.formats.nested_arrays import (
     texts_of,
 )
 
+# Version 4 starts with its first matrix: five integers, in either byte order, and a name.
+VERSION_4_MARK = (
+    rb"(?:[\0-\x34]\0{3}.{8}[\0\x01]\0{3}.\0{3}|\0\0[\x03\x04].{9}\0{3}[\0\x01]\0{3}.)[ -~]+\0"
+)
 _NUMBERS = ("double", "single", "logical", "int", "uint")
 _NOT_AN_ARRAY = ArrayInFile((), lambda _: None)
 
