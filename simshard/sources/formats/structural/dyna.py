@@ -133,8 +133,7 @@ class _Results:
             data, mask = np.zeros(shape, dtype), np.ones(shape, bool)
             for own, values in given:
                 data[own], mask[own] = values, False
-            # A rigid shell has a thickness, if the file holds one.
-            mask[undefined & ~self._rigid if name == "thickness" else undefined] = True
+            mask[undefined] = True
             fields[name] = np.ma.array(data, mask=mask)
         return fields
 

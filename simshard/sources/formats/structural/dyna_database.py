@@ -22,7 +22,6 @@ from simshard.sources.formats.damage import check_not_truncated, reporting_damag
 from simshard.sources.formats.extras import import_extra
 from simshard.sources.formats.structural.dyna_family import (
     D3PLOT_MARK,
-    END_MARKER,
     Piece,
     cut_short,
     pieces_of,
@@ -87,7 +86,7 @@ class Database:
             head = file.read(2048)
         if not re.match(D3PLOT_MARK, head, re.S):
             raise SampleError(f"{self.path.name} is cut short, or is not a d3plot")
-        if -1 in (np.frombuffer(head, "<i4", 12)[11], np.frombuffer(head, "<i8", 12)[11]):
+        if re.match(rb".{44}\xff{4}|.{88}\xff{8}", head, re.S):  # a file type of -1
             raise self._unread("the output of *DATABASE_EXTENT_BINARY_COMP")
         self._plot._buffer = self._buffer(np.frombuffer(head, np.uint8))
         with self._calling_lasso():
@@ -120,13 +119,9 @@ class Database:
         plot.arrays, plot._buffer, start = {}, head, int(plot.geometry_section_size)
         if not 0 < start <= piece.length + word:
             raise cut_short(self.path)
-        if start < piece.length:
-            before, after = (piece.read(at, word) for at in (start - word, start))
-            if after.view(header.itype)[0] in _TITLE_TYPES:
-                return piece.length
-            if before.view(header.ftype)[0] == END_MARKER and len(piece.sizes) > 1:
-                raise cut_short(self.path)
-        return min(start, piece.length)
+        if start >= piece.length or piece.read(start, word).view(header.itype)[0] in _TITLE_TYPES:
+            return piece.length
+        return start
 
     def _buffer(self, data: Array) -> Any:
         buffer = self._buffer_type()

@@ -11,15 +11,17 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
 
-# In words of 4 or of 8 bytes: the type of file at 11, NDIM at 15 and ICODE at 17.
+# In words of 4 or of 8 bytes: the type of file at 11, the version at 14, NDIM at 15, ICODE at 17.
 _CONTROL_WORDS = (
-    rb".{44}(?:%b)(?:\0{2}|\xff{2}).{12}[\x02-\x09]\0{3}.{4}[\x02\x06]\0{3}"
-    rb"|.{88}(?:%b)(?:\0{6}|\xff{6}).{24}[\x02-\x09]\0{7}.{8}[\x02\x06]\0{7}"
+    rb".{44}(?:%b)(?:\0{2}|\xff{2}).{8}(?:\0{4}|.{3}[?-G])"
+    rb"[\x02-\x09]\0{3}.{4}[\x02\x06]\0{3}"
+    rb"|.{88}(?:%b)(?:\0{6}|\xff{6}).{16}(?:\0{8}|.{7}[?@])"
+    rb"[\x02-\x09]\0{7}.{8}[\x02\x06]\0{7}"
 )
 D3PLOT_MARK = _CONTROL_WORDS % ((rb"\x01\0|\xe9\x03|\xff\xff",) * 2)
 # Of any type, such as d3eigv, d3part or d3thdt.
 DATABASE_MARK = _CONTROL_WORDS % ((rb"..",) * 2)
-END_MARKER = -999999.0
+_END_MARKER = -999999.0
 _BLOCK_BYTES = 2048
 _NUMBER = r"(0[1-9]|[1-9]\d+)"
 
@@ -46,11 +48,11 @@ class Piece(NamedTuple):
     def starts(self, first: int, state_bytes: int) -> range:
         """Return where its states start, from `first` on. They must end at the marker."""
         starts = range(first, self.length, state_bytes)
-        path, *others = self.sizes
+        *full, path = self.sizes
         is_exact = first + len(starts) * state_bytes == self.length
         # Only the mesh, or one state, runs on into other files.
-        if others and not (is_exact and len(starts) == (first == 0)):
-            raise cut_short(path)
+        if full and not (is_exact and len(starts) == (first == 0)):
+            raise cut_short(min(full, key=self.sizes.__getitem__))
         if not is_exact:
             raise SampleError(
                 f"{path.name} does not hold whole states of {state_bytes:,} bytes: it is damaged, "
@@ -59,7 +61,7 @@ class Piece(NamedTuple):
         # The solver pads a file to whole blocks, and lasso pads only its last state.
         size = sum(self.sizes.values())
         if size % _BLOCK_BYTES and (not starts or (size - starts[-1]) % _BLOCK_BYTES):
-            raise cut_short([path, *others][-1])
+            raise cut_short(path)
         return starts
 
 
@@ -117,10 +119,7 @@ def pieces_of(path: Path, word: np.dtype) -> Iterator[Piece]:
         else:
             sizes[file] = size
     if sizes:
-        last, *_ = ordered = list(sizes)[::-1]
-        if len(ordered) > 1 and sizes[last] == sizes[ordered[-1]]:
-            raise SampleError(f"{last.name} is cut short, or {file.name} is missing")
-        raise cut_short(last)
+        raise SampleError(f"{cut_short([*sizes][-1])}. Or {file.name} is missing")
 
 
 def _marker_in(path: Path, size: int, word: np.dtype) -> int | None:
@@ -132,5 +131,5 @@ def _marker_in(path: Path, size: int, word: np.dtype) -> int | None:
             words = np.frombuffer(file.read(min(step, end - start)), word)
             if (filled := np.flatnonzero(words.view(f"i{word.itemsize}"))).size:
                 last = int(filled[-1])
-                return start + last * word.itemsize if words[last] == END_MARKER else None
+                return start + last * word.itemsize if words[last] == _END_MARKER else None
     return None
