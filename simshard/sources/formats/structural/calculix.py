@@ -1,0 +1,167 @@
+"""Reads a CalculiX `.frd`, in text or binary. pyvista-frd-reader parses its mesh."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+
+from simshard.model.errors import SampleError
+from simshard.model.meshes.cells import Cells
+from simshard.model.meshes.mesh import COMPONENT_NAMES, Fields, Mesh, Region
+from simshard.model.meshes.ragged import Ragged
+from simshard.model.meshes.shapes import narrowed
+from simshard.model.tree import Array
+from simshard.sources.formats.damage import reporting_damage
+from simshard.sources.formats.extras import import_extra
+from simshard.sources.formats.lazy_sample import LazySample
+from simshard.sources.formats.structural.calculix_blocks import FrdFile, ResultBlock, check_finished
+from simshard.sources.formats.structural.result_sets import (
+    ELEMENT_NUMBERS,
+    NODE_NUMBERS,
+    Analysis,
+    ResultSet,
+    sample_of_sets,
+)
+from simshard.sources.formats.vtk.cells import cells_of
+
+FRD_MARK = rb" {4}1C[^\n]*\n {4}(1U|2C)"
+_ANALYSES: dict[int, Analysis] = {0: "static", 1: "transient", 2: "modal", 4: "buckling"}
+# The names of components, by how CalculiX's own end.
+_COMPONENTS = {"1 2 3": "x y z", "X Y Z": "x y z", "XX YY ZZ XY YZ ZX": "xx yy zz xy yz xz"}
+
+
+def read_calculix(path: Path, notes: list[str]) -> LazySample:
+    """Read a `.frd`, with a step for each increment, mode or frequency."""
+    check_finished(path)
+    with _reporting_damage(path):
+        file = FrdFile(path)
+    if not file.results:
+        raise SampleError(
+            f"{path.name} holds no results. Ask ccx for them with *NODE FILE or *EL FILE or, if it "
+            "is only a mesh, list it in exclude"
+        )
+    model, sets = _Model(file, notes), list[ResultSet]()
+    for blocks in _by_set(file.results):
+        header, analysis = blocks[0].header, _analysis(blocks)
+        load_step = header.load_step
+        # ccx gives every buckling step the number 1, and starts it with its static state.
+        if sets and _ANALYSES.get(header.analysis_type) == "buckling":
+            load_step = sets[-1].load_step + (analysis == "static")
+        sets.append(ResultSet(analysis, header.value, load_step, partial(model.read, blocks)))
+    return replace(sample_of_sets(sets, notes), is_whole=True)
+
+
+def _reporting_damage(path: Path, *errors: type[Exception]) -> AbstractContextManager[None]:
+    return reporting_damage(path.name, ValueError, LookupError, TypeError, struct.error, *errors)
+
+
+def _by_set(blocks: list[ResultBlock]) -> list[list[ResultBlock]]:
+    """Group the blocks into sets. A field that comes again starts another, so none is lost."""
+    sets: list[list[ResultBlock]] = []
+    for block in blocks:
+        last = sets[-1] if sets else []
+        if last and all(own.header == block.header and own.name != block.name for own in last):
+            last.append(block)
+        else:
+            sets.append([block])
+    return sets
+
+
+def _analysis(blocks: list[ResultBlock]) -> Analysis:
+    header = blocks[0].header
+    # The modes of a complex frequency analysis have no type of their own.
+    other: Analysis = "static" if header.nodal_diameter is None else "modal"
+    analysis = _ANALYSES.get(header.analysis_type, other)
+    # Steady-state dynamics has the type of a transient, but no increments.
+    if analysis == "transient" and header.increment == 0 and header.value:
+        return "harmonic"
+    return "static" if analysis == "buckling" and not header.value else analysis
+
+
+class _Model:
+    """The mesh of a file, which is read once, and takes the fields of any set."""
+
+    def __init__(self, file: FrdFile, notes: list[str]) -> None:
+        self._file, self._notes = file, notes
+        self._library = import_extra("pyvista_frd", "calculix", file.path)
+
+    def read(self, blocks: list[ResultBlock]) -> tuple[list[Mesh], Fields]:
+        """Return the mesh with the fields of one set, and that set's values for `Global`."""
+        with _reporting_damage(self._file.path, self._library.FRDError):
+            mesh = self._mesh
+            fields = {block.name: self._field(block) for block in blocks}
+        remarks = {
+            ("point", block.name): {COMPONENT_NAMES: "\n".join(_component_names(block.components))}
+            for block in blocks
+            if block.components[1:]
+        }
+        diameter = blocks[0].header.nodal_diameter
+        values = {} if diameter in (None, -1) else {"nodal_diameter": np.array([diameter])}
+        mesh = replace(mesh, point_fields=fields | mesh.point_fields, field_remarks=remarks)
+        return [mesh], values
+
+    @cached_property
+    def _mesh(self) -> Mesh:
+        file = self._file
+        with self._library.NativeFile.from_bytes(file.mesh_bytes()) as native:
+            # The library passes over what it cannot parse.
+            nodes, elements = file.nodes.records, max(file.elements.records, len(file.materials))
+            if native.diagnostics or (native.n_points, native.n_cells) != (nodes, elements):
+                raise ValueError(f"its {nodes:,} nodes and {elements:,} elements cannot all be read")
+            points = np.array(native.points)
+            rows = Ragged(narrowed(np.array(native.cell_connectivity)), np.array(native.cell_offsets))
+            cells = cells_of(np.array(native.cell_types), rows, None, points, self._notes)
+            return Mesh(
+                points,
+                cells,
+                {NODE_NUMBERS: narrowed(np.array(native.node_ids))},
+                {ELEMENT_NUMBERS: narrowed(np.array(native.cell_ids))},
+                regions=list(self._regions(cells)),
+            )
+
+    def _regions(self, cells: Cells) -> Iterator[Region]:
+        """Yield the cells of each material. A region has one dimension, so it may take several."""
+        file, seen = self._file, set()
+        for dimension, span in cells.spans.items():
+            ids = np.sort(cells.order[span])
+            materials = file.materials[ids]
+            for number in np.unique(materials).tolist():
+                name = file.material_names.get(number) or f"material_{number}"
+                own = f"{name}_{dimension}D" if number in seen else name
+                yield Region(own, ids[materials == number])
+                seen.add(number)
+
+    def _field(self, block: ResultBlock) -> Array:
+        """Return a block's values for all the nodes, masked where it has none."""
+        numbers, values = self._file.values(block)
+        values = values if block.components[1:] else values[:, 0]
+        nodes = self._mesh.point_fields[NODE_NUMBERS]  # the library sorts them
+        if np.array_equal(numbers, nodes):
+            return np.array(values, order="F")
+        rows = np.searchsorted(nodes, numbers).clip(max=len(nodes) - 1)
+        is_known = nodes[rows] == numbers
+        if not is_known.all():
+            self._note(f"{block.name} has values at nodes that the mesh lacks. They are left out.")
+        rows, values = rows[is_known], values[is_known]
+        field = np.ma.masked_all((len(nodes), *values.shape[1:]), values.dtype)
+        field[rows] = values
+        if not np.array_equal(field.data[rows], values, equal_nan=True):
+            self._note(f"{block.name} has several values at some nodes. Only the last is kept.")
+        return field
+
+    def _note(self, text: str) -> None:
+        if text not in self._notes:
+            self._notes.append(text)
+
+
+def _component_names(own: list[str]) -> list[str]:
+    """Return the usual names for a vector's or a tensor's components, or else CalculiX's."""
+    for ends, names in _COMPONENTS.items():
+        start = own[0].removesuffix(ends.split()[0])
+        if own == [start + end for end in ends.split()]:
+            return names.split()
+    return own
