@@ -19,11 +19,13 @@ from simshard.sources.formats.exodus.reader import read_exodus
 from simshard.sources.formats.hdf5 import open_hdf5, read_hdf5
 from simshard.sources.formats.labelled import read_labelled
 from simshard.sources.formats.lazy_sample import LazySample
-from simshard.sources.formats.matlab import read_matlab
+from simshard.sources.formats.matlab import VERSION_4_MARK, read_matlab
 from simshard.sources.formats.numpy_files import read_npy, read_npz
 from simshard.sources.formats.plugins import installed_readers, read_with_plugin
 from simshard.sources.formats.references import check_inside
 from simshard.sources.formats.stl import read_stl
+from simshard.sources.formats.structural.calculix import FRD_MARK, read_calculix
+from simshard.sources.formats.tecplot.files import grid_files, is_tecplot
 from simshard.sources.formats.tecplot.reader import read_tecplot
 from simshard.sources.formats.vtk.reader import VTK_MARK, listed_files, read_vtk
 from simshard.sources.formats.xdmf.document import heavy_files
@@ -62,8 +64,9 @@ ZARR = Format("Zarr", "", read_labelled, key="zarr")
 MATLAB = Format("MATLAB", ".mat", read_matlab, key="matlab")
 FLUENT = Format("Fluent", f"{CASE} {DATA}", read_fluent, data_files)
 ENSIGHT = Format("EnSight", ".case .encas", read_ensight, named_files, key="ensight")
-TECPLOT = Format("Tecplot", ".tec", read_tecplot, key="tecplot")
+TECPLOT = Format("Tecplot", ".tec", read_tecplot, grid_files, key="tecplot")
 VTKHDF = Format("VTKHDF", ".vtkhdf", read_vtkhdf, key="vtkhdf")
+CALCULIX = Format("CalculiX", ".frd", read_calculix)
 OPTIONAL = (ENSIGHT, MATLAB, NETCDF, STL, TECPLOT, VTKHDF, ZARR)
 # The forms of these that are HDF5 underneath are results wherever they lie, as plain HDF5 is.
 NETCDF_4 = NETCDF._replace(name="netCDF-4", key=None)
@@ -75,7 +78,7 @@ _IN_HDF5 = (HDF5, CGNS, EXODUS, NETCDF, MATLAB, VTKHDF)
 _ALSO = {HDF5: _IN_HDF5, FLUENT: _IN_HDF5, NETCDF: (EXODUS,), MATLAB: (HDF5,)}
 _BY_SUFFIX = {
     suffix: kind
-    for kind in (CGNS, VTK, EXODUS, XDMF, HDF5, NPZ, NPY, FLUENT, *OPTIONAL)
+    for kind in (CGNS, VTK, EXODUS, XDMF, HDF5, NPZ, NPY, FLUENT, CALCULIX, *OPTIONAL)
     for suffix in kind.suffixes.split()
 }
 _COMMENTS = rb"(?:\xef\xbb\xbf|\s|#[^\n]*+)*+"
@@ -89,7 +92,7 @@ _MARKS = [
     (rb"\x93NUMPY", NPY),
     (rb"PK\x03\x04.{26}[^\x00]{1,255}?\.npy", NPZ),
     (_COMMENTS + rb"FORMAT" + _COMMENTS + rb"type:\s*(?i:ensight)", ENSIGHT),
-    (_COMMENTS + rb"(?i:(TITLE|FILETYPE)\s*=[^\0]*?\s)??(?i:VARIABLES\s*=)", TECPLOT),
+    (FRD_MARK, CALCULIX),
 ]
 
 
@@ -169,6 +172,11 @@ def format_of(path: Path) -> Format | None:
     if promised and promised not in _BY_SUFFIX.values():
         return promised  # only the installed reader knows its content
     found = next((kind for mark, kind in _MARKS if re.match(mark, head, re.S)), None)
+    if not found and is_tecplot(path, head):
+        found = TECPLOT
+    # MATLAB's version 4 has too weak a mark to count under another name.
+    if not found and promised is MATLAB and re.match(VERSION_4_MARK, head, re.S):
+        found = MATLAB
     if not found and h5py.is_hdf5(path):
         found = _inside_hdf5(path)
     if promised is VTK and path.suffix == ".series" and head.lstrip().startswith(b"{"):

@@ -1,6 +1,5 @@
 """Reads a CalculiX `.frd`, in text or binary. pyvista-frd-reader parses its mesh."""
 
-import struct
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -29,6 +28,8 @@ from simshard.sources.formats.structural.result_sets import (
 from simshard.sources.formats.vtk.cells import cells_of
 
 FRD_MARK = rb" {4}1C[^\n]*\n {4}(1U|2C)"
+# What ccx writes to show how an increment failed to converge. It is no result, and has no end.
+ITERATIONS = "ResultsForLastIterations.frd"
 _ANALYSES: dict[int, Analysis] = {0: "static", 1: "transient", 2: "modal", 4: "buckling"}
 # The names of components, by how CalculiX's own end.
 _COMPONENTS = {"1 2 3": "x y z", "X Y Z": "x y z", "XX YY ZZ XY YZ ZX": "xx yy zz xy yz xz"}
@@ -56,7 +57,7 @@ def read_calculix(path: Path, notes: list[str]) -> LazySample:
 
 
 def _reporting_damage(path: Path, *errors: type[Exception]) -> AbstractContextManager[None]:
-    return reporting_damage(path.name, ValueError, LookupError, TypeError, struct.error, *errors)
+    return reporting_damage(path.name, ValueError, LookupError, TypeError, *errors)
 
 
 def _by_set(blocks: list[ResultBlock]) -> list[list[ResultBlock]]:
@@ -109,11 +110,15 @@ class _Model:
         file = self._file
         with self._library.NativeFile.from_bytes(file.mesh_bytes()) as native:
             # The library passes over what it cannot parse.
-            nodes, elements = file.nodes.records, max(file.elements.records, len(file.materials))
+            nodes, elements = file.nodes.records, file.elements.records
             if native.diagnostics or (native.n_points, native.n_cells) != (nodes, elements):
-                raise ValueError(f"its {nodes:,} nodes and {elements:,} elements cannot all be read")
+                raise ValueError(
+                    f"its {nodes:,} nodes and {elements:,} elements cannot all be read"
+                )
             points = np.array(native.points)
-            rows = Ragged(narrowed(np.array(native.cell_connectivity)), np.array(native.cell_offsets))
+            rows = Ragged(
+                narrowed(np.array(native.cell_connectivity)), np.array(native.cell_offsets)
+            )
             cells = cells_of(np.array(native.cell_types), rows, None, points, self._notes)
             return Mesh(
                 points,

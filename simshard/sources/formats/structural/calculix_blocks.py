@@ -23,6 +23,7 @@ _SIZES |= {15: 5, 16: 13}
 _NUMBER_WIDTHS, _DTYPES = {0: 5, 1: 10}, {2: "<f4", 3: "<f8"}
 _VALUE_WIDTH, _VALUES_IN_A_LINE = 12, 6
 _END = b" 9999"
+_MATERIAL = re.compile(rb"    1UMAT([ 0-9]{4}[0-9])(.*)")
 _ELEMENT_HEAD = struct.Struct("<4i")  # its number, type, group and material
 # Older builds for Windows write `1.00000E+000`, which takes the place of the blank before it.
 _LONG_EXPONENT = re.compile(rb"(-?[0-9]\.[0-9]{5}E[-+])0([0-9]{2})")
@@ -85,8 +86,8 @@ class FrdFile:
     def _scan(self, data: mmap.mmap) -> None:
         parameters: dict[bytes, list[bytes]] = {}
         while not (line := data.readline()).startswith(_END):
-            if line.startswith(b"    1UMAT"):
-                self.material_names[int(line[9:14])] = line[14:].decode(errors="replace").strip()
+            if found := _MATERIAL.match(line):
+                self.material_names[int(found[1])] = found[2].decode(errors="replace").strip()
             elif line.startswith(b"    1P"):
                 name, *words = line[6:].split()
                 parameters[name] = words
@@ -104,14 +105,17 @@ class FrdFile:
             raise ValueError("it goes on after the line 9999")
 
     def mesh_bytes(self) -> bytes:
-        """Return the file up to its first result."""
-        end = self.elements.end + len(b" -3") * (self.elements.encoding in _NUMBER_WIDTHS)
-        return self._read(0, end, self.nodes.encoding) + b"\n"
+        """Return a file of only the nodes and elements, with the true number of each."""
+        blocks = []
+        for key, span in ((2, self.nodes), (3, self.elements)):
+            header = b"%5dC%30d%38d\n" % (key, span.records, span.encoding)
+            blocks += [header, self._read(span), b" -3\n" * (span.encoding in _NUMBER_WIDTHS)]
+        return b"".join(blocks)
 
     def values(self, block: ResultBlock) -> tuple[Array, Array]:
         """Return the numbers of the nodes that a block has values for, and a row for each."""
-        (start, end, records, encoding), size = block.span, len(block.components)
-        data = self._read(start, end, encoding)
+        start, _, records, encoding = block.span
+        data, size = self._read(block.span), len(block.components)
         if encoding in _DTYPES:
             table = np.frombuffer(data, [("node", "<i4"), ("values", _DTYPES[encoding], (size,))])
             return table["node"], table["values"]
@@ -132,13 +136,13 @@ class FrdFile:
         values = np.array([column(offset, _VALUE_WIDTH).astype(np.float64) for offset in offsets])
         return column(len(" -1"), _NUMBER_WIDTHS[encoding]).astype(np.int64), values.T
 
-    def _read(self, start: int, end: int, encoding: int) -> bytes:
+    def _read(self, span: Span) -> bytes:
         with self.path.open("rb") as file:
-            file.seek(start)
-            data = file.read(end - start)
-        if len(data) < end - start:
+            file.seek(span.start)
+            data = file.read(span.end - span.start)
+        if len(data) < span.end - span.start:
             raise ValueError("it shrank while it was read")
-        if self._has_long_exponents and encoding in _NUMBER_WIDTHS:
+        if self._has_long_exponents and span.encoding in _NUMBER_WIDTHS:
             return _LONG_EXPONENT.sub(lambda found: (found[1] + found[2]).rjust(_VALUE_WIDTH), data)
         return data
 
@@ -173,19 +177,20 @@ def _elements(data: mmap.mmap, header: bytes) -> tuple[Span, Array]:
     """Move past the elements, and return the material of each, which the library leaves out."""
     start, (records, encoding) = data.tell(), _size_and_encoding(header)
     if encoding in _NUMBER_WIDTHS:
-        span = _skip(data, header, 0)
-        material = re.compile(rb"\n -1.{%d}(.{5})" % (_NUMBER_WIDTHS[encoding] + 10))
-        return span, np.array(material.findall(data, start - 1, span.end), "S5").astype(np.int32)
-    materials, end = [], start
+        end = _skip(data, header, 0).end
+        head = re.compile(rb"\n -1.{%d}(.{5})" % (_NUMBER_WIDTHS[encoding] + 10))
+        materials = list(map(int, head.findall(data, start - 1, end)))
+    else:
+        materials, end = [], start
+        while end + _ELEMENT_HEAD.size <= len(data):
+            _, kind, _, material = _ELEMENT_HEAD.unpack_from(data, end)
+            if kind not in _SIZES:
+                break
+            materials.append(material)
+            end += _ELEMENT_HEAD.size + 4 * _SIZES[kind]
+        data.seek(end)
     # The header counts a composite shell once, though each of its layers is an element here.
-    while end + _ELEMENT_HEAD.size <= len(data):
-        _, kind, _, number = _ELEMENT_HEAD.unpack_from(data, end)
-        if kind not in _SIZES:
-            break
-        materials.append(number)
-        end += _ELEMENT_HEAD.size + 4 * _SIZES[kind]
-    data.seek(end)
-    return Span(start, end, records, encoding), np.array(materials, np.int32)
+    return Span(start, end, max(records, len(materials)), encoding), np.array(materials, np.int32)
 
 
 def _result(data: mmap.mmap, header: bytes, parameters: dict[bytes, list[bytes]]) -> ResultBlock:
