@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +25,10 @@ from simshard.sources.formats.numpy_files import read_npy, read_npz
 from simshard.sources.formats.plugins import installed_readers, read_with_plugin
 from simshard.sources.formats.references import check_inside
 from simshard.sources.formats.stl import read_stl
-from simshard.sources.formats.structural.calculix import FRD_MARK, read_calculix
+from simshard.sources.formats.structural.calculix import FRD_MARK, ITERATIONS, read_calculix
+from simshard.sources.formats.structural.dyna import read_dyna
+from simshard.sources.formats.structural.dyna_family import D3PLOT_MARK, DATABASE_MARK
+from simshard.sources.formats.structural.dyna_family import family as d3plot_family
 from simshard.sources.formats.tecplot.files import grid_files, is_tecplot
 from simshard.sources.formats.tecplot.reader import read_tecplot
 from simshard.sources.formats.vtk.reader import VTK_MARK, listed_files, read_vtk
@@ -44,6 +48,16 @@ class Format(NamedTuple):
     # The name in the setting `formats` of an optional format. Such a file often lies beside a
     # run's results, as an input or a second export.
     key: str | None = None
+    # Whether its parts belong to it alone, and so are no runs of their own.
+    owns_parts: bool = False
+    # If each result is a whole job of a solver, patterns for the other files that the job leaves.
+    # `JOB` stands for the result's name without its suffix.
+    beside: str = ""
+
+    @property
+    def is_job(self) -> bool:
+        """Whether a result has all of a job's steps, so that numbered ones are no series."""
+        return bool(self.beside)
 
 
 CGNS = Format("CGNS", ".cgns .adf", read_cgns, linked_files)
@@ -52,9 +66,12 @@ VTK = Format(
     ".vtk .vtu .vtp .vti .vtr .vts .vtm .vtmb .pvtu .pvtp .pvti .pvtr .pvts .pvd .series",
     read_vtk,
     listed_files,
+    owns_parts=True,
 )
 EXODUS = Format("Exodus II", ".e .exo .ex2 .exii .exoii", read_exodus)
-XDMF = Format("XDMF", ".xdmf .xmf .xdmf2 .xdmf3 .xmf2 .xmf3", read_xdmf, heavy_files)
+XDMF = Format(
+    "XDMF", ".xdmf .xmf .xdmf2 .xdmf3 .xmf2 .xmf3", read_xdmf, heavy_files, owns_parts=True
+)
 HDF5 = Format("HDF5", ".h5 .hdf5", read_hdf5)
 NPZ = Format("NumPy .npz", ".npz", read_npz)
 NPY = Format("NumPy .npy", ".npy", lambda path, _: read_npy({"array": path}))
@@ -62,11 +79,29 @@ STL = Format("STL", ".stl", read_stl, key="stl")
 NETCDF = Format("netCDF", ".nc .nc4 .netcdf", read_labelled, key="netcdf")
 ZARR = Format("Zarr", "", read_labelled, key="zarr")
 MATLAB = Format("MATLAB", ".mat", read_matlab, key="matlab")
-FLUENT = Format("Fluent", f"{CASE} {DATA}", read_fluent, data_files)
-ENSIGHT = Format("EnSight", ".case .encas", read_ensight, named_files, key="ensight")
+FLUENT = Format("Fluent", f"{CASE} {DATA}", read_fluent, data_files, owns_parts=True)
+ENSIGHT = Format(
+    "EnSight", ".case .encas", read_ensight, named_files, key="ensight", owns_parts=True
+)
 TECPLOT = Format("Tecplot", ".tec", read_tecplot, grid_files, key="tecplot")
 VTKHDF = Format("VTKHDF", ".vtkhdf", read_vtkhdf, key="vtkhdf")
-CALCULIX = Format("CalculiX", ".frd", read_calculix)
+CALCULIX = Format(
+    "CalculiX",
+    ".frd",
+    read_calculix,
+    beside="JOB.dat *.inp *.msh *.geo *.fbd *.nam *.sta *.cvg *.12d *.cel *.eig *.rin *.rout *.out "
+    f"*.log {ITERATIONS}",
+)
+DYNA = Format(
+    "LS-DYNA",
+    ".d3plot",
+    read_dyna,
+    d3plot_family,
+    beside="*.k *.key *.dyn *d3hsp *messag *mes[0-9]* *binout* *d3dump* *d3full* *runrsf* *glstat "
+    "*matsum *nodout *elout *rcforc *status.out *.log *load_profile.* *cont_profile.*",
+)
+# A file such as `d3plot07`, which is read with the first of its family.
+DYNA_STATES = Format(DYNA.name, "", read_dyna)
 OPTIONAL = (ENSIGHT, MATLAB, NETCDF, STL, TECPLOT, VTKHDF, ZARR)
 # The forms of these that are HDF5 underneath are results wherever they lie, as plain HDF5 is.
 NETCDF_4 = NETCDF._replace(name="netCDF-4", key=None)
@@ -78,9 +113,10 @@ _IN_HDF5 = (HDF5, CGNS, EXODUS, NETCDF, MATLAB, VTKHDF)
 _ALSO = {HDF5: _IN_HDF5, FLUENT: _IN_HDF5, NETCDF: (EXODUS,), MATLAB: (HDF5,)}
 _BY_SUFFIX = {
     suffix: kind
-    for kind in (CGNS, VTK, EXODUS, XDMF, HDF5, NPZ, NPY, FLUENT, CALCULIX, *OPTIONAL)
+    for kind in (CGNS, VTK, EXODUS, XDMF, HDF5, NPZ, NPY, FLUENT, CALCULIX, DYNA, *OPTIONAL)
     for suffix in kind.suffixes.split()
 }
+D3PLOT = re.compile(r"((?:.*\.)?d3plot)(0[1-9]|[1-9][0-9]+)?")
 _COMMENTS = rb"(?:\xef\xbb\xbf|\s|#[^\n]*+)*+"
 _MARKS = [
     (rb".{4}" + ADF_MARK, CGNS),
@@ -93,6 +129,7 @@ _MARKS = [
     (rb"PK\x03\x04.{26}[^\x00]{1,255}?\.npy", NPZ),
     (_COMMENTS + rb"FORMAT" + _COMMENTS + rb"type:\s*(?i:ensight)", ENSIGHT),
     (FRD_MARK, CALCULIX),
+    (D3PLOT_MARK, DYNA),
 ]
 
 
@@ -149,10 +186,29 @@ def _is_error_log(path: Path) -> bool:
 
 
 def promised_format(path: Path) -> Format | None:
-    """Return the format that the file's suffix stands for, without opening it."""
+    """Return the format that the file's name stands for, without opening it."""
     name = path.name.lower()
+    if path.name == ITERATIONS:
+        return None
+    if "d3plot" in name and (found := D3PLOT.fullmatch(path.name)):
+        return DYNA_STATES if found[2] else DYNA
     built_in = FLUENT if path.name.endswith((CASE, DATA)) else _BY_SUFFIX.get(path.suffix.lower())
     return built_in or next((_plugin(s) for s in installed_readers() if name.endswith(s)), None)
+
+
+def first_d3plot(path: Path) -> Path:
+    """Return the first file of the family that a file such as `d3plot07` is of, or else `path`.
+
+    A family of another name, such as `crash.ptf`, is known by the mark of its first file.
+    """
+    if found := D3PLOT.fullmatch(path.name):
+        return path.with_name(found[1])
+    for digits in (2, 3, 4):
+        if (found := re.fullmatch(rf"(.+)[0-9]{{{digits}}}", path.name)) and path.is_file():
+            with suppress(OSError), path.with_name(found[1]).open("rb") as file:
+                if re.match(D3PLOT_MARK, file.read(256), re.S):
+                    return path.with_name(found[1])
+    return path
 
 
 @cache
@@ -165,6 +221,10 @@ def format_of(path: Path) -> Format | None:
     if path.is_dir():
         return ZARR if is_zarr(path) else None
     promised = promised_format(path)
+    if promised is DYNA_STATES and not (first := first_d3plot(path)).exists():
+        raise SampleError(f"{first.name} is missing, and {path.name} has no mesh without it")
+    if promised is DYNA_STATES or path.name == ITERATIONS:
+        return None
     with path.open("rb") as file:
         head = file.read(1 << 16 if promised else 4096)
     if promised and not head:
@@ -177,6 +237,8 @@ def format_of(path: Path) -> Format | None:
     # MATLAB's version 4 has too weak a mark to count under another name.
     if not found and promised is MATLAB and re.match(VERSION_4_MARK, head, re.S):
         found = MATLAB
+    if not found and re.match(DATABASE_MARK, head, re.S):
+        raise _UnreadError(f"{path.name} is LS-DYNA's, of whose files only d3plot is read")
     if not found and h5py.is_hdf5(path):
         found = _inside_hdf5(path)
     if promised is VTK and path.suffix == ".series" and head.lstrip().startswith(b"{"):

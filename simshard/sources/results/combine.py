@@ -7,6 +7,7 @@ from functools import cache, partial
 import numpy as np
 
 from simshard.model.errors import AmbiguousError, SampleError
+from simshard.model.steps import StepKind
 from simshard.model.times import format_time, matching_steps, steps_between
 from simshard.model.tree import Node, child, new_time_node
 from simshard.model.wording import listed
@@ -21,7 +22,8 @@ def combined(results: dict[str, LazySample], notes: list[str]) -> LazySample:
     """Merge results, given by label, into one sample. One without a time is in every step."""
     if len(results) == 1:
         return next(iter(results.values()))
-    _place_lone_steps(list(results.values()))
+    step_kind = _common_step_kind(results)
+    _place_lone_steps(list(results.values()) if step_kind == "time" else [])
     timed = {label: result for label, result in results.items() if result.timed}
     _check_count_alike(timed)
     _place_counted_steps(timed)
@@ -39,7 +41,9 @@ def combined(results: dict[str, LazySample], notes: list[str]) -> LazySample:
             if step := steady or result.steps.get(time):
                 steps[time][label] = step
     whole = LazySample(
-        {time: partial(_tree, own) for time, own in steps.items()}, timed=bool(times)
+        {time: partial(_tree, own) for time, own in steps.items()},
+        timed=bool(times),
+        step_kind=step_kind,
     )
     for label, result in results.items():
         whole.values_at = whole.values_at or result.values_at
@@ -51,6 +55,27 @@ def combined(results: dict[str, LazySample], notes: list[str]) -> LazySample:
             same = np.array_equal(whole.constants.get(name, value), value)
             whole.constants[name if same else f"{label}_{name}"] = value
     return whole
+
+
+def _common_step_kind(results: dict[str, LazySample]) -> StepKind:
+    """Return what the results' steps are, or raise `SampleError` if they are not all the same.
+
+    Beside modes or load cases, a result of one time is made to lose it, and so is at every step.
+    """
+    kinds = {label: result.step_kind for label, result in results.items()}
+    for label, result in results.items() if set(kinds.values()) != {"time"} else ():
+        if result.step_kind == "time" and len(result.steps) == 1:
+            result.steps, result.timed = {0.0: next(iter(result.steps.values()))}, False
+            del kinds[label]
+    # Steps of mixed kinds are only counted, so no two results' need correspond.
+    kind, *others = kinds.values()
+    if others and (kind == "step" or set(others) != {kind}):
+        which = listed(f"{label} ({own.replace('_', ' ')})" for label, own in kinds.items())
+        raise SampleError(
+            f"its results have steps of different kinds: {which}. Choose one with files, or make "
+            "each a run with pattern"
+        )
+    return kind
 
 
 def check_time_units(results: Iterable[LazySample], names: str) -> None:

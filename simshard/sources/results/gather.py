@@ -16,6 +16,7 @@ from simshard.sources.formats.detect import (
     VTK,
     XDMF,
     Format,
+    first_d3plot,
     formats_of,
     promised_format,
 )
@@ -57,9 +58,11 @@ def find_results(paths: Sequence[Path], run: str, options: ReadOptions) -> list[
         ]
     is_folder = path.is_dir() and not is_zarr(path)
     root = path if is_folder else path.parent
-    files = (
-        _chosen(path, run, options)[0] if is_folder else [path, *filter(Path.is_file, paths[1:])]
-    )
+    if is_folder:
+        files = _chosen(path, run, options)[0]
+    else:
+        first = first_d3plot(path)
+        files = [first if first.exists() else path, *filter(Path.is_file, paths[1:])]
     left_out: list[str] = []
     formats = _formats(files, options, left_out)
     unlisted: list[Path] = []

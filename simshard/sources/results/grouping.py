@@ -12,7 +12,7 @@ from simshard.model.errors import SampleError
 from simshard.model.naming import as_label
 from simshard.model.paths import matches
 from simshard.sources.formats.declared import DeclaredSeries, declaring
-from simshard.sources.formats.detect import EXODUS, NPY, VTK, Format, promised_format
+from simshard.sources.formats.detect import EXODUS, NPY, VTK, Format, first_d3plot, promised_format
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.numpy_files import read_npy
 from simshard.sources.formats.vtk.reader import read_pieces
@@ -86,7 +86,7 @@ def grouped(
         if group.format is NPY and not is_single:
             read = partial(_read_array, as_label(Path(label).stem) or "array")
         pieces = read_pieces if group.format is VTK else None
-        series = Series(paths, root, run, read, pieces) if paths[1:] else None
+        series = Series(paths, root, run, read, pieces, group.format.is_job) if paths[1:] else None
         is_alone = len(groups) == 1 and not arrays
         setting = DeclaredSeries(
             group.declared, pattern_of(name, run), options.series, is_alone, runs
@@ -115,9 +115,9 @@ def _check_one_unit_of_time(groups: dict[_FileGroup, dict[str, Path]]) -> None:
 
 
 def continued_file(path: Path) -> Path:
-    """Return the Exodus file that `path` continues or is a share of, or else `path`."""
+    """Return the file that `path` continues or is a share of, or else `path`."""
     first = path.with_name(_SHARE.sub("", _CONTINUED.sub("", path.name)) or path.name)
-    return first if promised_format(first) is EXODUS else path
+    return first if promised_format(first) is EXODUS else first_d3plot(path)
 
 
 def _declared_kind(name: str, options: ReadOptions) -> SeriesKind | None:

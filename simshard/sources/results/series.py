@@ -28,14 +28,22 @@ Read = Callable[[Path, list[str]], LazySample]
 ReadPieces = Callable[[list[Path], list[str]], LazySample]
 # The indices of the files that hold one part's steps, in order.
 _Strand = list[int]
+_AS_PARTS = "parts of one model, each a zone"
 
 
 class Series:
     """The files of a run whose paths differ only in numbers."""
 
     def __init__(
-        self, files: list[Path], root: Path, run: str, read: Read, read_pieces: ReadPieces | None
+        self,
+        files: list[Path],
+        root: Path,
+        run: str,
+        read: Read,
+        read_pieces: ReadPieces | None,
+        are_jobs: bool = False,
     ) -> None:
+        self._are_jobs = are_jobs
         self._run, self._read, self._read_pieces = run, read, read_pieces
         self._files = {file.relative_to(root).as_posix(): file for file in files}
         # It is the same in other runs.
@@ -46,6 +54,9 @@ class Series:
         opens: dict[str, Open] = {
             name: partial(self._read, file) for name, file in self._files.items()
         }
+        if self._are_jobs:
+            samples = {name: read(notes) for name, read in opens.items()}
+            return _OpenedFiles(samples, opens, self._run, notes).joined_jobs()
         if steps := ranks_by_step(opens, self._run):
             opens = {name: partial(self._pieces, ranks) for name, ranks in steps.items()}
         samples = {name: read(notes) for name, read in opens.items()}
@@ -91,6 +102,27 @@ class _OpenedFiles:
             strands = [[file] for file in self._all]
         if not strands:
             return self._as_steps(self._all)
+        return self._as_parts(strands)
+
+    def joined_jobs(self) -> LazySample:
+        """Return files that are each a whole job as one result, if `series` says how."""
+        if self._kind == "parts":
+            return self._as_parts([[file] for file in self._all])
+        are_times = all(sample.step_kind == "time" for sample in self._samples)
+        if self._kind and are_times:
+            self._state_times |= self._kind != "numbered"
+            return self._as_steps(self._all)
+        choices = [*self._as_runs(), self._declared.choice("parts", _AS_PARTS)]
+        if are_times:
+            times = self._times(self._all)
+            choices += (
+                [self._declared.choice("time", "one job and its restarts")]
+                if times == sorted(set(times))
+                else self._declared.for_repeated_times()
+            )
+        raise AmbiguousError(f"The files {self._listed()} are each a job's whole result.", choices)
+
+    def _as_parts(self, strands: list[_Strand]) -> LazySample:
         names = [NUMBER.findall(without_run(path, self._run)) for path in self._paths]
         is_shared = [len(set(column)) == 1 for column in zip(*names, strict=False)]
         parts: dict[str, LazySample] = {}
@@ -224,11 +256,13 @@ class _OpenedFiles:
         """Return the error that asks what the files are, with these `steps` in place of time."""
         declared = self._declared
         choices = [*steps] or [declared.choice("time", "time steps of one sample")]
-        choices.append(declared.choice("parts", "parts of one model, each a zone"))
+        choices += [declared.choice("parts", _AS_PARTS), *self._as_runs()]
+        return AmbiguousError(f"The files {self._listed()} {evidence}.", choices)
+
+    def _as_runs(self) -> list[Choice]:
         levels = zip(*(path.split("/") for path in self._paths), strict=False)
         depth = min((n for n, names in enumerate(levels, 1) if len(set(names)) > 1), default=1)
-        choices += declared.as_runs("/".join(declared.files.split("/")[:depth]))
-        return AmbiguousError(f"The files {self._listed()} {evidence}.", choices)
+        return self._declared.as_runs("/".join(self._declared.files.split("/")[:depth]))
 
     def _listed(self) -> str:
         return listed((self._paths[file] for file in self._all), 4)

@@ -17,7 +17,12 @@ from simshard.model.tree import Array
 from simshard.sources.formats.damage import reporting_damage
 from simshard.sources.formats.extras import import_extra
 from simshard.sources.formats.lazy_sample import LazySample
-from simshard.sources.formats.structural.calculix_blocks import FrdFile, ResultBlock, check_finished
+from simshard.sources.formats.structural.calculix_blocks import (
+    FrdFile,
+    ResultBlock,
+    SetHeader,
+    check_finished,
+)
 from simshard.sources.formats.structural.result_sets import (
     ELEMENT_NUMBERS,
     NODE_NUMBERS,
@@ -25,6 +30,7 @@ from simshard.sources.formats.structural.result_sets import (
     ResultSet,
     sample_of_sets,
 )
+from simshard.sources.formats.text_numbers import float_or_none
 from simshard.sources.formats.vtk.cells import cells_of
 
 FRD_MARK = rb" {4}1C[^\n]*\n {4}(1U|2C)"
@@ -77,10 +83,21 @@ def _analysis(blocks: list[ResultBlock]) -> Analysis:
     # The modes of a complex frequency analysis have no type of their own.
     other: Analysis = "static" if header.nodal_diameter is None else "modal"
     analysis = _ANALYSES.get(header.analysis_type, other)
-    # Steady-state dynamics has the type of a transient, but no increments.
-    if analysis == "transient" and header.increment == 0 and header.value:
+    # Steady-state dynamics has the type of a transient, but imaginary parts or no increments.
+    is_complex = any(block.name.endswith("I") for block in blocks)
+    has_no_time = header.increment == 0 and header.value and not header.text
+    if analysis == "transient" and (is_complex or has_no_time):
         return "harmonic"
     return "static" if analysis == "buckling" and not header.value else analysis
+
+
+def _global_values(header: SetHeader) -> Fields:
+    """Return what tells a set apart, beside its value."""
+    if header.nodal_diameter not in (None, -1):
+        return {"nodal_diameter": np.array([header.nodal_diameter], np.int64)}
+    # Under a periodic load that is not harmonic, the sets are times in the period of a frequency.
+    frequency = float_or_none(header.text) if header.increment == 0 else None
+    return {} if frequency is None else {"load_frequency": np.array([frequency])}
 
 
 class _Model:
@@ -100,10 +117,8 @@ class _Model:
             for block in blocks
             if block.components[1:]
         }
-        diameter = blocks[0].header.nodal_diameter
-        values = {} if diameter in (None, -1) else {"nodal_diameter": np.array([diameter])}
         mesh = replace(mesh, point_fields=fields | mesh.point_fields, field_remarks=remarks)
-        return [mesh], values
+        return [mesh], _global_values(blocks[0].header)
 
     @cached_property
     def _mesh(self) -> Mesh:
@@ -134,11 +149,14 @@ class _Model:
         for dimension, span in cells.spans.items():
             ids = np.sort(cells.order[span])
             materials = file.materials[ids]
-            for number in np.unique(materials).tolist():
-                name = file.material_names.get(number) or f"material_{number}"
-                own = f"{name}_{dimension}D" if number in seen else name
-                yield Region(own, ids[materials == number])
-                seen.add(number)
+            order = np.argsort(materials, kind="stable")
+            distinct, starts = np.unique(materials[order], return_index=True)
+            for material, own in zip(
+                distinct.tolist(), np.split(ids[order], starts[1:]), strict=True
+            ):
+                name = file.material_name(material)
+                yield Region(f"{name}_{dimension}D" if material in seen else name, own)
+                seen.add(material)
 
     def _field(self, block: ResultBlock) -> Array:
         """Return a block's values for all the nodes, masked where it has none."""

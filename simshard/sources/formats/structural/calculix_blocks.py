@@ -25,6 +25,9 @@ _VALUE_WIDTH, _VALUES_IN_A_LINE = 12, 6
 _END = b" 9999"
 _MATERIAL = re.compile(rb"    1UMAT([ 0-9]{4}[0-9])(.*)")
 _ELEMENT_HEAD = struct.Struct("<4i")  # its number, type, group and material
+# The library takes the width of all node numbers from the first element's line, and a tetrahedron's
+# is too short to tell. This one is long, and the library drops it since there is no node 0.
+_WIDE_ELEMENT = b" -1%10d%5d%5d%5d\n -2%b\n" % (0, 1, 0, 0, b"%10d" % 0 * 8)
 # Older builds for Windows write `1.00000E+000`, which takes the place of the blank before it.
 _LONG_EXPONENT = re.compile(rb"(-?[0-9]\.[0-9]{5}E[-+])0([0-9]{2})")
 _ENDS_WITH_LONG_EXPONENT = re.compile(rb".*E[-+]0[0-9]{2}\r?\n")
@@ -44,6 +47,7 @@ class SetHeader(NamedTuple):
 
     number: int
     value: float
+    text: str
     analysis_type: int
     increment: int | None
     load_step: int
@@ -75,10 +79,10 @@ class FrdFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.material_names: dict[int, str] = {}
         self.results: list[ResultBlock] = []
         self.nodes = self.elements = Span(0, 0, 0, 1)
-        self.materials: Array = np.empty(0, np.int32)  # of the elements
+        self.materials: Array = np.empty(0, np.int32)  # of the elements, for `material_name`
+        self._material_names: dict[int, str] = {}
         self._has_long_exponents = False
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             self._scan(data)
@@ -87,7 +91,7 @@ class FrdFile:
         parameters: dict[bytes, list[bytes]] = {}
         while not (line := data.readline()).startswith(_END):
             if found := _MATERIAL.match(line):
-                self.material_names[int(found[1])] = found[2].decode(errors="replace").strip()
+                self._material_names[int(found[1])] = found[2].decode(errors="replace").strip()
             elif line.startswith(b"    1P"):
                 name, *words = line[6:].split()
                 parameters[name] = words
@@ -104,12 +108,21 @@ class FrdFile:
         if data.read(256).strip():
             raise ValueError("it goes on after the line 9999")
 
+    def material_name(self, material: int | bytes) -> str:
+        """Return the name of an element's material. Old releases give its start, not its number."""
+        if isinstance(material, bytes) and material.strip() and not material.strip().isdigit():
+            return material.decode(errors="replace").strip()
+        number = int(material.strip() or 0) if isinstance(material, bytes) else material
+        return self._material_names.get(number) or f"material_{number}"
+
     def mesh_bytes(self) -> bytes:
         """Return a file of only the nodes and elements, with the true number of each."""
         blocks = []
         for key, span in ((2, self.nodes), (3, self.elements)):
             header = b"%5dC%30d%38d\n" % (key, span.records, span.encoding)
-            blocks += [header, self._read(span), b" -3\n" * (span.encoding in _NUMBER_WIDTHS)]
+            first = _WIDE_ELEMENT if (key, span.encoding) == (3, 1) else b""
+            end = b" -3\n" if span.encoding in _NUMBER_WIDTHS else b""
+            blocks += [header, first, self._read(span), end]
         return b"".join(blocks)
 
     def values(self, block: ResultBlock) -> tuple[Array, Array]:
@@ -179,7 +192,7 @@ def _elements(data: mmap.mmap, header: bytes) -> tuple[Span, Array]:
     if encoding in _NUMBER_WIDTHS:
         end = _skip(data, header, 0).end
         head = re.compile(rb"\n -1.{%d}(.{5})" % (_NUMBER_WIDTHS[encoding] + 10))
-        materials = list(map(int, head.findall(data, start - 1, end)))
+        materials = head.findall(data, start - 1, end)
     else:
         materials, end = [], start
         while end + _ELEMENT_HEAD.size <= len(data):
@@ -190,7 +203,7 @@ def _elements(data: mmap.mmap, header: bytes) -> tuple[Span, Array]:
             end += _ELEMENT_HEAD.size + 4 * _SIZES[kind]
         data.seek(end)
     # The header counts a composite shell once, though each of its layers is an element here.
-    return Span(start, end, max(records, len(materials)), encoding), np.array(materials, np.int32)
+    return Span(start, end, max(records, len(materials)), encoding), np.array(materials)
 
 
 def _result(data: mmap.mmap, header: bytes, parameters: dict[bytes, list[bytes]]) -> ResultBlock:
@@ -206,6 +219,7 @@ def _result(data: mmap.mmap, header: bytes, parameters: dict[bytes, list[bytes]]
     own = SetHeader(
         number=int(header[58:63]),
         value=float(header[12:24]),
+        text=header[36:56].decode(errors="replace").strip(),
         analysis_type=int(header[56:58]),
         increment=int(step[1]) if step[1:] else None,
         load_step=int(step[2]) if step[2:] else 1,

@@ -1,0 +1,40 @@
+"""Tells the files of a structural solver's job apart: its result, and what lies beside that."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from fnmatch import translate
+from functools import cache
+from pathlib import Path
+
+from simshard.sources.formats.detect import Format, promised_format
+
+
+def working_files(paths: Iterable[Path]) -> set[Path]:
+    """Return the inputs, logs and scratch files that a solver left beside its results.
+
+    They are no runs, and nobody needs to be told that they are not read.
+    """
+    jobs: dict[Path, dict[Format, set[str]]] = defaultdict(lambda: defaultdict(set))
+    others = []
+    for path in paths:
+        if not (kind := promised_format(path)):
+            others.append(path)
+        elif kind.is_job:
+            jobs[path.parent][kind].add(path.stem)
+    return {
+        path
+        for path in others
+        for kind, names in jobs.get(path.parent, {}).items()
+        if _is_working_file(path, kind, names) and not path.is_dir()
+    }
+
+
+def _is_working_file(path: Path, kind: Format, jobs: set[str]) -> bool:
+    matches = _pattern(kind.beside).match
+    return bool(matches(path.name) or (path.stem in jobs and matches(f"JOB{path.suffix}")))
+
+
+@cache
+def _pattern(names: str) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, names.split())), re.I)
