@@ -111,6 +111,8 @@ class Database:
         # States may follow the mesh in one file, and a map leaves those on the disk.
         data = piece.read(0, size) if len(piece.sizes) > 1 else np.memmap(self.path, mode="r")
         plot._buffer = self._buffer(data)
+        # lasso loses its place at a title that is not UTF-8.
+        plot._buffer.read_text = partial(self._buffer(data).read_text, encoding="latin-1")
         plot._read_geometry_data = partial(_read_corners, plot)
         with self._calling_lasso():
             plot._parse_geometry()
@@ -126,8 +128,6 @@ class Database:
     def _buffer(self, data: Array) -> Any:
         buffer = self._buffer_type()
         buffer.memoryview = data.data
-        # lasso loses its place at a title that is not UTF-8.
-        buffer.read_text = partial(buffer.read_text, encoding="latin-1")
         return buffer
 
     @contextmanager
