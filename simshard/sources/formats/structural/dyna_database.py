@@ -158,6 +158,12 @@ def _unread_output(header: Any) -> Iterator[str]:
     """Yield the kinds of output in the file that lasso would misplace other data for."""
     words = header.raw_header
     point_words = 6 * header.has_solid_stress + header.has_solid_pstrain + words["neiph"]
+    layer_words = header.n_shell_tshell_layers * (
+        6 * header.has_shell_tshell_stress + header.has_shell_tshell_pstrain + words["neips"]
+    )
+    shell_words = [
+        words[size] for count, size in (("nel4", "nv2d"), ("nelt", "nv3dt")) if words[count]
+    ]
     kinds = {
         "FEMZIP's compression": words["nmmat"] == _FEMZIP,
         "the packed connectivity of DYNA3D": words["ndim"] < 4,
@@ -172,5 +178,8 @@ def _unread_output(header: Any) -> Iterator[str]:
         "more output for solids than that of their 8 integration points": header.n_solids
         and point_words
         and words["nv3d"] > 8 * point_words,
+        "less output for shells than that of their layers": any(
+            0 < size < layer_words for size in shell_words
+        ),
     }
     return (kind for kind, is_there in kinds.items() if is_there)

@@ -88,12 +88,6 @@ def adapted_meshes(path: Path) -> list[Path]:
     return found
 
 
-def missing_first(path: Path) -> Path | None:
-    """Return the `d3plot` that a file such as `d3plot07` belongs to, if that is missing."""
-    named = re.fullmatch(rf"((?:.*\.)?d3plot){_NUMBER}", path.name)
-    return first if named and not (first := path.with_name(named[1])).exists() else None
-
-
 def _siblings(path: Path, pattern: str) -> list[Path]:
     matches = re.compile(pattern).fullmatch
     return sorted(file for file in path.parent.iterdir() if matches(file.name) and file.is_file())

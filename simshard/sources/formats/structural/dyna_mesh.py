@@ -91,17 +91,14 @@ def _parts(geometry: Fields, rows: dict[str, slice]) -> list[Region]:
     }
     if "sph_node_indexes" in geometry:
         kinds["sph"] = geometry["sph_node_material_index"], geometry["sph_node_indexes"]
-    numbers = _part_numbers(geometry)
     titled = zip(geometry.get("part_titles_ids", ()), geometry.get("part_titles", ()), strict=True)
     titles = {number: _decoded(title).strip() for number, title in titled}
     parts = []
     for kind, (indices, members) in kinds.items():
         order = np.argsort(indices, kind="stable")
         used, starts = np.unique(indices[order], return_index=True)
-        if used[0] < 0 or (numbers is not None and used[-1] >= len(numbers)):
-            raise SampleError("its elements belong to parts that it does not have")
         for index, own in zip(used, np.split(members[order], starts[1:]), strict=True):
-            parts.append((index + 1 if numbers is None else numbers[index], kind, own))
+            parts.append((_part_number(geometry, int(index)), kind, own))
     by_title = Counter(titles.get(number) for number, _, _ in parts)
     by_number = Counter(number for number, _, _ in parts)
     regions = []
@@ -113,15 +110,15 @@ def _parts(geometry: Fields, rows: dict[str, slice]) -> list[Region]:
     return regions
 
 
-def _part_numbers(geometry: Fields) -> Array | None:
-    """Return the user's number of each part, or None if they count from 1.
+def _part_number(geometry: Fields, index: int) -> int:
+    """Return the user's number of the part that has this place in the input.
 
-    Elements name a part by its place in the input. lasso's `part_ids` are sorted instead.
+    lasso's `part_ids` are sorted instead, so they serve only where a file has no other list.
     """
     for name in ("part_ids_unordered", "part_ids", "part_titles_ids"):
-        if name in geometry and geometry[name].any():
-            return geometry[name]
-    return None
+        if 0 <= index < len(numbers := geometry.get(name, ())) and numbers[index]:
+            return int(numbers[index])
+    return index + 1
 
 
 def _decoded(title: bytes) -> str:
