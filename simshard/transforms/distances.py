@@ -7,9 +7,11 @@ import numpy as np
 
 from simshard.config.transforms import DistanceOptions
 from simshard.model.errors import SampleError
+from simshard.model.meshes.cells import CellBlock
 from simshard.model.meshes.faces import flat_axis
 from simshard.model.meshes.measures import measures_of
 from simshard.model.meshes.ragged import Ragged
+from simshard.model.meshes.shape_functions import reference_cell
 from simshard.model.meshes.zone_view import CELLS, ZoneView
 from simshard.model.naming import cgns_name
 from simshard.model.tree import Array, Node, data_array
@@ -22,41 +24,25 @@ from simshard.transforms.boundaries import (
     faces_of,
     is_domain,
 )
+from simshard.transforms.closed_parts import ClosedParts, closed_parts
+from simshard.transforms.inside import are_inside
 from simshard.transforms.naming import Named, named_in
+
+# The flat pieces that go through all the nodes of a quadratic face, and then its middle.
+_PIECES = {
+    "BAR_3": "02 21",
+    "TRI_6": "035 314 542 345",
+    "QUAD_8": "048 418 158 528 268 638 378 708",
+    "QUAD_9": "048 418 158 528 268 638 378 708",
+}
 
 
 class _Target(NamedTuple):
-    """The faces to measure to, in which points that coincide are one."""
+    """The triangles or lines to measure to, in which points that coincide are one."""
 
     points: Array
-    faces: Ragged
-
-    @property
-    def is_lines(self) -> bool:
-        return bool(self.faces.sizes.max() == 2)
-
-    @property
-    def is_closed(self) -> bool:
-        """Whether every edge, or in 2-D every end, is shared by an even number of faces."""
-        start, end = self.faces.values, self.faces.following
-        edges = (np.minimum(start, end) * len(self.points) + np.maximum(start, end))[start != end]
-        return not (np.unique(start if self.is_lines else edges, return_counts=True)[1] % 2).any()
-
-    def closed_parts(self) -> list["_Target"]:
-        """Return those of its connected parts that are closed. Two bodies may overlap."""
-        labels, faces = np.arange(len(self.points)), self.faces
-        while True:
-            own = labels[faces.values]
-            least = np.minimum.reduceat(own, faces.offsets[:-1])
-            if np.array_equal(own, lowered := np.repeat(least, faces.sizes)):
-                break
-            np.minimum.at(labels, own, lowered)
-            while not np.array_equal(labels, shorter := labels[labels]):
-                labels = shorter
-        order = np.argsort(least, kind="stable")
-        groups = np.split(order, np.flatnonzero(np.diff(least[order])) + 1)
-        parts = (_Target(self.points, faces.take(rows)) for rows in groups)
-        return [part for part in parts if part.is_closed]
+    faces: Array
+    closed: ClosedParts
 
 
 class Distance(BuiltIn):
@@ -86,94 +72,96 @@ class Distance(BuiltIn):
 def _merged(named: list[Named], found: list[Faces], names: list[str]) -> _Target:
     check_has_faces(found, names)
     rows = [
-        Ragged(zone.points[faces.corners.values], faces.corners.offsets)
+        _flat_pieces(zone.points, block)
         for (zone, _), faces in zip(named, found, strict=True)
-        if faces.blocks
+        for block in faces.blocks
     ]
     corners, offsets = Ragged.joined(rows)
-    if np.diff(offsets).min() == 2 < np.diff(offsets).max():
+    sizes = np.diff(offsets)
+    if sizes.min() == 2 < sizes.max():
         raise SampleError(f"{', '.join(names)} has both lines and faces. Name one kind")
-    # Adding 0 makes -0.0 the same point as 0.0.
-    points, indices = np.unique(corners.astype(np.float64) + 0, axis=0, return_inverse=True)
-    return _Target(points, Ragged(indices.ravel(), offsets))
+    corners = _finite(corners)
+    order = np.lexsort(corners.T[::-1])
+    is_new = np.diff(corners[order], axis=0, prepend=np.nan).any(axis=1)
+    points, indices = corners[order[is_new]], np.empty(len(order), np.int64)
+    indices[order] = np.cumsum(is_new) - 1
+    if sizes.max() > 3:
+        faces = _triangles(points, Ragged(indices, offsets))
+    else:
+        faces = indices.reshape(len(sizes), -1)
+    if not faces.size:
+        raise SampleError(f"the faces of {', '.join(names)} have collapsed to nothing")
+    return _Target(points, faces, closed_parts(points, faces))
+
+
+def _flat_pieces(points: Array, faces: CellBlock) -> Ragged:
+    """Return the coordinates of the corners of each face, or of each piece of a quadratic one."""
+    if faces.element not in _PIECES:
+        return Ragged(points[faces.rows.values], faces.rows.offsets)
+    cell, nodes = reference_cell(faces.element), points[faces.values]
+    nodes = np.concatenate([nodes, cell.weights(cell.middle).T @ nodes], axis=1)
+    columns = [list(map(int, piece)) for piece in _PIECES[faces.element].split()]
+    corners = nodes[:, columns].reshape(-1, 3)
+    return Ragged(corners, np.arange(0, len(corners) + 1, len(columns[0])))
+
+
+def _finite(points: Array) -> Array:
+    if not np.isfinite(points).all():
+        raise SampleError("its coordinates are not all finite")
+    return np.ascontiguousarray(points, np.float64)
 
 
 def _field(zone: ZoneView, location: str, target: _Target) -> Array:
-    points = (measures_of(zone).centres if location == CELLS else zone.points).astype(np.float64)
-    axis = flat_axis([zone]) if target.is_lines else None
-    if not target.is_lines:
-        distances = _unsigned(_triangles(*target), points)
-    elif axis is None:
-        raise SampleError(f'the distance to lines needs a flat mesh, and "{zone.path}" is not')
-    else:
-        distances = _unsigned(_wall_through(target, axis), points * (np.arange(3) != axis))
-    is_inside = np.zeros(len(points), bool)
-    for part in target.closed_parts():
-        is_inside |= (
-            _inside_surface(part, points) if axis is None else _inside_loops(part, points, axis)
-        )
-    return np.where(is_inside & (distances > 0), -distances, distances).astype(zone.float_dtype)
+    points = _finite(measures_of(zone).centres if location == CELLS else zone.points)
+    corners, faces, (closed, parts, have_cracks) = target
+    if faces.shape[1] == 2:
+        if (axis := flat_axis([zone])) is None:
+            raise SampleError(f'the distance to lines needs a flat mesh, and "{zone.path}" is not')
+        # Lines are drawn out to walls on both sides of their plane, which becomes z = 0.
+        height = np.linalg.norm(np.diff(corners[faces], axis=1), axis=-1).mean() or 1
+        faces, closed = (_walls(lines, len(corners)) for lines in (faces, closed))
+        corners = np.concatenate([_at_height(corners, axis, z) for z in (-height, height)])
+        points, parts = _at_height(points, axis, 0), np.repeat(parts, 2)
+    distances = _unsigned(points, corners, faces)
+    if closed.size:
+        distances[are_inside(points, corners[closed], parts, have_cracks) & (distances > 0)] *= -1
+    return distances.astype(zone.float_dtype)
 
 
-def _poly_data(points: Array) -> Any:
+def _at_height(points: Array, axis: int, z: float) -> Array:
+    return np.insert(np.delete(points, axis, axis=1), 2, z, axis=1)
+
+
+def _walls(lines: Array, count: int) -> Array:
+    """Return two triangles for each line, to the copies of its points that are `count` later."""
+    return (lines[:, [0, 1, 1, 0, 1, 0]] + count * np.array([0, 0, 1, 0, 1, 1])).reshape(-1, 3)
+
+
+def _poly_data(points: Array, faces: Ragged) -> Any:
     made = vtk_class("vtkCommonDataModel", "vtkPolyData")()
     made.SetPoints(vtk_points(points))
+    made.SetPolys(cell_array(faces))
     return made
 
 
-def _triangles(points: Array, faces: Ragged) -> Any:
-    """Return faces as VTK's triangles, since a ray can slip past the edge of a warped polygon."""
-    used, indices = np.unique(faces.values, return_inverse=True)
-    polygons = _poly_data(points[used])
-    polygons.SetPolys(cell_array(Ragged(indices, faces.offsets)))
+def _triangles(points: Array, polygons: Ragged) -> Array:
+    """Cut polygons, which need not be convex, into triangles."""
     cutter = vtk_class("vtkFiltersCore", "vtkTriangleFilter")()
-    cutter.SetInputData(polygons)
+    cutter.SetInputData(_poly_data(points, polygons))
     cutter.Update()
-    return cutter.GetOutput()
+    return numpy_array(cutter.GetOutput().GetPolys().GetConnectivityArray()).reshape(-1, 3)
 
 
-def _wall_through(lines: _Target, axis: int) -> Any:
-    """Draw lines out to faces on both sides of their plane, since VTK measures only to faces."""
-    count, ends = len(lines.points), lines.faces.values.reshape(-1, 2)
-    points = np.concatenate([lines.points, lines.points])
-    height = np.median(np.linalg.norm(np.diff(lines.points[ends], axis=1), axis=-1))
-    points[:count, axis], points[count:, axis] = -height, height
-    return _triangles(points, Ragged.of_table(np.column_stack([ends, ends[:, ::-1] + count])))
-
-
-def _unsigned(surface: Any, points: Array) -> Array:
-    function = vtk_class("vtkFiltersCore", "vtkImplicitPolyDataDistance")()
-    function.SetInput(surface)
-    distances = vtk_array(np.zeros(len(points)))
-    function.FunctionValue(vtk_array(points), distances)
-    # Its own sign follows the faces' directions, which need not agree.
-    return abs(numpy_array(distances))
-
-
-def _inside_surface(surface: _Target, points: Array) -> Array:
-    corners = surface.points[surface.faces.values]
-    is_inside = ((points > corners.min(axis=0)) & (points < corners.max(axis=0))).all(axis=1)
-    if not is_inside.any():
-        return np.asarray(is_inside)
-    selector = vtk_class("vtkFiltersModeling", "vtkSelectEnclosedPoints")()
-    selector.SetInputData(_poly_data(points[is_inside]))
-    selector.SetSurfaceData(_triangles(*surface))
-    # A fraction of the surface's size. The default would blur a boundary layer.
-    selector.SetTolerance(1e-10)
-    selector.Update()
-    selected = numpy_array(selector.GetOutput().GetPointData().GetArray("SelectedPoints"))
-    is_inside[np.flatnonzero(is_inside)] = selected
-    return np.asarray(is_inside)
-
-
-def _inside_loops(lines: _Target, points: Array, axis: int) -> Array:
-    """Return from which points a ray along x crosses the lines an odd number of times."""
-    x, y = np.delete(points, axis, axis=1).T
-    order = np.argsort(y)
-    x, y, is_inside = x[order], y[order], np.zeros(len(points), bool)
-    segments = np.delete(lines.points, axis, axis=1)[lines.faces.values].reshape(-1, 2, 2)
-    for (x0, y0), (x1, y1) in segments:
-        if y0 != y1:
-            level = slice(*np.searchsorted(y, sorted([y0, y1])))
-            is_inside[order[level]] ^= x[level] < x0 + (y[level] - y0) * (x1 - x0) / (y1 - y0)
-    return is_inside
+def _unsigned(points: Array, corners: Array, triangles: Array) -> Array:
+    """Return each point's distance to the nearest triangle."""
+    try:
+        from point_cloud_utils import closest_points_on_mesh
+    except ImportError:  # It has no wheel for some platforms. VTK gives the same, more slowly.
+        function = vtk_class("vtkFiltersCore", "vtkImplicitPolyDataDistance")()
+        function.SetInput(_poly_data(corners, Ragged.of_table(triangles)))
+        distances = vtk_array(np.zeros(len(points)))
+        function.FunctionValue(vtk_array(points), distances)
+        return abs(numpy_array(distances))
+    # It reads a single point as a column, and so measures from somewhere else.
+    arrays = (np.repeat(points, 2, axis=0) if len(points) == 1 else points, corners, triangles)
+    return np.asarray(closest_points_on_mesh(*map(np.ascontiguousarray, arrays))[0][: len(points)])

@@ -1,4 +1,4 @@
-"""Finds the cell that holds each point of a regular grid, and the weights to interpolate there.
+"""Finds the linear cell that holds each point of a regular grid, and the weights to use there.
 
 Each cell is cut into simplices, which join an edge to the middle of its face and of the cell. Two
 cells cut a warped face alike, so they leave no gap. VTK's search misplaces points in such cells.
@@ -14,10 +14,10 @@ from simshard.model.meshes.cells import POLYHEDRA, CellBlock
 from simshard.model.meshes.elements import CORNERS, shape_of, sides_of
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.zone_view import ZoneView, in_chunks
-from simshard.model.tree import Array
+from simshard.model.tree import Array, Node
 
 # Of a simplex's size: how far outside it a point on the boundary may lie.
-_TOLERANCE = 1e-3
+TOLERANCE = 1e-3
 _PAIRS_AT_ONCE = 1 << 18
 
 
@@ -32,9 +32,9 @@ class Located(NamedTuple):
     faces: Ragged  # the points of the faces that the simplices name
     solids: Ragged  # the faces of the solids that they name
 
-    def interpolated(self, values: Array) -> Array:
+    def interpolated(self, field: Node) -> Array:
         """Return a point field at the grid's points. A linear field comes out exactly."""
-        corners = _corners(values, self.simplices, self.faces, self.solids)
+        corners = _corners(field[1], self.simplices, self.faces, self.solids)
         return np.asarray(
             sum((values.T * w).T for values, w in zip(corners, self.weights.T, strict=True))
         )
@@ -54,25 +54,25 @@ def _corners(values: Array, simplices: Array, faces: Ragged, solids: Ragged) -> 
     return [source[column] for source, column in zip(sources, simplices.T, strict=False)]
 
 
-def locate(zone: ZoneView, lines: dict[int, Array]) -> Located | None:
+def locate(zone: ZoneView, blocks: list[CellBlock], lines: dict[int, Array]) -> Located | None:
     """Locate a grid, which has the coordinates `lines` along as many axes as the cells have."""
     points = np.ascontiguousarray(zone.points[:, list(lines)], np.float64)
     found, depths = [], []
-    for chunk in in_chunks(zone.cells):
+    for chunk in in_chunks(blocks):
         corners = zone.points_of_cells(chunk)
         own = points[corners.values]
         low, high = (edge.reduceat(own, corners.offsets[:-1]) for edge in (np.minimum, np.maximum))
-        _, counts = _ranges(low, high, lines)
+        _, counts = grid_ranges(low, high, lines)
         if (rows := np.flatnonzero(counts.all(axis=1))).size:
             located, depth = _in_chunk(zone, chunk.take(rows), points, lines)
             found.append(located)
             depths.append(depth)
-    return _deepest(found, np.concatenate(depths)) if sum(map(len, depths)) else None
+    return _joined(found, np.concatenate(depths)) if sum(map(len, depths)) else None
 
 
-def _ranges(low: Array, high: Array, lines: dict[int, Array]) -> tuple[Array, Array]:
+def grid_ranges(low: Array, high: Array, lines: dict[int, Array]) -> tuple[Array, Array]:
     """Return, by box and axis, the first grid line that crosses the box, and how many do."""
-    margin = _TOLERANCE * (high - low)
+    margin = TOLERANCE * (high - low)
     lows, highs, axes = (low - margin).T, (high + margin).T, list(enumerate(lines.values()))
     firsts = np.column_stack([np.searchsorted(line, lows[n], "left") for n, line in axes])
     ends = np.column_stack([np.searchsorted(line, highs[n], "right") for n, line in axes])
@@ -103,7 +103,7 @@ def _in_chunk(
     simplices = np.column_stack([faces.values, faces.following, face_numbers, owners])
     simplices = simplices[:, : len(lines) + 1]
     corners = _corners(points, simplices, faces, solids)
-    firsts, sizes = _ranges(reduce(np.minimum, corners), reduce(np.maximum, corners), lines)
+    firsts, sizes = grid_ranges(reduce(np.minimum, corners), reduce(np.maximum, corners), lines)
 
     usable = np.flatnonzero(reduce(np.minimum, sizes.T))
     edges = np.stack([(corner - corners[0])[usable] for corner in corners[1:]], axis=1)
@@ -111,11 +111,11 @@ def _in_chunk(
     usable, inverses = usable[is_whole], np.linalg.inv(edges[is_whole])
     shape = [len(line) for line in lines.values()]
     hits = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, len(lines) + 1)))]
-    for which, indices in _pairs(firsts[usable], sizes[usable]):
+    for which, indices in grid_pairs(firsts[usable], sizes[usable], _PAIRS_AT_ONCE):
         at = np.column_stack([line[n] for line, n in zip(lines.values(), indices, strict=True)])
         weights = np.einsum("ni,nij->nj", at - corners[0][usable[which]], inverses[which])
         weights = np.column_stack([1 - sum(weights.T), weights])
-        is_in = reduce(np.minimum, weights.T) >= -_TOLERANCE
+        is_in = reduce(np.minimum, weights.T) >= -TOLERANCE
         rows = np.ravel_multi_index([index[is_in] for index in indices], shape, order="F")
         hits.append((rows, usable[which[is_in]], weights[is_in]))
     rows, numbers, weights = map(np.concatenate, zip(*hits, strict=True))
@@ -123,12 +123,12 @@ def _in_chunk(
     return located, weights.min(axis=1)
 
 
-def _pairs(firsts: Array, sizes: Array) -> Iterator[tuple[Array, list[Array]]]:
+def grid_pairs(firsts: Array, sizes: Array, at_once: int) -> Iterator[tuple[Array, list[Array]]]:
     """Yield, some at a time, each box's number with the indices of each grid point in that box."""
     counts = sizes.prod(axis=1)
     ends = np.cumsum(counts)
-    for start in range(0, counts.sum(), _PAIRS_AT_ONCE):
-        numbers = np.arange(start, min(start + _PAIRS_AT_ONCE, ends[-1]))
+    for start in range(0, counts.sum(), at_once):
+        numbers = np.arange(start, min(start + at_once, ends[-1]))
         which = np.searchsorted(ends, numbers, "right")
         rest, indices = numbers - (ends - counts)[which], []
         for first, size in zip(firsts[which].T, sizes[which].T, strict=True):
@@ -137,15 +137,20 @@ def _pairs(firsts: Array, sizes: Array) -> Iterator[tuple[Array, list[Array]]]:
         yield which, indices
 
 
-def _deepest(found: list[Located], depths: Array) -> Located:
+def deepest(rows: Array, depths: Array) -> Array:
+    """Return, for each grid point among `rows`, the entry in which it lies deepest."""
+    order = np.lexsort([-depths, rows])
+    return np.asarray(order[np.diff(rows[order], prepend=-1) != 0])
+
+
+def _joined(found: list[Located], depths: Array) -> Located:
     """Join the chunks, and keep for each grid point the simplex that it lies deepest in."""
     simplices, before = [], np.zeros(4, np.int64)
     for located in found:
         simplices.append(located.simplices + before[: located.simplices.shape[1]])
         before[2:] += len(located.faces.sizes), len(located.solids.sizes)
     rows = np.concatenate([located.rows for located in found])
-    order = np.lexsort([-depths, rows])
-    best = order[np.diff(rows[order], prepend=-1) != 0]
+    best = deepest(rows, depths)
     # A point that is just outside gets the value at the boundary, and none is extrapolated.
     weights = np.concatenate([located.weights for located in found])[best].clip(0)
     return Located(

@@ -7,9 +7,10 @@ all below it, and a transform makes those nodes anew, and the coordinates too.
 from collections.abc import Iterator
 
 from simshard.model.meshes.mesh import COMPONENT_NAMES
+from simshard.model.schema import UNDEFINED
 from simshard.model.tree import Node, children
 
-_DESCRIPTORS = ("Units", "Dimensions", COMPONENT_NAMES)
+_DESCRIPTORS = ("Units", "Dimensions", COMPONENT_NAMES, UNDEFINED)
 _INHERITED = ("DataClass_t", "DimensionalUnits_t")
 _OWN = (*_INHERITED, "DimensionalExponents_t")
 

@@ -33,8 +33,6 @@ class MeasureCells(BuiltIn):
         for zone, fields in zip(zones, found, strict=True):
             remove_fields(zone, CELLS, filter(measure_of, zone.fields(CELLS).values()))
             add_fields(zone, CELLS, fields)
-            if zone.is_curved:
-                self.note("geometry measures curved cells as if their edges were straight.")
 
 
 def _fields(zone: ZoneView) -> list[Node]:

@@ -10,7 +10,8 @@ from simshard.config.transforms import GridOptions
 from simshard.model.errors import AmbiguousError, Choice, SampleError
 from simshard.model.feature_names import names_of
 from simshard.model.meshes.editing import copy_of
-from simshard.model.meshes.faces import extent_of, flat_axis
+from simshard.model.meshes.faces import extent_of, flat_axes, flat_axis
+from simshard.model.meshes.shape_functions import is_quadratic
 from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView, in_chunks
 from simshard.model.naming import cgns_name
 from simshard.model.tree import Array, Node, data_array, text_node, text_of
@@ -25,11 +26,14 @@ from simshard.transforms.base import (
     without_measures,
 )
 from simshard.transforms.locating import Located, locate
+from simshard.transforms.locating_quadratic import LocatedInQuadratic, locate_in_quadratic
+
+_Found = Located | LocatedInQuadratic
 
 
 class _Resampler(NamedTuple):
     node: Node  # the grid's zone, with only its mask
-    found: list[Located | None]  # by zone
+    found: list[list[_Found]]  # by zone
 
 
 class Resample(BuiltIn):
@@ -65,15 +69,13 @@ class Resample(BuiltIn):
             bounds = np.reshape(self._options.bounds or extent[along], (-1, 2))
             for axis, (low, high), size in zip(along, bounds, self._options.shape, strict=True):
                 self._lines[axis] = np.linspace(low, high, size)
-        found = [locate(zone, {axis: self._lines[axis] for axis in axes}) for zone in zones]
+        found = [_located(zone, {axis: self._lines[axis] for axis in axes}) for zone in zones]
         if not any(found):
             ranges = listed(f"{low:g} to {high:g}" for low, high in extent[axes])
             raise SampleError(f"no point of the grid lies in the mesh, which goes from {ranges}")
-        if any(zone.is_curved for zone in zones):
-            self.note("grid uses only the corners of quadratic cells.")
         view = ZoneView("", self._zone(zones))
         mask = np.zeros(view.num_points, bool)
-        mask[np.concatenate([located.rows for located in found if located])] = True
+        mask[np.concatenate([located.rows for own in found for located in own])] = True
         add_fields(view, POINTS, [data_array("mask", mask)])
         return _Resampler(view.node, found)
 
@@ -84,10 +86,13 @@ class Resample(BuiltIn):
             raise SampleError(f"its mesh is {dimension}-D, and slice is for one that is 3-D")
         if dimension == rank == 2 and flat is not None:
             return [axis for axis in range(3) if axis != flat]
+        if dimension == rank == 1 and len(across := flat_axes(np.ptp(extent_of(zones), 1))) == 2:
+            return [axis for axis in range(3) if axis not in across]
         if dimension == 3 and rank == 2:
             self._cut = self._axis_to_cut(zones) if self._cut is None else self._cut
         elif not dimension == rank == zones[0].space:
             kind = "a curved surface" if dimension == 2 and flat is None else f"{dimension}-D"
+            kind = "lines that do not lie along one axis" if dimension == rank == 1 else kind
             raise SampleError(f"its mesh is {kind}, which a grid of {rank} axes cannot resample")
         return list(range(dimension))
 
@@ -122,9 +127,10 @@ class Resample(BuiltIn):
         return ["Zone", np.array([[size, size - 1, 0] for size in shape]), below, "Zone_t"]
 
     def _fields(
-        self, zones: list[ZoneView], found: list[Located | None], count: int
+        self, zones: list[ZoneView], found: list[list[_Found]], count: int
     ) -> Iterator[Node]:
-        parts = [(_resampled(z, at), at.rows) for z, at in zip(zones, found, strict=True) if at]
+        pairs = zip(zones, found, strict=True)
+        parts = [(_resampled(zone, at), at.rows) for zone, own in pairs for at in own]
         names = dict.fromkeys(name for fields, _ in parts for name in fields)
         owners, masks = names_of(names.keys()).owners, dict[str, Array]()
         for name in names:
@@ -140,6 +146,13 @@ class Resample(BuiltIn):
                 mask[np.concatenate([rows for _, rows in having])] = True
             yield with_values(first, values)
         yield from (data_array(cgns_name(f"mask_{name}"), mask) for name, mask in masks.items())
+
+
+def _located(zone: ZoneView, lines: dict[int, Array]) -> list[_Found]:
+    """Return where a grid's points lie in a zone's linear cells, and in each other type."""
+    linear = locate(zone, [block for block in zone.cells if not is_quadratic(block)], lines)
+    others = (locate_in_quadratic(zone, block, lines) for block in filter(is_quadratic, zone.cells))
+    return [located for located in (linear, *others) if located]
 
 
 def _check_same_units(name: str, nodes: list[Node]) -> None:
@@ -163,15 +176,13 @@ def _cuts_every_cell(zone: ZoneView, axis: int, position: float) -> bool:
     return True
 
 
-def _resampled(zone: ZoneView, located: Located) -> FieldNodes:
+def _resampled(zone: ZoneView, located: _Found) -> FieldNodes:
     """Return each field at the grid's points in a zone. A point field goes before a cell field."""
     fields = {
         name: with_values(node, node[1][located.cells])
         for name, node in without_measures(zone.fields(CELLS)).items()
     }
     for name, node in without_measures(zone.fields(POINTS)).items():
-        values = (
-            located.interpolated(node[1]) if can_be_averaged(node) else located.nearest(node[1])
-        )
+        values = located.interpolated(node) if can_be_averaged(node) else located.nearest(node[1])
         fields[name] = with_values(node, values.astype(node[1].dtype))
     return fields

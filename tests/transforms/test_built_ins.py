@@ -80,8 +80,7 @@ def test_the_faces_of_a_quadratic_cell_keep_their_middle_nodes(element, faces, m
             (corners + np.roll(corners, -1, 0)) / 2,
             atol=1e-12,
         )
-    with pytest.warns(UserWarning, match="as if their edges were straight"):
-        assert enclosed(outer) > 0
+    assert enclosed(outer) > 0
 
 
 def test_a_frustum_has_its_centroid_and_not_the_mean_of_its_corners():

@@ -1,4 +1,4 @@
-"""Works out the sizes, centroids and area vectors of cells. Curved cells count by their corners."""
+"""Works out the sizes, centroids and area vectors of cells."""
 
 from itertools import product
 from typing import NamedTuple
@@ -8,6 +8,7 @@ import numpy as np
 from simshard.model.meshes.cells import POLYHEDRA, CellBlock
 from simshard.model.meshes.elements import dimension_of, shape_of
 from simshard.model.meshes.ragged import Ragged
+from simshard.model.meshes.shape_functions import is_quadratic, reference_cell
 from simshard.model.meshes.zone_view import ZoneView, in_chunks
 from simshard.model.tree import Array
 
@@ -53,7 +54,7 @@ def measures_of(zone: ZoneView) -> Measures:
     sizes, centres = np.empty(count, dtype), np.empty((count, 3), dtype, order="F")
     vectors = np.empty((count, 3)) if zone.dimension < 3 else None
     for chunk in in_chunks(zone.cells):
-        own = measure(zone, chunk)
+        own = _quadratic(zone.points, chunk) if is_quadratic(chunk) else measure(zone, chunk)
         first, last = chunk.ids[[0, -1]]
         rows = slice(first, last + 1) if last - first + 1 == len(chunk.ids) else chunk.ids
         sizes[rows], centres[rows] = abs(own.sizes), own.centres
@@ -63,7 +64,7 @@ def measures_of(zone: ZoneView) -> Measures:
 
 
 def measure(zone: ZoneView, chunk: CellBlock) -> Measures:
-    """Measure a chunk of a zone's elements."""
+    """Measure a chunk of a zone's elements by their corners, which is enough for a direction."""
     if chunk.element == POLYHEDRA:
         return _polyhedra(zone.points, outward_faces(zone, chunk), chunk.rows)
     if dimension_of(chunk.element) == 3:
@@ -90,6 +91,21 @@ def _solids(points: Array, corners: Array) -> Measures:
     weights = _SHAPE_FUNCTIONS.T.astype(points.dtype) @ jacobians
     offsets = _divided(np.einsum("cn,acn->an", weights, relative), volumes)
     return Measures(volumes, (first + offsets).T)
+
+
+def _quadratic(points: Array, chunk: CellBlock) -> Measures:
+    cell = reference_cell(chunk.element)
+    at, factors = cell.quadrature()
+    nodes = points.T[:, chunk.values.T].astype(np.float64)  # by axis, node and cell
+    first = nodes[:, 0].copy()
+    nodes -= first[:, None]
+    # Each is by axis, Gauss point and cell.
+    tangents = [slopes.T @ nodes for slopes in cell.slopes(at)]
+    vectors = tangents[0] if len(at) == 1 else np.cross(tangents[0], tangents[1], axis=0)
+    parts = (vectors * tangents[2]).sum(axis=0) if len(at) == 3 else np.linalg.norm(vectors, axis=0)
+    sizes, weights = factors @ parts, (cell.weights(at) * factors) @ parts
+    offsets = _divided(np.einsum("cn,acn->an", weights, nodes), sizes)
+    return Measures(sizes, (first + offsets).T, None if len(at) == 3 else (factors @ vectors).T)
 
 
 class _Fans(NamedTuple):

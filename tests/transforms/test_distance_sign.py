@@ -1,0 +1,133 @@
+"""The sign of `distance` on surfaces with the faults of real STL files, and on open ones."""
+
+import sys
+
+import numpy as np
+import pytest
+from shapes import cube_surface, sample_of
+
+from simshard import SampleError
+from simshard.model.meshes.cells import CellBlock, Cells
+from simshard.model.meshes.mesh import Mesh
+from simshard.transforms import distance
+
+close = np.testing.assert_allclose
+# Some are in line with the cube's edges and diagonals.
+PROBES = np.concatenate(
+    [
+        np.random.default_rng(0).uniform(-0.2, 1.2, (400, 3)),
+        np.indices([5] * 3).reshape(3, -1).T / 4,
+    ]
+)
+
+
+def cube(cells=(4,) * 6):
+    """The corners of a unit cube's triangles, half of which face in. Each side has its own mesh."""
+    triangles = []
+    for side, count in enumerate(cells):
+        squares = np.indices([count] * 2).reshape(2, -1).T[:, None, None]
+        flat = (squares + np.array([[[0, 0], [1, 0], [1, 1]], [[0, 0], [0, 1], [1, 1]]])) / count
+        triangles.append(np.insert(flat.reshape(-1, 3, 2), side // 2, side % 2, axis=2))
+    return np.concatenate(triangles)
+
+
+def measured(faces, probes=PROBES):
+    nodes = np.arange(faces[..., 0].size).reshape(faces.shape[:2])
+    block = CellBlock({2: "BAR_2", 3: "TRI_3"}[nodes.shape[1]], np.arange(len(nodes)), nodes)
+    body = Mesh(faces.reshape(nodes.size, -1), Cells([block]), name="body")
+    return distance(sample_of(Mesh(probes, Cells([])), body), "body")["distance"]
+
+
+def exact(points, high=1):
+    beyond = np.maximum(-points, points - high)
+    return np.linalg.norm(np.maximum(beyond, 0), axis=1) + np.minimum(beyond.max(axis=1), 0)
+
+
+def shaken(faces, by=1e-4):
+    return faces + np.random.default_rng(1).uniform(-by, by, faces.shape)
+
+
+def moved(faces, where, by):
+    faces[where] += by
+    return faces
+
+
+FAULTS = {
+    "a repeated triangle": lambda: np.concatenate([cube(), cube()[:1]]),
+    "repeats that face the other way": lambda: np.concatenate([cube(), cube()[::5, ::-1]]),
+    "everything twice": lambda: np.concatenate([cube(), cube()]),
+    "collapsed triangles": lambda: np.concatenate([cube(), cube()[:9, [0, 1, 1]]]),
+    "a corner off by a bit": lambda: moved(cube(), (7, 1), 2e-16),
+    "no corner shared": lambda: shaken(cube()),
+    "sides with different meshes": lambda: cube((1, 2, 3, 5, 7, 40)),
+    "cracks between such sides": lambda: shaken(cube((1, 2, 3, 5, 7, 11))),
+    "a lid that floats": lambda: moved(cube((3, 3, 3, 3, 3, 1)), np.s_[-2:, :, 2], 1e-3),
+    "a small triangle missing": lambda: cube((1, 1, 1, 1, 1, 90))[np.arange(16210) != 8100],
+}
+
+
+@pytest.fixture(params=["point_cloud_utils", "vtk"])
+def either_library(request, monkeypatch):
+    if request.param == "vtk":
+        monkeypatch.setitem(sys.modules, "point_cloud_utils", None)
+
+
+@pytest.mark.usefixtures("either_library")
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_body_with_faults_keeps_its_inside(fault):
+    close(measured(FAULTS[fault]()), exact(PROBES), atol=6e-3)
+
+
+def test_a_ray_through_a_crack_does_not_decide():
+    faces = moved(cube((1,) * 6), np.s_[2, :, 1:], [2e-3, -2e-3])
+    faces = moved(faces, np.s_[0, :, 1:], [2e-3, -2e-3])
+    probes = np.linspace(0.1, 0.9, 50)[:, None] + [0, 1e-3, -1e-3]
+    close(measured(faces, probes), exact(probes), atol=6e-3)
+
+
+def without(faces, low, high):
+    middles = faces.mean(axis=1)
+    return faces[~((middles > low) & (middles < high)).all(axis=1)]
+
+
+OPEN = {
+    "no lid": lambda: cube()[:-32],
+    "no lid and no corner shared": lambda: shaken(cube((1, 1, 1, 1, 60, 1))[:-2]),
+    "a large triangle missing": lambda: cube((1,) * 6)[1:],
+    "a lid that is far off": lambda: moved(cube((1,) * 6), np.s_[-2:, :, 2], 0.05),
+    "a small inlet": lambda: without(cube((1, 1, 1, 1, 1, 90)), [0.5, 0.5, 0.9], [0.512, 0.512, 2]),
+    "a long pipe": lambda: cube()[64:] * [1000, 1, 1] - [500, 0, 0],
+    "a sheet that is there twice": lambda: np.concatenate([cube()[:96], cube()[:96]]),
+}
+
+
+@pytest.mark.parametrize("kind", OPEN)
+def test_an_open_surface_has_no_inside(kind):
+    assert measured(OPEN[kind]()).min() >= 0
+
+
+def test_two_bodies_may_share_a_wall():
+    faces = np.concatenate([cube(), moved(cube(), np.s_[..., 0], 1)])
+    probes = PROBES[:400] * [2, 1, 1]
+    assert np.array_equal(measured(faces, probes) < 0, exact(probes, [2, 1, 1]) < 0)
+
+
+@pytest.mark.usefixtures("either_library")
+def test_a_boundary_layer_far_from_the_origin_keeps_its_digits():
+    heights = np.array([-1e-7, -1e-5, 1e-7, 1e-5])
+    probes = np.c_[np.full((4, 2), [0.3, 0.4]), 1 + heights]
+    close(measured(FAULTS["sides with different meshes"]() + 1e6, probes + 1e6), heights, 2e-3)
+
+
+def test_an_outline_keeps_its_inside_with_a_repeated_line_and_an_end_that_is_off():
+    square = np.array([[0, 0], [1, 0], [1, 1], [0, 1.0]])
+    lines = np.stack([square, np.roll(square, 1, axis=0)], axis=1)[[0, 1, 2, 3, 3]]
+    close(measured(moved(lines, (0, 0), 1e-6), PROBES[:, :2]), exact(PROBES[:, :2]), atol=1e-5)
+    assert measured(lines[1:], PROBES[:, :2]).min() >= 0
+
+
+def test_a_corner_that_is_not_a_number_is_refused():
+    body = cube_surface(0, [1] * 3)
+    body.points[0, 0] = np.nan
+    with pytest.raises(SampleError, match="not all finite"):
+        distance(sample_of(Mesh(PROBES, Cells([])), body), "body")
