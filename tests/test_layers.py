@@ -19,7 +19,7 @@ BELOW = {
     "execution": ["config"],
     "codec": ["config"],
     "store": ["codec"],
-    "sources": ["execution", "store"],
+    "sources": ["execution", "remote"],
     "transforms": ["sources"],
     "checks": ["transforms"],
     "drawing": ["transforms"],

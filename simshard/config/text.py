@@ -20,9 +20,14 @@ def read_bytes(path: Path, max_bytes: int | None = None) -> bytes:
             data = file.read(max_bytes and max_bytes + 1)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    if max_bytes and len(data) > max_bytes:
-        raise UsageError(f"{path} is larger than {format_bytes(max_bytes)}, which is the limit.")
+    check_size(path, len(data), max_bytes)
     return data
+
+
+def check_size(path: Path, size: int, max_bytes: int | None) -> None:
+    """Raise `UsageError` if a file of this size is too large."""
+    if max_bytes and size > max_bytes:
+        raise UsageError(f"{path} is larger than {format_bytes(max_bytes)}, which is the limit.")
 
 
 def decode_text(data: bytes, path: Path, encoding: str | None = None) -> str:

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
+from simshard.model.urls import url_of, with_urls
+
 
 def counted(number: int, noun: str) -> str:
     """Return a number with its noun, as in "1 run" or "1,200 runs"."""
@@ -58,15 +60,17 @@ def format_bytes(nbytes: float) -> str:
 
 
 def printable(text: str) -> str:
-    """Return `text` as valid Unicode, with lone surrogates escaped.
+    """Return `text` as valid Unicode, with lone surrogates escaped, and no path for a URL.
 
     File names that are not UTF-8 arrive with such surrogates.
     """
-    return text.encode("utf-8", "backslashreplace").decode()
+    return with_urls(text).encode("utf-8", "backslashreplace").decode()
 
 
 def display_path(path: Path | str) -> Path | str:
     """Return `path` relative to the current folder if it is below that. A URL stays as it is."""
+    if url := url_of(path):
+        return url
     here = Path.cwd()
     return path.relative_to(here) if isinstance(path, Path) and here in path.parents else path
 

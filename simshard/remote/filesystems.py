@@ -8,6 +8,8 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from datetime import datetime
+from functools import partial
 from typing import Any
 
 import httpx2
@@ -22,7 +24,13 @@ from simshard.model.errors import (
     retrying,
 )
 from simshard.remote.errors import MissingError, error_for_status
-from simshard.remote.store import RemoteStore, without_credentials
+from simshard.remote.store import (
+    NO_TIME,
+    READ_BACKOFF_SECONDS,
+    ListedFile,
+    RemoteStore,
+    without_credentials,
+)
 from simshard.store.base import FileState
 from simshard.store.cache import Pieces
 
@@ -30,6 +38,9 @@ from simshard.store.cache import Pieces
 _FSSPEC_READ_BYTES = 16 * CHUNK
 # The keys under which file systems say what changes with a file's content.
 _VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "mtime", "CRC")
+# In a listing, the first of these that a file has is its version, so a hash goes before a time.
+_HASH_KEYS = ("ETag", "etag", "md5Hash", "CRC", "sha", "generation")
+_TIME_KEYS = ("LastModified", "last_modified", "mtime", "modify", "Last-Modified", "created")
 _CREDENTIALS = "Check the credentials, in the usual places or in storage_options."
 _PERMANENT = (ValueError, TypeError, NotImplementedError, IsADirectoryError, NotADirectoryError)
 _OPT_IN = "If it is one of webdataset's gopen schemes, and you trust it, pass gopen=True."
@@ -89,9 +100,7 @@ class FsspecStore(RemoteStore):
                 return
 
     def head(self, path: str) -> FileState:
-        with self._using(path) as (filesystem, full):
-            filesystem.invalidate_cache(full)
-            info = filesystem.info(full)
+        info = self._info(path)
         versions = [str(info[key]) for key in _VERSION_KEYS if info.get(key)]
         return FileState(info["size"], " ".join(versions) or None)
 
@@ -99,6 +108,40 @@ class FsspecStore(RemoteStore):
         with suppress(MissingError), self._using("") as (filesystem, root):
             return [name.removeprefix(root).lstrip("/") for name in filesystem.find(root)]
         return []
+
+    def list_files(self, path: str) -> list[ListedFile]:
+        with self._using(path) as (filesystem, root):
+            filesystem.invalidate_cache()
+            found = _find(filesystem, root)
+        start = f"{root.rstrip('/')}/" if root else ""
+        files = {"" if name == root else name.removeprefix(start): found[name] for name in found}
+        return [
+            # A web server's index has only names.
+            self.look_up(name) if info.get("size") is None else self._listed(name, info)
+            for name, info in files.items()
+            if info["type"] != "directory"
+        ]
+
+    def look_up(self, path: str) -> ListedFile:
+        return self._listed(path, retrying(partial(self._info, path), READ_BACKOFF_SECONDS))
+
+    def _listed(self, path: str, info: dict[str, Any]) -> ListedFile:
+        version = next((info[key] for key in (*_HASH_KEYS, *_TIME_KEYS) if key in info), None)
+        if version is None or info["size"] is None:
+            raise UsageError(
+                f"{self.name} gives no size with a hash, an ETag or a time for {path}, so a change "
+                "could not be told. Copy the runs to a folder or a bucket."
+            )
+        time = next((info[key] for key in _TIME_KEYS if key in info), None)
+        time = time.timestamp() if isinstance(time, datetime) else time
+        modified = time if isinstance(time, int | float) else NO_TIME
+        # Azure quotes an ETag in one reply, and not in another.
+        return ListedFile(path, int(info["size"]), str(version).strip('"'), modified)
+
+    def _info(self, path: str) -> dict[str, Any]:
+        with self._using(path) as (filesystem, full):
+            filesystem.invalidate_cache(full)
+            return dict(filesystem.info(full))
 
     @contextmanager
     def _using(self, path: str) -> Iterator[tuple[Any, str]]:
@@ -114,6 +157,37 @@ class FsspecStore(RemoteStore):
             raise
         except Exception as error:
             raise _error_for(error, f"Reading {path or 'a file'} from {self.name} failed") from None
+
+
+def _find(filesystem: Any, root: str) -> dict[str, dict[str, Any]]:
+    """Return all that is at or below a path, or raise.
+
+    fsspec's own `find` passes over a folder that cannot be listed. Object stores have another.
+    """
+    from fsspec import AbstractFileSystem
+    from fsspec.asyn import AsyncFileSystem
+
+    kind = type(filesystem)
+    own = kind._find if filesystem.async_impl else kind.find
+    if own not in (AbstractFileSystem.find, AsyncFileSystem._find):
+        return dict(filesystem.find(root, detail=True))
+    found, waiting = {}, [root]
+    while waiting:
+        folder = waiting.pop()
+        try:
+            entries = filesystem.ls(folder, detail=True)
+        except FileNotFoundError:
+            if folder != root:
+                raise OSError("a folder went away during the listing") from None
+            return {}
+        # A web server's index also links to other places.
+        inside = (e for e in entries if e["name"].startswith(folder))
+        for entry in inside:
+            name = entry["name"].rstrip("/")
+            if entry["type"] == "directory" and name != folder.rstrip("/") and name not in found:
+                waiting.append(entry["name"])
+            found[name] = entry
+    return found
 
 
 class _BeyondEndError(SimshardError):

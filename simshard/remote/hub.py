@@ -1,14 +1,17 @@
 """Reads files from one commit of a Hub repository."""
 
 import re
-from urllib.parse import unquote
+from typing import Any
+from urllib.parse import quote, unquote
 
-from huggingface_hub import HfApi, get_token
-from huggingface_hub.errors import RevisionNotFoundError
+import httpx2
+from huggingface_hub import HfApi, RepoFile, get_token
+from huggingface_hub.errors import EntryNotFoundError, RevisionNotFoundError
 
 from simshard.config.hub import check_repo
-from simshard.model.errors import UsageError, retrying
+from simshard.model.errors import TransientError, UsageError, retrying
 from simshard.remote.errors import LOGIN, hub_errors
+from simshard.remote.store import NO_TIME, ListedFile
 from simshard.remote.web import HttpStore, hiding_credentials
 
 _TIMEOUT_SECONDS = 60
@@ -39,19 +42,46 @@ class HubStore(HttpStore):
 
     advice = LOGIN
     signs_ranges = True
+    is_pinned = True
 
-    def __init__(self, repo: str, commit: str, token: str | None) -> None:
+    def __init__(self, repo: str, commit: str, token: str | None, time: float = NO_TIME) -> None:
         super().__init__(f"{HfApi().endpoint}/datasets/{repo}/resolve/{commit}")
         self.name = repo
-        self._commit, self._token = commit, token
+        self._commit, self._token, self._time = commit, token, time
 
     def headers(self) -> dict[str, str]:
         return authorization(self._token)
+
+    def _url_of(self, path: str) -> httpx2.URL:
+        return super()._url_of(quote(path))
+
+    def list_files(self, path: str) -> list[ListedFile]:
+        api = HfApi(token=find_token(self._token))
+        at: dict[str, Any] = {"repo_type": "dataset", "revision": self._commit}
+        with hub_errors(self.name), hiding_credentials():
+            try:
+                found = list(api.list_repo_tree(self.name, path or None, recursive=True, **at))
+            except EntryNotFoundError:  # also for a file
+                found = api.get_paths_info(self.name, [path], **at)
+                if not all(isinstance(entry, RepoFile) for entry in found):
+                    raise TransientError(f"The listing of {self.name} broke off.") from None
+        # A file's own time would cost twenty times as many requests, so each has the commit's.
+        return [
+            ListedFile(file.path, file.size, file.blob_id, self._time, _digest_of(file))
+            for file in found
+            if isinstance(file, RepoFile)
+        ]
 
     def files(self) -> list[str]:
         api = HfApi(token=find_token(self._token))
         with hub_errors(self.name), hiding_credentials():
             return api.list_repo_files(self.name, repo_type="dataset", revision=self._commit)
+
+
+def _digest_of(file: RepoFile) -> str:
+    if file.lfs:
+        return f"sha256:{file.lfs.sha256}"
+    return "" if file.xet_hash else f"git:{file.blob_id}"
 
 
 def pinned_store(url: str, version: int | None, token: str | None) -> HubStore:
@@ -66,14 +96,17 @@ def pinned_store(url: str, version: int | None, token: str | None) -> HubStore:
             raise UsageError(f"{url} names a revision, so it takes no version.")
         revision = version_tag(version)
 
-    def commit() -> str:
+    def pinned() -> HubStore:
         api = HfApi(token=find_token(token))
         with hub_errors(repo), hiding_credentials():
             try:
                 at = unquote(revision) or None
-                info = api.dataset_info(repo, revision=at, timeout=_TIMEOUT_SECONDS, expand=["sha"])
+                info = api.dataset_info(
+                    repo, revision=at, timeout=_TIMEOUT_SECONDS, expand=["sha", "lastModified"]
+                )
             except RevisionNotFoundError:
                 raise UsageError(f"{repo} has no branch, tag or commit {revision}.") from None
-        return str(info.sha)
+        time = info.last_modified.timestamp() if info.last_modified else NO_TIME
+        return HubStore(repo, str(info.sha), token, time)
 
-    return HubStore(repo, retrying(commit), token)
+    return retrying(pinned)

@@ -34,6 +34,20 @@ def open_store(
     return store
 
 
+def store_and_path(url: str, opened: dict[str, RemoteStore]) -> tuple[RemoteStore, str]:
+    """Return a store that can list the file or folder at a URL, and its path in that store.
+
+    `opened` has the stores so far, so that all URLs into a Hub repository get one commit.
+    """
+    if not url.lower().startswith("hf://"):
+        return FsspecStore(url, {}), ""
+    parts = url.split("/")
+    repository = "/".join(parts[:5])
+    if repository not in opened:
+        opened[repository] = _store_for(repository, None, {}, gopen=False)
+    return opened[repository], "/".join(parts[5:])
+
+
 def _store_for(
     url: str, version: int | None, options: Mapping[str, Any], gopen: bool
 ) -> RemoteStore:

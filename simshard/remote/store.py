@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from functools import partial
 from io import BufferedReader, FileIO, RawIOBase
 from threading import Event
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from simshard.codec.checksums import Hasher, checksum
@@ -45,6 +45,18 @@ _READ_AHEAD_BYTES = 16 << 20
 _LAYOUT = LocalStore("/")
 RETIRED = _LAYOUT.retired.relative_to("/").as_posix()
 SPARE = ".spare"
+# The time of a file whose store gives none. At 0, a run's marker would count as missing.
+NO_TIME = 1.0
+
+
+class ListedFile(NamedTuple):
+    """What a store's listing says of a file."""
+
+    path: str
+    size: int
+    version: str  # it changes whenever the content does
+    modified: float
+    digest: str = ""  # of the content, as `sha256:HEX` or `git:HEX`, if the store knows it
 
 
 def places_of(file: StoredFile) -> list[str]:
@@ -62,6 +74,8 @@ class RemoteStore(Store):
     """Reads the files under one URL. A subclass makes the requests, and never retries."""
 
     is_remote = True
+    # Whether no file can change, since all are those of one commit.
+    is_pinned = False
 
     def __init__(self, name: str) -> None:
         self.name = name  # for messages, so without credentials
@@ -82,6 +96,14 @@ class RemoteStore(Store):
     def files(self) -> list[str]:
         """Return the path of every file, or none if they cannot be listed."""
         return []
+
+    def list_files(self, path: str) -> list[ListedFile]:
+        """Return every file at or below a path, in one attempt. It raises, and never gives some."""
+        raise NotImplementedError
+
+    def look_up(self, path: str) -> ListedFile:
+        """Return what a listing would say of a file now, unless the store is pinned."""
+        raise NotImplementedError
 
     def state(self, path: str) -> FileState:
         return retrying(partial(self.head, path), READ_BACKOFF_SECONDS)

@@ -159,9 +159,13 @@ class HttpStore(RemoteStore):
                 self._redirects.pop(path, None)
             return found
 
+    def _url_of(self, path: str) -> httpx2.URL:
+        whole = f"{self._base.path.rstrip('/')}/{path}"
+        return httpx2.URL(self._base._replace(path=whole).geturl())
+
     def _resolve(self, path: str, byte_range: dict[str, str]) -> httpx2.Request | httpx2.Response:
         """Request a file's own URL. Return the reply, or remember and return its redirect."""
-        url = httpx2.URL(self._base._replace(path=f"{self._base.path.rstrip('/')}/{path}").geturl())
+        url = self._url_of(path)
         headers = self.headers() | byte_range | {"Accept-Encoding": "identity"}
         client = _client_of(os.getpid())
         request = client.build_request("GET", url, headers=headers, timeout=_TIMEOUT_SECONDS)

@@ -1,0 +1,287 @@
+"""The local folders that stand for a listing, and the calls by which readers get a file in one.
+
+Runs are found in an index, which has an empty placeholder for each listed file. A run is read in a
+folder of its own, where a file is whole or absent. So no reader meets a placeholder.
+
+Every function here does nothing for an ordinary path.
+"""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+from uuid import uuid4
+
+from simshard.codec.checksums import checksum_of_json
+from simshard.config.text import check_size, read_bytes
+from simshard.model.errors import SimshardError
+from simshard.model.urls import scratch_roots, with_urls
+from simshard.store.cache import chosen_cache
+from simshard.store.locks import locked
+
+if TYPE_CHECKING:
+    from simshard.remote.store import ListedFile
+    from simshard.sources.mirror.listing import Listing
+
+# The files that only name others. They are small, and say what belongs to a run.
+_LISTS = (
+    *(".pvd", ".series", ".vtm", ".vtmb", ".pvtu", ".pvtp", ".pvti", ".pvtr", ".pvts"),
+    *(".xdmf", ".xmf", ".xdmf2", ".xdmf3", ".xmf2", ".xmf3", ".case", ".encas"),
+)
+PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".tif", ".tiff", ".webp", ".mp4", ".avi")
+_TEXTS = (".csv", ".tsv", ".json", ".yaml", ".yml", ".log", ".md", ".html", ".pdf", ".py", ".sh")
+_MAX_CACHED_BYTES = 100_000_000
+_START_BYTES = 1 << 16
+_DOWNLOADS_AT_ONCE = 8
+_ONE_TIME = 2_000_000_000
+
+_mirrors: list["Mirror"] = []
+
+
+class Mirror:
+    """A folder in which each listed file has a path. Inside `with`, it is found by those paths."""
+
+    has_placeholders = True
+
+    def __init__(self, root: Path, listing: "Listing") -> None:
+        self.root, self.listing = root, listing
+        # The first download that failed. A reader may have taken that for a fault of its run.
+        self.failure: Exception | None = None
+        self._downloading: list[str] = []
+        self._is_stopped = False
+
+    def __enter__(self) -> Self:
+        _mirrors.append(self)
+        scratch_roots.append(str(self.root))
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error:
+            _name_urls_in(error)
+        _mirrors.remove(self)
+        scratch_roots.remove(str(self.root))
+
+    @property
+    def is_downloading(self) -> bool:
+        """Whether a file is on its way, or waits for the store to come back."""
+        return bool(self._downloading)
+
+    def stop(self) -> None:
+        """End every download, and refuse any other."""
+        self._is_stopped = True
+
+    def name_of(self, path: Path | str) -> str:
+        """Return the listing's name for a path in this folder."""
+        return os.path.normpath(path).removeprefix(str(self.root))
+
+    def path_of(self, name: str) -> Path:
+        """Return the path in this folder for a name in the listing."""
+        return self.root / name[1:]
+
+    def files_at(self, path: Path | str) -> dict[str, "ListedFile"]:
+        """Return the listed files at or below a path, by what their names add to it."""
+        start, files = self.name_of(path), self.listing.files
+        return {name[len(start) :]: files[name] for name in self.listing.names_at(start)}
+
+    def lacks(self, path: Path) -> bool:
+        """Return whether a path is that of a listed file which has not been fetched."""
+        file = self.listing.files.get(name := self.name_of(path))
+        try:
+            return file is not None and self.path_of(name).stat().st_size != file.size
+        except FileNotFoundError:
+            return True
+
+    def add_placeholders(self, names: Iterable[str]) -> None:
+        """Make an empty file for each of these names that has none, with its listed time."""
+        make_folder = cache(lambda folder: os.makedirs(folder, exist_ok=True))  # noqa: PTH103
+        for name in names:
+            path, modified = f"{self.root}{name}", self.listing.files[name].modified
+            make_folder(path.rpartition("/")[0])
+            with suppress(FileExistsError):
+                os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+                os.utime(path, (modified, modified))
+
+    def fetch(self, paths: Iterable[Path]) -> None:
+        """Fetch those of the files that are listed and not here, several at a time."""
+        names = list(dict.fromkeys(self.name_of(path) for path in paths if self.lacks(path)))
+        if len(names) < 2:
+            for name in names:
+                self._fetch(name)
+            return
+        with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as threads:
+            try:
+                list(threads.map(self._fetch, names))
+            except KeyboardInterrupt:
+                self.stop()
+                raise
+
+    def _fetch(self, name: str) -> None:
+        self._save(name, self.path_of(name), is_cached=True)
+
+    def start_of(self, path: Path) -> Path:
+        """Return a file of the same name, elsewhere, with the first bytes of a listed one."""
+        name = self.name_of(path)
+        start = self.root / "starts" / checksum_of_json(name) / path.name
+        if not start.exists():
+            self._save(name, start, is_cached=True, limit=_START_BYTES)
+        return start
+
+    def _save(self, name: str, target: Path, is_cached: bool, limit: int | None = None) -> None:
+        """Download a file. It gets its name only once it is whole and checked."""
+        from simshard.remote.downloads import SpoiltError
+
+        file, partial = self.listing.files[name], self.root / f"{uuid4().hex}.partial"
+
+        def pieces() -> Iterator[bytes]:
+            with closing(self.listing.download(name, limit)) as arriving:
+                for piece in arriving:
+                    if self._is_stopped:
+                        raise SimshardError("The download was stopped.")
+                    yield piece
+
+        def write() -> None:
+            with partial.open("wb") as opened:
+                if is_cached and (limit or file.size) <= _MAX_CACHED_BYTES:
+                    key = ["fetched", name, file.size, file.version, limit]
+                    opened.write(chosen_cache().remember(key, lambda: b"".join(pieces())))
+                else:
+                    opened.writelines(pieces())
+
+        self._downloading.append(name)
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                write()
+            except SpoiltError:
+                write()
+            os.utime(partial, (file.modified, file.modified))
+            partial.replace(target)
+        except Exception as error:
+            self.failure = self.failure or error
+            raise
+        finally:
+            self._downloading.remove(name)
+
+
+class RunMirror(Mirror):
+    """The folder in which one run is read. It is deleted at the end of its `with` block.
+
+    A file outside the run's `own` paths may be needed by the next run too. It is downloaded to the
+    folder `shared`, linked from there, and deleted when a run ends that did not need it.
+    """
+
+    has_placeholders = False
+
+    def __init__(self, root: Path, listing: "Listing", shared: Path, own: list[str]) -> None:
+        super().__init__(root, listing)
+        self._shared, self._own = shared, tuple(f"{name}/" for name in own)
+        self._linked: set[str] = set()
+
+    def __exit__(self, *failure: Any) -> None:
+        super().__exit__(*failure)
+        shutil.rmtree(self.root, ignore_errors=True)
+        for file in self._shared.glob("*.file"):
+            with suppress(FileNotFoundError):
+                if file.name not in self._linked and file.stat().st_nlink == 1:
+                    file.unlink()
+
+    @contextmanager
+    def showing(self, paths: Iterable[Path]) -> Iterator[None]:
+        """Have placeholders at and below these paths inside the block, to choose files by."""
+        names = [name for path in paths for name in self.listing.names_at(self.name_of(path))]
+        self.has_placeholders = True
+        try:
+            self.add_placeholders(names)
+            yield
+        finally:
+            for path in filter(self.lacks, map(self.path_of, names)):
+                path.unlink(missing_ok=True)
+            self.has_placeholders = False
+
+    def _fetch(self, name: str) -> None:
+        target = self.path_of(name)
+        if f"{name}/".startswith(self._own):
+            self._save(name, target, is_cached=False)
+        else:
+            self._link(name, target)
+        # The order of an upload says nothing of the order in which a solver wrote.
+        os.utime(target, (_ONE_TIME, _ONE_TIME))
+
+    def _link(self, name: str, target: Path) -> None:
+        """Get a file from the shared folder, or else download it and put it there too."""
+        shared = self._shared / f"{checksum_of_json(name)}.file"
+        self._linked.add(shared.name)
+        self._shared.mkdir(exist_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.unlink(missing_ok=True)
+        self._downloading.append(name)  # perhaps by another worker
+        try:
+            with locked(shared.with_suffix(".lock")):
+                # It may be deleted at any moment, and some file systems have no links.
+                with suppress(OSError):
+                    target.hardlink_to(shared)
+                    return
+                self._save(name, target, is_cached=False)
+                with suppress(OSError):
+                    shared.hardlink_to(target)
+        finally:
+            self._downloading.remove(name)
+
+
+def _name_urls_in(error: BaseException) -> None:
+    error.args = tuple(with_urls(arg) if isinstance(arg, str) else arg for arg in error.args)
+    for key in ("filename", "question"):
+        if isinstance(text := getattr(error, key, None), str | Path):
+            setattr(error, key, with_urls(str(text)))
+
+
+def mirror_of(path: Path | str) -> Mirror | None:
+    """Return the mirror that a path leads into, if any."""
+    if not _mirrors:
+        return None
+    name = os.path.normpath(path)
+    # A run's folder may lie in that of the index, and is then the later one.
+    return next((m for m in _mirrors[::-1] if name.startswith(f"{m.root}/")), None)
+
+
+def is_placeholder(path: Path) -> bool:
+    """Return whether a file is at a URL and not fetched. A list of other files is fetched now."""
+    fetch_lists([path])
+    return (mirror := mirror_of(path)) is not None and mirror.lacks(path)
+
+
+def fetch(*paths: Path) -> None:
+    """Fetch those of these files that are at a URL. They are all in one mirror, or in none."""
+    if paths and (mirror := mirror_of(paths[0])):
+        mirror.fetch(paths)
+
+
+def fetch_lists(paths: Iterable[Path]) -> None:
+    """Fetch those of these files at a URL that only list others."""
+    if _mirrors:
+        fetch(*(path for path in paths if path.name.lower().endswith(_LISTS)))
+
+
+def read_fetched(path: Path, max_bytes: int) -> bytes:
+    """Return a small file's bytes as `read_bytes` does, also if it is at a URL."""
+    if (mirror := mirror_of(path)) and mirror.lacks(path):
+        check_size(path, mirror.files_at(path)[""].size, max_bytes)
+        mirror.fetch([path])
+    return read_bytes(path, max_bytes)
+
+
+def start_of(path: Path) -> Path | None:
+    """Return a file with the start of a placeholder's, or None if its name rules out a result."""
+    mirror = mirror_of(path)
+    if mirror is None or path.suffix.lower() in (*PICTURES, *_TEXTS):
+        return None
+    return mirror.start_of(path)
+
+
+def scratch_beside(path: Path) -> Path | None:
+    """Return the folder for temporary copies of a fetched file, or None for an ordinary one."""
+    return mirror.root if (mirror := mirror_of(path)) else None
