@@ -285,3 +285,8 @@ def start_of(path: Path) -> Path | None:
 def scratch_beside(path: Path) -> Path | None:
     """Return the folder for temporary copies of a fetched file, or None for an ordinary one."""
     return mirror.root if (mirror := mirror_of(path)) else None
+
+
+def readable_start(path: Path) -> Path:
+    """Return a file that starts as `path` does: itself, unless it is at a URL and not fetched."""
+    return (is_placeholder(path) and start_of(path)) or path
