@@ -25,6 +25,8 @@ from simshard.sources.formats.numpy_files import read_npy, read_npz
 from simshard.sources.formats.plugins import installed_readers, read_with_plugin
 from simshard.sources.formats.references import check_inside
 from simshard.sources.formats.stl import read_stl
+from simshard.sources.formats.structural.ansys import family as ansys_family
+from simshard.sources.formats.structural.ansys import read_ansys
 from simshard.sources.formats.structural.calculix import FRD_MARK, ITERATIONS, read_calculix
 from simshard.sources.formats.structural.dyna import read_dyna
 from simshard.sources.formats.structural.dyna_family import D3PLOT_MARK, DATABASE_MARK
@@ -92,6 +94,16 @@ CALCULIX = Format(
     beside="JOB.dat *.inp *.msh *.geo *.fbd *.nam *.sta *.cvg *.12d *.cel *.eig *.rin *.rout *.out "
     f"*.log {ITERATIONS}",
 )
+ANSYS = Format(
+    "Ansys",
+    ".rst .rth",
+    read_ansys,
+    ansys_family,
+    owns_parts=True,
+    beside="JOB.dat ds.dat *.inp *.mac *.cdb *.db *.dbb *.rdb *.esav *.osav *.emat *.full *.mode "
+    "*.mlv *.mntr *.ldhi *.r[0-9][0-9][0-9] *.out *.err *.log *.stat *.page *.lock *.dsp *.bcs "
+    "*.pcs *.gst *.cnd readme.rst",
+)
 DYNA = Format(
     "LS-DYNA",
     ".d3plot",
@@ -113,10 +125,11 @@ _IN_HDF5 = (HDF5, CGNS, EXODUS, NETCDF, MATLAB, VTKHDF)
 _ALSO = {HDF5: _IN_HDF5, FLUENT: _IN_HDF5, NETCDF: (EXODUS,), MATLAB: (HDF5,)}
 _BY_SUFFIX = {
     suffix: kind
-    for kind in (CGNS, VTK, EXODUS, XDMF, HDF5, NPZ, NPY, FLUENT, CALCULIX, DYNA, *OPTIONAL)
+    for kind in (CGNS, VTK, EXODUS, XDMF, HDF5, NPZ, NPY, FLUENT, CALCULIX, ANSYS, DYNA, *OPTIONAL)
     for suffix in kind.suffixes.split()
 }
 D3PLOT = re.compile(r"((?:.*\.)?d3plot)(0[1-9]|[1-9][0-9]+)?")
+_ANSYS_START = b"d\0\0\0"  # the length of its first record
 _COMMENTS = rb"(?:\xef\xbb\xbf|\s|#[^\n]*+)*+"
 _MARKS = [
     (rb".{4}" + ADF_MARK, CGNS),
@@ -129,6 +142,7 @@ _MARKS = [
     (rb"PK\x03\x04.{26}[^\x00]{1,255}?\.npy", NPZ),
     (_COMMENTS + rb"FORMAT" + _COMMENTS + rb"type:\s*(?i:ensight)", ENSIGHT),
     (FRD_MARK, CALCULIX),
+    (re.escape(_ANSYS_START) + rb"\0{3}[\0\x80]\x0c\0{3}", ANSYS),
     (D3PLOT_MARK, DYNA),
 ]
 
@@ -186,14 +200,26 @@ def _is_error_log(path: Path) -> bool:
 
 
 def promised_format(path: Path) -> Format | None:
-    """Return the format that the file's name stands for, without opening it."""
+    """Return the format that the file's name stands for. Only a `.rst` is opened."""
     name = path.name.lower()
-    if path.name == ITERATIONS:
+    if path.name == ITERATIONS or (name.endswith(".rst") and _is_other_rst(path)):
         return None
     if "d3plot" in name and (found := D3PLOT.fullmatch(path.name)):
         return DYNA_STATES if found[2] else DYNA
     built_in = FLUENT if path.name.endswith((CASE, DATA)) else _BY_SUFFIX.get(path.suffix.lower())
     return built_in or next((_plugin(s) for s in installed_readers() if name.endswith(s)), None)
+
+
+def _is_other_rst(path: Path) -> bool:
+    """Return whether a `.rst` is something else than Ansys's, such as text or an Amber restart.
+
+    One that is empty, or only zeros, is a result that was never written.
+    """
+    if not path.is_file():
+        return False
+    with suppress(OSError), path.open("rb") as file:
+        return not _ANSYS_START.startswith(start := file.read(4)) and any(start)
+    return False
 
 
 def first_d3plot(path: Path) -> Path:

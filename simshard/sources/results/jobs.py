@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from fnmatch import translate
 from functools import cache
 from pathlib import Path
 
-from simshard.sources.formats.detect import Format, promised_format
+from simshard.sources.formats.detect import ANSYS, Format, promised_format
 
 
 def working_files(paths: Iterable[Path]) -> set[Path]:
@@ -28,6 +28,16 @@ def working_files(paths: Iterable[Path]) -> set[Path]:
         for kind, names in jobs.get(path.parent, {}).items()
         if _is_working_file(path, kind, names) and not path.is_dir()
     }
+
+
+def job_file(path: Path, parts: Collection[Path]) -> Path:
+    """Return the file that Ansys combines a job's parts into if `path` is the first, or else `path`.
+
+    The run's id then stays the same whether or not they are combined.
+    """
+    if all(part.name.startswith(path.stem) for part in parts) or promised_format(path) is not ANSYS:
+        return path
+    return path.with_stem(re.sub(r"((?<=[0-9])_)?[0-9]+$", "", path.stem) or path.stem)
 
 
 def _is_working_file(path: Path, kind: Format, jobs: set[str]) -> bool:
