@@ -31,7 +31,7 @@ def working_files(paths: Iterable[Path]) -> set[Path]:
 
 
 def job_file(path: Path, parts: Collection[Path]) -> Path:
-    """Return the file that Ansys combines a job's parts into if `path` is the first, or else `path`.
+    """Return the file that Ansys would combine `path` and its other parts into, or else `path`.
 
     The run's id then stays the same whether or not they are combined.
     """
