@@ -48,6 +48,8 @@ class Grid:
     fields: dict[str, GridVariable] = field(default_factory=dict)
     boundaries: list[Boundary] = field(default_factory=list)
     name: str = "Zone"
+    # 0, 1 or 2 for the axes that the file marks as X, Y or Z.
+    directions: dict[str, int] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -78,12 +80,23 @@ class Grid:
             axis if axis.dtype.kind == "f" else axis.astype(float) for axis in self.axes.values()
         ]
         full = dict(zip(self.axes, np.meshgrid(*lines, indexing="ij"), strict=True))
-        ordered = sorted(self.axes, key=lambda name: _DIRECTIONS.get(name.lower(), 3))
         nodes = [
             [f"Coordinate{letter}", full[name], [text_node("AxisName", name)], "DataArray_t"]
-            for letter, name in zip("XYZ", ordered, strict=False)
+            for letter, name in zip("XYZ", self._axes_by_direction(), strict=False)
         ]
         return ["GridCoordinates", None, nodes, "GridCoordinates_t"]
+
+    def _axes_by_direction(self) -> list[str]:
+        """Return the axes in the order of CoordinateX, CoordinateY and CoordinateZ."""
+        order: dict[str, float] = {
+            name: self.directions.get(name, _DIRECTIONS.get(name.lower(), 3)) for name in self.axes
+        }
+        if self.directions.keys() & self.axes.keys():
+            # The others take the places that are left. By the CF conventions X is the last axis.
+            free = [place for place in range(3) if place not in order.values()]
+            unknown = [name for name in reversed(self.axes) if order[name] == 3]
+            order |= zip(unknown, free if len(order) == 3 else [1.5], strict=False)
+        return sorted(self.axes, key=order.__getitem__)
 
     @cached_property
     def _steady(self) -> dict[str, list[Node]]:

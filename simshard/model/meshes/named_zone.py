@@ -132,7 +132,12 @@ class NamedZone:
         cells, regions = self._topology
         points = np.asarray(self._points[step, ...]) if self._points.ndim == 3 else self._still
         mesh = Mesh(
-            points, cells, fields_on_all_cells=False, regions=regions, name=self.name or "Zone"
+            points,
+            cells,
+            fields_on_all_cells=False,
+            regions=regions,
+            name=self.name or "Zone",
+            must_fit=False,
         )
         for key, (place, variable) in self._fields.items():
             (mesh.cell_fields if place == CELL else mesh.point_fields)[key] = variable.at(step)

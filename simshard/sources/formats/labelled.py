@@ -1,30 +1,22 @@
 """Reads netCDF files and Zarr stores through xarray, by the names of their dimensions."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from simshard.model.errors import SampleError
 from simshard.model.meshes.grids import Grid, GridVariable
+from simshard.model.meshes.mesh import COMPONENT_NAMES
 from simshard.model.meshes.named_arrays import NamedArrays
 from simshard.model.noted_units import note_axes, note_units
 from simshard.model.schema import CELL, COMPONENT, POINT, TIME
-from simshard.model.tree import Array
-from simshard.sources.formats.damage import reporting_damage
-from simshard.sources.formats.dimensions import (
-    TIME_NAMES,
-    along_its_times,
-    axes_of_dimensions,
-    declared_dimensions,
-    is_component,
-    time_dimensions,
-)
-from simshard.sources.formats.exodus.netcdf import UNWRITTEN, NetCdf
-from simshard.sources.formats.extras import import_extra
+from simshard.sources.formats.cf.coordinates import along_marked_axes, bounds_in, directions_in
+from simshard.sources.formats.cf.dimensions import along_time, declared_dimensions, is_component
+from simshard.sources.formats.cf.odd_variables import with_members_apart, without_odd_variables
+from simshard.sources.formats.cf.opening import NOTES, open_groups
+from simshard.sources.formats.cf.ugrid import Topology, take_topologies
+from simshard.sources.formats.cf.values import decoded
 from simshard.sources.formats.grids import gridded_sample
 from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample
 from simshard.sources.formats.nested_arrays import constants_of, not_carried
@@ -40,34 +32,15 @@ def read_labelled(path: Path, notes: list[str]) -> LazySample:
         return sample_of_groups(groups, path, notes)
 
 
-@contextmanager
-def open_groups(path: Path) -> Iterator[dict[str, Any]]:
-    """Yield an xarray dataset for each group, by path. No values are read yet."""
-    options: dict[str, Any]
-    if path.is_dir():
-        xarray = import_extra("xarray", "zarr", path)
-        options = {"engine": "zarr", "consolidated": False}
-    else:
-        xarray = import_extra("xarray", "netcdf", path)
-        import_extra("netCDF4", "netcdf", path)
-        NetCdf(path)  # refuses a file that is cut short, in which the library would read zeros
-        options = {"engine": "netcdf4"}
-    with reporting_damage(path.name, RuntimeError, OSError):
-        groups = xarray.open_groups(
-            path.absolute(), decode_times=False, decode_timedelta=False, cache=False, **options
-        )
-        try:
-            yield {name.strip("/"): dataset for name, dataset in groups.items()}
-        finally:
-            for dataset in groups.values():
-                dataset.close()
-
-
-def sample_of_groups(groups: dict[str, Any], path: Path, notes: list[str]) -> LazySample:
-    """Read xarray datasets, given by the names of their groups, as one sample."""
+def sample_of_groups(
+    groups: dict[str, Any], path: Path, notes: list[str], index: Mapping[str, int] = {}
+) -> LazySample:
+    """Read xarray datasets, given by group, as one sample: whole, or at an `index` by dimension."""
+    notes += dict.fromkeys(note for own in groups.values() for note in own.encoding.get(NOTES, ()))
+    groups = {name: _numbers_at(own, index, notes) for name, own in groups.items()}
     filled = {name: dataset for name, dataset in groups.items() if dataset.data_vars}
     if not filled:
-        raise SampleError(f"{path.name} holds no variables")
+        raise SampleError(" ".join([f"{path.name} holds no variables.", *notes]).rstrip("."))
     # A group may use the coordinates of the file's root.
     root = groups[""].coords if "" in groups else {}
     samples = {
@@ -85,23 +58,30 @@ def sample_of_groups(groups: dict[str, Any], path: Path, notes: list[str]) -> La
     return sample
 
 
+def _numbers_at(dataset: Any, index: Mapping[str, int], notes: list[str]) -> Any:
+    dataset = without_odd_variables(dataset, notes)
+    dataset = dataset.isel(index, missing_dims="ignore") if index else dataset
+    return decoded(with_members_apart(dataset), index, notes)
+
+
 def _sample_of(dataset: Any, notes: list[str]) -> LazySample:
-    dataset = _with_members_apart(dataset)
+    dataset, meshes = take_topologies(dataset, notes)
     declared = declared_dimensions(dataset)
-    dataset = along_its_times(dataset, declared)
-    # A file of one step may have its time as a scalar.
-    scalars = [n for n, own in dataset.coords.items() if n.lower() in TIME_NAMES and not own.ndim]
-    if scalars and not time_dimensions(dataset) and TIME not in declared.values():
-        dataset = dataset.expand_dims(scalars[0])
-        axes = axes_of_dimensions(dataset, declared | {scalars[0]: TIME})
-    else:
-        axes = axes_of_dimensions(dataset, declared)
+    space = {dimension for mesh in meshes for dimension in mesh.locations}
+    dataset, axes = along_time(dataset, declared, space)
+    if not (declared or meshes):
+        named = {name for name, axis in axes.items() if axis in (TIME, COMPONENT, "x", "y", "z")}
+        dataset = along_marked_axes(dataset, named)
+        axes = {name: axes.get(name, name) for name in dataset.dims}
     for name, variable in dataset.variables.items():
         note_units(str(name), variable.attrs.get("units"))
         note_axes(str(name), [axes[own] for own in variable.dims if axes[own] != TIME])
     time = next((name for name, axis in axes.items() if axis == TIME), None)
     texts: dict[str, Any] = {}
-    sample = _as_declared(dataset, axes, texts) if declared else _as_named(dataset, time, texts)
+    if declared and not meshes:
+        sample = _as_declared(dataset, axes, texts)
+    else:
+        sample = _as_named(dataset, time, meshes, texts)
     if time and "units" in dataset[time].attrs:
         texts["time_units"] = dataset[time].attrs["units"]
     sample.constants |= (constants := constants_of(texts))
@@ -112,7 +92,7 @@ def _sample_of(dataset: Any, notes: list[str]) -> LazySample:
 
 def _as_declared(dataset: Any, axes: dict[str, str], texts: dict[str, Any]) -> LazySample:
     """Read the variables as named arrays with these axes. `texts` gets all but numbers."""
-    bounds = {variable.attrs.get("bounds") for variable in dataset.variables.values()}
+    bounds = bounds_in(dataset)
     named: dict[str, Any] = {}
     remarks = {}
     for name, array in dataset.variables.items():
@@ -130,13 +110,18 @@ def _as_declared(dataset: Any, axes: dict[str, str], texts: dict[str, Any]) -> L
         note_units(key, array.attrs.get("units"))
         named[key], remarks[key] = (tuple(own), variable.values), variable.remarks
     arrays = NamedArrays(named, remarks)
+    for grid in arrays.zones[0].grids:
+        # A declared name goes before the file's marks.
+        grid.directions = {d: own for d, own in directions_in(dataset).items() if axes[d] == d}
     steps = {time: partial(arrays.tree, step) for step, time in enumerate(arrays.times)}
     return LazySample(dict(steps), timed=TIME in axes.values(), constants=arrays.constants)
 
 
-def _as_named(dataset: Any, time: str | None, texts: dict[str, Any]) -> LazySample:
-    """Read the variables on a grid for each set of dimensions. `texts` gets the others."""
-    bounds = {variable.attrs.get("bounds") for variable in dataset.variables.values()}
+def _as_named(
+    dataset: Any, time: str | None, meshes: list[Topology], texts: dict[str, Any]
+) -> LazySample:
+    """Put each variable on its mesh, or on a grid of its dimensions. `texts` gets the others."""
+    bounds, directions = bounds_in(dataset), directions_in(dataset)
     grids: dict[frozenset[str], Grid] = {}
     others: dict[str, GridVariable] = {}
     # The largest variable gives the main zone its axes.
@@ -148,9 +133,17 @@ def _as_named(dataset: Any, time: str | None, texts: dict[str, Any]) -> LazySamp
         if name in dataset.dims:
             continue
         key, grid = frozenset(space), None
+        if (
+            meshes
+            and not array.values.dtype.hasobject
+            and _put_on_mesh(meshes, dataset, name, time)
+        ):
+            continue
         if 1 <= len(space) <= 3 and name not in bounds:
             grid = grids.get(key) or Grid(
-                {d: dataset[d].values for d in space}, name="_".join(space) if grids else "Zone"
+                {d: dataset[d].values for d in space},
+                name="_".join(space) if grids or meshes else "Zone",
+                directions=directions,
             )
         variable = _variable(array, time, list(grid.axes) if grid else [])
         # Until they are read, lists of varying length have the dtype of their items.
@@ -164,25 +157,29 @@ def _as_named(dataset: Any, time: str | None, texts: dict[str, Any]) -> LazySamp
         on_a_grid = any(name in grid.axes for grid in grids.values())
         if name in dataset.dims and name != time and not on_a_grid and name not in texts:
             others[name] = _variable(dataset[name].variable, None, [])
-    return gridded_sample(dataset[time].values if time else None, list(grids.values()), others)
+    times = dataset[time].values if time else None
+    return gridded_sample(times, list(grids.values()), others, [mesh.mesh for mesh in meshes])
 
 
-def _with_members_apart(dataset: Any) -> Any:
-    """Return the dataset with each member of a compound type as a variable, as in plain HDF5."""
-    for name, array in dataset.data_vars.items():
-        members = array.dtype.names or ()
-        if members and not any(array.dtype[member].shape for member in members):
-            values = array.values
-            apart = {f"{name}_{key}": (array.dims, values[key], array.attrs) for key in members}
-            dataset = dataset.drop_vars(name).assign(apart)
-    return dataset
+def _put_on_mesh(meshes: list[Topology], dataset: Any, name: str, time: str | None) -> bool:
+    """Make a variable a field of the meshes whose nodes or cells it follows, if there are any."""
+    array = dataset.variables[name]
+    following = [
+        (mesh, own) for mesh in meshes if len(own := mesh.locations.keys() & array.dims) == 1
+    ]
+    for mesh, (dimension,) in following:
+        variable = _variable(array, time, [dimension])
+        others = [own for own in array.dims if own not in (time, dimension)]
+        # Two or three layers must not pass for the components of a vector.
+        if len(others) == 1 and not is_component(dataset, others[0]):
+            layers = (f"{others[0]}_{number}" for number in range(array.sizes[others[0]]))
+            variable.remarks[COMPONENT_NAMES] = "\n".join(layers)
+        mesh.fields[name] = mesh.locations[dimension], variable
+    return bool(following)
 
 
 def _variable(array: Any, time: str | None, space: list[str]) -> GridVariable:
     timed = time in array.dims
-    axes = [time, *space] if timed else space
-    values: Array = array.transpose(*axes, ...).values
-    if values.dtype.kind == "f" and (unwritten := values == np.float32(UNWRITTEN)).any():
-        values = np.where(unwritten, np.nan, values)
+    values = array.transpose(*([time, *space] if timed else space), ...).values
     remarks = {"Units": "units", "LongName": "long_name"}
     return GridVariable(values, timed, {k: str(array.attrs.get(v, "")) for k, v in remarks.items()})

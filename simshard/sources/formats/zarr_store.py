@@ -1,11 +1,28 @@
-"""Recognises Zarr stores, and lists their arrays."""
+"""Recognises Zarr stores, lists their arrays, and decides what their absent chunks mean."""
 
+import math
+import os
+import re
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.wording import listed
+from simshard.sources.formats.cf.chunks import MAX_FILLED_BYTES, StoredChunks
+from simshard.sources.formats.cf.coordinates import TIME_NAMES
+from simshard.sources.formats.cf.values import with_nan
+from simshard.sources.formats.damage import DEFLATE_RATIO
 from simshard.sources.formats.extras import import_extra
-from simshard.sources.formats.nested_arrays import ArrayFile, ArrayInFile
+from simshard.sources.formats.lazy_sample import Advice, LazySample
+from simshard.sources.formats.nested_arrays import ArrayFile, ArrayInFile, ArrayPath, Index
 from simshard.sources.formats.references import check_links_below
+
+_CHUNK_KEY = re.compile(r"(?:c[./])?(\d+(?:[./]\d+)*)")
+_REMEDY = "write the store with write_empty_chunks=True"
 
 
 def is_zarr(folder: Path) -> bool:
@@ -13,27 +30,153 @@ def is_zarr(folder: Path) -> bool:
     return any((folder / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
-def unlabelled_arrays(path: Path) -> ArrayFile | None:
-    """List a store's arrays, or return None if all name their dimensions, as xarray needs.
+class ZarrStore:
+    """A store's arrays and groups, by path.
 
-    A store is refused if reading one of its arrays would run code, or take bytes from elsewhere.
+    It is refused if reading one of its arrays would run code, or take bytes from elsewhere.
     """
-    zarr = import_extra("zarr", "zarr", path)
-    check_links_below(path, is_zarr)
-    root = zarr.open(path.absolute(), mode="r", use_consolidated=False)
-    items = {"array": root} if isinstance(root, zarr.Array) else {"": root}
-    if isinstance(root, zarr.Group):
-        items |= dict(sorted(root.members(max_depth=None)))
-    found, labelled = ArrayFile(path.name, {}, {}), isinstance(root, zarr.Group)
-    for name, item in items.items():
+
+    def __init__(self, path: Path) -> None:
+        zarr = import_extra("zarr", "zarr", path)
+        check_links_below(path, is_zarr)
+        root = zarr.open(path.absolute(), mode="r", use_consolidated=False)
+        items = {"array": root} if isinstance(root, zarr.Array) else {"": root}
+        if isinstance(root, zarr.Group):
+            items |= dict(sorted(root.members(max_depth=None)))
+        self.path = path
+        self.groups = {name: item for name, item in items.items() if isinstance(item, zarr.Group)}
+        self.arrays = {name: item for name, item in items.items() if name not in self.groups}
+        for name, array in self.arrays.items():
+            metadata = array.metadata.to_dict()
+            if "pickle" in str([metadata.get(key) for key in ("filters", "compressor", "codecs")]):
+                raise SampleError(
+                    f'"{name}" in {path.name} is pickled, and such data is never loaded'
+                )
+
+    def unwritten(self) -> tuple[dict[str, StoredChunks], list[str]]:
+        """Return the arrays whose absent chunks are missing values, and advice about the others.
+
+        Writers omit a chunk that holds only the fill value. If that is 0, an absent chunk is
+        therefore zeros, unless the array shows that its writer omits nothing.
+        """
+        files = {name: self._chunk_files(own) for name, own in self.arrays.items() if own.shape}
+        stored = {name: _stored(self.arrays[name], own) for name, own in files.items()}
+        counts = {name: own.count_missing(own.shape) for name, own in stored.items()}
+        self._check_size(counts, sum(sum(own.values()) for own in files.values()))
+        gaps = [n for n, count in counts.items() if count and self.arrays[n].dtype.kind in "biufc"]
+        zeros = [name for name in gaps if _omits_zeros(self.arrays[name], files[name])]
+        if zeros:
+            self._check_last_step(stored, zeros)
+        advice: list[str] = []
+        if shown := [name for name in zeros if math.prod(stored[name].shape) > 1]:
+            advice.append(
+                Advice(
+                    f"Absent chunks of {listed(shown)} are read as zeros, since writers omit "
+                    f"chunks of zeros. To tell those from lost chunks, {_REMEDY} and a fill value "
+                    "of NaN."
+                )
+            )
+        return {name: stored[name] for name in gaps if name not in zeros}, advice
+
+    def _chunk_files(self, array: Any) -> dict[tuple[int, ...], int]:
+        """Return the size of each file of an array, by its number along each axis."""
+        folder, files = self.path / array.path, {}
+        for parent, _, names in os.walk(folder, followlinks=True):
+            prefix = f"{Path(parent).relative_to(folder).as_posix()}/".removeprefix("./")
+            for name in names:
+                if key := _CHUNK_KEY.fullmatch(prefix + name):
+                    index = tuple(map(int, re.split("[./]", key[1])))
+                    files[index] = Path(parent, name).stat().st_size
+        counts = [-(-size // step) for size, step in zip(array.shape, _chunk(array), strict=True)]
+        return {
+            index: size
+            for index, size in files.items()
+            if len(index) == len(counts) and all(map(int.__lt__, index, counts))
+        }
+
+    def _check_size(self, missing: Mapping[str, int], stored_bytes: int) -> None:
+        sizes = {name: count * self.arrays[name].dtype.itemsize for name, count in missing.items()}
+        if sum(sizes.values()) > max(MAX_FILLED_BYTES, stored_bytes * DEFLATE_RATIO):
+            name = max(sizes, key=sizes.__getitem__)
+            raise SampleError(
+                f"{self.path.name} is cut short or damaged: it claims {missing[name]:,} values of "
+                f'"{name}" that it has no chunks for, and holds only {stored_bytes:,} bytes'
+            )
+
+    def _check_last_step(self, stored: Mapping[str, StoredChunks], zeros: list[str]) -> None:
+        """Raise `SampleError` if no field has a chunk at the last time, as when a solver dies."""
+        lists = {own.shape for name, own in stored.items() if name.rpartition("/")[2] in TIME_NAMES}
+        ends = {}
+        for name, own in stored.items():
+            names = _dimensions(self.arrays[name])
+            axes = [axis for axis, key in enumerate(names) if str(key).lower() in TIME_NAMES]
+            if own.shape[1:] and (axes or (not names and own.shape[:1] in lists)):
+                axis = next(iter(axes), 0)
+                end = (own.indices[:, axis].max(initial=-1) + 1) * own.chunk[axis]
+                ends[name] = end, own.shape[axis]
+        cut = [name for name in zeros if name in ends and ends[name][0]]
+        if cut and all(end < steps for end, steps in ends.values()):
+            end, steps = ends[cut[0]]
+            raise SampleError(
+                f'{self.path.name} is cut short: "{cut[0]}" has chunks for {end} of its {steps} '
+                f"steps, and no field has the last. If those steps are all zeros, {_REMEDY}"
+            )
+
+
+class _ArraysWithAdvice(ArrayFile):
+    advice: list[str]
+
+    def sample_of(self, values: Mapping[ArrayPath, Any], notes: list[str]) -> LazySample:
+        notes += self.advice
+        return super().sample_of(values, notes)
+
+
+def unlabelled_arrays(path: Path) -> ArrayFile | None:
+    """List a store's arrays, or return None if all name their dimensions, as xarray needs."""
+    store = ZarrStore(path)
+    if store.groups and all(_dimensions(own) or not own.shape for own in store.arrays.values()):
+        return None
+    found = _ArraysWithAdvice(path.name, {}, {})
+    unwritten, found.advice = store.unwritten()
+    for name, group in store.groups.items():
         names = tuple(filter(None, name.split("/")))
-        if isinstance(item, zarr.Group):
-            found.attributes.update({(*names, key): value for key, value in item.attrs.items()})
-            continue
-        metadata = item.metadata.to_dict()
-        if "pickle" in str([metadata.get(key) for key in ("filters", "compressor", "codecs")]):
-            raise SampleError(f'"{name}" in {path.name} is pickled, and such data is never loaded')
-        dimensions = metadata.get("dimension_names") or item.attrs.get("_ARRAY_DIMENSIONS")
-        labelled &= bool(dimensions) or not item.shape
-        found.arrays[names] = ArrayInFile(item.shape, item.__getitem__)
-    return None if labelled else found
+        found.attributes.update({(*names, key): value for key, value in group.attrs.items()})
+    for name, array in store.arrays.items():
+        read = partial(_read, name, array, unwritten.get(name))
+        found.arrays[tuple(name.split("/"))] = ArrayInFile(array.shape, read)
+    return found
+
+
+def _read(name: str, array: Any, stored: StoredChunks | None, index: Index) -> Any:
+    values = array[index]
+    if stored is None:
+        return values
+    keys = [*index, *[slice(None)] * (array.ndim - len(index))]
+    missing = stored.missing([np.arange(n)[key] for n, key in zip(array.shape, keys, strict=True)])
+    if missing.any() and (values := with_nan(np.asarray(values), missing)).dtype.kind in "iu":
+        raise SampleError(f'"{name}" lacks chunks, and its integers are too large to hold NaN')
+    return values
+
+
+def _dimensions(array: Any) -> list[str]:
+    names = getattr(array.metadata, "dimension_names", None)
+    return list(names or array.attrs.get("_ARRAY_DIMENSIONS") or ())
+
+
+def _chunk(array: Any) -> tuple[int, ...]:
+    """Return the shape of the values in one of an array's files."""
+    return tuple(max(size, 1) for size in array.shards or array.chunks)
+
+
+def _stored(array: Any, files: Mapping[tuple[int, ...], int]) -> StoredChunks:
+    indices = np.array(list(files), np.int64).reshape(-1, array.ndim)
+    return StoredChunks(array.shape, _chunk(array), indices)
+
+
+def _omits_zeros(array: Any, files: Mapping[tuple[int, ...], int]) -> bool:
+    """Return whether an array's fill value is 0, and its smallest chunk is not all zeros."""
+    if array.fill_value or not files:
+        return not array.fill_value
+    smallest = zip(min(files, key=files.__getitem__), _chunk(array), strict=True)
+    values = np.asarray(array[tuple(slice(n * size, (n + 1) * size) for n, size in smallest)])
+    return any(values.tobytes())  # -0.0 is not omitted

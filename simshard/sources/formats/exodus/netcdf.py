@@ -14,16 +14,27 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
-from simshard.sources.formats.damage import check_not_truncated
-from simshard.sources.formats.hdf5 import open_hdf5
+from simshard.sources.formats.damage import DEFLATE_RATIO, check_claimed_size, check_not_truncated
+from simshard.sources.formats.hdf5 import open_hdf5, values_of
+from simshard.sources.formats.hdf5_storage import is_stored, selection_of
 
 _TYPES = dict(enumerate(["i1", "S1", "i2", "i4", "f4", "f8", "u1", "u2", "u4", "i8", "u8"], 1))
-UNWRITTEN = 9.969209968386869e36  # netCDF's own filler for real numbers
+# Bytes have none that a reader may assume, since all their values may be data.
+_DEFAULT_FILLS = {
+    **{"i2": -32767, "i4": -2147483647, "i8": -9223372036854775806},
+    **{"u2": 65535, "u4": 4294967295, "u8": 18446744073709551614},
+    **dict.fromkeys(["f4", "f8"], 9.969209968386869e36),
+}
 
 
-def is_unwritten(values: Array) -> bool:
-    """Return whether any value is netCDF's filler for a real number that was never written."""
-    return values.dtype.kind == "f" and bool((values == UNWRITTEN).any())
+def default_fill(dtype: np.dtype[Any]) -> Any:
+    """Return what netCDF puts in place of values of this type that were never written, if any."""
+    fill = _DEFAULT_FILLS.get(f"{dtype.kind}{dtype.itemsize}")
+    return None if fill is None else dtype.type(fill)
+
+
+class UnwrittenError(SampleError):
+    """A variable has values that were never written."""
 
 
 class NetCdfVariable(NamedTuple):
@@ -59,16 +70,33 @@ class NetCdf:
                             self.dimensions[name] = item.size
 
     def read(self, name: str, step: int | None = None) -> Array:
-        """Read a whole variable, or one step along its first axis."""
+        """Read a whole variable, or one step along its first axis, or raise `UnwrittenError`."""
         if name not in self.variables:
             raise SampleError(f'{self.path.name} lacks the variable "{name}"')
+        values = (self._read_classic if self._classic else self._read_hdf5)(name, step)
+        if values is not None:
+            fill = default_fill(values.dtype)
+            if fill is None or not (values == fill).any():
+                return values
+        raise UnwrittenError(f'{self.path.name} is cut short: "{name}" was not written')
+
+    def _read_hdf5(self, name: str, step: int | None) -> Array | None:
+        where = () if step is None else step
+        with open_hdf5(self.path) as file:
+            dataset = file[name]
+            if not dataset.size or is_stored(dataset, selection_of(where, dataset.shape)):
+                return np.asarray(values_of(dataset, where), dataset.dtype.newbyteorder("="))
+            if dataset.dtype.kind != "S":
+                return None
+            # Names may be left blank.
+            check_claimed_size(self.path, dataset.size, f'letters of "{name}"', 1 / DEFLATE_RATIO)
+            return np.asarray(dataset[where])
+
+    def _read_classic(self, name: str, step: int | None) -> Array:
         variable = self.variables[name]
         native = variable.dtype.newbyteorder("=")
-        if not self._classic:
-            with open_hdf5(self.path) as file:
-                return np.asarray(file[name][() if step is None else step], native)
         if step is None and variable.by_record:
-            steps = [self.read(name, record) for record in range(variable.shape[0])]
+            steps = [self._read_classic(name, record) for record in range(variable.shape[0])]
             return np.array(steps, native).reshape(variable.shape)
         shape = variable.shape if step is None else variable.shape[1:]
         stride = self._record if variable.by_record else math.prod(shape) * native.itemsize
@@ -79,6 +107,14 @@ class NetCdf:
     def read_if_present(self, name: str) -> Array:
         """Read a whole variable, or return an empty array if the file has none of that name."""
         return self.read(name) if name in self.variables else np.empty(0)
+
+    def read_if_written(self, name: str, notes: list[str]) -> Array:
+        """Read a variable that a writer may define and not fill, or return an empty array."""
+        try:
+            return self.read_if_present(name)
+        except UnwrittenError:
+            notes.append(f'Left out, since not all its values were written: "{name}".')
+            return np.empty(0)
 
     def _read_header(self, header: "_Header") -> int:
         """Read a classic header, and return the size of one step of all record variables."""

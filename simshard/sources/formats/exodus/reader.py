@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,7 +18,7 @@ from simshard.model.times import format_time
 from simshard.model.tree import Array, Node, as_text
 from simshard.model.wording import listed
 from simshard.sources.formats.exodus.mesh import count_of, element_blocks, side_faces
-from simshard.sources.formats.exodus.netcdf import NetCdf, is_unwritten
+from simshard.sources.formats.exodus.netcdf import NetCdf, UnwrittenError
 from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample, by_time
 
 _UNCARRIED = {
@@ -51,9 +52,10 @@ def read_exodus(path: Path, notes: list[str]) -> LazySample:
     if lost:
         notes.append(f"Not carried from Exodus: its {listed(lost)}.")
     model = _ExodusModel(file, notes)
-    times = file.read_if_present("time_whole")
-    if is_unwritten(times):
-        raise SampleError(f"{path.name} is cut short: a step has no time")
+    try:
+        times = file.read_if_present("time_whole")
+    except UnwrittenError:
+        raise SampleError(f"{path.name} is cut short: a step has no time") from None
     if not times.size:
         return LazySample({0.0: partial(model.tree, None)}, timed=False)
     return LazySample(by_time(times, [partial(model.tree, n) for n in range(times.size)], notes))
@@ -128,7 +130,8 @@ class _ExodusModel:
         if variable not in self._known_names:
             given = list(map(_text, self._file.read_if_present(variable))) or [""] * count
             ids = variable.replace("_names", "_prop1")
-            numbers = self._file.read(ids) if ids != variable else range(1, len(given) + 1)
+            stated = self._file.read_if_written(ids, []).tolist() if ids != variable else []
+            numbers = stated or range(1, len(given) + 1)
             names: dict[str, None] = {}
             for name, number in zip(given, numbers, strict=True):
                 names[name if name and name not in names else f"{name or fallback}_{number}"] = None
@@ -141,12 +144,11 @@ class _ExodusModel:
         return {n: self._at(step, v, n) for n, v in stored.items() if v in self._file.variables}
 
     def _at(self, step: int, variable: str, name: str) -> Array:
-        there = step < self._file.variables[variable].shape[0]
-        if not there or is_unwritten(values := self._file.read(variable, step)):
-            time = self._file.read("time_whole")[step]
-            when = format_time(time)
-            raise SampleError(f'it is cut short: "{name}" was not written at t={when}')
-        return values
+        if step < self._file.variables[variable].shape[0]:
+            with suppress(UnwrittenError):
+                return self._file.read(variable, step)
+        when = format_time(self._file.read("time_whole")[step])
+        raise SampleError(f'it is cut short: "{name}" was not written at t={when}')
 
     def _together(self, kind: str, step: int) -> Fields:
         """Read variables that share one array: the global ones, and nodal ones in old files."""
@@ -156,14 +158,14 @@ class _ExodusModel:
         return dict(zip(self._names(f"name_{kind}_var", len(values)), values, strict=True))
 
     def _attributes(self, variable: str, names: str) -> Fields:
-        if variable not in self._file.variables:
+        columns = np.ascontiguousarray(self._file.read_if_written(variable, self._notes).T)
+        if not len(columns):
             return {}
-        columns = np.ascontiguousarray(self._file.read(variable).T)
         return dict(zip(self._names(names, len(columns), "attribute"), columns, strict=True))
 
     def _own_numbers(self, variable: str) -> Fields:
         """Return the solver's numbers for nodes or elements, unless they only count from 1."""
-        numbers = self._file.read_if_present(variable)
+        numbers = self._file.read_if_written(variable, self._notes)
         return {} if (numbers == np.arange(1, len(numbers) + 1)).all() else {variable: numbers}
 
     def _points(self) -> Array:
@@ -181,7 +183,7 @@ class _ExodusModel:
                     yield number, name, self._file.read(variable)
 
     def _factors(self, suffix: str) -> Fields:
-        factors = self._file.read_if_present(f"dist_fact_{suffix}")
+        factors = self._file.read_if_written(f"dist_fact_{suffix}", self._notes)
         return {} if (factors == 1).all() else {"distribution_factors": factors}
 
     @cached_property

@@ -8,7 +8,8 @@ from simshard.config.sources import Samples
 from simshard.model.declared_axes import declared_axes
 from simshard.model.errors import SampleError
 from simshard.model.wording import listed
-from simshard.sources.formats.dimensions import time_dimensions
+from simshard.sources.formats.cf.coordinates import directions_in
+from simshard.sources.formats.cf.dimensions import time_dimensions
 from simshard.sources.formats.labelled import sample_of_groups
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.stacks.by_group import guess_groups, matching_groups, shared_names
@@ -49,9 +50,7 @@ def labelled_stack(groups: dict[str, Any], rule: Samples, path: Path) -> Stack:
         )
 
     def read(member: str, notes: list[str]) -> LazySample:
-        index = {dimension: int(member)}
-        own = {name: group.isel(index, missing_dims="ignore") for name, group in groups.items()}
-        return sample_of_groups(own, path, notes)
+        return sample_of_groups(groups, path, notes, {str(dimension): int(member)})
 
     return Stack(numbered(sizes[dimension]), read)
 
@@ -72,9 +71,10 @@ def guess_dimension(groups: dict[str, Any]) -> Guess | None:
                 return Guess(Samples(axis=name), size, f'the dimension "{name}"')
     for dataset in groups.values():
         time = next(iter(time_dimensions(dataset)), None)
+        known = {*declared, *directions_in(dataset)}
         for name, *later in (var.dims for var in dataset.data_vars.values() if var.dims):
             # Space seldom comes before time.
-            is_known = name in declared or name.lower() in ("x", "y", "z")
+            is_known = name in known or name.lower() in ("x", "y", "z")
             if time in later and dataset.sizes[name] > 1 and not is_known:
                 return Guess(Samples(axis=name), dataset.sizes[name], None)
     return guess_groups([name for name in groups if name and "/" not in name])

@@ -1,0 +1,1 @@
+"""Applies the CF and UGRID conventions to xarray's datasets."""

@@ -1,0 +1,96 @@
+"""Reads the marks by which the CF conventions say that a variable is time or an axis of space."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+TIME_NAMES = ("time", "t", "times", "valid_time")
+# As a variable's name, `t` is as often a temperature.
+_CLOCK_NAMES = ("time", "times", "valid_time", "xtime")
+# For X, Y and Z: the standard names, and the units.
+_MARKS = (
+    (r"(grid_)?longitude|projection_x_(angular_)?coordinate", r"degrees?_?(east|E)"),
+    (r"(grid_)?latitude|projection_y_(angular_)?coordinate", r"degrees?_?(north|N)"),
+    (
+        r"altitude|height|depth|air_pressure|model_level_number|(atmosphere|ocean)_\w+_coordinate\w*",
+        r"[hk]?Pa|[dm]?bar|millibars?",
+    ),
+)
+
+
+def text_of(variable: Any, attribute: str) -> str:
+    """Return an attribute as text, or "" if the variable lacks it."""
+    return str(variable.attrs.get(attribute, "")).strip()
+
+
+def bounds_in(dataset: Any) -> set[str]:
+    """Return the names of the variables that hold the edges of another's cells."""
+    variables = dataset.variables.values()
+    return {text_of(own, key) for own in variables for key in ("bounds", "climatology")}
+
+
+def direction_of(variable: Any) -> int | None:
+    """Return 0, 1 or 2 if a coordinate is marked as X, Y or Z."""
+    if (axis := text_of(variable, "axis").upper()) in ("X", "Y", "Z"):
+        return "XYZ".index(axis)
+    name, units = text_of(variable, "standard_name"), text_of(variable, "units")
+    for direction, marks in enumerate(_MARKS):
+        if re.fullmatch(marks[0], name) or re.fullmatch(marks[1], units):
+            return direction
+    return 2 if text_of(variable, "positive").lower() in ("up", "down") else None
+
+
+def directions_in(dataset: Any) -> dict[str, int]:
+    """Return the direction of each dimension whose coordinates are marked with one."""
+    marked = {d: direction_of(dataset.variables[d]) for d in dataset.dims if d in dataset.variables}
+    return {name: direction for name, direction in marked.items() if direction is not None}
+
+
+def along_marked_axes(dataset: Any, taken: set[str]) -> Any:
+    """Return the dataset with a list such as `lon(i)` as its dimension, unless that is `taken`.
+
+    It must be the dimension's only coordinate in space, unlike those of a list of stations.
+    """
+    for dimension in [d for d in dataset.dims if d not in taken and d not in dataset.variables]:
+        marked = [
+            name
+            for name, own in dataset.variables.items()
+            if own.dims == (dimension,) and own.dtype.kind in "iuf"
+            if (name in dataset.coords or "axis" in own.attrs) and direction_of(own) is not None
+        ]
+        values = dataset.variables[marked[0]].values if len(marked) == 1 else None
+        if values is not None and (increases(values) or increases(values[::-1])):
+            dataset = dataset.swap_dims({dimension: marked[0]})
+    return dataset
+
+
+def increases(values: Any) -> bool:
+    """Return whether a list of numbers is finite, and each is above the one before."""
+    return bool(np.isfinite(values).all() and (values[1:] > values[:-1]).all())
+
+
+def is_stated_time(variable: Any) -> bool:
+    """Return whether a variable is said to be the time, and not only some date."""
+    return text_of(variable, "axis").upper() == "T" or text_of(variable, "standard_name") == "time"
+
+
+def is_marked_time(variable: Any) -> bool:
+    """Return whether a variable has any of the marks of a time."""
+    return is_stated_time(variable) or " since " in text_of(variable, "units").lower()
+
+
+def clocks_in(dataset: Any, dimensions: tuple[str, ...]) -> dict[str, tuple[bool, ...]]:
+    """Return the variables of just these dimensions that may be the times, with their evidence.
+
+    Of two tuples, the larger is the stronger evidence.
+    """
+    bounds, found = bounds_in(dataset), {}
+    for name, own in dataset.variables.items():
+        if own.dims != dimensions or own.dtype.kind not in "iuf" or name in bounds:
+            continue
+        is_coordinate = name in dataset.coords
+        is_named = str(name).lower() in (TIME_NAMES if is_coordinate else ()) + _CLOCK_NAMES
+        if is_named or is_marked_time(own):
+            found[name] = is_stated_time(own), is_marked_time(own), is_named, is_coordinate
+    return found
