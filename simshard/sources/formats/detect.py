@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -27,16 +26,27 @@ from simshard.sources.formats.references import check_inside
 from simshard.sources.formats.stl import read_stl
 from simshard.sources.formats.structural.ansys import family as ansys_family
 from simshard.sources.formats.structural.ansys import read_ansys
-from simshard.sources.formats.structural.calculix import FRD_MARK, ITERATIONS, read_calculix
+from simshard.sources.formats.structural.calculix import FRD_MARK, read_calculix
 from simshard.sources.formats.structural.dyna import read_dyna
 from simshard.sources.formats.structural.dyna_family import D3PLOT_MARK, DATABASE_MARK
 from simshard.sources.formats.structural.dyna_family import family as d3plot_family
+from simshard.sources.formats.structural.job_files import (
+    BESIDE_ANSYS,
+    BESIDE_CALCULIX,
+    BESIDE_DYNA,
+    D3PLOT,
+    ITERATIONS,
+    RST_MARK,
+    first_d3plot,
+    is_other_rst,
+)
 from simshard.sources.formats.tecplot.files import grid_files, is_tecplot
 from simshard.sources.formats.tecplot.reader import read_tecplot
 from simshard.sources.formats.vtk.reader import VTK_MARK, listed_files, read_vtk
 from simshard.sources.formats.xdmf.document import heavy_files
 from simshard.sources.formats.xdmf.reader import read_xdmf
 from simshard.sources.formats.zarr_store import is_zarr
+from simshard.sources.mirror.folders import is_placeholder, start_of
 
 
 class Format(NamedTuple):
@@ -87,31 +97,9 @@ ENSIGHT = Format(
 )
 TECPLOT = Format("Tecplot", ".tec", read_tecplot, grid_files, key="tecplot")
 VTKHDF = Format("VTKHDF", ".vtkhdf", read_vtkhdf, key="vtkhdf")
-CALCULIX = Format(
-    "CalculiX",
-    ".frd",
-    read_calculix,
-    beside="JOB.dat *.inp *.msh *.geo *.fbd *.nam *.sta *.cvg *.12d *.cel *.eig *.rin *.rout *.out "
-    f"*.log {ITERATIONS}",
-)
-ANSYS = Format(
-    "Ansys",
-    ".rst .rth",
-    read_ansys,
-    ansys_family,
-    owns_parts=True,
-    beside="JOB.dat ds.dat *.inp *.mac *.cdb *.db *.dbb *.rdb *.esav *.osav *.emat *.full *.mode "
-    "*.mlv *.mntr *.ldhi *.r[0-9][0-9][0-9] *.out *.err *.log *.stat *.page *.lock *.dsp *.bcs "
-    "*.pcs *.gst *.cnd readme.rst",
-)
-DYNA = Format(
-    "LS-DYNA",
-    ".d3plot",
-    read_dyna,
-    d3plot_family,
-    beside="*.k *.key *.dyn *d3hsp *messag *mes[0-9]* *binout* *d3dump* *d3full* *runrsf* *glstat "
-    "*matsum *nodout *elout *rcforc *status.out *.log *load_profile.* *cont_profile.*",
-)
+CALCULIX = Format("CalculiX", ".frd", read_calculix, beside=BESIDE_CALCULIX)
+ANSYS = Format("Ansys", ".rst .rth", read_ansys, ansys_family, owns_parts=True, beside=BESIDE_ANSYS)
+DYNA = Format("LS-DYNA", ".d3plot", read_dyna, d3plot_family, beside=BESIDE_DYNA)
 # A file such as `d3plot07`, which is read with the first of its family.
 DYNA_STATES = Format(DYNA.name, "", read_dyna)
 OPTIONAL = (ENSIGHT, MATLAB, NETCDF, STL, TECPLOT, VTKHDF, ZARR)
@@ -128,8 +116,6 @@ _BY_SUFFIX = {
     for kind in (CGNS, VTK, EXODUS, XDMF, HDF5, NPZ, NPY, FLUENT, CALCULIX, ANSYS, DYNA, *OPTIONAL)
     for suffix in kind.suffixes.split()
 }
-D3PLOT = re.compile(r"((?:.*\.)?d3plot)(0[1-9]|[1-9][0-9]+)?")
-_ANSYS_START = b"d\0\0\0"  # the length of its first record
 _COMMENTS = rb"(?:\xef\xbb\xbf|\s|#[^\n]*+)*+"
 _MARKS = [
     (rb".{4}" + ADF_MARK, CGNS),
@@ -142,7 +128,7 @@ _MARKS = [
     (rb"PK\x03\x04.{26}[^\x00]{1,255}?\.npy", NPZ),
     (_COMMENTS + rb"FORMAT" + _COMMENTS + rb"type:\s*(?i:ensight)", ENSIGHT),
     (FRD_MARK, CALCULIX),
-    (re.escape(_ANSYS_START) + rb"\0{3}[\0\x80]\x0c\0{3}", ANSYS),
+    (RST_MARK, ANSYS),
     (D3PLOT_MARK, DYNA),
 ]
 
@@ -202,39 +188,12 @@ def _is_error_log(path: Path) -> bool:
 def promised_format(path: Path) -> Format | None:
     """Return the format that the file's name stands for. Only a `.rst` is opened."""
     name = path.name.lower()
-    if path.name == ITERATIONS or (name.endswith(".rst") and _is_other_rst(path)):
+    if path.name == ITERATIONS or (name.endswith(".rst") and is_other_rst(path)):
         return None
     if "d3plot" in name and (found := D3PLOT.fullmatch(path.name)):
         return DYNA_STATES if found[2] else DYNA
     built_in = FLUENT if path.name.endswith((CASE, DATA)) else _BY_SUFFIX.get(path.suffix.lower())
     return built_in or next((_plugin(s) for s in installed_readers() if name.endswith(s)), None)
-
-
-def _is_other_rst(path: Path) -> bool:
-    """Return whether a `.rst` is something else than Ansys's, such as text or an Amber restart.
-
-    One that is empty, or only zeros, is a result that was never written.
-    """
-    if not path.is_file():
-        return False
-    with suppress(OSError), path.open("rb") as file:
-        return not _ANSYS_START.startswith(start := file.read(4)) and any(start)
-    return False
-
-
-def first_d3plot(path: Path) -> Path:
-    """Return the first file of the family that a file such as `d3plot07` is of, or else `path`.
-
-    A family of another name, such as `crash.ptf`, is known by the mark of its first file.
-    """
-    if found := D3PLOT.fullmatch(path.name):
-        return path.with_name(found[1])
-    for digits in (2, 3, 4):
-        if (found := re.fullmatch(rf"(.+)[0-9]{{{digits}}}", path.name)) and path.is_file():
-            with suppress(OSError), path.with_name(found[1]).open("rb") as file:
-                if re.match(D3PLOT_MARK, file.read(256), re.S):
-                    return path.with_name(found[1])
-    return path
 
 
 @cache
@@ -251,6 +210,8 @@ def format_of(path: Path) -> Format | None:
         raise SampleError(f"{first.name} is missing, and {path.name} has no mesh without it")
     if promised is DYNA_STATES or path.name == ITERATIONS:
         return None
+    if is_placeholder(path):
+        return _format_at_url(path, promised)
     with path.open("rb") as file:
         head = file.read(1 << 16 if promised else 4096)
     if promised and not head:
@@ -282,6 +243,17 @@ def format_of(path: Path) -> Format | None:
         f"{path.name} is named like {promised.name}, but is cut short or something else: "
         f"it starts with {start!r}"
     )
+
+
+def _format_at_url(path: Path, promised: Format | None) -> Format | None:
+    """Return the format of a file that is not fetched yet, by its name or else by its start."""
+    if promised and promised not in _HDF5_FORMS:
+        return promised
+    if not (start := start_of(path)):
+        return None
+    if h5py.is_hdf5(start):  # which kind, only the whole file shows
+        return _HDF5_FORMS[promised] if promised else HDF5
+    return format_of(start)
 
 
 def _inside_hdf5(path: Path) -> Format:

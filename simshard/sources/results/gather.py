@@ -16,7 +16,6 @@ from simshard.sources.formats.detect import (
     VTK,
     XDMF,
     Format,
-    first_d3plot,
     formats_of,
     promised_format,
 )
@@ -24,6 +23,7 @@ from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.openfoam.reader import read_case
 from simshard.sources.formats.openfoam.table_values import with_tables
+from simshard.sources.formats.structural.job_files import first_d3plot
 from simshard.sources.formats.zarr_store import is_zarr
 from simshard.sources.results.grouping import ResultFiles as ResultFiles
 from simshard.sources.results.grouping import grouped

@@ -12,9 +12,10 @@ from simshard.model.errors import SampleError
 from simshard.model.naming import as_label
 from simshard.model.paths import matches
 from simshard.sources.formats.declared import DeclaredSeries, declaring
-from simshard.sources.formats.detect import EXODUS, NPY, VTK, Format, first_d3plot, promised_format
+from simshard.sources.formats.detect import EXODUS, NPY, VTK, Format, promised_format
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.numpy_files import read_npy
+from simshard.sources.formats.structural.job_files import first_d3plot
 from simshard.sources.formats.vtk.reader import read_pieces
 from simshard.sources.results.numbering import (
     POSITION,

@@ -14,6 +14,7 @@ from simshard.model.tree import Array, Node, walk
 from simshard.sources.formats.detect import format_of, promised_format
 from simshard.sources.formats.lazy_sample import LazySample, Step
 from simshard.sources.formats.references import check_inside, confined_to
+from simshard.sources.mirror.folders import scratch_beside
 
 _PART = re.compile(r"(.+)\.([0-9]+)\.part")
 
@@ -59,7 +60,7 @@ class _JoinedCopy:
     """A temporary file of all the parts. It lasts while a step or an array may still be read."""
 
     def __init__(self, name: str, parts: list[Path]) -> None:
-        folder = mkdtemp(prefix="simshard-")
+        folder = mkdtemp(prefix="simshard-", dir=scratch_beside(parts[0]))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self.path = Path(folder, name)
         with self.path.open("wb") as target:

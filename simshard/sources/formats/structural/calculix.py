@@ -34,8 +34,6 @@ from simshard.sources.formats.text_numbers import float_or_none
 from simshard.sources.formats.vtk.cells import cells_of
 
 FRD_MARK = rb" {4}1C[^\n]*\n {4}(1U|2C)"
-# What ccx writes to show how an increment failed to converge. It is no result, and has no end.
-ITERATIONS = "ResultsForLastIterations.frd"
 _ANALYSES: dict[int, Analysis] = {0: "static", 1: "transient", 2: "modal", 4: "buckling"}
 # The names of components, by how CalculiX's own end.
 _COMPONENTS = {"1 2 3": "x y z", "X Y Z": "x y z", "XX YY ZZ XY YZ ZX": "xx yy zz xy yz xz"}
