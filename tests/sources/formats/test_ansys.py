@@ -20,7 +20,7 @@ from meshes import (
 from samples import shared_data
 
 import simshard
-from simshard.model.errors import MissingFileError, SampleError
+from simshard.model.errors import MissingFileError, SampleError, UsageError
 from simshard.model.tree import child, text_of, walk
 from simshard.sources.formats.structural.ansys import family, read_ansys
 
@@ -252,6 +252,7 @@ def test_a_cyclic_model_is_its_sector_without_the_solvers_copy(rst):
     [
         ({}, {KIND: 8}, "an analysis that is not read"),
         ({"header": {149: 5}}, {}, "remeshed"),
+        ({"header": {6: 999999}}, {}, "did not converge in load step 1"),
         ({}, {COMPLEX: 1}, "complex results"),
         ({"dofs": [1]}, {}, "values for 24 of 8 nodes"),
     ],
@@ -339,6 +340,12 @@ def test_results_with_undefined_values_pass_the_default_checks(stages, runs):
         write_rst(runs / run / "file.rst", nodes, {1: (186, 1, listed)}, [own], {20: 6})
     stages.ingest()
     assert sorted(stages.ids()) == ["a", "b"]
+
+
+def test_the_missing_library_is_named_with_its_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ansys.mapdl.reader", None)
+    with pytest.raises(UsageError, match=r"simshard\[ansys\]"):
+        simshard.read_run(EXAMPLE)
 
 
 def test_reading_changes_nothing_in_the_process_or_the_home_folder(tmp_path):

@@ -12,11 +12,10 @@ from simshard.model.errors import MissingFileError, SampleError
 from simshard.model.meshes.mesh import COMPONENT_NAMES, Fields, Mesh
 from simshard.model.noted_units import note_units
 from simshard.model.wording import listed
-from simshard.sources.formats.damage import reporting_damage
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.references import existing_file
 from simshard.sources.formats.structural.ansys_fields import SetReader
-from simshard.sources.formats.structural.ansys_file import RESULT_HEADER, ResultFile
+from simshard.sources.formats.structural.ansys_file import RESULT_HEADER, ResultFile, naming_damage
 from simshard.sources.formats.structural.ansys_mesh import AnsysMesh
 from simshard.sources.formats.structural.result_sets import Analysis, ResultSet, sample_of_sets
 
@@ -40,12 +39,14 @@ _UNITS = {
     **{"stress": "{2}", "pressure": "{2}", "temperature": "{3}"},
     **{f"{kind}_strain": "1" for kind in ("elastic", "plastic", "creep", "thermal")},
 }
+# The substep under which Ansys writes the state at which it gave up, for debugging only.
+_NOT_CONVERGED = 999999
 _RANKED = re.compile(r"(.*?)(0|[1-9][0-9]*)")
 
 
 def read_ansys(path: Path, notes: list[str]) -> LazySample:
     """Read a result, with a step for each set. Any part of a distributed run stands for all."""
-    with reporting_damage(path.name, ValueError, LookupError):
+    with naming_damage(path):
         return sample_of_sets(_Result(_files_of(path), notes).sets(), notes)
 
 
@@ -84,7 +85,7 @@ def _parts(path: Path, job: str) -> dict[int, Path]:
 
 
 def _opened(path: Path) -> ResultFile:
-    with reporting_damage(path.name, ValueError, LookupError):
+    with naming_damage(path):
         return ResultFile(path)
 
 
@@ -142,6 +143,10 @@ class _Result:
         headers = [file.set_header(index) for index in range(len(file.starts))]
         if not headers:
             raise SampleError(f"{name} has no results")
+        if failed := [header["itime"] for header in headers if header["iter"] == _NOT_CONVERGED]:
+            raise SampleError(
+                f"{name} is from a run that did not converge in load step {failed[0]}"
+            )
         if any(header["ptrGEO"] not in (0, file.header["ptrGEO"]) for header in headers):
             raise SampleError(f"{name} is from a run that was remeshed, and is not read")
         parts = 2 if file.header["cpxrst"] else 1

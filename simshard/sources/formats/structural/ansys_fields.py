@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simshard.model.meshes.elements import dimension_of
 from simshard.model.tree import Array
-from simshard.sources.formats.damage import reporting_damage
-from simshard.sources.formats.structural.ansys_file import ResultFile
+from simshard.sources.formats.structural.ansys_file import ResultFile, naming_damage
 from simshard.sources.formats.structural.ansys_mesh import AnsysMesh, ElementGroup
 
 _UNDEFINED = 2.0**100
@@ -66,7 +64,7 @@ class SetReader:
         """Return a record's values in the nodes' own frames, by degree of freedom."""
         columns: dict[int, Array] = {}
         for file in self._files:
-            with reporting_damage(file.path.name, ValueError, LookupError):
+            with naming_damage(file.path):
                 if not (found := self._rows(file, record)):
                     continue
                 numbers, freedoms, values = found
@@ -134,7 +132,7 @@ class SetReader:
         sums: dict[str, Array] = {}  # a row for each component, and a last one that counts
         size = len(self._model.mesh.points)
         for group in self._model.groups:
-            with reporting_damage(group.file.path.name, ValueError, LookupError):
+            with naming_damage(group.file.path):
                 for name, nodes, values in self._at_corners(group):
                     if name not in sums:
                         sums[name] = np.zeros((values.shape[-1] + 1, size))
@@ -172,8 +170,8 @@ class SetReader:
                 count = group.stored_corners
                 table, lengths = _records(file, starts, index[record], count * max(widths))
                 is_left = lengths > 0
-                # Beams, shells and layers have other lengths, for the places in their sections.
-                for width in widths if dimension_of(group.block.element) > 1 else ():
+                # Beams, shells and layered solids have values for the places in their sections.
+                for width in widths if group.is_continuum else ():
                     if (fits := has_frame & (lengths == count * width)).any():
                         is_left &= ~fits
                         values = table[fits, : count * width].reshape(-1, count, width)
@@ -189,6 +187,8 @@ class SetReader:
 def _records(file: ResultFile, starts: Array, offsets: Array, width: int) -> tuple[Array, Array]:
     """Return one record of each element, and its length. A negative offset is so many zeros."""
     table, lengths, stored = np.zeros((len(starts), width)), -offsets, offsets > 0
+    lengths[stored] = 0
+    stored[stored] = ~file.are_empty((starts + offsets)[stored])
     table[stored], lengths[stored] = file.table((starts + offsets)[stored], width, np.float64)
     return table, lengths
 

@@ -5,7 +5,8 @@ The library's compiled code trusts all of these, and takes a compression that it
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
@@ -15,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from simshard.model.errors import SampleError
+from simshard.model.errors import SampleError, UsageError
 from simshard.model.tree import Array
 from simshard.sources.formats.damage import check_claimed_size, check_not_truncated
 from simshard.sources.formats.extras import import_extra
@@ -52,6 +53,17 @@ def _loaded(name: str, *folders: str) -> Any:
     return module
 
 
+@contextmanager
+def naming_damage(path: Path) -> Iterator[None]:
+    """Report records that do not fit their headers as damage, and let refusals pass."""
+    try:
+        yield
+    except (SampleError, UsageError):
+        raise
+    except (ValueError, LookupError) as error:
+        raise SampleError(f"{path.name} is cut short or damaged: {error}") from error
+
+
 class ResultFile:
     """One `.rst` or `.rth` file: a whole result, or a part of a distributed one."""
 
@@ -64,6 +76,8 @@ class ResultFile:
         # Ansys writes whole blocks.
         end, block = int(words[_END : _END + 2].view("<i8")[0]), max(int(words[_BLOCK_SIZE]), 1)
         check_not_truncated(path, size, 4 * block * -(-end // block))
+        if not words[end - 1 : end + 1].any():
+            raise ValueError("its end was never written")
         if words[_RELEASE].byteswap().tobytes() < b"14.5":
             raise SampleError(f"{path.name} is from before Ansys 14.5, and is not read")
         self.header = self._header(RESULT_HEADER, [*self.keys.result_header_keys, "", "decompMth"])
@@ -100,6 +114,10 @@ class ResultFile:
     def following(self, pointer: int) -> int:
         """Return where the record after this one starts."""
         return pointer + int(self._words[pointer]) + 3
+
+    def are_empty(self, pointers: Array) -> Array:
+        """Return which records have no values."""
+        return np.equal(self._words[pointers], 0)
 
     def record(self, pointer: int) -> Array:
         """Return the values of the record that starts at a word."""

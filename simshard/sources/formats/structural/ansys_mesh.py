@@ -8,13 +8,18 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.meshes.cells import CellBlock, Cells
-from simshard.model.meshes.elements import CORNERS, VTK_ORDER, element_name, nodes_of, shape_of
+from simshard.model.meshes.elements import (
+    CORNERS,
+    SIZES,
+    VTK_ORDER,
+    element_name,
+    nodes_of,
+    shape_of,
+)
 from simshard.model.meshes.mesh import Mesh, Region
-from simshard.model.meshes.ragged import Ragged
 from simshard.model.tree import Array
 from simshard.model.wording import listed
-from simshard.sources.formats.damage import reporting_damage
-from simshard.sources.formats.structural.ansys_file import ResultFile, library_module
+from simshard.sources.formats.structural.ansys_file import ResultFile, library_module, naming_damage
 from simshard.sources.formats.structural.result_sets import ELEMENT_NUMBERS, NODE_NUMBERS
 
 # The columns of an element's record, which ends with up to 20 nodes that are read.
@@ -27,8 +32,8 @@ _CORRECTED = {51: "BAR", 54: "BAR", 216: "HEXA", 217: "TETRA", 225: "HEXA"}
 _NO_CELLS = {*range(151, 157), *range(169, 178), 251, 252, 17, *range(100, 106), 140, 192}
 # In every other line, a third node only orients the section.
 _CURVED_LINES = {189, 209, 280, 289, 290}
-_QUADRATIC = {"NODE": 1, "BAR": 3, "TRI": 6, "QUAD": 8, "TETRA": 10, "PYRA": 13, "PENTA": 15}
-_QUADRATIC["HEXA"] = 20
+_QUADRATIC = {shape: sizes[:2][-1] for shape, sizes in SIZES.items()}
+_FLAT = ("TRI", "QUAD")
 # Ansys makes simpler shapes by repeating corners. Each is spelt as the corner that they become.
 _COLLAPSED = {
     "HEXA": {"TETRA": "01223333", "PYRA": "01234444", "PENTA": "01223455"},
@@ -48,6 +53,7 @@ class ElementGroup(NamedTuple):
 
     file: ResultFile
     type_name: str
+    is_continuum: bool  # a solid or a plane element, and no shell, beam or mass
     rows: Array  # their places in the file's tables
     block: CellBlock
     stored_corners: int  # how many corners the type has, and so has results for
@@ -62,21 +68,22 @@ class AnsysMesh:
         self._left_out: Counter[str] = Counter()
         self._has_shells = False
         self._elements: list[Array] = []  # each group's materials and numbers
+        # By their name and whether they are of nodes, components' ranges of numbers.
         self._components: dict[tuple[str, bool], list[Array]] = defaultdict(list)
         # A cyclic model has a second copy of its sector, under higher numbers.
         header, is_cyclic = files[0].header, files[0].header["nSector"] > 1
-        self._last_node = (is_cyclic and header["csNds"]) or np.inf
+        last_node = (is_cyclic and header["csNds"]) or np.inf
         self._last_element = (is_cyclic and header["csEls"]) or np.inf
         nodes = []
         for file in files:
-            with reporting_damage(file.path.name, ValueError, LookupError):
+            with naming_damage(file.path):
                 nodes.append(file.nodes())
         numbers, rows = map(np.concatenate, zip(*nodes, strict=True))
         self.numbers, first = np.unique(numbers, return_index=True)
-        self.numbers = self.numbers[self.numbers <= self._last_node]
+        self.numbers = self.numbers[self.numbers <= last_node]
         points, self.angles = np.hsplit(rows[first[: len(self.numbers)]], 2)
         for file in files:
-            with reporting_damage(file.path.name, ValueError, LookupError):
+            with naming_damage(file.path):
                 self._add_elements(file)
                 self._add_components(file)
         # The ends of each edge whose middle node was dropped, and which gets a new point.
@@ -101,12 +108,9 @@ class AnsysMesh:
             )
 
     def places(self, numbers: Array) -> Array:
-        """Return the index of each node, or -1 for the number 0 and a cyclic model's copy."""
+        """Return the index of each node, or -1 if the mesh has none of that number."""
         places = np.searchsorted(self.numbers, numbers).astype(np.int32)
-        is_absent = self.numbers.take(places, mode="clip") != numbers
-        if len(unknown := numbers[is_absent & (numbers != 0) & (numbers <= self._last_node)]):
-            raise ValueError(f"it names the node {unknown[0]}, which it lacks")
-        places[is_absent] = -1
+        places[self.numbers.take(places, mode="clip") != numbers] = -1
         return places
 
     def _add_elements(self, file: ResultFile) -> None:
@@ -120,17 +124,20 @@ class AnsysMesh:
             if not shape:
                 self._left_out[name] += len(rows)
                 continue
-            self._has_shells |= is_spatial and shape in ("TRI", "QUAD")
-            nodes = self.places(table[rows, _NODES : _NODES + size])
-            if (nodes[:, : CORNERS[shape]] < 0).any():
-                raise ValueError(f"one of its {name} elements lacks a corner")
+            self._has_shells |= is_spatial and shape in _FLAT
+            is_continuum = shape in ("HEXA", "TETRA") or (shape in _FLAT and not is_spatial)
+            nodes = self.places(numbers := table[rows, _NODES : _NODES + size])
+            if numbers[nodes < 0].any() or (nodes[:, : CORNERS[shape]] < 0).any():
+                raise ValueError(f"one of its {name} elements names a node that is not there")
             for cell, chosen, columns in _cell_kinds(shape, nodes):
                 first = sum(map(len, self._elements))
                 element, ids = element_name(cell, len(columns)), first + np.arange(len(chosen))
                 block = CellBlock(element, ids, nodes[np.ix_(chosen, columns)])
                 corners = columns[: CORNERS[cell]]
                 self.groups.append(
-                    ElementGroup(file, name, rows[chosen], block, CORNERS[shape], corners)
+                    ElementGroup(
+                        file, name, is_continuum, rows[chosen], block, CORNERS[shape], corners
+                    )
                 )
                 self._elements.append(table[np.ix_(rows[chosen], [_MATERIAL, _NUMBER])])
 
@@ -141,11 +148,9 @@ class AnsysMesh:
             if record[0] in (1, 2):  # and not an assembly of other components
                 # A negative number ends the range that the one before it starts.
                 items = record[9:][record[9:] != 0]
-                firsts = np.where(items < 0, np.roll(items, 1) + 1, items)
-                sizes = np.abs(items) - firsts + 1
-                members = np.repeat(firsts - Ragged.of(items, sizes).offsets[:-1], sizes)
+                firsts = np.where(items < 0, np.roll(items, 1), items)
                 key = _text(record[1:9]), record[0] == 1
-                self._components[key].append(members + np.arange(len(members)))
+                self._components[key].append(np.column_stack([firsts, np.abs(items)]))
 
     def _fill_dropped_nodes(self) -> Array:
         """Give quadratic cells a new point for each node that they lack, and return its edge."""
@@ -166,7 +171,9 @@ class AnsysMesh:
         """Yield the materials and components. One that mixes dimensions is a region for each."""
         chosen = {f"material_{number}": materials == number for number in np.unique(materials)}
         for (name, of_points), parts in self._components.items():
-            is_member = np.isin(self.numbers if of_points else elements, np.concatenate(parts))
+            numbers = self.numbers if of_points else elements
+            firsts, lasts = np.sort(np.concatenate(parts), axis=0).T
+            is_member = firsts.searchsorted(numbers, "right") > lasts.searchsorted(numbers)
             if not of_points:
                 chosen[name] = is_member
             elif is_member.any():
