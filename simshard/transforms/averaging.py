@@ -1,5 +1,6 @@
 """The transform `cells_to_points`, and the averaging between a zone's cells and its points."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from simshard.model.meshes.patches import patches_of
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView, in_chunks
-from simshard.model.tree import Array, Node
+from simshard.model.schema import UNDEFINED
+from simshard.model.tree import Array, Node, child, text_node
 from simshard.model.wording import counted, listed
 from simshard.transforms.base import (
     CENTRE,
@@ -20,36 +22,92 @@ from simshard.transforms.base import (
     with_values,
 )
 from simshard.transforms.measuring import unit_vectors
+from simshard.transforms.shells import by_dimension, is_structure
 
 
 class Averager:
-    """Knows the points of each of a zone's cells, and moves values from the one to the other."""
+    """Knows the points of each of a zone's cells, and moves values from the one to the other.
+
+    Its shells and beams follow its cells, as in `cell_fields`.
+    """
 
     def __init__(self, zone: ZoneView) -> None:
-        chunks = list(in_chunks(zone.cells))
-        order = np.argsort(np.concatenate([chunk.ids for chunk in chunks]), kind="stable")
-        self._points = Ragged.joined(list(map(zone.points_of_cells, chunks))).take(order)
+        self._points = Ragged.joined(list(map(_points_of_cells, by_dimension(zone))))
         self.cells_at_points = np.bincount(self._points.values, minlength=zone.num_points)
 
-    def to_cells(self, values: Array) -> Array:
+    def to_cells(self, field: Node) -> Node:
         """Return the mean over each cell's points."""
-        sums = self._points.sums(values[self._points.values].astype(_wide(values)))
-        return (sums.T / self._points.sizes).T.astype(values.dtype)
+        return _means(field, self._sums_at_cells, self._points.sizes)
 
-    def to_points(self, values: Array) -> Array:
+    def to_points(self, field: Node) -> Node:
         """Return the mean over the cells at each point, which is NaN for a point in no cell."""
-        with np.errstate(invalid="ignore"):
-            return (self._sums(values).T / self.cells_at_points).T.astype(values.dtype)
+        return _means(field, self._sums, self.cells_at_points)
 
     def shared_out(self, values: Array) -> Array:
         """Give each point an equal share of each of its cells' values, which keeps their sum."""
         return self._sums((values.T / self._points.sizes).T).astype(values.dtype)
+
+    def _sums_at_cells(self, values: Array) -> Array:
+        return self._points.sums(values[self._points.values].astype(_wide(values)))
 
     def _sums(self, values: Array) -> Array:
         sums = np.zeros((len(self.cells_at_points), *values.shape[1:]), _wide(values))
         repeated = np.repeat(values.astype(sums.dtype), self._points.sizes, axis=0)
         np.add.at(sums, self._points.values, repeated)
         return sums
+
+
+def _points_of_cells(zone: ZoneView) -> Ragged:
+    """Return the points of each cell. One that has collapsed has each of them once."""
+    chunks = list(in_chunks(zone.cells))
+    order = np.argsort(np.concatenate([chunk.ids for chunk in chunks]), kind="stable")
+    parts = list(map(zone.points_of_cells, chunks))
+    for number, rows in enumerate(parts):
+        keys = np.repeat(np.arange(len(rows.sizes)), rows.sizes) * zone.num_points + rows.values
+        if not np.diff(np.sort(keys)).all():
+            cells, points = np.divmod(np.unique(keys), zone.num_points)
+            parts[number] = Ragged.of(points, np.bincount(cells))
+    return Ragged.joined(parts).take(order)
+
+
+@np.errstate(invalid="ignore")
+def _means(field: Node, sums: Callable[[Array], Array], counts: Array) -> Node:
+    """Return a field of means. They leave out NaN if the field says that it is undefined."""
+    values = field[1]
+    if child(field, UNDEFINED):
+        is_defined = ~np.isnan(values)
+        values, counts = np.where(is_defined, values, 0), sums(is_defined).T
+    return with_values(field, (sums(values).T / counts).T.astype(values.dtype))
+
+
+def _marked(field: Node) -> Node:
+    """Return a field that says that its NaNs are undefined values."""
+    mark = (
+        [] if child(field, UNDEFINED) else [text_node(UNDEFINED, "NaN where no cell has a value")]
+    )
+    return [*field[:2], [*field[2], *mark], field[3]]
+
+
+def cell_fields(zone: ZoneView) -> FieldNodes:
+    """Return the fields of a zone's cells, each followed by its values on the shells and beams.
+
+    Where those lack one it is NaN, but a label or a measure, such as a shell's volume, is 0.
+    """
+    views, joined = by_dimension(zone), {}
+    found = [view.fields(CELLS) for view in views]
+    if len(found) == 1:
+        return found[0]
+    for name, node in {name: node for fields in found for name, node in fields.items()}.items():
+        is_number = can_be_averaged(node) and not measure_of(node)
+        gap = np.full_like(node[1][:1], np.nan if is_number else 0)
+        parts = [
+            fields[name][1] if name in fields else gap.repeat(view.num_cells, axis=0)
+            for view, fields in zip(views, found, strict=True)
+        ]
+        joined[name] = with_values(node, np.concatenate(parts))
+        if is_number and any(name not in own or child(own[name], UNDEFINED) for own in found):
+            joined[name] = _marked(joined[name])
+    return joined
 
 
 def _wide(values: Array) -> np.dtype[np.inexact]:
@@ -61,16 +119,20 @@ def can_be_averaged(node: Node) -> bool:
     return bool(node[1].dtype.kind in "fc")
 
 
-def on_points(averager: Averager, fields: FieldNodes) -> FieldNodes:
+def on_points(zone: ZoneView, averager: Averager, fields: FieldNodes) -> FieldNodes:
     """Return cell fields as point fields. Areas are shared out, and normals stay of length 1."""
-    moved = {}
+    # A structure has nodes in no element, such as those that orient its beams.
+    moved, has_gaps = {}, is_structure(zone) and not averager.cells_at_points.all()
     for name, node in fields.items():
         if measure_of(node) == SIZE:
             moved[name] = with_values(node, averager.shared_out(node[1]))
         elif not measure_of(node) and can_be_averaged(node):
-            moved[name] = with_values(node, averager.to_points(node[1]))
+            moved[name] = averager.to_points(node)
+            if has_gaps and not np.isnan(node[1]).any():
+                moved[name] = _marked(moved[name])
     if normals := [node for node in fields.values() if measure_of(node) == NORMAL]:
-        areas = next((node[1] for node in fields.values() if measure_of(node) == SIZE), 1)
+        sizes = {name: node[1] for name, node in fields.items() if measure_of(node) == SIZE}
+        areas = sizes.get("area", next(iter(sizes.values()), 1))
         weighted = np.column_stack([node[1] * areas for node in normals])
         for node, values in zip(
             normals, unit_vectors(averager.shared_out(weighted)).T, strict=True
@@ -84,14 +146,14 @@ class CellsToPoints(BuiltIn):
 
     def change(self, tree: Node, time: float, zones: list[ZoneView]) -> None:
         for zone in zones:
-            if not (fields := zone.fields(CELLS)):
+            if not (fields := cell_fields(zone)):
                 continue
             averager = self.once(zone.path, [zone], partial(Averager, zone))
-            moved, own = on_points(averager, fields), zone.fields(POINTS)
-            gone = [
-                node for node in fields.values() if node[0] in moved or measure_of(node) == CENTRE
-            ]
-            remove_fields(zone, CELLS, gone)
+            moved, own = on_points(zone, averager, fields), zone.fields(POINTS)
+            for view in by_dimension(zone):
+                nodes = view.fields(CELLS).values()
+                gone = [node for node in nodes if node[0] in moved or measure_of(node) == CENTRE]
+                remove_fields(view, CELLS, gone)
             add_fields(zone, POINTS, (node for name, node in moved.items() if name not in own))
             if both := [name for name in moved if name in own]:
                 self.note(

@@ -1,7 +1,7 @@
 """What the built-in transforms share: their interface, the cache, and the building of zones."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -68,13 +68,13 @@ class BuiltIn(ABC):
         """Tell the user, once, of something that was left out, or of a setting that may help."""
         self.notes += [text for text in texts if text not in self.notes]
 
-    def note_lost_fields(self, name: str, zone: ZoneView) -> None:
-        """Tell of the fields that a transform leaves out for being on neither points nor cells."""
+    def note_lost_fields(self, name: str, zone: ZoneView, used: Collection[str] = ()) -> None:
+        """Tell of the fields on neither points nor cells, unless their holder is `used`."""
         kept = {id(holder) for location in SOLUTIONS for holder in zone.solutions(location)}
         holders = (node for node in zone.node[2] if holds_fields(node) and id(node) not in kept)
         lost = [holder[0] for holder in holders if children(holder, "DataArray_t")]
         lost += [patch.name for patch in patches_of(zone) if patch.arrays]
-        if lost:
+        if lost := [holder for holder in lost if holder not in used]:
             self.note(f"{name} leaves out the values on {listed(dict.fromkeys(lost))}.")
         self.note_misfits(name, zone)
 

@@ -12,6 +12,7 @@ from simshard.model.meshes.patches import INTERFACE, Patch, patches_of
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.zone_view import ZoneView, in_chunks
 from simshard.model.tree import Array, child
+from simshard.transforms.shells import is_structure, lower_elements
 
 # The descriptor with the axis along which the 2-D domain of a surface is flat, or "None" in 3-D.
 FLAT_AXIS = "FlatAxis"
@@ -32,7 +33,8 @@ class Faces(NamedTuple):
 def is_domain(zone: ZoneView, zones: list[ZoneView]) -> bool:
     """Return whether a zone has a boundary, and is not a surface itself.
 
-    VTK gives a 2-D mesh three coordinates. So a zone counts if the whole sample lies in one plane.
+    VTK gives a 2-D mesh three coordinates. So a zone counts if the whole sample lies in one plane,
+    unless it says that it is a surface, as a plate of shells does.
     """
     if zone.dimension != 2 or zone.space == 2:
         return zone.dimension == zone.space > 1
@@ -56,6 +58,14 @@ def rows_in(zone: ZoneView, patch: Patch, faces: Faces) -> Array:
     else:
         own, wanted = face_keys(Ragged.of_table(patch.faces)), face_keys(faces.corners)
     return first_rows(own, wanted)
+
+
+def are_of(zone: ZoneView, patch: Patch, faces: Faces) -> Array:
+    """Return which faces a patch stands for. A structure's part stands for its cells' faces too."""
+    is_own = rows_in(zone, patch, faces) >= 0
+    if is_structure(zone) and not patch.of_points:
+        is_own |= np.isin(np.append(zone.cell_ids, -1)[faces.cells], patch.members)
+    return is_own
 
 
 def first_rows(own: Array, wanted: Array) -> Array:
@@ -86,7 +96,7 @@ def _taken(faces: Faces, mask: Array) -> Faces:
 def _in_any(zone: ZoneView, faces: Faces, patches: list[Patch]) -> Array:
     mask = np.zeros(len(faces.cells), bool)
     for patch in patches if faces.blocks else ():
-        mask |= rows_in(zone, patch, faces) >= 0
+        mask |= are_of(zone, patch, faces)
     return mask
 
 
@@ -98,7 +108,8 @@ def _whole_boundary(zone: ZoneView) -> Faces:
     patches = patches_of(zone)
     # A thin wall has cells on both sides, and is a boundary all the same.
     walls = [patch.members for patch in patches if "Wall" in patch.kind and not patch.of_points]
-    faces = _joined(zone, outer_faces(zone), joined_ids(walls))
+    shells = lower_elements(zone, zone.dimension - 1)
+    faces = _joined(zone, outer_faces(zone), joined_ids([*walls, shells]))
     interfaces = [patch for patch in patches if patch.kind == INTERFACE]
     return _taken(faces, ~_in_any(zone, faces, interfaces))
 
@@ -106,7 +117,8 @@ def _whole_boundary(zone: ZoneView) -> Faces:
 def _patch_faces(zone: ZoneView, patches: list[Patch]) -> Faces:
     ids = joined_ids(patch.members for patch in patches if not patch.of_points)
     points = [patch.members for patch in patches if patch.of_points]
-    points.append(zone.points_of(with_ids(zone.elements_of(zone.dimension - 1), ids)))
+    named = zone.elements if is_structure(zone) else zone.elements_of(zone.dimension - 1)
+    points.append(zone.points_of(with_ids(named, ids)))
     among = zone.point_mask(joined_ids(points))
     return _among(zone, _joined(zone, outer_faces(zone, among), ids), patches)
 

@@ -14,7 +14,7 @@ from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView
 from simshard.model.meshes.zones import zone_of
 from simshard.model.tree import SHUFFLED, Array, Node
 from simshard.model.wording import listed
-from simshard.transforms.averaging import Averager, can_be_averaged, on_points
+from simshard.transforms.averaging import Averager, can_be_averaged, cell_fields, on_points
 from simshard.transforms.base import (
     CENTRE,
     BuiltIn,
@@ -23,6 +23,7 @@ from simshard.transforms.base import (
     replace_zones,
     with_values,
 )
+from simshard.transforms.shells import by_dimension, holders_of_shells
 
 
 class _Cloud(NamedTuple):
@@ -46,12 +47,13 @@ class PointCloud(BuiltIn):
             shuffled = (with_values(node, node[1].take(rows, axis=0)) for node in fields.values())
             add_fields(view, POINTS, shuffled)
             new.append((zone.space, zone.space, view.node))
-            self.note_lost_fields("point_cloud", zone)
+            self.note_lost_fields("point_cloud", zone, holders_of_shells(zone))
         replace_zones(tree, time, zones, new)
 
     def _cloud(self, zone: ZoneView, location: str) -> _Cloud:
         if location == CELLS:
-            axes = list(measures_of(zone).centres.T[: zone.space])
+            centres = [measures_of(view).centres.T for view in by_dimension(zone)]
+            axes = list(np.concatenate(centres, axis=1)[: zone.space])
         else:
             axes = list(zone.coordinates.values())
         count = len(axes[0])
@@ -63,22 +65,19 @@ class PointCloud(BuiltIn):
 
     def _fields(self, zone: ZoneView, location: str) -> FieldNodes:
         """Return the fields at `location`, with those of the other location averaged onto it."""
+        found = {POINTS: zone.fields(POINTS), CELLS: cell_fields(zone)}
         own, others = (
-            {name: node for name, node in zone.fields(at).items() if measure_of(node) != CENTRE}
+            {name: node for name, node in found[at].items() if measure_of(node) != CENTRE}
             for at in (location, POINTS if location == CELLS else CELLS)
         )
         if not (others := {name: node for name, node in others.items() if name not in own}):
             return own
         averager = self.once(f"{zone.path}/averager", [zone], partial(Averager, zone))
         if location == POINTS:
-            moved = on_points(averager, others)
+            moved = on_points(zone, averager, others)
         else:
             usable = (node for node in others.values() if can_be_averaged(node))
-            moved = {
-                node[0]: with_values(node, averager.to_cells(node[1]))
-                for node in usable
-                if not measure_of(node)
-            }
+            moved = {node[0]: averager.to_cells(node) for node in usable if not measure_of(node)}
         where = "cells" if location == CELLS else "points"
         if moved and not self._options.at:
             self.note(

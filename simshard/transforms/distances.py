@@ -27,6 +27,7 @@ from simshard.transforms.boundaries import (
 from simshard.transforms.closed_parts import ClosedParts, closed_parts
 from simshard.transforms.inside import are_inside
 from simshard.transforms.naming import Named, named_in
+from simshard.transforms.shells import by_dimension
 
 # The flat pieces that go through all the nodes of a quadratic face, and then its middle.
 _PIECES = {
@@ -59,8 +60,13 @@ class Distance(BuiltIn):
         target = self.once("", holders, partial(self._target, named, zones))
         for zone in [zone for zone in zones if zone not in surfaces] or zones:
             location = self.location_for(zone, self._options.at)
-            values = self.once(zone.path, [zone, *holders], partial(_field, zone, location, target))
-            add_fields(zone, location, [data_array(cgns_name(self._options.name), values)])
+            for view in by_dimension(zone) if location == CELLS else [zone]:
+                key, compute = (
+                    f"{zone.path}/{view.dimension}",
+                    partial(_field, view, location, target),
+                )
+                values = self.once(key, [zone, *holders], compute)
+                add_fields(view, location, [data_array(cgns_name(self._options.name), values)])
 
     def _target(self, named: list[Named], zones: list[ZoneView]) -> _Target:
         found = [faces_of(zone, patches, zones) for zone, patches in named]
@@ -71,19 +77,22 @@ class Distance(BuiltIn):
 
 def _merged(named: list[Named], found: list[Faces], names: list[str]) -> _Target:
     check_has_faces(found, names)
-    rows = [
-        _flat_pieces(zone.points, block)
-        for (zone, _), faces in zip(named, found, strict=True)
-        for block in faces.blocks
-    ]
+    rows, are_apart = [], []
+    for (zone, patches), faces in zip(named, found, strict=True):
+        for block in faces.blocks:
+            rows.append(pieces := _flat_pieces(zone.points, block))
+            # Shells get points of their own, since a fin would make the solids below it open.
+            is_shell = (faces.cells[block.ids] < 0) & (patches is None)
+            is_shell = np.repeat(is_shell, len(pieces.sizes) // len(block.ids))
+            are_apart.append(np.repeat(is_shell, pieces.sizes))
     corners, offsets = Ragged.joined(rows)
     sizes = np.diff(offsets)
     if sizes.min() == 2 < sizes.max():
         raise SampleError(f"{', '.join(names)} has both lines and faces. Name one kind")
-    corners = _finite(corners)
+    corners = np.column_stack([_finite(corners), np.concatenate(are_apart)])
     order = np.lexsort(corners.T[::-1])
     is_new = np.diff(corners[order], axis=0, prepend=np.nan).any(axis=1)
-    points, indices = corners[order[is_new]], np.empty(len(order), np.int64)
+    points, indices = corners[order[is_new], :3], np.empty(len(order), np.int64)
     indices[order] = np.cumsum(is_new) - 1
     if sizes.max() > 3:
         faces = _triangles(points, Ragged(indices, offsets))

@@ -21,13 +21,15 @@ from simshard.transforms.base import (
     remove_fields,
 )
 from simshard.transforms.boundaries import FLAT_AXIS
+from simshard.transforms.shells import by_dimension, is_structure
 
 
 class MeasureCells(BuiltIn):
     """Adds the measures of each zone's cells as cell fields, in place of any earlier ones."""
 
     def change(self, tree: Node, time: float, zones: list[ZoneView]) -> None:
-        found = [self.once(zone.path, [zone], partial(_fields, zone)) for zone in zones]
+        zones = [view for zone in zones for view in by_dimension(zone)]
+        found = [self.once(f"{z.path}/{z.dimension}", [z], partial(_fields, z)) for z in zones]
         if not any(found):
             raise SampleError("it has no cells to measure")
         for zone, fields in zip(zones, found, strict=True):
@@ -55,11 +57,13 @@ def _fields(zone: ZoneView) -> list[Node]:
 
 
 def _normals(zone: ZoneView, vectors: Array) -> Array | None:
-    """Return a normal of each face, or None for lines that lie in no known plane."""
+    """Return a normal of each face, or None for beams and for lines that lie in no known plane."""
     if zone.dimension == 2:
         return vectors
     given = text_of(zone.node, FLAT_AXIS)
-    axis = "XYZ".index(given) if given in ("X", "Y", "Z") else flat_axis([zone])
+    axis: int | None = "XYZ".index(given) if given in ("X", "Y", "Z") else None
+    if axis is None and not is_structure(zone):
+        axis = flat_axis([zone])
     return None if axis is None else np.cross(vectors, np.eye(3)[axis])
 
 

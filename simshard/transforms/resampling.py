@@ -27,6 +27,7 @@ from simshard.transforms.base import (
 )
 from simshard.transforms.locating import Located, locate
 from simshard.transforms.locating_quadratic import LocatedInQuadratic, locate_in_quadratic
+from simshard.transforms.shells import holders_of_shells
 
 _Found = Located | LocatedInQuadratic
 
@@ -55,7 +56,12 @@ class Resample(BuiltIn):
         view = ZoneView("", copy_of(node))
         add_fields(view, POINTS, self._fields(zones, found, view.num_points))
         for zone in zones:
-            self.note_lost_fields("grid", zone)
+            shells = holders_of_shells(zone)
+            self.note_lost_fields("grid", zone, shells)
+            if shells:
+                self.note(
+                    "grid leaves out the shells and beams beside cells of a higher dimension."
+                )
         replace_zones(tree, time, zones, [(view.dimension, view.space, view.node)])
 
     def _resampler(self, zones: list[ZoneView]) -> _Resampler:

@@ -11,6 +11,7 @@ from simshard.model.errors import AmbiguousError, Choice
 from simshard.model.feature_names import names_of
 from simshard.model.meshes.cells import Cells
 from simshard.model.meshes.editing import copy_of
+from simshard.model.meshes.elements import STRUCTURE
 from simshard.model.meshes.faces import flat_axis
 from simshard.model.meshes.mesh import Mesh, Region
 from simshard.model.meshes.patches import INTERFACE, Patch, patches_of
@@ -18,7 +19,7 @@ from simshard.model.meshes.shapes import narrowed
 from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView
 from simshard.model.meshes.zones import zone_of
 from simshard.model.tree import Array, Node, text_of
-from simshard.model.wording import listed
+from simshard.model.wording import counted, listed
 from simshard.transforms.base import (
     BuiltIn,
     add_fields,
@@ -29,6 +30,7 @@ from simshard.transforms.base import (
 from simshard.transforms.boundaries import (
     FLAT_AXIS,
     Faces,
+    are_of,
     check_has_faces,
     faceless_notes,
     faces_of,
@@ -37,6 +39,7 @@ from simshard.transforms.boundaries import (
     rows_in,
 )
 from simshard.transforms.naming import Named, named_in
+from simshard.transforms.shells import holders_of_shells, lower_elements
 
 
 class _ZoneSurface(NamedTuple):
@@ -83,6 +86,9 @@ class Surface(BuiltIn):
     ) -> _ZoneSurface | None:
         faces = faces_of(zone, patches, zones)
         self.note(*faceless_notes(zone, patches, faces))
+        has_no_lines = zone.dimension > 1 + is_domain(zone, zones)
+        if patches is None and has_no_lines and (beams := len(lower_elements(zone, 1))):
+            self.note(f"surface leaves out {counted(beams, 'beam')}.")
         return _as_surface(zone, patches, faces, is_domain(zone, zones)) if faces.blocks else None
 
     def _point_fields(self, zone: ZoneView, points: Array) -> Iterator[Node]:
@@ -100,7 +106,10 @@ class Surface(BuiltIn):
         sources = [(patch.fields, rows_in(zone, patch, faces)) for patch in own if patch.fields]
         whole = without_measures(zone.fields(CELLS))
         # A field that no patch has is plainly that of the cells, and so is a surface's own.
-        on_patches = [name for name in whole if any(name in fields for fields, _ in sources)]
+        # Shells are cells too, so theirs are no other kind of value.
+        shells = holders_of_shells(zone)
+        others = [patch.fields for patch in own if patch.name not in shells]
+        on_patches = [name for name in whole if any(name in fields for fields in others)]
         gaps = [name for name in on_patches if is_volume and not _covered(sources, name).all()]
         if gaps and not self._missing:
             bare = ~np.logical_and.reduce([_covered(sources, name) for name in gaps])
@@ -163,10 +172,12 @@ def _as_surface(
     coordinates = np.column_stack([axis[points] for axis in zone.coordinates.values()])
     mesh = Mesh(coordinates, Cells(blocks), name=zone.name)
     for patch in patches or [patch for patch in patches_of(zone) if patch.kind != INTERFACE]:
-        members = np.flatnonzero(rows_in(zone, patch, faces) >= 0)
+        is_own = are_of(zone, patch, faces) if patches else rows_in(zone, patch, faces) >= 0
+        members = np.flatnonzero(is_own)
         # A solution on some faces is a patch too, but no part that a user has named.
         if members.size and not patch.name.endswith("CenterFields"):
             mesh.regions.append(Region(patch.name, members))
     axis = flat_axis([zone]) if zone.dimension == 2 and of_domain else None
     mesh.remarks[FLAT_AXIS] = text_of(zone.node, FLAT_AXIS, "None" if axis is None else "XYZ"[axis])
+    mesh.remarks[STRUCTURE] = text_of(zone.node, STRUCTURE)
     return _ZoneSurface(faces, points, mesh.cells.dimension or 1, zone_of(mesh))

@@ -6,6 +6,9 @@ middle of the edge from corner 0 to corner 1. Any permutation follows from two s
 
 from functools import cache
 
+# The descriptor of a zone whose elements of lower dimensions are shells and beams, and not faces.
+STRUCTURE = "Structure"
+
 CORNERS = {"NODE": 1, "BAR": 2, "TRI": 3, "QUAD": 4, "TETRA": 4, "PYRA": 5, "PENTA": 6, "HEXA": 8}
 _DIMENSIONS = {"NODE": 0, "BAR": 1, "TRI": 2, "QUAD": 2, "NGON": 2}
 

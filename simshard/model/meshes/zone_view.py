@@ -216,12 +216,6 @@ class ZoneView:
         rows = np.arange(self.num_cells if self.dimension else 0)
         return rows if self.is_structured else np.sort(self.ids_of_cells(rows), kind="stable")
 
-    @property
-    def is_curved(self) -> bool:
-        """Return whether any cell has nodes between its corners."""
-        tables = (block for block in self.cells if not isinstance(block.nodes, Ragged))
-        return any(block.values.shape[1] > CORNERS[shape_of(block.element)] for block in tables)
-
     def faces_of_polyhedra(self, polyhedra: Ragged) -> Ragged:
         """Return the points, from 0, of each face of each polyhedron, turned as its sign says."""
         faces, rows_by_number = self._numbered_faces
