@@ -1,19 +1,22 @@
 """Reads MATLAB's `.mat` files as named arrays, in the shapes that MATLAB shows."""
 
+import re
 import warnings
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
+from simshard.model.errors import SampleError
 from simshard.sources.formats.damage import reporting_damage
 from simshard.sources.formats.hdf5 import open_hdf5, values_of
 from simshard.sources.formats.lazy_sample import LazySample
+from simshard.sources.formats.matlab_listing import variables_of
 from simshard.sources.formats.nested_arrays import (
     ArrayFile,
     ArrayInFile,
@@ -26,7 +29,8 @@ from simshard.sources.formats.nested_arrays import (
 VERSION_4_MARK = (
     rb"(?:[\0-\x34]\0{3}.{8}[\0\x01]\0{3}.\0{3}|\0\0[\x03\x04].{9}\0{3}[\0\x01]\0{3}.)[ -~]+\0"
 )
-_NUMBERS = ("double", "single", "logical", "int", "uint")
+_NUMBERS = re.compile(r"double|single|logical|u?int\d+")
+_OPAQUE = {"MATLAB_sparse", "MATLAB_object_decode"}
 _NOT_AN_ARRAY = ArrayInFile((), lambda _: None)
 
 
@@ -43,7 +47,9 @@ def open_matlab(path: Path) -> Iterator[ArrayFile]:
         with open_hdf5(path) as file:
             yield ArrayFile(path.name, dict(_in_hdf5(file, ())), {})
     else:
-        yield ArrayFile(path.name, dict(_in_version_5(path)), {})
+        with _reporting_damage(path):
+            arrays = dict(_before_hdf5(path))
+        yield ArrayFile(path.name, arrays, {})
 
 
 def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -51,15 +57,19 @@ def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(size for size in shape if size != 1) if len(shape) == 2 else shape
 
 
-def _in_version_5(path: Path) -> Iterator[tuple[ArrayPath, ArrayInFile]]:
-    with _scipy(path) as io:
-        variables = io.whosmat(path)
-    for name, shape, kind in variables:
-        if kind.startswith(_NUMBERS):
+def _before_hdf5(path: Path) -> Iterator[tuple[ArrayPath, ArrayInFile]]:
+    seen = set()
+    for name, shape, kind, alone in variables_of(path):
+        if name in seen:
+            raise SampleError(f'{path.name} has several variables called "{name}"')
+        seen.add(name)
+        if kind == "numbers":
             load = cache(partial(_load, path, name))
             yield (name,), ArrayInFile(_squeezed(shape), partial(_indexed, load))
+        elif kind == "other":
+            yield (name,), _NOT_AN_ARRAY
         else:
-            values = _load(path, name)
+            values = _load(path, name, alone)
             yield from ((n, ArrayInFile(np.shape(v), np.asarray(v).__getitem__)) for n, v in values)
 
 
@@ -68,15 +78,16 @@ def _indexed(load: Any, index: Index) -> Any:
     return values[index]
 
 
-def _load(path: Path, name: str) -> list[tuple[ArrayPath, Any]]:
-    """Read one variable, as a list of its arrays."""
+def _load(path: Path, name: str, alone: bytes = b"") -> list[tuple[ArrayPath, Any]]:
+    """Read one variable, as a list of its arrays. `alone` takes the file's place."""
+    import scipy.io  # late, since it takes a quarter of a second
 
     def load(typed: bool) -> list[tuple[ArrayPath, Any]]:
-        with _scipy(path) as io, warnings.catch_warnings():
+        with _reporting_damage(path), warnings.catch_warnings():
             warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
-            return list(
-                _leaves((name,), io.loadmat(path, variable_names=name, mat_dtype=typed)[name])
-            )
+            source = BytesIO(alone) if alone else path
+            value = scipy.io.loadmat(source, variable_names=name, mat_dtype=typed)[name]
+            return list(_leaves((name,), value))
 
     # MATLAB saves whole numbers as small integers. SciPy restores their type only if it is asked
     # to, and then drops imaginary parts.
@@ -98,12 +109,15 @@ def _leaves(names: ArrayPath, value: Any) -> Iterator[tuple[ArrayPath, Any]]:
 
 
 @contextmanager
-def _scipy(path: Path) -> Iterator[Any]:
-    """Yield `scipy.io`, and turn its errors for a damaged file into a `SampleError`."""
-    import scipy.io  # late, since it takes a quarter of a second
-
-    with reporting_damage(path.name, scipy.io.matlab.MatReadError, zlib.error, OSError):
-        yield scipy.io
+def _reporting_damage(path: Path) -> Iterator[None]:
+    """Turn the errors for a damaged file into a `SampleError`, unless they are one already."""
+    try:
+        yield
+    except (SampleError, MemoryError):
+        raise
+    except Exception:  # SciPy raises errors of many types
+        with reporting_damage(path.name, Exception):
+            raise
 
 
 def _in_hdf5(group: h5py.Group, above: ArrayPath) -> Iterator[tuple[ArrayPath, ArrayInFile]]:
@@ -111,14 +125,14 @@ def _in_hdf5(group: h5py.Group, above: ArrayPath) -> Iterator[tuple[ArrayPath, A
         if name.startswith("#"):
             continue  # MATLAB's own store for cells and objects
         names, (kind,) = (*above, name), texts_of(item.attrs.get("MATLAB_class", "double"))
-        if isinstance(item, h5py.Group) and "MATLAB_sparse" not in item.attrs:
+        if isinstance(item, h5py.Group) and not _OPAQUE & set(item.attrs):
             yield from _in_hdf5(item, names)
         elif isinstance(item, h5py.Group) or "MATLAB_empty" in item.attrs:
             yield names, _NOT_AN_ARRAY
         elif kind == "char":
-            rows = [row.astype("<u2").tobytes().decode("utf-16-le") for row in item[()].T]
+            rows = [row.astype("<u2").tobytes().decode("utf-16-le") for row in values_of(item).T]
             yield names, ArrayInFile((), np.array("\n".join(rows)).__getitem__)
-        elif kind.startswith(_NUMBERS):
+        elif _NUMBERS.fullmatch(kind):
             yield names, ArrayInFile(_squeezed(item.shape[::-1]), partial(_transposed, item, kind))
         else:
             yield names, _NOT_AN_ARRAY
