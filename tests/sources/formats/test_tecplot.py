@@ -132,7 +132,7 @@ def test_a_static_zone_is_at_every_time_and_a_strand_may_have_several_zones(read
         ("ZONE ZONETYPE=FEPOLYGON\n", "FEPOLYGON, which is not read"),
         (f"ZONE {TRIANGLE} VARSHARELIST=([1]=1)\n", "does not come before it"),
         ("ZONE I=1 F=POINT DT=(SINGLE SINGLE BYTE)\n0 0 300", "300, which its DT cannot hold"),
-        ("", "has no ZONE"),
+        ("", "has no ZONE or numbers"),
     ],
 )
 def test_a_zone_that_makes_no_sense_is_refused(read, text, message):

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,9 @@ from simshard.model.meshes.cells import POLYHEDRA, CellBlock, Cells
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.shapes import grid_cells, narrowed, right_handed
 from simshard.model.tree import Array, nodes_per_element
-from simshard.sources.formats.tecplot.records import TecplotRecord, numbers_in, text_of
+from simshard.sources.formats.tecplot.packing import fits_blocks_better, has_line_for_each_point
+from simshard.sources.formats.tecplot.records import TecplotRecord, last_width, numbers_in, text_of
+from simshard.sources.formats.text_numbers import float_or_none, from_fortran
 
 _ELEMENTS = {
     "LINESEG": "BAR_2",
@@ -22,6 +25,9 @@ _ELEMENTS = {
     "BRICK": "HEXA_8",
     "POLYHEDRON": POLYHEDRA,
 }
+_DIMENSIONS = {"BAR_2": 1, "TRI_3": 2, "QUAD_4": 2}
+# Without `ET`, by the points in a line of the connectivity. Four are a quadrilateral.
+_BY_WIDTH = {2: "BAR_2", 3: "TRI_3", 8: "HEXA_8"}
 _DTYPES = {
     "SINGLE": "f4",
     "DOUBLE": "f8",
@@ -48,22 +54,29 @@ class ZoneData(NamedTuple):
 class Zone:
     """A zone's header. Variables and zones are counted from 0."""
 
-    def __init__(self, path: Path, record: TecplotRecord, index: int, num_variables: int) -> None:
-        self._path, self.record, self.index = path, record, index
+    def __init__(
+        self,
+        path: Path,
+        record: TecplotRecord,
+        earlier: list["Zone"],
+        num_variables: int,
+        has_cells: bool = True,
+    ) -> None:
+        """Read the header of the zone after `earlier`. In a solution file it has no cells."""
+        self.path, self.record, self.index = path, record, (index := len(earlier))
+        self._has_cells = has_cells
         self._settings = settings = {key: v.upper() for key, v in record.settings().items()}
         self.name = record.settings().get("T", "")
-        self.time = (
-            float(settings["SOLUTIONTIME"].replace("D", "E"))
-            if "SOLUTIONTIME" in settings
-            else None
-        )
-        self.strand = self._number("STRANDID") if "STRANDID" in settings else None
-        kind = (settings.get("ZONETYPE") or settings.get("ET", "ORDERED")).removeprefix("FE")
-        self._element = _ELEMENTS.get(kind)
+        self.time = None
+        if time := settings.get("SOLUTIONTIME"):
+            self.time = float_or_none(from_fortran(time.encode()).decode())
+            if self.time is None:
+                raise self.error(f"has SOLUTIONTIME={time}, which is no number")
+        # Tecplot itself writes -2 for a strand that it is to assign.
+        is_assigned = not settings.get("STRANDID", "-").startswith("-")
+        self.strand = self._number("STRANDID") if is_assigned else None
         for key in (key for key in _UNREAD if settings.get(key, "0") != "0"):
             raise self.error(f"has {key}, which is not read")
-        if not self._element and kind != "ORDERED":
-            raise self.error(f"is of the type FE{kind}, which is not read")
         self.on_cells = _cell_centred(settings.get("VARLOCATION", ""), num_variables)
         # By variable, the zone that has its values. `D` is the older spelling.
         shares = re.findall(r"\[([^]]*)\](?:\s*=\s*(\d+))?", settings.get("VARSHARELIST", ""))
@@ -82,36 +95,92 @@ class Zone:
         self._own = [n for n in range(num_variables) if n not in passive and n not in self.shared]
         types = re.findall(r"(?:(\d{1,4})\*)?([A-Z]+)", settings.get("DT", ""))
         self._dtypes = [_DTYPES[name] for count, name in types for _ in range(int(count or 1))]
+        self._element = self._element_type(earlier)
+        # Its points and cells, or its points along each axis. A size that is not stated is 0.
+        self.size = (
+            (self._number("N", "NODES", "I"), self._number("E", "ELEMENTS", "J"))
+            if self._element
+            else (self._number("I"), self._number("J") or 1, self._number("K") or 1)
+        )
+
+    @property
+    def dimension(self) -> int:
+        """How many dimensions its cells have, and at least one."""
+        if self._element:
+            return _DIMENSIONS.get(self._element, 3)
+        return max(sum(size != 1 for size in self.size), 1)
 
     def error(self, problem: str) -> SampleError:
         """Return an error that names the zone and its file."""
-        return SampleError(f"zone {self.index + 1} of {self._path.name} {problem}")
+        return SampleError(f"zone {self.index + 1} of {self.path.name} {problem}")
 
     def _number(self, *keys: str) -> int:
-        return next((int(self._settings[key]) for key in keys if key in self._settings), 0)
+        for key in filter(self._settings.__contains__, keys):
+            if not re.fullmatch(r"\+?[0-9]{1,18}", text := self._settings[key]):
+                raise self.error(f"has {key}={text[:30]}, which is no count")
+            return int(text)
+        return 0
 
-    def _counts(self, found: int = 0) -> tuple[int, int]:
-        """Count its points and its cells. Without `I`, that follows from the values `found`."""
+    def _element_type(self, earlier: list["Zone"]) -> str | None:
+        """Return the type of its cells, or None if it is ordered."""
+        settings = self._settings
+        if kind := (settings.get("ZONETYPE") or settings.get("ET", "")).removeprefix("FE"):
+            found = [own for name, own in _ELEMENTS.items() if name.startswith(kind)]
+            if len(found) != 1 and kind != "ORDERED":
+                raise self.error(f"is of the type FE{kind}, which is not read")
+            return next(iter(found), None)
+        if not (settings.get("F", "").startswith("FE") or self._number("E", "ELEMENTS")):
+            return None
+        if self.cells_from != self.index:
+            return earlier[self.cells_from]._element
+        lines = 2 if self._number("E", "ELEMENTS", "J") > 1 else 1  # since the last may be cut
+        element = _BY_WIDTH.get(last_width(self.path, self.record, lines), "QUAD_4")
+        # Some versions go on with the type of the zone before.
+        if (
+            self._has_cells
+            and element == "QUAD_4"
+            and earlier
+            and earlier[-1]._element == "TETRA_4"
+        ):
+            raise self.error("may have quadrilaterals or tetrahedra. Give it an ET")
+        return element if self._has_cells else "BAR_2"
+
+    def _counts(self, found: int) -> tuple[int, int]:
+        """Count its points and cells. Without `I` or `E`, the numbers `found` tell."""
         if self._element:
-            return self._number("N", "NODES"), self._number("E", "ELEMENTS")
-        sizes = [self._number(axis) or 1 for axis in "IJK"]
-        sizes[0] = self._number("I") or found // max(len(self._own), 1)
+            points, cells = self.size
+            if not self.size[1] and (width := self._connectivity_size(1)) and not self.on_cells:
+                cells = max(found - points * len(self._own), 0) // width
+            return points, cells
+        sizes = self._shape(found // max(len(self._own), 1))
         return math.prod(sizes), math.prod(max(size - 1, 1) for size in sizes)
 
-    def read(self) -> ZoneData:
-        """Read the numbers that follow the header."""
-        text = text_of(self._path, self.record)
-        at_most = sum(self._counts()) * (len(self._own) + 8) + 4 * self._number("TOTALNUMFACENODES")
+    def _shape(self, points: int) -> list[int]:
+        first, *others = self.size
+        return [first or points // math.prod(others), *others]
+
+    def read(self, coordinates: Collection[int]) -> ZoneData:
+        """Read the numbers that follow the header. `coordinates` are the variables of its axes."""
+        text = text_of(self.path, self.record)
+        at_most = sum(self._counts(0)) * (len(self._own) + 8) + self._connectivity_size(0)
         try:
-            numbers = numbers_in(text, at_most)
+            numbers = numbers_in(text, at_most if all(self.size) else math.inf, self.path)
+        except SampleError:
+            raise
         except ValueError as error:
             raise self.error(f"has a word that is no number: {str(error)[:100]}") from error
         points, cells = self._counts(numbers.size)
+        if not points and (numbers.size or self._own):
+            raise self.error("has no points" if numbers.size == 0 else "does not count its points")
         sizes = [cells if n in self.on_cells else points for n in self._own]
         if numbers.size != (expected := sum(sizes) + self._connectivity_size(cells)):
             raise self.error(f"has {numbers.size:,} numbers, and should have {expected:,}")
         values, connectivity = np.split(numbers, [sum(sizes)])
-        if self._is_by_point(text):
+        with np.errstate(invalid="ignore"):
+            indices = connectivity.astype(np.int64)
+        if (indices != connectivity).any():
+            raise self.error("has fractions where its cells should name their points")
+        if self._is_by_point(text, values, indices, coordinates):
             columns = list(values.reshape(points, len(sizes)).T)
         else:
             columns = np.split(values, np.cumsum(sizes)[:-1]) if sizes else []
@@ -126,7 +195,7 @@ class Zone:
             n: self._cast(c, dtypes.get(n, default))
             for n, c in zip(self._own, columns, strict=True)
         }
-        return ZoneData(own, narrowed(connectivity.astype(np.int64)))
+        return ZoneData(own, narrowed(indices))
 
     def _cast(self, column: Array, dtype: str) -> Array:
         with np.errstate(all="ignore"):
@@ -137,43 +206,54 @@ class Zone:
         return cast
 
     def _connectivity_size(self, cells: int) -> int:
-        if not self._element or self.cells_from != self.index:
+        if not (self._element and self._has_cells) or self.cells_from != self.index:
             return 0
         if self._element == POLYHEDRA:
             return 3 * self._number("FACES") + self._number("TOTALNUMFACENODES")
         return cells * (nodes_per_element(self._element) or 0)
 
-    def _is_by_point(self, text: bytes) -> bool:
+    def _is_by_point(
+        self, text: bytes, values: Array, indices: Array, coordinates: Collection[int]
+    ) -> bool:
         if packing := self._settings.get("DATAPACKING") or self._settings.get("F"):
+            if packing.endswith("POINT") and self.on_cells & set(self._own):
+                raise self.error("is packed by point, which cell-centred values cannot be")
             return packing.endswith("POINT")
-        if self.on_cells or self._element == POLYHEDRA or len(self._own) < 2:
+        if self.on_cells or self._element == POLYHEDRA or (count := len(self._own)) < 2:
             return False
-        # Tecplot's versions differ in their default, so only a line for each point tells.
-        lines = [line for line in text[:100_000].splitlines()[:-1] if line.strip()]
-        widths = {len(line.split()) for line in lines[: self._counts(len(text))[0]]}
-        if widths - {len(self._own)}:
-            raise self.error("does not say how its values are ordered. Give it a DATAPACKING")
+        rows = values.reshape(-1, count)
+        is_clear = has_line_for_each_point(text, len(rows), count)
+        if is_clear and self.size[0]:  # blocks cannot do without their size
+            judged = [column for column, n in enumerate(self._own) if n in coordinates]
+            shape = [len(rows)] if self._element else self.size[::-1]
+            width = self._connectivity_size(1)
+            cells = indices.reshape(-1, width) if indices.size else None
+            is_clear = not fits_blocks_better(rows, judged or range(count), shape, cells)
+        if not is_clear:
+            raise self.error(
+                "does not say how its values are ordered. Give it a DATAPACKING"
+                if self.size[0]
+                else f"has lines that do not hold one number for each of its {count} variables"
+            )
         return True
 
     def cells(self, connectivity: Array, points: Array) -> Cells:
         """Return its cells, given its own connectivity or the one that it shares."""
+        shape = self.size[:1] if self._element else self._shape(len(points))
+        if math.prod(shape) != len(points):
+            raise self.error("shares its points or cells with a zone of another size")
         if not self._element:
-            shape = [
-                self._number("I") or len(points),
-                self._number("J") or 1,
-                self._number("K") or 1,
-            ]
             return grid_cells(shape, points)
-        count = self._counts()[1]
         if self._element != POLYHEDRA:
-            block = CellBlock(self._element, np.arange(count), connectivity.reshape(count, -1) - 1)
+            nodes = connectivity.reshape(-1, nodes_per_element(self._element) or 1) - 1
+            block = CellBlock(self._element, np.arange(len(nodes)), nodes)
             return Cells([right_handed(block, points)])
         # Each face's size and points, then the cells on its left, and those that it faces.
-        faces = self._number("FACES")
+        count, faces = self.size[1], self._number("FACES")
         sizes, nodes, sides = np.split(connectivity, [faces, len(connectivity) - 2 * faces])
         signed = np.concatenate([np.arange(1, faces + 1), -np.arange(1, faces + 1)])[sides > 0]
         owners = sides[sides > 0] - 1
-        if sizes.sum() != nodes.size or owners.max(initial=-1) != count - 1:
+        if sizes.sum() != nodes.size or not owners.max(initial=-1) + 1 == count <= faces:
             raise self.error("has faces that do not fit its points and cells")
         rows = Ragged.of(narrowed(signed[np.argsort(owners, kind="stable")]), np.bincount(owners))
         return Cells([CellBlock(POLYHEDRA, np.arange(count), rows)], Ragged.of(nodes - 1, sizes))
