@@ -22,6 +22,11 @@ CAUSES = {
     "step_dot_rank_names/run": "a step and a rank",
     "unsupported_result_beside_npy/run": "flow.case",
 }
+MORE = FOLDER.with_name("more_reader_faults")
+MORE_EXPECTED = json.loads((MORE / "expected.json").read_text())
+MORE_CAUSES = {"tecplot_repeated_time/a.dat": "several steps in a row at t=1"}
+# What is left out of a case that has its right values.
+MORE_NOTES = {"matlab_object/a.mat": "Not carried, being neither numbers nor text"}
 
 
 @pytest.mark.parametrize("case", EXPECTED)
@@ -37,6 +42,18 @@ def test_a_case_gives_its_values_or_names_the_cause(case):
             simshard.read_run(FOLDER / case)
     else:
         assert CAUSES[case] in read_noting(FOLDER / case)[1]
+
+
+@pytest.mark.parametrize("case", MORE_EXPECTED)
+def test_a_further_case_gives_its_values_or_names_the_cause(case):
+    if case in MORE_CAUSES:
+        with pytest.raises(SampleError, match=MORE_CAUSES[case]):
+            simshard.read_run(MORE / case)
+        return
+    sample, notes = read_noting(MORE / case)
+    assert MORE_NOTES[case] in notes if case in MORE_NOTES else not notes
+    for name, expected in MORE_EXPECTED[case]["values"].items():
+        np.testing.assert_array_equal(sample[name].ravel(), np.array(expected, float))
 
 
 def legacy(folder, data):
