@@ -21,6 +21,7 @@ from simshard.sources.results.inventory import (
     inventory_of,
     is_notable,
 )
+from simshard.sources.results.jobs import working_files
 from simshard.sources.runs import walk_runs
 
 
@@ -56,7 +57,7 @@ def files_between_runs(config: Config, entries: Sequence[Entry]) -> Inventory:
     used |= {path for entry in entries for path in entry.paths}
     read, unread, notable = set(), set(), set()
     for folder in folders:
-        inside, chosen = set(folder.inside), set(folder.chosen)
+        inside, known = set(folder.inside), {*folder.chosen, *working_files(folder.entries)}
         for path in (path for path in folder.entries if path not in used):
             name = path.relative_to(config.runs)
             pattern = file_pattern(name.as_posix(), "") + ("/" if path.is_dir() else "")
@@ -64,7 +65,7 @@ def files_between_runs(config: Config, entries: Sequence[Entry]) -> Inventory:
                 unread.add(pattern)
             elif path.is_file():  # one that the configuration names
                 read.add(pattern)
-            if path in inside and path not in chosen and _looks_notable(path):
+            if path in inside and path not in known and _looks_notable(path):
                 notable.add(pattern)
     return Inventory(sorted(read), sorted(unread), sorted(notable))
 
@@ -75,4 +76,6 @@ def _has_built_in_readers(config: Config) -> bool:
 
 def _looks_notable(path: Path) -> bool:
     names = [path, *path.glob("[!.]*")]
-    return any(is_notable(Path(entry.name)) for entry in names) or (path.is_dir() and is_case(path))
+    return any(is_notable(Path(entry.name), entry.parent) for entry in names) or (
+        path.is_dir() and is_case(path)
+    )

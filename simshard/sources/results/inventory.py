@@ -15,7 +15,7 @@ from simshard.model.ordering import natural, unnumbered
 from simshard.model.paths import is_excluded, matches
 from simshard.model.wording import counted, listed, printable
 from simshard.sources.entries import file_names
-from simshard.sources.formats.detect import VTK, format_of, promised_format
+from simshard.sources.formats.detect import TECPLOT, VTK, format_of, promised_format
 from simshard.sources.formats.lazy_sample import Advice
 from simshard.sources.formats.openfoam.case import is_case, is_case_data
 from simshard.sources.formats.openfoam.tables import find_tables
@@ -28,9 +28,10 @@ from simshard.sources.results.gather import (
     parts_of,
     wanted_files,
 )
+from simshard.sources.results.jobs import working_files
 from simshard.sources.results.split_files import shipped_parts
 
-_RESULTS = ".cas .frd .hdf .med .odb .op2 .part .plt .rmed .rst .szplt .zarr"
+_RESULTS = ".cas .hdf .med .odb .op2 .part .plt .rmed .szplt .zarr"
 _GEOMETRIES = ".brep .glb .iges .igs .msh .obj .off .ply .step .stp"
 _TABLES = ".csv .dat .parquet .tsv .xls .xlsx .xy"
 _NOTABLE = {*_RESULTS.split(), *_GEOMETRIES.split(), *_TABLES.split()}
@@ -59,7 +60,8 @@ def inventory_of(
     own = [name.replace("{run}", run) for name in parameters.run_files] if parameters else []
     own += [entry.partition(":")[0] for entry in parameters.openfoam.values()] if parameters else []
     wanted = wanted_files(run, options)
-    noted = {os.path.relpath(file, root) for file in results[0].unlisted}
+    known = [*results[0].unlisted, *working_files(root / name for name in names)]
+    noted = {os.path.relpath(file, root) for file in known}
     read, unread, notable = set(), set(), set()
     for name in names:
         path, pattern = Path(name), file_pattern(name, run)
@@ -68,7 +70,7 @@ def inventory_of(
             continue
         unread.add(pattern)
         is_wanted = matches(path, wanted) and not is_excluded(path, options.exclude)
-        if is_wanted and is_notable(path) and name not in noted:
+        if is_wanted and is_notable(path, root) and name not in noted:
             notable.add(pattern)
     return Inventory(_collapsed(read, unread), _collapsed(unread, read), _collapsed(notable, read))
 
@@ -129,9 +131,9 @@ def file_pattern(name: str, run: str) -> str:
     return printable(unnumbered(stem) + suffix)
 
 
-def is_notable(path: Path) -> bool:
-    """Return whether a file is named like a result, a geometry or a table."""
-    plain = Path(path.name.removesuffix(".gz"))
+def is_notable(path: Path, root: Path) -> bool:
+    """Return whether a file below `root` is named like a result, a geometry or a table."""
+    plain = root / path.with_name(path.name.removesuffix(".gz") or path.name)
     if plain.suffix == ".e":  # more often a job's error log than Exodus
         return False
     is_output = "postProcessing" in path.parts or ".zarr" in (
@@ -141,8 +143,11 @@ def is_notable(path: Path) -> bool:
 
 
 def _files_read(results: list[ResultFiles], root: Path, options: ReadOptions) -> Iterator[Path]:
-    for file in (file for result in results if result.format != OPENFOAM for file in result.files):
-        yield from (file, *shipped_parts(file), *parts_of(file, promised_format(file)))
+    for result in (result for result in results if result.format != OPENFOAM):
+        for file in result.files:
+            # Tecplot's usual suffix, .dat, promises no format.
+            kind = TECPLOT if result.format == TECPLOT.name else promised_format(file)
+            yield from (file, *shipped_parts(file), *parts_of(file, kind))
     for table in find_tables(root, options.post_processing).values():
         yield from (file.path for file in table)
     # A case that crashed at once has tables with nothing in them.

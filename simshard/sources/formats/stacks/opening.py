@@ -9,6 +9,7 @@ import h5py
 
 from simshard.config.sources import Samples
 from simshard.model.errors import SampleError
+from simshard.sources.formats.cf.opening import open_groups
 from simshard.sources.formats.damage import reporting_damage
 from simshard.sources.formats.detect import (
     HDF5,
@@ -22,7 +23,6 @@ from simshard.sources.formats.detect import (
     format_of,
 )
 from simshard.sources.formats.hdf5 import arrays_below, open_hdf5
-from simshard.sources.formats.labelled import open_groups
 from simshard.sources.formats.matlab import open_matlab
 from simshard.sources.formats.nested_arrays import ArrayFile
 from simshard.sources.formats.numpy_files import ZIP_ERRORS

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.elements import STRUCTURE
 from simshard.model.meshes.mesh import Fields, Mesh
 from simshard.model.meshes.zones import descriptors, tree_of
 from simshard.model.schema import UNDEFINED
@@ -154,7 +155,11 @@ class _Gaps:
                     remarks[location, name] = said | _GAPS
                 arrays[name] = _with_nan(value)
         return replace(
-            mesh, point_fields=fields["point"], cell_fields=fields["cell"], field_remarks=remarks
+            mesh,
+            point_fields=fields["point"],
+            cell_fields=fields["cell"],
+            field_remarks=remarks,
+            remarks=mesh.remarks | {STRUCTURE: "Elements of lower dimensions are shells and beams"},
         )
 
 
